@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25...4.1)
+
+include(cmake/ConvVersion.cmake)
+project(conv VERSION ${conv_header_version} LANGUAGES C
+        DESCRIPTION "Fast 2-D convolution on CPUs and GPUs")
+
+include(cmake/ConvOptions.cmake)
+include(cmake/ConvCompile.cmake)
+include(cmake/ConvBackends.cmake)
+
+add_subdirectory(core)
+
+# Within each kind, the best comes first.
+conv_backend(avx512 "AVX-512 kernels")
+conv_backend(avx2 "AVX2 kernels")
+conv_backend(neon "NEON kernels")
+conv_backend(openmp "Threads through OpenMP")
+conv_finish_backends()
+
+conv_print_summary()

@@ -1,0 +1,1 @@
+conv_add_kernels(avx512 ${conv_avx512_flags})

@@ -1,0 +1,1 @@
+conv_add_kernels(neon ${conv_neon_flags})

@@ -1,0 +1,33 @@
+# How conv's own targets are compiled. Nothing here reaches a consumer.
+
+option(CONV_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+set(conv_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wundef
+                  -Wformat=2 -Wcast-qual -Wvla)
+set(conv_c_warnings -Wstrict-prototypes -Wmissing-prototypes)
+
+# For every target of the project.
+function(conv_target_defaults target)
+  set_target_properties(${target} PROPERTIES
+    C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
+    COMPILE_WARNING_AS_ERROR ${CONV_WARNINGS_AS_ERRORS}
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+    ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:C,CXX>:${conv_warnings}>" "$<$<COMPILE_LANGUAGE:C>:${conv_c_warnings}>")
+endfunction()
+
+# Adds an OBJECT library of the given sources, with flags of its own, to the library conv.
+function(conv_library_part target)
+  add_library(${target} OBJECT ${ARGN})
+  conv_target_defaults(${target})
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+  target_include_directories(${target} PRIVATE
+    "${PROJECT_SOURCE_DIR}/core" "${PROJECT_SOURCE_DIR}/core/include")
+  # Only the multiply-adds that the source spells out are fused, so results do not depend on what
+  # the compiler chose to inline.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
+  target_sources(conv PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()

@@ -1,0 +1,51 @@
+/* Arithmetic on sizes. */
+#ifndef CONVI_ARITH_H
+#define CONVI_ARITH_H
+
+#include <stddef.h>
+
+#define CONVI_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+static inline ptrdiff_t convi_min(ptrdiff_t a, ptrdiff_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline ptrdiff_t convi_max(ptrdiff_t a, ptrdiff_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline ptrdiff_t convi_clamp(ptrdiff_t value, ptrdiff_t low, ptrdiff_t high)
+{
+    return convi_min(convi_max(value, low), high);
+}
+
+static inline ptrdiff_t convi_abs(ptrdiff_t a)
+{
+    return a < 0 ? -a : a;
+}
+
+/* The next three take no negative values. */
+
+static inline ptrdiff_t convi_div_up(ptrdiff_t a, ptrdiff_t b)
+{
+    return (a + b - 1) / b;
+}
+
+static inline ptrdiff_t convi_round_up(ptrdiff_t a, ptrdiff_t multiple)
+{
+    return convi_div_up(a, multiple) * multiple;
+}
+
+static inline ptrdiff_t convi_gcd(ptrdiff_t a, ptrdiff_t b)
+{
+    while (b != 0) {
+        const ptrdiff_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+#endif

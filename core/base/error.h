@@ -1,0 +1,34 @@
+/* The thread's last message, and the checks that every public call begins with. */
+#ifndef CONVI_ERROR_H
+#define CONVI_ERROR_H
+
+#include <conv/status.h>
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The arguments may include conv_last_error(), to add to a message. */
+__attribute__((format(printf, 1, 2))) void convi_set_message(const char *format, ...);
+
+/* Sets the message and has the value `status`; a macro, so that analysers can see that. */
+#define convi_fail(status, ...) (convi_set_message(__VA_ARGS__), (status))
+
+#define convi_fail_null(name) convi_fail(CONV_ERR_ARGUMENT, "%s is NULL", name)
+
+/*
+ * Copies a caller's struct that begins with `struct_size` over `known`, which holds the defaults.
+ * NULL keeps the defaults.
+ */
+conv_status convi_struct_read(const char *name, const void *given, void *known, size_t known_size);
+
+/* Fills as much of a caller's struct as both sides know, and keeps its `struct_size`. */
+conv_status convi_struct_write(const char *name, void *given, const void *known, size_t known_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,95 @@
+/* A checked image tensor, without its address. */
+#ifndef CONVI_LAYOUT_H
+#define CONVI_LAYOUT_H
+
+#include <conv/status.h>
+#include <conv/tensor.h>
+
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* No size, stride, padding or window is larger, so sums of a few, in bytes, cannot overflow. */
+#define CONVI_MAX_EXTENT (PTRDIFF_MAX / 32)
+
+/*
+ * Steps are in elements, and 0 along an axis of size 1. The number of elements, and the bytes
+ * between any two, fit in ptrdiff_t.
+ */
+typedef struct convi_layout {
+    conv_type type;
+    conv_memory memory;
+    ptrdiff_t n, c, h, w;
+    ptrdiff_t n_step, c_step, h_step, w_step;
+} convi_layout;
+
+/* Kept in two parts, since not every device's memory handle is a pointer. */
+typedef struct convi_address {
+    void *base;
+    ptrdiff_t offset; /* In bytes. */
+} convi_address;
+
+/* `name` says which tensor is at fault, in messages. */
+conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout);
+
+/* As convi_layout_read(), and also checks that no two elements share an address. */
+conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor,
+                                     convi_layout *layout);
+
+/* Checks the `data` and `offset` of a tensor whose layout has been read. */
+conv_status convi_address_read(const char *name, const conv_tensor *tensor, convi_address *address);
+
+/* Fails, with both layouts in the message, unless they are the same. */
+conv_status convi_layout_expect(const char *name, const convi_layout *given,
+                                const convi_layout *planned);
+
+/* Whether two views share a byte. Where that is too costly to decide, they count as sharing. */
+bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout *b,
+                   convi_address b_at);
+
+static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
+{
+    return (ptrdiff_t)conv_type_size(layout->type);
+}
+
+static inline ptrdiff_t convi_element_count(const convi_layout *layout)
+{
+    return layout->n * layout->c * layout->h * layout->w;
+}
+
+/* The bytes from element (0, 0, 0, 0) to another. */
+static inline ptrdiff_t convi_byte_offset(const convi_layout *layout, ptrdiff_t n, ptrdiff_t c,
+                                          ptrdiff_t y, ptrdiff_t x)
+{
+    return (n * layout->n_step + c * layout->c_step + y * layout->h_step + x * layout->w_step) *
+           convi_element_bytes(layout);
+}
+
+/* Whether there are several channels, and each row is one packed run of whole pixels. */
+static inline bool convi_is_interleaved(const convi_layout *layout)
+{
+    return layout->c_step == 1 && (layout->w_step == layout->c || layout->w == 1);
+}
+
+static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b)
+{
+    return a->n == b->n && a->c == b->c && a->h == b->h && a->w == b->w;
+}
+
+/* For host memory, and for devices whose handles are pointers. */
+static inline char *convi_pointer(convi_address address)
+{
+    return (char *)address.base + address.offset;
+}
+
+/* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */
+#define CONVI_SIZES "%tdx%tdx%tdx%td"
+#define CONVI_SIZES_OF(layout) (layout)->n, (layout)->c, (layout)->h, (layout)->w
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,50 @@
+/* All that the library asks of the operating system. A port replaces platform_linux.c. */
+#ifndef CONVI_PLATFORM_H
+#define CONVI_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Room for the system's mutex. */
+typedef union convi_mutex {
+    char storage[64];
+    int64_t alignment;
+} convi_mutex;
+
+void convi_mutex_init(convi_mutex *mutex);
+void convi_mutex_destroy(convi_mutex *mutex);
+void convi_mutex_lock(convi_mutex *mutex);
+void convi_mutex_unlock(convi_mutex *mutex);
+
+/* The default conv_allocator. */
+void *convi_system_allocate(void *user, size_t bytes, size_t alignment);
+void convi_system_release(void *user, void *memory);
+
+/* The CPUs that this process may keep busy, given its affinity and its container's quota. */
+int convi_system_cpu_count(void);
+
+int64_t convi_system_memory_bytes(void);
+
+/* Leaves `name` alone if the system does not know the CPU's. */
+void convi_system_cpu_name(char *name, size_t size);
+
+/* Whether the system lets an ARM program use NEON with fused multiply-add. */
+bool convi_system_has_neon(void);
+
+/*
+ * Thread pools and GPU drivers do not survive fork(). Whoever starts one calls the first function;
+ * in the children that are forked afterwards, the second returns true.
+ */
+void convi_system_watch_forks(void);
+bool convi_system_forked(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

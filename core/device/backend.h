@@ -1,0 +1,46 @@
+/* What a back end's folder gives to core, and the list of back ends that CMake generates. */
+#ifndef CONVI_BACKEND_H
+#define CONVI_BACKEND_H
+
+#include "device/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Exactly one member is set. Back end NAME defines `const convi_backend convi_backend_NAME`. */
+typedef struct convi_backend {
+    const struct convi_kernels *kernels;
+    const conv_executor *executor;
+    const convi_device *device;
+} convi_backend;
+
+typedef struct convi_backend_entry {
+    const char *name;
+    const convi_backend *backend; /* NULL if it is not built. */
+    const char *why_not_built;
+} convi_backend_entry;
+
+/* Within each kind, the best comes first. Ends with a NULL name. */
+extern const convi_backend_entry convi_backends[];
+
+/* Finds the usable back end that a name means, "cpu" and "gpu" included. */
+conv_status convi_backend_resolve(const char *name, const convi_backend_entry **entry);
+
+/* CONV_BACKEND, as a static name; NULL if it is unset or "auto". */
+conv_status convi_backend_from_environment(const char **name);
+
+/* The fastest kernels that this CPU runs. */
+const convi_backend_entry *convi_best_kernels(void);
+
+/* The built-in executor, or NULL. */
+const conv_executor *convi_builtin_executor(void);
+
+/* The device of a back end that is built. */
+const convi_device *convi_backend_device(const convi_backend *backend);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,52 @@
+/* The inside of a context, and the host memory and threads that it lends to the rest. */
+#ifndef CONVI_CONTEXT_H
+#define CONVI_CONTEXT_H
+
+#include "device/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CONVI_ALIGNMENT = 64 }; /* A cache line, and the widest vector. */
+
+/* Constant after creation. A GPU's context has kernels and threads too, for the host's share. */
+struct conv_context {
+    const char *backend;
+    const convi_device *device;
+    void *device_state;
+    const struct convi_kernels *kernels;
+    int threads;
+    conv_executor executor;
+    conv_allocator allocator;
+};
+
+/* Uninitialised memory for `count` items, aligned; or NULL, with the message set. */
+void *convi_allocate(const conv_context *ctx, size_t count, size_t item_bytes);
+
+/* Likewise, but zeroed. */
+void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_bytes);
+
+/* Accepts NULL. */
+void convi_free(const conv_context *ctx, const void *memory);
+
+/* The thread count that a request comes to; 0 asks for the default. */
+conv_status convi_resolve_threads(int requested, bool has_executor, int *threads);
+
+/* Whether this process has already paid for starting a GPU. */
+bool convi_gpu_started(void);
+
+/*
+ * Calls task(argument, index, worker) for each index below `count`, on at most `workers` threads.
+ * Calls that overlap have different workers, each below `workers`. Tasks round to nearest and
+ * flush denormals, whatever the thread's own floating-point mode.
+ */
+typedef void convi_task(const void *argument, ptrdiff_t index, int worker);
+void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
+                        const void *argument);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

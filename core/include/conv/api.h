@@ -1,0 +1,17 @@
+/** Linkage of the public functions. */
+#ifndef CONV_API_H
+#define CONV_API_H
+
+#ifdef __cplusplus
+#define CONV_LINKAGE extern "C"
+#else
+#define CONV_LINKAGE extern
+#endif
+
+#ifdef __GNUC__
+#define CONV_API CONV_LINKAGE __attribute__((visibility("default")))
+#else
+#define CONV_API CONV_LINKAGE
+#endif
+
+#endif

@@ -1,0 +1,91 @@
+/** Convolution: output = clamp(input * weights + bias + residual). */
+#ifndef CONV_CONVOLUTION_H
+#define CONV_CONVOLUTION_H
+
+#include <conv/backend.h>
+#include <conv/plan.h>
+
+#include <math.h>
+
+/** What lies left of `a b c d`, and likewise on the other sides, however far out. */
+typedef enum conv_border {
+    CONV_BORDER_CONSTANT = 0,   /**< `v v v`, where v is `border_value` */
+    CONV_BORDER_REPLICATE = 1,  /**< `a a a` */
+    CONV_BORDER_REFLECT = 2,    /**< `c b a` */
+    CONV_BORDER_REFLECT101 = 3, /**< `d c b` */
+    CONV_BORDER_WRAP = 4        /**< `b c d` */
+} conv_border;
+
+/** Along each axis, a window spans e = (kernel size - 1) * dilation + 1 pixels. */
+typedef enum conv_padding {
+    CONV_PAD_EXPLICIT = 0, /**< The four `pad_*` fields; all 0 keeps the windows inside. */
+    CONV_PAD_SAME = 1      /**< e / 2 before and e - 1 - e / 2 after: ceil(size / stride) outputs. */
+} conv_padding;
+
+/** Where windows lie on an image. */
+typedef struct conv_window {
+    int64_t stride_y, stride_x;
+    int64_t dilation_y, dilation_x;
+    int64_t pad_top, pad_left, pad_bottom, pad_right; /**< 0 unless the padding is explicit. */
+} conv_window;
+
+/** The weights and the bias are finite values in host memory, of any type and strides. */
+typedef struct conv_desc {
+    size_t struct_size;
+    /** [k][c / groups][kh][kw]; or [kh][kw], which filters each channel alike. */
+    conv_tensor weights;
+    /** In place of `weights`: [kh] and [kw], whose product filters each channel alike. */
+    conv_tensor column, row;
+    /** Optional: [k]. */
+    conv_tensor bias;
+    /** Optional: the layout of an image with the output's sizes, for conv_plan_run_residual(). */
+    conv_tensor residual;
+    /** Splits the channels of 4-D weights. With the other forms it is 1 or the channel count. */
+    int64_t groups;
+    conv_window window;
+    conv_padding padding;
+    conv_border border;
+    float border_value;
+    /** 0 for cross-correlation; 1 for true convolution, with the kernel turned by 180 degrees. */
+    int flip;
+    /** 0 and INFINITY give ReLU. NaN passes through. */
+    float clamp_min, clamp_max;
+} conv_desc;
+
+/* clang-format off */
+#define CONV_WINDOW_INIT {1, 1, 1, 1, 0, 0, 0, 0}
+#define CONV_DESC_INIT                                                                             \
+    {sizeof(conv_desc), CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT,    \
+     CONV_TENSOR_INIT, 1, CONV_WINDOW_INIT, CONV_PAD_EXPLICIT, CONV_BORDER_CONSTANT, 0, 0,         \
+     -INFINITY, INFINITY}
+/* clang-format on */
+
+/**
+ * Prepares one convolution so that it can be run many times.
+ *
+ * The plan keeps its own copy of all that @p desc points to. The `data` of the input, the output
+ * and the residual is not read, and may be NULL. Several threads may create plans at once.
+ *
+ * @param ctx   Must outlive the plan.
+ * @param plan  Receives the plan, or NULL on failure. Free it with conv_plan_destroy().
+ *
+ * @retval CONV_OK
+ * @retval CONV_ERR_ARGUMENT     The sizes disagree, are zero or overflow, a value is out of range,
+ *                               or a CPU context was given device memory.
+ * @retval CONV_ERR_UNSUPPORTED  The forced algorithm is not on this device, or does not apply.
+ * @retval CONV_ERR_MEMORY
+ * @retval CONV_ERR_DEVICE
+ */
+CONV_API conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc,
+                                      const conv_tensor *input, const conv_tensor *output,
+                                      const conv_plan_options *options, conv_plan **plan);
+
+/** Gives the N, C, H, W that the output must have. Fails only with CONV_ERR_ARGUMENT. */
+CONV_API conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input,
+                                           int64_t size[4]);
+
+/** Adds one run to @p job, for conv_backend_choose(). Fails only with CONV_ERR_ARGUMENT. */
+CONV_API conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
+                                   const conv_tensor *output, conv_job *job);
+
+#endif

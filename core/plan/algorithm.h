@@ -1,0 +1,49 @@
+/* A row of a device's table of algorithms, and the prepared operation that it makes. */
+#ifndef CONVI_ALGORITHM_H
+#define CONVI_ALGORITHM_H
+
+#include "plan/problem.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Where one run's data lies. Core has checked all of it. */
+typedef struct convi_operands {
+    convi_address in, out, residual;
+    convi_address workspace; /* Of any alignment. */
+    void *queue;             /* The device's own handle; NULL is its default. */
+} convi_operands;
+
+/* The first member of each algorithm's own struct. Runs leave it unchanged, so they may overlap. */
+typedef struct convi_op convi_op;
+struct convi_op {
+    conv_status (*run)(const convi_op *op, const convi_operands *operands);
+    void (*destroy)(convi_op *op);
+    size_t workspace_bytes;
+    const char *algorithm; /* Set by convi_op_create(). */
+};
+
+/* All tensors of the problem lie in the memory of the context's device. */
+typedef struct convi_algorithm {
+    const char *name;
+    /* If not, `*why` receives a static clause such as "it needs a stride of 1". */
+    bool (*applies)(const conv_context *ctx, const convi_problem *problem, const char **why);
+    /* Estimated seconds. The thread count plays no part, so that it cannot change a result. */
+    double (*cost)(const conv_context *ctx, const convi_problem *problem);
+    /* Leaves nothing to free on failure. */
+    conv_status (*prepare)(const conv_context *ctx, const convi_problem *problem, convi_op **op);
+} convi_algorithm;
+
+/* Prepares the named algorithm or, for NULL, the cheapest one within the workspace limit. */
+conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
+                            const char *algorithm, convi_op **op);
+
+/* Accepts NULL. */
+void convi_op_destroy(convi_op *op);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

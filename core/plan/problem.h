@@ -1,0 +1,77 @@
+/* A convolution that has been checked and put in the one form that algorithms see. */
+#ifndef CONVI_PROBLEM_H
+#define CONVI_PROBLEM_H
+
+#include "base/layout.h"
+
+#include <conv/convolution.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Output i reads inputs i * stride - pad + tap * dilation. The output's size implies the rest. */
+typedef struct convi_axis {
+    ptrdiff_t taps, stride, dilation, pad;
+} convi_axis;
+
+/*
+ * Always a cross-correlation: flipped weights are already turned. The arrays are host memory that
+ * lasts only while algorithms are chosen and prepared.
+ */
+typedef struct convi_problem {
+    convi_layout in, out, residual;
+    bool has_residual;
+    convi_axis y, x;
+    ptrdiff_t groups;
+    conv_border border;
+    float border_value;
+    float clamp_min, clamp_max;
+
+    /* Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_step. */
+    const float *weights;
+    ptrdiff_t filter_step; /* 0 if all the filters are the same. */
+    /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
+    const float *column, *row;
+    const float *bias; /* [out.c]; zeros if the caller gave none. */
+
+    /* An algorithm that can trade speed for memory does so to stay within this. */
+    size_t workspace_limit;
+} convi_problem;
+
+/* Checks a description, and fills all of `problem` but the arrays. `desc` is of this version. */
+conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, convi_problem *problem);
+
+/* Fills the arrays. They lie in `*storage`, which the caller frees with convi_free(). */
+conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
+                                       convi_problem *problem, float **storage);
+
+/* Whether each channel is filtered on its own, with the same weights and bias. */
+bool convi_channels_alike(const convi_problem *problem);
+
+static inline ptrdiff_t convi_window_span(const convi_axis *axis)
+{
+    return (axis->taps - 1) * axis->dilation + 1;
+}
+
+static inline bool convi_has_clamp(const convi_problem *problem)
+{
+    return problem->clamp_min > -INFINITY || problem->clamp_max < INFINITY;
+}
+
+/* A weight of filter `k`, separable or not; `c` counts within the group. */
+static inline float convi_weight(const convi_problem *problem, ptrdiff_t k, ptrdiff_t c,
+                                 ptrdiff_t y, ptrdiff_t x)
+{
+    if (!problem->weights)
+        return problem->column[y] * problem->row[x];
+    return problem
+        ->weights[k * problem->filter_step + (c * problem->y.taps + y) * problem->x.taps + x];
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
