@@ -1,4 +1,7 @@
-/* The seam between core and a kind of device. Every callback that fails sets the message. */
+/*
+ * The seam between core and a kind of device. A callback that fails sets the message, and stores
+ * no handle.
+ */
 #ifndef CONVI_DEVICE_H
 #define CONVI_DEVICE_H
 
@@ -9,6 +12,48 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+typedef struct convi_copy_axis {
+    ptrdiff_t count, from_step, to_step; /* Steps are in bytes. */
+} convi_copy_axis;
+
+/* Runs of adjacent bytes, repeated along some axes. The two sides share no byte. */
+typedef struct convi_copy {
+    convi_address from, to;
+    conv_memory from_memory, to_memory;
+    ptrdiff_t run_bytes;
+    int rank;
+    convi_copy_axis axis[CONV_MAX_RANK]; /* By rising `to_step`, which is positive. */
+} convi_copy;
+
+/*
+ * What a device with memory of its own adds. Queues and events are the device's own handles; the
+ * NULL queue is its default one. Work on different queues is ordered by events alone.
+ */
+typedef struct convi_gpu {
+    conv_status (*lock)(const conv_context *ctx, void *memory, size_t bytes);
+    void (*unlock)(const conv_context *ctx, void *memory);
+    bool (*is_locked)(const conv_context *ctx, const void *memory, size_t bytes);
+
+    /*
+     * Queues a copy. Within the device it may be any copy. To or from the host it has at most one
+     * axis, and both steps are at least `run_bytes`.
+     */
+    conv_status (*copy)(const conv_context *ctx, const convi_copy *copy, void *queue);
+
+    conv_status (*queue_create)(const conv_context *ctx, void **queue);
+    void (*queue_destroy)(const conv_context *ctx, void *queue); /* Its work still runs. */
+    conv_status (*queue_wait)(const conv_context *ctx, void *queue);
+    /* Whether the queue's work is being recorded for later, instead of run. */
+    bool (*is_capturing)(const conv_context *ctx, void *queue);
+
+    conv_status (*event_create)(const conv_context *ctx, void **event);
+    void (*event_destroy)(const conv_context *ctx, void *event);
+    /* Makes the event stand for all the work that is now on the queue. */
+    conv_status (*event_record)(const conv_context *ctx, void *event, void *queue);
+    /* Holds the queue's later work until what the event now stands for, if anything, is done. */
+    conv_status (*event_await)(const conv_context *ctx, void *event, void *queue);
+} convi_gpu;
 
 typedef struct convi_device {
     /* Succeeds only with at least one device. */
@@ -21,6 +66,10 @@ typedef struct convi_device {
     conv_status (*allocate)(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                             void **memory);
     void (*release)(const conv_context *ctx, conv_buffer_kind kind, void *memory);
+    ptrdiff_t pitch_alignment; /* In bytes, for CONV_ROWS_PITCHED. */
+
+    /* NULL for the CPU, whose memory is the host's and whose calls return complete. */
+    const convi_gpu *gpu;
 
     /* Where the tensors that algorithms see lie. */
     conv_memory memory;

@@ -1,0 +1,51 @@
+#include "cpu/device.h"
+
+#include "base/error.h"
+#include "cpu/cpu.h"
+#include "device/context.h"
+
+static conv_status count_devices(int *count)
+{
+    *count = 1;
+    return CONV_OK;
+}
+
+static conv_status open_device(conv_context *ctx, int index)
+{
+    ctx->device_state = NULL;
+    if (index > 0)
+        return convi_fail(CONV_ERR_UNAVAILABLE, "there is no device %d: the CPU is device 0",
+                          index);
+    return CONV_OK;
+}
+
+static void close_device(conv_context *ctx)
+{
+    (void)ctx;
+}
+
+static conv_status allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
+                            void **memory)
+{
+    (void)kind;
+    *memory = convi_allocate(ctx, bytes, 1);
+    return *memory ? CONV_OK : CONV_ERR_MEMORY;
+}
+
+static void release(const conv_context *ctx, conv_buffer_kind kind, void *memory)
+{
+    (void)kind;
+    convi_free(ctx, memory);
+}
+
+const convi_device convi_cpu_device = {
+    .count = count_devices,
+    .describe = convi_cpu_describe,
+    .open = open_device,
+    .close = close_device,
+    .allocate = allocate,
+    .release = release,
+    .pitch_alignment = CONVI_ALIGNMENT,
+    .memory = CONV_HOST,
+    .algorithms = convi_cpu_algorithms,
+};

@@ -1,0 +1,9 @@
+/* The CPU as a device. */
+#ifndef CONVI_CPU_DEVICE_H
+#define CONVI_CPU_DEVICE_H
+
+#include "device/device.h"
+
+extern const convi_device convi_cpu_device;
+
+#endif

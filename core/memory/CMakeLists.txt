@@ -1,0 +1,1 @@
+conv_library_part(conv_memory scratch.c staging.c stream.c)

@@ -1,0 +1,75 @@
+#include "memory/scratch.h"
+
+#include "base/platform.h"
+#include "device/context.h"
+
+struct convi_scratch {
+    const conv_context *ctx;
+    convi_mutex mutex;
+    void *memory;
+    /* A GPU's last use. Each release records it, since that queue may be gone by the next run. */
+    void *event;
+    bool ordered; /* Whether the present borrower's work is tied to the event. */
+};
+
+conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_scratch **scratch)
+{
+    *scratch = NULL;
+    if (bytes == 0)
+        return CONV_OK;
+    convi_scratch *made = convi_allocate_zeroed(ctx, 1, sizeof *made);
+    if (!made)
+        return CONV_ERR_MEMORY;
+    made->ctx = ctx;
+    convi_mutex_init(&made->mutex);
+
+    conv_status status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &made->memory);
+    if (status == CONV_OK && ctx->device->gpu)
+        status = ctx->device->gpu->event_create(ctx, &made->event);
+    if (status == CONV_OK)
+        *scratch = made;
+    else
+        convi_scratch_destroy(made);
+    return status;
+}
+
+conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_address *at)
+{
+    *at = (convi_address){scratch ? scratch->memory : NULL, 0};
+    if (!scratch)
+        return CONV_OK;
+    const convi_gpu *gpu = scratch->ctx->device->gpu;
+    convi_mutex_lock(&scratch->mutex);
+    scratch->ordered = gpu && !gpu->is_capturing(scratch->ctx, queue);
+    if (!scratch->ordered)
+        return CONV_OK;
+
+    const conv_status status = gpu->event_await(scratch->ctx, scratch->event, queue);
+    if (status != CONV_OK)
+        convi_mutex_unlock(&scratch->mutex);
+    return status;
+}
+
+conv_status convi_scratch_release(convi_scratch *scratch, void *queue)
+{
+    if (!scratch)
+        return CONV_OK;
+    conv_status status = CONV_OK;
+    if (scratch->ordered)
+        status = scratch->ctx->device->gpu->event_record(scratch->ctx, scratch->event, queue);
+    convi_mutex_unlock(&scratch->mutex);
+    return status;
+}
+
+void convi_scratch_destroy(convi_scratch *scratch)
+{
+    if (!scratch)
+        return;
+    const conv_context *ctx = scratch->ctx;
+    if (scratch->event)
+        ctx->device->gpu->event_destroy(ctx, scratch->event);
+    if (scratch->memory)
+        ctx->device->release(ctx, CONV_BUFFER_DEVICE, scratch->memory);
+    convi_mutex_destroy(&scratch->mutex);
+    convi_free(ctx, scratch);
+}

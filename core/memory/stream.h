@@ -1,0 +1,10 @@
+/* From a caller's stream to the device's queue. */
+#ifndef CONVI_STREAM_H
+#define CONVI_STREAM_H
+
+#include <conv/stream.h>
+
+/* Checks that the stream is the context's. A NULL stream gives the NULL queue. */
+conv_status convi_stream_queue(const conv_context *ctx, const conv_stream *stream, void **queue);
+
+#endif
