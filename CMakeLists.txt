@@ -17,4 +17,7 @@ conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
 conv_finish_backends()
 
+enable_testing()
+conv_part(tests tests "The tests")
+
 conv_print_summary()

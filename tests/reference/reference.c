@@ -1,0 +1,193 @@
+#include "reference.h"
+
+#include <stdlib.h>
+
+/* How windows lie along one axis of the input. */
+typedef struct axis {
+    int64_t size, taps, stride, dilation, before, after;
+} axis;
+
+conv_tensor reference_image(const conv_tensor *tensor)
+{
+    const int64_t missing = 4 - tensor->rank;
+    conv_tensor image = *tensor;
+    image.rank = 4;
+    for (int i = 0; i < 4; i++) {
+        image.size[i] = i < missing ? 1 : tensor->size[i - missing];
+        image.stride[i] = i < missing ? 0 : tensor->stride[i - missing];
+    }
+    return image;
+}
+
+void *reference_address(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x)
+{
+    const int64_t index[4] = {n, c, y, x};
+    int64_t offset = tensor->offset;
+    for (int i = 0; i < tensor->rank; i++)
+        offset += index[4 - tensor->rank + i] * tensor->stride[i];
+    return (char *)tensor->data + offset;
+}
+
+double reference_load(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x)
+{
+    const void *element = reference_address(tensor, n, c, y, x);
+    if (tensor->type == CONV_U8)
+        return *(const uint8_t *)element;
+    if (tensor->type == CONV_U16)
+        return *(const uint16_t *)element;
+    return *(const float *)element;
+}
+
+double reference_round(conv_type type, double value)
+{
+    if (type == CONV_F32)
+        return value;
+    if (!(value > 0))
+        return 0;
+    const double largest = type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
+    if (value >= largest)
+        return largest;
+    const int below = (int)value;
+    const double rest = value - below;
+    return below + (rest > 0.5 || (rest == 0.5 && below % 2 == 1));
+}
+
+static int64_t extent(const axis *a)
+{
+    return (a->taps - 1) * a->dilation + 1;
+}
+
+static void describe_axes(const conv_desc *desc, const conv_tensor *input, axis *down, axis *across)
+{
+    const conv_window *w = &desc->window;
+    const conv_tensor *weights = &desc->weights;
+    const int64_t height = weights->rank ? weights->size[weights->rank - 2] : desc->column.size[0];
+    const int64_t width = weights->rank ? weights->size[weights->rank - 1] : desc->row.size[0];
+    const int64_t *size = input->size + input->rank - 2;
+
+    *down = (axis){size[0], height, w->stride_y, w->dilation_y, w->pad_top, w->pad_bottom};
+    *across = (axis){size[1], width, w->stride_x, w->dilation_x, w->pad_left, w->pad_right};
+    if (desc->padding == CONV_PAD_SAME) {
+        down->before = extent(down) / 2;
+        down->after = extent(down) - 1 - down->before;
+        across->before = extent(across) / 2;
+        across->after = extent(across) - 1 - across->before;
+    }
+}
+
+static int64_t window_count(const axis *a)
+{
+    const int64_t spare = a->before + a->size + a->after - extent(a);
+    return spare < 0 ? 0 : spare / a->stride + 1;
+}
+
+void reference_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])
+{
+    const conv_tensor image = reference_image(input);
+    axis down, across;
+    describe_axes(desc, input, &down, &across);
+    size[0] = image.size[0];
+    size[1] = desc->weights.rank == 4 ? desc->weights.size[0] : image.size[1];
+    size[2] = window_count(&down);
+    size[3] = window_count(&across);
+}
+
+/* Walks a position back into the image, one fold at a time. Gives -1 for the constant. */
+static int64_t inside(conv_border border, int64_t i, int64_t size)
+{
+    while (i < 0 || i >= size) {
+        if (border == CONV_BORDER_CONSTANT)
+            return -1;
+        if (border == CONV_BORDER_REPLICATE || size == 1)
+            i = i < 0 ? 0 : size - 1;
+        else if (border == CONV_BORDER_REFLECT)
+            i = i < 0 ? -i - 1 : 2 * size - 1 - i;
+        else if (border == CONV_BORDER_REFLECT101)
+            i = i < 0 ? -i : 2 * size - 2 - i;
+        else
+            i += i < 0 ? size : -size;
+    }
+    return i;
+}
+
+/* Reads `count` pixels from (y, x) on, out of an image that its border extends without end. */
+static void read_line(const conv_desc *desc, const conv_tensor *image, int64_t n, int64_t c,
+                      int64_t y, int64_t x, int64_t count, double *line)
+{
+    const int64_t row = inside(desc->border, y, image->size[2]);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t column = inside(desc->border, x + i, image->size[3]);
+        line[i] =
+            row < 0 || column < 0 ? desc->border_value : reference_load(image, n, c, row, column);
+    }
+}
+
+static double weight(const conv_desc *desc, int64_t k, int64_t c, int64_t y, int64_t x)
+{
+    if (desc->weights.rank)
+        return reference_load(&desc->weights, k, c, y, x);
+    return reference_load(&desc->column, 0, 0, 0, y) * reference_load(&desc->row, 0, 0, 0, x);
+}
+
+static void accumulate(double factor, const double *line, int64_t stride, int64_t count,
+                       double *restrict value, double *restrict magnitude)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const double term = factor * line[i * stride];
+        value[i] += term;
+        magnitude[i] += fabs(term);
+    }
+}
+
+void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
+                   int64_t x, int64_t count, double *value, double *magnitude)
+{
+    const conv_tensor image = reference_image(input);
+    const int mixes = desc->weights.rank == 4;
+    const int64_t channels = mixes ? desc->weights.size[1] : 1;
+    const int64_t first = mixes ? k / (desc->weights.size[0] / desc->groups) * channels : k;
+    axis down, across;
+    describe_axes(desc, input, &down, &across);
+
+    const int64_t length = (count - 1) * across.stride + extent(&across);
+    double *line = calloc((size_t)length, sizeof *line);
+    if (!line)
+        abort();
+
+    const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, k) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double extra =
+            desc->residual.rank ? reference_load(&desc->residual, n, k, y, x + i) : 0;
+        value[i] = bias + extra;
+        magnitude[i] = fabs(bias) + fabs(extra);
+    }
+    for (int64_t c = 0; c < channels; c++) {
+        for (int64_t ky = 0; ky < down.taps; ky++) {
+            read_line(desc, &image, n, first + c,
+                      y * down.stride - down.before + ky * down.dilation,
+                      x * across.stride - across.before, length, line);
+            for (int64_t kx = 0; kx < across.taps; kx++) {
+                const double factor =
+                    desc->flip ? weight(desc, k, c, down.taps - 1 - ky, across.taps - 1 - kx)
+                               : weight(desc, k, c, ky, kx);
+                accumulate(factor, line + kx * across.dilation, across.stride, count, value,
+                           magnitude);
+            }
+        }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (value[i] < desc->clamp_min)
+            value[i] = desc->clamp_min;
+        if (value[i] > desc->clamp_max)
+            value[i] = desc->clamp_max;
+    }
+    free(line);
+}
+
+double reference_at(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                    int64_t y, int64_t x)
+{
+    double value, magnitude;
+    reference_row(desc, input, n, k, y, x, 1, &value, &magnitude);
+    return value;
+}

@@ -1,0 +1,90 @@
+/*
+ * Named test cases, and the main() that runs them:
+ *
+ *     PROGRAM [--backend NAME] [--list] [PREFIX ...] [-PREFIX ...]
+ *
+ * runs the cases whose names begin with any PREFIX (by default all) and with no -PREFIX. The exit
+ * status is 1 if a case failed, 77 if all were skipped, and 2 for a wrong command line.
+ * CONV_TEST_SEED sets the seed, and CONV_TEST_SCALE multiplies the number of random problems.
+ */
+#ifndef CONV_TESTS_HARNESS_H
+#define CONV_TESTS_HARNESS_H
+
+#include <conv/conv.h>
+
+#include <stdbool.h>
+
+#define TEST_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+
+typedef struct test_case {
+    const char *name;
+    void (*run)(void);
+    struct test_case *next;
+} test_case;
+
+void test_register(test_case *test);
+
+/* Defines a case; the body follows. */
+#define TEST(name)                                                                                 \
+    static void name(void);                                                                        \
+    __attribute__((constructor)) static void register_##name(void)                                 \
+    {                                                                                              \
+        static test_case test = {#name, name, NULL};                                               \
+        test_register(&test);                                                                      \
+    }                                                                                              \
+    static void name(void)
+
+/* Each check says whether it held. One that did not fails the case, which goes on. */
+#define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
+#define CHECK(condition) test_check(__FILE__, __LINE__, #condition, condition)
+#define CHECK_THAT(a, relation, b)                                                                 \
+    test_compare(__FILE__, __LINE__, #a, (double)(a), #relation, (double)(b))
+#define CHECK_EQUAL(actual, expected) CHECK_THAT(actual, ==, expected)
+#define CHECK_TEXT(actual, expected) test_text(__FILE__, __LINE__, #actual, actual, expected)
+#define CHECK_OK(call) test_status(__FILE__, __LINE__, #call, call, CONV_OK, "")
+/* `words` are separated by spaces, and conv_last_error() must hold each. */
+#define CHECK_ERROR(call, status, words) test_status(__FILE__, __LINE__, #call, call, status, words)
+
+/* For what a case cannot do without: these end the program. */
+#define REQUIRE(condition) ((condition) ? (void)0 : (FAIL("%s", #condition), test_abandon()))
+#define REQUIRE_OK(call) (CHECK_OK(call) ? (void)0 : test_abandon())
+
+/* Marks the case as skipped; it should then return. */
+void test_skip(const char *format, ...) TEST_PRINTF(1);
+
+/* Says what the case is working on, for the report of any failure or crash that follows. */
+void test_note(const char *format, ...) TEST_PRINTF(1);
+
+/* Whether the running case has failed. */
+bool test_failed(void);
+
+/* The argument of --backend, which is available; "cpu" without one. */
+const char *test_backend(void);
+bool test_backend_is_gpu(void);
+
+/* A context on that back end, with the default threads for 0. */
+conv_context *test_context(int threads);
+
+/* A seed of the running case's own, so that a case behaves alike whichever others run. */
+uint64_t test_seed(void);
+
+/* `count` times CONV_TEST_SCALE, and at least 1. */
+int test_scaled(int count);
+
+/* The path of a file under CONV_TEST_DATA, until the next call; or skips the case and gives NULL.
+ */
+const char *test_data(const char *name);
+
+/* What the macros call. Checks may be made from any thread. */
+void test_fail(const char *file, int line, const char *format, ...) TEST_PRINTF(3);
+bool test_check(const char *file, int line, const char *source, bool held);
+bool test_compare(const char *file, int line, const char *source, double a, const char *relation,
+                  double b);
+bool test_text(const char *file, int line, const char *source, const char *actual,
+               const char *expected);
+bool test_status(const char *file, int line, const char *source, conv_status actual,
+                 conv_status expected, const char *words);
+_Noreturn void test_abandon(void);
+
+#endif
