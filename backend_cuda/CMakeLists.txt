@@ -1,0 +1,27 @@
+conv_library_part(conv_cuda
+  algorithms.c
+  copy.cu
+  device.c
+  resources.c
+  runtime.c)
+
+set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
+                                           CUDA_EXTENSIONS OFF)
+# The library was made before the architectures were known, and it links this folder's objects.
+set_target_properties(conv PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+set_source_files_properties(device.c PROPERTIES
+  COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
+
+# The C++ that nvcc generates is not pedantically correct, and casts const away.
+set(host_flags ${conv_warnings} -fno-exceptions)
+list(REMOVE_ITEM host_flags -Wpedantic -Wcast-qual)
+if(CONV_WARNINGS_AS_ERRORS)
+  list(APPEND host_flags -Werror)
+endif()
+list(TRANSFORM host_flags PREPEND -Xcompiler=)
+target_compile_options(conv_cuda PRIVATE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:${host_flags}>")
+
+# The static runtime opens the driver on first use, so programs start on machines without one.
+# It is named here, with the C++ runtime that it needs, for projects that enable only C.
+target_link_libraries(conv_cuda PRIVATE CUDA::cudart_static)
+target_link_libraries(conv PRIVATE CUDA::cudart_static stdc++)

@@ -1,0 +1,20 @@
+/* Copies within the device, with any strides. */
+#ifndef CONVI_CUDA_COPY_H
+#define CONVI_CUDA_COPY_H
+
+#include "runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream);
+
+/* Loads the copy's kernel, which shows whether the build holds code for the current device. */
+cudaError_t convi_cuda_load_copy(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
