@@ -17,6 +17,8 @@ conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
 conv_finish_backends()
 
+conv_part(apps apps "The conv command and the examples")
+
 enable_testing()
 conv_part(tests tests "The tests")
 

@@ -1,0 +1,5 @@
+add_library(conv_files STATIC failure.c input.c table.c text.c)
+conv_target_defaults(conv_files)
+target_include_directories(conv_files PUBLIC "${PROJECT_SOURCE_DIR}/apps")
+target_compile_definitions(conv_files PUBLIC _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64)
+target_link_libraries(conv_files PRIVATE Iconv::Iconv)

@@ -1,0 +1,21 @@
+/* A whole file in memory. Every parser works on bytes, and none opens a file. */
+#ifndef CONV_APPS_INPUT_H
+#define CONV_APPS_INPUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct input {
+    uint8_t *data; /* Not to be written. */
+    size_t size;
+    bool mapped;
+} input;
+
+/* Reads a file, or up to 1 GiB from a pipe. The reason for a failure does not name the path. */
+bool input_read(const char *path, input *file);
+
+/* Accepts a zeroed input, and leaves one. */
+void input_free(input *file);
+
+#endif

@@ -1,0 +1,124 @@
+#include "files/text.h"
+
+#include "files/failure.h"
+
+#include <iconv.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TEXT_BYTES = 64 << 20 };
+
+static bool starts_with(const char *chars, const char *prefix)
+{
+    return strncmp(chars, prefix, strlen(prefix)) == 0;
+}
+
+/* `chars` has room for twice the size, which is updated. */
+static bool convert_utf16(const void *data, size_t *size, char *chars)
+{
+    char *from = (char *)(uintptr_t)data, *to = chars;
+    size_t room = 2 * *size;
+
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (converter == (iconv_t)-1)
+        return FAIL("this system cannot convert UTF-16; save the file as UTF-8");
+    const size_t result = iconv(converter, &from, size, &to, &room);
+    iconv_close(converter);
+    *size = (size_t)(to - chars);
+    return result != (size_t)-1 || FAIL("the UTF-16 text is damaged");
+}
+
+static bool decode(const void *data, size_t size, text *out)
+{
+    const bool utf16 = size >= 2 && (!memcmp(data, "\xFF\xFE", 2) || !memcmp(data, "\xFE\xFF", 2));
+
+    if (size > MAX_TEXT_BYTES)
+        return FAIL("%zu bytes are more than the limit of %d for text", size, MAX_TEXT_BYTES);
+    out->storage = calloc((utf16 ? 2 * size : size) + 1, 1);
+    if (!out->storage)
+        return FAIL("no memory for %zu bytes of text", size);
+    if (!utf16)
+        memcpy(out->storage, data, size);
+    else if (!convert_utf16(data, &size, out->storage))
+        return false;
+    return strlen(out->storage) == size ||
+           FAIL("this is not plain text: byte %zu is zero", strlen(out->storage));
+}
+
+/* A spreadsheet's failed cell must not hide the rest of its row as a comment. */
+static bool starts_comment(const char *chars)
+{
+    static const char *const failed_cells[] = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
+                                               "#NAME?", "#NUM!",   "#NULL!"};
+    if (*chars != '#')
+        return starts_with(chars, "//");
+    for (size_t i = 0; i < sizeof failed_cells / sizeof *failed_cells; i++)
+        if (starts_with(chars, failed_cells[i]))
+            return false;
+    return true;
+}
+
+static void cut_comment(char *line)
+{
+    char *at = line + strspn(line, TEXT_BLANKS);
+
+    if (*at != '%' && !starts_with(at, "```")) {
+        for (bool quoted = false; *at; at++) {
+            const bool starts_cell = at == line || strchr(TEXT_BLANKS ",;", at[-1]);
+            if (!quoted && starts_cell && starts_comment(at))
+                break;
+            quoted ^= *at == '"';
+        }
+    }
+    *at = '\0';
+    text_trim_end(line);
+}
+
+static bool append_line(text *out, text_line line)
+{
+    const size_t count = out->line_count;
+
+    if ((count & (count - 1)) == 0) {
+        text_line *grown = realloc(out->lines, (2 * count + 1) * sizeof *grown);
+        if (!grown)
+            return FAIL("no memory for %zu lines", count);
+        out->lines = grown;
+    }
+    out->lines[out->line_count++] = line;
+    return true;
+}
+
+bool text_parse(const void *data, size_t size, text *out)
+{
+    *out = (text){0};
+    if (!decode(data, size, out))
+        return false;
+
+    char *next = out->storage + (starts_with(out->storage, "\xEF\xBB\xBF") ? 3 : 0);
+    for (size_t number = 1; *next; number++) {
+        char *line = next, *end = line + strcspn(line, "\r\n");
+        next = end + (starts_with(end, "\r\n") ? 2 : *end ? 1 : 0);
+        *end = '\0';
+        cut_comment(line);
+        if (*line && !append_line(out, (text_line){number, line}))
+            return false;
+    }
+    return true;
+}
+
+void text_free(text *content)
+{
+    free(content->lines);
+    free(content->storage);
+    *content = (text){0};
+}
+
+void text_trim_end(char *chars)
+{
+    size_t length = strlen(chars);
+
+    while (length > 0 && strchr(TEXT_BLANKS, chars[length - 1]))
+        length--;
+    chars[length] = '\0';
+}

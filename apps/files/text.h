@@ -1,0 +1,32 @@
+/* The lines of a text file that say something. */
+#ifndef CONV_APPS_TEXT_H
+#define CONV_APPS_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define TEXT_BLANKS " \t"
+
+typedef struct text_line {
+    size_t number; /* In the file, from 1. */
+    char *chars;   /* UTF-8, never blank, with no blanks at the end. */
+} text_line;
+
+typedef struct text {
+    size_t line_count;
+    text_line *lines;
+    char *storage;
+} text;
+
+/*
+ * Takes UTF-8, or UTF-16 with a byte-order mark, with any line ends, of up to 64 MiB. Leaves out
+ * blank lines, code fences and comments: from `#` or `//`, and lines that begin with `%`.
+ * Call text_free() even after a failure.
+ */
+bool text_parse(const void *data, size_t size, text *out);
+void text_free(text *content);
+
+/* Cuts the blanks off the end, in place. */
+void text_trim_end(char *chars);
+
+#endif

@@ -1,0 +1,6 @@
+find_package(Iconv QUIET)
+if(NOT UNIX)
+  set(conv_missing "the command needs a POSIX system")
+elseif(NOT Iconv_FOUND)
+  set(conv_missing "the C library has no iconv")
+endif()
