@@ -49,6 +49,9 @@ conv_status convi_layout_expect(const char *name, const convi_layout *given,
 bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout *b,
                    convi_address b_at);
 
+/* False only if each axis steps over all that the finer axes cover. */
+bool convi_overlaps_itself(const convi_layout *layout);
+
 static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
 {
     return (ptrdiff_t)conv_type_size(layout->type);
@@ -57,6 +60,12 @@ static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
 static inline ptrdiff_t convi_element_count(const convi_layout *layout)
 {
     return layout->n * layout->c * layout->h * layout->w;
+}
+
+/* For estimates. */
+static inline double convi_packed_bytes(const convi_layout *layout)
+{
+    return (double)(convi_element_count(layout) * convi_element_bytes(layout));
 }
 
 /* The bytes from element (0, 0, 0, 0) to another. */
@@ -78,10 +87,25 @@ static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b
     return a->n == b->n && a->c == b->c && a->h == b->h && a->w == b->w;
 }
 
+/* Whether the type, the sizes and the steps agree. */
+static inline bool convi_same_arrangement(const convi_layout *a, const convi_layout *b)
+{
+    return a->type == b->type && convi_same_sizes(a, b) && a->n_step == b->n_step &&
+           a->c_step == b->c_step && a->h_step == b->h_step && a->w_step == b->w_step;
+}
+
 /* For host memory, and for devices whose handles are pointers. */
 static inline char *convi_pointer(convi_address address)
 {
     return (char *)address.base + address.offset;
+}
+
+/* One element of host memory. */
+static inline float convi_sample(conv_type type, const void *at)
+{
+    return type == CONV_F32   ? *(const float *)at
+           : type == CONV_U16 ? (float)*(const uint16_t *)at
+                              : (float)*(const uint8_t *)at;
 }
 
 /* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */

@@ -30,6 +30,13 @@ void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_b
 /* Accepts NULL. */
 void convi_free(const conv_context *ctx, const void *memory);
 
+/* Where a workspace starts for an algorithm that asked for CONVI_ALIGNMENT bytes to spare. */
+static inline char *convi_aligned_workspace(const convi_operands *operands)
+{
+    char *start = convi_pointer(operands->workspace);
+    return start + (-(uintptr_t)start & (CONVI_ALIGNMENT - 1));
+}
+
 /* The thread count that a request comes to; 0 asks for the default. */
 conv_status convi_resolve_threads(int requested, bool has_executor, int *threads);
 
@@ -38,12 +45,16 @@ bool convi_gpu_started(void);
 
 /*
  * Calls task(argument, index, worker) for each index below `count`, on at most `workers` threads.
- * Calls that overlap have different workers, each below `workers`. Tasks round to nearest and
- * flush denormals, whatever the thread's own floating-point mode.
+ * Calls that overlap have different workers, each below `workers`. Tasks run in the
+ * floating-point mode of base/float_mode.h.
  */
 typedef void convi_task(const void *argument, ptrdiff_t index, int worker);
 void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
                         const void *argument);
+
+/* How many workers a job of about `seconds` on one thread is worth, given what each one needs. */
+int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
+                      size_t workspace_limit);
 
 #ifdef __cplusplus
 }

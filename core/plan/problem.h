@@ -39,7 +39,10 @@ typedef struct convi_problem {
     size_t workspace_limit;
 } convi_problem;
 
-/* Checks a description, and fills all of `problem` but the arrays. `desc` is of this version. */
+/* Brings a caller's description to this version's size, as the next two functions need it. */
+conv_status convi_desc_read(const conv_desc *given, conv_desc *desc);
+
+/* Checks a description, and fills all of `problem` but the arrays. */
 conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
@@ -47,12 +50,37 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
                                        convi_problem *problem, float **storage);
 
+/* Points a problem at copies of its arrays, for an algorithm that runs on them as they are. */
+conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *problem,
+                                       float **storage);
+
 /* Whether each channel is filtered on its own, with the same weights and bias. */
 bool convi_channels_alike(const convi_problem *problem);
 
 static inline ptrdiff_t convi_window_span(const convi_axis *axis)
 {
     return (axis->taps - 1) * axis->dilation + 1;
+}
+
+/* The weights that one output depends on. */
+static inline double convi_filter_taps(const convi_problem *problem)
+{
+    const ptrdiff_t channels = problem->in.c / problem->groups;
+    return (double)channels * (double)problem->y.taps * (double)problem->x.taps;
+}
+
+/* What a run reads and writes, at least. */
+static inline double convi_problem_bytes(const convi_problem *problem)
+{
+    return convi_packed_bytes(&problem->in) + convi_packed_bytes(&problem->out) +
+           (problem->has_residual ? convi_packed_bytes(&problem->residual) : 0);
+}
+
+/* Whether the input, the output or the residual lies in this kind of memory. */
+static inline bool convi_problem_uses(const convi_problem *problem, conv_memory memory)
+{
+    return problem->in.memory == memory || problem->out.memory == memory ||
+           (problem->has_residual && problem->residual.memory == memory);
 }
 
 static inline bool convi_has_clamp(const convi_problem *problem)

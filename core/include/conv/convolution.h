@@ -19,7 +19,7 @@ typedef enum conv_border {
 /** Along each axis, a window spans e = (kernel size - 1) * dilation + 1 pixels. */
 typedef enum conv_padding {
     CONV_PAD_EXPLICIT = 0, /**< The four `pad_*` fields; all 0 keeps the windows inside. */
-    CONV_PAD_SAME = 1      /**< e / 2 before and e - 1 - e / 2 after: ceil(size / stride) outputs. */
+    CONV_PAD_SAME = 1 /**< e / 2 before and e - 1 - e / 2 after: ceil(size / stride) outputs. */
 } conv_padding;
 
 /** Where windows lie on an image. */

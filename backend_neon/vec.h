@@ -1,0 +1,114 @@
+/* The vector operations for NEON on AArch64 and ARMv7. core/scalar/vec.h has their contracts. */
+#ifndef CONVI_VEC_H
+#define CONVI_VEC_H
+
+#include "kernels/unroll.h"
+
+#include <arm_neon.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define LANES 4
+#define VEC_NEEDS CONVI_CPU_NEON
+
+typedef float32x4_t vec;
+
+INLINE vec vec_set(float a)
+{
+    return vdupq_n_f32(a);
+}
+
+INLINE vec vec_load(const float *from)
+{
+    return vld1q_f32(from);
+}
+
+INLINE vec vec_load_u8(const uint8_t *from)
+{
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    const uint16x8_t words = vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes)));
+    return vcvtq_f32_u32(vmovl_u16(vget_low_u16(words)));
+}
+
+INLINE vec vec_load_u16(const uint16_t *from)
+{
+    return vcvtq_f32_u32(vmovl_u16(vld1_u16(from)));
+}
+
+INLINE void vec_store(float *to, vec a)
+{
+    vst1q_f32(to, a);
+}
+
+INLINE void vec_stream(float *to, vec a)
+{
+    vst1q_f32(to, a);
+}
+
+/* The conversions saturate, and give 0 for NaN. */
+INLINE uint16x4_t round_to_words(vec a)
+{
+#ifdef __aarch64__
+    return vqmovn_u32(vcvtnq_u32_f32(a));
+#else /* ARMv7 only truncates, so add 2^23, which leaves no bits for a fraction. */
+    const vec shift = vdupq_n_f32(0x1p23f);
+    return vqmovn_u32(vcvtq_u32_f32(vsubq_f32(vaddq_f32(a, shift), shift)));
+#endif
+}
+
+INLINE void vec_store_u8(uint8_t *to, const vec *a, int count)
+{
+    UNROLLED_FOR (int i = 0; i < count; i += 2) {
+        const bool pair = i + 1 < count;
+        const uint8x8_t bytes =
+            vqmovn_u16(vcombine_u16(round_to_words(a[i]), round_to_words(a[i + pair])));
+        const uint32_t half = vget_lane_u32(vreinterpret_u32_u8(bytes), 0);
+        if (pair)
+            vst1_u8(to + i * LANES, bytes);
+        else
+            memcpy(to + i * LANES, &half, sizeof half);
+    }
+}
+
+INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
+{
+    if (count == 2)
+        vst1q_u16(to, vcombine_u16(round_to_words(a[0]), round_to_words(a[1])));
+    else
+        vst1_u16(to, round_to_words(a[0]));
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE vec vec_clamp(vec a, vec low, vec high)
+{
+    return vminq_f32(vmaxq_f32(a, low), high);
+}
+
+INLINE vec vec_keep(vec a)
+{
+    __asm__ volatile("" : "+w"(a));
+    return a;
+}
+
+INLINE void prefetch_far(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2);
+}
+
+/* It would keep a core from noticing that whole lines are overwritten. */
+INLINE void prefetch_near(uintptr_t address)
+{
+    (void)address;
+}
+
+INLINE void stream_fence(void)
+{
+}
+
+#endif

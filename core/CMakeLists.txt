@@ -1,0 +1,36 @@
+add_library(conv)
+add_library(conv::conv ALIAS conv)
+conv_target_defaults(conv)
+target_include_directories(conv PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+
+set(THREADS_PREFER_PTHREAD_FLAG TRUE)
+find_package(Threads REQUIRED)
+target_link_libraries(conv PRIVATE Threads::Threads m)
+
+conv_library_part(conv_core
+  base/error.c
+  base/layout.c
+  base/overlap.c
+  base/platform_linux.c
+  base/version.c
+  cpu/algorithms.c
+  cpu/detect.c
+  cpu/device.c
+  cpu/direct.c
+  cpu/general.c
+  cpu/rows.c
+  cpu/separable.c
+  cpu/sweep_plan.c
+  cpu/sweep_run.c
+  device/backend.c
+  device/choose.c
+  device/context.c
+  device/parallel.c
+  plan/algorithm.c
+  plan/filter.c
+  plan/plan.c
+  plan/problem.c
+  plan/weights.c)
+
+add_subdirectory(memory)
+add_subdirectory(scalar)

@@ -1,0 +1,49 @@
+/*
+ * The floating-point mode that conv computes in: round to nearest, and trap nothing. On x86,
+ * where denormals can be a hundred times slower, they are also taken as zero.
+ */
+#ifndef CONVI_FLOAT_MODE_H
+#define CONVI_FLOAT_MODE_H
+
+#ifdef __x86_64__
+
+#include <xmmintrin.h>
+
+typedef unsigned convi_float_mode;
+
+/* Returns the caller's mode, for convi_float_mode_leave(). */
+static inline convi_float_mode convi_float_mode_enter(void)
+{
+    enum { DENORMALS_ARE_ZERO = 0x40 };
+    const convi_float_mode callers = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_NEAREST | _MM_FLUSH_ZERO_ON | DENORMALS_ARE_ZERO);
+    return callers;
+}
+
+static inline void convi_float_mode_leave(convi_float_mode callers)
+{
+    _mm_setcsr(callers);
+}
+
+#else
+
+#include <fenv.h>
+
+typedef fenv_t convi_float_mode;
+
+static inline convi_float_mode convi_float_mode_enter(void)
+{
+    convi_float_mode callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    return callers;
+}
+
+static inline void convi_float_mode_leave(convi_float_mode callers)
+{
+    fesetenv(&callers);
+}
+
+#endif
+
+#endif

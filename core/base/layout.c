@@ -1,0 +1,133 @@
+#include "base/layout.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { AXES = 4, DESCRIPTION_BYTES = 256 };
+
+static conv_status check_header(const char *name, const conv_tensor *tensor)
+{
+    if (!tensor)
+        return convi_fail_null(name);
+    if (conv_type_size(tensor->type) == 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown type %d", name, (int)tensor->type);
+    if (tensor->memory != CONV_HOST && tensor->memory != CONV_DEVICE)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown kind of memory %d", name,
+                          (int)tensor->memory);
+    if (tensor->rank < 1 || tensor->rank > AXES)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s has rank %" PRId64 "; it must be 1 to %d", name,
+                          tensor->rank, AXES);
+    return CONV_OK;
+}
+
+static conv_status check_sizes(const char *name, const conv_tensor *tensor)
+{
+    ptrdiff_t bytes = sizeof(float); /* So that a packed f32 copy has a size too. */
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int64_t size = tensor->size[axis];
+        if (size < 1)
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "%s has size %" PRId64 " along axis %d; it must be at least 1", name,
+                              size, axis);
+        if (size > CONVI_MAX_EXTENT || __builtin_mul_overflow(bytes, size, &bytes))
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "the size of %s overflows at axis %d, of size %" PRId64, name, axis,
+                              size);
+    }
+    return CONV_OK;
+}
+
+static conv_status check_strides(const char *name, const conv_tensor *tensor)
+{
+    const int64_t element = conv_type_size(tensor->type);
+    ptrdiff_t extent = (ptrdiff_t)element;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int64_t size = tensor->size[axis], stride = size > 1 ? tensor->stride[axis] : 0;
+        ptrdiff_t reach;
+        if ((stride & (element - 1)) != 0)
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "%s has a stride of %" PRId64 " bytes along axis %d, which is no "
+                              "multiple of its %" PRId64 "-byte elements",
+                              name, stride, axis, element);
+        if (__builtin_mul_overflow(stride, stride < 0 ? 1 - size : size - 1, &reach) ||
+            __builtin_add_overflow(extent, reach, &extent))
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "the extent of %s overflows at axis %d, of size %" PRId64
+                              " and stride %" PRId64,
+                              name, axis, size, stride);
+    }
+    return CONV_OK;
+}
+
+conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi_layout *layout)
+{
+    conv_status status = check_header(name, tensor);
+    if (status == CONV_OK)
+        status = check_sizes(name, tensor);
+    if (status == CONV_OK)
+        status = check_strides(name, tensor);
+    if (status != CONV_OK)
+        return status;
+
+    ptrdiff_t size[AXES] = {1, 1, 1, 1}, step[AXES] = {0};
+    const int missing = AXES - (int)tensor->rank;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        size[missing + axis] = (ptrdiff_t)tensor->size[axis];
+        if (tensor->size[axis] > 1)
+            step[missing + axis] = (ptrdiff_t)(tensor->stride[axis] / conv_type_size(tensor->type));
+    }
+    *layout = (convi_layout){tensor->type, tensor->memory, size[0], size[1], size[2],
+                             size[3],      step[0],        step[1], step[2], step[3]};
+    return CONV_OK;
+}
+
+static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BYTES])
+{
+    static const char *const types[] = {[CONV_F32] = "f32", [CONV_U8] = "u8", [CONV_U16] = "u16"};
+    const ptrdiff_t bytes = convi_element_bytes(layout);
+    snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %td, %td, %td, %td",
+             CONVI_SIZES_OF(layout), types[layout->type],
+             layout->memory == CONV_HOST ? "host" : "device", layout->n_step * bytes,
+             layout->c_step * bytes, layout->h_step * bytes, layout->w_step * bytes);
+    return text;
+}
+
+conv_status convi_layout_read_output(const char *name, const conv_tensor *tensor,
+                                     convi_layout *layout)
+{
+    const conv_status status = convi_layout_read(name, tensor, layout);
+    char text[DESCRIPTION_BYTES];
+    if (status == CONV_OK && convi_overlaps_itself(layout))
+        return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap: it is %s", name,
+                          describe(layout, text));
+    return status;
+}
+
+conv_status convi_address_read(const char *name, const conv_tensor *tensor, convi_address *address)
+{
+    if (!tensor->data)
+        return convi_fail(CONV_ERR_ARGUMENT, "the data of %s is NULL", name);
+    if (tensor->offset != (ptrdiff_t)tensor->offset)
+        return convi_fail(CONV_ERR_ARGUMENT, "the offset of %s, %" PRId64 ", overflows", name,
+                          tensor->offset);
+    const int64_t element = conv_type_size(tensor->type);
+    if ((((uintptr_t)tensor->data + (uintptr_t)tensor->offset) & (uintptr_t)(element - 1)) != 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "%s starts at %p + %" PRId64 ", which is not aligned to its %" PRId64
+                          "-byte elements",
+                          name, tensor->data, tensor->offset, element);
+    *address = (convi_address){tensor->data, (ptrdiff_t)tensor->offset};
+    return CONV_OK;
+}
+
+conv_status convi_layout_expect(const char *name, const convi_layout *given,
+                                const convi_layout *planned)
+{
+    if (given->memory == planned->memory && convi_same_arrangement(given, planned))
+        return CONV_OK;
+    char given_text[DESCRIPTION_BYTES], planned_text[DESCRIPTION_BYTES];
+    return convi_fail(CONV_ERR_ARGUMENT, "%s is %s, but the plan was made for %s", name,
+                      describe(given, given_text), describe(planned, planned_text));
+}

@@ -1,0 +1,159 @@
+#define _GNU_SOURCE
+#include "base/platform.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(pthread_mutex_t) <= sizeof(convi_mutex), "convi_mutex is too small");
+
+void convi_mutex_init(convi_mutex *mutex)
+{
+    pthread_mutex_init((pthread_mutex_t *)mutex, NULL);
+}
+
+void convi_mutex_destroy(convi_mutex *mutex)
+{
+    pthread_mutex_destroy((pthread_mutex_t *)mutex);
+}
+
+void convi_mutex_lock(convi_mutex *mutex)
+{
+    pthread_mutex_lock((pthread_mutex_t *)mutex);
+}
+
+void convi_mutex_unlock(convi_mutex *mutex)
+{
+    pthread_mutex_unlock((pthread_mutex_t *)mutex);
+}
+
+void *convi_system_allocate(void *user, size_t bytes, size_t alignment)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    const bool huge = bytes >= HUGE_PAGE;
+    void *memory;
+    (void)user;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes) != 0)
+        return NULL;
+    if (huge) /* Fewer page faults and TLB misses. Only a hint, so failure is no error. */
+        madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
+void convi_system_release(void *user, void *memory)
+{
+    (void)user;
+    free(memory);
+}
+
+/* Copies the rest of the file's first line that begins with `prefix`. */
+static bool find_line(const char *path, const char *prefix, char *rest, size_t size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    char line[PATH_MAX];
+    bool found = false;
+    while (!found && fgets(line, sizeof line, file))
+        found = strncmp(line, prefix, strlen(prefix)) == 0;
+    fclose(file);
+    if (found) {
+        const char *text = line + strlen(prefix);
+        text += strspn(text, " \t:");
+        snprintf(rest, size, "%.*s", (int)strcspn(text, "\n"), text);
+    }
+    return found;
+}
+
+/* Lowers `cpus` to a quota of CPU time per period. "max" and -1 mean that there is none. */
+static int apply_quota(int cpus, const char *quota_text, const char *period_text)
+{
+    const long long quota = strtoll(quota_text, NULL, 10), period = strtoll(period_text, NULL, 10);
+    if (quota <= 0 || period <= 0 || quota / period >= cpus)
+        return cpus;
+    return (int)((quota + period - 1) / period);
+}
+
+static int quota_cpus = INT_MAX;
+
+static void read_quota(void)
+{
+    char quota[64], period[64];
+    if (find_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "", quota, sizeof quota) &&
+        find_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "", period, sizeof period))
+        quota_cpus = apply_quota(quota_cpus, quota, period);
+
+    /* With version 2 of cgroups, each ancestor of the process's group may have a quota too. */
+    char group[PATH_MAX] = "", path[PATH_MAX + 32];
+    find_line("/proc/self/cgroup", "0::", group, sizeof group);
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
+        if (find_line(path, "", quota, sizeof quota))
+            quota_cpus = apply_quota(quota_cpus, quota, quota + strcspn(quota, " "));
+    }
+}
+
+int convi_system_cpu_count(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_quota);
+
+    cpu_set_t allowed;
+    const int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? CPU_COUNT(&allowed)
+                         : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    return cpus < 1 ? 1 : cpus < quota_cpus ? cpus : quota_cpus;
+}
+
+int64_t convi_system_memory_bytes(void)
+{
+    const int64_t pages = sysconf(_SC_PHYS_PAGES);
+    return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : 0;
+}
+
+void convi_system_cpu_name(char *name, size_t size)
+{
+    find_line("/proc/cpuinfo", "model name", name, size);
+}
+
+bool convi_system_has_neon(void)
+{
+#if defined(__aarch64__)
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
+#elif defined(__arm__)
+    enum { NEON_AND_VFPV4 = 1 << 12 | 1 << 16 }; /* C libraries spell the names differently. */
+    return (getauxval(AT_HWCAP) & NEON_AND_VFPV4) == NEON_AND_VFPV4;
+#else
+    return false;
+#endif
+}
+
+static bool forked; /* Written only in a new child, while it has one thread. */
+
+static void note_fork(void)
+{
+    forked = true;
+}
+
+static void register_fork_handler(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+void convi_system_watch_forks(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handler);
+}
+
+bool convi_system_forked(void)
+{
+    return forked;
+}

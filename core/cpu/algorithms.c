@@ -1,0 +1,8 @@
+#include "cpu/cpu.h"
+
+const convi_algorithm *const convi_cpu_algorithms[] = {
+    &convi_cpu_direct,
+    &convi_cpu_separable,
+    &convi_cpu_general,
+    NULL,
+};

@@ -1,0 +1,30 @@
+/* The CPU: what it can do, roughly how fast, and its algorithms. */
+#ifndef CONVI_CPU_H
+#define CONVI_CPU_H
+
+#include "kernels/kernels.h"
+#include "plan/algorithm.h"
+
+/* The CONVI_CPU_* bits that this CPU has and its operating system allows. */
+unsigned convi_cpu_features(void);
+
+/* Writes the names of the bits, separated by spaces. */
+void convi_cpu_spell_features(unsigned features, char *text, size_t size);
+
+/* Whether an output of this size is written faster past the caches than through them. */
+bool convi_cpu_should_stream(double bytes);
+
+conv_status convi_cpu_describe(int index, conv_device_info *info);
+
+/* Costs only rank algorithms and size up jobs, so one typical core stands for all. */
+#define CONVI_CPU_BYTES_PER_SECOND 20e9
+
+static inline double convi_cpu_seconds(const convi_kernels *kernels, double multiply_adds)
+{
+    return multiply_adds / (kernels->lanes * 5e9);
+}
+
+extern const convi_algorithm convi_cpu_direct, convi_cpu_separable, convi_cpu_general;
+extern const convi_algorithm *const convi_cpu_algorithms[];
+
+#endif

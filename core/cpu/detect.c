@@ -1,0 +1,88 @@
+/* What the CPU is. Built without instruction-set flags, so it runs anywhere. */
+#include "base/arith.h"
+#include "base/platform.h"
+#include "cpu/cpu.h"
+#include "device/backend.h"
+#include "device/context.h"
+
+#include <stdio.h>
+
+#ifdef __x86_64__
+
+#define ARCHITECTURE "x86-64"
+
+/* The compiler's runtime asks CPUID and XGETBV once, and keeps the answers. */
+unsigned convi_cpu_features(void)
+{
+    __builtin_cpu_init();
+    return (__builtin_cpu_supports("avx2") ? CONVI_CPU_AVX2 : 0) |
+           (__builtin_cpu_supports("fma") ? CONVI_CPU_FMA : 0) |
+           (__builtin_cpu_supports("avx512f") ? CONVI_CPU_AVX512F : 0) |
+           (__builtin_cpu_supports("avx512bw") ? CONVI_CPU_AVX512BW : 0) |
+           (__builtin_cpu_supports("avx512dq") ? CONVI_CPU_AVX512DQ : 0) |
+           (__builtin_cpu_supports("avx512vl") ? CONVI_CPU_AVX512VL : 0);
+}
+
+/* One core of Zen gains from streaming stores. One of a Skylake Xeon gains more by prefetching. */
+bool convi_cpu_should_stream(double bytes)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_is("amd") && bytes >= 12e6;
+}
+
+#else
+
+#if defined(__aarch64__)
+#define ARCHITECTURE "aarch64"
+#elif defined(__arm__)
+#define ARCHITECTURE "arm"
+#else
+#define ARCHITECTURE "other"
+#endif
+
+unsigned convi_cpu_features(void)
+{
+    return convi_system_has_neon() ? CONVI_CPU_NEON : 0;
+}
+
+/* ARM's cores notice a stream of stores by themselves. */
+bool convi_cpu_should_stream(double bytes)
+{
+    (void)bytes;
+    return false;
+}
+
+#endif
+
+void convi_cpu_spell_features(unsigned features, char *text, size_t size)
+{
+    static const struct {
+        unsigned bit;
+        const char *name;
+    } names[] = {
+        {CONVI_CPU_AVX2, "avx2"},         {CONVI_CPU_FMA, "fma"},
+        {CONVI_CPU_AVX512F, "avx512f"},   {CONVI_CPU_AVX512BW, "avx512bw"},
+        {CONVI_CPU_AVX512DQ, "avx512dq"}, {CONVI_CPU_AVX512VL, "avx512vl"},
+        {CONVI_CPU_NEON, "neon"},
+    };
+    size_t used = 0;
+    text[0] = '\0';
+    for (int i = 0; i < CONVI_COUNT(names) && used < size; i++)
+        if (features & names[i].bit)
+            used += snprintf(text + used, size - used, "%s%s", used ? " " : "", names[i].name);
+}
+
+conv_status convi_cpu_describe(int index, conv_device_info *info)
+{
+    (void)index;
+    snprintf(info->name, sizeof info->name, "%s", ARCHITECTURE " CPU");
+    convi_system_cpu_name(info->name, sizeof info->name);
+    snprintf(info->platform, sizeof info->platform, "%s", ARCHITECTURE);
+    convi_cpu_spell_features(convi_cpu_features(), info->features, sizeof info->features);
+    info->memory_bytes = convi_system_memory_bytes();
+
+    int threads = 1;
+    const conv_status status = convi_resolve_threads(0, convi_builtin_executor() != NULL, &threads);
+    info->compute_units = threads;
+    return status;
+}

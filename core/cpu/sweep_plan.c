@@ -1,0 +1,380 @@
+/* Chooses a sweep's kernel and tiles, and packs its weights. */
+#include "cpu/sweep.h"
+
+#include "base/arith.h"
+#include "cpu/cpu.h"
+#include "device/context.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_TAPS = 16384,        /* Longer sums in f32 can miss the error bound. */
+    MAX_WORKSPACE = 7 << 20, /* Per worker. */
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    TASKS_PER_WORKER = 4
+};
+
+/* A row of interleaved pixels is a row of samples whose taps lie a pixel apart. */
+static void fold_channels(convi_sweep *s)
+{
+    convi_problem *p = &s->problem;
+    const ptrdiff_t pixel = p->in.c, limit = CONVI_MAX_EXTENT / pixel;
+    if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out) ||
+        (p->has_residual && !convi_is_interleaved(&p->residual)) || p->x.stride != 1 ||
+        !convi_channels_alike(p) ||
+        p->in.w + p->out.w + p->x.pad + convi_window_span(&p->x) > limit)
+        return;
+
+    convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
+    for (int i = 0; i < CONVI_COUNT(layouts); i++) {
+        layouts[i]->w *= pixel;
+        layouts[i]->w_step = layouts[i]->c = 1;
+        layouts[i]->c_step = 0;
+    }
+    p->groups = 1;
+    p->x.dilation *= pixel;
+    p->x.pad *= pixel;
+    s->reader = convi_input_reader(s->ctx->kernels, p);
+    s->reader.pixel = pixel;
+}
+
+static void split_into_phases(convi_sweep *s)
+{
+    const convi_axis *y = &s->problem.y, *x = &s->problem.x;
+    const ptrdiff_t y_common = convi_gcd(y->stride, y->dilation);
+    const ptrdiff_t x_common = convi_gcd(x->stride, x->dilation);
+    s->row_phases = y->dilation / y_common;
+    s->row_stride = y->stride / y_common;
+    s->phases = convi_min(x->stride / x_common, x->taps);
+    s->tap_step = x->dilation / x_common;
+    s->halo = (x->taps - 1) / s->phases * s->tap_step;
+}
+
+/* The time that a kernel would take, in multiply-adds of one lane. */
+static double kernel_work(const convi_sweep *s, const convi_direct_kernel *k)
+{
+    const convi_problem *p = &s->problem;
+    const double kh = (double)s->pass.kh, kw = (double)s->pass.kw;
+    const double vectors = (double)k->columns / s->ctx->kernels->lanes;
+    const double fmas = k->rows * k->filters * vectors * kh * kw;
+    /* Two loads or two multiply-adds issue per cycle, and an unaligned load may count twice. */
+    const double line_taps = (kh + k->rows - 1) * kw;
+    const double loads = line_taps * vectors * 1.5 + k->rows * k->filters * kh * kw;
+    const double loops = k->kw ? 0 : line_taps;
+    const double block = (double)s->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + 40;
+
+    const ptrdiff_t phases = convi_min(s->row_phases, p->out.h);
+    const ptrdiff_t passes = phases * convi_div_up(convi_div_up(p->out.h, phases), k->rows);
+    return block * s->ctx->kernels->lanes * (double)(p->out.n * passes) *
+           (double)convi_div_up(p->out.w, k->columns) *
+           (double)(p->groups * convi_div_up(p->out.c / p->groups, k->filters));
+}
+
+static void choose_kernel(convi_sweep *s)
+{
+    double least = INFINITY;
+    for (const convi_direct_kernel *k = s->ctx->kernels->direct; k->run; k++) {
+        const bool fits = (k->kw == 0 || k->kw == s->pass.kw) &&
+                          (k->rows == 1 || (s->row_stride == 1 && s->pass.kh >= k->rows - 1));
+        if (fits && kernel_work(s, k) < least) {
+            least = kernel_work(s, k);
+            s->kernel = k;
+        }
+    }
+}
+
+static bool channels_adjoin(const convi_layout *layout)
+{
+    return layout->c > 1 && convi_abs(layout->c_step) < convi_abs(layout->w_step);
+}
+
+static void bundle_groups(convi_sweep *s)
+{
+    const convi_problem *p = &s->problem;
+    s->bundle = 1;
+    if (channels_adjoin(&p->in) || channels_adjoin(&p->out))
+        for (ptrdiff_t groups = 2; groups <= LINE_FLOATS; groups++)
+            if (p->groups % groups == 0 && groups * s->pass.channels <= LINE_FLOATS)
+                s->bundle = groups;
+    s->channels = s->bundle * s->pass.channels;
+    s->filters = s->bundle * (p->out.c / p->groups);
+}
+
+/* An odd number of cache lines, so that lines that are read together fall in different sets. */
+static ptrdiff_t pitch_for(ptrdiff_t floats)
+{
+    return convi_round_up(floats, LINE_FLOATS) | LINE_FLOATS;
+}
+
+/* Appends an array to the workspace. A size past MAX_WORKSPACE only needs to stay past it. */
+static ptrdiff_t reserve(convi_sweep_memory *memory, ptrdiff_t lines, ptrdiff_t count,
+                         size_t item_bytes)
+{
+    const ptrdiff_t at = memory->size;
+    const double bytes = fmin((double)lines * (double)count * (double)item_bytes, MAX_WORKSPACE);
+    memory->size += convi_round_up((ptrdiff_t)bytes, CONVI_ALIGNMENT);
+    return at;
+}
+
+static void lay_out_memory(convi_sweep *s, ptrdiff_t tile)
+{
+    /* Each segment begins on a cache line, and kernels read on to the end of their block. */
+    const ptrdiff_t slack = CONVI_SWEEP_SEGMENTS * (s->block + LINE_FLOATS);
+    const ptrdiff_t lines = convi_min(s->channels, MAX_WORKSPACE / s->depth + 1) * s->depth;
+    s->tile = tile;
+    s->phase_pitch = pitch_for(tile + slack + CONVI_SWEEP_SEGMENTS * s->halo);
+    s->line_pitch = pitch_for(s->phases * s->phase_pitch);
+    s->sums_pitch = pitch_for(tile + slack);
+    s->ring_pitch = s->separable ? s->sums_pitch : s->line_pitch;
+
+    convi_sweep_memory m = {0};
+    m.ring = reserve(&m, lines, s->ring_pitch, sizeof(float));
+    m.loaded = reserve(&m, s->separable, s->line_pitch, sizeof(float));
+    m.sums = reserve(&m, s->stores_directly ? 0 : s->kernel->rows * s->filters, s->sums_pitch,
+                     sizeof(float));
+    m.lines = reserve(&m, lines, CONVI_SWEEP_SEGMENTS, sizeof(void *));
+    m.ahead = reserve(&m, lines, 1, sizeof(void *));
+    s->memory = m;
+}
+
+/* The widest tiles whose lines stay in the cache, and whose workspace is within the limits. */
+static void choose_tile(convi_sweep *s)
+{
+    const convi_problem *p = &s->problem;
+    const ptrdiff_t unit =
+        s->kernel->columns / convi_gcd(s->kernel->columns, LINE_FLOATS) * LINE_FLOATS;
+    const double lines =
+        (double)s->channels * (double)s->depth * (double)(s->separable ? 1 : s->phases) +
+        (s->stores_directly ? 0 : (double)(s->kernel->rows * s->filters));
+    const double cached = (double)256 * 1024 / (lines * sizeof(float));
+    const ptrdiff_t widest =
+        convi_max(convi_max((ptrdiff_t)cached, 4 * unit), s->separable ? 0 : s->halo);
+    const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
+
+    ptrdiff_t tile = convi_round_up(convi_div_up(p->out.w, convi_div_up(p->out.w, widest)), unit);
+    for (;; tile = convi_round_up(tile / 2, unit)) {
+        lay_out_memory(s, tile);
+        if (tile == unit || (size_t)s->memory.size + CONVI_ALIGNMENT <= limit)
+            break;
+    }
+    s->tiles = convi_div_up(p->out.w, s->tile);
+}
+
+/* Fills in all that does not depend on the threads or the values of the weights. */
+static void design(convi_sweep *s, const conv_context *ctx, const convi_problem *problem,
+                   bool separable)
+{
+    *s = (convi_sweep){.ctx = ctx,
+                       .problem = *problem,
+                       .reader = convi_input_reader(ctx->kernels, problem),
+                       .separable = separable};
+    const convi_problem *p = &s->problem;
+    fold_channels(s);
+    split_into_phases(s);
+    s->pass.channels = p->in.c / p->groups;
+    s->pass.kh = p->y.taps;
+    s->pass.kw = separable ? 1 : p->x.taps;
+    choose_kernel(s);
+    bundle_groups(s);
+    s->depth = p->y.taps + s->kernel->rows - 1;
+    s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
+    s->reads_in_place = p->in.type == CONV_F32 && p->in.w_step == 1 && p->x.stride == 1;
+    s->stores_directly = (p->out.w_step == 1 || p->out.w == 1) && !p->has_residual;
+    choose_tile(s);
+}
+
+bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
+                         const char **why)
+{
+    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
+                                  : convi_filter_taps(problem);
+    *why = "it adds at most 16384 taps in a row";
+    if (taps > MAX_TAPS)
+        return false;
+
+    *why = "the rows that it keeps would not fit its workspace";
+    if ((double)convi_window_span(&problem->x) > MAX_WORKSPACE / sizeof(float))
+        return false;
+    convi_sweep s;
+    design(&s, ctx, problem, separable);
+    return s.memory.size < MAX_WORKSPACE;
+}
+
+static double seconds(const convi_sweep *s)
+{
+    const convi_problem *p = &s->problem;
+    const double rows = (double)(p->in.n * p->in.c) * (double)p->out.h *
+                        (double)convi_min(s->row_stride, p->y.taps);
+    const double loaded = rows * (double)s->phases * (double)(p->out.w + s->tiles * s->halo);
+    const double filtered = s->separable ? rows * (double)p->out.w : 0;
+    const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + 4;
+    const double work = kernel_work(s, s->kernel) + filtered * row_taps +
+                        (s->reads_in_place ? 0 : 3 * loaded) +
+                        (s->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
+    return convi_cpu_seconds(s->ctx->kernels, work);
+}
+
+double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable)
+{
+    convi_sweep s;
+    design(&s, ctx, problem, separable);
+    return seconds(&s);
+}
+
+/* Cuts the rows into enough bands to keep the workers busy. Each band loads its first lines anew.
+ */
+static void share_out(convi_sweep *s)
+{
+    const convi_problem *p = &s->problem;
+    const size_t each = (size_t)s->memory.size;
+    const size_t limit =
+        p->workspace_limit - (p->workspace_limit < CONVI_ALIGNMENT ? 0 : CONVI_ALIGNMENT);
+    s->workers = convi_workers_for(s->ctx, seconds(s), each, limit);
+    s->op.workspace_bytes = s->workers * each + CONVI_ALIGNMENT;
+
+    const ptrdiff_t phases = convi_min(s->row_phases, p->out.h);
+    const ptrdiff_t rows = convi_div_up(p->out.h, phases);
+    const ptrdiff_t columns = p->out.n * (p->groups / s->bundle) * phases * s->tiles;
+    ptrdiff_t bands = 1;
+    if (s->workers > 1) {
+        const ptrdiff_t needed = s->workers / convi_gcd(s->workers, columns);
+        const ptrdiff_t wanted = convi_div_up(s->workers * TASKS_PER_WORKER * 4, columns);
+        const ptrdiff_t cheap = rows / ((s->separable ? 32 : 8) * s->depth);
+        bands = columns >= s->workers * TASKS_PER_WORKER * 4
+                    ? 1
+                    : convi_max(convi_min(wanted, cheap) / needed, 1) * needed;
+    }
+    s->band = convi_round_up(convi_div_up(rows, bands), s->kernel->rows);
+    s->bands = convi_div_up(rows, s->band);
+}
+
+static ptrdiff_t tap_offset(const convi_sweep *s, ptrdiff_t kx)
+{
+    return kx % s->phases * s->phase_pitch + kx / s->phases * s->tap_step;
+}
+
+static int longer_first(const void *a, const void *b)
+{
+    const convi_tap_chain *first = a, *second = b;
+    if (first->length != second->length)
+        return second->length - first->length;
+    return first->offset < second->offset ? -1 : 1;
+}
+
+/* Links the taps of the row that lie whole vectors apart. */
+static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
+{
+    const ptrdiff_t taps = s->problem.x.taps;
+    const int spacing = s->tap_step % 3 == 0 ? 3 : 1;
+    const ptrdiff_t reach = spacing * s->ctx->kernels->lanes;
+    const ptrdiff_t apart = reach % s->tap_step == 0 ? reach / s->tap_step * s->phases : taps;
+
+    s->row_filter = (convi_row_filter){.chains = chains, .spacing = spacing};
+    for (ptrdiff_t first = 0; first < convi_min(apart, taps); first++) {
+        ptrdiff_t left = convi_div_up(taps - first, apart), kx = first;
+        for (ptrdiff_t pieces = convi_div_up(left, CONVI_MAX_CHAIN); pieces > 0; pieces--) {
+            convi_tap_chain *chain = chains + s->row_filter.count++;
+            chain->offset = tap_offset(s, kx);
+            chain->length = (int)(left / pieces);
+            for (int i = 0; i < chain->length; i++, left--, kx += apart)
+                chain->weights[i] = s->problem.row[kx];
+        }
+    }
+    qsort(chains, s->row_filter.count, sizeof *chains, longer_first);
+}
+
+/* Filters that only fill up a block keep their weights of zero; their outputs are dropped. */
+static void pack_weights(const convi_sweep *s, float *weights, float *bias)
+{
+    const convi_problem *p = &s->problem;
+    const ptrdiff_t group_filters = p->out.c / p->groups, block_filters = s->kernel->filters;
+    for (ptrdiff_t k = 0; k < p->out.c; k++) {
+        const ptrdiff_t f = k % group_filters;
+        const ptrdiff_t block = k / group_filters * s->group_blocks + f / block_filters;
+        float *to = weights + block * s->block_weights + f % block_filters;
+        bias[block * block_filters + f % block_filters] = p->bias[k];
+        for (ptrdiff_t c = 0; c < s->pass.channels; c++)
+            for (ptrdiff_t y = 0; y < s->pass.kh; y++)
+                for (ptrdiff_t x = 0; x < s->pass.kw; x++, to += block_filters)
+                    *to = s->separable ? p->column[y] : convi_weight(p, k, c, y, x);
+    }
+}
+
+static double magnitude(const float *values, ptrdiff_t count)
+{
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        sum += fabsf(values[i]);
+    return sum;
+}
+
+/* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */
+static void set_up_stores(convi_sweep *s)
+{
+    const convi_problem *p = &s->problem;
+    convi_direct_pass *pass = &s->pass;
+    if (!s->stores_directly) {
+        pass->type = CONV_F32;
+        return;
+    }
+    pass->type = p->out.type;
+    pass->stream = convi_cpu_should_stream(convi_packed_bytes(&p->out));
+    pass->clamp = convi_has_clamp(p);
+    pass->low = p->clamp_min;
+    pass->high = p->clamp_max;
+    if (p->out.type == CONV_F32)
+        return;
+
+    const double gain = magnitude(pass->weights, p->groups * s->group_blocks * s->block_weights) *
+                        (s->separable ? magnitude(p->row, p->x.taps) : 1);
+    const double sample = p->in.type == CONV_F32 ? INFINITY : UINT16_MAX + fabsf(p->border_value);
+    pass->clamp |= !(gain * sample + magnitude(p->bias, p->out.c) < 0x1p30);
+    pass->high = fminf(pass->high, UINT16_MAX);
+}
+
+static void destroy(convi_op *op)
+{
+    convi_sweep *s = (convi_sweep *)op;
+    convi_free(s->ctx, s->pass.weights);
+    convi_free(s->ctx, s->pass.taps);
+    convi_free(s->ctx, s->row_filter.chains);
+    convi_free(s->ctx, s);
+}
+
+conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *problem,
+                                bool separable, convi_op **op)
+{
+    convi_sweep *s = convi_allocate(ctx, 1, sizeof *s);
+    if (!s)
+        return CONV_ERR_MEMORY;
+    design(s, ctx, problem, separable);
+    s->op = (convi_op){.run = convi_sweep_run, .destroy = destroy};
+    share_out(s);
+
+    const convi_problem *p = &s->problem;
+    s->group_blocks = convi_div_up(p->out.c / p->groups, s->kernel->filters);
+    s->block_weights = s->pass.channels * s->pass.kh * s->pass.kw * s->kernel->filters;
+    const ptrdiff_t blocks = p->groups * s->group_blocks;
+    float *weights =
+        convi_allocate_zeroed(ctx, blocks, (s->block_weights + s->kernel->filters) * sizeof(float));
+    ptrdiff_t *taps = convi_allocate(ctx, s->pass.kw, sizeof *taps);
+    convi_tap_chain *chains = convi_allocate(ctx, separable ? p->x.taps : 0, sizeof *chains);
+    s->pass.weights = weights;
+    s->pass.taps = taps;
+    s->row_filter.chains = chains;
+    if (!weights || !taps || !chains) {
+        destroy(&s->op);
+        return CONV_ERR_MEMORY;
+    }
+
+    float *bias = weights + blocks * s->block_weights;
+    s->pass.bias = bias;
+    pack_weights(s, weights, bias);
+    for (ptrdiff_t kx = 0; kx < s->pass.kw; kx++)
+        taps[kx] = tap_offset(s, kx);
+    if (separable)
+        chain_taps(s, chains);
+    set_up_stores(s);
+    *op = &s->op;
+    return CONV_OK;
+}

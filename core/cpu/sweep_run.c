@@ -1,0 +1,262 @@
+/* Runs a sweep: keeps each segment's lines ready, and hands them to the kernel pass by pass. */
+#include "cpu/sweep.h"
+
+#include "base/arith.h"
+#include "device/context.h"
+
+enum {
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    MAX_BLOCK_LINES = 16, /* Rows times filters, of any kernel. */
+    LEAST_BLOCKS = 4      /* A narrower middle is not worth a segment of its own. */
+};
+
+/* Output columns x .. x + width of a tile. */
+typedef struct segment {
+    ptrdiff_t x, width;
+    bool in_place;
+    float *ring;         /* Its columns of the ring. */
+    const float **lines; /* [channels][depth], in the order of the current pass. */
+} segment;
+
+typedef struct task {
+    const convi_sweep *sweep;
+    const convi_operands *operands;
+    char *memory;
+    ptrdiff_t n, channel, filter, group; /* The first of the bundle. */
+    ptrdiff_t phase, row, end_row;       /* Rows count within the phase. */
+    ptrdiff_t slot;                      /* The line of the ring that is overwritten next. */
+    segment segments[CONVI_SWEEP_SEGMENTS];
+    int segment_count;
+} task;
+
+static char *output_at(const task *t, ptrdiff_t k, ptrdiff_t row, ptrdiff_t x)
+{
+    const convi_sweep *s = t->sweep;
+    return convi_pointer(t->operands->out) +
+           convi_byte_offset(&s->problem.out, t->n, k, t->phase + row * s->row_phases, x);
+}
+
+/* The input row that is line `line` of the pass that begins at output row `row`. */
+static const char *input_row(const task *t, ptrdiff_t c, ptrdiff_t row, ptrdiff_t line)
+{
+    const convi_problem *p = &t->sweep->problem;
+    const ptrdiff_t y = (t->phase + row * t->sweep->row_phases) * p->y.stride - p->y.pad;
+    return convi_input_row(p, t->operands, t->n, t->channel + c, y + line * p->y.dilation);
+}
+
+static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
+{
+    if (x == end)
+        return;
+    const convi_sweep *s = t->sweep;
+    segment *next = t->segments + t->segment_count++;
+    *next = (segment){x, end - x, in_place, (float *)(t->memory + s->memory.ring),
+                      (const float **)(t->memory + s->memory.lines)};
+    if (t->segment_count > 1) {
+        const segment *last = next - 1;
+        const ptrdiff_t used = last->width + s->block + (s->separable ? 0 : s->halo);
+        next->ring = last->ring + convi_round_up(used, LINE_FLOATS);
+        next->lines = last->lines + s->channels * s->depth;
+    }
+}
+
+/* The middle lies clear of the borders, and starts where streaming stores fill whole lines. */
+static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
+{
+    const convi_sweep *s = t->sweep;
+    const convi_problem *p = &s->problem;
+    const ptrdiff_t columns = s->kernel->columns;
+    ptrdiff_t first = x, last = end;
+
+    if (s->reads_in_place && p->x.pad > x)
+        first += convi_round_up(p->x.pad - x, s->separable ? LINE_FLOATS : columns);
+    if (s->pass.stream && first < end) {
+        const uintptr_t address = (uintptr_t)output_at(t, t->filter, t->row, first);
+        if (address % (s->ctx->kernels->lanes * sizeof(float)) != 0)
+            first += -address % CONVI_CACHE_LINE / sizeof(float);
+    }
+    if (s->reads_in_place) {
+        /* Kernels read whole blocks, which must end within the input's row. */
+        const ptrdiff_t block = s->separable ? s->ctx->kernels->row->columns : columns;
+        const ptrdiff_t clear = (p->in.w + p->x.pad - s->halo - first) / block * block;
+        if (first + clear < end)
+            last = first + clear / columns * columns;
+    }
+    if (last - first < LEAST_BLOCKS * s->block) {
+        add_segment(t, x, end, false);
+        return;
+    }
+    add_segment(t, x, first, false);
+    add_segment(t, first, last, s->reads_in_place);
+    add_segment(t, last, end, false);
+}
+
+/* Gives a segment's part of an input row as floats: where they lie, or else in `buffer`. */
+static const float *load_line(const convi_sweep *s, const segment *seg, const char *row,
+                              float *buffer)
+{
+    const convi_axis *x = &s->problem.x;
+    const ptrdiff_t first = seg->x * x->stride - x->pad;
+    if (seg->in_place && row)
+        return (const float *)row + first;
+    for (ptrdiff_t phase = 0; phase < s->phases; phase++)
+        convi_read_row(&s->reader, row, first + phase * x->dilation, x->stride,
+                       seg->width + s->halo, buffer + phase * s->phase_pitch);
+    return buffer;
+}
+
+static const float *fetch_line(const task *t, const segment *seg, const char *row, float *slot)
+{
+    const convi_sweep *s = t->sweep;
+    if (!s->separable)
+        return load_line(s, seg, row, slot);
+    const float *line = load_line(s, seg, row, (float *)(t->memory + s->memory.loaded));
+    s->ctx->kernels->row->run(&s->row_filter, line, seg->width, slot, &(convi_prefetch){0});
+    return slot;
+}
+
+/* Moves the window of lines down, keeping those that the last pass and this one share. */
+static void advance(task *t, ptrdiff_t fresh)
+{
+    const convi_sweep *s = t->sweep;
+    const ptrdiff_t kept = s->depth - fresh;
+    for (int i = 0; i < t->segment_count; i++) {
+        const float **lines = t->segments[i].lines;
+        for (ptrdiff_t at = 0; at < s->channels * s->depth - fresh; at++)
+            lines[at] = lines[at + fresh];
+    }
+    for (ptrdiff_t line = kept; line < s->depth; line++) {
+        for (ptrdiff_t c = 0; c < s->channels; c++) {
+            const char *row = input_row(t, c, t->row, line);
+            for (int i = 0; i < t->segment_count; i++) {
+                const segment *seg = t->segments + i;
+                float *slot = seg->ring + (c * s->depth + t->slot) * s->ring_pitch;
+                seg->lines[c * s->depth + line] = fetch_line(t, seg, row, slot);
+            }
+        }
+        t->slot = t->slot + 1 < s->depth ? t->slot + 1 : 0;
+    }
+}
+
+/* Lists the rows that the next pass will add, from a segment's first column. */
+static convi_prefetch look_ahead(const task *t, const segment *seg, ptrdiff_t fresh)
+{
+    const convi_sweep *s = t->sweep;
+    const convi_problem *p = &s->problem;
+    const char **rows = (const char **)(t->memory + s->memory.ahead);
+    const ptrdiff_t next = t->row + s->kernel->rows;
+    convi_prefetch ahead = {.rows = rows};
+    if (next >= t->end_row || p->in.w_step < 1 || p->in.w_step > LINE_FLOATS ||
+        p->x.stride > LINE_FLOATS || seg->x * p->x.stride >= p->in.w)
+        return ahead;
+
+    ahead.column_bytes = convi_byte_offset(&p->in, 0, 0, 0, p->x.stride);
+    for (ptrdiff_t c = 0; c < (convi_is_interleaved(&p->in) ? 1 : s->channels); c++)
+        for (ptrdiff_t line = s->depth - fresh; line < s->depth; line++) {
+            const char *row = input_row(t, c, next, line);
+            if (row)
+                rows[ahead.count++] = row + seg->x * ahead.column_bytes;
+        }
+    return ahead;
+}
+
+/* Points a pass at the rows of `count` filters, from filter `first` of the bundle on. */
+static void aim(const task *t, const segment *seg, ptrdiff_t first, ptrdiff_t count, char **out)
+{
+    const convi_sweep *s = t->sweep;
+    float *sums = (float *)(t->memory + s->memory.sums);
+    for (int r = 0; r < s->kernel->rows; r++)
+        for (int f = 0; f < s->kernel->filters; f++, out++)
+            if (f >= count || t->row + r >= t->end_row)
+                *out = NULL;
+            else if (s->stores_directly)
+                *out = output_at(t, t->filter + first + f, t->row + r, seg->x);
+            else
+                *out = (char *)(sums + (r * s->filters + first + f) * s->sums_pitch);
+}
+
+static void write_sums(const task *t, const segment *seg)
+{
+    const convi_sweep *s = t->sweep;
+    for (ptrdiff_t r = 0; r < convi_min(s->kernel->rows, t->end_row - t->row); r++) {
+        const convi_row_sums row = {
+            .sums = (float *)(t->memory + s->memory.sums) + r * s->filters * s->sums_pitch,
+            .pitch = s->sums_pitch,
+            .n = t->n,
+            .c = t->filter,
+            .y = t->phase + (t->row + r) * s->row_phases,
+            .x = seg->x,
+            .channels = s->filters,
+            .count = seg->width,
+        };
+        convi_write_row(s->ctx->kernels, &s->problem, t->operands, &row);
+    }
+}
+
+static void compute(const task *t, const segment *seg, convi_prefetch ahead)
+{
+    const convi_sweep *s = t->sweep;
+    const ptrdiff_t group_filters = s->filters / s->bundle;
+    char *out[MAX_BLOCK_LINES];
+    convi_direct_pass pass = s->pass;
+    pass.width = seg->width;
+    pass.out = out;
+    pass.ahead = ahead;
+    pass.weights += t->group * s->group_blocks * s->block_weights;
+    pass.bias += t->group * s->group_blocks * s->kernel->filters;
+
+    for (ptrdiff_t group = 0; group < s->bundle; group++) {
+        pass.lines = seg->lines + group * pass.channels * s->depth;
+        for (ptrdiff_t f = 0; f < group_filters; f += s->kernel->filters) {
+            aim(t, seg, group * group_filters + f, group_filters - f, out);
+            s->kernel->run(&pass);
+            pass.weights += s->block_weights;
+            pass.bias += s->kernel->filters;
+            pass.ahead = (convi_prefetch){0};
+        }
+    }
+    if (!s->stores_directly)
+        write_sums(t, seg);
+}
+
+static void run_task(const void *argument, ptrdiff_t index, int worker)
+{
+    task t = *(const task *)argument;
+    const convi_sweep *s = t.sweep;
+    const convi_problem *p = &s->problem;
+
+    const ptrdiff_t x = convi_take_index(&index, s->tiles) * s->tile;
+    t.phase = convi_take_index(&index, convi_min(s->row_phases, p->out.h));
+    t.row = convi_take_index(&index, s->bands) * s->band;
+    t.end_row = convi_min(t.row + s->band, convi_div_up(p->out.h - t.phase, s->row_phases));
+    if (t.row >= t.end_row)
+        return;
+    const ptrdiff_t bundle = convi_take_index(&index, p->groups / s->bundle);
+    t.n = index;
+    t.group = bundle * s->bundle;
+    t.channel = bundle * s->channels;
+    t.filter = bundle * s->filters;
+    t.memory += worker * s->memory.size;
+    cut_tile(&t, x, convi_min(x + s->tile, p->out.w));
+
+    const ptrdiff_t fresh = convi_min(s->kernel->rows * s->row_stride, s->depth);
+    for (ptrdiff_t needed = s->depth; t.row < t.end_row; t.row += s->kernel->rows, needed = fresh) {
+        advance(&t, needed);
+        for (const segment *seg = t.segments; seg < t.segments + t.segment_count; seg++)
+            compute(&t, seg, look_ahead(&t, seg, fresh));
+    }
+    if (s->pass.stream)
+        s->ctx->kernels->fence();
+}
+
+conv_status convi_sweep_run(const convi_op *op, const convi_operands *operands)
+{
+    const convi_sweep *s = (const convi_sweep *)op;
+    const convi_problem *p = &s->problem;
+    const task common = {
+        .sweep = s, .operands = operands, .memory = convi_aligned_workspace(operands)};
+    const ptrdiff_t tasks = p->out.n * (p->groups / s->bundle) * s->bands *
+                            convi_min(s->row_phases, p->out.h) * s->tiles;
+    convi_parallel_for(s->ctx, s->workers, tasks, run_task, &common);
+    return CONV_OK;
+}

@@ -1,0 +1,157 @@
+#include "device/context.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/platform.h"
+#include "device/backend.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_bool gpu_started;
+
+bool convi_gpu_started(void)
+{
+    return atomic_load(&gpu_started);
+}
+
+void *convi_allocate(const conv_context *ctx, size_t count, size_t item_bytes)
+{
+    ptrdiff_t bytes;
+    void *memory = NULL;
+    if (!__builtin_mul_overflow(count, item_bytes, &bytes) && bytes < PTRDIFF_MAX - CONVI_ALIGNMENT)
+        memory = ctx->allocator.allocate(ctx->allocator.user,
+                                         convi_round_up(convi_max(bytes, 1), CONVI_ALIGNMENT),
+                                         CONVI_ALIGNMENT);
+    if (!memory)
+        convi_set_message("cannot allocate %.0f bytes of host memory",
+                          (double)count * (double)item_bytes);
+    return memory;
+}
+
+void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_bytes)
+{
+    void *memory = convi_allocate(ctx, count, item_bytes);
+    return memory ? memset(memory, 0, count * item_bytes) : NULL;
+}
+
+void convi_free(const conv_context *ctx, const void *memory)
+{
+    if (memory)
+        ctx->allocator.release(ctx->allocator.user, (void *)(uintptr_t)memory);
+}
+
+conv_status convi_resolve_threads(int requested, bool has_executor, int *threads)
+{
+    if (requested < 0 || requested > CONV_MAX_THREADS)
+        return convi_fail(CONV_ERR_ARGUMENT, "the thread count is %d; it must be 0 to %d",
+                          requested, CONV_MAX_THREADS);
+    const char *text = requested == 0 ? getenv("CONV_THREADS") : NULL;
+    if (text && *text) {
+        char *end;
+        const long value = strtol(text, &end, 10);
+        if (*end || value < 0 || value > CONV_MAX_THREADS)
+            return convi_fail(CONV_ERR_ARGUMENT, "CONV_THREADS is '%s'; it must be 0 to %d", text,
+                              CONV_MAX_THREADS);
+        requested = (int)value;
+    }
+    *threads = !has_executor   ? 1
+               : requested > 0 ? requested
+                               : (int)convi_min(convi_system_cpu_count(), CONV_MAX_THREADS);
+    return CONV_OK;
+}
+
+static conv_status find_backend(const conv_context_options *options,
+                                const convi_backend_entry **entry)
+{
+    const char *name = options->backend;
+    conv_status status = CONV_OK;
+    if (!name || strcmp(name, "auto") == 0)
+        status = convi_backend_from_environment(&name);
+    if (status == CONV_OK)
+        status = convi_backend_resolve(name ? name : "cpu", entry);
+    if (status == CONV_OK && options->device != -1)
+        status = convi_backend_check_device(*entry, options->device);
+    return status;
+}
+
+/* Fills all of a context but its device's state. */
+static conv_status configure(const conv_context_options *options, conv_context *ctx)
+{
+    if (!options->allocator.allocate != !options->allocator.release)
+        return convi_fail(CONV_ERR_ARGUMENT, "an allocator needs both allocate and release");
+    const convi_backend_entry *entry = NULL;
+    const conv_status status = find_backend(options, &entry);
+    if (status != CONV_OK)
+        return status;
+
+    const convi_backend_entry *kernels = entry->backend->kernels ? entry : convi_best_kernels();
+    *ctx = (conv_context){
+        .backend = entry->backend->device ? entry->name : kernels->name,
+        .device = convi_backend_device(entry->backend),
+        .kernels = kernels->backend->kernels,
+        .executor = options->executor,
+        .allocator = options->allocator,
+    };
+    if (!ctx->executor.run && convi_builtin_executor())
+        ctx->executor = *convi_builtin_executor();
+    if (!ctx->allocator.allocate)
+        ctx->allocator = (conv_allocator){convi_system_allocate, convi_system_release, NULL};
+    return convi_resolve_threads(options->threads, ctx->executor.run != NULL, &ctx->threads);
+}
+
+conv_status conv_context_create(const conv_context_options *options, conv_context **ctx)
+{
+    if (!ctx)
+        return convi_fail_null("the pointer to the context");
+    *ctx = NULL;
+
+    conv_context_options known = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context configured;
+    conv_status status = convi_struct_read("conv_context_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = configure(&known, &configured);
+    if (status != CONV_OK)
+        return status;
+
+    conv_context *made = convi_allocate(&configured, 1, sizeof *made);
+    if (!made)
+        return CONV_ERR_MEMORY;
+    *made = configured;
+    status = made->device->open(made, known.device);
+    if (status != CONV_OK) {
+        convi_free(&configured, made);
+        return status;
+    }
+    if (made->device->memory == CONV_DEVICE)
+        atomic_store(&gpu_started, true);
+    *ctx = made;
+    return CONV_OK;
+}
+
+void conv_context_destroy(conv_context *ctx)
+{
+    if (!ctx)
+        return;
+    ctx->device->close(ctx);
+    convi_free(ctx, ctx);
+}
+
+const char *conv_context_backend(const conv_context *ctx)
+{
+    return ctx ? ctx->backend : NULL;
+}
+
+int conv_context_threads(const conv_context *ctx)
+{
+    return ctx ? ctx->threads : 0;
+}
+
+const char *conv_context_algorithm(const conv_context *ctx, int index)
+{
+    for (int i = 0; ctx && ctx->device->algorithms[i]; i++)
+        if (i == index)
+            return ctx->device->algorithms[i]->name;
+    return NULL;
+}

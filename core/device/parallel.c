@@ -1,0 +1,47 @@
+/* Spreads tasks over the context's executor. Workers draw them from one counter. */
+#include "base/arith.h"
+#include "base/float_mode.h"
+#include "device/context.h"
+
+#include <stdatomic.h>
+
+typedef struct loop {
+    convi_task *task;
+    const void *argument;
+    ptrdiff_t count;
+    atomic_ptrdiff_t next;
+} loop;
+
+static void work(void *argument, int worker)
+{
+    loop *shared = argument;
+    const convi_float_mode mode = convi_float_mode_enter();
+    for (;;) {
+        const ptrdiff_t index = atomic_fetch_add_explicit(&shared->next, 1, memory_order_relaxed);
+        if (index >= shared->count)
+            break;
+        shared->task(shared->argument, index, worker);
+    }
+    convi_float_mode_leave(mode);
+}
+
+void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
+                        const void *argument)
+{
+    loop shared = {.task = task, .argument = argument, .count = count};
+    workers = (int)convi_min(convi_min(workers, ctx->threads), count);
+    if (workers > 1)
+        ctx->executor.run(ctx->executor.user, workers, work, &shared);
+    else
+        work(&shared, 0);
+}
+
+int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
+                      size_t workspace_limit)
+{
+    static const double WAKE_SECONDS = 10e-6; /* Less work than this is not worth a thread. */
+    double workers = fmin(ctx->threads, seconds / WAKE_SECONDS);
+    if (bytes_each > 0)
+        workers = fmin(workers, (double)(size_t)(workspace_limit / bytes_each));
+    return (int)fmax(workers, 1);
+}

@@ -1,0 +1,139 @@
+/*
+ * Direct convolution with vectors along the row. Most loads are unaligned, so each one feeds
+ * several output rows or filters. Every output adds its taps in the same order, wherever in a
+ * block it lies.
+ */
+#include "kernels/isa.h"
+
+enum { MAX_SUMS = 32, MAX_VECTORS = 12, MAX_WIDTH = 8, STORE_AHEAD = 512 };
+
+/* Constants of one specialisation. */
+typedef struct shape {
+    int rows, filters, vectors, kw;
+} shape;
+
+/* Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back. */
+INLINE void add_tap(shape s, int first, int last, vec *sums, const float *samples,
+                    const float *weights, ptrdiff_t row_step)
+{
+    vec x[MAX_VECTORS];
+    const bool shared = (last - first + 1) * s.filters > 1;
+    UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+        x[v] = shared ? vec_keep(vec_load(samples + v * LANES)) : vec_load(samples + v * LANES);
+    UNROLLED_FOR (int r = first; r <= last; r++)
+        UNROLLED_FOR (int f = 0; f < s.filters; f++) {
+            const vec weight = vec_set(weights[f - r * row_step]);
+            vec *sum = sums + (r * s.filters + f) * s.vectors;
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                sum[v] = vec_keep(vec_fma(x[v], weight, sum[v]));
+        }
+}
+
+/* `weights` is the kernel row that output row 0 would use with this line. */
+INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
+                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw)
+{
+    line = opaque(line);
+    weights = opaque(weights);
+    if (s.kw) {
+        UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
+            add_tap(s, first, last, sums, kx ? line + taps[kx] : line, weights + kx * s.filters,
+                    s.kw * s.filters);
+    } else {
+        ptrdiff_t kx = 0;
+        do {
+            add_tap(s, first, last, sums, line + taps[kx], weights, kw * s.filters);
+            weights += s.filters;
+        } while (++kx < kw);
+    }
+}
+
+/* The first and the last lines of a channel reach only some of the output rows. */
+INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *taps, ptrdiff_t x,
+                      vec *sums)
+{
+    const ptrdiff_t kw = s.kw ? s.kw : pass->kw, step = kw * s.filters;
+    const float *const *lines = pass->lines;
+    const float *w = pass->weights;
+
+    UNROLLED_FOR (int i = 0; i < s.rows * s.filters * s.vectors; i++)
+        sums[i] = vec_set(pass->bias[i / s.vectors % s.filters]);
+    for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * step) {
+        UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += step)
+            add_line(s, 0, r, sums, *lines++ + x, w, taps, kw);
+        for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += step)
+            add_line(s, 0, s.rows - 1, sums, *lines++ + x, w, taps, kw);
+        UNROLLED_FOR (int r = 1; r < s.rows; r++, w += step)
+            add_line(s, r, s.rows - 1, sums, *lines++ + x, w, taps, kw);
+    }
+}
+
+INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, ptrdiff_t x,
+                        const vec *sums)
+{
+    const int bytes = s.vectors * LANES * (int)conv_type_size(type);
+    UNROLLED_FOR (int i = 0; i < s.rows * s.filters; i++) {
+        if (!out[i])
+            continue;
+        char *to = out[i] + x * conv_type_size(type);
+        if (stream && (uintptr_t)to % sizeof(vec) == 0) {
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                vec_stream((float *)to + v * LANES, sums[i * s.vectors + v]);
+        } else {
+            store_vectors(type, to, sums + i * s.vectors, s.vectors);
+            UNROLLED_FOR (int at = 0; at < bytes; at += CONVI_CACHE_LINE)
+                prefetch_near((uintptr_t)to + STORE_AHEAD + at);
+        }
+    }
+}
+
+/* The block at the end of a row, which holds more columns than the output has. */
+static void store_partial(const convi_direct_pass *pass, ptrdiff_t x, const float *sums, int lines,
+                          int columns)
+{
+    for (int i = 0; i < lines; i++)
+        if (pass->out[i])
+            ISA_NAME(line).store(sums + i * columns, pass->width - x, pass->type,
+                                 pass->out[i] + x * conv_type_size(pass->type), 1);
+}
+
+INLINE void run_pass(shape s, const convi_direct_pass *pass)
+{
+    const int columns = s.vectors * LANES, count = s.rows * s.filters * s.vectors;
+    ptrdiff_t taps[MAX_WIDTH]; /* A copy that stores cannot alias, so it may stay in registers. */
+    UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
+        taps[kx] = pass->taps[kx];
+
+    for (ptrdiff_t x = 0; x < pass->width; x += columns) {
+        vec sums[MAX_SUMS];
+        prefetch_columns(&pass->ahead, x, columns);
+        sum_block(s, pass, s.kw ? taps : pass->taps, x, sums);
+        if (pass->clamp) {
+            UNROLLED_FOR (int i = 0; i < count; i++)
+                sums[i] = vec_clamp(sums[i], vec_set(pass->low), vec_set(pass->high));
+        }
+
+        if (x + columns > pass->width) {
+            float spilled[MAX_SUMS * LANES];
+            store_vectors(CONV_F32, spilled, sums, count);
+            store_partial(pass, x, spilled, s.rows * s.filters, columns);
+        } else if (pass->type == CONV_F32) {
+            store_block(s, CONV_F32, pass->stream, pass->out, x, sums);
+        } else if (pass->type == CONV_U8) {
+            store_block(s, CONV_U8, false, pass->out, x, sums);
+        } else {
+            store_block(s, CONV_U16, false, pass->out, x, sums);
+        }
+    }
+}
+
+#define DEFINE(rows, filters, vectors, kw)                                                         \
+    static void run_##rows##x##filters##x##vectors##_width##kw(const convi_direct_pass *pass)      \
+    {                                                                                              \
+        run_pass((shape){rows, filters, vectors, kw}, pass);                                       \
+    }
+DIRECT_BLOCKS(DEFINE)
+
+#define LIST(rows, filters, vectors, kw)                                                           \
+    {run_##rows##x##filters##x##vectors##_width##kw, rows, filters, (vectors)*LANES, kw},
+const convi_direct_kernel ISA_NAME(direct)[] = {DIRECT_BLOCKS(LIST){NULL, 0, 0, 0, 0}};

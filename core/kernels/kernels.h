@@ -1,0 +1,95 @@
+/*
+ * The table of CPU kernels. The other files of this folder are compiled once per instruction set,
+ * against that back end's vec.h and tiles.h. Kernels know nothing of borders, threads or tiles.
+ */
+#ifndef CONVI_KERNELS_H
+#define CONVI_KERNELS_H
+
+#include <conv/tensor.h>
+
+#include <stdbool.h>
+
+enum {
+    CONVI_CPU_AVX2 = 1 << 0,
+    CONVI_CPU_FMA = 1 << 1,
+    CONVI_CPU_AVX512F = 1 << 2,
+    CONVI_CPU_AVX512BW = 1 << 3,
+    CONVI_CPU_AVX512DQ = 1 << 4,
+    CONVI_CPU_AVX512VL = 1 << 5,
+    CONVI_CPU_NEON = 1 << 6
+};
+
+enum { CONVI_CACHE_LINE = 64, CONVI_MAX_INTERLEAVE = 4 };
+
+/* Work on runs of `count` samples; nothing past them is touched. Steps are in samples. */
+typedef struct convi_line_kernels {
+    void (*load)(conv_type type, const void *from, ptrdiff_t step, ptrdiff_t count, float *to);
+    void (*store)(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t step);
+    /* Makes pixels of 2 to CONVI_MAX_INTERLEAVE lines that are `pitch` apart. */
+    void (*interleave)(const float *from, ptrdiff_t pitch, ptrdiff_t channels, ptrdiff_t count,
+                       float *to);
+    void (*add)(const float *from, ptrdiff_t count, float *to);
+    void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
+    void (*clamp)(float low, float high, ptrdiff_t count, float *values);
+} convi_line_kernels;
+
+/* Rows that a later call will read, to be prefetched as this one moves along. */
+typedef struct convi_prefetch {
+    const char *const *rows;
+    ptrdiff_t count, column_bytes;
+} convi_prefetch;
+
+/* One pass of a direct kernel: `rows` consecutive output rows of `filters` filters. */
+typedef struct convi_direct_pass {
+    const float *const *lines; /* [channels][kh + rows - 1], readable to a whole block. */
+    const ptrdiff_t *taps;     /* [kw]: where in a line each tap of column 0 lies. */
+    const float *weights;      /* [channels][kh][kw][filters] */
+    const float *bias;         /* [filters] */
+    ptrdiff_t channels, kh, kw, width;
+
+    char *const *out; /* [rows][filters], each `width` packed samples, or NULL to drop them. */
+    conv_type type;
+    bool clamp; /* Needed for an integer type unless the sums stay below 2^31. */
+    float low, high;
+    bool stream; /* Aligned f32 rows bypass the caches; the caller fences. */
+    convi_prefetch ahead;
+} convi_direct_pass;
+
+typedef struct convi_direct_kernel {
+    void (*run)(const convi_direct_pass *pass); /* Needs kh >= rows - 1. */
+    int rows, filters, columns;                 /* The block that it keeps in registers. */
+    int kw;                                     /* 0 if it takes any. */
+} convi_direct_kernel;
+
+/* Up to CONVI_MAX_CHAIN taps that lie whole vectors apart, and so share their loads. */
+enum { CONVI_MAX_CHAIN = 4 };
+typedef struct convi_tap_chain {
+    ptrdiff_t offset;
+    int length;
+    float weights[CONVI_MAX_CHAIN];
+} convi_tap_chain;
+
+/* The horizontal half of a separable filter. */
+typedef struct convi_row_filter {
+    const convi_tap_chain *chains;
+    ptrdiff_t count;
+    int spacing; /* Vectors between the taps of a chain: 1, or 3 for pixels of three samples. */
+} convi_row_filter;
+
+typedef struct convi_row_kernel {
+    /* Reads and writes whole blocks. */
+    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to,
+                const convi_prefetch *ahead);
+    int columns;
+} convi_row_kernel;
+
+typedef struct convi_kernels {
+    unsigned needs;
+    int lanes;
+    const convi_line_kernels *line;
+    const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
+    const convi_row_kernel *row;
+    void (*fence)(void); /* Orders streaming stores before later ones. */
+} convi_kernels;
+
+#endif

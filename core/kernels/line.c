@@ -1,0 +1,162 @@
+/* Conversions and sums along one line. The plain loops are left for the compiler to vectorise. */
+#include "base/layout.h"
+#include "kernels/isa.h"
+
+#include <string.h>
+
+enum { GROUP = 4, GROUP_SAMPLES = GROUP * LANES }; /* Four vectors make one of bytes. */
+
+INLINE vec load_vector(conv_type type, const char *from)
+{
+    return type == CONV_F32  ? vec_load((const float *)from)
+           : type == CONV_U8 ? vec_load_u8((const uint8_t *)from)
+                             : vec_load_u16((const uint16_t *)from);
+}
+
+/* Needs a whole vector. The last one overlaps the one before it. */
+INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float *to)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    ptrdiff_t x = 0;
+    for (; x + GROUP_SAMPLES <= count; x += GROUP_SAMPLES)
+        UNROLLED_FOR (int i = 0; i < GROUP_SAMPLES; i += LANES)
+            vec_store(to + x + i, load_vector(type, from + (x + i) * bytes));
+    for (; x < count; x += LANES) {
+        const ptrdiff_t at = x + LANES <= count ? x : count - LANES;
+        vec_store(to + at, load_vector(type, from + at * bytes));
+    }
+}
+
+INLINE void load_strided(conv_type type, const char *restrict from, ptrdiff_t step, ptrdiff_t count,
+                         float *restrict to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        to[x] = convi_sample(type, from + x * step * conv_type_size(type));
+}
+
+INLINE void load_as(conv_type type, const char *from, ptrdiff_t step, ptrdiff_t count, float *to)
+{
+    if (step == 1 && count >= LANES)
+        load_packed(type, from, count, to);
+    else if (step == 2)
+        load_strided(type, from, 2, count, to);
+    else if (step == 3)
+        load_strided(type, from, 3, count, to);
+    else if (step == 4)
+        load_strided(type, from, 4, count, to);
+    else
+        load_strided(type, from, step, count, to);
+}
+
+static void load(conv_type type, const void *from, ptrdiff_t step, ptrdiff_t count, float *to)
+{
+    if (type == CONV_F32)
+        load_as(CONV_F32, from, step, count, to);
+    else if (type == CONV_U8)
+        load_as(CONV_U8, from, step, count, to);
+    else
+        load_as(CONV_U16, from, step, count, to);
+}
+
+INLINE void store_group(const float *from, int vectors, conv_type type, char *to)
+{
+    vec values[GROUP];
+    UNROLLED_FOR (int i = 0; i < vectors; i++) {
+        values[i] = vec_load(from + i * LANES);
+        if (type != CONV_F32)
+            values[i] = vec_clamp(values[i], vec_set(0), vec_set(UINT16_MAX));
+    }
+    store_vectors(type, to, values, vectors);
+}
+
+/* Needs a whole vector. The last one overlaps the one before it. */
+INLINE void store_packed(const float *from, ptrdiff_t count, conv_type type, char *to)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    ptrdiff_t x = 0;
+    for (; x + GROUP_SAMPLES <= count; x += GROUP_SAMPLES)
+        store_group(from + x, GROUP, type, to + x * bytes);
+    for (; x < count; x += LANES) {
+        const ptrdiff_t at = x + LANES <= count ? x : count - LANES;
+        store_group(from + at, 1, type, to + at * bytes);
+    }
+}
+
+INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, char *to,
+                          ptrdiff_t step)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    for (ptrdiff_t x = 0; x < count; x += LANES) {
+        const ptrdiff_t samples = count - x < LANES ? count - x : LANES;
+        _Alignas(vec) char converted[sizeof(vec)];
+        if (samples == LANES) {
+            store_group(from + x, 1, type, converted);
+        } else {
+            float padded[LANES] = {0};
+            memcpy(padded, from + x, samples * sizeof *from);
+            store_group(padded, 1, type, converted);
+        }
+        for (ptrdiff_t i = 0; i < samples; i++)
+            memcpy(to + (x + i) * step * bytes, converted + i * bytes, bytes);
+    }
+}
+
+INLINE void store_as(const float *from, ptrdiff_t count, conv_type type, char *to, ptrdiff_t step)
+{
+    if (step == 1 && count >= LANES)
+        store_packed(from, count, type, to);
+    else
+        store_strided(from, count, type, to, step);
+}
+
+static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t step)
+{
+    if (type == CONV_F32)
+        store_as(from, count, CONV_F32, to, step);
+    else if (type == CONV_U8)
+        store_as(from, count, CONV_U8, to, step);
+    else
+        store_as(from, count, CONV_U16, to, step);
+}
+
+INLINE void interleave_by(const float *restrict from, ptrdiff_t pitch, int channels,
+                          ptrdiff_t count, float *restrict to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        UNROLLED_FOR (int c = 0; c < channels; c++)
+            to[x * channels + c] = from[c * pitch + x];
+}
+
+static void interleave(const float *from, ptrdiff_t pitch, ptrdiff_t channels, ptrdiff_t count,
+                       float *to)
+{
+    if (channels == 2)
+        interleave_by(from, pitch, 2, count, to);
+    else if (channels == 3)
+        interleave_by(from, pitch, 3, count, to);
+    else
+        interleave_by(from, pitch, 4, count, to);
+}
+
+static void add(const float *restrict from, ptrdiff_t count, float *restrict to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        to[x] += from[x];
+}
+
+static void accumulate(const float *restrict from, double weight, ptrdiff_t count,
+                       double *restrict to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        to[x] += weight * from[x];
+}
+
+static void clamp(float low, float high, ptrdiff_t count, float *values)
+{
+    for (ptrdiff_t x = 0; x < count; x++) {
+        const float raised = values[x] < low ? low : values[x];
+        values[x] = raised > high ? high : raised;
+    }
+}
+
+const convi_line_kernels ISA_NAME(line) = {load, store, interleave, add, accumulate, clamp};

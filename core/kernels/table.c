@@ -1,0 +1,18 @@
+#include "device/backend.h"
+#include "kernels/isa.h"
+
+static void fence(void)
+{
+    stream_fence();
+}
+
+static const convi_kernels kernels = {
+    .needs = VEC_NEEDS,
+    .lanes = LANES,
+    .line = &ISA_NAME(line),
+    .direct = ISA_NAME(direct),
+    .row = &ISA_NAME(row),
+    .fence = fence,
+};
+
+const convi_backend ISA_NAME(backend) = {.kernels = &kernels};

@@ -1,0 +1,21 @@
+/* Register tiles are arrays. They stay in registers only if every loop over them is unrolled. */
+#ifndef CONVI_UNROLL_H
+#define CONVI_UNROLL_H
+
+#define INLINE static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
+#else
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
+#endif
+
+/* Hides where a pointer came from, or gcc keeps each constant offset from it in a register. */
+INLINE const float *opaque(const float *pointer)
+{
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* The part of vec.h that is the same for AVX2 and AVX-512. `vec` is defined first. */
+#ifndef CONVI_X86_H
+#define CONVI_X86_H
+
+/* Pins a value in a register here, or gcc may repeat its load, or reorder FMAs and spill. */
+INLINE vec vec_keep(vec a)
+{
+    __asm__ volatile("" : "+v"(a));
+    return a;
+}
+
+/* Into the second-level cache, and into the first. Any address will do. */
+INLINE void prefetch_far(uintptr_t address)
+{
+    __asm__ volatile("prefetcht1 %a0" : : "p"(address));
+}
+
+INLINE void prefetch_near(uintptr_t address)
+{
+    __asm__ volatile("prefetcht0 %a0" : : "p"(address));
+}
+
+INLINE void stream_fence(void)
+{
+    __asm__ volatile("sfence" : : : "memory");
+}
+
+#endif

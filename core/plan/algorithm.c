@@ -1,0 +1,86 @@
+/* Picks a row of the device's table. */
+#include "plan/algorithm.h"
+
+#include "base/error.h"
+#include "device/context.h"
+
+#include <string.h>
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
+                           const convi_algorithm *algorithm, convi_op **op)
+{
+    const conv_status status = algorithm->prepare(ctx, problem, op);
+    if (status != CONV_OK)
+        return status;
+    const size_t needed = (*op)->workspace_bytes;
+    (*op)->algorithm = algorithm->name;
+    if (needed <= problem->workspace_limit)
+        return CONV_OK;
+    convi_op_destroy(*op);
+    *op = NULL;
+    return convi_fail(CONV_ERR_UNSUPPORTED,
+                      "the %s algorithm needs a workspace of %zu bytes, but the limit is %zu",
+                      algorithm->name, needed, problem->workspace_limit);
+}
+
+static conv_status prepare_named(const conv_context *ctx, const convi_problem *problem,
+                                 const char *name, convi_op **op)
+{
+    const convi_algorithm *const *table = ctx->device->algorithms;
+    for (int row = 0; table[row]; row++) {
+        const char *why = "";
+        if (strcmp(table[row]->name, name) != 0)
+            continue;
+        if (!table[row]->applies(ctx, problem, &why))
+            return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s", name,
+                              why);
+        return prepare(ctx, problem, table[row], op);
+    }
+    convi_set_message("the %s back end has no algorithm '%s'; it has", ctx->backend, name);
+    for (int row = 0; table[row]; row++)
+        convi_set_message("%s%s %s", conv_last_error(), row > 0 ? "," : "", table[row]->name);
+    return CONV_ERR_UNSUPPORTED;
+}
+
+/* The cheapest row that applies and whose bit in `excluded` is clear; -1 if there is none. */
+static int cheapest_row(const conv_context *ctx, const convi_problem *problem, uint64_t excluded)
+{
+    const convi_algorithm *const *table = ctx->device->algorithms;
+    int best = -1;
+    double least = 0;
+    for (int row = 0; table[row]; row++) {
+        const char *why;
+        if ((excluded >> row & 1) || !table[row]->applies(ctx, problem, &why))
+            continue;
+        const double cost = table[row]->cost(ctx, problem);
+        if (best < 0 || cost < least) {
+            best = row;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
+                            const char *algorithm, convi_op **op)
+{
+    *op = NULL;
+    if (algorithm)
+        return prepare_named(ctx, problem, algorithm, op);
+
+    conv_status status = CONV_ERR_UNSUPPORTED;
+    for (uint64_t tried = 0; status == CONV_ERR_UNSUPPORTED;) {
+        const int row = cheapest_row(ctx, problem, tried);
+        if (row < 0)
+            break;
+        tried |= UINT64_C(1) << row;
+        status = prepare(ctx, problem, ctx->device->algorithms[row], op);
+    }
+    return status;
+}
+
+void convi_op_destroy(convi_op *op)
+{
+    if (op)
+        op->destroy(op);
+}

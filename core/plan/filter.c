@@ -1,0 +1,77 @@
+/* The one-call wrappers, and the estimate by which they pick a back end. */
+#include <conv/filter.h>
+
+#include "base/error.h"
+#include "plan/problem.h"
+
+conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
+                          const conv_tensor *output, conv_job *job)
+{
+    conv_job sum = CONV_JOB_INIT;
+    conv_desc known;
+    convi_problem p;
+    conv_status status = convi_struct_read("conv_job", job, &sum, sizeof sum);
+    if (status == CONV_OK)
+        status = convi_desc_read(desc, &known);
+    if (status == CONV_OK)
+        status = convi_problem_read(&known, input, output, &p);
+    if (status != CONV_OK)
+        return status;
+
+    const double taps =
+        known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps);
+    sum.flops += 2 * taps * (double)convi_element_count(&p.out);
+    sum.bytes += convi_problem_bytes(&p);
+    sum.on_device |= convi_problem_uses(&p, CONV_DEVICE);
+    return convi_struct_write("conv_job", job, &sum, sizeof sum);
+}
+
+conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
+                          const conv_tensor *output)
+{
+    conv_desc known;
+    conv_job job = CONV_JOB_INIT;
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context *ctx = NULL;
+    conv_plan *plan = NULL;
+
+    conv_status status = convi_desc_read(desc, &known);
+    if (status == CONV_OK)
+        status = conv_desc_job(&known, input, output, &job);
+    if (status == CONV_OK)
+        status = conv_backend_choose(&job, &options.backend);
+    if (status == CONV_OK)
+        status = conv_context_create(&options, &ctx);
+    if (status == CONV_OK)
+        status = conv_plan_create(ctx, &known, input, output, NULL, &plan);
+    if (status == CONV_OK)
+        status = conv_plan_run_residual(
+            plan, input, known.residual.rank != 0 ? &known.residual : NULL, output, NULL);
+    if (status == CONV_OK)
+        status = conv_stream_wait(ctx, NULL);
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+    return status;
+}
+
+conv_status conv_filter(const conv_tensor *input, const conv_tensor *output, const float *kernel,
+                        int64_t height, int64_t width, conv_border border)
+{
+    conv_desc desc = CONV_DESC_INIT;
+    desc.weights = conv_tensor_matrix(kernel, height, width);
+    desc.padding = CONV_PAD_SAME;
+    desc.border = border;
+    return conv_convolve(&desc, input, output);
+}
+
+conv_status conv_filter_separable(const conv_tensor *input, const conv_tensor *output,
+                                  const float *column, int64_t height, const float *row,
+                                  int64_t width, conv_border border)
+{
+    conv_desc desc = CONV_DESC_INIT;
+    desc.column = conv_tensor_vector(column, height);
+    desc.row = conv_tensor_vector(row, width);
+    desc.padding = CONV_PAD_SAME;
+    desc.border = border;
+    return conv_convolve(&desc, input, output);
+}

@@ -1,0 +1,194 @@
+/* A plan: a prepared operation, the layouts that its runs must match, and its own workspace. */
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "device/context.h"
+#include "memory/scratch.h"
+#include "memory/staging.h"
+#include "memory/stream.h"
+
+#include <string.h>
+
+struct conv_plan {
+    const conv_context *ctx;
+    convi_layout in, out, residual;
+    bool has_residual;
+    convi_op *op;
+    convi_scratch *scratch; /* NULL if the operation needs no workspace. */
+};
+
+static conv_status prepare(conv_plan *plan, const convi_problem *problem, const char *algorithm)
+{
+    const conv_context *ctx = plan->ctx;
+    const bool on_gpu = ctx->device->memory == CONV_DEVICE;
+    if (!on_gpu && convi_problem_uses(problem, CONV_DEVICE))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "a tensor is in device memory, but the %s back end runs on the CPU",
+                          ctx->backend);
+    if (algorithm && strcmp(algorithm, "auto") == 0)
+        algorithm = NULL;
+
+    const convi_float_mode mode = convi_float_mode_enter();
+    conv_status status = on_gpu && convi_problem_uses(problem, CONV_HOST)
+                             ? convi_staged_create(ctx, problem, algorithm, &plan->op)
+                             : convi_op_create(ctx, problem, algorithm, &plan->op);
+    convi_float_mode_leave(mode);
+    if (status == CONV_OK && plan->op->workspace_bytes > 0)
+        status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
+    return status;
+}
+
+static conv_status make_plan(const conv_context *ctx, const convi_problem *problem,
+                             const char *algorithm, conv_plan **made)
+{
+    conv_plan *plan = convi_allocate(ctx, 1, sizeof *plan);
+    if (!plan)
+        return CONV_ERR_MEMORY;
+    *plan = (conv_plan){.ctx = ctx,
+                        .in = problem->in,
+                        .out = problem->out,
+                        .residual = problem->residual,
+                        .has_residual = problem->has_residual};
+    const conv_status status = prepare(plan, problem, algorithm);
+    if (status == CONV_OK)
+        *made = plan;
+    else
+        conv_plan_destroy(plan);
+    return status;
+}
+
+conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const conv_tensor *input,
+                             const conv_tensor *output, const conv_plan_options *options,
+                             conv_plan **plan)
+{
+    if (!plan)
+        return convi_fail_null("the pointer to the plan");
+    *plan = NULL;
+    if (!ctx)
+        return convi_fail_null("the context");
+
+    conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
+    conv_desc known_desc;
+    convi_problem problem;
+    float *weights = NULL;
+    conv_status status = convi_struct_read("conv_plan_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = convi_desc_read(desc, &known_desc);
+    if (status == CONV_OK)
+        status = convi_problem_read(&known_desc, input, output, &problem);
+    if (status == CONV_OK)
+        status = convi_problem_load_weights(ctx, &known_desc, &problem, &weights);
+    problem.workspace_limit = known.workspace_limit;
+    if (status == CONV_OK)
+        status = make_plan(ctx, &problem, known.algorithm, plan);
+    convi_free(ctx, weights);
+    return status;
+}
+
+void conv_plan_destroy(conv_plan *plan)
+{
+    if (!plan)
+        return;
+    convi_scratch_destroy(plan->scratch);
+    convi_op_destroy(plan->op);
+    convi_free(plan->ctx, plan);
+}
+
+const char *conv_plan_algorithm(const conv_plan *plan)
+{
+    return plan ? plan->op->algorithm : NULL;
+}
+
+size_t conv_plan_workspace_size(const conv_plan *plan)
+{
+    return plan ? plan->op->workspace_bytes : 0;
+}
+
+static conv_status bind(const char *name, const conv_tensor *tensor, const convi_layout *planned,
+                        convi_address *address)
+{
+    convi_layout layout;
+    conv_status status = convi_layout_read(name, tensor, &layout);
+    if (status == CONV_OK)
+        status = convi_layout_expect(name, &layout, planned);
+    if (status == CONV_OK)
+        status = convi_address_read(name, tensor, address);
+    return status;
+}
+
+static conv_status expect_apart(const conv_plan *plan, const convi_operands *operands,
+                                const char *name, const convi_layout *layout, convi_address at)
+{
+    if (!convi_overlap(layout, at, &plan->out, operands->out))
+        return CONV_OK;
+    return convi_fail(CONV_ERR_ARGUMENT,
+                      "%s (" CONVI_SIZES " at %p) and the output (" CONVI_SIZES " at %p) overlap",
+                      name, CONVI_SIZES_OF(layout), (void *)convi_pointer(at),
+                      CONVI_SIZES_OF(&plan->out), (void *)convi_pointer(operands->out));
+}
+
+static conv_status bind_residual(const conv_plan *plan, const conv_tensor *residual,
+                                 convi_operands *operands)
+{
+    if (plan->has_residual != (residual != NULL))
+        return convi_fail(CONV_ERR_ARGUMENT, "the plan was made %s a residual, but is run %s one",
+                          residual ? "without" : "with", residual ? "with" : "without");
+    if (!residual)
+        return CONV_OK;
+    const conv_status status = bind("the residual", residual, &plan->residual, &operands->residual);
+    if (status != CONV_OK)
+        return status;
+    const bool is_output = convi_pointer(operands->residual) == convi_pointer(operands->out) &&
+                           convi_same_arrangement(&plan->residual, &plan->out);
+    return is_output
+               ? CONV_OK
+               : expect_apart(plan, operands, "the residual", &plan->residual, operands->residual);
+}
+
+static conv_status launch(conv_plan *plan, convi_operands *operands,
+                          const conv_run_options *options)
+{
+    const convi_op *op = plan->op;
+    if (options->workspace && options->workspace_size < op->workspace_bytes)
+        return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the plan needs %zu",
+                          options->workspace_size, op->workspace_bytes);
+    if (options->workspace || !plan->scratch) {
+        operands->workspace.base = options->workspace;
+        return op->run(op, operands);
+    }
+
+    conv_status status =
+        convi_scratch_acquire(plan->scratch, operands->queue, &operands->workspace);
+    if (status != CONV_OK)
+        return status;
+    status = op->run(op, operands);
+    const conv_status released = convi_scratch_release(plan->scratch, operands->queue);
+    return status == CONV_OK ? released : status;
+}
+
+conv_status conv_plan_run_residual(conv_plan *plan, const conv_tensor *input,
+                                   const conv_tensor *residual, const conv_tensor *output,
+                                   const conv_run_options *options)
+{
+    if (!plan)
+        return convi_fail_null("the plan");
+    conv_run_options known = CONV_RUN_OPTIONS_INIT;
+    convi_operands operands = {0};
+    conv_status status = convi_struct_read("conv_run_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = convi_stream_queue(plan->ctx, known.stream, &operands.queue);
+    if (status == CONV_OK)
+        status = bind("the input", input, &plan->in, &operands.in);
+    if (status == CONV_OK)
+        status = bind("the output", output, &plan->out, &operands.out);
+    if (status == CONV_OK)
+        status = expect_apart(plan, &operands, "the input", &plan->in, operands.in);
+    if (status == CONV_OK)
+        status = bind_residual(plan, residual, &operands);
+    return status == CONV_OK ? launch(plan, &operands, &known) : status;
+}
+
+conv_status conv_plan_run(conv_plan *plan, const conv_tensor *input, const conv_tensor *output,
+                          const conv_run_options *options)
+{
+    return conv_plan_run_residual(plan, input, NULL, output, options);
+}

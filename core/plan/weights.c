@@ -1,0 +1,110 @@
+/* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
+#include "base/error.h"
+#include "device/context.h"
+
+#include <string.h>
+
+static conv_status pack(const char *name, const conv_tensor *tensor, bool flip, float *packed)
+{
+    convi_layout l;
+    convi_address address;
+    conv_status status = convi_layout_read(name, tensor, &l);
+    if (status == CONV_OK)
+        status = convi_address_read(name, tensor, &address);
+    if (status != CONV_OK)
+        return status;
+
+    const ptrdiff_t taps = l.h * l.w, x_bytes = convi_byte_offset(&l, 0, 0, 0, 1);
+    for (ptrdiff_t plane = 0; plane < l.n * l.c; plane++, packed += taps)
+        for (ptrdiff_t y = 0; y < l.h; y++) {
+            const char *row =
+                convi_pointer(address) + convi_byte_offset(&l, plane / l.c, plane % l.c, y, 0);
+            for (ptrdiff_t x = 0, tap = y * l.w; x < l.w; x++, tap++) {
+                const float value = convi_sample(l.type, row + x * x_bytes);
+                if (!isfinite(value))
+                    return convi_fail(CONV_ERR_ARGUMENT,
+                                      "element %td of %s is %g; it must be finite",
+                                      plane * taps + tap, name, value);
+                packed[flip ? taps - 1 - tap : tap] = value;
+            }
+        }
+    return CONV_OK;
+}
+
+static ptrdiff_t weight_count(const convi_problem *p, bool separable, ptrdiff_t filters)
+{
+    return separable ? p->y.taps + p->x.taps
+                     : filters * (p->in.c / p->groups) * p->y.taps * p->x.taps;
+}
+
+/* Whether an array repeats with this period. */
+static bool repeats(const float *values, ptrdiff_t count, ptrdiff_t period)
+{
+    return memcmp((const char *)values, values + period, (count - period) * sizeof *values) == 0;
+}
+
+static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float *packed)
+{
+    p->column = packed;
+    p->row = packed + p->y.taps;
+    const conv_status status = pack("the column", &desc->column, desc->flip, packed);
+    return status == CONV_OK ? pack("the row", &desc->row, desc->flip, packed + p->y.taps) : status;
+}
+
+static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *packed,
+                                ptrdiff_t count)
+{
+    const ptrdiff_t filter = weight_count(p, false, 1);
+    const conv_status status = pack("the weights tensor", &desc->weights, desc->flip, packed);
+    p->weights = packed;
+    p->filter_step = status == CONV_OK && repeats(packed, count, filter) ? 0 : filter;
+    return status;
+}
+
+conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
+                                       convi_problem *problem, float **storage)
+{
+    const ptrdiff_t count = weight_count(problem, desc->weights.rank == 0,
+                                         desc->weights.rank == 4 ? problem->out.c : 1);
+    *storage = convi_allocate_zeroed(ctx, count + problem->out.c, sizeof(float));
+    if (!*storage)
+        return CONV_ERR_MEMORY;
+
+    float *bias = *storage + count;
+    problem->bias = bias;
+    conv_status status = desc->weights.rank == 0 ? pack_separable(desc, problem, *storage)
+                                                 : pack_filters(desc, problem, *storage, count);
+    if (status == CONV_OK && desc->bias.rank != 0)
+        status = pack("the bias", &desc->bias, false, bias);
+    return status;
+}
+
+static void move_array(const float **array, ptrdiff_t count, float **to)
+{
+    *array = memcpy(*to, *array, count * sizeof **to);
+    *to += count;
+}
+
+conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *problem,
+                                       float **storage)
+{
+    const ptrdiff_t count =
+        weight_count(problem, !problem->weights, problem->filter_step ? problem->out.c : 1);
+    float *next = *storage = convi_allocate(ctx, count + problem->out.c, sizeof(float));
+    if (!next)
+        return CONV_ERR_MEMORY;
+    if (problem->weights) {
+        move_array(&problem->weights, count, &next);
+    } else {
+        move_array(&problem->column, problem->y.taps, &next);
+        move_array(&problem->row, problem->x.taps, &next);
+    }
+    move_array(&problem->bias, problem->out.c, &next);
+    return CONV_OK;
+}
+
+bool convi_channels_alike(const convi_problem *problem)
+{
+    return problem->groups == problem->in.c && problem->groups == problem->out.c &&
+           problem->filter_step == 0 && repeats(problem->bias, problem->out.c, 1);
+}

@@ -1,0 +1,101 @@
+/* The vector operations, on one lane. This file states their contracts for every back end. */
+#ifndef CONVI_VEC_H
+#define CONVI_VEC_H
+
+#include "kernels/unroll.h"
+
+#include <stdint.h>
+
+#define LANES 1
+#define VEC_NEEDS 0
+
+typedef float vec;
+
+INLINE vec vec_set(float a)
+{
+    return a;
+}
+
+/* Loads and stores need only the alignment of their elements. */
+INLINE vec vec_load(const float *from)
+{
+    return *from;
+}
+
+INLINE vec vec_load_u8(const uint8_t *from)
+{
+    return *from;
+}
+
+INLINE vec vec_load_u16(const uint16_t *from)
+{
+    return *from;
+}
+
+INLINE void vec_store(float *to, vec a)
+{
+    *to = a;
+}
+
+/* Past the caches, where that is possible, to an address that is aligned to the vector. */
+INLINE void vec_stream(float *to, vec a)
+{
+    *to = a;
+}
+
+/* Adding 2^23 leaves no bits for a fraction. */
+INLINE float round_within(float a, float largest)
+{
+    const float shifted = (a > 0 ? a < largest ? a : largest : 0) + 0x1p23f;
+    return shifted - 0x1p23f;
+}
+
+/* Stores 1 to 4 vectors of values below 2^31: half to even, saturated, and NaN as 0. */
+INLINE void vec_store_u8(uint8_t *to, const vec *a, int count)
+{
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        to[i] = (uint8_t)round_within(a[i], UINT8_MAX);
+}
+
+/* Likewise, 1 or 2 vectors. */
+INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
+{
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        to[i] = (uint16_t)round_within(a[i], UINT16_MAX);
+}
+
+/* a * b + c, fused where the instruction set can. */
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return a * b + c;
+}
+
+/* NaN stays NaN. */
+INLINE vec vec_clamp(vec a, vec low, vec high)
+{
+    const vec raised = a < low ? low : a;
+    return raised > high ? high : raised;
+}
+
+/* Has the value in a register at this point, where the compiler needs telling. */
+INLINE vec vec_keep(vec a)
+{
+    return a;
+}
+
+/* For data that is needed in some microseconds, and for data that is needed next. */
+INLINE void prefetch_far(uintptr_t address)
+{
+    (void)address;
+}
+
+INLINE void prefetch_near(uintptr_t address)
+{
+    (void)address;
+}
+
+INLINE void stream_fence(void)
+{
+}
+
+#endif
