@@ -21,5 +21,6 @@ conv_part(apps apps "The conv command and the examples")
 
 enable_testing()
 conv_part(tests tests "The tests")
+conv_part(bench apps/bench "The benchmark, conv-bench")
 
 conv_print_summary()

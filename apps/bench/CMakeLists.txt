@@ -1,0 +1,30 @@
+if(NOT TARGET conv_reference)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/tests/reference" reference)
+endif()
+
+file(READ workloads.tsv bytes HEX)
+string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")
+configure_file(builtin_workloads.c.in builtin_workloads.c @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads.tsv)
+
+function(conv_bench_defaults target)
+  conv_target_defaults(${target})
+  target_compile_features(${target} PRIVATE cxx_std_17)
+  # Not this folder, where the script `compare` would hide the C++ header of that name.
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
+  target_link_libraries(${target} PRIVATE conv::conv)
+endfunction()
+
+# The table reader alone: the rest of the command's readers would bring their image libraries.
+set(table_reader failure.c input.c table.c text.c)
+list(TRANSFORM table_reader PREPEND "${PROJECT_SOURCE_DIR}/apps/files/")
+
+add_executable(conv-bench
+  cases.c check.c contest.c conv_driver.c copy_driver.c harness.cpp main.c operation.c problem.c
+  workload.c "${CMAKE_CURRENT_BINARY_DIR}/builtin_workloads.c" ${table_reader})
+conv_bench_defaults(conv-bench)
+target_compile_definitions(conv-bench PRIVATE
+  _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64 $<$<BOOL:${CONV_HAS_CUDA}>:BENCH_HAS_CUDA>)
+target_link_libraries(conv-bench PRIVATE conv_reference benchmark::benchmark Iconv::Iconv)
+
+include(peers/peers.cmake)

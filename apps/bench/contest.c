@@ -1,0 +1,88 @@
+#include "contest.h"
+
+#include "check.h"
+#include "harness.h"
+
+#include <stdlib.h>
+
+bool attempt_repeat(const driver *d, attempt *a, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (!d->run(a))
+            return false;
+    }
+    return problem_wait(a->problem);
+}
+
+void attempt_release(const driver *d, attempt *a)
+{
+    if (a->state && d->release)
+        d->release(a);
+    free(a->state);
+    a->state = NULL;
+}
+
+/* Prepares a candidate, runs it once and checks the result. */
+static verdict qualify(const driver *d, attempt *a)
+{
+    const problem *p = a->problem;
+    a->border = p->work->border;
+    a->flops = p->flops;
+    a->bytes = (double)tensor_bytes(&p->input) + (double)tensor_bytes(&p->output) + p->weight_bytes;
+    a->state = calloc(1, d->state_size);
+    if (!a->state) {
+        failure_set("no memory for the case");
+        return VERDICT_FAILED;
+    }
+    if (!d->prepare(a) || !problem_spoil_output(p) || !attempt_repeat(d, a, 1) ||
+        (d->deliver && !d->deliver(a)) || !problem_fetch_output(p))
+        return VERDICT_FAILED;
+    if (d->role == ROLE_CEILING || check_output(p, a->border, d->role == ROLE_PEER))
+        return VERDICT_READY;
+    failure_set("%s: %s", a->label, failure_reason());
+    return VERDICT_WRONG;
+}
+
+/* The least time of a few short trials; infinite if a run fails. */
+static double seconds_per_run(const driver *d, attempt *a)
+{
+    const double budget = 0.1;
+    const int64_t runs = a->problem->gpu ? 5 : 1; /* Several, to hide the wait for the GPU. */
+    double least = INFINITY, spent = 0;
+    for (int trial = 0; trial < 20 && spent < budget; trial++) {
+        const double start = harness_seconds();
+        if (!attempt_repeat(d, a, runs))
+            return INFINITY;
+        const double seconds = harness_seconds() - start;
+        least = fmin(least, seconds / (double)runs);
+        spent += seconds;
+    }
+    return least;
+}
+
+verdict contest_hold(const driver *d, attempt *best)
+{
+    const attempt blank = *best;
+    verdict last = VERDICT_FAILED;
+    double best_seconds = 0; /* Measured only once there is a rival. */
+
+    for (int candidate = 0; candidate < d->candidate_count; candidate++) {
+        if (!d->applies(blank.problem->work, blank.threads, candidate))
+            continue;
+        attempt next = blank;
+        next.candidate = candidate;
+        last = qualify(d, &next);
+        bool wins = last == VERDICT_READY;
+        if (wins && best->state) {
+            if (best_seconds == 0)
+                best_seconds = seconds_per_run(d, best);
+            const double seconds = seconds_per_run(d, &next);
+            wins = seconds < best_seconds;
+            best_seconds = fmin(best_seconds, seconds);
+        }
+        attempt_release(d, wins ? best : &next);
+        if (wins)
+            *best = next;
+    }
+    return best->state ? VERDICT_READY : last;
+}

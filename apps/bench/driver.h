@@ -1,0 +1,47 @@
+/* A driver is how the benchmark calls one library. */
+#ifndef BENCH_DRIVER_H
+#define BENCH_DRIVER_H
+
+#include "files/failure.h"
+#include "operation.h"
+
+/* One way to do a problem, ready to run. */
+typedef struct attempt {
+    const struct problem *problem;
+    const char *backend; /* conv's name for the device. */
+    int threads;
+    int candidate;
+    void *state; /* The driver's `state_size` bytes, zeroed. */
+
+    /* For prepare() to set, or to change. */
+    char label[160];
+    conv_border border;
+    double flops, bytes;
+} attempt;
+
+typedef enum driver_role {
+    ROLE_CONV,
+    ROLE_PEER,   /* Checked with a wider tolerance, and a wrong result is not our failure. */
+    ROLE_CEILING /* Computes nothing that could be checked. */
+} driver_role;
+
+typedef struct driver {
+    driver_role role;
+    /* Calls or layouts that could be the best. Each that applies is tried, and the fastest kept. */
+    int candidate_count;
+    size_t state_size;
+    /* Allocates nothing and starts no device. */
+    bool (*applies)(const workload *w, int threads, int candidate);
+    bool (*prepare)(attempt *a);
+    /* The only timed step. On a GPU it queues the work and returns. */
+    bool (*run)(attempt *a);
+    /* Optional: moves the result from a layout of the library's own to the problem's output. */
+    bool (*deliver)(attempt *a);
+    /* Optional. Also called after prepare() has failed. */
+    void (*release)(attempt *a);
+} driver;
+
+extern const driver conv_driver, copy_driver;
+extern const driver opencv_driver, onednn_driver, cudnn_driver, npp_driver;
+
+#endif

@@ -1,0 +1,66 @@
+/* conv-bench: times conv and its peers side by side. */
+#include "cases.h"
+#include "files/failure.h"
+#include "harness.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { EXIT_USAGE = 2 };
+
+static void print_usage(void)
+{
+    puts("usage: conv-bench [OPTION]...\n"
+         "Times conv and its peers. A case is named ROW/IMPLEMENTATION/tTHREADS.\n"
+         "\n"
+         "  --workloads=FILE   time this table in place of the built-in one\n"
+         "  --algorithm=NAME   force one of conv's algorithms\n"
+         "  --malloc           take images from plain malloc, not aligned on huge pages\n"
+         "\n"
+         "All of Google Benchmark's flags work too, among them:\n"
+         "  --benchmark_list_tests\n"
+         "  --benchmark_filter=REGEX\n"
+         "  --benchmark_min_time=SECONDS\n"
+         "  --benchmark_repetitions=N\n"
+         "  --benchmark_enable_random_interleaving\n"
+         "  --benchmark_format=console|json|csv\n"
+         "\n"
+         "Example: conv-bench --benchmark_filter='gray_5x5/(conv_cpu|opencv)/'");
+}
+
+static bool read_settings(int argc, char **argv, settings *s)
+{
+    static const struct option options[] = {{"workloads", required_argument, NULL, 'w'},
+                                            {"algorithm", required_argument, NULL, 'a'},
+                                            {"malloc", no_argument, NULL, 'm'},
+                                            {NULL, 0, NULL, 0}};
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == 'w')
+            s->workloads = optarg;
+        else if (option == 'a')
+            s->algorithm = optarg;
+        else if (option == 'm')
+            s->plain_malloc = true;
+        else
+            return FAIL("--help lists the options");
+    }
+    return optind == argc || FAIL("unexpected argument '%s'; see --help", argv[optind]);
+}
+
+int main(int argc, char **argv)
+{
+    settings s = {0};
+    workload_list list = {0};
+    int status = EXIT_SUCCESS;
+
+    harness_start(&argc, argv, print_usage);
+    if (!read_settings(argc, argv, &s))
+        status = EXIT_USAGE;
+    else if (!workloads_read(s.workloads, &list) || !cases_run(&list, &s))
+        status = EXIT_FAILURE;
+    if (status != EXIT_SUCCESS)
+        fprintf(stderr, "conv-bench: %s\n", failure_reason());
+    free(list.rows);
+    return status;
+}

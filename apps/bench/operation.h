@@ -1,0 +1,49 @@
+/* What the `op` column can name. */
+#ifndef BENCH_OPERATION_H
+#define BENCH_OPERATION_H
+
+#include "problem.h"
+
+typedef enum operation_kind {
+    OP_FILTER_BANK, /* Weights are [k][c / groups][kh][kw]. */
+    OP_FILTER,      /* One [kh][kw] kernel for all channels. */
+    OP_GAUSSIAN,    /* Likewise, given as a column and a row. */
+    OP_ZNCC,
+    OP_AVERAGE_POOL,
+    OP_MAX_POOL
+} operation_kind;
+
+typedef struct operation {
+    const char *name;
+    operation_kind kind;
+    /* Unless a row says otherwise. */
+    conv_type type;
+    bool interleaved;
+    /* Sets the problem's weights, description and flops. Without it, rows have no cases. */
+    bool (*describe)(problem *p);
+    /* The exact output at N, C, H, W, before any rounding. */
+    double (*expect)(const problem *p, conv_border border, const int64_t at[4]);
+} operation;
+
+/* Fails with NULL for an unknown name. */
+const operation *operation_find(const char *name);
+
+static inline bool is_convolution(const workload *w)
+{
+    return w->op->kind == OP_FILTER_BANK || w->op->kind == OP_FILTER || w->op->kind == OP_GAUSSIAN;
+}
+
+/* What layer libraries take: f32 weights in four dimensions, and zeros round the image. */
+static inline bool is_layer(const workload *w)
+{
+    return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32 &&
+           (w->pad == 0 || w->border == CONV_BORDER_CONSTANT);
+}
+
+/* A Gaussian's taps reach three standard deviations each way. */
+static inline double gaussian_sigma(int64_t taps)
+{
+    return (double)taps / 6;
+}
+
+#endif

@@ -1,0 +1,1 @@
+conv_bench_find_beside_cuda(cudnn.h cudnn)

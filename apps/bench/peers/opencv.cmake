@@ -1,0 +1,7 @@
+find_package(OpenCV CONFIG QUIET COMPONENTS core imgproc)
+if(OpenCV_FOUND)
+  set(peer_libraries opencv_core opencv_imgproc)
+  set(conv_detail "${OpenCV_VERSION}")
+else()
+  set(conv_missing "OpenCV was not found")
+endif()

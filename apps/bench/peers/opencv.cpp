@@ -1,0 +1,209 @@
+// OpenCV. It filters one input with one kernel, so a bank is a sum of such calls.
+#include <conv/conv.h>
+
+extern "C" {
+#include "bench/driver.h"
+}
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <vector>
+
+namespace
+{
+
+enum call { FILTER_2D, MATCH_TEMPLATE, SEP_FILTER_2D, GAUSSIAN_BLUR };
+
+// Most of these calls use one thread, and a sum over channels goes through memory. Strips of
+// rows cure both.
+const struct method {
+    const char *name;
+    call function;
+    bool in_strips;
+} methods[] = {
+    {"filter2D", FILTER_2D, false},           {"filter2D in strips", FILTER_2D, true},
+    {"matchTemplate", MATCH_TEMPLATE, false}, {"matchTemplate in strips", MATCH_TEMPLATE, true},
+    {"sepFilter2D", SEP_FILTER_2D, false},    {"sepFilter2D in strips", SEP_FILTER_2D, true},
+    {"GaussianBlur", GAUSSIAN_BLUR, false},
+};
+
+// From this many taps filter2D goes by FFT, but only on whole images; on parts it takes minutes.
+constexpr int64_t fft_taps = 130;
+
+// Indexed by conv_border and conv_type.
+const int borders[] = {cv::BORDER_CONSTANT, cv::BORDER_REPLICATE, cv::BORDER_REFLECT,
+                       cv::BORDER_REFLECT_101, cv::BORDER_WRAP};
+const int depths[] = {CV_32F, CV_8U, CV_16U};
+
+// Kept from run to run, so that no allocation of ours is timed.
+struct scratch {
+    std::vector<cv::Mat> padded;
+    cv::Mat term;
+};
+
+std::vector<scratch> *&scratch_of(attempt *a)
+{
+    return *static_cast<std::vector<scratch> **>(a->state);
+}
+
+int64_t terms(const workload *w)
+{
+    return w->c / w->groups;
+}
+
+bool fits_matrices(const workload *w)
+{
+    const bool is_bank = w->op->kind == OP_FILTER_BANK;
+    return is_convolution(w) && w->stride == 1 && w->dilation == 1 && w->out_h <= w->h &&
+           w->out_w <= w->w && (terms(w) == 1 || w->type == CONV_F32) &&
+           !(is_bank && w->interleaved && w->c * w->k > 1);
+}
+
+bool applies(const workload *w, int threads, int candidate)
+{
+    const method &m = methods[candidate];
+    const bool strips_help = threads > 1 || (m.function == FILTER_2D && terms(w) > 1);
+    if (!fits_matrices(w) || (m.in_strips && !strips_help))
+        return false;
+
+    const bool is_gaussian = w->op->kind == OP_GAUSSIAN;
+    const bool whole = !m.in_strips && w->out_h == w->h && w->out_w == w->w;
+    switch (m.function) {
+    case FILTER_2D:
+        return !is_gaussian && (whole || w->kh * w->kw < fft_taps);
+    case MATCH_TEMPLATE:
+        return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32 && w->kh * w->kw >= 64;
+    case SEP_FILTER_2D:
+        return is_gaussian;
+    case GAUSSIAN_BLUR:
+        return is_gaussian && whole;
+    }
+    return false;
+}
+
+// One plane, or all the channels of an interleaved image.
+cv::Mat matrix(const workload *w, const conv_tensor &t, int64_t image, int64_t plane)
+{
+    const int type = CV_MAKETYPE(depths[t.type], w->interleaved ? int(t.size[1]) : 1);
+    return cv::Mat(int(t.size[2]), int(t.size[3]), type, tensor_plane(&t, image, plane));
+}
+
+// The output of `source` under one kernel, for as many rows as `result` has, from row `top`.
+void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::Mat &result)
+{
+    const workload *w = a->problem->work;
+    const int kh = int(w->kh), kw = int(w->kw), border = borders[w->border];
+    const cv::Point anchor(int(w->pad), int(w->pad));
+    const cv::Rect part(0, top, result.cols, result.rows); // OpenCV reads on past a part's edges.
+
+    switch (methods[a->candidate].function) {
+    case FILTER_2D:
+        cv::filter2D(source(part), result, -1, cv::Mat(kh, kw, CV_32F, taps), anchor, 0, border);
+        break;
+    case MATCH_TEMPLATE:
+        cv::matchTemplate(source, cv::Mat(kh, kw, CV_32F, taps), result, cv::TM_CCORR);
+        break;
+    case SEP_FILTER_2D:
+        cv::sepFilter2D(source(part), result, -1, cv::Mat(1, kw, CV_32F, taps + kh),
+                        cv::Mat(kh, 1, CV_32F, taps), anchor, 0, border);
+        break;
+    case GAUSSIAN_BLUR:
+        cv::GaussianBlur(source, result, {kw, kh}, gaussian_sigma(kw), gaussian_sigma(kh), border);
+        break;
+    }
+}
+
+// matchTemplate has no border, so it gets a copy of the rows that it reads, with one round them.
+cv::Mat with_border(const workload *w, const cv::Mat &plane, cv::Range rows, cv::Mat &copy)
+{
+    const int pad = int(w->pad), first = rows.start - pad, end = rows.end - pad + int(w->kh) - 1;
+    const int above = std::max(-first, 0), below = std::max(end - plane.rows, 0);
+    cv::Mat inside = plane.rowRange(first + above, end - below);
+    if (pad == 0)
+        return inside;
+    cv::copyMakeBorder(inside, copy, above, below, pad, pad, borders[w->border]);
+    return copy;
+}
+
+void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
+{
+    const problem *p = a->problem;
+    const workload *w = p->work;
+    std::vector<cv::Mat> sources(w->interleaved ? 1 : w->c);
+    kept.padded.resize(sources.size());
+    for (size_t c = 0; c < sources.size(); c++) {
+        sources[c] = matrix(w, p->input, image, int64_t(c));
+        if (methods[a->candidate].function == MATCH_TEMPLATE)
+            sources[c] = with_border(w, sources[c], rows, kept.padded[c]);
+    }
+
+    const int64_t kernel_step = w->op->kind == OP_FILTER_BANK ? w->kh * w->kw : 0;
+    for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
+        cv::Mat sum = matrix(w, p->output, image, k).rowRange(rows);
+        const int64_t first = k / (w->k / w->groups) * terms(w);
+        for (int64_t c = 0; c < terms(w); c++) {
+            if (c > 0)
+                kept.term.create(sum.size(), sum.type());
+            float *taps = p->weights + (k * terms(w) + c) * kernel_step;
+            filter(a, sources[first + c], rows.start, taps, c == 0 ? sum : kept.term);
+            if (c > 0)
+                cv::add(sum, kept.term, sum);
+        }
+    }
+}
+
+// One of `count` equal shares of an image's rows.
+void filter_share(attempt *a, int64_t image, int share, int count)
+{
+    const workload *w = a->problem->work;
+    const method &m = methods[a->candidate];
+    const int first = int(w->out_h * share / count), end = int(w->out_h * (share + 1) / count);
+    const int step = m.in_strips && m.function == FILTER_2D && terms(w) > 1 ? 64 : end - first;
+    for (int top = first; top < end; top += step)
+        filter_rows(a, image, {top, std::min(top + step, end)}, (*scratch_of(a))[share]);
+}
+
+void filter_image(attempt *a, int64_t image)
+{
+    if (!methods[a->candidate].in_strips)
+        return filter_share(a, image, 0, 1);
+    cv::parallel_for_({0, a->threads}, [=](const cv::Range &shares) {
+        for (int share = shares.start; share < shares.end; share++)
+            filter_share(a, image, share, a->threads);
+    });
+}
+
+bool prepare(attempt *a)
+{
+    std::snprintf(a->label, sizeof a->label, "%s", methods[a->candidate].name);
+    return true;
+}
+
+bool run(attempt *a)
+{
+    try {
+        if (!scratch_of(a))
+            scratch_of(a) = new std::vector<scratch>(a->threads);
+        if (cv::getNumThreads() != a->threads) // It is global, and cases take turns.
+            cv::setNumThreads(a->threads);
+        for (int64_t image = 0; image < a->problem->batch; image++)
+            filter_image(a, image);
+        return true;
+    } catch (const cv::Exception &error) {
+        return FAIL("%s: %s", a->label, error.err.c_str());
+    } catch (const std::exception &error) {
+        return FAIL("%s: %s", a->label, error.what());
+    }
+}
+
+void release(attempt *a)
+{
+    delete scratch_of(a);
+}
+
+} // namespace
+
+const driver opencv_driver = {
+    ROLE_PEER, int(std::size(methods)), sizeof(void *), applies, prepare, run, nullptr, release};

@@ -1,0 +1,13 @@
+/* What conv-bench's own flags ask for. */
+#ifndef BENCH_SETTINGS_H
+#define BENCH_SETTINGS_H
+
+#include <stdbool.h>
+
+typedef struct settings {
+    const char *workloads; /* NULL for the built-in table. */
+    const char *algorithm; /* NULL leaves the choice to conv. */
+    bool plain_malloc;
+} settings;
+
+#endif
