@@ -53,3 +53,6 @@ function(conv_register_test name labels)
     ENVIRONMENT_MODIFICATION "CONV_BACKEND=unset:;CONV_THREADS=unset:"
     ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA}")
 endfunction()
+
+add_subdirectory(headers)
+add_subdirectory(library)

@@ -50,6 +50,21 @@ void guarded_destroy(guarded *tensor)
     *tensor = (guarded){0};
 }
 
+guarded guarded_copy(const guarded *tensor)
+{
+    const int64_t bytes = (int64_t)tensor->bytes;
+    guarded copy = guarded_create(conv_tensor_dense(NULL, CONV_U8, 1, &bytes), GUARD_AT_START);
+    memcpy(copy.memory, tensor->memory, tensor->bytes);
+    copy.view = tensor->view;
+    copy.view.data = copy.memory;
+    return copy;
+}
+
+bool guarded_equal(const guarded *a, const guarded *b)
+{
+    return a->bytes == b->bytes && memcmp(a->memory, b->memory, a->bytes) == 0;
+}
+
 void guarded_poison(const guarded *tensor)
 {
     memset(tensor->memory, poison_of(tensor->view.type), tensor->bytes);

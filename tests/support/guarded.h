@@ -22,6 +22,10 @@ typedef struct guarded {
 guarded guarded_create(conv_tensor layout, guard_side side);
 void guarded_destroy(guarded *tensor);
 
+/* A copy of all the memory, with the same view of it; and whether two such still agree. */
+guarded guarded_copy(const guarded *tensor);
+bool guarded_equal(const guarded *a, const guarded *b);
+
 void guarded_poison(const guarded *tensor);
 
 /* Whether all is still poison. */

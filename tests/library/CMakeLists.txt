@@ -1,0 +1,14 @@
+# One program holds all these tests, since each program links all the GPU code.
+conv_add_test(library PER_BACKEND CASES -api_ -huge_ -large_ -random_
+  SOURCES expected.c generate.c layouts.c problem.c route.c
+          test_api.c test_bad_input.c test_cases.c test_large.c test_process.c test_random.c
+          test_resources.c test_threads.c)
+conv_add_test(random PROGRAM library PER_BACKEND CASES random_)
+conv_add_test(large PROGRAM library PER_BACKEND CASES large_)
+conv_add_test(huge PROGRAM library PER_BACKEND CASES huge_ LABELS slow)
+conv_add_test(api PROGRAM library CASES api_)
+
+# Only to call conv from inside a parallel loop.
+if(CONV_HAS_OPENMP)
+  target_link_libraries(conv-test-library PRIVATE OpenMP::OpenMP_C)
+endif()

@@ -1,0 +1,198 @@
+#include "generate.h"
+
+/* One random number per statement: C leaves open the order of those within an expression. */
+
+static conv_type any_type(rng *random)
+{
+    return (conv_type)random_int(random, CONV_F32, CONV_U16);
+}
+
+/* Up to `usual` as a rule, and now and then up to `rare`. */
+static int64_t skewed(rng *random, int64_t usual, int64_t rare)
+{
+    const int64_t high = random_chance(random, 25) ? rare : usual;
+    return random_int(random, 1, high);
+}
+
+static void draw_groups(rng *random, problem_shape *shape, int64_t most_per_group)
+{
+    shape->form = WEIGHTS_FULL;
+    shape->channels = shape->groups * skewed(random, 4, most_per_group);
+    shape->filters = shape->groups * skewed(random, 4, most_per_group);
+}
+
+/* Small images, with all that a description offers. */
+static void draw_anything(rng *random, problem_shape *shape, conv_window *window)
+{
+    shape->batch = skewed(random, 1, 3);
+    shape->height = skewed(random, 12, 70);
+    shape->width = skewed(random, 20, 150);
+    shape->kernel_height = skewed(random, 5, 20);
+    shape->kernel_width = skewed(random, 5, 20);
+    shape->form = (weight_form)random_int(random, WEIGHTS_SHARED, WEIGHTS_FULL);
+    if (shape->form == WEIGHTS_FULL) {
+        shape->groups = skewed(random, 2, 5);
+        draw_groups(random, shape, 20);
+        shape->same_filters = random_chance(random, 15);
+    } else {
+        shape->channels = skewed(random, 4, 20);
+        shape->groups = random_chance(random, 50) ? shape->channels : 1;
+    }
+    shape->in_type = any_type(random);
+    shape->out_type = any_type(random);
+    shape->in_layout = layout_any(random);
+    shape->in_layout |= random_chance(random, 15) ? LAYOUT_BROADCAST : 0;
+    shape->out_layout = layout_any(random);
+    shape->weight_layout = layout_any(random);
+    if (random_chance(random, 50)) {
+        window->stride_y = skewed(random, 2, 7);
+        window->stride_x = skewed(random, 2, 7);
+    }
+    if (random_chance(random, 40)) {
+        window->dilation_y = skewed(random, 2, 5);
+        window->dilation_x = skewed(random, 2, 5);
+    }
+}
+
+/* Pictures: few channels, long rows, and every kernel size that may have code of its own. */
+static void draw_picture(rng *random, problem_shape *shape)
+{
+    const bool wide = random_chance(random, 70);
+    shape->batch = random_chance(random, 10) ? 2 : 1;
+    shape->channels = random_int(random, 1, 4);
+    shape->height = wide ? skewed(random, 12, 40) : random_int(random, 30, 300);
+    shape->width = wide ? 200 + skewed(random, 800, 4000) : random_int(random, 30, 300);
+    if (random_chance(random, 30))
+        shape->width = (shape->width + 63) / 64 * 64;
+    shape->kernel_width =
+        random_chance(random, 60) ? random_int(random, 1, 9) : random_int(random, 1, 35);
+    shape->kernel_height = random_chance(random, 60) ? shape->kernel_width : skewed(random, 7, 35);
+    shape->form = (weight_form)random_int(random, WEIGHTS_SHARED, WEIGHTS_FULL);
+    shape->filters = skewed(random, 4, 9);
+    if (shape->form == WEIGHTS_FULL && random_chance(random, 25))
+        shape->groups = shape->filters = shape->channels;
+    shape->symmetric = random_chance(random, 25);
+
+    shape->in_type = random_chance(random, 50) ? CONV_U8 : CONV_F32;
+    shape->out_type = shape->in_type;
+    if (random_chance(random, 35)) {
+        shape->in_type = any_type(random);
+        shape->out_type = any_type(random);
+    }
+    const unsigned order = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    shape->in_layout = order | layout_usual(random);
+    shape->out_layout = order | layout_usual(random);
+    if (random_chance(random, 10))
+        shape->out_layout ^= LAYOUT_INTERLEAVED;
+}
+
+/* Layers of networks: many channels of f32, mostly channels-last, under small kernels. */
+static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
+{
+    static const int64_t kernels[] = {1, 1, 3, 3, 3, 3, 5, 7};
+    const int64_t multiple = random_chance(random, 50) ? 16 : 1;
+    shape->form = WEIGHTS_FULL;
+    shape->batch = skewed(random, 1, 3);
+    shape->height = random_int(random, 1, 30);
+    shape->width = random_int(random, 1, 30);
+    shape->kernel_height = shape->kernel_width = kernels[random_int(random, 0, 7)];
+    shape->channels = multiple * random_int(random, 16 / multiple, 80 / multiple);
+    shape->filters = multiple * random_int(random, 16 / multiple, 80 / multiple);
+    if (random_chance(random, 25)) {
+        shape->groups = shape->filters = shape->channels;
+    } else if (random_chance(random, 15)) {
+        shape->groups = random_int(random, 2, 8);
+        draw_groups(random, shape, 16);
+    }
+    if (random_chance(random, 80))
+        shape->border = CONV_BORDER_CONSTANT;
+    const unsigned order = random_chance(random, 80) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    shape->in_layout = order | (random_chance(random, 30) ? layout_usual(random) : 0);
+    shape->out_layout = order | (random_chance(random, 30) ? layout_usual(random) : 0);
+    window->stride_y = window->stride_x = random_chance(random, 25) ? 2 : 1;
+    window->dilation_y = window->dilation_x = random_chance(random, 10) ? 2 : 1;
+}
+
+static void shrink(rng *random, problem_shape *shape, double budget)
+{
+    const int64_t links = shape->form == WEIGHTS_FULL
+                              ? shape->channels / shape->groups * shape->filters
+                              : shape->channels;
+    const int64_t per_pixel = shape->batch * links * shape->kernel_height * shape->kernel_width;
+    while ((double)(per_pixel * shape->height * shape->width) > budget &&
+           shape->height * shape->width > 1) {
+        int64_t *side = random_chance(random, 65) ? &shape->height : &shape->width;
+        *side -= (*side + 1) / 3;
+    }
+}
+
+/* Pads one axis, and lengthens the image if no window would fit. */
+static void draw_padding(rng *random, int64_t span, int64_t *size, int64_t *before, int64_t *after)
+{
+    const int64_t most = random_chance(random, 35) ? 0 : span / 2 + skewed(random, 1, 12);
+    *before = random_int(random, 0, most);
+    *after = random_int(random, 0, most);
+    if (*before + *size + *after < span)
+        *size += span - 1 - *before - *after;
+}
+
+static void draw_settings(rng *random, problem_shape *shape, conv_desc *desc)
+{
+    conv_window *w = &desc->window;
+    const double scale = full_scale(shape->out_type);
+    if (random_chance(random, 60)) {
+        desc->padding = CONV_PAD_SAME;
+    } else {
+        draw_padding(random, (shape->kernel_height - 1) * w->dilation_y + 1, &shape->height,
+                     &w->pad_top, &w->pad_bottom);
+        draw_padding(random, (shape->kernel_width - 1) * w->dilation_x + 1, &shape->width,
+                     &w->pad_left, &w->pad_right);
+    }
+    /* The constant need not be a value of the input's type. */
+    if (random_chance(random, 35))
+        desc->border_value = (float)(random_real(random, -0.3, 1.3) * full_scale(shape->in_type));
+    desc->flip = random_chance(random, 30);
+    if (random_chance(random, 20))
+        desc->clamp_min =
+            random_chance(random, 50) ? 0 : (float)random_real(random, 0, 0.4 * scale);
+    if (random_chance(random, 15))
+        desc->clamp_max = (float)random_real(random, 0.5 * scale, scale);
+}
+
+static void draw_residual(rng *random, problem *p, const problem_shape *shape)
+{
+    if (random_chance(random, 40)) {
+        problem_add_residual_in_place(p, random);
+    } else if (random_chance(random, 60)) {
+        problem_add_residual(p, random, shape->out_type, shape->out_layout);
+    } else {
+        const conv_type type = any_type(random);
+        const unsigned layout = layout_any(random);
+        problem_add_residual(p, random, type,
+                             random_chance(random, 30) ? layout | LAYOUT_BROADCAST : layout);
+    }
+}
+
+problem generate_problem(rng *random, double budget)
+{
+    conv_desc settings = CONV_DESC_INIT;
+    problem_shape shape = {.groups = 1};
+    shape.border = (conv_border)random_int(random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
+
+    const int64_t family = random_int(random, 0, 99);
+    if (family < 30)
+        draw_anything(random, &shape, &settings.window);
+    else if (family < 85)
+        draw_picture(random, &shape);
+    else
+        draw_layer(random, &shape, &settings.window);
+    shrink(random, &shape, budget);
+    draw_settings(random, &shape, &settings);
+
+    problem p = problem_create(random, shape, &settings);
+    if (random_chance(random, 35))
+        problem_add_bias(&p, random);
+    if (random_chance(random, 20))
+        draw_residual(random, &p, &shape);
+    return p;
+}

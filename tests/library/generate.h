@@ -1,0 +1,10 @@
+/* Random problems, drawn from families of shapes so that every tuned path is hit often. */
+#ifndef CONV_TESTS_GENERATE_H
+#define CONV_TESTS_GENERATE_H
+
+#include "problem.h"
+
+/* A valid problem whose image is shrunk until it takes about `budget` multiply-adds at most. */
+problem generate_problem(rng *random, double budget);
+
+#endif

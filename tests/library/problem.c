@@ -1,0 +1,191 @@
+#include "problem.h"
+
+#include "harness.h"
+#include "reference.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Each filter sums to about `gain`, yet any one weight is large enough to be missed. */
+static void fill_filters(rng *random, const conv_tensor *weights, double gain, bool symmetric)
+{
+    const conv_tensor all = reference_image(weights);
+    const int64_t width = all.size[3], plane = all.size[2] * width, taps = all.size[1] * plane;
+    double *value = calloc((size_t)taps, sizeof *value);
+    REQUIRE(value);
+    for (int64_t k = 0; k < all.size[0]; k++) {
+        double shortfall = random_real(random, 0.7, 1.3);
+        for (int64_t i = 0; i < taps; i++) {
+            value[i] = symmetric && 2 * i >= taps ? value[taps - 1 - i]
+                                                  : random_real(random, -1, 1) / sqrt((double)taps);
+            shortfall -= value[i];
+        }
+        for (int64_t i = 0; i < taps; i++)
+            tensor_store(&all, k, i / plane, i % plane / width, i % width,
+                         gain * (value[i] + shortfall / (double)taps));
+    }
+    free(value);
+}
+
+static guarded create_vector(rng *random, conv_type type, int64_t count, unsigned layout)
+{
+    guarded vector = layout_create(random, type, (int64_t[]){1, 1, 1, count}, layout);
+    vector.view = layout_with_rank(vector.view, 1);
+    return vector;
+}
+
+static void create_weights(problem *p, rng *random, const problem_shape *shape)
+{
+    const double gain = full_scale(shape->out_type) / full_scale(shape->in_type);
+    const unsigned layout = shape->weight_layout & ~(unsigned)LAYOUT_LOW_RANK;
+    if (shape->form == WEIGHTS_SEPARABLE) {
+        p->column = create_vector(random, CONV_F32, shape->kernel_height, layout);
+        p->row = create_vector(random, CONV_F32, shape->kernel_width, layout);
+        p->desc.column = p->column.view;
+        p->desc.row = p->row.view;
+        fill_filters(random, &p->desc.column, gain, shape->symmetric);
+        fill_filters(random, &p->desc.row, 1, shape->symmetric);
+        return;
+    }
+    const bool full = shape->form == WEIGHTS_FULL;
+    const int64_t size[4] = {full ? shape->filters : 1, full ? shape->channels / shape->groups : 1,
+                             shape->kernel_height, shape->kernel_width};
+    p->weights = layout_create(random, CONV_F32, size, layout);
+    if (shape->same_filters)
+        p->weights.view.stride[0] = 0;
+    p->desc.weights = layout_with_rank(p->weights.view, full ? 4 : 2);
+    fill_filters(random, &p->desc.weights, gain, shape->symmetric);
+}
+
+problem problem_create(rng *random, problem_shape shape, const conv_desc *settings)
+{
+    int64_t *counts[] = {&shape.batch,         &shape.channels,    &shape.height,
+                         &shape.width,         &shape.filters,     &shape.groups,
+                         &shape.kernel_height, &shape.kernel_width};
+    for (int i = 0; i < COUNT_OF(counts); i++)
+        *counts[i] += *counts[i] == 0;
+
+    problem p = {.desc = CONV_DESC_INIT};
+    p.desc.padding = CONV_PAD_SAME;
+    if (settings)
+        p.desc = *settings;
+    p.desc.border = shape.border;
+    p.desc.groups = shape.groups;
+    create_weights(&p, random, &shape);
+
+    int64_t size[4] = {shape.batch, shape.channels, shape.height, shape.width};
+    const bool all_float = shape.in_type == CONV_F32 && shape.out_type == CONV_F32;
+    p.input = layout_create(random, shape.in_type, size, shape.in_layout);
+    if (!shape.unfilled)
+        tensor_fill(&p.input.view, random, all_float ? -1 : 0, full_scale(shape.in_type));
+
+    reference_output_size(&p.desc, &p.input.view, size);
+    REQUIRE(size[2] > 0 && size[3] > 0);
+    p.output = layout_create(random, shape.out_type, size, shape.out_layout);
+    return p;
+}
+
+void problem_destroy(problem *p)
+{
+    guarded *all[] = {&p->input,  &p->output, &p->residual, &p->weights,
+                      &p->column, &p->row,    &p->bias};
+    for (int i = 0; i < COUNT_OF(all); i++)
+        guarded_destroy(all[i]);
+}
+
+void problem_add_bias(problem *p, rng *random)
+{
+    const conv_tensor output = reference_image(&p->output.view);
+    const double reach = full_scale(output.type) / 4;
+    const conv_type type = random_chance(random, 10) ? output.type : CONV_F32;
+    const unsigned layout = random_chance(random, 25) ? LAYOUT_BROADCAST | LAYOUT_SPARSE : 0;
+    p->bias = create_vector(random, type, output.size[1], layout);
+    p->desc.bias = p->bias.view;
+    tensor_fill(&p->desc.bias, random, -reach, reach);
+}
+
+static void fill_residual(problem *p, rng *random)
+{
+    const double reach = fmax(full_scale(p->output.view.type) / 4, 2);
+    p->desc.residual = p->residual.view;
+    tensor_fill(&p->desc.residual, random, p->desc.residual.type == CONV_F32 ? -reach : 0,
+                fmin(reach, p->desc.residual.type == CONV_U8 ? UINT8_MAX : reach));
+}
+
+void problem_add_residual(problem *p, rng *random, conv_type type, unsigned layout)
+{
+    const conv_tensor output = reference_image(&p->output.view);
+    p->residual = layout_create(random, type, output.size, layout);
+    fill_residual(p, random);
+}
+
+void problem_add_residual_in_place(problem *p, rng *random)
+{
+    p->residual = guarded_copy(&p->output);
+    p->in_place = true;
+    fill_residual(p, random);
+}
+
+void problem_fill_weights(const problem *p, rng *random, double low, double high)
+{
+    if (p->desc.weights.rank) {
+        tensor_fill(&p->desc.weights, random, low, high);
+    } else {
+        tensor_fill(&p->desc.column, random, low, high);
+        tensor_fill(&p->desc.row, random, low, high);
+    }
+}
+
+int64_t problem_taps(const problem *p)
+{
+    if (!p->desc.weights.rank)
+        return p->desc.column.size[0] * p->desc.row.size[0];
+    const conv_tensor weights = reference_image(&p->desc.weights);
+    return weights.size[1] * weights.size[2] * weights.size[3];
+}
+
+typedef struct text {
+    char letters[1800];
+    size_t length;
+} text;
+
+#define APPEND(to, ...)                                                                            \
+    ((to)->length += (size_t)snprintf((to)->letters + (to)->length,                                \
+                                      sizeof(to)->letters - (to)->length, __VA_ARGS__))
+
+static void describe_tensor(text *out, const char *name, const conv_tensor *tensor)
+{
+    static const char *const types[] = {"f32", "u8", "u16"};
+    if (!tensor->rank)
+        return;
+    APPEND(out, "\n    %-8s %s at %" PRId64 ", size:stride", name, types[tensor->type],
+           tensor->offset);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        APPEND(out, " %" PRId64 ":%" PRId64, tensor->size[axis], tensor->stride[axis]);
+}
+
+void problem_note(const problem *p, const char *remark)
+{
+    const conv_desc *d = &p->desc;
+    const conv_window *w = &d->window;
+    text out = {.length = 0};
+    describe_tensor(&out, "input", &p->input.view);
+    describe_tensor(&out, "output", &p->output.view);
+    describe_tensor(&out, "weights", &d->weights);
+    describe_tensor(&out, "column", &d->column);
+    describe_tensor(&out, "row", &d->row);
+    describe_tensor(&out, "bias", &d->bias);
+    describe_tensor(&out, p->in_place ? "in place" : "residual", &d->residual);
+    APPEND(&out, "\n    groups %" PRId64 ", stride %" PRId64 "x%" PRId64, d->groups, w->stride_y,
+           w->stride_x);
+    APPEND(&out, ", dilation %" PRId64 "x%" PRId64, w->dilation_y, w->dilation_x);
+    if (d->padding == CONV_PAD_SAME)
+        APPEND(&out, ", same");
+    else
+        APPEND(&out, ", pad %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, w->pad_top, w->pad_left,
+               w->pad_bottom, w->pad_right);
+    APPEND(&out, ", border %d (%g), flip %d, clamp %g to %g", (int)d->border, d->border_value,
+           d->flip, d->clamp_min, d->clamp_max);
+    test_note("%s%s", remark, out.letters);
+}

@@ -1,0 +1,212 @@
+#include "route.h"
+
+#include "harness.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* A multiple of any alignment that a kernel may care about. All ones are NaN in f32. */
+enum { CANARY_BYTES = 4096, CANARY = 0xff };
+
+/* A device buffer that holds a copy of some host bytes, between canaries. */
+typedef struct mirror {
+    conv_buffer *buffer;
+    size_t margin, bytes;
+} mirror;
+
+static conv_tensor host_bytes(void *memory, size_t count)
+{
+    return conv_tensor_planar(memory, CONV_U8, 1, 1, 1, (int64_t)count);
+}
+
+static void transfer(const route *r, const mirror *m, size_t offset, conv_tensor host, bool upload)
+{
+    conv_tensor device = host;
+    device.data = conv_buffer_data(m->buffer);
+    device.memory = conv_buffer_memory(m->buffer);
+    device.offset = (int64_t)offset;
+    REQUIRE_OK(conv_copy(r->ctx, upload ? &host : &device, upload ? &device : &host, r->stream));
+    REQUIRE_OK(conv_stream_wait(r->ctx, r->stream));
+}
+
+static mirror mirror_create(const route *r, size_t bytes, size_t margin)
+{
+    unsigned char canary[CANARY_BYTES];
+    mirror m = {NULL, margin, bytes};
+    memset(canary, CANARY, sizeof canary);
+    REQUIRE_OK(conv_buffer_create(r->ctx, CONV_BUFFER_DEVICE, bytes + 2 * margin, &m.buffer));
+    for (size_t side = 0; margin && side < 2; side++)
+        transfer(r, &m, side * (margin + bytes), host_bytes(canary, margin), true);
+    return m;
+}
+
+static void mirror_destroy(const route *r, const mirror *m, const char *name)
+{
+    unsigned char canary[CANARY_BYTES];
+    for (size_t side = 0; m->margin && side < 2; side++) {
+        transfer(r, m, side * (m->margin + m->bytes), host_bytes(canary, m->margin), false);
+        if (canary[0] != CANARY || memcmp(canary, canary + 1, m->margin - 1) != 0)
+            FAIL("bytes %s the %s's buffer were overwritten", side ? "after" : "before", name);
+    }
+    conv_buffer_destroy(m->buffer);
+}
+
+/* Gives the view to run on, which lies in a new mirror if the route has the flag `which`. */
+static conv_tensor place(const route *r, unsigned which, const guarded *tensor, mirror *m)
+{
+    conv_tensor view = tensor->view;
+    if (!(r->buffers & which) || !tensor->memory)
+        return view;
+    *m = mirror_create(r, tensor->bytes, r->no_canaries ? 0 : CANARY_BYTES);
+    transfer(r, m, m->margin, host_bytes(tensor->memory, tensor->bytes), true);
+    view.data = conv_buffer_data(m->buffer);
+    view.memory = conv_buffer_memory(m->buffer);
+    view.offset += (int64_t)m->margin;
+    return view;
+}
+
+static void reset_output(const problem *p)
+{
+    if (p->in_place)
+        memcpy(p->output.memory, p->residual.memory, p->output.bytes);
+    else
+        guarded_poison(&p->output);
+}
+
+/* Plans without addresses, as the contract allows. */
+static conv_status plan_route(const route *r, const problem *p, conv_plan **plan)
+{
+    conv_desc desc = p->desc;
+    conv_tensor input = p->input.view, output = p->output.view;
+    conv_tensor *const views[] = {&input, &output, &desc.residual};
+    const unsigned flags[] = {INPUT_IN_BUFFER, OUTPUT_IN_BUFFER,
+                              p->in_place ? OUTPUT_IN_BUFFER : RESIDUAL_IN_BUFFER};
+    for (int i = 0; i < COUNT_OF(views); i++) {
+        views[i]->data = NULL;
+        views[i]->offset = 0;
+        if (r->buffers & flags[i] && test_backend_is_gpu())
+            views[i]->memory = CONV_DEVICE;
+    }
+    return conv_plan_create(r->ctx, &desc, &input, &output, &r->options, plan);
+}
+
+static bool run_plan(const route *r, const problem *p, conv_plan *plan)
+{
+    mirror in = {0}, out = {0}, extra = {0}, workspace = {0};
+    conv_run_options options = CONV_RUN_OPTIONS_INIT;
+    options.stream = r->stream;
+    if (r->own_workspace) {
+        options.workspace_size = conv_plan_workspace_size(plan);
+        workspace = mirror_create(r, options.workspace_size, CANARY_BYTES - 1);
+        options.workspace = (char *)conv_buffer_data(workspace.buffer) + workspace.margin;
+    }
+    reset_output(p);
+    const conv_tensor input = place(r, INPUT_IN_BUFFER, &p->input, &in);
+    const conv_tensor output = place(r, OUTPUT_IN_BUFFER, &p->output, &out);
+    const conv_tensor residual =
+        p->in_place ? output : place(r, RESIDUAL_IN_BUFFER, &p->residual, &extra);
+
+    const bool ran =
+        residual.rank ? CHECK_OK(conv_plan_run_residual(plan, &input, &residual, &output, &options))
+                      : CHECK_OK(conv_plan_run(plan, &input, &output, &options));
+    if (out.buffer)
+        transfer(r, &out, out.margin, host_bytes(p->output.memory, p->output.bytes), false);
+    mirror_destroy(r, &in, "input");
+    mirror_destroy(r, &out, "output");
+    mirror_destroy(r, &extra, "residual");
+    mirror_destroy(r, &workspace, "workspace");
+    return ran;
+}
+
+const char *route_run(const route *r, const problem *p)
+{
+    const char *forced = r->options.algorithm;
+    char remark[200];
+    snprintf(remark, sizeof remark, "Algorithm %s, threads %d, buffers %u, workspace %s, limit %zu",
+             forced ? forced : "auto", conv_context_threads(r->ctx), r->buffers,
+             r->own_workspace ? "given" : "borrowed", r->options.workspace_limit);
+    problem_note(p, remark);
+
+    conv_plan *plan;
+    const conv_status planned = plan_route(r, p, &plan);
+    if ((forced && planned == CONV_ERR_UNSUPPORTED) || !CHECK_OK(planned))
+        return NULL;
+    const char *algorithm = conv_plan_algorithm(plan);
+    if (forced)
+        CHECK_TEXT(algorithm, forced);
+    CHECK_THAT(conv_plan_workspace_size(plan), <=, r->options.workspace_limit);
+    const bool ran = run_plan(r, p, plan);
+    conv_plan_destroy(plan);
+    return ran ? algorithm : NULL;
+}
+
+const char *route_check(const route *r, const problem *p, const expected *e)
+{
+    const char *algorithm = route_run(r, p);
+    if (algorithm) {
+        expected_check(e, p, algorithm);
+        guarded_erase_view(&p->output);
+        if (!guarded_is_untouched(&p->output))
+            FAIL("%s wrote outside the output's view", algorithm);
+    }
+    return algorithm;
+}
+
+route route_default(conv_context *ctx)
+{
+    return (route){.ctx = ctx,
+                   .options = CONV_PLAN_OPTIONS_INIT,
+                   .buffers = test_backend_is_gpu() ? ALL_IN_BUFFERS : 0};
+}
+
+void route_next(route *r)
+{
+    const int memories = test_backend_is_gpu() ? 2 : 1;
+    const int index = r->index + 1, algorithm = index / memories - 1;
+    *r = route_default(r->ctx);
+    r->index = index;
+    if (index % memories)
+        r->buffers = 0;
+    if (algorithm >= 0) {
+        r->options.algorithm = conv_context_algorithm(r->ctx, algorithm);
+        if (!r->options.algorithm)
+            r->ctx = NULL;
+    }
+}
+
+void check_every_route(conv_context *ctx, const problem *p, const expected *e)
+{
+    expected whole = e ? (expected){0} : expected_everywhere(p);
+    FOR_EACH_ROUTE (r, ctx)
+        route_check(&r, p, e ? e : &whole);
+    expected_destroy(&whole);
+}
+
+void check_exactly(conv_context *ctx, const problem *p)
+{
+    expected rounded = expected_everywhere(p), exact = expected_everywhere(p);
+    memset(exact.magnitude, 0, (size_t)(exact.pieces * exact.width) * sizeof *exact.magnitude);
+    exact.largest_magnitude = 0;
+    FOR_EACH_ROUTE (r, ctx) {
+        const char *forced = r.options.algorithm;
+        route_check(&r, p, forced && is_transform(forced) ? &rounded : &exact);
+    }
+    expected_destroy(&rounded);
+    expected_destroy(&exact);
+}
+
+conv_status plan_problem(conv_context *ctx, const problem *p, const conv_plan_options *options,
+                         conv_plan **plan)
+{
+    return conv_plan_create(ctx, &p->desc, &p->input.view, &p->output.view, options, plan);
+}
+
+conv_status run_problem(conv_plan *plan, const problem *p, const conv_run_options *options)
+{
+    const conv_tensor *input = &p->input.view, *output = &p->output.view;
+    reset_output(p);
+    if (!p->desc.residual.rank)
+        return conv_plan_run(plan, input, output, options);
+    return conv_plan_run_residual(plan, input, p->in_place ? output : &p->residual.view, output,
+                                  options);
+}

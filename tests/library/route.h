@@ -1,0 +1,47 @@
+/* The routes that a problem can take through one context: each algorithm, from each memory. */
+#ifndef CONV_TESTS_ROUTE_H
+#define CONV_TESTS_ROUTE_H
+
+#include "expected.h"
+
+enum { INPUT_IN_BUFFER = 1, OUTPUT_IN_BUFFER = 2, RESIDUAL_IN_BUFFER = 4, ALL_IN_BUFFERS = 7 };
+
+typedef struct route {
+    conv_context *ctx;
+    conv_plan_options options;
+    unsigned buffers;   /* Which tensors go through device buffers; the rest stay on the host. */
+    bool no_canaries;   /* Buffers end where the view does, for a memory checker to watch. */
+    bool own_workspace; /* The run is given a workspace, at an odd address. */
+    conv_stream *stream;
+    int index;
+} route;
+
+/* The default algorithm: in buffers on a GPU, and in place on a CPU. */
+route route_default(conv_context *ctx);
+
+/* Moves on to the next forced algorithm; on a GPU, each runs on host tensors too. */
+void route_next(route *r);
+
+#define FOR_EACH_ROUTE(r, context) for (route r = route_default(context); (r).ctx; route_next(&(r)))
+
+/*
+ * Plans and runs a problem into its poisoned output. Gives the name of the algorithm that ran, or
+ * NULL after a failure or if a forced algorithm declined.
+ */
+const char *route_run(const route *r, const problem *p);
+
+/* As route_run(), and checks the output and the bytes around it. */
+const char *route_check(const route *r, const problem *p, const expected *e);
+
+/* Checks a problem on every route, against `e` or else against the whole reference. */
+void check_every_route(conv_context *ctx, const problem *p, const expected *e);
+
+/* Checks that the output is exactly the reference, rounded, for all but forced transforms. */
+void check_exactly(conv_context *ctx, const problem *p);
+
+/* Plan and run on the problem's own host tensors. */
+conv_status plan_problem(conv_context *ctx, const problem *p, const conv_plan_options *options,
+                         conv_plan **plan);
+conv_status run_problem(conv_plan *plan, const problem *p, const conv_run_options *options);
+
+#endif

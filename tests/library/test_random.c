@@ -1,0 +1,119 @@
+/* Seeded random problems on every route, against the reference. */
+#include "generate.h"
+#include "harness.h"
+#include "reference.h"
+#include "route.h"
+
+#include <stdio.h>
+
+enum { MOST_ALGORITHMS = 32 };
+
+static void check_output_size(const problem *p)
+{
+    const conv_tensor output = reference_image(&p->output.view);
+    int64_t size[4];
+    problem_note(p, "");
+    if (CHECK_OK(conv_desc_output_size(&p->desc, &p->input.view, size)))
+        for (int axis = 0; axis < 4; axis++)
+            CHECK_EQUAL(size[axis], output.size[axis]);
+}
+
+/* Turns the knobs that must not change a result. */
+static route vary(route r, rng *random, conv_stream *stream)
+{
+    if (r.buffers == 0 && random_chance(random, test_backend_is_gpu() ? 30 : 5))
+        r.buffers = (unsigned)random_int(random, 1, ALL_IN_BUFFERS);
+    r.no_canaries = random_chance(random, 30);
+    r.own_workspace = random_chance(random, 30);
+    r.stream = random_chance(random, 30) ? stream : NULL;
+    if (random_chance(random, r.options.algorithm ? 10 : 50))
+        r.options.workspace_limit = ((size_t)1 << random_int(random, 0, 20)) - 1;
+    return r;
+}
+
+TEST(random_problems)
+{
+    const int count = test_scaled(1000);
+    int served[MOST_ALGORITHMS] = {0};
+    conv_context *ctx = test_context(0);
+    conv_stream *stream;
+    REQUIRE_OK(conv_stream_create(ctx, &stream));
+    REQUIRE(!conv_context_algorithm(ctx, MOST_ALGORITHMS));
+
+    rng seeds = {test_seed()};
+    for (int i = 0; i < count && !test_failed(); i++) {
+        rng random = {random_bits(&seeds)};
+        problem p = generate_problem(&random, i % 16 ? 1.5e6 : 1.5e7);
+        expected e = expected_everywhere(&p);
+        check_output_size(&p);
+        FOR_EACH_ROUTE (r, ctx) {
+            const route varied = vary(r, &random, stream);
+            const bool ran = route_check(&varied, &p, &e);
+            for (int a = 0; ran && conv_context_algorithm(ctx, a); a++)
+                served[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
+        }
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+
+    /* An algorithm that declined nearly everything would pass untested. */
+    for (int a = 0; conv_context_algorithm(ctx, a) && !test_failed(); a++) {
+        test_note("Algorithm %s", conv_context_algorithm(ctx, a));
+        printf("      %s ran %d times on %d problems\n", conv_context_algorithm(ctx, a), served[a],
+               count);
+        CHECK_THAT(served[a], >=, count >= 500 ? count / 100 : 0);
+    }
+    conv_stream_destroy(stream);
+    conv_context_destroy(ctx);
+}
+
+/* Kernels are specialised by size, so none may be left to chance. */
+TEST(random_data_for_each_kernel_size)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(35 * 6) && !test_failed(); i++) {
+        const int64_t size = 1 + i % 35;
+        const bool picture = i / 35 % 2;
+        problem_shape shape = {.form = (weight_form)(i / 70 % 3),
+                               .channels = picture ? 3 : 1,
+                               .filters = size < 12 ? 3 : 1,
+                               .kernel_height = size,
+                               .kernel_width = size,
+                               .height = size + 6,
+                               .width = size + (picture ? 70 : 170)};
+        shape.in_type = shape.out_type = picture ? CONV_U8 : CONV_F32;
+        shape.in_layout = shape.out_layout = picture ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+        shape.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
+        if (size > 12 && shape.form != WEIGHTS_SEPARABLE)
+            shape.height = random_int(&random, 3, 9);
+        problem p = problem_create(&random, shape, NULL);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(random_integer_weights)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int form = WEIGHTS_SHARED; form <= WEIGHTS_FULL; form++) {
+        const problem_shape shape = {.form = (weight_form)form,
+                                     .channels = 2,
+                                     .filters = 3,
+                                     .height = 9,
+                                     .width = 40,
+                                     .kernel_height = 3,
+                                     .kernel_width = 4};
+        problem p = problem_create(&random, shape, NULL);
+        /* The floats' places are reused, so these weights have gaps between them too. */
+        p.desc.weights.type = form == WEIGHTS_FULL ? CONV_U16 : CONV_U8;
+        p.desc.column.type = CONV_U8;
+        p.desc.row.type = CONV_U16;
+        problem_fill_weights(&p, &random, 0, 300);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}

@@ -1,0 +1,219 @@
+/* Threads, conv's or the caller's, change no bit of a result. */
+#define _POSIX_C_SOURCE 200809L
+
+#include "generate.h"
+#include "harness.h"
+#include "route.h"
+
+#include <fenv.h>
+#include <pthread.h>
+
+enum { POOL_THREADS = 5, CALLERS = 4 };
+
+typedef struct pool {
+    int most_tasks;
+    bool backwards; /* Runs the tasks on the calling thread, last first. */
+} pool;
+
+typedef struct pool_task {
+    void (*run)(void *argument, int index);
+    void *argument;
+    int index;
+} pool_task;
+
+/* The caller's threads may be in any rounding mode. */
+static void *run_task(void *argument)
+{
+    const pool_task *task = argument;
+    fesetround(FE_DOWNWARD);
+    task->run(task->argument, task->index);
+    CHECK_EQUAL(fegetround(), FE_DOWNWARD);
+    return NULL;
+}
+
+static void pool_run(void *user, int count, void (*run)(void *argument, int index), void *argument)
+{
+    pool *self = user;
+    pthread_t threads[POOL_THREADS];
+    pool_task tasks[POOL_THREADS];
+    REQUIRE(count <= POOL_THREADS);
+    if (count > self->most_tasks)
+        self->most_tasks = count;
+    if (self->backwards) {
+        while (count-- > 0)
+            run(argument, count);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        tasks[i] = (pool_task){run, argument, i};
+        REQUIRE(pthread_create(&threads[i], NULL, run_task, &tasks[i]) == 0);
+    }
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* Runs random problems on `first`, again on each of `others`, and compares the bits. */
+static void check_same_bits(conv_context *first, conv_context *const *others, int count,
+                            int rounding)
+{
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(40) && !test_failed(); i++) {
+        problem p = generate_problem(&random, 1e7);
+        FOR_EACH_ROUTE (r, first) {
+            if (!route_run(&r, &p))
+                continue;
+            guarded kept = guarded_copy(&p.output);
+            for (int other = 0; other < count; other++) {
+                route again = r;
+                again.ctx = others[other];
+                fesetround(rounding);
+                CHECK(route_run(&again, &p) && guarded_equal(&p.output, &kept));
+                CHECK_EQUAL(fegetround(), rounding);
+                fesetround(FE_TONEAREST);
+            }
+            guarded_destroy(&kept);
+        }
+        problem_destroy(&p);
+    }
+}
+
+TEST(threads_of_any_number_give_the_same_bits)
+{
+    conv_context *contexts[] = {test_context(1), test_context(2), test_context(7)};
+    check_same_bits(contexts[0], contexts, COUNT_OF(contexts), FE_TONEAREST);
+    for (int i = 0; i < COUNT_OF(contexts); i++)
+        conv_context_destroy(contexts[i]);
+}
+
+TEST(threads_ignore_and_keep_the_rounding_mode)
+{
+    conv_context *ctx = test_context(2);
+    check_same_bits(ctx, &ctx, 1, FE_UPWARD);
+    conv_context_destroy(ctx);
+}
+
+TEST(threads_of_the_callers_executor)
+{
+    pool pools[] = {{.backwards = false}, {.backwards = true}};
+    conv_context *alone = test_context(1), *pooled[COUNT_OF(pools)];
+    for (int i = 0; i < COUNT_OF(pools); i++) {
+        conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+        options.backend = test_backend();
+        options.threads = POOL_THREADS;
+        options.executor = (conv_executor){pool_run, &pools[i]};
+        REQUIRE_OK(conv_context_create(&options, &pooled[i]));
+        CHECK_EQUAL(conv_context_threads(pooled[i]), POOL_THREADS);
+    }
+    check_same_bits(alone, pooled, COUNT_OF(pooled), FE_TONEAREST);
+
+    rng random = {test_seed()};
+    problem p = problem_create(
+        &random,
+        (problem_shape){.height = 600, .width = 800, .kernel_height = 5, .kernel_width = 5}, NULL);
+    for (int i = 0; i < COUNT_OF(pools); i++) {
+        const route r = route_default(pooled[i]);
+        route_run(&r, &p);
+        if (!test_backend_is_gpu())
+            CHECK_THAT(pools[i].most_tasks, >, 1);
+        conv_context_destroy(pooled[i]);
+    }
+    problem_destroy(&p);
+    conv_context_destroy(alone);
+}
+
+typedef struct caller {
+    conv_context *ctx;
+    conv_plan *shared; /* Or NULL, for a plan of its own. */
+    bool own_workspace;
+    pthread_barrier_t *start;
+    problem p;
+    expected e;
+} caller;
+
+static void *call_repeatedly(void *argument)
+{
+    const caller *self = argument;
+    conv_plan *plan = self->shared;
+    conv_run_options options = CONV_RUN_OPTIONS_INIT;
+    conv_buffer *workspace = NULL;
+    pthread_barrier_wait(self->start);
+    if (!plan)
+        REQUIRE_OK(plan_problem(self->ctx, &self->p, NULL, &plan));
+    if (self->own_workspace && conv_plan_workspace_size(plan)) {
+        options.workspace_size = conv_plan_workspace_size(plan);
+        REQUIRE_OK(
+            conv_buffer_create(self->ctx, CONV_BUFFER_DEVICE, options.workspace_size, &workspace));
+        options.workspace = conv_buffer_data(workspace);
+    }
+    for (int i = 0; i < test_scaled(20); i++)
+        if (CHECK_OK(run_problem(plan, &self->p, &options)))
+            expected_check(&self->e, &self->p, conv_plan_algorithm(plan));
+    conv_buffer_destroy(workspace);
+    if (!self->shared)
+        conv_plan_destroy(plan);
+    return NULL;
+}
+
+static void check_callers(bool share_plan, bool own_workspace)
+{
+    conv_context *ctx = test_context(2);
+    caller callers[CALLERS];
+    pthread_t threads[CALLERS];
+    pthread_barrier_t start;
+    conv_plan *shared = NULL;
+    rng data = {test_seed()};
+    REQUIRE(pthread_barrier_init(&start, NULL, CALLERS) == 0);
+
+    for (int i = 0; i < CALLERS; i++) {
+        rng weights = {test_seed() + (share_plan ? 0 : (uint64_t)i)};
+        const problem_shape shape = {.channels = 3,
+                                     .height = 90,
+                                     .width = 200,
+                                     .kernel_height = 7,
+                                     .kernel_width = 7,
+                                     .in_type = CONV_U8};
+        problem p = problem_create(&weights, shape, NULL);
+        tensor_fill(&p.input.view, &data, 0, 255);
+        if (share_plan && !shared)
+            REQUIRE_OK(plan_problem(ctx, &p, NULL, &shared));
+        callers[i] = (caller){ctx, shared, own_workspace, &start, p, expected_everywhere(&p)};
+    }
+    for (int i = 0; i < CALLERS; i++)
+        REQUIRE(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]) == 0);
+    for (int i = 0; i < CALLERS; i++) {
+        pthread_join(threads[i], NULL);
+        expected_destroy(&callers[i].e);
+        problem_destroy(&callers[i].p);
+    }
+    pthread_barrier_destroy(&start);
+    conv_plan_destroy(shared);
+    conv_context_destroy(ctx);
+}
+
+TEST(threads_with_four_kernels_share_a_context)
+{
+    check_callers(false, false);
+}
+
+TEST(threads_share_a_plan)
+{
+    check_callers(true, false);
+    check_callers(true, true);
+}
+
+static void *fail_elsewhere(void *unused)
+{
+    conv_backend_info info = CONV_BACKEND_INFO_INIT;
+    CHECK_ERROR(conv_backend_query("theirs", &info), CONV_ERR_ARGUMENT, "theirs");
+    return unused;
+}
+
+TEST(threads_have_their_own_message)
+{
+    conv_backend_info info = CONV_BACKEND_INFO_INIT;
+    pthread_t thread;
+    const conv_status status = conv_backend_query("mine", &info);
+    REQUIRE(pthread_create(&thread, NULL, fail_elsewhere, NULL) == 0);
+    pthread_join(thread, NULL);
+    CHECK_ERROR(status, CONV_ERR_ARGUMENT, "mine");
+}
