@@ -38,6 +38,8 @@ const char *conv_status_name(conv_status status)
         return "CONV_ERR_MEMORY";
     case CONV_ERR_DEVICE:
         return "CONV_ERR_DEVICE";
+    case CONV_ERR_LIMIT:
+        return "CONV_ERR_LIMIT";
     }
     return "an unknown status";
 }

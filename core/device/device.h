@@ -5,6 +5,7 @@
 #ifndef CONVI_DEVICE_H
 #define CONVI_DEVICE_H
 
+#include "match/scorer.h"
 #include "plan/algorithm.h"
 
 #include <conv/buffer.h>
@@ -75,6 +76,7 @@ typedef struct convi_device {
     conv_memory memory;
     /* Ends with NULL. The last row takes every problem, and needs no workspace. */
     const convi_algorithm *const *algorithms;
+    const convi_score_algorithm *const *scorers; /* Ends with NULL. */
 } convi_device;
 
 #ifdef __cplusplus

@@ -18,6 +18,7 @@
 #include <conv/context.h>
 #include <conv/convolution.h>
 #include <conv/filter.h>
+#include <conv/match.h>
 #include <conv/plan.h>
 #include <conv/status.h>
 #include <conv/stream.h>

@@ -10,7 +10,8 @@ typedef enum conv_status {
     CONV_ERR_UNSUPPORTED = 2, /**< The request is valid, but cannot be served as it was asked. */
     CONV_ERR_UNAVAILABLE = 3, /**< The back end is not built, or this machine cannot run it. */
     CONV_ERR_MEMORY = 4,      /**< An allocation failed, on the host or on the device. */
-    CONV_ERR_DEVICE = 5       /**< The device or its driver reported an error. */
+    CONV_ERR_DEVICE = 5,      /**< The device or its driver reported an error. */
+    CONV_ERR_LIMIT = 6        /**< The data exceeded a limit that the caller can raise. */
 } conv_status;
 
 /** The enumerator's name, such as "CONV_ERR_MEMORY". Never NULL. */
