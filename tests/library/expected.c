@@ -59,6 +59,7 @@ expected expected_sample(const problem *p, rng *random, int64_t pieces, int64_t 
     expected e = allocate(pieces, width < output.size[3] ? width : output.size[3]);
     const int64_t last_row = output.size[0] * output.size[1] * output.size[2] - 1;
     const int64_t last_x = output.size[3] - e.width;
+    e.is_sample = true;
     compute(&e, p, 0, 0, 0);
     compute(&e, p, 1, last_row, last_x);
     for (int64_t i = 2; i < pieces; i++) {
@@ -114,6 +115,8 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
             }
         }
     }
+    if (e->is_sample && !CHECK_EQUAL(tensor_count_nonfinite(output), 0))
+        return false;
     /* A relative error says nothing where the sums cancel throughout, or a clamp removes them. */
     if (output->type != CONV_F32 || sqrt(value_squares) <= sqrt(magnitude_squares) / 64)
         return true;

@@ -9,6 +9,7 @@ typedef struct expected {
     struct piece *piece;
     double *value, *magnitude;
     double largest_magnitude;
+    bool is_sample; /* Then all the other outputs have to be finite. */
 } expected;
 
 expected expected_everywhere(const problem *p);

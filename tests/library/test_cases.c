@@ -174,13 +174,25 @@ TEST(case_ties_in_pictures)
     conv_context_destroy(ctx);
 }
 
-static int64_t count_spoilt(const conv_tensor *output)
+/* Sums past 2^31 are where a conversion by way of int32 goes wrong. */
+TEST(case_vast_sums_saturate)
 {
-    int64_t count = 0;
-    FOR_EACH_ROW (*output, n, k, y)
-        for (int64_t x = 0; x < output->size[3]; x++)
-            count += !isfinite(reference_load(output, n, k, y, x));
-    return count;
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 3 * 3 * 2; i++) {
+        const problem_shape shape = {.form = (weight_form)(i % 3),
+                                     .in_type = (conv_type)(i / 3 % 3),
+                                     .out_type = i < 9 ? CONV_U8 : CONV_U16,
+                                     .height = 4,
+                                     .width = 150,
+                                     .kernel_height = 2,
+                                     .kernel_width = 3};
+        problem p = problem_create(&random, shape, NULL);
+        problem_fill_weights(&p, &random, -1e10, 2e10);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
 }
 
 /* A kernel that is padded with zeros to a rounder size would spoil more than its window. */
@@ -197,7 +209,8 @@ static void check_spoilt_window(conv_context *ctx, problem_shape shape, double v
     FOR_EACH_ROUTE (r, ctx) {
         const char *algorithm = route_run(&r, &p);
         if (algorithm && !strstr(algorithm, "winograd") && expected_check(&e, &p, algorithm))
-            CHECK_EQUAL(count_spoilt(&p.output.view), shape.kernel_height * shape.kernel_width);
+            CHECK_EQUAL(tensor_count_nonfinite(&p.output.view),
+                        shape.kernel_height * shape.kernel_width);
     }
     expected_destroy(&e);
     problem_destroy(&p);

@@ -124,3 +124,17 @@ bool tensor_equal(const conv_tensor *a, const conv_tensor *b)
                 return false;
     return true;
 }
+
+int64_t tensor_count_nonfinite(const conv_tensor *view)
+{
+    const conv_tensor image = reference_image(view);
+    int64_t count = 0;
+    if (image.type != CONV_F32)
+        return 0;
+    FOR_EACH_ROW (image, n, c, y) {
+        const char *row = reference_address(&image, n, c, y, 0);
+        for (int64_t x = 0; x < image.size[3]; x++)
+            count += !isfinite(*(const float *)(row + x * image.stride[3]));
+    }
+    return count;
+}

@@ -44,6 +44,9 @@ void tensor_fill(const conv_tensor *view, rng *random, double low, double high);
 /* Whether two views of one type and shape hold the same bits. */
 bool tensor_equal(const conv_tensor *a, const conv_tensor *b);
 
+/* How many elements are NaN, as poison is, or infinite. */
+int64_t tensor_count_nonfinite(const conv_tensor *view);
+
 /* Loops over n, c and y, the rows of a view of rank 4. */
 #define FOR_EACH_ROW(image, n, c, y)                                                               \
     for (int64_t n = 0; (n) < (image).size[0]; (n)++)                                              \
