@@ -9,7 +9,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads.tsv)
 
 function(conv_bench_defaults target)
   conv_target_defaults(${target})
-  target_compile_features(${target} PRIVATE cxx_std_17)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
   # Not this folder, where the script `compare` would hide the C++ header of that name.
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
   target_link_libraries(${target} PRIVATE conv::conv)
@@ -28,3 +28,12 @@ target_compile_definitions(conv-bench PRIVATE
 target_link_libraries(conv-bench PRIVATE conv_reference benchmark::benchmark Iconv::Iconv)
 
 include(peers/peers.cmake)
+
+# Every CPU implementation must pass its check on small problems; the times are ignored.
+if(CONV_HAS_TESTS)
+  conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"
+                     "--benchmark_filter=-/(conv_cuda|copy_cuda|cudnn|npp)/"
+                     --benchmark_min_time=0.0001)
+  set_tests_properties(bench PROPERTIES
+    FAIL_REGULAR_EXPRESSION "ERROR OCCURRED;reference gives;against the reference")
+endif()

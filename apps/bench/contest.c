@@ -3,6 +3,7 @@
 #include "check.h"
 #include "harness.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 bool attempt_repeat(const driver *d, attempt *a, int64_t count)
@@ -18,7 +19,7 @@ void attempt_release(const driver *d, attempt *a)
 {
     if (a->state && d->release)
         d->release(a);
-    free(a->state);
+    free(a->state); /* NOLINT(clang-analyzer-unix.Malloc): each candidate has its own state. */
     a->state = NULL;
 }
 
@@ -73,6 +74,9 @@ verdict contest_hold(const driver *d, attempt *best)
         next.candidate = candidate;
         last = qualify(d, &next);
         bool wins = last == VERDICT_READY;
+        if (!wins && d->candidate_count > 1) /* Or a peer could be slow for a hidden reason. */
+            fprintf(stderr, "conv-bench: %s: a candidate is out: %s\n", blank.problem->work->name,
+                    failure_reason());
         if (wins && best->state) {
             if (best_seconds == 0)
                 best_seconds = seconds_per_run(d, best);

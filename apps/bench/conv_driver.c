@@ -10,8 +10,10 @@ typedef struct planned {
 
 static bool applies(const workload *w, int threads, int candidate)
 {
-    (void)threads, (void)candidate;
-    return is_convolution(w);
+    (void)candidate;
+    conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
+    conv_backend_query("openmp", &openmp);
+    return is_convolution(w) && (threads == 1 || openmp.available);
 }
 
 static bool open_cpu(const attempt *a, conv_context **ctx)

@@ -17,14 +17,16 @@ static void time_case(benchmark::State &state, harness_prepare *prepare, harness
     }
 
     // One batch holds all the iterations, so that a GPU is waited for only once.
-    const double start = harness_seconds();
+    double seconds = 0;
     while (state.KeepRunningBatch(state.max_iterations)) {
+        const double start = harness_seconds();
         if (!run(argument, state.max_iterations)) {
             state.SkipWithError(failure_reason());
             return;
         }
+        seconds = harness_seconds() - start;
     }
-    const double nanoseconds = 1e9 * (harness_seconds() - start) / double(state.max_iterations);
+    const double nanoseconds = 1e9 * seconds / double(state.max_iterations);
 
     state.SetLabel(report.label);
     state.counters["GFLOP/s"] = report.flops / nanoseconds;

@@ -51,6 +51,7 @@ static void *allocate_aligned(size_t bytes)
 
 void *problem_allocate(const problem *p, size_t bytes)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): no workload is empty. */
     void *memory = p->settings->plain_malloc ? malloc(bytes) : allocate_aligned(bytes);
     if (!memory)
         failure_set("no memory for %zu bytes", bytes);

@@ -1,7 +1,6 @@
 /* cuDNN at f32 accuracy, on copies of the data in either layout. The copying is not timed. */
 #include "bench/driver.h"
 
-#include <cuda_runtime_api.h>
 #include <cudnn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,13 +91,11 @@ static bool make_convolution(layer *l, const workload *w)
 
 static bool find_algorithm(layer *l)
 {
-    cudnnConvolutionFwdAlgoPerf_t fastest_first[2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
+    cudnnConvolutionFwdAlgoPerf_t fastest_first[CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
     int count = 0;
-    const bool found = CALL(
-        cudnnFindConvolutionForwardAlgorithm, l->handle, l->input.own, l->filter, l->convolution,
-        l->output.own, (int)(sizeof fastest_first / sizeof *fastest_first), &count, fastest_first);
-    cudaGetLastError(); /* A workspace that did not fit must not be blamed on a later launch. */
-    if (!found)
+    if (!CALL(cudnnFindConvolutionForwardAlgorithm, l->handle, l->input.own, l->filter,
+              l->convolution, l->output.own, CUDNN_CONVOLUTION_FWD_ALGO_COUNT, &count,
+              fastest_first))
         return false;
 
     for (int i = 0; i < count; i++) {

@@ -25,17 +25,17 @@ typedef struct filter {
 
 /* Calls the variant for the pixel format. The two stems are the names up to the channel count. */
 #define CALL(f, f32_stem, u8_stem, from, to, ...)                                                  \
-    succeeded((f)->is_f32 ? CALL_STEM(f, f32_stem, from, to, __VA_ARGS__)                          \
-                          : CALL_STEM(f, u8_stem, from, to, __VA_ARGS__))
+    succeeded(#f32_stem, (f)->is_f32 ? CALL_STEM(f, f32_stem, from, to, __VA_ARGS__)               \
+                                     : CALL_STEM(f, u8_stem, from, to, __VA_ARGS__))
 #define CALL_STEM(f, stem, from, to, ...)                                                          \
     ((f)->is_colour ? stem##_C3R_Ctx : stem##_C1R_Ctx)(                                            \
         from, (f)->pitch, (f)->size, (NppiPoint){0, 0}, to, (f)->pitch, (f)->size, __VA_ARGS__,    \
         NPP_BORDER_REPLICATE, (f)->context)
 
 /* Statuses above zero are warnings. */
-static bool succeeded(NppStatus status)
+static bool succeeded(const char *call, NppStatus status)
 {
-    return status >= NPP_SUCCESS || FAIL("NPP returned status %d", (int)status);
+    return status >= NPP_SUCCESS || FAIL("%s or its 8-bit form: status %d", call, (int)status);
 }
 
 static bool applies(const workload *w, int threads, int candidate)
