@@ -19,6 +19,7 @@ conv_library_part(conv_core
   cpu/direct.c
   cpu/general.c
   cpu/rows.c
+  cpu/score/direct.c
   cpu/separable.c
   cpu/sweep_plan.c
   cpu/sweep_run.c

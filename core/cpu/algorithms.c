@@ -6,3 +6,8 @@ const convi_algorithm *const convi_cpu_algorithms[] = {
     &convi_cpu_general,
     NULL,
 };
+
+const convi_score_algorithm *const convi_cpu_scorers[] = {
+    &convi_cpu_score_direct,
+    NULL,
+};

@@ -3,6 +3,7 @@
 #define CONVI_CPU_H
 
 #include "kernels/kernels.h"
+#include "match/scorer.h"
 #include "plan/algorithm.h"
 
 /* The CONVI_CPU_* bits that this CPU has and its operating system allows. */
@@ -26,5 +27,8 @@ static inline double convi_cpu_seconds(const convi_kernels *kernels, double mult
 
 extern const convi_algorithm convi_cpu_direct, convi_cpu_separable, convi_cpu_general;
 extern const convi_algorithm *const convi_cpu_algorithms[];
+
+extern const convi_score_algorithm convi_cpu_score_direct;
+extern const convi_score_algorithm *const convi_cpu_scorers[];
 
 #endif

@@ -48,4 +48,5 @@ const convi_device convi_cpu_device = {
     .pitch_alignment = CONVI_ALIGNMENT,
     .memory = CONV_HOST,
     .algorithms = convi_cpu_algorithms,
+    .scorers = convi_cpu_scorers,
 };
