@@ -164,6 +164,8 @@ static conv_status event_await(const conv_context *ctx, void *event, void *queue
 }
 
 const convi_gpu convi_cuda_gpu = {
+    /* At 50 GB/s a strip spends several times as long on the link as in calls to the driver. */
+    .strip_bytes = 8 << 20,
     .lock = lock,
     .unlock = unlock,
     .is_locked = is_locked,

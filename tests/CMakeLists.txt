@@ -56,3 +56,4 @@ endfunction()
 
 add_subdirectory(headers)
 add_subdirectory(library)
+add_subdirectory(memory)

@@ -32,6 +32,9 @@ typedef struct convi_copy {
  * NULL queue is its default one. Work on different queues is ordered by events alone.
  */
 typedef struct convi_gpu {
+    /* The size of the strips that host tensors are staged in, input and output together. */
+    size_t strip_bytes;
+
     conv_status (*lock)(const conv_context *ctx, void *memory, size_t bytes);
     void (*unlock)(const conv_context *ctx, void *memory);
     bool (*is_locked)(const conv_context *ctx, const void *memory, size_t bytes);

@@ -91,8 +91,7 @@ static conv_status check_pair(const conv_context *ctx, const place *from, const 
                           CONVI_SIZES_OF(&from->layout), CONVI_SIZES_OF(&to->layout));
     if (!ctx->device->gpu && (from->layout.memory != CONV_HOST || to->layout.memory != CONV_HOST))
         return convi_fail(CONV_ERR_ARGUMENT, "back end %s has no device memory", ctx->backend);
-    if (from->layout.memory == to->layout.memory &&
-        convi_overlap(&from->layout, from->at, &to->layout, to->at))
+    if (convi_overlap(&from->layout, from->at, &to->layout, to->at))
         return convi_fail(CONV_ERR_ARGUMENT, "the source and the destination overlap");
     return CONV_OK;
 }
@@ -106,13 +105,13 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
     void *queue = NULL;
     conv_status status = convi_stream_queue(ctx, stream, &queue);
     if (status == CONV_OK)
-        status = convi_layout_read("source", from, &source.layout);
+        status = convi_layout_read("the source", from, &source.layout);
     if (status == CONV_OK)
-        status = convi_layout_read_output("destination", to, &target.layout);
+        status = convi_layout_read_output("the destination", to, &target.layout);
     if (status == CONV_OK)
-        status = convi_address_read("source", from, &source.at);
+        status = convi_address_read("the source", from, &source.at);
     if (status == CONV_OK)
-        status = convi_address_read("destination", to, &target.at);
+        status = convi_address_read("the destination", to, &target.at);
     if (status == CONV_OK)
         status = check_pair(ctx, &source, &target);
     if (status != CONV_OK)

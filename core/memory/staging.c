@@ -7,23 +7,20 @@
 #include "memory/slot.h"
 #include "memory/strips.h"
 
-enum {
-    LANES = 3, /* One strip each going in, in the kernel, and coming out. */
-    /* At 50 GB/s a strip spends some ten times as long on the link as in calls to the driver. */
-    STRIP_BYTES = 8 << 20
-};
+enum { LANES = 3 }; /* One strip each going in, in the kernel, and coming out. */
+enum { IN, OUT, RESIDUAL, TENSORS };
 
-/* The operation for one shape of strip. A residual is loaded into the output's slot. */
+/* The operation for one shape of strip, and how its tensors lie on the device. */
 typedef struct part {
     convi_op *op;
-    convi_layout in, out;
-    size_t in_bytes, out_bytes;
+    convi_layout packed[TENSORS];
+    size_t bytes[TENSORS];
 } part;
 
 /* Takes one strip at a time through all its steps, in the order of its queue. */
 typedef struct lane {
     void *queue;
-    convi_slot in, out;
+    convi_slot slot[TENSORS];
     void *workspace;
 } lane;
 
@@ -36,7 +33,7 @@ typedef struct pipeline {
 typedef struct staged_op {
     convi_op op;
     const conv_context *ctx;
-    convi_layout in, out, residual;
+    convi_layout layout[TENSORS];
     bool has_residual;
     conv_border border;
     convi_strips strips;
@@ -45,30 +42,35 @@ typedef struct staged_op {
     pipeline *pipeline;
 } staged_op;
 
-typedef struct views {
-    convi_staged_view in, out, residual;
-} views;
-
-static conv_status start_strip(const staged_op *self, lane *on, const views *view, ptrdiff_t index)
+static int count_tensors(const staged_op *self)
 {
-    const conv_context *ctx = self->ctx;
+    return self->has_residual ? TENSORS : RESIDUAL;
+}
+
+static conv_status start_strip(const staged_op *self, lane *on, const convi_staged_view *view,
+                               ptrdiff_t index)
+{
     const convi_strip strip = convi_strips_at(&self->strips, index);
     const part *p = &self->part[strip.shape];
-    const convi_slice in = {&p->in, p->in_bytes, strip.image, strip.in_row, self->border};
-    const convi_slice out = {&p->out, p->out_bytes, strip.image, strip.out_row, self->border};
-    const convi_operands operands = {.in = {on->in.device, 0},
-                                     .out = {on->out.device, 0},
-                                     .residual = {self->has_residual ? on->out.device : NULL, 0},
+    convi_slice slice[TENSORS];
+    for (int t = 0; t < TENSORS; t++)
+        slice[t] = (convi_slice){&p->packed[t], p->bytes[t], strip.image,
+                                 t == IN ? strip.in_row : strip.out_row, self->border};
+    const convi_operands operands = {.in = {on->slot[IN].device, 0},
+                                     .out = {on->slot[OUT].device, 0},
+                                     .residual = {on->slot[RESIDUAL].device, 0},
                                      .workspace = {on->workspace, 0},
                                      .queue = on->queue};
 
-    conv_status status = convi_slot_load(ctx, &on->in, &view->in, &in, on->queue);
+    const conv_context *ctx = self->ctx;
+    conv_status status = convi_slot_load(ctx, &on->slot[IN], &view[IN], &slice[IN], on->queue);
     if (status == CONV_OK && self->has_residual)
-        status = convi_slot_load(ctx, &on->out, &view->residual, &out, on->queue);
+        status =
+            convi_slot_load(ctx, &on->slot[RESIDUAL], &view[RESIDUAL], &slice[RESIDUAL], on->queue);
     if (status == CONV_OK)
         status = p->op->run(p->op, &operands);
     if (status == CONV_OK)
-        status = convi_slot_store(ctx, &on->out, &view->out, &out, on->queue);
+        status = convi_slot_store(ctx, &on->slot[OUT], &view[OUT], &slice[OUT], on->queue);
     return status;
 }
 
@@ -78,12 +80,12 @@ static conv_status finish_strip(const staged_op *self, lane *on, conv_status so_
     const conv_status waited = self->ctx->device->gpu->queue_wait(self->ctx, on->queue);
     const conv_status status = so_far != CONV_OK ? so_far : waited;
     if (status == CONV_OK)
-        convi_slot_deliver(self->ctx, &on->out);
-    on->out.must_deliver = false;
+        convi_slot_deliver(self->ctx, &on->slot[OUT]);
+    on->slot[OUT].must_deliver = false;
     return status;
 }
 
-static conv_status run_strips(const staged_op *self, const views *view)
+static conv_status run_strips(const staged_op *self, const convi_staged_view *view)
 {
     lane *lanes = self->pipeline->lane;
     conv_status status = CONV_OK;
@@ -107,20 +109,22 @@ static conv_status run(const convi_op *op, const convi_operands *operands)
     if (ctx->device->gpu->is_capturing(ctx, operands->queue))
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "a run on host tensors cannot be captured in a graph");
-    const bool on_device = self->in.memory != CONV_HOST || self->out.memory != CONV_HOST ||
-                           (self->has_residual && self->residual.memory != CONV_HOST);
-    conv_status status = CONV_OK;
-    if (on_device || operands->queue)
-        status = ctx->device->gpu->queue_wait(ctx, operands->queue);
+
+    /* Waiting for the default queue can mean waiting for all others, so it takes a reason. */
+    bool follows_queue = operands->queue != NULL;
+    const convi_address at[TENSORS] = {operands->in, operands->out, operands->residual};
+    convi_staged_view view[TENSORS];
+    for (int t = 0; t < count_tensors(self); t++) {
+        view[t] = convi_staged_view_of(ctx, &self->layout[t], at[t]);
+        follows_queue |= self->layout[t].memory != CONV_HOST;
+    }
+    conv_status status =
+        follows_queue ? ctx->device->gpu->queue_wait(ctx, operands->queue) : CONV_OK;
     if (status != CONV_OK)
         return status;
 
-    views view = {.in = convi_staged_view_of(ctx, &self->in, operands->in),
-                  .out = convi_staged_view_of(ctx, &self->out, operands->out)};
-    if (self->has_residual)
-        view.residual = convi_staged_view_of(ctx, &self->residual, operands->residual);
     convi_mutex_lock(&self->pipeline->mutex);
-    status = run_strips(self, &view);
+    status = run_strips(self, view);
     convi_mutex_unlock(&self->pipeline->mutex);
     return status;
 }
@@ -135,8 +139,8 @@ static void destroy(convi_op *op)
             ctx->device->gpu->queue_destroy(ctx, on->queue);
         if (on->workspace)
             ctx->device->release(ctx, CONV_BUFFER_DEVICE, on->workspace);
-        convi_slot_release(ctx, &on->in);
-        convi_slot_release(ctx, &on->out);
+        for (int t = 0; t < TENSORS; t++)
+            convi_slot_release(ctx, &on->slot[t]);
     }
     for (int i = 0; i < CONVI_STRIP_SHAPES; i++)
         convi_op_destroy(self->part[i].op);
@@ -145,52 +149,40 @@ static void destroy(convi_op *op)
     convi_free(ctx, self);
 }
 
-static conv_status pack_strip(const convi_layout *whole, ptrdiff_t images, ptrdiff_t rows,
-                              convi_layout *packed, size_t *bytes)
-{
-    *packed = *whole;
-    packed->memory = CONV_DEVICE;
-    packed->n = images;
-    packed->h = rows;
-    return convi_layout_pack(packed, CONVI_STRIP_ALIGNMENT, bytes);
-}
-
-static conv_status prepare_part(const conv_context *ctx, const convi_problem *problem,
+static conv_status prepare_part(const staged_op *self, const convi_problem *problem,
                                 const char *algorithm, const convi_strip_shape *shape, part *p)
 {
-    conv_status status =
-        pack_strip(&problem->in, shape->images, shape->in_rows, &p->in, &p->in_bytes);
-    if (status == CONV_OK)
-        status = pack_strip(&problem->out, shape->images, shape->out_rows, &p->out, &p->out_bytes);
-    if (status != CONV_OK)
-        return status;
-
+    for (int t = 0; t < count_tensors(self); t++) {
+        p->packed[t] = self->layout[t];
+        p->packed[t].memory = CONV_DEVICE;
+        p->packed[t].n = shape->images;
+        p->packed[t].h = t == IN ? shape->in_rows : shape->out_rows;
+        const conv_status status =
+            convi_layout_pack(&p->packed[t], CONVI_STRIP_ALIGNMENT, &p->bytes[t]);
+        if (status != CONV_OK)
+            return status;
+    }
     convi_problem strip = *problem;
-    strip.in = p->in;
-    strip.out = p->out;
-    if (strip.has_residual)
-        strip.residual = p->out;
+    strip.in = p->packed[IN];
+    strip.out = p->packed[OUT];
+    strip.residual = p->packed[RESIDUAL];
     strip.y.pad = shape->pad;
-    return convi_op_create(ctx, &strip, algorithm, &p->op);
+    return convi_op_create(self->ctx, &strip, algorithm, &p->op);
 }
 
 static conv_status prepare_lane(const staged_op *self, lane *on)
 {
     const conv_context *ctx = self->ctx;
-    ptrdiff_t in_bytes = 0, out_bytes = 0, workspace_bytes = 0;
+    ptrdiff_t bytes[TENSORS] = {0}, workspace_bytes = 0;
     for (const part *p = self->part; p < self->part + CONVI_STRIP_SHAPES; p++) {
-        in_bytes = convi_max(in_bytes, p->in_bytes);
-        out_bytes = convi_max(out_bytes, p->out_bytes);
+        for (int t = 0; t < TENSORS; t++)
+            bytes[t] = convi_max(bytes[t], p->bytes[t]);
         workspace_bytes = convi_max(workspace_bytes, p->op ? p->op->workspace_bytes : 0);
     }
-    const bool out_for_host =
-        self->out.memory == CONV_HOST || (self->has_residual && self->residual.memory == CONV_HOST);
-
     conv_status status = ctx->device->gpu->queue_create(ctx, &on->queue);
-    if (status == CONV_OK)
-        status = convi_slot_allocate(ctx, in_bytes, self->in.memory == CONV_HOST, &on->in);
-    if (status == CONV_OK)
-        status = convi_slot_allocate(ctx, out_bytes, out_for_host, &on->out);
+    for (int t = 0; t < count_tensors(self) && status == CONV_OK; t++)
+        status =
+            convi_slot_allocate(ctx, bytes[t], self->layout[t].memory == CONV_HOST, &on->slot[t]);
     if (status == CONV_OK && workspace_bytes > 0)
         status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, workspace_bytes, &on->workspace);
     return status;
@@ -203,8 +195,7 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
         const convi_strip_shape *shape = &self->strips.shape[i];
         if (shape->repeats == 0)
             continue;
-        const conv_status status =
-            prepare_part(self->ctx, problem, algorithm, shape, &self->part[i]);
+        const conv_status status = prepare_part(self, problem, algorithm, shape, &self->part[i]);
         if (status != CONV_OK)
             return status;
         /* The parts may differ in algorithm. The one that does most of the work gives the name. */
@@ -219,8 +210,8 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
     return status;
 }
 
-conv_status convi_staged_create_sized(const conv_context *ctx, const convi_problem *problem,
-                                      const char *algorithm, size_t strip_bytes, convi_op **op)
+conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
+                                const char *algorithm, convi_op **op)
 {
     *op = NULL;
     staged_op *self = convi_allocate(ctx, 1, sizeof *self);
@@ -231,13 +222,11 @@ conv_status convi_staged_create_sized(const conv_context *ctx, const convi_probl
         return CONV_ERR_MEMORY;
     }
     convi_mutex_init(&lanes->mutex);
-    const convi_strips strips =
-        convi_strips_cut(&problem->in, &problem->out, &problem->y, problem->border, strip_bytes);
+    const convi_strips strips = convi_strips_cut(&problem->in, &problem->out, &problem->y,
+                                                 problem->border, ctx->device->gpu->strip_bytes);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
-                        .in = problem->in,
-                        .out = problem->out,
-                        .residual = problem->residual,
+                        .layout = {problem->in, problem->out, problem->residual},
                         .has_residual = problem->has_residual,
                         .border = problem->border,
                         .strips = strips,
@@ -250,10 +239,4 @@ conv_status convi_staged_create_sized(const conv_context *ctx, const convi_probl
     else
         destroy(&self->op);
     return status;
-}
-
-conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
-                                const char *algorithm, convi_op **op)
-{
-    return convi_staged_create_sized(ctx, problem, algorithm, STRIP_BYTES, op);
 }

@@ -11,8 +11,4 @@
 conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
                                 const char *algorithm, convi_op **op);
 
-/* Likewise, with strips of about `strip_bytes`. */
-conv_status convi_staged_create_sized(const conv_context *ctx, const convi_problem *problem,
-                                      const char *algorithm, size_t strip_bytes, convi_op **op);
-
 #endif

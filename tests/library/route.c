@@ -73,6 +73,14 @@ static void reset_output(const problem *p)
         guarded_poison(&p->output);
 }
 
+static conv_memory buffer_memory(const route *r)
+{
+    const mirror m = mirror_create(r, 1, 0);
+    const conv_memory memory = conv_buffer_memory(m.buffer);
+    conv_buffer_destroy(m.buffer);
+    return memory;
+}
+
 /* Plans without addresses, as the contract allows. */
 static conv_status plan_route(const route *r, const problem *p, conv_plan **plan)
 {
@@ -84,8 +92,8 @@ static conv_status plan_route(const route *r, const problem *p, conv_plan **plan
     for (int i = 0; i < COUNT_OF(views); i++) {
         views[i]->data = NULL;
         views[i]->offset = 0;
-        if (r->buffers & flags[i] && test_backend_is_gpu())
-            views[i]->memory = CONV_DEVICE;
+        if (r->buffers & flags[i])
+            views[i]->memory = buffer_memory(r);
     }
     return conv_plan_create(r->ctx, &desc, &input, &output, &r->options, plan);
 }

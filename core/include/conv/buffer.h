@@ -53,7 +53,8 @@ CONV_API size_t conv_buffer_size(const conv_buffer *buffer);
 /**
  * Copies between two views of the same type and sizes that do not overlap, in any direction and
  * with any strides. A copy that involves device memory is queued on the stream: leave both views
- * alone until conv_stream_wait() returns.
+ * alone until conv_stream_wait() returns. If it has to rearrange data on the way to or from the
+ * host, it waits for the stream itself, and in a graph capture fails with CONV_ERR_UNSUPPORTED.
  */
 CONV_API conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_tensor *to,
                                conv_stream *stream);
