@@ -1,0 +1,73 @@
+#include "backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static bool try_backend(const common_settings *common, const char *backend,
+                        backend_preparer *prepare, void *work, conv_context **ctx)
+{
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+
+    options.backend = backend;
+    options.device = common->device;
+    options.threads = common->threads;
+    if (library_ok(conv_context_create(&options, ctx)) && (!prepare || prepare(*ctx, work)))
+        return true;
+    conv_context_destroy(*ctx);
+    *ctx = NULL;
+    return false;
+}
+
+static bool environment_names_backend(void)
+{
+    const char *name = getenv("CONV_BACKEND");
+    return name && *name && strcmp(name, "auto") != 0;
+}
+
+bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
+                  void *work, conv_context **ctx)
+{
+    const char *first = "gpu"; /* Whoever numbers a device means a GPU. */
+    conv_backend_info chosen = CONV_BACKEND_INFO_INIT;
+    char reason[1024];
+
+    *ctx = NULL;
+    if (common->backend || environment_names_backend())
+        return try_backend(common, common->backend, prepare, work, ctx);
+
+    job.threads = common->threads;
+    if (common->device < 0 && !library_ok(conv_backend_choose(&job, &first)))
+        return false;
+    if (try_backend(common, first, prepare, work, ctx))
+        return true;
+
+    snprintf(reason, sizeof reason, "%.1000s", failure_reason());
+    const bool was_gpu = strcmp(first, "gpu") == 0 ||
+                         (conv_backend_query(first, &chosen) == CONV_OK && chosen.is_gpu);
+    if (!was_gpu && !common->algorithm)
+        return FAIL("%s", reason);
+    if (!try_backend(common, was_gpu ? "cpu" : "gpu", prepare, work, ctx))
+        return FAIL("%s", reason);
+    if (was_gpu && !common->algorithm)
+        notify("using the CPU: %s", reason);
+    return true;
+}
+
+double clock_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
+                     double run_seconds)
+{
+    fprintf(stderr,
+            "back end:  %s\nalgorithm: %s\nworkspace: %zu bytes\nthreads:   %d\n"
+            "time:      %.3f ms, after %.3f ms to set up\n",
+            conv_context_backend(ctx), conv_plan_algorithm(plan), conv_plan_workspace_size(plan),
+            conv_context_threads(ctx), 1e3 * run_seconds, 1e3 * setup_seconds);
+}

@@ -1,0 +1,32 @@
+/* From the common options to a context, and back to --explain. */
+#ifndef CONV_APPS_BACKEND_H
+#define CONV_APPS_BACKEND_H
+
+#include "command.h"
+
+#include <conv/conv.h>
+
+/* Turns a library call's failure into ours. */
+static inline bool library_ok(conv_status status)
+{
+    return status == CONV_OK || FAIL("%s", conv_last_error());
+}
+
+/* Makes a plan, or the like, on a context. It leaves nothing behind if it fails. */
+typedef bool backend_preparer(conv_context *ctx, void *work);
+
+/*
+ * Opens the back end that the options name, and prepares the work on it. Where they name none it
+ * picks one for the job, and takes the other kind of device if that one cannot do the work.
+ * `prepare` may be NULL.
+ */
+bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
+                  void *work, conv_context **ctx);
+
+/* Seconds on a steady clock. */
+double clock_seconds(void);
+
+void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
+                     double run_seconds);
+
+#endif

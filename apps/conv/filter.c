@@ -1,0 +1,245 @@
+/* conv filter */
+#include "backend.h"
+#include "kernel.h"
+#include "result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct border_setting {
+    conv_border border;
+    double value;
+    bool valid;
+} border_setting;
+
+typedef struct filter_settings {
+    kernel_spec kernel;
+    border_setting border;
+    pad_setting pad;
+    size_2d stride, dilation;
+    int64_t groups;
+    const char *bias;
+    bool convolve, unit_sum;
+    result_settings output;
+} filter_settings;
+
+typedef struct filter_work {
+    kernel filter;
+    image source;
+    conv_tensor input;
+    result output;
+    conv_desc desc;
+    conv_plan_options options;
+    conv_context *ctx;
+    conv_plan *plan;
+} filter_work;
+
+static bool parse_border(const char *text, void *field)
+{
+    enum { VALID = CONV_BORDER_WRAP + 1 };
+    border_setting *setting = field;
+    int index;
+
+    *setting = (border_setting){.border = CONV_BORDER_CONSTANT};
+    if (strncmp(text, "constant:", 9) == 0)
+        return parse_real(text + 9, &setting->value);
+    if (strcmp(text, "constant") == 0)
+        return true;
+    /* In the order of conv_border. */
+    if (!parse_choice(text, "zero|replicate|reflect|reflect101|wrap|valid|constant:V", &index))
+        return false;
+    setting->valid = index == VALID;
+    setting->border = setting->valid ? CONV_BORDER_CONSTANT : (conv_border)index;
+    return true;
+}
+
+static bool check_usage(const filter_settings *settings)
+{
+    if (!settings->kernel.text)
+        return FAIL("--kernel is missing");
+    return !(settings->border.valid && settings->pad.given) ||
+           FAIL("--border valid means no padding, so it cannot go with --pad");
+}
+
+static bool load_kernel(const filter_settings *settings, kernel *filter)
+{
+    return kernel_load(&settings->kernel, filter) &&
+           (!settings->unit_sum || kernel_scale_to_unit_sum(filter)) &&
+           (!settings->bias || kernel_load_bias(settings->bias, filter));
+}
+
+static conv_desc describe(const filter_settings *settings, const kernel *filter)
+{
+    const pad_setting pad = settings->pad;
+    conv_desc desc = CONV_DESC_INIT;
+
+    kernel_describe(filter, &desc);
+    desc.groups = settings->groups;
+    desc.flip = settings->convolve;
+    desc.border = settings->border.border;
+    desc.border_value = (float)settings->border.value;
+    desc.padding = pad.given || settings->border.valid ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
+    desc.window = (conv_window){.stride_y = settings->stride.height,
+                                .stride_x = settings->stride.width,
+                                .dilation_y = settings->dilation.height,
+                                .dilation_x = settings->dilation.width,
+                                .pad_top = pad.top,
+                                .pad_left = pad.left,
+                                .pad_bottom = pad.bottom,
+                                .pad_right = pad.right};
+    return desc;
+}
+
+static bool prepare_images(const arguments *given, filter_work *work)
+{
+    const read_options *reading = &given->common.reading;
+    const char *path = given->operands[0];
+    const conv_desc *desc = &work->desc;
+    int64_t size[4];
+
+    if (!image_load(path, reading, &work->source))
+        return false;
+    if (*work->source.warning)
+        notify("%s: %s", path, work->source.warning);
+
+    /* Weights that are made for all the channels take alpha as one of them. */
+    const int64_t channels = work->source.view.size[AXIS_C];
+    if (desc->weights.rank == 4 &&
+        (double)desc->weights.size[1] * (double)desc->groups == (double)channels &&
+        !work->output.settings.keep_alpha)
+        work->input = work->source.view;
+    else
+        work->input = result_channels_to_process(&work->output, &work->source);
+    if (!library_ok(conv_desc_output_size(desc, &work->input, size)))
+        return FAIL_IN(path);
+
+    const bool tame_border =
+        desc->border_value >= 0 && desc->border_value <= (float)work->source.maxval;
+    return result_allocate(&work->output, &work->source, size,
+                           tame_border ? kernel_gain(&work->filter) : INFINITY, reading);
+}
+
+static conv_status create_plan(conv_context *ctx, filter_work *work)
+{
+    return conv_plan_create(ctx, &work->desc, &work->input, &work->output.target, &work->options,
+                            &work->plan);
+}
+
+/* An algorithm that is forced may take a separable kernel only as a whole. */
+static bool make_plan(conv_context *ctx, void *argument)
+{
+    filter_work *work = argument;
+    conv_status status = create_plan(ctx, work);
+
+    if (status == CONV_ERR_UNSUPPORTED && work->filter.column.rank) {
+        kernel whole = {.bias = work->filter.bias};
+        if (!kernel_expand(&work->filter, &whole.weights))
+            return library_ok(status);
+        kernel_describe(&whole, &work->desc);
+        status = create_plan(ctx, work);
+        kernel_describe(&work->filter, &work->desc);
+        free(whole.weights.data);
+    }
+    return library_ok(status);
+}
+
+static bool run_plan(const common_settings *common, filter_work *work)
+{
+    const double start = clock_seconds();
+    conv_job job = CONV_JOB_INIT;
+
+    work->options.algorithm = common->algorithm;
+    if (!library_ok(conv_desc_job(&work->desc, &work->input, &work->output.target, &job)) ||
+        !backend_open(common, job, make_plan, work, &work->ctx))
+        return false;
+
+    const double planned = clock_seconds();
+    if (!library_ok(conv_plan_run(work->plan, &work->input, &work->output.target, NULL)))
+        return false;
+    if (common->explain)
+        backend_explain(work->ctx, work->plan, planned - start, clock_seconds() - planned);
+    return true;
+}
+
+static bool filter_file(const arguments *given, filter_work *work)
+{
+    if (!load_kernel(given->settings, &work->filter))
+        return false;
+    work->desc = describe(given->settings, &work->filter);
+    return prepare_images(given, work) && run_plan(&given->common, work) &&
+           result_save(&work->output);
+}
+
+static exit_status run_filter(const arguments *given)
+{
+    const filter_settings *settings = given->settings;
+    filter_work work = {.options = CONV_PLAN_OPTIONS_INIT};
+
+    if (!check_usage(settings))
+        return EXIT_USAGE;
+    exit_status status = result_open(given->operands[1], &settings->output, &work.output);
+    if (status == EXIT_DONE && !filter_file(given, &work))
+        status = EXIT_FAILED;
+
+    conv_plan_destroy(work.plan);
+    conv_context_destroy(work.ctx);
+    result_free(&work.output);
+    image_free(&work.source);
+    kernel_free(&work.filter);
+    return status;
+}
+
+#define AT(field) offsetof(filter_settings, field)
+
+static const option_spec options[] = {
+    {"kernel", "K", parse_kernel, AT(kernel), "a file, or one of those below"},
+    {"convolve", NULL, parse_switch, AT(convolve), "flip the kernel (default: cross-correlate)"},
+    {"border", "B", parse_border, AT(border), "what lies outside the image; see below"},
+    {"pad", "T,L,B,R", parse_pad, AT(pad), "pad by this much (default: to keep the size)"},
+    {"stride", "S", parse_size, AT(stride), "the step between outputs, N or HxW"},
+    {"dilation", "D", parse_size, AT(dilation), "the step between a kernel's taps, N or HxW"},
+    {"groups", "G", parse_count, AT(groups), "split the channels of a 4-D kernel"},
+    {"bias", "FILE", parse_text, AT(bias), "a number to add to each output channel"},
+    {"unit-sum", NULL, parse_switch, AT(unit_sum), "divide the kernel by its sum"},
+    {"stretch", NULL, parse_switch, AT(output.stretch),
+     "scale each channel to 0..1, or to its type's range"},
+    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
+    {"keep-alpha", NULL, parse_switch, AT(output.keep_alpha), "copy alpha instead of filtering it"},
+    {0},
+};
+
+static filter_settings settings = {
+    .border.border = CONV_BORDER_REFLECT101, .stride = {1, 1}, .dilation = {1, 1}, .groups = 1};
+
+const command filter_command = {
+    .name = "filter",
+    .summary = "Filter an image with a kernel.",
+    .usage = "IN OUT --kernel K [OPTION...]",
+    .details = "IN is PNG, JPEG, TIFF, BMP, PGM/PPM or .npy. OUT is .png, .jpg, .tif, .pgm,\n"
+               ".ppm or .npy; a picture keeps the input's type, and .npy is float32.\n"
+               "\n"
+               "Kernels:\n"
+               "  FILE         a table of numbers, a grey picture, or a .npy array: H x W\n"
+               "               filters each channel alike, K x C x H x W mixes channels\n"
+               "  gauss:SIGMA  radius ceil(4 SIGMA), sum 1\n"
+               "  box:N        N x N (or HxW), sum 1\n"
+               "  sobel-x      sobel-y      laplace      sharpen\n"
+               "  -1  0  1     -1 -2 -1      0  1  0      0 -1  0\n"
+               "  -2  0  2      0  0  0      1 -4  1     -1  5 -1\n"
+               "  -1  0  1      1  2  1      0  1  0      0 -1  0\n"
+               "\n"
+               "Borders, by what lies left of a b c d:\n"
+               "  reflect101   d c b (default)     wrap         b c d\n"
+               "  reflect      c b a               zero         0 0 0\n"
+               "  replicate    a a a               constant:V   V V V\n"
+               "  valid        nothing: the output is smaller\n"
+               "\n"
+               "Examples:\n"
+               "  conv filter photo.jpg blurred.png --kernel gauss:2\n"
+               "  conv filter scan.tif edges.png --kernel sobel-x --stretch\n",
+    .options = options,
+    .settings = &settings,
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run_filter,
+};

@@ -1,0 +1,299 @@
+#include "kernel.h"
+
+#include "files/formats.h"
+#include "files/numbers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define NAMED_KERNELS "sobel-x|sobel-y|laplace|sharpen"
+
+enum { MAX_SIDE = 65535, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
+
+bool parse_kernel(const char *text, void *field)
+{
+    kernel_spec *spec = field;
+    int index;
+
+    *spec = (kernel_spec){.text = text, .source = KERNEL_FILE};
+    if (parse_choice(text, NAMED_KERNELS, &index)) {
+        spec->source = (kernel_source)index;
+    } else if (strncmp(text, "gauss:", 6) == 0) {
+        spec->source = KERNEL_GAUSS;
+        if (!parse_real(text + 6, &spec->sigma) || spec->sigma <= 0 || spec->sigma > MAX_SIGMA)
+            return FAIL("expected a sigma above 0 and up to %d, such as gauss:1.5", MAX_SIGMA);
+        spec->size.height = spec->size.width = 2 * (int64_t)ceil(4 * spec->sigma) + 1;
+    } else if (strncmp(text, "box:", 4) == 0) {
+        spec->source = KERNEL_BOX;
+        if (!parse_size(text + 4, &spec->size) || spec->size.height > MAX_SIDE ||
+            spec->size.width > MAX_SIDE)
+            return FAIL("expected sides from 1 to %d, such as box:5 or box:3x7", MAX_SIDE);
+    }
+    return *text || FAIL("the value is empty");
+}
+
+static int64_t element_count(const conv_tensor *values)
+{
+    return values->rank ? (int64_t)(view_bytes(values) / sizeof(float)) : 0;
+}
+
+static bool allocate(conv_tensor *values, int rank, const int64_t *size)
+{
+    double count = 1;
+
+    for (int axis = 0; axis < rank; axis++)
+        count *= (double)size[axis];
+    if (count > MAX_WEIGHTS)
+        return FAIL("%.0f weights are past the limit of %d", count, MAX_WEIGHTS);
+    *values = conv_tensor_dense(calloc((size_t)count, sizeof(float)), CONV_F32, rank, size);
+    return values->data || FAIL("no memory for %.0f weights", count);
+}
+
+/* Packs a view of any type, rank and strides. */
+static bool copy_values(const conv_tensor *from, conv_tensor *to)
+{
+    if (!allocate(to, (int)from->rank, from->size))
+        return false;
+
+    float *values = to->data;
+    for (int64_t i = 0, count = element_count(to); i < count; i++) {
+        int64_t offset = from->offset, rest = i;
+        for (int axis = (int)from->rank; axis-- > 0; rest /= from->size[axis])
+            offset += rest % from->size[axis] * from->stride[axis];
+        values[i] = sample_get((const char *)from->data + offset, from->type);
+        if (!isfinite(values[i]))
+            return FAIL("element %" PRId64 " is %g, and must be finite", i, values[i]);
+    }
+    return true;
+}
+
+/* A box is a Gaussian of infinite sigma. */
+static bool make_bell(int64_t length, double sigma, conv_tensor *line)
+{
+    double sum = 0;
+
+    if (!allocate(line, 1, &length))
+        return false;
+    for (int pass = 0; pass < 2; pass++) {
+        for (int64_t i = 0; i < length; i++) {
+            const double distance = ((double)i - (double)(length - 1) / 2) / sigma;
+            const double height = exp(-distance * distance / 2);
+            if (pass == 0)
+                sum += height;
+            else
+                ((float *)line->data)[i] = (float)(height / sum);
+        }
+    }
+    return true;
+}
+
+static bool make_sobel(conv_tensor *along, conv_tensor *across)
+{
+    const conv_tensor difference = conv_tensor_vector((const float[]){-1, 0, 1}, 3);
+    const conv_tensor smoothing = conv_tensor_vector((const float[]){1, 2, 1}, 3);
+
+    return copy_values(&difference, along) && copy_values(&smoothing, across);
+}
+
+static bool make_cross(float centre, float arm, conv_tensor *weights)
+{
+    const float values[] = {0, arm, 0, arm, centre, arm, 0, arm, 0};
+    const conv_tensor cross = conv_tensor_matrix(values, 3, 3);
+
+    return copy_values(&cross, weights);
+}
+
+/* Editors save grey as RGB and add an opaque alpha, so both are let through. */
+static bool reduce_to_grey(image *picture)
+{
+    const conv_tensor view = picture->view;
+    const int64_t colours = view.size[AXIS_C] - picture->has_alpha;
+
+    if (view.size[AXIS_N] > 1)
+        return FAIL("a kernel is one picture, not %" PRId64 " pages", view.size[AXIS_N]);
+    for (int64_t y = 0; y < view.size[AXIS_H]; y++) {
+        for (int64_t c = 1; c < view.size[AXIS_C]; c++) {
+            for (int64_t x = 0; x < view.size[AXIS_W]; x++) {
+                const char *pixel = (char *)view_row(&view, 0, 0, y) + x * view.stride[AXIS_W];
+                const void *model = c < colours ? pixel : view_row(&view, 0, c, 0);
+                if (memcmp(pixel + c * view.stride[AXIS_C], model, conv_type_size(view.type)) != 0)
+                    return FAIL("a picture that is a kernel must be grey and opaque, and the pixel "
+                                "at x %" PRId64 ", y %" PRId64 " is not",
+                                x, y);
+            }
+        }
+    }
+    picture->view.rank = 2;
+    for (int axis = 0; axis < 2; axis++) {
+        picture->view.size[axis] = view.size[AXIS_H + axis];
+        picture->view.stride[axis] = view.stride[AXIS_H + axis];
+    }
+    return true;
+}
+
+static bool decode_values(const input *file, image *values)
+{
+    const image_format *format = format_of_content(file->data, file->size);
+    const read_options options = {.max_pixels = MAX_WEIGHTS};
+
+    if (format && format->is_array)
+        return decode_npy_array(file->data, file->size, MAX_WEIGHTS, values);
+    if (format)
+        return image_decode(file->data, file->size, &options, values) && reduce_to_grey(values);
+    return numbers_parse(file->data, file->size, values);
+}
+
+static bool load_values(const char *path, conv_tensor *to)
+{
+    image values = {0};
+    input file;
+
+    const bool ok =
+        input_read(path, &file) && decode_values(&file, &values) && copy_values(&values.view, to);
+    if (ok && *values.warning)
+        notify("%s: %s", path, values.warning);
+    image_free(&values);
+    input_free(&file);
+    return ok || FAIL_IN(path);
+}
+
+static bool load_weights(const char *path, conv_tensor *weights)
+{
+    if (!strpbrk(path, "./") && access(path, F_OK) != 0)
+        return FAIL("the kernel '%s' is neither a file nor gauss:SIGMA|box:N|" NAMED_KERNELS, path);
+    if (!load_values(path, weights))
+        return false;
+    if (weights->rank == 1)
+        *weights = conv_tensor_matrix(weights->data, 1, weights->size[0]);
+    return weights->rank == 2 || weights->rank == 4 ||
+           FAIL("%s: a kernel is H x W or K x C x H x W, and this array has %d axes", path,
+                (int)weights->rank);
+}
+
+bool kernel_load(const kernel_spec *spec, kernel *out)
+{
+    const double sigma = spec->source == KERNEL_GAUSS ? spec->sigma : INFINITY;
+
+    *out = (kernel){0};
+    switch (spec->source) {
+    case KERNEL_SOBEL_X:
+        return make_sobel(&out->row, &out->column);
+    case KERNEL_SOBEL_Y:
+        return make_sobel(&out->column, &out->row);
+    case KERNEL_LAPLACE:
+        return make_cross(-4, 1, &out->weights);
+    case KERNEL_SHARPEN:
+        return make_cross(5, -1, &out->weights);
+    case KERNEL_GAUSS:
+    case KERNEL_BOX:
+        return make_bell(spec->size.height, sigma, &out->column) &&
+               make_bell(spec->size.width, sigma, &out->row);
+    default:
+        return load_weights(spec->text, &out->weights);
+    }
+}
+
+bool kernel_load_bias(const char *path, kernel *out)
+{
+    bool is_line = false;
+
+    if (!load_values(path, &out->bias))
+        return false;
+    const int64_t count = element_count(&out->bias);
+    for (int axis = 0; axis < out->bias.rank; axis++)
+        is_line |= out->bias.size[axis] == count;
+    out->bias = conv_tensor_vector(out->bias.data, count);
+    return is_line ||
+           FAIL("%s: a bias is one row or one column, and these %" PRId64 " values are neither",
+                path, count);
+}
+
+void kernel_free(kernel *filter)
+{
+    free(filter->weights.data);
+    free(filter->column.data);
+    free(filter->row.data);
+    free(filter->bias.data);
+    *filter = (kernel){0};
+}
+
+/* The weights of one output channel. */
+static int64_t filter_length(const conv_tensor *values)
+{
+    return element_count(values) / (values->rank == 4 ? values->size[0] : 1);
+}
+
+static double sum_of(const float *values, int64_t count, bool absolute)
+{
+    double sum = 0;
+
+    for (int64_t i = 0; i < count; i++)
+        sum += absolute ? fabsf(values[i]) : values[i];
+    return sum;
+}
+
+static bool divide_by_sums(const conv_tensor *values)
+{
+    const int64_t length = filter_length(values), count = element_count(values);
+
+    for (int64_t first = 0; first < count; first += length) {
+        float *filter = (float *)values->data + first;
+        const double sum = sum_of(filter, length, false);
+        /* Less than this is what rounding the weights to f32 leaves of zero. */
+        if (fabs(sum) <= 1e-7 * sum_of(filter, length, true))
+            return FAIL("--unit-sum: the kernel's weights sum to 0");
+        for (int64_t i = 0; i < length; i++)
+            filter[i] = (float)(filter[i] / sum);
+    }
+    return true;
+}
+
+bool kernel_scale_to_unit_sum(kernel *filter)
+{
+    return divide_by_sums(&filter->weights) && divide_by_sums(&filter->column) &&
+           divide_by_sums(&filter->row);
+}
+
+bool kernel_expand(const kernel *filter, conv_tensor *weights)
+{
+    const int64_t size[2] = {filter->column.size[0], filter->row.size[0]};
+    const float *column = filter->column.data, *row = filter->row.data;
+
+    if (!allocate(weights, 2, size))
+        return false;
+    for (int64_t y = 0; y < size[0]; y++)
+        for (int64_t x = 0; x < size[1]; x++)
+            ((float *)weights->data)[y * size[1] + x] = column[y] * row[x];
+    return true;
+}
+
+static double gain_of(const conv_tensor *values)
+{
+    const int64_t length = filter_length(values), count = element_count(values);
+    double gain = 0;
+
+    for (int64_t first = 0; first < count; first += length) {
+        const float *filter = (const float *)values->data + first;
+        const double sum = sum_of(filter, length, false);
+        gain = sum == sum_of(filter, length, true) ? fmax(gain, sum) : INFINITY;
+    }
+    return gain;
+}
+
+double kernel_gain(const kernel *filter)
+{
+    if (filter->bias.rank)
+        return INFINITY;
+    return filter->weights.rank ? gain_of(&filter->weights)
+                                : gain_of(&filter->column) * gain_of(&filter->row);
+}
+
+void kernel_describe(const kernel *filter, conv_desc *desc)
+{
+    desc->weights = filter->weights;
+    desc->column = filter->column;
+    desc->row = filter->row;
+    desc->bias = filter->bias;
+}

@@ -1,0 +1,51 @@
+/* The kernels of conv filter: built in, or from a file. */
+#ifndef CONV_APPS_KERNEL_H
+#define CONV_APPS_KERNEL_H
+
+#include "values.h"
+
+#include <conv/convolution.h>
+
+typedef enum kernel_source {
+    KERNEL_SOBEL_X,
+    KERNEL_SOBEL_Y,
+    KERNEL_LAPLACE,
+    KERNEL_SHARPEN,
+    KERNEL_GAUSS,
+    KERNEL_BOX,
+    KERNEL_FILE
+} kernel_source;
+
+typedef struct kernel_spec {
+    const char *text; /* As it was typed. */
+    kernel_source source;
+    double sigma;
+    size_2d size;
+} kernel_spec;
+
+/* Fills a kernel_spec. */
+value_parser parse_kernel;
+
+/* Packed f32 values: `weights` of rank 2 or 4, or else `column` and `row`. */
+typedef struct kernel {
+    conv_tensor weights, column, row, bias;
+} kernel;
+
+/* Call kernel_free() even after a failure. */
+bool kernel_load(const kernel_spec *spec, kernel *out);
+bool kernel_load_bias(const char *path, kernel *out);
+void kernel_free(kernel *filter);
+
+/* Divides each filter by its sum. */
+bool kernel_scale_to_unit_sum(kernel *filter);
+
+/* Multiplies out a column and a row. The caller frees the `data` of the weights. */
+bool kernel_expand(const kernel *filter, conv_tensor *weights);
+
+/* The greatest sum of a filter; infinity if there is a negative weight or a bias. */
+double kernel_gain(const kernel *filter);
+
+/* Points a description at the kernel. */
+void kernel_describe(const kernel *filter, conv_desc *desc);
+
+#endif

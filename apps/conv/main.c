@@ -1,0 +1,84 @@
+#include "command.h"
+
+#include <conv/version.h>
+
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+static const command *const commands[] = {&info_command, &filter_command, NULL};
+
+void notify(const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    fputs("conv: ", stderr);
+    vfprintf(stderr, format, values);
+    fputc('\n', stderr);
+    va_end(values);
+}
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: conv COMMAND [OPTION...]\n"
+          "Fast 2-D convolution on CPUs and GPUs.\n\n",
+          to);
+    for (const command *const *each = commands; *each; each++)
+        fprintf(to, "  %-8s %s\n", (*each)->name, (*each)->summary);
+    fputs("\n'conv COMMAND --help' describes one; 'conv --version' prints the version.\n\n"
+          "Example:\n  conv filter photo.jpg blurred.png --kernel gauss:2\n",
+          to);
+}
+
+static exit_status run_command(const command *chosen, int argc, char **argv)
+{
+    arguments given;
+    exit_status status = EXIT_DONE;
+
+    if (!options_parse(chosen, argc, argv, &given))
+        status = EXIT_USAGE;
+    else if (given.common.help)
+        options_print_help(chosen);
+    else
+        status = chosen->run(&given);
+
+    if (status != EXIT_DONE)
+        notify("%s", failure_reason());
+    if (status == EXIT_USAGE)
+        fprintf(stderr, "Try 'conv %s --help'.\n", chosen->name);
+    return status;
+}
+
+static exit_status dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    for (const command *const *each = commands; *each; each++)
+        if (strcmp(word, (*each)->name) == 0)
+            return run_command(*each, argc - 1, argv + 1);
+
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_overview(stdout);
+    } else if (strcmp(word, "--version") == 0) {
+        printf("conv %s\n", conv_version());
+    } else {
+        notify("'%s' is not a command\nTry 'conv --help'.", word);
+        return EXIT_USAGE;
+    }
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    const exit_status status = dispatch(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        notify("standard output: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return (int)status;
+}

@@ -1,0 +1,268 @@
+#include "result.h"
+
+#include "files/output.h"
+#include "values.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A sample v becomes (v - origin) * scale. */
+typedef struct mapping {
+    double origin, scale;
+} mapping;
+
+typedef struct losses {
+    int64_t clipped, not_numbers;
+    float least, greatest; /* Of the clipped samples. */
+} losses;
+
+bool parse_type(const char *text, void *field)
+{
+    static const conv_type types[] = {CONV_U8, CONV_U16, CONV_F32};
+    int index;
+
+    if (!parse_choice(text, "u8|u16|f32", &index))
+        return false;
+    *(type_setting *)field = (type_setting){true, types[index]};
+    return true;
+}
+
+static bool check_type(const result *out)
+{
+    const type_setting asked = out->settings.type;
+
+    return !asked.given || (out->format->types & TYPE_BIT(asked.type)) ||
+           FAIL("%s: %s cannot hold --type %s; write .tif or .npy", out->path, out->format->name,
+                type_name(asked.type));
+}
+
+exit_status result_open(const char *path, const result_settings *settings, result *out)
+{
+    *out = (result){.path = path, .settings = *settings};
+    if (!format_of_output(path, &out->format) || !check_type(out))
+        return EXIT_USAGE;
+    const bool ok = (format_check_built(out->format) && output_check(path)) || FAIL_IN(path);
+    return ok ? EXIT_DONE : EXIT_FAILED;
+}
+
+conv_tensor result_channels_to_process(result *out, const image *source)
+{
+    out->drops_alpha = source->has_alpha && out->format->needs_colours;
+    out->settings.keep_alpha &= source->has_alpha && !out->drops_alpha;
+    const bool without_alpha = out->drops_alpha || out->settings.keep_alpha;
+    return conv_tensor_slice(source->view, AXIS_C, 0, source->view.size[AXIS_C] - without_alpha);
+}
+
+static conv_type choose_type(const result *out)
+{
+    const conv_type own = out->source->view.type;
+
+    if (out->settings.type.given)
+        return out->settings.type.type;
+    if (out->format->is_array)
+        return CONV_F32;
+    return out->format->types & TYPE_BIT(own) ? own : CONV_U8;
+}
+
+/* The source's axes, or the nearest that can hold the result. */
+static image_axes choose_axes(const image *source, image_axes layout, const int64_t size[4])
+{
+    const image_axes axes = source->axes != AXES_ANY ? source->axes : layout;
+    const bool batch = size[AXIS_N] > 1, grey = size[AXIS_C] == 1;
+
+    if (axes == AXES_NHW)
+        return grey ? AXES_NHW : AXES_NCHW;
+    if (batch)
+        return AXES_NCHW;
+    if (axes == AXES_ANY || axes == AXES_HW)
+        return grey ? AXES_HW : AXES_HWC;
+    return axes;
+}
+
+static bool allocate_stored(result *out, const int64_t size[4], const read_options *limits)
+{
+    const image *source = out->source;
+    image *stored = &out->stored;
+    const int64_t channels = size[AXIS_C] + out->settings.keep_alpha;
+    const int64_t whole[4] = {size[AXIS_N], channels, size[AXIS_H], size[AXIS_W]};
+
+    if (out->format->is_array)
+        stored->axes = choose_axes(source, limits->layout, whole);
+    if (!format_check_size(out->format, whole) ||
+        !image_allocate(stored, choose_type(out), whole, limits->max_pixels))
+        return false;
+    stored->has_alpha = source->has_alpha && channels == source->view.size[AXIS_C];
+    out->invents_alpha = out->format->max_channels == 4 && channels % 2 == 0 && !stored->has_alpha;
+    if (out->format->holds_maxval && stored->view.type == source->view.type &&
+        !out->settings.type.given && !out->settings.stretch)
+        stored->maxval = source->maxval;
+    return true;
+}
+
+bool result_allocate(result *out, const image *source, const int64_t size[4], double gain,
+                     const read_options *limits)
+{
+    const int64_t *own = source->view.size;
+
+    out->source = source;
+    if (out->settings.keep_alpha && (size[AXIS_H] != own[AXIS_H] || size[AXIS_W] != own[AXIS_W]))
+        return FAIL("--keep-alpha needs an output of the input's size, %" PRId64 " x %" PRId64
+                    ", not %" PRId64 " x %" PRId64,
+                    own[AXIS_H], own[AXIS_W], size[AXIS_H], size[AXIS_W]);
+    if (!allocate_stored(out, size, limits))
+        return FAIL_IN(out->path);
+
+    /* The library rounds and saturates, but does not count; so it does that only where all fits. */
+    const bool fits = out->stored.view.type == CONV_F32 ||
+                      (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
+    if (fits && !out->settings.stretch) {
+        out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
+        return true;
+    }
+    out->exact.axes = out->stored.axes;
+    const bool ok = image_allocate(&out->exact, CONV_F32, size, limits->max_pixels);
+    out->target = out->exact.view;
+    return ok;
+}
+
+/* Maps a channel's finite values onto 0..top. */
+static mapping stretching(const conv_tensor *from, int64_t c, double top, bool is_alpha)
+{
+    float least = INFINITY, greatest = -INFINITY;
+
+    for (int64_t n = 0; n < from->size[AXIS_N]; n++) {
+        for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
+            const char *row = view_row(from, n, c, y);
+            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
+                const float value = *(const float *)(row + x * from->stride[AXIS_W]);
+                least = value < least && value > -INFINITY ? value : least;
+                greatest = value > greatest && value < INFINITY ? value : greatest;
+            }
+        }
+    }
+    if (least < greatest)
+        return (mapping){least, top / ((double)greatest - least)};
+    /* A flat channel becomes 0, but an opaque picture must not vanish. */
+    const double level = least == greatest ? least : 0;
+    return (mapping){is_alpha && level > 0 ? level - top : level, 1};
+}
+
+/* Rounds half to even, as the library does. */
+static float fit_integer(float value, float top, losses *lost)
+{
+    const float whole_numbers_only = 0x1.8p23F;
+
+    if (value >= -0.5F && value < top + 0.5F) {
+        const float shifted = value + whole_numbers_only;
+        return shifted - whole_numbers_only;
+    }
+    lost->not_numbers += isnan(value) != 0;
+    lost->clipped += !isnan(value);
+    lost->least = value < lost->least ? value : lost->least;
+    lost->greatest = value > lost->greatest ? value : lost->greatest;
+    return value > 0 ? top : 0;
+}
+
+static void map_channel(const conv_tensor *from, int64_t c, mapping map, image *to, losses *lost)
+{
+    const conv_type from_type = from->type, to_type = to->view.type;
+    const int64_t from_step = from->stride[AXIS_W], to_step = to->view.stride[AXIS_W];
+    const int64_t width = from->size[AXIS_W];
+    const float top = (float)to->maxval;
+
+    for (int64_t n = 0; n < from->size[AXIS_N]; n++) {
+        for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
+            const char *source = view_row(from, n, c, y);
+            char *row = view_row(&to->view, n, c, y);
+            for (int64_t x = 0; x < width; x++) {
+                const float own = sample_get(source + x * from_step, from_type);
+                const float value = (float)((own - map.origin) * map.scale);
+                sample_set(row + x * to_step, to_type,
+                           to_type == CONV_F32 ? value : fit_integer(value, top, lost));
+            }
+        }
+    }
+}
+
+static void convert(result *out, losses *lost)
+{
+    image *stored = &out->stored;
+    const int64_t last = stored->view.size[AXIS_C] - 1;
+    const double top = stored->maxval ? stored->maxval : 1;
+    const mapping unchanged = {0, 1};
+
+    for (int64_t c = 0; out->exact.storage && c < out->exact.view.size[AXIS_C]; c++) {
+        const mapping map = out->settings.stretch ? stretching(&out->exact.view, c, top,
+                                                               stored->has_alpha && c == last)
+                                                  : unchanged;
+        map_channel(&out->exact.view, c, map, stored, lost);
+    }
+    if (out->settings.keep_alpha) {
+        /* Opaque stays opaque in another type. */
+        const double own_top = out->source->maxval ? out->source->maxval : 1;
+        const bool rescale = stored->maxval || out->settings.stretch;
+        map_channel(&out->source->view, last, rescale ? (mapping){0, top / own_top} : unchanged,
+                    stored, lost);
+    }
+}
+
+static bool alpha_is_all_zero(const conv_tensor *view)
+{
+    const size_t pixel = (size_t)view->stride[AXIS_W], total = view_bytes(view);
+
+    for (size_t at = pixel - (size_t)view->stride[AXIS_C]; at < total; at += pixel)
+        if (sample_get((const char *)view->data + at, view->type) != 0)
+            return false;
+    return true;
+}
+
+static void report_losses(const result *out, const losses *lost)
+{
+    const conv_tensor *view = &out->stored.view;
+    const conv_type own = out->source->view.type;
+    const char *path = out->path, *format = out->format->name;
+
+    if (!out->settings.type.given && !out->format->is_array && view->type != own)
+        notify("%s: %s cannot hold %s, so samples were %s to %s; .tif or .npy keeps them", path,
+               format, type_name(own), out->settings.stretch ? "stretched" : "rounded",
+               type_name(view->type));
+    if (lost->clipped > 0)
+        notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
+               "--stretch fits them in, and --type f32 in .tif or .npy keeps them",
+               path, lost->clipped, view_bytes(view) / (size_t)conv_type_size(view->type),
+               out->stored.maxval,
+               -lost->least > lost->greatest - (float)out->stored.maxval ? lost->least
+                                                                         : lost->greatest);
+    if (lost->not_numbers > 0)
+        notify("%s: %" PRId64 " NaN samples became 0; --type f32 in .tif or .npy keeps them", path,
+               lost->not_numbers);
+    if (out->drops_alpha)
+        notify("%s: %s has no alpha, so it was dropped; .png or .tif keeps it", path, format);
+    if (out->invents_alpha)
+        notify("%s: %s shows the last of these %" PRId64
+               " channels as alpha; .tif or .npy does not",
+               path, format, view->size[AXIS_C]);
+    if (out->stored.has_alpha && !out->format->is_array && !out->settings.keep_alpha &&
+        alpha_is_all_zero(view))
+        notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
+    if (out->format->is_lossy)
+        notify("%s: %s is lossy; .png or .tif keeps every sample", path, format);
+}
+
+bool result_save(result *out)
+{
+    losses lost = {.least = INFINITY, .greatest = -INFINITY};
+
+    convert(out, &lost);
+    image_free(&out->exact);
+    if (!image_save(out->path, out->format, &out->stored))
+        return false;
+    report_losses(out, &lost);
+    return true;
+}
+
+void result_free(result *out)
+{
+    image_free(&out->stored);
+    image_free(&out->exact);
+}

@@ -1,0 +1,52 @@
+/* An image on its way to a file: its type, --stretch, and telling the user what was lost. */
+#ifndef CONV_APPS_RESULT_H
+#define CONV_APPS_RESULT_H
+
+#include "command.h"
+#include "files/formats.h"
+
+typedef struct type_setting {
+    bool given;
+    conv_type type;
+} type_setting;
+
+/* Fills a type_setting. */
+value_parser parse_type;
+
+typedef struct result_settings {
+    type_setting type;
+    bool stretch, keep_alpha;
+} result_settings;
+
+typedef struct result {
+    conv_tensor target; /* Where the work is to put its output. */
+
+    const char *path;
+    const image_format *format;
+    result_settings settings;
+    const image *source;
+    image stored; /* As the file will hold it. */
+    image exact;  /* In f32 first, where values are to be stretched or may not fit. */
+    bool drops_alpha, invents_alpha;
+} result;
+
+/* Checks all that can be checked before any work. Call result_free() even after a failure. */
+exit_status result_open(const char *path, const result_settings *settings, result *out);
+
+/*
+ * The channels of an image to work on, one by one: all, less an alpha channel that is to be
+ * copied or that the file cannot hold.
+ */
+conv_tensor result_channels_to_process(result *out, const image *source);
+
+/*
+ * Makes the target, of the given N, C, H, W. `gain` bounds its values as a multiple of the source's
+ * maxval, and is infinite if they may be negative.
+ */
+bool result_allocate(result *out, const image *source, const int64_t size[4], double gain,
+                     const read_options *limits);
+
+bool result_save(result *out);
+void result_free(result *out);
+
+#endif

@@ -1,0 +1,98 @@
+#include "values.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Reads up to `room` whole numbers between separators. Returns their count, or 0 if malformed. */
+static int read_list(const char *text, char separator, int64_t *values, int room)
+{
+    for (int count = 0; count < room && isdigit((unsigned char)*text);) {
+        char *end;
+        errno = 0;
+        values[count++] = strtoll(text, &end, 10);
+        if (errno != 0 || (*end != '\0' && tolower((unsigned char)*end) != separator))
+            return 0;
+        if (*end == '\0')
+            return count;
+        text = end + 1;
+    }
+    return 0;
+}
+
+bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value)
+{
+    if (read_list(text, ',', value, 1) == 1 && *value >= least && *value <= most)
+        return true;
+    if (most == INT64_MAX)
+        return FAIL("expected a whole number from %" PRId64, least);
+    return FAIL("expected a whole number from %" PRId64 " to %" PRId64, least, most);
+}
+
+bool parse_choice(const char *text, const char *choices, int *index)
+{
+    *index = 0;
+    for (const char *word = choices; *word; ++*index) {
+        const size_t length = strcspn(word, "|");
+        if (strlen(text) == length && strncmp(text, word, length) == 0)
+            return true;
+        word += length + (word[length] == '|');
+    }
+    return FAIL("expected %s", choices);
+}
+
+bool parse_switch(const char *text, void *field)
+{
+    (void)text;
+    *(bool *)field = true;
+    return true;
+}
+
+bool parse_text(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return *text || FAIL("the value is empty");
+}
+
+bool parse_count(const char *text, void *field)
+{
+    return parse_integer(text, 1, INT64_MAX, field);
+}
+
+bool parse_real(const char *text, void *field)
+{
+    double *value = field;
+    char *end;
+
+    *value = strtod(text, &end);
+    return (end != text && *end == '\0' && fabs(*value) <= FLT_MAX) ||
+           FAIL("expected a finite number, such as 1.5");
+}
+
+bool parse_size(const char *text, void *field)
+{
+    int64_t sides[2];
+    const int count = read_list(text, 'x', sides, 2);
+
+    if (count == 0 || sides[0] == 0 || sides[count - 1] == 0)
+        return FAIL("expected a whole number from 1, or HxW such as 3x5");
+    *(size_2d *)field = (size_2d){sides[0], sides[count - 1]};
+    return true;
+}
+
+bool parse_pad(const char *text, void *field)
+{
+    int64_t sides[4];
+    const int count = read_list(text, ',', sides, 4);
+
+    if (count == 1)
+        sides[1] = sides[2] = sides[3] = sides[0];
+    else if (count != 4)
+        return FAIL("expected a whole number from 0, or four as T,L,B,R");
+    *(pad_setting *)field = (pad_setting){true, sides[0], sides[1], sides[2], sides[3]};
+    return true;
+}

@@ -1,0 +1,28 @@
+/* Parsers for the values of options, each with the type of the field that it fills. */
+#ifndef CONV_APPS_VALUES_H
+#define CONV_APPS_VALUES_H
+
+#include "command.h"
+
+typedef struct size_2d {
+    int64_t height, width;
+} size_2d;
+
+typedef struct pad_setting {
+    bool given;
+    int64_t top, left, bottom, right;
+} pad_setting;
+
+value_parser parse_switch; /* bool */
+value_parser parse_text;   /* const char * */
+value_parser parse_count;  /* int64_t, from 1 */
+value_parser parse_real;   /* double, finite in f32 */
+value_parser parse_size;   /* size_2d, from N or HxW */
+value_parser parse_pad;    /* pad_setting, from P or T,L,B,R */
+
+bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value);
+
+/* Finds the text among words separated by '|'. */
+bool parse_choice(const char *text, const char *choices, int *index);
+
+#endif

@@ -1,0 +1,6 @@
+foreach(name filter plan make_picture)
+  string(REPLACE "_" "-" program conv-example-${name})
+  add_executable(${program} ${name}.c)
+  conv_target_defaults(${program})
+  target_link_libraries(${program} PRIVATE conv::conv m)
+endforeach()

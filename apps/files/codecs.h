@@ -1,0 +1,32 @@
+/*
+ * One decoder, and perhaps an encoder, for each format; formats.h is the way to them.
+ *
+ * A decoder fills a zeroed image, which the caller frees even after a failure. The image may point
+ * into `data`. An encoder takes what image_allocate() made, within the limits of its format.
+ */
+#ifndef CONV_APPS_CODECS_H
+#define CONV_APPS_CODECS_H
+
+#include "files/image.h"
+
+#include <stdio.h>
+
+typedef struct read_options {
+    int64_t max_pixels;
+    image_axes layout; /* Of a 3-D array; AXES_ANY takes H x W x C for up to 4 channels. */
+} read_options;
+
+typedef bool image_decoder(const uint8_t *data, size_t size, const read_options *options,
+                           image *out);
+typedef bool image_encoder(const image *picture, FILE *file);
+
+image_decoder decode_bmp, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff;
+image_encoder encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff;
+
+/* As decode_npy(), but the view has the array's own rank and sizes. */
+bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out);
+
+/* Finds the orientation in an EXIF block, from its TIFF header on; 1 if it has none. */
+bool exif_read_orientation(const uint8_t *data, size_t size, int *orientation);
+
+#endif

@@ -1,0 +1,190 @@
+#include "files/formats.h"
+
+#include "files/failure.h"
+#include "files/output.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#define INTEGER_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
+#define ALL_TYPES (INTEGER_TYPES | TYPE_BIT(CONV_F32))
+
+static const image_format formats[] = {
+    {
+        .name = "PNG",
+        .library = "libpng",
+#if CONV_HAS_PNG
+        .decode = decode_png,
+        .encode = encode_png,
+#endif
+        .signatures = {"\x89PNG"},
+        .extensions = {".png"},
+        .types = INTEGER_TYPES,
+        .max_channels = 4,
+        .max_side = INT32_MAX,
+    },
+    {
+        .name = "JPEG",
+        .library = "libjpeg-turbo",
+#if CONV_HAS_JPEG
+        .decode = decode_jpeg,
+        .encode = encode_jpeg,
+#endif
+        .signatures = {"\xFF\xD8\xFF"},
+        .extensions = {".jpg", ".jpeg"},
+        .types = TYPE_BIT(CONV_U8),
+        .max_channels = 3,
+        .max_side = 65500,
+        .needs_colours = true,
+        .is_lossy = true,
+    },
+    {
+        .name = "TIFF",
+        .library = "libtiff",
+#if CONV_HAS_TIFF
+        .decode = decode_tiff,
+        .encode = encode_tiff,
+#endif
+        .signatures = {"II*?", "MM?*", "II+?", "MM?+"},
+        .extensions = {".tif", ".tiff"},
+        .types = ALL_TYPES,
+        .max_channels = UINT16_MAX,
+        .max_side = UINT32_MAX,
+        .holds_batch = true,
+    },
+    {
+        .name = "BMP",
+        .library = "stb_image",
+#if CONV_HAS_BMP
+        .decode = decode_bmp,
+#endif
+        .signatures = {"BM"},
+    },
+    {
+        .name = "PNM",
+        .decode = decode_pnm,
+        .encode = encode_pnm,
+        .signatures = {"P1", "P2", "P3", "P4", "P5", "P6"},
+        .extensions = {".pgm", ".ppm", ".pnm"},
+        .types = INTEGER_TYPES,
+        .max_channels = 3,
+        .max_side = UINT32_MAX,
+        .needs_colours = true,
+        .holds_maxval = true,
+    },
+    {
+        .name = "NPY",
+        .decode = decode_npy,
+        .encode = encode_npy,
+        .signatures = {"\x93NUMPY"},
+        .extensions = {".npy"},
+        .types = ALL_TYPES,
+        .max_channels = INT64_MAX,
+        .max_side = INT64_MAX,
+        .holds_batch = true,
+        .is_array = true,
+    },
+};
+
+const image_format *format_at(size_t index)
+{
+    return index < sizeof formats / sizeof *formats ? &formats[index] : NULL;
+}
+
+/* In a signature, ? stands for a zero byte. */
+static bool begins_with(const uint8_t *data, size_t size, const char *signature)
+{
+    for (size_t i = 0; signature[i]; i++)
+        if (i == size || data[i] != (signature[i] == '?' ? 0 : (uint8_t)signature[i]))
+            return false;
+    return true;
+}
+
+const image_format *format_of_content(const uint8_t *data, size_t size)
+{
+    for (size_t i = 0; format_at(i); i++)
+        for (const char *const *signature = formats[i].signatures; *signature; signature++)
+            if (begins_with(data, size, *signature))
+                return &formats[i];
+    return NULL;
+}
+
+bool format_of_output(const char *path, const image_format **format)
+{
+    const char *dot = strrchr(path, '.');
+
+    for (size_t i = 0; dot && format_at(i); i++) {
+        for (const char *const *extension = formats[i].extensions; *extension; extension++) {
+            if (strcasecmp(dot, *extension) == 0) {
+                *format = &formats[i];
+                return true;
+            }
+        }
+    }
+    return FAIL("%s: an output's name ends in .png, .jpg, .tif, .pgm, .ppm or .npy", path);
+}
+
+bool format_check_built(const image_format *format)
+{
+    return format->decode ||
+           FAIL("%s needs %s, and this conv was built without it", format->name, format->library);
+}
+
+bool format_check_size(const image_format *format, const int64_t size[4])
+{
+    const int64_t channels = size[AXIS_C];
+
+    if (size[AXIS_N] > 1 && !format->holds_batch)
+        return FAIL("%s holds one picture, not a batch of %" PRId64 "; write .tif or .npy",
+                    format->name, size[AXIS_N]);
+    if (channels > format->max_channels || (format->needs_colours && channels == 2))
+        return FAIL("%s cannot hold %" PRId64 " channels; write .tif or .npy", format->name,
+                    channels);
+    if (size[AXIS_H] > format->max_side || size[AXIS_W] > format->max_side)
+        return FAIL("%s holds up to %" PRId64 " pixels a side, not %" PRId64 " x %" PRId64,
+                    format->name, format->max_side, size[AXIS_H], size[AXIS_W]);
+    return true;
+}
+
+bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    const image_format *format = format_of_content(data, size);
+
+    *out = (image){0};
+    if (size == 0)
+        return FAIL("the file is empty");
+    if (!format)
+        return FAIL("this is not a PNG, JPEG, TIFF, BMP, PGM/PPM or .npy file");
+    return format_check_built(format) && format->decode(data, size, options, out);
+}
+
+bool image_load(const char *path, const read_options *options, image *out)
+{
+    input file;
+
+    *out = (image){0};
+    const bool ok = input_read(path, &file) && image_decode(file.data, file.size, options, out);
+    if (ok && !out->storage)
+        out->file = file;
+    else
+        input_free(&file);
+    return ok || FAIL_IN(path);
+}
+
+typedef struct encoding {
+    const image_format *format;
+    const image *picture;
+} encoding;
+
+static bool encode(FILE *file, const void *content)
+{
+    const encoding *job = content;
+    return job->format->encode(job->picture, file);
+}
+
+bool image_save(const char *path, const image_format *format, const image *picture)
+{
+    const encoding job = {format, picture};
+    return (format_check_built(format) && output_write(path, encode, &job)) || FAIL_IN(path);
+}

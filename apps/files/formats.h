@@ -1,0 +1,46 @@
+/* Reads images by their content, and writes them by their extension. */
+#ifndef CONV_APPS_FORMATS_H
+#define CONV_APPS_FORMATS_H
+
+#include "files/codecs.h"
+
+#define TYPE_BIT(type) (1U << (type))
+
+typedef struct image_format {
+    const char *name;
+    const char *library;   /* What it needs, or NULL. */
+    image_decoder *decode; /* NULL in a build without that library. */
+    const char *signatures[7];
+
+    /* For writing. */
+    image_encoder *encode;
+    const char *extensions[4];
+    unsigned types;
+    int64_t max_channels, max_side;
+    bool needs_colours; /* It holds grey or RGB, and nothing else. */
+    bool holds_batch, holds_maxval, is_array, is_lossy;
+} image_format;
+
+/* Format 0, 1, ..., built or not; NULL past the last. */
+const image_format *format_at(size_t index);
+
+/* The format that the bytes begin like, or NULL. */
+const image_format *format_of_content(const uint8_t *data, size_t size);
+
+/* The format that this path's extension asks for, built or not. */
+bool format_of_output(const char *path, const image_format **format);
+
+/* Whether this build has the format's library. */
+bool format_check_built(const image_format *format);
+
+/* Whether the format holds an image of these N, C, H, W. */
+bool format_check_size(const image_format *format, const int64_t size[4]);
+
+/* Call image_free() even after a failure. A decoded image may point into `data`. */
+bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out);
+bool image_load(const char *path, const read_options *options, image *out);
+
+/* Takes what image_allocate() made, of a type and a size that the format holds. */
+bool image_save(const char *path, const image_format *format, const image *picture);
+
+#endif

@@ -1,0 +1,107 @@
+#include "files/image.h"
+
+#include "files/failure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *type_name(conv_type type)
+{
+    return type == CONV_U8 ? "u8" : type == CONV_U16 ? "u16" : "f32";
+}
+
+int32_t type_maxval(conv_type type)
+{
+    return type == CONV_U8 ? UINT8_MAX : type == CONV_U16 ? UINT16_MAX : 0;
+}
+
+#define SIZE_FORMAT "%" PRId64 " x %" PRId64 " x %" PRId64 " x %" PRId64 " (N x C x H x W)"
+
+bool image_check_size(const int64_t size[4], int64_t max_pixels)
+{
+    const int64_t n = size[AXIS_N], c = size[AXIS_C], h = size[AXIS_H], w = size[AXIS_W];
+
+    if (n <= 0 || c <= 0 || h <= 0 || w <= 0)
+        return FAIL("a size of " SIZE_FORMAT " holds no pixels", n, c, h, w);
+    const int64_t weight = (c - 1) / 4 + 1;
+    if (w > max_pixels / n / h / weight)
+        return FAIL("a size of " SIZE_FORMAT " is past the limit of %" PRId64
+                    " pixels; --max-pixels raises it",
+                    n, c, h, w, max_pixels);
+    if (w > PTRDIFF_MAX / conv_type_size(CONV_F32) / n / c / h)
+        return FAIL("a size of " SIZE_FORMAT " is more than this machine can address", n, c, h, w);
+    return true;
+}
+
+bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels)
+{
+    const int64_t n = size[AXIS_N], c = size[AXIS_C], h = size[AXIS_H], w = size[AXIS_W];
+    const bool planar = picture->axes == AXES_CHW || picture->axes == AXES_NCHW;
+
+    if (!image_check_size(size, max_pixels))
+        return false;
+    picture->view = planar ? conv_tensor_planar(NULL, type, n, c, h, w)
+                           : conv_tensor_interleaved(NULL, type, n, c, h, w);
+    picture->maxval = type_maxval(type);
+    picture->storage = picture->view.data = malloc(view_bytes(&picture->view));
+    return picture->storage ||
+           FAIL("no memory for the %zu bytes of an image", view_bytes(&picture->view));
+}
+
+static void mirror(conv_tensor *view, int axis)
+{
+    view->offset += (view->size[axis] - 1) * view->stride[axis];
+    view->stride[axis] = -view->stride[axis];
+}
+
+/* Orientations 5 to 8 are 1 to 4 of the transposed image. */
+static conv_tensor upright_view(const conv_tensor *stored, int orientation)
+{
+    const int mirroring = (orientation - 1) % 4 + 1;
+    conv_tensor view = *stored;
+
+    if (orientation >= 5) {
+        view.size[AXIS_H] = stored->size[AXIS_W];
+        view.size[AXIS_W] = stored->size[AXIS_H];
+        view.stride[AXIS_H] = stored->stride[AXIS_W];
+        view.stride[AXIS_W] = stored->stride[AXIS_H];
+    }
+    if (mirroring == 2 || mirroring == 3)
+        mirror(&view, AXIS_W);
+    if (mirroring == 3 || mirroring == 4)
+        mirror(&view, AXIS_H);
+    return view;
+}
+
+bool image_orient(image *picture, int orientation)
+{
+    if (orientation < 2 || orientation > 8)
+        return true;
+
+    const conv_tensor from = upright_view(&picture->view, orientation);
+    image upright = {0};
+    if (!image_allocate(&upright, from.type, from.size, INT64_MAX))
+        return false;
+
+    const size_t pixel = (size_t)upright.view.stride[AXIS_W];
+    for (int64_t n = 0; n < from.size[AXIS_N]; n++) {
+        for (int64_t y = 0; y < from.size[AXIS_H]; y++) {
+            const char *source = view_row(&from, n, 0, y);
+            char *row = view_row(&upright.view, n, 0, y);
+            for (int64_t x = 0; x < from.size[AXIS_W]; x++)
+                memcpy(row + x * pixel, source + x * from.stride[AXIS_W], pixel);
+        }
+    }
+    free(picture->storage);
+    picture->storage = upright.storage;
+    picture->view = upright.view;
+    return true;
+}
+
+void image_free(image *picture)
+{
+    free(picture->storage);
+    input_free(&picture->file);
+    *picture = (image){0};
+}

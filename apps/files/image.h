@@ -1,0 +1,79 @@
+/* Pictures and arrays in memory. */
+#ifndef CONV_APPS_IMAGE_H
+#define CONV_APPS_IMAGE_H
+
+#include "files/input.h"
+
+#include <conv/tensor.h>
+
+#define DEFAULT_MAX_PIXELS (INT64_C(1) << 28)
+
+/* Indices into an image's sizes and strides. */
+enum { AXIS_N, AXIS_C, AXIS_H, AXIS_W };
+
+/* The axes that an image has in a .npy file. */
+typedef enum image_axes { AXES_ANY, AXES_HW, AXES_HWC, AXES_CHW, AXES_NHW, AXES_NCHW } image_axes;
+
+typedef struct image {
+    conv_tensor view; /* N, C, H, W, with any strides. */
+    image_axes axes;
+    int32_t maxval;    /* White, such as 4095 for 12 bits; 0 for floats. */
+    bool has_alpha;    /* As the last channel. */
+    char warning[256]; /* What the user should hear about a file that was read, or empty. */
+    void *storage;     /* Holds the samples, unless they lie in the file's own bytes. */
+    input file;
+} image;
+
+/* "u8", "u16" or "f32". */
+const char *type_name(conv_type type);
+
+/* The greatest value of an integer type; 0 for floats. */
+int32_t type_maxval(conv_type type);
+
+/* Refuses no pixels, and too many. A pixel counts once for every four channels. */
+bool image_check_size(const int64_t size[4], int64_t max_pixels);
+
+/* Gives an image undefined, packed samples: planar if its `axes` say so, else interleaved. */
+bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels);
+
+/* Turns an image upright, given its EXIF or TIFF orientation. Unknown values change nothing. */
+bool image_orient(image *picture, int orientation);
+
+/* Accepts a zeroed image, and leaves one. */
+void image_free(image *picture);
+
+static inline void *view_row(const conv_tensor *view, int64_t n, int64_t c, int64_t y)
+{
+    return (char *)view->data + view->offset + n * view->stride[AXIS_N] + c * view->stride[AXIS_C] +
+           y * view->stride[AXIS_H];
+}
+
+/* The bytes of a packed view. */
+static inline size_t view_bytes(const conv_tensor *view)
+{
+    int64_t bytes = conv_type_size(view->type);
+
+    for (int axis = 0; axis < view->rank; axis++)
+        bytes *= view->size[axis];
+    return (size_t)bytes;
+}
+
+static inline float sample_get(const void *sample, conv_type type)
+{
+    if (type == CONV_F32)
+        return *(const float *)sample;
+    return type == CONV_U8 ? (float)*(const uint8_t *)sample : (float)*(const uint16_t *)sample;
+}
+
+/* The value must fit the type. */
+static inline void sample_set(void *sample, conv_type type, float value)
+{
+    if (type == CONV_F32)
+        *(float *)sample = value;
+    else if (type == CONV_U8)
+        *(uint8_t *)sample = (uint8_t)value;
+    else
+        *(uint16_t *)sample = (uint16_t)value;
+}
+
+#endif

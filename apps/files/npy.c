@@ -1,0 +1,229 @@
+/* NumPy's array format, versions 1 to 3. */
+#include "files/codecs.h"
+#include "files/failure.h"
+#include "files/output.h"
+#include "files/samples.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 16384, HEADER_ALIGNMENT = 64 };
+
+typedef struct npy_header {
+    sample_format format;
+    bool fortran_order;
+    int rank;
+    int64_t shape[CONV_MAX_RANK];
+    size_t data_offset;
+} npy_header;
+
+/* Which of an image's axes an array has, in order. */
+static const struct {
+    int rank, axis[4];
+} layouts[] = {
+    [AXES_HW] = {2, {AXIS_H, AXIS_W}},
+    [AXES_HWC] = {3, {AXIS_H, AXIS_W, AXIS_C}},
+    [AXES_CHW] = {3, {AXIS_C, AXIS_H, AXIS_W}},
+    [AXES_NHW] = {3, {AXIS_N, AXIS_H, AXIS_W}},
+    [AXES_NCHW] = {4, {AXIS_N, AXIS_C, AXIS_H, AXIS_W}},
+};
+
+/* Where the value of a key starts in the header's Python dictionary; "" without the key. */
+static const char *find_value(const char *dictionary, const char *key)
+{
+    const char *at = strstr(dictionary, key);
+
+    at = at ? strchr(at, ':') : NULL;
+    return at ? at + 1 + strspn(at + 1, " ") : "";
+}
+
+static bool parse_dtype(const char *text, sample_format *format)
+{
+    if (*text != '\'' && *text != '"')
+        return FAIL("the .npy header names no plain dtype");
+
+    const char *name = text + 1, *kind = name + (*name && strchr("<>|=", *name));
+    const int length = (int)strcspn(name, "'\"");
+    if (name + length == kind + 2 && isdigit((unsigned char)kind[1])) {
+        format->kind = *kind == 'b' ? 'u' : *kind;
+        format->bits = 8 * (kind[1] - '0');
+        format->swapped = format->bits > 8 && *name == (machine_is_little_endian() ? '>' : '<');
+    }
+    return sample_format_is_known(*format) ||
+           FAIL("the dtype '%.*s' is not bool, an integer or a float of up to 64 bits",
+                length < 40 ? length : 40, name);
+}
+
+static bool parse_shape(const char *text, npy_header *header)
+{
+    if (*text != '(')
+        return FAIL("the .npy header has no shape");
+    for (const char *at = text + 1 + strspn(text + 1, " "); *at != ')';) {
+        char *end;
+        errno = 0;
+        const long long size = strtoll(at, &end, 10);
+        if (!isdigit((unsigned char)*at) || errno != 0)
+            return FAIL("the shape %.*s) is malformed", (int)strcspn(text, ")\n"), text);
+        if (header->rank == CONV_MAX_RANK)
+            return FAIL("the array has more than %d axes", CONV_MAX_RANK);
+        header->shape[header->rank++] = size;
+        at = end + strspn(end, "L, "); /* Python 2 wrote 640L. */
+    }
+    if (header->rank == 0)
+        header->shape[header->rank++] = 1;
+    return true;
+}
+
+static bool parse_header(const uint8_t *data, size_t size, npy_header *header)
+{
+    const size_t length_at = MAGIC_BYTES + 2;
+    char dictionary[MAX_HEADER_BYTES + 1];
+    size_t length = 0;
+
+    if (size < length_at + 4)
+        return FAIL("the .npy header is truncated after %zu bytes", size);
+    const int version = data[MAGIC_BYTES];
+    if (version < 1 || version > 3)
+        return FAIL("version %d of the .npy format is not known", version);
+    const size_t start = length_at + (version == 1 ? 2 : 4);
+    for (size_t i = start; i-- > length_at;)
+        length = length << 8 | data[i];
+    if (length > size - start)
+        return FAIL("truncated: the .npy header needs %zu bytes, and has %zu", length,
+                    size - start);
+    if (length > MAX_HEADER_BYTES)
+        return FAIL("a .npy header of %zu bytes is past the limit of %d", length, MAX_HEADER_BYTES);
+    memcpy(dictionary, data + start, length);
+    dictionary[length] = '\0';
+    header->data_offset = start + length;
+
+    const char *order = find_value(dictionary, "fortran_order");
+    header->fortran_order = strncmp(order, "True", 4) == 0;
+    if (!header->fortran_order && strncmp(order, "False", 5) != 0)
+        return FAIL("the .npy header has no fortran_order");
+    return parse_dtype(find_value(dictionary, "descr"), &header->format) &&
+           parse_shape(find_value(dictionary, "shape"), header);
+}
+
+/* Describes the array, without its data, once the file is known to hold all of it. */
+static bool describe(const npy_header *header, size_t size, conv_tensor *view)
+{
+    const size_t held = size - header->data_offset;
+    double promised = header->format.bits / 8.0;
+
+    for (int axis = 0; axis < header->rank; axis++) {
+        if (header->shape[axis] == 0)
+            return FAIL("the array is empty: axis %d has size 0", axis);
+        promised *= (double)header->shape[axis];
+    }
+    if (promised > (double)held)
+        return FAIL("truncated: the header promises %.0f bytes of samples, and the file holds %zu",
+                    promised, held);
+
+    const conv_type type = sample_format_type(header->format);
+    *view = conv_tensor_dense(NULL, type, header->rank, header->shape);
+    if (header->fortran_order) {
+        view->stride[0] = conv_type_size(type);
+        for (int axis = 1; axis < header->rank; axis++)
+            view->stride[axis] = view->stride[axis - 1] * view->size[axis - 1];
+    }
+    return true;
+}
+
+/* Samples that the library can read where they are stay there. */
+static bool attach_samples(const npy_header *header, const uint8_t *data, image *out)
+{
+    const sample_format format = header->format;
+    const uint8_t *samples = data + header->data_offset;
+    const size_t step = (size_t)conv_type_size(out->view.type);
+    const size_t bytes = view_bytes(&out->view);
+    const bool same_type = out->view.type != CONV_F32 || (format.kind == 'f' && format.bits == 32);
+
+    out->maxval = type_maxval(out->view.type);
+    if (same_type && !format.swapped && (uintptr_t)samples % step == 0) {
+        out->view.data = (void *)(uintptr_t)samples;
+        return true;
+    }
+    out->storage = out->view.data = malloc(bytes);
+    if (!out->storage)
+        return FAIL("no memory for the %zu bytes of an array", bytes);
+    samples_convert(samples, format, bytes / step, out->storage, step, out);
+    return true;
+}
+
+static bool choose_axes(const conv_tensor *array, image_axes layout, image_axes *axes)
+{
+    const int64_t *size = array->size;
+
+    if (array->rank < 2 || array->rank > 4)
+        return FAIL("an image has 2, 3 or 4 axes, and this array has %d", (int)array->rank);
+    if (array->rank == 3 && layout == AXES_ANY && size[2] > 4)
+        return FAIL("say what the axes of this %" PRId64 " x %" PRId64 " x %" PRId64
+                    " array are, with --layout hwc, chw or nhw",
+                    size[0], size[1], size[2]);
+    if (array->rank == 3)
+        *axes = layout == AXES_ANY ? AXES_HWC : layout;
+    else
+        *axes = array->rank == 2 ? AXES_HW : AXES_NCHW;
+    return true;
+}
+
+bool decode_npy(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    npy_header header = {0};
+    conv_tensor array;
+
+    if (!parse_header(data, size, &header) || !describe(&header, size, &array) ||
+        !choose_axes(&array, options->layout, &out->axes))
+        return false;
+    out->view = conv_tensor_planar(NULL, array.type, 1, 1, 1, 1);
+    for (int i = 0; i < array.rank; i++) {
+        out->view.size[layouts[out->axes].axis[i]] = array.size[i];
+        out->view.stride[layouts[out->axes].axis[i]] = array.stride[i];
+    }
+    return image_check_size(out->view.size, options->max_pixels) &&
+           attach_samples(&header, data, out);
+}
+
+bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out)
+{
+    const int64_t addressable = PTRDIFF_MAX / conv_type_size(CONV_F32);
+    const int64_t limit = max_elements < addressable ? max_elements : addressable;
+    npy_header header = {0};
+    int64_t count = 1;
+
+    if (!parse_header(data, size, &header) || !describe(&header, size, &out->view))
+        return false;
+    for (int axis = 0; axis < header.rank; axis++)
+        count *= header.shape[axis];
+    if (count > limit)
+        return FAIL("%" PRId64 " elements are past the limit of %" PRId64, count, limit);
+    return attach_samples(&header, data, out);
+}
+
+bool encode_npy(const image *picture, FILE *file)
+{
+    static const char *const dtypes[] = {[CONV_F32] = "f4", [CONV_U8] = "u1", [CONV_U16] = "u2"};
+    const conv_tensor *view = &picture->view;
+    const char *order = view->type == CONV_U8 ? "|" : machine_is_little_endian() ? "<" : ">";
+    char header[4 * HEADER_ALIGNMENT] = "\x93NUMPY\x01";
+    const int start = MAGIC_BYTES + 4;
+    int used = start;
+
+    used +=
+        snprintf(header + used, sizeof header - used,
+                 "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, dtypes[view->type]);
+    for (int i = 0; i < layouts[picture->axes].rank; i++)
+        used += snprintf(header + used, sizeof header - used, "%s%" PRId64, i ? ", " : "",
+                         view->size[layouts[picture->axes].axis[i]]);
+    used += snprintf(header + used, sizeof header - used, "), }");
+    while ((used + 1) % HEADER_ALIGNMENT != 0)
+        header[used++] = ' ';
+    header[used++] = '\n';
+    header[MAGIC_BYTES + 2] = (char)(used - start);
+    return output_bytes(file, header, (size_t)used) &&
+           output_bytes(file, view->data, view_bytes(view));
+}

@@ -1,0 +1,146 @@
+/* PNG, through libpng. */
+#include "files/codecs.h"
+#include "files/failure.h"
+#include "files/output.h"
+#include "files/samples.h"
+
+#include <png.h>
+#include <zlib.h>
+
+#include <string.h>
+
+typedef struct png_source {
+    const uint8_t *data;
+    size_t size, used;
+} png_source;
+
+static void on_error(png_structp png, png_const_charp message)
+{
+    failure_set("PNG: %s", message);
+    png_longjmp(png, 1);
+}
+
+/* libpng warns about colour profiles and the like, which do not change the samples. */
+static void on_warning(png_structp png, png_const_charp message)
+{
+    (void)png;
+    (void)message;
+}
+
+static void read_bytes(png_structp png, png_bytep to, size_t count)
+{
+    png_source *source = png_get_io_ptr(png);
+
+    if (count > source->size - source->used) {
+        failure_set("truncated: the PNG data breaks off after %zu bytes", source->size);
+        png_longjmp(png, 1);
+    }
+    memcpy(to, source->data + source->used, count);
+    source->used += count;
+}
+
+static bool apply_orientation(png_structp png, png_infop info, image *out)
+{
+    png_bytep exif;
+    png_uint_32 size;
+    int orientation;
+
+    if (!png_get_eXIf_1(png, info, &size, &exif))
+        return true;
+    return exif_read_orientation(exif, size, &orientation) && image_orient(out, orientation);
+}
+
+static bool read_picture(png_structp png, png_infop info, const read_options *options, image *out)
+{
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    png_read_info(png, info);
+
+    /* libpng is about to allocate rows, so the size is checked first. */
+    int64_t size[4] = {1, png_get_channels(png, info), png_get_image_height(png, info),
+                       png_get_image_width(png, info)};
+    if (!image_check_size(size, options->max_pixels))
+        return false;
+
+    png_set_expand(png);
+    if (machine_is_little_endian())
+        png_set_swap(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    size[AXIS_C] = png_get_channels(png, info);
+    out->has_alpha = size[AXIS_C] % 2 == 0;
+    if (!image_allocate(out, png_get_bit_depth(png, info) == 16 ? CONV_U16 : CONV_U8, size,
+                        options->max_pixels))
+        return false;
+
+    for (int pass = 0; pass < passes; pass++)
+        for (int64_t y = 0; y < size[AXIS_H]; y++)
+            png_read_row(png, view_row(&out->view, 0, 0, y), NULL);
+    png_read_end(png, info);
+    return apply_orientation(png, info, out);
+}
+
+static bool try_reading(png_structp png, png_infop info, const read_options *options, image *out)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    return read_picture(png, info, options, out);
+}
+
+bool decode_png(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    png_source source = {data, size, 0};
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
+    png_infop info = png_create_info_struct(png);
+
+    png_set_read_fn(png, &source, read_bytes);
+    const bool ok = info ? try_reading(png, info, options, out) : FAIL("libpng did not start");
+    png_destroy_read_struct(&png, &info, NULL);
+    return ok;
+}
+
+static void write_bytes(png_structp png, png_bytep from, size_t count)
+{
+    if (!output_bytes(png_get_io_ptr(png), from, count))
+        png_longjmp(png, 1);
+}
+
+static void write_picture(png_structp png, png_infop info, const conv_tensor *view)
+{
+    static const int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                       PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
+
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_IHDR(png, info, (png_uint_32)view->size[AXIS_W], (png_uint_32)view->size[AXIS_H],
+                 view->type == CONV_U16 ? 16 : 8, colour_types[view->size[AXIS_C] - 1],
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    /* Compression takes far longer than filtering, so it gets its fastest useful settings. */
+    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_SUB);
+    png_set_compression_level(png, Z_BEST_SPEED);
+    png_set_compression_strategy(png, Z_RLE);
+    png_write_info(png, info);
+    if (machine_is_little_endian())
+        png_set_swap(png);
+    for (int64_t y = 0; y < view->size[AXIS_H]; y++)
+        png_write_row(png, view_row(view, 0, 0, y));
+    png_write_end(png, NULL);
+}
+
+static bool try_writing(png_structp png, png_infop info, const conv_tensor *view)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    write_picture(png, info, view);
+    return true;
+}
+
+bool encode_png(const image *picture, FILE *file)
+{
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
+    png_infop info = png_create_info_struct(png);
+
+    png_set_write_fn(png, file, write_bytes, NULL);
+    const bool ok = info ? try_writing(png, info, &picture->view) : FAIL("libpng did not start");
+    png_destroy_write_struct(&png, &info);
+    return ok;
+}

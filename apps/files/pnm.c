@@ -1,0 +1,193 @@
+/* Netpbm's PBM, PGM and PPM, plain (P1 to P3) and raw (P4 to P6). */
+#include "files/codecs.h"
+#include "files/failure.h"
+#include "files/output.h"
+#include "files/samples.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+typedef struct pnm_reader {
+    const uint8_t *at, *end;
+    bool plain, bitmap;
+    int64_t channels, height, width, maxval;
+} pnm_reader;
+
+static size_t bytes_left(const pnm_reader *in)
+{
+    return (size_t)(in->end - in->at);
+}
+
+static void skip_comment(pnm_reader *in)
+{
+    if (in->at < in->end && *in->at == '#')
+        while (in->at < in->end && *in->at != '\n' && *in->at != '\r')
+            in->at++;
+}
+
+static void skip_blanks(pnm_reader *in)
+{
+    for (skip_comment(in); in->at < in->end && isspace(*in->at); skip_comment(in))
+        in->at++;
+}
+
+static bool read_number(pnm_reader *in, const char *what, bool one_digit, int64_t *value)
+{
+    skip_blanks(in);
+    if (in->at == in->end)
+        return FAIL("truncated: the file ends where %s should be", what);
+    if (!isdigit(*in->at))
+        return FAIL("found the byte 0x%02x where %s should be", *in->at, what);
+    *value = 0;
+    do {
+        *value = *value * 10 + (*in->at++ - '0');
+        if (*value > UINT32_MAX)
+            return FAIL("%s is more than %" PRIu32, what, UINT32_MAX);
+    } while (!one_digit && in->at < in->end && isdigit(*in->at));
+    return true;
+}
+
+static bool read_header(pnm_reader *in)
+{
+    if (bytes_left(in) < 2 || in->at[1] < '1' || in->at[1] > '6')
+        return FAIL("the file does not begin with P1 to P6");
+    const int kind = in->at[1] - '1';
+    in->at += 2;
+    in->plain = kind < 3;
+    in->bitmap = kind % 3 == 0;
+    in->channels = kind % 3 == 2 ? 3 : 1;
+    in->maxval = 1;
+    if (!read_number(in, "the width", false, &in->width) ||
+        !read_number(in, "the height", false, &in->height) ||
+        (!in->bitmap && !read_number(in, "the maxval", false, &in->maxval)))
+        return false;
+    if (in->maxval < 1 || in->maxval > UINT16_MAX)
+        return FAIL("the maxval is %" PRId64 ", and must be from 1 to 65535", in->maxval);
+    skip_comment(in);
+    if (in->at < in->end && !isspace(*in->at))
+        return FAIL("found the byte 0x%02x where the header should end", *in->at);
+    in->at += in->at < in->end;
+    return true;
+}
+
+static sample_format raw_format(const pnm_reader *in)
+{
+    const int bits = in->bitmap ? 1 : in->maxval > UINT8_MAX ? 16 : 8;
+    return (sample_format){'u', bits, bits == 16 && machine_is_little_endian()};
+}
+
+/* For a plain file, the least that a row can take. */
+static int64_t row_bytes(const pnm_reader *in)
+{
+    return (in->width * in->channels * (in->plain ? 8 : raw_format(in).bits) + 7) / 8;
+}
+
+static bool find_raster(pnm_reader *in)
+{
+    const double promised = (double)row_bytes(in) * (double)in->height;
+
+    if (promised > (double)bytes_left(in))
+        return FAIL("truncated: %" PRId64 " x %" PRId64
+                    " pixels need %.0f bytes, and there are %zu",
+                    in->height, in->width, promised, bytes_left(in));
+    /* A header that was written as Windows text ends in two bytes, not one. */
+    if (promised < (double)bytes_left(in) && in->at[-1] == '\r' && in->at[0] == '\n')
+        in->at++;
+    return true;
+}
+
+static bool check_sample(const pnm_reader *in, int64_t value)
+{
+    return value <= in->maxval ||
+           FAIL("a sample is %" PRId64 ", above the maxval of %" PRId64, value, in->maxval);
+}
+
+static bool read_plain(pnm_reader *in, image *out)
+{
+    const size_t step = (size_t)conv_type_size(out->view.type), total = view_bytes(&out->view);
+
+    for (size_t at = 0; at < total; at += step) {
+        int64_t value;
+        if (!read_number(in, "a sample", in->bitmap, &value) || !check_sample(in, value))
+            return false;
+        sample_set((char *)out->storage + at, out->view.type, (float)value);
+    }
+    return true;
+}
+
+static bool read_raw(pnm_reader *in, image *out)
+{
+    const conv_type type = out->view.type;
+    const size_t step = (size_t)conv_type_size(type), count = (size_t)(in->width * in->channels);
+
+    for (int64_t y = 0; y < in->height; y++, in->at += row_bytes(in)) {
+        char *row = view_row(&out->view, 0, 0, y);
+        samples_convert(in->at, raw_format(in), count, row, step, out);
+        for (size_t i = 0; in->maxval < type_maxval(type) && i < count; i++)
+            if (!check_sample(in, (int64_t)sample_get(row + i * step, type)))
+                return false;
+    }
+    return true;
+}
+
+bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    pnm_reader in = {.at = data, .end = data + size};
+
+    if (!read_header(&in) || !find_raster(&in))
+        return false;
+
+    const int64_t sizes[4] = {1, in.channels, in.height, in.width};
+    if (!in.plain && in.maxval == UINT8_MAX) {
+        if (!image_check_size(sizes, options->max_pixels))
+            return false;
+        out->view = conv_tensor_interleaved(in.at, CONV_U8, 1, in.channels, in.height, in.width);
+        in.at += view_bytes(&out->view);
+    } else if (!image_allocate(out, sample_format_type(raw_format(&in)), sizes,
+                               options->max_pixels) ||
+               !(in.plain ? read_plain(&in, out) : read_raw(&in, out))) {
+        return false;
+    }
+    out->maxval = (int32_t)in.maxval;
+    if (in.bitmap)
+        samples_invert(out);
+    if (in.channels == 1)
+        samples_widen_to_8_bits(out);
+
+    skip_blanks(&in);
+    if (bytes_left(&in) > 0)
+        snprintf(out->warning, sizeof out->warning,
+                 "%zu bytes after the first picture were not read", bytes_left(&in));
+    return true;
+}
+
+static bool write_big_endian(const uint16_t *samples, size_t count, FILE *file)
+{
+    uint8_t block[1 << 16];
+
+    while (count > 0) {
+        size_t used = 0;
+        for (; count > 0 && used < sizeof block; count--, samples++) {
+            block[used++] = (uint8_t)(*samples >> 8);
+            block[used++] = (uint8_t)*samples;
+        }
+        if (!output_bytes(file, block, used))
+            return false;
+    }
+    return true;
+}
+
+bool encode_pnm(const image *picture, FILE *file)
+{
+    const conv_tensor *view = &picture->view;
+    char header[64];
+    const int length = snprintf(
+        header, sizeof header, "P%d\n%" PRId64 " %" PRId64 "\n%" PRId32 "\n",
+        view->size[AXIS_C] == 1 ? 5 : 6, view->size[AXIS_W], view->size[AXIS_H], picture->maxval);
+
+    if (!output_bytes(file, header, (size_t)length))
+        return false;
+    if (view->type == CONV_U16)
+        return write_big_endian(view->data, view_bytes(view) / 2, file);
+    return output_bytes(file, view->data, view_bytes(view));
+}

@@ -1,0 +1,134 @@
+#include "files/samples.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+bool sample_format_is_known(sample_format format)
+{
+    if (format.bits == 16 || format.bits == 32 || format.bits == 64)
+        return format.kind == 'u' || format.kind == 'i' || format.kind == 'f';
+    if (format.kind == 'u')
+        return format.bits >= 1 && format.bits < 16;
+    return format.kind == 'i' && format.bits == 8;
+}
+
+conv_type sample_format_type(sample_format format)
+{
+    if (format.kind != 'u' || format.bits > 16)
+        return CONV_F32;
+    return format.bits > 8 ? CONV_U16 : CONV_U8;
+}
+
+unsigned samples_unpack(const uint8_t *row, size_t index, int bits)
+{
+    const uint64_t first = (uint64_t)index * bits, last = first + bits - 1;
+    uint32_t window = 0;
+
+    for (uint64_t byte = first / 8; byte <= last / 8; byte++)
+        window = window << 8 | row[byte];
+    return window >> (7 - last % 8) & ((1U << bits) - 1);
+}
+
+static uint64_t load_bits(const uint8_t *row, size_t index, sample_format format)
+{
+    uint16_t two;
+    uint32_t four;
+    uint64_t eight;
+
+    switch (format.bits) {
+    case 8:
+        return row[index];
+    case 16:
+        memcpy(&two, row + index * sizeof two, sizeof two);
+        return format.swapped ? __builtin_bswap16(two) : two;
+    case 32:
+        memcpy(&four, row + index * sizeof four, sizeof four);
+        return format.swapped ? __builtin_bswap32(four) : four;
+    case 64:
+        memcpy(&eight, row + index * sizeof eight, sizeof eight);
+        return format.swapped ? __builtin_bswap64(eight) : eight;
+    default:
+        return samples_unpack(row, index, format.bits);
+    }
+}
+
+static double half_value(uint64_t bits)
+{
+    const int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+    const double magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
+                             : exponent == 0 ? ldexp(fraction, -24)
+                                             : ldexp(fraction + 1024, exponent - 25);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static double value_of(uint64_t bits, sample_format format)
+{
+    const union {
+        uint32_t bits;
+        float value;
+    } narrow = {(uint32_t)bits};
+    const union {
+        uint64_t bits;
+        double value;
+    } wide = {bits};
+
+    if (format.kind == 'f')
+        return format.bits == 16 ? half_value(bits) : format.bits == 32 ? narrow.value : wide.value;
+    if (format.kind == 'u')
+        return (double)bits;
+    const uint64_t sign = UINT64_C(1) << (format.bits - 1);
+    return (double)(int64_t)((bits ^ sign) - sign);
+}
+
+void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
+                     image *picture)
+{
+    const conv_type type = sample_format_type(format);
+    const bool same_type = type != CONV_F32 || format.kind == 'f';
+    const size_t size = (size_t)conv_type_size(type);
+
+    if (same_type && !format.swapped && (size_t)format.bits == 8 * size && step == size) {
+        memcpy(to, from, count * size);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const double value = value_of(load_bits(from, i, format), format);
+        const float rounded = (float)value;
+        if (rounded != value && (format.kind != 'f' || isinf(rounded)) && !*picture->warning)
+            snprintf(picture->warning, sizeof picture->warning,
+                     "some samples do not fit f32: %.17g became %.9g", value, rounded);
+        sample_set((char *)to + i * step, type, rounded);
+    }
+}
+
+void samples_widen_to_8_bits(image *picture)
+{
+    const int32_t maxval = picture->maxval;
+    const size_t count = view_bytes(&picture->view);
+    uint8_t *samples = picture->view.data;
+    uint8_t widened[256];
+
+    if (maxval <= 0 || maxval >= 255 || (maxval & (maxval + 1)) != 0)
+        return;
+    for (int value = 0; value < 256; value++)
+        widened[value] = (uint8_t)((value * 255 + maxval / 2) / maxval);
+    for (size_t i = 0; i < count; i++)
+        samples[i] = widened[samples[i]];
+    picture->maxval = 255;
+}
+
+void samples_invert(image *picture)
+{
+    const conv_type type = picture->view.type;
+    const size_t size = (size_t)conv_type_size(type), total = view_bytes(&picture->view);
+    const size_t pixel = (size_t)picture->view.stride[AXIS_W];
+    const size_t colours = pixel - (picture->has_alpha ? size : 0);
+
+    for (size_t start = 0; start < total; start += pixel) {
+        for (size_t at = start; at < start + colours; at += size) {
+            void *sample = (char *)picture->view.data + at;
+            sample_set(sample, type, (float)picture->maxval - sample_get(sample, type));
+        }
+    }
+}

@@ -1,0 +1,40 @@
+/* Samples as files store them, and their conversion to the library's three types. */
+#ifndef CONV_APPS_SAMPLES_H
+#define CONV_APPS_SAMPLES_H
+
+#include "files/image.h"
+
+typedef struct sample_format {
+    char kind;    /* 'u' unsigned, 'i' signed or 'f' floating-point. */
+    int bits;     /* Integers of up to 16 bits are packed from the top of each byte. */
+    bool swapped; /* The byte order is not the machine's. */
+} sample_format;
+
+static inline bool machine_is_little_endian(void)
+{
+    return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+}
+
+/* Whether samples_convert() takes the format. */
+bool sample_format_is_known(sample_format format);
+
+/* Unsigned samples of up to 16 bits stay integers; all others become f32. */
+conv_type sample_format_type(sample_format format);
+
+/* Sample `index` of a row of packed unsigned integers of up to 16 bits. */
+unsigned samples_unpack(const uint8_t *row, size_t index, int bits);
+
+/*
+ * Stores `count` samples `step` bytes apart, keeping their values. Sets the image's warning if an
+ * integer had to be rounded, or a value was too large for f32.
+ */
+void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
+                     image *picture);
+
+/* Scales a packed image whose maxval is that of 1 to 7 bits to 0..255. Leaves others alone. */
+void samples_widen_to_8_bits(image *picture);
+
+/* Replaces each sample v of a packed integer image with maxval - v, except in alpha. */
+void samples_invert(image *picture);
+
+#endif

@@ -1,0 +1,289 @@
+/* TIFF, through libtiff. Pages are a batch; thumbnails and masks are passed over. */
+#include "files/codecs.h"
+#include "files/failure.h"
+#include "files/samples.h"
+#include "files/tiff_stream.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum tiff_colours {
+    COLOURS_AS_STORED,
+    COLOURS_INVERTED,
+    COLOURS_PALETTE,
+    COLOURS_RENDERED /* CMYK, YCbCr and Lab, which libtiff turns into 8-bit RGB. */
+} tiff_colours;
+
+typedef struct tiff_page {
+    uint32_t height, width;
+    uint32_t block_height, block_width; /* Of a strip or a tile. */
+    uint16_t samples, orientation;
+    sample_format format;
+    tiff_colours colours;
+    bool planar, has_alpha;
+} tiff_page;
+
+/* A tag that holds one SHORT, or `fallback` without it. */
+static uint16_t short_tag(TIFF *tiff, uint32_t tag, uint16_t fallback)
+{
+    uint16_t value;
+    return TIFFGetField(tiff, tag, &value) ? value : fallback;
+}
+
+static tiff_colours choose_colours(TIFF *tiff, const tiff_page *page)
+{
+    switch (short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)) {
+    case PHOTOMETRIC_MINISWHITE:
+        return sample_format_type(page->format) == CONV_F32 ? COLOURS_AS_STORED : COLOURS_INVERTED;
+    case PHOTOMETRIC_MINISBLACK:
+    case PHOTOMETRIC_RGB:
+    case PHOTOMETRIC_CFA:
+        return COLOURS_AS_STORED;
+    case PHOTOMETRIC_PALETTE:
+        return COLOURS_PALETTE;
+    default:
+        return COLOURS_RENDERED;
+    }
+}
+
+static bool describe_page(TIFF *tiff, tiff_page *page)
+{
+    const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+    uint16_t extra_count = 0, *extras = NULL;
+
+    *page = (tiff_page){.samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1)};
+    page->orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+    page->planar = short_tag(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
+    page->format.kind = "?uifu?"[kind <= SAMPLEFORMAT_VOID ? kind : 0];
+    page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
+    page->colours = choose_colours(tiff, page);
+    TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
+    TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
+    TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
+    page->has_alpha = extra_count == 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
+    if (TIFFIsTiled(tiff)) {
+        TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
+        TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);
+    } else {
+        TIFFGetFieldDefaulted(tiff, TIFFTAG_ROWSPERSTRIP, &page->block_height);
+        page->block_height = page->block_height < page->height ? page->block_height : page->height;
+        page->block_width = page->width;
+    }
+
+    uint32_t depth = 1;
+    if (TIFFGetField(tiff, TIFFTAG_IMAGEDEPTH, &depth) && depth > 1)
+        return FAIL("a TIFF volume of depth %" PRIu32 " is not supported; save it as pages", depth);
+    if (page->colours == COLOURS_PALETTE &&
+        (page->samples != 1 || sample_format_type(page->format) == CONV_F32))
+        return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
+                    page->format.bits);
+    return sample_format_is_known(page->format) ||
+           FAIL("TIFF samples of format %d and %d bits are not supported", kind, page->format.bits);
+}
+
+static bool same_kind(const tiff_page *a, const tiff_page *b)
+{
+    return a->height == b->height && a->width == b->width && a->samples == b->samples &&
+           a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
+           a->colours == b->colours && a->orientation == b->orientation;
+}
+
+static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, int64_t max_pixels)
+{
+    const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    const int64_t block[4] = {1, page->samples, page->block_height, page->block_width};
+
+    /* A small picture may well have a larger tile. */
+    if (!image_check_size(block, max_pixels > DEFAULT_MAX_PIXELS ? max_pixels : DEFAULT_MAX_PIXELS))
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        const uint64_t start = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
+        if (size == 0 || start > file_size || size > file_size - start)
+            return FAIL("truncated: block %" PRIu32 " has %" PRIu64 " bytes from byte %" PRIu64
+                        " of %zu",
+                        i, size, start, file_size);
+    }
+    return true;
+}
+
+static bool is_page(TIFF *tiff)
+{
+    uint32_t kind = 0;
+
+    TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
+    return TIFFCurrentDirectory(tiff) == 0 || !(kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK));
+}
+
+/* Counts and checks the pages, before any memory is spent on them. */
+static bool survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first,
+                   int64_t *count)
+{
+    tiff_page page;
+
+    *count = 0;
+    if (!describe_page(tiff, first))
+        return false;
+    do {
+        if (!is_page(tiff))
+            continue;
+        if (!describe_page(tiff, &page) || !check_blocks(tiff, &page, file_size, max_pixels))
+            return false;
+        ++*count;
+        if (!same_kind(&page, first))
+            return FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32
+                        " x %d, %d bits) is not like the "
+                        "first (%" PRIu32 " x %" PRIu32 " x %d, %d bits), so they are no batch",
+                        *count, page.height, page.width, page.samples, page.format.bits,
+                        first->height, first->width, first->samples, first->format.bits);
+    } while (TIFFReadDirectory(tiff));
+    return tiff_check(TIFFLastDirectory(tiff)) && tiff_check(TIFFSetDirectory(tiff, 0));
+}
+
+/* A palette has 16 bits a colour, which some writers fill with 8-bit values. */
+static int palette_divisor(uint16_t *const colours[3], int bits)
+{
+    for (int i = 0; i < 1 << bits; i++)
+        if ((colours[0][i] | colours[1][i] | colours[2][i]) > UINT8_MAX)
+            return 256;
+    return 1;
+}
+
+typedef struct tiff_palette {
+    uint16_t *colours[3];
+    int divisor;
+} tiff_palette;
+
+static void store_row(const tiff_page *page, const tiff_palette *palette, const uint8_t *from,
+                      size_t width, uint8_t *to, image *out)
+{
+    if (!palette->divisor) {
+        const size_t step = (size_t)out->view.stride[page->planar ? AXIS_W : AXIS_C];
+        samples_convert(from, page->format, page->planar ? width : width * page->samples, to, step,
+                        out);
+        return;
+    }
+    for (size_t x = 0; x < width; x++) {
+        const unsigned index = page->format.bits == 16 ? ((const uint16_t *)from)[x]
+                                                       : samples_unpack(from, x, page->format.bits);
+        for (int c = 0; c < 3; c++)
+            *to++ = (uint8_t)(palette->colours[c][index] / palette->divisor);
+    }
+}
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Strips and tiles are numbered alike: along a row, down the page, then by plane. */
+static bool read_blocks(TIFF *tiff, const tiff_page *page, const tiff_palette *palette, int64_t n,
+                        image *out)
+{
+    const bool tiled = TIFFIsTiled(tiff);
+    const tmsize_t pitch = tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
+    const int64_t across = (page->width - 1) / page->block_width + 1;
+    const int64_t down = (page->height - 1) / page->block_height + 1;
+    const int64_t count = across * down * (page->planar ? page->samples : 1);
+    uint8_t *block = pitch > 0 ? calloc(page->block_height, (size_t)pitch) : NULL;
+    bool ok = block || FAIL("no memory for %" PRIu32 " rows of a TIFF", page->block_height);
+
+    for (int64_t i = 0; ok && i < count; i++) {
+        const int64_t left = i % across * page->block_width;
+        const int64_t top = i / across % down * page->block_height;
+        const int64_t rows = least(page->block_height, page->height - top);
+        const tmsize_t needed = (tmsize_t)(rows * pitch);
+        const tmsize_t got = tiled ? TIFFReadEncodedTile(tiff, (uint32_t)i, block, -1)
+                                   : TIFFReadEncodedStrip(tiff, (uint32_t)i, block, needed);
+        ok = tiff_check(got >= needed);
+        for (int64_t y = 0; ok && y < rows; y++) {
+            uint8_t *row = view_row(&out->view, n, i / across / down, top + y);
+            store_row(page, palette, block + y * pitch,
+                      (size_t)least(page->block_width, page->width - left),
+                      row + left * out->view.stride[AXIS_W], out);
+        }
+    }
+    free(block);
+    return ok;
+}
+
+static bool render_page(TIFF *tiff, const tiff_page *page, int64_t n, image *out)
+{
+    const size_t count = (size_t)page->height * page->width;
+    uint32_t *pixels = calloc(count, sizeof *pixels);
+    uint8_t *to = view_row(&out->view, n, 0, 0);
+
+    if (!pixels)
+        return FAIL("no memory for %zu pixels", count);
+    /* Asking for the file's own orientation leaves the rows as they are stored. */
+    const bool ok = tiff_check(
+        TIFFReadRGBAImageOriented(tiff, page->width, page->height, pixels, page->orientation, 1));
+    for (size_t i = 0; ok && i < count; i++) {
+        *to++ = (uint8_t)TIFFGetR(pixels[i]);
+        *to++ = (uint8_t)TIFFGetG(pixels[i]);
+        *to++ = (uint8_t)TIFFGetB(pixels[i]);
+    }
+    free(pixels);
+    return ok;
+}
+
+static bool read_page(TIFF *tiff, int64_t n, image *out)
+{
+    tiff_palette palette = {0};
+    uint16_t **colours = palette.colours;
+    tiff_page page;
+
+    if (!describe_page(tiff, &page))
+        return false;
+    if (page.colours == COLOURS_RENDERED)
+        return render_page(tiff, &page, n, out);
+    if (page.colours == COLOURS_PALETTE) {
+        if (!TIFFGetField(tiff, TIFFTAG_COLORMAP, &colours[0], &colours[1], &colours[2]))
+            return FAIL("the TIFF's palette is missing");
+        palette.divisor = palette_divisor(colours, page.format.bits);
+    }
+    return read_blocks(tiff, &page, &palette, n, out);
+}
+
+static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options, image *out)
+{
+    tiff_page first;
+    int64_t count;
+
+    if (!survey(tiff, file_size, options->max_pixels, &first, &count))
+        return false;
+    const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
+    const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
+    const int64_t size[4] = {count, rgb ? 3 : first.samples, first.height, first.width};
+    if (!image_allocate(out, type, size, options->max_pixels))
+        return false;
+    for (int64_t n = 0; n < count;) {
+        if (is_page(tiff) && !read_page(tiff, n++, out))
+            return false;
+        if (n < count && !tiff_check(TIFFReadDirectory(tiff)))
+            return false;
+    }
+
+    out->has_alpha = first.has_alpha && !rgb;
+    if (type != CONV_F32 && !rgb)
+        out->maxval = (1 << first.format.bits) - 1;
+    if (first.colours == COLOURS_INVERTED)
+        samples_invert(out);
+    samples_widen_to_8_bits(out);
+    return image_orient(out, first.orientation);
+}
+
+bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    FILE *file = fmemopen((void *)(uintptr_t)data, size, "rb");
+    if (!file)
+        return FAIL("%s", strerror(errno));
+
+    TIFF *tiff = tiff_open(file, "r");
+    const bool ok = tiff && read_pages(tiff, size, options, out);
+    if (tiff)
+        TIFFClose(tiff);
+    fclose(file);
+    return ok;
+}
