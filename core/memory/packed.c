@@ -34,7 +34,7 @@ conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t 
     const ptrdiff_t element = convi_element_bytes(layout);
     const ptrdiff_t pixel = interleaved ? layout->c : 1;
     const ptrdiff_t row = convi_round_up(layout->w * pixel * element, alignment) / element;
-    const ptrdiff_t image = row * layout->h * (layout->c / pixel);
+    const ptrdiff_t image = row * layout->h * (interleaved ? 1 : layout->c);
     layout->w_step = layout->w > 1 ? pixel : 0;
     layout->h_step = layout->h > 1 ? row : 0;
     layout->c_step = layout->c == 1 ? 0 : interleaved ? 1 : row * layout->h;

@@ -64,7 +64,7 @@ TEST(mock_strips_meet_the_borders)
         problem p = problem_create(&random, shape, &desc);
         cut += check_staged(&random, &p) > 2 * shape.batch;
     }
-    CHECK_THAT(cut, >, count / 5);
+    CHECK_THAT(cut, >, 0.2 * count);
 }
 
 TEST(mock_strips_overlap_in_bounded_memory)
