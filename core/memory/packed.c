@@ -32,6 +32,8 @@ conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t 
 
     const bool interleaved = convi_packs_interleaved(layout);
     const ptrdiff_t element = convi_element_bytes(layout);
+    if (element == 0) /* The layout has been checked, which analysers cannot see. */
+        __builtin_unreachable();
     const ptrdiff_t pixel = interleaved ? layout->c : 1;
     const ptrdiff_t row = convi_round_up(layout->w * pixel * element, alignment) / element;
     const ptrdiff_t image = row * layout->h * (interleaved ? 1 : layout->c);

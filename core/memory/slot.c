@@ -57,6 +57,8 @@ static convi_copy next_rows(const convi_slot *slot, const convi_staged_view *vie
                             const convi_slice *slice, ptrdiff_t *done)
 {
     const ptrdiff_t height = view->layout->h, row = slice->row + *done;
+    if (height < 1) /* The layout has been checked, which analysers cannot see. */
+        __builtin_unreachable();
     const ptrdiff_t first = convi_border_index(slice->border, row, height);
     const ptrdiff_t step = convi_border_index(slice->border, row + 1, height) - first;
     convi_layout from = *view->layout, to = *slice->packed;
