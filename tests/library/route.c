@@ -42,7 +42,7 @@ static mirror mirror_create(const route *r, size_t bytes, size_t margin)
 
 static void mirror_destroy(const route *r, const mirror *m, const char *name)
 {
-    unsigned char canary[CANARY_BYTES];
+    unsigned char canary[CANARY_BYTES] = {0};
     for (size_t side = 0; m->margin && side < 2; side++) {
         transfer(r, m, side * (m->margin + m->bytes), host_bytes(canary, m->margin), false);
         if (canary[0] != CANARY || memcmp(canary, canary + 1, m->margin - 1) != 0)

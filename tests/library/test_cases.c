@@ -5,17 +5,32 @@
 
 #include <string.h>
 
-/* Stores values in the order N, C, H, W. */
-static void set_values(const conv_tensor *view, const double *values)
+/* The elements of a tensor, in the order N, C, H, W. */
+typedef struct values {
+    const double *next;
+    int left;
+} values;
+
+#define VALUES(...)                                                                                \
+    ((values){(const double[]){__VA_ARGS__}, COUNT_OF(((const double[]){__VA_ARGS__}))})
+
+static double take(values *list)
+{
+    REQUIRE(list->left > 0);
+    list->left--;
+    return *list->next++;
+}
+
+static void set_values(const conv_tensor *view, values list)
 {
     const conv_tensor image = reference_image(view);
     FOR_EACH_ROW (image, n, c, y)
         for (int64_t x = 0; x < image.size[3]; x++)
-            tensor_store(&image, n, c, y, x, *values++);
+            tensor_store(&image, n, c, y, x, take(&list));
 }
 
 /* Pins the reference to values that were worked out by hand, and the library to the reference. */
-static void check_known(problem *p, const double *input, const double *kernel, const double *output)
+static void check_known(problem *p, values input, values kernel, values output)
 {
     const conv_tensor image = reference_image(&p->output.view);
     set_values(&p->input.view, input);
@@ -25,15 +40,14 @@ static void check_known(problem *p, const double *input, const double *kernel, c
         for (int64_t x = 0; x < image.size[3]; x++)
             CHECK_EQUAL(
                 reference_round(image.type, reference_at(&p->desc, &p->input.view, n, k, y, x)),
-                *output++);
+                take(&output));
+    CHECK_EQUAL(output.left, 0);
 
     conv_context *ctx = test_context(0);
     check_exactly(ctx, p);
     conv_context_destroy(ctx);
     problem_destroy(p);
 }
-
-#define VALUES(...) ((const double[]){__VA_ARGS__})
 
 static problem small(problem_shape shape)
 {
@@ -70,7 +84,7 @@ TEST(case_borders)
     for (int border = 0; border < COUNT_OF(extended); border++) {
         const problem_shape shape = {.width = 4, .border = (conv_border)border};
         problem p = problem_create(&random, shape, &settings);
-        check_known(&p, VALUES(1, 2, 3, 4), VALUES(1), extended[border]);
+        check_known(&p, VALUES(1, 2, 3, 4), VALUES(1), (values){extended[border], 10});
     }
 }
 
@@ -129,7 +143,7 @@ static void check_conversions(conv_type type, const double (*pairs)[2], int coun
             output[x] = pairs[(x + shift) % count][1];
         }
         problem p = small((problem_shape){.width = WIDTH, .out_type = type});
-        check_known(&p, input, VALUES(1), output);
+        check_known(&p, (values){input, WIDTH}, VALUES(1), (values){output, WIDTH});
     }
 }
 
@@ -202,8 +216,10 @@ static void check_spoilt_window(conv_context *ctx, problem_shape shape, double v
     problem p = problem_create(&random, shape, NULL);
     problem_fill_weights(&p, &random, 0.1, 1);
     tensor_store(&p.input.view, 0, 0, shape.height / 2, shape.width / 2, value);
-    if (isnan(value) && shape.kernel_width % 2)
-        p.desc.clamp_min = 0, p.desc.clamp_max = 6;
+    if (isnan(value) && shape.kernel_width % 2) { /* NaN passes through a clamp. */
+        p.desc.clamp_min = 0;
+        p.desc.clamp_max = 6;
+    }
 
     expected e = expected_everywhere(&p);
     FOR_EACH_ROUTE (r, ctx) {
@@ -222,7 +238,8 @@ TEST(case_nan_and_infinity_spoil_only_their_windows)
     check_spoilt_window(
         ctx, (problem_shape){.height = 64, .width = 64, .kernel_height = 13, .kernel_width = 13},
         NAN);
-    for (int i = 0; i < test_scaled(35 * 4) && !test_failed(); i++) {
+    for (int step = 0; step < test_scaled(35 * 4) && !test_failed(); step++) {
+        const int i = test_shuffled(step, 35 * 4);
         const int64_t size = 1 + i % 35, kind = i / 35 % 4;
         problem_shape shape = {.form = kind % 2 ? WEIGHTS_SEPARABLE : WEIGHTS_SHARED,
                                .kernel_height = kind < 2 ? size : 1 + i % 7,
@@ -240,7 +257,8 @@ TEST(case_widths_1_to_65_touch_no_guard_page)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    for (int i = 0; i < test_scaled(65 * 12) && !test_failed(); i++) {
+    for (int step = 0; step < test_scaled(65 * 12) && !test_failed(); step++) {
+        const int i = test_shuffled(step, 65 * 12);
         const int variant = i / 65;
         problem_shape shape = {.width = 1 + i % 65,
                                .height = 3,

@@ -72,7 +72,8 @@ TEST(random_data_for_each_kernel_size)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    for (int i = 0; i < test_scaled(35 * 6) && !test_failed(); i++) {
+    for (int step = 0; step < test_scaled(35 * 6) && !test_failed(); step++) {
+        const int i = test_shuffled(step, 35 * 6);
         const int64_t size = 1 + i % 35;
         const bool picture = i / 35 % 2;
         problem_shape shape = {.form = (weight_form)(i / 70 % 3),

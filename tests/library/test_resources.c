@@ -129,8 +129,9 @@ TEST(resources_stay_within_the_workspace_limit)
                                .width = 500,
                                .kernel_height = size,
                                .kernel_width = size,
-                               .form = (weight_form)(size / 2 % 2)};
-        problem large = problem_create(&random, (shape.unfilled = true, shape), NULL);
+                               .form = (weight_form)(size / 2 % 2),
+                               .unfilled = true};
+        problem large = problem_create(&random, shape, NULL);
         shape.height = 2;
         shape.width = 40;
         shape.unfilled = false;

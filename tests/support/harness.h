@@ -72,6 +72,12 @@ uint64_t test_seed(void);
 /* `count` times CONV_TEST_SCALE, and at least 1. */
 int test_scaled(int count);
 
+/* Steps 0 to `count` - 1 give each index once, in such an order that the first few are varied. */
+static inline int test_shuffled(int step, int count)
+{
+    return (int)((int64_t)step * 1000003 % count);
+}
+
 /* The path of a file under CONV_TEST_DATA, until the next call; or skips the case and gives NULL.
  */
 const char *test_data(const char *name);
