@@ -5,6 +5,7 @@
 #include "kernels/unroll.h"
 
 #include <immintrin.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LANES 8
@@ -85,6 +86,114 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {
     return _mm256_min_ps(high, _mm256_max_ps(low, a));
+}
+
+INLINE vec vec_add(vec a, vec b)
+{
+    return _mm256_add_ps(a, b);
+}
+
+INLINE vec vec_sub(vec a, vec b)
+{
+    return _mm256_sub_ps(a, b);
+}
+
+INLINE vec vec_mul(vec a, vec b)
+{
+    return _mm256_mul_ps(a, b);
+}
+
+INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return _mm256_fnmadd_ps(a, b, c);
+}
+
+INLINE vec vec_abs(vec a)
+{
+    return _mm256_andnot_ps(vec_set(-0.0f), a);
+}
+
+INLINE vec vec_larger(vec a, vec b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+
+INLINE vec vec_rsqrt(vec a)
+{
+    const vec guess = _mm256_rsqrt_ps(a);
+    return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
+}
+
+/* Four floats from each of `from`, `from + step`, ... */
+INLINE vec load_quads(const float *from, ptrdiff_t step)
+{
+    return _mm256_loadu2_m128(from + step, from);
+}
+
+INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+{
+    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
+        vec q[4];
+        UNROLLED_FOR (int r = 0; r < 4; r++)
+            q[r] = load_quads(from + r * from_step + i, 4 * from_step);
+        const vec a = _mm256_unpacklo_ps(q[0], q[2]), b = _mm256_unpacklo_ps(q[1], q[3]);
+        const vec c = _mm256_unpackhi_ps(q[0], q[2]), d = _mm256_unpackhi_ps(q[1], q[3]);
+        vec_store(to + i * to_step, _mm256_unpacklo_ps(a, b));
+        vec_store(to + (i + 1) * to_step, _mm256_unpackhi_ps(a, b));
+        vec_store(to + (i + 2) * to_step, _mm256_unpacklo_ps(c, d));
+        vec_store(to + (i + 3) * to_step, _mm256_unpackhi_ps(c, d));
+    }
+}
+
+#define DOUBLE_LANES 4
+
+typedef __m256d dvec;
+
+INLINE dvec dvec_set(double a)
+{
+    return _mm256_set1_pd(a);
+}
+
+INLINE dvec dvec_load(const double *from)
+{
+    return _mm256_loadu_pd(from);
+}
+
+INLINE void dvec_store(double *to, dvec a)
+{
+    _mm256_storeu_pd(to, a);
+}
+
+INLINE dvec dvec_load_f32(const float *from)
+{
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+}
+
+INLINE void dvec_store_f32(float *to, dvec a)
+{
+    _mm_storeu_ps(to, _mm256_cvtpd_ps(a));
+}
+
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
+{
+    return _mm256_fmadd_pd(a, b, c);
+}
+
+INLINE dvec dvec_running_sum(dvec a)
+{
+    a += _mm256_unpacklo_pd(_mm256_setzero_pd(), a);
+    const dvec pairs = _mm256_unpackhi_pd(a, a);
+    return a + _mm256_permute2f128_pd(pairs, pairs, 0x08); /* Zero, then the low half. */
+}
+
+INLINE dvec dvec_last(dvec a)
+{
+    return _mm256_permute4x64_pd(a, _MM_SHUFFLE(3, 3, 3, 3));
 }
 
 #endif

@@ -5,6 +5,7 @@
 #include "kernels/unroll.h"
 
 #include <immintrin.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LANES 16
@@ -88,6 +89,117 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {
     return _mm512_min_ps(high, _mm512_max_ps(low, a));
+}
+
+INLINE vec vec_add(vec a, vec b)
+{
+    return _mm512_add_ps(a, b);
+}
+
+INLINE vec vec_sub(vec a, vec b)
+{
+    return _mm512_sub_ps(a, b);
+}
+
+INLINE vec vec_mul(vec a, vec b)
+{
+    return _mm512_mul_ps(a, b);
+}
+
+INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return _mm512_fnmadd_ps(a, b, c);
+}
+
+INLINE vec vec_abs(vec a)
+{
+    return _mm512_andnot_ps(vec_set(-0.0f), a);
+}
+
+INLINE vec vec_larger(vec a, vec b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+INLINE vec vec_rsqrt(vec a)
+{
+    const vec guess = _mm512_rsqrt14_ps(a);
+    return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
+}
+
+/* Four floats from each of `from`, `from + step`, ... */
+INLINE vec load_quads(const float *from, ptrdiff_t step)
+{
+    vec a = _mm512_castps128_ps512(_mm_loadu_ps(from));
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + step), 1);
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 2 * step), 2);
+    return _mm512_insertf32x4(a, _mm_loadu_ps(from + 3 * step), 3);
+}
+
+INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+{
+    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
+        vec q[4];
+        UNROLLED_FOR (int r = 0; r < 4; r++)
+            q[r] = load_quads(from + r * from_step + i, 4 * from_step);
+        const vec a = _mm512_unpacklo_ps(q[0], q[2]), b = _mm512_unpacklo_ps(q[1], q[3]);
+        const vec c = _mm512_unpackhi_ps(q[0], q[2]), d = _mm512_unpackhi_ps(q[1], q[3]);
+        vec_store(to + i * to_step, _mm512_unpacklo_ps(a, b));
+        vec_store(to + (i + 1) * to_step, _mm512_unpackhi_ps(a, b));
+        vec_store(to + (i + 2) * to_step, _mm512_unpacklo_ps(c, d));
+        vec_store(to + (i + 3) * to_step, _mm512_unpackhi_ps(c, d));
+    }
+}
+
+#define DOUBLE_LANES 8
+
+typedef __m512d dvec;
+
+INLINE dvec dvec_set(double a)
+{
+    return _mm512_set1_pd(a);
+}
+
+INLINE dvec dvec_load(const double *from)
+{
+    return _mm512_loadu_pd(from);
+}
+
+INLINE void dvec_store(double *to, dvec a)
+{
+    _mm512_storeu_pd(to, a);
+}
+
+INLINE dvec dvec_load_f32(const float *from)
+{
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+}
+
+INLINE void dvec_store_f32(float *to, dvec a)
+{
+    _mm256_storeu_ps(to, _mm512_cvtpd_ps(a));
+}
+
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
+{
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+INLINE dvec dvec_running_sum(dvec a)
+{
+    a += _mm512_maskz_unpacklo_pd(0xaa, a, a);
+    a += _mm512_maskz_permutexvar_pd(0xcc, _mm512_setr_epi64(0, 0, 1, 1, 0, 0, 5, 5), a);
+    return a + _mm512_maskz_permutexvar_pd(0xf0, _mm512_set1_epi64(3), a);
+}
+
+INLINE dvec dvec_last(dvec a)
+{
+    return _mm512_permutexvar_pd(_mm512_set1_epi64(7), a);
 }
 
 #endif

@@ -6,6 +6,7 @@
 
 #include <arm_neon.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -110,5 +111,109 @@ INLINE void prefetch_near(uintptr_t address)
 INLINE void stream_fence(void)
 {
 }
+
+INLINE vec vec_add(vec a, vec b)
+{
+    return vaddq_f32(a, b);
+}
+
+INLINE vec vec_sub(vec a, vec b)
+{
+    return vsubq_f32(a, b);
+}
+
+INLINE vec vec_mul(vec a, vec b)
+{
+    return vmulq_f32(a, b);
+}
+
+INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return vfmsq_f32(c, a, b);
+}
+
+INLINE vec vec_abs(vec a)
+{
+    return vabsq_f32(a);
+}
+
+INLINE vec vec_larger(vec a, vec b)
+{
+    return vmaxq_f32(a, b);
+}
+
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return vbslq_f32(vcltq_f32(a, b), yes, no);
+}
+
+INLINE vec vec_rsqrt(vec a)
+{
+    vec guess = vrsqrteq_f32(a);
+    UNROLLED_FOR (int step = 0; step < 2; step++)
+        guess = vmulq_f32(guess, vrsqrtsq_f32(vmulq_f32(a, guess), guess));
+    return guess;
+}
+
+INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+{
+    const float32x4x2_t even = vzipq_f32(vec_load(from), vec_load(from + 2 * from_step));
+    const float32x4x2_t odd = vzipq_f32(vec_load(from + from_step), vec_load(from + 3 * from_step));
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
+        const float32x4x2_t columns = vzipq_f32(even.val[i], odd.val[i]);
+        vec_store(to + 2 * i * to_step, columns.val[0]);
+        vec_store(to + (2 * i + 1) * to_step, columns.val[1]);
+    }
+}
+
+#ifdef __aarch64__
+
+#define DOUBLE_LANES 2
+
+typedef float64x2_t dvec;
+
+INLINE dvec dvec_set(double a)
+{
+    return vdupq_n_f64(a);
+}
+
+INLINE dvec dvec_load(const double *from)
+{
+    return vld1q_f64(from);
+}
+
+INLINE void dvec_store(double *to, dvec a)
+{
+    vst1q_f64(to, a);
+}
+
+INLINE dvec dvec_load_f32(const float *from)
+{
+    return vcvt_f64_f32(vld1_f32(from));
+}
+
+INLINE void dvec_store_f32(float *to, dvec a)
+{
+    vst1_f32(to, vcvt_f32_f64(a));
+}
+
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
+{
+    return vfmaq_f64(c, a, b);
+}
+
+INLINE dvec dvec_running_sum(dvec a)
+{
+    return a + vextq_f64(vdupq_n_f64(0), a, 1);
+}
+
+INLINE dvec dvec_last(dvec a)
+{
+    return vdupq_laneq_f64(a, 1);
+}
+
+#else
+#include "kernels/one_double.h"
+#endif
 
 #endif

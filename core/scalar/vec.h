@@ -4,6 +4,8 @@
 
 #include "kernels/unroll.h"
 
+#include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LANES 1
@@ -97,5 +99,59 @@ INLINE void prefetch_near(uintptr_t address)
 INLINE void stream_fence(void)
 {
 }
+
+INLINE vec vec_add(vec a, vec b)
+{
+    return a + b;
+}
+
+INLINE vec vec_sub(vec a, vec b)
+{
+    return a - b;
+}
+
+INLINE vec vec_mul(vec a, vec b)
+{
+    return a * b;
+}
+
+/* c - a * b, fused where the instruction set can. */
+INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return c - a * b;
+}
+
+INLINE vec vec_abs(vec a)
+{
+    return fabsf(a);
+}
+
+/* Given a NaN, this returns either operand. */
+INLINE vec vec_larger(vec a, vec b)
+{
+    return a > b ? a : b;
+}
+
+/* A comparison with NaN gives `no`. */
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return a < b ? yes : no;
+}
+
+/* 1 / sqrt(a) of a positive, normal number, to 20 bits or more. */
+INLINE vec vec_rsqrt(vec a)
+{
+    return 1 / sqrtf(a);
+}
+
+/* Transposes LANES rows of LANES floats. */
+INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+{
+    (void)to_step, (void)from_step;
+    *to = *from;
+}
+
+/* The vectors of doubles, `dvec`, have their contracts there. */
+#include "kernels/one_double.h"
 
 #endif

@@ -1,0 +1,52 @@
+/* Vectors of doubles, on one lane. This file states their contracts for every back end. */
+#ifndef CONVI_ONE_DOUBLE_H
+#define CONVI_ONE_DOUBLE_H
+
+#define DOUBLE_LANES 1
+
+typedef double dvec; /* Takes the operators +, - and *. */
+
+INLINE dvec dvec_set(double a)
+{
+    return a;
+}
+
+INLINE dvec dvec_load(const double *from)
+{
+    return *from;
+}
+
+INLINE void dvec_store(double *to, dvec a)
+{
+    *to = a;
+}
+
+INLINE dvec dvec_load_f32(const float *from)
+{
+    return *from;
+}
+
+INLINE void dvec_store_f32(float *to, dvec a)
+{
+    *to = (float)a;
+}
+
+/* a * b + c, fused where the instruction set can. */
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
+{
+    return a * b + c;
+}
+
+/* Each lane plus those before it. */
+INLINE dvec dvec_running_sum(dvec a)
+{
+    return a;
+}
+
+/* The last lane, in every lane. */
+INLINE dvec dvec_last(dvec a)
+{
+    return a;
+}
+
+#endif
