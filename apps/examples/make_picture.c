@@ -41,7 +41,7 @@ static void shade(double real, double imaginary, double pixel_size, uint8_t rgb[
 
 int main(int argc, char **argv)
 {
-    const double centre_real = -0.7463, centre_imaginary = 0.1102, pixel_size = 0.012 / WIDTH;
+    const double centre_real = -0.74535, centre_imaginary = 0.11262, pixel_size = 0.0032 / WIDTH;
     uint8_t row[WIDTH][3];
 
     if (argc != 2) {

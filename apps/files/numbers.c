@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ typedef struct grid {
     float *values;
     size_t count, capacity;
     size_t height, width, first_line;
+    size_t doubtful_title; /* The line of a title with as many cells as a row, or 0. */
 } grid;
 
 /* Copies a number, spelling it as strtod() wants. Word processors type U+2212 or U+2013 for '-'. */
@@ -219,8 +221,9 @@ static bool read_table(const table *cells, grid *rows)
 {
     const table_row *first = cells->rows, *end = first + cells->row_count;
 
-    while (end - first > 1 && is_title(first, end[-1].cell_count))
-        first++;
+    for (; end - first > 1 && is_title(first, end[-1].cell_count); first++)
+        if (first->cell_count == end[-1].cell_count)
+            rows->doubtful_title = first->line;
     if (first == end)
         return true;
     for (const table_row *row = first; row < end; row++) {
@@ -335,5 +338,8 @@ bool numbers_parse(const void *data, size_t size, image *out)
     table_free(&cells);
     *out = (image){.storage = rows.values};
     out->view = conv_tensor_matrix(rows.values, (int64_t)rows.height, (int64_t)rows.width);
+    if (rows.doubtful_title)
+        snprintf(out->warning, sizeof out->warning, "line %zu was taken for a title",
+                 rows.doubtful_title);
     return ok && (rows.count > 0 || FAIL("the file holds no numbers"));
 }

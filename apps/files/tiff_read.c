@@ -108,6 +108,20 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
     return true;
 }
 
+/* ImageJ describes only the first page of a stack past 4 GiB, which must not pass for all of it. */
+static bool check_imagej_stack(TIFF *tiff, int64_t pages)
+{
+    const char *description = "";
+
+    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
+    const char *images = strstr(description, "\nimages=");
+    if (strncmp(description, "ImageJ=", 7) != 0 || !images || pages > 1)
+        return true;
+    const long long count = strtoll(images + 8, NULL, 10);
+    return count <= 1 ||
+           FAIL("an ImageJ stack of %lld images has one TIFF page; export it as BigTIFF", count);
+}
+
 static bool is_page(TIFF *tiff)
 {
     uint32_t kind = 0;
@@ -251,7 +265,7 @@ static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options
     tiff_page first;
     int64_t count;
 
-    if (!survey(tiff, file_size, options->max_pixels, &first, &count))
+    if (!survey(tiff, file_size, options->max_pixels, &first, &count) || !check_imagej_stack(tiff, count))
         return false;
     const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
