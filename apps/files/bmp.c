@@ -9,12 +9,12 @@
 #include <stb_image.h>
 
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { FILE_HEADER_BYTES = 14, OS2_HEADER_BYTES = 12, WINDOWS_HEADER_BYTES = 40 };
-enum { UNCOMPRESSED = 0, RUNS_OF_8_BITS = 1, RUNS_OF_4_BITS = 2 };
+enum { V4_HEADER_BYTES = 108, OFFSET_AT = 10, MASKS_AT = FILE_HEADER_BYTES + WINDOWS_HEADER_BYTES };
+enum { UNCOMPRESSED = 0, RUNS_OF_8_BITS = 1, RUNS_OF_4_BITS = 2, BIT_FIELDS = 3 };
 
 typedef struct bmp_file {
     const uint8_t *palette, *raster;
@@ -40,7 +40,7 @@ static bool read_header(const uint8_t *data, size_t size, bmp_file *bmp)
         return FAIL("the BMP header is truncated after %zu bytes", size);
 
     const uint8_t *header = data + FILE_HEADER_BYTES;
-    const uint32_t offset = little_endian(data + 10, 4), length = little_endian(header, 4);
+    const uint32_t offset = little_endian(data + OFFSET_AT, 4), length = little_endian(header, 4);
     const bool os2 = length == OS2_HEADER_BYTES;
     if (offset > size)
         return FAIL("truncated: the pixels start at byte %" PRIu32 " of %zu", offset, size);
@@ -153,6 +153,12 @@ static bool palette_is_grey(const bmp_file *bmp)
     return true;
 }
 
+static bool refuse_compression(const bmp_file *bmp)
+{
+    return FAIL("BMP compression %" PRIu32 " with %d bits a pixel is not supported",
+                bmp->compression, bmp->bits);
+}
+
 static bool read_paletted(const bmp_file *bmp, const read_options *options, image *out)
 {
     const int64_t size[4] = {1, palette_is_grey(bmp) ? 1 : 3, bmp->height, bmp->width};
@@ -162,34 +168,88 @@ static bool read_paletted(const bmp_file *bmp, const read_options *options, imag
                read_indices(bmp, out);
     if (!(bmp->compression == RUNS_OF_8_BITS && bmp->bits == 8) &&
         !(bmp->compression == RUNS_OF_4_BITS && bmp->bits == 4))
-        return FAIL("BMP compression %" PRIu32 " with %d bits a pixel is not supported",
-                    bmp->compression, bmp->bits);
+        return refuse_compression(bmp);
     if (!image_allocate(out, CONV_U8, size, options->max_pixels))
         return false;
     memset(out->storage, 0, view_bytes(&out->view)); /* Runs may skip pixels. */
     return read_runs(bmp, out);
 }
 
-bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)
+/* stb_image refuses some headers, and any gap after one, so it reads a plain version 4 header. */
+typedef struct stb_source {
+    uint8_t header[FILE_HEADER_BYTES + V4_HEADER_BYTES];
+    const bmp_file *bmp;
+    size_t position;
+} stb_source;
+
+static int source_ended(void *user)
 {
-    bmp_file bmp;
+    const stb_source *source = user;
+    return source->position >= sizeof source->header + source->bmp->raster_bytes;
+}
+
+static int source_read(void *user, char *to, int count)
+{
+    stb_source *source = user;
+    int done = 0;
+
+    for (; done < count && !source_ended(source); done++) {
+        const size_t at = source->position++, start = sizeof source->header;
+        to[done] = (char)(at < start ? source->header[at] : source->bmp->raster[at - start]);
+    }
+    return done;
+}
+
+static void source_skip(void *user, int count)
+{
+    ((stb_source *)user)->position += count;
+}
+
+static void restate_header(const uint8_t *data, stb_source *source)
+{
+    const bmp_file *bmp = source->bmp;
+    const uint32_t fields[] = {
+        sizeof source->header,         V4_HEADER_BYTES,
+        (uint32_t)bmp->width,          (uint32_t)(bmp->top_down ? -bmp->height : bmp->height),
+        1 | (uint32_t)bmp->bits << 16, bmp->compression,
+    };
+
+    memcpy(source->header, data, OFFSET_AT);
+    for (size_t i = 0; i < sizeof fields; i++)
+        source->header[OFFSET_AT + i] = (uint8_t)(fields[i / 4] >> i % 4 * 8);
+    if (bmp->compression == BIT_FIELDS && bmp->raster - data >= MASKS_AT + 12)
+        memcpy(source->header + MASKS_AT, data + MASKS_AT,
+               bmp->palette - data >= MASKS_AT + 16 ? 16 : 12); /* With alpha's, or without. */
+}
+
+static bool read_true_colour(const uint8_t *data, const bmp_file *bmp, image *out)
+{
+    static const stbi_io_callbacks callbacks = {source_read, source_skip, source_ended};
+    stb_source source = {.bmp = bmp};
     int width, height, channels;
 
-    if (!read_header(data, size, &bmp))
-        return false;
-    if (bmp.bits <= 8)
-        return read_paletted(&bmp, options, out);
-    if (!check_raster(&bmp) ||
-        !image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels))
-        return false;
-    if (size > INT_MAX || (bmp.bits != 16 && bmp.bits != 24 && bmp.bits != 32))
-        return FAIL("a BMP of %zu bytes with %d bits a pixel is not supported", size, bmp.bits);
-
-    out->storage = stbi_load_from_memory(data, (int)size, &width, &height, &channels, 0);
+    if ((bmp->bits != 16 && bmp->bits != 24 && bmp->bits != 32) ||
+        (bmp->compression != UNCOMPRESSED && bmp->compression != BIT_FIELDS))
+        return refuse_compression(bmp);
+    restate_header(data, &source);
+    out->storage = stbi_load_from_callbacks(&callbacks, &source, &width, &height, &channels, 0);
     if (!out->storage)
         return FAIL("%s", stbi_failure_reason());
     out->view = conv_tensor_interleaved(out->storage, CONV_U8, 1, channels, height, width);
     out->maxval = UINT8_MAX;
     out->has_alpha = channels == 4;
     return true;
+}
+
+bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    bmp_file bmp;
+
+    if (!read_header(data, size, &bmp))
+        return false;
+    if (bmp.bits <= 8)
+        return read_paletted(&bmp, options, out);
+    return check_raster(&bmp) &&
+           image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels) &&
+           read_true_colour(data, &bmp, out);
 }

@@ -265,7 +265,8 @@ static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options
     tiff_page first;
     int64_t count;
 
-    if (!survey(tiff, file_size, options->max_pixels, &first, &count) || !check_imagej_stack(tiff, count))
+    if (!survey(tiff, file_size, options->max_pixels, &first, &count) ||
+        !check_imagej_stack(tiff, count))
         return false;
     const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);

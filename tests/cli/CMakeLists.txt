@@ -1,0 +1,24 @@
+conv_add_test(cli
+  SOURCES arrays.c bitmaps.c command.c filter.c images.c output.c tables.c tiff.c usage.c
+  LIBRARIES conv_files m
+  CASES -values_)
+conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
+add_dependencies(conv-test-cli conv_cli)
+
+# Reported as skipped where it is not built, unlike the tests that are per back end.
+foreach(backend IN LISTS CONV_BACKENDS)
+  string(TOUPPER ${backend} part)
+  if(NOT CONV_HAS_${part})
+    conv_register_test(cli-values.${backend} unit conv-test-cli --backend ${backend} values_)
+  endif()
+endforeach()
+
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+target_compile_definitions(conv-test-cli PRIVATE "EMULATOR=\"${emulator}\"")
+
+conv_register_test(example-filter unit conv-example-filter)
+conv_register_test(example-plan unit conv-example-plan)
+set_tests_properties(example-filter PROPERTIES
+  PASS_REGULAR_EXPRESSION "^ 0 20  0  0\n20 80 20  0\n 0 20  0  0\n$")
+set_tests_properties(example-plan PROPERTIES
+  PASS_REGULAR_EXPRESSION "^0 0 10 40 60 40 10 0 0 0 in row 104")

@@ -1,0 +1,110 @@
+/* PNM and BMP files, byte by byte. */
+#include "command.h"
+
+#include <string.h>
+
+TEST(pnm_of_each_kind)
+{
+    static const struct {
+        const char *data;
+        size_t size;
+        const char *shape, *values;
+    } cases[] = {
+        {BYTES("P1\n# dots\n3 1\n101"), "1 3", "0 255 0"},
+        {BYTES("P4 3 2\n\xA0\x5F"), "2 3", "0 255 0 255 0 255"},
+        {BYTES("P2 2 1 15 1 15\n"), "1 2", "17 255"},
+        {BYTES("P2 2 1 100 1 100\n"), "1 2", "1 100"},
+        {BYTES("P3 1 1 1000 1 2 1000"), "1 1 3", "1 2 1000"},
+        {BYTES("P5 2 1 255\n\n#"), "1 2", "10 35"},
+        {BYTES("P5\r\n2 1\r\n255\r\nAB"), "1 2", "65 66"},
+        {BYTES("P5 1 1 4095\n\x0F\xFE"), "1 1", "4094"},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_file("gr\xC3\xBCn und blau.PNG", cases[i].data, cases[i].size);
+        decodes_to("gr\xC3\xBCn und blau.PNG", cases[i].shape, cases[i].values);
+    }
+}
+
+TEST(pnm_files_that_are_wrong)
+{
+    static const char *const cases[][2] = {
+        {"", "empty"},
+        {"GIF89a", "not a PNG"},
+        {"P5 2", "where the height should be"},
+        {"P5 0 1 255\n", "no pixels"},
+        {"P5 1 1 65536\nAB", "65536"},
+        {"P5 1 1 50\nA", "65, above the maxval of 50"},
+        {"P2 2 1 255 1 -2", "where a sample should be"},
+        {"P2 3 1 255 100 200", "truncated"},
+        {"P6 4000000000 4000000000 255\nABC", "truncated"},
+        {"P6 99999999999999999999 1 255\n", "the width is more than"},
+    };
+
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("in.pgm", cases[i][0]);
+        is_refused("in.pgm", "", 1, cases[i][1]);
+    }
+}
+
+TEST(the_pixel_limit_can_be_set)
+{
+    write_text("in.pgm", "P5 3 2 255\nABCDEF");
+    is_refused("in.pgm", "--max-pixels 5", 1, "past the limit of 5 pixels; --max-pixels raises it");
+    shell("cat in.pgm | conv filter /dev/stdin out.npy --kernel box:1 --max-pixels 6");
+    if (ended_with(0, NULL))
+        npy_holds("out.npy", "2 3", "65 66 67 68 69 70");
+}
+
+typedef struct bmp_case {
+    uint8_t header_bytes, bits, compression, palette_bytes;
+    const char *body; /* The palette, then the pixels of 3 x 2, bottom row first. */
+    size_t size;
+    const char *shape, *values;
+} bmp_case;
+
+static void write_bmp(const bmp_case *bmp, size_t body_bytes)
+{
+    const bool os2 = bmp->header_bytes == 12;
+    uint8_t file[128] = {'B', 'M', [14] = bmp->header_bytes, [18] = 3};
+    const int start = 14 + bmp->header_bytes;
+
+    file[10] = (uint8_t)(start + bmp->palette_bytes);
+    file[os2 ? 20 : 22] = 2;
+    file[os2 ? 22 : 26] = 1;
+    file[os2 ? 24 : 28] = bmp->bits;
+    file[30] = bmp->compression;
+    memcpy(file + 54, (uint8_t[12]){0, 0xF8, [4] = 0xE0, 7, [8] = 0x1F},
+           12); /* Masks of 5, 6, 5. */
+    memcpy(file + start, bmp->body, body_bytes);
+    write_file("in.bmp", file, start + body_bytes);
+}
+
+#define GREYS "\5\5\5\0\6\6\6\0\7\7\7\0"
+
+TEST(bmp_of_each_kind)
+{
+    static const bmp_case cases[] = {
+        {40, 4, 0, 12, BYTES(GREYS "\x01\x20\0\0\x21\x00\0\0"), "2 3", "7 6 5 5 6 7"},
+        {40, 8, 1, 12, BYTES(GREYS "\3\1\0\0\0\3\2\0\1\0\0\1"), "2 3", "7 5 6 6 6 6"},
+        {40, 4, 2, 12, BYTES(GREYS "\3\x12\0\0\0\2\1\0\2\x21\0\1"), "2 3", "0 7 6 6 7 6"},
+        {12, 1, 0, 6, BYTES("\1\2\3\4\5\6\x80\0\0\0\x20\0\0\0"), "2 3 3",
+         "3 2 1 3 2 1 6 5 4 6 5 4 3 2 1 3 2 1"},
+        {40, 16, 0, 0, BYTES("\0\x7C\xE0\3\x1F\0\0\0\0\0\0\0\xFF\x7F\0\0"), "2 3 3",
+         "0 0 0 0 0 0 255 255 255 255 0 0 0 255 0 0 0 255"},
+        {56, 16, 3, 4, BYTES("gap!\0\xF8\xE0\7\x1F\0\0\0\0\0\0\0\xFF\xFF\0\0"), "2 3 3",
+         "0 0 0 0 0 0 255 255 255 255 0 0 0 255 0 0 0 255"},
+    };
+    static const bmp_case stray = {40, 8, 0, 12, BYTES(GREYS "\0\0\3\0\0\0\0\0"), NULL, NULL};
+
+    if (!needs(CONV_HAS_BMP, "stb_image"))
+        return;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_bmp(&cases[i], cases[i].size);
+        decodes_to("in.bmp", cases[i].shape, cases[i].values);
+        write_bmp(&cases[i], cases[i].size - 3);
+        is_refused("in.bmp", "", 1, "truncated");
+    }
+    write_bmp(&stray, stray.size);
+    is_refused("in.bmp", "", 1, "colour 3 of a palette of 3");
+}

@@ -1,0 +1,182 @@
+/* What is written, what is reported as lost, and that files appear whole or not at all. */
+#include "files/output.h"
+#include "command.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+TEST(pictures_keep_their_type)
+{
+    static const struct {
+        bool present;
+        const char *name;
+    } outputs[] = {{true, "out.PPM"}, {CONV_HAS_PNG, "out.png"}, {CONV_HAS_TIFF, "out.tiff"}};
+
+    write_text("deep.ppm", "P3 2 1 65535 1 258 65535 4 5 6");
+    for (int i = 0; i < COUNT_OF(outputs); i++) {
+        shell("conv filter deep.ppm %s --kernel box:1", outputs[i].name);
+        if (!outputs[i].present)
+            ended_with(1, "built without");
+        else if (ended_with(0, NULL))
+            decodes_to(outputs[i].name, "1 2 3", "1 258 65535 4 5 6");
+    }
+}
+
+TEST(clipping_is_reported_and_stretch_avoids_it)
+{
+    write_text("in.pgm", "P2 4 1 255 0 100 20 10");
+    shell("conv filter in.pgm out.pgm --kernel sobel-x");
+    if (ended_with(0, "1 of 4 samples were clipped to 0..255 (they reach -360); --stretch"))
+        decodes_to("out.pgm", "1 4", "0 80 0 0");
+    shell("conv filter in.pgm out.pgm --kernel sobel-x --stretch");
+    if (ended_with(0, NULL))
+        decodes_to("out.pgm", "1 4", "209 255 0 209");
+
+    write_text("in.ppm", "P3 3 1 255 0 9 40 1 9 20 4 9 30");
+    shell("conv filter in.ppm out.npy --kernel box:1 --stretch");
+    if (ended_with(0, NULL))
+        npy_holds("out.npy", "1 3 3", "0 0 1 0.25 0 0 1 0 0.5");
+}
+
+TEST(floats_round_to_even_in_a_picture)
+{
+    const float values[] = {0.5F, 1.5F, 2.5F, NAN, 255.4F, INFINITY};
+
+    write_npy("in.npy", "<f4", "False", "1, 6", values, sizeof values);
+    shell("conv filter in.npy out.pgm --kernel box:1");
+    if (ended_with(0, "rounded to u8") && ended_with(0, "1 NaN") && ended_with(0, "1 of 6"))
+        decodes_to("out.pgm", "1 6", "0 2 2 0 255 255");
+}
+
+TEST(pgm_keeps_its_maxval)
+{
+    write_text("in.pgm", "P2 2 1 4095 1 4000");
+    write_text("twice.txt", "2");
+    shell("conv filter in.pgm out.pgm --kernel twice.txt && head -n 3 out.pgm");
+    if (ended_with(0, "clipped to 0..4095") && CHECK_TEXT(last_output(), "P5\n2 1\n4095\n"))
+        decodes_to("out.pgm", "1 2", "2 4095");
+    shell("conv filter in.pgm out.pgm --kernel twice.txt --type u16");
+    if (ended_with(0, NULL))
+        decodes_to("out.pgm", "1 2", "2 8000");
+}
+
+TEST(jpeg_is_reported_as_lossy)
+{
+    if (!needs(CONV_HAS_JPEG, "libjpeg-turbo"))
+        return;
+    write_text("in.pgm", "P2 2 1 255 90 90");
+    shell("conv filter in.pgm out.jpg --kernel box:1");
+    if (ended_with(0, "JPEG is lossy"))
+        decodes_to("out.jpg", "1 2", "90 90");
+}
+
+TEST(alpha_is_filtered_kept_or_dropped)
+{
+    if (!needs(CONV_HAS_PNG, "libpng"))
+        return;
+    write_npy("in.npy", "|u1", "False", "1, 2, 2", BYTES("\7\xFF\7\xFF"));
+    shell("conv filter in.npy alpha.png --kernel box:1");
+    ended_with(0, "as alpha");
+    shell("conv filter alpha.png out.png --kernel laplace");
+    if (ended_with(0, "--keep-alpha"))
+        decodes_to("out.png", "1 2 2", "0 0 0 0");
+    shell("conv filter alpha.png out.png --kernel laplace --keep-alpha --type u16");
+    if (ended_with(0, NULL))
+        decodes_to("out.png", "1 2 2", "0 65535 0 65535");
+    shell("conv filter alpha.png out.pgm --kernel box:1");
+    if (ended_with(0, "dropped"))
+        decodes_to("out.pgm", "1 2", "7 7");
+    is_refused("alpha.png", "--keep-alpha --stride 2", 1, "1 x 2, not 1 x 1");
+}
+
+TEST(many_channels_need_a_format_that_holds_them)
+{
+    write_text("in.pgm", "P2 1 1 255 2");
+    write_npy("eight.npy", "|u1", "False", "8, 1, 1, 1", BYTES("\1\2\3\4\5\6\7\10"));
+    shell("conv filter in.pgm out.ppm --kernel eight.npy");
+    ended_with(1, "cannot hold 8 channels; write .tif or .npy");
+    shell("conv filter in.pgm out.tif --kernel eight.npy");
+    if (CONV_HAS_TIFF && ended_with(0, NULL))
+        decodes_to("out.tif", "1 1 8", "2 4 6 8 10 12 14 16");
+}
+
+TEST(a_bad_folder_is_reported_before_the_work)
+{
+    shell("conv filter absent.pgm nowhere/out.npy --kernel box:1");
+    ended_with(1, "nowhere/: No such file");
+    shell("mkdir folder.npy; conv filter absent.pgm folder.npy --kernel box:1");
+    ended_with(1, "folder.npy: Is a directory");
+}
+
+TEST(a_read_only_folder_is_reported)
+{
+    if (geteuid() == 0) {
+        test_skip("root may write anywhere");
+        return;
+    }
+    shell("mkdir -m 555 locked; conv filter absent.pgm locked/out.npy --kernel box:1");
+    ended_with(1, "locked/: Permission denied");
+}
+
+TEST(links_and_permissions_survive)
+{
+    write_text("in.pgm", "P2 1 1 255 2");
+    shell("mkdir real && cp in.pgm real/a.pgm && chmod 660 real/a.pgm && ln -s a.pgm real/b.pgm && "
+          "ln -s real/b.pgm link.pgm && ln -s real/new.pgm dangling.pgm && umask 027 && "
+          "conv filter link.pgm link.pgm --kernel box:1 --pad 0,1,0,0 && "
+          "conv filter in.pgm dangling.pgm --kernel box:1 && test -L link.pgm && "
+          "stat -c %%a real/a.pgm real/new.pgm");
+    if (ended_with(0, NULL) && CHECK_TEXT(last_output(), "660\n640\n"))
+        decodes_to("real/a.pgm", "1 2", "2 2");
+}
+
+TEST(a_failed_write_leaves_the_old_file)
+{
+    static const struct {
+        bool present;
+        const char *name;
+    } outputs[] = {{true, "a.npy"},
+                   {true, "a.pgm"},
+                   {CONV_HAS_PNG, "a.png"},
+                   {CONV_HAS_JPEG, "a.jpg"},
+                   {CONV_HAS_TIFF, "a.tif"}};
+
+    write_text("in.pgm", "P2 5 1 255 0 200 30 250 90");
+    for (int i = 0; i < COUNT_OF(outputs); i++) {
+        if (!outputs[i].present)
+            continue;
+        /* A limit on the size of files stands in for a full disk. */
+        shell("f=%s; rm -rf full; mkdir full; echo old >full/$f; (ulimit -f 4; "
+              "conv filter in.pgm full/$f --kernel box:1 --border wrap --pad 300); "
+              "status=$?; ls -A full | wc -l; cat full/$f; exit $status",
+              outputs[i].name);
+        ended_with(1, "File too large");
+        CHECK_TEXT(last_output(), "1\nold\n");
+    }
+}
+
+static bool write_then_die(FILE *file, const void *number)
+{
+    return fputs("new", file) >= 0 && fflush(file) == 0 && raise(*(const int *)number) == 0;
+}
+
+TEST(a_signal_leaves_the_old_file)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+    shell("mkdir signalled; echo old >signalled/a.npy");
+    for (int i = 0; i < COUNT_OF(signals); i++) {
+        int status = 0;
+        const pid_t child = fork();
+        if (child == 0) {
+            signal(signals[i], SIG_DFL);
+            _exit(output_write("signalled/a.npy", write_then_die, &signals[i]));
+        }
+        REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
+        CHECK(WIFSIGNALED(status) && WTERMSIG(status) == signals[i]);
+        shell("ls -A signalled; cat signalled/a.npy");
+        CHECK_TEXT(last_output(), "a.npy\nold\n");
+    }
+}
