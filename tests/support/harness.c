@@ -274,9 +274,9 @@ int main(int argc, char **argv)
     }
     for (char **prefix = prefixes; *prefix; prefix++) {
         const test_case *test = cases;
-        while (test && !begins_with(test->name, *prefix + (**prefix == '-')))
+        while (test && !begins_with(test->name, *prefix))
             test = test->next;
-        if (!test)
+        if (!test && **prefix != '-')
             refuse("no case begins with", *prefix);
     }
     read_environment();
