@@ -2,16 +2,19 @@
 #ifndef CONVI_TILES_H
 #define CONVI_TILES_H
 
-/* X(rows, filters, vectors, kernel width or 0). 12 sums, 3 loads and a weight fill the file. */
-#define DIRECT_BLOCKS(X)                                                                           \
-    X(4, 1, 3, 1)                                                                                  \
-    X(4, 1, 3, 3)                                                                                  \
-    X(4, 1, 3, 5)                                                                                  \
-    X(4, 1, 3, 0)                                                                                  \
-    X(2, 2, 3, 0)                                                                                  \
-    X(2, 3, 2, 0)                                                                                  \
-    X(1, 4, 3, 0)                                                                                  \
+/*
+ * X(rows, filters, vectors, kernel width or 0): 12 sums, and 4 registers for samples and weights.
+ * On Zen 3, 3 rows of 4 vectors beat 4 of 3 and 2 of 6 from 3x3 to 31x31, by up to a fifth, and
+ * a constant width gains a tenth.
+ */
+/* clang-format off */
+#define DIRECT_BLOCKS(X) \
+    X(3, 1, 4, 0) X(3, 1, 4, 1) X(3, 1, 4, 3) X(3, 1, 4, 5) X(3, 1, 4, 7) \
+    X(1, 3, 4, 0) X(1, 3, 4, 3) X(1, 3, 4, 5) X(1, 3, 4, 6) X(1, 3, 4, 7) \
+    X(1, 4, 3, 0) X(1, 4, 3, 3) \
+    X(2, 2, 3, 0) \
     X(1, 1, 8, 0)
+/* clang-format on */
 
 /* 10 sums, the 4 weights of a chain and a load. */
 #define ROW_VECTORS 10

@@ -82,6 +82,11 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return _mm256_fmadd_ps(a, b, c);
 }
 
+INLINE vec vec_between(vec a, vec b)
+{
+    return _mm256_permute2f128_ps(a, b, 0x21);
+}
+
 /* Given a NaN, these instructions return their second operand. */
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {

@@ -85,6 +85,11 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return _mm512_fmadd_ps(a, b, c);
 }
 
+INLINE vec vec_between(vec a, vec b)
+{
+    return _mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(1, 0, 3, 2));
+}
+
 /* Given a NaN, these instructions return their second operand. */
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {

@@ -86,6 +86,11 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return vfmaq_f32(c, a, b);
 }
 
+INLINE vec vec_between(vec a, vec b)
+{
+    return vextq_f32(a, b, 2);
+}
+
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {
     return vminq_f32(vmaxq_f32(a, low), high);
@@ -95,6 +100,11 @@ INLINE vec vec_keep(vec a)
 {
     __asm__ volatile("" : "+w"(a));
     return a;
+}
+
+INLINE vec vec_add_product(vec sum, vec a, vec b)
+{
+    return vec_keep(vfmaq_f32(sum, a, b));
 }
 
 INLINE void prefetch_far(uintptr_t address)

@@ -12,14 +12,9 @@ const char *convi_input_row(const convi_problem *problem, const convi_operands *
     return y < 0 ? NULL : convi_pointer(operands->in) + convi_byte_offset(&problem->in, n, c, y, 0);
 }
 
-static void read_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
+static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
                         ptrdiff_t stride, ptrdiff_t count, float *line)
 {
-    if (!row || r->border == CONV_BORDER_CONSTANT) {
-        for (ptrdiff_t i = 0; i < count; i++)
-            line[i] = r->border_value;
-        return;
-    }
     const ptrdiff_t sample_bytes = r->step * (ptrdiff_t)conv_type_size(r->type);
     const ptrdiff_t pixels = r->width / r->pixel;
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -28,6 +23,16 @@ static void read_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
         const ptrdiff_t source = at + (convi_border_index(r->border, x, pixels) - x) * r->pixel;
         line[i] = convi_sample(r->type, row + source * sample_bytes);
     }
+}
+
+static inline void read_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
+                               ptrdiff_t stride, ptrdiff_t count, float *line)
+{
+    if (!row || r->border == CONV_BORDER_CONSTANT)
+        for (ptrdiff_t i = 0; i < count; i++)
+            line[i] = r->border_value;
+    else if (count > 0)
+        copy_border(r, row, first, stride, count, line);
 }
 
 /* How many of first, first + stride, ... lie below `limit`, out of `count`. */
@@ -42,16 +47,14 @@ void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t f
 {
     const ptrdiff_t begin = row ? count_below(0, first, stride, count) : count;
     const ptrdiff_t end = row ? count_below(reader->width, first, stride, count) : count;
-    if (begin > 0)
-        read_border(reader, row, first, stride, begin, line);
+    read_border(reader, row, first, stride, begin, line);
     if (row && end > begin) {
         const ptrdiff_t at = (first + begin * stride) * reader->step;
         reader->kernels->load(reader->type, row + at * conv_type_size(reader->type),
                               end - begin > 1 ? stride * reader->step : 1, end - begin,
                               line + begin);
     }
-    if (end < count)
-        read_border(reader, row, first + end * stride, stride, count - end, line + end);
+    read_border(reader, row, first + end * stride, stride, count - end, line + end);
 }
 
 static void add_residual(const convi_line_kernels *kernels, const convi_layout *layout,

@@ -47,6 +47,8 @@ typedef struct convi_sweep {
     ptrdiff_t tile, tiles, band, bands;
     ptrdiff_t block, line_pitch, ring_pitch, sums_pitch;
     bool reads_in_place, stores_directly;
+    ptrdiff_t out_row_bytes, out_filter_bytes; /* Where the kernel stores: the output, or sums. */
+    ptrdiff_t prefetch_step;                   /* Input bytes per output column; 0 not to. */
     convi_sweep_memory memory;
     int workers;
 
@@ -55,6 +57,11 @@ typedef struct convi_sweep {
     ptrdiff_t group_blocks, block_weights;
     convi_row_filter row_filter;
 } convi_sweep;
+
+static inline ptrdiff_t convi_sweep_tasks_per_band(const convi_sweep *s)
+{
+    return s->problem.out.n * (s->problem.groups / s->bundle) * s->row_phases * s->tiles;
+}
 
 bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
                          const char **why);

@@ -11,7 +11,9 @@ enum {
     MAX_TAPS = 16384,        /* Longer sums in f32 can miss the error bound. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    TASKS_PER_WORKER = 4
+    /* Half of Zen 3's L2. Tiles that fit L1 were a fifth slower there: memory likes long rows. */
+    CACHED_BYTES = 256 << 10,
+    TASKS_PER_WORKER = 16 /* Evens out cores that are shared, or of different speeds. */
 };
 
 /* A row of interleaved pixels is a row of samples whose taps lie a pixel apart. */
@@ -43,7 +45,7 @@ static void split_into_phases(convi_sweep *s)
     const convi_axis *y = &s->problem.y, *x = &s->problem.x;
     const ptrdiff_t y_common = convi_gcd(y->stride, y->dilation);
     const ptrdiff_t x_common = convi_gcd(x->stride, x->dilation);
-    s->row_phases = y->dilation / y_common;
+    s->row_phases = convi_min(y->dilation / y_common, s->problem.out.h);
     s->row_stride = y->stride / y_common;
     s->phases = convi_min(x->stride / x_common, x->taps);
     s->tap_step = x->dilation / x_common;
@@ -63,9 +65,8 @@ static double kernel_work(const convi_sweep *s, const convi_direct_kernel *k)
     const double loops = k->kw ? 0 : line_taps;
     const double block = (double)s->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + 40;
 
-    const ptrdiff_t phases = convi_min(s->row_phases, p->out.h);
-    const ptrdiff_t passes = phases * convi_div_up(convi_div_up(p->out.h, phases), k->rows);
-    return block * s->ctx->kernels->lanes * (double)(p->out.n * passes) *
+    const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, s->row_phases), k->rows);
+    return block * s->ctx->kernels->lanes * (double)(p->out.n * s->row_phases * passes) *
            (double)convi_div_up(p->out.w, k->columns) *
            (double)(p->groups * convi_div_up(p->out.c / p->groups, k->filters));
 }
@@ -146,7 +147,7 @@ static void choose_tile(convi_sweep *s)
     const double lines =
         (double)s->channels * (double)s->depth * (double)(s->separable ? 1 : s->phases) +
         (s->stores_directly ? 0 : (double)(s->kernel->rows * s->filters));
-    const double cached = (double)256 * 1024 / (lines * sizeof(float));
+    const double cached = CACHED_BYTES / (lines * sizeof(float));
     const ptrdiff_t widest =
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), s->separable ? 0 : s->halo);
     const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
@@ -221,28 +222,25 @@ double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, b
     return seconds(&s);
 }
 
-/* Cuts the rows into enough bands to keep the workers busy. Each band loads its first lines anew.
+/*
+ * Cuts the rows into bands, so that the workers get equal numbers of tasks. Each band loads its
+ * first lines anew, which limits how many are worth having.
  */
 static void share_out(convi_sweep *s)
 {
     const convi_problem *p = &s->problem;
-    const size_t each = (size_t)s->memory.size;
-    const size_t limit =
-        p->workspace_limit - (p->workspace_limit < CONVI_ALIGNMENT ? 0 : CONVI_ALIGNMENT);
-    s->workers = convi_workers_for(s->ctx, seconds(s), each, limit);
+    const size_t each = (size_t)s->memory.size, limit = p->workspace_limit;
+    s->workers = convi_workers_for(s->ctx, seconds(s), each,
+                                   limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
     s->op.workspace_bytes = s->workers * each + CONVI_ALIGNMENT;
 
-    const ptrdiff_t phases = convi_min(s->row_phases, p->out.h);
-    const ptrdiff_t rows = convi_div_up(p->out.h, phases);
-    const ptrdiff_t columns = p->out.n * (p->groups / s->bundle) * phases * s->tiles;
+    const ptrdiff_t rows = convi_div_up(p->out.h, s->row_phases);
+    const ptrdiff_t tasks = convi_sweep_tasks_per_band(s), enough = s->workers * TASKS_PER_WORKER;
     ptrdiff_t bands = 1;
-    if (s->workers > 1) {
-        const ptrdiff_t needed = s->workers / convi_gcd(s->workers, columns);
-        const ptrdiff_t wanted = convi_div_up(s->workers * TASKS_PER_WORKER * 4, columns);
-        const ptrdiff_t cheap = rows / ((s->separable ? 32 : 8) * s->depth);
-        bands = columns >= s->workers * TASKS_PER_WORKER * 4
-                    ? 1
-                    : convi_max(convi_min(wanted, cheap) / needed, 1) * needed;
+    if (s->workers > 1 && tasks < enough) {
+        const ptrdiff_t even = s->workers / convi_gcd(s->workers, tasks);
+        const ptrdiff_t worthwhile = rows / ((s->separable ? 16 : 8) * s->depth);
+        bands = convi_max(convi_min(enough / tasks, worthwhile) / even, 1) * even;
     }
     s->band = convi_round_up(convi_div_up(rows, bands), s->kernel->rows);
     s->bands = convi_div_up(rows, s->band);
@@ -261,18 +259,27 @@ static int longer_first(const void *a, const void *b)
     return first->offset < second->offset ? -1 : 1;
 }
 
-/* Links the taps of the row that lie whole vectors apart. */
+/* How many taps on from one tap the next lies `halves` half vectors away; all, if none does. */
+static ptrdiff_t taps_apart(const convi_sweep *s, int halves)
+{
+    const ptrdiff_t reach = halves * s->ctx->kernels->lanes, step = 2 * s->tap_step;
+    return reach % step == 0 ? convi_min(reach / step * s->phases, s->problem.x.taps)
+                             : s->problem.x.taps;
+}
+
+/* Links the taps of the row by whole vectors or, if it is too short for that, by half ones. */
 static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
 {
     const ptrdiff_t taps = s->problem.x.taps;
-    const int spacing = s->tap_step % 3 == 0 ? 3 : 1;
-    const ptrdiff_t reach = spacing * s->ctx->kernels->lanes;
-    const ptrdiff_t apart = reach % s->tap_step == 0 ? reach / s->tap_step * s->phases : taps;
+    const int half = s->tap_step % 3 == 0 ? 3 : 1;
+    const bool whole = taps_apart(s, 2 * half) + 2 < taps;
+    const int longest = whole ? CONVI_MAX_CHAIN : CONVI_MAX_HALF_CHAIN;
+    s->row_filter = (convi_row_filter){.chains = chains, .halves = whole ? 2 * half : half};
 
-    s->row_filter = (convi_row_filter){.chains = chains, .spacing = spacing};
-    for (ptrdiff_t first = 0; first < convi_min(apart, taps); first++) {
+    const ptrdiff_t apart = taps_apart(s, s->row_filter.halves);
+    for (ptrdiff_t first = 0; first < apart; first++) {
         ptrdiff_t left = convi_div_up(taps - first, apart), kx = first;
-        for (ptrdiff_t pieces = convi_div_up(left, CONVI_MAX_CHAIN); pieces > 0; pieces--) {
+        for (ptrdiff_t pieces = convi_div_up(left, longest); pieces > 0; pieces--) {
             convi_tap_chain *chain = chains + s->row_filter.count++;
             chain->offset = tap_offset(s, kx);
             chain->length = (int)(left / pieces);
@@ -308,6 +315,15 @@ static double magnitude(const float *values, ptrdiff_t count)
     return sum;
 }
 
+/* Streaming stores pay only where every row of a block fills whole cache lines. */
+static bool should_stream(const convi_sweep *s)
+{
+    const convi_layout *out = &s->problem.out;
+    return out->type == CONV_F32 && s->kernel->columns % LINE_FLOATS == 0 &&
+           out->h_step % LINE_FLOATS == 0 && (s->filters == 1 || out->c_step % LINE_FLOATS == 0) &&
+           convi_cpu_should_stream(convi_packed_bytes(out));
+}
+
 /* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */
 static void set_up_stores(convi_sweep *s)
 {
@@ -315,10 +331,14 @@ static void set_up_stores(convi_sweep *s)
     convi_direct_pass *pass = &s->pass;
     if (!s->stores_directly) {
         pass->type = CONV_F32;
+        s->out_filter_bytes = s->sums_pitch * (ptrdiff_t)sizeof(float);
+        s->out_row_bytes = s->filters * s->out_filter_bytes;
         return;
     }
+    s->out_filter_bytes = convi_byte_offset(&p->out, 0, 1, 0, 0);
+    s->out_row_bytes = convi_byte_offset(&p->out, 0, 0, convi_min(s->row_phases, p->out.h - 1), 0);
     pass->type = p->out.type;
-    pass->stream = convi_cpu_should_stream(convi_packed_bytes(&p->out));
+    pass->stream = should_stream(s);
     pass->clamp = convi_has_clamp(p);
     pass->low = p->clamp_min;
     pass->high = p->clamp_max;
@@ -330,6 +350,15 @@ static void set_up_stores(convi_sweep *s)
     const double sample = p->in.type == CONV_F32 ? INFINITY : UINT16_MAX + fabsf(p->border_value);
     pass->clamp |= !(gain * sample + magnitude(p->bias, p->out.c) < 0x1p30);
     pass->high = fminf(pass->high, UINT16_MAX);
+}
+
+/* Prefetching pays for an input that is not in the cache, and whose rows are read densely. */
+static ptrdiff_t prefetch_step(const convi_problem *p)
+{
+    const double step = (double)convi_byte_offset(&p->in, 0, 0, 0, 1) * (double)p->x.stride;
+    return step > 0 && step <= CONVI_CACHE_LINE && convi_packed_bytes(&p->in) > 1 << 20
+               ? (ptrdiff_t)step
+               : 0;
 }
 
 static void destroy(convi_op *op)
@@ -371,10 +400,11 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     s->pass.bias = bias;
     pack_weights(s, weights, bias);
     for (ptrdiff_t kx = 0; kx < s->pass.kw; kx++)
-        taps[kx] = tap_offset(s, kx);
+        taps[kx] = tap_offset(s, kx) * (ptrdiff_t)sizeof(float);
     if (separable)
         chain_taps(s, chains);
     set_up_stores(s);
+    s->prefetch_step = prefetch_step(p);
     *op = &s->op;
     return CONV_OK;
 }

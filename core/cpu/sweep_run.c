@@ -2,6 +2,7 @@
 #include "cpu/sweep.h"
 
 #include "base/arith.h"
+#include "base/border.h"
 #include "device/context.h"
 
 enum {
@@ -22,26 +23,35 @@ typedef struct task {
     const convi_sweep *sweep;
     const convi_operands *operands;
     char *memory;
-    ptrdiff_t n, channel, filter, group; /* The first of the bundle. */
+    ptrdiff_t n, filter, group; /* The first of the bundle. */
+    const char *in;             /* The bundle's first planes. */
+    char *out;
+    ptrdiff_t row_bytes, channel_bytes; /* Of the input. */
     ptrdiff_t phase, row, end_row;       /* Rows count within the phase. */
     ptrdiff_t slot;                      /* The line of the ring that is overwritten next. */
     segment segments[CONVI_SWEEP_SEGMENTS];
     int segment_count;
 } task;
 
-static char *output_at(const task *t, ptrdiff_t k, ptrdiff_t row, ptrdiff_t x)
+/* In the bundle's first filter. */
+static char *output_at(const task *t, ptrdiff_t x)
 {
     const convi_sweep *s = t->sweep;
-    return convi_pointer(t->operands->out) +
-           convi_byte_offset(&s->problem.out, t->n, k, t->phase + row * s->row_phases, x);
+    return t->out + convi_byte_offset(&s->problem.out, 0, 0, t->phase + t->row * s->row_phases, x);
 }
 
-/* The input row that is line `line` of the pass that begins at output row `row`. */
-static const char *input_row(const task *t, ptrdiff_t c, ptrdiff_t row, ptrdiff_t line)
+static bool starts_cache_line(const char *address)
+{
+    return (uintptr_t)address % CONVI_CACHE_LINE == 0;
+}
+
+/* Line `line` of the current pass in the bundle's first channel; NULL for a constant border. */
+static inline const char *input_row(const task *t, ptrdiff_t line)
 {
     const convi_problem *p = &t->sweep->problem;
-    const ptrdiff_t y = (t->phase + row * t->sweep->row_phases) * p->y.stride - p->y.pad;
-    return convi_input_row(p, t->operands, t->n, t->channel + c, y + line * p->y.dilation);
+    const ptrdiff_t top = (t->phase + t->row * t->sweep->row_phases) * p->y.stride - p->y.pad;
+    const ptrdiff_t y = convi_border_index(p->border, top + line * p->y.dilation, p->in.h);
+    return y < 0 ? NULL : t->in + y * t->row_bytes;
 }
 
 static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
@@ -70,15 +80,13 @@ static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
 
     if (s->reads_in_place && p->x.pad > x)
         first += convi_round_up(p->x.pad - x, s->separable ? LINE_FLOATS : columns);
-    if (s->pass.stream && first < end) {
-        const uintptr_t address = (uintptr_t)output_at(t, t->filter, t->row, first);
-        if (address % (s->ctx->kernels->lanes * sizeof(float)) != 0)
-            first += -address % CONVI_CACHE_LINE / sizeof(float);
-    }
+    if (s->pass.stream && first < end)
+        first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (s->reads_in_place) {
         /* Kernels read whole blocks, which must end within the input's row. */
         const ptrdiff_t block = s->separable ? s->ctx->kernels->row->columns : columns;
-        const ptrdiff_t clear = (p->in.w + p->x.pad - s->halo - first) / block * block;
+        const ptrdiff_t reach = s->halo + (s->separable ? s->ctx->kernels->lanes / 2 : 0);
+        const ptrdiff_t clear = (p->in.w + p->x.pad - reach - first) / block * block;
         if (first + clear < end)
             last = first + clear / columns * columns;
     }
@@ -111,7 +119,7 @@ static const float *fetch_line(const task *t, const segment *seg, const char *ro
     if (!s->separable)
         return load_line(s, seg, row, slot);
     const float *line = load_line(s, seg, row, (float *)(t->memory + s->memory.loaded));
-    s->ctx->kernels->row->run(&s->row_filter, line, seg->width, slot, &(convi_prefetch){0});
+    s->ctx->kernels->row->run(&s->row_filter, line, seg->width, slot);
     return slot;
 }
 
@@ -126,8 +134,9 @@ static void advance(task *t, ptrdiff_t fresh)
             lines[at] = lines[at + fresh];
     }
     for (ptrdiff_t line = kept; line < s->depth; line++) {
+        const char *first = input_row(t, line);
         for (ptrdiff_t c = 0; c < s->channels; c++) {
-            const char *row = input_row(t, c, t->row, line);
+            const char *row = first ? first + c * t->channel_bytes : NULL;
             for (int i = 0; i < t->segment_count; i++) {
                 const segment *seg = t->segments + i;
                 float *slot = seg->ring + (c * s->depth + t->slot) * s->ring_pitch;
@@ -138,25 +147,21 @@ static void advance(task *t, ptrdiff_t fresh)
     }
 }
 
-/* Lists the rows that the next pass will add, from a segment's first column. */
-static convi_prefetch look_ahead(const task *t, const segment *seg, ptrdiff_t fresh)
+/* Lists the rows that the next pass will add. */
+static convi_prefetch look_ahead(const task *t, ptrdiff_t fresh)
 {
     const convi_sweep *s = t->sweep;
-    const convi_problem *p = &s->problem;
     const char **rows = (const char **)(t->memory + s->memory.ahead);
-    const ptrdiff_t next = t->row + s->kernel->rows;
-    convi_prefetch ahead = {.rows = rows};
-    if (next >= t->end_row || p->in.w_step < 1 || p->in.w_step > LINE_FLOATS ||
-        p->x.stride > LINE_FLOATS || seg->x * p->x.stride >= p->in.w)
+    convi_prefetch ahead = {.rows = rows, .column_bytes = s->prefetch_step};
+    if (!s->prefetch_step || t->row + s->kernel->rows >= t->end_row)
         return ahead;
 
-    ahead.column_bytes = convi_byte_offset(&p->in, 0, 0, 0, p->x.stride);
-    for (ptrdiff_t c = 0; c < (convi_is_interleaved(&p->in) ? 1 : s->channels); c++)
-        for (ptrdiff_t line = s->depth - fresh; line < s->depth; line++) {
-            const char *row = input_row(t, c, next, line);
-            if (row)
-                rows[ahead.count++] = row + seg->x * ahead.column_bytes;
-        }
+    const ptrdiff_t planes = convi_is_interleaved(&s->problem.in) ? 1 : s->channels;
+    for (ptrdiff_t line = s->depth - fresh; line < s->depth; line++) {
+        const char *row = input_row(t, line + s->kernel->rows * s->row_stride);
+        for (ptrdiff_t c = 0; row && c < planes; c++)
+            rows[ahead.count++] = row + c * t->channel_bytes;
+    }
     return ahead;
 }
 
@@ -164,15 +169,13 @@ static convi_prefetch look_ahead(const task *t, const segment *seg, ptrdiff_t fr
 static void aim(const task *t, const segment *seg, ptrdiff_t first, ptrdiff_t count, char **out)
 {
     const convi_sweep *s = t->sweep;
-    float *sums = (float *)(t->memory + s->memory.sums);
-    for (int r = 0; r < s->kernel->rows; r++)
-        for (int f = 0; f < s->kernel->filters; f++, out++)
-            if (f >= count || t->row + r >= t->end_row)
-                *out = NULL;
-            else if (s->stores_directly)
-                *out = output_at(t, t->filter + first + f, t->row + r, seg->x);
-            else
-                *out = (char *)(sums + (r * s->filters + first + f) * s->sums_pitch);
+    const int rows = s->kernel->rows, filters = s->kernel->filters;
+    char *start = s->stores_directly ? output_at(t, seg->x) : t->memory + s->memory.sums;
+    for (int r = 0; r < rows; r++)
+        for (int f = 0; f < filters; f++)
+            *out++ = f < count && t->row + r < t->end_row
+                         ? start + r * s->out_row_bytes + (first + f) * s->out_filter_bytes
+                         : NULL;
 }
 
 static void write_sums(const task *t, const segment *seg)
@@ -202,6 +205,8 @@ static void compute(const task *t, const segment *seg, convi_prefetch ahead)
     pass.width = seg->width;
     pass.out = out;
     pass.ahead = ahead;
+    pass.ahead.start = seg->x * ahead.column_bytes;
+    pass.stream = pass.stream && starts_cache_line(output_at(t, seg->x));
     pass.weights += t->group * s->group_blocks * s->block_weights;
     pass.bias += t->group * s->group_blocks * s->kernel->filters;
 
@@ -212,7 +217,7 @@ static void compute(const task *t, const segment *seg, convi_prefetch ahead)
             s->kernel->run(&pass);
             pass.weights += s->block_weights;
             pass.bias += s->kernel->filters;
-            pass.ahead = (convi_prefetch){0};
+            pass.ahead.count = 0;
         }
     }
     if (!s->stores_directly)
@@ -226,7 +231,7 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
     const convi_problem *p = &s->problem;
 
     const ptrdiff_t x = convi_take_index(&index, s->tiles) * s->tile;
-    t.phase = convi_take_index(&index, convi_min(s->row_phases, p->out.h));
+    t.phase = convi_take_index(&index, s->row_phases);
     t.row = convi_take_index(&index, s->bands) * s->band;
     t.end_row = convi_min(t.row + s->band, convi_div_up(p->out.h - t.phase, s->row_phases));
     if (t.row >= t.end_row)
@@ -234,16 +239,18 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
     const ptrdiff_t bundle = convi_take_index(&index, p->groups / s->bundle);
     t.n = index;
     t.group = bundle * s->bundle;
-    t.channel = bundle * s->channels;
     t.filter = bundle * s->filters;
+    t.in += convi_byte_offset(&p->in, t.n, bundle * s->channels, 0, 0);
+    t.out += convi_byte_offset(&p->out, t.n, t.filter, 0, 0);
     t.memory += worker * s->memory.size;
     cut_tile(&t, x, convi_min(x + s->tile, p->out.w));
 
     const ptrdiff_t fresh = convi_min(s->kernel->rows * s->row_stride, s->depth);
     for (ptrdiff_t needed = s->depth; t.row < t.end_row; t.row += s->kernel->rows, needed = fresh) {
         advance(&t, needed);
-        for (const segment *seg = t.segments; seg < t.segments + t.segment_count; seg++)
-            compute(&t, seg, look_ahead(&t, seg, fresh));
+        const convi_prefetch ahead = look_ahead(&t, fresh);
+        for (int i = 0; i < t.segment_count; i++)
+            compute(&t, t.segments + i, ahead);
     }
     if (s->pass.stream)
         s->ctx->kernels->fence();
@@ -253,10 +260,14 @@ conv_status convi_sweep_run(const convi_op *op, const convi_operands *operands)
 {
     const convi_sweep *s = (const convi_sweep *)op;
     const convi_problem *p = &s->problem;
-    const task common = {
-        .sweep = s, .operands = operands, .memory = convi_aligned_workspace(operands)};
-    const ptrdiff_t tasks = p->out.n * (p->groups / s->bundle) * s->bands *
-                            convi_min(s->row_phases, p->out.h) * s->tiles;
-    convi_parallel_for(s->ctx, s->workers, tasks, run_task, &common);
+    const task common = {.sweep = s,
+                         .operands = operands,
+                         .memory = convi_aligned_workspace(operands),
+                         .in = convi_pointer(operands->in),
+                         .out = convi_pointer(operands->out),
+                         .row_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                         .channel_bytes = convi_byte_offset(&p->in, 0, 1, 0, 0)};
+    convi_parallel_for(s->ctx, s->workers, s->bands * convi_sweep_tasks_per_band(s), run_task,
+                       &common);
     return CONV_OK;
 }

@@ -5,28 +5,44 @@
  */
 #include "kernels/isa.h"
 
-enum { MAX_SUMS = 32, MAX_VECTORS = 12, MAX_WIDTH = 8, STORE_AHEAD = 512 };
+enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512 };
 
 /* Constants of one specialisation. */
 typedef struct shape {
     int rows, filters, vectors, kw;
 } shape;
 
-/* Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back. */
+/*
+ * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back.
+ * Of the samples and the weights, whichever are fewer stay in registers.
+ */
 INLINE void add_tap(shape s, int first, int last, vec *sums, const float *samples,
                     const float *weights, ptrdiff_t row_step)
 {
-    vec x[MAX_VECTORS];
-    const bool shared = (last - first + 1) * s.filters > 1;
-    UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-        x[v] = shared ? vec_keep(vec_load(samples + v * LANES)) : vec_load(samples + v * LANES);
-    UNROLLED_FOR (int r = first; r <= last; r++)
-        UNROLLED_FOR (int f = 0; f < s.filters; f++) {
-            const vec weight = vec_set(weights[f - r * row_step]);
-            vec *sum = sums + (r * s.filters + f) * s.vectors;
-            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-                sum[v] = vec_keep(vec_fma(x[v], weight, sum[v]));
+    const int begin = first * s.filters, end = (last + 1) * s.filters;
+    vec held[MAX_HELD];
+    if (end - begin < s.vectors) {
+        UNROLLED_FOR (int i = begin; i < end; i++)
+            held[i] = vec_set(weights[i % s.filters - i / s.filters * row_step]);
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++) {
+            const vec x = vec_load(samples + v * LANES);
+            UNROLLED_FOR (int i = begin; i < end; i++)
+                sums[i * s.vectors + v] = vec_add_product(sums[i * s.vectors + v], x, held[i]);
         }
+    } else {
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+            held[v] = vec_load(samples + v * LANES);
+        UNROLLED_FOR (int i = begin; i < end; i++) {
+            const vec w = vec_set(weights[i % s.filters - i / s.filters * row_step]);
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                sums[i * s.vectors + v] = vec_add_product(sums[i * s.vectors + v], held[v], w);
+        }
+    }
+}
+
+INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
+{
+    return (const float *)((const char *)line + bytes);
 }
 
 /* `weights` is the kernel row that output row 0 would use with this line. */
@@ -37,14 +53,14 @@ INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
     weights = opaque(weights);
     if (s.kw) {
         UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
-            add_tap(s, first, last, sums, kx ? line + taps[kx] : line, weights + kx * s.filters,
-                    s.kw * s.filters);
+            add_tap(s, first, last, sums, kx ? tap_at(line, taps[kx]) : line,
+                    weights + kx * s.filters, s.kw * s.filters);
     } else {
-        ptrdiff_t kx = 0;
-        do {
-            add_tap(s, first, last, sums, line + taps[kx], weights, kw * s.filters);
-            weights += s.filters;
-        } while (++kx < kw);
+        ptrdiff_t kx = -kw; /* Counting up to 0 saves a comparison. */
+        do
+            add_tap(s, first, last, sums, tap_at(line, taps[kw + kx]),
+                    weights + (kw + kx) * s.filters, kw * s.filters);
+        while (++kx != 0);
     }
 }
 
@@ -76,7 +92,7 @@ INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, 
         if (!out[i])
             continue;
         char *to = out[i] + x * conv_type_size(type);
-        if (stream && (uintptr_t)to % sizeof(vec) == 0) {
+        if (stream) {
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
                 vec_stream((float *)to + v * LANES, sums[i * s.vectors + v]);
         } else {
@@ -104,9 +120,9 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
         taps[kx] = pass->taps[kx];
 
-    for (ptrdiff_t x = 0; x < pass->width; x += columns) {
+    for (ptrdiff_t x = 0, asked = pass->ahead.start; x < pass->width; x += columns) {
         vec sums[MAX_SUMS];
-        prefetch_columns(&pass->ahead, x, columns);
+        prefetch_up_to(&pass->ahead, x + columns, &asked);
         sum_block(s, pass, s.kw ? taps : pass->taps, x, sums);
         if (pass->clamp) {
             UNROLLED_FOR (int i = 0; i < count; i++)
@@ -117,8 +133,10 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
             float spilled[MAX_SUMS * LANES];
             store_vectors(CONV_F32, spilled, sums, count);
             store_partial(pass, x, spilled, s.rows * s.filters, columns);
+        } else if (pass->stream) {
+            store_block(s, CONV_F32, true, pass->out, x, sums);
         } else if (pass->type == CONV_F32) {
-            store_block(s, CONV_F32, pass->stream, pass->out, x, sums);
+            store_block(s, CONV_F32, false, pass->out, x, sums);
         } else if (pass->type == CONV_U8) {
             store_block(s, CONV_U8, false, pass->out, x, sums);
         } else {

@@ -30,13 +30,20 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
     }
 }
 
-/* Asks for what columns x .. x + `columns` of the coming rows hold. */
-INLINE void prefetch_columns(const convi_prefetch *ahead, ptrdiff_t x, int columns)
+/* Asks for the coming rows from byte `*asked` on, as far as column `x`. */
+INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *asked)
 {
-    const ptrdiff_t end = (x + columns) * ahead->column_bytes;
-    for (ptrdiff_t at = x * ahead->column_bytes; at < end; at += CONVI_CACHE_LINE)
-        for (ptrdiff_t i = 0; i < ahead->count; i++)
-            prefetch_far((uintptr_t)ahead->rows[i] + at);
+    if (ahead->count == 0)
+        return;
+    const ptrdiff_t end = ahead->start + x * ahead->column_bytes;
+    for (; *asked < end; *asked += 2 * CONVI_CACHE_LINE) {
+        ptrdiff_t i = ahead->count;
+        do {
+            const uintptr_t at = (uintptr_t)ahead->rows[i - 1] + *asked;
+            prefetch_far(at);
+            prefetch_far(at + CONVI_CACHE_LINE);
+        } while (--i != 0);
+    }
 }
 
 #endif

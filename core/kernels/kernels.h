@@ -36,13 +36,14 @@ typedef struct convi_line_kernels {
 /* Rows that a later call will read, to be prefetched as this one moves along. */
 typedef struct convi_prefetch {
     const char *const *rows;
-    ptrdiff_t count, column_bytes;
+    ptrdiff_t count;
+    ptrdiff_t start, column_bytes; /* Column x lies at start + x * column_bytes in each. */
 } convi_prefetch;
 
 /* One pass of a direct kernel: `rows` consecutive output rows of `filters` filters. */
 typedef struct convi_direct_pass {
     const float *const *lines; /* [channels][kh + rows - 1], readable to a whole block. */
-    const ptrdiff_t *taps;     /* [kw]: where in a line each tap of column 0 lies. */
+    const ptrdiff_t *taps;     /* [kw]: bytes from a line's start to each tap; 0 first. */
     const float *weights;      /* [channels][kh][kw][filters] */
     const float *bias;         /* [filters] */
     ptrdiff_t channels, kh, kw, width;
@@ -51,7 +52,7 @@ typedef struct convi_direct_pass {
     conv_type type;
     bool clamp; /* Needed for an integer type unless the sums stay below 2^31. */
     float low, high;
-    bool stream; /* Aligned f32 rows bypass the caches; the caller fences. */
+    bool stream; /* Bypass the caches. Needs aligned f32 rows, and a fence later. */
     convi_prefetch ahead;
 } convi_direct_pass;
 
@@ -61,8 +62,8 @@ typedef struct convi_direct_kernel {
     int kw;                                     /* 0 if it takes any. */
 } convi_direct_kernel;
 
-/* Up to CONVI_MAX_CHAIN taps that lie whole vectors apart, and so share their loads. */
-enum { CONVI_MAX_CHAIN = 4 };
+/* Taps that lie whole or half vectors apart, and so share their loads. */
+enum { CONVI_MAX_CHAIN = 4, CONVI_MAX_HALF_CHAIN = 2 };
 typedef struct convi_tap_chain {
     ptrdiff_t offset;
     int length;
@@ -71,15 +72,14 @@ typedef struct convi_tap_chain {
 
 /* The horizontal half of a separable filter. */
 typedef struct convi_row_filter {
-    const convi_tap_chain *chains;
+    const convi_tap_chain *chains; /* The longest first. */
     ptrdiff_t count;
-    int spacing; /* Vectors between the taps of a chain: 1, or 3 for pixels of three samples. */
+    int halves; /* Half vectors between a chain's taps: 1 or 2, and for RGB pixels 3 or 6. */
 } convi_row_filter;
 
 typedef struct convi_row_kernel {
-    /* Reads and writes whole blocks. */
-    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to,
-                const convi_prefetch *ahead);
+    /* Reads and writes whole blocks, and reads up to half a vector past the last tap. */
+    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to);
     int columns;
 } convi_row_kernel;
 

@@ -9,6 +9,13 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
+/* Left to choose the instruction's form, gcc moves the sums between registers and spills them. */
+INLINE vec vec_add_product(vec sum, vec a, vec b)
+{
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 /* Into the second-level cache, and into the first. Any address will do. */
 INLINE void prefetch_far(uintptr_t address)
 {

@@ -72,6 +72,13 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
+/* The upper half of `a`, then the lower half of `b`. Never called with one lane. */
+INLINE vec vec_between(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
 /* NaN stays NaN. */
 INLINE vec vec_clamp(vec a, vec low, vec high)
 {
@@ -85,7 +92,13 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
-/* For data that is needed in some microseconds, and for data that is needed next. */
+/* As vec_fma(a, b, sum), for a block of sums: it stays in order, and in the register of `sum`. */
+INLINE vec vec_add_product(vec sum, vec a, vec b)
+{
+    return a * b + sum;
+}
+
+/* For data that is read in some microseconds, and for data that is about to be overwritten. */
 INLINE void prefetch_far(uintptr_t address)
 {
     (void)address;
