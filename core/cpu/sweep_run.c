@@ -27,8 +27,8 @@ typedef struct task {
     const char *in;             /* The bundle's first planes. */
     char *out;
     ptrdiff_t row_bytes, channel_bytes; /* Of the input. */
-    ptrdiff_t phase, row, end_row;       /* Rows count within the phase. */
-    ptrdiff_t slot;                      /* The line of the ring that is overwritten next. */
+    ptrdiff_t phase, row, end_row;      /* Rows count within the phase. */
+    ptrdiff_t slot;                     /* The line of the ring that is overwritten next. */
     segment segments[CONVI_SWEEP_SEGMENTS];
     int segment_count;
 } task;
