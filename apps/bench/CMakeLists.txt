@@ -11,7 +11,8 @@ function(conv_bench_defaults target)
   conv_target_defaults(${target})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
   # Not this folder, where the script `compare` would hide the C++ header of that name.
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
+  # Only for quoted names, or apps/conv would hide the public headers in <conv/...>.
+  target_compile_options(${target} PRIVATE "-iquote${PROJECT_SOURCE_DIR}/apps")
   target_link_libraries(${target} PRIVATE conv::conv)
 endfunction()
 
