@@ -118,7 +118,7 @@ static bool reduce_to_grey(image *picture)
             for (int64_t x = 0; x < view.size[AXIS_W]; x++) {
                 const char *pixel = (char *)view_row(&view, 0, 0, y) + x * view.stride[AXIS_W];
                 const void *model = c < colours ? pixel : view_row(&view, 0, c, 0);
-                if (memcmp(pixel + c * view.stride[AXIS_C], model, conv_type_size(view.type)) != 0)
+                if (memcmp(pixel + c * view.stride[AXIS_C], model, sample_bytes(view.type)) != 0)
                     return FAIL("a picture that is a kernel must be grey and opaque, and the pixel "
                                 "at x %" PRId64 ", y %" PRId64 " is not",
                                 x, y);

@@ -229,8 +229,7 @@ static void report_losses(const result *out, const losses *lost)
     if (lost->clipped > 0)
         notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
                "--stretch fits them in, and --type f32 in .tif or .npy keeps them",
-               path, lost->clipped, view_bytes(view) / (size_t)conv_type_size(view->type),
-               out->stored.maxval,
+               path, lost->clipped, view_bytes(view) / sample_bytes(view->type), out->stored.maxval,
                -lost->least > lost->greatest - (float)out->stored.maxval ? lost->least
                                                                          : lost->greatest);
     if (lost->not_numbers > 0)

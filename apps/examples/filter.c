@@ -6,7 +6,7 @@
 int main(void)
 {
     const uint8_t image[3][4] = {{0, 0, 0, 0}, {0, 160, 0, 0}, {0, 0, 0, 0}};
-    uint8_t blurred[3][4];
+    uint8_t blurred[3][4] = {{0}};
 
     const float kernel[3][3] = {{0, 0.125F, 0}, {0.125F, 0.5F, 0.125F}, {0, 0.125F, 0}};
     const conv_tensor input = conv_tensor_interleaved(image, CONV_U8, 1, 1, 3, 4);

@@ -48,10 +48,15 @@ static inline void *view_row(const conv_tensor *view, int64_t n, int64_t c, int6
            y * view->stride[AXIS_H];
 }
 
+static inline size_t sample_bytes(conv_type type)
+{
+    return type == CONV_U8 ? 1 : type == CONV_U16 ? 2 : 4;
+}
+
 /* The bytes of a packed view. */
 static inline size_t view_bytes(const conv_tensor *view)
 {
-    int64_t bytes = conv_type_size(view->type);
+    int64_t bytes = (int64_t)sample_bytes(view->type);
 
     for (int axis = 0; axis < view->rank; axis++)
         bytes *= view->size[axis];

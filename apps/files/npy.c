@@ -138,7 +138,7 @@ static bool attach_samples(const npy_header *header, const uint8_t *data, image 
 {
     const sample_format format = header->format;
     const uint8_t *samples = data + header->data_offset;
-    const size_t step = (size_t)conv_type_size(out->view.type);
+    const size_t step = sample_bytes(out->view.type);
     const size_t bytes = view_bytes(&out->view);
     const bool same_type = out->view.type != CONV_F32 || (format.kind == 'f' && format.bits == 32);
 

@@ -159,7 +159,7 @@ static bool add_cell(grid *rows, const table_row *row, const char *cell)
 
     if (!typed || !*cell || read_number(cell, strlen(cell), &value))
         return add_number(rows, row->line, cell, strlen(cell));
-    for (; *cell; cell += strspn(cell, TEXT_BLANKS)) {
+    while (*(cell += strspn(cell, TEXT_BLANKS))) {
         const size_t length = strcspn(cell, TEXT_BLANKS);
         if (!add_number(rows, row->line, cell, length - (cell[length - 1] == ',')))
             return false;

@@ -104,7 +104,7 @@ static bool check_sample(const pnm_reader *in, int64_t value)
 
 static bool read_plain(pnm_reader *in, image *out)
 {
-    const size_t step = (size_t)conv_type_size(out->view.type), total = view_bytes(&out->view);
+    const size_t step = sample_bytes(out->view.type), total = view_bytes(&out->view);
 
     for (size_t at = 0; at < total; at += step) {
         int64_t value;
@@ -118,7 +118,7 @@ static bool read_plain(pnm_reader *in, image *out)
 static bool read_raw(pnm_reader *in, image *out)
 {
     const conv_type type = out->view.type;
-    const size_t step = (size_t)conv_type_size(type), count = (size_t)(in->width * in->channels);
+    const size_t step = sample_bytes(type), count = (size_t)(in->width * in->channels);
 
     for (int64_t y = 0; y < in->height; y++, in->at += row_bytes(in)) {
         char *row = view_row(&out->view, 0, 0, y);

@@ -86,7 +86,7 @@ void samples_convert(const uint8_t *from, sample_format format, size_t count, vo
 {
     const conv_type type = sample_format_type(format);
     const bool same_type = type != CONV_F32 || format.kind == 'f';
-    const size_t size = (size_t)conv_type_size(type);
+    const size_t size = sample_bytes(type);
 
     if (same_type && !format.swapped && (size_t)format.bits == 8 * size && step == size) {
         memcpy(to, from, count * size);
@@ -121,7 +121,7 @@ void samples_widen_to_8_bits(image *picture)
 void samples_invert(image *picture)
 {
     const conv_type type = picture->view.type;
-    const size_t size = (size_t)conv_type_size(type), total = view_bytes(&picture->view);
+    const size_t size = sample_bytes(type), total = view_bytes(&picture->view);
     const size_t pixel = (size_t)picture->view.stride[AXIS_W];
     const size_t colours = pixel - (picture->has_alpha ? size : 0);
 

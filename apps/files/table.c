@@ -62,20 +62,14 @@ static bool split_row(char *at, table_row *row)
     return true;
 }
 
-static void drop_empty_left_columns(table *out)
+/* Counts the empty cells that start a row, up to `most`. */
+static size_t empty_on_the_left(const table_row *row, size_t most)
 {
-    size_t empty = SIZE_MAX;
+    size_t count = 0;
 
-    for (size_t r = 0; r < out->row_count; r++) {
-        size_t first = 0;
-        while (!*out->rows[r].cells[first])
-            first++;
-        empty = first < empty ? first : empty;
-    }
-    for (size_t r = 0; r < out->row_count; r++) {
-        out->rows[r].cells += empty;
-        out->rows[r].cell_count -= empty;
-    }
+    while (count < most && count < row->cell_count && !*row->cells[count])
+        count++;
+    return count;
 }
 
 static size_t most_cells(const text *content)
@@ -97,6 +91,7 @@ bool table_split(text content, table *out)
         return FAIL("no memory for a table of %zu rows", content.line_count);
 
     char **unused = out->cell_storage;
+    size_t margin = SIZE_MAX;
     for (size_t i = 0; i < content.line_count; i++) {
         const text_line line = content.lines[i];
         table_row row = {line.number, 0, unused, find_separator(line.chars)};
@@ -104,11 +99,16 @@ bool table_split(text content, table *out)
             continue;
         if (!split_row(line.chars, &row))
             return false;
-        if (row.cell_count > 0)
-            out->rows[out->row_count++] = row;
+        if (row.cell_count == 0)
+            continue;
+        out->rows[out->row_count++] = row;
         unused += row.cell_count;
+        margin = empty_on_the_left(&row, margin);
     }
-    drop_empty_left_columns(out);
+    for (size_t r = 0; r < out->row_count; r++) {
+        out->rows[r].cells += margin;
+        out->rows[r].cell_count -= margin;
+    }
     return true;
 }
 

@@ -29,6 +29,7 @@ TEST(tables_in_every_spelling)
         {BYTES("```\n1, -2, 0.5;\n4 0.25 6;\n```\n")},
         {BYTES("[[ 1.   -2.\n   0.5 ]\n [ 4.    0.25  6.  ]]\n")},
         {BYTES("array([[1, -2, 0.5],\n       [4, 0.25, 6]],\n      dtype=float32)\n")},
+        {BYTES("\" 1 -2 0.5\"\n4 0.25 6\n")},
         {BYTES("k = [1 -2 1/2; 4 1/4 6];")},
         {BYTES("float k[2][3] = {\n    {1, -2, 0.5f},\n    {4, 0.25f, 6},\n};\n")},
     };
