@@ -30,16 +30,18 @@ static void check_reference(const conv_desc *desc, const conv_tensor *input, dou
 {
     const conv_tensor output = read_output();
     int64_t size[4];
-    double worst = 0;
+    double worst = 0, expected[1024], magnitude[1024];
 
     reference_output_size(desc, input, size);
-    if (!CHECK(memcmp(size, output.size, sizeof size) == 0))
+    if (!CHECK(memcmp(size, output.size, sizeof size) == 0 && size[3] <= COUNT_OF(expected)))
         return;
     for (int64_t row = 0; row < size[0] * size[1] * size[2]; row++) {
         const int64_t y = row % size[2], k = row / size[2] % size[1], n = row / size[2] / size[1];
-        for (int64_t x = 0; (y % step == 0 || y == size[2] - 1) && x < size[3]; x++) {
-            const double error =
-                fabs(reference_load(&output, n, k, y, x) - reference_at(desc, input, n, k, y, x));
+        if (y % step != 0 && y != size[2] - 1)
+            continue;
+        reference_row(desc, input, n, k, y, 0, size[3], expected, magnitude);
+        for (int64_t x = 0; x < size[3]; x++) {
+            const double error = fabs(reference_load(&output, n, k, y, x) - expected[x]);
             worst = error > worst || isnan(error) ? error : worst;
         }
     }
