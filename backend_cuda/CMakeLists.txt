@@ -3,6 +3,7 @@ conv_library_part(conv_cuda
   copy.cu
   device.c
   resources.c
+  stretch.cu
   runtime.c)
 
 set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON

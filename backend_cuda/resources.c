@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "copy.h"
+#include "stretch.h"
 
 #include <limits.h>
 
@@ -178,4 +179,5 @@ const convi_gpu convi_cuda_gpu = {
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_await = event_await,
+    .stretch = convi_cuda_stretch,
 };

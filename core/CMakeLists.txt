@@ -33,5 +33,6 @@ conv_library_part(conv_core
   plan/problem.c
   plan/weights.c)
 
+add_subdirectory(match)
 add_subdirectory(memory)
 add_subdirectory(scalar)

@@ -57,6 +57,13 @@ typedef struct convi_gpu {
     conv_status (*event_record)(const conv_context *ctx, void *event, void *queue);
     /* Holds the queue's later work until what the event now stands for, if anything, is done. */
     conv_status (*event_await)(const conv_context *ctx, void *event, void *queue);
+
+    /*
+     * Queues convi_stretched() over a map, between its least and greatest finite scores. `scratch`
+     * is CONVI_STRETCH_BYTES of device memory.
+     */
+    conv_status (*stretch)(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
+                           convi_address scratch, void *queue);
 } convi_gpu;
 
 typedef struct convi_device {

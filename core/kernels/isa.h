@@ -12,6 +12,7 @@
 #define ISA_NAME(name) ISA_EXPAND(name, CONVI_ISA)
 
 extern const convi_line_kernels ISA_NAME(line);
+extern const convi_compare_kernels ISA_NAME(compare);
 extern const convi_direct_kernel ISA_NAME(direct)[];
 extern const convi_row_kernel ISA_NAME(row);
 

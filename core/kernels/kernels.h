@@ -83,10 +83,24 @@ typedef struct convi_row_kernel {
     int columns;
 } convi_row_kernel;
 
+/* Sums of a, a * a and a * b, where each run is measured from an origin of its own. */
+typedef struct convi_moments {
+    double sum, squares, products;
+} convi_moments;
+
+/* Sums over two runs, in double precision. Every back end gives the same bits. */
+typedef struct convi_compare_kernels {
+    convi_moments (*moments)(const float *a, double a_origin, const float *b, double b_origin,
+                             ptrdiff_t count);
+    double (*distance)(const float *a, const float *b, ptrdiff_t count); /* Squared. */
+    double (*dot)(const float *a, const float *b, ptrdiff_t count);
+} convi_compare_kernels;
+
 typedef struct convi_kernels {
     unsigned needs;
     int lanes;
     const convi_line_kernels *line;
+    const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_row_kernel *row;
     void (*fence)(void); /* Orders streaming stores before later ones. */

@@ -10,6 +10,7 @@ static const convi_kernels kernels = {
     .needs = VEC_NEEDS,
     .lanes = LANES,
     .line = &ISA_NAME(line),
+    .compare = &ISA_NAME(compare),
     .direct = ISA_NAME(direct),
     .row = &ISA_NAME(row),
     .fence = fence,

@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-enum { CONVI_MAX_PATTERN_CHANNELS = 4 };
+enum { CONVI_MAX_PATTERN_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
 
 /* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
 typedef struct convi_pattern {

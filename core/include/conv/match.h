@@ -36,7 +36,7 @@ typedef struct conv_template {
 typedef struct conv_matcher_options {
     size_t struct_size;
     conv_method method;
-    /** Refine positions, and angles if there is a range, between whole steps. */
+    /** Refine positions between whole pixels. With an angle range they always are. */
     int subpixel;
     /**
      * The worst score that is a hit. NAN means 0.8 for a normalised method, and only each
@@ -50,7 +50,10 @@ typedef struct conv_matcher_options {
     int per_template;
     /** Try every angle at full resolution instead of searching a pyramid: far slower. */
     int exhaustive;
-    /** Degrees, counter-clockwise as seen. 0 and 0 search upright; -180 and 180, every angle. */
+    /**
+     * Degrees, counter-clockwise as seen, rising, within -360 to 360. 0 and 0 search upright; -180
+     * and 180, every angle. Hits have angles within the range.
+     */
     double angle_from, angle_to;
     /** The most places that may pass the threshold in one frame. */
     int64_t max_candidates;
@@ -128,7 +131,8 @@ CONV_API conv_status conv_matcher_find(conv_matcher *matcher, const conv_tensor 
 
 /**
  * As conv_matcher_find(), for templates that are the symbols of a script: each place keeps its
- * best symbol, and the hits come in reading order, line by line and left to right.
+ * best symbol, and the hits come in reading order, line by line and left to right. `max_overlap`
+ * limits the share of the smaller symbol's ink box that another covers. Symbols are upright.
  */
 CONV_API conv_status conv_matcher_read(conv_matcher *matcher, const conv_tensor *frame,
                                        const conv_find_options *options, size_t *count);

@@ -1,0 +1,47 @@
+/* Moves frames, maps and windows between the host and a GPU, through memory that it keeps. */
+#ifndef CONVI_FEED_H
+#define CONVI_FEED_H
+
+#include "device/context.h"
+#include "match/picture.h"
+
+/* Device or page-locked memory that only grows, and loses its contents when it does. */
+typedef struct convi_block {
+    void *memory;
+    size_t bytes;
+    conv_buffer_kind kind;
+} convi_block;
+
+enum { CONVI_FEED_LANES = 2 }; /* The host fills one strip while the link carries the other. */
+
+/* Starts as zero but for `ctx`. */
+typedef struct convi_feed {
+    const conv_context *ctx;
+    convi_block frame, maps, gathered, fetched, strip[CONVI_FEED_LANES];
+    void *queue[CONVI_FEED_LANES];
+} convi_feed;
+
+void convi_feed_release(convi_feed *feed);
+
+conv_status convi_block_reserve(const conv_context *ctx, convi_block *block, conv_buffer_kind kind,
+                                size_t bytes);
+
+/*
+ * Makes `picture` one that the device can score, for work on `queue`, until the next call. Wait for
+ * the queue before the caller gets a host picture back, after a failure too.
+ */
+conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *queue);
+
+/* From the device to the host, after the queue's work. Returns complete. */
+conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
+                                const convi_picture *to, void *queue);
+
+/* Replaces pictures on the device by host copies, which cross in one transfer, until the next call.
+ */
+conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff_t count,
+                              void *queue);
+
+/* Waits for the queue whatever the status so far is, and gives the first failure. */
+conv_status convi_feed_wait(const convi_feed *feed, void *queue, conv_status so_far);
+
+#endif

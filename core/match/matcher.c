@@ -1,0 +1,284 @@
+/* Making a matcher, and asking it questions. */
+#include "match/matcher.h"
+
+#include "base/error.h"
+#include "base/float_mode.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const double DEFAULT_THRESHOLD = 0.8;
+
+static conv_status check_threshold(conv_method method, double threshold)
+{
+    if (convi_is_normalised(method) && fabs(threshold) > 1)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the threshold is %g, but normalised scores lie from -1 to 1", threshold);
+    if (method == CONV_SSD && threshold < 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "the threshold is %g, but SSD is never negative",
+                          threshold);
+    return CONV_OK;
+}
+
+static conv_status check_options(const conv_matcher_options *options)
+{
+    if ((unsigned)options->method > CONV_SSD)
+        return convi_fail(CONV_ERR_ARGUMENT, "the method %d is unknown", (int)options->method);
+    if (!(options->max_overlap >= 0 && options->max_overlap <= 1))
+        return convi_fail(CONV_ERR_ARGUMENT, "max_overlap is %g; it must be from 0 to 1",
+                          options->max_overlap);
+    if (options->max_hits < 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "max_hits is %" PRId64 "; it must not be negative",
+                          options->max_hits);
+    if (options->max_candidates < 1 || options->max_candidates > INT32_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "max_candidates is %" PRId64 "; it must be from 1 to %d",
+                          options->max_candidates, INT32_MAX);
+    if (!(fabs(options->angle_from) <= 360 && fabs(options->angle_to) <= 360))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the angles go from %g to %g; both must lie within -360 to 360",
+                          options->angle_from, options->angle_to);
+    if (options->angle_from > options->angle_to)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the angles go down from %g to %g; they must rise, as 170 to 190 does",
+                          options->angle_from, options->angle_to);
+    return check_threshold(options->method, options->threshold);
+}
+
+/* The caller's array has elements of the size that its first one states. */
+static conv_status read_template(const conv_template *templates, ptrdiff_t index,
+                                 conv_template *known)
+{
+    *known = (conv_template)CONV_TEMPLATE_INIT;
+    const char *given = (const char *)templates + index * templates->struct_size;
+    return convi_struct_read("conv_template", given, known, sizeof *known);
+}
+
+static conv_status check_contrast(const conv_matcher *matcher, ptrdiff_t index)
+{
+    const convi_pattern *pattern = &matcher->patterns[index];
+    if (matcher->options.method == CONV_ZNCC && pattern->deviation == 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "template %td is flat (every pixel is %g), so ZNCC has nothing to match",
+                          index, pattern->mean[0]);
+    if (matcher->options.method == CONV_NCC && pattern->energy == 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "template %td is all zero, so NCC has nothing to match", index);
+    return CONV_OK;
+}
+
+static conv_status add_target(conv_matcher *matcher, const conv_template *given, ptrdiff_t index)
+{
+    const conv_method method = matcher->options.method;
+    if (check_threshold(method, given->threshold) != CONV_OK)
+        return convi_fail(CONV_ERR_ARGUMENT, "template %td: %s", index, conv_last_error());
+    double threshold = isnan(given->threshold) ? matcher->options.threshold : given->threshold;
+    if (isnan(threshold) && convi_is_normalised(method))
+        threshold = DEFAULT_THRESHOLD;
+
+    convi_target *target = &matcher->targets[index];
+    convi_pattern *pattern = &matcher->patterns[index];
+    conv_status status =
+        convi_pattern_read(matcher->ctx, given, index, &matcher->channels, pattern);
+    if (status == CONV_OK)
+        status = check_contrast(matcher, index);
+    if (status != CONV_OK) {
+        convi_free(matcher->ctx, pattern->values);
+        return status;
+    }
+    pattern->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
+    matcher->most_samples = convi_max(matcher->most_samples, matcher->channels * pattern->pixels);
+    status = convi_stencil_create(matcher->ctx, pattern, matcher->channels, &target->stencil);
+    target->least_merit = convi_merit(method, threshold);
+    if (status == CONV_OK)
+        target->ink = convi_ink_box(&target->stencil);
+    return status;
+}
+
+static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
+{
+    const conv_context *ctx = matcher->ctx;
+    matcher->targets = convi_allocate_zeroed(ctx, count, sizeof *matcher->targets);
+    matcher->patterns = convi_allocate_zeroed(ctx, count, sizeof *matcher->patterns);
+    if (!matcher->targets || !matcher->patterns)
+        return CONV_ERR_MEMORY;
+    matcher->count = count;
+
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
+        conv_template known;
+        status = read_template(templates, i, &known);
+        if (status == CONV_OK)
+            status = add_target(matcher, &known, i);
+    }
+    if (status == CONV_OK && ctx->device->gpu)
+        status = convi_scratch_create(ctx, CONVI_STRETCH_BYTES, &matcher->turn);
+    return status;
+}
+
+static conv_status check_count(const conv_template *templates, size_t count)
+{
+    if (count < 1 || count > INT32_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT, "there are %zu templates; there must be 1 to %d",
+                          count, INT32_MAX);
+    return templates ? CONV_OK : convi_fail_null("templates");
+}
+
+conv_status conv_matcher_create(conv_context *ctx, const conv_template *templates, size_t count,
+                                const conv_matcher_options *options, conv_matcher **matcher)
+{
+    if (!matcher)
+        return convi_fail_null("matcher");
+    *matcher = NULL;
+    if (!ctx)
+        return convi_fail_null("ctx");
+    conv_matcher_options known = CONV_MATCHER_OPTIONS_INIT;
+    conv_status status = check_count(templates, count);
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_matcher_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = convi_scoring_name(ctx, &known.algorithm);
+    if (status != CONV_OK)
+        return status;
+    conv_matcher *made = convi_allocate(ctx, 1, sizeof *made);
+    if (!made)
+        return CONV_ERR_MEMORY;
+    *made = (conv_matcher){.ctx = ctx, .options = known, .algorithm = "", .feed.ctx = ctx};
+
+    const convi_float_mode mode = convi_float_mode_enter();
+    status = check_options(&known);
+    if (status == CONV_OK)
+        status = prepare(made, templates, (ptrdiff_t)count);
+    convi_float_mode_leave(mode);
+    if (status == CONV_OK)
+        *matcher = made;
+    else
+        conv_matcher_destroy(made);
+    return status;
+}
+
+void conv_matcher_destroy(conv_matcher *matcher)
+{
+    if (!matcher)
+        return;
+    const conv_context *ctx = matcher->ctx;
+    for (int mode = 0; mode < CONVI_COUNT(matcher->scoring); mode++)
+        convi_scoring_release(matcher, &matcher->scoring[mode]);
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        convi_stencil_destroy(ctx, &matcher->targets[i].stencil);
+    convi_feed_release(&matcher->feed);
+    convi_scratch_destroy(matcher->turn);
+    const void *const owned[] = {matcher->targets,        matcher->patterns,
+                                 matcher->hits.items,     matcher->maps.items,
+                                 matcher->climbers.items, matcher->seen.items,
+                                 matcher->windows.items,  matcher->samples.items,
+                                 matcher->table.items,    matcher};
+    for (int i = 0; i < CONVI_COUNT(owned); i++)
+        convi_free(ctx, owned[i]);
+}
+
+conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
+                             convi_picture *picture)
+{
+    const conv_status status = convi_picture_read("the frame", frame, picture);
+    if (status != CONV_OK)
+        return status;
+    if (picture->layout.c != matcher->channels)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the frame has %td channels, but the templates have %td",
+                          picture->layout.c, matcher->channels);
+    if (picture->layout.memory != CONV_HOST && !matcher->ctx->device->gpu)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the frame is in device memory, but back end %s has none",
+                          matcher->ctx->backend);
+    return CONV_OK;
+}
+
+conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
+                            bool may_turn)
+{
+    for (ptrdiff_t i = 0; i < matcher->count; i++) {
+        const ptrdiff_t h = matcher->patterns[i].h, w = matcher->patterns[i].w;
+        if ((h > size->h || w > size->w) && (!may_turn || w > size->h || h > size->w))
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "template %td is %td wide and %td high, larger than the %s, which is "
+                              "%td wide and %td high",
+                              i, w, h, what, size->w, size->h);
+    }
+    return CONV_OK;
+}
+
+conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx)
+{
+    const convi_pattern *pattern = &matcher->patterns[index];
+    return (conv_hit){.index = index,
+                      .y = cy - (double)(pattern->h - 1) / 2,
+                      .x = cx - (double)(pattern->w - 1) / 2,
+                      .cy = cy,
+                      .cx = cx,
+                      .height = pattern->h,
+                      .width = pattern->w};
+}
+
+conv_status convi_add_hit(conv_matcher *matcher, const conv_hit *hit)
+{
+    const conv_status status =
+        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->hit_count + 1, sizeof *hit);
+    if (status == CONV_OK)
+        ((conv_hit *)matcher->hits.items)[matcher->hit_count++] = *hit;
+    return status;
+}
+
+size_t conv_matcher_hits(const conv_matcher *matcher, conv_hit *hits, size_t hit_size,
+                         size_t capacity)
+{
+    if (!matcher || !hits)
+        return 0;
+    const conv_hit *found = matcher->hits.items;
+    size_t count = 0;
+    for (; count < capacity && count < (size_t)matcher->hit_count; count++) {
+        char *to = memset((char *)hits + count * hit_size, 0, hit_size);
+        memcpy(to, &found[count], hit_size < sizeof *found ? hit_size : sizeof *found);
+    }
+    return count;
+}
+
+const char *conv_matcher_algorithm(const conv_matcher *matcher)
+{
+    return matcher ? matcher->algorithm : "";
+}
+
+size_t conv_matcher_workspace_size(const conv_matcher *matcher)
+{
+    return matcher ? matcher->workspace_bytes : 0;
+}
+
+conv_status conv_match_job(const conv_template *templates, size_t count, const conv_tensor *frame,
+                           conv_job *job)
+{
+    /* For each sample and template, a transform costs about what a window of this size does. */
+    enum { TRANSFORM_TAPS = 100 };
+    if (!job)
+        return convi_fail_null("job");
+    conv_job sum = CONV_JOB_INIT;
+    convi_layout image, part;
+    conv_status status = check_count(templates, count);
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_job", job, &sum, sizeof sum);
+    if (status == CONV_OK)
+        status = convi_layout_read("the frame", frame, &image);
+    for (size_t i = 0; i < count && status == CONV_OK; i++) {
+        conv_template known;
+        status = read_template(templates, (ptrdiff_t)i, &known);
+        if (status == CONV_OK)
+            status = convi_layout_read("a template", &known.image, &part);
+        if (status == CONV_OK)
+            sum.flops += 2 * (double)convi_element_count(&image) *
+                         (double)convi_min(part.h * part.w, TRANSFORM_TAPS);
+    }
+    if (status != CONV_OK)
+        return status;
+    sum.bytes += convi_packed_bytes(&image);
+    sum.on_device |= image.memory != CONV_HOST;
+    return convi_struct_write("conv_job", job, &sum, sizeof sum);
+}

@@ -1,0 +1,128 @@
+/* The inside of a matcher, and the steps of a search. */
+#ifndef CONVI_MATCHER_H
+#define CONVI_MATCHER_H
+
+#include "match/array.h"
+#include "match/feed.h"
+#include "match/stencil.h"
+#include "memory/scratch.h"
+
+/* Twice the most that a scorer's normalised score errs by. */
+#define CONVI_SCORE_MARGIN 2e-3
+
+#define CONVI_DEGREE (3.14159265358979323846 / 180)
+
+/* A scorer, kept for as long as the problem stays the same. */
+typedef struct convi_scoring {
+    convi_score_problem problem;
+    convi_scorer *scorer;
+    const char *algorithm;
+} convi_scoring;
+
+/* A box's centre, from that of its template, and its size. */
+typedef struct convi_box {
+    double y, x, h, w;
+} convi_box;
+
+typedef struct convi_target {
+    convi_stencil stencil;
+    double least_merit; /* NAN if only the best hit is wanted. */
+    convi_box ink;      /* The template without its blank margins. */
+} convi_target;
+
+struct conv_matcher {
+    const conv_context *ctx;
+    conv_matcher_options options;
+    ptrdiff_t count, channels;
+    convi_target *targets;
+    convi_pattern *patterns; /* The targets' own, side by side, with thresholds for scorers. */
+    ptrdiff_t most_samples;  /* Of any stencil. */
+
+    convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
+    const char *algorithm;
+    size_t workspace_bytes;
+    convi_feed feed;
+    convi_scratch *turn; /* On a GPU: orders the calls' work, and serves stretching. */
+    bool is_busy;        /* Whether a call left work on a queue. */
+
+    /* While a search runs, the scores of hits are merits and coordinates are the region's. */
+    convi_array hits;
+    ptrdiff_t hit_count;
+    convi_array maps, climbers, seen, windows, samples, table;
+};
+
+/* One call of conv_matcher_find() or conv_matcher_read(). */
+typedef struct convi_search {
+    conv_matcher *matcher;
+    convi_picture frame; /* The region. It moves to the host if that costs less than its windows. */
+    void *queue;
+    bool is_reading;
+    double fetch_cost; /* So far, in bytes. */
+} convi_search;
+
+/* matcher.c */
+
+conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
+                             convi_picture *picture);
+
+/* Checks that each template fits within `what`. */
+conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
+                            bool may_turn);
+
+/* The hit of a template whose centre lies at cy, cx. */
+conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx);
+
+conv_status convi_add_hit(conv_matcher *matcher, const conv_hit *hit);
+
+/* scoring.c */
+
+/* Gives the row's own copy of the name, or NULL to leave the choice open. */
+conv_status convi_scoring_name(const conv_context *ctx, const char **name);
+
+conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
+                                  const convi_score_problem *problem);
+void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring);
+
+/* Scores a picture in either memory. The candidates last until the scoring's next use. */
+conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
+                                     convi_score_problem problem, convi_picture picture,
+                                     const convi_candidate **found, ptrdiff_t *count);
+
+/* windows.c */
+
+/* Work on each of many parts of a search's frame. */
+typedef struct convi_visit {
+    ptrdiff_t count;
+    double seconds_per_sample; /* Of a window, on one thread. */
+    void *argument;
+    convi_picture (*window)(const convi_search *search, void *argument, ptrdiff_t index);
+    /* The window is in host memory. `samples` has room for any stencil's. */
+    void (*work)(const conv_matcher *matcher, void *argument, ptrdiff_t index,
+                 const convi_picture *window, float *samples);
+} convi_visit;
+
+conv_status convi_visit_windows(convi_search *search, const convi_visit *visit);
+
+/* climb.c */
+
+/* Leaves the upright hits, best first. */
+conv_status convi_search_upright(convi_search *search);
+
+/* suppress.c */
+
+typedef enum convi_rivalry {
+    CONVI_BOXES,  /* Intersection over union, of turned boxes. */
+    CONVI_SYMBOLS /* The intersection of the ink's boxes, over the smaller one. */
+} convi_rivalry;
+
+/* Moves the `*kept` hits that remain to the front, best first. The others follow them. */
+conv_status convi_suppress(conv_matcher *matcher, convi_rivalry rivalry, ptrdiff_t *kept);
+
+/* lines.c */
+
+convi_box convi_ink_box(const convi_stencil *stencil);
+
+/* Puts the hits in reading order, and numbers their lines. */
+conv_status convi_order_lines(conv_matcher *matcher);
+
+#endif

@@ -1,0 +1,19 @@
+#include "match/picture.h"
+
+#include "base/error.h"
+
+conv_status convi_picture_read(const char *name, const conv_tensor *tensor, convi_picture *picture)
+{
+    *picture = (convi_picture){.top = 0};
+    const convi_layout *layout = &picture->layout;
+    const conv_status status = convi_layout_read(name, tensor, &picture->layout);
+    if (status != CONV_OK)
+        return status;
+    if (layout->n != 1)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is a batch of %td images; it must be one", name,
+                          layout->n);
+    if (layout->h > INT32_MAX || layout->w > INT32_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the most is %d", name,
+                          layout->w, layout->h, INT32_MAX);
+    return convi_address_read(name, tensor, &picture->at);
+}

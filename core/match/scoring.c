@@ -1,0 +1,122 @@
+/* Picks a row of the device's scorers, keeps what it prepares, and asks it for candidates. */
+#include "base/error.h"
+#include "match/matcher.h"
+
+#include <string.h>
+
+conv_status convi_scoring_name(const conv_context *ctx, const char **name)
+{
+    const convi_score_algorithm *const *table = ctx->device->scorers;
+    if (!table)
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end cannot match", ctx->backend);
+    if (!*name || strcmp(*name, "auto") == 0) {
+        *name = NULL;
+        return CONV_OK;
+    }
+    for (int row = 0; table[row]; row++) {
+        if (strcmp(table[row]->name, *name) == 0) {
+            *name = table[row]->name;
+            return CONV_OK;
+        }
+    }
+    convi_set_message("the %s back end has no matching algorithm '%s'; it has", ctx->backend,
+                      *name);
+    for (int row = 0; table[row]; row++)
+        convi_set_message("%s%s %s", conv_last_error(), row > 0 ? "," : "", table[row]->name);
+    return CONV_ERR_UNSUPPORTED;
+}
+
+/* The cheapest row that applies and has the name, if one is given. */
+static conv_status choose(const conv_context *ctx, const convi_score_problem *problem,
+                          const char *name, const convi_score_algorithm **best)
+{
+    const char *why = "";
+    double least = 0;
+    *best = NULL;
+    for (const convi_score_algorithm *const *row = ctx->device->scorers; *row; row++) {
+        if ((name && strcmp((*row)->name, name) != 0) || !(*row)->applies(ctx, problem, &why))
+            continue;
+        const double cost = (*row)->cost(ctx, problem);
+        if (!*best || cost < least) {
+            *best = *row;
+            least = cost;
+        }
+    }
+    if (!*best)
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s",
+                          name ? name : "last", why);
+    return CONV_OK;
+}
+
+/* Waits for the work that earlier calls left queued. */
+static void settle(conv_matcher *matcher)
+{
+    convi_address unused;
+    if (matcher->is_busy && convi_scratch_acquire(matcher->turn, NULL, &unused) == CONV_OK)
+        (void)convi_feed_wait(&matcher->feed, NULL, convi_scratch_release(matcher->turn, NULL));
+    matcher->is_busy = false;
+}
+
+void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring)
+{
+    if (!scoring->scorer)
+        return;
+    settle(matcher);
+    scoring->scorer->destroy(scoring->scorer);
+    scoring->scorer = NULL;
+}
+
+conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
+                                  const convi_score_problem *problem)
+{
+    if (!scoring->scorer || scoring->problem.same_size != problem->same_size ||
+        !convi_same_arrangement(&scoring->problem.frame, &problem->frame)) {
+        convi_scoring_release(matcher, scoring);
+        scoring->problem = *problem;
+        const convi_score_algorithm *row;
+        convi_scorer *scorer;
+        conv_status status = choose(matcher->ctx, problem, matcher->options.algorithm, &row);
+        if (status == CONV_OK)
+            status = row->prepare(matcher->ctx, &scoring->problem, &scorer);
+        if (status != CONV_OK)
+            return status;
+        scoring->scorer = scorer;
+        scoring->algorithm = row->name;
+    }
+    matcher->algorithm = scoring->algorithm;
+    matcher->workspace_bytes = scoring->scorer->workspace_bytes;
+    return CONV_OK;
+}
+
+static conv_status report_overflow(const conv_matcher *matcher)
+{
+    double least = NAN;
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        least = fmin(least, matcher->targets[i].least_merit);
+    const ptrdiff_t limit = (ptrdiff_t)matcher->options.max_candidates;
+    if (isnan(least))
+        return convi_fail(CONV_ERR_LIMIT,
+                          "there are more than %td candidates; raise max_candidates", limit);
+    return convi_fail(CONV_ERR_LIMIT,
+                      "more than %td places are candidates at the threshold of %g; make it "
+                      "stricter, or raise max_candidates",
+                      limit, convi_merit(matcher->options.method, least));
+}
+
+conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
+                                     convi_score_problem problem, convi_picture picture,
+                                     const convi_candidate **found, ptrdiff_t *count)
+{
+    conv_matcher *matcher = search->matcher;
+    conv_status status = convi_feed_upload(&matcher->feed, &picture, search->queue);
+    problem.frame = picture.layout;
+    problem.capacity = (ptrdiff_t)matcher->options.max_candidates;
+    if (status == CONV_OK)
+        status = convi_scoring_prepare(matcher, scoring, &problem);
+    if (status == CONV_OK)
+        status =
+            scoring->scorer->candidates(scoring->scorer, picture.at, search->queue, found, count);
+    if (status != CONV_OK)
+        return convi_feed_wait(&matcher->feed, search->queue, status);
+    return *count > problem.capacity ? report_overflow(matcher) : CONV_OK;
+}

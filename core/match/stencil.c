@@ -1,0 +1,106 @@
+#include "match/stencil.h"
+
+#include "kernels/kernels.h"
+
+/* Only counts them if `spans` is NULL. */
+static ptrdiff_t list_spans(const convi_pattern *pattern, convi_span *spans)
+{
+    ptrdiff_t count = 0;
+    for (int32_t y = 0; y < pattern->h; y++) {
+        for (int32_t x = 0; x < pattern->w; x++) {
+            if (!convi_pattern_has(pattern, y, x))
+                continue;
+            const int32_t first = x;
+            while (convi_pattern_has(pattern, y, x + 1))
+                x++;
+            if (spans)
+                spans[count] = (convi_span){y, first, x + 1 - first};
+            count++;
+        }
+    }
+    return count;
+}
+
+conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,
+                                 ptrdiff_t channels, convi_stencil *stencil)
+{
+    *stencil =
+        (convi_stencil){*pattern, channels, NULL, list_spans(pattern, NULL), pattern->values};
+    stencil->spans = convi_allocate(ctx, stencil->span_count, sizeof *stencil->spans);
+    if (!stencil->spans)
+        return CONV_ERR_MEMORY;
+    list_spans(pattern, stencil->spans);
+    if (!pattern->mask)
+        return CONV_OK;
+
+    float *packed = convi_allocate(ctx, channels * pattern->pixels, sizeof *packed);
+    if (!packed)
+        return CONV_ERR_MEMORY;
+    stencil->packed = packed;
+    const ptrdiff_t area = pattern->h * pattern->w;
+    for (ptrdiff_t i = 0; i < channels * area; i++)
+        if (pattern->mask[i % area])
+            *packed++ = pattern->values[i];
+    return CONV_OK;
+}
+
+void convi_stencil_destroy(const conv_context *ctx, convi_stencil *stencil)
+{
+    if (stencil->packed != stencil->pattern.values)
+        convi_free(ctx, stencil->packed);
+    convi_free(ctx, stencil->spans);
+    convi_free(ctx, stencil->pattern.values);
+}
+
+void convi_stencil_cut(const conv_context *ctx, const convi_stencil *stencil,
+                       const convi_picture *picture, ptrdiff_t y, ptrdiff_t x, float *window)
+{
+    const convi_layout layout = picture->layout;
+    const convi_span *const end = stencil->spans + stencil->span_count;
+    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
+        const char *corner = convi_pixel(picture, c, y, x);
+        for (const convi_span *span = stencil->spans; span < end; window += span++->length)
+            ctx->kernels->line->load(layout.type,
+                                     corner + convi_byte_offset(&layout, 0, 0, span->y, span->x),
+                                     layout.w_step, span->length, window);
+    }
+}
+
+/* Within rounding of 1 or -1 is exactly that, so a perfect match passes a threshold of 1. */
+static double normalise(double product, double squares, double pattern_squares)
+{
+    if (!(squares > 0) || !isfinite(squares) || pattern_squares == 0)
+        return 0;
+    const double score = product / sqrt(squares * pattern_squares);
+    return fabs(score) > 1 - 1e-12 ? copysign(1, score) : score;
+}
+
+convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_stencil *stencil,
+                                       conv_method method, const float *window)
+{
+    const convi_pattern *pattern = &stencil->pattern;
+    const convi_compare_kernels *kernels = ctx->kernels->compare;
+    const ptrdiff_t pixels = pattern->pixels, samples = stencil->channels * pixels;
+    if (method == CONV_ZNCC) {
+        double product = 0, deviation = 0;
+        /* Measured from one of its own samples, a flat window is all zero. */
+        for (ptrdiff_t c = 0; c < stencil->channels; c++, window += pixels) {
+            const convi_moments sums = kernels->moments(
+                window, window[0], stencil->packed + c * pixels, pattern->mean[c], pixels);
+            product += sums.products;
+            deviation += sums.squares - sums.sum * sums.sum / (double)pixels;
+        }
+        return (convi_comparison){normalise(product, deviation, pattern->deviation),
+                                  product / pattern->deviation};
+    }
+
+    double merit;
+    if (method == CONV_SSD) {
+        merit = -kernels->distance(window, stencil->packed, samples);
+    } else {
+        const convi_moments sums = kernels->moments(window, 0, stencil->packed, 0, samples);
+        merit = method == CONV_NCC ? normalise(sums.products, sums.squares, pattern->energy)
+                                   : sums.products;
+    }
+    return (convi_comparison){.merit = isfinite(merit) ? merit : -INFINITY};
+}

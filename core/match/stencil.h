@@ -1,0 +1,53 @@
+/* A pattern in the form that scores one window exactly: only the mask's pixels, packed. */
+#ifndef CONVI_STENCIL_H
+#define CONVI_STENCIL_H
+
+#include "match/pattern.h"
+#include "match/picture.h"
+
+/* Adjacent pixels of the mask. */
+typedef struct convi_span {
+    int32_t y, x, length;
+} convi_span;
+
+typedef struct convi_stencil {
+    convi_pattern pattern;
+    ptrdiff_t channels;
+    convi_span *spans;
+    ptrdiff_t span_count;
+    const float *packed; /* [channels][pattern.pixels] */
+} convi_stencil;
+
+/* Takes over the pattern's memory. Destroy the stencil after a failure too. */
+conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,
+                                 ptrdiff_t channels, convi_stencil *stencil);
+
+/* Accepts a zeroed stencil. */
+void convi_stencil_destroy(const conv_context *ctx, convi_stencil *stencil);
+
+/* Packs the window at y, x of a host picture as the stencil's own samples are packed. */
+void convi_stencil_cut(const conv_context *ctx, const convi_stencil *stencil,
+                       const convi_picture *picture, ptrdiff_t y, ptrdiff_t x, float *window);
+
+typedef struct convi_comparison {
+    /* The score; negated for SSD, so that more is always better; -INFINITY if it is not finite. */
+    double merit;
+    double gain; /* For ZNCC: the window's contrast, as a multiple of the pattern's. */
+} convi_comparison;
+
+/* In double precision. */
+convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_stencil *stencil,
+                                       conv_method method, const float *window);
+
+/* From a score to a merit, or back. */
+static inline double convi_merit(conv_method method, double score)
+{
+    return method == CONV_SSD ? 0 - score : score;
+}
+
+static inline bool convi_is_normalised(conv_method method)
+{
+    return method == CONV_ZNCC || method == CONV_NCC;
+}
+
+#endif

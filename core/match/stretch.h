@@ -1,0 +1,18 @@
+/* The one formula that stretches a map, on the host and on a GPU. */
+#ifndef CONVI_STRETCH_H
+#define CONVI_STRETCH_H
+
+#ifdef __CUDACC__
+#define CONVI_ANYWHERE __host__ __device__
+#else
+#define CONVI_ANYWHERE
+#endif
+
+/* A constant map becomes 0. Halving keeps the range finite, and dividing gives exactly 1. */
+static inline CONVI_ANYWHERE float convi_stretched(float score, float least, float greatest)
+{
+    const float range = greatest / 2 - least / 2;
+    return range > 0 ? (score / 2 - least / 2) / range : score - score;
+}
+
+#endif

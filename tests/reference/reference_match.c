@@ -1,0 +1,205 @@
+#include "reference_match.h"
+
+#include "reference.h"
+
+#include <stdlib.h>
+
+typedef struct pose {
+    double cy, cx, cosine, sine;
+    bool is_whole; /* Upright on whole pixels, with zeros around the frame. */
+} pose;
+
+static double sample(const conv_tensor *frame, int64_t c, double y, double x, bool is_whole)
+{
+    const double last_y = (double)(frame->size[2] - 1), last_x = (double)(frame->size[3] - 1);
+    if (is_whole) {
+        const bool inside = y >= 0 && y <= last_y && x >= 0 && x <= last_x;
+        return inside ? reference_load(frame, 0, c, (int64_t)y, (int64_t)x) : 0;
+    }
+    y = fmin(fmax(y, 0), last_y);
+    x = fmin(fmax(x, 0), last_x);
+    double rows[2];
+    for (int i = 0; i < 2; i++) {
+        const int64_t row = (int64_t)(i ? ceil(y) : floor(y));
+        const double left = reference_load(frame, 0, c, row, (int64_t)floor(x));
+        rows[i] =
+            left + (x - floor(x)) * (reference_load(frame, 0, c, row, (int64_t)ceil(x)) - left);
+    }
+    return rows[0] + (y - floor(y)) * (rows[1] - rows[0]);
+}
+
+/* One channel's samples under the mask, as pairs of the template's and the frame's. */
+static int64_t list_pairs(const conv_template *part, const conv_tensor *frame, int64_t c,
+                          const pose *at, double (*pairs)[2])
+{
+    const conv_tensor image = reference_image(&part->image);
+    int64_t count = 0;
+    for (int64_t y = 0; y < image.size[2]; y++) {
+        for (int64_t x = 0; x < image.size[3]; x++) {
+            if (part->mask.rank > 0 && reference_load(&part->mask, 0, 0, y, x) == 0)
+                continue;
+            const double down = (double)y - (double)(image.size[2] - 1) / 2;
+            const double right = (double)x - (double)(image.size[3] - 1) / 2;
+            pairs[count][0] = reference_load(&image, 0, c, y, x);
+            pairs[count++][1] = sample(frame, c, at->cy + down * at->cosine - right * at->sine,
+                                       at->cx + right * at->cosine + down * at->sine, at->is_whole);
+        }
+    }
+    return count;
+}
+
+static void *allocate(int64_t count, size_t bytes)
+{
+    void *memory = calloc((size_t)count + 1, bytes);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+static reference_score score(conv_method method, const conv_template *part,
+                             const conv_tensor *given, const pose *at)
+{
+    const conv_tensor image = reference_image(&part->image), frame = reference_image(given);
+    double(*pairs)[2] = allocate(image.size[2] * image.size[3], sizeof *pairs);
+    double products = 0, own = 0, other = 0, distance = 0;
+    reference_score result = {0};
+    for (int64_t c = 0; c < image.size[1]; c++) {
+        const int64_t count = list_pairs(part, &frame, c, at, pairs);
+        double mean[2] = {0, 0};
+        for (int side = 0; side < 2; side++) {
+            for (int64_t i = 0; i < count; i++)
+                mean[side] += pairs[i][side] - pairs[0][side];
+            mean[side] = pairs[0][side] + mean[side] / (double)count;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            const double t = pairs[i][0], f = pairs[i][1];
+            const double a = method == CONV_ZNCC ? t - mean[0] : t;
+            const double b = method == CONV_ZNCC ? f - mean[1] : f;
+            products += a * b;
+            own += a * a;
+            other += b * b;
+            distance += (t - f) * (t - f);
+            result.spread += (t - mean[0]) * (t - mean[0]) + (f - mean[0]) * (f - mean[0]);
+            result.template_norm += fabs(t);
+        }
+    }
+    free(pairs);
+    result.is_blank = other == 0 || !isfinite(other);
+    const double normalised = result.is_blank ? 0 : products / sqrt(own * other);
+    result.value = method == CONV_SSD ? distance : method == CONV_CCORR ? products : normalised;
+    return result;
+}
+
+reference_score reference_score_at(conv_method method, const conv_template *part,
+                                   const conv_tensor *frame, int64_t y, int64_t x)
+{
+    const conv_tensor image = reference_image(&part->image);
+    const pose at = {(double)y + (double)(image.size[2] - 1) / 2,
+                     (double)x + (double)(image.size[3] - 1) / 2, 1, 0, true};
+    return score(method, part, frame, &at);
+}
+
+double reference_score_of_pose(conv_method method, const conv_template *part,
+                               const conv_tensor *frame, double cy, double cx, double degrees)
+{
+    const double radians = degrees * acos(-1) / 180;
+    const pose at = {cy, cx, cos(radians), sin(radians), false};
+    return score(method, part, frame, &at).value;
+}
+
+static bool is_peak(const double *map, int64_t h, int64_t w, int64_t at)
+{
+    for (int64_t y = at / w - 1; y <= at / w + 1; y++)
+        for (int64_t x = at % w - 1; x <= at % w + 1; x++)
+            if (y >= 0 && y < h && x >= 0 && x < w &&
+                (y * w + x < at ? map[y * w + x] >= map[at] : map[y * w + x] > map[at]))
+                return false;
+    return isfinite(map[at]);
+}
+
+/* Scores are multiplied by `sign`, so that more is better. */
+static int64_t list_peaks(const conv_template *parts, int64_t index,
+                          const conv_matcher_options *options, const conv_tensor *frame,
+                          double sign, conv_hit *peaks)
+{
+    const conv_tensor image = reference_image(&parts[index].image);
+    const int64_t height = image.size[2], width = image.size[3];
+    const int64_t h = frame->size[2] - height + 1, w = frame->size[3] - width + 1;
+    double threshold = isnan(parts[index].threshold) ? options->threshold : parts[index].threshold;
+    if (isnan(threshold) && (options->method == CONV_ZNCC || options->method == CONV_NCC))
+        threshold = 0.8;
+    double *map = allocate(h * w, sizeof *map);
+    for (int64_t at = 0; at < h * w; at++)
+        map[at] =
+            sign * reference_score_at(options->method, &parts[index], frame, at / w, at % w).value;
+
+    int64_t count = 0;
+    for (int64_t at = 0; at < h * w; at++) {
+        if (map[at] < sign * threshold || !is_peak(map, h, w, at))
+            continue;
+        if (isnan(threshold) && count == 1 && map[at] <= peaks[0].score)
+            continue;
+        const int64_t row = at / w;
+        const double y = (double)row, x = (double)(at % w);
+        count = isnan(threshold) ? 1 : count + 1;
+        peaks[count - 1] = (conv_hit){.index = index,
+                                      .y = y,
+                                      .x = x,
+                                      .cy = y + (double)(height - 1) / 2,
+                                      .cx = x + (double)(width - 1) / 2,
+                                      .score = map[at],
+                                      .height = height,
+                                      .width = width};
+    }
+    free(map);
+    return count;
+}
+
+static int compare_hits(const void *first, const void *second)
+{
+    const conv_hit *a = first, *b = second;
+    const double order[] = {b->score - a->score, (double)(a->index - b->index), a->y - b->y,
+                            a->x - b->x};
+    for (int i = 0; i < 4; i++)
+        if (order[i] != 0)
+            return order[i] < 0 ? -1 : 1;
+    return 0;
+}
+
+static double overlap(const conv_hit *a, const conv_hit *b)
+{
+    const double h = fmin(a->y + (double)a->height, b->y + (double)b->height) - fmax(a->y, b->y);
+    const double w = fmin(a->x + (double)a->width, b->x + (double)b->width) - fmax(a->x, b->x);
+    const double shared = fmax(h, 0) * fmax(w, 0);
+    return shared / ((double)(a->height * a->width + b->height * b->width) - shared);
+}
+
+conv_hit *reference_hits(const conv_template *parts, int64_t count,
+                         const conv_matcher_options *options, const conv_tensor *frame,
+                         int64_t *hit_count)
+{
+    const conv_tensor image = reference_image(frame);
+    const double sign = options->method == CONV_SSD ? -1 : 1;
+    conv_hit *hits = allocate(count * image.size[2] * image.size[3], sizeof *hits);
+    int64_t peaks = 0, kept = 0;
+    for (int64_t i = 0; i < count; i++)
+        peaks += list_peaks(parts, i, options, &image, sign, hits + peaks);
+    qsort(hits, (size_t)peaks, sizeof *hits, compare_hits);
+
+    for (int64_t i = 0; i < peaks; i++) {
+        int64_t better = 0;
+        bool is_covered = false;
+        for (int64_t j = 0; j < kept; j++) {
+            if (options->per_template && hits[j].index != hits[i].index)
+                continue;
+            better++;
+            is_covered |= overlap(&hits[i], &hits[j]) > options->max_overlap;
+        }
+        if (is_covered || (options->max_hits > 0 && better >= options->max_hits))
+            continue;
+        hits[kept] = hits[i];
+        hits[kept++].score *= sign;
+    }
+    *hit_count = kept;
+    return hits;
+}
