@@ -37,7 +37,7 @@ typedef enum convi_score_mode {
      * Positions that pass the threshold, beat the neighbours (of 3x3) that come before them in
      * row order, and are not beaten by the others. Neighbours in another tile may be ignored: core
      * climbs from each candidate on exact scores. Without a threshold, any positions will do that
-     * include the best, such as the best of each tile.
+     * include the best, such as the best of each tile. A score that is not finite is the worst.
      */
     CONVI_CANDIDATES,
     /* Likewise, on the best score of each position among the patterns of one size. */

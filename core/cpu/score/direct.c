@@ -91,8 +91,10 @@ static conv_status candidates(convi_scorer *base, convi_address frame, void *que
         const bool best_only = isnan(t->threshold);
         double least = best_only ? -INFINITY : sign * t->threshold - 1e-6 * fabs(t->threshold);
         for (ptrdiff_t y = -1; y < h; y++) {
-            for (ptrdiff_t x = 0; x < w && y + 1 < h; x++)
-                s->rows[(y + 1) % 3 * w + x] = sign * score(p, t, convi_pointer(frame), y + 1, x);
+            for (ptrdiff_t x = 0; x < w && y + 1 < h; x++) {
+                const float value = sign * score(p, t, convi_pointer(frame), y + 1, x);
+                s->rows[(y + 1) % 3 * w + x] = isfinite(value) ? value : -INFINITY;
+            }
             for (ptrdiff_t x = 0; x < w && y >= 0; x++) {
                 const float value = s->rows[y % 3 * w + x];
                 if (!(value > least) || !is_peak(s->rows, h, w, y, x))
