@@ -22,5 +22,5 @@ foreach(conv_library png jpeg exif tiff bmp json)
 endforeach()
 
 add_subdirectory(files)
-add_subdirectory(conv)
+add_subdirectory(command)
 add_subdirectory(examples)

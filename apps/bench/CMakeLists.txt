@@ -11,8 +11,7 @@ function(conv_bench_defaults target)
   conv_target_defaults(${target})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
   # Not this folder, where the script `compare` would hide the C++ header of that name.
-  # Only for quoted names, or apps/conv would hide the public headers in <conv/...>.
-  target_compile_options(${target} PRIVATE "-iquote${PROJECT_SOURCE_DIR}/apps")
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
   target_link_libraries(${target} PRIVATE conv::conv)
 endfunction()
 

@@ -1,8 +1,7 @@
 add_library(conv_files STATIC exif.c failure.c formats.c image.c input.c npy.c numbers.c output.c
                               pnm.c samples.c table.c text.c)
 conv_target_defaults(conv_files)
-# For "files/..." only: with -I, the headers in apps/conv would hide the library's <conv/...>.
-target_compile_options(conv_files PUBLIC "-iquote${PROJECT_SOURCE_DIR}/apps")
+target_include_directories(conv_files PUBLIC "${PROJECT_SOURCE_DIR}/apps")
 target_compile_definitions(conv_files PUBLIC _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64)
 target_link_libraries(conv_files
   PUBLIC conv::conv conv_optional
