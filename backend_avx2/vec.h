@@ -13,12 +13,12 @@
 
 typedef __m256 vec;
 
-#include "kernels/x86.h"
-
 INLINE vec vec_set(float a)
 {
     return _mm256_set1_ps(a);
 }
+
+#include "kernels/x86.h"
 
 INLINE vec vec_load(const float *from)
 {

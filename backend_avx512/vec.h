@@ -15,12 +15,12 @@
 
 typedef __m512 vec;
 
-#include "kernels/x86.h"
-
 INLINE vec vec_set(float a)
 {
     return _mm512_set1_ps(a);
 }
+
+#include "kernels/x86.h"
 
 INLINE vec vec_load(const float *from)
 {

@@ -102,10 +102,49 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
+/* Left to itself, gcc moves the sums between registers, and spreads factors with a DUP each. */
+#ifdef __aarch64__
+
+typedef float vec_factor;
+
+INLINE vec_factor vec_load_factor(const float *from)
+{
+    return *from;
+}
+
+INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
+{
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+}
+
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
-    return vec_keep(vfmaq_f32(sum, a, b));
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
 }
+
+#else
+
+typedef vec vec_factor;
+
+INLINE vec_factor vec_load_factor(const float *from)
+{
+    return vld1q_dup_f32(opaque(from));
+}
+
+INLINE vec vec_add_product(vec sum, vec a, vec b)
+{
+    __asm__ volatile("vfma.f32 %q0, %q1, %q2" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+}
+
+INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
+{
+    return vec_add_product(sum, a, b);
+}
+
+#endif
 
 INLINE void prefetch_far(uintptr_t address)
 {

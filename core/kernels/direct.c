@@ -20,22 +20,24 @@ INLINE void add_tap(shape s, int first, int last, vec *sums, const float *sample
                     const float *weights, ptrdiff_t row_step)
 {
     const int begin = first * s.filters, end = (last + 1) * s.filters;
-    vec held[MAX_HELD];
     if (end - begin < s.vectors) {
+        vec_factor held[MAX_HELD];
         UNROLLED_FOR (int i = begin; i < end; i++)
-            held[i] = vec_set(weights[i % s.filters - i / s.filters * row_step]);
+            held[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++) {
             const vec x = vec_load(samples + v * LANES);
             UNROLLED_FOR (int i = begin; i < end; i++)
-                sums[i * s.vectors + v] = vec_add_product(sums[i * s.vectors + v], x, held[i]);
+                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], x, held[i]);
         }
     } else {
+        vec held[MAX_HELD];
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
             held[v] = vec_load(samples + v * LANES);
         UNROLLED_FOR (int i = begin; i < end; i++) {
-            const vec w = vec_set(weights[i % s.filters - i / s.filters * row_step]);
+            const vec_factor w =
+                vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-                sums[i * s.vectors + v] = vec_add_product(sums[i * s.vectors + v], held[v], w);
+                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], held[v], w);
         }
     }
 }

@@ -8,16 +8,17 @@ INLINE void add_chain(int length, int halves, vec *sums, const float *from,
                       const convi_tap_chain *chain)
 {
     const float *samples = opaque(from + chain->offset);
-    vec weights[CONVI_MAX_CHAIN], last = vec_set(0);
+    vec_factor weights[CONVI_MAX_CHAIN];
+    vec last = vec_set(0);
     UNROLLED_FOR (int tap = 0; tap < length; tap++)
-        weights[tap] = vec_set(chain->weights[tap]);
+        weights[tap] = vec_load_factor(chain->weights + tap);
     UNROLLED_FOR (int i = 0; i < ROW_VECTORS + ((length - 1) * halves + 1) / 2; i++) {
         const vec x = vec_load(samples + i * LANES);
         UNROLLED_FOR (int tap = 0; tap < length; tap++) {
             const int v = i - (tap * halves + 1) / 2;
             if (v >= 0 && v < ROW_VECTORS)
-                sums[v] = vec_add_product(sums[v], tap * halves % 2 ? vec_between(last, x) : x,
-                                          weights[tap]);
+                sums[v] = vec_add_scaled(sums[v], tap * halves % 2 ? vec_between(last, x) : x,
+                                         weights[tap]);
         }
         last = x;
     }

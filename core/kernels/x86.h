@@ -1,4 +1,4 @@
-/* The part of vec.h that is the same for AVX2 and AVX-512. `vec` is defined first. */
+/* The part of vec.h that is the same for AVX2 and AVX-512. `vec` and vec_set() come first. */
 #ifndef CONVI_X86_H
 #define CONVI_X86_H
 
@@ -14,6 +14,18 @@ INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
+}
+
+typedef vec vec_factor;
+
+INLINE vec_factor vec_load_factor(const float *from)
+{
+    return vec_set(*from);
+}
+
+INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
+{
+    return vec_add_product(sum, a, b);
 }
 
 /* Into the second-level cache, and into the first. Any address will do. */

@@ -92,7 +92,20 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
-/* As vec_fma(a, b, sum), for a block of sums: it stays in order, and in the register of `sum`. */
+/* One float that multiplies whole vectors, in whichever form the instruction set takes it. */
+typedef float vec_factor;
+
+INLINE vec_factor vec_load_factor(const float *from)
+{
+    return *from;
+}
+
+/* These two are for a block of sums: they stay in order, and in the register of `sum`. */
+INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
+{
+    return a * b + sum;
+}
+
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     return a * b + sum;
