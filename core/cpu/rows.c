@@ -3,6 +3,8 @@
 #include "base/arith.h"
 #include "base/border.h"
 
+#include <string.h>
+
 enum { CHUNK = 256 }; /* Columns that pass through the stack at a time. */
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
@@ -15,13 +17,11 @@ const char *convi_input_row(const convi_problem *problem, const convi_operands *
 static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
                         ptrdiff_t stride, ptrdiff_t count, float *line)
 {
-    const ptrdiff_t sample_bytes = r->step * (ptrdiff_t)conv_type_size(r->type);
-    const ptrdiff_t pixels = r->width / r->pixel;
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type);
     for (ptrdiff_t i = 0; i < count; i++) {
-        const ptrdiff_t at = first + i * stride;
-        const ptrdiff_t x = (at < 0 ? at - r->pixel + 1 : at) / r->pixel;
-        const ptrdiff_t source = at + (convi_border_index(r->border, x, pixels) - x) * r->pixel;
-        line[i] = convi_sample(r->type, row + source * sample_bytes);
+        const ptrdiff_t x = convi_border_index(r->border, first + i * stride, r->width);
+        for (ptrdiff_t c = 0; c < r->pixel; c++)
+            *line++ = convi_sample(r->type, row + (x * r->step + c) * bytes);
     }
 }
 
@@ -29,10 +29,58 @@ static inline void read_border(const convi_row_reader *r, const char *row, ptrdi
                                ptrdiff_t stride, ptrdiff_t count, float *line)
 {
     if (!row || r->border == CONV_BORDER_CONSTANT)
-        for (ptrdiff_t i = 0; i < count; i++)
+        for (ptrdiff_t i = 0; i < count * r->pixel; i++)
             line[i] = r->border_value;
     else if (count > 0)
         copy_border(r, row, first, stride, count, line);
+}
+
+/* Each move but the last takes `move` bytes, a constant; the next overwrites what was too much. */
+static inline void pack_pixels(const char *from, ptrdiff_t from_step, ptrdiff_t count, char *to,
+                               ptrdiff_t pixel_bytes, size_t move)
+{
+#pragma GCC unroll 8
+    for (; count > 1; count--, from += from_step, to += pixel_bytes)
+        memcpy(to, from, move);
+    memcpy(to, from, pixel_bytes);
+}
+
+/* Pixels with gaps between them are packed first, so that whole vectors can be converted. */
+static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrdiff_t step,
+                               ptrdiff_t count, float *line)
+{
+    enum { LARGEST_MOVE = 16 };
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type), pixel_bytes = r->pixel * bytes;
+    if (pixel_bytes > LARGEST_MOVE) {
+        for (ptrdiff_t x = 0; x < count; x++)
+            r->kernels->load(r->type, from + x * step * bytes, 1, r->pixel, line + x * r->pixel);
+        return;
+    }
+    _Alignas(float) char packed[CHUNK * LARGEST_MOVE];
+    for (ptrdiff_t x = 0; x < count; x += CHUNK) {
+        const ptrdiff_t pixels = convi_min(CHUNK, count - x);
+        const char *first = from + x * step * bytes;
+        if (pixel_bytes <= 4)
+            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, 4);
+        else if (pixel_bytes <= 8)
+            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, 8);
+        else
+            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, LARGEST_MOVE);
+        r->kernels->load(r->type, packed, 1, pixels * r->pixel, line + x * r->pixel);
+    }
+}
+
+static inline void read_inside(const convi_row_reader *r, const char *row, ptrdiff_t first,
+                               ptrdiff_t stride, ptrdiff_t count, float *line)
+{
+    const char *from = row + first * r->step * conv_type_size(r->type);
+    const ptrdiff_t step = count > 1 ? stride * r->step : r->pixel;
+    if (step == r->pixel)
+        r->kernels->load(r->type, from, 1, count * r->pixel, line);
+    else if (r->pixel == 1)
+        r->kernels->load(r->type, from, step, count, line);
+    else
+        read_spaced_pixels(r, from, step, count, line);
 }
 
 /* How many of first, first + stride, ... lie below `limit`, out of `count`. */
@@ -48,13 +96,10 @@ void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t f
     const ptrdiff_t begin = row ? count_below(0, first, stride, count) : count;
     const ptrdiff_t end = row ? count_below(reader->width, first, stride, count) : count;
     read_border(reader, row, first, stride, begin, line);
-    if (row && end > begin) {
-        const ptrdiff_t at = (first + begin * stride) * reader->step;
-        reader->kernels->load(reader->type, row + at * conv_type_size(reader->type),
-                              end - begin > 1 ? stride * reader->step : 1, end - begin,
-                              line + begin);
-    }
-    read_border(reader, row, first + end * stride, stride, count - end, line + end);
+    if (row && end > begin)
+        read_inside(reader, row, first + begin * stride, stride, end - begin,
+                    line + begin * reader->pixel);
+    read_border(reader, row, first + end * stride, stride, count - end, line + end * reader->pixel);
 }
 
 static void add_residual(const convi_line_kernels *kernels, const convi_layout *layout,

@@ -9,8 +9,9 @@
 typedef struct convi_row_reader {
     const convi_line_kernels *kernels;
     conv_type type;
-    ptrdiff_t width, step; /* In samples. */
-    ptrdiff_t pixel;       /* A border repeats or mirrors runs of this many samples. */
+    ptrdiff_t width; /* In pixels. */
+    ptrdiff_t step;  /* Samples from one pixel to the next. */
+    ptrdiff_t pixel; /* Samples that are read of each: 1, or all `step` of them. */
     conv_border border;
     float border_value;
 } convi_row_reader;
@@ -26,7 +27,7 @@ static inline convi_row_reader convi_input_reader(const convi_kernels *kernels,
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y);
 
-/* Reads samples first, first + stride, ... of a row, which may be NULL, and of its border. */
+/* Reads pixels first, first + stride, ... of a row, which may be NULL, and of its border. */
 void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t first,
                     ptrdiff_t stride, ptrdiff_t count, float *line);
 

@@ -25,7 +25,10 @@ typedef struct convi_sweep_memory {
 typedef struct convi_sweep {
     convi_op op;
     const conv_context *ctx;
-    /* Interleaved channels that are filtered alike have become one wide channel here. */
+    /*
+     * Interleaved channels that are filtered alike have become one wide channel here. Columns are
+     * then samples, while `problem.x` still counts pixels, of `reader.pixel` samples each.
+     */
     convi_problem problem;
     convi_row_reader reader;
     const convi_direct_kernel *kernel;
@@ -37,10 +40,11 @@ typedef struct convi_sweep {
      */
     ptrdiff_t row_phases, row_stride, depth;
     /*
-     * With a stride, a line holds `phases` runs of every stride-th sample, `phase_pitch` apart.
+     * With a stride, a line holds `phases` runs of every stride-th pixel, `phase_pitch` apart.
      * Within a run, taps lie `tap_step` apart, and reach `halo` samples past the last column.
      */
     ptrdiff_t phases, phase_pitch, tap_step, halo;
+    ptrdiff_t overhang; /* The halo, and what completes the first and the last pixel. */
 
     /* A task takes `bundle` groups, so that it reads or writes whole interleaved pixels. */
     ptrdiff_t bundle, channels, filters; /* The last two count over the whole bundle. */

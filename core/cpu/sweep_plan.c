@@ -20,24 +20,20 @@ enum {
 static void fold_channels(convi_sweep *s)
 {
     convi_problem *p = &s->problem;
-    const ptrdiff_t pixel = p->in.c, limit = CONVI_MAX_EXTENT / pixel;
+    const ptrdiff_t reach = p->in.w + p->out.w + p->x.pad + convi_window_span(&p->x);
     if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out) ||
-        (p->has_residual && !convi_is_interleaved(&p->residual)) || p->x.stride != 1 ||
-        !convi_channels_alike(p) ||
-        p->in.w + p->out.w + p->x.pad + convi_window_span(&p->x) > limit)
+        (p->has_residual && !convi_is_interleaved(&p->residual)) || !convi_channels_alike(p) ||
+        reach > CONVI_MAX_EXTENT / p->in.c)
         return;
 
+    s->reader.pixel = s->reader.step = p->in.c;
     convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
     for (int i = 0; i < CONVI_COUNT(layouts); i++) {
-        layouts[i]->w *= pixel;
+        layouts[i]->w *= s->reader.pixel;
         layouts[i]->w_step = layouts[i]->c = 1;
         layouts[i]->c_step = 0;
     }
     p->groups = 1;
-    p->x.dilation *= pixel;
-    p->x.pad *= pixel;
-    s->reader = convi_input_reader(s->ctx->kernels, p);
-    s->reader.pixel = pixel;
 }
 
 static void split_into_phases(convi_sweep *s)
@@ -48,8 +44,9 @@ static void split_into_phases(convi_sweep *s)
     s->row_phases = convi_min(y->dilation / y_common, s->problem.out.h);
     s->row_stride = y->stride / y_common;
     s->phases = convi_min(x->stride / x_common, x->taps);
-    s->tap_step = x->dilation / x_common;
+    s->tap_step = x->dilation / x_common * s->reader.pixel;
     s->halo = (x->taps - 1) / s->phases * s->tap_step;
+    s->overhang = s->halo + 2 * (s->reader.pixel - 1);
 }
 
 /* The time that a kernel would take, in multiply-adds of one lane. */
@@ -123,7 +120,7 @@ static void lay_out_memory(convi_sweep *s, ptrdiff_t tile)
     const ptrdiff_t slack = CONVI_SWEEP_SEGMENTS * (s->block + LINE_FLOATS);
     const ptrdiff_t lines = convi_min(s->channels, MAX_WORKSPACE / s->depth + 1) * s->depth;
     s->tile = tile;
-    s->phase_pitch = pitch_for(tile + slack + CONVI_SWEEP_SEGMENTS * s->halo);
+    s->phase_pitch = pitch_for(tile + slack + CONVI_SWEEP_SEGMENTS * s->overhang);
     s->line_pitch = pitch_for(s->phases * s->phase_pitch);
     s->sums_pitch = pitch_for(tile + slack);
     s->ring_pitch = s->separable ? s->sums_pitch : s->line_pitch;
@@ -161,6 +158,18 @@ static void choose_tile(convi_sweep *s)
     s->tiles = convi_div_up(p->out.w, s->tile);
 }
 
+/*
+ * Whether the rows of a pass would crowd one set of the first-level cache. Copying them is then
+ * faster: by 40% for 7x7 on rows of 5120 floats, on Zen 3.
+ */
+static bool rows_collide(const convi_sweep *s)
+{
+    enum { WAY_FLOATS = 4096 / sizeof(float), WAYS = 8 };
+    const convi_layout *in = &s->problem.in;
+    const ptrdiff_t planes = in->c_step % WAY_FLOATS == 0 ? s->pass.channels : 1;
+    return !s->separable && in->h_step % WAY_FLOATS == 0 && planes * s->depth > WAYS;
+}
+
 /* Fills in all that does not depend on the threads or the values of the weights. */
 static void design(convi_sweep *s, const conv_context *ctx, const convi_problem *problem,
                    bool separable)
@@ -179,7 +188,8 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     bundle_groups(s);
     s->depth = p->y.taps + s->kernel->rows - 1;
     s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
-    s->reads_in_place = p->in.type == CONV_F32 && p->in.w_step == 1 && p->x.stride == 1;
+    s->reads_in_place =
+        p->in.type == CONV_F32 && p->in.w_step == 1 && p->x.stride == 1 && !rows_collide(s);
     s->stores_directly = (p->out.w_step == 1 || p->out.w == 1) && !p->has_residual;
     choose_tile(s);
 }

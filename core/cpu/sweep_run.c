@@ -15,8 +15,9 @@ enum {
 typedef struct segment {
     ptrdiff_t x, width;
     bool in_place;
-    float *ring;         /* Its columns of the ring. */
-    const float **lines; /* [channels][depth], in the order of the current pass. */
+    ptrdiff_t first_pixel, pixels, skip; /* What it reads, and the samples before its first. */
+    float *ring;                         /* Its columns of the ring. */
+    const float **lines;                 /* [channels][depth], in the order of the current pass. */
 } segment;
 
 typedef struct task {
@@ -60,11 +61,18 @@ static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
         return;
     const convi_sweep *s = t->sweep;
     segment *next = t->segments + t->segment_count++;
-    *next = (segment){x, end - x, in_place, (float *)(t->memory + s->memory.ring),
-                      (const float **)(t->memory + s->memory.lines)};
+    const ptrdiff_t pixel = s->reader.pixel;
+    *next = (segment){.x = x,
+                      .width = end - x,
+                      .in_place = in_place,
+                      .first_pixel = x / pixel * s->problem.x.stride - s->problem.x.pad,
+                      .pixels = convi_div_up(end + s->halo, pixel) - x / pixel,
+                      .skip = x % pixel,
+                      .ring = (float *)(t->memory + s->memory.ring),
+                      .lines = (const float **)(t->memory + s->memory.lines)};
     if (t->segment_count > 1) {
         const segment *last = next - 1;
-        const ptrdiff_t used = last->width + s->block + (s->separable ? 0 : s->halo);
+        const ptrdiff_t used = last->width + s->block + (s->separable ? 0 : s->overhang);
         next->ring = last->ring + convi_round_up(used, LINE_FLOATS);
         next->lines = last->lines + s->channels * s->depth;
     }
@@ -75,18 +83,18 @@ static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
 {
     const convi_sweep *s = t->sweep;
     const convi_problem *p = &s->problem;
-    const ptrdiff_t columns = s->kernel->columns;
+    const ptrdiff_t columns = s->kernel->columns, pad = p->x.pad * s->reader.pixel;
     ptrdiff_t first = x, last = end;
 
-    if (s->reads_in_place && p->x.pad > x)
-        first += convi_round_up(p->x.pad - x, s->separable ? LINE_FLOATS : columns);
+    if (s->reads_in_place && pad > x)
+        first += convi_round_up(pad - x, s->separable ? LINE_FLOATS : columns);
     if (s->pass.stream && first < end)
         first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (s->reads_in_place) {
         /* Kernels read whole blocks, which must end within the input's row. */
         const ptrdiff_t block = s->separable ? s->ctx->kernels->row->columns : columns;
         const ptrdiff_t reach = s->halo + (s->separable ? s->ctx->kernels->lanes / 2 : 0);
-        const ptrdiff_t clear = (p->in.w + p->x.pad - reach - first) / block * block;
+        const ptrdiff_t clear = (p->in.w + pad - reach - first) / block * block;
         if (first + clear < end)
             last = first + clear / columns * columns;
     }
@@ -104,13 +112,12 @@ static const float *load_line(const convi_sweep *s, const segment *seg, const ch
                               float *buffer)
 {
     const convi_axis *x = &s->problem.x;
-    const ptrdiff_t first = seg->x * x->stride - x->pad;
     if (seg->in_place && row)
-        return (const float *)row + first;
+        return (const float *)row + seg->first_pixel * s->reader.pixel + seg->skip;
     for (ptrdiff_t phase = 0; phase < s->phases; phase++)
-        convi_read_row(&s->reader, row, first + phase * x->dilation, x->stride,
-                       seg->width + s->halo, buffer + phase * s->phase_pitch);
-    return buffer;
+        convi_read_row(&s->reader, row, seg->first_pixel + phase * x->dilation, x->stride,
+                       seg->pixels, buffer + phase * s->phase_pitch);
+    return buffer + seg->skip;
 }
 
 static const float *fetch_line(const task *t, const segment *seg, const char *row, float *slot)
