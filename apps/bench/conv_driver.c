@@ -2,10 +2,13 @@
 #include "driver.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef struct planned {
     conv_context *cpu;
     conv_plan *plan;
+    conv_matcher *matcher;
+    conv_tensor *maps;
 } planned;
 
 static bool applies(const workload *w, int threads, int candidate)
@@ -13,7 +16,7 @@ static bool applies(const workload *w, int threads, int candidate)
     (void)candidate;
     conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
     conv_backend_query("openmp", &openmp);
-    return is_convolution(w) && (threads == 1 || openmp.available);
+    return (is_convolution(w) || w->op->kind == OP_ZNCC) && (threads == 1 || openmp.available);
 }
 
 static bool open_cpu(const attempt *a, conv_context **ctx)
@@ -27,6 +30,52 @@ static bool open_cpu(const attempt *a, conv_context **ctx)
            FAIL("conv would use %d threads, not %d", conv_context_threads(*ctx), a->threads);
 }
 
+static bool score_frames(const attempt *a)
+{
+    const problem *p = a->problem;
+    const planned *s = a->state;
+    conv_map_options options = CONV_MAP_OPTIONS_INIT;
+    options.stream = p->stream;
+    for (int64_t image = 0; image < p->batch; image++) {
+        conv_tensor frame = p->input;
+        frame.data = tensor_plane(&p->input, image, 0);
+        frame.size[0] = 1;
+        for (int64_t k = 0; k < p->work->k; k++) {
+            s->maps[k] = p->output;
+            s->maps[k].data = tensor_plane(&p->output, image, k);
+            s->maps[k].size[0] = s->maps[k].size[1] = 1;
+        }
+        if (!conv_ok(conv_matcher_maps(s->matcher, &frame, s->maps, &options)))
+            return false;
+    }
+    return true;
+}
+
+static bool prepare_matcher(attempt *a, conv_context *ctx)
+{
+    const problem *p = a->problem;
+    const workload *w = p->work;
+    planned *s = a->state;
+    conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
+    options.algorithm = p->settings->algorithm;
+    s->maps = problem_allocate(p, w->k * sizeof *s->maps);
+    conv_template *templates = problem_allocate(p, w->k * sizeof *templates);
+    for (int64_t k = 0; templates && k < w->k; k++) {
+        templates[k] = (conv_template)CONV_TEMPLATE_INIT;
+        templates[k].image = conv_tensor_planar(p->weights + k * w->c * w->kh * w->kw, CONV_F32, 1,
+                                                w->c, w->kh, w->kw);
+    }
+    /* A matcher picks its algorithm when it sees the first frame. */
+    const bool ok = s->maps && templates &&
+                    conv_ok(conv_matcher_create(ctx, templates, w->k, &options, &s->matcher)) &&
+                    score_frames(a);
+    free(templates);
+    if (ok)
+        snprintf(a->label, sizeof a->label, "%s %s", conv_context_backend(ctx),
+                 conv_matcher_algorithm(s->matcher));
+    return ok;
+}
+
 static bool prepare(attempt *a)
 {
     const problem *p = a->problem;
@@ -35,6 +84,8 @@ static bool prepare(attempt *a)
         return false;
 
     conv_context *ctx = p->gpu ? p->gpu : s->cpu;
+    if (p->work->op->kind == OP_ZNCC)
+        return prepare_matcher(a, ctx);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     options.algorithm = p->settings->algorithm;
     if (!conv_ok(conv_plan_create(ctx, &p->desc, &p->input, &p->output, &options, &s->plan)))
@@ -47,6 +98,8 @@ static bool prepare(attempt *a)
 static bool run(attempt *a)
 {
     const planned *s = a->state;
+    if (s->matcher)
+        return score_frames(a);
     conv_run_options options = CONV_RUN_OPTIONS_INIT;
     options.stream = a->problem->stream;
     return conv_ok(conv_plan_run(s->plan, &a->problem->input, &a->problem->output, &options));
@@ -55,6 +108,8 @@ static bool run(attempt *a)
 static void release(attempt *a)
 {
     planned *s = a->state;
+    free(s->maps);
+    conv_matcher_destroy(s->matcher);
     conv_plan_destroy(s->plan);
     conv_context_destroy(s->cpu);
 }

@@ -89,12 +89,46 @@ static double expect_convolution(const problem *p, conv_border border, const int
     return reference_at(&desc, &p->host_input, at[0], at[1], at[2], at[3]);
 }
 
+static bool describe_templates(problem *p)
+{
+    const workload *w = p->work;
+    if (w->stride != 1 || w->dilation != 1 || w->groups != 1 || w->pad != 0)
+        return FAIL("zncc needs a stride, dilation and groups of 1, and no padding");
+    return describe_random(p, w->k, w->c * w->kh * w->kw);
+}
+
+static double expect_zncc(const problem *p, conv_border border, const int64_t at[4])
+{
+    const workload *w = p->work;
+    const int64_t area = w->kh * w->kw;
+    double products = 0, window_squares = 0, template_squares = 0;
+    (void)border;
+    for (int64_t c = 0; c < w->c; c++) {
+        const float *taps = p->weights + (at[1] * w->c + c) * area;
+        double a_sum = 0, b_sum = 0;
+        for (int64_t i = 0; i < area; i++) {
+            const double a =
+                reference_load(&p->host_input, at[0], c, at[2] + i / w->kw, at[3] + i % w->kw);
+            const double b = taps[i];
+            a_sum += a;
+            b_sum += b;
+            products += a * b;
+            window_squares += a * a;
+            template_squares += b * b;
+        }
+        products -= a_sum * b_sum / (double)area;
+        window_squares -= a_sum * a_sum / (double)area;
+        template_squares -= b_sum * b_sum / (double)area;
+    }
+    return products / sqrt(window_squares * template_squares);
+}
+
 static const operation operations[] = {
     {"conv", OP_FILTER_BANK, CONV_F32, false, describe_bank, expect_convolution},
     {"separable", OP_GAUSSIAN, CONV_F32, false, describe_gaussian, expect_convolution},
     {"conv_u8", OP_FILTER, CONV_U8, true, describe_filter, expect_convolution},
     {"separable_u8", OP_GAUSSIAN, CONV_U8, true, describe_gaussian, expect_convolution},
-    {"zncc", OP_ZNCC, CONV_F32, false, NULL, NULL},
+    {"zncc", OP_ZNCC, CONV_F32, false, describe_templates, expect_zncc},
     {"avgpool", OP_AVERAGE_POOL, CONV_F32, false, NULL, NULL},
     {"maxpool", OP_MAX_POOL, CONV_F32, true, NULL, NULL},
 };

@@ -8,7 +8,7 @@ typedef enum operation_kind {
     OP_FILTER_BANK, /* Weights are [k][c / groups][kh][kw]. */
     OP_FILTER,      /* One [kh][kw] kernel for all channels. */
     OP_GAUSSIAN,    /* Likewise, given as a column and a row. */
-    OP_ZNCC,
+    OP_ZNCC,        /* A map for each template; they lie as the filters of a bank do. */
     OP_AVERAGE_POOL,
     OP_MAX_POOL
 } operation_kind;

@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 #include <nppi_filtering_functions.h>
+#include <nppi_statistics_functions.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,7 +18,7 @@ static const char *const methods[METHODS] = {
 typedef struct filter {
     NppStreamContext context;
     conv_buffer *weights;
-    conv_buffer *between; /* The row pass's result. */
+    conv_buffer *between; /* The row pass's result, or the scratch memory of ZNCC. */
     NppiSize size;
     int pitch;
     bool is_f32, is_colour;
@@ -41,6 +42,8 @@ static bool succeeded(const char *call, NppStatus status)
 static bool applies(const workload *w, int threads, int candidate)
 {
     (void)threads;
+    if (w->op->kind == OP_ZNCC)
+        return candidate == FILTER && w->type == CONV_F32 && w->c == 1;
     if (!is_convolution(w) || w->type == CONV_U16 || w->c != w->groups || w->stride != 1 ||
         w->dilation != 1 || w->kh != 2 * w->pad + 1 || w->kw != w->kh)
         return false;
@@ -88,6 +91,18 @@ static bool upload_kernels(filter *f, const problem *p)
     return ok;
 }
 
+static bool prepare_zncc(attempt *a)
+{
+    const problem *p = a->problem;
+    filter *f = a->state;
+    size_t bytes = 0;
+    snprintf(a->label, sizeof a->label, "nppiCrossCorrValid_NormLevel");
+    return succeeded(a->label, nppiValidNormLevelGetBufferHostSize_32f_C1R_Ctx(f->size, &bytes,
+                                                                               f->context)) &&
+           problem_gpu_buffer(p, NULL, bytes + 1, &f->between) &&
+           problem_gpu_buffer(p, p->weights, (size_t)p->weight_bytes, &f->weights);
+}
+
 static bool prepare(attempt *a)
 {
     const problem *p = a->problem;
@@ -102,6 +117,8 @@ static bool prepare(attempt *a)
 
     if (!describe_stream(&f->context, conv_stream_native(p->stream)))
         return false;
+    if (w->op->kind == OP_ZNCC)
+        return prepare_zncc(a);
     if (a->candidate == FILTER)
         return upload_kernels(f, p);
     /* The kernel is square, so the column serves as the row too. */
@@ -112,7 +129,14 @@ static bool prepare(attempt *a)
 static bool filter_plane(const attempt *a, const void *from, void *to, const float *taps)
 {
     const filter *f = a->state;
-    const int side = (int)a->problem->work->kh, centre = side / 2;
+    const workload *w = a->problem->work;
+    const int side = (int)w->kh, centre = side / 2;
+    if (w->op->kind == OP_ZNCC)
+        return succeeded(a->label,
+                         nppiCrossCorrValid_NormLevel_32f_C1R_Ctx(
+                             from, f->pitch, f->size, taps, (int)(w->kw * sizeof *taps),
+                             (NppiSize){(int)w->kw, side}, to, (int)a->problem->output.stride[2],
+                             conv_buffer_data(f->between), f->context));
     if (a->candidate == FILTER) {
         const NppiSize kernel = {side, side};
         const NppiPoint anchor = {centre, centre};
@@ -135,7 +159,8 @@ static bool run(attempt *a)
     const workload *w = p->work;
     const filter *f = a->state;
     const float *taps = conv_buffer_data(f->weights);
-    const int64_t kernel_step = w->op->kind == OP_FILTER_BANK ? w->kh * w->kw : 0;
+    const int64_t kernel_step =
+        w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t image = 0; image < p->batch; image++) {
         for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
             if (!filter_plane(a, tensor_plane(&p->input, image, k / (w->k / w->c)),

@@ -1,1 +1,1 @@
-conv_bench_find_beside_cuda(nppi_filtering_functions.h nppif nppc)
+conv_bench_find_beside_cuda(nppi_filtering_functions.h nppif nppist nppc)

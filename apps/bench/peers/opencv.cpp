@@ -65,6 +65,9 @@ bool applies(const workload *w, int threads, int candidate)
 {
     const method &m = methods[candidate];
     const bool strips_help = threads > 1 || (m.function == FILTER_2D && terms(w) > 1);
+    if (w->op->kind == OP_ZNCC)
+        return m.function == MATCH_TEMPLATE && w->type == CONV_F32 && w->c == 1 &&
+               (!m.in_strips || strips_help);
     if (!fits_matrices(w) || (m.in_strips && !strips_help))
         return false;
 
@@ -103,7 +106,8 @@ void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::M
         cv::filter2D(source(part), result, -1, cv::Mat(kh, kw, CV_32F, taps), anchor, 0, border);
         break;
     case MATCH_TEMPLATE:
-        cv::matchTemplate(source, cv::Mat(kh, kw, CV_32F, taps), result, cv::TM_CCORR);
+        cv::matchTemplate(source, cv::Mat(kh, kw, CV_32F, taps), result,
+                          w->op->kind == OP_ZNCC ? cv::TM_CCOEFF_NORMED : cv::TM_CCORR);
         break;
     case SEP_FILTER_2D:
         cv::sepFilter2D(source(part), result, -1, cv::Mat(1, kw, CV_32F, taps + kh),
@@ -139,7 +143,8 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
             sources[c] = with_border(w, sources[c], rows, kept.padded[c]);
     }
 
-    const int64_t kernel_step = w->op->kind == OP_FILTER_BANK ? w->kh * w->kw : 0;
+    const int64_t kernel_step =
+        w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
         cv::Mat sum = matrix(w, p->output, image, k).rowRange(rows);
         const int64_t first = k / (w->k / w->groups) * terms(w);
