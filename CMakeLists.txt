@@ -9,6 +9,7 @@ include(cmake/ConvCompile.cmake)
 include(cmake/ConvBackends.cmake)
 
 add_subdirectory(core)
+include(cmake/ConvExports.cmake)
 
 # Within each kind, the best comes first.
 conv_backend(avx512 "AVX-512 kernels")
@@ -18,6 +19,14 @@ conv_backend(openmp "Threads through OpenMP")
 conv_finish_backends()
 
 conv_part(apps apps "The conv command and the examples")
+
+option(CONV_INSTALL "Add conv's install rules" ${PROJECT_IS_TOP_LEVEL})
+if(CONV_INSTALL)
+  include(cmake/ConvInstall.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(packaging/cpack.cmake)
+  endif()
+endif()
 
 enable_testing()
 conv_part(tests tests "The tests")

@@ -31,3 +31,15 @@ function(conv_library_part target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
   target_sources(conv PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
+
+# conv_library_needs(LINK <item>... FLAGS <flag>... [PACKAGE <arguments>])
+#
+# Links the library conv to something that users of the static library must link too. FLAGS says
+# the same for pkg-config, and PACKAGE is what find_package() needs to define the LINK targets.
+function(conv_library_needs)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" PACKAGE "LINK;FLAGS")
+  target_link_libraries(conv PRIVATE ${arg_LINK})
+  get_property(flags TARGET conv PROPERTY CONV_LINK_FLAGS)
+  set_property(TARGET conv PROPERTY CONV_LINK_FLAGS ${arg_FLAGS} ${flags})
+  set_property(TARGET conv APPEND PROPERTY CONV_PACKAGES ${arg_PACKAGE})
+endfunction()

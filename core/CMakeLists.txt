@@ -5,7 +5,7 @@ target_include_directories(conv PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE
 
 set(THREADS_PREFER_PTHREAD_FLAG TRUE)
 find_package(Threads REQUIRED)
-target_link_libraries(conv PRIVATE Threads::Threads m)
+conv_library_needs(LINK Threads::Threads m FLAGS ${CMAKE_THREAD_LIBS_INIT} -lm PACKAGE Threads)
 
 conv_library_part(conv_core
   base/error.c
