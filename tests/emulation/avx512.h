@@ -1,0 +1,32 @@
+/* Included ahead of each AVX-512 source, so that SIMDe turns its intrinsics into AVX2. */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+/* What SIMDe 0.7 lacks, from two halves. */
+#define LOW(a) simde_mm512_castsi512_si256((__m512i)(a))
+#define HIGH(a) simde_mm512_extracti64x4_epi64((__m512i)(a), 1)
+#define JOIN(low, high)                                                                            \
+    simde_mm512_inserti64x4(simde_mm512_castsi256_si512((__m256i)(low)), (__m256i)(high), 1)
+#define EACH_HALF(f, type, a) JOIN(f((type)LOW(a)), f((type)HIGH(a)))
+
+#define _mm512_cvtepi32_ps(a) ((__m512)EACH_HALF(_mm256_cvtepi32_ps, __m256i, a))
+#define _mm512_cvtps_epi32(a) EACH_HALF(_mm256_cvtps_epi32, __m256, a)
+#define _mm512_cvtepu8_epi32(a)                                                                    \
+    JOIN(_mm256_cvtepu8_epi32(a), _mm256_cvtepu8_epi32(_mm_srli_si128(a, 8)))
+#define _mm512_cvtepu16_epi32(a)                                                                   \
+    JOIN(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(a)),                                         \
+         _mm256_cvtepu16_epi32(_mm256_extracti128_si256(a, 1)))
+#define _mm512_cvtps_pd(a)                                                                         \
+    ((__m512d)JOIN(_mm256_cvtps_pd(_mm256_castps256_ps128(a)),                                     \
+                   _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1))))
+#define _mm512_cvtpd_ps(a)                                                                         \
+    _mm256_set_m128(_mm256_cvtpd_ps((__m256d)HIGH(a)), _mm256_cvtpd_ps((__m256d)LOW(a)))
+#define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
+/* Like the instruction, this faults on an address that is not aligned. */
+#define _mm512_stream_ps(to, a) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_ps(to, a))
+
+#include "vec.h"
+
+#undef VEC_NEEDS
+#define VEC_NEEDS (CONVI_CPU_AVX2 | CONVI_CPU_FMA)
+#define vec_keep(a) (a) /* No register holds a whole vector. */

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Projects that use this build once it is installed, and then moved.
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+
+prefix=$PWD/moved/elsewhere
+"$cmake" --install "$build_dir" --config "$config" --prefix "$PWD/first" >/dev/null
+mkdir moved
+mv first "$prefix"
+
+configure_app() {
+    local options=("-DCMAKE_PREFIX_PATH=$prefix")
+    ((${#emulator[@]} == 0)) || options=("-DCMAKE_FIND_ROOT_PATH=$prefix")
+    if ((shared)); then
+        options+=(-DCMAKE_DISABLE_FIND_PACKAGE_{CUDAToolkit,OpenMP}"=ON")
+    elif ((has_cuda)); then
+        options+=("-DCUDAToolkit_ROOT=$(dirname "$nvcc")/..")
+    fi
+    configure app "${options[@]}"
+}
+
+test_c() {
+    write_project find-package
+    configure_app
+    expect_project_works "${built[@]}"
+}
+
+test_cxx() {
+    [[ $cxx ]] || skip "there is no C++ compiler"
+    write_project find-package CXX
+    configure_app
+    expect_project_works "${built[@]}"
+}
+
+test_pkg_config() {
+    needs pkg-config
+    export PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig LD_LIBRARY_PATH=$prefix/$libdir
+    expect_equal version "$(pkg-config --modversion conv)" "$version"
+    expect_match "$(pkg-config --cflags conv)" '^-I[^ ]+ ?$'
+    expect_match "$(pkg-config --static --libs conv)" ' -lm '
+
+    write_project find-package
+    cd app
+    local option
+    for option in "" --static; do
+        snippet pkg-config | sed "s|^cc |'$cc' ${c_flags[*]} |; s/--cflags/$option &/" | sh -ex
+        expect_app_works ./app
+    done
+}
+
+# Configures a project that calls find_package() with the given arguments.
+find_conv() {
+    snippet find-package | sed "s/^find_package.*/find_package(conv $*)/" >app/CMakeLists.txt
+    configure_app
+}
+
+test_components() {
+    write_project find-package
+    find_conv "$version" EXACT CONFIG REQUIRED COMPONENTS "${built[@]}" \
+        OPTIONAL_COMPONENTS "${absent[@]}"
+    local name
+    for name in "${absent[@]}"; do
+        expect_failure "lacks $name: [a-zA-Z][^.]{10}" find_conv CONFIG REQUIRED COMPONENTS "$name"
+    done
+    expect_failure "no component of that name" find_conv CONFIG REQUIRED COMPONENTS vulkan
+    expect_failure "requested version" find_conv $((${version%%.*} + 1)) CONFIG REQUIRED
+
+    rm -f "$prefix/$libdir"/cmake/conv/conv-command*
+    find_conv CONFIG REQUIRED
+    expect_failure "lacks command: it is not installed" find_conv CONFIG REQUIRED COMPONENTS command
+}
+
+test_command() {
+    expect_command_works "$prefix/bin/conv"
+    [[ -s $prefix/share/man/man1/conv.1 ]] || fail "there is no manual page"
+    ((${#emulator[@]} == 0)) || return 0
+
+    write_project find-package
+    snippet components >>app/CMakeLists.txt
+    write_picture app/in.pgm
+    local answers=(FALSE TRUE)
+    expect_match "$(configure_app)" "conv has CUDA: ${answers[has_cuda]}"
+    "$cmake" --build out --target blur
+    expect_blurred out/out.pgm
+}
+
+test_paths() {
+    local forbidden=(-F -e "$source_dir" -e "$build_dir" -e "$work/first")
+    if grep -rI "${forbidden[@]}" "$prefix"; then
+        fail "an installed file names a folder of the build"
+    fi
+    if find "$prefix" -type f \( -name 'libconv.so*' -o -name conv \) \
+        -exec "$readelf" --dynamic {} \; | grep "${forbidden[@]}"; then
+        fail "an installed binary looks for libraries in the build"
+    fi
+}
+
+"test_$2"
