@@ -23,6 +23,11 @@ static conv_status crop_to_region(const conv_find_options *region, convi_picture
     return CONV_OK;
 }
 
+static bool is_turned(const convi_search *search)
+{
+    return search->matcher->rotation && !search->is_reading;
+}
+
 static conv_status begin(convi_search *search, const conv_tensor *frame,
                          const conv_find_options *options)
 {
@@ -35,8 +40,8 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
     if (status == CONV_OK && has_region)
         status = crop_to_region(options, &search->frame);
     if (status == CONV_OK)
-        status =
-            convi_check_fit(matcher, has_region ? "region" : "frame", &search->frame.layout, false);
+        status = convi_check_fit(matcher, has_region ? "region" : "frame", &search->frame.layout,
+                                 is_turned(search));
     for (ptrdiff_t i = 0; search->is_reading && i < matcher->count; i++)
         if (isnan(matcher->targets[i].least_merit))
             return convi_fail(CONV_ERR_ARGUMENT,
@@ -51,7 +56,11 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
 static conv_status run(convi_search *search)
 {
     conv_matcher *matcher = search->matcher;
+    if (is_turned(search))
+        return convi_search_turned(search);
     conv_status status = convi_search_upright(search);
+    if (status == CONV_OK && matcher->options.subpixel)
+        status = convi_refine_upright(search);
     if (status == CONV_OK && search->is_reading)
         status = convi_order_lines(matcher);
     return status;

@@ -9,6 +9,11 @@
 
 static const double DEFAULT_THRESHOLD = 0.8;
 
+static bool has_angles(const conv_matcher_options *options)
+{
+    return options->angle_from != 0 || options->angle_to != 0;
+}
+
 static conv_status check_threshold(conv_method method, double threshold)
 {
     if (convi_is_normalised(method) && fabs(threshold) > 1)
@@ -90,9 +95,13 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
     matcher->most_samples = convi_max(matcher->most_samples, matcher->channels * pattern->pixels);
     status = convi_stencil_create(matcher->ctx, pattern, matcher->channels, &target->stencil);
     target->least_merit = convi_merit(method, threshold);
-    if (status == CONV_OK)
-        target->ink = convi_ink_box(&target->stencil);
-    return status;
+    if (status != CONV_OK)
+        return status;
+    target->ink = convi_ink_box(&target->stencil);
+    if (pattern->deviation == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
+        return CONV_OK;
+    return convi_guide_create(matcher->ctx, &target->stencil, (double)(pattern->h - 1) / 2,
+                              (double)(pattern->w - 1) / 2, &target->guide);
 }
 
 static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
@@ -111,6 +120,8 @@ static conv_status prepare(conv_matcher *matcher, const conv_template *templates
         if (status == CONV_OK)
             status = add_target(matcher, &known, i);
     }
+    if (status == CONV_OK && has_angles(&matcher->options))
+        status = convi_rotation_create(matcher);
     if (status == CONV_OK && ctx->device->gpu)
         status = convi_scratch_create(ctx, CONVI_STRETCH_BYTES, &matcher->turn);
     return status;
@@ -164,8 +175,11 @@ void conv_matcher_destroy(conv_matcher *matcher)
     const conv_context *ctx = matcher->ctx;
     for (int mode = 0; mode < CONVI_COUNT(matcher->scoring); mode++)
         convi_scoring_release(matcher, &matcher->scoring[mode]);
-    for (ptrdiff_t i = 0; i < matcher->count; i++)
+    convi_rotation_destroy(matcher);
+    for (ptrdiff_t i = 0; i < matcher->count; i++) {
         convi_stencil_destroy(ctx, &matcher->targets[i].stencil);
+        convi_free(ctx, matcher->targets[i].guide.slopes);
+    }
     convi_feed_release(&matcher->feed);
     convi_scratch_destroy(matcher->turn);
     const void *const owned[] = {matcher->targets,        matcher->patterns,

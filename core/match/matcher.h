@@ -4,13 +4,13 @@
 
 #include "match/array.h"
 #include "match/feed.h"
-#include "match/stencil.h"
+#include "match/pose.h"
 #include "memory/scratch.h"
 
 /* Twice the most that a scorer's normalised score errs by. */
 #define CONVI_SCORE_MARGIN 2e-3
 
-#define CONVI_DEGREE (3.14159265358979323846 / 180)
+typedef struct convi_rotation convi_rotation;
 
 /* A scorer, kept for as long as the problem stays the same. */
 typedef struct convi_scoring {
@@ -26,6 +26,7 @@ typedef struct convi_box {
 
 typedef struct convi_target {
     convi_stencil stencil;
+    convi_guide guide;  /* Only where poses are refined, and the template is not flat. */
     double least_merit; /* NAN if only the best hit is wanted. */
     convi_box ink;      /* The template without its blank margins. */
 } convi_target;
@@ -35,8 +36,9 @@ struct conv_matcher {
     conv_matcher_options options;
     ptrdiff_t count, channels;
     convi_target *targets;
-    convi_pattern *patterns; /* The targets' own, side by side, with thresholds for scorers. */
-    ptrdiff_t most_samples;  /* Of any stencil. */
+    convi_pattern *patterns;  /* The targets' own, side by side, with thresholds for scorers. */
+    ptrdiff_t most_samples;   /* Of any stencil. */
+    convi_rotation *rotation; /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
     const char *algorithm;
@@ -107,6 +109,19 @@ conv_status convi_visit_windows(convi_search *search, const convi_visit *visit);
 
 /* Leaves the upright hits, best first. */
 conv_status convi_search_upright(convi_search *search);
+
+/* subpixel.c */
+
+conv_status convi_refine_upright(convi_search *search);
+
+/* rotation_plan.c and rotation_search.c */
+
+/* Sets the matcher's `rotation`, which must be destroyed after a failure too. */
+conv_status convi_rotation_create(conv_matcher *matcher);
+void convi_rotation_destroy(conv_matcher *matcher);
+
+/* Leaves the hits at any angle of the range, best first. */
+conv_status convi_search_turned(convi_search *search);
 
 /* suppress.c */
 

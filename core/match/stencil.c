@@ -80,7 +80,7 @@ convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_sten
 {
     const convi_pattern *pattern = &stencil->pattern;
     const convi_compare_kernels *kernels = ctx->kernels->compare;
-    const ptrdiff_t pixels = pattern->pixels, samples = stencil->channels * pixels;
+    const ptrdiff_t pixels = pattern->pixels, samples = convi_stencil_samples(stencil);
     if (method == CONV_ZNCC) {
         double product = 0, deviation = 0;
         /* Measured from one of its own samples, a flat window is all zero. */

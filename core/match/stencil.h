@@ -25,6 +25,11 @@ conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *p
 /* Accepts a zeroed stencil. */
 void convi_stencil_destroy(const conv_context *ctx, convi_stencil *stencil);
 
+static inline ptrdiff_t convi_stencil_samples(const convi_stencil *stencil)
+{
+    return stencil->channels * stencil->pattern.pixels;
+}
+
 /* Packs the window at y, x of a host picture as the stencil's own samples are packed. */
 void convi_stencil_cut(const conv_context *ctx, const convi_stencil *stencil,
                        const convi_picture *picture, ptrdiff_t y, ptrdiff_t x, float *window);
