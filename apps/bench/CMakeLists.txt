@@ -29,6 +29,16 @@ target_link_libraries(conv-bench PRIVATE conv_reference benchmark::benchmark Ico
 
 include(peers/peers.cmake)
 
+target_sources(conv-bench PRIVATE job_scene.c jobs.c)
+if(TARGET conv_bench_opencv)
+  target_sources(conv_bench_opencv PRIVATE peers/opencv_match.cpp)
+endif()
+if(CONV_HAS_APPS AND CONV_BMP_INCLUDE_DIR)
+  target_sources(conv-bench PRIVATE stb_png.c)
+  target_include_directories(conv-bench SYSTEM PRIVATE ${CONV_BMP_INCLUDE_DIR})
+  target_compile_definitions(conv-bench PRIVATE BENCH_HAS_STB)
+endif()
+
 # Every CPU implementation must pass its check on small problems; the times are ignored.
 if(CONV_HAS_TESTS)
   conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"

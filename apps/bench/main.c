@@ -2,6 +2,7 @@
 #include "cases.h"
 #include "files/failure.h"
 #include "harness.h"
+#include "jobs.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@ static void print_usage(void)
          "\n"
          "  --workloads=FILE   time this table in place of the built-in one\n"
          "  --algorithm=NAME   force one of conv's algorithms\n"
+         "  --clips=DIR        take clips.png and clips.template.png from this folder\n"
          "  --malloc           take images from plain malloc, not aligned on huge pages\n"
          "\n"
          "All of Google Benchmark's flags work too, among them:\n"
@@ -33,6 +35,7 @@ static bool read_settings(int argc, char **argv, settings *s)
 {
     static const struct option options[] = {{"workloads", required_argument, NULL, 'w'},
                                             {"algorithm", required_argument, NULL, 'a'},
+                                            {"clips", required_argument, NULL, 'c'},
                                             {"malloc", no_argument, NULL, 'm'},
                                             {NULL, 0, NULL, 0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -40,12 +43,24 @@ static bool read_settings(int argc, char **argv, settings *s)
             s->workloads = optarg;
         else if (option == 'a')
             s->algorithm = optarg;
+        else if (option == 'c')
+            s->clips = optarg;
         else if (option == 'm')
             s->plain_malloc = true;
         else
             return FAIL("--help lists the options");
     }
     return optind == argc || FAIL("unexpected argument '%s'; see --help", argv[optind]);
+}
+
+static bool run(const settings *s, workload_list *list)
+{
+    if (!workloads_read(s->workloads, list))
+        return false;
+    if (!s->workloads)
+        jobs_add(s);
+    const bool ran = cases_run(list, s);
+    return jobs_finish() && ran;
 }
 
 int main(int argc, char **argv)
@@ -57,7 +72,7 @@ int main(int argc, char **argv)
     harness_start(&argc, argv, print_usage);
     if (!read_settings(argc, argv, &s))
         status = EXIT_USAGE;
-    else if (!workloads_read(s.workloads, &list) || !cases_run(&list, &s))
+    else if (!run(&s, &list))
         status = EXIT_FAILURE;
     if (status != EXIT_SUCCESS)
         fprintf(stderr, "conv-bench: %s\n", failure_reason());

@@ -7,6 +7,7 @@
 typedef struct settings {
     const char *workloads; /* NULL for the built-in table. */
     const char *algorithm; /* NULL leaves the choice to conv. */
+    const char *clips;     /* A folder with the pictures of clips_turned; NULL draws them. */
     bool plain_malloc;
 } settings;
 

@@ -1,0 +1,29 @@
+/* The frames and templates of the matching jobs: 8-bit grey, with packed rows. */
+#ifndef BENCH_JOB_SCENE_H
+#define BENCH_JOB_SCENE_H
+
+#include "settings.h"
+
+#include <conv/conv.h>
+
+enum { MAX_JOB_TEMPLATES = 3, MAX_JOB_HITS = 64 };
+
+typedef struct job_scene {
+    conv_tensor frame;
+    conv_template parts[MAX_JOB_TEMPLATES];
+    int part_count;
+    conv_matcher_options options;
+    conv_hit hits[MAX_JOB_HITS]; /* Where the parts are. */
+    int hit_count;
+} job_scene;
+
+/* Each fills a zeroed scene, which must be freed after a failure too. */
+bool scene_of_welds(const settings *s, job_scene *scene);
+bool scene_of_clips(const settings *s, job_scene *scene);
+void job_scene_free(job_scene *scene);
+
+/* One matchTemplate for each template, upright, into maps that `*maps` keeps; at first NULL. */
+bool opencv_match(const job_scene *scene, void **maps);
+void opencv_match_release(void *maps);
+
+#endif
