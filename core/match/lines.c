@@ -33,46 +33,50 @@ convi_box convi_ink_box(const convi_stencil *stencil)
 
 /* A line follows its full-size symbols, since a full stop or a dash would lead it astray. */
 typedef struct line {
-    double first_y, first_x, last_y, last_x, height;
-    double level; /* Its place on the page, with the slope taken out. */
-    ptrdiff_t number;
+    double y, x, height; /* Of the last such symbol. */
+    ptrdiff_t number, rank;
 } line;
 
-/* The slope of a short line is mostly rounding, so it is damped. */
-static double expected_y(const line *l, double x)
-{
-    const double slope = (l->last_y - l->first_y) / (l->last_x - l->first_x + 2 * l->height);
-    return l->last_y + slope * (x - l->last_x);
-}
+/* The lines share one slope, so that a short one knows its course across a gap. */
+typedef struct page {
+    line *lines;
+    ptrdiff_t count;
+    double rise, run;
+} page;
 
-/* The nearest line that shares half of the symbol's height, or of its own; else `count`. */
-static ptrdiff_t nearest_line(const line *lines, ptrdiff_t count, const conv_hit *hit)
+/* The nearest line that shares half of the symbol's height, or of its own; else a new one. */
+static line *line_for(page *p, const conv_hit *hit)
 {
-    ptrdiff_t best = count;
+    line *best = NULL;
     double least = INFINITY;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const double distance = fabs(expected_y(&lines[i], hit->cx) - hit->cy);
-        if (distance < least && 2 * distance <= fmax(lines[i].height, (double)hit->height)) {
-            best = i;
+    for (line *l = p->lines; l < p->lines + p->count; l++) {
+        const double distance = fabs(l->y + p->rise / p->run * (hit->cx - l->x) - hit->cy);
+        if (distance < least && 2 * distance <= fmax(l->height, (double)hit->height)) {
+            best = l;
             least = distance;
         }
+    }
+    if (!best) {
+        best = &p->lines[p->count];
+        *best = (line){.number = p->count++};
     }
     return best;
 }
 
-static void extend(line *l, const conv_hit *hit)
+static void extend(page *p, line *l, const conv_hit *hit)
 {
     static const double FULL_SIZE = 0.8;
     const double height = (double)hit->height;
     if (height < FULL_SIZE * l->height)
         return;
     if (l->height < FULL_SIZE * height) {
-        l->first_y = hit->cy;
-        l->first_x = hit->cx;
         l->height = height;
+    } else {
+        p->rise += hit->cy - l->y;
+        p->run += hit->cx - l->x;
     }
-    l->last_y = hit->cy;
-    l->last_x = hit->cx;
+    l->y = hit->cy;
+    l->x = hit->cx;
 }
 
 static bool is_read_before(const void *first, const void *second)
@@ -86,22 +90,17 @@ static bool is_read_before(const void *first, const void *second)
 static bool is_above(const void *first, const void *second)
 {
     const line *a = first, *b = second;
-    return a->level != b->level ? a->level < b->level : a->number < b->number;
+    return a->y != b->y ? a->y < b->y : a->number < b->number;
 }
 
-/* Afterwards `level` of line i holds the rank, from the top, of the line that was there. */
-static void rank_lines(line *lines, ptrdiff_t count)
+/* Afterwards element i holds the rank, from the top, of line number i. */
+static void rank_lines(const page *p)
 {
-    double rise = 0, run = 1;
-    for (const line *l = lines; l < lines + count; l++) {
-        rise += l->last_y - l->first_y;
-        run += l->last_x - l->first_x;
-    }
-    for (line *l = lines; l < lines + count; l++)
-        l->level = l->first_y + l->last_y - rise / run * (l->first_x + l->last_x);
-    convi_sort(lines, count, sizeof *lines, is_above);
-    for (ptrdiff_t i = 0; i < count; i++)
-        lines[lines[i].number].level = (double)i;
+    for (line *l = p->lines; l < p->lines + p->count; l++)
+        l->y -= p->rise / p->run * l->x;
+    convi_sort(p->lines, p->count, sizeof *p->lines, is_above);
+    for (ptrdiff_t i = 0; i < p->count; i++)
+        p->lines[p->lines[i].number].rank = i;
 }
 
 conv_status convi_order_lines(conv_matcher *matcher)
@@ -112,18 +111,17 @@ conv_status convi_order_lines(conv_matcher *matcher)
         convi_array_reserve(matcher->ctx, &matcher->table, count, sizeof(line));
     if (status != CONV_OK || count == 0)
         return status;
-    line *lines = matcher->table.items;
-    ptrdiff_t line_count = 0;
     convi_sort(hits, count, sizeof *hits, is_read_before);
+    /* A level start, since the slope between the first few symbols is mostly rounding. */
+    page p = {.lines = matcher->table.items, .run = 2 * (double)hits->height};
     for (conv_hit *hit = hits; hit < hits + count; hit++) {
-        hit->line = nearest_line(lines, line_count, hit);
-        if (hit->line == line_count)
-            lines[line_count++] = (line){.number = (ptrdiff_t)hit->line};
-        extend(&lines[hit->line], hit);
+        line *l = line_for(&p, hit);
+        hit->line = l->number;
+        extend(&p, l, hit);
     }
-    rank_lines(lines, line_count);
+    rank_lines(&p);
     for (conv_hit *hit = hits; hit < hits + count; hit++)
-        hit->line = (int64_t)lines[hit->line].level;
+        hit->line = p.lines[hit->line].rank;
     convi_sort(hits, count, sizeof *hits, is_read_before);
     return CONV_OK;
 }
