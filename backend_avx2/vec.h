@@ -113,6 +113,22 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return _mm256_fnmadd_ps(a, b, c);
 }
 
+INLINE vec vec_div(vec a, vec b)
+{
+    return _mm256_div_ps(a, b);
+}
+
+/* The instruction passes on a NaN in its second operand; a comparison's all ones are NaN too. */
+INLINE vec vec_max(vec a, vec b)
+{
+    return _mm256_or_ps(_mm256_max_ps(b, a), _mm256_cmp_ps(b, b, _CMP_UNORD_Q));
+}
+
+INLINE vec vec_max3(vec a, vec b, vec c)
+{
+    return _mm256_or_ps(_mm256_max_ps(_mm256_max_ps(b, c), a), _mm256_cmp_ps(b, c, _CMP_UNORD_Q));
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm256_andnot_ps(vec_set(-0.0f), a);

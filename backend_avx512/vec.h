@@ -116,6 +116,23 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return _mm512_fnmadd_ps(a, b, c);
 }
 
+INLINE vec vec_div(vec a, vec b)
+{
+    return _mm512_div_ps(a, b);
+}
+
+/* The instruction passes on a NaN in its second operand. */
+INLINE vec vec_max(vec a, vec b)
+{
+    return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+}
+
+INLINE vec vec_max3(vec a, vec b, vec c)
+{
+    return _mm512_mask_max_ps(vec_set(__builtin_nanf("")), _mm512_cmp_ps_mask(b, c, _CMP_ORD_Q),
+                              _mm512_max_ps(b, c), a);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm512_andnot_ps(vec_set(-0.0f), a);

@@ -14,7 +14,7 @@ set_source_files_properties(device.c PROPERTIES
   COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
 
 # The C++ that nvcc generates is not pedantically correct, and casts const away.
-set(host_flags ${conv_warnings} -fno-exceptions)
+set(host_flags ${conv_warnings} -Wno-missing-field-initializers -fno-exceptions)
 list(REMOVE_ITEM host_flags -Wpedantic -Wcast-qual)
 if(CONV_WARNINGS_AS_ERRORS)
   list(APPEND host_flags -Werror)

@@ -181,6 +181,21 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return vfmsq_f32(c, a, b);
 }
 
+INLINE vec vec_div(vec a, vec b)
+{
+    return a / b; /* ARMv7 does it lane by lane. */
+}
+
+INLINE vec vec_max(vec a, vec b)
+{
+    return vmaxq_f32(a, b);
+}
+
+INLINE vec vec_max3(vec a, vec b, vec c)
+{
+    return vmaxq_f32(vmaxq_f32(a, b), c);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return vabsq_f32(a);

@@ -18,6 +18,10 @@ conv_library_part(conv_core
   cpu/device.c
   cpu/direct.c
   cpu/general.c
+  cpu/pool/blocks.c
+  cpu/pool/direct.c
+  cpu/pool/general.c
+  cpu/pool/pool.c
   cpu/rows.c
   cpu/score/direct.c
   cpu/separable.c
@@ -28,9 +32,12 @@ conv_library_part(conv_core
   device/context.c
   device/parallel.c
   plan/algorithm.c
+  plan/axis.c
   plan/filter.c
   plan/plan.c
+  plan/pooling.c
   plan/problem.c
+  plan/transposed.c
   plan/weights.c)
 
 add_subdirectory(match)

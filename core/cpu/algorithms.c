@@ -4,6 +4,9 @@ const convi_algorithm *const convi_cpu_algorithms[] = {
     &convi_cpu_direct,
     &convi_cpu_separable,
     &convi_cpu_general,
+    &convi_cpu_pool_direct,
+    &convi_cpu_pool_blocks,
+    &convi_cpu_pool_general,
     NULL,
 };
 

@@ -84,7 +84,7 @@ typedef struct convi_device {
 
     /* Where the tensors that algorithms see lie. */
     conv_memory memory;
-    /* Ends with NULL. The last row takes every problem, and needs no workspace. */
+    /* Ends with NULL. The last row for an operation takes every problem, and needs no workspace. */
     const convi_algorithm *const *algorithms;
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
 } convi_device;

@@ -14,6 +14,7 @@
 extern const convi_line_kernels ISA_NAME(line);
 extern const convi_compare_kernels ISA_NAME(compare);
 extern const convi_direct_kernel ISA_NAME(direct)[];
+extern const convi_pool_kernels ISA_NAME(pool);
 extern const convi_row_kernel ISA_NAME(row);
 
 /* Stores `count` vectors, a constant, as packed samples. */

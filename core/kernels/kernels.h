@@ -5,6 +5,8 @@
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
 
+#include "kernels/pool.h"
+
 #include <conv/tensor.h>
 
 #include <stdbool.h>
@@ -102,6 +104,7 @@ typedef struct convi_kernels {
     const convi_line_kernels *line;
     const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
+    const convi_pool_kernels *pool;
     const convi_row_kernel *row;
     void (*fence)(void); /* Orders streaming stores before later ones. */
 } convi_kernels;

@@ -12,6 +12,7 @@ static const convi_kernels kernels = {
     .line = &ISA_NAME(line),
     .compare = &ISA_NAME(compare),
     .direct = ISA_NAME(direct),
+    .pool = &ISA_NAME(pool),
     .row = &ISA_NAME(row),
     .fence = fence,
 };

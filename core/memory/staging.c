@@ -210,6 +210,16 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
     return status;
 }
 
+static convi_strips cut_strips(const conv_context *ctx, const convi_problem *problem)
+{
+    /* A transposed convolution goes by whole images, as one with a window that tall would. */
+    const convi_axis whole = {
+        .taps = problem->in.h, .stride = 1, .dilation = 1, .pad = problem->y.pad};
+    return convi_strips_cut(&problem->in, &problem->out,
+                            problem->operation == CONVI_TRANSPOSED ? &whole : &problem->y,
+                            problem->border, ctx->device->gpu->strip_bytes);
+}
+
 conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
                                 const char *algorithm, convi_op **op)
 {
@@ -222,8 +232,7 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
         return CONV_ERR_MEMORY;
     }
     convi_mutex_init(&lanes->mutex);
-    const convi_strips strips = convi_strips_cut(&problem->in, &problem->out, &problem->y,
-                                                 problem->border, ctx->device->gpu->strip_bytes);
+    const convi_strips strips = cut_strips(ctx, problem);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
                         .layout = {problem->in, problem->out, problem->residual},

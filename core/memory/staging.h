@@ -1,4 +1,4 @@
-/* Convolution of host tensors on a GPU. */
+/* Operations on host tensors on a GPU. */
 #ifndef CONVI_STAGING_H
 #define CONVI_STAGING_H
 

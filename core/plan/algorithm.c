@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/context.h"
+#include "plan/transposed.h"
 
 #include <string.h>
 
@@ -23,6 +24,15 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
                       algorithm->name, needed, problem->workspace_limit);
 }
 
+static bool applies(const conv_context *ctx, const convi_problem *problem,
+                    const convi_algorithm *algorithm, const char **why)
+{
+    if (algorithm->operation == problem->operation)
+        return algorithm->applies(ctx, problem, why);
+    *why = algorithm->operation == CONVI_POOLING ? "it is for pooling" : "it is for convolution";
+    return false;
+}
+
 static conv_status prepare_named(const conv_context *ctx, const convi_problem *problem,
                                  const char *name, convi_op **op)
 {
@@ -31,7 +41,7 @@ static conv_status prepare_named(const conv_context *ctx, const convi_problem *p
         const char *why = "";
         if (strcmp(table[row]->name, name) != 0)
             continue;
-        if (!table[row]->applies(ctx, problem, &why))
+        if (!applies(ctx, problem, table[row], &why))
             return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s", name,
                               why);
         return prepare(ctx, problem, table[row], op);
@@ -50,7 +60,7 @@ static int cheapest_row(const conv_context *ctx, const convi_problem *problem, u
     double least = 0;
     for (int row = 0; table[row]; row++) {
         const char *why;
-        if ((excluded >> row & 1) || !table[row]->applies(ctx, problem, &why))
+        if ((excluded >> row & 1) || !applies(ctx, problem, table[row], &why))
             continue;
         const double cost = table[row]->cost(ctx, problem);
         if (best < 0 || cost < least) {
@@ -65,6 +75,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
                             const char *algorithm, convi_op **op)
 {
     *op = NULL;
+    if (problem->operation == CONVI_TRANSPOSED)
+        return convi_transposed_create(ctx, problem, algorithm, op);
     if (algorithm)
         return prepare_named(ctx, problem, algorithm, op);
 

@@ -33,6 +33,7 @@ typedef struct convi_algorithm {
     double (*cost)(const conv_context *ctx, const convi_problem *problem);
     /* Leaves nothing to free on failure. */
     conv_status (*prepare)(const conv_context *ctx, const convi_problem *problem, convi_op **op);
+    convi_operation operation; /* Convolution unless it says otherwise. */
 } convi_algorithm;
 
 /* Prepares the named algorithm or, for NULL, the cheapest one within the workspace limit. */

@@ -2,17 +2,26 @@
 #include <conv/filter.h>
 
 #include "base/error.h"
-#include "plan/problem.h"
+#include "plan/pooling.h"
+
+static conv_status add_to_job(const convi_problem *problem, double flops, conv_job *job)
+{
+    conv_job sum = CONV_JOB_INIT;
+    const conv_status status = convi_struct_read("conv_job", job, &sum, sizeof sum);
+    if (status != CONV_OK)
+        return status;
+    sum.flops += flops;
+    sum.bytes += convi_problem_bytes(problem);
+    sum.on_device |= convi_problem_uses(problem, CONV_DEVICE);
+    return convi_struct_write("conv_job", job, &sum, sizeof sum);
+}
 
 conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
                           const conv_tensor *output, conv_job *job)
 {
-    conv_job sum = CONV_JOB_INIT;
     conv_desc known;
     convi_problem p;
-    conv_status status = convi_struct_read("conv_job", job, &sum, sizeof sum);
-    if (status == CONV_OK)
-        status = convi_desc_read(desc, &known);
+    conv_status status = convi_desc_read(desc, &known);
     if (status == CONV_OK)
         status = convi_problem_read(&known, input, output, &p);
     if (status != CONV_OK)
@@ -20,10 +29,36 @@ conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
 
     const double taps =
         known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps);
-    sum.flops += 2 * taps * (double)convi_element_count(&p.out);
-    sum.bytes += convi_problem_bytes(&p);
-    sum.on_device |= convi_problem_uses(&p, CONV_DEVICE);
-    return convi_struct_write("conv_job", job, &sum, sizeof sum);
+    const double phases = known.transposed ? (double)p.y.stride * (double)p.x.stride : 1;
+    return add_to_job(&p, 2 * taps / phases * (double)convi_element_count(&p.out), job);
+}
+
+conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, conv_job *job)
+{
+    enum { FLOPS_PER_SAMPLE = 6 }; /* Three for each axis, whatever the window. */
+    convi_problem p;
+    const conv_status status = convi_pooling_read(desc, input, output, &p);
+    return status == CONV_OK
+               ? add_to_job(&p, FLOPS_PER_SAMPLE * (double)convi_element_count(&p.in), job)
+               : status;
+}
+
+static conv_status open_for(const conv_job *job, conv_context **ctx)
+{
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    const conv_status status = conv_backend_choose(job, &options.backend);
+    return status == CONV_OK ? conv_context_create(&options, ctx) : status;
+}
+
+/* Waits for the run, if all has gone well so far, and cleans up. */
+static conv_status finish(conv_status status, conv_context *ctx, conv_plan *plan)
+{
+    if (status == CONV_OK)
+        status = conv_stream_wait(ctx, NULL);
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+    return status;
 }
 
 conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
@@ -31,7 +66,6 @@ conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
 {
     conv_desc known;
     conv_job job = CONV_JOB_INIT;
-    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
     conv_context *ctx = NULL;
     conv_plan *plan = NULL;
 
@@ -39,19 +73,30 @@ conv_status conv_convolve(const conv_desc *desc, const conv_tensor *input,
     if (status == CONV_OK)
         status = conv_desc_job(&known, input, output, &job);
     if (status == CONV_OK)
-        status = conv_backend_choose(&job, &options.backend);
-    if (status == CONV_OK)
-        status = conv_context_create(&options, &ctx);
+        status = open_for(&job, &ctx);
     if (status == CONV_OK)
         status = conv_plan_create(ctx, &known, input, output, NULL, &plan);
     if (status == CONV_OK)
         status = conv_plan_run_residual(
             plan, input, known.residual.rank != 0 ? &known.residual : NULL, output, NULL);
+    return finish(status, ctx, plan);
+}
+
+conv_status conv_pool(const conv_pool_desc *desc, const conv_tensor *input,
+                      const conv_tensor *output)
+{
+    conv_job job = CONV_JOB_INIT;
+    conv_context *ctx = NULL;
+    conv_plan *plan = NULL;
+
+    conv_status status = conv_pool_desc_job(desc, input, output, &job);
     if (status == CONV_OK)
-        status = conv_stream_wait(ctx, NULL);
-    conv_plan_destroy(plan);
-    conv_context_destroy(ctx);
-    return status;
+        status = open_for(&job, &ctx);
+    if (status == CONV_OK)
+        status = conv_plan_create_pool(ctx, desc, input, output, NULL, &plan);
+    if (status == CONV_OK)
+        status = conv_plan_run(plan, input, output, NULL);
+    return finish(status, ctx, plan);
 }
 
 conv_status conv_filter(const conv_tensor *input, const conv_tensor *output, const float *kernel,

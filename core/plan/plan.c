@@ -5,6 +5,7 @@
 #include "memory/scratch.h"
 #include "memory/staging.h"
 #include "memory/stream.h"
+#include "plan/pooling.h"
 
 #include <string.h>
 
@@ -56,21 +57,26 @@ static conv_status make_plan(const conv_context *ctx, const convi_problem *probl
     return status;
 }
 
-conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const conv_tensor *input,
-                             const conv_tensor *output, const conv_plan_options *options,
-                             conv_plan **plan)
+static conv_status begin_plan(const conv_context *ctx, const conv_plan_options *options,
+                              conv_plan_options *known, conv_plan **plan)
 {
     if (!plan)
         return convi_fail_null("the pointer to the plan");
     *plan = NULL;
     if (!ctx)
         return convi_fail_null("the context");
+    return convi_struct_read("conv_plan_options", options, known, sizeof *known);
+}
 
+conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const conv_tensor *input,
+                             const conv_tensor *output, const conv_plan_options *options,
+                             conv_plan **plan)
+{
     conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
     conv_desc known_desc;
     convi_problem problem;
     float *weights = NULL;
-    conv_status status = convi_struct_read("conv_plan_options", options, &known, sizeof known);
+    conv_status status = begin_plan(ctx, options, &known, plan);
     if (status == CONV_OK)
         status = convi_desc_read(desc, &known_desc);
     if (status == CONV_OK)
@@ -82,6 +88,19 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
         status = make_plan(ctx, &problem, known.algorithm, plan);
     convi_free(ctx, weights);
     return status;
+}
+
+conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
+                                  const conv_tensor *input, const conv_tensor *output,
+                                  const conv_plan_options *options, conv_plan **plan)
+{
+    conv_plan_options known = CONV_PLAN_OPTIONS_INIT;
+    convi_problem problem;
+    conv_status status = begin_plan(ctx, options, &known, plan);
+    if (status == CONV_OK)
+        status = convi_pooling_read(desc, input, output, &problem);
+    problem.workspace_limit = known.workspace_limit;
+    return status == CONV_OK ? make_plan(ctx, &problem, known.algorithm, plan) : status;
 }
 
 void conv_plan_destroy(conv_plan *plan)

@@ -1,73 +1,10 @@
-/* Checks a description against its tensors. This is the one place where its sizes can overflow. */
+/* Checks a convolution against its tensors. Past this point its sizes cannot overflow. */
 #include "plan/problem.h"
 
 #include "base/error.h"
+#include "plan/axis.h"
 
 #include <inttypes.h>
-
-/* What the caller said about one axis. */
-typedef struct axis_request {
-    const char *name, *before_name, *after_name;
-    int64_t size, taps, stride, dilation, before, after;
-} axis_request;
-
-static conv_status check_range(const char *what, const char *which, int64_t value, int64_t least)
-{
-    if (value < least)
-        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at least %d",
-                          which, what, value, (int)least);
-    if (value > CONVI_MAX_EXTENT)
-        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s, %" PRId64 ", overflows", which, what,
-                          value);
-    return CONV_OK;
-}
-
-static conv_status check_axis(const axis_request *r, conv_padding padding)
-{
-    conv_status status = check_range("stride", r->name, r->stride, 1);
-    if (status == CONV_OK)
-        status = check_range("dilation", r->name, r->dilation, 1);
-    if (status == CONV_OK)
-        status = check_range("padding", r->before_name, r->before, 0);
-    if (status == CONV_OK)
-        status = check_range("padding", r->after_name, r->after, 0);
-    if (status != CONV_OK)
-        return status;
-    if (r->taps - 1 > (CONVI_MAX_EXTENT - 1) / r->dilation)
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "the %s window, %" PRId64 " taps with dilation %" PRId64 ", overflows",
-                          r->name, r->taps, r->dilation);
-    if (padding == CONV_PAD_SAME && (r->before != 0 || r->after != 0))
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "the padding is CONV_PAD_SAME, but %s %" PRId64 " and %s %" PRId64
-                          " are given too",
-                          r->before_name, r->before, r->after_name, r->after);
-    return CONV_OK;
-}
-
-static conv_status read_axis(const axis_request *r, conv_padding padding, convi_axis *axis,
-                             ptrdiff_t *outputs)
-{
-    const conv_status status = check_axis(r, padding);
-    if (status != CONV_OK)
-        return status;
-
-    const bool same = padding == CONV_PAD_SAME;
-    const int64_t span = (r->taps - 1) * r->dilation + 1;
-    const int64_t padded = r->size + (same ? span - 1 : r->before + r->after);
-    if (span > padded)
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "the %s window spans %" PRId64 " pixels, but the input has %" PRId64
-                          ", or %" PRId64 " with its padding",
-                          r->name, span, r->size, padded);
-    *outputs = (ptrdiff_t)((padded - span) / r->stride + 1);
-    /* A step that is never taken becomes 1, which more algorithms accept. */
-    *axis = (convi_axis){.taps = (ptrdiff_t)r->taps,
-                         .stride = *outputs > 1 ? (ptrdiff_t)r->stride : 1,
-                         .dilation = r->taps > 1 ? (ptrdiff_t)r->dilation : 1,
-                         .pad = (ptrdiff_t)(same ? span / 2 : r->before)};
-    return CONV_OK;
-}
 
 static conv_status read_constant(const char *name, const conv_tensor *tensor, bool rank_is_right,
                                  const char *ranks, convi_layout *layout)
@@ -130,6 +67,20 @@ static conv_status check_groups(int64_t groups, ptrdiff_t channels, const convi_
     return CONV_OK;
 }
 
+/* From the sizes of transposed weights to those of ordinary ones. */
+static conv_status exchange_channels(int64_t groups, ptrdiff_t channels, convi_layout *kernel)
+{
+    if (groups < 1 || kernel->n != channels || channels % groups != 0)
+        return convi_fail(
+            CONV_ERR_ARGUMENT,
+            "transposed weights are [c][k / groups][kh][kw], but these are " CONVI_SIZES
+            ", and the input has %td channels in %" PRId64 " groups",
+            CONVI_SIZES_OF(kernel), channels, groups);
+    kernel->n = kernel->c * (ptrdiff_t)groups;
+    kernel->c = channels / (ptrdiff_t)groups;
+    return CONV_OK;
+}
+
 static conv_status check_bias(const conv_tensor *bias, ptrdiff_t filters)
 {
     if (bias->rank == 0)
@@ -144,21 +95,44 @@ static conv_status check_bias(const conv_tensor *bias, ptrdiff_t filters)
 
 static conv_status check_settings(const conv_desc *desc)
 {
-    if ((unsigned)desc->padding > CONV_PAD_SAME)
-        return convi_fail(CONV_ERR_ARGUMENT, "the kind of padding, %d, is unknown",
-                          (int)desc->padding);
     if ((unsigned)desc->border > CONV_BORDER_WRAP)
         return convi_fail(CONV_ERR_ARGUMENT, "the border, %d, is unknown", (int)desc->border);
     if (!(desc->clamp_min <= desc->clamp_max))
         return convi_fail(CONV_ERR_ARGUMENT, "the clamp, from %g to %g, holds no value",
                           desc->clamp_min, desc->clamp_max);
+    if (!desc->transposed && (desc->output_pad_y != 0 || desc->output_pad_x != 0))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the output padding is %" PRId64 "x%" PRId64
+                          ", but the convolution is not transposed",
+                          desc->output_pad_y, desc->output_pad_x);
+    if (desc->transposed && (desc->padding == CONV_PAD_SAME ||
+                             desc->border != CONV_BORDER_CONSTANT || desc->border_value != 0))
+        return convi_fail(
+            CONV_ERR_ARGUMENT,
+            "a transposed convolution needs explicit padding and a constant border of 0");
     return CONV_OK;
+}
+
+static conv_status read_axes(const conv_desc *desc, const convi_layout *kernel, convi_problem *p)
+{
+    const convi_axis_request y = convi_vertical(&desc->window, desc->padding, p->in.h, kernel->h);
+    const convi_axis_request x = convi_horizontal(&desc->window, desc->padding, p->in.w, kernel->w);
+    if (desc->transposed) {
+        const conv_status status =
+            convi_axis_read_transposed(&y, desc->output_pad_y, &p->y, &p->out.h);
+        return status == CONV_OK
+                   ? convi_axis_read_transposed(&x, desc->output_pad_x, &p->x, &p->out.w)
+                   : status;
+    }
+    const conv_status status = convi_axis_read(&y, &p->y, &p->out.h);
+    return status == CONV_OK ? convi_axis_read(&x, &p->x, &p->out.w) : status;
 }
 
 /* Fills all that follows from the description and the input, the output's sizes included. */
 static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input, convi_problem *p)
 {
-    *p = (convi_problem){.border = desc->border,
+    *p = (convi_problem){.operation = desc->transposed ? CONVI_TRANSPOSED : CONVI_CONVOLUTION,
+                         .border = desc->border,
                          .border_value = desc->border_value,
                          .clamp_min = desc->clamp_min,
                          .clamp_max = desc->clamp_max,
@@ -170,6 +144,8 @@ static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input
         status = convi_layout_read("the input", input, &p->in);
     if (status == CONV_OK)
         status = read_kernel(desc, p->in.c, &kernel, &groups);
+    if (status == CONV_OK && desc->transposed && desc->weights.rank == 4)
+        status = exchange_channels(groups, p->in.c, &kernel);
     if (status == CONV_OK)
         status = check_groups(groups, p->in.c, &kernel);
     if (status == CONV_OK)
@@ -177,18 +153,10 @@ static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input
     if (status != CONV_OK)
         return status;
 
-    const conv_window *w = &desc->window;
-    const axis_request y = {"vertical",  "top",         "bottom",   p->in.h,      kernel.h,
-                            w->stride_y, w->dilation_y, w->pad_top, w->pad_bottom};
-    const axis_request x = {"horizontal", "left",        "right",     p->in.w,     kernel.w,
-                            w->stride_x,  w->dilation_x, w->pad_left, w->pad_right};
     p->groups = (ptrdiff_t)groups;
     p->out.n = p->in.n;
     p->out.c = kernel.n;
-    status = read_axis(&y, desc->padding, &p->y, &p->out.h);
-    if (status == CONV_OK)
-        status = read_axis(&x, desc->padding, &p->x, &p->out.w);
-    return status;
+    return read_axes(desc, &kernel, p);
 }
 
 static conv_status expect_sizes(const char *name, const convi_layout *given,
@@ -197,8 +165,26 @@ static conv_status expect_sizes(const char *name, const convi_layout *given,
     if (convi_same_sizes(given, needed))
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
-                      "%s is " CONVI_SIZES " (N, C, H, W), but this convolution gives " CONVI_SIZES,
+                      "%s is " CONVI_SIZES " (N, C, H, W), but this operation gives " CONVI_SIZES,
                       name, CONVI_SIZES_OF(given), CONVI_SIZES_OF(needed));
+}
+
+conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem)
+{
+    const convi_layout needed = problem->out;
+    const conv_status status = convi_layout_read_output("the output", output, &problem->out);
+    return status == CONV_OK ? expect_sizes("the output", &problem->out, &needed) : status;
+}
+
+conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4])
+{
+    if (!size)
+        return convi_fail_null("the array of sizes");
+    size[0] = problem->out.n;
+    size[1] = problem->out.c;
+    size[2] = problem->out.h;
+    size[3] = problem->out.w;
+    return CONV_OK;
 }
 
 conv_status convi_desc_read(const conv_desc *given, conv_desc *desc)
@@ -213,33 +199,22 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem)
 {
     conv_status status = read_geometry(desc, input, problem);
-    const convi_layout needed = problem->out;
     if (status == CONV_OK)
-        status = convi_layout_read_output("the output", output, &problem->out);
-    if (status == CONV_OK)
-        status = expect_sizes("the output", &problem->out, &needed);
+        status = convi_problem_read_output(output, problem);
     problem->has_residual = desc->residual.rank != 0;
     if (status == CONV_OK && problem->has_residual)
         status = convi_layout_read("the residual", &desc->residual, &problem->residual);
     if (status == CONV_OK && problem->has_residual)
-        status = expect_sizes("the residual", &problem->residual, &needed);
+        status = expect_sizes("the residual", &problem->residual, &problem->out);
     return status;
 }
 
 conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])
 {
-    if (!size)
-        return convi_fail_null("the array of sizes");
     conv_desc known;
     convi_problem problem;
     conv_status status = convi_desc_read(desc, &known);
     if (status == CONV_OK)
         status = read_geometry(&known, input, &problem);
-    if (status != CONV_OK)
-        return status;
-    size[0] = problem.out.n;
-    size[1] = problem.out.c;
-    size[2] = problem.out.h;
-    size[3] = problem.out.w;
-    return CONV_OK;
+    return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
 }

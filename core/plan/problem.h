@@ -1,4 +1,4 @@
-/* A convolution that has been checked and put in the one form that algorithms see. */
+/* An operation that has been checked and put in the one form that algorithms see. */
 #ifndef CONVI_PROBLEM_H
 #define CONVI_PROBLEM_H
 
@@ -14,6 +14,19 @@ extern "C" {
 typedef struct convi_axis {
     ptrdiff_t taps, stride, dilation, pad;
 } convi_axis;
+
+typedef enum convi_operation {
+    CONVI_CONVOLUTION = 0,
+    CONVI_POOLING,
+    /* Input i adds to outputs i * stride - pad + tap * dilation. Core makes convolutions of it. */
+    CONVI_TRANSPOSED
+} convi_operation;
+
+/* Of the problem's other fields, pooling uses the input, the output, the axes and the limit. */
+typedef struct convi_pooling {
+    bool maximum, counts_padding;
+    ptrdiff_t pad_bottom, pad_right; /* The last windows may reach past these. */
+} convi_pooling;
 
 /*
  * Always a cross-correlation: flipped weights are already turned. The arrays are host memory that
@@ -37,6 +50,9 @@ typedef struct convi_problem {
 
     /* An algorithm that can trade speed for memory does so to stay within this. */
     size_t workspace_limit;
+
+    convi_operation operation;
+    convi_pooling pooling;
 } convi_problem;
 
 /* Brings a caller's description to this version's size, as the next two functions need it. */
@@ -45,6 +61,10 @@ conv_status convi_desc_read(const conv_desc *given, conv_desc *desc);
 /* Checks a description, and fills all of `problem` but the arrays. */
 conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
+
+/* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
+conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
+conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
 
 /* Fills the arrays. They lie in `*storage`, which the caller frees with convi_free(). */
 conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,

@@ -4,7 +4,16 @@
 
 #include <string.h>
 
-static conv_status pack(const char *name, const conv_tensor *tensor, bool flip, float *packed)
+/* Where plane [c][k] of transposed weights belongs among the planes [k][c] of its group. */
+static ptrdiff_t transposed_plane(const convi_layout *weights, ptrdiff_t groups, ptrdiff_t plane)
+{
+    const ptrdiff_t channels = weights->n / groups, within = plane % (channels * weights->c);
+    return plane - within + within % weights->c * channels + within / weights->c;
+}
+
+/* `transposed_groups` is 0 unless these are the 4-D weights of a transposed convolution. */
+static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
+                        ptrdiff_t transposed_groups, float *packed)
 {
     convi_layout l;
     convi_address address;
@@ -15,7 +24,10 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip, 
         return status;
 
     const ptrdiff_t taps = l.h * l.w, x_bytes = convi_byte_offset(&l, 0, 0, 0, 1);
-    for (ptrdiff_t plane = 0; plane < l.n * l.c; plane++, packed += taps)
+    for (ptrdiff_t plane = 0; plane < l.n * l.c; plane++) {
+        float *to =
+            packed +
+            taps * (transposed_groups ? transposed_plane(&l, transposed_groups, plane) : plane);
         for (ptrdiff_t y = 0; y < l.h; y++) {
             const char *row =
                 convi_pointer(address) + convi_byte_offset(&l, plane / l.c, plane % l.c, y, 0);
@@ -25,9 +37,10 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip, 
                     return convi_fail(CONV_ERR_ARGUMENT,
                                       "element %td of %s is %g; it must be finite",
                                       plane * taps + tap, name, value);
-                packed[flip ? taps - 1 - tap : tap] = value;
+                to[flip ? taps - 1 - tap : tap] = value;
             }
         }
+    }
     return CONV_OK;
 }
 
@@ -47,15 +60,18 @@ static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float
 {
     p->column = packed;
     p->row = packed + p->y.taps;
-    const conv_status status = pack("the column", &desc->column, desc->flip, packed);
-    return status == CONV_OK ? pack("the row", &desc->row, desc->flip, packed + p->y.taps) : status;
+    const conv_status status = pack("the column", &desc->column, desc->flip, 0, packed);
+    return status == CONV_OK ? pack("the row", &desc->row, desc->flip, 0, packed + p->y.taps)
+                             : status;
 }
 
 static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *packed,
                                 ptrdiff_t count)
 {
     const ptrdiff_t filter = weight_count(p, false, 1);
-    const conv_status status = pack("the weights tensor", &desc->weights, desc->flip, packed);
+    const conv_status status =
+        pack("the weights tensor", &desc->weights, desc->flip,
+             desc->transposed && desc->weights.rank == 4 ? p->groups : 0, packed);
     p->weights = packed;
     p->filter_step = status == CONV_OK && repeats(packed, count, filter) ? 0 : filter;
     return status;
@@ -75,7 +91,7 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
     conv_status status = desc->weights.rank == 0 ? pack_separable(desc, problem, *storage)
                                                  : pack_filters(desc, problem, *storage, count);
     if (status == CONV_OK && desc->bias.rank != 0)
-        status = pack("the bias", &desc->bias, false, bias);
+        status = pack("the bias", &desc->bias, false, 0, bias);
     return status;
 }
 

@@ -147,6 +147,22 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return c - a * b;
 }
 
+INLINE vec vec_div(vec a, vec b)
+{
+    return a / b;
+}
+
+/* These two give NaN if any operand is NaN. */
+INLINE vec vec_max(vec a, vec b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+INLINE vec vec_max3(vec a, vec b, vec c)
+{
+    return vec_max(vec_max(a, b), c);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return fabsf(a);

@@ -2,6 +2,7 @@
 
 #include "harness.h"
 #include "reference.h"
+#include "reference_pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,6 +18,11 @@ typedef struct piece {
 bool is_transform(const char *algorithm)
 {
     return strstr(algorithm, "fft") || strstr(algorithm, "winograd");
+}
+
+bool is_pooling(const char *algorithm)
+{
+    return strstr(algorithm, "pool") || strstr(algorithm, "texture");
 }
 
 static expected allocate(int64_t pieces, int64_t width)
@@ -37,8 +43,12 @@ static void compute(expected *e, const problem *p, int64_t index, int64_t row, i
     const piece at = {plane / output.size[1], plane % output.size[1], row % output.size[2], x};
     double *magnitude = e->magnitude + index * e->width;
     e->piece[index] = at;
-    reference_row(&p->desc, &p->input.view, at.n, at.k, at.y, at.x, e->width,
-                  e->value + index * e->width, magnitude);
+    for (int64_t i = 0; p->pools && i < e->width; i++)
+        e->value[index * e->width + i] = reference_pool_at(
+            &p->pool, &p->input.view, (int64_t[]){at.n, at.k, at.y, at.x + i}, magnitude + i);
+    if (!p->pools)
+        reference_row(&p->desc, &p->input.view, at.n, at.k, at.y, at.x, e->width,
+                      e->value + index * e->width, magnitude);
     for (int64_t i = 0; i < e->width; i++)
         if (magnitude[i] > e->largest_magnitude && isfinite(magnitude[i]))
             e->largest_magnitude = magnitude[i];
@@ -108,7 +118,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
                      algorithm, actual, at.n, at.k, at.y, at.x + i, value, tolerance);
                 return false;
             }
-            if (isfinite(magnitude)) {
+            if (isfinite(magnitude) && isfinite(value)) {
                 error_squares += (actual - value) * (actual - value);
                 value_squares += value * value;
                 magnitude_squares += magnitude * magnitude;

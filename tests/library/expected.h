@@ -26,4 +26,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm);
  * value. */
 bool is_transform(const char *algorithm);
 
+/* Whether an algorithm is for pooling, and so declines every convolution. */
+bool is_pooling(const char *algorithm);
+
 #endif

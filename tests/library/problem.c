@@ -49,7 +49,9 @@ static void create_weights(problem *p, rng *random, const problem_shape *shape)
         return;
     }
     const bool full = shape->form == WEIGHTS_FULL;
-    const int64_t size[4] = {full ? shape->filters : 1, full ? shape->channels / shape->groups : 1,
+    const int64_t outer = p->desc.transposed ? shape->channels : shape->filters;
+    const int64_t inner = p->desc.transposed ? shape->filters : shape->channels;
+    const int64_t size[4] = {full ? outer : 1, full ? inner / shape->groups : 1,
                              shape->kernel_height, shape->kernel_width};
     p->weights = layout_create(random, CONV_F32, size, layout);
     if (shape->same_filters)
@@ -139,10 +141,17 @@ void problem_fill_weights(const problem *p, rng *random, double low, double high
 
 int64_t problem_taps(const problem *p)
 {
+    const conv_tensor input = reference_image(&p->input.view);
+    if (p->pools) /* Along its rows, then down. */
+        return (p->pool.height > 0 ? p->pool.height : input.size[2]) +
+               (p->pool.width > 0 ? p->pool.width : input.size[3]);
     if (!p->desc.weights.rank)
         return p->desc.column.size[0] * p->desc.row.size[0];
     const conv_tensor weights = reference_image(&p->desc.weights);
-    return weights.size[1] * weights.size[2] * weights.size[3];
+    const int64_t channels = p->desc.transposed && p->desc.weights.rank == 4
+                                 ? input.size[1] / p->desc.groups
+                                 : weights.size[1];
+    return channels * weights.size[2] * weights.size[3];
 }
 
 typedef struct text {
@@ -168,7 +177,7 @@ static void describe_tensor(text *out, const char *name, const conv_tensor *tens
 void problem_note(const problem *p, const char *remark)
 {
     const conv_desc *d = &p->desc;
-    const conv_window *w = &d->window;
+    const conv_window *w = p->pools ? &p->pool.window : &d->window;
     text out = {.length = 0};
     describe_tensor(&out, "input", &p->input.view);
     describe_tensor(&out, "output", &p->output.view);
@@ -180,12 +189,19 @@ void problem_note(const problem *p, const char *remark)
     APPEND(&out, "\n    groups %" PRId64 ", stride %" PRId64 "x%" PRId64, d->groups, w->stride_y,
            w->stride_x);
     APPEND(&out, ", dilation %" PRId64 "x%" PRId64, w->dilation_y, w->dilation_x);
-    if (d->padding == CONV_PAD_SAME)
+    if ((p->pools ? p->pool.padding : d->padding) == CONV_PAD_SAME)
         APPEND(&out, ", same");
     else
         APPEND(&out, ", pad %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, w->pad_top, w->pad_left,
                w->pad_bottom, w->pad_right);
     APPEND(&out, ", border %d (%g), flip %d, clamp %g to %g", (int)d->border, d->border_value,
            d->flip, d->clamp_min, d->clamp_max);
+    if (d->transposed)
+        APPEND(&out, ", transposed, output padding %" PRId64 "x%" PRId64, d->output_pad_y,
+               d->output_pad_x);
+    if (p->pools)
+        APPEND(&out, "\n    pooling %d of %" PRId64 "x%" PRId64 ", ceil %d, padding counted %d",
+               (int)p->pool.pooling, p->pool.height, p->pool.width, p->pool.ceil_mode,
+               p->pool.count_padding);
     test_note("%s%s", remark, out.letters);
 }

@@ -1,10 +1,10 @@
-/* A convolution and all its tensors, in guarded host memory. */
+/* A convolution or a pooling, and all its tensors, in guarded host memory. */
 #ifndef CONV_TESTS_PROBLEM_H
 #define CONV_TESTS_PROBLEM_H
 
 #include "layouts.h"
 
-#include <conv/convolution.h>
+#include <conv/pool.h>
 
 typedef enum weight_form { WEIGHTS_SHARED, WEIGHTS_SEPARABLE, WEIGHTS_FULL } weight_form;
 
@@ -25,6 +25,8 @@ typedef struct problem {
     conv_desc desc;
     guarded input, output, residual, weights, column, row, bias;
     bool in_place; /* A run starts by copying the residual to the output, and reads it there. */
+    bool pools;    /* Then `pool` says what to do, and `desc` holds its defaults. */
+    conv_pool_desc pool;
 } problem;
 
 /*

@@ -95,6 +95,8 @@ static conv_status plan_route(const route *r, const problem *p, conv_plan **plan
         if (r->buffers & flags[i])
             views[i]->memory = buffer_memory(r);
     }
+    if (p->pools)
+        return conv_plan_create_pool(r->ctx, &p->pool, &input, &output, &r->options, plan);
     return conv_plan_create(r->ctx, &desc, &input, &output, &r->options, plan);
 }
 

@@ -334,8 +334,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 
     const conv_context *cpu = mock_of(ctx)->cpu;
     const convi_algorithm *const *general = cpu->device->algorithms;
-    while (general[1])
-        general++;
+    for (const convi_algorithm *const *row = general; *row; row++)
+        if ((*row)->operation == problem->operation)
+            general = row;
     mock_op *self = malloc(sizeof *self);
     REQUIRE(self);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
@@ -350,7 +351,9 @@ conv_context *mock_gpu_create(size_t strip_bytes)
 {
     static const convi_algorithm algorithm = {
         .name = "mock", .applies = always_applies, .cost = no_cost, .prepare = prepare};
-    static const convi_algorithm *const algorithms[] = {&algorithm, NULL};
+    static const convi_algorithm pooling = {"pool-mock", always_applies, no_cost, prepare,
+                                            CONVI_POOLING};
+    static const convi_algorithm *const algorithms[] = {&algorithm, &pooling, NULL};
     mock *m = calloc(1, sizeof *m);
     REQUIRE(m && pthread_mutex_init(&m->mutex, NULL) == 0);
     m->gpu = (convi_gpu){.strip_bytes = strip_bytes,

@@ -81,6 +81,11 @@ static int64_t window_count(const axis *a)
     return spare < 0 ? 0 : spare / a->stride + 1;
 }
 
+static int64_t transposed_count(const axis *a, int64_t output_pad)
+{
+    return (a->size - 1) * a->stride + output_pad + extent(a) - a->before - a->after;
+}
+
 void reference_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])
 {
     const conv_tensor image = reference_image(input);
@@ -90,6 +95,11 @@ void reference_output_size(const conv_desc *desc, const conv_tensor *input, int6
     size[1] = desc->weights.rank == 4 ? desc->weights.size[0] : image.size[1];
     size[2] = window_count(&down);
     size[3] = window_count(&across);
+    if (desc->transposed) {
+        size[1] = desc->weights.rank == 4 ? desc->weights.size[1] * desc->groups : image.size[1];
+        size[2] = transposed_count(&down, desc->output_pad_y);
+        size[3] = transposed_count(&across, desc->output_pad_x);
+    }
 }
 
 /* Walks a position back into the image, one fold at a time. Gives -1 for the constant. */
@@ -139,8 +149,8 @@ static void accumulate(double factor, const double *line, int64_t stride, int64_
     }
 }
 
-void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
-                   int64_t x, int64_t count, double *value, double *magnitude)
+static void add_products(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                         int64_t y, int64_t x, int64_t count, double *value, double *magnitude)
 {
     const conv_tensor image = reference_image(input);
     const int mixes = desc->weights.rank == 4;
@@ -154,13 +164,6 @@ void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, i
     if (!line)
         abort();
 
-    const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, k) : 0;
-    for (int64_t i = 0; i < count; i++) {
-        const double extra =
-            desc->residual.rank ? reference_load(&desc->residual, n, k, y, x + i) : 0;
-        value[i] = bias + extra;
-        magnitude[i] = fabs(bias) + fabs(extra);
-    }
     for (int64_t c = 0; c < channels; c++) {
         for (int64_t ky = 0; ky < down.taps; ky++) {
             read_line(desc, &image, n, first + c,
@@ -175,13 +178,56 @@ void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, i
             }
         }
     }
+    free(line);
+}
+
+/* Every input pixel adds its multiple of the kernel; this keeps what lands in part of one row. */
+static void add_transposed(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                           int64_t y, int64_t x, int64_t count, double *value, double *magnitude)
+{
+    const int mixes = desc->weights.rank == 4;
+    const int64_t channels = mixes ? desc->weights.size[0] / desc->groups : 1;
+    const int64_t filters = mixes ? desc->weights.size[1] : 1, first = k / filters * channels;
+    axis down, across;
+    describe_axes(desc, input, &down, &across);
+
+    for (int64_t tap = 0; tap < channels * down.taps * across.taps; tap++) {
+        const int64_t kx = tap % across.taps, ky = tap / across.taps % down.taps;
+        const int64_t c = first + tap / across.taps / down.taps;
+        const double factor =
+            desc->flip ? weight(desc, c, k % filters, down.taps - 1 - ky, across.taps - 1 - kx)
+                       : weight(desc, c, k % filters, ky, kx);
+        for (int64_t row = 0; row < down.size; row++) {
+            if (row * down.stride + ky * down.dilation - down.before != y)
+                continue;
+            for (int64_t column = 0; column < across.size; column++) {
+                const int64_t i = column * across.stride + kx * across.dilation - across.before - x;
+                const double sample = reference_load(input, n, c, row, column);
+                if (i >= 0 && i < count)
+                    accumulate(factor, &sample, 1, 1, value + i, magnitude + i);
+            }
+        }
+    }
+}
+
+void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
+                   int64_t x, int64_t count, double *value, double *magnitude)
+{
+    const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, k) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double extra =
+            desc->residual.rank ? reference_load(&desc->residual, n, k, y, x + i) : 0;
+        value[i] = bias + extra;
+        magnitude[i] = fabs(bias) + fabs(extra);
+    }
+    (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count, value,
+                                                       magnitude);
     for (int64_t i = 0; i < count; i++) {
         if (value[i] < desc->clamp_min)
             value[i] = desc->clamp_min;
         if (value[i] > desc->clamp_max)
             value[i] = desc->clamp_max;
     }
-    free(line);
 }
 
 double reference_at(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,

@@ -20,6 +20,7 @@
 #include <conv/filter.h>
 #include <conv/match.h>
 #include <conv/plan.h>
+#include <conv/pool.h>
 #include <conv/status.h>
 #include <conv/stream.h>
 #include <conv/tensor.h>

@@ -50,6 +50,14 @@ typedef struct conv_desc {
     int flip;
     /** 0 and INFINITY give ReLU. NaN passes through. */
     float clamp_min, clamp_max;
+    /**
+     * 1 for ONNX's ConvTranspose: input pixel i adds the kernel to the outputs from i * stride on,
+     * and the padding is cut off the result. 4-D weights are then [c][k / groups][kh][kw]. The
+     * padding must be explicit, and the border a constant 0.
+     */
+    int64_t transposed;
+    /** Rows and columns added after a transposed result; fewer than the stride or the dilation. */
+    int64_t output_pad_y, output_pad_x;
 } conv_desc;
 
 /* clang-format off */
@@ -57,7 +65,7 @@ typedef struct conv_desc {
 #define CONV_DESC_INIT                                                                             \
     {sizeof(conv_desc), CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT,    \
      CONV_TENSOR_INIT, 1, CONV_WINDOW_INIT, CONV_PAD_EXPLICIT, CONV_BORDER_CONSTANT, 0, 0,         \
-     -INFINITY, INFINITY}
+     -INFINITY, INFINITY, 0, 0, 0}
 /* clang-format on */
 
 /**

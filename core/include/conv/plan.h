@@ -1,6 +1,6 @@
 /**
  * A plan is one prepared operation: made once, run many times. It fixes everything about its
- * tensors except `data` and `offset`. conv/convolution.h makes plans.
+ * tensors except `data` and `offset`. conv/convolution.h and conv/pool.h make plans.
  */
 #ifndef CONV_PLAN_H
 #define CONV_PLAN_H

@@ -1,0 +1,292 @@
+/*
+ * Windows of any size at a fixed cost per pixel, after van Herk, Gil and Werman. An axis is cut
+ * into blocks as long as the window, so that each window is the end of one block and the start of
+ * the next. Nothing is ever subtracted: sums cannot drift, and a sample touches only its windows.
+ *
+ * A task walks down a tile of columns. It pools a vector's worth of rows at once along their
+ * length, transposed, into a ring of lines, and then pools the lines. Tiles and blocks lie where
+ * the problem alone puts them, so the threads change no result.
+ */
+#include "cpu/pool/pool.h"
+#include "cpu/rows.h"
+
+enum {
+    TILE_SAMPLES = 512,
+    WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
+    WINDOWS_PER_BAND = 8, /* Likewise. */
+    TASKS_PER_WORKER = 4,
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
+};
+
+/* Where the arrays of one worker lie in its share of the workspace, in floats. */
+typedef struct memory {
+    ptrdiff_t loaded;                         /* [lanes][in_pitch] */
+    ptrdiff_t columns;                        /* A vector for each sample of whole blocks. */
+    ptrdiff_t ring;                           /* [depth][pitch] */
+    ptrdiff_t start, neutral, counts, result; /* [pitch] */
+    ptrdiff_t size;
+} memory;
+
+typedef struct blocks_op {
+    convi_pool_op pool;
+    convi_row_reader reader;
+    ptrdiff_t lanes, pixel, planes;
+    /* With dilation, every `phases`th output row reads lines of its own, `line_stride` further on.
+     */
+    ptrdiff_t phases, line_stride;
+    ptrdiff_t tile, tiles, band, bands;
+    ptrdiff_t in_pitch, pitch, depth;
+    bool reads_in_place, stores_directly, stream;
+    memory memory;
+} blocks_op;
+
+typedef struct task {
+    const blocks_op *op;
+    const char *in; /* The planes. */
+    char *out;
+    float *memory;
+    ptrdiff_t phase, x, count; /* Output columns. */
+    ptrdiff_t floats;          /* Of a line, in whole vectors. */
+} task;
+
+static ptrdiff_t pixels_read(const convi_axis *x, ptrdiff_t outputs)
+{
+    return (outputs - 1) * x->stride + convi_window_span(x);
+}
+
+/* The blocks in which the windows of so many outputs start. */
+static ptrdiff_t count_blocks(const convi_axis *x, ptrdiff_t outputs)
+{
+    return (outputs - 1) * x->stride / (x->taps * x->dilation) + 1;
+}
+
+static float *line_at(const task *t, ptrdiff_t line)
+{
+    return t->memory + t->op->memory.ring + line % t->op->depth * t->op->pitch;
+}
+
+/* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
+static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+{
+    const blocks_op *op = t->op;
+    float *loaded = t->memory + op->memory.loaded;
+    if (begin == end)
+        return;
+    for (ptrdiff_t i = 0; i < op->lanes; i++, y += op->pool.y.axis.dilation) {
+        const bool inside = y >= 0 && y < op->pool.in.h;
+        convi_read_row(&op->reader,
+                       inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
+                       1, end - begin, loaded + i * op->in_pitch);
+    }
+    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_pitch, end - begin, 0, columns);
+}
+
+/* Likewise, but reads in place what it can. */
+static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+{
+    const blocks_op *op = t->op;
+    const ptrdiff_t lanes = op->lanes, dilation = op->pool.y.axis.dilation;
+    const ptrdiff_t first = begin + convi_round_up(convi_max(-begin, 0), lanes);
+    const ptrdiff_t count = (convi_min(end, op->reader.width) - first) / lanes * lanes;
+    if (!op->reads_in_place || y < 0 || y + (lanes - 1) * dilation >= op->pool.in.h || count <= 0) {
+        load_columns(t, y, begin, end, columns);
+        return;
+    }
+    const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_step : 0;
+    load_columns(t, y, begin, first, columns);
+    op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_step + first,
+                                            pitch, count, lanes * pitch,
+                                            columns + (first - begin) * lanes);
+    load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
+}
+
+/* Fills as many lines of the ring as a vector has lanes. */
+static void pool_along_rows(const task *t, ptrdiff_t line)
+{
+    const blocks_op *op = t->op;
+    const convi_pool_kernels *kernels = op->pool.ctx->kernels->pool;
+    const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
+    const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
+    float *columns = t->memory + op->memory.columns;
+
+    read_columns(t, t->phase * y->stride - y->pad + line * y->dilation, begin,
+                 begin + convi_round_up(pixels_read(x, t->count) * op->pixel, op->lanes), columns);
+    op->pool.reducer->slide(columns, x->dilation * item, x->taps, count_blocks(x, t->count));
+    if (x->stride > 1)
+        kernels->gather(columns, item, x->stride * item, t->count);
+    kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
+}
+
+static void write_row(const task *t, ptrdiff_t row, const float *upper, const float *lower)
+{
+    const blocks_op *op = t->op;
+    const convi_layout *out = &op->pool.out;
+    const ptrdiff_t y = t->phase + row * op->phases;
+    char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
+    const convi_pool_join join = {.upper = upper,
+                                  .lower = lower,
+                                  .counts = t->memory + op->memory.counts,
+                                  .rows = (float)convi_pool_count(&op->pool.y, y),
+                                  .count = t->count * op->pixel,
+                                  .out = op->stores_directly ? (float *)to
+                                                             : t->memory + op->memory.result,
+                                  .stream = op->stream};
+    op->pool.reducer->join(&join);
+    if (!op->stores_directly)
+        op->pool.ctx->kernels->line->store(join.out, join.count, out->type, to,
+                                           op->pixel > 1 ? 1 : out->w_step);
+}
+
+/* Rows count within the task's phase. The window of row r is lines r * line_stride and on. */
+static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
+{
+    const blocks_op *op = t->op;
+    const convi_pool_reducer *reducer = op->pool.reducer;
+    const ptrdiff_t taps = op->pool.y.axis.taps;
+    const float *neutral = t->memory + op->memory.neutral, *lower = neutral;
+    float *start = t->memory + op->memory.start;
+
+    const ptrdiff_t first = row * op->line_stride;
+    ptrdiff_t filled = first - first % op->lanes, block_end = (first / taps + 1) * taps - 1;
+    for (ptrdiff_t line = first; row < end_row; line++) {
+        if (line >= filled) {
+            pool_along_rows(t, filled);
+            filled += op->lanes;
+        }
+        const ptrdiff_t top = row * op->line_stride;
+        if (line == block_end) {
+            for (ptrdiff_t i = line - 1; i >= top; i--)
+                reducer->merge(line_at(t, i), line_at(t, i + 1), t->floats, line_at(t, i));
+            block_end += taps;
+            lower = neutral;
+        } else if (top <= block_end - taps) {
+            reducer->merge(lower, line_at(t, line), t->floats, start);
+            lower = start;
+        }
+        if (line == top + taps - 1)
+            write_row(t, row++, line_at(t, top), lower);
+    }
+}
+
+static void pool_task(const void *argument, ptrdiff_t index, int worker)
+{
+    const convi_pool_run *run = argument;
+    const blocks_op *op = (const blocks_op *)run->op;
+    const convi_layout *out = &op->pool.out;
+    task t = {op,
+              .memory = (float *)convi_aligned_workspace(run->operands) + worker * op->memory.size};
+    t.x = convi_take_index(&index, op->tiles) * op->tile;
+    t.phase = convi_take_index(&index, op->phases);
+    const ptrdiff_t row = convi_take_index(&index, op->bands) * op->band;
+    const ptrdiff_t c = convi_take_index(&index, op->planes);
+    t.in = convi_pointer(run->operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
+    t.out = convi_pointer(run->operands->out) + convi_byte_offset(out, index, c, 0, 0);
+    t.count = convi_min(op->tile, out->w - t.x);
+    t.floats = convi_round_up(t.count * op->pixel, op->lanes);
+
+    for (ptrdiff_t i = 0; i < t.floats; i++)
+        t.memory[op->memory.neutral + i] = op->reader.border_value;
+    for (ptrdiff_t x = 0; x < t.count; x++) {
+        const float count = (float)convi_pool_count(&op->pool.x, t.x + x);
+        for (ptrdiff_t i = 0; i < op->pixel; i++)
+            t.memory[op->memory.counts + x * op->pixel + i] = count;
+    }
+    pool_band(&t, row, convi_min(row + op->band, convi_div_up(out->h - t.phase, op->phases)));
+    if (op->stream)
+        op->pool.ctx->kernels->fence();
+}
+
+static ptrdiff_t reserve(memory *m, ptrdiff_t floats)
+{
+    const ptrdiff_t at = m->size;
+    m->size += convi_round_up(floats, LINE_FLOATS);
+    return at;
+}
+
+/* An odd number of cache lines, which spreads rows over the cache's sets, with a vector to spare.
+ */
+static ptrdiff_t pitch_for(ptrdiff_t floats)
+{
+    return ((convi_div_up(floats, LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
+}
+
+static void lay_out(blocks_op *op)
+{
+    const convi_axis *x = &op->pool.x.axis;
+    const ptrdiff_t pixels = (count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
+    memory *m = &op->memory;
+    op->in_pitch = pitch_for(pixels_read(x, op->tile) * op->pixel);
+    op->pitch = pitch_for(op->tile * op->pixel);
+    op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->lanes) + op->lanes;
+    m->loaded = reserve(m, op->lanes * op->in_pitch);
+    m->columns = reserve(m, op->lanes * (pixels * op->pixel + op->lanes));
+    m->ring = reserve(m, op->depth * op->pitch);
+    m->start = reserve(m, op->pitch);
+    m->neutral = reserve(m, op->pitch);
+    m->counts = reserve(m, op->pitch);
+    m->result = reserve(m, op->pitch);
+}
+
+static ptrdiff_t tile_width(const convi_problem *p)
+{
+    const ptrdiff_t pixels =
+        convi_max(TILE_SAMPLES / convi_pool_pixel(p), WINDOWS_PER_TILE * convi_window_span(&p->x));
+    return convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    const double tile = (double)tile_width(p), lanes = ctx->kernels->lanes;
+    const double row = tile * (double)p->x.stride + 3 * (double)(p->x.taps * p->x.dilation);
+    *why = "its lines would not fit in memory";
+    return (double)convi_pool_pixel(p) *
+               (2 * lanes * row + ((double)p->y.taps + 2 * lanes) * tile) <
+           1 << 26;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const ptrdiff_t lanes = ctx->kernels->lanes, pixel = convi_pool_pixel(p), tile = tile_width(p);
+    const double lines = (double)(p->out.h * p->y.stride + p->y.taps + lanes / 2);
+    const double tiles = (double)(p->out.n * (p->out.c / pixel) * convi_div_up(p->out.w, tile));
+    const double vector = pixel > 1 || p->in.w_step == 1 ? 12 : 12 + 2 * (double)lanes;
+    const double samples = (double)(pixels_read(&p->x, tile) * pixel);
+    return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / (double)lanes)));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p), common = convi_gcd(p->y.stride, p->y.dilation);
+    blocks_op op = {.pool = convi_pool_op_of(ctx, p),
+                    .reader = {ctx->kernels->line, p->in.type, p->in.w * pixel,
+                               pixel > 1 ? 1 : p->in.w_step, 1, CONV_BORDER_CONSTANT,
+                               p->pooling.maximum ? -INFINITY : 0},
+                    .lanes = ctx->kernels->lanes,
+                    .pixel = pixel,
+                    .planes = p->in.c / pixel,
+                    .phases = convi_min(p->y.dilation / common, p->out.h),
+                    .line_stride = p->y.stride / common,
+                    .tile = tile_width(p),
+                    .reads_in_place = convi_pool_is_packed(&p->in, pixel),
+                    .stores_directly = convi_pool_is_packed(&p->out, pixel)};
+    op.stream = op.stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
+    op.tiles = convi_div_up(p->out.w, op.tile);
+    lay_out(&op);
+
+    const size_t bytes = op.memory.size * sizeof(float);
+    const int workers =
+        convi_workers_for(ctx, cost(ctx, p), bytes + CONVI_ALIGNMENT, p->workspace_limit);
+    const ptrdiff_t rows = convi_div_up(p->out.h, op.phases);
+    const ptrdiff_t strips = p->out.n * op.planes * op.phases * op.tiles;
+    const ptrdiff_t wanted = workers > 1 ? convi_div_up(TASKS_PER_WORKER * workers, strips) : 1;
+    op.band = convi_max(convi_div_up(rows, wanted), WINDOWS_PER_BAND * p->y.taps / op.line_stride);
+    op.bands = convi_div_up(rows, op.band);
+    op.pool.task = pool_task;
+    op.pool.tasks = strips * op.bands;
+    op.pool.workers = (int)convi_min(workers, op.pool.tasks);
+    op.pool.op.workspace_bytes = op.pool.workers * bytes + CONVI_ALIGNMENT;
+    return convi_pool_op_keep(&op.pool, sizeof op, made);
+}
+
+const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", applies, cost, prepare,
+                                               CONVI_POOLING};

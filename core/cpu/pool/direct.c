@@ -1,0 +1,145 @@
+/* Small windows on packed floats, read where they lie, with vectors along channels or rows. */
+#include "cpu/pool/pool.h"
+
+enum {
+    CHUNK = 2048, /* Samples that pass through the stack at a time. */
+    TASKS_PER_WORKER = 4
+};
+
+typedef struct direct_op {
+    convi_pool_op pool;
+    ptrdiff_t pixel, planes;
+    ptrdiff_t inside_begin, inside_end; /* The columns whose windows need no padding. */
+    ptrdiff_t task_rows;
+    bool stream;
+} direct_op;
+
+/* Pixels that fill no vector, with a stride: pools at every pixel, and keeps those that count. */
+static void pool_and_pick(const direct_op *op, convi_pool_windows w)
+{
+    const ptrdiff_t per_chunk = (CHUNK - op->pixel) / w.in_step + 1, pixels = w.runs;
+    const float *in = w.in;
+    float *out = w.out, line[CHUNK];
+    w.runs = 1;
+    w.out = line;
+    w.stream = false;
+    for (ptrdiff_t x = 0; x < pixels; x += per_chunk) {
+        const ptrdiff_t count = convi_min(per_chunk, pixels - x);
+        w.in = in + x * w.in_step;
+        w.length = (count - 1) * w.in_step + op->pixel;
+        op->pool.reducer->windows(&w);
+        if (op->pixel == 1)
+            op->pool.ctx->kernels->line->load(CONV_F32, line, w.in_step, count, out + x);
+        else
+            for (ptrdiff_t c = 0; c < op->pixel; c++)
+                for (ptrdiff_t i = 0; i < count; i++)
+                    out[(x + i) * op->pixel + c] = line[i * w.in_step + c];
+    }
+}
+
+/* `row` has the windows' rows. Those of the `count` pixels from `x` on must be of one shape. */
+static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrdiff_t x,
+                        ptrdiff_t count)
+{
+    const convi_taps columns = convi_pool_taps(&op->pool.x, x);
+    convi_pool_windows w = *row;
+    w.in += columns.first * op->pixel;
+    w.out += x * op->pixel;
+    w.columns = columns.count;
+    w.divisor *= (float)convi_pool_count(&op->pool.x, x);
+    w.runs = count;
+    if (w.in_step == op->pixel) {
+        w.runs = 1;
+        w.length *= count;
+    }
+    if (w.runs > 1 && op->pixel < op->pool.ctx->kernels->lanes)
+        pool_and_pick(op, w);
+    else
+        op->pool.reducer->windows(&w);
+}
+
+static void pool_row(const direct_op *op, const convi_operands *operands, ptrdiff_t n, ptrdiff_t c,
+                     ptrdiff_t y)
+{
+    const convi_pool_op *p = &op->pool;
+    const convi_taps rows = convi_pool_taps(&p->y, y);
+    const convi_pool_windows row = {
+        .in = (const float *)(convi_pointer(operands->in) +
+                              convi_byte_offset(&p->in, n, c, rows.first, 0)),
+        .out = (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
+        .length = op->pixel,
+        .in_step = convi_min(p->x.axis.stride, p->in.w) * op->pixel,
+        .out_step = op->pixel,
+        .rows = rows.count,
+        .row_step = rows.count > 1 ? p->y.axis.dilation * p->in.h_step : 0,
+        .column_step = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
+        .divisor = (float)convi_pool_count(&p->y, y),
+        .stream = op->stream};
+    for (ptrdiff_t x = 0, count; x < p->out.w; x += count) {
+        count = x == op->inside_begin ? convi_max(op->inside_end - x, 1) : 1;
+        pool_pixels(op, &row, x, count);
+    }
+}
+
+static void pool_rows(const void *argument, ptrdiff_t task, int worker)
+{
+    const convi_pool_run *run = argument;
+    const direct_op *op = (const direct_op *)run->op;
+    const convi_layout *out = &op->pool.out;
+    (void)worker;
+
+    const ptrdiff_t end = convi_min((task + 1) * op->task_rows, out->n * op->planes * out->h);
+    for (ptrdiff_t row = task * op->task_rows; row < end;) {
+        const ptrdiff_t plane = row / out->h, n = plane / op->planes, c = plane % op->planes;
+        for (ptrdiff_t y = row % out->h; y < out->h && row < end; y++, row++)
+            pool_row(op, run->operands, n, c, y);
+    }
+    if (op->stream)
+        op->pool.ctx->kernels->fence();
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p);
+    (void)ctx;
+    *why = "it needs packed rows of f32, planar or interleaved alike, in and out";
+    if (!convi_pool_is_packed(&p->in, pixel) || !convi_pool_is_packed(&p->out, pixel))
+        return false;
+    *why = "its sums would be too long for f32";
+    return p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const double lanes = ctx->kernels->lanes, pixel = (double)convi_pool_pixel(p);
+    const double taps = (double)p->y.taps * (double)p->x.taps, width = (double)p->out.w;
+    const double edges =
+        fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
+    const double run = pixel >= lanes ? pixel : pixel * ((width - 1) * (double)p->x.stride + 1);
+    const double inside =
+        (pixel >= lanes ? width : 1) * (run >= lanes ? ceil(run / lanes) : 3 * run);
+    const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps * pixel);
+    const double rows = (double)convi_element_count(&p->out) / (width * pixel);
+    return convi_pool_seconds(rows * (60 + inside * (2 + 0.75 * taps) + edges * edge));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
+    const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
+    direct_op op = {.pool = convi_pool_op_of(ctx, p),
+                    .pixel = pixel,
+                    .planes = p->out.c / pixel,
+                    .inside_begin = convi_div_up(p->x.pad, p->x.stride),
+                    .inside_end =
+                        last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
+                    .stream = convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
+    op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
+    op.pool.task = pool_rows;
+    op.pool.tasks = convi_div_up(rows, op.task_rows);
+    return convi_pool_op_keep(&op.pool, sizeof op, made);
+}
+
+const convi_algorithm convi_cpu_pool_direct = {"pool-direct", applies, cost, prepare,
+                                               CONVI_POOLING};

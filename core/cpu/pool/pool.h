@@ -1,0 +1,51 @@
+/* What the CPU's pooling algorithms share. */
+#ifndef CONVI_CPU_POOL_H
+#define CONVI_CPU_POOL_H
+
+#include "base/arith.h"
+#include "cpu/cpu.h"
+#include "device/context.h"
+#include "plan/pooling.h"
+
+/* The first member of each algorithm's own struct, which owns no other memory. */
+typedef struct convi_pool_op {
+    convi_op op;
+    const conv_context *ctx;
+    const convi_pool_reducer *reducer;
+    convi_layout in, out;
+    convi_pool_axis y, x;
+    bool maximum;
+    convi_task *task; /* Its argument is a convi_pool_run. */
+    ptrdiff_t tasks;
+    int workers;
+} convi_pool_op;
+
+typedef struct convi_pool_run {
+    const convi_pool_op *op;
+    const convi_operands *operands;
+} convi_pool_run;
+
+/* All but the task, their number and the workers. */
+convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem);
+
+/* Makes the operation from a copy of the `bytes` of an algorithm's struct. */
+conv_status convi_pool_op_keep(const convi_pool_op *op, size_t bytes, convi_op **made);
+
+/* The channels that are taken together: all of them if both images are interleaved, or else 1. */
+static inline ptrdiff_t convi_pool_pixel(const convi_problem *p)
+{
+    return convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) ? p->in.c : 1;
+}
+
+/* Whether rows of such pixels are packed floats. */
+static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pixel)
+{
+    return layout->type == CONV_F32 && (layout->w_step == pixel || layout->w == 1);
+}
+
+static inline double convi_pool_seconds(double cycles)
+{
+    return cycles / 3e9;
+}
+
+#endif

@@ -1,0 +1,57 @@
+/** Pooling: the average or the maximum of each window, channel by channel, as ONNX defines them. */
+#ifndef CONV_POOL_H
+#define CONV_POOL_H
+
+#include <conv/convolution.h>
+
+typedef enum conv_pooling {
+    CONV_POOL_AVERAGE = 0,
+    CONV_POOL_MAX = 1 /**< Padding never wins. A window that holds a NaN gives NaN. */
+} conv_pooling;
+
+/** As a window's height or width: that of the input. */
+#define CONV_POOL_GLOBAL (-1)
+
+/** Every window must hold at least one pixel of the input. The defaults give a global average. */
+typedef struct conv_pool_desc {
+    size_t struct_size;
+    int64_t height, width; /**< The taps of a window. */
+    conv_window window;
+    conv_pooling pooling;
+    conv_padding padding;
+    /**
+     * 1 adds a last window where one would stick out past explicit padding, unless it would start
+     * beyond the input.
+     */
+    int ceil_mode;
+    /** 1 counts the padding in an average, as zeros. What lies past the padding never counts. */
+    int count_padding;
+} conv_pool_desc;
+
+/* clang-format off */
+#define CONV_POOL_DESC_INIT                                                                        \
+    {sizeof(conv_pool_desc), CONV_POOL_GLOBAL, CONV_POOL_GLOBAL, CONV_WINDOW_INIT,                 \
+     CONV_POOL_AVERAGE, CONV_PAD_EXPLICIT, 0, 0}
+/* clang-format on */
+
+/**
+ * Prepares one pooling for conv_plan_run(). Ownership, threads and failures are those of
+ * conv_plan_create(); a window that lies wholly in the padding is CONV_ERR_ARGUMENT too.
+ */
+CONV_API conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
+                                           const conv_tensor *input, const conv_tensor *output,
+                                           const conv_plan_options *options, conv_plan **plan);
+
+/** Gives the N, C, H, W that the output must have. Fails only with CONV_ERR_ARGUMENT. */
+CONV_API conv_status conv_pool_desc_output_size(const conv_pool_desc *desc,
+                                                const conv_tensor *input, int64_t size[4]);
+
+/** Adds one run to @p job, for conv_backend_choose(). Fails only with CONV_ERR_ARGUMENT. */
+CONV_API conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *input,
+                                        const conv_tensor *output, conv_job *job);
+
+/** Picks a back end, plans, runs and waits, as the calls of conv/filter.h do. */
+CONV_API conv_status conv_pool(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output);
+
+#endif

@@ -1,0 +1,290 @@
+/* Each kernel is written once, and specialised for sums and for maxima by the constant `max`. */
+#include "base/arith.h"
+#include "kernels/isa.h"
+
+#include <math.h>
+
+enum {
+    GROUP = 4, /* Vectors in flight, where each is a long chain of steps. */
+    GROUP_FLOATS = GROUP * LANES,
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
+};
+
+INLINE float neutral(bool max)
+{
+    return max ? -INFINITY : 0;
+}
+
+INLINE vec both(bool max, vec a, vec b)
+{
+    return max ? vec_max(a, b) : vec_add(a, b);
+}
+
+INLINE vec all_three(bool max, vec a, vec b, vec c)
+{
+    return max ? vec_max3(a, b, c) : vec_add(a, vec_add(b, c));
+}
+
+INLINE double both_scalars(bool max, double a, double b)
+{
+    return !max ? a + b : a > b || isnan(a) ? a : b;
+}
+
+/* The floats from `to` to the start of a cache line. */
+INLINE ptrdiff_t floats_to_line(const float *to)
+{
+    return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(float));
+}
+
+/* A window of 2x2 or 3x3. */
+INLINE vec small_window(bool max, int side, const convi_pool_windows *w, const float *in)
+{
+    vec tap[3 * 3];
+    UNROLLED_FOR (int i = 0; i < side * side; i++)
+        tap[i] = vec_load(in + i / side * w->row_step + i % side * w->column_step);
+    vec result = side % 2 ? tap[0] : both(max, tap[0], tap[1]);
+    UNROLLED_FOR (int i = 2 - side % 2; i < side * side; i += 2)
+        result = all_three(max, result, tap[i], tap[i + 1]);
+    return result;
+}
+
+/* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
+INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
+                        vec *result)
+{
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        result[v] = vec_set(neutral(max));
+    for (ptrdiff_t y = 0; y < w->rows; y++) {
+        const float *at = in + y * w->row_step;
+        vec row[GROUP];
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            row[v] = vec_load(at + v * LANES);
+        for (ptrdiff_t x = 1; x < w->columns; x++) {
+            at += w->column_step;
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                row[v] = both(max, row[v], vec_load(at + v * LANES));
+        }
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            result[v] = both(max, result[v], row[v]);
+    }
+}
+
+/* `side` is 0 for any window. */
+INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
+                         const float *in, float *out)
+{
+    vec result[LINE_FLOATS];
+    if (!side)
+        any_windows(max, vectors, w, in, result);
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        if (side)
+            result[v] = small_window(max, side, w, in + v * LANES);
+        if (!max)
+            result[v] = vec_div(result[v], vec_set(w->divisor));
+        if (stream)
+            vec_stream(out + v * LANES, result[v]);
+        else
+            vec_store(out + v * LANES, result[v]);
+    }
+}
+
+/* Needs a whole vector. The last one overlaps the one before it. */
+INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out,
+                     ptrdiff_t length)
+{
+    ptrdiff_t x = 0;
+    for (; !side && x + GROUP_FLOATS <= length; x += GROUP_FLOATS)
+        pool_vectors(max, side, GROUP, false, w, in + x, out + x);
+    for (; x + LANES <= length; x += LANES)
+        pool_vectors(max, side, 1, false, w, in + x, out + x);
+    if (x < length)
+        pool_vectors(max, side, 1, false, w, in + length - LANES, out + length - LANES);
+}
+
+/* One run. The cache lines that it fills go past the caches. */
+INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
+{
+    const ptrdiff_t begin = floats_to_line(w->out + LANES) + LANES;
+    const ptrdiff_t end = w->length - LANES - (w->length - LANES - begin) % GROUP_FLOATS;
+    const uintptr_t next_row = (uintptr_t)w->in + w->rows * w->row_step * sizeof(float);
+    pool_run(max, side, w, w->in, w->out, begin);
+    for (ptrdiff_t x = begin; x < end; x += GROUP_FLOATS) {
+        UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
+            prefetch_far(next_row + (x + i) * sizeof(float));
+        pool_vectors(max, side, GROUP, true, w, w->in + x, w->out + x);
+    }
+    pool_run(max, side, w, w->in + end, w->out + end, w->length - end);
+}
+
+INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
+{
+    if (w->stream && w->runs == 1 && w->length >= 16 * LINE_FLOATS)
+        pool_streamed(max, side, w);
+    else
+        for (ptrdiff_t run = 0; run < w->runs; run++)
+            pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step, w->length);
+}
+
+INLINE float one_window(bool max, const convi_pool_windows *w, const float *in)
+{
+    double result = neutral(max);
+    for (ptrdiff_t y = 0; y < w->rows; y++)
+        for (ptrdiff_t x = 0; x < w->columns; x++)
+            result = both_scalars(max, result, in[y * w->row_step + x * w->column_step]);
+    return (float)(max ? result : result / w->divisor);
+}
+
+INLINE void windows(bool max, const convi_pool_windows *given)
+{
+    const convi_pool_windows w = *given; /* A copy that no store can alias. */
+    if (w.length < LANES) {
+        for (ptrdiff_t run = 0; run < w.runs; run++)
+            for (ptrdiff_t x = 0; x < w.length; x++)
+                w.out[run * w.out_step + x] = one_window(max, &w, w.in + run * w.in_step + x);
+    } else if (w.rows == 2 && w.columns == 2) {
+        pool_runs(max, 2, &w);
+    } else if (w.rows == 3 && w.columns == 3) {
+        pool_runs(max, 3, &w);
+    } else {
+        pool_runs(max, 0, &w);
+    }
+}
+
+INLINE vec join_vector(bool max, const convi_pool_join *j, ptrdiff_t x)
+{
+    const vec whole = both(max, vec_load(j->upper + x), vec_load(j->lower + x));
+    return max ? whole : vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
+}
+
+/* The inputs are readable to a vector past their ends. */
+INLINE void join_part(bool max, const convi_pool_join *j, ptrdiff_t x, ptrdiff_t end)
+{
+    for (; x + LANES <= end; x += LANES)
+        vec_store(j->out + x, join_vector(max, j, x));
+    if (x < end) {
+        float last[LANES];
+        vec_store(last, join_vector(max, j, x));
+        for (int i = 0; i < LANES; i++)
+            if (x + i < end)
+                j->out[x + i] = last[i];
+    }
+}
+
+INLINE void join(bool max, const convi_pool_join *given)
+{
+    const convi_pool_join j = *given;
+    ptrdiff_t x = 0;
+    if (j.stream) {
+        x = convi_min(floats_to_line(j.out), j.count);
+        join_part(max, &j, 0, x);
+        for (; x + LINE_FLOATS <= j.count; x += LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < LINE_FLOATS; i += LANES)
+                vec_stream(j.out + x + i, join_vector(max, &j, x + i));
+    }
+    join_part(max, &j, x, j.count);
+}
+
+INLINE void merge(bool max, const float *a, const float *b, ptrdiff_t count, float *to)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_store(to + x, both(max, vec_load(a + x), vec_load(b + x)));
+}
+
+/* A window is the end of one block and the start of the next. */
+INLINE void slide(bool max, float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks)
+{
+    const ptrdiff_t block_size = taps * size;
+    for (float *block = items; block < items + blocks * block_size; block += block_size)
+        for (float *first = block; first < block + size; first += LANES) {
+            vec end = vec_set(neutral(max)), start = end;
+            for (ptrdiff_t i = block_size - size; i >= 0; i -= size) {
+                end = both(max, end, vec_load(first + i));
+                vec_store(first + i, end);
+            }
+            for (ptrdiff_t i = size; i < block_size; i += size) {
+                start = both(max, start, vec_load(first + block_size - size + i));
+                vec_store(first + i, both(max, start, vec_load(first + i)));
+            }
+        }
+}
+
+INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
+{
+    ptrdiff_t x = 0;
+    while (x + LANES <= count) {
+        const ptrdiff_t end = convi_min(x + FOLD_FLOATS, count);
+        vec part[GROUP];
+        UNROLLED_FOR (int v = 0; v < GROUP; v++)
+            part[v] = vec_set(neutral(max));
+        for (; x + GROUP_FLOATS <= end; x += GROUP_FLOATS)
+            UNROLLED_FOR (int v = 0; v < GROUP; v++)
+                part[v] = both(max, part[v], vec_load(line + x + v * LANES));
+        for (; x + LANES <= end; x += LANES)
+            part[0] = both(max, part[0], vec_load(line + x));
+        float lanes[LANES];
+        vec_store(lanes, all_three(max, both(max, part[0], part[1]), part[2], part[3]));
+        for (int i = 0; i < LANES; i++)
+            so_far = both_scalars(max, so_far, lanes[i]);
+    }
+    for (; x < count; x++)
+        so_far = both_scalars(max, so_far, line[x]);
+    return so_far;
+}
+
+#define SPECIALISE(name, max)                                                                      \
+    static void name##_windows(const convi_pool_windows *w)                                        \
+    {                                                                                              \
+        windows(max, w);                                                                           \
+    }                                                                                              \
+    static void name##_join(const convi_pool_join *j)                                              \
+    {                                                                                              \
+        join(max, j);                                                                              \
+    }                                                                                              \
+    static void name##_merge(const float *a, const float *b, ptrdiff_t count, float *to)           \
+    {                                                                                              \
+        merge(max, a, b, count, to);                                                               \
+    }                                                                                              \
+    static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks)       \
+    {                                                                                              \
+        slide(max, items, size, taps, blocks);                                                     \
+    }                                                                                              \
+    static double name##_fold(double so_far, const float *line, ptrdiff_t count)                   \
+    {                                                                                              \
+        return fold(max, so_far, line, count);                                                     \
+    }
+
+SPECIALISE(sum, false)
+SPECIALISE(max, true)
+
+static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, ptrdiff_t ahead,
+                       float *columns)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES) {
+        if (ahead && x % LINE_FLOATS == 0)
+            UNROLLED_FOR (int y = 0; y < LANES; y++)
+                prefetch_far((uintptr_t)(lines + y * pitch + x) + ahead * sizeof(float));
+        vec_transpose(columns + x * LANES, LANES, lines + x, pitch);
+    }
+}
+
+static void to_lines(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_transpose(lines + x, pitch, columns + x * LANES, LANES);
+}
+
+static void gather(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 1; i < count; i++)
+        for (ptrdiff_t x = 0; x < size; x += LANES)
+            vec_store(items + i * size + x, vec_keep(vec_load(items + i * step + x)));
+}
+
+const convi_pool_kernels ISA_NAME(pool) = {
+    .sum = {sum_windows, sum_join, sum_merge, sum_slide, sum_fold},
+    .maximum = {max_windows, max_join, max_merge, max_slide, max_fold},
+    .to_columns = to_columns,
+    .to_lines = to_lines,
+    .gather = gather,
+};

@@ -1,0 +1,57 @@
+/* The pooling kernels. Each either adds samples, or takes their maximum, which passes NaN on. */
+#ifndef CONVI_KERNELS_POOL_H
+#define CONVI_KERNELS_POOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Runs of adjacent outputs, whose windows are adjacent too and of one shape. Steps are in floats.
+ */
+typedef struct convi_pool_windows {
+    const float *in;
+    float *out;
+    ptrdiff_t runs, length, in_step, out_step;
+    ptrdiff_t rows, columns, row_step, column_step;
+    float divisor; /* Of a sum. */
+    bool stream;   /* Long runs bypass the caches. Needs a fence later. */
+} convi_pool_windows;
+
+/* A line of `count` windows, each in two parts that have been pooled already. */
+typedef struct convi_pool_join {
+    const float *upper, *lower;
+    const float *counts; /* A sum is divided by counts[x] * rows. */
+    float rows;
+    ptrdiff_t count;
+    float *out;
+    bool stream;
+} convi_pool_join;
+
+typedef struct convi_pool_reducer {
+    void (*windows)(const convi_pool_windows *windows);
+    void (*join)(const convi_pool_join *join);
+    /* to[x] becomes that of a[x] and b[x]. `count` is whole vectors. */
+    void (*merge)(const float *a, const float *b, ptrdiff_t count, float *to);
+    /*
+     * In `blocks` + 1 blocks of `taps` items of `size` floats, which is whole vectors: each item
+     * but those of the last block becomes that of the `taps` items from it on.
+     */
+    void (*slide)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks);
+    /* That of `so_far` and all of a line. Only short sums are made in f32. */
+    double (*fold)(double so_far, const float *line, ptrdiff_t count);
+} convi_pool_reducer;
+
+typedef struct convi_pool_kernels {
+    convi_pool_reducer sum, maximum;
+    /*
+     * Between as many lines as a vector has lanes, `pitch` floats apart, and a vector for each of
+     * their `count` columns, which is whole vectors. With `ahead`, what lies that many floats past
+     * the lines is prefetched.
+     */
+    void (*to_columns)(const float *lines, ptrdiff_t pitch, ptrdiff_t count, ptrdiff_t ahead,
+                       float *columns);
+    void (*to_lines)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch);
+    /* Packs `count` items of `size` floats, which is whole vectors, that lie `step` apart. */
+    void (*gather)(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count);
+} convi_pool_kernels;
+
+#endif

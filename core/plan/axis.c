@@ -1,0 +1,165 @@
+#include "plan/axis.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+
+#include <inttypes.h>
+
+convi_axis_request convi_vertical(const conv_window *w, conv_padding padding, int64_t size,
+                                  int64_t taps)
+{
+    return (convi_axis_request){"vertical",  "top",         "bottom",   size,          taps,
+                                w->stride_y, w->dilation_y, w->pad_top, w->pad_bottom, padding};
+}
+
+convi_axis_request convi_horizontal(const conv_window *w, conv_padding padding, int64_t size,
+                                    int64_t taps)
+{
+    return (convi_axis_request){"horizontal", "left",        "right",     size,         taps,
+                                w->stride_x,  w->dilation_x, w->pad_left, w->pad_right, padding};
+}
+
+static conv_status check_range(const char *what, const char *which, int64_t value, int64_t least)
+{
+    if (value < least)
+        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at least %d",
+                          which, what, value, (int)least);
+    if (value > CONVI_MAX_EXTENT)
+        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s, %" PRId64 ", overflows", which, what,
+                          value);
+    return CONV_OK;
+}
+
+static conv_status check_axis(const convi_axis_request *r)
+{
+    if ((unsigned)r->padding > CONV_PAD_SAME)
+        return convi_fail(CONV_ERR_ARGUMENT, "the kind of padding, %d, is unknown",
+                          (int)r->padding);
+    conv_status status = check_range("window size", r->name, r->taps, 1);
+    if (status == CONV_OK)
+        status = check_range("stride", r->name, r->stride, 1);
+    if (status == CONV_OK)
+        status = check_range("dilation", r->name, r->dilation, 1);
+    if (status == CONV_OK)
+        status = check_range("padding", r->before_name, r->before, 0);
+    if (status == CONV_OK)
+        status = check_range("padding", r->after_name, r->after, 0);
+    if (status != CONV_OK)
+        return status;
+    if (r->taps - 1 > (CONVI_MAX_EXTENT - 1) / r->dilation)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the %s window, %" PRId64 " taps with dilation %" PRId64 ", overflows",
+                          r->name, r->taps, r->dilation);
+    if (r->padding == CONV_PAD_SAME && (r->before != 0 || r->after != 0))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the padding is CONV_PAD_SAME, but %s %" PRId64 " and %s %" PRId64
+                          " are given too",
+                          r->before_name, r->before, r->after_name, r->after);
+    return CONV_OK;
+}
+
+/* Of a request that has been checked. */
+static int64_t span_of(const convi_axis_request *r)
+{
+    return (r->taps - 1) * r->dilation + 1;
+}
+
+static int64_t padding_of(const convi_axis_request *r)
+{
+    return r->padding == CONV_PAD_SAME ? span_of(r) - 1 : r->before + r->after;
+}
+
+/* A step that is never taken becomes 1, which more algorithms accept. */
+static convi_axis make_axis(const convi_axis_request *r, bool strides)
+{
+    return (convi_axis){.taps = (ptrdiff_t)r->taps,
+                        .stride = strides ? (ptrdiff_t)r->stride : 1,
+                        .dilation = r->taps > 1 ? (ptrdiff_t)r->dilation : 1,
+                        .pad =
+                            (ptrdiff_t)(r->padding == CONV_PAD_SAME ? span_of(r) / 2 : r->before)};
+}
+
+conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdiff_t *outputs)
+{
+    const conv_status status = check_axis(r);
+    if (status != CONV_OK)
+        return status;
+
+    const int64_t span = span_of(r), padded = r->size + padding_of(r);
+    if (span > padded)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the %s window spans %" PRId64 " pixels, but the input has %" PRId64
+                          ", or %" PRId64 " with its padding",
+                          r->name, span, r->size, padded);
+    *outputs = (ptrdiff_t)((padded - span) / r->stride + 1);
+    *axis = make_axis(r, *outputs > 1);
+    return CONV_OK;
+}
+
+/* A window that holds no pixel, or -1. */
+static ptrdiff_t find_empty_window(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
+{
+    if (axis->pad >= convi_window_span(axis))
+        return 0;
+    if ((outputs - 1) * axis->stride - axis->pad >= size)
+        return outputs - 1;
+    /* Taps may step over the whole input. Where they land repeats within `size` windows. */
+    for (ptrdiff_t i = 0; axis->dilation > size && i < convi_min(outputs, size + 1); i++) {
+        const ptrdiff_t before = axis->pad - i * axis->stride;
+        if (before > 0 && convi_round_up(before, axis->dilation) - before >= size)
+            return i;
+    }
+    return -1;
+}
+
+conv_status convi_axis_read_pooled(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
+                                   ptrdiff_t *after, ptrdiff_t *outputs)
+{
+    const conv_status status = convi_axis_read(r, axis, outputs);
+    if (status != CONV_OK)
+        return status;
+
+    *after = (ptrdiff_t)padding_of(r) - axis->pad;
+    if (ceil_mode && r->padding == CONV_PAD_EXPLICIT) {
+        *outputs += (r->size + padding_of(r) - span_of(r)) % r->stride != 0;
+        *outputs -= (*outputs - 1) * r->stride - axis->pad >= r->size;
+        *axis = make_axis(r, *outputs > 1);
+    }
+    const ptrdiff_t empty = find_empty_window(axis, (ptrdiff_t)r->size, *outputs);
+    if (empty >= 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "%s window %td lies wholly in the padding: it spans %" PRId64
+                          " pixels, and the input has %" PRId64 ", with %s padding %td and %s %td",
+                          r->name, empty, span_of(r), r->size, r->before_name, axis->pad,
+                          r->after_name, *after);
+    return CONV_OK;
+}
+
+conv_status convi_axis_read_transposed(const convi_axis_request *r, int64_t output_pad,
+                                       convi_axis *axis, ptrdiff_t *outputs)
+{
+    conv_status status = check_axis(r);
+    if (status == CONV_OK)
+        status = check_range("output padding", r->name, output_pad, 0);
+    if (status != CONV_OK)
+        return status;
+    if (output_pad >= r->stride && output_pad >= r->dilation)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the %s output padding is %" PRId64 "; it must be less than the stride, "
+                          "%" PRId64 ", or the dilation, %" PRId64,
+                          r->name, output_pad, r->stride, r->dilation);
+    if (r->size - 1 > CONVI_MAX_EXTENT / r->stride)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the %s output, of %" PRId64 " pixels with stride %" PRId64 ", overflows",
+                          r->name, r->size, r->stride);
+
+    const int64_t whole = (r->size - 1) * r->stride + span_of(r) + output_pad;
+    if (padding_of(r) >= whole)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the %s padding, %" PRId64 " in all, leaves none of the %" PRId64
+                          " outputs",
+                          r->name, padding_of(r), whole);
+    *outputs = (ptrdiff_t)(whole - padding_of(r));
+    *axis = make_axis(r, r->size > 1);
+    return CONV_OK;
+}

@@ -1,0 +1,74 @@
+#include "plan/pooling.h"
+
+#include "base/error.h"
+#include "plan/axis.h"
+
+static conv_status read_axes(const conv_pool_desc *desc, convi_problem *p)
+{
+    const int64_t height = desc->height == CONV_POOL_GLOBAL ? p->in.h : desc->height;
+    const int64_t width = desc->width == CONV_POOL_GLOBAL ? p->in.w : desc->width;
+    const convi_axis_request y = convi_vertical(&desc->window, desc->padding, p->in.h, height);
+    const convi_axis_request x = convi_horizontal(&desc->window, desc->padding, p->in.w, width);
+    const conv_status status =
+        convi_axis_read_pooled(&y, desc->ceil_mode, &p->y, &p->pooling.pad_bottom, &p->out.h);
+    if (status != CONV_OK)
+        return status;
+    return convi_axis_read_pooled(&x, desc->ceil_mode, &p->x, &p->pooling.pad_right, &p->out.w);
+}
+
+static conv_status read_geometry(const conv_pool_desc *given, const conv_tensor *input,
+                                 convi_problem *p)
+{
+    if (!given)
+        return convi_fail_null("the description");
+    conv_pool_desc desc = CONV_POOL_DESC_INIT;
+    conv_status status = convi_struct_read("conv_pool_desc", given, &desc, sizeof desc);
+    if (status != CONV_OK)
+        return status;
+    if ((unsigned)desc.pooling > CONV_POOL_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT, "the kind of pooling, %d, is unknown",
+                          (int)desc.pooling);
+
+    *p = (convi_problem){
+        .operation = CONVI_POOLING,
+        .pooling = {.maximum = desc.pooling == CONV_POOL_MAX, .counts_padding = desc.count_padding},
+        .clamp_min = -INFINITY,
+        .clamp_max = INFINITY,
+        .workspace_limit = SIZE_MAX};
+    status = convi_layout_read("the input", input, &p->in);
+    p->out.n = p->in.n;
+    p->groups = p->out.c = p->in.c;
+    return status == CONV_OK ? read_axes(&desc, p) : status;
+}
+
+conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, convi_problem *problem)
+{
+    const conv_status status = read_geometry(desc, input, problem);
+    return status == CONV_OK ? convi_problem_read_output(output, problem) : status;
+}
+
+conv_status conv_pool_desc_output_size(const conv_pool_desc *desc, const conv_tensor *input,
+                                       int64_t size[4])
+{
+    convi_problem problem;
+    const conv_status status = read_geometry(desc, input, &problem);
+    return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
+}
+
+static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdiff_t size,
+                                 ptrdiff_t after)
+{
+    return p->pooling.counts_padding ? (convi_pool_axis){axis, size, -axis.pad, size + after}
+                                     : (convi_pool_axis){axis, size, 0, size};
+}
+
+convi_pool_axis convi_pool_y(const convi_problem *problem)
+{
+    return make_axis(problem, problem->y, problem->in.h, problem->pooling.pad_bottom);
+}
+
+convi_pool_axis convi_pool_x(const convi_problem *problem)
+{
+    return make_axis(problem, problem->x, problem->in.w, problem->pooling.pad_right);
+}

@@ -1,0 +1,168 @@
+/* Poolings whose answers are known by hand, and those that running sums get wrong. */
+#include "pooling.h"
+#include "reference.h"
+
+/* Pools one row, through every route, and checks the reference against the known answer too. */
+static void check_row(conv_pool_desc desc, conv_type type, const double *row, int width,
+                      const double *answer, int outputs)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    desc.height = 1;
+    desc.window.pad_top = desc.window.pad_bottom = 0;
+    problem p = pooling_create(
+        &random, (problem_shape){.width = width, .in_type = type, .out_type = type}, &desc);
+    for (int x = 0; x < width; x++)
+        tensor_store(&p.input.view, 0, 0, 0, x, row[x]);
+    REQUIRE(CHECK_EQUAL(p.output.view.size[3], outputs));
+    FOR_EACH_ROUTE (r, ctx)
+        if (route_run(&r, &p))
+            for (int x = 0; x < outputs; x++)
+                CHECK_EQUAL(reference_load(&p.output.view, 0, 0, 0, x), answer[x]);
+    pooling_check(ctx, &p);
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_ceil_mode_starts_no_window_in_the_padding)
+{
+    conv_pool_desc desc = pooling_square(CONV_POOL_MAX, 2, 2, 1);
+    desc.ceil_mode = 1;
+    check_row(desc, CONV_F32, (double[]){-1, -2, -3, -4, -5}, 5, (double[]){-1, -2, -4}, 3);
+}
+
+TEST(pool_counts_the_padding_but_not_what_lies_past_it)
+{
+    const double row[] = {6, 12, 18, 24};
+    conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 3, 2, 1);
+    desc.ceil_mode = 1;
+    check_row(desc, CONV_F32, row, 4, (double[]){9, 18, 24}, 3);
+    desc.count_padding = 1;
+    check_row(desc, CONV_F32, row, 4, (double[]){6, 18, 12}, 3);
+}
+
+TEST(pool_rounds_halves_to_even)
+{
+    const double row[] = {15, 0, 0, 0, 0, 0, 21, 0, 0, 0, 0, 0, 255, 255, 255, 255, 255, 255};
+    check_row(pooling_square(CONV_POOL_AVERAGE, 6, 6, 0), CONV_U8, row, 18, (double[]){2, 4, 255},
+              3);
+}
+
+TEST(pool_nan_spoils_only_its_windows)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 6; i++) {
+        const int64_t side = (int64_t[]){3, 13, 20}[i / 2];
+        const conv_pool_desc desc = pooling_square((conv_pooling)(i % 2), side, 1, 0);
+        problem p = pooling_create(&random, (problem_shape){.height = 64, .width = 64}, &desc);
+        tensor_store(&p.input.view, 0, 0, 32, 32, NAN);
+        FOR_EACH_ROUTE (r, ctx)
+            if (route_run(&r, &p))
+                CHECK_EQUAL(tensor_count_nonfinite(&p.output.view), side * side);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Bright rows come first, so that any trace of them shows in the dark ones. */
+TEST(pool_does_not_drift_over_5120_rows)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 31, 1, 0);
+    for (int wide = 0; wide < 2; wide++) {
+        const problem_shape shape = {.height = wide ? 32 : 5120, .width = wide ? 5120 : 32};
+        problem p = pooling_create(&random, shape, &desc);
+        const conv_tensor bright = conv_tensor_slice(p.input.view, 2 + wide, 0, 2500);
+        tensor_fill(&p.input.view, &random, 0, 1e-3);
+        tensor_fill(&bright, &random, 1e6, 1e7);
+        pooling_check(ctx, &p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_global_average_of_equal_values)
+{
+    const conv_pool_desc desc = CONV_POOL_DESC_INIT;
+    const float tenth = 0.1F;
+    float mean = 0;
+    conv_tensor input = conv_tensor_matrix(&tenth, 5120, 700);
+    const conv_tensor output = conv_tensor_matrix(&mean, 1, 1);
+    conv_context *ctx = test_context(0);
+    conv_plan *plan;
+    input.stride[0] = input.stride[1] = 0;
+    REQUIRE_OK(conv_plan_create_pool(ctx, &desc, &input, &output, NULL, &plan));
+    CHECK_OK(conv_plan_run(plan, &input, &output, NULL));
+    CHECK_THAT(fabs(mean / tenth - 1), <=, 2e-6);
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_every_width_ends_at_an_unmapped_page)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int step = 0; step < test_scaled(65 * 4) && !test_failed(); step++) {
+        const int i = test_shuffled(step, 65 * 4);
+        const conv_pool_desc desc = pooling_square((conv_pooling)(i / 65 % 2), 3, 1 + i / 130, 1);
+        problem p =
+            pooling_create(&random, (problem_shape){.height = 19, .width = 1 + i % 65}, &desc);
+        pooling_check(ctx, &p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_is_the_same_for_any_thread_count)
+{
+    conv_context *one = test_context(1), *several = test_context(5);
+    rng random = {test_seed()};
+    for (int64_t side = 3; side <= 21; side += 9) {
+        const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, side, 1 + side % 2, 1);
+        problem p = pooling_create(&random, (problem_shape){.height = 700, .width = 150}, &desc);
+        FOR_EACH_ROUTE (r, one) {
+            route other = r;
+            other.ctx = several;
+            if (!route_run(&r, &p))
+                continue;
+            guarded first = guarded_copy(&p.output);
+            CHECK(route_run(&other, &p) && guarded_equal(&first, &p.output));
+            guarded_destroy(&first);
+        }
+        problem_destroy(&p);
+    }
+    conv_context_destroy(one);
+    conv_context_destroy(several);
+}
+
+/* Large enough for stores that bypass the caches, with rows at every alignment. */
+TEST(large_pooling)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(3); i++) {
+        const conv_pool_desc desc =
+            pooling_square((conv_pooling)(i % 2), (int64_t[]){3, 5, 31}[i % 3], 1, 1);
+        problem p = pooling_create(&random, (problem_shape){.height = 2400, .width = 3001}, &desc);
+        expected e = expected_sample(&p, &random, 8, 3001);
+        const route r = route_default(ctx);
+        route_check(&r, &p, &e);
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(api_pool_in_one_call)
+{
+    const uint8_t pixels[2][4] = {{1, 2, 3, 4}, {5, 6, 7, 8}};
+    float means[2] = {0};
+    const conv_tensor input = conv_tensor_planar(pixels, CONV_U8, 1, 1, 2, 4);
+    const conv_tensor output = conv_tensor_matrix(means, 2, 1);
+    conv_pool_desc desc = CONV_POOL_DESC_INIT;
+    conv_job job = CONV_JOB_INIT;
+    desc.height = 1;
+    CHECK_OK(conv_pool(&desc, &input, &output));
+    CHECK(means[0] == 2.5F && means[1] == 6.5F);
+    CHECK_OK(conv_pool_desc_job(&desc, &input, &output, &job));
+    CHECK_EQUAL(job.bytes, sizeof pixels + sizeof means);
+}

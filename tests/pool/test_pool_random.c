@@ -1,0 +1,151 @@
+/* Seeded random poolings on every route, against the reference. */
+#include "pooling.h"
+#include "reference.h"
+#include "reference_pool.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* One random number per statement: C leaves open the order of those within an expression. */
+
+static void draw_axis(rng *random, int64_t most, int64_t *taps, int64_t *stride, int64_t *dilation)
+{
+    *taps = random_int(random, 1, most);
+    *stride = random_chance(random, 50) ? 1 : random_int(random, 1, *taps + 2);
+    *dilation = random_chance(random, 80) ? 1 : random_int(random, 2, 4);
+}
+
+/* Not always valid. */
+static conv_pool_desc draw_desc(rng *random, int64_t most_taps)
+{
+    conv_pool_desc d = CONV_POOL_DESC_INIT;
+    conv_window *w = &d.window;
+    const int64_t family = random_int(random, 0, 99);
+    if (family < 35) {
+        d.height = d.width = random_int(random, 2, 3);
+        w->stride_y = w->stride_x = random_int(random, 1, 2);
+    } else if (family < 50) {
+        d.height = random_int(random, 4, most_taps);
+        d.width = random_int(random, 4, most_taps);
+    } else if (family < 92) {
+        draw_axis(random, family < 70 ? 5 : most_taps, &d.height, &w->stride_y, &w->dilation_y);
+        draw_axis(random, family < 70 ? 5 : most_taps, &d.width, &w->stride_x, &w->dilation_x);
+    }
+    if (random_chance(random, 15)) {
+        d.padding = CONV_PAD_SAME;
+    } else if (d.height != CONV_POOL_GLOBAL && random_chance(random, 70)) {
+        w->pad_top = random_int(random, 0, d.height);
+        w->pad_bottom = random_int(random, 0, d.height);
+        w->pad_left = random_int(random, 0, d.width);
+        w->pad_right = random_int(random, 0, d.width);
+    }
+    d.pooling = (conv_pooling)random_int(random, CONV_POOL_AVERAGE, CONV_POOL_MAX);
+    d.ceil_mode = random_chance(random, 40);
+    d.count_padding = random_chance(random, 50);
+    return d;
+}
+
+static problem_shape draw_shape(rng *random)
+{
+    static const int64_t channels[] = {1, 1, 1, 2, 3, 4, 8, 16, 19, 32, 68};
+    problem_shape s = {.channels = channels[random_int(random, 0, COUNT_OF(channels) - 1)]};
+    s.batch = random_chance(random, 25) ? 3 : 1;
+    s.height = random_int(random, 1, random_chance(random, 70) ? 12 : 80);
+    s.width = random_int(random, 1, s.channels < 4 && random_chance(random, 30) ? 1200 : 40);
+    s.in_layout = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    s.out_layout = s.in_layout;
+    if (random_chance(random, 50)) {
+        s.in_layout |= layout_usual(random);
+        s.out_layout |= layout_usual(random);
+    } else if (random_chance(random, 40)) {
+        s.in_layout = layout_any(random);
+        s.in_layout |= random_chance(random, 20) ? LAYOUT_BROADCAST : 0;
+        s.out_layout = layout_any(random);
+    }
+    if (random_chance(random, 35)) {
+        s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+        s.out_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+    }
+    return s;
+}
+
+/* Draws until a problem is valid and small. The library must agree on which are valid. */
+static problem draw_problem(rng *random, int64_t most_taps, double budget)
+{
+    for (;;) {
+        const conv_pool_desc desc = draw_desc(random, most_taps);
+        const problem_shape s = draw_shape(random);
+        const conv_tensor input =
+            conv_tensor_planar(NULL, CONV_F32, s.batch, s.channels, s.height, s.width);
+        int64_t size[4], given[4];
+        const bool valid = reference_pool_size(&desc, &input, size);
+        CHECK_EQUAL(conv_pool_desc_output_size(&desc, &input, given),
+                    valid ? CONV_OK : CONV_ERR_ARGUMENT);
+        if (!valid || !CHECK(memcmp(size, given, sizeof size) == 0))
+            continue;
+        const int64_t taps = desc.height > 0 ? desc.height * desc.width : s.height * s.width;
+        if ((double)(size[0] * size[1] * size[2] * size[3] * (taps + 20)) <= budget)
+            return pooling_create(random, s, &desc);
+    }
+}
+
+static void plant_outliers(rng *random, const conv_tensor *input)
+{
+    static const double outliers[] = {NAN, NAN, INFINITY, -INFINITY, 1e30};
+    const conv_tensor image = reference_image(input);
+    for (int i = 0; i < 3; i++) {
+        int64_t at[4];
+        for (int axis = 0; axis < 4; axis++)
+            at[axis] = random_int(random, 0, image.size[axis] - 1);
+        tensor_store(&image, at[0], at[1], at[2], at[3],
+                     outliers[random_int(random, 0, COUNT_OF(outliers) - 1)]);
+    }
+}
+
+TEST(pool_random_problems)
+{
+    enum { MOST_ROUTES = 80 };
+    const int count = test_scaled(1200);
+    int served[MOST_ROUTES] = {0};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < count && !test_failed(); i++) {
+        problem p = draw_problem(&random, 40, i % 8 ? 1e6 : 1e7);
+        if (p.input.view.type == CONV_F32 && random_chance(&random, 40))
+            plant_outliers(&random, &p.input.view);
+        expected e = expected_everywhere(&p);
+        FOR_EACH_ROUTE (r, ctx) {
+            REQUIRE(r.index < MOST_ROUTES);
+            r.own_workspace = random_chance(&random, 30);
+            if (!r.options.algorithm && random_chance(&random, 25))
+                r.options.workspace_limit = 0;
+            served[r.index] += route_check(&r, &p, &e) != NULL;
+        }
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+
+    /* An algorithm that declined nearly everything would pass untested. */
+    FOR_EACH_ROUTE (r, ctx) {
+        const char *name = r.options.algorithm;
+        if (!name || !is_pooling(name) || test_failed())
+            continue;
+        test_note("Algorithm %s", name);
+        printf("      %s ran %d times on %d problems\n", name, served[r.index], count);
+        CHECK_THAT(served[r.index], >=, count >= 500 ? count / 100 : 0);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(mock_pooling_passes_in_strips)
+{
+    const int count = 100 + test_scaled(400);
+    rng random = {test_seed()};
+    int cut = 0;
+    for (int i = 0; i < count && !test_failed(); i++) {
+        problem p = draw_problem(&random, 8, 1e5);
+        cut += check_in_strips(&random, &p) > 3;
+        problem_destroy(&p);
+    }
+    CHECK_THAT(cut, >, 0.1 * count);
+}
