@@ -1,4 +1,4 @@
-add_executable(conv_cli backend.c filter.c info.c kernel.c main.c options.c result.c values.c)
+add_executable(conv_cli backend.c filter.c info.c kernel.c main.c options.c pool.c result.c values.c)
 conv_target_defaults(conv_cli)
 set_target_properties(conv_cli PROPERTIES OUTPUT_NAME conv EXPORT_NAME command)
 add_executable(conv::command ALIAS conv_cli)

@@ -71,3 +71,15 @@ void backend_explain(const conv_context *ctx, const conv_plan *plan, double setu
             conv_context_backend(ctx), conv_plan_algorithm(plan), conv_plan_workspace_size(plan),
             conv_context_threads(ctx), 1e3 * run_seconds, 1e3 * setup_seconds);
 }
+
+bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,
+                 const conv_tensor *from, const conv_tensor *to, double start)
+{
+    const double planned = clock_seconds();
+
+    if (!library_ok(conv_plan_run(plan, from, to, NULL)))
+        return false;
+    if (common->explain)
+        backend_explain(ctx, plan, planned - start, clock_seconds() - planned);
+    return true;
+}

@@ -29,4 +29,8 @@ double clock_seconds(void);
 void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
                      double run_seconds);
 
+/* Runs a plan, and explains it if that is asked for. Its set-up began at the clock's `start`. */
+bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,
+                 const conv_tensor *from, const conv_tensor *to, double start);
+
 #endif

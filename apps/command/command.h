@@ -43,7 +43,7 @@ typedef struct command {
     exit_status (*run)(const arguments *given);
 } command;
 
-extern const command filter_command, info_command;
+extern const command filter_command, info_command, pool_command;
 
 /* `argv` starts at the subcommand's name. A failure is wrong usage. */
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);

@@ -79,14 +79,7 @@ static conv_desc describe(const filter_settings *settings, const kernel *filter)
     desc.border = settings->border.border;
     desc.border_value = (float)settings->border.value;
     desc.padding = pad.given || settings->border.valid ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
-    desc.window = (conv_window){.stride_y = settings->stride.height,
-                                .stride_x = settings->stride.width,
-                                .dilation_y = settings->dilation.height,
-                                .dilation_x = settings->dilation.width,
-                                .pad_top = pad.top,
-                                .pad_left = pad.left,
-                                .pad_bottom = pad.bottom,
-                                .pad_right = pad.right};
+    desc.window = window_of(settings->stride, settings->dilation, pad);
     return desc;
 }
 
@@ -149,16 +142,9 @@ static bool run_plan(const common_settings *common, filter_work *work)
     conv_job job = CONV_JOB_INIT;
 
     work->options.algorithm = common->algorithm;
-    if (!library_ok(conv_desc_job(&work->desc, &work->input, &work->output.target, &job)) ||
-        !backend_open(common, job, make_plan, work, &work->ctx))
-        return false;
-
-    const double planned = clock_seconds();
-    if (!library_ok(conv_plan_run(work->plan, &work->input, &work->output.target, NULL)))
-        return false;
-    if (common->explain)
-        backend_explain(work->ctx, work->plan, planned - start, clock_seconds() - planned);
-    return true;
+    return library_ok(conv_desc_job(&work->desc, &work->input, &work->output.target, &job)) &&
+           backend_open(common, job, make_plan, work, &work->ctx) &&
+           backend_run(common, work->ctx, work->plan, &work->input, &work->output.target, start);
 }
 
 static bool filter_file(const arguments *given, filter_work *work)

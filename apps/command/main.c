@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-static const command *const commands[] = {&info_command, &filter_command, NULL};
+static const command *const commands[] = {&info_command, &filter_command, &pool_command, NULL};
 
 void notify(const char *format, ...)
 {

@@ -96,3 +96,9 @@ bool parse_pad(const char *text, void *field)
     *(pad_setting *)field = (pad_setting){true, sides[0], sides[1], sides[2], sides[3]};
     return true;
 }
+
+conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad)
+{
+    return (conv_window){stride.height, stride.width, dilation.height, dilation.width,
+                         pad.top,       pad.left,     pad.bottom,      pad.right};
+}

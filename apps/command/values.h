@@ -4,6 +4,8 @@
 
 #include "command.h"
 
+#include <conv/convolution.h>
+
 typedef struct size_2d {
     int64_t height, width;
 } size_2d;
@@ -19,6 +21,8 @@ value_parser parse_count;  /* int64_t, from 1 */
 value_parser parse_real;   /* double, finite in f32 */
 value_parser parse_size;   /* size_2d, from N or HxW */
 value_parser parse_pad;    /* pad_setting, from P or T,L,B,R */
+
+conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad);
 
 bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value);
 

@@ -1,5 +1,5 @@
 conv_add_test(cli
-  SOURCES arrays.c bitmaps.c command.c filter.c images.c output.c tables.c tiff.c usage.c
+  SOURCES arrays.c bitmaps.c command.c filter.c images.c output.c pool.c tables.c tiff.c usage.c
   LIBRARIES conv_files m
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)

@@ -1,0 +1,145 @@
+/* conv pool */
+#include "backend.h"
+#include "result.h"
+#include "values.h"
+
+#include <string.h>
+
+typedef struct pool_settings {
+    size_2d average, maximum, stride, dilation; /* The first three are 0 unless they are given. */
+    pad_setting pad;
+    bool ceil_mode, count_padding;
+    result_settings output;
+} pool_settings;
+
+typedef struct pool_work {
+    image source;
+    conv_tensor input;
+    result output;
+    conv_pool_desc desc;
+    conv_plan_options options;
+    conv_context *ctx;
+    conv_plan *plan;
+} pool_work;
+
+static bool parse_window(const char *text, void *field)
+{
+    if (strcmp(text, "global") != 0)
+        return parse_size(text, field) || FAIL("%s, or global", failure_reason());
+    *(size_2d *)field = (size_2d){CONV_POOL_GLOBAL, CONV_POOL_GLOBAL};
+    return true;
+}
+
+static bool check_usage(const pool_settings *settings)
+{
+    if (!settings->average.height == !settings->maximum.height)
+        return FAIL("give either --avg or --max");
+    return true;
+}
+
+static conv_pool_desc describe(const pool_settings *settings)
+{
+    const size_2d window = settings->maximum.height ? settings->maximum : settings->average;
+    const size_2d usual_stride = window.height == CONV_POOL_GLOBAL ? (size_2d){1, 1} : window;
+    const size_2d stride = settings->stride.height ? settings->stride : usual_stride;
+    conv_pool_desc desc = CONV_POOL_DESC_INIT;
+
+    desc.pooling = settings->maximum.height ? CONV_POOL_MAX : CONV_POOL_AVERAGE;
+    desc.height = window.height;
+    desc.width = window.width;
+    desc.window = window_of(stride, settings->dilation, settings->pad);
+    desc.ceil_mode = settings->ceil_mode;
+    desc.count_padding = settings->count_padding;
+    return desc;
+}
+
+static bool prepare_images(const arguments *given, pool_work *work)
+{
+    const read_options *reading = &given->common.reading;
+    const char *path = given->operands[0];
+    int64_t size[4];
+
+    if (!image_load(path, reading, &work->source))
+        return false;
+    if (*work->source.warning)
+        notify("%s: %s", path, work->source.warning);
+    work->input = result_channels_to_process(&work->output, &work->source);
+    if (!library_ok(conv_pool_desc_output_size(&work->desc, &work->input, size)))
+        return FAIL_IN(path);
+    return result_allocate(&work->output, &work->source, size, 1, reading);
+}
+
+static bool make_plan(conv_context *ctx, void *argument)
+{
+    pool_work *work = argument;
+
+    return library_ok(conv_plan_create_pool(ctx, &work->desc, &work->input, &work->output.target,
+                                            &work->options, &work->plan));
+}
+
+static bool pool_file(const arguments *given, pool_work *work)
+{
+    const conv_tensor *target = &work->output.target;
+    conv_job job = CONV_JOB_INIT;
+
+    if (!prepare_images(given, work))
+        return false;
+    const double start = clock_seconds();
+    return library_ok(conv_pool_desc_job(&work->desc, &work->input, target, &job)) &&
+           backend_open(&given->common, job, make_plan, work, &work->ctx) &&
+           backend_run(&given->common, work->ctx, work->plan, &work->input, target, start) &&
+           result_save(&work->output);
+}
+
+static exit_status run_pool(const arguments *given)
+{
+    const pool_settings *settings = given->settings;
+    pool_work work = {.desc = describe(settings), .options = CONV_PLAN_OPTIONS_INIT};
+
+    if (!check_usage(settings))
+        return EXIT_USAGE;
+    work.options.algorithm = given->common.algorithm;
+    exit_status status = result_open(given->operands[1], &settings->output, &work.output);
+    if (status == EXIT_DONE && !pool_file(given, &work))
+        status = EXIT_FAILED;
+
+    conv_plan_destroy(work.plan);
+    conv_context_destroy(work.ctx);
+    result_free(&work.output);
+    image_free(&work.source);
+    return status;
+}
+
+#define AT(field) offsetof(pool_settings, field)
+
+static const option_spec options[] = {
+    {"avg", "K", parse_window, AT(average), "average windows of N, HxW or global"},
+    {"max", "K", parse_window, AT(maximum), "or take their maximum"},
+    {"stride", "S", parse_size, AT(stride), "the step between windows (default: K)"},
+    {"pad", "P", parse_pad, AT(pad), "pad all sides by P, or each by T,L,B,R"},
+    {"dilation", "D", parse_size, AT(dilation), "the step between a window's taps, N or HxW"},
+    {"ceil", NULL, parse_switch, AT(ceil_mode), "keep a last window that sticks out"},
+    {"count-pad", NULL, parse_switch, AT(count_padding), "count padding in averages, as zeros"},
+    {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
+    {0},
+};
+
+static pool_settings settings = {.dilation = {1, 1}};
+
+const command pool_command = {
+    .name = "pool",
+    .summary = "Take the average or the maximum of each window of an image.",
+    .usage = "IN OUT (--avg K | --max K) [OPTION...]",
+    .details = "IN and OUT are as for conv filter. Each channel is pooled on its own. Padding\n"
+               "never wins a maximum, and every window must hold a pixel of the image.\n"
+               "\n"
+               "Examples:\n"
+               "  conv pool photo.jpg half.png --avg 2\n"
+               "  conv pool scan.tif smooth.tif --avg 31 --stride 1 --pad 15\n"
+               "  conv pool maps.npy peaks.npy --max global\n",
+    .options = options,
+    .settings = &settings,
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = run_pool,
+};
