@@ -145,10 +145,8 @@ bool cases_run(const workload_list *list, const settings *chosen)
     s.cases = calloc(list->count * IMPLEMENTATION_COUNT * THREAD_COUNTS, sizeof *s.cases);
     if (!s.cases)
         return FAIL("no memory for the cases of %zu rows", list->count);
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->rows[i].op->describe)
-            add_row(&s, &list->rows[i]);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        add_row(&s, &list->rows[i]);
 
     const bool any = harness_finish();
     switch_row(&s, NULL);

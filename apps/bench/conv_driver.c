@@ -16,7 +16,8 @@ static bool applies(const workload *w, int threads, int candidate)
     (void)candidate;
     conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
     conv_backend_query("openmp", &openmp);
-    return (is_convolution(w) || w->op->kind == OP_ZNCC) && (threads == 1 || openmp.available);
+    return (is_convolution(w) || is_pooling(w) || w->op->kind == OP_ZNCC) &&
+           (threads == 1 || openmp.available);
 }
 
 static bool open_cpu(const attempt *a, conv_context **ctx)
@@ -88,7 +89,10 @@ static bool prepare(attempt *a)
         return prepare_matcher(a, ctx);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     options.algorithm = p->settings->algorithm;
-    if (!conv_ok(conv_plan_create(ctx, &p->desc, &p->input, &p->output, &options, &s->plan)))
+    if (!conv_ok(
+            is_pooling(p->work)
+                ? conv_plan_create_pool(ctx, &p->pool, &p->input, &p->output, &options, &s->plan)
+                : conv_plan_create(ctx, &p->desc, &p->input, &p->output, &options, &s->plan)))
         return false;
     snprintf(a->label, sizeof a->label, "%s %s", conv_context_backend(ctx),
              conv_plan_algorithm(s->plan));

@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "random.h"
 #include "reference.h"
+#include "reference_pool.h"
 
 #include <string.h>
 
@@ -123,14 +124,43 @@ static double expect_zncc(const problem *p, conv_border border, const int64_t at
     return products / sqrt(window_squares * template_squares);
 }
 
+/* The weights are those of the box filter that an average is, for peers that want it so. */
+static bool describe_pooling(problem *p)
+{
+    const workload *w = p->work;
+    const int64_t area = w->kh * w->kw;
+    if (!describe_convolution(p, area, 0))
+        return false;
+    for (int64_t i = 0; i < area; i++)
+        p->weights[i] = 1 / (float)area;
+    p->desc.weights = conv_tensor_matrix(p->weights, w->kh, w->kw);
+    p->weight_bytes = 0;
+
+    p->pool = (conv_pool_desc)CONV_POOL_DESC_INIT;
+    p->pool.pooling = w->op->kind == OP_MAX_POOL ? CONV_POOL_MAX : CONV_POOL_AVERAGE;
+    p->pool.height = w->kh;
+    p->pool.width = w->kw;
+    p->pool.window = p->desc.window;
+    p->pool.count_padding = 1;
+    return true;
+}
+
+static double expect_pooling(const problem *p, conv_border border, const int64_t at[4])
+{
+    double magnitude;
+    return border == CONV_BORDER_CONSTANT
+               ? reference_pool_at(&p->pool, &p->host_input, at, &magnitude)
+               : expect_convolution(p, border, at);
+}
+
 static const operation operations[] = {
     {"conv", OP_FILTER_BANK, CONV_F32, false, describe_bank, expect_convolution},
     {"separable", OP_GAUSSIAN, CONV_F32, false, describe_gaussian, expect_convolution},
     {"conv_u8", OP_FILTER, CONV_U8, true, describe_filter, expect_convolution},
     {"separable_u8", OP_GAUSSIAN, CONV_U8, true, describe_gaussian, expect_convolution},
     {"zncc", OP_ZNCC, CONV_F32, false, describe_templates, expect_zncc},
-    {"avgpool", OP_AVERAGE_POOL, CONV_F32, false, NULL, NULL},
-    {"maxpool", OP_MAX_POOL, CONV_F32, true, NULL, NULL},
+    {"avgpool", OP_AVERAGE_POOL, CONV_F32, false, describe_pooling, expect_pooling},
+    {"maxpool", OP_MAX_POOL, CONV_F32, true, describe_pooling, expect_pooling},
 };
 
 const operation *operation_find(const char *name)

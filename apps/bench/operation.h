@@ -19,7 +19,7 @@ typedef struct operation {
     /* Unless a row says otherwise. */
     conv_type type;
     bool interleaved;
-    /* Sets the problem's weights, description and flops. Without it, rows have no cases. */
+    /* Sets the problem's weights, description and flops. */
     bool (*describe)(problem *p);
     /* The exact output at N, C, H, W, before any rounding. */
     double (*expect)(const problem *p, conv_border border, const int64_t at[4]);
@@ -31,6 +31,17 @@ const operation *operation_find(const char *name);
 static inline bool is_convolution(const workload *w)
 {
     return w->op->kind == OP_FILTER_BANK || w->op->kind == OP_FILTER || w->op->kind == OP_GAUSSIAN;
+}
+
+static inline bool is_pooling(const workload *w)
+{
+    return w->op->kind == OP_AVERAGE_POOL || w->op->kind == OP_MAX_POOL;
+}
+
+/* Likewise, with f32 and no dilation. */
+static inline bool is_plain_pooling(const workload *w)
+{
+    return is_pooling(w) && w->type == CONV_F32 && w->dilation == 1;
 }
 
 /* What layer libraries take: f32 weights in four dimensions, and zeros round the image. */

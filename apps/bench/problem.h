@@ -12,6 +12,7 @@ typedef struct problem {
     double flops, weight_bytes;
 
     conv_desc desc;
+    conv_pool_desc pool;
     float *weights; /* What `desc` points to; a separable filter's column, then its row. */
 
     /* Dense, and where the implementations run. On the CPU they are the host's pair. */

@@ -139,6 +139,9 @@ static bool check_shape(workload *w)
         return FAIL("groups (%" PRId64 ") must divide c (%" PRId64 ") and k (%" PRId64 ")",
                     w->groups, w->c, w->k);
     const bool one_kernel = w->op->kind == OP_FILTER || w->op->kind == OP_GAUSSIAN;
+    if (is_pooling(w) && (w->k != w->c || w->border != CONV_BORDER_CONSTANT))
+        return FAIL("%s needs k (%" PRId64 ") to equal c (%" PRId64 "), and takes no border",
+                    w->op->name, w->k, w->c);
     if (one_kernel && (w->k != w->c || w->groups != w->c))
         return FAIL("%s filters each channel alike, so k (%" PRId64 ") and groups (%" PRId64
                     ") must equal c (%" PRId64 ")",

@@ -29,6 +29,7 @@ typedef struct layer {
     cudnnFilterDescriptor_t filter;
     cudnnConvolutionDescriptor_t convolution;
     cudnnConvolutionFwdAlgo_t algorithm;
+    cudnnPoolingDescriptor_t pooling;
     conv_buffer *weights, *workspace;
     size_t workspace_size;
 } layer;
@@ -41,7 +42,7 @@ static bool succeeded(const char *call, cudnnStatus_t status)
 static bool applies(const workload *w, int threads, int candidate)
 {
     (void)threads, (void)candidate;
-    return is_layer(w);
+    return is_layer(w) || is_plain_pooling(w);
 }
 
 static bool describe(cudnnTensorDescriptor_t *desc, const conv_tensor *t,
@@ -89,6 +90,17 @@ static bool make_convolution(layer *l, const workload *w)
            CALL(cudnnSetConvolutionMathType, l->convolution, CUDNN_FMA_MATH);
 }
 
+static bool make_pooling(layer *l, const workload *w)
+{
+    const int pad = (int)w->pad, stride = (int)w->stride;
+    const cudnnPoolingMode_t mode = w->op->kind == OP_MAX_POOL
+                                        ? CUDNN_POOLING_MAX
+                                        : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
+    return CALL(cudnnCreatePoolingDescriptor, &l->pooling) &&
+           CALL(cudnnSetPooling2dDescriptor, l->pooling, mode, CUDNN_PROPAGATE_NAN, (int)w->kh,
+                (int)w->kw, pad, pad, stride, stride);
+}
+
 static bool find_algorithm(layer *l)
 {
     cudnnConvolutionFwdAlgoPerf_t fastest_first[CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
@@ -118,12 +130,15 @@ static bool prepare(attempt *a)
     if (!CALL(cudnnCreate, &l->handle) ||
         !CALL(cudnnSetStream, l->handle, conv_stream_native(p->stream)) ||
         !make_images(&l->input, p, &p->input, format) ||
-        !make_images(&l->output, p, &p->output, format) || !make_filter(l, p, format) ||
-        !make_convolution(l, p->work) || !find_algorithm(l))
+        !make_images(&l->output, p, &p->output, format))
+        return false;
+    if (is_pooling(p->work)
+            ? !make_pooling(l, p->work)
+            : !make_filter(l, p, format) || !make_convolution(l, p->work) || !find_algorithm(l))
         return false;
 
     snprintf(a->label, sizeof a->label, "%s %s", layouts[a->candidate].name,
-             algorithms[l->algorithm]);
+             l->pooling ? "pooling" : algorithms[l->algorithm]);
     return (l->workspace_size == 0 ||
             problem_gpu_buffer(p, NULL, l->workspace_size, &l->workspace)) &&
            CALL(cudnnTransformTensor, l->handle, &one, l->input.given, p->input.data, &zero,
@@ -133,6 +148,10 @@ static bool prepare(attempt *a)
 static bool run(attempt *a)
 {
     const layer *l = a->state;
+    if (l->pooling)
+        return CALL(cudnnPoolingForward, l->handle, l->pooling, &one, l->input.own,
+                    conv_buffer_data(l->input.copy), &zero, l->output.own,
+                    conv_buffer_data(l->output.copy));
     return CALL(cudnnConvolutionForward, l->handle, &one, l->input.own,
                 conv_buffer_data(l->input.copy), l->filter, conv_buffer_data(l->weights),
                 l->convolution, l->algorithm, l->workspace ? conv_buffer_data(l->workspace) : NULL,
@@ -166,6 +185,8 @@ static void release(attempt *a)
         cudnnDestroyFilterDescriptor(l->filter);
     if (l->convolution)
         cudnnDestroyConvolutionDescriptor(l->convolution);
+    if (l->pooling)
+        cudnnDestroyPoolingDescriptor(l->pooling);
     if (l->handle)
         cudnnDestroy(l->handle);
 }

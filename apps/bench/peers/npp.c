@@ -44,6 +44,10 @@ static bool applies(const workload *w, int threads, int candidate)
     (void)threads;
     if (w->op->kind == OP_ZNCC)
         return candidate == FILTER && w->type == CONV_F32 && w->c == 1;
+    if (w->op->kind == OP_AVERAGE_POOL)
+        return candidate == FILTER && is_plain_pooling(w) && w->stride == 1 &&
+               (!w->interleaved || w->c == 1) &&
+               (w->pad == 0 || (w->out_h == w->h && w->out_w == w->w));
     if (!is_convolution(w) || w->type == CONV_U16 || w->c != w->groups || w->stride != 1 ||
         w->dilation != 1 || w->kh != 2 * w->pad + 1 || w->kw != w->kh)
         return false;
@@ -119,6 +123,11 @@ static bool prepare(attempt *a)
         return false;
     if (w->op->kind == OP_ZNCC)
         return prepare_zncc(a);
+    if (is_pooling(w)) {
+        snprintf(a->label, sizeof a->label,
+                 w->pad ? "nppiFilterBoxBorder, replicate" : "nppiFilterBox");
+        return true;
+    }
     if (a->candidate == FILTER)
         return upload_kernels(f, p);
     /* The kernel is square, so the column serves as the row too. */
@@ -126,11 +135,28 @@ static bool prepare(attempt *a)
            (a->candidate == GAUSS || problem_gpu_buffer(p, NULL, w->h * f->pitch, &f->between));
 }
 
+static bool average_plane(const attempt *a, const float *from, float *to)
+{
+    const filter *f = a->state;
+    const workload *w = a->problem->work;
+    const NppiSize window = {(int)w->kw, (int)w->kh}, outputs = {(int)w->out_w, (int)w->out_h};
+    const NppiPoint origin = {0, 0}, anchor = {(int)w->pad, (int)w->pad};
+    const int pitch = (int)a->problem->output.stride[2];
+    if (w->pad == 0)
+        return succeeded(a->label, nppiFilterBox_32f_C1R_Ctx(from, f->pitch, to, pitch, outputs,
+                                                             window, anchor, f->context));
+    return succeeded(a->label, nppiFilterBoxBorder_32f_C1R_Ctx(from, f->pitch, f->size, origin, to,
+                                                               pitch, outputs, window, anchor,
+                                                               NPP_BORDER_REPLICATE, f->context));
+}
+
 static bool filter_plane(const attempt *a, const void *from, void *to, const float *taps)
 {
     const filter *f = a->state;
     const workload *w = a->problem->work;
     const int side = (int)w->kh, centre = side / 2;
+    if (is_pooling(w))
+        return average_plane(a, from, to);
     if (w->op->kind == OP_ZNCC)
         return succeeded(a->label,
                          nppiCrossCorrValid_NormLevel_32f_C1R_Ctx(
@@ -158,7 +184,7 @@ static bool run(attempt *a)
     const problem *p = a->problem;
     const workload *w = p->work;
     const filter *f = a->state;
-    const float *taps = conv_buffer_data(f->weights);
+    const float *taps = f->weights ? conv_buffer_data(f->weights) : p->weights;
     const int64_t kernel_step =
         w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t image = 0; image < p->batch; image++) {

@@ -14,8 +14,10 @@ static const struct layout {
     const char *name;
     dnnl_format_tag_t tag;
     int64_t least_channels; /* Fewer would leave most of each block empty. */
-} layouts[] = {
-    {"any", dnnl_format_tag_any, 1}, {"nhwc", dnnl_nhwc, 1}, {"nChw16c", dnnl_nChw16c, 16}};
+} layouts[] = {{"any", dnnl_format_tag_any, 1},
+               {"nhwc", dnnl_nhwc, 1},
+               {"nChw16c", dnnl_nChw16c, 16},
+               {"nChw8c", dnnl_nChw8c, 8}};
 
 enum { SOURCE, WEIGHTS, DESTINATION, OPERANDS };
 
@@ -41,8 +43,13 @@ static bool succeeded(const char *call, dnnl_status_t status)
 /* It has no FFT, so one run of a larger kernel over an image can take minutes. */
 static bool applies(const workload *w, int threads, int candidate)
 {
+    /* Pooling leaves the layout to the caller, so it gets the one that `any` means with AVX2. */
+    const dnnl_format_tag_t left_out = is_pooling(w) ? dnnl_format_tag_any : dnnl_nChw8c;
     (void)threads;
-    return is_layer(w) && w->kh * w->kw <= 256 && w->c >= layouts[candidate].least_channels;
+    if (layouts[candidate].tag == left_out)
+        return false;
+    return (is_layer(w) || is_plain_pooling(w)) && w->kh * w->kw <= 256 &&
+           w->c >= layouts[candidate].least_channels;
 }
 
 static bool describe(operand *o, const conv_tensor *tensor, dnnl_format_tag_t wanted)
@@ -62,23 +69,35 @@ static bool describe_operands(layer *l, const problem *p, dnnl_format_tag_t tag)
 {
     const workload *w = p->work;
     const int64_t sizes[5] = {w->groups, w->k / w->groups, w->c / w->groups, w->kh, w->kw};
-    const conv_tensor weights =
-        w->groups > 1 ? conv_tensor_dense(p->weights, CONV_F32, 5, sizes) : p->desc.weights;
+    const conv_tensor weights = is_layer(w) && w->groups > 1
+                                    ? conv_tensor_dense(p->weights, CONV_F32, 5, sizes)
+                                    : p->desc.weights;
     return describe(&l->operands[SOURCE], &p->input, tag) &&
            describe(&l->operands[WEIGHTS], &weights, dnnl_format_tag_any) &&
            describe(&l->operands[DESTINATION], &p->output, tag);
 }
 
-static bool create_primitive(layer *l, attempt *a)
+static bool describe_primitive(layer *l, const workload *w)
 {
-    const workload *w = a->problem->work;
     const dnnl_dims_t stride = {w->stride, w->stride}, pad = {w->pad, w->pad};
     const dnnl_dims_t gaps = {w->dilation - 1, w->dilation - 1};
+    const dnnl_dims_t window = {w->kh, w->kw};
+    if (is_pooling(w))
+        return CALL(
+            dnnl_pooling_forward_primitive_desc_create, &l->desc, l->engine, dnnl_forward_inference,
+            w->op->kind == OP_MAX_POOL ? dnnl_pooling_max : dnnl_pooling_avg_include_padding,
+            l->operands[SOURCE].wanted_desc, l->operands[DESTINATION].wanted_desc, stride, window,
+            gaps, pad, pad, NULL);
+    return CALL(dnnl_convolution_forward_primitive_desc_create, &l->desc, l->engine,
+                dnnl_forward_inference, dnnl_convolution_auto, l->operands[SOURCE].wanted_desc,
+                l->operands[WEIGHTS].wanted_desc, NULL, l->operands[DESTINATION].wanted_desc,
+                stride, gaps, pad, pad, NULL);
+}
+
+static bool create_primitive(layer *l, attempt *a)
+{
     const char *kernel = "";
-    if (!CALL(dnnl_convolution_forward_primitive_desc_create, &l->desc, l->engine,
-              dnnl_forward_inference, dnnl_convolution_auto, l->operands[SOURCE].wanted_desc,
-              l->operands[WEIGHTS].wanted_desc, NULL, l->operands[DESTINATION].wanted_desc, stride,
-              gaps, pad, pad, NULL) ||
+    if (!describe_primitive(l, a->problem->work) ||
         !CALL(dnnl_primitive_desc_query, l->desc, dnnl_query_impl_info_str, 0, (void *)&kernel))
         return false;
 
@@ -130,20 +149,21 @@ static bool prepare(attempt *a)
            CALL(dnnl_stream_create, &l->stream, l->engine, dnnl_stream_default_flags) &&
            describe_operands(l, p, layouts[a->candidate].tag) && create_primitive(l, a) &&
            bind(l, p, SOURCE, dnnl_query_src_md, p->input.data) &&
-           bind(l, p, WEIGHTS, dnnl_query_weights_md, p->weights) &&
            bind(l, p, DESTINATION, dnnl_query_dst_md, p->output.data) &&
            reorder(l, l->operands[SOURCE].given, l->operands[SOURCE].own) &&
-           reorder(l, l->operands[WEIGHTS].given, l->operands[WEIGHTS].own);
+           (is_pooling(p->work) ||
+            (bind(l, p, WEIGHTS, dnnl_query_weights_md, p->weights) &&
+             reorder(l, l->operands[WEIGHTS].given, l->operands[WEIGHTS].own)));
 }
 
 static bool run(attempt *a)
 {
     const layer *l = a->state;
     const dnnl_exec_arg_t arguments[OPERANDS] = {{DNNL_ARG_SRC, l->operands[SOURCE].own},
-                                                 {DNNL_ARG_WEIGHTS, l->operands[WEIGHTS].own},
-                                                 {DNNL_ARG_DST, l->operands[DESTINATION].own}};
+                                                 {DNNL_ARG_DST, l->operands[DESTINATION].own},
+                                                 {DNNL_ARG_WEIGHTS, l->operands[WEIGHTS].own}};
     omp_set_num_threads(a->threads); /* It is global, and cases take turns. */
-    return execute(l, l->primitive, OPERANDS, arguments);
+    return execute(l, l->primitive, OPERANDS - is_pooling(a->problem->work), arguments);
 }
 
 static bool deliver(attempt *a)

@@ -14,7 +14,7 @@ extern "C" {
 namespace
 {
 
-enum call { FILTER_2D, MATCH_TEMPLATE, SEP_FILTER_2D, GAUSSIAN_BLUR };
+enum call { FILTER_2D, MATCH_TEMPLATE, SEP_FILTER_2D, GAUSSIAN_BLUR, BOX_FILTER, DILATE };
 
 // Most of these calls use one thread, and a sum over channels goes through memory. Strips of
 // rows cure both.
@@ -23,10 +23,17 @@ const struct method {
     call function;
     bool in_strips;
 } methods[] = {
-    {"filter2D", FILTER_2D, false},           {"filter2D in strips", FILTER_2D, true},
-    {"matchTemplate", MATCH_TEMPLATE, false}, {"matchTemplate in strips", MATCH_TEMPLATE, true},
-    {"sepFilter2D", SEP_FILTER_2D, false},    {"sepFilter2D in strips", SEP_FILTER_2D, true},
+    {"filter2D", FILTER_2D, false},
+    {"filter2D in strips", FILTER_2D, true},
+    {"matchTemplate", MATCH_TEMPLATE, false},
+    {"matchTemplate in strips", MATCH_TEMPLATE, true},
+    {"sepFilter2D", SEP_FILTER_2D, false},
+    {"sepFilter2D in strips", SEP_FILTER_2D, true},
     {"GaussianBlur", GAUSSIAN_BLUR, false},
+    {"boxFilter", BOX_FILTER, false},
+    {"boxFilter in strips", BOX_FILTER, true},
+    {"dilate", DILATE, false},
+    {"dilate in strips", DILATE, true},
 };
 
 // From this many taps filter2D goes by FFT, but only on whole images; on parts it takes minutes.
@@ -50,14 +57,14 @@ std::vector<scratch> *&scratch_of(attempt *a)
 
 int64_t terms(const workload *w)
 {
-    return w->c / w->groups;
+    return is_pooling(w) ? 1 : w->c / w->groups;
 }
 
 bool fits_matrices(const workload *w)
 {
     const bool is_bank = w->op->kind == OP_FILTER_BANK;
-    return is_convolution(w) && w->stride == 1 && w->dilation == 1 && w->out_h <= w->h &&
-           w->out_w <= w->w && (terms(w) == 1 || w->type == CONV_F32) &&
+    return (is_convolution(w) || is_pooling(w)) && w->stride == 1 && w->dilation == 1 &&
+           w->out_h <= w->h && w->out_w <= w->w && (terms(w) == 1 || w->type == CONV_F32) &&
            !(is_bank && w->interleaved && w->c * w->k > 1);
 }
 
@@ -75,13 +82,17 @@ bool applies(const workload *w, int threads, int candidate)
     const bool whole = !m.in_strips && w->out_h == w->h && w->out_w == w->w;
     switch (m.function) {
     case FILTER_2D:
-        return !is_gaussian && (whole || w->kh * w->kw < fft_taps);
+        return !is_gaussian && w->op->kind != OP_MAX_POOL && (whole || w->kh * w->kw < fft_taps);
     case MATCH_TEMPLATE:
         return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32 && w->kh * w->kw >= 64;
     case SEP_FILTER_2D:
         return is_gaussian;
     case GAUSSIAN_BLUR:
         return is_gaussian && whole;
+    case BOX_FILTER:
+        return w->op->kind == OP_AVERAGE_POOL;
+    case DILATE:
+        return w->op->kind == OP_MAX_POOL;
     }
     return false;
 }
@@ -116,6 +127,12 @@ void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::M
     case GAUSSIAN_BLUR:
         cv::GaussianBlur(source, result, {kw, kh}, gaussian_sigma(kw), gaussian_sigma(kh), border);
         break;
+    case BOX_FILTER:
+        cv::boxFilter(source(part), result, -1, {kw, kh}, anchor, true, border);
+        break;
+    case DILATE:
+        cv::dilate(source(part), result, cv::Mat::ones(kh, kw, CV_8U), anchor);
+        break;
     }
 }
 
@@ -147,7 +164,7 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
         w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
         cv::Mat sum = matrix(w, p->output, image, k).rowRange(rows);
-        const int64_t first = k / (w->k / w->groups) * terms(w);
+        const int64_t first = is_pooling(w) ? k : k / (w->k / w->groups) * terms(w);
         for (int64_t c = 0; c < terms(w); c++) {
             if (c > 0)
                 kept.term.create(sum.size(), sum.type());
