@@ -4,11 +4,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-#ifdef __clang__
+#ifndef __clang__
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
+#elif __has_feature(undefined_behavior_sanitizer)
+/* Its overflow checks give loops a bound of INT_MAX, up to which clang would try to unroll. */
+#define UNROLLED_FOR for
+#else
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
-#else
-#define UNROLLED_FOR _Pragma("GCC unroll 32") for
 #endif
 
 /* Hides where a pointer came from, or gcc keeps each constant offset from it in a register. */
