@@ -16,6 +16,7 @@ conv_backend(avx512 "AVX-512 kernels")
 conv_backend(avx2 "AVX2 kernels")
 conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
+conv_backend(cuda "NVIDIA GPUs")
 conv_finish_backends()
 
 conv_part(apps apps "The conv command and the examples")

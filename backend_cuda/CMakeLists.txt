@@ -2,14 +2,19 @@ conv_library_part(conv_cuda
   algorithms.c
   copy.cu
   device.c
+  direct.cu
+  general.cu
   resources.c
+  runtime.c
+  separable.cu
   stretch.cu
-  runtime.c)
+  two_pass.c)
 
 set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
                                            CUDA_EXTENSIONS OFF)
 # The library was made before the architectures were known, and it links this folder's objects.
-set_target_properties(conv PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+set_target_properties(conv PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+                                      LINKER_LANGUAGE C)
 set_source_files_properties(device.c PROPERTIES
   COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
 

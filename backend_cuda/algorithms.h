@@ -1,0 +1,22 @@
+/* The rows of the CUDA back end's table of algorithms. */
+#ifndef CONVI_CUDA_ALGORITHMS_H
+#define CONVI_CUDA_ALGORITHMS_H
+
+#include "plan/algorithm.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_general;
+
+/* A separable filter as two operations, columns then rows, with an image of floats between them. */
+size_t convi_cuda_two_pass_workspace(const convi_problem *problem);
+conv_status convi_cuda_two_pass_prepare(const conv_context *ctx, const convi_problem *problem,
+                                        convi_op **op);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

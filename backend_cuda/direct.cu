@@ -1,0 +1,288 @@
+/*
+ * Direct filters for few channels. A block loads a tile of one channel at a time. Each thread owns
+ * a column of outputs for up to three filters, and slides the kernel's columns down it.
+ */
+#include "algorithms.h"
+#include "launch.cuh"
+#include "slide.cuh"
+#include "tiling.cuh"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int WIDTH = 128; /* Of a tile of outputs, and so the threads in a block. */
+constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
+constexpr int PITCH = tile_pitch(WIDTH + HALO);
+constexpr int MOST_ROW_TAPS = 3 * BAND;
+constexpr int MOST_FILTERS = 3;
+/* One f32 sum of this many random terms errs by about 5e-6. */
+constexpr ptrdiff_t MOST_TERMS = 1 << 17;
+
+/* A thread's rows. On an H100, 16 and 48 were slower for one filter; 8 and 20 for three. */
+__host__ __device__ constexpr int tile_height(int filters)
+{
+    return filters < 3 ? 32 : 16;
+}
+
+/* What the registers allow. Far weights need some too; near ones go in uniform registers. */
+template <class Weights> constexpr int resident_blocks(int filters)
+{
+    if (filters == 1)
+        return 8;
+    return sizeof(Weights) == sizeof(far_weights) ? 4 : 3 + filters;
+}
+
+/* A unit is one block's share of a group's filters. Its weights follow its biases. */
+struct direct_arguments {
+    tiling tiles;
+    axis_cut x;
+    divisor group_units;
+    int group_channels, group_filters;
+    int unit_vectors; /* 0 if all units have the same weights. */
+    int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
+};
+
+void bind(direct_arguments &arguments, const convi_operands &operands)
+{
+    bind(arguments.tiles, operands);
+}
+
+/* What one tile of inputs serves. */
+struct pass {
+    int channel;
+    piece rows, columns;
+
+    __device__ bool next(const direct_arguments &job)
+    {
+        if (job.x.next(columns))
+            return true;
+        columns = job.x.first;
+        if (job.tiles.y.next(rows))
+            return true;
+        rows = job.tiles.y.first;
+        return ++channel < job.group_channels;
+    }
+};
+
+/* With two tiles, each turn loads one and multiplies the other. With one, the turns alternate. */
+template <int FILTERS, int HEIGHT, class Weights>
+__device__ __forceinline__ void
+add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const window &outputs,
+           int first_channel, const Weights &weights, int next_weights)
+{
+    extern __shared__ float4 shared[];
+    constexpr unsigned LANES = PITCH / VECTOR;
+    pass next = {0, job.tiles.y.first, job.x.first};
+    lines ready = {};
+    int free_tile = 0;
+#pragma unroll 1
+    for (bool more = true;; await_tiles()) {
+        lines loading = {};
+        if (more && (job.second_tile || !ready.count)) {
+            const piece rows = next.rows, columns = next.columns;
+            const window inputs = {{outputs.corner.n, first_channel + next.channel,
+                                    job.tiles.y.input(outputs.corner.y, rows),
+                                    job.x.input(outputs.corner.x, columns)},
+                                   outputs.rows + rows.count - 1,
+                                   outputs.columns + (columns.count - 1) * job.x.spacing};
+            const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, PITCH,
+                                 WIDTH / LANES, int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
+            loading = {load_tile(job.tiles.in, inputs, buffer),
+                       0,
+                       0,
+                       rows.count,
+                       columns.count,
+                       next_weights};
+            next_weights += columns.count * line_vectors(rows.count, FILTERS);
+            free_tile ^= job.second_tile;
+            more = next.next(job);
+        }
+        if (ready.count)
+            slide(sums,
+                  {ready.samples + threadIdx.x, PITCH, job.x.spacing, ready.taps, ready.count,
+                   ready.weights},
+                  weights);
+        if (!more && !loading.count)
+            return;
+        ready = loading;
+    }
+}
+
+template <int FILTERS, class Weights>
+__global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS)) void direct_kernel(
+    const __grid_constant__ direct_arguments job, const __grid_constant__ Weights weights)
+{
+    constexpr int HEIGHT = tile_height(FILTERS);
+    await_earlier_kernels();
+    const window outputs = block_outputs(job.tiles);
+    if (outputs.rows == 0)
+        return;
+    int group = outputs.corner.c;
+    const int first_filter = split(group, job.group_units) * FILTERS;
+    int next_weights = outputs.corner.c * job.unit_vectors;
+
+    float sums[FILTERS][HEIGHT];
+    const float4 vector = weights.vector(next_weights++);
+    const float bias[MOST_FILTERS] = {vector.x, vector.y, vector.z};
+#pragma unroll
+    for (int i = 0; i < FILTERS * HEIGHT; i++)
+        sums[i / HEIGHT][i % HEIGHT] = bias[i / HEIGHT];
+
+    add_passes(sums, job, outputs, group * job.group_channels, weights, next_weights);
+
+    if (threadIdx.x >= outputs.columns)
+        return;
+    position top = outputs.corner;
+    top.c = group * job.group_filters + first_filter;
+    top.x += threadIdx.x;
+#pragma unroll
+    for (int filter = 0; filter < FILTERS; filter++, top.c++)
+        if (filter == 0 || first_filter + filter < job.group_filters)
+            store_column(job.tiles.finish, top, outputs.rows, sums[filter]);
+}
+
+/*
+ * Filters that share a block share its loads, but a block with too few wastes work. On an H100,
+ * eight 9x9 filters ran in 479 us by twos, 506 singly and 560 by fours; five ran fastest singly.
+ */
+int filters_per_unit(ptrdiff_t filters)
+{
+    if (filters % 2 == 0)
+        return 2;
+    if (filters % 3 == 0)
+        return 3;
+    return filters < 8 ? 1 : 2;
+}
+
+/* How a problem is cut up. */
+struct direct_shape {
+    flat_problem problem;
+    axis_cut y, x;
+    ptrdiff_t channels, filters; /* Of a group. */
+    int unit_filters;
+    ptrdiff_t group_units;
+
+    explicit direct_shape(const flat_problem &flat)
+        : problem(flat), y(cut_axis(flat.y, MOST_ROW_TAPS)),
+          x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x))), channels(flat.in.c / flat.groups),
+          filters(flat.out.c / flat.groups), unit_filters(filters_per_unit(filters)),
+          group_units(convi_div_up(filters, unit_filters))
+    {
+    }
+
+    ptrdiff_t units() const
+    {
+        return problem.groups * group_units;
+    }
+
+    ptrdiff_t blocks() const
+    {
+        return count_tiles(problem, units(), tile_height(unit_filters), WIDTH);
+    }
+
+    ptrdiff_t unit_vectors() const
+    {
+        ptrdiff_t column = 0;
+        for_pieces(y, [&](const piece &rows) { column += line_vectors(rows.count, unit_filters); });
+        return 1 + channels * problem.x.taps * column;
+    }
+};
+
+/* In the order in which the kernel reads them. Filters past the group's last stay 0. */
+void pack_unit(const direct_shape &shape, ptrdiff_t unit, float *packed)
+{
+    const ptrdiff_t first = unit % shape.group_units * shape.unit_filters;
+    const ptrdiff_t k = unit / shape.group_units * shape.filters + first;
+    const ptrdiff_t filters = convi_min(shape.unit_filters, shape.filters - first);
+    for (ptrdiff_t filter = 0; filter < filters; filter++)
+        packed[filter] = shape.problem.bias[k + filter];
+    packed += VECTOR;
+
+    const auto pack_column = [&](ptrdiff_t c, const piece &rows, ptrdiff_t x) {
+        for (ptrdiff_t tap = 0; tap < rows.count; tap++)
+            for (ptrdiff_t filter = 0; filter < filters; filter++)
+                packed[tap * shape.unit_filters + filter] = convi_weight(
+                    &shape.problem, k + filter, c, rows.first + tap * shape.y.phases, x);
+        packed += line_vectors(rows.count, shape.unit_filters) * VECTOR;
+    };
+    for (ptrdiff_t c = 0; c < shape.channels; c++)
+        for_pieces(shape.y, [&](const piece &rows) {
+            for_pieces(shape.x, [&](const piece &columns) {
+                for (ptrdiff_t tap = 0; tap < columns.count; tap++)
+                    pack_column(c, rows, columns.first + tap * shape.x.phases);
+            });
+        });
+}
+
+bool applies(const conv_context *, const convi_problem *problem, const char **why)
+{
+    const flat_problem flat = flatten(*problem);
+    *why = "its coordinates do not fit in 32 bits";
+    if (!fits_tiles(flat))
+        return false;
+    *why = "its sums would be too long for f32";
+    if (flat.y.taps * flat.x.taps > MOST_TERMS / (flat.in.c / flat.groups))
+        return false;
+    const direct_shape shape(flat);
+    *why = "it has too many tiles or weights to number in 32 bits";
+    return shape.blocks() <= INT32_MAX && shape.units() * shape.unit_vectors() <= INT32_MAX;
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    const direct_shape shape(flatten(*problem));
+    const int height = tile_height(shape.unit_filters);
+    double channel = 0;
+    for_pieces(shape.y, [&](const piece &rows) {
+        for_pieces(shape.x, [&](const piece &columns) {
+            channel += load_cost(height + rows.count) +
+                       columns.count * slide_cost(rows.count, shape.unit_filters, height);
+        });
+    });
+    return estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
+                            double(shape.channels) * channel +
+                                store_cost(shape.unit_filters * height));
+}
+
+template <class Weights> auto pick_kernel(int filters)
+{
+    return filters == 1   ? direct_kernel<1, Weights>
+           : filters == 2 ? direct_kernel<2, Weights>
+                          : direct_kernel<3, Weights>;
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const direct_shape shape(flatten(*problem));
+    const int height = tile_height(shape.unit_filters);
+    const ptrdiff_t stored_units = convi_channels_alike(problem) ? 1 : shape.units();
+    const ptrdiff_t unit_vectors = shape.unit_vectors();
+    const int tile_floats = (height + shape.y.piece_taps - 1) * PITCH;
+    const bool one_pass = shape.channels == 1 && shape.y.first.count == problem->y.taps &&
+                          shape.x.first.count == problem->x.taps;
+    /* Only floats arrive while the threads multiply. */
+    const bool overlap =
+        !one_pass && problem->in.type == CONV_F32 && 2 * tile_floats <= MAX_SHARED_FLOATS;
+    const int second_tile = overlap ? tile_floats : 0;
+    const launch<direct_arguments> plan = {
+        pick_kernel<near_weights>(shape.unit_filters),
+        pick_kernel<far_weights>(shape.unit_filters),
+        {make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH), shape.x,
+         make_divisor(shape.group_units), int(shape.channels), int(shape.filters),
+         stored_units > 1 ? int(unit_vectors) : 0, second_tile},
+        shape.blocks(),
+        WIDTH,
+        second_tile + tile_floats};
+    const auto pack = [&](float *packed) {
+        for (ptrdiff_t unit = 0; unit < stored_units; unit++)
+            pack_unit(shape, unit, packed + unit * unit_vectors * VECTOR);
+    };
+    return prepare_launch(ctx, plan, stored_units * unit_vectors * VECTOR, pack, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_direct = {"direct", convi::applies, convi::cost, convi::prepare};

@@ -1,0 +1,126 @@
+/* Samples to floats and back: the residual, the clamp, rounding and saturation. */
+#ifndef CONVI_CUDA_EPILOGUE_CUH
+#define CONVI_CUDA_EPILOGUE_CUH
+
+#include "view.cuh"
+
+namespace convi
+{
+
+/* Calls `body` with `data` as a pointer to samples of `type`. */
+template <class Body>
+__device__ __forceinline__ void with_samples(conv_type type, void *data, Body body)
+{
+    if (type == CONV_F32)
+        body(static_cast<float *>(data));
+    else if (type == CONV_U8)
+        body(static_cast<uint8_t *>(data));
+    else
+        body(static_cast<uint16_t *>(data));
+}
+
+__device__ __forceinline__ float load_sample(conv_type type, void *data, ptrdiff_t index)
+{
+    float value;
+    with_samples(type, data, [&](const auto *samples) { value = samples[index]; });
+    return value;
+}
+
+/* The conversions to integers round half to even, saturate, and turn NaN into 0. */
+
+__device__ __forceinline__ void store_sample(float *at, float value)
+{
+    *at = value;
+}
+
+__device__ __forceinline__ void store_sample(uint8_t *at, float value)
+{
+    unsigned rounded;
+    asm("cvt.rni.u8.f32 %0, %1;" : "=r"(rounded) : "f"(value));
+    *at = uint8_t(rounded);
+}
+
+__device__ __forceinline__ void store_sample(uint16_t *at, float value)
+{
+    uint16_t rounded;
+    asm("cvt.rni.u16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    *at = rounded;
+}
+
+/* Unlike fminf() and fmaxf(), lets NaN through. */
+__device__ __forceinline__ float clamp(float value, float low, float high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+/* What becomes of a finished sum. Kernels add the bias themselves, by starting from it. */
+struct epilogue {
+    view out, residual;
+    bool has_residual, has_clamp;
+    float clamp_min, clamp_max;
+};
+
+/* `row_step` is the distance, in image rows, between the rows of a column of sums. */
+inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_step)
+{
+    return {make_view(problem.out, row_step),
+            problem.has_residual ? make_view(problem.residual, row_step) : view{},
+            problem.has_residual,
+            convi_has_clamp(&problem),
+            problem.clamp_min,
+            problem.clamp_max};
+}
+
+inline void bind(epilogue &finish, const convi_operands &operands)
+{
+    finish.out.data = convi_pointer(operands.out);
+    if (finish.has_residual)
+        finish.residual.data = convi_pointer(operands.residual);
+}
+
+/* Calls body(row, its address) for the first `count` of ROWS rows of a tile. */
+template <int ROWS, class Body>
+__device__ __forceinline__ void for_rows(const view &image, position top, int count, Body body)
+{
+    const ptrdiff_t first = offset(image, top);
+    with_samples(image.type, image.data, [&](auto *at) {
+        at += first;
+#pragma unroll
+        for (int row = 0; row < ROWS; row++, at += image.tile_row_step)
+            if (row < count)
+                body(row, at);
+    });
+}
+
+/*
+ * Finishes and stores the first `count` of a column of sums, from `top` down. With a warp's threads
+ * on neighbouring columns, the stores coalesce whatever the alignment.
+ */
+template <int ROWS>
+__device__ __forceinline__ void store_column(const epilogue &finish, position top, int count,
+                                             float (&sums)[ROWS])
+{
+    if (finish.has_residual)
+        for_rows<ROWS>(finish.residual, top, count, [&](int row, auto *at) { sums[row] += *at; });
+    if (finish.has_clamp) {
+#pragma unroll
+        for (float &sum : sums)
+            sum = clamp(sum, finish.clamp_min, finish.clamp_max);
+    }
+    const auto store = [&](int row, auto *at) { store_sample(at, sums[row]); };
+    if (count >= ROWS) /* Spares nearly every tile a test per row. */
+        for_rows<ROWS>(finish.out, top, ROWS, store);
+    else
+        for_rows<ROWS>(finish.out, top, count, store);
+}
+
+/* About the instructions per thread that finding and storing so many outputs take. */
+inline double store_cost(int outputs)
+{
+    return 100 + 3 * outputs;
+}
+
+} // namespace convi
+
+#endif

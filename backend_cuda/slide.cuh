@@ -1,0 +1,99 @@
+/*
+ * The arithmetic of the tiled filters. A thread slides a line of taps along a line of samples in
+ * shared memory, and keeps a line of sums in registers. It reads one float at a time, so nothing
+ * has to be aligned, and only the number of taps in a band has to be known when compiling.
+ */
+#ifndef CONVI_CUDA_SLIDE_CUH
+#define CONVI_CUDA_SLIDE_CUH
+
+#include "tile.cuh"
+
+namespace convi
+{
+
+/* Longer lines are cut into bands. At 12 taps, nine instructions in ten multiply. */
+constexpr int BAND = 12;
+static_assert(BAND % VECTOR == 0, "each band's weights must start on a vector");
+
+/* Weights are stored as [line][tap][filter]. Lines are padded, but no padding is multiplied. */
+__host__ __device__ constexpr int line_vectors(int taps, int filters)
+{
+    return int(unsigned(taps * filters + VECTOR - 1) / VECTOR);
+}
+
+/* Parallel lines of taps, and the samples under them. */
+struct lines {
+    const float *samples;
+    int tap_step, line_step; /* In floats. */
+    int taps, count;
+    int weights; /* The index of the first vector. */
+};
+
+template <int TAPS, int FILTERS, int LENGTH, class Weights>
+__device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], lines band,
+                                           int weight_step, const Weights &weights)
+{
+    constexpr int VECTORS = line_vectors(TAPS, FILTERS);
+#pragma unroll 1
+    do {
+        pack<float, VECTOR> line[VECTORS];
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) {
+            const float4 vector = weights.vector(band.weights + i);
+            line[i] = {{vector.x, vector.y, vector.z, vector.w}};
+        }
+#pragma unroll
+        for (int i = 0; i < LENGTH + TAPS - 1; i++) {
+            const float sample = band.samples[i * band.tap_step];
+#pragma unroll
+            for (int j = 0; j < TAPS * FILTERS; j++) {
+                const int tap = j / FILTERS, filter = j % FILTERS;
+                if (i - tap >= 0 && i - tap < LENGTH)
+                    sums[filter][i - tap] =
+                        fmaf(sample, line[j / VECTOR].sample[j % VECTOR], sums[filter][i - tap]);
+            }
+        }
+        band.samples += band.line_step;
+        band.weights += weight_step;
+    } while (--band.count > 0);
+}
+
+/* Picks the code for min(band.taps, HIGH) taps by bisection. */
+template <int LOW, int HIGH, int FILTERS, int LENGTH, class Weights>
+__device__ __forceinline__ void pick_band(float (&sums)[FILTERS][LENGTH], const lines &band,
+                                          int weight_step, const Weights &weights)
+{
+    constexpr int MIDDLE = (LOW + HIGH) / 2;
+    if constexpr (LOW == HIGH)
+        slide_band<LOW>(sums, band, weight_step, weights);
+    else if (band.taps <= MIDDLE)
+        pick_band<LOW, MIDDLE>(sums, band, weight_step, weights);
+    else
+        pick_band<MIDDLE + 1, HIGH>(sums, band, weight_step, weights);
+}
+
+/* Adds weight[line][tap][f] * samples[line * line_step + (i + tap) * tap_step] to sums[f][i]. */
+template <int FILTERS, int LENGTH, class Weights>
+__device__ __forceinline__ void slide(float (&sums)[FILTERS][LENGTH], lines rest,
+                                      const Weights &weights)
+{
+    const int weight_step = line_vectors(rest.taps, FILTERS);
+#pragma unroll 1
+    do {
+        pick_band<1, BAND>(sums, rest, weight_step, weights);
+        rest.samples += BAND * rest.tap_step;
+        rest.weights += BAND * FILTERS / VECTOR;
+        rest.taps -= BAND;
+    } while (rest.taps > 0);
+}
+
+/* Instructions per thread for one line, where a load from shared memory counts twice. */
+inline double slide_cost(double taps, int filters, int length)
+{
+    const double loads = ceil(taps / BAND) * length + taps;
+    return fmax(taps * filters * length + 2 * loads, 4 * loads);
+}
+
+} // namespace convi
+
+#endif

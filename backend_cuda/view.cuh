@@ -1,0 +1,92 @@
+/* A tensor as tiled kernels see it: 32-bit coordinates within a plane, 64-bit addresses. */
+#ifndef CONVI_CUDA_VIEW_CUH
+#define CONVI_CUDA_VIEW_CUH
+
+#include "base/arith.h"
+#include "plan/algorithm.h"
+
+namespace convi
+{
+
+/* Sums of a few coordinates of this size fit an int. */
+constexpr ptrdiff_t MAX_COORDINATE = 1 << 28;
+
+struct position {
+    int n, c, y, x;
+};
+
+/* Steps are in elements. */
+struct view {
+    void *data;
+    ptrdiff_t n_step, c_step;
+    int h_step, w_step;
+    int tile_row_step; /* Between the rows that a tile holds one after another. */
+    int h, w;
+    conv_type type;
+};
+
+/* Whether make_view() can describe a layout. Loads step over up to four rows of a tile at once. */
+inline bool fits_view(const convi_layout &layout, ptrdiff_t row_step)
+{
+    const ptrdiff_t largest =
+        convi_max(convi_max(layout.n, layout.c), convi_max(layout.h, layout.w));
+    return largest <= MAX_COORDINATE && convi_abs(layout.w_step) <= MAX_COORDINATE &&
+           convi_abs(layout.h_step) <= MAX_COORDINATE / row_step;
+}
+
+/* For tiles of every `row_step`-th row. A run sets `data`. */
+inline view make_view(const convi_layout &layout, ptrdiff_t row_step)
+{
+    return {nullptr,
+            layout.n_step,
+            layout.c_step,
+            int(layout.h_step),
+            int(layout.w_step),
+            int(layout.h_step * row_step),
+            int(layout.h),
+            int(layout.w),
+            layout.type};
+}
+
+__device__ __forceinline__ ptrdiff_t offset(const view &image, position at)
+{
+    return at.n * image.n_step + at.c * image.c_step + ptrdiff_t(at.y) * image.h_step +
+           ptrdiff_t(at.x) * image.w_step;
+}
+
+/* Division of a number below 2^31 by a constant, as a multiplication (Granlund and Montgomery). */
+struct divisor {
+    int value;
+    unsigned multiplier, shift;
+};
+
+inline divisor make_divisor(ptrdiff_t value)
+{
+    unsigned shift = 0;
+    while ((int64_t(1) << shift) < value)
+        shift++;
+    const uint64_t excess = (uint64_t(1) << shift) - value;
+    return {int(value), unsigned((excess << 32) / value + 1), shift};
+}
+
+__device__ __forceinline__ int divide(unsigned number, const divisor &by)
+{
+    return int((__umulhi(number, by.multiplier) + number) >> by.shift);
+}
+
+__device__ __forceinline__ int divide_up(int number, const divisor &by)
+{
+    return divide(number + by.value - 1, by);
+}
+
+/* Leaves the quotient in `number`, and returns the remainder. */
+__device__ __forceinline__ int split(int &number, const divisor &by)
+{
+    const int whole = number;
+    number = divide(whole, by);
+    return whole - number * by.value;
+}
+
+} // namespace convi
+
+#endif
