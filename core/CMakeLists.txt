@@ -17,13 +17,22 @@ conv_library_part(conv_core
   cpu/detect.c
   cpu/device.c
   cpu/direct.c
+  cpu/fft/convolve_plan.c
+  cpu/fft/convolve_run.c
+  cpu/fft/tiling.c
+  cpu/fft/transform.c
   cpu/general.c
   cpu/pool/blocks.c
   cpu/pool/direct.c
   cpu/pool/general.c
   cpu/pool/pool.c
   cpu/rows.c
-  cpu/score/direct.c
+  cpu/score/exact.c
+  cpu/score/peaks.c
+  cpu/score/plan.c
+  cpu/score/refine.c
+  cpu/score/tiles.c
+  cpu/score/view.c
   cpu/separable.c
   cpu/sweep_plan.c
   cpu/sweep_run.c

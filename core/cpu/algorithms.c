@@ -1,16 +1,12 @@
 #include "cpu/cpu.h"
 
 const convi_algorithm *const convi_cpu_algorithms[] = {
-    &convi_cpu_direct,
-    &convi_cpu_separable,
-    &convi_cpu_general,
-    &convi_cpu_pool_direct,
-    &convi_cpu_pool_blocks,
-    &convi_cpu_pool_general,
-    NULL,
+    &convi_cpu_direct,      &convi_cpu_separable,   &convi_cpu_fft,          &convi_cpu_general,
+    &convi_cpu_pool_direct, &convi_cpu_pool_blocks, &convi_cpu_pool_general, NULL,
 };
 
 const convi_score_algorithm *const convi_cpu_scorers[] = {
+    &convi_cpu_score_fft,
     &convi_cpu_score_direct,
     NULL,
 };

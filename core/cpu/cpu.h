@@ -25,11 +25,12 @@ static inline double convi_cpu_seconds(const convi_kernels *kernels, double mult
     return multiply_adds / (kernels->lanes * 5e9);
 }
 
-extern const convi_algorithm convi_cpu_direct, convi_cpu_separable, convi_cpu_general;
+extern const convi_algorithm convi_cpu_direct, convi_cpu_separable, convi_cpu_fft,
+    convi_cpu_general;
 extern const convi_algorithm convi_cpu_pool_direct, convi_cpu_pool_blocks, convi_cpu_pool_general;
 extern const convi_algorithm *const convi_cpu_algorithms[];
 
-extern const convi_score_algorithm convi_cpu_score_direct;
+extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;
 extern const convi_score_algorithm *const convi_cpu_scorers[];
 
 #endif

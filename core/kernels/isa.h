@@ -16,6 +16,17 @@ extern const convi_compare_kernels ISA_NAME(compare);
 extern const convi_direct_kernel ISA_NAME(direct)[];
 extern const convi_pool_kernels ISA_NAME(pool);
 extern const convi_row_kernel ISA_NAME(row);
+extern const convi_fft_kernels ISA_NAME(fft);
+extern const convi_score_kernels ISA_NAME(score);
+
+INLINE float sum_of_lanes(vec a)
+{
+    float lanes[LANES], total = 0;
+    vec_store(lanes, a);
+    UNROLLED_FOR (int i = 0; i < LANES; i++)
+        total += lanes[i];
+    return total;
+}
 
 /* Stores `count` vectors, a constant, as packed samples. */
 INLINE void store_vectors(conv_type type, void *to, const vec *values, int count)

@@ -5,7 +5,9 @@
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
 
+#include "kernels/fft.h"
 #include "kernels/pool.h"
+#include "kernels/score.h"
 
 #include <conv/tensor.h>
 
@@ -106,6 +108,8 @@ typedef struct convi_kernels {
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
     const convi_row_kernel *row;
+    const convi_fft_kernels *fft;
+    const convi_score_kernels *score;
     void (*fence)(void); /* Orders streaming stores before later ones. */
 } convi_kernels;
 

@@ -14,6 +14,8 @@ static const convi_kernels kernels = {
     .direct = ISA_NAME(direct),
     .pool = &ISA_NAME(pool),
     .row = &ISA_NAME(row),
+    .fft = &ISA_NAME(fft),
+    .score = &ISA_NAME(score),
     .fence = fence,
 };
 

@@ -27,8 +27,12 @@ conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
     if (status != CONV_OK)
         return status;
 
+    /* By FFT a kernel of any size costs about this many taps per channel, at every position. */
+    static const double FFT_TAPS = 120;
+    const ptrdiff_t channels = p.in.c / p.groups;
     const double taps =
-        known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps);
+        fmin(known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps),
+             FFT_TAPS * (double)channels * (double)p.y.stride * (double)p.x.stride);
     const double phases = known.transposed ? (double)p.y.stride * (double)p.x.stride : 1;
     return add_to_job(&p, 2 * taps / phases * (double)convi_element_count(&p.out), job);
 }

@@ -1,0 +1,96 @@
+/* The cost model that picks the size of a tile. */
+#include "base/arith.h"
+#include "cpu/cpu.h"
+#include "cpu/fft/transform.h"
+
+enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
+
+/* In bytes. A job goes past the first two only if no tile stays within them. */
+static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6, MOST_MEMORY = 1e9;
+
+typedef struct tile_side {
+    ptrdiff_t samples, outputs, tiles;
+} tile_side;
+
+/* The sizes worth trying along an axis: 1, 3 or 5 times a power of two, from `unit` up. */
+static int list_sides(const convi_tiled_axis *axis, ptrdiff_t unit, tile_side *sides)
+{
+    int count = 0;
+    for (ptrdiff_t odd = 1; odd <= 5; odd += 2)
+        for (ptrdiff_t samples = odd * unit; samples <= MAX_SIDE; samples *= 2) {
+            if (samples < axis->span)
+                continue;
+            ptrdiff_t outputs = (samples - axis->span) / axis->stride + 1;
+            if (outputs < axis->outputs)
+                outputs -= outputs % axis->multiple;
+            if (outputs == 0)
+                continue;
+            sides[count++] = (tile_side){samples, outputs, convi_div_up(axis->outputs, outputs)};
+            if (outputs >= axis->outputs)
+                break;
+        }
+    return count;
+}
+
+/*
+ * What a transform costs per sample, in multiply-adds, while `planes` are in use. Fitted to tiles
+ * from 64x64 to 768x768 on Zen 3, whose second cache of 512 KB is the smallest that is common.
+ */
+static double transform_work(double height, double width, double planes)
+{
+    const double spill = log2(planes * height * width * sizeof(float) / 400e3);
+    return 11 + log2(height * width) + 64 / height + 128 / width + 2.2 * fmax(spill, 0);
+}
+
+double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft)
+{
+    const double height = 2 * (double)fft->y.points, width = (double)fft->x.points;
+    return convi_cpu_seconds(kernels, height * width * transform_work(height, width, 4));
+}
+
+static double seconds(const convi_kernels *kernels, const convi_fft_job *job, const tile_side *y,
+                      const tile_side *x)
+{
+    const double height = (double)y->samples, width = (double)x->samples;
+    const double tiles = (double)y->tiles * (double)x->tiles;
+    const double transform = transform_work(height, width, job->busy_planes + job->spectra);
+    const double work = (job->forwards + job->inverses + job->products / 10) * transform;
+    return convi_cpu_seconds(kernels, height * width * (tiles * work + job->spectra * transform));
+}
+
+convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job *job)
+{
+    const ptrdiff_t unit = convi_max(kernels->lanes, 4);
+    tile_side heights[MAX_SIZES], widths[MAX_SIZES];
+    const int height_count = list_sides(&job->y, 2 * unit, heights);
+    const int width_count = list_sides(&job->x, unit, widths);
+    const double budget = fmin(WORKER_BUDGET, (double)job->workspace_limit);
+
+    convi_tiling best = {0};
+    double least_excess = INFINITY;
+    for (int i = 0; i < height_count * width_count; i++) {
+        const tile_side *y = &heights[i / width_count], *x = &widths[i % width_count];
+        const convi_tiling tiling = {y->samples,
+                                     x->samples,
+                                     y->outputs,
+                                     x->outputs,
+                                     y->tiles,
+                                     x->tiles,
+                                     seconds(kernels, job, y, x)};
+        const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
+        if (plane * (job->planes + job->spectra) > MOST_MEMORY)
+            continue;
+        convi_fft fft;
+        convi_fft_set_planes(kernels, &tiling, &fft);
+        const double workspace =
+            sizeof(float) * (job->planes * (double)fft.plane_floats + (double)fft.line_floats) +
+            2 * CONVI_ALIGNMENT;
+        const double excess =
+            fmax(1, fmax(workspace / fmax(budget, 1), plane * job->spectra / SPECTRA_BUDGET));
+        if (excess < least_excess || (excess == least_excess && tiling.seconds < best.seconds)) {
+            least_excess = excess;
+            best = tiling;
+        }
+    }
+    return best;
+}

@@ -1,0 +1,92 @@
+/* Passes and twiddle factors. */
+#include "cpu/fft/transform.h"
+
+#include "base/arith.h"
+
+enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
+
+static const double TURN = 6.283185307179586;
+
+/* Radix 4 fits in the registers: on Zen 3, tiles of 256x256 take 8% less time than by radix 8. */
+static void choose_passes(ptrdiff_t points, convi_fft_axis *axis)
+{
+    *axis = (convi_fft_axis){.points = points};
+    for (ptrdiff_t left = points; left > 1; axis->passes++) {
+        const int radix = left % 5 == 0 ? 5 : left % 3 == 0 ? 3 : left == 8 ? 8 : 4;
+        left /= radix;
+        axis->pass[axis->passes] = (convi_fft_pass){radix, left, NULL};
+    }
+}
+
+/* The angle, in turns, of the constant c of a block's modulus; `turns` is that of the whole. */
+static double block_turns(const convi_fft_axis *axis, int pass, ptrdiff_t block, double turns)
+{
+    const ptrdiff_t first = block * axis->pass[pass].radix * axis->pass[pass].gap;
+    for (int i = 0; i < pass; i++) {
+        const int radix = axis->pass[i].radix;
+        turns = (turns - (double)(first / axis->pass[i].gap % radix)) / radix;
+    }
+    return turns;
+}
+
+/* Writes less than `points` pairs. */
+static void fill_twiddles(convi_fft_axis *axis, double turns, float *to)
+{
+    for (int i = turns == 0 && axis->passes > 1; i < axis->passes; i++) {
+        convi_fft_pass *pass = &axis->pass[i];
+        pass->twiddles = to;
+        for (ptrdiff_t block = 0; block < axis->points / (pass->radix * pass->gap); block++) {
+            const double angle = TURN * block_turns(axis, i, block, turns) / pass->radix;
+            for (int r = 1; r < pass->radix; r++) {
+                *to++ = (float)cos(angle * r);
+                *to++ = (float)sin(angle * r);
+            }
+        }
+    }
+}
+
+void convi_fft_set_planes(const convi_kernels *kernels, const convi_tiling *tiling, convi_fft *fft)
+{
+    /* An odd number of vectors spreads the legs of a butterfly over the sets of the cache. */
+    const ptrdiff_t vector = convi_max(kernels->lanes, 8);
+    fft->y.points = tiling->height / 2;
+    fft->x.points = tiling->width;
+    fft->pitch = (convi_div_up(tiling->width, vector) | 1) * vector;
+    fft->plane_floats = convi_round_up(tiling->height * fft->pitch, LINE) + 5 * LINE;
+    fft->line_floats = 2 * kernels->lanes * tiling->width;
+    fft->spectrum_floats = convi_round_up(tiling->height * tiling->width, LINE) + 5 * LINE;
+}
+
+float *convi_fft_create(const conv_context *ctx, const convi_tiling *tiling, convi_fft *fft)
+{
+    convi_fft_set_planes(ctx->kernels, tiling, fft);
+    choose_passes(fft->y.points, &fft->y);
+    choose_passes(fft->x.points, &fft->x);
+    float *tables = convi_allocate(ctx, fft->y.points + fft->x.points, 2 * sizeof *tables);
+    if (tables) {
+        fill_twiddles(&fft->y, 0.25, tables);
+        fill_twiddles(&fft->x, 0, tables + 2 * fft->y.points);
+    }
+    return tables;
+}
+
+convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pixels, ptrdiff_t y,
+                                     ptrdiff_t x, ptrdiff_t height, ptrdiff_t width)
+{
+    const ptrdiff_t top = convi_max(y, 0), rows = convi_min(y + height, layout->h) - top;
+    const ptrdiff_t left = convi_max(x, 0), columns = convi_min(x + width, layout->w) - left;
+    if (rows <= 0 || columns <= 0 || layout->w_step < 1 || layout->w_step > CONVI_MAX_INTERLEAVE)
+        return (convi_fft_ahead){0};
+    return (convi_fft_ahead){(uintptr_t)(pixels + convi_byte_offset(layout, 0, 0, top, left)),
+                             convi_byte_offset(layout, 0, 0, 1, 0),
+                             convi_byte_offset(layout, 0, 0, 0, columns), rows};
+}
+
+void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns, float value,
+                   float *plane)
+{
+    const ptrdiff_t width = fft->x.points;
+    for (ptrdiff_t y = columns < width ? 0 : rows; y < 2 * fft->y.points; y++)
+        for (ptrdiff_t x = y < rows ? columns : 0; x < width; x++)
+            plane[y * fft->pitch + x] = value;
+}

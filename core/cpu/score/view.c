@@ -1,0 +1,258 @@
+/*
+ * Estimates of scores from the transforms of a tile. They are in units of one pixel: variances
+ * and mean squares, and correlations with a pattern whose mean square is 1.
+ */
+#include "base/arith.h"
+#include "cpu/score/scorer.h"
+
+/*
+ * Errors of a correlation relative to the view's level, and of a variance relative to its square:
+ * by running sums, and by transforms under a mask.
+ */
+static const double TRANSFORM_ERROR = 4e-7, BOX_ERROR = 1e-12, MASK_ERROR = 1.6e-6;
+
+/* The parts of the bounds that those errors may use: for normalised scores, and for SSD. */
+static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6;
+
+/* Between these magnitudes, sums of squares neither overflow nor vanish in single precision. */
+static const double SMALLEST = 1e-10, LARGEST = 1e13;
+
+enum { PIVOT_GRID = 6 }; /* The first pivot is the mean of this many samples, squared. */
+
+static bool is_moderate(double magnitude)
+{
+    return magnitude == 0 || (magnitude > SMALLEST && magnitude < LARGEST);
+}
+
+static convi_area whole_plane(const convi_fft *fft)
+{
+    return (convi_area){2 * fft->y.points, fft->x.points, fft->pitch};
+}
+
+static float guess_pivot(const convi_tile *t, const float *plane)
+{
+    double sum = 0;
+    int count = 0;
+    for (int i = 0; i < PIVOT_GRID; i++) {
+        const float *row = plane + (2 * i + 1) * t->height / (2 * PIVOT_GRID) * t->batch->fft.pitch;
+        for (int j = 0; j < PIVOT_GRID; j++) {
+            const float sample = row[(2 * j + 1) * t->width / (2 * PIVOT_GRID)];
+            sum += fabsf(sample) < LARGEST ? sample : 0;
+            count += fabsf(sample) < LARGEST;
+        }
+    }
+    return (float)(sum / (double)convi_max(count, 1));
+}
+
+/* Subtracts the pivots from the planes at `from`, whose padding it sets. */
+static void centre(const convi_tile *t, convi_view *view, float *from, float radius)
+{
+    const convi_fft *fft = &t->batch->fft;
+    const convi_score_kernels *kernels = t->kernels->score;
+    view->peak = view->mean_square = 0;
+    view->has_mask_spectra = false;
+    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_floats) {
+        float *gaps = !view->has_gaps ? NULL : c == 0 ? view->gaps : t->work;
+        convi_fft_pad(fft, t->height, t->width, view->pivot[c], from + at);
+        const convi_loudness loudness = kernels->centre(whole_plane(fft), from + at, view->pivot[c],
+                                                        radius, view->samples + at, gaps);
+        if (gaps && c > 0)
+            kernels->add_squares(whole_plane(fft), gaps, 1, view->gaps);
+        view->peak = hypot(view->peak, loudness.peak);
+        view->mean_square += loudness.squares / ((double)t->height * (double)t->width);
+    }
+}
+
+/* The length of the pivots, less `origins` if there are any. */
+static double pivot_distance(const convi_tile *t, const convi_view *view, const double *origins)
+{
+    double squares = 0;
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++) {
+        const double distance = view->pivot[c] - (origins ? origins[c] : 0);
+        squares += distance * distance;
+    }
+    return sqrt(squares);
+}
+
+/* How far what is correlated lies from zero, beyond the view's own samples. */
+static double offset_of(const convi_tile *t, const convi_view *view)
+{
+    const conv_method method = t->scorer->problem.method;
+    return method == CONV_NCC || method == CONV_CCORR ? pivot_distance(t, view, NULL) : 0;
+}
+
+static bool is_usable(const convi_tile *t, const convi_view *view)
+{
+    return is_moderate(view->peak) && is_moderate(offset_of(t, view));
+}
+
+static void transform(convi_tile *t, convi_view *view)
+{
+    const convi_fft *fft = &t->batch->fft;
+    if (!is_usable(t, view))
+        return;
+    t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)));
+    for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++)
+        t->kernels->fft->forward(fft, view->samples + c * fft->plane_floats, t->work,
+                                 view->spectra + c * fft->spectrum_floats);
+}
+
+void convi_view_open(convi_tile *t)
+{
+    convi_view *view = &t->first;
+    convi_tile_read(t, view->samples);
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
+        view->pivot[c] = guess_pivot(t, view->samples + c * t->batch->fft.plane_floats);
+    centre(t, view, view->samples, INFINITY);
+    if (!isfinite(view->mean_square)) {
+        view->has_gaps = true;
+        convi_tile_keep_samples(t);
+        centre(t, view, t->samples, INFINITY);
+    }
+    transform(t, view);
+}
+
+void convi_view_narrow(convi_tile *t, float radius)
+{
+    t->second.has_gaps = true;
+    centre(t, &t->second, t->samples, radius);
+    transform(t, &t->second);
+}
+
+static void correlate(convi_tile *t, const float *tiles, const float *kernels, ptrdiff_t channels,
+                      float *plane)
+{
+    const convi_fft_product product = {tiles,           kernels, channels,
+                                       t->area.columns, t->line, t->ahead};
+    t->kernels->fft->inverse(&t->batch->fft, &product, plane);
+    t->ahead.rows = 0;
+}
+
+static void make_mask_spectra(const convi_tile *t, convi_view *view)
+{
+    const convi_fft *fft = &t->batch->fft;
+    if (view->has_gaps)
+        t->kernels->fft->forward(fft, view->gaps, t->work, view->gaps_spectrum);
+    if (view->peak > 0 && is_usable(t, view) && t->scorer->problem.method != CONV_CCORR) {
+        convi_fft_pad(fft, 0, 0, 0, t->work);
+        for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
+            t->kernels->score->add_squares(whole_plane(fft), view->samples + c * fft->plane_floats,
+                                           1, t->work);
+        t->kernels->fft->forward(fft, t->work, t->work, view->squares_spectrum);
+    }
+    view->has_mask_spectra = true;
+}
+
+static void measure_under_mask(convi_tile *t, convi_view *view, float *variance)
+{
+    const convi_fft *fft = &t->batch->fft;
+    const float *mask = t->member->mask_spectrum;
+    correlate(t, view->squares_spectrum, mask, 1, variance);
+    /* No correlation exceeds the root of the highest mean square. */
+    const double squares = fmax(t->kernels->score->highest(t->area, variance), view->mean_square);
+    view->level = fmin(
+        view->peak, sqrt(squares + view->peak * view->peak / (double)t->member->pattern->pixels));
+    view->variance_error = MASK_ERROR * view->level * view->level;
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++) {
+        float *mean = view->means + c * fft->plane_floats;
+        correlate(t, view->spectra + c * fft->spectrum_floats, mask, 1, mean);
+        t->kernels->score->add_squares(t->area, mean, -1, variance);
+    }
+}
+
+static void measure_variance(convi_tile *t, convi_view *view, float *variance, float *means)
+{
+    const convi_fft *fft = &t->batch->fft;
+    const convi_pattern *pattern = t->member->pattern;
+    view->variance_error = BOX_ERROR * view->peak * view->peak;
+    if (view->peak > 0 && pattern->mask) {
+        measure_under_mask(t, view, variance);
+        return;
+    }
+    if (view->peak == 0)
+        convi_fft_pad(fft, 0, 0, 0, variance);
+    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_floats)
+        if (view->peak > 0)
+            t->kernels->score->box(t->area, view->samples + at, pattern->h, pattern->w, t->scratch,
+                                   c > 0, variance, means ? means + at : NULL);
+        else if (means)
+            convi_fft_pad(fft, 0, 0, 0, means + at);
+}
+
+void convi_view_measure(convi_tile *t, convi_view *view)
+{
+    const convi_score_problem *p = &t->scorer->problem;
+    const convi_pattern *pattern = t->member->pattern;
+    if (pattern->mask && !view->has_mask_spectra)
+        make_mask_spectra(t, view);
+    if (view->has_gaps && pattern->mask)
+        correlate(t, view->gaps_spectrum, t->member->mask_spectrum, 1, view->touched);
+    else if (view->has_gaps)
+        t->kernels->score->box(t->area, view->gaps, pattern->h, pattern->w, t->scratch, false,
+                               t->work, view->touched);
+    view->level = view->peak;
+    view->has_unweighed = false;
+    if (p->method == CONV_CCORR || !is_usable(t, view))
+        return;
+
+    const convi_windows windows = {p->method == CONV_SSD ? view->weights : t->work,
+                                   p->method == CONV_ZNCC ? NULL : view->means, p->frame.c,
+                                   t->batch->fft.plane_floats, view->pivot};
+    measure_variance(t, view, windows.variance, windows.means);
+    if (p->method == CONV_SSD)
+        return;
+    /* Above this floor the variance is roughly right. How right it must be depends on the score. */
+    const double least = TRANSFORM_ERROR * (view->level + offset_of(t, view)) / SCORE_TOLERANCE;
+    const convi_weight_limits limits = {(float)fmax(least * least, 8 * view->variance_error),
+                                        (float)(2 * view->variance_error),
+                                        view->peak > 0 ? NAN : 0};
+    view->has_unweighed = t->kernels->score->weigh(t->area, &windows, &limits, view->weights);
+}
+
+static bool score_distances(const convi_tile *t, const convi_view *view, convi_score_rows to)
+{
+    const convi_pattern *pattern = t->member->pattern;
+    const double pixels = (double)pattern->pixels, deviation = sqrt(pattern->deviation / pixels);
+    float shifts[CONVI_MAX_PATTERN_CHANNELS];
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
+        shifts[c] = (float)(view->pivot[c] - pattern->mean[c]);
+    /* Where the means nearly cancel, their rounding counts for much. */
+    const double rounding = 0.08 * fmin(pivot_distance(t, view, pattern->mean), 2 * view->peak);
+    const double error = 2 * TRANSFORM_ERROR * view->level * deviation + view->variance_error;
+    const convi_score_terms terms = {.gain = t->sign * (float)pixels,
+                                     .deviation = (float)deviation,
+                                     .floor = (float)(error / SSD_TOLERANCE + rounding * rounding)};
+    const convi_windows windows = {view->weights, view->means, t->scorer->problem.frame.c,
+                                   t->batch->fft.plane_floats, shifts};
+    return t->kernels->score->differ(t->area, t->work, &windows, &terms, to);
+}
+
+bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to)
+{
+    const convi_score_problem *p = &t->scorer->problem;
+    const convi_pattern *pattern = t->member->pattern;
+    const double pixels = (double)pattern->pixels;
+    const double length = sqrt(convi_pattern_squares(p->method, pattern) / pixels);
+    if (!is_usable(t, view) || !(convi_is_normalised(p) || is_moderate(length))) {
+        for (ptrdiff_t y = 0; y < t->area.rows; y++)
+            for (ptrdiff_t x = 0; x < t->columns; x++)
+                to.at[y * to.pitch + x] = NAN;
+        return true;
+    }
+    if (view->peak > 0)
+        correlate(t, view->spectra, t->member->spectra, p->frame.c, t->work);
+    else
+        convi_fft_pad(&t->batch->fft, 0, 0, 0, t->work);
+    if (p->method == CONV_SSD)
+        return score_distances(t, view, to);
+
+    double offset = 0;
+    for (ptrdiff_t c = 0; p->method != CONV_ZNCC && length > 0 && c < p->frame.c; c++)
+        offset += view->pivot[c] * pattern->mean[c] / length;
+    const convi_score_terms terms = {
+        .offset = (float)offset,
+        .doubt = pattern->mask ? (float)(view->variance_error / (2 * SCORE_TOLERANCE)) : 0,
+        .gain = (float)(length * pixels)};
+    const float *weights = p->method == CONV_CCORR ? NULL : view->weights;
+    return t->kernels->score->finish(t->area, t->work, weights, &terms, to) || view->has_unweighed;
+}

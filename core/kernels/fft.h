@@ -1,0 +1,66 @@
+/*
+ * Transforms of real tiles, for correlation by overlap-save.
+ *
+ * The top half of a tile is the real part of a complex one, and the bottom half its imaginary
+ * part. That is the tile's remainder by y^(height / 2) - i, which holds all of its remainder by
+ * y^height + 1. So what wraps around vertically changes its sign, and is dropped all the same; and
+ * no pass is needed to untangle the halves.
+ */
+#ifndef CONVI_KERNELS_FFT_H
+#define CONVI_KERNELS_FFT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { CONVI_FFT_MAX_PASSES = 8 };
+
+/* Splits each remainder by z^(radix * gap) - c into `radix` remainders of `gap` points. */
+typedef struct convi_fft_pass {
+    int radix; /* 3, 4, 5 or 8; the last pass of an axis has 4 or 8. */
+    ptrdiff_t gap;
+    const float *twiddles; /* [blocks][radix - 1][2]: powers of a root of c. NULL for c = 1. */
+} convi_fft_pass;
+
+typedef struct convi_fft_axis {
+    ptrdiff_t points; /* A multiple of the lanes. */
+    int passes;
+    convi_fft_pass pass[CONVI_FFT_MAX_PASSES];
+} convi_fft_axis;
+
+/*
+ * A plane has 2 * y.points rows of x.points floats, `pitch` apart. A spectrum has as many floats,
+ * packed: [y.points / lanes][x.points][real, imaginary][lanes], in no useful order of frequencies.
+ */
+typedef struct convi_fft {
+    convi_fft_axis y, x;
+    ptrdiff_t pitch;
+    ptrdiff_t plane_floats, spectrum_floats, line_floats; /* Whole cache lines. */
+} convi_fft;
+
+/* Rows that will be needed soon, to be prefetched bit by bit. Sizes are in bytes. */
+typedef struct convi_fft_ahead {
+    uintptr_t at;
+    ptrdiff_t pitch, length, rows;
+} convi_fft_ahead;
+
+/* The sum over channels of a tile's correlation with a kernel. */
+typedef struct convi_fft_product {
+    const float *tiles, *kernels; /* [channels] spectra. The result is not divided by the points. */
+    ptrdiff_t channels;
+    ptrdiff_t columns; /* How many of the result are wanted. */
+    float *line;       /* Scratch. */
+    convi_fft_ahead ahead;
+} convi_fft_product;
+
+typedef struct convi_fft_kernels {
+    /* `work` is a plane that is spoiled, and may be `plane`. */
+    void (*forward)(const convi_fft *fft, const float *plane, float *work, float *spectrum);
+    void (*inverse)(const convi_fft *fft, const convi_fft_product *product, float *plane);
+    /* Whether a plane holds NaN, or its squares add up to `limit` or more. */
+    bool (*exceeds)(const convi_fft *fft, const float *plane, float limit);
+    /* Copies a row and adds `bias`. With `stream` it bypasses the caches; the caller fences. */
+    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to);
+} convi_fft_kernels;
+
+#endif
