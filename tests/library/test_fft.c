@@ -1,0 +1,142 @@
+/* What the tiles of a transform could get wrong, on problems that span several of them. */
+#include "harness.h"
+#include "reference.h"
+#include "route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void set_sample(const problem *p, int64_t c, int64_t y, int64_t x, float value)
+{
+    memcpy(reference_address(&p->input.view, 0, c, y, x), &value, sizeof value);
+}
+
+static bool run_by_fft(int threads, const problem *p)
+{
+    conv_context *ctx = test_context(threads);
+    route r = route_default(ctx);
+    r.options.algorithm = "fft";
+    const bool ran = CHECK(route_run(&r, p) != NULL);
+    conv_context_destroy(ctx);
+    return ran;
+}
+
+static void check_sample_of(problem *p, rng *random)
+{
+    conv_context *ctx = test_context(2);
+    expected e = expected_sample(p, random, 24, 40);
+    route r = route_default(ctx);
+    r.options.algorithm = "fft";
+    CHECK(route_check(&r, p, &e) != NULL);
+    expected_destroy(&e);
+    conv_context_destroy(ctx);
+    problem_destroy(p);
+}
+
+/* Each side of the image becomes that of one tile, so the sizes run through the radices. */
+TEST(fft_takes_a_kernel_as_large_as_the_image)
+{
+    rng random = {test_seed()};
+    static const int64_t SIDES[][2] = {{16, 80}, {48, 40}, {80, 24}, {128, 96}, {160, 128}};
+    for (int i = 0; i < COUNT_OF(SIDES); i++) {
+        const problem_shape shape = {.height = SIDES[i][0],
+                                     .width = SIDES[i][1],
+                                     .kernel_height = SIDES[i][0],
+                                     .kernel_width = SIDES[i][1],
+                                     .border = (conv_border)i};
+        problem p = problem_create(&random, shape, NULL);
+        problem_note(&p, "");
+        check_sample_of(&p, &random);
+    }
+}
+
+TEST(fft_joins_tiles_of_interleaved_pixels_with_a_stride)
+{
+    rng random = {test_seed()};
+    conv_desc settings = CONV_DESC_INIT;
+    settings.window = (conv_window){2, 3, 2, 1, 20, 9, 11, 30};
+    const problem_shape shape = {.batch = 2,
+                                 .channels = 4,
+                                 .height = 500,
+                                 .width = 700,
+                                 .filters = 4,
+                                 .groups = 2,
+                                 .kernel_height = 17,
+                                 .kernel_width = 22,
+                                 .form = WEIGHTS_FULL,
+                                 .border = CONV_BORDER_REFLECT,
+                                 .in_type = CONV_U16,
+                                 .out_type = CONV_U8,
+                                 .in_layout = LAYOUT_INTERLEAVED,
+                                 .out_layout = LAYOUT_INTERLEAVED};
+    problem p = problem_create(&random, shape, &settings);
+    problem_add_bias(&p, &random);
+    check_sample_of(&p, &random);
+}
+
+TEST(fft_keeps_wild_samples_to_their_windows)
+{
+    rng random = {test_seed()};
+    conv_desc settings = CONV_DESC_INIT;
+    settings.padding = CONV_PAD_SAME;
+    settings.window.dilation_x = 2;
+    const problem_shape shape = {.channels = 2,
+                                 .height = 90,
+                                 .width = 200,
+                                 .filters = 2,
+                                 .kernel_height = 11,
+                                 .kernel_width = 9,
+                                 .form = WEIGHTS_FULL,
+                                 .border = CONV_BORDER_WRAP};
+    problem p = problem_create(&random, shape, &settings);
+    for (int i = 0; i < 20 * 30; i++)
+        set_sample(&p, 1, 40 + i / 30, 100 + i % 30, NAN);
+    set_sample(&p, 0, 0, 3, INFINITY);
+    set_sample(&p, 1, 4, 7, -INFINITY);
+    set_sample(&p, 0, 70, 50, 1e30f);
+    set_sample(&p, 1, 20, 170, -2e38f);
+
+    expected e = expected_everywhere(&p);
+    /* Without this, the huge samples would excuse any error in the other windows. */
+    e.largest_magnitude = test_backend_is_gpu() ? e.largest_magnitude : 1;
+    conv_context *ctx = test_context(2);
+    check_every_route(ctx, &p, &e);
+    conv_context_destroy(ctx);
+    expected_destroy(&e);
+    problem_destroy(&p);
+}
+
+TEST(fft_gives_the_same_bits_on_any_threads)
+{
+    rng random = {test_seed()};
+    const problem_shape shape = {
+        .height = 400, .width = 600, .kernel_height = 19, .kernel_width = 19};
+    problem p = problem_create(&random, shape, NULL);
+    const size_t bytes = shape.height * shape.width * sizeof(float);
+    void *first = malloc(bytes);
+    REQUIRE(first && run_by_fft(1, &p));
+    memcpy(first, reference_address(&p.output.view, 0, 0, 0, 0), bytes);
+    if (run_by_fft(3, &p))
+        CHECK(memcmp(first, reference_address(&p.output.view, 0, 0, 0, 0), bytes) == 0);
+    free(first);
+    problem_destroy(&p);
+}
+
+TEST(fft_is_chosen_for_large_kernels_but_not_for_small_whole_ones)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(1);
+    const conv_tensor image = conv_tensor_planar(NULL, CONV_F32, 1, 1, 2000, 2000);
+    for (int side = 15; side <= 63; side += 48) {
+        const problem_shape shape = {.kernel_height = side, .kernel_width = side};
+        problem p = problem_create(&random, shape, NULL);
+        conv_plan *plan;
+        problem_fill_weights(&p, &random, 1, 1);
+        REQUIRE_OK(conv_plan_create(ctx, &p.desc, &image, &image, NULL, &plan));
+        if (!test_backend_is_gpu())
+            CHECK_EQUAL(is_transform(conv_plan_algorithm(plan)), side > 15);
+        conv_plan_destroy(plan);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
