@@ -75,6 +75,14 @@ static double normalise(double product, double squares, double pattern_squares)
     return fabs(score) > 1 - 1e-12 ? copysign(1, score) : score;
 }
 
+static bool is_flat(const float *window, ptrdiff_t samples)
+{
+    for (ptrdiff_t i = 1; i < samples; i++)
+        if (window[i] != window[0])
+            return false;
+    return true;
+}
+
 convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_stencil *stencil,
                                        conv_method method, const float *window)
 {
@@ -97,6 +105,8 @@ convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_sten
     double merit;
     if (method == CONV_SSD) {
         merit = -kernels->distance(window, stencil->packed, samples);
+    } else if (method == CONV_NCC && is_flat(window, samples)) {
+        merit = 0;
     } else {
         const convi_moments sums = kernels->moments(window, 0, stencil->packed, 0, samples);
         merit = method == CONV_NCC ? normalise(sums.products, sums.squares, pattern->energy)

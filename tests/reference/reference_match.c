@@ -61,10 +61,12 @@ static reference_score score(conv_method method, const conv_template *part,
 {
     const conv_tensor image = reference_image(&part->image), frame = reference_image(given);
     double(*pairs)[2] = allocate(image.size[2] * image.size[3], sizeof *pairs);
-    double products = 0, own = 0, other = 0, distance = 0;
+    double products = 0, own = 0, other = 0, distance = 0, first = 0;
+    bool is_flat = true;
     reference_score result = {0};
     for (int64_t c = 0; c < image.size[1]; c++) {
         const int64_t count = list_pairs(part, &frame, c, at, pairs);
+        first = c == 0 ? pairs[0][1] : first;
         double mean[2] = {0, 0};
         for (int side = 0; side < 2; side++) {
             for (int64_t i = 0; i < count; i++)
@@ -75,6 +77,7 @@ static reference_score score(conv_method method, const conv_template *part,
             const double t = pairs[i][0], f = pairs[i][1];
             const double a = method == CONV_ZNCC ? t - mean[0] : t;
             const double b = method == CONV_ZNCC ? f - mean[1] : f;
+            is_flat = is_flat && f == first;
             products += a * b;
             own += a * a;
             other += b * b;
@@ -84,7 +87,7 @@ static reference_score score(conv_method method, const conv_template *part,
         }
     }
     free(pairs);
-    result.is_blank = other == 0 || !isfinite(other);
+    result.is_blank = is_flat || other == 0 || !isfinite(other);
     const double normalised = result.is_blank ? 0 : products / sqrt(own * other);
     result.value = method == CONV_SSD ? distance : method == CONV_CCORR ? products : normalised;
     return result;
