@@ -107,7 +107,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     general_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
         return CONV_ERR_MEMORY;
-    *op = (general_op){.op = {run, destroy},
+    *op = (general_op){.op = {.run = run, .destroy = destroy},
                        .ctx = ctx,
                        .problem = *p,
                        .workers = convi_workers_for(ctx, cost(ctx, p), 0, 0)};

@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "device/context.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -79,6 +80,7 @@ static void choose_kernel(convi_sweep *s)
             s->kernel = k;
         }
     }
+    assert(s->kernel && s->kernel->columns > 0); /* Each table has a kernel that fits anything. */
 }
 
 static bool channels_adjoin(const convi_layout *layout)
@@ -204,7 +206,7 @@ bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, 
         return false;
 
     *why = "the rows that it keeps would not fit its workspace";
-    if ((double)convi_window_span(&problem->x) > MAX_WORKSPACE / sizeof(float))
+    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
         return false;
     convi_sweep s;
     design(&s, ctx, problem, separable);

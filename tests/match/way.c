@@ -21,7 +21,7 @@ void way_next(way *w)
 {
     static const char *const ALGORITHMS[] = {"direct", "fft"};
     const int memories = is_gpu(w->ctx) ? RESIDENCES : 1, next = w->index++;
-    if (next == memories * COUNT_OF(ALGORITHMS)) {
+    if (next / memories >= COUNT_OF(ALGORITHMS)) {
         w->ctx = NULL;
         return;
     }
