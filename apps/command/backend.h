@@ -26,6 +26,8 @@ bool backend_open(const common_settings *common, conv_job job, backend_preparer 
 /* Seconds on a steady clock. */
 double clock_seconds(void);
 
+void backend_explain_work(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
+                          double setup_seconds, double run_seconds);
 void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
                      double run_seconds);
 

@@ -43,7 +43,7 @@ typedef struct command {
     exit_status (*run)(const arguments *given);
 } command;
 
-extern const command filter_command, info_command, pool_command;
+extern const command digits_command, filter_command, info_command, match_command, pool_command;
 
 /* `argv` starts at the subcommand's name. A failure is wrong usage. */
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);
@@ -51,5 +51,9 @@ void options_print_help(const command *chosen);
 
 /* Prints a line on standard error. */
 PRINTF_LIKE(1, 2) void notify(const char *format, ...);
+
+/* Shows a short line if standard error is a terminal, until it is hidden or there is a message. */
+PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
+void progress_hide(void);
 
 #endif

@@ -3,21 +3,10 @@
 #include <conv/version.h>
 
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
-static const command *const commands[] = {&info_command, &filter_command, &pool_command, NULL};
-
-void notify(const char *format, ...)
-{
-    va_list values;
-
-    va_start(values, format);
-    fputs("conv: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
-    va_end(values);
-}
+static const command *const commands[] = {&info_command,  &filter_command, &pool_command,
+                                          &match_command, &digits_command, NULL};
 
 static void print_overview(FILE *to)
 {

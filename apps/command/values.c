@@ -58,6 +58,17 @@ bool parse_text(const char *text, void *field)
     return *text || FAIL("the value is empty");
 }
 
+bool parse_another_text(const char *text, void *field)
+{
+    text_list *list = field;
+    const char **grown = realloc(list->items, (list->count + 1) * sizeof *grown);
+
+    if (!grown)
+        return FAIL("no memory for the value");
+    list->items = grown;
+    return parse_text(text, &grown[list->count++]);
+}
+
 bool parse_count(const char *text, void *field)
 {
     return parse_integer(text, 1, INT64_MAX, field);
@@ -71,6 +82,23 @@ bool parse_real(const char *text, void *field)
     *value = strtod(text, &end);
     return (end != text && *end == '\0' && fabs(*value) <= FLT_MAX) ||
            FAIL("expected a finite number, such as 1.5");
+}
+
+bool parse_fraction(const char *text, void *field)
+{
+    const double *value = field;
+    return (parse_real(text, field) && *value >= 0 && *value <= 1) ||
+           FAIL("expected a number from 0 to 1");
+}
+
+bool parse_region(const char *text, void *field)
+{
+    int64_t numbers[4];
+
+    if (read_list(text, ',', numbers, 4) != 4 || numbers[2] == 0 || numbers[3] == 0)
+        return FAIL("expected X,Y,W,H: whole numbers, with X and Y from 0 and W and H from 1");
+    *(region *)field = (region){numbers[1], numbers[0], numbers[3], numbers[2]};
+    return true;
 }
 
 bool parse_size(const char *text, void *field)

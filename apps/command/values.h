@@ -15,12 +15,25 @@ typedef struct pad_setting {
     int64_t top, left, bottom, right;
 } pad_setting;
 
-value_parser parse_switch; /* bool */
-value_parser parse_text;   /* const char * */
-value_parser parse_count;  /* int64_t, from 1 */
-value_parser parse_real;   /* double, finite in f32 */
-value_parser parse_size;   /* size_2d, from N or HxW */
-value_parser parse_pad;    /* pad_setting, from P or T,L,B,R */
+/* The values of an option that may be repeated. Like the settings, it lasts for good. */
+typedef struct text_list {
+    size_t count;
+    const char **items;
+} text_list;
+
+typedef struct region {
+    int64_t top, left, height, width;
+} region;
+
+value_parser parse_another_text; /* text_list */
+value_parser parse_fraction;     /* double, from 0 to 1 */
+value_parser parse_region;       /* region, from X,Y,W,H */
+value_parser parse_switch;       /* bool */
+value_parser parse_text;         /* const char * */
+value_parser parse_count;        /* int64_t, from 1 */
+value_parser parse_real;         /* double, finite in f32 */
+value_parser parse_size;         /* size_2d, from N or HxW */
+value_parser parse_pad;          /* pad_setting, from P or T,L,B,R */
 
 conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad);
 

@@ -1,5 +1,5 @@
 add_library(conv_files STATIC exif.c failure.c formats.c image.c input.c npy.c numbers.c output.c
-                              pnm.c samples.c table.c text.c)
+                              paths.c pnm.c samples.c table.c text.c)
 conv_target_defaults(conv_files)
 target_include_directories(conv_files PUBLIC "${PROJECT_SOURCE_DIR}/apps")
 target_compile_definitions(conv_files PUBLIC _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64)

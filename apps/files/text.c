@@ -114,6 +114,35 @@ void text_free(text *content)
     *content = (text){0};
 }
 
+char *text_as_utf8(const char *bytes)
+{
+    static const char replacement[3] = {'\xEF', '\xBF', '\xBD'};
+    char *from = (char *)(uintptr_t)bytes;
+    size_t left = strlen(bytes), length = 0;
+
+    /* Only a conversion to UTF-16 is sure to refuse surrogates and what lies past U+10FFFF. */
+    iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
+    if (converter == (iconv_t)-1)
+        return NULL;
+    char *valid = calloc(left + 1, sizeof replacement);
+    while (valid && left > 0) {
+        char ignored[256], *to = ignored;
+        const char *start = from;
+        size_t room = sizeof ignored;
+        iconv(converter, &from, &left, &to, &room);
+        memcpy(valid + length, start, (size_t)(from - start));
+        length += (size_t)(from - start);
+        if (from == start) {
+            memcpy(valid + length, replacement, sizeof replacement);
+            length += sizeof replacement;
+            from++;
+            left--;
+        }
+    }
+    iconv_close(converter);
+    return valid;
+}
+
 void text_trim_end(char *chars)
 {
     size_t length = strlen(chars);

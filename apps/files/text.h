@@ -26,6 +26,9 @@ typedef struct text {
 bool text_parse(const void *data, size_t size, text *out);
 void text_free(text *content);
 
+/* A copy to be freed, with U+FFFD for each byte that is not UTF-8; NULL without the resources. */
+char *text_as_utf8(const char *bytes);
+
 /* Cuts the blanks off the end, in place. */
 void text_trim_end(char *chars);
 

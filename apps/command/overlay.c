@@ -1,0 +1,228 @@
+#include "overlay.h"
+
+#if CONV_HAS_BMP /* The font comes with stb_image. */
+#include <stb_easy_font.h>
+#endif
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A picture that fills a screen is about this many font dots across. */
+static const double DOTS_PER_SIDE = 640;
+
+enum { LABEL_DOTS = 11, PALETTE_SIZE = 6 };
+
+typedef struct colour {
+    uint8_t rgb[3];
+} colour;
+
+/* All light, so that black text reads on them. */
+static const colour palette[PALETTE_SIZE] = {{{60, 255, 100}}, {{255, 210, 40}},
+                                             {{70, 220, 255}}, {{255, 130, 230}},
+                                             {{255, 140, 70}}, {{190, 170, 255}}};
+
+typedef struct canvas {
+    image picture;
+    int64_t height, width;
+    int64_t dot;      /* The pixels across a line, and across a dot of the font. */
+    uint8_t *covered; /* For each dot, whether a label lies on it. */
+} canvas;
+
+typedef struct area {
+    int64_t top, left, height, width;
+} area;
+
+static int64_t clamp(int64_t value, int64_t least, int64_t most)
+{
+    return value > most && most >= least ? most : value < least || most < least ? least : value;
+}
+
+static void fill(const canvas *on, area part, colour ink)
+{
+    const int64_t bottom = clamp(part.top + part.height, 0, on->height);
+    const int64_t right = clamp(part.left + part.width, 0, on->width);
+
+    for (int64_t y = clamp(part.top, 0, bottom); y < bottom; y++) {
+        uint8_t *row = view_row(&on->picture.view, 0, 0, y);
+        for (int64_t x = clamp(part.left, 0, right); x < right; x++)
+            memcpy(row + 3 * x, ink.rgb, 3);
+    }
+}
+
+/* Deep frames seldom fill their type's range, so black and white are their own extremes. */
+static void find_range(const conv_tensor *from, int64_t channels, float *black, float *white)
+{
+    *black = INFINITY;
+    *white = -INFINITY;
+    for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
+        for (int64_t c = 0; c < channels; c++) {
+            const char *row = view_row(from, 0, c, y);
+            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
+                const float value = sample_get(row + x * from->stride[AXIS_W], from->type);
+                *black = value < *black && isfinite(value) ? value : *black;
+                *white = value > *white && isfinite(value) ? value : *white;
+            }
+        }
+    }
+}
+
+static void paint_frame(const canvas *on, const frame *source)
+{
+    const conv_tensor *from = &source->colours;
+    const int64_t channels = from->size[AXIS_C] >= 3 ? 3 : 1;
+    float black = 0, white = (float)source->maxval;
+
+    if (from->type != CONV_U8)
+        find_range(from, channels, &black, &white);
+    const double scale = white > black ? 255 / ((double)white - black) : 0;
+    for (int64_t y = 0; y < on->height; y++) {
+        for (int64_t c = 0; c < 3; c++) {
+            const char *row = view_row(from, 0, c % channels, y);
+            uint8_t *to = view_row(&on->picture.view, 0, c, y);
+            for (int64_t x = 0; x < on->width; x++) {
+                const double own = sample_get(row + x * from->stride[AXIS_W], from->type);
+                const double level = (own - black) * scale + 0.5;
+                to[3 * x] = level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
+            }
+        }
+    }
+}
+
+/* Corner 0 to 3 of the box's outermost pixels, clockwise from its own top left. */
+static void find_corner(const overlay_box *box, int corner, double *y, double *x)
+{
+    const double turn = box->angle * M_PI / 180;
+    const double down = (corner & 2 ? 0.5 : -0.5) * (box->height - 1);
+    const double right = ((corner + 1) & 2 ? 0.5 : -0.5) * (box->width - 1);
+
+    *y = box->cy + down * cos(turn) - right * sin(turn);
+    *x = box->cx + down * sin(turn) + right * cos(turn);
+}
+
+/* A turned box has a blob on its own top left corner, to tell it from one turned by 180 more. */
+static void draw_outline(const canvas *on, const overlay_box *box, colour ink)
+{
+    for (int side = 0; side < 4; side++) {
+        double y, x, end_y, end_x;
+        find_corner(box, side, &y, &x);
+        find_corner(box, (side + 1) % 4, &end_y, &end_x);
+        const int64_t steps = (int64_t)fmax(fabs(end_y - y), fabs(end_x - x)) + 1;
+        for (int64_t i = 0; i < steps; i++) {
+            const double along = (double)i / (double)steps;
+            const int64_t pen = on->dot * (side == 0 && i == 0 && box->angle != 0 ? 5 : 1);
+            fill(on,
+                 (area){llround(y + along * (end_y - y)) - pen / 2,
+                        llround(x + along * (end_x - x)) - pen / 2, pen, pen},
+                 ink);
+        }
+    }
+}
+
+#if CONV_HAS_BMP
+
+/* Takes the dots for a label, if they are free. */
+static bool claim(const canvas *on, area dots)
+{
+    const int64_t rows = on->height / on->dot, columns = on->width / on->dot;
+    const int64_t bottom = clamp(dots.top + dots.height, 0, rows);
+    const size_t width = (size_t)clamp(dots.width, 0, columns - dots.left);
+
+    for (int64_t y = dots.top; y < bottom; y++)
+        if (memchr(on->covered + y * columns + dots.left, 1, width))
+            return false;
+    for (int64_t y = dots.top; y < bottom; y++)
+        memset(on->covered + y * columns + dots.left, 1, width);
+    return true;
+}
+
+static void draw_text(const canvas *on, char *ascii, int64_t top, int64_t left)
+{
+    /* The font gives rectangles, each as four vertices of x, y, z and a colour. */
+    float rectangles[1024][4][4];
+    const int count = stb_easy_font_print(0, 0, ascii, NULL, rectangles, sizeof rectangles);
+
+    for (int i = 0; i < count; i++) {
+        const float *first = rectangles[i][0], *last = rectangles[i][2];
+        fill(on,
+             (area){(top + (int64_t)first[1]) * on->dot, (left + (int64_t)first[0]) * on->dot,
+                    (int64_t)(last[1] - first[1]) * on->dot,
+                    (int64_t)(last[0] - first[0]) * on->dot},
+             (colour){{0}});
+    }
+}
+
+/* Centres the text above the box for a `side` of -1, or below it for 1, within the picture. */
+static void draw_label(const canvas *on, const overlay_box *box, char *text, int side, colour ink)
+{
+    const double turn = box->angle * M_PI / 180, dot = (double)on->dot;
+    const double reach = (box->height * fabs(cos(turn)) + box->width * fabs(sin(turn))) / 2;
+    const int64_t edge = llround((box->cy + 0.5 + side * reach) / dot);
+    size_t length = 0;
+
+    /* The font is ASCII: any other character becomes one question mark. */
+    for (const char *at = text; *at; at++)
+        if ((*at & 0xC0) != 0x80)
+            text[length++] = (char)(*at >= ' ' && *at <= '~' ? *at : '?');
+    text[length] = '\0';
+
+    area dots = {.height = LABEL_DOTS, .width = stb_easy_font_width(text) + 1};
+    dots.top = clamp(side < 0 ? edge - LABEL_DOTS : edge, 0, on->height / on->dot - LABEL_DOTS);
+    dots.left = clamp(llround((box->cx + 0.5) / dot - (double)dots.width / 2), 0,
+                      on->width / on->dot - dots.width);
+    if (length == 0 || !claim(on, dots))
+        return;
+    fill(on,
+         (area){dots.top * on->dot, dots.left * on->dot, dots.height * on->dot,
+                dots.width * on->dot},
+         ink);
+    draw_text(on, text, dots.top + 1, dots.left + 1);
+}
+
+#endif
+
+static void draw_boxes(const canvas *on, overlay_source *box_at, const void *results, size_t count)
+{
+    for (size_t i = count; i-- > 0;) {
+        const overlay_box box = box_at(results, i);
+        draw_outline(on, &box, palette[box.kind % PALETTE_SIZE]);
+    }
+#if CONV_HAS_BMP
+    for (size_t i = 0; i < count; i++) {
+        overlay_box box = box_at(results, i);
+        draw_label(on, &box, box.above, -1, palette[box.kind % PALETTE_SIZE]);
+        draw_label(on, &box, box.below, 1, palette[box.kind % PALETTE_SIZE]);
+    }
+#endif
+}
+
+exit_status overlay_open(const char *path, destination *out)
+{
+    if (!CONV_HAS_BMP)
+        notify("labels on an overlay need stb_easy_font, and this conv was built without it");
+    return destination_open(path, ".png", ".ppm", out);
+}
+
+bool overlay_save(destination *to, const frame *source, overlay_source *box_at, const void *results,
+                  size_t count)
+{
+    canvas on = {.height = source->colours.size[AXIS_H], .width = source->colours.size[AXIS_W]};
+    const double height = (double)on.height, width = (double)on.width;
+
+    /* A long strip is seen a piece at a time. */
+    on.dot =
+        (int64_t)fmax(1, round(fmin(fmax(height, width), 2 * fmin(height, width)) / DOTS_PER_SIDE));
+    on.covered = calloc((size_t)(on.height / on.dot), (size_t)(on.width / on.dot));
+    bool ok =
+        (on.covered || FAIL("no memory for the overlay")) &&
+        image_allocate(&on.picture, CONV_U8, (int64_t[]){1, 3, on.height, on.width}, INT64_MAX);
+    if (ok) {
+        paint_frame(&on, source);
+        draw_boxes(&on, box_at, results, count);
+        on.picture.axes = AXES_HWC;
+        ok = destination_save(to, source, "overlay", false, &on.picture);
+    }
+    image_free(&on.picture);
+    free(on.covered);
+    return ok;
+}

@@ -1,0 +1,37 @@
+/* Each image's results on standard output: CSV, plain text, or a line of JSON. */
+#ifndef CONV_APPS_REPORT_H
+#define CONV_APPS_REPORT_H
+
+#include "command.h"
+
+typedef enum report_format { REPORT_CSV, REPORT_TEXT, REPORT_JSON } report_format;
+
+typedef struct report {
+    report_format format;
+    const char *name_column;           /* NULL if results have no names. */
+    const char *const *number_columns; /* Up to a NULL. */
+
+    const char *image;
+    bool names_image, has_header, lost_memory;
+    struct cJSON *object, *results;
+} report;
+
+/* Fails if this build cannot write the format. */
+bool report_open(report *out);
+
+/* Starts an image. Plain text names it only if it is one of many. */
+void report_begin(report *out, const char *image_name, bool one_of_many);
+
+/* A row of CSV, or one of JSON's "results". Plain text leaves it out. */
+void report_result(report *out, const char *name, const double *numbers);
+
+/* Lines of plain text, or JSON's "text". The last line has no line end. */
+void report_text(report *out, const char *lines);
+
+/* Ends the image, with its error or NULL, and flushes. Fails if the output is lost. */
+bool report_end(report *out, const char *error);
+
+/* Gives CSV its header, unless it has one. */
+void report_header(report *out);
+
+#endif

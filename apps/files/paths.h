@@ -1,0 +1,31 @@
+/* The parts of a path, and the pictures in a folder. */
+#ifndef CONV_APPS_PATHS_H
+#define CONV_APPS_PATHS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* What follows the last slash. */
+const char *path_base(const char *path);
+
+/* From the base's last dot, unless that is its first character; else the empty end of the path. */
+const char *path_extension(const char *path);
+
+bool path_is_folder(const char *path);
+bool paths_name_one_file(const char *first, const char *second);
+
+typedef struct path_list {
+    size_t count;
+    char **paths;
+} path_list;
+
+/*
+ * Adds a file, or a folder's pictures in the order of their names' bytes. These go by extension,
+ * and hidden ones are left out. A folder without any is a failure.
+ */
+bool path_list_add_pictures(path_list *list, const char *path);
+
+/* Accepts a zeroed list. */
+void path_list_free(path_list *list);
+
+#endif
