@@ -1,6 +1,6 @@
 /*
- * BMP. stb_image decodes true colour. Palettes are applied here, because it refuses run lengths,
- * misreads OS/2 palettes and does not check indices. It does not notice truncation either.
+ * BMP, by stb_image. It does not notice truncation or a colour beyond the palette, and misreads a
+ * few rare headers, so those are refused first.
  */
 #include "files/codecs.h"
 #include "files/failure.h"
@@ -9,247 +9,126 @@
 #include <stb_image.h>
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { FILE_HEADER_BYTES = 14, OS2_HEADER_BYTES = 12, WINDOWS_HEADER_BYTES = 40 };
-enum { V4_HEADER_BYTES = 108, OFFSET_AT = 10, MASKS_AT = FILE_HEADER_BYTES + WINDOWS_HEADER_BYTES };
-enum { UNCOMPRESSED = 0, RUNS_OF_8_BITS = 1, RUNS_OF_4_BITS = 2, BIT_FIELDS = 3 };
+/* Where the fields lie in the file. */
+enum { OFFSET_AT = 10, HEADER_AT = 14, WIDTH_AT = 18, HEIGHT_AT = 22, BITS_AT = 28 };
+enum { COMPRESSION_AT = 30, PLAIN_HEADER_BYTES = 40, V4_HEADER_BYTES = 108, V5_HEADER_BYTES = 124 };
+enum { UNCOMPRESSED = 0, BIT_FIELDS = 3, MASK_BYTES = 12, ENTRY_BYTES = 4 };
 
 typedef struct bmp_file {
     const uint8_t *palette, *raster;
-    size_t entry_bytes, colours, raster_bytes;
-    int64_t height, width;
-    bool top_down;
+    int64_t colours, height, width, row_bytes;
     int bits;
-    uint32_t compression;
 } bmp_file;
 
-static uint32_t little_endian(const uint8_t *at, int bytes)
+static uint32_t field(const uint8_t *data, int at)
 {
-    uint32_t value = 0;
-
-    while (bytes-- > 0)
-        value = value << 8 | at[bytes];
-    return value;
+    return data[at] | data[at + 1] << 8 | data[at + 2] << 16 | (uint32_t)data[at + 3] << 24;
 }
 
 static bool read_header(const uint8_t *data, size_t size, bmp_file *bmp)
 {
-    if (size < FILE_HEADER_BYTES + OS2_HEADER_BYTES)
+    if (size < COMPRESSION_AT + 4)
         return FAIL("the BMP header is truncated after %zu bytes", size);
 
-    const uint8_t *header = data + FILE_HEADER_BYTES;
-    const uint32_t offset = little_endian(data + OFFSET_AT, 4), length = little_endian(header, 4);
-    const bool os2 = length == OS2_HEADER_BYTES;
+    const uint32_t offset = field(data, OFFSET_AT), length = field(data, HEADER_AT);
+    const uint32_t compression = field(data, COMPRESSION_AT);
+    if (length != PLAIN_HEADER_BYTES && length != V4_HEADER_BYTES && length != V5_HEADER_BYTES)
+        return FAIL("a BMP header of %" PRIu32 " bytes is not supported; save it as PNG", length);
+    if (compression != UNCOMPRESSED && compression != BIT_FIELDS)
+        return FAIL("compressed BMP (method %" PRIu32 ") is not supported; save it uncompressed, "
+                    "or as PNG",
+                    compression);
     if (offset > size)
         return FAIL("truncated: the pixels start at byte %" PRIu32 " of %zu", offset, size);
-    if ((!os2 && length < WINDOWS_HEADER_BYTES) || offset < FILE_HEADER_BYTES + (uint64_t)length)
-        return FAIL("the BMP header's length of %" PRIu32 " bytes is wrong", length);
 
-    const int field = os2 ? 2 : 4;
-    const int64_t height = (int32_t)little_endian(header + 4 + field, field);
-    bmp->width = (int32_t)little_endian(header + 4, field);
-    bmp->height = llabs(height);
-    bmp->top_down = height < 0;
-    bmp->bits = (int)little_endian(header + 6 + 2 * field, 2);
-    bmp->compression = os2 ? UNCOMPRESSED : little_endian(header + 16, 4);
-    bmp->palette = header + length;
-    bmp->entry_bytes = os2 ? 3 : 4;
+    const bool has_masks = length == PLAIN_HEADER_BYTES && compression == BIT_FIELDS;
+    const int64_t gap = (int64_t)offset - HEADER_AT - length - (has_masks ? MASK_BYTES : 0);
+    bmp->bits = (int)(field(data, BITS_AT) & 0xFFFF);
+    if (bmp->bits == 0 || (32 % bmp->bits != 0 && bmp->bits != 24) || bmp->bits == 2)
+        return FAIL("BMP with %d bits a pixel is not supported", bmp->bits);
+    if (gap < 0)
+        return FAIL("the pixels start at byte %" PRIu32 ", inside the BMP header", offset);
     bmp->raster = data + offset;
-    bmp->raster_bytes = size - offset;
-    bmp->colours = (size_t)(bmp->raster - bmp->palette) / bmp->entry_bytes;
-    if (bmp->bits <= 8) {
-        const size_t stated = os2 ? 0 : little_endian(header + 32, 4);
-        const size_t most = stated > 0 && stated <= 256 ? stated : (size_t)1 << bmp->bits;
-        bmp->colours = bmp->colours < most ? bmp->colours : most;
-    }
-    return true;
-}
+    bmp->palette = bmp->raster - gap;
+    bmp->colours = bmp->bits <= 8 ? gap / ENTRY_BYTES : 0;
+    bmp->width = (int32_t)field(data, WIDTH_AT);
+    bmp->height = llabs((int32_t)field(data, HEIGHT_AT));
+    bmp->row_bytes = (bmp->width * bmp->bits + 31) / 32 * 4;
 
-static int64_t row_bytes(const bmp_file *bmp)
-{
-    return (bmp->width * bmp->bits + 31) / 32 * 4;
-}
-
-static bool check_raster(const bmp_file *bmp)
-{
-    const double promised = (double)row_bytes(bmp) * (double)bmp->height;
-
-    return promised <= (double)bmp->raster_bytes ||
+    const double promised = (double)bmp->row_bytes * (double)bmp->height;
+    return promised <= (double)(size - offset) ||
            FAIL("truncated: the header promises %.0f bytes of pixels, and the file holds %zu",
-                promised, bmp->raster_bytes);
+                promised, size - offset);
 }
 
-static bool put_pixel(const bmp_file *bmp, int64_t y, int64_t x, unsigned index, image *out)
+static bool check_indices(const bmp_file *bmp)
 {
-    if (index >= bmp->colours)
-        return FAIL("a pixel has colour %u of a palette of %zu", index, bmp->colours);
-    if (y >= bmp->height)
-        return FAIL("the runs go on past the last of %" PRId64 " rows", bmp->height);
-    if (x >= bmp->width) /* Some writers encode a row's padding. */
-        return true;
-
-    const int64_t channels = out->view.size[AXIS_C];
-    const uint8_t *blue_green_red = bmp->palette + index * bmp->entry_bytes;
-    uint8_t *row = view_row(&out->view, 0, 0, bmp->top_down ? y : bmp->height - 1 - y);
-    for (int c = 0; c < channels; c++)
-        row[x * channels + c] = blue_green_red[2 - c];
-    return true;
-}
-
-static bool read_indices(const bmp_file *bmp, image *out)
-{
-    for (int64_t y = 0; y < bmp->height; y++) {
-        const uint8_t *row = bmp->raster + y * row_bytes(bmp);
-        for (int64_t x = 0; x < bmp->width; x++)
-            if (!put_pixel(bmp, y, x, samples_unpack(row, (size_t)x, bmp->bits), out))
-                return false;
-    }
-    return true;
-}
-
-/* Pairs of a count and a value. A count of 0 makes the value a command, or a literal's length. */
-static bool read_runs(const bmp_file *bmp, image *out)
-{
-    enum { END_OF_ROW, END_OF_PICTURE, MOVE };
-    const uint8_t *at = bmp->raster, *end = at + bmp->raster_bytes;
-    const int per_byte = 8 / bmp->bits;
-
-    for (int64_t y = 0, x = 0; end - at >= 2;) {
-        const uint8_t *pair = at;
-        const bool repeat = pair[0] > 0;
-        const int count = repeat ? pair[0] : pair[1];
-        const int extra = repeat || count < MOVE ? 0
-                          : count == MOVE        ? 2
-                                                 : (count * bmp->bits + 15) / 16 * 2;
-        if (end - at < 2 + extra)
-            break;
-        at += 2 + extra;
-        if (repeat || count > MOVE) {
-            for (int i = 0; i < count; i++) {
-                const unsigned index = repeat ? samples_unpack(pair + 1, i % per_byte, bmp->bits)
-                                              : samples_unpack(pair + 2, i, bmp->bits);
-                if (!put_pixel(bmp, y, x++, index, out))
-                    return false;
-            }
-        } else if (count == END_OF_PICTURE) {
-            return true;
-        } else {
-            x = count == MOVE ? x + pair[2] : 0;
-            y += count == MOVE ? pair[3] : 1;
+    for (int64_t y = 0; bmp->bits <= 8 && bmp->colours < 1 << bmp->bits && y < bmp->height; y++) {
+        for (int64_t x = 0; x < bmp->width; x++) {
+            const int64_t index =
+                samples_unpack(bmp->raster + y * bmp->row_bytes, (size_t)x, bmp->bits);
+            if (index >= bmp->colours)
+                return FAIL("a pixel has colour %" PRId64 " of a palette of %" PRId64, index,
+                            bmp->colours);
         }
     }
-    return FAIL("truncated: the runs break off after %zu bytes", bmp->raster_bytes);
+    return true;
 }
 
-static bool palette_is_grey(const bmp_file *bmp)
+static bool is_grey(const bmp_file *bmp)
 {
-    for (size_t i = 0; i < bmp->colours; i++) {
-        const uint8_t *entry = bmp->palette + i * bmp->entry_bytes;
+    for (int64_t i = 0; i < bmp->colours; i++) {
+        const uint8_t *entry = bmp->palette + i * ENTRY_BYTES;
         if (entry[0] != entry[1] || entry[1] != entry[2])
             return false;
     }
-    return true;
+    return bmp->colours > 0;
 }
 
-static bool refuse_compression(const bmp_file *bmp)
+/* stb_image loses its place at any bytes between a header and true colour, as Paint.NET writes. */
+static uint8_t *close_gap(const uint8_t *data, size_t *size, const bmp_file *bmp)
 {
-    return FAIL("BMP compression %" PRIu32 " with %d bits a pixel is not supported",
-                bmp->compression, bmp->bits);
-}
+    const size_t header = (size_t)(bmp->palette - data),
+                 rest = (size_t)(data + *size - bmp->raster);
+    uint8_t *copy = malloc(header + rest);
 
-static bool read_paletted(const bmp_file *bmp, const read_options *options, image *out)
-{
-    const int64_t size[4] = {1, palette_is_grey(bmp) ? 1 : 3, bmp->height, bmp->width};
-
-    if (bmp->compression == UNCOMPRESSED && bmp->bits > 0 && 8 % bmp->bits == 0)
-        return check_raster(bmp) && image_allocate(out, CONV_U8, size, options->max_pixels) &&
-               read_indices(bmp, out);
-    if (!(bmp->compression == RUNS_OF_8_BITS && bmp->bits == 8) &&
-        !(bmp->compression == RUNS_OF_4_BITS && bmp->bits == 4))
-        return refuse_compression(bmp);
-    if (!image_allocate(out, CONV_U8, size, options->max_pixels))
-        return false;
-    memset(out->storage, 0, view_bytes(&out->view)); /* Runs may skip pixels. */
-    return read_runs(bmp, out);
-}
-
-/* stb_image refuses some headers, and any gap after one, so it reads a plain version 4 header. */
-typedef struct stb_source {
-    uint8_t header[FILE_HEADER_BYTES + V4_HEADER_BYTES];
-    const bmp_file *bmp;
-    size_t position;
-} stb_source;
-
-static int source_ended(void *user)
-{
-    const stb_source *source = user;
-    return source->position >= sizeof source->header + source->bmp->raster_bytes;
-}
-
-static int source_read(void *user, char *to, int count)
-{
-    stb_source *source = user;
-    int done = 0;
-
-    for (; done < count && !source_ended(source); done++) {
-        const size_t at = source->position++, start = sizeof source->header;
-        to[done] = (char)(at < start ? source->header[at] : source->bmp->raster[at - start]);
+    if (copy) {
+        memcpy(copy, data, header);
+        memcpy(copy + OFFSET_AT, (uint8_t[4]){(uint8_t)header}, 4);
+        memcpy(copy + header, bmp->raster, rest);
+        *size = header + rest;
     }
-    return done;
-}
-
-static void source_skip(void *user, int count)
-{
-    ((stb_source *)user)->position += count;
-}
-
-static void restate_header(const uint8_t *data, stb_source *source)
-{
-    const bmp_file *bmp = source->bmp;
-    const uint32_t fields[] = {
-        sizeof source->header,         V4_HEADER_BYTES,
-        (uint32_t)bmp->width,          (uint32_t)(bmp->top_down ? -bmp->height : bmp->height),
-        1 | (uint32_t)bmp->bits << 16, bmp->compression,
-    };
-
-    memcpy(source->header, data, OFFSET_AT);
-    for (size_t i = 0; i < sizeof fields; i++)
-        source->header[OFFSET_AT + i] = (uint8_t)(fields[i / 4] >> i % 4 * 8);
-    if (bmp->compression == BIT_FIELDS && bmp->raster - data >= MASKS_AT + 12)
-        memcpy(source->header + MASKS_AT, data + MASKS_AT,
-               bmp->palette - data >= MASKS_AT + 16 ? 16 : 12); /* With alpha's, or without. */
-}
-
-static bool read_true_colour(const uint8_t *data, const bmp_file *bmp, image *out)
-{
-    static const stbi_io_callbacks callbacks = {source_read, source_skip, source_ended};
-    stb_source source = {.bmp = bmp};
-    int width, height, channels;
-
-    if ((bmp->bits != 16 && bmp->bits != 24 && bmp->bits != 32) ||
-        (bmp->compression != UNCOMPRESSED && bmp->compression != BIT_FIELDS))
-        return refuse_compression(bmp);
-    restate_header(data, &source);
-    out->storage = stbi_load_from_callbacks(&callbacks, &source, &width, &height, &channels, 0);
-    if (!out->storage)
-        return FAIL("%s", stbi_failure_reason());
-    out->view = conv_tensor_interleaved(out->storage, CONV_U8, 1, channels, height, width);
-    out->maxval = UINT8_MAX;
-    out->has_alpha = channels == 4;
-    return true;
+    return copy;
 }
 
 bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     bmp_file bmp;
+    int width, height, channels;
 
-    if (!read_header(data, size, &bmp))
+    if (size > INT_MAX)
+        return FAIL("%zu bytes are more than the limit of %d for BMP", size, INT_MAX);
+    if (!read_header(data, size, &bmp) ||
+        !image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels) ||
+        !check_indices(&bmp))
         return false;
-    if (bmp.bits <= 8)
-        return read_paletted(&bmp, options, out);
-    return check_raster(&bmp) &&
-           image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels) &&
-           read_true_colour(data, &bmp, out);
+
+    const bool grey = is_grey(&bmp), has_gap = bmp.bits > 8 && bmp.palette < bmp.raster;
+    uint8_t *copy = has_gap ? close_gap(data, &size, &bmp) : NULL;
+    if (has_gap && !copy)
+        return FAIL("no memory for %zu bytes", size);
+    out->storage = stbi_load_from_memory(copy ? copy : data, (int)size, &width, &height, &channels,
+                                         grey ? 1 : 0);
+    free(copy);
+    if (!out->storage)
+        return FAIL("%s", stbi_failure_reason());
+    out->view =
+        conv_tensor_interleaved(out->storage, CONV_U8, 1, grey ? 1 : channels, height, width);
+    out->maxval = UINT8_MAX;
+    out->has_alpha = out->view.size[AXIS_C] == 4;
+    return true;
 }

@@ -74,8 +74,6 @@ static void write_bmp(const bmp_case *bmp, size_t body_bytes)
     file[os2 ? 22 : 26] = 1;
     file[os2 ? 24 : 28] = bmp->bits;
     file[30] = bmp->compression;
-    memcpy(file + 54, (uint8_t[12]){0, 0xF8, [4] = 0xE0, 7, [8] = 0x1F},
-           12); /* Masks of 5, 6, 5. */
     memcpy(file + start, bmp->body, body_bytes);
     write_file("in.bmp", file, start + body_bytes);
 }
@@ -86,16 +84,25 @@ TEST(bmp_of_each_kind)
 {
     static const bmp_case cases[] = {
         {40, 4, 0, 12, BYTES(GREYS "\x01\x20\0\0\x21\x00\0\0"), "2 3", "7 6 5 5 6 7"},
-        {40, 8, 1, 12, BYTES(GREYS "\3\1\0\0\0\3\2\0\1\0\0\1"), "2 3", "7 5 6 6 6 6"},
-        {40, 4, 2, 12, BYTES(GREYS "\3\x12\0\0\0\2\1\0\2\x21\0\1"), "2 3", "0 7 6 6 7 6"},
-        {12, 1, 0, 6, BYTES("\1\2\3\4\5\6\x80\0\0\0\x20\0\0\0"), "2 3 3",
+        {40, 1, 0, 8, BYTES("\1\2\3\0\4\5\6\0\x80\0\0\0\x20\0\0\0"), "2 3 3",
          "3 2 1 3 2 1 6 5 4 6 5 4 3 2 1 3 2 1"},
-        {40, 16, 0, 0, BYTES("\0\x7C\xE0\3\x1F\0\0\0\0\0\0\0\xFF\x7F\0\0"), "2 3 3",
+        {40, 16, 0, 4, BYTES("gap!\0\x7C\xE0\3\x1F\0\0\0\0\0\0\0\xFF\x7F\0\0"), "2 3 3",
          "0 0 0 0 0 0 255 255 255 255 0 0 0 255 0 0 0 255"},
-        {56, 16, 3, 4, BYTES("gap!\0\xF8\xE0\7\x1F\0\0\0\0\0\0\0\xFF\xFF\0\0"), "2 3 3",
-         "0 0 0 0 0 0 255 255 255 255 0 0 0 255 0 0 0 255"},
+        {40, 16, 3, 12,
+         BYTES("\0\xF8\0\0\xE0\7\0\0\x1F\0\0\0"
+               "\0\xF8\xE0\7\x1F\0\0\0\0\0\0\0\xFF\xFF\0\0"),
+         "2 3 3", "0 0 0 0 0 0 255 255 255 255 0 0 0 255 0 0 0 255"},
     };
-    static const bmp_case stray = {40, 8, 0, 12, BYTES(GREYS "\0\0\3\0\0\0\0\0"), NULL, NULL};
+    static const struct {
+        bmp_case file;
+        const char *message;
+    } refused[] = {
+        {{40, 8, 0, 12, BYTES(GREYS "\0\0\3\0\0\0\0\0"), "", ""}, "colour 3 of a palette of 3"},
+        {{40, 8, 1, 12, BYTES(GREYS "\3\1\0\0\3\2\0\1"), "", ""}, "compressed BMP (method 1)"},
+        {{40, 2, 0, 12, BYTES(GREYS "\0\0\0\0\0\0\0\0"), "", ""}, "2 bits a pixel"},
+        {{12, 1, 0, 6, BYTES("\1\2\3\4\5\6\0\0\0\0\0\0\0\0"), "", ""}, "header of 12 bytes"},
+        {{56, 16, 3, 0, BYTES(GREYS "\0\0\0\0"), "", ""}, "header of 56 bytes"},
+    };
 
     if (!needs(CONV_HAS_BMP, "stb_image"))
         return;
@@ -105,6 +112,8 @@ TEST(bmp_of_each_kind)
         write_bmp(&cases[i], cases[i].size - 3);
         is_refused("in.bmp", "", 1, "truncated");
     }
-    write_bmp(&stray, stray.size);
-    is_refused("in.bmp", "", 1, "colour 3 of a palette of 3");
+    for (int i = 0; i < COUNT_OF(refused); i++) {
+        write_bmp(&refused[i].file, refused[i].file.size);
+        is_refused("in.bmp", "", 1, refused[i].message);
+    }
 }
