@@ -62,21 +62,14 @@ double clock_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-void backend_explain_work(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
-                          double setup_seconds, double run_seconds)
+void backend_explain(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
+                     double setup_seconds, double run_seconds)
 {
     fprintf(stderr,
             "back end:  %s\nalgorithm: %s\nworkspace: %zu bytes\nthreads:   %d\n"
             "time:      %.3f ms, after %.3f ms to set up\n",
             conv_context_backend(ctx), algorithm, workspace_bytes, conv_context_threads(ctx),
             1e3 * run_seconds, 1e3 * setup_seconds);
-}
-
-void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
-                     double run_seconds)
-{
-    backend_explain_work(ctx, conv_plan_algorithm(plan), conv_plan_workspace_size(plan),
-                         setup_seconds, run_seconds);
 }
 
 bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,
@@ -87,6 +80,7 @@ bool backend_run(const common_settings *common, const conv_context *ctx, conv_pl
     if (!library_ok(conv_plan_run(plan, from, to, NULL)))
         return false;
     if (common->explain)
-        backend_explain(ctx, plan, planned - start, clock_seconds() - planned);
+        backend_explain(ctx, conv_plan_algorithm(plan), conv_plan_workspace_size(plan),
+                        planned - start, clock_seconds() - planned);
     return true;
 }

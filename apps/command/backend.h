@@ -26,10 +26,8 @@ bool backend_open(const common_settings *common, conv_job job, backend_preparer 
 /* Seconds on a steady clock. */
 double clock_seconds(void);
 
-void backend_explain_work(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
-                          double setup_seconds, double run_seconds);
-void backend_explain(const conv_context *ctx, const conv_plan *plan, double setup_seconds,
-                     double run_seconds);
+void backend_explain(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
+                     double setup_seconds, double run_seconds);
 
 /* Runs a plan, and explains it if that is asked for. Its set-up began at the clock's `start`. */
 bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A picture that fills a screen is about this many font dots across. */
-static const double DOTS_PER_SIDE = 640;
+static const double DOTS_PER_SIDE = 900;
 
 enum { LABEL_DOTS = 11, PALETTE_SIZE = 6 };
 
@@ -188,10 +188,12 @@ static void draw_boxes(const canvas *on, overlay_source *box_at, const void *res
         draw_outline(on, &box, palette[box.kind % PALETTE_SIZE]);
     }
 #if CONV_HAS_BMP
-    for (size_t i = 0; i < count; i++) {
-        overlay_box box = box_at(results, i);
-        draw_label(on, &box, box.above, -1, palette[box.kind % PALETTE_SIZE]);
-        draw_label(on, &box, box.below, 1, palette[box.kind % PALETTE_SIZE]);
+    for (int side = -1; side <= 1; side += 2) {
+        for (size_t i = 0; i < count; i++) {
+            overlay_box box = box_at(results, i);
+            draw_label(on, &box, side < 0 ? box.above : box.below, side,
+                       palette[box.kind % PALETTE_SIZE]);
+        }
     }
 #endif
 }

@@ -17,7 +17,7 @@ typedef overlay_box overlay_source(const void *results, size_t index);
 
 exit_status overlay_open(const char *path, destination *out);
 
-/* Saves 8-bit RGB of the frame's size. A label that would cover an earlier box's is left out. */
+/* Saves 8-bit RGB of the frame's size. A label that would cover another is left out. */
 bool overlay_save(destination *to, const frame *source, overlay_source *box_at, const void *results,
                   size_t count);
 

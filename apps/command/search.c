@@ -218,9 +218,9 @@ bool search_report(search *work, const frame *each, report *out)
 void search_close(search *work)
 {
     if (work->common->explain && work->hits && work->matcher)
-        backend_explain_work(work->ctx, conv_matcher_algorithm(work->matcher),
-                             conv_matcher_workspace_size(work->matcher), work->setup_seconds,
-                             work->run_seconds);
+        backend_explain(work->ctx, conv_matcher_algorithm(work->matcher),
+                        conv_matcher_workspace_size(work->matcher), work->setup_seconds,
+                        work->run_seconds);
     conv_matcher_destroy(work->own);
     conv_matcher_destroy(work->grey);
     conv_context_destroy(work->ctx);

@@ -1,4 +1,4 @@
-foreach(name filter find_parts plan make_picture stream_frames)
+foreach(name filter find_parts plan make_picture make_welds stream_frames)
   string(REPLACE "_" "-" program conv-example-${name})
   add_executable(${program} ${name}.c)
   conv_target_defaults(${program})

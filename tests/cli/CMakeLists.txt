@@ -1,9 +1,10 @@
 conv_add_test(cli
-  SOURCES arrays.c bitmaps.c command.c filter.c images.c output.c pool.c tables.c tiff.c usage.c
+  SOURCES arrays.c bitmaps.c command.c filter.c images.c match.c match_data.c output.c
+          pool.c tables.c tiff.c usage.c
   LIBRARIES conv_files m
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
-add_dependencies(conv-test-cli conv_cli)
+add_dependencies(conv-test-cli conv_cli conv-example-make-welds)
 
 # Reported as skipped where it is not built, unlike the tests that are per back end.
 foreach(backend IN LISTS CONV_BACKENDS)

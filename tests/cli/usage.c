@@ -6,7 +6,8 @@
 
 TEST(help_has_an_example)
 {
-    static const char *const lines[] = {"--help", "info --help", "filter --help", "pool --help"};
+    static const char *const lines[] = {"--help",      "info --help",  "filter --help",
+                                        "pool --help", "match --help", "digits --help"};
 
     for (int i = 0; i < COUNT_OF(lines); i++) {
         shell("conv %s", lines[i]);
