@@ -33,6 +33,9 @@ if(NOT CMAKE_CUDA_COMPILER_LOADED)
   enable_language(CUDA)
 endif()
 
+# Programs that only use the library link as what they are written in, with that language's flags.
+set(CMAKE_CUDA_LINKER_PREFERENCE_PROPAGATES OFF)
+
 find_package(CUDAToolkit QUIET)
 if(NOT TARGET CUDA::cudart_static)
   set(conv_missing "the CUDA toolkit has no static runtime library")
