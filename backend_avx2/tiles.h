@@ -19,4 +19,15 @@
 /* 10 sums, the 4 weights of a chain and a load. */
 #define ROW_VECTORS 10
 
+/* 12 sums, 2 vectors of weights and a broadcast input. */
+#define GEMM_VECTORS 2
+#define GEMM_PIXELS(vectors) ((vectors) == 1 ? 8 : 6)
+
+/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/* clang-format off */
+#define DEPTHWISE_BLOCKS(X) \
+    X(3, 1, 12, 0) X(3, 2, 12, 0) X(5, 1, 10, 0) X(5, 2, 10, 0) X(7, 1, 8, 0) X(1, 1, 12, 0) \
+    X(3, 1, 10, 1) X(3, 2, 10, 1) X(1, 1, 10, 1)
+/* clang-format on */
+
 #endif

@@ -93,6 +93,18 @@ INLINE vec vec_clamp(vec a, vec low, vec high)
     return _mm256_min_ps(high, _mm256_max_ps(low, a));
 }
 
+typedef __m256i vec_order;
+
+INLINE vec_order vec_load_order(const int32_t *lanes)
+{
+    return _mm256_loadu_si256((const __m256i_u *)lanes);
+}
+
+INLINE vec vec_permute(vec a, vec_order order)
+{
+    return _mm256_permutevar8x32_ps(a, order);
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return _mm256_add_ps(a, b);

@@ -19,4 +19,15 @@
 
 #define ROW_VECTORS 12
 
+/* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
+#define GEMM_VECTORS 4
+#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+
+/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/* clang-format off */
+#define DEPTHWISE_BLOCKS(X) \
+    X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(1, 1, 14, 0) \
+    X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
+/* clang-format on */
+
 #endif

@@ -96,6 +96,18 @@ INLINE vec vec_clamp(vec a, vec low, vec high)
     return _mm512_min_ps(high, _mm512_max_ps(low, a));
 }
 
+typedef __m512i vec_order;
+
+INLINE vec_order vec_load_order(const int32_t *lanes)
+{
+    return _mm512_loadu_si512(lanes);
+}
+
+INLINE vec vec_permute(vec a, vec_order order)
+{
+    return _mm512_permutexvar_ps(order, a);
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return _mm512_add_ps(a, b);

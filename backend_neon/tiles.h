@@ -15,6 +15,17 @@
 
 #define ROW_VECTORS 16
 
+/* As many sums as 8 pixels of 3 vectors, but 16 filters divide most layers. */
+#define GEMM_VECTORS 4
+#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+
+/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/* clang-format off */
+#define DEPTHWISE_BLOCKS(X) \
+    X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(1, 1, 14, 0) \
+    X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
+/* clang-format on */
+
 #else /* 16 registers. */
 
 /* clang-format off */
@@ -27,6 +38,16 @@
 /* clang-format on */
 
 #define ROW_VECTORS 8
+
+/* 8 sums, 2 vectors of weights and 4 inputs. */
+#define GEMM_VECTORS 2
+#define GEMM_PIXELS(vectors) 4
+
+/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/* clang-format off */
+#define DEPTHWISE_BLOCKS(X) \
+    X(3, 1, 8, 0) X(3, 2, 8, 0) X(5, 1, 8, 0) X(1, 1, 8, 0) X(3, 1, 7, 1) X(1, 1, 8, 1)
+/* clang-format on */
 
 #endif
 

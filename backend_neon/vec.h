@@ -161,6 +161,26 @@ INLINE void stream_fence(void)
 {
 }
 
+typedef uint8x16_t vec_order;
+
+INLINE vec_order vec_load_order(const int32_t *lanes)
+{
+    const int32x4_t bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), vld1q_s32(lanes), 0x04040404);
+    return vreinterpretq_u8_s32(bytes);
+}
+
+INLINE vec vec_permute(vec a, vec_order order)
+{
+    const uint8x16_t bytes = vreinterpretq_u8_f32(a);
+#ifdef __aarch64__
+    return vreinterpretq_f32_u8(vqtbl1q_u8(bytes, order));
+#else
+    const uint8x8x2_t table = {{vget_low_u8(bytes), vget_high_u8(bytes)}};
+    return vreinterpretq_f32_u8(
+        vcombine_u8(vtbl2_u8(table, vget_low_u8(order)), vtbl2_u8(table, vget_high_u8(order))));
+#endif
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return vaddq_f32(a, b);

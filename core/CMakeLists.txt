@@ -22,6 +22,11 @@ conv_library_part(conv_core
   cpu/fft/tiling.c
   cpu/fft/transform.c
   cpu/general.c
+  cpu/layer/blocks.c
+  cpu/layer/depthwise.c
+  cpu/layer/gemm.c
+  cpu/layer/stage.c
+  cpu/layer/winograd.c
   cpu/pool/blocks.c
   cpu/pool/direct.c
   cpu/pool/general.c

@@ -110,6 +110,7 @@ typedef struct convi_kernels {
     const convi_row_kernel *row;
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
+    const struct convi_layer_kernels *layer;
     void (*fence)(void); /* Orders streaming stores before later ones. */
 } convi_kernels;
 

@@ -1,5 +1,6 @@
 #include "device/backend.h"
 #include "kernels/isa.h"
+#include "kernels/sink.h"
 
 static void fence(void)
 {
@@ -16,6 +17,7 @@ static const convi_kernels kernels = {
     .row = &ISA_NAME(row),
     .fft = &ISA_NAME(fft),
     .score = &ISA_NAME(score),
+    .layer = &ISA_NAME(layer),
     .fence = fence,
 };
 

@@ -2,6 +2,8 @@
 #ifndef CONVI_UNROLL_H
 #define CONVI_UNROLL_H
 
+#include <stddef.h>
+
 #define INLINE static inline __attribute__((always_inline))
 
 #ifndef __clang__
@@ -19,6 +21,13 @@ INLINE const float *opaque(const float *pointer)
 {
     __asm__("" : "+r"(pointer));
     return pointer;
+}
+
+/* Keeps one index for several arrays, where gcc would step a pointer through each. */
+INLINE ptrdiff_t opaque_index(ptrdiff_t index)
+{
+    __asm__("" : "+r"(index));
+    return index;
 }
 
 #endif

@@ -7,4 +7,11 @@
 
 #define ROW_VECTORS 8
 
+/* A panel of filters is at most GEMM_VECTORS wide, 4 or less, and meets up to 8 pixels at once. */
+#define GEMM_VECTORS 4
+#define GEMM_PIXELS(vectors) 3
+
+/* X(taps, stride, pixels, permutes). Both kinds must be there with a single tap. */
+#define DEPTHWISE_BLOCKS(X) X(3, 1, 8, 0) X(1, 1, 8, 0) X(1, 1, 8, 1)
+
 #endif

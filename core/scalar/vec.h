@@ -126,6 +126,20 @@ INLINE void stream_fence(void)
 {
 }
 
+/* Lane i of a permuted vector is lane lanes[i] of the given one. */
+typedef int32_t vec_order;
+
+INLINE vec_order vec_load_order(const int32_t *lanes)
+{
+    return *lanes;
+}
+
+INLINE vec vec_permute(vec a, vec_order order)
+{
+    (void)order;
+    return a;
+}
+
 INLINE vec vec_add(vec a, vec b)
 {
     return a + b;

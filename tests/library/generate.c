@@ -86,31 +86,65 @@ static void draw_picture(rng *random, problem_shape *shape)
         shape->out_layout ^= LAYOUT_INTERLEAVED;
 }
 
-/* Layers of networks: many channels of f32, mostly channels-last, under small kernels. */
+/* A count of channels from 1 to `most`, half the time one that whole vectors make up. */
+static int64_t draw_channels(rng *random, int64_t most)
+{
+    const int64_t multiple = random_chance(random, 50) ? 16 : 1;
+    return multiple * random_int(random, 1, most / multiple);
+}
+
+/* Dense, with long sums, depthwise, in groups, or the first of a network. */
+static void draw_layer_channels(rng *random, problem_shape *shape)
+{
+    const int64_t kind = random_int(random, 0, 99);
+    shape->channels = draw_channels(random, 80);
+    shape->filters = draw_channels(random, 150);
+    if (kind < 15) {
+        shape->channels = draw_channels(random, 1200);
+        shape->filters = draw_channels(random, 40);
+    } else if (kind < 35) {
+        shape->groups = shape->channels;
+        shape->filters = shape->channels * skewed(random, 1, 5);
+    } else if (kind < 50) {
+        shape->groups = skewed(random, 8, 32);
+        draw_groups(random, shape, 20);
+        if (random_chance(random, 50))
+            shape->channels = shape->filters = shape->groups << random_int(random, 1, 4);
+    } else if (kind < 60) {
+        shape->channels = random_int(random, 1, 4);
+        shape->in_type = random_chance(random, 50) ? CONV_U8 : CONV_F32;
+    }
+}
+
+/* Channels-last as a rule, now and then as a slice of a larger tensor. */
+static unsigned draw_layer_layout(rng *random)
+{
+    if (random_chance(random, 10))
+        return layout_any(random);
+    unsigned flags = random_chance(random, 80) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    flags |= random_chance(random, 15) ? LAYOUT_SPARSE : 0;
+    return flags | (random_chance(random, 40) ? layout_usual(random) : 0);
+}
+
+/* Layers of networks: many channels of f32 under small kernels. */
 static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
 {
-    static const int64_t kernels[] = {1, 1, 3, 3, 3, 3, 5, 7};
-    const int64_t multiple = random_chance(random, 50) ? 16 : 1;
+    static const int64_t kernels[] = {1, 1, 3, 3, 3, 3, 3, 3, 5, 7};
     shape->form = WEIGHTS_FULL;
     shape->batch = skewed(random, 1, 3);
-    shape->height = random_int(random, 1, 30);
-    shape->width = random_int(random, 1, 30);
-    shape->kernel_height = shape->kernel_width = kernels[random_int(random, 0, 7)];
-    shape->channels = multiple * random_int(random, 16 / multiple, 80 / multiple);
-    shape->filters = multiple * random_int(random, 16 / multiple, 80 / multiple);
-    if (random_chance(random, 25)) {
-        shape->groups = shape->filters = shape->channels;
-    } else if (random_chance(random, 15)) {
-        shape->groups = random_int(random, 2, 8);
-        draw_groups(random, shape, 16);
-    }
+    shape->height = skewed(random, 20, 60);
+    shape->width = skewed(random, 30, 500);
+    shape->kernel_height = shape->kernel_width = kernels[random_int(random, 0, 9)];
+    if (random_chance(random, 10))
+        shape->kernel_width = random_int(random, 1, 10);
+    draw_layer_channels(random, shape);
     if (random_chance(random, 80))
         shape->border = CONV_BORDER_CONSTANT;
-    const unsigned order = random_chance(random, 80) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
-    shape->in_layout = order | (random_chance(random, 30) ? layout_usual(random) : 0);
-    shape->out_layout = order | (random_chance(random, 30) ? layout_usual(random) : 0);
+    shape->in_layout = draw_layer_layout(random);
+    shape->out_layout = draw_layer_layout(random);
     window->stride_y = window->stride_x = random_chance(random, 25) ? 2 : 1;
-    window->dilation_y = window->dilation_x = random_chance(random, 10) ? 2 : 1;
+    window->dilation_y = window->dilation_x =
+        random_chance(random, 20) ? 1 + skewed(random, 2, 12) : 1;
 }
 
 static void shrink(rng *random, problem_shape *shape, double budget)
@@ -173,13 +207,13 @@ static void draw_residual(rng *random, problem *p, const problem_shape *shape)
     }
 }
 
-problem generate_problem(rng *random, double budget)
+/* `family` is a percentile: the lowest are anything, then pictures, and the highest layers. */
+static problem generate(rng *random, int64_t family, double budget)
 {
     conv_desc settings = CONV_DESC_INIT;
     problem_shape shape = {.groups = 1};
     shape.border = (conv_border)random_int(random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
 
-    const int64_t family = random_int(random, 0, 99);
     if (family < 30)
         draw_anything(random, &shape, &settings.window);
     else if (family < 85)
@@ -195,4 +229,14 @@ problem generate_problem(rng *random, double budget)
     if (random_chance(random, 20))
         draw_residual(random, &p, &shape);
     return p;
+}
+
+problem generate_problem(rng *random, double budget)
+{
+    return generate(random, random_int(random, 0, 99), budget);
+}
+
+problem generate_layer(rng *random, double budget)
+{
+    return generate(random, 99, budget);
 }

@@ -7,4 +7,7 @@
 /* A valid problem whose image is shrunk until it takes about `budget` multiply-adds at most. */
 problem generate_problem(rng *random, double budget);
 
+/* Likewise, but always a layer of a network. */
+problem generate_layer(rng *random, double budget);
+
 #endif

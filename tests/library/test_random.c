@@ -31,9 +31,9 @@ static route vary(route r, rng *random, conv_stream *stream)
     return r;
 }
 
-TEST(random_problems)
+/* Each algorithm must take at least `least` of the problems, or it would pass untested. */
+static void check_drawn(problem (*generate)(rng *, double), int count, int least)
 {
-    const int count = test_scaled(1000);
     int served[MOST_ALGORITHMS] = {0};
     conv_context *ctx = test_context(0);
     conv_stream *stream;
@@ -43,7 +43,7 @@ TEST(random_problems)
     rng seeds = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++) {
         rng random = {random_bits(&seeds)};
-        problem p = generate_problem(&random, i % 16 ? 1.5e6 : 1.5e7);
+        problem p = generate(&random, i % 16 ? 1.5e6 : 1.5e7);
         expected e = expected_everywhere(&p);
         check_output_size(&p);
         FOR_EACH_ROUTE (r, ctx) {
@@ -56,17 +56,27 @@ TEST(random_problems)
         problem_destroy(&p);
     }
 
-    /* An algorithm that declined nearly everything would pass untested. */
     for (int a = 0; conv_context_algorithm(ctx, a) && !test_failed(); a++) {
         if (is_pooling(conv_context_algorithm(ctx, a)))
             continue;
         test_note("Algorithm %s", conv_context_algorithm(ctx, a));
         printf("      %s ran %d times on %d problems\n", conv_context_algorithm(ctx, a), served[a],
                count);
-        CHECK_THAT(served[a], >=, count >= 500 ? count / 100 : 0);
+        CHECK_THAT(served[a], >=, least);
     }
     conv_stream_destroy(stream);
     conv_context_destroy(ctx);
+}
+
+TEST(random_problems)
+{
+    const int count = test_scaled(1000);
+    check_drawn(generate_problem, count, count >= 500 ? count / 100 : 0);
+}
+
+TEST(random_layers)
+{
+    check_drawn(generate_layer, test_scaled(600), 0);
 }
 
 /* Kernels are specialised by size, so none may be left to chance. */

@@ -57,8 +57,8 @@ static void check_same_bits(conv_context *first, conv_context *const *others, in
                             int rounding)
 {
     rng random = {test_seed()};
-    for (int i = 0; i < test_scaled(40) && !test_failed(); i++) {
-        problem p = generate_problem(&random, 1e7);
+    for (int i = 0; i < test_scaled(60) && !test_failed(); i++) {
+        problem p = (i % 3 ? generate_problem : generate_layer)(&random, 1e7);
         FOR_EACH_ROUTE (r, first) {
             if (!route_run(&r, &p))
                 continue;

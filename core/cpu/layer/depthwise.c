@@ -1,0 +1,261 @@
+/*
+ * Filters that read one channel each ("depthwise") or a few ("grouped"). A vector holds the filters
+ * of several groups. Unless each finds its channel in its own lane, the input is permuted as it is
+ * loaded, once for each channel of a group.
+ */
+#include "cpu/layer/layer.h"
+
+enum {
+    MOST_ROWS = 256,         /* Of taps. */
+    CACHED_BYTES = 256 << 10 /* For the input under one row of a block: half of Zen 3's L2. */
+};
+
+typedef struct depthwise_layer {
+    convi_layer layer;
+    ptrdiff_t channels, filters; /* Of a group. */
+    /* Filters are dealt out to vectors in runs: as many whole groups as fit, or else one. */
+    ptrdiff_t run_filters, run_vectors;
+    ptrdiff_t vector_count, weights_step;
+    ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
+    const convi_depthwise_kernel *plain, *permuting, *sliding; /* The last may be NULL. */
+    const convi_filter_vector *vectors;
+    const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
+    const int32_t *lanes;
+} depthwise_layer;
+
+/*
+ * With a stride of 1, every dilation-th output reads the same pixels, so a row falls into that
+ * many phases that have no dilation.
+ */
+static ptrdiff_t phases_of(const convi_depthwise_kernel *k, ptrdiff_t dilation)
+{
+    return k->taps > 1 ? dilation : 1;
+}
+
+/* The rows of taps for output row `y`, from column `x` on. Their pixels lie `apart`. */
+static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kernel *k,
+                           const convi_block *b, ptrdiff_t y, ptrdiff_t x, ptrdiff_t apart,
+                           convi_tap_row *rows)
+{
+    const convi_layer *l = &d->layer;
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t lanes = l->ctx->kernels->lanes;
+    ptrdiff_t count = 0;
+    for (ptrdiff_t ky = 0; ky < p->y.taps; ky++) {
+        const ptrdiff_t row = y * l->y.stride + ky * l->y.dilation;
+        for (ptrdiff_t kx = 0; kx < p->x.taps && row >= b->y.begin && row < b->y.end;
+             kx += k->taps) {
+            const ptrdiff_t column = x * l->x.stride + kx * l->x.dilation;
+            const uintptr_t at = (uintptr_t)(row - b->y.begin) * l->y.in_step +
+                                 (uintptr_t)(column - b->x.begin) * l->x.in_step;
+            rows[count++] =
+                (convi_tap_row){.pixels = (uintptr_t)b->in + at * sizeof(float),
+                                .begin = convi_div_up(convi_max(b->x.begin - column, 0), apart),
+                                .end = convi_div_up(convi_max(b->x.end - column, 0), apart),
+                                .weights = (1 + (ky * p->x.taps + kx) * d->channels) * lanes};
+        }
+    }
+    return count;
+}
+
+static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_t y, bool permutes)
+{
+    const convi_layer *l = &d->layer;
+    const convi_depthwise_kernel *k = permutes ? d->permuting : d->plain;
+    const ptrdiff_t first = permutes ? d->plain_vectors : 0, phases = phases_of(k, l->x.dilation);
+    const ptrdiff_t apart = phases * l->x.stride / k->stride;
+    convi_tap_row rows[MOST_ROWS];
+    convi_depthwise_pass pass = {.rows = rows,
+                                 .vectors = d->vectors + first,
+                                 .weights = d->weights + first * d->weights_step,
+                                 .lanes = d->lanes + first * d->channels * l->ctx->kernels->lanes,
+                                 .vector_count =
+                                     (permutes ? d->vector_count : d->plain_vectors) - first,
+                                 .channels = d->channels,
+                                 .weights_step = d->weights_step,
+                                 .in_step = apart * l->x.in_step,
+                                 .out_step = phases * l->x.out_step,
+                                 .residual_step = phases * l->x.residual_step};
+
+    for (ptrdiff_t x = 0; x < convi_min(phases, b->x.outputs); x++) {
+        pass.row_count = list_rows(d, k, b, y, x, apart, rows);
+        pass.width = convi_div_up(b->x.outputs - x, phases);
+        pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
+                                  y * l->y.residual_step + x * l->x.residual_step);
+        (d->sliding && !permutes && pass.row_count >= 2 ? d->sliding : k)->run(&pass);
+    }
+}
+
+static void compute(const convi_layer *layer, const convi_block *block)
+{
+    const depthwise_layer *d = (const depthwise_layer *)layer;
+    for (ptrdiff_t y = 0; y < block->y.outputs; y++) {
+        if (d->plain_vectors > 0)
+            compute_row(d, block, y, false);
+        if (d->plain_vectors < d->vector_count)
+            compute_row(d, block, y, true);
+    }
+}
+
+/* The kernel whose rows of taps are the longest that divide the filter's. */
+static const convi_depthwise_kernel *choose_kernel(const conv_context *ctx, const convi_axis *x,
+                                                   bool permutes)
+{
+    const convi_depthwise_kernel *best = NULL;
+    for (const convi_depthwise_kernel *k = ctx->kernels->layer->depthwise; k->run; k++) {
+        const bool fits = k->taps == 1 || (x->taps % k->taps == 0 && k->stride == x->stride &&
+                                           (x->stride == 1 || x->dilation == 1));
+        if (fits && k->permutes == permutes && (!best || k->taps > best->taps))
+            best = k;
+    }
+    return best;
+}
+
+static bool can_skip_zeros(const convi_depthwise_kernel *k, const convi_axis *x)
+{
+    return x->pad * k->stride <= CONVI_MAX_LEFT_PAD * phases_of(k, x->dilation) * x->stride;
+}
+
+static bool can_slide(const depthwise_layer *d)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t last_centre = (p->out.w - 1) * p->x.stride - p->x.pad + p->x.dilation;
+    return p->y.taps == 3 && p->x.taps == 3 && d->plain->taps == 3 && !p->has_residual &&
+           p->x.pad <= p->x.dilation && last_centre < p->in.w;
+}
+
+/* The time for one pixel of one vector, in multiply-adds of a vector. */
+static double vector_work(const depthwise_layer *d, const convi_depthwise_kernel *k)
+{
+    const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
+    return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + 0.2) + 4;
+}
+
+static void deal_filters(depthwise_layer *d)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    const ptrdiff_t groups = lanes / convi_max(d->channels, d->filters);
+    d->run_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
+    d->run_vectors = convi_div_up(d->run_filters, lanes);
+    d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
+    d->plain_vectors = d->channels == 1 && d->filters == 1 ? p->out.c / lanes : 0;
+    d->weights_step = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
+}
+
+static bool design(depthwise_layer *d, const conv_context *ctx, const convi_problem *p,
+                   const char **why)
+{
+    *d = (depthwise_layer){.layer = {.ctx = ctx, .problem = *p, .compute = compute},
+                           .channels = p->in.c / p->groups,
+                           .filters = p->out.c / p->groups,
+                           .plain = choose_kernel(ctx, &p->x, false),
+                           .permuting = choose_kernel(ctx, &p->x, true)};
+    deal_filters(d);
+    if (can_slide(d))
+        d->sliding = ctx->kernels->layer->sliding + (p->x.stride - 1);
+
+    convi_layer *l = &d->layer;
+    const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;
+    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
+    l->unit_rows = l->unit_columns = 1;
+    l->unit_filters = p->out.c;
+    l->best_pixels = 1 << 14;
+    l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
+    l->least_channels = lanes;
+    l->skips_zeros =
+        can_skip_zeros(d->plain, &p->x) && (permuted == 0 || can_skip_zeros(d->permuting, &p->x));
+    const ptrdiff_t ragged = d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
+    const double work = (double)d->plain_vectors * vector_work(d, d->plain) +
+                        (double)permuted * vector_work(d, d->permuting) + 16 * (double)ragged;
+    l->compute_seconds = convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
+                                                             (double)lanes * work);
+    return convi_layer_design(l, why);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it takes kernels of at most 256 taps";
+    depthwise_layer d;
+    return (double)p->y.taps * (double)p->x.taps <= MOST_ROWS && convi_layer_applies(p, why) &&
+           design(&d, ctx, p, why);
+}
+
+static bool applies_depthwise(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several groups of one input channel each";
+    return p->groups > 1 && p->in.c == p->groups && applies(ctx, p, why);
+}
+
+static bool applies_grouped(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several groups, each of more than one input channel but at most a vector";
+    const ptrdiff_t channels = p->in.c / p->groups, most = convi_max(ctx->kernels->lanes, 4);
+    return p->groups > 1 && channels > 1 && channels <= most && applies(ctx, p, why);
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const char *why;
+    depthwise_layer d;
+    design(&d, ctx, p, &why);
+    return convi_layer_seconds(&d.layer);
+}
+
+/* The vector of input channels ends where the pixel does, at the latest. */
+static convi_filter_vector place_vector(const depthwise_layer *d, ptrdiff_t index)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, run = index / d->run_vectors;
+    const ptrdiff_t filter = run * d->run_filters + index % d->run_vectors * lanes;
+    const ptrdiff_t end = convi_min((run + 1) * d->run_filters, p->out.c);
+    return (convi_filter_vector){
+        convi_clamp(filter / d->filters * d->channels, 0, convi_max(p->in.c - lanes, 0)), filter,
+        convi_min(lanes, end - filter)};
+}
+
+static void pack_vector(const depthwise_layer *d, convi_filter_vector v, ptrdiff_t taps,
+                        float *weights, int32_t *order)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    for (ptrdiff_t lane = 0; lane < v.filters; lane++) {
+        const ptrdiff_t k = v.filter + lane;
+        weights[lane] = p->bias[k];
+        for (ptrdiff_t c = 0; c < d->channels; c++) {
+            order[c * lanes + lane] = (int32_t)(k / d->filters * d->channels + c - v.channel);
+            for (ptrdiff_t i = 0; i < p->y.taps * p->x.taps; i++)
+                weights[(1 + (i / taps * d->channels + c) * taps + i % taps) * lanes + lane] =
+                    convi_weight(p, k, c, i / p->x.taps, i % p->x.taps);
+        }
+    }
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const char *why;
+    depthwise_layer designed;
+    design(&designed, ctx, p, &why);
+    depthwise_layer *d = convi_layer_create(&designed.layer, sizeof designed);
+    if (!d)
+        return CONV_ERR_MEMORY;
+
+    convi_layer *l = &d->layer;
+    const ptrdiff_t count = d->vector_count, order_step = d->channels * ctx->kernels->lanes;
+    convi_filter_vector *vectors = convi_allocate(ctx, count, sizeof *vectors);
+    float *weights = convi_allocate_zeroed(ctx, count, d->weights_step * sizeof *weights);
+    int32_t *order = convi_allocate_zeroed(ctx, count, order_step * sizeof *order);
+    d->vectors = l->arrays[0] = vectors;
+    d->weights = l->arrays[1] = weights;
+    d->lanes = l->arrays[2] = order;
+    const conv_status status = convi_layer_deliver(l, 3, op);
+    for (ptrdiff_t v = 0; v < count && status == CONV_OK; v++) {
+        vectors[v] = place_vector(d, v);
+        pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
+                    weights + v * d->weights_step, order + v * order_step);
+    }
+    return status;
+}
+
+const convi_algorithm convi_cpu_depthwise = {"depthwise", applies_depthwise, cost, prepare};
+const convi_algorithm convi_cpu_grouped = {"grouped", applies_grouped, cost, prepare};

@@ -1,0 +1,100 @@
+/*
+ * What the algorithms for layers share. The output is cut into blocks, and an algorithm sees each
+ * block as f32 pixels whose channels are adjacent. A tensor that is not like that is staged: its
+ * part of the block passes through the workspace.
+ */
+#ifndef CONVI_LAYER_H
+#define CONVI_LAYER_H
+
+#include "base/arith.h"
+#include "cpu/cpu.h"
+#include "device/context.h"
+#include "kernels/layer.h"
+
+enum { CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+
+/* A block's input along one axis, counted from the first tap of its first output. */
+typedef struct convi_extent {
+    ptrdiff_t outputs;
+    ptrdiff_t begin, end; /* The inputs that exist. The others are 0. */
+} convi_extent;
+
+/* Addresses are those of channel 0 and filter 0, whichever filters are asked for. */
+typedef struct convi_block {
+    const float *in; /* Pixel (y.begin, x.begin). */
+    convi_extent y, x;
+    ptrdiff_t first_filter, end_filter;
+    convi_sink sink;
+    convi_span next_input; /* Roughly what the block below will stage. */
+    char *scratch;
+} convi_block;
+
+/* One axis, as blocks show it. Staging leaves out the inputs that no tap falls on. */
+typedef struct convi_block_axis {
+    ptrdiff_t size, count; /* The outputs of a whole block, and the number of blocks. */
+    ptrdiff_t stride, dilation;
+    ptrdiff_t period, jump; /* Input i of a block is i / period * jump + i % period. */
+    ptrdiff_t in_step, out_step, residual_step; /* In floats. */
+} convi_block_axis;
+
+/* The first member of each algorithm's struct. */
+typedef struct convi_layer convi_layer;
+struct convi_layer {
+    convi_op op;
+    const conv_context *ctx;
+    convi_problem problem; /* Its arrays last only while the layer is prepared. */
+
+    /* Set by the algorithm. The result of `compute` must not depend on how blocks are cut. */
+    void (*compute)(const convi_layer *layer, const convi_block *block);
+    ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
+    ptrdiff_t best_pixels, most_columns;             /* Of a block. */
+    ptrdiff_t least_channels;                        /* That must be readable in a pixel. */
+    bool skips_zeros;                                /* If not, a border of zeros is staged too. */
+    double scratch_bytes, weight_bytes, compute_seconds;
+    void *arrays[4]; /* Freed with the layer. */
+
+    /* Set by convi_layer_design(). */
+    bool stages_input, stages_output;
+    convi_block_axis y, x;
+    ptrdiff_t slices; /* Of the filters. */
+    ptrdiff_t staged_input_bytes, staged_output_bytes, worker_bytes;
+    int workers;
+};
+
+/* Whether any algorithm for layers can take the problem. */
+bool convi_layer_applies(const convi_problem *problem, const char **why);
+
+/* Cuts the output into blocks for one thread. False if even the smallest needs too much memory. */
+bool convi_layer_design(convi_layer *layer, const char **why);
+
+double convi_layer_seconds(const convi_layer *layer);
+
+/* Copies a design of `bytes` into an operation, and cuts it for the threads. NULL on failure. */
+void *convi_layer_create(const convi_layer *design, size_t bytes);
+
+/* Hands out the operation if its first `arrays` could be allocated, and destroys it if not. */
+conv_status convi_layer_deliver(convi_layer *layer, int arrays, convi_op **op);
+
+/* Where a block lies in the output. */
+typedef struct convi_place {
+    ptrdiff_t n, y, x;
+} convi_place;
+
+/* Copies all the channels under a block, with their border. */
+void convi_stage_input(const convi_layer *layer, const convi_operands *operands, convi_place at,
+                       const convi_block *block, float *to);
+
+/* Writes out what `compute` left in the block's sink. */
+void convi_unstage_output(const convi_layer *layer, const convi_operands *operands, convi_place at,
+                          const convi_block *block);
+
+/* The sink for the pixel and filter that lie so many floats on. */
+static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdiff_t residual_at)
+{
+    sink.out += out_at;
+    if (sink.residual)
+        sink.residual += residual_at;
+    return sink;
+}
+
+#endif

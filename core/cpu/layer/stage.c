@@ -1,0 +1,141 @@
+/* Brings a block of any type, layout and border into f32 pixels, and takes it out again. */
+#include "base/border.h"
+#include "cpu/layer/layer.h"
+#include "cpu/rows.h"
+
+/* What passes through the stack at a time. */
+enum { CHANNELS = CONVI_LINE_FLOATS, COLUMNS = 256, PITCH = COLUMNS + CONVI_LINE_FLOATS };
+
+/* Copies `count` pixels of the input that are `step` samples apart. */
+static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, ptrdiff_t count,
+                        float *to)
+{
+    const convi_kernels *kernels = l->ctx->kernels;
+    const convi_layout *in = &l->problem.in;
+    const ptrdiff_t pitch = l->x.in_step, bytes = convi_element_bytes(in);
+    if (pitch == 1) {
+        kernels->line->load(in->type, from, step, count, to);
+    } else if (in->c_step == 1 && step == in->c && pitch == in->c) {
+        kernels->line->load(in->type, from, 1, count * in->c, to);
+    } else if (count == 1 || (in->c_step == 1 && in->c >= kernels->lanes)) {
+        for (ptrdiff_t x = 0; x < count; x++)
+            kernels->line->load(in->type, from + x * step * bytes, in->c_step, in->c,
+                                to + x * pitch);
+    } else if (in->type == CONV_F32 && step == 1) {
+        kernels->layer->transpose((const float *)from, in->c_step, in->c, count, to, pitch);
+    } else {
+        float lines[CHANNELS * PITCH];
+        for (ptrdiff_t x = 0; x < count; x += COLUMNS)
+            for (ptrdiff_t c = 0; c < in->c; c += CHANNELS) {
+                const ptrdiff_t columns = convi_min(COLUMNS, count - x);
+                const ptrdiff_t channels = convi_min(CHANNELS, in->c - c);
+                for (ptrdiff_t i = 0; i < channels; i++)
+                    kernels->line->load(in->type, from + ((c + i) * in->c_step + x * step) * bytes,
+                                        step, columns, lines + i * PITCH);
+                kernels->layer->transpose(lines, PITCH, channels, columns, to + x * pitch + c,
+                                          pitch);
+            }
+    }
+}
+
+static void fill_pixels(const convi_layer *l, ptrdiff_t count, float *to)
+{
+    const float value = l->problem.border_value;
+    for (ptrdiff_t i = 0; i < count * l->x.in_step; i++)
+        to[i] = value;
+}
+
+/* Pixels x, x + stride, ... of a row and of its border. */
+static void load_run(const convi_layer *l, const char *row, ptrdiff_t x, ptrdiff_t stride,
+                     ptrdiff_t count, float *to)
+{
+    const convi_problem *p = &l->problem;
+    while (count > 0) {
+        const ptrdiff_t source = convi_border_index(p->border, x, p->in.w);
+        const bool inside = x >= 0 && x < p->in.w;
+        const ptrdiff_t run = inside ? convi_min(convi_div_up(p->in.w - x, stride), count) : 1;
+        if (source < 0)
+            fill_pixels(l, 1, to);
+        else
+            load_pixels(l, row + convi_byte_offset(&p->in, 0, 0, 0, source),
+                        run > 1 ? stride * p->in.w_step : 1, run, to);
+        x += run * stride;
+        to += run * l->x.in_step;
+        count -= run;
+    }
+}
+
+static void load_row(const convi_layer *l, const char *row, ptrdiff_t first, ptrdiff_t count,
+                     float *to)
+{
+    const convi_block_axis *x = &l->x;
+    if (!row)
+        fill_pixels(l, count, to);
+    else if (x->period == 1)
+        load_run(l, row, first, x->jump, count, to);
+    else if (x->period >= count)
+        load_run(l, row, first, 1, count, to);
+    else
+        for (ptrdiff_t i = 0; i < count; i += x->period, first += x->jump)
+            load_run(l, row, first, 1, convi_min(x->period, count - i), to + i * x->in_step);
+}
+
+/* Whether a block's rows follow each other without a gap, so that they can be taken as one. */
+static bool rows_adjoin(const convi_layout *layout, ptrdiff_t columns)
+{
+    return columns == layout->w && columns > 1 && layout->h_step == columns * layout->w_step;
+}
+
+void convi_stage_input(const convi_layer *l, const convi_operands *operands, convi_place at,
+                       const convi_block *block, float *to)
+{
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t top = at.y * p->y.stride - p->y.pad, left = at.x * p->x.stride - p->x.pad;
+    const ptrdiff_t rows = block->y.end, columns = block->x.end;
+    if (l->x.count == 1 && left == 0 && rows_adjoin(&p->in, columns) && l->x.period >= columns &&
+        l->y.period >= rows && top >= 0 && top + rows <= p->in.h) {
+        load_pixels(l, convi_input_row(p, operands, at.n, 0, top), p->in.w_step, rows * columns,
+                    to);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        const ptrdiff_t y = top + i / l->y.period * l->y.jump + i % l->y.period;
+        load_row(l, convi_input_row(p, operands, at.n, 0, y), left, columns, to + i * l->y.in_step);
+    }
+}
+
+static void store_pixels(const convi_layer *l, const convi_operands *operands, convi_place at,
+                         const convi_block *block, const float *from, ptrdiff_t count)
+{
+    const convi_kernels *kernels = l->ctx->kernels;
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t pitch = l->x.out_step;
+    const bool plain = !p->has_residual && p->out.type == CONV_F32 && p->out.w_step == 1;
+    float lines[CHANNELS * PITCH];
+    convi_row_sums row = {.sums = lines, .pitch = PITCH, .n = at.n, .y = at.y};
+
+    for (row.c = block->first_filter; row.c < block->end_filter; row.c += CHANNELS)
+        for (ptrdiff_t x = 0; x < count; x += COLUMNS) {
+            row.channels = convi_min(CHANNELS, block->end_filter - row.c);
+            row.count = convi_min(COLUMNS, count - x);
+            row.x = at.x + x;
+            char *out = convi_pointer(operands->out) +
+                        convi_byte_offset(&p->out, row.n, row.c, row.y, row.x);
+            kernels->layer->transpose(from + x * pitch + row.c, pitch, row.count, row.channels,
+                                      plain ? (float *)out : lines, plain ? p->out.c_step : PITCH);
+            if (!plain)
+                convi_write_row(kernels, p, operands, &row);
+        }
+}
+
+void convi_unstage_output(const convi_layer *l, const convi_operands *operands, convi_place at,
+                          const convi_block *block)
+{
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t rows = block->y.outputs, columns = block->x.outputs;
+    const bool as_one =
+        rows_adjoin(&p->out, columns) && (!p->has_residual || rows_adjoin(&p->residual, columns));
+    for (ptrdiff_t y = 0; y < (as_one ? 1 : rows); y++, at.y++)
+        store_pixels(l, operands, at, block, block->sink.out + y * l->y.out_step,
+                     as_one ? rows * columns : columns);
+}

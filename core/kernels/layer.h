@@ -1,0 +1,99 @@
+/* The kernels of network layers. Their vectors run across the channels of f32 pixels. */
+#ifndef CONVI_KERNELS_LAYER_H
+#define CONVI_KERNELS_LAYER_H
+
+#include "kernels/kernels.h"
+
+/* Where sums go: out = clamp(sum + residual). */
+typedef struct convi_sink {
+    float *out;
+    const float *residual; /* May be NULL, or `out`. */
+    bool clamp;
+    float low, high;
+} convi_sink;
+
+/* Memory that a later call will touch, to be prefetched during this one. */
+typedef struct convi_span {
+    uintptr_t start;
+    ptrdiff_t bytes;
+} convi_span;
+
+/* Adjacent inputs that a pixel's sums run over, from `offset` floats past its first. */
+typedef struct convi_segment {
+    ptrdiff_t offset, length;
+} convi_segment;
+
+/* Multiplies pixels by one panel of filters. Sums are added in one order, whatever the counts. */
+typedef struct convi_gemm_pass {
+    const float *in;
+    const ptrdiff_t *in_at, *out_at, *residual_at; /* [pixels], in floats. */
+    const convi_segment *segments;
+    const float *weights, *bias; /* [depth][filters] and [filters], padded to whole vectors. */
+    ptrdiff_t pixels, segment_count, filters;
+    ptrdiff_t depth; /* The sum of the segments' lengths. */
+    convi_sink sink;
+    convi_span next_weights, next_input;
+} convi_gemm_pass;
+
+enum { CONVI_WINOGRAD_MAX_SIDE = 6 };
+
+/* A sink for a rectangle of pixels. Steps are in floats. */
+typedef struct convi_tile_sink {
+    convi_sink sink;
+    ptrdiff_t rows, columns;
+    ptrdiff_t out_y, out_x, residual_y, residual_x;
+} convi_tile_sink;
+
+/* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `pitch` apart. */
+typedef struct convi_winograd_kernels {
+    /* Needs a whole vector of channels. */
+    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t pitch);
+    /* Reads whole vectors. Of the m x m outputs it writes the first `rows` and `columns`. */
+    void (*output)(const float *points, ptrdiff_t pitch, ptrdiff_t filters,
+                   const convi_tile_sink *to);
+} convi_winograd_kernels;
+
+/* The filters that share a vector, and the vector of channels that they read. */
+typedef struct convi_filter_vector {
+    ptrdiff_t channel, filter, filters;
+} convi_filter_vector;
+
+enum { CONVI_MAX_LEFT_PAD = 3 };
+
+/* Pixels under one row of taps. Only those from `begin` to before `end` exist; the rest are 0. */
+typedef struct convi_tap_row {
+    uintptr_t pixels;
+    ptrdiff_t begin, end; /* `begin` is at most CONVI_MAX_LEFT_PAD. */
+    ptrdiff_t weights;    /* Floats from a vector's bias to [channels][taps][lanes]. */
+} convi_tap_row;
+
+/* One output row of filters that each read few channels. */
+typedef struct convi_depthwise_pass {
+    const convi_tap_row *rows;
+    const convi_filter_vector *vectors;
+    const float *weights; /* For each vector its bias, then its taps; `weights_step` in all. */
+    const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
+    ptrdiff_t row_count, vector_count, channels, weights_step;
+    ptrdiff_t width, in_step, out_step, residual_step;
+    convi_sink sink;
+} convi_depthwise_pass;
+
+typedef struct convi_depthwise_kernel {
+    void (*run)(const convi_depthwise_pass *pass);
+    int taps, stride;
+    bool permutes; /* If not, there is one channel, and each filter reads its own lane. */
+} convi_depthwise_kernel;
+
+typedef struct convi_layer_kernels {
+    void (*gemm)(const convi_gemm_pass *pass);
+    int panel;                               /* The most filters of a pass. */
+    const convi_winograd_kernels *winograd;  /* For m = 2 and 4. */
+    const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
+    /* For strides of 1 and 2: 3x3 without a residual, on 2 or 3 rows short of a pixel at most. */
+    const convi_depthwise_kernel *sliding;
+    /* Turns `rows` rows of `columns` floats into as many columns. */
+    void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
+                      float *to, ptrdiff_t to_step);
+} convi_layer_kernels;
+
+#endif
