@@ -25,6 +25,9 @@ static const implementation implementations[] = {
 #ifdef BENCH_HAS_ONEDNN
     {"onednn", &onednn_driver, "cpu", false},
 #endif
+#ifdef BENCH_HAS_XNNPACK
+    {"xnnpack", &xnnpack_driver, "cpu", false},
+#endif
     {"copy_cpu", &copy_driver, "cpu", false},
 #ifdef BENCH_HAS_CUDA
     {"conv_cuda", &conv_driver, "cuda", true},
