@@ -85,7 +85,7 @@ static void narrow(image *map)
     uint8_t *levels = map->storage;
 
     for (int64_t i = 0; i < height * width; i++)
-        levels[i] = scores[i] >= 1 ? 255 : scores[i] > 0 ? (uint8_t)(255 * scores[i] + 0.5F) : 0;
+        levels[i] = scores[i] >= 1 ? 255 : scores[i] > 0 ? (uint8_t)lrintf(255 * scores[i]) : 0;
     map->view = conv_tensor_interleaved(levels, CONV_U8, 1, 1, height, width);
     map->maxval = UINT8_MAX;
 }
