@@ -15,10 +15,11 @@ static const double PI = 3.14159265358979323846;
 
 static bool allocate(int64_t h, int64_t w, int value, conv_tensor *picture)
 {
-    void *pixels = malloc((size_t)(h * w));
-    if (!pixels)
+    *picture = conv_tensor_planar(NULL, CONV_U8, 1, 1, h, w);
+    picture->data = malloc((size_t)(h * w));
+    if (!picture->data)
         return FAIL("no memory for a picture");
-    *picture = conv_tensor_planar(memset(pixels, value, (size_t)(h * w)), CONV_U8, 1, 1, h, w);
+    memset(picture->data, value, (size_t)(h * w));
     return true;
 }
 

@@ -1,47 +1,13 @@
 /* The memory that plans take: from the caller's allocator, and as workspace. */
 #include "generate.h"
 #include "harness.h"
+#include "ledger.h"
 #include "route.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MEGABYTE = 1000000 };
-
-typedef struct ledger {
-    int calls, live;
-    int fail_at; /* The call that returns NULL, from 1. */
-    size_t total_bytes;
-} ledger;
-
-static void *ledger_allocate(void *user, size_t bytes, size_t alignment)
-{
-    ledger *book = user;
-    REQUIRE(alignment && (alignment & (alignment - 1)) == 0 && bytes % alignment == 0);
-    if (++book->calls == book->fail_at)
-        return NULL;
-    void *memory = aligned_alloc(alignment, bytes);
-    REQUIRE(memory);
-    book->live++;
-    book->total_bytes += bytes;
-    return memset(memory, 0xff, bytes); /* NaN, for whatever is used before it is set. */
-}
-
-static void ledger_release(void *user, void *memory)
-{
-    ledger *book = user;
-    book->live -= memory != NULL;
-    free(memory);
-}
-
-static conv_status open_with_ledger(ledger *book, int threads, conv_context **ctx)
-{
-    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
-    options.backend = test_backend();
-    options.threads = threads;
-    options.allocator = (conv_allocator){ledger_allocate, ledger_release, book};
-    return conv_context_create(&options, ctx);
-}
 
 TEST(resources_come_from_the_allocator_before_the_run)
 {

@@ -1,4 +1,17 @@
 # These join the library's test program.
 target_sources(conv-test-library PRIVATE
-  scene.c way.c test_match_cases.c test_match_random.c test_match_tiles.c)
+  mock_scorer.c scene.c shapes.c way.c test_match_bad_input.c test_match_cases.c test_match_mock.c
+  test_match_poses.c test_match_random.c test_match_reading.c test_match_resources.c
+  test_match_tiles.c)
 conv_add_test(match PROGRAM library PER_BACKEND CASES match_)
+
+# Apart, so that the library's tests need no image library.
+if(CONV_HAS_APPS)
+  conv_add_test(match-data PER_BACKEND LIBRARIES conv_files
+    SOURCES ../library/layouts.c pictures.c scene.c way.c test_match_data.c)
+  target_include_directories(conv-test-match-data PRIVATE ../library)
+
+  conv_register_test(example-find-parts unit conv-example-find-parts)
+  set_tests_properties(example-find-parts PROPERTIES PASS_REGULAR_EXPRESSION
+    "frame 2: ring at 140\\.0, 80\\.0 [^\n]*\nframe 2: cross at 400\\.0, 290\\.0 [^\n]*\n$")
+endif()

@@ -135,7 +135,7 @@ TEST(match_gives_a_plateau_its_first_position)
         }
         scene_cut(&s, 300, 7, 5, 10);
         s.options.method = i ? CONV_SSD : CONV_ZNCC;
-        s.options.threshold = i ? 1 : 0.99;
+        s.options.threshold = i ? 0 : 0.99;
         check_scene(&s, &random, 1);
     }
 }

@@ -35,7 +35,9 @@ typedef struct mark {
 typedef struct work {
     struct work *next;
     mark awaited;      /* If its queue is set; else */
-    const mock_op *op; /* if this is; else the copy. */
+    const mock_op *op; /* if this is; else */
+    mock_call *call;   /* if this is; else the copy. */
+    void *argument;
     convi_operands operands;
     convi_copy copy;
 } work;
@@ -188,6 +190,8 @@ static void work_until(mock *m, mark end)
             work_until(m, w->awaited);
         else if (w->op)
             do_op(m, w->op, w->operands);
+        else if (w->call)
+            w->call(w->argument);
         else
             do_copy(m, &w->copy);
         free(w);
@@ -387,6 +391,22 @@ conv_context *mock_gpu_create(size_t strip_bytes)
 mock_state *mock_gpu_state(const conv_context *ctx)
 {
     return &mock_of(ctx)->state;
+}
+
+convi_device *mock_gpu_device(const conv_context *ctx, convi_gpu **gpu)
+{
+    *gpu = &mock_of(ctx)->gpu;
+    return &mock_of(ctx)->device;
+}
+
+conv_status mock_gpu_later(const conv_context *ctx, void *queue, mock_call *call, void *argument)
+{
+    return enqueue(ctx, queue, (work){.call = call, .argument = argument});
+}
+
+convi_address mock_gpu_reach(const conv_context *ctx, convi_address at)
+{
+    return (convi_address){reach(mock_of(ctx), CONV_DEVICE, at, 1), 0};
 }
 
 void mock_gpu_destroy(conv_context *ctx)

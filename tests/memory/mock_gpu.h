@@ -6,9 +6,9 @@
 #ifndef CONV_TESTS_MOCK_GPU_H
 #define CONV_TESTS_MOCK_GPU_H
 
-#include <conv/context.h>
+#include "base/layout.h"
 
-#include <stdbool.h>
+#include <conv/context.h>
 
 typedef struct mock_state {
     /* What has happened. */
@@ -25,6 +25,13 @@ typedef struct mock_state {
 
 conv_context *mock_gpu_create(size_t strip_bytes);
 mock_state *mock_gpu_state(const conv_context *ctx);
+
+/* For a test to add operations: the tables, a way onto a queue, and one into device memory. */
+typedef void mock_call(void *argument);
+struct convi_gpu;
+struct convi_device *mock_gpu_device(const conv_context *ctx, struct convi_gpu **gpu);
+conv_status mock_gpu_later(const conv_context *ctx, void *queue, mock_call *call, void *argument);
+convi_address mock_gpu_reach(const conv_context *ctx, convi_address at);
 
 /* Also checks that no work, memory, queue or event is left. */
 void mock_gpu_destroy(conv_context *ctx);

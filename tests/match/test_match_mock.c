@@ -1,0 +1,168 @@
+/* Core's share of matching on a GPU: uploads, windows, downloads and their order. */
+#include "harness.h"
+#include "mock_scorer.h"
+#include "random_scene.h"
+#include "reference.h"
+#include "shapes.h"
+#include "way.h"
+
+#include <stdlib.h>
+
+enum { STRIP_BYTES = 4000 };
+
+TEST(mock_match_random_problems)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    check_random_maps(ctx, test_scaled(30));
+    check_random_hits(ctx, test_scaled(20));
+    mock_gpu_destroy(ctx);
+}
+
+/* So large that its few windows are cheaper to fetch than it is. Parts lie in the corners. */
+static scene sparse_scene(rng *random, unsigned layout)
+{
+    scene s = scene_of(noise_image(random, CONV_F32, 2, 300, 500, layout, 0, 255));
+    scene_add(&s, noise_image(random, CONV_U8, 2, 5, 6, LAYOUT_PLANAR, 0, 255));
+    for (int i = 0; i < 5; i++)
+        scene_paste(&s, 0, i < 4 ? i / 2 * 295 : 100, i < 4 ? i % 2 * 494 : 200, random, 10);
+    s.options.threshold = 0.9;
+    return s;
+}
+
+TEST(mock_match_fetches_only_windows_and_in_one_transfer)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES), *cpu = test_context(1);
+    mock_state *state = mock_gpu_state(ctx);
+    rng random = {test_seed()};
+    for (int subpixel = 0; subpixel < 2; subpixel++) {
+        scene s = sparse_scene(&random, subpixel ? LAYOUT_INTERLEAVED : LAYOUT_REVERSED);
+        s.options.subpixel = subpixel;
+        hit_list expected;
+        REQUIRE(way_search(&(way){.ctx = cpu}, &s, conv_matcher_find, &expected));
+        CHECK_EQUAL(expected.count, 5);
+
+        const placed frame = place_tensor(ctx, &s.frame, ON_DEVICE);
+        conv_matcher *matcher;
+        conv_hit hits[8];
+        REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, &s.options, &matcher));
+        state->transfers = 0;
+        CHECK_OK(conv_matcher_find(matcher, &frame.view, NULL, NULL));
+        const size_t count = conv_matcher_hits(matcher, hits, sizeof *hits, 8);
+        check_same_hits(&(hit_list){hits, (int64_t)count}, &expected);
+        CHECK_EQUAL(state->transfers, 1 + subpixel);
+        CHECK_THAT(state->allocated[CONV_BUFFER_PAGE_LOCKED], <, 5000);
+        conv_matcher_destroy(matcher);
+        conv_buffer_destroy(frame.buffer);
+        free(expected.at);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(cpu);
+    mock_gpu_destroy(ctx);
+}
+
+TEST(mock_match_uploads_a_locked_frame_as_it_lies)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    mock_state *state = mock_gpu_state(ctx);
+    rng random = {test_seed()};
+    scene s = sparse_scene(&random, LAYOUT_INTERLEAVED);
+    conv_buffer *lock;
+    hit_list hits;
+    REQUIRE_OK(conv_buffer_lock(ctx, s.frame.memory, s.frame.bytes, &lock));
+    if (way_search(&(way){.ctx = ctx}, &s, conv_matcher_find, &hits))
+        CHECK_EQUAL(hits.count, 5);
+    CHECK_EQUAL(state->transfers, 1);
+    CHECK_EQUAL(state->locked_bytes, 2 * 300 * 500 * sizeof(float));
+    free(hits.at);
+    conv_buffer_destroy(lock);
+    scene_destroy(&s);
+    mock_gpu_destroy(ctx);
+}
+
+/* The mock's scorer checks that it is not destroyed with work on a queue. */
+TEST(mock_match_only_queues_maps_on_the_device)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 20, 30, LAYOUT_PLANAR, 0, 255));
+    scene_cut(&s, 3, 4, 5, 6);
+    guarded map = noise_image(&random, CONV_F32, 1, 16, 25, LAYOUT_PLANAR, 0, 0);
+    const placed frame = place_tensor(ctx, &s.frame, ON_DEVICE);
+    const placed there = place_tensor(ctx, &map, ON_DEVICE);
+    conv_matcher *matcher;
+    REQUIRE_OK(conv_stream_create(ctx, &s.map.stream));
+    REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, NULL, &matcher));
+
+    mock_gpu_state(ctx)->capturing = true;
+    s.find.stream = s.map.stream;
+    CHECK_ERROR(conv_matcher_find(matcher, &frame.view, &s.find, NULL), CONV_ERR_UNSUPPORTED,
+                "captured");
+    CHECK_ERROR(conv_matcher_maps(matcher, &frame.view, &map.view, &s.map), CONV_ERR_UNSUPPORTED,
+                "captured");
+    mock_gpu_state(ctx)->capturing = false;
+
+    CHECK_OK(conv_matcher_maps(matcher, &frame.view, &there.view, &s.map));
+    for (int destroyed = 0; destroyed < 2; destroyed++) {
+        CHECK_OK(conv_copy(ctx, &there.view, &map.view, NULL));
+        CHECK_OK(conv_stream_wait(ctx, NULL));
+        CHECK_THAT(fabs(reference_load(&map.view, 0, 0, 3, 4) - destroyed), <, 1e-3);
+        if (!destroyed)
+            conv_matcher_destroy(matcher);
+    }
+    conv_stream_destroy(s.map.stream);
+    conv_buffer_destroy(there.buffer);
+    conv_buffer_destroy(frame.buffer);
+    guarded_destroy(&map);
+    scene_destroy(&s);
+    mock_gpu_destroy(ctx);
+}
+
+/* A search, or maps if there is a view for them; and after a failure, the same again. */
+static conv_status try_twice(conv_context *ctx, const scene *s, const conv_tensor *frame,
+                             const conv_tensor *map)
+{
+    conv_matcher *matcher;
+    conv_status first = conv_matcher_create(ctx, s->parts, 1, &s->options, &matcher);
+    for (int round = 0; matcher && round < 2; round++) {
+        size_t count = 1;
+        const conv_status status = map ? conv_matcher_maps(matcher, frame, map, &s->map)
+                                       : conv_matcher_find(matcher, frame, NULL, &count);
+        if (round == 0)
+            first = status;
+        else
+            CHECK_OK(status);
+        if (status == CONV_OK && CHECK_EQUAL(count, 1))
+            break;
+    }
+    conv_matcher_destroy(matcher);
+    return first;
+}
+
+TEST(mock_match_survives_a_failure_at_any_call)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    mock_state *state = mock_gpu_state(ctx);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 70, 70, LAYOUT_PLANAR, 60, 100));
+    const shape part = random_shape(&random, SHAPE_SMOOTH, 32, 32);
+    scene_add_shape(&s, &part);
+    scene_draw(&s, &part, &(conv_hit){.cy = 35.5, .cx = 30.5}, &random, 2);
+    s.map.stretch = 1;
+    guarded map = noise_image(&random, CONV_F32, 1, 39, 39, LAYOUT_PLANAR, 0, 0);
+    for (int i = 0; i < 3 * RESIDENCES; i++) {
+        const placed frame = place_tensor(ctx, &s.frame, (residence)(i % RESIDENCES));
+        s.options.angle_to = i / RESIDENCES == 1 ? 10 : 0;
+        for (int call = 1; state->fail_in == 0 && !test_failed(); call++) {
+            test_note("case %d, call %d", i, call);
+            state->fail_in = call;
+            const conv_status status =
+                try_twice(ctx, &s, &frame.view, i / RESIDENCES == 2 ? &map.view : NULL);
+            CHECK((status == CONV_OK) == (state->fail_in > 0));
+        }
+        state->fail_in = 0;
+        conv_buffer_destroy(frame.buffer);
+    }
+    guarded_destroy(&map);
+    scene_destroy(&s);
+    mock_gpu_destroy(ctx);
+}

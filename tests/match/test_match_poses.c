@@ -1,0 +1,266 @@
+/* Positions between pixels, and angles. */
+#include "harness.h"
+#include "reference.h"
+#include "reference_match.h"
+#include "shapes.h"
+#include "way.h"
+
+#include <stdlib.h>
+
+static const double MAX_PIXELS = 0.1, MAX_DEGREES = 0.2;
+
+static const conv_hit *nearest_hit(const hit_list *hits, const conv_hit *pose)
+{
+    const conv_hit *best = NULL;
+    for (const conv_hit *hit = hits->at; hit < hits->at + hits->count; hit++)
+        if (hit->index == pose->index &&
+            (!best || hypot(hit->cy - pose->cy, hit->cx - pose->cx) <
+                          hypot(best->cy - pose->cy, best->cx - pose->cx)))
+            best = hit;
+    return best;
+}
+
+static void check_poses(const scene *s, const hit_list *hits, const hit_list *poses)
+{
+    const conv_matcher_options *options = &s->options;
+    CHECK_EQUAL(hits->count, poses->count);
+    for (const conv_hit *pose = poses->at; pose < poses->at + poses->count; pose++) {
+        const conv_hit *hit = nearest_hit(hits, pose);
+        if (!hit) {
+            FAIL("template %d was not found", (int)pose->index);
+            continue;
+        }
+        CHECK_THAT(hypot(hit->cy - pose->cy, hit->cx - pose->cx), <=, MAX_PIXELS);
+        CHECK_THAT(fabs(remainder(hit->angle - pose->angle, 360)), <=, MAX_DEGREES);
+        CHECK(hit->angle >= options->angle_from && hit->angle <= options->angle_to);
+        CHECK_THAT(fabs(hit->cx - hit->x - (double)(hit->width - 1) / 2), <, 1e-9);
+        CHECK_THAT(fabs(hit->cy - hit->y - (double)(hit->height - 1) / 2), <, 1e-9);
+        if (options->angle_from == 0 && options->angle_to == 0)
+            continue;
+        const double score = reference_score_of_pose(options->method, &s->parts[hit->index],
+                                                     &s->frame.view, hit->cy, hit->cx, hit->angle);
+        CHECK_THAT(fabs(hit->score - score), <=, 1e-4 * fabs(score));
+    }
+}
+
+/* In one way: the scorers have their own tests, and forcing them here would take long. */
+static void check_found(conv_context *ctx, const scene *s, rng *random, conv_hit *poses, int count)
+{
+    way w = way_default(ctx);
+    if (test_backend_is_gpu())
+        w.frame = (residence)random_int(random, 0, RESIDENCES - 1);
+    hit_list hits;
+    if (way_search(&w, s, conv_matcher_find, &hits))
+        check_poses(s, &hits, &(hit_list){poses, count});
+    free(hits.at);
+}
+
+static scene backdrop(rng *random, int64_t channels, int64_t h, int64_t w)
+{
+    const conv_type type = (conv_type)random_int(random, 0, 2);
+    return scene_of(noise_image(random, type, channels, h, w, layout_any(random), 60, 100));
+}
+
+static void allow_every_angle(scene *s)
+{
+    s->options.angle_from = -180;
+    s->options.angle_to = 180;
+}
+
+TEST(match_subpixel_without_angles)
+{
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(32) && !test_failed(); i++) {
+        test_note("scene %d", i);
+        scene s = backdrop(&random, i % 5 ? 1 : 3, 80, 84);
+        const shape part = random_shape(&random, (shape_kind)(i % SHAPE_KINDS), 48, 48 + i % 3);
+        scene_add_shape(&s, &part);
+        if (i % 3 == 1)
+            scene_mask(&s, 0, &random, 5);
+        conv_hit pose = {.cy = random_real(&random, 24, 55), .cx = random_real(&random, 25, 58)};
+        scene_draw(&s, &part, &pose, &random, 3);
+        s.options.subpixel = 1;
+        s.options.method = i % 7 ? CONV_ZNCC : CONV_SSD;
+        s.options.threshold = i % 7 ? 0.7 : NAN;
+        check_found(ctx, &s, &random, &pose, 1);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* The hardest case for a peak of the score: noise, which the shift itself has blurred. */
+TEST(match_subpixel_of_a_shifted_copy)
+{
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_F32, 1, 70, 70, LAYOUT_PLANAR, 0, 255));
+    scene_cut(&s, 10, 12, 48, 48);
+    const conv_tensor *frame = &s.frame.view;
+    for (int64_t y = 69; y > 0; y--) {
+        for (int64_t x = 69; x > 0; x--) {
+            double rows[2];
+            for (int up = 0; up < 2; up++)
+                rows[up] = 0.75 * reference_load(frame, 0, 0, y - up, x) +
+                           0.25 * reference_load(frame, 0, 0, y - up, x - 1);
+            tensor_store(frame, 0, 0, y, x, (rows[0] + rows[1]) / 2);
+        }
+    }
+    s.options.subpixel = 1;
+    s.options.threshold = 0.5;
+    check_found(ctx, &s, &random, &(conv_hit){.cy = 33.5 + 0.5, .cx = 35.5 + 0.25}, 1);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}
+
+/* Two parts side by side, of one template or of two that start at different levels. */
+static scene turned_scene(rng *random, int number, int64_t side, conv_hit poses[2])
+{
+    const int64_t cell = side * 17 / 10;
+    scene s = backdrop(random, number % 5 == 4 ? 3 : 1, cell, 2 * cell);
+    shape parts[2];
+    for (int i = 0; i < 2; i++) {
+        const shape_kind kind = (shape_kind)((number + 2 * i) % SHAPE_KINDS);
+        if (i == 0 || number % 3 == 0) {
+            parts[i] = random_shape(random, kind, side, side + random_int(random, 0, side / 5));
+            const int index = scene_add_shape(&s, &parts[i]);
+            if (kind != SHAPE_GEAR && random_chance(random, 30))
+                scene_mask(&s, index, random, 0);
+        }
+        poses[i] = (conv_hit){.index = s.count - 1,
+                              .cy = (double)cell / 2 + random_real(random, -3, 3),
+                              .cx = (double)cell * (i + 0.5) + random_real(random, -3, 3),
+                              .angle = random_real(random, -180, 180)};
+        scene_draw(&s, &parts[s.count - 1], &poses[i], random, 4);
+    }
+    allow_every_angle(&s);
+    return s;
+}
+
+TEST(match_turned_parts)
+{
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(16) && !test_failed(); i++) {
+        test_note("scene %d", i);
+        conv_hit poses[2];
+        const bool is_fine = i % 2 == SHAPE_FINE; /* It has hundreds of angles to try. */
+        scene s = turned_scene(&random, i, is_fine ? 48 : random_int(&random, 48, 110), poses);
+        check_found(ctx, &s, &random, poses, 2);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Some of each part is hidden, so that its score is near the threshold. */
+TEST(match_turned_as_an_exhaustive_search_does)
+{
+    conv_context *ctx = test_context(2);
+    const way w = way_default(ctx);
+    rng random = {test_seed()};
+    int64_t found = 0;
+    for (int i = 0; (i < test_scaled(8) || found == 0) && !test_failed(); i++) {
+        test_note("scene %d", i);
+        conv_hit poses[2];
+        scene s = turned_scene(&random, 2 * i + (i % 4 == 3) * (1 + i / 4 % 2 * 2),
+                               random_int(&random, 48, 64), poses);
+        for (int part = 0; part < 2; part++) {
+            const conv_tensor patch = conv_tensor_region(
+                s.frame.view, (int64_t)poses[part].cy - random_int(&random, 0, 20),
+                (int64_t)poses[part].cx - 20, 12, random_int(&random, 8, 30));
+            tensor_fill(&patch, &random, 100, 170);
+        }
+        s.options.threshold = 0.75;
+        hit_list coarse = {0}, fine = {0};
+        const bool ran = way_search(&w, &s, conv_matcher_find, &coarse);
+        s.options.exhaustive = 1;
+        if (ran && way_search(&w, &s, conv_matcher_find, &fine))
+            check_poses(&s, &coarse, &fine);
+        found += fine.count;
+        free(coarse.at);
+        free(fine.at);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(match_turned_within_a_range)
+{
+    static const struct {
+        double from, to, angle;
+        int count;
+        conv_method method;
+    } CASES[] = {{-180, 180, 179.95, 1, CONV_ZNCC}, {-180, 180, -179.9, 1, CONV_ZNCC},
+                 {170, 190, -175, 1, CONV_ZNCC},    {0, 360, -40, 1, CONV_ZNCC},
+                 {-10, 10, 10, 1, CONV_ZNCC},       {90, 90, 90, 1, CONV_ZNCC},
+                 {-10, 10, 60, 0, CONV_ZNCC},       {0, 45, 30, 1, CONV_NCC},
+                 {0, 45, 30, 1, CONV_SSD}};
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        test_note("%g within %g to %g", CASES[i].angle, CASES[i].from, CASES[i].to);
+        scene s = backdrop(&random, 1, 110, 120);
+        const shape part = random_shape(&random, SHAPE_BLOCKS, 60, 64);
+        conv_hit pose = {.cy = 54.3, .cx = 61.8, .angle = CASES[i].angle};
+        scene_add_shape(&s, &part);
+        scene_draw(&s, &part, &pose, &random, 2);
+        s.options.angle_from = CASES[i].from;
+        s.options.angle_to = CASES[i].to;
+        s.options.method = CASES[i].method;
+        s.options.max_hits = 1;
+        s.find = (conv_find_options){sizeof s.find, NULL, 5, 7, 100, 110};
+        check_found(ctx, &s, &random, &pose, CASES[i].count);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(match_turned_at_the_edges)
+{
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(4) && !test_failed(); i++) {
+        test_note("scene %d", i);
+        const int64_t side = random_int(&random, 48, 100), size = 3 * side + i;
+        scene s = backdrop(&random, 1, size, size);
+        const shape part = random_shape(&random, i % 2 ? SHAPE_SMOOTH : SHAPE_BLOCKS, side, side);
+        scene_mask(&s, scene_add_shape(&s, &part), &random, 0);
+        const double near = (double)side / 2, far = (double)(size - 1) - near;
+        conv_hit poses[4];
+        for (int k = 0; k < 4; k++) {
+            poses[k] = (conv_hit){.cy = k / 2 ? far : near,
+                                  .cx = k % 2 ? far : near,
+                                  .angle = random_real(&random, -180, 180)};
+            scene_draw(&s, &part, &poses[k], &random, 2);
+        }
+        allow_every_angle(&s);
+        check_found(ctx, &s, &random, poses, 4);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Upright boxes of these bars would cover each other almost wholly; turned ones do not touch. */
+TEST(match_turned_boxes_decide_the_overlap)
+{
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    scene s = backdrop(&random, 1, 260, 150);
+    const shape bar = random_shape(&random, SHAPE_SMOOTH, 48, 200);
+    scene_add_shape(&s, &bar);
+    conv_hit poses[] = {{.cy = 125.2, .cx = 47.4, .angle = 84},
+                        {.cy = 130, .cx = 101, .angle = 84}};
+    for (int i = 0; i < 2; i++)
+        scene_draw(&s, &bar, &poses[i], &random, 2);
+    s.options.angle_from = 70;
+    s.options.angle_to = 110;
+    s.options.max_overlap = 0;
+    check_found(ctx, &s, &random, poses, 2);
+
+    poses[1].cx = poses[0].cx + 44; /* Now the second covers a little of the first. */
+    scene_draw(&s, &bar, &poses[0], &random, 2);
+    scene_draw(&s, &bar, &poses[1], &random, 2);
+    check_found(ctx, &s, &random, &poses[1], 1);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}

@@ -1,0 +1,115 @@
+/* Symbols of different sizes, set closely, on sloping lines. */
+#include "harness.h"
+#include "way.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DOT = 2, MARGIN = 2, ROWS = 7, PAPER = 220, INK = 40 };
+
+/* Drawn with dots of 2x2 pixels. The template leaves out the first `top` rows, which are blank. */
+static const struct glyph {
+    char name;
+    int top;
+    const char *rows[ROWS];
+} GLYPHS[] = {
+    {'H', 0, {"#...#", "#...#", "#...#", "#####", "#...#", "#...#", "#...#"}},
+    {'E', 0, {"####", "#...", "#...", "###.", "#...", "#...", "####"}},
+    {'F', 0, {"####", "#...", "#...", "###.", "#...", "#...", "#..."}},
+    {'i', 0, {"#", ".", "#", "#", "#", "#", "#"}},
+    {'o', 3, {"", "", "", ".##.", "#..#", "#..#", ".##."}},
+    {':', 2, {"", "", "##", "##", "..", "##", "##"}},
+    {'.', 5, {"", "", "", "", "", "##", "##"}},
+};
+
+static int width_of(const struct glyph *g)
+{
+    return DOT * (int)strlen(g->rows[ROWS - 1]);
+}
+
+static void print(const conv_tensor *page, const struct glyph *g, int64_t top, int64_t left,
+                  rng *random, double noise)
+{
+    for (int y = DOT * g->top; y < DOT * ROWS; y++)
+        for (int x = 0; x < width_of(g); x++)
+            if (g->rows[y / DOT][x / DOT] == '#')
+                tensor_store(page, 0, 0, top + y, left + x,
+                             INK + random_real(random, -noise, noise));
+}
+
+static scene blank_page(rng *random, int64_t h, int64_t w)
+{
+    scene s = scene_of(noise_image(random, CONV_U8, 1, h, w, LAYOUT_PLANAR, PAPER - 8, PAPER + 8));
+    for (const struct glyph *g = GLYPHS; g < GLYPHS + COUNT_OF(GLYPHS); g++) {
+        const guarded image = noise_image(random, CONV_U8, 1, DOT * (ROWS - g->top) + 2 * MARGIN,
+                                          width_of(g) + 2 * MARGIN, LAYOUT_PLANAR, PAPER, PAPER);
+        print(&image.view, g, MARGIN - DOT * g->top, MARGIN, random, 0);
+        scene_add(&s, image);
+    }
+    return s;
+}
+
+/* Neighbours share their margins, so that the boxes of two i's overlap by a third. */
+static void print_text(const scene *s, const char *text, double top, double slope, rng *random)
+{
+    int64_t x = 5;
+    for (; *text; text++) {
+        const struct glyph *g = GLYPHS;
+        while (*text != ' ' && *text != '\n' && g->name != *text)
+            g++;
+        if (*text == g->name)
+            print(&s->frame.view, g, lround(top + slope * (double)x), x, random, 8);
+        x = *text == '\n' ? 5 : x + width_of(g) + MARGIN;
+        top += *text == '\n' ? 21 : 0;
+    }
+}
+
+static void spell(const hit_list *hits, char *text, const char *end)
+{
+    for (const conv_hit *hit = hits->at; hit < hits->at + hits->count && text + 2 < end; hit++) {
+        if (hit > hits->at && hit->line != hit[-1].line && CHECK_EQUAL(hit->line, hit[-1].line + 1))
+            *text++ = '\n';
+        *text++ = GLYPHS[hit->index].name;
+    }
+    *text = '\0';
+}
+
+TEST(match_reads_narrow_and_small_symbols_on_sloping_lines)
+{
+    static const char PRINTED[] = ".HiiiF:Eo.EFoHHi:ooE.FHEiF\n"
+                                  "EHoF.iiHE            oHF\n"
+                                  "                   Fo:E\n"
+                                  "oo..H";
+    static const char READ[] = ".HiiiF:Eo.EFoHHi:ooE.FHEiF\nEHoF.iiHEoHF\nFo:E\noo..H";
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    for (int slope = -1; slope <= 1; slope++) {
+        test_note("slope %d", slope);
+        scene s = blank_page(&random, 150, 280);
+        print_text(&s, PRINTED, 32, 0.09 * slope, &random);
+        FOR_EACH_WAY (w, ctx) {
+            hit_list hits;
+            char text[2 * sizeof PRINTED];
+            if (!way_search(&w, &s, conv_matcher_read, &hits))
+                continue;
+            spell(&hits, text, text + sizeof text);
+            CHECK_TEXT(text, READ);
+            free(hits.at);
+        }
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(match_reads_nothing_on_a_blank_page)
+{
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    scene s = blank_page(&random, 40, 40);
+    hit_list hits;
+    if (way_search(&(way){.ctx = ctx}, &s, conv_matcher_read, &hits))
+        CHECK_EQUAL(hits.count, 0);
+    free(hits.at);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}

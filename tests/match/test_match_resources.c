@@ -1,0 +1,149 @@
+/* The memory that matchers take. */
+#include "harness.h"
+#include "ledger.h"
+#include "shapes.h"
+#include "way.h"
+
+#include <stdlib.h>
+
+enum { MEGABYTE = 1000000, CALLS = 4 };
+
+static scene small_scene(rng *random)
+{
+    scene s = scene_of(noise_image(random, CONV_U8, 1, 60, 90, LAYOUT_PLANAR, 60, 100));
+    const shape part = random_shape(random, SHAPE_SMOOTH, 32, 32);
+    scene_mask(&s, scene_add_shape(&s, &part), random, 0);
+    for (int i = 0; i < 2; i++)
+        scene_draw(&s, &part, &(conv_hit){.cy = 30.2, .cx = 22.4 + 44 * i}, random, 2);
+    s.options.subpixel = 1;
+    s.options.threshold = 0.9;
+    s.options.max_candidates = 1000;
+    s.map.stretch = 1;
+    return s;
+}
+
+/* Calls 0 and 3 search, the last with angles; 1 reads; 2 makes the map. */
+static conv_status create_for(int call, conv_context *ctx, scene *s, conv_matcher **matcher)
+{
+    s->options.angle_to = call == 3 ? 20 : 0;
+    return conv_matcher_create(ctx, s->parts, 1, &s->options, matcher);
+}
+
+static conv_status use(int call, conv_matcher *matcher, const scene *s, const guarded *map)
+{
+    if (call == 2)
+        return conv_matcher_maps(matcher, &s->frame.view, &map->view, &s->map);
+    size_t count;
+    const conv_status status =
+        (call == 1 ? conv_matcher_read : conv_matcher_find)(matcher, &s->frame.view, NULL, &count);
+    CHECK_EQUAL(count, status == CONV_OK ? 2 : 0);
+    return status;
+}
+
+TEST(match_allocates_nothing_for_a_repeated_frame)
+{
+    ledger book = {0};
+    conv_context *ctx;
+    rng random = {test_seed()};
+    scene s = small_scene(&random);
+    guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
+    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    for (int call = 0; call < CALLS; call++) {
+        conv_matcher *matcher;
+        REQUIRE_OK(create_for(call, ctx, &s, &matcher));
+        int calls = 0;
+        for (int round = 0; round < 2; round++) {
+            calls = book.calls;
+            CHECK_OK(use(call, matcher, &s, &map));
+            CHECK_OK(use((call + 1) % 3, matcher, &s, &map));
+        }
+        CHECK_EQUAL(book.calls, calls);
+        conv_matcher_destroy(matcher);
+    }
+    conv_context_destroy(ctx);
+    CHECK_EQUAL(book.live, 0);
+    guarded_destroy(&map);
+    scene_destroy(&s);
+}
+
+TEST(match_may_run_out_of_memory_at_any_allocation)
+{
+    ledger book = {0};
+    conv_context *ctx;
+    rng random = {test_seed()};
+    scene s = small_scene(&random);
+    guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
+    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    const int live = book.live;
+    for (int call = 0; call < CALLS; call++) {
+        for (int nth = 1; book.calls >= book.fail_at && !test_failed(); nth++) {
+            test_note("call %d, allocation %d", call, nth);
+            book.fail_at = book.calls + nth;
+            conv_matcher *matcher;
+            conv_status status = create_for(call, ctx, &s, &matcher);
+            if (status == CONV_OK)
+                status = use(call, matcher, &s, &map);
+            CHECK_EQUAL(status, book.calls >= book.fail_at ? CONV_ERR_MEMORY : CONV_OK);
+            if (matcher && status != CONV_OK)
+                CHECK_OK(use(call, matcher, &s, &map));
+            conv_matcher_destroy(matcher);
+            CHECK_EQUAL(book.live, live);
+        }
+        book.fail_at = 0;
+    }
+    conv_context_destroy(ctx);
+    guarded_destroy(&map);
+    scene_destroy(&s);
+}
+
+/* The templates are cut from the frame. Gives all the memory taken, in megabytes. */
+static double search_for_many(int64_t side, int count, int64_t part_side)
+{
+    ledger book = {0};
+    conv_context *ctx;
+    conv_matcher *matcher;
+    rng random = {test_seed()};
+    guarded frame = noise_image(&random, CONV_U8, 1, side, side, LAYOUT_PLANAR, 0, 255);
+    conv_template *parts = calloc((size_t)count, sizeof *parts);
+    conv_hit *hits = calloc((size_t)count, sizeof *hits);
+    REQUIRE(parts && hits);
+    const int64_t pitch = (side - part_side) / 32;
+    for (int i = 0; i < count; i++) {
+        parts[i] = (conv_template)CONV_TEMPLATE_INIT;
+        parts[i].image =
+            conv_tensor_region(frame.view, i / 32 * pitch, i % 32 * pitch, part_side, part_side);
+    }
+    size_t found;
+    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    REQUIRE_OK(conv_matcher_create(ctx, parts, (size_t)count, NULL, &matcher));
+    CHECK_OK(conv_matcher_find(matcher, &frame.view, NULL, &found));
+    CHECK_EQUAL(found, count);
+    const int64_t listed = (int64_t)conv_matcher_hits(matcher, hits, sizeof *hits, (size_t)count);
+    for (int64_t i = 0; i < listed && !test_failed(); i++)
+        CHECK(hits[i].index == i && (int64_t)hits[i].y == i / 32 * pitch &&
+              (int64_t)hits[i].x == i % 32 * pitch);
+    const size_t on_device = test_backend_is_gpu() ? conv_matcher_workspace_size(matcher) : 0;
+    conv_matcher_destroy(matcher);
+    conv_context_destroy(ctx);
+    free(hits);
+    free(parts);
+    guarded_destroy(&frame);
+    return (double)(book.total_bytes + on_device) / MEGABYTE;
+}
+
+/* Their maps would take 400 MB. */
+TEST(match_makes_no_map_for_each_of_1000_templates)
+{
+    CHECK_THAT(search_for_many(320, 1000, 9), <, 100);
+}
+
+TEST(match_a_large_frame_in_little_memory)
+{
+    CHECK_THAT(search_for_many(5120, 3, 63), <=, 64);
+}
+
+/* Their maps would take 100 GB. */
+TEST(huge_match_of_1000_templates)
+{
+    CHECK_THAT(search_for_many(5120, 1000, 12), <, 300);
+}
