@@ -72,18 +72,27 @@ static double sense_of_angle(const convi_guide *guide)
            guide->stencil->pattern.deviation;
 }
 
+/* Half the radius explains a factor of 4. With much more, a gear's teeth or the like have gone. */
+static bool keeps_its_angle(const convi_ladder *ladder, int level)
+{
+    const double sense = 1.5 * sense_of_angle(&ladder->rung[level].guide);
+    for (int below = 0; below < level; below++)
+        if (ldexp(sense, 2 * (level - below)) < sense_of_angle(&ladder->rung[below].guide))
+            return false;
+    return true;
+}
+
 static bool can_start_at(const conv_matcher *matcher, ptrdiff_t index, int level)
 {
     static const double LEAST_KEPT = 0.2;
     /* Noise scores about 1 / sqrt(pixels), and should seldom pass. */
     static const double NOISE_DEVIATIONS = 3.2;
-    /* Halving costs a factor of 2 to 6. With more, the teeth of a gear or the like have gone. */
-    static const double MOST_SENSE_LOST = 10;
+
     const convi_rung *rung = &matcher->rotation->ladders[index].rung[level];
     const appraisal worth = appraise(matcher, index, &rung->guide, level);
     return worth.kept >= LEAST_KEPT &&
            worth.threshold * sqrt((double)rung->stencil.pattern.pixels) >= NOISE_DEVIATIONS &&
-           sense_of_angle(&rung->guide) * MOST_SENSE_LOST >= sense_of_angle(&rung[-1].guide);
+           keeps_its_angle(&matcher->rotation->ladders[index], level);
 }
 
 static conv_status build_ladder(conv_matcher *matcher, ptrdiff_t index)
