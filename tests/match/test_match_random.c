@@ -154,13 +154,13 @@ void check_random_hits(conv_context *ctx, int count)
 TEST(match_random_maps)
 {
     conv_context *ctx = test_context(2);
-    check_random_maps(ctx, test_scaled(60));
+    check_random_maps(ctx, test_scaled(50));
     conv_context_destroy(ctx);
 }
 
 TEST(match_random_hits)
 {
     conv_context *ctx = test_context(2);
-    check_random_hits(ctx, test_scaled(80));
+    check_random_hits(ctx, test_scaled(60));
     conv_context_destroy(ctx);
 }

@@ -9,21 +9,30 @@ typedef struct pose {
     bool is_whole; /* Upright on whole pixels, with zeros around the frame. */
 } pose;
 
+/* As reference_load() for one image of rank 4, but quick enough for millions of windows. */
+static inline double load(const conv_tensor *image, int64_t c, int64_t y, int64_t x)
+{
+    const void *at = (const char *)image->data + image->offset + c * image->stride[1] +
+                     y * image->stride[2] + x * image->stride[3];
+    return image->type == CONV_F32   ? (double)*(const float *)at
+           : image->type == CONV_U16 ? *(const uint16_t *)at
+                                     : *(const uint8_t *)at;
+}
+
 static double sample(const conv_tensor *frame, int64_t c, double y, double x, bool is_whole)
 {
     const double last_y = (double)(frame->size[2] - 1), last_x = (double)(frame->size[3] - 1);
     if (is_whole) {
         const bool inside = y >= 0 && y <= last_y && x >= 0 && x <= last_x;
-        return inside ? reference_load(frame, 0, c, (int64_t)y, (int64_t)x) : 0;
+        return inside ? load(frame, c, (int64_t)y, (int64_t)x) : 0;
     }
     y = fmin(fmax(y, 0), last_y);
     x = fmin(fmax(x, 0), last_x);
     double rows[2];
     for (int i = 0; i < 2; i++) {
         const int64_t row = (int64_t)(i ? ceil(y) : floor(y));
-        const double left = reference_load(frame, 0, c, row, (int64_t)floor(x));
-        rows[i] =
-            left + (x - floor(x)) * (reference_load(frame, 0, c, row, (int64_t)ceil(x)) - left);
+        const double left = load(frame, c, row, (int64_t)floor(x));
+        rows[i] = left + (x - floor(x)) * (load(frame, c, row, (int64_t)ceil(x)) - left);
     }
     return rows[0] + (y - floor(y)) * (rows[1] - rows[0]);
 }
@@ -33,14 +42,15 @@ static int64_t list_pairs(const conv_template *part, const conv_tensor *frame, i
                           const pose *at, double (*pairs)[2])
 {
     const conv_tensor image = reference_image(&part->image);
+    const conv_tensor mask = part->mask.rank > 0 ? reference_image(&part->mask) : part->mask;
     int64_t count = 0;
     for (int64_t y = 0; y < image.size[2]; y++) {
         for (int64_t x = 0; x < image.size[3]; x++) {
-            if (part->mask.rank > 0 && reference_load(&part->mask, 0, 0, y, x) == 0)
+            if (mask.rank > 0 && load(&mask, 0, y, x) == 0)
                 continue;
             const double down = (double)y - (double)(image.size[2] - 1) / 2;
             const double right = (double)x - (double)(image.size[3] - 1) / 2;
-            pairs[count][0] = reference_load(&image, 0, c, y, x);
+            pairs[count][0] = load(&image, c, y, x);
             pairs[count++][1] = sample(frame, c, at->cy + down * at->cosine - right * at->sine,
                                        at->cx + right * at->cosine + down * at->sine, at->is_whole);
         }
