@@ -213,6 +213,12 @@ bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, 
     return s.memory.size < MAX_WORKSPACE;
 }
 
+/* Past a picture's few channels, the samples of a row are moved one at a time. */
+static double scattered_work(const convi_sweep *s, const convi_layout *layout)
+{
+    return convi_abs(layout->w_step) > CONVI_MAX_INTERLEAVE ? 2.5 * s->ctx->kernels->lanes : 0;
+}
+
 static double seconds(const convi_sweep *s)
 {
     const convi_problem *p = &s->problem;
@@ -224,7 +230,9 @@ static double seconds(const convi_sweep *s)
     const double work = kernel_work(s, s->kernel) + filtered * row_taps +
                         (s->reads_in_place ? 0 : 3 * loaded) +
                         (s->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
-    return convi_cpu_seconds(s->ctx->kernels, work);
+    const double scattered = scattered_work(s, &p->in) * loaded +
+                             scattered_work(s, &p->out) * (double)convi_element_count(&p->out);
+    return convi_cpu_seconds(s->ctx->kernels, work + scattered);
 }
 
 double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable)

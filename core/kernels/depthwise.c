@@ -74,8 +74,8 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, const convi_f
         store_vectors(CONV_F32, spilled, sums, s.pixels);
         for (ptrdiff_t p = 0; p < count; p++)
             ISA_NAME(drain)
-            (&pass->sink, out_at + p * out_step, residual_at + p * residual_step,
-             spilled + p * LANES, v->filters);
+        (&pass->sink, out_at + p * out_step, residual_at + p * residual_step, spilled + p * LANES,
+         v->filters);
         return;
     }
     const float *residual = pass->sink.residual;
@@ -121,9 +121,10 @@ INLINE void slide(shape s, const convi_depthwise_pass *pass, ptrdiff_t v, ptrdif
 {
     const float *bias = pass->weights + v * pass->weights_step;
     const ptrdiff_t first = x * s.stride, out_step = pass->out_step;
+    const ptrdiff_t channel = pass->vectors[v].channel;
     const convi_sink sink = pass->sink;
-    float *out = sink.out + v * LANES + x * out_step;
-    slider k = {.at = first * pass->in_step + v * LANES, .step = pass->in_step};
+    float *out = sink.out + channel + x * out_step;
+    slider k = {.at = first * pass->in_step + channel, .step = pass->in_step};
     UNROLLED_FOR (int row = 0; row < s.sliding_rows; row++) {
         k.rows[row] = (const float *)pass->rows[row].pixels;
         UNROLLED_FOR (int tap = 0; tap < 3; tap++)

@@ -28,9 +28,9 @@ INLINE void add_input(shape s, vec *sums, const float *const *inputs, ptrdiff_t 
     UNROLLED_FOR (int v = 0; v < s.vectors; v++)
         held[v] = vec_load(weights + v * LANES);
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
-        const vec x = vec_set(inputs[p][i]);
+        const vec_factor x = vec_load_factor(inputs[p] + i);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-            sums[p * s.vectors + v] = vec_add_product(sums[p * s.vectors + v], held[v], x);
+            sums[p * s.vectors + v] = vec_add_scaled(sums[p * s.vectors + v], held[v], x);
     }
 }
 
@@ -67,8 +67,7 @@ INLINE void store_tile(shape s, const convi_gemm_pass *pass, ptrdiff_t first, ve
         store_vectors(CONV_F32, spilled, sums, s.pixels * s.vectors);
         for (int p = 0; p < s.pixels; p++)
             ISA_NAME(drain)
-            (&pass->sink, out_at[p], residual_at[p], spilled + p * s.vectors * LANES,
-             pass->filters);
+        (&pass->sink, out_at[p], residual_at[p], spilled + p * s.vectors * LANES, pass->filters);
         return;
     }
     const float *residual = pass->sink.residual;

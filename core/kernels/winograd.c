@@ -119,9 +119,9 @@ INLINE void transform_output(int m, const float *points, ptrdiff_t pitch, ptrdif
     for (ptrdiff_t y = 0; y < to->rows; y++)
         for (ptrdiff_t x = 0; x < to->columns; x++)
             ISA_NAME(drain)
-            (&to->sink, y * to->out_y + x * to->out_x + whole,
-             y * to->residual_y + x * to->residual_x + whole, spilled + (y * m + x) * LANES,
-             filters - whole);
+    (&to->sink, y * to->out_y + x * to->out_x + whole,
+     y * to->residual_y + x * to->residual_x + whole, spilled + (y * m + x) * LANES,
+     filters - whole);
 }
 
 #define DEFINE(m)                                                                                  \

@@ -8,7 +8,8 @@ enum {
     MAX_WORKSPACE = 7 << 20,  /* Per worker. */
     STAGED_BYTES = 320 << 10, /* Most of Zen 3's L2. */
     LEAST_PIXELS = 48, /* Blocks grow past the cache rather than read the weights for fewer. */
-    EVEN_TASKS = 8     /* With so many for each worker, an odd one does not matter. */
+    EVEN_BLOCKS = 16,  /* With so many for each worker, an odd one does not matter. */
+    MOST_TASKS = 8     /* For each worker. */
 };
 
 static bool is_near(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
@@ -136,7 +137,6 @@ bool convi_layer_design(convi_layer *l, const char **why)
     l->stages_input = !has_pixels(&p->in) || p->in.c < l->least_channels ||
                       (padded && !(zeros && l->skips_zeros));
     l->stages_output = !has_pixels(&p->out) || (p->has_residual && !has_pixels(&p->residual));
-    l->slices = 1;
 
     const ptrdiff_t columns =
         part_of(p->out.w, convi_div_up(p->out.w, l->most_columns), l->unit_columns);
@@ -172,24 +172,30 @@ double convi_layer_seconds(const convi_layer *l)
                                        (double)l->staged_output_bytes * staging_work(l, &p->out)));
 }
 
+static ptrdiff_t units_of(const convi_layer *l)
+{
+    return convi_div_up(l->problem.out.c, l->unit_filters);
+}
+
 /*
- * Gives the workers equal numbers of tasks. Slices of the filters each read all the input, and
- * bands of rows each read all the weights, so the larger of the two is the one to cut.
+ * A task is a run of units, counted through the filters of one block after another. Tasks that
+ * split a block each read its input, and every block reads all the weights, so more blocks are cut
+ * where the weights are the smaller. Several tasks to a worker even out unequal cores, but on
+ * Zen 3 they cost a 1 ms layer up to 15%, as its data moves between the caches.
  */
 static void share_out(convi_layer *l)
 {
+    static const double TASK_SECONDS = 1e-3;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t units = convi_div_up(p->out.c, l->unit_filters), workers = l->workers;
-    if (block_count(l) >= EVEN_TASKS * workers)
-        return;
-    const double block_input = convi_packed_bytes(&p->in) / (double)block_count(l);
-    if (l->weight_bytes < 2 * block_input || units < workers) {
+    const ptrdiff_t workers = l->workers, blocks = block_count(l);
+    const bool light = l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
+    if (blocks < EVEN_BLOCKS * workers && (light || blocks * units_of(l) < 2 * workers)) {
         const ptrdiff_t even = workers / convi_gcd(workers, p->out.n * l->x.count);
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
         cut(l, convi_min(rows, l->y.size), l->x.size);
     }
-    if (block_count(l) < EVEN_TASKS * workers)
-        l->slices = convi_min(workers / convi_gcd(workers, block_count(l)), units);
+    const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MOST_TASKS);
+    l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1), block_count(l) * units_of(l));
 }
 
 static convi_extent extent_of(const convi_layer *l, const convi_block_axis *a,
@@ -243,24 +249,21 @@ typedef struct layer_run {
     const convi_operands *operands;
 } layer_run;
 
-static void run_block(const void *argument, ptrdiff_t index, int worker)
+static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_unit,
+                      ptrdiff_t end_unit, int worker)
 {
-    const layer_run *run = argument;
     const convi_layer *l = run->layer;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t slice = convi_take_index(&index, l->slices);
-    const ptrdiff_t units = convi_div_up(p->out.c, l->unit_filters);
     convi_place at;
     at.x = convi_take_index(&index, l->x.count) * l->x.size;
     at.y = convi_take_index(&index, l->y.count) * l->y.size;
     at.n = index;
 
     char *input = NULL, *output = NULL;
-    convi_block block = {
-        .y = extent_of(l, &l->y, &p->y, at.y, p->out.h, p->in.h),
-        .x = extent_of(l, &l->x, &p->x, at.x, p->out.w, p->in.w),
-        .first_filter = units * slice / l->slices * l->unit_filters,
-        .end_filter = convi_min(units * (slice + 1) / l->slices * l->unit_filters, p->out.c)};
+    convi_block block = {.y = extent_of(l, &l->y, &p->y, at.y, p->out.h, p->in.h),
+                         .x = extent_of(l, &l->x, &p->x, at.x, p->out.w, p->in.w),
+                         .first_filter = first_unit * l->unit_filters,
+                         .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
     if (l->worker_bytes > 0) {
         input = convi_aligned_workspace(run->operands) + worker * l->worker_bytes;
         output = input + l->staged_input_bytes;
@@ -277,11 +280,24 @@ static void run_block(const void *argument, ptrdiff_t index, int worker)
         convi_unstage_output(l, run->operands, at, &block);
 }
 
+static void run_task(const void *argument, ptrdiff_t task, int worker)
+{
+    const layer_run *run = argument;
+    const convi_layer *l = run->layer;
+    const ptrdiff_t units = units_of(l), all = block_count(l) * units;
+    const ptrdiff_t each = all / l->tasks, longer = all % l->tasks;
+    const ptrdiff_t first = task * each + convi_min(task, longer);
+    const ptrdiff_t end = first + each + (task < longer);
+    for (ptrdiff_t block = first / units; block * units < end; block++)
+        run_block(run, block, convi_max(first - block * units, 0),
+                  convi_min(end - block * units, units), worker);
+}
+
 static conv_status run(const convi_op *op, const convi_operands *operands)
 {
     const convi_layer *l = (const convi_layer *)op;
     const layer_run argument = {l, operands};
-    convi_parallel_for(l->ctx, l->workers, block_count(l) * l->slices, run_block, &argument);
+    convi_parallel_for(l->ctx, l->workers, l->tasks, run_task, &argument);
     return CONV_OK;
 }
 
@@ -302,6 +318,7 @@ void *convi_layer_create(const convi_layer *design, size_t bytes)
     const size_t limit = l->problem.workspace_limit;
     l->workers = convi_workers_for(l->ctx, convi_layer_seconds(l), (size_t)l->worker_bytes,
                                    limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
+    l->tasks = 1;
     if (l->workers > 1)
         share_out(l);
     l->op = (convi_op){.run = run, .destroy = destroy};

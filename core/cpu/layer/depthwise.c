@@ -127,7 +127,7 @@ static bool can_slide(const depthwise_layer *d)
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
 static double vector_work(const depthwise_layer *d, const convi_depthwise_kernel *k)
 {
-    const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
+    const double loads = (double)k->stride * (k->permutes ? 5 : 1.2) / k->taps;
     return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + 0.2) + 4;
 }
 
@@ -139,7 +139,10 @@ static void deal_filters(depthwise_layer *d)
     d->run_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
     d->run_vectors = convi_div_up(d->run_filters, lanes);
     d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
-    d->plain_vectors = d->channels == 1 && d->filters == 1 ? p->out.c / lanes : 0;
+    if (d->channels == 1 && d->filters == 1 && p->out.c >= lanes) {
+        /* The last vector overlaps the one before it, unless that may have replaced a residual. */
+        d->plain_vectors = p->has_residual ? p->out.c / lanes : d->vector_count;
+    }
     d->weights_step = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
 }
 
@@ -165,10 +168,13 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
     l->least_channels = lanes;
     l->skips_zeros =
         can_skip_zeros(d->plain, &p->x) && (permuted == 0 || can_skip_zeros(d->permuting, &p->x));
-    const ptrdiff_t ragged = d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
+    const ptrdiff_t ragged =
+        permuted > 0 && d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
     const double work = (double)d->plain_vectors * vector_work(d, d->plain) +
                         (double)permuted * vector_work(d, d->permuting) + 16 * (double)ragged;
-    l->compute_seconds = convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
+    /* So little is done with each pixel that even the cache's speed counts. */
+    l->compute_seconds = convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
+                         convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
                                                              (double)lanes * work);
     return convi_layer_design(l, why);
 }
@@ -207,7 +213,9 @@ static convi_filter_vector place_vector(const depthwise_layer *d, ptrdiff_t inde
 {
     const convi_problem *p = &d->layer.problem;
     const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, run = index / d->run_vectors;
-    const ptrdiff_t filter = run * d->run_filters + index % d->run_vectors * lanes;
+    const ptrdiff_t filter = index < d->plain_vectors
+                                 ? convi_min(index * lanes, p->out.c - lanes)
+                                 : run * d->run_filters + index % d->run_vectors * lanes;
     const ptrdiff_t end = convi_min((run + 1) * d->run_filters, p->out.c);
     return (convi_filter_vector){
         convi_clamp(filter / d->filters * d->channels, 0, convi_max(p->in.c - lanes, 0)), filter,

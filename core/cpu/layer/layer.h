@@ -56,8 +56,8 @@ struct convi_layer {
     /* Set by convi_layer_design(). */
     bool stages_input, stages_output;
     convi_block_axis y, x;
-    ptrdiff_t slices; /* Of the filters. */
     ptrdiff_t staged_input_bytes, staged_output_bytes, worker_bytes;
+    ptrdiff_t tasks;
     int workers;
 };
 
