@@ -1,5 +1,6 @@
 conv_library_part(conv_cuda
   algorithms.c
+  bytes.cu
   copy.cu
   device.c
   direct.cu

@@ -126,6 +126,22 @@ static unsigned draw_layer_layout(rng *random)
     return flags | (random_chance(random, 40) ? layout_usual(random) : 0);
 }
 
+/* Photographs: 8-bit pixels under the small square kernels that blur and sharpen them. */
+static void draw_photograph(rng *random, problem_shape *shape)
+{
+    shape->batch = skewed(random, 1, 3);
+    shape->channels = random_int(random, 1, 4);
+    shape->height = skewed(random, 30, 150);
+    shape->width = skewed(random, 100, 700);
+    shape->form = random_chance(random, 50) ? WEIGHTS_SHARED : WEIGHTS_SEPARABLE;
+    shape->kernel_height = shape->kernel_width =
+        1 + 2 * random_int(random, 1, shape->form == WEIGHTS_SHARED ? 2 : 4);
+    shape->in_type = shape->out_type = CONV_U8;
+    const unsigned order = random_chance(random, 80) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    shape->in_layout = order | layout_usual(random);
+    shape->out_layout = order | layout_usual(random);
+}
+
 /* Layers of networks: many channels of f32 under small kernels. */
 static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
 {
@@ -214,8 +230,10 @@ static problem generate(rng *random, int64_t family, double budget)
     problem_shape shape = {.groups = 1};
     shape.border = (conv_border)random_int(random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
 
-    if (family < 30)
+    if (family < 26)
         draw_anything(random, &shape, &settings.window);
+    else if (family < 36)
+        draw_photograph(random, &shape);
     else if (family < 85)
         draw_picture(random, &shape);
     else
