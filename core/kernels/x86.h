@@ -28,15 +28,22 @@ INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
     return vec_add_product(sum, a, b);
 }
 
+/* clang 14 cannot print an address operand. */
+#ifdef __clang__
+#define PREFETCH(level, address) __builtin_prefetch((const void *)(address), 0, 3 - (level))
+#else
+#define PREFETCH(level, address) __asm__ volatile("prefetcht" #level " %a0" : : "p"(address))
+#endif
+
 /* Into the second-level cache, and into the first. Any address will do. */
 INLINE void prefetch_far(uintptr_t address)
 {
-    __asm__ volatile("prefetcht1 %a0" : : "p"(address));
+    PREFETCH(1, address);
 }
 
 INLINE void prefetch_near(uintptr_t address)
 {
-    __asm__ volatile("prefetcht0 %a0" : : "p"(address));
+    PREFETCH(0, address);
 }
 
 INLINE void stream_fence(void)
