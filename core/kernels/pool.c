@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#define BY_FOURS_FOR _Pragma("GCC unroll 4") for
+
 enum {
     GROUP = 4, /* Vectors in flight, where each is a long chain of steps. */
     GROUP_FLOATS = GROUP * LANES,
@@ -37,16 +39,29 @@ INLINE ptrdiff_t floats_to_line(const float *to)
     return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(float));
 }
 
-/* A window of 2x2 or 3x3. */
-INLINE vec small_window(bool max, int side, const convi_pool_windows *w, const float *in)
+/* A maximum uses a sample twice, and should load it once. */
+INLINE vec load_sample(bool max, const float *from)
 {
-    vec tap[3 * 3];
+    return max ? vec_keep(vec_load(from)) : vec_load(from);
+}
+
+/* Windows of 2x2 or 3x3. */
+INLINE void small_windows(bool max, int side, int vectors, const convi_pool_windows *w,
+                          const float *in, vec *result)
+{
+    const float *tap[3 * 3];
     UNROLLED_FOR (int i = 0; i < side * side; i++)
-        tap[i] = vec_load(in + i / side * w->row_step + i % side * w->column_step);
-    vec result = side % 2 ? tap[0] : both(max, tap[0], tap[1]);
-    UNROLLED_FOR (int i = 2 - side % 2; i < side * side; i += 2)
-        result = all_three(max, result, tap[i], tap[i + 1]);
-    return result;
+        tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_step)) +
+                 i % side * w->column_step;
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        result[v] = vec_load(tap[0] + v * LANES);
+        UNROLLED_FOR (int i = 1; i < side * side; i += 2) {
+            const vec next = load_sample(max, tap[i] + v * LANES);
+            result[v] = i + 1 < side * side ? all_three(max, result[v], next,
+                                                        load_sample(max, tap[i + 1] + v * LANES))
+                                            : both(max, result[v], next);
+        }
+    }
 }
 
 /* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
@@ -63,7 +78,7 @@ INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, cons
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_step;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                row[v] = both(max, row[v], vec_load(at + v * LANES));
+                row[v] = both(max, row[v], load_sample(max, at + v * LANES));
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             result[v] = both(max, result[v], row[v]);
@@ -74,12 +89,12 @@ INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, cons
 INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
                          const float *in, float *out)
 {
-    vec result[LINE_FLOATS];
-    if (!side)
+    vec result[GROUP];
+    if (side)
+        small_windows(max, side, vectors, w, in, result);
+    else
         any_windows(max, vectors, w, in, result);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
-        if (side)
-            result[v] = small_window(max, side, w, in + v * LANES);
         if (!max)
             result[v] = vec_div(result[v], vec_set(w->divisor));
         if (stream)
@@ -94,7 +109,7 @@ INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const floa
                      ptrdiff_t length)
 {
     ptrdiff_t x = 0;
-    for (; !side && x + GROUP_FLOATS <= length; x += GROUP_FLOATS)
+    for (; x + GROUP_FLOATS <= length; x += GROUP_FLOATS)
         pool_vectors(max, side, GROUP, false, w, in + x, out + x);
     for (; x + LANES <= length; x += LANES)
         pool_vectors(max, side, 1, false, w, in + x, out + x);
@@ -121,6 +136,10 @@ INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
 {
     if (w->stream && w->runs == 1 && w->length >= 16 * LINE_FLOATS)
         pool_streamed(max, side, w);
+    else if (side && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
+        for (ptrdiff_t run = 0; run < w->runs; run++)
+            pool_vectors(max, side, 2, false, w, w->in + run * w->in_step,
+                         w->out + run * w->out_step);
     else
         for (ptrdiff_t run = 0; run < w->runs; run++)
             pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step, w->length);
@@ -153,11 +172,13 @@ INLINE void windows(bool max, const convi_pool_windows *given)
 
 INLINE vec join_vector(bool max, const convi_pool_join *j, ptrdiff_t x)
 {
-    const vec whole = both(max, vec_load(j->upper + x), vec_load(j->lower + x));
+    const vec lower = both(max, vec_load(j->lower + x), vec_load(j->last + x));
+    const vec whole = both(max, vec_load(j->upper + x), lower);
+    vec_store(j->both + x, lower);
     return max ? whole : vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
 }
 
-/* The inputs are readable to a vector past their ends. */
+/* The lines have room for a vector past their ends. */
 INLINE void join_part(bool max, const convi_pool_join *j, ptrdiff_t x, ptrdiff_t end)
 {
     for (; x + LANES <= end; x += LANES)
@@ -185,28 +206,55 @@ INLINE void join(bool max, const convi_pool_join *given)
     join_part(max, &j, x, j.count);
 }
 
-INLINE void merge(bool max, const float *a, const float *b, ptrdiff_t count, float *to)
+INLINE void merge(bool max, const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
+                  ptrdiff_t pitch)
 {
-    for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_store(to + x, both(max, vec_load(a + x), vec_load(b + x)));
+    for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
+        vec part[GROUP];
+        UNROLLED_FOR (int v = 0; v < GROUP; v++)
+            part[v] = vec_load(first + x + v * LANES);
+        for (ptrdiff_t y = 0; y < rows; y++)
+            UNROLLED_FOR (int v = 0; v < GROUP; v++) {
+                float *at = lines + y * pitch + x + v * LANES;
+                part[v] = both(max, part[v], vec_load(at));
+                vec_store(at, part[v]);
+            }
+    }
 }
 
 /* A window is the end of one block and the start of the next. */
-INLINE void slide(bool max, float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks)
+INLINE void slide_block(bool max, float *item, ptrdiff_t size, ptrdiff_t taps)
 {
-    const ptrdiff_t block_size = taps * size;
-    for (float *block = items; block < items + blocks * block_size; block += block_size)
-        for (float *first = block; first < block + size; first += LANES) {
-            vec end = vec_set(neutral(max)), start = end;
-            for (ptrdiff_t i = block_size - size; i >= 0; i -= size) {
-                end = both(max, end, vec_load(first + i));
-                vec_store(first + i, end);
-            }
-            for (ptrdiff_t i = size; i < block_size; i += size) {
-                start = both(max, start, vec_load(first + block_size - size + i));
-                vec_store(first + i, both(max, start, vec_load(first + i)));
-            }
-        }
+    float *last = item + (taps - 1) * size, *at = last;
+    vec part = vec_load(last);
+    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    {
+        at -= size;
+        part = both(max, part, vec_load(at));
+        vec_store(at, part);
+    }
+    part = vec_set(neutral(max));
+    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    {
+        at += size;
+        last += size;
+        part = both(max, part, vec_load(last));
+        vec_store(at, both(max, part, vec_load(at)));
+    }
+}
+
+INLINE void slide(bool max, float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
+                  const convi_prefetch *ahead)
+{
+    ptrdiff_t asked = ahead->start;
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        prefetch_up_to(ahead, block + 1, &asked);
+        if (size == LANES)
+            slide_block(max, items + block * taps * LANES, LANES, taps);
+        else
+            for (ptrdiff_t x = 0; x < size; x += LANES)
+                slide_block(max, items + block * taps * size + x, size, taps);
+    }
 }
 
 INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
@@ -241,13 +289,15 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
     {                                                                                              \
         join(max, j);                                                                              \
     }                                                                                              \
-    static void name##_merge(const float *a, const float *b, ptrdiff_t count, float *to)           \
+    static void name##_merge(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,    \
+                             ptrdiff_t pitch)                                                      \
     {                                                                                              \
-        merge(max, a, b, count, to);                                                               \
+        merge(max, first, lines, count, rows, pitch);                                              \
     }                                                                                              \
-    static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks)       \
+    static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,       \
+                             const convi_prefetch *ahead)                                          \
     {                                                                                              \
-        slide(max, items, size, taps, blocks);                                                     \
+        slide(max, items, size, taps, blocks, ahead);                                              \
     }                                                                                              \
     static double name##_fold(double so_far, const float *line, ptrdiff_t count)                   \
     {                                                                                              \
@@ -257,15 +307,10 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
 SPECIALISE(sum, false)
 SPECIALISE(max, true)
 
-static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, ptrdiff_t ahead,
-                       float *columns)
+static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns)
 {
-    for (ptrdiff_t x = 0; x < count; x += LANES) {
-        if (ahead && x % LINE_FLOATS == 0)
-            UNROLLED_FOR (int y = 0; y < LANES; y++)
-                prefetch_far((uintptr_t)(lines + y * pitch + x) + ahead * sizeof(float));
+    for (ptrdiff_t x = 0; x < count; x += LANES)
         vec_transpose(columns + x * LANES, LANES, lines + x, pitch);
-    }
 }
 
 static void to_lines(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch)

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct convi_prefetch;
+
 /* Runs of adjacent outputs, whose windows are adjacent too and of one shape. Steps are in floats.
  */
 typedef struct convi_pool_windows {
@@ -18,8 +20,9 @@ typedef struct convi_pool_windows {
 
 /* A line of `count` windows, each in two parts that have been pooled already. */
 typedef struct convi_pool_join {
-    const float *upper, *lower;
-    const float *counts; /* A sum is divided by counts[x] * rows. */
+    const float *upper, *lower, *last; /* The lower part is `lower` and the line `last`. */
+    float *both;                       /* Receives the lower part. */
+    const float *counts;               /* A sum is divided by counts[x] * rows. */
     float rows;
     ptrdiff_t count;
     float *out;
@@ -29,13 +32,17 @@ typedef struct convi_pool_join {
 typedef struct convi_pool_reducer {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
-    /* to[x] becomes that of a[x] and b[x]. `count` is whole vectors. */
-    void (*merge)(const float *a, const float *b, ptrdiff_t count, float *to);
+    /* Each of `rows` lines takes in `first` and the lines before it. It works four vectors at a
+     * time. */
+    void (*merge)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
+                  ptrdiff_t pitch);
     /*
      * In `blocks` + 1 blocks of `taps` items of `size` floats, which is whole vectors: each item
-     * but those of the last block becomes that of the `taps` items from it on.
+     * but those of the last block becomes that of the `taps` items from it on. A column of `ahead`
+     * is a block.
      */
-    void (*slide)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks);
+    void (*slide)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
+                  const struct convi_prefetch *ahead);
     /* That of `so_far` and all of a line. Only short sums are made in f32. */
     double (*fold)(double so_far, const float *line, ptrdiff_t count);
 } convi_pool_reducer;
@@ -44,11 +51,9 @@ typedef struct convi_pool_kernels {
     convi_pool_reducer sum, maximum;
     /*
      * Between as many lines as a vector has lanes, `pitch` floats apart, and a vector for each of
-     * their `count` columns, which is whole vectors. With `ahead`, what lies that many floats past
-     * the lines is prefetched.
+     * their `count` columns, which is whole vectors.
      */
-    void (*to_columns)(const float *lines, ptrdiff_t pitch, ptrdiff_t count, ptrdiff_t ahead,
-                       float *columns);
+    void (*to_columns)(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns);
     void (*to_lines)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch);
     /* Packs `count` items of `size` floats, which is whole vectors, that lie `step` apart. */
     void (*gather)(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count);

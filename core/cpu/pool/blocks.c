@@ -10,8 +10,11 @@
 #include "cpu/pool/pool.h"
 #include "cpu/rows.h"
 
+#include <string.h>
+
 enum {
-    TILE_SAMPLES = 512,
+    TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
+    MOST_LANES = 16,
     WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
     WINDOWS_PER_BAND = 8, /* Likewise. */
     TASKS_PER_WORKER = 4,
@@ -20,10 +23,10 @@ enum {
 
 /* Where the arrays of one worker lie in its share of the workspace, in floats. */
 typedef struct memory {
-    ptrdiff_t loaded;                         /* [lanes][in_pitch] */
-    ptrdiff_t columns;                        /* A vector for each sample of whole blocks. */
-    ptrdiff_t ring;                           /* [depth][pitch] */
-    ptrdiff_t start, neutral, counts, result; /* [pitch] */
+    ptrdiff_t loaded;                             /* [lanes][in_pitch] */
+    ptrdiff_t columns;                            /* A vector for each sample of whole blocks. */
+    ptrdiff_t ring;                               /* [depth][pitch] */
+    ptrdiff_t starts[2], neutral, counts, result; /* [pitch] */
     ptrdiff_t size;
 } memory;
 
@@ -78,7 +81,7 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
                        inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
                        1, end - begin, loaded + i * op->in_pitch);
     }
-    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_pitch, end - begin, 0, columns);
+    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_pitch, end - begin, columns);
 }
 
 /* Likewise, but reads in place what it can. */
@@ -95,9 +98,21 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
     const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_step : 0;
     load_columns(t, y, begin, first, columns);
     op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_step + first,
-                                            pitch, count, lanes * pitch,
-                                            columns + (first - begin) * lanes);
+                                            pitch, count, columns + (first - begin) * lanes);
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
+}
+
+/* The next rows to read, from row `y` and sample `begin` on. They arrive while the blocks slide. */
+static convi_prefetch look_ahead(const task *t, ptrdiff_t y, ptrdiff_t begin, const char **rows)
+{
+    const blocks_op *op = t->op;
+    const convi_axis *x = &op->pool.x.axis;
+    const ptrdiff_t bytes = convi_element_bytes(&op->pool.in);
+    convi_prefetch ahead = {rows, 0, begin * bytes, x->taps * x->dilation * op->pixel * bytes};
+    for (ptrdiff_t i = 0; op->reader.step == 1 && i < op->lanes; i++, y += op->pool.y.axis.dilation)
+        if (y >= 0 && y < op->pool.in.h)
+            rows[ahead.count++] = t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0);
+    return ahead;
 }
 
 /* Fills as many lines of the ring as a vector has lanes. */
@@ -109,44 +124,54 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
     float *columns = t->memory + op->memory.columns;
 
-    read_columns(t, t->phase * y->stride - y->pad + line * y->dilation, begin,
+    const ptrdiff_t top = t->phase * y->stride - y->pad + line * y->dilation;
+    read_columns(t, top, begin,
                  begin + convi_round_up(pixels_read(x, t->count) * op->pixel, op->lanes), columns);
-    op->pool.reducer->slide(columns, x->dilation * item, x->taps, count_blocks(x, t->count));
+    const char *rows[MOST_LANES];
+    const convi_prefetch ahead = look_ahead(t, top + op->lanes * y->dilation, begin, rows);
+    op->pool.reducer->slide(columns, x->dilation * item, x->taps, count_blocks(x, t->count),
+                            &ahead);
     if (x->stride > 1)
         kernels->gather(columns, item, x->stride * item, t->count);
     kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
 }
 
-static void write_row(const task *t, ptrdiff_t row, const float *upper, const float *lower)
+static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
 {
     const blocks_op *op = t->op;
     const convi_layout *out = &op->pool.out;
     const ptrdiff_t y = t->phase + row * op->phases;
     char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
-    const convi_pool_join join = {.upper = upper,
-                                  .lower = lower,
-                                  .counts = t->memory + op->memory.counts,
-                                  .rows = (float)convi_pool_count(&op->pool.y, y),
-                                  .count = t->count * op->pixel,
-                                  .out = op->stores_directly ? (float *)to
-                                                             : t->memory + op->memory.result,
-                                  .stream = op->stream};
+    join.counts = t->memory + op->memory.counts;
+    join.rows = (float)convi_pool_count(&op->pool.y, y);
+    join.count = t->count * op->pixel;
+    join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
+    join.stream = op->stream;
     op->pool.reducer->join(&join);
     if (!op->stores_directly)
         op->pool.ctx->kernels->line->store(join.out, join.count, out->type, to,
                                            op->pixel > 1 ? 1 : out->w_step);
 }
 
+/* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */
+static void pool_ends(const task *t, ptrdiff_t top, ptrdiff_t last)
+{
+    while (last > top) {
+        const ptrdiff_t rows = convi_min(last - top, (last - 1) % t->op->depth + 1);
+        t->op->pool.reducer->merge(line_at(t, last), line_at(t, last - 1), t->floats, rows,
+                                   -t->op->pitch);
+        last -= rows;
+    }
+}
+
 /* Rows count within the task's phase. The window of row r is lines r * line_stride and on. */
 static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
     const blocks_op *op = t->op;
-    const convi_pool_reducer *reducer = op->pool.reducer;
-    const ptrdiff_t taps = op->pool.y.axis.taps;
-    const float *neutral = t->memory + op->memory.neutral, *lower = neutral;
-    float *start = t->memory + op->memory.start;
+    const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->line_stride;
+    const float *neutral = t->memory + op->memory.neutral;
+    float *start = t->memory + op->memory.starts[0], *spare = t->memory + op->memory.starts[1];
 
-    const ptrdiff_t first = row * op->line_stride;
     ptrdiff_t filled = first - first % op->lanes, block_end = (first / taps + 1) * taps - 1;
     for (ptrdiff_t line = first; row < end_row; line++) {
         if (line >= filled) {
@@ -154,17 +179,23 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
             filled += op->lanes;
         }
         const ptrdiff_t top = row * op->line_stride;
+        const bool straddles = top <= block_end - taps;
+        const float *lower = straddles && line > block_end - taps + 1 ? start : neutral;
         if (line == block_end) {
-            for (ptrdiff_t i = line - 1; i >= top; i--)
-                reducer->merge(line_at(t, i), line_at(t, i + 1), t->floats, line_at(t, i));
+            pool_ends(t, top, line);
             block_end += taps;
-            lower = neutral;
-        } else if (top <= block_end - taps) {
-            reducer->merge(lower, line_at(t, line), t->floats, start);
-            lower = start;
         }
-        if (line == top + taps - 1)
-            write_row(t, row++, line_at(t, top), lower);
+        if (line == top + taps - 1) {
+            write_row(t, row++,
+                      (convi_pool_join){line_at(t, top), lower,
+                                        straddles ? line_at(t, line) : neutral, spare});
+        } else if (straddles) {
+            memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
+            op->pool.reducer->merge(lower, spare, t->floats, 1, 0);
+        }
+        float *const made = spare;
+        spare = start;
+        start = made;
     }
 }
 
@@ -203,11 +234,12 @@ static ptrdiff_t reserve(memory *m, ptrdiff_t floats)
     return at;
 }
 
-/* An odd number of cache lines, which spreads rows over the cache's sets, with a vector to spare.
+/* An odd number of cache lines, which spreads rows over the cache's sets, with four vectors to
+ * spare.
  */
-static ptrdiff_t pitch_for(ptrdiff_t floats)
+static ptrdiff_t pitch_for(const blocks_op *op, ptrdiff_t floats)
 {
-    return ((convi_div_up(floats, LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
+    return (convi_div_up(floats + 4 * op->lanes, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
 static void lay_out(blocks_op *op)
@@ -215,13 +247,14 @@ static void lay_out(blocks_op *op)
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t pixels = (count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
     memory *m = &op->memory;
-    op->in_pitch = pitch_for(pixels_read(x, op->tile) * op->pixel);
-    op->pitch = pitch_for(op->tile * op->pixel);
+    op->in_pitch = pitch_for(op, pixels_read(x, op->tile) * op->pixel);
+    op->pitch = pitch_for(op, op->tile * op->pixel);
     op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->lanes) + op->lanes;
     m->loaded = reserve(m, op->lanes * op->in_pitch);
     m->columns = reserve(m, op->lanes * (pixels * op->pixel + op->lanes));
     m->ring = reserve(m, op->depth * op->pitch);
-    m->start = reserve(m, op->pitch);
+    m->starts[0] = reserve(m, op->pitch);
+    m->starts[1] = reserve(m, op->pitch);
     m->neutral = reserve(m, op->pitch);
     m->counts = reserve(m, op->pitch);
     m->result = reserve(m, op->pitch);
