@@ -5,6 +5,12 @@ conv_library_part(conv_cuda
   device.c
   direct.cu
   general.cu
+  pool/blocks.cu
+  pool/direct.cu
+  pool/general.cu
+  pool/texture.cu
+  pool/textures.c
+  pool/tiles.cu
   resources.c
   runtime.c
   separable.cu

@@ -3,9 +3,16 @@
 #include "runtime.h"
 
 const convi_algorithm *const convi_cuda_algorithms[] = {
+    /* Convolution. */
     &convi_cuda_direct,
     &convi_cuda_separable,
     &convi_cuda_bytes,
     &convi_cuda_general,
+    /* Pooling. */
+    &convi_cuda_pool_direct,
+    &convi_cuda_pool_tiles,
+    &convi_cuda_pool_blocks,
+    &convi_cuda_pool_texture,
+    &convi_cuda_pool_general,
     NULL,
 };

@@ -10,6 +10,8 @@ extern "C" {
 
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
     convi_cuda_general;
+extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
+    convi_cuda_pool_texture, convi_cuda_pool_general;
 
 /* A separable filter as two operations, columns then rows, with an image of floats between them. */
 size_t convi_cuda_two_pass_workspace(const convi_problem *problem);

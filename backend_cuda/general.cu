@@ -1,6 +1,7 @@
 /* Every valid convolution: a thread per output, 64-bit indices, no workspace. */
 #include "algorithms.h"
 #include "base/border.h"
+#include "element.cuh"
 #include "epilogue.cuh"
 #include "launch.cuh"
 
@@ -27,31 +28,6 @@ void bind(general_arguments &arguments, const convi_operands &operands)
     arguments.out = convi_pointer(operands.out);
     if (arguments.problem.has_residual)
         arguments.residual = convi_pointer(operands.residual);
-}
-
-struct element {
-    ptrdiff_t n, c, y, x;
-
-    __device__ ptrdiff_t offset(const convi_layout &layout) const
-    {
-        return n * layout.n_step + c * layout.c_step + y * layout.h_step + x * layout.w_step;
-    }
-};
-
-/* Numbers the elements so that neighbouring threads write neighbouring addresses. */
-__device__ element find_output(const convi_layout &out, ptrdiff_t index)
-{
-    const auto take = [&](ptrdiff_t size) {
-        const ptrdiff_t digit = index % size;
-        index /= size;
-        return digit;
-    };
-    const bool channels_last = out.c_step == 1;
-    const ptrdiff_t inner = channels_last ? take(out.c) : 0;
-    const ptrdiff_t x = take(out.w);
-    const ptrdiff_t y = take(out.h);
-    const ptrdiff_t c = channels_last ? inner : take(out.c);
-    return {index, c, y, x};
 }
 
 struct long_sum {
@@ -104,7 +80,7 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
     const convi_problem &problem = job.problem;
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < job.outputs;
          index += ptrdiff_t(gridDim.x) * THREADS) {
-        const element out = find_output(problem.out, index);
+        const element out = find_element(problem.out, index);
         float sum = sum_window(job, weights, out);
         if (problem.has_residual)
             sum += load_sample(problem.residual.type, job.residual, out.offset(problem.residual));

@@ -1,0 +1,183 @@
+/*
+ * Windows of any size at a fixed cost per pixel, after van Herk, Gil and Werman. A column is cut
+ * into blocks as long as the window, so that each window is the end of one block and the start of
+ * the next. One pass pools the columns into a transposed image, and a second does the same to that.
+ */
+#include "../element.cuh"
+#include "pool.cuh"
+
+#include <initializer_list>
+
+namespace convi::pool
+{
+namespace
+{
+
+struct pass {
+    convi_layout in, ends, out; /* `ends` has the output's sizes, and holds the ends of blocks. */
+    convi_layout work;          /* A thread for each element; its rows are the blocks. */
+    convi_pool_axis down, across;
+    bool is_last;
+    ptrdiff_t threads;
+    void *in_data, *out_data;
+    float *ends_data;
+};
+
+/* Positions count from the start of the padding. */
+template <class Kind, class Sample>
+__device__ void pool_block(const pass &job, const Sample *column, element at)
+{
+    const convi_axis &axis = job.down.axis;
+    const ptrdiff_t next_block = (at.y + 1) * axis.taps;
+    const ptrdiff_t first = (at.y * axis.taps + axis.stride - 1) / axis.stride;
+    const ptrdiff_t beyond = (next_block + axis.stride - 1) / axis.stride;
+    const ptrdiff_t last = (beyond < job.out.h ? beyond : job.out.h) - 1;
+    if (first > last)
+        return;
+    const auto load = [&](ptrdiff_t position) {
+        const ptrdiff_t y = position - axis.pad;
+        return size_t(y) < size_t(job.in.h) ? float(__ldg(column + y * job.in.h_step))
+                                            : Kind::NEUTRAL;
+    };
+
+    at.y = last;
+    float part = Kind::NEUTRAL;
+#pragma unroll 4
+    for (ptrdiff_t position = next_block - 1; position >= first * axis.stride; position--) {
+        part = Kind::both(part, load(position));
+        if (position == at.y * axis.stride) {
+            job.ends_data[at.offset(job.ends)] = part;
+            at.y--;
+        }
+    }
+
+    const float columns = job.is_last ? float(convi_pool_count(&job.across, at.x)) : 1;
+    ptrdiff_t position = next_block;
+    part = Kind::NEUTRAL;
+    for (at.y = first; at.y <= last; at.y++) {
+        float result = job.ends_data[at.offset(job.ends)];
+#pragma unroll 1
+        for (; position < at.y * axis.stride + axis.taps; position++)
+            part = Kind::both(part, load(position));
+        result = Kind::both(result, part);
+        if (job.is_last)
+            result = Kind::finish(result, columns * float(convi_pool_count(&job.down, at.y)));
+        store_at(job.out.type, job.out_data, at.offset(job.out), result);
+    }
+}
+
+template <class Kind>
+__global__ __launch_bounds__(THREADS) void blocks_kernel(const __grid_constant__ pass job)
+{
+    const ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x;
+    if (index >= job.threads)
+        return;
+    const element at = find_element(job.work, index);
+    with_samples(job.in.type, job.in_data, [&](const auto *samples) {
+        pool_block<Kind>(job, samples + element{at.n, at.c, 0, at.x}.offset(job.in), at);
+    });
+}
+
+convi_layout transposed(const convi_layout &l)
+{
+    return {l.type, l.memory, l.n, l.c, l.w, l.h, l.n_step, l.c_step, l.w_step, l.h_step};
+}
+
+/* Floats without gaps, with the images, the channels and the order of axes of the input. */
+convi_layout packed(const convi_problem &p, ptrdiff_t h, ptrdiff_t w)
+{
+    const ptrdiff_t c = p.in.c, pixel = p.in.c_step == 1 ? c : 1;
+    return {CONV_F32,  CONV_DEVICE,           p.in.n,    c,    h, w,
+            c * h * w, pixel > 1 ? 1 : h * w, w * pixel, pixel};
+}
+
+pass make_pass(const convi_problem &p, const convi_layout &in, const convi_layout &out,
+               bool is_last)
+{
+    const convi_pool_axis y = convi_pool_y(&p), x = convi_pool_x(&p), &down = is_last ? x : y;
+    const convi_layout work = packed(p, (out.h - 1) * down.axis.stride / down.axis.taps + 1, in.w);
+    return {in,   packed(p, out.h, out.w), out,     work,
+            down, is_last ? y : x,         is_last, convi_element_count(&work)};
+}
+
+/* The image between the passes; then the ends of blocks, in either pass. */
+double middle_floats(const convi_problem &p)
+{
+    return double(p.out.n * p.out.c * p.out.h) * double(p.in.w);
+}
+
+double workspace_floats(const convi_problem &p)
+{
+    return middle_floats(p) + fmax(middle_floats(p), double(convi_element_count(&p.out)));
+}
+
+struct blocks_plan {
+    void (*kernel)(pass);
+    pass columns, rows;
+
+    blocks_plan(const conv_context *, const convi_problem &p)
+        : kernel(p.pooling.maximum ? blocks_kernel<maximum> : blocks_kernel<average>),
+          columns(make_pass(p, p.in, transposed(packed(p, p.in.w, p.out.h)), false)),
+          rows(make_pass(p, packed(p, p.in.w, p.out.h), transposed(p.out), true))
+    {
+    }
+
+    conv_status run_pass(pass job, void *in, float *ends, void *out, void *queue) const
+    {
+        job.in_data = in;
+        job.ends_data = ends;
+        job.out_data = out;
+        return start(kernel, job, convi_div_up(job.threads, THREADS), THREADS, queue);
+    }
+
+    conv_status run(const convi_operands &operands) const
+    {
+        float *middle =
+            static_cast<float *>(static_cast<void *>(convi_aligned_workspace(&operands)));
+        float *ends = middle + convi_element_count(&rows.in);
+        const conv_status status =
+            run_pass(columns, convi_pointer(operands.in), ends, middle, operands.queue);
+        return status == CONV_OK
+                   ? run_pass(rows, middle, ends, convi_pointer(operands.out), operands.queue)
+                   : status;
+    }
+};
+
+bool applies(const conv_context *, const convi_problem *p, const char **why)
+{
+    *why = "it needs a dilation of 1";
+    if (p->y.dilation > 1 || p->x.dilation > 1)
+        return false;
+    *why = "its workspace would be too large";
+    return workspace_floats(*p) *
+               double(convi_max(p->y.stride / p->y.taps, p->x.stride / p->x.taps) + 1) <
+           0x1p32;
+}
+
+double cost(const conv_context *ctx, const convi_problem *p)
+{
+    double seconds = 0;
+    const blocks_plan plan(ctx, *p);
+    for (const pass *each : {&plan.columns, &plan.rows}) {
+        const double taps = double(each->down.axis.taps),
+                     outputs = ceil(taps / double(each->down.axis.stride));
+        /* Its steps wait for memory one after another, which counts as many instructions. */
+        seconds += estimate_seconds(ctx, *p, double(each->threads),
+                                    400 + 100 * taps + 300 * fmin(outputs, double(each->out.h)));
+    }
+    return seconds;
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const conv_status status = prepare_plan<blocks_plan>(ctx, p, op);
+    if (status == CONV_OK)
+        (*op)->workspace_bytes = size_t(workspace_floats(*p)) * sizeof(float) + CONVI_ALIGNMENT;
+    return status;
+}
+
+} // namespace
+} // namespace convi::pool
+
+const convi_algorithm convi_cuda_pool_blocks = {
+    "pool-blocks", convi::pool::applies, convi::pool::cost, convi::pool::prepare, CONVI_POOLING};

@@ -1,0 +1,196 @@
+/* Small windows, straight from global memory: the caches serve the taps that threads share. */
+#include "pool.cuh"
+
+namespace convi::pool
+{
+namespace
+{
+
+constexpr int WIDE = 4; /* The channels in a 16-byte access. */
+
+struct direct_job : images {
+    thread_grid grid;
+};
+
+template <int N> __device__ __forceinline__ void load_floats(const float *from, float (&to)[N])
+{
+    if constexpr (N == WIDE) {
+        const float4 all = __ldg(reinterpret_cast<const float4 *>(from));
+        to[0] = all.x, to[1] = all.y, to[2] = all.z, to[3] = all.w;
+    } else {
+        to[0] = __ldg(from);
+    }
+}
+
+template <int N> __device__ __forceinline__ void store_floats(float *to, const float (&from)[N])
+{
+    if constexpr (N == WIDE)
+        *reinterpret_cast<float4 *>(to) = make_float4(from[0], from[1], from[2], from[3]);
+    else
+        *to = from[0];
+}
+
+/* SIDE adjacent taps of one row, from `left` on; `at` is where the first lies, or would. */
+template <class Kind, int N, int SIDE>
+__device__ __forceinline__ void pool_taps(const view &in, const float *at, int y, int left,
+                                          float (&result)[N])
+{
+#pragma unroll
+    for (int j = 0; j < SIDE; j++) {
+        float tap[N];
+        for (float &value : tap)
+            value = Kind::NEUTRAL;
+        if (unsigned(y) < unsigned(in.h) && unsigned(left + j) < unsigned(in.w))
+            load_floats(at + j * in.w_step, tap);
+        for (int c = 0; c < N; c++)
+            result[c] = j == 0 ? tap[c] : Kind::both(result[c], tap[c]);
+    }
+}
+
+/* Square windows on f32. A thread's ROWS outputs lie below each other, and share their rows. */
+template <class Kind, int N, int SIDE, int STRIDE, int ROWS>
+__global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__ direct_job job)
+{
+    constexpr int LINES = (ROWS - 1) * STRIDE + SIDE;
+    position at;
+    if (!find_first(job.grid, at))
+        return;
+    const int top = at.y * STRIDE - int(job.y.axis.pad);
+    const int left = at.x * int(job.x.axis.stride) - int(job.x.axis.pad);
+
+    float lines[LINES][N];
+    const float *in =
+        static_cast<const float *>(job.in.data) + offset(job.in, {at.n, at.c, top, left});
+#pragma unroll
+    for (int i = 0; i < LINES; i++, in += job.in.h_step)
+        pool_taps<Kind, N, SIDE>(job.in, in, top + i, left, lines[i]);
+
+    const float columns = counted_from(job.x, left);
+    float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
+#pragma unroll
+    for (int row = 0; row < ROWS; row++, out += job.out.h_step) {
+        float result[N];
+        for (int c = 0; c < N; c++) {
+            result[c] = lines[row * STRIDE][c];
+#pragma unroll
+            for (int i = 1; i < SIDE; i++)
+                result[c] = Kind::both(result[c], lines[row * STRIDE + i][c]);
+        }
+        if (at.y + row < job.out.h) {
+            for (float &value : result)
+                value = Kind::finish(value, columns * counted_from(job.y, top + row * STRIDE));
+            store_floats(out, result);
+        }
+    }
+}
+
+/* Any window. With one channel for each thread, any types too. */
+template <class Kind, int N>
+__global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ direct_job job)
+{
+    position at;
+    if (!find_first(job.grid, at))
+        return;
+    float result[N];
+    const auto pool_from = [&](const auto *samples) {
+        samples += offset(job.in, {at.n, at.c, 0, 0});
+        pool_window<Kind>(job, at.y, at.x, result, [&](int y, int x, float(&tap)[N]) {
+            const auto *from = samples + offset(job.in, {0, 0, y, x});
+            if constexpr (N == WIDE)
+                load_floats(from, tap);
+            else
+                tap[0] = __ldg(from);
+        });
+    };
+    if constexpr (N == WIDE) {
+        pool_from(static_cast<const float *>(job.in.data));
+        store_floats(static_cast<float *>(job.out.data) + offset(job.out, at), result);
+    } else {
+        with_samples(job.in.type, job.in.data, pool_from);
+        store_at(job.out.type, job.out.data, offset(job.out, at), result[0]);
+    }
+}
+
+struct variant {
+    void (*kernel)(direct_job);
+    int channels, rows;
+};
+
+template <class Kind, int N> variant choose(const convi_problem &p)
+{
+    /* Enough rows for a dozen loads or more in flight, and few enough for the registers. */
+    constexpr int DENSE = N == WIDE ? 2 : 8, STRIDED = N == WIDE ? 2 : 4;
+    const bool square = p.in.type == CONV_F32 && p.out.type == CONV_F32 && p.y.taps == p.x.taps &&
+                        p.y.dilation == 1 && p.x.dilation == 1;
+    if (square && p.y.taps == 2 && p.y.stride == 2)
+        return {square_kernel<Kind, N, 2, 2, STRIDED>, N, STRIDED};
+    if (square && p.y.taps == 3 && p.y.stride == 2)
+        return {square_kernel<Kind, N, 3, 2, STRIDED>, N, STRIDED};
+    if (square && p.y.taps == 3 && p.y.stride == 1)
+        return {square_kernel<Kind, N, 3, 1, DENSE>, N, DENSE};
+    return {any_kernel<Kind, N>, N, 1};
+}
+
+template <int N> variant choose(const convi_problem &p)
+{
+    return p.pooling.maximum ? choose<maximum, N>(p) : choose<average, N>(p);
+}
+
+variant choose_widest(const convi_problem &p)
+{
+    const auto is_wide = [](const convi_layout &l) {
+        return l.type == CONV_F32 && l.c_step == 1 &&
+               (l.c | l.n_step | l.h_step | l.w_step) % WIDE == 0;
+    };
+    return is_wide(p.in) && is_wide(p.out) ? choose<WIDE>(p) : choose<1>(p);
+}
+
+struct direct_plan {
+    images shape;
+    variant variants[2]; /* For data at any address, and for data at multiples of 16 bytes. */
+    thread_grid grids[2];
+
+    direct_plan(const conv_context *, const convi_problem &p)
+        : shape(make_images(p)), variants{choose<1>(p), choose_widest(p)}
+    {
+        for (int i = 0; i < 2; i++)
+            grids[i] = make_grid(p.out, variants[i].channels, variants[i].rows);
+    }
+
+    conv_status run(const convi_operands &operands) const
+    {
+        direct_job job = {shape};
+        bind(job, operands);
+        const bool aligned =
+            (uintptr_t(job.in.data) | uintptr_t(job.out.data)) % sizeof(float4) == 0;
+        job.grid = grids[aligned];
+        return start(variants[aligned].kernel, job, convi_div_up(job.grid.threads, THREADS),
+                     THREADS, operands.queue);
+    }
+};
+
+bool applies(const conv_context *, const convi_problem *p, const char **why)
+{
+    *why = "its sums would be too long for f32";
+    return (p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM) &&
+           fits_images(*p, convi_element_count(&p->out), why);
+}
+
+double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const variant v = choose_widest(*p);
+    const double taps = double(p->y.taps) * double(p->x.taps);
+    /* Threads that read far apart each take a cache access of their own. */
+    const double spread =
+        p->out.c_step == 1 ? 1 : fmin(p->out.w > 1 ? double(p->x.stride) : 32, 32);
+    const double per_tap = fmax(5 + v.channels, 4 * fmax(spread, v.channels));
+    return estimate_seconds(ctx, *p, double(convi_element_count(&p->out)) / (v.channels * v.rows),
+                            v.rows > 1 ? 80 + 40 * v.rows * v.channels : 150 + taps * per_tap);
+}
+
+} // namespace
+} // namespace convi::pool
+
+const convi_algorithm convi_cuda_pool_direct = {
+    "pool-direct", convi::pool::applies, convi::pool::cost,
+    convi::pool::prepare_plan<convi::pool::direct_plan>, CONVI_POOLING};

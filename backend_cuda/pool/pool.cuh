@@ -1,0 +1,203 @@
+/* What the pooling kernels share: the two reductions, windows, and the operation around a launch.
+ */
+#ifndef CONVI_CUDA_POOL_CUH
+#define CONVI_CUDA_POOL_CUH
+
+#include "../algorithms.h"
+#include "../epilogue.cuh"
+#include "../launch.cuh"
+#include "plan/pooling.h"
+
+#include <new>
+
+namespace convi::pool
+{
+
+constexpr int THREADS = 256;
+
+struct average {
+    static constexpr float NEUTRAL = 0;
+    __device__ static float both(float a, float b)
+    {
+        return a + b;
+    }
+    __device__ static float finish(float sum, float count)
+    {
+        return sum / count;
+    }
+};
+
+struct maximum {
+    static constexpr float NEUTRAL = -INFINITY;
+    /* Unlike fmaxf(), passes NaN on. */
+    __device__ static float both(float a, float b)
+    {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+        return a;
+#else
+        return a > b || isnan(a) ? a : b;
+#endif
+    }
+    __device__ static float finish(float largest, float)
+    {
+        return largest;
+    }
+};
+
+/* A pooling as kernels with 32-bit coordinates see it. Its arguments begin with one. */
+struct images {
+    view in, out;
+    convi_pool_axis y, x;
+};
+
+inline bool fits_images(const convi_problem &p, ptrdiff_t threads, const char **why)
+{
+    const auto reach = [](const convi_axis &a, ptrdiff_t size) {
+        return size + convi_window_span(&a) + a.stride;
+    };
+    *why = "a size or a stride is too large for it";
+    return fits_view(p.in, 1) && fits_view(p.out, 1) && threads <= INT32_MAX - THREADS &&
+           convi_max(reach(p.y, p.in.h), reach(p.x, p.in.w)) <= MAX_COORDINATE;
+}
+
+inline images make_images(const convi_problem &p)
+{
+    return {make_view(p.in, 1), make_view(p.out, 1), convi_pool_y(&p), convi_pool_x(&p)};
+}
+
+inline void bind(images &job, const convi_operands &operands)
+{
+    job.in.data = convi_pointer(operands.in);
+    job.out.data = convi_pointer(operands.out);
+}
+
+/* As convi_pool_count(), without dilation, for the window that starts at `first`. */
+__device__ __forceinline__ float counted_from(const convi_pool_axis &a, int first)
+{
+    return float(min(first + int(a.axis.taps), int(a.counted_end)) -
+                 max(first, int(a.counted_begin)));
+}
+
+/* Gives each thread some channels of some rows of outputs, in the order of the output's memory. */
+struct thread_grid {
+    divisor inner, columns, strips, planes;
+    int channels, rows; /* Of one thread. */
+    unsigned threads;
+};
+
+inline thread_grid make_grid(const convi_layout &out, int channels, int rows)
+{
+    const ptrdiff_t inner = out.c_step == 1 ? out.c / channels : 1,
+                    planes = out.c / channels / inner;
+    const ptrdiff_t strips = convi_div_up(out.h, rows);
+    return {make_divisor(inner),
+            make_divisor(out.w),
+            make_divisor(strips),
+            make_divisor(planes),
+            channels,
+            rows,
+            unsigned(inner * out.w * strips * planes * out.n)};
+}
+
+/* The thread's first output; false if it has none. */
+__device__ __forceinline__ bool find_first(const thread_grid &grid, position &at)
+{
+    int index = blockIdx.x * THREADS + threadIdx.x;
+    if (unsigned(index) >= grid.threads)
+        return false;
+    at.c = split(index, grid.inner) * grid.channels;
+    at.x = split(index, grid.columns);
+    at.y = split(index, grid.strips) * grid.rows;
+    at.c += split(index, grid.planes);
+    at.n = index;
+    return true;
+}
+
+/*
+ * Pools one window of any shape in N channels, which load(y, x, values) reads. It goes row by row,
+ * so that a sum's rounding errors grow with its sides and not with its area.
+ */
+template <class Kind, int N, class Load>
+__device__ __forceinline__ void pool_window(const images &job, int y, int x, float (&result)[N],
+                                            Load load)
+{
+    const convi_taps rows = convi_pool_taps(&job.y, y), columns = convi_pool_taps(&job.x, x);
+    for (float &value : result)
+        value = Kind::NEUTRAL;
+#pragma unroll 1
+    for (int i = 0; i < int(rows.count); i++) {
+        float row[N], tap[N];
+        for (float &value : row)
+            value = Kind::NEUTRAL;
+#pragma unroll 4
+        for (int j = 0; j < int(columns.count); j++) {
+            load(int(rows.first) + i * int(job.y.axis.dilation),
+                 int(columns.first) + j * int(job.x.axis.dilation), tap);
+            for (int c = 0; c < N; c++)
+                row[c] = Kind::both(row[c], tap[c]);
+        }
+        for (int c = 0; c < N; c++)
+            result[c] = Kind::both(result[c], row[c]);
+    }
+    const float count =
+        float(int(convi_pool_count(&job.y, y))) * float(int(convi_pool_count(&job.x, x)));
+    for (float &value : result)
+        value = Kind::finish(value, count);
+}
+
+__device__ __forceinline__ void store_at(conv_type type, void *data, ptrdiff_t index, float value)
+{
+    with_samples(type, data, [&](auto *samples) { store_sample(samples + index, value); });
+}
+
+template <class Job>
+conv_status start(void (*kernel)(Job), Job job, ptrdiff_t blocks, int threads, void *queue)
+{
+    void *parameters[] = {&job};
+    return CONVI_CUDA_CALL(cudaLaunchKernel((const void *)kernel, unsigned(blocks), threads,
+                                            parameters, 0, cudaStream_t(queue)));
+}
+
+/* An operation that calls `plan.run(operands)` on the context's device. */
+template <class Plan> struct plan_op {
+    convi_op op;
+    const conv_context *ctx;
+    Plan plan;
+
+    static conv_status run(const convi_op *op, const convi_operands *operands)
+    {
+        const auto &self = *reinterpret_cast<const plan_op *>(op);
+        convi_cuda_scope scope;
+        conv_status status = convi_cuda_enter(self.ctx, &scope);
+        if (status != CONV_OK)
+            return status;
+        status = self.plan.run(*operands);
+        convi_cuda_leave(&scope);
+        return status;
+    }
+
+    static void destroy(convi_op *op)
+    {
+        auto *self = reinterpret_cast<plan_op *>(op);
+        const conv_context *ctx = self->ctx;
+        self->~plan_op();
+        convi_free(ctx, self);
+    }
+};
+
+/* `Plan` is made from the context and the problem. */
+template <class Plan>
+conv_status prepare_plan(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    using op_type = plan_op<Plan>;
+    void *memory = convi_allocate(ctx, 1, sizeof(op_type));
+    if (!memory)
+        return CONV_ERR_MEMORY;
+    *op = &(new (memory) op_type{{op_type::run, op_type::destroy}, ctx, Plan(ctx, *problem)})->op;
+    return CONV_OK;
+}
+
+} // namespace convi::pool
+
+#endif

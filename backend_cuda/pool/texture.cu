@@ -1,0 +1,163 @@
+/*
+ * Reads the input through a texture object. One pitched texture, of single samples, covers all the
+ * planes. It starts at an aligned address before the input, so a row may wrap round its edge.
+ */
+#include "base/error.h"
+#include "pool.cuh"
+#include "textures.h"
+
+namespace convi::pool
+{
+namespace
+{
+
+constexpr int ROWS = 4; /* Of one thread. */
+
+struct texture_job : images {
+    thread_grid grid;
+    cudaTextureObject_t texture;
+    int pitch, lead; /* In samples; `lead` is from the texture's start to the input's. */
+};
+
+template <class Kind, class Sample>
+__global__ __launch_bounds__(THREADS) void texture_kernel(const __grid_constant__ texture_job job)
+{
+    position at;
+    if (!find_first(job.grid, at))
+        return;
+    const size_t plane = job.lead + offset(job.in, {at.n, at.c, 0, 0});
+    const int top = int(plane / job.pitch), left = int(plane % job.pitch);
+    const int end = min(at.y + ROWS, job.out.h);
+#pragma unroll 1
+    for (; at.y < end; at.y++) {
+        float result[1];
+        pool_window<Kind>(job, at.y, at.x, result, [&](int y, int x, float(&tap)[1]) {
+            const int column = left + x * job.in.w_step, wraps = column >= job.pitch;
+            tap[0] = tex2D<Sample>(job.texture, float(column - wraps * job.pitch) + 0.5f,
+                                   float(top + y + wraps) + 0.5f);
+        });
+        store_at(job.out.type, job.out.data, offset(job.out, at), result[0]);
+    }
+}
+
+template <class Kind> auto choose(conv_type type)
+{
+    return type == CONV_F32  ? texture_kernel<Kind, float>
+           : type == CONV_U8 ? texture_kernel<Kind, uint8_t>
+                             : texture_kernel<Kind, uint16_t>;
+}
+
+/* In samples. A single row has no pitch of its own, so it gets one that any GPU accepts. */
+ptrdiff_t pitch_of(const convi_layout &in)
+{
+    return in.h > 1 ? in.h_step : convi_round_up((in.w - 1) * in.w_step + 1, 512);
+}
+
+ptrdiff_t rows_of(const convi_layout &in, ptrdiff_t lead)
+{
+    const ptrdiff_t last =
+        convi_byte_offset(&in, in.n - 1, in.c - 1, in.h - 1, in.w - 1) / convi_element_bytes(&in);
+    return (lead + last) / pitch_of(in) + 1;
+}
+
+struct texture_plan {
+    void (*kernel)(texture_job);
+    texture_job shape;
+    convi_layout in;
+    int alignment = 0;
+    mutable convi_cuda_textures textures;
+
+    texture_plan(const conv_context *ctx, const convi_problem &p)
+        : kernel(p.pooling.maximum ? choose<maximum>(p.in.type) : choose<average>(p.in.type)),
+          shape{make_images(p), make_grid(p.out, 1, ROWS), 0, int(pitch_of(p.in))}, in(p.in)
+    {
+        convi_cuda_textures_init(ctx, &textures);
+    }
+    texture_plan(const texture_plan &) = delete;
+
+    ~texture_plan()
+    {
+        convi_cuda_textures_release(&textures);
+    }
+
+    conv_status run(const convi_operands &operands) const
+    {
+        const ptrdiff_t bytes = convi_element_bytes(&in);
+        texture_job job = shape;
+        bind(job, operands);
+        job.lead = int(uintptr_t(job.in.data) % alignment / bytes);
+
+        cudaResourceDesc memory = {};
+        memory.resType = cudaResourceTypePitch2D;
+        memory.res.pitch2D.devPtr = static_cast<char *>(job.in.data) - job.lead * bytes;
+        memory.res.pitch2D.desc = {int(8 * bytes), 0, 0, 0,
+                                   in.type == CONV_F32 ? cudaChannelFormatKindFloat
+                                                       : cudaChannelFormatKindUnsigned};
+        memory.res.pitch2D.width = job.pitch;
+        memory.res.pitch2D.height = rows_of(in, job.lead);
+        memory.res.pitch2D.pitchInBytes = job.pitch * bytes;
+
+        convi_cuda_texture *texture;
+        const conv_status status = convi_cuda_texture_create(&textures, &memory, &texture);
+        if (status != CONV_OK)
+            return status;
+        job.texture = texture->object;
+        const conv_status started =
+            start(kernel, job, convi_div_up(job.grid.threads, THREADS), THREADS, operands.queue);
+        convi_cuda_texture_retire(&textures, texture, cudaStream_t(operands.queue));
+        return started;
+    }
+};
+
+bool applies(const conv_context *, const convi_problem *p, const char **why)
+{
+    const convi_layout &in = p->in;
+    *why = "it needs an input of separate rows, without negative strides";
+    if (in.n_step < 0 || in.c_step < 0 || in.w_step < 0 || (in.w - 1) * in.w_step >= pitch_of(in))
+        return false;
+    *why = "its sums would be too long for f32";
+    return (p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM) &&
+           fits_images(*p, convi_element_count(&p->out), why);
+}
+
+/* Plain loads pass through the same cache, so it runs only when it is asked for. */
+double cost(const conv_context *, const convi_problem *)
+{
+    return INFINITY;
+}
+
+conv_status check_limits(const convi_cuda_texture_limits &most, const convi_layout &in)
+{
+    const ptrdiff_t bytes = convi_element_bytes(&in), width = pitch_of(in);
+    const ptrdiff_t height = rows_of(in, most.alignment / bytes - 1);
+    if (width > most.width || width * bytes > most.pitch || height > most.height)
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "the input needs a texture of %td rows of %td samples, but the device's "
+                          "limit is %d rows of %d samples and %d bytes",
+                          height, width, most.height, most.width, most.pitch);
+    if (width * bytes % most.pitch_alignment != 0)
+        return convi_fail(
+            CONV_ERR_UNSUPPORTED,
+            "a texture needs a pitch that is a multiple of %d bytes, but the input's is %td",
+            most.pitch_alignment, width * bytes);
+    return CONV_OK;
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    convi_cuda_texture_limits limits;
+    conv_status status = convi_cuda_read_texture_limits(ctx, &limits);
+    if (status == CONV_OK)
+        status = check_limits(limits, p->in);
+    if (status == CONV_OK)
+        status = prepare_plan<texture_plan>(ctx, p, op);
+    if (status == CONV_OK)
+        reinterpret_cast<plan_op<texture_plan> *>(*op)->plan.alignment = limits.alignment;
+    return status;
+}
+
+} // namespace
+} // namespace convi::pool
+
+const convi_algorithm convi_cuda_pool_texture = {"texture", convi::pool::applies, convi::pool::cost,
+                                                 convi::pool::prepare, CONVI_POOLING};

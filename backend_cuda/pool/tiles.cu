@@ -1,0 +1,170 @@
+/*
+ * Middling windows with stride 1, in one pass. A block pools a tile's columns from global memory,
+ * and then its rows in shared memory. A thread takes a run of adjacent windows, which all share
+ * the middle of their span; it adds what lies before and after, and subtracts nothing.
+ */
+#include "pool.cuh"
+
+#include <initializer_list>
+
+namespace convi::pool
+{
+namespace
+{
+
+constexpr int SIDE = 16;           /* A tile's rows, and the outputs of a thread in either step. */
+constexpr int PITCH = THREADS + 1; /* Odd, so that a warp's rows lie in different banks. */
+constexpr int SHORT_RUN = 4, MOST_TAPS = 128;
+static_assert(SIDE * SIDE == THREADS);
+
+struct tiles_job : images {
+    divisor channels, tiles, strips;
+    int width; /* Of a tile's outputs: a multiple of SIDE. */
+};
+
+/* Window i is load(i) to load(i + taps - 1). Needs RUN <= taps. */
+template <class Kind, int RUN, class Load>
+__device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load)
+{
+#pragma unroll
+    for (int first = 0; first < SIDE; first += RUN) {
+        float *windows = result + first, after[RUN];
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            windows[i] = load(first + i);
+            after[i] = i > 0 ? load(first + taps - 1 + i) : Kind::NEUTRAL;
+        }
+        float shared = Kind::NEUTRAL;
+#pragma unroll(RUN / 2)
+        for (int i = RUN; i < taps; i++)
+            shared = Kind::both(shared, load(first + i));
+#pragma unroll
+        for (int i = RUN - 2; i >= 0; i--)
+            windows[i] = Kind::both(windows[i], windows[i + 1]);
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            shared = Kind::both(shared, after[i]);
+            windows[i] = Kind::both(windows[i], shared);
+        }
+    }
+}
+
+template <class Kind, int RUN>
+__device__ __forceinline__ void pool_column(const tiles_job &job, position top,
+                                            float (&result)[SIDE])
+{
+    with_samples(job.in.type, job.in.data, [&](const auto *samples) {
+        samples += offset(job.in, top);
+        slide<Kind, RUN>(int(job.y.axis.taps), result, [&](int i) {
+            const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
+            return inside ? float(__ldg(samples + ptrdiff_t(i) * job.in.h_step)) : Kind::NEUTRAL;
+        });
+    });
+}
+
+template <class Kind, int RUN>
+__global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant__ tiles_job job)
+{
+    __shared__ float tile[SIDE][PITCH];
+    const int thread = threadIdx.x;
+    int index = blockIdx.x;
+    position at;
+    at.c = split(index, job.channels);
+    at.x = split(index, job.tiles) * job.width + thread;
+    at.y = split(index, job.strips) * SIDE;
+    at.n = index;
+    const int top = at.y - int(job.y.axis.pad), left = at.x - int(job.x.axis.pad);
+
+    float values[SIDE];
+    for (float &value : values)
+        value = Kind::NEUTRAL;
+    if (unsigned(left) < unsigned(job.in.w) && thread < job.width + int(job.x.axis.taps) - 1)
+        pool_column<Kind, RUN>(job, {at.n, at.c, top, left}, values);
+    for (int row = 0; row < SIDE; row++)
+        tile[row][thread] = values[row];
+    __syncthreads();
+
+    const int run_start = thread / SIDE * SIDE;
+    float *run = &tile[thread % SIDE][run_start];
+    if (run_start < job.width)
+        slide<Kind, RUN>(int(job.x.axis.taps), values, [&](int i) { return run[i]; });
+    __syncthreads();
+    for (int i = 0; i < SIDE; i++)
+        run[i] = values[i];
+    __syncthreads();
+
+    if (thread >= job.width || at.x >= job.out.w)
+        return;
+    const float columns = counted_from(job.x, left);
+    for_rows<SIDE>(job.out, at, job.out.h - at.y, [&](int row, auto *to) {
+        store_sample(to, Kind::finish(tile[row][thread], columns * counted_from(job.y, top + row)));
+    });
+}
+
+ptrdiff_t tile_width(const convi_problem &p)
+{
+    return (THREADS + 1 - p.x.taps) / SIDE * SIDE;
+}
+
+ptrdiff_t count_blocks(const convi_problem &p)
+{
+    return p.out.n * p.out.c * convi_div_up(p.out.h, SIDE) * convi_div_up(p.out.w, tile_width(p));
+}
+
+int run_length(const convi_problem &p)
+{
+    return convi_min(p.y.taps, p.x.taps) >= SIDE ? SIDE : SHORT_RUN;
+}
+
+template <class Kind> auto choose(const convi_problem &p)
+{
+    return run_length(p) == SIDE ? tiles_kernel<Kind, SIDE> : tiles_kernel<Kind, SHORT_RUN>;
+}
+
+struct tiles_plan {
+    void (*kernel)(tiles_job);
+    tiles_job shape;
+    ptrdiff_t blocks;
+
+    tiles_plan(const conv_context *, const convi_problem &p)
+        : kernel(p.pooling.maximum ? choose<maximum>(p) : choose<average>(p)),
+          shape{make_images(p), make_divisor(p.out.c),
+                make_divisor(convi_div_up(p.out.w, tile_width(p))),
+                make_divisor(convi_div_up(p.out.h, SIDE)), int(tile_width(p))},
+          blocks(count_blocks(p))
+    {
+    }
+
+    conv_status run(const convi_operands &operands) const
+    {
+        tiles_job job = shape;
+        bind(job, operands);
+        return start(kernel, job, blocks, THREADS, operands.queue);
+    }
+};
+
+bool applies(const conv_context *, const convi_problem *p, const char **why)
+{
+    *why = "it needs a window of 4 to 128 pixels a side, with a stride and a dilation of 1";
+    for (const convi_axis *axis : {&p->y, &p->x})
+        if (axis->taps < SHORT_RUN || axis->taps > MOST_TAPS || axis->stride > 1 ||
+            axis->dilation > 1)
+            return false;
+    return fits_images(*p, count_blocks(*p), why);
+}
+
+double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const double run = run_length(*p), spread = fmin(double(convi_abs(p->in.w_step)), 32);
+    const double loads =
+        (double(p->y.taps) + run) * (6 + 4 * spread) + (double(p->x.taps) + run) * 4;
+    return estimate_seconds(ctx, *p, double(count_blocks(*p)) * THREADS,
+                            100 + SIDE * (20 + 4 * spread + loads / run));
+}
+
+} // namespace
+} // namespace convi::pool
+
+const convi_algorithm convi_cuda_pool_tiles = {
+    "pool-tiles", convi::pool::applies, convi::pool::cost,
+    convi::pool::prepare_plan<convi::pool::tiles_plan>, CONVI_POOLING};
