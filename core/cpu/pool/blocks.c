@@ -282,7 +282,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const ptrdiff_t lanes = ctx->kernels->lanes, pixel = convi_pool_pixel(p), tile = tile_width(p);
     const double lines = (double)(p->out.h * p->y.stride + p->y.taps + lanes / 2);
     const double tiles = (double)(p->out.n * (p->out.c / pixel) * convi_div_up(p->out.w, tile));
-    const double vector = pixel > 1 || p->in.w_step == 1 ? 12 : 12 + 2 * (double)lanes;
+    const double gathering = pixel > 1 || p->in.w_step == 1 ? 0 : 2 * (double)lanes;
+    const double vector = 12 + 32 / (double)p->x.taps + gathering; /* Cycles on Zen 3. */
     const double samples = (double)(pixels_read(&p->x, tile) * pixel);
     return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / (double)lanes)));
 }

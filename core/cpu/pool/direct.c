@@ -118,9 +118,10 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double run = pixel >= lanes ? pixel : pixel * ((width - 1) * (double)p->x.stride + 1);
     const double inside =
         (pixel >= lanes ? width : 1) * (run >= lanes ? ceil(run / lanes) : 3 * run);
+    const double tap = pixel >= lanes ? 0.5 : 1; /* Loads along a row straddle cache lines. */
     const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps * pixel);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);
-    return convi_pool_seconds(rows * (60 + inside * (2 + 0.75 * taps) + edges * edge));
+    return convi_pool_seconds(rows * (60 + inside * (2 + tap * taps) + edges * edge));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
