@@ -104,17 +104,22 @@ INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const con
     }
 }
 
-/* Needs a whole vector. The last one overlaps the one before it. */
-INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out,
-                     ptrdiff_t length)
+/* Outputs `x` to `end`, which is at least a vector. The last vector overlaps the one before it. */
+INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const float *in, float *out,
+                      ptrdiff_t x, ptrdiff_t end)
+{
+    for (; x < end; x += LANES) {
+        const ptrdiff_t at = convi_min(x, end - LANES);
+        pool_vectors(max, side, 1, false, w, in + at, out + at);
+    }
+}
+
+INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
 {
     ptrdiff_t x = 0;
-    for (; x + GROUP_FLOATS <= length; x += GROUP_FLOATS)
+    for (; x + GROUP_FLOATS <= w->length; x += GROUP_FLOATS)
         pool_vectors(max, side, GROUP, false, w, in + x, out + x);
-    for (; x + LANES <= length; x += LANES)
-        pool_vectors(max, side, 1, false, w, in + x, out + x);
-    if (x < length)
-        pool_vectors(max, side, 1, false, w, in + length - LANES, out + length - LANES);
+    pool_rest(max, side, w, in, out, x, w->length);
 }
 
 /* One run. The cache lines that it fills go past the caches. */
@@ -123,18 +128,18 @@ INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
     const ptrdiff_t begin = floats_to_line(w->out + LANES) + LANES;
     const ptrdiff_t end = w->length - LANES - (w->length - LANES - begin) % GROUP_FLOATS;
     const uintptr_t next_row = (uintptr_t)w->in + w->rows * w->row_step * sizeof(float);
-    pool_run(max, side, w, w->in, w->out, begin);
+    pool_rest(max, side, w, w->in, w->out, 0, begin);
     for (ptrdiff_t x = begin; x < end; x += GROUP_FLOATS) {
         UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
             prefetch_far(next_row + (x + i) * sizeof(float));
         pool_vectors(max, side, GROUP, true, w, w->in + x, w->out + x);
     }
-    pool_run(max, side, w, w->in + end, w->out + end, w->length - end);
+    pool_rest(max, side, w, w->in, w->out, end, w->length);
 }
 
 INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
 {
-    if (w->stream && w->runs == 1 && w->length >= 16 * LINE_FLOATS)
+    if (LANES > 1 && w->stream && w->runs == 1 && w->length >= 16 * LINE_FLOATS)
         pool_streamed(max, side, w);
     else if (side && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
         for (ptrdiff_t run = 0; run < w->runs; run++)
@@ -142,7 +147,7 @@ INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
                          w->out + run * w->out_step);
     else
         for (ptrdiff_t run = 0; run < w->runs; run++)
-            pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step, w->length);
+            pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step);
 }
 
 INLINE float one_window(bool max, const convi_pool_windows *w, const float *in)
@@ -161,9 +166,9 @@ INLINE void windows(bool max, const convi_pool_windows *given)
         for (ptrdiff_t run = 0; run < w.runs; run++)
             for (ptrdiff_t x = 0; x < w.length; x++)
                 w.out[run * w.out_step + x] = one_window(max, &w, w.in + run * w.in_step + x);
-    } else if (w.rows == 2 && w.columns == 2) {
+    } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
         pool_runs(max, 2, &w);
-    } else if (w.rows == 3 && w.columns == 3) {
+    } else if (LANES > 1 && w.rows == 3 && w.columns == 3) {
         pool_runs(max, 3, &w);
     } else {
         pool_runs(max, 0, &w);
@@ -196,7 +201,7 @@ INLINE void join(bool max, const convi_pool_join *given)
 {
     const convi_pool_join j = *given;
     ptrdiff_t x = 0;
-    if (j.stream) {
+    if (LANES > 1 && j.stream) {
         x = convi_min(floats_to_line(j.out), j.count);
         join_part(max, &j, 0, x);
         for (; x + LINE_FLOATS <= j.count; x += LINE_FLOATS)
