@@ -4,6 +4,12 @@ conv_library_part(conv_cuda
   copy.cu
   device.c
   direct.cu
+  fft/chain.cu
+  fft/convolve.cu
+  fft/correlator.cu
+  fft/fused.cu
+  fft/layout.cu
+  fft/passes.cu
   general.cu
   pool/blocks.cu
   pool/direct.cu
@@ -13,6 +19,13 @@ conv_library_part(conv_cuda
   pool/tiles.cu
   resources.c
   runtime.c
+  score/boxes.cu
+  score/candidates.cu
+  score/patterns.cu
+  score/scorer.cu
+  score/scores.cu
+  score/spans.cu
+  score/stage.cu
   separable.cu
   stretch.cu
   two_pass.c)

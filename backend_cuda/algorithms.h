@@ -2,6 +2,7 @@
 #ifndef CONVI_CUDA_ALGORITHMS_H
 #define CONVI_CUDA_ALGORITHMS_H
 
+#include "match/scorer.h"
 #include "plan/algorithm.h"
 
 #ifdef __cplusplus
@@ -9,9 +10,12 @@ extern "C" {
 #endif
 
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
-    convi_cuda_general;
+    convi_cuda_fft, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
     convi_cuda_pool_texture, convi_cuda_pool_general;
+
+/* Ends with NULL. */
+extern const convi_score_algorithm *const convi_cuda_scorers[];
 
 /* A separable filter as two operations, columns then rows, with an image of floats between them. */
 size_t convi_cuda_two_pass_workspace(const convi_problem *problem);

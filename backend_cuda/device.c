@@ -1,4 +1,5 @@
 /* Finding, describing and opening CUDA devices. */
+#include "algorithms.h"
 #include "base/error.h"
 #include "copy.h"
 #include "device/backend.h"
@@ -151,6 +152,7 @@ static const convi_device cuda_device = {
     .gpu = &convi_cuda_gpu,
     .memory = CONV_DEVICE,
     .algorithms = convi_cuda_algorithms,
+    .scorers = convi_cuda_scorers,
 };
 
 const convi_backend convi_backend_cuda = {.device = &cuda_device};

@@ -1,0 +1,164 @@
+/*
+ * A block takes a pair of 128x128 tiles through the forward transform, every product and every
+ * inverse. Its 512 threads hold 32 points each: radix 32 in y, then 4 in y by 8 in x, then 16 in x.
+ * Only the exchange between the first two crosses warps.
+ */
+#include "pair.cuh"
+#include "transform.cuh"
+
+namespace convi::fft
+{
+namespace
+{
+
+constexpr int THREADS = 512, POINTS = 32, LANES = 16;
+constexpr int PITCH = POINTS * (LANES + 1); /* Of the exchange; padded against bank conflicts. */
+/*
+ * The pair's spectrum outlives the inverses, and does not fit beside the exchange: this many of a
+ * thread's 16 vectors wait in shared memory, and the rest in registers.
+ */
+constexpr int VECTORS = POINTS / 2, PARKED = 11;
+
+using column = points<POINTS, THREADS / FUSED_SIZE, 0>;
+
+struct block_storage {
+    float4 parked[PARKED][THREADS];
+    float2 roots[FUSED_SIZE];
+    float2 exchange[THREADS / LANES][PITCH];
+};
+
+template <direction WAY>
+__device__ __forceinline__ void middle_stage(float2 *v, const float2 *roots)
+{
+    const int team = threadIdx.x / LANES, lane = threadIdx.x % LANES;
+    const auto turn_y = [&] {
+#pragma unroll
+        for (int i = 8; i < POINTS; i++)
+            v[i] = times<WAY>(v[i], roots[i / 8 * team]);
+    };
+    const auto turn_x = [&] {
+#pragma unroll
+        for (int i = 0; i < POINTS; i++)
+            if (i % 8)
+                v[i] = times<WAY>(v[i], roots[i % 8 * lane]);
+    };
+    WAY == FORWARD ? turn_y() : turn_x();
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        transform<4, 8, WAY>(v + i);
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        transform<8, 1, WAY>(v + 8 * i);
+    WAY == FORWARD ? turn_x() : turn_y();
+}
+
+/* Where a thread's point i lies in the exchange, in the order of each stage. */
+
+__device__ __forceinline__ float2 &first_place(block_storage &shared, int i)
+{
+    return shared.exchange[i][threadIdx.x];
+}
+
+template <int STEP> __device__ __forceinline__ float2 &middle_place(block_storage &shared, int i)
+{
+    return shared.exchange[threadIdx.x / LANES][i * STEP + threadIdx.x % LANES];
+}
+
+__device__ __forceinline__ float2 &last_place(block_storage &shared, int i)
+{
+    const int line = threadIdx.x % LANES + i / LANES * LANES;
+    return shared.exchange[threadIdx.x / LANES][line * (LANES + 1) + i % LANES];
+}
+
+using place = float2 &(block_storage &, int);
+
+template <place FROM, place TO, bool CROSSES_WARPS>
+__device__ __forceinline__ void exchange(block_storage &shared, float2 (&v)[POINTS])
+{
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        FROM(shared, i) = v[i];
+    CROSSES_WARPS ? __syncthreads() : __syncwarp();
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        v[i] = TO(shared, i);
+}
+
+__device__ __forceinline__ void forward(block_storage &shared, float2 (&v)[POINTS])
+{
+    transform<POINTS, 1, FORWARD>(v);
+    exchange<first_place, middle_place<LANES>, true>(shared, v);
+    middle_stage<FORWARD>(v, shared.roots);
+    __syncwarp();
+    exchange<middle_place<LANES + 1>, last_place, false>(shared, v);
+    transform<LANES, 1, FORWARD>(v);
+    transform<LANES, 1, FORWARD>(v + LANES);
+}
+
+__device__ __forceinline__ void inverse(block_storage &shared, float2 (&v)[POINTS])
+{
+    transform<LANES, 1, INVERSE>(v);
+    transform<LANES, 1, INVERSE>(v + LANES);
+    __syncthreads();
+    exchange<last_place, middle_place<LANES + 1>, false>(shared, v);
+    middle_stage<INVERSE>(v, shared.roots);
+    __syncwarp();
+    exchange<middle_place<LANES>, first_place, true>(shared, v);
+    transform<POINTS, 1, INVERSE>(v);
+}
+
+/* The grid is (pairs, splits). */
+__global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant__ job task)
+{
+    await_previous_kernel();
+    block_storage &shared = *shared_memory<block_storage>();
+    const int thread = threadIdx.x, y = thread / FUSED_SIZE, x = thread % FUSED_SIZE;
+    const pair tiles(task, blockIdx.x);
+    float2 v[POINTS];
+    column::load(task, tiles, 0, y, x, v);
+    if (y == 0)
+        sincospif(float(x) * (-2.f / FUSED_SIZE), &shared.roots[x].y, &shared.roots[x].x);
+    forward(shared, v);
+
+    const auto spectrum = [&](ptrdiff_t index) {
+        return reinterpret_cast<float4 *>(task.spectra) + index * (VECTORS * THREADS) + thread;
+    };
+    const auto vector = [&](int i) {
+        return float4{v[2 * i].x, v[2 * i].y, v[2 * i + 1].x, v[2 * i + 1].y};
+    };
+    if (task.filters == 0) {
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++)
+            spectrum(blockIdx.x)[i * THREADS] = vector(i);
+        return;
+    }
+    float4 kept[VECTORS - PARKED];
+#pragma unroll
+    for (int i = 0; i < VECTORS; i++)
+        (i < PARKED ? shared.parked[i][thread] : kept[i - PARKED]) = vector(i);
+
+    for (int filter = blockIdx.y; filter < task.filters; filter += gridDim.y) {
+        const float4 *weights = spectrum(spectrum_index(task, tiles, filter));
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) {
+            const float4 w = __ldg(weights + i * THREADS);
+            const float4 s = i < PARKED ? shared.parked[i][thread] : kept[i - PARKED];
+            v[2 * i] = times<INVERSE>({s.x, s.y}, {w.x, w.y});
+            v[2 * i + 1] = times<INVERSE>({s.z, s.w}, {w.z, w.w});
+        }
+        inverse(shared, v);
+        column::store(task, tiles, filter, y, x, v);
+    }
+}
+
+} // namespace
+
+const int FUSED_SHARED_BYTES = sizeof(block_storage);
+
+void run_fused(chain &work, const job &task, int pairs, int splits)
+{
+    work.launch(fused_kernel, dim3(pairs, splits), THREADS, FUSED_SHARED_BYTES,
+                with_point_step(task, column::STEP, 0));
+}
+
+} // namespace convi::fft

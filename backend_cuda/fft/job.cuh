@@ -1,0 +1,79 @@
+/*
+ * What the FFT kernels are asked to do: overlap-save correlation, tile by tile.
+ *
+ * Two neighbouring tiles of one plane travel as the real and imaginary parts of a complex one, a
+ * pair. A filter is a sum of terms, one for each input channel and each piece of a window that is
+ * too large for a tile. Spectra are made by the kernels that use them, so their order is free.
+ */
+#ifndef CONVI_CUDA_FFT_JOB_CUH
+#define CONVI_CUDA_FFT_JOB_CUH
+
+#include "../epilogue.cuh"
+#include "chain.cuh"
+
+namespace convi::fft
+{
+
+struct job_axis {
+    int first;   /* The input at which the first output's window begins. */
+    int outputs; /* Of the whole job. */
+    int size;    /* Of a tile's transform. */
+    int step;    /* The outputs of a tile. */
+    int piece;   /* The inputs under one piece of the window. */
+    int taps, dilation;
+    divisor pieces, tiles;
+
+    /* The inputs on which a tile's outputs depend. */
+    __host__ __device__ int needed() const
+    {
+        return step + piece - 1;
+    }
+};
+
+struct job {
+    view in;
+    epilogue finish;
+    job_axis y, x;
+    conv_border border;
+    float border_value;
+
+    divisor groups, pairs; /* Pairs are numbered by image, then place, then group. */
+    int channels, terms;   /* Of a filter. */
+    int group_filters;
+    int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
+    int filter_step;           /* Between the filters in `spectra` and `weights`: 1, or 0. */
+    float2 *spectra;           /* [filter][term][a tile] */
+
+    /* [filter][channel][y][x], for sums that the transforms spoil. If NULL, those stay spoilt. */
+    const float *weights;
+    const float *bias; /* With `weights`. */
+
+    /*
+     * For filters whose channels each sum to 0. If set, a tile is taken relative to one of its own
+     * samples, and this receives the largest difference in each pair. It must start as zeros.
+     */
+    float *peaks;
+    bool any_border; /* With `peaks`: no output that is wanted depends on the border. */
+};
+
+/* One launch, with tiles of FUSED_SIZE and one term. `splits` blocks share a pair's filters. */
+constexpr int FUSED_SIZE = 128;
+extern const int FUSED_SHARED_BYTES;
+void run_fused(chain &work, const job &task, int pairs, int splits);
+
+/* Three launches, with tiles whose sides are any of LINE_SIZES. */
+constexpr int LINE_SIZES[] = {64, 256, 512, 1024};
+int passes_shared_bytes(int height);
+
+struct pass_memory {
+    const float2 *y_roots, *x_roots; /* From fill_roots(). */
+    float2 *inputs;                  /* [pair][term][a tile]; for spectra, the spectra. */
+    float2 *outputs;                 /* [pair][filter][a tile] */
+};
+
+void fill_roots(int size, float2 *roots);
+void run_passes(chain &work, const job &task, const pass_memory &memory, int first_pair, int pairs);
+
+} // namespace convi::fft
+
+#endif
