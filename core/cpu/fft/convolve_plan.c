@@ -1,5 +1,6 @@
 /* The "fft" row of the CPU's algorithms. */
 #include "base/arith.h"
+#include "base/error.h"
 #include "base/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/fft/convolve.h"
@@ -60,16 +61,22 @@ static double survey_weights(const convi_problem *p, bool *whole)
     return largest;
 }
 
+/* The checks take time, so they wait until the row is chosen. */
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    convi_fft_op op;
+    (void)ctx, (void)p, (void)why;
+    return true;
+}
+
+static conv_status check_limits(const convi_fft_op *op)
+{
     bool whole;
-    design(&op, ctx, p);
-    *why = "its tiles and spectra would be too large";
-    if (op.tiling.height == 0)
-        return false;
-    *why = "it needs weights that are finite, and add up to less than 1e12";
-    return survey_weights(p, &whole) < CONVI_FFT_WEIGHT_LIMIT;
+    const char *why = op->tiling.height == 0 ? "its tiles and spectra would be too large"
+                      : survey_weights(&op->problem, &whole) < CONVI_FFT_WEIGHT_LIMIT
+                          ? NULL
+                          : "it needs weights that are finite, and add up to less than 1e12";
+    return why ? convi_fail(CONV_ERR_UNSUPPORTED, "the fft algorithm does not apply: %s", why)
+               : CONV_OK;
 }
 
 static double seconds(const convi_fft_op *op)
@@ -89,7 +96,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);
-    return seconds(&op);
+    return op.tiling.height > 0 ? seconds(&op) : INFINITY;
 }
 
 static void transform_weights(const convi_fft_op *op, float *plane)
@@ -141,7 +148,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         return CONV_ERR_MEMORY;
     design(op, ctx, p);
     op->op = (convi_op){.run = convi_fft_run, .destroy = destroy};
-    conv_status status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
+    conv_status status = check_limits(op);
+    if (status == CONV_OK)
+        status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
     if (status == CONV_OK)
         status = make_spectra(op);
     if (status != CONV_OK) {

@@ -166,6 +166,7 @@ static tile place(const fft_run *run, ptrdiff_t index)
     const convi_problem *p = &op->problem;
     const ptrdiff_t groups = groups_per_task(op);
 
+    index = convi_tile_of_task(index, convi_fft_task_count(op), op->workers);
     tile t = {.op = op, .operands = run->operands};
     t.x = convi_take_index(&index, op->tiling.across) * op->tiling.columns;
     t.y = convi_take_index(&index, op->tiling.down) * op->tiling.rows;

@@ -28,6 +28,13 @@ typedef struct convi_tiling {
 
 convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job *job);
 
+/* The tile of a task. Tasks that run side by side lie far apart, and share no cache lines. */
+static inline ptrdiff_t convi_tile_of_task(ptrdiff_t task, ptrdiff_t tasks, int workers)
+{
+    const ptrdiff_t share = tasks / workers;
+    return task < share * workers ? task % workers * share + task / workers : task;
+}
+
 /* What one transform costs. */
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft);
 

@@ -288,8 +288,9 @@ static conv_status direct_prepare(const conv_context *ctx, const convi_score_pro
 
 static double fft_cost(const conv_context *ctx, const convi_score_problem *p)
 {
+    static const double PLANNING_SECONDS = 20e-6; /* Sizing the tiles, and their tables. */
     convi_cpu_scorer s;
-    return design(&s, ctx, p, true);
+    return design(&s, ctx, p, true) + PLANNING_SECONDS;
 }
 
 static bool fft_applies(const conv_context *ctx, const convi_score_problem *p, const char **why)

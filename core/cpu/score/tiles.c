@@ -109,11 +109,12 @@ static void score_into_map(convi_tile *t, const convi_map *map, ptrdiff_t y, ptr
                (t->columns - skipped) * sizeof *scores);
 }
 
-/* Places tile `index` in the frame. */
+/* Places the tile of a task in the frame. */
 static void place(convi_tile *t, ptrdiff_t index)
 {
     const convi_score_problem *p = &t->scorer->problem;
     const convi_batch *b = t->batch;
+    index = convi_tile_of_task(index, b->tiling.down * b->tiling.across, t->scorer->workers);
     t->x = b->left + convi_take_index(&index, b->tiling.across) * b->tiling.columns;
     t->y = b->top + index * b->tiling.rows;
     t->height = convi_min(b->tiling.rows + b->h - 1,
