@@ -8,8 +8,8 @@ enum { BLOCK_VECTORS = DOUBLE_LANES < 4 ? 3 : 2, BLOCK = BLOCK_VECTORS * DOUBLE_
 
 /* Runs `x` over the vectors of a row. The last one overlaps the one before it. */
 #define FOR_EACH_VECTOR(x, columns)                                                                \
-    for (ptrdiff_t next = 0, x = 0; next < (columns);                                              \
-         next += LANES, x = next < (columns)-LANES ? next : (columns)-LANES)
+    for (ptrdiff_t next = 0, (x) = 0; next < (columns);                                            \
+         next += LANES, (x) = next < (columns)-LANES ? next : (columns)-LANES)
 
 INLINE float largest_lane(vec a)
 {

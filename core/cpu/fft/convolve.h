@@ -27,6 +27,6 @@ typedef struct convi_fft_op {
 } convi_fft_op;
 
 ptrdiff_t convi_fft_task_count(const convi_fft_op *op);
-conv_status convi_fft_run(const convi_op *op, const convi_operands *operands);
+conv_status convi_fft_run(const convi_op *base, const convi_operands *operands);
 
 #endif

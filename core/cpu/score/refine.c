@@ -36,7 +36,7 @@ static ptrdiff_t count_unsettled(const convi_tile *t, convi_score_rows scores, p
         for (ptrdiff_t x = 0, run; (run = next_run(t, scores.at + y * scores.pitch, &x));
              x += run) {
             if (count <= wanted)
-                *offset = y * t->area.pitch + x + (run - 1) / (2 * block) * block;
+                *offset = y * t->area.pitch + x + convi_round_up(run, block) / block / 2 * block;
             count += convi_round_up(run, block);
         }
     return count;
