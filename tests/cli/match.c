@@ -241,6 +241,8 @@ TEST(match_names_bad_input)
         {1, FIND_ELL "--algorithm magic", "magic"},
         {1, FIND_ELL "--overlay absent/o.ppm", "absent/o.ppm: cannot write"},
         {1, FIND_ELL "--overlay ./in.pgm", "would replace this image"},
+        {1, FIND_BOTH "--overlay parts/ell.pgm", "parts/ell.pgm would replace a template"},
+        {1, FIND_ELL "--mask bar.pgm --maps ./bar.pgm", "./bar.pgm would replace a mask"},
         {1, "printf 'a\\0b' | conv match - --template ell.pgm", "zero byte"},
         {1, "conv digits in.pgm --glyphs empty", "empty: this folder holds no pictures"},
         {2, "conv digits in.pgm", "--glyphs is missing"},
