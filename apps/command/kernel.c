@@ -10,7 +10,8 @@
 
 #define NAMED_KERNELS "sobel-x|sobel-y|laplace|sharpen"
 
-enum { MAX_SIDE = 65535, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
+/* No fast algorithm takes a longer column or row. */
+enum { MAX_SIDE = 16384, MAX_SIGMA = (MAX_SIDE - 1) / 8, MAX_WEIGHTS = 1 << 26 };
 
 bool parse_kernel(const char *text, void *field)
 {

@@ -11,6 +11,9 @@
 enum {
     MAX_TAPS = 16384,        /* Longer sums in f32 can miss the error bound. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
+    /* A column too tall for that may have this per tap: an FFT tile would be far more. */
+    TALL_LINE_BYTES = 4096,
+    MAX_BUNDLED_LINES = 2048, /* So many of the narrowest lines fit MAX_WORKSPACE. */
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     /* Half of Zen 3's L2. Tiles that fit L1 were a fifth slower there: memory likes long rows. */
     CACHED_BYTES = 256 << 10,
@@ -94,7 +97,8 @@ static void bundle_groups(convi_sweep *s)
     s->bundle = 1;
     if (channels_adjoin(&p->in) || channels_adjoin(&p->out))
         for (ptrdiff_t groups = 2; groups <= LINE_FLOATS; groups++)
-            if (p->groups % groups == 0 && groups * s->pass.channels <= LINE_FLOATS)
+            if (p->groups % groups == 0 && groups * s->pass.channels <= LINE_FLOATS &&
+                groups * s->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
                 s->bundle = groups;
     s->channels = s->bundle * s->pass.channels;
     s->filters = s->bundle * (p->out.c / p->groups);
@@ -106,12 +110,13 @@ static ptrdiff_t pitch_for(ptrdiff_t floats)
     return convi_round_up(floats, LINE_FLOATS) | LINE_FLOATS;
 }
 
-/* Appends an array to the workspace. A size past MAX_WORKSPACE only needs to stay past it. */
+/* Appends an array to the workspace. A size past every limit only needs to stay past them. */
 static ptrdiff_t reserve(convi_sweep_memory *memory, ptrdiff_t lines, ptrdiff_t count,
                          size_t item_bytes)
 {
     const ptrdiff_t at = memory->size;
-    const double bytes = fmin((double)lines * (double)count * (double)item_bytes, MAX_WORKSPACE);
+    const double bytes = fmin((double)lines * (double)count * (double)item_bytes,
+                              (double)MAX_TAPS * TALL_LINE_BYTES);
     memory->size += convi_round_up((ptrdiff_t)bytes, CONVI_ALIGNMENT);
     return at;
 }
@@ -210,7 +215,7 @@ bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, 
         return false;
     convi_sweep s;
     design(&s, ctx, problem, separable);
-    return s.memory.size < MAX_WORKSPACE;
+    return s.memory.size < convi_max(MAX_WORKSPACE, separable ? s.pass.kh * TALL_LINE_BYTES : 0);
 }
 
 /* Past a picture's few channels, the samples of a row are moved one at a time. */

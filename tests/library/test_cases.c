@@ -319,6 +319,32 @@ TEST(case_gaussian_of_sigma_250)
     conv_context_destroy(ctx);
 }
 
+/* Any other CPU algorithm would take hundreds of megabytes, or hours. */
+TEST(case_tall_columns_stay_separable)
+{
+    static const int64_t heights[] = {2001, 16384};
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    const route r = route_default(ctx);
+    for (int i = 0; i < COUNT_OF(heights); i++) {
+        problem p = small((problem_shape){.form = WEIGHTS_SEPARABLE,
+                                          .channels = 4,
+                                          .height = 9,
+                                          .width = 70,
+                                          .kernel_height = heights[i],
+                                          .kernel_width = 9,
+                                          .in_layout = LAYOUT_INTERLEAVED,
+                                          .border = CONV_BORDER_REFLECT101});
+        problem_fill_weights(&p, &random, 0, 1);
+        expected e = expected_sample(&p, &random, 2, 4);
+        const char *algorithm = route_check(&r, &p, &e);
+        CHECK(algorithm && (test_backend_is_gpu() || strcmp(algorithm, "separable") == 0));
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 static void check_layer(problem_shape shape, bool positive)
 {
     conv_context *ctx = test_context(0);
