@@ -114,12 +114,18 @@ template <int SPAN> struct row_words {
 __device__ __forceinline__ unsigned pack_word(const float *sums)
 {
     unsigned word = 0;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720 /* These lack cvt.pack. */
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        word |= min(__float2uint_rn(sums[i] * SUM_SCALE), 255U) << 8 * i;
+#else
 #pragma unroll
     for (int i = 2; i >= 0; i -= 2)
         asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
             : "+r"(word)
             : "r"(__float2int_rn(sums[i + 1] * SUM_SCALE)),
               "r"(__float2int_rn(sums[i] * SUM_SCALE)));
+#endif
     return word;
 }
 
