@@ -43,6 +43,7 @@ TEST(wrong_usage_exits_with_2)
         {"--border mirror", "reflect101"},
         {"--border constant:nan", "finite"},
         {"--kernel gauss:0", "sigma"},
+        {"--kernel gauss:2048", "up to 2047"},
         {"--kernel gauss:1,5", "gauss:1.5"},
         {"--kernel box:2.5", "'box:2.5'"},
         {"--type u32", "u8|u16|f32"},
@@ -104,13 +105,14 @@ TEST(a_named_backend_runs_or_gives_its_reason)
     write_text("in.pgm", "P2 1 1 255 7");
     for (int i = 0; i < COUNT_OF(names); i++) {
         conv_backend_info info = CONV_BACKEND_INFO_INIT;
-        if (conv_backend_query(names[i], &info) == CONV_OK && info.available) {
+        REQUIRE_OK(conv_backend_query(names[i], &info));
+        if (info.available) {
             shell("conv filter in.pgm out.npy --kernel box:1 --explain --backend %s", names[i]);
             snprintf(text, sizeof text, "back end:  %s\n", names[i]);
             ended_with(0, text);
         } else {
             snprintf(text, sizeof text, "--backend %s", names[i]);
-            is_refused("in.pgm", text, 1, *info.reason ? info.reason : names[i]);
+            is_refused("in.pgm", text, 1, info.reason);
         }
     }
 }

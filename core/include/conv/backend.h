@@ -2,8 +2,9 @@
  * What this build and this machine can run.
  *
  * Back ends go by name: "scalar", "avx2", "avx512" and "neon" are CPU kernels; "openmp" is the
- * best of those on OpenMP's threads; "cuda" is a GPU. Three more names leave the choice to conv:
- * "cpu" and "gpu" mean the best of their kind, and "auto" is resolved by conv_backend_choose().
+ * best of those on OpenMP's threads; "cuda" is a GPU; "opencl" is reserved, and never built.
+ * Three more names leave the choice to conv: "cpu" and "gpu" mean the best of their kind, and
+ * "auto" is resolved by conv_backend_choose().
  *
  * Every function here may be called from any thread.
  */
