@@ -61,7 +61,10 @@ static conv_status check_usable(const convi_backend_entry *entry)
                           entry->name, missing);
     }
     int devices;
-    return backend->device ? backend->device->count(&devices) : CONV_OK;
+    const conv_status status = backend->device ? backend->device->count(&devices) : CONV_OK;
+    if (status != CONV_OK)
+        return convi_fail(status, "the %s back end cannot run: %s", entry->name, conv_last_error());
+    return CONV_OK;
 }
 
 /* On failure, the message is that of the last GPU back end that was tried. */
