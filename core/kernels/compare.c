@@ -11,9 +11,6 @@ INLINE double total(const double *lanes)
     return sum;
 }
 
-/* Unrolled, a loop over the lanes would no longer be vectorised. */
-#define ROLLED_FOR _Pragma("GCC unroll 1") for
-
 static convi_moments moments(const float *a, double a_origin, const float *b, double b_origin,
                              ptrdiff_t count)
 {

@@ -172,8 +172,25 @@ __attribute__((noinline)) static void multiply(const convi_fft *fft, const convi
                 : multiply_pass(8, fft, tile, kernel, p->channels, p->line);
 }
 
-static void forward(const convi_fft *fft, const float *plane, float *work, float *spectrum)
+INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
 {
+    for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->at += ahead->pitch)
+        for (uintptr_t at = ahead->at & -(uintptr_t)CONVI_CACHE_LINE;
+             at < ahead->at + ahead->length; at += CONVI_CACHE_LINE)
+            prefetch_far(at);
+}
+
+/* The rows to ask for after each horizontal pass and transposition. */
+INLINE ptrdiff_t share_of(const convi_fft *fft, const convi_fft_ahead *ahead)
+{
+    return ahead->rows / (fft->y.points / LANES * (fft->x.passes + 1)) + 1;
+}
+
+static void forward(const convi_fft *fft, const float *plane, float *work, float *spectrum,
+                    const convi_fft_ahead *coming)
+{
+    convi_fft_ahead ahead = coming ? *coming : (convi_fft_ahead){0};
+    const ptrdiff_t share = share_of(fft, &ahead);
     const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, points = fft->x.points;
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0}; /* Blocks of each vertical pass. */
     for (ptrdiff_t y = 0; y < fft->y.points; y += LANES, spectrum += fft->line_floats) {
@@ -187,17 +204,12 @@ static void forward(const convi_fft *fft, const float *plane, float *work, float
             vec_transpose(spectrum + x * POINT, POINT, work + y * pitch + x, pitch);
             vec_transpose(spectrum + x * POINT + LANES, POINT, work + half + y * pitch + x, pitch);
         }
-        for (int i = 0; i < fft->x.passes; i++)
+        prefetch_rows(&ahead, share);
+        for (int i = 0; i < fft->x.passes; i++) {
             any_horizontal(false, &fft->x.pass[i], points, spectrum);
+            prefetch_rows(&ahead, share);
+        }
     }
-}
-
-INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
-{
-    for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->at += ahead->pitch)
-        for (uintptr_t at = ahead->at & -(uintptr_t)CONVI_CACHE_LINE;
-             at < ahead->at + ahead->length; at += CONVI_CACHE_LINE)
-            prefetch_far(at);
 }
 
 static void inverse(const convi_fft *fft, const convi_fft_product *product, float *plane)
@@ -205,7 +217,7 @@ static void inverse(const convi_fft *fft, const convi_fft_product *product, floa
     const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, columns = product->columns;
     float *line = product->line;
     convi_fft_ahead ahead = product->ahead;
-    const ptrdiff_t share = ahead.rows / (fft->y.points / LANES * (fft->x.passes + 1)) + 1;
+    const ptrdiff_t share = share_of(fft, &ahead);
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0};
     for (ptrdiff_t y = 0; y < fft->y.points; y += LANES) {
         multiply(fft, product, y / LANES);

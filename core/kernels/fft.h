@@ -54,8 +54,9 @@ typedef struct convi_fft_product {
 } convi_fft_product;
 
 typedef struct convi_fft_kernels {
-    /* `work` is a plane that is spoiled, and may be `plane`. */
-    void (*forward)(const convi_fft *fft, const float *plane, float *work, float *spectrum);
+    /* `work` is a plane that is spoiled, and may be `plane`. `ahead` may be NULL. */
+    void (*forward)(const convi_fft *fft, const float *plane, float *work, float *spectrum,
+                    const convi_fft_ahead *ahead);
     void (*inverse)(const convi_fft *fft, const convi_fft_product *product, float *plane);
     /* Whether a plane holds NaN, or its squares add up to `limit` or more. */
     bool (*exceeds)(const convi_fft *fft, const float *plane, float limit);

@@ -242,6 +242,61 @@ static void keep_best(convi_area area, const float *scores, float index, float *
         }
 }
 
+static ptrdiff_t find_nan(const float *row, ptrdiff_t count)
+{
+    enum { STRETCH = 32 }; /* For the compiler to test in vectors. */
+    ptrdiff_t x = 0;
+    for (; x + STRETCH <= count; x += STRETCH) {
+        int found = 0;
+        ROLLED_FOR (int i = 0; i < STRETCH; i++)
+            found |= isnan(row[x + i]);
+        if (found)
+            break;
+    }
+    while (x < count && !isnan(row[x]))
+        x++;
+    return x;
+}
+
+static void settle(convi_area area, const float *from, const float *touched, float limit,
+                   convi_score_rows to)
+{
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+        FOR_EACH_VECTOR (x, area.columns) {
+            const vec held = vec_load(to.at + x);
+            const vec offered = vec_if_less(vec_load(touched + row + x), vec_set(limit),
+                                            vec_load(from + row + x), held);
+            const vec is_number = vec_clamp(held, vec_set(0), vec_set(0)); /* 0, or NaN. */
+            vec_store(to.at + x, vec_if_less(is_number, vec_set(1), held, offered));
+        }
+}
+
+static void spoil(convi_area area, float score, const float *touched, float limit,
+                  convi_score_rows to)
+{
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+        FOR_EACH_VECTOR (x, area.columns)
+            vec_store(to.at + x, vec_if_less(vec_load(touched + row + x), vec_set(limit),
+                                             vec_load(to.at + x), vec_set(score)));
+}
+
+static void follow_columns(const convi_steadiness *rows)
+{
+    const convi_steadiness r = *rows;
+    int32_t *restrict depths = r.depths;
+    uint8_t *restrict steady = r.steady, *restrict joined = r.joined;
+    for (ptrdiff_t at = 0; at < r.channels * r.step; at += r.step)
+        for (ptrdiff_t x = 0; x < r.count; x++)
+            depths[x] &= -(int32_t)(r.row[at + x] == r.above[at + x]);
+    for (ptrdiff_t x = 0; x < r.count; x++)
+        steady[x] = ++depths[x] >= r.depth;
+    for (ptrdiff_t x = 0; x < r.count - 1; x++)
+        joined[x] = steady[x + 1];
+    for (ptrdiff_t at = 0; at < r.channels * r.step; at += r.step)
+        for (ptrdiff_t x = 0; x < r.count - 1; x++)
+            joined[x] &= r.row[at + x] == r.row[at + x + 1];
+}
+
 INLINE void sum_block(const convi_window_run *run, ptrdiff_t first_tap, ptrdiff_t x)
 {
     const float *samples = run->samples + x, *values = run->values;
@@ -281,5 +336,6 @@ static void sum_windows(const convi_window_run *run)
         sum_block(run, first_tap, x);
 }
 
-const convi_score_kernels ISA_NAME(score) = {centre, box,     add_squares, weigh,       finish,
-                                             differ, highest, keep_best,   sum_windows, BLOCK};
+const convi_score_kernels ISA_NAME(score) = {
+    centre,    box,      add_squares, weigh, finish,         differ,      highest,
+    keep_best, find_nan, settle,      spoil, follow_columns, sum_windows, BLOCK};

@@ -53,6 +53,16 @@ typedef struct convi_window_run {
     double *origins, *sums, *squares, *products; /* Written in whole blocks. */
 } convi_window_run;
 
+/* One row of a tile, on the way down its columns. The planes of its channels are `step` apart. */
+typedef struct convi_steadiness {
+    const float *row, *above;
+    ptrdiff_t channels, step, count;
+    int32_t depth;
+    int32_t *depths; /* Of the run of equal pixels that ends here. Zero before the first row. */
+    uint8_t *steady; /* Whether that is at least `depth`. */
+    uint8_t *joined; /* Whether the next column is steady too, and equal. One fewer are written. */
+} convi_steadiness;
+
 /* Functions that return bool say whether they wrote a NaN. They cannot work in place. */
 typedef struct convi_score_kernels {
     /*
@@ -84,6 +94,16 @@ typedef struct convi_score_kernels {
     /* Where a score is above the best so far, it takes its place, and `index` the owner's. */
     void (*keep_best)(convi_area area, const float *scores, float index, float *best,
                       float *owners);
+
+    /* The index of the first NaN, or `count`. */
+    ptrdiff_t (*find_nan)(const float *row, ptrdiff_t count);
+    /* Replaces each NaN at `to` by the score at `from`, where `touched` is below `limit`. */
+    void (*settle)(convi_area area, const float *from, const float *touched, float limit,
+                   convi_score_rows to);
+    /* Sets the scores at `to` where it is not. */
+    void (*spoil)(convi_area area, float score, const float *touched, float limit,
+                  convi_score_rows to);
+    void (*follow_columns)(const convi_steadiness *rows);
 
     void (*sum_windows)(const convi_window_run *run);
     int block; /* Of windows. */

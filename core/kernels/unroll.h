@@ -16,6 +16,9 @@
 #define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
 #endif
 
+/* Unrolled, a loop over the lanes would no longer be vectorised. */
+#define ROLLED_FOR _Pragma("GCC unroll 1") for
+
 /* Hides where a pointer came from, or gcc keeps each constant offset from it in a register. */
 INLINE const float *opaque(const float *pointer)
 {

@@ -15,6 +15,11 @@ extern "C" {
 
 enum { CONVI_MAX_PATTERN_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
 
+static inline bool convi_is_normalised(conv_method method)
+{
+    return method == CONV_ZNCC || method == CONV_NCC;
+}
+
 /* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
 typedef struct convi_pattern {
     ptrdiff_t h, w;

@@ -50,9 +50,4 @@ static inline double convi_merit(conv_method method, double score)
     return method == CONV_SSD ? 0 - score : score;
 }
 
-static inline bool convi_is_normalised(conv_method method)
-{
-    return method == CONV_ZNCC || method == CONV_NCC;
-}
-
 #endif

@@ -140,3 +140,23 @@ TEST(fft_is_chosen_for_large_kernels_but_not_for_small_whole_ones)
     }
     conv_context_destroy(ctx);
 }
+
+/* Two planes of the least tile that holds the kernel would yield two rows for each transform. */
+TEST(fft_gives_a_huge_kernel_tiles_with_room_to_move)
+{
+    enum { SIDE = 767 };
+    if (test_backend_is_gpu())
+        return;
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(1);
+    const conv_tensor image = conv_tensor_planar(NULL, CONV_F32, 1, 1, 1400, 1400);
+    const problem_shape shape = {.kernel_height = SIDE, .kernel_width = SIDE};
+    problem p = problem_create(&random, shape, NULL);
+    conv_plan *plan;
+    REQUIRE_OK(conv_plan_create(ctx, &p.desc, &image, &image, NULL, &plan));
+    const double least = 2.0 * SIDE * SIDE * sizeof(float);
+    CHECK_THAT((double)conv_plan_workspace_size(plan), >, 2 * least);
+    conv_plan_destroy(plan);
+    problem_destroy(&p);
+    conv_context_destroy(ctx);
+}

@@ -142,6 +142,44 @@ TEST(match_a_large_frame_in_little_memory)
     CHECK_THAT(search_for_many(5120, 3, 63), <=, 64);
 }
 
+static double workspace_for_side(conv_context *ctx, const conv_tensor *frame, int64_t side)
+{
+    conv_template part = CONV_TEMPLATE_INIT;
+    conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
+    conv_matcher *matcher;
+    size_t found;
+    part.image = conv_tensor_region(*frame, 0, 0, side, side);
+    options.max_candidates = 10;
+    options.algorithm = "fft";
+    REQUIRE_OK(conv_matcher_create(ctx, &part, 1, &options, &matcher));
+    CHECK_OK(conv_matcher_find(matcher, frame, NULL, &found));
+    CHECK_EQUAL(found, 1);
+    const double bytes = (double)conv_matcher_workspace_size(matcher);
+    conv_matcher_destroy(matcher);
+    return bytes;
+}
+
+/*
+ * A tile that barely holds the template yields a few scores for a whole transform. A template as
+ * large as its frame shows what such a tile takes.
+ */
+TEST(match_gives_a_large_template_tiles_with_room_to_move)
+{
+    if (test_backend_is_gpu())
+        return;
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    guarded frame = noise_image(&random, CONV_U8, 1, 900, 900, LAYOUT_PLANAR, 0, 255);
+    for (int64_t side = 255; side < 320; side += 61) {
+        test_note("side %d", (int)side);
+        const conv_tensor tight = conv_tensor_region(frame.view, 0, 0, side, side);
+        CHECK_THAT(workspace_for_side(ctx, &frame.view, side), >,
+                   2 * workspace_for_side(ctx, &tight, side));
+    }
+    guarded_destroy(&frame);
+    conv_context_destroy(ctx);
+}
+
 /* Their maps would take 100 GB. */
 TEST(huge_match_of_1000_templates)
 {

@@ -110,7 +110,8 @@ static void transform_weights(const convi_fft_op *op, float *plane)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
                 plane[y * p->y.dilation * fft->pitch + x * p->x.dilation] =
                     (float)(scale * convi_weight(p, i / op->channels, i % op->channels, y, x));
-        op->ctx->kernels->fft->forward(fft, plane, plane, op->spectra + i * fft->spectrum_floats);
+        op->ctx->kernels->fft->forward(fft, plane, plane, op->spectra + i * fft->spectrum_floats,
+                                       NULL);
     }
 }
 

@@ -49,7 +49,7 @@ static bool transform_channel(const tile *t, ptrdiff_t c, float *plane, float *s
     for (ptrdiff_t y = 0; wild && y < t->height; y++)
         for (float *at = plane + y * fft->pitch, *end = at + t->width; at < end; at++)
             *at = is_wild(*at) ? 0 : *at;
-    kernels->forward(fft, plane, plane, spectrum);
+    kernels->forward(fft, plane, plane, spectrum, NULL);
     return wild;
 }
 

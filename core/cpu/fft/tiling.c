@@ -5,8 +5,9 @@
 
 enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 
-/* In bytes. A job goes past the first two only if no tile stays within them. */
-static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6, MOST_MEMORY = 1e9;
+/* In bytes. A job goes past the first two only where that saves much time. */
+static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6;
+static const double MOST_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
 
 typedef struct tile_side {
     ptrdiff_t samples, outputs, tiles;
@@ -34,18 +35,23 @@ static int list_sides(const convi_tiled_axis *axis, ptrdiff_t unit, tile_side *s
 
 /*
  * What a transform costs per sample, in multiply-adds, while `planes` are in use. Fitted to tiles
- * from 64x64 to 768x768 on Zen 3, whose second cache of 512 KB is the smallest that is common.
+ * from 64x64 to 768x768 on Zen 3, whose second cache of 512 KB is the smallest that is common;
+ * and on Zen 5 for the passes of radix 3 or 5, and for planes of many megabytes.
  */
-static double transform_work(double height, double width, double planes)
+static double transform_work(ptrdiff_t rows, ptrdiff_t columns, double planes)
 {
+    const double height = (double)rows, width = (double)columns;
+    const int odd_passes =
+        (rows % 3 == 0 || rows % 5 == 0) + (columns % 3 == 0 || columns % 5 == 0);
     const double spill = log2(planes * height * width * sizeof(float) / 400e3);
-    return 11 + log2(height * width) + 64 / height + 128 / width + 2.2 * fmax(spill, 0);
+    return 11 + log2(height * width) + 64 / height + 128 / width + odd_passes +
+           2.2 * fmax(spill, 0) + 3 * fmax(spill - 4, 0);
 }
 
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft)
 {
-    const double height = 2 * (double)fft->y.points, width = (double)fft->x.points;
-    return convi_cpu_seconds(kernels, height * width * transform_work(height, width, 4));
+    const ptrdiff_t height = 2 * fft->y.points, width = fft->x.points;
+    return convi_cpu_seconds(kernels, (double)(height * width) * transform_work(height, width, 4));
 }
 
 static double seconds(const convi_kernels *kernels, const convi_fft_job *job, const tile_side *y,
@@ -53,9 +59,19 @@ static double seconds(const convi_kernels *kernels, const convi_fft_job *job, co
 {
     const double height = (double)y->samples, width = (double)x->samples;
     const double tiles = (double)y->tiles * (double)x->tiles;
-    const double transform = transform_work(height, width, job->busy_planes + job->spectra);
+    const double transform =
+        transform_work(y->samples, x->samples, job->busy_planes + job->spectra);
     const double work = (job->forwards + job->inverses + job->products / 10) * transform;
     return convi_cpu_seconds(kernels, height * width * (tiles * work + job->spectra * transform));
+}
+
+static double worker_bytes(const convi_kernels *kernels, const convi_fft_job *job,
+                           const convi_tiling *tiling)
+{
+    convi_fft fft;
+    convi_fft_set_planes(kernels, tiling, &fft);
+    return sizeof(float) * (job->planes * (double)fft.plane_floats + (double)fft.line_floats) +
+           2 * CONVI_ALIGNMENT;
 }
 
 convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job *job)
@@ -64,12 +80,14 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
     tile_side heights[MAX_SIZES], widths[MAX_SIZES];
     const int height_count = list_sides(&job->y, 2 * unit, heights);
     const int width_count = list_sides(&job->x, unit, widths);
-    const double budget = fmin(WORKER_BUDGET, (double)job->workspace_limit);
 
     convi_tiling best = {0};
-    double least_excess = INFINITY;
+    double least_excess = INFINITY, least_price = INFINITY;
     for (int i = 0; i < height_count * width_count; i++) {
         const tile_side *y = &heights[i / width_count], *x = &widths[i % width_count];
+        const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
+        if (plane * (job->planes + job->spectra) > MOST_MEMORY)
+            continue;
         const convi_tiling tiling = {y->samples,
                                      x->samples,
                                      y->outputs,
@@ -77,18 +95,14 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
                                      y->tiles,
                                      x->tiles,
                                      seconds(kernels, job, y, x)};
-        const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
-        if (plane * (job->planes + job->spectra) > MOST_MEMORY)
-            continue;
-        convi_fft fft;
-        convi_fft_set_planes(kernels, &tiling, &fft);
-        const double workspace =
-            sizeof(float) * (job->planes * (double)fft.plane_floats + (double)fft.line_floats) +
-            2 * CONVI_ALIGNMENT;
-        const double excess =
-            fmax(1, fmax(workspace / fmax(budget, 1), plane * job->spectra / SPECTRA_BUDGET));
-        if (excess < least_excess || (excess == least_excess && tiling.seconds < best.seconds)) {
+        const double bytes = worker_bytes(kernels, job, &tiling);
+        const double excess = fmax(1, bytes / fmax((double)job->workspace_limit, 1));
+        /* Past a budget, twice the memory has to save a fifth of the time. */
+        const double greed = fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
+        const double price = tiling.seconds * cbrt(fmax(1, greed));
+        if (excess < least_excess || (excess == least_excess && price < least_price)) {
             least_excess = excess;
+            least_price = price;
             best = tiling;
         }
     }

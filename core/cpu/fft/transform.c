@@ -7,12 +7,13 @@ enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
 
 static const double TURN = 6.283185307179586;
 
-/* Radix 4 fits in the registers: on Zen 3, tiles of 256x256 take 8% less time than by radix 8. */
-static void choose_passes(ptrdiff_t points, convi_fft_axis *axis)
+/* Radix 8 spills from 16 registers, and loses 8% on Zen 3. With AVX-512 it gains 4% on Zen 5. */
+static void choose_passes(const convi_kernels *kernels, ptrdiff_t points, convi_fft_axis *axis)
 {
     *axis = (convi_fft_axis){.points = points};
     for (ptrdiff_t left = points; left > 1; axis->passes++) {
-        const int radix = left % 5 == 0 ? 5 : left % 3 == 0 ? 3 : left == 8 ? 8 : 4;
+        const bool by_eight = left == 8 || (kernels->lanes >= 16 && left > 16);
+        const int radix = left % 5 == 0 ? 5 : left % 3 == 0 ? 3 : by_eight ? 8 : 4;
         left /= radix;
         axis->pass[axis->passes] = (convi_fft_pass){radix, left, NULL};
     }
@@ -60,8 +61,8 @@ void convi_fft_set_planes(const convi_kernels *kernels, const convi_tiling *tili
 float *convi_fft_create(const conv_context *ctx, const convi_tiling *tiling, convi_fft *fft)
 {
     convi_fft_set_planes(ctx->kernels, tiling, fft);
-    choose_passes(fft->y.points, &fft->y);
-    choose_passes(fft->x.points, &fft->x);
+    choose_passes(ctx->kernels, fft->y.points, &fft->y);
+    choose_passes(ctx->kernels, fft->x.points, &fft->x);
     float *tables = convi_allocate(ctx, fft->y.points + fft->x.points, 2 * sizeof *tables);
     if (tables) {
         fill_twiddles(&fft->y, 0.25, tables);

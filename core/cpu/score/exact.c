@@ -2,6 +2,8 @@
 #include "base/arith.h"
 #include "cpu/score/scorer.h"
 
+#include <string.h>
+
 enum { RUN = 48 }; /* Windows at a time: whole blocks of every back end. */
 
 /* Of a run of windows, summed over the channels. */
@@ -83,41 +85,53 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
     }
 }
 
-/* Whether two pixels are equal in every channel. */
-static bool are_alike(const float *a, const float *b, ptrdiff_t channels, ptrdiff_t step)
+/* For NCC, a flat window's channels are equal too. */
+static bool is_grey(const convi_tile *t, const float *pixel)
 {
-    bool alike = *a == *b;
-    for (ptrdiff_t c = 1; c < channels; c++)
-        alike &= a[c * step] == b[c * step];
-    return alike;
+    for (ptrdiff_t c = 1; c < t->scorer->problem.frame.c; c++)
+        if (pixel[c * t->batch->fft.plane_floats] != *pixel)
+            return false;
+    return true;
+}
+
+/* The first index from `x` that holds `value`, or `end`. */
+static ptrdiff_t next_with(uint8_t value, const uint8_t *marks, ptrdiff_t x, ptrdiff_t end)
+{
+    const uint8_t *found = memchr(marks + x, value, end - x);
+    return found ? found - marks : end;
 }
 
 bool convi_clear_flat_windows(convi_tile *t, float *weights)
 {
     const convi_pattern *pattern = t->member->pattern;
-    const ptrdiff_t channels = t->scorer->problem.frame.c, step = t->batch->fft.plane_floats;
-    const ptrdiff_t pitch = t->area.pitch, h = pattern->h, w = pattern->w;
+    const ptrdiff_t pitch = t->area.pitch, count = t->columns + pattern->w - 1;
+    int32_t *depths = memset(t->scratch, 0, count * sizeof *depths);
+    uint8_t *steady = (uint8_t *)(depths + count), *joined = steady + count;
+    convi_steadiness rows = {.channels = t->scorer->problem.frame.c,
+                             .step = t->batch->fft.plane_floats,
+                             .count = count,
+                             .depth = (int32_t)pattern->h,
+                             .depths = depths,
+                             .steady = steady,
+                             .joined = joined};
     const bool needs_grey = t->scorer->problem.method == CONV_NCC;
-    ptrdiff_t *heights = (ptrdiff_t *)t->scratch; /* Of the flat rectangle, `w` wide, above. */
     bool remains = false;
     convi_tile_keep_samples(t);
 
-    for (ptrdiff_t y = 0; y < t->area.rows + h - 1; y++) {
-        const float *row = t->samples + y * pitch;
-        for (ptrdiff_t x = t->columns + w - 2, run = 0; x >= 0; x--) {
-            run = run > 0 && are_alike(row + x, row + x + 1, channels, step) ? run + 1 : 1;
-            if (x >= t->columns)
-                continue;
-            const bool grows = y > 0 && are_alike(row + x, row + x - pitch, channels, step);
-            heights[x] = run < w ? 0 : grows ? heights[x] + 1 : 1;
-            if (y < h - 1)
-                continue;
-            float *weight = weights + (y - h + 1) * pitch + x;
-            if (heights[x] >= h && (!needs_grey || channels == 1 ||
-                                    are_alike(row + x, row + x + step, channels - 1, step)))
-                *weight = 0;
-            remains |= isnan(*weight);
+    for (ptrdiff_t y = 1 - pattern->h; y < t->area.rows; y++) {
+        rows.above = rows.row ? rows.row : t->samples;
+        rows.row = t->samples + (y + pattern->h - 1) * pitch;
+        t->kernels->score->follow_columns(&rows);
+        if (y < 0)
+            continue;
+        /* Windows are flat within a run of steady columns, each of which is joined to the next. */
+        for (ptrdiff_t x = 0, run; (x = next_with(1, steady, x, count)) < t->columns; x += run) {
+            run = next_with(0, joined, x, count - 1) + 1 - x;
+            if (run >= pattern->w && (!needs_grey || is_grey(t, rows.row + x)))
+                memset(weights + y * pitch + x, 0, (run - pattern->w + 1) * sizeof *weights);
         }
+        remains =
+            remains || t->kernels->score->find_nan(weights + y * pitch, t->columns) < t->columns;
     }
     return remains;
 }

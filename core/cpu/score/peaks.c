@@ -31,7 +31,7 @@ static double least_merit(const convi_tile *t, const convi_pattern *pattern)
     const double threshold = pattern->threshold;
     if (isnan(threshold))
         return leader_of(t, pattern)->score;
-    if (convi_is_normalised(&t->scorer->problem) || isinf(threshold))
+    if (convi_is_normalised(t->scorer->problem.method) || isinf(threshold))
         return t->sign * threshold;
     if (t->scorer->problem.method == CONV_SSD)
         return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * pattern->deviation);

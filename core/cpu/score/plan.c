@@ -92,8 +92,16 @@ static convi_tiling direct_tiling(const convi_cpu_scorer *s, const convi_batch *
     return t;
 }
 
-static convi_tiling transform_tiling(const convi_cpu_scorer *s, const convi_batch *b,
-                                     batch_work work)
+/* Counted by laying out a tile of which nothing else has a size. */
+static double planes_of(convi_cpu_scorer *s, convi_batch batch)
+{
+    enum { PLANE = 1 << 16 };
+    batch.fft = (convi_fft){.plane_floats = PLANE, .spectrum_floats = PLANE};
+    convi_tile tile = {.scorer = s, .batch = &batch, .kernels = s->ctx->kernels};
+    return (double)convi_tile_lay_out(&tile, NULL) / PLANE;
+}
+
+static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, batch_work work)
 {
     const convi_kernels *kernels = s->ctx->kernels;
     const double channels = (double)s->problem.frame.c, count = (double)b->count;
@@ -107,7 +115,7 @@ static convi_tiling transform_tiling(const convi_cpu_scorer *s, const convi_batc
         .inverses = 1.3 * count + masks * (channels + 1.5),
         .products = count * channels + masks * (channels + 1),
         .spectra = count * channels + work.masks,
-        .planes = 7 * channels + 11,
+        .planes = planes_of(s, *b),
         .busy_planes = 2 * channels + 2,
         .workspace_limit = SIZE_MAX};
     return convi_fft_tiling(kernels, &job);
@@ -178,7 +186,7 @@ static void transform_pattern(const convi_cpu_scorer *s, const convi_fft *fft,
             if (!t->mask || t->mask[at])
                 plane[y * fft->pitch + x] =
                     (float)(scale * (c < 0 ? 1 : t->values[c * t->h * t->w + at] - mean));
-    s->ctx->kernels->fft->forward(fft, plane, plane, spectrum);
+    s->ctx->kernels->fft->forward(fft, plane, plane, spectrum, NULL);
 }
 
 static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)

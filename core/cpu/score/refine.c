@@ -17,8 +17,7 @@ static const double PLAIN_RADIUS = 128, MASKED_RADIUS = 16, SSD_RADIUS = 4;
 /* The next run of NaN in a row, from `*x`, with gaps of less than a block bridged; 0 for none. */
 static ptrdiff_t next_run(const convi_tile *t, const float *row, ptrdiff_t *x)
 {
-    while (*x < t->columns && !isnan(row[*x]))
-        ++*x;
+    *x += t->kernels->score->find_nan(row + *x, t->columns - *x);
     const ptrdiff_t block = t->kernels->score->block;
     ptrdiff_t end = *x;
     while (end < t->columns && isnan(row[end]))
@@ -83,15 +82,7 @@ static void take_second_opinions(convi_tile *t, convi_score_rows scores)
 {
     convi_view_measure(t, &t->second);
     convi_view_score(t, &t->second, (convi_score_rows){t->retry, t->area.pitch});
-    const float touching = half_a_sample(t);
-    for (ptrdiff_t y = 0; y < t->area.rows; y++) {
-        const float *retry = t->retry + y * t->area.pitch;
-        const float *touched = t->second.touched + y * t->area.pitch;
-        float *row = scores.at + y * scores.pitch;
-        for (ptrdiff_t x = 0; x < t->columns; x++)
-            if (isnan(row[x]) && touched[x] < touching)
-                row[x] = retry[x];
-    }
+    t->kernels->score->settle(t->area, t->retry, t->second.touched, half_a_sample(t), scores);
 }
 
 static void refine(convi_tile *t, convi_score_rows scores)
@@ -121,11 +112,8 @@ static void refine(convi_tile *t, convi_score_rows scores)
 /* Sets the scores of the windows that hold a sample which is not finite. */
 static void set_spoiled(const convi_tile *t, convi_score_rows scores, float value)
 {
-    const float touching = half_a_sample(t);
-    for (ptrdiff_t y = 0; t->first.has_gaps && y < t->area.rows; y++)
-        for (ptrdiff_t x = 0; x < t->columns; x++)
-            if (t->first.touched[y * t->area.pitch + x] >= touching)
-                scores.at[y * scores.pitch + x] = value;
+    if (t->first.has_gaps)
+        t->kernels->score->spoil(t->area, value, t->first.touched, half_a_sample(t), scores);
 }
 
 void convi_score_by_transform(convi_tile *t, convi_score_rows to)
@@ -142,6 +130,6 @@ void convi_score_by_transform(convi_tile *t, convi_score_rows to)
     set_spoiled(t, to, 0);
     if (unsettled)
         refine(t, to);
-    if (!convi_is_normalised(&t->scorer->problem))
+    if (!convi_is_normalised(t->scorer->problem.method))
         set_spoiled(t, to, NAN);
 }

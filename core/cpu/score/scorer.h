@@ -72,7 +72,7 @@ typedef struct convi_tile {
     const char *frame;
     int worker;
     ptrdiff_t y, x, height, width; /* Its samples, in the frame. */
-    convi_fft_ahead ahead;         /* For the next inverse transform. */
+    convi_fft_ahead ahead;         /* For the next transform. */
 
     /* The pattern in hand, and its windows. The area may be wider, to fill a vector. */
     const convi_member *member, *first_of_size;
@@ -88,11 +88,6 @@ typedef struct convi_tile {
     double *scratch;
     double error; /* Of any correlation here with a pattern of unit length, per root of a pixel. */
 } convi_tile;
-
-static inline bool convi_is_normalised(const convi_score_problem *problem)
-{
-    return problem->method == CONV_ZNCC || problem->method == CONV_NCC;
-}
 
 /* The summed squares of what a pattern's spectra are made from. */
 static inline double convi_pattern_squares(conv_method method, const convi_pattern *pattern)

@@ -92,9 +92,11 @@ static void transform(convi_tile *t, convi_view *view)
     if (!is_usable(t, view))
         return;
     t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)));
-    for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++)
+    for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++) {
         t->kernels->fft->forward(fft, view->samples + c * fft->plane_floats, t->work,
-                                 view->spectra + c * fft->spectrum_floats);
+                                 view->spectra + c * fft->spectrum_floats, &t->ahead);
+        t->ahead.rows = 0;
+    }
 }
 
 void convi_view_open(convi_tile *t)
@@ -132,13 +134,13 @@ static void make_mask_spectra(const convi_tile *t, convi_view *view)
 {
     const convi_fft *fft = &t->batch->fft;
     if (view->has_gaps)
-        t->kernels->fft->forward(fft, view->gaps, t->work, view->gaps_spectrum);
+        t->kernels->fft->forward(fft, view->gaps, t->work, view->gaps_spectrum, NULL);
     if (view->peak > 0 && is_usable(t, view) && t->scorer->problem.method != CONV_CCORR) {
         convi_fft_pad(fft, 0, 0, 0, t->work);
         for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
             t->kernels->score->add_squares(whole_plane(fft), view->samples + c * fft->plane_floats,
                                            1, t->work);
-        t->kernels->fft->forward(fft, t->work, t->work, view->squares_spectrum);
+        t->kernels->fft->forward(fft, t->work, t->work, view->squares_spectrum, NULL);
     }
     view->has_mask_spectra = true;
 }
@@ -233,7 +235,7 @@ bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to
     const convi_pattern *pattern = t->member->pattern;
     const double pixels = (double)pattern->pixels;
     const double length = sqrt(convi_pattern_squares(p->method, pattern) / pixels);
-    if (!is_usable(t, view) || !(convi_is_normalised(p) || is_moderate(length))) {
+    if (!is_usable(t, view) || !(convi_is_normalised(p->method) || is_moderate(length))) {
         for (ptrdiff_t y = 0; y < t->area.rows; y++)
             for (ptrdiff_t x = 0; x < t->columns; x++)
                 to.at[y * to.pitch + x] = NAN;
