@@ -18,6 +18,7 @@
 
 /* 10 sums, the 4 weights of a chain and a load. */
 #define ROW_VECTORS 10
+#define ROW_SPACINGS(X) X(8) X(24) X(4) X(12)
 
 /* 12 sums, 2 vectors of weights and a broadcast input. */
 #define GEMM_VECTORS 2

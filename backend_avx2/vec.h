@@ -82,8 +82,9 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return _mm256_fmadd_ps(a, b, c);
 }
 
-INLINE vec vec_between(vec a, vec b)
+INLINE vec vec_between(vec a, vec b, int shift)
 {
+    (void)shift; /* Always half a vector. */
     return _mm256_permute2f128_ps(a, b, 0x21);
 }
 

@@ -17,7 +17,9 @@
     X(1, 1, 8, 0)
 /* clang-format on */
 
+/* Every unaligned load spans two cache lines, so even neighbouring taps share one. */
 #define ROW_VECTORS 12
+#define ROW_SPACINGS(X) X(16) X(48) X(1) X(3) X(4)
 
 /* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
 #define GEMM_VECTORS 4

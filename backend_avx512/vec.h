@@ -85,9 +85,10 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return _mm512_fmadd_ps(a, b, c);
 }
 
-INLINE vec vec_between(vec a, vec b)
+INLINE vec vec_between(vec a, vec b, int shift)
 {
-    return _mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(1, 0, 3, 2));
+    const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(shift)), b);
 }
 
 /* Given a NaN, these instructions return their second operand. */

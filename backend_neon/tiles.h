@@ -14,6 +14,7 @@
 /* clang-format on */
 
 #define ROW_VECTORS 16
+#define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
 /* As many sums as 8 pixels of 3 vectors, but 16 filters divide most layers. */
 #define GEMM_VECTORS 4
@@ -38,6 +39,7 @@
 /* clang-format on */
 
 #define ROW_VECTORS 8
+#define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
 /* 8 sums, 2 vectors of weights and 4 inputs. */
 #define GEMM_VECTORS 2

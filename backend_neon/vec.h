@@ -86,8 +86,9 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return vfmaq_f32(c, a, b);
 }
 
-INLINE vec vec_between(vec a, vec b)
+INLINE vec vec_between(vec a, vec b, int shift)
 {
+    (void)shift; /* Always half a vector. */
     return vextq_f32(a, b, 2);
 }
 

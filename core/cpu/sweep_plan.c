@@ -284,34 +284,45 @@ static int longer_first(const void *a, const void *b)
     return first->offset < second->offset ? -1 : 1;
 }
 
-/* How many taps on from one tap the next lies `halves` half vectors away; all, if none does. */
-static ptrdiff_t taps_apart(const convi_sweep *s, int halves)
-{
-    const ptrdiff_t reach = halves * s->ctx->kernels->lanes, step = 2 * s->tap_step;
-    return reach % step == 0 ? convi_min(reach / step * s->phases, s->problem.x.taps)
-                             : s->problem.x.taps;
-}
-
-/* Links the taps of the row by whole vectors or, if it is too short for that, by half ones. */
-static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
+/*
+ * Links the taps that lie `spacing` samples apart, and returns the number of chains. Without
+ * `chains` it only counts them.
+ */
+static ptrdiff_t link_taps(const convi_sweep *s, int spacing, convi_tap_chain *chains)
 {
     const ptrdiff_t taps = s->problem.x.taps;
-    const int half = s->tap_step % 3 == 0 ? 3 : 1;
-    const bool whole = taps_apart(s, 2 * half) + 2 < taps;
-    const int longest = whole ? CONVI_MAX_CHAIN : CONVI_MAX_HALF_CHAIN;
-    s->row_filter = (convi_row_filter){.chains = chains, .halves = whole ? 2 * half : half};
-
-    const ptrdiff_t apart = taps_apart(s, s->row_filter.halves);
+    const int longest =
+        spacing % s->ctx->kernels->lanes ? CONVI_MAX_SHIFTED_CHAIN : CONVI_MAX_CHAIN;
+    const ptrdiff_t apart =
+        spacing % s->tap_step ? taps : convi_min(spacing / s->tap_step * s->phases, taps);
+    ptrdiff_t count = 0;
     for (ptrdiff_t first = 0; first < apart; first++) {
         ptrdiff_t left = convi_div_up(taps - first, apart), kx = first;
-        for (ptrdiff_t pieces = convi_div_up(left, longest); pieces > 0; pieces--) {
-            convi_tap_chain *chain = chains + s->row_filter.count++;
-            chain->offset = tap_offset(s, kx);
-            chain->length = (int)(left / pieces);
-            for (int i = 0; i < chain->length; i++, left--, kx += apart)
-                chain->weights[i] = s->problem.row[kx];
+        for (ptrdiff_t pieces = convi_div_up(left, longest); pieces > 0; pieces--, count++) {
+            convi_tap_chain chain = {.offset = tap_offset(s, kx), .length = (int)(left / pieces)};
+            for (int i = 0; i < chain.length; i++, left--, kx += apart)
+                chain.weights[i] = s->problem.row[kx];
+            if (chains)
+                chains[count] = chain;
         }
     }
+    return count;
+}
+
+/* Takes the spacing with the least work, where an unaligned load counts as two shifts. */
+static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
+{
+    ptrdiff_t least = PTRDIFF_MAX;
+    for (const convi_row_kernel *k = s->ctx->kernels->row; k->run; k++) {
+        const ptrdiff_t loads = link_taps(s, k->spacing, NULL);
+        const ptrdiff_t shifts =
+            k->spacing % s->ctx->kernels->lanes ? s->problem.x.taps - loads : 0;
+        if (2 * loads + shifts < least) {
+            least = 2 * loads + shifts;
+            s->row_kernel = k;
+        }
+    }
+    s->row_filter = (convi_row_filter){chains, link_taps(s, s->row_kernel->spacing, chains)};
     qsort(chains, s->row_filter.count, sizeof *chains, longer_first);
 }
 

@@ -93,7 +93,7 @@ static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     if (s->reads_in_place) {
         /* Kernels read whole blocks, which must end within the input's row. */
         const ptrdiff_t block = s->separable ? s->ctx->kernels->row->columns : columns;
-        const ptrdiff_t reach = s->halo + (s->separable ? s->ctx->kernels->lanes / 2 : 0);
+        const ptrdiff_t reach = s->halo + (s->separable ? s->ctx->kernels->lanes - 1 : 0);
         const ptrdiff_t clear = (p->in.w + pad - reach - first) / block * block;
         if (first + clear < end)
             last = first + clear / columns * columns;
@@ -120,13 +120,19 @@ static const float *load_line(const convi_sweep *s, const segment *seg, const ch
     return buffer + seg->skip;
 }
 
-static const float *fetch_line(const task *t, const segment *seg, const char *row, float *slot)
+/* A row filter prefetches the `next` row, which leaves the pass only its stores to wait for. */
+static const float *fetch_line(const task *t, const segment *seg, const char *row, const char *next,
+                               float *slot)
 {
     const convi_sweep *s = t->sweep;
     if (!s->separable)
         return load_line(s, seg, row, slot);
     const float *line = load_line(s, seg, row, (float *)(t->memory + s->memory.loaded));
-    s->ctx->kernels->row->run(&s->row_filter, line, seg->width, slot);
+    const convi_prefetch ahead = {.rows = &next,
+                                  .count = next != NULL,
+                                  .start = seg->x * s->prefetch_step,
+                                  .column_bytes = s->prefetch_step};
+    s->row_kernel->run(&s->row_filter, line, seg->width, slot, &ahead);
     return slot;
 }
 
@@ -142,12 +148,14 @@ static void advance(task *t, ptrdiff_t fresh)
     }
     for (ptrdiff_t line = kept; line < s->depth; line++) {
         const char *first = input_row(t, line);
+        const char *next = s->separable && s->prefetch_step ? input_row(t, line + 1) : NULL;
         for (ptrdiff_t c = 0; c < s->channels; c++) {
             const char *row = first ? first + c * t->channel_bytes : NULL;
             for (int i = 0; i < t->segment_count; i++) {
                 const segment *seg = t->segments + i;
                 float *slot = seg->ring + (c * s->depth + t->slot) * s->ring_pitch;
-                seg->lines[c * s->depth + line] = fetch_line(t, seg, row, slot);
+                seg->lines[c * s->depth + line] =
+                    fetch_line(t, seg, row, next ? next + c * t->channel_bytes : NULL, slot);
             }
         }
         t->slot = t->slot + 1 < s->depth ? t->slot + 1 : 0;
@@ -160,7 +168,7 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t fresh)
     const convi_sweep *s = t->sweep;
     const char **rows = (const char **)(t->memory + s->memory.ahead);
     convi_prefetch ahead = {.rows = rows, .column_bytes = s->prefetch_step};
-    if (!s->prefetch_step || t->row + s->kernel->rows >= t->end_row)
+    if (s->separable || !s->prefetch_step || t->row + s->kernel->rows >= t->end_row)
         return ahead;
 
     const ptrdiff_t planes = convi_is_interleaved(&s->problem.in) ? 1 : s->channels;

@@ -66,8 +66,8 @@ typedef struct convi_direct_kernel {
     int kw;                                     /* 0 if it takes any. */
 } convi_direct_kernel;
 
-/* Taps that lie whole or half vectors apart, and so share their loads. */
-enum { CONVI_MAX_CHAIN = 4, CONVI_MAX_HALF_CHAIN = 2 };
+/* Taps that share their loads: they lie whole vectors apart, or one shift makes up the rest. */
+enum { CONVI_MAX_CHAIN = 4, CONVI_MAX_SHIFTED_CHAIN = 2 };
 typedef struct convi_tap_chain {
     ptrdiff_t offset;
     int length;
@@ -78,13 +78,14 @@ typedef struct convi_tap_chain {
 typedef struct convi_row_filter {
     const convi_tap_chain *chains; /* The longest first. */
     ptrdiff_t count;
-    int halves; /* Half vectors between a chain's taps: 1 or 2, and for RGB pixels 3 or 6. */
 } convi_row_filter;
 
 typedef struct convi_row_kernel {
-    /* Reads and writes whole blocks, and reads up to half a vector past the last tap. */
-    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to);
-    int columns;
+    /* Reads and writes whole blocks, and reads less than a vector past the last tap. */
+    void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to,
+                const convi_prefetch *ahead);
+    int columns; /* The same for all of a table. */
+    int spacing; /* Samples between the taps of a chain. */
 } convi_row_kernel;
 
 /* Sums of a, a * a and a * b, where each run is measured from an origin of its own. */
@@ -107,7 +108,7 @@ typedef struct convi_kernels {
     const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
-    const convi_row_kernel *row;
+    const convi_row_kernel *row; /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;

@@ -5,7 +5,9 @@
 /* X(rows, filters, vectors, kernel width or 0). One with a single row and filter must be there. */
 #define DIRECT_BLOCKS(X) X(1, 1, 12, 0)
 
+/* The vectors in a block of a row filter, and the samples between taps that may share a load. */
 #define ROW_VECTORS 8
+#define ROW_SPACINGS(X) X(1) X(3)
 
 /* A panel of filters is at most GEMM_VECTORS wide, 4 or less, and meets up to 8 pixels at once. */
 #define GEMM_VECTORS 4

@@ -72,10 +72,10 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
-/* The upper half of `a`, then the lower half of `b`. Never called with one lane. */
-INLINE vec vec_between(vec a, vec b)
+/* The lanes of `a` from `shift` on, then those of `b`. Only ROW_SPACINGS' shifts need work. */
+INLINE vec vec_between(vec a, vec b, int shift)
 {
-    (void)b;
+    (void)b, (void)shift;
     return a;
 }
 

@@ -21,11 +21,6 @@
                    _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1))))
 #define _mm512_cvtpd_ps(a)                                                                         \
     _mm256_set_m128(_mm256_cvtpd_ps((__m256d)HIGH(a)), _mm256_cvtpd_ps((__m256d)LOW(a)))
-#undef _mm512_shuffle_f32x4
-#define QUARTER(a, which) (((const __m128 *)(const __m512[]){a})[(which)&3])
-#define _mm512_shuffle_f32x4(a, b, which)                                                          \
-    ((__m512)JOIN(_mm256_set_m128(QUARTER(a, (which) >> 2), QUARTER(a, which)),                    \
-                  _mm256_set_m128(QUARTER(b, (which) >> 6), QUARTER(b, (which) >> 4))))
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
 /* Like the instruction, this faults on an address that is not aligned. */
 #define _mm512_stream_ps(to, a) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_ps(to, a))
