@@ -48,11 +48,12 @@ function(conv_add_test name)
 endfunction()
 
 # conv_register_test(<name> <labels> <command>...) registers a command that exits with 77 to skip.
+# Tests run side by side, so idle threads must sleep rather than spin.
 function(conv_register_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77
     ENVIRONMENT_MODIFICATION "CONV_BACKEND=unset:;CONV_THREADS=unset:"
-    ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA}")
+    ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA};OMP_WAIT_POLICY=passive")
 endfunction()
 
 add_subdirectory(headers)
