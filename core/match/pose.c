@@ -10,76 +10,6 @@
 
 enum { AXES = CONVI_POSE_AXES, MAX_STEPS = 12, FRACTION_BITS = 32 };
 
-/* 0 at the rim of the mask, where the frame's background would mislead. */
-static float slope_at(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
-                      ptrdiff_t dy, ptrdiff_t dx)
-{
-    if (!convi_pattern_has(pattern, y - dy, x - dx) || !convi_pattern_has(pattern, y + dy, x + dx))
-        return 0;
-    return convi_pattern_at(pattern, c, y + dy, x + dx) / 2 -
-           convi_pattern_at(pattern, c, y - dy, x - dx) / 2;
-}
-
-static void take_slopes(convi_guide *guide)
-{
-    const convi_stencil *stencil = guide->stencil;
-    const convi_span *const end = stencil->spans + stencil->span_count;
-    const ptrdiff_t count = convi_stencil_samples(stencil);
-    double squares = 0;
-    for (const convi_span *s = stencil->spans; s < end; s++)
-        for (int32_t x = s->x; x < s->x + s->length; x++)
-            squares += (s->y - guide->cy) * (s->y - guide->cy) + (x - guide->cx) * (x - guide->cx);
-    guide->radius = sqrt(squares / (double)stencil->pattern.pixels);
-
-    float *to = guide->slopes;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        for (const convi_span *s = stencil->spans; s < end; s++) {
-            for (int32_t x = s->x; x < s->x + s->length; x++, to++) {
-                const float down = to[CONVI_Y * count] =
-                    slope_at(&stencil->pattern, c, s->y, x, 1, 0);
-                const float right = to[CONVI_X * count] =
-                    slope_at(&stencil->pattern, c, s->y, x, 0, 1);
-                to[CONVI_ANGLE * count] =
-                    (float)((right * (s->y - guide->cy) - down * (x - guide->cx)) / guide->radius);
-            }
-        }
-    }
-}
-
-static void remove_lighting(const conv_context *ctx, const convi_stencil *stencil, float *slopes)
-{
-    const convi_pattern *pattern = &stencil->pattern;
-    const ptrdiff_t pixels = pattern->pixels;
-    double mean[CONVI_MAX_PATTERN_CHANNELS], share = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const convi_moments sums = ctx->kernels->compare->moments(
-            slopes + c * pixels, 0, stencil->packed + c * pixels, pattern->mean[c], pixels);
-        mean[c] = sums.sum / (double)pixels;
-        share += sums.products / pattern->deviation;
-    }
-    for (ptrdiff_t c = 0; c < stencil->channels; c++)
-        for (ptrdiff_t i = c * pixels; i < (c + 1) * pixels; i++)
-            slopes[i] -= (float)(mean[c] + share * (stencil->packed[i] - pattern->mean[c]));
-}
-
-conv_status convi_guide_create(const conv_context *ctx, const convi_stencil *stencil, double cy,
-                               double cx, convi_guide *guide)
-{
-    const ptrdiff_t count = convi_stencil_samples(stencil);
-    float *slopes = convi_allocate(ctx, count, AXES * sizeof *slopes);
-    if (!slopes)
-        return CONV_ERR_MEMORY;
-    *guide = (convi_guide){.stencil = stencil, .cy = cy, .cx = cx, .slopes = slopes};
-    take_slopes(guide);
-    for (int i = 0; i < AXES; i++) {
-        remove_lighting(ctx, stencil, slopes + i * count);
-        for (int j = 0; j <= i; j++)
-            guide->gram[i][j] = guide->gram[j][i] =
-                ctx->kernels->compare->dot(slopes + i * count, slopes + j * count, count);
-    }
-    return CONV_OK;
-}
-
 /* A straight path through one channel, in fixed point. */
 typedef struct path {
     int64_t y, x, dy, dx;
@@ -223,6 +153,11 @@ static double secant_rate(const step *moved, const step *before, const step *aft
     return change > 0 ? fmin(fmax(dot(moved, moved) / change, 0.25), 2) : 1;
 }
 
+static double pixels_per_unit(const convi_guide *guide, int axis)
+{
+    return axis == CONVI_ANGLE ? guide->radius * CONVI_DEGREE : 1;
+}
+
 /* Gives the move that the limits allowed. Slopes say nothing about more than a pixel. */
 static step advance(const convi_guide *guide, const convi_limits *limits, const step *proposal,
                     double rate, convi_pose *pose)
@@ -230,12 +165,25 @@ static step advance(const convi_guide *guide, const convi_limits *limits, const 
     const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
     step moved = {.promise = 0};
     for (int i = 0; i < AXES; i++) {
-        const double pixels = i == CONVI_ANGLE ? guide->radius * CONVI_DEGREE : 1;
+        const double pixels = pixels_per_unit(guide, i);
         const double from = pose->at[i], wanted = from + proposal->by[i] * scale / pixels;
         pose->at[i] = fmin(fmax(wanted, limits->low.at[i]), limits->high.at[i]);
         moved.by[i] = (pose->at[i] - from) * pixels;
     }
     return moved;
+}
+
+/*
+ * Whether blur could explain that `best` scores more than `settled`. If they lie further apart, the
+ * slopes have led astray, as uneven light or an occlusion makes them do along an edge.
+ */
+static bool is_near(const convi_guide *guide, const convi_pose *settled, const convi_pose *best)
+{
+    static const double MOST_LEAN = 0.75; /* Half a pixel along both axes. */
+    step apart = {.promise = 0};
+    for (int i = 0; i < AXES; i++)
+        apart.by[i] = (settled->at[i] - best->at[i]) * pixels_per_unit(guide, i);
+    return dot(&apart, &apart) <= MOST_LEAN * MOST_LEAN;
 }
 
 double convi_align(const conv_context *ctx, const convi_guide *guide, const convi_picture *picture,
@@ -260,6 +208,8 @@ double convi_align(const conv_context *ctx, const convi_guide *guide, const conv
         moved = advance(guide, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
         before = proposal;
         if (sqrt(dot(&moved, &moved)) < limits->tolerance) {
+            if (!is_near(guide, &at, pose))
+                break;
             *pose = at;
             return now.merit;
         }

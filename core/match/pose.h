@@ -20,7 +20,7 @@ typedef struct convi_guide {
     const convi_stencil *stencil;
     double cy, cx; /* The template's centre, among the stencil's pixels. */
     double radius; /* Root mean square. Turns are measured in pixels at this distance. */
-    float *slopes; /* [axis][samples], less what brightness and contrast explain. */
+    float *slopes; /* [axis][samples], less what a change of light explains. */
     double gram[CONVI_POSE_AXES][CONVI_POSE_AXES];
 } convi_guide;
 

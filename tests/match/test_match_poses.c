@@ -184,6 +184,63 @@ TEST(match_turned_as_an_exhaustive_search_does)
     conv_context_destroy(ctx);
 }
 
+/* One part, near the middle of a frame that gets 30% brighter from the part's top to its bottom. */
+static scene unevenly_lit_scene(rng *random, const shape *part, conv_hit *pose)
+{
+    scene s = scene_of(noise_image(random, CONV_F32, 1, 100, 100, LAYOUT_PLANAR, 60, 100));
+    *pose = (conv_hit){.cy = 49.3, .cx = 50.2, .angle = random_real(random, -15, 15)};
+    scene_add_shape(&s, part);
+    scene_draw(&s, part, pose, random, 2);
+    const conv_tensor frame = s.frame.view;
+    FOR_EACH_ROW (frame, n, c, y)
+        for (int64_t x = 0; x < frame.size[3]; x++)
+            tensor_store(&frame, n, c, y, x,
+                         reference_load(&frame, n, c, y, x) * (0.7 + 0.006 * (double)y));
+    s.options.angle_from = -20;
+    s.options.angle_to = 20;
+    s.options.threshold =
+        reference_score_of_pose(CONV_ZNCC, &s.parts[0], &frame, pose->cy, pose->cx, pose->angle) -
+        0.05;
+    return s;
+}
+
+TEST(match_turned_under_uneven_light)
+{
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(12) && !test_failed(); i++) {
+        test_note("scene %d", i);
+        const shape part = random_shape(&random, i % 2 ? SHAPE_GEAR : SHAPE_BLOCKS, 56, 56);
+        conv_hit pose;
+        scene s = unevenly_lit_scene(&random, &part, &pose);
+        check_found(ctx, &s, &random, &pose, 1);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Little holds a pose along the stripes. Slopes alone slide off a third of these parts. */
+TEST(match_turned_stripes_under_uneven_light)
+{
+    conv_context *ctx = test_context(1);
+    const way w = way_default(ctx);
+    rng random = {test_seed()};
+    int lost = 0;
+    for (int i = 0; i < 24; i++) {
+        shape stripes = random_shape(&random, SHAPE_SMOOTH, 56, 56);
+        for (int t = 0; t < SHAPE_TERMS; t++)
+            stripes.term[t].angle = random_real(&random, -0.1, 0.1);
+        conv_hit pose;
+        scene s = unevenly_lit_scene(&random, &stripes, &pose);
+        hit_list hits = {0};
+        lost += !way_search(&w, &s, conv_matcher_find, &hits) || hits.count == 0;
+        free(hits.at);
+        scene_destroy(&s);
+    }
+    CHECK_THAT(lost, <=, 2);
+    conv_context_destroy(ctx);
+}
+
 TEST(match_turned_within_a_range)
 {
     static const struct {
