@@ -50,21 +50,31 @@ static void merge_axes(convi_copy *copy)
     copy->rank = rank;
 }
 
+convi_copy convi_copy_simplified(const convi_copy *given)
+{
+    convi_copy copy = *given;
+    copy.rank = 0;
+    for (int i = 0; i < given->rank; i++)
+        insert_axis(&copy, given->axis[i]);
+    merge_axes(&copy);
+    return copy;
+}
+
 convi_copy convi_copy_between(const convi_layout *from, convi_address from_at,
                               const convi_layout *to, convi_address to_at)
 {
     const ptrdiff_t bytes = convi_element_bytes(to);
-    convi_copy copy = {.from = from_at,
-                       .to = to_at,
-                       .from_memory = from->memory,
-                       .to_memory = to->memory,
-                       .run_bytes = bytes};
-    insert_axis(&copy, (convi_copy_axis){to->w, from->w_step * bytes, to->w_step * bytes});
-    insert_axis(&copy, (convi_copy_axis){to->h, from->h_step * bytes, to->h_step * bytes});
-    insert_axis(&copy, (convi_copy_axis){to->c, from->c_step * bytes, to->c_step * bytes});
-    insert_axis(&copy, (convi_copy_axis){to->n, from->n_step * bytes, to->n_step * bytes});
-    merge_axes(&copy);
-    return copy;
+    const convi_copy copy = {.from = from_at,
+                             .to = to_at,
+                             .from_memory = from->memory,
+                             .to_memory = to->memory,
+                             .run_bytes = bytes,
+                             .rank = 4,
+                             .axis = {{to->w, from->w_step * bytes, to->w_step * bytes},
+                                      {to->h, from->h_step * bytes, to->h_step * bytes},
+                                      {to->c, from->c_step * bytes, to->c_step * bytes},
+                                      {to->n, from->n_step * bytes, to->n_step * bytes}}};
+    return convi_copy_simplified(&copy);
 }
 
 /* How many indices the axes have between them. */

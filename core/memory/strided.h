@@ -4,6 +4,9 @@
 
 #include "device/context.h"
 
+/* Sorts and joins axes that come in any order, with steps of any sign. */
+convi_copy convi_copy_simplified(const convi_copy *given);
+
 /* The copy between two views of the same type and sizes, with as few axes as it can have. */
 convi_copy convi_copy_between(const convi_layout *from, convi_address from_at,
                               const convi_layout *to, convi_address to_at);

@@ -33,6 +33,15 @@ static bool applies(const conv_context *ctx, const convi_problem *problem,
     return false;
 }
 
+conv_status convi_fail_algorithm(const conv_context *ctx, const char *name)
+{
+    const convi_algorithm *const *table = ctx->device->algorithms;
+    convi_set_message("the %s back end has no algorithm '%s'; it has", ctx->backend, name);
+    for (int row = 0; table[row]; row++)
+        convi_set_message("%s%s %s", conv_last_error(), row > 0 ? "," : "", table[row]->name);
+    return CONV_ERR_UNSUPPORTED;
+}
+
 static conv_status prepare_named(const conv_context *ctx, const convi_problem *problem,
                                  const char *name, convi_op **op)
 {
@@ -46,10 +55,7 @@ static conv_status prepare_named(const conv_context *ctx, const convi_problem *p
                               why);
         return prepare(ctx, problem, table[row], op);
     }
-    convi_set_message("the %s back end has no algorithm '%s'; it has", ctx->backend, name);
-    for (int row = 0; table[row]; row++)
-        convi_set_message("%s%s %s", conv_last_error(), row > 0 ? "," : "", table[row]->name);
-    return CONV_ERR_UNSUPPORTED;
+    return convi_fail_algorithm(ctx, name);
 }
 
 /* The cheapest row that applies and whose bit in `excluded` is clear; -1 if there is none. */
