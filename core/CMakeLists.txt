@@ -27,6 +27,7 @@ conv_library_part(conv_core
   cpu/layer/gemm.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
+  cpu/net/operations.c
   cpu/pool/blocks.c
   cpu/pool/direct.c
   cpu/pool/general.c
@@ -56,4 +57,5 @@ conv_library_part(conv_core
 
 add_subdirectory(match)
 add_subdirectory(memory)
+add_subdirectory(net)
 add_subdirectory(scalar)

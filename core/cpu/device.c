@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cpu/cpu.h"
+#include "cpu/net/net.h"
 #include "device/context.h"
 
 static conv_status count_devices(int *count)
@@ -49,4 +50,5 @@ const convi_device convi_cpu_device = {
     .memory = CONV_HOST,
     .algorithms = convi_cpu_algorithms,
     .scorers = convi_cpu_scorers,
+    .net = &convi_cpu_net,
 };

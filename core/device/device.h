@@ -87,6 +87,7 @@ typedef struct convi_device {
     /* Ends with NULL. The last row for an operation takes every problem, and needs no workspace. */
     const convi_algorithm *const *algorithms;
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
+    const struct convi_net_device *net;          /* See net/seam.h. */
 } convi_device;
 
 #ifdef __cplusplus

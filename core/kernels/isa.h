@@ -18,6 +18,7 @@ extern const convi_pool_kernels ISA_NAME(pool);
 extern const convi_row_kernel ISA_NAME(row)[];
 extern const convi_fft_kernels ISA_NAME(fft);
 extern const convi_score_kernels ISA_NAME(score);
+extern const struct convi_elementwise_kernels ISA_NAME(elementwise);
 
 INLINE float sum_of_lanes(vec a)
 {

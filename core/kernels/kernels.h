@@ -112,6 +112,7 @@ typedef struct convi_kernels {
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;
+    const struct convi_elementwise_kernels *elementwise;
     void (*fence)(void); /* Orders streaming stores before later ones. */
 } convi_kernels;
 

@@ -1,4 +1,5 @@
 #include "device/backend.h"
+#include "kernels/elementwise.h"
 #include "kernels/isa.h"
 #include "kernels/sink.h"
 
@@ -18,6 +19,7 @@ static const convi_kernels kernels = {
     .fft = &ISA_NAME(fft),
     .score = &ISA_NAME(score),
     .layer = &ISA_NAME(layer),
+    .elementwise = &ISA_NAME(elementwise),
     .fence = fence,
 };
 

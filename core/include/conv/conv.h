@@ -19,6 +19,7 @@
 #include <conv/convolution.h>
 #include <conv/filter.h>
 #include <conv/match.h>
+#include <conv/net.h>
 #include <conv/plan.h>
 #include <conv/pool.h>
 #include <conv/status.h>

@@ -3,7 +3,7 @@
  *
  * Add inputs, constants, nodes and outputs in any order, call conv_net_finish(), and run. Values
  * go by name, as in ONNX, and the net keeps its own copy of all that it is given. It serves one
- * call at a time, and allocates only when it plans.
+ * call at a time, and allocates only in a new plan's first run, or to select more rows than before.
  *
  * Here a tensor has ONNX's axes, and rank 0 is a scalar. Data is computed in f32; u8 and u16
  * become f32 without scaling. CONV_I64 is for shapes, axes and indices.

@@ -1,0 +1,286 @@
+/* New values and the steps that compute them; and constant folding, by the CPU's own operations. */
+#include "net/builder.h"
+
+#include "base/arith.h"
+#include "cpu/net/net.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+convi_view convi_report(convi_builder *b, conv_status status)
+{
+    static convi_buffer nothing = {.home = CONVI_CONSTANT}; /* Never written. */
+    if (!convi_failed(b))
+        b->status = status;
+    return (convi_view){.buffer = &nothing, .rank = 1};
+}
+
+convi_view convi_reject(convi_builder *b, const char *format, ...)
+{
+    if (!convi_failed(b)) {
+        char text[768];
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(text, sizeof text, format, arguments);
+        va_end(arguments);
+        convi_set_message("%s", text);
+    }
+    return convi_report(b, CONV_ERR_ARGUMENT);
+}
+
+void *convi_take(convi_builder *b, ptrdiff_t count, size_t item_bytes)
+{
+    void *memory = convi_failed(b) ? NULL : convi_store_take(&b->program->store, count, item_bytes);
+    if (!memory)
+        convi_report(b, CONV_ERR_MEMORY);
+    return memory;
+}
+
+bool convi_expect_fit(convi_builder *b, const convi_view *shape)
+{
+    if (!convi_view_fits(shape))
+        convi_reject(b, "the size of its result, %s, is negative or overflows",
+                     convi_view_spell(shape).text);
+    return !convi_failed(b);
+}
+
+static convi_view with_buffer(convi_builder *b, convi_view view, conv_type type, convi_home home,
+                              void *host)
+{
+    view.buffer = convi_failed(b)
+                      ? NULL
+                      : convi_program_add_buffer(b->program, home, type, convi_view_count(&view));
+    if (!view.buffer)
+        return convi_report(b, CONV_ERR_MEMORY);
+    view.buffer->host = view.buffer->at.base = host;
+    return view;
+}
+
+convi_view convi_constant(convi_builder *b, const conv_tensor *tensor)
+{
+    convi_view shape = {.rank = (int)tensor->rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.size[axis] = (ptrdiff_t)tensor->size[axis];
+    return with_buffer(b, convi_view_packed(shape), tensor->type, CONVI_CONSTANT, tensor->data);
+}
+
+convi_view convi_number(convi_builder *b, float value)
+{
+    float *kept = convi_take(b, 1, sizeof *kept);
+    if (kept)
+        *kept = value;
+    return with_buffer(b, (convi_view){0}, CONV_F32, CONVI_CONSTANT, kept);
+}
+
+convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *model,
+                           conv_type type, bool is_constant)
+{
+    if (!convi_expect_fit(b, &shape))
+        return convi_report(b, CONV_OK);
+    const convi_view view =
+        model ? convi_view_packed_like(shape, model) : convi_view_channels_last(shape);
+    if (!is_constant)
+        return with_buffer(b, view, type, CONVI_IN_ARENA, NULL);
+    void *host = convi_take(b, convi_view_count(&view), (size_t)conv_type_size(type));
+    return with_buffer(b, view, type, CONVI_CONSTANT, host);
+}
+
+/* Wraps round, as two's complement does. */
+static int64_t combine_integers(convi_builder *b, convi_function function, int64_t x, int64_t y)
+{
+    if (function == CONVI_DIV && y == 0) {
+        convi_reject(b, "it divides an integer by 0");
+        return 0;
+    }
+    if (function == CONVI_DIV && y != -1)
+        return x / y;
+    return (int64_t)(function == CONVI_ADD   ? (uint64_t)x + (uint64_t)y
+                     : function == CONVI_SUB ? (uint64_t)x - (uint64_t)y
+                                             : (uint64_t)x * (uint64_t)y);
+}
+
+static void fold_integers(convi_builder *b, const convi_step *s)
+{
+    const int64_t *in = s->in.buffer->host;
+    int64_t *out = s->out.buffer->host;
+    convi_view from = s->in, position = {.rank = s->out.rank};
+    for (int axis = 0; axis < position.rank; axis++)
+        from.size[axis] = position.size[axis] = s->out.size[axis];
+    if (s->blends) {
+        from.step[s->axis] = 0;
+        position.step[s->axis] = 1;
+    }
+    for (ptrdiff_t i = 0; i < convi_view_count(&s->out); i++) {
+        const ptrdiff_t index = s->blends ? s->blends[convi_view_at(&position, i)].index : 0;
+        int64_t value = in[convi_view_at(&from, i) + index * s->in.step[s->axis]];
+        if (s->other.buffer) {
+            const int64_t *other = s->other.buffer->host;
+            value = combine_integers(b, s->function, value, other[convi_view_at(&s->other, i)]);
+        }
+        out[convi_view_at(&s->out, i)] = value;
+    }
+}
+
+static conv_status fold_floats(const conv_context *ctx, const convi_step *s)
+{
+    const convi_address none = {0};
+    const convi_operands operands = {.in = convi_view_address(&s->in, none),
+                                     .residual = convi_view_address(&s->other, none),
+                                     .out = convi_view_address(&s->out, none)};
+    convi_op *op = NULL;
+    conv_status status = convi_step_prepare(ctx, &convi_cpu_net, s, &op);
+    if (status == CONV_OK)
+        status = op->run(op, &operands);
+    convi_op_destroy(op);
+    return status;
+}
+
+convi_view convi_emit(convi_builder *b, convi_step step)
+{
+    convi_program *p = b->program;
+    step.node = b->node;
+    if (convi_failed(b) || (step.out.buffer && convi_view_count(&step.out) == 0)) {
+        convi_free(p->ctx, step.arrays);
+    } else if (step.out.buffer && step.out.buffer->type == CONV_I64) {
+        fold_integers(b, &step);
+    } else if (step.out.buffer && convi_is_constant(&step.out)) {
+        convi_report(b, fold_floats(p->ctx, &step));
+    } else {
+        convi_step *kept = convi_store_copy(&p->store, &step, 1, sizeof step);
+        convi_report(b, kept ? convi_list_add(p->ctx, &p->steps, kept) : CONV_ERR_MEMORY);
+        if (convi_failed(b))
+            convi_free(p->ctx, step.arrays);
+    }
+    return convi_failed(b) ? convi_report(b, CONV_OK) : step.out;
+}
+
+static convi_step elementwise(convi_function function, convi_view in, convi_view out)
+{
+    return (convi_step){.kind = CONVI_STEP_ELEMENTWISE,
+                        .in = in,
+                        .out = out,
+                        .function = function,
+                        .low = -INFINITY,
+                        .high = INFINITY};
+}
+
+static conv_type computed_type(const convi_view *view)
+{
+    return view->buffer->type == CONV_I64 ? CONV_I64 : CONV_F32;
+}
+
+void convi_copy_into(convi_builder *b, convi_view from, convi_view to)
+{
+    if (computed_type(&from) != to.buffer->type)
+        convi_reject(b, "it mixes integers and floats");
+    convi_emit(b, elementwise(CONVI_COPY, from, to));
+}
+
+convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *model)
+{
+    const convi_view copy =
+        convi_new_value(b, view, model, computed_type(&view), convi_is_constant(&view));
+    return convi_emit(b, elementwise(CONVI_COPY, view, copy));
+}
+
+convi_view convi_as_f32(convi_builder *b, convi_view view)
+{
+    if (view.buffer->type == CONV_I64 && !convi_failed(b))
+        convi_report(b, convi_fail(CONV_ERR_UNSUPPORTED, "it is given integers where conv needs "
+                                                         "floats"));
+    return view.buffer->type == CONV_F32 ? view : convi_copy_of(b, view, &view);
+}
+
+static convi_step unary_step(convi_builder *b, convi_function function, convi_view x)
+{
+    x = convi_as_f32(b, x);
+    return elementwise(function, x, convi_new_value(b, x, &x, CONV_F32, convi_is_constant(&x)));
+}
+
+convi_view convi_unary(convi_builder *b, convi_function function, convi_view x)
+{
+    return convi_emit(b, unary_step(b, function, x));
+}
+
+convi_view convi_clamped(convi_builder *b, convi_view x, float low, float high)
+{
+    convi_step step = unary_step(b, CONVI_COPY, x);
+    step.low = low;
+    step.high = high;
+    return convi_emit(b, step);
+}
+
+bool convi_broadcast_both(convi_builder *b, convi_view *x, convi_view *y)
+{
+    const convi_view given_x = *x, given_y = *y, *shorter = x->rank < y->rank ? x : y;
+    convi_view shape = shorter == x ? *y : *x;
+    for (int back = 1; back <= shorter->rank; back++)
+        if (shape.size[shape.rank - back] == 1)
+            shape.size[shape.rank - back] = shorter->size[shorter->rank - back];
+    if (!convi_view_broadcast(x, &shape) || !convi_view_broadcast(y, &shape))
+        convi_reject(b, "the shapes %s and %s do not broadcast", convi_view_spell(&given_x).text,
+                     convi_view_spell(&given_y).text);
+    return convi_expect_fit(b, &shape);
+}
+
+convi_view convi_binary(convi_builder *b, convi_function function, convi_view x, convi_view y)
+{
+    const bool integers =
+        function <= CONVI_DIV && x.buffer->type == CONV_I64 && y.buffer->type == CONV_I64;
+    if (!integers) {
+        x = convi_as_f32(b, x);
+        y = convi_as_f32(b, y);
+    }
+    const bool follows_y = convi_view_count(&y) > convi_view_count(&x) ||
+                           (convi_view_count(&y) == convi_view_count(&x) && !convi_is_whole(&x));
+    if (!convi_broadcast_both(b, &x, &y))
+        return convi_report(b, CONV_OK);
+    const convi_view out = convi_new_value(b, x, follows_y ? &y : &x, x.buffer->type,
+                                           convi_is_constant(&x) && convi_is_constant(&y));
+    convi_step step = elementwise(function, x, out);
+    step.other = y;
+    return convi_emit(b, step);
+}
+
+convi_view convi_reduced(convi_builder *b, convi_reduction reduction, convi_view x,
+                         const convi_view *y, unsigned axes)
+{
+    convi_step step = {.kind = CONVI_STEP_REDUCE, .reduction = reduction, .in = convi_as_f32(b, x)};
+    convi_view shape = step.in;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axes >> axis & 1)
+            shape.size[axis] = 1;
+    if (y)
+        step.other = *y;
+    step.out = convi_new_value(b, shape, &step.in, CONV_F32,
+                               convi_is_constant(&x) && (!y || convi_is_constant(y)));
+    if (convi_view_count(&x) == 0 && convi_view_count(&step.out) > 0)
+        return convi_reject(b, "it reduces %s, which is empty", convi_view_spell(&x).text);
+    return convi_emit(b, step);
+}
+
+convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
+                           ptrdiff_t count)
+{
+    convi_step step = {.kind = CONVI_STEP_RESAMPLE, .axis = axis, .blends = blends};
+    convi_view shape = step.in = x.buffer->type == CONV_I64 ? x : convi_as_f32(b, x);
+    shape.size[axis] = count;
+    step.out = convi_new_value(b, shape, &step.in, computed_type(&x), convi_is_constant(&x));
+    return convi_emit(b, step);
+}
+
+convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape)
+{
+    if (convi_failed(b) || convi_view_reshape(&x, &shape))
+        return x;
+    /* An image whose channels were shuffled keeps them last, if one copy can do that. */
+    convi_view seen = convi_view_channels_last(shape);
+    const bool channels_last = shape.rank == 4 && convi_view_reshape(&seen, &x);
+    const convi_view packed = convi_view_packed(shape);
+    const convi_view out = convi_new_value(b, shape, channels_last ? NULL : &packed,
+                                           computed_type(&x), convi_is_constant(&x));
+    seen = out;
+    if (!convi_failed(b) && convi_view_reshape(&seen, &x))
+        convi_copy_into(b, x, seen);
+    return out;
+}

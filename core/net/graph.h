@@ -1,0 +1,91 @@
+/* A network as the caller gave it. Nothing here depends on the sizes of the inputs. */
+#ifndef CONVI_NET_GRAPH_H
+#define CONVI_NET_GRAPH_H
+
+#include "match/array.h"
+#include "net/store.h"
+#include "net/view.h"
+
+#include <conv/net.h>
+
+typedef enum convi_source {
+    CONVI_UNDEFINED, /* So far only named. */
+    CONVI_GIVEN,     /* By each run. */
+    CONVI_STORED,
+    CONVI_COMPUTED
+} convi_source;
+
+typedef struct convi_value {
+    const char *name;
+    ptrdiff_t index;
+    convi_source source;
+    conv_tensor tensor;      /* An input's declared shape, or a stored value, packed. */
+    struct convi_node *node; /* That computes it. */
+    /* Whether an output depends on it, and whether planning depends on its elements. */
+    bool is_needed, is_setting;
+} convi_value;
+
+typedef struct convi_node {
+    const char *op, *name;
+    ptrdiff_t index;
+    int64_t opset;
+    convi_value **inputs, **outputs; /* NULL where one is left out. */
+    conv_attribute *attributes;      /* Tensors are packed. */
+    ptrdiff_t input_count, output_count, attribute_count;
+
+    /* Set by convi_graph_check(). */
+    const struct convi_operator *row;
+    bool is_needed;
+} convi_node;
+
+/* Pointers. Zeroed, it is empty. */
+typedef struct convi_list {
+    convi_array array;
+    ptrdiff_t count;
+} convi_list;
+
+typedef struct convi_graph {
+    convi_store store;
+    convi_list values, nodes, inputs, outputs;
+    convi_value **slots; /* A hash table of the values. */
+    ptrdiff_t slot_count;
+    convi_node **order; /* Each node after those that it reads. NULL until the graph is checked. */
+} convi_graph;
+
+conv_status convi_list_add(const conv_context *ctx, convi_list *list, void *item);
+
+static inline void *convi_list_at(const convi_list *list, ptrdiff_t index)
+{
+    return ((void **)list->array.items)[index];
+}
+
+/* Each of these leaves the graph's meaning unchanged if it fails. */
+conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
+                                  const int64_t *size);
+conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
+                                     const conv_tensor *tensor);
+conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given);
+conv_status convi_graph_add_output(convi_graph *graph, const char *name);
+
+/* Finds the operators and an order, and marks what is needed. */
+conv_status convi_graph_check(convi_graph *graph);
+
+void convi_graph_clear(convi_graph *graph);
+
+/* Checks a tensor in host memory, and makes a packed copy of it. */
+conv_status convi_tensor_keep(convi_store *store, const char *name, const conv_tensor *tensor,
+                              conv_tensor *kept);
+
+/* NULL if the node has none of that name. */
+const conv_attribute *convi_node_attribute(const convi_node *node, const char *name);
+
+/* Puts the node before the message, and returns the status. */
+conv_status convi_node_blame(const convi_node *node, conv_status status);
+
+/* Such as "the input 'image'", for messages. */
+typedef struct convi_title {
+    char text[160];
+} convi_title;
+convi_title convi_title_of(const char *kind, const char *name);
+
+#endif

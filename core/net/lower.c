@@ -1,0 +1,162 @@
+/* The first pass: from the inputs through each node's function to the outputs. */
+#include "base/arith.h"
+#include "net/operators.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static conv_status expect_declared(const char *name, const conv_tensor *declared,
+                                   const convi_view *given)
+{
+    bool same = declared->rank == CONV_NET_ANY || declared->rank == given->rank;
+    for (int axis = 0; same && axis < declared->rank; axis++)
+        same = declared->size[axis] == CONV_NET_ANY || declared->size[axis] == given->size[axis];
+    if (same)
+        return CONV_OK;
+    convi_set_message("%s is %s, but the net takes %s", name, convi_view_spell(given).text,
+                      declared->rank == 0 ? "a scalar" : "");
+    for (int axis = 0; axis < declared->rank; axis++) {
+        char size[24] = "?";
+        if (declared->size[axis] != CONV_NET_ANY)
+            snprintf(size, sizeof size, "%" PRId64, declared->size[axis]);
+        convi_set_message("%s%s%s", conv_last_error(), axis > 0 ? "x" : "", size);
+    }
+    return CONV_ERR_ARGUMENT;
+}
+
+/*
+ * A GPU gets each distinct element once, with no gaps but in the caller's own order, reversals
+ * included. So a picture goes up as it lies, whichever way its channels are read.
+ */
+static convi_view compacted(convi_builder *b, convi_view given, conv_type type)
+{
+    convi_view view = convi_view_distinct(given);
+    view = convi_new_value(b, view, &view, type, false);
+    for (int axis = 0; axis < given.rank && !convi_failed(b); axis++) {
+        if (given.step[axis] < 0)
+            view.offset += (view.size[axis] - 1) * view.step[axis];
+        view.step[axis] *= (given.step[axis] > 0) - (given.step[axis] < 0);
+        view.size[axis] = given.size[axis];
+    }
+    return view;
+}
+
+static convi_view lower_input(convi_builder *b, const convi_value *value, convi_port *port)
+{
+    convi_program *p = b->program;
+    conv_tensor *tensor = &port->planned;
+    const convi_title name = convi_title_of("input", value->name);
+    convi_view given;
+    conv_status status = convi_view_read(name.text, tensor, &given);
+    if (status == CONV_OK)
+        status = expect_declared(name.text, &value->tensor, &given);
+    if (status != CONV_OK)
+        return convi_report(b, status);
+    if (tensor->memory == CONV_DEVICE && !p->ctx->device->gpu)
+        return convi_reject(b, "%s is in device memory, but the %s back end runs on the CPU",
+                            name.text, p->ctx->backend);
+
+    if (value->is_setting || tensor->type == CONV_I64) {
+        conv_tensor kept = {0};
+        convi_report(b, convi_tensor_keep(&p->store, name.text, tensor, &kept));
+        tensor->data = kept.data;
+        return convi_constant(b, &kept);
+    }
+    tensor->data = NULL;
+    port->given = given;
+    if (p->ctx->device->gpu)
+        return port->view = compacted(b, given, tensor->type);
+    given.buffer = convi_program_add_buffer(p, CONVI_CALLERS, tensor->type, 0);
+    return given.buffer ? (port->view = given) : convi_report(b, CONV_ERR_MEMORY);
+}
+
+static conv_status lower_node(convi_builder *b, const convi_node *node)
+{
+    convi_outcome *outcome = &b->program->outcomes[node->index];
+    outcome->algorithm = "unused";
+    if (!node->is_needed)
+        return CONV_OK;
+    const ptrdiff_t steps = b->program->steps.count;
+    b->node = node;
+    const convi_view out = node->row->lower(b);
+    b->node = NULL;
+    if (convi_failed(b))
+        return convi_node_blame(node, b->status);
+    if (node->outputs[0])
+        b->values[node->outputs[0]->index] = out;
+    /* Until one of its steps is prepared. */
+    outcome->algorithm = b->program->steps.count > steps ? "fused"
+                         : convi_is_constant(&out)       ? "constant"
+                                                         : "view";
+    return CONV_OK;
+}
+
+static convi_view output_value(const convi_builder *b, ptrdiff_t index)
+{
+    const convi_value *value = convi_list_at(&b->program->graph->outputs, index);
+    return b->values[value->index];
+}
+
+/* Copies a value to the next place in a GPU's buffer of outputs. */
+static convi_view post(convi_builder *b, convi_view value, convi_view *outbox)
+{
+    convi_view place = convi_view_packed(value);
+    place.buffer = outbox->buffer;
+    place.offset = outbox->offset;
+    outbox->offset += convi_round_up(convi_view_count(&value), CONVI_ALIGNMENT);
+    convi_copy_into(b, value, place);
+    return place;
+}
+
+static void lower_outputs(convi_builder *b)
+{
+    convi_program *p = b->program;
+    const ptrdiff_t count = p->graph->outputs.count;
+    convi_view outbox = {.rank = 1};
+    for (ptrdiff_t i = 0; i < count && p->ctx->device->gpu; i++) {
+        const convi_view value = output_value(b, i);
+        outbox.size[0] =
+            convi_min(convi_round_up(outbox.size[0], CONVI_ALIGNMENT) + convi_view_count(&value),
+                      CONVI_MAX_EXTENT);
+    }
+    outbox = convi_new_value(b, outbox, NULL, CONV_F32, false);
+
+    for (ptrdiff_t i = 0; i < count && !convi_failed(b); i++) {
+        convi_view value = output_value(b, i);
+        if (value.buffer->type != CONV_I64 && p->ctx->device->gpu)
+            value = post(b, value, &outbox);
+        else if (value.buffer->home == CONVI_CALLERS) /* The caller's output may lie there too. */
+            value = convi_copy_of(b, value, &value);
+        else if (value.buffer->type != CONV_I64)
+            value = convi_as_f32(b, value);
+        convi_emit(b, (convi_step){.kind = CONVI_STEP_OUTPUT, .in = value});
+        if (!convi_failed(b))
+            p->outputs[i] = convi_step_at(p, p->steps.count - 1);
+    }
+}
+
+conv_status convi_program_lower(convi_program *program, const conv_tensor *inputs)
+{
+    const convi_graph *graph = program->graph;
+    convi_builder b = {.program = program};
+    b.values = convi_take(&b, graph->values.count, sizeof *b.values);
+    program->inputs = convi_take(&b, graph->inputs.count, sizeof *program->inputs);
+    program->outputs = convi_take(&b, graph->outputs.count, sizeof *program->outputs);
+    program->outcomes = convi_take(&b, graph->nodes.count, sizeof *program->outcomes);
+
+    for (ptrdiff_t i = 0; i < graph->values.count && !convi_failed(&b); i++) {
+        const convi_value *value = convi_list_at(&graph->values, i);
+        if (value->source == CONVI_STORED && value->is_needed)
+            b.values[i] = convi_constant(&b, &value->tensor);
+    }
+    for (ptrdiff_t i = 0; i < graph->inputs.count && !convi_failed(&b); i++) {
+        const convi_value *value = convi_list_at(&graph->inputs, i);
+        program->inputs[i].planned = inputs[i];
+        b.values[value->index] = lower_input(&b, value, &program->inputs[i]);
+    }
+    for (ptrdiff_t i = 0; i < graph->nodes.count && !convi_failed(&b); i++)
+        b.status = lower_node(&b, graph->order[i]);
+    if (!convi_failed(&b))
+        lower_outputs(&b);
+    return b.status;
+}

@@ -1,0 +1,282 @@
+/* The public calls: their checks, and the choice between the present plan and a new one. */
+#include "base/error.h"
+#include "memory/stream.h"
+#include "net/pass.h"
+
+#include <string.h>
+
+struct conv_net {
+    const conv_context *ctx;
+    const char *algorithm; /* One of the device's names, or NULL. */
+    convi_graph graph;
+    convi_program *program;
+    convi_kept_rows kept;
+};
+
+static conv_status find_algorithm(const conv_context *ctx, const char *name, const char **found)
+{
+    *found = NULL;
+    if (!name || strcmp(name, "auto") == 0)
+        return CONV_OK;
+    for (int i = 0; (*found = conv_context_algorithm(ctx, i)); i++)
+        if (strcmp(*found, name) == 0)
+            return CONV_OK;
+    return convi_fail_algorithm(ctx, name);
+}
+
+conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, conv_net **net)
+{
+    if (!net)
+        return convi_fail_null("the pointer to the net");
+    *net = NULL;
+    if (!ctx)
+        return convi_fail_null("the context");
+    conv_net_options known = CONV_NET_OPTIONS_INIT;
+    const char *algorithm = NULL;
+    conv_status status = convi_struct_read("conv_net_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = find_algorithm(ctx, known.algorithm, &algorithm);
+    if (status != CONV_OK)
+        return status;
+    if (!ctx->device->net)
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end runs no networks", ctx->backend);
+    *net = convi_allocate(ctx, 1, sizeof **net);
+    if (!*net)
+        return CONV_ERR_MEMORY;
+    **net = (conv_net){.ctx = ctx, .algorithm = algorithm, .graph.store.ctx = ctx};
+    return CONV_OK;
+}
+
+void conv_net_destroy(conv_net *net)
+{
+    if (!net)
+        return;
+    convi_program_destroy(net->program);
+    convi_graph_clear(&net->graph);
+    convi_free(net->ctx, net->kept.rows.items);
+    convi_free(net->ctx, net->kept.values.items);
+    convi_free(net->ctx, net);
+}
+
+static conv_status expect_open(const conv_net *net)
+{
+    if (!net)
+        return convi_fail_null("the net");
+    return net->graph.order ? convi_fail(CONV_ERR_ARGUMENT, "the net is already finished")
+                            : CONV_OK;
+}
+
+conv_status conv_net_add_input(conv_net *net, const char *name, int64_t rank, const int64_t *size)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_add_input(&net->graph, name, rank, size) : status;
+}
+
+conv_status conv_net_add_constant(conv_net *net, const char *name, const conv_tensor *value)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_add_constant(&net->graph, name, value) : status;
+}
+
+conv_status conv_net_add_node(conv_net *net, const conv_node *node)
+{
+    conv_node known = CONV_NODE_INIT;
+    conv_status status = node ? expect_open(net) : convi_fail_null("the node");
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_node", node, &known, sizeof known);
+    return status == CONV_OK ? convi_graph_add_node(&net->graph, &known) : status;
+}
+
+conv_status conv_net_add_output(conv_net *net, const char *name)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_add_output(&net->graph, name) : status;
+}
+
+conv_status conv_net_finish(conv_net *net)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_check(&net->graph) : status;
+}
+
+static const convi_value *value_at(const convi_list *values, size_t index)
+{
+    return index < (size_t)values->count ? convi_list_at(values, (ptrdiff_t)index) : NULL;
+}
+
+const char *conv_net_input_name(const conv_net *net, size_t index)
+{
+    const convi_value *value = net ? value_at(&net->graph.inputs, index) : NULL;
+    return value ? value->name : NULL;
+}
+
+const char *conv_net_output_name(const conv_net *net, size_t index)
+{
+    const convi_value *value = net ? value_at(&net->graph.outputs, index) : NULL;
+    return value ? value->name : NULL;
+}
+
+static conv_status expect_index(const char *what, const convi_list *list, size_t index)
+{
+    if (index < (size_t)list->count)
+        return CONV_OK;
+    return convi_fail(CONV_ERR_ARGUMENT, "there is no %s %zu: the net has %td", what, index,
+                      list->count);
+}
+
+static conv_status expect_count(const char *what, const convi_list *list, const void *tensors,
+                                size_t count)
+{
+    if (count != (size_t)list->count)
+        return convi_fail(CONV_ERR_ARGUMENT, "the number of %s is %zu, but the net has %td", what,
+                          count, list->count);
+    return tensors || count == 0 ? CONV_OK
+                                 : convi_fail(CONV_ERR_ARGUMENT, "the array of %s is NULL", what);
+}
+
+static conv_status expect_plan(const conv_net *net)
+{
+    if (!net)
+        return convi_fail_null("the net");
+    return net->program
+               ? CONV_OK
+               : convi_fail(CONV_ERR_ARGUMENT, "the net has no plan: call conv_net_plan()");
+}
+
+conv_status conv_net_input_shape(const conv_net *net, size_t index, conv_tensor *shape)
+{
+    if (!net || !shape)
+        return convi_fail_null(net ? "the shape" : "the net");
+    const conv_status status = expect_index("input", &net->graph.inputs, index);
+    if (status == CONV_OK)
+        *shape = ((const convi_value *)convi_list_at(&net->graph.inputs, (ptrdiff_t)index))->tensor;
+    return status;
+}
+
+conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input_count)
+{
+    if (!net)
+        return convi_fail_null("the net");
+    if (!net->graph.order)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net is not finished: call conv_net_finish()");
+    conv_status status = expect_count("inputs", &net->graph.inputs, inputs, input_count);
+    if (status != CONV_OK || (net->program && convi_program_serves(net->program, inputs)))
+        return status;
+    status = convi_program_wait(net->program);
+    if (status != CONV_OK)
+        return status;
+    convi_program_destroy(net->program); /* First, so that the two need not fit together. */
+    return convi_program_create(&net->graph, inputs, net->algorithm, &net->program);
+}
+
+conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor *shape)
+{
+    conv_status status = shape ? expect_plan(net) : convi_fail_null("the shape");
+    if (status == CONV_OK)
+        status = expect_index("output", &net->graph.outputs, index);
+    if (status != CONV_OK)
+        return status;
+    const convi_view packed = convi_view_packed(net->program->outputs[index]->in);
+    *shape = convi_view_tensor(&packed, packed.buffer->type, NULL);
+    return CONV_OK;
+}
+
+static conv_status begin_pass(conv_net *net, const conv_tensor *inputs, size_t input_count,
+                              const conv_run_options *options, convi_pass *pass)
+{
+    conv_run_options known = CONV_RUN_OPTIONS_INIT;
+    conv_status status = convi_struct_read("conv_run_options", options, &known, sizeof known);
+    if (status == CONV_OK)
+        status = conv_net_plan(net, inputs, input_count);
+    if (status != CONV_OK)
+        return status;
+    if (known.workspace && known.workspace_size < conv_net_arena_size(net))
+        return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the net needs %zu",
+                          known.workspace_size, conv_net_arena_size(net));
+    *pass = (convi_pass){.program = net->program, .inputs = inputs, .workspace = known.workspace};
+    return convi_stream_queue(net->ctx, known.stream, &pass->queue);
+}
+
+conv_status conv_net_run(conv_net *net, const conv_tensor *inputs, size_t input_count,
+                         const conv_tensor *outputs, size_t output_count,
+                         const conv_run_options *options)
+{
+    convi_pass pass;
+    conv_status status = begin_pass(net, inputs, input_count, options, &pass);
+    if (status == CONV_OK)
+        status = expect_count("outputs", &net->graph.outputs, outputs, output_count);
+    return status == CONV_OK ? convi_pass_run(&pass, outputs) : status;
+}
+
+conv_status conv_net_select(conv_net *net, const conv_tensor *inputs, size_t input_count,
+                            float threshold, const conv_run_options *options,
+                            conv_selection *selection)
+{
+    convi_pass pass;
+    conv_selection known = CONV_SELECTION_INIT;
+    conv_status status = convi_struct_write("conv_selection", selection, &known, sizeof known);
+    if (status == CONV_OK)
+        status = begin_pass(net, inputs, input_count, options, &pass);
+    if (status == CONV_OK)
+        status = convi_pass_select(&pass, threshold, &net->kept);
+    if (status != CONV_OK)
+        return status;
+    known = (conv_selection){sizeof known, (size_t)net->kept.count, (size_t)net->kept.columns,
+                             net->kept.rows.items, net->kept.values.items};
+    return convi_struct_write("conv_selection", selection, &known, sizeof known);
+}
+
+conv_status conv_net_profile(conv_net *net, const conv_tensor *inputs, size_t input_count)
+{
+    convi_pass pass;
+    const conv_status status = begin_pass(net, inputs, input_count, NULL, &pass);
+    return status == CONV_OK ? convi_pass_profile(&pass) : status;
+}
+
+size_t conv_net_node_count(const conv_net *net)
+{
+    return net ? (size_t)net->graph.nodes.count : 0;
+}
+
+conv_status conv_net_node_info(const conv_net *net, size_t index, conv_node_info *info)
+{
+    conv_status status = expect_plan(net);
+    if (status == CONV_OK)
+        status = expect_index("node", &net->graph.nodes, index);
+    if (status != CONV_OK)
+        return status;
+    const convi_node *node = convi_list_at(&net->graph.nodes, (ptrdiff_t)index);
+    const convi_outcome *outcome = &net->program->outcomes[index];
+    const conv_node_info known = {sizeof known, node->op, node->name, outcome->algorithm,
+                                  outcome->seconds};
+    return convi_struct_write("conv_node_info", info, &known, sizeof known);
+}
+
+size_t conv_net_arena_size(const conv_net *net)
+{
+    return net && net->program ? (size_t)net->program->arena_bytes : 0;
+}
+
+static double bytes_of(const convi_view *view, conv_type type)
+{
+    return (double)convi_view_count(view) * (double)conv_type_size(type);
+}
+
+conv_status conv_net_job(const conv_net *net, conv_job *job)
+{
+    conv_job known = CONV_JOB_INIT;
+    conv_status status = job ? expect_plan(net) : convi_fail_null("the job");
+    if (status == CONV_OK)
+        status = convi_struct_read("conv_job", job, &known, sizeof known);
+    if (status != CONV_OK)
+        return status;
+    const convi_program *p = net->program;
+    known.flops += p->flops;
+    for (const convi_port *port = p->inputs; port < p->inputs + net->graph.inputs.count; port++) {
+        known.bytes += port->view.buffer ? bytes_of(&port->view, port->planned.type) : 0;
+        known.on_device |= port->planned.memory == CONV_DEVICE;
+    }
+    for (ptrdiff_t i = 0; i < net->graph.outputs.count; i++)
+        known.bytes += bytes_of(&p->outputs[i]->in, CONV_F32);
+    return convi_struct_write("conv_job", job, &known, sizeof known);
+}

@@ -1,0 +1,241 @@
+#include "net/pass.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "memory/strided.h"
+
+static const char *name_at(const convi_list *values, ptrdiff_t index)
+{
+    return ((const convi_value *)convi_list_at(values, index))->name;
+}
+
+/* From the caller's memory to the arena: directly, or packed in page-locked memory first. */
+static conv_status upload(const convi_pass *pass, const convi_port *port, const conv_tensor *tensor,
+                          convi_address from)
+{
+    const convi_program *p = pass->program;
+    const convi_gpu *gpu = p->ctx->device->gpu;
+    const convi_address to = convi_buffer_address(port->view.buffer, pass->arena);
+    const convi_view distinct = convi_view_distinct(port->view);
+    convi_copy copy = convi_view_copy(&port->given, from, &distinct, to, tensor->type);
+    copy.from_memory = tensor->memory;
+    copy.to_memory = CONV_DEVICE;
+    if (tensor->memory == CONV_HOST &&
+        (copy.rank > 0 || !gpu->is_locked(p->ctx, convi_pointer(copy.from), copy.run_bytes))) {
+        const convi_address staged = {p->inbound.base, port->inbound};
+        copy = convi_view_copy(&port->given, from, &distinct, staged, tensor->type);
+        convi_copy_on_host(p->ctx, &copy);
+        copy =
+            (convi_copy){staged, to, CONV_HOST, CONV_DEVICE, convi_buffer_bytes(distinct.buffer)};
+    }
+    return gpu->copy(p->ctx, &copy, pass->queue);
+}
+
+static conv_status bring_inputs(const convi_pass *pass)
+{
+    const convi_program *p = pass->program;
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < p->graph->inputs.count && status == CONV_OK; i++) {
+        const convi_port *port = &p->inputs[i];
+        if (!port->view.buffer || convi_view_count(&port->view) == 0)
+            continue;
+        convi_address at;
+        status = convi_address_read(convi_title_of("input", name_at(&p->graph->inputs, i)).text,
+                                    &pass->inputs[i], &at);
+        if (status == CONV_OK && p->ctx->device->gpu)
+            status = upload(pass, port, &pass->inputs[i], at);
+        else if (status == CONV_OK)
+            port->view.buffer->at = at;
+    }
+    return status;
+}
+
+conv_status convi_pass_step(const convi_pass *pass, const convi_step *step, void *queue)
+{
+    const convi_operands operands = {.in = convi_view_address(&step->in, pass->arena),
+                                     .out = convi_view_address(&step->out, pass->arena),
+                                     .residual = convi_view_address(&step->other, pass->arena),
+                                     .workspace =
+                                         convi_buffer_address(step->workspace, pass->arena),
+                                     .queue = queue};
+    const conv_status status = step->op->run(step->op, &operands);
+    return status == CONV_OK || !step->node ? status : convi_node_blame(step->node, status);
+}
+
+static conv_status queue_steps(void *argument, void *queue)
+{
+    const convi_pass *pass = argument;
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < pass->program->steps.count && status == CONV_OK; i++)
+        if (convi_step_at(pass->program, i)->op)
+            status = convi_pass_step(pass, convi_step_at(pass->program, i), queue);
+    return status;
+}
+
+static bool is_captured(const convi_pass *pass)
+{
+    const conv_context *ctx = pass->program->ctx;
+    return ctx->device->gpu && ctx->device->gpu->is_capturing(ctx, pass->queue);
+}
+
+/* A recording holds addresses, so it serves only the program's own arena. */
+conv_status convi_pass_steps(convi_pass *pass)
+{
+    convi_program *p = pass->program;
+    const convi_net_device *device = p->ctx->device->net;
+    if (!device->record || pass->workspace || is_captured(pass))
+        return queue_steps(pass, pass->queue);
+    const conv_status status =
+        p->recording ? CONV_OK : device->record(p->ctx, queue_steps, pass, &p->recording);
+    return status == CONV_OK ? device->replay(p->ctx, p->recording, pass->queue) : status;
+}
+
+conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *argument)
+{
+    convi_program *p = pass->program;
+    for (ptrdiff_t i = 0; i < p->graph->inputs.count; i++)
+        pass->waits |= p->inputs[i].view.buffer && pass->inputs[i].memory == CONV_HOST;
+    if (pass->waits && is_captured(pass))
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "only a run with all its tensors in device memory can be captured");
+    convi_scratch *own = pass->workspace ? NULL : p->arena;
+    conv_status status = convi_scratch_acquire(own, pass->queue, &pass->arena);
+    if (status != CONV_OK)
+        return status;
+    if (pass->workspace)
+        pass->arena.base = pass->workspace;
+    pass->arena.offset = (ptrdiff_t)(-(uintptr_t)pass->arena.base & (CONVI_ARENA_ALIGNMENT - 1));
+
+    status = bring_inputs(pass);
+    if (status == CONV_OK)
+        status = work(pass, argument);
+    const conv_status released = convi_scratch_release(own, pass->queue);
+    status = status == CONV_OK ? released : status;
+    p->is_queued |= !pass->waits && own && p->ctx->device->gpu;
+    return pass->waits && status != CONV_OK ? convi_queue_finish(p->ctx, pass->queue, status)
+                                            : status;
+}
+
+conv_status convi_program_wait(convi_program *program)
+{
+    convi_address arena;
+    if (!program || !program->is_queued)
+        return CONV_OK;
+    conv_status status = convi_scratch_acquire(program->arena, NULL, &arena);
+    if (status == CONV_OK)
+        status = convi_scratch_release(program->arena, NULL);
+    return convi_queue_finish(program->ctx, NULL, status);
+}
+
+/* Whether each axis steps over all that the finer ones cover. */
+static bool keeps_elements_apart(const convi_view *view)
+{
+    const convi_view sorted = convi_view_permute(*view, convi_view_order(view));
+    ptrdiff_t covered = 1;
+    for (int axis = sorted.rank; axis-- > 0;) {
+        if (sorted.size[axis] > 1 && convi_abs(sorted.step[axis]) < covered)
+            return false;
+        covered += (sorted.size[axis] - 1) * convi_abs(sorted.step[axis]);
+    }
+    return true;
+}
+
+static conv_status check_output(const convi_program *p, ptrdiff_t index, const conv_tensor *tensor)
+{
+    const convi_title name = convi_title_of("output", name_at(&p->graph->outputs, index));
+    const convi_view *value = &p->outputs[index]->in;
+    const bool integers = value->buffer->type == CONV_I64;
+    convi_view view;
+    convi_address at;
+    const conv_status status = convi_view_read(name.text, tensor, &view);
+    if (status != CONV_OK)
+        return status;
+    if (!convi_view_same_shape(&view, value))
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %s, but the net gives %s", name.text,
+                          convi_view_spell(&view).text, convi_view_spell(value).text);
+    if (tensor->type != value->buffer->type)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s must be %s", name.text, integers ? "i64" : "f32");
+    if (tensor->memory == CONV_DEVICE && (integers || !p->ctx->device->gpu))
+        return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name.text);
+    if (convi_view_count(&view) == 0)
+        return CONV_OK;
+    if (!keeps_elements_apart(&view))
+        return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap", name.text);
+    return convi_address_read(name.text, tensor, &at);
+}
+
+/* Fills a checked output. `outbox` is where a GPU's buffer of outputs now lies on the host. */
+static conv_status deliver(const convi_pass *pass, const convi_view *value,
+                           const conv_tensor *tensor, void *outbox)
+{
+    const conv_context *ctx = pass->program->ctx;
+    convi_view view;
+    const conv_status status = convi_view_read("", tensor, &view);
+    if (status != CONV_OK || convi_view_count(&view) == 0)
+        return status;
+    const convi_address from = outbox && tensor->type == CONV_F32
+                                   ? (convi_address){outbox}
+                                   : convi_buffer_address(value->buffer, pass->arena);
+    const convi_address to = {tensor->data, (ptrdiff_t)tensor->offset};
+    convi_copy copy = convi_view_copy(value, from, &view, to, tensor->type);
+    copy.from_memory = copy.to_memory = tensor->memory;
+    if (tensor->memory == CONV_DEVICE)
+        return ctx->device->gpu->copy(ctx, &copy, pass->queue);
+    convi_copy_on_host(ctx, &copy);
+    return CONV_OK;
+}
+
+/* One transfer brings all the outputs that the host wants. */
+static conv_status download(const convi_pass *pass, const conv_tensor *outputs)
+{
+    convi_program *p = pass->program;
+    const convi_buffer *outbox = NULL;
+    ptrdiff_t begin = PTRDIFF_MAX, end = 0;
+    for (ptrdiff_t i = 0; i < p->graph->outputs.count; i++) {
+        const convi_view *value = &p->outputs[i]->in;
+        if (outputs[i].memory == CONV_HOST && outputs[i].type == CONV_F32) {
+            outbox = value->buffer;
+            begin = convi_min(begin, value->offset * (ptrdiff_t)sizeof(float));
+            end = (value->offset + convi_view_count(value)) * (ptrdiff_t)sizeof(float);
+        }
+    }
+    if (end <= begin)
+        return CONV_OK;
+    const conv_status status =
+        convi_room_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, end);
+    convi_copy copy = {convi_buffer_address(outbox, pass->arena),
+                       {p->outbound.base, begin},
+                       CONV_DEVICE,
+                       CONV_HOST,
+                       end - begin};
+    copy.from.offset += begin;
+    return status == CONV_OK ? p->ctx->device->gpu->copy(p->ctx, &copy, pass->queue) : status;
+}
+
+static conv_status run_and_deliver(convi_pass *pass, void *argument)
+{
+    const conv_tensor *outputs = *(const conv_tensor **)argument;
+    convi_program *p = pass->program;
+    const ptrdiff_t count = p->graph->outputs.count;
+    conv_status status = convi_pass_steps(pass);
+    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
+        if (outputs[i].memory == CONV_DEVICE)
+            status = deliver(pass, &p->outputs[i]->in, &outputs[i], NULL);
+    if (status == CONV_OK && pass->waits && p->ctx->device->gpu)
+        status = convi_queue_finish(p->ctx, pass->queue, download(pass, outputs));
+    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
+        if (outputs[i].memory == CONV_HOST)
+            status = deliver(pass, &p->outputs[i]->in, &outputs[i], p->outbound.base);
+    return status;
+}
+
+conv_status convi_pass_run(convi_pass *pass, const conv_tensor *outputs)
+{
+    for (ptrdiff_t i = 0; i < pass->program->graph->outputs.count; i++) {
+        const conv_status status = check_output(pass->program, i, &outputs[i]);
+        if (status != CONV_OK)
+            return status;
+        pass->waits |= outputs[i].memory == CONV_HOST && outputs[i].type == CONV_F32;
+    }
+    return convi_pass_around(pass, run_and_deliver, &outputs);
+}

@@ -1,0 +1,139 @@
+/* The last pass: buffers that are never alive together share a place in the arena. */
+#include "base/arith.h"
+#include "base/error.h"
+#include "net/program.h"
+
+#include <string.h>
+
+static ptrdiff_t room_for(const convi_buffer *buffer)
+{
+    return convi_round_up(convi_buffer_bytes(buffer), CONVI_ARENA_ALIGNMENT);
+}
+
+static bool is_used(const convi_buffer *buffer, convi_home home)
+{
+    return buffer->home == home && buffer->readers + buffer->writers > 0;
+}
+
+/* A layer writes over a residual that nothing reads later, and so touches less memory. */
+static void overwrite_residuals(convi_program *p)
+{
+    for (ptrdiff_t i = 0; i < p->steps.count; i++) {
+        const convi_step *step = convi_step_at(p, i);
+        convi_buffer *residual = step->other.buffer, *out = step->out.buffer;
+        if (step->kind != CONVI_STEP_LAYER || !residual || residual->last != i ||
+            residual == step->in.buffer || !convi_is_whole(&step->other) ||
+            !convi_is_whole(&step->out) || !convi_view_same_steps(&step->other, &step->out))
+            continue;
+        residual->last = out->last;
+        for (ptrdiff_t j = i; j <= out->last; j++) {
+            convi_step *user = convi_step_at(p, j);
+            convi_view *const views[] = {&user->in, &user->other, &user->out};
+            for (int v = 0; v < CONVI_COUNT(views); v++)
+                views[v]->buffer = views[v]->buffer == out ? residual : views[v]->buffer;
+        }
+    }
+}
+
+static bool is_larger(const void *a, const void *b)
+{
+    return convi_buffer_bytes(*(convi_buffer *const *)a) >
+           convi_buffer_bytes(*(convi_buffer *const *)b);
+}
+
+/* Puts a buffer in the first gap, and among the `placed`, which are by rising offset. */
+static void fit(convi_buffer *buffer, convi_buffer **placed, ptrdiff_t count)
+{
+    ptrdiff_t offset = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const convi_buffer *other = placed[i];
+        if (other->first <= buffer->last && buffer->first <= other->last &&
+            other->at.offset < offset + room_for(buffer))
+            offset = convi_max(offset, other->at.offset + room_for(other));
+    }
+    buffer->at.offset = offset;
+    for (; count > 0 && placed[count - 1]->at.offset > offset; count--)
+        placed[count] = placed[count - 1];
+    placed[count] = buffer;
+}
+
+static conv_status place_in_arena(convi_program *p)
+{
+    convi_buffer **buffers = p->buffers.array.items;
+    convi_sort(buffers, p->buffers.count, sizeof *buffers, is_larger);
+    convi_buffer **placed = convi_store_take(&p->store, p->buffers.count, sizeof *placed);
+    if (!placed)
+        return CONV_ERR_MEMORY;
+    ptrdiff_t end = 0;
+    for (ptrdiff_t i = 0, count = 0; i < p->buffers.count; i++) {
+        if (!is_used(buffers[i], CONVI_IN_ARENA))
+            continue;
+        fit(buffers[i], placed, count++);
+        end = convi_max(end, buffers[i]->at.offset + room_for(buffers[i]));
+        if (end > PTRDIFF_MAX / 2)
+            return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
+    }
+    p->arena_bytes = end + CONVI_ARENA_ALIGNMENT;
+    return convi_scratch_create(p->ctx, (size_t)p->arena_bytes, &p->arena);
+}
+
+static bool goes_up(const convi_buffer *buffer)
+{
+    return is_used(buffer, CONVI_CONSTANT) && buffer->type != CONV_I64;
+}
+
+/* All the constants that steps read, in one transfer. */
+static conv_status upload_constants(convi_program *p)
+{
+    const conv_context *ctx = p->ctx;
+    convi_buffer **buffers = p->buffers.array.items;
+    ptrdiff_t bytes = 0;
+    for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+        if (goes_up(buffers[i])) {
+            buffers[i]->at.offset = bytes;
+            bytes += room_for(buffers[i]);
+        }
+    if (bytes == 0)
+        return CONV_OK;
+    void *queue = NULL;
+    char *packed = convi_allocate_zeroed(ctx, bytes, 1);
+    conv_status status = packed ? convi_room_reserve(ctx, &p->constants, CONV_BUFFER_DEVICE, bytes)
+                                : CONV_ERR_MEMORY;
+    if (status == CONV_OK)
+        status = ctx->device->gpu->queue_create(ctx, &queue);
+    if (status == CONV_OK) {
+        for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+            if (goes_up(buffers[i])) {
+                buffers[i]->at.base = p->constants.base;
+                memcpy(packed + buffers[i]->at.offset, buffers[i]->host,
+                       convi_buffer_bytes(buffers[i]));
+            }
+        const convi_copy copy = {{packed}, {p->constants.base}, CONV_HOST, CONV_DEVICE, bytes};
+        status = convi_queue_finish(ctx, queue, ctx->device->gpu->copy(ctx, &copy, queue));
+        ctx->device->gpu->queue_destroy(ctx, queue);
+    }
+    convi_free(ctx, packed);
+    return status;
+}
+
+static conv_status reserve_inbound(convi_program *p)
+{
+    ptrdiff_t bytes = 0;
+    for (convi_port *port = p->inputs; port < p->inputs + p->graph->inputs.count; port++)
+        if (port->view.buffer && port->planned.memory == CONV_HOST) {
+            port->inbound = bytes;
+            bytes += room_for(port->view.buffer);
+        }
+    return convi_room_reserve(p->ctx, &p->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
+}
+
+conv_status convi_program_place(convi_program *program)
+{
+    convi_program_survey(program);
+    overwrite_residuals(program);
+    convi_program_survey(program);
+    conv_status status = place_in_arena(program);
+    if (status == CONV_OK && program->ctx->device->gpu)
+        status = upload_constants(program);
+    return status == CONV_OK && program->ctx->device->gpu ? reserve_inbound(program) : status;
+}

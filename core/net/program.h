@@ -1,0 +1,195 @@
+/*
+ * A graph planned for inputs of one size: a list of steps on views of buffers. It is made in four
+ * passes: lower, rewrite, prepare, and place in the arena.
+ */
+#ifndef CONVI_NET_PROGRAM_H
+#define CONVI_NET_PROGRAM_H
+
+#include "memory/scratch.h"
+#include "net/graph.h"
+
+enum { CONVI_ARENA_ALIGNMENT = 256 }; /* As a GPU's own allocations have. */
+
+typedef enum convi_home {
+    CONVI_IN_ARENA,
+    CONVI_CONSTANT, /* Known while planning, as all i64 values are. */
+    CONVI_CALLERS   /* An input that the CPU reads where it lies. */
+} convi_home;
+
+/* Until the last rewrite, each element is written once in a pass. */
+typedef struct convi_buffer {
+    convi_home home;
+    conv_type type;
+    ptrdiff_t count;
+    void *host;       /* A constant's elements. */
+    convi_address at; /* In the arena, only the offset. */
+
+    /* If it is an image in a border of zeros: the two of them, and the border. */
+    const struct convi_padded *padded;
+
+    /* Set by convi_program_survey(). Steps go by their index. An input is written by step -1, and
+     * an output lasts to the end. */
+    ptrdiff_t readers, writers, first, last;
+} convi_buffer;
+
+typedef struct convi_padded {
+    convi_view whole, image;
+    ptrdiff_t top, left, bottom, right;
+} convi_padded;
+
+typedef enum convi_step_kind {
+    CONVI_STEP_GONE,
+    CONVI_STEP_LAYER, /* A convolution or a pooling, on views of N, C, H, W. */
+    CONVI_STEP_ELEMENTWISE,
+    CONVI_STEP_REDUCE, /* Along the axes where `out` has size 1. */
+    CONVI_STEP_RESAMPLE,
+    CONVI_STEP_OUTPUT /* Runs nothing: `in` is what the caller gets. */
+} convi_step_kind;
+
+typedef struct convi_step {
+    convi_step_kind kind;
+    const convi_node *node;    /* NULL for a copy on the way in or out. */
+    convi_view in, other, out; /* Without a buffer where there is none. */
+
+    convi_function function;
+    float low, high; /* The clamp of a layer, too. */
+    convi_reduction reduction;
+    int axis;
+    const convi_blend *blends;
+    /* A layer. `arrays` is its weights, for each filter, and then its bias; the step owns it. */
+    convi_problem problem;
+    float *arrays;
+
+    convi_op *op;
+    convi_buffer *workspace;
+    double seconds;
+} convi_step;
+
+typedef struct convi_port {
+    conv_tensor planned; /* The input that was planned for. Only a setting has data: a copy. */
+    convi_view given;    /* Its sizes and steps. */
+    convi_view view;     /* Where the steps find it; no buffer for a setting. */
+    ptrdiff_t inbound;   /* Where it passes through a GPU's page-locked memory. */
+} convi_port;
+
+/* Memory of a GPU's. Zeroed, it is empty. */
+typedef struct convi_room {
+    void *base;
+    ptrdiff_t bytes;
+} convi_room;
+
+typedef struct convi_outcome {
+    const char *algorithm;
+    double seconds;
+} convi_outcome;
+
+typedef struct convi_program {
+    const conv_context *ctx;
+    const convi_graph *graph;
+    convi_store store;
+    convi_list steps, buffers;
+    convi_port *inputs;
+    convi_step **outputs;
+    convi_outcome *outcomes; /* Of each node. */
+    double flops;
+
+    convi_scratch *arena;
+    ptrdiff_t arena_bytes;
+
+    /* The rest is a GPU's. Its f32 outputs lie packed, one after the other, in one buffer. */
+    convi_room constants, kept_rows; /* On the device. */
+    convi_room inbound, outbound;    /* Page-locked. */
+    ptrdiff_t kept_bytes;            /* By the last selection. */
+    void *recording;
+    bool is_queued; /* Whether a pass may still be running. */
+} convi_program;
+
+/* Stores NULL on failure. The inputs are as many as the graph has. */
+conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
+                                 const char *algorithm, convi_program **program);
+void convi_program_destroy(convi_program *program);
+
+/* Whether the program was made for inputs like these. */
+bool convi_program_serves(const convi_program *program, const conv_tensor *inputs);
+
+conv_status convi_program_lower(convi_program *program, const conv_tensor *inputs);
+conv_status convi_program_rewrite(convi_program *program);
+conv_status convi_program_prepare(convi_program *program, const char *algorithm);
+conv_status convi_program_place(convi_program *program);
+
+/* The part of rewriting that joins narrow layers on one input. Needs a survey, and spoils it. */
+conv_status convi_program_join_siblings(convi_program *program);
+
+/* Counts the readers and writers of each buffer, and finds the first and last step that use it. */
+void convi_program_survey(convi_program *program);
+
+/* NULL on failure. */
+convi_buffer *convi_program_add_buffer(convi_program *program, convi_home home, conv_type type,
+                                       ptrdiff_t count);
+
+/* Makes a room at least this large. Its contents are lost. */
+conv_status convi_room_reserve(const conv_context *ctx, convi_room *room, conv_buffer_kind kind,
+                               ptrdiff_t bytes);
+
+/* Waits for a queue even after a failure, since its work may use memory that is then freed. */
+conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status status);
+
+/* Prepares a step that is no layer and no output. */
+conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *device,
+                               const convi_step *step, convi_op **op);
+
+/* Frees the step's arrays, and makes it CONVI_STEP_GONE. */
+void convi_step_drop(const conv_context *ctx, convi_step *step);
+
+/* `arena` matters only for a buffer that lies in it. */
+convi_address convi_buffer_address(const convi_buffer *buffer, convi_address arena);
+convi_address convi_view_address(const convi_view *view, convi_address arena);
+
+static inline convi_step *convi_step_at(const convi_program *program, ptrdiff_t index)
+{
+    return convi_list_at(&program->steps, index);
+}
+
+static inline ptrdiff_t convi_buffer_bytes(const convi_buffer *buffer)
+{
+    return buffer->count * (ptrdiff_t)conv_type_size(buffer->type);
+}
+
+static inline bool convi_is_constant(const convi_view *view)
+{
+    return view->buffer->home == CONVI_CONSTANT;
+}
+
+/* Whether a view holds each element of a buffer in the arena once, with no gaps or reversals. */
+static inline bool convi_is_whole(const convi_view *view)
+{
+    const convi_view packed = convi_view_packed_like(*view, view);
+    return view->buffer->home == CONVI_IN_ARENA && convi_view_equal(view, &packed) &&
+           convi_view_count(view) == view->buffer->count;
+}
+
+static inline bool convi_step_convolves(const convi_step *step)
+{
+    return step->kind == CONVI_STEP_LAYER && step->problem.operation != CONVI_POOLING;
+}
+
+static inline float *convi_step_bias(const convi_step *step)
+{
+    return step->arrays + step->out.size[1] * step->problem.filter_step;
+}
+
+/* The layer that alone reads all of this layer's output, as its input; or NULL. Needs a survey. */
+static inline convi_step *convi_next_layer(const convi_program *program, const convi_step *step)
+{
+    if (step->other.buffer || !convi_is_whole(&step->out) || step->out.buffer->readers != 1)
+        return NULL;
+    convi_step *next = convi_step_at(program, step->out.buffer->last);
+    return next->kind == CONVI_STEP_LAYER && convi_view_equal(&next->in, &step->out) ? next : NULL;
+}
+
+static inline bool convi_step_clamps(const convi_step *step)
+{
+    return step->low > -INFINITY || step->high < INFINITY;
+}
+
+#endif
