@@ -1,0 +1,17 @@
+/* Seeded random graphs, made of the patterns that planning rewrites and of near misses of them. */
+#ifndef CONV_TESTS_RANDOM_NET_H
+#define CONV_TESTS_RANDOM_NET_H
+
+#include "sketch.h"
+
+/* Finished. */
+sketch *random_net(conv_context *ctx, uint64_t seed);
+
+/* Runs each twice, with the tensors in random places. */
+void check_random_nets(conv_context *ctx, int count);
+
+/* A small detector on a u8 picture: chains, a pyramid and heads, which end in one table. */
+sketch *detector_net(conv_context *ctx, const conv_net_options *options, int64_t height,
+                     int64_t width);
+
+#endif

@@ -1,0 +1,111 @@
+/* Runs a sketch's net, and compares it with the reference. */
+#include "reference.h"
+#include "sketch.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A sketch's values are near 1, so that is the least that errors are measured against. */
+void check_near(const float *actual, const array *expected)
+{
+    double error = 0, norm = 0, count = 0;
+    int64_t wrong_nans = 0;
+    for (int64_t i = 0; i < array_count(expected); i++) {
+        wrong_nans += !isnan(actual[i]) != !isnan(expected->at[i]);
+        if (isnan(expected->at[i]))
+            continue;
+        error += (actual[i] - expected->at[i]) * (actual[i] - expected->at[i]);
+        norm += expected->at[i] * expected->at[i];
+        count++;
+    }
+    CHECK_EQUAL(wrong_nans, 0);
+    CHECK_THAT(sqrt(error), <=, 2e-5 * sqrt(fmax(norm, count)));
+}
+
+int count_nodes(const conv_net *net, const char *algorithm)
+{
+    int count = 0;
+    for (size_t i = 0; i < conv_net_node_count(net); i++) {
+        conv_node_info info = CONV_NODE_INFO_INIT;
+        REQUIRE_OK(conv_net_node_info(net, i, &info));
+        count += strcmp(info.algorithm, algorithm) == 0;
+    }
+    return count;
+}
+
+static conv_tensor in_buffer(const sketch *s, const conv_tensor *like, conv_buffer **buffer)
+{
+    conv_tensor view;
+    REQUIRE_OK(conv_buffer_create_like(s->ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, like, &view,
+                                       buffer));
+    return view;
+}
+
+/* An image of any layout, with axes of size 1 before those of the array. */
+static guarded image_for(sketch *s, const array *expected)
+{
+    int64_t size[4] = {1, 1, 1, 1};
+    memcpy(size + 4 - expected->rank, expected->size, expected->rank * sizeof *size);
+    const unsigned layout = random_chance(&s->data, 50) ? layout_any(&s->data) : LAYOUT_PLANAR;
+    return layout_create(&s->data, CONV_F32, size, layout & ~LAYOUT_LOW_RANK);
+}
+
+static uint64_t check_output(const guarded *image, const array *expected, uint64_t hash)
+{
+    float *packed = calloc((size_t)array_count(expected), sizeof *packed), *to = packed;
+    REQUIRE(packed);
+    FOR_EACH_ROW (image->view, n, c, y)
+        for (int64_t x = 0; x < image->view.size[3]; x++)
+            *to++ = (float)reference_load(&image->view, n, c, y, x);
+    check_near(packed, expected);
+    for (const unsigned char *byte = (void *)packed; byte < (unsigned char *)to; byte++)
+        hash = hash * 257 + *byte;
+    free(packed);
+    guarded_erase_view(image);
+    CHECK(guarded_is_untouched(image));
+    return hash;
+}
+
+uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
+{
+    conv_tensor inputs[SKETCH_PORTS], outputs[SKETCH_PORTS];
+    conv_buffer *buffers[2 * SKETCH_PORTS + 1] = {0}, **buffer = buffers;
+    guarded images[SKETCH_PORTS];
+    const int output_count = s->output_count;
+    test_note("%s", s->story);
+    for (int i = 0; i < s->input_count; i++) {
+        inputs[i] = s->input_views[i];
+        if (where & INPUTS_IN_BUFFERS) {
+            inputs[i] = in_buffer(s, &s->input_views[i], buffer++);
+            REQUIRE_OK(conv_copy(s->ctx, &s->input_views[i], &inputs[i], NULL));
+        }
+    }
+    REQUIRE_OK(conv_net_plan(net, inputs, s->input_count));
+    for (int i = 0; i < output_count; i++) {
+        images[i] = image_for(s, &s->outputs[i]->expected);
+        outputs[i] = layout_with_rank(images[i].view, s->outputs[i]->expected.rank);
+        if (where & OUTPUTS_IN_BUFFERS)
+            outputs[i] = in_buffer(s, &outputs[i], buffer++);
+    }
+    conv_run_options options = CONV_RUN_OPTIONS_INIT;
+    if (where & OWN_WORKSPACE) {
+        options.workspace_size = conv_net_arena_size(net);
+        REQUIRE_OK(conv_buffer_create(s->ctx, CONV_BUFFER_DEVICE, options.workspace_size, buffer));
+        options.workspace = conv_buffer_data(*buffer++);
+    }
+
+    uint64_t hash = 0;
+    CHECK_OK(conv_net_run(net, inputs, s->input_count, outputs, output_count, &options));
+    for (int i = 0; i < output_count; i++) {
+        const conv_tensor view = layout_with_rank(images[i].view, outputs[i].rank);
+        if (where & OUTPUTS_IN_BUFFERS)
+            CHECK_OK(conv_copy(s->ctx, &outputs[i], &view, NULL));
+        test_note("Output %s of %s", s->outputs[i]->name, s->story);
+        hash = check_output(&images[i], &s->outputs[i]->expected, hash);
+        guarded_destroy(&images[i]);
+    }
+    while (buffer > buffers)
+        conv_buffer_destroy(*--buffer);
+    return hash;
+}
