@@ -35,10 +35,11 @@ static void overwrite_residuals(convi_program *p)
     }
 }
 
+/* Equal buffers go in the order of their lives, so that a sequence of them takes two places. */
 static bool is_larger(const void *a, const void *b)
 {
-    return convi_buffer_bytes(*(convi_buffer *const *)a) >
-           convi_buffer_bytes(*(convi_buffer *const *)b);
+    const convi_buffer *x = *(convi_buffer *const *)a, *y = *(convi_buffer *const *)b;
+    return room_for(x) != room_for(y) ? room_for(x) > room_for(y) : x->first < y->first;
 }
 
 /* Puts a buffer in the first gap, and among the `placed`, which are by rising offset. */
