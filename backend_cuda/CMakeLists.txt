@@ -11,6 +11,8 @@ conv_library_part(conv_cuda
   fft/layout.cu
   fft/passes.cu
   general.cu
+  net/graph.c
+  net/operations.cu
   pool/blocks.cu
   pool/direct.cu
   pool/general.cu

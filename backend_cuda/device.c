@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "copy.h"
 #include "device/backend.h"
+#include "net/net.h"
 #include "resources.h"
 
 #include <stdio.h>
@@ -153,6 +154,7 @@ static const convi_device cuda_device = {
     .memory = CONV_DEVICE,
     .algorithms = convi_cuda_algorithms,
     .scorers = convi_cuda_scorers,
+    .net = &convi_cuda_net,
 };
 
 const convi_backend convi_backend_cuda = {.device = &cuda_device};
