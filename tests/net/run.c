@@ -99,8 +99,10 @@ uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
     CHECK_OK(conv_net_run(net, inputs, s->input_count, outputs, output_count, &options));
     for (int i = 0; i < output_count; i++) {
         const conv_tensor view = layout_with_rank(images[i].view, outputs[i].rank);
-        if (where & OUTPUTS_IN_BUFFERS)
+        if (where & OUTPUTS_IN_BUFFERS) {
             CHECK_OK(conv_copy(s->ctx, &outputs[i], &view, NULL));
+            CHECK_OK(conv_stream_wait(s->ctx, NULL));
+        }
         test_note("Output %s of %s", s->outputs[i]->name, s->story);
         hash = check_output(&images[i], &s->outputs[i]->expected, hash);
         guarded_destroy(&images[i]);

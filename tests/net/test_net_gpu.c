@@ -1,0 +1,136 @@
+/* What a network sends to a GPU: on the mock, and on a real one. */
+#include "device/context.h"
+#include "mock_net.h"
+#include "net/seam.h"
+#include "random_net.h"
+
+#include <stdlib.h>
+
+/* A context that counts what passes through the seam of another. */
+static struct spy {
+    conv_context ctx;
+    convi_device device;
+    convi_gpu gpu;
+    convi_net_device net;
+    const convi_device *real;
+    struct counts {
+        ptrdiff_t uploads, downloads, bytes_up, bytes_down, recordings, replays;
+    } counts;
+} spy;
+
+static conv_status count_copy(const conv_context *ctx, const convi_copy *copy, void *queue)
+{
+    const ptrdiff_t bytes = copy->run_bytes * (copy->rank > 0 ? copy->axis[0].count : 1);
+    spy.counts.uploads += copy->from_memory == CONV_HOST;
+    spy.counts.downloads += copy->to_memory == CONV_HOST;
+    spy.counts.bytes_up += copy->from_memory == CONV_HOST ? bytes : 0;
+    spy.counts.bytes_down += copy->to_memory == CONV_HOST ? bytes : 0;
+    return spy.real->gpu->copy(ctx, copy, queue);
+}
+
+static conv_status count_record(const conv_context *ctx, convi_queue_work *work, void *argument,
+                                void **recording)
+{
+    spy.counts.recordings++;
+    return spy.real->net->record(ctx, work, argument, recording);
+}
+
+static conv_status count_replay(const conv_context *ctx, void *recording, void *queue)
+{
+    spy.counts.replays++;
+    return spy.real->net->replay(ctx, recording, queue);
+}
+
+static conv_context *spy_on(const conv_context *ctx)
+{
+    const convi_device *real = ctx->device;
+    spy = (struct spy){*ctx, *real, *real->gpu, *real->net, .real = real};
+    spy.ctx.device = &spy.device;
+    spy.device.gpu = &spy.gpu;
+    spy.device.net = &spy.net;
+    spy.gpu.copy = count_copy;
+    spy.net.record = count_record;
+    spy.net.replay = count_replay;
+    return &spy.ctx;
+}
+
+static void check_counts(int uploads, int downloads, int recordings)
+{
+    CHECK_EQUAL(spy.counts.uploads, uploads);
+    CHECK_EQUAL(spy.counts.downloads, downloads);
+    CHECK_EQUAL(spy.counts.recordings, recordings);
+    CHECK_EQUAL(spy.counts.replays, 1);
+    spy.counts = (struct counts){0};
+}
+
+static void check_transfers(const conv_context *real)
+{
+    enum { HEIGHT = 160, WIDTH = 192 };
+    sketch *s = detector_net(spy_on(real), NULL, HEIGHT, WIDTH);
+    const ptrdiff_t table_bytes = (ptrdiff_t)array_count(&s->outputs[0]->expected) * 4;
+    REQUIRE_OK(conv_net_plan(s->net, s->input_views, 1));
+    spy.counts = (struct counts){0};
+    for (int pass = 0; pass < 2; pass++) {
+        sketch_check(s, s->net, 0);
+        CHECK_EQUAL(spy.counts.bytes_up, 3 * HEIGHT * WIDTH);
+        CHECK_EQUAL(spy.counts.bytes_down, table_bytes);
+        check_counts(1, 1, pass == 0);
+    }
+
+    conv_selection kept = CONV_SELECTION_INIT;
+    CHECK_OK(conv_net_select(s->net, s->input_views, 1, 2, NULL, &kept));
+    CHECK_THAT(spy.counts.bytes_down, <, table_bytes);
+    check_counts(1, 1, 0);
+    for (int pass = 0; pass < 2; pass++) { /* The first is surprised by so many rows. */
+        CHECK_OK(conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept));
+        CHECK_EQUAL(kept.count, s->outputs[0]->expected.size[0]);
+        check_near(kept.values, &s->outputs[0]->expected);
+        check_counts(1, pass == 0 ? 2 : 1, 0);
+    }
+    sketch_destroy(s);
+}
+
+TEST(net_gpu_pass_is_one_upload_one_replay_and_one_download)
+{
+    if (!test_backend_is_gpu()) {
+        test_skip("the back end is no GPU");
+        return;
+    }
+    conv_context *ctx = test_context(1);
+    check_transfers(ctx);
+    conv_context_destroy(ctx);
+}
+
+TEST(mock_net_pass_is_one_upload_one_replay_and_one_download)
+{
+    conv_context *ctx = mock_net_gpu();
+    check_transfers(ctx);
+    mock_gpu_destroy(ctx);
+}
+
+TEST(mock_net_random_graphs)
+{
+    conv_context *ctx = mock_net_gpu();
+    check_random_nets(ctx, test_scaled(100));
+    mock_gpu_destroy(ctx);
+}
+
+TEST(mock_net_survives_each_failure_of_the_device)
+{
+    conv_context *ctx = mock_net_gpu();
+    mock_state *state = mock_gpu_state(ctx);
+    conv_status status = CONV_ERR_DEVICE;
+    int failures = 0;
+    for (; status != CONV_OK && !test_failed(); failures++) {
+        sketch *s = detector_net(ctx, NULL, 8, 8);
+        conv_selection kept = CONV_SELECTION_INIT;
+        state->fail_in = failures + 1;
+        status = conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept);
+        CHECK_EQUAL(status == CONV_OK, state->fail_in > 0);
+        state->fail_in = 0;
+        sketch_check(s, s->net, 0);
+        sketch_destroy(s);
+    }
+    CHECK_THAT(failures, >, 20);
+    mock_gpu_destroy(ctx);
+}
