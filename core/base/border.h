@@ -18,7 +18,7 @@ CONVI_ANYWHERE static inline ptrdiff_t convi_border_index(conv_border border, pt
         return index;
     if (border == CONV_BORDER_CONSTANT)
         return -1;
-    if (border == CONV_BORDER_REPLICATE || size == 1)
+    if (border == CONV_BORDER_REPLICATE || size <= 1)
         return index < 0 ? 0 : size - 1;
 
     const ptrdiff_t mirror = border == CONV_BORDER_REFLECT ? 2 * size - 1 : 2 * size - 2;

@@ -87,12 +87,12 @@ conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi
 
 static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BYTES])
 {
-    static const char *const types[] = {[CONV_F32] = "f32", [CONV_U8] = "u8", [CONV_U16] = "u16"};
+    const char *type = layout->type == CONV_F32 ? "f32" : layout->type == CONV_U8 ? "u8" : "u16";
     const ptrdiff_t bytes = convi_element_bytes(layout);
     snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %td, %td, %td, %td",
-             CONVI_SIZES_OF(layout), types[layout->type],
-             layout->memory == CONV_HOST ? "host" : "device", layout->n_step * bytes,
-             layout->c_step * bytes, layout->h_step * bytes, layout->w_step * bytes);
+             CONVI_SIZES_OF(layout), type, layout->memory == CONV_HOST ? "host" : "device",
+             layout->n_step * bytes, layout->c_step * bytes, layout->h_step * bytes,
+             layout->w_step * bytes);
     return text;
 }
 
