@@ -15,8 +15,6 @@ enum {
     TALL_LINE_BYTES = 4096,
     MAX_BUNDLED_LINES = 2048, /* So many of the narrowest lines fit MAX_WORKSPACE. */
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    /* Half of Zen 3's L2. Tiles that fit L1 were a fifth slower there: memory likes long rows. */
-    CACHED_BYTES = 256 << 10,
     TASKS_PER_WORKER = 16 /* Evens out cores that are shared, or of different speeds. */
 };
 
@@ -142,6 +140,15 @@ static void lay_out_memory(convi_sweep *s, ptrdiff_t tile)
     s->memory = m;
 }
 
+/*
+ * Half of L2, which has a megabyte beside AVX-512. Memory likes long rows: tiles that fit L1 are a
+ * fifth slower on Zen 3 and Zen 4.
+ */
+static double cached_bytes(const convi_kernels *kernels)
+{
+    return kernels->lanes >= 16 ? 512 << 10 : 256 << 10;
+}
+
 /* The widest tiles whose lines stay in the cache, and whose workspace is within the limits. */
 static void choose_tile(convi_sweep *s)
 {
@@ -151,7 +158,7 @@ static void choose_tile(convi_sweep *s)
     const double lines =
         (double)s->channels * (double)s->depth * (double)(s->separable ? 1 : s->phases) +
         (s->stores_directly ? 0 : (double)(s->kernel->rows * s->filters));
-    const double cached = CACHED_BYTES / (lines * sizeof(float));
+    const double cached = cached_bytes(s->ctx->kernels) / (lines * sizeof(float));
     const ptrdiff_t widest =
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), s->separable ? 0 : s->halo);
     const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;

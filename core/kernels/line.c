@@ -13,11 +13,12 @@ INLINE vec load_vector(conv_type type, const char *from)
                              : vec_load_u16((const uint16_t *)from);
 }
 
-/* Needs a whole vector. The last one overlaps the one before it. */
+/* Needs a whole vector. The first and the last overlap the others, whose stores are aligned. */
 INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
-    ptrdiff_t x = 0;
+    ptrdiff_t x = (ptrdiff_t)(-(uintptr_t)to / sizeof(float) % LANES);
+    vec_store(to, load_vector(type, from));
     for (; x + GROUP_SAMPLES <= count; x += GROUP_SAMPLES)
         UNROLLED_FOR (int i = 0; i < GROUP_SAMPLES; i += LANES)
             vec_store(to + x + i, load_vector(type, from + (x + i) * bytes));
