@@ -163,7 +163,9 @@ static void choose_tile(convi_sweep *s)
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), s->separable ? 0 : s->halo);
     const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
 
-    ptrdiff_t tile = convi_round_up(convi_div_up(p->out.w, convi_div_up(p->out.w, widest)), unit);
+    const ptrdiff_t tiles = convi_div_up(p->out.w, widest);
+    assert(tiles > 0);
+    ptrdiff_t tile = convi_round_up(convi_div_up(p->out.w, tiles), unit);
     for (;; tile = convi_round_up(tile / 2, unit)) {
         lay_out_memory(s, tile);
         if (tile == unit || (size_t)s->memory.size + CONVI_ALIGNMENT <= limit)
