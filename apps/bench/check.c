@@ -10,7 +10,7 @@
 enum { SAMPLES = 450 };
 
 /* Relative L2 error. The peers' leaves room for their FFT and Winograd, but not for TF32. */
-static const double float_tolerance = 2e-5, peer_float_tolerance = 1e-4;
+static const double float_tolerance = 2e-5, peer_float_tolerance = 1e-4, tf32_tolerance = 2e-3;
 
 /* Levels from the unrounded value. Peers use fixed-point weights, and round between passes. */
 static const double level_tolerance = 0.5, peer_level_tolerance = 2;
@@ -46,7 +46,9 @@ bool check_output(const problem *p, conv_border border, bool is_peer)
         exact_squares += exact * exact;
     }
 
-    const double tolerance = is_peer ? peer_float_tolerance : float_tolerance;
+    const double tolerance = is_peer             ? peer_float_tolerance
+                             : p->settings->tf32 ? tf32_tolerance
+                                                 : float_tolerance;
     if (output->type == CONV_F32 && sqrt(error_squares) > tolerance * sqrt(exact_squares))
         return FAIL("the relative error against the reference is %.2g, above %g",
                     sqrt(error_squares / exact_squares), tolerance);

@@ -88,6 +88,7 @@ static bool prepare(attempt *a)
     if (p->work->op->kind == OP_ZNCC)
         return prepare_matcher(a, ctx);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+    options.precision = p->settings->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32;
     options.algorithm = p->settings->algorithm;
     if (!conv_ok(
             is_pooling(p->work)

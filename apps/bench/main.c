@@ -17,6 +17,7 @@ static void print_usage(void)
          "\n"
          "  --workloads=FILE   time this table in place of the built-in one\n"
          "  --algorithm=NAME   force one of conv's algorithms\n"
+         "  --tf32             let conv multiply in TF32\n"
          "  --clips=DIR        take clips.png and clips.template.png from this folder\n"
          "  --malloc           take images from plain malloc, not aligned on huge pages\n"
          "\n"
@@ -35,6 +36,7 @@ static bool read_settings(int argc, char **argv, settings *s)
 {
     static const struct option options[] = {{"workloads", required_argument, NULL, 'w'},
                                             {"algorithm", required_argument, NULL, 'a'},
+                                            {"tf32", no_argument, NULL, 't'},
                                             {"clips", required_argument, NULL, 'c'},
                                             {"malloc", no_argument, NULL, 'm'},
                                             {NULL, 0, NULL, 0}};
@@ -43,6 +45,8 @@ static bool read_settings(int argc, char **argv, settings *s)
             s->workloads = optarg;
         else if (option == 'a')
             s->algorithm = optarg;
+        else if (option == 't')
+            s->tf32 = true;
         else if (option == 'c')
             s->clips = optarg;
         else if (option == 'm')

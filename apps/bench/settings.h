@@ -9,6 +9,7 @@ typedef struct settings {
     const char *algorithm; /* NULL leaves the choice to conv. */
     const char *clips;     /* A folder with the pictures of clips_turned; NULL draws them. */
     bool plain_malloc;
+    bool tf32; /* For conv alone: the peers stay at f32. */
 } settings;
 
 #endif

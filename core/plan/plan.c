@@ -65,7 +65,16 @@ static conv_status begin_plan(const conv_context *ctx, const conv_plan_options *
     *plan = NULL;
     if (!ctx)
         return convi_fail_null("the context");
-    return convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    const conv_status status =
+        convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    if (status != CONV_OK)
+        return status;
+    if (known->precision != CONV_PRECISION_F32 && known->precision != CONV_PRECISION_TF32)
+        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)known->precision);
+    if (known->reserved != 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "conv_plan_options.reserved is %d, but must be 0",
+                          known->reserved);
+    return CONV_OK;
 }
 
 conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const conv_tensor *input,
@@ -84,6 +93,7 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
     if (status == CONV_OK)
         status = convi_problem_load_weights(ctx, &known_desc, &problem, &weights);
     problem.workspace_limit = known.workspace_limit;
+    problem.precision = known.precision;
     if (status == CONV_OK)
         status = make_plan(ctx, &problem, known.algorithm, plan);
     convi_free(ctx, weights);

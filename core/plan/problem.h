@@ -50,6 +50,7 @@ typedef struct convi_problem {
 
     /* An algorithm that can trade speed for memory does so to stay within this. */
     size_t workspace_limit;
+    conv_precision precision;
 
     convi_operation operation;
     convi_pooling pooling;

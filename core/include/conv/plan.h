@@ -10,12 +10,20 @@
 
 typedef struct conv_plan conv_plan;
 
+/** The least precision that a plan may multiply with. Sums are always kept in f32 or better. */
+typedef enum conv_precision {
+    CONV_PRECISION_F32 = 0, /**< A relative error (L2) of at most 2e-5 on random data. */
+    CONV_PRECISION_TF32 = 1 /**< Factors may be rounded to 11 bits, for tensor cores: 2e-3. */
+} conv_precision;
+
 typedef struct conv_plan_options {
     size_t struct_size;
     /** A name from conv_context_algorithm() to force; NULL or "auto" takes the fastest. */
     const char *algorithm;
     /** The most that conv_plan_workspace_size() may be. Every problem can run with 0. */
     size_t workspace_limit;
+    conv_precision precision;
+    int reserved; /**< Must be 0. */
 } conv_plan_options;
 
 typedef struct conv_run_options {
@@ -30,7 +38,7 @@ typedef struct conv_run_options {
 } conv_run_options;
 
 /* clang-format off */
-#define CONV_PLAN_OPTIONS_INIT {sizeof(conv_plan_options), NULL, SIZE_MAX}
+#define CONV_PLAN_OPTIONS_INIT {sizeof(conv_plan_options), NULL, SIZE_MAX, CONV_PRECISION_F32, 0}
 #define CONV_RUN_OPTIONS_INIT {sizeof(conv_run_options), NULL, NULL, 0}
 /* clang-format on */
 
