@@ -12,6 +12,7 @@ conv_library_part(conv_core
   base/layout.c
   base/overlap.c
   base/platform_linux.c
+  base/struct_size.c
   base/version.c
   cpu/algorithms.c
   cpu/detect.c

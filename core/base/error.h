@@ -10,8 +10,7 @@
 extern "C" {
 #endif
 
-/* The arguments may include conv_last_error(), to add to a message. */
-__attribute__((format(printf, 1, 2))) void convi_set_message(const char *format, ...);
+#define convi_set_message conv_set_last_error
 
 /* Sets the message and has the value `status`; a macro, so that analysers can see that. */
 #define convi_fail(status, ...) (convi_set_message(__VA_ARGS__), (status))

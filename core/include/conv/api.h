@@ -10,8 +10,10 @@
 
 #ifdef __GNUC__
 #define CONV_API CONV_LINKAGE __attribute__((visibility("default")))
+#define CONV_PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #else
 #define CONV_API CONV_LINKAGE
+#define CONV_PRINTF_LIKE
 #endif
 
 #endif

@@ -68,6 +68,9 @@ CONV_API const char *conv_context_backend(const conv_context *ctx);
 /** The most CPU threads that a call uses: 1 with neither OpenMP nor an executor. */
 CONV_API int conv_context_threads(const conv_context *ctx);
 
+/** The caller's allocator, or else the built-in one. It lasts as long as the context. */
+CONV_API const conv_allocator *conv_context_allocator(const conv_context *ctx);
+
 /** The name of the device's algorithm 0, 1, ..., for convolution or pooling; NULL past the last. */
 CONV_API const char *conv_context_algorithm(const conv_context *ctx, int index);
 

@@ -23,4 +23,10 @@ CONV_API const char *conv_status_name(conv_status status);
  */
 CONV_API const char *conv_last_error(void);
 
+/**
+ * Sets that text, as printf() would write it, for a library that builds on conv and reports
+ * failures in the same way. The arguments may include conv_last_error(), to add to a message.
+ */
+CONV_API void conv_set_last_error(const char *format, ...) CONV_PRINTF_LIKE;
+
 #endif
