@@ -7,9 +7,10 @@ project(conv VERSION ${conv_header_version} LANGUAGES C
 include(cmake/ConvOptions.cmake)
 include(cmake/ConvCompile.cmake)
 include(cmake/ConvBackends.cmake)
+include(cmake/ConvExports.cmake)
 
 add_subdirectory(core)
-include(cmake/ConvExports.cmake)
+conv_export_listed(conv "${PROJECT_SOURCE_DIR}/core/exports.txt")
 
 # Within each kind, the best comes first.
 conv_backend(avx512 "AVX-512 kernels")
@@ -18,6 +19,12 @@ conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
 conv_backend(cuda "NVIDIA GPUs")
 conv_finish_backends()
+
+conv_feature(onnx "The ONNX reader and the face detector"
+             "${PROJECT_SOURCE_DIR}/core/onnx/probe.cmake")
+if(CONV_HAS_ONNX)
+  add_subdirectory(core/onnx)
+endif()
 
 conv_part(apps apps "The conv command and the examples")
 

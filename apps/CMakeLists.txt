@@ -20,6 +20,7 @@ foreach(conv_library png jpeg exif tiff bmp json)
   conv_settle(${conv_library} CONV_WITH_${part} "${CMAKE_CURRENT_SOURCE_DIR}/find_library.cmake")
   target_compile_definitions(conv_optional INTERFACE CONV_HAS_${part}=$<BOOL:${CONV_HAS_${part}}>)
 endforeach()
+target_compile_definitions(conv_optional INTERFACE CONV_HAS_ONNX=$<BOOL:${CONV_HAS_ONNX}>)
 
 add_subdirectory(files)
 add_subdirectory(command)

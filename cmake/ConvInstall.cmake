@@ -1,4 +1,4 @@
-# What is installed, in three components: library (if it is shared), development and command.
+# What is installed, in four components: library and onnx (if shared), development and command.
 # No installed file names the prefix, so it can be moved.
 
 include(GNUInstallDirs)
@@ -16,6 +16,16 @@ function(conv_install_library)
           COMPONENT development)
 endfunction()
 
+# An export of its own, so that users of the static conv::conv need no protobuf-c.
+function(conv_install_onnx)
+  set_property(TARGET conv_onnx APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+  install(TARGETS conv_onnx EXPORT conv-onnx
+    LIBRARY COMPONENT onnx NAMELINK_COMPONENT development
+    ARCHIVE COMPONENT development)
+  install(EXPORT conv-onnx NAMESPACE conv:: DESTINATION "${conv_package_dir}"
+          COMPONENT development)
+endfunction()
+
 function(conv_install_command)
   if(BUILD_SHARED_LIBS)
     file(RELATIVE_PATH to_library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
@@ -30,7 +40,7 @@ endfunction()
 
 function(conv_install_cmake_package)
   set(components "")
-  foreach(name IN LISTS CONV_BACKENDS)
+  foreach(name IN LISTS CONV_BACKENDS ITEMS onnx)
     string(TOUPPER ${name} part)
     if(CONV_HAS_${part})
       string(APPEND components "set(conv_${name}_FOUND TRUE)\n")
@@ -41,7 +51,9 @@ function(conv_install_cmake_package)
   endforeach()
 
   set(dependencies "")
+  set(is_static FALSE)
   if(NOT BUILD_SHARED_LIBS)
+    set(is_static TRUE)
     get_property(dependencies TARGET conv PROPERTY CONV_PACKAGES)
     list(TRANSFORM dependencies REPLACE ".+" "find_dependency(\\0)")
     list(JOIN dependencies "\n" dependencies)
@@ -55,24 +67,29 @@ function(conv_install_cmake_package)
           DESTINATION "${conv_package_dir}" COMPONENT development)
 endfunction()
 
-function(conv_install_pkg_config)
+# conv_install_pkg_config(<name> <flag>...), with the flags that a static link needs.
+function(conv_install_pkg_config name)
   file(RELATIVE_PATH to_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-  get_property(flags TARGET conv PROPERTY CONV_LINK_FLAGS)
-  list(JOIN flags " " flags)
+  list(JOIN ARGN " " flags)
   # Without a shared library, every link needs them, whether or not it asks with --static.
   if(BUILD_SHARED_LIBS)
     set(private_flags "${flags}")
   else()
     set(public_flags "${flags}")
   endif()
-  configure_file("${PROJECT_SOURCE_DIR}/packaging/conv.pc.in" package/conv.pc @ONLY)
-  install(FILES "${PROJECT_BINARY_DIR}/package/conv.pc"
+  configure_file("${PROJECT_SOURCE_DIR}/packaging/${name}.pc.in" package/${name}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/package/${name}.pc"
           DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT development)
 endfunction()
 
 conv_install_library()
 conv_install_cmake_package()
-conv_install_pkg_config()
+get_property(conv_link_flags TARGET conv PROPERTY CONV_LINK_FLAGS)
+conv_install_pkg_config(conv ${conv_link_flags})
+if(CONV_HAS_ONNX)
+  conv_install_onnx()
+  conv_install_pkg_config(conv-onnx -lprotobuf-c)
+endif()
 if(CONV_HAS_APPS)
   conv_install_command()
 endif()

@@ -29,7 +29,7 @@ endfunction()
 # Adds a line to the summary.
 function(conv_summarize part text)
   string(LENGTH "${part}" length)
-  math(EXPR length "10 - ${length}")
+  math(EXPR length "11 - ${length}")
   string(REPEAT " " ${length} gap)
   set_property(GLOBAL APPEND_STRING PROPERTY conv_summary "\n     ${part}${gap} ${text}")
 endfunction()

@@ -26,6 +26,12 @@ image_encoder encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff;
 /* As decode_npy(), but the view has the array's own rank and sizes. */
 bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out);
 
+/* Likewise for a network's input: a scalar has rank 0, and int32 and int64 become CONV_I64. */
+bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, image *out);
+
+/* Takes a packed view of any rank. */
+bool encode_npy_tensor(const conv_tensor *view, FILE *file);
+
 /* Finds the orientation in an EXIF block, from its TIFF header on; 1 if it has none. */
 bool exif_read_orientation(const uint8_t *data, size_t size, int *orientation);
 

@@ -50,7 +50,7 @@ static inline void *view_row(const conv_tensor *view, int64_t n, int64_t c, int6
 
 static inline size_t sample_bytes(conv_type type)
 {
-    return type == CONV_U8 ? 1 : type == CONV_U16 ? 2 : 4;
+    return type == CONV_U8 ? 1 : type == CONV_U16 ? 2 : type == CONV_I64 ? 8 : 4;
 }
 
 /* The bytes of a packed view. */

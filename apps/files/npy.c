@@ -14,7 +14,7 @@ enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 16384, HEADER_ALIGNMENT = 64 };
 
 typedef struct npy_header {
     sample_format format;
-    bool fortran_order;
+    bool fortran_order, is_scalar;
     int rank;
     int64_t shape[CONV_MAX_RANK];
     size_t data_offset;
@@ -72,7 +72,8 @@ static bool parse_shape(const char *text, npy_header *header)
         header->shape[header->rank++] = size;
         at = end + strspn(end, "L, "); /* Python 2 wrote 640L. */
     }
-    if (header->rank == 0)
+    header->is_scalar = header->rank == 0;
+    if (header->is_scalar)
         header->shape[header->rank++] = 1;
     return true;
 }
@@ -188,26 +189,67 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
            attach_samples(&header, data, out);
 }
 
-bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out)
+static bool read_array_header(const uint8_t *data, size_t size, int64_t max_elements,
+                              npy_header *header, conv_tensor *view)
 {
     const int64_t addressable = PTRDIFF_MAX / conv_type_size(CONV_F32);
     const int64_t limit = max_elements < addressable ? max_elements : addressable;
-    npy_header header = {0};
     int64_t count = 1;
 
-    if (!parse_header(data, size, &header) || !describe(&header, size, &out->view))
+    if (!parse_header(data, size, header) || !describe(header, size, view))
         return false;
-    for (int axis = 0; axis < header.rank; axis++)
-        count *= header.shape[axis];
-    if (count > limit)
-        return FAIL("%" PRId64 " elements are past the limit of %" PRId64, count, limit);
-    return attach_samples(&header, data, out);
+    for (int axis = 0; axis < header->rank; axis++)
+        count *= header->shape[axis];
+    return count <= limit ||
+           FAIL("%" PRId64 " elements are past the limit of %" PRId64, count, limit);
 }
 
-bool encode_npy(const image *picture, FILE *file)
+bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out)
 {
-    static const char *const dtypes[] = {[CONV_F32] = "f4", [CONV_U8] = "u1", [CONV_U16] = "u2"};
-    const conv_tensor *view = &picture->view;
+    npy_header header = {0};
+
+    return read_array_header(data, size, max_elements, &header, &out->view) &&
+           attach_samples(&header, data, out);
+}
+
+/* The view has the strides of f32, until these replace its samples. */
+static bool attach_indices(const npy_header *header, const uint8_t *data, image *out)
+{
+    const size_t count = view_bytes(&out->view) / sizeof(float), bytes = header->format.bits / 8;
+    const bool is_little_endian = machine_is_little_endian() != header->format.swapped;
+    const uint64_t sign = UINT64_C(1) << (header->format.bits - 1);
+    int64_t *indices = out->storage = out->view.data = calloc(count, sizeof *indices);
+
+    if (!indices)
+        return FAIL("no memory for %zu integers", count);
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *sample = data + header->data_offset + i * bytes;
+        uint64_t bits = 0;
+        for (size_t byte = 0; byte < bytes; byte++)
+            bits = bits << 8 | sample[is_little_endian ? bytes - 1 - byte : byte];
+        indices[i] = (int64_t)((bits ^ sign) - sign);
+    }
+    out->view.type = CONV_I64;
+    for (int axis = 0; axis < out->view.rank; axis++)
+        out->view.stride[axis] *= sizeof *indices / sizeof(float);
+    return true;
+}
+
+bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, image *out)
+{
+    npy_header header = {0};
+
+    if (!read_array_header(data, size, max_elements, &header, &out->view))
+        return false;
+    const bool holds_indices = header.format.kind == 'i' && header.format.bits >= 32;
+    out->view.rank -= header.is_scalar;
+    return holds_indices ? attach_indices(&header, data, out) : attach_samples(&header, data, out);
+}
+
+bool encode_npy_tensor(const conv_tensor *view, FILE *file)
+{
+    static const char *const dtypes[] = {
+        [CONV_F32] = "f4", [CONV_U8] = "u1", [CONV_U16] = "u2", [CONV_I64] = "i8"};
     const char *order = view->type == CONV_U8 ? "|" : machine_is_little_endian() ? "<" : ">";
     char header[4 * HEADER_ALIGNMENT] = "\x93NUMPY\x01";
     const int start = MAGIC_BYTES + 4;
@@ -216,14 +258,25 @@ bool encode_npy(const image *picture, FILE *file)
     used +=
         snprintf(header + used, sizeof header - used,
                  "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order, dtypes[view->type]);
-    for (int i = 0; i < layouts[picture->axes].rank; i++)
+    for (int i = 0; i < view->rank; i++)
         used += snprintf(header + used, sizeof header - used, "%s%" PRId64, i ? ", " : "",
-                         view->size[layouts[picture->axes].axis[i]]);
-    used += snprintf(header + used, sizeof header - used, "), }");
+                         view->size[i]);
+    used += snprintf(header + used, sizeof header - used, "%s), }", view->rank == 1 ? "," : "");
     while ((used + 1) % HEADER_ALIGNMENT != 0)
         header[used++] = ' ';
     header[used++] = '\n';
     header[MAGIC_BYTES + 2] = (char)(used - start);
     return output_bytes(file, header, (size_t)used) &&
            output_bytes(file, view->data, view_bytes(view));
+}
+
+bool encode_npy(const image *picture, FILE *file)
+{
+    const int rank = layouts[picture->axes].rank;
+    int64_t size[4] = {0};
+
+    for (int i = 0; i < rank; i++)
+        size[i] = picture->view.size[layouts[picture->axes].axis[i]];
+    const conv_tensor array = conv_tensor_dense(picture->view.data, picture->view.type, rank, size);
+    return encode_npy_tensor(&array, file);
 }

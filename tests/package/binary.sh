@@ -3,15 +3,21 @@
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 
-test_exports() {
+# expect_exports LIBRARY LIST
+expect_exports() {
     if ((shared)); then
-        "$nm" --dynamic --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }'
+        "$nm" --dynamic --defined-only "$1" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }'
     else
-        "$readelf" --syms --wide "$library" |
+        "$readelf" --syms --wide "$1" |
             awk '$5 == "GLOBAL" && $6 == "DEFAULT" && $7 != "UND" && $8 ~ /^convi?_/ { print $8 }'
     fi | sort >exported
-    sort "$source_dir/core/exports.txt" | diff - exported ||
-        fail "core/exports.txt (<) and the library's public symbols (>) differ"
+    sort "$source_dir/$2" | diff - exported ||
+        fail "$2 (<) and the library's public symbols (>) differ"
+}
+
+test_exports() {
+    expect_exports "$library" core/exports.txt
+    ((!has_onnx)) || expect_exports "$onnx_library" core/onnx/exports.txt
 }
 
 test_soname_and_needs() {

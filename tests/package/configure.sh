@@ -24,6 +24,15 @@ test_no_toolkit() {
     expect_match "$(configure_library -DENABLE_CUDA=AUTO)" "cuda off $reason"
 }
 
+test_no_protobuf() {
+    local reason="protobuf-c \(libprotobuf-c-dev\) was not found"
+    local options=(-DENABLE_CUDA=OFF "-DCMAKE_FIND_ROOT_PATH=$PWD"
+        -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY)
+    expect_failure "ENABLE_ONNX is ON, but $reason" \
+        configure_library "${options[@]}" -DENABLE_ONNX=ON
+    expect_match "$(configure_library "${options[@]}" -DENABLE_ONNX=AUTO)" "onnx off $reason"
+}
+
 test_spellings() {
     expect_failure "ENABLE_OPENMP is 'maybe'; it takes AUTO, ON or OFF" \
         configure_library -DENABLE_CUDA=OFF -DENABLE_OPENMP=maybe

@@ -33,7 +33,16 @@ test_deb() {
     expect_match "${depends[libconv-dev]}" "$runtime \(= $version\)"
     expect_match "${depends[conv]}" "$runtime \(= $version\)"
     [[ ${depends[$runtime]} != *libpng* ]] || fail "the library depends on the command's codecs"
+    [[ ${depends[$runtime]} != *protobuf* ]] || fail "the library depends on protobuf-c"
 
+    if ((has_onnx)); then
+        local onnx=libconv-onnx${version%%.*}
+        expect_match "$(dpkg-deb --field "$onnx"_*.deb Depends)" libprotobuf-c
+        expect_match "${depends[libconv-dev]}" "$onnx \(= $version\)"
+        expect_match "${depends[conv]}" "$onnx \(= $version\)"
+        dpkg-deb --extract "$onnx"_*.deb development
+        dpkg-deb --extract "$onnx"_*.deb command
+    fi
     dpkg-deb --extract "$runtime"_*.deb development
     dpkg-deb --extract libconv-dev_*.deb development
     write_project find-package

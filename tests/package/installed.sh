@@ -62,12 +62,35 @@ test_components() {
     for name in "${absent[@]}"; do
         expect_failure "lacks $name: [a-zA-Z][^.]{10}" find_conv CONFIG REQUIRED COMPONENTS "$name"
     done
+    ((has_onnx)) || expect_failure "lacks onnx: [a-zA-Z]" find_conv CONFIG REQUIRED COMPONENTS onnx
     expect_failure "no component of that name" find_conv CONFIG REQUIRED COMPONENTS vulkan
     expect_failure "requested version" find_conv $((${version%%.*} + 1)) CONFIG REQUIRED
 
     rm -f "$prefix/$libdir"/cmake/conv/conv-command*
     find_conv CONFIG REQUIRED
     expect_failure "lacks command: it is not installed" find_conv CONFIG REQUIRED COMPONENTS command
+}
+
+# The example gets as far as parsing a file, and its message comes through both libraries.
+expect_reads_onnx() {
+    echo "version https://git-lfs.github.com/spec/v1" >pointer.onnx
+    expect_failure "pointer.onnx: .* Git LFS pointer" "${emulator[@]}" "$1" pointer.onnx
+}
+
+test_onnx() {
+    write_project find-package
+    snippet onnx >>app/CMakeLists.txt
+    cp "$source_dir/apps/examples/find_faces.c" app
+    configure_app
+    "$cmake" --build out --target find_faces
+    expect_reads_onnx out/find_faces
+
+    needs pkg-config
+    export PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig LD_LIBRARY_PATH=$prefix/$libdir
+    local flags
+    read -ra flags <<<"$(pkg-config --cflags --libs conv-onnx)"
+    "$cc" "${c_flags[@]}" app/find_faces.c -o find_faces "${flags[@]}"
+    expect_reads_onnx ./find_faces
 }
 
 test_command() {
@@ -89,7 +112,7 @@ test_paths() {
     if grep -rI "${forbidden[@]}" "$prefix"; then
         fail "an installed file names a folder of the build"
     fi
-    if find "$prefix" -type f \( -name 'libconv.so*' -o -name conv \) \
+    if find "$prefix" -type f \( -name 'libconv*.so*' -o -name conv \) \
         -exec "$readelf" --dynamic {} \; | grep "${forbidden[@]}"; then
         fail "an installed binary looks for libraries in the build"
     fi

@@ -17,9 +17,11 @@
 #include <conv/buffer.h>
 #include <conv/context.h>
 #include <conv/convolution.h>
+#include <conv/faces.h>
 #include <conv/filter.h>
 #include <conv/match.h>
 #include <conv/net.h>
+#include <conv/onnx.h>
 #include <conv/plan.h>
 #include <conv/pool.h>
 #include <conv/status.h>

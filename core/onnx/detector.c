@@ -1,0 +1,273 @@
+/* From a picture to faces: its checks, the candidates, and their suppression. */
+#include "onnx/yunet.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct conv_detector {
+    convi_pool own, results;
+    conv_detector_options options;
+    convi_yunet yunet;
+    conv_face *faces; /* In `results`. */
+    size_t count, capacity;
+};
+
+static conv_status read_options(const conv_detector_options *given, conv_detector_options *options)
+{
+    const conv_status status =
+        convi_struct_read("conv_detector_options", given, options, sizeof *options);
+    if (status != CONV_OK)
+        return status;
+    if (!(options->min_score >= 0 && options->min_score <= 1))
+        return convi_fail(CONV_ERR_ARGUMENT, "min_score is %g; it must be 0 to 1",
+                          options->min_score);
+    if (!(options->max_overlap >= 0 && options->max_overlap <= 1))
+        return convi_fail(CONV_ERR_ARGUMENT, "max_overlap is %g; it must be 0 to 1",
+                          options->max_overlap);
+    if (options->max_side < 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "max_side is %" PRId64 "; it must be 0 or more",
+                          options->max_side);
+    if (options->max_candidates < 1)
+        return convi_fail(CONV_ERR_ARGUMENT, "max_candidates is %" PRId64 "; it must be 1 or more",
+                          options->max_candidates);
+    return CONV_OK;
+}
+
+static conv_status create(convi_model *model, const conv_detector_options *options,
+                          conv_detector **detector)
+{
+    const convi_pool empty = {.allocator = model->pool.allocator, .budget = SIZE_MAX};
+    convi_pool own = empty;
+    conv_detector *made = convi_pool_take(&own, 1, sizeof *made);
+    if (!made)
+        return CONV_ERR_MEMORY;
+    *made = (conv_detector){.own = own, .results = empty, .options = *options};
+    const conv_status status = convi_yunet_build(model, options->max_side, &made->yunet);
+    if (status == CONV_OK)
+        *detector = made;
+    else
+        conv_detector_destroy(made);
+    return status;
+}
+
+static conv_status load(conv_context *ctx, convi_model_source source,
+                        const conv_detector_options *given, conv_detector **detector)
+{
+    if (!detector)
+        return convi_fail_null("the pointer to the detector");
+    *detector = NULL;
+    conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
+    conv_status status = read_options(given, &options);
+    if (status != CONV_OK)
+        return status;
+
+    convi_model model;
+    status = convi_model_open(ctx, source, options.onnx, &model);
+    if (status == CONV_OK)
+        status = create(&model, &options, detector);
+    return convi_model_close(&model, source, status);
+}
+
+conv_status conv_detector_load(conv_context *ctx, const char *path,
+                               const conv_detector_options *options, conv_detector **detector)
+{
+    return load(ctx, (convi_model_source){.path = path}, options, detector);
+}
+
+conv_status conv_detector_load_memory(conv_context *ctx, const void *data, size_t size,
+                                      const conv_detector_options *options,
+                                      conv_detector **detector)
+{
+    return load(ctx, (convi_model_source){.data = data, .size = size}, options, detector);
+}
+
+void conv_detector_destroy(conv_detector *detector)
+{
+    if (!detector)
+        return;
+    conv_net_destroy(detector->yunet.net);
+    convi_pool_clear(&detector->results);
+    convi_pool own = detector->own;
+    convi_pool_clear(&own);
+}
+
+/* Views any picture as 1 x 3 x H x W in the order B, G, R. No sample moves. */
+static conv_status view_as_bgr(const conv_tensor *picture, conv_channel_order order,
+                               conv_tensor *view)
+{
+    if (picture->rank < 2 || picture->rank > 4)
+        return convi_fail(CONV_ERR_ARGUMENT, "the picture has %" PRId64 " axes, not 2, 3 or 4",
+                          picture->rank);
+    if (picture->type != CONV_U8)
+        return convi_fail(CONV_ERR_ARGUMENT, "the picture's samples must be u8");
+    if (order != CONV_RGB && order != CONV_BGR)
+        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a channel order", (int)order);
+    *view = *picture;
+    view->rank = 4;
+    for (int64_t axis = 0, from = picture->rank - 4; axis < 4; axis++, from++) {
+        view->size[axis] = from < 0 ? 1 : picture->size[from];
+        view->stride[axis] = from < 0 ? 0 : picture->stride[from];
+    }
+
+    const int64_t *size = view->size, channels = size[1];
+    if (size[0] != 1 || channels < 1 || channels == 2 || channels > 4 || size[2] < 1 ||
+        size[3] < 1 || size[2] > INT32_MAX || size[3] > INT32_MAX)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the view is %" PRId64 " x %" PRId64 " x %" PRId64 " x %" PRId64
+                          ", not one picture of 1, 3 or 4 channels",
+                          size[0], channels, size[2], size[3]);
+    view->size[1] = 3;
+    if (channels == 1) {
+        view->stride[1] = 0;
+    } else if (order == CONV_RGB) {
+        /* Unsigned, since the net has yet to check that the strides do not overflow. */
+        view->offset = (int64_t)((uint64_t)view->offset + 2 * (uint64_t)view->stride[1]);
+        view->stride[1] = (int64_t)(0 - (uint64_t)view->stride[1]);
+    }
+    return CONV_OK;
+}
+
+static conv_status plan(conv_detector *detector, const conv_tensor *picture,
+                        conv_channel_order order, convi_yunet_pass *pass)
+{
+    if (!detector || !picture)
+        return convi_fail_null(detector ? "the picture" : "the detector");
+    conv_tensor view;
+    const conv_status status = view_as_bgr(picture, order, &view);
+    return status == CONV_OK ? convi_yunet_plan(&detector->yunet, &view, pass) : status;
+}
+
+conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *picture,
+                               conv_channel_order order)
+{
+    convi_yunet_pass pass;
+    return plan(detector, picture, order, &pass);
+}
+
+conv_status conv_detector_profile(conv_detector *detector, const conv_tensor *picture,
+                                  conv_channel_order order)
+{
+    convi_yunet_pass pass;
+    const conv_status status = plan(detector, picture, order, &pass);
+    if (status != CONV_OK)
+        return status;
+    return conv_net_profile(detector->yunet.net, pass.inputs, pass.input_count);
+}
+
+static conv_status reserve_faces(conv_detector *detector, size_t count)
+{
+    if ((uint64_t)count > (uint64_t)detector->options.max_candidates)
+        return convi_fail(CONV_ERR_LIMIT,
+                          "%zu places score at least %g, and max_candidates is %" PRId64, count,
+                          detector->options.min_score, detector->options.max_candidates);
+    if (count <= detector->capacity)
+        return CONV_OK;
+    convi_pool_clear(&detector->results);
+    detector->results.budget = SIZE_MAX;
+    detector->faces = convi_pool_take(&detector->results, 2 * count, sizeof(conv_face));
+    detector->capacity = detector->faces ? 2 * count : 0;
+    if (!detector->faces)
+        return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);
+    return CONV_OK;
+}
+
+static bool is_finite(const conv_face *face)
+{
+    double sum = face->y + face->x + face->height * face->width;
+    for (int i = 0; i < 5; i++)
+        sum += face->landmark_y[i] + face->landmark_x[i];
+    return isfinite(sum);
+}
+
+static int compare_faces(const void *first, const void *second)
+{
+    const conv_face *a = first, *b = second;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    return a->y != b->y ? (a->y > b->y) - (a->y < b->y) : (a->x > b->x) - (a->x < b->x);
+}
+
+static double shared_length(double a, double a_length, double b, double b_length)
+{
+    const double a_end = a + a_length, b_end = b + b_length;
+    return (a_end < b_end ? a_end : b_end) - (a > b ? a : b);
+}
+
+static bool overlaps(const conv_face *a, const conv_face *b, double limit)
+{
+    const double height = shared_length(a->y, a->height, b->y, b->height);
+    if (height <= 0)
+        return false;
+    const double shared = height * shared_length(a->x, a->width, b->x, b->width);
+    return shared > limit * (a->height * a->width + b->height * b->width - shared);
+}
+
+/* Moves those that are kept to the front, best first, and counts them. */
+static size_t suppress(conv_face *faces, size_t count, double max_overlap)
+{
+    if (count > 1)
+        qsort(faces, count, sizeof *faces, compare_faces);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t better = 0;
+        while (better < kept && !overlaps(&faces[better], &faces[i], max_overlap))
+            better++;
+        if (better == kept)
+            faces[kept++] = faces[i];
+    }
+    return kept;
+}
+
+conv_status conv_detector_find(conv_detector *detector, const conv_tensor *picture,
+                               conv_channel_order order, const conv_run_options *options,
+                               size_t *count)
+{
+    size_t unwanted;
+    count = count ? count : &unwanted;
+    *count = 0;
+    if (!detector)
+        return convi_fail_null("the detector");
+    detector->count = 0;
+    const double min_score = detector->options.min_score;
+    const float threshold = nextafterf((float)(min_score * min_score), 0);
+    convi_yunet_pass pass;
+    conv_selection cells = CONV_SELECTION_INIT;
+    conv_status status = plan(detector, picture, order, &pass);
+    if (status == CONV_OK)
+        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, threshold,
+                                 options, &cells);
+    if (status == CONV_OK)
+        status = reserve_faces(detector, cells.count);
+    if (status != CONV_OK)
+        return status;
+
+    size_t candidates = 0;
+    for (size_t i = 0; i < cells.count; i++) {
+        const conv_face face =
+            convi_yunet_decode(&pass, cells.rows[i], cells.values + i * cells.columns);
+        if (face.score >= min_score && is_finite(&face))
+            detector->faces[candidates++] = face;
+    }
+    *count = detector->count = suppress(detector->faces, candidates, detector->options.max_overlap);
+    return CONV_OK;
+}
+
+size_t conv_detector_faces(const conv_detector *detector, conv_face *faces, size_t face_size,
+                           size_t capacity)
+{
+    if (!detector || !faces)
+        return 0;
+    const size_t count = detector->count < capacity ? detector->count : capacity;
+    for (size_t i = 0; i < count; i++) {
+        char *to = memset((char *)faces + i * face_size, 0, face_size);
+        memcpy(to, &detector->faces[i], face_size < sizeof *faces ? face_size : sizeof *faces);
+    }
+    return count;
+}
+
+const conv_net *conv_detector_net(const conv_detector *detector)
+{
+    return detector ? detector->yunet.net : NULL;
+}

@@ -1,0 +1,121 @@
+/* A model's initializers and nodes, handed to a net. The net judges what they mean. */
+#include "onnx/tensor.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* The oldest models leave the kind out. */
+static Convi__Attribute__Kind kind_of(const Convi__Attribute *stored)
+{
+    return stored->kind             ? stored->kind
+           : stored->has_real       ? CONVI__ATTRIBUTE__KIND__FLOAT
+           : stored->has_integer    ? CONVI__ATTRIBUTE__KIND__INT
+           : stored->n_reals > 0    ? CONVI__ATTRIBUTE__KIND__FLOATS
+           : stored->n_integers > 0 ? CONVI__ATTRIBUTE__KIND__INTS
+           : stored->tensor         ? CONVI__ATTRIBUTE__KIND__TENSOR
+           : *stored->text          ? CONVI__ATTRIBUTE__KIND__STRING
+                                    : CONVI__ATTRIBUTE__KIND__UNDEFINED;
+}
+
+static conv_status read_tensor_attribute(convi_model *model, const Convi__Attribute *stored,
+                                         conv_attribute *out)
+{
+    if (!stored->tensor)
+        return convi_fail(CONV_ERR_ARGUMENT, "it holds no tensor");
+    void *view;
+    const conv_status status = convi_model_take(model, 1, sizeof(conv_tensor), &view);
+    out->kind = CONV_ATTRIBUTE_TENSOR;
+    out->tensor = view;
+    return status == CONV_OK ? convi_tensor_read(model, stored->tensor, view) : status;
+}
+
+static conv_status read_attribute(convi_model *model, const Convi__Attribute *stored,
+                                  conv_attribute *out)
+{
+    switch (kind_of(stored)) {
+    case CONVI__ATTRIBUTE__KIND__FLOAT:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_FLOATS, 1, .floats = &stored->real};
+        break;
+    case CONVI__ATTRIBUTE__KIND__FLOATS:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_FLOATS, stored->n_reals,
+                                .floats = stored->reals};
+        break;
+    case CONVI__ATTRIBUTE__KIND__INT:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_INTS, 1, .ints = &stored->integer};
+        break;
+    case CONVI__ATTRIBUTE__KIND__INTS:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_INTS, stored->n_integers,
+                                .ints = stored->integers};
+        break;
+    case CONVI__ATTRIBUTE__KIND__STRING:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_TEXT, .text = stored->text};
+        break;
+    case CONVI__ATTRIBUTE__KIND__TENSOR:
+        *out = (conv_attribute){.name = stored->name};
+        return read_tensor_attribute(model, stored, out);
+    default:
+        *out = (conv_attribute){stored->name, CONV_ATTRIBUTE_OTHER};
+    }
+    return CONV_OK;
+}
+
+static const char *name_of(const Convi__Node *stored)
+{
+    return *stored->name || stored->n_outputs == 0 ? stored->name : stored->outputs[0];
+}
+
+static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_net *net)
+{
+    void *memory;
+    conv_status status =
+        convi_model_take(model, stored->n_attributes, sizeof(conv_attribute), &memory);
+    if (status != CONV_OK)
+        return status;
+    conv_attribute *attributes = memory;
+    for (size_t i = 0; i < stored->n_attributes; i++) {
+        status = read_attribute(model, stored->attributes[i], &attributes[i]);
+        if (status != CONV_OK)
+            return convi_fail_in(status, "node '%.200s' (%.80s): attribute '%.80s'",
+                                 name_of(stored), stored->op, stored->attributes[i]->name);
+    }
+
+    /* With its domain in front, another's operator is never taken for one of ONNX's. */
+    char foreign[160];
+    const bool is_standard = !*stored->domain || strcmp(stored->domain, "ai.onnx") == 0;
+    snprintf(foreign, sizeof foreign, "%.79s.%.79s", stored->domain, stored->op);
+    const conv_node node = {.struct_size = sizeof node,
+                            .op = is_standard ? stored->op : foreign,
+                            .name = stored->name,
+                            .opset = model->opset,
+                            .inputs = (const char *const *)stored->inputs,
+                            .input_count = stored->n_inputs,
+                            .outputs = (const char *const *)stored->outputs,
+                            .output_count = stored->n_outputs,
+                            .attributes = attributes,
+                            .attribute_count = stored->n_attributes};
+    return conv_net_add_node(net, &node);
+}
+
+static conv_status add_initializer(convi_model *model, const Convi__Tensor *stored, conv_net *net)
+{
+    conv_tensor view;
+    const conv_status status = convi_tensor_read(model, stored, &view);
+    if (status != CONV_OK)
+        return convi_fail_in(status, "initializer '%.200s'", stored->name);
+    return conv_net_add_constant(net, stored->name, &view);
+}
+
+conv_status convi_model_add_graph(convi_model *model, conv_net *net)
+{
+    const Convi__Graph *graph = model->graph;
+    conv_status status = CONV_OK;
+    if (graph->n_sparse_initializers > 0)
+        convi_model_lacks(model, "sparse initializers");
+    for (size_t i = 0; status == CONV_OK && i < graph->n_initializers; i++)
+        status = add_initializer(model, graph->initializers[i], net);
+    for (size_t i = 0; status == CONV_OK && i < graph->n_nodes; i++)
+        status = *graph->nodes[i]->op
+                     ? add_node(model, graph->nodes[i], net)
+                     : convi_fail(CONV_ERR_ARGUMENT, "node %zu names no operator", i + 1);
+    return status;
+}

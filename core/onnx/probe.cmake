@@ -1,0 +1,17 @@
+# A cross build must not pick up the host's library, whatever its toolchain file leaves unsaid.
+set(conv_where "")
+if(CMAKE_CROSSCOMPILING AND (CMAKE_FIND_ROOT_PATH OR CMAKE_SYSROOT))
+  set(conv_where ONLY_CMAKE_FIND_ROOT_PATH)
+elseif(CMAKE_CROSSCOMPILING)
+  set(conv_where NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
+endif()
+find_path(CONV_PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h ${conv_where})
+find_library(CONV_PROTOBUF_C_LIBRARY protobuf-c ${conv_where})
+find_program(CONV_PROTOC_C protoc-c)
+mark_as_advanced(CONV_PROTOBUF_C_INCLUDE_DIR CONV_PROTOBUF_C_LIBRARY CONV_PROTOC_C)
+
+if(NOT CONV_PROTOBUF_C_INCLUDE_DIR OR NOT CONV_PROTOBUF_C_LIBRARY)
+  set(conv_missing "protobuf-c (libprotobuf-c-dev) was not found")
+elseif(NOT CONV_PROTOC_C)
+  set(conv_missing "protoc-c (protobuf-c-compiler) was not found")
+endif()

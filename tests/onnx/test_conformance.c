@@ -1,0 +1,193 @@
+/*
+ * ONNX's own test cases. Each gives its stored outputs or is refused as unsupported, and one that
+ * has only the operators that conv promises may be refused only for a reason that is listed here.
+ */
+#include "fixtures.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATH_BYTES = 1024 };
+
+static const char promised[] =
+    " Add AveragePool BatchNormalization Cast Clip Concat Constant Conv ConvTranspose DepthToSpace"
+    " Div Dropout Exp Flatten Gather Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish"
+    " Identity LeakyRelu MatMul MaxPool Mul PRelu Pad ReduceMean Relu Reshape Resize Shape Sigmoid"
+    " Slice Softmax Split Squeeze Sub Tanh Transpose Unsqueeze Upsample ";
+
+/* docs/onnx.md says the same in words. */
+static const char *const refused[] = {
+    "*3d*",     "*_argmax_*",     "*_training_*",        "*_dropout_*mask*",
+    "*_cubic*", "*_tf_crop_*",    "*_to_*FLOAT16*",      "*STRING*",
+    "*int8*",   "*_identity_opt", "*_identity_sequence",
+};
+
+static bool may_be_refused(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(refused); i++)
+        if (fnmatch(refused[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* NULL if there is no such file. */
+static void *read_message(const ProtobufCMessageDescriptor *kind, const char *path)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return NULL;
+    REQUIRE(fseek(file, 0, SEEK_END) == 0);
+    const size_t size = (size_t)ftell(file);
+    uint8_t *bytes = malloc(size + 1);
+    rewind(file);
+    REQUIRE(bytes && fread(bytes, 1, size, file) == size);
+    fclose(file);
+    void *message = protobuf_c_message_unpack(kind, NULL, size, bytes);
+    free(bytes);
+    return message;
+}
+
+static bool has_only_promised(const char *model_path)
+{
+    Convi__Model *model = read_message(&convi__model__descriptor, model_path);
+    REQUIRE(model && model->graph);
+    bool is_promised = true;
+    for (size_t i = 0; i < model->graph->n_nodes; i++) {
+        char word[80];
+        snprintf(word, sizeof word, " %s ", model->graph->nodes[i]->op);
+        is_promised = is_promised && strstr(promised, word);
+    }
+    convi__model__free_unpacked(model, NULL);
+    return is_promised;
+}
+
+/* These files keep their values as raw bytes. The tests run on little-endian machines. */
+static bool convert(const Convi__Tensor *stored, conv_tensor *view)
+{
+    const Convi__Element element = stored->element;
+    const bool is_real = element == CONVI__ELEMENT__FLOAT || element == CONVI__ELEMENT__DOUBLE;
+    *view =
+        conv_tensor_dense(NULL, is_real ? CONV_F32 : CONV_I64, (int)stored->n_sizes, stored->sizes);
+    const int64_t count = element_count(view);
+    const void *raw = stored->raw.data;
+    float *reals = view->data = calloc((size_t)count + 1, sizeof(int64_t));
+    int64_t *integers = view->data;
+    REQUIRE(view->data);
+    for (int64_t i = 0; i < count; i++) {
+        if (element == CONVI__ELEMENT__FLOAT)
+            reals[i] = raw ? ((const float *)raw)[i] : stored->floats[i];
+        else if (element == CONVI__ELEMENT__DOUBLE && raw)
+            reals[i] = (float)((const double *)raw)[i];
+        else if (element == CONVI__ELEMENT__INT64 && raw)
+            integers[i] = ((const int64_t *)raw)[i];
+        else if (element == CONVI__ELEMENT__INT32 && raw)
+            integers[i] = ((const int32_t *)raw)[i];
+        else if (element == CONVI__ELEMENT__BOOL && raw)
+            integers[i] = ((const uint8_t *)raw)[i];
+        else
+            return false;
+    }
+    return true;
+}
+
+/* Reads input_0.pb, input_1.pb, ..., or the outputs. False if one has a type that runs lack. */
+static bool read_tensors(const char *folder, const char *kind, net_results *tensors)
+{
+    bool is_usable = true;
+    for (tensors->count = 0; is_usable && tensors->count < MAX_OUTPUTS;) {
+        char path[PATH_BYTES];
+        snprintf(path, sizeof path, "%s/test_data_set_0/%s_%zu.pb", folder, kind, tensors->count);
+        Convi__Tensor *stored = read_message(&convi__tensor__descriptor, path);
+        if (!stored)
+            break;
+        is_usable = convert(stored, &tensors->views[tensors->count++]);
+        convi__tensor__free_unpacked(stored, NULL);
+    }
+    return is_usable;
+}
+
+typedef enum outcome { PASSED, REFUSED, OTHER_TYPES, WRONG } outcome;
+
+static outcome run_case(conv_context *ctx, const char *folder)
+{
+    char model[PATH_BYTES];
+    snprintf(model, sizeof model, "%s/model.onnx", folder);
+    test_note("%s", folder);
+    net_results inputs = {0}, expected = {0}, actual = {0};
+    conv_net *net;
+    outcome result = WRONG;
+
+    conv_status status = conv_onnx_load(ctx, model, NULL, &net);
+    if (status == CONV_OK &&
+        !(read_tensors(folder, "input", &inputs) && read_tensors(folder, "output", &expected)))
+        result = OTHER_TYPES;
+    else if (status == CONV_OK)
+        status = run_net(net, inputs.views, inputs.count, &actual);
+
+    if (status == CONV_ERR_UNSUPPORTED &&
+        (may_be_refused(strrchr(folder, '/')) || !has_only_promised(model))) {
+        result = REFUSED;
+    } else if (result == WRONG && CHECK_OK(status) && CHECK_EQUAL(actual.count, expected.count)) {
+        result = PASSED;
+        for (size_t i = 0; i < expected.count; i++)
+            if (!check_close(&actual.views[i], &expected.views[i], 1e-5, 1e-4))
+                result = WRONG;
+    }
+    results_free(&inputs);
+    results_free(&expected);
+    results_free(&actual);
+    conv_net_destroy(net);
+    return result;
+}
+
+static bool find_cases(glob_t *folders)
+{
+    if (glob(ONNX_CASES "/*/*/model.onnx", 0, NULL, folders) != 0) {
+        test_skip("%s holds no cases; Debian's libonnx-testdata has them", ONNX_CASES);
+        return false;
+    }
+    for (size_t i = 0; i < folders->gl_pathc; i++)
+        *strrchr(folders->gl_pathv[i], '/') = '\0';
+    return true;
+}
+
+TEST(conformance_of_every_case)
+{
+    glob_t folders;
+    if (!find_cases(&folders))
+        return;
+    conv_context *ctx = test_context(0);
+    int counts[WRONG + 1] = {0};
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        counts[run_case(ctx, folders.gl_pathv[i])]++;
+    printf("      %d right, %d refused, %d with other types, %d wrong\n", counts[PASSED],
+           counts[REFUSED], counts[OTHER_TYPES], counts[WRONG]);
+    CHECK_THAT(counts[PASSED], >=, 312);
+    conv_context_destroy(ctx);
+    globfree(&folders);
+}
+
+TEST(conformance_of_the_listed_convolutions_and_pools)
+{
+    const char *list_path = test_data("onnx-cases.txt");
+    glob_t folders;
+    if (!list_path || !find_cases(&folders))
+        return;
+    globfree(&folders);
+    FILE *list = fopen(list_path, "r");
+    REQUIRE(list);
+    conv_context *ctx = test_context(0);
+    int passed = 0;
+    for (char name[256], folder[512]; fscanf(list, "%255s", name) == 1;) {
+        snprintf(folder, sizeof folder, "%s/%s", ONNX_CASES, name);
+        const outcome result = run_case(ctx, folder);
+        CHECK_EQUAL(result, strstr(name, "with_argmax") ? REFUSED : PASSED);
+        passed += result == PASSED;
+    }
+    CHECK_EQUAL(passed, 73);
+    conv_context_destroy(ctx);
+    fclose(list);
+}

@@ -1,0 +1,270 @@
+/* The steps before and after the network, on a model whose answers can be worked out by hand. */
+#include "fixtures.h"
+#include "guarded.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct bench {
+    conv_context *ctx;
+    conv_detector *detector;
+} bench;
+
+static conv_status load(conv_context *ctx, writer *w, const conv_detector_options *options,
+                        conv_detector **detector)
+{
+    const ProtobufCBinaryData model = writer_pack(w);
+    const conv_status status =
+        conv_detector_load_memory(ctx, model.data, model.len, options, detector);
+    writer_destroy(w);
+    return status;
+}
+
+/* With an overlap of 0.2, a cell of 16 suppresses the four of 8 within it. */
+static bench open_bench(bool is_rigid, double min_score, double max_overlap, int64_t max_side)
+{
+    const conv_detector_options options = {sizeof options, NULL,     min_score,
+                                           max_overlap,    max_side, 100};
+    bench b = {test_context(0), NULL};
+    REQUIRE_OK(load(b.ctx, small_yunet(is_rigid), &options, &b.detector));
+    return b;
+}
+
+static void close_bench(bench b)
+{
+    conv_detector_destroy(b.detector);
+    conv_context_destroy(b.ctx);
+}
+
+/* In one channel, a square on black. Every other channel is white. */
+static guarded draw(conv_tensor layout, int channel, int top, int left, int side)
+{
+    const guarded picture = guarded_create(layout, GUARD_AT_END);
+    FOR_EACH_ROW (picture.view, n, c, y)
+        for (int64_t x = 0; x < layout.size[3]; x++) {
+            const bool is_inside = y >= top && y < top + side && x >= left && x < left + side;
+            tensor_store(&picture.view, n, c, y, x, c != channel || is_inside ? 255 : 0);
+        }
+    return picture;
+}
+
+static guarded draw_grey(int height, int width, int top, int left, int side)
+{
+    return draw(conv_tensor_planar(NULL, CONV_U8, 1, 1, height, width), 0, top, left, side);
+}
+
+static size_t count_faces(bench b, const conv_tensor *picture, conv_channel_order order)
+{
+    size_t count;
+    CHECK_OK(conv_detector_find(b.detector, picture, order, NULL, &count));
+    return count;
+}
+
+static void check_best(bench b, double top, double left, double side, double score)
+{
+    conv_face face = {0};
+    CHECK_EQUAL(conv_detector_faces(b.detector, &face, sizeof face, 1), 1);
+    CHECK_EQUAL(face.y, top);
+    CHECK_EQUAL(face.x, left);
+    CHECK_EQUAL(face.height, side);
+    CHECK_EQUAL(face.width, side);
+    CHECK_THAT(fabs(face.score - score), <, 1e-5);
+    for (int k = 0; k < 5; k++) {
+        CHECK_EQUAL(face.landmark_y[k], top + side * k / 4);
+        CHECK_EQUAL(face.landmark_x[k], left + side * k / 8);
+    }
+}
+
+TEST(detector_takes_every_layout)
+{
+    const conv_tensor rgb = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 50, 75);
+    conv_tensor upside_down = rgb;
+    upside_down.stride[2] = -rgb.stride[2];
+    const struct {
+        conv_tensor layout;
+        conv_channel_order order;
+        int blue;
+    } cases[] = {
+        {rgb, CONV_RGB, 2},
+        {rgb, CONV_BGR, 0},
+        {upside_down, CONV_RGB, 2},
+        {conv_tensor_planar(NULL, CONV_U8, 1, 3, 50, 75), CONV_RGB, 2},
+        {conv_tensor_pitched(NULL, CONV_U8, 3, 50, 75, 256), CONV_BGR, 0},
+        {conv_tensor_pitched(NULL, CONV_U8, 4, 50, 75, 301), CONV_RGB, 2},
+        {conv_tensor_interleaved(NULL, CONV_U8, 1, 4, 64, 96), CONV_BGR, 0},
+        {conv_tensor_pitched(NULL, CONV_U8, 1, 50, 75, 80), CONV_RGB, 0},
+    };
+    const bench b = open_bench(false, 0.6, 0.2, 0);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_note("layout %d", i);
+        guarded picture = draw(cases[i].layout, cases[i].blue, 16, 48, 16);
+        CHECK_EQUAL(count_faces(b, &picture.view, cases[i].order), 1);
+        check_best(b, 16, 48, 16, 1);
+        guarded_destroy(&picture);
+    }
+    close_bench(b);
+}
+
+TEST(detector_takes_a_matrix_and_device_memory)
+{
+    const bench b = open_bench(false, 0.6, 0.2, 0);
+    guarded grey = draw_grey(50, 75, 32, 16, 16);
+    conv_tensor view = conv_tensor_dense(grey.view.data, CONV_U8, 2, (int64_t[]){50, 75});
+    view.offset = grey.view.offset;
+    CHECK_EQUAL(count_faces(b, &view, CONV_BGR), 1);
+    check_best(b, 32, 16, 16, 1);
+
+    guarded rgb = draw(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 50, 75), 2, 0, 32, 16);
+    conv_buffer *buffer;
+    REQUIRE_OK(conv_buffer_create_like(b.ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, &rgb.view,
+                                       &view, &buffer));
+    REQUIRE_OK(conv_copy(b.ctx, &rgb.view, &view, NULL));
+    CHECK_EQUAL(count_faces(b, &view, CONV_RGB), 1);
+    check_best(b, 0, 32, 16, 1);
+    conv_buffer_destroy(buffer);
+    guarded_destroy(&grey);
+    guarded_destroy(&rgb);
+    close_bench(b);
+}
+
+TEST(detector_follows_changing_sizes)
+{
+    const bench b = open_bench(false, 0.6, 0.2, 0);
+    guarded odd = draw_grey(227, 333, 208, 320, 16), usual = draw_grey(480, 640, 464, 624, 16);
+    guarded dot = draw_grey(1, 1, 0, 0, 1);
+    for (int round = 0; round < 2; round++) {
+        CHECK_THAT(count_faces(b, &odd.view, CONV_RGB), ==, 1);
+        check_best(b, 208, 320, 16, sqrt(13.0 / 16)); /* The rest of the cell is padding. */
+        CHECK_EQUAL(count_faces(b, &usual.view, CONV_RGB), 1);
+        check_best(b, 464, 624, 16, 1);
+        CHECK_EQUAL(count_faces(b, &dot.view, CONV_RGB), 0);
+    }
+    guarded_destroy(&odd);
+    guarded_destroy(&usual);
+    guarded_destroy(&dot);
+    close_bench(b);
+}
+
+TEST(detector_thresholds_and_suppresses)
+{
+    /* One cell of 16 scores 1, the four of 8 in it 0.8, and the one of 32 around it 0.25. */
+    static const struct {
+        double min_score, max_overlap;
+        size_t count;
+    } cases[] = {{0.81, 1, 1}, {0.79, 1, 5}, {0.2, 1, 6}, {0.2, 0.25, 6}, {0.2, 0.24, 1}};
+    guarded picture = draw_grey(64, 64, 48, 32, 16);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_note("case %d", i);
+        const bench b = open_bench(false, cases[i].min_score, cases[i].max_overlap, 0);
+        conv_face faces[8];
+        const size_t count = count_faces(b, &picture.view, CONV_RGB);
+        CHECK_EQUAL(count, cases[i].count);
+        CHECK_EQUAL(conv_detector_faces(b.detector, faces, sizeof *faces, 8), count);
+        check_best(b, 48, 32, 16, 1);
+        for (size_t k = 1; k < count; k++)
+            CHECK_EQUAL(faces[k].width, k < 5 ? 8 : 32);
+        close_bench(b);
+    }
+    guarded_destroy(&picture);
+}
+
+TEST(detector_shrinks_only_what_is_too_large)
+{
+    guarded small = draw_grey(40, 90, 16, 64, 16), large = draw_grey(150, 288, 48, 192, 48);
+    for (int is_rigid = 0; is_rigid < 2; is_rigid++) {
+        test_note("%s", is_rigid ? "to a rigid model's size" : "to max_side");
+        const bench b = open_bench(is_rigid, 0.6, 0.2, is_rigid ? 0 : 96);
+        CHECK_EQUAL(count_faces(b, &small.view, CONV_RGB), 1);
+        check_best(b, 16, 64, 16, 1);
+        CHECK_EQUAL(count_faces(b, &large.view, CONV_RGB), 1);
+        check_best(b, 48, 192, 48, 1);
+        close_bench(b);
+    }
+    guarded_destroy(&small);
+    guarded_destroy(&large);
+}
+
+TEST(detector_refuses_bad_pictures_and_goes_on)
+{
+    const bench b = open_bench(false, 0.6, 0.2, 0);
+    guarded good = draw_grey(32, 32, 0, 16, 16), white = draw_grey(96, 96, 0, 0, 96);
+    void *data = white.memory;
+    const struct {
+        conv_tensor view;
+        conv_status status;
+        const char *words;
+    } cases[] = {
+        {white.view, CONV_ERR_LIMIT, "180 max_candidates 100"},
+        {conv_tensor_planar(data, CONV_U16, 1, 3, 8, 8), CONV_ERR_ARGUMENT, "u8"},
+        {conv_tensor_planar(data, CONV_U8, 2, 3, 8, 8), CONV_ERR_ARGUMENT, "one picture"},
+        {conv_tensor_planar(data, CONV_U8, 1, 2, 8, 8), CONV_ERR_ARGUMENT, "channels"},
+        {conv_tensor_planar(data, CONV_U8, 1, 3, 0, 8), CONV_ERR_ARGUMENT, "0"},
+        {conv_tensor_planar(NULL, CONV_U8, 1, 3, 8, 8), CONV_ERR_ARGUMENT, "NULL"},
+        {conv_tensor_dense(data, CONV_U8, 1, (int64_t[]){8}), CONV_ERR_ARGUMENT, "axes"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_note("case %d", i);
+        conv_face face;
+        CHECK_EQUAL(count_faces(b, &good.view, CONV_RGB), 1);
+        CHECK_ERROR(conv_detector_find(b.detector, &cases[i].view, CONV_RGB, NULL, NULL),
+                    cases[i].status, cases[i].words);
+        CHECK_EQUAL(conv_detector_faces(b.detector, &face, sizeof face, 1), 0);
+    }
+    CHECK_ERROR(conv_detector_find(b.detector, NULL, CONV_RGB, NULL, NULL), CONV_ERR_ARGUMENT,
+                "NULL");
+    CHECK_ERROR(conv_detector_find(NULL, &good.view, CONV_RGB, NULL, NULL), CONV_ERR_ARGUMENT,
+                "NULL");
+    guarded_destroy(&good);
+    guarded_destroy(&white);
+    close_bench(b);
+}
+
+TEST(detector_refuses_other_models_and_bad_options)
+{
+    conv_context *ctx = test_context(1);
+    conv_detector *detector;
+    CHECK_ERROR(load(ctx, small_filter(), NULL, &detector), CONV_ERR_ARGUMENT, "not YuNet 'cls_8'");
+
+    writer *w = small_yunet(false);
+    writer_input(w, "depth", "1");
+    CHECK_ERROR(load(ctx, w, NULL, &detector), CONV_ERR_ARGUMENT, "not YuNet 2 inputs");
+
+    w = small_yunet(false);
+    w->graph.nodes[0]->attributes[1]->integers[0] = 4; /* A stride. */
+    CHECK_ERROR(load(ctx, w, NULL, &detector), CONV_ERR_ARGUMENT, "not YuNet cells");
+
+    w = small_filter();
+    writer_output(w, "loc");
+    writer_output(w, "conf");
+    writer_output(w, "iou");
+    CHECK_ERROR(load(ctx, w, NULL, &detector), CONV_ERR_UNSUPPORTED, "earlier YuNet");
+
+    const conv_detector_options bad[] = {{sizeof *bad, NULL, NAN, 0.3, 0, 1},
+                                         {sizeof *bad, NULL, 0.6, 1.5, 0, 1},
+                                         {sizeof *bad, NULL, 0.6, 0.3, -1, 1},
+                                         {sizeof *bad, NULL, 0.6, 0.3, 0, 0}};
+    const char *const names[] = {"min_score", "max_overlap", "max_side", "max_candidates"};
+    for (int i = 0; i < COUNT_OF(bad); i++)
+        CHECK_ERROR(load(ctx, small_yunet(false), &bad[i], &detector), CONV_ERR_ARGUMENT, names[i]);
+    CHECK(detector == NULL);
+    conv_context_destroy(ctx);
+}
+
+TEST(detector_gives_faces_of_the_size_that_the_caller_knows)
+{
+    const bench b = open_bench(false, 0.6, 1, 0);
+    guarded picture = draw_grey(32, 48, 16, 32, 16);
+    double older[2][2];
+    struct {
+        conv_face face;
+        double more;
+    } newer[2];
+    memset(newer, 1, sizeof newer);
+    CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 5);
+    CHECK_EQUAL(conv_detector_faces(b.detector, (conv_face *)older, sizeof *older, 2), 2);
+    CHECK_EQUAL(conv_detector_faces(b.detector, &newer->face, sizeof *newer, 2), 2);
+    CHECK(older[1][0] == 16 && older[1][1] == 32);
+    CHECK(newer[1].face.width == 8 && newer[0].more == 0 && newer[1].more == 0);
+    guarded_destroy(&picture);
+    close_bench(b);
+}

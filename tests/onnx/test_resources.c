@@ -1,0 +1,68 @@
+/* The caller's allocator: all memory comes from it, and any of its calls may fail. */
+#include "fixtures.h"
+#include "ledger.h"
+
+#include <string.h>
+
+static conv_status load_and_find(conv_context *ctx, ProtobufCBinaryData model)
+{
+    static uint8_t white[40][50];
+    memset(white, 255, sizeof white);
+    const conv_tensor picture = conv_tensor_planar(white, CONV_U8, 1, 1, 40, 50);
+    conv_net *net;
+    conv_detector *detector = NULL;
+    conv_status status = conv_onnx_load_memory(ctx, model.data, model.len, NULL, &net);
+    if (status == CONV_OK)
+        status = conv_detector_load_memory(ctx, model.data, model.len, NULL, &detector);
+    if (status == CONV_OK)
+        status = conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL);
+    conv_net_destroy(net);
+    conv_detector_destroy(detector);
+    return status;
+}
+
+TEST(reader_and_detector_survive_each_failed_allocation)
+{
+    ledger book = {0};
+    conv_context *ctx;
+    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    writer *w = small_yunet(false);
+    const ProtobufCBinaryData model = writer_pack(w);
+    const int idle = book.live;
+    book.calls = 0;
+    REQUIRE_OK(load_and_find(ctx, model));
+    const int calls = book.calls, trials = test_scaled(calls) < calls ? test_scaled(calls) : calls;
+    for (int trial = 0; trial < trials && !test_failed(); trial++) {
+        book.calls = 0;
+        book.fail_at = 1 + test_shuffled(trial, calls);
+        test_note("allocation %d of %d", book.fail_at, calls);
+        CHECK_ERROR(load_and_find(ctx, model), CONV_ERR_MEMORY, "memory");
+        CHECK_EQUAL(book.live, idle);
+    }
+    writer_destroy(w);
+    conv_context_destroy(ctx);
+}
+
+TEST(detector_allocates_nothing_for_a_picture_like_the_last)
+{
+    static uint8_t grey[2][40][50];
+    memset(grey, 255, sizeof grey);
+    ledger book = {0};
+    conv_context *ctx;
+    conv_detector *detector;
+    writer *w = small_yunet(false);
+    const ProtobufCBinaryData model = writer_pack(w);
+    REQUIRE_OK(open_with_ledger(&book, 0, &ctx));
+    REQUIRE_OK(conv_detector_load_memory(ctx, model.data, model.len, NULL, &detector));
+    for (int i = 0; i < 2; i++) {
+        const conv_tensor picture = conv_tensor_planar(grey[i], CONV_U8, 1, 1, 40, 50);
+        size_t count;
+        book.calls = 0;
+        CHECK_OK(conv_detector_find(detector, &picture, CONV_RGB, NULL, &count));
+        CHECK_THAT(count, >, 0);
+    }
+    CHECK_EQUAL(book.calls, 0);
+    conv_detector_destroy(detector);
+    writer_destroy(w);
+    conv_context_destroy(ctx);
+}
