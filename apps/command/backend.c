@@ -25,11 +25,18 @@ static bool environment_names_backend(void)
     return name && *name && strcmp(name, "auto") != 0;
 }
 
+static bool names_gpu(const char *backend)
+{
+    conv_backend_info info = CONV_BACKEND_INFO_INIT;
+
+    return strcmp(backend, "gpu") == 0 ||
+           (conv_backend_query(backend, &info) == CONV_OK && info.is_gpu);
+}
+
 bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
                   void *work, conv_context **ctx)
 {
     const char *first = "gpu"; /* Whoever numbers a device means a GPU. */
-    conv_backend_info chosen = CONV_BACKEND_INFO_INIT;
     char reason[1024];
 
     *ctx = NULL;
@@ -43,8 +50,7 @@ bool backend_open(const common_settings *common, conv_job job, backend_preparer 
         return true;
 
     snprintf(reason, sizeof reason, "%.1000s", failure_reason());
-    const bool was_gpu = strcmp(first, "gpu") == 0 ||
-                         (conv_backend_query(first, &chosen) == CONV_OK && chosen.is_gpu);
+    const bool was_gpu = names_gpu(first);
     if (!was_gpu && !common->algorithm)
         return FAIL("%s", reason);
     if (!try_backend(common, was_gpu ? "cpu" : "gpu", prepare, work, ctx))
@@ -52,6 +58,30 @@ bool backend_open(const common_settings *common, conv_job job, backend_preparer 
     if (was_gpu && !common->algorithm)
         notify("using the CPU: %s", reason);
     return true;
+}
+
+bool backend_open_for_net(const common_settings *common, net_steps steps, void *work, double passes,
+                          conv_context **ctx)
+{
+    conv_job job = CONV_JOB_INIT;
+    const char *best = "cpu";
+
+    if (common->backend || environment_names_backend() || common->device >= 0)
+        return backend_open(common, job, steps.prepare, work, ctx);
+    if (!try_backend(common, "cpu", steps.prepare, work, ctx))
+        return common->algorithm && backend_open(common, job, steps.prepare, work, ctx);
+    if (!library_ok(conv_net_job(steps.net(work), &job)))
+        return false;
+    job.flops *= passes;
+    job.bytes *= passes;
+    job.threads = common->threads;
+    if (!library_ok(conv_backend_choose(&job, &best)))
+        return false;
+    if (!names_gpu(best))
+        return true;
+    steps.release(work);
+    conv_context_destroy(*ctx);
+    return backend_open(common, job, steps.prepare, work, ctx);
 }
 
 double clock_seconds(void)
@@ -70,6 +100,17 @@ void backend_explain(const conv_context *ctx, const char *algorithm, size_t work
             "time:      %.3f ms, after %.3f ms to set up\n",
             conv_context_backend(ctx), algorithm, workspace_bytes, conv_context_threads(ctx),
             1e3 * run_seconds, 1e3 * setup_seconds);
+}
+
+void backend_explain_nodes(const conv_net *net)
+{
+    conv_node_info node = CONV_NODE_INFO_INIT;
+
+    fprintf(stderr, "%9s  %-18s  %-18s  %s\n", "ms", "operator", "algorithm", "node");
+    for (size_t i = 0; i < conv_net_node_count(net); i++)
+        if (conv_net_node_info(net, i, &node) == CONV_OK)
+            fprintf(stderr, "%9.3f  %-18s  %-18s  %s\n", 1e3 * node.seconds, node.op,
+                    node.algorithm, node.name);
 }
 
 bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,

@@ -23,11 +23,27 @@ typedef bool backend_preparer(conv_context *ctx, void *work);
 bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
                   void *work, conv_context **ctx);
 
+typedef struct net_steps {
+    backend_preparer *prepare; /* Loads and plans. */
+    const conv_net *(*net)(const void *work);
+    void (*release)(void *work);
+} net_steps;
+
+/*
+ * As backend_open(), for so many passes through a net. Its job is known only once it is planned,
+ * so it is prepared on the CPU first, and stays there unless a GPU would finish sooner.
+ */
+bool backend_open_for_net(const common_settings *common, net_steps steps, void *work, double passes,
+                          conv_context **ctx);
+
 /* Seconds on a steady clock. */
 double clock_seconds(void);
 
 void backend_explain(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
                      double setup_seconds, double run_seconds);
+
+/* Lists the nodes of a net that has been profiled. */
+void backend_explain_nodes(const conv_net *net);
 
 /* Runs a plan, and explains it if that is asked for. Its set-up began at the clock's `start`. */
 bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,

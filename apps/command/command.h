@@ -43,7 +43,8 @@ typedef struct command {
     exit_status (*run)(const arguments *given);
 } command;
 
-extern const command digits_command, filter_command, info_command, match_command, pool_command;
+extern const command digits_command, faces_command, filter_command, info_command, match_command,
+    pool_command, run_command;
 
 /* `argv` starts at the subcommand's name. A failure is wrong usage. */
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);

@@ -17,16 +17,20 @@ typedef struct used_name {
     char chars[];
 } used_name;
 
+bool folder_make(const char *path)
+{
+    if (!path_is_folder(path) && mkdir(path, 0777) != 0)
+        return FAIL("cannot make this folder: %s", strerror(errno));
+    return access(path, W_OK | X_OK) == 0 ||
+           FAIL("cannot write in this folder: %s", strerror(errno));
+}
+
 static bool open_folder(const char *preferred, const char *otherwise, destination *out)
 {
     const bool is_built = format_of_output(preferred, &out->format) && out->format->encode;
 
     out->extension = is_built ? preferred : otherwise;
-    if (!path_is_folder(out->path) && mkdir(out->path, 0777) != 0)
-        return FAIL("cannot make this folder: %s", strerror(errno));
-    if (access(out->path, W_OK | X_OK) != 0)
-        return FAIL("cannot write in this folder: %s", strerror(errno));
-    return format_of_output(out->extension, &out->format);
+    return folder_make(out->path) && format_of_output(out->extension, &out->format);
 }
 
 exit_status destination_open(const char *path, const char *preferred, const char *otherwise,

@@ -13,6 +13,9 @@ typedef struct destination {
     void *used; /* A tree of tsearch(). */
 } destination;
 
+/* Makes the folder if it is missing. The reason for a failure does not name it. */
+bool folder_make(const char *path);
+
 /*
  * `path` is a file with a format's extension, or a folder, which is made if it is missing. Files in
  * a folder get the extension `preferred` if this build writes it, and else `otherwise`.

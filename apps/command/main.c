@@ -5,8 +5,14 @@
 #include <errno.h>
 #include <string.h>
 
-static const command *const commands[] = {&info_command,  &filter_command, &pool_command,
-                                          &match_command, &digits_command, NULL};
+static const command *const commands[] = {
+    &info_command,   &filter_command, &pool_command, &match_command,
+    &digits_command, &faces_command,  &run_command,  NULL};
+
+#if !CONV_HAS_ONNX
+const command faces_command = {.name = "faces", .summary = "(not built)"};
+const command run_command = {.name = "run", .summary = "(not built)"};
+#endif
 
 static void print_overview(FILE *to)
 {
@@ -20,11 +26,15 @@ static void print_overview(FILE *to)
           to);
 }
 
-static exit_status run_command(const command *chosen, int argc, char **argv)
+static exit_status carry_out(const command *chosen, int argc, char **argv)
 {
     arguments given;
     exit_status status = EXIT_DONE;
 
+    if (!chosen->run) {
+        notify("'conv %s' needs conv::onnx, and this conv was built without it", chosen->name);
+        return EXIT_FAILED;
+    }
     if (!options_parse(chosen, argc, argv, &given))
         status = EXIT_USAGE;
     else if (given.common.help)
@@ -48,7 +58,7 @@ static exit_status dispatch(int argc, char **argv)
     const char *word = argv[1];
     for (const command *const *each = commands; *each; each++)
         if (strcmp(word, (*each)->name) == 0)
-            return run_command(*each, argc - 1, argv + 1);
+            return carry_out(*each, argc - 1, argv + 1);
 
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_overview(stdout);

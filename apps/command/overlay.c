@@ -119,6 +119,16 @@ static void draw_outline(const canvas *on, const overlay_box *box, colour ink)
     }
 }
 
+static void draw_marks(const canvas *on, const overlay_box *box)
+{
+    const int64_t pen = 3 * on->dot;
+
+    for (int i = 0; i < box->mark_count; i++)
+        fill(on,
+             (area){llround(box->mark_y[i]) - pen / 2, llround(box->mark_x[i]) - pen / 2, pen, pen},
+             palette[(i + 1) % PALETTE_SIZE]);
+}
+
 #if CONV_HAS_BMP
 
 /* Takes the dots for a label, if they are free. */
@@ -186,6 +196,7 @@ static void draw_boxes(const canvas *on, overlay_source *box_at, const void *res
     for (size_t i = count; i-- > 0;) {
         const overlay_box box = box_at(results, i);
         draw_outline(on, &box, palette[box.kind % PALETTE_SIZE]);
+        draw_marks(on, &box);
     }
 #if CONV_HAS_BMP
     for (int side = -1; side <= 1; side += 2) {

@@ -10,6 +10,8 @@ typedef struct overlay_box {
     double angle; /* Degrees, counter-clockwise as seen. */
     int64_t kind; /* Picks the colour. */
     char above[48], below[16];
+    int mark_count; /* Points that get a dot each. */
+    double mark_y[5], mark_x[5];
 } overlay_box;
 
 /* Gives box 0, 1, ... */

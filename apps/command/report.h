@@ -4,6 +4,8 @@
 
 #include "command.h"
 
+#include <math.h>
+
 typedef enum report_format { REPORT_CSV, REPORT_TEXT, REPORT_JSON } report_format;
 
 typedef struct report {
@@ -15,6 +17,12 @@ typedef struct report {
     bool names_image, has_header, lost_memory;
     struct cJSON *object, *results;
 } report;
+
+/* To a whole number of `parts`, and never -0. */
+static inline double rounded(double value, double parts)
+{
+    return round(value * parts) / parts + 0.0;
+}
 
 /* Fails if this build cannot write the format. */
 bool report_open(report *out);

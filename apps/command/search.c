@@ -204,12 +204,6 @@ static overlay_box box_of_hit(const void *argument, size_t index)
     return box;
 }
 
-/* To a whole number of `parts`, and never -0. */
-static double rounded(double value, double parts)
-{
-    return round(value * parts) / parts + 0.0;
-}
-
 bool search_report(search *work, const frame *each, report *out)
 {
     for (const conv_hit *hit = work->hits; hit < work->hits + work->hit_count; hit++) {

@@ -5,6 +5,11 @@ conv_add_test(cli
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
 add_dependencies(conv-test-cli conv_cli conv-example-make-welds)
+if(CONV_HAS_ONNX)
+  target_sources(conv-test-cli PRIVATE networks.c)
+  target_link_libraries(conv-test-cli PRIVATE conv_test_models)
+  add_dependencies(conv-test-cli conv-example-find-faces)
+endif()
 
 # Reported as skipped where it is not built, unlike the tests that are per back end.
 foreach(backend IN LISTS CONV_BACKENDS)

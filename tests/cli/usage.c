@@ -72,6 +72,16 @@ TEST(missing_things_exit_with_1)
     is_refused("in.pgm", "--device 99", 1, "conv: ");
 }
 
+#if !CONV_HAS_ONNX
+TEST(networks_name_the_library_that_they_lack)
+{
+    shell("conv faces in.pgm --model yunet.onnx");
+    ended_with(1, "conv::onnx");
+    shell("conv run model.onnx in.npy --out results");
+    ended_with(1, "conv::onnx");
+}
+#endif
+
 TEST(info_agrees_with_the_library)
 {
     char expected[1024];

@@ -1,0 +1,295 @@
+/* conv faces */
+#include "backend.h"
+#include "overlay.h"
+#include "values.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+typedef struct faces_settings {
+    const char *model, *overlay;
+    conv_detector_options detecting;
+    bool json;
+} faces_settings;
+
+typedef struct face_search {
+    const common_settings *common;
+    const faces_settings *settings;
+    conv_context *ctx;
+    conv_detector *detector;
+    destination overlays;
+    conv_tensor picture; /* The frame in hand, as 8 bits. */
+    image narrowed;
+    conv_face *faces;
+    bool is_profiled;
+    double setup_seconds, run_seconds;
+} face_search;
+
+static const char *const columns[] = {"x",
+                                      "y",
+                                      "w",
+                                      "h",
+                                      "right_eye_x",
+                                      "right_eye_y",
+                                      "left_eye_x",
+                                      "left_eye_y",
+                                      "nose_x",
+                                      "nose_y",
+                                      "right_mouth_x",
+                                      "right_mouth_y",
+                                      "left_mouth_x",
+                                      "left_mouth_y",
+                                      "score",
+                                      NULL};
+
+static bool load_detector(const face_search *work, conv_context *ctx, const char *algorithm,
+                          conv_detector **detector)
+{
+    conv_net_options net = CONV_NET_OPTIONS_INIT;
+    conv_onnx_options onnx = CONV_ONNX_OPTIONS_INIT;
+    conv_detector_options options = work->settings->detecting;
+
+    net.algorithm = algorithm;
+    onnx.net = &net;
+    options.onnx = &onnx;
+    return library_ok(conv_detector_load(ctx, work->settings->model, &options, detector));
+}
+
+/* The back end is chosen by the first frame, but a bad model should not wait for one. */
+static bool check_model(const face_search *work)
+{
+    conv_context_options plain = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context *ctx = NULL;
+    conv_detector *detector = NULL;
+
+    plain.backend = "cpu";
+    plain.threads = 1;
+    const bool ok =
+        library_ok(conv_context_create(&plain, &ctx)) && load_detector(work, ctx, NULL, &detector);
+    conv_detector_destroy(detector);
+    conv_context_destroy(ctx);
+    return ok;
+}
+
+static void release_detector(void *argument)
+{
+    face_search *work = argument;
+
+    conv_detector_destroy(work->detector);
+    work->detector = NULL;
+}
+
+static bool prepare_detector(conv_context *ctx, void *argument)
+{
+    face_search *work = argument;
+
+    if (load_detector(work, ctx, work->common->algorithm, &work->detector) &&
+        library_ok(conv_detector_plan(work->detector, &work->picture, CONV_RGB)))
+        return true;
+    release_detector(work);
+    return false;
+}
+
+static const conv_net *net_of_detector(const void *work)
+{
+    return conv_detector_net(((const face_search *)work)->detector);
+}
+
+static bool prepare_search(void *argument, const frame *first, double frame_count)
+{
+    face_search *work = argument;
+    const int64_t *size = first->colours.size;
+    const net_steps steps = {prepare_detector, net_of_detector, release_detector};
+    const double start = clock_seconds();
+
+    work->picture = conv_tensor_interleaved(NULL, CONV_U8, 1, size[AXIS_C] == 1 ? 1 : 3,
+                                            size[AXIS_H], size[AXIS_W]);
+    const bool ok = backend_open_for_net(work->common, steps, work, frame_count, &work->ctx);
+    work->setup_seconds = clock_seconds() - start;
+    return ok;
+}
+
+static float sample_at(const conv_tensor *view, int64_t c, int64_t y, int64_t x)
+{
+    return sample_get((const char *)view_row(view, 0, c, y) + x * view->stride[AXIS_W], view->type);
+}
+
+/* Floats come as 0 to 1, or as 0 to 255. */
+static float white_of(const frame *each)
+{
+    const conv_tensor *view = &each->colours;
+
+    if (each->maxval > 0)
+        return (float)each->maxval;
+    for (int64_t c = 0; c < view->size[AXIS_C]; c++)
+        for (int64_t y = 0; y < view->size[AXIS_H]; y++)
+            for (int64_t x = 0; x < view->size[AXIS_W]; x++)
+                if (sample_at(view, c, y, x) > 2) /* Resampling overshoots 1. */
+                    return 255;
+    return 1;
+}
+
+static bool narrow_to_8_bits(face_search *work, const frame *each)
+{
+    const conv_tensor *from = &each->colours, *to = &work->narrowed.view;
+
+    work->picture = *from;
+    if (from->type == CONV_U8 && each->maxval == 255)
+        return true;
+    image_free(&work->narrowed);
+    if (!image_allocate(&work->narrowed, CONV_U8, from->size, INT64_MAX))
+        return false;
+    const float scale = 255 / white_of(each);
+    for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
+        for (int64_t c = 0; c < from->size[AXIS_C]; c++) {
+            uint8_t *row = view_row(to, 0, c, y);
+            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
+                const float level = sample_at(from, c, y, x) * scale + 0.5F;
+                row[x * to->stride[AXIS_W]] = level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
+            }
+        }
+    }
+    work->picture = *to;
+    return true;
+}
+
+static bool find_faces(face_search *work, size_t *count)
+{
+    const double start = clock_seconds();
+    const conv_status status =
+        conv_detector_find(work->detector, &work->picture, CONV_RGB, NULL, count);
+
+    work->run_seconds += clock_seconds() - start;
+    if (status == CONV_ERR_LIMIT)
+        return FAIL("%s; raise --min-score or --max-candidates", conv_last_error());
+    if (!library_ok(status))
+        return false;
+    free(work->faces);
+    work->faces = calloc(*count + 1, sizeof *work->faces);
+    conv_detector_faces(work->detector, work->faces, sizeof *work->faces, *count);
+    return work->faces || FAIL("no memory for %zu faces", *count);
+}
+
+/* From an edge's coordinate to a pixel's. What lies far outside need not be drawn where it is. */
+static double drawn(double coordinate, int64_t size)
+{
+    return fmin(fmax(coordinate, -(double)size), 2 * (double)size) - 0.5;
+}
+
+static overlay_box box_of_face(const void *argument, size_t index)
+{
+    const face_search *work = argument;
+    const conv_face *face = &work->faces[index];
+    const int64_t height = work->picture.size[AXIS_H], width = work->picture.size[AXIS_W];
+    const double top = drawn(face->y, height), bottom = drawn(face->y + face->height, height);
+    const double left = drawn(face->x, width), right = drawn(face->x + face->width, width);
+    overlay_box box = {.cy = (top + bottom) / 2,
+                       .cx = (left + right) / 2,
+                       .height = bottom - top,
+                       .width = right - left,
+                       .mark_count = 5};
+
+    for (int i = 0; i < box.mark_count; i++) {
+        box.mark_y[i] = drawn(face->landmark_y[i], height);
+        box.mark_x[i] = drawn(face->landmark_x[i], width);
+    }
+    snprintf(box.above, sizeof box.above, "%.2f", face->score);
+    return box;
+}
+
+static void report_face(const conv_face *face, report *out)
+{
+    double numbers[15] = {face->x, face->y, face->width, face->height};
+
+    for (int i = 0; i < 5; i++) {
+        numbers[4 + 2 * i] = face->landmark_x[i];
+        numbers[5 + 2 * i] = face->landmark_y[i];
+    }
+    for (int i = 0; i < 14; i++)
+        numbers[i] = rounded(numbers[i], 1e3);
+    numbers[14] = rounded(face->score, 1e6);
+    report_result(out, NULL, numbers);
+}
+
+static bool search_picture(void *argument, const frame *each, report *out)
+{
+    face_search *work = argument;
+    size_t count;
+
+    if (!narrow_to_8_bits(work, each) || !find_faces(work, &count))
+        return false;
+    if (work->common->explain && !work->is_profiled) {
+        if (!library_ok(conv_detector_profile(work->detector, &work->picture, CONV_RGB)))
+            return false;
+        progress_hide();
+        backend_explain_nodes(conv_detector_net(work->detector));
+        work->is_profiled = true;
+    }
+    for (size_t i = 0; i < count; i++)
+        report_face(&work->faces[i], out);
+    return !work->settings->overlay ||
+           overlay_save(&work->overlays, each, box_of_face, work, count);
+}
+
+static exit_status run_faces(const arguments *given)
+{
+    const faces_settings *settings = given->settings;
+    face_search work = {.common = &given->common, .settings = settings};
+    report out = {.format = settings->json ? REPORT_JSON : REPORT_CSV, .number_columns = columns};
+
+    if (!settings->model) {
+        failure_set("--model is missing");
+        return EXIT_USAGE;
+    }
+    exit_status status = check_model(&work) ? EXIT_DONE : EXIT_FAILED;
+    if (status == EXIT_DONE && settings->overlay)
+        status = overlay_open(settings->overlay, &work.overlays);
+    if (status == EXIT_DONE &&
+        !batch_run(given, (batch_steps){prepare_search, search_picture}, &work, &out))
+        status = EXIT_FAILED;
+    if (work.is_profiled)
+        backend_explain(work.ctx, "by node", conv_net_arena_size(net_of_detector(&work)),
+                        work.setup_seconds, work.run_seconds);
+    release_detector(&work);
+    conv_context_destroy(work.ctx);
+    destination_free(&work.overlays);
+    image_free(&work.narrowed);
+    free(work.faces);
+    return status;
+}
+
+#define AT(field) offsetof(faces_settings, field)
+
+static const option_spec options[] = {
+    {"model", "FILE", parse_text, AT(model), "YuNet, as an ONNX file"},
+    {"min-score", "S", parse_fraction, AT(detecting.min_score), "the least score, up to 1 (0.6)"},
+    {"max-overlap", "F", parse_fraction, AT(detecting.max_overlap),
+     "the most intersection over union with a better face (0.3)"},
+    {"max-side", "N", parse_count, AT(detecting.max_side),
+     "shrink larger images to this before the search"},
+    {"max-candidates", "N", parse_count, AT(detecting.max_candidates),
+     "the most places that may reach the score (65536)"},
+    {"json", NULL, parse_switch, AT(json), "print a line of JSON for each image"},
+    {"overlay", "OUT", parse_text, AT(overlay), "draw the faces on a copy of the image"},
+    {0},
+};
+
+static faces_settings settings = {.detecting = CONV_DETECTOR_OPTIONS_INIT};
+
+const command faces_command = {
+    .name = "faces",
+    .summary = "Find faces, with their eyes, nose and mouth.",
+    .usage = "IMAGE... --model FILE.onnx [OPTION...]",
+    .details = "Prints CSV, a face to a row and best first: the box x,y,w,h, five landmarks\n"
+               "and the score, in pixels of the image as it was given. Images and OUT are as\n"
+               "for 'conv match'. YuNet's authors publish the model in the folder onnx of\n"
+               "https://github.com/ShiqiYu/libfacedetection.train\n"
+               "\n"
+               "Example:\n"
+               "  conv faces party.jpg --model yunet_n_dynamic.onnx --overlay faces.png\n",
+    .options = options,
+    .settings = &settings,
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .run = run_faces,
+};
