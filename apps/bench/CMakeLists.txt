@@ -39,11 +39,26 @@ if(CONV_HAS_APPS AND CONV_BMP_INCLUDE_DIR)
   target_compile_definitions(conv-bench PRIVATE BENCH_HAS_STB)
 endif()
 
+if(CONV_HAS_ONNX)
+  if(NOT TARGET conv_writer)
+    add_subdirectory("${PROJECT_SOURCE_DIR}/tests/writer" writer)
+  endif()
+  target_sources(conv-bench PRIVATE conv_net_driver.c net_models.c nets.c)
+  target_link_libraries(conv-bench PRIVATE conv::onnx conv_writer)
+  target_compile_definitions(conv-bench PRIVATE BENCH_HAS_ONNX)
+endif()
+
 # Every CPU implementation must pass its check on small problems; the times are ignored.
 if(CONV_HAS_TESTS)
   conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"
                      "--benchmark_filter=-/(conv_cuda|copy_cuda|cudnn|npp)/"
                      --benchmark_min_time=0.0001)
-  set_tests_properties(bench PROPERTIES
+  set(tests bench)
+  if(CONV_HAS_ONNX)
+    conv_register_test(bench-net unit conv-bench --benchmark_min_time=0.0001
+                       "--benchmark_filter=^net_mobilenetv2/(conv_cpu|onnxruntime)/t1$")
+    list(APPEND tests bench-net)
+  endif()
+  set_tests_properties(${tests} PROPERTIES
     FAIL_REGULAR_EXPRESSION "ERROR OCCURRED;reference gives;against the reference")
 endif()

@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "harness.h"
 #include "jobs.h"
+#include "nets.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -19,6 +20,8 @@ static void print_usage(void)
          "  --algorithm=NAME   force one of conv's algorithms\n"
          "  --tf32             let conv multiply in TF32\n"
          "  --clips=DIR        take clips.png and clips.template.png from this folder\n"
+         "  --yunet=FILE       YuNet's export with free sizes, for its network cases\n"
+         "  --photo=FILE       a PNG with faces, for net_faces_640\n"
          "  --malloc           take images from plain malloc, not aligned on huge pages\n"
          "\n"
          "All of Google Benchmark's flags work too, among them:\n"
@@ -38,6 +41,8 @@ static bool read_settings(int argc, char **argv, settings *s)
                                             {"algorithm", required_argument, NULL, 'a'},
                                             {"tf32", no_argument, NULL, 't'},
                                             {"clips", required_argument, NULL, 'c'},
+                                            {"yunet", required_argument, NULL, 'y'},
+                                            {"photo", required_argument, NULL, 'p'},
                                             {"malloc", no_argument, NULL, 'm'},
                                             {NULL, 0, NULL, 0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -49,6 +54,10 @@ static bool read_settings(int argc, char **argv, settings *s)
             s->tf32 = true;
         else if (option == 'c')
             s->clips = optarg;
+        else if (option == 'y')
+            s->yunet = optarg;
+        else if (option == 'p')
+            s->photo = optarg;
         else if (option == 'm')
             s->plain_malloc = true;
         else
@@ -63,8 +72,15 @@ static bool run(const settings *s, workload_list *list)
         return false;
     if (!s->workloads)
         jobs_add(s);
-    const bool ran = cases_run(list, s);
-    return jobs_finish() && ran;
+#ifdef BENCH_HAS_ONNX
+    if (!s->workloads)
+        nets_add(s);
+#endif
+    bool ok = cases_run(list, s);
+#ifdef BENCH_HAS_ONNX
+    ok = nets_finish() && ok;
+#endif
+    return jobs_finish() && ok;
 }
 
 int main(int argc, char **argv)

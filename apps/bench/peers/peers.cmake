@@ -43,6 +43,7 @@ endmacro()
 conv_bench_peer(opencv opencv.cpp)
 conv_bench_peer(onednn onednn.c)
 conv_bench_peer(xnnpack xnnpack.c)
+conv_bench_peer(onnxruntime onnxruntime.c)
 conv_bench_peer(cudnn cudnn.c)
 conv_bench_peer(npp npp.c)
 

@@ -1,0 +1,276 @@
+#include "nets.h"
+
+#include "files/input.h"
+#include "harness.h"
+#include "net_driver.h"
+#include "net_models.h"
+#include "problem.h"
+#include "random.h"
+
+#ifdef BENCH_HAS_STB
+#include <stb_image.h>
+#endif
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+typedef struct network {
+    const char *name;
+    writer *(*write)(bool any_batch); /* NULL for YuNet. */
+    int batch, height, width;
+    bool finds_faces;
+} network;
+
+typedef struct net_case {
+    const network *network;
+    const net_driver *driver;
+    net_attempt attempt; /* Has state while the case is set up. */
+    char skipped[256];
+    bool is_wrong;
+} net_case;
+
+/* A batch holds one picture many times, so the reference needs to run only one. */
+typedef struct materials {
+    const network *network;
+    writer *written;
+    input file;
+    net_attempt blank;
+    size_t expected_count;
+    float expected[MAX_NET_RESULTS];
+} materials;
+
+static const network networks[] = {
+    {"net_yunet_640", NULL, 1, 480, 640, false},
+    {"net_yunet_320", NULL, 1, 256, 320, false},
+    {"net_faces_640", NULL, 1, 480, 640, true},
+    {"net_resnet50", write_resnet50, 1, 224, 224, false},
+    {"net_mobilenetv2", write_mobilenetv2, 1, 224, 224, false},
+    {"net_resnet50_x32", write_resnet50, 32, 224, 224, false},
+    {"net_mobilenetv2_x32", write_mobilenetv2, 32, 224, 224, false},
+};
+static const char *const CPU_BACKENDS[] = {"cpu", "avx512", "avx2", "neon", "scalar"};
+
+enum {
+    NETWORK_COUNT = sizeof networks / sizeof *networks,
+    CPU_COUNT = sizeof CPU_BACKENDS / sizeof *CPU_BACKENDS
+};
+
+/* Three thread counts on each CPU back end and on ONNX Runtime, and then CUDA. */
+static net_case cases[NETWORK_COUNT * (3 * (CPU_COUNT + 1) + 1)];
+static int case_count;
+static const settings *chosen;
+static materials current; /* Only the network that ran last holds memory. */
+
+static void release(const net_driver *driver, net_attempt *a)
+{
+    if (a->state)
+        driver->release(a);
+    free(a->state);
+    a->state = NULL;
+}
+
+static void drop_materials(void)
+{
+    for (net_case *c = cases; c < cases + case_count; c++)
+        release(c->driver, &c->attempt);
+    writer_destroy(current.written);
+    input_free(&current.file);
+    free(current.blank.input.data);
+    memset(&current, 0, sizeof current);
+}
+
+static bool make_model(const network *n)
+{
+    ProtobufCBinaryData bytes;
+    if (n->write) {
+        current.written = n->write(n->batch > 1);
+        bytes = writer_pack(current.written);
+    } else if (!chosen->yunet) {
+        return FAIL("give --yunet=yunet_n_dynamic.onnx");
+    } else if (input_read(chosen->yunet, &current.file)) {
+        bytes = (ProtobufCBinaryData){current.file.size, current.file.data};
+    } else {
+        return FAIL_IN(chosen->yunet);
+    }
+    current.blank.model = bytes.data;
+    current.blank.model_size = bytes.len;
+    return true;
+}
+
+/* The photo's top-left corner, on black if it is smaller. */
+static bool paste_photo(uint8_t *rgb, int height, int width)
+{
+#ifdef BENCH_HAS_STB
+    int h, w, channels;
+    if (!chosen->photo)
+        return FAIL("give --photo=FILE.png, with faces in it");
+    uint8_t *pixels = stbi_load(chosen->photo, &w, &h, &channels, 3);
+    if (!pixels)
+        return FAIL("%s: %s", chosen->photo, stbi_failure_reason());
+    for (size_t y = 0; y < (size_t)(h < height ? h : height); y++)
+        memcpy(rgb + 3 * y * width, pixels + 3 * y * w, 3 * (size_t)(w < width ? w : width));
+    stbi_image_free(pixels);
+    return true;
+#else
+    (void)rgb, (void)height, (void)width;
+    return FAIL("this build has no stb_image to read a photo with");
+#endif
+}
+
+static bool make_input(const network *n)
+{
+    conv_tensor *view = &current.blank.input;
+    *view = n->finds_faces ? conv_tensor_interleaved(NULL, CONV_U8, 1, 3, n->height, n->width)
+                           : conv_tensor_planar(NULL, CONV_F32, n->batch, 3, n->height, n->width);
+    float *values = view->data = calloc(1, tensor_bytes(view));
+    if (!values)
+        return FAIL("no memory for the input");
+    if (n->finds_faces)
+        return paste_photo(view->data, n->height, n->width);
+    for (int picture = 0; picture < n->batch; picture++) {
+        uint64_t seed = 1;
+        for (int i = 0; i < 3 * n->height * n->width; i++)
+            *values++ = n->write ? random_signed(&seed) : 127 * (1 + random_signed(&seed));
+    }
+    return true;
+}
+
+static const net_driver *conv_driver_for(const network *n)
+{
+    return n->finds_faces ? &conv_face_driver : &conv_net_driver;
+}
+
+static bool run_first_pass(const net_driver *driver, net_attempt *a, float *results, size_t *count)
+{
+    a->state = calloc(1, driver->state_size);
+    if (!a->state)
+        return FAIL("no memory for the case");
+    return driver->prepare(a) && driver->run(a, 1) && driver->deliver(a, results, count);
+}
+
+/* From ONNX Runtime where it can be had, and else from conv's scalar back end. */
+static bool make_expected(const network *n)
+{
+    const net_driver *driver = conv_driver_for(n);
+#ifdef BENCH_HAS_ONNXRUNTIME
+    driver = n->finds_faces ? driver : &onnxruntime_driver;
+#endif
+    net_attempt a = current.blank;
+    a.input.size[0] = 1;
+    a.backend = "scalar";
+    const bool ok = run_first_pass(driver, &a, current.expected, &current.expected_count);
+    release(driver, &a);
+    return ok;
+}
+
+static bool check_results(const network *n, const float *results, size_t count)
+{
+    if (count != current.expected_count * n->batch)
+        return FAIL("%zu results, against the reference's %zu", count,
+                    current.expected_count * n->batch);
+    double error = 0, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double expected = current.expected[i % current.expected_count];
+        error += (results[i] - expected) * (results[i] - expected);
+        size += expected * expected;
+    }
+    return sqrt(error) < 1e-4 * sqrt(size) ||
+           FAIL("a relative error of %.2g against the reference", sqrt(error / size));
+}
+
+static bool set_up(net_case *c)
+{
+    static float results[MAX_NET_RESULTS];
+    const network *n = c->network;
+    if (current.network != n) {
+        drop_materials();
+        if (!make_model(n) || !make_input(n) || !make_expected(n))
+            return false;
+        current.network = n;
+    }
+    c->attempt.model = current.blank.model;
+    c->attempt.model_size = current.blank.model_size;
+    c->attempt.input = current.blank.input;
+    size_t count;
+    if (!run_first_pass(c->driver, &c->attempt, results, &count))
+        return false;
+    const bool is_right = check_results(n, results, count);
+    c->is_wrong = !is_right && c->attempt.backend;
+    return is_right;
+}
+
+static bool prepare(void *argument, harness_report *report)
+{
+    net_case *c = argument;
+    if (!c->attempt.state && !c->skipped[0] && !set_up(c))
+        snprintf(c->skipped, sizeof c->skipped, "%s", failure_reason());
+    if (c->skipped[0])
+        return FAIL("%s", c->skipped);
+    /* The threads of the case before this one spin for a while, and would take a core. */
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    *report = (harness_report){c->attempt.label, c->attempt.flops,
+                               (double)tensor_bytes(&c->attempt.input)};
+    return true;
+}
+
+static bool run(void *argument, int64_t count)
+{
+    net_case *c = argument;
+    return c->driver->run(&c->attempt, count);
+}
+
+/* Without a back end, the case is ONNX Runtime's. */
+static void add_case(const network *n, const net_driver *driver, const char *backend, int threads)
+{
+    net_case *c = &cases[case_count++];
+    *c = (net_case){n,
+                    driver,
+                    {.backend = backend, .algorithm = chosen->algorithm, .threads = threads},
+                    "",
+                    false};
+    char name[64];
+    snprintf(name, sizeof name, "%s/%s%s/t%d", n->name, backend ? "conv_" : "onnxruntime",
+             backend ? backend : "", threads);
+    harness_add(name, prepare, run, c);
+}
+
+static void add_cpu_cases(const network *n, const net_driver *driver, const char *backend)
+{
+    conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
+    conv_device_info cpu = CONV_DEVICE_INFO_INIT;
+    conv_backend_query("openmp", &openmp);
+    if (n->batch > 1 || conv_device_query(backend ? backend : "cpu", 0, &cpu) != CONV_OK)
+        return;
+    add_case(n, driver, backend, 1);
+    if (openmp.available)
+        add_case(n, driver, backend, 2);
+    if (openmp.available && cpu.compute_units > 2)
+        add_case(n, driver, backend, (int)cpu.compute_units);
+}
+
+void nets_add(const settings *s)
+{
+    chosen = s;
+    for (const network *n = networks; n < networks + NETWORK_COUNT; n++) {
+        for (int i = 0; i < CPU_COUNT; i++)
+            add_cpu_cases(n, conv_driver_for(n), CPU_BACKENDS[i]);
+#ifdef BENCH_HAS_ONNXRUNTIME
+        if (!n->finds_faces)
+            add_cpu_cases(n, &onnxruntime_driver, NULL);
+#endif
+#ifdef BENCH_HAS_CUDA
+        add_case(n, conv_driver_for(n), "cuda", 1);
+#endif
+    }
+}
+
+bool nets_finish(void)
+{
+    int wrong = 0;
+    drop_materials();
+    for (const net_case *c = cases; c < cases + case_count; c++)
+        wrong += c->is_wrong;
+    return wrong == 0 || FAIL("conv's networks were wrong in %d of the cases", wrong);
+}

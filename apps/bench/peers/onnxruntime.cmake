@@ -1,0 +1,11 @@
+find_path(CONV_BENCH_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+find_library(CONV_BENCH_ONNXRUNTIME_LIBRARY onnxruntime)
+if(NOT CONV_HAS_ONNX)
+  set(conv_missing "conv is built without ONNX")
+elseif(NOT CONV_BENCH_ONNXRUNTIME_INCLUDE_DIR OR NOT CONV_BENCH_ONNXRUNTIME_LIBRARY)
+  set(conv_missing "ONNX Runtime was not found")
+else()
+  set(peer_includes ${CONV_BENCH_ONNXRUNTIME_INCLUDE_DIR})
+  set(peer_libraries ${CONV_BENCH_ONNXRUNTIME_LIBRARY})
+endif()
