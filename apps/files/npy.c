@@ -242,8 +242,9 @@ bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, i
     if (!read_array_header(data, size, max_elements, &header, &out->view))
         return false;
     const bool holds_indices = header.format.kind == 'i' && header.format.bits >= 32;
+    const bool ok = (holds_indices ? attach_indices : attach_samples)(&header, data, out);
     out->view.rank -= header.is_scalar;
-    return holds_indices ? attach_indices(&header, data, out) : attach_samples(&header, data, out);
+    return ok;
 }
 
 bool encode_npy_tensor(const conv_tensor *view, FILE *file)

@@ -32,6 +32,7 @@ TEST(reader_and_detector_survive_each_failed_allocation)
     book.calls = 0;
     REQUIRE_OK(load_and_find(ctx, model));
     const int calls = book.calls, trials = test_scaled(calls) < calls ? test_scaled(calls) : calls;
+    REQUIRE(calls > 0);
     for (int trial = 0; trial < trials && !test_failed(); trial++) {
         book.calls = 0;
         book.fail_at = 1 + test_shuffled(trial, calls);
