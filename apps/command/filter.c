@@ -149,9 +149,14 @@ static bool run_plan(const common_settings *common, filter_work *work)
 
 static bool filter_file(const arguments *given, filter_work *work)
 {
-    if (!load_kernel(given->settings, &work->filter))
+    const filter_settings *settings = given->settings;
+
+    if (!load_kernel(settings, &work->filter))
         return false;
-    work->desc = describe(given->settings, &work->filter);
+    work->desc = describe(settings, &work->filter);
+    work->output.keeps_flat =
+        work->desc.weights.rank != 4 &&
+        (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
     return prepare_images(given, work) && run_plan(&given->common, work) &&
            result_save(&work->output);
 }

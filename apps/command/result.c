@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* A sample v becomes (v - origin) * scale. */
+/* A sample v becomes (v - origin) * scale + base. */
 typedef struct mapping {
-    double origin, scale;
+    double origin, scale, base;
 } mapping;
 
 typedef struct losses {
@@ -125,11 +125,37 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     return ok;
 }
 
-/* Maps a channel's finite values onto 0..top. */
-static mapping stretching(const conv_tensor *from, int64_t c, double top, bool is_alpha)
+static bool holds_only(const conv_tensor *view, int64_t c, float level)
 {
+    for (int64_t n = 0; n < view->size[AXIS_N]; n++) {
+        for (int64_t y = 0; y < view->size[AXIS_H]; y++) {
+            const char *row = view_row(view, n, c, y);
+            for (int64_t x = 0; x < view->size[AXIS_W]; x++)
+                if (sample_get(row + x * view->stride[AXIS_W], view->type) != level)
+                    return false;
+        }
+    }
+    return true;
+}
+
+/* A flat channel becomes 0, but an opaque picture must not vanish. */
+static double stretched_flat(float level, double top, bool is_alpha)
+{
+    return is_alpha && level > 0 ? top : 0;
+}
+
+/* Maps a channel's finite values onto 0..top. */
+static mapping stretching(const result *out, int64_t c, double top, bool is_alpha)
+{
+    const conv_tensor *from = &out->exact.view, *source = &out->source->view;
     float least = INFINITY, greatest = -INFINITY;
 
+    /* An FFT leaves ripples on a flat channel, which must not be stretched. */
+    if (out->keeps_flat) {
+        const float level = sample_get(view_row(source, 0, c, 0), source->type);
+        if (isfinite(level) && holds_only(source, c, level))
+            return (mapping){.scale = 0, .base = stretched_flat(level, top, is_alpha)};
+    }
     for (int64_t n = 0; n < from->size[AXIS_N]; n++) {
         for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
             const char *row = view_row(from, n, c, y);
@@ -141,10 +167,9 @@ static mapping stretching(const conv_tensor *from, int64_t c, double top, bool i
         }
     }
     if (least < greatest)
-        return (mapping){least, top / ((double)greatest - least)};
-    /* A flat channel becomes 0, but an opaque picture must not vanish. */
-    const double level = least == greatest ? least : 0;
-    return (mapping){is_alpha && level > 0 ? level - top : level, 1};
+        return (mapping){.origin = least, .scale = top / ((double)greatest - least)};
+    const float level = least == greatest ? least : 0;
+    return (mapping){.origin = level, .scale = 1, .base = stretched_flat(level, top, is_alpha)};
 }
 
 /* Rounds half to even, as the library does. */
@@ -176,7 +201,7 @@ static void map_channel(const conv_tensor *from, int64_t c, mapping map, image *
             char *row = view_row(&to->view, n, c, y);
             for (int64_t x = 0; x < width; x++) {
                 const float own = sample_get(source + x * from_step, from_type);
-                const float value = (float)((own - map.origin) * map.scale);
+                const float value = (float)((own - map.origin) * map.scale + map.base);
                 sample_set(row + x * to_step, to_type,
                            to_type == CONV_F32 ? value : fit_integer(value, top, lost));
             }
@@ -189,20 +214,20 @@ static void convert(result *out, losses *lost)
     image *stored = &out->stored;
     const int64_t last = stored->view.size[AXIS_C] - 1;
     const double top = stored->maxval ? stored->maxval : 1;
-    const mapping unchanged = {0, 1};
+    const mapping unchanged = {.scale = 1};
 
     for (int64_t c = 0; out->exact.storage && c < out->exact.view.size[AXIS_C]; c++) {
-        const mapping map = out->settings.stretch ? stretching(&out->exact.view, c, top,
-                                                               stored->has_alpha && c == last)
-                                                  : unchanged;
+        const mapping map = out->settings.stretch
+                                ? stretching(out, c, top, stored->has_alpha && c == last)
+                                : unchanged;
         map_channel(&out->exact.view, c, map, stored, lost);
     }
     if (out->settings.keep_alpha) {
         /* Opaque stays opaque in another type. */
         const double own_top = out->source->maxval ? out->source->maxval : 1;
         const bool rescale = stored->maxval || out->settings.stretch;
-        map_channel(&out->source->view, last, rescale ? (mapping){0, top / own_top} : unchanged,
-                    stored, lost);
+        map_channel(&out->source->view, last,
+                    rescale ? (mapping){.scale = top / own_top} : unchanged, stored, lost);
     }
 }
 

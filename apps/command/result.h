@@ -20,6 +20,7 @@ typedef struct result_settings {
 
 typedef struct result {
     conv_tensor target; /* Where the work is to put its output. */
+    bool keeps_flat;    /* Set if, but for rounding, a flat channel of the source stays flat. */
 
     const char *path;
     const image_format *format;

@@ -40,6 +40,28 @@ TEST(clipping_is_reported_and_stretch_avoids_it)
         npy_holds("out.npy", "1 3 3", "0 0 1 0.25 0 0 1 0 0.5");
 }
 
+TEST(stretch_leaves_flat_channels_flat)
+{
+    enum { PIXELS = 37 * 41 };
+    uint8_t grey_and_alpha[2 * PIXELS];
+
+    if (!needs(CONV_HAS_PNG, "libpng"))
+        return;
+    for (int i = 0; i < 2 * PIXELS; i++)
+        grey_and_alpha[i] = i % 2 ? 255 : 100;
+    write_npy("in.npy", "|u1", "False", "37, 41, 2", grey_and_alpha, sizeof grey_and_alpha);
+    shell("conv filter in.npy flat.png --kernel box:1");
+    for (int i = 0; i < 2; i++) {
+        shell("conv filter flat.png out.npy --stretch --algorithm fft --kernel %s",
+              i ? "laplace" : "gauss:3");
+        const conv_tensor out = read_npy("out.npy");
+        int right = 0;
+        for (int at = 0; out.rank && at < 2 * PIXELS; at++)
+            right += ((const float *)out.data)[at] == (float)(at % 2);
+        CHECK_EQUAL(right, 2 * PIXELS);
+    }
+}
+
 TEST(floats_round_to_even_in_a_picture)
 {
     const float values[] = {0.5F, 1.5F, 2.5F, NAN, 255.4F, INFINITY};
