@@ -1,6 +1,6 @@
 #include "batch.h"
 
-#include "files/formats.h"
+#include "destination.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -106,8 +106,10 @@ bool batch_run(const arguments *given, batch_steps steps, void *work, report *ou
     batch run = {.given = given, .steps = steps, .work = work, .out = out};
     bool ok = report_open(out);
 
-    for (int i = 0; i < given->operand_count; i++)
+    for (int i = 0; ok && i < given->operand_count; i++) {
         run.has_list |= strcmp(given->operands[i], "-") == 0;
+        ok = destination_spare(given->operands[i], "one of the images");
+    }
     run.is_many = run.has_list || given->operand_count > 1;
     for (int i = 0; ok && i < given->operand_count; i++) {
         const char *operand = given->operands[i];

@@ -25,6 +25,54 @@ bool folder_make(const char *path)
            FAIL("cannot write in this folder: %s", strerror(errno));
 }
 
+typedef struct spared_file {
+    dev_t device;
+    ino_t inode;
+    const char *role;
+} spared_file;
+
+static void *spared_files; /* A tree of tsearch(). */
+
+static int compare_files(const void *first, const void *second)
+{
+    const spared_file *a = first, *b = second;
+    return a->device != b->device ? (a->device > b->device) - (a->device < b->device)
+                                  : (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+static bool identify(const char *path, spared_file *file)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    return true;
+}
+
+bool destination_spare(const char *path, const char *role)
+{
+    spared_file file = {.role = role};
+
+    if (!identify(path, &file) || tfind(&file, &spared_files, compare_files))
+        return true;
+    spared_file *kept = malloc(sizeof file);
+    if (kept && tsearch(memcpy(kept, &file, sizeof file), &spared_files, compare_files))
+        return true; /* NOLINT(clang-analyzer-unix.Malloc): the tree keeps it. */
+    free(kept);
+    return FAIL("%s: no memory to note this file", path);
+}
+
+static bool may_replace(const char *path)
+{
+    spared_file file;
+    spared_file *const *known =
+        identify(path, &file) ? tfind(&file, &spared_files, compare_files) : NULL;
+
+    return !known || FAIL("the output %s would replace %s", path, (*known)->role);
+}
+
 static bool open_folder(const char *preferred, const char *otherwise, destination *out)
 {
     const bool is_built = format_of_output(preferred, &out->format) && out->format->encode;
@@ -42,6 +90,8 @@ exit_status destination_open(const char *path, const char *preferred, const char
         failure_set("%s, and a new folder's in /", failure_reason());
         return EXIT_USAGE;
     }
+    if (!may_replace(path))
+        return EXIT_FAILED;
     const bool ok = out->is_folder ? open_folder(preferred, otherwise, out)
                                    : format_check_built(out->format) && output_check(path);
     return ok || FAIL_IN(path) ? EXIT_DONE : EXIT_FAILED;
@@ -110,8 +160,9 @@ bool destination_save(destination *to, const frame *source, const char *part, bo
         return false;
     if (paths_name_one_file(path, source->path))
         return FAIL("the output %s would replace this image", path);
-    return (format_check_size(to->format, picture->view.size) || FAIL_IN(path)) &&
-           image_save(path, to->format, picture);
+    return may_replace(path) &&
+           (format_check_size(to->format, picture->view.size) || FAIL_IN(path)) &&
+           image_save(path, to->format, picture) && destination_spare(path, "another output");
 }
 
 void destination_free(destination *to)

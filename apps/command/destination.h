@@ -17,6 +17,12 @@ typedef struct destination {
 bool folder_make(const char *path);
 
 /*
+ * From now on no destination replaces this file, under any of its names. `role` is a literal for
+ * the message, such as "a mask". Fails only without memory.
+ */
+bool destination_spare(const char *path, const char *role);
+
+/*
  * `path` is a file with a format's extension, or a folder, which is made if it is missing. Files in
  * a folder get the extension `preferred` if this build writes it, and else `otherwise`.
  */
@@ -26,7 +32,8 @@ exit_status destination_open(const char *path, const char *preferred, const char
 /*
  * Saves what was made from a frame: in a folder as IMAGE.PART.EXT, and for NAME.EXT as
  * NAME.IMAGE.PART.EXT, without IMAGE if there is one frame and PART if `has_parts` is false.
- * A name that this run has used is numbered, and the frame's own file is refused.
+ * A name that this run has used is numbered. The frame's own file is refused, as are spared ones
+ * and those that another destination has written.
  */
 bool destination_save(destination *to, const frame *source, const char *part, bool has_parts,
                       const image *picture);

@@ -39,8 +39,6 @@ exit_status maps_open(const map_settings *settings, const search *work, map_writ
 
     if (status != EXIT_DONE)
         return status;
-    if (!search_spares_inputs(work, path))
-        return EXIT_FAILED;
     if (is_stacked(out) && !settings->same && !check_stack(&work->set, path))
         return EXIT_FAILED;
     out->options = (conv_map_options)CONV_MAP_OPTIONS_INIT;

@@ -63,19 +63,6 @@ static bool set_thresholds(search *work)
     return ok;
 }
 
-bool search_spares_inputs(const search *work, const char *output)
-{
-    const text_list *masks = &work->settings->masks;
-
-    for (size_t i = 0; output && i < work->set.count; i++)
-        if (paths_name_one_file(output, work->set.files.paths[i]))
-            return FAIL("the output %s would replace a template", output);
-    for (size_t i = 0; output && !path_is_folder(output) && i < masks->count; i++)
-        if (paths_name_one_file(output, masks->items[i]))
-            return FAIL("the output %s would replace a mask", output);
-    return true;
-}
-
 exit_status search_open(const common_settings *common, const search_settings *settings,
                         bool is_reading, search *out)
 {
@@ -93,7 +80,7 @@ exit_status search_open(const common_settings *common, const search_settings *se
         return EXIT_FAILED;
     if (!set_thresholds(out))
         return EXIT_USAGE;
-    if (!check_templates(out) || !search_spares_inputs(out, settings->overlay))
+    if (!check_templates(out))
         return EXIT_FAILED;
     return settings->overlay ? overlay_open(settings->overlay, &out->overlays) : EXIT_DONE;
 }

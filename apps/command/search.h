@@ -54,7 +54,4 @@ bool search_report(search *work, const frame *each, report *out);
 /* Does --explain, and frees the search. */
 void search_close(search *work);
 
-/* Fails if `output`, which may be NULL, is the file of a template or a mask. */
-bool search_spares_inputs(const search *work, const char *output);
-
 #endif

@@ -1,6 +1,6 @@
 #include "templates.h"
 
-#include "files/formats.h"
+#include "destination.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,9 +27,10 @@ bool luma_convert(const conv_tensor *rgb, image *luma)
     return true;
 }
 
-static bool load_one_picture(const char *path, const read_options *options, image *out)
+static bool load_one_picture(const char *path, const char *role, const read_options *options,
+                             image *out)
 {
-    if (!image_load(path, options, out))
+    if (!image_load(path, options, out) || !destination_spare(path, role))
         return false;
     if (*out->warning)
         notify("%s: %s", path, out->warning);
@@ -85,7 +86,7 @@ static bool load_mask(template_file *item, const char *path, const char *mask_pa
     const int64_t *size = item->picture.view.size;
     image given = {0};
     int64_t counted;
-    bool ok = !mask_path || load_one_picture(mask_path, options, &given);
+    bool ok = !mask_path || load_one_picture(mask_path, "a mask", options, &given);
 
     if (ok && mask_path &&
         (given.view.size[AXIS_H] != size[AXIS_H] || given.view.size[AXIS_W] != size[AXIS_W]))
@@ -125,7 +126,7 @@ static bool load_files(template_set *set, size_t first, const char *masks,
         const char *path = set->files.paths[i], *base = path_base(path);
         item->name = strndup(base, (size_t)(path_extension(base) - base));
         ok = (item->name || FAIL("no memory for a name")) &&
-             load_one_picture(path, options, &item->picture);
+             load_one_picture(path, "a template", options, &item->picture);
         const char *mask_path = ok && by_name ? find_stem(&mask_files, item->name) : masks;
         any_mask |= mask_path != NULL;
         if (ok && (mask_path || item->picture.has_alpha))

@@ -60,9 +60,11 @@ static convi_picture window_of(const convi_search *search, void *argument, ptrdi
     return convi_crop(frame, y - reach, x - reach, 2 * reach + 1, 2 * reach + 1);
 }
 
+/* Of a range that is wider than a circle, the part nearest to upright. */
 static double wrapped(const conv_matcher_options *options, double angle)
 {
-    const double turns = floor((angle - options->angle_from) / 360);
+    const double first = fmax(options->angle_from, fmin(-180, options->angle_to - 360));
+    const double turns = floor((angle - first) / 360);
     return convi_is_full_circle(options) ? angle - 360 * turns : angle;
 }
 

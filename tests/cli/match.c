@@ -58,6 +58,10 @@ TEST(match_options_choose_the_hits)
     prints("conv match between.pgm --template peak.pgm --min-score 0.5 --max-hits 1 --subpixel | "
            "cut -d, -f7 | grep -c '^3\\.[45]'",
            "1\n");
+    write_text("lying.pgm", "P2 3 3 255  7 5 9  3 0 0  6 0 0");
+    prints("conv match in.pgm --template lying.pgm --angle -360:360 --max-hits 1 | cut -d, -f9 | "
+           "grep -c '^[89][0-9]'",
+           "1\n");
     shell(FIND_ELL "--explain --backend scalar");
     ended_with(0, "back end:  scalar\nalgorithm: ");
 }
@@ -243,6 +247,11 @@ TEST(match_names_bad_input)
         {1, FIND_ELL "--overlay ./in.pgm", "would replace this image"},
         {1, FIND_BOTH "--overlay parts/ell.pgm", "parts/ell.pgm would replace a template"},
         {1, FIND_ELL "--mask bar.pgm --maps ./bar.pgm", "./bar.pgm would replace a mask"},
+        {1, "cp ell.pgm t.ell.pgm; " FIND_ELL "--template t.ell.pgm --maps t.pgm",
+         "t.ell.pgm would replace a template"},
+        {1, "cp in.pgm o.in.pgm; " FIND_ELL "o.in.pgm --overlay o.pgm",
+         "o.in.pgm would replace one of the images"},
+        {1, FIND_ELL "--overlay both.ppm --maps both.ppm", "both.ppm would replace another output"},
         {1, "printf 'a\\0b' | conv match - --template ell.pgm", "zero byte"},
         {1, "conv digits in.pgm --glyphs empty", "empty: this folder holds no pictures"},
         {2, "conv digits in.pgm", "--glyphs is missing"},
