@@ -61,7 +61,7 @@ static bool has_form(const conv_attribute *a, char form)
 
 /* What is not supported, each thing once. The message has room for no more. */
 typedef struct findings {
-    char text[900];
+    char text[3000];
     size_t length;
     bool is_cut;
 } findings;

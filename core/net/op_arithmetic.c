@@ -26,6 +26,27 @@ convi_view convi_op_binary(convi_builder *b)
     return x;
 }
 
+/* By products and a root, so that a device needs no function for it. */
+convi_view convi_op_pow(convi_builder *b)
+{
+    const convi_view given = convi_input(b, 1);
+    double exponent = 0;
+    if (convi_is_constant(&given) && convi_view_count(&given) == 1)
+        exponent = given.buffer->type == CONV_I64
+                       ? (double)((const int64_t *)given.buffer->host)[given.offset]
+                       : convi_scalar(b, "exponent", 1, 0);
+    if (exponent != 0.5 && exponent != 1 && exponent != 2 && exponent != 3 && exponent != 4)
+        return convi_report(
+            b, convi_fail(CONV_ERR_UNSUPPORTED, "conv takes one exponent of 0.5, 1, 2, 3 or 4"));
+    convi_view x = convi_input(b, 0);
+    while (x.rank < given.rank)
+        x = convi_view_insert(x, 0, 1);
+    convi_view power = exponent < 1 ? convi_unary(b, CONVI_SQRT, x) : x;
+    for (int factors = 1; factors < exponent; factors++)
+        power = convi_binary(b, CONVI_MUL, power, x);
+    return power;
+}
+
 convi_view convi_op_relu(convi_builder *b)
 {
     return convi_clamped(b, convi_input(b, 0), 0, INFINITY);

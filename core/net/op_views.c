@@ -40,7 +40,7 @@ static bool expect_rank(convi_builder *b, ptrdiff_t rank)
     return !convi_failed(b);
 }
 
-static convi_view shape_from(convi_builder *b, convi_numbers sizes)
+convi_view convi_shape_from(convi_builder *b, convi_numbers sizes)
 {
     convi_view shape = {.rank = expect_rank(b, sizes.count) ? (int)sizes.count : 0};
     for (int axis = 0; axis < shape.rank; axis++)
@@ -54,7 +54,7 @@ convi_view convi_op_constant_of_shape(convi_builder *b)
     const convi_view value = a ? convi_constant(b, a->tensor) : convi_number(b, 0);
     if (convi_view_count(&value) != 1)
         return convi_reject(b, "it has %td values instead of one", convi_view_count(&value));
-    convi_view out = shape_from(b, convi_ints_of(b, convi_input(b, 0), "sizes"));
+    convi_view out = convi_shape_from(b, convi_ints_of(b, convi_input(b, 0), "sizes"));
     out.buffer = value.buffer;
     return convi_expect_fit(b, &out) ? out : value;
 }
@@ -84,7 +84,7 @@ convi_view convi_op_reshape(convi_builder *b)
     const convi_numbers sizes = convi_ints(b, "shape", 1);
     if (!sizes.is_given)
         return convi_reject(b, "its shape is missing");
-    const convi_view asked = shape_from(b, sizes);
+    const convi_view asked = convi_shape_from(b, sizes);
     convi_view shape = asked;
     int open = -1;
     for (int axis = 0; axis < shape.rank; axis++)

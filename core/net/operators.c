@@ -24,7 +24,7 @@ static const convi_operator OPERATORS[] = {
     {"AveragePool", convi_op_pool, 1, 1, 1, POOL "count_include_pad=0|1", CONV_POOL_AVERAGE},
     {"BatchNormalization", convi_op_batch_norm, 5, 5, 5,
      "epsilon:f momentum:f is_test=1 spatial=1 training_mode=0"},
-    {"Cast", convi_op_cast, 1, 1, 1, "!to=1|6|7|11 saturate=0|1"},
+    {"Cast", convi_op_cast, 1, 1, 1, "!to=1|6|7|11 saturate=0|1 round_mode=up|down|nearest"},
     {"Clip", convi_op_clip, 1, 3, 1, "min:f max:f"},
     {"Concat", convi_op_concat, 1, ANY, ANY, "!axis:i"},
     {"Constant", convi_op_constant, 0, 0, 0,
@@ -35,7 +35,9 @@ static const convi_operator OPERATORS[] = {
     {"DepthToSpace", convi_op_depth_to_space, 1, 1, 1, "!blocksize:i mode=DCR|CRD"},
     {"Div", convi_op_binary, 2, 2, 2, BROADCAST, CONVI_DIV},
     {"Dropout", convi_op_dropout, 1, 3, 2, "ratio:f seed:i is_test=1"},
+    {"Equal", convi_op_equal, 2, 2, 2},
     {"Exp", convi_op_unary, 1, 1, 1, NULL, CONVI_EXP},
+    {"Expand", convi_op_expand, 2, 2, 1},
     {"Flatten", convi_op_flatten, 1, 1, 1, "axis:i"},
     {"Floor", convi_op_unary, 1, 1, 1, NULL, CONVI_FLOOR},
     {"Gather", convi_op_gather, 2, 2, 1, "axis:i"},
@@ -51,6 +53,8 @@ static const convi_operator OPERATORS[] = {
     {"Mul", convi_op_binary, 2, 2, 2, BROADCAST, CONVI_MUL},
     {"PRelu", convi_op_prelu, 2, 2, 2},
     {"Pad", convi_op_pad, 1, 4, 1, "mode=constant|reflect|edge|wrap pads:I value:f"},
+    {"Pow", convi_op_pow, 2, 2, 1},
+    {"Range", convi_op_range, 3, 3, 0},
     {"ReduceMean", convi_op_reduce_mean, 1, 2, 1, "axes:I keepdims=0|1 noop_with_empty_axes=0|1"},
     {"Relu", convi_op_relu, 1, 1, 1},
     {"Reshape", convi_op_reshape, 1, 2, 1, "shape:I allowzero=0|1"},
@@ -68,6 +72,7 @@ static const convi_operator OPERATORS[] = {
     {"Transpose", convi_op_transpose, 1, 1, 1, "perm:I"},
     {"Unsqueeze", convi_op_unsqueeze, 1, 2, 1, "axes:I"},
     {"Upsample", convi_op_resize, 1, 2, 1, "mode=nearest|linear scales:F", .variant = 1},
+    {"Where", convi_op_where, 3, 3, 3},
 };
 
 const convi_operator *convi_operator_find(const char *name)

@@ -34,12 +34,17 @@ convi_lowering convi_op_conv, convi_op_conv_transpose, convi_op_pool, convi_op_g
 
 /* op_arithmetic.c */
 convi_lowering convi_op_unary, convi_op_binary, convi_op_relu, convi_op_leaky_relu, convi_op_prelu,
-    convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax, convi_op_cast;
+    convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax, convi_op_cast,
+    convi_op_pow;
 
 /* op_views.c */
 convi_lowering convi_op_identity, convi_op_dropout, convi_op_constant, convi_op_constant_of_shape,
     convi_op_shape, convi_op_reshape, convi_op_flatten, convi_op_transpose, convi_op_squeeze,
     convi_op_unsqueeze, convi_op_depth_to_space, convi_op_slice, convi_op_split;
+convi_view convi_shape_from(convi_builder *b, convi_numbers sizes);
+
+/* op_grids.c */
+convi_lowering convi_op_expand, convi_op_range, convi_op_equal, convi_op_where;
 
 /* op_copies.c */
 convi_lowering convi_op_concat, convi_op_gather, convi_op_pad, convi_op_resize;

@@ -8,11 +8,11 @@ target_compile_definitions(conv_test_models PUBLIC _XOPEN_SOURCE=700)
 target_link_libraries(conv_test_models PUBLIC conv::onnx conv_test_support conv_writer m)
 
 conv_add_test(onnx LIBRARIES conv_test_models CASES reader_
-  SOURCES ../library/ledger.c test_conformance.c test_detector.c test_external.c test_reader.c
-          test_resources.c)
+  SOURCES ../library/ledger.c test_conformance.c test_detector.c test_external.c test_grids.c
+          test_reader.c test_resources.c)
 target_include_directories(conv-test-onnx PRIVATE ../library)
 target_compile_definitions(conv-test-onnx PRIVATE "ONNX_CASES=\"${CONV_TEST_ONNX_CASES}\"")
-conv_add_test(onnx-conformance PROGRAM onnx PER_BACKEND CASES conformance_)
+conv_add_test(onnx-conformance PROGRAM onnx PER_BACKEND CASES conformance_ grid_)
 conv_add_test(onnx-detector PROGRAM onnx PER_BACKEND CASES detector_)
 
 # Apart, so that the tests above need no image library.

@@ -165,7 +165,7 @@ TEST(conformance_of_every_case)
         counts[run_case(ctx, folders.gl_pathv[i])]++;
     printf("      %d right, %d refused, %d with other types, %d wrong\n", counts[PASSED],
            counts[REFUSED], counts[OTHER_TYPES], counts[WRONG]);
-    CHECK_THAT(counts[PASSED], >=, 312);
+    CHECK_THAT(counts[PASSED], >=, 325);
     conv_context_destroy(ctx);
     globfree(&folders);
 }
