@@ -207,5 +207,5 @@ conv_status convi_model_finish(const convi_model *model, conv_net *net)
         return status;
     if (status == CONV_ERR_UNSUPPORTED)
         return convi_fail(status, "%s; %s", conv_last_error(), model->unsupported);
-    return convi_fail(CONV_ERR_UNSUPPORTED, "not supported: %s", model->unsupported);
+    return convi_fail(CONV_ERR_UNSUPPORTED, "conv does not support %s", model->unsupported);
 }

@@ -135,3 +135,18 @@ TEST(faces_in_a_shrunk_photo)
 {
     check_photo("yunet_n_dynamic", "astronaut", 1, 300);
 }
+
+TEST(faces_take_a_small_arena)
+{
+    const char *path = test_data("models/yunet_n_dynamic.onnx");
+    if (!path)
+        return;
+    conv_context *ctx = test_context(2);
+    conv_detector *detector;
+    const conv_tensor picture = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 480, 640);
+    REQUIRE_OK(conv_detector_load(ctx, path, NULL, &detector));
+    CHECK_OK(conv_detector_plan(detector, &picture, CONV_BGR));
+    CHECK_THAT(conv_net_arena_size(conv_detector_net(detector)), <, 12e6);
+    conv_detector_destroy(detector);
+    conv_context_destroy(ctx);
+}
