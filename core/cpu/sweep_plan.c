@@ -163,6 +163,7 @@ static void choose_tile(convi_sweep *s)
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), s->separable ? 0 : s->halo);
     const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
 
+    assert(widest > 0);
     const ptrdiff_t tiles = convi_div_up(p->out.w, widest);
     assert(tiles > 0);
     ptrdiff_t tile = convi_round_up(convi_div_up(p->out.w, tiles), unit);

@@ -342,7 +342,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
         if ((*row)->operation == problem->operation)
             general = row;
     mock_op *self = malloc(sizeof *self);
-    REQUIRE(self);
+    REQUIRE(self && *general);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
     *self = (mock_op){
         {.run = run_later, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL};

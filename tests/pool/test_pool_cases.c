@@ -93,7 +93,7 @@ TEST(pool_global_average_of_equal_values)
     input.stride[0] = input.stride[1] = 0;
     REQUIRE_OK(conv_plan_create_pool(ctx, &desc, &input, &output, NULL, &plan));
     CHECK_OK(conv_plan_run(plan, &input, &output, NULL));
-    CHECK_THAT(fabs(mean / tenth - 1), <=, 2e-6);
+    CHECK_THAT(fabs((double)mean / tenth - 1), <=, 2e-6);
     conv_plan_destroy(plan);
     conv_context_destroy(ctx);
 }

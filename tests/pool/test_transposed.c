@@ -91,7 +91,7 @@ TEST(transposed_gaps_hold_the_bias_alone)
 {
     const float row[] = {1, NAN, 3}, taps[] = {1, 10}, bias = 100;
     const float answer[] = {101, 110, 100, NAN, NAN, 100, 103, 130, 100};
-    float result[COUNT_OF(answer)];
+    float result[COUNT_OF(answer)] = {0};
     const conv_tensor input = conv_tensor_matrix(row, 1, 3),
                       output = conv_tensor_matrix(result, 1, 9);
     conv_context *ctx = test_context(0);

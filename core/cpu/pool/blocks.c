@@ -10,6 +10,7 @@
 #include "cpu/pool/pool.h"
 #include "cpu/rows.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -280,8 +281,9 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t lanes = ctx->kernels->lanes, pixel = convi_pool_pixel(p), tile = tile_width(p);
-    const double lines = (double)(p->out.h * p->y.stride + p->y.taps + lanes / 2);
-    const double tiles = (double)(p->out.n * (p->out.c / pixel) * convi_div_up(p->out.w, tile));
+    const ptrdiff_t planes = p->out.n * (p->out.c / pixel);
+    const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)lanes / 2;
+    const double tiles = (double)(planes * convi_div_up(p->out.w, tile));
     const double gathering = pixel > 1 || p->in.w_step == 1 ? 0 : 2 * (double)lanes;
     const double vector = 12 + 32 / (double)p->x.taps + gathering; /* Cycles on Zen 3. */
     const double samples = (double)(pixels_read(&p->x, tile) * pixel);
@@ -310,6 +312,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     const size_t bytes = op.memory.size * sizeof(float);
     const int workers =
         convi_workers_for(ctx, cost(ctx, p), bytes + CONVI_ALIGNMENT, p->workspace_limit);
+    assert(op.phases > 0);
     const ptrdiff_t rows = convi_div_up(p->out.h, op.phases);
     const ptrdiff_t strips = p->out.n * op.planes * op.phases * op.tiles;
     const ptrdiff_t wanted = workers > 1 ? convi_div_up(TASKS_PER_WORKER * workers, strips) : 1;
