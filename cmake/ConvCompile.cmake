@@ -6,6 +6,17 @@ set(conv_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conve
                   -Wformat=2 -Wcast-qual -Wvla)
 set(conv_c_warnings -Wstrict-prototypes -Wmissing-prototypes)
 
+# conv tests for NaN and rounds exactly, so it undoes a parent's or a user's -ffast-math.
+get_directory_property(conv_inherited COMPILE_OPTIONS)
+foreach(config IN LISTS CMAKE_BUILD_TYPE CMAKE_CONFIGURATION_TYPES)
+  string(TOUPPER ${config} config)
+  list(APPEND conv_inherited "${CMAKE_C_FLAGS_${config}}")
+endforeach()
+set(conv_exact_math "")
+if("${CMAKE_C_FLAGS} ${conv_inherited}" MATCHES "-Ofast|-f(fast|finite|unsafe|associative)-math")
+  set(conv_exact_math -ffp-contract=off -fno-fast-math) # Clang warns at the second alone.
+endif()
+
 # For every target of the project.
 function(conv_target_defaults target)
   set_target_properties(${target} PROPERTIES
@@ -15,7 +26,8 @@ function(conv_target_defaults target)
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:C,CXX>:${conv_warnings}>" "$<$<COMPILE_LANGUAGE:C>:${conv_c_warnings}>")
+    "$<$<COMPILE_LANGUAGE:C,CXX>:${conv_warnings}>"
+    "$<$<COMPILE_LANGUAGE:C>:${conv_c_warnings};${conv_exact_math}>")
 endfunction()
 
 # Adds an OBJECT library of the given sources, with flags of its own, to the library conv.

@@ -5,6 +5,10 @@
 #ifndef CONVI_FLOAT_MODE_H
 #define CONVI_FLOAT_MODE_H
 
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "conv needs NaN and infinity: build it without -ffast-math"
+#endif
+
 #ifdef __x86_64__
 
 #include <xmmintrin.h>

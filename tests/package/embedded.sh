@@ -26,9 +26,10 @@ test_add_subdirectory() {
     [[ ! -e installed ]] || fail "conv installed files: $(find installed -type f)"
 }
 
-# Shared and scalar, from a C-only project with no build type.
+# Shared and scalar, from a C-only project with no build type, and with a flag that conv must undo.
 test_fetch_content() {
     needs git
+    c_flags+=(-ffast-math)
     unset "${!GIT_@}"
     git init --quiet --initial-branch=main origin
     cp -R "$source_dir"/{CMakeLists.txt,cmake,core,backend_*} origin
