@@ -165,6 +165,15 @@ static convi_view like_input(const convi_builder *b, convi_view image)
     return convi_input(b, 0).rank == 3 && !convi_failed(b) ? convi_view_remove(image, 2) : image;
 }
 
+/* So that a net for BGR reads an RGB picture as it lies. */
+static void reverse_channels(convi_view *x, conv_tensor *weights)
+{
+    x->offset += (x->size[1] - 1) * x->step[1];
+    x->step[1] = -x->step[1];
+    weights->offset += (weights->size[1] - 1) * weights->stride[1];
+    weights->stride[1] = -weights->stride[1];
+}
+
 convi_view convi_op_conv(convi_builder *b)
 {
     convi_view x = as_image(b, convi_input(b, 0), "input");
@@ -183,6 +192,8 @@ convi_view convi_op_conv(convi_builder *b)
         w.after[X] += padded->right;
     }
     desc.window = public_window(&w);
+    if (x.step[1] < 0 && desc.groups == 1 && !convi_failed(b))
+        reverse_channels(&x, &desc.weights);
     return like_input(b, convolve(b, x, &desc));
 }
 

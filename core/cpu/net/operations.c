@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { TILE_FLOATS = 1024, TURNED_COLUMNS = 32, TASK_FLOATS = 16 << 10 };
+enum { TILE_FLOATS = 1024, TURNED_COLUMNS = 32, LONG_ROW = 32, TASK_FLOATS = 16 << 10 };
 
 /* Offsets are in elements. */
 typedef struct tile {
@@ -144,35 +144,50 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
     const convi_loop *loop = self->loops.loop;
     _Alignas(CONVI_ALIGNMENT) float spare_a[TILE_FLOATS], spare_b[TILE_FLOATS];
     const convi_grid out = grid_at(operands->out, t->out, loop[0].out_step, loop[1].out_step);
-    convi_grid a = e->type == CONV_F32 ? grid_at(operands->in, t->a, loop[0].a_step, loop[1].a_step)
-                                       : converted(self, operands->in, t, spare_a);
+    const convi_grid a = e->type == CONV_F32
+                             ? grid_at(operands->in, t->a, loop[0].a_step, loop[1].a_step)
+                             : converted(self, operands->in, t, spare_a);
+    const bool is_binary = e->function >= CONVI_ADD;
+    const convi_grid b =
+        is_binary ? grid_at(operands->residual, t->b, loop[0].b_step, loop[1].b_step) : a;
 
-    if (e->function != CONVI_COPY || e->low > -INFINITY || e->high < INFINITY) {
-        const float *b = NULL;
-        if (e->function >= CONVI_ADD)
-            b = as_run(self, grid_at(operands->residual, t->b, loop[0].b_step, loop[1].b_step), t,
-                       spare_b);
+    if (e->function == CONVI_COPY && e->low == -INFINITY && e->high == INFINITY) {
+        kernels->copy(a, out, t->columns, t->rows);
+    } else if (a.step == 1 && b.step == 1 && out.step == 1 && t->columns % LONG_ROW == 0) {
+        for (ptrdiff_t y = 0; y < t->rows; y++)
+            kernels->apply(e, a.at + y * a.row_step, b.at + y * b.row_step, t->columns,
+                           out.at + y * out.row_step);
+    } else {
         const bool is_direct = is_one_run(out, t);
-        kernels->apply(e, as_run(self, a, t, spare_a), b, t->columns * t->rows,
+        kernels->apply(e, as_run(self, a, t, spare_a),
+                       is_binary ? as_run(self, b, t, spare_b) : NULL, t->columns * t->rows,
                        is_direct ? out.at : spare_a);
-        if (is_direct)
-            return;
-        a = (convi_grid){spare_a, 1, t->columns};
+        if (!is_direct)
+            kernels->copy((convi_grid){spare_a, 1, t->columns}, out, t->columns, t->rows);
     }
-    kernels->copy(a, out, t->columns, t->rows);
+}
+
+/* The loop that gives a tile its rows: one that turns the input, or else the first long one. */
+static int choose_rows(const convi_loops *loops, bool *turns)
+{
+    const convi_loop *loop = loops->loop;
+    for (int i = 1; i < loops->rank; i++)
+        if ((*turns = convi_abs(loop[0].a_step) > 1 && loop[i].a_step == 1))
+            return i;
+    int best = 1;
+    for (int i = 2; i < loops->rank && loop[best].count * loop[0].count < TILE_FLOATS; i++)
+        best = loop[i].count > loop[best].count ? i : best;
+    return best;
 }
 
 static conv_status prepare_elementwise(const conv_context *ctx, const convi_elementwise *e,
                                        convi_op **op)
 {
-    /* A tile that turns its input spans the loop along which that is adjacent. */
-    convi_loops loops = e->loops;
     bool turns = false;
-    for (int i = 1; i < loops.rank && convi_abs(loops.loop[0].a_step) > 1 && !turns; i++)
-        if ((turns = loops.loop[i].a_step == 1)) {
-            loops.loop[i] = loops.loop[1];
-            loops.loop[1] = e->loops.loop[i];
-        }
+    const int rows = choose_rows(&e->loops, &turns);
+    convi_loops loops = e->loops;
+    loops.loop[rows] = e->loops.loop[1];
+    loops.loop[1] = e->loops.loop[rows];
     const ptrdiff_t columns =
         turns ? convi_max(TURNED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
     tiled_op *self = create(ctx, &loops, columns, 1, 0);
@@ -282,4 +297,6 @@ const convi_net_device convi_cpu_net = {
     .elementwise = prepare_elementwise,
     .reduce = prepare_reduce,
     .resample = prepare_resample,
+    .chain_length = convi_cpu_chain_length,
+    .chain = convi_cpu_chain,
 };
