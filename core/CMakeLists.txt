@@ -28,7 +28,6 @@ conv_library_part(conv_core
   cpu/layer/gemm.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
-  cpu/net/operations.c
   cpu/pool/blocks.c
   cpu/pool/direct.c
   cpu/pool/general.c

@@ -7,21 +7,40 @@
 
 struct conv_net {
     const conv_context *ctx;
-    const char *algorithm; /* One of the device's names, or NULL. */
+    conv_net_options options;
     convi_graph graph;
     convi_program *program;
     convi_kept_rows kept;
 };
 
-static conv_status find_algorithm(const conv_context *ctx, const char *name, const char **found)
+/* Replaces the caller's name of an algorithm with one that lasts, or with NULL for the fastest. */
+static conv_status find_algorithm(const conv_context *ctx, const char **algorithm)
 {
-    *found = NULL;
+    const char *name = *algorithm;
+    *algorithm = NULL;
     if (!name || strcmp(name, "auto") == 0)
         return CONV_OK;
-    for (int i = 0; (*found = conv_context_algorithm(ctx, i)); i++)
-        if (strcmp(*found, name) == 0)
+    *algorithm = CONVI_CHAIN;
+    if (ctx->device->net->chain && strcmp(name, CONVI_CHAIN) == 0)
+        return CONV_OK;
+    for (int i = 0; (*algorithm = conv_context_algorithm(ctx, i)); i++)
+        if (strcmp(*algorithm, name) == 0)
             return CONV_OK;
     return convi_fail_algorithm(ctx, name);
+}
+
+static conv_status read_options(const conv_context *ctx, const conv_net_options *given,
+                                conv_net_options *known)
+{
+    const conv_status status = convi_struct_read("conv_net_options", given, known, sizeof *known);
+    if (status != CONV_OK)
+        return status;
+    if (known->precision != CONV_PRECISION_F32 && known->precision != CONV_PRECISION_TF32)
+        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)known->precision);
+    if (known->reserved != 0)
+        return convi_fail(CONV_ERR_ARGUMENT, "conv_net_options.reserved is %d, but must be 0",
+                          known->reserved);
+    return find_algorithm(ctx, &known->algorithm);
 }
 
 conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, conv_net **net)
@@ -31,19 +50,16 @@ conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, 
     *net = NULL;
     if (!ctx)
         return convi_fail_null("the context");
-    conv_net_options known = CONV_NET_OPTIONS_INIT;
-    const char *algorithm = NULL;
-    conv_status status = convi_struct_read("conv_net_options", options, &known, sizeof known);
-    if (status == CONV_OK)
-        status = find_algorithm(ctx, known.algorithm, &algorithm);
-    if (status != CONV_OK)
-        return status;
     if (!ctx->device->net)
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end runs no networks", ctx->backend);
+    conv_net_options known = CONV_NET_OPTIONS_INIT;
+    const conv_status status = read_options(ctx, options, &known);
+    if (status != CONV_OK)
+        return status;
     *net = convi_allocate(ctx, 1, sizeof **net);
     if (!*net)
         return CONV_ERR_MEMORY;
-    **net = (conv_net){.ctx = ctx, .algorithm = algorithm, .graph.store.ctx = ctx};
+    **net = (conv_net){.ctx = ctx, .options = known, .graph.store.ctx = ctx};
     return CONV_OK;
 }
 
@@ -166,7 +182,7 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
     if (status != CONV_OK)
         return status;
     convi_program_destroy(net->program); /* First, so that the two need not fit together. */
-    return convi_program_create(&net->graph, inputs, net->algorithm, &net->program);
+    return convi_program_create(&net->graph, inputs, &net->options, &net->program);
 }
 
 conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor *shape)

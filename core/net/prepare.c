@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "net/program.h"
 
+#include <string.h>
+
 static convi_reduce reduce_of(const convi_step *step)
 {
     convi_view kept = step->in, reduced = step->in;
@@ -52,13 +54,15 @@ static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
 }
 
 /* Brings a layer's problem up to date with the rewriting. */
-static const convi_problem *problem_of(const conv_context *ctx, convi_step *step)
+static const convi_problem *problem_of(const convi_program *p, convi_step *step)
 {
+    const conv_context *ctx = p->ctx;
     convi_problem *problem = &step->problem;
     problem->in = layout_of(ctx, &step->in);
     problem->out = layout_of(ctx, &step->out);
     problem->residual = layout_of(ctx, &step->other);
     problem->has_residual = step->other.buffer != NULL;
+    problem->precision = p->options.precision;
     problem->clamp_min = step->low;
     problem->clamp_max = step->high;
     if (step->arrays) {
@@ -69,25 +73,25 @@ static const convi_problem *problem_of(const conv_context *ctx, convi_step *step
 }
 
 /* If the device takes a chain from this layer on, the chain's last step stands for all of it. */
-static conv_status prepare_chain(convi_program *p, convi_step *first)
+static conv_status prepare_chain(convi_program *p, convi_step *first, bool is_forced)
 {
     const convi_net_device *device = p->ctx->device->net;
-    convi_step *steps[CONVI_MAX_CHAIN_LAYERS] = {0};
-    const convi_problem *layers[CONVI_MAX_CHAIN_LAYERS];
-    int count = 0;
-    for (convi_step *step = first; step && count < CONVI_MAX_CHAIN_LAYERS;
+    convi_step *steps[CONVI_MAX_CHAIN_LAYERS] = {first};
+    const convi_problem *layers[CONVI_MAX_CHAIN_LAYERS] = {problem_of(p, first)};
+    int count = 1;
+    for (convi_step *step = convi_next_layer(p, first); step && count < CONVI_MAX_CHAIN_LAYERS;
          step = convi_next_layer(p, step)) {
         steps[count] = step;
-        layers[count++] = problem_of(p->ctx, step);
+        layers[count++] = problem_of(p, step);
     }
-    count = device->chain_length ? device->chain_length(p->ctx, layers, count) : 0;
+    count = device->chain_length ? device->chain_length(layers, count, is_forced) : 0;
     if (count == 0)
         return CONV_OK;
     convi_step *last = steps[count - 1];
     const conv_status status = device->chain(p->ctx, layers, count, &last->op);
     if (status != CONV_OK)
         return status;
-    last->op->algorithm = "chain";
+    last->op->algorithm = CONVI_CHAIN;
     last->in = first->in;
     last->node = first->node;
     for (convi_step **step = steps; *step != last; step++)
@@ -95,23 +99,26 @@ static conv_status prepare_chain(convi_program *p, convi_step *first)
     return CONV_OK;
 }
 
-static conv_status prepare_layer(convi_program *p, convi_step *step, const char *algorithm)
+/* A forced algorithm that does not apply leaves the layer to the fastest. */
+static conv_status prepare_layer(convi_program *p, convi_step *step)
 {
-    const convi_problem *problem = problem_of(p->ctx, step);
-    const conv_status status =
-        algorithm ? convi_op_create(p->ctx, problem, algorithm, &step->op) : prepare_chain(p, step);
+    const convi_problem *problem = problem_of(p, step);
+    const char *algorithm = p->options.algorithm;
+    const conv_status status = !algorithm || strcmp(algorithm, CONVI_CHAIN) == 0
+                                   ? prepare_chain(p, step, algorithm != NULL)
+                                   : convi_op_create(p->ctx, problem, algorithm, &step->op);
     if (status == CONV_OK ? step->op || step->kind == CONVI_STEP_GONE
                           : status != CONV_ERR_UNSUPPORTED)
         return status;
     return convi_op_create(p->ctx, problem, NULL, &step->op);
 }
 
-static conv_status prepare_step(convi_program *p, convi_step *step, const char *algorithm)
+static conv_status prepare_step(convi_program *p, convi_step *step)
 {
     if (step->op || !step->out.buffer)
         return CONV_OK;
     if (step->kind == CONVI_STEP_LAYER)
-        return prepare_layer(p, step, algorithm);
+        return prepare_layer(p, step);
     const conv_status status = convi_step_prepare(p->ctx, p->ctx->device->net, step, &step->op);
     if (status == CONV_OK)
         step->op->algorithm = step->kind == CONVI_STEP_REDUCE     ? "reduce"
@@ -137,7 +144,7 @@ static double flops_of(const convi_step *step)
                      (layer->operation == CONVI_TRANSPOSED ? strides : 1);
 }
 
-conv_status convi_program_prepare(convi_program *program, const char *algorithm)
+conv_status convi_program_prepare(convi_program *program)
 {
     for (ptrdiff_t i = 0; i < program->steps.count; i++)
         program->flops += flops_of(convi_step_at(program, i));
@@ -146,7 +153,7 @@ conv_status convi_program_prepare(convi_program *program, const char *algorithm)
     for (ptrdiff_t i = 0; i < program->steps.count; i++) {
         convi_step *step = convi_step_at(program, i);
         const convi_node *node = step->node;
-        const conv_status status = prepare_step(program, step, algorithm);
+        const conv_status status = prepare_step(program, step);
         if (status != CONV_OK)
             return node ? convi_node_blame(node, status) : status;
         if (!step->op)

@@ -94,20 +94,20 @@ conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status
 }
 
 conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
-                                 const char *algorithm, convi_program **program)
+                                 const conv_net_options *options, convi_program **program)
 {
     const conv_context *ctx = graph->store.ctx;
     convi_program *p = *program = convi_allocate(ctx, 1, sizeof *p);
     if (!p)
         return CONV_ERR_MEMORY;
-    *p = (convi_program){.ctx = ctx, .graph = graph, .store = {ctx}};
+    *p = (convi_program){.ctx = ctx, .graph = graph, .options = *options, .store = {ctx}};
 
     const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = convi_program_lower(p, inputs);
     if (status == CONV_OK)
         status = convi_program_rewrite(p);
     if (status == CONV_OK)
-        status = convi_program_prepare(p, algorithm);
+        status = convi_program_prepare(p);
     if (status == CONV_OK)
         status = convi_program_place(p);
     convi_float_mode_leave(mode);

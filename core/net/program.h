@@ -10,6 +10,8 @@
 
 enum { CONVI_ARENA_ALIGNMENT = 256 }; /* As a GPU's own allocations have. */
 
+#define CONVI_CHAIN "chain" /* The name of the algorithm of a chain of layers. */
+
 typedef enum convi_home {
     CONVI_IN_ARENA,
     CONVI_CONSTANT, /* Known while planning, as all i64 values are. */
@@ -86,6 +88,7 @@ typedef struct convi_outcome {
 typedef struct convi_program {
     const conv_context *ctx;
     const convi_graph *graph;
+    conv_net_options options; /* Its algorithm is NULL for the fastest. */
     convi_store store;
     convi_list steps, buffers;
     convi_port *inputs;
@@ -106,7 +109,7 @@ typedef struct convi_program {
 
 /* Stores NULL on failure. The inputs are as many as the graph has. */
 conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
-                                 const char *algorithm, convi_program **program);
+                                 const conv_net_options *options, convi_program **program);
 void convi_program_destroy(convi_program *program);
 
 /* Whether the program was made for inputs like these. */
@@ -114,7 +117,7 @@ bool convi_program_serves(const convi_program *program, const conv_tensor *input
 
 conv_status convi_program_lower(convi_program *program, const conv_tensor *inputs);
 conv_status convi_program_rewrite(convi_program *program);
-conv_status convi_program_prepare(convi_program *program, const char *algorithm);
+conv_status convi_program_prepare(convi_program *program);
 conv_status convi_program_place(convi_program *program);
 
 /* The part of rewriting that joins narrow layers on one input. Needs a survey, and spoils it. */

@@ -99,9 +99,9 @@ typedef struct convi_net_device {
     /*
      * Optional. Each of the layers alone reads the output of the one before, and only the last may
      * have a residual. Says how many, from the first, the device would run as one operation, which
-     * never stores what passes between them: 0 for none.
+     * never stores what passes between them: 0 for none. If forced, as many as it can.
      */
-    int (*chain_length)(const conv_context *ctx, const convi_problem *const *layers, int count);
+    int (*chain_length)(const convi_problem *const *layers, int count, bool is_forced);
     conv_status (*chain)(const conv_context *ctx, const convi_problem *const *layers, int count,
                          convi_op **op);
 

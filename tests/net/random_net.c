@@ -208,7 +208,7 @@ static const value *draw_input(maker *m)
     return sketch_input(m->s, type, size, layout & ~LAYOUT_LOW_RANK);
 }
 
-sketch *random_net(conv_context *ctx, uint64_t seed)
+static sketch *random_net(conv_context *ctx, uint64_t seed)
 {
     static const value *(*const STEPS[])(maker *, const value *) = {
         dense,        dense,      dense,         dense,         depthwise,     depthwise,
@@ -240,6 +240,44 @@ void check_random_nets(conv_context *ctx, int count)
         CHECK(sketch_check(s, s->net, where ^ OUTPUTS_IN_BUFFERS) == first);
         sketch_destroy(s);
     }
+}
+
+static const value *wide_depthwise(maker *m, const value *x)
+{
+    const int reach = draw(m, 2, 3);
+    const square_window w = {2 * reach + 1, draw(m, 1, 2), reach, reach};
+    return sketch_conv(m->s, x, size_of(x, 1), size_of(x, 1), w);
+}
+
+static const value *skipping(maker *m, const value *x)
+{
+    return sketch_conv(m->s, x, ONE_OF(m, CHANNELS), 1, (square_window){1, 2, 0, 0});
+}
+
+uint64_t check_random_chains(conv_context *ctx, int count)
+{
+    static const value *(*const LAYERS[])(maker *, const value *) = {
+        dense, dense, dense, depthwise, depthwise, pooling, pooling, wide_depthwise, skipping};
+    conv_net_options options = CONV_NET_OPTIONS_INIT;
+    options.algorithm = "chain";
+    uint64_t hash = 0;
+    int chains = 0;
+    for (int i = 0; i < count && !test_failed(); i++) {
+        maker m = {sketch_create(ctx, &options, test_seed() + i), .random = {test_seed() * 3 + i}};
+        const value *x = m.images[m.count++] = draw_input(&m);
+        for (int layers = draw(&m, 2, 6); layers > 0; layers--) {
+            x = ONE_OF(&m, LAYERS)(&m, x);
+            x = draw(&m, 0, 7) ? x : sketch_binary(m.s, "Add", x, partner_of(&m, x, -1));
+            x = m.images[m.count++] = draw(&m, 0, 2) ? x : sketch_unary(m.s, "Relu", x);
+        }
+        sketch_output(m.s, x);
+        REQUIRE_OK(conv_net_finish(m.s->net));
+        hash = hash * 31 + sketch_check(m.s, m.s->net, i % 2 ? OWN_WORKSPACE : 0);
+        chains += count_nodes(m.s->net, "chain");
+        sketch_destroy(m.s);
+    }
+    CHECK_THAT(chains, >=, floor(0.5 * count));
+    return hash;
 }
 
 static const value *separable(sketch *s, const value *x, int64_t filters)

@@ -4,11 +4,11 @@
 
 #include "sketch.h"
 
-/* Finished. */
-sketch *random_net(conv_context *ctx, uint64_t seed);
-
 /* Runs each twice, with the tensors in random places. */
 void check_random_nets(conv_context *ctx, int count);
+
+/* Sequences of layers, forced into chains. Returns a hash of the outputs. */
+uint64_t check_random_chains(conv_context *ctx, int count);
 
 /* A small detector on a u8 picture: chains, a pyramid and heads, which end in one table. */
 sketch *detector_net(conv_context *ctx, const conv_net_options *options, int64_t height,

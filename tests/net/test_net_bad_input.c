@@ -102,6 +102,8 @@ TEST(net_refuses_wrong_calls_and_stays_usable)
     conv_selection kept = CONV_SELECTION_INIT;
 
     CHECK_ERROR(conv_net_create(ctx, &options, &other), CONV_ERR_UNSUPPORTED, "magic general");
+    options.precision = (conv_precision)7;
+    CHECK_ERROR(conv_net_create(ctx, &options, &other), CONV_ERR_ARGUMENT, "7 precision");
     CHECK_ERROR(add_spelled(net, "Relu x > y"), CONV_ERR_ARGUMENT, "'y' twice");
     CHECK_ERROR(conv_net_plan(net, &in, 1), CONV_ERR_ARGUMENT, "conv_net_finish");
     REQUIRE_OK(conv_net_finish(net));

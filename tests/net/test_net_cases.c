@@ -76,6 +76,22 @@ TEST(net_arena_does_not_grow_with_depth)
     end(s);
 }
 
+TEST(net_chains_keep_large_values_out_of_the_arena)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU has chains");
+        return;
+    }
+    sketch *s;
+    const value *x = begin(&s, 1, 128, 128);
+    tensor_store(s->input_views, 0, 0, 71, 9, NAN);
+    x->expected.at[71 * 128 + 9] = NAN;
+    x = sketch_unary(s, "Relu", sketch_conv(s, x, 32, 1, POINT));
+    finish(s, sketch_pool(s, x, true, (square_window){3, 4, 1, 1}));
+    CHECK_THAT(conv_net_arena_size(s->net), <, 0.25 * 32 * 128 * 128 * sizeof(float));
+    end(s);
+}
+
 TEST(net_plans_again_for_each_size)
 {
     static const int64_t sizes[][2] = {{24, 40}, {63, 16}, {8, 8}, {24, 40}};
@@ -180,7 +196,9 @@ TEST(net_survives_each_failed_allocation_and_runs_without_any)
     ledger book = {0};
     conv_context *ctx;
     REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
-    sketch *s = detector_net(ctx, NULL, 16, 16);
+    conv_net_options options = CONV_NET_OPTIONS_INIT;
+    options.algorithm = test_backend_is_gpu() ? NULL : "chain";
+    sketch *s = detector_net(ctx, &options, 16, 16);
     conv_status status = CONV_ERR_MEMORY;
     const int live = book.live, step = test_backend_is_gpu() ? 7 : 1;
     int failures = 0;

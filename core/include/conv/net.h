@@ -23,9 +23,12 @@ typedef struct conv_net_options {
     size_t struct_size;
     /**
      * A name from conv_context_algorithm(), for each convolution or pooling that it applies to.
-     * NULL or "auto" takes the fastest, and lets the device fuse layers.
+     * On the CPU also "chain", which runs layers together row by row wherever it can. NULL or
+     * "auto" takes the fastest.
      */
     const char *algorithm;
+    conv_precision precision; /**< Of each layer. */
+    int reserved;             /**< Must be 0. */
 } conv_net_options;
 
 typedef enum conv_attribute_kind {
@@ -84,7 +87,7 @@ typedef struct conv_selection {
 #define CONV_NET_ANY (-1)
 
 /* clang-format off */
-#define CONV_NET_OPTIONS_INIT {sizeof(conv_net_options), NULL}
+#define CONV_NET_OPTIONS_INIT {sizeof(conv_net_options), NULL, CONV_PRECISION_F32, 0}
 #define CONV_NODE_INIT {sizeof(conv_node), NULL, NULL, 21, NULL, 0, NULL, 0, NULL, 0}
 #define CONV_NODE_INFO_INIT {sizeof(conv_node_info), NULL, NULL, NULL, 0}
 #define CONV_SELECTION_INIT {sizeof(conv_selection), 0, 0, NULL, NULL}
