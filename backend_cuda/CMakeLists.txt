@@ -11,6 +11,11 @@ conv_library_part(conv_cuda
   fft/layout.cu
   fft/passes.cu
   general.cu
+  layer/blas.c
+  layer/gemm.cu
+  layer/partial.cu
+  layer/strips.cu
+  layer/unrolled.cu
   net/graph.c
   net/operations.cu
   pool/blocks.cu

@@ -8,6 +8,11 @@ const convi_algorithm *const convi_cuda_algorithms[] = {
     &convi_cuda_separable,
     &convi_cuda_bytes,
     &convi_cuda_fft,
+    &convi_cuda_gemm_wgmma,
+    &convi_cuda_gemm_mma,
+    &convi_cuda_gemm_fma,
+    &convi_cuda_strips,
+    &convi_cuda_cublas,
     &convi_cuda_general,
     /* Pooling. */
     &convi_cuda_pool_direct,

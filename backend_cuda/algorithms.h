@@ -13,6 +13,8 @@ extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda
     convi_cuda_fft, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
     convi_cuda_pool_texture, convi_cuda_pool_general;
+extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
+extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
 /* Ends with NULL. */
 extern const convi_score_algorithm *const convi_cuda_scorers[];

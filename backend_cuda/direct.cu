@@ -230,6 +230,12 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     return shape.blocks() <= INT32_MAX && shape.units() * shape.unit_vectors() <= INT32_MAX;
 }
 
+/* Threads run along a row, so many interleaved channels give each its own sector of memory. */
+double scatter(const convi_layout &layout)
+{
+    return double(convi_clamp(convi_abs(layout.w_step) / 4, 1, 6));
+}
+
 double cost(const conv_context *ctx, const convi_problem *problem)
 {
     const direct_shape shape(flatten(*problem));
@@ -237,13 +243,14 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     double channel = 0;
     for_pieces(shape.y, [&](const piece &rows) {
         for_pieces(shape.x, [&](const piece &columns) {
-            channel += load_cost(height + rows.count) +
+            channel += scatter(shape.problem.in) * load_cost(height + rows.count) +
                        columns.count * slide_cost(rows.count, shape.unit_filters, height);
         });
     });
     return estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
                             double(shape.channels) * channel +
-                                store_cost(shape.unit_filters * height));
+                                scatter(shape.problem.out) *
+                                    store_cost(shape.unit_filters * height));
 }
 
 template <class Weights> auto pick_kernel(int filters)

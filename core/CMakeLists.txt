@@ -5,7 +5,8 @@ target_include_directories(conv PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE
 
 set(THREADS_PREFER_PTHREAD_FLAG TRUE)
 find_package(Threads REQUIRED)
-conv_library_needs(LINK Threads::Threads m FLAGS ${CMAKE_THREAD_LIBS_INIT} -lm PACKAGE Threads)
+conv_library_needs(LINK Threads::Threads m ${CMAKE_DL_LIBS}
+  FLAGS ${CMAKE_THREAD_LIBS_INIT} -lm -ldl PACKAGE Threads)
 
 conv_library_part(conv_core
   base/error.c

@@ -36,6 +36,12 @@ void convi_system_cpu_name(char *name, size_t size);
 /* Whether the system lets an ARM program use NEON with fused multiply-add. */
 bool convi_system_has_neon(void);
 
+/* A shared library, which stays loaded; or NULL, and a `reason` that lasts until the next call. */
+void *convi_system_open_library(const char *name, const char **reason);
+
+/* NULL if the library has none of that name. */
+void *convi_system_find_function(void *library, const char *name);
+
 /*
  * Thread pools and GPU drivers do not survive fork(). Whoever starts one calls the first function;
  * in the children that are forked afterwards, the second returns true.

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "base/platform.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -50,6 +51,18 @@ void convi_system_release(void *user, void *memory)
 {
     (void)user;
     free(memory);
+}
+
+void *convi_system_open_library(const char *name, const char **reason)
+{
+    void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+    *reason = library ? NULL : dlerror();
+    return library;
+}
+
+void *convi_system_find_function(void *library, const char *name)
+{
+    return dlsym(library, name);
 }
 
 /* Copies the rest of the file's first line that begins with `prefix`. */

@@ -5,6 +5,7 @@
 #include "route.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { MOST_ALGORITHMS = 32 };
 
@@ -29,6 +30,23 @@ static route vary(route r, rng *random, conv_stream *stream)
     if (random_chance(random, r.options.algorithm ? 10 : 50))
         r.options.workspace_limit = ((size_t)1 << random_int(random, 0, 20)) - 1;
     return r;
+}
+
+/* Whether an algorithm turns down an ordinary layer for want of a GPU or a library. */
+static bool is_absent(conv_context *ctx, const char *algorithm)
+{
+    rng random = {1};
+    const problem_shape shape = {.form = WEIGHTS_FULL, .channels = 32, .filters = 32};
+    problem p = problem_create(&random, shape, NULL);
+    conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+    options.algorithm = algorithm;
+    conv_plan *plan;
+    const bool absent =
+        plan_problem(ctx, &p, &options, &plan) == CONV_ERR_UNSUPPORTED &&
+        (strstr(conv_last_error(), "needs a GPU") || strstr(conv_last_error(), "cannot be opened"));
+    conv_plan_destroy(plan);
+    problem_destroy(&p);
+    return absent;
 }
 
 /* Each algorithm must take at least `least` of the problems, or it would pass untested. */
@@ -62,7 +80,8 @@ static void check_drawn(problem (*generate)(rng *, double), int count, int least
         test_note("Algorithm %s", conv_context_algorithm(ctx, a));
         printf("      %s ran %d times on %d problems\n", conv_context_algorithm(ctx, a), served[a],
                count);
-        CHECK_THAT(served[a], >=, least);
+        if (!is_absent(ctx, conv_context_algorithm(ctx, a)))
+            CHECK_THAT(served[a], >=, least);
     }
     conv_stream_destroy(stream);
     conv_context_destroy(ctx);

@@ -20,8 +20,20 @@ typedef struct fixture {
     conv_run_options options;
 } fixture;
 
-/* False if the test is skipped. The long separable filter makes a plan that needs a workspace. */
-static bool set_up(fixture *f, bool long_filter)
+/* The long one makes a plan that needs a workspace. */
+static const problem_shape short_filter = {.height = 90,
+                                           .width = 130,
+                                           .form = WEIGHTS_SEPARABLE,
+                                           .kernel_height = 5,
+                                           .kernel_width = 5},
+                           long_filter = {.height = 90,
+                                          .width = 130,
+                                          .form = WEIGHTS_SEPARABLE,
+                                          .kernel_height = 301,
+                                          .kernel_width = 301};
+
+/* False if the test is skipped. */
+static bool set_up(fixture *f, problem_shape shape)
 {
     if (strcmp(test_backend(), "cuda") != 0) {
         test_skip("the back end is not cuda");
@@ -29,11 +41,6 @@ static bool set_up(fixture *f, bool long_filter)
     }
     rng random = {test_seed()};
     *f = (fixture){.ctx = test_context(1), .options = CONV_RUN_OPTIONS_INIT};
-    const problem_shape shape = {.height = 90,
-                                 .width = 130,
-                                 .form = WEIGHTS_SEPARABLE,
-                                 .kernel_height = long_filter ? 301 : 5,
-                                 .kernel_width = long_filter ? 301 : 5};
     f->p = problem_create(&random, shape, NULL);
     f->r = resident_create(f->ctx, &f->p);
     REQUIRE_CUDA(cudaStreamCreate(&f->native));
@@ -55,31 +62,64 @@ static void finish(fixture *f)
     conv_context_destroy(f->ctx);
 }
 
+static void finish_in_a_graph(fixture *f)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t launchable;
+    CHECK(conv_stream_native(f->options.stream) == f->native);
+    CHECK_OK(conv_plan_run(f->r.plan, &f->r.in, &f->r.out, &f->options));
+    REQUIRE_CUDA(cudaStreamBeginCapture(f->native, cudaStreamCaptureModeGlobal));
+    CHECK_OK(conv_plan_run(f->r.plan, &f->r.in, &f->r.out, &f->options));
+    REQUIRE_CUDA(cudaStreamEndCapture(f->native, &graph));
+    REQUIRE_CUDA(cudaGraphInstantiateWithFlags(&launchable, graph, 0));
+
+    REQUIRE_CUDA(cudaMemsetAsync(f->r.out.data, 0, conv_buffer_size(f->r.out_buffer), f->native));
+    REQUIRE_CUDA(cudaGraphLaunch(launchable, f->native));
+    finish(f);
+    REQUIRE_CUDA(cudaGraphExecDestroy(launchable));
+    REQUIRE_CUDA(cudaGraphDestroy(graph));
+}
+
 TEST(cuda_plans_are_captured_in_a_graph)
 {
     fixture f;
-    for (int long_filter = 0; long_filter < 2 && set_up(&f, long_filter); long_filter++) {
-        cudaGraph_t graph;
-        cudaGraphExec_t launchable;
-        CHECK(conv_stream_native(f.options.stream) == f.native);
-        CHECK_OK(conv_plan_run(f.r.plan, &f.r.in, &f.r.out, &f.options));
-        REQUIRE_CUDA(cudaStreamBeginCapture(f.native, cudaStreamCaptureModeGlobal));
-        CHECK_OK(conv_plan_run(f.r.plan, &f.r.in, &f.r.out, &f.options));
-        REQUIRE_CUDA(cudaStreamEndCapture(f.native, &graph));
-        REQUIRE_CUDA(cudaGraphInstantiateWithFlags(&launchable, graph, 0));
+    for (int i = 0; i < 2 && set_up(&f, i ? long_filter : short_filter); i++)
+        finish_in_a_graph(&f);
+}
 
-        REQUIRE_CUDA(cudaMemsetAsync(f.r.out.data, 0, conv_buffer_size(f.r.out_buffer), f.native));
-        REQUIRE_CUDA(cudaGraphLaunch(launchable, f.native));
-        finish(&f);
-        REQUIRE_CUDA(cudaGraphExecDestroy(launchable));
-        REQUIRE_CUDA(cudaGraphDestroy(graph));
+TEST(cuda_layers_are_captured_in_a_graph)
+{
+    static const char *const algorithms[] = {"auto", "gemm_fma", "strips", "cublas"};
+    const problem_shape layer = {.form = WEIGHTS_FULL,
+                                 .channels = 96,
+                                 .filters = 40,
+                                 .height = 7,
+                                 .width = 9,
+                                 .kernel_height = 3,
+                                 .kernel_width = 3,
+                                 .in_layout = LAYOUT_INTERLEAVED,
+                                 .out_layout = LAYOUT_INTERLEAVED};
+    fixture f;
+    for (int i = 0; i < COUNT_OF(algorithms) && set_up(&f, layer); i++) {
+        conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+        options.algorithm = algorithms[i];
+        conv_plan *forced;
+        const conv_status status =
+            conv_plan_create(f.ctx, &f.p.desc, &f.r.in, &f.r.out, &options, &forced);
+        if (status == CONV_OK) {
+            conv_plan_destroy(f.r.plan);
+            f.r.plan = forced;
+        } else {
+            CHECK_ERROR(status, CONV_ERR_UNSUPPORTED, "cuBLAS opened");
+        }
+        finish_in_a_graph(&f);
     }
 }
 
 TEST(cuda_other_work_leaves_a_capture_whole)
 {
     fixture f;
-    if (!set_up(&f, true))
+    if (!set_up(&f, long_filter))
         return;
     cudaGraph_t graph;
     conv_plan *staged;
@@ -102,7 +142,7 @@ TEST(cuda_other_work_leaves_a_capture_whole)
 TEST(cuda_forked_child_gets_a_status)
 {
     fixture f;
-    if (!set_up(&f, false))
+    if (!set_up(&f, short_filter))
         return;
     const pid_t child = fork();
     REQUIRE(child >= 0);

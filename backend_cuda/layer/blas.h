@@ -1,0 +1,38 @@
+/* cuBLAS, which is opened on first use, so that programs start without it. */
+#ifndef CONVI_CUDA_LAYER_BLAS_H
+#define CONVI_CUDA_LAYER_BLAS_H
+
+#include "../runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CONVI_CUBLAS_WORKSPACE = 4 << 20, CONVI_CUBLAS_ALIGNMENT = 256 };
+
+typedef struct convi_cublas convi_cublas;
+
+/* sums[pixel][filter] = samples[pixel][] . weights[filter][], all floats in device memory. */
+typedef struct convi_cublas_product {
+    int pixels, filters, terms;
+    const void *samples, *weights;
+    void *sums;
+    int samples_pitch, weights_pitch, sums_pitch;
+} convi_cublas_product;
+
+/* Gives CONV_ERR_UNSUPPORTED if the library is missing. Stores NULL on failure. */
+conv_status convi_cublas_create(const conv_context *ctx, conv_precision precision,
+                                convi_cublas **cublas);
+
+/* Accepts NULL. */
+void convi_cublas_destroy(convi_cublas *cublas);
+
+/* Queues the product. Several threads may call it at once, each with its own workspace. */
+conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_product *product,
+                                  void *workspace, cudaStream_t stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

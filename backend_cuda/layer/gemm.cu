@@ -1,0 +1,352 @@
+/* Layers as implicit matrix products: pixels by terms, times terms by filters. */
+#include "../algorithms.h"
+#include "../launch.cuh"
+#include "partial.h"
+#include "wgmma.cuh"
+
+namespace convi
+{
+namespace
+{
+
+/* A warpgroup, and the pixels that it has. */
+constexpr int TEAM = 128, TEAM_PIXELS = 64;
+constexpr double MOST_PARTIAL_BYTES = 64 << 20;
+
+/* The weights are the biases, the table of terms, and then each tile of filters, step by step. */
+struct gemm_arguments {
+    patches input;
+    quad_epilogue finish;
+    divisor group_tiles, filter_tiles, pixel_tiles;
+    int channels, filters; /* Of a group. */
+    int steps, part_steps, images;
+    int terms_at, tiles_at;
+};
+
+void bind(gemm_arguments &arguments, const convi_operands &operands)
+{
+    bind(arguments.input, operands);
+    bind(arguments.finish, operands);
+}
+
+/* A block takes a tile of pixels and a tile of filters through one part of the sum. */
+struct assignment {
+    int part, tile, group;
+    int pixel, filter; /* The thread's first; the filter counts within the group. */
+};
+
+/* Hidden from the optimiser, which would hold the result in registers throughout the sum. */
+__device__ __forceinline__ assignment find_assignment(const gemm_arguments &job, int width)
+{
+    unsigned block, thread;
+    asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%tid.x;" : "=r"(block), "=r"(thread));
+    int part = int(block);
+    const int tile = split(part, job.filter_tiles);
+    const int pixel = int(split(part, job.pixel_tiles) * (blockDim.x / TEAM * TEAM_PIXELS) +
+                          thread / 32 * 16 + thread % 32 / 4);
+    int group = tile;
+    const int filter = split(group, job.group_tiles) * width + int(thread % 4 * QUAD);
+    return {part, tile, group, pixel, filter};
+}
+
+template <class Engine>
+__device__ __forceinline__ void multiply_tile(const gemm_arguments &job, const float *packed,
+                                              float (&sums)[Engine::WIDTH / 2])
+{
+    constexpr int WIDTH = Engine::WIDTH;
+    const assignment own = find_assignment(job, WIDTH);
+    const int first_step = own.part * job.part_steps;
+    const int steps = min(job.part_steps, job.steps - first_step);
+    Engine engine(packed + job.tiles_at +
+                      (own.tile * job.steps + first_step) * (Engine::PARTS * WIDTH * STEP),
+                  steps);
+    patch_reader reader(job.input, own.pixel, own.group * job.channels,
+                        reinterpret_cast<const term *>(packed + job.terms_at) + first_step * STEP);
+    samples next;
+    reader.read(job.input, next);
+#pragma unroll
+    for (int i = 0; i < WIDTH / 2; i++) {
+        float4 bias = __ldg(reinterpret_cast<const float4 *>(packed) + own.tile * (WIDTH / QUAD) +
+                            i / 8 * 4 + threadIdx.x % 4);
+        sums[sum_index(i / 8, i / 4 % 2, i % 4)] = lane(bias, i % 4);
+    }
+    __syncthreads(); /* The engine is set up. */
+    for (int step = 0; step < steps; step++) {
+        typename Engine::operands given(next);
+        if (step + 1 < steps)
+            reader.read(job.input, next);
+        engine.multiply(step, given, sums);
+    }
+}
+
+template <int WIDTH>
+__device__ __forceinline__ void store_tile(const gemm_arguments &job, float (&sums)[WIDTH / 2])
+{
+    constexpr int QUADS = WIDTH / 16;
+    const assignment own = find_assignment(job, WIDTH);
+#pragma unroll
+    for (int row = 0; row < 2; row++) {
+        const int pixel = own.pixel + 8 * row;
+        if (pixel >= job.input.pixels)
+            return;
+        float4 quads[QUADS];
+#pragma unroll
+        for (int i = 0; i < QUADS * QUAD; i++)
+            lane(quads[i / QUAD], i % QUAD) = sums[sum_index(i / QUAD, row, i % QUAD)];
+        position first = find_pixel(job.input, pixel, own.group * job.filters + own.filter);
+        first.n += own.part * job.images;
+        const auto lanes = [&](int i) { return job.filters - own.filter - 16 * i; };
+        store_quads(job.finish, first, {0, 16, 0, 0}, lanes, quads);
+    }
+}
+
+template <class Engine>
+__global__ __launch_bounds__(Engine::MOST_THREADS,
+                             1) void gemm_kernel(const __grid_constant__ gemm_arguments job,
+                                                 const far_weights weights)
+{
+    await_earlier_kernels();
+    if constexpr (Engine::IS_COMPILED) {
+        float sums[Engine::WIDTH / 2];
+        multiply_tile<Engine>(job, weights.floats, sums);
+        store_tile<Engine::WIDTH>(job, sums);
+    }
+}
+
+enum engine_kind { FMA = 1, MMA, WGMMA };
+
+/* Never runs. Its bound tells the host the best engine in the code that the device has loaded. */
+__global__ __launch_bounds__(32 * (HAS_WGMMA                    ? WGMMA
+                                   : mma_engine<1>::IS_COMPILED ? MMA
+                                                                : FMA)) void marker_kernel()
+{
+}
+
+bool has_engine(const conv_context *ctx, engine_kind kind)
+{
+    convi_cuda_scope scope;
+    cudaFuncAttributes attributes = {};
+    if (convi_cuda_enter(ctx, &scope) != CONV_OK)
+        return false;
+    const conv_status status = CONVI_CUDA_CALL(cudaFuncGetAttributes(&attributes, marker_kernel));
+    convi_cuda_leave(&scope);
+    return status == CONV_OK && attributes.maxThreadsPerBlock >= 32 * kind;
+}
+
+struct variant {
+    engine_kind kind;
+    void (*kernel)(gemm_arguments, far_weights);
+    int width, parts, shared_floats;
+    int most_teams; /* That a multiprocessor's registers hold. */
+    /* Microseconds: what a team's step takes of the multiprocessor, and the step's latency. */
+    double busy, latency;
+};
+
+template <class Engine>
+constexpr variant make_variant(engine_kind kind, double busy, double latency)
+{
+    return {kind,
+            gemm_kernel<Engine>,
+            Engine::WIDTH,
+            Engine::PARTS,
+            Engine::SHARED_FLOATS,
+            Engine::MOST_THREADS / TEAM,
+            busy,
+            latency};
+}
+
+/* These times, and those of estimate(), are fitted to an H100's on the layers of ResNet-50. */
+const variant variants[] = {
+    make_variant<wgmma_engine<2, 32>>(WGMMA, 0.18, 0.47),
+    make_variant<wgmma_engine<2, 64>>(WGMMA, 0.31, 0.66),
+    make_variant<wgmma_engine<2, 128>>(WGMMA, 0.39, 0.58),
+    make_variant<wgmma_engine<1, 64>>(WGMMA, 0.12, 0.48),
+    make_variant<wgmma_engine<1, 128>>(WGMMA, 0.15, 0.66),
+    make_variant<mma_engine<2>>(MMA, 0.62, 1.0),
+    make_variant<mma_engine<1>>(MMA, 0.36, 0.8),
+    make_variant<fma_engine>(FMA, 1.3, 1.5),
+};
+
+struct gemm_shape {
+    ptrdiff_t channels, filters, pixels, steps;
+
+    explicit gemm_shape(const convi_problem &problem)
+        : channels(problem.in.c / problem.groups), filters(problem.out.c / problem.groups),
+          pixels(problem.out.n * problem.out.h * problem.out.w),
+          steps(convi_div_up(channels * problem.y.taps * problem.x.taps, STEP))
+    {
+    }
+};
+
+/* How the work is cut into blocks. */
+struct schedule {
+    const variant *engine;
+    ptrdiff_t teams, parts;
+    double seconds;
+};
+
+double estimate(const conv_context *ctx, const convi_problem &problem, const schedule &cut)
+{
+    constexpr double LAUNCH = 2, BLOCK_LATENCY = 1.4, FILTER_STORE = 0.0034, SINGLE_LOADS = 0.07,
+                     BYTE_RATE = 3e6;
+    const gemm_shape shape(problem);
+    const variant &engine = *cut.engine;
+    const ptrdiff_t blocks = convi_div_up(shape.pixels, cut.teams * TEAM_PIXELS) * problem.groups *
+                             convi_div_up(shape.filters, engine.width) * cut.parts;
+    const ptrdiff_t each = convi_div_up(blocks, convi_cuda(ctx)->multiprocessors);
+    const ptrdiff_t room = convi_cuda(ctx)->shared_bytes / (engine.shared_floats * sizeof(float));
+    const ptrdiff_t resident = convi_clamp(room, 1, engine.most_teams / cut.teams);
+    const double loads = has_whole_quads(problem.in, shape.channels) ? 0 : SINGLE_LOADS;
+    const double steps = double(convi_div_up(shape.steps, cut.parts));
+    const double ends = BLOCK_LATENCY + FILTER_STORE * double(cut.teams * engine.width);
+    const auto wave = [&](ptrdiff_t count) {
+        const double step =
+            hypot(double(count * cut.teams) * (engine.busy + loads), engine.latency);
+        return count == 0 ? 0 : steps * step + ends;
+    };
+    const double busy = double(each / resident) * wave(resident) + wave(each % resident);
+    const double microseconds = LAUNCH + hypot(busy, convi_problem_bytes(&problem) / BYTE_RATE);
+    return 1e-6 * microseconds +
+           (cut.parts > 1 ? convi_cuda_partial_seconds(&problem, cut.parts) : 0);
+}
+
+/* Small batches fill the GPU by splitting the sums, as far as the workspace allows. */
+schedule best_schedule(const conv_context *ctx, const convi_problem &problem, engine_kind kind)
+{
+    const ptrdiff_t steps = gemm_shape(problem).steps;
+    const int value_parts = kind == FMA || problem.precision == CONV_PRECISION_TF32 ? 1 : 2;
+    const double room = fmin(MOST_PARTIAL_BYTES, double(problem.workspace_limit));
+    schedule best = {nullptr, 0, 0, INFINITY};
+    for (const variant &engine : variants) {
+        if (engine.kind != kind || engine.parts != value_parts)
+            continue;
+        for (ptrdiff_t parts = 1; parts <= convi_min(steps, 32); parts++) {
+            if (parts > 1 && (convi_cuda_partial_bytes(&problem, parts) > room ||
+                              (parts - 1) * convi_div_up(steps, parts) >= steps))
+                continue;
+            for (ptrdiff_t teams = 1; teams <= convi_min(engine.most_teams, 4); teams++) {
+                schedule cut = {&engine, teams, parts, 0};
+                cut.seconds = estimate(ctx, problem, cut);
+                if (cut.seconds < best.seconds)
+                    best = cut;
+            }
+        }
+    }
+    return best;
+}
+
+void pack_filter(const convi_problem &problem, const variant &engine, ptrdiff_t k, int column,
+                 float *tile)
+{
+    const ptrdiff_t part_floats = engine.width * STEP;
+    for_terms(problem, [&](ptrdiff_t index, term, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x) {
+        const float weight = convi_weight(&problem, k, c, y, x);
+        float *step = tile + index / STEP * engine.parts * part_floats;
+        if (engine.kind == FMA) {
+            step[index % STEP * engine.width + column] = weight;
+            return;
+        }
+        float *place = step + tensor_place(column, int(index % STEP));
+        *place = high_part(weight);
+        if (engine.parts == 2)
+            place[part_floats] = high_part(weight - *place);
+    });
+}
+
+conv_status allow_shared_memory(const conv_context *ctx, const variant &engine)
+{
+    convi_cuda_scope scope;
+    conv_status status = convi_cuda_enter(ctx, &scope);
+    if (status != CONV_OK)
+        return status;
+    status = CONVI_CUDA_CALL(cudaFuncSetAttribute(engine.kernel,
+                                                  cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                  int(engine.shared_floats * sizeof(float))));
+    convi_cuda_leave(&scope);
+    return status;
+}
+
+conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
+                            const schedule &cut, convi_op **op)
+{
+    const convi_problem problem =
+        cut.parts > 1 ? convi_cuda_partial_problem(&whole, cut.parts) : whole;
+    const gemm_shape shape(whole);
+    const variant &engine = *cut.engine;
+    const ptrdiff_t group_tiles = convi_div_up(shape.filters, engine.width);
+    const ptrdiff_t tiles = group_tiles * problem.groups;
+    const ptrdiff_t pixel_tiles = convi_div_up(shape.pixels, cut.teams * TEAM_PIXELS);
+    const ptrdiff_t table = (shape.steps + 1) * STEP, terms_at = tiles * engine.width;
+    const ptrdiff_t tiles_at = terms_at + table * TERM_FLOATS;
+    const ptrdiff_t tile_floats = shape.steps * engine.parts * engine.width * STEP;
+    const launch<gemm_arguments> plan = {
+        nullptr,
+        engine.kernel,
+        {make_patches(whole), make_quad_epilogue(problem, shape.filters), make_divisor(group_tiles),
+         make_divisor(tiles), make_divisor(pixel_tiles), int(shape.channels), int(shape.filters),
+         int(shape.steps), int(convi_div_up(shape.steps, cut.parts)), int(whole.out.n),
+         int(terms_at), int(tiles_at)},
+        tiles * pixel_tiles * cut.parts,
+        int(cut.teams * TEAM),
+        engine.shared_floats};
+    const auto pack = [&](float *packed) {
+        pack_terms(whole, table, packed + terms_at);
+        for (ptrdiff_t k = 0; k < problem.out.c; k++) {
+            const ptrdiff_t filter = k % shape.filters, column = filter % engine.width;
+            const ptrdiff_t tile = k / shape.filters * group_tiles + filter / engine.width;
+            packed[tile * engine.width + column] = problem.bias ? problem.bias[k] : 0;
+            pack_filter(whole, engine, k, int(column), packed + tiles_at + tile * tile_floats);
+        }
+    };
+    const conv_status status = allow_shared_memory(ctx, engine);
+    return status == CONV_OK ? prepare_launch(ctx, plan, tiles_at + tiles * tile_floats, pack, op)
+                             : status;
+}
+
+template <engine_kind KIND>
+bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+{
+    if (!is_layer(*problem, why))
+        return false;
+    *why = "it needs 5 filters or more in a group, and sums of 16 to 65,536 terms";
+    if (!is_product(*problem) || !fits_patches(*problem, why))
+        return false;
+    *why = "it has too many tiles or weights to number in 32 bits";
+    const gemm_shape shape(*problem);
+    const double filters = double(problem->groups * convi_round_up(shape.filters, 128));
+    if (filters * double(shape.steps + 1) * 2 * STEP > INT32_MAX / 2 ||
+        filters / 32 * double(convi_div_up(shape.pixels, TEAM_PIXELS)) > INT32_MAX)
+        return false;
+    *why = KIND == WGMMA ? "it needs a GPU of sm_90, and conv built for 90a"
+                         : "it needs a GPU, and a build of conv, for sm_80 or later";
+    return KIND == FMA || has_engine(ctx, KIND);
+}
+
+template <engine_kind KIND> double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    return best_schedule(ctx, *problem, KIND).seconds;
+}
+
+template <engine_kind KIND>
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const schedule cut = best_schedule(ctx, *problem, KIND);
+    if (cut.parts == 1)
+        return prepare_product(ctx, *problem, cut, op);
+    convi_op *sums;
+    const conv_status status = prepare_product(ctx, *problem, cut, &sums);
+    return status == CONV_OK ? convi_cuda_partial_prepare(ctx, problem, cut.parts, sums, op)
+                             : status;
+}
+
+template <engine_kind KIND> constexpr convi_algorithm make_row(const char *name)
+{
+    return {name, applies<KIND>, cost<KIND>, prepare<KIND>};
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_gemm_wgmma = convi::make_row<convi::WGMMA>("gemm_wgmma");
+const convi_algorithm convi_cuda_gemm_mma = convi::make_row<convi::MMA>("gemm_mma");
+const convi_algorithm convi_cuda_gemm_fma = convi::make_row<convi::FMA>("gemm_fma");

@@ -1,0 +1,208 @@
+/* A layer's input as a matrix that is never stored: a row per output pixel, a column per term. */
+#ifndef CONVI_CUDA_LAYER_PATCHES_CUH
+#define CONVI_CUDA_LAYER_PATCHES_CUH
+
+#include "quads.cuh"
+
+namespace convi
+{
+
+/* The terms that a step of the sum takes. */
+constexpr int STEP = 32;
+
+/* Each row and each column of the window has a bit; the last is for terms that pad a step. */
+constexpr int MOST_WINDOW_LINES = 31;
+constexpr unsigned PADDING_LINE = 1U << MOST_WINDOW_LINES;
+
+struct alignas(8) term {
+    int offset;     /* From the window's first sample. */
+    unsigned lines; /* The bits of its row and its column. */
+};
+
+constexpr int TERM_FLOATS = sizeof(term) / sizeof(float);
+
+struct patches {
+    view in;
+    short_axis y, x;
+    divisor out_w, out_h;
+    int pixels;
+    float border_value;
+    bool whole_quads;
+};
+
+/* Whether the matrices are large enough to be worth it, and the sums short enough for f32. */
+inline bool is_product(const convi_problem &problem)
+{
+    const double terms = convi_filter_taps(&problem);
+    return problem.out.c / problem.groups > QUAD && terms >= STEP / 2 && terms <= 1 << 16;
+}
+
+inline bool fits_patches(const convi_problem &problem, const char **why)
+{
+    *why = "its kernel's height and width add up to more than 31";
+    if (problem.y.taps + problem.x.taps > MOST_WINDOW_LINES)
+        return false;
+    *why = "its coordinates do not fit in 32 bits";
+    const convi_layout &in = problem.in;
+    const double reach = double(in.c / problem.groups) * fabs(double(in.c_step)) +
+                         double(convi_window_span(&problem.y)) * fabs(double(in.h_step)) +
+                         double(convi_window_span(&problem.x)) * fabs(double(in.w_step));
+    return reach <= INT32_MAX && convi_element_count(&problem.out) / problem.out.c <= INT32_MAX / 2;
+}
+
+inline patches make_patches(const convi_problem &problem)
+{
+    return {
+        make_view(problem.in, 1),    make_short_axis(problem.y),
+        make_short_axis(problem.x),  make_divisor(problem.out.w),
+        make_divisor(problem.out.h), int(problem.out.n * problem.out.h * problem.out.w),
+        problem.border_value,        has_whole_quads(problem.in, problem.in.c / problem.groups)};
+}
+
+inline void bind(patches &input, const convi_operands &operands)
+{
+    input.in.data = convi_pointer(operands.in);
+    input.whole_quads &= starts_quad(input.in.data);
+}
+
+/*
+ * Calls body(index, term, channel, y, x) for each term of a sum. A step's worth of channels goes
+ * through all the taps before the next, so that the L1 cache serves the overlapping windows.
+ */
+template <class Body> void for_terms(const convi_problem &problem, Body body)
+{
+    const convi_layout &in = problem.in;
+    const ptrdiff_t channels = in.c / problem.groups;
+    ptrdiff_t index = 0;
+    for (ptrdiff_t first = 0; first < channels; first += STEP)
+        for (ptrdiff_t y = 0; y < problem.y.taps; y++)
+            for (ptrdiff_t x = 0; x < problem.x.taps; x++) {
+                const ptrdiff_t tap =
+                    y * problem.y.dilation * in.h_step + x * problem.x.dilation * in.w_step;
+                const unsigned lines = 1U << y | 1U << (problem.y.taps + x);
+                for (ptrdiff_t c = first; c < convi_min(first + STEP, channels); c++)
+                    body(index++, term{int(tap + c * in.c_step), lines}, c, y, x);
+            }
+}
+
+/* Writes the table of terms, padded to `count`. */
+inline void pack_terms(const convi_problem &problem, ptrdiff_t count, float *packed)
+{
+    const auto put = [&](ptrdiff_t index, term which, auto...) {
+        memcpy(packed + index * TERM_FLOATS, &which, sizeof which);
+    };
+    for_terms(problem, put);
+    for (auto index = ptrdiff_t(convi_filter_taps(&problem)); index < count; index++)
+        put(index, term{0, PADDING_LINE});
+}
+
+__device__ __forceinline__ position find_pixel(const patches &input, int pixel, int channel)
+{
+    const int x = split(pixel, input.out_w);
+    const int y = split(pixel, input.out_h);
+    return {pixel, channel, y, x};
+}
+
+/* One row of the matrix. */
+struct window {
+    void *first;      /* Its first sample, which may lie outside the image. */
+    unsigned outside; /* The bits of the lines that do. */
+
+    __device__ __forceinline__ window(const patches &input, int pixel, int first_channel)
+    {
+        position at = find_pixel(input, pixel, first_channel);
+        at.y = at.y * input.y.stride - input.y.pad;
+        at.x = at.x * input.x.stride - input.x.pad;
+        const int bytes = input.in.type == CONV_F32 ? 4 : input.in.type == CONV_U16 ? 2 : 1;
+        first = static_cast<char *>(input.in.data) + offset(input.in, at) * bytes;
+        outside = pixel < input.pixels ? PADDING_LINE : ~0U;
+        outside |= lines_outside(input.y, at.y, input.in.h) |
+                   lines_outside(input.x, at.x, input.in.w) << input.y.taps;
+    }
+
+    static __device__ __forceinline__ unsigned lines_outside(const short_axis &axis, int start,
+                                                             int size)
+    {
+        unsigned lines = 0;
+        if (start < 0 || start + (axis.taps - 1) * axis.dilation >= size) {
+#pragma unroll 1
+            for (int tap = 0; tap < axis.taps; tap++)
+                lines |= unsigned(unsigned(start + tap * axis.dilation) >= unsigned(size)) << tap;
+        }
+        return lines;
+    }
+
+    __device__ __forceinline__ bool holds(term which) const
+    {
+        return (outside & which.lines) == 0;
+    }
+};
+
+__device__ __forceinline__ term load_term(const term *at)
+{
+    const int2 bits = __ldg(reinterpret_cast<const int2 *>(at));
+    return {bits.x, unsigned(bits.y)};
+}
+
+/* A thread's share of a step: for two pixels, its quad in each half of the terms. */
+struct samples {
+    float4 quads[2][2];
+};
+
+/* Reads step after step from global memory straight into the registers that get multiplied. */
+struct patch_reader {
+    window rows[2];
+    const term *terms; /* The table goes on for a step past the last. */
+    term ahead[2];
+
+    __device__ __forceinline__ patch_reader(const patches &input, int pixel, int first_channel,
+                                            const term *table)
+        : rows{{input, pixel, first_channel}, {input, pixel + 8, first_channel}},
+          terms(table + threadIdx.x % 4 * QUAD), ahead{load_term(terms),
+                                                       load_term(terms + STEP / 2)}
+    {
+    }
+
+    __device__ __forceinline__ void read(const patches &input, samples &next)
+    {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            next.quads[i % 2][i / 2] = spread(input.border_value);
+        if (input.whole_quads)
+            read_quads(next);
+        else
+            with_samples(input.in.type, input.in.data,
+                         [&](const auto *data) { read_singly(data, next); });
+        terms += STEP;
+        ahead[0] = load_term(terms);
+        ahead[1] = load_term(terms + STEP / 2);
+    }
+
+    __device__ __forceinline__ void read_quads(samples &next) const
+    {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (const window &row = rows[i / 2]; row.holds(ahead[i % 2]))
+                next.quads[i / 2][i % 2] = *reinterpret_cast<const float4 *>(
+                    static_cast<float *>(row.first) + ahead[i % 2].offset);
+    }
+
+    template <class Sample>
+    __device__ __forceinline__ void read_singly(const Sample *, samples &next) const
+    {
+#pragma unroll
+        for (int i = 0; i < 2 * QUAD; i++) {
+            const int half = i / QUAD, c = i % QUAD;
+            const term which = c == 0 ? ahead[half] : load_term(terms + half * STEP / 2 + c);
+#pragma unroll
+            for (int r = 0; r < 2; r++)
+                if (rows[r].holds(which))
+                    lane(next.quads[r][half], c) =
+                        static_cast<Sample *>(rows[r].first)[which.offset];
+        }
+    }
+};
+
+} // namespace convi
+
+#endif

@@ -1,0 +1,279 @@
+/*
+ * Layers with short sums: depthwise, in small groups, or the first of a network. A thread has a
+ * quad of filters and a strip of pixels, one above another, whose windows share their loads.
+ */
+#include "../algorithms.h"
+#include "../launch.cuh"
+#include "quads.cuh"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int THREADS = 128;
+constexpr double MOST_TERMS = 1024;
+
+/* What a quad of filters reads at a time. */
+enum mixing {
+    DEPTHWISE, /* A quad of channels, one for each filter. */
+    BY_QUADS,  /* A quad of its group's channels. */
+    SINGLY     /* One of them. */
+};
+
+/* The weights are quads of filters: the biases, then [x][channel][y][quad]. */
+struct strips_arguments {
+    view in;
+    quad_epilogue finish;
+    short_axis y, x;
+    divisor quads, group_quads, out_w, strips;
+    int channels, filters; /* Of a group. A depthwise layer counts as one group with one channel. */
+    unsigned threads;
+    float border_value;
+    bool whole_quads;
+};
+
+void bind(strips_arguments &arguments, const convi_operands &operands)
+{
+    arguments.in.data = convi_pointer(operands.in);
+    arguments.whole_quads &= starts_quad(arguments.in.data);
+    bind(arguments.finish, operands);
+}
+
+/* Seven rows divide the maps of networks for 224 x 224 images. A `stride` of 0 is for any. */
+__host__ __device__ constexpr int strip_rows(int stride)
+{
+    return stride == 1 ? 7 : 4;
+}
+
+/* Adds TAPS rows of one column of taps. load(i) gives row i of what the strip reads for them. */
+template <mixing MIXING, int TAPS, int STRIDE, int ROWS, class Load>
+__device__ __forceinline__ void add_column(const strips_arguments &job, const float4 *weights,
+                                           Load load, float4 (&sums)[ROWS])
+{
+    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, LINES = (ROWS - 1) * STRIDE + TAPS;
+    float4 lines[LINES];
+#pragma unroll
+    for (int line = 0; line < LINES; line++)
+        lines[line] = load(line);
+#pragma unroll
+    for (int i = 0; i < CHANNELS * TAPS; i++) {
+        const int c = i / TAPS, tap = i % TAPS;
+        const float4 weight = __ldg(weights + (c * job.y.taps + tap) * job.quads.value);
+#pragma unroll
+        for (int row = 0; row < ROWS; row++) {
+            float4 &line = lines[row * STRIDE + tap];
+            multiply_add(sums[row], MIXING == DEPTHWISE ? line : spread(lane(line, c)), weight);
+        }
+    }
+}
+
+/*
+ * `top` is the first sample of the strip's first window, and read(offset) gives the samples there.
+ * A STRIDE of 0 takes the rows of taps one by one, at any stride and dilation.
+ */
+template <mixing MIXING, int TAPS, int STRIDE, int ROWS, class Read>
+__device__ __forceinline__ void add_windows(const strips_arguments &job, const float4 *weights,
+                                            position top, Read read, float4 (&sums)[ROWS])
+{
+    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, SPACING = STRIDE ? STRIDE : 1;
+    constexpr int LINES = (ROWS - 1) * SPACING + TAPS;
+    const int gap = STRIDE ? 1 : job.y.stride, tap_rows = STRIDE ? 1 : job.y.taps;
+    const int channels = MIXING == DEPTHWISE ? 1 : job.channels;
+    const ptrdiff_t line_step = ptrdiff_t(gap) * job.in.h_step;
+#pragma unroll 1
+    for (int y = 0; y < tap_rows; y++, top.y += job.y.dilation) {
+        unsigned rows = 0;
+#pragma unroll
+        for (int line = 0; line < LINES; line++)
+            rows |= unsigned(unsigned(top.y + line * gap) < unsigned(job.in.h)) << line;
+        position at = top;
+#pragma unroll 1
+        for (int x = 0; x < job.x.taps; x++, at.x += job.x.dilation) {
+            const unsigned inside = unsigned(at.x) < unsigned(job.in.w) ? rows : 0;
+            const float4 *column = weights + (x * channels * job.y.taps + y) * job.quads.value;
+            ptrdiff_t first = offset(job.in, at);
+#pragma unroll(MIXING == SINGLY && TAPS > 1 ? 3 : MIXING == BY_QUADS && TAPS == 1 ? 2 : 1)
+            for (int c = 0; c < channels; c += CHANNELS) {
+                const auto load = [&](int line) {
+                    return inside >> line & 1 ? read(first + line * line_step)
+                                              : spread(job.border_value);
+                };
+                add_column<MIXING, TAPS, SPACING>(job, column, load, sums);
+                first += MIXING == BY_QUADS ? QUAD : job.in.c_step;
+                column += CHANNELS * job.y.taps * job.quads.value;
+            }
+        }
+    }
+}
+
+/* For any type and alignment. Only the first `lanes` filters of the quad exist. */
+template <mixing MIXING, int ROWS>
+__device__ __forceinline__ void add_any_windows(const strips_arguments &job, const float4 *weights,
+                                                position top, int lanes, float4 (&sums)[ROWS])
+{
+    with_samples(job.in.type, job.in.data, [&](const auto *data) {
+        const auto read = [&](ptrdiff_t at) {
+            float4 quad = spread(data[at]);
+#pragma unroll
+            for (int c = 1; c < QUAD; c++)
+                if (MIXING == DEPTHWISE && c < lanes)
+                    lane(quad, c) = data[at + c * job.in.c_step];
+            return quad;
+        };
+        add_windows<MIXING == DEPTHWISE ? DEPTHWISE : SINGLY, 1, 0>(job, weights, top, read, sums);
+    });
+}
+
+template <mixing MIXING, int TAPS, int STRIDE>
+__global__ __launch_bounds__(THREADS, STRIDE == 0 ? 6 : 4) void strips_kernel(
+    const __grid_constant__ strips_arguments job, const far_weights packed)
+{
+    constexpr int ROWS = strip_rows(STRIDE);
+    await_earlier_kernels();
+    const unsigned index = blockIdx.x * THREADS + threadIdx.x;
+    if (index >= job.threads)
+        return;
+    int image = int(index);
+    const int quad = split(image, job.quads);
+    const int x = split(image, job.out_w);
+    const int y = split(image, job.strips) * ROWS;
+    int group = quad;
+    const int filter = split(group, job.group_quads) * QUAD, lanes = job.filters - filter;
+
+    float4 sums[ROWS];
+#pragma unroll
+    for (float4 &sum : sums)
+        sum = packed.vector(quad);
+    const float4 *weights =
+        reinterpret_cast<const float4 *>(packed.floats) + job.quads.value + quad;
+    const position top = {image, MIXING == DEPTHWISE ? filter : group * job.channels,
+                          y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
+    const auto read = [&](ptrdiff_t at) {
+        const float *sample = static_cast<const float *>(job.in.data) + at;
+        return MIXING == SINGLY ? spread(*sample) : *reinterpret_cast<const float4 *>(sample);
+    };
+    if (MIXING == SINGLY ? job.in.type == CONV_F32 : job.whole_quads)
+        add_windows<MIXING, TAPS, STRIDE>(job, weights, top, read, sums);
+    else
+        add_any_windows<MIXING>(job, weights, top, lanes, sums);
+
+    const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
+    store_quads(job.finish, {image, group * job.filters + filter, y, x}, {0, 0, 1, 0}, row_lanes,
+                sums);
+}
+
+struct variant {
+    mixing mix;
+    int taps, stride;
+    void (*kernel)(strips_arguments, far_weights);
+};
+
+template <mixing MIXING, int TAPS = 1, int STRIDE = 0> constexpr variant make_variant()
+{
+    return {MIXING, TAPS, STRIDE, strips_kernel<MIXING, TAPS, STRIDE>};
+}
+
+/* The first that fits is taken. */
+const variant variants[] = {
+    make_variant<DEPTHWISE, 3, 1>(), make_variant<DEPTHWISE, 3, 2>(),
+    make_variant<DEPTHWISE, 5, 1>(), make_variant<DEPTHWISE, 7, 1>(),
+    make_variant<DEPTHWISE>(),       make_variant<BY_QUADS, 3, 1>(),
+    make_variant<BY_QUADS>(),        make_variant<SINGLY, 3, 2>(),
+    make_variant<SINGLY>(),
+};
+
+struct strips_shape {
+    const variant *choice = variants;
+    ptrdiff_t channels, filters, group_quads, quads, strips;
+    bool whole_quads;
+    double threads;
+
+    explicit strips_shape(const convi_problem &problem)
+    {
+        const bool depthwise = problem.groups == problem.in.c && problem.groups == problem.out.c;
+        channels = problem.in.c / problem.groups;
+        filters = depthwise ? problem.out.c : problem.out.c / problem.groups;
+        whole_quads = has_whole_quads(problem.in, depthwise ? filters : channels);
+        const mixing mix = depthwise ? DEPTHWISE : whole_quads ? BY_QUADS : SINGLY;
+        const convi_axis &y = problem.y;
+        while (choice->mix != mix ||
+               (choice->stride != 0 &&
+                (choice->taps != y.taps || choice->stride != y.stride || y.dilation != 1)))
+            choice++;
+        group_quads = convi_div_up(filters, QUAD);
+        quads = problem.out.c / filters * group_quads;
+        strips = convi_div_up(problem.out.h, strip_rows(choice->stride));
+        threads = double(problem.out.n * strips * problem.out.w) * double(quads);
+    }
+};
+
+bool applies(const conv_context *, const convi_problem *problem, const char **why)
+{
+    if (!is_layer(*problem, why))
+        return false;
+    *why = "it needs a channels-last output of 4 channels or more";
+    if (problem->out.c_step != 1 || problem->out.c < QUAD)
+        return false;
+    *why = "it takes sums of up to 1,024 terms";
+    if (convi_filter_taps(problem) > MOST_TERMS)
+        return false;
+    *why = "it has too many strips or weights to number in 32 bits";
+    const strips_shape shape(*problem);
+    return shape.threads <= INT32_MAX && double(shape.quads) * (MOST_TERMS + 1) <= INT32_MAX;
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    /* In instructions: a load with its address and its share of the L1 cache, and a wait for it. */
+    constexpr double QUAD_LOAD = 12, SINGLE_LOAD = 7, LATENCY = 150;
+    const strips_shape shape(*problem);
+    const variant &choice = *shape.choice;
+    const bool is_fast = choice.mix == SINGLY ? problem->in.type == CONV_F32 : shape.whole_quads;
+    const int rows = strip_rows(choice.stride), taps = is_fast ? choice.taps : 1;
+    const int channels = choice.mix == BY_QUADS ? QUAD : 1;
+    const int lines = taps > 1 ? (rows - 1) * choice.stride + taps : rows;
+    const double scattered = choice.mix == DEPTHWISE && problem->in.c_step != 1 ? 8 : 1;
+    const double load = choice.mix == SINGLY ? SINGLE_LOAD
+                        : is_fast            ? QUAD_LOAD
+                                             : QUAD * SINGLE_LOAD * scattered;
+    const double column = lines * load + channels * taps * (QUAD_LOAD + rows * QUAD);
+    const double columns = convi_filter_taps(problem) / (channels * taps);
+    return fmax(
+        estimate_seconds(ctx, *problem, shape.threads, columns * column + store_cost(rows * QUAD)),
+        estimate_seconds(ctx, *problem, 1, columns * LATENCY));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const strips_shape shape(*problem);
+    const auto threads = ptrdiff_t(shape.threads);
+    const launch<strips_arguments> plan = {
+        nullptr,
+        shape.choice->kernel,
+        {make_view(problem->in, 1), make_quad_epilogue(*problem, shape.filters),
+         make_short_axis(problem->y), make_short_axis(problem->x), make_divisor(shape.quads),
+         make_divisor(shape.group_quads), make_divisor(problem->out.w), make_divisor(shape.strips),
+         int(shape.channels), int(shape.filters), unsigned(threads), problem->border_value,
+         shape.whole_quads},
+        convi_div_up(threads, THREADS),
+        THREADS,
+        0};
+    const ptrdiff_t pitch = shape.quads * QUAD;
+    const auto pack = [&](float *packed) {
+        for (ptrdiff_t k = 0; k < problem->out.c; k++) {
+            float *at = packed + k / shape.filters * shape.group_quads * QUAD + k % shape.filters;
+            *at = problem->bias[k];
+            for (ptrdiff_t x = 0; x < problem->x.taps; x++)
+                for (ptrdiff_t c = 0; c < shape.channels; c++)
+                    for (ptrdiff_t y = 0; y < problem->y.taps; y++)
+                        *(at += pitch) = convi_weight(problem, k, c, y, x);
+        }
+    };
+    return prepare_launch(ctx, plan, (ptrdiff_t(convi_filter_taps(problem)) + 1) * pitch, pack, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_strips = {"strips", convi::applies, convi::cost, convi::prepare};
