@@ -69,6 +69,7 @@ __device__ void pool_block(const pass &job, const Sample *column, element at)
 template <class Kind>
 __global__ __launch_bounds__(THREADS) void blocks_kernel(const __grid_constant__ pass job)
 {
+    await_previous_kernel();
     const ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x;
     if (index >= job.threads)
         return;
@@ -122,24 +123,21 @@ struct blocks_plan {
     {
     }
 
-    conv_status run_pass(pass job, void *in, float *ends, void *out, void *queue) const
+    void run_pass(chain &work, pass job, void *in, float *ends, void *out) const
     {
         job.in_data = in;
         job.ends_data = ends;
         job.out_data = out;
-        return start(kernel, job, convi_div_up(job.threads, THREADS), THREADS, queue);
+        work.launch(kernel, blocks_for(job.threads, THREADS), THREADS, 0, job);
     }
 
-    conv_status run(const convi_operands &operands) const
+    void run(chain &work, const convi_operands &operands) const
     {
         float *middle =
             static_cast<float *>(static_cast<void *>(convi_aligned_workspace(&operands)));
         float *ends = middle + convi_element_count(&rows.in);
-        const conv_status status =
-            run_pass(columns, convi_pointer(operands.in), ends, middle, operands.queue);
-        return status == CONV_OK
-                   ? run_pass(rows, middle, ends, convi_pointer(operands.out), operands.queue)
-                   : status;
+        run_pass(work, columns, convi_pointer(operands.in), ends, middle);
+        run_pass(work, rows, middle, ends, convi_pointer(operands.out));
     }
 };
 

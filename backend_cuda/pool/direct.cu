@@ -52,6 +52,7 @@ template <class Kind, int N, int SIDE, int STRIDE, int ROWS>
 __global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__ direct_job job)
 {
     constexpr int LINES = (ROWS - 1) * STRIDE + SIDE;
+    await_previous_kernel();
     position at;
     if (!find_first(job.grid, at))
         return;
@@ -88,6 +89,7 @@ __global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__
 template <class Kind, int N>
 __global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ direct_job job)
 {
+    await_previous_kernel();
     position at;
     if (!find_first(job.grid, at))
         return;
@@ -157,15 +159,15 @@ struct direct_plan {
             grids[i] = make_grid(p.out, variants[i].channels, variants[i].rows);
     }
 
-    conv_status run(const convi_operands &operands) const
+    void run(chain &work, const convi_operands &operands) const
     {
         direct_job job = {shape};
         bind(job, operands);
         const bool aligned =
             (uintptr_t(job.in.data) | uintptr_t(job.out.data)) % sizeof(float4) == 0;
         job.grid = grids[aligned];
-        return start(variants[aligned].kernel, job, convi_div_up(job.grid.threads, THREADS),
-                     THREADS, operands.queue);
+        work.launch(variants[aligned].kernel, blocks_for(job.grid.threads, THREADS), THREADS, 0,
+                    job);
     }
 };
 

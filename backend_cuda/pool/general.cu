@@ -10,7 +10,7 @@ namespace convi::pool
 namespace
 {
 
-constexpr int MOST_THREADS = 1024, WARP = 32;
+constexpr int MOST_THREADS = 1024;
 constexpr int SECTOR = 8; /* The floats that memory delivers at the least. */
 
 struct general_job {
@@ -56,6 +56,7 @@ __global__
 __launch_bounds__(MOST_THREADS) void general_kernel(const __grid_constant__ general_job job)
 {
     __shared__ double shares[MOST_THREADS];
+    await_previous_kernel();
     const int thread = threadIdx.x, member = thread / job.gap % job.team;
     const int own_team = job.gap == 1 ? thread / job.team : thread % job.gap;
     for (ptrdiff_t first = ptrdiff_t(blockIdx.x) * job.teams; first < job.outputs;
@@ -116,14 +117,13 @@ struct general_plan {
                  team, teams, across ? teams : 1, convi_element_count(&p.out)};
     }
 
-    conv_status run(const convi_operands &operands) const
+    void run(chain &work, const convi_operands &operands) const
     {
         general_job job = shape;
         job.in_data = convi_pointer(operands.in);
         job.out_data = convi_pointer(operands.out);
-        return start(general_kernel, job,
-                     convi_min(convi_div_up(job.outputs, job.teams), INT32_MAX),
-                     job.team * job.teams, operands.queue);
+        const ptrdiff_t blocks = convi_min(convi_div_up(job.outputs, job.teams), INT32_MAX);
+        work.launch(general_kernel, unsigned(blocks), job.team * job.teams, 0, job);
     }
 };
 

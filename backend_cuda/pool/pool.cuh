@@ -5,6 +5,7 @@
 
 #include "../algorithms.h"
 #include "../epilogue.cuh"
+#include "../fft/chain.cuh"
 #include "../launch.cuh"
 #include "plan/pooling.h"
 
@@ -151,15 +152,7 @@ __device__ __forceinline__ void store_at(conv_type type, void *data, ptrdiff_t i
     with_samples(type, data, [&](auto *samples) { store_sample(samples + index, value); });
 }
 
-template <class Job>
-conv_status start(void (*kernel)(Job), Job job, ptrdiff_t blocks, int threads, void *queue)
-{
-    void *parameters[] = {&job};
-    return CONVI_CUDA_CALL(cudaLaunchKernel((const void *)kernel, unsigned(blocks), threads,
-                                            parameters, 0, cudaStream_t(queue)));
-}
-
-/* An operation that calls `plan.run(operands)` on the context's device. */
+/* An operation that calls `plan.run(work, operands)`, which queues its kernels on a chain. */
 template <class Plan> struct plan_op {
     convi_op op;
     const conv_context *ctx;
@@ -168,13 +161,10 @@ template <class Plan> struct plan_op {
     static conv_status run(const convi_op *op, const convi_operands *operands)
     {
         const auto &self = *reinterpret_cast<const plan_op *>(op);
-        convi_cuda_scope scope;
-        conv_status status = convi_cuda_enter(self.ctx, &scope);
-        if (status != CONV_OK)
-            return status;
-        status = self.plan.run(*operands);
-        convi_cuda_leave(&scope);
-        return status;
+        chain work(self.ctx, operands->queue);
+        if (work.status == CONV_OK)
+            self.plan.run(work, *operands);
+        return work.status;
     }
 
     static void destroy(convi_op *op)

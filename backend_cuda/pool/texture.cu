@@ -22,6 +22,7 @@ struct texture_job : images {
 template <class Kind, class Sample>
 __global__ __launch_bounds__(THREADS) void texture_kernel(const __grid_constant__ texture_job job)
 {
+    await_previous_kernel();
     position at;
     if (!find_first(job.grid, at))
         return;
@@ -80,7 +81,7 @@ struct texture_plan {
         convi_cuda_textures_release(&textures);
     }
 
-    conv_status run(const convi_operands &operands) const
+    void run(chain &work, const convi_operands &operands) const
     {
         const ptrdiff_t bytes = convi_element_bytes(&in);
         texture_job job = shape;
@@ -98,14 +99,12 @@ struct texture_plan {
         memory.res.pitch2D.pitchInBytes = job.pitch * bytes;
 
         convi_cuda_texture *texture;
-        const conv_status status = convi_cuda_texture_create(&textures, &memory, &texture);
-        if (status != CONV_OK)
-            return status;
+        work.status = convi_cuda_texture_create(&textures, &memory, &texture);
+        if (work.status != CONV_OK)
+            return;
         job.texture = texture->object;
-        const conv_status started =
-            start(kernel, job, convi_div_up(job.grid.threads, THREADS), THREADS, operands.queue);
+        work.launch(kernel, blocks_for(job.grid.threads, THREADS), THREADS, 0, job);
         convi_cuda_texture_retire(&textures, texture, cudaStream_t(operands.queue));
-        return started;
     }
 };
 

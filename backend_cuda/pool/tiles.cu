@@ -66,6 +66,7 @@ template <class Kind, int RUN>
 __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant__ tiles_job job)
 {
     __shared__ float tile[SIDE][PITCH];
+    await_previous_kernel();
     const int thread = threadIdx.x;
     int index = blockIdx.x;
     position at;
@@ -135,11 +136,11 @@ struct tiles_plan {
     {
     }
 
-    conv_status run(const convi_operands &operands) const
+    void run(chain &work, const convi_operands &operands) const
     {
         tiles_job job = shape;
         bind(job, operands);
-        return start(kernel, job, blocks, THREADS, operands.queue);
+        work.launch(kernel, unsigned(blocks), THREADS, 0, job);
     }
 };
 
