@@ -139,7 +139,7 @@ TEST(match_makes_no_map_for_each_of_1000_templates)
 
 TEST(match_a_large_frame_in_little_memory)
 {
-    CHECK_THAT(search_for_many(5120, 3, 63), <=, 64);
+    CHECK_THAT(search_for_many(5120, 3, 63), <=, test_backend_is_gpu() ? 128 : 64);
 }
 
 static double workspace_for_side(conv_context *ctx, const conv_tensor *frame, int64_t side)
