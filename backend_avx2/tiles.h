@@ -23,6 +23,12 @@
 /* 12 sums, 2 vectors of weights and a broadcast input. */
 #define GEMM_VECTORS 2
 #define GEMM_PIXELS(vectors) ((vectors) == 1 ? 8 : 6)
+#define GEMM_PAIRED_VECTORS 0
+
+/* On Zen 4, a stride of 2 gains a fifth from short slides that fetch the next cache line. */
+#define SLIDING_ROWS 2
+#define SLIDING_COLUMNS 14
+#define SLIDING_AHEAD 64
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */

@@ -40,6 +40,30 @@ INLINE void vec_store(float *to, vec a)
     _mm256_storeu_ps(to, a);
 }
 
+/* In pieces, since masked moves take AMD's cores dozens of operations. */
+INLINE vec vec_load_part(const float *from, int count)
+{
+    __m128 rest = count & 1 ? _mm_load_ss(from + count - 1) : _mm_setzero_ps();
+    if (count & 2)
+        rest = _mm_loadl_pi(_mm_movelh_ps(rest, rest), (const __m64 *)(from + (count & 4)));
+    return _mm256_set_m128(rest, count & 4 ? _mm_loadu_ps(from) : rest);
+}
+
+INLINE void vec_store_part(float *to, vec a, int count)
+{
+    __m128 rest = _mm256_castps256_ps128(a);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(a, 1);
+    }
+    if (count & 2) {
+        _mm_storel_pi((__m64 *)(to + (count & 4)), rest);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1)
+        _mm_store_ss(to + count - 1, rest);
+}
+
 INLINE void vec_stream(float *to, vec a)
 {
     _mm256_stream_ps(to, a);
@@ -84,8 +108,10 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 
 INLINE vec vec_between(vec a, vec b, int shift)
 {
-    (void)shift; /* Always half a vector. */
-    return _mm256_permute2f128_ps(a, b, 0x21);
+    const vec half = _mm256_permute2f128_ps(a, b, 0x21);
+    if (shift == 1)
+        return (vec)_mm256_alignr_epi8((__m256i)half, (__m256i)a, 4);
+    return shift == 2 ? _mm256_shuffle_ps(a, half, _MM_SHUFFLE(1, 0, 3, 2)) : half;
 }
 
 /* Given a NaN, these instructions return their second operand. */

@@ -23,7 +23,13 @@
 
 /* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
 #define GEMM_VECTORS 4
-#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+#define GEMM_PIXELS(vectors) ((vectors) == 1 ? 8 : 6)
+/* Up to 8 filters, and 17 to 24, fill their vectors only with two inputs at a time. */
+#define GEMM_PAIRED_VECTORS 3
+
+#define SLIDING_ROWS 4
+#define SLIDING_COLUMNS 32
+#define SLIDING_AHEAD 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */

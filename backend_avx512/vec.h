@@ -42,6 +42,16 @@ INLINE void vec_store(float *to, vec a)
     _mm512_storeu_ps(to, a);
 }
 
+INLINE vec vec_load_part(const float *from, int count)
+{
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+
+INLINE void vec_store_part(float *to, vec a, int count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), a);
+}
+
 INLINE void vec_stream(float *to, vec a)
 {
     _mm512_stream_ps(to, a);
@@ -83,6 +93,30 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
 INLINE vec vec_fma(vec a, vec b, vec c)
 {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+/* On Zen 4, a factor that is used once is a fifth faster as an operand than in a register. */
+#define VEC_SCALES_FROM_MEMORY
+INLINE vec vec_add_scaled_from(vec sum, vec a, const float *factor)
+{
+    return _mm512_fmadd_ps(a, vec_set(*factor), sum);
+}
+
+/* These two serve GEMM_PAIRED_VECTORS. Two floats, in every two lanes. */
+INLINE vec vec_load_pair(const float *from)
+{
+    double pair;
+    __builtin_memcpy(&pair, from, sizeof pair);
+    return _mm512_castpd_ps(_mm512_set1_pd(pair));
+}
+
+/* The sums of every two lanes of `a`, then of `b`. */
+INLINE vec vec_add_pairs(vec a, vec b)
+{
+    const __m512i even =
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    const __m512i odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+    return _mm512_add_ps(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));
 }
 
 INLINE vec vec_between(vec a, vec b, int shift)

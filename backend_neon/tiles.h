@@ -19,6 +19,11 @@
 /* As many sums as 8 pixels of 3 vectors, but 16 filters divide most layers. */
 #define GEMM_VECTORS 4
 #define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+#define GEMM_PAIRED_VECTORS 0
+
+#define SLIDING_ROWS 4
+#define SLIDING_COLUMNS 32
+#define SLIDING_AHEAD 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
@@ -44,6 +49,11 @@
 /* 8 sums, 2 vectors of weights and 4 inputs. */
 #define GEMM_VECTORS 2
 #define GEMM_PIXELS(vectors) 4
+#define GEMM_PAIRED_VECTORS 0
+
+#define SLIDING_ROWS 1
+#define SLIDING_COLUMNS 32
+#define SLIDING_AHEAD 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */

@@ -43,6 +43,20 @@ INLINE void vec_store(float *to, vec a)
     vst1q_f32(to, a);
 }
 
+INLINE vec vec_load_part(const float *from, int count)
+{
+    const float32x2_t last = vld1_dup_f32(from + count - 1);
+    return vcombine_f32(count & 2 ? vld1_f32(from) : last, last);
+}
+
+INLINE void vec_store_part(float *to, vec a, int count)
+{
+    if (count & 2)
+        vst1_f32(to, vget_low_f32(a));
+    if (count & 1)
+        vst1_lane_f32(to + count - 1, count & 2 ? vget_high_f32(a) : vget_low_f32(a), 0);
+}
+
 INLINE void vec_stream(float *to, vec a)
 {
     vst1q_f32(to, a);
@@ -88,8 +102,7 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 
 INLINE vec vec_between(vec a, vec b, int shift)
 {
-    (void)shift; /* Always half a vector. */
-    return vextq_f32(a, b, 2);
+    return shift == 1 ? vextq_f32(a, b, 1) : vextq_f32(a, b, 2);
 }
 
 INLINE vec vec_clamp(vec a, vec low, vec high)

@@ -1,4 +1,7 @@
-/* Spreads tasks over the context's executor. Workers draw them from one counter. */
+/*
+ * Spreads tasks over the context's executor. Each worker starts with the task of its own number,
+ * whose data may still be in its cache, and then draws from one counter.
+ */
 #include "base/arith.h"
 #include "base/float_mode.h"
 #include "device/context.h"
@@ -16,20 +19,18 @@ static void work(void *argument, int worker)
 {
     loop *shared = argument;
     const convi_float_mode mode = convi_float_mode_enter();
-    for (;;) {
-        const ptrdiff_t index = atomic_fetch_add_explicit(&shared->next, 1, memory_order_relaxed);
-        if (index >= shared->count)
-            break;
+    for (ptrdiff_t index = worker; index < shared->count;
+         index = atomic_fetch_add_explicit(&shared->next, 1, memory_order_relaxed))
         shared->task(shared->argument, index, worker);
-    }
     convi_float_mode_leave(mode);
 }
 
 void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
                         const void *argument)
 {
-    loop shared = {.task = task, .argument = argument, .count = count};
     workers = (int)convi_min(convi_min(workers, ctx->threads), count);
+    loop shared = {
+        .task = task, .argument = argument, .count = count, .next = convi_max(workers, 1)};
     if (workers > 1)
         ctx->executor.run(ctx->executor.user, workers, work, &shared);
     else

@@ -4,14 +4,12 @@
  */
 #include "kernels/sink.h"
 
-/* On Zen 3, sliding over 32 pixels beat 8 and 16 by up to a tenth, from 32 to 144 channels. */
-enum { MAX_PIXELS = 16, MAX_TAPS = 7, SLIDE_PIXELS = 32 };
+enum { MAX_PIXELS = 16, MAX_TAPS = 7 };
 
 /* Constants of one specialisation. */
 typedef struct shape {
     int taps, stride, pixels;
     bool permutes;
-    int sliding_rows; /* 0 if the sums stay in registers, and not the weights. */
 } shape;
 
 /* The pixels of a row of taps, for one block of outputs. */
@@ -69,22 +67,14 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, const convi_f
 {
     const ptrdiff_t out_step = pass->out_step, residual_step = pass->residual_step;
     ptrdiff_t out_at = x * out_step + v->filter, residual_at = x * residual_step + v->filter;
-    if (s.permutes && v->filters < LANES) {
-        float spilled[MAX_PIXELS * LANES];
-        store_vectors(CONV_F32, spilled, sums, s.pixels);
-        for (ptrdiff_t p = 0; p < count; p++)
-            ISA_NAME(drain)
-        (&pass->sink, out_at + p * out_step, residual_at + p * residual_step, spilled + p * LANES,
-         v->filters);
-        return;
-    }
+    const int part = s.permutes ? (int)v->filters % LANES : 0;
     const float *residual = pass->sink.residual;
     float *out = pass->sink.out;
     if (residual) {
         UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
             if (p >= count)
                 break;
-            sums[p] = vec_add(sums[p], vec_load(residual + residual_at));
+            sums[p] = vec_add(sums[p], load_lanes(residual + residual_at, part));
             residual_at = opaque_index(residual_at + residual_step);
         }
     }
@@ -92,71 +82,9 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, const convi_f
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
         if (__builtin_expect(p >= count, 0))
             break;
-        vec_store(out + out_at, sums[p]);
+        store_lanes(out + out_at, sums[p], part);
         out_at = opaque_index(out_at + out_step);
     }
-}
-
-/* The column of pixels that a 3x3 filter has come to, and all its weights. */
-typedef struct slider {
-    const float *rows[3];
-    ptrdiff_t at, step;
-    vec weights[3][3];
-} slider;
-
-/* Adds the column as taps `first` to `last` to the sums of those numbers, and moves on. */
-INLINE void add_column(shape s, slider *k, int first, int last, vec *sums)
-{
-    UNROLLED_FOR (int row = 0; row < s.sliding_rows; row++) {
-        const vec x = vec_load(k->rows[row] + k->at);
-        UNROLLED_FOR (int tap = last; tap >= first; tap -= s.stride)
-            sums[tap] = vec_add_product(sums[tap], x, k->weights[row][tap]);
-    }
-    k->at = opaque_index(k->at + k->step);
-}
-
-/* With so few taps, keeping the weights in registers halves the instructions. */
-INLINE void slide(shape s, const convi_depthwise_pass *pass, ptrdiff_t v, ptrdiff_t x,
-                  ptrdiff_t count)
-{
-    const float *bias = pass->weights + v * pass->weights_step;
-    const ptrdiff_t first = x * s.stride, out_step = pass->out_step;
-    const ptrdiff_t channel = pass->vectors[v].channel;
-    const convi_sink sink = pass->sink;
-    float *out = sink.out + channel + x * out_step;
-    slider k = {.at = first * pass->in_step + channel, .step = pass->in_step};
-    UNROLLED_FOR (int row = 0; row < s.sliding_rows; row++) {
-        k.rows[row] = (const float *)pass->rows[row].pixels;
-        UNROLLED_FOR (int tap = 0; tap < 3; tap++)
-            k.weights[row][tap] = vec_load(bias + pass->rows[0].weights + (row * 3 + tap) * LANES);
-    }
-
-    vec sums[3] = {vec_load(bias)}; /* By the tap that each takes next. */
-    if (first >= pass->rows[0].begin)
-        add_column(s, &k, 0, 0, sums);
-    else
-        k.at += k.step;
-    if (s.stride == 1) {
-        sums[1] = sums[0], sums[0] = vec_load(bias);
-        add_column(s, &k, 0, 1, sums);
-    }
-    const bool cut_short = first + (count - 1) * s.stride + 2 >= pass->rows[0].end;
-    for (;; out += out_step) {
-        if (s.stride == 2) {
-            sums[1] = sums[0];
-            add_column(s, &k, 1, 1, sums);
-        }
-        sums[2] = sums[1], sums[1] = sums[0], sums[0] = vec_load(bias);
-        if (--count == 0)
-            break;
-        add_column(s, &k, 0, 2, sums);
-        clamp_sums(&sink, sums + 2, 1);
-        vec_store(out, sums[2]);
-    }
-    if (!cut_short)
-        add_column(s, &k, 2, 2, sums);
-    clamp_sums(&sink, sums + 2, 1);
-    vec_store(out, sums[2]);
 }
 
 /* Blocks are of nearly equal widths: a narrow one cannot hide the latency of its sums. */
@@ -169,12 +97,8 @@ INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
         const ptrdiff_t count = narrow + (block < wider);
         for (ptrdiff_t v = 0; v < pass->vector_count; v++) {
             vec sums[MAX_PIXELS];
-            if (s.sliding_rows) {
-                slide(s, pass, v, x, count);
-            } else {
-                sum_block(s, pass, v, x, count, sums);
-                store_block(s, pass, pass->vectors + v, x, count, sums);
-            }
+            sum_block(s, pass, v, x, count, sums);
+            store_block(s, pass, pass->vectors + v, x, count, sums);
         }
         x += count;
     }
@@ -183,23 +107,10 @@ INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
 #define DEFINE(taps, stride, pixels, permutes)                                                     \
     static void run_##taps##_##stride##_##permutes(const convi_depthwise_pass *pass)               \
     {                                                                                              \
-        run_pass((shape){taps, stride, pixels, permutes, 0}, pass);                                \
+        run_pass((shape){taps, stride, pixels, permutes}, pass);                                   \
     }
 DEPTHWISE_BLOCKS(DEFINE)
 
 #define LIST(taps, stride, pixels, permutes)                                                       \
     {run_##taps##_##stride##_##permutes, taps, stride, permutes},
 const convi_depthwise_kernel ISA_NAME(depthwise)[] = {DEPTHWISE_BLOCKS(LIST){NULL, 0, 0, false}};
-
-#define DEFINE_SLIDING(stride)                                                                     \
-    static void slide_##stride(const convi_depthwise_pass *pass)                                   \
-    {                                                                                              \
-        if (pass->row_count == 3)                                                                  \
-            run_pass((shape){3, stride, SLIDE_PIXELS, false, 3}, pass);                            \
-        else                                                                                       \
-            run_pass((shape){3, stride, SLIDE_PIXELS, false, 2}, pass);                            \
-    }
-DEFINE_SLIDING(1)
-DEFINE_SLIDING(2)
-
-const convi_depthwise_kernel ISA_NAME(sliding)[] = {{slide_1, 3, 1, false}, {slide_2, 3, 2, false}};

@@ -1,131 +1,288 @@
-/* The register tile of dense layers: pixels times a panel of filters, at every height and width. */
+/*
+ * The register tile of dense layers: pixels times a panel of filters. Each pixel has a pointer of
+ * its own: on Zen 4, addresses with an index cost a single vector of filters a fifth of its speed.
+ */
+#include "base/arith.h"
 #include "kernels/sink.h"
 
-enum { MAX_PIXELS = 8, MAX_VECTORS = 4, UNROLL = 4 };
+#include <limits.h>
+
+enum {
+    MAX_PIXELS = 8,
+    MAX_VECTORS = 4,
+    UNROLL = 4,
+    LONG_SUM = 128, /* On Zen 5, asking for the output costs sums of 16 to 64 inputs 7 to 2%. */
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
+};
 
 /* Constants of one specialisation. */
 typedef struct shape {
     int pixels, vectors;
+    int fold; /* The inputs that are taken at once, each in a lane of its own: 1 or 2. */
 } shape;
 
-/* How far a pass has come. It prefetches `step` bytes for every UNROLL inputs. */
-typedef struct cursor {
-    ptrdiff_t pixel;
+/* Tiles that lie `step` apart. They prefetch `rate` bytes for every UNROLL rows of weights. */
+typedef struct tile_run {
+    convi_steps pixels[MAX_PIXELS]; /* Of the first. */
+    convi_steps step;               /* Among the inputs, from where the last segment ends. */
+    ptrdiff_t tiles;
     uintptr_t ahead, turn; /* At `turn` the next weights end, and the next input is asked for. */
-    ptrdiff_t step;
-} cursor;
+    ptrdiff_t rate;
+} tile_run;
 
-/* Enough to fetch the next panel while two tiles use this one. */
-INLINE int lines_ahead(int vectors)
+INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
 {
-    return (UNROLL * vectors * (int)sizeof(vec) / 2 + CONVI_CACHE_LINE - 1) / CONVI_CACHE_LINE;
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++)
+        inputs[p] = opaque((const float *)((uintptr_t)inputs[p] + by * sizeof(float)));
 }
 
-INLINE void add_input(shape s, vec *sums, const float *const *inputs, ptrdiff_t i,
-                      const float *weights)
+/* Enough to fetch the next panel while two tiles use this one. One vector has no loads to spare. */
+INLINE int lines_ahead(shape s)
+{
+    return s.vectors == 1 ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
+}
+
+INLINE vec_factor load_factor(shape s, const float *from)
+{
+#if GEMM_PAIRED_VECTORS
+    if (s.fold == 2)
+        return vec_load_pair(from);
+#endif
+    (void)s;
+    return vec_load_factor(from);
+}
+
+/* Row `row` of the weights, and the inputs that go with it. */
+INLINE void add_row(shape s, vec *sums, const float *const *inputs, const float *weights, int row)
 {
     vec held[MAX_VECTORS];
     UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-        held[v] = vec_load(weights + v * LANES);
+        held[v] = vec_load(weights + (row * s.vectors + v) * LANES);
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
-        const vec_factor x = vec_load_factor(inputs[p] + i);
+#ifdef VEC_SCALES_FROM_MEMORY
+        if (s.vectors == 1 && s.fold == 1) {
+            sums[p] = vec_add_scaled_from(sums[p], held[0], inputs[p] + row);
+            continue;
+        }
+#endif
+        const vec_factor x = load_factor(s, inputs[p] + row * s.fold);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
             sums[p * s.vectors + v] = vec_add_scaled(sums[p * s.vectors + v], held[v], x);
     }
 }
 
-INLINE void sum_tile(shape s, const convi_gemm_pass *pass, cursor *at, vec *sums)
+INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const float **inputs,
+                     vec *sums)
 {
-    const int width = s.vectors * LANES;
-    const float *weights = pass->weights;
-    const convi_segment *segment = pass->segments, *const end = segment + pass->segment_count;
+    const int width = s.vectors * LANES, filters = width / s.fold;
     UNROLLED_FOR (int i = 0; i < s.pixels * s.vectors; i++)
         sums[i] = vec_load(pass->bias + i % s.vectors * LANES);
+    if (lines_ahead(s) > 0 && __builtin_expect(run->ahead >= run->turn, 0)) {
+        run->ahead = pass->next_input.start;
+        run->turn = UINTPTR_MAX;
+    }
+    uintptr_t ahead = run->ahead;
+    const convi_segment *segment = pass->segments, *const end = segment + pass->segment_count;
+    for (; segment != end; segment++) {
+        const float *weights = pass->weights + segment->first_weight * filters;
+        const float *odd = weights + (segment->length & (UNROLL * s.fold - 1)) * filters;
+        const float *last = weights + segment->length * filters;
+        move_inputs(s, inputs, segment->gap);
+        for (; weights != odd; weights = opaque(weights + width)) {
+            add_row(s, sums, inputs, weights, 0);
+            move_inputs(s, inputs, s.fold);
+        }
+        for (; weights != last; weights = opaque(weights + UNROLL * width)) {
+            UNROLLED_FOR (int line = 0; line < lines_ahead(s); line++)
+                prefetch_far(ahead + line * CONVI_CACHE_LINE);
+            ahead += lines_ahead(s) ? run->rate : 0;
+            UNROLLED_FOR (int row = 0; row < UNROLL; row++)
+                add_row(s, sums, inputs, weights, row);
+            move_inputs(s, inputs, UNROLL * s.fold);
+        }
+    }
+    run->ahead = ahead;
+}
+
+/* The same tile with a lane for each filter. */
+INLINE shape folded(shape s)
+{
+    return (shape){s.pixels, (s.vectors + s.fold - 1) / s.fold, 1};
+}
+
+INLINE void fold_sums(shape s, vec *sums)
+{
+#if GEMM_PAIRED_VECTORS
+    const int vectors = folded(s).vectors, count = s.fold == 2 ? s.pixels * vectors : 0;
+    UNROLLED_FOR (int i = 0; i < count; i++) {
+        const int v = i % vectors * 2, from = i / vectors * s.vectors + v;
+        sums[i] = vec_add_pairs(sums[from], sums[from + (v + 1 < s.vectors)]);
+    }
+#endif
+    (void)s, (void)sums;
+}
+
+INLINE void store_tile(shape s, const tile_run *run, const convi_sink *sink, int part, vec *sums)
+{
+    const int last = s.vectors - 1;
+    if (sink->residual) {
+        UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+            const float *residual = sink->residual + run->pixels[p].residual;
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                sums[p * s.vectors + v] =
+                    vec_add(sums[p * s.vectors + v],
+                            load_lanes(residual + v * LANES, v == last ? part : 0));
+        }
+    }
+    clamp_sums(sink, sums, s.pixels * s.vectors);
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+        float *out = sink->out + run->pixels[p].out;
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+            store_lanes(out + v * LANES, sums[p * s.vectors + v], v == last ? part : 0);
+    }
+}
+
+INLINE void prefetch_tile(shape s, const tile_run *run, const convi_sink *sink, bool residual)
+{
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+        const float *pixel =
+            residual ? sink->residual + run->pixels[p].residual : sink->out + run->pixels[p].out;
+        UNROLLED_FOR (int i = 0; i < s.vectors * LANES; i += LINE_FLOATS)
+            prefetch_near((uintptr_t)pixel + i * sizeof *pixel);
+    }
+}
+
+INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
+{
+    const int part = (int)(pass->filters & (LANES - 1));
     const float *inputs[MAX_PIXELS];
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-        inputs[p] = opaque(pass->in + pass->in_at[at->pixel + p]);
-    do {
-        ptrdiff_t i = segment->offset;
-        const ptrdiff_t last = i + segment->length, odd = i + (segment->length & (UNROLL - 1));
-        for (; i != odd; i = opaque_index(i + 1), weights += width)
-            add_input(s, sums, inputs, i, weights);
-        for (; i != last; i = opaque_index(i + UNROLL), weights += UNROLL * width) {
-            UNROLLED_FOR (int line = 0; line < lines_ahead(s.vectors); line++)
-                prefetch_far(at->ahead + line * CONVI_CACHE_LINE);
-            at->ahead += at->step;
-            UNROLLED_FOR (int u = 0; u < UNROLL; u++)
-                add_input(s, sums, inputs, i + u, weights + u * width);
-        }
-    } while (++segment != end);
-}
-
-INLINE void store_tile(shape s, const convi_gemm_pass *pass, ptrdiff_t first, vec *sums)
-{
-    const ptrdiff_t *out_at = pass->out_at + first, *residual_at = pass->residual_at + first;
-    if (pass->filters < s.vectors * LANES) {
-        float spilled[MAX_PIXELS * MAX_VECTORS * LANES];
-        store_vectors(CONV_F32, spilled, sums, s.pixels * s.vectors);
-        for (int p = 0; p < s.pixels; p++)
-            ISA_NAME(drain)
-        (&pass->sink, out_at[p], residual_at[p], spilled + p * s.vectors * LANES, pass->filters);
-        return;
-    }
-    const float *residual = pass->sink.residual;
-    float *out = pass->sink.out;
-    if (residual) {
-        UNROLLED_FOR (int i = 0; i < s.pixels * s.vectors; i++)
-            sums[i] = vec_add(
-                sums[i], vec_load(residual + residual_at[i / s.vectors] + i % s.vectors * LANES));
-    }
-    clamp_sums(&pass->sink, sums, s.pixels * s.vectors);
-    UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-        store_vectors(CONV_F32, out + out_at[p], sums + p * s.vectors, s.vectors);
-}
-
-INLINE void run_tiles(shape s, const convi_gemm_pass *pass, cursor *from, ptrdiff_t tiles)
-{
-    cursor at = *from;
-    for (; tiles > 0; tiles--, at.pixel += s.pixels) {
+        inputs[p] = (const float *)((uintptr_t)pass->in + run->pixels[p].in * sizeof(float));
+    convi_sink sink = pass->sink;
+    for (ptrdiff_t left = run->tiles;;) {
         vec sums[MAX_PIXELS * MAX_VECTORS];
-        UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-            UNROLLED_FOR (int i = 0; i < s.vectors * (int)sizeof(vec); i += CONVI_CACHE_LINE)
-                prefetch_near((uintptr_t)(pass->sink.out + pass->out_at[at.pixel + p]) + i);
-        if (at.ahead >= at.turn) {
-            at.ahead = pass->next_input.start;
-            at.turn = UINTPTR_MAX;
-        }
-        sum_tile(s, pass, &at, sums);
-        store_tile(s, pass, at.pixel, sums);
+        if (sink.residual)
+            prefetch_tile(folded(s), run, &sink, true);
+        if (pass->depth >= LONG_SUM && sink.out != sink.residual)
+            prefetch_tile(folded(s), run, &sink, false);
+        sum_tile(s, pass, run, inputs, sums);
+        fold_sums(s, sums);
+        store_tile(folded(s), run, &sink, part, sums);
+        if (--left == 0)
+            return;
+        move_inputs(s, inputs, run->step.in);
+        sink = convi_sink_at(sink, run->step.out, run->step.residual);
     }
-    *from = at;
 }
 
-/* Shapes that this back end does not have compile to nothing. */
-#define DEFINE(pixels, vectors)                                                                    \
-    static void run_##pixels##x##vectors(const convi_gemm_pass *pass, cursor *at, ptrdiff_t tiles) \
+/* Low tiles are for whole panels, and need 8 sums to gain anything. The rest compile to nothing. */
+INLINE bool exists(shape s)
+{
+    const int most = GEMM_PIXELS(s.vectors);
+    return (s.fold == 1 ? s.vectors <= GEMM_VECTORS
+                        : s.vectors <= GEMM_PAIRED_VECTORS && s.vectors % 2 == 1) &&
+           (s.pixels == most ||
+            (s.vectors == GEMM_VECTORS && s.pixels < most && s.pixels * s.vectors >= 8));
+}
+
+#define DEFINE(pixels, vectors, fold)                                                              \
+    static void run_##pixels##x##vectors##_##fold(const convi_gemm_pass *pass, tile_run *run)      \
     {                                                                                              \
-        if ((vectors) <= GEMM_VECTORS && (pixels) <= GEMM_PIXELS(vectors))                         \
-            run_tiles((shape){pixels, vectors}, pass, at, tiles);                                  \
+        if (exists((shape){pixels, vectors, fold}))                                                \
+            run_tiles((shape){pixels, vectors, fold}, pass, run);                                  \
     }
-#define LIST(pixels, vectors) run_##pixels##x##vectors,
-#define HEIGHTS(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
-#define SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
+#define LIST(pixels, vectors, fold) run_##pixels##x##vectors##_##fold,
+/* clang-format off */
+#define HEIGHTS(X, v, f) \
+    X(1, v, f) X(2, v, f) X(3, v, f) X(4, v, f) X(5, v, f) X(6, v, f) X(7, v, f) X(8, v, f)
+#define SHAPES(X) \
+    HEIGHTS(X, 1, 1) HEIGHTS(X, 2, 1) HEIGHTS(X, 3, 1) HEIGHTS(X, 4, 1) \
+    HEIGHTS(X, 1, 2) HEIGHTS(X, 2, 2) HEIGHTS(X, 3, 2)
+/* clang-format on */
 SHAPES(DEFINE)
 
-/* Tiles are of nearly equal heights: a low one cannot hide the latency of its sums. */
+typedef void tile_kernel(const convi_gemm_pass *pass, tile_run *run);
+static tile_kernel *const tile_kernels[] = {SHAPES(LIST)};
+
+static void start_prefetching(shape s, const convi_gemm_pass *pass, tile_run *run)
+{
+    const convi_span weights = pass->next_weights, input = pass->next_input;
+    const float rate = (float)(weights.bytes + input.bytes) * (float)(s.pixels * s.fold * UNROLL) /
+                       (float)(pass->depth * pass->rows * pass->columns + 1);
+    const float fastest = (float)(lines_ahead(s) * CONVI_CACHE_LINE);
+    run->ahead = weights.start;
+    run->turn = input.bytes > 0 ? weights.start + weights.bytes : UINTPTR_MAX;
+    run->rate = (ptrdiff_t)(rate < fastest ? rate + 0.99f : fastest);
+}
+
+INLINE convi_steps add_steps(convi_steps a, convi_steps b, ptrdiff_t times)
+{
+    return (convi_steps){a.in + b.in * times, a.out + b.out * times,
+                         a.residual + b.residual * times};
+}
+
+/* The way through the pixels of a pass. */
+typedef struct walk {
+    convi_steps next, step, wrap; /* `wrap` leads from past the end of a row to the next row. */
+    ptrdiff_t pixels, columns, left_in_row;
+} walk;
+
+/* Rows that follow each other evenly are taken as one, and so is a column. */
+INLINE walk start_walk(const convi_gemm_pass *pass)
+{
+    walk w = {.step = pass->columns > 1 ? pass->x : pass->y, .pixels = pass->rows * pass->columns};
+    w.wrap = add_steps(pass->y, w.step, -pass->columns);
+    w.left_in_row = w.columns =
+        w.wrap.in || w.wrap.out || w.wrap.residual ? pass->columns : w.pixels;
+    return w;
+}
+
+INLINE convi_steps take_pixels(walk *w, ptrdiff_t count)
+{
+    const convi_steps first = w->next;
+    w->next = add_steps(first, w->step, count);
+    w->pixels -= count;
+    w->left_in_row -= count;
+    if (w->left_in_row == 0) {
+        w->next = add_steps(w->next, w->wrap, 1);
+        w->left_in_row = w->columns;
+    }
+    return first;
+}
+
+/*
+ * Takes the next tiles, and gives their height: the whole ones that the row holds, or else one.
+ * The last three share out what is left, as a low one cannot hide the latency of its sums. Where
+ * there is no kernel that low, the last pixel is repeated.
+ */
+INLINE int take_tiles(shape s, walk *w, tile_run *run)
+{
+    const int most = s.pixels, left = (int)convi_min(w->pixels, 3 * most);
+    const int count = left <= most ? left : left <= 2 * most ? (left + 1) / 2 : (left + 2) / 3;
+    const ptrdiff_t even = convi_min(convi_min(w->left_in_row, w->pixels - 2 * most - 1), INT_MAX);
+    ROLLED_FOR (int p = 0; p < count; p++)
+        run->pixels[p] = take_pixels(w, 1);
+    run->tiles = even < 2 * most ? 1 : (int)even / most;
+    if (run->tiles > 1)
+        take_pixels(w, (run->tiles - 1) * most);
+    ROLLED_FOR (s.pixels = count; !exists(s); s.pixels++)
+        run->pixels[s.pixels] = run->pixels[count - 1];
+    return s.pixels;
+}
+
 void ISA_NAME(gemm)(const convi_gemm_pass *pass)
 {
-    static void (*const runs[])(const convi_gemm_pass *, cursor *, ptrdiff_t) = {SHAPES(LIST)};
-    const int vectors = (int)(pass->filters + LANES - 1) / LANES, most = GEMM_PIXELS(vectors);
-    const int pixels = (int)pass->pixels, tiles = (pixels + most - 1) / most;
-    const int low = pixels / tiles, taller = pixels % tiles;
-    const convi_span weights = pass->next_weights, input = pass->next_input;
-    const ptrdiff_t fastest = lines_ahead(vectors) * CONVI_CACHE_LINE;
-    const ptrdiff_t step = (weights.bytes + input.bytes) * UNROLL / (pass->depth * tiles) + 1;
-
-    cursor at = {0, weights.start, input.bytes > 0 ? weights.start + weights.bytes : UINTPTR_MAX,
-                 step < fastest ? step : fastest};
-    if (taller > 0)
-        runs[(vectors - 1) * MAX_PIXELS + low](pass, &at, taller);
-    runs[(vectors - 1) * MAX_PIXELS + low - 1](pass, &at, tiles - taller);
+    const int fold = GEMM_PAIRED_VECTORS && pass->paired ? 2 : 1;
+    const int vectors = ((int)pass->filters * fold + LANES - 1) / LANES;
+    const shape s = {GEMM_PIXELS(vectors), vectors, fold};
+    tile_kernel *const *kernels =
+        tile_kernels + ((fold - 1) * MAX_VECTORS + vectors - 1) * MAX_PIXELS;
+    walk w = start_walk(pass);
+    tile_run run; /* Too large to clear. */
+    run.step = add_steps((convi_steps){0}, w.step, s.pixels);
+    for (ptrdiff_t i = 0; i < pass->segment_count; i++)
+        run.step.in -= pass->segments[i].gap + pass->segments[i].length;
+    start_prefetching(s, pass, &run);
+    while (w.pixels > 0)
+        kernels[take_tiles(s, &w, &run) - 1](pass, &run);
 }

@@ -1,30 +1,5 @@
-/* The ragged ends of the layer kernels, and the way between planes and pixels. */
+/* The table of the layer kernels, and the way between planes and pixels. */
 #include "kernels/sink.h"
-
-#include <string.h>
-
-/* Pieces of constant sizes become single loads and stores, and are faster than masked ones. */
-void ISA_NAME(drain)(const convi_sink *sink, ptrdiff_t out_at, ptrdiff_t residual_at, float *sums,
-                     ptrdiff_t filters)
-{
-    if (sink->residual)
-        ISA_NAME(line).add(sink->residual + residual_at, filters, sums);
-    float *out = sink->out + out_at;
-    for (; filters > 0; filters -= LANES, sums += LANES, out += LANES) {
-        vec sum = vec_load(sums);
-        clamp_sums(sink, &sum, 1);
-        if (filters >= LANES) {
-            vec_store(out, sum);
-            continue;
-        }
-        vec_store(sums, sum);
-        UNROLLED_FOR (int piece = LANES / 2; piece > 0; piece /= 2) {
-            const ptrdiff_t at = filters & -2 * piece;
-            if (filters & piece)
-                memcpy(out + at, sums + at, piece * sizeof *out);
-        }
-    }
-}
 
 /* The last block each way overlaps the one before it. */
 static void transpose(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
@@ -48,6 +23,7 @@ static void transpose(const float *from, ptrdiff_t from_step, ptrdiff_t rows, pt
 
 const convi_layer_kernels ISA_NAME(layer) = {.gemm = ISA_NAME(gemm),
                                              .panel = GEMM_VECTORS * LANES,
+                                             .paired_panel = GEMM_PAIRED_VECTORS * LANES / 2,
                                              .winograd = ISA_NAME(winograd),
                                              .depthwise = ISA_NAME(depthwise),
                                              .sliding = ISA_NAME(sliding),

@@ -12,25 +12,47 @@ typedef struct convi_sink {
     float low, high;
 } convi_sink;
 
+/* The sink for the pixel and filter that lie so many floats on. */
+static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdiff_t residual_at)
+{
+    sink.out += out_at;
+    if (sink.residual)
+        sink.residual += residual_at;
+    return sink;
+}
+
 /* Memory that a later call will touch, to be prefetched during this one. */
 typedef struct convi_span {
     uintptr_t start;
     ptrdiff_t bytes;
 } convi_span;
 
-/* Adjacent inputs that a pixel's sums run over, from `offset` floats past its first. */
+/* Adjacent inputs that a pixel's sums run over. */
 typedef struct convi_segment {
-    ptrdiff_t offset, length;
+    ptrdiff_t gap; /* Floats from the end of the segment before it, or from the pixel. */
+    ptrdiff_t length;
+    ptrdiff_t first_weight; /* The row of the weights that its first input meets. */
 } convi_segment;
 
-/* Multiplies pixels by one panel of filters. Sums are added in one order, whatever the counts. */
+/* From one pixel to another, in floats. */
+typedef struct convi_steps {
+    ptrdiff_t in, out, residual;
+} convi_steps;
+
+/*
+ * Multiplies a rectangle of pixels by one panel of filters. Sums are added in one order, whatever
+ * its sizes.
+ */
 typedef struct convi_gemm_pass {
     const float *in;
-    const ptrdiff_t *in_at, *out_at, *residual_at; /* [pixels], in floats. */
+    ptrdiff_t rows, columns;
+    convi_steps y, x;
     const convi_segment *segments;
-    const float *weights, *bias; /* [depth][filters] and [filters], padded to whole vectors. */
-    ptrdiff_t pixels, segment_count, filters;
+    const float *weights, *bias; /* [][filters] and [filters], padded to whole vectors. */
+    ptrdiff_t segment_count, filters;
     ptrdiff_t depth; /* The sum of the segments' lengths. */
+    /* Weights are [][filters][2] for pairs of inputs, which no segment splits; the bias too. */
+    bool paired;
     convi_sink sink;
     convi_span next_weights, next_input;
 } convi_gemm_pass;
@@ -84,13 +106,23 @@ typedef struct convi_depthwise_kernel {
     bool permutes; /* If not, there is one channel, and each filter reads its own lane. */
 } convi_depthwise_kernel;
 
+/* A rectangle of a depthwise 3x3 layer, with at least a vector of channels and no residual. */
+typedef struct convi_sliding_pass {
+    uintptr_t in; /* The pixel under the first tap of the first output. */
+    ptrdiff_t rows, columns, channels;
+    ptrdiff_t stride;              /* 1 or 2. */
+    convi_steps y, x;              /* Between taps, and between outputs. */
+    bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
+    const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
+    convi_sink sink;
+} convi_sliding_pass;
+
 typedef struct convi_layer_kernels {
     void (*gemm)(const convi_gemm_pass *pass);
-    int panel;                               /* The most filters of a pass. */
+    int panel, paired_panel;                 /* The most filters of a pass. */
     const convi_winograd_kernels *winograd;  /* For m = 2 and 4. */
     const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
-    /* For strides of 1 and 2: 3x3 without a residual, on 2 or 3 rows short of a pixel at most. */
-    const convi_depthwise_kernel *sliding;
+    void (*sliding)(const convi_sliding_pass *pass);
     /* Turns `rows` rows of `columns` floats into as many columns. */
     void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_step);

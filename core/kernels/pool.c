@@ -8,6 +8,7 @@
 
 enum {
     GROUP = 4, /* Vectors in flight, where each is a long chain of steps. */
+    SLIDING = -3,
     GROUP_FLOATS = GROUP * LANES,
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
@@ -64,6 +65,30 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
     }
 }
 
+INLINE vec pool_column(bool max, const convi_pool_windows *w, const float *in)
+{
+    return all_three(max, vec_load(in), load_sample(max, in + w->row_step),
+                     load_sample(max, in + 2 * w->row_step));
+}
+
+/* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
+INLINE void sliding_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
+                            vec *result)
+{
+    vec left = pool_column(max, w, in);
+    UNROLLED_FOR (int v = 0; v < vectors; v++, in += LANES) {
+        if (v + 1 == vectors) {
+            result[v] =
+                all_three(max, left, pool_column(max, w, in + 1), pool_column(max, w, in + 2));
+        } else {
+            const vec next = pool_column(max, w, in + LANES);
+            result[v] =
+                all_three(max, left, vec_between(left, next, 1), vec_between(left, next, 2));
+            left = next;
+        }
+    }
+}
+
 /* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
 INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
                         vec *result)
@@ -85,12 +110,14 @@ INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, cons
     }
 }
 
-/* `side` is 0 for any window. */
+/* `side` is 2, 3, SLIDING, or 0 for any window. */
 INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
                          const float *in, float *out)
 {
     vec result[GROUP];
-    if (side)
+    if (side == SLIDING)
+        sliding_windows(max, vectors, w, in, result);
+    else if (side)
         small_windows(max, side, vectors, w, in, result);
     else
         any_windows(max, vectors, w, in, result);
@@ -122,26 +149,40 @@ INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const floa
     pool_rest(max, side, w, in, out, x, w->length);
 }
 
-/* One run. The cache lines that it fills go past the caches. */
+/*
+ * The runs are rows, whose whole cache lines go past the caches. They advance side by side, so that
+ * an input is loaded from the first-level cache for all its windows but one.
+ */
 INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
 {
-    const ptrdiff_t begin = floats_to_line(w->out + LANES) + LANES;
-    const ptrdiff_t end = w->length - LANES - (w->length - LANES - begin) % GROUP_FLOATS;
-    const uintptr_t next_row = (uintptr_t)w->in + w->rows * w->row_step * sizeof(float);
-    pool_rest(max, side, w, w->in, w->out, 0, begin);
-    for (ptrdiff_t x = begin; x < end; x += GROUP_FLOATS) {
-        UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
-            prefetch_far(next_row + (x + i) * sizeof(float));
-        pool_vectors(max, side, GROUP, true, w, w->in + x, w->out + x);
+    const ptrdiff_t streamed = (w->length - 2 * LANES - LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
+    const ptrdiff_t ahead = (w->rows - 1) * w->row_step + w->runs * w->in_step;
+    /* A plain store that misses the caches would hold up the streaming ones behind it. */
+    for (ptrdiff_t run = 0; run < w->runs; run++)
+        for (ptrdiff_t x = streamed; x < w->length + 3 * LINE_FLOATS; x += LINE_FLOATS)
+            prefetch_near((uintptr_t)(w->out + run * w->out_step) + x * sizeof(float));
+    for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
+        for (ptrdiff_t run = 0; run < w->runs; run++) {
+            float *out = w->out + run * w->out_step;
+            const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
+            const float *in = w->in + run * w->in_step + at;
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
+                prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
+            pool_vectors(max, side, GROUP, true, w, in, out + at);
+        }
+    for (ptrdiff_t run = 0; run < w->runs; run++) {
+        float *out = w->out + run * w->out_step;
+        const ptrdiff_t begin = floats_to_line(out + LANES) + LANES;
+        pool_rest(max, side, w, w->in + run * w->in_step, out, 0, begin);
+        pool_rest(max, side, w, w->in + run * w->in_step, out, begin + streamed, w->length);
     }
-    pool_rest(max, side, w, w->in, w->out, end, w->length);
 }
 
 INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
 {
-    if (LANES > 1 && w->stream && w->runs == 1 && w->length >= 16 * LINE_FLOATS)
+    if (LANES > 1 && w->stream && w->length >= 16 * LINE_FLOATS)
         pool_streamed(max, side, w);
-    else if (side && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
+    else if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
         for (ptrdiff_t run = 0; run < w->runs; run++)
             pool_vectors(max, side, 2, false, w, w->in + run * w->in_step,
                          w->out + run * w->out_step);
@@ -168,6 +209,8 @@ INLINE void windows(bool max, const convi_pool_windows *given)
                 w.out[run * w.out_step + x] = one_window(max, &w, w.in + run * w.in_step + x);
     } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
         pool_runs(max, 2, &w);
+    } else if (LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1) {
+        pool_runs(max, SLIDING, &w);
     } else if (LANES > 1 && w.rows == 3 && w.columns == 3) {
         pool_runs(max, 3, &w);
     } else {

@@ -15,7 +15,7 @@ typedef struct convi_pool_windows {
     ptrdiff_t runs, length, in_step, out_step;
     ptrdiff_t rows, columns, row_step, column_step;
     float divisor; /* Of a sum. */
-    bool stream;   /* Long runs bypass the caches. Needs a fence later. */
+    bool stream;   /* The runs are a few rows, and bypass the caches. Needs a fence later. */
 } convi_pool_windows;
 
 /* A line of `count` windows, each in two parts that have been pooled already. */

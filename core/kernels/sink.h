@@ -7,12 +7,23 @@
 
 extern const convi_layer_kernels ISA_NAME(layer);
 extern const convi_winograd_kernels ISA_NAME(winograd)[];
-extern const convi_depthwise_kernel ISA_NAME(depthwise)[], ISA_NAME(sliding)[];
+extern const convi_depthwise_kernel ISA_NAME(depthwise)[];
+void ISA_NAME(sliding)(const convi_sliding_pass *pass);
 void ISA_NAME(gemm)(const convi_gemm_pass *pass);
 
-/* Finishes a pixel whose filters need not fill their vectors. Spoils the sums. */
-void ISA_NAME(drain)(const convi_sink *sink, ptrdiff_t out_at, ptrdiff_t residual_at, float *sums,
-                     ptrdiff_t filters);
+/* These two take a whole vector if `part` is 0, and else so many lanes. */
+INLINE vec load_lanes(const float *from, int part)
+{
+    return LANES > 1 && part ? vec_load_part(from, part) : vec_load(from);
+}
+
+INLINE void store_lanes(float *to, vec a, int part)
+{
+    if (LANES > 1 && part)
+        vec_store_part(to, a, part);
+    else
+        vec_store(to, a);
+}
 
 INLINE void clamp_sums(const convi_sink *sink, vec *sums, int count)
 {

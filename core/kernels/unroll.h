@@ -16,7 +16,7 @@
 #define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
 #endif
 
-/* Unrolled, a loop over the lanes would no longer be vectorised. */
+/* For a loop whose copies would only take room, or would no longer be vectorised. */
 #define ROLLED_FOR _Pragma("GCC unroll 1") for
 
 /* Hides where a pointer came from, or gcc keeps each constant offset from it in a register. */

@@ -66,22 +66,22 @@ INLINE void transform_input(int m, const float *const *pixels, ptrdiff_t channel
 }
 
 /* One vector of filters, from `k` on, in row `y` of the tile. */
-INLINE void store_row(int m, const convi_tile_sink *to, int y, ptrdiff_t k, vec *sums)
+INLINE void store_row(int m, const convi_tile_sink *to, int y, ptrdiff_t k, int part, vec *sums)
 {
     if (to->sink.residual) {
         const float *residual = to->sink.residual + y * to->residual_y + k;
         UNROLLED_FOR (int x = 0; x < m; x++)
             if (x < to->columns)
-                sums[x] = vec_add(sums[x], vec_load(residual + x * to->residual_x));
+                sums[x] = vec_add(sums[x], load_lanes(residual + x * to->residual_x, part));
     }
     clamp_sums(&to->sink, sums, m);
     float *out = to->sink.out + y * to->out_y + k;
     UNROLLED_FOR (int x = 0; x < m; x++)
         if (x < to->columns)
-            vec_store(out + x * to->out_x, sums[x]);
+            store_lanes(out + x * to->out_x, sums[x], part);
 }
 
-INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t k,
+INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t k, int part,
                           const convi_tile_sink *to)
 {
     const int side = m + 2;
@@ -99,29 +99,19 @@ INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t
         UNROLLED_FOR (int x = 0; x < side; x++)
             t[x] = half[x][y];
         output_1d(m, sums, t);
-        store_row(m, to, y, k, sums);
+        store_row(m, to, y, k, part, sums);
     }
 }
 
 INLINE void transform_output(int m, const float *points, ptrdiff_t pitch, ptrdiff_t filters,
                              const convi_tile_sink *to)
 {
-    float spilled[(SIDE - 2) * (SIDE - 2) * LANES];
-    const ptrdiff_t whole = filters / LANES * LANES;
     const convi_tile_sink given = *to;
-    for (ptrdiff_t k = 0; k < whole; k += LANES)
-        output_vector(m, points, pitch, k, &given);
-    if (whole == filters)
-        return;
-
-    const convi_tile_sink spill = {{.out = spilled}, m, m, m * LANES, LANES, 0, 0};
-    output_vector(m, points + whole, pitch, 0, &spill);
-    for (ptrdiff_t y = 0; y < to->rows; y++)
-        for (ptrdiff_t x = 0; x < to->columns; x++)
-            ISA_NAME(drain)
-    (&to->sink, y * to->out_y + x * to->out_x + whole,
-     y * to->residual_y + x * to->residual_x + whole, spilled + (y * m + x) * LANES,
-     filters - whole);
+    ptrdiff_t k = 0;
+    for (; k + LANES <= filters; k += LANES)
+        output_vector(m, points, pitch, k, 0, &given);
+    if (LANES > 1 && filters % LANES)
+        output_vector(m, points, pitch, k, (int)(filters % LANES), &given);
 }
 
 #define DEFINE(m)                                                                                  \

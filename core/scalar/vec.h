@@ -39,6 +39,19 @@ INLINE void vec_store(float *to, vec a)
     *to = a;
 }
 
+/* The first 1 to LANES - 1 lanes, so never called with one. The rest load as any values. */
+INLINE vec vec_load_part(const float *from, int count)
+{
+    (void)count;
+    return *from;
+}
+
+INLINE void vec_store_part(float *to, vec a, int count)
+{
+    (void)count;
+    *to = a;
+}
+
 /* Past the caches, where that is possible, to an address that is aligned to the vector. */
 INLINE void vec_stream(float *to, vec a)
 {
@@ -72,7 +85,7 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
-/* The lanes of `a` from `shift` on, then those of `b`. Only ROW_SPACINGS' shifts need work. */
+/* The lanes of `a` from `shift` on, then those of `b`. Shifts are 1, 2 or ROW_SPACINGS'. */
 INLINE vec vec_between(vec a, vec b, int shift)
 {
     (void)b, (void)shift;

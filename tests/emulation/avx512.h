@@ -24,6 +24,13 @@
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
 /* Like the instruction, this faults on an address that is not aligned. */
 #define _mm512_stream_ps(to, a) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_ps(to, a))
+/* Only for masks whose bits are the lowest. */
+#define MASKED_BYTES(mask) (__builtin_popcount(mask) * sizeof(float))
+#undef _mm512_maskz_loadu_ps
+#define _mm512_maskz_loadu_ps(mask, from)                                                          \
+    _mm512_loadu_ps(__builtin_memcpy((float[16]){0}, from, MASKED_BYTES(mask)))
+#undef _mm512_mask_storeu_ps
+#define _mm512_mask_storeu_ps(to, mask, a) __builtin_memcpy(to, (__m512[]){a}, MASKED_BYTES(mask))
 
 #include "vec.h"
 

@@ -126,6 +126,38 @@ TEST(random_data_for_each_kernel_size)
     conv_context_destroy(ctx);
 }
 
+/* Likewise for each way to fill a panel of filters, and to slide over a depthwise layer. */
+TEST(random_layers_of_each_width)
+{
+    enum { WIDTHS = 72, KINDS = 4 };
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int step = 0; step < test_scaled(WIDTHS * KINDS) && !test_failed(); step++) {
+        const int i = test_shuffled(step, WIDTHS * KINDS), kind = i / WIDTHS;
+        const bool depthwise = kind >= 2;
+        problem_shape shape = {.form = WEIGHTS_FULL,
+                               .filters = 1 + i % WIDTHS,
+                               .in_layout = LAYOUT_INTERLEAVED,
+                               .out_layout = LAYOUT_INTERLEAVED};
+        shape.groups = depthwise ? shape.filters : 1;
+        shape.channels = depthwise ? shape.filters : 2 * random_int(&random, 1, 6);
+        shape.kernel_height = shape.kernel_width = kind == 0 ? 1 : 3;
+        shape.height = random_int(&random, 1, 12);
+        shape.width = random_int(&random, 1, 40);
+        conv_desc settings = CONV_DESC_INIT;
+        settings.padding = CONV_PAD_SAME;
+        settings.window.stride_y = settings.window.stride_x = kind == 3 ? 2 : 1;
+        settings.clamp_min = random_chance(&random, 50) ? 0 : -INFINITY;
+        problem p = problem_create(&random, shape, &settings);
+        problem_add_bias(&p, &random);
+        if (!depthwise && random_chance(&random, 50))
+            problem_add_residual_in_place(&p, &random);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(random_integer_weights)
 {
     conv_context *ctx = test_context(0);

@@ -180,8 +180,9 @@ static ptrdiff_t units_of(const convi_layer *l)
 /*
  * A task is a run of units, counted through the filters of one block after another. Tasks that
  * split a block each read its input, and every block reads all the weights, so more blocks are cut
- * where the weights are the smaller. Several tasks to a worker even out unequal cores, but on
- * Zen 3 they cost a 1 ms layer up to 15%, as its data moves between the caches.
+ * where the weights are the smaller, or the units cannot be shared evenly. Several tasks to a
+ * worker even out unequal cores, but on Zen 3 they cost a 1 ms layer up to 15%, as its data moves
+ * between the caches.
  */
 static void share_out(convi_layer *l)
 {
@@ -189,7 +190,10 @@ static void share_out(convi_layer *l)
     const convi_problem *p = &l->problem;
     const ptrdiff_t workers = l->workers, blocks = block_count(l);
     const bool light = l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
-    if (blocks < EVEN_BLOCKS * workers && (light || blocks * units_of(l) < 2 * workers)) {
+    const ptrdiff_t all = blocks * units_of(l);
+    const bool uneven = all < EVEN_BLOCKS * workers && all % workers != 0 &&
+                        2 * p->out.h * p->out.w >= LEAST_PIXELS * workers;
+    if (blocks < EVEN_BLOCKS * workers && (light || uneven || all < 2 * workers)) {
         const ptrdiff_t even = workers / convi_gcd(workers, p->out.n * l->x.count);
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
         cut(l, convi_min(rows, l->y.size), l->x.size);

@@ -17,7 +17,7 @@ typedef struct depthwise_layer {
     ptrdiff_t run_filters, run_vectors;
     ptrdiff_t vector_count, weights_step;
     ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
-    const convi_depthwise_kernel *plain, *permuting, *sliding; /* The last may be NULL. */
+    const convi_depthwise_kernel *plain, *permuting;
     const convi_filter_vector *vectors;
     const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
     const int32_t *lanes;
@@ -82,7 +82,7 @@ static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_
         pass.width = convi_div_up(b->x.outputs - x, phases);
         pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
                                   y * l->y.residual_step + x * l->x.residual_step);
-        (d->sliding && !permutes && pass.row_count >= 2 ? d->sliding : k)->run(&pass);
+        k->run(&pass);
     }
 }
 
@@ -95,6 +95,48 @@ static void compute(const convi_layer *layer, const convi_block *block)
         if (d->plain_vectors < d->vector_count)
             compute_row(d, block, y, true);
     }
+}
+
+/* The outputs of a block from `first` on that lie a dilation apart, along one axis. */
+typedef struct sliding_axis {
+    ptrdiff_t outputs;
+    convi_steps steps;
+    bool before, after;
+} sliding_axis;
+
+static sliding_axis slide_along(const convi_block_axis *a, convi_extent e, ptrdiff_t first)
+{
+    const ptrdiff_t outputs = convi_div_up(e.outputs - first, a->dilation);
+    return (sliding_axis){.outputs = outputs,
+                          .steps = {a->dilation * a->in_step, a->dilation * a->out_step},
+                          .before = first >= e.begin,
+                          .after = first + ((outputs - 1) * a->stride + 2) * a->dilation < e.end};
+}
+
+static void compute_sliding(const convi_layer *l, const convi_block *b)
+{
+    for (ptrdiff_t top = 0; top < convi_min(l->y.dilation, b->y.outputs); top++)
+        for (ptrdiff_t left = 0; left < convi_min(l->x.dilation, b->x.outputs); left++) {
+            const sliding_axis y = slide_along(&l->y, b->y, top);
+            const sliding_axis x = slide_along(&l->x, b->x, left);
+            const ptrdiff_t at =
+                (top - b->y.begin) * l->y.in_step + (left - b->x.begin) * l->x.in_step;
+            const convi_sliding_pass pass = {
+                .in = (uintptr_t)b->in + at * sizeof(float),
+                .rows = y.outputs,
+                .columns = x.outputs,
+                .channels = l->problem.in.c,
+                .stride = l->x.stride,
+                .y = y.steps,
+                .x = x.steps,
+                .top = y.before,
+                .left = x.before,
+                .bottom = y.after,
+                .right = x.after,
+                .weights = ((const depthwise_layer *)l)->weights,
+                .sink = convi_sink_at(b->sink, top * l->y.out_step + left * l->x.out_step, 0)};
+            l->ctx->kernels->layer->sliding(&pass);
+        }
 }
 
 /* The kernel whose rows of taps are the longest that divide the filter's. */
@@ -116,12 +158,18 @@ static bool can_skip_zeros(const convi_depthwise_kernel *k, const convi_axis *x)
     return x->pad * k->stride <= CONVI_MAX_LEFT_PAD * phases_of(k, x->dilation) * x->stride;
 }
 
+/* Every window's middle tap must lie on the input. */
+static bool can_slide_along(const convi_axis *a, ptrdiff_t inputs, ptrdiff_t outputs)
+{
+    return a->taps == 3 && (a->stride == 1 || (a->stride == 2 && a->dilation == 1)) &&
+           a->pad <= a->dilation && (outputs - 1) * a->stride - a->pad + a->dilation < inputs;
+}
+
 static bool can_slide(const depthwise_layer *d)
 {
     const convi_problem *p = &d->layer.problem;
-    const ptrdiff_t last_centre = (p->out.w - 1) * p->x.stride - p->x.pad + p->x.dilation;
-    return p->y.taps == 3 && p->x.taps == 3 && d->plain->taps == 3 && !p->has_residual &&
-           p->x.pad <= p->x.dilation && last_centre < p->in.w;
+    return d->plain_vectors == d->vector_count && !p->has_residual && p->y.stride == p->x.stride &&
+           can_slide_along(&p->y, p->in.h, p->out.h) && can_slide_along(&p->x, p->in.w, p->out.w);
 }
 
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
@@ -156,7 +204,7 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
                            .permuting = choose_kernel(ctx, &p->x, true)};
     deal_filters(d);
     if (can_slide(d))
-        d->sliding = ctx->kernels->layer->sliding + (p->x.stride - 1);
+        d->layer.compute = compute_sliding;
 
     convi_layer *l = &d->layer;
     const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;

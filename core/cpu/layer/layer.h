@@ -88,13 +88,4 @@ void convi_stage_input(const convi_layer *layer, const convi_operands *operands,
 void convi_unstage_output(const convi_layer *layer, const convi_operands *operands, convi_place at,
                           const convi_block *block);
 
-/* The sink for the pixel and filter that lie so many floats on. */
-static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdiff_t residual_at)
-{
-    sink.out += out_at;
-    if (sink.residual)
-        sink.residual += residual_at;
-    return sink;
-}
-
 #endif

@@ -12,7 +12,7 @@ enum {
     LEAST_CHANNELS = 16, /* A vector on every back end. */
     MOST_CHANNELS = 2048,
     FLOAT_BYTES = sizeof(float),
-    MOST_TILES = 48, /* Of a batch. On Zen 3, 12 were up to 15% slower, and 64 no faster. */
+    MOST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
     BATCH_BYTES = 4 << 20,
     MOST_FILTERS = 64, /* Of a panel. */
     ROUND_DEPTH = 512  /* Longer sums are made in rounds, which keeps their error down. */
@@ -23,8 +23,8 @@ typedef struct winograd_layer {
     int m, points;
     ptrdiff_t batch;
     ptrdiff_t input_pitch, product_pitch; /* Floats between points. */
-    ptrdiff_t input_at[MOST_TILES], product_at[MOST_TILES];
-    const float *weights; /* For each panel, [points][channels][filters]. */
+    convi_steps tile;                     /* Floats between tiles, among inputs and products. */
+    const float *weights;                 /* For each panel, [points][channels][filters]. */
     const float *bias, *zeros;
 } winograd_layer;
 
@@ -76,13 +76,12 @@ static void multiply(const winograd_layer *w, const float *inputs, ptrdiff_t til
     const convi_kernels *kernels = w->layer.ctx->kernels;
     const ptrdiff_t channels = w->layer.problem.in.c;
     convi_segment round;
-    convi_gemm_pass pass = {.in_at = w->input_at,
-                            .out_at = w->product_at,
-                            .residual_at = w->product_at,
+    convi_gemm_pass pass = {.rows = 1,
+                            .columns = tiles,
+                            .x = w->tile,
                             .segments = &round,
                             .segment_count = 1,
                             .weights = w->weights + k * w->points * channels,
-                            .pixels = tiles,
                             .filters = convi_round_up(filters, kernels->lanes)};
     pass.next_input.bytes = tiles * channels * FLOAT_BYTES;
     for (int point = 0; point < w->points; point++)
@@ -113,7 +112,7 @@ static void compute_batch(const winograd_layer *w, const convi_block *block, ptr
     for (ptrdiff_t t = 0; t < tiles; t++) {
         const ptrdiff_t top = tile_start(w, l->y.dilation, (first + t) / across);
         const ptrdiff_t left = tile_start(w, l->x.dilation, (first + t) % across);
-        transform_tile(w, block, top, left, inputs + w->input_at[t]);
+        transform_tile(w, block, top, left, inputs + t * w->tile.in);
         sinks[t] = tile_sink(w, block, top, left);
     }
     for (ptrdiff_t k = block->first_filter; k < block->end_filter; k += kernels->panel) {
@@ -122,7 +121,7 @@ static void compute_batch(const winograd_layer *w, const convi_block *block, ptr
         for (ptrdiff_t t = 0; t < tiles; t++) {
             convi_tile_sink to = sinks[t];
             to.sink = convi_sink_at(to.sink, k, k);
-            kernels->winograd[w->m / 4].output(products + w->product_at[t], w->product_pitch,
+            kernels->winograd[w->m / 4].output(products + t * w->tile.out, w->product_pitch,
                                                filters, &to);
         }
     }
@@ -172,10 +171,7 @@ static bool design(winograd_layer *w, const conv_context *ctx, const convi_probl
     /* Odd numbers of lines spread the points over the sets of the cache. */
     w->input_pitch = w->batch * tile_pitch | CONVI_LINE_FLOATS;
     w->product_pitch = convi_round_up(w->batch * panel, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
-    for (ptrdiff_t t = 0; t < w->batch; t++) {
-        w->input_at[t] = t * tile_pitch;
-        w->product_at[t] = t * panel;
-    }
+    w->tile = (convi_steps){tile_pitch, panel, panel};
 
     l->unit_rows = m * p->y.dilation;
     l->unit_columns = m * p->x.dilation;

@@ -3,7 +3,8 @@
 
 enum {
     CHUNK = 2048, /* Samples that pass through the stack at a time. */
-    TASKS_PER_WORKER = 4
+    TASKS_PER_WORKER = 4,
+    STREAMED_ROWS = 4 /* On Zen 4, 3x3 on a large frame is a third slower a row at a time. */
 };
 
 typedef struct direct_op {
@@ -22,7 +23,6 @@ static void pool_and_pick(const direct_op *op, convi_pool_windows w)
     float *out = w.out, line[CHUNK];
     w.runs = 1;
     w.out = line;
-    w.stream = false;
     for (ptrdiff_t x = 0; x < pixels; x += per_chunk) {
         const ptrdiff_t count = convi_min(per_chunk, pixels - x);
         w.in = in + x * w.in_step;
@@ -37,7 +37,10 @@ static void pool_and_pick(const direct_op *op, convi_pool_windows w)
     }
 }
 
-/* `row` has the windows' rows. Those of the `count` pixels from `x` on must be of one shape. */
+/*
+ * `row` has the windows' rows, and a run for each row of outputs: one, if there is a stride. The
+ * windows of the `count` pixels from `x` on must be of one shape.
+ */
 static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrdiff_t x,
                         ptrdiff_t count)
 {
@@ -47,29 +50,36 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
     w.out += x * op->pixel;
     w.columns = columns.count;
     w.divisor *= (float)convi_pool_count(&op->pool.x, x);
-    w.runs = count;
-    if (w.in_step == op->pixel) {
-        w.runs = 1;
+    const bool strided = op->pool.x.axis.stride > 1 && count > 1;
+    if (strided) {
+        w.runs = count;
+        w.in_step = op->pool.x.axis.stride * op->pixel;
+        w.out_step = op->pixel;
+    } else {
         w.length *= count;
     }
-    if (w.runs > 1 && op->pixel < op->pool.ctx->kernels->lanes)
+    if (strided && op->pixel < op->pool.ctx->kernels->lanes)
         pool_and_pick(op, w);
     else
         op->pool.reducer->windows(&w);
 }
 
-static void pool_row(const direct_op *op, const convi_operands *operands, ptrdiff_t n, ptrdiff_t c,
-                     ptrdiff_t y)
+/* Pools at least one and at most `most` rows from `y` on, and says how many. */
+static ptrdiff_t pool_band(const direct_op *op, const convi_operands *operands, ptrdiff_t n,
+                           ptrdiff_t c, ptrdiff_t y, ptrdiff_t most)
 {
     const convi_pool_op *p = &op->pool;
     const convi_taps rows = convi_pool_taps(&p->y, y);
+    const bool several = op->stream && most >= STREAMED_ROWS && rows.count == p->y.axis.taps &&
+                         convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
     const convi_pool_windows row = {
         .in = (const float *)(convi_pointer(operands->in) +
                               convi_byte_offset(&p->in, n, c, rows.first, 0)),
         .out = (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
         .length = op->pixel,
-        .in_step = convi_min(p->x.axis.stride, p->in.w) * op->pixel,
-        .out_step = op->pixel,
+        .runs = several ? STREAMED_ROWS : 1,
+        .in_step = convi_min(p->y.axis.stride, p->in.h) * p->in.h_step,
+        .out_step = p->out.h_step,
         .rows = rows.count,
         .row_step = rows.count > 1 ? p->y.axis.dilation * p->in.h_step : 0,
         .column_step = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
@@ -79,6 +89,7 @@ static void pool_row(const direct_op *op, const convi_operands *operands, ptrdif
         count = x == op->inside_begin ? convi_max(op->inside_end - x, 1) : 1;
         pool_pixels(op, &row, x, count);
     }
+    return row.runs;
 }
 
 static void pool_rows(const void *argument, ptrdiff_t task, int worker)
@@ -91,8 +102,9 @@ static void pool_rows(const void *argument, ptrdiff_t task, int worker)
     const ptrdiff_t end = convi_min((task + 1) * op->task_rows, out->n * op->planes * out->h);
     for (ptrdiff_t row = task * op->task_rows; row < end;) {
         const ptrdiff_t plane = row / out->h, n = plane / op->planes, c = plane % op->planes;
-        for (ptrdiff_t y = row % out->h; y < out->h && row < end; y++, row++)
-            pool_row(op, run->operands, n, c, y);
+        const ptrdiff_t top = plane * out->h, bottom = convi_min(top + out->h, end);
+        while (row < bottom)
+            row += pool_band(op, run->operands, n, c, row - top, bottom - row);
     }
     if (op->stream)
         op->pool.ctx->kernels->fence();
@@ -128,13 +140,13 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
 {
     const ptrdiff_t pixel = convi_pool_pixel(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
     const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
-    direct_op op = {.pool = convi_pool_op_of(ctx, p),
-                    .pixel = pixel,
-                    .planes = p->out.c / pixel,
-                    .inside_begin = convi_div_up(p->x.pad, p->x.stride),
-                    .inside_end =
-                        last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
-                    .stream = convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    direct_op op = {
+        .pool = convi_pool_op_of(ctx, p),
+        .pixel = pixel,
+        .planes = p->out.c / pixel,
+        .inside_begin = convi_div_up(p->x.pad, p->x.stride),
+        .inside_end = last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
+        .stream = p->x.stride == 1 && convi_cpu_should_stream(convi_packed_bytes(&p->out))};
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
     op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
     op.pool.task = pool_rows;
