@@ -109,9 +109,11 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 INLINE vec vec_between(vec a, vec b, int shift)
 {
     const vec half = _mm256_permute2f128_ps(a, b, 0x21);
-    if (shift == 1)
-        return (vec)_mm256_alignr_epi8((__m256i)half, (__m256i)a, 4);
-    return shift == 2 ? _mm256_shuffle_ps(a, half, _MM_SHUFFLE(1, 0, 3, 2)) : half;
+    const __m256i low = (__m256i)(shift < 4 ? a : half), high = (__m256i)(shift < 4 ? half : b);
+    return (vec)(shift % 4 == 0   ? low
+                 : shift % 4 == 1 ? _mm256_alignr_epi8(high, low, 4)
+                 : shift % 4 == 2 ? _mm256_alignr_epi8(high, low, 8)
+                                  : _mm256_alignr_epi8(high, low, 12));
 }
 
 /* Given a NaN, these instructions return their second operand. */

@@ -102,7 +102,7 @@ INLINE vec vec_fma(vec a, vec b, vec c)
 
 INLINE vec vec_between(vec a, vec b, int shift)
 {
-    return shift == 1 ? vextq_f32(a, b, 1) : vextq_f32(a, b, 2);
+    return shift == 1 ? vextq_f32(a, b, 1) : shift == 2 ? vextq_f32(a, b, 2) : vextq_f32(a, b, 3);
 }
 
 INLINE vec vec_clamp(vec a, vec low, vec high)

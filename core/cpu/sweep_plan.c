@@ -247,7 +247,8 @@ static double seconds(const convi_sweep *s)
                         (s->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
     const double scattered = scattered_work(s, &p->in) * loaded +
                              scattered_work(s, &p->out) * (double)convi_element_count(&p->out);
-    return convi_cpu_seconds(s->ctx->kernels, work + scattered);
+    const double starts = 20e-9 * rows * (double)s->tiles; /* Most of the time, on small maps. */
+    return starts + convi_cpu_seconds(s->ctx->kernels, work + scattered);
 }
 
 double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable)

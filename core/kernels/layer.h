@@ -106,7 +106,7 @@ typedef struct convi_depthwise_kernel {
     bool permutes; /* If not, there is one channel, and each filter reads its own lane. */
 } convi_depthwise_kernel;
 
-/* A rectangle of a depthwise 3x3 layer, with at least a vector of channels and no residual. */
+/* A rectangle of a depthwise 3x3 layer, without a residual. */
 typedef struct convi_sliding_pass {
     uintptr_t in; /* The pixel under the first tap of the first output. */
     ptrdiff_t rows, columns, channels;

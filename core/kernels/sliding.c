@@ -10,6 +10,7 @@ enum { MAX_ROWS = 4 };
 /* Constants of one specialisation. */
 typedef struct shape {
     int rows, stride;
+    bool narrow; /* The channels do not fill a vector. */
 } shape;
 
 typedef struct slider {
@@ -27,7 +28,7 @@ INLINE void add_column(shape s, const convi_sliding_pass *pass, slider *k, int f
     const float *pixel = (const float *)k->in;
     UNROLLED_FOR (int row = 0; row <= last_row; row++) {
         if (__builtin_expect(row == 0 ? k->top : row < last_row || k->bottom, 1)) {
-            const vec x = vec_load(pixel);
+            const vec x = s.narrow ? vec_load_part(pixel, (int)pass->channels) : vec_load(pixel);
             if (SLIDING_AHEAD > 0)
                 prefetch_near((uintptr_t)pixel + SLIDING_AHEAD);
             UNROLLED_FOR (int y = 0; y < s.rows; y++) {
@@ -47,7 +48,10 @@ INLINE void store_column(shape s, const convi_sliding_pass *pass, slider *k)
     clamp_sums(&pass->sink, k->sums[2], s.rows);
     ptrdiff_t at = 0;
     UNROLLED_FOR (int y = 0; y < s.rows; y++, at += pass->y.out)
-        vec_store(k->out + at, k->sums[2][y]);
+        if (s.narrow)
+            vec_store_part(k->out + at, k->sums[2][y], (int)pass->channels);
+        else
+            vec_store(k->out + at, k->sums[2][y]);
 }
 
 INLINE void next_sums(shape s, slider *k, vec bias)
@@ -64,7 +68,7 @@ INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_
                   ptrdiff_t end)
 {
     const float *weights = pass->weights + v * 10 * LANES;
-    const ptrdiff_t channel = convi_min(v * LANES, pass->channels - LANES);
+    const ptrdiff_t channel = s.narrow ? 0 : convi_min(v * LANES, pass->channels - LANES);
     const vec bias = vec_load(weights);
     slider k = {.in = pass->in +
                       ((y * pass->y.in + x * pass->x.in) * s.stride + channel) * sizeof(float),
@@ -109,23 +113,24 @@ INLINE void slide_rows(shape s, const convi_sliding_pass *given, ptrdiff_t y)
             slide(s, &pass, v, y, x, convi_min(x + width, pass.columns));
 }
 
-#define DEFINE(rows, stride)                                                                       \
-    static void rows_##rows##_##stride(const convi_sliding_pass *pass, ptrdiff_t y)                \
+#define DEFINE(rows, stride, narrow)                                                               \
+    static void rows_##rows##_##stride##_##narrow(const convi_sliding_pass *pass, ptrdiff_t y)     \
     {                                                                                              \
-        if ((rows) <= SLIDING_ROWS)                                                                \
-            slide_rows((shape){rows, stride}, pass, y);                                            \
+        if ((rows) <= SLIDING_ROWS && (LANES > 1 || !(narrow)))                                    \
+            slide_rows((shape){rows, stride, narrow}, pass, y);                                    \
     }
-#define LIST(rows, stride) rows_##rows##_##stride,
-#define HEIGHTS(X, stride) X(1, stride) X(2, stride) X(4, stride)
-HEIGHTS(DEFINE, 1)
-HEIGHTS(DEFINE, 2)
+#define LIST(rows, stride, narrow) rows_##rows##_##stride##_##narrow,
+#define SHAPES(X, stride) X(1, stride, 1) X(1, stride, 0) X(2, stride, 0) X(4, stride, 0)
+SHAPES(DEFINE, 1)
+SHAPES(DEFINE, 2)
 
 void ISA_NAME(sliding)(const convi_sliding_pass *pass)
 {
-    static void (*const kernels[][3])(const convi_sliding_pass *, ptrdiff_t) = {{HEIGHTS(LIST, 1)},
-                                                                                {HEIGHTS(LIST, 2)}};
+    static void (*const kernels[][4])(const convi_sliding_pass *, ptrdiff_t) = {{SHAPES(LIST, 1)},
+                                                                                {SHAPES(LIST, 2)}};
+    const bool narrow = pass->channels < LANES;
     ptrdiff_t y = 0;
-    for (int rows = SLIDING_ROWS; rows > 0; rows /= 2)
+    for (int rows = narrow ? 1 : SLIDING_ROWS; rows > 0; rows /= 2)
         for (; y + rows <= pass->rows; y += rows)
-            kernels[pass->stride - 1][rows / 2](pass, y);
+            kernels[pass->stride - 1][narrow ? 0 : 1 + rows / 2](pass, y);
 }

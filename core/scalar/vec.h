@@ -85,7 +85,7 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
-/* The lanes of `a` from `shift` on, then those of `b`. Shifts are 1, 2 or ROW_SPACINGS'. */
+/* The lanes of `a` from `shift` on, which is a constant from 1 to LANES - 1, then those of `b`. */
 INLINE vec vec_between(vec a, vec b, int shift)
 {
     (void)b, (void)shift;

@@ -385,6 +385,33 @@ TEST(case_512_positive_channels)
                 true);
 }
 
+/* Winograd's error grows with its sums, so it declines longer ones than these. */
+TEST(case_2048_channels_are_the_most_for_winograd)
+{
+    problem_shape shape = {.form = WEIGHTS_FULL,
+                           .channels = 2048,
+                           .filters = 4,
+                           .height = 5,
+                           .width = 6,
+                           .kernel_height = 3,
+                           .kernel_width = 3};
+    check_layer(shape, false);
+    check_layer(shape, true);
+    if (test_backend_is_gpu())
+        return;
+
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+    conv_plan *plan;
+    options.algorithm = "winograd4";
+    shape.channels++;
+    problem p = problem_create(&random, shape, NULL);
+    CHECK_EQUAL(plan_problem(ctx, &p, &options, &plan), CONV_ERR_UNSUPPORTED);
+    problem_destroy(&p);
+    conv_context_destroy(ctx);
+}
+
 TEST(case_identity_keeps_twelve_bits)
 {
     conv_context *ctx = test_context(0);

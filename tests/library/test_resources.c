@@ -171,6 +171,38 @@ TEST(resources_do_not_grow_with_the_image)
     conv_context_destroy(ctx);
 }
 
+TEST(resources_of_layers_stay_small_with_any_channels)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("the bound is for CPU threads");
+        return;
+    }
+    static const char *const algorithms[] = {"auto", "gemm", "winograd2", "winograd4"};
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    for (int64_t channels = 32; channels <= 2048; channels *= 8) {
+        const problem_shape shape = {.form = WEIGHTS_FULL,
+                                     .channels = channels,
+                                     .filters = 8,
+                                     .kernel_height = 3,
+                                     .kernel_width = 3};
+        problem p = problem_create(&random, shape, NULL);
+        const conv_tensor input = conv_tensor_planar(NULL, CONV_F32, 1, channels, 300, 500);
+        const conv_tensor output = conv_tensor_planar(NULL, CONV_F32, 1, 8, 300, 500);
+        for (int a = 0; a < COUNT_OF(algorithms); a++) {
+            conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+            conv_plan *plan;
+            options.algorithm = algorithms[a];
+            test_note("%s on %lld channels", algorithms[a], (long long)channels);
+            if (CHECK_OK(conv_plan_create(ctx, &p.desc, &input, &output, &options, &plan)))
+                CHECK_THAT(conv_plan_workspace_size(plan), <, 8e6);
+            conv_plan_destroy(plan);
+        }
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(resources_include_a_copy_of_the_description)
 {
     conv_context *ctx = test_context(0);

@@ -5,6 +5,8 @@
  */
 #include "cpu/layer/layer.h"
 
+#include <assert.h>
+
 enum {
     MOST_ROWS = 256,         /* Of taps. */
     CACHED_BYTES = 256 << 10 /* For the input under one row of a block: half of Zen 3's L2. */
@@ -150,6 +152,7 @@ static const convi_depthwise_kernel *choose_kernel(const conv_context *ctx, cons
         if (fits && k->permutes == permutes && (!best || k->taps > best->taps))
             best = k;
     }
+    assert(best); /* A single tap fits any filter. */
     return best;
 }
 
@@ -168,14 +171,14 @@ static bool can_slide_along(const convi_axis *a, ptrdiff_t inputs, ptrdiff_t out
 static bool can_slide(const depthwise_layer *d)
 {
     const convi_problem *p = &d->layer.problem;
-    return d->plain_vectors == d->vector_count && !p->has_residual && p->y.stride == p->x.stride &&
+    return d->channels == 1 && d->filters == 1 && !p->has_residual && p->y.stride == p->x.stride &&
            can_slide_along(&p->y, p->in.h, p->out.h) && can_slide_along(&p->x, p->in.w, p->out.w);
 }
 
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
 static double vector_work(const depthwise_layer *d, const convi_depthwise_kernel *k)
 {
-    const double loads = (double)k->stride * (k->permutes ? 5 : 1.2) / k->taps;
+    const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
     return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + 0.2) + 4;
 }
 
@@ -197,29 +200,31 @@ static void deal_filters(depthwise_layer *d)
 static bool design(depthwise_layer *d, const conv_context *ctx, const convi_problem *p,
                    const char **why)
 {
-    *d = (depthwise_layer){.layer = {.ctx = ctx, .problem = *p, .compute = compute},
+    *d = (depthwise_layer){.layer = {.ctx = ctx, .problem = *p},
                            .channels = p->in.c / p->groups,
                            .filters = p->out.c / p->groups,
                            .plain = choose_kernel(ctx, &p->x, false),
                            .permuting = choose_kernel(ctx, &p->x, true)};
     deal_filters(d);
-    if (can_slide(d))
-        d->layer.compute = compute_sliding;
+    const bool slides = can_slide(d);
 
     convi_layer *l = &d->layer;
     const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;
     const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
+    l->compute = slides ? compute_sliding : compute;
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->out.c;
     l->best_pixels = 1 << 14;
     l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
-    l->least_channels = lanes;
-    l->skips_zeros =
-        can_skip_zeros(d->plain, &p->x) && (permuted == 0 || can_skip_zeros(d->permuting, &p->x));
+    l->least_channels = slides ? 1 : lanes;
+    l->skips_zeros = slides || (can_skip_zeros(d->plain, &p->x) &&
+                                (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
     const ptrdiff_t ragged =
         permuted > 0 && d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
-    const double work = (double)d->plain_vectors * vector_work(d, d->plain) +
-                        (double)permuted * vector_work(d, d->permuting) + 16 * (double)ragged;
+    const double work = slides ? 12 * (double)d->vector_count
+                               : (double)d->plain_vectors * vector_work(d, d->plain) +
+                                     (double)permuted * vector_work(d, d->permuting) +
+                                     16 * (double)ragged;
     /* So little is done with each pixel that even the cache's speed counts. */
     l->compute_seconds = convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
                          convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
