@@ -162,20 +162,21 @@ static bool is_old_resize(const convi_builder *b)
     return b->node->row->variant || b->node->opset < 11;
 }
 
-/* Where output `i` lies in the input. */
+/* Where output `i` lies in the input. One division keeps whole and half positions exact. */
 static double source_of(const convi_builder *b, const scaling *s, double i)
 {
     static const char MODE[] = "coordinate_transformation_mode";
-    const double size = (double)s->size, centred = (i + 0.5) / s->scale - 0.5;
+    const double size = (double)s->size, middle = (i + 0.5) * size / s->exact,
+                 centred = middle - 0.5;
     if (is_old_resize(b) || convi_says(b, MODE, "asymmetric"))
-        return i / s->scale;
+        return i * size / s->exact;
     if (convi_says(b, MODE, "align_corners"))
         return s->exact > 1 ? i * (size - 1) / (s->exact - 1) : 0;
     if (convi_says(b, MODE, "pytorch_half_pixel"))
         return s->count > 1 ? centred : 0;
     if (convi_says(b, MODE, "half_pixel_symmetric"))
         return centred + size / 2 * (1 - (double)s->count / s->exact);
-    return convi_says(b, MODE, "tf_half_pixel_for_nn") ? (i + 0.5) / s->scale : centred;
+    return convi_says(b, MODE, "tf_half_pixel_for_nn") ? middle : centred;
 }
 
 static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t i)
@@ -183,7 +184,9 @@ static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t 
     const double at = fmin(fmax(source_of(b, s, (double)i), 0), (double)(s->size - 1));
     if (convi_says(b, "mode", "linear"))
         return (convi_blend){(int32_t)at, (float)(at - floor(at))};
-    if (is_old_resize(b) || convi_says(b, "nearest_mode", "floor"))
+    if (is_old_resize(b))
+        return (convi_blend){(int32_t)(s->scale < 1 ? ceil(at) : at)};
+    if (convi_says(b, "nearest_mode", "floor"))
         return (convi_blend){(int32_t)at};
     if (convi_says(b, "nearest_mode", "ceil"))
         return (convi_blend){(int32_t)ceil(at)};

@@ -191,3 +191,38 @@ TEST(conformance_of_the_listed_convolutions_and_pools)
     conv_context_destroy(ctx);
     fclose(list);
 }
+
+/* Resizes the row 0, 1, 2, ..., so each output is the index that it was taken from. */
+static void expect_nearest(writer *w, int64_t width, const float *indices, int64_t count)
+{
+    const float row[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+    const conv_tensor input = conv_tensor_vector(row, width);
+    const conv_tensor expected = conv_tensor_vector(indices, count);
+    conv_context *ctx = test_context(1);
+    conv_net *net;
+    net_results results;
+    writer_input(w, "x", "?");
+    writer_output(w, "y");
+    REQUIRE_OK(load_written(ctx, w, &net));
+    if (CHECK_OK(run_net(net, &input, 1, &results)))
+        check_close(&results.views[0], &expected, 0, 0);
+    results_free(&results);
+    conv_net_destroy(net);
+    conv_context_destroy(ctx);
+}
+
+TEST(conformance_of_nearest_samples)
+{
+    /* As ONNX's case for opset 10 had it, shrinking rounds up. */
+    writer *w = writer_create(10);
+    writer_values(w, "scales", CONVI__ELEMENT__FLOAT, "1", "0.6");
+    writer_node(w, "y = Resize(x,scales)");
+    expect_nearest(w, 4, (float[]){0, 2}, 2);
+
+    /* Outputs 3 and 10 lie exactly on inputs, though 14 / 10 is not exact. */
+    w = writer_create(13);
+    writer_values(w, "sizes", CONVI__ELEMENT__INT64, "1", "14");
+    writer_values(w, "none", CONVI__ELEMENT__FLOAT, "0", "");
+    writer_node(w, "y = Resize(x,none,none,sizes) nearest_mode=ceil");
+    expect_nearest(w, 10, (float[]){0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 7, 8, 9, 9}, 14);
+}
