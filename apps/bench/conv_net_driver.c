@@ -55,6 +55,7 @@ static bool prepare_net(net_attempt *a)
     conv_net_options net = CONV_NET_OPTIONS_INIT;
     conv_onnx_options onnx = CONV_ONNX_OPTIONS_INIT;
     net.algorithm = a->algorithm;
+    net.precision = a->precision;
     onnx.net = &net;
     if (!open_with_input(a, CONV_BUFFER_DEVICE) ||
         !conv_ok(conv_onnx_load_memory(s->ctx, a->model, a->model_size, &onnx, &s->net)) ||
@@ -101,6 +102,7 @@ static bool prepare_detector(net_attempt *a)
     conv_onnx_options onnx = CONV_ONNX_OPTIONS_INIT;
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     net.algorithm = a->algorithm;
+    net.precision = a->precision;
     onnx.net = &net;
     options.onnx = &onnx;
     return open_with_input(a, CONV_BUFFER_PAGE_LOCKED) &&

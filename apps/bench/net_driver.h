@@ -13,6 +13,7 @@ typedef struct net_attempt {
     size_t model_size;
     conv_tensor input;               /* Packed, on the host. */
     const char *backend, *algorithm; /* For conv. */
+    conv_precision precision;        /* Likewise. */
     int threads;
     void *state; /* The driver's `state_size` bytes, zeroed. */
 

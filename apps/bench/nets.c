@@ -176,7 +176,7 @@ static bool check_results(const network *n, const float *results, size_t count)
         error += (results[i] - expected) * (results[i] - expected);
         size += expected * expected;
     }
-    return sqrt(error) < 1e-4 * sqrt(size) ||
+    return sqrt(error) < (chosen->tf32 ? 1e-2 : 1e-4) * sqrt(size) ||
            FAIL("a relative error of %.2g against the reference", sqrt(error / size));
 }
 
@@ -225,11 +225,11 @@ static bool run(void *argument, int64_t count)
 static void add_case(const network *n, const net_driver *driver, const char *backend, int threads)
 {
     net_case *c = &cases[case_count++];
-    *c = (net_case){n,
-                    driver,
-                    {.backend = backend, .algorithm = chosen->algorithm, .threads = threads},
-                    "",
-                    false};
+    *c = (net_case){.network = n, .driver = driver};
+    c->attempt = (net_attempt){.backend = backend,
+                               .algorithm = chosen->algorithm,
+                               .precision = chosen->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32,
+                               .threads = threads};
     char name[64];
     snprintf(name, sizeof name, "%s/%s%s/t%d", n->name, backend ? "conv_" : "onnxruntime",
              backend ? backend : "", threads);
