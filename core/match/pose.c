@@ -29,8 +29,9 @@ static bool is_inside(const convi_layout *layout, int64_t y, int64_t x)
 INLINE void sample_path(conv_type type, bool may_leave, const convi_layout *layout,
                         const char *plane, path p, ptrdiff_t count, float origin, float *to)
 {
-    const ptrdiff_t h_step = layout->h_step * conv_type_size(type), last_y = layout->h - 1;
-    const ptrdiff_t w_step = layout->w_step * conv_type_size(type), last_x = layout->w - 1;
+    const ptrdiff_t h_step = layout->h_step * (ptrdiff_t)conv_type_size(type);
+    const ptrdiff_t w_step = layout->w_step * (ptrdiff_t)conv_type_size(type);
+    const ptrdiff_t last_y = layout->h - 1, last_x = layout->w - 1;
     for (ptrdiff_t i = 0; i < count; i++, p.y += p.dy, p.x += p.dx) {
         ptrdiff_t y = (ptrdiff_t)(p.y >> FRACTION_BITS), x = (ptrdiff_t)(p.x >> FRACTION_BITS);
         const ptrdiff_t below = may_leave && (y < 0 || y >= last_y) ? 0 : h_step;

@@ -112,7 +112,7 @@ TEST(fft_gives_the_same_bits_on_any_threads)
     const problem_shape shape = {
         .height = 400, .width = 600, .kernel_height = 19, .kernel_width = 19};
     problem p = problem_create(&random, shape, NULL);
-    const size_t bytes = shape.height * shape.width * sizeof(float);
+    const size_t bytes = (size_t)(shape.height * shape.width) * sizeof(float);
     void *first = malloc(bytes);
     REQUIRE(first && run_by_fft(1, &p));
     memcpy(first, reference_address(&p.output.view, 0, 0, 0, 0), bytes);
