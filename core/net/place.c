@@ -15,6 +15,17 @@ static bool is_used(const convi_buffer *buffer, convi_home home)
     return buffer->home == home && buffer->readers + buffer->writers > 0;
 }
 
+/* Most steps have joined others by now, and a pass should not have to walk over them. */
+static void close_gaps(convi_program *p)
+{
+    convi_step **steps = p->steps.array.items;
+    const ptrdiff_t count = p->steps.count;
+    p->steps.count = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (steps[i]->kind != CONVI_STEP_GONE)
+            steps[p->steps.count++] = steps[i];
+}
+
 /* A layer writes over a residual that nothing reads later, and so touches less memory. */
 static void overwrite_residuals(convi_program *p)
 {
@@ -130,6 +141,7 @@ static conv_status reserve_inbound(convi_program *p)
 
 conv_status convi_program_place(convi_program *program)
 {
+    close_gaps(program);
     convi_program_survey(program);
     overwrite_residuals(program);
     convi_program_survey(program);
