@@ -2,6 +2,9 @@
 #include "sketch.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static float pixels[2 * 4 * 6], results[2 * 4 * 6];
 
@@ -121,5 +124,133 @@ TEST(net_refuses_wrong_calls_and_stays_usable)
     CHECK_OK(conv_net_run(net, &in, 1, &out, 1, NULL));
     CHECK_EQUAL(results[47], 3);
     conv_net_destroy(net);
+    conv_context_destroy(ctx);
+}
+
+/* A letter stands for a random value: x a tensor of floats, i one of integers, n a number. */
+/* clang-format off */
+static const char *const PATTERNS[] = {
+    "Conv x x x > y pads=n,n,n,n strides=n,n dilations=n,n group=n",
+    "Conv x x > y auto_pad=SAME_LOWER strides=n",
+    "ConvTranspose x x > y strides=n,n output_padding=n,n pads=n,n,n,n",
+    "ConvTranspose x x > y output_shape=n,n dilations=n,n group=n",
+    "MaxPool x > y kernel_shape=n,n strides=n,n pads=n,n,n,n ceil_mode=1",
+    "AveragePool x > y kernel_shape=n dilations=n auto_pad=SAME_UPPER",
+    "GlobalMaxPool x > y", "ReduceMean x i > y keepdims=0", "Softmax x > y axis=n",
+    "BatchNormalization x x x x x > y", "Gemm x x x > y transB=1", "MatMul x x > y",
+    "Add x x > y axis=n", "Div i i > y", "PRelu x x > y", "Clip x x x > y", "Pow x x > y",
+    "Resize x - x > y mode=linear", "Resize x - - i > y", "Upsample x x > y",
+    "Pad x i > y mode=reflect", "Pad x i x i > y", "Pad i i i > y",
+    "DepthToSpace x > y blocksize=n",
+    "Concat x x x > y axis=n", "Concat i x > y axis=n", "Split x i > y z axis=n",
+    "Split x > z y num_outputs=n", "Slice x i i i i > y", "Gather x i > y axis=n",
+    "Gather i i > y axis=n", "Reshape x i > y", "Flatten x > y axis=n", "Transpose x > y perm=n,n",
+    "Squeeze x i > y", "Unsqueeze x i > y", "Expand x i > y", "Range i i i > y", "Where i i i > y",
+    "Shape x > y start=n end=n", "Cast x > y to=7", "ConstantOfShape i > y"};
+/* clang-format on */
+
+enum { MOST_ELEMENTS = 256, MOST_BYTES = 1 << 22 };
+
+static int64_t draw_number(rng *random)
+{
+    static const int64_t EXTREMES[] = {INT64_MIN, -INT32_MAX, 70000,
+                                       INT32_MAX, 1LL << 40,  INT64_MAX};
+    return random_chance(random, 8)    ? EXTREMES[random_int(random, 0, COUNT_OF(EXTREMES) - 1)]
+           : random_chance(random, 30) ? random_int(random, -3, 5)
+                                       : random_int(random, 1, 2);
+}
+
+/* Floats are mostly of one rank, so that some nodes make sense. */
+static conv_tensor draw_tensor(rng *random, bool integers, int rank, void *data)
+{
+    int64_t size[4], count = 1;
+    if (integers || random_chance(random, 30))
+        rank = (int)random_int(random, 0, random_chance(random, 80) ? 1 : 4);
+    for (int axis = 0; axis < rank; axis++)
+        count *= size[axis] = random_chance(random, 60) ? 2 : random_int(random, 0, 4);
+    for (int64_t i = 0; i < count; i++)
+        if (integers)
+            ((int64_t *)data)[i] = draw_number(random);
+        else
+            ((float *)data)[i] = (float)draw_number(random);
+    return conv_tensor_dense(data, integers ? CONV_I64 : CONV_F32, rank, size);
+}
+
+/* Each tensor of the node is an input or a constant. Returns the number of inputs. */
+static int add_nonsense(conv_net *net, rng *random, conv_tensor *inputs)
+{
+    static int64_t data[5][MOST_ELEMENTS];
+    const int rank = (int)random_int(random, 1, 4);
+    char line[200] = "", *to = line;
+    int tensors = 0, count = 0;
+    const char *pattern = PATTERNS[random_int(random, 0, COUNT_OF(PATTERNS) - 1)];
+    for (const char *at = pattern; *at; at++) {
+        const bool is_alone = at > pattern && strchr(" =,", at[-1]) && strchr(" ,", at[1]);
+        if (is_alone && *at == 'n') {
+            to += snprintf(to, 21, "%lld", (long long)draw_number(random));
+        } else if (is_alone && (*at == 'x' || *at == 'i')) {
+            const char name[] = { *to++ = (char)('a' + tensors), '\0'};
+            inputs[count] = draw_tensor(random, *at == 'i', rank, data[tensors++]);
+            const bool is_input = random_chance(random, 70);
+            REQUIRE_OK(is_input ? conv_net_add_input(net, name, CONV_NET_ANY, NULL)
+                                : conv_net_add_constant(net, name, &inputs[count]));
+            count += is_input;
+        } else {
+            *to++ = *at;
+        }
+    }
+    test_note("%s", line);
+    REQUIRE_OK(add_spelled(net, line));
+    REQUIRE_OK(conv_net_add_output(net, "y"));
+    REQUIRE_OK(conv_net_finish(net));
+    return count;
+}
+
+static void *allocate_little(void *user, size_t bytes, size_t alignment)
+{
+    (void)user;
+    return bytes <= MOST_BYTES ? aligned_alloc(alignment, bytes) : NULL;
+}
+
+static void release(void *user, void *memory)
+{
+    (void)user;
+    free(memory);
+}
+
+TEST(net_nodes_with_random_numbers_run_or_are_blamed)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("the allocator cannot hold a GPU to little memory");
+        return;
+    }
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    options.backend = test_backend();
+    options.allocator = (conv_allocator){allocate_little, release, NULL};
+    conv_context *ctx;
+    REQUIRE_OK(conv_context_create(&options, &ctx));
+    rng random = {test_seed()};
+    static int64_t output[MOST_ELEMENTS];
+    const int count = test_scaled(4000);
+    int runs = 0;
+    for (int i = 0; i < count && !test_failed(); i++) {
+        conv_net *net;
+        conv_tensor inputs[5], out;
+        REQUIRE_OK(conv_net_create(ctx, NULL, &net));
+        const int input_count = add_nonsense(net, &random, inputs);
+        const conv_status status = conv_net_plan(net, inputs, input_count);
+        if (status != CONV_OK) {
+            CHECK(status == CONV_ERR_MEMORY || strncmp(conv_last_error(), "node '", 6) == 0);
+        } else if (CHECK_OK(conv_net_output_shape(net, 0, &out))) {
+            double elements = 1;
+            for (int axis = 0; axis < out.rank; axis++)
+                elements *= (double)out.size[axis];
+            out.data = output;
+            if (elements <= MOST_ELEMENTS)
+                runs += CHECK_OK(conv_net_run(net, inputs, input_count, &out, 1, NULL));
+        }
+        conv_net_destroy(net);
+    }
+    CHECK_THAT(runs, >=, floor(0.1 * count));
     conv_context_destroy(ctx);
 }
