@@ -65,7 +65,7 @@ static void check_counts(int uploads, int downloads, int recordings)
 
 static void check_transfers(const conv_context *real)
 {
-    enum { HEIGHT = 160, WIDTH = 192 };
+    enum { HEIGHT = 136, WIDTH = 160 };
     sketch *s = detector_net(spy_on(real), NULL, HEIGHT, WIDTH);
     const ptrdiff_t table_bytes = (ptrdiff_t)array_count(&s->outputs[0]->expected) * 4;
     REQUIRE_OK(conv_net_plan(s->net, s->input_views, 1));
