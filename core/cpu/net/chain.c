@@ -17,7 +17,7 @@ enum {
     MOST_TAPS = 7,
     MOST_OVERLAP = 8,             /* Rows that two threads both compute, over all the layers. */
     MOST_WEIGHT_BYTES = 64 << 10, /* Each row reads them all. */
-    /* On Zen 4, chains slow YuNet by 4% with values of 1.3 MB, and gain 30% with 33 MB. */
+    /* On Zen 4, chains add 4% to YuNet's time with values of 1.3 MB, and save 20% with 33 MB. */
     LEAST_VALUE_BYTES = 2 << 20,
     LEAST_WIDTH = 48
 };
