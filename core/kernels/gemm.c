@@ -11,7 +11,7 @@ enum {
     MAX_PIXELS = 8,
     MAX_VECTORS = 4,
     UNROLL = 4,
-    LONG_SUM = 128, /* On Zen 5, asking for the output costs sums of 16 to 64 inputs 7 to 2%. */
+    LONG_SUM = 64, /* On Zen 4, shorter sums lose by prefetching their output. */
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
 };
 

@@ -7,8 +7,8 @@
 #define BY_FOURS_FOR _Pragma("GCC unroll 4") for
 
 enum {
-    GROUP = 4, /* Vectors in flight, where each is a long chain of steps. */
-    SLIDING = -3,
+    GROUP = 4,    /* Vectors in flight, where each is a long chain of steps. */
+    SLIDING = -3, /* As a window's side: 3, with adjacent columns. */
     GROUP_FLOATS = GROUP * LANES,
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
@@ -51,7 +51,8 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
                           const float *in, vec *result)
 {
     const float *tap[3 * 3];
-    UNROLLED_FOR (int i = 0; i < side * side; i++)
+    tap[0] = opaque(in);
+    UNROLLED_FOR (int i = 1; i < side * side; i++)
         tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_step)) +
                  i % side * w->column_step;
     UNROLLED_FOR (int v = 0; v < vectors; v++) {

@@ -130,7 +130,7 @@ void ISA_NAME(sliding)(const convi_sliding_pass *pass)
                                                                                 {SHAPES(LIST, 2)}};
     const bool narrow = pass->channels < LANES;
     ptrdiff_t y = 0;
-    for (int rows = narrow ? 1 : SLIDING_ROWS; rows > 0; rows /= 2)
+    for (int rows = (int)convi_min(SLIDING_ROWS, narrow ? 1 : MAX_ROWS); rows > 0; rows /= 2)
         for (; y + rows <= pass->rows; y += rows)
             kernels[pass->stride - 1][narrow ? 0 : 1 + rows / 2](pass, y);
 }
