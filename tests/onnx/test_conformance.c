@@ -18,12 +18,15 @@ static const char promised[] =
     " Identity LeakyRelu MatMul MaxPool Mul PRelu Pad ReduceMean Relu Reshape Resize Shape Sigmoid"
     " Slice Softmax Split Squeeze Sub Tanh Transpose Unsqueeze Upsample ";
 
-/* docs/onnx.md says the same in words. */
+/* docs/onnx.md says the same in words. Some of these cases came after ONNX 1.12. */
 static const char *const refused[] = {
-    "*3d*",     "*_argmax_*",     "*_training_*",        "*_dropout_*mask*",
-    "*_cubic*", "*_tf_crop_*",    "*_to_*FLOAT16*",      "*STRING*",
-    "*int8*",   "*_identity_opt", "*_identity_sequence",
-};
+    /* Layers */
+    "*3d*", "*_argmax_*", "*_training_*", "*_dropout_*mask*",
+    /* Resize */
+    "*_cubic*", "*_tf_crop_*", "*_antialias*", "*_not_larger", "*_not_smaller",
+    /* Types */
+    "*_to_*FLOAT16*", "*FLOAT[48]*", "*INT[24]*", "*STRING*", "*int8*", "*int16", "*_uint32",
+    "*_uint64", "*_identity_opt", "*_identity_sequence"};
 
 static bool may_be_refused(const char *name)
 {
@@ -131,9 +134,11 @@ static outcome run_case(conv_context *ctx, const char *folder)
         (may_be_refused(strrchr(folder, '/')) || !has_only_promised(model))) {
         result = REFUSED;
     } else if (result == WRONG && CHECK_OK(status) && CHECK_EQUAL(actual.count, expected.count)) {
+        /* This one stores four decimals. */
+        const double absolute = strstr(folder, "_last_window_starts_on_pad") ? 1e-4 : 1e-5;
         result = PASSED;
         for (size_t i = 0; i < expected.count; i++)
-            if (!check_close(&actual.views[i], &expected.views[i], 1e-5, 1e-4))
+            if (!check_close(&actual.views[i], &expected.views[i], absolute, 1e-4))
                 result = WRONG;
     }
     results_free(&inputs);
