@@ -155,21 +155,36 @@ convi_view convi_op_pad(convi_builder *b)
 typedef struct scaling {
     ptrdiff_t size, count;
     double scale, exact;
+    bool has_scale; /* Or else its size was given. */
 } scaling;
+
+static bool is_linear(const convi_builder *b)
+{
+    return convi_says(b, "mode", "linear");
+}
 
 static bool is_old_resize(const convi_builder *b)
 {
     return b->node->row->variant || b->node->opset < 11;
 }
 
-/* Where output `i` lies in the input. One division keeps whole and half positions exact. */
+/*
+ * One division keeps whole and half positions exact. A scale such as 1 / 3 is not exact itself, so
+ * nearest samples are found in f32, as other runtimes do, where that has bits to spare.
+ */
+static double unscaled(const convi_builder *b, const scaling *s, double i)
+{
+    const double at = i * (double)s->size / s->exact;
+    return s->has_scale && !is_linear(b) && at < 0x1p20 ? (float)at : at;
+}
+
+/* Where output `i` lies in the input. */
 static double source_of(const convi_builder *b, const scaling *s, double i)
 {
     static const char MODE[] = "coordinate_transformation_mode";
-    const double size = (double)s->size, middle = (i + 0.5) * size / s->exact,
-                 centred = middle - 0.5;
+    const double size = (double)s->size, middle = unscaled(b, s, i + 0.5), centred = middle - 0.5;
     if (is_old_resize(b) || convi_says(b, MODE, "asymmetric"))
-        return i * size / s->exact;
+        return unscaled(b, s, i);
     if (convi_says(b, MODE, "align_corners"))
         return s->exact > 1 ? i * (size - 1) / (s->exact - 1) : 0;
     if (convi_says(b, MODE, "pytorch_half_pixel"))
@@ -182,7 +197,7 @@ static double source_of(const convi_builder *b, const scaling *s, double i)
 static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t i)
 {
     const double at = fmin(fmax(source_of(b, s, (double)i), 0), (double)(s->size - 1));
-    if (convi_says(b, "mode", "linear"))
+    if (is_linear(b))
         return (convi_blend){(int32_t)at, (float)(at - floor(at))};
     if (is_old_resize(b))
         return (convi_blend){(int32_t)(s->scale < 1 ? ceil(at) : at)};
@@ -209,6 +224,7 @@ static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalin
         scalings[axis] = (scaling){x->size[axis], x->size[axis], 1, (double)x->size[axis]};
     for (int i = 0; i < count && !convi_failed(b); i++) {
         scaling *s = &scalings[axes.at[i]];
+        s->has_scale = scales.count > 0;
         s->exact = sizes.count > 0 ? (double)sizes.ints[i] : s->exact * scales.floats[i];
         s->scale = sizes.count > 0 ? s->exact / (double)s->size : scales.floats[i];
         if (!(s->scale > 0 && s->exact < INT32_MAX))

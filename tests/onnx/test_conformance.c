@@ -230,4 +230,11 @@ TEST(conformance_of_nearest_samples)
     writer_values(w, "none", CONVI__ELEMENT__FLOAT, "0", "");
     writer_node(w, "y = Resize(x,none,none,sizes) nearest_mode=ceil");
     expect_nearest(w, 10, (float[]){0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 7, 8, 9, 9}, 14);
+
+    /* As PyTorch exports a third, which in f32 is a little more. */
+    w = writer_create(13);
+    writer_values(w, "scales", CONVI__ELEMENT__FLOAT, "1", "0.333333333");
+    writer_node(w, "y = Resize(x,scales,scales) nearest_mode=floor "
+                   "coordinate_transformation_mode=asymmetric");
+    expect_nearest(w, 9, (float[]){0, 3, 6}, 3);
 }
