@@ -186,7 +186,7 @@ static double source_of(const convi_builder *b, const scaling *s, double i)
     if (is_old_resize(b) || convi_says(b, MODE, "asymmetric"))
         return unscaled(b, s, i);
     if (convi_says(b, MODE, "align_corners"))
-        return s->exact > 1 ? i * (size - 1) / (s->exact - 1) : 0;
+        return s->count > 1 ? i * (size - 1) / (double)(s->count - 1) : 0;
     if (convi_says(b, MODE, "pytorch_half_pixel"))
         return s->count > 1 ? centred : 0;
     if (convi_says(b, MODE, "half_pixel_symmetric"))

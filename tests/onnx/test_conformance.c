@@ -28,6 +28,9 @@ static const char *const refused[] = {
     "*_to_*FLOAT16*", "*FLOAT[48]*", "*INT[24]*", "*STRING*", "*int8*", "*int16", "*_uint32",
     "*_uint64", "*_identity_opt", "*_identity_sequence"};
 
+/* Older releases store a wrong output for this one. conformance_of_aligned_corners stands in. */
+static const char corrected[] = "test_resize_downsample_scales_linear_align_corners";
+
 static bool may_be_refused(const char *name)
 {
     for (int i = 0; i < COUNT_OF(refused); i++)
@@ -167,10 +170,11 @@ TEST(conformance_of_every_case)
     conv_context *ctx = test_context(0);
     int counts[WRONG + 1] = {0};
     for (size_t i = 0; i < folders.gl_pathc; i++)
-        counts[run_case(ctx, folders.gl_pathv[i])]++;
+        if (!strstr(folders.gl_pathv[i], corrected))
+            counts[run_case(ctx, folders.gl_pathv[i])]++;
     printf("      %d right, %d refused, %d with other types, %d wrong\n", counts[PASSED],
            counts[REFUSED], counts[OTHER_TYPES], counts[WRONG]);
-    CHECK_THAT(counts[PASSED], >=, 325);
+    CHECK_THAT(counts[PASSED], >=, 324);
     conv_context_destroy(ctx);
     globfree(&folders);
 }
@@ -197,8 +201,8 @@ TEST(conformance_of_the_listed_convolutions_and_pools)
     fclose(list);
 }
 
-/* Resizes the row 0, 1, 2, ..., so each output is the index that it was taken from. */
-static void expect_nearest(writer *w, int64_t width, const float *indices, int64_t count)
+/* Resizes the row 0, 1, 2, ..., so each output is the place that it was taken from. */
+static void expect_positions(writer *w, int64_t width, const float *indices, int64_t count)
 {
     const float row[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
     const conv_tensor input = conv_tensor_vector(row, width);
@@ -222,19 +226,28 @@ TEST(conformance_of_nearest_samples)
     writer *w = writer_create(10);
     writer_values(w, "scales", CONVI__ELEMENT__FLOAT, "1", "0.6");
     writer_node(w, "y = Resize(x,scales)");
-    expect_nearest(w, 4, (float[]){0, 2}, 2);
+    expect_positions(w, 4, (float[]){0, 2}, 2);
 
     /* Outputs 3 and 10 lie exactly on inputs, though 14 / 10 is not exact. */
     w = writer_create(13);
     writer_values(w, "sizes", CONVI__ELEMENT__INT64, "1", "14");
     writer_values(w, "none", CONVI__ELEMENT__FLOAT, "0", "");
     writer_node(w, "y = Resize(x,none,none,sizes) nearest_mode=ceil");
-    expect_nearest(w, 10, (float[]){0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 7, 8, 9, 9}, 14);
+    expect_positions(w, 10, (float[]){0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 7, 8, 9, 9}, 14);
 
     /* As PyTorch exports a third, which in f32 is a little more. */
     w = writer_create(13);
     writer_values(w, "scales", CONVI__ELEMENT__FLOAT, "1", "0.333333333");
     writer_node(w, "y = Resize(x,scales,scales) nearest_mode=floor "
                    "coordinate_transformation_mode=asymmetric");
-    expect_nearest(w, 9, (float[]){0, 3, 6}, 3);
+    expect_positions(w, 9, (float[]){0, 3, 6}, 3);
+}
+
+TEST(conformance_of_aligned_corners)
+{
+    writer *w = writer_create(13);
+    writer_values(w, "scales", CONVI__ELEMENT__FLOAT, "1", "0.5");
+    writer_node(w, "y = Resize(x,scales,scales) mode=linear "
+                   "coordinate_transformation_mode=align_corners");
+    expect_positions(w, 7, (float[]){0, 3, 6}, 3);
 }
