@@ -160,7 +160,7 @@ typedef struct scaling {
 
 static bool is_linear(const convi_builder *b)
 {
-    return convi_says(b, "mode", "linear");
+    return convi_says(b, "mode", "linear") || convi_says(b, "mode", "bilinear");
 }
 
 static bool is_old_resize(const convi_builder *b)
@@ -213,7 +213,11 @@ static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t 
 /* Fills a scaling for each axis. */
 static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalings)
 {
-    const convi_numbers scales = convi_floats(b, "scales", is_old_resize(b) ? 1 : 2);
+    /* Upsample's, before opset 7. */
+    float of_image[] = {1, 1, convi_float(b, "height_scale", 0), convi_float(b, "width_scale", 0)};
+    const convi_numbers scales = of_image[2] != 0 || of_image[3] != 0
+                                     ? (convi_numbers){true, 4, .floats = of_image}
+                                     : convi_floats(b, "scales", is_old_resize(b) ? 1 : 2);
     const convi_numbers sizes = convi_ints(b, "sizes", 3);
     convi_axes axes;
     const int count = convi_axes_of(b, convi_ints(b, "axes", 0), x->rank, x->rank, &axes);

@@ -71,7 +71,8 @@ static const convi_operator OPERATORS[] = {
     {"Tanh", convi_op_unary, 1, 1, 1, NULL, CONVI_TANH},
     {"Transpose", convi_op_transpose, 1, 1, 1, "perm:I"},
     {"Unsqueeze", convi_op_unsqueeze, 1, 2, 1, "axes:I"},
-    {"Upsample", convi_op_resize, 1, 2, 1, "mode=nearest|linear scales:F", .variant = 1},
+    {"Upsample", convi_op_resize, 1, 2, 1,
+     "mode=nearest|linear|bilinear scales:F height_scale:f width_scale:f", .variant = 1},
     {"Where", convi_op_where, 3, 3, 3},
 };
 

@@ -65,6 +65,16 @@ TEST(reader_takes_the_habits_of_exporters)
     expect_filtered(w);
 }
 
+TEST(reader_takes_the_upsample_of_opset_6)
+{
+    static const float y[] = {1, 0.5f, 0, 1, 2, 2, 30, 15.5f, 1, 0.5f, 0, 0};
+    writer *w = writer_create(6);
+    writer_input(w, "x", "1 1 2 3");
+    writer_node(w, "y = Upsample(x) mode=bilinear height_scale=1.0 width_scale=2.0");
+    writer_output(w, "y");
+    expect_output(w, 1, conv_tensor_planar(y, CONV_F32, 1, 1, 2, 6));
+}
+
 TEST(reader_takes_a_model_from_before_opsets)
 {
     writer *w = small_filter();
