@@ -129,6 +129,10 @@ static conv_status check_support(const convi_graph *graph)
         for (ptrdiff_t o = 1; o < node->output_count && !node->row->has_many_outputs; o++)
             if (node->outputs[o] && node->outputs[o]->is_needed)
                 note(&f, node, "output %td of %s", o + 1, node->op);
+        /* From opset 7 to 13, only its further outputs say so. */
+        if (node->row->lower == convi_op_batch_norm && node->output_count > 1 &&
+            !convi_node_attribute(node, "is_test") && !convi_node_attribute(node, "training_mode"))
+            note(&f, node, "%s in training mode", node->op);
     }
     if (f.length == 0)
         return CONV_OK;

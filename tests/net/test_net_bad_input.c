@@ -46,6 +46,7 @@ TEST(net_finish_refuses_wrong_graphs)
         {{"Add x > y"}, CONV_ERR_ARGUMENT, "Add input 2 missing"},
         {{"Relu x x > y"}, CONV_ERR_ARGUMENT, "2 inputs"},
         {{"MaxPool x > y"}, CONV_ERR_ARGUMENT, "kernel_shape missing"},
+        {{"BatchNormalization x w w w w > y mean variance"}, CONV_ERR_UNSUPPORTED, "training 'y'"},
         {{"LSTM x > a", "Resize a > b mode=cubic", "Relu b > c beta=1",
           "MaxPool c > d y kernel_shape=2,2,2"},
          CONV_ERR_UNSUPPORTED,
