@@ -70,13 +70,21 @@ static bool pads_to_same(const convi_builder *b)
     return convi_says(b, "auto_pad", "SAME_UPPER") || convi_says(b, "auto_pad", "SAME_LOWER");
 }
 
-static void share_padding(const convi_builder *b, window *w, int axis, ptrdiff_t total)
+/* Pads of 0 yield to auto_pad, and any pads to output_shape. */
+static void share_padding(convi_builder *b, window *w, int axis, ptrdiff_t total)
 {
-    w->before[axis] = convi_says(b, "auto_pad", "SAME_UPPER") ? total / 2 : total - total / 2;
-    w->after[axis] = total - w->before[axis];
+    const ptrdiff_t before =
+        convi_says(b, "auto_pad", "SAME_UPPER") ? total / 2 : total - total / 2;
+    const bool is_given = w->before[axis] != 0 || w->after[axis] != 0;
+    if (is_given && (w->before[axis] != before || w->after[axis] != total - before) &&
+        !convi_node_attribute(b->node, "output_shape"))
+        convi_reject(b, "its pads are %td and %td, but its auto_pad gives %td and %td",
+                     w->before[axis], w->after[axis], before, total - before);
+    w->before[axis] = before;
+    w->after[axis] = total - before;
 }
 
-static void apply_auto_pad(const convi_builder *b, window *w, const convi_view *image)
+static void apply_auto_pad(convi_builder *b, window *w, const convi_view *image)
 {
     for (int axis = Y; axis < AXES && !convi_failed(b); axis++) {
         const ptrdiff_t last = convi_max(image->size[2 + axis] - 1, 0) % w->stride[axis];

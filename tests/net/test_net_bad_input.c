@@ -66,6 +66,7 @@ TEST(net_plan_refuses_wrong_shapes)
         {{"Conv x w > y"}, CONV_ERR_ARGUMENT, "'y' Conv channels"},
         {{"Conv w w > y strides=0,1"}, CONV_ERR_ARGUMENT, "stride 0"},
         {{"Conv w w > y pads=1,1"}, CONV_ERR_ARGUMENT, "pads 2 4"},
+        {{"Conv w w > y auto_pad=VALID pads=1,1,1,1"}, CONV_ERR_ARGUMENT, "pads auto_pad"},
         {{"Add x w > y"}, CONV_ERR_ARGUMENT, "1x2x4x6 3x3x3x3 broadcast"},
         {{"Concat x w > y axis=1"}, CONV_ERR_ARGUMENT, "join 1x2x4x6 3x3x3x3"},
         {{"MatMul x w > y"}, CONV_ERR_ARGUMENT, "multiply 1x2x4x6 3x3x3x3"},
