@@ -73,6 +73,9 @@ static void list_inputs(const pass *work)
         }
         failure_set("%s: %s", failure_reason(),
                     i < work->input_count ? work->given->operands[1 + i] : "not given");
+        if (i < work->input_count && work->inputs[i].type == CONV_I64)
+            failure_set("%s, whose integers are taken as sizes or indices; save data as float32",
+                        failure_reason());
     }
 }
 

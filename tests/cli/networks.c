@@ -90,6 +90,7 @@ TEST(run_names_what_is_wrong)
          "filter.onnx: the model takes 1 input, not 0\n  input 'x' of 1 x 1 x any x 3: not given"},
         {"filter.onnx x.npy x.npy", "takes 1 input, not 2"},
         {"filter.onnx flat.npy", "input 'x' of 1 x 1 x any x 3: flat.npy"},
+        {"filter.onnx whole.npy", "whole.npy, whose integers are taken as sizes or indices"},
         {"filter.onnx absent.npy", "absent.npy: No such file"},
         {"filter.onnx pointer.onnx", "pointer.onnx: not a .npy array"},
         {"x.npy x.npy", "x.npy: the file"},
@@ -99,6 +100,7 @@ TEST(run_names_what_is_wrong)
     };
     write_filter_and_input();
     write_npy("flat.npy", "|u1", "False", "2, 3", BYTES("abcdef"));
+    write_npy("whole.npy", "<i4", "False", "1, 1, 1, 3", (int32_t[3]){0}, 3 * sizeof(int32_t));
     write_text("pointer.onnx", "version https://git-lfs.github.com/spec/v1\n");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         shell("conv run %s --out never; status=$?; test -e never || exit $status",
