@@ -7,8 +7,11 @@
 #define BY_FOURS_FOR _Pragma("GCC unroll 4") for
 
 enum {
-    GROUP = 4,    /* Vectors in flight, where each is a long chain of steps. */
-    SLIDING = -3, /* As a window's side: 3, with adjacent columns. */
+    GROUP = 4,      /* Vectors in flight, where each is a long chain of steps. */
+    SLIDING = -3,   /* As a window's side: 3, with adjacent columns. */
+    LONG_RUN = 512, /* Such runs prefetch, by so many bytes. It saves a Skylake a quarter. */
+    STORE_AHEAD = 1024,
+    LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
@@ -145,8 +148,15 @@ INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const flo
 INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
 {
     ptrdiff_t x = 0;
-    for (; x + GROUP_FLOATS <= w->length; x += GROUP_FLOATS)
+    for (; x + GROUP_FLOATS <= w->length; x += GROUP_FLOATS) {
+        if (w->length >= LONG_RUN) {
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
+                prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
+                prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_step + x + i) + LOAD_AHEAD);
+            }
+        }
         pool_vectors(max, side, GROUP, false, w, in + x, out + x);
+    }
     pool_rest(max, side, w, in, out, x, w->length);
 }
 
@@ -230,8 +240,11 @@ INLINE vec join_vector(bool max, const convi_pool_join *j, ptrdiff_t x)
 /* The lines have room for a vector past their ends. */
 INLINE void join_part(bool max, const convi_pool_join *j, ptrdiff_t x, ptrdiff_t end)
 {
-    for (; x + LANES <= end; x += LANES)
+    for (; x + LANES <= end; x += LANES) {
         vec_store(j->out + x, join_vector(max, j, x));
+        if (LANES > 1)
+            prefetch_far((uintptr_t)(j->out + x) + j->next_row);
+    }
     if (x < end) {
         float last[LANES];
         vec_store(last, join_vector(max, j, x));

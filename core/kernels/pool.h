@@ -26,6 +26,7 @@ typedef struct convi_pool_join {
     float rows;
     ptrdiff_t count;
     float *out;
+    ptrdiff_t next_row; /* The bytes to the output that is prefetched. */
     bool stream;
 } convi_pool_join;
 

@@ -134,6 +134,24 @@ TEST(pool_is_the_same_for_any_thread_count)
     conv_context_destroy(several);
 }
 
+TEST(api_pool_workspace_stays_under_8_mb)
+{
+    const conv_tensor images[] = {conv_tensor_interleaved(NULL, CONV_F32, 1, 2048, 64, 64),
+                                  conv_tensor_interleaved(NULL, CONV_F32, 1, 31, 2000, 2000),
+                                  conv_tensor_planar(NULL, CONV_F32, 1, 1, 5120, 5120)};
+    const int64_t sides[] = {13, 201, 1001};
+    conv_context *ctx = test_context(1);
+    for (int i = 0; i < COUNT_OF(sides); i++) {
+        const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, sides[i], 1, sides[i] / 2);
+        conv_plan *plan;
+        REQUIRE_OK(conv_plan_create_pool(ctx, &desc, images + i, images + i, NULL, &plan));
+        CHECK_TEXT(conv_plan_algorithm(plan), "pool-blocks");
+        CHECK(conv_plan_workspace_size(plan) < 8000000);
+        conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* Large enough for stores that bypass the caches, with rows at every alignment. */
 TEST(large_pooling)
 {

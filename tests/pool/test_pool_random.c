@@ -47,7 +47,7 @@ static conv_pool_desc draw_desc(rng *random, int64_t most_taps)
 
 static problem_shape draw_shape(rng *random)
 {
-    static const int64_t channels[] = {1, 1, 1, 2, 3, 4, 8, 16, 19, 32, 68};
+    static const int64_t channels[] = {1, 1, 1, 2, 3, 4, 8, 16, 19, 32, 68, 131};
     problem_shape s = {.channels = channels[random_int(random, 0, COUNT_OF(channels) - 1)]};
     s.batch = random_chance(random, 25) ? 3 : 1;
     s.height = random_int(random, 1, random_chance(random, 70) ? 12 : 80);

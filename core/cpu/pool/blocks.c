@@ -4,8 +4,9 @@
  * the next. Nothing is ever subtracted: sums cannot drift, and a sample touches only its windows.
  *
  * A task walks down a tile of columns. It pools a vector's worth of rows at once along their
- * length, transposed, into a ring of lines, and then pools the lines. Tiles and blocks lie where
- * the problem alone puts them, so the threads change no result.
+ * length, transposed, into a ring of lines, and then pools the lines. Pixels of many channels fill
+ * vectors as they are: a task takes a slice of their channels, a row at a time. Tiles and blocks
+ * lie where the problem alone puts them, so the threads change no result.
  */
 #include "cpu/pool/pool.h"
 #include "cpu/rows.h"
@@ -16,6 +17,9 @@
 enum {
     TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
     MOST_LANES = 16,
+    LEAST_SLICED = 32, /* Channels. */
+    MOST_SLICE = 64,
+    WORKER_BYTES = 7 << 20,
     WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
     WINDOWS_PER_BAND = 8, /* Likewise. */
     TASKS_PER_WORKER = 4,
@@ -24,7 +28,7 @@ enum {
 
 /* Where the arrays of one worker lie in its share of the workspace, in floats. */
 typedef struct memory {
-    ptrdiff_t loaded;                             /* [lanes][in_pitch] */
+    ptrdiff_t loaded;                             /* [rows_at_once][in_pitch] */
     ptrdiff_t columns;                            /* A vector for each sample of whole blocks. */
     ptrdiff_t ring;                               /* [depth][pitch] */
     ptrdiff_t starts[2], neutral, counts, result; /* [pitch] */
@@ -34,13 +38,14 @@ typedef struct memory {
 typedef struct blocks_op {
     convi_pool_op pool;
     convi_row_reader reader;
-    ptrdiff_t lanes, pixel, planes;
+    ptrdiff_t lanes, rows_at_once;
+    ptrdiff_t pixel, planes; /* The floats of a pixel in a line, and the slices of the channels. */
     /* With dilation, every `phases`th output row reads lines of its own, `line_stride` further on.
      */
     ptrdiff_t phases, line_stride;
     ptrdiff_t tile, tiles, band, bands;
     ptrdiff_t in_pitch, pitch, depth;
-    bool reads_in_place, stores_directly, stream;
+    bool sliced, reads_in_place, stores_directly, stream;
     memory memory;
 } blocks_op;
 
@@ -50,7 +55,8 @@ typedef struct task {
     char *out;
     float *memory;
     ptrdiff_t phase, x, count; /* Output columns. */
-    ptrdiff_t floats;          /* Of a line, in whole vectors. */
+    ptrdiff_t channels;
+    ptrdiff_t floats; /* Of a line, in whole vectors. */
 } task;
 
 static ptrdiff_t pixels_read(const convi_axis *x, ptrdiff_t outputs)
@@ -137,6 +143,33 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
 }
 
+/* Fills one line of the ring. */
+static void pool_along_sliced_row(const task *t, ptrdiff_t line)
+{
+    const blocks_op *op = t->op;
+    const convi_kernels *kernels = op->pool.ctx->kernels;
+    const convi_layout *in = &op->pool.in;
+    const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
+    const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
+    const ptrdiff_t left = t->x * x->stride - x->pad, pixels = pixels_read(x, t->count);
+    float *columns = t->memory + op->memory.columns;
+
+    for (ptrdiff_t i = 0; i < pixels; i++) {
+        const bool inside = row >= 0 && row < in->h && left + i >= 0 && left + i < in->w;
+        float *to = columns + i * op->pixel;
+        if (!inside || t->channels < op->pixel)
+            memcpy(to, t->memory + op->memory.neutral, op->pixel * sizeof *to);
+        if (inside)
+            kernels->line->load(in->type, t->in + convi_byte_offset(in, 0, 0, row, left + i), 1,
+                                t->channels, to);
+    }
+    op->pool.reducer->slide(columns, x->dilation * op->pixel, x->taps, count_blocks(x, t->count),
+                            &(convi_prefetch){0});
+    if (x->stride > 1)
+        kernels->pool->gather(columns, op->pixel, x->stride * op->pixel, t->count);
+    memcpy(line_at(t, line), columns, t->floats * sizeof *columns);
+}
+
 static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
 {
     const blocks_op *op = t->op;
@@ -147,11 +180,16 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     join.rows = (float)convi_pool_count(&op->pool.y, y);
     join.count = t->count * op->pixel;
     join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
+    join.next_row = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
     join.stream = op->stream;
     op->pool.reducer->join(&join);
-    if (!op->stores_directly)
-        op->pool.ctx->kernels->line->store(join.out, join.count, out->type, to,
-                                           op->pixel > 1 ? 1 : out->w_step);
+    const convi_line_kernels *line = op->pool.ctx->kernels->line;
+    if (op->sliced)
+        for (ptrdiff_t x = 0; x < t->count; x++)
+            line->store(join.out + x * op->pixel, t->channels, out->type,
+                        to + convi_byte_offset(out, 0, 0, 0, x), 1);
+    else if (!op->stores_directly)
+        line->store(join.out, join.count, out->type, to, op->pixel > 1 ? 1 : out->w_step);
 }
 
 /* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */
@@ -173,11 +211,11 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
     const float *neutral = t->memory + op->memory.neutral;
     float *start = t->memory + op->memory.starts[0], *spare = t->memory + op->memory.starts[1];
 
-    ptrdiff_t filled = first - first % op->lanes, block_end = (first / taps + 1) * taps - 1;
+    ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
     for (ptrdiff_t line = first; row < end_row; line++) {
         if (line >= filled) {
-            pool_along_rows(t, filled);
-            filled += op->lanes;
+            (op->sliced ? pool_along_sliced_row : pool_along_rows)(t, filled);
+            filled += op->rows_at_once;
         }
         const ptrdiff_t top = row * op->line_stride;
         const bool straddles = top <= block_end - taps;
@@ -210,7 +248,8 @@ static void pool_task(const void *argument, ptrdiff_t index, int worker)
     t.x = convi_take_index(&index, op->tiles) * op->tile;
     t.phase = convi_take_index(&index, op->phases);
     const ptrdiff_t row = convi_take_index(&index, op->bands) * op->band;
-    const ptrdiff_t c = convi_take_index(&index, op->planes);
+    const ptrdiff_t c = convi_take_index(&index, op->planes) * op->pixel;
+    t.channels = convi_min(op->pixel, out->c - c);
     t.in = convi_pointer(run->operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
     t.out = convi_pointer(run->operands->out) + convi_byte_offset(out, index, c, 0, 0);
     t.count = convi_min(op->tile, out->w - t.x);
@@ -250,9 +289,9 @@ static void lay_out(blocks_op *op)
     memory *m = &op->memory;
     op->in_pitch = pitch_for(op, pixels_read(x, op->tile) * op->pixel);
     op->pitch = pitch_for(op, op->tile * op->pixel);
-    op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->lanes) + op->lanes;
-    m->loaded = reserve(m, op->lanes * op->in_pitch);
-    m->columns = reserve(m, op->lanes * (pixels * op->pixel + op->lanes));
+    op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->rows_at_once) + op->rows_at_once;
+    m->loaded = reserve(m, op->sliced ? 0 : op->rows_at_once * op->in_pitch);
+    m->columns = reserve(m, op->rows_at_once * (pixels * op->pixel + op->lanes));
     m->ring = reserve(m, op->depth * op->pitch);
     m->starts[0] = reserve(m, op->pitch);
     m->starts[1] = reserve(m, op->pitch);
@@ -261,52 +300,70 @@ static void lay_out(blocks_op *op)
     m->result = reserve(m, op->pitch);
 }
 
-static ptrdiff_t tile_width(const convi_problem *p)
+/* Roughly those of lay_out(), for sizes that might overflow there. */
+static double worker_bytes(const blocks_op *op)
 {
+    const convi_axis *x = &op->pool.x.axis;
+    const double tile = (double)op->tile, rows = (double)op->rows_at_once;
+    const double row = tile * (double)x->stride + 3 * (double)(x->taps * x->dilation);
+    return sizeof(float) * (double)op->pixel *
+           (2 * rows * row + ((double)op->pool.y.axis.taps + 2 * rows + 5) * tile);
+}
+
+static blocks_op design(const conv_context *ctx, const convi_problem *p)
+{
+    const ptrdiff_t channels = convi_pool_pixel(p), common = convi_gcd(p->y.stride, p->y.dilation);
+    blocks_op op = {.pool = convi_pool_op_of(ctx, p),
+                    .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
+                               channels > 1 ? 1 : p->in.w_step, 1, CONV_BORDER_CONSTANT,
+                               p->pooling.maximum ? -INFINITY : 0},
+                    .lanes = ctx->kernels->lanes,
+                    .rows_at_once = ctx->kernels->lanes,
+                    .pixel = channels,
+                    .phases = convi_min(p->y.dilation / common, p->out.h),
+                    .line_stride = p->y.stride / common,
+                    .sliced = channels >= LEAST_SLICED,
+                    .reads_in_place = convi_pool_is_packed(&p->in, channels)};
+    if (op.sliced) {
+        op.rows_at_once = 1;
+        op.pixel =
+            convi_round_up(convi_div_up(channels, convi_div_up(channels, MOST_SLICE)), LINE_FLOATS);
+    }
+    op.planes = convi_div_up(p->in.c, op.pixel);
+    op.stores_directly = !op.sliced && convi_pool_is_packed(&p->out, channels);
+    op.stream = op.stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
+
     const ptrdiff_t pixels =
-        convi_max(TILE_SAMPLES / convi_pool_pixel(p), WINDOWS_PER_TILE * convi_window_span(&p->x));
-    return convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
+        convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * convi_window_span(&p->x));
+    op.tile = convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
+    while (worker_bytes(&op) > WORKER_BYTES && op.tile > 1)
+        op.tile = convi_div_up(op.tile, 2);
+    op.tiles = convi_div_up(p->out.w, op.tile);
+    return op;
 }
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    const double tile = (double)tile_width(p), lanes = ctx->kernels->lanes;
-    const double row = tile * (double)p->x.stride + 3 * (double)(p->x.taps * p->x.dilation);
-    *why = "its lines would not fit in memory";
-    return (double)convi_pool_pixel(p) *
-               (2 * lanes * row + ((double)p->y.taps + 2 * lanes) * tile) <
-           1 << 26;
+    const blocks_op op = design(ctx, p);
+    *why = "its lines would not fit its workspace";
+    return worker_bytes(&op) <= WORKER_BYTES;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t lanes = ctx->kernels->lanes, pixel = convi_pool_pixel(p), tile = tile_width(p);
-    const ptrdiff_t planes = p->out.n * (p->out.c / pixel);
-    const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)lanes / 2;
-    const double tiles = (double)(planes * convi_div_up(p->out.w, tile));
-    const double gathering = pixel > 1 || p->in.w_step == 1 ? 0 : 2 * (double)lanes;
+    const blocks_op op = design(ctx, p);
+    const double lanes = (double)op.lanes;
+    const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)op.rows_at_once / 2;
+    const double tiles = (double)(p->out.n * op.planes * op.tiles);
+    const double gathering = op.pixel > 1 || p->in.w_step == 1 ? 0 : 2 * lanes;
     const double vector = 12 + 32 / (double)p->x.taps + gathering; /* Cycles on Zen 3. */
-    const double samples = (double)(pixels_read(&p->x, tile) * pixel);
-    return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / (double)lanes)));
+    const double samples = (double)(pixels_read(&p->x, op.tile) * op.pixel);
+    return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p), common = convi_gcd(p->y.stride, p->y.dilation);
-    blocks_op op = {.pool = convi_pool_op_of(ctx, p),
-                    .reader = {ctx->kernels->line, p->in.type, p->in.w * pixel,
-                               pixel > 1 ? 1 : p->in.w_step, 1, CONV_BORDER_CONSTANT,
-                               p->pooling.maximum ? -INFINITY : 0},
-                    .lanes = ctx->kernels->lanes,
-                    .pixel = pixel,
-                    .planes = p->in.c / pixel,
-                    .phases = convi_min(p->y.dilation / common, p->out.h),
-                    .line_stride = p->y.stride / common,
-                    .tile = tile_width(p),
-                    .reads_in_place = convi_pool_is_packed(&p->in, pixel),
-                    .stores_directly = convi_pool_is_packed(&p->out, pixel)};
-    op.stream = op.stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
-    op.tiles = convi_div_up(p->out.w, op.tile);
+    blocks_op op = design(ctx, p);
     lay_out(&op);
 
     const size_t bytes = op.memory.size * sizeof(float);
