@@ -24,13 +24,12 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
         return status;
 
     const ptrdiff_t taps = l.h * l.w, x_bytes = convi_byte_offset(&l, 0, 0, 0, 1);
-    for (ptrdiff_t plane = 0; plane < l.n * l.c; plane++) {
+    for (ptrdiff_t plane = 0, n = 0, c = 0; n < l.n; plane++) {
         float *to =
             packed +
             taps * (transposed_groups ? transposed_plane(&l, transposed_groups, plane) : plane);
         for (ptrdiff_t y = 0; y < l.h; y++) {
-            const char *row =
-                convi_pointer(address) + convi_byte_offset(&l, plane / l.c, plane % l.c, y, 0);
+            const char *row = convi_pointer(address) + convi_byte_offset(&l, n, c, y, 0);
             for (ptrdiff_t x = 0, tap = y * l.w; x < l.w; x++, tap++) {
                 const float value = convi_sample(l.type, row + x * x_bytes);
                 if (!isfinite(value))
@@ -40,6 +39,8 @@ static conv_status pack(const char *name, const conv_tensor *tensor, bool flip,
                 to[flip ? taps - 1 - tap : tap] = value;
             }
         }
+        if (++c == l.c) /* Dividing would take most of the time of a 1x1 layer's plan. */
+            c = 0, n++;
     }
     return CONV_OK;
 }

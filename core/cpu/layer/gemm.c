@@ -11,6 +11,7 @@ enum {
     INPUT_BYTES = 128 << 10,
     MOST_PIXELS = 2048,
     MOST_COLUMNS = 384,
+    PACKED_AT_ONCE = 8,
     MOST_SKIPPING_TAPS = 11,
     MOST_BANDS = 2 * MOST_SKIPPING_TAPS + 1
 };
@@ -297,13 +298,16 @@ static float *pack_panel(const gemm_layer *g, ptrdiff_t k, ptrdiff_t filters, pt
     const convi_problem *p = &g->layer.problem;
     const ptrdiff_t taps = p->y.taps * p->x.taps;
     const ptrdiff_t width = convi_round_up(filters, g->layer.ctx->kernels->lanes / g->fold);
-    for (ptrdiff_t i = 0; i < depth; i++) {
-        const ptrdiff_t c = (first + i) % g->channels, tap = (first + i) / g->channels;
-        const float *from = p->weights + k * p->filter_step + c * taps + tap;
-        float *row = to + (i - i % g->fold) * width + i % g->fold;
-        for (ptrdiff_t f = 0; f < width; f++)
-            row[f * g->fold] = f < filters ? from[f * p->filter_step] : 0;
-    }
+    /* A few filters at a time: more, a power of two apart, would evict each other. */
+    for (ptrdiff_t begin = 0; begin < width; begin += PACKED_AT_ONCE)
+        for (ptrdiff_t i = 0, c = first % g->channels, tap = first / g->channels; i < depth; i++) {
+            const float *from = p->weights + k * p->filter_step + c * taps + tap;
+            float *row = to + (i & -g->fold) * width + (i & (g->fold - 1));
+            for (ptrdiff_t f = begin; f < convi_min(begin + PACKED_AT_ONCE, width); f++)
+                row[f * g->fold] = f < filters ? from[f * p->filter_step] : 0;
+            if (++c == g->channels)
+                c = 0, tap++;
+        }
     return to + depth * width;
 }
 
