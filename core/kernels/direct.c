@@ -5,7 +5,7 @@
  */
 #include "kernels/isa.h"
 
-enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512 };
+enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512, VECTOR_BYTES = sizeof(vec) };
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -47,12 +47,55 @@ INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
     return (const float *)((const char *)line + bytes);
 }
 
+/*
+ * Whether a block's prefetches are spread over its lines. A Skylake stalls on more at once than it
+ * has buffers for, which costs 5x5 a tenth. Smaller blocks lose more by the counting.
+ */
+INLINE bool spreads_requests(shape s)
+{
+    return LANES >= 16 && (s.kw == 0 || s.kw > 3);
+}
+
+/* What a block prefetches: some bytes of each coming input row, then of each f32 output row. */
+typedef struct requests {
+    const convi_direct_pass *pass;
+    ptrdiff_t made, all;
+    ptrdiff_t in_begin, in_end, out_begin;
+} requests;
+
+INLINE void start_requests(requests *r, ptrdiff_t x, ptrdiff_t columns)
+{
+    const ptrdiff_t end = r->pass->ahead.start + (x + columns) * r->pass->ahead.column_bytes;
+    r->made = 0;
+    r->in_begin = r->in_end;
+    r->in_end = (end + CONVI_CACHE_LINE - 1) & -CONVI_CACHE_LINE;
+    r->out_begin = (x + columns) * (ptrdiff_t)sizeof(float);
+}
+
+INLINE void request_row(shape s, requests *r)
+{
+    const ptrdiff_t i = r->made++, inputs = r->pass->ahead.count;
+    if (i < inputs) {
+        ROLLED_FOR (ptrdiff_t at = r->in_begin; at < r->in_end; at += CONVI_CACHE_LINE)
+            prefetch_far((uintptr_t)r->pass->ahead.rows[i] + at);
+    } else if (r->pass->out[i - inputs]) {
+        UNROLLED_FOR (int at = 0; at < s.vectors * VECTOR_BYTES; at += CONVI_CACHE_LINE)
+            prefetch_near((uintptr_t)r->pass->out[i - inputs] + r->out_begin + at);
+    }
+}
+
 /* `weights` is the kernel row that output row 0 would use with this line. */
 INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
-                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw)
+                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, requests *r)
 {
     line = opaque(line);
     weights = opaque(weights);
+    if (spreads_requests(s)) {
+        if (r->made < r->all)
+            request_row(s, r);
+        UNROLLED_FOR (int v = 1; v <= s.vectors; v++) /* What the next block reads. */
+            prefetch_near((uintptr_t)line + (s.vectors + v) * VECTOR_BYTES);
+    }
     if (s.kw) {
         UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
             add_tap(s, first, last, sums, kx ? tap_at(line, taps[kx]) : line,
@@ -68,7 +111,7 @@ INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
 
 /* The first and the last lines of a channel reach only some of the output rows. */
 INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *taps, ptrdiff_t x,
-                      vec *sums)
+                      vec *sums, requests *ahead)
 {
     const ptrdiff_t kw = s.kw ? s.kw : pass->kw, step = kw * s.filters;
     const float *const *lines = pass->lines;
@@ -78,11 +121,11 @@ INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *t
         sums[i] = vec_set(pass->bias[i / s.vectors % s.filters]);
     for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * step) {
         UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += step)
-            add_line(s, 0, r, sums, *lines++ + x, w, taps, kw);
+            add_line(s, 0, r, sums, *lines++ + x, w, taps, kw, ahead);
         for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += step)
-            add_line(s, 0, s.rows - 1, sums, *lines++ + x, w, taps, kw);
+            add_line(s, 0, s.rows - 1, sums, *lines++ + x, w, taps, kw, ahead);
         UNROLLED_FOR (int r = 1; r < s.rows; r++, w += step)
-            add_line(s, r, s.rows - 1, sums, *lines++ + x, w, taps, kw);
+            add_line(s, r, s.rows - 1, sums, *lines++ + x, w, taps, kw, ahead);
     }
 }
 
@@ -99,6 +142,8 @@ INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, 
                 vec_stream((float *)to + v * LANES, sums[i * s.vectors + v]);
         } else {
             store_vectors(type, to, sums + i * s.vectors, s.vectors);
+            if (type == CONV_F32 && spreads_requests(s))
+                continue;
             UNROLLED_FOR (int at = 0; at < bytes; at += CONVI_CACHE_LINE)
                 prefetch_near((uintptr_t)to + STORE_AHEAD + at);
         }
@@ -122,10 +167,18 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
         taps[kx] = pass->taps[kx];
 
-    for (ptrdiff_t x = 0, asked = pass->ahead.start; x < pass->width; x += columns) {
+    const int outputs = pass->type == CONV_F32 && !pass->stream ? s.rows * s.filters : 0;
+    requests r = {.pass = pass, .all = pass->ahead.count + outputs, .in_end = pass->ahead.start};
+
+    for (ptrdiff_t x = 0; x < pass->width; x += columns) {
         vec sums[MAX_SUMS];
-        prefetch_up_to(&pass->ahead, x + columns, &asked);
-        sum_block(s, pass, s.kw ? taps : pass->taps, x, sums);
+        if (spreads_requests(s))
+            start_requests(&r, x, columns);
+        else
+            prefetch_up_to(&pass->ahead, x + columns, &r.in_end);
+        sum_block(s, pass, s.kw ? taps : pass->taps, x, sums, &r);
+        while (spreads_requests(s) && r.made < r.all)
+            request_row(s, &r);
         if (pass->clamp) {
             UNROLLED_FOR (int i = 0; i < count; i++)
                 sums[i] = vec_clamp(sums[i], vec_set(pass->low), vec_set(pass->high));
