@@ -15,6 +15,9 @@ void convi_cpu_spell_features(unsigned features, char *text, size_t size);
 /* Whether an output of this size is written faster past the caches than through them. */
 bool convi_cpu_should_stream(double bytes);
 
+/* Whether the outer caches feed a core as slowly, beside its arithmetic, as those of a Xeon do. */
+bool convi_cpu_has_slow_caches(void);
+
 conv_status convi_cpu_describe(int index, conv_device_info *info);
 
 /* Costs only rank algorithms and size up jobs, so one typical core stands for all. */

@@ -30,6 +30,12 @@ bool convi_cpu_should_stream(double bytes)
     return __builtin_cpu_is("amd") && bytes >= 12e6;
 }
 
+bool convi_cpu_has_slow_caches(void)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
+}
+
 #else
 
 #if defined(__aarch64__)
@@ -49,6 +55,11 @@ unsigned convi_cpu_features(void)
 bool convi_cpu_should_stream(double bytes)
 {
     (void)bytes;
+    return false;
+}
+
+bool convi_cpu_has_slow_caches(void)
+{
     return false;
 }
 

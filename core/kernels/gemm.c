@@ -11,7 +11,9 @@ enum {
     MAX_PIXELS = 8,
     MAX_VECTORS = 4,
     UNROLL = 4,
-    LONG_SUM = 64, /* On Zen 4, shorter sums lose by prefetching their output. */
+    LONG_SUM = 64,      /* On Zen 4, shorter sums lose by prefetching their output. */
+    DEEP_SUM = 160,     /* On Skylake, shorter ones lose by prefetching their panel. */
+    INPUT_AHEAD = 1024, /* Bytes. Short sums prefetch their input, for a tenth on Skylake. */
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
 };
 
@@ -40,6 +42,17 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
 INLINE int lines_ahead(shape s)
 {
     return s.vectors == 1 ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
+}
+
+/* Few requests are repeated, since on Skylake each takes a buffer that the loads need. */
+INLINE void prefetch_lines(uintptr_t from, int most, ptrdiff_t bytes)
+{
+    UNROLLED_FOR (int line = 0; line < most; line++) {
+        if ((line == 1 || line == 4) &&
+            __builtin_expect(bytes <= line * CONVI_CACHE_LINE, line == 1))
+            return;
+        prefetch_far(from + line * CONVI_CACHE_LINE);
+    }
 }
 
 INLINE vec_factor load_factor(shape s, const float *from)
@@ -71,6 +84,31 @@ INLINE void add_row(shape s, vec *sums, const float *const *inputs, const float 
     }
 }
 
+/* Whether to prefetch the panel into the first cache. Narrow vectors have no loads to spare. */
+INLINE bool outgrows_cache(shape s, const convi_gemm_pass *pass)
+{
+    return LANES >= LINE_FLOATS && s.vectors == GEMM_VECTORS && pass->depth >= DEEP_SUM;
+}
+
+INLINE void add_rows(shape s, bool prefetches_panel, vec *sums, const float **inputs,
+                     const float *weights, const float *last, uintptr_t *ahead, ptrdiff_t rate)
+{
+    const int width = s.vectors * LANES;
+    for (; weights != last; weights = opaque(weights + UNROLL * width)) {
+        prefetch_lines(*ahead, lines_ahead(s), rate);
+        *ahead += lines_ahead(s) ? rate : 0;
+        UNROLLED_FOR (int row = 0; row < UNROLL; row++) {
+            if (prefetches_panel) {
+                UNROLLED_FOR (int i = 0; i < width; i += LINE_FLOATS)
+                    prefetch_near((uintptr_t)weights +
+                                  ((row + UNROLL) * width + i) * sizeof(float));
+            }
+            add_row(s, sums, inputs, weights, row);
+        }
+        move_inputs(s, inputs, UNROLL * s.fold);
+    }
+}
+
 INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const float **inputs,
                      vec *sums)
 {
@@ -92,14 +130,10 @@ INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const 
             add_row(s, sums, inputs, weights, 0);
             move_inputs(s, inputs, s.fold);
         }
-        for (; weights != last; weights = opaque(weights + UNROLL * width)) {
-            UNROLLED_FOR (int line = 0; line < lines_ahead(s); line++)
-                prefetch_far(ahead + line * CONVI_CACHE_LINE);
-            ahead += lines_ahead(s) ? run->rate : 0;
-            UNROLLED_FOR (int row = 0; row < UNROLL; row++)
-                add_row(s, sums, inputs, weights, row);
-            move_inputs(s, inputs, UNROLL * s.fold);
-        }
+        if (outgrows_cache(s, pass))
+            add_rows(s, true, sums, inputs, weights, last, &ahead, run->rate);
+        else
+            add_rows(s, false, sums, inputs, weights, last, &ahead, run->rate);
     }
     run->ahead = ahead;
 }
@@ -165,6 +199,10 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
             prefetch_tile(folded(s), run, &sink, true);
         if (pass->depth >= LONG_SUM && sink.out != sink.residual)
             prefetch_tile(folded(s), run, &sink, false);
+        if (LANES >= LINE_FLOATS && pass->depth < LONG_SUM) {
+            UNROLLED_FOR (int p = 0; p < s.pixels; p++)
+                prefetch_near((uintptr_t)inputs[p] + INPUT_AHEAD);
+        }
         sum_tile(s, pass, run, inputs, sums);
         fold_sums(s, sums);
         store_tile(folded(s), run, &sink, part, sums);

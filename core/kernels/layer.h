@@ -113,6 +113,8 @@ typedef struct convi_sliding_pass {
     ptrdiff_t stride;              /* 1 or 2. */
     convi_steps y, x;              /* Between taps, and between outputs. */
     bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
+    bool
+        short_runs; /* Turn to the next vector of channels soon, so that memory is read in order. */
     const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
     convi_sink sink;
 } convi_sliding_pass;

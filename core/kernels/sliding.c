@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "kernels/sink.h"
 
-enum { MAX_ROWS = 4 };
+enum { MAX_ROWS = 4, SHORT_RUN = 10 };
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -106,7 +106,8 @@ INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_
 INLINE void slide_rows(shape s, const convi_sliding_pass *given, ptrdiff_t y)
 {
     const convi_sliding_pass pass = *given; /* A copy that no store can alias. */
-    const int runs = ((int)pass.columns + SLIDING_COLUMNS - 1) / SLIDING_COLUMNS;
+    const int most = pass.short_runs ? SHORT_RUN : SLIDING_COLUMNS;
+    const int runs = ((int)pass.columns + most - 1) / most;
     const int width = ((int)pass.columns + runs - 1) / runs;
     for (ptrdiff_t x = 0; x < pass.columns; x += width)
         for (ptrdiff_t v = 0; v * LANES < pass.channels; v++)

@@ -77,8 +77,10 @@ INLINE void store_row(int m, const convi_tile_sink *to, int y, ptrdiff_t k, int 
     clamp_sums(&to->sink, sums, m);
     float *out = to->sink.out + y * to->out_y + k;
     UNROLLED_FOR (int x = 0; x < m; x++)
-        if (x < to->columns)
+        if (x < to->columns) {
             store_lanes(out + x * to->out_x, sums[x], part);
+            prefetch_near((uintptr_t)out + (x + m) * to->out_x * sizeof *out); /* The next tile. */
+        }
 }
 
 INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t k, int part,

@@ -96,7 +96,9 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);
-    return op.tiling.height > 0 ? seconds(&op) : INFINITY;
+    /* A Skylake transforms no faster with wider vectors, and direct filters win up to 11x11. */
+    const double handicap = convi_cpu_has_slow_caches() ? 1 + ctx->kernels->lanes / 7.0 : 1;
+    return op.tiling.height > 0 ? handicap * seconds(&op) : INFINITY;
 }
 
 static void transform_weights(const convi_fft_op *op, float *plane)

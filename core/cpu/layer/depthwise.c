@@ -23,6 +23,7 @@ typedef struct depthwise_layer {
     const convi_filter_vector *vectors;
     const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
     const int32_t *lanes;
+    bool short_runs;
 } depthwise_layer;
 
 /*
@@ -135,6 +136,7 @@ static void compute_sliding(const convi_layer *l, const convi_block *b)
                 .left = x.before,
                 .bottom = y.after,
                 .right = x.after,
+                .short_runs = ((const depthwise_layer *)l)->short_runs,
                 .weights = ((const depthwise_layer *)l)->weights,
                 .sink = convi_sink_at(b->sink, top * l->y.out_step + left * l->x.out_step, 0)};
             l->ctx->kernels->layer->sliding(&pass);
@@ -204,7 +206,9 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
                            .channels = p->in.c / p->groups,
                            .filters = p->out.c / p->groups,
                            .plain = choose_kernel(ctx, &p->x, false),
-                           .permuting = choose_kernel(ctx, &p->x, true)};
+                           .permuting = choose_kernel(ctx, &p->x, true),
+                           .short_runs =
+                               convi_cpu_has_slow_caches() && p->in.c > ctx->kernels->lanes};
     deal_filters(d);
     const bool slides = can_slide(d);
 

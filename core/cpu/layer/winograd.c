@@ -12,7 +12,8 @@ enum {
     LEAST_CHANNELS = 16, /* A vector on every back end. */
     MOST_CHANNELS = 2048,
     FLOAT_BYTES = sizeof(float),
-    MOST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
+    BEST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
+    MOST_TILES = 54, /* For small images, where one batch less saves much reading of weights. */
     BATCH_BYTES = 4 << 20,
     MOST_FILTERS = 64, /* Of a panel. */
     ROUND_DEPTH = 512  /* Longer sums are made in rounds, which keeps their error down. */
@@ -166,7 +167,7 @@ static bool design(winograd_layer *w, const conv_context *ctx, const convi_probl
     const ptrdiff_t tile_pitch = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
     const ptrdiff_t tiles =
         tiles_along(m, p->y.dilation, p->out.h) * tiles_along(m, p->x.dilation, p->out.w);
-    w->batch = convi_min(convi_min(MOST_TILES, tiles),
+    w->batch = convi_min(convi_min(tiles <= 2 * MOST_TILES ? MOST_TILES : BEST_TILES, tiles),
                          BATCH_BYTES / (w->points * tile_pitch * FLOAT_BYTES));
     /* Odd numbers of lines spread the points over the sets of the cache. */
     w->input_pitch = w->batch * tile_pitch | CONVI_LINE_FLOATS;
