@@ -76,7 +76,9 @@ static conv_status start(convi_cublas *self, conv_precision precision)
                                                                               : PEDANTIC_MATH);
     }
     convi_cuda_leave(&scope);
-    return check(self, "start", result);
+    /* A cuBLAS that does not suit the driver is as good as missing: another algorithm can run. */
+    const conv_status started = check(self, "start", result);
+    return started == CONV_ERR_DEVICE ? CONV_ERR_UNSUPPORTED : started;
 }
 
 conv_status convi_cublas_create(const conv_context *ctx, conv_precision precision,

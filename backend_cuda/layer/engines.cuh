@@ -55,6 +55,14 @@ inline int tensor_place(int filter, int term)
     return row * STEP + (column ^ row % 8 * 4);
 }
 
+/* Keeps the compiler from moving uses of these registers across this point. */
+template <int COUNT> __device__ __forceinline__ void pin(float (&values)[COUNT])
+{
+#pragma unroll
+    for (float &value : values)
+        asm volatile("" : "+f"(value)::"memory");
+}
+
 /*
  * Samples as four operands of 8 terms. With two PARTS, each value is high + low, both TF32, and a
  * product is low * high + high * low + high * high, which is as good as f32.
@@ -77,6 +85,9 @@ template <int PARTS> struct tensor_samples {
                 high[i] = __uint_as_float(bits);
             }
         }
+        pin(high); /* Before the next samples are read into the same registers. */
+        if constexpr (PARTS == 2)
+            pin(low);
     }
 
     /* The small products come first. Only product 1 takes the weights' low part. */
@@ -105,10 +116,11 @@ __device__ __forceinline__ unsigned shared_address(const void *at)
 /* Two stages of weights in shared memory: all threads fill one while they read the other. */
 template <int FLOATS> struct weight_pair {
     static constexpr int QUADS = FLOATS / QUAD, SHARED_FLOATS = 2 * FLOATS;
+    static constexpr bool HAS_ROUNDS = false;
     const float4 *weights;
     int steps;
 
-    __device__ __forceinline__ weight_pair(const float *first, int count)
+    __device__ __forceinline__ weight_pair(const float *first, int count, int /*rounds*/)
         : weights(reinterpret_cast<const float4 *>(first)), steps(count)
     {
         fill(0);

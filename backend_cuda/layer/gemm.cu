@@ -17,8 +17,9 @@ constexpr double MOST_PARTIAL_BYTES = 64 << 20;
 struct gemm_arguments {
     patches input;
     quad_epilogue finish;
-    divisor group_tiles, filter_tiles, pixel_tiles;
+    divisor group_tiles, filter_tiles, runs;
     int channels, filters; /* Of a group. */
+    int rounds, pixel_tiles;
     int steps, part_steps, images;
     int terms_at, tiles_at;
 };
@@ -29,61 +30,53 @@ void bind(gemm_arguments &arguments, const convi_operands &operands)
     bind(arguments.finish, operands);
 }
 
-/* A block takes a tile of pixels and a tile of filters through one part of the sum. */
+/* A block takes a tile of filters through one part of the sum, for a tile of pixels each round. */
 struct assignment {
-    int part, tile, group;
+    int part, tile, group, rounds;
     int pixel, filter; /* The thread's first; the filter counts within the group. */
 };
 
 /* Hidden from the optimiser, which would hold the result in registers throughout the sum. */
-__device__ __forceinline__ assignment find_assignment(const gemm_arguments &job, int width)
+__device__ __forceinline__ assignment find_assignment(const gemm_arguments &job, int width,
+                                                      int round)
 {
     unsigned block, thread;
     asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%tid.x;" : "=r"(block), "=r"(thread));
     int part = int(block);
     const int tile = split(part, job.filter_tiles);
-    const int pixel = int(split(part, job.pixel_tiles) * (blockDim.x / TEAM * TEAM_PIXELS) +
-                          thread / 32 * 16 + thread % 32 / 4);
+    const int first = split(part, job.runs) * job.rounds;
+    const int pixel = int((first + round) * (blockDim.x / TEAM * TEAM_PIXELS) + thread / 32 * 16 +
+                          thread % 32 / 4);
     int group = tile;
     const int filter = split(group, job.group_tiles) * width + int(thread % 4 * QUAD);
-    return {part, tile, group, pixel, filter};
+    return {part, tile, group, min(job.rounds, job.pixel_tiles - first), pixel, filter};
 }
 
-template <class Engine>
-__device__ __forceinline__ void multiply_tile(const gemm_arguments &job, const float *packed,
-                                              float (&sums)[Engine::WIDTH / 2])
+__device__ __forceinline__ patch_reader open_patches(const gemm_arguments &job, const float *packed,
+                                                     const assignment &own)
 {
-    constexpr int WIDTH = Engine::WIDTH;
-    const assignment own = find_assignment(job, WIDTH);
-    const int first_step = own.part * job.part_steps;
-    const int steps = min(job.part_steps, job.steps - first_step);
-    Engine engine(packed + job.tiles_at +
-                      (own.tile * job.steps + first_step) * (Engine::PARTS * WIDTH * STEP),
-                  steps);
-    patch_reader reader(job.input, own.pixel, own.group * job.channels,
-                        reinterpret_cast<const term *>(packed + job.terms_at) + first_step * STEP);
-    samples next;
-    reader.read(job.input, next);
+    const term *table = reinterpret_cast<const term *>(packed + job.terms_at);
+    return {job.input, own.pixel, own.group * job.channels,
+            table + own.part * job.part_steps * STEP};
+}
+
+template <int WIDTH>
+__device__ __forceinline__ void load_biases(const float *packed, int tile, float (&sums)[WIDTH / 2])
+{
 #pragma unroll
     for (int i = 0; i < WIDTH / 2; i++) {
-        float4 bias = __ldg(reinterpret_cast<const float4 *>(packed) + own.tile * (WIDTH / QUAD) +
+        float4 bias = __ldg(reinterpret_cast<const float4 *>(packed) + tile * (WIDTH / QUAD) +
                             i / 8 * 4 + threadIdx.x % 4);
         sums[sum_index(i / 8, i / 4 % 2, i % 4)] = lane(bias, i % 4);
-    }
-    __syncthreads(); /* The engine is set up. */
-    for (int step = 0; step < steps; step++) {
-        typename Engine::operands given(next);
-        if (step + 1 < steps)
-            reader.read(job.input, next);
-        engine.multiply(step, given, sums);
     }
 }
 
 template <int WIDTH>
-__device__ __forceinline__ void store_tile(const gemm_arguments &job, float (&sums)[WIDTH / 2])
+__device__ __forceinline__ void store_tile(const gemm_arguments &job, int round,
+                                           float (&sums)[WIDTH / 2])
 {
     constexpr int QUADS = WIDTH / 16;
-    const assignment own = find_assignment(job, WIDTH);
+    const assignment own = find_assignment(job, WIDTH, round);
 #pragma unroll
     for (int row = 0; row < 2; row++) {
         const int pixel = own.pixel + 8 * row;
@@ -101,16 +94,53 @@ __device__ __forceinline__ void store_tile(const gemm_arguments &job, float (&su
 }
 
 template <class Engine>
+__device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const float *packed)
+{
+    constexpr int WIDTH = Engine::WIDTH;
+    const assignment own = find_assignment(job, WIDTH, 0);
+    const int first_step = own.part * job.part_steps;
+    const int steps = min(job.part_steps, job.steps - first_step);
+    Engine engine(packed + job.tiles_at +
+                      (own.tile * job.steps + first_step) * (Engine::PARTS * WIDTH * STEP),
+                  steps, own.rounds);
+    patch_reader reader = open_patches(job, packed, own);
+    float sums[WIDTH / 2];
+    load_biases<WIDTH>(packed, own.tile, sums);
+    await_earlier_kernels(); /* Up to here only weights were read. */
+    samples next;
+    reader.read(job.input, next);
+    __syncthreads(); /* The engine is set up. */
+
+    for (int round = 0;; round++) {
+        for (int step = 0; step < steps; step++) {
+            typename Engine::operands given(next);
+            if (step + 1 < steps)
+                reader.read(job.input, next);
+            engine.multiply(step, given, sums);
+        }
+        const assignment coming = find_assignment(job, WIDTH, round + 1);
+        const bool is_last = !Engine::HAS_ROUNDS || round + 1 == coming.rounds;
+        if constexpr (Engine::HAS_ROUNDS) {
+            engine.end_round();
+            if (!is_last) { /* These samples arrive while the sums are stored. */
+                reader = open_patches(job, packed, coming);
+                reader.read(job.input, next);
+            }
+        }
+        store_tile<WIDTH>(job, round, sums);
+        if (is_last)
+            return;
+        load_biases<WIDTH>(packed, coming.tile, sums);
+    }
+}
+
+template <class Engine>
 __global__ __launch_bounds__(Engine::MOST_THREADS,
                              1) void gemm_kernel(const __grid_constant__ gemm_arguments job,
                                                  const far_weights weights)
 {
-    await_earlier_kernels();
-    if constexpr (Engine::IS_COMPILED) {
-        float sums[Engine::WIDTH / 2];
-        multiply_tile<Engine>(job, weights.floats, sums);
-        store_tile<Engine::WIDTH>(job, sums);
-    }
+    if constexpr (Engine::IS_COMPILED)
+        multiply_tiles<Engine>(job, weights.floats);
 }
 
 enum engine_kind { FMA = 1, MMA, WGMMA };
@@ -138,6 +168,7 @@ struct variant {
     void (*kernel)(gemm_arguments, far_weights);
     int width, parts, shared_floats;
     int most_teams; /* That a multiprocessor's registers hold. */
+    bool has_rounds;
     /* Microseconds: what a team's step takes of the multiprocessor, and the step's latency. */
     double busy, latency;
 };
@@ -151,27 +182,30 @@ constexpr variant make_variant(engine_kind kind, double busy, double latency)
             Engine::PARTS,
             Engine::SHARED_FLOATS,
             Engine::MOST_THREADS / TEAM,
+            Engine::HAS_ROUNDS,
             busy,
             latency};
 }
 
-/* These times, and those of estimate(), are fitted to an H100's on the layers of ResNet-50. */
+/* These times, and those of estimate(), fit an H100's on ResNet-50 and MobileNetV2 to about 8%. */
 const variant variants[] = {
-    make_variant<wgmma_engine<2, 32>>(WGMMA, 0.18, 0.47),
-    make_variant<wgmma_engine<2, 64>>(WGMMA, 0.31, 0.66),
-    make_variant<wgmma_engine<2, 128>>(WGMMA, 0.39, 0.58),
-    make_variant<wgmma_engine<1, 64>>(WGMMA, 0.12, 0.48),
-    make_variant<wgmma_engine<1, 128>>(WGMMA, 0.15, 0.66),
+    make_variant<wgmma_engine<2, 32, 4>>(WGMMA, 0.10, 0.88),
+    make_variant<wgmma_engine<2, 64, 4>>(WGMMA, 0.204, 0.89),
+    make_variant<wgmma_engine<2, 128, 2>>(WGMMA, 0.403, 0.73),
+    make_variant<wgmma_engine<2, 128, 3, 64>>(WGMMA, 0.414, 0.78),
+    make_variant<wgmma_engine<1, 64, 4>>(WGMMA, 0.081, 0.63),
+    make_variant<wgmma_engine<1, 128, 4>>(WGMMA, 0.113, 0.69),
     make_variant<mma_engine<2>>(MMA, 0.62, 1.0),
     make_variant<mma_engine<1>>(MMA, 0.36, 0.8),
     make_variant<fma_engine>(FMA, 1.3, 1.5),
 };
 
 struct gemm_shape {
-    ptrdiff_t channels, filters, pixels, steps;
+    ptrdiff_t groups, channels, filters, pixels, steps;
 
     explicit gemm_shape(const convi_problem &problem)
-        : channels(problem.in.c / problem.groups), filters(problem.out.c / problem.groups),
+        : groups(problem.groups), channels(problem.in.c / problem.groups),
+          filters(problem.out.c / problem.groups),
           pixels(problem.out.n * problem.out.h * problem.out.w),
           steps(convi_div_up(channels * problem.y.taps * problem.x.taps, STEP))
     {
@@ -181,28 +215,47 @@ struct gemm_shape {
 /* How the work is cut into blocks. */
 struct schedule {
     const variant *engine;
-    ptrdiff_t teams, parts;
+    ptrdiff_t teams, parts, rounds;
     double seconds;
+
+    ptrdiff_t pixel_tiles(const gemm_shape &shape) const
+    {
+        return convi_div_up(shape.pixels, teams * TEAM_PIXELS);
+    }
+
+    ptrdiff_t filter_tiles(const gemm_shape &shape) const
+    {
+        return shape.groups * convi_div_up(shape.filters, engine->width);
+    }
+
+    ptrdiff_t blocks(const gemm_shape &shape) const
+    {
+        return convi_div_up(pixel_tiles(shape), rounds) * filter_tiles(shape) * parts;
+    }
+
+    /* The blocks that a multiprocessor holds. */
+    ptrdiff_t resident(const conv_context *ctx) const
+    {
+        const ptrdiff_t bytes = engine->shared_floats * sizeof(float);
+        return convi_clamp(convi_cuda(ctx)->shared_bytes / bytes, 1, engine->most_teams / teams);
+    }
 };
 
 double estimate(const conv_context *ctx, const convi_problem &problem, const schedule &cut)
 {
-    constexpr double LAUNCH = 2, BLOCK_LATENCY = 1.4, FILTER_STORE = 0.0034, SINGLE_LOADS = 0.07,
-                     BYTE_RATE = 3e6;
+    constexpr double LAUNCH = 1, BLOCK_LATENCY = 0.73, FILTER_STORE = 0.0071, SINGLE_LOADS = 0.04,
+                     BYTE_RATE = 3.2e6;
     const gemm_shape shape(problem);
     const variant &engine = *cut.engine;
-    const ptrdiff_t blocks = convi_div_up(shape.pixels, cut.teams * TEAM_PIXELS) * problem.groups *
-                             convi_div_up(shape.filters, engine.width) * cut.parts;
-    const ptrdiff_t each = convi_div_up(blocks, convi_cuda(ctx)->multiprocessors);
-    const ptrdiff_t room = convi_cuda(ctx)->shared_bytes / (engine.shared_floats * sizeof(float));
-    const ptrdiff_t resident = convi_clamp(room, 1, engine.most_teams / cut.teams);
+    const ptrdiff_t each = convi_div_up(cut.blocks(shape), convi_cuda(ctx)->multiprocessors);
+    const ptrdiff_t resident = cut.resident(ctx);
     const double loads = has_whole_quads(problem.in, shape.channels) ? 0 : SINGLE_LOADS;
     const double steps = double(convi_div_up(shape.steps, cut.parts));
-    const double ends = BLOCK_LATENCY + FILTER_STORE * double(cut.teams * engine.width);
-    const auto wave = [&](ptrdiff_t count) {
-        const double step =
-            hypot(double(count * cut.teams) * (engine.busy + loads), engine.latency);
-        return count == 0 ? 0 : steps * step + ends;
+    const auto wave = [&](ptrdiff_t blocks) {
+        const double teams = double(blocks * cut.teams);
+        const double round = steps * hypot(teams * (engine.busy + loads), engine.latency) +
+                             FILTER_STORE * teams * engine.width;
+        return blocks == 0 ? 0 : double(cut.rounds) * round + BLOCK_LATENCY;
     };
     const double busy = double(each / resident) * wave(resident) + wave(each % resident);
     const double microseconds = LAUNCH + hypot(busy, convi_problem_bytes(&problem) / BYTE_RATE);
@@ -210,25 +263,39 @@ double estimate(const conv_context *ctx, const convi_problem &problem, const sch
            (cut.parts > 1 ? convi_cuda_partial_seconds(&problem, cut.parts) : 0);
 }
 
+/* So many rounds that all the blocks run at once. Long sums gain nothing by it. */
+ptrdiff_t most_rounds(const conv_context *ctx, const gemm_shape &shape, const schedule &cut)
+{
+    const ptrdiff_t runs =
+        convi_cuda(ctx)->multiprocessors * cut.resident(ctx) / cut.filter_tiles(shape);
+    const bool gains = cut.engine->has_rounds && cut.parts == 1 && shape.steps <= 8 && runs > 0;
+    return gains ? convi_div_up(cut.pixel_tiles(shape), runs) : 1;
+}
+
 /* Small batches fill the GPU by splitting the sums, as far as the workspace allows. */
 schedule best_schedule(const conv_context *ctx, const convi_problem &problem, engine_kind kind)
 {
-    const ptrdiff_t steps = gemm_shape(problem).steps;
+    const gemm_shape shape(problem);
     const int value_parts = kind == FMA || problem.precision == CONV_PRECISION_TF32 ? 1 : 2;
     const double room = fmin(MOST_PARTIAL_BYTES, double(problem.workspace_limit));
-    schedule best = {nullptr, 0, 0, INFINITY};
+    schedule best = {nullptr, 0, 0, 0, INFINITY};
+    const auto consider = [&](schedule cut) {
+        cut.seconds = estimate(ctx, problem, cut);
+        if (cut.seconds < best.seconds)
+            best = cut;
+    };
     for (const variant &engine : variants) {
         if (engine.kind != kind || engine.parts != value_parts)
             continue;
-        for (ptrdiff_t parts = 1; parts <= convi_min(steps, 32); parts++) {
+        for (ptrdiff_t parts = 1; parts <= convi_min(shape.steps, 32); parts++) {
             if (parts > 1 && (convi_cuda_partial_bytes(&problem, parts) > room ||
-                              (parts - 1) * convi_div_up(steps, parts) >= steps))
+                              (parts - 1) * convi_div_up(shape.steps, parts) >= shape.steps))
                 continue;
-            for (ptrdiff_t teams = 1; teams <= convi_min(engine.most_teams, 4); teams++) {
-                schedule cut = {&engine, teams, parts, 0};
-                cut.seconds = estimate(ctx, problem, cut);
-                if (cut.seconds < best.seconds)
-                    best = cut;
+            for (ptrdiff_t teams = 1; teams <= engine.most_teams; teams++) {
+                schedule cut = {&engine, teams, parts, 1, 0};
+                consider(cut);
+                cut.rounds = most_rounds(ctx, shape, cut);
+                consider(cut);
             }
         }
     }
@@ -274,8 +341,7 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
     const gemm_shape shape(whole);
     const variant &engine = *cut.engine;
     const ptrdiff_t group_tiles = convi_div_up(shape.filters, engine.width);
-    const ptrdiff_t tiles = group_tiles * problem.groups;
-    const ptrdiff_t pixel_tiles = convi_div_up(shape.pixels, cut.teams * TEAM_PIXELS);
+    const ptrdiff_t tiles = cut.filter_tiles(shape), pixel_tiles = cut.pixel_tiles(shape);
     const ptrdiff_t table = (shape.steps + 1) * STEP, terms_at = tiles * engine.width;
     const ptrdiff_t tiles_at = terms_at + table * TERM_FLOATS;
     const ptrdiff_t tile_floats = shape.steps * engine.parts * engine.width * STEP;
@@ -283,10 +349,11 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
         nullptr,
         engine.kernel,
         {make_patches(whole), make_quad_epilogue(problem, shape.filters), make_divisor(group_tiles),
-         make_divisor(tiles), make_divisor(pixel_tiles), int(shape.channels), int(shape.filters),
+         make_divisor(tiles), make_divisor(convi_div_up(pixel_tiles, cut.rounds)),
+         int(shape.channels), int(shape.filters), int(cut.rounds), int(pixel_tiles),
          int(shape.steps), int(convi_div_up(shape.steps, cut.parts)), int(whole.out.n),
          int(terms_at), int(tiles_at)},
-        tiles * pixel_tiles * cut.parts,
+        cut.blocks(shape),
         int(cut.teams * TEAM),
         engine.shared_floats};
     const auto pack = [&](float *packed) {

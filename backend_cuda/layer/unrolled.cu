@@ -162,7 +162,7 @@ double cost(const conv_context *ctx, const convi_problem *problem)
 {
     /* An H100's, on the 1x1 layers of ResNet-50; the rates are multiply-adds per multiprocessor. */
     constexpr double LAUNCH = 7e-6, F32_RATE = 1.6e11, TF32_RATE = 1.3e12, BYTE_RATE = 2.7e12;
-    constexpr double TERM_LATENCY = 16e-9, NARROW_BYTE_RATE = 1.7e12;
+    constexpr double TERM_LATENCY = 16e-9, SLOW_BYTE_RATE = 1.6e12;
     const product_shape shape(*problem);
     const bool tf32 =
         problem->precision == CONV_PRECISION_TF32 && convi_cuda(ctx)->capability >= 80;
@@ -171,7 +171,7 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     const double rate = (tf32 ? TF32_RATE : F32_RATE) * convi_cuda(ctx)->multiprocessors;
     const double multiplying = fmax(products / rate, tf32 ? 0 : TERM_LATENCY * double(shape.terms));
     const double moving =
-        convi_problem_bytes(problem) / (problem->out.c < 64 ? NARROW_BYTE_RATE : BYTE_RATE);
+        convi_problem_bytes(problem) / (tf32 && problem->out.c >= 64 ? BYTE_RATE : SLOW_BYTE_RATE);
     return LAUNCH + hypot(multiplying, moving) +
            (shape.unrolls ? LAUNCH + 3 * shape.unrolled_bytes() / BYTE_RATE : 0) +
            (shape.finishes ? convi_cuda_partial_seconds(problem, 1) : 0);

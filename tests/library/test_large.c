@@ -70,6 +70,40 @@ TEST(large_counts_of_rows_images_and_channels)
     }
 }
 
+/* With many times more pixels than a GPU has threads, a block goes on from tile to tile. */
+TEST(large_layers_with_short_sums)
+{
+    static const struct {
+        int64_t channels, filters, kernel, stride;
+    } layers[] = {{3, 16, 3, 2}, {3, 3, 6, 1}, {64, 136, 1, 1}, {200, 72, 1, 1}, {20, 24, 3, 1}};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < COUNT_OF(layers); i++) {
+        const unsigned layout = layers[i].filters > 3 ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+        const problem_shape shape = {.form = WEIGHTS_FULL,
+                                     .batch = test_backend_is_gpu() ? 7 : 1,
+                                     .channels = layers[i].channels,
+                                     .filters = layers[i].filters,
+                                     .height = test_backend_is_gpu() ? 101 : 9,
+                                     .width = 140,
+                                     .kernel_height = layers[i].kernel,
+                                     .kernel_width = layers[i].kernel,
+                                     .in_layout = layout,
+                                     .out_layout = layout};
+        conv_desc settings = CONV_DESC_INIT;
+        settings.window.stride_y = settings.window.stride_x = layers[i].stride;
+        settings.window.pad_top = settings.window.pad_right = layers[i].kernel / 2;
+        problem p = problem_create(&random, shape, &settings);
+        problem_add_bias(&p, &random);
+        problem_add_residual_in_place(&p, &random);
+        expected e = expected_sample(&p, &random, test_scaled(300), INT64_MAX);
+        check_every_route(ctx, &p, &e);
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* Two planes hold more than 2^31 elements, and one holds fewer. */
 static void check_huge(weight_form form, int64_t channels, int64_t filters)
 {
