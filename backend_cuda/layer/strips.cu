@@ -46,20 +46,17 @@ __host__ __device__ constexpr int strip_rows(int stride)
     return stride == 1 ? 7 : 4;
 }
 
-/* Adds TAPS rows of one column of taps. load(i) gives row i of what the strip reads for them. */
-template <mixing MIXING, int TAPS, int STRIDE, int ROWS, class Load>
+/* Adds TAPS rows of one column of taps, from the lines that the strip reads for them. */
+template <mixing MIXING, int TAPS, int STRIDE, int LINES, int ROWS>
 __device__ __forceinline__ void add_column(const strips_arguments &job, const float4 *weights,
-                                           Load load, float4 (&sums)[ROWS])
+                                           float4 (&lines)[LINES], float4 (&sums)[ROWS])
 {
-    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, LINES = (ROWS - 1) * STRIDE + TAPS;
-    float4 lines[LINES];
-#pragma unroll
-    for (int line = 0; line < LINES; line++)
-        lines[line] = load(line);
+    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1;
 #pragma unroll
     for (int i = 0; i < CHANNELS * TAPS; i++) {
         const int c = i / TAPS, tap = i % TAPS;
-        const float4 weight = __ldg(weights + (c * job.y.taps + tap) * job.quads.value);
+        const float4 weight =
+            __ldg(weights + (c * (TAPS > 1 ? TAPS : job.y.taps) + tap) * job.quads.value);
 #pragma unroll
         for (int row = 0; row < ROWS; row++) {
             float4 &line = lines[row * STRIDE + tap];
@@ -69,17 +66,19 @@ __device__ __forceinline__ void add_column(const strips_arguments &job, const fl
 }
 
 /*
- * `top` is the first sample of the strip's first window, and read(offset) gives the samples there.
- * A STRIDE of 0 takes the rows of taps one by one, at any stride and dilation.
+ * `top` is the first sample of the strip's first window, and read(address) gives the samples there.
+ * A STRIDE of 0 takes the rows of taps one by one, at any stride and dilation. PLAIN is for
+ * interleaved RGB, with all the windows inside the image.
  */
-template <mixing MIXING, int TAPS, int STRIDE, int ROWS, class Read>
-__device__ __forceinline__ void add_windows(const strips_arguments &job, const float4 *weights,
-                                            position top, Read read, float4 (&sums)[ROWS])
+template <mixing MIXING, int TAPS, int STRIDE, bool PLAIN, int ROWS, class Sample, class Read>
+__device__ __forceinline__ void add_windows(const strips_arguments &job, const Sample *data,
+                                            const float4 *weights, position top, Read read,
+                                            float4 (&sums)[ROWS])
 {
     constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, SPACING = STRIDE ? STRIDE : 1;
     constexpr int LINES = (ROWS - 1) * SPACING + TAPS;
     const int gap = STRIDE ? 1 : job.y.stride, tap_rows = STRIDE ? 1 : job.y.taps;
-    const int channels = MIXING == DEPTHWISE ? 1 : job.channels;
+    const int channels = MIXING == DEPTHWISE ? 1 : PLAIN ? 3 : job.channels;
     const ptrdiff_t line_step = ptrdiff_t(gap) * job.in.h_step;
 #pragma unroll 1
     for (int y = 0; y < tap_rows; y++, top.y += job.y.dilation) {
@@ -87,20 +86,27 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const f
 #pragma unroll
         for (int line = 0; line < LINES; line++)
             rows |= unsigned(unsigned(top.y + line * gap) < unsigned(job.in.h)) << line;
-        position at = top;
+        const Sample *pixel = data + offset(job.in, top);
+        const float4 *column = weights + y * job.quads.value;
 #pragma unroll 1
-        for (int x = 0; x < job.x.taps; x++, at.x += job.x.dilation) {
-            const unsigned inside = unsigned(at.x) < unsigned(job.in.w) ? rows : 0;
-            const float4 *column = weights + (x * channels * job.y.taps + y) * job.quads.value;
-            ptrdiff_t first = offset(job.in, at);
+        for (int x = 0; x < job.x.taps; x++, pixel += ptrdiff_t(job.x.dilation) * job.in.w_step) {
+            const unsigned inside =
+                unsigned(top.x + x * job.x.dilation) < unsigned(job.in.w) ? rows : 0;
+            ptrdiff_t channel = 0;
 #pragma unroll(MIXING == SINGLY && TAPS > 1 ? 3 : MIXING == BY_QUADS && TAPS == 1 ? 2 : 1)
             for (int c = 0; c < channels; c += CHANNELS) {
-                const auto load = [&](int line) {
-                    return inside >> line & 1 ? read(first + line * line_step)
-                                              : spread(job.border_value);
-                };
-                add_column<MIXING, TAPS, SPACING>(job, column, load, sums);
-                first += MIXING == BY_QUADS ? QUAD : job.in.c_step;
+                float4 lines[LINES];
+                const Sample *at = pixel + (PLAIN ? 0 : channel);
+#pragma unroll
+                for (int line = 0; line < LINES; line++, at += line_step) {
+                    asm("" : "+l"(at)); /* Else each address is worked out from the start. */
+                    __builtin_assume(__isGlobal(at));
+                    lines[line] = PLAIN                ? read(at + c)
+                                  : inside >> line & 1 ? read(at)
+                                                       : spread(job.border_value);
+                }
+                add_column<MIXING, TAPS, SPACING>(job, column, lines, sums);
+                channel += MIXING == BY_QUADS ? QUAD : job.in.c_step;
                 column += CHANNELS * job.y.taps * job.quads.value;
             }
         }
@@ -113,20 +119,21 @@ __device__ __forceinline__ void add_any_windows(const strips_arguments &job, con
                                                 position top, int lanes, float4 (&sums)[ROWS])
 {
     with_samples(job.in.type, job.in.data, [&](const auto *data) {
-        const auto read = [&](ptrdiff_t at) {
-            float4 quad = spread(data[at]);
+        const auto read = [&](const auto *at) {
+            float4 quad = spread(*at);
 #pragma unroll
             for (int c = 1; c < QUAD; c++)
                 if (MIXING == DEPTHWISE && c < lanes)
-                    lane(quad, c) = data[at + c * job.in.c_step];
+                    lane(quad, c) = at[c * job.in.c_step];
             return quad;
         };
-        add_windows<MIXING == DEPTHWISE ? DEPTHWISE : SINGLY, 1, 0>(job, weights, top, read, sums);
+        add_windows<MIXING == DEPTHWISE ? DEPTHWISE : SINGLY, 1, 0, false>(job, data, weights, top,
+                                                                           read, sums);
     });
 }
 
 template <mixing MIXING, int TAPS, int STRIDE>
-__global__ __launch_bounds__(THREADS, STRIDE == 0 ? 6 : 4) void strips_kernel(
+__global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING == SINGLY ? 6 : 4) void strips_kernel(
     const __grid_constant__ strips_arguments job, const far_weights packed)
 {
     constexpr int ROWS = strip_rows(STRIDE);
@@ -149,14 +156,21 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 ? 6 : 4) void strips_kernel(
         reinterpret_cast<const float4 *>(packed.floats) + job.quads.value + quad;
     const position top = {image, MIXING == DEPTHWISE ? filter : group * job.channels,
                           y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
-    const auto read = [&](ptrdiff_t at) {
-        const float *sample = static_cast<const float *>(job.in.data) + at;
-        return MIXING == SINGLY ? spread(*sample) : *reinterpret_cast<const float4 *>(sample);
+    const auto *data = static_cast<const float *>(job.in.data);
+    const auto read = [](const float *at) {
+        return MIXING == SINGLY ? spread(*at) : *reinterpret_cast<const float4 *>(at);
     };
-    if (MIXING == SINGLY ? job.in.type == CONV_F32 : job.whole_quads)
-        add_windows<MIXING, TAPS, STRIDE>(job, weights, top, read, sums);
-    else
+    const auto is_plain = [&] {
+        return job.channels == 3 && job.in.c_step == 1 && top.y >= 0 &&
+               top.y + (ROWS - 1) * STRIDE + TAPS <= job.in.h && top.x >= 0 &&
+               top.x + (job.x.taps - 1) * job.x.dilation < job.in.w;
+    };
+    if (MIXING == SINGLY ? job.in.type != CONV_F32 : !job.whole_quads)
         add_any_windows<MIXING>(job, weights, top, lanes, sums);
+    else if (MIXING == SINGLY && STRIDE != 0 && __all_sync(__activemask(), is_plain()))
+        add_windows<MIXING, TAPS, STRIDE, true>(job, data, weights, top, read, sums);
+    else
+        add_windows<MIXING, TAPS, STRIDE, false>(job, data, weights, top, read, sums);
 
     const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
     store_quads(job.finish, {image, group * job.filters + filter, y, x}, {0, 0, 1, 0}, row_lanes,
@@ -226,7 +240,7 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
 double cost(const conv_context *ctx, const convi_problem *problem)
 {
     /* In instructions: a load with its address and its share of the L1 cache, and a wait for it. */
-    constexpr double QUAD_LOAD = 12, SINGLE_LOAD = 7, LATENCY = 150;
+    constexpr double QUAD_LOAD = 10, SINGLE_LOAD = 5, LATENCY = 150;
     const strips_shape shape(*problem);
     const variant &choice = *shape.choice;
     const bool is_fast = choice.mix == SINGLY ? problem->in.type == CONV_F32 : shape.whole_quads;
