@@ -30,6 +30,11 @@ template <int N> __device__ __forceinline__ void store_floats(float *to, const f
         *to = from[0];
 }
 
+__device__ __forceinline__ bool is_inside(const view &image, int y, int x)
+{
+    return unsigned(y) < unsigned(image.h) && unsigned(x) < unsigned(image.w);
+}
+
 /* SIDE adjacent taps of one row, from `left` on; `at` is where the first lies, or would. */
 template <class Kind, int N, int SIDE>
 __device__ __forceinline__ void pool_taps(const view &in, const float *at, int y, int left,
@@ -40,7 +45,7 @@ __device__ __forceinline__ void pool_taps(const view &in, const float *at, int y
         float tap[N];
         for (float &value : tap)
             value = Kind::NEUTRAL;
-        if (unsigned(y) < unsigned(in.h) && unsigned(left + j) < unsigned(in.w))
+        if (is_inside(in, y, left + j))
             load_floats(at + j * in.w_step, tap);
         for (int c = 0; c < N; c++)
             result[c] = j == 0 ? tap[c] : Kind::both(result[c], tap[c]);
@@ -85,6 +90,55 @@ __global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__
     }
 }
 
+/*
+ * 3x3 windows with stride 1 on packed rows of f32, two columns of them to a thread. With one, too
+ * few of the loads in flight are for new samples: an H100 took a tenth longer.
+ */
+template <class Kind, int ROWS>
+__global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ direct_job job)
+{
+    await_previous_kernel();
+    position at;
+    if (!find_first(job.grid, at))
+        return;
+    at.x *= 2;
+    const int top = at.y - int(job.y.axis.pad), left = at.x - int(job.x.axis.pad);
+
+    float lines[ROWS + 2][2];
+    const float *in =
+        static_cast<const float *>(job.in.data) + offset(job.in, {at.n, at.c, top, left});
+#pragma unroll
+    for (int i = 0; i < ROWS + 2; i++, in += job.in.h_step) {
+        float taps[4];
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            taps[j] = is_inside(job.in, top + i, left + j) ? __ldg(in + j) : Kind::NEUTRAL;
+        const float middle = Kind::both(taps[1], taps[2]);
+        lines[i][0] = Kind::both(taps[0], middle);
+        lines[i][1] = Kind::both(middle, taps[3]);
+    }
+
+    const bool has_second = at.x + 1 < job.out.w;
+    float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
+#pragma unroll
+    for (int row = 0; row < ROWS; row++, out += job.out.h_step) {
+        if (at.y + row >= job.out.h)
+            return;
+        float pair[2];
+        for (int j = 0; j < 2; j++)
+            pair[j] = Kind::finish(
+                Kind::both(Kind::both(lines[row][j], lines[row + 1][j]), lines[row + 2][j]),
+                counted_from(job.x, left + j) * counted_from(job.y, top + row));
+        if (has_second && uintptr_t(out) % sizeof(float2) == 0) {
+            __stwb(reinterpret_cast<float2 *>(out), make_float2(pair[0], pair[1]));
+        } else {
+            out[0] = pair[0];
+            if (has_second)
+                out[1] = pair[1];
+        }
+    }
+}
+
 /* Any window. With one channel for each thread, any types too. */
 template <class Kind, int N>
 __global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ direct_job job)
@@ -115,7 +169,7 @@ __global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ di
 
 struct variant {
     void (*kernel)(direct_job);
-    int channels, rows;
+    int channels, rows, columns = 1;
 };
 
 template <class Kind, int N> variant choose(const convi_problem &p)
@@ -128,6 +182,9 @@ template <class Kind, int N> variant choose(const convi_problem &p)
         return {square_kernel<Kind, N, 2, 2, STRIDED>, N, STRIDED};
     if (square && p.y.taps == 3 && p.y.stride == 2)
         return {square_kernel<Kind, N, 3, 2, STRIDED>, N, STRIDED};
+    const bool packed = p.in.w_step == 1 && p.out.w_step == 1 && p.x.stride == 1;
+    if (square && p.y.taps == 3 && p.y.stride == 1 && packed)
+        return {pairs_kernel<Kind, 8>, 1, 8, 2};
     if (square && p.y.taps == 3 && p.y.stride == 1)
         return {square_kernel<Kind, N, 3, 1, DENSE>, N, DENSE};
     return {any_kernel<Kind, N>, N, 1};
@@ -155,8 +212,11 @@ struct direct_plan {
     direct_plan(const conv_context *, const convi_problem &p)
         : shape(make_images(p)), variants{choose<1>(p), choose_widest(p)}
     {
-        for (int i = 0; i < 2; i++)
-            grids[i] = make_grid(p.out, variants[i].channels, variants[i].rows);
+        for (int i = 0; i < 2; i++) {
+            convi_layout firsts = p.out;
+            firsts.w = convi_div_up(p.out.w, variants[i].columns);
+            grids[i] = make_grid(firsts, variants[i].channels, variants[i].rows);
+        }
     }
 
     void run(chain &work, const convi_operands &operands) const
