@@ -115,6 +115,11 @@ __global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant
     const int thread = threadIdx.x, y = thread / FUSED_SIZE, x = thread % FUSED_SIZE;
     const pair tiles(task, blockIdx.x);
     float2 v[POINTS];
+    if (task.peaks) { /* Blocks that share the pair each find its whole peak after this. */
+        if (thread == 0)
+            task.peaks[tiles.index] = 0;
+        __syncthreads();
+    }
     column::load(task, tiles, 0, y, x, v);
     if (y == 0)
         sincospif(float(x) * (-2.f / FUSED_SIZE), &shared.roots[x].y, &shared.roots[x].x);

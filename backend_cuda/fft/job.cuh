@@ -50,7 +50,8 @@ struct job {
 
     /*
      * For filters whose channels each sum to 0. If set, a tile is taken relative to one of its own
-     * samples, and this receives the largest difference in each pair. It must start as zeros.
+     * samples, and this receives the largest difference in each pair. The passes need zeros
+     * in it; the fused kernel clears its own.
      */
     float *peaks;
     bool any_border; /* With `peaks`: no output that is wanted depends on the border. */

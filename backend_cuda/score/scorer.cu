@@ -84,8 +84,10 @@ struct region_pass {
     void begin_transforms()
     {
         const convi_axis &y = step.correlation.y, &x = step.correlation.x;
-        work.clear(memory.peaks, blocks_for(part.rows, step.plan.y.step) *
-                                     blocks_for(part.columns, step.plan.x.step) * sizeof(float));
+        if (!step.plan.is_fused())
+            work.clear(memory.peaks, blocks_for(part.rows, step.plan.y.step) *
+                                         blocks_for(part.columns, step.plan.x.step) *
+                                         sizeof(float));
         memory.prefixes.top = part.top - int(y.pad);
         memory.prefixes.left = part.left - int(x.pad);
         memory.prefixes.rows = part.rows + int(y.taps) - 1;
