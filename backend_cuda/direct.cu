@@ -20,7 +20,7 @@ constexpr int MOST_FILTERS = 3;
 /* One f32 sum of this many random terms errs by about 5e-6. */
 constexpr ptrdiff_t MOST_TERMS = 1 << 17;
 
-/* A thread's rows. On an H100, 16 and 48 were slower for one filter; 8 and 20 for three. */
+/* A thread's rows. On an H100, 16 and 48 were slower for one filter; 8 to 32 for three. */
 __host__ __device__ constexpr int tile_height(int filters)
 {
     return filters < 3 ? 32 : 16;

@@ -47,8 +47,8 @@ __device__ __forceinline__ void wgmma(float *d, const float *a, unsigned weights
 /*
  * The warpgroups of a block share only a ring of weights, which thread 0 fills by bulk copies, so
  * one splits its samples or stores its sums while another has the tensor cores. Weights that fit in
- * the ring stay there for all rounds. Split sums restart as mma_engine's do, SLICE filters at a
- * time.
+ * the ring stay there for all rounds. Split sums restart as mma_engine's do, in slices of filters:
+ * two of 64 leave registers for a third warpgroup.
  */
 template <int PART_COUNT, int FILTERS, int TEAMS, int SLICE = FILTERS> struct wgmma_engine {
     static constexpr int WIDTH = FILTERS, PARTS = PART_COUNT, MOST_THREADS = 128 * TEAMS;
