@@ -52,8 +52,10 @@ TEST(fft_takes_a_kernel_as_large_as_the_image)
 
 TEST(fft_joins_tiles_of_interleaved_pixels_with_a_stride)
 {
-    if (test_backend_is_gpu())
+    if (test_backend_is_gpu()) {
         test_skip("a GPU's fft takes no stride");
+        return;
+    }
     rng random = {test_seed()};
     conv_desc settings = CONV_DESC_INIT;
     settings.window = (conv_window){2, 3, 2, 1, 20, 9, 11, 30};
