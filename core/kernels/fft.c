@@ -256,7 +256,8 @@ static bool exceeds(const convi_fft *fft, const float *plane, float limit)
     return !(sum_of_lanes(sums[0]) < limit);
 }
 
-static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to)
+static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+                 ptrdiff_t ahead)
 {
     enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
     ptrdiff_t x = 0;
@@ -267,10 +268,15 @@ static void emit(const float *from, ptrdiff_t count, float bias, bool stream, fl
             UNROLLED_FOR (int i = 0; i < LINE; i += LANES)
                 vec_stream(to + x + i, vec_add(vec_load(from + x + i), vec_set(bias)));
     }
-    for (; x + LANES <= count; x += LANES)
+    for (; x + LANES <= count; x += LANES) {
+        prefetch_far((uintptr_t)(to + x) + ahead);
         vec_store(to + x, vec_add(vec_load(from + x), vec_set(bias)));
-    for (; x < count; x++)
-        to[x] = from[x] + bias;
+    }
+    if (LANES > 1 && x < count) {
+        const int left = (int)(count - x);
+        prefetch_far((uintptr_t)(to + count - 1) + ahead);
+        vec_store_part(to + x, vec_add(vec_load_part(from + x, left), vec_set(bias)), left);
+    }
 }
 
 const convi_fft_kernels ISA_NAME(fft) = {forward, inverse, exceeds, emit};

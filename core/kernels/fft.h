@@ -60,8 +60,12 @@ typedef struct convi_fft_kernels {
     void (*inverse)(const convi_fft *fft, const convi_fft_product *product, float *plane);
     /* Whether a plane holds NaN, or its squares add up to `limit` or more. */
     bool (*exceeds)(const convi_fft *fft, const float *plane, float limit);
-    /* Copies a row and adds `bias`. With `stream` it bypasses the caches; the caller fences. */
-    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to);
+    /*
+     * Copies a row and adds `bias`. With `stream` it bypasses the caches, and the caller fences.
+     * Without, it prefetches `ahead` bytes past what it writes.
+     */
+    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+                 ptrdiff_t ahead);
 } convi_fft_kernels;
 
 #endif

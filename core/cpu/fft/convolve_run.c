@@ -102,7 +102,8 @@ static void write_bundle(const tile *t, ptrdiff_t k)
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
-            kernels->fft->emit(sums, t->columns, p->bias[k], op->streams, (float *)out);
+            kernels->fft->emit(sums, t->columns, p->bias[k], op->streams, (float *)out,
+                               convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
         for (ptrdiff_t c = 0; c < op->bundle; c++) {
@@ -110,7 +111,7 @@ static void write_bundle(const tile *t, ptrdiff_t k)
             for (ptrdiff_t x = 1; p->x.stride > 1 && x < t->columns; x++)
                 line[x] = line[x * p->x.stride];
             if (p->bias[k + c] != 0)
-                kernels->fft->emit(line, t->columns, p->bias[k + c], false, line);
+                kernels->fft->emit(line, t->columns, p->bias[k + c], false, line, 0);
         }
         const convi_row_sums row = {sums, op->fft.plane_floats, t->n,      k, t->y + y,
                                     t->x, op->bundle,           t->columns};

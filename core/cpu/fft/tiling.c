@@ -36,7 +36,8 @@ static int list_sides(const convi_tiled_axis *axis, ptrdiff_t unit, tile_side *s
 /*
  * What a transform costs per sample, in multiply-adds, while `planes` are in use. Fitted to tiles
  * from 64x64 to 768x768 on Zen 3, whose second cache of 512 KB is the smallest that is common;
- * and on Zen 5 for the passes of radix 3 or 5, and for planes of many megabytes.
+ * on Zen 5 for the passes of radix 3 or 5, and for planes of many megabytes; and on Skylake for
+ * slow caches.
  */
 static double transform_work(ptrdiff_t rows, ptrdiff_t columns, double planes)
 {
@@ -45,7 +46,7 @@ static double transform_work(ptrdiff_t rows, ptrdiff_t columns, double planes)
         (rows % 3 == 0 || rows % 5 == 0) + (columns % 3 == 0 || columns % 5 == 0);
     const double spill = log2(planes * height * width * sizeof(float) / 400e3);
     return 11 + log2(height * width) + 64 / height + 128 / width + odd_passes +
-           2.2 * fmax(spill, 0) + 3 * fmax(spill - 4, 0);
+           (convi_cpu_has_slow_caches() ? 6 : 2.2) * fmax(spill, 0) + 3 * fmax(spill - 4, 0);
 }
 
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft)
