@@ -7,10 +7,10 @@
 #define BY_FOURS_FOR _Pragma("GCC unroll 4") for
 
 enum {
-    GROUP = 4,      /* Vectors in flight, where each is a long chain of steps. */
-    SLIDING = -3,   /* As a window's side: 3, with adjacent columns. */
-    LONG_RUN = 512, /* Such runs prefetch, by so many bytes. It saves a Skylake a quarter. */
-    STORE_AHEAD = 1024,
+    GROUP = 4,          /* Vectors in flight, where each is a long chain of steps. */
+    SLIDING = -3,       /* As a window's side: 3, with adjacent columns. */
+    LONG_RUN = 512,     /* Such runs prefetch, which saves a Skylake a quarter. */
+    STORE_AHEAD = 1024, /* Bytes. */
     LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),

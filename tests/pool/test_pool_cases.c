@@ -139,7 +139,7 @@ TEST(api_pool_workspace_stays_under_8_mb)
     const conv_tensor images[] = {conv_tensor_interleaved(NULL, CONV_F32, 1, 2048, 64, 64),
                                   conv_tensor_interleaved(NULL, CONV_F32, 1, 31, 2000, 2000),
                                   conv_tensor_planar(NULL, CONV_F32, 1, 1, 5120, 5120)};
-    const int64_t sides[] = {13, 201, 1001};
+    const int64_t sides[] = {13, 399, 1001};
     conv_context *ctx = test_context(1);
     for (int i = 0; i < COUNT_OF(sides); i++) {
         const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, sides[i], 1, sides[i] / 2);
@@ -148,6 +148,27 @@ TEST(api_pool_workspace_stays_under_8_mb)
         CHECK_TEXT(conv_plan_algorithm(plan), "pool-blocks");
         CHECK(conv_plan_workspace_size(plan) < 8000000);
         conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_huge_windows_take_thin_slices_of_channels)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU slices channels");
+        return;
+    }
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    for (int64_t channels = 9; channels < 40; channels += 26) {
+        const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 101, 2, 1);
+        const problem_shape shape = {.channels = channels,
+                                     .height = 103,
+                                     .width = 107,
+                                     .in_layout = LAYOUT_INTERLEAVED,
+                                     .out_layout = LAYOUT_INTERLEAVED};
+        problem p = pooling_create(&random, shape, &desc);
+        pooling_check(ctx, &p);
     }
     conv_context_destroy(ctx);
 }

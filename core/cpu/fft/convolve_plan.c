@@ -96,7 +96,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);
-    /* A Skylake transforms no faster with wider vectors, and direct filters win up to 11x11. */
+    /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double handicap = convi_cpu_has_slow_caches() ? 1 + ctx->kernels->lanes / 7.0 : 1;
     return op.tiling.height > 0 ? handicap * seconds(&op) : INFINITY;
 }

@@ -19,7 +19,10 @@ enum {
     MOST_LANES = 16,
     LEAST_SLICED = 32, /* Channels. */
     MOST_SLICE = 64,
-    WORKER_BYTES = 7 << 20,
+    /* Windows of a larger area take thin slices, of fewer channels too, to save memory. */
+    LARGE_WINDOW = 10000,
+    WORKER_BYTES = 7 << 20, /* Passed only where a tile would be under half a window wide. */
+    MOST_WORKER_BYTES = 256 << 20,
     WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
     WINDOWS_PER_BAND = 8, /* Likewise. */
     TASKS_PER_WORKER = 4,
@@ -306,13 +309,17 @@ static double worker_bytes(const blocks_op *op)
     const convi_axis *x = &op->pool.x.axis;
     const double tile = (double)op->tile, rows = (double)op->rows_at_once;
     const double row = tile * (double)x->stride + 3 * (double)(x->taps * x->dilation);
-    return sizeof(float) * (double)op->pixel *
-           (2 * rows * row + ((double)op->pool.y.axis.taps + 2 * rows + 5) * tile);
+    const double pixel = (double)op->pixel,
+                 line = tile * pixel + 4 * (double)op->lanes + 2 * LINE_FLOATS;
+    return sizeof(float) *
+           (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 5) * line);
 }
 
 static blocks_op design(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t channels = convi_pool_pixel(p), common = convi_gcd(p->y.stride, p->y.dilation);
+    const ptrdiff_t span = convi_window_span(&p->x);
+    const bool large = (double)span * (double)p->y.taps > LARGE_WINDOW;
     blocks_op op = {.pool = convi_pool_op_of(ctx, p),
                     .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
                                channels > 1 ? 1 : p->in.w_step, 1, CONV_BORDER_CONSTANT,
@@ -322,22 +329,22 @@ static blocks_op design(const conv_context *ctx, const convi_problem *p)
                     .pixel = channels,
                     .phases = convi_min(p->y.dilation / common, p->out.h),
                     .line_stride = p->y.stride / common,
-                    .sliced = channels >= LEAST_SLICED,
+                    .sliced = channels >= (large ? LINE_FLOATS / 2 : LEAST_SLICED),
                     .reads_in_place = convi_pool_is_packed(&p->in, channels)};
     if (op.sliced) {
+        const ptrdiff_t slices = convi_div_up(channels, large ? LINE_FLOATS : MOST_SLICE);
         op.rows_at_once = 1;
-        op.pixel =
-            convi_round_up(convi_div_up(channels, convi_div_up(channels, MOST_SLICE)), LINE_FLOATS);
+        op.pixel = convi_round_up(convi_div_up(channels, slices), LINE_FLOATS);
     }
     op.planes = convi_div_up(p->in.c, op.pixel);
     op.stores_directly = !op.sliced && convi_pool_is_packed(&p->out, channels);
     op.stream = op.stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
 
-    const ptrdiff_t pixels =
-        convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * convi_window_span(&p->x));
+    const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * span);
     op.tile = convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
-    while (worker_bytes(&op) > WORKER_BYTES && op.tile > 1)
-        op.tile = convi_div_up(op.tile, 2);
+    const ptrdiff_t least_tile = convi_div_up(span / 2 + 1, p->x.stride);
+    while (worker_bytes(&op) > WORKER_BYTES && op.tile > least_tile)
+        op.tile = convi_max(op.tile / 2, least_tile);
     op.tiles = convi_div_up(p->out.w, op.tile);
     return op;
 }
@@ -345,8 +352,8 @@ static blocks_op design(const conv_context *ctx, const convi_problem *p)
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
     const blocks_op op = design(ctx, p);
-    *why = "its lines would not fit its workspace";
-    return worker_bytes(&op) <= WORKER_BYTES;
+    *why = "its lines would not fit in memory";
+    return worker_bytes(&op) <= MOST_WORKER_BYTES;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
