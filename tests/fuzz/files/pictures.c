@@ -1,0 +1,44 @@
+#include "pictures.h"
+
+#include "files/failure.h"
+
+#include <string.h>
+
+void check_elements(const conv_tensor *view, int32_t maxval)
+{
+    int64_t count = 1;
+
+    for (int axis = 0; axis < view->rank; axis++)
+        count *= view->size[axis];
+    FUZZ_REQUIRE(count >= 1 && count <= 4 * (int64_t)FUZZ_MAX_PIXELS);
+    for (int64_t i = 0; i < count; i++) {
+        const char *at = (const char *)view->data + view->offset;
+        int64_t rest = i;
+        for (int axis = 0; axis < view->rank; rest /= view->size[axis++])
+            at += rest % view->size[axis] * view->stride[axis];
+        const volatile float value =
+            view->type == CONV_I64 ? (float)*(const int64_t *)at : sample_get(at, view->type);
+        FUZZ_REQUIRE(type_maxval(view->type) == 0 || value <= (float)maxval);
+    }
+}
+
+void check_picture(const char *format_name, const uint8_t *data, size_t size, image_axes layout)
+{
+    const image_format *format = format_of_content(data, size);
+    const read_options options = {FUZZ_MAX_PIXELS, layout};
+    image picture;
+
+    if (!format || strcmp(format->name, format_name) != 0)
+        return;
+    failure_set("%s", "");
+    if (image_decode(data, size, &options, &picture)) {
+        FUZZ_REQUIRE(picture.view.rank == 4);
+        FUZZ_REQUIRE(image_check_size(picture.view.size, FUZZ_MAX_PIXELS));
+        FUZZ_REQUIRE(picture.view.size[AXIS_C] > picture.has_alpha);
+        FUZZ_REQUIRE((picture.maxval > 0) == (picture.view.type != CONV_F32));
+        check_elements(&picture.view, picture.maxval);
+    } else {
+        FUZZ_REQUIRE(*failure_reason());
+    }
+    image_free(&picture);
+}
