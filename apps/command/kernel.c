@@ -151,12 +151,12 @@ static bool load_values(const char *path, conv_tensor *to)
     image values = {0};
     input file;
 
-    const bool ok =
-        input_read(path, &file) && decode_values(&file, &values) && copy_values(&values.view, to);
+    bool ok =
+        input_begin(path, &file) && decode_values(&file, &values) && copy_values(&values.view, to);
+    ok = input_finish(&file, ok, false);
     if (ok && *values.warning)
         notify("%s: %s", path, values.warning);
     image_free(&values);
-    input_free(&file);
     return ok || FAIL_IN(path);
 }
 

@@ -3,6 +3,7 @@
 #include <conv/version.h>
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 static const command *const commands[] = {
@@ -73,8 +74,11 @@ static exit_status dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    const exit_status status = dispatch(argc, argv);
+    /* A write to a closed pipe, or past the limit on a file's size, then fails with a reason. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 
+    const exit_status status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         notify("standard output: %s", strerror(errno));
         return EXIT_FAILED;

@@ -1,6 +1,7 @@
 /* Standard error: lines for the user, and on a terminal a line of progress that gives way. */
 #include "command.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -25,14 +26,18 @@ void progress_show(const char *format, ...)
     va_end(values);
 }
 
+/* Messages quote names and bytes from files, which must not steer the terminal. */
 void notify(const char *format, ...)
 {
+    char message[16384];
     va_list values;
 
-    progress_hide();
     va_start(values, format);
-    fputs("conv: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    for (char *at = message; *at; at++)
+        if (iscntrl((unsigned char)*at) && *at != '\n' && *at != '\t')
+            *at = '?';
+    progress_hide();
+    fprintf(stderr, "conv: %s\n", message);
 }

@@ -7,7 +7,6 @@
 #endif
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,7 +120,6 @@ static void plain_print(const report *out, const char *lines)
 
 bool report_open(report *out)
 {
-    signal(SIGPIPE, SIG_IGN); /* The write then fails, with a reason. */
     return out->format != REPORT_JSON || CONV_HAS_JSON ||
            FAIL("--json needs cJSON, and this conv was built without it");
 }

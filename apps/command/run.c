@@ -26,16 +26,21 @@ typedef struct pass {
     char **paths; /* Of the outputs. */
 } pass;
 
-static bool read_array(const char *path, const read_options *options, image *array)
+static bool decode_array(const read_options *options, image *array)
 {
-    if (!input_read(path, &array->file))
-        return false;
     const image_format *format = format_of_content(array->file.data, array->file.size);
     if (!format || !format->is_array)
         return FAIL("not a .npy array");
     /* As for images, the limit counts four values as a pixel. */
     const int64_t limit = options->max_pixels < INT64_MAX / 4 ? 4 * options->max_pixels : INT64_MAX;
-    if (!decode_npy_tensor(array->file.data, array->file.size, limit, array))
+    return decode_npy_tensor(array->file.data, array->file.size, limit, array);
+}
+
+static bool read_array(const char *path, const read_options *options, image *array)
+{
+    const bool decoded = input_begin(path, &array->file) && decode_array(options, array);
+
+    if (!input_finish(&array->file, decoded, !array->storage))
         return false;
     if (*array->warning)
         notify("%s: %s", path, array->warning);

@@ -8,7 +8,7 @@ target_link_libraries(conv_files
   PRIVATE conv_with_bmp conv_with_exif conv_with_jpeg conv_with_png conv_with_tiff Iconv::Iconv m)
 
 if(CONV_HAS_BMP)
-  target_sources(conv_files PRIVATE bmp.c stb_image.c)
+  target_sources(conv_files PRIVATE bmp.c bmp_indexed.c stb_image.c)
 endif()
 if(CONV_HAS_JPEG)
   target_sources(conv_files PRIVATE jpeg.c)

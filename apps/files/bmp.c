@@ -1,10 +1,10 @@
 /*
- * BMP, by stb_image. It does not notice truncation or a colour beyond the palette, and misreads a
- * few rare headers, so those are refused first.
+ * BMP. stb_image decodes true colour, but does not notice truncation and misreads several kinds of
+ * header. So the header is checked here, and stb_image is given one of the kind that it knows.
  */
+#include "files/bmp.h"
 #include "files/codecs.h"
 #include "files/failure.h"
-#include "files/samples.h"
 
 #include <stb_image.h>
 
@@ -13,122 +13,167 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where the fields lie in the file. */
-enum { OFFSET_AT = 10, HEADER_AT = 14, WIDTH_AT = 18, HEIGHT_AT = 22, BITS_AT = 28 };
-enum { COMPRESSION_AT = 30, PLAIN_HEADER_BYTES = 40, V4_HEADER_BYTES = 108, V5_HEADER_BYTES = 124 };
-enum { UNCOMPRESSED = 0, BIT_FIELDS = 3, MASK_BYTES = 12, ENTRY_BYTES = 4 };
+/* Where the fields lie in the file. OS/2's header has sizes of two bytes, and ends after BITS. */
+enum { OFFSET_AT = 10, HEADER_AT = 14, WIDTH_AT = 18, HEIGHT_AT = 22, PLANES_AT = 26 };
+enum { BITS_AT = 28, COMPRESSION_AT = 30, RASTER_BYTES_AT = 34, MASKS_AT = 54 };
+enum { OS2_HEIGHT_AT = 20, OS2_BITS_AT = 24 };
 
-typedef struct bmp_file {
-    const uint8_t *palette, *raster;
-    int64_t colours, height, width, row_bytes;
-    int bits;
-} bmp_file;
+/* The lengths of the headers. */
+enum { OS2 = 12, PLAIN = 40, V2 = 52, V3 = 56, OS2_V2 = 64, V4 = 108, V5 = 124 };
 
-static uint32_t field(const uint8_t *data, int at)
+enum { UNCOMPRESSED, RUNS_OF_8, RUNS_OF_4, BIT_FIELDS, ALPHA_BIT_FIELDS = 6 };
+
+static uint32_t field(const uint8_t *data, int at, int bytes)
 {
-    return data[at] | data[at + 1] << 8 | data[at + 2] << 16 | (uint32_t)data[at + 3] << 24;
+    uint32_t value = 0;
+
+    while (bytes-- > 0)
+        value = value << 8 | data[at + bytes];
+    return value;
+}
+
+static void set_field(uint8_t *data, int at, int bytes, int64_t value)
+{
+    for (int i = 0; i < bytes; i++)
+        data[at + i] = (uint8_t)((uint64_t)value >> 8 * i);
+}
+
+static bool read_sizes(const uint8_t *data, uint32_t length, bmp_file *bmp)
+{
+    const int64_t height =
+        length == OS2 ? (int32_t)field(data, OS2_HEIGHT_AT, 2) : (int32_t)field(data, HEIGHT_AT, 4);
+
+    bmp->width = (int32_t)field(data, WIDTH_AT, length == OS2 ? 2 : 4);
+    bmp->height = llabs(height);
+    bmp->top_down = height < 0;
+    bmp->bits = (int)field(data, length == OS2 ? OS2_BITS_AT : BITS_AT, 2);
+    bmp->row_bytes = (bmp->width * bmp->bits + 31) / 32 * 4;
+    return (bmp->bits > 0 && (32 % bmp->bits == 0 || bmp->bits == 24)) ||
+           FAIL("BMP with %d bits a pixel is not supported", bmp->bits);
+}
+
+static bool read_compression(uint32_t method, uint32_t length, bmp_file *bmp)
+{
+    bmp->has_runs =
+        (method == RUNS_OF_8 && bmp->bits == 8) || (method == RUNS_OF_4 && bmp->bits == 4);
+    bmp->has_masks = (method == BIT_FIELDS || method == ALPHA_BIT_FIELDS) &&
+                     (bmp->bits == 16 || bmp->bits == 32) && length != OS2_V2;
+    return method == UNCOMPRESSED || bmp->has_runs || bmp->has_masks ||
+           FAIL("BMP of %d bits with compression method %" PRIu32
+                " is not supported; save it as PNG",
+                bmp->bits, method);
+}
+
+/* Masks end the longer headers, and follow the plain one. The palette comes next. */
+static bool read_tables(const uint8_t *data, uint32_t length, uint32_t method, bmp_file *bmp)
+{
+    const int mask_bytes = !bmp->has_masks ? 0 : length >= V3 || method != BIT_FIELDS ? 16 : 12;
+    const int64_t masks_end = bmp->has_masks ? MASKS_AT + mask_bytes : 0;
+    const int64_t used = masks_end > HEADER_AT + length ? masks_end : HEADER_AT + length;
+    const int64_t offset = bmp->raster - data;
+
+    if (offset < used)
+        return FAIL("the pixels start at byte %" PRId64 ", inside the BMP header", offset);
+    if (bmp->has_masks)
+        memcpy(bmp->masks, data + MASKS_AT, (size_t)mask_bytes);
+    bmp->palette = data + used;
+    bmp->entry_bytes = length == OS2 ? 3 : 4;
+    bmp->colours = (offset - used) / bmp->entry_bytes;
+    if (bmp->bits <= 8 && bmp->colours > 1 << bmp->bits)
+        bmp->colours = 1 << bmp->bits;
+    return true;
 }
 
 static bool read_header(const uint8_t *data, size_t size, bmp_file *bmp)
 {
-    if (size < COMPRESSION_AT + 4)
+    const uint32_t length = size >= WIDTH_AT ? field(data, HEADER_AT, 4) : OS2;
+
+    if (length != OS2 && length != PLAIN && length != V2 && length != V3 && length != OS2_V2 &&
+        length != V4 && length != V5)
+        return FAIL("a BMP header of %" PRIu32 " bytes is not supported; save it as PNG", length);
+    if (size < HEADER_AT + length)
         return FAIL("the BMP header is truncated after %zu bytes", size);
 
-    const uint32_t offset = field(data, OFFSET_AT), length = field(data, HEADER_AT);
-    const uint32_t compression = field(data, COMPRESSION_AT);
-    if (length != PLAIN_HEADER_BYTES && length != V4_HEADER_BYTES && length != V5_HEADER_BYTES)
-        return FAIL("a BMP header of %" PRIu32 " bytes is not supported; save it as PNG", length);
-    if (compression != UNCOMPRESSED && compression != BIT_FIELDS)
-        return FAIL("compressed BMP (method %" PRIu32 ") is not supported; save it uncompressed, "
-                    "or as PNG",
-                    compression);
+    const uint32_t offset = field(data, OFFSET_AT, 4);
+    const uint32_t method = length == OS2 ? UNCOMPRESSED : field(data, COMPRESSION_AT, 4);
     if (offset > size)
         return FAIL("truncated: the pixels start at byte %" PRIu32 " of %zu", offset, size);
+    *bmp = (bmp_file){.raster = data + offset, .end = data + size};
+    if (!read_sizes(data, length, bmp) || !read_compression(method, length, bmp) ||
+        !read_tables(data, length, method, bmp))
+        return false;
 
-    const bool has_masks = length == PLAIN_HEADER_BYTES && compression == BIT_FIELDS;
-    const int64_t gap = (int64_t)offset - HEADER_AT - length - (has_masks ? MASK_BYTES : 0);
-    bmp->bits = (int)(field(data, BITS_AT) & 0xFFFF);
-    if (bmp->bits == 0 || (32 % bmp->bits != 0 && bmp->bits != 24) || bmp->bits == 2)
-        return FAIL("BMP with %d bits a pixel is not supported", bmp->bits);
-    if (gap < 0)
-        return FAIL("the pixels start at byte %" PRIu32 ", inside the BMP header", offset);
-    bmp->raster = data + offset;
-    bmp->palette = bmp->raster - gap;
-    bmp->colours = bmp->bits <= 8 ? gap / ENTRY_BYTES : 0;
-    bmp->width = (int32_t)field(data, WIDTH_AT);
-    bmp->height = llabs((int32_t)field(data, HEIGHT_AT));
-    bmp->row_bytes = (bmp->width * bmp->bits + 31) / 32 * 4;
-
-    const double promised = (double)bmp->row_bytes * (double)bmp->height;
+    const double promised = bmp->has_runs ? field(data, RASTER_BYTES_AT, 4)
+                                          : (double)bmp->row_bytes * (double)bmp->height;
     return promised <= (double)(size - offset) ||
            FAIL("truncated: the header promises %.0f bytes of pixels, and the file holds %zu",
                 promised, size - offset);
 }
 
-static bool check_indices(const bmp_file *bmp)
+/* The file as stb_image gets it: a new header, then the pixels. */
+typedef struct restated_file {
+    uint8_t header[HEADER_AT + V4];
+    const uint8_t *raster;
+    size_t at, size;
+} restated_file;
+
+static int read_bytes(void *user, char *to, int count)
 {
-    for (int64_t y = 0; bmp->bits <= 8 && bmp->colours < 1 << bmp->bits && y < bmp->height; y++) {
-        for (int64_t x = 0; x < bmp->width; x++) {
-            const int64_t index =
-                samples_unpack(bmp->raster + y * bmp->row_bytes, (size_t)x, bmp->bits);
-            if (index >= bmp->colours)
-                return FAIL("a pixel has colour %" PRId64 " of a palette of %" PRId64, index,
-                            bmp->colours);
-        }
-    }
+    restated_file *file = user;
+    const size_t header = sizeof file->header;
+    const size_t left = (file->at < header ? header : file->size) - file->at;
+    const size_t taken = left < (size_t)count ? left : (size_t)count;
+
+    memcpy(to, file->at < header ? file->header + file->at : file->raster + (file->at - header),
+           taken);
+    file->at += taken;
+    return (int)taken;
+}
+
+static void skip_bytes(void *user, int count)
+{
+    restated_file *file = user;
+    file->at = (size_t)count < file->size - file->at ? file->at + (size_t)count : file->size;
+}
+
+static int is_at_end(void *user)
+{
+    const restated_file *file = user;
+    return file->at == file->size;
+}
+
+static bool read_true_colour(const bmp_file *bmp, image *out)
+{
+    static const stbi_io_callbacks stream = {read_bytes, skip_bytes, is_at_end};
+    restated_file file = {.header = "BM", .raster = bmp->raster};
+    int width, height, channels;
+
+    if (bmp->height * bmp->width > INT_MAX / 4)
+        return FAIL("a true-colour BMP may have up to %d pixels; save it as TIFF", INT_MAX / 4);
+    file.size = sizeof file.header + (size_t)(bmp->row_bytes * bmp->height);
+    set_field(file.header, OFFSET_AT, 4, sizeof file.header);
+    set_field(file.header, HEADER_AT, 4, V4);
+    set_field(file.header, WIDTH_AT, 4, bmp->width);
+    set_field(file.header, HEIGHT_AT, 4, bmp->top_down ? -bmp->height : bmp->height);
+    set_field(file.header, PLANES_AT, 2, 1);
+    set_field(file.header, BITS_AT, 2, bmp->bits);
+    set_field(file.header, COMPRESSION_AT, 4, bmp->has_masks ? BIT_FIELDS : UNCOMPRESSED);
+    memcpy(file.header + MASKS_AT, bmp->masks, sizeof bmp->masks);
+
+    out->storage = stbi_load_from_callbacks(&stream, &file, &width, &height, &channels, 0);
+    if (!out->storage)
+        return FAIL("BMP: %s", stbi_failure_reason());
+    out->view = conv_tensor_interleaved(out->storage, CONV_U8, 1, channels, height, width);
+    out->maxval = UINT8_MAX;
+    out->has_alpha = channels == 4;
     return true;
-}
-
-static bool is_grey(const bmp_file *bmp)
-{
-    for (int64_t i = 0; i < bmp->colours; i++) {
-        const uint8_t *entry = bmp->palette + i * ENTRY_BYTES;
-        if (entry[0] != entry[1] || entry[1] != entry[2])
-            return false;
-    }
-    return bmp->colours > 0;
-}
-
-/* stb_image loses its place at any bytes between a header and true colour, as Paint.NET writes. */
-static uint8_t *close_gap(const uint8_t *data, size_t *size, const bmp_file *bmp)
-{
-    const size_t header = (size_t)(bmp->palette - data),
-                 rest = (size_t)(data + *size - bmp->raster);
-    uint8_t *copy = malloc(header + rest);
-
-    if (copy) {
-        memcpy(copy, data, header);
-        memcpy(copy + OFFSET_AT, (uint8_t[4]){(uint8_t)header}, 4);
-        memcpy(copy + header, bmp->raster, rest);
-        *size = header + rest;
-    }
-    return copy;
 }
 
 bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     bmp_file bmp;
-    int width, height, channels;
 
-    if (size > INT_MAX)
-        return FAIL("%zu bytes are more than the limit of %d for BMP", size, INT_MAX);
-    if (!read_header(data, size, &bmp) ||
-        !image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels) ||
-        !check_indices(&bmp))
-        return false;
-
-    const bool grey = is_grey(&bmp), has_gap = bmp.bits > 8 && bmp.palette < bmp.raster;
-    uint8_t *copy = has_gap ? close_gap(data, &size, &bmp) : NULL;
-    if (has_gap && !copy)
-        return FAIL("no memory for %zu bytes", size);
-    out->storage = stbi_load_from_memory(copy ? copy : data, (int)size, &width, &height, &channels,
-                                         grey ? 1 : 0);
-    free(copy);
-    if (!out->storage)
-        return FAIL("%s", stbi_failure_reason());
-    out->view =
-        conv_tensor_interleaved(out->storage, CONV_U8, 1, grey ? 1 : channels, height, width);
-    out->maxval = UINT8_MAX;
-    out->has_alpha = out->view.size[AXIS_C] == 4;
-    return true;
+    return read_header(data, size, &bmp) &&
+           image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels) &&
+           (bmp.bits <= 8 ? bmp_read_indexed : read_true_colour)(&bmp, out);
 }

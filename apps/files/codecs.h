@@ -11,6 +11,12 @@
 
 #include <stdio.h>
 
+/* libpng clears two rows before it has seen any data. */
+#define PNG_MAX_SIDE (1 << 24)
+
+/* Huffman codes spend at least a bit on a block of 8 x 8. */
+#define JPEG_MAX_PIXELS_PER_BYTE 512
+
 typedef struct read_options {
     int64_t max_pixels;
     image_axes layout; /* Of a 3-D array; AXES_ANY takes H x W x C for up to 4 channels. */

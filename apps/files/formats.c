@@ -22,7 +22,7 @@ static const image_format formats[] = {
         .extensions = {".png"},
         .types = INTEGER_TYPES,
         .max_channels = 4,
-        .max_side = INT32_MAX,
+        .max_side = PNG_MAX_SIDE,
     },
     {
         .name = "JPEG",
@@ -65,7 +65,7 @@ static const image_format formats[] = {
         .name = "PNM",
         .decode = decode_pnm,
         .encode = encode_pnm,
-        .signatures = {"P1", "P2", "P3", "P4", "P5", "P6"},
+        .signatures = {"P1", "P2", "P3", "P4", "P5", "P6", "P7", "Pf\n", "PF\n", "Pf ", "PF "},
         .extensions = {".pgm", ".ppm", ".pnm"},
         .types = INTEGER_TYPES,
         .max_channels = 3,
@@ -154,6 +154,8 @@ bool image_decode(const uint8_t *data, size_t size, const read_options *options,
     *out = (image){0};
     if (size == 0)
         return FAIL("the file is empty");
+    if (begins_with(data, size, "PK\3\4"))
+        return FAIL("this is a ZIP archive, such as .npz; unpack it, or use numpy.save()");
     if (!format)
         return FAIL("this is not a PNG, JPEG, TIFF, BMP, PGM/PPM or .npy file");
     return format_check_built(format) && format->decode(data, size, options, out);
@@ -164,11 +166,10 @@ bool image_load(const char *path, const read_options *options, image *out)
     input file;
 
     *out = (image){0};
-    const bool ok = input_read(path, &file) && image_decode(file.data, file.size, options, out);
-    if (ok && !out->storage)
-        out->file = file;
-    else
-        input_free(&file);
+    const bool decoded =
+        input_begin(path, &file) && image_decode(file.data, file.size, options, out);
+    const bool ok = input_finish(&file, decoded, !out->storage);
+    out->file = file;
     return ok || FAIL_IN(path);
 }
 

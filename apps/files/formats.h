@@ -10,7 +10,7 @@ typedef struct image_format {
     const char *name;
     const char *library;   /* What it needs, or NULL. */
     image_decoder *decode; /* NULL in a build without that library. */
-    const char *signatures[7];
+    const char *signatures[12];
 
     /* For writing. */
     image_encoder *encode;

@@ -1,30 +1,90 @@
+#define _GNU_SOURCE
 #include "files/input.h"
 
 #include "files/failure.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/*
- * Huge files are mapped, so that they are not copied and a bad header is refused at once. Others
- * are read, because a mapping faults if a camera rewrites the file meanwhile.
- */
+/* Huge files are mapped while they are parsed. */
 enum { MAP_FROM_BYTES = 64 << 20, MAX_STREAM_BYTES = 1 << 30 };
 
-static bool map_all(int descriptor, off_t size, input *file)
+/* The mapped file between input_begin() and input_finish(). */
+static struct {
+    int descriptor;
+    struct stat status;
+    uint8_t *data;
+    struct sigaction earlier_action;
+    volatile sig_atomic_t has_faulted;
+} mapping;
+
+static bool replace_mapping_with_zeros(int access)
 {
+    return mmap(mapping.data, (size_t)mapping.status.st_size, access,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
+/* A mapping faults when a camera rewrites the file, or its disk fails. The parser may go on. */
+static void on_bus_error(int number, siginfo_t *fault, void *context)
+{
+    const uintptr_t offset = (uintptr_t)fault->si_addr - (uintptr_t)mapping.data;
+
+    (void)context;
+    mapping.has_faulted = 1;
+    if (offset >= (uintmax_t)mapping.status.st_size || !replace_mapping_with_zeros(PROT_READ))
+        sigaction(number, &mapping.earlier_action, NULL);
+}
+
+/* Keeps the descriptor if it succeeds. */
+static bool map_all(int descriptor, const struct stat *status, input *file)
+{
+    const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
+    const intmax_t size = status->st_size;
+
     if ((uintmax_t)size > PTRDIFF_MAX)
-        return FAIL("%jd bytes are more than this machine can address", (intmax_t)size);
+        return FAIL("%jd bytes are more than this machine can address", size);
     void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
-        return FAIL("cannot map its %jd bytes: %s", (intmax_t)size, strerror(errno));
+        return FAIL("cannot map its %jd bytes: %s", size, strerror(errno));
     *file = (input){.data = data, .size = (size_t)size, .mapped = true};
+    mapping.descriptor = descriptor;
+    mapping.status = *status;
+    mapping.data = data;
+    mapping.has_faulted = 0;
+    sigaction(SIGBUS, &action, &mapping.earlier_action);
     return true;
+}
+
+/* Puts a copy in the mapping's place. Falling short is left for mapping_is_intact() to find. */
+static bool copy_mapping(const input *file)
+{
+    if (!replace_mapping_with_zeros(PROT_READ | PROT_WRITE))
+        return FAIL("no memory for %zu bytes", file->size);
+    for (size_t done = 0; done < file->size && !mapping.has_faulted;) {
+        const ssize_t got = read(mapping.descriptor, file->data + done, file->size - done);
+        if (got < 0 && errno != EINTR)
+            return FAIL("%s", strerror(errno));
+        mapping.has_faulted = got == 0;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+static bool mapping_is_intact(void)
+{
+    const struct stat *before = &mapping.status;
+    struct stat now;
+
+    return (!mapping.has_faulted && fstat(mapping.descriptor, &now) == 0 &&
+            now.st_size == before->st_size && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec) ||
+           FAIL("the file changed, or its disk failed, while it was being read");
 }
 
 static bool read_all(int descriptor, size_t expected, input *file)
@@ -33,9 +93,11 @@ static bool read_all(int descriptor, size_t expected, input *file)
 
     for (;;) {
         if (file->size == capacity) {
-            if (capacity >= MAX_STREAM_BYTES)
-                return FAIL("the stream goes on past %zu bytes; save it as a file", capacity);
+            if (capacity > MAX_STREAM_BYTES)
+                return FAIL("the stream goes on past %d bytes; save it as a file",
+                            MAX_STREAM_BYTES);
             capacity = capacity ? 2 * capacity : expected + 4096;
+            capacity = capacity < MAX_STREAM_BYTES ? capacity : MAX_STREAM_BYTES + 1;
             uint8_t *grown = realloc(file->data, capacity);
             if (!grown)
                 return FAIL("no memory for %zu bytes", capacity);
@@ -51,7 +113,7 @@ static bool read_all(int descriptor, size_t expected, input *file)
     }
 }
 
-bool input_read(const char *path, input *file)
+bool input_begin(const char *path, input *file)
 {
     struct stat status;
     bool ok;
@@ -63,13 +125,32 @@ bool input_read(const char *path, input *file)
     if (fstat(descriptor, &status) != 0)
         ok = FAIL("%s", strerror(errno));
     else if (S_ISREG(status.st_mode) && status.st_size >= MAP_FROM_BYTES)
-        ok = map_all(descriptor, status.st_size, file);
+        ok = map_all(descriptor, &status, file);
     else
         ok = read_all(descriptor, S_ISREG(status.st_mode) ? (size_t)status.st_size : 0, file);
-    close(descriptor);
-    if (!ok)
+    if (!file->mapped)
+        close(descriptor);
+    return ok;
+}
+
+bool input_finish(input *file, bool parsed, bool keep)
+{
+    bool ok = parsed;
+
+    if (file->mapped) {
+        ok = ok && (!keep || copy_mapping(file));
+        ok = mapping_is_intact() && ok;
+        sigaction(SIGBUS, &mapping.earlier_action, NULL);
+        close(mapping.descriptor);
+    }
+    if (!ok || !keep)
         input_free(file);
     return ok;
+}
+
+bool input_read(const char *path, input *file)
+{
+    return input_finish(file, input_begin(path, file), true);
 }
 
 void input_free(input *file)

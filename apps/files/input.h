@@ -15,6 +15,15 @@ typedef struct input {
 /* Reads a file, or up to 1 GiB from a pipe. The reason for a failure does not name the path. */
 bool input_read(const char *path, input *file);
 
+/*
+ * The same in two steps, with a parser between them, which can then refuse a huge file without
+ * waiting for its bytes. input_finish() follows even a failure, and before any other input_begin().
+ * It gives `parsed`, unless the file has changed meanwhile. After a success with `keep` the bytes
+ * stay where they are, whatever becomes of the file; otherwise they are freed.
+ */
+bool input_begin(const char *path, input *file);
+bool input_finish(input *file, bool parsed, bool keep);
+
 /* Accepts a zeroed input, and leaves one. */
 void input_free(input *file);
 

@@ -62,16 +62,28 @@ static struct jpeg_error_mgr *install_handlers(jpeg_errors *errors)
     return &errors->manager;
 }
 
-static bool find_orientation(j_decompress_ptr jpeg, int *orientation)
+/* The first EXIF block, from its TIFF header on. */
+typedef struct exif_block {
+    const uint8_t *data;
+    size_t size;
+} exif_block;
+
+/* jpeg_save_markers() would copy every segment, in time that grows with their number squared. */
+static boolean on_exif_marker(j_decompress_ptr jpeg)
 {
     static const char mark[] = "Exif\0";
+    const uint8_t *at = jpeg->src->next_input_byte;
+    const size_t left = jpeg->src->bytes_in_buffer, start = 2 + sizeof mark;
+    const size_t stated = left < 2 ? 0 : (size_t)(at[0] << 8 | at[1]);
+    const size_t length = stated < 2 ? 2 : stated;
+    exif_block *exif = jpeg->client_data;
 
-    *orientation = 1;
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        if (marker->data_length > sizeof mark && memcmp(marker->data, mark, sizeof mark) == 0)
-            return exif_read_orientation(marker->data + sizeof mark,
-                                         marker->data_length - sizeof mark, orientation);
-    return true;
+    if (length > left)
+        ERREXIT(jpeg, JWRN_JPEG_EOF);
+    if (!exif->data && length > start && memcmp(at + 2, mark, sizeof mark) == 0)
+        *exif = (exif_block){at + start, length - start};
+    jpeg->src->skip_input_data(jpeg, (long)length);
+    return TRUE;
 }
 
 /* Adobe's files hold 255 less each ink. */
@@ -84,16 +96,28 @@ static void cmyk_to_rgb(const uint8_t *cmyk, size_t width, bool adobe, uint8_t *
             *rgb++ = (uint8_t)(((cmyk[c] ^ flip) * (cmyk[3] ^ flip) + 127) / 255);
 }
 
+static bool check_promise(j_decompress_ptr jpeg)
+{
+    const double pixels = (double)jpeg->image_height * jpeg->image_width;
+    const size_t held = jpeg->src->bytes_in_buffer;
+
+    return jpeg->arith_code || pixels <= JPEG_MAX_PIXELS_PER_BYTE * (double)held ||
+           FAIL("truncated: the header promises %.0f pixels, which %zu bytes of JPEG cannot hold",
+                pixels, held);
+}
+
 static bool read_picture(j_decompress_ptr jpeg, const read_options *options, image *out)
 {
-    int orientation;
+    const exif_block *exif = jpeg->client_data;
+    int orientation = 1;
 
-    jpeg_save_markers(jpeg, EXIF_MARKER, 0xFFFF);
+    jpeg_set_marker_processor(jpeg, EXIF_MARKER, on_exif_marker);
     jpeg_read_header(jpeg, TRUE);
     const bool cmyk = jpeg->out_color_space == JCS_CMYK;
     const int64_t size[4] = {1, cmyk ? 3 : jpeg->num_components, jpeg->image_height,
                              jpeg->image_width};
-    if (!find_orientation(jpeg, &orientation) ||
+    if (!check_promise(jpeg) ||
+        (exif->data && !exif_read_orientation(exif->data, exif->size, &orientation)) ||
         !image_allocate(out, CONV_U8, size, options->max_pixels))
         return false;
 
@@ -128,7 +152,8 @@ static bool try_reading(j_decompress_ptr jpeg, const uint8_t *data, size_t size,
 bool decode_jpeg(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     jpeg_errors errors = {.decoded = out};
-    struct jpeg_decompress_struct jpeg = {.err = install_handlers(&errors)};
+    exif_block exif = {0};
+    struct jpeg_decompress_struct jpeg = {.err = install_handlers(&errors), .client_data = &exif};
 
     const bool ok = try_reading(&jpeg, data, size, options, out);
     jpeg_destroy_decompress(&jpeg);

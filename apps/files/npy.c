@@ -110,7 +110,7 @@ static bool parse_header(const uint8_t *data, size_t size, npy_header *header)
 }
 
 /* Describes the array, without its data, once the file is known to hold all of it. */
-static bool describe(const npy_header *header, size_t size, conv_tensor *view)
+static bool describe(const npy_header *header, size_t size, conv_tensor *view, image *out)
 {
     const size_t held = size - header->data_offset;
     double promised = header->format.bits / 8.0;
@@ -123,6 +123,9 @@ static bool describe(const npy_header *header, size_t size, conv_tensor *view)
     if (promised > (double)held)
         return FAIL("truncated: the header promises %.0f bytes of samples, and the file holds %zu",
                     promised, held);
+    if (promised < (double)held)
+        snprintf(out->warning, sizeof out->warning, "%zu bytes after the first array were not read",
+                 held - (size_t)promised);
 
     const conv_type type = sample_format_type(header->format);
     *view = conv_tensor_dense(NULL, type, header->rank, header->shape);
@@ -177,7 +180,7 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
     npy_header header = {0};
     conv_tensor array;
 
-    if (!parse_header(data, size, &header) || !describe(&header, size, &array) ||
+    if (!parse_header(data, size, &header) || !describe(&header, size, &array, out) ||
         !choose_axes(&array, options->layout, &out->axes))
         return false;
     out->view = conv_tensor_planar(NULL, array.type, 1, 1, 1, 1);
@@ -190,13 +193,13 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
 }
 
 static bool read_array_header(const uint8_t *data, size_t size, int64_t max_elements,
-                              npy_header *header, conv_tensor *view)
+                              npy_header *header, image *out)
 {
     const int64_t addressable = PTRDIFF_MAX / conv_type_size(CONV_F32);
     const int64_t limit = max_elements < addressable ? max_elements : addressable;
     int64_t count = 1;
 
-    if (!parse_header(data, size, header) || !describe(header, size, view))
+    if (!parse_header(data, size, header) || !describe(header, size, &out->view, out))
         return false;
     for (int axis = 0; axis < header->rank; axis++)
         count *= header->shape[axis];
@@ -208,7 +211,7 @@ bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, im
 {
     npy_header header = {0};
 
-    return read_array_header(data, size, max_elements, &header, &out->view) &&
+    return read_array_header(data, size, max_elements, &header, out) &&
            attach_samples(&header, data, out);
 }
 
@@ -239,7 +242,7 @@ bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, i
 {
     npy_header header = {0};
 
-    if (!read_array_header(data, size, max_elements, &header, &out->view))
+    if (!read_array_header(data, size, max_elements, &header, out))
         return false;
     const bool holds_indices = header.format.kind == 'i' && header.format.bits >= 32;
     const bool ok = (holds_indices ? attach_indices : attach_samples)(&header, data, out);

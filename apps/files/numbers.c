@@ -22,6 +22,7 @@ typedef struct grid {
     size_t count, capacity;
     size_t height, width, first_line;
     size_t doubtful_title; /* The line of a title with as many cells as a row, or 0. */
+    size_t labels;         /* The line of titles above a column of labels, or 0. */
 } grid;
 
 /* Copies a number, spelling it as strtod() wants. Word processors type U+2212 or U+2013 for '-'. */
@@ -157,6 +158,11 @@ static bool add_cell(grid *rows, const table_row *row, const char *cell)
     const bool typed = row->separator == '\t' || row->cell_count == 1;
     double value;
 
+    if (!typed && row->separator == ';' && strpbrk(cell, TEXT_BLANKS) &&
+        strchr("-" DIGITS, *cell) && !read_number(cell, strlen(cell), &value))
+        return FAIL("line %zu: '%.40s' is not a number; if semicolons end the rows, put [ and ] "
+                    "around them all",
+                    row->line, cell);
     if (!typed || !*cell || read_number(cell, strlen(cell), &value))
         return add_number(rows, row->line, cell, strlen(cell));
     while (*(cell += strspn(cell, TEXT_BLANKS))) {
@@ -207,7 +213,7 @@ static bool check_two_columns(const table_row *first, const table_row *end)
 /* pandas numbers the columns of a square kernel 0,1,2 in a row above it. */
 static bool check_column_numbers(const table_row *first, const grid *rows)
 {
-    if (first->separator != ',' || rows->width < 3 || rows->height != rows->width + 1 ||
+    if (first->separator == ' ' || rows->width < 3 || rows->height != rows->width + 1 ||
         rows->values[rows->width] == (float)rows->width)
         return true;
     for (size_t i = 0; i < first->cell_count; i++)
@@ -217,10 +223,56 @@ static bool check_column_numbers(const table_row *first, const grid *rows)
                 first->line);
 }
 
-static bool read_table(const table *cells, grid *rows)
+static bool spells_count(const char *cell, size_t count)
 {
-    const table_row *first = cells->rows, *end = first + cells->row_count;
+    return is_digits(cell) && strtoull(cell, NULL, 10) == count;
+}
 
+static bool numbers_the_rows(const table_row *first, const table_row *end, size_t from)
+{
+    for (const table_row *row = first; row < end; row++)
+        if (!spells_count(row->cells[0], from++))
+            return false;
+    return true;
+}
+
+/* Without a header, pandas still numbers the rows. */
+static bool check_row_numbers(const table_row *first, const table_row *end, const grid *rows)
+{
+    return first->separator == ' ' || rows->height < 3 || rows->width != rows->height + 1 ||
+           !numbers_the_rows(first, end, 0) ||
+           FAIL("line %zu: the first column may number the rows; delete it, or write its 0 as 0.0 "
+                "to keep it",
+                first->line);
+}
+
+/* pandas and R leave the corner empty, above a column that numbers the rows from 0 or 1. */
+static bool heads_labelled_rows(const table_row *titles, const table_row *end)
+{
+    bool is_numbered = true;
+
+    if (*titles->cells[0] || end - titles < 2)
+        return false;
+    for (const table_row *row = titles + 1; row < end; row++)
+        if (row->cell_count != titles->cell_count)
+            return false;
+    for (size_t i = 1; i < titles->cell_count; i++)
+        is_numbered &= spells_count(titles->cells[i], i - 1);
+    return (is_numbered || is_title(titles, titles->cell_count)) &&
+           (numbers_the_rows(titles + 1, end, 0) || numbers_the_rows(titles + 1, end, 1));
+}
+
+static bool read_table(table *cells, grid *rows)
+{
+    table_row *first = cells->rows, *end = first + cells->row_count;
+
+    if (first < end && heads_labelled_rows(first, end)) {
+        rows->labels = first->line;
+        for (table_row *row = ++first; row < end; row++) {
+            row->cells++;
+            row->cell_count--;
+        }
+    }
     for (; end - first > 1 && is_title(first, end[-1].cell_count); first++)
         if (first->cell_count == end[-1].cell_count)
             rows->doubtful_title = first->line;
@@ -233,8 +285,9 @@ static bool read_table(const table *cells, grid *rows)
         if (!end_row(rows, row->line))
             return false;
     }
-    return check_one_decimal_mark(first, end) && check_two_columns(first, end) &&
-           check_column_numbers(first, rows);
+    return check_one_decimal_mark(first, end) &&
+           (rows->labels || (check_two_columns(first, end) && check_column_numbers(first, rows) &&
+                             check_row_numbers(first, end, rows)));
 }
 
 /* Brackets */
@@ -269,6 +322,26 @@ static bool check_outside(const char *chars, size_t length, size_t line, bool is
     return FAIL("line %zu: '%.*s' lies outside the brackets; write the final numbers, or use "
                 "--unit-sum to scale them",
                 line, length < 40 ? (int)length : 40, chars);
+}
+
+/* In [1,5 2,5] the commas may mark decimals. */
+static bool check_bare_commas(const char *chars, size_t line)
+{
+    bool has_bare_comma = false, has_bare_blank = false;
+
+    for (const char *at = chars; *at; at++) {
+        if (!isdigit((unsigned char)*at))
+            continue;
+        const size_t blanks = strspn(at + 1, TEXT_BLANKS);
+        has_bare_comma |= at[1] == ',' && isdigit((unsigned char)at[2]);
+        has_bare_blank |=
+            blanks > 0 && (isdigit((unsigned char)at[1 + blanks]) || at[1 + blanks] == '-');
+    }
+    return !(has_bare_comma && has_bare_blank) ||
+           FAIL(
+               "line %zu: a comma may mark decimals or separate numbers; write a decimal point, or "
+               "a space after each comma",
+               line);
 }
 
 /* Inside one pair of brackets, a line or a semicolon ends a row. Inside two, only a bracket does.
@@ -319,7 +392,7 @@ static bool read_brackets(const text *content, grid *rows)
         }
         if (before && equals && strpbrk(equals, OPENERS))
             at = equals + 1; /* Past `float kernel[3][3] =`. */
-        if (!read_bracketed_line(at, line, &depth, rows))
+        if (!check_bare_commas(at, line) || !read_bracketed_line(at, line, &depth, rows))
             return false;
     }
     return depth == 0 || FAIL("line %zu: a bracket is still open at the end", line);
@@ -341,5 +414,8 @@ bool numbers_parse(const void *data, size_t size, image *out)
     if (rows.doubtful_title)
         snprintf(out->warning, sizeof out->warning, "line %zu was taken for a title",
                  rows.doubtful_title);
+    else if (rows.labels)
+        snprintf(out->warning, sizeof out->warning,
+                 "line %zu and the first column were taken for labels", rows.labels);
     return ok && (rows.count > 0 || FAIL("the file holds no numbers"));
 }

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "files/output.h"
 
 #include "files/failure.h"
@@ -12,10 +13,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DESCRIPTORS "/proc/self/fd/"
+
 enum { MAX_LINKS = 40 };
 
 typedef struct target {
     char path[PATH_MAX]; /* With links followed, even one to a file that is yet to be made. */
+    char folder[PATH_MAX];
     bool exists;
     struct stat status;
 } target;
@@ -61,8 +65,6 @@ static bool is_stream(const target *to)
 
 static bool find_target(const char *path, target *to)
 {
-    char folder[PATH_MAX] = ".";
-
     to->exists = stat(path, &to->status) == 0;
     if (!to->exists && errno != ENOENT)
         return system_failure();
@@ -74,10 +76,10 @@ static bool find_target(const char *path, target *to)
         return true;
     if (!follow_links(path, to->path))
         return false;
-    if (folder_length(to->path) > 0)
-        snprintf(folder, sizeof folder, "%.*s", folder_length(to->path), to->path);
-    return access(folder, W_OK | X_OK) == 0 ||
-           FAIL("cannot write in the folder %s: %s", folder, strerror(errno));
+    const int length = folder_length(to->path);
+    snprintf(to->folder, sizeof to->folder, "%.*s", length ? length : 1, length ? to->path : ".");
+    return access(to->folder, W_OK | X_OK) == 0 ||
+           FAIL("cannot write in the folder %s: %s", to->folder, strerror(errno));
 }
 
 bool output_check(const char *path)
@@ -97,61 +99,93 @@ static void on_signal(int number)
 /* A signal that is already handled, or ignored as under nohup, is left alone. */
 static void catch_signals(void)
 {
-    static const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
+    static const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,   SIGALRM, SIGUSR1,
+                                SIGUSR2, SIGXCPU, SIGABRT, SIGVTALRM, SIGPWR};
     struct sigaction action = {.sa_handler = on_signal}, before;
 
     sigemptyset(&action.sa_mask);
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++)
         if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
             sigaction(fatal[i], &action, NULL);
-    signal(SIGXFSZ, SIG_IGN); /* The write then fails, with a reason. */
 }
 
 /* The name is armed before the file exists, so that no signal can fall between the two. */
-static FILE *create_temporary(const target *to)
+static void name_temporary(const target *to)
 {
-    const mode_t mode = to->exists ? to->status.st_mode & 0777 : 0666;
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
     snprintf(temporary, sizeof temporary, "%.*s.conv-%ld-%ld.tmp", folder_length(to->path),
-             to->path, (long)getpid(), now.tv_nsec);
+             to->path, (long)getpid(), (long)now.tv_nsec);
     temporary_in_use = 1;
-    const int descriptor = open(temporary, O_RDWR | O_CREAT | O_EXCL, mode);
-    if (descriptor < 0)
-        return NULL;
-
-    /* Only root can keep another's ownership, and some file systems have no permissions. */
-    if (to->exists) {
-        if (fchown(descriptor, to->status.st_uid, to->status.st_gid) != 0)
-            (void)!fchown(descriptor, (uid_t)-1, to->status.st_gid);
-        fchmod(descriptor, mode);
-    }
-    FILE *file = fdopen(descriptor, "w+b");
-    if (!file) {
-        close(descriptor);
-        unlink(temporary);
-    }
-    return file;
 }
 
-/* Closes the file whether or not it was filled. */
-static bool finish(FILE *file, bool filled, bool durable)
+/* Not even SIGKILL leaves a file without a name behind. Some file systems cannot make one. */
+static int open_nameless(const target *to, mode_t mode)
 {
-    bool ok = filled;
-
-    if (ok && (fflush(file) != 0 || ferror(file)))
-        ok = system_failure();
-    if (ok && durable && fsync(fileno(file)) != 0 && errno != EINVAL)
-        ok = system_failure();
-    if (fclose(file) != 0 && ok)
-        ok = system_failure();
-    return ok;
+    return access(DESCRIPTORS, X_OK) == 0 ? open(to->folder, O_RDWR | O_TMPFILE, mode) : -1;
 }
 
-bool output_write(const char *path, bool (*fill)(FILE *file, const void *content),
-                  const void *content)
+static bool link_nameless(FILE *file)
+{
+    char path[sizeof DESCRIPTORS + 16];
+
+    snprintf(path, sizeof path, DESCRIPTORS "%d", fileno(file));
+    return linkat(AT_FDCWD, path, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0 || system_failure();
+}
+
+static bool create_temporary(const target *to, FILE **file, bool *is_nameless)
+{
+    const mode_t mode = to->exists ? to->status.st_mode & 0777 : 0666;
+    int descriptor = open_nameless(to, mode);
+
+    *is_nameless = descriptor >= 0;
+    if (descriptor < 0)
+        descriptor = open(temporary, O_RDWR | O_CREAT | O_EXCL, mode);
+    if (descriptor < 0)
+        return system_failure();
+    *file = fdopen(descriptor, "w+b");
+    if (*file)
+        return true;
+    close(descriptor);
+    return FAIL("no memory for a stream");
+}
+
+/* Only root can keep another's ownership, and some file systems have no permissions. */
+static void copy_permissions(const target *to, int descriptor)
+{
+    if (fchown(descriptor, to->status.st_uid, to->status.st_gid) != 0)
+        (void)!fchown(descriptor, (uid_t)-1, to->status.st_gid);
+    fchmod(descriptor, to->status.st_mode & 0777);
+}
+
+static bool flush(FILE *file)
+{
+    return (fflush(file) == 0 && !ferror(file)) || system_failure();
+}
+
+/* Keeps the reason of an earlier failure. */
+static bool close_file(FILE *file, bool ok)
+{
+    return fclose(file) == 0 ? ok : ok && system_failure();
+}
+
+static bool fill_temporary(const target *to, output_filler *fill, const void *content)
+{
+    FILE *file;
+    bool is_nameless;
+
+    if (!create_temporary(to, &file, &is_nameless))
+        return false;
+    const bool ok = fill(file, content) && flush(file) &&
+                    (fsync(fileno(file)) == 0 || errno == EINVAL || system_failure()) &&
+                    (!is_nameless || link_nameless(file));
+    if (ok && to->exists)
+        copy_permissions(to, fileno(file));
+    return close_file(file, ok);
+}
+
+bool output_write(const char *path, output_filler *fill, const void *content)
 {
     target to;
 
@@ -159,15 +193,15 @@ bool output_write(const char *path, bool (*fill)(FILE *file, const void *content
         return false;
     if (is_stream(&to)) {
         FILE *stream = fopen(path, "wb");
-        return stream ? finish(stream, fill(stream, content), false) : system_failure();
+        return stream ? close_file(stream, fill(stream, content) && flush(stream))
+                      : system_failure();
     }
 
     catch_signals();
-    FILE *file = create_temporary(&to);
-    bool ok = file ? finish(file, fill(file, content), true) : system_failure();
-    if (ok && rename(temporary, to.path) != 0)
-        ok = system_failure();
-    if (file && !ok)
+    name_temporary(&to);
+    const bool ok =
+        fill_temporary(&to, fill, content) && (rename(temporary, to.path) == 0 || system_failure());
+    if (!ok)
         unlink(temporary);
     temporary_in_use = 0;
     return ok;

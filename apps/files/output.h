@@ -8,13 +8,14 @@
 /* Says early whether output_write() stands a chance. Creates nothing. */
 bool output_check(const char *path);
 
+typedef bool output_filler(FILE *file, const void *content);
+
 /*
  * Has `fill` write a temporary file, which then takes the path's place. On a failure, or a signal
  * that ends the process, it is removed instead. A symbolic link is followed, an existing file's
  * permissions are kept, and a pipe or a device is written directly. One call at a time.
  */
-bool output_write(const char *path, bool (*fill)(FILE *file, const void *content),
-                  const void *content);
+bool output_write(const char *path, output_filler *fill, const void *content);
 
 /* fwrite(), with a reason on failure. */
 bool output_bytes(FILE *file, const void *data, size_t size);

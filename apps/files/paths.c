@@ -38,8 +38,8 @@ bool paths_name_one_file(const char *first, const char *second)
 static int is_picture(const struct dirent *entry)
 {
     /* The last four cannot be read, which the user should hear. */
-    static const char *const extensions[] = {".png", ".jpg", ".jpeg", ".tif",  ".tiff",
-                                             ".bmp", ".pbm", ".pgm",  ".ppm",  ".pnm",
+    static const char *const extensions[] = {".png", ".jpg", ".jpeg", ".tif",  ".tiff", ".bmp",
+                                             ".pbm", ".pgm", ".ppm",  ".pnm",  ".pam",  ".pfm",
                                              ".npy", ".gif", ".webp", ".heic", ".avif"};
     const char *name = entry->d_name, *extension = path_extension(name);
 

@@ -50,8 +50,30 @@ static bool apply_orientation(png_structp png, png_infop info, image *out)
     return exif_read_orientation(exif, size, &orientation) && image_orient(out, orientation);
 }
 
+static bool check_promise(png_structp png, png_infop info)
+{
+    const double best_deflate_ratio = 1032;
+    const png_source *source = png_get_io_ptr(png);
+    const double promised = (double)png_get_image_height(png, info) *
+                            png_get_image_width(png, info) * png_get_channels(png, info) *
+                            png_get_bit_depth(png, info) / 8;
+
+    if (png_get_image_width(png, info) > PNG_MAX_SIDE)
+        return FAIL("a PNG may be up to %d pixels wide, not %lu", PNG_MAX_SIDE,
+                    (unsigned long)png_get_image_width(png, info));
+    return promised <= best_deflate_ratio * (double)source->size ||
+           FAIL("truncated: the header promises %.0f bytes of pixels, which a PNG of %zu bytes "
+                "cannot hold",
+                promised, source->size);
+}
+
 static bool read_picture(png_structp png, png_infop info, const read_options *options, image *out)
 {
+    /* These change no sample, and a few megabytes of them can unpack to gigabytes. */
+    static const png_byte unread[][5] = {"iCCP", "iTXt", "sPLT", "tEXt", "zTXt"};
+
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (png_const_bytep)unread,
+                                sizeof unread / sizeof *unread);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
     png_read_info(png, info);
@@ -59,7 +81,7 @@ static bool read_picture(png_structp png, png_infop info, const read_options *op
     /* libpng is about to allocate rows, so the size is checked first. */
     int64_t size[4] = {1, png_get_channels(png, info), png_get_image_height(png, info),
                        png_get_image_width(png, info)};
-    if (!image_check_size(size, options->max_pixels))
+    if (!image_check_size(size, options->max_pixels) || !check_promise(png, info))
         return false;
 
     png_set_expand(png);

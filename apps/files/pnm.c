@@ -1,4 +1,4 @@
-/* Netpbm's PBM, PGM and PPM, plain (P1 to P3) and raw (P4 to P6). */
+/* Netpbm's PBM, PGM and PPM, plain (P1 to P3) and raw (P4 to P6), and its PAM and PFM. */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/output.h"
@@ -6,11 +6,16 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WORD_BYTES = 40 };
 
 typedef struct pnm_reader {
-    const uint8_t *at, *end;
-    bool plain, bitmap;
-    int64_t channels, height, width, maxval;
+    const uint8_t *start, *at, *end;
+    bool plain, bitmap, has_alpha, has_inks;
+    sample_format raw;
+    int64_t channels, height, width, maxval; /* The maxval of floats is 0. */
 } pnm_reader;
 
 static size_t bytes_left(const pnm_reader *in)
@@ -47,22 +52,102 @@ static bool read_number(pnm_reader *in, const char *what, bool one_digit, int64_
     return true;
 }
 
-static bool read_header(pnm_reader *in)
+/* Cuts a long word short. */
+static bool read_word(pnm_reader *in, const char *what, char word[WORD_BYTES])
 {
-    if (bytes_left(in) < 2 || in->at[1] < '1' || in->at[1] > '6')
-        return FAIL("the file does not begin with P1 to P6");
-    const int kind = in->at[1] - '1';
-    in->at += 2;
+    size_t length = 0;
+
+    skip_blanks(in);
+    for (; in->at < in->end && !isspace(*in->at); in->at++)
+        if (length < WORD_BYTES - 1)
+            word[length++] = (char)*in->at;
+    word[length] = '\0';
+    return in->at < in->end || FAIL("truncated: the file ends where %s should be", what);
+}
+
+static bool read_size(pnm_reader *in)
+{
+    return read_number(in, "the width", false, &in->width) &&
+           read_number(in, "the height", false, &in->height);
+}
+
+static bool read_pnm_fields(pnm_reader *in, int kind)
+{
     in->plain = kind < 3;
     in->bitmap = kind % 3 == 0;
     in->channels = kind % 3 == 2 ? 3 : 1;
     in->maxval = 1;
-    if (!read_number(in, "the width", false, &in->width) ||
-        !read_number(in, "the height", false, &in->height) ||
-        (!in->bitmap && !read_number(in, "the maxval", false, &in->maxval)))
+    return read_size(in) && (in->bitmap || read_number(in, "the maxval", false, &in->maxval));
+}
+
+/* The scale's sign gives the byte order, and its size only the unit. */
+static bool read_pfm_fields(pnm_reader *in, bool is_colour)
+{
+    char word[WORD_BYTES], *end;
+
+    in->channels = is_colour ? 3 : 1;
+    if (!read_size(in) || !read_word(in, "the scale", word))
         return false;
-    if (in->maxval < 1 || in->maxval > UINT16_MAX)
-        return FAIL("the maxval is %" PRId64 ", and must be from 1 to 65535", in->maxval);
+    const double scale = strtod(word, &end);
+    in->raw = (sample_format){'f', 32, (scale < 0) != machine_is_little_endian()};
+    return (!*end && (scale < 0 || scale > 0)) ||
+           FAIL("the scale is '%s', and must be a number other than 0", word);
+}
+
+static bool read_tuple_type(pnm_reader *in)
+{
+    char word[WORD_BYTES];
+
+    if (!read_word(in, "the tuple type", word))
+        return false;
+    in->has_alpha = strstr(word, "_ALPHA") != NULL;
+    in->has_inks = strncmp(word, "CMYK", 4) == 0;
+    while (in->at < in->end && *in->at != '\n')
+        in->at++;
+    return true;
+}
+
+static bool read_pam_fields(pnm_reader *in)
+{
+    char key[WORD_BYTES];
+
+    while (read_word(in, "ENDHDR", key)) {
+        int64_t *value = strcmp(key, "WIDTH") == 0    ? &in->width
+                         : strcmp(key, "HEIGHT") == 0 ? &in->height
+                         : strcmp(key, "DEPTH") == 0  ? &in->channels
+                         : strcmp(key, "MAXVAL") == 0 ? &in->maxval
+                                                      : NULL;
+        if (strcmp(key, "ENDHDR") == 0)
+            return (in->channels >= (in->has_inks ? 4 : 1) + in->has_alpha &&
+                    in->channels <= UINT16_MAX) ||
+                   FAIL("a DEPTH of %" PRId64 " does not fit the tuple type", in->channels);
+        if (!value && strcmp(key, "TUPLTYPE") != 0)
+            return FAIL("'%s' is not a field of a PAM header", key);
+        if (!(value ? read_number(in, key, false, value) : read_tuple_type(in)))
+            return false;
+    }
+    return false;
+}
+
+static bool read_integer_fields(pnm_reader *in, int kind)
+{
+    if (!(kind == '7' ? read_pam_fields(in) : read_pnm_fields(in, kind - '1')))
+        return false;
+    const int bits = in->bitmap ? 1 : in->maxval > UINT8_MAX ? 16 : 8;
+    in->raw = (sample_format){'u', bits, bits == 16 && machine_is_little_endian()};
+    return (in->maxval >= 1 && in->maxval <= UINT16_MAX) ||
+           FAIL("the maxval is %" PRId64 ", and must be from 1 to 65535", in->maxval);
+}
+
+static bool read_header(pnm_reader *in)
+{
+    const int kind = bytes_left(in) < 2 ? 0 : in->at[1];
+
+    if (!kind || !strchr("1234567Ff", kind))
+        return FAIL("the file does not begin with P1 to P7, PF or Pf");
+    in->at += 2;
+    if (!(isdigit(kind) ? read_integer_fields(in, kind) : read_pfm_fields(in, kind == 'F')))
+        return false;
     skip_comment(in);
     if (in->at < in->end && !isspace(*in->at))
         return FAIL("found the byte 0x%02x where the header should end", *in->at);
@@ -70,30 +155,23 @@ static bool read_header(pnm_reader *in)
     return true;
 }
 
-static sample_format raw_format(const pnm_reader *in)
-{
-    const int bits = in->bitmap ? 1 : in->maxval > UINT8_MAX ? 16 : 8;
-    return (sample_format){'u', bits, bits == 16 && machine_is_little_endian()};
-}
-
 /* For a plain file, the least that a row can take. */
 static int64_t row_bytes(const pnm_reader *in)
 {
-    return (in->width * in->channels * (in->plain ? 8 : raw_format(in).bits) + 7) / 8;
+    return (in->width * in->channels * (in->plain ? 8 : in->raw.bits) + 7) / 8;
 }
 
 static bool find_raster(pnm_reader *in)
 {
     const double promised = (double)row_bytes(in) * (double)in->height;
 
-    if (promised > (double)bytes_left(in))
-        return FAIL("truncated: %" PRId64 " x %" PRId64
-                    " pixels need %.0f bytes, and there are %zu",
-                    in->height, in->width, promised, bytes_left(in));
     /* A header that was written as Windows text ends in two bytes, not one. */
-    if (promised < (double)bytes_left(in) && in->at[-1] == '\r' && in->at[0] == '\n')
+    if (bytes_left(in) > 0 && memcmp(in->at - 1, "\r\n", 2) == 0 &&
+        (promised < (double)bytes_left(in) || memcmp(in->start + 2, "\r\n", 2) == 0))
         in->at++;
-    return true;
+    return promised <= (double)bytes_left(in) ||
+           FAIL("truncated: %" PRId64 " x %" PRId64 " pixels need %.0f bytes, and there are %zu",
+                in->height, in->width, promised, bytes_left(in));
 }
 
 static bool check_sample(const pnm_reader *in, int64_t value)
@@ -105,13 +183,19 @@ static bool check_sample(const pnm_reader *in, int64_t value)
 static bool read_plain(pnm_reader *in, image *out)
 {
     const size_t step = sample_bytes(out->view.type), total = view_bytes(&out->view);
+    int64_t value = 0;
 
     for (size_t at = 0; at < total; at += step) {
-        int64_t value;
         if (!read_number(in, "a sample", in->bitmap, &value) || !check_sample(in, value))
             return false;
         sample_set((char *)out->storage + at, out->view.type, (float)value);
     }
+    /* Scripts leave out the last line break too often for this to be an error. */
+    if (in->at == in->end && value > 0 && 10 * value <= in->maxval &&
+        memchr(in->start, '\n', (size_t)(in->end - in->start)))
+        snprintf(out->warning, sizeof out->warning,
+                 "no line break follows the last sample, %" PRId64 ", so it may be truncated",
+                 value);
     return true;
 }
 
@@ -121,8 +205,8 @@ static bool read_raw(pnm_reader *in, image *out)
     const size_t step = sample_bytes(type), count = (size_t)(in->width * in->channels);
 
     for (int64_t y = 0; y < in->height; y++, in->at += row_bytes(in)) {
-        char *row = view_row(&out->view, 0, 0, y);
-        samples_convert(in->at, raw_format(in), count, row, step, out);
+        char *row = view_row(&out->view, 0, 0, type == CONV_F32 ? in->height - 1 - y : y);
+        samples_convert(in->at, in->raw, count, row, step, out);
         for (size_t i = 0; in->maxval < type_maxval(type) && i < count; i++)
             if (!check_sample(in, (int64_t)sample_get(row + i * step, type)))
                 return false;
@@ -132,27 +216,29 @@ static bool read_raw(pnm_reader *in, image *out)
 
 bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    pnm_reader in = {.at = data, .end = data + size};
+    pnm_reader in = {.start = data, .at = data, .end = data + size};
 
     if (!read_header(&in) || !find_raster(&in))
         return false;
 
     const int64_t sizes[4] = {1, in.channels, in.height, in.width};
-    if (!in.plain && in.maxval == UINT8_MAX) {
+    if (!in.plain && in.maxval == UINT8_MAX && !in.has_inks) {
         if (!image_check_size(sizes, options->max_pixels))
             return false;
         out->view = conv_tensor_interleaved(in.at, CONV_U8, 1, in.channels, in.height, in.width);
         in.at += view_bytes(&out->view);
-    } else if (!image_allocate(out, sample_format_type(raw_format(&in)), sizes,
-                               options->max_pixels) ||
+    } else if (!image_allocate(out, sample_format_type(in.raw), sizes, options->max_pixels) ||
                !(in.plain ? read_plain(&in, out) : read_raw(&in, out))) {
         return false;
     }
     out->maxval = (int32_t)in.maxval;
+    out->has_alpha = in.has_alpha;
     if (in.bitmap)
         samples_invert(out);
-    if (in.channels == 1)
+    if (in.channels - in.has_alpha == 1)
         samples_widen_to_8_bits(out);
+    if (in.has_inks)
+        samples_inks_to_rgb(out);
 
     skip_blanks(&in);
     if (bytes_left(&in) > 0)

@@ -132,3 +132,25 @@ void samples_invert(image *picture)
         }
     }
 }
+
+void samples_inks_to_rgb(image *picture)
+{
+    const conv_tensor inks = picture->view;
+    const size_t size = sample_bytes(inks.type), pixel = (size_t)inks.stride[AXIS_W];
+    const uint32_t white = (uint32_t)picture->maxval;
+    const char *from = inks.data, *end = from + view_bytes(&inks);
+    char *to = inks.data;
+
+    for (; from < end; from += pixel, to += pixel - size) {
+        const uint32_t light = white - (uint32_t)sample_get(from + 3 * size, inks.type);
+        for (size_t at = 0; at < 3 * size; at += size) {
+            const uint32_t own = white - (uint32_t)sample_get(from + at, inks.type);
+            const uint32_t level = (own * light + white / 2) / white;
+            sample_set(to + at, inks.type, (float)level);
+        }
+        memmove(to + 3 * size, from + 4 * size, pixel - 4 * size);
+    }
+    picture->view =
+        conv_tensor_interleaved(inks.data, inks.type, inks.size[AXIS_N], inks.size[AXIS_C] - 1,
+                                inks.size[AXIS_H], inks.size[AXIS_W]);
+}

@@ -37,4 +37,7 @@ void samples_widen_to_8_bits(image *picture);
 /* Replaces each sample v of a packed integer image with maxval - v, except in alpha. */
 void samples_invert(image *picture);
 
+/* Replaces the first four channels of a packed integer image, which are CMYK, with RGB. */
+void samples_inks_to_rgb(image *picture);
+
 #endif

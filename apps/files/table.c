@@ -123,9 +123,8 @@ bool table_load(const char *path, table *out)
     input file;
 
     *out = (table){0};
-    const bool ok = input_read(path, &file) && table_parse(file.data, file.size, out);
-    input_free(&file);
-    return ok || FAIL_IN(path);
+    const bool ok = input_begin(path, &file) && table_parse(file.data, file.size, out);
+    return input_finish(&file, ok, false) || FAIL_IN(path);
 }
 
 void table_free(table *cells)

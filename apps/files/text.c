@@ -2,6 +2,7 @@
 
 #include "files/failure.h"
 
+#include <ctype.h>
 #include <iconv.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -75,6 +76,21 @@ static void cut_comment(char *line)
     text_trim_end(line);
 }
 
+/* Web pages align with no-break spaces. One that may group thousands, as in 1 200, is left. */
+static void replace_no_break_spaces(char *line)
+{
+    char *to = line;
+
+    for (const char *at = line; *at; to++) {
+        const bool is_blank =
+            starts_with(at, "\xC2\xA0") &&
+            !(to > line && isdigit((unsigned char)to[-1]) && strspn(at + 2, "0123456789") == 3);
+        *to = (char)(is_blank ? ' ' : *at);
+        at += 1 + is_blank;
+    }
+    *to = '\0';
+}
+
 static bool append_line(text *out, text_line line)
 {
     const size_t count = out->line_count;
@@ -100,6 +116,7 @@ bool text_parse(const void *data, size_t size, text *out)
         char *line = next, *end = line + strcspn(line, "\r\n");
         next = end + (starts_with(end, "\r\n") ? 2 : *end ? 1 : 0);
         *end = '\0';
+        replace_no_break_spaces(line);
         cut_comment(line);
         if (*line && !append_line(out, (text_line){number, line}))
             return false;

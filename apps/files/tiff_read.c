@@ -13,7 +13,8 @@ typedef enum tiff_colours {
     COLOURS_AS_STORED,
     COLOURS_INVERTED,
     COLOURS_PALETTE,
-    COLOURS_RENDERED /* CMYK, YCbCr and Lab, which libtiff turns into 8-bit RGB. */
+    COLOURS_INKS,
+    COLOURS_RENDERED /* YCbCr and Lab, which libtiff turns into 8-bit RGB. */
 } tiff_colours;
 
 typedef struct tiff_page {
@@ -43,9 +44,27 @@ static tiff_colours choose_colours(TIFF *tiff, const tiff_page *page)
         return COLOURS_AS_STORED;
     case PHOTOMETRIC_PALETTE:
         return COLOURS_PALETTE;
+    case PHOTOMETRIC_SEPARATED:
+        return COLOURS_INKS;
     default:
         return COLOURS_RENDERED;
     }
+}
+
+static bool check_colours(TIFF *tiff, const tiff_page *page)
+{
+    const bool is_narrow = sample_format_type(page->format) != CONV_F32;
+    const int colours = page->samples - page->has_alpha;
+
+    if (page->colours == COLOURS_PALETTE &&
+        (!is_narrow || colours != 1 || (page->has_alpha && page->planar)))
+        return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
+                    page->format.bits);
+    if (page->colours == COLOURS_INKS &&
+        (!is_narrow || colours < 4 || short_tag(tiff, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK))
+        return FAIL("this TIFF's %d inks of %d bits are not CMYK as integers of up to 16 bits",
+                    colours, page->format.bits);
+    return true;
 }
 
 static bool describe_page(TIFF *tiff, tiff_page *page)
@@ -62,7 +81,7 @@ static bool describe_page(TIFF *tiff, tiff_page *page)
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
     TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
-    page->has_alpha = extra_count == 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
+    page->has_alpha = extra_count == 1 && page->samples > 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
     if (TIFFIsTiled(tiff)) {
         TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
         TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);
@@ -75,19 +94,18 @@ static bool describe_page(TIFF *tiff, tiff_page *page)
     uint32_t depth = 1;
     if (TIFFGetField(tiff, TIFFTAG_IMAGEDEPTH, &depth) && depth > 1)
         return FAIL("a TIFF volume of depth %" PRIu32 " is not supported; save it as pages", depth);
-    if (page->colours == COLOURS_PALETTE &&
-        (page->samples != 1 || sample_format_type(page->format) == CONV_F32))
-        return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
+    if (!sample_format_is_known(page->format))
+        return FAIL("TIFF samples of format %d and %d bits are not supported", kind,
                     page->format.bits);
-    return sample_format_is_known(page->format) ||
-           FAIL("TIFF samples of format %d and %d bits are not supported", kind, page->format.bits);
+    return check_colours(tiff, page);
 }
 
 static bool same_kind(const tiff_page *a, const tiff_page *b)
 {
     return a->height == b->height && a->width == b->width && a->samples == b->samples &&
            a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
-           a->colours == b->colours && a->orientation == b->orientation;
+           a->colours == b->colours && a->orientation == b->orientation &&
+           a->has_alpha == b->has_alpha;
 }
 
 static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, int64_t max_pixels)
@@ -105,46 +123,62 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
                         " of %zu",
                         i, size, start, file_size);
     }
-    return true;
+
+    /* libtiff lets libjpeg make up the rest of a block, which can take seconds. */
+    const uint64_t pixels = (uint64_t)page->block_height * page->block_width;
+    const uint64_t held = TIFFGetStrileByteCount(tiff, 0);
+    return short_tag(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_JPEG ||
+           pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
+           FAIL("truncated: %" PRIu64 " bytes of JPEG cannot hold a block of %" PRIu64 " pixels",
+                held, pixels);
 }
 
-/* ImageJ describes only the first page of a stack past 4 GiB, which must not pass for all of it. */
-static bool check_imagej_stack(TIFF *tiff, int64_t pages)
+/* ImageJ and tifffile may describe only a stack's first page, which must not pass for all of it. */
+static bool check_stack_is_whole(TIFF *tiff, int64_t pages)
 {
     const char *description = "";
 
     TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
     const char *images = strstr(description, "\nimages=");
-    if (strncmp(description, "ImageJ=", 7) != 0 || !images || pages > 1)
-        return true;
-    const long long count = strtoll(images + 8, NULL, 10);
-    return count <= 1 ||
-           FAIL("an ImageJ stack of %lld images has one TIFF page; export it as BigTIFF", count);
+    const bool is_imagej_stack =
+        strncmp(description, "ImageJ=", 7) == 0 && images && strtoll(images + 8, NULL, 10) > 1;
+    const bool is_tifffile_stack =
+        *description == '{' && strstr(description, "\"truncated\": true");
+    return pages > 1 || !(is_imagej_stack || is_tifffile_stack) ||
+           FAIL("this stack has a TIFF page for its first image alone; export it as BigTIFF, with "
+                "a page for each");
 }
 
+/* A thumbnail counts if it is all that the file holds. */
 static bool is_page(TIFF *tiff)
 {
     uint32_t kind = 0;
+    uint16_t nested = 0;
+    uint64_t *offsets;
 
     TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
-    return TIFFCurrentDirectory(tiff) == 0 || !(kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK));
+    TIFFGetField(tiff, TIFFTAG_SUBIFD, &nested, &offsets);
+    return !(kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) ||
+           (TIFFCurrentDirectory(tiff) == 0 && TIFFLastDirectory(tiff) && nested == 0);
 }
 
-/* Counts and checks the pages, before any memory is spent on them. */
+/* Counts and checks the pages, before any memory is spent on them. Stops at the first again. */
 static bool survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first,
                    int64_t *count)
 {
     tiff_page page;
+    tdir_t start = 0;
 
     *count = 0;
-    if (!describe_page(tiff, first))
-        return false;
     do {
         if (!is_page(tiff))
             continue;
         if (!describe_page(tiff, &page) || !check_blocks(tiff, &page, file_size, max_pixels))
             return false;
-        ++*count;
+        if (++*count == 1) {
+            *first = page;
+            start = TIFFCurrentDirectory(tiff);
+        }
         if (!same_kind(&page, first))
             return FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32
                         " x %d, %d bits) is not like the "
@@ -152,7 +186,10 @@ static bool survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *
                         *count, page.height, page.width, page.samples, page.format.bits,
                         first->height, first->width, first->samples, first->format.bits);
     } while (TIFFReadDirectory(tiff));
-    return tiff_check(TIFFLastDirectory(tiff)) && tiff_check(TIFFSetDirectory(tiff, 0));
+    return tiff_check(TIFFLastDirectory(tiff)) &&
+           (*count > 0 || FAIL("this TIFF's pages are only thumbnails; if it is a camera's raw "
+                               "file, develop it first")) &&
+           tiff_check(TIFFSetDirectory(tiff, start));
 }
 
 /* A palette has 16 bits a colour, which some writers fill with 8-bit values. */
@@ -169,6 +206,11 @@ typedef struct tiff_palette {
     int divisor;
 } tiff_palette;
 
+static unsigned integer_at(const uint8_t *row, size_t index, int bits)
+{
+    return bits == 16 ? ((const uint16_t *)row)[index] : samples_unpack(row, index, bits);
+}
+
 static void store_row(const tiff_page *page, const tiff_palette *palette, const uint8_t *from,
                       size_t width, uint8_t *to, image *out)
 {
@@ -178,11 +220,13 @@ static void store_row(const tiff_page *page, const tiff_palette *palette, const 
                         out);
         return;
     }
+    const int bits = page->format.bits;
     for (size_t x = 0; x < width; x++) {
-        const unsigned index = page->format.bits == 16 ? ((const uint16_t *)from)[x]
-                                                       : samples_unpack(from, x, page->format.bits);
+        const unsigned index = integer_at(from, x * page->samples, bits);
         for (int c = 0; c < 3; c++)
             *to++ = (uint8_t)(palette->colours[c][index] / palette->divisor);
+        if (page->has_alpha)
+            *to++ = (uint8_t)(integer_at(from, 2 * x + 1, bits) * 255 / ((1U << bits) - 1));
     }
 }
 
@@ -262,15 +306,17 @@ static bool read_page(TIFF *tiff, int64_t n, image *out)
 
 static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options, image *out)
 {
-    tiff_page first;
+    tiff_page first = {0};
     int64_t count;
 
     if (!survey(tiff, file_size, options->max_pixels, &first, &count) ||
-        !check_imagej_stack(tiff, count))
+        !check_stack_is_whole(tiff, count))
         return false;
     const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
-    const int64_t size[4] = {count, rgb ? 3 : first.samples, first.height, first.width};
+    out->has_alpha = first.has_alpha && first.colours != COLOURS_RENDERED;
+    const int64_t size[4] = {count, rgb ? 3 + out->has_alpha : first.samples, first.height,
+                             first.width};
     if (!image_allocate(out, type, size, options->max_pixels))
         return false;
     for (int64_t n = 0; n < count;) {
@@ -280,12 +326,13 @@ static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options
             return false;
     }
 
-    out->has_alpha = first.has_alpha && !rgb;
     if (type != CONV_F32 && !rgb)
         out->maxval = (1 << first.format.bits) - 1;
     if (first.colours == COLOURS_INVERTED)
         samples_invert(out);
     samples_widen_to_8_bits(out);
+    if (first.colours == COLOURS_INKS)
+        samples_inks_to_rgb(out);
     return image_orient(out, first.orientation);
 }
 

@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "files/output.h"
 
+#include <stdint.h>
 #include <string.h>
 
 /* The first reason is kept: libtiff follows it with vaguer ones. */
@@ -30,9 +31,16 @@ PRINTF_LIKE(2, 0) static void on_warning(const char *module, const char *format,
         on_error(module, format, arguments);
 }
 
+/* libtiff takes a page whose link to the next is cut off for the last one. */
 static tmsize_t read_bytes(thandle_t file, void *to, tmsize_t count)
 {
-    return (tmsize_t)fread(to, 1, (size_t)count, file);
+    const size_t got = fread(to, 1, (size_t)count, file);
+
+    if (got < (size_t)count && !failed) {
+        failure_set("truncated: the TIFF breaks off after %jd bytes", (intmax_t)ftello(file));
+        failed = true;
+    }
+    return (tmsize_t)got;
 }
 
 static tmsize_t write_bytes(thandle_t file, void *from, tmsize_t count)

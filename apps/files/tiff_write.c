@@ -4,6 +4,7 @@
 #include "files/tiff_stream.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024 };
 
@@ -57,6 +58,10 @@ bool encode_tiff(const image *picture, FILE *file)
 {
     const int64_t pages = picture->view.size[AXIS_N];
     const bool big = view_bytes(&picture->view) + (uint64_t)pages * DIRECTORY_BYTES > 4000000000U;
+    struct stat status;
+
+    if (fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode))
+        return FAIL("TIFF is not written in order, so it needs a file, not a pipe or a device");
     TIFF *tiff = tiff_open(file, big ? "w8" : "w");
     bool ok = tiff != NULL;
 

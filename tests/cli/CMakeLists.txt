@@ -1,6 +1,6 @@
 conv_add_test(cli
-  SOURCES arrays.c bitmaps.c command.c filter.c images.c match.c match_data.c output.c
-          pool.c tables.c tiff.c usage.c
+  SOURCES arrays.c bitmaps.c command.c damage.c filter.c images.c match.c match_data.c
+          output.c pool.c tables.c tiff.c usage.c
   LIBRARIES conv_files m
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
@@ -20,7 +20,8 @@ foreach(backend IN LISTS CONV_BACKENDS)
 endforeach()
 
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
-target_compile_definitions(conv-test-cli PRIVATE "EMULATOR=\"${emulator}\"")
+target_compile_definitions(conv-test-cli PRIVATE "EMULATOR=\"${emulator}\""
+                           "CORPUS=\"${PROJECT_SOURCE_DIR}/tests/fuzz/files/corpus\"")
 
 conv_register_test(example-filter unit conv-example-filter)
 conv_register_test(example-plan unit conv-example-plan)

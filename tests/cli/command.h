@@ -6,6 +6,8 @@
 #ifndef CONV_TESTS_COMMAND_H
 #define CONV_TESTS_COMMAND_H
 
+#include "files/failure.h"
+#undef FAIL /* The harness has its own. */
 #include "harness.h"
 
 /* A string literal that may hold zeros, as a pointer and a size. */

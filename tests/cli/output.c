@@ -1,7 +1,9 @@
 /* What is written, what is reported as lost, and that files appear whole or not at all. */
+#define _GNU_SOURCE
 #include "files/output.h"
 #include "command.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -132,14 +134,29 @@ TEST(a_bad_folder_is_reported_before_the_work)
     ended_with(1, "folder.npy: Is a directory");
 }
 
-TEST(a_read_only_folder_is_reported)
+static bool write_word(FILE *file, const void *word)
 {
-    if (geteuid() == 0) {
+    return fputs(word, file) >= 0;
+}
+
+TEST(a_read_only_folder_or_file_is_left_alone)
+{
+    const bool is_root = geteuid() == 0;
+    const uid_t nobody = 65534;
+
+    shell("chmod 711 .; mkdir locked; mkdir -m 777 open; echo old | tee locked/a >open/a; "
+          "chmod 666 locked/a; chmod 444 open/a; chmod 555 locked");
+    if (is_root && setresuid(nobody, nobody, 0) != 0) {
         test_skip("root may write anywhere");
         return;
     }
-    shell("mkdir -m 555 locked; conv filter absent.pgm locked/out.npy --kernel box:1");
-    ended_with(1, "locked/: Permission denied");
+    CHECK(!output_write("locked/a", write_word, "new"));
+    CHECK_TEXT(failure_reason(), "cannot write in the folder locked/: Permission denied");
+    CHECK(!output_write("open/a", write_word, "new"));
+    CHECK_TEXT(failure_reason(), "Permission denied");
+    REQUIRE(!is_root || setresuid(0, 0, 0) == 0);
+    shell("chmod 755 locked; ls -A locked open; cat locked/a open/a");
+    CHECK_TEXT(last_output(), "locked:\na\n\nopen:\na\nold\nold\n");
 }
 
 TEST(links_and_permissions_survive)
@@ -179,26 +196,56 @@ TEST(a_failed_write_leaves_the_old_file)
     }
 }
 
+TEST(a_full_device_and_a_closed_pipe_are_reported)
+{
+    write_text("in.pgm", "P2 1 1 255 7");
+    shell("ln -s /dev/full device.pgm; conv filter in.pgm device.pgm --kernel box:1");
+    ended_with(1, "device.pgm: No space left on device");
+    shell("ln -s /dev/null device.tif; conv filter in.pgm device.tif --kernel box:1");
+    ended_with(1, CONV_HAS_TIFF ? "not a pipe or a device" : "built without");
+    shell("ln -s /dev/stdout pipe.npy; "
+          "{ conv filter in.pgm pipe.npy --kernel box:1 --border zero --pad 400; echo $? >&2; } | "
+          "true");
+    ended_with(0, "pipe.npy: Broken pipe\n1\n");
+}
+
 static bool write_then_die(FILE *file, const void *number)
 {
     return fputs("new", file) >= 0 && fflush(file) == 0 && raise(*(const int *)number) == 0;
 }
 
+static void check_signal(int number)
+{
+    int status = 0;
+
+    shell("mkdir -p signalled; echo old >signalled/a.npy");
+    const pid_t child = fork();
+    if (child == 0) {
+        signal(number, SIG_DFL);
+        _exit(output_write("signalled/a.npy", write_then_die, &number));
+    }
+    REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == number);
+    shell("ls -A signalled; cat signalled/a.npy");
+    CHECK_TEXT(last_output(), "a.npy\nold\n");
+}
+
 TEST(a_signal_leaves_the_old_file)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGVTALRM};
 
-    shell("mkdir signalled; echo old >signalled/a.npy");
-    for (int i = 0; i < COUNT_OF(signals); i++) {
-        int status = 0;
-        const pid_t child = fork();
-        if (child == 0) {
-            signal(signals[i], SIG_DFL);
-            _exit(output_write("signalled/a.npy", write_then_die, &signals[i]));
-        }
-        REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
-        CHECK(WIFSIGNALED(status) && WTERMSIG(status) == signals[i]);
-        shell("ls -A signalled; cat signalled/a.npy");
-        CHECK_TEXT(last_output(), "a.npy\nold\n");
+    for (int i = 0; i < COUNT_OF(signals); i++)
+        check_signal(signals[i]);
+}
+
+TEST(sigkill_leaves_no_temporary_file)
+{
+    shell("true"); /* Enters the scratch folder. */
+    const int nameless = open(".", O_RDWR | O_TMPFILE, 0600);
+    if (nameless < 0) {
+        test_skip("this file system has no O_TMPFILE");
+        return;
     }
+    close(nameless);
+    check_signal(SIGKILL);
 }

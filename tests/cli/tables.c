@@ -30,6 +30,7 @@ TEST(tables_in_every_spelling)
         {BYTES("[[ 1.   -2.\n   0.5 ]\n [ 4.    0.25  6.  ]]\n")},
         {BYTES("array([[1, -2, 0.5],\n       [4, 0.25, 6]],\n      dtype=float32)\n")},
         {BYTES("\" 1 -2 0.5\"\n4 0.25 6\n")},
+        {BYTES("1\u00A0-2 \u00A00.5\n\u00A04\u00A00.25\u00A06\n")},
         {BYTES("k = [1 -2 1/2; 4 1/4 6];")},
         {BYTES("float k[2][3] = {\n    {1, -2, 0.5f},\n    {4, 0.25f, 6},\n};\n")},
     };
@@ -37,6 +38,9 @@ TEST(tables_in_every_spelling)
     for (int i = 0; i < COUNT_OF(spellings); i++)
         check_kernel(spellings[i].text, spellings[i].size, NULL);
     check_kernel(BYTES("left,middle,right\n1,-2,0.5\n4,0.25,6\n"), "line 1 was taken for a title");
+    check_kernel(BYTES(",0,1,2\n0,1,-2,0.5\n1,4,0.25,6\n"), "line 1 and the first column");
+    check_kernel(BYTES("\"\";\"V1\";\"V2\";\"V3\"\n\"1\";1;-2;0,5\n\"2\";4;0,25;6\n"),
+                 "for labels");
 }
 
 TEST(tables_in_utf16)
@@ -67,6 +71,12 @@ TEST(tables_that_are_wrong_or_ambiguous)
         {"1\t1,250\n", "decimals or thousands"},
         {"0,5;1.250\n", "one decimal mark"},
         {"0,1,2\n1,2,1\n2,4,2\n1,2,1\n", "line 1 may number the columns"},
+        {"0\t1\t2\n1\t2\t1\n2\t4\t2\n1\t2\t1\n", "line 1 may number the columns"},
+        {"0,1,2,1\n1,2,4,2\n2,1,2,1\n", "the first column may number the rows"},
+        {",2,1\n0,4,2\n1,2,1\n", "line 1: a cell is empty"},
+        {"[1,5 2,5; 3,5 4,5]", "a comma may mark decimals"},
+        {"1 2; 3 4", "if semicolons end the rows"},
+        {"1\u00A0200 3\n", "is not a number"},
         {"1,\"2\n", "a quote is not closed"},
         {"[[1 2]\n [3 4]\n", "line 2: a bracket is still open"},
         {"[[1 2 ... 4]]", "'...'"},

@@ -21,11 +21,12 @@ static uint8_t *put(uint8_t *at, size_t value, int bytes)
 /* The header, a palette for 1 bit, then each page's directory and samples. */
 static void write_tiff(const page *pages, int count)
 {
-    enum { SHORT = 3, LONG = 4, TAGS = 12, FIRST_PAGE = 20 };
+    enum { SHORT = 3, LONG = 4, TAGS = 13, FIRST_PAGE = 20 };
     uint8_t file[1024] = "II*\0\x14\0\0\0\1\1\4\4\2\2\5\5\3\3\xFF\xFF", *at = file + FIRST_PAGE;
 
     for (const page *p = pages; p < pages + count; p++) {
         const size_t start = (size_t)(at - file) + 2 + 12 * TAGS + 4;
+        const bool has_alpha = p->samples == 2 || p->samples == 5;
         const size_t tags[TAGS][4] = {
             {254, LONG, 1, p->is_thumbnail},
             {256, LONG, 1, p->width},
@@ -37,6 +38,7 @@ static void write_tiff(const page *pages, int count)
             {277, SHORT, 1, p->samples},
             {279, LONG, 1, p->size},
             {p->photometric == PALETTE ? 320 : 300, SHORT, 6, 8},
+            {338, SHORT, has_alpha, 2},
             {339, SHORT, 1, p->format},
             {65000, SHORT, 1, 0}, /* Unknown tags are common, and harmless. */
         };
@@ -63,6 +65,10 @@ TEST(tiff_of_each_kind)
         {{1, 1, 16, 1, BLACK_IS_ZERO, 2, 1, 0, BYTES("\xFE\xFF")}, "1 1", "-2"},
         {{2, 1, 1, 1, PALETTE, 1, 1, 0, BYTES("\x40")}, "1 2 3", "1 2 3 4 5 255"},
         {{1, 1, 8, 4, CMYK, 1, 1, 0, BYTES("\xFF\x37\0\0")}, "1 1 3", "0 200 255"},
+        {{1, 1, 16, 4, CMYK, 1, 1, 0, BYTES("\xFF\xFF\5\0\0\0\x33\x33")}, "1 1 3", "0 52424 52428"},
+        {{1, 1, 8, 5, CMYK, 1, 1, 0, BYTES("\xFF\x37\0\0\7")}, "1 1 4", "0 200 255 7"},
+        {{2, 1, 1, 2, PALETTE, 1, 1, 0, BYTES("\x60")}, "1 2 4", "1 2 3 255 4 5 255 0"},
+        {{2, 1, 8, 1, BLACK_IS_ZERO, 1, 1, 1, BYTES("\1\2")}, "1 2", "1 2"},
         {{3, 2, 8, 1, BLACK_IS_ZERO, 1, 6, 0, BYTES("\1\2\3\4\5\6")}, "3 2", "4 1 5 2 6 3"},
     };
 
@@ -95,6 +101,10 @@ TEST(tiff_pages_are_a_batch)
     ended_with(1, "not a batch of 2");
     shell("head -c 200 in.tif >cut.tif");
     is_refused("cut.tif", "", 1, "TIFF");
+    write_tiff(pages + 1, 2);
+    decodes_to("in.tif", "1 2", "3 4");
+    write_tiff((page[]){pages[1], pages[1]}, 2);
+    is_refused("in.tif", "", 1, "only thumbnails");
     write_tiff(pages, 4);
     is_refused("in.tif", "", 1, "page 3 (2 x 1");
 }
