@@ -1,11 +1,10 @@
 #include "batch.h"
 
 #include "destination.h"
+#include "list.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A list is taken to be this long, since it is read only as it comes. */
@@ -62,11 +61,11 @@ static void show_progress(const batch *run)
 
 static bool run_file(batch *run, const char *path)
 {
-    image picture;
+    image picture = {0};
     bool ok = true;
 
     show_progress(run);
-    if (image_load(path, &run->given->common.reading, &picture)) {
+    if (destination_check_input(path) && image_load(path, &run->given->common.reading, &picture)) {
         if (*picture.warning)
             notify("%s: %s", path, picture.warning);
         run->is_many |= picture.view.size[AXIS_N] > 1;
@@ -81,23 +80,23 @@ static bool run_file(batch *run, const char *path)
     return ok;
 }
 
+static bool spare_image(const char *path)
+{
+    return destination_spare(path, "one of the images");
+}
+
+/* Without outputs nothing is noted, so an endless list takes no memory. */
 static bool run_list(batch *run)
 {
-    char *line = NULL;
-    size_t room = 0;
-    bool ok = true;
+    list paths = {.preview = destination_any_is_open() ? spare_image : NULL};
+    const char *path;
+    bool ok = list_next(&paths, &path);
 
-    for (ssize_t length; ok && (length = getline(&line, &room, stdin)) > 0;) {
-        length -= line[length - 1] == '\n';
-        length -= length > 0 && line[length - 1] == '\r';
-        line[length] = '\0';
-        if (strlen(line) != (size_t)length)
-            ok = FAIL("standard input holds a zero byte, where '-' expects a path on each line");
-        else if (length > 0)
-            ok = run_file(run, line);
-    }
-    ok = ok && (!ferror(stdin) || FAIL("standard input: %s", strerror(errno)));
-    free(line);
+    /* A path may have come before its file. */
+    while (ok && path)
+        ok = (!paths.preview || spare_image(path)) && run_file(run, path) &&
+             list_next(&paths, &path);
+    list_free(&paths);
     return ok;
 }
 
@@ -108,7 +107,7 @@ bool batch_run(const arguments *given, batch_steps steps, void *work, report *ou
 
     for (int i = 0; ok && i < given->operand_count; i++) {
         run.has_list |= strcmp(given->operands[i], "-") == 0;
-        ok = destination_spare(given->operands[i], "one of the images");
+        ok = spare_image(given->operands[i]);
     }
     run.is_many = run.has_list || given->operand_count > 1;
     for (int i = 0; ok && i < given->operand_count; i++) {

@@ -28,10 +28,14 @@ bool folder_make(const char *path)
 typedef struct spared_file {
     dev_t device;
     ino_t inode;
+    struct timespec written; /* With the size, tells a new file from a deleted one's inode. */
+    off_t size;
     const char *role;
 } spared_file;
 
+static const char output_role[] = "another output";
 static void *spared_files; /* A tree of tsearch(). */
+static bool any_is_open;
 
 static int compare_files(const void *first, const void *second)
 {
@@ -48,15 +52,35 @@ static bool identify(const char *path, spared_file *file)
         return false;
     file->device = status.st_dev;
     file->inode = status.st_ino;
+    file->written = status.st_mtim;
+    file->size = status.st_size;
     return true;
+}
+
+static spared_file *find_spared(const spared_file *file)
+{
+    spared_file *const *known = tfind(file, &spared_files, compare_files);
+    return known ? *known : NULL;
+}
+
+static bool is_unchanged(const spared_file *a, const spared_file *b)
+{
+    return a->size == b->size && a->written.tv_sec == b->written.tv_sec &&
+           a->written.tv_nsec == b->written.tv_nsec;
 }
 
 bool destination_spare(const char *path, const char *role)
 {
     spared_file file = {.role = role};
 
-    if (!identify(path, &file) || tfind(&file, &spared_files, compare_files))
+    if (!identify(path, &file))
         return true;
+    spared_file *known = find_spared(&file);
+    if (known) {
+        if (role == output_role || !is_unchanged(known, &file))
+            *known = file;
+        return true;
+    }
     spared_file *kept = malloc(sizeof file);
     if (kept && tsearch(memcpy(kept, &file, sizeof file), &spared_files, compare_files))
         return true; /* NOLINT(clang-analyzer-unix.Malloc): the tree keeps it. */
@@ -67,10 +91,25 @@ bool destination_spare(const char *path, const char *role)
 static bool may_replace(const char *path)
 {
     spared_file file;
-    spared_file *const *known =
-        identify(path, &file) ? tfind(&file, &spared_files, compare_files) : NULL;
+    const spared_file *known = identify(path, &file) ? find_spared(&file) : NULL;
 
-    return !known || FAIL("the output %s would replace %s", path, (*known)->role);
+    return !known || FAIL("the output %s would replace %s", path, known->role);
+}
+
+bool destination_check_input(const char *path)
+{
+    spared_file file;
+    const spared_file *known = any_is_open && identify(path, &file) ? find_spared(&file) : NULL;
+
+    return !known || known->role != output_role || !is_unchanged(known, &file) ||
+           FAIL("%s: this run has written that file, so it is no image to search; keep outputs "
+                "in a folder of their own",
+                path);
+}
+
+bool destination_any_is_open(void)
+{
+    return any_is_open;
 }
 
 static bool open_folder(const char *preferred, const char *otherwise, destination *out)
@@ -84,6 +123,7 @@ static bool open_folder(const char *preferred, const char *otherwise, destinatio
 exit_status destination_open(const char *path, const char *preferred, const char *otherwise,
                              destination *out)
 {
+    any_is_open = true;
     *out = (destination){.path = path, .extension = path_extension(path)};
     out->is_folder = !*out->extension || path_is_folder(path);
     if (!out->is_folder && !format_of_output(path, &out->format)) {
@@ -162,7 +202,7 @@ bool destination_save(destination *to, const frame *source, const char *part, bo
         return FAIL("the output %s would replace this image", path);
     return may_replace(path) &&
            (format_check_size(to->format, picture->view.size) || FAIL_IN(path)) &&
-           image_save(path, to->format, picture) && destination_spare(path, "another output");
+           image_save(path, to->format, picture) && destination_spare(path, output_role);
 }
 
 void destination_free(destination *to)

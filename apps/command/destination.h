@@ -22,6 +22,12 @@ bool folder_make(const char *path);
  */
 bool destination_spare(const char *path, const char *role);
 
+/* Refuses an image that this run has written: whatever the path was meant to name is not there. */
+bool destination_check_input(const char *path);
+
+/* Whether destination_open() has been called. */
+bool destination_any_is_open(void);
+
 /*
  * `path` is a file with a format's extension, or a folder, which is made if it is missing. Files in
  * a folder get the extension `preferred` if this build writes it, and else `otherwise`.

@@ -56,7 +56,8 @@ exit_status maps_open(const map_settings *settings, const search *work, map_writ
 static bool allocate_maps(const map_writer *to, const search *work, const conv_tensor *scored,
                           image *maps, conv_tensor *views)
 {
-    const int64_t count = (int64_t)work->set.count;
+    const int64_t count = (int64_t)work->set.count, limit = work->common->reading.max_pixels;
+    int64_t left = limit; /* All the maps are in memory at once. */
 
     for (int64_t i = 0; i < count; i++) {
         const int64_t *own = work->set.own[i].image.size;
@@ -67,9 +68,14 @@ static bool allocate_maps(const map_writer *to, const search *work, const conv_t
         if (size[AXIS_H] < 1 || size[AXIS_W] < 1)
             return FAIL("the template %s fits only when it is turned, so it has no map",
                         work->set.files.paths[i]);
+        left -= size[AXIS_H] * size[AXIS_W];
+        if (left < 0)
+            return FAIL("%" PRId64 " maps are together past the limit of %" PRId64
+                        " pixels; --max-pixels raises it",
+                        count, limit);
         if (i == 0 || !is_stacked(to)) {
             maps[i].axes = is_stacked(to) ? AXES_NHW : AXES_HW;
-            if (!image_allocate(&maps[i], CONV_F32, size, work->common->reading.max_pixels))
+            if (!image_allocate(&maps[i], CONV_F32, size, limit))
                 return FAIL_IN(to->files.path);
         }
         views[i] = is_stacked(to) ? conv_tensor_slice(maps[0].view, AXIS_N, i, 1) : maps[i].view;

@@ -198,6 +198,48 @@ TEST(match_goes_on_after_a_bad_frame)
            "{\"image\":\"bar.pgm\",\"results\":[]}\n");
 }
 
+TEST(match_spares_every_image_of_a_list)
+{
+    static const char *const lists[] = {"in.pgm\\no.in.ppm", "o.in.ppm\\nin.pgm"};
+
+    set_scene();
+    for (int i = 0; i < COUNT_OF(lists); i++) {
+        shell("cp in.pgm o.in.ppm; printf '%s' | conv match - --template ell.pgm --overlay o.ppm",
+              lists[i]);
+        ended_with(1, "the output o.in.ppm would replace one of the images");
+        CHECK_EQUAL(shell("cmp in.pgm o.in.ppm"), 0);
+    }
+    /* A path that comes too late for that is not taken for the image that it was meant to be. */
+    shell("mkfifo q.q; { echo in.pgm; read -r header; echo o.in.ppm; exec >&-; cat >rest.txt; } "
+          "<q.q | "
+          "conv match - --template ell.pgm --overlay o.ppm >q.q");
+    ended_with(1, "o.in.ppm: this run has written that file");
+}
+
+TEST(match_takes_lists_as_they_come)
+{
+    set_scene();
+    prints("printf '\\357\\273\\277in.pgm\\r\\n' | conv match - --template ell.pgm",
+           HEADER "in.pgm" ELL "1\n");
+    /* The paths straddle the blocks in which the list is read. */
+    prints("yes $(printf './%.0s' $(seq 1500))in.pgm 2>/dev/null | head -n 100 | "
+           "conv match - --template ell.pgm | grep -c '/in.pgm" ELL "1$'",
+           "100\n");
+    shell("printf 'in.pgm\\0' | conv match - --template ell.pgm");
+    ended_with(1, "a zero byte");
+    shell("head -c 70000 /dev/zero | tr '\\0' x 2>/dev/null | conv match - --template ell.pgm");
+    ended_with(1, "a line of over 65536 bytes");
+}
+
+TEST(match_counts_all_maps_against_the_limit)
+{
+    set_scene();
+    shell(FIND_BOTH "--maps maps/ --same --max-pixels 99");
+    ended_with(1, "2 maps are together past the limit of 99 pixels");
+    shell(FIND_BOTH "--maps maps/ --same --max-pixels 100");
+    ended_with(0, NULL);
+}
+
 TEST(match_stops_when_its_output_is_lost)
 {
     set_scene();

@@ -1,0 +1,111 @@
+#include "list.h"
+
+#include "files/failure.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BLOCK_BYTES = 1 << 16, MAX_AHEAD_BYTES = 16 << 20 };
+
+/* A writer such as find pauses between its blocks. One that sends single paths is not kept waiting.
+ */
+enum { BULK_BYTES = 1024, PAUSE_MILLISECONDS = 200 };
+
+static bool has_input(int milliseconds)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, milliseconds) > 0;
+}
+
+static bool make_room(list *paths)
+{
+    if (paths->capacity - paths->size > BLOCK_BYTES)
+        return true;
+
+    const size_t kept = paths->size - paths->next, capacity = 2 * (kept + BLOCK_BYTES);
+    char *bytes = malloc(capacity);
+    if (!bytes)
+        return FAIL("no memory for %zu bytes of paths", capacity);
+    if (kept > 0)
+        memcpy(bytes, paths->bytes + paths->next, kept);
+    free(paths->bytes);
+    paths->bytes = bytes;
+    paths->capacity = capacity;
+    paths->size = kept;
+    paths->split -= paths->next;
+    paths->next = 0;
+    return true;
+}
+
+/* Windows ends a line with two bytes, and may begin a file with a byte-order mark. */
+static bool split_lines(list *paths)
+{
+    for (;;) {
+        char *line = paths->bytes + paths->split;
+        char *end = memchr(line, '\n', paths->size - paths->split);
+        const size_t length = end ? (size_t)(end - line) : paths->size - paths->split;
+        if (memchr(line, '\0', length))
+            return FAIL("standard input holds a zero byte, where '-' expects a path on each line");
+        if (!end)
+            return length < BLOCK_BYTES ||
+                   FAIL("standard input has a line of over %d bytes, where '-' expects a path",
+                        BLOCK_BYTES);
+        paths->split += length + 1;
+        *end = '\0';
+        if (length > 0 && end[-1] == '\r')
+            end[-1] = '\0';
+        if (strncmp(line, "\xEF\xBB\xBF", 3) == 0)
+            line = (char *)memset(line, 0, 3) + 3;
+        if (*line && paths->preview && !paths->preview(line))
+            return false;
+    }
+}
+
+/* Waits for some bytes, or the end. */
+static bool read_block(list *paths, size_t *count)
+{
+    ssize_t got;
+
+    if (!make_room(paths))
+        return false;
+    do {
+        got = read(STDIN_FILENO, paths->bytes + paths->size, BLOCK_BYTES);
+    } while (got < 0 && (errno == EINTR || (errno == EAGAIN && has_input(-1))));
+    if (got < 0)
+        return FAIL("standard input: %s", strerror(errno));
+    *count = (size_t)got;
+    paths->size += *count;
+    paths->has_ended = got == 0;
+    if (paths->has_ended)
+        paths->bytes[paths->size++] = '\n';
+    return split_lines(paths);
+}
+
+static bool wants_more(list *paths, size_t last_count)
+{
+    while (paths->next < paths->split && !paths->bytes[paths->next])
+        paths->next++;
+    if (paths->has_ended || paths->next == paths->split)
+        return !paths->has_ended;
+    return paths->preview && paths->size - paths->next < MAX_AHEAD_BYTES &&
+           has_input(last_count >= BULK_BYTES ? PAUSE_MILLISECONDS : 0);
+}
+
+bool list_next(list *paths, const char **path)
+{
+    for (size_t count = 0; wants_more(paths, count);)
+        if (!read_block(paths, &count))
+            return false;
+    *path = paths->next < paths->split ? paths->bytes + paths->next : NULL;
+    paths->next += *path ? strlen(*path) : 0;
+    return true;
+}
+
+void list_free(list *paths)
+{
+    free(paths->bytes);
+    *paths = (list){0};
+}
