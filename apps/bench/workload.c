@@ -4,6 +4,7 @@
 #include "files/table.h"
 #include "operation.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,12 +30,34 @@ static const char *const columns[] = {
     "kw",   "stride", "pad", "dilation", "groups", "border", "type", "layout", NULL};
 enum { REQUIRED_COLUMNS = 15 };
 
+/* Columns that are passed over. Any other title may be a slip that would change the work. */
+static const char *const remarks[] = {"comment", "comments", "description", "note",
+                                      "notes",   "remark",   "remarks",     NULL};
+
+/* People write "N CPU" for n_cpu. */
+static bool spells(const char *typed, const char *word)
+{
+    for (; *typed && *word; typed++, word++)
+        if (tolower((unsigned char)*typed) != *word && !(*word == '_' && strchr(" -", *typed)))
+            return false;
+    return !*typed && !*word;
+}
+
+/* -1 if the word is not among them. */
+static int index_of(const char *typed, const char *const *words)
+{
+    for (int i = 0; words[i]; i++) {
+        if (spells(typed, words[i]))
+            return i;
+    }
+    return -1;
+}
+
 static bool find_word(const char *what, const char *word, const char *const *words, int *index)
 {
-    for (*index = 0; words[*index]; ++*index) {
-        if (strcmp(word, words[*index]) == 0)
-            return true;
-    }
+    *index = index_of(word, words);
+    if (*index >= 0)
+        return true;
     failure_set("%s is '%s', not one of", what, word);
     for (int i = 0; words[i]; i++)
         failure_set("%s%s %s", failure_reason(), i ? "," : "", words[i]);
@@ -46,6 +69,8 @@ static bool check_titles(const table_row *titles)
     bool seen[COUNT(columns)] = {false};
     for (size_t i = 0; i < titles->cell_count; i++) {
         int column;
+        if (!*titles->cells[i] || index_of(titles->cells[i], remarks) >= 0)
+            continue;
         if (!find_word("a column's title", titles->cells[i], columns, &column))
             return false;
         if (seen[column])
@@ -63,18 +88,23 @@ static bool check_titles(const table_row *titles)
 static const char *cell(record r, const char *title)
 {
     for (size_t i = 0; i < r.row->cell_count; i++) {
-        if (strcmp(r.titles->cells[i], title) == 0)
+        if (spells(r.titles->cells[i], title))
             return r.row->cells[i];
     }
     return "";
 }
 
+/* Spreadsheets write 3 as 3.0 or 3E+00. But 1.000 may be a thousand, and is refused. */
 static bool read_size(record r, const char *title, int64_t least, int64_t *size)
 {
-    const char *digits = cell(r, title);
+    const char *digits = cell(r, title), *point = strchr(digits, '.');
+    const bool may_group = point && strlen(point) == 4 && strspn(point + 1, "0123456789") == 3;
     char *end;
-    *size = strtoll(digits, &end, 10);
-    return (end != digits && !*end && *size >= least && *size <= largest_size) ||
+    const double value = strtod(digits, &end);
+
+    *size = value >= (double)least && value <= (double)largest_size ? (int64_t)value : least;
+    return (end != digits && !*end && !may_group && !strpbrk(digits, "xX") &&
+            (double)*size == value) ||
            FAIL("%s is '%s', not a whole number from %" PRId64 " to %" PRId64, title, digits, least,
                 largest_size);
 }
@@ -108,7 +138,7 @@ static bool read_sizes(record r, workload *w)
 static bool read_format(record r, workload *w)
 {
     int border = CONV_BORDER_CONSTANT, type = w->op->type;
-    int layout = w->op->interleaved || strcmp(cell(r, "family"), "layer") == 0;
+    int layout = w->op->interleaved || spells(cell(r, "family"), "layer");
     if (!read_choice(r, "border", borders, &border) || !read_choice(r, "type", types, &type) ||
         !read_choice(r, "layout", layouts, &layout))
         return false;
@@ -172,17 +202,32 @@ static bool append_row(record r, workload_list *list)
     return true;
 }
 
+/* The first row with three known titles; else the first of all, for the message. */
+static size_t find_titles(const table *t)
+{
+    for (size_t i = 0; i < t->row_count; i++) {
+        int known = 0;
+        for (size_t at = 0; at < t->rows[i].cell_count; at++)
+            known += index_of(t->rows[i].cells[at], columns) >= 0;
+        if (known >= 3)
+            return i;
+    }
+    return 0;
+}
+
 static bool read_rows(const table *t, const char *source, workload_list *list)
 {
-    if (t->row_count < 2)
+    const size_t first = find_titles(t);
+
+    if (t->row_count < first + 2)
         return FAIL("%s: a table needs a line of titles and at least one row", source);
     list->rows = calloc(t->row_count, sizeof *list->rows);
     if (!list->rows)
         return FAIL("%s: no memory for %zu rows", source, t->row_count);
 
-    for (size_t i = 0; i < t->row_count; i++) {
-        const record r = {&t->rows[0], &t->rows[i]};
-        if (!(i == 0 ? check_titles(r.titles) : append_row(r, list)))
+    for (size_t i = first; i < t->row_count; i++) {
+        const record r = {&t->rows[first], &t->rows[i]};
+        if (!(i == first ? check_titles(r.titles) : append_row(r, list)))
             return FAIL("%s: line %zu: %s", source, r.row->line, failure_reason());
     }
     return true;
