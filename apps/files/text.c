@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TEXT_BYTES = 64 << 20 };
+enum { MAX_TEXT_BYTES = 64 << 20, MAX_LINES = 1 << 20 };
 
 static bool starts_with(const char *chars, const char *prefix)
 {
@@ -95,6 +95,8 @@ static bool append_line(text *out, text_line line)
 {
     const size_t count = out->line_count;
 
+    if (count == MAX_LINES)
+        return FAIL("line %zu is past the limit of %d rows", line.number, MAX_LINES);
     if ((count & (count - 1)) == 0) {
         text_line *grown = realloc(out->lines, (2 * count + 1) * sizeof *grown);
         if (!grown)

@@ -19,9 +19,9 @@ typedef struct text {
 } text;
 
 /*
- * Takes UTF-8, or UTF-16 with a byte-order mark, with any line ends, of up to 64 MiB. Leaves out
- * blank lines, code fences and comments: from `#` or `//`, and lines that begin with `%`.
- * Call text_free() even after a failure.
+ * Takes UTF-8, or UTF-16 with a byte-order mark, with any line ends, of up to 64 MiB and 2^20 rows.
+ * Leaves out blank lines, code fences and comments: from `#` or `//`, and lines that begin with
+ * `%`. Call text_free() even after a failure.
  */
 bool text_parse(const void *data, size_t size, text *out);
 void text_free(text *content);

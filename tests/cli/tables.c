@@ -92,3 +92,11 @@ TEST(tables_that_are_wrong_or_ambiguous)
         is_refused("in.pgm", "--kernel kernel.txt", 1, cases[i][1]);
     }
 }
+
+TEST(tables_past_their_limits)
+{
+    write_text("in.pgm", "P2 1 1 255 1");
+    shell("yes 1 | head -n 1048577 >long.txt; truncate -s 67108865 wide.txt");
+    is_refused("in.pgm", "--kernel long.txt", 1, "line 1048577 is past the limit of 1048576 rows");
+    is_refused("in.pgm", "--kernel wide.txt", 1, "the limit of 67108864 for text");
+}
