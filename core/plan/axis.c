@@ -79,21 +79,31 @@ static convi_axis make_axis(const convi_axis_request *r, bool strides)
                             (ptrdiff_t)(r->padding == CONV_PAD_SAME ? span_of(r) / 2 : r->before)};
 }
 
-conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdiff_t *outputs)
+/* With `ceil_mode`, the last window may stick out by less than a stride, even if it is the first.
+ */
+static conv_status count_windows(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
+                                 ptrdiff_t *outputs)
 {
     const conv_status status = check_axis(r);
     if (status != CONV_OK)
         return status;
 
     const int64_t span = span_of(r), padded = r->size + padding_of(r);
-    if (span > padded)
+    const int64_t spare = padded - span + (ceil_mode ? r->stride - 1 : 0);
+    if (spare < 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "the %s window spans %" PRId64 " pixels, but the input has %" PRId64
                           ", or %" PRId64 " with its padding",
                           r->name, span, r->size, padded);
-    *outputs = (ptrdiff_t)((padded - span) / r->stride + 1);
+    *outputs = (ptrdiff_t)(spare / r->stride + 1);
+    *outputs -= ceil_mode && (*outputs - 1) * r->stride - r->before >= r->size;
     *axis = make_axis(r, *outputs > 1);
     return CONV_OK;
+}
+
+conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdiff_t *outputs)
+{
+    return count_windows(r, false, axis, outputs);
 }
 
 /* A window that holds no pixel, or -1. */
@@ -115,16 +125,12 @@ static ptrdiff_t find_empty_window(const convi_axis *axis, ptrdiff_t size, ptrdi
 conv_status convi_axis_read_pooled(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
                                    ptrdiff_t *after, ptrdiff_t *outputs)
 {
-    const conv_status status = convi_axis_read(r, axis, outputs);
+    const conv_status status =
+        count_windows(r, ceil_mode && r->padding == CONV_PAD_EXPLICIT, axis, outputs);
     if (status != CONV_OK)
         return status;
 
     *after = (ptrdiff_t)padding_of(r) - axis->pad;
-    if (ceil_mode && r->padding == CONV_PAD_EXPLICIT) {
-        *outputs += (r->size + padding_of(r) - span_of(r)) % r->stride != 0;
-        *outputs -= (*outputs - 1) * r->stride - axis->pad >= r->size;
-        *axis = make_axis(r, *outputs > 1);
-    }
     const ptrdiff_t empty = find_empty_window(axis, (ptrdiff_t)r->size, *outputs);
     if (empty >= 0)
         return convi_fail(CONV_ERR_ARGUMENT,

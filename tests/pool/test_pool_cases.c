@@ -30,6 +30,15 @@ TEST(pool_ceil_mode_starts_no_window_in_the_padding)
     check_row(desc, CONV_F32, (double[]){-1, -2, -3, -4, -5}, 5, (double[]){-1, -2, -4}, 3);
 }
 
+TEST(pool_ceil_mode_keeps_a_first_window_that_sticks_out)
+{
+    conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 3, 2, 0);
+    desc.ceil_mode = desc.count_padding = 1;
+    check_row(desc, CONV_F32, (double[]){1, 4}, 2, (double[]){2.5}, 1);
+    desc.pooling = CONV_POOL_MAX;
+    check_row(desc, CONV_F32, (double[]){-4, -1}, 2, (double[]){-1}, 1);
+}
+
 TEST(pool_counts_the_padding_but_not_what_lies_past_it)
 {
     const double row[] = {6, 12, 18, 24};

@@ -41,7 +41,7 @@ static int64_t count_windows(const conv_pool_desc *desc, axis a)
     const double steps =
         (double)(a.before + a.size + a.after - (a.taps - 1) * a.dilation - 1) / (double)a.stride;
     const bool ceiling = desc->ceil_mode && desc->padding == CONV_PAD_EXPLICIT;
-    if (steps < 0)
+    if (ceiling ? steps <= -1 : steps < 0)
         return 0;
     int64_t count = (int64_t)(ceiling ? ceil(steps) : floor(steps)) + 1;
     if (ceiling && position(&a, count - 1, 0) >= a.size)
