@@ -28,6 +28,12 @@ void convi_system_release(void *user, void *memory);
 /* The CPUs that this process may keep busy, given its affinity and its container's quota. */
 int convi_system_cpu_count(void);
 
+/* That quota, or INT_MAX. The system's files are read below `root`, which is "" but in tests. */
+int convi_system_cpu_quota(const char *root);
+
+/* How many of `count` more threads, at most CONV_MAX_THREADS, the system would now allow. */
+int convi_system_try_threads(int count);
+
 int64_t convi_system_memory_bytes(void);
 
 /* Leaves `name` alone if the system does not know the CPU's. */

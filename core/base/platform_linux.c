@@ -1,6 +1,8 @@
 #define _GNU_SOURCE
 #include "base/platform.h"
 
+#include <conv/context.h>
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
@@ -90,27 +92,63 @@ static int apply_quota(int cpus, const char *quota_text, const char *period_text
     const long long quota = strtoll(quota_text, NULL, 10), period = strtoll(period_text, NULL, 10);
     if (quota <= 0 || period <= 0 || quota / period >= cpus)
         return cpus;
-    return (int)((quota + period - 1) / period);
+    return (int)((quota - 1) / period + 1);
 }
 
-static int quota_cpus = INT_MAX;
+enum { SETTING_BYTES = 64 };
+
+static bool read_setting(const char *root, const char *mount, const char *group, const char *name,
+                         char setting[SETTING_BYTES])
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/sys/fs/cgroup%s%s/%s", root, mount, group, name) <
+               PATH_MAX &&
+           find_line(path, "", setting, SETTING_BYTES);
+}
+
+/* Each ancestor of a group may have a quota too. A container sees its own group as the top one. */
+static int apply_group(int cpus, const char *root, char *group, bool is_version_2)
+{
+    char quota[SETTING_BYTES], period[SETTING_BYTES];
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        if (is_version_2 && read_setting(root, "", group, "cpu.max", quota))
+            cpus = apply_quota(cpus, quota, quota + strcspn(quota, " "));
+        if (!is_version_2 && read_setting(root, "/cpu", group, "cpu.cfs_quota_us", quota) &&
+            read_setting(root, "/cpu", group, "cpu.cfs_period_us", period))
+            cpus = apply_quota(cpus, quota, period);
+    }
+    return cpus;
+}
+
+int convi_system_cpu_quota(const char *root)
+{
+    char line[PATH_MAX] = "";
+    int cpus = apply_group(apply_group(INT_MAX, root, line, true), root, line, false);
+    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *groups = fopen(line, "re");
+    while (groups && fgets(line, sizeof line, groups)) { /* Such as "4:cpu,cpuacct:/a/b". */
+        line[strcspn(line, "\n")] = '\0';
+        char *controllers = strchr(line, ':'), *group = strstr(line, ":/");
+        if (!group)
+            continue;
+        *controllers = *group++ = '\0';
+        const bool is_version_2 = !controllers[1];
+        bool applies = is_version_2;
+        for (char *rest = controllers + 1, *name; (name = strsep(&rest, ","));)
+            applies |= strcmp(name, "cpu") == 0;
+        cpus = applies ? apply_group(cpus, root, group, is_version_2) : cpus;
+    }
+    if (groups)
+        fclose(groups);
+    return cpus;
+}
+
+static int quota_cpus;
 
 static void read_quota(void)
 {
-    char quota[64], period[64];
-    if (find_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "", quota, sizeof quota) &&
-        find_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "", period, sizeof period))
-        quota_cpus = apply_quota(quota_cpus, quota, period);
-
-    /* With version 2 of cgroups, each ancestor of the process's group may have a quota too. */
-    char group[PATH_MAX] = "", path[PATH_MAX + 32];
-    find_line("/proc/self/cgroup", "0::", group, sizeof group);
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
-        if (find_line(path, "", quota, sizeof quota))
-            quota_cpus = apply_quota(quota_cpus, quota, quota + strcspn(quota, " "));
-    }
+    quota_cpus = convi_system_cpu_quota("");
 }
 
 int convi_system_cpu_count(void)
@@ -123,6 +161,28 @@ int convi_system_cpu_count(void)
                          ? CPU_COUNT(&allowed)
                          : (int)sysconf(_SC_NPROCESSORS_ONLN);
     return cpus < 1 ? 1 : cpus < quota_cpus ? cpus : quota_cpus;
+}
+
+static void *pass_gate(void *gate)
+{
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return NULL;
+}
+
+int convi_system_try_threads(int count)
+{
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t threads[CONV_MAX_THREADS];
+    int started = 0;
+    pthread_mutex_lock(&gate);
+    while (started < count && pthread_create(&threads[started], NULL, pass_gate, &gate) == 0)
+        started++;
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < started; i++)
+        pthread_join(threads[i], NULL);
+    pthread_mutex_destroy(&gate);
+    return started;
 }
 
 int64_t convi_system_memory_bytes(void)
