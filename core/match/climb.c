@@ -1,7 +1,8 @@
 /*
  * The upright search. From each of the scorer's candidates a climber steps to the best of its 3x3
  * positions, by exact scores, until it stands on that. One that reaches another's track gives up,
- * so a long plateau is walked once.
+ * so a long plateau is walked once. Every place on a track is as good as a candidate, so the tracks
+ * count against `max_candidates` too.
  */
 #include "match/matcher.h"
 
@@ -97,18 +98,29 @@ static conv_status make_room(climb *job, ptrdiff_t more)
     return CONV_OK;
 }
 
-/* Keeps the climbers that stand where none has stood. */
+/* Each candidate may take a step, and one may cross the frame. */
+static bool has_gone_too_far(const climb *job)
+{
+    const convi_layout *frame = &job->search->frame.layout;
+    return job->seen > 2 * job->search->matcher->options.max_candidates + frame->h + frame->w;
+}
+
+/* Keeps the climbers that stand where none has stood. Without a threshold, each climbs alone. */
 static conv_status keep_new(climb *job, climber *climbers, ptrdiff_t *count)
 {
+    const conv_matcher *matcher = job->search->matcher;
     const conv_status status = make_room(job, *count);
-    place *table = job->search->matcher->seen.items;
+    place *table = matcher->seen.items;
     ptrdiff_t kept = 0;
-    for (const climber *at = climbers; at < climbers + *count && status == CONV_OK; at++)
-        if (insert(table, job->seen_slots, (place){at->pattern, at->y, at->x}))
+    for (const climber *at = climbers; at < climbers + *count && status == CONV_OK; at++) {
+        const bool is_alone = isnan(matcher->targets[at->pattern].least_merit);
+        if (is_alone || insert(table, job->seen_slots, (place){at->pattern, at->y, at->x})) {
+            job->seen += !is_alone;
             climbers[kept++] = *at;
-    job->seen += kept;
+        }
+    }
     *count = kept;
-    return status;
+    return has_gone_too_far(job) ? convi_report_overflow(matcher) : status;
 }
 
 static conv_status arrive(conv_matcher *matcher, const climber *at)

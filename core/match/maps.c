@@ -1,5 +1,6 @@
 /* conv_matcher_maps(): its checks, the detour of host maps through a GPU, and stretching. */
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "match/matcher.h"
 #include "match/stretch.h"
 #include "memory/stream.h"
@@ -192,5 +193,8 @@ conv_status conv_matcher_maps(conv_matcher *matcher, const conv_tensor *frame,
         status = place_maps(&job);
     if (status != CONV_OK)
         return status;
-    return job.is_staged ? score_staged(&job) : score(&job);
+    const convi_float_mode mode = convi_float_mode_enter();
+    status = job.is_staged ? score_staged(&job) : score(&job);
+    convi_float_mode_leave(mode);
+    return status;
 }

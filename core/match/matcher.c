@@ -1,6 +1,7 @@
 /* Making a matcher, and asking it questions. */
 #include "match/matcher.h"
 
+#include "base/caps.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 
@@ -129,9 +130,9 @@ static conv_status prepare(conv_matcher *matcher, const conv_template *templates
 
 static conv_status check_count(const conv_template *templates, size_t count)
 {
-    if (count < 1 || count > INT32_MAX)
+    if (count < 1 || count > CONVI_MAX_TEMPLATES)
         return convi_fail(CONV_ERR_ARGUMENT, "there are %zu templates; there must be 1 to %d",
-                          count, INT32_MAX);
+                          count, CONVI_MAX_TEMPLATES);
     return templates ? CONV_OK : convi_fail_null("templates");
 }
 

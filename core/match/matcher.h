@@ -85,6 +85,9 @@ conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
                                   const convi_score_problem *problem);
 void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring);
 
+/* CONV_ERR_LIMIT, with the message for more places than `max_candidates`. */
+conv_status convi_report_overflow(const conv_matcher *matcher);
+
 /* Scores a picture in either memory. The candidates last until the scoring's next use. */
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
                                      convi_score_problem problem, convi_picture picture,

@@ -1,5 +1,6 @@
 #include "match/pattern.h"
 
+#include "base/caps.h"
 #include "base/error.h"
 #include "kernels/kernels.h"
 #include "match/picture.h"
@@ -56,6 +57,9 @@ static conv_status read_image(const char *name, const conv_tensor *tensor, ptrdi
     if (image->layout.c > CONVI_MAX_PATTERN_CHANNELS)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has %td channels; the most is %d", name,
                           image->layout.c, CONVI_MAX_PATTERN_CHANNELS);
+    if (image->layout.h * image->layout.w > CONVI_MAX_TAPS)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the limit is %d pixels",
+                          name, image->layout.w, image->layout.h, CONVI_MAX_TAPS);
     if (channels > 0 && image->layout.c != channels)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has %td channels, but the first has %td", name,
                           image->layout.c, channels);

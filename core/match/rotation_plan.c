@@ -1,4 +1,5 @@
 /* Derives from each template how far up the pyramid it can go, and its angles and thresholds. */
+#include "base/caps.h"
 #include "base/error.h"
 #include "match/pyramid.h"
 #include "match/rotation.h"
@@ -174,6 +175,39 @@ static conv_status turn_pattern(const conv_context *ctx, const convi_guide *guid
     return CONV_OK;
 }
 
+static double range_of(const conv_matcher_options *options)
+{
+    return fmin(options->angle_to - options->angle_from, 360);
+}
+
+static double count_turns(const conv_matcher_options *options, const convi_guide *guide)
+{
+    const double step =
+        2 * sqrt(turn_loss_for(options) / texture_of(guide).turn_loss) / CONVI_DEGREE;
+    return fmax(ceil(range_of(options) / fmin(step, MAX_STEP_DEGREES)), 1);
+}
+
+/* Adds an estimate of what add_turns() would take to `*bytes`, and checks the sum. */
+static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, double *bytes)
+{
+    const conv_matcher_options *options = &matcher->options;
+    const convi_ladder *ladder = &matcher->rotation->ladders[index];
+    const convi_guide *guide = &ladder->rung[ladder->top].guide;
+    const double h = (double)guide->stencil->pattern.h, w = (double)guide->stencil->pattern.w;
+    const double farthest = fmax(-options->angle_from, options->angle_to) * CONVI_DEGREE;
+    const double box = h * w + (h * h + w * w) * fmin(farthest, 0.5);
+    const double count = count_turns(options, guide);
+    *bytes +=
+        count * (box * (double)(matcher->channels * sizeof(float) + 1) + sizeof(convi_pattern));
+    if (*bytes <= CONVI_MAX_TURNED_BYTES)
+        return CONV_OK;
+    return convi_fail(CONV_ERR_ARGUMENT,
+                      "template %td needs %.0f angles, which take the turned templates past the "
+                      "limit of %d bytes; narrow the range%s",
+                      index, count, CONVI_MAX_TURNED_BYTES,
+                      options->exhaustive ? ", or do not search exhaustively" : "");
+}
+
 static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
 {
     const conv_context *ctx = matcher->ctx;
@@ -181,10 +215,8 @@ static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
     const convi_ladder *ladder = &matcher->rotation->ladders[index];
     const convi_guide *guide = &ladder->rung[ladder->top].guide;
     convi_level *level = &matcher->rotation->level[ladder->top];
-    const double step =
-        2 * sqrt(turn_loss_for(options) / texture_of(guide).turn_loss) / CONVI_DEGREE;
-    const double range = fmin(options->angle_to - options->angle_from, 360);
-    const ptrdiff_t count = (ptrdiff_t)fmax(ceil(range / fmin(step, MAX_STEP_DEGREES)), 1);
+    const double range = range_of(options);
+    const ptrdiff_t count = (ptrdiff_t)count_turns(options, guide);
     const double threshold = appraise(matcher, index, guide, ladder->top).threshold;
 
     conv_status status =
@@ -215,15 +247,18 @@ conv_status convi_rotation_create(conv_matcher *matcher)
     if (!rotation || !rotation->ladders)
         return CONV_ERR_MEMORY;
     conv_status status = CONV_OK;
+    double bytes = 0;
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
         if (matcher->patterns[i].deviation == 0)
             return convi_fail(CONV_ERR_ARGUMENT, "template %td is flat, so it has no angle to find",
                               i);
         status = build_ladder(matcher, i);
         if (status == CONV_OK)
-            status = add_turns(matcher, i);
+            status = afford_turns(matcher, i, &bytes);
         rotation->top = (int)convi_max(rotation->top, rotation->ladders[i].top);
     }
+    for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++)
+        status = add_turns(matcher, i);
     return status;
 }
 

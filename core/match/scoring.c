@@ -88,7 +88,7 @@ conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
     return CONV_OK;
 }
 
-static conv_status report_overflow(const conv_matcher *matcher)
+conv_status convi_report_overflow(const conv_matcher *matcher)
 {
     double least = NAN;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
@@ -118,5 +118,5 @@ conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *
             scoring->scorer->candidates(scoring->scorer, picture.at, search->queue, found, count);
     if (status != CONV_OK)
         return convi_feed_wait(&matcher->feed, search->queue, status);
-    return *count > problem.capacity ? report_overflow(matcher) : CONV_OK;
+    return *count > problem.capacity ? convi_report_overflow(matcher) : CONV_OK;
 }

@@ -2,6 +2,7 @@
 #include "net/builder.h"
 
 #include "base/arith.h"
+#include "base/caps.h"
 #include "cpu/net/net.h"
 
 #include <stdarg.h>
@@ -28,9 +29,22 @@ convi_view convi_reject(convi_builder *b, const char *format, ...)
     return convi_report(b, CONV_ERR_ARGUMENT);
 }
 
+bool convi_spend(convi_builder *b, double bytes)
+{
+    b->spent += bytes;
+    if (b->spent > b->allowance)
+        convi_reject(b,
+                     "it brings the constants that planning computes to %.0f bytes; the limit for "
+                     "this net is %.0f",
+                     b->spent, b->allowance);
+    return !convi_failed(b);
+}
+
 void *convi_take(convi_builder *b, ptrdiff_t count, size_t item_bytes)
 {
-    void *memory = convi_failed(b) ? NULL : convi_store_take(&b->program->store, count, item_bytes);
+    void *memory = convi_spend(b, (double)count * (double)item_bytes)
+                       ? convi_store_take(&b->program->store, count, item_bytes)
+                       : NULL;
     if (!memory)
         convi_report(b, CONV_ERR_MEMORY);
     return memory;
@@ -61,6 +75,7 @@ convi_view convi_constant(convi_builder *b, const conv_tensor *tensor)
     convi_view shape = {.rank = (int)tensor->rank};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.size[axis] = (ptrdiff_t)tensor->size[axis];
+    b->allowance += CONVI_PLANNING_BYTES_PER_ELEMENT * (double)convi_view_count(&shape);
     return with_buffer(b, convi_view_packed(shape), tensor->type, CONVI_CONSTANT, tensor->data);
 }
 
@@ -252,8 +267,9 @@ convi_view convi_reduced(convi_builder *b, convi_reduction reduction, convi_view
             shape.size[axis] = 1;
     if (y)
         step.other = *y;
-    step.out = convi_new_value(b, shape, &step.in, CONV_F32,
-                               convi_is_constant(&x) && (!y || convi_is_constant(y)));
+    const bool is_constant = convi_is_constant(&x) && (!y || convi_is_constant(y));
+    convi_spend(b, is_constant ? (double)convi_view_count(&x) : 0);
+    step.out = convi_new_value(b, shape, &step.in, CONV_F32, is_constant);
     if (convi_view_count(&x) == 0 && convi_view_count(&step.out) > 0)
         return convi_reject(b, "it reduces %s, which is empty", convi_view_spell(&x).text);
     return convi_emit(b, step);

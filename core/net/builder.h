@@ -16,6 +16,7 @@ typedef struct convi_builder {
     const convi_node *node;
     convi_view *values; /* By their index in the graph. */
     conv_status status;
+    double spent, allowance; /* See convi_spend(). */
 } convi_builder;
 
 /* These two return the empty view. The second takes a status whose message is set, or CONV_OK. */
@@ -67,6 +68,12 @@ unsigned convi_axis_bits(convi_builder *b, convi_numbers numbers, int rank);
 bool convi_expect_constant(convi_builder *b, const convi_view *view, const char *what);
 
 /* Values and steps (builder.c) */
+
+/*
+ * Precedes work on constants, and fails once its bytes pass the allowance. Sizes are only numbers,
+ * so without this a few nodes could keep planning busy for hours, or fill the memory.
+ */
+bool convi_spend(convi_builder *b, double bytes);
 
 /* Zeroed memory that lasts as long as the program; NULL on failure. */
 void *convi_take(convi_builder *b, ptrdiff_t count, size_t item_bytes);

@@ -1,6 +1,7 @@
 /* Takes copies of the caller's values and nodes, and ties them together by name. */
 #include "net/graph.h"
 
+#include "base/caps.h"
 #include "base/error.h"
 #include "memory/strided.h"
 
@@ -66,9 +67,9 @@ conv_status convi_tensor_keep(convi_store *store, const char *name, const conv_t
 /* The slot that holds the name, or the empty one where it belongs. */
 static convi_value **find_slot(const convi_graph *graph, const char *name)
 {
-    uint64_t hash = 0;
+    uint64_t hash = (uintptr_t)graph; /* So that no set of names collides in every process. */
     for (const char *c = name; *c; c++)
-        hash = hash * 131 + (unsigned char)*c;
+        hash = (hash ^ hash >> 32 ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
     ptrdiff_t i = convi_hash((int64_t)(hash >> 1), (int64_t)(hash & 1), 0, graph->slot_count);
     while (graph->slots[i] && strcmp(graph->slots[i]->name, name) != 0)
         i = (i + 1) % graph->slot_count;
@@ -97,6 +98,10 @@ static conv_status find_value(convi_graph *graph, const char *name, convi_value 
 {
     if (!name || !*name)
         return convi_fail(CONV_ERR_ARGUMENT, "the name of a value is %s", name ? "empty" : "NULL");
+    if (graph->names == CONVI_MAX_NAMES)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net names values more than the limit of %d times",
+                          CONVI_MAX_NAMES);
+    graph->names++;
     conv_status status = grow_slots(graph);
     if (status != CONV_OK)
         return status;
@@ -151,6 +156,23 @@ conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t 
     if (status == CONV_OK)
         value->source = CONVI_GIVEN;
     return status;
+}
+
+conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type)
+{
+    convi_value *value;
+    const conv_status status = find_value(graph, name, &value);
+    if (status != CONV_OK)
+        return status;
+    if (value->source != CONVI_GIVEN)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net has no input '%s'", name);
+    if (type != CONV_F32 && type != CONV_I64)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the input '%s' can be declared f32 or i64, not type %d", name,
+                          (int)type);
+    value->tensor.type = type;
+    value->is_typed = true;
+    return CONV_OK;
 }
 
 conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
@@ -211,6 +233,9 @@ static conv_status keep_attributes(convi_store *store, const conv_node *given, c
 {
     if (given->attribute_count > 0 && !given->attributes)
         return convi_fail_null("the array of attributes");
+    if (given->attribute_count > CONVI_MAX_ATTRIBUTES)
+        return convi_fail(CONV_ERR_ARGUMENT, "it has %zu attributes; the limit is %d",
+                          given->attribute_count, CONVI_MAX_ATTRIBUTES);
     node->attributes = convi_store_take(store, given->attribute_count, sizeof *node->attributes);
     conv_status status = node->attributes ? CONV_OK : CONV_ERR_MEMORY;
     for (size_t i = 0; i < given->attribute_count && status == CONV_OK; i++) {
@@ -263,6 +288,9 @@ conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
 {
     if (!given->op)
         return convi_fail_null("the operator of a node");
+    if (graph->nodes.count == CONVI_MAX_NODES)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net has more nodes than the limit of %d",
+                          CONVI_MAX_NODES);
     const char *name = given->name;
     if (!name || !*name)
         name = given->outputs && given->output_count > 0 ? given->outputs[0] : NULL;

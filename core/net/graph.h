@@ -23,6 +23,7 @@ typedef struct convi_value {
     struct convi_node *node; /* That computes it. */
     /* Whether an output depends on it, and whether planning depends on its elements. */
     bool is_needed, is_setting;
+    bool is_typed; /* An input whose declared type counts. */
 } convi_value;
 
 typedef struct convi_node {
@@ -49,6 +50,7 @@ typedef struct convi_graph {
     convi_list values, nodes, inputs, outputs;
     convi_value **slots; /* A hash table of the values. */
     ptrdiff_t slot_count;
+    ptrdiff_t names;    /* How many times a value has been named. */
     convi_node **order; /* Each node after those that it reads. NULL until the graph is checked. */
 } convi_graph;
 
@@ -62,6 +64,7 @@ static inline void *convi_list_at(const convi_list *list, ptrdiff_t index)
 /* Each of these leaves the graph's meaning unchanged if it fails. */
 conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
                                   const int64_t *size);
+conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type);
 conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
                                      const conv_tensor *tensor);
 conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given);

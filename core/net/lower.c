@@ -1,5 +1,6 @@
 /* The first pass: from the inputs through each node's function to the outputs. */
 #include "base/arith.h"
+#include "base/caps.h"
 #include "net/operators.h"
 
 #include <inttypes.h>
@@ -52,6 +53,10 @@ static convi_view lower_input(convi_builder *b, const convi_value *value, convi_
         status = expect_declared(name.text, &value->tensor, &given);
     if (status != CONV_OK)
         return convi_report(b, status);
+    if (value->is_typed && (tensor->type == CONV_I64) != (value->tensor.type == CONV_I64))
+        return convi_reject(b, "%s is %s", name.text,
+                            tensor->type == CONV_I64 ? "i64, but the net takes f32, u8 or u16"
+                                                     : "not i64, but the net takes integers");
     if (tensor->memory == CONV_DEVICE && !p->ctx->device->gpu)
         return convi_reject(b, "%s is in device memory, but the %s back end runs on the CPU",
                             name.text, p->ctx->backend);
@@ -64,6 +69,7 @@ static convi_view lower_input(convi_builder *b, const convi_value *value, convi_
     }
     tensor->data = NULL;
     port->given = given;
+    b->allowance += CONVI_PLANNING_BYTES_PER_ELEMENT * (double)convi_view_count(&given);
     if (p->ctx->device->gpu)
         return port->view = compacted(b, given, tensor->type);
     given.buffer = convi_program_add_buffer(p, CONVI_CALLERS, tensor->type, 0);
@@ -138,7 +144,7 @@ static void lower_outputs(convi_builder *b)
 conv_status convi_program_lower(convi_program *program, const conv_tensor *inputs)
 {
     const convi_graph *graph = program->graph;
-    convi_builder b = {.program = program};
+    convi_builder b = {.program = program, .allowance = CONVI_PLANNING_BYTES};
     b.values = convi_take(&b, graph->values.count, sizeof *b.values);
     program->inputs = convi_take(&b, graph->inputs.count, sizeof *program->inputs);
     program->outputs = convi_take(&b, graph->outputs.count, sizeof *program->outputs);

@@ -1,5 +1,6 @@
 /* The public calls: their checks, and the choice between the present plan and a new one. */
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "memory/stream.h"
 #include "net/pass.h"
 
@@ -86,6 +87,12 @@ conv_status conv_net_add_input(conv_net *net, const char *name, int64_t rank, co
 {
     const conv_status status = expect_open(net);
     return status == CONV_OK ? convi_graph_add_input(&net->graph, name, rank, size) : status;
+}
+
+conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_declare_type(&net->graph, name, type) : status;
 }
 
 conv_status conv_net_add_constant(conv_net *net, const char *name, const conv_tensor *value)
@@ -233,8 +240,10 @@ conv_status conv_net_select(conv_net *net, const conv_tensor *inputs, size_t inp
     conv_status status = convi_struct_write("conv_selection", selection, &known, sizeof known);
     if (status == CONV_OK)
         status = begin_pass(net, inputs, input_count, options, &pass);
+    const convi_float_mode mode = convi_float_mode_enter();
     if (status == CONV_OK)
         status = convi_pass_select(&pass, threshold, &net->kept);
+    convi_float_mode_leave(mode);
     if (status != CONV_OK)
         return status;
     known = (conv_selection){sizeof known, (size_t)net->kept.count, (size_t)net->kept.columns,

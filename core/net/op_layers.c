@@ -138,7 +138,11 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
     const conv_tensor out = tensor_of(&step.out);
     if (!convi_failed(b))
         convi_report(b, convi_problem_read(desc, &in, &out, &step.problem));
-    if (convi_failed(b))
+    enum { PHASE_BYTES = 1000 }; /* About what an operation takes besides its weights. */
+    const convi_problem *p = &step.problem;
+    const double phases = desc->transposed ? (double)p->y.stride * (double)p->x.stride : 0;
+    if (convi_failed(b) || !convi_spend(b, sizeof(float) * (double)size[1] * convi_filter_taps(p) +
+                                               PHASE_BYTES * phases))
         return step.out;
     convi_report(b, convi_problem_load_weights(b->program->ctx, desc, &step.problem, &step.arrays));
     step.problem.filter_step = (ptrdiff_t)convi_filter_taps(&step.problem);

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+static const ptrdiff_t MOST_BYTES = PTRDIFF_MAX / 2;
+
 static ptrdiff_t room_for(const convi_buffer *buffer)
 {
     return convi_round_up(convi_buffer_bytes(buffer), CONVI_ARENA_ALIGNMENT);
@@ -34,7 +36,8 @@ static void overwrite_residuals(convi_program *p)
         convi_buffer *residual = step->other.buffer, *out = step->out.buffer;
         if (step->kind != CONVI_STEP_LAYER || !residual || residual->last != i ||
             residual == step->in.buffer || !convi_is_whole(&step->other) ||
-            !convi_is_whole(&step->out) || !convi_view_same_steps(&step->other, &step->out))
+            !convi_is_whole(&step->out) || !convi_view_same_steps(&step->other, &step->out) ||
+            !convi_program_may_search(p, out->last - i))
             continue;
         residual->last = out->last;
         for (ptrdiff_t j = i; j <= out->last; j++) {
@@ -69,22 +72,66 @@ static void fit(convi_buffer *buffer, convi_buffer **placed, ptrdiff_t count)
     placed[count] = buffer;
 }
 
+static bool starts_earlier(const void *a, const void *b)
+{
+    return (*(convi_buffer *const *)a)->first < (*(convi_buffer *const *)b)->first;
+}
+
+static bool ends_earlier(const void *a, const void *b)
+{
+    return (*(convi_buffer *const *)a)->last < (*(convi_buffer *const *)b)->last;
+}
+
+/* The power of two that holds a buffer. */
+static int class_of(const convi_buffer *buffer)
+{
+    return 64 - __builtin_clzll((uint64_t)convi_max(room_for(buffer), CONVI_ARENA_ALIGNMENT) - 1);
+}
+
+/*
+ * Less tight than fit(), but in one sweep: each buffer takes over the place of a dead one of its
+ * class, or else a new one at the `end`. Returns the new end. `by_end` is room for the buffers.
+ */
+static ptrdiff_t sweep(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t count,
+                       ptrdiff_t end)
+{
+    convi_buffer *vacant[64] = {NULL};
+    memcpy(by_end, buffers, count * sizeof *buffers);
+    convi_sort(buffers, count, sizeof *buffers, starts_earlier);
+    convi_sort(by_end, count, sizeof *buffers, ends_earlier);
+    for (convi_buffer **next = buffers; next < buffers + count && end <= MOST_BYTES; next++) {
+        for (; (*by_end)->last < (*next)->first; by_end++) {
+            (*by_end)->next_vacant = vacant[class_of(*by_end)];
+            vacant[class_of(*by_end)] = *by_end;
+        }
+        convi_buffer **dead = &vacant[class_of(*next)];
+        (*next)->at.offset = *dead ? (*dead)->at.offset : end;
+        if (*dead)
+            *dead = (*dead)->next_vacant;
+        else
+            end += (ptrdiff_t)1 << class_of(*next);
+    }
+    return end;
+}
+
 static conv_status place_in_arena(convi_program *p)
 {
-    convi_buffer **buffers = p->buffers.array.items;
-    convi_sort(buffers, p->buffers.count, sizeof *buffers, is_larger);
-    convi_buffer **placed = convi_store_take(&p->store, p->buffers.count, sizeof *placed);
-    if (!placed)
+    enum { MOST_FITTED = 4096 }; /* The largest. Fitting takes time in the square of their count. */
+    convi_buffer **buffers = convi_store_take(&p->store, p->buffers.count, 2 * sizeof *buffers);
+    if (!buffers)
         return CONV_ERR_MEMORY;
-    ptrdiff_t end = 0;
-    for (ptrdiff_t i = 0, count = 0; i < p->buffers.count; i++) {
-        if (!is_used(buffers[i], CONVI_IN_ARENA))
-            continue;
-        fit(buffers[i], placed, count++);
-        end = convi_max(end, buffers[i]->at.offset + room_for(buffers[i]));
-        if (end > PTRDIFF_MAX / 2)
-            return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
+    ptrdiff_t count = 0, fitted = 0, end = 0;
+    for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+        if (is_used(convi_list_at(&p->buffers, i), CONVI_IN_ARENA))
+            buffers[count++] = convi_list_at(&p->buffers, i);
+    convi_sort(buffers, count, sizeof *buffers, is_larger);
+    for (; fitted < convi_min(count, MOST_FITTED) && end <= MOST_BYTES; fitted++) {
+        fit(buffers[fitted], buffers + count, fitted);
+        end = convi_max(end, buffers[fitted]->at.offset + room_for(buffers[fitted]));
     }
+    end = sweep(buffers + fitted, buffers + count, count - fitted, end);
+    if (end > MOST_BYTES)
+        return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
     p->arena_bytes = end + CONVI_ARENA_ALIGNMENT;
     return convi_scratch_create(p->ctx, (size_t)p->arena_bytes, &p->arena);
 }

@@ -32,6 +32,7 @@ typedef struct convi_buffer {
     /* Set by convi_program_survey(). Steps go by their index. An input is written by step -1, and
      * an output lasts to the end. */
     ptrdiff_t readers, writers, first, last;
+    struct convi_buffer *next_vacant; /* While the arena is laid out. */
 } convi_buffer;
 
 typedef struct convi_padded {
@@ -95,6 +96,7 @@ typedef struct convi_program {
     convi_step **outputs;
     convi_outcome *outcomes; /* Of each node. */
     double flops;
+    ptrdiff_t searched; /* See convi_program_may_search(). */
 
     convi_scratch *arena;
     ptrdiff_t arena_bytes;
@@ -125,6 +127,18 @@ conv_status convi_program_join_siblings(convi_program *program);
 
 /* Counts the readers and writers of each buffer, and finds the first and last step that use it. */
 void convi_program_survey(convi_program *program);
+
+/*
+ * Whether a rewrite that only saves time or memory may look at so many more steps. No usual net
+ * comes near the limit; without it, a vast one would take time in the square of its size.
+ */
+static inline bool convi_program_may_search(convi_program *program, ptrdiff_t steps)
+{
+    enum { MOST_SEARCHED = 1 << 23 };
+    const bool may = steps <= MOST_SEARCHED - program->searched;
+    program->searched += may ? steps : 0;
+    return may;
+}
 
 /* NULL on failure. */
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_home home, conv_type type,

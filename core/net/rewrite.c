@@ -207,6 +207,7 @@ static void write_in_place(convi_program *p)
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
         convi_step *step = convi_step_at(p, i);
         if (!is_plain_copy(step) || !convi_is_whole(&step->in) || step->in.buffer->first < 0 ||
+            !convi_program_may_search(p, step->in.buffer->last - step->in.buffer->first) ||
             !move_buffer(p, step, true))
             continue;
         const convi_buffer *from = step->in.buffer;

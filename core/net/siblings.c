@@ -51,7 +51,7 @@ static family find_family(const convi_program *p, ptrdiff_t first)
 {
     const convi_step *eldest = convi_step_at(p, first);
     family f = {0};
-    for (ptrdiff_t i = first; i < p->steps.count && f.count < MOST_SIBLINGS; i++) {
+    for (ptrdiff_t i = first; i <= eldest->in.buffer->last && f.count < MOST_SIBLINGS; i++) {
         convi_step *step = convi_step_at(p, i);
         if (is_head(step) && convi_view_equal(&step->in, &eldest->in) && alike(step, eldest) &&
             alike(tail_of(p, step), tail_of(p, eldest))) {
@@ -120,8 +120,11 @@ static conv_status join(convi_program *p, const family *f, ptrdiff_t place)
 conv_status convi_program_join_siblings(convi_program *program)
 {
     for (ptrdiff_t i = 0; i < program->steps.count; i++) {
-        const family f = is_head(convi_step_at(program, i)) ? find_family(program, i) : (family){0};
-        if (f.count < 2)
+        const convi_step *step = convi_step_at(program, i);
+        if (!is_head(step) || !convi_program_may_search(program, step->in.buffer->last - i))
+            continue;
+        const family f = find_family(program, i);
+        if (f.count < 2 || !convi_program_may_search(program, 2 * program->steps.count))
             continue;
         const conv_status status = join(program, &f, i);
         if (status != CONV_OK)

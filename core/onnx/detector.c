@@ -1,16 +1,17 @@
-/* From a picture to faces: its checks, the candidates, and their suppression. */
+/* From a picture to faces: its checks, and the candidates. */
+#include "base/float_mode.h"
+#include "onnx/suppress.h"
 #include "onnx/yunet.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct conv_detector {
     convi_pool own, results;
     conv_detector_options options;
     convi_yunet yunet;
-    conv_face *faces; /* In `results`. */
+    conv_face *faces; /* In `results`; the links for suppressing them follow. */
     size_t count, capacity;
 };
 
@@ -59,15 +60,17 @@ static conv_status load(conv_context *ctx, convi_model_source source,
         return convi_fail_null("the pointer to the detector");
     *detector = NULL;
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
+    const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = read_options(given, &options);
-    if (status != CONV_OK)
-        return status;
-
-    convi_model model;
-    status = convi_model_open(ctx, source, options.onnx, &model);
-    if (status == CONV_OK)
-        status = create(&model, &options, detector);
-    return convi_model_close(&model, source, status);
+    if (status == CONV_OK) {
+        convi_model model;
+        status = convi_model_open(ctx, source, options.onnx, &model);
+        if (status == CONV_OK)
+            status = create(&model, &options, detector);
+        status = convi_model_close(&model, source, status);
+    }
+    convi_float_mode_leave(mode);
+    return status;
 }
 
 conv_status conv_detector_load(conv_context *ctx, const char *path,
@@ -135,8 +138,12 @@ static conv_status plan(conv_detector *detector, const conv_tensor *picture,
     if (!detector || !picture)
         return convi_fail_null(detector ? "the picture" : "the detector");
     conv_tensor view;
-    const conv_status status = view_as_bgr(picture, order, &view);
-    return status == CONV_OK ? convi_yunet_plan(&detector->yunet, &view, pass) : status;
+    conv_status status = view_as_bgr(picture, order, &view);
+    const convi_float_mode mode = convi_float_mode_enter();
+    if (status == CONV_OK)
+        status = convi_yunet_plan(&detector->yunet, &view, pass);
+    convi_float_mode_leave(mode);
+    return status;
 }
 
 conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *picture,
@@ -166,7 +173,8 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
         return CONV_OK;
     convi_pool_clear(&detector->results);
     detector->results.budget = SIZE_MAX;
-    detector->faces = convi_pool_take(&detector->results, 2 * count, sizeof(conv_face));
+    detector->faces =
+        convi_pool_take(&detector->results, 2 * count, sizeof(conv_face) + 2 * sizeof(ptrdiff_t));
     detector->capacity = detector->faces ? 2 * count : 0;
     if (!detector->faces)
         return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);
@@ -181,43 +189,33 @@ static bool is_finite(const conv_face *face)
     return isfinite(sum);
 }
 
-static int compare_faces(const void *first, const void *second)
+static conv_status find(conv_detector *detector, const conv_tensor *picture,
+                        conv_channel_order order, const conv_run_options *options)
 {
-    const conv_face *a = first, *b = second;
-    if (a->score != b->score)
-        return a->score > b->score ? -1 : 1;
-    return a->y != b->y ? (a->y > b->y) - (a->y < b->y) : (a->x > b->x) - (a->x < b->x);
-}
+    const double min_score = detector->options.min_score;
+    const float threshold = nextafterf((float)(min_score * min_score), 0);
+    convi_yunet_pass pass;
+    conv_selection cells = CONV_SELECTION_INIT;
+    conv_status status = plan(detector, picture, order, &pass);
+    if (status == CONV_OK)
+        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, threshold,
+                                 options, &cells);
+    if (status == CONV_OK)
+        status = reserve_faces(detector, cells.count);
+    if (status != CONV_OK || cells.count == 0)
+        return status;
 
-static double shared_length(double a, double a_length, double b, double b_length)
-{
-    const double a_end = a + a_length, b_end = b + b_length;
-    return (a_end < b_end ? a_end : b_end) - (a > b ? a : b);
-}
-
-static bool overlaps(const conv_face *a, const conv_face *b, double limit)
-{
-    const double height = shared_length(a->y, a->height, b->y, b->height);
-    if (height <= 0)
-        return false;
-    const double shared = height * shared_length(a->x, a->width, b->x, b->width);
-    return shared > limit * (a->height * a->width + b->height * b->width - shared);
-}
-
-/* Moves those that are kept to the front, best first, and counts them. */
-static size_t suppress(conv_face *faces, size_t count, double max_overlap)
-{
-    if (count > 1)
-        qsort(faces, count, sizeof *faces, compare_faces);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t better = 0;
-        while (better < kept && !overlaps(&faces[better], &faces[i], max_overlap))
-            better++;
-        if (better == kept)
-            faces[kept++] = faces[i];
+    size_t candidates = 0;
+    for (size_t i = 0; i < cells.count; i++) {
+        const conv_face face =
+            convi_yunet_decode(&pass, cells.rows[i], cells.values + i * cells.columns);
+        if (face.score >= min_score && is_finite(&face))
+            detector->faces[candidates++] = face;
     }
-    return kept;
+    detector->count =
+        convi_faces_suppress(detector->faces, candidates, detector->options.max_overlap,
+                             (ptrdiff_t *)(detector->faces + detector->capacity));
+    return CONV_OK;
 }
 
 conv_status conv_detector_find(conv_detector *detector, const conv_tensor *picture,
@@ -230,28 +228,11 @@ conv_status conv_detector_find(conv_detector *detector, const conv_tensor *pictu
     if (!detector)
         return convi_fail_null("the detector");
     detector->count = 0;
-    const double min_score = detector->options.min_score;
-    const float threshold = nextafterf((float)(min_score * min_score), 0);
-    convi_yunet_pass pass;
-    conv_selection cells = CONV_SELECTION_INIT;
-    conv_status status = plan(detector, picture, order, &pass);
-    if (status == CONV_OK)
-        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, threshold,
-                                 options, &cells);
-    if (status == CONV_OK)
-        status = reserve_faces(detector, cells.count);
-    if (status != CONV_OK)
-        return status;
-
-    size_t candidates = 0;
-    for (size_t i = 0; i < cells.count; i++) {
-        const conv_face face =
-            convi_yunet_decode(&pass, cells.rows[i], cells.values + i * cells.columns);
-        if (face.score >= min_score && is_finite(&face))
-            detector->faces[candidates++] = face;
-    }
-    *count = detector->count = suppress(detector->faces, candidates, detector->options.max_overlap);
-    return CONV_OK;
+    const convi_float_mode mode = convi_float_mode_enter();
+    const conv_status status = find(detector, picture, order, options);
+    convi_float_mode_leave(mode);
+    *count = detector->count;
+    return status;
 }
 
 size_t conv_detector_faces(const conv_detector *detector, conv_face *faces, size_t face_size,

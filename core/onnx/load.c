@@ -1,7 +1,8 @@
 /* A model as it was exported, with its own inputs and outputs. */
+#include "base/float_mode.h"
 #include "onnx/tensor.h"
 
-static conv_status add_input(convi_model *model, const Convi__Value *input, conv_net *net)
+static conv_status add_shaped_input(convi_model *model, const Convi__Value *input, conv_net *net)
 {
     const Convi__Value__TensorType *type = input->type ? input->type->tensor : NULL;
     if (type)
@@ -20,6 +21,18 @@ static conv_status add_input(convi_model *model, const Convi__Value *input, conv
     for (size_t axis = 0; axis < shape->n_axes; axis++)
         size[axis] = shape->axes[axis]->size > 0 ? shape->axes[axis]->size : CONV_NET_ANY;
     return conv_net_add_input(net, input->name, (int64_t)shape->n_axes, size);
+}
+
+/* A truth may come as a u8 or as an integer. */
+static conv_status add_input(convi_model *model, const Convi__Value *input, conv_net *net)
+{
+    const Convi__Value__TensorType *type = input->type ? input->type->tensor : NULL;
+    const conv_status status = add_shaped_input(model, input, net);
+    if (status != CONV_OK || !type || type->element == CONVI__ELEMENT__BOOL)
+        return status;
+    const bool is_wide =
+        type->element == CONVI__ELEMENT__INT32 || type->element == CONVI__ELEMENT__INT64;
+    return conv_net_declare_type(net, input->name, is_wide ? CONV_I64 : CONV_F32);
 }
 
 /* Arithmetic on narrow integers wraps and truncates, which a net's f32 would not. */
@@ -52,11 +65,13 @@ static conv_status load(conv_context *ctx, convi_model_source source,
         return convi_fail_null("the pointer to the net");
     *net = NULL;
     convi_model model;
+    const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = convi_model_open(ctx, source, options, &model);
     if (status == CONV_OK)
         status = conv_net_create(ctx, model.options.net, net);
     if (status == CONV_OK)
         status = fill_net(&model, *net);
+    convi_float_mode_leave(mode);
     if (status != CONV_OK) {
         conv_net_destroy(*net);
         *net = NULL;

@@ -28,11 +28,9 @@ static conv_status prepare(conv_plan *plan, const convi_problem *problem, const 
     if (algorithm && strcmp(algorithm, "auto") == 0)
         algorithm = NULL;
 
-    const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = on_gpu && convi_problem_uses(problem, CONV_HOST)
                              ? convi_staged_create(ctx, problem, algorithm, &plan->op)
                              : convi_op_create(ctx, problem, algorithm, &plan->op);
-    convi_float_mode_leave(mode);
     if (status == CONV_OK && plan->op->workspace_bytes > 0)
         status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
     return status;
@@ -85,6 +83,7 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
     conv_desc known_desc;
     convi_problem problem;
     float *weights = NULL;
+    const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = begin_plan(ctx, options, &known, plan);
     if (status == CONV_OK)
         status = convi_desc_read(desc, &known_desc);
@@ -97,6 +96,7 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
     if (status == CONV_OK)
         status = make_plan(ctx, &problem, known.algorithm, plan);
     convi_free(ctx, weights);
+    convi_float_mode_leave(mode);
     return status;
 }
 
@@ -110,7 +110,11 @@ conv_status conv_plan_create_pool(conv_context *ctx, const conv_pool_desc *desc,
     if (status == CONV_OK)
         status = convi_pooling_read(desc, input, output, &problem);
     problem.workspace_limit = known.workspace_limit;
-    return status == CONV_OK ? make_plan(ctx, &problem, known.algorithm, plan) : status;
+    const convi_float_mode mode = convi_float_mode_enter();
+    if (status == CONV_OK)
+        status = make_plan(ctx, &problem, known.algorithm, plan);
+    convi_float_mode_leave(mode);
+    return status;
 }
 
 void conv_plan_destroy(conv_plan *plan)

@@ -1,6 +1,7 @@
 /* Checks a convolution against its tensors. Past this point its sizes cannot overflow. */
 #include "plan/problem.h"
 
+#include "base/caps.h"
 #include "base/error.h"
 #include "plan/axis.h"
 
@@ -97,7 +98,7 @@ static conv_status check_settings(const conv_desc *desc)
 {
     if ((unsigned)desc->border > CONV_BORDER_WRAP)
         return convi_fail(CONV_ERR_ARGUMENT, "the border, %d, is unknown", (int)desc->border);
-    if (!(desc->clamp_min <= desc->clamp_max))
+    if (!islessequal(desc->clamp_min, desc->clamp_max))
         return convi_fail(CONV_ERR_ARGUMENT, "the clamp, from %g to %g, holds no value",
                           desc->clamp_min, desc->clamp_max);
     if (!desc->transposed && (desc->output_pad_y != 0 || desc->output_pad_x != 0))
@@ -128,6 +129,20 @@ static conv_status read_axes(const conv_desc *desc, const convi_layout *kernel, 
     return status == CONV_OK ? convi_axis_read(&x, &p->x, &p->out.w) : status;
 }
 
+static conv_status check_limits(const conv_desc *desc, const convi_problem *p)
+{
+    const double height = (double)p->y.taps, width = (double)p->x.taps;
+    if ((desc->weights.rank != 0 ? height * width : fmax(height, width)) > CONVI_MAX_TAPS)
+        return convi_fail(CONV_ERR_ARGUMENT, "the kernel is %tdx%td; the limit is %d taps%s",
+                          p->y.taps, p->x.taps, CONVI_MAX_TAPS,
+                          desc->weights.rank != 0 ? "" : " a side");
+    if (desc->transposed && (double)p->y.stride * (double)p->x.stride > CONVI_MAX_PHASES)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the transposed strides are %tdx%td; the limit on their product is %d",
+                          p->y.stride, p->x.stride, CONVI_MAX_PHASES);
+    return CONV_OK;
+}
+
 /* Fills all that follows from the description and the input, the output's sizes included. */
 static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input, convi_problem *p)
 {
@@ -156,7 +171,8 @@ static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input
     p->groups = (ptrdiff_t)groups;
     p->out.n = p->in.n;
     p->out.c = kernel.n;
-    return read_axes(desc, &kernel, p);
+    status = read_axes(desc, &kernel, p);
+    return status == CONV_OK ? check_limits(desc, p) : status;
 }
 
 static conv_status expect_sizes(const char *name, const convi_layout *given,

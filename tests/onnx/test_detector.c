@@ -3,6 +3,7 @@
 #include "guarded.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct bench {
@@ -267,4 +268,56 @@ TEST(detector_gives_faces_of_the_size_that_the_caller_knows)
     CHECK(newer[1].face.width == 8 && newer[0].more == 0 && newer[1].more == 0);
     guarded_destroy(&picture);
     close_bench(b);
+}
+
+static size_t find_all(conv_context *ctx, const conv_tensor *picture, double max_overlap,
+                       conv_face *faces, size_t capacity)
+{
+    conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
+    conv_detector *detector;
+    options.min_score = 0;
+    options.max_overlap = max_overlap;
+    REQUIRE_OK(load(ctx, small_yunet(false), &options, &detector));
+    CHECK_OK(conv_detector_find(detector, picture, CONV_RGB, NULL, NULL));
+    const size_t count = conv_detector_faces(detector, faces, sizeof *faces, capacity);
+    conv_detector_destroy(detector);
+    return count;
+}
+
+static double overlap_of(const conv_face *a, const conv_face *b)
+{
+    const double shared = fmax(fmin(a->y + a->height, b->y + b->height) - fmax(a->y, b->y), 0) *
+                          fmax(fmin(a->x + a->width, b->x + b->width) - fmax(a->x, b->x), 0);
+    return shared / (a->height * a->width + b->height * b->width - shared);
+}
+
+TEST(detector_suppresses_a_crowd_as_comparing_all_pairs_does)
+{
+    enum { CELLS = 7 * 9 * (16 + 4 + 1) };
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    guarded picture =
+        guarded_create(conv_tensor_planar(NULL, CONV_U8, 1, 1, 7 * 32, 9 * 32), GUARD_AT_END);
+    for (int cell = 0; cell < 7 * 9 * 16; cell++) {
+        const conv_tensor part =
+            conv_tensor_region(picture.view, cell / 36 * 8, cell % 36 * 8, 8, 8);
+        tensor_fill(&part, &random, 0, random_real(&random, 0, 255));
+    }
+    conv_face *all = calloc(2 * CELLS, sizeof *all), *kept = all + CELLS;
+    REQUIRE(all && find_all(ctx, &picture.view, 1, all, CELLS) == CELLS);
+    for (int tenths = 0; tenths <= 2; tenths += 2) {
+        const size_t count = find_all(ctx, &picture.view, tenths / 10.0, kept, CELLS);
+        size_t expected = 0;
+        for (const conv_face *face = all; face < all + CELLS && !test_failed(); face++) {
+            size_t better = 0;
+            while (better < expected && overlap_of(&kept[better], face) <= tenths / 10.0)
+                better++;
+            if (better == expected && CHECK(expected++ < count))
+                CHECK(kept[better].score == face->score && overlap_of(&kept[better], face) == 1);
+        }
+        CHECK_EQUAL(count, expected);
+    }
+    free(all);
+    guarded_destroy(&picture);
+    conv_context_destroy(ctx);
 }

@@ -271,6 +271,27 @@ static void expect_graph_refused(uint8_t *start, const uint8_t *end, conv_status
     expect_bytes_refused(start, (size_t)(end - start), status, words);
 }
 
+TEST(reader_keeps_floats_and_integers_apart)
+{
+    static const Convi__Element elements[] = {CONVI__ELEMENT__FLOAT, CONVI__ELEMENT__UINT8,
+                                              CONVI__ELEMENT__INT32, CONVI__ELEMENT__INT64};
+    const conv_tensor given[] = {conv_tensor_dense(&(float){7}, CONV_F32, 0, NULL),
+                                 conv_tensor_dense(&(int64_t){7}, CONV_I64, 0, NULL)};
+    conv_context *ctx = test_context(1);
+    for (int i = 0; i < COUNT_OF(elements); i++) {
+        conv_net *net;
+        writer *w = writer_create(13);
+        writer_input(w, "x", "")->type->tensor->element = elements[i];
+        writer_node(w, "y = Div(x,x)");
+        writer_output(w, "y");
+        REQUIRE_OK(load_written(ctx, w, &net));
+        CHECK_OK(conv_net_plan(net, &given[i / 2], 1));
+        CHECK_ERROR(conv_net_plan(net, &given[1 - i / 2], 1), CONV_ERR_ARGUMENT, "'x' i64");
+        conv_net_destroy(net);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(reader_survives_depth_and_multitudes)
 {
     enum { DEPTH = 100000, SIZE = 6000000 };

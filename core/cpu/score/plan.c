@@ -1,6 +1,5 @@
 /* The CPU's rows of scorers: batches of patterns, their tiles and costs, and what they prepare. */
 #include "base/arith.h"
-#include "base/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/score/scorer.h"
 
@@ -202,7 +201,6 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     if (!b->spectra)
         return CONV_ERR_MEMORY;
 
-    const convi_float_mode mode = convi_float_mode_enter();
     float *next = b->spectra;
     for (convi_member *m = members; m < members + b->count; m++) {
         const bool new_mask = m->pattern->mask && !m->same_window;
@@ -211,7 +209,6 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
         for (ptrdiff_t c = -new_mask; c < channels; c++, next += b->fft.spectrum_floats)
             transform_pattern(s, &b->fft, m->pattern, c, next);
     }
-    convi_float_mode_leave(mode);
     return CONV_OK;
 }
 

@@ -104,8 +104,9 @@ typedef struct conv_hit {
  *
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT  A template is flat (ZNCC), all zero (NCC) or not finite; a mask is
- *                            empty or of another size; or the channel counts differ. The message
- *                            begins "template N", where one is at fault.
+ *                            empty or of another size; the channel counts differ; or the templates
+ *                            are too many or too large. The message begins "template N", where one
+ *                            is at fault.
  * @retval CONV_ERR_MEMORY
  */
 CONV_API conv_status conv_matcher_create(conv_context *ctx, const conv_template *templates,

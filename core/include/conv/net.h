@@ -107,6 +107,12 @@ CONV_API void conv_net_destroy(conv_net *net);
 CONV_API conv_status conv_net_add_input(conv_net *net, const char *name, int64_t rank,
                                         const int64_t *size);
 
+/**
+ * Has runs refuse integers for an input that is declared CONV_F32, or all else for CONV_I64, since
+ * they divide differently. u8 and u16 pass as f32. An input takes any type until it is declared.
+ */
+CONV_API conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type);
+
 /** Stores weights, or any other value in host memory. Sizes may be 0. */
 CONV_API conv_status conv_net_add_constant(conv_net *net, const char *name,
                                            const conv_tensor *value);
@@ -133,7 +139,7 @@ CONV_API conv_status conv_net_finish(conv_net *net);
 CONV_API const char *conv_net_input_name(const conv_net *net, size_t index);
 CONV_API const char *conv_net_output_name(const conv_net *net, size_t index);
 
-/** An input's declared rank and sizes, in a view with no data and no strides. */
+/** An input's declared type, rank and sizes, in a view with no data and no strides. */
 CONV_API conv_status conv_net_input_shape(const conv_net *net, size_t index, conv_tensor *shape);
 
 /**

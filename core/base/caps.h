@@ -1,0 +1,18 @@
+/* The fixed limits on what a caller may bring. docs/limits.md states them. */
+#ifndef CONVI_CAPS_H
+#define CONVI_CAPS_H
+
+enum {
+    CONVI_MAX_TAPS = 1 << 26,   /* Of a kernel's plane, or a template's; and of a column or row. */
+    CONVI_MAX_PHASES = 1 << 16, /* Of a transposed convolution: each is an operation of its own. */
+    CONVI_MAX_TEMPLATES = 100000,
+    CONVI_MAX_TURNED_BYTES = 1 << 30, /* Of all the templates, at all the angles that are tried. */
+    CONVI_MAX_NODES = 100000,
+    CONVI_MAX_NAMES = 500000,   /* Each use of a value's name counts. */
+    CONVI_MAX_ATTRIBUTES = 256, /* Of a node. */
+    /* What planning a net may compute, and more for each element that is stored or given. */
+    CONVI_PLANNING_BYTES = 256 << 20,
+    CONVI_PLANNING_BYTES_PER_ELEMENT = 32
+};
+
+#endif
