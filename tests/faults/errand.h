@@ -1,0 +1,87 @@
+/*
+ * An errand makes some objects on a context, uses them, destroys them, and returns a hash of its
+ * results. An ordeal runs an errand in hard conditions, and expects the same hash. Errands do no
+ * floating-point arithmetic of their own, and several threads may run one at once.
+ */
+#ifndef CONV_TESTS_ERRAND_H
+#define CONV_TESTS_ERRAND_H
+
+#include "harness.h"
+
+typedef uint64_t errand(conv_context *ctx, int variant);
+
+/* For each call that an errand makes. One that a famine has struck is made again. */
+#define STEP(call) STEP_OR(call, CONV_OK)
+#define STEP_OR(call, tolerated)                                                                   \
+    do {                                                                                           \
+        conv_set_last_error("%s", "");                                                             \
+    } while (errand_repeats(__FILE__, __LINE__, #call, call, tolerated))
+
+bool errand_repeats(const char *file, int line, const char *source, conv_status status,
+                    conv_status tolerated);
+
+/* Has this thread call `check` after each step, or with NULL no longer. */
+void errand_watch(void (*check)(void));
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+
+/* Gives a packed view small whole numbers, in memory to free. */
+conv_tensor errand_noise(conv_tensor view, uint64_t seed);
+
+/* Makes three elements of a packed f32 view NaN, infinite and denormal. */
+void errand_spoil(const conv_tensor *view);
+
+size_t packed_bytes(const conv_tensor *view);
+
+/* Moves a view to a new device buffer, if it is to be there. */
+conv_buffer *errand_upload(conv_context *ctx, bool on_device, conv_tensor *view);
+
+/* The errands. In an odd variant the tensors lie on the device. */
+
+enum { PLAN_PROBLEMS = 9, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
+
+/* Gives 0 if the algorithm declines the problem. An algorithm of -1 is the default. */
+errand plan_errand;
+static inline int plan_variant(int problem, int algorithm, bool on_device)
+{
+    return ((algorithm + 1) * PLAN_PROBLEMS + problem) * 2 + on_device;
+}
+
+errand match_errand, net_errand;
+
+/* The ordeals */
+
+/* Fails each allocation in turn, on the host and on the device; or `most` of them, evenly spread.
+ */
+void check_in_famine(conv_context *ctx, errand *run, int variant, int most);
+
+/* For `most`: each trial repeats a whole errand, so slow builds make far fewer. */
+static inline int sparingly(int count)
+{
+    return test_scaled(test_scaled(count));
+}
+
+/* Prints how many allocations have been failed since the last call. */
+void report_famines(void);
+
+/* With traps, other rounding and no flushing, on the caller's thread and on its executor's. */
+void check_in_odd_float_modes(errand *run, int variant);
+
+/* The first `variants` on four threads, which share a new context. */
+void check_on_four_threads(errand *run, int variants);
+
+/* Before and after fork(). Only for the CPU. */
+void check_in_child(errand *run, int variant);
+
+/* An executor that runs each of up to four tasks on a new thread. */
+void run_on_new_threads(void *user, int count, void (*task)(void *argument, int index),
+                        void *argument);
+
+/* Gives one object a grey picture, and returns how many things it found. */
+typedef size_t frame_search(void *object, const conv_tensor *picture);
+
+/* Searches so many parts of `picture`, whose sides are from `least` on, and checks for growth. */
+void check_flat_memory(frame_search *search, void *object, const conv_tensor *picture,
+                       int64_t least, int frames);
+
+#endif

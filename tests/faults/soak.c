@@ -1,0 +1,52 @@
+/* Frame after frame of changing sizes, on memory that stays flat. The context is in a famine. */
+#define _POSIX_C_SOURCE 200809L
+
+#include "errand.h"
+#include "famine.h"
+#include "random.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CHECKPOINTS = 10, LONG_RUN = 10000, ROUNDING_BYTES = 8192, HEAP_SLACK_BYTES = 8 << 20 };
+
+static long resident_bytes(void)
+{
+    char line[256] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    REQUIRE(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strtol(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+void check_flat_memory(frame_search *search, void *object, const conv_tensor *picture,
+                       int64_t least, int frames)
+{
+    rng random = {test_seed()};
+    const size_t found = search(object, picture);
+    holdings first = {0}, held = {0};
+    long first_resident = 0;
+    CHECK_THAT(found, >, 0);
+    for (int checkpoint = 0; checkpoint < CHECKPOINTS && !test_failed(); checkpoint++) {
+        for (int frame = 0; frame < (frames + CHECKPOINTS - 1) / CHECKPOINTS; frame++) {
+            const int64_t height = random_int(&random, least, picture->size[2]);
+            const int64_t width = random_int(&random, least, picture->size[3]);
+            const conv_tensor part = conv_tensor_region(*picture, 0, 0, height, width);
+            search(object, &part);
+        }
+        CHECK_EQUAL(search(object, picture), found);
+        held = famine_holdings();
+        first = checkpoint == 0 ? held : first;
+        first_resident = checkpoint == 0 ? resident_bytes() : first_resident;
+        CHECK_THAT(held.count, <=, first.count);
+        CHECK_THAT(held.bytes, <=, 1.01 * (double)first.bytes + ROUNDING_BYTES);
+    }
+    if (frames < LONG_RUN)
+        return;
+    /* This also sees the heap's fragments, and a driver's own memory. */
+    CHECK_THAT(resident_bytes(), <=, first_resident + HEAP_SLACK_BYTES);
+    printf("      after %d and %d frames: %zu and %zu bytes held, %ld and %ld resident\n",
+           frames / CHECKPOINTS, frames, first.bytes, held.bytes, first_resident, resident_bytes());
+}

@@ -1,0 +1,207 @@
+/* Plans, matchers and nets through every ordeal. */
+#define _GNU_SOURCE
+
+#include "../match/mock_scorer.h"
+#include "../net/mock_net.h"
+#include "errand.h"
+#include "famine.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* A GPU's even variants are staged; the CPU's are much like its odd ones. */
+static int first_variant(void)
+{
+    return !test_backend_is_gpu();
+}
+
+static int variant_step(void)
+{
+    return test_backend_is_gpu() ? 1 : 2;
+}
+
+/* The first problem that an algorithm takes, or PLAN_PROBLEMS. */
+static int problem_for(conv_context *ctx, int algorithm)
+{
+    int problem = 0;
+    while (problem < PLAN_PROBLEMS && !plan_errand(ctx, plan_variant(problem, algorithm, true)))
+        problem++;
+    return problem;
+}
+
+/* Each problem with the default algorithm, and each algorithm on one problem. */
+static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, int variant))
+{
+    for (int variant = 0; variant < plan_variant(0, 0, false); variant++)
+        check(ctx, variant);
+    for (int algorithm = 0; conv_context_algorithm(ctx, algorithm); algorithm++) {
+        test_note("algorithm %s", conv_context_algorithm(ctx, algorithm));
+        const int problem = problem_for(ctx, algorithm);
+        if (problem < PLAN_PROBLEMS)
+            check(ctx, plan_variant(problem, algorithm, true));
+        else /* Some need a library or a kind of GPU, and "grouped" needs vectors. */
+            CHECK(test_backend_is_gpu() || conv_context_backend(ctx)[0] == 's');
+    }
+}
+
+static void starve_plan(conv_context *ctx, int variant)
+{
+    check_in_famine(ctx, plan_errand, variant, test_scaled(60));
+}
+
+TEST(faults_of_memory_in_plans)
+{
+    conv_context *ctx = test_context(2);
+    for_each_plan(ctx, starve_plan);
+    report_famines();
+    conv_context_destroy(ctx);
+}
+
+TEST(faults_of_memory_in_matchers)
+{
+    conv_context *ctx = test_context(2);
+    for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
+        check_in_famine(ctx, match_errand, variant, sparingly(200));
+    report_famines();
+    conv_context_destroy(ctx);
+}
+
+TEST(faults_of_memory_in_nets)
+{
+    conv_context *ctx = test_context(2);
+    for (int variant = first_variant(); variant < NET_VARIANTS; variant += variant_step())
+        check_in_famine(ctx, net_errand, variant, sparingly(1000));
+    report_famines();
+    conv_context_destroy(ctx);
+}
+
+/* The mock has only the slowest algorithms, so it gets the small problems and the first variants.
+ */
+TEST(mock_faults_of_memory)
+{
+    enum { STRIP_BYTES = 8000 };
+    static const int problems[] = {0, 1, 6, 7};
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    for (int i = 0; i < 2 * COUNT_OF(problems); i++)
+        check_in_famine(ctx, plan_errand, plan_variant(problems[i / 2], -1, i % 2), sparingly(200));
+    for (int variant = 0; variant < MATCH_VARIANTS / 2; variant++)
+        check_in_famine(ctx, match_errand, variant, sparingly(200));
+    mock_gpu_destroy(ctx);
+    ctx = mock_net_gpu();
+    for (int variant = 0; variant < NET_VARIANTS / 2; variant++)
+        check_in_famine(ctx, net_errand, variant, sparingly(1000));
+    mock_gpu_destroy(ctx);
+    report_famines();
+}
+
+static void check_plan_in_odd_modes(conv_context *ctx, int variant)
+{
+    (void)ctx;
+    check_in_odd_float_modes(plan_errand, variant);
+}
+
+TEST(faults_spare_the_float_mode)
+{
+    conv_context *ctx = test_context(1);
+    for_each_plan(ctx, check_plan_in_odd_modes);
+    conv_context_destroy(ctx);
+    for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
+        check_in_odd_float_modes(match_errand, variant);
+    for (int variant = 0; variant < NET_VARIANTS; variant++)
+        check_in_odd_float_modes(net_errand, variant);
+}
+
+TEST(faults_spare_four_threads_on_one_context)
+{
+    check_on_four_threads(plan_errand, plan_variant(0, 0, false));
+    check_on_four_threads(match_errand, MATCH_VARIANTS);
+    check_on_four_threads(net_errand, NET_VARIANTS);
+}
+
+TEST(faults_spare_a_forked_child)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("a GPU does not survive fork()");
+        return;
+    }
+    check_in_child(match_errand, MATCH_VARIANTS - 1);
+    check_in_child(net_errand, 0);
+}
+
+#ifdef __GLIBC__
+
+/* On a thread that has had no team yet, while every new thread asks for a stack that cannot be. */
+static void run_without_threads(void *ctx, int index)
+{
+    const int variant = plan_variant(2, -1, false);
+    conv_context *alone = test_context(1);
+    pthread_attr_t usual, vast;
+    (void)index;
+    REQUIRE(pthread_getattr_default_np(&usual) == 0 && pthread_attr_init(&vast) == 0);
+    REQUIRE(pthread_attr_setstacksize(&vast, SIZE_MAX / 16 * 15) == 0);
+    REQUIRE(pthread_setattr_default_np(&vast) == 0);
+    CHECK(plan_errand(ctx, variant) == plan_errand(alone, variant));
+    CHECK(match_errand(ctx, 0) == match_errand(alone, 0));
+    REQUIRE(pthread_setattr_default_np(&usual) == 0);
+    pthread_attr_destroy(&usual);
+    pthread_attr_destroy(&vast);
+    conv_context_destroy(alone);
+}
+
+TEST(faults_of_threads_leave_the_work_to_the_caller)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("a GPU's driver has threads of its own");
+        return;
+    }
+    conv_context *ctx = test_context(4);
+    run_on_new_threads(NULL, 1, run_without_threads, ctx);
+    conv_context_destroy(ctx);
+}
+
+#endif
+
+static size_t find_parts(void *matcher, const conv_tensor *picture)
+{
+    size_t count;
+    REQUIRE_OK(conv_matcher_find(matcher, picture, NULL, &count));
+    return count;
+}
+
+static void soak_matcher(int frames, double angle)
+{
+    const conv_tensor picture = errand_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 64), 1);
+    conv_template parts[] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
+    conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
+    conv_context *ctx = test_context(2);
+    conv_matcher *matcher;
+    parts[0].image = conv_tensor_region(picture, 2, 3, 11, 11);
+    parts[1].image = conv_tensor_region(picture, 20, 30, 13, 15);
+    options.subpixel = 1;
+    options.angle_from = -angle;
+    options.angle_to = angle;
+    for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
+        if (round == 1)
+            famine_begin(ctx);
+        REQUIRE_OK(conv_matcher_create(ctx, parts, COUNT_OF(parts), &options, &matcher));
+        if (round == 1)
+            check_flat_memory(find_parts, matcher, &picture, 15, frames);
+        else
+            find_parts(matcher, &picture);
+        conv_matcher_destroy(matcher);
+    }
+    famine_end(ctx);
+    conv_context_destroy(ctx);
+    free(picture.data);
+}
+
+TEST(faults_spare_a_matcher_frame_after_frame)
+{
+    soak_matcher(test_scaled(200), 0);
+    soak_matcher(test_scaled(100), 3);
+}
+
+TEST(huge_run_of_100000_frames_through_a_matcher)
+{
+    soak_matcher(test_scaled(100000), 0);
+}

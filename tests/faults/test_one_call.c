@@ -1,0 +1,56 @@
+/* The one-call wrappers take no allocator, so their allocations are failed beneath the library. */
+#define _GNU_SOURCE
+
+#include "errand.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local int refuse_in; /* If positive, that request from now is refused. */
+
+/* Replaces the C library's for the whole program. */
+int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+    if (refuse_in > 0 && --refuse_in == 0)
+        return ENOMEM;
+    *memptr = memalign(alignment, size);
+    return *memptr ? 0 : ENOMEM;
+}
+
+static conv_status call(int which, const conv_tensor *input, const conv_tensor *output)
+{
+    static const float kernel[] = {1, 2, 1, 2, 4, 2, 1, 2, 1};
+    conv_pool_desc pool = CONV_POOL_DESC_INIT;
+    pool.height = pool.width = 9;
+    pool.padding = CONV_PAD_SAME;
+    return which == 0 ? conv_filter(input, output, kernel, 3, 3, CONV_BORDER_WRAP)
+           : which == 1
+               ? conv_filter_separable(input, output, kernel, 9, kernel, 9, CONV_BORDER_WRAP)
+               : conv_pool(&pool, input, output);
+}
+
+/* The sanitizers look for leaks. */
+TEST(api_one_call_survives_each_failed_allocation)
+{
+    const conv_tensor input = errand_noise(conv_tensor_matrix(NULL, 12, 12), 1);
+    const conv_tensor expected = errand_noise(input, 2), actual = errand_noise(input, 3);
+    for (int which = 0; which < 3; which++) {
+        REQUIRE_OK(call(which, &input, &expected));
+        int refusals = 0;
+        for (bool refused = true; refused && !test_failed(); refusals += refused) {
+            test_note("call %d, allocation %d", which, refusals + 1);
+            refuse_in = refusals + 1;
+            const conv_status status = call(which, &input, &actual);
+            refused = refuse_in == 0;
+            refuse_in = 0;
+            CHECK_ERROR(status, refused ? CONV_ERR_MEMORY : CONV_OK, refused ? "allocate" : "");
+        }
+        CHECK_THAT(refusals, >=, 3);
+        CHECK(memcmp(actual.data, expected.data, packed_bytes(&actual)) == 0);
+    }
+    free(input.data);
+    free(expected.data);
+    free(actual.data);
+}

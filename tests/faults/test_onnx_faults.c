@@ -1,0 +1,154 @@
+/* Loading models and finding faces, through every ordeal. */
+#include "errand.h"
+#include "famine.h"
+#include "fixtures.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { VARIANTS = 4, MOST_FACES = 64 };
+
+static char folder[256], model_path[300], data_path[300];
+static writer *yunets[2];
+static ProtobufCBinaryData yunet_bytes[2];
+
+/* A model whose weights are doubles in another file: a tenth, and one too large for f32. */
+static void write_models(void)
+{
+    static const double weights[] = {0.1, 1e300};
+    const char *parent = getenv("TMPDIR");
+    snprintf(folder, sizeof folder, "%s/conv-test-XXXXXX",
+             parent && *parent == '/' ? parent : "/tmp");
+    REQUIRE(mkdtemp(folder));
+    snprintf(model_path, sizeof model_path, "%s/model.onnx", folder);
+    snprintf(data_path, sizeof data_path, "%s/weights", folder);
+    FILE *file = fopen(data_path, "wb");
+    REQUIRE(file && fwrite(weights, sizeof weights, 1, file) == 1 && fclose(file) == 0);
+
+    writer *w = writer_create(13);
+    writer_input(w, "x", "? 2");
+    writer_external(w, writer_tensor(w, "w", CONVI__ELEMENT__DOUBLE, "2"), "weights", NULL, NULL);
+    writer_node(w, "y = Mul(x,w)");
+    writer_output(w, "y");
+    REQUIRE(writer_save(w, model_path));
+    writer_destroy(w);
+    for (int i = 0; i < 2; i++)
+        yunet_bytes[i] = writer_pack(yunets[i] = small_yunet(i));
+}
+
+static void remove_models(void)
+{
+    CHECK(unlink(model_path) == 0 && unlink(data_path) == 0 && rmdir(folder) == 0);
+    for (int i = 0; i < 2; i++)
+        writer_destroy(yunets[i]);
+}
+
+static uint64_t model_errand(conv_context *ctx, int variant)
+{
+    const conv_tensor input = errand_noise(conv_tensor_matrix(NULL, 9 + variant, 2), 1);
+    const conv_tensor output = errand_noise(input, 2);
+    conv_net *net;
+    STEP(conv_onnx_load(ctx, model_path, NULL, &net));
+    STEP(conv_net_run(net, &input, 1, &output, 1, NULL));
+    const uint64_t hash = hash_bytes(1, output.data, packed_bytes(&output));
+    conv_net_destroy(net);
+    free(input.data);
+    free(output.data);
+    return hash;
+}
+
+/* From variant 2 on, the model has a fixed size. */
+static uint64_t detector_errand(conv_context *ctx, int variant)
+{
+    const ProtobufCBinaryData model = yunet_bytes[variant / 2];
+    conv_tensor picture = errand_noise(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 41, 70), 1);
+    void *const pixels = picture.data;
+    conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
+    conv_detector *detector;
+    options.max_side = 59;
+    STEP(conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
+    conv_buffer *buffer = errand_upload(ctx, variant % 2, &picture);
+    conv_face faces[MOST_FACES];
+    STEP(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
+    const size_t count = conv_detector_faces(detector, faces, sizeof *faces, MOST_FACES);
+    CHECK(count > 0);
+    STEP(conv_detector_profile(detector, &picture, CONV_RGB));
+    conv_detector_destroy(detector);
+    conv_buffer_destroy(buffer);
+    free(pixels);
+    return hash_bytes(1, faces, count * sizeof *faces);
+}
+
+TEST(faults_of_memory_in_models_and_detectors)
+{
+    conv_context *ctx = test_context(2);
+    write_models();
+    check_in_famine(ctx, model_errand, 0, test_scaled(200));
+    for (int variant = 0; variant < VARIANTS; variant += VARIANTS - 1)
+        check_in_famine(ctx, detector_errand, variant, sparingly(300));
+    report_famines();
+    remove_models();
+    conv_context_destroy(ctx);
+}
+
+TEST(faults_spare_the_float_mode_and_other_threads)
+{
+    write_models();
+    check_in_odd_float_modes(model_errand, 0);
+    for (int variant = 0; variant < VARIANTS; variant += VARIANTS - 1)
+        check_in_odd_float_modes(detector_errand, variant);
+    check_on_four_threads(model_errand, VARIANTS);
+    check_on_four_threads(detector_errand, VARIANTS);
+    if (!test_backend_is_gpu())
+        check_in_child(detector_errand, 0);
+    remove_models();
+}
+
+static size_t find_faces(void *detector, const conv_tensor *picture)
+{
+    size_t count;
+    REQUIRE_OK(conv_detector_find(detector, picture, CONV_RGB, NULL, &count));
+    return count;
+}
+
+/* The model is a file, or else the small one. With a least score of 0, every cell is a candidate.
+ */
+static void soak_detector(const char *path, int frames)
+{
+    const conv_tensor picture = errand_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);
+    conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
+    conv_context *ctx = test_context(2);
+    conv_detector *detector;
+    writer *w = small_yunet(false);
+    const ProtobufCBinaryData model = writer_pack(w);
+    options.min_score = 0;
+    for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
+        if (round == 1)
+            famine_begin(ctx);
+        REQUIRE_OK(
+            path ? conv_detector_load(ctx, path, &options, &detector)
+                 : conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
+        if (round == 1)
+            check_flat_memory(find_faces, detector, &picture, 1, frames);
+        else
+            find_faces(detector, &picture);
+        conv_detector_destroy(detector);
+    }
+    famine_end(ctx);
+    writer_destroy(w);
+    conv_context_destroy(ctx);
+    free(picture.data);
+}
+
+TEST(faults_spare_a_detector_frame_after_frame)
+{
+    soak_detector(NULL, test_scaled(200));
+}
+
+TEST(huge_run_of_100000_frames_through_a_detector)
+{
+    const char *path = test_data("models/yunet_n_dynamic.onnx");
+    if (path)
+        soak_detector(path, test_scaled(100000));
+}
