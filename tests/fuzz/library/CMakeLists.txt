@@ -1,0 +1,10 @@
+add_library(conv_fuzz_library STATIC draw.c thrifty.c)
+conv_target_defaults(conv_fuzz_library)
+target_include_directories(conv_fuzz_library PRIVATE ..)
+target_link_libraries(conv_fuzz_library PUBLIC conv conv_reference m)
+
+conv_add_fuzzer(plan SOURCES plan.c LIBRARIES conv_fuzz_library CORPUS corpus/plan)
+conv_add_fuzzer(match SOURCES match.c LIBRARIES conv_fuzz_library CORPUS corpus/match)
+if(CONV_HAS_ONNX)
+  conv_add_fuzzer(onnx SOURCES onnx.c LIBRARIES conv_fuzz_library conv::onnx CORPUS corpus/onnx)
+endif()
