@@ -66,6 +66,7 @@ static conv_status describe(int index, conv_device_info *info)
     snprintf(info->features, sizeof info->features, "sm_%d%d", device.major, device.minor);
     info->memory_bytes = (int64_t)device.totalGlobalMem;
     info->compute_units = device.multiProcessorCount;
+    info->is_gpu = 1;
     return CONV_OK;
 }
 

@@ -21,6 +21,10 @@ void convi_mutex_destroy(convi_mutex *mutex);
 void convi_mutex_lock(convi_mutex *mutex);
 void convi_mutex_unlock(convi_mutex *mutex);
 
+/* Zeroed, it has not been used. Calls return once the first one's function has. */
+typedef int convi_once;
+void convi_system_once(convi_once *once, void (*function)(void));
+
 /* The default conv_allocator. */
 void *convi_system_allocate(void *user, size_t bytes, size_t alignment);
 void convi_system_release(void *user, void *memory);
@@ -44,6 +48,10 @@ bool convi_system_has_neon(void);
 
 /* A shared library, which stays loaded; or NULL, and a `reason` that lasts until the next call. */
 void *convi_system_open_library(const char *name, const char **reason);
+
+/* The environment's value, or NULL if it is empty, or if the program has rights that its user
+ * lacks. */
+const char *convi_system_trusted_setting(const char *name);
 
 /* NULL if the library has none of that name. */
 void *convi_system_find_function(void *library, const char *name);

@@ -36,6 +36,11 @@ void convi_mutex_unlock(convi_mutex *mutex)
     pthread_mutex_unlock((pthread_mutex_t *)mutex);
 }
 
+void convi_system_once(convi_once *once, void (*function)(void))
+{
+    pthread_once(once, function);
+}
+
 void *convi_system_allocate(void *user, size_t bytes, size_t alignment)
 {
     enum { HUGE_PAGE = 2 << 20 };
@@ -60,6 +65,12 @@ void *convi_system_open_library(const char *name, const char **reason)
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     *reason = library ? NULL : dlerror();
     return library;
+}
+
+const char *convi_system_trusted_setting(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
 }
 
 void *convi_system_find_function(void *library, const char *name)

@@ -67,20 +67,39 @@ static conv_status check_usable(const convi_backend_entry *entry)
     return CONV_OK;
 }
 
-/* On failure, the message is that of the last GPU back end that was tried. */
+/* A device that only emulates a GPU is slower than the CPU's own kernels. */
+static conv_status check_real_gpu(const convi_backend_entry *entry)
+{
+    const convi_device *device = entry->backend->device;
+    int count = 0;
+    conv_status status = check_usable(entry);
+    if (status != CONV_OK || !device->describe_platform)
+        return status;
+    status = device->count(&count);
+    for (int i = 0; i < count && status == CONV_OK; i++) {
+        conv_device_info info = CONV_DEVICE_INFO_INIT;
+        if (device->describe(i, &info) == CONV_OK && info.is_gpu)
+            return CONV_OK;
+    }
+    return convi_fail(CONV_ERR_UNAVAILABLE, "no device of the %s back end is a GPU", entry->name);
+}
+
+/* On failure, the message has the reason of each GPU back end. */
 static conv_status find_gpu(const convi_backend_entry **found)
 {
-    conv_status status = convi_fail(CONV_ERR_UNAVAILABLE, "no GPU back end is built");
+    char reasons[LIST_BYTES] = "";
     for (const convi_backend_entry *entry = convi_backends; entry->name; entry++) {
         if (!entry->backend || !entry->backend->device)
             continue;
-        status = check_usable(entry);
-        if (status == CONV_OK) {
+        if (check_real_gpu(entry) == CONV_OK) {
             *found = entry;
-            break;
+            return CONV_OK;
         }
+        const size_t used = strlen(reasons);
+        snprintf(reasons + used, sizeof reasons - used, "%s%s", used ? "; " : "",
+                 conv_last_error());
     }
-    return status;
+    return convi_fail(CONV_ERR_UNAVAILABLE, "%s", *reasons ? reasons : "no GPU back end is built");
 }
 
 const convi_backend_entry *convi_best_kernels(void)
@@ -171,6 +190,21 @@ conv_status convi_backend_check_device(const convi_backend_entry *entry, int ind
                           "the %s back end has no device %d; it has %d, numbered from 0",
                           entry->name, index, count);
     return status;
+}
+
+conv_status conv_platform_query(const char *backend, int platform, conv_platform_info *info)
+{
+    conv_platform_info found = CONV_PLATFORM_INFO_INIT;
+    conv_status status = check_name("the back end", &backend);
+    if (status != CONV_OK)
+        return status;
+    const convi_backend_entry *entry = find(backend);
+    const convi_device *device = entry && entry->backend ? entry->backend->device : NULL;
+    if (!device || !device->describe_platform)
+        return convi_fail(CONV_ERR_UNAVAILABLE, "the %s back end has no platforms", backend);
+    status = device->describe_platform(platform, &found);
+    return status == CONV_OK ? convi_struct_write("conv_platform_info", info, &found, sizeof found)
+                             : status;
 }
 
 conv_status conv_device_query(const char *backend, int device, conv_device_info *info)

@@ -71,9 +71,12 @@ static conv_status find_backend(const conv_context_options *options,
         status = convi_backend_from_environment(&name);
     if (status == CONV_OK)
         status = convi_backend_resolve(name ? name : "cpu", entry);
-    if (status == CONV_OK && options->device != -1)
-        status = convi_backend_check_device(*entry, options->device);
-    return status;
+    if (status != CONV_OK)
+        return status;
+    if (options->native && !convi_backend_device((*entry)->backend)->has_native)
+        return convi_fail(CONV_ERR_ARGUMENT, "the %s back end takes no native context",
+                          (*entry)->name);
+    return options->device == -1 ? CONV_OK : convi_backend_check_device(*entry, options->device);
 }
 
 /* Fills all of a context but its device's state. */
@@ -90,6 +93,7 @@ static conv_status configure(const conv_context_options *options, conv_context *
     *ctx = (conv_context){
         .backend = entry->backend->device ? entry->name : kernels->name,
         .device = convi_backend_device(entry->backend),
+        .native = options->native,
         .kernels = kernels->backend->kernels,
         .executor = options->executor,
         .allocator = options->allocator,
@@ -141,6 +145,11 @@ void conv_context_destroy(conv_context *ctx)
 const char *conv_context_backend(const conv_context *ctx)
 {
     return ctx ? ctx->backend : NULL;
+}
+
+void *conv_context_native(const conv_context *ctx)
+{
+    return ctx ? ctx->native : NULL;
 }
 
 int conv_context_threads(const conv_context *ctx)

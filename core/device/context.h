@@ -15,6 +15,7 @@ struct conv_context {
     const char *backend;
     const convi_device *device;
     void *device_state;
+    void *native; /* The driver's own context, where it has such a thing. */
     const struct convi_kernels *kernels;
     int threads;
     conv_executor executor;

@@ -35,6 +35,14 @@ typedef struct convi_gpu {
     /* The size of the strips that host tensors are staged in, input and output together. */
     size_t strip_bytes;
 
+    /*
+     * Only where memory goes by handles. Fails unless the handle is this context's, and holds the
+     * bytes from `begin` to `end` about the address. Then two addresses that can share a byte have
+     * the same base.
+     */
+    conv_status (*locate)(const conv_context *ctx, const char *name, ptrdiff_t begin, ptrdiff_t end,
+                          convi_address *address);
+
     conv_status (*lock)(const conv_context *ctx, void *memory, size_t bytes);
     void (*unlock)(const conv_context *ctx, void *memory);
     bool (*is_locked)(const conv_context *ctx, const void *memory, size_t bytes);
@@ -46,6 +54,8 @@ typedef struct convi_gpu {
     conv_status (*copy)(const conv_context *ctx, const convi_copy *copy, void *queue);
 
     conv_status (*queue_create)(const conv_context *ctx, void **queue);
+    /* Optional. Fails if a queue of the caller's cannot serve this context. */
+    conv_status (*queue_check)(const conv_context *ctx, void *queue);
     void (*queue_destroy)(const conv_context *ctx, void *queue); /* Its work still runs. */
     conv_status (*queue_wait)(const conv_context *ctx, void *queue);
     /* Whether the queue's work is being recorded for later, instead of run. */
@@ -70,9 +80,15 @@ typedef struct convi_device {
     /* Succeeds only with at least one device. */
     conv_status (*count)(int *count);
     conv_status (*describe)(int index, conv_device_info *info);
-    /* Sets ctx->device_state. An index of -1 leaves the choice to the back end. */
+    /* Optional. Fails with CONV_ERR_UNAVAILABLE past the last. */
+    conv_status (*describe_platform)(int index, conv_platform_info *info);
+    /*
+     * Sets ctx->device_state. An index of -1 leaves the choice to the back end. A device that
+     * `has_native` works in ctx->native if the caller gave one, and else sets it.
+     */
     conv_status (*open)(conv_context *ctx, int index);
     void (*close)(conv_context *ctx);
+    bool has_native;
 
     conv_status (*allocate)(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                             void **memory);

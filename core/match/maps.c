@@ -3,6 +3,7 @@
 #include "base/float_mode.h"
 #include "match/matcher.h"
 #include "match/stretch.h"
+#include "memory/address.h"
 #include "memory/stream.h"
 #include "memory/strips.h"
 
@@ -40,13 +41,12 @@ static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdi
     if (layout->memory != CONV_HOST && !job->matcher->ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is in device memory, but back end %s has none",
                           name, job->matcher->ctx->backend);
-    return CONV_OK;
+    return convi_tensor_locate(job->matcher->ctx, name, tensor, &map->at);
 }
 
-static bool share_memory(const convi_picture *a, const convi_picture *b)
+static bool share_memory(const conv_context *ctx, const convi_picture *a, const convi_picture *b)
 {
-    return a->layout.memory == b->layout.memory &&
-           convi_overlap(&a->layout, a->at, &b->layout, b->at);
+    return convi_share_memory(ctx, &a->layout, a->at, &b->layout, b->at);
 }
 
 static conv_status read_maps(request *job, const conv_tensor *maps)
@@ -65,9 +65,9 @@ static conv_status read_maps(request *job, const conv_tensor *maps)
         status = read_map(job, &maps[i], i);
         if (status != CONV_OK)
             break;
-        if (share_memory(map, &job->frame))
+        if (share_memory(matcher->ctx, map, &job->frame))
             return convi_fail(CONV_ERR_ARGUMENT, "map %td overlaps the frame", i);
-        if (i > 0 && share_memory(map, map - 1))
+        if (i > 0 && share_memory(matcher->ctx, map, map - 1))
             return convi_fail(CONV_ERR_ARGUMENT, "map %td overlaps map %td", i, i - 1);
         job->is_staged |= map->layout.memory != matcher->ctx->device->memory;
     }

@@ -4,6 +4,7 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "memory/address.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -195,7 +196,9 @@ void conv_matcher_destroy(conv_matcher *matcher)
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
                              convi_picture *picture)
 {
-    const conv_status status = convi_picture_read("the frame", frame, picture);
+    conv_status status = convi_picture_read("the frame", frame, picture);
+    if (status == CONV_OK)
+        status = convi_tensor_locate(matcher->ctx, "the frame", frame, &picture->at);
     if (status != CONV_OK)
         return status;
     if (picture->layout.c != matcher->channels)

@@ -1,2 +1,3 @@
 conv_library_part(
-    conv_memory buffer.c copy.c packed.c scratch.c slot.c staging.c stream.c strided.c strips.c)
+    conv_memory address.c buffer.c copy.c packed.c scratch.c slot.c staging.c stream.c
+    strided.c strips.c)

@@ -1,5 +1,6 @@
 /* conv_copy(): its checks, and the detour of a copy that a GPU cannot transfer directly. */
 #include "base/error.h"
+#include "memory/address.h"
 #include "memory/packed.h"
 #include "memory/stream.h"
 #include "memory/strided.h"
@@ -91,7 +92,7 @@ static conv_status check_pair(const conv_context *ctx, const place *from, const 
                           CONVI_SIZES_OF(&from->layout), CONVI_SIZES_OF(&to->layout));
     if (!ctx->device->gpu && (from->layout.memory != CONV_HOST || to->layout.memory != CONV_HOST))
         return convi_fail(CONV_ERR_ARGUMENT, "back end %s has no device memory", ctx->backend);
-    if (convi_overlap(&from->layout, from->at, &to->layout, to->at))
+    if (convi_share_memory(ctx, &from->layout, from->at, &to->layout, to->at))
         return convi_fail(CONV_ERR_ARGUMENT, "the source and the destination overlap");
     return CONV_OK;
 }
@@ -109,9 +110,9 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
     if (status == CONV_OK)
         status = convi_layout_read_output("the destination", to, &target.layout);
     if (status == CONV_OK)
-        status = convi_address_read("the source", from, &source.at);
+        status = convi_tensor_locate(ctx, "the source", from, &source.at);
     if (status == CONV_OK)
-        status = convi_address_read("the destination", to, &target.at);
+        status = convi_tensor_locate(ctx, "the destination", to, &target.at);
     if (status == CONV_OK)
         status = check_pair(ctx, &source, &target);
     if (status != CONV_OK)

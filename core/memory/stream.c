@@ -19,6 +19,11 @@ conv_status conv_stream_wrap(conv_context *ctx, void *native, conv_stream **stre
     if (native && !ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "back end %s cannot wrap a GPU's stream",
                           ctx->backend);
+    const conv_status status = native && ctx->device->gpu->queue_check
+                                   ? ctx->device->gpu->queue_check(ctx, native)
+                                   : CONV_OK;
+    if (status != CONV_OK)
+        return status;
 
     *stream = convi_allocate(ctx, 1, sizeof **stream);
     if (!*stream)

@@ -1,6 +1,7 @@
 /* The public calls: their checks, and the choice between the present plan and a new one. */
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "memory/address.h"
 #include "memory/stream.h"
 #include "net/pass.h"
 
@@ -216,8 +217,11 @@ static conv_status begin_pass(conv_net *net, const conv_tensor *inputs, size_t i
     if (known.workspace && known.workspace_size < conv_net_arena_size(net))
         return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the net needs %zu",
                           known.workspace_size, conv_net_arena_size(net));
-    *pass = (convi_pass){.program = net->program, .inputs = inputs, .workspace = known.workspace};
-    return convi_stream_queue(net->ctx, known.stream, &pass->queue);
+    *pass = (convi_pass){.program = net->program, .inputs = inputs};
+    if (known.workspace)
+        status =
+            convi_workspace_locate(net->ctx, &known, conv_net_arena_size(net), &pass->workspace);
+    return status == CONV_OK ? convi_stream_queue(net->ctx, known.stream, &pass->queue) : status;
 }
 
 conv_status conv_net_run(conv_net *net, const conv_tensor *inputs, size_t input_count,

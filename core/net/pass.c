@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "memory/address.h"
 #include "memory/strided.h"
 
 static const char *name_at(const convi_list *values, ptrdiff_t index)
@@ -40,8 +41,9 @@ static conv_status bring_inputs(const convi_pass *pass)
         if (!port->view.buffer || convi_view_count(&port->view) == 0)
             continue;
         convi_address at;
-        status = convi_address_read(convi_title_of("input", name_at(&p->graph->inputs, i)).text,
-                                    &pass->inputs[i], &at);
+        status =
+            convi_tensor_locate(p->ctx, convi_title_of("input", name_at(&p->graph->inputs, i)).text,
+                                &pass->inputs[i], &at);
         if (status == CONV_OK && p->ctx->device->gpu)
             status = upload(pass, port, &pass->inputs[i], at);
         else if (status == CONV_OK)
@@ -83,7 +85,7 @@ conv_status convi_pass_steps(convi_pass *pass)
 {
     convi_program *p = pass->program;
     const convi_net_device *device = p->ctx->device->net;
-    if (!device->record || pass->workspace || is_captured(pass))
+    if (!device->record || pass->workspace.base || is_captured(pass))
         return queue_steps(pass, pass->queue);
     const conv_status status =
         p->recording ? CONV_OK : device->record(p->ctx, queue_steps, pass, &p->recording);
@@ -98,13 +100,12 @@ conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *arg
     if (pass->waits && is_captured(pass))
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "only a run with all its tensors in device memory can be captured");
-    convi_scratch *own = pass->workspace ? NULL : p->arena;
+    convi_scratch *own = pass->workspace.base ? NULL : p->arena;
     conv_status status = convi_scratch_acquire(own, pass->queue, &pass->arena);
     if (status != CONV_OK)
         return status;
-    if (pass->workspace)
-        pass->arena.base = pass->workspace;
-    pass->arena.offset = (ptrdiff_t)(-(uintptr_t)pass->arena.base & (CONVI_ARENA_ALIGNMENT - 1));
+    pass->arena = convi_address_align(p->ctx, pass->workspace.base ? pass->workspace : pass->arena,
+                                      CONVI_ARENA_ALIGNMENT);
 
     status = bring_inputs(pass);
     if (status == CONV_OK)
@@ -161,7 +162,7 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
         return CONV_OK;
     if (!keeps_elements_apart(&view))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap", name.text);
-    return convi_address_read(name.text, tensor, &at);
+    return convi_tensor_locate(p->ctx, name.text, tensor, &at);
 }
 
 /* Fills a checked output. `outbox` is where a GPU's buffer of outputs now lies on the host. */

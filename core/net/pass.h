@@ -8,7 +8,7 @@ typedef struct convi_pass {
     convi_program *program;
     const conv_tensor *inputs; /* That the program serves. */
     void *queue;
-    void *workspace; /* The caller's, or NULL for the program's own arena. */
+    convi_address workspace; /* The caller's; without a base, the program's own arena. */
     /* Whether the host takes part, so that the pass must be complete on return. */
     bool waits;
     convi_address arena;

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "device/context.h"
+#include "memory/address.h"
 #include "memory/scratch.h"
 #include "memory/staging.h"
 #include "memory/stream.h"
@@ -136,22 +137,22 @@ size_t conv_plan_workspace_size(const conv_plan *plan)
     return plan ? plan->op->workspace_bytes : 0;
 }
 
-static conv_status bind(const char *name, const conv_tensor *tensor, const convi_layout *planned,
-                        convi_address *address)
+static conv_status bind(const conv_plan *plan, const char *name, const conv_tensor *tensor,
+                        const convi_layout *planned, convi_address *address)
 {
     convi_layout layout;
     conv_status status = convi_layout_read(name, tensor, &layout);
     if (status == CONV_OK)
         status = convi_layout_expect(name, &layout, planned);
     if (status == CONV_OK)
-        status = convi_address_read(name, tensor, address);
+        status = convi_tensor_locate(plan->ctx, name, tensor, address);
     return status;
 }
 
 static conv_status expect_apart(const conv_plan *plan, const convi_operands *operands,
                                 const char *name, const convi_layout *layout, convi_address at)
 {
-    if (!convi_overlap(layout, at, &plan->out, operands->out))
+    if (!convi_share_memory(plan->ctx, layout, at, &plan->out, operands->out))
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
                       "%s (" CONVI_SIZES " at %p) and the output (" CONVI_SIZES " at %p) overlap",
@@ -167,7 +168,8 @@ static conv_status bind_residual(const conv_plan *plan, const conv_tensor *resid
                           residual ? "without" : "with", residual ? "with" : "without");
     if (!residual)
         return CONV_OK;
-    const conv_status status = bind("the residual", residual, &plan->residual, &operands->residual);
+    const conv_status status =
+        bind(plan, "the residual", residual, &plan->residual, &operands->residual);
     if (status != CONV_OK)
         return status;
     const bool is_output = convi_pointer(operands->residual) == convi_pointer(operands->out) &&
@@ -184,9 +186,12 @@ static conv_status launch(conv_plan *plan, convi_operands *operands,
     if (options->workspace && options->workspace_size < op->workspace_bytes)
         return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the plan needs %zu",
                           options->workspace_size, op->workspace_bytes);
-    if (options->workspace || !plan->scratch) {
-        operands->workspace.base = options->workspace;
+    if (!plan->scratch)
         return op->run(op, operands);
+    if (options->workspace) {
+        const conv_status status =
+            convi_workspace_locate(plan->ctx, options, op->workspace_bytes, &operands->workspace);
+        return status == CONV_OK ? op->run(op, operands) : status;
     }
 
     conv_status status =
@@ -210,9 +215,9 @@ conv_status conv_plan_run_residual(conv_plan *plan, const conv_tensor *input,
     if (status == CONV_OK)
         status = convi_stream_queue(plan->ctx, known.stream, &operands.queue);
     if (status == CONV_OK)
-        status = bind("the input", input, &plan->in, &operands.in);
+        status = bind(plan, "the input", input, &plan->in, &operands.in);
     if (status == CONV_OK)
-        status = bind("the output", output, &plan->out, &operands.out);
+        status = bind(plan, "the output", output, &plan->out, &operands.out);
     if (status == CONV_OK)
         status = expect_apart(plan, &operands, "the input", &plan->in, operands.in);
     if (status == CONV_OK)

@@ -108,7 +108,8 @@ static bool run_plan(const route *r, const problem *p, conv_plan *plan)
     if (r->own_workspace) {
         options.workspace_size = conv_plan_workspace_size(plan);
         workspace = mirror_create(r, options.workspace_size, CANARY_BYTES - 1);
-        options.workspace = (char *)conv_buffer_data(workspace.buffer) + workspace.margin;
+        options.workspace = conv_buffer_data(workspace.buffer);
+        options.workspace_offset = workspace.margin;
     }
     reset_output(p);
     const conv_tensor input = place(r, INPUT_IN_BUFFER, &p->input, &in);

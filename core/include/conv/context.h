@@ -33,17 +33,22 @@ typedef struct conv_context_options {
     size_t struct_size;
     /** A name from conv/backend.h. NULL and "auto" mean CONV_BACKEND if it is set, else "cpu". */
     const char *backend;
-    /** From 0; the default, -1, is the back end's own choice: for CUDA, the current device. */
+    /**
+     * From 0. The default, -1, is the back end's own choice: for CUDA, the current device; for
+     * OpenCL, the first GPU of any platform, or else a CPU device.
+     */
     int device;
     /** The most CPU threads. 0 means CONV_THREADS if it is set, else what the process may use. */
     int threads;
     conv_executor executor;   /**< Optional. */
     conv_allocator allocator; /**< Optional. */
+    /** Optional, for "opencl": a cl_context to work in. `device` then counts its devices alone. */
+    void *native;
 } conv_context_options;
 
 /* clang-format off */
 #define CONV_CONTEXT_OPTIONS_INIT \
-    {sizeof(conv_context_options), NULL, -1, 0, {NULL, NULL}, {NULL, NULL, NULL}}
+    {sizeof(conv_context_options), NULL, -1, 0, {NULL, NULL}, {NULL, NULL, NULL}, NULL}
 /* clang-format on */
 
 /**
@@ -64,6 +69,9 @@ CONV_API void conv_context_destroy(conv_context *ctx);
 
 /** The back end whose kernels run, such as "avx2" or "cuda". */
 CONV_API const char *conv_context_backend(const conv_context *ctx);
+
+/** The cl_context, which lasts as long as the context; NULL on other back ends. */
+CONV_API void *conv_context_native(const conv_context *ctx);
 
 /** The most CPU threads that a call uses: 1 with neither OpenMP nor an executor. */
 CONV_API int conv_context_threads(const conv_context *ctx);

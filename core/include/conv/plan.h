@@ -35,11 +35,12 @@ typedef struct conv_run_options {
      */
     void *workspace;
     size_t workspace_size;
+    size_t workspace_offset; /**< Where those bytes begin, since a cl_mem cannot be added to. */
 } conv_run_options;
 
 /* clang-format off */
 #define CONV_PLAN_OPTIONS_INIT {sizeof(conv_plan_options), NULL, SIZE_MAX, CONV_PRECISION_F32, 0}
-#define CONV_RUN_OPTIONS_INIT {sizeof(conv_run_options), NULL, NULL, 0}
+#define CONV_RUN_OPTIONS_INIT {sizeof(conv_run_options), NULL, NULL, 0, 0}
 /* clang-format on */
 
 /**

@@ -20,13 +20,16 @@ typedef struct conv_stream conv_stream;
  */
 CONV_API conv_status conv_stream_create(conv_context *ctx, conv_stream **stream);
 
-/** As conv_stream_create(), around a cudaStream_t that stays the caller's and outlives it. */
+/**
+ * As conv_stream_create(), around a cudaStream_t or an in-order cl_command_queue of the context's
+ * device. It stays the caller's, and outlives the stream.
+ */
 CONV_API conv_status conv_stream_wrap(conv_context *ctx, void *native, conv_stream **stream);
 
 /** Work that is already on the stream still runs. */
 CONV_API void conv_stream_destroy(conv_stream *stream);
 
-/** The cudaStream_t behind a stream; NULL on a CPU context. */
+/** The cudaStream_t or cl_command_queue behind a stream; NULL on a CPU context. */
 CONV_API void *conv_stream_native(const conv_stream *stream);
 
 /**

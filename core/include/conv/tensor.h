@@ -17,7 +17,7 @@ typedef enum conv_type {
 
 typedef enum conv_memory {
     CONV_HOST = 0,  /**< Ordinary or page-locked memory. */
-    CONV_DEVICE = 1 /**< Memory of the context's GPU. */
+    CONV_DEVICE = 1 /**< Memory of the context's GPU: `data` is a CUDA pointer, or a cl_mem. */
 } conv_memory;
 
 /**
