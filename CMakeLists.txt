@@ -18,6 +18,7 @@ conv_backend(avx2 "AVX2 kernels")
 conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
 conv_backend(cuda "NVIDIA GPUs")
+conv_backend(opencl "Other GPUs, through OpenCL")
 conv_finish_backends()
 
 conv_feature(onnx "The ONNX reader and the face detector"

@@ -24,14 +24,15 @@ add_executable(conv-bench
   workload.c "${CMAKE_CURRENT_BINARY_DIR}/builtin_workloads.c" ${table_reader})
 conv_bench_defaults(conv-bench)
 target_compile_definitions(conv-bench PRIVATE
-  _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64 $<$<BOOL:${CONV_HAS_CUDA}>:BENCH_HAS_CUDA>)
+  _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64 $<$<BOOL:${CONV_HAS_CUDA}>:BENCH_HAS_CUDA>
+  $<$<BOOL:${CONV_HAS_OPENCL}>:BENCH_HAS_OPENCL>)
 target_link_libraries(conv-bench PRIVATE conv_reference benchmark::benchmark Iconv::Iconv)
 
 include(peers/peers.cmake)
 
 target_sources(conv-bench PRIVATE job_scene.c jobs.c)
 if(TARGET conv_bench_opencv)
-  target_sources(conv_bench_opencv PRIVATE peers/opencv_match.cpp)
+  target_sources(conv_bench_opencv PRIVATE peers/opencv_match.cpp peers/opencv_umat.cpp)
 endif()
 if(CONV_HAS_APPS AND CONV_BMP_INCLUDE_DIR)
   target_sources(conv-bench PRIVATE stb_png.c)
@@ -51,7 +52,7 @@ endif()
 # Every CPU implementation must pass its check on small problems; the times are ignored.
 if(CONV_HAS_TESTS)
   conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"
-                     "--benchmark_filter=-/(conv_cuda|copy_cuda|cudnn|npp)/"
+                     "--benchmark_filter=-/(conv_opencl|opencv_umat|conv_cuda|copy_cuda|cudnn|npp)/"
                      --benchmark_min_time=0.0001)
   set(tests bench)
   if(CONV_HAS_ONNX)

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct implementation {
     const char *name;
@@ -33,6 +34,12 @@ static const implementation implementations[] = {
     {"conv_cuda", &conv_driver, "cuda", true},
     {"copy_cuda", &copy_driver, "cuda", true},
 #endif
+#ifdef BENCH_HAS_OPENCL
+    {"conv_opencl", &conv_driver, "opencl", true},
+#endif
+#ifdef BENCH_HAS_OPENCV
+    {"opencv_umat", &opencv_umat_driver, "cpu", false},
+#endif
 #ifdef BENCH_HAS_CUDNN
     {"cudnn", &cudnn_driver, "cuda", true},
 #endif
@@ -60,7 +67,7 @@ typedef struct suite {
     bench_case *cases;
     size_t count;
     const workload *current;
-    problem *on_cpu, *on_gpu;
+    problem *on_cpu, *on_cuda, *on_opencl;
     int wrong_results;
 } suite;
 
@@ -69,8 +76,9 @@ static void switch_row(suite *s, const workload *w)
     for (size_t i = 0; i < s->count; i++)
         attempt_release(s->cases[i].implementation->driver, &s->cases[i].attempt);
     problem_destroy(s->on_cpu);
-    problem_destroy(s->on_gpu);
-    s->on_cpu = s->on_gpu = NULL;
+    problem_destroy(s->on_cuda);
+    problem_destroy(s->on_opencl);
+    s->on_cpu = s->on_cuda = s->on_opencl = NULL;
     s->current = w;
 }
 
@@ -81,7 +89,9 @@ static bool set_up(bench_case *c)
     if (s->current != c->work)
         switch_row(s, c->work);
 
-    problem **shared = how->on_gpu ? &s->on_gpu : &s->on_cpu;
+    problem **shared = !how->on_gpu                        ? &s->on_cpu
+                       : strcmp(how->backend, "cuda") == 0 ? &s->on_cuda
+                                                           : &s->on_opencl;
     if (!*shared)
         *shared = problem_create(c->work, how->on_gpu ? how->backend : NULL, s->settings);
     if (!*shared)

@@ -38,14 +38,9 @@ static bool score_frames(const attempt *a)
     conv_map_options options = CONV_MAP_OPTIONS_INIT;
     options.stream = p->stream;
     for (int64_t image = 0; image < p->batch; image++) {
-        conv_tensor frame = p->input;
-        frame.data = tensor_plane(&p->input, image, 0);
-        frame.size[0] = 1;
-        for (int64_t k = 0; k < p->work->k; k++) {
-            s->maps[k] = p->output;
-            s->maps[k].data = tensor_plane(&p->output, image, k);
-            s->maps[k].size[0] = s->maps[k].size[1] = 1;
-        }
+        const conv_tensor frame = conv_tensor_slice(p->input, 0, image, 1);
+        for (int64_t k = 0; k < p->work->k; k++)
+            s->maps[k] = conv_tensor_slice(conv_tensor_slice(p->output, 0, image, 1), 1, k, 1);
         if (!conv_ok(conv_matcher_maps(s->matcher, &frame, s->maps, &options)))
             return false;
     }

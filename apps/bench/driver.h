@@ -42,6 +42,7 @@ typedef struct driver {
 } driver;
 
 extern const driver conv_driver, copy_driver;
-extern const driver opencv_driver, onednn_driver, xnnpack_driver, cudnn_driver, npp_driver;
+extern const driver opencv_driver, opencv_umat_driver, onednn_driver, xnnpack_driver, cudnn_driver,
+    npp_driver;
 
 #endif

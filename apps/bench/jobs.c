@@ -39,8 +39,8 @@ enum {
     CPU_COUNT = sizeof CPU_BACKENDS / sizeof *CPU_BACKENDS
 };
 
-/* Three thread counts on each CPU back end, and then CUDA and OpenCV. */
-static job_case cases[JOB_COUNT * (3 * CPU_COUNT + 2)];
+/* Three thread counts on each CPU back end, and then the GPUs and OpenCV. */
+static job_case cases[JOB_COUNT * (3 * CPU_COUNT + 3)];
 static int case_count;
 
 static bool run_once(job_case *c)
@@ -156,6 +156,9 @@ void jobs_add(const settings *s)
 #endif
 #ifdef BENCH_HAS_CUDA
         add_case(work, s, "cuda", 0);
+#endif
+#ifdef BENCH_HAS_OPENCL
+        add_case(work, s, "opencl", 0);
 #endif
     }
 }

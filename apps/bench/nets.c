@@ -57,8 +57,8 @@ enum {
     CPU_COUNT = sizeof CPU_BACKENDS / sizeof *CPU_BACKENDS
 };
 
-/* Three thread counts on each CPU back end and on ONNX Runtime, and then CUDA. */
-static net_case cases[NETWORK_COUNT * (3 * (CPU_COUNT + 1) + 1)];
+/* Three thread counts on each CPU back end and on ONNX Runtime, and then the GPUs. */
+static net_case cases[NETWORK_COUNT * (3 * (CPU_COUNT + 1) + 2)];
 static int case_count;
 static const settings *chosen;
 static materials current; /* Only the network that ran last holds memory. */
@@ -262,6 +262,9 @@ void nets_add(const settings *s)
 #endif
 #ifdef BENCH_HAS_CUDA
         add_case(n, conv_driver_for(n), "cuda", 1);
+#endif
+#ifdef BENCH_HAS_OPENCL
+        add_case(n, conv_driver_for(n), "opencl", 1);
 #endif
     }
 }

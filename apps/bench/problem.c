@@ -143,6 +143,16 @@ static bool make_gpu_data(problem *p)
            transfer(p, &p->host_input, &p->input);
 }
 
+/* An OpenCL device that is a CPU gets the CPU's batch. */
+static bool has_gpu(const char *backend)
+{
+    conv_device_info device = CONV_DEVICE_INFO_INIT;
+    for (int i = 0; backend && !device.is_gpu; i++)
+        if (conv_device_query(backend, i, &device) != CONV_OK)
+            break;
+    return device.is_gpu;
+}
+
 problem *problem_create(const workload *w, const char *gpu_backend, const settings *s)
 {
     problem *p = malloc(sizeof *p);
@@ -150,7 +160,7 @@ problem *problem_create(const workload *w, const char *gpu_backend, const settin
         failure_set("no memory for the problem");
         return NULL;
     }
-    *p = (problem){.work = w, .settings = s, .batch = gpu_backend ? w->n_gpu : w->n_cpu};
+    *p = (problem){.work = w, .settings = s, .batch = has_gpu(gpu_backend) ? w->n_gpu : w->n_cpu};
     if (gpu_backend ? open_gpu(p, gpu_backend) && make_host_data(p) && make_gpu_data(p)
                     : make_host_data(p))
         return p;

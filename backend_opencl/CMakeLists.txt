@@ -1,0 +1,38 @@
+set(programs copy,direct,fft,gemm,general,net,score,search,separable,strips)
+file(GLOB texts CONFIGURE_DEPENDS cl/*)
+add_custom_command(OUTPUT sources.c
+  COMMAND "${CMAKE_COMMAND}" -DPROGRAMS=${programs} -DOUTPUT=sources.c
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
+  DEPENDS embed.cmake ${texts} ../core/match/stretch.h
+          ../core/net/functions.h
+  VERBATIM)
+
+conv_library_part(conv_opencl
+  algorithms.c
+  copy.c
+  device.c
+  direct.c
+  fft/convolve.c
+  fft/correlator.c
+  fft/layout.c
+  gemm.c
+  general.c
+  loader.c
+  memory.c
+  net.c
+  op.c
+  platforms.c
+  program.c
+  queues.c
+  score/candidates.c
+  score/moments.c
+  score/patterns.c
+  score/regions.c
+  score/scorer.c
+  score/stage.c
+  separable.c
+  strips.c
+  views.c
+  "${CMAKE_CURRENT_BINARY_DIR}/sources.c")
+target_include_directories(conv_opencl PRIVATE .)
+target_include_directories(conv_opencl SYSTEM PRIVATE "${CONV_OPENCL_INCLUDE_DIR}")

@@ -1,0 +1,16 @@
+#include "algorithms.h"
+
+const convi_algorithm *const convi_cl_algorithms[] = {
+    /* Convolution. */
+    &convi_cl_direct,
+    &convi_cl_separable,
+    &convi_cl_fft,
+    &convi_cl_gemm,
+    &convi_cl_strips,
+    &convi_cl_general,
+    /* Pooling. */
+    &convi_cl_pool_tiles,
+    &convi_cl_pool_strips,
+    &convi_cl_pool_general,
+    NULL,
+};

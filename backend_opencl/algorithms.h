@@ -1,0 +1,18 @@
+/* The rows of the OpenCL back end's tables. */
+#ifndef CONVI_CL_ALGORITHMS_H
+#define CONVI_CL_ALGORITHMS_H
+
+#include "match/scorer.h"
+#include "net/seam.h"
+
+extern const convi_algorithm convi_cl_direct, convi_cl_separable, convi_cl_fft, convi_cl_gemm,
+    convi_cl_strips, convi_cl_general;
+extern const convi_algorithm convi_cl_pool_tiles, convi_cl_pool_strips, convi_cl_pool_general;
+
+/* Each ends with NULL. */
+extern const convi_algorithm *const convi_cl_algorithms[];
+extern const convi_score_algorithm *const convi_cl_scorers[];
+
+extern const convi_net_device convi_cl_net;
+
+#endif

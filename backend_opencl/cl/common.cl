@@ -1,0 +1,180 @@
+/* What every kernel uses. GROUP is the size of a work-group, and groups are numbered in one line.
+ */
+#ifndef CONVI_COMMON_CL
+#define CONVI_COMMON_CL
+
+#include "common.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+/*
+ * A specialised program knows its family, so that switches on it vanish and its loops unroll. The
+ * other takes any family, and compiles faster.
+ */
+#ifdef FIXED
+#define IS_FIXED true
+#define FAMILY(job)                                                                                \
+    {                                                                                              \
+        FIXED                                                                                      \
+    }
+#define UNROLL_FIXED _Pragma("unroll 64")
+#define UNROLL_SOME _Pragma("unroll 4")
+#else
+#define IS_FIXED false
+#define FAMILY(job) (job).family
+#define UNROLL_FIXED ROLLED
+#define UNROLL_SOME ROLLED
+#endif
+
+/* A buffer and an offset in it, as parameters. */
+#define INPUT(name) global const uchar *restrict name##_base, long name##_offset
+#define OUTPUT(name) global uchar *name##_base, long name##_offset
+#define AT(type, name) ((global type *)(name##_base + name##_offset))
+
+/* What op.c passes. */
+#define OPERANDS INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(weights)
+
+#define ITEM ((int)get_local_id(0))
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+
+/* Each of `count` indices goes to one work-item, however many there are. */
+#define FOR_EACH_INDEX(index, count)                                                               \
+    for (wide index = get_global_id(0); index < (count); index += get_global_size(0))
+
+/* Splits the fastest coordinate, of `size` values, off a flat index. */
+INLINE int take(uint *index, uint size)
+{
+    const uint rest = *index / size, coordinate = *index - rest * size;
+    *index = rest;
+    return coordinate;
+}
+
+/* Division in 64 bits is several times slower. */
+INLINE wide take_wide(wide *index, wide size)
+{
+    const wide rest = (*index | size) >> 32 ? *index / size : (uint)*index / (uint)size;
+    const wide coordinate = *index - rest * size;
+    *index = rest;
+    return coordinate;
+}
+
+INLINE bool is_within(int index, int size)
+{
+    return (uint)index < (uint)size;
+}
+
+INLINE int type_bytes(int type)
+{
+    return type == F32 ? 4 : type == U16 ? 2 : 1;
+}
+
+INLINE float load(global const uchar *at, int type, ptrdiff_t i)
+{
+    if (type == F32)
+        return ((global const float *)at)[i];
+    return type == U8 ? at[i] : ((global const ushort *)at)[i];
+}
+
+/* The sum leaves the rounded value in its low bits; GPUs convert far more slowly than they add. */
+INLINE uint rounded(float value, float largest)
+{
+    return as_uint(fmin(fmax(value, 0.f), largest) + 0x1p23f);
+}
+
+INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
+{
+    if (type == F32)
+        ((global float *)at)[i] = value;
+    else if (type == U8)
+        at[i] = rounded(value, 255);
+    else
+        ((global ushort *)at)[i] = rounded(value, 65535);
+}
+
+/* These two keep a NaN. */
+
+INLINE float limited(float value, float low, float high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+INLINE float larger(float a, float b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+INLINE float combined(int combination, float total, float sample, float weight)
+{
+    return combination == WEIGH     ? total + sample * weight
+           : combination == AVERAGE ? total + sample
+                                    : larger(total, sample);
+}
+
+INLINE float neutral(int combination)
+{
+    return combination == LARGEST ? -INFINITY : 0;
+}
+
+/* OpenCL's own division may be off by more than 2 units, which would spoil ties of integers. */
+INLINE float quotient(float a, float b)
+{
+    const float inverse = native_recip(b), guess = a * inverse;
+    const float better = fma(fma(-guess, b, a), inverse, guess);
+    return isfinite(better) ? better : guess;
+}
+
+/* Kahan's sum stands in for double precision. */
+typedef struct long_sum {
+    float total, excess;
+} long_sum;
+
+INLINE void add_to(long_sum *sum, float value)
+{
+    const float corrected = value - sum->excess, total = sum->total + corrected;
+    const float excess = (total - sum->total) - corrected;
+    sum->excess = isfinite(excess) ? excess : 0;
+    sum->total = total;
+}
+
+/*
+ * Called by the whole group. A team is `members` work-items, a power of two, that lie `gap` apart.
+ * Member 0 gets the combination of all their values.
+ */
+INLINE float team_total(local float *shares, int combination, float value, int member, int members,
+                        int gap)
+{
+    for (int distance = members / 2; distance > 0; distance /= 2) {
+        shares[ITEM] = value;
+        SYNC();
+        if (member < distance)
+            value = combined(combination, value, shares[ITEM + distance * gap], 1);
+        SYNC();
+    }
+    return value;
+}
+
+/* Ranks rise as floats do, so integer atomics can take their maximum. None is 0. */
+
+INLINE uint rank_of(float value)
+{
+    const uint bits = as_uint(value);
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
+}
+
+INLINE float value_of(uint rank)
+{
+    return as_float(rank >> 31 ? rank & 0x7fffffffu : ~rank);
+}
+
+/* How many of a window's taps, from `first` on, lie from `begin` to before `end`. */
+INLINE int taps_within(int first, int taps, int dilation, int begin, int end)
+{
+    const uint below = max(begin - first, 0), room = max(end - first, 0);
+    return min((int)((room + dilation - 1) / dilation), taps) -
+           (int)((below + dilation - 1) / dilation);
+}
+
+#endif

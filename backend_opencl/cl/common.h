@@ -1,0 +1,62 @@
+/*
+ * The headers in this folder are both C and OpenCL C: they are the arguments of the kernels. A job
+ * begins with its family, a struct of ints that a specialised program takes for constants.
+ */
+#ifndef CONVI_CL_JOB_COMMON_H
+#define CONVI_CL_JOB_COMMON_H
+
+#ifdef __OPENCL_C_VERSION__
+typedef long wide;
+#else
+typedef long long wide;
+#endif
+
+/* As conv_type and conv_border. */
+enum { F32, U8, U16 };
+enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
+
+/* What a window does with its samples. */
+enum { WEIGH, AVERAGE, LARGEST };
+
+typedef struct sampling {
+    int type;
+    int is_packed; /* Along its rows. */
+} sampling;
+
+/* Steps are in elements. */
+typedef struct view {
+    wide n_step, c_step;
+    int h_step, w_step;
+    int h, w;
+} view;
+
+/* What the families of all filters have in common. */
+typedef struct forms {
+    sampling in, out, residual;
+    int combination, has_residual, clamps;
+    int border;
+    int is_far; /* Whether a window reaches out by an image's size or more. */
+    int pixel;  /* The columns that a border moves as one. */
+} forms;
+
+/* Likewise their jobs. */
+typedef struct views {
+    view in, out, residual;
+    int top, left; /* The padding. */
+    float border_value, low, high;
+    /* An average divides by its taps within these. */
+    int counted_top, counted_bottom, counted_left, counted_right;
+    int unused;
+} views;
+
+/*
+ * Every `phases`-th tap meets the samples that an output `spacing` further on meets with the tap
+ * before. So the taps of one phase share the samples of a tile, `piece` of them at a time.
+ */
+typedef struct axis_cut {
+    int taps, stride, dilation;
+    int phases, spacing;
+    int piece, pieces; /* The latter counts those of all phases. */
+} axis_cut;
+
+#endif

@@ -1,0 +1,54 @@
+/* Strided copies, and stretching a map in place. */
+#include "common.cl"
+
+#include "copy.h"
+#include "match/stretch.h"
+
+KERNEL copy(const copy_job job, INPUT(from), OUTPUT(to))
+{
+    FOR_EACH_INDEX (index, job.loops.count) {
+        const place at = locate(&job.loops, index);
+        global const uchar *from = AT(const uchar, from) + at.a;
+        global uchar *to = AT(uchar, to) + at.out;
+        if (job.unit == 4)
+            *(global uint *)to = *(global const uint *)from;
+        else if (job.unit == 2)
+            *(global ushort *)to = *(global const ushort *)from;
+        else
+            *to = *from;
+    }
+}
+
+/* `ranks` start as 0, and receive those of the greatest score and the greatest negated one. */
+KERNEL range(const stretch_job job, INPUT(map), OUTPUT(ranks))
+{
+    local float shares[GROUP];
+    float greatest = -INFINITY, least = INFINITY;
+    for (wide y = get_group_id(0); y < job.h; y += get_num_groups(0))
+        for (wide x = ITEM; x < job.w; x += GROUP) {
+            const float score = AT(const float, map)[y * job.pitch + x];
+            greatest = isfinite(score) ? fmax(greatest, score) : greatest;
+            least = isfinite(score) ? fmin(least, score) : least;
+        }
+    greatest = team_total(shares, LARGEST, greatest, ITEM, GROUP, 1);
+    least = -team_total(shares, LARGEST, -least, ITEM, GROUP, 1);
+    if (ITEM == 0) {
+        atomic_max(AT(uint, ranks), rank_of(greatest));
+        atomic_max(AT(uint, ranks) + 1, rank_of(-least));
+    }
+}
+
+/* A device's division need not give exactly 1 for equal numbers. */
+KERNEL rescale(const stretch_job job, OUTPUT(map), INPUT(ranks))
+{
+    const float greatest = value_of(AT(const uint, ranks)[0]);
+    const float least = -value_of(AT(const uint, ranks)[1]);
+    for (wide y = get_group_id(0); y < job.h; y += get_num_groups(0))
+        for (wide x = ITEM; x < job.w; x += GROUP) {
+            global float *score = AT(float, map) + y * job.pitch + x;
+            const float stretched = convi_stretched(*score, least, greatest);
+            *score = *score <= greatest && (stretched > 1 || (*score == greatest && stretched > 0))
+                         ? 1
+                         : stretched;
+        }
+}

@@ -1,0 +1,133 @@
+/*
+ * Direct filters for few channels. A work-group loads a tile of one channel at a time. Each
+ * work-item owns a column of ROWS outputs for FILTERS filters, and slides the kernel's columns down
+ * it.
+ */
+#include "direct.h"
+#include "planes.cl"
+
+typedef struct tile {
+    local float *samples;
+    int rows, pitch;
+    int top, left, row_step, column_step; /* In the image. */
+} tile;
+
+INLINE void load_column(const source *s, const tile *to, bool is_inner)
+{
+    const column from = column_of(s, to->left + ITEM * to->column_step);
+    UNROLL_FIXED
+    for (int row = 0; row < to->rows; row++)
+        to->samples[row * to->pitch + ITEM] =
+            sample_at(s, from, to->top + row * to->row_step, is_inner);
+}
+
+/* The columns past the work-items' own are shared out. */
+INLINE void load_halo(const source *s, const tile *to)
+{
+    const uint halo = to->pitch - GROUP, count = halo * to->rows;
+    UNROLL_FIXED
+    for (uint first = 0; first < count; first += GROUP) {
+        uint row = min(first + ITEM, count - 1);
+        const int x = GROUP + take(&row, halo);
+        const float sample = sample_at(s, column_of(s, to->left + x * to->column_step),
+                                       to->top + row * to->row_step, false);
+        if (first + ITEM < count)
+            to->samples[row * to->pitch + x] = sample;
+    }
+}
+
+INLINE void slide(float sums[FILTERS][ROWS], local const float *samples, int pitch, int taps,
+                  global const float *weights, int weight_step)
+{
+    float window[ROWS];
+    UNROLL
+    for (int i = 1; i < ROWS; i++)
+        window[i] = samples[(i - 1) * pitch];
+    UNROLL_FIXED
+    for (int tap = 0; tap < taps; tap++) {
+        advance(window, samples[(tap + ROWS - 1) * pitch]);
+        UNROLL
+        for (int k = 0; k < FILTERS; k++) {
+            const float weight = weights[tap * weight_step + k];
+            UNROLL
+            for (int i = 0; i < ROWS; i++)
+                sums[k][i] += window[i] * weight;
+        }
+    }
+}
+
+INLINE void add_piece(float sums[FILTERS][ROWS], const direct_family *f, const source *s, tile t,
+                      piece rows, piece columns, global const float *weights)
+{
+    t.top += rows.first * f->y.dilation;
+    t.left += columns.first * f->x.dilation;
+    SYNC();
+    if (are_inner(s, t.top, t.rows, t.row_step))
+        load_column(s, &t, true);
+    else
+        load_column(s, &t, false);
+    load_halo(s, &t);
+    SYNC();
+
+    weights += (columns.first * f->y.taps + rows.first) * FILTERS;
+    ROLLED
+    for (int i = 0; i < columns.taps; i++)
+        slide(sums, t.samples + ITEM + i * f->x.spacing, t.pitch, rows.taps,
+              weights + i * f->x.phases * f->y.taps * FILTERS, f->y.phases * FILTERS);
+}
+
+INLINE void put_column(const direct_family *f, const views *v, sink to, int top, const float *sums)
+{
+    if (IS_FIXED && top + (ROWS - 1) * f->y.spacing < v->out.h) {
+        UNROLL
+        for (int i = 0; i < ROWS; i++)
+            put(&f->forms, v, to, top + i * f->y.spacing, sums[i]);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        if (top + i * f->y.spacing < v->out.h)
+            put(&f->forms, v, to, top + i * f->y.spacing, sums[i]);
+}
+
+KERNEL direct(const direct_job job, OPERANDS, local float *samples)
+{
+    const direct_family f = FAMILY(job);
+    const views v = job.views;
+    uint n = get_group_id(0);
+    const int unit = take(&n, job.units), left = take(&n, job.across) * GROUP;
+    const int top = band_top(&f.y, take(&n, job.bands)), group = take(&n, job.groups);
+    global const float *weights =
+        AT(const float, weights) + (group * job.units + unit) * job.unit_step;
+
+    float sums[FILTERS][ROWS];
+    UNROLL
+    for (int i = 0; i < FILTERS * ROWS; i++)
+        sums[i / ROWS][i % ROWS] = weights[i / ROWS];
+
+    const tile t = {samples,
+                    ROWS + f.y.piece - 1,
+                    GROUP + (f.x.piece - 1) * f.x.spacing,
+                    top * f.y.stride - v.top,
+                    left * f.x.stride - v.left,
+                    f.y.stride * f.y.spacing,
+                    f.x.stride};
+    for (uint pass = 0; pass < job.channels * f.y.pieces * f.x.pieces; pass++) {
+        uint c = pass;
+        const piece columns = piece_of(&f.x, take(&c, f.x.pieces));
+        const piece rows = piece_of(&f.y, take(&c, f.y.pieces));
+        const source s = source_of(&f.forms, &v, AT(const uchar, in), n, group * job.channels + c);
+        add_piece(sums, &f, &s, t, rows, columns,
+                  weights + (1 + c * f.y.taps * f.x.taps) * FILTERS);
+    }
+
+    UNROLL
+    for (int k = 0; k < FILTERS; k++) {
+        const int filter = unit * FILTERS + k;
+        if (left + ITEM < v.out.w && filter < job.filters)
+            put_column(&f, &v,
+                       sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
+                               group * job.filters + filter, left + ITEM),
+                       top, sums[k]);
+    }
+}

@@ -1,0 +1,22 @@
+#ifndef CONVI_CL_JOB_DIRECT_H
+#define CONVI_CL_JOB_DIRECT_H
+
+#include "common.h"
+
+typedef struct direct_family {
+    forms forms;
+    axis_cut y, x;
+} direct_family;
+
+/* A unit is one work-group's share of a group's filters. */
+typedef struct direct_job {
+    direct_family family;
+    views views;
+    int across, bands, groups;
+    int channels, filters, units; /* Of a group. */
+    /* Between the units' weights: FILTERS biases, then [channel][x][y][FILTERS]. May be 0. */
+    int unit_step;
+    int unused;
+} direct_job;
+
+#endif

@@ -1,0 +1,282 @@
+/*
+ * The three passes of a correlation: rows forward; columns forward, multiplied and back; rows back.
+ * `inputs` is [pair][term][a tile], and `outputs` [pair][filter][the rows that are kept].
+ */
+#include "planes.cl"
+#include "transform.cl"
+
+/* The weights are the biases, and then [filter][channel][y][x]. */
+#define FFT_BUFFERS                                                                                \
+    INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(weights), INPUT(roots), INPUT(spectra),        \
+        OUTPUT(inputs), OUTPUT(outputs), OUTPUT(peaks)
+
+typedef struct pair {
+    int n, group;
+    int2 top, left; /* Of each tile's outputs. */
+    bool has_second;
+} pair;
+
+INLINE pair pair_of(const fft_job *job, int index)
+{
+    uint n = job->first_pair + index;
+    pair made;
+    made.group = take(&n, job->groups);
+    uint row = 2 * take(&n, job->places);
+    const int across = take(&row, job->x.tiles);
+    const bool wraps = across + 1 == job->x.tiles;
+    made.n = n;
+    made.has_second = !wraps || row + 1 < job->y.tiles;
+    made.top = (int2)(row, row + (wraps && made.has_second)) * job->y.step;
+    made.left = (int2)(across, wraps ? 0 : across + 1) * job->x.step;
+    return made;
+}
+
+/* The inputs on which a tile's outputs depend. The others are taken for zeros. */
+INLINE int needed(const fft_axis *a)
+{
+    return a->step + a->piece - 1;
+}
+
+INLINE line row_line(const fft_family *f, local float2 *exchange, global const float2 *roots)
+{
+    const uint team = f->width / POINTS;
+    const line made = {exchange + ITEM / team * padded(f->width), 1, f->width, ITEM % team, roots};
+    return made;
+}
+
+/* Takes the group's block of rows off its number, and gives this work-item's row. */
+INLINE int take_row(const fft_family *f, uint *group, int rows)
+{
+    const uint lines = GROUP * POINTS / f->width;
+    return take(group, (rows + lines - 1) / lines) * lines + ITEM / (uint)(f->width / POINTS);
+}
+
+/* Neighbouring work-items have neighbouring columns. */
+INLINE line column_line(const fft_family *f, local float2 *exchange, global const float2 *roots)
+{
+    const uint lines = GROUP * POINTS / f->height;
+    const line made = {exchange + ITEM % lines, lines, f->height, ITEM / lines, roots + f->width};
+    return made;
+}
+
+/* Likewise, and gives the offset of this work-item's first point in a tile. */
+INLINE int take_column(const fft_family *f, uint *group, const line *l)
+{
+    return take(group, f->width / l->step) * l->step + ITEM % (uint)l->step + l->member * f->width;
+}
+
+INLINE float level_of(const fft_job *job, const source *s, int top, int left)
+{
+    const float sample = sample_at(s, column_of(s, job->x.first + left + needed(&job->x) / 2),
+                                   job->y.first + top + needed(&job->y) / 2, false);
+    return isfinite(sample) ? sample : 0;
+}
+
+KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
+{
+    local float2 exchange[EXCHANGE];
+    const fft_family f = FAMILY(job);
+    const line l = row_line(&f, exchange, AT(const float2, roots));
+    const int team = f.width / POINTS;
+    uint plane = get_group_id(0);
+    const int row = take_row(&f, &plane, needed(&job.y));
+    uint index = plane, c = take(&index, job.terms);
+    const pair p = pair_of(&job, index);
+    const int2 x = p.left + job.x.first + take(&c, job.x.pieces) * job.x.piece + l.member;
+    const int2 y = p.top + job.y.first + take(&c, job.y.pieces) * job.y.piece + row;
+    const source s =
+        source_of(&f.forms, &job.views, AT(const uchar, in), p.n, p.group * job.channels + c);
+    const float2 level = f.has_peaks ? (float2)(level_of(&job, &s, p.top.x, p.left.x),
+                                                level_of(&job, &s, p.top.y, p.left.y))
+                                     : 0;
+    float2 v[POINTS];
+    float peak = 0;
+    UNROLL
+    for (int i = 0; i < POINTS; i++) {
+        v[i] = (float2)(sample_at(&s, column_of(&s, x.x + i * team), y.x, false),
+                        sample_at(&s, column_of(&s, x.y + i * team), y.y, false)) -
+               level;
+        const bool is_needed = l.member + i * team < needed(&job.x) && row < needed(&job.y);
+        v[i] = (float2)(is_needed ? v[i].x : 0, is_needed && p.has_second ? v[i].y : 0);
+        peak = fmax(peak, fmax(fabs(v[i].x), fabs(v[i].y)));
+    }
+
+    local uint group_peak;
+    if (ITEM == 0)
+        group_peak = 0;
+    SYNC();
+    if (f.has_peaks)
+        atomic_max(&group_peak, as_uint(peak));
+    transform(v, &l);
+    if (f.has_peaks && ITEM == 0)
+        atomic_max(AT(uint, peaks) + job.first_pair + index, group_peak);
+
+    global float2 *to = AT(float2, inputs) + ((size_t)plane * f.height + row) * f.width + l.member;
+    UNROLL
+    for (int i = 0; i < POINTS; i++)
+        if (row < needed(&job.y))
+            to[i * team] = v[i];
+}
+
+INLINE void load_column(float2 *v, const fft_family *f, const line *l, global const float2 *from,
+                        int rows)
+{
+    const int team = f->height / POINTS;
+    UNROLL
+    for (int i = 0; i < POINTS; i++)
+        v[i] = l->member + i * team < rows ? from[i * team * f->width] : 0;
+}
+
+INLINE void store_column(const float2 *v, const fft_family *f, const line *l, global float2 *to,
+                         int rows)
+{
+    const int team = f->height / POINTS;
+    UNROLL
+    for (int i = 0; i < POINTS; i++)
+        if (l->member + i * team < rows)
+            to[i * team * f->width] = v[i];
+}
+
+KERNEL columns_forward(const fft_job job, FFT_BUFFERS)
+{
+    local float2 exchange[EXCHANGE];
+    const fft_family f = FAMILY(job);
+    const line l = column_line(&f, exchange, AT(const float2, roots));
+    uint plane = get_group_id(0);
+    const int first = take_column(&f, &plane, &l);
+    global float2 *at = AT(float2, inputs) + (size_t)plane * f.height * f.width + first;
+    float2 v[POINTS];
+    load_column(v, &f, &l, at, needed(&job.y));
+    transform(v, &l);
+    store_column(v, &f, &l, at, f.height);
+}
+
+KERNEL columns_back(const fft_job job, FFT_BUFFERS)
+{
+    local float2 exchange[EXCHANGE];
+    const fft_family f = FAMILY(job);
+    const line l = column_line(&f, exchange, AT(const float2, roots));
+    const size_t area = f.height * f.width;
+    uint index = get_group_id(0);
+    const int first = take_column(&f, &index, &l), terms = f.has_one_term ? 1 : job.terms;
+    const int group = (job.first_pair + index) % job.groups;
+    global const float2 *inputs = AT(float2, inputs) + index * terms * area + first;
+    float2 samples[POINTS];
+    if (f.has_one_term) {
+        load_column(samples, &f, &l, inputs, needed(&job.y));
+        transform(samples, &l);
+    }
+
+    for (int k = 0; k < job.filters; k++) {
+        const int filter = (group * job.group_filters + job.first_filter + k) * job.filter_step;
+        global const float2 *spectra = AT(const float2, spectra) + filter * terms * area + first;
+        float2 v[POINTS];
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            v[i] = 0;
+        for (int term = 0; term < terms; term++) {
+            UNROLL
+            for (int i = 0; i < POINTS; i++) {
+                const size_t at = term * area + i * (area / POINTS);
+                const float2 weight = spectra[at];
+                v[i] +=
+                    times(f.has_one_term ? samples[i] : inputs[at], (float2)(weight.x, -weight.y));
+            }
+        }
+        transform_back(v, &l);
+        store_column(v, &f, &l,
+                     AT(float2, outputs) +
+                         (size_t)(index * job.filters + k) * job.y.step * f.width + first,
+                     job.y.step);
+    }
+}
+
+/* For outputs that a NaN or an infinity elsewhere in the pair has spoilt. */
+INLINE float sum_directly(const fft_family *f, const fft_job *job, global const uchar *in,
+                          global const float *weights, const pair *p, int k, int y, int x)
+{
+    weights += job->groups * job->group_filters +
+               (size_t)k * job->filter_step * job->channels * job->y.taps * job->x.taps;
+    long_sum sum = {0, 0};
+    for (int c = 0; c < job->channels; c++) {
+        const source s = source_of(&f->forms, &job->views, in, p->n, p->group * job->channels + c);
+        for (int row = 0; row < job->y.taps; row++) {
+            float part = 0;
+            for (int i = 0; i < job->x.taps; i++)
+                part += *weights++ *
+                        sample_at(&s, column_of(&s, job->x.first + x + i * job->x.dilation),
+                                  job->y.first + y + row * job->y.dilation, false);
+            add_to(&sum, part);
+        }
+    }
+    return sum.total;
+}
+
+KERNEL rows_back(const fft_job job, FFT_BUFFERS)
+{
+    local float2 exchange[EXCHANGE];
+    const fft_family f = FAMILY(job);
+    const line l = row_line(&f, exchange, AT(const float2, roots));
+    const int team = f.width / POINTS;
+    uint plane = get_group_id(0);
+    const int row = take_row(&f, &plane, job.y.step);
+    global const float2 *from =
+        AT(float2, outputs) + ((size_t)plane * job.y.step + min(row, job.y.step - 1)) * f.width;
+    float2 v[POINTS];
+    UNROLL
+    for (int i = 0; i < POINTS; i++)
+        v[i] = from[l.member + i * team];
+    transform_back(v, &l);
+
+    const int own = take(&plane, job.filters);
+    const pair p = pair_of(&job, plane);
+    const int k = p.group * job.group_filters + job.first_filter + own;
+    const float bias = f.has_peaks ? 0 : AT(const float, weights)[k];
+    const float scale = as_float(as_uint(1.f) - ((31 - clz(f.height * f.width)) << 23));
+    const int2 y = p.top + row, x = p.left + l.member;
+    const int2 room = min(job.x.step, job.x.outputs - p.left) - l.member;
+    uint spoilt = 0;
+    UNROLL
+    for (int i = 0; i < 2 * POINTS; i++) {
+        const int at = i % POINTS * team;
+        const bool is_second = i >= POINTS;
+        const float value = is_second ? v[i % POINTS].y : v[i % POINTS].x;
+        if (row >= job.y.step || (is_second && !p.has_second) ||
+            (is_second ? y.y : y.x) >= job.y.outputs || at >= (is_second ? room.y : room.x))
+            continue;
+        if (!f.has_peaks && !isfinite(value))
+            spoilt |= 1 << i;
+        else
+            put(&f.forms, &job.views,
+                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
+                        (is_second ? x.y : x.x) + at),
+                is_second ? y.y : y.x, value * scale + bias);
+    }
+    for (int i = 0; spoilt; i++, spoilt >>= 1) {
+        const int own_y = i < POINTS ? y.x : y.y,
+                  own_x = (i < POINTS ? x.x : x.y) + i % POINTS * team;
+        if (spoilt & 1)
+            put(&f.forms, &job.views,
+                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k, own_x),
+                own_y,
+                bias + sum_directly(&f, &job, AT(const uchar, in), AT(const float, weights), &p, k,
+                                    own_y, own_x));
+    }
+}
+
+/* A group for each filter adds up the largest magnitudes of its terms' spectra. */
+KERNEL gains(const fft_job job, INPUT(spectra), OUTPUT(gains))
+{
+    local float shares[GROUP];
+    const int area = job.family.height * job.family.width;
+    global const float2 *spectrum = AT(const float2, spectra) + get_group_id(0) * job.terms * area;
+    float gain = 0;
+    for (int term = 0; term < job.terms; term++, spectrum += area) {
+        float largest = 0;
+        for (int i = ITEM; i < area; i += GROUP)
+            largest = fmax(largest, dot(spectrum[i], spectrum[i]));
+        gain += sqrt(team_total(shares, LARGEST, largest, ITEM, GROUP, 1));
+    }
+    if (ITEM == 0)
+        AT(float, gains)[get_group_id(0)] = gain;
+}

@@ -1,0 +1,45 @@
+/*
+ * Overlap-save correlation, tile by tile. Two neighbouring tiles of one plane travel as the real
+ * and imaginary parts of a complex one, a pair. A filter is a sum of terms, one for each input
+ * channel and each piece of a window that is too large for a tile.
+ */
+#ifndef CONVI_CL_JOB_FFT_H
+#define CONVI_CL_JOB_FFT_H
+
+#include "common.h"
+
+enum { POINTS = 8 }; /* Of a line, in each work-item. */
+
+typedef struct fft_family {
+    forms forms;
+    int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
+    int has_one_term;  /* Then columns_back() does the work of columns_forward() too. */
+    /*
+     * For filters whose channels each sum to 0. A tile is taken relative to one of its own samples,
+     * and the largest difference in each pair is kept. Outputs that are not finite stay so.
+     */
+    int has_peaks;
+} fft_family;
+
+typedef struct fft_axis {
+    int first;   /* The input at which the first output's window begins. */
+    int outputs; /* Of the whole job. */
+    int step;    /* The outputs of a tile. */
+    int tiles;
+    int piece, pieces; /* The inputs under one piece of the window. */
+    int taps, dilation;
+} fft_axis;
+
+/* Pairs are numbered by image, then place, then group. */
+typedef struct fft_job {
+    fft_family family;
+    views views;
+    fft_axis y, x;
+    int groups, places, first_pair;
+    int channels, terms, group_filters;
+    int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
+    int filter_step;           /* Between the filters in the spectra and the weights: 1, or 0. */
+    int unused;
+} fft_job;
+
+#endif

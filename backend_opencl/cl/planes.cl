@@ -1,0 +1,145 @@
+/* Reading one plane of an image with its border, and writing one with its residual and clamp. */
+#ifndef CONVI_PLANES_CL
+#define CONVI_PLANES_CL
+
+#include "common.cl"
+
+typedef struct source {
+    global const uchar *at;
+    int type, h, w, h_step, w_step;
+    int border, is_far, pixel;
+    float border_value;
+} source;
+
+INLINE wide plane_offset(sampling how, const view *image, int n, int c)
+{
+    return (n * image->n_step + c * image->c_step) * type_bytes(how.type);
+}
+
+INLINE int column_step(sampling how, const view *image)
+{
+    return how.is_packed ? 1 : image->w_step;
+}
+
+INLINE source source_of(const forms *f, const views *v, global const uchar *in, int n, int c)
+{
+    const source made = {in + plane_offset(f->in, &v->in, n, c),
+                         f->in.type,
+                         v->in.h,
+                         v->in.w,
+                         v->in.h_step,
+                         column_step(f->in, &v->in),
+                         f->border,
+                         f->is_far,
+                         f->pixel,
+                         v->border_value};
+    return made;
+}
+
+/*
+ * Always an index within the image, and found without branches, so that many loads can be under
+ * way at once. Beyond where windows reach, it is any index.
+ */
+INLINE int border_index(const source *s, int index, int size)
+{
+    if (s->border > REPLICATE) {
+        const int mirror = s->border == REFLECT ? 2 * size - 1 : 2 * size - 2;
+        const int period = s->border == WRAP ? size : s->border == REFLECT ? 2 * size : mirror;
+        if (s->is_far)
+            index %= max(period, 1);
+        index += index < 0 ? period : 0;
+        index = index < size ? index : s->border == WRAP ? index - size : mirror - index;
+    }
+    return clamp(index, 0, size - 1);
+}
+
+typedef struct column {
+    global const uchar *at;
+    bool is_constant;
+} column;
+
+INLINE column column_of(const source *s, int x)
+{
+    int inside = x;
+    if (s->pixel == 1 || s->border == CONSTANT) {
+        inside = border_index(s, x, s->w);
+    } else if (!is_within(x, s->w)) {
+        const int pixel = (x < 0 ? x - s->pixel + 1 : x) / s->pixel;
+        inside += (border_index(s, pixel, s->w / s->pixel) - pixel) * s->pixel;
+    }
+    const column made = {s->at + (ptrdiff_t)(inside * s->w_step) * type_bytes(s->type),
+                         s->border == CONSTANT && inside != x};
+    return made;
+}
+
+/* `is_inner` is a constant, and promises that the row lies within the image. */
+INLINE float sample_at(const source *s, column c, int y, bool is_inner)
+{
+    const int row = is_inner ? y : border_index(s, y, s->h);
+    const float sample = load(c.at, s->type, row * s->h_step);
+    return c.is_constant || (s->border == CONSTANT && row != y) ? s->border_value : sample;
+}
+
+/* Whether so many rows are worth, and fit for, a copy of the code without the border. */
+INLINE bool are_inner(const source *s, int y, int rows, int step)
+{
+    return IS_FIXED && y >= 0 && y + (rows - 1) * step < s->h;
+}
+
+/* One column of the output. */
+typedef struct sink {
+    global uchar *out;
+    global const uchar *residual;
+} sink;
+
+INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global const uchar *residual,
+                    int n, int c, int x)
+{
+    const sink made = {out + plane_offset(f->out, &v->out, n, c) +
+                           (ptrdiff_t)(x * column_step(f->out, &v->out)) * type_bytes(f->out.type),
+                       residual + plane_offset(f->residual, &v->residual, n, c) +
+                           (ptrdiff_t)(x * column_step(f->residual, &v->residual)) *
+                               type_bytes(f->residual.type)};
+    return made;
+}
+
+INLINE void put(const forms *f, const views *v, sink to, int y, float value)
+{
+    if (f->has_residual)
+        value += load(to.residual, f->residual.type, y * v->residual.h_step);
+    if (f->clamps)
+        value = limited(value, v->low, v->high);
+    store(to.out, f->out.type, y * v->out.h_step, value);
+}
+
+typedef struct piece {
+    int first, taps; /* Its taps are every `phases`-th from the first. There may be none. */
+} piece;
+
+INLINE piece piece_of(const axis_cut *cut, int index)
+{
+    const int each = cut->pieces / min(cut->phases, cut->taps);
+    const int first = index / each + index % each * cut->piece * cut->phases;
+    const piece made = {first,
+                        clamp((cut->taps - first + cut->phases - 1) / cut->phases, 0, cut->piece)};
+    return made;
+}
+
+#ifdef ROWS
+/* A band is ROWS rows of outputs, which lie the cut's spacing apart. */
+INLINE int band_top(const axis_cut *cut, int band)
+{
+    return band / cut->spacing * cut->spacing * ROWS + band % cut->spacing;
+}
+
+/* Moves a window of registers on by a sample. In an unrolled loop this costs nothing. */
+INLINE void advance(float *window, float next)
+{
+    UNROLL
+    for (int i = 0; i < ROWS - 1; i++)
+        window[i] = window[i + 1];
+    window[ROWS - 1] = next;
+}
+#endif
+
+#endif

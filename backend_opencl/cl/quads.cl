@@ -1,0 +1,68 @@
+/* Four channels of a pixel at a time. */
+#ifndef CONVI_QUADS_CL
+#define CONVI_QUADS_CL
+
+#include "common.cl"
+#include "layer.h"
+
+INLINE bool is_aligned(global const uchar *at)
+{
+    return ((size_t)at & 15) == 0;
+}
+
+INLINE float4 load_vector(global const uchar *at, int offset)
+{
+    return *(global const float4 *)((global const float *)at + offset);
+}
+
+INLINE float4 gather(global const uchar *at, int type, int4 offsets)
+{
+    return (float4)(load(at, type, offsets.x), load(at, type, offsets.y), load(at, type, offsets.z),
+                    load(at, type, offsets.w));
+}
+
+typedef struct quad_sink {
+    global uchar *out;
+    global const uchar *residual;
+    bool has_vectors;
+} quad_sink;
+
+INLINE quad_sink quad_sink_of(const layer_forms *f, global uchar *out, global const uchar *residual)
+{
+    const quad_sink made = {
+        out, residual,
+        f->out_quads && is_aligned(out) &&
+            (!f->forms.has_residual || (f->residual_quads && is_aligned(residual)))};
+    return made;
+}
+
+/* The offsets of a pixel in the output and in the residual. */
+INLINE int2 pixel_offsets(const views *v, int n, int y, int x)
+{
+    return (int2)(n * (int)v->out.n_step + y * v->out.h_step + x * v->out.w_step,
+                  n * (int)v->residual.n_step + y * v->residual.h_step + x * v->residual.w_step);
+}
+
+/* Stores channels from `k` on, at most `count` of them. */
+INLINE void put_quad(const forms *f, const views *v, const quad_sink *to, int2 pixel, int k,
+                     int count, float4 values)
+{
+    if (to->has_vectors) {
+        if (f->has_residual)
+            values += load_vector(to->residual, pixel.y + k);
+        if (f->clamps)
+            values = values < v->low ? v->low : values > v->high ? v->high : values;
+        *(global float4 *)((global float *)to->out + pixel.x + k) = values;
+        return;
+    }
+    ROLLED
+    for (int i = k; i < k + min(count, 4); i++, values = values.yzwx) {
+        float value = values.x;
+        if (f->has_residual)
+            value += load(to->residual, f->residual.type, pixel.y + i * (int)v->residual.c_step);
+        store(to->out, f->out.type, pixel.x + i * (int)v->out.c_step,
+              limited(value, v->low, v->high));
+    }
+}
+
+#endif

@@ -1,0 +1,150 @@
+/*
+ * Separable filters, and pooling of planes. Each work-item slides down a column of the image into
+ * a tile of ROWS rows, and then along a part of one of those. The results go through the tile once
+ * more, so that they are stored row by row.
+ */
+#include "planes.cl"
+#include "separable.h"
+
+INLINE void add_tap(int combination, float *totals, const float *window,
+                    global const float *weights, int tap)
+{
+    const float weight = combination == WEIGH ? weights[tap] : 1;
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        totals[i] = combined(combination, totals[i], window[i], weight);
+}
+
+INLINE void fill(float *totals, float value)
+{
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        totals[i] = value;
+}
+
+INLINE void slide_down(float *totals, const separable_family *f, const source *s, column from,
+                       int top, global const float *weights, bool is_inner)
+{
+    const int step = f->y.stride * f->y.spacing;
+    for (int phase = 0; phase < f->y.pieces; phase++) {
+        const piece rows = piece_of(&f->y, phase);
+        const int y = top + rows.first * f->y.dilation;
+        float window[ROWS];
+        UNROLL
+        for (int i = 1; i < ROWS; i++)
+            window[i] = sample_at(s, from, y + (i - 1) * step, is_inner);
+        UNROLL_FIXED
+        for (int tap = 0; tap < rows.taps; tap++) {
+            advance(window, sample_at(s, from, y + (tap + ROWS - 1) * step, is_inner));
+            add_tap(f->forms.combination, totals, window, weights, rows.first + tap * f->y.phases);
+        }
+    }
+}
+
+INLINE void filter_column(local float *tile, const separable_family *f, const source *s, int top,
+                          int x, global const float *weights)
+{
+    const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
+    float totals[ROWS];
+    fill(totals, neutral(f->forms.combination));
+    if (are_inner(s, top, span, 1))
+        slide_down(totals, f, s, column_of(s, x), top, weights, true);
+    else
+        slide_down(totals, f, s, column_of(s, x), top, weights, false);
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        tile[i * f->pitch + ITEM] = totals[i];
+}
+
+/* `samples` is where the first output meets the first of `taps` neighbouring taps. */
+INLINE void slide_along(float *totals, const separable_family *f, local const float *samples,
+                        int taps, global const float *weights)
+{
+    const int step = f->x.stride * f->x.spacing;
+    for (int phase = 0; phase < min(f->x.phases, taps); phase++) {
+        local const float *first = samples + phase * f->x.dilation;
+        float window[ROWS];
+        UNROLL
+        for (int i = 1; i < ROWS; i++)
+            window[i] = first[(i - 1) * step];
+        UNROLL_FIXED
+        for (int tap = 0; tap < (taps - phase + f->x.phases - 1) / f->x.phases; tap++) {
+            advance(window, first[(tap + ROWS - 1) * step]);
+            add_tap(f->forms.combination, totals, window, weights, phase + tap * f->x.phases);
+        }
+    }
+}
+
+INLINE void put_column(const separable_family *f, const views *v, sink to, int top, int x,
+                       local const float *results, float bias, bool is_whole)
+{
+    const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
+                                     v->counted_left, v->counted_right);
+    UNROLL_FIXED
+    for (int i = 0; i < ROWS; i++) {
+        const int y = top + i * f->y.spacing;
+        float value = results[i * f->pitch];
+        if (f->forms.combination == WEIGH)
+            value += bias;
+        if (f->forms.combination == AVERAGE)
+            value = quotient(
+                value,
+                across * (is_whole ? f->y.taps
+                                   : taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
+                                                 v->counted_top, v->counted_bottom)));
+        if (is_whole || y < v->out.h)
+            put(&f->forms, v, to, y, value);
+    }
+}
+
+/* Whether all of a band's outputs exist, and count all their rows. */
+INLINE bool is_whole(const separable_family *f, const views *v, int top)
+{
+    const int bottom = top + (ROWS - 1) * f->y.spacing;
+    return IS_FIXED && bottom < v->out.h &&
+           (f->forms.combination != AVERAGE ||
+            (top * f->y.stride - v->top >= v->counted_top &&
+             bottom * f->y.stride - v->top + (f->y.taps - 1) * f->y.dilation < v->counted_bottom));
+}
+
+/* Along the rows, the pieces are runs of neighbouring taps. */
+KERNEL separable(const separable_job job, OPERANDS, local float *tile)
+{
+    const separable_family f = FAMILY(job);
+    const views v = job.views;
+    uint n = get_group_id(0);
+    const int left = take(&n, job.across) * f.width, top = band_top(&f.y, take(&n, job.bands));
+    const int c = take(&n, job.channels);
+    const source s = source_of(&f.forms, &v, AT(const uchar, in), n, c);
+    global const float *column_weights = AT(const float, weights);
+    global const float *row_weights = column_weights + f.y.taps;
+
+    local float *own_row = tile + ITEM % ROWS * f.pitch;
+    const int first = band_top(&f.x, ITEM / ROWS);
+    float totals[ROWS];
+    fill(totals, neutral(f.forms.combination));
+    for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
+        filter_column(tile, &f, &s, top * f.y.stride - v.top,
+                      left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights);
+        SYNC();
+        if (first < f.width)
+            slide_along(totals, &f, own_row + first * f.x.stride, min(f.x.piece, f.x.taps - tap),
+                        row_weights + tap);
+        SYNC();
+    }
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        if (first + i * f.x.spacing < f.width)
+            own_row[first + i * f.x.spacing] = totals[i];
+    SYNC();
+
+    const int x = left + ITEM;
+    if (ITEM >= f.width || x >= v.out.w)
+        return;
+    const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, x);
+    const float bias = f.forms.combination == WEIGH ? row_weights[f.x.taps + c] : 0;
+    if (is_whole(&f, &v, top))
+        put_column(&f, &v, to, top, x, tile + ITEM, bias, true);
+    else
+        put_column(&f, &v, to, top, x, tile + ITEM, bias, false);
+}

@@ -1,0 +1,20 @@
+#ifndef CONVI_CL_JOB_SEPARABLE_H
+#define CONVI_CL_JOB_SEPARABLE_H
+
+#include "common.h"
+
+typedef struct separable_family {
+    forms forms;
+    axis_cut y, x;
+    int width; /* Of a work-group's outputs. */
+    int pitch; /* Of its tile. */
+} separable_family;
+
+/* The weights are the column, the row, and then a bias for each channel. */
+typedef struct separable_job {
+    separable_family family;
+    views views;
+    int across, bands, channels, unused;
+} separable_job;
+
+#endif

@@ -1,0 +1,37 @@
+/* Filters as spectra, and the launches that correlate images with them. */
+#ifndef CONVI_CL_FFT_CORRELATOR_H
+#define CONVI_CL_FFT_CORRELATOR_H
+
+#include "cl/fft.h"
+#include "fft/layout.h"
+#include "runtime.h"
+
+/* Starts as zeros, and may be released in any state. */
+typedef struct convi_cl_correlator {
+    const conv_context *ctx;
+    convi_cl_tiling tiling;
+    fft_job whole;
+    convi_cl_kernel rows_forward, columns_forward, columns_back, rows_back;
+    void *roots, *spectra;
+} convi_cl_correlator;
+
+/* For `has_peaks`, see cl/fft.h. */
+conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_problem *problem,
+                                        const convi_cl_tiling *tiling, bool has_peaks,
+                                        convi_cl_correlator *self);
+void convi_cl_correlator_release(convi_cl_correlator *self);
+
+/* A new buffer with a float for each filter: the most that it amplifies a wave. */
+conv_status convi_cl_correlator_gains(const convi_cl_correlator *self, int filters, void **gains);
+
+typedef struct convi_cl_correlation {
+    fft_job job; /* The correlator's, or one for a part of its outputs and filters. */
+    ptrdiff_t images, first_spectrum;
+    convi_operands operands; /* The workspace is aligned. */
+    void *weights;           /* Without peaks. */
+    convi_address peaks;     /* With them: a zero for each pair. */
+} convi_cl_correlation;
+
+conv_status convi_cl_correlate(const convi_cl_correlator *self, convi_cl_correlation work);
+
+#endif

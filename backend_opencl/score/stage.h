@@ -1,0 +1,40 @@
+/* Patterns that are scored together, region by region and batch by batch. */
+#ifndef CONVI_CL_SCORE_STAGE_H
+#define CONVI_CL_SCORE_STAGE_H
+
+#include "fft/correlator.h"
+#include "score/patterns.h"
+
+enum { CONVI_CL_BATCH = 16 }; /* The most patterns whose planes exist at once. */
+
+/* Where a stage keeps its things while it works on one region, in bytes. */
+typedef struct convi_cl_scratch {
+    ptrdiff_t planes; /* A batch's correlations, and its scores unless those go to maps. */
+    ptrdiff_t winners, moments, peaks, tiles, end;
+} convi_cl_scratch;
+
+/* With transforms, the patterns of one size class; without, all. */
+typedef struct convi_cl_stage {
+    int first, count; /* Within the pattern set. */
+    int batch;
+    int rows, columns; /* Of the largest maps. */
+    region shape;      /* The first region, which is the largest. */
+    int moment_planes, moment_pitch, moment_area;
+    convi_cl_scratch scratch;
+    bool has_transforms;
+    convi_problem correlation; /* With all the patterns padded to one size, but no weights. */
+    convi_cl_tiling tiling;
+
+    convi_cl_correlator filters;
+    void *gains;
+} convi_cl_stage;
+
+/* A class of -1 takes every pattern. Leaves `first` 0, and `count` too if the class is empty. */
+void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *problem,
+                            int size_class, convi_cl_stage *stage);
+
+conv_status convi_cl_stage_prepare(const conv_context *ctx, const convi_score_problem *problem,
+                                   const convi_cl_patterns *set, convi_cl_stage *stage);
+void convi_cl_stage_release(convi_cl_stage *stage);
+
+#endif

@@ -1,0 +1,124 @@
+/* Plans cl/separable.cl, for filters and for pooling. */
+#include "cl/separable.h"
+#include "algorithms.h"
+#include "op.h"
+#include "plan/pooling.h"
+#include "views.h"
+
+#include <string.h>
+
+enum {
+    MOST_TAPS = 1 << 15, /* Along an axis, so that plain f32 sums keep the error bound. */
+    SECTOR = 8           /* The floats that memory delivers at the least. */
+};
+
+typedef struct shape {
+    convi_cl_flat flat;
+    bool is_specialised;
+    int group, rows;
+    separable_family family;
+    ptrdiff_t across, bands, tile_floats;
+} shape;
+
+/* The width is 0 if the taps of a row are too far apart. */
+static shape shape_of(const conv_context *ctx, const convi_problem *problem)
+{
+    const double taps = (double)problem->y.taps + (double)problem->x.taps;
+    shape s = {convi_cl_flatten(problem),
+               convi_cl_specialises(ctx, taps * (double)convi_element_count(&problem->out)),
+               convi_cl(ctx)->group};
+    const convi_problem *p = &s.flat.problem;
+    s.rows = s.is_specialised ? 16 : 8;
+    axis_cut x = convi_cl_cut(&p->x, MOST_TAPS);
+    x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
+    x.piece = (int)convi_div_up(x.taps, x.pieces);
+
+    const int fitting = (s.group - 1 - (x.piece - 1) * x.dilation) / x.stride + 1;
+    const int reached = s.group / s.rows / x.spacing * x.spacing * s.rows;
+    int width = (int)convi_min(fitting, reached);
+    width -= width > 8 * SECTOR ? width % SECTOR : 0;
+    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MOST_TAPS),
+                                  x, width, s.group + 1};
+    s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
+    s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
+    /* The last run of a row reads on past the outputs that are kept. */
+    s.tile_floats = s.rows * (s.family.pitch + (ptrdiff_t)x.spacing * x.stride);
+    return s;
+}
+
+static double count_groups(const shape *s)
+{
+    const convi_layout *out = &s->flat.problem.out;
+    return (double)(out->n * out->c) * (double)(s->across * s->bands);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+{
+    const convi_cl_flat flat = convi_cl_flatten(problem);
+    const bool pools = problem->operation == CONVI_POOLING;
+    *why = "it needs a row and a column";
+    if (!pools && problem->weights)
+        return false;
+    if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, why))
+        return false;
+    *why = "its sums would be too long for f32";
+    if (convi_max(problem->y.taps, problem->x.taps) >
+        (pools && !problem->pooling.maximum ? CONVI_POOL_SHORT_SUM : MOST_TAPS))
+        return false;
+    const shape s = shape_of(ctx, problem);
+    *why = "its columns are too far apart for a tile";
+    if (s.family.width == 0 || s.tile_floats > convi_cl(ctx)->local_bytes / (int)sizeof(float))
+        return false;
+    *why = "it has too many tiles to number in 32 bits";
+    return count_groups(&s) * s.group < INT32_MAX;
+}
+
+static double slide_cost(const shape *s, const axis_cut *cut, double taps, double load)
+{
+    return taps * (s->rows + 1 + load) + fmin(cut->phases, taps) * (s->rows - 1) * load;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    const shape s = shape_of(ctx, problem);
+    const axis_cut *y = &s.family.y, *x = &s.family.x;
+    const double piece = 30 + 2 * s.rows +
+                         slide_cost(&s, y, y->taps, 5 * convi_cl_scatter(&s.flat.problem.in)) +
+                         slide_cost(&s, x, x->piece, 2);
+    return convi_cl_seconds(ctx, count_groups(&s) * s.group,
+                            100 + x->pieces * piece +
+                                s.rows * (4 + 6 * convi_cl_scatter(&s.flat.problem.out)),
+                            convi_problem_bytes(problem));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const shape s = shape_of(ctx, problem);
+    const convi_problem *p = &s.flat.problem;
+    const separable_job job = {s.family, convi_cl_views(p), (int)s.across, (int)s.bands,
+                               (int)p->out.c};
+    const convi_cl_recipe recipe = {{convi_cl_source_separable,
+                                     s.group,
+                                     {{"ROWS", s.rows}},
+                                     s.is_specialised ? &job.family : NULL,
+                                     sizeof job.family},
+                                    "separable",
+                                    &job,
+                                    sizeof job,
+                                    (ptrdiff_t)count_groups(&s),
+                                    s.tile_floats * sizeof(float)};
+    if (p->operation == CONVI_POOLING)
+        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+
+    const size_t bytes = (p->y.taps + p->x.taps + p->out.c) * sizeof(float);
+    float *weights = convi_allocate(ctx, bytes, 1);
+    if (weights) {
+        memcpy(weights, p->column, p->y.taps * sizeof(float));
+        memcpy(weights + p->y.taps, p->row, p->x.taps * sizeof(float));
+        memcpy(weights + p->y.taps + p->x.taps, p->bias, p->out.c * sizeof(float));
+    }
+    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+}
+
+const convi_algorithm convi_cl_separable = {"separable", applies, cost, prepare};
+const convi_algorithm convi_cl_pool_tiles = {"pool-tiles", applies, cost, prepare, CONVI_POOLING};

@@ -1,0 +1,188 @@
+#include "views.h"
+
+#include "base/arith.h"
+#include "plan/pooling.h"
+
+enum { MOST_FLAT_CHANNELS = 4 };
+
+_Static_assert((int)U8 == CONV_U8 && (int)U16 == CONV_U16 && (int)WRAP == CONV_BORDER_WRAP &&
+                   (int)REFLECT == CONV_BORDER_REFLECT && (int)REPLICATE == CONV_BORDER_REPLICATE,
+               "the kernels number types and borders as the API does");
+
+static void flatten_layout(convi_layout *layout)
+{
+    layout->w *= layout->c;
+    layout->w_step = 1;
+    layout->c = 1;
+    layout->c_step = 0;
+}
+
+convi_cl_flat convi_cl_flatten(const convi_problem *problem)
+{
+    convi_cl_flat flat = {*problem, 1};
+    convi_problem *p = &flat.problem;
+    const ptrdiff_t c = p->in.c;
+    if (c > MOST_FLAT_CHANNELS || p->x.stride != 1 || !convi_is_interleaved(&p->in) ||
+        !convi_is_interleaved(&p->out) ||
+        (p->has_residual && !convi_is_interleaved(&p->residual)) ||
+        (p->operation == CONVI_CONVOLUTION && !convi_channels_alike(p)))
+        return flat;
+    flatten_layout(&p->in);
+    flatten_layout(&p->out);
+    flatten_layout(&p->residual);
+    p->groups = 1;
+    p->x.dilation *= c;
+    p->x.pad *= c;
+    p->pooling.pad_right *= c;
+    flat.pixel = (int)c;
+    return flat;
+}
+
+static double plane_reach(const convi_layout *l)
+{
+    return (double)l->h * (double)convi_max(convi_abs(l->h_step), 1) +
+           (double)l->w * (double)convi_max(convi_abs(l->w_step), 1);
+}
+
+static double whole_reach(const convi_layout *l)
+{
+    return plane_reach(l) + (double)l->n * (double)convi_max(convi_abs(l->n_step), 1) +
+           (double)l->c * (double)convi_max(convi_abs(l->c_step), 1);
+}
+
+/* How far from the image's corner a tile may read. */
+static double axis_reach(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t tile)
+{
+    const double dilation = a->taps > 1 ? (double)a->dilation : 1;
+    return ((double)outputs + (double)(tile + a->taps) * dilation) * (double)a->stride +
+           (double)convi_abs(a->pad);
+}
+
+static bool fits(const convi_problem *p, double (*reach)(const convi_layout *), ptrdiff_t tile)
+{
+    const double most = 2.0 * CONVI_CL_MOST;
+    return reach(&p->in) < most && reach(&p->out) < most &&
+           (!p->has_residual || reach(&p->residual) < most) && p->in.h < CONVI_CL_MOST &&
+           p->in.w < CONVI_CL_MOST && axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MOST &&
+           axis_reach(&p->x, p->out.w, tile) < CONVI_CL_MOST &&
+           convi_max(p->pooling.pad_bottom, p->pooling.pad_right) < CONVI_CL_MOST;
+}
+
+bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile, const char **why)
+{
+    *why = "its coordinates do not fit in 32 bits";
+    return fits(p, plane_reach, tile) && p->in.c < CONVI_CL_MOST && p->out.c < CONVI_CL_MOST;
+}
+
+bool convi_cl_fits_layers(const convi_problem *p, const char **why)
+{
+    enum { MOST_ROWS = 8 };
+    *why = "it needs a constant border";
+    if (p->operation == CONVI_CONVOLUTION && p->border != CONV_BORDER_CONSTANT)
+        return false;
+    *why = "its offsets do not fit in 32 bits";
+    return fits(p, whole_reach, MOST_ROWS) &&
+           axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_step) +
+                   axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_step) <
+               CONVI_CL_MOST;
+}
+
+view convi_cl_view(const convi_layout *l)
+{
+    return (view){l->n_step, l->c_step, (int)l->h_step, (int)l->w_step, (int)l->h, (int)l->w};
+}
+
+static sampling sampling_of(const convi_layout *layout)
+{
+    return (sampling){layout->type, layout->w_step == 1};
+}
+
+static bool reaches_far(const convi_axis *a, ptrdiff_t size, ptrdiff_t outputs, ptrdiff_t pixel)
+{
+    const ptrdiff_t past = (outputs - 1) * a->stride - a->pad + convi_window_span(a) - size;
+    return convi_max(a->pad, past) > size - pixel;
+}
+
+forms convi_cl_forms(const convi_problem *p, int pixel)
+{
+    forms made = {sampling_of(&p->in), sampling_of(&p->out), .pixel = pixel};
+    if (p->operation == CONVI_POOLING) {
+        made.combination = p->pooling.maximum ? LARGEST : AVERAGE;
+        return made;
+    }
+    if (p->has_residual)
+        made.residual = sampling_of(&p->residual);
+    made.has_residual = p->has_residual;
+    made.clamps = convi_has_clamp(p);
+    made.border = p->border;
+    made.is_far =
+        p->border > CONV_BORDER_REPLICATE &&
+        (reaches_far(&p->y, p->in.h, p->out.h, 1) || reaches_far(&p->x, p->in.w, p->out.w, pixel));
+    return made;
+}
+
+static bool has_quads(const convi_layout *l)
+{
+    return l->type == CONV_F32 && l->c_step == 1 &&
+           (l->c | l->n_step | l->h_step | l->w_step) % 4 == 0;
+}
+
+layer_forms convi_cl_layer_forms(const convi_problem *p)
+{
+    return (layer_forms){convi_cl_forms(p, 1), has_quads(&p->in), has_quads(&p->out),
+                         p->has_residual && has_quads(&p->residual)};
+}
+
+views convi_cl_views(const convi_problem *p)
+{
+    views made = {convi_cl_view(&p->in), convi_cl_view(&p->out), .top = (int)p->y.pad,
+                  .left = (int)p->x.pad, .low = -INFINITY,       .high = INFINITY};
+    if (p->operation == CONVI_POOLING) {
+        const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
+        made.border_value = p->pooling.maximum ? -INFINITY : 0;
+        made.counted_top = (int)y.counted_begin;
+        made.counted_bottom = (int)y.counted_end;
+        made.counted_left = (int)x.counted_begin;
+        made.counted_right = (int)x.counted_end;
+        return made;
+    }
+    if (p->has_residual)
+        made.residual = convi_cl_view(&p->residual);
+    made.border_value = p->border_value;
+    made.low = p->clamp_min;
+    made.high = p->clamp_max;
+    return made;
+}
+
+axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps)
+{
+    const ptrdiff_t dilation = axis->taps > 1 ? axis->dilation : axis->stride;
+    const ptrdiff_t common = convi_gcd(axis->stride, dilation), phases = axis->stride / common;
+    const ptrdiff_t phase_taps = convi_div_up(axis->taps, phases);
+    const ptrdiff_t each = convi_div_up(phase_taps, most_taps);
+    return (axis_cut){.taps = (int)axis->taps,
+                      .stride = (int)axis->stride,
+                      .dilation = (int)dilation,
+                      .phases = (int)phases,
+                      .spacing = (int)(dilation / common),
+                      .piece = (int)convi_div_up(phase_taps, each),
+                      .pieces = (int)(convi_min(phases, axis->taps) * each)};
+}
+
+ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows)
+{
+    const ptrdiff_t round = (ptrdiff_t)cut->spacing * rows;
+    return outputs / round * cut->spacing + convi_min(outputs % round, cut->spacing);
+}
+
+double convi_cl_work(const convi_problem *p)
+{
+    const double taps = p->operation == CONVI_POOLING ? (double)p->y.taps * (double)p->x.taps
+                                                      : convi_filter_taps(p);
+    return taps * (double)convi_element_count(&p->out);
+}
+
+double convi_cl_scatter(const convi_layout *layout)
+{
+    return (double)convi_clamp(convi_abs(layout->w_step) / 2, 1, 12);
+}

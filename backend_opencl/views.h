@@ -1,0 +1,43 @@
+/* From a problem to the parts that the jobs of all filters have in common. */
+#ifndef CONVI_CL_VIEWS_H
+#define CONVI_CL_VIEWS_H
+
+#include "cl/layer.h"
+#include "plan/problem.h"
+
+/* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
+enum { CONVI_CL_MOST = 1 << 29 };
+
+/* A problem whose few interleaved channels, if they are filtered alike, have become columns. */
+typedef struct convi_cl_flat {
+    convi_problem problem;
+    int pixel;
+} convi_cl_flat;
+
+convi_cl_flat convi_cl_flatten(const convi_problem *problem);
+
+/* Whether ints can hold the offsets within a plane, for tiles of so many outputs along each axis.
+ */
+bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile, const char **why);
+
+/* Whether they can hold those of whole tensors, and the border is a constant. */
+bool convi_cl_fits_layers(const convi_problem *problem, const char **why);
+
+view convi_cl_view(const convi_layout *layout);
+forms convi_cl_forms(const convi_problem *problem, int pixel);
+layer_forms convi_cl_layer_forms(const convi_problem *problem);
+views convi_cl_views(const convi_problem *problem);
+
+/* Into pieces of at most so many taps. */
+axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps);
+
+/* The bands of `rows` outputs that cover an axis. */
+ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows);
+
+/* The multiply-adds of a direct sum, or the samples that a pooling meets. */
+double convi_cl_work(const convi_problem *problem);
+
+/* How many times slower than a packed row it is to go along an image's row. */
+double convi_cl_scatter(const convi_layout *layout);
+
+#endif
