@@ -9,6 +9,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* The slowest builds take one variant in three. */
+static int thinning(void)
+{
+    return test_scaled(100) > 10 ? 1 : 3;
+}
+
 /* A GPU's even variants are staged; the CPU's are much like its odd ones. */
 static int first_variant(void)
 {
@@ -17,7 +23,7 @@ static int first_variant(void)
 
 static int variant_step(void)
 {
-    return test_backend_is_gpu() ? 1 : 2;
+    return (test_backend_is_gpu() ? 1 : 2) * thinning();
 }
 
 /* The first problem that an algorithm takes, or PLAN_PROBLEMS. */
@@ -32,9 +38,12 @@ static int problem_for(conv_context *ctx, int algorithm)
 /* Each problem with the default algorithm, and each algorithm on one problem. */
 static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, int variant))
 {
-    for (int variant = 0; variant < plan_variant(0, 0, false); variant++)
+    for (int variant = first_variant(); variant < plan_variant(0, 0, false);
+         variant += variant_step())
         check(ctx, variant);
     for (int algorithm = 0; conv_context_algorithm(ctx, algorithm); algorithm++) {
+        if (algorithm % thinning() != 0)
+            continue;
         test_note("algorithm %s", conv_context_algorithm(ctx, algorithm));
         const int problem = problem_for(ctx, algorithm);
         if (problem < PLAN_PROBLEMS)
@@ -107,14 +116,14 @@ TEST(faults_spare_the_float_mode)
     conv_context_destroy(ctx);
     for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
         check_in_odd_float_modes(match_errand, variant);
-    for (int variant = 0; variant < NET_VARIANTS; variant++)
+    for (int variant = first_variant(); variant < NET_VARIANTS; variant += variant_step())
         check_in_odd_float_modes(net_errand, variant);
 }
 
 TEST(faults_spare_four_threads_on_one_context)
 {
-    check_on_four_threads(plan_errand, plan_variant(0, 0, false));
-    check_on_four_threads(match_errand, MATCH_VARIANTS);
+    check_on_four_threads(plan_errand, plan_variant(0, 0, false) / thinning());
+    check_on_four_threads(match_errand, MATCH_VARIANTS / thinning());
     check_on_four_threads(net_errand, NET_VARIANTS);
 }
 

@@ -32,6 +32,8 @@ TEST(limits_of_kernels)
     desc.weights = ones(2, 8192, 8193);
     CHECK_ERROR(conv_convolve(&desc, &input, &output), CONV_ERR_ARGUMENT, "8192x8193 67108864");
 
+    if (sizeof(size_t) < 8) /* No axis is so long there. */
+        return;
     desc.weights.rank = 0;
     desc.column = desc.row = ones(1, 1, 1 << 26);
     CHECK_OK(size_of(&desc));
