@@ -30,21 +30,21 @@ static bool replace_mapping_with_zeros(int access)
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 
-/* A mapping faults when a camera rewrites the file, or its disk fails. The parser may go on. */
-static void on_bus_error(int number, siginfo_t *fault, void *context)
+/*
+ * A mapping faults when a camera rewrites the file, or its disk fails. The parser then goes on with
+ * zeros. A fault that had another cause comes again, and meets the earlier action.
+ */
+static void on_bus_error(int number)
 {
-    const uintptr_t offset = (uintptr_t)fault->si_addr - (uintptr_t)mapping.data;
-
-    (void)context;
     mapping.has_faulted = 1;
-    if (offset >= (uintmax_t)mapping.status.st_size || !replace_mapping_with_zeros(PROT_READ))
-        sigaction(number, &mapping.earlier_action, NULL);
+    replace_mapping_with_zeros(PROT_READ);
+    sigaction(number, &mapping.earlier_action, NULL);
 }
 
 /* Keeps the descriptor if it succeeds. */
 static bool map_all(int descriptor, const struct stat *status, input *file)
 {
-    const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
+    const struct sigaction action = {.sa_handler = on_bus_error};
     const intmax_t size = status->st_size;
 
     if ((uintmax_t)size > PTRDIFF_MAX)
