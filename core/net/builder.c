@@ -34,7 +34,7 @@ bool convi_spend(convi_builder *b, double bytes)
     b->spent += bytes;
     if (b->spent > b->allowance)
         convi_reject(b,
-                     "it brings the constants that planning computes to %.0f bytes; the limit for "
+                     "it brings the work of planning to the worth of %.0f bytes; the limit for "
                      "this net is %.0f",
                      b->spent, b->allowance);
     return !convi_failed(b);
@@ -96,6 +96,8 @@ convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view 
         model ? convi_view_packed_like(shape, model) : convi_view_channels_last(shape);
     if (!is_constant)
         return with_buffer(b, view, type, CONVI_IN_ARENA, NULL);
+    if (type == CONV_I64)
+        convi_spend_on_walk(b, &view);
     void *host = convi_take(b, convi_view_count(&view), (size_t)conv_type_size(type));
     return with_buffer(b, view, type, CONVI_CONSTANT, host);
 }
@@ -268,7 +270,7 @@ convi_view convi_reduced(convi_builder *b, convi_reduction reduction, convi_view
     if (y)
         step.other = *y;
     const bool is_constant = convi_is_constant(&x) && (!y || convi_is_constant(y));
-    convi_spend(b, is_constant ? (double)convi_view_count(&x) : 0);
+    convi_spend(b, is_constant ? sizeof(float) * (double)convi_view_count(&x) : 0);
     step.out = convi_new_value(b, shape, &step.in, CONV_F32, is_constant);
     if (convi_view_count(&x) == 0 && convi_view_count(&step.out) > 0)
         return convi_reject(b, "it reduces %s, which is empty", convi_view_spell(&x).text);

@@ -75,6 +75,12 @@ bool convi_expect_constant(convi_builder *b, const convi_view *view, const char 
  */
 bool convi_spend(convi_builder *b, double bytes);
 
+/* For a walk by convi_view_at(), which takes as long for each axis as filling so many bytes. */
+static inline bool convi_spend_on_walk(convi_builder *b, const convi_view *view)
+{
+    return convi_spend(b, 24.0 * view->rank * (double)convi_view_count(view));
+}
+
 /* Zeroed memory that lasts as long as the program; NULL on failure. */
 void *convi_take(convi_builder *b, ptrdiff_t count, size_t item_bytes);
 

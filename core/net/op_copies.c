@@ -250,6 +250,7 @@ convi_view convi_op_resize(convi_builder *b)
         return x;
     for (int axis = shape.rank, rank = shape.rank; axis-- > 0;) {
         const scaling *s = &scalings[axis];
+        convi_spend(b, 64 * (double)s->count); /* blend_at() takes as long as so many bytes. */
         convi_blend *blends = new_blends(b, s->size, s->count);
         if (!blends)
             return x;

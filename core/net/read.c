@@ -68,6 +68,7 @@ convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name)
     if (view.buffer->type != CONV_I64)
         convi_reject(b, "its %s must be integers", name);
     convi_numbers numbers = {true, convi_view_count(&view)};
+    convi_spend_on_walk(b, &view);
     if (!(numbers.ints = convi_take(b, numbers.count, sizeof *numbers.ints)))
         return (convi_numbers){0};
     for (ptrdiff_t i = 0; i < numbers.count; i++)
@@ -88,6 +89,7 @@ convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input)
         return (convi_numbers){0};
     view = convi_as_f32(b, view);
     convi_numbers numbers = {true, convi_view_count(&view)};
+    convi_spend_on_walk(b, &view);
     if (!(numbers.floats = convi_take(b, numbers.count, sizeof *numbers.floats)))
         return (convi_numbers){0};
     for (ptrdiff_t i = 0; i < numbers.count; i++)

@@ -1,4 +1,5 @@
 /* A model's initializers and nodes, handed to a net. The net judges what they mean. */
+#include "base/caps.h"
 #include "onnx/tensor.h"
 
 #include <stdio.h>
@@ -109,6 +110,9 @@ conv_status convi_model_add_graph(convi_model *model, conv_net *net)
 {
     const Convi__Graph *graph = model->graph;
     conv_status status = CONV_OK;
+    if (graph->n_nodes > CONVI_MAX_NODES) /* Sooner than the net would say so. */
+        return convi_fail(CONV_ERR_ARGUMENT, "the model has %zu nodes; the limit is %d",
+                          graph->n_nodes, CONVI_MAX_NODES);
     if (graph->n_sparse_initializers > 0)
         convi_model_lacks(model, "sparse initializers");
     for (size_t i = 0; status == CONV_OK && i < graph->n_initializers; i++)

@@ -137,7 +137,9 @@ TEST(limits_of_planning)
     CHECK_BOMB("Range", "Constant > one value_int=1", "Constant > far value_int=100000000",
                "Range one far one > y");
     CHECK_BOMB("Conv", "Constant > sizes value_ints=100000000,2,1,1", zeros, "Conv x zeros > y");
-    CHECK_BOMB("Resize", "Constant > sizes value_ints=1,2,1,100000000", "Resize x - - sizes > y");
+    CHECK_BOMB("Add", "Constant > sizes value_ints=10,10,10,10,10,10,4",
+               "Constant > one value_int=1", "Expand one sizes > ones", "Add ones ones > y");
+    CHECK_BOMB("Resize", "Constant > sizes value_ints=1,2,1,10000000", "Resize x - - sizes > y");
 }
 
 TEST(limits_of_declared_types)

@@ -309,6 +309,7 @@ TEST(reader_survives_depth_and_multitudes)
         *--start = NODE_TAG;
     }
     expect_graph_refused(start, end, CONV_ERR_ARGUMENT, "more parts");
+    expect_graph_refused(end - 2 * 100001, end, CONV_ERR_ARGUMENT, "100001 nodes 100000");
     free(bytes);
 }
 
