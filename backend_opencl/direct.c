@@ -3,11 +3,14 @@
 #include "algorithms.h"
 #include "op.h"
 #include "views.h"
+#include <stdlib.h> //TUNE
 
 enum {
-    WIDTH = 128,         /* Of a tile of outputs, and so the work-items in a group. */
-    HALO = 32,           /* The most extra columns in a tile of inputs. */
-    MOST_PIECE = 24,     /* Of a column of taps, which is unrolled. */
+    WIDTH = 128,     /* Of a tile of outputs, and so the work-items in a group. */
+    HALO = 32,       /* The most extra columns in a tile of inputs. */
+    MOST_PIECE = 24, /* Of a column of taps, which is unrolled. */
+    SMALL_TAPS =
+        36, /* Up to here all columns are unrolled; on an H100 that slows 11x11 by a fifth. */
     MOST_TERMS = 1 << 17 /* One f32 sum of this many random terms errs by about 5e-6. */
 };
 
@@ -41,6 +44,8 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     const int pitch = s.group + (s.x.piece - 1) * s.x.spacing;
     const int room = device->local_bytes / (int)sizeof(float) / pitch;
     s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MOST_PIECE ? 16 : 32;
+    if (s.is_specialised && getenv("ROWS"))
+        s.rows = atoi(getenv("ROWS")); // TUNE
     s.y = convi_cl_cut(&p->y, convi_min(MOST_PIECE, room - s.rows + 1));
     s.across = convi_div_up(p->out.w, s.group);
     s.bands = convi_cl_bands(&s.y, p->out.h, s.rows);
@@ -106,26 +111,29 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const shape s = shape_of(ctx, problem);
     const convi_problem *p = &s.flat.problem;
     const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s.units;
-    const direct_job job = {{convi_cl_forms(p, s.flat.pixel), s.y, s.x},
+    const direct_job job = {{convi_cl_forms(p, s.flat.pixel), s.y, s.x, s.channels == 1},
                             convi_cl_views(p),
-                            (int)s.across,
-                            (int)s.bands,
-                            (int)p->groups,
+                            divisor_of(s.across),
+                            divisor_of(s.bands),
+                            divisor_of(p->groups),
+                            divisor_of(s.units),
                             (int)s.channels,
                             (int)s.filters,
-                            (int)s.units,
                             stored > 1 ? (int)unit_floats(&s) : 0};
-    const convi_cl_recipe recipe = {{convi_cl_source_direct,
-                                     s.group,
-                                     {{"ROWS", s.rows}, {"FILTERS", s.unit_filters}},
-                                     s.is_specialised ? &job.family : NULL,
-                                     sizeof job.family},
-                                    "direct",
-                                    &job,
-                                    sizeof job,
-                                    (ptrdiff_t)count_groups(&s),
-                                    sizeof(float) * (s.rows + s.y.piece - 1) *
-                                        (s.group + (s.x.piece - 1) * s.x.spacing)};
+    const convi_cl_recipe recipe = {
+        {convi_cl_source_direct,
+         s.group,
+         {{"ROWS", s.rows},
+          {"FILTERS", s.unit_filters},
+          {"IS_SMALL",
+           s.is_specialised && s.y.pieces * s.x.pieces == 1 && s.y.taps * s.x.taps <= SMALL_TAPS}},
+         s.is_specialised ? &job.family : NULL,
+         sizeof job.family},
+        "direct",
+        &job,
+        sizeof job,
+        (ptrdiff_t)count_groups(&s),
+        sizeof(float) * (s.rows + s.y.piece - 1) * (s.group + (s.x.piece - 1) * s.x.spacing)};
 
     const size_t bytes = stored * unit_floats(&s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);

@@ -4,12 +4,14 @@
 #include "op.h"
 #include "plan/pooling.h"
 #include "views.h"
+#include <stdlib.h> //TUNE
 
 #include <string.h>
 
 enum {
     MOST_TAPS = 1 << 15, /* Along an axis, so that plain f32 sums keep the error bound. */
-    SECTOR = 8           /* The floats that memory delivers at the least. */
+    UNROLLED_TAPS = 64,
+    SECTOR = 8 /* The floats that memory delivers at the least. */
 };
 
 typedef struct shape {
@@ -29,6 +31,8 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
                convi_cl(ctx)->group};
     const convi_problem *p = &s.flat.problem;
     s.rows = s.is_specialised ? 16 : 8;
+    if (s.is_specialised && getenv("ROWS"))
+        s.rows = atoi(getenv("ROWS")); // TUNE
     axis_cut x = convi_cl_cut(&p->x, MOST_TAPS);
     x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
     x.piece = (int)convi_div_up(x.taps, x.pieces);
@@ -36,9 +40,9 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     const int fitting = (s.group - 1 - (x.piece - 1) * x.dilation) / x.stride + 1;
     const int reached = s.group / s.rows / x.spacing * x.spacing * s.rows;
     int width = (int)convi_min(fitting, reached);
-    width -= width > 8 * SECTOR ? width % SECTOR : 0;
+    width -= width > 8 * SECTOR && p->out.type == CONV_F32 ? width % SECTOR : 0;
     s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MOST_TAPS),
-                                  x, width, s.group + 1};
+                                  x, width, s.group + (getenv("PAD") ? atoi(getenv("PAD")) : 1)};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
     s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
     /* The last run of a row reads on past the outputs that are kept. */
@@ -95,18 +99,20 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 {
     const shape s = shape_of(ctx, problem);
     const convi_problem *p = &s.flat.problem;
-    const separable_job job = {s.family, convi_cl_views(p), (int)s.across, (int)s.bands,
-                               (int)p->out.c};
-    const convi_cl_recipe recipe = {{convi_cl_source_separable,
-                                     s.group,
-                                     {{"ROWS", s.rows}},
-                                     s.is_specialised ? &job.family : NULL,
-                                     sizeof job.family},
-                                    "separable",
-                                    &job,
-                                    sizeof job,
-                                    (ptrdiff_t)count_groups(&s),
-                                    s.tile_floats * sizeof(float)};
+    const separable_job job = {s.family, convi_cl_views(p), divisor_of(s.across),
+                               divisor_of(s.bands), divisor_of(p->out.c)};
+    const convi_cl_recipe recipe = {
+        {convi_cl_source_separable,
+         s.group,
+         {{"ROWS", s.rows},
+          {"IS_LONG", s.is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
+         s.is_specialised ? &job.family : NULL,
+         sizeof job.family},
+        "separable",
+        &job,
+        sizeof job,
+        (ptrdiff_t)count_groups(&s),
+        s.tile_floats * sizeof(float)};
     if (p->operation == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 

@@ -3,8 +3,9 @@
 #include "op.h"
 #include "plan/pooling.h"
 #include "views.h"
+#include <stdlib.h> //TUNE
 
-enum { GROUP = 128, MOST_TERMS = CONVI_POOL_SHORT_SUM };
+enum { GROUP = 128, UNROLLED_TAPS = 16, MOST_TERMS = CONVI_POOL_SHORT_SUM };
 
 static window_axis window_of(const convi_axis *a)
 {
@@ -13,12 +14,14 @@ static window_axis window_of(const convi_axis *a)
 
 static bool is_specialised(const conv_context *ctx, const convi_problem *p)
 {
-    return convi_cl_specialises(ctx, convi_cl_work(p));
+    return p->y.taps <= UNROLLED_TAPS && convi_cl_specialises(ctx, convi_cl_work(p));
 }
 
 static int rows_of(const conv_context *ctx, const convi_problem *p)
 {
-    return is_specialised(ctx, p) ? 4 : 2;
+    if (getenv("ROWS"))
+        return atoi(getenv("ROWS")); // TUNE
+    return is_specialised(ctx, p) && p->y.stride == 1 ? 4 : 2;
 }
 
 static ptrdiff_t count_items(const conv_context *ctx, const convi_problem *p)
@@ -35,9 +38,10 @@ static strips_job job_of(const conv_context *ctx, const convi_problem *p)
                       (int)(p->in.c / groups),
                       (int)(p->out.c / groups),
                       (int)p->out.c,
-                      (int)convi_div_up(p->out.c, 4),
-                      (int)convi_div_up(p->out.h, rows_of(ctx, p)),
-                      (int)count_items(ctx, p)};
+                      (int)count_items(ctx, p),
+                      divisor_of(convi_div_up(p->out.c, 4)),
+                      divisor_of(p->out.w),
+                      divisor_of(convi_div_up(p->out.h, rows_of(ctx, p)))};
     job.family.gathering = job.channels == 1 && job.filters == 1 ? SIDE_BY_SIDE
                            : job.filters % 4 == 0 || groups == 1 ? SHARED
                                                                  : SCATTERED;
@@ -78,7 +82,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 
 static void pack(const convi_problem *p, const strips_job *job, float *packed)
 {
-    const ptrdiff_t step = 4 * (ptrdiff_t)job->quads;
+    const ptrdiff_t step = 4 * (ptrdiff_t)job->quads.value;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         float *next = packed + k;
         *next = p->bias[k];
@@ -104,7 +108,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     if (p->operation == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
-    const size_t bytes = (1 + (size_t)convi_filter_taps(p)) * job.quads * 4 * sizeof(float);
+    const size_t bytes = (1 + (size_t)convi_filter_taps(p)) * job.quads.value * 4 * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     if (weights)
         pack(p, &job, weights);

@@ -20,7 +20,7 @@
     {                                                                                              \
         FIXED                                                                                      \
     }
-#define UNROLL_FIXED _Pragma("unroll 64")
+#define UNROLL_FIXED UNROLL
 #define UNROLL_SOME _Pragma("unroll 4")
 #else
 #define IS_FIXED false
@@ -52,6 +52,18 @@ INLINE int take(uint *index, uint size)
     return coordinate;
 }
 
+INLINE uint divide(uint number, divisor by)
+{
+    return (mul_hi(number, by.multiplier) + number) >> by.shift;
+}
+
+INLINE int split(uint *index, divisor size)
+{
+    const uint rest = divide(*index, size), coordinate = *index - rest * size.value;
+    *index = rest;
+    return coordinate;
+}
+
 /* Division in 64 bits is several times slower. */
 INLINE wide take_wide(wide *index, wide size)
 {
@@ -78,20 +90,14 @@ INLINE float load(global const uchar *at, int type, ptrdiff_t i)
     return type == U8 ? at[i] : ((global const ushort *)at)[i];
 }
 
-/* The sum leaves the rounded value in its low bits; GPUs convert far more slowly than they add. */
-INLINE uint rounded(float value, float largest)
-{
-    return as_uint(fmin(fmax(value, 0.f), largest) + 0x1p23f);
-}
-
 INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
 {
     if (type == F32)
         ((global float *)at)[i] = value;
     else if (type == U8)
-        at[i] = rounded(value, 255);
+        at[i] = convert_uchar_sat_rte(value);
     else
-        ((global ushort *)at)[i] = rounded(value, 65535);
+        ((global ushort *)at)[i] = convert_ushort_sat_rte(value);
 }
 
 /* These two keep a NaN. */

@@ -18,6 +18,22 @@ enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
 /* What a window does with its samples. */
 enum { WEIGH, AVERAGE, LARGEST };
 
+/* Divides numbers below 2^31 by a multiplication. */
+typedef struct divisor {
+    unsigned value, multiplier, shift;
+} divisor;
+
+#ifndef __OPENCL_C_VERSION__
+static inline divisor divisor_of(wide value)
+{
+    unsigned shift = 0;
+    while ((wide)1 << shift < value)
+        shift++;
+    const wide multiplier = ((((wide)1 << shift) - value) << 32) / value + 1;
+    return (divisor){(unsigned)value, (unsigned)multiplier, shift};
+}
+#endif
+
 typedef struct sampling {
     int type;
     int is_packed; /* Along its rows. */

@@ -6,19 +6,25 @@
 #include "direct.h"
 #include "planes.cl"
 
+#if IS_SMALL
+#define UNROLL_COLUMNS UNROLL
+#else
+#define UNROLL_COLUMNS ROLLED
+#endif
+
 typedef struct tile {
     local float *samples;
     int rows, pitch;
     int top, left, row_step, column_step; /* In the image. */
 } tile;
 
-INLINE void load_column(const source *s, const tile *to, bool is_inner)
+INLINE void load_column(const source *s, const tile *to, column from, bool is_inner)
 {
-    const column from = column_of(s, to->left + ITEM * to->column_step);
+
     UNROLL_FIXED
     for (int row = 0; row < to->rows; row++)
         to->samples[row * to->pitch + ITEM] =
-            sample_at(s, from, to->top + row * to->row_step, is_inner);
+            sample_below(s, from, to->top, row * to->row_step, is_inner);
 }
 
 /* The columns past the work-items' own are shared out. */
@@ -30,21 +36,23 @@ INLINE void load_halo(const source *s, const tile *to)
         uint row = min(first + ITEM, count - 1);
         const int x = GROUP + take(&row, halo);
         const float sample = sample_at(s, column_of(s, to->left + x * to->column_step),
-                                       to->top + row * to->row_step, false);
+                                       to->top + row * to->row_step);
         if (first + ITEM < count)
             to->samples[row * to->pitch + x] = sample;
     }
 }
 
 INLINE void slide(float sums[FILTERS][ROWS], local const float *samples, int pitch, int taps,
-                  global const float *weights, int weight_step)
+                  int most_taps, global const float *weights, int weight_step)
 {
     float window[ROWS];
     UNROLL
     for (int i = 1; i < ROWS; i++)
         window[i] = samples[(i - 1) * pitch];
     UNROLL_FIXED
-    for (int tap = 0; tap < taps; tap++) {
+    for (int tap = 0; tap < most_taps; tap++) {
+        if (tap >= taps)
+            break;
         advance(window, samples[(tap + ROWS - 1) * pitch]);
         UNROLL
         for (int k = 0; k < FILTERS; k++) {
@@ -62,17 +70,18 @@ INLINE void add_piece(float sums[FILTERS][ROWS], const direct_family *f, const s
     t.top += rows.first * f->y.dilation;
     t.left += columns.first * f->x.dilation;
     SYNC();
-    if (are_inner(s, t.top, t.rows, t.row_step))
-        load_column(s, &t, true);
-    else
-        load_column(s, &t, false);
+    const column own = column_of(s, t.left + ITEM * t.column_step);
     load_halo(s, &t);
+    if (is_inner(s, own, t.top, (t.rows - 1) * t.row_step + 1))
+        load_column(s, &t, own, true);
+    else
+        load_column(s, &t, own, false);
     SYNC();
 
     weights += (columns.first * f->y.taps + rows.first) * FILTERS;
-    ROLLED
+    UNROLL_COLUMNS
     for (int i = 0; i < columns.taps; i++)
-        slide(sums, t.samples + ITEM + i * f->x.spacing, t.pitch, rows.taps,
+        slide(sums, t.samples + ITEM + i * f->x.spacing, t.pitch, rows.taps, f->y.piece,
               weights + i * f->x.phases * f->y.taps * FILTERS, f->y.phases * FILTERS);
 }
 
@@ -81,13 +90,13 @@ INLINE void put_column(const direct_family *f, const views *v, sink to, int top,
     if (IS_FIXED && top + (ROWS - 1) * f->y.spacing < v->out.h) {
         UNROLL
         for (int i = 0; i < ROWS; i++)
-            put(&f->forms, v, to, top + i * f->y.spacing, sums[i]);
+            put(&f->forms, v, to, i * f->y.spacing, sums[i]);
         return;
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (top + i * f->y.spacing < v->out.h)
-            put(&f->forms, v, to, top + i * f->y.spacing, sums[i]);
+            put(&f->forms, v, to, i * f->y.spacing, sums[i]);
 }
 
 KERNEL direct(const direct_job job, OPERANDS, local float *samples)
@@ -95,10 +104,10 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
     const direct_family f = FAMILY(job);
     const views v = job.views;
     uint n = get_group_id(0);
-    const int unit = take(&n, job.units), left = take(&n, job.across) * GROUP;
-    const int top = band_top(&f.y, take(&n, job.bands)), group = take(&n, job.groups);
+    const int unit = split(&n, job.units), left = split(&n, job.across) * GROUP;
+    const int top = band_top(&f.y, split(&n, job.bands)), group = split(&n, job.groups);
     global const float *weights =
-        AT(const float, weights) + (group * job.units + unit) * job.unit_step;
+        AT(const float, weights) + (group * job.units.value + unit) * job.unit_step;
 
     float sums[FILTERS][ROWS];
     UNROLL
@@ -112,7 +121,9 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
                     left * f.x.stride - v.left,
                     f.y.stride * f.y.spacing,
                     f.x.stride};
-    for (uint pass = 0; pass < job.channels * f.y.pieces * f.x.pieces; pass++) {
+    const uint passes = (f.has_one_channel ? 1 : job.channels) * f.y.pieces * f.x.pieces;
+    ROLLED
+    for (uint pass = 0; pass < passes; pass++) {
         uint c = pass;
         const piece columns = piece_of(&f.x, take(&c, f.x.pieces));
         const piece rows = piece_of(&f.y, take(&c, f.y.pieces));
@@ -127,7 +138,7 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
         if (left + ITEM < v.out.w && filter < job.filters)
             put_column(&f, &v,
                        sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
-                               group * job.filters + filter, left + ITEM),
+                               group * job.filters + filter, top, left + ITEM),
                        top, sums[k]);
     }
 }

@@ -6,17 +6,18 @@
 typedef struct direct_family {
     forms forms;
     axis_cut y, x;
+    int has_one_channel;
 } direct_family;
 
 /* A unit is one work-group's share of a group's filters. */
 typedef struct direct_job {
     direct_family family;
     views views;
-    int across, bands, groups;
-    int channels, filters, units; /* Of a group. */
+    divisor across, bands, groups;
+    divisor units; /* These three of a group. */
+    int channels, filters;
     /* Between the units' weights: FILTERS biases, then [channel][x][y][FILTERS]. May be 0. */
     int unit_step;
-    int unused;
 } direct_job;
 
 #endif

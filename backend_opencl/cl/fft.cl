@@ -68,7 +68,7 @@ INLINE int take_column(const fft_family *f, uint *group, const line *l)
 INLINE float level_of(const fft_job *job, const source *s, int top, int left)
 {
     const float sample = sample_at(s, column_of(s, job->x.first + left + needed(&job->x) / 2),
-                                   job->y.first + top + needed(&job->y) / 2, false);
+                                   job->y.first + top + needed(&job->y) / 2);
     return isfinite(sample) ? sample : 0;
 }
 
@@ -93,8 +93,8 @@ KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
     float peak = 0;
     UNROLL
     for (int i = 0; i < POINTS; i++) {
-        v[i] = (float2)(sample_at(&s, column_of(&s, x.x + i * team), y.x, false),
-                        sample_at(&s, column_of(&s, x.y + i * team), y.y, false)) -
+        v[i] = (float2)(sample_at(&s, column_of(&s, x.x + i * team), y.x),
+                        sample_at(&s, column_of(&s, x.y + i * team), y.y)) -
                level;
         const bool is_needed = l.member + i * team < needed(&job.x) && row < needed(&job.y);
         v[i] = (float2)(is_needed ? v[i].x : 0, is_needed && p.has_second ? v[i].y : 0);
@@ -205,7 +205,7 @@ INLINE float sum_directly(const fft_family *f, const fft_job *job, global const 
             for (int i = 0; i < job->x.taps; i++)
                 part += *weights++ *
                         sample_at(&s, column_of(&s, job->x.first + x + i * job->x.dilation),
-                                  job->y.first + y + row * job->y.dilation, false);
+                                  job->y.first + y + row * job->y.dilation);
             add_to(&sum, part);
         }
     }
@@ -249,16 +249,17 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
         else
             put(&f.forms, &job.views,
                 sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
-                        (is_second ? x.y : x.x) + at),
-                is_second ? y.y : y.x, value * scale + bias);
+                        is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
+                0, value * scale + bias);
     }
     for (int i = 0; spoilt; i++, spoilt >>= 1) {
         const int own_y = i < POINTS ? y.x : y.y,
                   own_x = (i < POINTS ? x.x : x.y) + i % POINTS * team;
         if (spoilt & 1)
             put(&f.forms, &job.views,
-                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k, own_x),
-                own_y,
+                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k, own_y,
+                        own_x),
+                0,
                 bias + sum_directly(&f, &job, AT(const uchar, in), AT(const float, weights), &p, k,
                                     own_y, own_x));
     }

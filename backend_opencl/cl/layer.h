@@ -28,7 +28,8 @@ typedef struct strips_job {
     strips_family family;
     views views;
     int channels, filters; /* Of a group. */
-    int all_filters, quads, bands, items;
+    int all_filters, items;
+    divisor quads, columns, bands;
 } strips_job;
 
 /* One term of a sum: where its sample lies from the window's corner. */

@@ -72,44 +72,54 @@ INLINE column column_of(const source *s, int x)
     return made;
 }
 
-/* `is_inner` is a constant, and promises that the row lies within the image. */
-INLINE float sample_at(const source *s, column c, int y, bool is_inner)
+INLINE float sample_at(const source *s, column c, int y)
 {
-    const int row = is_inner ? y : border_index(s, y, s->h);
+    const int row = border_index(s, y, s->h);
     const float sample = load(c.at, s->type, row * s->h_step);
     return c.is_constant || (s->border == CONSTANT && row != y) ? s->border_value : sample;
 }
 
-/* Whether so many rows are worth, and fit for, a copy of the code without the border. */
-INLINE bool are_inner(const source *s, int y, int rows, int step)
+/* Whether so many rows of a column are worth, and fit for, a copy of the code without a border. */
+INLINE bool is_inner(const source *s, column c, int top, int rows)
 {
-    return IS_FIXED && y >= 0 && y + (rows - 1) * step < s->h;
+    return IS_FIXED && top >= 0 && top + rows <= s->h && !c.is_constant;
 }
 
-/* One column of the output. */
+INLINE float sample_below(const source *s, column c, int top, int down, bool is_inner)
+{
+    if (!is_inner)
+        return sample_at(s, c, top + down);
+    return load(c.at + (ptrdiff_t)(top * s->h_step) * type_bytes(s->type), s->type,
+                (ptrdiff_t)down * s->h_step);
+}
+
+/* One column of the output, from some row down. */
 typedef struct sink {
     global uchar *out;
     global const uchar *residual;
 } sink;
 
-INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global const uchar *residual,
-                    int n, int c, int x)
+INLINE wide sample_offset(sampling how, const view *image, int n, int c, int y, int x)
 {
-    const sink made = {out + plane_offset(f->out, &v->out, n, c) +
-                           (ptrdiff_t)(x * column_step(f->out, &v->out)) * type_bytes(f->out.type),
-                       residual + plane_offset(f->residual, &v->residual, n, c) +
-                           (ptrdiff_t)(x * column_step(f->residual, &v->residual)) *
-                               type_bytes(f->residual.type)};
+    return plane_offset(how, image, n, c) +
+           (wide)(y * image->h_step + x * column_step(how, image)) * type_bytes(how.type);
+}
+
+INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global const uchar *residual,
+                    int n, int c, int y, int x)
+{
+    const sink made = {out + sample_offset(f->out, &v->out, n, c, y, x),
+                       residual + sample_offset(f->residual, &v->residual, n, c, y, x)};
     return made;
 }
 
-INLINE void put(const forms *f, const views *v, sink to, int y, float value)
+INLINE void put(const forms *f, const views *v, sink to, int down, float value)
 {
     if (f->has_residual)
-        value += load(to.residual, f->residual.type, y * v->residual.h_step);
+        value += load(to.residual, f->residual.type, (ptrdiff_t)down * v->residual.h_step);
     if (f->clamps)
         value = limited(value, v->low, v->high);
-    store(to.out, f->out.type, y * v->out.h_step, value);
+    store(to.out, f->out.type, (ptrdiff_t)down * v->out.h_step, value);
 }
 
 typedef struct piece {

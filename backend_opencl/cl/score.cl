@@ -1,11 +1,8 @@
 /*
  * A score is made from its window's moments and its correlation. Where the transforms may have
  * erred too much for so quiet a window, or the moments cannot be used, it is summed directly.
- *
- * Moments are a float4: a sample of the window, the mean less that, and the variance. The last is
- * exactly 0 if the window is flat, and only then. They are merged from those of its parts, and
- * nothing is ever subtracted, so they do not depend on how bright or broken the surroundings are.
  */
+#include "moments.cl"
 #include "window.cl"
 
 /*
@@ -18,67 +15,6 @@
 #define PLAIN_TOLERANCE 8e-6f
 #define LEAST_SQUARE 1e-30f /* Below it, f32 has lost digits. */
 
-typedef struct merger {
-    float level, offset, variance, excess;
-    float unevenness; /* Not 0 even where the squares of differences are. */
-} merger;
-
-/* Welford's update, with Kahan's sum. */
-INLINE void merge_item(merger *m, item part, float share, float4 moments)
-{
-    const float distance = (moments.x - m->level) + moments.y - m->offset;
-    const float added = distance * distance * part.spread + (moments.z * share - m->excess);
-    const float variance = m->variance + added;
-    m->offset += distance * part.share;
-    m->excess = (variance - m->variance) - added;
-    m->variance = variance;
-    m->unevenness += fabs(distance) + moments.z;
-}
-
-INLINE float frame_sample(const merge_job *job, int type, global const uchar *plane, int y, int x)
-{
-    const bool is_inside = is_within(y, job->frame.h) && is_within(x, job->frame.w);
-    const float sample =
-        load(plane, type, is_inside ? y * (int)job->frame.h_step + x * (int)job->frame.w_step : 0);
-    return is_inside ? sample : 0;
-}
-
-/* The frame is the last source. */
-KERNEL merge(const merge_job job, INPUT(in), INPUT(items), OUTPUT(planes))
-{
-    const score_family f = FAMILY(job);
-    const region part = job.part;
-    uint c = get_global_id(0);
-    const int x = take(&c, part.pitch), y = take(&c, part.rows);
-    if (x >= part.columns || c >= f.channels)
-        return;
-    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_step * type_bytes(f.type);
-    global float4 *own = AT(float4, planes) + c * part.area + y * part.pitch + x;
-    global const item *next = AT(const item, items) + job.step.first_item;
-    merger m = {
-        frame_sample(&job, f.type, samples, part.top + y + next->y, part.left + x + next->x), 0, 0,
-        0, 0};
-    UNROLL
-    for (int s = 0; s < MERGE_SOURCES - 1; s++) {
-        global const float4 *from = own + (size_t)job.step.source[s].plane * f.channels * part.area;
-        UNROLL_SOME
-        for (int i = 0; i < job.step.source[s].items; i++, next++) {
-            const item it = *next;
-            merge_item(&m, it, job.step.source[s].share, from[it.y * part.pitch + it.x]);
-        }
-    }
-    UNROLL_SOME
-    for (int i = 0; i < job.step.source[MERGE_SOURCES - 1].items; i++, next++) {
-        const item it = *next;
-        const float sample =
-            frame_sample(&job, f.type, samples, part.top + y + it.y, part.left + x + it.x);
-        merge_item(&m, it, 0, (float4)(sample, -0.f, -0.f, 0));
-    }
-    own[(size_t)job.step.target * f.channels * part.area] =
-        (float4)(m.level, m.offset, m.unevenness > 0 && m.variance < FLT_MIN ? FLT_MIN : m.variance,
-                 0);
-}
-
 /* One window's moments as they bear on one pattern. */
 typedef struct comparison {
     float variance;
@@ -88,20 +24,20 @@ typedef struct comparison {
 } comparison;
 
 INLINE comparison compare(const score_family *f, global const pattern *of,
-                          global const float4 *moments, int area)
+                          global const float *variances, global const float2 *means, int area)
 {
     comparison made = {0, 0, 0, true, true};
     bool is_zero = true;
     for (int c = 0; c < f->channels; c++) {
-        const float4 m = moments[c * area];
-        made.variance += m.z;
+        made.variance += variances[c * area];
         if (f->method == ZNCC)
             continue;
+        const float2 m = means[c * area];
         const float mean =
             f->method == SSD ? (m.x - of->level[c]) + (m.y - of->offset[c]) : m.x + m.y;
         made.product += mean * (of->level[c] * of->inverse_rms);
         made.squares += mean * mean;
-        made.is_flat = made.is_flat && m.x == moments->x;
+        made.is_flat = made.is_flat && m.x == means->x;
         is_zero = is_zero && mean == 0;
     }
     const float energy = made.variance + made.squares;
@@ -140,31 +76,55 @@ INLINE float score_of(int method, global const pattern *of, comparison window, f
     return (sum + lenience) * of->rms * of->pixels;
 }
 
-/* The maps may be the correlations. */
+/* The largest peak of the pairs that hold rows `top` to `bottom` of a column. */
+INLINE float find_peak(const score_job *job, global const float *peaks, int top, int bottom, int x)
+{
+    const int column = divide(x, job->tile_columns), last = divide(bottom, job->tile_rows);
+    float peak = 0;
+    for (int row = divide(top, job->tile_rows); row <= last; row++)
+        peak = fmax(peak, peaks[(row * job->tiles_across + column) / 2]);
+    return peak;
+}
+
+/* A work-item takes SCORE_ROWS positions of one column. The maps may be the correlations. */
 KERNEL score(const score_job job, INPUT(in), INPUT(patterns), INPUT(values), OUTPUT(maps),
-             OUTPUT(correlations), INPUT(moments), INPUT(gains), INPUT(peaks))
+             OUTPUT(correlations), INPUT(variances), INPUT(means), INPUT(gains), INPUT(peaks))
 {
     const score_family f = FAMILY(job);
     const region part = job.part;
-    uint k = get_group_id(0), y = take(&k, job.blocks) * GROUP + ITEM;
-    const uint x = take(&y, part.pitch);
+    const int run = f.has_moments ? SCORE_ROWS : 1;
+    uint k = get_group_id(0), band = split(&k, job.blocks) * GROUP + ITEM;
+    const int x = split(&band, job.pitch), top = band * run;
     global const pattern *of = AT(const pattern, patterns) + job.first + k;
-    if ((int)y >= min(part.rows, of->rows - part.top) ||
-        (int)x >= min(part.columns, of->columns - part.left))
+    const int rows = min(run, min(part.rows, of->rows - part.top) - top);
+    if (rows <= 0 || x >= min(part.columns, of->columns - part.left))
         return;
+    global float *map = AT(float, maps) + k * job.map_step + top * job.map_pitch + x;
 
-    float score = NAN;
+    uint doubtful = f.has_moments ? 0 : 1;
     if (f.has_moments) {
-        const int tile = y / job.tile_rows * job.tiles_across + x / job.tile_columns;
-        const float error =
-            TRANSFORM_ERROR * AT(const float, gains)[k] * AT(const float, peaks)[tile / 2];
-        const comparison window =
-            compare(&f, of, AT(const float4, moments) + y * job.moment_pitch + x, job.moment_area);
-        score = score_of(f.method, of, window,
+        const float error = TRANSFORM_ERROR * AT(const float, gains)[k] *
+                            find_peak(&job, AT(const float, peaks), top, top + rows - 1, x);
+        float scores[SCORE_ROWS];
+        UNROLL
+        for (int i = 0; i < SCORE_ROWS; i++) {
+            const int y = top + min(i, rows - 1), at = y * job.moment_pitch + x;
+            scores[i] =
+                score_of(f.method, of,
+                         compare(&f, of, AT(const float, variances) + at,
+                                 AT(const float2, means) + at, job.moment_area),
                          AT(float, correlations)[k * part.area + y * part.pitch + x], error);
+        }
+        UNROLL
+        for (int i = 0; i < SCORE_ROWS; i++)
+            if (i < rows) {
+                map[i * job.map_pitch] = scores[i];
+                doubtful |= !isfinite(scores[i]) << i;
+            }
     }
-    if (!isfinite(score))
-        score = exact_score(&f, &job.frame, AT(const uchar, in), AT(const float, values), of,
-                            part.top + (wide)y, part.left + (wide)x);
-    AT(float, maps)[k * job.map_step + y * job.map_pitch + x] = score;
+    for (int i = 0; doubtful; i++, doubtful >>= 1)
+        if (doubtful & 1)
+            map[i * job.map_pitch] =
+                exact_score(&f, &job.frame, AT(const uchar, in), AT(const float, values), of,
+                            part.top + (wide)top + i, part.left + (wide)x);
 }

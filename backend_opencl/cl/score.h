@@ -5,7 +5,8 @@
 #include "common.h"
 
 enum { ZNCC, NCC, CCORR, SSD }; /* As conv_method. */
-enum { MOST_CHANNELS = 4, MERGE_SOURCES = 4, FRAME = -1 };
+enum { MOST_CHANNELS = 4, MERGE_SOURCES = 4, SCORE_ROWS = 4, BOX_RUN = 8 };
+enum { FRAME = -1, RESULT = -2 }; /* In place of the number of a plane. */
 
 typedef struct pattern {
     wide values; /* Where its [channel][y][x] begin among all. Outside the mask they are NaN. */
@@ -59,17 +60,25 @@ typedef struct merge_job {
     frame frame;
     region part; /* Of the target, whose corner is in the frame's coordinates. */
     merge_step step;
+    divisor across, down; /* Of the work-items of merge(), or the work-groups of box(). */
 } merge_job;
+
+/* The positions that a work-group of box() has along a row. */
+static inline int box_width(int group, int window)
+{
+    return (group - window + 1) / BOX_RUN * BOX_RUN;
+}
 
 typedef struct score_job {
     score_family family;
     frame frame;
     wide map_pitch, map_step;
     region part;
-    int first, blocks; /* The first pattern, and the work-groups for each. */
+    int first;
+    divisor blocks, pitch; /* The work-groups for each pattern, and the region's. */
     int moment_pitch, moment_area;
-    int tile_rows, tile_columns, tiles_across; /* For finding the peaks. */
-    int unused;
+    divisor tile_rows, tile_columns; /* With the next, for finding the peaks. */
+    int tiles_across;
 } score_job;
 
 typedef struct candidate {

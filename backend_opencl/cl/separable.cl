@@ -6,6 +6,13 @@
 #include "planes.cl"
 #include "separable.h"
 
+/* After 16 taps a window's registers are back in their places. */
+#if IS_LONG
+#define UNROLL_TAPS _Pragma("unroll 16")
+#else
+#define UNROLL_TAPS UNROLL_FIXED
+#endif
+
 INLINE void add_tap(int combination, float *totals, const float *window,
                     global const float *weights, int tap)
 {
@@ -32,10 +39,10 @@ INLINE void slide_down(float *totals, const separable_family *f, const source *s
         float window[ROWS];
         UNROLL
         for (int i = 1; i < ROWS; i++)
-            window[i] = sample_at(s, from, y + (i - 1) * step, is_inner);
-        UNROLL_FIXED
+            window[i] = sample_below(s, from, y, (i - 1) * step, is_inner);
+        UNROLL_TAPS
         for (int tap = 0; tap < rows.taps; tap++) {
-            advance(window, sample_at(s, from, y + (tap + ROWS - 1) * step, is_inner));
+            advance(window, sample_below(s, from, y, (tap + ROWS - 1) * step, is_inner));
             add_tap(f->forms.combination, totals, window, weights, rows.first + tap * f->y.phases);
         }
     }
@@ -47,10 +54,11 @@ INLINE void filter_column(local float *tile, const separable_family *f, const so
     const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
     float totals[ROWS];
     fill(totals, neutral(f->forms.combination));
-    if (are_inner(s, top, span, 1))
-        slide_down(totals, f, s, column_of(s, x), top, weights, true);
+    const column from = column_of(s, x);
+    if (is_inner(s, from, top, span))
+        slide_down(totals, f, s, from, top, weights, true);
     else
-        slide_down(totals, f, s, column_of(s, x), top, weights, false);
+        slide_down(totals, f, s, from, top, weights, false);
     UNROLL
     for (int i = 0; i < ROWS; i++)
         tile[i * f->pitch + ITEM] = totals[i];
@@ -67,7 +75,7 @@ INLINE void slide_along(float *totals, const separable_family *f, local const fl
         UNROLL
         for (int i = 1; i < ROWS; i++)
             window[i] = first[(i - 1) * step];
-        UNROLL_FIXED
+        UNROLL_TAPS
         for (int tap = 0; tap < (taps - phase + f->x.phases - 1) / f->x.phases; tap++) {
             advance(window, first[(tap + ROWS - 1) * step]);
             add_tap(f->forms.combination, totals, window, weights, phase + tap * f->x.phases);
@@ -76,7 +84,7 @@ INLINE void slide_along(float *totals, const separable_family *f, local const fl
 }
 
 INLINE void put_column(const separable_family *f, const views *v, sink to, int top, int x,
-                       local const float *results, float bias, bool is_whole)
+                       local const float *results, bool is_whole)
 {
     const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
                                      v->counted_left, v->counted_right);
@@ -84,8 +92,7 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
     for (int i = 0; i < ROWS; i++) {
         const int y = top + i * f->y.spacing;
         float value = results[i * f->pitch];
-        if (f->forms.combination == WEIGH)
-            value += bias;
+
         if (f->forms.combination == AVERAGE)
             value = quotient(
                 value,
@@ -93,7 +100,7 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
                                    : taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
                                                  v->counted_top, v->counted_bottom)));
         if (is_whole || y < v->out.h)
-            put(&f->forms, v, to, y, value);
+            put(&f->forms, v, to, i * f->y.spacing, value);
     }
 }
 
@@ -113,8 +120,8 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     const separable_family f = FAMILY(job);
     const views v = job.views;
     uint n = get_group_id(0);
-    const int left = take(&n, job.across) * f.width, top = band_top(&f.y, take(&n, job.bands));
-    const int c = take(&n, job.channels);
+    const int left = split(&n, job.across) * f.width, top = band_top(&f.y, split(&n, job.bands));
+    const int c = split(&n, job.channels);
     const source s = source_of(&f.forms, &v, AT(const uchar, in), n, c);
     global const float *column_weights = AT(const float, weights);
     global const float *row_weights = column_weights + f.y.taps;
@@ -122,7 +129,8 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     local float *own_row = tile + ITEM % ROWS * f.pitch;
     const int first = band_top(&f.x, ITEM / ROWS);
     float totals[ROWS];
-    fill(totals, neutral(f.forms.combination));
+    fill(totals,
+         f.forms.combination == WEIGH ? row_weights[f.x.taps + c] : neutral(f.forms.combination));
     for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
                       left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights);
@@ -134,17 +142,17 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        if (first + i * f.x.spacing < f.width)
+        if (first < f.width)
             own_row[first + i * f.x.spacing] = totals[i];
     SYNC();
 
     const int x = left + ITEM;
     if (ITEM >= f.width || x >= v.out.w)
         return;
-    const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, x);
-    const float bias = f.forms.combination == WEIGH ? row_weights[f.x.taps + c] : 0;
+    const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, top, x);
+
     if (is_whole(&f, &v, top))
-        put_column(&f, &v, to, top, x, tile + ITEM, bias, true);
+        put_column(&f, &v, to, top, x, tile + ITEM, true);
     else
-        put_column(&f, &v, to, top, x, tile + ITEM, bias, false);
+        put_column(&f, &v, to, top, x, tile + ITEM, false);
 }

@@ -14,7 +14,7 @@ typedef struct separable_family {
 typedef struct separable_job {
     separable_family family;
     views views;
-    int across, bands, channels, unused;
+    divisor across, bands, channels;
 } separable_job;
 
 #endif

@@ -40,7 +40,7 @@ INLINE void add_windows(float4 *totals, const strips_family *f, const strips_job
             UNROLL_FIXED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
-                const float4 weight = combination == WEIGH ? weights[tap * job->quads] : 1;
+                const float4 weight = combination == WEIGH ? weights[tap * job->quads.value] : 1;
                 UNROLL
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);
@@ -71,7 +71,8 @@ KERNEL strips(const strips_job job, OPERANDS)
     uint n = get_global_id(0);
     if (n >= job.items)
         return;
-    const int quad = take(&n, job.quads), x = take(&n, v.out.w), top = take(&n, job.bands) * ROWS;
+    const int quad = split(&n, job.quads), x = split(&n, job.columns),
+              top = split(&n, job.bands) * ROWS;
 
     const int4 filters = min(4 * quad + (int4)(0, 1, 2, 3), job.all_filters - 1);
     const int4 channels = f.gathering == SIDE_BY_SIDE ? filters
@@ -85,9 +86,9 @@ KERNEL strips(const strips_job job, OPERANDS)
     for (int i = 0; i < ROWS; i++)
         totals[i] = combination == WEIGH ? *weights : neutral(combination);
     if (f.layer.in_quads && is_aligned(r.in))
-        add_windows(totals, &f, &job, &r, weights + job.quads, true);
+        add_windows(totals, &f, &job, &r, weights + job.quads.value, true);
     else
-        add_windows(totals, &f, &job, &r, weights + job.quads, false);
+        add_windows(totals, &f, &job, &r, weights + job.quads.value, false);
 
     const quad_sink to = quad_sink_of(&f.layer, AT(uchar, out), AT(uchar, residual));
     UNROLL

@@ -62,16 +62,16 @@ static level merge_line(planner *p, level target, level unit, const level *run)
     return target;
 }
 
-static void plan_box(planner *p, int h, int w)
+static void plan_rectangle(planner *p, int h, int w)
 {
-    level run = {2, RUN, 1};
+    level run = {1, RUN, 1};
     if (h > LONG_SIDE)
         merge_line(p, run, samples, NULL);
-    const level column = merge_line(p, (level){1, h, 1}, samples, h > LONG_SIDE ? &run : NULL);
-    run = (level){2, h, RUN};
+    const level column = merge_line(p, (level){0, h, 1}, samples, h > LONG_SIDE ? &run : NULL);
+    run = (level){1, h, RUN};
     if (w > LONG_SIDE)
         merge_line(p, run, column, NULL);
-    merge_line(p, (level){0, h, w}, column, w > LONG_SIDE ? &run : NULL);
+    merge_line(p, (level){RESULT, h, w}, column, w > LONG_SIDE ? &run : NULL);
 }
 
 /* If all of a rectangle is left in the mask, takes it out. */
@@ -88,7 +88,7 @@ static bool take_out(uint8_t *corner, ptrdiff_t pitch, level shape)
 /* Covers the mask with blocks, then with runs, and then with single pixels. */
 static void plan_mask(planner *p, const convi_pattern *given)
 {
-    const level column = {1, RUN, 1}, block = {2, RUN, RUN}, row = {3, 1, RUN};
+    const level column = {0, RUN, 1}, block = {1, RUN, RUN}, row = {2, 1, RUN};
     const level shapes[MERGE_SOURCES] = {block, row, column, samples};
     if (given->h >= RUN)
         merge_line(p, column, samples, NULL);
@@ -103,13 +103,20 @@ static void plan_mask(planner *p, const convi_pattern *given)
         return;
     }
     memcpy(left, given->mask, given->h * given->w);
-    begin_step(p, (level){0, (int)given->h, (int)given->w}, (double)given->pixels);
+    begin_step(p, (level){RESULT, (int)given->h, (int)given->w}, (double)given->pixels);
     for (int i = 0; i < MERGE_SOURCES; i++)
         for (ptrdiff_t y = 0; y + shapes[i].height <= given->h; y++)
             for (ptrdiff_t x = 0; x + shapes[i].width <= given->w; x++)
                 if (take_out(left + y * given->w + x, given->w, shapes[i]))
                     add_item(p, i, shapes[i], y, x);
     convi_free(p->ctx, left);
+}
+
+/* An SSD needs its variance more exactly than box() gives it. */
+static bool is_box(const conv_context *ctx, conv_method method, const convi_pattern *given)
+{
+    return !given->mask && method != CONV_SSD && convi_min(given->h, given->w) >= BOX_RUN &&
+           convi_max(given->h, given->w) <= convi_cl(ctx)->group / 2;
 }
 
 conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_problem *problem,
@@ -122,12 +129,15 @@ conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_
         const bool is_new =
             k == 0 || convi_cl_compare_windows(&problem->patterns[set->host[k - 1].index], given);
         p.merges = &moments->merges[k];
+        p.merges->is_box = is_box(ctx, problem->method, given);
         if (is_new && given->mask)
             plan_mask(&p, given);
+        else if (is_new && p.merges->is_box)
+            begin_step(&p, (level){RESULT, (int)given->h, (int)given->w}, 0);
         else if (is_new)
-            plan_box(&p, (int)given->h, (int)given->w);
+            plan_rectangle(&p, (int)given->h, (int)given->w);
     }
-    if (p.status == CONV_OK)
+    if (p.status == CONV_OK && p.count > 0)
         p.status = convi_cl_upload(ctx, p.items.items, p.count * sizeof(item), &moments->items);
     convi_free(ctx, p.items.items);
     return p.status;
@@ -139,14 +149,19 @@ void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments
     convi_cl_free(moments->items);
 }
 
-int convi_cl_moment_planes(const convi_pattern *given)
+int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const convi_pattern *given)
 {
-    return given->mask ? 4 : convi_max(given->h, given->w) > LONG_SIDE ? 3 : 2;
+    if (is_box(ctx, method, given))
+        return 0;
+    return given->mask ? 3 : convi_max(given->h, given->w) > LONG_SIDE ? 2 : 1;
 }
 
-double convi_cl_moment_items(const convi_pattern *given)
+double convi_cl_moment_items(const conv_context *ctx, conv_method method,
+                             const convi_pattern *given)
 {
     const double sides = (double)(given->h + given->w), pixels = (double)given->pixels;
+    if (is_box(ctx, method, given))
+        return 3 + sides / (2 * BOX_RUN);
     return given->mask ? 3 * RUN + fmin(pixels, 2 * sides + pixels / (RUN * RUN))
                        : fmin(sides, 3 * RUN + sides / RUN);
 }

@@ -4,9 +4,9 @@
 
 #include "score/patterns.h"
 
-/* The last step leaves the window's moments in plane 0. */
 typedef struct convi_cl_merges {
-    int count; /* 0 if the pattern before has the same window. */
+    int count;   /* 0 if the pattern before has the same window. */
+    bool is_box; /* Then there is one step, without items, for the kernel box(). */
     merge_step step[4];
 } convi_cl_merges;
 
@@ -20,8 +20,11 @@ conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_
                                      const convi_cl_patterns *set, convi_cl_moments *moments);
 void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments);
 
-/* The planes that a window's steps use, and about the items in all of them. */
-int convi_cl_moment_planes(const convi_pattern *given);
-double convi_cl_moment_items(const convi_pattern *given);
+/* The planes of parts that a window's steps use: 0 for box(). There is one step more. */
+int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const convi_pattern *given);
+
+/* About the items that a position takes in all the steps. */
+double convi_cl_moment_items(const conv_context *ctx, conv_method method,
+                             const convi_pattern *given);
 
 #endif

@@ -66,30 +66,34 @@ static conv_status correlate(const pass *p)
     return status == CONV_OK ? convi_cl_correlate(&stage->filters, work) : status;
 }
 
-static conv_status measure(const pass *p, int k, region part)
+static conv_status run_step(const pass *p, const pattern *of, region part, const merge_step *step,
+                            bool is_box)
 {
     const convi_cl_scorer *self = p->self;
-    const pattern *of = &self->set.host[k];
-    const convi_cl_merges *merges = &self->moments.merges[k];
-    conv_status status = CONV_OK;
-    for (int i = 0; i < merges->count && status == CONV_OK; i++) {
-        const merge_step *step = &merges->step[i];
-        const merge_job job = {
-            self->family,
-            frame_of(p),
-            {part.top + of->top, part.left + of->left, part.rows + of->h - step->height,
-             part.columns + of->w - step->width, p->stage->moment_pitch, p->stage->moment_area},
-            *step};
-        const ptrdiff_t items = self->problem.frame.c * job.part.rows * job.part.pitch;
-        const convi_cl_launch launch = {
-            &job,
-            sizeof job,
-            convi_div_up(items, self->merge.group),
-            3,
-            {p->frame, {self->moments.items}, in_scratch(p, p->stage->scratch.moments)}};
-        status = convi_cl_run(self->ctx, &self->merge, &launch, p->queue);
-    }
-    return status;
+    const convi_cl_scratch *at = &p->stage->scratch;
+    const convi_cl_kernel *kernel = is_box ? &self->box : &self->merge;
+    part = (region){part.top + of->top,
+                    part.left + of->left,
+                    part.rows + of->h - step->height,
+                    part.columns + of->w - step->width,
+                    p->stage->moment_pitch,
+                    p->stage->moment_area};
+    const ptrdiff_t across =
+        is_box ? convi_div_up(part.columns, box_width(kernel->group, of->w)) : part.pitch;
+    const ptrdiff_t down = convi_div_up(part.rows, is_box ? BOX_RUN : 1);
+    const merge_job job = {self->family, frame_of(p),        part,
+                           *step,        divisor_of(across), divisor_of(down)};
+    const convi_cl_launch launch = {
+        &job,
+        sizeof job,
+        convi_div_up(self->problem.frame.c * down * across, is_box ? 1 : kernel->group),
+        5,
+        {p->frame,
+         {self->moments.items},
+         in_scratch(p, at->parts),
+         in_scratch(p, at->variances),
+         in_scratch(p, at->means)}};
+    return convi_cl_run(self->ctx, kernel, &launch, p->queue);
 }
 
 /* With maps, the count is 1, since each may lie in another buffer. */
@@ -103,31 +107,33 @@ static conv_status score(const pass *p, int first, int count)
         to = p->maps[self->set.host[first].index];
         to.at.offset += (part->top * to.pitch + part->left) * (ptrdiff_t)sizeof(float);
     }
+    const ptrdiff_t bands = convi_div_up(part->rows, stage->has_transforms ? SCORE_ROWS : 1);
     const int step = (int)convi_max(stage->tiling.x.step, 1);
-    const score_job job = {
-        self->family,
-        frame_of(p),
-        to.pitch,
-        part->area,
-        *part,
-        first,
-        (int)convi_div_up((ptrdiff_t)part->rows * part->pitch, self->score.group),
-        stage->moment_pitch,
-        stage->moment_area,
-        stage->tiling.y.step,
-        step,
-        (int)convi_div_up(part->columns, step)};
+    const score_job job = {self->family,
+                           frame_of(p),
+                           to.pitch,
+                           part->area,
+                           *part,
+                           first,
+                           divisor_of(convi_div_up(bands * part->pitch, self->score.group)),
+                           divisor_of(part->pitch),
+                           stage->moment_pitch,
+                           stage->moment_area,
+                           divisor_of(convi_max(stage->tiling.y.step, 1)),
+                           divisor_of(step),
+                           (int)convi_div_up(part->columns, step)};
     const convi_cl_launch launch = {
         &job,
         sizeof job,
-        (ptrdiff_t)job.blocks * count,
-        8,
+        (ptrdiff_t)job.blocks.value * count,
+        9,
         {p->frame,
          {self->set.device},
          {self->set.values},
          to.at,
          plane_of(p, first),
-         in_scratch(p, stage->scratch.moments),
+         in_scratch(p, stage->scratch.variances),
+         in_scratch(p, stage->scratch.means),
          {stage->gains, (ptrdiff_t)sizeof(float) * (first - stage->first)},
          in_scratch(p, stage->scratch.peaks)}};
     return convi_cl_run(self->ctx, &self->score, &launch, p->queue);
@@ -144,8 +150,9 @@ static conv_status score_batch(const pass *p)
         region part;
         if (merges && !within(p, first, &part))
             continue;
-        if (merges)
-            status = measure(p, first, part);
+        for (int i = 0; merges && i < merges[first].count && status == CONV_OK; i++)
+            status = run_step(p, &p->self->set.host[first], part, &merges[first].step[i],
+                              merges[first].is_box);
         if (status == CONV_OK)
             status = score(p, first, next - first);
     }

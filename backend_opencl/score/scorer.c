@@ -41,6 +41,7 @@ static void destroy(convi_scorer *base)
     for (int i = 0; i < self->stage_count; i++)
         convi_cl_stage_release(&self->stages[i]);
     convi_cl_kernel_release(&self->merge);
+    convi_cl_kernel_release(&self->box);
     convi_cl_kernel_release(&self->score);
     convi_cl_list_release(&self->list);
     convi_cl_moments_release(self->ctx, &self->moments);
@@ -65,7 +66,9 @@ static conv_status make_kernels(convi_cl_scorer *self)
     const convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
                                   .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
                                   .family_bytes = sizeof self->family};
-    const conv_status status = convi_cl_kernel_create(ctx, &build, "score", &self->score);
+    conv_status status = convi_cl_kernel_create(ctx, &build, "score", &self->score);
+    if (status == CONV_OK)
+        status = convi_cl_kernel_create(ctx, &build, "box", &self->box);
     return status == CONV_OK ? convi_cl_kernel_create(ctx, &build, "merge", &self->merge) : status;
 }
 
@@ -134,7 +137,7 @@ static conv_status direct_prepare(const conv_context *ctx, const convi_score_pro
 
 static double fft_cost(const conv_context *ctx, const convi_score_problem *problem)
 {
-    enum { ITEM_INSTRUCTIONS = 20, SCORE_INSTRUCTIONS = 100 };
+    enum { ITEM_INSTRUCTIONS = 35, SCORE_INSTRUCTIONS = 60 };
     double seconds = 0;
     convi_cl_stage stage;
     for (int size = 0, first = 0; first < problem->count; size++, first += stage.count) {
@@ -143,11 +146,14 @@ static double fft_cost(const conv_context *ctx, const convi_score_problem *probl
     }
     for (const convi_pattern *of = problem->patterns; of < problem->patterns + problem->count;
          of++) {
-        const double positions = count_positions(problem, of), steps = convi_cl_moment_planes(of);
+        const double positions = count_positions(problem, of);
+        const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
         if (of == problem->patterns || convi_cl_compare_windows(of - 1, of) != 0)
-            seconds +=
-                steps * convi_cl_seconds(ctx, positions * (double)problem->frame.c,
-                                         ITEM_INSTRUCTIONS * convi_cl_moment_items(of) / steps, 0);
+            seconds += steps *
+                       convi_cl_seconds(ctx, positions * (double)problem->frame.c,
+                                        ITEM_INSTRUCTIONS *
+                                            convi_cl_moment_items(ctx, problem->method, of) / steps,
+                                        0);
         seconds += convi_cl_seconds(ctx, positions, SCORE_INSTRUCTIONS, 0);
     }
     return seconds;

@@ -11,7 +11,7 @@ typedef struct convi_cl_scorer {
     const conv_context *ctx;
     convi_score_problem problem;
     score_family family;
-    convi_cl_kernel merge, score;
+    convi_cl_kernel merge, box, score;
     convi_cl_patterns set;
     convi_cl_moments moments;
     convi_cl_list list;

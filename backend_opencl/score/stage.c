@@ -6,7 +6,7 @@ enum {
     SMALL_SIDE = 96,     /* Larger patterns may take more than TILE_BYTES. */
     MOST_COLUMNS = 8192, /* Of a region, unless a tile is wider. */
     ROW_ALIGNMENT = 32,
-    MOMENT_BYTES = 16
+    PART_BYTES = 16
 };
 
 /* All the scratch memory, and the tiles' part of it. */
@@ -53,7 +53,10 @@ static void shape_regions(const convi_score_problem *problem, convi_cl_stage *st
     const ptrdiff_t tile_columns = transforms ? stage->tiling.x.step : 1;
     const ptrdiff_t plane_bytes = transforms || problem->mode != CONVI_MAPS ? 4 * stage->batch : 0;
     const ptrdiff_t winner_bytes = problem->mode == CONVI_BEST_CANDIDATES ? 8 : 0;
-    const ptrdiff_t moment_bytes = stage->moment_planes * problem->frame.c * MOMENT_BYTES;
+    const ptrdiff_t channels = transforms ? problem->frame.c : 0;
+    const ptrdiff_t part_bytes = stage->moment_planes * channels * PART_BYTES;
+    const ptrdiff_t mean_bytes = problem->method == CONV_ZNCC ? 0 : 8 * channels;
+    const ptrdiff_t moment_bytes = part_bytes + mean_bytes + 4 * channels;
     const ptrdiff_t above = transforms ? stage->correlation.y.taps - 1 : 0;
     const ptrdiff_t beside = transforms ? stage->correlation.x.taps - 1 : 0;
     const ptrdiff_t positions =
@@ -80,8 +83,10 @@ static void shape_regions(const convi_score_problem *problem, convi_cl_stage *st
                                              convi_div_up(shape->columns, tile_columns)
                                        : 0;
     at->winners = shape->area * plane_bytes;
-    at->moments = at->winners + shape->area * winner_bytes;
-    at->peaks = at->moments + stage->moment_area * moment_bytes;
+    at->parts = at->winners + shape->area * winner_bytes;
+    at->means = at->parts + stage->moment_area * part_bytes;
+    at->variances = at->means + stage->moment_area * mean_bytes;
+    at->peaks = at->parts + stage->moment_area * moment_bytes;
     at->tiles = at->peaks + 4 * convi_round_up(tiles, ROW_ALIGNMENT);
     at->end = at->tiles + (ptrdiff_t)stage->tiling.workspace_bytes;
 }
@@ -101,8 +106,8 @@ void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *
         stage->columns =
             (int)convi_max(stage->columns, convi_cl_map_side(problem, problem->frame.w, each->w));
         if (stage->has_transforms)
-            stage->moment_planes =
-                (int)convi_max(stage->moment_planes, convi_cl_moment_planes(each));
+            stage->moment_planes = (int)convi_max(
+                stage->moment_planes, convi_cl_moment_planes(ctx, problem->method, each));
         include(problem, each->h, &y);
         include(problem, each->w, &x);
     }

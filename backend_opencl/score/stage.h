@@ -10,7 +10,7 @@ enum { CONVI_CL_BATCH = 16 }; /* The most patterns whose planes exist at once. *
 /* Where a stage keeps its things while it works on one region, in bytes. */
 typedef struct convi_cl_scratch {
     ptrdiff_t planes; /* A batch's correlations, and its scores unless those go to maps. */
-    ptrdiff_t winners, moments, peaks, tiles, end;
+    ptrdiff_t winners, parts, means, variances, peaks, tiles, end;
 } convi_cl_scratch;
 
 /* With transforms, the patterns of one size class; without, all. */

@@ -49,7 +49,7 @@ static conv_context *spy_on(const conv_context *ctx)
     spy.device.gpu = &spy.gpu;
     spy.device.net = &spy.net;
     spy.gpu.copy = count_copy;
-    spy.net.record = count_record;
+    spy.net.record = real->net->record ? count_record : NULL;
     spy.net.replay = count_replay;
     return &spy.ctx;
 }
@@ -58,8 +58,8 @@ static void check_counts(int uploads, int downloads, int recordings)
 {
     CHECK_EQUAL(spy.counts.uploads, uploads);
     CHECK_EQUAL(spy.counts.downloads, downloads);
-    CHECK_EQUAL(spy.counts.recordings, recordings);
-    CHECK_EQUAL(spy.counts.replays, 1);
+    CHECK_EQUAL(spy.counts.recordings, spy.net.record ? recordings : 0);
+    CHECK_EQUAL(spy.counts.replays, spy.net.record != NULL);
     spy.counts = (struct counts){0};
 }
 
