@@ -24,12 +24,22 @@ static bool query_device(const char *backend, int index, conv_device_info *info)
     return conv_device_query(backend, index, info) == CONV_OK;
 }
 
+static bool query_platform(const char *backend, int index, conv_platform_info *info)
+{
+    *info = (conv_platform_info)CONV_PLATFORM_INFO_INIT;
+    return conv_platform_query(backend, index, info) == CONV_OK;
+}
+
 static void print_backend(const char *name)
 {
     const conv_backend_info info = query_backend(name);
+    conv_platform_info platform;
     conv_device_info device;
 
     printf("  %-8s %s%s\n", name, info.available ? "available" : "unavailable: ", info.reason);
+    for (int i = 0; query_platform(name, i, &platform); i++)
+        printf("           platform %s (%s; %s; %s)\n", platform.name, platform.vendor,
+               platform.version, platform.profile);
     for (int i = 0; info.is_gpu && i < info.device_count && query_device(name, i, &device); i++)
         printf("           %d: %s (%s; %s), %" PRId64 " compute units, %" PRId64 " MiB\n", i,
                device.name, device.platform, device.features, device.compute_units,
@@ -72,9 +82,24 @@ static cJSON *device_json(int index, const conv_device_info *device)
     cJSON_AddNumberToObject(object, "index", index);
     cJSON_AddStringToObject(object, "name", device->name);
     cJSON_AddStringToObject(object, "platform", device->platform);
+    cJSON_AddNumberToObject(object, "platform_index", device->platform_index);
+    cJSON_AddBoolToObject(object, "is_gpu", device->is_gpu);
     cJSON_AddStringToObject(object, "features", device->features);
     cJSON_AddNumberToObject(object, "compute_units", (double)device->compute_units);
     cJSON_AddNumberToObject(object, "memory_bytes", (double)device->memory_bytes);
+    return object;
+}
+
+static cJSON *platform_json(int index, const conv_platform_info *platform)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    cJSON_AddNumberToObject(object, "index", index);
+    cJSON_AddStringToObject(object, "name", platform->name);
+    cJSON_AddStringToObject(object, "vendor", platform->vendor);
+    cJSON_AddStringToObject(object, "version", platform->version);
+    cJSON_AddStringToObject(object, "profile", platform->profile);
+    cJSON_AddStringToObject(object, "extensions", platform->extensions);
     return object;
 }
 
@@ -82,12 +107,16 @@ static cJSON *backend_json(const char *name)
 {
     const conv_backend_info info = query_backend(name);
     cJSON *object = cJSON_CreateObject();
+    conv_platform_info platform;
     conv_device_info device;
 
     cJSON_AddStringToObject(object, "name", name);
     cJSON_AddBoolToObject(object, "built", info.built);
     cJSON_AddBoolToObject(object, "available", info.available);
     cJSON_AddStringToObject(object, "reason", info.reason);
+    cJSON *platforms = cJSON_AddArrayToObject(object, "platforms");
+    for (int i = 0; query_platform(name, i, &platform); i++)
+        cJSON_AddItemToArray(platforms, platform_json(i, &platform));
     cJSON *devices = cJSON_AddArrayToObject(object, "devices");
     for (int i = 0; info.is_gpu && i < info.device_count && query_device(name, i, &device); i++)
         cJSON_AddItemToArray(devices, device_json(i, &device));

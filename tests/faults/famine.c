@@ -34,6 +34,11 @@ static bool refuses(int side)
     return state.has_struck = true;
 }
 
+bool famine_refuses_device(void)
+{
+    return refuses(DEVICE);
+}
+
 bool famine_relent(void)
 {
     if (!state.has_struck)
@@ -167,6 +172,7 @@ void famine_end(conv_context *ctx)
     CHECK_EQUAL(state.held.count, 0);
     ctx->allocator = state.allocator;
     ctx->device = state.real;
+    state.first_refused = 0;
 }
 
 void check_in_famine(conv_context *ctx, errand *run, int variant, int most)

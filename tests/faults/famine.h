@@ -18,6 +18,9 @@ void famine_end(conv_context *ctx);
 
 holdings famine_holdings(void);
 
+/* For a driver that takes part: counts a request of its own, and says whether that fails. */
+bool famine_refuses_device(void);
+
 /* Ends the refusals if they have begun, and says so. */
 bool famine_relent(void);
 

@@ -1,0 +1,18 @@
+/*
+ * An OpenCL loader for CONV_OPENCL_LIBRARY, which stands before the real one and exports this as
+ * `test_driver`. With CONV_TEST_DRIVER=small, every device has work-groups of 128 and
+ * 16 KB of local memory, and a launch that needs more fails; with `empty`, there are no devices.
+ */
+#ifndef CONV_TESTS_OPENCL_DRIVER_H
+#define CONV_TESTS_OPENCL_DRIVER_H
+
+#include <stdbool.h>
+
+typedef struct driver_state {
+    _Atomic int objects; /* That have been made or retained, and not released. */
+    _Atomic int builds;
+    bool (*refuses)(void); /* If set, says whether a call fails with CL_OUT_OF_HOST_MEMORY. */
+    bool spoils_sources;
+} driver_state;
+
+#endif

@@ -1,0 +1,102 @@
+/* What conv does when the driver fails, and what it leaves behind. */
+#include "driver.h"
+#include "errand.h"
+#include "famine.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* NULL if the test is skipped. */
+static driver_state *find_driver(void)
+{
+    const char *path = getenv("CONV_OPENCL_LIBRARY");
+    driver_state *driver = path ? dlsym(dlopen(path, RTLD_LAZY), "test_driver") : NULL;
+    if (!driver)
+        test_skip("CONV_OPENCL_LIBRARY does not name the tests' driver");
+    return driver;
+}
+
+static int calls_left;
+
+static bool counts_down(void)
+{
+    return --calls_left == 0;
+}
+
+TEST(opencl_driver_may_fail_any_call_in_opening)
+{
+    driver_state *driver = find_driver();
+    if (!driver)
+        return;
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context *ctx = NULL;
+    options.backend = "opencl";
+    driver->refuses = counts_down;
+    int call = 0;
+    while (!ctx && !test_failed()) {
+        calls_left = ++call;
+        const conv_status status = conv_context_create(&options, &ctx);
+        if (calls_left <= 0 && CHECK_ERROR(status, CONV_ERR_MEMORY, "cl CL_OUT_OF_HOST_MEMORY"))
+            CHECK_EQUAL(driver->objects, 0);
+    }
+    driver->refuses = NULL;
+    conv_context_destroy(ctx);
+    CHECK_THAT(call, >, 10);
+    CHECK_EQUAL(driver->objects, 0);
+}
+
+TEST(opencl_driver_may_fail_any_call_in_an_errand)
+{
+    driver_state *driver = find_driver();
+    if (!driver)
+        return;
+    conv_context *ctx = test_context(1);
+    const int trials = test_scaled(500);
+    driver->refuses = famine_refuses_device;
+    for (int problem = 0; problem < PLAN_PROBLEMS; problem++)
+        check_in_famine(ctx, plan_errand, plan_variant(problem, -1, problem % 2), trials);
+    for (int variant = 0; variant < MATCH_VARIANTS; variant += 5)
+        check_in_famine(ctx, match_errand, variant, trials);
+    for (int variant = 0; variant < NET_VARIANTS; variant += 3)
+        check_in_famine(ctx, net_errand, variant, trials);
+    driver->refuses = NULL;
+    report_famines();
+    conv_context_destroy(ctx);
+    CHECK_EQUAL(driver->objects, 0);
+}
+
+TEST(opencl_driver_compiles_a_program_once_for_each_context)
+{
+    driver_state *driver = find_driver();
+    for (int contexts = 0; driver && contexts < 2; contexts++) {
+        conv_context *ctx = test_context(1);
+        driver->builds = 0;
+        plan_errand(ctx, plan_variant(0, -1, true));
+        CHECK_THAT(driver->builds, >, 0);
+        driver->builds = 0;
+        plan_errand(ctx, plan_variant(0, -1, true));
+        CHECK_EQUAL(driver->builds, 0);
+        conv_context_destroy(ctx);
+    }
+}
+
+TEST(opencl_driver_gives_the_log_of_a_failed_build)
+{
+    driver_state *driver = find_driver();
+    if (!driver)
+        return;
+    const float one = 1;
+    const conv_tensor pixel = conv_tensor_matrix(&one, 1, 1);
+    conv_desc desc = CONV_DESC_INIT;
+    conv_context *ctx = test_context(1);
+    conv_plan *plan;
+    desc.weights = pixel;
+    driver->spoils_sources = true;
+    CHECK_ERROR(conv_plan_create(ctx, &desc, &pixel, &pixel, NULL, &plan), CONV_ERR_DEVICE,
+                "clBuildProgram CL_BUILD_PROGRAM_FAILURE no_such_type");
+    driver->spoils_sources = false;
+    CHECK_OK(conv_plan_create(ctx, &desc, &pixel, &pixel, NULL, &plan));
+    conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+    CHECK_EQUAL(driver->objects, 0);
+}
