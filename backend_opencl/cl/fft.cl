@@ -157,12 +157,13 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
     const fft_family f = FAMILY(job);
     const line l = column_line(&f, exchange, AT(const float2, roots));
     const size_t area = f.height * f.width;
+ const bool is_fused = IS_FIXED && f.is_fused;
     uint index = get_group_id(0);
-    const int first = take_column(&f, &index, &l), terms = f.has_one_term ? 1 : job.terms;
+    const int first = take_column(&f, &index, &l), terms = is_fused ? 1 : job.terms;
     const int group = (job.first_pair + index) % job.groups;
     global const float2 *inputs = AT(float2, inputs) + index * terms * area + first;
     float2 samples[POINTS];
-    if (f.has_one_term) {
+    if (is_fused) {
         load_column(samples, &f, &l, inputs, needed(&job.y));
         transform(samples, &l);
     }
@@ -180,7 +181,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
                 const size_t at = term * area + i * (area / POINTS);
                 const float2 weight = spectra[at];
                 v[i] +=
-                    times(f.has_one_term ? samples[i] : inputs[at], (float2)(weight.x, -weight.y));
+                    times(is_fused ? samples[i] : inputs[at], (float2)(weight.x, -weight.y));
             }
         }
         transform_back(v, &l);

@@ -13,7 +13,7 @@ enum { POINTS = 8 }; /* Of a line, in each work-item. */
 typedef struct fft_family {
     forms forms;
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
-    int has_one_term;  /* Then columns_back() does the work of columns_forward() too. */
+    int is_fused; /* For one term, in a specialised program: columns_back() goes forward too. */
     /*
      * For filters whose channels each sum to 0. A tile is taken relative to one of its own samples,
      * and the largest difference in each pair is kept. Outputs that are not finite stay so.

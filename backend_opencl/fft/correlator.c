@@ -59,7 +59,7 @@ static conv_status run_forward(const convi_cl_correlator *self, convi_cl_launch 
     const fft_job *job = launch->job;
     const conv_status status = run_rows(self, &self->rows_forward, launch, pairs * job->terms,
                                         job->y.step + job->y.piece - 1, queue);
-    if (status != CONV_OK || job->family.has_one_term)
+    if (status != CONV_OK || job->family.is_fused)
         return status;
     return run_columns(self, &self->columns_forward, launch, pairs * job->terms, queue);
 }
@@ -135,11 +135,11 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
                                         convi_cl_correlator *self)
 {
     /* A point of a tile takes about as long as so many multiply-adds. */
-    const double work = 16 * (double)convi_element_count(&p->out) * tiling->terms;
+    const bool is_specialised = convi_cl_specialises(ctx, 16 * (double)convi_element_count(&p->out) * tiling->terms);
     self->ctx = ctx;
     self->tiling = *tiling;
     self->whole = (fft_job){
-        {convi_cl_forms(p, 1), tiling->y.size, tiling->x.size, tiling->terms == 1, has_peaks},
+        {convi_cl_forms(p, 1), tiling->y.size, tiling->x.size, is_specialised && tiling->terms == 1, has_peaks},
         convi_cl_views(p),
         axis_of(&tiling->y, &p->y, p->out.h),
         axis_of(&tiling->x, &p->x, p->out.w),
@@ -152,7 +152,7 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
     if (status == CONV_OK)
         status = make_spectra(self, p);
     if (status == CONV_OK)
-        status = make_kernels(self, convi_cl_specialises(ctx, work) ? &self->whole.family : NULL);
+        status = make_kernels(self, is_specialised ? &self->whole.family : NULL);
     return status;
 }
 
