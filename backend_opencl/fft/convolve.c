@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Windows up to this size stay with the direct sums, which are exact on integers, if those do. */
-enum { SMALL_TAPS = 9 * 9, SMALL_HANDICAP = 4 };
+enum { SMALL_TAPS = 9 * 9, SMALL_HANDICAP = 4, MOST_SMALL_SPECTRA = 256 };
 
 typedef struct fft_op {
     convi_op op;
@@ -49,6 +49,11 @@ static conv_status upload_weights(const conv_context *ctx, const convi_problem *
 
 static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {
+    const ptrdiff_t channels = problem->in.c / problem->groups;
+    *why = "a layer with so many small filters would have far larger spectra than images";
+    if (problem->y.taps * problem->x.taps <= SMALL_TAPS &&
+        channels * convi_cl_stored_filters(problem) > MOST_SMALL_SPECTRA)
+        return false;
     return isfinite(convi_cl_choose_tiling(ctx, problem, why).seconds);
 }
 

@@ -14,3 +14,7 @@ conv_add_test(api PROGRAM library CASES api_)
 if(CONV_HAS_OPENMP)
   target_link_libraries(conv-test-library PRIVATE OpenMP::OpenMP_C)
 endif()
+
+if(CONV_HAS_OPENCL)
+  set_property(TEST large.opencl APPEND PROPERTY LABELS slow) # Minutes, on a CPU device.
+endif()

@@ -18,19 +18,21 @@ endfunction()
 
 target_sources(conv-test-library PRIVATE test_opencl_sample.c)
 conv_add_opencl_test(specialised opencl_sample_ CONV_OPENCL_SPECIALISE=0)
+set_property(TEST specialised.opencl APPEND PROPERTY LABELS slow)
 conv_expect_opencl_refusal(no-loader "no OpenCL loader is installed" ""
                            CONV_OPENCL_LIBRARY=libabsent.so)
 
 # The simulator prints what it finds, and goes on.
-find_library(CONV_OCLGRIND_LIBRARY oclgrind-rt PATH_SUFFIXES oclgrind)
+find_library(CONV_OCLGRIND_LIBRARY oclgrind-rt-icd PATH_SUFFIXES oclgrind)
 mark_as_advanced(CONV_OCLGRIND_LIBRARY)
 if(CONV_OCLGRIND_LIBRARY)
+  file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${CONV_OCLGRIND_LIBRARY}\n")
   set(generic 1e30)
   set(specialised 0)
   foreach(kind generic specialised)
     conv_add_opencl_test(oclgrind-${kind} opencl_sample_ CONV_OPENCL_SPECIALISE=${${kind}}
-      "CONV_OPENCL_LIBRARY=${CONV_OCLGRIND_LIBRARY}" OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1
-      OCLGRIND_MAX_WGSIZE=128 OCLGRIND_LOCAL_MEM_SIZE=16384 OCLGRIND_MAX_ERRORS=10)
+      "OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/oclgrind" OCLGRIND_DATA_RACES=1
+      OCLGRIND_CHECK_API=1 OCLGRIND_MAX_WGSIZE=128 OCLGRIND_LOCAL_MEM_SIZE=16384)
     set_tests_properties(oclgrind-${kind}.opencl PROPERTIES FAIL_REGULAR_EXPRESSION
       "Invalid |data race|divergence|Oclgrind - |OCLGRIND FATAL")
   endforeach()

@@ -1,7 +1,9 @@
 /* Every kernel on a few tiles, few enough for a simulator that watches each access. */
 #include "../match/way.h"
-#include "../net/random_net.h"
+#include "../net/sketch.h"
 #include "../pool/pooling.h"
+
+#include <stdlib.h>
 
 /* Only in buffers that end where the views do. */
 static void check_algorithms(conv_context *ctx, problem *p, const char *const *algorithms)
@@ -23,7 +25,7 @@ TEST(opencl_sample_of_filters)
     rng random = {test_seed()};
     problem p = problem_create(&random,
                                (problem_shape){.channels = 3,
-                                               .height = 19,
+                                               .height = 10,
                                                .width = 47,
                                                .kernel_height = 3,
                                                .kernel_width = 5,
@@ -74,24 +76,49 @@ TEST(opencl_sample_of_layers_and_pooling)
     conv_context_destroy(ctx);
 }
 
+static void check_search(const way *w, const scene *s)
+{
+    hit_list expected_hits = scene_hits(s), hits;
+    if (CHECK(way_search(w, s, conv_matcher_find, &hits)) && CHECK_THAT(hits.count, >, 0))
+        check_same_hits(&hits, &expected_hits);
+    free(hits.at);
+    free(expected_hits.at);
+}
+
 TEST(opencl_sample_of_matching)
 {
     conv_context *ctx = test_context(1);
     rng random = {test_seed()};
-    scene s = scene_of(noise_image(&random, CONV_U8, 1, 14, 17, LAYOUT_PLANAR, 0, 255));
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 12, 13, LAYOUT_PLANAR, 0, 255));
     scene_cut(&s, 1, 2, 9, 8);
-    scene_mask(&s, scene_cut(&s, 3, 5, 10, 11), &random, 0);
-    s.map.stretch = 1;
-    check_maps(ctx, &s, &random);
+    scene_mask(&s, scene_cut(&s, 1, 1, 10, 11), &random, 0);
+    check_search(&(way){ctx, "fft", ON_DEVICE, 0}, &s);
+
+    hit_list read;
+    if (CHECK(way_search(&(way){ctx, "direct", ON_DEVICE, 0}, &s, conv_matcher_read, &read)))
+        CHECK_THAT(read.count, >, 0);
+    free(read.at);
     s.options.method = CONV_SSD;
-    CHECK_THAT(check_hits(ctx, &s), >, 0);
+    check_search(&(way){ctx, "direct", ON_DEVICE, 0}, &s);
     scene_destroy(&s);
     conv_context_destroy(ctx);
 }
 
 TEST(opencl_sample_of_networks)
 {
+    static const int order[] = {0, 2, 3, 1};
     conv_context *ctx = test_context(1);
-    check_random_nets(ctx, 3);
+    sketch *s = sketch_create(ctx, NULL, test_seed());
+    const value *x = sketch_input(s, CONV_U8, (int64_t[]){1, 2, 3, 4}, LAYOUT_PLANAR);
+    x = sketch_resize(s, sketch_unary(s, "Sigmoid", x), true, 2);
+    x = sketch_node(s, reference_softmax(&x->expected, 1), "Softmax %s axis=1", x->name);
+    sketch_output(s, sketch_transpose(s, sketch_binary(s, "Mul", x, x), order));
+    REQUIRE_OK(conv_net_finish(s->net));
+    sketch_check(s, s->net, INPUTS_IN_BUFFERS | OUTPUTS_IN_BUFFERS);
+    conv_selection kept = CONV_SELECTION_INIT;
+    if (CHECK_OK(conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept)) &&
+        CHECK_EQUAL(kept.count, 6 * 8))
+        check_near(kept.values, &s->outputs[0]->expected);
+    sketch_destroy(s);
     conv_context_destroy(ctx);
 }

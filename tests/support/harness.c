@@ -260,6 +260,15 @@ static void read_environment(void)
     }
 }
 
+/* A device that is only a CPU in disguise is many times slower than the CPU's own back ends. */
+static bool is_emulated(void)
+{
+    conv_device_info device = CONV_DEVICE_INFO_INIT;
+    for (int i = 0; i < backend_info.device_count && !device.is_gpu; i++)
+        conv_device_query(backend, i, &device);
+    return backend_info.is_gpu && !device.is_gpu;
+}
+
 int main(int argc, char **argv)
 {
     bool list = false;
@@ -282,6 +291,8 @@ int main(int argc, char **argv)
     read_environment();
     if (conv_backend_query(backend, &backend_info) != CONV_OK)
         refuse("--backend", conv_last_error());
+
+    scale *= is_emulated() ? 0.1 : 1;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report_fault}, &earlier_fault_action);

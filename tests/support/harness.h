@@ -5,7 +5,8 @@
  *
  * runs the cases whose names begin with any PREFIX (by default all) and with no -PREFIX. The exit
  * status is 1 if a case failed, 77 if all were skipped, and 2 for a wrong command line.
- * CONV_TEST_SEED sets the seed, and CONV_TEST_SCALE multiplies the number of random problems.
+ * CONV_TEST_SEED sets the seed, and CONV_TEST_SCALE multiplies the number of random problems. An
+ * OpenCL device that is no GPU gets a tenth of them.
  */
 #ifndef CONV_TESTS_HARNESS_H
 #define CONV_TESTS_HARNESS_H
