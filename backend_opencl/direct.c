@@ -3,7 +3,6 @@
 #include "algorithms.h"
 #include "op.h"
 #include "views.h"
-#include <stdlib.h> //TUNE
 
 enum {
     WIDTH = 128,     /* Of a tile of outputs, and so the work-items in a group. */
@@ -44,8 +43,6 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     const int pitch = s.group + (s.x.piece - 1) * s.x.spacing;
     const int room = device->local_bytes / (int)sizeof(float) / pitch;
     s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MOST_PIECE ? 16 : 32;
-    if (s.is_specialised && getenv("ROWS"))
-        s.rows = atoi(getenv("ROWS")); // TUNE
     s.y = convi_cl_cut(&p->y, convi_min(MOST_PIECE, room - s.rows + 1));
     s.across = convi_div_up(p->out.w, s.group);
     s.bands = convi_cl_bands(&s.y, p->out.h, s.rows);

@@ -4,7 +4,6 @@
 #include "op.h"
 #include "plan/pooling.h"
 #include "views.h"
-#include <stdlib.h> //TUNE
 
 #include <string.h>
 
@@ -31,8 +30,6 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
                convi_cl(ctx)->group};
     const convi_problem *p = &s.flat.problem;
     s.rows = s.is_specialised ? 16 : 8;
-    if (s.is_specialised && getenv("ROWS"))
-        s.rows = atoi(getenv("ROWS")); // TUNE
     axis_cut x = convi_cl_cut(&p->x, MOST_TAPS);
     x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
     x.piece = (int)convi_div_up(x.taps, x.pieces);
@@ -41,8 +38,10 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     const int reached = s.group / s.rows / x.spacing * x.spacing * s.rows;
     int width = (int)convi_min(fitting, reached);
     width -= width > 8 * SECTOR && p->out.type == CONV_F32 ? width % SECTOR : 0;
+    /* Neighbouring work-items read other rows, or with a spacing the next column. */
+    const int pitch = s.group + (x.spacing > 1 ? 2 : 1);
     s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MOST_TAPS),
-                                  x, width, s.group + (getenv("PAD") ? atoi(getenv("PAD")) : 1)};
+                                  x, width, pitch};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
     s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
     /* The last run of a row reads on past the outputs that are kept. */
@@ -99,12 +98,20 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 {
     const shape s = shape_of(ctx, problem);
     const convi_problem *p = &s.flat.problem;
-    const separable_job job = {s.family, convi_cl_views(p), divisor_of(s.across),
-                               divisor_of(s.bands), divisor_of(p->out.c)};
+    separable_job job = {s.family, convi_cl_views(p), divisor_of(s.across), divisor_of(s.bands),
+                         divisor_of(p->out.c)};
+    const bool is_short = s.is_specialised && p->operation != CONVI_POOLING &&
+                          s.family.y.pieces * s.family.x.pieces * s.family.x.phases == 1 &&
+                          convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
+    if (is_short) {
+        memcpy(job.weights, p->column, p->y.taps * sizeof(float));
+        memcpy(job.weights + p->y.taps, p->row, p->x.taps * sizeof(float));
+    }
     const convi_cl_recipe recipe = {
         {convi_cl_source_separable,
          s.group,
          {{"ROWS", s.rows},
+          {"IS_SHORT", is_short},
           {"IS_LONG", s.is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
          s.is_specialised ? &job.family : NULL,
          sizeof job.family},

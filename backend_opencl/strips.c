@@ -3,7 +3,6 @@
 #include "op.h"
 #include "plan/pooling.h"
 #include "views.h"
-#include <stdlib.h> //TUNE
 
 enum { GROUP = 128, UNROLLED_TAPS = 16, MOST_TERMS = CONVI_POOL_SHORT_SUM };
 
@@ -19,8 +18,6 @@ static bool is_specialised(const conv_context *ctx, const convi_problem *p)
 
 static int rows_of(const conv_context *ctx, const convi_problem *p)
 {
-    if (getenv("ROWS"))
-        return atoi(getenv("ROWS")); // TUNE
     return is_specialised(ctx, p) && p->y.stride == 1 ? 4 : 2;
 }
 

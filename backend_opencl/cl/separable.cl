@@ -13,8 +13,17 @@
 #define UNROLL_TAPS UNROLL_FIXED
 #endif
 
-INLINE void add_tap(int combination, float *totals, const float *window,
-                    global const float *weights, int tap)
+/* Arguments cost a GPU nothing to read, provided that their indices are constants. */
+#if IS_SHORT
+typedef const float *weight_list;
+#define WEIGHTS(job) (job).weights
+#else
+typedef global const float *weight_list;
+#define WEIGHTS(job) AT(const float, weights)
+#endif
+
+INLINE void add_tap(int combination, float *totals, const float *window, weight_list weights,
+                    int tap)
 {
     const float weight = combination == WEIGH ? weights[tap] : 1;
     UNROLL
@@ -30,7 +39,7 @@ INLINE void fill(float *totals, float value)
 }
 
 INLINE void slide_down(float *totals, const separable_family *f, const source *s, column from,
-                       int top, global const float *weights, bool is_inner)
+                       int top, weight_list weights, bool is_inner)
 {
     const int step = f->y.stride * f->y.spacing;
     for (int phase = 0; phase < f->y.pieces; phase++) {
@@ -49,7 +58,7 @@ INLINE void slide_down(float *totals, const separable_family *f, const source *s
 }
 
 INLINE void filter_column(local float *tile, const separable_family *f, const source *s, int top,
-                          int x, global const float *weights)
+                          int x, weight_list weights)
 {
     const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
     float totals[ROWS];
@@ -66,7 +75,7 @@ INLINE void filter_column(local float *tile, const separable_family *f, const so
 
 /* `samples` is where the first output meets the first of `taps` neighbouring taps. */
 INLINE void slide_along(float *totals, const separable_family *f, local const float *samples,
-                        int taps, global const float *weights)
+                        int taps, weight_list weights)
 {
     const int step = f->x.stride * f->x.spacing;
     for (int phase = 0; phase < min(f->x.phases, taps); phase++) {
@@ -123,14 +132,13 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     const int left = split(&n, job.across) * f.width, top = band_top(&f.y, split(&n, job.bands));
     const int c = split(&n, job.channels);
     const source s = source_of(&f.forms, &v, AT(const uchar, in), n, c);
-    global const float *column_weights = AT(const float, weights);
-    global const float *row_weights = column_weights + f.y.taps;
+    const weight_list column_weights = WEIGHTS(job), row_weights = column_weights + f.y.taps;
 
     local float *own_row = tile + ITEM % ROWS * f.pitch;
     const int first = band_top(&f.x, ITEM / ROWS);
     float totals[ROWS];
-    fill(totals,
-         f.forms.combination == WEIGH ? row_weights[f.x.taps + c] : neutral(f.forms.combination));
+    fill(totals, f.forms.combination == WEIGH ? AT(const float, weights)[f.y.taps + f.x.taps + c]
+                                              : neutral(f.forms.combination));
     for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
                       left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights);

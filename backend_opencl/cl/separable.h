@@ -3,6 +3,8 @@
 
 #include "common.h"
 
+enum { SHORT_TAPS = 32 };
+
 typedef struct separable_family {
     forms forms;
     axis_cut y, x;
@@ -15,6 +17,7 @@ typedef struct separable_job {
     separable_family family;
     views views;
     divisor across, bands, channels;
+    float weights[2 * SHORT_TAPS]; /* The column and the row again, if they are short. */
 } separable_job;
 
 #endif
