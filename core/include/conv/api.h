@@ -1,4 +1,4 @@
-/** Linkage of the public functions. */
+/** Linkage of the public functions. These macros serve conv's own headers alone. */
 #ifndef CONV_API_H
 #define CONV_API_H
 

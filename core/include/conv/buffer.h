@@ -4,7 +4,7 @@
  *
  * Each call that makes a buffer stores it, or NULL on failure, in `*buffer`; free it with
  * conv_buffer_destroy(). They and conv_copy() fail with CONV_ERR_ARGUMENT, CONV_ERR_MEMORY or
- * CONV_ERR_DEVICE.
+ * CONV_ERR_DEVICE. Any thread may call them. A context must outlive its buffers.
  */
 #ifndef CONV_BUFFER_H
 #define CONV_BUFFER_H

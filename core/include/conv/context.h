@@ -10,7 +10,7 @@
 
 typedef struct conv_context conv_context;
 
-/** The caller's thread pool, to be used in place of OpenMP. */
+/** The caller's thread pool, in place of OpenMP. Calls that overlap each call `run`. */
 typedef struct conv_executor {
     /**
      * Calls task(argument, i) once for each i below `count`, and returns when all have returned.
@@ -23,7 +23,7 @@ typedef struct conv_executor {
 
 /** The caller's source of all the ordinary host memory that a context and its objects hold. */
 typedef struct conv_allocator {
-    /** Returns NULL on failure. `alignment` is a power of two that divides `bytes`. */
+    /** From any thread. NULL on failure. `alignment` is a power of two that divides `bytes`. */
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *memory);
     void *user;
@@ -40,8 +40,8 @@ typedef struct conv_context_options {
     int device;
     /** The most CPU threads. 0 means CONV_THREADS if it is set, else what the process may use. */
     int threads;
-    conv_executor executor;   /**< Optional. */
-    conv_allocator allocator; /**< Optional. */
+    conv_executor executor;   /**< Optional. Its `user` must outlive the context. */
+    conv_allocator allocator; /**< Optional. Likewise. */
     /** Optional, for "opencl": a cl_context to work in. `device` then counts its devices alone. */
     void *native;
 } conv_context_options;

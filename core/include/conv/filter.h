@@ -1,6 +1,6 @@
 /**
  * One call for one job. Each picks a back end with conv_backend_choose(), plans, runs and waits,
- * and fails as those steps do. To repeat a job, keep a plan instead.
+ * and fails as those steps do. Any thread may call them. To repeat a job, keep a plan instead.
  */
 #ifndef CONV_FILTER_H
 #define CONV_FILTER_H

@@ -97,7 +97,7 @@ typedef struct conv_hit {
 /* clang-format on */
 
 /**
- * Prepares templates of any sizes. The matcher keeps its own copies.
+ * Prepares templates of any sizes, which lie `struct_size` apart. The matcher keeps its own copies.
  *
  * @param ctx      Must outlive the matcher.
  * @param matcher  Receives the matcher, or NULL on failure. Free it with conv_matcher_destroy().
@@ -118,7 +118,7 @@ CONV_API void conv_matcher_destroy(conv_matcher *matcher);
 /**
  * Finds the 3x3 local best scores that pass the threshold, less those that overlap a better one.
  * No score map is made. The call returns complete; conv_matcher_hits() gives the hits, best
- * first, and among equals by template, y and x.
+ * first, and among equals by template, y and x. @p count, unless NULL, receives their number.
  *
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT  A template is larger than the frame or the region, the region leaves

@@ -1,7 +1,7 @@
 /**
  * Work on one stream runs in order, and work on different streams may overlap. Wherever a stream
  * is taken, NULL is the device's default stream. On a CPU context every call completes before it
- * returns, so the same program runs there.
+ * returns, so the same program runs there. Threads may share a stream. Its context must outlive it.
  */
 #ifndef CONV_STREAM_H
 #define CONV_STREAM_H
