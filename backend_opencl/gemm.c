@@ -107,6 +107,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 static void pack(const convi_problem *p, const shape *s, float *biases)
 {
     const ptrdiff_t count = s->steps * s->depth, used = (ptrdiff_t)convi_filter_taps(p);
+    assert(s->channels > 0 && s->filters > 0);
     term *terms = (term *)(biases + padded_filters(p, s));
     for (ptrdiff_t i = 0; i < count; i++) {
         const ptrdiff_t tap = i / s->channels, y = tap / p->x.taps * p->y.dilation;

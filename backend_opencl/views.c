@@ -160,6 +160,7 @@ axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps)
     const ptrdiff_t common = convi_gcd(axis->stride, dilation), phases = axis->stride / common;
     const ptrdiff_t phase_taps = convi_div_up(axis->taps, phases);
     const ptrdiff_t each = convi_div_up(phase_taps, most_taps);
+    assert(common > 0 && each > 0);
     return (axis_cut){.taps = (int)axis->taps,
                       .stride = (int)axis->stride,
                       .dilation = (int)dilation,

@@ -24,8 +24,11 @@ typedef struct divisor {
 } divisor;
 
 #ifndef __OPENCL_C_VERSION__
+#include <assert.h>
+
 static inline divisor divisor_of(wide value)
 {
+    assert(value > 0);
     unsigned shift = 0;
     while ((wide)1 << shift < value)
         shift++;

@@ -117,7 +117,7 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
 INLINE bool is_whole(const separable_family *f, const views *v, int top)
 {
     const int bottom = top + (ROWS - 1) * f->y.spacing;
-    return IS_FIXED && bottom < v->out.h &&
+    return bottom < v->out.h &&
            (f->forms.combination != AVERAGE ||
             (top * f->y.stride - v->top >= v->counted_top &&
              bottom * f->y.stride - v->top + (f->y.taps - 1) * f->y.dilation < v->counted_bottom));
@@ -159,7 +159,7 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
         return;
     const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, top, x);
 
-    if (is_whole(&f, &v, top))
+    if (IS_FIXED && is_whole(&f, &v, top))
         put_column(&f, &v, to, top, x, tile + ITEM, true);
     else
         put_column(&f, &v, to, top, x, tile + ITEM, false);

@@ -1,6 +1,8 @@
 /* Poolings that are refused, and the messages. */
 #include "pooling.h"
 
+#include <string.h>
+
 static conv_status size_of(conv_pool_desc desc)
 {
     const conv_tensor input = conv_tensor_matrix(NULL, 5, 7);
@@ -59,7 +61,7 @@ TEST(pool_refuses_a_texture_past_the_limits)
     const conv_tensor tall = conv_tensor_matrix(NULL, 1000000, 128);
     const conv_tensor wide = conv_tensor_matrix(NULL, 2, 1 << 20);
     const conv_tensor odd = conv_tensor_matrix(NULL, 2, 3);
-    if (!test_backend_is_gpu()) {
+    if (strcmp(test_backend(), "cuda") != 0) {
         CHECK_ERROR(plan(&desc, tall, tall, "texture"), CONV_ERR_UNSUPPORTED,
                     "no algorithm texture");
         return;
