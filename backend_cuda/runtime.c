@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* Not set by a start in a child process: a fork that came before the driver does it no harm. */
-static atomic_bool started_before_fork;
+/* The forks that came before the driver, which do it no harm; -1 until it starts. */
+static atomic_int forks_at_start = -1;
 
 void convi_cuda_report(cudaError_t error, const char *call)
 {
@@ -18,7 +18,7 @@ void convi_cuda_report(cudaError_t error, const char *call)
 
 static conv_status check_process(void)
 {
-    if (convi_system_forked() && atomic_load(&started_before_fork))
+    if (convi_system_forks() != atomic_load(&forks_at_start))
         return convi_fail(CONV_ERR_UNAVAILABLE,
                           "CUDA cannot be used in a process that was forked after it started");
     return CONV_OK;
@@ -27,8 +27,7 @@ static conv_status check_process(void)
 conv_status convi_cuda_start(void)
 {
     convi_system_watch_forks();
-    if (!convi_system_forked())
-        atomic_store(&started_before_fork, true);
+    atomic_compare_exchange_strong(&forks_at_start, &(int){-1}, convi_system_forks());
     return check_process();
 }
 

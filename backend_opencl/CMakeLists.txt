@@ -9,6 +9,7 @@ add_custom_command(OUTPUT sources.c
 
 conv_library_part(conv_opencl
   algorithms.c
+  capacity.c
   copy.c
   device.c
   direct.c

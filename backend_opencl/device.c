@@ -1,5 +1,6 @@
-/* Opening a device, and reading its limits. */
+/* Opening and closing a device. */
 #include "algorithms.h"
+#include "capacity.h"
 #include "device/backend.h"
 #include "platforms.h"
 #include "runtime.h"
@@ -7,9 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    LEAST_GROUP = 64,
     MOST_GROUP = 256,
-    LEAST_LOCAL_BYTES = 16 << 10,
+    WIDE_GROUP_LOCAL_BYTES = 32 << 10, /* What the largest groups need. */
     MOST_LOCAL_BYTES = 48 << 10,
     SPARE_LOCAL_BYTES = 64 /* Drivers take a few for themselves. */
 };
@@ -28,42 +28,22 @@ static conv_status read_setting(convi_cl_state *state)
     return CONV_OK;
 }
 
-static conv_status read_limits(convi_cl_state *state)
+static conv_status fit_to_device(convi_cl_state *state)
 {
-    size_t group = 0, sides[16] = {0};
-    cl_ulong local = 0, largest = 0, memory = 0;
-    cl_uint units = 0;
-    const struct {
-        cl_device_info name;
-        void *value;
-        size_t bytes;
-    } wanted[] = {{CL_DEVICE_MAX_WORK_GROUP_SIZE, &group, sizeof group},
-                  {CL_DEVICE_MAX_WORK_ITEM_SIZES, sides, sizeof sides},
-                  {CL_DEVICE_LOCAL_MEM_SIZE, &local, sizeof local},
-                  {CL_DEVICE_MAX_MEM_ALLOC_SIZE, &largest, sizeof largest},
-                  {CL_DEVICE_GLOBAL_MEM_SIZE, &memory, sizeof memory},
-                  {CL_DEVICE_MAX_COMPUTE_UNITS, &units, sizeof units}};
-    conv_status status = CONV_OK;
-    for (int i = 0; i < CONVI_COUNT(wanted) && status == CONV_OK; i++)
-        status = CONVI_CL(clGetDeviceInfo, state->device, wanted[i].name, wanted[i].bytes,
-                          wanted[i].value, NULL);
+    convi_cl_limits limits;
+    const conv_status status = convi_cl_read_limits(state->device, &limits);
     if (status != CONV_OK)
         return status;
-    group = sides[0] < group ? sides[0] : group;
-    if (group < LEAST_GROUP || local < LEAST_LOCAL_BYTES)
-        return convi_fail(CONV_ERR_UNAVAILABLE,
-                          "the OpenCL device has work-groups of %zu and %zu bytes of local memory; "
-                          "conv needs %d and %d",
-                          group, (size_t)local, LEAST_GROUP, LEAST_LOCAL_BYTES);
-
     state->local_bytes =
-        (int)(local < MOST_LOCAL_BYTES ? local : MOST_LOCAL_BYTES) - SPARE_LOCAL_BYTES;
-    state->group = local < 2 * LEAST_LOCAL_BYTES ? MOST_GROUP / 2 : MOST_GROUP;
-    while ((size_t)state->group > group)
+        (int)fmin((double)limits.local_bytes, MOST_LOCAL_BYTES) - SPARE_LOCAL_BYTES;
+    state->group = limits.local_bytes < WIDE_GROUP_LOCAL_BYTES ? MOST_GROUP / 2 : MOST_GROUP;
+    while ((size_t)state->group > limits.group)
         state->group /= 2;
-    state->units = (int)convi_max(units, 1);
-    state->largest_buffer = largest < PTRDIFF_MAX ? (size_t)largest : PTRDIFF_MAX;
-    state->memory_bytes = memory < PTRDIFF_MAX ? (size_t)memory : PTRDIFF_MAX;
+    state->units = (int)convi_max(limits.units, 1);
+    state->largest_buffer =
+        limits.largest_buffer < PTRDIFF_MAX ? (size_t)limits.largest_buffer : PTRDIFF_MAX;
+    state->memory_bytes =
+        limits.memory_bytes < PTRDIFF_MAX ? (size_t)limits.memory_bytes : PTRDIFF_MAX;
     return CONV_OK;
 }
 
@@ -113,7 +93,7 @@ static conv_status open_device(conv_context *ctx, int index)
     if (status == CONV_OK)
         status = convi_cl_find_device(ctx->native, index, &state->device);
     if (status == CONV_OK)
-        status = read_limits(state);
+        status = fit_to_device(state);
     if (status == CONV_OK)
         status = take_context(state, ctx->native);
     if (status == CONV_OK)

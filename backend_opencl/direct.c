@@ -10,7 +10,6 @@ enum {
     MOST_PIECE = 24, /* Of a column of taps, which is unrolled. */
     SMALL_TAPS =
         36, /* Up to here all columns are unrolled; on an H100 that slows 11x11 by a fifth. */
-    MOST_TERMS = 1 << 17 /* One f32 sum of this many random terms errs by about 5e-6. */
 };
 
 typedef struct shape {
@@ -66,7 +65,7 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
     if (!convi_cl_fits_planes(&flat.problem, WIDTH, why))
         return false;
     *why = "its sums would be too long for f32";
-    if (convi_filter_taps(problem) > MOST_TERMS)
+    if (convi_filter_taps(problem) > CONVI_CL_MOST_TERMS)
         return false;
     const shape s = shape_of(ctx, problem);
     *why = "it has too many tiles or weights to number in 32 bits";

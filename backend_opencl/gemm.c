@@ -5,7 +5,6 @@
 
 enum {
     GROUP = 128,
-    MOST_TERMS = 1 << 17, /* One f32 sum of this many random terms errs by about 5e-6. */
     MOST_SPLITS = 16,
     LEAST_SPLIT_TERMS = 64,
     DEEP_LOCAL_BYTES = 28 << 10 /* What steps of 16 terms take. */
@@ -90,7 +89,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (p->out.c == p->groups || !convi_cl_fits_layers(p, why))
         return false;
     *why = "its sums would be too long for f32";
-    if (convi_filter_taps(p) > MOST_TERMS)
+    if (convi_filter_taps(p) > CONVI_CL_MOST_TERMS)
         return false;
     *why = "it has too many tiles or weights to number in 32 bits";
     const shape s = shape_of(ctx, p);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { GROUP = 64, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
+enum { GROUP = CONVI_CL_LEAST_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
 
 static wide_view wide_view_of(const convi_layout *l)
 {

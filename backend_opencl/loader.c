@@ -9,8 +9,8 @@
 
 convi_cl_functions convi_cl_api;
 
-/* Not set by a start in a child process: a fork that came before the driver does it no harm. */
-static atomic_bool loaded_before_fork;
+/* The forks that came before the driver, which do it no harm; -1 until it starts. */
+static atomic_int forks_at_start = -1;
 
 #define NAMED(name) [-CL_##name] = "CL_" #name
 /* clang-format off */
@@ -48,7 +48,8 @@ void convi_cl_report(cl_int error, const char *call)
 
 bool convi_cl_is_alive(void)
 {
-    return !convi_system_forked() || !atomic_load(&loaded_before_fork);
+    const int forks = atomic_load(&forks_at_start);
+    return forks < 0 || forks == convi_system_forks();
 }
 
 conv_status convi_cl_fail_forked(void)
@@ -78,6 +79,6 @@ conv_status convi_cl_load(void)
         memcpy(entries[i].place, &function, sizeof function);
     }
     convi_system_watch_forks();
-    atomic_store(&loaded_before_fork, !convi_system_forked());
+    atomic_store(&forks_at_start, convi_system_forks());
     return CONV_OK;
 }

@@ -19,7 +19,7 @@ static convi_cl_recipe recipe_for(const conv_context *ctx, const char *kernel, c
                                   size_t job_bytes, wide items)
 {
     const int group = convi_cl(ctx)->group;
-    return (convi_cl_recipe){{convi_cl_source_net, group},
+    return (convi_cl_recipe){{convi_cl_source_net, group, .is_elastic = true},
                              kernel,
                              job,
                              job_bytes,
@@ -55,7 +55,7 @@ static conv_status reduce(const conv_context *ctx, const convi_reduce *r, convi_
     const convi_cl_state *device = convi_cl(ctx);
     reduce_job job = {nest_of(&r->kept), nest_of(&r->reduced), r->reduction, 1};
     const bool in_runs = r->reduced.loop[0].a_step == 1 && r->reduced.loop[0].b_step <= 1;
-    while (job.team < device->group && 4 * job.team <= job.reduced.count &&
+    while (job.team < CONVI_CL_LEAST_GROUP && 4 * job.team <= job.reduced.count &&
            ((in_runs && job.team < RUN_TEAM) ||
             job.team * job.kept.count < (wide)FULL_ITEMS * device->units))
         job.team *= 2;
@@ -81,13 +81,16 @@ static conv_status select_rows(const conv_context *ctx, const convi_select *s, v
 {
     convi_cl_state *state = convi_cl(ctx);
     const select_job job = {(int)s->rows, (int)s->columns, s->threshold};
-    const convi_cl_launch launch = {
-        &job, sizeof job, convi_div_up(s->rows, state->group), 2, {s->table, s->kept}};
+
     conv_status status =
         convi_cl_kernel_once(ctx, convi_cl_source_net, "keep_rows", &state->select);
     if (status == CONV_OK)
         status = convi_cl_clear(ctx, s->kept, sizeof(uint32_t), queue);
-    return status == CONV_OK ? convi_cl_run(ctx, &state->select, &launch, queue) : status;
+    if (status != CONV_OK)
+        return status;
+    const convi_cl_launch launch = {
+        &job, sizeof job, convi_div_up(s->rows, state->select.group), 2, {s->table, s->kept}};
+    return convi_cl_run(ctx, &state->select, &launch, queue);
 }
 
 const convi_net_device convi_cl_net = {elementwise, reduce, resample, select_rows};

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"
+#include "capacity.h"
 
 #include <CL/cl_ext.h>
 
@@ -32,6 +33,7 @@ static conv_status read_texts(cl_uint index)
     for (int i = 0; i < TEXTS && status == CONV_OK; i++) {
         size_t bytes = 0;
         status = CONVI_CL(clGetPlatformInfo, found.platform[index], names[i], 0, NULL, &bytes);
+        free(found.text[index][i]); /* That of a broken platform. */
         char *text = found.text[index][i] = calloc(bytes + 1, 1);
         if (status == CONV_OK)
             status = text ? CONVI_CL(clGetPlatformInfo, found.platform[index], names[i], bytes,
@@ -66,12 +68,12 @@ static conv_status list_platforms(void)
         return convi_fail(CONV_ERR_UNAVAILABLE,
                           "the OpenCL loader finds no platform: install the GPU's OpenCL driver");
     conv_status status = convi_cl_check(error, "clGetPlatformIDs");
-    while (status == CONV_OK && found.platform_count < count &&
-           found.platform_count < MOST_PLATFORMS) {
+    for (cl_uint i = 0; error == CL_SUCCESS && i < count && i < MOST_PLATFORMS; i++) {
+        found.platform[found.platform_count] = found.platform[i];
         status = read_texts(found.platform_count);
         found.platform_count += status == CONV_OK;
     }
-    return status;
+    return found.platform_count > 0 ? CONV_OK : status;
 }
 
 static void discover(void)
@@ -146,13 +148,21 @@ conv_status convi_cl_describe(int index, conv_device_info *info)
     return status;
 }
 
+/* A GPU that cannot be used still comes before a CPU device, so that its reason is given. */
 static conv_status pick_default(const cl_device_id *devices, int count, cl_device_id *device)
 {
     conv_status status = CONV_OK;
     for (int i = 0, best = -1; i < count && status == CONV_OK; i++) {
         cl_device_type type = 0;
         status = CONVI_CL_DEVICE_INFO(devices[i], CL_DEVICE_TYPE, type);
-        const int merit = type & CL_DEVICE_TYPE_GPU ? 2 : type & CL_DEVICE_TYPE_CPU ? 1 : 0;
+        convi_cl_limits limits;
+        if (status == CONV_OK)
+            status = convi_cl_read_limits(devices[i], &limits);
+        const int merit = (type & CL_DEVICE_TYPE_GPU   ? 4
+                           : type & CL_DEVICE_TYPE_CPU ? 2
+                                                       : 0) +
+                          (status == CONV_OK);
+        status = status == CONV_ERR_UNAVAILABLE ? CONV_OK : status;
         if (merit > best) {
             best = merit;
             *device = devices[i];

@@ -88,8 +88,8 @@ void convi_cl_cache_release(convi_cl_cache *cache)
     convi_mutex_destroy(&cache->mutex);
 }
 
-conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
-                                   const char *name, convi_cl_kernel *kernel)
+static conv_status create(const conv_context *ctx, const convi_cl_build *build, const char *name,
+                          convi_cl_kernel *kernel)
 {
     if (!convi_cl_is_alive())
         return convi_cl_fail_forked();
@@ -119,11 +119,24 @@ conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build
     return CONV_OK;
 }
 
+conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
+                                   const char *name, convi_cl_kernel *kernel)
+{
+    convi_cl_build tried = *build;
+    conv_status status = create(ctx, &tried, name, kernel);
+    while (status == CONV_ERR_UNSUPPORTED && build->is_elastic &&
+           tried.group > CONVI_CL_LEAST_GROUP) {
+        tried.group /= 2;
+        status = create(ctx, &tried, name, kernel);
+    }
+    return status;
+}
+
 conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
                                  const char *name, convi_cl_kernel *kernel)
 {
     convi_cl_state *state = convi_cl(ctx);
-    const convi_cl_build build = {source, state->group};
+    const convi_cl_build build = {source, state->group, .is_elastic = true};
     convi_mutex_lock(&state->mutex);
     const conv_status status =
         kernel->kernel ? CONV_OK : convi_cl_kernel_create(ctx, &build, name, kernel);

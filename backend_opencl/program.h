@@ -9,17 +9,23 @@
 #include <conv/context.h>
 
 /* The texts of cl/NAME.cl. Each list ends with NULL. */
-extern const char *const convi_cl_source_copy[],
-    *const convi_cl_source_direct[], *const convi_cl_source_fft[],
-                                         *const convi_cl_source_gemm[],
-                                             *const convi_cl_source_general[],
-                                                 *const convi_cl_source_net[],
-                                                     *const convi_cl_source_score[],
-                                                         *const convi_cl_source_search[],
-                                                             *const convi_cl_source_separable[],
-                                                                 *const convi_cl_source_strips[];
+extern const char *const convi_cl_source_copy[];
+extern const char *const convi_cl_source_direct[];
+extern const char *const convi_cl_source_fft[];
+extern const char *const convi_cl_source_gemm[];
+extern const char *const convi_cl_source_general[];
+extern const char *const convi_cl_source_net[];
+extern const char *const convi_cl_source_score[];
+extern const char *const convi_cl_source_search[];
+extern const char *const convi_cl_source_separable[];
+extern const char *const convi_cl_source_strips[];
 
-enum { CONVI_CL_OPTION_BYTES = 512, CONVI_CL_PROGRAMS = 128, CONVI_CL_BUFFERS = 9 };
+enum {
+    CONVI_CL_LEAST_GROUP = 64,
+    CONVI_CL_OPTION_BYTES = 512,
+    CONVI_CL_PROGRAMS = 128,
+    CONVI_CL_BUFFERS = 9
+};
 
 typedef struct convi_cl_build {
     const char *const *source;
@@ -31,6 +37,8 @@ typedef struct convi_cl_build {
     /* If set, a struct of ints that the kernels take for constants. See cl/common.cl. */
     const void *family;
     size_t family_bytes;
+    bool is_elastic; /* Whether a smaller group will do, where the kernel is too large for this one.
+                      */
 } convi_cl_build;
 
 /* When it is full, the oldest program makes room. Its kernels keep it alive. */
@@ -56,7 +64,7 @@ typedef struct convi_cl_kernel {
     convi_mutex mutex; /* A cl_kernel holds its arguments. */
 } convi_cl_kernel;
 
-/* Fails with CONV_ERR_UNSUPPORTED if the kernel is too large for a group of that size. */
+/* Fails with CONV_ERR_UNSUPPORTED if the kernel is too large for its group. */
 conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
                                    const char *name, convi_cl_kernel *kernel);
 

@@ -8,6 +8,9 @@
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
 enum { CONVI_CL_MOST = 1 << 29 };
 
+/* One f32 sum of this many random terms errs by about 5e-6. */
+enum { CONVI_CL_MOST_TERMS = 1 << 17 };
+
 /* A problem whose few interleaved channels, if they are filtered alike, have become columns. */
 typedef struct convi_cl_flat {
     convi_problem problem;

@@ -26,7 +26,7 @@ static void run(void *user, int count, void (*task)(void *argument, int index), 
 {
     (void)user;
     /* A nested team would multiply the caller's threads; a forked child's pool has none. */
-    if (omp_in_parallel() || convi_system_forked()) {
+    if (omp_in_parallel() || convi_system_forks() > 0) {
         for (int i = 0; i < count; i++)
             task(argument, i);
         return;

@@ -66,7 +66,7 @@ void describe(const convi_score_problem &problem, pattern &made)
     made.sigma = float(sqrt(given.deviation / double(given.pixels)));
     made.rms = float(sqrt(given.energy / double(given.pixels)));
     made.inverse_rms = given.energy > 0 ? 1 / made.rms : 0;
-    made.least_merit = least_merit(problem.method, given);
+    made.least_merit = problem.mode == CONVI_MAPS ? NAN : least_merit(problem.method, given);
 }
 
 /* Calls visit(pattern, what it was made from, the places of its spans and values), in order. */

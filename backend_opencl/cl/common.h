@@ -8,7 +8,7 @@
 #ifdef __OPENCL_C_VERSION__
 typedef long wide;
 #else
-typedef long long wide;
+typedef long long wide __attribute__((aligned(8))); /* As on the device, on i386 too. */
 #endif
 
 /* As conv_type and conv_border. */
@@ -65,7 +65,6 @@ typedef struct views {
     float border_value, low, high;
     /* An average divides by its taps within these. */
     int counted_top, counted_bottom, counted_left, counted_right;
-    int unused;
 } views;
 
 /*

@@ -7,7 +7,6 @@
 typedef struct copy_job {
     loop_nest loops;
     int unit; /* 1, 2 or 4 bytes. */
-    int unused;
 } copy_job;
 
 typedef struct stretch_job {

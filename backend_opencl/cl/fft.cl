@@ -157,7 +157,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
     const fft_family f = FAMILY(job);
     const line l = column_line(&f, exchange, AT(const float2, roots));
     const size_t area = f.height * f.width;
- const bool is_fused = IS_FIXED && f.is_fused;
+    const bool is_fused = IS_FIXED && f.is_fused;
     uint index = get_group_id(0);
     const int first = take_column(&f, &index, &l), terms = is_fused ? 1 : job.terms;
     const int group = (job.first_pair + index) % job.groups;
@@ -180,8 +180,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
             for (int i = 0; i < POINTS; i++) {
                 const size_t at = term * area + i * (area / POINTS);
                 const float2 weight = spectra[at];
-                v[i] +=
-                    times(is_fused ? samples[i] : inputs[at], (float2)(weight.x, -weight.y));
+                v[i] += times(is_fused ? samples[i] : inputs[at], (float2)(weight.x, -weight.y));
             }
         }
         transform_back(v, &l);
@@ -235,7 +234,7 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
     const float bias = f.has_peaks ? 0 : AT(const float, weights)[k];
     const float scale = as_float(as_uint(1.f) - ((31 - clz(f.height * f.width)) << 23));
     const int2 y = p.top + row, x = p.left + l.member;
-    const int2 room = min(job.x.step, job.x.outputs - p.left) - l.member;
+    const int2 room = min(job.x.outputs - p.left, job.x.step) - l.member;
     uint spoilt = 0;
     UNROLL
     for (int i = 0; i < 2 * POINTS; i++) {

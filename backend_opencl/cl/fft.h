@@ -39,7 +39,6 @@ typedef struct fft_job {
     int channels, terms, group_filters;
     int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
     int filter_step;           /* Between the filters in the spectra and the weights: 1, or 0. */
-    int unused;
 } fft_job;
 
 #endif

@@ -82,16 +82,16 @@ INLINE void lay_down(const fetcher *from, local stage *to)
 INLINE void multiply(float4 sums[PIXELS][VECTORS], local const stage *from)
 {
     UNROLL_FIXED
-    for (int quad = 0; quad < QUADS; quad++) {
+    for (int four = 0; own_quad < QUADS; own_quad++) {
         float4 samples[PIXELS];
         UNROLL
         for (int i = 0; i < PIXELS; i++)
-            samples[i] = from->samples[quad][ITEM / PIXELS + i * PIXEL_GAP];
+            samples[i] = from->samples[four][ITEM / PIXELS + i * PIXEL_GAP];
         UNROLL
         for (int j = 0; j < 4 * VECTORS; j++) {
             const int depth = j / VECTORS, vector = j % VECTORS;
             const float4 weights =
-                from->weights[((4 * quad + depth) * VECTORS + vector) * PIXELS + ITEM % PIXELS];
+                from->weights[((4 * four + depth) * VECTORS + vector) * PIXELS + ITEM % PIXELS];
             UNROLL
             for (int i = 0; i < PIXELS; i++)
                 sums[i][vector] += weights * (depth == 0   ? samples[i].x
@@ -170,17 +170,16 @@ KERNEL gemm(const gemm_job job, OPERANDS, OUTPUT(partial))
     UNROLL
     for (int i = 0; i < PIXELS * VECTORS; i++) {
         const int own = ITEM / PIXELS + i / VECTORS * PIXEL_GAP, pixel = first_pixel + own;
-        const int quad = first_quad + i % VECTORS * PIXELS;
-        const int k = 4 * quad - group * job.filter_tiles * FILTERS;
+        const int own_quad = first_quad + i % VECTORS * PIXELS;
+        const int k = 4 * own_quad - group * job.filter_tiles * FILTERS;
         if (pixel >= job.pixels || k >= job.filters)
             continue;
         if (job.splits > 1)
             AT(float4, partial)
-            [(split * job.pixels + pixel) * (padded_filters(&job) / 4) + quad] =
-                sums[i / VECTORS][i % VECTORS];
-        else
-            put_quad(&f.forms, &v, &to, outputs[own], group * job.filters + k, job.filters - k,
-                     sums[i / VECTORS][i % VECTORS]);
+        [(split * job.pixels + pixel) * (padded_filters(&job) / 4) + own_quad] =
+            sums[i / VECTORS][i % VECTORS];
+        else put_quad(&f.forms, &v, &to, outputs[own], group * job.filters + k, job.filters - k,
+                      sums[i / VECTORS][i % VECTORS]);
     }
 }
 

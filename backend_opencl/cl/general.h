@@ -24,7 +24,6 @@ typedef struct general_job {
     int is_separable;
     int team_rows, team_columns; /* Powers of two: the work-items that share a window. */
     int is_channels_first;       /* Whether neighbouring outputs are channels, not columns. */
-    int unused;
 } general_job;
 
 #endif

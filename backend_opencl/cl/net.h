@@ -9,7 +9,6 @@ typedef struct elementwise_job {
     wide a_step, b_step, out_step; /* Within a work-item's run. */
     int run, function, type;
     float low, high;
-    int unused;
 } elementwise_job;
 
 typedef struct reduce_job {

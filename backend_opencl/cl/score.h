@@ -90,12 +90,12 @@ typedef struct candidate {
 typedef struct record {
     unsigned rank, position; /* In the current region; the latter with its bits inverted. */
     candidate best;
-    int has_best, unused;
+    int has_best;
 } record;
 
 /* The list is this, then the records, then the candidates. */
 typedef struct list_head {
-    unsigned count, unused[3];
+    unsigned count;
 } list_head;
 
 enum { SEARCH_ROWS = 8 };

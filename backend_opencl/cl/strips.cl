@@ -71,16 +71,16 @@ KERNEL strips(const strips_job job, OPERANDS)
     uint n = get_global_id(0);
     if (n >= job.items)
         return;
-    const int quad = split(&n, job.quads), x = split(&n, job.columns),
+    const int own_quad = split(&n, job.quads), x = split(&n, job.columns),
               top = split(&n, job.bands) * ROWS;
 
-    const int4 filters = min(4 * quad + (int4)(0, 1, 2, 3), job.all_filters - 1);
+    const int4 filters = min(4 * own_quad + (int4)(0, 1, 2, 3), job.all_filters - 1);
     const int4 channels = f.gathering == SIDE_BY_SIDE ? filters
                           : f.gathering == SHARED ? (int4)(filters.x / job.filters * job.channels)
                                                   : filters / job.filters * job.channels;
     const reader r = {AT(const uchar, in), (int)n * (int)v.in.n_step + channels * (int)v.in.c_step,
                       top * f.y.stride - v.top, x * f.x.stride - v.left};
-    global const float4 *weights = AT(const float4, weights) + quad;
+    global const float4 *weights = AT(const float4, weights) + own_quad;
     float4 totals[ROWS];
     UNROLL
     for (int i = 0; i < ROWS; i++)
@@ -96,7 +96,7 @@ KERNEL strips(const strips_job job, OPERANDS)
         if (combination == AVERAGE)
             totals[i] = averaged(&f, &v, r.y + i * f.y.stride, r.x, totals[i]);
         if (top + i < v.out.h)
-            put_quad(&f.layer.forms, &v, &to, pixel_offsets(&v, n, top + i, x), 4 * quad,
-                     job.all_filters - 4 * quad, totals[i]);
+            put_quad(&f.layer.forms, &v, &to, pixel_offsets(&v, n, top + i, x), 4 * own_quad,
+                     job.all_filters - 4 * own_quad, totals[i]);
     }
 }

@@ -57,6 +57,7 @@ typedef struct survey {
 INLINE survey survey_channel(const window *in, int c, float pixels)
 {
     survey found = {0, 0, 0};
+    const float share = 1 / pixels;
     bool has_first = false;
     for (int y = 0; y < in->h; y++) {
         float sum = 0;
@@ -66,10 +67,10 @@ INLINE survey survey_channel(const window *in, int c, float pixels)
                 continue;
             found.first = has_first ? found.first : sample;
             has_first = true;
-            sum += sample - found.first;
+            sum += (sample - found.first) * share;
             found.reach = larger(found.reach, fabs(sample - found.first));
         }
-        found.mean += sum / pixels;
+        found.mean += sum;
     }
     return found;
 }

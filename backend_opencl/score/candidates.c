@@ -53,7 +53,7 @@ conv_status convi_cl_list_prepare(const conv_context *ctx, const convi_score_pro
         if (isnan(problem->patterns[i].threshold))
             list->records = (int)problem->count;
 
-    const convi_cl_build build = {convi_cl_source_search, convi_cl(ctx)->group};
+    const convi_cl_build build = {convi_cl_source_search, convi_cl(ctx)->group, .is_elastic = true};
     conv_status status = convi_cl_kernel_create(ctx, &build, "search", &list->search);
     if (status == CONV_OK)
         status = convi_cl_kernel_create(ctx, &build, "settle", &list->settle);

@@ -56,7 +56,8 @@ static pattern describe(const convi_score_problem *problem, const convi_pattern 
                     .pixels = (float)given->pixels,
                     .sigma = (float)sqrt(given->deviation / (double)given->pixels),
                     .rms = (float)sqrt(given->energy / (double)given->pixels),
-                    .least_merit = least_merit(problem->method, given)};
+                    .least_merit =
+                        problem->mode == CONVI_MAPS ? NAN : least_merit(problem->method, given)};
     made.inverse_rms = made.rms > 0 ? 1 / made.rms : 0;
     for (int c = 0; c < problem->frame.c; c++) {
         made.level[c] = (float)given->mean[c];

@@ -63,13 +63,15 @@ static conv_status make_kernels(convi_cl_scorer *self)
     const convi_score_problem *problem = &self->problem;
     const double work =
         WORK_PER_POSITION * count_positions(problem, problem->patterns) * (double)problem->count;
-    const convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
-                                  .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
-                                  .family_bytes = sizeof self->family};
+    convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
+                            .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
+                            .family_bytes = sizeof self->family, .is_elastic = true};
     conv_status status = convi_cl_kernel_create(ctx, &build, "score", &self->score);
-    if (status == CONV_OK)
-        status = convi_cl_kernel_create(ctx, &build, "box", &self->box);
-    return status == CONV_OK ? convi_cl_kernel_create(ctx, &build, "merge", &self->merge) : status;
+    if (status != CONV_OK || !self->family.has_moments)
+        return status;
+    status = convi_cl_kernel_create(ctx, &build, "merge", &self->merge);
+    build.is_elastic = false;
+    return status == CONV_OK ? convi_cl_kernel_create(ctx, &build, "box", &self->box) : status;
 }
 
 static conv_status prepare_parts(convi_cl_scorer *self)

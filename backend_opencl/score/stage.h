@@ -7,9 +7,12 @@
 
 enum { CONVI_CL_BATCH = 16 }; /* The most patterns whose planes exist at once. */
 
-/* Where a stage keeps its things while it works on one region, in bytes. */
+/*
+ * Where a stage keeps its things while it works on one region, in bytes. At 0 are a batch's planes:
+ * its correlations, and its scores unless those go to maps.
+ */
 typedef struct convi_cl_scratch {
-    ptrdiff_t planes; /* A batch's correlations, and its scores unless those go to maps. */
+
     ptrdiff_t winners, parts, means, variances, peaks, tiles, end;
 } convi_cl_scratch;
 

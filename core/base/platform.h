@@ -58,10 +58,10 @@ void *convi_system_find_function(void *library, const char *name);
 
 /*
  * Thread pools and GPU drivers do not survive fork(). Whoever starts one calls the first function;
- * in the children that are forked afterwards, the second returns true.
+ * the second then counts the forks that lie between that process and this one.
  */
 void convi_system_watch_forks(void);
-bool convi_system_forked(void);
+int convi_system_forks(void);
 
 #ifdef __cplusplus
 }

@@ -219,11 +219,11 @@ bool convi_system_has_neon(void)
 #endif
 }
 
-static bool forked; /* Written only in a new child, while it has one thread. */
+static int forks; /* Written only in a new child, while it has one thread. */
 
 static void note_fork(void)
 {
-    forked = true;
+    forks++;
 }
 
 static void register_fork_handler(void)
@@ -237,7 +237,7 @@ void convi_system_watch_forks(void)
     pthread_once(&once, register_fork_handler);
 }
 
-bool convi_system_forked(void)
+int convi_system_forks(void)
 {
-    return forked;
+    return forks;
 }

@@ -26,15 +26,17 @@ conv_status convi_scoring_name(const conv_context *ctx, const char **name)
     return CONV_ERR_UNSUPPORTED;
 }
 
-/* The cheapest row that applies and has the name, if one is given. */
+/* The cheapest row but `excluded` that applies and has the name, if one is given. */
 static conv_status choose(const conv_context *ctx, const convi_score_problem *problem,
-                          const char *name, const convi_score_algorithm **best)
+                          const char *name, const convi_score_algorithm *excluded,
+                          const convi_score_algorithm **best)
 {
     const char *why = "";
     double least = 0;
     *best = NULL;
     for (const convi_score_algorithm *const *row = ctx->device->scorers; *row; row++) {
-        if ((name && strcmp((*row)->name, name) != 0) || !(*row)->applies(ctx, problem, &why))
+        if (*row == excluded || (name && strcmp((*row)->name, name) != 0) ||
+            !(*row)->applies(ctx, problem, &why))
             continue;
         const double cost = (*row)->cost(ctx, problem);
         if (!*best || cost < least) {
@@ -75,8 +77,12 @@ conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
         scoring->problem = *problem;
         const convi_score_algorithm *row;
         convi_scorer *scorer;
-        conv_status status = choose(matcher->ctx, problem, matcher->options.algorithm, &row);
+        conv_status status = choose(matcher->ctx, problem, matcher->options.algorithm, NULL, &row);
         if (status == CONV_OK)
+            status = row->prepare(matcher->ctx, &scoring->problem, &scorer);
+        /* A device may learn only from its compiler that it cannot run a row. */
+        if (status == CONV_ERR_UNSUPPORTED && !matcher->options.algorithm &&
+            choose(matcher->ctx, problem, NULL, row, &row) == CONV_OK)
             status = row->prepare(matcher->ctx, &scoring->problem, &scorer);
         if (status != CONV_OK)
             return status;

@@ -39,6 +39,29 @@ TEST(match_on_a_large_offset)
     check_scene(&s, &random, 1);
 }
 
+/* The margin that a search allows for its error has no place in a map. */
+TEST(match_maps_ignore_the_threshold)
+{
+    rng random = {test_seed()};
+    scene s = noise_scene(&random, CONV_U8, 50, 60, 200, 255);
+    conv_context *ctx = test_context(1);
+    const int dot = scene_add(&s, noise_image(&random, CONV_U8, 1, 32, 32, LAYOUT_PLANAR, 0, 0));
+    tensor_store(&s.parts[dot].image, 0, 0, 5, 7, 100);
+    s.options.method = CONV_CCORR;
+    s.options.threshold = 1;
+    check_maps(ctx, &s, &random);
+    conv_context_destroy(ctx);
+    scene_destroy(&s);
+}
+
+TEST(match_on_samples_near_the_largest_float)
+{
+    rng random = {test_seed()};
+    scene s = noise_scene(&random, CONV_F32, 24, 30, 0, 2.5e38);
+    scene_cut(&s, 3, 4, 16, 16);
+    check_scene(&s, &random, 1);
+}
+
 TEST(match_on_a_half_black_frame)
 {
     rng random = {test_seed()};

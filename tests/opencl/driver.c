@@ -5,6 +5,7 @@
 #include <CL/cl.h>
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,8 +88,6 @@ FAILING(clFlush, (cl_command_queue a), (a))
 FAILING(clSetKernelArg, (cl_kernel a, cl_uint b, size_t c, const void *d), (a, b, c, d))
 FAILING(clGetMemObjectInfo, (cl_mem a, cl_mem_info b, size_t c, void *d, size_t *e),
         (a, b, c, d, e))
-FAILING(clGetKernelWorkGroupInfo, (cl_kernel a, cl_device_id b, cl_kernel_work_group_info c,
-        size_t d, void *e, size_t *f), (a, b, c, d, e, f))
 FAILING(clEnqueueReadBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, void *f,
         WAITS), (a, b, c, d, e, f, n, list, event))
 FAILING(clEnqueueWriteBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e,
@@ -129,12 +128,26 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
 {
     const cl_int error =
         refuses() ? CL_OUT_OF_HOST_MEMORY : REAL(clGetDeviceInfo)(device, name, room, value, bytes);
+    if (test_driver.is_old && name == CL_DEVICE_OPENCL_C_VERSION)
+        snprintf(value, room, "OpenCL C 1.1 ");
     if (error != CL_SUCCESS || !value || !is_mode("small"))
         return error;
     if (name == CL_DEVICE_MAX_WORK_GROUP_SIZE)
         *(size_t *)value = SMALL_GROUP;
     if (name == CL_DEVICE_LOCAL_MEM_SIZE)
         *(cl_ulong *)value = SMALL_LOCAL_BYTES;
+    return error;
+}
+
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
+                                cl_kernel_work_group_info name, size_t room, void *value,
+                                size_t *bytes)
+{
+    const cl_int error =
+        refuses() ? CL_OUT_OF_HOST_MEMORY
+                  : REAL(clGetKernelWorkGroupInfo)(kernel, device, name, room, value, bytes);
+    if (test_driver.cramps_kernels && name == CL_KERNEL_WORK_GROUP_SIZE)
+        *(size_t *)value = SMALL_GROUP / 2;
     return error;
 }
 

@@ -13,6 +13,8 @@ typedef struct driver_state {
     _Atomic int builds;
     bool (*refuses)(void); /* If set, says whether a call fails with CL_OUT_OF_HOST_MEMORY. */
     bool spoils_sources;
+    bool cramps_kernels; /* Each reports a limit of 64 work-items. */
+    bool is_old;         /* Devices report OpenCL C 1.1. */
 } driver_state;
 
 #endif

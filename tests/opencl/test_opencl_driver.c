@@ -1,4 +1,6 @@
 /* What conv does when the driver fails, and what it leaves behind. */
+#include "../match/way.h"
+#include "../net/random_net.h"
 #include "driver.h"
 #include "errand.h"
 #include "famine.h"
@@ -99,4 +101,38 @@ TEST(opencl_driver_gives_the_log_of_a_failed_build)
     conv_plan_destroy(plan);
     conv_context_destroy(ctx);
     CHECK_EQUAL(driver->objects, 0);
+}
+
+TEST(opencl_driver_may_limit_a_kernel_below_the_device)
+{
+    driver_state *driver = find_driver();
+    if (!driver)
+        return;
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 60, 70, LAYOUT_PLANAR, 0, 255));
+    scene_cut(&s, 9, 20, 30, 30);
+    hit_list hits = {0};
+    driver->cramps_kernels = true;
+    if (CHECK(way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits)) &&
+        CHECK_EQUAL(hits.count, 1))
+        CHECK_EQUAL(hits.at->x, 20);
+    check_random_nets(ctx, 2);
+    driver->cramps_kernels = false;
+    free(hits.at);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}
+
+TEST(opencl_driver_of_an_old_device_is_refused)
+{
+    driver_state *driver = find_driver();
+    if (!driver)
+        return;
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context *ctx;
+    options.backend = "opencl";
+    driver->is_old = true;
+    CHECK_ERROR(conv_context_create(&options, &ctx), CONV_ERR_UNAVAILABLE, "1.1 1.2");
+    driver->is_old = false;
 }

@@ -104,6 +104,26 @@ TEST(opencl_sample_of_matching)
     conv_context_destroy(ctx);
 }
 
+/* A map of two scores, which stretching makes 1 and 0. */
+TEST(opencl_sample_of_a_map)
+{
+    const float samples[] = {1, 2, 4, 3}, part[] = {1, 2, 4};
+    float scores[2] = {NAN, NAN};
+    const conv_tensor frame = conv_tensor_matrix(samples, 1, 4),
+                      map = conv_tensor_matrix(scores, 1, 2);
+    conv_template rising = CONV_TEMPLATE_INIT;
+    conv_map_options options = CONV_MAP_OPTIONS_INIT;
+    conv_context *ctx = test_context(1);
+    conv_matcher *matcher;
+    rising.image = conv_tensor_matrix(part, 1, 3);
+    options.stretch = 1;
+    REQUIRE_OK(conv_matcher_create(ctx, &rising, 1, NULL, &matcher));
+    CHECK_OK(conv_matcher_maps(matcher, &frame, &map, &options));
+    CHECK(scores[0] == 1 && scores[1] == 0);
+    conv_matcher_destroy(matcher);
+    conv_context_destroy(ctx);
+}
+
 TEST(opencl_sample_of_networks)
 {
     static const int order[] = {0, 2, 3, 1};
