@@ -68,7 +68,7 @@ KERNEL reduce(const reduce_job job, OPERANDS)
         const float total = team_total(shares, combination, sum.total, member, job.team, 1);
         if (member == 0 && output < job.kept.count)
             AT(float, out)
-            [at.out] = job.reduction == CONVI_MEAN ? quotient(total, job.reduced.count) : total;
+        [at.out] = job.reduction == CONVI_MEAN ? quotient(total, job.reduced.count) : total;
     }
 }
 
