@@ -82,7 +82,7 @@ INLINE void lay_down(const fetcher *from, local stage *to)
 INLINE void multiply(float4 sums[PIXELS][VECTORS], local const stage *from)
 {
     UNROLL_FIXED
-    for (int four = 0; own_quad < QUADS; own_quad++) {
+    for (int four = 0; four < QUADS; four++) {
         float4 samples[PIXELS];
         UNROLL
         for (int i = 0; i < PIXELS; i++)
