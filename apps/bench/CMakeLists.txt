@@ -20,8 +20,9 @@ set(table_reader failure.c input.c table.c text.c)
 list(TRANSFORM table_reader PREPEND "${PROJECT_SOURCE_DIR}/apps/files/")
 
 add_executable(conv-bench
-  cases.c check.c contest.c conv_driver.c copy_driver.c harness.cpp main.c operation.c problem.c
-  workload.c "${CMAKE_CURRENT_BINARY_DIR}/builtin_workloads.c" ${table_reader})
+  cases.c check.c contest.c conv_driver.c copy_driver.c harness.cpp implementations.c main.c
+  operation.c problem.c survey.c workload.c
+  "${CMAKE_CURRENT_BINARY_DIR}/builtin_workloads.c" ${table_reader})
 conv_bench_defaults(conv-bench)
 target_compile_definitions(conv-bench PRIVATE
   _XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64 $<$<BOOL:${CONV_HAS_CUDA}>:BENCH_HAS_CUDA>
@@ -54,7 +55,9 @@ if(CONV_HAS_TESTS)
   conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"
                      "--benchmark_filter=-/(conv_opencl|opencv_umat|conv_cuda|copy_cuda|cudnn|npp)/"
                      --benchmark_min_time=0.0001)
-  set(tests bench)
+  conv_register_test(bench-survey unit conv-bench --survey=cpu
+                     "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv")
+  set(tests bench bench-survey)
   if(CONV_HAS_ONNX)
     conv_register_test(bench-net unit conv-bench --benchmark_min_time=0.0001
                        "--benchmark_filter=^net_mobilenetv2/(conv_cpu|onnxruntime)/t1$")

@@ -2,56 +2,13 @@
 
 #include "contest.h"
 #include "harness.h"
+#include "implementations.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct implementation {
-    const char *name;
-    const driver *driver;
-    const char *backend;
-    bool on_gpu;
-} implementation;
-
-static const implementation implementations[] = {
-    {"conv_cpu", &conv_driver, "cpu", false},
-    {"conv_avx512", &conv_driver, "avx512", false},
-    {"conv_avx2", &conv_driver, "avx2", false},
-    {"conv_neon", &conv_driver, "neon", false},
-    {"conv_scalar", &conv_driver, "scalar", false},
-#ifdef BENCH_HAS_OPENCV
-    {"opencv", &opencv_driver, "cpu", false},
-#endif
-#ifdef BENCH_HAS_ONEDNN
-    {"onednn", &onednn_driver, "cpu", false},
-#endif
-#ifdef BENCH_HAS_XNNPACK
-    {"xnnpack", &xnnpack_driver, "cpu", false},
-#endif
-    {"copy_cpu", &copy_driver, "cpu", false},
-#ifdef BENCH_HAS_CUDA
-    {"conv_cuda", &conv_driver, "cuda", true},
-    {"copy_cuda", &copy_driver, "cuda", true},
-#endif
-#ifdef BENCH_HAS_OPENCL
-    {"conv_opencl", &conv_driver, "opencl", true},
-#endif
-#ifdef BENCH_HAS_OPENCV
-    {"opencv_umat", &opencv_umat_driver, "cpu", false},
-#endif
-#ifdef BENCH_HAS_CUDNN
-    {"cudnn", &cudnn_driver, "cuda", true},
-#endif
-#ifdef BENCH_HAS_NPP
-    {"npp", &npp_driver, "cuda", true},
-#endif
-};
-
-enum {
-    IMPLEMENTATION_COUNT = sizeof implementations / sizeof *implementations,
-    THREAD_COUNTS = 3 /* One, two and all. */
-};
+enum { THREAD_COUNTS = 3 }; /* One, two and all. */
 
 typedef struct bench_case {
     struct suite *suite;
@@ -120,17 +77,16 @@ static bool run_case(void *argument, int64_t count)
 
 static void add_case(suite *s, const workload *w, const implementation *how, int threads)
 {
-    bool applies = false;
-    for (int candidate = 0; candidate < how->driver->candidate_count; candidate++)
-        applies = applies || how->driver->applies(w, threads, candidate);
-    if (!applies)
+    if (!implementation_applies(how, w, threads))
         return;
 
     bench_case *c = &s->cases[s->count++];
     *c = (bench_case){.suite = s,
                       .work = w,
                       .implementation = how,
-                      .attempt = {.backend = how->backend, .threads = threads}};
+                      .attempt = {.backend = how->backend,
+                                  .algorithm = s->settings->algorithm,
+                                  .threads = threads}};
     char name[sizeof w->name + 64];
     snprintf(name, sizeof name, "%s/%s/t%d", w->name, how->name, threads);
     harness_add(name, prepare_case, run_case, c);
@@ -138,7 +94,7 @@ static void add_case(suite *s, const workload *w, const implementation *how, int
 
 static void add_row(suite *s, const workload *w)
 {
-    for (int i = 0; i < IMPLEMENTATION_COUNT; i++) {
+    for (int i = 0; i < implementation_count; i++) {
         const implementation *how = &implementations[i];
         conv_device_info cpu = CONV_DEVICE_INFO_INIT;
         if (how->on_gpu) {
@@ -155,7 +111,7 @@ static void add_row(suite *s, const workload *w)
 bool cases_run(const workload_list *list, const settings *chosen)
 {
     suite s = {.settings = chosen};
-    s.cases = calloc(list->count * IMPLEMENTATION_COUNT * THREAD_COUNTS, sizeof *s.cases);
+    s.cases = calloc(list->count * implementation_count * THREAD_COUNTS, sizeof *s.cases);
     if (!s.cases)
         return FAIL("no memory for the cases of %zu rows", list->count);
     for (size_t i = 0; i < list->count; i++)

@@ -44,19 +44,20 @@ static verdict qualify(const driver *d, attempt *a)
     return VERDICT_WRONG;
 }
 
-/* The least time of a few short trials; infinite if a run fails. */
-static double seconds_per_run(const driver *d, attempt *a)
+double attempt_seconds(const driver *d, attempt *a)
 {
-    const double budget = 0.1;
-    const int64_t runs = a->problem->gpu ? 5 : 1; /* Several, to hide the wait for the GPU. */
-    double least = INFINITY, spent = 0;
-    for (int trial = 0; trial < 20 && spent < budget; trial++) {
+    const double budget = a->problem->gpu ? 2e-3 : 20e-3;
+    double least = INFINITY;
+    /* Short runs go in batches, which hide the clock and the wait for a GPU. */
+    int64_t runs = 1;
+    for (double spent = 0; spent < budget;) {
         const double start = harness_seconds();
         if (!attempt_repeat(d, a, runs))
             return INFINITY;
         const double seconds = harness_seconds() - start;
         least = fmin(least, seconds / (double)runs);
         spent += seconds;
+        runs = (int64_t)ceil(1e-3 / fmax(least, 1e-7));
     }
     return least;
 }
@@ -79,8 +80,8 @@ verdict contest_hold(const driver *d, attempt *best)
                     failure_reason());
         if (wins && best->state) {
             if (best_seconds == 0)
-                best_seconds = seconds_per_run(d, best);
-            const double seconds = seconds_per_run(d, &next);
+                best_seconds = attempt_seconds(d, best);
+            const double seconds = attempt_seconds(d, &next);
             wins = seconds < best_seconds;
             best_seconds = fmin(best_seconds, seconds);
         }

@@ -15,6 +15,9 @@ verdict contest_hold(const driver *d, attempt *best);
 /* Runs back to back, and waits once. */
 bool attempt_repeat(const driver *d, attempt *a, int64_t count);
 
+/* The least time of a run in a few short trials; infinite if one fails. */
+double attempt_seconds(const driver *d, attempt *a);
+
 /* Accepts an attempt that holds nothing. */
 void attempt_release(const driver *d, attempt *a);
 

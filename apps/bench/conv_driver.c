@@ -53,7 +53,7 @@ static bool prepare_matcher(attempt *a, conv_context *ctx)
     const workload *w = p->work;
     planned *s = a->state;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
-    options.algorithm = p->settings->algorithm;
+    options.algorithm = a->algorithm;
     s->maps = problem_allocate(p, w->k * sizeof *s->maps);
     conv_template *templates = problem_allocate(p, w->k * sizeof *templates);
     for (int64_t k = 0; templates && k < w->k; k++) {
@@ -84,7 +84,7 @@ static bool prepare(attempt *a)
         return prepare_matcher(a, ctx);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     options.precision = p->settings->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32;
-    options.algorithm = p->settings->algorithm;
+    options.algorithm = a->algorithm;
     if (!conv_ok(
             is_pooling(p->work)
                 ? conv_plan_create_pool(ctx, &p->pool, &p->input, &p->output, &options, &s->plan)

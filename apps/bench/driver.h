@@ -8,7 +8,8 @@
 /* One way to do a problem, ready to run. */
 typedef struct attempt {
     const struct problem *problem;
-    const char *backend; /* conv's name for the device. */
+    const char *backend;   /* conv's name for the device. */
+    const char *algorithm; /* For conv to force; NULL leaves it the choice. */
     int threads;
     int candidate;
     void *state; /* The driver's `state_size` bytes, zeroed. */

@@ -4,6 +4,7 @@
 #include "harness.h"
 #include "jobs.h"
 #include "nets.h"
+#include "survey.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@ static void print_usage(void)
          "\n"
          "  --workloads=FILE   time this table in place of the built-in one\n"
          "  --algorithm=NAME   force one of conv's algorithms\n"
+         "  --survey=BACKEND   time each row briefly, beside its peers and other algorithms\n"
          "  --tf32             let conv multiply in TF32\n"
          "  --clips=DIR        take clips.png and clips.template.png from this folder\n"
          "  --yunet=FILE       YuNet's export with free sizes, for its network cases\n"
@@ -39,6 +41,7 @@ static bool read_settings(int argc, char **argv, settings *s)
 {
     static const struct option options[] = {{"workloads", required_argument, NULL, 'w'},
                                             {"algorithm", required_argument, NULL, 'a'},
+                                            {"survey", required_argument, NULL, 's'},
                                             {"tf32", no_argument, NULL, 't'},
                                             {"clips", required_argument, NULL, 'c'},
                                             {"yunet", required_argument, NULL, 'y'},
@@ -50,6 +53,8 @@ static bool read_settings(int argc, char **argv, settings *s)
             s->workloads = optarg;
         else if (option == 'a')
             s->algorithm = optarg;
+        else if (option == 's')
+            s->survey = optarg;
         else if (option == 't')
             s->tf32 = true;
         else if (option == 'c')
@@ -70,6 +75,8 @@ static bool run(const settings *s, workload_list *list)
 {
     if (!workloads_read(s->workloads, list))
         return false;
+    if (s->survey)
+        return survey_run(list, s);
     if (!s->workloads)
         jobs_add(s);
 #ifdef BENCH_HAS_ONNX

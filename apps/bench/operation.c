@@ -14,8 +14,7 @@ static bool describe_convolution(problem *p, int64_t count, int64_t taps)
     p->desc = (conv_desc)CONV_DESC_INIT;
     p->desc.groups = w->groups;
     p->desc.border = w->border;
-    p->desc.window = (conv_window){w->stride, w->stride, w->dilation, w->dilation,
-                                   w->pad,    w->pad,    w->pad,      w->pad};
+    p->desc.window = w->window;
     p->flops = 2 * (double)taps * (double)(p->batch * w->k * w->out_h * w->out_w);
     p->weight_bytes = (double)count * sizeof(float);
     p->weights = problem_allocate(p, count * sizeof(float));
@@ -93,7 +92,7 @@ static double expect_convolution(const problem *p, conv_border border, const int
 static bool describe_templates(problem *p)
 {
     const workload *w = p->work;
-    if (w->stride != 1 || w->dilation != 1 || w->groups != 1 || w->pad != 0)
+    if (w->stride != 1 || w->dilation != 1 || w->groups != 1 || is_padded(w))
         return FAIL("zncc needs a stride, dilation and groups of 1, and no padding");
     return describe_random(p, w->k, w->c * w->kh * w->kw);
 }

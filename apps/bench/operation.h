@@ -44,11 +44,10 @@ static inline bool is_plain_pooling(const workload *w)
     return is_pooling(w) && w->type == CONV_F32 && w->dilation == 1;
 }
 
-/* What layer libraries take: f32 weights in four dimensions, and zeros round the image. */
+/* What layer libraries take: f32 weights in four dimensions. */
 static inline bool is_layer(const workload *w)
 {
-    return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32 &&
-           (w->pad == 0 || w->border == CONV_BORDER_CONSTANT);
+    return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32;
 }
 
 /* A Gaussian's taps reach three standard deviations each way. */

@@ -131,8 +131,26 @@ static bool read_sizes(record r, workload *w)
            read_size(r, "c", 1, &w->c) && read_size(r, "h", 1, &w->h) &&
            read_size(r, "w", 1, &w->w) && read_size(r, "k", 1, &w->k) &&
            read_size(r, "kh", 1, &w->kh) && read_size(r, "kw", 1, &w->kw) &&
-           read_size(r, "stride", 1, &w->stride) && read_size(r, "pad", 0, &w->pad) &&
-           read_size(r, "dilation", 1, &w->dilation) && read_size(r, "groups", 1, &w->groups);
+           read_size(r, "stride", 1, &w->stride) && read_size(r, "dilation", 1, &w->dilation) &&
+           read_size(r, "groups", 1, &w->groups);
+}
+
+static bool read_window(record r, workload *w)
+{
+    const int64_t down = (w->kh - 1) * w->dilation, across = (w->kw - 1) * w->dilation;
+    int64_t pad = 0;
+    const bool same = spells(cell(r, "pad"), "same");
+    if (!same && !read_size(r, "pad", 0, &pad))
+        return false;
+    w->window = (conv_window){w->stride,
+                              w->stride,
+                              w->dilation,
+                              w->dilation,
+                              same ? down - down / 2 : pad,
+                              same ? across - across / 2 : pad,
+                              same ? down / 2 : pad,
+                              same ? across / 2 : pad};
+    return true;
 }
 
 static bool read_format(record r, workload *w)
@@ -148,9 +166,9 @@ static bool read_format(record r, workload *w)
     return true;
 }
 
-static bool count_windows(const workload *w, int64_t size, int64_t taps, int64_t *windows)
+static bool count_windows(const workload *w, int64_t padded, int64_t taps, int64_t *windows)
 {
-    const int64_t span = (taps - 1) * w->dilation + 1, padded = size + 2 * w->pad;
+    const int64_t span = (taps - 1) * w->dilation + 1;
     *windows = (padded - span) / w->stride + 1;
     return span <= padded ||
            FAIL("the kernel spans %" PRId64 " pixels, but the padded image only %" PRId64, span,
@@ -178,7 +196,8 @@ static bool check_shape(workload *w)
                     w->op->name, w->k, w->groups, w->c);
 
     const int64_t batch = w->n_cpu > w->n_gpu ? w->n_cpu : w->n_gpu;
-    return count_windows(w, w->h, w->kh, &w->out_h) && count_windows(w, w->w, w->kw, &w->out_w) &&
+    return count_windows(w, w->window.pad_top + w->h + w->window.pad_bottom, w->kh, &w->out_h) &&
+           count_windows(w, w->window.pad_left + w->w + w->window.pad_right, w->kw, &w->out_w) &&
            check_elements("input", batch, w->c, w->h, w->w) &&
            check_elements("output", batch, w->k, w->out_h, w->out_w) &&
            check_elements("weights", w->k, w->c / w->groups, w->kh, w->kw);
@@ -192,7 +211,8 @@ static bool append_row(record r, workload_list *list)
 
     workload *w = &list->rows[list->count];
     w->op = operation_find(cell(r, "op"));
-    if (!w->op || !read_name(r, w) || !read_sizes(r, w) || !read_format(r, w) || !check_shape(w))
+    if (!w->op || !read_name(r, w) || !read_sizes(r, w) || !read_window(r, w) ||
+        !read_format(r, w) || !check_shape(w))
         return false;
     for (size_t i = 0; i < list->count; i++) {
         if (strcmp(list->rows[i].name, w->name) == 0)

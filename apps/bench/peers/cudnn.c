@@ -39,10 +39,12 @@ static bool succeeded(const char *call, cudnnStatus_t status)
     return status == CUDNN_STATUS_SUCCESS || FAIL("%s: %s", call, cudnnGetErrorString(status));
 }
 
+/* It pads evenly. Trying its algorithms on a larger kernel takes many seconds. */
 static bool applies(const workload *w, int threads, int candidate)
 {
     (void)threads, (void)candidate;
-    return is_layer(w) || is_plain_pooling(w);
+    return (is_layer(w) || is_plain_pooling(w)) && w->window.pad_top == w->window.pad_bottom &&
+           w->window.pad_left == w->window.pad_right && w->kh * w->kw <= 1024;
 }
 
 static bool describe(cudnnTensorDescriptor_t *desc, const conv_tensor *t,
@@ -82,23 +84,25 @@ static bool make_filter(layer *l, const problem *p, cudnnTensorFormat_t format)
 
 static bool make_convolution(layer *l, const workload *w)
 {
-    const int pad = (int)w->pad, stride = (int)w->stride, dilation = (int)w->dilation;
+    const int top = (int)w->window.pad_top, left = (int)w->window.pad_left;
+    const int stride = (int)w->stride, dilation = (int)w->dilation;
     return CALL(cudnnCreateConvolutionDescriptor, &l->convolution) &&
-           CALL(cudnnSetConvolution2dDescriptor, l->convolution, pad, pad, stride, stride, dilation,
-                dilation, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT) &&
+           CALL(cudnnSetConvolution2dDescriptor, l->convolution, top, left, stride, stride,
+                dilation, dilation, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT) &&
            CALL(cudnnSetConvolutionGroupCount, l->convolution, (int)w->groups) &&
            CALL(cudnnSetConvolutionMathType, l->convolution, CUDNN_FMA_MATH);
 }
 
 static bool make_pooling(layer *l, const workload *w)
 {
-    const int pad = (int)w->pad, stride = (int)w->stride;
+    const int top = (int)w->window.pad_top, left = (int)w->window.pad_left;
+    const int stride = (int)w->stride;
     const cudnnPoolingMode_t mode = w->op->kind == OP_MAX_POOL
                                         ? CUDNN_POOLING_MAX
                                         : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
     return CALL(cudnnCreatePoolingDescriptor, &l->pooling) &&
            CALL(cudnnSetPooling2dDescriptor, l->pooling, mode, CUDNN_PROPAGATE_NAN, (int)w->kh,
-                (int)w->kw, pad, pad, stride, stride);
+                (int)w->kw, top, left, stride, stride);
 }
 
 static bool find_algorithm(layer *l)
@@ -127,6 +131,7 @@ static bool prepare(attempt *a)
     const problem *p = a->problem;
     const cudnnTensorFormat_t format = layouts[a->candidate].format;
     layer *l = a->state;
+    a->border = CONV_BORDER_CONSTANT;
     if (!CALL(cudnnCreate, &l->handle) ||
         !CALL(cudnnSetStream, l->handle, conv_stream_native(p->stream)) ||
         !make_images(&l->input, p, &p->input, format) ||

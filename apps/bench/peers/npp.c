@@ -46,15 +46,14 @@ static bool applies(const workload *w, int threads, int candidate)
         return candidate == FILTER && w->type == CONV_F32 && w->c == 1;
     if (w->op->kind == OP_AVERAGE_POOL)
         return candidate == FILTER && is_plain_pooling(w) && w->stride == 1 &&
-               (!w->interleaved || w->c == 1) &&
-               (w->pad == 0 || (w->out_h == w->h && w->out_w == w->w));
+               (!w->interleaved || w->c == 1) && (!is_padded(w) || keeps_size(w));
     if (!is_convolution(w) || w->type == CONV_U16 || w->c != w->groups || w->stride != 1 ||
-        w->dilation != 1 || w->kh != 2 * w->pad + 1 || w->kw != w->kh)
+        w->dilation != 1 || !keeps_size(w))
         return false;
     const bool is_bank = w->op->kind == OP_FILTER_BANK;
     if (w->interleaved && w->k > 1 && (is_bank || w->c != 3))
         return false;
-    return candidate == FILTER || w->op->kind == OP_GAUSSIAN;
+    return candidate == FILTER || (w->op->kind == OP_GAUSSIAN && w->kh == w->kw && w->kh % 2 == 1);
 }
 
 static bool describe_stream(NppStreamContext *context, cudaStream_t stream)
@@ -125,7 +124,7 @@ static bool prepare(attempt *a)
         return prepare_zncc(a);
     if (is_pooling(w)) {
         snprintf(a->label, sizeof a->label,
-                 w->pad ? "nppiFilterBoxBorder, replicate" : "nppiFilterBox");
+                 is_padded(w) ? "nppiFilterBoxBorder, replicate" : "nppiFilterBox");
         return true;
     }
     if (a->candidate == FILTER)
@@ -140,9 +139,9 @@ static bool average_plane(const attempt *a, const float *from, float *to)
     const filter *f = a->state;
     const workload *w = a->problem->work;
     const NppiSize window = {(int)w->kw, (int)w->kh}, outputs = {(int)w->out_w, (int)w->out_h};
-    const NppiPoint origin = {0, 0}, anchor = {(int)w->pad, (int)w->pad};
+    const NppiPoint origin = {0, 0}, anchor = {(int)w->window.pad_left, (int)w->window.pad_top};
     const int pitch = (int)a->problem->output.stride[2];
-    if (w->pad == 0)
+    if (!is_padded(w))
         return succeeded(a->label, nppiFilterBox_32f_C1R_Ctx(from, f->pitch, to, pitch, outputs,
                                                              window, anchor, f->context));
     return succeeded(a->label, nppiFilterBoxBorder_32f_C1R_Ctx(from, f->pitch, f->size, origin, to,
@@ -164,8 +163,8 @@ static bool filter_plane(const attempt *a, const void *from, void *to, const flo
                              (NppiSize){(int)w->kw, side}, to, (int)a->problem->output.stride[2],
                              conv_buffer_data(f->between), f->context));
     if (a->candidate == FILTER) {
-        const NppiSize kernel = {side, side};
-        const NppiPoint anchor = {centre, centre};
+        const NppiSize kernel = {(int)w->kw, side};
+        const NppiPoint anchor = {(int)w->window.pad_right, (int)w->window.pad_bottom};
         return CALL(f, nppiFilterBorder_32f, nppiFilterBorder32f_8u, from, to, taps, kernel,
                     anchor);
     }

@@ -79,7 +79,9 @@ static bool describe_operands(layer *l, const problem *p, dnnl_format_tag_t tag)
 
 static bool describe_primitive(layer *l, const workload *w)
 {
-    const dnnl_dims_t stride = {w->stride, w->stride}, pad = {w->pad, w->pad};
+    const dnnl_dims_t stride = {w->stride, w->stride};
+    const dnnl_dims_t before = {w->window.pad_top, w->window.pad_left};
+    const dnnl_dims_t after = {w->window.pad_bottom, w->window.pad_right};
     const dnnl_dims_t gaps = {w->dilation - 1, w->dilation - 1};
     const dnnl_dims_t window = {w->kh, w->kw};
     if (is_pooling(w))
@@ -87,16 +89,17 @@ static bool describe_primitive(layer *l, const workload *w)
             dnnl_pooling_forward_primitive_desc_create, &l->desc, l->engine, dnnl_forward_inference,
             w->op->kind == OP_MAX_POOL ? dnnl_pooling_max : dnnl_pooling_avg_include_padding,
             l->operands[SOURCE].wanted_desc, l->operands[DESTINATION].wanted_desc, stride, window,
-            gaps, pad, pad, NULL);
+            gaps, before, after, NULL);
     return CALL(dnnl_convolution_forward_primitive_desc_create, &l->desc, l->engine,
                 dnnl_forward_inference, dnnl_convolution_auto, l->operands[SOURCE].wanted_desc,
                 l->operands[WEIGHTS].wanted_desc, NULL, l->operands[DESTINATION].wanted_desc,
-                stride, gaps, pad, pad, NULL);
+                stride, gaps, before, after, NULL);
 }
 
 static bool create_primitive(layer *l, attempt *a)
 {
     const char *kernel = "";
+    a->border = CONV_BORDER_CONSTANT;
     if (!describe_primitive(l, a->problem->work) ||
         !CALL(dnnl_primitive_desc_query, l->desc, dnnl_query_impl_info_str, 0, (void *)&kernel))
         return false;

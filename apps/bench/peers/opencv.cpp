@@ -79,7 +79,7 @@ bool applies(const workload *w, int threads, int candidate)
         return false;
 
     const bool is_gaussian = w->op->kind == OP_GAUSSIAN;
-    const bool whole = !m.in_strips && w->out_h == w->h && w->out_w == w->w;
+    const bool whole = !m.in_strips && keeps_size(w);
     switch (m.function) {
     case FILTER_2D:
         return !is_gaussian && w->op->kind != OP_MAX_POOL && (whole || w->kh * w->kw < fft_taps);
@@ -88,7 +88,7 @@ bool applies(const workload *w, int threads, int candidate)
     case SEP_FILTER_2D:
         return is_gaussian;
     case GAUSSIAN_BLUR:
-        return is_gaussian && whole;
+        return is_gaussian && whole && w->kh * w->kw % 2 == 1;
     case BOX_FILTER:
         return w->op->kind == OP_AVERAGE_POOL;
     case DILATE:
@@ -108,8 +108,8 @@ cv::Mat matrix(const workload *w, const conv_tensor &t, int64_t image, int64_t p
 void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::Mat &result)
 {
     const workload *w = a->problem->work;
-    const int kh = int(w->kh), kw = int(w->kw), border = borders[w->border];
-    const cv::Point anchor(int(w->pad), int(w->pad));
+    const int kh = int(w->kh), kw = int(w->kw), border = borders[a->border];
+    const cv::Point anchor(int(w->window.pad_left), int(w->window.pad_top));
     const cv::Rect part(0, top, result.cols, result.rows); // OpenCV reads on past a part's edges.
 
     switch (methods[a->candidate].function) {
@@ -137,14 +137,17 @@ void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::M
 }
 
 // matchTemplate has no border, so it gets a copy of the rows that it reads, with one round them.
-cv::Mat with_border(const workload *w, const cv::Mat &plane, cv::Range rows, cv::Mat &copy)
+cv::Mat with_border(const attempt *a, const cv::Mat &plane, cv::Range rows, cv::Mat &copy)
 {
-    const int pad = int(w->pad), first = rows.start - pad, end = rows.end - pad + int(w->kh) - 1;
+    const workload *w = a->problem->work;
+    const int pad = int(w->window.pad_top), first = rows.start - pad,
+              end = rows.end - pad + int(w->kh) - 1;
     const int above = std::max(-first, 0), below = std::max(end - plane.rows, 0);
     cv::Mat inside = plane.rowRange(first + above, end - below);
-    if (pad == 0)
+    if (!is_padded(w))
         return inside;
-    cv::copyMakeBorder(inside, copy, above, below, pad, pad, borders[w->border]);
+    cv::copyMakeBorder(inside, copy, above, below, int(w->window.pad_left),
+                       int(w->window.pad_right), borders[a->border]);
     return copy;
 }
 
@@ -157,7 +160,7 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
     for (size_t c = 0; c < sources.size(); c++) {
         sources[c] = matrix(w, p->input, image, int64_t(c));
         if (methods[a->candidate].function == MATCH_TEMPLATE)
-            sources[c] = with_border(w, sources[c], rows, kept.padded[c]);
+            sources[c] = with_border(a, sources[c], rows, kept.padded[c]);
     }
 
     const int64_t kernel_step =
@@ -200,6 +203,8 @@ void filter_image(attempt *a, int64_t image)
 bool prepare(attempt *a)
 {
     std::snprintf(a->label, sizeof a->label, "%s", methods[a->candidate].name);
+    if (a->border == CONV_BORDER_WRAP) // Its filters refuse that.
+        a->border = CONV_BORDER_REFLECT;
     return true;
 }
 

@@ -48,7 +48,7 @@ void filter(const attempt *a, const cv::UMat &source, float *taps, cv::UMat &res
 {
     const workload *w = a->problem->work;
     const int kh = int(w->kh), kw = int(w->kw), border = cv::BORDER_CONSTANT;
-    const cv::Point anchor(int(w->pad), int(w->pad));
+    const cv::Point anchor(int(w->window.pad_left), int(w->window.pad_top));
     if (a->candidate == FILTER_2D)
         cv::filter2D(source, result, -1, cv::Mat(kh, kw, CV_32F, taps), anchor, 0, border);
     else if (a->candidate == SEP_FILTER_2D)

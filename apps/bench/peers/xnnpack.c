@@ -8,6 +8,10 @@
 
 #define CALL(function, ...) succeeded(#function, function(__VA_ARGS__))
 
+#define PADS(window)                                                                               \
+    (uint32_t)(window).pad_top, (uint32_t)(window).pad_right, (uint32_t)(window).pad_bottom,       \
+        (uint32_t)(window).pad_left
+
 typedef struct layer {
     xnn_operator_t op;
     pthreadpool_t pool; /* NULL for one thread. */
@@ -30,7 +34,7 @@ static bool set_up_convolution(layer *l, const problem *p)
 {
     const workload *w = p->work;
     const int64_t channels = w->c / w->groups, taps = w->kh * w->kw;
-    const uint32_t pad = (uint32_t)w->pad, stride = (uint32_t)w->stride;
+    const uint32_t stride = (uint32_t)w->stride;
     const uint32_t dilation = (uint32_t)w->dilation;
     float *weights = problem_allocate(p, (size_t)p->weight_bytes); /* [k][kh][kw][channels] */
     if (!weights)
@@ -41,10 +45,10 @@ static bool set_up_convolution(layer *l, const problem *p)
                 p->weights[i * taps + tap];
 
     const bool created =
-        CALL(xnn_create_convolution2d_nhwc_f32, pad, pad, pad, pad, (uint32_t)w->kh,
-             (uint32_t)w->kw, stride, stride, dilation, dilation, (uint32_t)w->groups,
-             (size_t)channels, (size_t)(w->k / w->groups), (size_t)w->c, (size_t)w->k, weights,
-             NULL, -INFINITY, INFINITY, 0, &l->op);
+        CALL(xnn_create_convolution2d_nhwc_f32, PADS(w->window), (uint32_t)w->kh, (uint32_t)w->kw,
+             stride, stride, dilation, dilation, (uint32_t)w->groups, (size_t)channels,
+             (size_t)(w->k / w->groups), (size_t)w->c, (size_t)w->k, weights, NULL, -INFINITY,
+             INFINITY, 0, &l->op);
     free(weights);
     return created && CALL(xnn_setup_convolution2d_nhwc_f32, l->op, (size_t)p->batch, (size_t)w->h,
                            (size_t)w->w, l->input, p->output.data, l->pool);
@@ -53,10 +57,10 @@ static bool set_up_convolution(layer *l, const problem *p)
 static bool set_up_max_pool(layer *l, const problem *p)
 {
     const workload *w = p->work;
-    const uint32_t pad = (uint32_t)w->pad, stride = (uint32_t)w->stride;
+    const uint32_t stride = (uint32_t)w->stride;
     const uint32_t dilation = (uint32_t)w->dilation;
     const size_t channels = (size_t)w->c;
-    return CALL(xnn_create_max_pooling2d_nhwc_f32, pad, pad, pad, pad, (uint32_t)w->kh,
+    return CALL(xnn_create_max_pooling2d_nhwc_f32, PADS(w->window), (uint32_t)w->kh,
                 (uint32_t)w->kw, stride, stride, dilation, dilation, channels, channels, channels,
                 -INFINITY, INFINITY, 0, &l->op) &&
            CALL(xnn_setup_max_pooling2d_nhwc_f32, l->op, (size_t)p->batch, (size_t)w->h,
@@ -69,6 +73,7 @@ static bool prepare(attempt *a)
     layer *l = a->state;
     const size_t bytes = tensor_bytes(&p->input);
     snprintf(a->label, sizeof a->label, "nhwc");
+    a->border = CONV_BORDER_CONSTANT;
     l->input = problem_allocate(p, bytes + XNN_EXTRA_BYTES);
     if (!l->input || !CALL(xnn_initialize, NULL))
         return false;

@@ -1,0 +1,45 @@
+#include "implementations.h"
+
+const implementation implementations[] = {
+    {"conv_cpu", &conv_driver, "cpu", false},
+    {"conv_avx512", &conv_driver, "avx512", false},
+    {"conv_avx2", &conv_driver, "avx2", false},
+    {"conv_neon", &conv_driver, "neon", false},
+    {"conv_scalar", &conv_driver, "scalar", false},
+#ifdef BENCH_HAS_OPENCV
+    {"opencv", &opencv_driver, "cpu", false},
+#endif
+#ifdef BENCH_HAS_ONEDNN
+    {"onednn", &onednn_driver, "cpu", false},
+#endif
+#ifdef BENCH_HAS_XNNPACK
+    {"xnnpack", &xnnpack_driver, "cpu", false},
+#endif
+    {"copy_cpu", &copy_driver, "cpu", false},
+#ifdef BENCH_HAS_CUDA
+    {"conv_cuda", &conv_driver, "cuda", true},
+    {"copy_cuda", &copy_driver, "cuda", true},
+#endif
+#ifdef BENCH_HAS_OPENCL
+    {"conv_opencl", &conv_driver, "opencl", true},
+#endif
+#ifdef BENCH_HAS_OPENCV
+    {"opencv_umat", &opencv_umat_driver, "cpu", false},
+#endif
+#ifdef BENCH_HAS_CUDNN
+    {"cudnn", &cudnn_driver, "cuda", true},
+#endif
+#ifdef BENCH_HAS_NPP
+    {"npp", &npp_driver, "cuda", true},
+#endif
+};
+
+const int implementation_count = sizeof implementations / sizeof *implementations;
+
+bool implementation_applies(const implementation *how, const workload *w, int threads)
+{
+    for (int candidate = 0; candidate < how->driver->candidate_count; candidate++)
+        if (how->driver->applies(w, threads, candidate))
+            return true;
+    return false;
+}
