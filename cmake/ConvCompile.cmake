@@ -46,6 +46,16 @@ function(conv_library_part target)
   target_sources(conv PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
+# conv_keep_small(COLD <source>... PLAIN <source>...)
+#
+# The library has to stay under 1 MB. COLD sources plan, check or report, and are optimised for
+# size. PLAIN ones take part in runs, but have no loop that gains from -O3's copies.
+function(conv_keep_small)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "COLD;PLAIN")
+  set_property(SOURCE ${arg_COLD} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  set_property(SOURCE ${arg_PLAIN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+endfunction()
+
 # conv_library_needs(LINK <item>... FLAGS <flag>... [PACKAGE <arguments>])
 #
 # Links the library conv to something that users of the static library must link too. FLAGS says
