@@ -262,7 +262,7 @@ static exit_status run_faces(const arguments *given)
 
 static const option_spec options[] = {
     {"model", "FILE", parse_text, AT(model), "YuNet, as an ONNX file"},
-    {"min-score", "S", parse_fraction, AT(detecting.min_score), "the least score, up to 1 (0.6)"},
+    {"min-score", "S", parse_fraction, AT(detecting.threshold), "the least score, up to 1 (0.6)"},
     {"max-overlap", "F", parse_fraction, AT(detecting.max_overlap),
      "the most intersection over union with a better face (0.3)"},
     {"max-side", "N", parse_count, AT(detecting.max_side),

@@ -11,7 +11,7 @@ int main(void)
     const float kernel[3][3] = {{0, 0.125F, 0}, {0.125F, 0.5F, 0.125F}, {0, 0.125F, 0}};
     const conv_tensor input = conv_tensor_interleaved(image, CONV_U8, 1, 1, 3, 4);
     const conv_tensor output = conv_tensor_interleaved(blurred, CONV_U8, 1, 1, 3, 4);
-    if (conv_filter(&input, &output, kernel[0], 3, 3, CONV_BORDER_REPLICATE) != CONV_OK) {
+    if (conv_filter(kernel[0], 3, 3, CONV_BORDER_REPLICATE, &input, &output) != CONV_OK) {
         fprintf(stderr, "%s\n", conv_last_error());
         return 1;
     }

@@ -21,9 +21,9 @@ static conv_status read_options(const conv_detector_options *given, conv_detecto
         convi_struct_read("conv_detector_options", given, options, sizeof *options);
     if (status != CONV_OK)
         return status;
-    if (!(options->min_score >= 0 && options->min_score <= 1))
-        return convi_fail(CONV_ERR_ARGUMENT, "min_score is %g; it must be 0 to 1",
-                          options->min_score);
+    if (!(options->threshold >= 0 && options->threshold <= 1))
+        return convi_fail(CONV_ERR_ARGUMENT, "threshold is %g; it must be 0 to 1",
+                          options->threshold);
     if (!(options->max_overlap >= 0 && options->max_overlap <= 1))
         return convi_fail(CONV_ERR_ARGUMENT, "max_overlap is %g; it must be 0 to 1",
                           options->max_overlap);
@@ -168,7 +168,7 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
     if ((uint64_t)count > (uint64_t)detector->options.max_candidates)
         return convi_fail(CONV_ERR_LIMIT,
                           "%zu places score at least %g, and max_candidates is %" PRId64, count,
-                          detector->options.min_score, detector->options.max_candidates);
+                          detector->options.threshold, detector->options.max_candidates);
     if (count <= detector->capacity)
         return CONV_OK;
     convi_pool_clear(&detector->results);
@@ -192,13 +192,13 @@ static bool is_finite(const conv_face *face)
 static conv_status find(conv_detector *detector, const conv_tensor *picture,
                         conv_channel_order order, const conv_run_options *options)
 {
-    const double min_score = detector->options.min_score;
-    const float threshold = nextafterf((float)(min_score * min_score), 0);
+    const double threshold = detector->options.threshold;
+    const float least_square = nextafterf((float)(threshold * threshold), 0);
     convi_yunet_pass pass;
     conv_selection cells = CONV_SELECTION_INIT;
     conv_status status = plan(detector, picture, order, &pass);
     if (status == CONV_OK)
-        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, threshold,
+        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, least_square,
                                  options, &cells);
     if (status == CONV_OK)
         status = reserve_faces(detector, cells.count);
@@ -209,7 +209,7 @@ static conv_status find(conv_detector *detector, const conv_tensor *picture,
     for (size_t i = 0; i < cells.count; i++) {
         const conv_face face =
             convi_yunet_decode(&pass, cells.rows[i], cells.values + i * cells.columns);
-        if (face.score >= min_score && is_finite(&face))
+        if (face.score >= threshold && is_finite(&face))
             detector->faces[candidates++] = face;
     }
     detector->count =

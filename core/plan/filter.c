@@ -103,8 +103,8 @@ conv_status conv_pool(const conv_pool_desc *desc, const conv_tensor *input,
     return finish(status, ctx, plan);
 }
 
-conv_status conv_filter(const conv_tensor *input, const conv_tensor *output, const float *kernel,
-                        int64_t height, int64_t width, conv_border border)
+conv_status conv_filter(const float *kernel, int64_t height, int64_t width, conv_border border,
+                        const conv_tensor *input, const conv_tensor *output)
 {
     conv_desc desc = CONV_DESC_INIT;
     desc.weights = conv_tensor_matrix(kernel, height, width);
@@ -113,9 +113,9 @@ conv_status conv_filter(const conv_tensor *input, const conv_tensor *output, con
     return conv_convolve(&desc, input, output);
 }
 
-conv_status conv_filter_separable(const conv_tensor *input, const conv_tensor *output,
-                                  const float *column, int64_t height, const float *row,
-                                  int64_t width, conv_border border)
+conv_status conv_filter_separable(const float *column, int64_t height, const float *row,
+                                  int64_t width, conv_border border, const conv_tensor *input,
+                                  const conv_tensor *output)
 {
     conv_desc desc = CONV_DESC_INIT;
     desc.column = conv_tensor_vector(column, height);

@@ -170,7 +170,7 @@ static void desc(void)
     DEFAULT(int, flip, 0);
     DEFAULT(float, clamp_min, -INFINITY);
     DEFAULT(float, clamp_max, INFINITY);
-    DEFAULT(int64_t, transposed, 0);
+    DEFAULT(int, transposed, 0);
     DEFAULT(int64_t, output_pad_y, 0);
     DEFAULT(int64_t, output_pad_x, 0);
 }
@@ -309,7 +309,7 @@ static void detector_options(void)
     conv_detector_options s = CONV_DETECTOR_OPTIONS_INIT;
     DEFAULT(size_t, struct_size, sizeof s);
     DEFAULT(const conv_onnx_options *, onnx, NULL);
-    DEFAULT(double, min_score, 0.6);
+    DEFAULT(double, threshold, 0.6);
     DEFAULT(double, max_overlap, 0.3);
     DEFAULT(int64_t, max_side, 0);
     DEFAULT(int64_t, max_candidates, 65536);

@@ -13,25 +13,25 @@ static void filters(void)
 {
     const conv_tensor in = row_of(samples, 1, 4), out = row_of(result, 1, 4);
     const float two_left[] = {1, 0, 0, 0, 0};
-    OK(conv_filter(&in, &out, two_left, 1, 5, CONV_BORDER_CONSTANT));
+    OK(conv_filter(two_left, 1, 5, CONV_BORDER_CONSTANT, &in, &out));
     CHECK_FLOATS(result, 0, 0, 1, 2);
-    OK(conv_filter(&in, &out, two_left, 1, 5, CONV_BORDER_REPLICATE));
+    OK(conv_filter(two_left, 1, 5, CONV_BORDER_REPLICATE, &in, &out));
     CHECK_FLOATS(result, 1, 1, 1, 2);
-    OK(conv_filter(&in, &out, two_left, 1, 5, CONV_BORDER_REFLECT));
+    OK(conv_filter(two_left, 1, 5, CONV_BORDER_REFLECT, &in, &out));
     CHECK_FLOATS(result, 2, 1, 1, 2);
-    OK(conv_filter(&in, &out, two_left, 1, 5, CONV_BORDER_REFLECT101));
+    OK(conv_filter(two_left, 1, 5, CONV_BORDER_REFLECT101, &in, &out));
     CHECK_FLOATS(result, 3, 2, 1, 2);
-    OK(conv_filter(&in, &out, two_left, 1, 5, CONV_BORDER_WRAP));
+    OK(conv_filter(two_left, 1, 5, CONV_BORDER_WRAP, &in, &out));
     CHECK_FLOATS(result, 3, 4, 1, 2);
-    OK(conv_filter_separable(&in, &out, (const float[]){2}, 1, taps, 2, CONV_BORDER_CONSTANT));
+    OK(conv_filter_separable((const float[]){2}, 1, taps, 2, CONV_BORDER_CONSTANT, &in, &out));
     CHECK_FLOATS(result, 20, 42, 64, 86);
-    CHECK(conv_filter(&out, &out, taps, 1, 2, CONV_BORDER_WRAP) == CONV_ERR_ARGUMENT);
+    CHECK(conv_filter(taps, 1, 2, CONV_BORDER_WRAP, &out, &out) == CONV_ERR_ARGUMENT);
 
     const uint16_t deep[] = {1, 3, 5, 1000};
     uint8_t bytes[4] = {0};
     const conv_tensor from = conv_tensor_planar(deep, CONV_U16, 1, 1, 1, 4);
     const conv_tensor to = conv_tensor_planar(bytes, CONV_U8, 1, 1, 1, 4);
-    OK(conv_filter(&from, &to, (const float[]){0.5F}, 1, 1, CONV_BORDER_CONSTANT));
+    OK(conv_filter((const float[]){0.5F}, 1, 1, CONV_BORDER_CONSTANT, &from, &to));
     CHECK(bytes[0] == 0 && bytes[1] == 2 && bytes[2] == 2 && bytes[3] == 255);
 }
 
@@ -74,7 +74,7 @@ static void descriptions(void)
     CHECK_FLOATS(result, 2, 3, 32, 42);
 
     desc = plain;
-    desc.transposed = desc.output_pad_x = 1;
+    desc.output_pad_x = desc.transposed = 1;
     desc.window.stride_x = 2;
     convolve(&desc, in, 1, 9);
     CHECK_FLOATS(result, 1, 10, 2, 20, 3, 30, 4, 40, 0);

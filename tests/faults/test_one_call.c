@@ -25,9 +25,9 @@ static conv_status call(int which, const conv_tensor *input, const conv_tensor *
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     pool.height = pool.width = 9;
     pool.padding = CONV_PAD_SAME;
-    return which == 0 ? conv_filter(input, output, kernel, 3, 3, CONV_BORDER_WRAP)
+    return which == 0 ? conv_filter(kernel, 3, 3, CONV_BORDER_WRAP, input, output)
            : which == 1
-               ? conv_filter_separable(input, output, kernel, 9, kernel, 9, CONV_BORDER_WRAP)
+               ? conv_filter_separable(kernel, 9, kernel, 9, CONV_BORDER_WRAP, input, output)
                : conv_pool(&pool, input, output);
 }
 

@@ -122,7 +122,7 @@ static void soak_detector(const char *path, int frames)
     conv_detector *detector;
     writer *w = small_yunet(false);
     const ProtobufCBinaryData model = writer_pack(w);
-    options.min_score = 0;
+    options.threshold = 0;
     for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
         if (round == 1)
             famine_begin(ctx);

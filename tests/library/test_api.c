@@ -202,12 +202,12 @@ static conv_status call_wrapper(const problem *p, weight_form form)
     const conv_tensor *input = &p->input.view, *output = &p->output.view;
     const conv_desc *d = &p->desc;
     if (form == WEIGHTS_SHARED)
-        return conv_filter(input, output, reference_address(&d->weights, 0, 0, 0, 0),
-                           d->weights.size[0], d->weights.size[1], d->border);
+        return conv_filter(reference_address(&d->weights, 0, 0, 0, 0), d->weights.size[0],
+                           d->weights.size[1], d->border, input, output);
     if (form == WEIGHTS_SEPARABLE)
-        return conv_filter_separable(input, output, reference_address(&d->column, 0, 0, 0, 0),
-                                     d->column.size[0], reference_address(&d->row, 0, 0, 0, 0),
-                                     d->row.size[0], d->border);
+        return conv_filter_separable(reference_address(&d->column, 0, 0, 0, 0), d->column.size[0],
+                                     reference_address(&d->row, 0, 0, 0, 0), d->row.size[0],
+                                     d->border, input, output);
     return conv_convolve(d, input, output);
 }
 

@@ -228,7 +228,7 @@ TEST(bad_pointers_and_names)
     CHECK_ERROR(conv_desc_output_size(&r.desc, &r.input, NULL), null, "NULL");
     CHECK_ERROR(conv_desc_job(&r.desc, &r.input, &r.output, NULL), null, "NULL");
     CHECK_ERROR(conv_backend_choose(NULL, NULL), null, "NULL");
-    CHECK_ERROR(conv_filter(&r.input, &r.output, NULL, 3, 3, CONV_BORDER_WRAP), null, "NULL");
+    CHECK_ERROR(conv_filter(NULL, 3, 3, CONV_BORDER_WRAP, &r.input, &r.output), null, "NULL");
 
     options.algorithm = "sideways";
     CHECK_ERROR(plan_problem(r.ctx, &r.valid, &options, &plan), CONV_ERR_UNSUPPORTED, "sideways");

@@ -22,9 +22,9 @@ static conv_status load(conv_context *ctx, writer *w, const conv_detector_option
 }
 
 /* With an overlap of 0.2, a cell of 16 suppresses the four of 8 within it. */
-static bench open_bench(bool is_rigid, double min_score, double max_overlap, int64_t max_side)
+static bench open_bench(bool is_rigid, double threshold, double max_overlap, int64_t max_side)
 {
-    const conv_detector_options options = {sizeof options, NULL,     min_score,
+    const conv_detector_options options = {sizeof options, NULL,     threshold,
                                            max_overlap,    max_side, 100};
     bench b = {test_context(0), NULL};
     REQUIRE_OK(load(b.ctx, small_yunet(is_rigid), &options, &b.detector));
@@ -150,13 +150,13 @@ TEST(detector_thresholds_and_suppresses)
 {
     /* One cell of 16 scores 1, the four of 8 in it 0.8, and the one of 32 around it 0.25. */
     static const struct {
-        double min_score, max_overlap;
+        double threshold, max_overlap;
         size_t count;
     } cases[] = {{0.81, 1, 1}, {0.79, 1, 5}, {0.2, 1, 6}, {0.2, 0.25, 6}, {0.2, 0.24, 1}};
     guarded picture = draw_grey(64, 64, 48, 32, 16);
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_note("case %d", i);
-        const bench b = open_bench(false, cases[i].min_score, cases[i].max_overlap, 0);
+        const bench b = open_bench(false, cases[i].threshold, cases[i].max_overlap, 0);
         conv_face faces[8];
         const size_t count = count_faces(b, &picture.view, CONV_RGB);
         CHECK_EQUAL(count, cases[i].count);
@@ -244,7 +244,7 @@ TEST(detector_refuses_other_models_and_bad_options)
                                          {sizeof *bad, NULL, 0.6, 1.5, 0, 1},
                                          {sizeof *bad, NULL, 0.6, 0.3, -1, 1},
                                          {sizeof *bad, NULL, 0.6, 0.3, 0, 0}};
-    const char *const names[] = {"min_score", "max_overlap", "max_side", "max_candidates"};
+    const char *const names[] = {"threshold", "max_overlap", "max_side", "max_candidates"};
     for (int i = 0; i < COUNT_OF(bad); i++)
         CHECK_ERROR(load(ctx, small_yunet(false), &bad[i], &detector), CONV_ERR_ARGUMENT, names[i]);
     CHECK(detector == NULL);
@@ -275,7 +275,7 @@ static size_t find_all(conv_context *ctx, const conv_tensor *picture, double max
 {
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     conv_detector *detector;
-    options.min_score = 0;
+    options.threshold = 0;
     options.max_overlap = max_overlap;
     REQUIRE_OK(load(ctx, small_yunet(false), &options, &detector));
     CHECK_OK(conv_detector_find(detector, picture, CONV_RGB, NULL, NULL));

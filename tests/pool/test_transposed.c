@@ -97,7 +97,7 @@ TEST(transposed_gaps_hold_the_bias_alone)
     conv_context *ctx = test_context(0);
     conv_plan *plan;
     conv_desc desc = CONV_DESC_INIT;
-    desc.transposed = desc.output_pad_x = 1;
+    desc.output_pad_x = desc.transposed = 1;
     desc.window.stride_x = 3;
     desc.weights = conv_tensor_matrix(taps, 1, 2);
     desc.bias = conv_tensor_vector(&bias, 1);
@@ -114,7 +114,7 @@ TEST(api_transposed_refuses_bad_input)
     const conv_tensor input = conv_tensor_planar(NULL, CONV_F32, 1, 4, 3, 3);
     conv_desc good = CONV_DESC_INIT, d;
     int64_t size[4];
-    good.transposed = good.output_pad_y = 1;
+    good.output_pad_y = good.transposed = 1;
     good.groups = good.window.stride_y = 2;
     good.weights = conv_tensor_planar(NULL, CONV_F32, 4, 5, 3, 3);
     CHECK_OK(conv_desc_output_size(&good, &input, size));

@@ -4,8 +4,8 @@
  *
  * Rules that hold for every call:
  * - A call that can fail returns a conv_status, and conv_last_error() then names the cause.
- * - The object that a call works on comes first. Heights come before widths, and inputs before
- *   outputs.
+ * - Arguments come in this order: the object, what to do, inputs, outputs, options, and what the
+ *   call gives back. Heights come before widths. A flag is an int, and any value but 0 sets it.
  * - A pointer to an options struct may be NULL, which means the defaults.
  * - What a call is given may be freed on return, except for the objects that it builds on, and
  *   memory that is locked or that queued work uses. A text that it returns is never the caller's

@@ -55,7 +55,7 @@ typedef struct conv_desc {
      * and the padding is cut off the result. 4-D weights are then [c][k / groups][kh][kw]. The
      * padding must be explicit, and the border a constant 0.
      */
-    int64_t transposed;
+    int transposed;
     /** Rows and columns added after a transposed result; fewer than the stride or the dilation. */
     int64_t output_pad_y, output_pad_x;
 } conv_desc;

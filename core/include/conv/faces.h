@@ -19,12 +19,12 @@ typedef enum conv_channel_order { CONV_RGB = 0, CONV_BGR = 1 } conv_channel_orde
 typedef struct conv_detector_options {
     size_t struct_size;
     const conv_onnx_options *onnx; /**< For loading the model. */
-    double min_score;              /**< From 0 to 1. */
+    double threshold;              /**< The least score of a face, from 0 to 1. */
     /** A face is dropped if its box and a better one's exceed this intersection over union. */
     double max_overlap;
     /** A picture with a longer side is shrunk to this first. 0 keeps every picture's size. */
     int64_t max_side;
-    /** The most places that may reach `min_score` in one picture. */
+    /** The most places that may reach `threshold` in one picture. */
     int64_t max_candidates;
 } conv_detector_options;
 
@@ -74,7 +74,7 @@ CONV_API void conv_detector_destroy(conv_detector *detector);
  *
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT  The view is not such a picture.
- * @retval CONV_ERR_LIMIT     More places reach the score than `max_candidates`.
+ * @retval CONV_ERR_LIMIT     More places reach the threshold than `max_candidates`.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */
