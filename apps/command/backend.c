@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static bool try_backend(const common_settings *common, const char *backend,
                         backend_preparer *prepare, void *work, conv_context **ctx)
@@ -17,6 +16,23 @@ static bool try_backend(const common_settings *common, const char *backend,
     conv_context_destroy(*ctx);
     *ctx = NULL;
     return false;
+}
+
+bool backend_open_for_checks(const char *backend, conv_context **ctx)
+{
+    return try_backend(&(common_settings){.device = -1, .threads = 1}, backend, NULL, NULL, ctx);
+}
+
+/* A bad CONV_THREADS is reported when the work's own back end is opened. */
+int backend_threads(const common_settings *common)
+{
+    const common_settings on_cpu = {.device = -1, .threads = common->threads};
+    conv_context *ctx;
+    const int threads =
+        try_backend(&on_cpu, "cpu", NULL, NULL, &ctx) ? conv_context_threads(ctx) : 1;
+
+    conv_context_destroy(ctx);
+    return threads;
 }
 
 static bool environment_names_backend(void)
@@ -82,46 +98,4 @@ bool backend_open_for_net(const common_settings *common, net_steps steps, void *
     steps.release(work);
     conv_context_destroy(*ctx);
     return backend_open(common, job, steps.prepare, work, ctx);
-}
-
-double clock_seconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-void backend_explain(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
-                     double setup_seconds, double run_seconds)
-{
-    fprintf(stderr,
-            "back end:  %s\nalgorithm: %s\nworkspace: %zu bytes\nthreads:   %d\n"
-            "time:      %.3f ms, after %.3f ms to set up\n",
-            conv_context_backend(ctx), algorithm, workspace_bytes, conv_context_threads(ctx),
-            1e3 * run_seconds, 1e3 * setup_seconds);
-}
-
-void backend_explain_nodes(const conv_net *net)
-{
-    conv_node_info node = CONV_NODE_INFO_INIT;
-
-    fprintf(stderr, "%9s  %-18s  %-18s  %s\n", "ms", "operator", "algorithm", "node");
-    for (size_t i = 0; i < conv_net_node_count(net); i++)
-        if (conv_net_node_info(net, i, &node) == CONV_OK)
-            fprintf(stderr, "%9.3f  %-18s  %-18s  %s\n", 1e3 * node.seconds, node.op,
-                    node.algorithm, node.name);
-}
-
-bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,
-                 const conv_tensor *from, const conv_tensor *to, double start)
-{
-    const double planned = clock_seconds();
-
-    if (!library_ok(conv_plan_run(plan, from, to, NULL)))
-        return false;
-    if (common->explain)
-        backend_explain(ctx, conv_plan_algorithm(plan), conv_plan_workspace_size(plan),
-                        planned - start, clock_seconds() - planned);
-    return true;
 }

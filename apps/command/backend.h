@@ -1,4 +1,4 @@
-/* From the common options to a context, and back to --explain. */
+/* From the common options to a context. */
 #ifndef CONV_APPS_BACKEND_H
 #define CONV_APPS_BACKEND_H
 
@@ -23,6 +23,12 @@ typedef bool backend_preparer(conv_context *ctx, void *work);
 bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
                   void *work, conv_context **ctx);
 
+/* One thread of the CPU, on which input is checked before a frame has chosen the back end. */
+bool backend_open_for_checks(const char *backend, conv_context **ctx);
+
+/* The threads that the options, the environment and the machine allow. */
+int backend_threads(const common_settings *common);
+
 typedef struct net_steps {
     backend_preparer *prepare; /* Loads and plans. */
     const conv_net *(*net)(const void *work);
@@ -35,18 +41,5 @@ typedef struct net_steps {
  */
 bool backend_open_for_net(const common_settings *common, net_steps steps, void *work, double passes,
                           conv_context **ctx);
-
-/* Seconds on a steady clock. */
-double clock_seconds(void);
-
-void backend_explain(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
-                     double setup_seconds, double run_seconds);
-
-/* Lists the nodes of a net that has been profiled. */
-void backend_explain_nodes(const conv_net *net);
-
-/* Runs a plan, and explains it if that is asked for. Its set-up began at the clock's `start`. */
-bool backend_run(const common_settings *common, const conv_context *ctx, conv_plan *plan,
-                 const conv_tensor *from, const conv_tensor *to, double start);
 
 #endif

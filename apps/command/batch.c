@@ -2,6 +2,8 @@
 
 #include "destination.h"
 #include "list.h"
+#include "read_ahead.h"
+#include "spared.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -19,7 +21,7 @@ typedef struct batch {
     int64_t files_done, frames, failures;
 } batch;
 
-/* This and the next three fail only if the batch cannot go on. */
+/* This and each run_ function fail only if the batch cannot go on. */
 static bool end_frame(batch *run, bool succeeded)
 {
     run->frames++;
@@ -59,44 +61,79 @@ static void show_progress(const batch *run)
         progress_show("image %" PRId64 " of %d", run->files_done + 1, run->given->operand_count);
 }
 
-static bool run_file(batch *run, const char *path)
+/* The picture is zeroed, unless it has been read ahead. */
+static bool run_file(batch *run, const char *path, image *picture)
 {
-    image picture = {0};
     bool ok = true;
 
     show_progress(run);
-    if (destination_check_input(path) && image_load(path, &run->given->common.reading, &picture)) {
-        if (*picture.warning)
-            notify("%s: %s", path, picture.warning);
-        run->is_many |= picture.view.size[AXIS_N] > 1;
-        for (int64_t page = 0; ok && page < picture.view.size[AXIS_N]; page++)
-            ok = run_page(run, path, &picture, page);
+    if ((!destination_any_is_open() || spared_check_input(path)) &&
+        (picture->view.rank > 0 || image_load(path, &run->given->common.reading, picture))) {
+        notify_of_warning(path, picture);
+        run->is_many |= picture->view.size[AXIS_N] > 1;
+        for (int64_t page = 0; ok && page < picture->view.size[AXIS_N]; page++)
+            ok = run_page(run, path, picture, page);
     } else {
         report_begin(run->out, path, run->is_many);
         ok = end_frame(run, false);
     }
-    image_free(&picture);
     run->files_done++;
     return ok;
 }
 
 static bool spare_image(const char *path)
 {
-    return destination_spare(path, "one of the images");
+    return spared_add(path, "one of the images");
+}
+
+/* `spare` is for a list, in which a path may have come before its file. */
+static bool run_files(batch *run, const char *const *paths, int count, bool spare)
+{
+    image pictures[MAX_READ_AHEAD];
+    bool ok = true;
+
+    read_ahead(paths, count, &run->given->common.reading, pictures);
+    for (int i = 0; i < count; i++) {
+        ok = ok && (!spare || spare_image(paths[i])) && run_file(run, paths[i], &pictures[i]);
+        image_free(&pictures[i]);
+    }
+    return ok;
 }
 
 /* Without outputs nothing is noted, so an endless list takes no memory. */
 static bool run_list(batch *run)
 {
-    list paths = {.preview = destination_any_is_open() ? spare_image : NULL};
-    const char *path;
-    bool ok = list_next(&paths, &path);
+    list lines = {.preview = destination_any_is_open() ? spare_image : NULL};
+    const char *paths[MAX_READ_AHEAD];
+    int count;
+    bool ok;
 
-    /* A path may have come before its file. */
-    while (ok && path)
-        ok = (!paths.preview || spare_image(path)) && run_file(run, path) &&
-             list_next(&paths, &path);
-    list_free(&paths);
+    do {
+        ok = list_next(&lines, paths, read_ahead_room(), &count) &&
+             run_files(run, paths, count, lines.preview != NULL);
+    } while (ok && count > 0);
+    list_free(&lines);
+    return ok;
+}
+
+static bool is_list(const char *operand)
+{
+    return strcmp(operand, "-") == 0;
+}
+
+static bool run_operands(batch *run)
+{
+    char **next = run->given->operands, **end = next + run->given->operand_count;
+    bool ok = true;
+
+    while (ok && next < end) {
+        const char *paths[MAX_READ_AHEAD];
+        int count = 0;
+        while (count < read_ahead_room() && next < end && !is_list(*next))
+            paths[count++] = *next++;
+        ok = count > 0 ? run_files(run, paths, count, false) : run_list(run);
+        next += count == 0;
+    }
     return ok;
 }
 
@@ -106,14 +143,11 @@ bool batch_run(const arguments *given, batch_steps steps, void *work, report *ou
     bool ok = report_open(out);
 
     for (int i = 0; ok && i < given->operand_count; i++) {
-        run.has_list |= strcmp(given->operands[i], "-") == 0;
+        run.has_list |= is_list(given->operands[i]);
         ok = spare_image(given->operands[i]);
     }
     run.is_many = run.has_list || given->operand_count > 1;
-    for (int i = 0; ok && i < given->operand_count; i++) {
-        const char *operand = given->operands[i];
-        ok = strcmp(operand, "-") == 0 ? run_list(&run) : run_file(&run, operand);
-    }
+    ok = ok && run_operands(&run);
     if (ok && run.is_many) {
         report_header(out);
         if (run.failures > 0)

@@ -53,6 +53,9 @@ void options_print_help(const command *chosen);
 /* Prints a line on standard error. */
 PRINTF_LIKE(1, 2) void notify(const char *format, ...);
 
+/* Passes on what a decoder had to say about a file, if anything. */
+void notify_of_warning(const char *path, const image *picture);
+
 /* Shows a short line if standard error is a terminal, until it is hidden or there is a message. */
 PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
 void progress_hide(void);

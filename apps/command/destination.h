@@ -13,18 +13,6 @@ typedef struct destination {
     void *used; /* A tree of tsearch(). */
 } destination;
 
-/* Makes the folder if it is missing. The reason for a failure does not name it. */
-bool folder_make(const char *path);
-
-/*
- * From now on no destination replaces this file, under any of its names. `role` is a literal for
- * the message, such as "a mask". Fails only without memory.
- */
-bool destination_spare(const char *path, const char *role);
-
-/* Refuses an image that this run has written: whatever the path was meant to name is not there. */
-bool destination_check_input(const char *path);
-
 /* Whether destination_open() has been called. */
 bool destination_any_is_open(void);
 

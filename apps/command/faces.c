@@ -1,5 +1,7 @@
 /* conv faces */
 #include "backend.h"
+#include "explain.h"
+#include "levels.h"
 #include "overlay.h"
 #include "values.h"
 
@@ -58,14 +60,11 @@ static bool load_detector(const face_search *work, conv_context *ctx, const char
 /* The back end is chosen by the first frame, but a bad model should not wait for one. */
 static bool check_model(const face_search *work)
 {
-    conv_context_options plain = CONV_CONTEXT_OPTIONS_INIT;
     conv_context *ctx = NULL;
     conv_detector *detector = NULL;
 
-    plain.backend = "cpu";
-    plain.threads = 1;
     const bool ok =
-        library_ok(conv_context_create(&plain, &ctx)) && load_detector(work, ctx, NULL, &detector);
+        backend_open_for_checks("cpu", &ctx) && load_detector(work, ctx, NULL, &detector);
     conv_detector_destroy(detector);
     conv_context_destroy(ctx);
     return ok;
@@ -109,24 +108,12 @@ static bool prepare_search(void *argument, const frame *first, double frame_coun
     return ok;
 }
 
-static float sample_at(const conv_tensor *view, int64_t c, int64_t y, int64_t x)
+/* Floats come as 0 to 1, which resampling overshoots, or as 0 to 255. */
+static double white_of(const frame *each)
 {
-    return sample_get((const char *)view_row(view, 0, c, y) + x * view->stride[AXIS_W], view->type);
-}
-
-/* Floats come as 0 to 1, or as 0 to 255. */
-static float white_of(const frame *each)
-{
-    const conv_tensor *view = &each->colours;
-
     if (each->maxval > 0)
-        return (float)each->maxval;
-    for (int64_t c = 0; c < view->size[AXIS_C]; c++)
-        for (int64_t y = 0; y < view->size[AXIS_H]; y++)
-            for (int64_t x = 0; x < view->size[AXIS_W]; x++)
-                if (sample_at(view, c, y, x) > 2) /* Resampling overshoots 1. */
-                    return 255;
-    return 1;
+        return each->maxval;
+    return levels_finite_range(&each->colours).greatest > 2 ? 255 : 1;
 }
 
 static bool narrow_to_8_bits(face_search *work, const frame *each)
@@ -139,16 +126,7 @@ static bool narrow_to_8_bits(face_search *work, const frame *each)
     image_free(&work->narrowed);
     if (!image_allocate(&work->narrowed, CONV_U8, from->size, INT64_MAX))
         return false;
-    const float scale = 255 / white_of(each);
-    for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
-        for (int64_t c = 0; c < from->size[AXIS_C]; c++) {
-            uint8_t *row = view_row(to, 0, c, y);
-            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
-                const float level = sample_at(from, c, y, x) * scale + 0.5F;
-                row[x * to->stride[AXIS_W]] = level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
-            }
-        }
-    }
+    levels_map(from, (level_map){.scale = 255 / white_of(each)}, to, UINT8_MAX);
     work->picture = *to;
     return true;
 }
@@ -222,7 +200,7 @@ static bool search_picture(void *argument, const frame *each, report *out)
         if (!library_ok(conv_detector_profile(work->detector, &work->picture, CONV_RGB)))
             return false;
         progress_hide();
-        backend_explain_nodes(conv_detector_net(work->detector));
+        explain_nodes(conv_detector_net(work->detector));
         work->is_profiled = true;
     }
     for (size_t i = 0; i < count; i++)
@@ -248,8 +226,8 @@ static exit_status run_faces(const arguments *given)
         !batch_run(given, (batch_steps){prepare_search, search_picture}, &work, &out))
         status = EXIT_FAILED;
     if (work.is_profiled)
-        backend_explain(work.ctx, "by node", conv_net_arena_size(net_of_detector(&work)),
-                        work.setup_seconds, work.run_seconds);
+        explain_run(work.ctx, "by node", conv_net_arena_size(net_of_detector(&work)),
+                    work.setup_seconds, work.run_seconds);
     release_detector(&work);
     conv_context_destroy(work.ctx);
     destination_free(&work.overlays);

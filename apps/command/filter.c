@@ -1,7 +1,6 @@
 /* conv filter */
-#include "backend.h"
 #include "kernel.h"
-#include "result.h"
+#include "transform.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,13 +24,8 @@ typedef struct filter_settings {
 
 typedef struct filter_work {
     kernel filter;
-    image source;
-    conv_tensor input;
-    result output;
     conv_desc desc;
-    conv_plan_options options;
-    conv_context *ctx;
-    conv_plan *plan;
+    transform files;
 } filter_work;
 
 static bool parse_border(const char *text, void *field)
@@ -83,39 +77,36 @@ static conv_desc describe(const filter_settings *settings, const kernel *filter)
     return desc;
 }
 
-static bool prepare_images(const arguments *given, filter_work *work)
+static bool prepare_images(filter_work *work)
 {
-    const read_options *reading = &given->common.reading;
-    const char *path = given->operands[0];
     const conv_desc *desc = &work->desc;
+    transform *files = &work->files;
     int64_t size[4];
 
-    if (!image_load(path, reading, &work->source))
-        return false;
-    if (*work->source.warning)
-        notify("%s: %s", path, work->source.warning);
-
     /* Weights that are made for all the channels take alpha as one of them. */
-    const int64_t channels = work->source.view.size[AXIS_C];
+    const int64_t channels = files->source.view.size[AXIS_C];
     if (desc->weights.rank == 4 &&
         (double)desc->weights.size[1] * (double)desc->groups == (double)channels &&
-        !work->output.settings.keep_alpha)
-        work->input = work->source.view;
+        !files->output.settings.keep_alpha)
+        files->input = files->source.view;
     else
-        work->input = result_channels_to_process(&work->output, &work->source);
-    if (!library_ok(conv_desc_output_size(desc, &work->input, size)))
-        return FAIL_IN(path);
+        files->input = result_channels_to_process(&files->output, &files->source);
+    if (!library_ok(conv_desc_output_size(desc, &files->input, size)))
+        return FAIL_IN(files->path);
 
     const bool tame_border =
-        desc->border_value >= 0 && desc->border_value <= (float)work->source.maxval;
-    return result_allocate(&work->output, &work->source, size,
-                           tame_border ? kernel_gain(&work->filter) : INFINITY, reading);
+        desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
+    return result_allocate(&files->output, &files->source, size,
+                           tame_border ? kernel_gain(&work->filter) : INFINITY,
+                           &files->common->reading);
 }
 
 static conv_status create_plan(conv_context *ctx, filter_work *work)
 {
-    return conv_plan_create(ctx, &work->desc, &work->input, &work->output.target, &work->options,
-                            &work->plan);
+    transform *files = &work->files;
+
+    return conv_plan_create(ctx, &work->desc, &files->input, &files->output.target, &files->options,
+                            &files->plan);
 }
 
 /* An algorithm that is forced may take a separable kernel only as a whole. */
@@ -136,46 +127,33 @@ static bool make_plan(conv_context *ctx, void *argument)
     return library_ok(status);
 }
 
-static bool run_plan(const common_settings *common, filter_work *work)
+static bool filter_file(const filter_settings *settings, filter_work *work)
 {
-    const double start = clock_seconds();
+    transform *files = &work->files;
     conv_job job = CONV_JOB_INIT;
-
-    work->options.algorithm = common->algorithm;
-    return library_ok(conv_desc_job(&work->desc, &work->input, &work->output.target, &job)) &&
-           backend_open(common, job, make_plan, work, &work->ctx) &&
-           backend_run(common, work->ctx, work->plan, &work->input, &work->output.target, start);
-}
-
-static bool filter_file(const arguments *given, filter_work *work)
-{
-    const filter_settings *settings = given->settings;
 
     if (!load_kernel(settings, &work->filter))
         return false;
     work->desc = describe(settings, &work->filter);
-    work->output.keeps_flat =
+    files->output.keeps_flat =
         work->desc.weights.rank != 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
-    return prepare_images(given, work) && run_plan(&given->common, work) &&
-           result_save(&work->output);
+    return transform_read(files) && prepare_images(work) &&
+           library_ok(conv_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
+           transform_run(files, job, make_plan, work);
 }
 
 static exit_status run_filter(const arguments *given)
 {
     const filter_settings *settings = given->settings;
-    filter_work work = {.options = CONV_PLAN_OPTIONS_INIT};
+    filter_work work = {0};
 
     if (!check_usage(settings))
         return EXIT_USAGE;
-    exit_status status = result_open(given->operands[1], &settings->output, &work.output);
-    if (status == EXIT_DONE && !filter_file(given, &work))
+    exit_status status = transform_open(given, &settings->output, &work.files);
+    if (status == EXIT_DONE && !filter_file(settings, &work))
         status = EXIT_FAILED;
-
-    conv_plan_destroy(work.plan);
-    conv_context_destroy(work.ctx);
-    result_free(&work.output);
-    image_free(&work.source);
+    transform_close(&work.files);
     kernel_free(&work.filter);
     return status;
 }

@@ -154,8 +154,8 @@ static bool load_values(const char *path, conv_tensor *to)
     bool ok =
         input_begin(path, &file) && decode_values(&file, &values) && copy_values(&values.view, to);
     ok = input_finish(&file, ok, false);
-    if (ok && *values.warning)
-        notify("%s: %s", path, values.warning);
+    if (ok)
+        notify_of_warning(path, &values);
     image_free(&values);
     return ok || FAIL_IN(path);
 }

@@ -10,8 +10,7 @@
 
 enum { BLOCK_BYTES = 1 << 16, MAX_AHEAD_BYTES = 16 << 20 };
 
-/* A writer such as find pauses between its blocks. One that sends single paths is not kept waiting.
- */
+/* A writer such as find pauses between its blocks. One that sends single paths gets no wait. */
 enum { BULK_BYTES = 1024, PAUSE_MILLISECONDS = 200 };
 
 static bool has_input(int milliseconds)
@@ -84,23 +83,30 @@ static bool read_block(list *paths, size_t *count)
     return split_lines(paths);
 }
 
-static bool wants_more(list *paths, size_t last_count)
+static bool skip_to_path(list *paths)
 {
     while (paths->next < paths->split && !paths->bytes[paths->next])
         paths->next++;
-    if (paths->has_ended || paths->next == paths->split)
+    return paths->next < paths->split;
+}
+
+static bool wants_more(list *paths, size_t last_count)
+{
+    if (!skip_to_path(paths) || paths->has_ended)
         return !paths->has_ended;
     return paths->preview && paths->size - paths->next < MAX_AHEAD_BYTES &&
            has_input(last_count >= BULK_BYTES ? PAUSE_MILLISECONDS : 0);
 }
 
-bool list_next(list *paths, const char **path)
+bool list_next(list *paths, const char **next, int room, int *count)
 {
-    for (size_t count = 0; wants_more(paths, count);)
-        if (!read_block(paths, &count))
+    for (size_t got = 0; wants_more(paths, got);)
+        if (!read_block(paths, &got))
             return false;
-    *path = paths->next < paths->split ? paths->bytes + paths->next : NULL;
-    paths->next += *path ? strlen(*path) : 0;
+    for (*count = 0; *count < room && skip_to_path(paths); ++*count) {
+        next[*count] = paths->bytes + paths->next;
+        paths->next += strlen(next[*count]);
+    }
     return true;
 }
 

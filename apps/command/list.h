@@ -15,8 +15,11 @@ typedef struct list {
     bool has_ended;
 } list;
 
-/* Waits for a path, which lasts until the next call. Gives NULL at the end of the list. */
-bool list_next(list *paths, const char **path);
+/*
+ * Waits for a path, and gives it with those that have come already, up to `room` in all. They last
+ * until the next call. The count is 0 at the end of the list.
+ */
+bool list_next(list *paths, const char **next, int room, int *count);
 
 void list_free(list *paths);
 

@@ -1,4 +1,5 @@
-#include "command.h"
+#include "backend.h"
+#include "files/parallel.h"
 
 #include <conv/version.h>
 
@@ -36,12 +37,14 @@ static exit_status carry_out(const command *chosen, int argc, char **argv)
         notify("'conv %s' needs conv::onnx, and this conv was built without it", chosen->name);
         return EXIT_FAILED;
     }
-    if (!options_parse(chosen, argc, argv, &given))
+    if (!options_parse(chosen, argc, argv, &given)) {
         status = EXIT_USAGE;
-    else if (given.common.help)
+    } else if (given.common.help) {
         options_print_help(chosen);
-    else
+    } else {
+        parallel_set_threads(backend_threads(&given.common));
         status = chosen->run(&given);
+    }
 
     if (status != EXIT_DONE)
         notify("%s", failure_reason());

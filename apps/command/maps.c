@@ -1,6 +1,7 @@
 #include "maps.h"
 
-#include "backend.h"
+#include "explain.h"
+#include "levels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -83,17 +84,17 @@ static bool allocate_maps(const map_writer *to, const search *work, const conv_t
     return true;
 }
 
-/* From 0..1 to u8, in place. */
-static void narrow(image *map)
+/* From 0..1 to u8. */
+static bool narrow(image *map)
 {
-    const int64_t height = map->view.size[AXIS_H], width = map->view.size[AXIS_W];
-    const float *scores = map->storage;
-    uint8_t *levels = map->storage;
+    image narrowed = {.axes = map->axes};
 
-    for (int64_t i = 0; i < height * width; i++)
-        levels[i] = scores[i] >= 1 ? 255 : scores[i] > 0 ? (uint8_t)lrintf(255 * scores[i]) : 0;
-    map->view = conv_tensor_interleaved(levels, CONV_U8, 1, 1, height, width);
-    map->maxval = UINT8_MAX;
+    if (!image_allocate(&narrowed, CONV_U8, map->view.size, INT64_MAX))
+        return false;
+    levels_map(&map->view, (level_map){.scale = UINT8_MAX}, &narrowed.view, UINT8_MAX);
+    image_free(map);
+    *map = narrowed;
+    return true;
 }
 
 static bool score(const map_writer *to, search *work, image *maps, conv_tensor *views)
@@ -120,9 +121,8 @@ bool maps_save(map_writer *to, search *work, const frame *each)
         ((maps && views) || FAIL("no memory for %zu maps", count)) && score(to, work, maps, views);
 
     for (size_t i = 0; maps && i < files; i++) {
-        if (ok && !holds_scores(to))
-            narrow(&maps[i]);
-        ok = ok && destination_save(&to->files, each, work->set.items[i].name, files > 1, &maps[i]);
+        ok = ok && (holds_scores(to) || narrow(&maps[i])) &&
+             destination_save(&to->files, each, work->set.items[i].name, files > 1, &maps[i]);
         image_free(&maps[i]);
     }
     free(maps);

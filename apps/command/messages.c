@@ -41,3 +41,9 @@ void notify(const char *format, ...)
     progress_hide();
     fprintf(stderr, "conv: %s\n", message);
 }
+
+void notify_of_warning(const char *path, const image *picture)
+{
+    if (*picture->warning)
+        notify("%s: %s", path, picture->warning);
+}

@@ -1,5 +1,7 @@
 #include "overlay.h"
 
+#include "levels.h"
+
 #if CONV_HAS_BMP /* The font comes with stb_image. */
 #include <stb_easy_font.h>
 #endif
@@ -51,42 +53,19 @@ static void fill(const canvas *on, area part, colour ink)
 }
 
 /* Deep frames seldom fill their type's range, so black and white are their own extremes. */
-static void find_range(const conv_tensor *from, int64_t channels, float *black, float *white)
-{
-    *black = INFINITY;
-    *white = -INFINITY;
-    for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
-        for (int64_t c = 0; c < channels; c++) {
-            const char *row = view_row(from, 0, c, y);
-            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
-                const float value = sample_get(row + x * from->stride[AXIS_W], from->type);
-                *black = value < *black && isfinite(value) ? value : *black;
-                *white = value > *white && isfinite(value) ? value : *white;
-            }
-        }
-    }
-}
-
 static void paint_frame(const canvas *on, const frame *source)
 {
-    const conv_tensor *from = &source->colours;
-    const int64_t channels = from->size[AXIS_C] >= 3 ? 3 : 1;
-    float black = 0, white = (float)source->maxval;
+    const bool is_colour = source->colours.size[AXIS_C] >= 3;
+    conv_tensor from = conv_tensor_slice(source->colours, AXIS_C, 0, is_colour ? 3 : 1);
+    const level_range range =
+        from.type == CONV_U8 ? (level_range){0, (float)source->maxval} : levels_finite_range(&from);
+    const double span = (double)range.greatest - range.least;
 
-    if (from->type != CONV_U8)
-        find_range(from, channels, &black, &white);
-    const double scale = white > black ? 255 / ((double)white - black) : 0;
-    for (int64_t y = 0; y < on->height; y++) {
-        for (int64_t c = 0; c < 3; c++) {
-            const char *row = view_row(from, 0, c % channels, y);
-            uint8_t *to = view_row(&on->picture.view, 0, c, y);
-            for (int64_t x = 0; x < on->width; x++) {
-                const double own = sample_get(row + x * from->stride[AXIS_W], from->type);
-                const double level = (own - black) * scale + 0.5;
-                to[3 * x] = level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
-            }
-        }
-    }
+    from.size[AXIS_C] = 3;
+    if (!is_colour)
+        from.stride[AXIS_C] = 0;
+    levels_map(&from, (level_map){.origin = range.least, .scale = span > 0 ? 255 / span : 0},
+               &on->picture.view, UINT8_MAX);
 }
 
 /* Corner 0 to 3 of the box's outermost pixels, clockwise from its own top left. */

@@ -1,6 +1,5 @@
 /* conv pool */
-#include "backend.h"
-#include "result.h"
+#include "transform.h"
 #include "values.h"
 
 #include <string.h>
@@ -13,13 +12,8 @@ typedef struct pool_settings {
 } pool_settings;
 
 typedef struct pool_work {
-    image source;
-    conv_tensor input;
-    result output;
     conv_pool_desc desc;
-    conv_plan_options options;
-    conv_context *ctx;
-    conv_plan *plan;
+    transform files;
 } pool_work;
 
 static bool parse_window(const char *text, void *field)
@@ -53,60 +47,43 @@ static conv_pool_desc describe(const pool_settings *settings)
     return desc;
 }
 
-static bool prepare_images(const arguments *given, pool_work *work)
-{
-    const read_options *reading = &given->common.reading;
-    const char *path = given->operands[0];
-    int64_t size[4];
-
-    if (!image_load(path, reading, &work->source))
-        return false;
-    if (*work->source.warning)
-        notify("%s: %s", path, work->source.warning);
-    work->input = result_channels_to_process(&work->output, &work->source);
-    if (!library_ok(conv_pool_desc_output_size(&work->desc, &work->input, size)))
-        return FAIL_IN(path);
-    return result_allocate(&work->output, &work->source, size, 1, reading);
-}
-
 static bool make_plan(conv_context *ctx, void *argument)
 {
     pool_work *work = argument;
+    transform *files = &work->files;
 
-    return library_ok(conv_plan_create_pool(ctx, &work->desc, &work->input, &work->output.target,
-                                            &work->options, &work->plan));
+    return library_ok(conv_plan_create_pool(ctx, &work->desc, &files->input, &files->output.target,
+                                            &files->options, &files->plan));
 }
 
-static bool pool_file(const arguments *given, pool_work *work)
+static bool pool_file(pool_work *work)
 {
-    const conv_tensor *target = &work->output.target;
+    transform *files = &work->files;
     conv_job job = CONV_JOB_INIT;
+    int64_t size[4];
 
-    if (!prepare_images(given, work))
+    if (!transform_read(files))
         return false;
-    const double start = clock_seconds();
-    return library_ok(conv_pool_desc_job(&work->desc, &work->input, target, &job)) &&
-           backend_open(&given->common, job, make_plan, work, &work->ctx) &&
-           backend_run(&given->common, work->ctx, work->plan, &work->input, target, start) &&
-           result_save(&work->output);
+    files->input = result_channels_to_process(&files->output, &files->source);
+    if (!library_ok(conv_pool_desc_output_size(&work->desc, &files->input, size)))
+        return FAIL_IN(files->path);
+    return result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
+           library_ok(
+               conv_pool_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
+           transform_run(files, job, make_plan, work);
 }
 
 static exit_status run_pool(const arguments *given)
 {
     const pool_settings *settings = given->settings;
-    pool_work work = {.desc = describe(settings), .options = CONV_PLAN_OPTIONS_INIT};
+    pool_work work = {.desc = describe(settings)};
 
     if (!check_usage(settings))
         return EXIT_USAGE;
-    work.options.algorithm = given->common.algorithm;
-    exit_status status = result_open(given->operands[1], &settings->output, &work.output);
-    if (status == EXIT_DONE && !pool_file(given, &work))
+    exit_status status = transform_open(given, &settings->output, &work.files);
+    if (status == EXIT_DONE && !pool_file(&work))
         status = EXIT_FAILED;
-
-    conv_plan_destroy(work.plan);
-    conv_context_destroy(work.ctx);
-    result_free(&work.output);
-    image_free(&work.source);
+    transform_close(&work.files);
     return status;
 }
 

@@ -1,20 +1,11 @@
 #include "result.h"
 
 #include "files/output.h"
+#include "levels.h"
 #include "values.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-/* A sample v becomes (v - origin) * scale + base. */
-typedef struct mapping {
-    double origin, scale, base;
-} mapping;
-
-typedef struct losses {
-    int64_t clipped, not_numbers;
-    float least, greatest; /* Of the clipped samples. */
-} losses;
 
 bool parse_type(const char *text, void *field)
 {
@@ -145,106 +136,63 @@ static double stretched_flat(float level, double top, bool is_alpha)
 }
 
 /* Maps a channel's finite values onto 0..top. */
-static mapping stretching(const result *out, int64_t c, double top, bool is_alpha)
+static level_map stretching(const result *out, int64_t c, double top, bool is_alpha)
 {
-    const conv_tensor *from = &out->exact.view, *source = &out->source->view;
-    float least = INFINITY, greatest = -INFINITY;
+    const conv_tensor from = conv_tensor_slice(out->exact.view, AXIS_C, c, 1);
+    const conv_tensor *source = &out->source->view;
 
     /* An FFT leaves ripples on a flat channel, which must not be stretched. */
     if (out->keeps_flat) {
         const float level = sample_get(view_row(source, 0, c, 0), source->type);
         if (isfinite(level) && holds_only(source, c, level))
-            return (mapping){.scale = 0, .base = stretched_flat(level, top, is_alpha)};
+            return (level_map){.scale = 0, .base = stretched_flat(level, top, is_alpha)};
     }
-    for (int64_t n = 0; n < from->size[AXIS_N]; n++) {
-        for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
-            const char *row = view_row(from, n, c, y);
-            for (int64_t x = 0; x < from->size[AXIS_W]; x++) {
-                const float value = *(const float *)(row + x * from->stride[AXIS_W]);
-                least = value < least && value > -INFINITY ? value : least;
-                greatest = value > greatest && value < INFINITY ? value : greatest;
-            }
-        }
-    }
+    const level_range range = levels_finite_range(&from);
+    const float least = range.least, greatest = range.greatest;
     if (least < greatest)
-        return (mapping){.origin = least, .scale = top / ((double)greatest - least)};
+        return (level_map){.origin = least, .scale = top / ((double)greatest - least)};
     const float level = least == greatest ? least : 0;
-    return (mapping){.origin = level, .scale = 1, .base = stretched_flat(level, top, is_alpha)};
+    return (level_map){.origin = level, .scale = 1, .base = stretched_flat(level, top, is_alpha)};
 }
 
-/* Rounds half to even, as the library does. */
-static float fit_integer(float value, float top, losses *lost)
+static void map_channels(const conv_tensor *from, int64_t first, int64_t count, level_map map,
+                         const image *to, level_losses *lost)
 {
-    const float whole_numbers_only = 0x1.8p23F;
+    const conv_tensor source = conv_tensor_slice(*from, AXIS_C, first, count);
+    const conv_tensor target = conv_tensor_slice(to->view, AXIS_C, first, count);
 
-    if (value >= -0.5F && value < top + 0.5F) {
-        const float shifted = value + whole_numbers_only;
-        return shifted - whole_numbers_only;
-    }
-    lost->not_numbers += isnan(value) != 0;
-    lost->clipped += !isnan(value);
-    lost->least = value < lost->least ? value : lost->least;
-    lost->greatest = value > lost->greatest ? value : lost->greatest;
-    return value > 0 ? top : 0;
+    level_losses_add(lost, levels_map(&source, map, &target, to->maxval));
 }
 
-static void map_channel(const conv_tensor *from, int64_t c, mapping map, image *to, losses *lost)
+static void convert(const result *out, level_losses *lost)
 {
-    const conv_type from_type = from->type, to_type = to->view.type;
-    const int64_t from_step = from->stride[AXIS_W], to_step = to->view.stride[AXIS_W];
-    const int64_t width = from->size[AXIS_W];
-    const float top = (float)to->maxval;
-
-    for (int64_t n = 0; n < from->size[AXIS_N]; n++) {
-        for (int64_t y = 0; y < from->size[AXIS_H]; y++) {
-            const char *source = view_row(from, n, c, y);
-            char *row = view_row(&to->view, n, c, y);
-            for (int64_t x = 0; x < width; x++) {
-                const float own = sample_get(source + x * from_step, from_type);
-                const float value = (float)((own - map.origin) * map.scale + map.base);
-                sample_set(row + x * to_step, to_type,
-                           to_type == CONV_F32 ? value : fit_integer(value, top, lost));
-            }
-        }
-    }
-}
-
-static void convert(result *out, losses *lost)
-{
-    image *stored = &out->stored;
+    const image *stored = &out->stored;
+    const conv_tensor *exact = &out->exact.view;
     const int64_t last = stored->view.size[AXIS_C] - 1;
     const double top = stored->maxval ? stored->maxval : 1;
-    const mapping unchanged = {.scale = 1};
+    const level_map unchanged = {.scale = 1};
 
-    for (int64_t c = 0; out->exact.storage && c < out->exact.view.size[AXIS_C]; c++) {
-        const mapping map = out->settings.stretch
-                                ? stretching(out, c, top, stored->has_alpha && c == last)
-                                : unchanged;
-        map_channel(&out->exact.view, c, map, stored, lost);
+    if (out->settings.stretch) {
+        for (int64_t c = 0; c < exact->size[AXIS_C]; c++)
+            map_channels(exact, c, 1, stretching(out, c, top, stored->has_alpha && c == last),
+                         stored, lost);
+    } else if (out->exact.storage) {
+        map_channels(exact, 0, exact->size[AXIS_C], unchanged, stored, lost);
     }
     if (out->settings.keep_alpha) {
         /* Opaque stays opaque in another type. */
         const double own_top = out->source->maxval ? out->source->maxval : 1;
         const bool rescale = stored->maxval || out->settings.stretch;
-        map_channel(&out->source->view, last,
-                    rescale ? (mapping){.scale = top / own_top} : unchanged, stored, lost);
+        map_channels(&out->source->view, last, 1,
+                     rescale ? (level_map){.scale = top / own_top} : unchanged, stored, lost);
     }
 }
 
-static bool alpha_is_all_zero(const conv_tensor *view)
-{
-    const size_t pixel = (size_t)view->stride[AXIS_W], total = view_bytes(view);
-
-    for (size_t at = pixel - (size_t)view->stride[AXIS_C]; at < total; at += pixel)
-        if (sample_get((const char *)view->data + at, view->type) != 0)
-            return false;
-    return true;
-}
-
-static void report_losses(const result *out, const losses *lost)
+static void report_losses(const result *out, const level_losses *lost)
 {
     const conv_tensor *view = &out->stored.view;
     const conv_type own = out->source->view.type;
+    const level_range reach = lost->reach;
     const char *path = out->path, *format = out->format->name;
 
     if (!out->settings.type.given && !out->format->is_array && view->type != own)
@@ -255,8 +203,8 @@ static void report_losses(const result *out, const losses *lost)
         notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
                "--stretch fits them in, and --type f32 in .tif or .npy keeps them",
                path, lost->clipped, view_bytes(view) / sample_bytes(view->type), out->stored.maxval,
-               -lost->least > lost->greatest - (float)out->stored.maxval ? lost->least
-                                                                         : lost->greatest);
+               -reach.least > reach.greatest - (float)out->stored.maxval ? reach.least
+                                                                         : reach.greatest);
     if (lost->not_numbers > 0)
         notify("%s: %" PRId64 " NaN samples became 0; --type f32 in .tif or .npy keeps them", path,
                lost->not_numbers);
@@ -267,7 +215,7 @@ static void report_losses(const result *out, const losses *lost)
                " channels as alpha; .tif or .npy does not",
                path, format, view->size[AXIS_C]);
     if (out->stored.has_alpha && !out->format->is_array && !out->settings.keep_alpha &&
-        alpha_is_all_zero(view))
+        holds_only(view, view->size[AXIS_C] - 1, 0))
         notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
     if (out->format->is_lossy)
         notify("%s: %s is lossy; .png or .tif keeps every sample", path, format);
@@ -275,7 +223,7 @@ static void report_losses(const result *out, const losses *lost)
 
 bool result_save(result *out)
 {
-    losses lost = {.least = INFINITY, .greatest = -INFINITY};
+    level_losses lost = {0};
 
     convert(out, &lost);
     image_free(&out->exact);

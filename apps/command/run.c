@@ -1,7 +1,9 @@
 /* conv run */
 #include "backend.h"
-#include "destination.h"
+#include "explain.h"
+#include "files/formats.h"
 #include "files/output.h"
+#include "files/paths.h"
 #include "values.h"
 
 #include <inttypes.h>
@@ -42,8 +44,7 @@ static bool read_array(const char *path, const read_options *options, image *arr
 
     if (!input_finish(&array->file, decoded, !array->storage))
         return false;
-    if (*array->warning)
-        notify("%s: %s", path, array->warning);
+    notify_of_warning(path, array);
     return true;
 }
 
@@ -183,7 +184,7 @@ static bool prepare_outputs(pass *work)
     if (!work->outputs || !work->paths)
         return FAIL("no memory for the outputs");
     work->output_count = count;
-    bool ok = folder_make(work->settings->folder) || FAIL_IN(work->settings->folder);
+    bool ok = path_make_folder(work->settings->folder) || FAIL_IN(work->settings->folder);
     for (size_t i = 0; ok && i < count; i++)
         ok = prepare_output(work, i);
     return ok;
@@ -201,8 +202,8 @@ static bool run_net(const pass *work, double start)
         return true;
     if (!library_ok(conv_net_profile(work->net, work->inputs, work->input_count)))
         return FAIL_IN(work->model);
-    backend_explain_nodes(work->net);
-    backend_explain(work->ctx, "by node", conv_net_arena_size(work->net), planned - start, seconds);
+    explain_nodes(work->net);
+    explain_run(work->ctx, "by node", conv_net_arena_size(work->net), planned - start, seconds);
     return true;
 }
 

@@ -1,6 +1,8 @@
 #include "search.h"
 
 #include "backend.h"
+#include "explain.h"
+#include "levels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,15 +25,12 @@ static bool create_matcher(const search *work, conv_context *ctx, const conv_tem
 /* The back end is chosen by the first frame, but a bad template should not wait for one. */
 static bool check_templates(const search *work)
 {
-    conv_context_options plain = CONV_CONTEXT_OPTIONS_INIT;
     conv_matcher_options upright = CONV_MATCHER_OPTIONS_INIT;
     conv_context *ctx = NULL;
     conv_matcher *matcher = NULL;
 
-    plain.backend = "scalar";
-    plain.threads = 1;
     upright.method = work->options.method;
-    const bool ok = library_ok(conv_context_create(&plain, &ctx)) &&
+    const bool ok = backend_open_for_checks("scalar", &ctx) &&
                     create_matcher(work, ctx, work->set.own, &upright, &matcher);
     conv_matcher_destroy(matcher);
     conv_context_destroy(ctx);
@@ -122,7 +121,7 @@ static bool reconcile_channels(search *work, const frame *each)
                     "; only grey and RGB can be mixed",
                     channels, work->set.files.paths[0], wanted);
     if (channels == 3) {
-        const bool ok = luma_convert(&each->colours, &work->luma);
+        const bool ok = levels_luma(&each->colours, &work->luma);
         work->searched = work->luma.view;
         return ok;
     }
@@ -212,9 +211,9 @@ bool search_report(search *work, const frame *each, report *out)
 void search_close(search *work)
 {
     if (work->common->explain && work->hits && work->matcher)
-        backend_explain(work->ctx, conv_matcher_algorithm(work->matcher),
-                        conv_matcher_workspace_size(work->matcher), work->setup_seconds,
-                        work->run_seconds);
+        explain_run(work->ctx, conv_matcher_algorithm(work->matcher),
+                    conv_matcher_workspace_size(work->matcher), work->setup_seconds,
+                    work->run_seconds);
     conv_matcher_destroy(work->own);
     conv_matcher_destroy(work->grey);
     conv_context_destroy(work->ctx);

@@ -1,39 +1,19 @@
 #include "templates.h"
 
-#include "destination.h"
+#include "files/formats.h"
+#include "levels.h"
+#include "spared.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-bool luma_convert(const conv_tensor *rgb, image *luma)
-{
-    const int64_t size[4] = {1, 1, rgb->size[AXIS_H], rgb->size[AXIS_W]};
-    const int64_t next = rgb->stride[AXIS_C], step = rgb->stride[AXIS_W];
-    const conv_type type = rgb->type;
-
-    if (!luma->storage || memcmp(size, luma->view.size, sizeof size) != 0) {
-        image_free(luma);
-        if (!image_allocate(luma, CONV_F32, size, INT64_MAX))
-            return false;
-    }
-    for (int64_t y = 0; y < size[AXIS_H]; y++) {
-        const char *red = view_row(rgb, 0, 0, y);
-        float *row = view_row(&luma->view, 0, 0, y);
-        for (int64_t x = 0; x < size[AXIS_W]; x++, red += step)
-            row[x] = (float)(0.299 * sample_get(red, type) + 0.587 * sample_get(red + next, type) +
-                             0.114 * sample_get(red + 2 * next, type));
-    }
-    return true;
-}
-
 static bool load_one_picture(const char *path, const char *role, const read_options *options,
                              image *out)
 {
-    if (!image_load(path, options, out) || !destination_spare(path, role))
+    if (!image_load(path, options, out) || !spared_add(path, role))
         return false;
-    if (*out->warning)
-        notify("%s: %s", path, out->warning);
+    notify_of_warning(path, out);
     return out->view.size[AXIS_N] == 1 ||
            FAIL("%s: this holds %" PRId64 " pictures, where a template or a mask is one", path,
                 out->view.size[AXIS_N]);
@@ -178,7 +158,7 @@ static bool describe(template_set *set)
             own.mask = item->mask.view;
         set->grey[i] = own;
         if (colour_count(&item->picture) == 3) {
-            if (!luma_convert(&own.image, &item->luma))
+            if (!levels_luma(&own.image, &item->luma))
                 return false;
             set->grey[i].image = item->luma.view;
         }

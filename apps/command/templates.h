@@ -37,7 +37,4 @@ bool templates_set_thresholds(template_set *set, const text_list *thresholds, do
 /* As library_ok(), in the command's words: a file in place of "template 3". */
 bool templates_library_ok(const template_set *set, conv_status status);
 
-/* BT.601 luma of one RGB picture, as f32. Reuses `luma` if it has that size already. */
-bool luma_convert(const conv_tensor *rgb, image *luma);
-
 #endif

@@ -1,6 +1,7 @@
 #include "files/image.h"
 
 #include "files/failure.h"
+#include "files/huge_pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -44,7 +45,7 @@ bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64
     picture->view = planar ? conv_tensor_planar(NULL, type, n, c, h, w)
                            : conv_tensor_interleaved(NULL, type, n, c, h, w);
     picture->maxval = type_maxval(type);
-    picture->storage = picture->view.data = malloc(view_bytes(&picture->view));
+    picture->storage = picture->view.data = malloc_in_huge_pages(view_bytes(&picture->view));
     return picture->storage ||
            FAIL("no memory for the %zu bytes of an image", view_bytes(&picture->view));
 }

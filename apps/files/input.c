@@ -2,18 +2,19 @@
 #include "files/input.h"
 
 #include "files/failure.h"
+#include "files/huge_pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Huge files are mapped while they are parsed. */
-enum { MAP_FROM_BYTES = 64 << 20, MAX_STREAM_BYTES = 1 << 30 };
+enum { MAX_STREAM_BYTES = 1 << 30 };
 
 /* The mapped file between input_begin() and input_finish(). */
 static struct {
@@ -21,7 +22,7 @@ static struct {
     struct stat status;
     uint8_t *data;
     struct sigaction earlier_action;
-    volatile sig_atomic_t has_faulted;
+    atomic_int has_faulted;
 } mapping;
 
 static bool replace_mapping_with_zeros(int access)
@@ -31,20 +32,23 @@ static bool replace_mapping_with_zeros(int access)
 }
 
 /*
- * A mapping faults when a camera rewrites the file, or its disk fails. The parser then goes on with
- * zeros. A fault that had another cause comes again, and meets the earlier action.
+ * A mapping faults when a camera rewrites the file, or its disk fails. The parser's threads then go
+ * on with zeros. A fault that had another cause comes again, and meets the earlier action.
  */
-static void on_bus_error(int number)
+static void on_bus_error(int number, siginfo_t *fault, void *context)
 {
+    const uintptr_t offset = (uintptr_t)fault->si_addr - (uintptr_t)mapping.data;
+
+    (void)context;
     mapping.has_faulted = 1;
-    replace_mapping_with_zeros(PROT_READ);
-    sigaction(number, &mapping.earlier_action, NULL);
+    if (offset >= (uintptr_t)mapping.status.st_size || !replace_mapping_with_zeros(PROT_READ))
+        sigaction(number, &mapping.earlier_action, NULL);
 }
 
 /* Keeps the descriptor if it succeeds. */
 static bool map_all(int descriptor, const struct stat *status, input *file)
 {
-    const struct sigaction action = {.sa_handler = on_bus_error};
+    const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     const intmax_t size = status->st_size;
 
     if ((uintmax_t)size > PTRDIFF_MAX)
@@ -98,7 +102,8 @@ static bool read_all(int descriptor, size_t expected, input *file)
                             MAX_STREAM_BYTES);
             capacity = capacity ? 2 * capacity : expected + 4096;
             capacity = capacity < MAX_STREAM_BYTES ? capacity : MAX_STREAM_BYTES + 1;
-            uint8_t *grown = realloc(file->data, capacity);
+            uint8_t *grown =
+                file->data ? realloc(file->data, capacity) : malloc_in_huge_pages(capacity);
             if (!grown)
                 return FAIL("no memory for %zu bytes", capacity);
             file->data = grown;
@@ -124,7 +129,7 @@ bool input_begin(const char *path, input *file)
         return FAIL("%s", strerror(errno));
     if (fstat(descriptor, &status) != 0)
         ok = FAIL("%s", strerror(errno));
-    else if (S_ISREG(status.st_mode) && status.st_size >= MAP_FROM_BYTES)
+    else if (S_ISREG(status.st_mode) && status.st_size >= INPUT_MAPPED_BYTES)
         ok = map_all(descriptor, &status, file);
     else
         ok = read_all(descriptor, S_ISREG(status.st_mode) ? (size_t)status.st_size : 0, file);

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A file of this size or more is mapped while it is parsed, and only one can be at a time. */
+enum { INPUT_MAPPED_BYTES = 64 << 20 };
+
 typedef struct input {
     uint8_t *data; /* Not to be written. */
     size_t size;
@@ -17,9 +20,9 @@ bool input_read(const char *path, input *file);
 
 /*
  * The same in two steps, with a parser between them, which can then refuse a huge file without
- * waiting for its bytes. input_finish() follows even a failure, and before any other input_begin().
- * It gives `parsed`, unless the file has changed meanwhile. After a success with `keep` the bytes
- * stay where they are, whatever becomes of the file; otherwise they are freed.
+ * waiting for its bytes. input_finish() follows even a failure. It gives `parsed`, unless the file
+ * has changed meanwhile. After a success with `keep` the bytes stay where they are, whatever
+ * becomes of the file; otherwise they are freed.
  */
 bool input_begin(const char *path, input *file);
 bool input_finish(input *file, bool parsed, bool keep);

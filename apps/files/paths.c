@@ -9,6 +9,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const char *path_base(const char *path)
 {
@@ -33,6 +34,14 @@ bool paths_name_one_file(const char *first, const char *second)
     struct stat a, b;
     return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
            a.st_ino == b.st_ino;
+}
+
+bool path_make_folder(const char *path)
+{
+    if (!path_is_folder(path) && mkdir(path, 0777) != 0)
+        return FAIL("cannot make this folder: %s", strerror(errno));
+    return access(path, W_OK | X_OK) == 0 ||
+           FAIL("cannot write in this folder: %s", strerror(errno));
 }
 
 static int is_picture(const struct dirent *entry)

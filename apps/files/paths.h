@@ -14,6 +14,9 @@ const char *path_extension(const char *path);
 bool path_is_folder(const char *path);
 bool paths_name_one_file(const char *first, const char *second);
 
+/* Makes the folder if it is missing. The reason for a failure does not name it. */
+bool path_make_folder(const char *path);
+
 typedef struct path_list {
     size_t count;
     char **paths;

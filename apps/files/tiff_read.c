@@ -1,195 +1,37 @@
-/* TIFF, through libtiff. Pages are a batch; thumbnails and masks are passed over. */
+/* TIFF, through libtiff. Pages are a batch. */
 #include "files/codecs.h"
 #include "files/failure.h"
-#include "files/samples.h"
-#include "files/tiff_stream.h"
+#include "files/parallel.h"
+#include "files/tiff_page.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum tiff_colours {
-    COLOURS_AS_STORED,
-    COLOURS_INVERTED,
-    COLOURS_PALETTE,
-    COLOURS_INKS,
-    COLOURS_RENDERED /* YCbCr and Lab, which libtiff turns into 8-bit RGB. */
-} tiff_colours;
+typedef struct tiff_reader {
+    const uint8_t *data;
+    size_t size;
+    FILE *file;
+    TIFF *tiff;
+} tiff_reader;
 
-typedef struct tiff_page {
-    uint32_t height, width;
-    uint32_t block_height, block_width; /* Of a strip or a tile. */
-    uint16_t samples, orientation;
-    sample_format format;
-    tiff_colours colours;
-    bool planar, has_alpha;
-} tiff_page;
-
-/* A tag that holds one SHORT, or `fallback` without it. */
-static uint16_t short_tag(TIFF *tiff, uint32_t tag, uint16_t fallback)
+/* Call close_reader() even after a failure. */
+static bool open_reader(const uint8_t *data, size_t size, tiff_reader *in)
 {
-    uint16_t value;
-    return TIFFGetField(tiff, tag, &value) ? value : fallback;
+    *in = (tiff_reader){data, size, fmemopen((void *)(uintptr_t)data, size, "rb"), NULL};
+    if (!in->file)
+        return FAIL("%s", strerror(errno));
+    in->tiff = tiff_open(in->file, "r");
+    return in->tiff != NULL;
 }
 
-static tiff_colours choose_colours(TIFF *tiff, const tiff_page *page)
+static void close_reader(const tiff_reader *in)
 {
-    switch (short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)) {
-    case PHOTOMETRIC_MINISWHITE:
-        return sample_format_type(page->format) == CONV_F32 ? COLOURS_AS_STORED : COLOURS_INVERTED;
-    case PHOTOMETRIC_MINISBLACK:
-    case PHOTOMETRIC_RGB:
-    case PHOTOMETRIC_CFA:
-        return COLOURS_AS_STORED;
-    case PHOTOMETRIC_PALETTE:
-        return COLOURS_PALETTE;
-    case PHOTOMETRIC_SEPARATED:
-        return COLOURS_INKS;
-    default:
-        return COLOURS_RENDERED;
-    }
-}
-
-static bool check_colours(TIFF *tiff, const tiff_page *page)
-{
-    const bool is_narrow = sample_format_type(page->format) != CONV_F32;
-    const int colours = page->samples - page->has_alpha;
-
-    if (page->colours == COLOURS_PALETTE &&
-        (!is_narrow || colours != 1 || (page->has_alpha && page->planar)))
-        return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
-                    page->format.bits);
-    if (page->colours == COLOURS_INKS &&
-        (!is_narrow || colours < 4 || short_tag(tiff, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK))
-        return FAIL("this TIFF's %d inks of %d bits are not CMYK as integers of up to 16 bits",
-                    colours, page->format.bits);
-    return true;
-}
-
-static bool describe_page(TIFF *tiff, tiff_page *page)
-{
-    const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
-    uint16_t extra_count = 0, *extras = NULL;
-
-    *page = (tiff_page){.samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1)};
-    page->orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
-    page->planar = short_tag(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
-    page->format.kind = "?uifu?"[kind <= SAMPLEFORMAT_VOID ? kind : 0];
-    page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
-    page->colours = choose_colours(tiff, page);
-    TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
-    TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
-    TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
-    page->has_alpha = extra_count == 1 && page->samples > 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
-    if (TIFFIsTiled(tiff)) {
-        TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
-        TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);
-    } else {
-        TIFFGetFieldDefaulted(tiff, TIFFTAG_ROWSPERSTRIP, &page->block_height);
-        page->block_height = page->block_height < page->height ? page->block_height : page->height;
-        page->block_width = page->width;
-    }
-
-    uint32_t depth = 1;
-    if (TIFFGetField(tiff, TIFFTAG_IMAGEDEPTH, &depth) && depth > 1)
-        return FAIL("a TIFF volume of depth %" PRIu32 " is not supported; save it as pages", depth);
-    if (!sample_format_is_known(page->format))
-        return FAIL("TIFF samples of format %d and %d bits are not supported", kind,
-                    page->format.bits);
-    return check_colours(tiff, page);
-}
-
-static bool same_kind(const tiff_page *a, const tiff_page *b)
-{
-    return a->height == b->height && a->width == b->width && a->samples == b->samples &&
-           a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
-           a->colours == b->colours && a->orientation == b->orientation &&
-           a->has_alpha == b->has_alpha;
-}
-
-static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, int64_t max_pixels)
-{
-    const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
-    const int64_t block[4] = {1, page->samples, page->block_height, page->block_width};
-
-    /* A small picture may well have a larger tile. */
-    if (!image_check_size(block, max_pixels > DEFAULT_MAX_PIXELS ? max_pixels : DEFAULT_MAX_PIXELS))
-        return false;
-    for (uint32_t i = 0; i < count; i++) {
-        const uint64_t start = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
-        if (size == 0 || start > file_size || size > file_size - start)
-            return FAIL("truncated: block %" PRIu32 " has %" PRIu64 " bytes from byte %" PRIu64
-                        " of %zu",
-                        i, size, start, file_size);
-    }
-
-    /* libtiff lets libjpeg make up the rest of a block, which can take seconds. */
-    const uint64_t pixels = (uint64_t)page->block_height * page->block_width;
-    const uint64_t held = TIFFGetStrileByteCount(tiff, 0);
-    return short_tag(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_JPEG ||
-           pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
-           FAIL("truncated: %" PRIu64 " bytes of JPEG cannot hold a block of %" PRIu64 " pixels",
-                held, pixels);
-}
-
-/* ImageJ and tifffile may describe only a stack's first page, which must not pass for all of it. */
-static bool check_stack_is_whole(TIFF *tiff, int64_t pages)
-{
-    const char *description = "";
-
-    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
-    const char *images = strstr(description, "\nimages=");
-    const bool is_imagej_stack =
-        strncmp(description, "ImageJ=", 7) == 0 && images && strtoll(images + 8, NULL, 10) > 1;
-    const bool is_tifffile_stack =
-        *description == '{' && strstr(description, "\"truncated\": true");
-    return pages > 1 || !(is_imagej_stack || is_tifffile_stack) ||
-           FAIL("this stack has a TIFF page for its first image alone; export it as BigTIFF, with "
-                "a page for each");
-}
-
-/* A thumbnail counts if it is all that the file holds. */
-static bool is_page(TIFF *tiff)
-{
-    uint32_t kind = 0;
-    uint16_t nested = 0;
-    uint64_t *offsets;
-
-    TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
-    TIFFGetField(tiff, TIFFTAG_SUBIFD, &nested, &offsets);
-    return !(kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) ||
-           (TIFFCurrentDirectory(tiff) == 0 && TIFFLastDirectory(tiff) && nested == 0);
-}
-
-/* Counts and checks the pages, before any memory is spent on them. Stops at the first again. */
-static bool survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first,
-                   int64_t *count)
-{
-    tiff_page page;
-    tdir_t start = 0;
-
-    *count = 0;
-    do {
-        if (!is_page(tiff))
-            continue;
-        if (!describe_page(tiff, &page) || !check_blocks(tiff, &page, file_size, max_pixels))
-            return false;
-        if (++*count == 1) {
-            *first = page;
-            start = TIFFCurrentDirectory(tiff);
-        }
-        if (!same_kind(&page, first))
-            return FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32
-                        " x %d, %d bits) is not like the "
-                        "first (%" PRIu32 " x %" PRIu32 " x %d, %d bits), so they are no batch",
-                        *count, page.height, page.width, page.samples, page.format.bits,
-                        first->height, first->width, first->samples, first->format.bits);
-    } while (TIFFReadDirectory(tiff));
-    return tiff_check(TIFFLastDirectory(tiff)) &&
-           (*count > 0 || FAIL("this TIFF's pages are only thumbnails; if it is a camera's raw "
-                               "file, develop it first")) &&
-           tiff_check(TIFFSetDirectory(tiff, start));
+    if (in->tiff)
+        TIFFClose(in->tiff);
+    if (in->file)
+        fclose(in->file);
 }
 
 /* A palette has 16 bits a colour, which some writers fill with 8-bit values. */
@@ -236,18 +78,27 @@ static int64_t least(int64_t a, int64_t b)
 }
 
 /* Strips and tiles are numbered alike: along a row, down the page, then by plane. */
-static bool read_blocks(TIFF *tiff, const tiff_page *page, const tiff_palette *palette, int64_t n,
-                        image *out)
+typedef struct page_blocks {
+    const tiff_reader *in;
+    uint64_t directory;
+    tiff_page page;
+    tiff_palette palette;
+    int64_t n, across, down;
+    image *out;
+    int64_t first_warned; /* The part whose warning `out` has; -1 for an earlier page. */
+} page_blocks;
+
+static bool decode_blocks(TIFF *tiff, const page_blocks *blocks, int64_t first, int64_t end,
+                          image *out)
 {
+    const tiff_page *page = &blocks->page;
     const bool tiled = TIFFIsTiled(tiff);
     const tmsize_t pitch = tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
-    const int64_t across = (page->width - 1) / page->block_width + 1;
-    const int64_t down = (page->height - 1) / page->block_height + 1;
-    const int64_t count = across * down * (page->planar ? page->samples : 1);
+    const int64_t across = blocks->across, down = blocks->down;
     uint8_t *block = pitch > 0 ? calloc(page->block_height, (size_t)pitch) : NULL;
     bool ok = block || FAIL("no memory for %" PRIu32 " rows of a TIFF", page->block_height);
 
-    for (int64_t i = 0; ok && i < count; i++) {
+    for (int64_t i = first; ok && i < end; i++) {
         const int64_t left = i % across * page->block_width;
         const int64_t top = i / across % down * page->block_height;
         const int64_t rows = least(page->block_height, page->height - top);
@@ -256,13 +107,34 @@ static bool read_blocks(TIFF *tiff, const tiff_page *page, const tiff_palette *p
                                    : TIFFReadEncodedStrip(tiff, (uint32_t)i, block, needed);
         ok = tiff_check(got >= needed);
         for (int64_t y = 0; ok && y < rows; y++) {
-            uint8_t *row = view_row(&out->view, n, i / across / down, top + y);
-            store_row(page, palette, block + y * pitch,
+            uint8_t *row = view_row(&out->view, blocks->n, i / across / down, top + y);
+            store_row(page, &blocks->palette, block + y * pitch,
                       (size_t)least(page->block_width, page->width - left),
                       row + left * out->view.stride[AXIS_W], out);
         }
     }
     free(block);
+    return ok;
+}
+
+/* A TIFF handle serves one thread, so each part but the first opens the bytes again. */
+static bool read_blocks(void *argument, int64_t first, int64_t end)
+{
+    page_blocks *blocks = argument;
+    image part = {.view = blocks->out->view};
+    tiff_reader own = {0};
+    const bool ok =
+        (first == 0 || (open_reader(blocks->in->data, blocks->in->size, &own) &&
+                        tiff_check(TIFFSetSubDirectory(own.tiff, blocks->directory)))) &&
+        decode_blocks(first == 0 ? blocks->in->tiff : own.tiff, blocks, first, end, &part);
+
+    close_reader(&own);
+    parallel_lock();
+    if (*part.warning && first < blocks->first_warned) {
+        memcpy(blocks->out->warning, part.warning, sizeof part.warning);
+        blocks->first_warned = first;
+    }
+    parallel_unlock();
     return ok;
 }
 
@@ -286,31 +158,38 @@ static bool render_page(TIFF *tiff, const tiff_page *page, int64_t n, image *out
     return ok;
 }
 
-static bool read_page(TIFF *tiff, int64_t n, image *out)
+static bool read_page(const tiff_reader *in, int64_t n, image *out)
 {
-    tiff_palette palette = {0};
-    uint16_t **colours = palette.colours;
-    tiff_page page;
+    page_blocks blocks = {.in = in,
+                          .directory = TIFFCurrentDirOffset(in->tiff),
+                          .n = n,
+                          .out = out,
+                          .first_warned = *out->warning ? -1 : INT64_MAX};
+    const tiff_page *page = &blocks.page;
+    uint16_t **colours = blocks.palette.colours;
 
-    if (!describe_page(tiff, &page))
+    if (!tiff_describe_page(in->tiff, &blocks.page))
         return false;
-    if (page.colours == COLOURS_RENDERED)
-        return render_page(tiff, &page, n, out);
-    if (page.colours == COLOURS_PALETTE) {
-        if (!TIFFGetField(tiff, TIFFTAG_COLORMAP, &colours[0], &colours[1], &colours[2]))
+    if (page->colours == COLOURS_RENDERED)
+        return render_page(in->tiff, page, n, out);
+    if (page->colours == COLOURS_PALETTE) {
+        if (!TIFFGetField(in->tiff, TIFFTAG_COLORMAP, &colours[0], &colours[1], &colours[2]))
             return FAIL("the TIFF's palette is missing");
-        palette.divisor = palette_divisor(colours, page.format.bits);
+        blocks.palette.divisor = palette_divisor(colours, page->format.bits);
     }
-    return read_blocks(tiff, &page, &palette, n, out);
+    blocks.across = (page->width - 1) / page->block_width + 1;
+    blocks.down = (page->height - 1) / page->block_height + 1;
+    return parallel_for(blocks.across * blocks.down * (page->planar ? page->samples : 1),
+                        page->height * out->view.stride[AXIS_H], read_blocks, &blocks);
 }
 
-static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options, image *out)
+static bool read_pages(const tiff_reader *in, const read_options *options, image *out)
 {
+    TIFF *tiff = in->tiff;
     tiff_page first = {0};
     int64_t count;
 
-    if (!survey(tiff, file_size, options->max_pixels, &first, &count) ||
-        !check_stack_is_whole(tiff, count))
+    if (!tiff_survey(tiff, in->size, options->max_pixels, &first, &count))
         return false;
     const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
@@ -320,7 +199,7 @@ static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options
     if (!image_allocate(out, type, size, options->max_pixels))
         return false;
     for (int64_t n = 0; n < count;) {
-        if (is_page(tiff) && !read_page(tiff, n++, out))
+        if (tiff_is_page(tiff) && !read_page(in, n++, out))
             return false;
         if (n < count && !tiff_check(TIFFReadDirectory(tiff)))
             return false;
@@ -338,14 +217,9 @@ static bool read_pages(TIFF *tiff, size_t file_size, const read_options *options
 
 bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    FILE *file = fmemopen((void *)(uintptr_t)data, size, "rb");
-    if (!file)
-        return FAIL("%s", strerror(errno));
+    tiff_reader in;
+    const bool ok = open_reader(data, size, &in) && read_pages(&in, options, out);
 
-    TIFF *tiff = tiff_open(file, "r");
-    const bool ok = tiff && read_pages(tiff, size, options, out);
-    if (tiff)
-        TIFFClose(tiff);
-    fclose(file);
+    close_reader(&in);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "files/output.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -68,11 +69,18 @@ static int leave_open(thandle_t file)
     return 0;
 }
 
-TIFF *tiff_open(FILE *file, const char *mode)
+static void install_handlers(void)
 {
-    failed = false;
     TIFFSetErrorHandler(on_error);
     TIFFSetWarningHandler(on_warning);
+}
+
+TIFF *tiff_open(FILE *file, const char *mode)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    failed = false;
+    pthread_once(&once, install_handlers);
     TIFF *tiff = TIFFClientOpen("the file", mode, file, read_bytes, write_bytes, seek_to,
                                 leave_open, stream_size, NULL, NULL);
     tiff_check(tiff != NULL);

@@ -1,6 +1,6 @@
 conv_add_test(cli
   SOURCES arrays.c bitmaps.c command.c damage.c filter.c images.c match.c match_data.c
-          output.c pool.c tables.c tiff.c usage.c
+          output.c pool.c tables.c threads.c tiff.c usage.c
   LIBRARIES conv_files m
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)

@@ -1,11 +1,9 @@
 /* PNG, through libpng. */
 #include "files/codecs.h"
 #include "files/failure.h"
-#include "files/output.h"
 #include "files/samples.h"
 
 #include <png.h>
-#include <zlib.h>
 
 #include <string.h>
 
@@ -118,51 +116,5 @@ bool decode_png(const uint8_t *data, size_t size, const read_options *options, i
     png_set_read_fn(png, &source, read_bytes);
     const bool ok = info ? try_reading(png, info, options, out) : FAIL("libpng did not start");
     png_destroy_read_struct(&png, &info, NULL);
-    return ok;
-}
-
-static void write_bytes(png_structp png, png_bytep from, size_t count)
-{
-    if (!output_bytes(png_get_io_ptr(png), from, count))
-        png_longjmp(png, 1);
-}
-
-static void write_picture(png_structp png, png_infop info, const conv_tensor *view)
-{
-    static const int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
-                                       PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
-
-    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_set_IHDR(png, info, (png_uint_32)view->size[AXIS_W], (png_uint_32)view->size[AXIS_H],
-                 view->type == CONV_U16 ? 16 : 8, colour_types[view->size[AXIS_C] - 1],
-                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    /* Compression takes far longer than filtering, so it gets its fastest useful settings. */
-    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_SUB);
-    png_set_compression_level(png, Z_BEST_SPEED);
-    png_set_compression_strategy(png, Z_RLE);
-    png_write_info(png, info);
-    if (machine_is_little_endian())
-        png_set_swap(png);
-    for (int64_t y = 0; y < view->size[AXIS_H]; y++)
-        png_write_row(png, view_row(view, 0, 0, y));
-    png_write_end(png, NULL);
-}
-
-static bool try_writing(png_structp png, png_infop info, const conv_tensor *view)
-{
-    if (setjmp(png_jmpbuf(png)))
-        return false;
-    write_picture(png, info, view);
-    return true;
-}
-
-bool encode_png(const image *picture, FILE *file)
-{
-    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
-    png_infop info = png_create_info_struct(png);
-
-    png_set_write_fn(png, file, write_bytes, NULL);
-    const bool ok = info ? try_writing(png, info, &picture->view) : FAIL("libpng did not start");
-    png_destroy_write_struct(&png, &info);
     return ok;
 }

@@ -1,0 +1,53 @@
+#include "read_ahead.h"
+
+#include "files/formats.h"
+#include "files/parallel.h"
+
+#include <sys/stat.h>
+
+/* A byte of a compressed file takes as long as a plain pass over at least so many. */
+enum { DECODING_COST = 16 };
+
+typedef struct group {
+    read_options options;
+    int count;
+    const char *paths[MAX_READ_AHEAD];
+    image *pictures[MAX_READ_AHEAD];
+} group;
+
+int read_ahead_room(void)
+{
+    return parallel_threads() < MAX_READ_AHEAD ? parallel_threads() : MAX_READ_AHEAD;
+}
+
+static bool load_files(void *argument, int64_t first, int64_t end)
+{
+    const group *files = argument;
+
+    for (int64_t i = first; i < end; i++)
+        if (!image_load(files->paths[i], &files->options, files->pictures[i]))
+            image_free(files->pictures[i]);
+    return true;
+}
+
+void read_ahead(const char *const *paths, int count, const read_options *options, image *pictures)
+{
+    group files = {.options = *options};
+    int64_t bytes = 0;
+
+    for (int i = 0; i < count; i++) {
+        struct stat status;
+        pictures[i] = (image){0};
+        /* A pipe may block and cannot be read again, and huge files take turns to be mapped. */
+        if (stat(paths[i], &status) != 0 || !S_ISREG(status.st_mode) ||
+            status.st_size >= INPUT_MAPPED_BYTES)
+            continue;
+        bytes += status.st_size;
+        files.paths[files.count] = paths[i];
+        files.pictures[files.count++] = &pictures[i];
+    }
+    if (files.count < 2)
+        return;
+    files.options.max_pixels /= files.count;
+    parallel_for(files.count, DECODING_COST * bytes, load_files, &files);
+}

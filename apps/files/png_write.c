@@ -1,0 +1,166 @@
+/*
+ * PNG, through zlib. Compressing takes far longer than any filter, and libpng does it on one
+ * thread. So bands of rows are deflated apart, and joined into one stream. No byte depends on the
+ * threads.
+ */
+#include "files/codecs.h"
+#include "files/failure.h"
+#include "files/output.h"
+#include "files/parallel.h"
+
+#include <zlib.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FILTER_SUB = 1, ZLIB_HEADER_BYTES = 2, ADLER_BYTES = 4, FLUSH_BYTES = 16 };
+
+typedef struct band {
+    int64_t top, rows;
+    uint8_t *bytes; /* Deflated, with room for the checksum. */
+    size_t size;
+    uLong adler;
+} band;
+
+typedef struct band_group {
+    const conv_tensor *view;
+    int count;
+    band bands[PARALLEL_MAX_THREADS];
+} band_group;
+
+static void put_big_endian(uint8_t *to, uLong value)
+{
+    for (int i = 0; i < 4; i++)
+        to[i] = (uint8_t)(value >> (24 - 8 * i));
+}
+
+static bool write_chunk(FILE *file, const char *type, const uint8_t *data, size_t size)
+{
+    uint8_t length[4], crc[4];
+
+    put_big_endian(length, size);
+    put_big_endian(crc, crc32(crc32(0, (const uint8_t *)type, 4), data, (uInt)size));
+    return output_bytes(file, length, 4) && output_bytes(file, type, 4) &&
+           output_bytes(file, data, size) && output_bytes(file, crc, 4);
+}
+
+/* With the byte that names its filter. */
+static size_t filtered_row_bytes(const conv_tensor *view)
+{
+    return 1 + (size_t)view->stride[AXIS_H];
+}
+
+/* Each byte, less that of the pixel to its left. */
+static void filter_row(const conv_tensor *view, int64_t y, uint8_t *restrict to)
+{
+    const int64_t channels = view->size[AXIS_C], count = channels * view->size[AXIS_W];
+    const uint8_t *narrow = view_row(view, 0, 0, y);
+    const uint16_t *wide = view_row(view, 0, 0, y);
+
+    *to++ = FILTER_SUB;
+    if (view->type == CONV_U8) {
+        memcpy(to, narrow, (size_t)channels);
+        for (int64_t i = channels; i < count; i++)
+            to[i] = (uint8_t)(narrow[i] - narrow[i - channels]);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const unsigned left = i < channels ? 0 : wide[i - channels];
+        to[2 * i] = (uint8_t)((wide[i] >> 8) - (left >> 8));
+        to[2 * i + 1] = (uint8_t)(wide[i] - left);
+    }
+}
+
+/* The first band begins the stream, and the last ends it. The others stop on a whole byte. */
+static bool deflate_rows(z_stream *stream, const conv_tensor *view, uint8_t *row, band *out)
+{
+    const int64_t end = out->top + out->rows;
+    const int ending = end == view->size[AXIS_H] ? Z_FINISH : Z_SYNC_FLUSH;
+    const uInt row_bytes = (uInt)filtered_row_bytes(view);
+    const size_t header = out->top == 0 ? ZLIB_HEADER_BYTES : 0;
+    const size_t room = deflateBound(stream, (uLong)out->rows * row_bytes) + FLUSH_BYTES;
+
+    out->bytes = malloc(header + room + ADLER_BYTES);
+    if (!out->bytes)
+        return FAIL("no memory for %zu bytes of a PNG", room);
+    memcpy(out->bytes, "\x78\1", header);
+    stream->next_out = out->bytes + header;
+    stream->avail_out = (uInt)room;
+    out->adler = adler32(0, NULL, 0);
+    for (int64_t y = out->top; y < end; y++) {
+        filter_row(view, y, row);
+        out->adler = adler32(out->adler, row, row_bytes);
+        stream->next_in = row;
+        stream->avail_in = row_bytes;
+        if (deflate(stream, y + 1 < end ? Z_NO_FLUSH : ending) < 0 || stream->avail_out == 0)
+            return FAIL("zlib could not compress the PNG");
+    }
+    out->size = header + stream->total_out;
+    return true;
+}
+
+static bool deflate_bands(void *argument, int64_t first, int64_t end)
+{
+    enum { RAW_WINDOW_BITS = -15, MEMORY_LEVEL = 8 };
+    band_group *group = argument;
+    uint8_t *row = malloc(filtered_row_bytes(group->view));
+    z_stream stream = {0};
+    bool ok = (row && deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, RAW_WINDOW_BITS, MEMORY_LEVEL,
+                                   Z_RLE) == Z_OK) ||
+              FAIL("no memory to compress a PNG");
+
+    for (int64_t i = first; ok && i < end; i++) {
+        ok = deflate_rows(&stream, group->view, row, &group->bands[i]);
+        deflateReset(&stream);
+    }
+    deflateEnd(&stream);
+    free(row);
+    return ok;
+}
+
+static bool write_band(FILE *file, const conv_tensor *view, band *each, uLong *adler)
+{
+    const size_t filtered = (size_t)each->rows * filtered_row_bytes(view);
+
+    *adler = adler32_combine(*adler, each->adler, (z_off_t)filtered);
+    if (each->top + each->rows == view->size[AXIS_H]) {
+        put_big_endian(each->bytes + each->size, *adler);
+        each->size += ADLER_BYTES;
+    }
+    return write_chunk(file, "IDAT", each->bytes, each->size);
+}
+
+static bool write_rows(FILE *file, const conv_tensor *view)
+{
+    const int64_t height = view->size[AXIS_H];
+    const int64_t band_rows = PARALLEL_BYTES / view->stride[AXIS_H] + 1;
+    uLong adler = adler32(0, NULL, 0);
+    bool ok = true;
+
+    for (int64_t top = 0; ok && top < height;) {
+        band_group group = {.view = view};
+        for (; group.count < parallel_threads() && top < height; top += band_rows)
+            group.bands[group.count++] =
+                (band){.top = top, .rows = height - top < band_rows ? height - top : band_rows};
+        ok = parallel_for(group.count, group.count * PARALLEL_BYTES, deflate_bands, &group);
+        for (int i = 0; i < group.count; i++) {
+            ok = ok && write_band(file, view, &group.bands[i], &adler);
+            free(group.bands[i].bytes);
+        }
+    }
+    return ok;
+}
+
+bool encode_png(const image *picture, FILE *file)
+{
+    static const uint8_t colour_type_of_channels[] = {[1] = 0, [2] = 4, [3] = 2, [4] = 6};
+    const conv_tensor *view = &picture->view;
+    uint8_t header[13] = {
+        [8] = view->type == CONV_U16 ? 16 : 8, [9] = colour_type_of_channels[view->size[AXIS_C]]};
+
+    put_big_endian(header, (uLong)view->size[AXIS_W]);
+    put_big_endian(header + 4, (uLong)view->size[AXIS_H]);
+    return output_bytes(file, "\x89PNG\r\n\x1A\n", 8) &&
+           write_chunk(file, "IHDR", header, sizeof header) && write_rows(file, view) &&
+           write_chunk(file, "IEND", header, 0);
+}

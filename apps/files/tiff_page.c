@@ -1,0 +1,172 @@
+#include "files/tiff_page.h"
+
+#include "files/codecs.h"
+#include "files/failure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A tag that holds one SHORT, or `fallback` without it. */
+static uint16_t short_tag(TIFF *tiff, uint32_t tag, uint16_t fallback)
+{
+    uint16_t value;
+    return TIFFGetField(tiff, tag, &value) ? value : fallback;
+}
+
+static tiff_colours choose_colours(TIFF *tiff, const tiff_page *page)
+{
+    switch (short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)) {
+    case PHOTOMETRIC_MINISWHITE:
+        return sample_format_type(page->format) == CONV_F32 ? COLOURS_AS_STORED : COLOURS_INVERTED;
+    case PHOTOMETRIC_MINISBLACK:
+    case PHOTOMETRIC_RGB:
+    case PHOTOMETRIC_CFA:
+        return COLOURS_AS_STORED;
+    case PHOTOMETRIC_PALETTE:
+        return COLOURS_PALETTE;
+    case PHOTOMETRIC_SEPARATED:
+        return COLOURS_INKS;
+    default:
+        return COLOURS_RENDERED;
+    }
+}
+
+static bool check_colours(TIFF *tiff, const tiff_page *page)
+{
+    const bool is_narrow = sample_format_type(page->format) != CONV_F32;
+    const int colours = page->samples - page->has_alpha;
+
+    if (page->colours == COLOURS_PALETTE &&
+        (!is_narrow || colours != 1 || (page->has_alpha && page->planar)))
+        return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
+                    page->format.bits);
+    if (page->colours == COLOURS_INKS &&
+        (!is_narrow || colours < 4 || short_tag(tiff, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK))
+        return FAIL("this TIFF's %d inks of %d bits are not CMYK as integers of up to 16 bits",
+                    colours, page->format.bits);
+    return true;
+}
+
+bool tiff_describe_page(TIFF *tiff, tiff_page *page)
+{
+    const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+    uint16_t extra_count = 0, *extras = NULL;
+
+    *page = (tiff_page){.samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1)};
+    page->orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+    page->planar = short_tag(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
+    page->format.kind = "?uifu?"[kind <= SAMPLEFORMAT_VOID ? kind : 0];
+    page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
+    page->colours = choose_colours(tiff, page);
+    TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
+    TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
+    TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
+    page->has_alpha = extra_count == 1 && page->samples > 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
+    if (TIFFIsTiled(tiff)) {
+        TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
+        TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);
+    } else {
+        TIFFGetFieldDefaulted(tiff, TIFFTAG_ROWSPERSTRIP, &page->block_height);
+        page->block_height = page->block_height < page->height ? page->block_height : page->height;
+        page->block_width = page->width;
+    }
+
+    uint32_t depth = 1;
+    if (TIFFGetField(tiff, TIFFTAG_IMAGEDEPTH, &depth) && depth > 1)
+        return FAIL("a TIFF volume of depth %" PRIu32 " is not supported; save it as pages", depth);
+    if (!sample_format_is_known(page->format))
+        return FAIL("TIFF samples of format %d and %d bits are not supported", kind,
+                    page->format.bits);
+    return check_colours(tiff, page);
+}
+
+static bool same_kind(const tiff_page *a, const tiff_page *b)
+{
+    return a->height == b->height && a->width == b->width && a->samples == b->samples &&
+           a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
+           a->colours == b->colours && a->orientation == b->orientation &&
+           a->has_alpha == b->has_alpha;
+}
+
+static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, int64_t max_pixels)
+{
+    const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    const int64_t block[4] = {1, page->samples, page->block_height, page->block_width};
+
+    /* A small picture may well have a larger tile. */
+    if (!image_check_size(block, max_pixels > DEFAULT_MAX_PIXELS ? max_pixels : DEFAULT_MAX_PIXELS))
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        const uint64_t start = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
+        if (size == 0 || start > file_size || size > file_size - start)
+            return FAIL("truncated: block %" PRIu32 " has %" PRIu64 " bytes from byte %" PRIu64
+                        " of %zu",
+                        i, size, start, file_size);
+    }
+
+    /* libtiff lets libjpeg make up the rest of a block, which can take seconds. */
+    const uint64_t pixels = (uint64_t)page->block_height * page->block_width;
+    const uint64_t held = TIFFGetStrileByteCount(tiff, 0);
+    return short_tag(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_JPEG ||
+           pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
+           FAIL("truncated: %" PRIu64 " bytes of JPEG cannot hold a block of %" PRIu64 " pixels",
+                held, pixels);
+}
+
+/* ImageJ and tifffile may describe only a stack's first page, which must not pass for all of it. */
+static bool check_stack_is_whole(TIFF *tiff, int64_t pages)
+{
+    const char *description = "";
+
+    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
+    const char *images = strstr(description, "\nimages=");
+    const bool is_imagej_stack =
+        strncmp(description, "ImageJ=", 7) == 0 && images && strtoll(images + 8, NULL, 10) > 1;
+    const bool is_tifffile_stack =
+        *description == '{' && strstr(description, "\"truncated\": true");
+    return pages > 1 || !(is_imagej_stack || is_tifffile_stack) ||
+           FAIL("this stack has a TIFF page for its first image alone; export it as BigTIFF, with "
+                "a page for each");
+}
+
+/* A thumbnail counts if it is all that the file holds. */
+bool tiff_is_page(TIFF *tiff)
+{
+    uint32_t kind = 0;
+    uint16_t nested = 0;
+    uint64_t *offsets;
+
+    TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
+    TIFFGetField(tiff, TIFFTAG_SUBIFD, &nested, &offsets);
+    return !(kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) ||
+           (TIFFCurrentDirectory(tiff) == 0 && TIFFLastDirectory(tiff) && nested == 0);
+}
+
+bool tiff_survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first, int64_t *count)
+{
+    tiff_page page;
+    tdir_t start = 0;
+
+    *count = 0;
+    do {
+        if (!tiff_is_page(tiff))
+            continue;
+        if (!tiff_describe_page(tiff, &page) || !check_blocks(tiff, &page, file_size, max_pixels))
+            return false;
+        if (++*count == 1) {
+            *first = page;
+            start = TIFFCurrentDirectory(tiff);
+        }
+        if (!same_kind(&page, first))
+            return FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32
+                        " x %d, %d bits) is not like the "
+                        "first (%" PRIu32 " x %" PRIu32 " x %d, %d bits), so they are no batch",
+                        *count, page.height, page.width, page.samples, page.format.bits,
+                        first->height, first->width, first->samples, first->format.bits);
+    } while (TIFFReadDirectory(tiff));
+    return tiff_check(TIFFLastDirectory(tiff)) &&
+           (*count > 0 || FAIL("this TIFF's pages are only thumbnails; if it is a camera's raw "
+                               "file, develop it first")) &&
+           tiff_check(TIFFSetDirectory(tiff, start)) && check_stack_is_whole(tiff, *count);
+}
