@@ -5,8 +5,11 @@
 
 #include <sys/stat.h>
 
-/* A byte of a compressed file takes as long as a plain pass over at least so many. */
-enum { DECODING_COST = 16 };
+/*
+ * A file's byte counts for so many. On two cores of a Xeon, frames of 640x480 gain nothing from a
+ * thread: OpenMP's, which spin after a search, hold the cores for as long as decoding takes.
+ */
+enum { DECODING_COST = 2 };
 
 typedef struct group {
     read_options options;

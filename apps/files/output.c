@@ -15,7 +15,7 @@
 
 #define DESCRIPTORS "/proc/self/fd/"
 
-enum { MAX_LINKS = 40 };
+enum { MAX_LINKS = 40, STRETCH_BYTES = 4 << 20 };
 
 typedef struct target {
     char path[PATH_MAX]; /* With links followed, even one to a file that is yet to be made. */
@@ -207,7 +207,20 @@ bool output_write(const char *path, output_filler *fill, const void *content)
     return ok;
 }
 
+/* The disk is set to work on each stretch, which leaves fsync() little to wait for. */
 bool output_bytes(FILE *file, const void *data, size_t size)
 {
-    return fwrite(data, 1, size, file) == size || system_failure();
+    static size_t unsent;
+
+    for (size_t done = 0, count; done < size; done += count) {
+        count = size - done < STRETCH_BYTES ? size - done : STRETCH_BYTES;
+        if (fwrite((const char *)data + done, 1, count, file) != count)
+            return system_failure();
+        unsent += count;
+        if (unsent >= STRETCH_BYTES) {
+            sync_file_range(fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+            unsent = 0;
+        }
+    }
+    return true;
 }

@@ -120,11 +120,11 @@ TEST(images_that_are_read_ahead_keep_their_turns)
     static const char *const ways[] = {"conv match 1 2 cut 3 4", "echo 3 | conv match 1 2 cut - 4",
                                        "printf '1\\n2\\ncut\\n3\\n4' | conv match -",
                                        "cat 2 | conv match 1 /dev/stdin cut 3 4",
-                                       "conv match 1 2 cut 3 4 --max-pixels 160000"};
+                                       "conv match 1 2 cut 3 4 --max-pixels 409600"};
 
     write_text("dot.pgm", "P2 3 1 255 0 9 0");
-    shell("for x in 1 2 3 4; do { echo P5 400 400 255; head -c $x /dev/zero; printf a; "
-          "head -c $((159999 - x)) /dev/zero; } >$x; done; head -c 150000 1 >cut");
+    shell("for x in 1 2 3 4; do { echo P5 640 640 255; head -c $x /dev/zero; printf a; "
+          "head -c $((409599 - x)) /dev/zero; } >$x; done; head -c 400000 1 >cut");
     for (int i = 0; i < COUNT_OF(ways); i++) {
         shell("%s --template dot.pgm --threads 3 | cut -d, -f3", ways[i]);
         ended_with(0, "conv: cut: truncated");
