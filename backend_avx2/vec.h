@@ -170,6 +170,22 @@ INLINE vec vec_max3(vec a, vec b, vec c)
     return _mm256_or_ps(_mm256_max_ps(_mm256_max_ps(b, c), a), _mm256_cmp_ps(b, c, _CMP_UNORD_Q));
 }
 
+INLINE vec vec_max_u8(vec a, vec b)
+{
+    return (vec)_mm256_max_epu8((__m256i)a, (__m256i)b);
+}
+
+INLINE vec vec_max_u16(vec a, vec b)
+{
+    return (vec)_mm256_max_epu16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec vec_evens(vec a, vec b)
+{
+    const vec pairs = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+    return (vec)_mm256_permute4x64_pd((__m256d)pairs, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm256_andnot_ps(vec_set(-0.0f), a);

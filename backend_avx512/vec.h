@@ -180,6 +180,22 @@ INLINE vec vec_max3(vec a, vec b, vec c)
                               _mm512_max_ps(b, c), a);
 }
 
+INLINE vec vec_max_u8(vec a, vec b)
+{
+    return (vec)_mm512_max_epu8((__m512i)a, (__m512i)b);
+}
+
+INLINE vec vec_max_u16(vec a, vec b)
+{
+    return (vec)_mm512_max_epu16((__m512i)a, (__m512i)b);
+}
+
+INLINE vec vec_evens(vec a, vec b)
+{
+    return _mm512_permutex2var_ps(
+        a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm512_andnot_ps(vec_set(-0.0f), a);

@@ -230,6 +230,21 @@ INLINE vec vec_max3(vec a, vec b, vec c)
     return vmaxq_f32(vmaxq_f32(a, b), c);
 }
 
+INLINE vec vec_max_u8(vec a, vec b)
+{
+    return vreinterpretq_f32_u8(vmaxq_u8(vreinterpretq_u8_f32(a), vreinterpretq_u8_f32(b)));
+}
+
+INLINE vec vec_max_u16(vec a, vec b)
+{
+    return vreinterpretq_f32_u16(vmaxq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
+}
+
+INLINE vec vec_evens(vec a, vec b)
+{
+    return vuzpq_f32(a, b).val[0];
+}
+
 INLINE vec vec_abs(vec a)
 {
     return vabsq_f32(a);

@@ -54,7 +54,7 @@ endfunction()
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
   set(sources compare.c depthwise.c direct.c elementwise.c fft.c gemm.c layer.c line.c pool.c
-              row.c score.c sliding.c table.c winograd.c)
+              pool_lines.c row.c score.c sliding.c table.c winograd.c)
   list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
   conv_library_part(conv_${name} ${sources})
   target_include_directories(conv_${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -32,6 +32,7 @@ conv_library_part(conv_core
   cpu/pool/blocks.c
   cpu/pool/direct.c
   cpu/pool/general.c
+  cpu/pool/lines.c
   cpu/pool/pool.c
   cpu/rows.c
   cpu/score/exact.c

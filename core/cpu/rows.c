@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { CHUNK = 256 }; /* Columns that pass through the stack at a time. */
+enum { LARGEST_MOVE = 16 };
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y)
@@ -45,11 +46,28 @@ static inline void pack_pixels(const char *from, ptrdiff_t from_step, ptrdiff_t 
     memcpy(to, from, pixel_bytes);
 }
 
+void convi_pack_pixels(const char *from, ptrdiff_t step, ptrdiff_t count, ptrdiff_t pixel_bytes,
+                       char *to)
+{
+    if (pixel_bytes == 1)
+        pack_pixels(from, step, count, to, 1, 1);
+    else if (pixel_bytes == 2)
+        pack_pixels(from, step, count, to, 2, 2);
+    else if (pixel_bytes <= 4)
+        pack_pixels(from, step, count, to, pixel_bytes, 4);
+    else if (pixel_bytes <= 8)
+        pack_pixels(from, step, count, to, pixel_bytes, 8);
+    else if (pixel_bytes <= LARGEST_MOVE)
+        pack_pixels(from, step, count, to, pixel_bytes, LARGEST_MOVE);
+    else
+        for (ptrdiff_t x = 0; x < count; x++)
+            memcpy(to + x * pixel_bytes, from + x * step, pixel_bytes);
+}
+
 /* Pixels with gaps between them are packed first, so that whole vectors can be converted. */
 static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrdiff_t step,
                                ptrdiff_t count, float *line)
 {
-    enum { LARGEST_MOVE = 16 };
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type), pixel_bytes = r->pixel * bytes;
     if (pixel_bytes > LARGEST_MOVE) {
         for (ptrdiff_t x = 0; x < count; x++)
@@ -59,13 +77,7 @@ static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrd
     _Alignas(float) char packed[CHUNK * LARGEST_MOVE];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t pixels = convi_min(CHUNK, count - x);
-        const char *first = from + x * step * bytes;
-        if (pixel_bytes <= 4)
-            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, 4);
-        else if (pixel_bytes <= 8)
-            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, 8);
-        else
-            pack_pixels(first, step * bytes, pixels, packed, pixel_bytes, LARGEST_MOVE);
+        convi_pack_pixels(from + x * step * bytes, step * bytes, pixels, pixel_bytes, packed);
         r->kernels->load(r->type, packed, 1, pixels * r->pixel, line + x * r->pixel);
     }
 }

@@ -31,6 +31,10 @@ const char *convi_input_row(const convi_problem *problem, const convi_operands *
 void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t first,
                     ptrdiff_t stride, ptrdiff_t count, float *line);
 
+/* Closes the gaps between one or more pixels that lie `step` bytes apart. */
+void convi_pack_pixels(const char *from, ptrdiff_t step, ptrdiff_t count, ptrdiff_t pixel_bytes,
+                       char *to);
+
 /* Sums of weights and bias for part of one output row: `channels` lines, `pitch` floats apart. */
 typedef struct convi_row_sums {
     float *sums;

@@ -7,6 +7,7 @@
 
 #include "kernels/fft.h"
 #include "kernels/pool.h"
+#include "kernels/pool_lines.h"
 #include "kernels/score.h"
 
 #include <conv/tensor.h>
@@ -108,7 +109,8 @@ typedef struct convi_kernels {
     const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
-    const convi_row_kernel *row; /* Ends with a NULL `run`. */
+    const convi_pool_line_kernels (*pool_lines)[3]; /* [maximum][input type]; some are NULL. */
+    const convi_row_kernel *row;                    /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;

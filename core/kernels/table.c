@@ -15,6 +15,7 @@ static const convi_kernels kernels = {
     .compare = &ISA_NAME(compare),
     .direct = ISA_NAME(direct),
     .pool = &ISA_NAME(pool),
+    .pool_lines = ISA_NAME(pool_lines),
     .row = ISA_NAME(row),
     .fft = &ISA_NAME(fft),
     .score = &ISA_NAME(score),

@@ -190,6 +190,26 @@ INLINE vec vec_max3(vec a, vec b, vec c)
     return vec_max(vec_max(a, b), c);
 }
 
+/* The maxima of vectors whose bits are packed integers. They are never called with one lane. */
+INLINE vec vec_max_u8(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+INLINE vec vec_max_u16(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+/* Every second lane of `a` and then of `b`, from the first on. */
+INLINE vec vec_evens(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
 INLINE vec vec_abs(vec a)
 {
     return fabsf(a);

@@ -2,6 +2,8 @@
 #include "pooling.h"
 #include "reference.h"
 
+#include <string.h>
+
 /* Pools one row, through every route, and checks the reference against the known answer too. */
 static void check_row(conv_pool_desc desc, conv_type type, const double *row, int width,
                       const double *answer, int outputs)
@@ -121,6 +123,47 @@ TEST(pool_every_width_ends_at_an_unmapped_page)
     conv_context_destroy(ctx);
 }
 
+/* Several tiles, and windows that are made of one to three levels of smaller ones. */
+TEST(pool_wide_windows_on_wide_rows)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < test_scaled(18) && !test_failed(); i++) {
+        const conv_type type = (conv_type)(i % 3);
+        conv_pool_desc desc = pooling_square((conv_pooling)(i % 2), 2, 1 + i % 5 / 3, 1);
+        desc.width = random_int(&random, 8, 12) * (int64_t[]){1, 5, 25}[i / 3 % 3];
+        desc.window.pad_left = random_int(&random, 0, desc.width - 1);
+        const problem_shape shape = {.height = 3, .width = 8500, .in_type = type, .out_type = type};
+        problem p = pooling_create(&random, shape, &desc);
+        pooling_check(ctx, &p);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* The reciprocal of an area is seldom exact, but a mean that lies halfway still goes to even. */
+TEST(pool_rounds_halves_to_even_for_any_area)
+{
+    enum { WIDTH = 256, MOST_ROWS = 50 };
+    static uint8_t in[MOST_ROWS][WIDTH];
+    uint8_t out[WIDTH - 1];
+    for (int i = 0; i < MOST_ROWS * WIDTH; i++)
+        in[i / WIDTH][i % WIDTH] = (uint8_t)(i % WIDTH);
+    conv_context *ctx = test_context(0);
+    for (int rows = 1; rows <= MOST_ROWS; rows += test_backend_is_gpu() ? 20 : 1) {
+        conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 2, 1, 0);
+        desc.height = rows;
+        const conv_tensor input = conv_tensor_planar(in, CONV_U8, 1, 1, rows, WIDTH);
+        const conv_tensor output = conv_tensor_planar(out, CONV_U8, 1, 1, 1, WIDTH - 1);
+        conv_plan *plan;
+        REQUIRE_OK(conv_plan_create_pool(ctx, &desc, &input, &output, NULL, &plan));
+        REQUIRE_OK(conv_plan_run(plan, &input, &output, NULL));
+        for (int x = 0; x < WIDTH - 1 && !test_failed(); x++)
+            CHECK_EQUAL(out[x], x + x % 2);
+        conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(pool_is_the_same_for_any_thread_count)
 {
     conv_context *one = test_context(1), *several = test_context(5);
@@ -154,7 +197,7 @@ TEST(api_pool_workspace_stays_under_8_mb)
         const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, sides[i], 1, sides[i] / 2);
         conv_plan *plan;
         REQUIRE_OK(conv_plan_create_pool(ctx, &desc, images + i, images + i, NULL, &plan));
-        CHECK_TEXT(conv_plan_algorithm(plan), "pool-blocks");
+        CHECK(strcmp(conv_plan_algorithm(plan), "pool-general") != 0);
         CHECK(conv_plan_workspace_size(plan) < 8000000);
         conv_plan_destroy(plan);
     }

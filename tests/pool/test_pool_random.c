@@ -65,6 +65,8 @@ static problem_shape draw_shape(rng *random)
     if (random_chance(random, 35)) {
         s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
         s.out_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+    } else if (random_chance(random, 35)) {
+        s.in_type = s.out_type = (conv_type)random_int(random, CONV_U8, CONV_U16);
     }
     return s;
 }

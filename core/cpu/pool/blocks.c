@@ -363,7 +363,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)op.rows_at_once / 2;
     const double tiles = (double)(p->out.n * op.planes * op.tiles);
     const double gathering = op.pixel > 1 || p->in.w_step == 1 ? 0 : 2 * lanes;
-    const double vector = 12 + 32 / (double)p->x.taps + gathering; /* Cycles on Zen 3. */
+    const double vector = 24 + 32 / (double)p->x.taps + gathering; /* Cycles on a Xeon. */
     const double samples = (double)(pixels_read(&p->x, op.tile) * op.pixel);
     return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));
 }

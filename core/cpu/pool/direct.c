@@ -2,7 +2,6 @@
 #include "cpu/pool/pool.h"
 
 enum {
-    CHUNK = 2048, /* Samples that pass through the stack at a time. */
     TASKS_PER_WORKER = 4,
     STREAMED_ROWS = 4 /* On Zen 4, 3x3 on a large frame is a third slower a row at a time. */
 };
@@ -14,28 +13,6 @@ typedef struct direct_op {
     ptrdiff_t task_rows;
     bool stream;
 } direct_op;
-
-/* Pixels that fill no vector, with a stride: pools at every pixel, and keeps those that count. */
-static void pool_and_pick(const direct_op *op, convi_pool_windows w)
-{
-    const ptrdiff_t per_chunk = (CHUNK - op->pixel) / w.in_step + 1, pixels = w.runs;
-    const float *in = w.in;
-    float *out = w.out, line[CHUNK];
-    w.runs = 1;
-    w.out = line;
-    for (ptrdiff_t x = 0; x < pixels; x += per_chunk) {
-        const ptrdiff_t count = convi_min(per_chunk, pixels - x);
-        w.in = in + x * w.in_step;
-        w.length = (count - 1) * w.in_step + op->pixel;
-        op->pool.reducer->windows(&w);
-        if (op->pixel == 1)
-            op->pool.ctx->kernels->line->load(CONV_F32, line, w.in_step, count, out + x);
-        else
-            for (ptrdiff_t c = 0; c < op->pixel; c++)
-                for (ptrdiff_t i = 0; i < count; i++)
-                    out[(x + i) * op->pixel + c] = line[i * w.in_step + c];
-    }
-}
 
 /*
  * `row` has the windows' rows, and a run for each row of outputs: one, if there is a stride. The
@@ -50,18 +27,14 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
     w.out += x * op->pixel;
     w.columns = columns.count;
     w.divisor *= (float)convi_pool_count(&op->pool.x, x);
-    const bool strided = op->pool.x.axis.stride > 1 && count > 1;
-    if (strided) {
+    if (op->pool.x.axis.stride > 1 && count > 1) {
         w.runs = count;
         w.in_step = op->pool.x.axis.stride * op->pixel;
         w.out_step = op->pixel;
     } else {
         w.length *= count;
     }
-    if (strided && op->pixel < op->pool.ctx->kernels->lanes)
-        pool_and_pick(op, w);
-    else
-        op->pool.reducer->windows(&w);
+    op->pool.reducer->windows(&w);
 }
 
 /* Pools at least one and at most `most` rows from `y` on, and says how many. */
@@ -127,10 +100,10 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double taps = (double)p->y.taps * (double)p->x.taps, width = (double)p->out.w;
     const double edges =
         fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
-    const double run = pixel >= lanes ? pixel : pixel * ((width - 1) * (double)p->x.stride + 1);
-    const double inside =
-        (pixel >= lanes ? width : 1) * (run >= lanes ? ceil(run / lanes) : 3 * run);
-    const double tap = pixel >= lanes ? 0.5 : 1; /* Loads along a row straddle cache lines. */
+    const double runs = pixel >= lanes || p->x.stride > 1 ? width : 1, run = pixel * width / runs;
+    const double inside = runs * (run >= lanes ? ceil(run / lanes) : 3 * run);
+    /* Loads along a row straddle cache lines, but those of 3x3 are shared. */
+    const double tap = pixel >= lanes || (p->y.taps == 3 && p->x.taps == 3 && pixel == 1) ? 0.5 : 1;
     const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps * pixel);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);
     return convi_pool_seconds(rows * (60 + inside * (2 + tap * taps) + edges * edge));

@@ -37,10 +37,15 @@ static inline ptrdiff_t convi_pool_pixel(const convi_problem *p)
     return convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) ? p->in.c : 1;
 }
 
+static inline bool convi_pool_has_packed_rows(const convi_layout *layout, ptrdiff_t pixel)
+{
+    return layout->w_step == pixel || layout->w == 1;
+}
+
 /* Whether rows of such pixels are packed floats. */
 static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pixel)
 {
-    return layout->type == CONV_F32 && (layout->w_step == pixel || layout->w == 1);
+    return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
 static inline double convi_pool_seconds(double cycles)
