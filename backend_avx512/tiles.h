@@ -34,8 +34,8 @@
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
 #define DEPTHWISE_BLOCKS(X) \
-    X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(1, 1, 14, 0) \
-    X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
+    X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(7, 2, 10, 0) \
+    X(1, 1, 14, 0) X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
 /* clang-format on */
 
 #endif

@@ -27,6 +27,9 @@ conv_library_part(conv_core
   cpu/layer/blocks.c
   cpu/layer/depthwise.c
   cpu/layer/gemm.c
+  cpu/layer/planar_depthwise.c
+  cpu/layer/planar_gemm.c
+  cpu/layer/planes.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
   cpu/pool/blocks.c
@@ -60,7 +63,9 @@ conv_keep_small(
   COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/tiling.c cpu/score/plan.c
        cpu/sweep_plan.c device/backend.c device/choose.c device/context.c plan/algorithm.c
        plan/axis.c plan/filter.c plan/pooling.c plan/problem.c plan/transposed.c
-  PLAIN base/layout.c base/overlap.c cpu/fft/convolve_plan.c cpu/layer/blocks.c plan/plan.c)
+  PLAIN base/layout.c base/overlap.c cpu/fft/convolve_plan.c cpu/layer/blocks.c
+        cpu/layer/depthwise.c cpu/layer/gemm.c cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c
+        cpu/layer/planes.c plan/plan.c)
 
 add_subdirectory(match)
 add_subdirectory(memory)

@@ -28,8 +28,9 @@ typedef struct tile_run {
     convi_steps pixels[MAX_PIXELS]; /* Of the first. */
     convi_steps step;               /* Among the inputs, from where the last segment ends. */
     ptrdiff_t tiles;
-    uintptr_t ahead, turn; /* At `turn` the next weights end, and the next input is asked for. */
+    uintptr_t ahead, turn; /* At `turn` one span ends, and the `next` is asked for. */
     ptrdiff_t rate;
+    convi_span next;
 } tile_run;
 
 INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
@@ -109,16 +110,23 @@ INLINE void add_rows(shape s, bool prefetches_panel, vec *sums, const float **in
     }
 }
 
+/* After the last, one line is asked for again and again. */
+INLINE void turn_to_next_span(tile_run *run)
+{
+    run->ahead = run->next.start;
+    run->turn = run->next.start + run->next.bytes;
+    run->rate = run->next.step;
+    run->next = (convi_span){(uintptr_t)run, PTRDIFF_MAX, 0};
+}
+
 INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const float **inputs,
                      vec *sums)
 {
     const int width = s.vectors * LANES, filters = width / s.fold;
     UNROLLED_FOR (int i = 0; i < s.pixels * s.vectors; i++)
         sums[i] = vec_load(pass->bias + i % s.vectors * LANES);
-    if (lines_ahead(s) > 0 && __builtin_expect(run->ahead >= run->turn, 0)) {
-        run->ahead = pass->next_input.start;
-        run->turn = UINTPTR_MAX;
-    }
+    if (lines_ahead(s) > 0 && __builtin_expect(run->ahead >= run->turn, 0))
+        turn_to_next_span(run);
     uintptr_t ahead = run->ahead;
     const convi_segment *segment = pass->segments, *const end = segment + pass->segment_count;
     for (; segment != end; segment++) {
@@ -248,9 +256,11 @@ static void start_prefetching(shape s, const convi_gemm_pass *pass, tile_run *ru
     const float rate = (float)(weights.bytes + input.bytes) * (float)(s.pixels * s.fold * UNROLL) /
                        (float)(pass->depth * pass->rows * pass->columns + 1);
     const float fastest = (float)(lines_ahead(s) * CONVI_CACHE_LINE);
-    run->ahead = weights.start;
-    run->turn = input.bytes > 0 ? weights.start + weights.bytes : UINTPTR_MAX;
-    run->rate = (ptrdiff_t)(rate < fastest ? rate + 0.99f : fastest);
+    const ptrdiff_t even = (ptrdiff_t)(rate < fastest ? rate + 0.99f : fastest);
+    run->next = (convi_span){weights.start, weights.bytes, weights.step ? weights.step : even};
+    turn_to_next_span(run);
+    if (input.bytes > 0)
+        run->next = (convi_span){input.start, input.bytes, input.step ? input.step : even};
 }
 
 INLINE convi_steps add_steps(convi_steps a, convi_steps b, ptrdiff_t times)

@@ -25,6 +25,7 @@ static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdif
 typedef struct convi_span {
     uintptr_t start;
     ptrdiff_t bytes;
+    ptrdiff_t step; /* If not 0, only the width of two panels is wanted of every so many bytes. */
 } convi_span;
 
 /* Adjacent inputs that a pixel's sums run over. */
@@ -113,11 +114,16 @@ typedef struct convi_sliding_pass {
     ptrdiff_t stride;              /* 1 or 2. */
     convi_steps y, x;              /* Between taps, and between outputs. */
     bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
-    bool
-        short_runs; /* Turn to the next vector of channels soon, so that memory is read in order. */
+    bool short_runs;      /* Turn to the next vector soon, so that memory is read in order. */
     const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
     convi_sink sink;
 } convi_sliding_pass;
+
+/* `count` lines of `length` floats, which start `step` apart. */
+typedef struct convi_lines {
+    float *first;
+    ptrdiff_t count, length, step;
+} convi_lines;
 
 typedef struct convi_layer_kernels {
     void (*gemm)(const convi_gemm_pass *pass);
@@ -128,6 +134,9 @@ typedef struct convi_layer_kernels {
     /* Turns `rows` rows of `columns` floats into as many columns. */
     void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_step);
+    /* Line i takes the floats that lie `stride` apart, which may be 0, from `from + i * step` on.
+     */
+    void (*gather)(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to);
 } convi_layer_kernels;
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-typedef enum plan_kind { SHARED, SEPARABLE, LAYER, GROUPED, TRANSPOSED, POOLING } plan_kind;
+typedef enum plan_kind { SHARED, SEPARABLE, LAYER, GROUPED, PLANAR, TRANSPOSED, POOLING } plan_kind;
 
 /* Between them they suit every algorithm. */
 static const struct plan_problem {
@@ -15,7 +15,7 @@ static const struct plan_problem {
     {SHARED, CONV_F32, 1, 64, 15, 1},    {LAYER, CONV_F32, 32, 10, 3, 1},
     {GROUPED, CONV_F32, 16, 12, 3, 16},  {GROUPED, CONV_F32, 16, 12, 3, 4},
     {TRANSPOSED, CONV_F32, 8, 12, 3, 1}, {POOLING, CONV_F32, 1, 64, 3, 1},
-    {POOLING, CONV_U16, 1, 64, 9, 1}};
+    {POOLING, CONV_U16, 1, 64, 9, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6}};
 
 /* The weights, the row and the bias are to be freed. */
 static conv_desc describe(const struct plan_problem *p)
@@ -36,6 +36,13 @@ static conv_desc describe(const struct plan_problem *p)
     if (p->kind == LAYER)
         desc.bias = errand_noise(conv_tensor_vector(NULL, p->channels), 2);
     return desc;
+}
+
+static conv_tensor image_of(const struct plan_problem *p, int64_t channels, int64_t height,
+                            int64_t width)
+{
+    return p->kind == PLANAR ? conv_tensor_planar(NULL, p->type, 1, channels, height, width)
+                             : conv_tensor_interleaved(NULL, p->type, 1, channels, height, width);
 }
 
 /* By way of a planar copy, which a GPU has to rearrange. */
@@ -69,13 +76,11 @@ uint64_t plan_errand(conv_context *ctx, int variant)
     options.algorithm = conv_context_algorithm(ctx, variant / 2 / PLAN_PROBLEMS - 1);
 
     int64_t size[4];
-    conv_tensor input =
-        errand_noise(conv_tensor_interleaved(NULL, p->type, 1, p->channels, p->side, p->side), 4);
+    conv_tensor input = errand_noise(image_of(p, p->channels, p->side, p->side), 4);
     errand_spoil(&input);
     STEP(p->kind == POOLING ? conv_pool_desc_output_size(&pool, &input, size)
                             : conv_desc_output_size(&desc, &input, size));
-    conv_tensor output =
-        errand_noise(conv_tensor_interleaved(NULL, p->type, 1, size[1], size[2], size[3]), 5);
+    conv_tensor output = errand_noise(image_of(p, size[1], size[2], size[3]), 5);
     void *const owned[] = {input.data, output.data, desc.weights.data, desc.row.data,
                            desc.bias.data};
     conv_buffer *in_buffer = errand_upload(ctx, variant % 2, &input);

@@ -158,6 +158,36 @@ TEST(random_layers_of_each_width)
     conv_context_destroy(ctx);
 }
 
+/* Planes have a way of their own for each remainder of a row, and for each stride. */
+TEST(random_planes_of_each_width)
+{
+    enum { WIDTHS = 70, KINDS = 4 };
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int step = 0; step < test_scaled(WIDTHS * KINDS) && !test_failed(); step++) {
+        const int i = test_shuffled(step, WIDTHS * KINDS), kind = i / WIDTHS;
+        const bool depthwise = kind >= 2, deep = !depthwise && i % 10 == 0;
+        problem_shape shape = {.form = WEIGHTS_FULL, .width = 1 + i % WIDTHS};
+        shape.channels = deep ? random_int(&random, 500, 1100) : random_int(&random, 2, 6);
+        shape.groups = depthwise ? shape.channels : 1;
+        shape.filters = shape.groups * random_int(&random, 1, depthwise ? 2 : 15);
+        shape.kernel_height = shape.kernel_width = depthwise ? 3 + 2 * (i % 3) : 1;
+        shape.height = random_int(&random, 1, deep ? 4 : 70);
+        conv_desc settings = CONV_DESC_INIT;
+        settings.padding = CONV_PAD_SAME;
+        settings.window.stride_y = settings.window.stride_x = 1 + kind % 2;
+        settings.window.dilation_y = settings.window.dilation_x = i % 4 == 0 ? 2 : 1;
+        settings.clamp_min = random_chance(&random, 50) ? 0 : -INFINITY;
+        problem p = problem_create(&random, shape, &settings);
+        problem_add_bias(&p, &random);
+        if (!depthwise && random_chance(&random, 50))
+            problem_add_residual_in_place(&p, &random);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(random_integer_weights)
 {
     conv_context *ctx = test_context(0);

@@ -27,6 +27,16 @@ bool convi_layer_applies(const convi_problem *p, const char **why)
     return is_near(&p->y, p->in.h, p->out.h) && is_near(&p->x, p->in.w, p->out.w);
 }
 
+static bool is_one_to_one(const convi_axis *axis, ptrdiff_t inputs, ptrdiff_t outputs)
+{
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && inputs == outputs;
+}
+
+bool convi_is_pointwise(const convi_problem *p)
+{
+    return is_one_to_one(&p->y, p->in.h, p->out.h) && is_one_to_one(&p->x, p->in.w, p->out.w);
+}
+
 static bool has_pixels(const convi_layout *layout)
 {
     return layout->type == CONV_F32 && (layout->c_step == 1 || layout->c == 1);
@@ -40,6 +50,14 @@ static bool is_padded(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 static ptrdiff_t inputs_under(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs)
 {
     return (outputs - 1) * a->stride + (axis->taps - 1) * a->dilation + 1;
+}
+
+static bool needs_border(const convi_layer *l, bool vertical)
+{
+    const convi_problem *p = &l->problem;
+    const bool zeros = p->border == CONV_BORDER_CONSTANT && p->border_value == 0;
+    return vertical ? is_padded(&p->y, p->in.h, p->out.h) && !(zeros && l->skips_rows)
+                    : is_padded(&p->x, p->in.w, p->out.w) && !(zeros && l->skips_columns);
 }
 
 static void cut_axis(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs, ptrdiff_t size,
@@ -60,9 +78,14 @@ static void cut_axis(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outp
     }
 }
 
-/* Pixels that lie a multiple of 1 KB apart would crowd into few sets of the cache. */
+/*
+ * Long pixels start on a line of the cache, where that wastes little. Pixels that lie a multiple of
+ * 1 KB apart would crowd into few of its sets.
+ */
 static ptrdiff_t pixel_pitch(ptrdiff_t channels)
 {
+    if (channels > 4 * CONVI_LINE_FLOATS)
+        channels = convi_round_up(channels, CONVI_LINE_FLOATS);
     return channels % 256 == 0 ? channels + CONVI_LINE_FLOATS : channels;
 }
 
@@ -90,7 +113,11 @@ static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
     cut_axis(x, &p->x, p->out.w, columns, l->stages_input);
     if (l->stages_input) {
         x->in_step = pixel_pitch(convi_max(p->in.c, l->least_channels));
-        y->in_step = bounded((double)x->in_step * (double)inputs_under(x, &p->x, x->size));
+        y->has_border = needs_border(l, true) || y->jump != y->period;
+        x->has_border = needs_border(l, false) || x->jump != x->period;
+        const ptrdiff_t under = inputs_under(x, &p->x, x->size);
+        const ptrdiff_t kept = x->has_border ? under : convi_min(under, p->in.w);
+        y->in_step = bounded((double)x->in_step * (double)kept);
         l->staged_input_bytes = array_bytes(inputs_under(y, &p->y, y->size), y->in_step);
     }
     if (l->stages_output) {
@@ -113,7 +140,7 @@ static bool is_too_large(const convi_layer *l)
     return l->worker_bytes >= MAX_WORKSPACE ||
            (size_t)l->worker_bytes + CONVI_ALIGNMENT > l->problem.workspace_limit ||
            (l->staged_input_bytes + l->staged_output_bytes > STAGED_BYTES &&
-            l->y.size * l->x.size >= 2 * LEAST_PIXELS);
+            l->y.size * l->x.size >= 2 * convi_max(l->least_pixels, LEAST_PIXELS));
 }
 
 /* Long rows suit the memory, but a block of few rows stages mostly those of its neighbours. */
@@ -132,11 +159,11 @@ static bool shrink(convi_layer *l)
 bool convi_layer_design(convi_layer *l, const char **why)
 {
     const convi_problem *p = &l->problem;
-    const bool padded = is_padded(&p->y, p->in.h, p->out.h) || is_padded(&p->x, p->in.w, p->out.w);
-    const bool zeros = p->border == CONV_BORDER_CONSTANT && p->border_value == 0;
-    l->stages_input = !has_pixels(&p->in) || p->in.c < l->least_channels ||
-                      (padded && !(zeros && l->skips_zeros));
-    l->stages_output = !has_pixels(&p->out) || (p->has_residual && !has_pixels(&p->residual));
+    if (!l->is_planar) {
+        l->stages_input = !has_pixels(&p->in) || p->in.c < l->least_channels ||
+                          needs_border(l, true) || needs_border(l, false);
+        l->stages_output = !has_pixels(&p->out) || (p->has_residual && !has_pixels(&p->residual));
+    }
 
     const ptrdiff_t columns =
         part_of(p->out.w, convi_div_up(p->out.w, l->most_columns), l->unit_columns);
@@ -159,7 +186,7 @@ static double staging_work(const convi_layer *l, const convi_layout *layout)
     const ptrdiff_t lanes = l->ctx->kernels->lanes;
     if (layout->c_step == 1 || layout->c == 1)
         return layout == &l->problem.in ? 4 : 4 * (double)lanes;
-    return layout->c >= lanes ? 8 : 2 * (double)lanes;
+    return layout->c >= lanes ? 14 : 2 * (double)lanes;
 }
 
 double convi_layer_seconds(const convi_layer *l)
@@ -202,13 +229,12 @@ static void share_out(convi_layer *l)
     l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1), block_count(l) * units_of(l));
 }
 
-static convi_extent extent_of(const convi_layer *l, const convi_block_axis *a,
-                              const convi_axis *axis, ptrdiff_t first, ptrdiff_t outputs,
-                              ptrdiff_t size)
+static convi_extent extent_of(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t first,
+                              ptrdiff_t outputs, ptrdiff_t size)
 {
     convi_extent e = {.outputs = convi_min(a->size, outputs - first)};
     e.end = inputs_under(a, axis, e.outputs);
-    if (!l->stages_input) {
+    if (!a->has_border) {
         const ptrdiff_t start = first * axis->stride - axis->pad;
         e.begin = convi_clamp(-start, 0, e.end);
         e.end = convi_clamp(size - start, e.begin, e.end);
@@ -264,8 +290,9 @@ static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_uni
     at.n = index;
 
     char *input = NULL, *output = NULL;
-    convi_block block = {.y = extent_of(l, &l->y, &p->y, at.y, p->out.h, p->in.h),
-                         .x = extent_of(l, &l->x, &p->x, at.x, p->out.w, p->in.w),
+    convi_block block = {.at = at,
+                         .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
+                         .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
                          .first_filter = first_unit * l->unit_filters,
                          .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
     if (l->worker_bytes > 0) {
@@ -274,14 +301,17 @@ static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_uni
         block.scratch = output + l->staged_output_bytes;
     }
     block.sink = sink_of(l, run->operands, at, (float *)output);
-    find_input(l, run->operands, at, &block);
+    if (l->is_planar)
+        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_step;
+    else
+        find_input(l, run->operands, at, &block);
     if (l->stages_input) {
-        convi_stage_input(l, run->operands, at, &block, (float *)input);
+        convi_stage_input(l, run->operands, &block, (float *)input);
         block.in = (const float *)input;
     }
     l->compute(l, &block);
     if (l->stages_output)
-        convi_unstage_output(l, run->operands, at, &block);
+        convi_unstage_output(l, run->operands, &block);
 }
 
 static void run_task(const void *argument, ptrdiff_t task, int worker)

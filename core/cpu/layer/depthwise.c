@@ -143,9 +143,8 @@ static void compute_sliding(const convi_layer *l, const convi_block *b)
         }
 }
 
-/* The kernel whose rows of taps are the longest that divide the filter's. */
-static const convi_depthwise_kernel *choose_kernel(const conv_context *ctx, const convi_axis *x,
-                                                   bool permutes)
+const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
+                                                         const convi_axis *x, bool permutes)
 {
     const convi_depthwise_kernel *best = NULL;
     for (const convi_depthwise_kernel *k = ctx->kernels->layer->depthwise; k->run; k++) {
@@ -205,8 +204,8 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
     *d = (depthwise_layer){.layer = {.ctx = ctx, .problem = *p},
                            .channels = p->in.c / p->groups,
                            .filters = p->out.c / p->groups,
-                           .plain = choose_kernel(ctx, &p->x, false),
-                           .permuting = choose_kernel(ctx, &p->x, true),
+                           .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
+                           .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
                            .short_runs =
                                convi_cpu_has_slow_caches() && p->in.c > ctx->kernels->lanes};
     deal_filters(d);
@@ -221,8 +220,9 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
     l->best_pixels = 1 << 14;
     l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
     l->least_channels = slides ? 1 : lanes;
-    l->skips_zeros = slides || (can_skip_zeros(d->plain, &p->x) &&
-                                (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
+    l->skips_rows = true;
+    l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
+                                  (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
     const ptrdiff_t ragged =
         permuted > 0 && d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
     const double work = slides ? 12 * (double)d->vector_count

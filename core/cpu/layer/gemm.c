@@ -6,13 +6,13 @@
 #include "cpu/layer/layer.h"
 
 enum {
-    ROUND_DEPTH = 512, /* Longer sums are made in rounds, each added to the output. */
     /* Of a block. On Zen 4, 192 pixels cost a layer of 16 channels 6%. */
     INPUT_BYTES = 128 << 10,
     MOST_PIXELS = 2048,
     MOST_COLUMNS = 384,
     PACKED_AT_ONCE = 8,
     MOST_SKIPPING_TAPS = 11,
+    LEAST_SKIPPING_WIDTH = 10, /* Each row near the border has tiles of its own to fill. */
     MOST_BANDS = 2 * MOST_SKIPPING_TAPS + 1
 };
 
@@ -38,24 +38,19 @@ typedef struct bands {
     int count;
 } bands;
 
-/* How many steps it takes to go so far, if at all. */
-static ptrdiff_t steps_to(ptrdiff_t distance, ptrdiff_t step)
-{
-    return step == 1 || distance <= 0 ? convi_max(distance, 0) : convi_div_up(distance, step);
-}
-
 static void find_bands(const convi_block_axis *a, ptrdiff_t taps, convi_extent e, bands *found)
 {
     found->count = 0;
     for (ptrdiff_t first = 0, end; first < e.outputs; first = end) {
         const ptrdiff_t at = first * a->stride;
-        const ptrdiff_t first_tap = convi_min(steps_to(e.begin - at, a->dilation), taps);
-        const ptrdiff_t end_tap = convi_min(steps_to(e.end - at, a->dilation), taps);
+        const ptrdiff_t first_tap = convi_min(convi_steps_to(e.begin - at, a->dilation), taps);
+        const ptrdiff_t end_tap = convi_min(convi_steps_to(e.end - at, a->dilation), taps);
         end = e.outputs;
         if (first_tap > 0)
-            end = convi_min(end, steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
+            end =
+                convi_min(end, convi_steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
         if (end_tap > 0)
-            end = convi_min(end, steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
+            end = convi_min(end, convi_steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
         found->each[found->count++] = (band){first, end - first, first_tap, end_tap};
     }
 }
@@ -69,7 +64,7 @@ typedef struct panel_round {
     convi_sink sink;
     ptrdiff_t weights_ahead, input_ahead; /* The bytes that are prefetched for each pixel. */
     convi_gemm_pass pass;
-    convi_segment segments[ROUND_DEPTH];
+    convi_segment segments[CONVI_ROUND_DEPTH];
 } panel_round;
 
 /* Offsets lead from the block's input to that of the first pixel. */
@@ -197,12 +192,6 @@ static double pixel_work(const gemm_layer *g)
            (vectors * (double)(g->depth + 2) + panels * (double)(2 * segments + 2) + ragged);
 }
 
-/* The size of as few nearly equal parts as will do. */
-static ptrdiff_t even_part(ptrdiff_t whole, ptrdiff_t most, ptrdiff_t unit)
-{
-    return convi_round_up(convi_div_up(whole, convi_div_up(whole, most)), unit);
-}
-
 /* Each pixel in a corner has taps of its own, and so makes a slow tile. They must be few. */
 static bool should_skip_zeros(const gemm_layer *g)
 {
@@ -221,11 +210,6 @@ static bool should_pair(const gemm_layer *g)
            (g->filters - 1) % kernels->lanes < kernels->lanes / 2;
 }
 
-static bool is_pointwise(const convi_axis *axis, ptrdiff_t inputs, ptrdiff_t outputs)
-{
-    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && inputs == outputs;
-}
-
 /* Makes one column of an image's pixels, if they are f32 and evenly spaced. */
 static bool make_column(convi_layout *layout)
 {
@@ -241,8 +225,7 @@ static bool make_column(convi_layout *layout)
 static convi_problem reshaped(const convi_problem *given)
 {
     convi_problem p = *given;
-    const bool done = is_pointwise(&p.y, p.in.h, p.out.h) && is_pointwise(&p.x, p.in.w, p.out.w) &&
-                      make_column(&p.in) && make_column(&p.out) &&
+    const bool done = convi_is_pointwise(&p) && make_column(&p.in) && make_column(&p.out) &&
                       (!p.has_residual || make_column(&p.residual));
     return done ? p : *given;
 }
@@ -257,14 +240,17 @@ static bool design(gemm_layer *g, const conv_context *ctx, const convi_problem *
     g->fold = should_pair(g) ? 2 : 1;
     g->padded_filters = convi_round_up(g->filters, ctx->kernels->lanes / g->fold);
     g->depth = g->channels * p->y.taps * p->x.taps;
-    g->panel = even_part(g->filters, ctx->kernels->layer->panel, ctx->kernels->lanes);
-    g->round_depth = even_part(g->depth, ROUND_DEPTH, CONVI_LINE_FLOATS);
+    g->panel = convi_even_part(g->filters, ctx->kernels->layer->panel, ctx->kernels->lanes);
+    g->round_depth = convi_even_part(g->depth, CONVI_ROUND_DEPTH, CONVI_LINE_FLOATS);
 
     convi_layer *l = &g->layer;
-    const double read = fmin((double)p->in.c * (double)(p->y.stride * p->x.stride), ROUND_DEPTH);
+    const double read =
+        fmin((double)p->in.c * (double)(p->y.stride * p->x.stride), CONVI_ROUND_DEPTH);
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->groups > 1 ? g->filters : g->panel;
-    l->skips_zeros = should_skip_zeros(g);
+    l->skips_columns = should_skip_zeros(g);
+    l->skips_rows =
+        l->skips_columns || (p->y.taps <= MOST_SKIPPING_TAPS && p->out.w >= LEAST_SKIPPING_WIDTH);
     l->best_pixels = (ptrdiff_t)fmin(INPUT_BYTES / (read * sizeof(float)), MOST_PIXELS);
     l->most_columns = MOST_COLUMNS;
     l->weight_bytes =

@@ -11,7 +11,28 @@
 #include "device/context.h"
 #include "kernels/layer.h"
 
-enum { CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum {
+    CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    CONVI_ROUND_DEPTH = 512 /* Longer sums are made in rounds, which keeps their error down. */
+};
+
+/* How many steps it takes to go so far, if at all. Divisions would show in small layers. */
+static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
+{
+    distance = convi_max(distance, 0);
+    return step <= 2 ? (distance + step - 1) >> (step - 1) : convi_div_up(distance, step);
+}
+
+/* The size of as few nearly equal parts as will do. */
+static inline ptrdiff_t convi_even_part(ptrdiff_t whole, ptrdiff_t most, ptrdiff_t unit)
+{
+    return convi_round_up(convi_div_up(whole, convi_div_up(whole, most)), unit);
+}
+
+/* Where a block lies in the output. */
+typedef struct convi_place {
+    ptrdiff_t n, y, x;
+} convi_place;
 
 /* A block's input along one axis, counted from the first tap of its first output. */
 typedef struct convi_extent {
@@ -21,7 +42,8 @@ typedef struct convi_extent {
 
 /* Addresses are those of channel 0 and filter 0, whichever filters are asked for. */
 typedef struct convi_block {
-    const float *in; /* Pixel (y.begin, x.begin). */
+    convi_place at;
+    const float *in; /* Pixel (y.begin, x.begin). For a planar layer, the first of the image. */
     convi_extent y, x;
     ptrdiff_t first_filter, end_filter;
     convi_sink sink;
@@ -35,6 +57,7 @@ typedef struct convi_block_axis {
     ptrdiff_t stride, dilation;
     ptrdiff_t period, jump; /* Input i of a block is i / period * jump + i % period. */
     ptrdiff_t in_step, out_step, residual_step; /* In floats. */
+    bool has_border; /* Whether it is staged, so that all inputs exist. */
 } convi_block_axis;
 
 /* The first member of each algorithm's struct. */
@@ -48,8 +71,10 @@ struct convi_layer {
     void (*compute)(const convi_layer *layer, const convi_block *block);
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
     ptrdiff_t best_pixels, most_columns;             /* Of a block. */
-    ptrdiff_t least_channels;                        /* That must be readable in a pixel. */
-    bool skips_zeros;                                /* If not, a border of zeros is staged too. */
+    ptrdiff_t least_pixels;         /* That share a reading of the weights, if it can be. */
+    ptrdiff_t least_channels;       /* That must be readable in a pixel. */
+    bool skips_rows, skips_columns; /* Of a border of zeros. If not, it is staged. */
+    bool is_planar; /* It takes planes and borders as they are, and nothing is staged. */
     double scratch_bytes, weight_bytes, compute_seconds;
     void *arrays[4]; /* Freed with the layer. */
 
@@ -64,6 +89,13 @@ struct convi_layer {
 /* Whether any algorithm for layers can take the problem. */
 bool convi_layer_applies(const convi_problem *problem, const char **why);
 
+/* Whether each output reads just the input in its own place. */
+bool convi_is_pointwise(const convi_problem *problem);
+
+/* The kernel whose rows of taps are the longest that divide the axis's. */
+const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
+                                                         const convi_axis *axis, bool permutes);
+
 /* Cuts the output into blocks for one thread. False if even the smallest needs too much memory. */
 bool convi_layer_design(convi_layer *layer, const char **why);
 
@@ -75,17 +107,20 @@ void *convi_layer_create(const convi_layer *design, size_t bytes);
 /* Hands out the operation if its first `arrays` could be allocated, and destroys it if not. */
 conv_status convi_layer_deliver(convi_layer *layer, int arrays, convi_op **op);
 
-/* Where a block lies in the output. */
-typedef struct convi_place {
-    ptrdiff_t n, y, x;
-} convi_place;
-
 /* Copies all the channels under a block, with their border. */
-void convi_stage_input(const convi_layer *layer, const convi_operands *operands, convi_place at,
+void convi_stage_input(const convi_layer *layer, const convi_operands *operands,
                        const convi_block *block, float *to);
 
 /* Writes out what `compute` left in the block's sink. */
-void convi_unstage_output(const convi_layer *layer, const convi_operands *operands, convi_place at,
+void convi_unstage_output(const convi_layer *layer, const convi_operands *operands,
                           const convi_block *block);
+
+bool convi_planar_layer_applies(const convi_problem *problem, const char **why);
+
+void convi_fill_lines(const convi_layer *layer, float value, convi_lines to);
+
+/* Reads pixels x, x + stride, ... of rows of the input that lie `step` apart, and their border. */
+void convi_gather_lines(const convi_layer *layer, const float *rows, ptrdiff_t step, ptrdiff_t x,
+                        convi_lines to);
 
 #endif

@@ -40,9 +40,7 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, 
 
 static void fill_pixels(const convi_layer *l, ptrdiff_t count, float *to)
 {
-    const float value = l->problem.border_value;
-    for (ptrdiff_t i = 0; i < count * l->x.in_step; i++)
-        to[i] = value;
+    convi_fill_lines(l, l->problem.border_value, (convi_lines){to, 1, count * l->x.in_step, 0});
 }
 
 /* Pixels x, x + stride, ... of a row and of its border. */
@@ -86,14 +84,16 @@ static bool rows_adjoin(const convi_layout *layout, ptrdiff_t columns)
     return columns == layout->w && columns > 1 && layout->h_step == columns * layout->w_step;
 }
 
-void convi_stage_input(const convi_layer *l, const convi_operands *operands, convi_place at,
+void convi_stage_input(const convi_layer *l, const convi_operands *operands,
                        const convi_block *block, float *to)
 {
+    const convi_place at = block->at;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t top = at.y * p->y.stride - p->y.pad, left = at.x * p->x.stride - p->x.pad;
-    const ptrdiff_t rows = block->y.end, columns = block->x.end;
-    if (l->x.count == 1 && left == 0 && rows_adjoin(&p->in, columns) && l->x.period >= columns &&
-        l->y.period >= rows && top >= 0 && top + rows <= p->in.h) {
+    const ptrdiff_t top = at.y * p->y.stride - p->y.pad + block->y.begin;
+    const ptrdiff_t left = at.x * p->x.stride - p->x.pad + block->x.begin;
+    const ptrdiff_t rows = block->y.end - block->y.begin, columns = block->x.end - block->x.begin;
+    if (l->y.in_step == columns * l->x.in_step && left == 0 && rows_adjoin(&p->in, columns) &&
+        l->x.period >= columns && l->y.period >= rows && top >= 0 && top + rows <= p->in.h) {
         load_pixels(l, convi_input_row(p, operands, at.n, 0, top), p->in.w_step, rows * columns,
                     to);
         return;
@@ -128,9 +128,10 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
         }
 }
 
-void convi_unstage_output(const convi_layer *l, const convi_operands *operands, convi_place at,
+void convi_unstage_output(const convi_layer *l, const convi_operands *operands,
                           const convi_block *block)
 {
+    convi_place at = block->at;
     const convi_problem *p = &l->problem;
     const ptrdiff_t rows = block->y.outputs, columns = block->x.outputs;
     const bool as_one =

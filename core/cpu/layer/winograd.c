@@ -15,8 +15,7 @@ enum {
     BEST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
     MOST_TILES = 54, /* For small images, where one batch less saves much reading of weights. */
     BATCH_BYTES = 4 << 20,
-    MOST_FILTERS = 64, /* Of a panel. */
-    ROUND_DEPTH = 512  /* Longer sums are made in rounds, which keeps their error down. */
+    MOST_FILTERS = 64 /* Of a panel. */
 };
 
 typedef struct winograd_layer {
@@ -86,8 +85,8 @@ static void multiply(const winograd_layer *w, const float *inputs, ptrdiff_t til
                             .filters = convi_round_up(filters, kernels->lanes)};
     pass.next_input.bytes = tiles * channels * FLOAT_BYTES;
     for (int point = 0; point < w->points; point++)
-        for (ptrdiff_t c = 0; c < channels; c += ROUND_DEPTH) {
-            round = (convi_segment){c, convi_min(ROUND_DEPTH, channels - c)};
+        for (ptrdiff_t c = 0; c < channels; c += CONVI_ROUND_DEPTH) {
+            round = (convi_segment){c, convi_min(CONVI_ROUND_DEPTH, channels - c)};
             const float *next = pass.weights + round.length * pass.filters;
             pass.in = inputs + point * w->input_pitch;
             pass.next_input.start = (uintptr_t)(pass.in + w->input_pitch);
@@ -158,10 +157,13 @@ static double seconds(const winograd_layer *w, ptrdiff_t image_tiles)
 static bool design(winograd_layer *w, const conv_context *ctx, const convi_problem *p, int m,
                    const char **why)
 {
-    *w = (winograd_layer){
-        .layer = {.ctx = ctx, .problem = *p, .compute = compute, .skips_zeros = true},
-        .m = m,
-        .points = (m + 2) * (m + 2)};
+    *w = (winograd_layer){.layer = {.ctx = ctx,
+                                    .problem = *p,
+                                    .compute = compute,
+                                    .skips_rows = true,
+                                    .skips_columns = true},
+                          .m = m,
+                          .points = (m + 2) * (m + 2)};
     convi_layer *l = &w->layer;
     const ptrdiff_t panel = ctx->kernels->layer->panel;
     const ptrdiff_t tile_pitch = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
@@ -178,6 +180,7 @@ static bool design(winograd_layer *w, const conv_context *ctx, const convi_probl
     l->unit_columns = m * p->x.dilation;
     l->unit_filters = panel;
     l->best_pixels = 2 * w->batch * m * m;
+    l->least_pixels = w->batch * m * m / 2;
     l->most_columns = 2 * w->batch * m;
     l->scratch_bytes = (double)(w->points * (w->input_pitch + w->product_pitch)) * sizeof(float);
     l->weight_bytes = (double)w->points * (double)p->in.c * (double)p->out.c * sizeof(float);

@@ -1,0 +1,224 @@
+/*
+ * Depthwise layers on planar tensors, by the kernels of `depthwise` with the axes exchanged: a
+ * vector holds neighbouring pixels, and a run goes down the rows. Each plane's part of a block is
+ * first copied with its border, and split into as many phases as the stride has columns.
+ */
+#include "base/border.h"
+#include "cpu/layer/layer.h"
+
+enum {
+    MOST_TAPS = 256,
+    MOST_PHASES = 4,
+    MOST_VECTORS = 16,
+    BLOCK_BYTES = 16 << 10,
+    LEAST_ROWS = 28
+};
+
+typedef struct planar_layer {
+    convi_layer layer;
+    const convi_depthwise_kernel *kernel;
+    ptrdiff_t filters; /* Of a channel. */
+    ptrdiff_t phases;
+    ptrdiff_t pitch, phase_pitch; /* Of the copy, in floats. */
+    ptrdiff_t weight_count;
+    const float *weights; /* For each filter its bias and [kw][kh]. */
+} planar_layer;
+
+static ptrdiff_t rows_under(const convi_problem *p, ptrdiff_t outputs)
+{
+    return (outputs - 1) * p->y.stride + convi_window_span(&p->y);
+}
+
+/* Where the copy of a phase starts in each plane, and where it goes. */
+typedef struct phase {
+    ptrdiff_t top, left;
+    convi_lines lines;
+} phase;
+
+static void copy_phase(const convi_layer *l, const float *plane, phase f)
+{
+    const convi_problem *p = &l->problem;
+    for (ptrdiff_t y = f.top, end = y + f.lines.count; y < end; y += f.lines.count) {
+        const ptrdiff_t source = convi_border_index(p->border, y, p->in.h);
+        f.lines.count = y >= 0 && y < p->in.h ? convi_min(end, p->in.h) - y : 1;
+        if (source >= 0)
+            convi_gather_lines(l, plane + source * p->in.h_step, p->in.h_step, f.left, f.lines);
+        f.lines.first += f.lines.count * f.lines.step;
+    }
+}
+
+/* Leaves out a constant border, which is the same in every plane. */
+static phase find_phase(const planar_layer *d, const convi_block *b, ptrdiff_t index)
+{
+    const convi_problem *p = &d->layer.problem;
+    phase f = {b->at.y * p->y.stride - p->y.pad,
+               b->at.x * p->x.stride - p->x.pad + index,
+               {(float *)b->scratch + index * d->phase_pitch, rows_under(p, b->y.outputs),
+                b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride, d->pitch}};
+    if (p->border == CONV_BORDER_CONSTANT) {
+        const ptrdiff_t before = convi_min(convi_steps_to(-f.left, p->x.stride), f.lines.length);
+        const ptrdiff_t within = convi_steps_to(p->in.w - f.left, p->x.stride);
+        f.lines.length = convi_min(within, f.lines.length) - before;
+        f.lines.first += before;
+        f.left += before * p->x.stride;
+    }
+    return f;
+}
+
+/* With a dilation, the rows of outputs fall into that many sets that have none. */
+static void filter_plane(const planar_layer *d, const convi_block *b, convi_depthwise_pass *pass,
+                         convi_tap_row *taps, float *out, ptrdiff_t out_step)
+{
+    const convi_axis *y = &d->layer.problem.y;
+    const ptrdiff_t sets = d->kernel->taps > 1 ? y->dilation : 1;
+    const ptrdiff_t used = convi_min(sets, b->y.outputs);
+    pass->in_step = (d->kernel->taps > 1 ? sets : y->stride) * d->pitch;
+    pass->out_step = sets * out_step;
+    for (ptrdiff_t set = 0; set < used; set++) {
+        pass->width = convi_steps_to(b->y.outputs - set, sets);
+        pass->sink.out = out + set * out_step;
+        d->kernel->run(pass);
+        for (ptrdiff_t i = 0; i < pass->row_count && used > 1; i++)
+            taps[i].pixels += (set + 1 < used ? 1 : -set) * d->pitch * sizeof(float);
+    }
+}
+
+static ptrdiff_t list_taps(const planar_layer *d, const float *copy, convi_tap_row *taps)
+{
+    const convi_problem *p = &d->layer.problem;
+    ptrdiff_t count = 0;
+    for (ptrdiff_t kx = 0, x = 0; kx < p->x.taps; kx++, x += p->x.dilation)
+        for (ptrdiff_t ky = 0; ky < p->y.taps; ky += d->kernel->taps)
+            taps[count++] = (convi_tap_row){
+                .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_pitch + x / p->x.stride +
+                                      ky * p->y.dilation * d->pitch),
+                .end = PTRDIFF_MAX,
+                .weights = (1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
+    return count;
+}
+
+/* The last vector of a row overlaps the one before it. A narrower row goes through the scratch. */
+static void compute(const convi_layer *l, const convi_block *b)
+{
+    const planar_layer *d = (const planar_layer *)l;
+    const convi_problem *p = &l->problem;
+    const convi_layer_kernels *kernels = l->ctx->kernels->layer;
+    const ptrdiff_t lanes = l->ctx->kernels->lanes, copied = d->phases * d->phase_pitch;
+    float *copy = (float *)b->scratch, *narrow = copy + copied + d->weight_count * lanes;
+    const convi_lines weights = {copy + copied, d->weight_count, lanes, lanes};
+    convi_tap_row taps[MOST_TAPS];
+    convi_filter_vector vectors[MOST_VECTORS];
+    convi_depthwise_pass pass = {.rows = taps,
+                                 .row_count = list_taps(d, copy, taps),
+                                 .vectors = vectors,
+                                 .weights = weights.first,
+                                 .sink = b->sink};
+    for (ptrdiff_t x = 0; x < b->x.outputs; x += lanes) {
+        const ptrdiff_t at = convi_max(convi_min(x, b->x.outputs - lanes), 0);
+        vectors[pass.vector_count++] = (convi_filter_vector){at, at, lanes};
+    }
+    phase phases[MOST_PHASES];
+    for (ptrdiff_t i = 0; i < d->phases; i++)
+        phases[i] = find_phase(d, b, i);
+    convi_fill_lines(l, p->border_value, (convi_lines){copy, 1, copied, 0});
+
+    const float *plane = b->in + b->first_filter / d->filters * p->in.c_step;
+    for (ptrdiff_t k = b->first_filter; k < b->end_filter; plane += p->in.c_step) {
+        for (ptrdiff_t i = 0; i < d->phases; i++)
+            copy_phase(l, plane, phases[i]);
+        for (const ptrdiff_t end = k + d->filters; k < end; k++) {
+            const convi_lines out = {b->sink.out + k * p->out.c_step, b->y.outputs, b->x.outputs,
+                                     p->out.h_step};
+            kernels->gather(d->weights + k * d->weight_count, 1, 0, &weights);
+            if (out.length >= lanes) {
+                filter_plane(d, b, &pass, taps, out.first, out.step);
+            } else {
+                filter_plane(d, b, &pass, taps, narrow, lanes);
+                kernels->gather(narrow, lanes, 1, &out);
+            }
+        }
+    }
+}
+
+static double seconds(const planar_layer *d)
+{
+    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_problem *p = &d->layer.problem;
+    const double planes = (double)(p->out.n * p->out.c), taps = (double)d->weight_count;
+    const double vectors = (double)(p->out.h * convi_div_up(p->out.w, kernels->lanes));
+    const double loads = 2.0 * d->kernel->stride / d->kernel->taps;
+    const double copies = 5 * (double)(d->phases * p->y.stride) / (double)d->filters;
+    const double work = vectors * (taps * (fmax(loads, 1) + 0.2) + copies + 4) + 4 * taps + 300;
+    return convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
+           convi_cpu_seconds(kernels, kernels->lanes * planes * work);
+}
+
+static bool design(planar_layer *d, const conv_context *ctx, const convi_problem *p,
+                   const char **why)
+{
+    *d = (planar_layer){.layer = {.ctx = ctx, .problem = *p, .compute = compute, .is_planar = true},
+                        .kernel = convi_depthwise_kernel_for(ctx, &p->y, false),
+                        .filters = p->out.c / p->groups,
+                        .phases = convi_min(p->x.stride, convi_window_span(&p->x)),
+                        .weight_count = 1 + p->y.taps * p->x.taps};
+    convi_layer *l = &d->layer;
+    const ptrdiff_t lanes = ctx->kernels->lanes;
+    const ptrdiff_t columns = convi_even_part(p->out.w, MOST_VECTORS * lanes, lanes);
+    d->pitch = convi_round_up(columns + (convi_window_span(&p->x) - 1) / p->x.stride, lanes);
+    const ptrdiff_t row_bytes = d->phases * d->pitch * p->y.stride * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, LEAST_ROWS), p->out.h);
+    d->phase_pitch = rows_under(p, rows) * d->pitch;
+
+    l->unit_rows = 1;
+    l->unit_columns = l->most_columns = columns;
+    l->unit_filters = d->filters;
+    l->best_pixels = rows * convi_min(columns, p->out.w);
+    l->scratch_bytes =
+        ((double)d->phases * (double)d->phase_pitch + (double)((d->weight_count + rows) * lanes)) *
+        sizeof(float);
+    l->compute_seconds = seconds(d);
+    return convi_layer_design(l, why);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several groups of one input channel each, and no residual";
+    if (p->groups == 1 || p->in.c != p->groups || p->has_residual)
+        return false;
+    *why = "it takes kernels of at most 256 taps, and strides of at most 4";
+    planar_layer d;
+    return convi_filter_taps(p) <= MOST_TAPS &&
+           convi_max(p->y.stride, p->x.stride) <= MOST_PHASES &&
+           convi_planar_layer_applies(p, why) && design(&d, ctx, p, why);
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const char *why;
+    planar_layer d;
+    design(&d, ctx, p, &why);
+    return convi_layer_seconds(&d.layer);
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const char *why;
+    planar_layer designed;
+    design(&designed, ctx, p, &why);
+    planar_layer *d = convi_layer_create(&designed.layer, sizeof designed);
+    if (!d)
+        return CONV_ERR_MEMORY;
+
+    float *weights = convi_allocate(ctx, p->out.c, d->weight_count * sizeof(float));
+    d->weights = d->layer.arrays[0] = weights;
+    const conv_status status = convi_layer_deliver(&d->layer, 1, op);
+    for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
+        *weights++ = p->bias[k];
+        for (ptrdiff_t kx = 0; kx < p->x.taps; kx++)
+            for (ptrdiff_t ky = 0; ky < p->y.taps; ky++)
+                *weights++ = convi_weight(p, k, 0, ky, kx);
+    }
+    return status;
+}
+
+const convi_algorithm convi_cpu_planar_depthwise = {"planar_depthwise", applies, cost, prepare};

@@ -1,0 +1,218 @@
+/*
+ * Dense layers on planar tensors, by the kernel of `gemm` with the roles exchanged: its panel holds
+ * a run of pixels, with a line for each tap and channel, and its pixels are the filters. Nothing is
+ * transposed, and any number of filters fills the lanes. A last line of ones meets the bias.
+ */
+#include "base/border.h"
+#include "cpu/layer/layer.h"
+
+enum { MOST_DEPTH = 2048, BLOCK_PANELS = 8 };
+
+typedef struct planar_layer {
+    convi_layer layer;
+    ptrdiff_t channels, filters; /* Of a group. */
+    ptrdiff_t width;             /* Of the output, whose rows the layer may have joined. */
+    ptrdiff_t depth, round_depth;
+    const float *weights; /* For each filter [taps][channels], and its bias. */
+    const float *zeros;
+} planar_layer;
+
+/* The lines of `count` pixels, from pixel `first` of an image on. */
+static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t first, ptrdiff_t count,
+                       convi_lines panel)
+{
+    const convi_layer *l = &g->layer;
+    const convi_problem *p = &l->problem;
+    convi_lines to = {.count = g->channels, .step = panel.step};
+    ptrdiff_t y = first / g->width, x = first % g->width;
+    for (ptrdiff_t done = 0; done < count; done += to.length, y++, x = 0) {
+        to.length = convi_min(g->width - x, count - done);
+        for (ptrdiff_t ky = 0, line = 0; ky < p->y.taps; ky++) {
+            const ptrdiff_t row = convi_border_index(
+                p->border, y * p->y.stride - p->y.pad + ky * p->y.dilation, p->in.h);
+            for (ptrdiff_t kx = 0; kx < p->x.taps; kx++, line += g->channels) {
+                to.first = panel.first + line * panel.step + done;
+                if (row < 0)
+                    convi_fill_lines(l, p->border_value, to);
+                else
+                    convi_gather_lines(l, planes + row * p->in.h_step, p->in.c_step,
+                                       x * p->x.stride - p->x.pad + kx * p->x.dilation, to);
+            }
+        }
+    }
+    if (count < panel.step)
+        convi_fill_lines(
+            l, 0, (convi_lines){panel.first + count, g->depth, panel.step - count, panel.step});
+    convi_fill_lines(l, 1,
+                     (convi_lines){panel.first + (g->depth - 1) * panel.step, 1, panel.step, 0});
+}
+
+/* Each of two panels asks for what the next two need in half of `count` planes. */
+static convi_span planes_ahead(const float *pixel, ptrdiff_t count, ptrdiff_t step, ptrdiff_t panel,
+                               bool second)
+{
+    const ptrdiff_t half = (count + 1) / 2, bytes = step * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t ahead = (second ? panel : 2 * panel) * (ptrdiff_t)sizeof(float);
+    return (convi_span){(uintptr_t)pixel + ahead + second * half * bytes, half * bytes, bytes};
+}
+
+static void multiply(const planar_layer *g, convi_gemm_pass pass, convi_lines panel)
+{
+    const bool clamp = pass.sink.clamp;
+    convi_segment round = {0};
+    pass.segments = &round;
+    pass.segment_count = 1;
+    for (; round.gap < g->depth; round.gap += g->round_depth) {
+        pass.depth = round.length = convi_min(g->round_depth, g->depth - round.gap);
+        pass.weights = panel.first + round.gap * panel.step;
+        pass.sink.clamp = clamp && round.gap + round.length == g->depth;
+        g->layer.ctx->kernels->layer->gemm(&pass);
+        pass.sink.residual = pass.sink.out;
+        pass.x.residual = pass.x.out;
+        pass.next_weights.bytes = pass.next_input.bytes = 0;
+    }
+}
+
+/* Filters `begin` to before `end`, all of one group, on one row of a block. */
+static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y, ptrdiff_t begin,
+                        ptrdiff_t end)
+{
+    const convi_layer *l = &g->layer;
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t lanes = l->ctx->kernels->lanes, most = l->ctx->kernels->layer->panel;
+    const ptrdiff_t first = (b->at.y + y) * p->out.w + b->at.x;
+    const float *planes = b->in + begin / g->filters * g->channels * p->in.c_step;
+    const convi_sink sink = convi_sink_at(b->sink, begin * p->out.c_step + y * p->out.h_step,
+                                          begin * p->residual.c_step + y * p->residual.h_step);
+    convi_gemm_pass pass = {.in = g->weights + begin * g->depth,
+                            .rows = 1,
+                            .columns = end - begin,
+                            .x = {g->depth, p->out.c_step, p->residual.c_step},
+                            .bias = g->zeros};
+    for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
+        const ptrdiff_t left = b->x.outputs - x;
+        pass.filters = left <= most      ? left
+                       : left < 2 * most ? convi_round_up(left / 2, lanes)
+                                         : most;
+        pass.sink = convi_sink_at(sink, x, x);
+        if (p->in.w == p->out.w)
+            pass.next_weights =
+                planes_ahead(planes + first + x, g->channels, p->in.c_step, most, index % 2);
+        pass.next_input = planes_ahead(pass.sink.out, end - begin, p->out.c_step, most, index % 2);
+        const convi_lines panel = {(float *)b->scratch,
+                                   .step = (pass.filters + lanes - 1) & -lanes};
+        fill_panel(g, planes, first + x, pass.filters, panel);
+        multiply(g, pass, panel);
+    }
+}
+
+static void compute(const convi_layer *l, const convi_block *b)
+{
+    const planar_layer *g = (const planar_layer *)l;
+    for (ptrdiff_t k = b->first_filter, end; k < b->end_filter; k = end) {
+        end = convi_min((k / g->filters + 1) * g->filters, b->end_filter);
+        for (ptrdiff_t y = 0; y < b->y.outputs; y++)
+            compute_run(g, b, y, k, end);
+    }
+}
+
+static bool join_rows(convi_layout *layout)
+{
+    const bool adjoin = layout->h_step == layout->w || layout->h == 1;
+    layout->h_step = layout->w *= layout->h;
+    layout->h = 1;
+    return adjoin;
+}
+
+/* The output is taken as one row if it can be, and under a 1x1 window the input too. */
+static void reshape(planar_layer *g, const convi_problem *given)
+{
+    convi_problem p = *given;
+    g->layer.problem = p;
+    g->width = p.out.w;
+    if (!join_rows(&p.out) || (p.has_residual && !join_rows(&p.residual)))
+        return;
+    g->layer.problem = p;
+    if (convi_is_pointwise(given) && join_rows(&p.in)) {
+        g->layer.problem = p;
+        g->width = p.out.w;
+    }
+}
+
+static double seconds(const planar_layer *g)
+{
+    const convi_kernels *kernels = g->layer.ctx->kernels;
+    const convi_problem *p = &g->layer.problem;
+    const double rows = (double)(p->out.n * p->out.h * p->groups), depth = (double)g->depth;
+    const double vectors = rows * (double)convi_div_up(p->out.w, kernels->lanes);
+    const double panels = rows * (double)convi_div_up(p->out.w, kernels->layer->panel);
+    const double pieces = panels + rows * (double)(p->out.w / g->width - 1);
+    const double products = vectors * (double)convi_max(g->filters, 4) * (depth + 4);
+    const double copies = (vectors + pieces) * depth * (p->x.stride > 2 ? kernels->lanes : 6) +
+                          pieces * (double)(p->y.taps * p->x.taps) * 150;
+    return convi_cpu_seconds(kernels, kernels->lanes * (products + copies + 300 * panels));
+}
+
+static bool design(planar_layer *g, const conv_context *ctx, const convi_problem *p,
+                   const char **why)
+{
+    *g = (planar_layer){.layer = {.ctx = ctx, .compute = compute, .is_planar = true},
+                        .channels = p->in.c / p->groups,
+                        .filters = p->out.c / p->groups};
+    reshape(g, p);
+    g->depth = g->channels * p->y.taps * p->x.taps + 1;
+    g->round_depth = convi_even_part(g->depth, CONVI_ROUND_DEPTH + 4, 4);
+
+    convi_layer *l = &g->layer;
+    const ptrdiff_t panel = ctx->kernels->layer->panel;
+    l->unit_rows = 1;
+    l->unit_columns = 2 * panel;
+    l->unit_filters = p->groups > 1 ? g->filters : 48;
+    l->best_pixels = l->most_columns = BLOCK_PANELS * panel;
+    l->scratch_bytes = (double)(g->depth * panel) * sizeof(float);
+    l->weight_bytes = (double)p->out.c * (double)g->depth * sizeof(float);
+    l->compute_seconds = seconds(g);
+    return convi_layer_design(l, why);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it adds at most 2048 taps";
+    planar_layer g;
+    return convi_filter_taps(p) <= MOST_DEPTH && convi_planar_layer_applies(p, why) &&
+           design(&g, ctx, p, why);
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const char *why;
+    planar_layer g;
+    design(&g, ctx, p, &why);
+    return convi_layer_seconds(&g.layer);
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const char *why;
+    planar_layer designed;
+    design(&designed, ctx, p, &why);
+    planar_layer *g = convi_layer_create(&designed.layer, sizeof designed);
+    if (!g)
+        return CONV_ERR_MEMORY;
+
+    convi_layer *l = &g->layer;
+    float *weights = convi_allocate(ctx, p->out.c, g->depth * sizeof(float));
+    g->weights = l->arrays[0] = weights;
+    g->zeros = l->arrays[1] = convi_allocate_zeroed(ctx, ctx->kernels->layer->panel, sizeof(float));
+    const conv_status status = convi_layer_deliver(l, 2, op);
+    const ptrdiff_t taps = p->y.taps * p->x.taps;
+    for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
+        for (ptrdiff_t tap = 0; tap < taps; tap++)
+            for (ptrdiff_t c = 0; c < g->channels; c++)
+                *weights++ = p->weights[k * p->filter_step + c * taps + tap];
+        *weights++ = p->bias[k];
+    }
+    return status;
+}
+
+const convi_algorithm convi_cpu_planar_gemm = {"planar_gemm", applies, cost, prepare};

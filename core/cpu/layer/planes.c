@@ -1,0 +1,43 @@
+/* What the algorithms for planar tensors share: the way from planes and their border to lines. */
+#include "base/border.h"
+#include "cpu/layer/layer.h"
+
+static bool has_planes(const convi_layout *layout)
+{
+    return layout->type == CONV_F32 && layout->w_step == 1;
+}
+
+bool convi_planar_layer_applies(const convi_problem *p, const char **why)
+{
+    *why = "it needs planar f32 tensors";
+    return has_planes(&p->in) && has_planes(&p->out) &&
+           (!p->has_residual || has_planes(&p->residual)) && convi_layer_applies(p, why);
+}
+
+void convi_fill_lines(const convi_layer *l, float value, convi_lines to)
+{
+    l->ctx->kernels->layer->gather(&value, 0, 0, &to);
+}
+
+void convi_gather_lines(const convi_layer *l, const float *rows, ptrdiff_t step, ptrdiff_t x,
+                        convi_lines to)
+{
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t stride = p->x.stride;
+    for (ptrdiff_t left = to.length; left > 0; left -= to.length) {
+        const bool inside = x >= 0 && x < p->in.w;
+        if (inside || p->border == CONV_BORDER_CONSTANT)
+            to.length = x < p->in.w
+                            ? convi_min(convi_steps_to((inside ? p->in.w : 0) - x, stride), left)
+                            : left;
+        else
+            to.length = 1;
+        const ptrdiff_t source = convi_border_index(p->border, x, p->in.w);
+        if (source >= 0)
+            l->ctx->kernels->layer->gather(rows + source, step, stride, &to);
+        else
+            convi_fill_lines(l, p->border_value, to);
+        x += to.length * stride;
+        to.first += to.length;
+    }
+}
