@@ -16,7 +16,7 @@ function(conv_bench_defaults target)
 endfunction()
 
 # The table reader alone: the rest of the command's readers would bring their image libraries.
-set(table_reader failure.c input.c table.c text.c)
+set(table_reader failure.c huge_pages.c input.c table.c text.c)
 list(TRANSFORM table_reader PREPEND "${PROJECT_SOURCE_DIR}/apps/files/")
 
 add_executable(conv-bench
@@ -48,6 +48,12 @@ if(CONV_HAS_ONNX)
   target_sources(conv-bench PRIVATE conv_net_driver.c net_models.c nets.c)
   target_link_libraries(conv-bench PRIVATE conv::onnx conv_writer)
   target_compile_definitions(conv-bench PRIVATE BENCH_HAS_ONNX)
+endif()
+
+if(CONV_HAS_CUDA)
+  add_executable(conv-bench-launch launch.cu)
+  conv_bench_defaults(conv-bench-launch)
+  set_target_properties(conv-bench-launch PROPERTIES CUDA_STANDARD 17)
 endif()
 
 # Every CPU implementation must pass its check on small problems; the times are ignored.
