@@ -24,7 +24,7 @@ template <class Enqueue> double microseconds_each(cudaStream_t stream, Enqueue e
     return time.count() / burst;
 }
 
-bool compare(conv_context *ctx, const conv_plan *plan, const conv_tensor (&images)[2],
+bool compare(conv_context *ctx, conv_plan *plan, const conv_tensor (&images)[2],
              conv_stream *stream)
 {
     const auto native = static_cast<cudaStream_t>(conv_stream_native(stream));

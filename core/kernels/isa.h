@@ -30,6 +30,13 @@ INLINE float sum_of_lanes(vec a)
     return total;
 }
 
+/* One lane may have no fused multiply-add. */
+INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
+{
+    return LANES > 1 ? vec_fma(sum, vec_set(inverse.high), vec_mul(sum, vec_set(inverse.low)))
+                     : vec_div(sum, vec_set(divisor));
+}
+
 /* Stores `count` vectors, a constant, as packed samples. */
 INLINE void store_vectors(conv_type type, void *to, const vec *values, int count)
 {

@@ -127,7 +127,7 @@ INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const con
         any_windows(max, vectors, w, in, result);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         if (!max)
-            result[v] = vec_div(result[v], vec_set(w->divisor));
+            result[v] = divide_by(result[v], w->divisor, w->inverse);
         if (stream)
             vec_stream(out + v * LANES, result[v]);
         else
@@ -202,22 +202,41 @@ INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
             pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step);
 }
 
-INLINE float one_window(bool max, const convi_pool_windows *w, const float *in)
+/* `count` runs that each fill only a part of a vector. */
+INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff_t run)
 {
-    double result = neutral(max);
-    for (ptrdiff_t y = 0; y < w->rows; y++)
-        for (ptrdiff_t x = 0; x < w->columns; x++)
-            result = both_scalars(max, result, in[y * w->row_step + x * w->column_step]);
-    return (float)(max ? result : result / w->divisor);
+    vec result[GROUP], row[GROUP];
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        result[i] = vec_set(neutral(max));
+    for (ptrdiff_t y = 0; y < w->rows; y++) {
+        const float *at = w->in + run * w->in_step + y * w->row_step;
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            row[i] = vec_load_part(at + i * w->in_step, (int)w->length);
+        for (ptrdiff_t x = 1; x < w->columns; x++) {
+            at += w->column_step;
+            UNROLLED_FOR (int i = 0; i < count; i++)
+                row[i] = both(max, row[i], vec_load_part(at + i * w->in_step, (int)w->length));
+        }
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            result[i] = both(max, result[i], row[i]);
+    }
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        vec_store_part(w->out + (run + i) * w->out_step,
+                       max ? result[i] : divide_by(result[i], w->divisor, w->inverse),
+                       (int)w->length);
 }
 
 INLINE void windows(bool max, const convi_pool_windows *given)
 {
-    const convi_pool_windows w = *given; /* A copy that no store can alias. */
-    if (w.length < LANES) {
-        for (ptrdiff_t run = 0; run < w.runs; run++)
-            for (ptrdiff_t x = 0; x < w.length; x++)
-                w.out[run * w.out_step + x] = one_window(max, &w, w.in + run * w.in_step + x);
+    convi_pool_windows w = *given; /* A copy that no store can alias. */
+    if (!max)
+        w.inverse = convi_inverse_of(w.divisor);
+    if (LANES > 1 && w.length < LANES) {
+        ptrdiff_t run = 0;
+        for (; run + GROUP <= w.runs; run += GROUP)
+            pool_parts(max, GROUP, &w, run);
+        for (; run < w.runs; run++)
+            pool_parts(max, 1, &w, run);
     } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
         pool_runs(max, 2, &w);
     } else if (LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1) {

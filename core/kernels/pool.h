@@ -7,6 +7,21 @@
 
 struct convi_prefetch;
 
+/*
+ * A fused sum * high + sum * low is the quotient wherever a float can hold that, so halves stay
+ * halves. Both parts are positive, so an infinite sum stays infinite.
+ */
+typedef struct convi_inverse {
+    float high, low;
+} convi_inverse;
+
+static inline convi_inverse convi_inverse_of(double divisor)
+{
+    const double inverse = 1 / divisor;
+    const float high = (float)(inverse * (1 - 0x1p-22));
+    return (convi_inverse){high, (float)(inverse - high)};
+}
+
 /* Runs of adjacent outputs, whose windows are adjacent too and of one shape. Steps are in floats.
  */
 typedef struct convi_pool_windows {
@@ -14,8 +29,9 @@ typedef struct convi_pool_windows {
     float *out;
     ptrdiff_t runs, length, in_step, out_step;
     ptrdiff_t rows, columns, row_step, column_step;
-    float divisor; /* Of a sum. */
-    bool stream;   /* The runs are a few rows, and bypass the caches. Needs a fence later. */
+    float divisor;         /* Of a sum. */
+    convi_inverse inverse; /* The kernel's own. */
+    bool stream; /* The runs are a few rows, and bypass the caches. Needs a fence later. */
 } convi_pool_windows;
 
 /* A line of `count` windows, each in two parts that have been pooled already. */

@@ -197,14 +197,11 @@ INLINE void pool_terms(bool max, conv_type type, int vectors, const convi_pool_a
     }
 }
 
-/* The two products round as a division does where it is exact, so halves stay halves. */
 INLINE void divide(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, int vectors, vec *sums)
 {
-    if (LANES > 1 && d->rows[y] == d->whole_rows && x >= d->whole_begin &&
-        x + vectors * LANES <= d->whole_end)
+    if (d->rows[y] == d->whole_rows && x >= d->whole_begin && x + vectors * LANES <= d->whole_end)
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            sums[v] =
-                vec_fma(sums[v], vec_set(d->inverse[0]), vec_mul(sums[v], vec_set(d->inverse[1])));
+            sums[v] = divide_by(sums[v], d->columns[x] * d->whole_rows, d->inverse);
     else
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             sums[v] = vec_div(sums[v],

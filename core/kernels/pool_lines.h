@@ -5,6 +5,8 @@
 #ifndef CONVI_KERNELS_POOL_LINES_H
 #define CONVI_KERNELS_POOL_LINES_H
 
+#include "kernels/pool.h"
+
 #include <conv/tensor.h>
 
 #include <stdbool.h>
@@ -25,12 +27,12 @@ typedef struct convi_pool_down {
     ptrdiff_t ahead; /* The bytes from each window's last row to one that is prefetched, or 0. */
 } convi_pool_down;
 
-/* An average is its sum over columns[x] * rows[y]. That is `area` for most. */
+/* An average is its sum over columns[x] * rows[y].  */
 typedef struct convi_pool_divisors {
     const float *columns, *rows;
     ptrdiff_t whole_begin, whole_end; /* The samples whose windows count all their columns. */
     float whole_rows;
-    float inverse[2]; /* Both positive; their sum is 1 / area to 47 bits. */
+    convi_inverse inverse; /* Of a whole window's area. */
 } convi_pool_divisors;
 
 /* Output x of row y pools sample x * stride of row y of each of the `terms`. */

@@ -101,10 +101,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double edges =
         fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
     const double runs = pixel >= lanes || p->x.stride > 1 ? width : 1, run = pixel * width / runs;
-    const double inside = runs * (run >= lanes ? ceil(run / lanes) : 3 * run);
+    const double inside = runs * ceil(run / lanes);
     /* Loads along a row straddle cache lines, but those of 3x3 are shared. */
-    const double tap = pixel >= lanes || (p->y.taps == 3 && p->x.taps == 3 && pixel == 1) ? 0.5 : 1;
-    const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps * pixel);
+    const double tap =
+        pixel >= lanes || (p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1) ? 0.5 : 1;
+    const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);
     return convi_pool_seconds(rows * (60 + inside * (2 + tap * taps) + edges * edge));
 }

@@ -48,7 +48,6 @@ typedef struct lines_op {
     bool picks;  /* The kernel cannot take the stride. */
     bool slides; /* The sums of columns are exact, so each follows from the one above. */
     bool stream, prefetch;
-    float inverse[2];
     ptrdiff_t counts_at, worker_bytes;
 } lines_op;
 
@@ -193,12 +192,13 @@ static void count_columns(task *t, float *counts)
     const ptrdiff_t last_start = x->counted_end + x->axis.pad - convi_window_span(&x->axis);
     const ptrdiff_t begin = convi_div_up(x->counted_begin + x->axis.pad, x->axis.stride) - t->x;
     const ptrdiff_t end = (last_start < 0 ? 0 : last_start / x->axis.stride + 1) - t->x;
-    t->divisors = (convi_pool_divisors){counts,
-                                        NULL,
-                                        begin * op->pixel,
-                                        end * op->pixel,
-                                        (float)op->pool.y.axis.taps,
-                                        {op->inverse[0], op->inverse[1]}};
+    t->divisors =
+        (convi_pool_divisors){counts,
+                              NULL,
+                              begin * op->pixel,
+                              end * op->pixel,
+                              (float)op->pool.y.axis.taps,
+                              convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps))};
     for (ptrdiff_t i = 0; i < t->count * op->pixel + op->pool.ctx->kernels->lanes; i++)
         counts[i] = (float)x->axis.taps;
     for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
@@ -317,9 +317,6 @@ static lines_op design(const conv_context *ctx, const convi_problem *p)
                 (p->in.type == CONV_U8 || (p->in.type == CONV_U16 && p->y.taps <= MOST_SLID_U16));
     op.sharing = adjoining ? convi_min(p->y.taps, op.slides ? LEAST_SLID : MOST_SHARING) : 1;
     op.prefetch = ctx->kernels->lanes > 1 && convi_packed_bytes(&p->in) > CACHED_BYTES;
-    const double inverse = 1 / (double)(p->y.taps * p->x.taps);
-    op.inverse[0] = nextafterf((float)inverse, 0);
-    op.inverse[1] = (float)(inverse - op.inverse[0]);
     lay_out(&op);
     return op;
 }
