@@ -13,6 +13,13 @@
 #define LANES 4
 #define VEC_NEEDS CONVI_CPU_NEON
 
+/* A compiler that reorders these before it gives out registers spills. See CMakeLists.txt. */
+#if defined(__aarch64__) && !defined(__clang__)
+#define INSTRUCTION __asm__
+#else
+#define INSTRUCTION __asm__ volatile
+#endif
+
 typedef float32x4_t vec;
 
 INLINE vec vec_set(float a)
@@ -112,12 +119,16 @@ INLINE vec vec_clamp(vec a, vec low, vec high)
 
 INLINE vec vec_keep(vec a)
 {
-    __asm__ volatile("" : "+w"(a));
+    INSTRUCTION("" : "+w"(a));
     return a;
 }
 
 /* Left to itself, gcc moves the sums between registers, and spreads factors with a DUP each. */
 #ifdef __aarch64__
+
+/* gcc loads ahead into spare registers, but not into those that the function would have to save. */
+#define CLAIM_REGISTERS()                                                                          \
+    __asm__ volatile("" ::: "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15")
 
 typedef float vec_factor;
 
@@ -128,13 +139,13 @@ INLINE vec_factor vec_load_factor(const float *from)
 
 INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
 {
-    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(a), "w"(b));
+    INSTRUCTION("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 }
 
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
-    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+    INSTRUCTION("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 }
 
@@ -149,7 +160,7 @@ INLINE vec_factor vec_load_factor(const float *from)
 
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
-    __asm__ volatile("vfma.f32 %q0, %q1, %q2" : "+w"(sum) : "w"(a), "w"(b));
+    INSTRUCTION("vfma.f32 %q0, %q1, %q2" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 }
 
@@ -257,7 +268,13 @@ INLINE vec vec_larger(vec a, vec b)
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
-    return vbslq_f32(vcltq_f32(a, b), yes, no);
+#ifdef __aarch64__
+    const uint32x4_t less = vcltq_f32(a, b);
+#else /* gcc compares lane by lane, since NEON takes denormals for 0. */
+    uint32x4_t less;
+    __asm__("vcgt.f32 %q0, %q1, %q2" : "=w"(less) : "w"(b), "w"(a));
+#endif
+    return vbslq_f32(less, yes, no);
 }
 
 INLINE vec vec_rsqrt(vec a)

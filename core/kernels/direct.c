@@ -162,6 +162,7 @@ static void store_partial(const convi_direct_pass *pass, ptrdiff_t x, const floa
 
 INLINE void run_pass(shape s, const convi_direct_pass *pass)
 {
+    CLAIM_REGISTERS();
     const int columns = s.vectors * LANES, count = s.rows * s.filters * s.vectors;
     ptrdiff_t taps[MAX_WIDTH]; /* A copy that stores cannot alias, so it may stay in registers. */
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)

@@ -196,6 +196,7 @@ INLINE void prefetch_tile(shape s, const tile_run *run, const convi_sink *sink, 
 
 INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
 {
+    CLAIM_REGISTERS();
     const int part = (int)(pass->filters & (LANES - 1));
     const float *inputs[MAX_PIXELS];
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)

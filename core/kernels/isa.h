@@ -7,6 +7,11 @@
 #include "tiles.h"
 #include "vec.h"
 
+/* Begins a kernel whose sums leave few registers over. */
+#ifndef CLAIM_REGISTERS
+#define CLAIM_REGISTERS() ((void)0)
+#endif
+
 #define ISA_PASTE(name, isa) convi_##name##_##isa
 #define ISA_EXPAND(name, isa) ISA_PASTE(name, isa)
 #define ISA_NAME(name) ISA_EXPAND(name, CONVI_ISA)
