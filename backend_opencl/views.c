@@ -87,7 +87,7 @@ bool convi_cl_fits_layers(const convi_problem *p, const char **why)
                CONVI_CL_MOST;
 }
 
-view convi_cl_view(const convi_layout *l)
+static view view_of(const convi_layout *l)
 {
     return (view){l->n_step, l->c_step, (int)l->h_step, (int)l->w_step, (int)l->h, (int)l->w};
 }
@@ -135,8 +135,8 @@ layer_forms convi_cl_layer_forms(const convi_problem *p)
 
 views convi_cl_views(const convi_problem *p)
 {
-    views made = {convi_cl_view(&p->in), convi_cl_view(&p->out), .top = (int)p->y.pad,
-                  .left = (int)p->x.pad, .low = -INFINITY,       .high = INFINITY};
+    views made = {view_of(&p->in),       view_of(&p->out), .top = (int)p->y.pad,
+                  .left = (int)p->x.pad, .low = -INFINITY, .high = INFINITY};
     if (p->operation == CONVI_POOLING) {
         const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
         made.border_value = p->pooling.maximum ? -INFINITY : 0;
@@ -147,7 +147,7 @@ views convi_cl_views(const convi_problem *p)
         return made;
     }
     if (p->has_residual)
-        made.residual = convi_cl_view(&p->residual);
+        made.residual = view_of(&p->residual);
     made.border_value = p->border_value;
     made.low = p->clamp_min;
     made.high = p->clamp_max;

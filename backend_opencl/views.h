@@ -26,7 +26,6 @@ bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile, const ch
 /* Whether they can hold those of whole tensors, and the border is a constant. */
 bool convi_cl_fits_layers(const convi_problem *problem, const char **why);
 
-view convi_cl_view(const convi_layout *layout);
 forms convi_cl_forms(const convi_problem *problem, int pixel);
 layer_forms convi_cl_layer_forms(const convi_problem *problem);
 views convi_cl_views(const convi_problem *problem);

@@ -13,6 +13,7 @@ conv_library_part(conv_core
   base/layout.c
   base/overlap.c
   base/platform_linux.c
+  base/sort.c
   base/struct_size.c
   base/version.c
   cpu/algorithms.c
@@ -48,12 +49,13 @@ conv_library_part(conv_core
   cpu/sweep_plan.c
   cpu/sweep_run.c
   device/backend.c
-  device/choose.c
   device/context.c
+  device/job.c
   device/parallel.c
   plan/algorithm.c
   plan/axis.c
-  plan/filter.c
+  plan/job.c
+  plan/one_call.c
   plan/plan.c
   plan/pooling.c
   plan/problem.c
@@ -61,9 +63,9 @@ conv_library_part(conv_core
   plan/weights.c)
 conv_keep_small(
   COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/tiling.c cpu/score/plan.c
-       cpu/sweep_plan.c device/backend.c device/choose.c device/context.c plan/algorithm.c
-       plan/axis.c plan/filter.c plan/pooling.c plan/problem.c plan/transposed.c
-  PLAIN base/layout.c base/overlap.c cpu/fft/convolve_plan.c cpu/layer/blocks.c
+       cpu/sweep_plan.c device/backend.c device/context.c device/job.c plan/algorithm.c
+       plan/axis.c plan/job.c plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
+  PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/layer/blocks.c
         cpu/layer/depthwise.c cpu/layer/gemm.c cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c
         cpu/layer/planes.c plan/plan.c)
 

@@ -1,6 +1,6 @@
 #include "score/moments.h"
 
-#include "match/array.h"
+#include "memory/array.h"
 
 #include <string.h>
 

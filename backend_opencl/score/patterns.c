@@ -1,6 +1,7 @@
 #include "score/patterns.h"
 
-#include "match/array.h"
+#include "base/sort.h"
+#include "memory/array.h"
 
 #include <string.h>
 

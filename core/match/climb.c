@@ -4,6 +4,7 @@
  * so a long plateau is walked once. Every place on a track is as good as a candidate, so the tracks
  * count against `max_candidates` too.
  */
+#include "base/sort.h"
 #include "match/matcher.h"
 
 #include <string.h>

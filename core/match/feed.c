@@ -2,47 +2,22 @@
 
 #include "memory/packed.h"
 #include "memory/slot.h"
+#include "memory/stream.h"
 #include "memory/strided.h"
 #include "memory/strips.h"
-
-static void release_block(const conv_context *ctx, convi_block *block)
-{
-    if (block->memory)
-        ctx->device->release(ctx, block->kind, block->memory);
-    *block = (convi_block){0};
-}
-
-conv_status convi_block_reserve(const conv_context *ctx, convi_block *block, conv_buffer_kind kind,
-                                size_t bytes)
-{
-    if (bytes <= block->bytes)
-        return CONV_OK;
-    release_block(ctx, block);
-    const conv_status status = ctx->device->allocate(ctx, kind, bytes, &block->memory);
-    if (status == CONV_OK)
-        *block = (convi_block){block->memory, bytes, kind};
-    return status;
-}
 
 void convi_feed_release(convi_feed *feed)
 {
     const conv_context *ctx = feed->ctx;
-    release_block(ctx, &feed->frame);
-    release_block(ctx, &feed->maps);
-    release_block(ctx, &feed->gathered);
-    release_block(ctx, &feed->fetched);
+    convi_block_release(ctx, &feed->frame);
+    convi_block_release(ctx, &feed->maps);
+    convi_block_release(ctx, &feed->gathered);
+    convi_block_release(ctx, &feed->fetched);
     for (int lane = 0; lane < CONVI_FEED_LANES; lane++) {
-        release_block(ctx, &feed->strip[lane]);
+        convi_block_release(ctx, &feed->strip[lane]);
         if (feed->queue[lane])
             ctx->device->gpu->queue_destroy(ctx, feed->queue[lane]);
     }
-}
-
-conv_status convi_feed_wait(const convi_feed *feed, void *queue, conv_status so_far)
-{
-    const convi_gpu *gpu = feed->ctx->device->gpu;
-    const conv_status waited = gpu ? gpu->queue_wait(feed->ctx, queue) : CONV_OK;
-    return so_far != CONV_OK ? so_far : waited;
 }
 
 static convi_copy copy_of(const convi_picture *from, const convi_picture *to)
@@ -111,7 +86,7 @@ static conv_status cross_in_strips(convi_feed *feed, const convi_picture *from,
         return status;
     for (ptrdiff_t i = 0; i < way.strips + CONVI_FEED_LANES; i++) {
         if (i >= CONVI_FEED_LANES) {
-            status = convi_feed_wait(feed, feed->queue[i % CONVI_FEED_LANES], status);
+            status = convi_queue_finish(feed->ctx, feed->queue[i % CONVI_FEED_LANES], status);
             if (status == CONV_OK && !upload)
                 status = move_strip(feed, &way, i - CONVI_FEED_LANES, false);
         }
@@ -132,7 +107,7 @@ static conv_status cross(convi_feed *feed, const convi_picture *from, const conv
     if (convi_copy_is_direct(&copy) &&
         convi_staged_view_of(feed->ctx, &host->layout, host->at).is_locked)
         return convi_copy_queue(feed->ctx, &copy, queue);
-    const conv_status status = convi_feed_wait(feed, queue, CONV_OK);
+    const conv_status status = convi_queue_finish(feed->ctx, queue, CONV_OK);
     return status == CONV_OK ? cross_in_strips(feed, from, to) : status;
 }
 
@@ -153,7 +128,7 @@ conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *qu
 conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
                                 const convi_picture *to, void *queue)
 {
-    return convi_feed_wait(feed, queue, cross(feed, from, to, queue));
+    return convi_queue_finish(feed->ctx, queue, cross(feed, from, to, queue));
 }
 
 /* Where a picture goes in a block, of which `*used` bytes are taken. */
@@ -198,5 +173,5 @@ conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff
                             .run_bytes = (ptrdiff_t)bytes};
     if (status == CONV_OK)
         status = convi_copy_queue(ctx, &all, queue);
-    return convi_feed_wait(feed, queue, status);
+    return convi_queue_finish(feed->ctx, queue, status);
 }

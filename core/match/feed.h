@@ -2,15 +2,8 @@
 #ifndef CONVI_FEED_H
 #define CONVI_FEED_H
 
-#include "device/context.h"
 #include "match/picture.h"
-
-/* Device or page-locked memory that only grows, and loses its contents when it does. */
-typedef struct convi_block {
-    void *memory;
-    size_t bytes;
-    conv_buffer_kind kind;
-} convi_block;
+#include "memory/block.h"
 
 enum { CONVI_FEED_LANES = 2 }; /* The host fills one strip while the link carries the other. */
 
@@ -22,9 +15,6 @@ typedef struct convi_feed {
 } convi_feed;
 
 void convi_feed_release(convi_feed *feed);
-
-conv_status convi_block_reserve(const conv_context *ctx, convi_block *block, conv_buffer_kind kind,
-                                size_t bytes);
 
 /*
  * Makes `picture` one that the device can score, for work on `queue`, until the next call. Wait for
@@ -40,8 +30,5 @@ conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
  */
 conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff_t count,
                               void *queue);
-
-/* Waits for the queue whatever the status so far is, and gives the first failure. */
-conv_status convi_feed_wait(const convi_feed *feed, void *queue, conv_status so_far);
 
 #endif

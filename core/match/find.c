@@ -84,7 +84,7 @@ static conv_status search_frame(conv_matcher *matcher, const conv_tensor *frame,
     if (count)
         *count = 0;
     if (!matcher)
-        return convi_fail_null("matcher");
+        return convi_fail_null("the matcher");
     matcher->hit_count = 0;
     conv_find_options known = CONV_FIND_OPTIONS_INIT;
     convi_search search = {.matcher = matcher, .is_reading = is_reading};

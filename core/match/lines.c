@@ -1,4 +1,5 @@
 /* Reading: where a symbol's ink lies, and how symbols form lines of text. */
+#include "base/sort.h"
 #include "match/matcher.h"
 
 /* Ink differs from the first pixel by more than a quarter of the most that any pixel does. */

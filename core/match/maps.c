@@ -170,14 +170,14 @@ static conv_status score_staged(request *job)
         scored.layout.h_step = job->scored[i].pitch;
         status = convi_feed_download(&matcher->feed, &scored, &job->given[i], job->queue);
     }
-    return convi_feed_wait(&matcher->feed, job->queue, status);
+    return convi_queue_finish(matcher->ctx, job->queue, status);
 }
 
 conv_status conv_matcher_maps(conv_matcher *matcher, const conv_tensor *frame,
                               const conv_tensor *maps, const conv_map_options *options)
 {
     if (!matcher || !maps)
-        return convi_fail_null(matcher ? "maps" : "matcher");
+        return convi_fail_null(matcher ? "the array of maps" : "the matcher");
     request job = {.matcher = matcher, .options = CONV_MAP_OPTIONS_INIT};
     conv_status status =
         convi_struct_read("conv_map_options", options, &job.options, sizeof job.options);

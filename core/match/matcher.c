@@ -4,6 +4,7 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "device/job.h"
 #include "memory/address.h"
 
 #include <inttypes.h>
@@ -134,17 +135,17 @@ static conv_status check_count(const conv_template *templates, size_t count)
     if (count < 1 || count > CONVI_MAX_TEMPLATES)
         return convi_fail(CONV_ERR_ARGUMENT, "there are %zu templates; there must be 1 to %d",
                           count, CONVI_MAX_TEMPLATES);
-    return templates ? CONV_OK : convi_fail_null("templates");
+    return templates ? CONV_OK : convi_fail_null("the array of templates");
 }
 
 conv_status conv_matcher_create(conv_context *ctx, const conv_template *templates, size_t count,
                                 const conv_matcher_options *options, conv_matcher **matcher)
 {
     if (!matcher)
-        return convi_fail_null("matcher");
+        return convi_fail_null("the pointer to the matcher");
     *matcher = NULL;
     if (!ctx)
-        return convi_fail_null("ctx");
+        return convi_fail_null("the context");
     conv_matcher_options known = CONV_MATCHER_OPTIONS_INIT;
     conv_status status = check_count(templates, count);
     if (status == CONV_OK)
@@ -276,13 +277,9 @@ conv_status conv_match_job(const conv_template *templates, size_t count, const c
 {
     /* For each sample and template, a transform costs about what a window of this size does. */
     enum { TRANSFORM_TAPS = 100 };
-    if (!job)
-        return convi_fail_null("job");
-    conv_job sum = CONV_JOB_INIT;
+    double flops = 0;
     convi_layout image, part;
     conv_status status = check_count(templates, count);
-    if (status == CONV_OK)
-        status = convi_struct_read("conv_job", job, &sum, sizeof sum);
     if (status == CONV_OK)
         status = convi_layout_read("the frame", frame, &image);
     for (size_t i = 0; i < count && status == CONV_OK; i++) {
@@ -291,12 +288,10 @@ conv_status conv_match_job(const conv_template *templates, size_t count, const c
         if (status == CONV_OK)
             status = convi_layout_read("a template", &known.image, &part);
         if (status == CONV_OK)
-            sum.flops += 2 * (double)convi_element_count(&image) *
-                         (double)convi_min(part.h * part.w, TRANSFORM_TAPS);
+            flops += 2 * (double)convi_element_count(&image) *
+                     (double)convi_min(part.h * part.w, TRANSFORM_TAPS);
     }
     if (status != CONV_OK)
         return status;
-    sum.bytes += convi_packed_bytes(&image);
-    sum.on_device |= image.memory != CONV_HOST;
-    return convi_struct_write("conv_job", job, &sum, sizeof sum);
+    return convi_job_add(job, flops, convi_packed_bytes(&image), image.memory != CONV_HOST);
 }

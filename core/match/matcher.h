@@ -2,9 +2,9 @@
 #ifndef CONVI_MATCHER_H
 #define CONVI_MATCHER_H
 
-#include "match/array.h"
 #include "match/feed.h"
 #include "match/pose.h"
+#include "memory/array.h"
 #include "memory/scratch.h"
 
 /* Twice the most that a scorer's normalised score errs by. */

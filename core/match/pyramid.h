@@ -5,9 +5,9 @@
 #ifndef CONVI_PYRAMID_H
 #define CONVI_PYRAMID_H
 
-#include "match/array.h"
 #include "match/pattern.h"
 #include "match/picture.h"
+#include "memory/array.h"
 
 /* A coordinate, so many levels further up; or down, for a negative number. */
 static inline double convi_at_level(double coordinate, int levels)

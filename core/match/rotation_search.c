@@ -2,6 +2,7 @@
  * The search over a range of angles. The device scores each template's turned patterns at its top
  * level. From there down, every pose is aligned, and goes on only if it can still become a hit.
  */
+#include "base/sort.h"
 #include "match/pyramid.h"
 #include "match/rotation.h"
 

@@ -1,6 +1,7 @@
 /* Picks a row of the device's scorers, keeps what it prepares, and asks it for candidates. */
 #include "base/error.h"
 #include "match/matcher.h"
+#include "memory/stream.h"
 
 #include <string.h>
 
@@ -53,9 +54,8 @@ static conv_status choose(const conv_context *ctx, const convi_score_problem *pr
 /* Waits for the work that earlier calls left queued. */
 static void settle(conv_matcher *matcher)
 {
-    convi_address unused;
-    if (matcher->is_busy && convi_scratch_acquire(matcher->turn, NULL, &unused) == CONV_OK)
-        (void)convi_feed_wait(&matcher->feed, NULL, convi_scratch_release(matcher->turn, NULL));
+    if (matcher->is_busy)
+        (void)convi_scratch_wait(matcher->ctx, matcher->turn);
     matcher->is_busy = false;
 }
 
@@ -123,6 +123,6 @@ conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *
         status =
             scoring->scorer->candidates(scoring->scorer, picture.at, search->queue, found, count);
     if (status != CONV_OK)
-        return convi_feed_wait(&matcher->feed, search->queue, status);
+        return convi_queue_finish(matcher->ctx, search->queue, status);
     return *count > problem.capacity ? convi_report_overflow(matcher) : CONV_OK;
 }

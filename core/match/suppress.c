@@ -2,6 +2,7 @@
  * Goes through the hits best first, and drops those that a kept one rivals. The kept ones lie in
  * hashed grids, one for each power of two of their size, so each hit meets only its neighbours.
  */
+#include "base/sort.h"
 #include "match/matcher.h"
 
 #include <string.h>

@@ -13,9 +13,9 @@ struct conv_buffer {
 static conv_status check_request(const conv_context *ctx, conv_buffer **buffer)
 {
     if (!buffer)
-        return convi_fail_null("buffer");
+        return convi_fail_null("the pointer to the buffer");
     *buffer = NULL;
-    return ctx ? CONV_OK : convi_fail_null("ctx");
+    return ctx ? CONV_OK : convi_fail_null("the context");
 }
 
 /* Allocates or locks the memory that `wanted` describes. */
@@ -58,7 +58,7 @@ conv_status conv_buffer_lock(conv_context *ctx, void *memory, size_t bytes, conv
     if (status != CONV_OK)
         return status;
     if (!memory)
-        return convi_fail_null("memory");
+        return convi_fail_null("the memory");
     return make_buffer((conv_buffer){ctx, CONV_BUFFER_PAGE_LOCKED, true, memory, bytes}, buffer);
 }
 

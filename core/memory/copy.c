@@ -27,13 +27,10 @@ static conv_status copy_along(const conv_context *ctx, const place *route, int c
     conv_status status = ctx->device->gpu->queue_wait(ctx, queue);
     for (int i = 1; i < count && status == CONV_OK; i++) {
         const convi_copy copy = copy_of(&route[i - 1], &route[i]);
-        if (copy.from_memory == CONV_HOST && copy.to_memory == CONV_HOST) {
+        if (copy.from_memory == CONV_HOST && copy.to_memory == CONV_HOST)
             convi_copy_on_host(ctx, &copy);
-        } else {
-            const conv_status queued = convi_copy_queue(ctx, &copy, queue);
-            status = ctx->device->gpu->queue_wait(ctx, queue);
-            status = queued != CONV_OK ? queued : status;
-        }
+        else
+            status = convi_queue_finish(ctx, queue, convi_copy_queue(ctx, &copy, queue));
     }
     return status;
 }
@@ -101,7 +98,7 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
                       conv_stream *stream)
 {
     if (!ctx || !from || !to)
-        return convi_fail_null(!ctx ? "ctx" : !from ? "from" : "to");
+        return convi_fail_null(!ctx ? "the context" : !from ? "the source" : "the destination");
     place source, target;
     void *queue = NULL;
     conv_status status = convi_stream_queue(ctx, stream, &queue);

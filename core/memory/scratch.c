@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 #include "device/context.h"
+#include "memory/stream.h"
 
 struct convi_scratch {
     const conv_context *ctx;
@@ -59,6 +60,15 @@ conv_status convi_scratch_release(convi_scratch *scratch, void *queue)
         status = scratch->ctx->device->gpu->event_record(scratch->ctx, scratch->event, queue);
     convi_mutex_unlock(&scratch->mutex);
     return status;
+}
+
+conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch)
+{
+    convi_address unused;
+    conv_status status = convi_scratch_acquire(scratch, NULL, &unused);
+    if (status == CONV_OK)
+        status = convi_scratch_release(scratch, NULL);
+    return convi_queue_finish(ctx, NULL, status);
 }
 
 void convi_scratch_destroy(convi_scratch *scratch)

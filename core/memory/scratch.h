@@ -18,6 +18,9 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
 conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_address *at);
 conv_status convi_scratch_release(convi_scratch *scratch, void *queue);
 
+/* Returns when the last borrower's work is complete. */
+conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch);
+
 void convi_scratch_destroy(convi_scratch *scratch);
 
 #endif

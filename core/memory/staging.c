@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "memory/packed.h"
 #include "memory/slot.h"
+#include "memory/stream.h"
 #include "memory/strips.h"
 
 enum { LANES = 3 }; /* One strip each going in, in the kernel, and coming out. */
@@ -74,11 +75,9 @@ static conv_status start_strip(const staged_op *self, lane *on, const convi_stag
     return status;
 }
 
-/* Waits even after a failure, since queued work may still touch the caller's memory. */
 static conv_status finish_strip(const staged_op *self, lane *on, conv_status so_far)
 {
-    const conv_status waited = self->ctx->device->gpu->queue_wait(self->ctx, on->queue);
-    const conv_status status = so_far != CONV_OK ? so_far : waited;
+    const conv_status status = convi_queue_finish(self->ctx, on->queue, so_far);
     if (status == CONV_OK)
         convi_slot_deliver(self->ctx, &on->slot[OUT]);
     on->slot[OUT].must_deliver = false;

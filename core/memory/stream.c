@@ -12,10 +12,10 @@ struct conv_stream {
 conv_status conv_stream_wrap(conv_context *ctx, void *native, conv_stream **stream)
 {
     if (!stream)
-        return convi_fail_null("stream");
+        return convi_fail_null("the pointer to the stream");
     *stream = NULL;
     if (!ctx)
-        return convi_fail_null("ctx");
+        return convi_fail_null("the context");
     if (native && !ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "back end %s cannot wrap a GPU's stream",
                           ctx->backend);
@@ -70,13 +70,18 @@ conv_status convi_stream_queue(const conv_context *ctx, const conv_stream *strea
     return CONV_OK;
 }
 
+conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status status)
+{
+    const conv_status waited =
+        ctx->device->gpu ? ctx->device->gpu->queue_wait(ctx, queue) : CONV_OK;
+    return status != CONV_OK ? status : waited;
+}
+
 conv_status conv_stream_wait(conv_context *ctx, conv_stream *stream)
 {
     if (!ctx)
-        return convi_fail_null("ctx");
+        return convi_fail_null("the context");
     void *queue;
     const conv_status status = convi_stream_queue(ctx, stream, &queue);
-    if (status != CONV_OK || !ctx->device->gpu)
-        return status;
-    return ctx->device->gpu->queue_wait(ctx, queue);
+    return status == CONV_OK ? convi_queue_finish(ctx, queue, CONV_OK) : status;
 }

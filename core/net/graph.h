@@ -2,7 +2,7 @@
 #ifndef CONVI_NET_GRAPH_H
 #define CONVI_NET_GRAPH_H
 
-#include "match/array.h"
+#include "memory/array.h"
 #include "net/store.h"
 #include "net/view.h"
 

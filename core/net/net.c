@@ -1,6 +1,7 @@
 /* The public calls: their checks, and the choice between the present plan and a new one. */
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "device/job.h"
 #include "memory/address.h"
 #include "memory/stream.h"
 #include "net/pass.h"
@@ -34,11 +35,11 @@ static conv_status find_algorithm(const conv_context *ctx, const char **algorith
 static conv_status read_options(const conv_context *ctx, const conv_net_options *given,
                                 conv_net_options *known)
 {
-    const conv_status status = convi_struct_read("conv_net_options", given, known, sizeof *known);
+    conv_status status = convi_struct_read("conv_net_options", given, known, sizeof *known);
+    if (status == CONV_OK)
+        status = convi_precision_check(known->precision);
     if (status != CONV_OK)
         return status;
-    if (known->precision != CONV_PRECISION_F32 && known->precision != CONV_PRECISION_TF32)
-        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)known->precision);
     if (known->reserved != 0)
         return convi_fail(CONV_ERR_ARGUMENT, "conv_net_options.reserved is %d, but must be 0",
                           known->reserved);
@@ -186,7 +187,8 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
     conv_status status = expect_count("inputs", &net->graph.inputs, inputs, input_count);
     if (status != CONV_OK || (net->program && convi_program_serves(net->program, inputs)))
         return status;
-    status = convi_program_wait(net->program);
+    if (net->program && net->program->is_queued)
+        status = convi_scratch_wait(net->ctx, net->program->arena);
     if (status != CONV_OK)
         return status;
     convi_program_destroy(net->program); /* First, so that the two need not fit together. */
@@ -293,19 +295,17 @@ static double bytes_of(const convi_view *view, conv_type type)
 
 conv_status conv_net_job(const conv_net *net, conv_job *job)
 {
-    conv_job known = CONV_JOB_INIT;
-    conv_status status = job ? expect_plan(net) : convi_fail_null("the job");
-    if (status == CONV_OK)
-        status = convi_struct_read("conv_job", job, &known, sizeof known);
+    const conv_status status = expect_plan(net);
     if (status != CONV_OK)
         return status;
     const convi_program *p = net->program;
-    known.flops += p->flops;
+    double bytes = 0;
+    bool on_device = false;
     for (const convi_port *port = p->inputs; port < p->inputs + net->graph.inputs.count; port++) {
-        known.bytes += port->view.buffer ? bytes_of(&port->view, port->planned.type) : 0;
-        known.on_device |= port->planned.memory == CONV_DEVICE;
+        bytes += port->view.buffer ? bytes_of(&port->view, port->planned.type) : 0;
+        on_device |= port->planned.memory == CONV_DEVICE;
     }
     for (ptrdiff_t i = 0; i < net->graph.outputs.count; i++)
-        known.bytes += bytes_of(&p->outputs[i]->in, CONV_F32);
-    return convi_struct_write("conv_job", job, &known, sizeof known);
+        bytes += bytes_of(&p->outputs[i]->in, CONV_F32);
+    return convi_job_add(job, p->flops, bytes, on_device);
 }

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "memory/address.h"
+#include "memory/stream.h"
 #include "memory/strided.h"
 
 static const char *name_at(const convi_list *values, ptrdiff_t index)
@@ -23,7 +24,7 @@ static conv_status upload(const convi_pass *pass, const convi_port *port, const 
     copy.to_memory = CONV_DEVICE;
     if (tensor->memory == CONV_HOST &&
         (copy.rank > 0 || !gpu->is_locked(p->ctx, convi_pointer(copy.from), copy.run_bytes))) {
-        const convi_address staged = {p->inbound.base, port->inbound};
+        const convi_address staged = {p->inbound.memory, port->inbound};
         copy = convi_view_copy(&port->given, from, &distinct, staged, tensor->type);
         convi_copy_on_host(p->ctx, &copy);
         copy =
@@ -117,17 +118,6 @@ conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *arg
                                             : status;
 }
 
-conv_status convi_program_wait(convi_program *program)
-{
-    convi_address arena;
-    if (!program || !program->is_queued)
-        return CONV_OK;
-    conv_status status = convi_scratch_acquire(program->arena, NULL, &arena);
-    if (status == CONV_OK)
-        status = convi_scratch_release(program->arena, NULL);
-    return convi_queue_finish(program->ctx, NULL, status);
-}
-
 /* Whether each axis steps over all that the finer ones cover. */
 static bool keeps_elements_apart(const convi_view *view)
 {
@@ -203,9 +193,9 @@ static conv_status download(const convi_pass *pass, const conv_tensor *outputs)
     if (end <= begin)
         return CONV_OK;
     const conv_status status =
-        convi_room_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, end);
+        convi_block_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, end);
     convi_copy copy = {convi_buffer_address(outbox, pass->arena),
-                       {p->outbound.base, begin},
+                       {p->outbound.memory, begin},
                        CONV_DEVICE,
                        CONV_HOST,
                        end - begin};
@@ -226,7 +216,7 @@ static conv_status run_and_deliver(convi_pass *pass, void *argument)
         status = convi_queue_finish(p->ctx, pass->queue, download(pass, outputs));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
         if (outputs[i].memory == CONV_HOST)
-            status = deliver(pass, &p->outputs[i]->in, &outputs[i], p->outbound.base);
+            status = deliver(pass, &p->outputs[i]->in, &outputs[i], p->outbound.memory);
     return status;
 }
 

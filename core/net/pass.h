@@ -24,9 +24,6 @@ conv_status convi_pass_run(convi_pass *pass, const conv_tensor *outputs);
 conv_status convi_pass_select(convi_pass *pass, float threshold, convi_kept_rows *kept);
 conv_status convi_pass_profile(convi_pass *pass);
 
-/* Waits for any pass that is still queued. */
-conv_status convi_program_wait(convi_program *program);
-
 /* For the three above: takes the arena, brings the inputs in, and calls `work`. */
 typedef conv_status convi_pass_work(convi_pass *pass, void *argument);
 conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *argument);

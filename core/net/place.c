@@ -1,6 +1,8 @@
 /* The last pass: buffers that are never alive together share a place in the arena. */
 #include "base/arith.h"
 #include "base/error.h"
+#include "base/sort.h"
+#include "memory/stream.h"
 #include "net/program.h"
 
 #include <string.h>
@@ -156,18 +158,18 @@ static conv_status upload_constants(convi_program *p)
         return CONV_OK;
     void *queue = NULL;
     char *packed = convi_allocate_zeroed(ctx, bytes, 1);
-    conv_status status = packed ? convi_room_reserve(ctx, &p->constants, CONV_BUFFER_DEVICE, bytes)
+    conv_status status = packed ? convi_block_reserve(ctx, &p->constants, CONV_BUFFER_DEVICE, bytes)
                                 : CONV_ERR_MEMORY;
     if (status == CONV_OK)
         status = ctx->device->gpu->queue_create(ctx, &queue);
     if (status == CONV_OK) {
         for (ptrdiff_t i = 0; i < p->buffers.count; i++)
             if (goes_up(buffers[i])) {
-                buffers[i]->at.base = p->constants.base;
+                buffers[i]->at.base = p->constants.memory;
                 memcpy(packed + buffers[i]->at.offset, buffers[i]->host,
                        convi_buffer_bytes(buffers[i]));
             }
-        const convi_copy copy = {{packed}, {p->constants.base}, CONV_HOST, CONV_DEVICE, bytes};
+        const convi_copy copy = {{packed}, {p->constants.memory}, CONV_HOST, CONV_DEVICE, bytes};
         status = convi_queue_finish(ctx, queue, ctx->device->gpu->copy(ctx, &copy, queue));
         ctx->device->gpu->queue_destroy(ctx, queue);
     }
@@ -183,7 +185,7 @@ static conv_status reserve_inbound(convi_program *p)
             port->inbound = bytes;
             bytes += room_for(port->view.buffer);
         }
-    return convi_room_reserve(p->ctx, &p->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
+    return convi_block_reserve(p->ctx, &p->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
 }
 
 conv_status convi_program_place(convi_program *program)

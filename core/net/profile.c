@@ -1,4 +1,5 @@
 /* Times a program step by step. */
+#include "memory/stream.h"
 #include "net/pass.h"
 
 #include <time.h>

@@ -68,31 +68,6 @@ void convi_program_survey(convi_program *program)
         program->outputs[i]->in.buffer->last = program->steps.count - 1;
 }
 
-static void release(const conv_context *ctx, convi_room *room, conv_buffer_kind kind)
-{
-    if (room->base)
-        ctx->device->release(ctx, kind, room->base);
-    *room = (convi_room){0};
-}
-
-conv_status convi_room_reserve(const conv_context *ctx, convi_room *room, conv_buffer_kind kind,
-                               ptrdiff_t bytes)
-{
-    if (bytes <= room->bytes)
-        return CONV_OK;
-    release(ctx, room, kind);
-    const conv_status status = ctx->device->allocate(ctx, kind, (size_t)bytes, &room->base);
-    room->bytes = status == CONV_OK ? bytes : 0;
-    return status;
-}
-
-conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status status)
-{
-    const conv_status waited =
-        ctx->device->gpu ? ctx->device->gpu->queue_wait(ctx, queue) : CONV_OK;
-    return status != CONV_OK ? status : waited;
-}
-
 conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
                                  const conv_net_options *options, convi_program **program)
 {
@@ -129,10 +104,10 @@ void convi_program_destroy(convi_program *program)
         convi_op_destroy(convi_step_at(program, i)->op);
         convi_step_drop(ctx, convi_step_at(program, i));
     }
-    release(ctx, &program->constants, CONV_BUFFER_DEVICE);
-    release(ctx, &program->kept_rows, CONV_BUFFER_DEVICE);
-    release(ctx, &program->inbound, CONV_BUFFER_PAGE_LOCKED);
-    release(ctx, &program->outbound, CONV_BUFFER_PAGE_LOCKED);
+    convi_block_release(ctx, &program->constants);
+    convi_block_release(ctx, &program->kept_rows);
+    convi_block_release(ctx, &program->inbound);
+    convi_block_release(ctx, &program->outbound);
     convi_scratch_destroy(program->arena);
     convi_free(ctx, program->steps.array.items);
     convi_free(ctx, program->buffers.array.items);

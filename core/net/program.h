@@ -5,6 +5,7 @@
 #ifndef CONVI_NET_PROGRAM_H
 #define CONVI_NET_PROGRAM_H
 
+#include "memory/block.h"
 #include "memory/scratch.h"
 #include "net/graph.h"
 
@@ -75,12 +76,6 @@ typedef struct convi_port {
     ptrdiff_t inbound;   /* Where it passes through a GPU's page-locked memory. */
 } convi_port;
 
-/* Memory of a GPU's. Zeroed, it is empty. */
-typedef struct convi_room {
-    void *base;
-    ptrdiff_t bytes;
-} convi_room;
-
 typedef struct convi_outcome {
     const char *algorithm;
     double seconds;
@@ -102,9 +97,9 @@ typedef struct convi_program {
     ptrdiff_t arena_bytes;
 
     /* The rest is a GPU's. Its f32 outputs lie packed, one after the other, in one buffer. */
-    convi_room constants, kept_rows; /* On the device. */
-    convi_room inbound, outbound;    /* Page-locked. */
-    ptrdiff_t kept_bytes;            /* By the last selection. */
+    convi_block constants, kept_rows; /* On the device. */
+    convi_block inbound, outbound;    /* Page-locked. */
+    ptrdiff_t kept_bytes;             /* By the last selection. */
     void *recording;
     bool is_queued; /* Whether a pass may still be running. */
 } convi_program;
@@ -143,13 +138,6 @@ static inline bool convi_program_may_search(convi_program *program, ptrdiff_t st
 /* NULL on failure. */
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_home home, conv_type type,
                                        ptrdiff_t count);
-
-/* Makes a room at least this large. Its contents are lost. */
-conv_status convi_room_reserve(const conv_context *ctx, convi_room *room, conv_buffer_kind kind,
-                               ptrdiff_t bytes);
-
-/* Waits for a queue even after a failure, since its work may use memory that is then freed. */
-conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status status);
 
 /* Prepares a step that is no layer and no output. */
 conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *device,

@@ -1,6 +1,8 @@
 /* A pass that keeps only the rows of its output that reach a threshold. */
 #include "base/arith.h"
 #include "base/error.h"
+#include "base/sort.h"
+#include "memory/stream.h"
 #include "net/pass.h"
 
 #include <string.h>
@@ -52,8 +54,11 @@ static conv_status select_on_host(convi_pass *pass, void *argument)
 static conv_status fetch(const convi_pass *pass, ptrdiff_t begin, ptrdiff_t end)
 {
     const convi_program *p = pass->program;
-    const convi_copy copy = {
-        {p->kept_rows.base, begin}, {p->outbound.base, begin}, CONV_DEVICE, CONV_HOST, end - begin};
+    const convi_copy copy = {{p->kept_rows.memory, begin},
+                             {p->outbound.memory, begin},
+                             CONV_DEVICE,
+                             CONV_HOST,
+                             end - begin};
     return convi_queue_finish(p->ctx, pass->queue,
                               p->ctx->device->gpu->copy(p->ctx, &copy, pass->queue));
 }
@@ -71,11 +76,11 @@ static conv_status select_on_device(convi_pass *pass, void *argument)
     const ptrdiff_t word = sizeof(uint32_t), record = (r->kept->columns + 1) * word;
     const ptrdiff_t most = word + r->rows * record;
     const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * p->kept_bytes);
-    conv_status status = convi_room_reserve(p->ctx, &p->kept_rows, CONV_BUFFER_DEVICE, most);
+    conv_status status = convi_block_reserve(p->ctx, &p->kept_rows, CONV_BUFFER_DEVICE, most);
     if (status == CONV_OK)
-        status = convi_room_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, most);
+        status = convi_block_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, most);
     const convi_select select = {convi_view_address(r->table, pass->arena),
-                                 {p->kept_rows.base},
+                                 {p->kept_rows.memory},
                                  r->rows,
                                  r->kept->columns,
                                  r->threshold};
@@ -88,8 +93,8 @@ static conv_status select_on_device(convi_pass *pass, void *argument)
     if (status != CONV_OK)
         return status;
 
-    const ptrdiff_t count = *(const uint32_t *)p->outbound.base;
-    char *records = (char *)p->outbound.base + word;
+    const ptrdiff_t count = *(const uint32_t *)p->outbound.memory;
+    char *records = (char *)p->outbound.memory + word;
     p->kept_bytes = count * record;
     if (word + p->kept_bytes > first)
         status = fetch(pass, first, word + p->kept_bytes);

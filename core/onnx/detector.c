@@ -8,7 +8,7 @@
 #include <string.h>
 
 struct conv_detector {
-    convi_pool own, results;
+    convi_heap own, results;
     conv_detector_options options;
     convi_yunet yunet;
     conv_face *faces; /* In `results`; the links for suppressing them follow. */
@@ -39,9 +39,9 @@ static conv_status read_options(const conv_detector_options *given, conv_detecto
 static conv_status create(convi_model *model, const conv_detector_options *options,
                           conv_detector **detector)
 {
-    const convi_pool empty = {.allocator = model->pool.allocator, .budget = SIZE_MAX};
-    convi_pool own = empty;
-    conv_detector *made = convi_pool_take(&own, 1, sizeof *made);
+    const convi_heap empty = {.allocator = model->heap.allocator, .budget = SIZE_MAX};
+    convi_heap own = empty;
+    conv_detector *made = convi_heap_take(&own, 1, sizeof *made);
     if (!made)
         return CONV_ERR_MEMORY;
     *made = (conv_detector){.own = own, .results = empty, .options = *options};
@@ -91,9 +91,9 @@ void conv_detector_destroy(conv_detector *detector)
     if (!detector)
         return;
     conv_net_destroy(detector->yunet.net);
-    convi_pool_clear(&detector->results);
-    convi_pool own = detector->own;
-    convi_pool_clear(&own);
+    convi_heap_clear(&detector->results);
+    convi_heap own = detector->own;
+    convi_heap_clear(&own);
 }
 
 /* Views any picture as 1 x 3 x H x W in the order B, G, R. No sample moves. */
@@ -171,10 +171,10 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
                           detector->options.threshold, detector->options.max_candidates);
     if (count <= detector->capacity)
         return CONV_OK;
-    convi_pool_clear(&detector->results);
+    convi_heap_clear(&detector->results);
     detector->results.budget = SIZE_MAX;
     detector->faces =
-        convi_pool_take(&detector->results, 2 * count, sizeof(conv_face) + 2 * sizeof(ptrdiff_t));
+        convi_heap_take(&detector->results, 2 * count, sizeof(conv_face) + 2 * sizeof(ptrdiff_t));
     detector->capacity = detector->faces ? 2 * count : 0;
     if (!detector->faces)
         return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);

@@ -2,6 +2,7 @@
 #include "onnx/model.h"
 
 #include "base/arith.h"
+#include "base/sort.h"
 #include "onnx/file.h"
 
 #include <ctype.h>
@@ -52,32 +53,32 @@ static conv_status find_opset(const Convi__Model *parsed, int64_t *opset)
     return CONV_OK;
 }
 
-static void *take_for_parser(void *pool, size_t bytes)
+static void *take_for_parser(void *heap, size_t bytes)
 {
-    return convi_pool_take(pool, 1, bytes);
+    return convi_heap_take(heap, 1, bytes);
 }
 
-static void leave_to_pool(void *pool, void *memory)
+static void leave_to_heap(void *heap, void *memory)
 {
-    (void)pool;
+    (void)heap;
     (void)memory;
 }
 
 static conv_status parse(convi_model *model, const void *data, size_t size)
 {
-    ProtobufCAllocator allocator = {take_for_parser, leave_to_pool, &model->pool};
+    ProtobufCAllocator allocator = {take_for_parser, leave_to_heap, &model->heap};
     const uint64_t budget = (uint64_t)size * PARSED_BYTES_PER_BYTE + PARSED_BYTES_BESIDES;
-    model->pool.budget = budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
+    model->heap.budget = budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
 
     const Convi__Model *parsed = convi__model__unpack(&allocator, size, data);
-    if (model->pool.status == CONV_ERR_LIMIT)
+    if (model->heap.status == CONV_ERR_LIMIT)
         return convi_fail(CONV_ERR_ARGUMENT, "the file holds far more parts than any model");
-    if (model->pool.status != CONV_OK)
-        return model->pool.status;
+    if (model->heap.status != CONV_OK)
+        return model->heap.status;
     if (!parsed || !parsed->graph || parsed->ir_version < 1)
         return refuse_content(data, size);
     model->graph = parsed->graph;
-    model->pool.budget = model->options.max_bytes;
+    model->heap.budget = model->options.max_bytes;
     return find_opset(parsed, &model->opset);
 }
 
@@ -94,20 +95,20 @@ static conv_status check_size(const convi_model *model, uint64_t size)
 
 static conv_status parse_file(convi_model *model, const char *path)
 {
-    convi_pool scratch = {.allocator = model->pool.allocator, .budget = SIZE_MAX};
+    convi_heap scratch = {.allocator = model->heap.allocator, .budget = SIZE_MAX};
     convi_file file;
     void *data = NULL;
     conv_status status = convi_file_open(path, &file);
     if (status == CONV_OK)
         status = check_size(model, file.size);
-    if (status == CONV_OK && !(data = convi_pool_take(&scratch, 1, (size_t)file.size)))
+    if (status == CONV_OK && !(data = convi_heap_take(&scratch, 1, (size_t)file.size)))
         status = convi_fail(CONV_ERR_MEMORY, "no memory for its %" PRIu64 " bytes", file.size);
     if (status == CONV_OK)
         status = convi_file_read(&file, 0, (size_t)file.size, data);
     convi_file_close(&file);
     if (status == CONV_OK)
         status = parse(model, data, (size_t)file.size);
-    convi_pool_clear(&scratch);
+    convi_heap_clear(&scratch);
     return status;
 }
 
@@ -128,6 +129,11 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool comes_first(const void *a, const void *b)
+{
+    return compare_names(a, b) < 0;
+}
+
 static conv_status index_initializers(convi_model *model)
 {
     const size_t count = model->graph->n_initializers;
@@ -138,7 +144,7 @@ static conv_status index_initializers(convi_model *model)
     model->stored_names = names;
     for (size_t i = 0; i < count; i++)
         model->stored_names[i] = model->graph->initializers[i]->name;
-    qsort(names, count, sizeof(char *), compare_names);
+    convi_sort(names, (ptrdiff_t)count, sizeof(char *), comes_first);
     return CONV_OK;
 }
 
@@ -153,7 +159,7 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
 {
     *model = (convi_model){.ctx = ctx,
                            .options = CONV_ONNX_OPTIONS_INIT,
-                           .pool = {.allocator = conv_context_allocator(ctx)}};
+                           .heap = {.allocator = conv_context_allocator(ctx)}};
     if (!ctx)
         return convi_fail_null("the context");
     if (!source.path && !source.data)
@@ -171,16 +177,16 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
 
 conv_status convi_model_close(convi_model *model, convi_model_source source, conv_status status)
 {
-    convi_pool_clear(&model->pool);
+    convi_heap_clear(&model->heap);
     return status != CONV_OK && source.path ? convi_fail_in(status, "%s", source.path) : status;
 }
 
 conv_status convi_model_take(convi_model *model, size_t count, size_t item_bytes, void **memory)
 {
-    *memory = convi_pool_take(&model->pool, count, item_bytes);
+    *memory = convi_heap_take(&model->heap, count, item_bytes);
     if (*memory)
         return CONV_OK;
-    if (model->pool.status != CONV_ERR_LIMIT)
+    if (model->heap.status != CONV_ERR_LIMIT)
         return CONV_ERR_MEMORY;
     return convi_fail(CONV_ERR_LIMIT, "the model's data is past the limit of %zu bytes",
                       model->options.max_bytes);

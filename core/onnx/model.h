@@ -3,7 +3,7 @@
 #define CONVI_ONNX_MODEL_H
 
 #include "base/error.h"
-#include "onnx/pool.h"
+#include "onnx/heap.h"
 #include "schema.pb-c.h"
 
 #include <conv/onnx.h>
@@ -20,7 +20,7 @@ typedef struct convi_model_source {
 typedef struct convi_model {
     conv_context *ctx;
     conv_onnx_options options;
-    convi_pool pool;
+    convi_heap heap;
     const Convi__Graph *graph;
     int64_t opset;
     const char **stored_names; /* Of the initializers, sorted. */

@@ -1,9 +1,10 @@
 /* The faces that are kept lie in a grid by their corner, so each face meets only its neighbours. */
 #include "onnx/suppress.h"
 
+#include "base/sort.h"
+
 #include <math.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { FACES_PER_CELL = 8 };
@@ -21,12 +22,12 @@ typedef struct grid {
     ptrdiff_t *first, *next; /* Chains of faces, by cell; they end with -1. */
 } grid;
 
-static int compare_faces(const void *first, const void *second)
+static bool is_better(const void *first, const void *second)
 {
     const conv_face *a = first, *b = second;
     if (a->score != b->score)
-        return a->score > b->score ? -1 : 1;
-    return a->y != b->y ? (a->y > b->y) - (a->y < b->y) : (a->x > b->x) - (a->x < b->x);
+        return a->score > b->score;
+    return a->y != b->y ? a->y < b->y : a->x < b->x;
 }
 
 static double shared_length(double a, double a_length, double b, double b_length)
@@ -82,7 +83,7 @@ size_t convi_faces_suppress(conv_face *faces, size_t count, double max_overlap, 
 {
     if (count < 2)
         return count;
-    qsort(faces, count, sizeof *faces, compare_faces);
+    convi_sort(faces, (ptrdiff_t)count, sizeof *faces, is_better);
     const axis empty = {INFINITY, -INFINITY, 0};
     const ptrdiff_t side = (ptrdiff_t)ceil(sqrt((double)count / FACES_PER_CELL));
     grid g = {faces, max_overlap, empty, empty, side, links + count, links};

@@ -106,7 +106,7 @@ static conv_status take_values(convi_model *model, size_t count, conv_tensor *vi
     return convi_model_take(model, count, (size_t)conv_type_size(view->type), &view->data);
 }
 
-/* From little-endian bytes in the model's pool. */
+/* From little-endian bytes in the model's heap. */
 static conv_status read_raw(convi_model *model, Convi__Element element, uint8_t *raw, size_t count,
                             conv_tensor *view)
 {

@@ -97,6 +97,13 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     return status;
 }
 
+conv_status convi_precision_check(conv_precision precision)
+{
+    if (precision != CONV_PRECISION_F32 && precision != CONV_PRECISION_TF32)
+        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)precision);
+    return CONV_OK;
+}
+
 void convi_op_destroy(convi_op *op)
 {
     if (op)

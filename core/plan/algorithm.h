@@ -43,6 +43,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
 /* Says that the device has no algorithm of this name, and which it has. */
 conv_status convi_fail_algorithm(const conv_context *ctx, const char *name);
 
+conv_status convi_precision_check(conv_precision precision);
+
 /* Accepts NULL. */
 void convi_op_destroy(convi_op *op);
 

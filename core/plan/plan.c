@@ -64,12 +64,11 @@ static conv_status begin_plan(const conv_context *ctx, const conv_plan_options *
     *plan = NULL;
     if (!ctx)
         return convi_fail_null("the context");
-    const conv_status status =
-        convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    conv_status status = convi_struct_read("conv_plan_options", options, known, sizeof *known);
+    if (status == CONV_OK)
+        status = convi_precision_check(known->precision);
     if (status != CONV_OK)
         return status;
-    if (known->precision != CONV_PRECISION_F32 && known->precision != CONV_PRECISION_TF32)
-        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)known->precision);
     if (known->reserved != 0)
         return convi_fail(CONV_ERR_ARGUMENT, "conv_plan_options.reserved is %d, but must be 0",
                           known->reserved);

@@ -87,7 +87,8 @@ TEST(memory_bad_buffers_are_refused)
     conv_context *ctx = test_context(1);
     conv_tensor like = conv_tensor_matrix(NULL, 4, 0);
     conv_buffer *buffer;
-    CHECK_ERROR(conv_buffer_create(NULL, CONV_BUFFER_DEVICE, 1, &buffer), CONV_ERR_ARGUMENT, "ctx");
+    CHECK_ERROR(conv_buffer_create(NULL, CONV_BUFFER_DEVICE, 1, &buffer), CONV_ERR_ARGUMENT,
+                "context");
     CHECK_ERROR(conv_buffer_create(ctx, CONV_BUFFER_DEVICE, 0, &buffer), CONV_ERR_ARGUMENT,
                 "0 bytes");
     CHECK_ERROR(conv_buffer_create(ctx, (conv_buffer_kind)7, 1, &buffer), CONV_ERR_ARGUMENT,

@@ -107,7 +107,9 @@ typedef struct conv_hit {
  *                            empty or of another size; the channel counts differ; or the templates
  *                            are too many or too large. The message begins "template N", where one
  *                            is at fault.
+ * @retval CONV_ERR_UNSUPPORTED  The forced algorithm is not on this device.
  * @retval CONV_ERR_MEMORY
+ * @retval CONV_ERR_DEVICE
  */
 CONV_API conv_status conv_matcher_create(conv_context *ctx, const conv_template *templates,
                                          size_t count, const conv_matcher_options *options,

@@ -1,4 +1,4 @@
-/* Host memory that only grows, so that a matcher stops allocating; and sorting that takes none. */
+/* Host memory that only grows, so that repeated calls stop allocating; and hashing into it. */
 #ifndef CONVI_ARRAY_H
 #define CONVI_ARRAY_H
 
@@ -13,9 +13,6 @@ typedef struct convi_array {
 /* Makes room for `count` items, and keeps the contents. */
 conv_status convi_array_reserve(const conv_context *ctx, convi_array *array, ptrdiff_t count,
                                 size_t item_bytes);
-
-typedef bool convi_precedes(const void *a, const void *b);
-void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
 
 /* The slots of a hash table for `count` entries: a power of two, at most half of them used. */
 static inline ptrdiff_t convi_hash_slots(ptrdiff_t count)

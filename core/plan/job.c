@@ -1,0 +1,41 @@
+/* The size of a convolution or a pooling, for the choice of a back end. */
+#include "device/job.h"
+#include "plan/pooling.h"
+
+static conv_status add_to_job(const convi_problem *problem, double flops, conv_job *job)
+{
+    return convi_job_add(job, flops, convi_problem_bytes(problem),
+                         convi_problem_uses(problem, CONV_DEVICE));
+}
+
+conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
+                          const conv_tensor *output, conv_job *job)
+{
+    conv_desc known;
+    convi_problem p;
+    conv_status status = convi_desc_read(desc, &known);
+    if (status == CONV_OK)
+        status = convi_problem_read(&known, input, output, &p);
+    if (status != CONV_OK)
+        return status;
+
+    /* By FFT a kernel of any size costs about this many taps per channel, at every position. */
+    static const double FFT_TAPS = 120;
+    const ptrdiff_t channels = p.in.c / p.groups;
+    const double taps =
+        fmin(known.weights.rank != 0 ? convi_filter_taps(&p) : (double)(p.y.taps + p.x.taps),
+             FFT_TAPS * (double)channels * (double)p.y.stride * (double)p.x.stride);
+    const double phases = known.transposed ? (double)p.y.stride * (double)p.x.stride : 1;
+    return add_to_job(&p, 2 * taps / phases * (double)convi_element_count(&p.out), job);
+}
+
+conv_status conv_pool_desc_job(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, conv_job *job)
+{
+    enum { FLOPS_PER_SAMPLE = 6 }; /* Three for each axis, whatever the window. */
+    convi_problem p;
+    const conv_status status = convi_pooling_read(desc, input, output, &p);
+    return status == CONV_OK
+               ? add_to_job(&p, FLOPS_PER_SAMPLE * (double)convi_element_count(&p.in), job)
+               : status;
+}
