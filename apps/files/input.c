@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -16,7 +17,8 @@
 
 enum { MAX_STREAM_BYTES = 1 << 30 };
 
-/* The mapped file between input_begin() and input_finish(). */
+/* The mapped file between input_begin() and input_finish(), which hold the lock. */
+static pthread_mutex_t mapping_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     int descriptor;
     struct stat status;
@@ -57,6 +59,7 @@ static bool map_all(int descriptor, const struct stat *status, input *file)
     if (data == MAP_FAILED)
         return FAIL("cannot map its %jd bytes: %s", size, strerror(errno));
     *file = (input){.data = data, .size = (size_t)size, .mapped = true};
+    pthread_mutex_lock(&mapping_lock);
     mapping.descriptor = descriptor;
     mapping.status = *status;
     mapping.data = data;
@@ -147,6 +150,7 @@ bool input_finish(input *file, bool parsed, bool keep)
         ok = mapping_is_intact() && ok;
         sigaction(SIGBUS, &mapping.earlier_action, NULL);
         close(mapping.descriptor);
+        pthread_mutex_unlock(&mapping_lock);
     }
     if (!ok || !keep)
         input_free(file);

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A file of this size or more is mapped while it is parsed, and only one can be at a time. */
+/* A file of this size or more is mapped while it is parsed, and another such must wait. */
 enum { INPUT_MAPPED_BYTES = 64 << 20 };
 
 typedef struct input {

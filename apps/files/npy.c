@@ -1,6 +1,7 @@
 /* NumPy's array format, versions 1 to 3. */
 #include "files/codecs.h"
 #include "files/failure.h"
+#include "files/huge_pages.h"
 #include "files/output.h"
 #include "files/samples.h"
 
@@ -151,7 +152,7 @@ static bool attach_samples(const npy_header *header, const uint8_t *data, image 
         out->view.data = (void *)(uintptr_t)samples;
         return true;
     }
-    out->storage = out->view.data = malloc(bytes);
+    out->storage = out->view.data = malloc_in_huge_pages(bytes);
     if (!out->storage)
         return FAIL("no memory for the %zu bytes of an array", bytes);
     samples_convert(samples, format, bytes / step, out->storage, step, out);
