@@ -234,7 +234,8 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
     const float bias = f.has_peaks ? 0 : AT(const float, weights)[k];
     const float scale = as_float(as_uint(1.f) - ((31 - clz(f.height * f.width)) << 23));
     const int2 y = p.top + row, x = p.left + l.member;
-    const int2 room = min(job.x.outputs - p.left, job.x.step) - l.member;
+    /* Oclgrind gets min() of a vector and a scalar wrong. */
+    const int2 room = min(job.x.outputs - p.left, (int2)(job.x.step)) - l.member;
     uint spoilt = 0;
     UNROLL
     for (int i = 0; i < 2 * POINTS; i++) {

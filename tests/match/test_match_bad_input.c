@@ -105,7 +105,7 @@ TEST(match_refuses_bad_options)
     CHECK_ERROR(conv_matcher_create(f.ctx, NULL, 1, NULL, &matcher), CONV_ERR_ARGUMENT,
                 "templates NULL");
     CHECK_ERROR(conv_matcher_create(NULL, f.s.parts, 1, NULL, &matcher), CONV_ERR_ARGUMENT,
-                "ctx NULL");
+                "context NULL");
     CHECK_ERROR(conv_matcher_create(f.ctx, f.s.parts, 1, NULL, NULL), CONV_ERR_ARGUMENT,
                 "matcher NULL");
     tear_down(&f);
