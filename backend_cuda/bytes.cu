@@ -63,12 +63,26 @@ __device__ __forceinline__ float add_sample(float sum, unsigned byte, float weig
     return sum;
 }
 
-__device__ __noinline__ unsigned gather_word(const source &in, position at)
+__device__ __noinline__ unsigned gather_border(const source &in, const uint8_t *row, int x)
 {
     unsigned word = 0;
 #pragma unroll
-    for (int i = 0; i < 4; i++, at.x++)
-        word |= unsigned(sample_anywhere(in, at)) << 8 * i;
+    for (int i = 0; i < 4; i++) {
+        const int column = column_anywhere(in, x + i);
+        word |= (column < 0 ? unsigned(in.border_value) : row[column]) << 8 * i;
+    }
+    return word;
+}
+
+/* `address` is that of column `x`. */
+__device__ __forceinline__ unsigned gather_word(const source &in, const uint8_t *address, int x)
+{
+    if (x < 0 || x + 4 > in.image.w)
+        return gather_border(in, address - x, x);
+    unsigned word = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        word |= unsigned(__ldg(address + i)) << 8 * i;
     return word;
 }
 
@@ -81,14 +95,15 @@ template <int SPAN> struct row_words {
     {
         if (on_edge || unsigned(at.y) >= in.image.h) {
             const ptrdiff_t y = convi_border_index(in.border, at.y, in.image.h);
+            address += (y - at.y) * in.image.h_step;
             if (on_edge || y < 0) {
                 shift = 0;
 #pragma unroll
-                for (int i = 0; i < words_for(SPAN); i++, at.x += 4)
-                    word[i] = y < 0 ? unsigned(in.border_value) * 0x01010101 : gather_word(in, at);
+                for (int i = 0; i < words_for(SPAN); i++)
+                    word[i] = y < 0 ? unsigned(in.border_value) * 0x01010101
+                                    : gather_word(in, address + 4 * i, at.x + 4 * i);
                 return;
             }
-            address += (y - at.y) * in.image.h_step;
         }
         shift = unsigned(uintptr_t(address)) * 8;
         const auto *aligned =
@@ -129,6 +144,17 @@ __device__ __forceinline__ unsigned pack_word(const float *sums)
     return word;
 }
 
+/* Stores the lowest of `bytes` as a T, if `wanted`, and moves past them. */
+template <class T>
+__device__ __forceinline__ void store_piece(bool wanted, uint8_t *&to, uint64_t &bytes)
+{
+    if (wanted) {
+        *reinterpret_cast<T *>(to) = T(bytes);
+        to += sizeof(T);
+        bytes >>= 8 * sizeof(T);
+    }
+}
+
 __device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&sums)[RUN])
 {
     const uint2 words = {pack_word(sums), pack_word(sums + 4)};
@@ -136,10 +162,20 @@ __device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&
         *reinterpret_cast<uint2 *>(to) = words;
         return;
     }
-#pragma unroll
-    for (int i = 0; i < RUN; i++)
-        if (i < count)
-            to[i] = uint8_t((i < 4 ? words.x : words.y) >> 8 * (i % 4));
+    uint64_t bytes = uint64_t(words.y) << 32 | words.x;
+    if (count < RUN) {
+#pragma unroll 1
+        for (int i = 0; i < count; i++)
+            store_piece<uint8_t>(true, to, bytes);
+        return;
+    }
+    const unsigned past = unsigned(uintptr_t(to)) % 4;
+    store_piece<uint8_t>(past % 2, to, bytes);
+    store_piece<uint16_t>(past == 1 || past == 2, to, bytes);
+    store_piece<uint32_t>(true, to, bytes);
+    store_piece<uint32_t>(past == 0, to, bytes);
+    store_piece<uint16_t>(past >= 2, to, bytes);
+    store_piece<uint8_t>(past % 2, to, bytes);
 }
 
 /* Moves each unfinished row on by one kernel row. The last is then complete. */

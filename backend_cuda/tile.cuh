@@ -159,18 +159,24 @@ __device__ __forceinline__ void copy_inside(const source &in, const T *corner, c
                      target + column, rows.end - row, to);
 }
 
+/* The column of the image that stands for any other; negative for the border's value. */
+__device__ __forceinline__ int column_anywhere(const source &in, int column)
+{
+    const int width = divide(in.image.w, in.pixel);
+    int distance = column < 0 ? ~column : column;
+    const int rest = split(distance, in.pixel);
+    const int x = column < 0 ? ~distance : distance;
+    const int channel = column < 0 ? in.pixel.value - 1 - rest : rest;
+    return int(convi_border_index(in.border, x, width)) * in.pixel.value + channel;
+}
+
 /* A sample inside the image or anywhere round it. */
 __device__ __forceinline__ float sample_anywhere(const source &in, position at)
 {
     if (unsigned(at.y) >= in.image.h || unsigned(at.x) >= in.image.w) {
         if (in.border == CONV_BORDER_CONSTANT)
             return in.border_value;
-        const int width = divide(in.image.w, in.pixel);
-        int distance = at.x < 0 ? ~at.x : at.x;
-        const int rest = split(distance, in.pixel);
-        const int x = at.x < 0 ? ~distance : distance;
-        const int channel = at.x < 0 ? in.pixel.value - 1 - rest : rest;
-        at.x = int(convi_border_index(in.border, x, width)) * in.pixel.value + channel;
+        at.x = column_anywhere(in, at.x);
         at.y = int(convi_border_index(in.border, at.y, in.image.h));
     }
     return load_sample(in.image.type, in.image.data, offset(in.image, at));

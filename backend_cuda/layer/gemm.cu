@@ -48,7 +48,8 @@ __device__ __forceinline__ assignment find_assignment(const gemm_arguments &job,
     const int pixel = int((first + round) * (blockDim.x / TEAM * TEAM_PIXELS) + thread / 32 * 16 +
                           thread % 32 / 4);
     int group = tile;
-    const int filter = split(group, job.group_tiles) * width + int(thread % 4 * QUAD);
+    const int filter = split(group, job.group_tiles) * width +
+                       int(thread % 4 * (job.finish.spacing == 1 ? QUAD : 1));
     return {part, tile, group, min(job.rounds, job.pixel_tiles - first), pixel, filter};
 }
 
@@ -345,21 +346,25 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
     const ptrdiff_t table = (shape.steps + 1) * STEP, terms_at = tiles * engine.width;
     const ptrdiff_t tiles_at = terms_at + table * TERM_FLOATS;
     const ptrdiff_t tile_floats = shape.steps * engine.parts * engine.width * STEP;
+    /* Where quads go float by float, four threads take the filters in turn: fewer sectors. */
+    quad_epilogue finish = make_quad_epilogue(problem, shape.filters);
+    finish.spacing = finish.whole_quads ? 1 : QUAD;
     const launch<gemm_arguments> plan = {
         nullptr,
         engine.kernel,
-        {make_patches(whole), make_quad_epilogue(problem, shape.filters), make_divisor(group_tiles),
-         make_divisor(tiles), make_divisor(convi_div_up(pixel_tiles, cut.rounds)),
-         int(shape.channels), int(shape.filters), int(cut.rounds), int(pixel_tiles),
-         int(shape.steps), int(convi_div_up(shape.steps, cut.parts)), int(whole.out.n),
-         int(terms_at), int(tiles_at)},
+        {make_patches(whole), finish, make_divisor(group_tiles), make_divisor(tiles),
+         make_divisor(convi_div_up(pixel_tiles, cut.rounds)), int(shape.channels),
+         int(shape.filters), int(cut.rounds), int(pixel_tiles), int(shape.steps),
+         int(convi_div_up(shape.steps, cut.parts)), int(whole.out.n), int(terms_at), int(tiles_at)},
         cut.blocks(shape),
         int(cut.teams * TEAM),
         engine.shared_floats};
     const auto pack = [&](float *packed) {
         pack_terms(whole, table, packed + terms_at);
         for (ptrdiff_t k = 0; k < problem.out.c; k++) {
-            const ptrdiff_t filter = k % shape.filters, column = filter % engine.width;
+            const ptrdiff_t filter = k % shape.filters, place = filter % engine.width;
+            const ptrdiff_t column =
+                finish.whole_quads ? place : place / 16 * 16 + place % 4 * QUAD + place / 4 % 4;
             const ptrdiff_t tile = k / shape.filters * group_tiles + filter / engine.width;
             packed[tile * engine.width + column] = problem.bias ? problem.bias[k] : 0;
             pack_filter(whole, engine, k, int(column), packed + tiles_at + tile * tile_floats);

@@ -62,6 +62,7 @@ inline short_axis make_short_axis(const convi_axis &axis)
 
 struct quad_epilogue : epilogue {
     bool whole_quads;
+    int spacing; /* Between the channels of a quad; 1 if they are whole. */
 };
 
 /* Quads are counted from the start of each run of `filters` channels. */
@@ -69,7 +70,8 @@ inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t 
 {
     return {make_epilogue(problem, 1),
             has_whole_quads(problem.out, filters) &&
-                (!problem.has_residual || has_whole_quads(problem.residual, filters))};
+                (!problem.has_residual || has_whole_quads(problem.residual, filters)),
+            1};
 }
 
 inline void bind(quad_epilogue &finish, const convi_operands &operands)
@@ -88,9 +90,17 @@ __device__ __forceinline__ void add(float4 &sum, float4 term)
     sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
 }
 
-__device__ __forceinline__ float4 spread(float value)
+template <class Lanes = float4> __device__ __forceinline__ Lanes spread(float value)
 {
-    return {value, value, value, value};
+    if constexpr (sizeof(Lanes) == sizeof value)
+        return value;
+    else
+        return {value, value, value, value};
+}
+
+__device__ __forceinline__ void multiply_add(float &sum, float a, float b)
+{
+    sum = fmaf(a, b, sum);
 }
 
 __device__ __forceinline__ void multiply_add(float4 &sum, float4 a, float4 b)
@@ -101,13 +111,13 @@ __device__ __forceinline__ void multiply_add(float4 &sum, float4 a, float4 b)
 
 /* Calls body(a float4 or a float of the sums, its place in the image). */
 template <int COUNT, class Lanes, class Body>
-__device__ __forceinline__ void for_quads(const view &image, bool whole, position first,
-                                          position jump, Lanes lanes, float4 (&sums)[COUNT],
-                                          Body body)
+__device__ __forceinline__ void for_quads(const quad_epilogue &finish, const view &image,
+                                          position first, position jump, Lanes lanes,
+                                          float4 (&sums)[COUNT], Body body)
 {
     float *at = static_cast<float *>(image.data) + offset(image, first);
     const ptrdiff_t step = offset(image, jump);
-    if (whole) {
+    if (finish.whole_quads) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             if (lanes(i) > 0)
@@ -118,8 +128,8 @@ __device__ __forceinline__ void for_quads(const view &image, bool whole, positio
     for (int i = 0; i < COUNT; i++, at += step)
 #pragma unroll
         for (int c = 0; c < QUAD; c++)
-            if (c < lanes(i))
-                body(lane(sums[i], c), at[c * image.c_step]);
+            if (c * finish.spacing < lanes(i))
+                body(lane(sums[i], c), at[c * finish.spacing * image.c_step]);
 }
 
 __device__ __forceinline__ void add(float &sum, float term)
@@ -127,13 +137,13 @@ __device__ __forceinline__ void add(float &sum, float term)
     sum += term;
 }
 
-/* Finishes and stores the first lanes(i) channels of quad i, which lies i jumps from `first`. */
+/* Finishes and stores quad i, which lies i jumps from `first`, where lanes(i) channels are left. */
 template <int COUNT, class Lanes>
 __device__ __forceinline__ void store_quads(const quad_epilogue &finish, position first,
                                             position jump, Lanes lanes, float4 (&sums)[COUNT])
 {
     if (finish.has_residual)
-        for_quads(finish.residual, finish.whole_quads, first, jump, lanes, sums,
+        for_quads(finish, finish.residual, first, jump, lanes, sums,
                   [](auto &sum, auto &place) { add(sum, place); });
     if (finish.has_clamp) {
 #pragma unroll
@@ -142,7 +152,7 @@ __device__ __forceinline__ void store_quads(const quad_epilogue &finish, positio
             sum = clamp(sum, finish.clamp_min, finish.clamp_max);
         }
     }
-    for_quads(finish.out, finish.whole_quads, first, jump, lanes, sums,
+    for_quads(finish, finish.out, first, jump, lanes, sums,
               [](auto &sum, auto &place) { __stwb(&place, sum); });
 }
 

@@ -6,6 +6,8 @@
 #include "../launch.cuh"
 #include "quads.cuh"
 
+#include <type_traits>
+
 namespace convi
 {
 namespace
@@ -18,8 +20,16 @@ constexpr double MOST_TERMS = 1024;
 enum mixing {
     DEPTHWISE, /* A quad of channels, one for each filter. */
     BY_QUADS,  /* A quad of its group's channels. */
-    SINGLY     /* One of them. */
+    SINGLY,    /* One of them. */
+    LONE       /* Depthwise, where quads are not whole: "quads" are then single filters. */
 };
+
+template <mixing MIXING> using quad_of = std::conditional_t<MIXING == LONE, float, float4>;
+
+__host__ __device__ constexpr int quad_size(mixing mix)
+{
+    return mix == LONE ? 1 : QUAD;
+}
 
 /* The weights are quads of filters: the biases, then [x][channel][y][quad]. */
 struct strips_arguments {
@@ -47,20 +57,22 @@ __host__ __device__ constexpr int strip_rows(int stride)
 }
 
 /* Adds TAPS rows of one column of taps, from the lines that the strip reads for them. */
-template <mixing MIXING, int TAPS, int STRIDE, int LINES, int ROWS>
-__device__ __forceinline__ void add_column(const strips_arguments &job, const float4 *weights,
-                                           float4 (&lines)[LINES], float4 (&sums)[ROWS])
+template <mixing MIXING, int TAPS, int STRIDE, int LINES, int ROWS, class Quad>
+__device__ __forceinline__ void add_column(const strips_arguments &job, const Quad *weights,
+                                           Quad (&lines)[LINES], Quad (&sums)[ROWS])
 {
     constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1;
 #pragma unroll
     for (int i = 0; i < CHANNELS * TAPS; i++) {
         const int c = i / TAPS, tap = i % TAPS;
-        const float4 weight =
+        const Quad weight =
             __ldg(weights + (c * (TAPS > 1 ? TAPS : job.y.taps) + tap) * job.quads.value);
 #pragma unroll
         for (int row = 0; row < ROWS; row++) {
-            float4 &line = lines[row * STRIDE + tap];
-            multiply_add(sums[row], MIXING == DEPTHWISE ? line : spread(lane(line, c)), weight);
+            Quad line = lines[row * STRIDE + tap];
+            if constexpr (MIXING == BY_QUADS || MIXING == SINGLY)
+                line = spread(lane(line, c));
+            multiply_add(sums[row], line, weight);
         }
     }
 }
@@ -72,13 +84,14 @@ __device__ __forceinline__ void add_column(const strips_arguments &job, const fl
  */
 template <mixing MIXING, int TAPS, int STRIDE, bool PLAIN, int ROWS, class Sample, class Read>
 __device__ __forceinline__ void add_windows(const strips_arguments &job, const Sample *data,
-                                            const float4 *weights, position top, Read read,
-                                            float4 (&sums)[ROWS])
+                                            const quad_of<MIXING> *weights, position top, Read read,
+                                            quad_of<MIXING> (&sums)[ROWS])
 {
+    using Quad = quad_of<MIXING>;
     constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, SPACING = STRIDE ? STRIDE : 1;
     constexpr int LINES = (ROWS - 1) * SPACING + TAPS;
     const int gap = STRIDE ? 1 : job.y.stride, tap_rows = STRIDE ? 1 : job.y.taps;
-    const int channels = MIXING == DEPTHWISE ? 1 : PLAIN ? 3 : job.channels;
+    const int channels = MIXING == DEPTHWISE || MIXING == LONE ? 1 : PLAIN ? 3 : job.channels;
     const ptrdiff_t line_step = ptrdiff_t(gap) * job.in.h_step;
 #pragma unroll 1
     for (int y = 0; y < tap_rows; y++, top.y += job.y.dilation) {
@@ -87,7 +100,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
         for (int line = 0; line < LINES; line++)
             rows |= unsigned(unsigned(top.y + line * gap) < unsigned(job.in.h)) << line;
         const Sample *pixel = data + offset(job.in, top);
-        const float4 *column = weights + y * job.quads.value;
+        const Quad *column = weights + y * job.quads.value;
 #pragma unroll 1
         for (int x = 0; x < job.x.taps; x++, pixel += ptrdiff_t(job.x.dilation) * job.in.w_step) {
             const unsigned inside =
@@ -95,7 +108,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
             ptrdiff_t channel = 0;
 #pragma unroll(MIXING == SINGLY && TAPS > 1 ? 3 : MIXING == BY_QUADS && TAPS == 1 ? 2 : 1)
             for (int c = 0; c < channels; c += CHANNELS) {
-                float4 lines[LINES];
+                Quad lines[LINES];
                 const Sample *at = pixel + (PLAIN ? 0 : channel);
 #pragma unroll
                 for (int line = 0; line < LINES; line++, at += line_step) {
@@ -103,7 +116,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
                     __builtin_assume(__isGlobal(at));
                     lines[line] = PLAIN                ? read(at + c)
                                   : inside >> line & 1 ? read(at)
-                                                       : spread(job.border_value);
+                                                       : spread<Quad>(job.border_value);
                 }
                 add_column<MIXING, TAPS, SPACING>(job, column, lines, sums);
                 channel += MIXING == BY_QUADS ? QUAD : job.in.c_step;
@@ -132,30 +145,10 @@ __device__ __forceinline__ void add_any_windows(const strips_arguments &job, con
     });
 }
 
-template <mixing MIXING, int TAPS, int STRIDE>
-__global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING == SINGLY ? 6 : 4) void strips_kernel(
-    const __grid_constant__ strips_arguments job, const far_weights packed)
+template <mixing MIXING, int TAPS, int STRIDE, int ROWS>
+__device__ __forceinline__ void add_quads(const strips_arguments &job, const float4 *weights,
+                                          position top, int lanes, float4 (&sums)[ROWS])
 {
-    constexpr int ROWS = strip_rows(STRIDE);
-    await_earlier_kernels();
-    const unsigned index = blockIdx.x * THREADS + threadIdx.x;
-    if (index >= job.threads)
-        return;
-    int image = int(index);
-    const int quad = split(image, job.quads);
-    const int x = split(image, job.out_w);
-    const int y = split(image, job.strips) * ROWS;
-    int group = quad;
-    const int filter = split(group, job.group_quads) * QUAD, lanes = job.filters - filter;
-
-    float4 sums[ROWS];
-#pragma unroll
-    for (float4 &sum : sums)
-        sum = packed.vector(quad);
-    const float4 *weights =
-        reinterpret_cast<const float4 *>(packed.floats) + job.quads.value + quad;
-    const position top = {image, MIXING == DEPTHWISE ? filter : group * job.channels,
-                          y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
     const auto *data = static_cast<const float *>(job.in.data);
     const auto read = [](const float *at) {
         return MIXING == SINGLY ? spread(*at) : *reinterpret_cast<const float4 *>(at);
@@ -171,10 +164,46 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING == SINGLY ? 6 : 4) v
         add_windows<MIXING, TAPS, STRIDE, true>(job, data, weights, top, read, sums);
     else
         add_windows<MIXING, TAPS, STRIDE, false>(job, data, weights, top, read, sums);
+}
 
-    const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
-    store_quads(job.finish, {image, group * job.filters + filter, y, x}, {0, 0, 1, 0}, row_lanes,
-                sums);
+template <mixing MIXING, int TAPS, int STRIDE>
+__global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) void strips_kernel(
+    const __grid_constant__ strips_arguments job, const far_weights packed)
+{
+    using Quad = quad_of<MIXING>;
+    constexpr int ROWS = strip_rows(STRIDE);
+    await_earlier_kernels();
+    const unsigned index = blockIdx.x * THREADS + threadIdx.x;
+    if (index >= job.threads)
+        return;
+    int image = int(index);
+    const int quad = split(image, job.quads);
+    const int x = split(image, job.out_w);
+    const int y = split(image, job.strips) * ROWS;
+    int group = quad;
+    const int filter = split(group, job.group_quads) * quad_size(MIXING);
+
+    const Quad *bias = reinterpret_cast<const Quad *>(packed.floats) + quad;
+    const Quad *weights = bias + job.quads.value;
+    Quad sums[ROWS];
+#pragma unroll
+    for (Quad &sum : sums)
+        sum = __ldg(bias);
+    const position top = {image,
+                          MIXING == DEPTHWISE || MIXING == LONE ? filter : group * job.channels,
+                          y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
+    const position first = {image, group * job.filters + filter, y, x};
+    if constexpr (MIXING == LONE) {
+        const auto read = [](const float *at) { return *at; };
+        add_windows<LONE, TAPS, STRIDE, false>(job, static_cast<const float *>(job.in.data),
+                                               weights, top, read, sums);
+        store_column(job.finish, first, job.finish.out.h - y, sums);
+    } else {
+        const int lanes = job.filters - filter;
+        add_quads<MIXING, TAPS, STRIDE>(job, weights, top, lanes, sums);
+        const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
+        store_quads(job.finish, first, {0, 0, 1, 0}, row_lanes, sums);
+    }
 }
 
 struct variant {
@@ -191,10 +220,13 @@ template <mixing MIXING, int TAPS = 1, int STRIDE = 0> constexpr variant make_va
 /* The first that fits is taken. */
 const variant variants[] = {
     make_variant<DEPTHWISE, 3, 1>(), make_variant<DEPTHWISE, 3, 2>(),
-    make_variant<DEPTHWISE, 5, 1>(), make_variant<DEPTHWISE, 7, 1>(),
-    make_variant<DEPTHWISE>(),       make_variant<BY_QUADS, 3, 1>(),
-    make_variant<BY_QUADS>(),        make_variant<SINGLY, 3, 2>(),
-    make_variant<SINGLY>(),
+    make_variant<DEPTHWISE, 5, 1>(), make_variant<DEPTHWISE, 5, 2>(),
+    make_variant<DEPTHWISE, 7, 1>(), make_variant<DEPTHWISE>(),
+    make_variant<BY_QUADS, 3, 1>(),  make_variant<BY_QUADS>(),
+    make_variant<SINGLY, 3, 2>(),    make_variant<SINGLY>(),
+    make_variant<LONE, 3, 1>(),      make_variant<LONE, 3, 2>(),
+    make_variant<LONE, 5, 1>(),      make_variant<LONE, 5, 2>(),
+    make_variant<LONE, 7, 1>(),      make_variant<LONE>(),
 };
 
 struct strips_shape {
@@ -209,13 +241,14 @@ struct strips_shape {
         channels = problem.in.c / problem.groups;
         filters = depthwise ? problem.out.c : problem.out.c / problem.groups;
         whole_quads = has_whole_quads(problem.in, depthwise ? filters : channels);
-        const mixing mix = depthwise ? DEPTHWISE : whole_quads ? BY_QUADS : SINGLY;
+        const bool is_lone = depthwise && !whole_quads && problem.in.type == CONV_F32;
+        const mixing mix = is_lone ? LONE : depthwise ? DEPTHWISE : whole_quads ? BY_QUADS : SINGLY;
         const convi_axis &y = problem.y;
         while (choice->mix != mix ||
                (choice->stride != 0 &&
                 (choice->taps != y.taps || choice->stride != y.stride || y.dilation != 1)))
             choice++;
-        group_quads = convi_div_up(filters, QUAD);
+        group_quads = convi_div_up(filters, quad_size(mix));
         quads = problem.out.c / filters * group_quads;
         strips = convi_div_up(problem.out.h, strip_rows(choice->stride));
         threads = double(problem.out.n * strips * problem.out.w) * double(quads);
@@ -243,18 +276,22 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     constexpr double QUAD_LOAD = 10, SINGLE_LOAD = 5, LATENCY = 150;
     const strips_shape shape(*problem);
     const variant &choice = *shape.choice;
-    const bool is_fast = choice.mix == SINGLY ? problem->in.type == CONV_F32 : shape.whole_quads;
+    const bool is_single = choice.mix == SINGLY || choice.mix == LONE;
+    const bool is_fast = is_single ? problem->in.type == CONV_F32 : shape.whole_quads;
     const int rows = strip_rows(choice.stride), taps = is_fast ? choice.taps : 1;
     const int channels = choice.mix == BY_QUADS ? QUAD : 1;
     const int lines = taps > 1 ? (rows - 1) * choice.stride + taps : rows;
-    const double scattered = choice.mix == DEPTHWISE && problem->in.c_step != 1 ? 8 : 1;
-    const double load = choice.mix == SINGLY ? SINGLE_LOAD
-                        : is_fast            ? QUAD_LOAD
-                                             : QUAD * SINGLE_LOAD * scattered;
-    const double column = lines * load + channels * taps * (QUAD_LOAD + rows * QUAD);
+    const int size = quad_size(choice.mix);
+    const bool is_depthwise = choice.mix == DEPTHWISE || choice.mix == LONE;
+    const double scattered = is_depthwise && problem->in.c_step != 1 ? 8 : 1;
+    const double load = scattered * (is_single ? SINGLE_LOAD
+                                     : is_fast ? QUAD_LOAD
+                                               : QUAD * SINGLE_LOAD);
+    const double weight = size == 1 ? SINGLE_LOAD : QUAD_LOAD;
+    const double column = lines * load + channels * taps * (weight + rows * size);
     const double columns = convi_filter_taps(problem) / (channels * taps);
     return fmax(
-        estimate_seconds(ctx, *problem, shape.threads, columns * column + store_cost(rows * QUAD)),
+        estimate_seconds(ctx, *problem, shape.threads, columns * column + store_cost(rows * size)),
         estimate_seconds(ctx, *problem, 1, columns * LATENCY));
 }
 
@@ -273,10 +310,10 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
         convi_div_up(threads, THREADS),
         THREADS,
         0};
-    const ptrdiff_t pitch = shape.quads * QUAD;
+    const ptrdiff_t size = quad_size(shape.choice->mix), pitch = shape.quads * size;
     const auto pack = [&](float *packed) {
         for (ptrdiff_t k = 0; k < problem->out.c; k++) {
-            float *at = packed + k / shape.filters * shape.group_quads * QUAD + k % shape.filters;
+            float *at = packed + k / shape.filters * shape.group_quads * size + k % shape.filters;
             *at = problem->bias[k];
             for (ptrdiff_t x = 0; x < problem->x.taps; x++)
                 for (ptrdiff_t c = 0; c < shape.channels; c++)

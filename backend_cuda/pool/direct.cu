@@ -172,21 +172,27 @@ struct variant {
     int channels, rows, columns = 1;
 };
 
-template <class Kind, int N> variant choose(const convi_problem &p)
+template <class Kind, int N, int SIDE> variant choose_square(const convi_problem &p)
 {
     /* Enough rows for a dozen loads or more in flight, and few enough for the registers. */
     constexpr int DENSE = N == WIDE ? 2 : 8, STRIDED = N == WIDE ? 2 : 4;
+    return p.y.stride == 1 ? variant{square_kernel<Kind, N, SIDE, 1, DENSE>, N, DENSE}
+                           : variant{square_kernel<Kind, N, SIDE, 2, STRIDED>, N, STRIDED};
+}
+
+template <class Kind, int N> variant choose(const convi_problem &p)
+{
     const bool square = p.in.type == CONV_F32 && p.out.type == CONV_F32 && p.y.taps == p.x.taps &&
                         p.y.dilation == 1 && p.x.dilation == 1;
-    if (square && p.y.taps == 2 && p.y.stride == 2)
-        return {square_kernel<Kind, N, 2, 2, STRIDED>, N, STRIDED};
-    if (square && p.y.taps == 3 && p.y.stride == 2)
-        return {square_kernel<Kind, N, 3, 2, STRIDED>, N, STRIDED};
     const bool packed = p.in.w_step == 1 && p.out.w_step == 1 && p.x.stride == 1;
     if (square && p.y.taps == 3 && p.y.stride == 1 && packed)
         return {pairs_kernel<Kind, 8>, 1, 8, 2};
-    if (square && p.y.taps == 3 && p.y.stride == 1)
-        return {square_kernel<Kind, N, 3, 1, DENSE>, N, DENSE};
+    if (square && p.y.taps == 2 && p.y.stride <= 2)
+        return choose_square<Kind, N, 2>(p);
+    if (square && p.y.taps == 3 && p.y.stride <= 2)
+        return choose_square<Kind, N, 3>(p);
+    if (square && p.y.taps == 5 && p.y.stride <= 2)
+        return choose_square<Kind, N, 5>(p);
     return {any_kernel<Kind, N>, N, 1};
 }
 
@@ -247,7 +253,8 @@ double cost(const conv_context *ctx, const convi_problem *p)
         p->out.c_step == 1 ? 1 : fmin(p->out.w > 1 ? double(p->x.stride) : 32, 32);
     const double per_tap = fmax(5 + v.channels, 4 * fmax(spread, v.channels));
     return estimate_seconds(ctx, *p, double(convi_element_count(&p->out)) / (v.channels * v.rows),
-                            v.rows > 1 ? 80 + 40 * v.rows * v.channels : 150 + taps * per_tap);
+                            v.rows > 1 ? 80 + (22 + 2 * taps) * v.rows * v.channels
+                                       : 150 + taps * per_tap);
 }
 
 } // namespace

@@ -1,5 +1,5 @@
 /*
- * Middling windows with stride 1, in one pass. A block pools a tile's columns from global memory,
+ * Windows with stride 1, in one pass. A block pools a tile's columns from global memory,
  * and then its rows in shared memory. A thread takes a run of adjacent windows, which all share
  * the middle of their span; it adds what lies before and after, and subtracts nothing.
  */
@@ -14,7 +14,7 @@ namespace
 
 constexpr int SIDE = 16;           /* A tile's rows, and the outputs of a thread in either step. */
 constexpr int PITCH = THREADS + 1; /* Odd, so that a warp's rows lie in different banks. */
-constexpr int SHORT_RUN = 4, MOST_TAPS = 128;
+constexpr int MOST_TAPS = 128;
 static_assert(SIDE * SIDE == THREADS);
 
 struct tiles_job : images {
@@ -22,10 +22,13 @@ struct tiles_job : images {
     int width; /* Of a tile's outputs: a multiple of SIDE. */
 };
 
-/* Window i is load(i) to load(i + taps - 1). Needs RUN <= taps. */
-template <class Kind, int RUN, class Load>
+/* Window i is load(i) to load(i + taps - 1). A run is no longer than a window. */
+template <class Kind, int RUN = SIDE, class Load>
 __device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load)
 {
+    if constexpr (RUN > 1)
+        if (taps < RUN)
+            return slide<Kind, RUN / 2>(taps, result, load);
 #pragma unroll
     for (int first = 0; first < SIDE; first += RUN) {
         float *windows = result + first, after[RUN];
@@ -35,9 +38,16 @@ __device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load
             after[i] = i > 0 ? load(first + taps - 1 + i) : Kind::NEUTRAL;
         }
         float shared = Kind::NEUTRAL;
+        if constexpr (RUN == SIDE) {
 #pragma unroll(RUN / 2)
-        for (int i = RUN; i < taps; i++)
-            shared = Kind::both(shared, load(first + i));
+            for (int i = RUN; i < taps; i++)
+                shared = Kind::both(shared, load(first + i));
+        } else { /* Without a loop, the loads of all the runs are in flight together. */
+#pragma unroll
+            for (int i = RUN; i < 2 * RUN - 1; i++)
+                if (i < taps)
+                    shared = Kind::both(shared, load(first + i));
+        }
 #pragma unroll
         for (int i = RUN - 2; i >= 0; i--)
             windows[i] = Kind::both(windows[i], windows[i + 1]);
@@ -49,20 +59,20 @@ __device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load
     }
 }
 
-template <class Kind, int RUN>
+template <class Kind>
 __device__ __forceinline__ void pool_column(const tiles_job &job, position top,
                                             float (&result)[SIDE])
 {
     with_samples(job.in.type, job.in.data, [&](const auto *samples) {
         samples += offset(job.in, top);
-        slide<Kind, RUN>(int(job.y.axis.taps), result, [&](int i) {
+        slide<Kind>(int(job.y.axis.taps), result, [&](int i) {
             const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
             return inside ? float(__ldg(samples + ptrdiff_t(i) * job.in.h_step)) : Kind::NEUTRAL;
         });
     });
 }
 
-template <class Kind, int RUN>
+template <class Kind>
 __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant__ tiles_job job)
 {
     __shared__ float tile[SIDE][PITCH];
@@ -80,7 +90,7 @@ __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant
     for (float &value : values)
         value = Kind::NEUTRAL;
     if (unsigned(left) < unsigned(job.in.w) && thread < job.width + int(job.x.axis.taps) - 1)
-        pool_column<Kind, RUN>(job, {at.n, at.c, top, left}, values);
+        pool_column<Kind>(job, {at.n, at.c, top, left}, values);
     for (int row = 0; row < SIDE; row++)
         tile[row][thread] = values[row];
     __syncthreads();
@@ -88,7 +98,7 @@ __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant
     const int run_start = thread / SIDE * SIDE;
     float *run = &tile[thread % SIDE][run_start];
     if (run_start < job.width)
-        slide<Kind, RUN>(int(job.x.axis.taps), values, [&](int i) { return run[i]; });
+        slide<Kind>(int(job.x.axis.taps), values, [&](int i) { return run[i]; });
     __syncthreads();
     for (int i = 0; i < SIDE; i++)
         run[i] = values[i];
@@ -112,14 +122,10 @@ ptrdiff_t count_blocks(const convi_problem &p)
     return p.out.n * p.out.c * convi_div_up(p.out.h, SIDE) * convi_div_up(p.out.w, tile_width(p));
 }
 
-int run_length(const convi_problem &p)
+double loads_per_window(const convi_axis &axis)
 {
-    return convi_min(p.y.taps, p.x.taps) >= SIDE ? SIDE : SHORT_RUN;
-}
-
-template <class Kind> auto choose(const convi_problem &p)
-{
-    return run_length(p) == SIDE ? tiles_kernel<Kind, SIDE> : tiles_kernel<Kind, SHORT_RUN>;
+    const double run = exp2(floor(log2(fmin(double(axis.taps), SIDE))));
+    return (double(axis.taps) + run) / run;
 }
 
 struct tiles_plan {
@@ -128,7 +134,7 @@ struct tiles_plan {
     ptrdiff_t blocks;
 
     tiles_plan(const conv_context *, const convi_problem &p)
-        : kernel(p.pooling.maximum ? choose<maximum>(p) : choose<average>(p)),
+        : kernel(p.pooling.maximum ? tiles_kernel<maximum> : tiles_kernel<average>),
           shape{make_images(p), make_divisor(p.out.c),
                 make_divisor(convi_div_up(p.out.w, tile_width(p))),
                 make_divisor(convi_div_up(p.out.h, SIDE)), int(tile_width(p))},
@@ -146,21 +152,19 @@ struct tiles_plan {
 
 bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
-    *why = "it needs a window of 4 to 128 pixels a side, with a stride and a dilation of 1";
+    *why = "it needs a window of up to 128 pixels a side, with a stride and a dilation of 1";
     for (const convi_axis *axis : {&p->y, &p->x})
-        if (axis->taps < SHORT_RUN || axis->taps > MOST_TAPS || axis->stride > 1 ||
-            axis->dilation > 1)
+        if (axis->taps > MOST_TAPS || axis->stride > 1 || axis->dilation > 1)
             return false;
     return fits_images(*p, count_blocks(*p), why);
 }
 
 double cost(const conv_context *ctx, const convi_problem *p)
 {
-    const double run = run_length(*p), spread = fmin(double(convi_abs(p->in.w_step)), 32);
-    const double loads =
-        (double(p->y.taps) + run) * (6 + 4 * spread) + (double(p->x.taps) + run) * 4;
+    const double spread = fmin(double(convi_abs(p->in.w_step)), 32);
+    const double loads = loads_per_window(p->y) * (6 + 4 * spread) + loads_per_window(p->x) * 4;
     return estimate_seconds(ctx, *p, double(count_blocks(*p)) * THREADS,
-                            100 + SIDE * (20 + 4 * spread + loads / run));
+                            100 + SIDE * (20 + 4 * spread + loads));
 }
 
 } // namespace
