@@ -1,10 +1,10 @@
 conv_library_part(conv_cuda
   algorithms.c
   bytes.cu
+  chain.cu
   copy.cu
   device.c
   direct.cu
-  fft/chain.cu
   fft/convolve.cu
   fft/correlator.cu
   fft/fused.cu

@@ -68,8 +68,7 @@ conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream)
     return launch<uint8_t>(copy, stream);
 }
 
-cudaError_t convi_cuda_load_copy(void)
+cudaError_t convi_cuda_load_copy(cudaFuncAttributes *code)
 {
-    cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, copy_units<uint4, uint32_t>);
+    return cudaFuncGetAttributes(code, copy_units<uint4, uint32_t>);
 }

@@ -10,8 +10,8 @@ extern "C" {
 
 conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream);
 
-/* Loads the copy's kernel, which shows whether the build holds code for the current device. */
-cudaError_t convi_cuda_load_copy(void);
+/* Loads the copy's kernel, which shows what code the build holds for the current device. */
+cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code);
 
 #ifdef __cplusplus
 }

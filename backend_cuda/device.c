@@ -89,20 +89,22 @@ static conv_status read_limits(convi_cuda_state *state)
     return status;
 }
 
-static conv_status check_code(const conv_context *ctx)
+static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state)
 {
     convi_cuda_scope scope;
     conv_status status = convi_cuda_enter(ctx, &scope);
     if (status != CONV_OK)
         return status;
-    const cudaError_t error = convi_cuda_load_copy();
+    struct cudaFuncAttributes code = {0};
+    const cudaError_t error = convi_cuda_load_copy(&code);
+    /* Older PTX has no wait, whatever it runs on. Graphs can record early starts from CUDA 12.3. */
+    state->starts_early = code.ptxVersion >= 90 && CUDART_VERSION >= 12030;
     status = convi_cuda_check(error, "loading conv's kernels");
     convi_cuda_leave(&scope);
 
     if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction &&
         error != cudaErrorUnsupportedPtxVersion)
         return status;
-    const convi_cuda_state *state = convi_cuda(ctx);
     return convi_fail(CONV_ERR_UNAVAILABLE,
                       "CUDA device %d is sm_%d, but conv was built for %s (%s); add %d to "
                       "CMAKE_CUDA_ARCHITECTURES",
@@ -134,7 +136,7 @@ static conv_status open_device(conv_context *ctx, int index)
     void *queue = NULL;
     status = read_limits(state);
     if (status == CONV_OK)
-        status = check_code(ctx);
+        status = inspect_code(ctx, state);
     if (status == CONV_OK)
         status = convi_cuda_gpu.queue_create(ctx, &queue);
     state->set_up = queue;

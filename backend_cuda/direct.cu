@@ -240,17 +240,22 @@ double cost(const conv_context *ctx, const convi_problem *problem)
 {
     const direct_shape shape(flatten(*problem));
     const int height = tile_height(shape.unit_filters);
-    double channel = 0;
+    /* With a stride, samples come one by one, and half of each sector is wasted. */
+    const int row_loads = problem->x.stride > 1 ? 2 * VECTOR : 1;
+    double channel = 0, passes = 0;
     for_pieces(shape.y, [&](const piece &rows) {
         for_pieces(shape.x, [&](const piece &columns) {
-            channel += scatter(shape.problem.in) * load_cost(height + rows.count) +
+            channel += scatter(shape.problem.in) * load_cost(row_loads * (height + rows.count)) +
                        columns.count * slide_cost(rows.count, shape.unit_filters, height);
+            passes += double(shape.channels);
         });
     });
-    return estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
-                            double(shape.channels) * channel +
-                                scatter(shape.problem.out) *
-                                    store_cost(shape.unit_filters * height));
+    constexpr double PASS_LATENCY = 3e-6;
+    return hypot(
+        (passes - 1) * PASS_LATENCY,
+        estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
+                         double(shape.channels) * channel +
+                             scatter(shape.problem.out) * store_cost(shape.unit_filters * height)));
 }
 
 template <class Weights> auto pick_kernel(int filters)

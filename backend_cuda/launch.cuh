@@ -67,15 +67,14 @@ template <class Arguments> struct launch_op {
     launch<Arguments> plan;
     near_weights near;
     far_weights far;
-    bool starts_early;
 
     const void *kernel() const
     {
         return far.floats ? (const void *)plan.far_kernel : (const void *)plan.near_kernel;
     }
 
-    /* Also loads the kernel, so that no run has to. */
-    conv_status inspect()
+    /* So that no run has to. */
+    conv_status load_kernel() const
     {
         convi_cuda_scope scope;
         conv_status status = convi_cuda_enter(ctx, &scope);
@@ -84,8 +83,6 @@ template <class Arguments> struct launch_op {
         cudaFuncAttributes attributes = {};
         status = CONVI_CUDA_CALL(cudaFuncGetAttributes(&attributes, kernel()));
         convi_cuda_leave(&scope);
-        /* Older PTX has no wait, whatever it runs on. Graphs can record this from CUDA 12.3. */
-        starts_early = attributes.ptxVersion >= 90 && CUDART_VERSION >= 12030;
         return status;
     }
 
@@ -103,7 +100,7 @@ template <class Arguments> struct launch_op {
                                            self.plan.shared_floats * sizeof(float),
                                            cudaStream_t(operands->queue),
                                            &early,
-                                           self.starts_early};
+                                           convi_cuda(self.ctx)->starts_early};
 
         convi_cuda_scope scope;
         conv_status status = convi_cuda_enter(self.ctx, &scope);
@@ -149,7 +146,7 @@ conv_status prepare_launch(const conv_context *ctx, const launch<Arguments> &pla
         status = CONV_ERR_MEMORY;
     }
     if (status == CONV_OK)
-        status = self->inspect();
+        status = self->load_kernel();
     if (status == CONV_OK)
         *op = &self->op;
     else

@@ -16,6 +16,7 @@ typedef struct convi_cuda_state {
     int multiprocessors;
     int capability;      /* 90 for sm_90. */
     int shared_bytes;    /* The most that a block can have; past 48 KB its kernel must opt in. */
+    bool starts_early;   /* Kernels await the one before them, so they may start while it ends. */
     cudaStream_t set_up; /* For convi_cuda_upload(). */
 } convi_cuda_state;
 

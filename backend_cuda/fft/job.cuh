@@ -8,8 +8,8 @@
 #ifndef CONVI_CUDA_FFT_JOB_CUH
 #define CONVI_CUDA_FFT_JOB_CUH
 
+#include "../chain.cuh"
 #include "../epilogue.cuh"
-#include "chain.cuh"
 
 namespace convi::fft
 {

@@ -396,7 +396,8 @@ bool applies(const conv_context *ctx, const convi_problem *problem, const char *
 
 template <engine_kind KIND> double cost(const conv_context *ctx, const convi_problem *problem)
 {
-    return best_schedule(ctx, *problem, KIND).seconds;
+    return best_schedule(ctx, *problem, KIND).seconds +
+           ragged_seconds(*problem, gemm_shape(*problem).filters);
 }
 
 template <engine_kind KIND>

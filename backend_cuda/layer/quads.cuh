@@ -74,6 +74,14 @@ inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t 
             1};
 }
 
+/* What an H100 loses where a channels-last output is stored float by float, in parts of sectors. */
+inline double ragged_seconds(const convi_problem &problem, ptrdiff_t filters)
+{
+    constexpr double FLOAT_RATE = 1.9e11;
+    const bool is_ragged = problem.out.c_step == 1 && !has_whole_quads(problem.out, filters);
+    return is_ragged ? double(convi_element_count(&problem.out)) / FLOAT_RATE : 0;
+}
+
 inline void bind(quad_epilogue &finish, const convi_operands &operands)
 {
     bind(static_cast<epilogue &>(finish), operands);

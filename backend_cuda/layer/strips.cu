@@ -37,6 +37,7 @@ struct strips_arguments {
     quad_epilogue finish;
     short_axis y, x;
     divisor quads, group_quads, out_w, strips;
+    divisor inner, outer;  /* Lone filters count fastest, or on planes slowest. */
     int channels, filters; /* Of a group. A depthwise layer counts as one group with one channel. */
     unsigned threads;
     float border_value;
@@ -177,9 +178,11 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
     if (index >= job.threads)
         return;
     int image = int(index);
-    const int quad = split(image, job.quads);
+    int quad = split(image, MIXING == LONE ? job.inner : job.quads);
     const int x = split(image, job.out_w);
     const int y = split(image, job.strips) * ROWS;
+    if (MIXING == LONE)
+        quad += split(image, job.outer);
     int group = quad;
     const int filter = split(group, job.group_quads) * quad_size(MIXING);
 
@@ -219,14 +222,23 @@ template <mixing MIXING, int TAPS = 1, int STRIDE = 0> constexpr variant make_va
 
 /* The first that fits is taken. */
 const variant variants[] = {
-    make_variant<DEPTHWISE, 3, 1>(), make_variant<DEPTHWISE, 3, 2>(),
-    make_variant<DEPTHWISE, 5, 1>(), make_variant<DEPTHWISE, 5, 2>(),
-    make_variant<DEPTHWISE, 7, 1>(), make_variant<DEPTHWISE>(),
-    make_variant<BY_QUADS, 3, 1>(),  make_variant<BY_QUADS>(),
-    make_variant<SINGLY, 3, 2>(),    make_variant<SINGLY>(),
-    make_variant<LONE, 3, 1>(),      make_variant<LONE, 3, 2>(),
-    make_variant<LONE, 5, 1>(),      make_variant<LONE, 5, 2>(),
-    make_variant<LONE, 7, 1>(),      make_variant<LONE>(),
+    make_variant<DEPTHWISE, 3, 1>(),
+    make_variant<DEPTHWISE, 3, 2>(),
+    make_variant<DEPTHWISE, 5, 1>(),
+    make_variant<DEPTHWISE, 5, 2>(),
+    make_variant<DEPTHWISE, 7, 1>(),
+    make_variant<DEPTHWISE>(),
+    make_variant<BY_QUADS, 3, 1>(),
+    make_variant<BY_QUADS>(),
+    make_variant<SINGLY, 3, 2>(),
+    make_variant<SINGLY>(),
+    make_variant<LONE, 3, 1>(),
+    make_variant<LONE, 3, 2>(),
+    make_variant<LONE, 5, 1>(),
+    make_variant<LONE, 5, 2>(),
+    make_variant<LONE, 7, 1>(),
+    make_variant<LONE, 7, 2>(),
+    make_variant<LONE>(),
 };
 
 struct strips_shape {
@@ -259,14 +271,14 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
 {
     if (!is_layer(*problem, why))
         return false;
-    *why = "it needs a channels-last output of 4 channels or more";
-    if (problem->out.c_step != 1 || problem->out.c < QUAD)
+    const strips_shape shape(*problem);
+    *why = "it needs 4 filters or more, and a channels-last output unless it is depthwise";
+    if (problem->out.c < QUAD || (problem->out.c_step != 1 && shape.choice->mix != LONE))
         return false;
     *why = "it takes sums of up to 1,024 terms";
     if (convi_filter_taps(problem) > MOST_TERMS)
         return false;
     *why = "it has too many strips or weights to number in 32 bits";
-    const strips_shape shape(*problem);
     return shape.threads <= INT32_MAX && double(shape.quads) * (MOST_TERMS + 1) <= INT32_MAX;
 }
 
@@ -283,30 +295,34 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     const int lines = taps > 1 ? (rows - 1) * choice.stride + taps : rows;
     const int size = quad_size(choice.mix);
     const bool is_depthwise = choice.mix == DEPTHWISE || choice.mix == LONE;
-    const double scattered = is_depthwise && problem->in.c_step != 1 ? 8 : 1;
+    const double apart = problem->out.c_step == 1 ? double(problem->in.c_step)
+                                                  : double(problem->in.w_step * problem->x.stride);
+    const double scattered = is_depthwise ? fmin(fabs(apart), 8) : 1;
     const double load = scattered * (is_single ? SINGLE_LOAD
                                      : is_fast ? QUAD_LOAD
                                                : QUAD * SINGLE_LOAD);
     const double weight = size == 1 ? SINGLE_LOAD : QUAD_LOAD;
     const double column = lines * load + channels * taps * (weight + rows * size);
     const double columns = convi_filter_taps(problem) / (channels * taps);
-    return fmax(
-        estimate_seconds(ctx, *problem, shape.threads, columns * column + store_cost(rows * size)),
-        estimate_seconds(ctx, *problem, 1, columns * LATENCY));
+    return fmax(estimate_seconds(ctx, *problem, shape.threads,
+                                 columns * column + store_cost(rows * size)),
+                estimate_seconds(ctx, *problem, 1, columns * LATENCY)) +
+           (size == QUAD ? ragged_seconds(*problem, shape.filters) : 0);
 }
 
 conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
 {
     const strips_shape shape(*problem);
     const auto threads = ptrdiff_t(shape.threads);
+    const ptrdiff_t inner = problem->out.c_step == 1 ? shape.quads : 1;
     const launch<strips_arguments> plan = {
         nullptr,
         shape.choice->kernel,
         {make_view(problem->in, 1), make_quad_epilogue(*problem, shape.filters),
          make_short_axis(problem->y), make_short_axis(problem->x), make_divisor(shape.quads),
          make_divisor(shape.group_quads), make_divisor(problem->out.w), make_divisor(shape.strips),
-         int(shape.channels), int(shape.filters), unsigned(threads), problem->border_value,
-         shape.whole_quads},
+         make_divisor(inner), make_divisor(shape.quads / inner), int(shape.channels),
+         int(shape.filters), unsigned(threads), problem->border_value, shape.whole_quads},
         convi_div_up(threads, THREADS),
         THREADS,
         0};

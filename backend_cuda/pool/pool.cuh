@@ -4,8 +4,8 @@
 #define CONVI_CUDA_POOL_CUH
 
 #include "../algorithms.h"
+#include "../chain.cuh"
 #include "../epilogue.cuh"
-#include "../fft/chain.cuh"
 #include "../launch.cuh"
 #include "plan/pooling.h"
 

@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_SCORE_PATTERNS_CUH
 #define CONVI_CUDA_SCORE_PATTERNS_CUH
 
+#include "../chain.cuh"
 #include "../epilogue.cuh"
-#include "../fft/chain.cuh"
 
 namespace convi::score
 {

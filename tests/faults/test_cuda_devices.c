@@ -67,8 +67,9 @@ const convi_algorithm *const convi_cuda_algorithms[] = {NULL};
 const convi_score_algorithm *const convi_cuda_scorers[] = {NULL};
 const convi_net_device convi_cuda_net = {0};
 
-cudaError_t convi_cuda_load_copy(void)
+cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code)
 {
+    (void)code;
     loaded_on = current;
     return loading;
 }

@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_CHAIN_CUH
 #define CONVI_CUDA_CHAIN_CUH
 
-#include "../runtime.h"
+#include "runtime.h"
 
 namespace convi
 {

@@ -15,22 +15,14 @@ __global__ void clear_kernel(int *words, size_t count)
         words[i] = 0;
 }
 
-/* A new GPU may be running an old one's code. Graphs can record early starts from CUDA 12.3. */
-bool kernels_await(const conv_context *ctx)
-{
-    cudaFuncAttributes code;
-    return convi_cuda(ctx)->capability >= 90 && CUDART_VERSION >= 12030 &&
-           cudaFuncGetAttributes(&code, clear_kernel) == cudaSuccess && code.ptxVersion >= 90;
-}
-
 } // namespace
 
 chain::chain(const conv_context *ctx, void *queue)
-    : multiprocessors(convi_cuda(ctx)->multiprocessors), stream(cudaStream_t(queue))
+    : multiprocessors(convi_cuda(ctx)->multiprocessors), stream(cudaStream_t(queue)),
+      starts_early(convi_cuda(ctx)->starts_early)
 {
     status = convi_cuda_enter(ctx, &scope);
     entered = status == CONV_OK;
-    starts_early = entered && kernels_await(ctx);
 }
 
 chain::~chain()
