@@ -156,6 +156,7 @@ views convi_cl_views(const convi_problem *p)
 
 axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps)
 {
+    assert(axis->stride > 0);
     const ptrdiff_t dilation = axis->taps > 1 ? axis->dilation : axis->stride;
     const ptrdiff_t common = convi_gcd(axis->stride, dilation), phases = axis->stride / common;
     const ptrdiff_t phase_taps = convi_div_up(axis->taps, phases);

@@ -94,7 +94,7 @@ bool convi_is_pointwise(const convi_problem *problem);
 
 /* The kernel whose rows of taps are the longest that divide the axis's. */
 const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
-                                                         const convi_axis *axis, bool permutes);
+                                                         const convi_axis *x, bool permutes);
 
 /* Cuts the output into blocks for one thread. False if even the smallest needs too much memory. */
 bool convi_layer_design(convi_layer *layer, const char **why);

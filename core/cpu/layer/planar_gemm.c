@@ -146,7 +146,7 @@ static double seconds(const planar_layer *g)
     const double rows = (double)(p->out.n * p->out.h * p->groups), depth = (double)g->depth;
     const double vectors = rows * (double)convi_div_up(p->out.w, kernels->lanes);
     const double panels = rows * (double)convi_div_up(p->out.w, kernels->layer->panel);
-    const double pieces = panels + rows * (double)(p->out.w / g->width - 1);
+    const double pieces = panels + rows * ((double)p->out.w / (double)g->width - 1);
     const double products = vectors * (double)convi_max(g->filters, 4) * (depth + 4);
     const double copies = (vectors + pieces) * depth * (p->x.stride > 2 ? kernels->lanes : 6) +
                           pieces * (double)(p->y.taps * p->x.taps) * 150;
