@@ -67,7 +67,8 @@ conv_keep_small(
        plan/axis.c plan/job.c plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
   PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/layer/blocks.c
         cpu/layer/depthwise.c cpu/layer/gemm.c cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c
-        cpu/layer/planes.c plan/plan.c)
+        cpu/layer/planes.c cpu/fft/transform.c cpu/general.c cpu/pool/blocks.c cpu/pool/direct.c
+        cpu/pool/general.c cpu/pool/lines.c cpu/score/refine.c cpu/score/tiles.c plan/plan.c)
 
 add_subdirectory(match)
 add_subdirectory(memory)

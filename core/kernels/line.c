@@ -31,7 +31,7 @@ INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float
 INLINE void load_strided(conv_type type, const char *restrict from, ptrdiff_t step, ptrdiff_t count,
                          float *restrict to)
 {
-    for (ptrdiff_t x = 0; x < count; x++)
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         to[x] = convi_sample(type, from + x * step * conv_type_size(type));
 }
 
@@ -97,7 +97,7 @@ INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, ch
             memcpy(padded, from + x, samples * sizeof *from);
             store_group(padded, 1, type, converted);
         }
-        for (ptrdiff_t i = 0; i < samples; i++)
+        ROLLED_FOR (ptrdiff_t i = 0; i < samples; i++)
             memcpy(to + (x + i) * step * bytes, converted + i * bytes, bytes);
     }
 }
@@ -123,7 +123,7 @@ static void store(const float *from, ptrdiff_t count, conv_type type, void *to, 
 INLINE void interleave_by(const float *restrict from, ptrdiff_t pitch, int channels,
                           ptrdiff_t count, float *restrict to)
 {
-    for (ptrdiff_t x = 0; x < count; x++)
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         UNROLLED_FOR (int c = 0; c < channels; c++)
             to[x * channels + c] = from[c * pitch + x];
 }
@@ -141,20 +141,20 @@ static void interleave(const float *from, ptrdiff_t pitch, ptrdiff_t channels, p
 
 static void add(const float *restrict from, ptrdiff_t count, float *restrict to)
 {
-    for (ptrdiff_t x = 0; x < count; x++)
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         to[x] += from[x];
 }
 
 static void accumulate(const float *restrict from, double weight, ptrdiff_t count,
                        double *restrict to)
 {
-    for (ptrdiff_t x = 0; x < count; x++)
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         to[x] += weight * from[x];
 }
 
 static void clamp(float low, float high, ptrdiff_t count, float *values)
 {
-    for (ptrdiff_t x = 0; x < count; x++) {
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++) {
         const float raised = values[x] < low ? low : values[x];
         values[x] = raised > high ? high : raised;
     }
