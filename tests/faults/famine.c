@@ -4,7 +4,6 @@
 #include "device/context.h"
 #include "errand.h"
 
-#include <malloc.h>
 #include <stdio.h>
 
 enum { HOST, DEVICE, MOST_BLOCKS = 1024 };
@@ -52,22 +51,32 @@ holdings famine_holdings(void)
     return state.held;
 }
 
+/* It lies before each block. malloc_usable_size() would vary with the block's address. */
+typedef struct header {
+    size_t bytes;
+    void *start;
+} header;
+
 static void *allocate_on_host(void *user, size_t bytes, size_t alignment)
 {
     if (refuses(HOST))
         return NULL;
-    void *memory = state.allocator.allocate(user, bytes, alignment);
-    REQUIRE(memory);
+    REQUIRE(alignment >= sizeof(header));
+    char *start = state.allocator.allocate(user, alignment + bytes, alignment);
+    REQUIRE(start);
+    header *memory = (header *)(start + alignment);
+    memory[-1] = (header){bytes, start};
     state.held.count++;
-    state.held.bytes += malloc_usable_size(memory);
+    state.held.bytes += bytes;
     return memory;
 }
 
 static void release_on_host(void *user, void *memory)
 {
+    const header block = ((header *)memory)[-1];
     state.held.count--;
-    state.held.bytes -= malloc_usable_size(memory);
-    state.allocator.release(user, memory);
+    state.held.bytes -= block.bytes;
+    state.allocator.release(user, block.start);
 }
 
 static conv_status refusal(void)

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHECKPOINTS = 10, LONG_RUN = 10000, ROUNDING_BYTES = 8192, HEAP_SLACK_BYTES = 8 << 20 };
+enum { CHECKPOINTS = 10, LONG_RUN = 10000, LIST_BYTES = 8192, HEAP_SLACK_BYTES = 8 << 20 };
 
 static long resident_bytes(void)
 {
@@ -41,7 +41,7 @@ void check_flat_memory(frame_search *search, void *object, const conv_tensor *pi
         first = checkpoint == 0 ? held : first;
         first_resident = checkpoint == 0 ? resident_bytes() : first_resident;
         CHECK_THAT(held.count, <=, first.count);
-        CHECK_THAT(held.bytes, <=, 1.01 * (double)first.bytes + ROUNDING_BYTES);
+        CHECK_THAT(held.bytes, <=, 1.01 * (double)first.bytes + LIST_BYTES);
     }
     if (frames < LONG_RUN)
         return;

@@ -39,7 +39,7 @@ test_fetch_content() {
 
     write_project fetch-content
     configure app "-DCONV_REPOSITORY=file://$PWD/origin" -DBUILD_SHARED_LIBS=ON \
-        -DCONV_ENABLE_{AVX2,AVX512,NEON,OPENMP}=OFF
+        -DCONV_ENABLE_{AVX2,AVX512,NEON,OPENMP,OPENCL}=OFF
     expect_project_works scalar
     if grep '^CMAKE_BUILD_TYPE:STRING=.' out/CMakeCache.txt; then
         fail "conv set its parent's build type"
