@@ -180,6 +180,21 @@ INLINE vec vec_max_u16(vec a, vec b)
     return (vec)_mm256_max_epu16((__m256i)a, (__m256i)b);
 }
 
+INLINE vec vec_add_u16(vec a, vec b)
+{
+    return (vec)_mm256_add_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec vec_sub_u16(vec a, vec b)
+{
+    return (vec)_mm256_sub_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec vec_load_u8_as_u16(const uint8_t *from)
+{
+    return (vec)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i_u *)from));
+}
+
 INLINE vec vec_evens(vec a, vec b)
 {
     const vec pairs = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));

@@ -190,6 +190,21 @@ INLINE vec vec_max_u16(vec a, vec b)
     return (vec)_mm512_max_epu16((__m512i)a, (__m512i)b);
 }
 
+INLINE vec vec_add_u16(vec a, vec b)
+{
+    return (vec)_mm512_add_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE vec vec_sub_u16(vec a, vec b)
+{
+    return (vec)_mm512_sub_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE vec vec_load_u8_as_u16(const uint8_t *from)
+{
+    return (vec)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i_u *)from));
+}
+
 INLINE vec vec_evens(vec a, vec b)
 {
     return _mm512_permutex2var_ps(

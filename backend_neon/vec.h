@@ -251,6 +251,21 @@ INLINE vec vec_max_u16(vec a, vec b)
     return vreinterpretq_f32_u16(vmaxq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
 }
 
+INLINE vec vec_add_u16(vec a, vec b)
+{
+    return vreinterpretq_f32_u16(vaddq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
+}
+
+INLINE vec vec_sub_u16(vec a, vec b)
+{
+    return vreinterpretq_f32_u16(vsubq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
+}
+
+INLINE vec vec_load_u8_as_u16(const uint8_t *from)
+{
+    return vreinterpretq_f32_u16(vmovl_u8(vld1_u8(from)));
+}
+
 INLINE vec vec_evens(vec a, vec b)
 {
     return vuzpq_f32(a, b).val[0];

@@ -109,8 +109,8 @@ typedef struct convi_kernels {
     const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
-    const convi_pool_line_kernels (*pool_lines)[3]; /* [maximum][input type]; some are NULL. */
-    const convi_row_kernel *row;                    /* Ends with a NULL `run`. */
+    const convi_pool_line_kernels *pool_lines; /* The fastest first, up to a NULL `down`. */
+    const convi_row_kernel *row;               /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;

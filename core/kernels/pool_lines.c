@@ -1,4 +1,4 @@
-/* Each kernel is written once, and specialised by the constants `max` and the input's `type`. */
+/* Each kernel is written once, and specialised by a constant `kind`. */
 #include "base/arith.h"
 #include "kernels/isa.h"
 
@@ -7,27 +7,26 @@
 
 enum { GROUP = 4 }; /* Vectors in flight. */
 
-INLINE conv_type line_type(bool max, conv_type type)
-{
-    return max ? type : CONV_F32;
-}
+typedef struct kind {
+    bool max;
+    conv_type in, line;
+} kind;
 
 INLINE ptrdiff_t bytes_of(conv_type type)
 {
     return (ptrdiff_t)conv_type_size(type);
 }
 
-INLINE ptrdiff_t vector_samples(bool max, conv_type type)
+INLINE ptrdiff_t vector_samples(kind k)
 {
-    return (ptrdiff_t)sizeof(vec) / bytes_of(line_type(max, type));
+    return (ptrdiff_t)sizeof(vec) / bytes_of(k.line);
 }
 
-INLINE vec both(bool max, conv_type type, vec a, vec b)
+INLINE vec both(kind k, vec a, vec b)
 {
-    return !max               ? vec_add(a, b)
-           : type == CONV_F32 ? vec_max(a, b)
-           : type == CONV_U8  ? vec_max_u8(a, b)
-                              : vec_max_u16(a, b);
+    if (k.line == CONV_F32)
+        return k.max ? vec_max(a, b) : vec_add(a, b);
+    return !k.max ? vec_add_u16(a, b) : k.line == CONV_U8 ? vec_max_u8(a, b) : vec_max_u16(a, b);
 }
 
 INLINE vec load_bits(const char *from)
@@ -42,19 +41,24 @@ INLINE void store_bits(char *to, vec a)
     memcpy(to, &a, sizeof a);
 }
 
+static __attribute__((noinline)) const char *pad_part(const char *from, ptrdiff_t bytes, char *to)
+{
+    store_bits(to, vec_set(0));
+    return memcpy(to, from, bytes);
+}
+
 /* A whole vector if `part` is 0, and else so many samples. */
-INLINE vec load_input(bool max, conv_type type, const char *from, ptrdiff_t part)
+INLINE vec load_input(kind k, const char *from, ptrdiff_t part)
 {
     _Alignas(vec) char padded[sizeof(vec)];
-    if (part && type == CONV_F32)
+    if (part && k.in == CONV_F32)
         return vec_load_part((const float *)from, (int)part);
-    if (part) {
-        store_bits(padded, vec_set(0));
-        from = memcpy(padded, from, part * bytes_of(type));
-    }
-    return line_type(max, type) == type ? load_bits(from)
-           : type == CONV_U8            ? vec_load_u8((const uint8_t *)from)
-                                        : vec_load_u16((const uint16_t *)from);
+    if (part)
+        from = pad_part(from, part * bytes_of(k.in), padded);
+    return k.line == k.in       ? load_bits(from)
+           : k.line == CONV_U16 ? vec_load_u8_as_u16((const uint8_t *)from)
+           : k.in == CONV_U8    ? vec_load_u8((const uint8_t *)from)
+                                : vec_load_u16((const uint16_t *)from);
 }
 
 INLINE void store_part(conv_type type, char *to, vec bits, ptrdiff_t part)
@@ -67,8 +71,7 @@ INLINE void store_part(conv_type type, char *to, vec bits, ptrdiff_t part)
 
 /* Some columns of a pass down. */
 typedef struct strip {
-    bool max;
-    conv_type type;
+    kind kind;
     int vectors;
     ptrdiff_t part;
     const char *in;
@@ -78,32 +81,34 @@ typedef struct strip {
 INLINE void clear(const strip *s, vec *pooled)
 {
     UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-        pooled[v] = vec_set(s->max && s->type == CONV_F32 ? -INFINITY : 0);
+        pooled[v] = vec_set(s->kind.max && s->kind.line == CONV_F32 ? -INFINITY : 0);
 }
 
 INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t ahead)
 {
-    const ptrdiff_t bytes = s->vectors * vector_samples(s->max, s->type) * bytes_of(s->type);
+    const ptrdiff_t bytes = s->vectors * vector_samples(s->kind) * bytes_of(s->kind.in);
     if (ahead && s->vectors == GROUP)
         UNROLLED_FOR (int i = 0; i < bytes; i += CONVI_CACHE_LINE)
             prefetch_far((uintptr_t)s->in + (uintptr_t)y * (uintptr_t)s->in_step + ahead + i);
 }
 
+INLINE vec load_vector(const strip *s, ptrdiff_t y, int v)
+{
+    const ptrdiff_t step = vector_samples(s->kind) * bytes_of(s->kind.in);
+    return load_input(s->kind, s->in + y * s->in_step + v * step, s->part);
+}
+
 INLINE void take_row(const strip *s, ptrdiff_t y, vec *pooled)
 {
-    if ((size_t)y >= (size_t)s->height)
-        return;
-    const char *row = s->in + y * s->in_step;
-    const ptrdiff_t step = vector_samples(s->max, s->type) * bytes_of(s->type);
-    UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-        pooled[v] =
-            both(s->max, s->type, pooled[v], load_input(s->max, s->type, row + v * step, s->part));
+    if ((size_t)y < (size_t)s->height)
+        UNROLLED_FOR (int v = 0; v < s->vectors; v++)
+            pooled[v] = both(s->kind, pooled[v], load_vector(s, y, v));
 }
 
 INLINE void store_line(const strip *s, char *line, const vec *pooled)
 {
     if (s->part)
-        store_part(line_type(s->max, s->type), line, pooled[0], s->part);
+        store_part(s->kind.line, line, pooled[0], s->part);
     else
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
             store_bits(line + v * sizeof(vec), pooled[v]);
@@ -131,7 +136,7 @@ INLINE void pool_strip(const strip *s, const convi_pool_down *d, ptrdiff_t top, 
         vec whole[GROUP];
         take_row(s, top + d->taps - 1 + i, pooled);
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-            whole[v] = both(s->max, s->type, pooled[v], load_bits(line + v * sizeof(vec)));
+            whole[v] = both(s->kind, pooled[v], load_bits(line + v * sizeof(vec)));
         store_line(s, line, whole);
     }
 }
@@ -142,24 +147,23 @@ INLINE void slide_strip(const strip *s, const convi_pool_down *d, const char *ab
     UNROLLED_FOR (int v = 0; v < s->vectors; v++)
         sums[v] = load_bits(above + v * sizeof(vec));
     for (ptrdiff_t y = d->top; y < d->top + d->rows; y++, lines += d->pitch) {
-        const ptrdiff_t step = LANES * bytes_of(s->type);
         if ((size_t)(y - 1) < (size_t)s->height)
-            UNROLLED_FOR (int v = 0; v < s->vectors; v++)
+            UNROLLED_FOR (int v = 0; v < s->vectors; v++) {
+                const vec gone = load_vector(s, y - 1, v);
                 sums[v] =
-                    vec_sub(sums[v], load_input(false, s->type,
-                                                s->in + (y - 1) * s->in_step + v * step, s->part));
+                    s->kind.line == CONV_F32 ? vec_sub(sums[v], gone) : vec_sub_u16(sums[v], gone);
+            }
         take_row(s, y + d->taps - 1, sums);
         store_line(s, lines, sums);
         prefetch_row(s, y + d->taps - 1, d->ahead);
     }
 }
 
-INLINE void pool_columns(bool max, conv_type type, int vectors, ptrdiff_t part,
-                         const convi_pool_down *d, ptrdiff_t x)
+INLINE void pool_columns(kind k, int vectors, ptrdiff_t part, const convi_pool_down *d, ptrdiff_t x)
 {
-    const strip s = {max, type, vectors, part, d->in + x * bytes_of(type), d->in_step, d->height};
-    const ptrdiff_t offset = x * bytes_of(line_type(max, type));
-    if (!max && type != CONV_F32 && d->above)
+    const strip s = {k, vectors, part, d->in + x * bytes_of(k.in), d->in_step, d->height};
+    const ptrdiff_t offset = x * bytes_of(k.line);
+    if (!k.max && k.in != CONV_F32 && d->above)
         slide_strip(&s, d, d->above + offset, d->lines + offset);
     else
         for (ptrdiff_t y = 0; y < d->rows; y += d->sharing)
@@ -168,23 +172,23 @@ INLINE void pool_columns(bool max, conv_type type, int vectors, ptrdiff_t part,
 }
 
 /* The last group, or the last vector, overlaps the one before it. */
-INLINE void down(bool max, conv_type type, const convi_pool_down *given)
+INLINE void down(kind k, const convi_pool_down *given)
 {
     const convi_pool_down d = *given; /* A copy that no store can alias. */
-    const ptrdiff_t samples = vector_samples(max, type), group = GROUP * samples;
+    const ptrdiff_t samples = vector_samples(k), group = GROUP * samples;
     ptrdiff_t x = 0;
     if (LANES > 1 && d.count > 0 && d.count < samples) {
-        pool_columns(max, type, 1, d.count, &d, 0);
+        pool_columns(k, 1, d.count, &d, 0);
         return;
     }
     for (; d.count >= group && x + samples < d.count; x += group)
-        pool_columns(max, type, GROUP, 0, &d, convi_min(x, d.count - group));
+        pool_columns(k, GROUP, 0, &d, convi_min(x, d.count - group));
     for (; x < d.count; x += samples)
-        pool_columns(max, type, 1, 0, &d, convi_min(x, d.count - samples));
+        pool_columns(k, 1, 0, &d, convi_min(x, d.count - samples));
 }
 
-INLINE void pool_terms(bool max, conv_type type, int vectors, const convi_pool_along *a,
-                       ptrdiff_t offset, vec *pooled)
+INLINE void pool_terms(kind k, int vectors, const convi_pool_along *a, ptrdiff_t offset,
+                       vec *pooled)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
         pooled[v] = load_bits(a->terms[0] + offset + v * sizeof(vec));
@@ -192,9 +196,19 @@ INLINE void pool_terms(bool max, conv_type type, int vectors, const convi_pool_a
         const float *term = opaque((const float *)(a->terms[i] + offset));
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const vec next = load_bits((const char *)term + v * sizeof(vec));
-            pooled[v] = both(max, type, pooled[v], max && type == CONV_F32 ? vec_keep(next) : next);
+            pooled[v] = both(k, pooled[v], k.max && k.line == CONV_F32 ? vec_keep(next) : next);
         }
     }
+}
+
+/* Each vector of 16-bit sums becomes two of floats. */
+INLINE void widen(int vectors, vec *sums)
+{
+    _Alignas(vec) uint16_t words[2 * GROUP * LANES];
+    memcpy(words, sums, vectors * sizeof(vec));
+    const uint16_t *stored = (const uint16_t *)opaque((const float *)words);
+    UNROLLED_FOR (int v = 0; v < 2 * vectors; v++)
+        sums[v] = vec_load_u16(stored + v * LANES);
 }
 
 INLINE void divide(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, int vectors, vec *sums)
@@ -208,33 +222,43 @@ INLINE void divide(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, int v
                               vec_mul(vec_load(d->columns + x + v * LANES), vec_set(d->rows[y])));
 }
 
-INLINE void pool_outputs(bool max, conv_type type, int vectors, ptrdiff_t part, bool stream,
+INLINE void store_averages(conv_type type, char *to, const vec *averages, int vectors,
+                           ptrdiff_t part)
+{
+    _Alignas(vec) char converted[2 * sizeof(vec)];
+    store_vectors(type, part ? converted : to, averages, vectors);
+    if (part)
+        memcpy(to, converted, part * bytes_of(type));
+}
+
+INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
                          const convi_pool_along *a, ptrdiff_t y, ptrdiff_t x)
 {
-    const ptrdiff_t offset = y * a->pitch + x * a->stride * bytes_of(type);
-    const conv_type out_type = max ? type : a->type;
+    const ptrdiff_t offset = y * a->pitch + x * a->stride * bytes_of(k.line);
+    const conv_type out_type = k.max ? k.line : a->type;
     char *to = a->out + y * a->out_step + x * bytes_of(out_type);
     vec pooled[2 * GROUP];
-    if (type == CONV_F32 && a->stride == 2) {
-        pool_terms(max, type, 2 * vectors, a, offset, pooled);
+    if (k.line == CONV_F32 && a->stride == 2) {
+        pool_terms(k, 2 * vectors, a, offset, pooled);
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             pooled[v] = vec_evens(pooled[2 * v], pooled[2 * v + 1]);
     } else {
-        pool_terms(max, type, vectors, a, offset, pooled);
+        pool_terms(k, vectors, a, offset, pooled);
     }
-    if (!max && a->divisors)
+    if (!k.max && a->divisors && k.line == CONV_U16) {
+        widen(vectors, pooled);
+        divide(a->divisors, y, x, 2 * vectors, pooled);
+        store_averages(CONV_U8, to, pooled, 2 * vectors, part);
+        return;
+    }
+    if (!k.max && a->divisors)
         divide(a->divisors, y, x, vectors, pooled);
 
-    if (part) {
-        _Alignas(vec) char converted[sizeof(vec)] = {0};
-        if (out_type != type) {
-            store_vectors(out_type, converted, pooled, 1);
-            pooled[0] = load_bits(converted);
-        }
-        store_part(out_type, to, pooled[0], part);
-    } else if (out_type != type) {
-        store_vectors(out_type, to, pooled, vectors);
-    } else if (type == CONV_F32 && stream) {
+    if (k.line == CONV_F32 && out_type != CONV_F32) {
+        store_averages(out_type, to, pooled, vectors, part);
+    } else if (part) {
+        store_part(k.line, to, pooled[0], part);
+    } else if (k.line == CONV_F32 && stream) {
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             vec_stream((float *)to + v * LANES, pooled[v]);
     } else {
@@ -243,56 +267,58 @@ INLINE void pool_outputs(bool max, conv_type type, int vectors, ptrdiff_t part, 
     }
 }
 
-/* `type` is that of the lines. Groups are stored aligned, and single vectors overlap them. */
-INLINE void along(bool max, conv_type type, const convi_pool_along *given)
+/* Groups are stored aligned, and single vectors overlap them. */
+INLINE void along(kind k, const convi_pool_along *given)
 {
     const convi_pool_along a = *given;
-    const ptrdiff_t samples = vector_samples(max, type), group = GROUP * samples;
+    const ptrdiff_t samples = vector_samples(k), group = GROUP * samples;
     const ptrdiff_t out_bytes = bytes_of(a.type);
     if (LANES > 1 && a.count > 0 && a.count < samples) {
         for (ptrdiff_t y = 0; y < a.rows; y++)
-            pool_outputs(max, type, 1, a.count, false, &a, y, 0);
+            pool_outputs(k, 1, a.count, false, &a, y, 0);
         return;
     }
     for (ptrdiff_t y = 0; y < a.rows; y++) {
         const uintptr_t out = (uintptr_t)(a.out + y * a.out_step);
-        const bool aligns = a.type == type && a.count >= 2 * group;
-        const ptrdiff_t first = aligns ? (ptrdiff_t)(-out % sizeof(vec)) / bytes_of(type) : 0;
+        const bool aligns = a.type == k.line && a.count >= 2 * group;
+        const ptrdiff_t first = aligns ? (ptrdiff_t)(-out % sizeof(vec)) / out_bytes : 0;
         ptrdiff_t x = first;
         for (; x + group <= a.count; x += group) {
             for (ptrdiff_t i = 0; a.prefetch && i < group * out_bytes; i += CONVI_CACHE_LINE)
                 prefetch_far(out + a.out_step + x * out_bytes + i);
-            pool_outputs(max, type, GROUP, 0, a.stream && aligns, &a, y, x);
+            pool_outputs(k, GROUP, 0, a.stream && aligns, &a, y, x);
         }
         for (; x < a.count + (first > 0) * samples; x += samples)
-            pool_outputs(max, type, 1, 0, false, &a, y,
-                         x < a.count ? convi_min(x, a.count - samples) : 0);
+            pool_outputs(k, 1, 0, false, &a, y, x < a.count ? convi_min(x, a.count - samples) : 0);
     }
 }
 
-#define SPECIALISE(kernel, name, max, type)                                                        \
+#define SPECIALISE(kernel, name, max, in, line)                                                    \
     static void kernel##_##name(const convi_pool_##kernel *pass)                                   \
     {                                                                                              \
-        kernel(max, type, pass);                                                                   \
+        kernel((kind){max, in, line}, pass);                                                       \
     }
+#define SPECIALISE_BOTH(...) SPECIALISE(down, __VA_ARGS__) SPECIALISE(along, __VA_ARGS__)
 
-SPECIALISE(down, sum_f32, false, CONV_F32)
-SPECIALISE(down, sum_u8, false, CONV_U8)
-SPECIALISE(down, sum_u16, false, CONV_U16)
-SPECIALISE(along, sum, false, CONV_F32)
-SPECIALISE(down, max_f32, true, CONV_F32)
-SPECIALISE(along, max_f32, true, CONV_F32)
+SPECIALISE_BOTH(sum, false, CONV_F32, CONV_F32)
+SPECIALISE_BOTH(max, true, CONV_F32, CONV_F32)
+SPECIALISE(down, sum_u8, false, CONV_U8, CONV_F32)
+SPECIALISE(down, sum_u16, false, CONV_U16, CONV_F32)
 #if LANES > 1
-SPECIALISE(down, max_u8, true, CONV_U8)
-SPECIALISE(along, max_u8, true, CONV_U8)
-SPECIALISE(down, max_u16, true, CONV_U16)
-SPECIALISE(along, max_u16, true, CONV_U16)
+SPECIALISE_BOTH(short_sum, false, CONV_U8, CONV_U16)
+SPECIALISE_BOTH(max_u8, true, CONV_U8, CONV_U8)
+SPECIALISE_BOTH(max_u16, true, CONV_U16, CONV_U16)
 #endif
 
-const convi_pool_line_kernels ISA_NAME(pool_lines)[2][3] = {
-    [false][CONV_F32] = {down_sum_f32, along_sum}, [false][CONV_U8] = {down_sum_u8, along_sum},
-    [false][CONV_U16] = {down_sum_u16, along_sum}, [true][CONV_F32] = {down_max_f32, along_max_f32},
+const convi_pool_line_kernels ISA_NAME(pool_lines)[] = {
 #if LANES > 1
-    [true][CONV_U8] = {down_max_u8, along_max_u8}, [true][CONV_U16] = {down_max_u16, along_max_u16},
+    {down_short_sum, along_short_sum, false, CONV_U8, CONV_U16},
+    {down_max_u8, along_max_u8, true, CONV_U8, CONV_U8},
+    {down_max_u16, along_max_u16, true, CONV_U16, CONV_U16},
 #endif
+    {down_max, along_max, true, CONV_F32, CONV_F32},
+    {down_sum, along_sum, false, CONV_F32, CONV_F32},
+    {down_sum_u8, along_sum, false, CONV_U8, CONV_F32},
+    {down_sum_u16, along_sum, false, CONV_U16, CONV_F32},
+    {NULL},
 };

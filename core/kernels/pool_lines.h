@@ -1,6 +1,6 @@
 /*
- * Kernels that pool one axis at a time. Lines hold floats, or for a maximum of integers the
- * integers themselves, which fill a vector two or four times as well. Steps are in bytes.
+ * Kernels that pool one axis at a time. Lines hold floats, or else integers, which fill a vector
+ * two or four times as well: for their maximum, and for short sums of bytes. Steps are in bytes.
  */
 #ifndef CONVI_KERNELS_POOL_LINES_H
 #define CONVI_KERNELS_POOL_LINES_H
@@ -52,6 +52,8 @@ typedef struct convi_pool_along {
 typedef struct convi_pool_line_kernels {
     void (*down)(const convi_pool_down *down);
     void (*along)(const convi_pool_along *along);
+    bool maximum;
+    conv_type in, line; /* Averages that are summed in 16 bits can only become bytes. */
 } convi_pool_line_kernels;
 
 #endif

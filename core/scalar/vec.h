@@ -190,7 +190,7 @@ INLINE vec vec_max3(vec a, vec b, vec c)
     return vec_max(vec_max(a, b), c);
 }
 
-/* The maxima of vectors whose bits are packed integers. They are never called with one lane. */
+/* These five are for vectors whose bits are packed integers, and never called with one lane. */
 INLINE vec vec_max_u8(vec a, vec b)
 {
     (void)b;
@@ -201,6 +201,23 @@ INLINE vec vec_max_u16(vec a, vec b)
 {
     (void)b;
     return a;
+}
+
+INLINE vec vec_add_u16(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+INLINE vec vec_sub_u16(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+INLINE vec vec_load_u8_as_u16(const uint8_t *from)
+{
+    return *from;
 }
 
 /* Every second lane of `a` and then of `b`, from the first on. */

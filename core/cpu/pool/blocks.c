@@ -363,8 +363,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)op.rows_at_once / 2;
     const double tiles = (double)(p->out.n * op.planes * op.tiles);
     const double gathering = op.pixel > 1 || p->in.w_step == 1 ? 0 : 2 * lanes;
-    const double vector = 24 + 32 / (double)p->x.taps + gathering; /* Cycles on a Xeon. */
-    const double samples = (double)(pixels_read(&p->x, op.tile) * op.pixel);
+    const double converting = p->in.type == CONV_F32 ? 0 : 6;
+    const double vector = (convi_cpu_has_slow_caches() ? 24 : 14) + 32 / (double)p->x.taps +
+                          gathering + converting; /* Cycles on a Xeon, and on Zen 3. */
+    const double samples =
+        (double)(pixels_read(&p->x, convi_div_up(p->out.w, op.tiles)) * op.pixel);
     return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));
 }
 

@@ -15,7 +15,7 @@ enum {
     MOST_RADIX = 6,
     MOST_TERMS = 24,
     MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
-    LEAST_SLID = 4,
+    LEAST_SLID = 3,
     MOST_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
     CACHED_BYTES = 512 << 10,
     TILE_BYTES = 8 << 10,
@@ -199,7 +199,7 @@ static void count_columns(task *t, float *counts)
                               end * op->pixel,
                               (float)op->pool.y.axis.taps,
                               convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps))};
-    for (ptrdiff_t i = 0; i < t->count * op->pixel + op->pool.ctx->kernels->lanes; i++)
+    for (ptrdiff_t i = 0; i < t->count * op->pixel + 2 * op->pool.ctx->kernels->lanes; i++)
         counts[i] = (float)x->axis.taps;
     for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
         for (ptrdiff_t c = 0; c < op->pixel; c++)
@@ -295,21 +295,33 @@ static void lay_out(lines_op *op)
     op->bands = convi_div_up(p->out.h, op->band);
     op->chunk = convi_clamp(CHUNK_BYTES / op->pitch, 1, op->band);
     op->counts_at = (op->band + (op->recipe.levels + 2) * op->chunk) * op->pitch;
-    const ptrdiff_t counts = op->band + op->tile * op->pixel + p->ctx->kernels->lanes;
+    const ptrdiff_t counts = op->band + op->tile * op->pixel + 2 * p->ctx->kernels->lanes;
     op->worker_bytes =
         op->counts_at + convi_round_up(counts * (ptrdiff_t)sizeof(float), CONVI_CACHE_LINE);
+}
+
+/* NULL if there are none. */
+static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const convi_problem *p)
+{
+    const bool short_sums =
+        p->out.type == CONV_U8 && p->y.taps * p->x.taps * UINT8_MAX <= UINT16_MAX;
+    for (const convi_pool_line_kernels *k = ctx->kernels->pool_lines; k->down; k++)
+        if (k->maximum == p->pooling.maximum && k->in == p->in.type &&
+            (k->maximum || k->line == CONV_F32 || short_sums))
+            return k;
+    return NULL;
 }
 
 static lines_op design(const conv_context *ctx, const convi_problem *p)
 {
     const bool maximum = p->pooling.maximum;
     lines_op op = {.pool = convi_pool_op_of(ctx, p),
-                   .kernels = &ctx->kernels->pool_lines[maximum][p->in.type],
+                   .kernels = kernels_for(ctx, p),
                    .recipe = best_recipe((int)p->x.taps, maximum),
-                   .type = maximum ? p->in.type : CONV_F32,
                    .pixel = convi_pool_pixel(p),
                    .stream = p->out.type == CONV_F32 &&
                              convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    op.type = op.kernels->line;
     op.bytes = (ptrdiff_t)conv_type_size(op.type);
     op.picks = p->x.stride > (op.type == CONV_F32 && op.pixel == 1 ? 2 : 1);
     const bool adjoining = p->y.stride == 1 && p->y.dilation == 1;
@@ -330,14 +342,16 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     *why = "it makes no integers of floats, and keeps the type of a maximum";
     if (p->in.type != p->out.type && (p->pooling.maximum || p->in.type == CONV_F32))
         return false;
-    *why = "a maximum of integers needs vectors";
-    if (!ctx->kernels->pool_lines[p->pooling.maximum][p->in.type].down)
-        return false;
     *why = "its window or stride is too large";
     const double reach = (double)convi_window_span(&p->x) + (double)p->x.stride;
-    return convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM &&
-           reach * (double)pixel <= MOST_WORKER_BYTES &&
-           design(ctx, p).worker_bytes <= MOST_WORKER_BYTES;
+    if (convi_max(p->y.taps, p->x.taps) > CONVI_POOL_SHORT_SUM ||
+        reach * (double)pixel > MOST_WORKER_BYTES)
+        return false;
+    *why = "a maximum of integers needs vectors";
+    if (!kernels_for(ctx, p))
+        return false;
+    *why = "its lines would not fit its workspace";
+    return design(ctx, p).worker_bytes <= MOST_WORKER_BYTES;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
