@@ -58,7 +58,7 @@ typedef struct convi_sweep {
 
     /* What all passes have in common. Weights and bias are in blocks of kernel->filters. */
     convi_direct_pass pass;
-    ptrdiff_t group_blocks, block_weights;
+    ptrdiff_t group_filters, group_blocks, block_weights;
     const convi_row_kernel *row_kernel;
     convi_row_filter row_filter;
 } convi_sweep;

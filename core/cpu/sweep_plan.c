@@ -67,7 +67,7 @@ static double kernel_work(const convi_sweep *s, const convi_direct_kernel *k)
     const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, s->row_phases), k->rows);
     return block * s->ctx->kernels->lanes * (double)(p->out.n * s->row_phases * passes) *
            (double)convi_div_up(p->out.w, k->columns) *
-           (double)(p->groups * convi_div_up(p->out.c / p->groups, k->filters));
+           (double)(p->groups * convi_div_up(s->group_filters, k->filters));
 }
 
 static void choose_kernel(convi_sweep *s)
@@ -99,7 +99,7 @@ static void bundle_groups(convi_sweep *s)
                 groups * s->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
                 s->bundle = groups;
     s->channels = s->bundle * s->pass.channels;
-    s->filters = s->bundle * (p->out.c / p->groups);
+    s->filters = s->bundle * s->group_filters;
 }
 
 /* An odd number of cache lines, so that lines that are read together fall in different sets. */
@@ -199,6 +199,7 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     fold_channels(s);
     split_into_phases(s);
     s->pass.channels = p->in.c / p->groups;
+    s->group_filters = p->out.c / p->groups;
     s->pass.kh = p->y.taps;
     s->pass.kw = separable ? 1 : p->x.taps;
     choose_kernel(s);
@@ -341,7 +342,7 @@ static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
 static void pack_weights(const convi_sweep *s, float *weights, float *bias)
 {
     const convi_problem *p = &s->problem;
-    const ptrdiff_t group_filters = p->out.c / p->groups, block_filters = s->kernel->filters;
+    const ptrdiff_t group_filters = s->group_filters, block_filters = s->kernel->filters;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         const ptrdiff_t f = k % group_filters;
         const ptrdiff_t block = k / group_filters * s->group_blocks + f / block_filters;
@@ -428,7 +429,7 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     share_out(s);
 
     const convi_problem *p = &s->problem;
-    s->group_blocks = convi_div_up(p->out.c / p->groups, s->kernel->filters);
+    s->group_blocks = convi_div_up(s->group_filters, s->kernel->filters);
     s->block_weights = s->pass.channels * s->pass.kh * s->pass.kw * s->kernel->filters;
     const ptrdiff_t blocks = p->groups * s->group_blocks;
     float *weights =

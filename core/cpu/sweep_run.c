@@ -46,13 +46,18 @@ static bool starts_cache_line(const char *address)
     return (uintptr_t)address % CONVI_CACHE_LINE == 0;
 }
 
-/* Line `line` of the current pass in the bundle's first channel; NULL for a constant border. */
-static inline const char *input_row(const task *t, ptrdiff_t line)
+/* Row `y` of the bundle's first channel; NULL for a constant border. */
+static inline const char *input_row(const task *t, ptrdiff_t y)
 {
-    const convi_problem *p = &t->sweep->problem;
-    const ptrdiff_t top = (t->phase + t->row * t->sweep->row_phases) * p->y.stride - p->y.pad;
-    const ptrdiff_t y = convi_border_index(p->border, top + line * p->y.dilation, p->in.h);
+    y = convi_border_index(t->sweep->problem.border, y, t->sweep->problem.in.h);
     return y < 0 ? NULL : t->in + y * t->row_bytes;
+}
+
+/* The input row of line `line` of the current pass. */
+static ptrdiff_t row_of_line(const task *t, ptrdiff_t line)
+{
+    const convi_axis *y = &t->sweep->problem.y;
+    return (t->phase + t->row * t->sweep->row_phases) * y->stride - y->pad + line * y->dilation;
 }
 
 static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
@@ -108,25 +113,24 @@ static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
 }
 
 /* Gives a segment's part of an input row as floats: where they lie, or else in `buffer`. */
-static const float *load_line(const convi_sweep *s, const segment *seg, const char *row,
-                              float *buffer)
+static inline const float *load_line(const convi_sweep *s, const segment *seg, const char *row,
+                                     float *buffer)
 {
     const convi_axis *x = &s->problem.x;
     if (seg->in_place && row)
         return (const float *)row + seg->first_pixel * s->reader.pixel + seg->skip;
-    for (ptrdiff_t phase = 0; phase < s->phases; phase++)
+    convi_read_row(&s->reader, row, seg->first_pixel, x->stride, seg->pixels, buffer);
+    for (ptrdiff_t phase = 1; __builtin_expect(phase < s->phases, 0); phase++)
         convi_read_row(&s->reader, row, seg->first_pixel + phase * x->dilation, x->stride,
                        seg->pixels, buffer + phase * s->phase_pitch);
     return buffer + seg->skip;
 }
 
 /* A row filter prefetches the `next` row, which leaves the pass only its stores to wait for. */
-static const float *fetch_line(const task *t, const segment *seg, const char *row, const char *next,
-                               float *slot)
+static __attribute__((noinline)) const float *
+filter_line(const task *t, const segment *seg, const char *row, const char *next, float *slot)
 {
     const convi_sweep *s = t->sweep;
-    if (!s->separable)
-        return load_line(s, seg, row, slot);
     const float *line = load_line(s, seg, row, (float *)(t->memory + s->memory.loaded));
     const convi_prefetch ahead = {.rows = &next,
                                   .count = next != NULL,
@@ -134,6 +138,24 @@ static const float *fetch_line(const task *t, const segment *seg, const char *ro
                                   .column_bytes = s->prefetch_step};
     s->row_kernel->run(&s->row_filter, line, seg->width, slot, &ahead);
     return slot;
+}
+
+/* Makes input row `y` of channel `c` line `line` of each segment. */
+static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptrdiff_t y,
+                                                 ptrdiff_t line)
+{
+    const convi_sweep *s = t->sweep;
+    const char *first = input_row(t, y), *row = first ? first + c * t->channel_bytes : NULL;
+    const ptrdiff_t slot = (c * s->depth + t->slot) * s->ring_pitch, at = c * s->depth + line;
+    const segment *seg = t->segments, *const end = seg + t->segment_count;
+    if (!s->separable) {
+        for (; seg < end; seg++)
+            seg->lines[at] = load_line(s, seg, row, seg->ring + slot);
+        return;
+    }
+    const char *next = s->prefetch_step ? input_row(t, y + s->problem.y.dilation) : NULL;
+    for (next = next ? next + c * t->channel_bytes : NULL; seg < end; seg++)
+        seg->lines[at] = filter_line(t, seg, row, next, seg->ring + slot);
 }
 
 /* Moves the window of lines down, keeping those that the last pass and this one share. */
@@ -146,18 +168,10 @@ static void advance(task *t, ptrdiff_t fresh)
         for (ptrdiff_t at = 0; at < s->channels * s->depth - fresh; at++)
             lines[at] = lines[at + fresh];
     }
-    for (ptrdiff_t line = kept; line < s->depth; line++) {
-        const char *first = input_row(t, line);
-        const char *next = s->separable && s->prefetch_step ? input_row(t, line + 1) : NULL;
-        for (ptrdiff_t c = 0; c < s->channels; c++) {
-            const char *row = first ? first + c * t->channel_bytes : NULL;
-            for (int i = 0; i < t->segment_count; i++) {
-                const segment *seg = t->segments + i;
-                float *slot = seg->ring + (c * s->depth + t->slot) * s->ring_pitch;
-                seg->lines[c * s->depth + line] =
-                    fetch_line(t, seg, row, next ? next + c * t->channel_bytes : NULL, slot);
-            }
-        }
+    ptrdiff_t y = row_of_line(t, kept);
+    for (ptrdiff_t line = kept; line < s->depth; line++, y += s->problem.y.dilation) {
+        for (ptrdiff_t c = 0; c < s->channels; c++)
+            fetch_line(t, c, y, line);
         t->slot = t->slot + 1 < s->depth ? t->slot + 1 : 0;
     }
 }
@@ -173,24 +187,23 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t fresh)
 
     const ptrdiff_t planes = convi_is_interleaved(&s->problem.in) ? 1 : s->channels;
     for (ptrdiff_t line = s->depth - fresh; line < s->depth; line++) {
-        const char *row = input_row(t, line + s->kernel->rows * s->row_stride);
+        const char *row = input_row(t, row_of_line(t, line + s->kernel->rows * s->row_stride));
         for (ptrdiff_t c = 0; row && c < planes; c++)
             rows[ahead.count++] = row + c * t->channel_bytes;
     }
     return ahead;
 }
 
-/* Points a pass at the rows of `count` filters, from filter `first` of the bundle on. */
-static void aim(const task *t, const segment *seg, ptrdiff_t first, ptrdiff_t count, char **out)
+/* Points a pass at `rows` rows of `count` filters. The rest of its block is dropped. */
+static void aim(const convi_sweep *s, char *start, ptrdiff_t rows, ptrdiff_t count, char **out)
 {
-    const convi_sweep *s = t->sweep;
-    const int rows = s->kernel->rows, filters = s->kernel->filters;
-    char *start = s->stores_directly ? output_at(t, seg->x) : t->memory + s->memory.sums;
-    for (int r = 0; r < rows; r++)
-        for (int f = 0; f < filters; f++)
-            *out++ = f < count && t->row + r < t->end_row
-                         ? start + r * s->out_row_bytes + (first + f) * s->out_filter_bytes
-                         : NULL;
+    const int filters = s->kernel->filters, lines = s->kernel->rows * filters;
+    const ptrdiff_t row_bytes = s->out_row_bytes, filter_bytes = s->out_filter_bytes;
+    for (int i = 0, r = 0, f = 0; i < lines; i++) {
+        out[i] = f < count && r < rows ? start + r * row_bytes + f * filter_bytes : NULL;
+        if (++f == filters)
+            f = 0, r++;
+    }
 }
 
 static void write_sums(const task *t, const segment *seg)
@@ -211,30 +224,30 @@ static void write_sums(const task *t, const segment *seg)
     }
 }
 
-static void compute(const task *t, const segment *seg, convi_prefetch ahead)
+/* `pass` is the task's, and has the rows to prefetch. */
+static void compute(const task *t, const segment *seg, convi_direct_pass *pass, char **out)
 {
     const convi_sweep *s = t->sweep;
-    const ptrdiff_t group_filters = s->filters / s->bundle;
-    char *out[MAX_BLOCK_LINES];
-    convi_direct_pass pass = s->pass;
-    pass.width = seg->width;
-    pass.out = out;
-    pass.ahead = ahead;
-    pass.ahead.start = seg->x * ahead.column_bytes;
-    pass.stream = pass.stream && starts_cache_line(output_at(t, seg->x));
-    pass.weights += t->group * s->group_blocks * s->block_weights;
-    pass.bias += t->group * s->group_blocks * s->kernel->filters;
+    char *to = s->stores_directly ? output_at(t, seg->x) : t->memory + s->memory.sums;
+    const ptrdiff_t coming_rows = pass->ahead.count, block = t->group * s->group_blocks;
+    pass->width = seg->width;
+    pass->ahead.start = seg->x * s->prefetch_step;
+    pass->stream = s->pass.stream && starts_cache_line(to);
+    pass->weights = s->pass.weights + block * s->block_weights;
+    pass->bias = s->pass.bias + block * s->kernel->filters;
 
     for (ptrdiff_t group = 0; group < s->bundle; group++) {
-        pass.lines = seg->lines + group * pass.channels * s->depth;
-        for (ptrdiff_t f = 0; f < group_filters; f += s->kernel->filters) {
-            aim(t, seg, group * group_filters + f, group_filters - f, out);
-            s->kernel->run(&pass);
-            pass.weights += s->block_weights;
-            pass.bias += s->kernel->filters;
-            pass.ahead.count = 0;
+        pass->lines = seg->lines + group * pass->channels * s->depth;
+        for (ptrdiff_t f = 0; f < s->group_filters; f += s->kernel->filters) {
+            aim(s, to + (group * s->group_filters + f) * s->out_filter_bytes, t->end_row - t->row,
+                s->group_filters - f, out);
+            s->kernel->run(pass);
+            pass->weights += s->block_weights;
+            pass->bias += s->kernel->filters;
+            pass->ahead.count = 0;
         }
     }
+    pass->ahead.count = coming_rows;
     if (!s->stores_directly)
         write_sums(t, seg);
 }
@@ -260,12 +273,15 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
     t.memory += worker * s->memory.size;
     cut_tile(&t, x, convi_min(x + s->tile, p->out.w));
 
+    char *out[MAX_BLOCK_LINES];
+    convi_direct_pass pass = s->pass;
+    pass.out = out;
     const ptrdiff_t fresh = convi_min(s->kernel->rows * s->row_stride, s->depth);
     for (ptrdiff_t needed = s->depth; t.row < t.end_row; t.row += s->kernel->rows, needed = fresh) {
         advance(&t, needed);
-        const convi_prefetch ahead = look_ahead(&t, fresh);
+        pass.ahead = look_ahead(&t, fresh);
         for (int i = 0; i < t.segment_count; i++)
-            compute(&t, t.segments + i, ahead);
+            compute(&t, t.segments + i, &pass, out);
     }
     if (s->pass.stream)
         s->ctx->kernels->fence();

@@ -164,6 +164,28 @@ TEST(pool_rounds_halves_to_even_for_any_area)
     conv_context_destroy(ctx);
 }
 
+/* 16 bits hold the sum of 257 bytes, and no more. */
+TEST(pool_averages_white_to_white_on_both_sides_of_257_pixels)
+{
+    static const int64_t windows[][2] = {{257, 1}, {1, 257}, {16, 16}, {129, 2}, {2, 129}};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < COUNT_OF(windows); i++) {
+        conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, windows[i][1], 1, 0);
+        desc.height = windows[i][0];
+        const problem_shape shape = {.height = desc.height + 8,
+                                     .width = desc.width + 140,
+                                     .in_type = CONV_U8,
+                                     .out_type = CONV_U8};
+        problem p = pooling_create(&random, shape, &desc);
+        for (int64_t y = 0; y < shape.height; y++)
+            for (int64_t x = 0; x < shape.width; x++)
+                tensor_store(&p.input.view, 0, 0, y, x, UINT8_MAX);
+        pooling_check(ctx, &p);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(pool_is_the_same_for_any_thread_count)
 {
     conv_context *one = test_context(1), *several = test_context(5);

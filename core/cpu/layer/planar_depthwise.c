@@ -2,6 +2,7 @@
  * Depthwise layers on planar tensors, by the kernels of `depthwise` with the axes exchanged: a
  * vector holds neighbouring pixels, and a run goes down the rows. Each plane's part of a block is
  * first copied with its border, and split into as many phases as the stride has columns.
+ * A block takes few calls, so this serves a single small plane too.
  */
 #include "base/border.h"
 #include "cpu/layer/layer.h"
@@ -182,8 +183,8 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    *why = "it needs several groups of one input channel each, and no residual";
-    if (p->groups == 1 || p->in.c != p->groups || p->has_residual)
+    *why = "it needs one input channel for each group, and no residual";
+    if (p->in.c != p->groups || p->has_residual)
         return false;
     *why = "it takes kernels of at most 256 taps, and strides of at most 4";
     planar_layer d;
