@@ -25,7 +25,8 @@ conv_library_part(conv_core
   cpu/fft/tiling.c
   cpu/fft/transform.c
   cpu/general.c
-  cpu/layer/blocks.c
+  cpu/layer/blocks_plan.c
+  cpu/layer/blocks_run.c
   cpu/layer/depthwise.c
   cpu/layer/gemm.c
   cpu/layer/planar_depthwise.c
@@ -33,10 +34,12 @@ conv_library_part(conv_core
   cpu/layer/planes.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
-  cpu/pool/blocks.c
+  cpu/pool/blocks_plan.c
+  cpu/pool/blocks_run.c
   cpu/pool/direct.c
   cpu/pool/general.c
-  cpu/pool/lines.c
+  cpu/pool/lines_plan.c
+  cpu/pool/lines_run.c
   cpu/pool/pool.c
   cpu/rows.c
   cpu/score/exact.c
@@ -62,13 +65,15 @@ conv_library_part(conv_core
   plan/transposed.c
   plan/weights.c)
 conv_keep_small(
-  COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/tiling.c cpu/score/plan.c
-       cpu/sweep_plan.c device/backend.c device/context.c device/job.c plan/algorithm.c
-       plan/axis.c plan/job.c plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
-  PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/layer/blocks.c
-        cpu/layer/depthwise.c cpu/layer/gemm.c cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c
-        cpu/layer/planes.c cpu/fft/transform.c cpu/general.c cpu/pool/blocks.c cpu/pool/direct.c
-        cpu/pool/general.c cpu/pool/lines.c cpu/score/refine.c cpu/score/tiles.c plan/plan.c)
+  COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/tiling.c cpu/layer/blocks_plan.c
+       cpu/pool/blocks_plan.c cpu/pool/lines_plan.c cpu/score/plan.c cpu/sweep_plan.c
+       device/backend.c device/context.c device/job.c plan/algorithm.c plan/axis.c plan/job.c
+       plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
+  PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/fft/transform.c
+        cpu/general.c cpu/layer/blocks_run.c cpu/layer/depthwise.c cpu/layer/gemm.c
+        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/planes.c
+        cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c cpu/pool/lines_run.c
+        cpu/score/refine.c cpu/score/tiles.c plan/plan.c)
 
 add_subdirectory(match)
 add_subdirectory(memory)

@@ -134,8 +134,7 @@ typedef struct convi_layer_kernels {
     /* Turns `rows` rows of `columns` floats into as many columns. */
     void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_step);
-    /* Line i takes the floats that lie `stride` apart, which may be 0, from `from + i * step` on.
-     */
+    /* Line i takes the floats that lie `stride` apart, maybe 0, from `from + i * step` on. */
     void (*gather)(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to);
 } convi_layer_kernels;
 

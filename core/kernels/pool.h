@@ -22,8 +22,7 @@ static inline convi_inverse convi_inverse_of(double divisor)
     return (convi_inverse){high, (float)(inverse - high)};
 }
 
-/* Runs of adjacent outputs, whose windows are adjacent too and of one shape. Steps are in floats.
- */
+/* Runs of adjacent outputs, whose windows are adjacent and of one shape. Steps are in floats. */
 typedef struct convi_pool_windows {
     const float *in;
     float *out;
@@ -49,8 +48,7 @@ typedef struct convi_pool_join {
 typedef struct convi_pool_reducer {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
-    /* Each of `rows` lines takes in `first` and the lines before it. It works four vectors at a
-     * time. */
+    /* Each of `rows` lines takes in `first` and the lines before it, four vectors at a time. */
     void (*merge)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
                   ptrdiff_t pitch);
     /*

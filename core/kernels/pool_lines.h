@@ -19,15 +19,14 @@ typedef struct convi_pool_down {
     ptrdiff_t top, stride, dilation, taps;
     ptrdiff_t rows, count;
     ptrdiff_t sharing; /* Up to `taps` windows at a time, if stride and dilation are 1; else 1. */
-    /* For sums of integers that stay exact: the line of the window a row above the first, or NULL.
-     */
+    /* For exact sums of integers: the line of the window a row above the first, or NULL. */
     const char *above;
     char *lines;
     ptrdiff_t pitch;
     ptrdiff_t ahead; /* The bytes from each window's last row to one that is prefetched, or 0. */
 } convi_pool_down;
 
-/* An average is its sum over columns[x] * rows[y].  */
+/* An average is its sum over columns[x] * rows[y]. */
 typedef struct convi_pool_divisors {
     const float *columns, *rows;
     ptrdiff_t whole_begin, whole_end; /* The samples whose windows count all their columns. */

@@ -86,6 +86,22 @@ struct convi_layer {
     int workers;
 };
 
+static inline ptrdiff_t convi_inputs_under(const convi_block_axis *a, const convi_axis *axis,
+                                           ptrdiff_t outputs)
+{
+    return (outputs - 1) * a->stride + (axis->taps - 1) * a->dilation + 1;
+}
+
+static inline ptrdiff_t convi_block_count(const convi_layer *l)
+{
+    return l->problem.out.n * l->y.count * l->x.count;
+}
+
+static inline ptrdiff_t convi_filter_units(const convi_layer *l)
+{
+    return convi_div_up(l->problem.out.c, l->unit_filters);
+}
+
 /* Whether any algorithm for layers can take the problem. */
 bool convi_layer_applies(const convi_problem *problem, const char **why);
 
@@ -106,6 +122,8 @@ void *convi_layer_create(const convi_layer *design, size_t bytes);
 
 /* Hands out the operation if its first `arrays` could be allocated, and destroys it if not. */
 conv_status convi_layer_deliver(convi_layer *layer, int arrays, convi_op **op);
+
+conv_status convi_layer_run(const convi_op *op, const convi_operands *operands);
 
 /* Copies all the channels under a block, with their border. */
 void convi_stage_input(const convi_layer *layer, const convi_operands *operands,

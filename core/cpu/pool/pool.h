@@ -48,6 +48,12 @@ static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pi
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
+/* The inputs along an axis, padding included, under so many outputs. */
+static inline ptrdiff_t convi_pool_inputs(const convi_axis *x, ptrdiff_t outputs)
+{
+    return (outputs - 1) * x->stride + convi_window_span(x);
+}
+
 static inline double convi_pool_seconds(double cycles)
 {
     return cycles / 3e9;

@@ -1,4 +1,4 @@
-/* Cuts a layer into blocks, and runs them. */
+/* Cuts a layer into blocks, and shares them out among the threads. */
 #include "cpu/layer/layer.h"
 
 #include <string.h>
@@ -45,11 +45,6 @@ static bool has_pixels(const convi_layout *layout)
 static bool is_padded(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 {
     return axis->pad > 0 || (outputs - 1) * axis->stride + convi_window_span(axis) > size;
-}
-
-static ptrdiff_t inputs_under(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs)
-{
-    return (outputs - 1) * a->stride + (axis->taps - 1) * a->dilation + 1;
 }
 
 static bool needs_border(const convi_layer *l, bool vertical)
@@ -115,10 +110,10 @@ static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
         x->in_step = pixel_pitch(convi_max(p->in.c, l->least_channels));
         y->has_border = needs_border(l, true) || y->jump != y->period;
         x->has_border = needs_border(l, false) || x->jump != x->period;
-        const ptrdiff_t under = inputs_under(x, &p->x, x->size);
+        const ptrdiff_t under = convi_inputs_under(x, &p->x, x->size);
         const ptrdiff_t kept = x->has_border ? under : convi_min(under, p->in.w);
         y->in_step = bounded((double)x->in_step * (double)kept);
-        l->staged_input_bytes = array_bytes(inputs_under(y, &p->y, y->size), y->in_step);
+        l->staged_input_bytes = array_bytes(convi_inputs_under(y, &p->y, y->size), y->in_step);
     }
     if (l->stages_output) {
         x->out_step = pixel_pitch(p->out.c);
@@ -175,11 +170,6 @@ bool convi_layer_design(convi_layer *l, const char **why)
     return l->worker_bytes < MAX_WORKSPACE;
 }
 
-static ptrdiff_t block_count(const convi_layer *l)
-{
-    return l->problem.out.n * l->y.count * l->x.count;
-}
-
 /* In multiply-adds of one lane, for each sample. */
 static double staging_work(const convi_layer *l, const convi_layout *layout)
 {
@@ -192,16 +182,11 @@ static double staging_work(const convi_layer *l, const convi_layout *layout)
 double convi_layer_seconds(const convi_layer *l)
 {
     const convi_problem *p = &l->problem;
-    const double floats = (double)block_count(l) / sizeof(float);
+    const double floats = (double)convi_block_count(l) / sizeof(float);
     return l->compute_seconds +
            convi_cpu_seconds(l->ctx->kernels,
                              floats * ((double)l->staged_input_bytes * staging_work(l, &p->in) +
                                        (double)l->staged_output_bytes * staging_work(l, &p->out)));
-}
-
-static ptrdiff_t units_of(const convi_layer *l)
-{
-    return convi_div_up(l->problem.out.c, l->unit_filters);
 }
 
 /*
@@ -215,9 +200,9 @@ static void share_out(convi_layer *l)
 {
     static const double TASK_SECONDS = 1e-3;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t workers = l->workers, blocks = block_count(l);
+    const ptrdiff_t workers = l->workers, blocks = convi_block_count(l);
     const bool light = l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
-    const ptrdiff_t all = blocks * units_of(l);
+    const ptrdiff_t all = blocks * convi_filter_units(l);
     const bool uneven = all < EVEN_BLOCKS * workers && all % workers != 0 &&
                         2 * p->out.h * p->out.w >= LEAST_PIXELS * workers;
     if (blocks < EVEN_BLOCKS * workers && (light || uneven || all < 2 * workers)) {
@@ -226,113 +211,8 @@ static void share_out(convi_layer *l)
         cut(l, convi_min(rows, l->y.size), l->x.size);
     }
     const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MOST_TASKS);
-    l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1), block_count(l) * units_of(l));
-}
-
-static convi_extent extent_of(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t first,
-                              ptrdiff_t outputs, ptrdiff_t size)
-{
-    convi_extent e = {.outputs = convi_min(a->size, outputs - first)};
-    e.end = inputs_under(a, axis, e.outputs);
-    if (!a->has_border) {
-        const ptrdiff_t start = first * axis->stride - axis->pad;
-        e.begin = convi_clamp(-start, 0, e.end);
-        e.end = convi_clamp(size - start, e.begin, e.end);
-    }
-    return e;
-}
-
-static void find_input(const convi_layer *l, const convi_operands *operands, convi_place at,
-                       convi_block *b)
-{
-    const convi_problem *p = &l->problem;
-    const ptrdiff_t y = convi_clamp(at.y * p->y.stride - p->y.pad, 0, p->in.h - 1);
-    const ptrdiff_t x = convi_clamp(at.x * p->x.stride - p->x.pad, 0, p->in.w - 1);
-    b->in = (const float *)(convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, y, x));
-
-    const ptrdiff_t rows = l->y.size * p->y.stride, next = y + convi_max(rows, p->y.taps);
-    if (l->x.count == 1 && p->in.c_step <= 1 && p->in.h_step == p->in.w * p->in.c && next < p->in.h)
-        b->next_input = (convi_span){
-            (uintptr_t)convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, next, 0),
-            convi_byte_offset(&p->in, 0, 0, convi_min(rows, p->in.h - next), 0)};
-}
-
-static convi_sink sink_of(const convi_layer *l, const convi_operands *operands, convi_place at,
-                          float *staged)
-{
-    const convi_problem *p = &l->problem;
-    convi_sink sink = {staged, NULL, convi_has_clamp(p), p->clamp_min, p->clamp_max};
-    if (l->stages_output) {
-        sink.clamp &= !p->has_residual;
-        return sink;
-    }
-    sink.out =
-        (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, at.n, 0, at.y, at.x));
-    if (p->has_residual)
-        sink.residual = (const float *)(convi_pointer(operands->residual) +
-                                        convi_byte_offset(&p->residual, at.n, 0, at.y, at.x));
-    return sink;
-}
-
-typedef struct layer_run {
-    const convi_layer *layer;
-    const convi_operands *operands;
-} layer_run;
-
-static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_unit,
-                      ptrdiff_t end_unit, int worker)
-{
-    const convi_layer *l = run->layer;
-    const convi_problem *p = &l->problem;
-    convi_place at;
-    at.x = convi_take_index(&index, l->x.count) * l->x.size;
-    at.y = convi_take_index(&index, l->y.count) * l->y.size;
-    at.n = index;
-
-    char *input = NULL, *output = NULL;
-    convi_block block = {.at = at,
-                         .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
-                         .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
-                         .first_filter = first_unit * l->unit_filters,
-                         .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
-    if (l->worker_bytes > 0) {
-        input = convi_aligned_workspace(run->operands) + worker * l->worker_bytes;
-        output = input + l->staged_input_bytes;
-        block.scratch = output + l->staged_output_bytes;
-    }
-    block.sink = sink_of(l, run->operands, at, (float *)output);
-    if (l->is_planar)
-        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_step;
-    else
-        find_input(l, run->operands, at, &block);
-    if (l->stages_input) {
-        convi_stage_input(l, run->operands, &block, (float *)input);
-        block.in = (const float *)input;
-    }
-    l->compute(l, &block);
-    if (l->stages_output)
-        convi_unstage_output(l, run->operands, &block);
-}
-
-static void run_task(const void *argument, ptrdiff_t task, int worker)
-{
-    const layer_run *run = argument;
-    const convi_layer *l = run->layer;
-    const ptrdiff_t units = units_of(l), all = block_count(l) * units;
-    const ptrdiff_t each = all / l->tasks, longer = all % l->tasks;
-    const ptrdiff_t first = task * each + convi_min(task, longer);
-    const ptrdiff_t end = first + each + (task < longer);
-    for (ptrdiff_t block = first / units; block * units < end; block++)
-        run_block(run, block, convi_max(first - block * units, 0),
-                  convi_min(end - block * units, units), worker);
-}
-
-static conv_status run(const convi_op *op, const convi_operands *operands)
-{
-    const convi_layer *l = (const convi_layer *)op;
-    const layer_run argument = {l, operands};
-    convi_parallel_for(l->ctx, l->workers, l->tasks, run_task, &argument);
-    return CONV_OK;
+    l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),
+                         convi_block_count(l) * convi_filter_units(l));
 }
 
 static void destroy(convi_op *op)
@@ -355,7 +235,7 @@ void *convi_layer_create(const convi_layer *design, size_t bytes)
     l->tasks = 1;
     if (l->workers > 1)
         share_out(l);
-    l->op = (convi_op){.run = run, .destroy = destroy};
+    l->op = (convi_op){.run = convi_layer_run, .destroy = destroy};
     if (l->worker_bytes > 0)
         l->op.workspace_bytes = l->workers * (size_t)l->worker_bytes + CONVI_ALIGNMENT;
     return l;

@@ -1,0 +1,108 @@
+/* Runs the blocks of a layer. */
+#include "cpu/layer/layer.h"
+
+static convi_extent extent_of(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t first,
+                              ptrdiff_t outputs, ptrdiff_t size)
+{
+    convi_extent e = {.outputs = convi_min(a->size, outputs - first)};
+    e.end = convi_inputs_under(a, axis, e.outputs);
+    if (!a->has_border) {
+        const ptrdiff_t start = first * axis->stride - axis->pad;
+        e.begin = convi_clamp(-start, 0, e.end);
+        e.end = convi_clamp(size - start, e.begin, e.end);
+    }
+    return e;
+}
+
+static void find_input(const convi_layer *l, const convi_operands *operands, convi_place at,
+                       convi_block *b)
+{
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t y = convi_clamp(at.y * p->y.stride - p->y.pad, 0, p->in.h - 1);
+    const ptrdiff_t x = convi_clamp(at.x * p->x.stride - p->x.pad, 0, p->in.w - 1);
+    b->in = (const float *)(convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, y, x));
+
+    const ptrdiff_t rows = l->y.size * p->y.stride, next = y + convi_max(rows, p->y.taps);
+    if (l->x.count == 1 && p->in.c_step <= 1 && p->in.h_step == p->in.w * p->in.c && next < p->in.h)
+        b->next_input = (convi_span){
+            (uintptr_t)convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, next, 0),
+            convi_byte_offset(&p->in, 0, 0, convi_min(rows, p->in.h - next), 0)};
+}
+
+static convi_sink sink_of(const convi_layer *l, const convi_operands *operands, convi_place at,
+                          float *staged)
+{
+    const convi_problem *p = &l->problem;
+    convi_sink sink = {staged, NULL, convi_has_clamp(p), p->clamp_min, p->clamp_max};
+    if (l->stages_output) {
+        sink.clamp &= !p->has_residual;
+        return sink;
+    }
+    sink.out =
+        (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, at.n, 0, at.y, at.x));
+    if (p->has_residual)
+        sink.residual = (const float *)(convi_pointer(operands->residual) +
+                                        convi_byte_offset(&p->residual, at.n, 0, at.y, at.x));
+    return sink;
+}
+
+typedef struct layer_run {
+    const convi_layer *layer;
+    const convi_operands *operands;
+} layer_run;
+
+static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_unit,
+                      ptrdiff_t end_unit, int worker)
+{
+    const convi_layer *l = run->layer;
+    const convi_problem *p = &l->problem;
+    convi_place at;
+    at.x = convi_take_index(&index, l->x.count) * l->x.size;
+    at.y = convi_take_index(&index, l->y.count) * l->y.size;
+    at.n = index;
+
+    char *input = NULL, *output = NULL;
+    convi_block block = {.at = at,
+                         .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
+                         .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
+                         .first_filter = first_unit * l->unit_filters,
+                         .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
+    if (l->worker_bytes > 0) {
+        input = convi_aligned_workspace(run->operands) + worker * l->worker_bytes;
+        output = input + l->staged_input_bytes;
+        block.scratch = output + l->staged_output_bytes;
+    }
+    block.sink = sink_of(l, run->operands, at, (float *)output);
+    if (l->is_planar)
+        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_step;
+    else
+        find_input(l, run->operands, at, &block);
+    if (l->stages_input) {
+        convi_stage_input(l, run->operands, &block, (float *)input);
+        block.in = (const float *)input;
+    }
+    l->compute(l, &block);
+    if (l->stages_output)
+        convi_unstage_output(l, run->operands, &block);
+}
+
+static void run_task(const void *argument, ptrdiff_t task, int worker)
+{
+    const layer_run *run = argument;
+    const convi_layer *l = run->layer;
+    const ptrdiff_t units = convi_filter_units(l), all = convi_block_count(l) * units;
+    const ptrdiff_t each = all / l->tasks, longer = all % l->tasks;
+    const ptrdiff_t first = task * each + convi_min(task, longer);
+    const ptrdiff_t end = first + each + (task < longer);
+    for (ptrdiff_t block = first / units; block * units < end; block++)
+        run_block(run, block, convi_max(first - block * units, 0),
+                  convi_min(end - block * units, units), worker);
+}
+
+conv_status convi_layer_run(const convi_op *op, const convi_operands *operands)
+{
+    const convi_layer *l = (const convi_layer *)op;
+    const layer_run argument = {l, operands};
+    convi_parallel_for(l->ctx, l->workers, l->tasks, run_task, &argument);
+    return CONV_OK;
+}

@@ -1,0 +1,214 @@
+/* Runs pool-blocks: fills a ring with rows that are pooled along their length, and joins them. */
+#include "cpu/pool/blocks.h"
+
+#include <string.h>
+
+enum { MOST_LANES = 16 };
+
+typedef struct task {
+    const convi_pool_blocks *op;
+    const char *in; /* The planes. */
+    char *out;
+    float *memory;
+    ptrdiff_t phase, x, count; /* Output columns. */
+    ptrdiff_t channels;
+    ptrdiff_t floats; /* Of a line, in whole vectors. */
+} task;
+
+static float *line_at(const task *t, ptrdiff_t line)
+{
+    return t->memory + t->op->memory.ring + line % t->op->depth * t->op->pitch;
+}
+
+/* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
+static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+{
+    const convi_pool_blocks *op = t->op;
+    float *loaded = t->memory + op->memory.loaded;
+    if (begin == end)
+        return;
+    for (ptrdiff_t i = 0; i < op->lanes; i++, y += op->pool.y.axis.dilation) {
+        const bool inside = y >= 0 && y < op->pool.in.h;
+        convi_read_row(&op->reader,
+                       inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
+                       1, end - begin, loaded + i * op->in_pitch);
+    }
+    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_pitch, end - begin, columns);
+}
+
+/* Likewise, but reads in place what it can. */
+static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
+{
+    const convi_pool_blocks *op = t->op;
+    const ptrdiff_t lanes = op->lanes, dilation = op->pool.y.axis.dilation;
+    const ptrdiff_t first = begin + convi_round_up(convi_max(-begin, 0), lanes);
+    const ptrdiff_t count = (convi_min(end, op->reader.width) - first) / lanes * lanes;
+    if (!op->reads_in_place || y < 0 || y + (lanes - 1) * dilation >= op->pool.in.h || count <= 0) {
+        load_columns(t, y, begin, end, columns);
+        return;
+    }
+    const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_step : 0;
+    load_columns(t, y, begin, first, columns);
+    op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_step + first,
+                                            pitch, count, columns + (first - begin) * lanes);
+    load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
+}
+
+/* The next rows to read, from row `y` and sample `begin` on. They arrive while the blocks slide. */
+static convi_prefetch look_ahead(const task *t, ptrdiff_t y, ptrdiff_t begin, const char **rows)
+{
+    const convi_pool_blocks *op = t->op;
+    const convi_axis *x = &op->pool.x.axis;
+    const ptrdiff_t bytes = convi_element_bytes(&op->pool.in);
+    convi_prefetch ahead = {rows, 0, begin * bytes, x->taps * x->dilation * op->pixel * bytes};
+    for (ptrdiff_t i = 0; op->reader.step == 1 && i < op->lanes; i++, y += op->pool.y.axis.dilation)
+        if (y >= 0 && y < op->pool.in.h)
+            rows[ahead.count++] = t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0);
+    return ahead;
+}
+
+/* Fills as many lines of the ring as a vector has lanes. */
+static void pool_along_rows(const task *t, ptrdiff_t line)
+{
+    const convi_pool_blocks *op = t->op;
+    const convi_pool_kernels *kernels = op->pool.ctx->kernels->pool;
+    const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
+    const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
+    float *columns = t->memory + op->memory.columns;
+
+    const ptrdiff_t top = t->phase * y->stride - y->pad + line * y->dilation;
+    read_columns(t, top, begin,
+                 begin + convi_round_up(convi_pool_inputs(x, t->count) * op->pixel, op->lanes),
+                 columns);
+    const char *rows[MOST_LANES];
+    const convi_prefetch ahead = look_ahead(t, top + op->lanes * y->dilation, begin, rows);
+    op->pool.reducer->slide(columns, x->dilation * item, x->taps, convi_count_blocks(x, t->count),
+                            &ahead);
+    if (x->stride > 1)
+        kernels->gather(columns, item, x->stride * item, t->count);
+    kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
+}
+
+/* Fills one line of the ring. */
+static void pool_along_sliced_row(const task *t, ptrdiff_t line)
+{
+    const convi_pool_blocks *op = t->op;
+    const convi_kernels *kernels = op->pool.ctx->kernels;
+    const convi_layout *in = &op->pool.in;
+    const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
+    const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
+    const ptrdiff_t left = t->x * x->stride - x->pad, pixels = convi_pool_inputs(x, t->count);
+    float *columns = t->memory + op->memory.columns;
+
+    for (ptrdiff_t i = 0; i < pixels; i++) {
+        const bool inside = row >= 0 && row < in->h && left + i >= 0 && left + i < in->w;
+        float *to = columns + i * op->pixel;
+        if (!inside || t->channels < op->pixel)
+            memcpy(to, t->memory + op->memory.neutral, op->pixel * sizeof *to);
+        if (inside)
+            kernels->line->load(in->type, t->in + convi_byte_offset(in, 0, 0, row, left + i), 1,
+                                t->channels, to);
+    }
+    op->pool.reducer->slide(columns, x->dilation * op->pixel, x->taps,
+                            convi_count_blocks(x, t->count), &(convi_prefetch){0});
+    if (x->stride > 1)
+        kernels->pool->gather(columns, op->pixel, x->stride * op->pixel, t->count);
+    memcpy(line_at(t, line), columns, t->floats * sizeof *columns);
+}
+
+static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
+{
+    const convi_pool_blocks *op = t->op;
+    const convi_layout *out = &op->pool.out;
+    const ptrdiff_t y = t->phase + row * op->phases;
+    char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
+    join.counts = t->memory + op->memory.counts;
+    join.rows = (float)convi_pool_count(&op->pool.y, y);
+    join.count = t->count * op->pixel;
+    join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
+    join.next_row = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
+    join.stream = op->stream;
+    op->pool.reducer->join(&join);
+    const convi_line_kernels *line = op->pool.ctx->kernels->line;
+    if (op->sliced)
+        for (ptrdiff_t x = 0; x < t->count; x++)
+            line->store(join.out + x * op->pixel, t->channels, out->type,
+                        to + convi_byte_offset(out, 0, 0, 0, x), 1);
+    else if (!op->stores_directly)
+        line->store(join.out, join.count, out->type, to, op->pixel > 1 ? 1 : out->w_step);
+}
+
+/* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */
+static void pool_ends(const task *t, ptrdiff_t top, ptrdiff_t last)
+{
+    while (last > top) {
+        const ptrdiff_t rows = convi_min(last - top, (last - 1) % t->op->depth + 1);
+        t->op->pool.reducer->merge(line_at(t, last), line_at(t, last - 1), t->floats, rows,
+                                   -t->op->pitch);
+        last -= rows;
+    }
+}
+
+/* Rows count within the task's phase. The window of row r is lines r * line_stride and on. */
+static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
+{
+    const convi_pool_blocks *op = t->op;
+    const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->line_stride;
+    const float *neutral = t->memory + op->memory.neutral;
+    float *start = t->memory + op->memory.starts[0], *spare = t->memory + op->memory.starts[1];
+
+    ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
+    for (ptrdiff_t line = first; row < end_row; line++) {
+        if (line >= filled) {
+            (op->sliced ? pool_along_sliced_row : pool_along_rows)(t, filled);
+            filled += op->rows_at_once;
+        }
+        const ptrdiff_t top = row * op->line_stride;
+        const bool straddles = top <= block_end - taps;
+        const float *lower = straddles && line > block_end - taps + 1 ? start : neutral;
+        if (line == block_end) {
+            pool_ends(t, top, line);
+            block_end += taps;
+        }
+        if (line == top + taps - 1) {
+            write_row(t, row++,
+                      (convi_pool_join){line_at(t, top), lower,
+                                        straddles ? line_at(t, line) : neutral, spare});
+        } else if (straddles) {
+            memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
+            op->pool.reducer->merge(lower, spare, t->floats, 1, 0);
+        }
+        float *const made = spare;
+        spare = start;
+        start = made;
+    }
+}
+
+void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
+{
+    const convi_pool_run *run = argument;
+    const convi_pool_blocks *op = (const convi_pool_blocks *)run->op;
+    const convi_layout *out = &op->pool.out;
+    task t = {op,
+              .memory = (float *)convi_aligned_workspace(run->operands) + worker * op->memory.size};
+    t.x = convi_take_index(&index, op->tiles) * op->tile;
+    t.phase = convi_take_index(&index, op->phases);
+    const ptrdiff_t row = convi_take_index(&index, op->bands) * op->band;
+    const ptrdiff_t c = convi_take_index(&index, op->planes) * op->pixel;
+    t.channels = convi_min(op->pixel, out->c - c);
+    t.in = convi_pointer(run->operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
+    t.out = convi_pointer(run->operands->out) + convi_byte_offset(out, index, c, 0, 0);
+    t.count = convi_min(op->tile, out->w - t.x);
+    t.floats = convi_round_up(t.count * op->pixel, op->lanes);
+
+    for (ptrdiff_t i = 0; i < t.floats; i++)
+        t.memory[op->memory.neutral + i] = op->reader.border_value;
+    for (ptrdiff_t x = 0; x < t.count; x++) {
+        const float count = (float)convi_pool_count(&op->pool.x, t.x + x);
+        for (ptrdiff_t i = 0; i < op->pixel; i++)
+            t.memory[op->memory.counts + x * op->pixel + i] = count;
+    }
+    pool_band(&t, row, convi_min(row + op->band, convi_div_up(out->h - t.phase, op->phases)));
+    if (op->stream)
+        op->pool.ctx->kernels->fence();
+}

@@ -1,0 +1,157 @@
+/* Chooses the kernels, the levels and the tiles of pool-lines. */
+#include "cpu/pool/lines.h"
+
+enum {
+    MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
+    LEAST_SLID = 3,
+    MOST_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
+    CACHED_BYTES = 512 << 10,
+    TILE_BYTES = 8 << 10,
+    WINDOWS_PER_TILE = 4,  /* At least, since neighbours both read the columns between them. */
+    BAND_BYTES = 16 << 10, /* Short rows are taken in bands of this size, */
+    CHUNK_BYTES = 3 << 10, /* and pooled along their length in chunks of this. */
+    MOST_WORKER_BYTES = 4 << 20,
+    TASKS_PER_WORKER = 4
+};
+
+/* A maximum may take a sample twice, so its last term overlaps. `count` is 0 for too many. */
+static convi_recipe recipe_for(int taps, bool maximum, int radix, int levels)
+{
+    convi_recipe r = {radix, levels};
+    int size = 1;
+    for (int level = 0; level < levels; level++)
+        size *= radix;
+    for (int tap = 0, level = levels; tap < taps; tap += size) {
+        if (size > taps || r.count == CONVI_MOST_TERMS)
+            return (convi_recipe){0};
+        for (; !maximum && tap + size > taps; level--)
+            size /= radix;
+        r.terms[r.count++] = (convi_term){level, tap + size > taps ? taps - size : tap};
+    }
+    return r;
+}
+
+/* For each vector. A level's store and loop cost about two. */
+static int loads_of(const convi_recipe *r)
+{
+    return r->levels * (r->radix + 2) + r->count;
+}
+
+static convi_recipe best_recipe(int taps, bool maximum)
+{
+    convi_recipe best = recipe_for(taps, maximum, 1, 0);
+    for (int levels = 1; levels <= CONVI_MOST_LEVELS; levels++)
+        for (int radix = 2; radix <= CONVI_MOST_RADIX; radix++) {
+            const convi_recipe r = recipe_for(taps, maximum, radix, levels);
+            if (r.count > 0 && (best.count == 0 || loads_of(&r) < loads_of(&best)))
+                best = r;
+        }
+    return best;
+}
+
+static void lay_out(convi_pool_lines *op)
+{
+    const convi_pool_op *p = &op->pool;
+    const ptrdiff_t pixel_bytes = op->pixel * op->bytes, stride = p->x.axis.stride;
+    const ptrdiff_t pixels =
+        convi_max(TILE_BYTES / pixel_bytes, WINDOWS_PER_TILE * convi_window_span(&p->x.axis));
+    op->tiles = convi_div_up(p->out.w, convi_div_up(pixels, stride));
+    op->tile = convi_div_up(p->out.w, op->tiles);
+    op->tiles = convi_div_up(p->out.w, op->tile);
+    /* An odd number of cache lines spreads rows over the cache's sets. Loads may overrun by two. */
+    const ptrdiff_t line_bytes = convi_pool_inputs(&p->x.axis, op->tile) * pixel_bytes;
+    op->pitch = ((convi_div_up(line_bytes, CONVI_CACHE_LINE) + 2) | 1) * CONVI_CACHE_LINE;
+    op->band = op->sharing * convi_max(BAND_BYTES / (op->sharing * op->pitch), 1);
+    op->band = convi_min(op->band, p->out.h);
+    op->bands = convi_div_up(p->out.h, op->band);
+    op->chunk = convi_clamp(CHUNK_BYTES / op->pitch, 1, op->band);
+    op->counts_at = (op->band + (op->recipe.levels + 2) * op->chunk) * op->pitch;
+    const ptrdiff_t counts = op->band + op->tile * op->pixel + 2 * p->ctx->kernels->lanes;
+    op->worker_bytes =
+        op->counts_at + convi_round_up(counts * (ptrdiff_t)sizeof(float), CONVI_CACHE_LINE);
+}
+
+/* NULL if there are none. */
+static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const convi_problem *p)
+{
+    const bool short_sums =
+        p->out.type == CONV_U8 && p->y.taps * p->x.taps * UINT8_MAX <= UINT16_MAX;
+    for (const convi_pool_line_kernels *k = ctx->kernels->pool_lines; k->down; k++)
+        if (k->maximum == p->pooling.maximum && k->in == p->in.type &&
+            (k->maximum || k->line == CONV_F32 || short_sums))
+            return k;
+    return NULL;
+}
+
+static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
+{
+    const bool maximum = p->pooling.maximum;
+    convi_pool_lines op = {.pool = convi_pool_op_of(ctx, p),
+                           .kernels = kernels_for(ctx, p),
+                           .recipe = best_recipe((int)p->x.taps, maximum),
+                           .pixel = convi_pool_pixel(p),
+                           .stream = p->out.type == CONV_F32 &&
+                                     convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    op.type = op.kernels->line;
+    op.bytes = (ptrdiff_t)conv_type_size(op.type);
+    op.picks = p->x.stride > (op.type == CONV_F32 && op.pixel == 1 ? 2 : 1);
+    const bool adjoining = p->y.stride == 1 && p->y.dilation == 1;
+    op.slides = adjoining && !maximum && p->y.taps >= LEAST_SLID &&
+                (p->in.type == CONV_U8 || (p->in.type == CONV_U16 && p->y.taps <= MOST_SLID_U16));
+    op.sharing = adjoining ? convi_min(p->y.taps, op.slides ? LEAST_SLID : MOST_SHARING) : 1;
+    op.prefetch = ctx->kernels->lanes > 1 && convi_packed_bytes(&p->in) > CACHED_BYTES;
+    lay_out(&op);
+    return op;
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p);
+    *why = "it needs packed rows, planar or interleaved alike, in and out";
+    if (!convi_pool_has_packed_rows(&p->in, pixel) || !convi_pool_has_packed_rows(&p->out, pixel))
+        return false;
+    *why = "it makes no integers of floats, and keeps the type of a maximum";
+    if (p->in.type != p->out.type && (p->pooling.maximum || p->in.type == CONV_F32))
+        return false;
+    *why = "its window or stride is too large";
+    const double reach = (double)convi_window_span(&p->x) + (double)p->x.stride;
+    if (convi_max(p->y.taps, p->x.taps) > CONVI_POOL_SHORT_SUM ||
+        reach * (double)pixel > MOST_WORKER_BYTES)
+        return false;
+    *why = "a maximum of integers needs vectors";
+    if (!kernels_for(ctx, p))
+        return false;
+    *why = "its lines would not fit its workspace";
+    return design(ctx, p).worker_bytes <= MOST_WORKER_BYTES;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const convi_pool_lines op = design(ctx, p);
+    const double vector = (double)ctx->kernels->lanes * sizeof(float) / (double)op.bytes;
+    const double samples = (double)(convi_pool_inputs(&p->x, op.tile) * op.pixel);
+    const double vectors = ceil(samples / vector), shared = (double)op.sharing;
+    const double down = op.slides ? 5 : ((double)p->y.taps + shared - 1) / shared + 2;
+    const double slow_parts = p->in.type != CONV_F32 && samples < vector ? 15 : 1;
+    const double picking = op.picks ? 2 * (double)op.tile + 6 * vectors : 0;
+    const double row = 20 + slow_parts * vectors * (down + loads_of(&op.recipe) + 2) + picking;
+    const double strips = (double)(p->out.n * p->out.c * op.tiles) / (double)op.pixel;
+    return convi_pool_seconds(300 + strips * (100 + (double)p->out.h * row));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+{
+    convi_pool_lines op = design(ctx, p);
+    const int workers =
+        convi_workers_for(ctx, cost(ctx, p), op.worker_bytes + CONVI_ALIGNMENT, p->workspace_limit);
+    const ptrdiff_t bands = p->out.n * (p->out.c / op.pixel) * op.bands;
+    const ptrdiff_t wanted = workers > 1 ? convi_div_up(TASKS_PER_WORKER * workers, op.tiles) : 1;
+    op.task_bands = convi_div_up(bands, wanted);
+    op.pool.task = convi_pool_lines_task;
+    op.pool.tasks = op.tiles * convi_div_up(bands, op.task_bands);
+    op.pool.workers = (int)convi_min(workers, op.pool.tasks);
+    op.pool.op.workspace_bytes = op.pool.workers * op.worker_bytes + CONVI_ALIGNMENT;
+    return convi_pool_op_keep(&op.pool, sizeof op, made);
+}
+
+const convi_algorithm convi_cpu_pool_lines = {"pool-lines", applies, cost, prepare, CONVI_POOLING};

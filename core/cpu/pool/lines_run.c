@@ -1,0 +1,191 @@
+/* Runs pool-lines: a band at a time down its columns, then a chunk at a time along its rows. */
+#include "cpu/pool/lines.h"
+#include "cpu/rows.h"
+
+#include <string.h>
+
+typedef struct task {
+    const convi_pool_lines *op;
+    char *lines;
+    float *row_counts;
+    convi_pool_divisors divisors;
+    ptrdiff_t x, count;     /* Output columns. */
+    ptrdiff_t left, pixels; /* Input columns, with the padding. */
+} task;
+
+/* After the band's lines comes a chunk for each level, and then two to spare. */
+static char *chunk_at(const task *t, int index)
+{
+    return t->lines + (t->op->band + index * t->op->chunk) * t->op->pitch;
+}
+
+static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
+{
+    const convi_pool_lines *op = t->op;
+    const char *terms[CONVI_MOST_RADIX];
+    convi_pool_along pass = {terms, op->recipe.radix,      op->pitch,       1,
+                             rows,  .out_step = op->pitch, .type = op->type};
+    const ptrdiff_t vector = op->pool.ctx->kernels->lanes * (ptrdiff_t)sizeof(float) / op->bytes;
+    ptrdiff_t step = op->pool.x.axis.dilation * op->pixel, count = t->pixels * op->pixel;
+    for (int level = 0; level < op->recipe.levels; level++, step *= op->recipe.radix) {
+        for (int i = 0; i < op->recipe.radix; i++)
+            terms[i] = levels[level] + i * step * op->bytes;
+        count -= (op->recipe.radix - 1) * step;
+        pass.count = (count + vector - 1) & -vector;
+        pass.out = levels[level + 1];
+        op->kernels->along(&pass);
+    }
+}
+
+/* Pools at every pixel, and returns the lines of those that count. */
+static const char *pool_and_pick(const task *t, convi_pool_along pass)
+{
+    const convi_pool_lines *op = t->op;
+    const ptrdiff_t stride = op->pool.x.axis.stride, pixel_bytes = op->pixel * op->bytes;
+    char *picked = chunk_at(t, op->recipe.levels + 1);
+    pass.count = ((t->count - 1) * stride + 1) * op->pixel;
+    pass.out = chunk_at(t, op->recipe.levels);
+    pass.out_step = op->pitch;
+    pass.type = op->type;
+    op->kernels->along(&pass);
+    for (ptrdiff_t y = 0; y < pass.rows; y++)
+        convi_pack_pixels(pass.out + y * op->pitch, stride * pixel_bytes, t->count, pixel_bytes,
+                          picked + y * op->pitch);
+    return picked;
+}
+
+/* Turns `rows` lines from `line` on into outputs. */
+static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
+{
+    const convi_pool_lines *op = t->op;
+    const convi_pool_op *p = &op->pool;
+    char *levels[CONVI_MOST_LEVELS + 1] = {t->lines + line * op->pitch};
+    for (int level = 0; level < op->recipe.levels; level++)
+        levels[level + 1] = chunk_at(t, level);
+    pool_levels(t, levels, rows);
+
+    const char *terms[CONVI_MOST_TERMS];
+    for (int i = 0; i < op->recipe.count; i++)
+        terms[i] = levels[op->recipe.terms[i].level] +
+                   op->recipe.terms[i].tap * p->x.axis.dilation * op->pixel * op->bytes;
+    convi_pool_along pass = {terms, op->recipe.count, op->pitch, 1, rows};
+    if (op->picks) {
+        terms[0] = pool_and_pick(t, pass);
+        pass.term_count = 1;
+    } else {
+        pass.stride = p->x.axis.stride;
+    }
+    t->divisors.rows = t->row_counts + line;
+    pass.divisors = p->maximum ? NULL : &t->divisors;
+    pass.count = t->count * op->pixel;
+    pass.out = out;
+    pass.out_step = convi_byte_offset(&p->out, 0, 0, 1, 0);
+    pass.type = p->out.type;
+    pass.stream = op->stream;
+    pass.prefetch = op->prefetch && !op->stream;
+    op->kernels->along(&pass);
+}
+
+/* If it `follows`, the lines still hold the band above. */
+static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t rows, bool follows)
+{
+    const convi_pool_lines *op = t->op;
+    const convi_pool_op *p = &op->pool;
+    const convi_axis *axis = &p->y.axis;
+    const ptrdiff_t first = convi_max(t->left, 0), end = convi_min(t->left + t->pixels, p->in.w);
+    convi_pool_down down = {.in = in + convi_byte_offset(&p->in, 0, 0, 0, first),
+                            .in_step = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                            .height = p->in.h,
+                            .top = y * axis->stride - axis->pad,
+                            .stride = axis->stride,
+                            .dilation = axis->dilation,
+                            .taps = axis->taps,
+                            .rows = rows,
+                            .count = (end - first) * op->pixel,
+                            .sharing = op->sharing,
+                            .lines = t->lines + (first - t->left) * op->pixel * op->bytes,
+                            .pitch = op->pitch};
+    down.ahead = op->prefetch ? op->band * axis->stride * down.in_step : 0;
+    if (op->slides && follows)
+        down.above = memcpy(chunk_at(t, op->recipe.levels), down.lines + (op->band - 1) * op->pitch,
+                            down.count * op->bytes);
+    op->kernels->down(&down);
+    for (ptrdiff_t i = 0; i < rows; i += op->chunk)
+        pool_chunk(t, i, convi_min(op->chunk, rows - i),
+                   out + convi_byte_offset(&p->out, 0, 0, y + i, t->x));
+}
+
+/* The pass down never touches the lines' padding, so it is written once. */
+static void pad_lines(const task *t)
+{
+    const convi_pool_lines *op = t->op;
+    const ptrdiff_t before = convi_max(-t->left, 0) * op->pixel;
+    const ptrdiff_t after = convi_min(op->pool.in.w - t->left, t->pixels) * op->pixel;
+    const ptrdiff_t ranges[2][2] = {{0, before}, {after, op->pitch / op->bytes}};
+    for (char *line = t->lines; line < chunk_at(t, 0); line += op->pitch)
+        for (int side = 0; side < 2; side++) {
+            const ptrdiff_t begin = ranges[side][0], end = ranges[side][1];
+            if (op->pool.maximum && op->type == CONV_F32)
+                for (ptrdiff_t i = begin; i < end; i++)
+                    ((float *)line)[i] = -INFINITY;
+            else
+                memset(line + begin * op->bytes, 0, (end - begin) * op->bytes);
+        }
+}
+
+static void count_columns(task *t, float *counts)
+{
+    const convi_pool_lines *op = t->op;
+    const convi_pool_axis *x = &op->pool.x;
+    const ptrdiff_t last_start = x->counted_end + x->axis.pad - convi_window_span(&x->axis);
+    const ptrdiff_t begin = convi_div_up(x->counted_begin + x->axis.pad, x->axis.stride) - t->x;
+    const ptrdiff_t end = (last_start < 0 ? 0 : last_start / x->axis.stride + 1) - t->x;
+    t->divisors =
+        (convi_pool_divisors){counts,
+                              NULL,
+                              begin * op->pixel,
+                              end * op->pixel,
+                              (float)op->pool.y.axis.taps,
+                              convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps))};
+    for (ptrdiff_t i = 0; i < t->count * op->pixel + 2 * op->pool.ctx->kernels->lanes; i++)
+        counts[i] = (float)x->axis.taps;
+    for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
+        for (ptrdiff_t c = 0; c < op->pixel; c++)
+            counts[i * op->pixel + c] = (float)convi_pool_count(x, t->x + i);
+}
+
+void convi_pool_lines_task(const void *argument, ptrdiff_t index, int worker)
+{
+    const convi_pool_run *run = argument;
+    const convi_pool_lines *op = (const convi_pool_lines *)run->op;
+    const convi_pool_op *p = &op->pool;
+    task t = {op, (char *)convi_aligned_workspace(run->operands) + worker * op->worker_bytes};
+    t.row_counts = (float *)(t.lines + op->counts_at);
+    t.x = convi_take_index(&index, op->tiles) * op->tile;
+    t.count = convi_min(op->tile, p->out.w - t.x);
+    t.left = t.x * p->x.axis.stride - p->x.axis.pad;
+    t.pixels = convi_pool_inputs(&p->x.axis, t.count);
+    pad_lines(&t);
+    if (!p->maximum)
+        count_columns(&t, t.row_counts + op->band);
+
+    ptrdiff_t n = index * op->task_bands, counted = -1;
+    ptrdiff_t y = convi_take_index(&n, op->bands) * op->band;
+    ptrdiff_t c = convi_take_index(&n, p->out.c / op->pixel);
+    for (ptrdiff_t band = 0; band < op->task_bands && n < p->out.n; band++) {
+        const ptrdiff_t rows = convi_min(op->band, p->out.h - y);
+        for (ptrdiff_t i = 0; !p->maximum && y != counted && i < rows; i++)
+            t.row_counts[i] = (float)convi_pool_count(&p->y, y + i);
+        counted = y;
+        pool_band(&t, convi_pointer(run->operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),
+                  convi_pointer(run->operands->out) + convi_byte_offset(&p->out, n, c, 0, 0), y,
+                  rows, band > 0 && y > 0);
+        y = y + rows < p->out.h ? y + rows : 0;
+        if (y == 0 && (c += op->pixel) == p->out.c) {
+            c = 0;
+            n++;
+        }
+    }
+    if (op->stream)
+        p->ctx->kernels->fence();
+}
