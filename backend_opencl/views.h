@@ -19,8 +19,7 @@ typedef struct convi_cl_flat {
 
 convi_cl_flat convi_cl_flatten(const convi_problem *problem);
 
-/* Whether ints can hold the offsets within a plane, for tiles of so many outputs along each axis.
- */
+/* Whether ints hold the offsets within a plane, for tiles of so many outputs along each axis. */
 bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile, const char **why);
 
 /* Whether they can hold those of whole tensors, and the border is a constant. */

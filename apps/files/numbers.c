@@ -344,8 +344,7 @@ static bool check_bare_commas(const char *chars, size_t line)
                line);
 }
 
-/* Inside one pair of brackets, a line or a semicolon ends a row. Inside two, only a bracket does.
- */
+/* Inside one pair of brackets, a line or a semicolon ends a row. Inside two, a bracket does. */
 static bool read_bracketed_line(const char *at, size_t line, int *depth, grid *rows)
 {
     for (bool ok = true; ok;) {

@@ -1,5 +1,4 @@
-/* What the pooling kernels share: the two reductions, windows, and the operation around a launch.
- */
+/* What the pooling kernels share: the reductions, windows, and the operation around a launch. */
 #ifndef CONVI_CUDA_POOL_CUH
 #define CONVI_CUDA_POOL_CUH
 

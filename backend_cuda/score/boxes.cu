@@ -252,8 +252,7 @@ void measure_boxes(chain &work, const frame &image, const window &shape, const r
         int(convi_min(THREADS * stretch - shape.w + 1, THREADS / block.rows * block.group));
     block.pitch = THREADS * stretch + 1;
     const int blocks = blocks_for(part.rows, block.rows) * blocks_for(part.columns, block.columns);
-    /* Three blocks to a multiprocessor spill registers, which pays on an H100 if it saves a wave.
-     */
+    /* Three blocks to a multiprocessor spill registers, which pays on an H100 to save a wave. */
     const bool crowded = blocks > 2 * work.multiprocessors && blocks <= 3 * work.multiprocessors;
     work.launch(method == CONV_SSD ? boxes_kernel<false, 2>
                 : crowded          ? boxes_kernel<true, 3>

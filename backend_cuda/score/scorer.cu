@@ -43,8 +43,7 @@ struct region_pass {
     region part;
     scratch memory;
 
-    /* Calls body(first, count, their part of the region) for each run of patterns that are alike.
-     */
+    /* Calls body(first, count, their part of the region) for each run of like patterns. */
     template <class Alike, class Body>
     void for_runs(int first, int end, Alike alike, Body body) const
     {

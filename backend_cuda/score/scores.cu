@@ -21,8 +21,7 @@ constexpr float TRANSFORM_ERROR = 1e-6f;
 constexpr float NORMALISED_TOLERANCE = 9.5e-4f, PLAIN_TOLERANCE = 8e-6f;
 constexpr float LEAST_SQUARE = 1e-30f; /* Below it, f32 has lost digits. */
 
-/* Calls visit(sample, the pattern's value) for one channel of a window, and after each span done().
- */
+/* Calls visit(sample, the pattern's value) for a channel of a window, and done() after a span. */
 template <class Visit, class Done>
 __device__ __forceinline__ void for_window(const frame &image, const pattern &of, int c,
                                            ptrdiff_t y, ptrdiff_t x, Visit visit, Done done)

@@ -5,8 +5,7 @@ namespace convi::score
 namespace
 {
 
-/* All the scratch memory, and the tiles' part of it. Patterns past SMALL_SIDE take more for tiles.
- */
+/* All the scratch, and the tiles' part of it. Patterns past SMALL_SIDE take more for tiles. */
 constexpr double SCRATCH_BYTES = 92e6;
 constexpr size_t TILE_BYTES = 36000000;
 constexpr ptrdiff_t SMALL_SIDE = 96;

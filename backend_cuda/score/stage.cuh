@@ -33,8 +33,7 @@ struct stage {
     fft::correlator filters;
     float *gains;
 
-    /* A class of -1 takes every pattern. Leaves `first` 0, and `count` too if the class is empty.
-     */
+    /* A class of -1 takes every pattern. Leaves `first` 0, and `count` too for an empty class. */
     static stage lay_out(const conv_context *ctx, const convi_score_problem &problem, int size);
     scratch carve(const convi_score_problem &problem, char *memory) const;
     conv_status prepare(const conv_context *ctx, const convi_score_problem &problem,

@@ -1,5 +1,4 @@
-/* What every kernel uses. GROUP is the size of a work-group, and groups are numbered in one line.
- */
+/* What every kernel uses. GROUP is the size of a work-group, and groups count along one line. */
 #ifndef CONVI_COMMON_CL
 #define CONVI_COMMON_CL
 

@@ -111,8 +111,7 @@ KERNEL settle(const search_job job, SEARCH_BUFFERS)
     of->rank = of->position = 0;
 }
 
-/* The winners are a plane of the best scores, and one of their patterns: among equals, the first.
- */
+/* Winners are a plane of the best scores, and one of their patterns: among equals, the first. */
 KERNEL compete(const search_job job, SEARCH_BUFFERS)
 {
     const int at = get_global_id(0);

@@ -26,8 +26,7 @@ conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *qu
 conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
                                 const convi_picture *to, void *queue);
 
-/* Replaces pictures on the device by host copies, which cross in one transfer, until the next call.
- */
+/* Replaces device pictures by host copies, which cross in one transfer, until the next call. */
 conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff_t count,
                               void *queue);
 

@@ -175,8 +175,7 @@ void convi_copy_on_host(const conv_context *ctx, const convi_copy *copy)
     convi_parallel_for(ctx, (int)convi_min(ctx->threads, tasks), tasks, copy_lines, &job);
 }
 
-/* Takes the longest axis that a transfer can have out of `outer`, and returns the first transfer.
- */
+/* Takes the longest axis that a transfer can have out of `outer`, and gives the first one. */
 static convi_copy split_transfers(convi_copy *outer)
 {
     int best = -1;

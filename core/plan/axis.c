@@ -79,8 +79,7 @@ static convi_axis make_axis(const convi_axis_request *r, bool strides)
                             (ptrdiff_t)(r->padding == CONV_PAD_SAME ? span_of(r) / 2 : r->before)};
 }
 
-/* With `ceil_mode`, the last window may stick out by less than a stride, even if it is the first.
- */
+/* With `ceil_mode`, the last window may stick out by less than a stride, even as the first. */
 static conv_status count_windows(const convi_axis_request *r, bool ceil_mode, convi_axis *axis,
                                  ptrdiff_t *outputs)
 {

@@ -51,8 +51,7 @@ errand match_errand, net_errand;
 
 /* The ordeals */
 
-/* Fails each allocation in turn, on the host and on the device; or `most` of them, evenly spread.
- */
+/* Fails each allocation in turn, on the host and the device; or `most` of them, evenly spread. */
 void check_in_famine(conv_context *ctx, errand *run, int variant, int most);
 
 /* For `most`: each trial repeats a whole errand, so slow builds make far fewer. */

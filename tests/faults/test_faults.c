@@ -84,8 +84,7 @@ TEST(faults_of_memory_in_nets)
     conv_context_destroy(ctx);
 }
 
-/* The mock has only the slowest algorithms, so it gets the small problems and the first variants.
- */
+/* The mock has only the slowest algorithms, so it gets small problems and the first variants. */
 TEST(mock_faults_of_memory)
 {
     enum { STRIP_BYTES = 8000 };

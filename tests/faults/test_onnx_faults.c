@@ -112,8 +112,7 @@ static size_t find_faces(void *detector, const conv_tensor *picture)
     return count;
 }
 
-/* The model is a file, or else the small one. With a least score of 0, every cell is a candidate.
- */
+/* The model is a file, or the small one. With a least score of 0, every cell is a candidate. */
 static void soak_detector(const char *path, int frames)
 {
     const conv_tensor picture = errand_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);

@@ -139,8 +139,7 @@ TEST(process_affinity_limits_the_default_threads)
 
 #ifdef _OPENMP
 
-/* Nested teams end with their region, so one of the caller's threads counts while two others call.
- */
+/* Nested teams end with their region, so one thread of the caller counts while two others call. */
 TEST(process_openmp_loop_does_not_multiply_threads)
 {
     if (test_backend_is_gpu()) {

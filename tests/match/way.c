@@ -144,8 +144,7 @@ static double largest_finite(const conv_tensor *frame)
     return largest;
 }
 
-/* An error in a score or in either end moves the result. A map that is all error may be anything.
- */
+/* An error in a score or an end moves the result. A map that is all error may be anything. */
 static void stretch_expected(const expected_map *map)
 {
     double least = INFINITY, greatest = -INFINITY, error = 0;

@@ -32,8 +32,7 @@ placed place_tensor(conv_context *ctx, const guarded *tensor, residence where);
 typedef conv_status search_call(conv_matcher *matcher, const conv_tensor *frame,
                                 const conv_find_options *options, size_t *count);
 
-/* Gives the hits, for the caller to free. False after a failure, or if a forced algorithm declined.
- */
+/* Gives the hits, for the caller to free. False on failure, or if a forced algorithm declined. */
 bool way_search(const way *w, const scene *s, search_call *call, hit_list *hits);
 
 /* Checks that two lists hold the same hits in the same order. */

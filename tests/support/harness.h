@@ -79,8 +79,7 @@ static inline int test_shuffled(int step, int count)
     return (int)((int64_t)step * 1000003 % count);
 }
 
-/* The path of a file under CONV_TEST_DATA, until the next call; or skips the case and gives NULL.
- */
+/* The path of a file under CONV_TEST_DATA, until the next call; or NULL, and the case skips. */
 const char *test_data(const char *name);
 
 /* What the macros call. Checks may be made from any thread. */

@@ -16,8 +16,7 @@ typedef struct convi_fft_op {
     convi_tiling tiling;
     convi_fft fft;
     ptrdiff_t channels, filters; /* Of a group. */
-    /* Output channels that are written together, to make whole pixels; then a task has all groups.
-     */
+    /* Output channels written together, to make whole pixels; then a task has all groups. */
     ptrdiff_t bundle;
     bool checks_samples, stores_directly, streams;
     int workers;

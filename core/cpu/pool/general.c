@@ -1,5 +1,4 @@
-/* Every valid pooling, in no workspace, a window at a time. It is the way for global windows too.
- */
+/* Every valid pooling, in no workspace, a window at a time. It suits global windows too. */
 #include "cpu/pool/pool.h"
 
 enum {
