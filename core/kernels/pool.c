@@ -407,10 +407,36 @@ static void gather(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count
             vec_store(items + i * size + x, vec_keep(vec_load(items + i * step + x)));
 }
 
+/* A vector of sums is the one before it, plus for each lane the last LANES changes. */
+static void run_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
+{
+    enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
+    vec earlier[DOUBLINGS + 1], total = vec_set(0);
+    ptrdiff_t x = 0;
+    for (; x + LANES <= taps; x += LANES)
+        total = vec_add(total, vec_load(line + x));
+    float first = sum_of_lanes(total);
+    for (; x < taps; x++)
+        first += line[x];
+    vec_store(sums, total = vec_set(first));
+    UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++)
+        earlier[i] = vec_set(0);
+    for (x = 0; x + 1 < count; x += LANES) {
+        vec change = vec_sub(vec_load(line + x + taps), vec_load(line + x));
+        UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++) {
+            const vec shifted = vec_between(earlier[i], change, LANES - (1 << i));
+            earlier[i] = change;
+            change = vec_add(change, shifted);
+        }
+        vec_store(sums + LANES + x, total = vec_add(total, change));
+    }
+}
+
 const convi_pool_kernels ISA_NAME(pool) = {
     .sum = {sum_windows, sum_join, sum_merge, sum_slide, sum_fold},
     .maximum = {max_windows, max_join, max_merge, max_slide, max_fold},
     .to_columns = to_columns,
     .to_lines = to_lines,
     .gather = gather,
+    .run_sums = run_sums,
 };

@@ -72,6 +72,12 @@ typedef struct convi_pool_kernels {
     void (*to_lines)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch);
     /* Packs `count` items of `size` floats, which is whole vectors, that lie `step` apart. */
     void (*gather)(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count);
+    /*
+     * The sums of `count` windows of `taps` whole numbers, each from the one before it, so they
+     * must be exact. They begin in the last lane of the first vector of `sums`. It goes a vector
+     * too far.
+     */
+    void (*run_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
 } convi_pool_kernels;
 
 #endif

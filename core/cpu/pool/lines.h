@@ -20,6 +20,7 @@ typedef struct convi_term {
 typedef struct convi_recipe {
     int radix, levels, count;
     convi_term terms[CONVI_MOST_TERMS];
+    bool runs; /* Its one level holds whole windows, each summed from the one before it. */
 } convi_recipe;
 
 typedef struct convi_pool_lines {

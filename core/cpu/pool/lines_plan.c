@@ -3,6 +3,7 @@
 
 enum {
     MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
+    RUNNING_LOADS = 7, /* What a running sum costs. */
     LEAST_SLID = 3,
     MOST_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
     CACHED_BYTES = 512 << 10,
@@ -34,7 +35,7 @@ static convi_recipe recipe_for(int taps, bool maximum, int radix, int levels)
 /* For each vector. A level's store and loop cost about two. */
 static int loads_of(const convi_recipe *r)
 {
-    return r->levels * (r->radix + 2) + r->count;
+    return (r->runs ? RUNNING_LOADS : r->levels * (r->radix + 2)) + r->count;
 }
 
 static convi_recipe best_recipe(int taps, bool maximum)
@@ -83,6 +84,14 @@ static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const
     return NULL;
 }
 
+static bool can_run_sums(const convi_pool_lines *op)
+{
+    const convi_pool_op *p = &op->pool;
+    const double largest = p->in.type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
+    return !p->maximum && p->in.type != CONV_F32 && op->type == CONV_F32 && op->pixel == 1 &&
+           p->x.axis.dilation == 1 && largest * (double)(p->y.axis.taps * p->x.axis.taps) < 0x1p24;
+}
+
 static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
 {
     const bool maximum = p->pooling.maximum;
@@ -94,6 +103,9 @@ static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
                                      convi_cpu_should_stream(convi_packed_bytes(&p->out))};
     op.type = op.kernels->line;
     op.bytes = (ptrdiff_t)conv_type_size(op.type);
+    if (can_run_sums(&op) && loads_of(&op.recipe) > RUNNING_LOADS + 1)
+        op.recipe = (convi_recipe){
+            .levels = 1, .count = 1, .terms = {{1, ctx->kernels->lanes - 1}}, .runs = true};
     op.picks = p->x.stride > (op.type == CONV_F32 && op.pixel == 1 ? 2 : 1);
     const bool adjoining = p->y.stride == 1 && p->y.dilation == 1;
     op.slides = adjoining && !maximum && p->y.taps >= LEAST_SLID &&

@@ -37,6 +37,14 @@ static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
     }
 }
 
+static void run_sums(const task *t, char *const *levels, ptrdiff_t rows)
+{
+    const convi_pool_op *p = &t->op->pool;
+    for (ptrdiff_t at = 0; at < rows * t->op->pitch; at += t->op->pitch)
+        p->ctx->kernels->pool->run_sums((const float *)(levels[0] + at), p->x.axis.taps,
+                                        t->pixels - p->x.axis.taps + 1, (float *)(levels[1] + at));
+}
+
 /* Pools at every pixel, and returns the lines of those that count. */
 static const char *pool_and_pick(const task *t, convi_pool_along pass)
 {
@@ -62,7 +70,10 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     char *levels[CONVI_MOST_LEVELS + 1] = {t->lines + line * op->pitch};
     for (int level = 0; level < op->recipe.levels; level++)
         levels[level + 1] = chunk_at(t, level);
-    pool_levels(t, levels, rows);
+    if (op->recipe.runs)
+        run_sums(t, levels, rows);
+    else
+        pool_levels(t, levels, rows);
 
     const char *terms[CONVI_MOST_TERMS];
     for (int i = 0; i < op->recipe.count; i++)
