@@ -201,6 +201,12 @@ INLINE vec vec_evens(vec a, vec b)
     return (vec)_mm256_permute4x64_pd((__m256d)pairs, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+INLINE vec vec_odds(vec a, vec b)
+{
+    const vec pairs = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+    return (vec)_mm256_permute4x64_pd((__m256d)pairs, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm256_andnot_ps(vec_set(-0.0f), a);

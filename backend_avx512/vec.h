@@ -211,6 +211,12 @@ INLINE vec vec_evens(vec a, vec b)
         a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
 }
 
+INLINE vec vec_odds(vec a, vec b)
+{
+    return _mm512_permutex2var_ps(
+        a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm512_andnot_ps(vec_set(-0.0f), a);

@@ -271,6 +271,11 @@ INLINE vec vec_evens(vec a, vec b)
     return vuzpq_f32(a, b).val[0];
 }
 
+INLINE vec vec_odds(vec a, vec b)
+{
+    return vuzpq_f32(a, b).val[1];
+}
+
 INLINE vec vec_abs(vec a)
 {
     return vabsq_f32(a);

@@ -54,8 +54,8 @@ endfunction()
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
   set(sources compare.c depthwise.c direct.c elementwise.c fft.c gemm.c layer.c line.c pool.c
-              pool_lines.c row.c score.c sliding.c table.c winograd.c)
-  set(plain pool.c pool_lines.c sliding.c)
+              pool_lines.c pool_planes.c row.c score.c sliding.c table.c winograd.c)
+  set(plain pool.c pool_lines.c pool_planes.c sliding.c)
   if(name STREQUAL "scalar")
     list(APPEND plain fft.c score.c)
   endif()

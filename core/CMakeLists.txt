@@ -40,6 +40,7 @@ conv_library_part(conv_core
   cpu/pool/general.c
   cpu/pool/lines_plan.c
   cpu/pool/lines_run.c
+  cpu/pool/planes.c
   cpu/pool/pool.c
   cpu/rows.c
   cpu/score/exact.c
@@ -72,8 +73,9 @@ conv_keep_small(
   PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/fft/transform.c
         cpu/general.c cpu/layer/blocks_run.c cpu/layer/depthwise.c cpu/layer/gemm.c
         cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/planes.c
-        cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c cpu/pool/lines_run.c
-        cpu/score/refine.c cpu/score/tiles.c plan/plan.c)
+        cpu/layer/winograd.c cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c
+        cpu/pool/lines_run.c cpu/pool/planes.c cpu/score/exact.c cpu/score/refine.c
+        cpu/score/tiles.c cpu/score/view.c plan/plan.c)
 
 add_subdirectory(match)
 add_subdirectory(memory)

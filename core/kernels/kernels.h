@@ -102,6 +102,8 @@ typedef struct convi_compare_kernels {
     double (*dot)(const float *a, const float *b, ptrdiff_t count);
 } convi_compare_kernels;
 
+struct convi_pool_planes;
+
 typedef struct convi_kernels {
     unsigned needs;
     int lanes;
@@ -110,7 +112,8 @@ typedef struct convi_kernels {
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
     const convi_pool_line_kernels *pool_lines; /* The fastest first, up to a NULL `down`. */
-    const convi_row_kernel *row;               /* Ends with a NULL `run`. */
+    void (*pool_planes)(const struct convi_pool_planes *planes); /* NULL with one lane. */
+    const convi_row_kernel *row;                                 /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;

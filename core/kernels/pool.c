@@ -191,9 +191,7 @@ INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
 
 INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
 {
-    if (LANES > 1 && w->stream && w->length >= 16 * LINE_FLOATS)
-        pool_streamed(max, side, w);
-    else if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
+    if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
         for (ptrdiff_t run = 0; run < w->runs; run++)
             pool_vectors(max, side, 2, false, w, w->in + run * w->in_step,
                          w->out + run * w->out_step);
@@ -229,6 +227,7 @@ INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff
 INLINE void windows(bool max, const convi_pool_windows *given)
 {
     convi_pool_windows w = *given; /* A copy that no store can alias. */
+    const bool slides = LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1;
     if (!max)
         w.inverse = convi_inverse_of(w.divisor);
     if (LANES > 1 && w.length < LANES) {
@@ -237,9 +236,14 @@ INLINE void windows(bool max, const convi_pool_windows *given)
             pool_parts(max, GROUP, &w, run);
         for (; run < w.runs; run++)
             pool_parts(max, 1, &w, run);
+    } else if (LANES > 1 && w.stream && w.length >= 16 * LINE_FLOATS) {
+        if (slides)
+            pool_streamed(max, SLIDING, &w);
+        else
+            pool_streamed(max, 0, &w);
     } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
         pool_runs(max, 2, &w);
-    } else if (LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1) {
+    } else if (slides) {
         pool_runs(max, SLIDING, &w);
     } else if (LANES > 1 && w.rows == 3 && w.columns == 3) {
         pool_runs(max, 3, &w);

@@ -220,11 +220,17 @@ INLINE vec vec_load_u8_as_u16(const uint8_t *from)
     return *from;
 }
 
-/* Every second lane of `a` and then of `b`, from the first on. */
+/* Every second lane of `a` and then of `b`, from the first on, or from the second. */
 INLINE vec vec_evens(vec a, vec b)
 {
     (void)b;
     return a;
+}
+
+INLINE vec vec_odds(vec a, vec b)
+{
+    (void)a;
+    return b;
 }
 
 INLINE vec vec_abs(vec a)

@@ -186,6 +186,25 @@ TEST(pool_averages_white_to_white_on_both_sides_of_257_pixels)
     conv_context_destroy(ctx);
 }
 
+/* A vector of outputs may have padding on either side, or both, and may overlap another. */
+TEST(pool_halves_planes_of_every_width)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int64_t width = 5; width <= 70 && !test_failed(); width += test_backend_is_gpu() ? 30 : 1)
+        for (int64_t taps = 2; taps <= 5; taps++) {
+            const conv_pooling kind =
+                random_chance(&random, 50) ? CONV_POOL_MAX : CONV_POOL_AVERAGE;
+            conv_pool_desc desc = pooling_square(kind, taps, 2, random_int(&random, 0, taps - 1));
+            desc.ceil_mode = random_chance(&random, 50);
+            desc.count_padding = random_chance(&random, 50);
+            const problem_shape shape = {.channels = 18, .height = 7, .width = width};
+            problem p = pooling_create(&random, shape, &desc);
+            pooling_check(ctx, &p);
+        }
+    conv_context_destroy(ctx);
+}
+
 TEST(pool_is_the_same_for_any_thread_count)
 {
     conv_context *one = test_context(1), *several = test_context(5);

@@ -127,10 +127,11 @@ TEST(pool_random_problems)
         problem_destroy(&p);
     }
 
-    /* An algorithm that declined nearly everything would pass untested. */
+    /* An algorithm that declined nearly everything would pass untested. One needs vectors. */
     FOR_EACH_ROUTE (r, ctx) {
         const char *name = r.options.algorithm;
-        if (!name || !is_pooling(name) || test_failed())
+        if (!name || !is_pooling(name) || test_failed() ||
+            (strcmp(name, "pool-planes") == 0 && strcmp(conv_context_backend(ctx), "scalar") == 0))
             continue;
         test_note("Algorithm %s", name);
         printf("      %s ran %d times on %d problems\n", name, served[r.index], count);

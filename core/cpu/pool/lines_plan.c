@@ -75,8 +75,9 @@ static void lay_out(convi_pool_lines *op)
 /* NULL if there are none. */
 static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const convi_problem *p)
 {
+    const bool floats_stride = p->x.stride == 2 && convi_pool_pixel(p) == 1;
     const bool short_sums =
-        p->out.type == CONV_U8 && p->y.taps * p->x.taps * UINT8_MAX <= UINT16_MAX;
+        !floats_stride && p->out.type == CONV_U8 && p->y.taps * p->x.taps * UINT8_MAX <= UINT16_MAX;
     for (const convi_pool_line_kernels *k = ctx->kernels->pool_lines; k->down; k++)
         if (k->maximum == p->pooling.maximum && k->in == p->in.type &&
             (k->maximum || k->line == CONV_F32 || short_sums))
