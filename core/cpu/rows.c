@@ -2,11 +2,12 @@
 
 #include "base/arith.h"
 #include "base/border.h"
+#include "kernels/layer.h"
 
 #include <string.h>
 
-enum { CHUNK = 256 }; /* Columns that pass through the stack at a time. */
-enum { LARGEST_MOVE = 16 };
+enum { CHUNK = 256 };                           /* Columns that pass through the stack at a time. */
+enum { LARGEST_MOVE = 16, LARGEST_PIXEL = 16 }; /* Bytes, and channels that are written at once. */
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y)
@@ -126,15 +127,21 @@ static void add_residual(const convi_line_kernels *kernels, const convi_layout *
     }
 }
 
-static void store_pixels(const convi_line_kernels *kernels, const convi_layout *layout,
+static void store_pixels(const convi_kernels *kernels, const convi_layout *layout,
                          const convi_row_sums *row, char *out)
 {
     float chunk[CHUNK * CONVI_MAX_INTERLEAVE];
-    for (ptrdiff_t x = 0; x < row->count; x += CHUNK) {
-        const ptrdiff_t columns = convi_min(CHUNK, row->count - x);
-        kernels->interleave(row->sums + x, row->pitch, row->channels, columns, chunk);
-        kernels->store(chunk, columns * row->channels, layout->type,
-                       out + convi_byte_offset(layout, 0, 0, 0, x), 1);
+    const ptrdiff_t most =
+        row->channels > CONVI_MAX_INTERLEAVE ? CONVI_COUNT(chunk) / LARGEST_PIXEL : CHUNK;
+    for (ptrdiff_t x = 0; x < row->count; x += most) {
+        const ptrdiff_t columns = convi_min(most, row->count - x);
+        if (row->channels > CONVI_MAX_INTERLEAVE)
+            kernels->layer->transpose(row->sums + x, row->pitch, row->channels, columns, chunk,
+                                      row->channels);
+        else
+            kernels->line->interleave(row->sums + x, row->pitch, row->channels, columns, chunk);
+        kernels->line->store(chunk, columns * row->channels, layout->type,
+                             out + convi_byte_offset(layout, 0, 0, 0, x), 1);
     }
 }
 
@@ -144,8 +151,8 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
     const convi_layout *layout = &problem->out, *residual = &problem->residual;
     char *out =
         convi_pointer(operands->out) + convi_byte_offset(layout, row->n, row->c, row->y, row->x);
-    const bool whole_pixels = convi_is_interleaved(layout) && row->channels == layout->c &&
-                              layout->c <= CONVI_MAX_INTERLEAVE;
+    const bool whole_pixels =
+        convi_is_interleaved(layout) && row->channels == layout->c && layout->c <= LARGEST_PIXEL;
 
     for (ptrdiff_t c = 0; c < row->channels; c++) {
         float *sums = row->sums + c * row->pitch;
@@ -161,5 +168,5 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
                                  out + convi_byte_offset(layout, 0, c, 0, 0), layout->w_step);
     }
     if (whole_pixels)
-        store_pixels(kernels->line, layout, row, out);
+        store_pixels(kernels, layout, row, out);
 }

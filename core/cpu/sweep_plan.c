@@ -248,7 +248,10 @@ static double seconds(const convi_sweep *s)
                         (s->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
     const double scattered = scattered_work(s, &p->in) * loaded +
                              scattered_work(s, &p->out) * (double)convi_element_count(&p->out);
-    const double starts = 20e-9 * rows * (double)s->tiles; /* Most of the time, on small maps. */
+    /* On small maps, most of the time goes to starting rows and to their last, partial blocks. */
+    const double ends =
+        p->out.w % s->kernel->columns ? (double)(p->out.n * p->out.c * p->out.h) : 0;
+    const double starts = 20e-9 * (rows * (double)s->tiles + ends);
     return starts + convi_cpu_seconds(s->ctx->kernels, work + scattered);
 }
 

@@ -147,8 +147,11 @@ INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const flo
 
 INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
 {
+    /* Any window is a long chain of steps, which a last group that overlaps runs side by side. */
+    const ptrdiff_t least = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
     ptrdiff_t x = 0;
-    for (; x + GROUP_FLOATS <= w->length; x += GROUP_FLOATS) {
+    for (; x + least <= w->length; x += GROUP_FLOATS) {
+        x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
         if (w->length >= LONG_RUN) {
             UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
                 prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);

@@ -182,7 +182,8 @@ INLINE vec vec_div(vec a, vec b)
 /* These two give NaN if any operand is NaN. */
 INLINE vec vec_max(vec a, vec b)
 {
-    return a > b || isnan(a) ? a : b;
+    const vec larger = a > b ? a : b; /* One instruction, where a branch would be mispredicted. */
+    return isnan(a) ? a : larger;
 }
 
 INLINE vec vec_max3(vec a, vec b, vec c)

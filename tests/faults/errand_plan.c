@@ -3,7 +3,16 @@
 
 #include <stdlib.h>
 
-typedef enum plan_kind { SHARED, SEPARABLE, LAYER, GROUPED, PLANAR, TRANSPOSED, POOLING } plan_kind;
+typedef enum plan_kind {
+    SHARED,
+    SEPARABLE,
+    LAYER,
+    GROUPED,
+    PLANAR,
+    TRANSPOSED,
+    POOLING,
+    HALVING
+} plan_kind;
 
 /* Between them they suit every algorithm. */
 static const struct plan_problem {
@@ -15,7 +24,13 @@ static const struct plan_problem {
     {SHARED, CONV_F32, 1, 64, 15, 1},    {LAYER, CONV_F32, 32, 10, 3, 1},
     {GROUPED, CONV_F32, 16, 12, 3, 16},  {GROUPED, CONV_F32, 16, 12, 3, 4},
     {TRANSPOSED, CONV_F32, 8, 12, 3, 1}, {POOLING, CONV_F32, 1, 64, 3, 1},
-    {POOLING, CONV_U16, 1, 64, 9, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6}};
+    {POOLING, CONV_U16, 1, 64, 9, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6},
+    {HALVING, CONV_F32, 1, 21, 3, 1}};
+
+static bool pools(const struct plan_problem *p)
+{
+    return p->kind == POOLING || p->kind == HALVING;
+}
 
 /* The weights, the row and the bias are to be freed. */
 static conv_desc describe(const struct plan_problem *p)
@@ -29,7 +44,7 @@ static conv_desc describe(const struct plan_problem *p)
         desc.column = desc.row = errand_noise(conv_tensor_vector(NULL, p->taps), 1);
     else if (p->kind == SHARED)
         desc.weights = errand_noise(conv_tensor_matrix(NULL, p->taps, p->taps), 1);
-    else if (p->kind != POOLING)
+    else if (!pools(p))
         desc.weights = errand_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
                                                        p->channels / p->groups, p->taps, p->taps),
                                     1);
@@ -73,13 +88,14 @@ uint64_t plan_errand(conv_context *ctx, int variant)
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     pool.height = pool.width = p->taps;
+    pool.window.stride_y = pool.window.stride_x = p->kind == HALVING ? 2 : 1;
     options.algorithm = conv_context_algorithm(ctx, variant / 2 / PLAN_PROBLEMS - 1);
 
     int64_t size[4];
     conv_tensor input = errand_noise(image_of(p, p->channels, p->side, p->side), 4);
     errand_spoil(&input);
-    STEP(p->kind == POOLING ? conv_pool_desc_output_size(&pool, &input, size)
-                            : conv_desc_output_size(&desc, &input, size));
+    STEP(pools(p) ? conv_pool_desc_output_size(&pool, &input, size)
+                  : conv_desc_output_size(&desc, &input, size));
     conv_tensor output = errand_noise(image_of(p, size[1], size[2], size[3]), 5);
     void *const owned[] = {input.data, output.data, desc.weights.data, desc.row.data,
                            desc.bias.data};
@@ -87,8 +103,8 @@ uint64_t plan_errand(conv_context *ctx, int variant)
     conv_buffer *out_buffer = errand_upload(ctx, variant % 2, &output);
 
     conv_plan *plan;
-    STEP_OR(p->kind == POOLING ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
-                               : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
+    STEP_OR(pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
+                     : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
             options.algorithm ? CONV_ERR_UNSUPPORTED : CONV_OK);
     const uint64_t hash = plan ? run_and_hash(ctx, plan, &input, &output) : 0;
     conv_plan_destroy(plan);

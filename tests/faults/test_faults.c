@@ -48,7 +48,7 @@ static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, in
         const int problem = problem_for(ctx, algorithm);
         if (problem < PLAN_PROBLEMS)
             check(ctx, plan_variant(problem, algorithm, true));
-        else /* Some need a library or a kind of GPU, and "grouped" needs vectors. */
+        else /* Some need a library or a kind of GPU, and some need vectors. */
             CHECK(test_backend_is_gpu() || conv_context_backend(ctx)[0] == 's');
     }
 }

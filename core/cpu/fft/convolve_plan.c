@@ -9,6 +9,7 @@
 
 /* Up to these areas a kernel, or one of whole numbers, is left to the exact sums of other rows. */
 enum { SMALL_KERNEL = 7 * 7, SMALL_WHOLE_KERNEL = 15 * 15 };
+enum { SMALL_LAYER_KERNEL = 5 * 5, LAYER_CHANNELS = 8 }; /* Channels share their transforms. */
 
 static ptrdiff_t distinct_filters(const convi_problem *p)
 {
@@ -81,18 +82,20 @@ static conv_status check_limits(const convi_fft_op *op)
 
 static double seconds(const convi_fft_op *op)
 {
-    const double outputs = (double)convi_element_count(&op->problem.out);
-    return op->tiling.seconds +
-           convi_cpu_seconds(op->ctx->kernels, op->stores_directly ? 0 : 8 * outputs);
+    const convi_problem *p = &op->problem;
+    const double loads = p->in.type == CONV_F32 ? 0 : 6 * (double)convi_element_count(&p->in);
+    const double stores = op->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out);
+    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores);
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const double area = (double)p->y.taps * (double)p->x.taps;
+    const double small = p->in.c / p->groups >= LAYER_CHANNELS ? SMALL_LAYER_KERNEL : SMALL_KERNEL;
     bool whole = false;
-    if (area > SMALL_KERNEL && area <= SMALL_WHOLE_KERNEL)
+    if (area > small && area <= SMALL_WHOLE_KERNEL)
         survey_weights(p, &whole);
-    if (area <= SMALL_KERNEL || whole)
+    if (area <= small || whole)
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);

@@ -180,7 +180,7 @@ static bool can_slide(const depthwise_layer *d)
 static double vector_work(const depthwise_layer *d, const convi_depthwise_kernel *k)
 {
     const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
-    return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + 0.2) + 4;
+    return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + (k->permutes ? 0.55 : 0.2)) + 4;
 }
 
 static void deal_filters(depthwise_layer *d)

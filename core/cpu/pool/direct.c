@@ -105,9 +105,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     /* Loads along a row straddle cache lines, but those of 3x3 are shared. */
     const double tap =
         pixel >= lanes || (p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1) ? 0.5 : 1;
+    const bool waits = taps > 9 && run >= lanes && run < 4 * lanes; /* One vector at a time. */
     const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);
-    return convi_pool_seconds(rows * (60 + inside * (2 + tap * taps) + edges * edge));
+    return convi_pool_seconds(rows *
+                              (60 + inside * (2 + (waits ? 1.6 : tap) * taps) + edges * edge));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)

@@ -147,7 +147,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double down = op.slides ? 5 : ((double)p->y.taps + shared - 1) / shared + 2;
     const double slow_parts = p->in.type != CONV_F32 && samples < vector ? 15 : 1;
     const double picking = op.picks ? 2 * (double)op.tile + 6 * vectors : 0;
-    const double row = 20 + slow_parts * vectors * (down + loads_of(&op.recipe) + 2) + picking;
+    /* The rows of floats under a band outgrow Zen's second cache. */
+    const bool spills = op.prefetch && p->in.type == CONV_F32 && !convi_cpu_has_slow_caches();
+    const double missing = spills ? (double)p->y.taps / 4 : 0;
+    const double row =
+        20 + slow_parts * vectors * (down + missing + loads_of(&op.recipe) + 2) + picking;
     const double strips = (double)(p->out.n * p->out.c * op.tiles) / (double)op.pixel;
     return convi_pool_seconds(300 + strips * (100 + (double)p->out.h * row));
 }
