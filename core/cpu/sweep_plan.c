@@ -229,7 +229,7 @@ bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, 
     return s.memory.size < convi_max(MAX_WORKSPACE, separable ? s.pass.kh * TALL_LINE_BYTES : 0);
 }
 
-/* Past a picture's few channels, the samples of a row are moved one at a time. */
+/* Past a picture's few channels, the samples of a row are moved nearly one at a time. */
 static double scattered_work(const convi_sweep *s, const convi_layout *layout)
 {
     return convi_abs(layout->w_step) > CONVI_MAX_INTERLEAVE ? 2.5 * s->ctx->kernels->lanes : 0;

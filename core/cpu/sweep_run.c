@@ -154,7 +154,9 @@ static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptr
         return;
     }
     const char *next = s->prefetch_step ? input_row(t, y + s->problem.y.dilation) : NULL;
-    for (next = next ? next + c * t->channel_bytes : NULL; seg < end; seg++)
+    if (next)
+        next += c * t->channel_bytes;
+    for (; seg < end; seg++)
         seg->lines[at] = filter_line(t, seg, row, next, seg->ring + slot);
 }
 
@@ -197,13 +199,12 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t fresh)
 /* Points a pass at `rows` rows of `count` filters. The rest of its block is dropped. */
 static void aim(const convi_sweep *s, char *start, ptrdiff_t rows, ptrdiff_t count, char **out)
 {
-    const int filters = s->kernel->filters, lines = s->kernel->rows * filters;
+    const int block_rows = s->kernel->rows, filters = s->kernel->filters;
     const ptrdiff_t row_bytes = s->out_row_bytes, filter_bytes = s->out_filter_bytes;
-    for (int i = 0, r = 0, f = 0; i < lines; i++) {
-        out[i] = f < count && r < rows ? start + r * row_bytes + f * filter_bytes : NULL;
-        if (++f == filters)
-            f = 0, r++;
-    }
+    for (int f = 0; f < filters; f++)
+        for (int r = 0; r < block_rows; r++)
+            out[r * filters + f] =
+                f < count && r < rows ? start + r * row_bytes + f * filter_bytes : NULL;
 }
 
 static void write_sums(const task *t, const segment *seg)

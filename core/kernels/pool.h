@@ -74,8 +74,8 @@ typedef struct convi_pool_kernels {
     void (*gather)(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count);
     /*
      * The sums of `count` windows of `taps` whole numbers, each from the one before it, so they
-     * must be exact. They begin in the last lane of the first vector of `sums`. It goes a vector
-     * too far.
+     * must be exact. They begin in the last lane of the first vector of `sums`. It may read and
+     * write for a vector past the ends.
      */
     void (*run_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
 } convi_pool_kernels;

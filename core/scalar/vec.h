@@ -139,7 +139,7 @@ INLINE void stream_fence(void)
 {
 }
 
-/* Lane i of a permuted vector is lane lanes[i] of the given one. */
+/* Lane i of a permuted vector is lane lanes[i] of the given one, or anything if that is none. */
 typedef int32_t vec_order;
 
 INLINE vec_order vec_load_order(const int32_t *lanes)

@@ -277,6 +277,24 @@ TEST(case_widths_1_to_65_touch_no_guard_page)
     conv_context_destroy(ctx);
 }
 
+TEST(case_pixels_of_many_filters_are_written_whole)
+{
+    static const int64_t filters[] = {5, 8, 15, 16, 17};
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 3 * COUNT_OF(filters) && !test_failed(); i++) {
+        const problem_shape shape = {.width = 63 + i % 3,
+                                     .height = 2,
+                                     .filters = filters[i / 3],
+                                     .out_type = (conv_type)random_int(&random, CONV_F32, CONV_U16),
+                                     .out_layout = LAYOUT_INTERLEAVED};
+        problem p = problem_create(&random, shape, NULL);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 static void fill_gaussian(const conv_tensor *vector, double sigma)
 {
     const int64_t radius = vector->size[0] / 2;

@@ -164,23 +164,30 @@ TEST(pool_rounds_halves_to_even_for_any_area)
     conv_context_destroy(ctx);
 }
 
-/* 16 bits hold the sum of 257 bytes, and no more. */
-TEST(pool_averages_white_to_white_on_both_sides_of_257_pixels)
+/* 16 bits hold the sum of 257 bytes. A float holds that of 65,793 bytes, or of 256 words. */
+TEST(pool_averages_bright_integers_on_both_sides_of_exact_sums)
 {
-    static const int64_t windows[][2] = {{257, 1}, {1, 257}, {16, 16}, {129, 2}, {2, 129}};
+    static const struct {
+        conv_type type;
+        int64_t height, width, more_columns;
+    } windows[] = {{CONV_U8, 257, 1, 140},  {CONV_U8, 1, 257, 140},   {CONV_U8, 16, 16, 140},
+                   {CONV_U8, 129, 2, 140},  {CONV_U8, 2, 129, 140},   {CONV_U8, 256, 257, 20},
+                   {CONV_U8, 257, 257, 20}, {CONV_U16, 16, 16, 1500}, {CONV_U16, 16, 17, 1500}};
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < COUNT_OF(windows); i++) {
-        conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, windows[i][1], 1, 0);
-        desc.height = windows[i][0];
-        const problem_shape shape = {.height = desc.height + 8,
-                                     .width = desc.width + 140,
-                                     .in_type = CONV_U8,
-                                     .out_type = CONV_U8};
+        conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, windows[i].width, 1, 0);
+        desc.height = windows[i].height;
+        const int64_t white = windows[i].type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
+        const problem_shape shape = {.height = desc.height + 4,
+                                     .width = desc.width + windows[i].more_columns,
+                                     .in_type = windows[i].type,
+                                     .out_type = windows[i].type};
         problem p = pooling_create(&random, shape, &desc);
         for (int64_t y = 0; y < shape.height; y++)
             for (int64_t x = 0; x < shape.width; x++)
-                tensor_store(&p.input.view, 0, 0, y, x, UINT8_MAX);
+                tensor_store(&p.input.view, 0, 0, y, x,
+                             (double)(white - random_chance(&random, 30)));
         pooling_check(ctx, &p);
     }
     conv_context_destroy(ctx);

@@ -88,6 +88,15 @@ static double seconds(const convi_fft_op *op)
     return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores);
 }
 
+/* Unlike the algorithms for layers, this keeps far more than the weights, and shares out only
+ * tiles. */
+static bool suits_layer(const convi_fft_op *op)
+{
+    const double spectrum = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
+    return spectrum * (double)op->problem.out.c * (double)op->channels <= 16e6 &&
+           convi_fft_task_count(op) >= 8;
+}
+
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const double area = (double)p->y.taps * (double)p->x.taps;
@@ -99,6 +108,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);
+    if (area <= SMALL_KERNEL && !suits_layer(&op))
+        return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double handicap = convi_cpu_has_slow_caches() ? 1 + ctx->kernels->lanes / 7.0 : 1;
     return op.tiling.height > 0 ? handicap * seconds(&op) : INFINITY;

@@ -150,8 +150,12 @@ static double seconds(const planar_layer *d)
     const double loads = 2.0 * d->kernel->stride / d->kernel->taps;
     const double copies = 5 * (double)(d->phases * p->y.stride) / (double)d->filters;
     const double work = vectors * (taps * (fmax(loads, 1) + 0.2) + copies + 4) + 4 * taps + 300;
+    /* A dilated window's copy is mostly border, which each block fills once. */
+    const double blocks = (double)(p->out.n * p->out.h * p->out.w) / (double)d->layer.best_pixels;
+    const double border = (double)(d->phase_pitch - d->layer.best_pixels * p->y.stride);
+    const double filling = 2 * blocks * (double)d->phases * border;
     return convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
-           convi_cpu_seconds(kernels, kernels->lanes * planes * work);
+           convi_cpu_seconds(kernels, kernels->lanes * planes * work + filling);
 }
 
 static bool design(planar_layer *d, const conv_context *ctx, const convi_problem *p,

@@ -105,8 +105,7 @@ static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
     op.type = op.kernels->line;
     op.bytes = (ptrdiff_t)conv_type_size(op.type);
     if (can_run_sums(&op) && loads_of(&op.recipe) > RUNNING_LOADS + 1)
-        op.recipe = (convi_recipe){
-            .levels = 1, .count = 1, .terms = {{1, ctx->kernels->lanes - 1}}, .runs = true};
+        op.recipe = (convi_recipe){.levels = 1, .count = 1, .terms = {{1, 0}}, .runs = true};
     op.picks = p->x.stride > (op.type == CONV_F32 && op.pixel == 1 ? 2 : 1);
     const bool adjoining = p->y.stride == 1 && p->y.dilation == 1;
     op.slides = adjoining && !maximum && p->y.taps >= LEAST_SLID &&

@@ -37,12 +37,14 @@ static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
     }
 }
 
-static void run_sums(const task *t, char *const *levels, ptrdiff_t rows)
+/* Returns where the sums begin. */
+static char *run_sums(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_op *p = &t->op->pool;
     for (ptrdiff_t at = 0; at < rows * t->op->pitch; at += t->op->pitch)
         p->ctx->kernels->pool->run_sums((const float *)(levels[0] + at), p->x.axis.taps,
                                         t->pixels - p->x.axis.taps + 1, (float *)(levels[1] + at));
+    return levels[1] + (p->ctx->kernels->lanes - 1) * sizeof(float);
 }
 
 /* Pools at every pixel, and returns the lines of those that count. */
@@ -71,7 +73,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     for (int level = 0; level < op->recipe.levels; level++)
         levels[level + 1] = chunk_at(t, level);
     if (op->recipe.runs)
-        run_sums(t, levels, rows);
+        levels[1] = run_sums(t, levels, rows);
     else
         pool_levels(t, levels, rows);
 
