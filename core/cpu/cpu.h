@@ -15,6 +15,9 @@ void convi_cpu_spell_features(unsigned features, char *text, size_t size);
 /* Whether an output of this size is written faster past the caches than through them. */
 bool convi_cpu_should_stream(double bytes);
 
+/* Whether two rows that are streamed side by side hold each other up. */
+bool convi_cpu_streams_alias(uintptr_t bytes_apart);
+
 /* Whether the outer caches feed a core as slowly, beside its arithmetic, as those of a Xeon do. */
 bool convi_cpu_has_slow_caches(void);
 

@@ -30,6 +30,14 @@ bool convi_cpu_should_stream(double bytes)
     return __builtin_cpu_is("amd") && bytes >= 12e6;
 }
 
+/* Rows nearly whole pages apart take Zen 3 up to five times as long. AVX-512 marks later cores. */
+bool convi_cpu_streams_alias(uintptr_t bytes_apart)
+{
+    enum { PAGE = 4096, NEAR = 2 * CONVI_CACHE_LINE - 1 };
+    __builtin_cpu_init();
+    return !__builtin_cpu_supports("avx512f") && (bytes_apart + NEAR) % PAGE <= 2 * NEAR;
+}
+
 bool convi_cpu_has_slow_caches(void)
 {
     __builtin_cpu_init();
@@ -55,6 +63,12 @@ unsigned convi_cpu_features(void)
 bool convi_cpu_should_stream(double bytes)
 {
     (void)bytes;
+    return false;
+}
+
+bool convi_cpu_streams_alias(uintptr_t bytes_apart)
+{
+    (void)bytes_apart;
     return false;
 }
 

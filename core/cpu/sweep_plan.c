@@ -366,13 +366,27 @@ static double magnitude(const float *values, ptrdiff_t count)
     return sum;
 }
 
-/* Streaming stores pay only where every row of a block fills whole cache lines. */
+static bool block_rows_alias(const convi_sweep *s)
+{
+    const ptrdiff_t filters = convi_min(s->kernel->filters, s->group_filters);
+    const uintptr_t row = s->out_row_bytes, filter = s->out_filter_bytes;
+    for (ptrdiff_t i = 1; i < s->kernel->rows * filters; i++)
+        if (convi_cpu_streams_alias(i / filters * row + i % filters * filter))
+            return true;
+    return false;
+}
+
+/*
+ * Streaming stores pay only where every row of a block fills whole cache lines. Rows that alias do
+ * no harm in a separable filter, which reads no memory while it stores.
+ */
 static bool should_stream(const convi_sweep *s)
 {
     const convi_layout *out = &s->problem.out;
+    const bool stalls = !s->separable && block_rows_alias(s);
     return out->type == CONV_F32 && s->kernel->columns % LINE_FLOATS == 0 &&
            out->h_step % LINE_FLOATS == 0 && (s->filters == 1 || out->c_step % LINE_FLOATS == 0) &&
-           convi_cpu_should_stream(convi_packed_bytes(out));
+           convi_cpu_should_stream(convi_packed_bytes(out)) && !stalls;
 }
 
 /* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */

@@ -11,7 +11,7 @@ typedef struct direct_op {
     ptrdiff_t pixel, planes;
     ptrdiff_t inside_begin, inside_end; /* The columns whose windows need no padding. */
     ptrdiff_t task_rows;
-    bool stream;
+    bool stream, takes_several;
 } direct_op;
 
 /*
@@ -43,7 +43,8 @@ static ptrdiff_t pool_band(const direct_op *op, const convi_operands *operands, 
 {
     const convi_pool_op *p = &op->pool;
     const convi_taps rows = convi_pool_taps(&p->y, y);
-    const bool several = op->stream && most >= STREAMED_ROWS && rows.count == p->y.axis.taps &&
+    const bool several = op->takes_several && most >= STREAMED_ROWS &&
+                         rows.count == p->y.axis.taps &&
                          convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
     const convi_pool_windows row = {
         .in = (const float *)(convi_pointer(operands->in) +
@@ -123,6 +124,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         .inside_begin = convi_div_up(p->x.pad, p->x.stride),
         .inside_end = last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
         .stream = p->x.stride == 1 && convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    op.takes_several = op.stream;
+    for (uintptr_t apart = 1; apart < STREAMED_ROWS; apart++)
+        op.takes_several &= !convi_cpu_streams_alias(apart * p->out.h_step * sizeof(float));
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
     op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
     op.pool.task = pool_rows;
