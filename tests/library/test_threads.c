@@ -92,6 +92,26 @@ TEST(threads_ignore_and_keep_the_rounding_mode)
     conv_context_destroy(ctx);
 }
 
+TEST(threads_stay_asleep_for_a_small_call)
+{
+    pool counted = {0};
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+    conv_context *ctx;
+    options.backend = test_backend();
+    options.threads = POOL_THREADS;
+    options.executor = (conv_executor){pool_run, &counted};
+    REQUIRE_OK(conv_context_create(&options, &ctx));
+    rng random = {test_seed()};
+    problem p = problem_create(
+        &random, (problem_shape){.height = 64, .width = 64, .kernel_height = 3, .kernel_width = 3},
+        NULL);
+    const route r = route_default(ctx);
+    CHECK(route_run(&r, &p));
+    CHECK_EQUAL(counted.most_tasks, 0);
+    problem_destroy(&p);
+    conv_context_destroy(ctx);
+}
+
 TEST(threads_of_the_callers_executor)
 {
     pool pools[] = {{.backwards = false}, {.backwards = true}};

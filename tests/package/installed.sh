@@ -108,7 +108,9 @@ test_command() {
 }
 
 test_paths() {
-    local forbidden=(-F -e "$source_dir" -e "$build_dir" -e "$work/first")
+    # Only where a path begins, since a folder such as /conv is also a part of innocent ones.
+    local folders="\Q$source_dir\E|\Q$build_dir\E|\Q$work/first\E"
+    local forbidden=(-P -e '(^|[^\w}.]|(^|\W)-\w+)('"$folders"')(?![\w.-])')
     if grep -rI "${forbidden[@]}" "$prefix"; then
         fail "an installed file names a folder of the build"
     fi
