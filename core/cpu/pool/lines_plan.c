@@ -1,6 +1,8 @@
 /* Chooses the kernels, the levels and the tiles of pool-lines. */
 #include "cpu/pool/lines.h"
 
+#include <assert.h>
+
 enum {
     MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
     RUNNING_LOADS = 7, /* What a running sum costs. */
@@ -102,6 +104,7 @@ static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
                            .pixel = convi_pool_pixel(p),
                            .stream = p->out.type == CONV_F32 &&
                                      convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    assert(op.kernels); /* applies() saw to it. */
     op.type = op.kernels->line;
     op.bytes = (ptrdiff_t)conv_type_size(op.type);
     if (can_run_sums(&op) && loads_of(&op.recipe) > RUNNING_LOADS + 1)
