@@ -67,4 +67,6 @@ function(conv_add_kernels name)
   target_compile_definitions(conv_${name} PRIVATE CONVI_ISA=${name})
   # The kernels are useless unoptimised, and a parent project may have set no build type.
   target_compile_options(conv_${name} PRIVATE ${ARGN} $<IF:$<CONFIG:Debug>,-O1,-O3>)
+  # They call nobody back, so nothing unwinds through them, and the library has to stay under 1 MB.
+  target_compile_options(conv_${name} PRIVATE $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 endfunction()
