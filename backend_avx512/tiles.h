@@ -23,8 +23,8 @@
 
 /* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
 #define GEMM_VECTORS 4
-#define GEMM_PIXELS(vectors) ((vectors) == 1 ? 8 : 6)
-/* Up to 8 filters, and 17 to 24, fill their vectors only with two inputs at a time. */
+#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+/* With two inputs at a time, 8 and 24 filters fill their vectors, and 16 need half the loads. */
 #define GEMM_PAIRED_VECTORS 3
 
 #define SLIDING_ROWS 4

@@ -102,12 +102,18 @@ INLINE vec vec_add_scaled_from(vec sum, vec a, const float *factor)
     return _mm512_fmadd_ps(a, vec_set(*factor), sum);
 }
 
-/* These two serve GEMM_PAIRED_VECTORS. Two floats, in every two lanes. */
+/* These three serve GEMM_PAIRED_VECTORS. Two floats, in every two lanes. */
 INLINE vec vec_load_pair(const float *from)
 {
     double pair;
     __builtin_memcpy(&pair, from, sizeof pair);
     return _mm512_castpd_ps(_mm512_set1_pd(pair));
+}
+
+/* Adds only to the even lanes, or for a `half` of 1 to the odd ones. */
+INLINE vec vec_add_half_product(vec sum, vec a, vec b, int half)
+{
+    return _mm512_mask3_fmadd_ps(a, b, sum, half ? 0xaaaa : 0x5555);
 }
 
 /* The sums of every two lanes of `a`, then of `b`. */

@@ -21,6 +21,9 @@ bool convi_cpu_streams_alias(uintptr_t bytes_apart);
 /* Whether the outer caches feed a core as slowly, beside its arithmetic, as those of a Xeon do. */
 bool convi_cpu_has_slow_caches(void);
 
+/* Whether a core cannot load a factor for each multiply-add of AVX-512, as Zen 5 cannot. */
+bool convi_cpu_has_slow_loads(void);
+
 conv_status convi_cpu_describe(int index, conv_device_info *info);
 
 /* Costs only rank algorithms and size up jobs, so one typical core stands for all. */

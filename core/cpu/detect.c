@@ -44,6 +44,14 @@ bool convi_cpu_has_slow_caches(void)
     return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
 }
 
+/* Zen 4, which is family 19h, multiplies half a vector at a time. */
+bool convi_cpu_has_slow_loads(void)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") &&
+           !__builtin_cpu_is("amdfam19h");
+}
+
 #else
 
 #if defined(__aarch64__)
@@ -73,6 +81,11 @@ bool convi_cpu_streams_alias(uintptr_t bytes_apart)
 }
 
 bool convi_cpu_has_slow_caches(void)
+{
+    return false;
+}
+
+bool convi_cpu_has_slow_loads(void)
 {
     return false;
 }

@@ -42,7 +42,7 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
 /* Enough to fetch the next panel while two tiles use this one. One vector has no loads to spare. */
 INLINE int lines_ahead(shape s)
 {
-    return s.vectors == 1 ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
+    return s.vectors <= s.fold ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
 }
 
 /* Few requests are repeated, since on Skylake each takes a buffer that the loads need. */
@@ -83,6 +83,21 @@ INLINE void add_row(shape s, vec *sums, const float *const *inputs, const float 
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
             sums[p * s.vectors + v] = vec_add_scaled(sums[p * s.vectors + v], held[v], x);
     }
+}
+
+/* One input of a pair whose other is not in the segment. */
+INLINE void add_half_row(shape s, vec *sums, const float **inputs, const float *weights, int half)
+{
+#if GEMM_PAIRED_VECTORS
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+        const vec x = vec_set(*inputs[p]);
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+            sums[p * s.vectors + v] =
+                vec_add_half_product(sums[p * s.vectors + v], vec_load(weights + v * LANES), x, half);
+    }
+#endif
+    (void)sums, (void)weights, (void)half;
+    move_inputs(s, inputs, 1);
 }
 
 /* Whether to prefetch the panel into the first cache. Narrow vectors have no loads to spare. */
@@ -130,10 +145,14 @@ INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const 
     uintptr_t ahead = run->ahead;
     const convi_segment *segment = pass->segments, *const end = segment + pass->segment_count;
     for (; segment != end; segment++) {
-        const float *weights = pass->weights + segment->first_weight * filters;
-        const float *odd = weights + (segment->length & (UNROLL * s.fold - 1)) * filters;
-        const float *last = weights + segment->length * filters;
+        const ptrdiff_t early = segment->first_weight & (s.fold - 1);
+        const ptrdiff_t length = segment->length - early;
+        const float *weights = pass->weights + (segment->first_weight + early) * filters;
+        const float *odd = weights + (length & (UNROLL - 1) * s.fold) * filters;
+        const float *last = weights + (length & -s.fold) * filters;
         move_inputs(s, inputs, segment->gap);
+        if (early)
+            add_half_row(s, sums, inputs, weights - width, 1);
         for (; weights != odd; weights = opaque(weights + width)) {
             add_row(s, sums, inputs, weights, 0);
             move_inputs(s, inputs, s.fold);
@@ -142,6 +161,8 @@ INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const 
             add_rows(s, true, sums, inputs, weights, last, &ahead, run->rate);
         else
             add_rows(s, false, sums, inputs, weights, last, &ahead, run->rate);
+        if (length & (s.fold - 1))
+            add_half_row(s, sums, inputs, last, 0);
     }
     run->ahead = ahead;
 }
@@ -226,8 +247,7 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
 INLINE bool exists(shape s)
 {
     const int most = GEMM_PIXELS(s.vectors);
-    return (s.fold == 1 ? s.vectors <= GEMM_VECTORS
-                        : s.vectors <= GEMM_PAIRED_VECTORS && s.vectors % 2 == 1) &&
+    return s.vectors <= (s.fold == 1 ? GEMM_VECTORS : GEMM_PAIRED_VECTORS) &&
            (s.pixels == most ||
             (s.vectors == GEMM_VECTORS && s.pixels < most && s.pixels * s.vectors >= 8));
 }

@@ -52,7 +52,7 @@ typedef struct convi_gemm_pass {
     const float *weights, *bias; /* [][filters] and [filters], padded to whole vectors. */
     ptrdiff_t segment_count, filters;
     ptrdiff_t depth; /* The sum of the segments' lengths. */
-    /* Weights are [][filters][2] for pairs of inputs, which no segment splits; the bias too. */
+    /* Weights are [][filters][2] for pairs of inputs, and so is the bias. */
     bool paired;
     convi_sink sink;
     convi_span next_weights, next_input;

@@ -12,7 +12,7 @@
 /* A panel of filters is at most GEMM_VECTORS wide, 4 or less, and meets up to 8 pixels at once. */
 #define GEMM_VECTORS 4
 #define GEMM_PIXELS(vectors) 3
-/* If not 0, panels of an odd number of half vectors, up to so many, take two inputs at a time. */
+/* If not 0, panels of up to so many half vectors may take two inputs at a time. */
 #define GEMM_PAIRED_VECTORS 0
 
 /* Depthwise 3x3 slides over 1, 2 or 4 rows, and may prefetch so many bytes past each load. */

@@ -11,6 +11,7 @@ enum {
     MOST_PIXELS = 2048,
     MOST_COLUMNS = 384,
     PACKED_AT_ONCE = 8,
+    FOLDING = 2, /* Adding up a pixel's pairs takes as long as so many multiply-adds. */
     MOST_SKIPPING_TAPS = 11,
     LEAST_SKIPPING_WIDTH = 10, /* Each row near the border has tiles of its own to fill. */
     MOST_BANDS = 2 * MOST_SKIPPING_TAPS + 1
@@ -26,6 +27,12 @@ typedef struct gemm_layer {
     const float *weights;
     const float *bias; /* [groups][padded_filters][fold], and then a panel of zeros. */
 } gemm_layer;
+
+/* In whole pairs. */
+static ptrdiff_t packed_depth(const gemm_layer *g)
+{
+    return (g->depth + g->fold - 1) & -g->fold;
+}
 
 /* Outputs along one axis whose taps on the input are the same. */
 typedef struct band {
@@ -135,7 +142,7 @@ static void compute_group(const gemm_layer *g, const bands *y, const bands *x, p
         pass->y = steps_of(&l->y, r->begin == 0);
         pass->x = steps_of(&l->x, r->begin == 0);
         const ptrdiff_t depth = r->end - r->begin, floats = g->panel * depth;
-        const float *weights = g->weights + (group * g->depth + r->begin) * g->padded_filters;
+        const float *weights = g->weights + (group * packed_depth(g) + r->begin) * g->padded_filters;
         r->weights_ahead =
             l->weight_bytes > 65536 ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels) : 0;
         for (ptrdiff_t k = begin; k < end; k += g->panel) {
@@ -178,12 +185,18 @@ static void compute(const convi_layer *l, const convi_block *block)
                       convi_min(block->end_filter - group * g->filters, g->filters), &r);
 }
 
+/* Of a pixel that is far from the border. */
+static ptrdiff_t segment_count(const gemm_layer *g)
+{
+    const convi_problem *p = &g->layer.problem;
+    return p->y.taps * (p->groups == 1 && p->x.dilation == 1 ? 1 : p->x.taps);
+}
+
 /* The time for one pixel of one group, in multiply-adds of one lane. */
 static double pixel_work(const gemm_layer *g)
 {
     const convi_kernels *kernels = g->layer.ctx->kernels;
-    const convi_problem *p = &g->layer.problem;
-    const ptrdiff_t segments = p->y.taps * (p->groups == 1 && p->x.dilation == 1 ? 1 : p->x.taps);
+    const ptrdiff_t segments = segment_count(g);
     const double panels = (double)convi_div_up(g->filters, g->panel);
     /* A single vector has a load for each multiply-add. */
     const double vectors = fmax((double)g->padded_filters / kernels->lanes, 1.2 / (double)g->fold);
@@ -202,12 +215,18 @@ static bool should_skip_zeros(const gemm_layer *g)
            corners * narrowness * 16 <= p->out.h * p->out.w;
 }
 
-/* Pairs pay where the filters would leave half a vector empty. */
+/* Pairs pay where the filters would leave half a vector empty, or where loads set the pace. */
 static bool should_pair(const gemm_layer *g)
 {
     const convi_kernels *kernels = g->layer.ctx->kernels;
-    return g->filters <= kernels->layer->paired_panel && g->channels % 2 == 0 &&
-           (g->filters - 1) % kernels->lanes < kernels->lanes / 2;
+    if (g->filters > kernels->layer->paired_panel)
+        return false;
+    const ptrdiff_t segments = segment_count(g);
+    const ptrdiff_t pairs = segments * convi_div_up(g->depth / segments, 2);
+    const double vectors = fmax((double)convi_div_up(g->filters, kernels->lanes),
+                                convi_cpu_has_slow_loads() ? 1.4 : 1);
+    return (double)(pairs * convi_div_up(2 * g->filters, kernels->lanes) + FOLDING) <
+           (double)g->depth * vectors;
 }
 
 /* Makes one column of an image's pixels, if they are f32 and evenly spaced. */
@@ -237,9 +256,9 @@ static bool design(gemm_layer *g, const conv_context *ctx, const convi_problem *
                       .channels = given->in.c / given->groups,
                       .filters = given->out.c / given->groups};
     const convi_problem *p = &g->layer.problem;
+    g->depth = g->channels * p->y.taps * p->x.taps;
     g->fold = should_pair(g) ? 2 : 1;
     g->padded_filters = convi_round_up(g->filters, ctx->kernels->lanes / g->fold);
-    g->depth = g->channels * p->y.taps * p->x.taps;
     g->panel = convi_even_part(g->filters, ctx->kernels->layer->panel, ctx->kernels->lanes);
     g->round_depth = convi_even_part(g->depth, CONVI_ROUND_DEPTH, CONVI_LINE_FLOATS);
 
@@ -294,7 +313,7 @@ static float *pack_panel(const gemm_layer *g, ptrdiff_t k, ptrdiff_t filters, pt
             if (++c == g->channels)
                 c = 0, tap++;
         }
-    return to + depth * width;
+    return to + convi_round_up(depth, g->fold) * width;
 }
 
 static void pack_weights(const gemm_layer *g, float *weights, float *bias)
@@ -321,7 +340,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
 
     convi_layer *l = &g->layer;
     const ptrdiff_t filters = p->groups * g->padded_filters;
-    g->weights = l->arrays[0] = convi_allocate(ctx, filters, g->depth * sizeof(float));
+    g->weights = l->arrays[0] = convi_allocate_zeroed(ctx, filters, packed_depth(g) * sizeof(float));
     g->bias = l->arrays[1] =
         convi_allocate_zeroed(ctx, (filters + g->panel) * g->fold, sizeof(float));
     const conv_status status = convi_layer_deliver(l, 2, op);
