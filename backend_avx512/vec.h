@@ -52,6 +52,20 @@ INLINE void vec_store_part(float *to, vec a, int count)
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), a);
 }
 
+/* The lanes from `begin` to before `end`. A masked load touches no others. */
+#define VEC_LOADS_ANY_LANES
+typedef __mmask16 vec_mask;
+
+INLINE vec_mask vec_mask_between(int begin, int end)
+{
+    return (vec_mask)(((1U << end) - 1) >> begin << begin);
+}
+
+INLINE vec vec_load_masked(const float *from, vec_mask lanes, vec others)
+{
+    return _mm512_mask_loadu_ps(others, lanes, from);
+}
+
 INLINE void vec_stream(float *to, vec a)
 {
     _mm512_stream_ps(to, a);

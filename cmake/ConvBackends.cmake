@@ -53,15 +53,19 @@ endfunction()
 
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
-  set(sources compare.c depthwise.c direct.c elementwise.c fft.c gemm.c layer.c line.c pool.c
-              pool_lines.c pool_planes.c row.c score.c sliding.c table.c winograd.c)
-  set(plain pool.c pool_lines.c pool_planes.c sliding.c)
+  set(sources compare.c depthwise.c direct.c elementwise.c fft.c gemm.c layer.c line.c planes.c
+              pool.c pool_lines.c row.c score.c sliding.c table.c winograd.c)
+  set(plain planes.c pool.c pool_lines.c sliding.c)
+  set(small "")
   if(name STREQUAL "scalar")
-    list(APPEND plain fft.c score.c)
+    list(APPEND plain fft.c)
+    set(small pool_lines.c score.c winograd.c) # On one lane they lose under a tenth by it.
   endif()
-  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
-  list(TRANSFORM plain PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
+  foreach(files sources plain small)
+    list(TRANSFORM ${files} PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
+  endforeach()
   conv_keep_small(PLAIN ${plain})
+  conv_keep_small(COLD ${small})
   conv_library_part(conv_${name} ${sources})
   target_include_directories(conv_${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_definitions(conv_${name} PRIVATE CONVI_ISA=${name})

@@ -34,13 +34,13 @@ conv_library_part(conv_core
   cpu/layer/planes.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
+  cpu/planes.c
   cpu/pool/blocks_plan.c
   cpu/pool/blocks_run.c
   cpu/pool/direct.c
   cpu/pool/general.c
   cpu/pool/lines_plan.c
   cpu/pool/lines_run.c
-  cpu/pool/planes.c
   cpu/pool/pool.c
   cpu/rows.c
   cpu/score/exact.c
@@ -74,7 +74,7 @@ conv_keep_small(
         cpu/general.c cpu/layer/blocks_run.c cpu/layer/depthwise.c cpu/layer/gemm.c
         cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/planes.c
         cpu/layer/winograd.c cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c
-        cpu/pool/lines_run.c cpu/pool/planes.c cpu/score/exact.c cpu/score/refine.c
+        cpu/pool/lines_run.c cpu/planes.c cpu/score/exact.c cpu/score/refine.c
         cpu/score/tiles.c cpu/score/view.c plan/plan.c)
 
 add_subdirectory(match)

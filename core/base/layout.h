@@ -82,6 +82,11 @@ static inline bool convi_is_interleaved(const convi_layout *layout)
     return layout->c_step == 1 && (layout->w_step == layout->c || layout->w == 1);
 }
 
+static inline bool convi_has_float_rows(const convi_layout *layout)
+{
+    return layout->type == CONV_F32 && layout->w_step == 1;
+}
+
 static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b)
 {
     return a->n == b->n && a->c == b->c && a->h == b->h && a->w == b->w;

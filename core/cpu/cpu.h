@@ -40,7 +40,7 @@ extern const convi_algorithm convi_cpu_pool_direct, convi_cpu_pool_planes, convi
     convi_cpu_pool_blocks, convi_cpu_pool_general;
 extern const convi_algorithm convi_cpu_gemm, convi_cpu_winograd4, convi_cpu_winograd2;
 extern const convi_algorithm convi_cpu_depthwise, convi_cpu_grouped;
-extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise;
+extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise, convi_cpu_planes;
 extern const convi_algorithm *const convi_cpu_algorithms[];
 
 extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;

@@ -42,7 +42,8 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
 /* Enough to fetch the next panel while two tiles use this one. One vector has no loads to spare. */
 INLINE int lines_ahead(shape s)
 {
-    return s.vectors <= s.fold ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
+    return s.vectors <= s.fold ? 0
+                               : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
 }
 
 /* Few requests are repeated, since on Skylake each takes a buffer that the loads need. */
@@ -92,8 +93,8 @@ INLINE void add_half_row(shape s, vec *sums, const float **inputs, const float *
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
         const vec x = vec_set(*inputs[p]);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-            sums[p * s.vectors + v] =
-                vec_add_half_product(sums[p * s.vectors + v], vec_load(weights + v * LANES), x, half);
+            sums[p * s.vectors + v] = vec_add_half_product(sums[p * s.vectors + v],
+                                                           vec_load(weights + v * LANES), x, half);
     }
 #endif
     (void)sums, (void)weights, (void)half;
@@ -244,21 +245,25 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
 }
 
 /* Low tiles are for whole panels, and need 8 sums to gain anything. The rest compile to nothing. */
+#define EXISTS(pixels, vectors, fold)                                                              \
+    ((vectors) <= ((fold) == 1 ? GEMM_VECTORS : GEMM_PAIRED_VECTORS) &&                            \
+     ((pixels) == GEMM_PIXELS(vectors) ||                                                          \
+      ((vectors) == GEMM_VECTORS && (pixels) < GEMM_PIXELS(vectors) &&                             \
+       (pixels) * (vectors) >= 8)))
+
 INLINE bool exists(shape s)
 {
-    const int most = GEMM_PIXELS(s.vectors);
-    return s.vectors <= (s.fold == 1 ? GEMM_VECTORS : GEMM_PAIRED_VECTORS) &&
-           (s.pixels == most ||
-            (s.vectors == GEMM_VECTORS && s.pixels < most && s.pixels * s.vectors >= 8));
+    return EXISTS(s.pixels, s.vectors, s.fold);
 }
 
 #define DEFINE(pixels, vectors, fold)                                                              \
     static void run_##pixels##x##vectors##_##fold(const convi_gemm_pass *pass, tile_run *run)      \
     {                                                                                              \
-        if (exists((shape){pixels, vectors, fold}))                                                \
+        if (EXISTS(pixels, vectors, fold))                                                         \
             run_tiles((shape){pixels, vectors, fold}, pass, run);                                  \
     }
-#define LIST(pixels, vectors, fold) run_##pixels##x##vectors##_##fold,
+#define LIST(pixels, vectors, fold)                                                                \
+    EXISTS(pixels, vectors, fold) ? run_##pixels##x##vectors##_##fold : NULL,
 /* clang-format off */
 #define HEIGHTS(X, v, f) \
     X(1, v, f) X(2, v, f) X(3, v, f) X(4, v, f) X(5, v, f) X(6, v, f) X(7, v, f) X(8, v, f)

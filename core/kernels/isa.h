@@ -21,7 +21,7 @@ extern const convi_compare_kernels ISA_NAME(compare);
 extern const convi_direct_kernel ISA_NAME(direct)[];
 extern const convi_pool_kernels ISA_NAME(pool);
 extern const convi_pool_line_kernels ISA_NAME(pool_lines)[];
-void ISA_NAME(pool_planes)(const struct convi_pool_planes *planes);
+extern const convi_plane_kernel ISA_NAME(planes)[];
 extern const convi_row_kernel ISA_NAME(row)[];
 extern const convi_fft_kernels ISA_NAME(fft);
 extern const convi_score_kernels ISA_NAME(score);

@@ -6,6 +6,7 @@
 #define CONVI_KERNELS_H
 
 #include "kernels/fft.h"
+#include "kernels/planes.h"
 #include "kernels/pool.h"
 #include "kernels/pool_lines.h"
 #include "kernels/score.h"
@@ -102,8 +103,6 @@ typedef struct convi_compare_kernels {
     double (*dot)(const float *a, const float *b, ptrdiff_t count);
 } convi_compare_kernels;
 
-struct convi_pool_planes;
-
 typedef struct convi_kernels {
     unsigned needs;
     int lanes;
@@ -112,8 +111,8 @@ typedef struct convi_kernels {
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
     const convi_pool_line_kernels *pool_lines; /* The fastest first, up to a NULL `down`. */
-    void (*pool_planes)(const struct convi_pool_planes *planes); /* NULL with one lane. */
-    const convi_row_kernel *row;                                 /* Ends with a NULL `run`. */
+    const convi_plane_kernel *planes;          /* Ends with a NULL `run`. */
+    const convi_row_kernel *row;               /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
     const struct convi_layer_kernels *layer;

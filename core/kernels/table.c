@@ -16,9 +16,7 @@ static const convi_kernels kernels = {
     .direct = ISA_NAME(direct),
     .pool = &ISA_NAME(pool),
     .pool_lines = ISA_NAME(pool_lines),
-#if LANES > 1
-    .pool_planes = ISA_NAME(pool_planes),
-#endif
+    .planes = ISA_NAME(planes),
     .row = ISA_NAME(row),
     .fft = &ISA_NAME(fft),
     .score = &ISA_NAME(score),

@@ -32,6 +32,15 @@
 #undef _mm512_mask_storeu_ps
 #define _mm512_mask_storeu_ps(to, mask, a) __builtin_memcpy(to, (__m512[]){a}, MASKED_BYTES(mask))
 
+#undef _mm512_mask_loadu_ps
+static inline __m512 _mm512_mask_loadu_ps(__m512 others, unsigned mask, const float *from)
+{
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1)
+            others[i] = from[i];
+    return others;
+}
+
 #include "vec.h"
 
 #undef VEC_NEEDS

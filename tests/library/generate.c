@@ -163,6 +163,21 @@ static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
         random_chance(random, 20) ? 1 + skewed(random, 2, 12) : 1;
 }
 
+/* Depthwise 3x3 layers of planar networks. */
+static void draw_planes(rng *random, problem_shape *shape, conv_window *window)
+{
+    shape->form = random_chance(random, 80) ? WEIGHTS_FULL : WEIGHTS_SHARED;
+    shape->batch = skewed(random, 1, 3);
+    shape->channels = shape->filters = shape->groups = skewed(random, 4, 40);
+    shape->height = skewed(random, 30, 200);
+    shape->width = random_int(random, 1, 120);
+    shape->kernel_height = shape->kernel_width = 3;
+    shape->border = CONV_BORDER_CONSTANT;
+    shape->in_layout = LAYOUT_PLANAR | layout_usual(random);
+    shape->out_layout = LAYOUT_PLANAR | layout_usual(random);
+    window->stride_y = window->stride_x = random_int(random, 1, 2);
+}
+
 static void shrink(rng *random, problem_shape *shape, double budget)
 {
     const int64_t links = shape->form == WEIGHTS_FULL
@@ -234,8 +249,10 @@ static problem generate(rng *random, int64_t family, double budget)
         draw_anything(random, &shape, &settings.window);
     else if (family < 36)
         draw_photograph(random, &shape);
-    else if (family < 85)
+    else if (family < 80)
         draw_picture(random, &shape);
+    else if (family < 85)
+        draw_planes(random, &shape, &settings.window);
     else
         draw_layer(random, &shape, &settings.window);
     shrink(random, &shape, budget);

@@ -32,9 +32,11 @@ static route vary(route r, rng *random, conv_stream *stream)
     return r;
 }
 
-/* Whether an algorithm turns down an ordinary layer for want of a GPU or a library. */
+/* Whether an algorithm turns down an ordinary layer for want of a GPU, a library or vectors. */
 static bool is_absent(conv_context *ctx, const char *algorithm)
 {
+    if (strcmp(algorithm, "planes") == 0)
+        return strcmp(conv_context_backend(ctx), "scalar") == 0;
     rng random = {1};
     const problem_shape shape = {.form = WEIGHTS_FULL, .channels = 32, .filters = 32};
     problem p = problem_create(&random, shape, NULL);
@@ -129,7 +131,7 @@ TEST(random_data_for_each_kernel_size)
 /* Likewise for each way to fill a panel of filters, and to slide over a depthwise layer. */
 TEST(random_layers_of_each_width)
 {
-    enum { WIDTHS = 72, KINDS = 4 };
+    enum { WIDTHS = 72, KINDS = 5 };
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int step = 0; step < test_scaled(WIDTHS * KINDS) && !test_failed(); step++) {
@@ -140,10 +142,10 @@ TEST(random_layers_of_each_width)
                                .in_layout = LAYOUT_INTERLEAVED,
                                .out_layout = LAYOUT_INTERLEAVED};
         shape.groups = depthwise ? shape.filters : 1;
-        shape.channels = depthwise ? shape.filters : 2 * random_int(&random, 1, 6);
-        shape.kernel_height = shape.kernel_width = kind == 0 ? 1 : 3;
+        shape.channels = depthwise ? shape.filters : random_int(&random, 1, 12);
+        shape.kernel_height = shape.kernel_width = kind == 0 ? 1 : kind == 4 ? 5 : 3;
         shape.height = random_int(&random, 1, 12);
-        shape.width = random_int(&random, 1, 40);
+        shape.width = random_int(&random, 1, kind == 4 && shape.filters < 16 ? 600 : 40);
         conv_desc settings = CONV_DESC_INIT;
         settings.padding = CONV_PAD_SAME;
         settings.window.stride_y = settings.window.stride_x = kind == 3 ? 2 : 1;

@@ -194,18 +194,23 @@ TEST(pool_averages_bright_integers_on_both_sides_of_exact_sums)
 }
 
 /* A vector of outputs may have padding on either side, or both, and may overlap another. */
-TEST(pool_halves_planes_of_every_width)
+TEST(pool_takes_small_windows_on_planes_of_every_width)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int64_t width = 5; width <= 70 && !test_failed(); width += test_backend_is_gpu() ? 30 : 1)
-        for (int64_t taps = 2; taps <= 5; taps++) {
+        for (int64_t i = 0; i < 8; i++) {
+            const int64_t taps = 2 + i / 2, stride = 1 + i % 2;
             const conv_pooling kind =
                 random_chance(&random, 50) ? CONV_POOL_MAX : CONV_POOL_AVERAGE;
-            conv_pool_desc desc = pooling_square(kind, taps, 2, random_int(&random, 0, taps - 1));
+            conv_pool_desc desc =
+                pooling_square(kind, taps, stride, random_int(&random, 0, taps - 1));
             desc.ceil_mode = random_chance(&random, 50);
             desc.count_padding = random_chance(&random, 50);
-            const problem_shape shape = {.channels = 18, .height = 7, .width = width};
+            /* Many low planes share a block, and a tall one takes several. */
+            const bool tall = random_chance(&random, 10);
+            const problem_shape shape = {
+                .channels = tall ? 2 : 18, .height = tall ? 201 : 7, .width = width};
             problem p = pooling_create(&random, shape, &desc);
             pooling_check(ctx, &p);
         }

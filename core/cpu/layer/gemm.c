@@ -142,7 +142,8 @@ static void compute_group(const gemm_layer *g, const bands *y, const bands *x, p
         pass->y = steps_of(&l->y, r->begin == 0);
         pass->x = steps_of(&l->x, r->begin == 0);
         const ptrdiff_t depth = r->end - r->begin, floats = g->panel * depth;
-        const float *weights = g->weights + (group * packed_depth(g) + r->begin) * g->padded_filters;
+        const float *weights =
+            g->weights + (group * packed_depth(g) + r->begin) * g->padded_filters;
         r->weights_ahead =
             l->weight_bytes > 65536 ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels) : 0;
         for (ptrdiff_t k = begin; k < end; k += g->panel) {
@@ -340,7 +341,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
 
     convi_layer *l = &g->layer;
     const ptrdiff_t filters = p->groups * g->padded_filters;
-    g->weights = l->arrays[0] = convi_allocate_zeroed(ctx, filters, packed_depth(g) * sizeof(float));
+    g->weights = l->arrays[0] =
+        convi_allocate_zeroed(ctx, filters, packed_depth(g) * sizeof(float));
     g->bias = l->arrays[1] =
         convi_allocate_zeroed(ctx, (filters + g->panel) * g->fold, sizeof(float));
     const conv_status status = convi_layer_deliver(l, 2, op);

@@ -2,16 +2,11 @@
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 
-static bool has_planes(const convi_layout *layout)
-{
-    return layout->type == CONV_F32 && layout->w_step == 1;
-}
-
 bool convi_planar_layer_applies(const convi_problem *p, const char **why)
 {
     *why = "it needs planar f32 tensors";
-    return has_planes(&p->in) && has_planes(&p->out) &&
-           (!p->has_residual || has_planes(&p->residual)) && convi_layer_applies(p, why);
+    return convi_has_float_rows(&p->in) && convi_has_float_rows(&p->out) &&
+           (!p->has_residual || convi_has_float_rows(&p->residual)) && convi_layer_applies(p, why);
 }
 
 void convi_fill_lines(const convi_layer *l, float value, convi_lines to)
