@@ -8,7 +8,8 @@
 #include <assert.h>
 
 enum {
-    MOST_ROWS = 256,         /* Of taps. */
+    MOST_ROWS = 256, /* Of taps. */
+    MOST_NARROW_COLUMNS = 256,
     CACHED_BYTES = 256 << 10 /* For the input under one row of a block: half of Zen 3's L2. */
 };
 
@@ -24,6 +25,7 @@ typedef struct depthwise_layer {
     const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
     const int32_t *lanes;
     bool short_runs;
+    bool narrow; /* The one plain vector is not full, so its rows pass through the scratch. */
 } depthwise_layer;
 
 /*
@@ -61,6 +63,16 @@ static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kerne
     return count;
 }
 
+static void run_narrow(const depthwise_layer *d, const convi_block *b, convi_depthwise_pass pass)
+{
+    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_lines pixels = {pass.sink.out, pass.width, d->layer.problem.out.c, pass.out_step};
+    pass.sink.out = (float *)b->scratch;
+    pass.out_step = kernels->lanes;
+    d->plain->run(&pass);
+    kernels->layer->gather(pass.sink.out, pass.out_step, 1, &pixels);
+}
+
 static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_t y, bool permutes)
 {
     const convi_layer *l = &d->layer;
@@ -85,7 +97,10 @@ static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_
         pass.width = convi_div_up(b->x.outputs - x, phases);
         pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
                                   y * l->y.residual_step + x * l->x.residual_step);
-        k->run(&pass);
+        if (d->narrow)
+            run_narrow(d, b, pass);
+        else
+            k->run(&pass);
     }
 }
 
@@ -191,9 +206,10 @@ static void deal_filters(depthwise_layer *d)
     d->run_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
     d->run_vectors = convi_div_up(d->run_filters, lanes);
     d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
-    if (d->channels == 1 && d->filters == 1 && p->out.c >= lanes) {
+    if (d->channels == 1 && d->filters == 1) {
         /* The last vector overlaps the one before it, unless that may have replaced a residual. */
         d->plain_vectors = p->has_residual ? p->out.c / lanes : d->vector_count;
+        d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
     }
     d->weights_step = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
 }
@@ -219,6 +235,10 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
     l->unit_filters = p->out.c;
     l->best_pixels = 1 << 14;
     l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
+    if (d->narrow && !slides) {
+        l->most_columns = MOST_NARROW_COLUMNS;
+        l->scratch_bytes = (double)(MOST_NARROW_COLUMNS * lanes) * sizeof(float);
+    }
     l->least_channels = slides ? 1 : lanes;
     l->skips_rows = true;
     l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
@@ -271,7 +291,7 @@ static convi_filter_vector place_vector(const depthwise_layer *d, ptrdiff_t inde
     const convi_problem *p = &d->layer.problem;
     const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, run = index / d->run_vectors;
     const ptrdiff_t filter = index < d->plain_vectors
-                                 ? convi_min(index * lanes, p->out.c - lanes)
+                                 ? convi_clamp(p->out.c - lanes, 0, index * lanes)
                                  : run * d->run_filters + index % d->run_vectors * lanes;
     const ptrdiff_t end = convi_min((run + 1) * d->run_filters, p->out.c);
     return (convi_filter_vector){

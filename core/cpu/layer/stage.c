@@ -17,6 +17,9 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, 
         kernels->line->load(in->type, from, step, count, to);
     } else if (in->c_step == 1 && step == in->c && pitch == in->c) {
         kernels->line->load(in->type, from, 1, count * in->c, to);
+    } else if (in->c_step == 1 && in->type == CONV_F32) {
+        kernels->layer->gather((const float *)from, step, 1,
+                               &(convi_lines){to, count, in->c, pitch});
     } else if (count == 1 || (in->c_step == 1 && in->c >= kernels->lanes)) {
         for (ptrdiff_t x = 0; x < count; x++)
             kernels->line->load(in->type, from + x * step * bytes, in->c_step, in->c,
