@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "device/context.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { BLOCK_BYTES = 8 << 10, LEAST_ROWS = 12, CROWDED_STEP = 512, TASKS_PER_WORKER = 4 };
@@ -166,6 +167,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                .low = p->clamp_min,
                                .high = p->clamp_max},
                       .filter_floats = floats};
+    assert(op->kernel); /* applies() saw to it. */
     for (ptrdiff_t c = 0; floats > 0 && c < p->out.c; c++) {
         op->weights[c * floats] = p->bias[c];
         memcpy(op->weights + c * floats + 1, p->weights + c * p->filter_step,
