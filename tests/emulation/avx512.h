@@ -22,6 +22,11 @@
 #define _mm512_cvtpd_ps(a)                                                                         \
     _mm256_set_m128(_mm256_cvtpd_ps((__m256d)HIGH(a)), _mm256_cvtpd_ps((__m256d)LOW(a)))
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
+#undef _mm512_mask3_fmadd_ps
+#define _mm512_mask3_fmadd_ps(a, b, c, mask) _mm512_mask_mov_ps(c, mask, _mm512_fmadd_ps(a, b, c))
+#define _mm512_cvtepu8_epi16(a)                                                                    \
+    JOIN(_mm256_cvtepu8_epi16(_mm256_castsi256_si128(a)),                                          \
+         _mm256_cvtepu8_epi16(_mm256_extracti128_si256(a, 1)))
 /* Like the instruction, this faults on an address that is not aligned. */
 #define _mm512_stream_ps(to, a) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_ps(to, a))
 /* Only for masks whose bits are the lowest. */
@@ -33,7 +38,8 @@
 #define _mm512_mask_storeu_ps(to, mask, a) __builtin_memcpy(to, (__m512[]){a}, MASKED_BYTES(mask))
 
 #undef _mm512_mask_loadu_ps
-static inline __m512 _mm512_mask_loadu_ps(__m512 others, unsigned mask, const float *from)
+#define _mm512_mask_loadu_ps emulated_mask_loadu_ps
+static inline __m512 emulated_mask_loadu_ps(__m512 others, unsigned mask, const float *from)
 {
     for (int i = 0; i < 16; i++)
         if (mask >> i & 1)
