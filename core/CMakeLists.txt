@@ -31,7 +31,7 @@ conv_library_part(conv_core
   cpu/layer/gemm.c
   cpu/layer/planar_depthwise.c
   cpu/layer/planar_gemm.c
-  cpu/layer/planes.c
+  cpu/layer/planar.c
   cpu/layer/stage.c
   cpu/layer/winograd.c
   cpu/planes.c
@@ -72,7 +72,7 @@ conv_keep_small(
        plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
   PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/convolve_plan.c cpu/fft/transform.c
         cpu/general.c cpu/layer/blocks_run.c cpu/layer/depthwise.c cpu/layer/gemm.c
-        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/planes.c
+        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/planar.c
         cpu/layer/winograd.c cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c
         cpu/pool/lines_run.c cpu/planes.c cpu/score/exact.c cpu/score/refine.c
         cpu/score/tiles.c cpu/score/view.c plan/plan.c)

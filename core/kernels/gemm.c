@@ -39,7 +39,8 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
         inputs[p] = opaque((const float *)((uintptr_t)inputs[p] + by * sizeof(float)));
 }
 
-/* Enough to fetch the next panel while two tiles use this one. One vector has no loads to spare. */
+/* Enough to fetch the next panel while two tiles use this one. Few filters have no loads to spare.
+ */
 INLINE int lines_ahead(shape s)
 {
     return s.vectors <= s.fold ? 0
@@ -149,7 +150,7 @@ INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const 
         const ptrdiff_t early = segment->first_weight & (s.fold - 1);
         const ptrdiff_t length = segment->length - early;
         const float *weights = pass->weights + (segment->first_weight + early) * filters;
-        const float *odd = weights + (length & (UNROLL - 1) * s.fold) * filters;
+        const float *odd = weights + (length & ((UNROLL - 1) * s.fold)) * filters;
         const float *last = weights + (length & -s.fold) * filters;
         move_inputs(s, inputs, segment->gap);
         if (early)

@@ -25,7 +25,7 @@ typedef struct depthwise_layer {
     const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
     const int32_t *lanes;
     bool short_runs;
-    bool narrow; /* The one plain vector is not full, so its rows pass through the scratch. */
+    bool narrow; /* The one plain vector is not full, so its rows pass through the stack. */
 } depthwise_layer;
 
 /*
@@ -63,11 +63,12 @@ static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kerne
     return count;
 }
 
-static void run_narrow(const depthwise_layer *d, const convi_block *b, convi_depthwise_pass pass)
+static void run_narrow(const depthwise_layer *d, convi_depthwise_pass pass)
 {
     const convi_kernels *kernels = d->layer.ctx->kernels;
     const convi_lines pixels = {pass.sink.out, pass.width, d->layer.problem.out.c, pass.out_step};
-    pass.sink.out = (float *)b->scratch;
+    _Alignas(CONVI_CACHE_LINE) float vectors[MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS];
+    pass.sink.out = vectors;
     pass.out_step = kernels->lanes;
     d->plain->run(&pass);
     kernels->layer->gather(pass.sink.out, pass.out_step, 1, &pixels);
@@ -98,7 +99,7 @@ static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_
         pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
                                   y * l->y.residual_step + x * l->x.residual_step);
         if (d->narrow)
-            run_narrow(d, b, pass);
+            run_narrow(d, pass);
         else
             k->run(&pass);
     }
@@ -235,10 +236,8 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
     l->unit_filters = p->out.c;
     l->best_pixels = 1 << 14;
     l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
-    if (d->narrow && !slides) {
+    if (d->narrow && !slides)
         l->most_columns = MOST_NARROW_COLUMNS;
-        l->scratch_bytes = (double)(MOST_NARROW_COLUMNS * lanes) * sizeof(float);
-    }
     l->least_channels = slides ? 1 : lanes;
     l->skips_rows = true;
     l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
