@@ -85,7 +85,12 @@ static double seconds(const convi_fft_op *op)
     const convi_problem *p = &op->problem;
     const double loads = p->in.type == CONV_F32 ? 0 : 6 * (double)convi_element_count(&p->in);
     const double stores = op->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out);
-    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores);
+    /* Channels that `direct` filters as one long row have to be parted and joined here. */
+    const bool parts =
+        convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) && convi_channels_alike(p);
+    const double parting =
+        parts ? 1.5 * op->ctx->kernels->lanes * (double)convi_element_count(&p->out) : 0;
+    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores + parting);
 }
 
 /* Unlike the algorithms for layers, this keeps far more than the weights, and shares out only
