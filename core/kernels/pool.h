@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct convi_prefetch;
 
@@ -20,6 +21,23 @@ static inline convi_inverse convi_inverse_of(double divisor)
     const double inverse = 1 / divisor;
     const float high = (float)(inverse * (1 - 0x1p-22));
     return (convi_inverse){high, (float)(inverse - high)};
+}
+
+/* (sum + half) * factor >> (16 + shift) is the nearest integer to the average of some bytes. */
+typedef struct convi_short_inverse {
+    uint16_t half, factor, shift;
+} convi_short_inverse;
+
+/* The factor is 0 for an even count, which has ties, and past 127, where it could be too coarse. */
+static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
+{
+    if (count % 2 == 0 || count < 3 || count > 127)
+        return (convi_short_inverse){0, 0, 0};
+    uint16_t shift = 1;
+    while (2 << shift < count)
+        shift++;
+    return (convi_short_inverse){(uint16_t)(count / 2), (uint16_t)((65536 << shift) / count + 1),
+                                 shift};
 }
 
 /* Runs of adjacent outputs, whose windows are adjacent and of one shape. Steps are in floats. */

@@ -211,9 +211,14 @@ INLINE void widen(int vectors, vec *sums)
         sums[v] = vec_load_u16(stored + v * LANES);
 }
 
+INLINE bool are_whole(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count)
+{
+    return d->rows[y] == d->whole_rows && x >= d->whole_begin && x + count <= d->whole_end;
+}
+
 INLINE void divide(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, int vectors, vec *sums)
 {
-    if (d->rows[y] == d->whole_rows && x >= d->whole_begin && x + vectors * LANES <= d->whole_end)
+    if (are_whole(d, y, x, vectors * LANES))
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             sums[v] = divide_by(sums[v], d->columns[x] * d->whole_rows, d->inverse);
     else
@@ -246,6 +251,12 @@ INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
         pool_terms(k, vectors, a, offset, pooled);
     }
     if (!k.max && a->divisors && k.line == CONV_U16) {
+        const convi_short_inverse by = a->divisors->short_inverse;
+        if (!part && by.factor && are_whole(a->divisors, y, x, 2 * vectors * LANES)) {
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                vec_store_quotients((uint8_t *)to + 2 * v * LANES, pooled[v], by);
+            return;
+        }
         widen(vectors, pooled);
         divide(a->divisors, y, x, 2 * vectors, pooled);
         store_averages(CONV_U8, to, pooled, 2 * vectors, part);

@@ -31,7 +31,8 @@ typedef struct convi_pool_divisors {
     const float *columns, *rows;
     ptrdiff_t whole_begin, whole_end; /* The samples whose windows count all their columns. */
     float whole_rows;
-    convi_inverse inverse; /* Of a whole window's area. */
+    convi_inverse inverse; /* Of a whole window's area, and so is the next. */
+    convi_short_inverse short_inverse;
 } convi_pool_divisors;
 
 /* Output x of row y pools sample x * stride of row y of each of the `terms`. */

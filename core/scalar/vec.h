@@ -2,6 +2,7 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
+#include "kernels/pool.h"
 #include "kernels/unroll.h"
 
 #include <math.h>
@@ -214,6 +215,13 @@ INLINE vec vec_sub_u16(vec a, vec b)
 {
     (void)b;
     return a;
+}
+
+/* Stores each 16-bit integer, divided to under 256, as a byte. */
+INLINE void vec_store_quotients(uint8_t *to, vec a, convi_short_inverse by)
+{
+    (void)by;
+    *to = (uint8_t)a;
 }
 
 INLINE vec vec_load_u8_as_u16(const uint8_t *from)

@@ -2,6 +2,7 @@
 #include "pooling.h"
 #include "reference.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Pools one row, through every route, and checks the reference against the known answer too. */
@@ -160,6 +161,34 @@ TEST(pool_rounds_halves_to_even_for_any_area)
         for (int x = 0; x < WIDTH - 1 && !test_failed(); x++)
             CHECK_EQUAL(out[x], x + x % 2);
         conv_plan_destroy(plan);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Column x adds up to x, so the row holds every sum that so many bytes can have. */
+TEST(pool_rounds_every_sum_of_an_odd_count_of_bytes)
+{
+    conv_context *ctx = test_context(0);
+    for (int rows = 3; rows <= 131 && !test_failed(); rows += test_backend_is_gpu() ? 62 : 2) {
+        const int width = UINT8_MAX * rows + 1;
+        uint8_t *in = malloc((size_t)width * (rows + 1));
+        REQUIRE(in);
+        uint8_t *out = in + (size_t)width * rows;
+        for (int i = 0; i < rows * width; i++)
+            in[i] = (uint8_t)((i % width + i / width) / rows);
+        conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 1, 1, 0);
+        desc.height = rows;
+        const conv_tensor input = conv_tensor_planar(in, CONV_U8, 1, 1, rows, width);
+        const conv_tensor output = conv_tensor_planar(out, CONV_U8, 1, 1, 1, width);
+        conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+        options.algorithm = test_backend_is_gpu() ? NULL : "pool-lines";
+        conv_plan *plan;
+        REQUIRE_OK(conv_plan_create_pool(ctx, &desc, &input, &output, &options, &plan));
+        REQUIRE_OK(conv_plan_run(plan, &input, &output, NULL));
+        for (int x = 0; x < width && !test_failed(); x++)
+            CHECK_EQUAL(out[x], round((double)x / rows));
+        conv_plan_destroy(plan);
+        free(in);
     }
     conv_context_destroy(ctx);
 }

@@ -159,7 +159,8 @@ static void count_columns(task *t, float *counts)
                               begin * op->pixel,
                               end * op->pixel,
                               (float)op->pool.y.axis.taps,
-                              convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps))};
+                              convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps)),
+                              convi_short_inverse_of(op->pool.y.axis.taps * x->axis.taps)};
     for (ptrdiff_t i = 0; i < t->count * op->pixel + 2 * op->pool.ctx->kernels->lanes; i++)
         counts[i] = (float)x->axis.taps;
     for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
