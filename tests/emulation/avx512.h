@@ -21,6 +21,8 @@
                    _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1))))
 #define _mm512_cvtpd_ps(a)                                                                         \
     _mm256_set_m128(_mm256_cvtpd_ps((__m256d)HIGH(a)), _mm256_cvtpd_ps((__m256d)LOW(a)))
+#define _mm512_mulhi_epu16(a, b)                                                                   \
+    JOIN(_mm256_mulhi_epu16(LOW(a), LOW(b)), _mm256_mulhi_epu16(HIGH(a), HIGH(b)))
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
 #undef _mm512_mask3_fmadd_ps
 #define _mm512_mask3_fmadd_ps(a, b, c, mask) _mm512_mask_mov_ps(c, mask, _mm512_fmadd_ps(a, b, c))
