@@ -20,18 +20,18 @@ constexpr int MOST_FILTERS = 3;
 /* One f32 sum of this many random terms errs by about 5e-6. */
 constexpr ptrdiff_t MOST_TERMS = 1 << 17;
 
-/* A thread's rows. On an H100, 16 and 48 were slower for one filter; 8 to 32 for three. */
-__host__ __device__ constexpr int tile_height(int filters)
+/* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
+__host__ __device__ constexpr int tile_height(int filters, bool tall)
 {
-    return filters < 3 ? 32 : 16;
+    return (filters < 3 ? 16 : 8) * (tall ? 3 : 2);
 }
 
 /* What the registers allow. Far weights need some too; near ones go in uniform registers. */
-template <class Weights> constexpr int resident_blocks(int filters)
+template <class Weights> constexpr int resident_blocks(int filters, bool tall)
 {
     if (filters == 1)
-        return 8;
-    return sizeof(Weights) == sizeof(far_weights) ? 4 : 3 + filters;
+        return tall ? 6 : 8;
+    return tall || sizeof(Weights) == sizeof(far_weights) ? 4 : 3 + filters;
 }
 
 /* A unit is one block's share of a group's filters. Its weights follow its biases. */
@@ -42,6 +42,7 @@ struct direct_arguments {
     int group_channels, group_filters;
     int unit_vectors; /* 0 if all units have the same weights. */
     int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
+    int first_wave;   /* The blocks that prefetch while the kernel before this one ends. */
 };
 
 void bind(direct_arguments &arguments, const convi_operands &operands)
@@ -64,6 +65,15 @@ struct pass {
         rows = job.tiles.y.first;
         return ++channel < job.group_channels;
     }
+
+    __device__ window inputs(const direct_arguments &job, const window &outputs,
+                             int first_channel) const
+    {
+        return {{outputs.corner.n, first_channel + channel,
+                 job.tiles.y.input(outputs.corner.y, rows), job.x.input(outputs.corner.x, columns)},
+                outputs.rows + rows.count - 1,
+                outputs.columns + (columns.count - 1) * job.x.spacing};
+    }
 };
 
 /* With two tiles, each turn loads one and multiplies the other. With one, the turns alternate. */
@@ -82,11 +92,7 @@ add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const wi
         lines loading = {};
         if (more && (job.second_tile || !ready.count)) {
             const piece rows = next.rows, columns = next.columns;
-            const window inputs = {{outputs.corner.n, first_channel + next.channel,
-                                    job.tiles.y.input(outputs.corner.y, rows),
-                                    job.x.input(outputs.corner.x, columns)},
-                                   outputs.rows + rows.count - 1,
-                                   outputs.columns + (columns.count - 1) * job.x.spacing};
+            const window inputs = next.inputs(job, outputs, first_channel);
             const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, PITCH,
                                  WIDTH / LANES, int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
             loading = {load_tile(job.tiles.in, inputs, buffer),
@@ -110,17 +116,21 @@ add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const wi
     }
 }
 
-template <int FILTERS, class Weights>
-__global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS)) void direct_kernel(
+template <int FILTERS, bool TALL, class Weights>
+__global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS, TALL)) void direct_kernel(
     const __grid_constant__ direct_arguments job, const __grid_constant__ Weights weights)
 {
-    constexpr int HEIGHT = tile_height(FILTERS);
-    await_earlier_kernels();
+    constexpr int HEIGHT = tile_height(FILTERS, TALL);
     const window outputs = block_outputs(job.tiles);
-    if (outputs.rows == 0)
-        return;
     int group = outputs.corner.c;
     const int first_filter = split(group, job.group_units) * FILTERS;
+    const int first_channel = group * job.group_channels;
+    if (blockIdx.x < job.first_wave)
+        prefetch_window(job.tiles.in, pass{0, job.tiles.y.first, job.x.first}.inputs(
+                                          job, outputs, first_channel));
+    await_earlier_kernels();
+    if (outputs.rows == 0)
+        return;
     int next_weights = outputs.corner.c * job.unit_vectors;
 
     float sums[FILTERS][HEIGHT];
@@ -130,7 +140,7 @@ __global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS)) void dire
     for (int i = 0; i < FILTERS * HEIGHT; i++)
         sums[i / HEIGHT][i % HEIGHT] = bias[i / HEIGHT];
 
-    add_passes(sums, job, outputs, group * job.group_channels, weights, next_weights);
+    add_passes(sums, job, outputs, first_channel, weights, next_weights);
 
     if (threadIdx.x >= outputs.columns)
         return;
@@ -159,16 +169,17 @@ int filters_per_unit(ptrdiff_t filters)
 /* How a problem is cut up. */
 struct direct_shape {
     flat_problem problem;
-    axis_cut y, x;
+    bool tall;
     ptrdiff_t channels, filters; /* Of a group. */
-    int unit_filters;
+    int unit_filters, height;
     ptrdiff_t group_units;
+    axis_cut y, x;
 
-    explicit direct_shape(const flat_problem &flat)
-        : problem(flat), y(cut_axis(flat.y, MOST_ROW_TAPS)),
-          x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x))), channels(flat.in.c / flat.groups),
+    direct_shape(const flat_problem &flat, bool is_tall)
+        : problem(flat), tall(is_tall), channels(flat.in.c / flat.groups),
           filters(flat.out.c / flat.groups), unit_filters(filters_per_unit(filters)),
-          group_units(convi_div_up(filters, unit_filters))
+          height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
+          y(cut_axis(flat.y, MOST_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
     {
     }
 
@@ -179,7 +190,7 @@ struct direct_shape {
 
     ptrdiff_t blocks() const
     {
-        return count_tiles(problem, units(), tile_height(unit_filters), WIDTH);
+        return count_tiles(problem, units(), height, WIDTH);
     }
 
     ptrdiff_t unit_vectors() const
@@ -188,7 +199,31 @@ struct direct_shape {
         for_pieces(y, [&](const piece &rows) { column += line_vectors(rows.count, unit_filters); });
         return 1 + channels * problem.x.taps * column;
     }
+
+    /* The blocks that run at once. */
+    int wave(const conv_context *ctx) const
+    {
+        return convi_cuda(ctx)->multiprocessors * resident_blocks<near_weights>(unit_filters, tall);
+    }
+
+    ptrdiff_t stored_units() const
+    {
+        return convi_channels_alike(&problem) ? 1 : units();
+    }
 };
+
+/*
+ * On an H100, tall tiles save up to a tenth. They cost 30% with a stride, 25% if they do not fill
+ * the GPU, and 5% with filters in twos.
+ */
+direct_shape choose_shape(const conv_context *ctx, const convi_problem &problem)
+{
+    const direct_shape tall(flatten(problem), true);
+    const bool pays = tall.unit_filters != 2 && problem.y.stride == 1 && problem.x.stride == 1 &&
+                      problem.y.taps <= BAND && 2 * tall.blocks() >= 3 * tall.wave(ctx) &&
+                      tall.stored_units() * tall.unit_vectors() * VECTOR <= near_weights::CAPACITY;
+    return pays ? tall : direct_shape(tall.problem, false);
+}
 
 /* In the order in which the kernel reads them. Filters past the group's last stay 0. */
 void pack_unit(const direct_shape &shape, ptrdiff_t unit, float *packed)
@@ -225,7 +260,7 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     *why = "its sums would be too long for f32";
     if (flat.y.taps * flat.x.taps > MOST_TERMS / (flat.in.c / flat.groups))
         return false;
-    const direct_shape shape(flat);
+    const direct_shape shape(flat, false);
     *why = "it has too many tiles or weights to number in 32 bits";
     return shape.blocks() <= INT32_MAX && shape.units() * shape.unit_vectors() <= INT32_MAX;
 }
@@ -238,8 +273,8 @@ double scatter(const convi_layout &layout)
 
 double cost(const conv_context *ctx, const convi_problem *problem)
 {
-    const direct_shape shape(flatten(*problem));
-    const int height = tile_height(shape.unit_filters);
+    const direct_shape shape = choose_shape(ctx, *problem);
+    const int height = shape.height;
     /* With a stride, samples come one by one, and half of each sector is wasted. */
     const int row_loads = problem->x.stride > 1 ? 2 * VECTOR : 1;
     double channel = 0, passes = 0;
@@ -258,18 +293,18 @@ double cost(const conv_context *ctx, const convi_problem *problem)
                              scatter(shape.problem.out) * store_cost(shape.unit_filters * height)));
 }
 
-template <class Weights> auto pick_kernel(int filters)
+template <bool TALL, class Weights> auto pick_kernel(int filters)
 {
-    return filters == 1   ? direct_kernel<1, Weights>
-           : filters == 2 ? direct_kernel<2, Weights>
-                          : direct_kernel<3, Weights>;
+    return filters == 1   ? direct_kernel<1, TALL, Weights>
+           : filters == 2 ? direct_kernel<2, false, Weights>
+                          : direct_kernel<3, TALL, Weights>;
 }
 
 conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
 {
-    const direct_shape shape(flatten(*problem));
-    const int height = tile_height(shape.unit_filters);
-    const ptrdiff_t stored_units = convi_channels_alike(problem) ? 1 : shape.units();
+    const direct_shape shape = choose_shape(ctx, *problem);
+    const int height = shape.height;
+    const ptrdiff_t stored_units = shape.stored_units();
     const ptrdiff_t unit_vectors = shape.unit_vectors();
     const int tile_floats = (height + shape.y.piece_taps - 1) * PITCH;
     const bool one_pass = shape.channels == 1 && shape.y.first.count == problem->y.taps &&
@@ -278,12 +313,14 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const bool overlap =
         !one_pass && problem->in.type == CONV_F32 && 2 * tile_floats <= MAX_SHARED_FLOATS;
     const int second_tile = overlap ? tile_floats : 0;
+    const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
     const launch<direct_arguments> plan = {
-        pick_kernel<near_weights>(shape.unit_filters),
-        pick_kernel<far_weights>(shape.unit_filters),
-        {make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH), shape.x,
-         make_divisor(shape.group_units), int(shape.channels), int(shape.filters),
-         stored_units > 1 ? int(unit_vectors) : 0, second_tile},
+        shape.tall ? pick_kernel<true, near_weights>(shape.unit_filters)
+                   : pick_kernel<false, near_weights>(shape.unit_filters),
+        pick_kernel<false, far_weights>(shape.unit_filters),
+        {tiles, shape.x, make_divisor(shape.group_units), int(shape.channels), int(shape.filters),
+         stored_units > 1 ? int(unit_vectors) : 0, second_tile,
+         has_plain_rows(tiles.in) ? shape.wave(ctx) : 0},
         shape.blocks(),
         WIDTH,
         second_tile + tile_floats};

@@ -41,6 +41,12 @@ inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff
             0};
 }
 
+/* Whether a tile holds a solid rectangle of memory, as prefetching needs. */
+inline bool has_plain_rows(const source &in)
+{
+    return in.image.w_step == 1 && in.row_step.value == 1 && in.column_step.value == 1;
+}
+
 inline void bind(source &in, const convi_operands &operands)
 {
     in.image.data = convi_pointer(operands.in);
@@ -208,15 +214,27 @@ __device__ __forceinline__ void fill_frame(const source &in, const window &area,
     }
 }
 
-/* Asks L2 for the window `lookahead` rows further down, 2^line_shift cache lines of each row. */
+/* Asks L2 for the window so many rows further `down`, 2^line_shift cache lines of each row. */
 template <class T>
-__device__ __forceinline__ void prefetch(const source &in, const T *corner, const window &area)
+__device__ __forceinline__ void prefetch(const source &in, const T *corner, const window &area,
+                                         int down)
 {
     const int row = threadIdx.x >> in.line_shift, line = threadIdx.x - (row << in.line_shift);
     const int column = line * int(CACHE_LINE / sizeof(T));
-    const T *at = corner + ptrdiff_t(row + in.lookahead) * in.image.h_step + column;
+    const T *at = corner + ptrdiff_t(row + down) * in.image.h_step + column;
     if (row < area.rows && column < area.columns)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
+/* Only a hint, so it may come before await_earlier_kernels(). Windows on the edge are left out. */
+__device__ __forceinline__ void prefetch_window(const source &in, const window &area)
+{
+    const view &image = in.image;
+    const position at = area.corner;
+    if ((at.y | at.x | (image.h - at.y - area.rows) | (image.w - at.x - area.columns)) >= 0)
+        with_samples(image.type, image.data, [&](const auto *samples) {
+            prefetch(in, samples + offset(image, at), area, 0);
+        });
 }
 
 /*
@@ -248,7 +266,7 @@ __device__ __forceinline__ const float *load_tile(const source &in, window area,
     }
     with_samples(image.type, image.data, [&](const auto *samples) {
         if (in.lookahead && !on_edge && bottom + in.lookahead < image.h)
-            prefetch(in, samples + corner, area);
+            prefetch(in, samples + corner, area, in.lookahead);
         if (to.row < to.sweep)
             copy_inside(in, samples + corner, to, rows, columns);
     });

@@ -181,13 +181,11 @@ inline tiling make_tiling(const flat_problem &problem, const axis_cut &y, ptrdif
                           int height, int width)
 {
     source in = make_source(problem, problem.pixel, y.spacing * y.stride, problem.x.stride);
-    if (problem.in.c == problem.groups && problem.in.w_step == 1 && in.row_step.value == 1 &&
-        in.column_step.value == 1) {
-        const ptrdiff_t lines = convi_div_up(width * convi_element_bytes(&problem.in), CACHE_LINE);
-        in.line_shift = int(make_divisor(lines).shift);
+    const ptrdiff_t lines = convi_div_up(width * convi_element_bytes(&problem.in), CACHE_LINE);
+    in.line_shift = int(make_divisor(lines).shift);
+    if (problem.in.c == problem.groups && has_plain_rows(in))
         in.lookahead =
             int(convi_div_up(PREFETCH_TILES, convi_div_up(problem.out.w, width))) * height;
-    }
     const bool share_lines = problem.in.c_step == 1 || problem.out.c_step == 1;
     return {in,
             make_epilogue(problem, y.spacing),

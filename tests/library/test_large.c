@@ -51,6 +51,25 @@ TEST(large_outputs_of_over_32_mb)
     }
 }
 
+/* A GPU gives these taller tiles. The sizes leave a part of one below and to the right. */
+TEST(large_pictures_under_middling_kernels)
+{
+    const int64_t height = test_backend_is_gpu() ? 3001 : 301;
+    for (int filters = 1; filters <= 3; filters++)
+        for (int bytes = 0; bytes <= 1; bytes++)
+            check_sample(
+                (problem_shape){.form = WEIGHTS_FULL,
+                                .channels = filters,
+                                .filters = filters,
+                                .height = height,
+                                .width = 4001,
+                                .kernel_height = 6 + bytes,
+                                .kernel_width = 7,
+                                .border = bytes ? CONV_BORDER_REFLECT : CONV_BORDER_CONSTANT,
+                                .in_type = bytes ? CONV_U8 : CONV_F32},
+                40);
+}
+
 /* A grid has at most 65535 blocks along y and along z. */
 TEST(large_counts_of_rows_images_and_channels)
 {
