@@ -103,8 +103,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
     const double relative = (8 + 2 * sqrt((double)problem_taps(p))) * 0x1p-24;
     const conv_tensor *output = &p->output.view;
     /* A transform errs by 1e-7 of its tile's samples, also where every tap falls in a gap. */
-    const double in_gaps =
-        p->desc.transposed || e->largest_magnitude == 0 ? 1e-7 * full_scale(output->type) : 0;
+    const double in_gaps = p->desc.transposed ? 1e-7 * full_scale(output->type) : 0;
     const double absolute =
         is_transform(algorithm) ? fmax(L2_BOUND * e->largest_magnitude, in_gaps) : 0;
     double error_squares = 0, value_squares = 0, magnitude_squares = 0;
