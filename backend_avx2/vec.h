@@ -2,7 +2,6 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/pool.h"
 #include "kernels/unroll.h"
 
 #include <immintrin.h>
@@ -191,11 +190,11 @@ INLINE vec vec_sub_u16(vec a, vec b)
     return (vec)_mm256_sub_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE void vec_store_quotients(uint8_t *to, vec a, convi_short_inverse by)
+INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
 {
-    const __m256i raised = _mm256_add_epi16((__m256i)a, _mm256_set1_epi16((short)by.half));
-    const __m256i high = _mm256_mulhi_epu16(raised, _mm256_set1_epi16((short)by.factor));
-    const __m256i words = _mm256_srl_epi16(high, _mm_cvtsi32_si128(by.shift));
+    const __m256i raised = _mm256_add_epi16((__m256i)a, _mm256_set1_epi16((short)half));
+    const __m256i high = _mm256_mulhi_epu16(raised, _mm256_set1_epi16((short)factor));
+    const __m256i words = _mm256_srl_epi16(high, _mm_cvtsi32_si128(shift));
     _mm_storeu_si128((__m128i_u *)to, _mm_packus_epi16(_mm256_castsi256_si128(words),
                                                        _mm256_extracti128_si256(words, 1)));
 }

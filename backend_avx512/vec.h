@@ -2,7 +2,6 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/pool.h"
 #include "kernels/unroll.h"
 
 #include <immintrin.h>
@@ -221,11 +220,11 @@ INLINE vec vec_sub_u16(vec a, vec b)
     return (vec)_mm512_sub_epi16((__m512i)a, (__m512i)b);
 }
 
-INLINE void vec_store_quotients(uint8_t *to, vec a, convi_short_inverse by)
+INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
 {
-    const __m512i raised = _mm512_add_epi16((__m512i)a, _mm512_set1_epi16((short)by.half));
-    const __m512i high = _mm512_mulhi_epu16(raised, _mm512_set1_epi16((short)by.factor));
-    const __m512i words = _mm512_srl_epi16(high, _mm_cvtsi32_si128(by.shift));
+    const __m512i raised = _mm512_add_epi16((__m512i)a, _mm512_set1_epi16((short)half));
+    const __m512i high = _mm512_mulhi_epu16(raised, _mm512_set1_epi16((short)factor));
+    const __m512i words = _mm512_srl_epi16(high, _mm_cvtsi32_si128(shift));
     _mm256_storeu_si256((__m256i_u *)to, _mm512_cvtepi16_epi8(words));
 }
 

@@ -2,7 +2,6 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/pool.h"
 #include "kernels/unroll.h"
 
 #include <arm_neon.h>
@@ -262,13 +261,13 @@ INLINE vec vec_sub_u16(vec a, vec b)
     return vreinterpretq_f32_u16(vsubq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
 }
 
-INLINE void vec_store_quotients(uint8_t *to, vec a, convi_short_inverse by)
+INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
 {
-    const uint16x8_t raised = vaddq_u16(vreinterpretq_u16_f32(a), vdupq_n_u16(by.half));
+    const uint16x8_t raised = vaddq_u16(vreinterpretq_u16_f32(a), vdupq_n_u16(half));
     const uint16x8_t high =
-        vcombine_u16(vshrn_n_u32(vmull_n_u16(vget_low_u16(raised), by.factor), 16),
-                     vshrn_n_u32(vmull_n_u16(vget_high_u16(raised), by.factor), 16));
-    vst1_u8(to, vmovn_u16(vshlq_u16(high, vdupq_n_s16((int16_t)-by.shift))));
+        vcombine_u16(vshrn_n_u32(vmull_n_u16(vget_low_u16(raised), factor), 16),
+                     vshrn_n_u32(vmull_n_u16(vget_high_u16(raised), factor), 16));
+    vst1_u8(to, vmovn_u16(vshlq_u16(high, vdupq_n_s16((int16_t)-shift))));
 }
 
 INLINE vec vec_load_u8_as_u16(const uint8_t *from)

@@ -254,7 +254,8 @@ INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
         const convi_short_inverse by = a->divisors->short_inverse;
         if (!part && by.factor && are_whole(a->divisors, y, x, 2 * vectors * LANES)) {
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                vec_store_quotients((uint8_t *)to + 2 * v * LANES, pooled[v], by);
+                vec_store_quotients((uint8_t *)to + 2 * v * LANES, pooled[v], by.half, by.factor,
+                                    by.shift);
             return;
         }
         widen(vectors, pooled);

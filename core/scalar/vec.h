@@ -2,7 +2,6 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/pool.h"
 #include "kernels/unroll.h"
 
 #include <math.h>
@@ -217,10 +216,10 @@ INLINE vec vec_sub_u16(vec a, vec b)
     return a;
 }
 
-/* Stores each 16-bit integer, divided to under 256, as a byte. */
-INLINE void vec_store_quotients(uint8_t *to, vec a, convi_short_inverse by)
+/* Stores (a + half) * factor >> (16 + shift) of each 16-bit integer, which must fit a byte. */
+INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
 {
-    (void)by;
+    (void)half, (void)factor, (void)shift;
     *to = (uint8_t)a;
 }
 
