@@ -2,7 +2,7 @@
 #include "kernels/planes.h"
 
 #include "base/arith.h"
-#include "cpu/cpu.h"
+#include "cpu/pool/pool.h"
 #include "device/context.h"
 
 #include <assert.h>
@@ -129,7 +129,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t strips = p->out.n * p->out.c * convi_div_up(p->out.w, ctx->kernels->lanes);
     const double rows = (double)(p->out.h * p->y.stride + p->y.taps);
-    return (double)strips * rows * (3.5 + 1.1 * (double)p->x.taps) * handicap(ctx, p) / 3e9;
+    return convi_pool_seconds((double)strips * rows * (3.5 + 1.1 * (double)p->x.taps) *
+                              handicap(ctx, p));
 }
 
 static void cut_into_blocks(planes_op *op, double seconds)

@@ -206,8 +206,7 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     bundle_groups(s);
     s->depth = p->y.taps + s->kernel->rows - 1;
     s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
-    s->reads_in_place =
-        p->in.type == CONV_F32 && p->in.w_step == 1 && p->x.stride == 1 && !rows_collide(s);
+    s->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(s);
     s->stores_directly = (p->out.w_step == 1 || p->out.w == 1) && !p->has_residual;
     choose_tile(s);
 }

@@ -25,8 +25,8 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
                          .filters = p->out.c / p->groups,
                          .bundle = pixels ? p->out.c : 1};
     op->checks_samples = p->in.type == CONV_F32 || !(fabsf(p->border_value) <= UINT16_MAX);
-    op->stores_directly = p->out.type == CONV_F32 && p->out.w_step == 1 && op->bundle == 1 &&
-                          p->x.stride == 1 && !p->has_residual && !convi_has_clamp(p);
+    op->stores_directly = convi_has_float_rows(&p->out) && op->bundle == 1 && p->x.stride == 1 &&
+                          !p->has_residual && !convi_has_clamp(p);
     op->streams = op->stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
 
     const double images = (double)p->in.n;

@@ -113,7 +113,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_problem *p = &l->problem;
     const ptrdiff_t pitch = l->x.out_step;
-    const bool plain = !p->has_residual && p->out.type == CONV_F32 && p->out.w_step == 1;
+    const bool plain = !p->has_residual && convi_has_float_rows(&p->out);
     float lines[CHANNELS * PITCH];
     convi_row_sums row = {.sums = lines, .pitch = PITCH, .n = at.n, .y = at.y};
 

@@ -281,7 +281,7 @@ static bool pays(const convi_problem *before, const convi_problem *p)
 int convi_cpu_chain_length(const convi_problem *const *layers, int count, bool is_forced)
 {
     const convi_layout *in = &layers[0]->in;
-    if (!has_packed_rows(in) && !(in->type == CONV_F32 && in->w_step == 1))
+    if (!has_packed_rows(in) && !convi_has_float_rows(in))
         return 0;
     int length = 0;
     for (ptrdiff_t overlap = 0; length < count; length++) {
