@@ -39,8 +39,7 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
         inputs[p] = opaque((const float *)((uintptr_t)inputs[p] + by * sizeof(float)));
 }
 
-/* Enough to fetch the next panel while two tiles use this one. Few filters have no loads to spare.
- */
+/* Enough to fetch the next panel while two tiles use this one. Thin tiles have no loads spare. */
 INLINE int lines_ahead(shape s)
 {
     return s.vectors <= s.fold ? 0
