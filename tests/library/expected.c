@@ -97,15 +97,33 @@ static bool is_near(conv_type type, double actual, double value, double toleranc
            actual <= reference_round(type, value + tolerance);
 }
 
+/*
+ * A transform errs by 1e-7 of its tile's largest sample, also where no tap meets one: in the gaps
+ * of a transposed convolution, or with every tap in the padding. In the output's scale.
+ */
+static double error_between_taps(const expected *e, const problem *p)
+{
+    if (!p->desc.transposed && e->largest_magnitude > 0)
+        return 0;
+    const conv_tensor input = reference_image(&p->input.view);
+    double largest = 0;
+    for (int64_t n = 0; n < input.size[0]; n++)
+        for (int64_t c = 0; c < input.size[1]; c++)
+            for (int64_t i = 0; i < input.size[2] * input.size[3]; i++) {
+                const double x = reference_load(&input, n, c, i / input.size[3], i % input.size[3]);
+                largest = isfinite(x) ? fmax(largest, fabs(x)) : largest;
+            }
+    return 1e-7 * largest * full_scale(p->output.view.type) / full_scale(input.type);
+}
+
 bool expected_check(const expected *e, const problem *p, const char *algorithm)
 {
     /* The roundings of a sum in f32 add up like a random walk; this is 6 deviations or more. */
     const double relative = (8 + 2 * sqrt((double)problem_taps(p))) * 0x1p-24;
     const conv_tensor *output = &p->output.view;
-    /* A transform errs by 1e-7 of its tile's samples, also where every tap falls in a gap. */
-    const double in_gaps = p->desc.transposed ? 1e-7 * full_scale(output->type) : 0;
-    const double absolute =
-        is_transform(algorithm) ? fmax(L2_BOUND * e->largest_magnitude, in_gaps) : 0;
+    const double absolute = is_transform(algorithm)
+                                ? fmax(L2_BOUND * e->largest_magnitude, error_between_taps(e, p))
+                                : 0;
     double error_squares = 0, value_squares = 0, magnitude_squares = 0;
 
     for (int64_t index = 0; index < e->pieces; index++) {
