@@ -13,6 +13,7 @@ struct conv_net {
     conv_net_options options;
     convi_graph graph;
     convi_program *program;
+    convi_docks docks;
     convi_kept_rows kept;
 };
 
@@ -71,6 +72,9 @@ void conv_net_destroy(conv_net *net)
     if (!net)
         return;
     convi_program_destroy(net->program);
+    convi_block_release(net->ctx, &net->docks.inbound);
+    convi_block_release(net->ctx, &net->docks.outbound);
+    convi_block_release(net->ctx, &net->docks.kept_rows);
     convi_graph_clear(&net->graph);
     convi_free(net->ctx, net->kept.rows.items);
     convi_free(net->ctx, net->kept.values.items);
@@ -192,7 +196,7 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
     if (status != CONV_OK)
         return status;
     convi_program_destroy(net->program); /* First, so that the two need not fit together. */
-    return convi_program_create(&net->graph, inputs, &net->options, &net->program);
+    return convi_program_create(&net->graph, inputs, &net->options, &net->docks, &net->program);
 }
 
 conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor *shape)

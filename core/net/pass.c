@@ -24,7 +24,7 @@ static conv_status upload(const convi_pass *pass, const convi_port *port, const 
     copy.to_memory = CONV_DEVICE;
     if (tensor->memory == CONV_HOST &&
         (copy.rank > 0 || !gpu->is_locked(p->ctx, convi_pointer(copy.from), copy.run_bytes))) {
-        const convi_address staged = {p->inbound.memory, port->inbound};
+        const convi_address staged = {p->docks->inbound.memory, port->inbound};
         copy = convi_view_copy(&port->given, from, &distinct, staged, tensor->type);
         convi_copy_on_host(p->ctx, &copy);
         copy =
@@ -193,9 +193,9 @@ static conv_status download(const convi_pass *pass, const conv_tensor *outputs)
     if (end <= begin)
         return CONV_OK;
     const conv_status status =
-        convi_block_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, end);
+        convi_block_reserve(p->ctx, &p->docks->outbound, CONV_BUFFER_PAGE_LOCKED, end);
     convi_copy copy = {convi_buffer_address(outbox, pass->arena),
-                       {p->outbound.memory, begin},
+                       {p->docks->outbound.memory, begin},
                        CONV_DEVICE,
                        CONV_HOST,
                        end - begin};
@@ -216,7 +216,7 @@ static conv_status run_and_deliver(convi_pass *pass, void *argument)
         status = convi_queue_finish(p->ctx, pass->queue, download(pass, outputs));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
         if (outputs[i].memory == CONV_HOST)
-            status = deliver(pass, &p->outputs[i]->in, &outputs[i], p->outbound.memory);
+            status = deliver(pass, &p->outputs[i]->in, &outputs[i], p->docks->outbound.memory);
     return status;
 }
 

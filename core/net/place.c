@@ -185,7 +185,7 @@ static conv_status reserve_inbound(convi_program *p)
             port->inbound = bytes;
             bytes += room_for(port->view.buffer);
         }
-    return convi_block_reserve(p->ctx, &p->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
+    return convi_block_reserve(p->ctx, &p->docks->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
 }
 
 conv_status convi_program_place(convi_program *program)

@@ -69,13 +69,15 @@ void convi_program_survey(convi_program *program)
 }
 
 conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
-                                 const conv_net_options *options, convi_program **program)
+                                 const conv_net_options *options, convi_docks *docks,
+                                 convi_program **program)
 {
     const conv_context *ctx = graph->store.ctx;
     convi_program *p = *program = convi_allocate(ctx, 1, sizeof *p);
     if (!p)
         return CONV_ERR_MEMORY;
-    *p = (convi_program){.ctx = ctx, .graph = graph, .options = *options, .store = {ctx}};
+    *p = (convi_program){
+        .ctx = ctx, .graph = graph, .options = *options, .store = {ctx}, .docks = docks};
 
     const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = convi_program_lower(p, inputs);
@@ -105,9 +107,6 @@ void convi_program_destroy(convi_program *program)
         convi_step_drop(ctx, convi_step_at(program, i));
     }
     convi_block_release(ctx, &program->constants);
-    convi_block_release(ctx, &program->kept_rows);
-    convi_block_release(ctx, &program->inbound);
-    convi_block_release(ctx, &program->outbound);
     convi_scratch_destroy(program->arena);
     convi_free(ctx, program->steps.array.items);
     convi_free(ctx, program->buffers.array.items);

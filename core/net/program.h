@@ -81,6 +81,16 @@ typedef struct convi_outcome {
     double seconds;
 } convi_outcome;
 
+/*
+ * What a GPU's inputs and results pass through. It outlasts the programs of a net, since to
+ * page-lock memory takes longer than a pass.
+ */
+typedef struct convi_docks {
+    convi_block inbound, outbound; /* Page-locked. */
+    convi_block kept_rows;         /* On the device. */
+    ptrdiff_t kept_bytes;          /* By the last selection. */
+} convi_docks;
+
 typedef struct convi_program {
     const conv_context *ctx;
     const convi_graph *graph;
@@ -97,16 +107,16 @@ typedef struct convi_program {
     ptrdiff_t arena_bytes;
 
     /* The rest is a GPU's. Its f32 outputs lie packed, one after the other, in one buffer. */
-    convi_block constants, kept_rows; /* On the device. */
-    convi_block inbound, outbound;    /* Page-locked. */
-    ptrdiff_t kept_bytes;             /* By the last selection. */
+    convi_block constants;
+    convi_docks *docks;
     void *recording;
     bool is_queued; /* Whether a pass may still be running. */
 } convi_program;
 
 /* Stores NULL on failure. The inputs are as many as the graph has. */
 conv_status convi_program_create(const convi_graph *graph, const conv_tensor *inputs,
-                                 const conv_net_options *options, convi_program **program);
+                                 const conv_net_options *options, convi_docks *docks,
+                                 convi_program **program);
 void convi_program_destroy(convi_program *program);
 
 /* Whether the program was made for inputs like these. */

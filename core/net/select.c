@@ -54,8 +54,8 @@ static conv_status select_on_host(convi_pass *pass, void *argument)
 static conv_status fetch(const convi_pass *pass, ptrdiff_t begin, ptrdiff_t end)
 {
     const convi_program *p = pass->program;
-    const convi_copy copy = {{p->kept_rows.memory, begin},
-                             {p->outbound.memory, begin},
+    const convi_copy copy = {{p->docks->kept_rows.memory, begin},
+                             {p->docks->outbound.memory, begin},
                              CONV_DEVICE,
                              CONV_HOST,
                              end - begin};
@@ -75,12 +75,13 @@ static conv_status select_on_device(convi_pass *pass, void *argument)
     convi_program *p = pass->program;
     const ptrdiff_t word = sizeof(uint32_t), record = (r->kept->columns + 1) * word;
     const ptrdiff_t most = word + r->rows * record;
-    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * p->kept_bytes);
-    conv_status status = convi_block_reserve(p->ctx, &p->kept_rows, CONV_BUFFER_DEVICE, most);
+    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * p->docks->kept_bytes);
+    conv_status status =
+        convi_block_reserve(p->ctx, &p->docks->kept_rows, CONV_BUFFER_DEVICE, most);
     if (status == CONV_OK)
-        status = convi_block_reserve(p->ctx, &p->outbound, CONV_BUFFER_PAGE_LOCKED, most);
+        status = convi_block_reserve(p->ctx, &p->docks->outbound, CONV_BUFFER_PAGE_LOCKED, most);
     const convi_select select = {convi_view_address(r->table, pass->arena),
-                                 {p->kept_rows.memory},
+                                 {p->docks->kept_rows.memory},
                                  r->rows,
                                  r->kept->columns,
                                  r->threshold};
@@ -93,11 +94,11 @@ static conv_status select_on_device(convi_pass *pass, void *argument)
     if (status != CONV_OK)
         return status;
 
-    const ptrdiff_t count = *(const uint32_t *)p->outbound.memory;
-    char *records = (char *)p->outbound.memory + word;
-    p->kept_bytes = count * record;
-    if (word + p->kept_bytes > first)
-        status = fetch(pass, first, word + p->kept_bytes);
+    const ptrdiff_t count = *(const uint32_t *)p->docks->outbound.memory;
+    char *records = (char *)p->docks->outbound.memory + word;
+    p->docks->kept_bytes = count * record;
+    if (word + p->docks->kept_bytes > first)
+        status = fetch(pass, first, word + p->docks->kept_bytes);
     if (status == CONV_OK)
         convi_sort(records, count, record, comes_first);
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++, records += record)

@@ -108,6 +108,26 @@ TEST(mock_net_pass_is_one_upload_one_replay_and_one_download)
     mock_gpu_destroy(ctx);
 }
 
+TEST(mock_net_keeps_its_page_locked_memory_from_plan_to_plan)
+{
+    static const int64_t SIDES[] = {32, 16, 48, 24};
+    conv_context *ctx = mock_net_gpu();
+    const size_t *locked = &mock_gpu_state(ctx)->allocated[CONV_BUFFER_PAGE_LOCKED];
+    sketch *owner = detector_net(ctx, NULL, 8, 8);
+    for (int i = 0; i < COUNT_OF(SIDES); i++) {
+        const size_t before = *locked;
+        sketch *s = detector_net(ctx, NULL, SIDES[i], SIDES[i]);
+        sketch_check(s, owner->net, 0);
+        sketch_destroy(s);
+        if (i > 0 && SIDES[i] < SIDES[i - 1])
+            CHECK_EQUAL(*locked, before);
+        else
+            CHECK_THAT(*locked, >, before);
+    }
+    sketch_destroy(owner);
+    mock_gpu_destroy(ctx);
+}
+
 TEST(mock_net_random_graphs)
 {
     conv_context *ctx = mock_net_gpu();
