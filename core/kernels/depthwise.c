@@ -1,6 +1,7 @@
 /*
  * Filters that read one channel each, or a few: one vector of them, for a run of pixels along a
- * row. A pixel is loaded once for all the taps of a row that it lies under.
+ * row. A pixel is loaded once for all the taps of a row that it lies under. The run then moves
+ * down a band of rows, and so finds most of its pixels in the first-level cache.
  */
 #include "kernels/sink.h"
 
@@ -17,6 +18,11 @@ typedef struct window {
     uintptr_t pixels;
     ptrdiff_t step, begin, end;
 } window;
+
+/* Where a run of outputs lies in its pass. */
+typedef struct place {
+    ptrdiff_t vector, y, x, count;
+} place;
 
 INLINE void add_row(shape s, vec *sums, window w, const float *weights, const int32_t *lanes)
 {
@@ -41,18 +47,22 @@ INLINE void add_row(shape s, vec *sums, window w, const float *weights, const in
     }
 }
 
-INLINE void sum_block(shape s, const convi_depthwise_pass *pass, ptrdiff_t v, ptrdiff_t x,
-                      ptrdiff_t count, vec *sums)
+INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
 {
+    const ptrdiff_t v = at.vector;
     const float *bias = pass->weights + v * pass->weights_step;
-    const ptrdiff_t step = pass->in_step * (ptrdiff_t)sizeof(float), first = x * s.stride;
-    const ptrdiff_t needed = (count - 1) * s.stride + s.taps;
+    const ptrdiff_t step = pass->x.in * (ptrdiff_t)sizeof(float), first = at.x * s.stride;
+    const ptrdiff_t needed = (at.count - 1) * s.stride + s.taps;
     const ptrdiff_t channels = s.permutes ? pass->channels : 1;
-    const uintptr_t offset = (uintptr_t)first * step + pass->vectors[v].channel * sizeof(float);
+    const uintptr_t offset =
+        (uintptr_t)first * step +
+        ((uintptr_t)at.y * pass->y.in + pass->vectors[v].channel) * sizeof(float);
 
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)
         sums[p] = vec_load(bias);
     for (const convi_tap_row *row = pass->rows; row < pass->rows + pass->row_count; row++) {
+        if (row->missing >> at.y & 1)
+            continue;
         window w = {row->pixels + offset, step, row->begin - first,
                     row->end - first < needed ? row->end - first : needed};
         /* A single lane cannot hold a group, so it steps through the channels. */
@@ -62,17 +72,18 @@ INLINE void sum_block(shape s, const convi_depthwise_pass *pass, ptrdiff_t v, pt
     }
 }
 
-INLINE void store_block(shape s, const convi_depthwise_pass *pass, const convi_filter_vector *v,
-                        ptrdiff_t x, ptrdiff_t count, vec *sums)
+INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
 {
-    const ptrdiff_t out_step = pass->out_step, residual_step = pass->residual_step;
-    ptrdiff_t out_at = x * out_step + v->filter, residual_at = x * residual_step + v->filter;
+    const convi_filter_vector *v = pass->vectors + at.vector;
+    const ptrdiff_t out_step = pass->x.out, residual_step = pass->x.residual;
+    ptrdiff_t out_at = at.y * pass->y.out + at.x * out_step + v->filter;
+    ptrdiff_t residual_at = at.y * pass->y.residual + at.x * residual_step + v->filter;
     const int part = s.permutes ? (int)v->filters % LANES : 0;
     const float *residual = pass->sink.residual;
     float *out = pass->sink.out;
     if (residual) {
         UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
-            if (p >= count)
+            if (p >= at.count)
                 break;
             sums[p] = vec_add(sums[p], load_lanes(residual + residual_at, part));
             residual_at = opaque_index(residual_at + residual_step);
@@ -80,7 +91,7 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, const convi_f
     }
     clamp_sums(&pass->sink, sums, s.pixels);
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
-        if (__builtin_expect(p >= count, 0))
+        if (__builtin_expect(p >= at.count, 0))
             break;
         store_lanes(out + out_at, sums[p], part);
         out_at = opaque_index(out_at + out_step);
@@ -93,14 +104,15 @@ INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
     const ptrdiff_t blocks = (pass->width + s.pixels - 1) / s.pixels;
     const ptrdiff_t narrow = pass->width / blocks, wider = pass->width % blocks;
 
-    for (ptrdiff_t block = 0, x = 0; block < blocks; block++) {
-        const ptrdiff_t count = narrow + (block < wider);
-        for (ptrdiff_t v = 0; v < pass->vector_count; v++) {
-            vec sums[MAX_PIXELS];
-            sum_block(s, pass, v, x, count, sums);
-            store_block(s, pass, pass->vectors + v, x, count, sums);
-        }
-        x += count;
+    place at = {0};
+    for (ptrdiff_t block = 0; block < blocks; block++, at.x += at.count) {
+        at.count = narrow + (block < wider);
+        for (at.vector = 0; at.vector < pass->vector_count; at.vector++)
+            for (at.y = 0; at.y < pass->height; at.y++) {
+                vec sums[MAX_PIXELS];
+                sum_block(s, pass, at, sums);
+                store_block(s, pass, at, sums);
+            }
     }
 }
 

@@ -85,19 +85,21 @@ enum { CONVI_MAX_LEFT_PAD = 3 };
 
 /* Pixels under one row of taps. Only those from `begin` to before `end` exist; the rest are 0. */
 typedef struct convi_tap_row {
-    uintptr_t pixels;
+    uintptr_t pixels;     /* For the first row of outputs. */
     ptrdiff_t begin, end; /* `begin` is at most CONVI_MAX_LEFT_PAD. */
-    ptrdiff_t weights;    /* Floats from a vector's bias to [channels][taps][lanes]. */
+    int weights;          /* Floats from a vector's bias to [channels][taps][lanes]. */
+    unsigned missing;     /* A bit for each row of outputs for which these are all 0. */
 } convi_tap_row;
 
-/* One output row of filters that each read few channels. */
+/* A band of output rows, of filters that each read few channels. */
 typedef struct convi_depthwise_pass {
     const convi_tap_row *rows;
     const convi_filter_vector *vectors;
     const float *weights; /* For each vector its bias, then its taps; `weights_step` in all. */
     const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
     ptrdiff_t row_count, vector_count, channels, weights_step;
-    ptrdiff_t width, in_step, out_step, residual_step;
+    ptrdiff_t height, width;
+    convi_steps y, x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
     convi_sink sink;
 } convi_depthwise_pass;
 

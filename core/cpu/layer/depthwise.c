@@ -9,7 +9,8 @@
 
 enum {
     MOST_ROWS = 256, /* Of taps. */
-    MOST_NARROW_COLUMNS = 256,
+    BAND_ROWS = 4,   /* On Zen 5 they save 7x7 a sixth of its time, and more save no more. */
+    MOST_NARROW_COLUMNS = 64,
     CACHED_BYTES = 256 << 10 /* For the input under one row of a block: half of Zen 3's L2. */
 };
 
@@ -24,6 +25,7 @@ typedef struct depthwise_layer {
     const convi_filter_vector *vectors;
     const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
     const int32_t *lanes;
+    int band; /* The rows of outputs in a pass. */
     bool short_runs;
     bool narrow; /* The one plain vector is not full, so its rows pass through the stack. */
 } depthwise_layer;
@@ -37,7 +39,7 @@ static ptrdiff_t phases_of(const convi_depthwise_kernel *k, ptrdiff_t dilation)
     return k->taps > 1 ? dilation : 1;
 }
 
-/* The rows of taps for output row `y`, from column `x` on. Their pixels lie `apart`. */
+/* The rows of taps for the band at row `y`, from column `x` on. Their pixels lie `apart`. */
 static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kernel *k,
                            const convi_block *b, ptrdiff_t y, ptrdiff_t x, ptrdiff_t apart,
                            convi_tap_row *rows)
@@ -48,8 +50,12 @@ static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kerne
     ptrdiff_t count = 0;
     for (ptrdiff_t ky = 0; ky < p->y.taps; ky++) {
         const ptrdiff_t row = y * l->y.stride + ky * l->y.dilation;
-        for (ptrdiff_t kx = 0; kx < p->x.taps && row >= b->y.begin && row < b->y.end;
-             kx += k->taps) {
+        unsigned missing = 0;
+        for (int i = 0; i < d->band; i++) {
+            const ptrdiff_t below = row + i * l->y.stride;
+            missing |= (unsigned)(below < b->y.begin || below >= b->y.end) << i;
+        }
+        for (ptrdiff_t kx = 0; kx < p->x.taps; kx += k->taps) {
             const ptrdiff_t column = x * l->x.stride + kx * l->x.dilation;
             const uintptr_t at = (uintptr_t)(row - b->y.begin) * l->y.in_step +
                                  (uintptr_t)(column - b->x.begin) * l->x.in_step;
@@ -57,41 +63,47 @@ static ptrdiff_t list_rows(const depthwise_layer *d, const convi_depthwise_kerne
                 (convi_tap_row){.pixels = (uintptr_t)b->in + at * sizeof(float),
                                 .begin = convi_div_up(convi_max(b->x.begin - column, 0), apart),
                                 .end = convi_div_up(convi_max(b->x.end - column, 0), apart),
-                                .weights = (1 + (ky * p->x.taps + kx) * d->channels) * lanes};
+                                .weights = (int)((1 + (ky * p->x.taps + kx) * d->channels) * lanes),
+                                .missing = missing};
         }
     }
     return count;
 }
 
-static void run_narrow(const depthwise_layer *d, convi_depthwise_pass pass)
+static void run_narrow(const depthwise_layer *d, const convi_depthwise_pass *given)
 {
     const convi_kernels *kernels = d->layer.ctx->kernels;
-    const convi_lines pixels = {pass.sink.out, pass.width, d->layer.problem.out.c, pass.out_step};
-    _Alignas(CONVI_CACHE_LINE) float vectors[MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS];
+    _Alignas(CONVI_CACHE_LINE) float vectors[BAND_ROWS * MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS];
+    convi_depthwise_pass pass = *given;
     pass.sink.out = vectors;
-    pass.out_step = kernels->lanes;
+    pass.y.out = MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS;
+    pass.x.out = kernels->lanes;
     d->plain->run(&pass);
-    kernels->layer->gather(pass.sink.out, pass.out_step, 1, &pixels);
+    for (ptrdiff_t y = 0; y < pass.height; y++) {
+        const convi_lines pixels = {given->sink.out + y * given->y.out, pass.width,
+                                    d->layer.problem.out.c, given->x.out};
+        kernels->layer->gather(vectors + y * pass.y.out, pass.x.out, 1, &pixels);
+    }
 }
 
-static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_t y, bool permutes)
+static void compute_band(const depthwise_layer *d, const convi_block *b, ptrdiff_t y, bool permutes)
 {
     const convi_layer *l = &d->layer;
     const convi_depthwise_kernel *k = permutes ? d->permuting : d->plain;
     const ptrdiff_t first = permutes ? d->plain_vectors : 0, phases = phases_of(k, l->x.dilation);
     const ptrdiff_t apart = phases * l->x.stride / k->stride;
     convi_tap_row rows[MOST_ROWS];
-    convi_depthwise_pass pass = {.rows = rows,
-                                 .vectors = d->vectors + first,
-                                 .weights = d->weights + first * d->weights_step,
-                                 .lanes = d->lanes + first * d->channels * l->ctx->kernels->lanes,
-                                 .vector_count =
-                                     (permutes ? d->vector_count : d->plain_vectors) - first,
-                                 .channels = d->channels,
-                                 .weights_step = d->weights_step,
-                                 .in_step = apart * l->x.in_step,
-                                 .out_step = phases * l->x.out_step,
-                                 .residual_step = phases * l->x.residual_step};
+    convi_depthwise_pass pass = {
+        .rows = rows,
+        .vectors = d->vectors + first,
+        .weights = d->weights + first * d->weights_step,
+        .lanes = d->lanes + first * d->channels * l->ctx->kernels->lanes,
+        .vector_count = (permutes ? d->vector_count : d->plain_vectors) - first,
+        .channels = d->channels,
+        .weights_step = d->weights_step,
+        .height = convi_min(d->band, b->y.outputs - y),
+        .y = {l->y.stride * l->y.in_step, l->y.out_step, l->y.residual_step},
+        .x = {apart * l->x.in_step, phases * l->x.out_step, phases * l->x.residual_step}};
 
     for (ptrdiff_t x = 0; x < convi_min(phases, b->x.outputs); x++) {
         pass.row_count = list_rows(d, k, b, y, x, apart, rows);
@@ -99,7 +111,7 @@ static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_
         pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
                                   y * l->y.residual_step + x * l->x.residual_step);
         if (d->narrow)
-            run_narrow(d, pass);
+            run_narrow(d, &pass);
         else
             k->run(&pass);
     }
@@ -108,11 +120,11 @@ static void compute_row(const depthwise_layer *d, const convi_block *b, ptrdiff_
 static void compute(const convi_layer *layer, const convi_block *block)
 {
     const depthwise_layer *d = (const depthwise_layer *)layer;
-    for (ptrdiff_t y = 0; y < block->y.outputs; y++) {
+    for (ptrdiff_t y = 0; y < block->y.outputs; y += d->band) {
         if (d->plain_vectors > 0)
-            compute_row(d, block, y, false);
+            compute_band(d, block, y, false);
         if (d->plain_vectors < d->vector_count)
-            compute_row(d, block, y, true);
+            compute_band(d, block, y, true);
     }
 }
 
@@ -226,6 +238,7 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
                            .short_runs =
                                convi_cpu_has_slow_caches() && p->in.c > ctx->kernels->lanes};
     deal_filters(d);
+    d->band = p->y.taps > 1 ? BAND_ROWS : 1;
     const bool slides = can_slide(d);
 
     convi_layer *l = &d->layer;

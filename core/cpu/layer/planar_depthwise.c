@@ -73,8 +73,8 @@ static void filter_plane(const planar_layer *d, const convi_block *b, convi_dept
     const convi_axis *y = &d->layer.problem.y;
     const ptrdiff_t sets = d->kernel->taps > 1 ? y->dilation : 1;
     const ptrdiff_t used = convi_min(sets, b->y.outputs);
-    pass->in_step = (d->kernel->taps > 1 ? sets : y->stride) * d->pitch;
-    pass->out_step = sets * out_step;
+    pass->x.in = (d->kernel->taps > 1 ? sets : y->stride) * d->pitch;
+    pass->x.out = sets * out_step;
     for (ptrdiff_t set = 0; set < used; set++) {
         pass->width = convi_steps_to(b->y.outputs - set, sets);
         pass->sink.out = out + set * out_step;
@@ -94,7 +94,7 @@ static ptrdiff_t list_taps(const planar_layer *d, const float *copy, convi_tap_r
                 .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_pitch + x / p->x.stride +
                                       ky * p->y.dilation * d->pitch),
                 .end = PTRDIFF_MAX,
-                .weights = (1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
+                .weights = (int)(1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
     return count;
 }
 
@@ -112,6 +112,7 @@ static void compute(const convi_layer *l, const convi_block *b)
     convi_depthwise_pass pass = {.rows = taps,
                                  .row_count = list_taps(d, copy, taps),
                                  .vectors = vectors,
+                                 .height = 1,
                                  .weights = weights.first,
                                  .sink = b->sink};
     for (ptrdiff_t x = 0; x < b->x.outputs; x += lanes) {
