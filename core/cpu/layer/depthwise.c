@@ -204,6 +204,14 @@ static bool can_slide(const depthwise_layer *d)
            can_slide_along(&p->y, p->in.h, p->out.h) && can_slide_along(&p->x, p->in.w, p->out.w);
 }
 
+/* Vectors that straddle cache lines share them, and a long run with a stride would evict those. */
+static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
+{
+    const bool straddles = p->in.c % CONVI_LINE_FLOATS != 0;
+    return p->in.c > ctx->kernels->lanes &&
+           (convi_cpu_has_slow_caches() || (straddles && p->x.stride > 1));
+}
+
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
 static double vector_work(const depthwise_layer *d, const convi_depthwise_kernel *k)
 {
@@ -235,8 +243,7 @@ static bool design(depthwise_layer *d, const conv_context *ctx, const convi_prob
                            .filters = p->out.c / p->groups,
                            .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
                            .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
-                           .short_runs =
-                               convi_cpu_has_slow_caches() && p->in.c > ctx->kernels->lanes};
+                           .short_runs = needs_short_runs(ctx, p)};
     deal_filters(d);
     d->band = p->y.taps > 1 ? BAND_ROWS : 1;
     const bool slides = can_slide(d);
