@@ -54,11 +54,11 @@ endfunction()
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
   set(sources compare.c depthwise.c direct.c elementwise.c fft.c gemm.c layer.c line.c planes.c
-              pool.c pool_lines.c row.c score.c sliding.c table.c winograd.c)
-  set(plain planes.c pool.c pool_lines.c sliding.c)
+              pool.c pool_lines.c pool_pixels.c row.c score.c sliding.c table.c winograd.c)
+  set(plain planes.c pool.c pool_lines.c pool_pixels.c sliding.c)
   set(small "")
   if(name STREQUAL "scalar")
-    list(APPEND plain fft.c)
+    list(APPEND plain elementwise.c fft.c line.c)
     set(small pool_lines.c score.c winograd.c) # On one lane they lose under a tenth by it.
   endif()
   foreach(files sources plain small)

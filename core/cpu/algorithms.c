@@ -1,15 +1,25 @@
 #include "cpu/cpu.h"
 
 const convi_algorithm *const convi_cpu_algorithms[] = {
-    &convi_cpu_direct,       &convi_cpu_separable,
-    &convi_cpu_fft,          &convi_cpu_gemm,
-    &convi_cpu_winograd4,    &convi_cpu_winograd2,
-    &convi_cpu_depthwise,    &convi_cpu_grouped,
-    &convi_cpu_planar_gemm,  &convi_cpu_planar_depthwise,
-    &convi_cpu_planes,       &convi_cpu_general,
-    &convi_cpu_pool_direct,  &convi_cpu_pool_planes,
-    &convi_cpu_pool_lines,   &convi_cpu_pool_blocks,
-    &convi_cpu_pool_general, NULL,
+    &convi_cpu_direct,
+    &convi_cpu_separable,
+    &convi_cpu_fft,
+    &convi_cpu_gemm,
+    &convi_cpu_winograd4,
+    &convi_cpu_winograd2,
+    &convi_cpu_depthwise,
+    &convi_cpu_grouped,
+    &convi_cpu_planar_gemm,
+    &convi_cpu_planar_depthwise,
+    &convi_cpu_planes,
+    &convi_cpu_general,
+    &convi_cpu_pool_direct,
+    &convi_cpu_pool_planes,
+    &convi_cpu_pool_pixels,
+    &convi_cpu_pool_lines,
+    &convi_cpu_pool_blocks,
+    &convi_cpu_pool_general,
+    NULL,
 };
 
 const convi_score_algorithm *const convi_cpu_scorers[] = {

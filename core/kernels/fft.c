@@ -142,7 +142,7 @@ INLINE void horizontal_of(int radix, bool inverse, const convi_fft_pass *pass, p
 {
     if (!pass->twiddles)
         horizontal((form){radix, inverse, false}, pass, pass->gap, points, line);
-    else if (radix % 4 == 0 && !inverse && pass->gap == 1)
+    else if (LANES > 1 && radix % 4 == 0 && !inverse && pass->gap == 1)
         horizontal((form){radix, inverse, true}, pass, 1, points, line);
     else
         horizontal((form){radix, inverse, true}, pass, pass->gap, points, line);
@@ -164,7 +164,7 @@ __attribute__((noinline)) static void multiply(const convi_fft *fft, const convi
     const float *tile = p->tiles + strip * fft->line_floats;
     const float *kernel = p->kernels + strip * fft->line_floats;
     const bool by_four = fft->x.pass[fft->x.passes - 1].radix == 4;
-    if (p->channels == 1)
+    if (LANES > 1 && p->channels == 1)
         by_four ? multiply_pass(4, fft, tile, kernel, 1, p->line)
                 : multiply_pass(8, fft, tile, kernel, 1, p->line);
     else

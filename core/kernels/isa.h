@@ -21,6 +21,7 @@ extern const convi_compare_kernels ISA_NAME(compare);
 extern const convi_direct_kernel ISA_NAME(direct)[];
 extern const convi_pool_kernels ISA_NAME(pool);
 extern const convi_pool_line_kernels ISA_NAME(pool_lines)[];
+extern const convi_pixel_kernel ISA_NAME(pool_pixels)[];
 extern const convi_plane_kernel ISA_NAME(planes)[];
 extern const convi_row_kernel ISA_NAME(row)[];
 extern const convi_fft_kernels ISA_NAME(fft);

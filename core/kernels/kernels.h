@@ -9,6 +9,7 @@
 #include "kernels/planes.h"
 #include "kernels/pool.h"
 #include "kernels/pool_lines.h"
+#include "kernels/pool_pixels.h"
 #include "kernels/score.h"
 
 #include <conv/tensor.h>
@@ -111,6 +112,7 @@ typedef struct convi_kernels {
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
     const convi_pool_line_kernels *pool_lines; /* The fastest first, up to a NULL `down`. */
+    const convi_pixel_kernel *pool_pixels;     /* Ends with a NULL `run`. */
     const convi_plane_kernel *planes;          /* Ends with a NULL `run`. */
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;

@@ -6,12 +6,11 @@
 
 #include "base/arith.h"
 #include "kernels/sink.h"
-
-#include <math.h>
+#include "kernels/small_window.h"
 
 #if LANES > 1
 
-enum { MAX_TAPS = 5, MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -109,7 +108,7 @@ INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, stri
 
 INLINE vec padding_of(shape s)
 {
-    return vec_set(s.job == CONVI_PLANE_MAXIMUM ? -INFINITY : 0);
+    return padding_for(s.job == CONVI_PLANE_MAXIMUM);
 }
 
 INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
@@ -137,21 +136,9 @@ INLINE void pick_taps(shape s, vec *taps)
     taps[4] = vec_between(even, vec_evens(next, next), 2);
 }
 
-INLINE vec both(shape s, vec a, vec b)
-{
-    return s.job == CONVI_PLANE_MAXIMUM ? vec_max(a, b) : vec_add(a, b);
-}
-
-/* As many values as a window has taps. */
 INLINE vec pool(shape s, const vec *values)
 {
-    if (s.taps == 2)
-        return both(s, values[0], values[1]);
-    vec pooled = values[0];
-    UNROLLED_FOR (int i = 1; i < s.taps; i += 2)
-        pooled = s.job == CONVI_PLANE_MAXIMUM ? vec_max3(pooled, values[i], values[i + 1])
-                                              : vec_add(pooled, vec_add(values[i], values[i + 1]));
-    return pooled;
+    return pool_taps(s.job == CONVI_PLANE_MAXIMUM, s.taps, values);
 }
 
 /*
@@ -181,7 +168,7 @@ INLINE void pool_shared_row(shape s, vec *row, vec *state)
 INLINE void pool_own_row(shape s, const vec *row, int tap, vec *state)
 {
     UNROLLED_FOR (int i = 0; i < s.taps; i++)
-        state[i] = tap == 0 ? row[i] : both(s, state[i], row[i]);
+        state[i] = tap == 0 ? row[i] : pool_two(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
     if (tap == s.taps - 1)
         pick_taps(s, state);
 }

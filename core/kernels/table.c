@@ -16,6 +16,7 @@ static const convi_kernels kernels = {
     .direct = ISA_NAME(direct),
     .pool = &ISA_NAME(pool),
     .pool_lines = ISA_NAME(pool_lines),
+    .pool_pixels = ISA_NAME(pool_pixels),
     .planes = ISA_NAME(planes),
     .row = ISA_NAME(row),
     .fft = &ISA_NAME(fft),

@@ -246,23 +246,38 @@ TEST(pool_takes_small_windows_on_planes_of_every_width)
     conv_context_destroy(ctx);
 }
 
+/* Destroys the problem. */
+static void compare_contexts(conv_context *one, conv_context *several, problem p)
+{
+    FOR_EACH_ROUTE (r, one) {
+        route other = r;
+        other.ctx = several;
+        if (!route_run(&r, &p))
+            continue;
+        guarded first = guarded_copy(&p.output);
+        CHECK(route_run(&other, &p) && guarded_equal(&first, &p.output));
+        guarded_destroy(&first);
+    }
+    problem_destroy(&p);
+}
+
 TEST(pool_is_the_same_for_any_thread_count)
 {
+    const problem_shape plane = {.height = 700, .width = 150};
+    const problem_shape pixels = {.channels = 19,
+                                  .height = 203,
+                                  .width = 150,
+                                  .in_layout = LAYOUT_INTERLEAVED,
+                                  .out_layout = LAYOUT_INTERLEAVED};
     conv_context *one = test_context(1), *several = test_context(5);
     rng random = {test_seed()};
     for (int64_t side = 3; side <= 21; side += 9) {
         const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, side, 1 + side % 2, 1);
-        problem p = pooling_create(&random, (problem_shape){.height = 700, .width = 150}, &desc);
-        FOR_EACH_ROUTE (r, one) {
-            route other = r;
-            other.ctx = several;
-            if (!route_run(&r, &p))
-                continue;
-            guarded first = guarded_copy(&p.output);
-            CHECK(route_run(&other, &p) && guarded_equal(&first, &p.output));
-            guarded_destroy(&first);
-        }
-        problem_destroy(&p);
+        compare_contexts(one, several, pooling_create(&random, plane, &desc));
+    }
+    if (!test_backend_is_gpu()) {
+        const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 3, 1, 1);
+        compare_contexts(one, several, pooling_create(&random, pixels, &desc));
     }
     conv_context_destroy(one);
     conv_context_destroy(several);

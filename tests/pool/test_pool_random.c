@@ -91,6 +91,35 @@ static problem draw_problem(rng *random, int64_t most_taps, double budget)
     }
 }
 
+static int64_t least_size(int64_t taps, int64_t padding)
+{
+    return padding < taps ? taps - padding : 1;
+}
+
+/* A network's: 3x3 or 5x5 on channels-last floats, for which the CPU has kernels of its own. */
+static problem draw_layer(rng *random)
+{
+    const int64_t taps = random_chance(random, 50) ? 3 : 5, stride = random_int(random, 1, 2);
+    const conv_pooling kind = (conv_pooling)random_int(random, CONV_POOL_AVERAGE, CONV_POOL_MAX);
+    conv_pool_desc desc = pooling_square(kind, taps, stride, 0);
+    conv_window *w = &desc.window;
+    w->pad_top = random_int(random, 0, taps - 1);
+    w->pad_bottom = random_int(random, 0, taps - 1);
+    w->pad_left = random_int(random, 0, taps - 1);
+    w->pad_right = random_int(random, 0, taps - 1);
+    desc.ceil_mode = random_chance(random, 40);
+    desc.count_padding = random_chance(random, 50);
+
+    problem_shape s = {.channels = random_int(random, 2, 40)};
+    s.batch = random_chance(random, 25) ? 2 : 1;
+    s.height = random_int(random, least_size(taps, w->pad_top + w->pad_bottom), 11);
+    s.width = random_int(random, least_size(taps, w->pad_left + w->pad_right),
+                         random_chance(random, 30) ? 110 : 12);
+    s.in_layout = LAYOUT_INTERLEAVED | layout_usual(random);
+    s.out_layout = LAYOUT_INTERLEAVED | layout_usual(random);
+    return pooling_create(random, s, &desc);
+}
+
 static void plant_outliers(rng *random, const conv_tensor *input)
 {
     static const double outliers[] = {NAN, NAN, INFINITY, -INFINITY, 1e30};
@@ -104,15 +133,20 @@ static void plant_outliers(rng *random, const conv_tensor *input)
     }
 }
 
+static bool needs_vectors(const char *algorithm)
+{
+    return strcmp(algorithm, "pool-planes") == 0 || strcmp(algorithm, "pool-pixels") == 0;
+}
+
 TEST(pool_random_problems)
 {
     enum { MOST_ROUTES = 80 };
-    const int count = test_scaled(1200);
+    const int others = test_scaled(1200), count = others + (test_backend_is_gpu() ? 0 : others / 4);
     int served[MOST_ROUTES] = {0};
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++) {
-        problem p = draw_problem(&random, 40, i % 8 ? 1e6 : 1e7);
+        problem p = i < others ? draw_problem(&random, 40, i % 8 ? 1e6 : 1e7) : draw_layer(&random);
         if (p.input.view.type == CONV_F32 && random_chance(&random, 40))
             plant_outliers(&random, &p.input.view);
         expected e = expected_everywhere(&p);
@@ -127,11 +161,11 @@ TEST(pool_random_problems)
         problem_destroy(&p);
     }
 
-    /* An algorithm that declined nearly everything would pass untested. One needs vectors. */
+    /* An algorithm that declined nearly everything would pass untested. Two need vectors. */
     FOR_EACH_ROUTE (r, ctx) {
         const char *name = r.options.algorithm;
         if (!name || !is_pooling(name) || test_failed() ||
-            (strcmp(name, "pool-planes") == 0 && strcmp(conv_context_backend(ctx), "scalar") == 0))
+            (needs_vectors(name) && strcmp(conv_context_backend(ctx), "scalar") == 0))
             continue;
         test_note("Algorithm %s", name);
         printf("      %s ran %d times on %d problems\n", name, served[r.index], count);
