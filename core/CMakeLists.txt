@@ -27,8 +27,10 @@ conv_library_part(conv_core
   cpu/general.c
   cpu/layer/blocks_plan.c
   cpu/layer/blocks_run.c
-  cpu/layer/depthwise.c
-  cpu/layer/gemm.c
+  cpu/layer/depthwise_plan.c
+  cpu/layer/depthwise_run.c
+  cpu/layer/gemm_plan.c
+  cpu/layer/gemm_run.c
   cpu/layer/planar_depthwise.c
   cpu/layer/planar_gemm.c
   cpu/layer/planar.c
@@ -68,14 +70,16 @@ conv_library_part(conv_core
   plan/weights.c)
 conv_keep_small(
   COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/convolve_plan.c cpu/fft/tiling.c
-       cpu/layer/blocks_plan.c cpu/pool/blocks_plan.c cpu/pool/lines_plan.c cpu/score/plan.c
-       cpu/sweep_plan.c device/backend.c device/context.c device/job.c plan/algorithm.c plan/axis.c
-       plan/job.c plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
+       cpu/layer/blocks_plan.c cpu/layer/depthwise_plan.c cpu/layer/gemm_plan.c
+       cpu/pool/blocks_plan.c cpu/pool/lines_plan.c cpu/score/plan.c cpu/sweep_plan.c
+       device/backend.c device/context.c device/job.c plan/algorithm.c plan/axis.c plan/job.c
+       plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
   PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/transform.c cpu/general.c
-        cpu/layer/blocks_run.c cpu/layer/depthwise.c cpu/layer/gemm.c cpu/layer/planar_depthwise.c
-        cpu/layer/planar_gemm.c cpu/layer/planar.c cpu/layer/winograd.c cpu/pool/blocks_run.c
-        cpu/pool/direct.c cpu/pool/general.c cpu/pool/lines_run.c cpu/pool/pixels.c cpu/planes.c
-        cpu/score/exact.c cpu/score/refine.c cpu/score/tiles.c cpu/score/view.c plan/plan.c)
+        cpu/layer/blocks_run.c cpu/layer/depthwise_run.c cpu/layer/gemm_run.c cpu/layer/planar.c
+        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/winograd.c cpu/planes.c
+        cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c cpu/pool/lines_run.c
+        cpu/pool/pixels.c cpu/score/exact.c cpu/score/refine.c cpu/score/tiles.c cpu/score/view.c
+        plan/plan.c)
 
 add_subdirectory(match)
 add_subdirectory(memory)

@@ -25,7 +25,7 @@ static const struct plan_problem {
     {GROUPED, CONV_F32, 16, 12, 3, 16},  {GROUPED, CONV_F32, 16, 12, 3, 4},
     {TRANSPOSED, CONV_F32, 8, 12, 3, 1}, {POOLING, CONV_F32, 1, 64, 3, 1},
     {POOLING, CONV_U16, 1, 64, 9, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6},
-    {HALVING, CONV_F32, 1, 21, 3, 1}};
+    {HALVING, CONV_F32, 1, 21, 3, 1},    {POOLING, CONV_F32, 16, 10, 3, 1}};
 
 static bool pools(const struct plan_problem *p)
 {

@@ -1,0 +1,47 @@
+/*
+ * Filters that read one channel each ("depthwise") or a few ("grouped"). A vector holds the filters
+ * of several groups. Unless each finds its channel in its own lane, the input is permuted as it is
+ * loaded, once for each channel of a group.
+ */
+#ifndef CONVI_LAYER_DEPTHWISE_H
+#define CONVI_LAYER_DEPTHWISE_H
+
+#include "cpu/layer/layer.h"
+
+enum {
+    CONVI_MOST_TAP_ROWS = 256,
+    CONVI_BAND_ROWS = 4, /* On Zen 5 they save 7x7 a sixth of its time, and more save no more. */
+    CONVI_MOST_NARROW_COLUMNS = 64
+};
+
+typedef struct convi_depthwise_layer {
+    convi_layer layer;
+    ptrdiff_t channels, filters; /* Of a group. */
+    /* Filters are dealt out to vectors in runs: as many whole groups as fit, or else one. */
+    ptrdiff_t run_filters, run_vectors;
+    ptrdiff_t vector_count, weights_step;
+    ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
+    const convi_depthwise_kernel *plain, *permuting;
+    const convi_filter_vector *vectors;
+    const float *weights; /* For each vector its bias, and [kh][pieces][channels][taps][lanes]. */
+    const int32_t *lanes;
+    int band; /* The rows of outputs in a pass. */
+    bool short_runs;
+    bool narrow; /* The one plain vector is not full, so its rows pass through the stack. */
+} convi_depthwise_layer;
+
+/*
+ * With a stride of 1, every dilation-th output reads the same pixels, so a row falls into that
+ * many phases that have no dilation.
+ */
+static inline ptrdiff_t convi_phases_of(const convi_depthwise_kernel *k, ptrdiff_t dilation)
+{
+    return k->taps > 1 ? dilation : 1;
+}
+
+void convi_depthwise_compute(const convi_layer *layer, const convi_block *block);
+
+/* Only for 3x3 filters of one channel each, without a residual. */
+void convi_depthwise_slide(const convi_layer *layer, const convi_block *block);
+
+#endif

@@ -1,0 +1,200 @@
+/* Deals out the filters of a depthwise or grouped layer to vectors, and chooses its kernels. */
+#include "cpu/layer/depthwise.h"
+
+#include <assert.h>
+
+/* For the input under one row of a block: half of Zen 3's L2. */
+enum { CACHED_BYTES = 256 << 10 };
+
+const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
+                                                         const convi_axis *x, bool permutes)
+{
+    const convi_depthwise_kernel *best = NULL;
+    for (const convi_depthwise_kernel *k = ctx->kernels->layer->depthwise; k->run; k++) {
+        const bool fits = k->taps == 1 || (x->taps % k->taps == 0 && k->stride == x->stride &&
+                                           (x->stride == 1 || x->dilation == 1));
+        if (fits && k->permutes == permutes && (!best || k->taps > best->taps))
+            best = k;
+    }
+    assert(best); /* A single tap fits any filter. */
+    return best;
+}
+
+static bool can_skip_zeros(const convi_depthwise_kernel *k, const convi_axis *x)
+{
+    return x->pad * k->stride <= CONVI_MAX_LEFT_PAD * convi_phases_of(k, x->dilation) * x->stride;
+}
+
+/* Every window's middle tap must lie on the input. */
+static bool can_slide_along(const convi_axis *a, ptrdiff_t inputs, ptrdiff_t outputs)
+{
+    return a->taps == 3 && (a->stride == 1 || (a->stride == 2 && a->dilation == 1)) &&
+           a->pad <= a->dilation && (outputs - 1) * a->stride - a->pad + a->dilation < inputs;
+}
+
+static bool can_slide(const convi_depthwise_layer *d)
+{
+    const convi_problem *p = &d->layer.problem;
+    return d->channels == 1 && d->filters == 1 && !p->has_residual && p->y.stride == p->x.stride &&
+           can_slide_along(&p->y, p->in.h, p->out.h) && can_slide_along(&p->x, p->in.w, p->out.w);
+}
+
+/* Vectors that straddle cache lines share them, and a long run with a stride would evict those. */
+static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
+{
+    const bool straddles = p->in.c % CONVI_LINE_FLOATS != 0;
+    return p->in.c > ctx->kernels->lanes &&
+           (convi_cpu_has_slow_caches() || (straddles && p->x.stride > 1));
+}
+
+/* The time for one pixel of one vector, in multiply-adds of a vector. */
+static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_kernel *k)
+{
+    const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
+    return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + (k->permutes ? 0.55 : 0.2)) + 4;
+}
+
+static void deal_filters(convi_depthwise_layer *d)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    const ptrdiff_t groups = lanes / convi_max(d->channels, d->filters);
+    d->run_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
+    d->run_vectors = convi_div_up(d->run_filters, lanes);
+    d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
+    if (d->channels == 1 && d->filters == 1) {
+        /* The last vector overlaps the one before it, unless that may have replaced a residual. */
+        d->plain_vectors = p->has_residual ? p->out.c / lanes : d->vector_count;
+        d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
+    }
+    d->weights_step = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
+}
+
+static bool design(convi_depthwise_layer *d, const conv_context *ctx, const convi_problem *p,
+                   const char **why)
+{
+    *d = (convi_depthwise_layer){.layer = {.ctx = ctx, .problem = *p},
+                                 .channels = p->in.c / p->groups,
+                                 .filters = p->out.c / p->groups,
+                                 .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
+                                 .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
+                                 .short_runs = needs_short_runs(ctx, p)};
+    deal_filters(d);
+    d->band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1;
+    const bool slides = can_slide(d);
+
+    convi_layer *l = &d->layer;
+    const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;
+    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
+    l->compute = slides ? convi_depthwise_slide : convi_depthwise_compute;
+    l->unit_rows = l->unit_columns = 1;
+    l->unit_filters = p->out.c;
+    l->best_pixels = 1 << 14;
+    l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
+    if (d->narrow && !slides)
+        l->most_columns = CONVI_MOST_NARROW_COLUMNS;
+    l->least_channels = slides ? 1 : lanes;
+    l->skips_rows = true;
+    l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
+                                  (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
+    const ptrdiff_t ragged =
+        permuted > 0 && d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
+    const double work = slides ? 12 * (double)d->vector_count
+                               : (double)d->plain_vectors * vector_work(d, d->plain) +
+                                     (double)permuted * vector_work(d, d->permuting) +
+                                     16 * (double)ragged;
+    /* So little is done with each pixel that even the cache's speed counts. */
+    l->compute_seconds = convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
+                         convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
+                                                             (double)lanes * work);
+    return convi_layer_design(l, why);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it takes kernels of at most 256 taps";
+    convi_depthwise_layer d;
+    return (double)p->y.taps * (double)p->x.taps <= CONVI_MOST_TAP_ROWS &&
+           convi_layer_applies(p, why) && design(&d, ctx, p, why);
+}
+
+static bool applies_depthwise(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several groups of one input channel each";
+    return p->groups > 1 && p->in.c == p->groups && applies(ctx, p, why);
+}
+
+static bool applies_grouped(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several groups, each of more than one input channel but at most a vector";
+    const ptrdiff_t channels = p->in.c / p->groups, most = convi_max(ctx->kernels->lanes, 4);
+    return p->groups > 1 && channels > 1 && channels <= most && applies(ctx, p, why);
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const char *why;
+    convi_depthwise_layer d;
+    design(&d, ctx, p, &why);
+    return convi_layer_seconds(&d.layer);
+}
+
+/* The vector of input channels ends where the pixel does, at the latest. */
+static convi_filter_vector place_vector(const convi_depthwise_layer *d, ptrdiff_t index)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, run = index / d->run_vectors;
+    const ptrdiff_t filter = index < d->plain_vectors
+                                 ? convi_clamp(p->out.c - lanes, 0, index * lanes)
+                                 : run * d->run_filters + index % d->run_vectors * lanes;
+    const ptrdiff_t end = convi_min((run + 1) * d->run_filters, p->out.c);
+    return (convi_filter_vector){
+        convi_clamp(filter / d->filters * d->channels, 0, convi_max(p->in.c - lanes, 0)), filter,
+        convi_min(lanes, end - filter)};
+}
+
+static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, ptrdiff_t taps,
+                        float *weights, int32_t *order)
+{
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    for (ptrdiff_t lane = 0; lane < v.filters; lane++) {
+        const ptrdiff_t k = v.filter + lane;
+        weights[lane] = p->bias[k];
+        for (ptrdiff_t c = 0; c < d->channels; c++) {
+            order[c * lanes + lane] = (int32_t)(k / d->filters * d->channels + c - v.channel);
+            for (ptrdiff_t i = 0; i < p->y.taps * p->x.taps; i++)
+                weights[(1 + (i / taps * d->channels + c) * taps + i % taps) * lanes + lane] =
+                    convi_weight(p, k, c, i / p->x.taps, i % p->x.taps);
+        }
+    }
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const char *why;
+    convi_depthwise_layer designed;
+    design(&designed, ctx, p, &why);
+    convi_depthwise_layer *d = convi_layer_create(&designed.layer, sizeof designed);
+    if (!d)
+        return CONV_ERR_MEMORY;
+
+    convi_layer *l = &d->layer;
+    const ptrdiff_t count = d->vector_count, order_step = d->channels * ctx->kernels->lanes;
+    convi_filter_vector *vectors = convi_allocate(ctx, count, sizeof *vectors);
+    float *weights = convi_allocate_zeroed(ctx, count, d->weights_step * sizeof *weights);
+    int32_t *order = convi_allocate_zeroed(ctx, count, order_step * sizeof *order);
+    d->vectors = l->arrays[0] = vectors;
+    d->weights = l->arrays[1] = weights;
+    d->lanes = l->arrays[2] = order;
+    const conv_status status = convi_layer_deliver(l, 3, op);
+    for (ptrdiff_t v = 0; v < count && status == CONV_OK; v++) {
+        vectors[v] = place_vector(d, v);
+        pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
+                    weights + v * d->weights_step, order + v * order_step);
+    }
+    return status;
+}
+
+const convi_algorithm convi_cpu_depthwise = {"depthwise", applies_depthwise, cost, prepare};
+const convi_algorithm convi_cpu_grouped = {"grouped", applies_grouped, cost, prepare};

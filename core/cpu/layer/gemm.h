@@ -1,0 +1,37 @@
+/*
+ * Dense layers as an implicit matrix product: a pixel's row of the matrix is never written out,
+ * but is a list of segments of the input. Pixels near a border of zeros have shorter lists. With
+ * few channels, as in first layers, a row of taps is one segment.
+ */
+#ifndef CONVI_LAYER_GEMM_H
+#define CONVI_LAYER_GEMM_H
+
+#include "cpu/layer/layer.h"
+
+enum { CONVI_MOST_SKIPPING_TAPS = 11 }; /* Along an axis. With more, the border is staged. */
+
+typedef struct convi_gemm_layer {
+    convi_layer layer;
+    ptrdiff_t channels, filters; /* Of a group. */
+    ptrdiff_t padded_filters, panel;
+    ptrdiff_t fold;               /* 2 if the inputs are taken in pairs, or else 1. */
+    ptrdiff_t depth, round_depth; /* Inputs count through channels, then columns, then rows. */
+    /* For each group, round and panel, [inputs][filters]. */
+    const float *weights;
+    const float *bias; /* [groups][padded_filters][fold], and then a panel of zeros. */
+} convi_gemm_layer;
+
+static inline bool convi_has_rounds(const convi_gemm_layer *g)
+{
+    return g->round_depth < g->depth;
+}
+
+/* In whole pairs. */
+static inline ptrdiff_t convi_packed_depth(const convi_gemm_layer *g)
+{
+    return (g->depth + g->fold - 1) & -g->fold;
+}
+
+void convi_gemm_compute(const convi_layer *layer, const convi_block *block);
+
+#endif

@@ -1,0 +1,175 @@
+/* Runs a block of gemm: round by round and panel by panel, in rectangles of like pixels. */
+#include "cpu/layer/gemm.h"
+
+enum { MOST_BANDS = 2 * CONVI_MOST_SKIPPING_TAPS + 1 };
+
+/* Outputs along one axis whose taps on the input are the same. */
+typedef struct band {
+    ptrdiff_t first, outputs;
+    ptrdiff_t first_tap, end_tap;
+} band;
+
+typedef struct bands {
+    band each[MOST_BANDS];
+    int count;
+} bands;
+
+/* Only the taps from `low` to before `high` tell bands apart. */
+static void find_bands(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high, convi_extent e,
+                       bands *found)
+{
+    found->count = 0;
+    for (ptrdiff_t first = 0, end; first < e.outputs; first = end) {
+        const ptrdiff_t at = first * a->stride;
+        const ptrdiff_t first_tap =
+            convi_clamp(convi_steps_to(e.begin - at, a->dilation), low, high);
+        const ptrdiff_t end_tap = convi_clamp(convi_steps_to(e.end - at, a->dilation), low, high);
+        end = e.outputs;
+        if (first_tap > low)
+            end =
+                convi_min(end, convi_steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
+        if (end_tap > low)
+            end = convi_min(end, convi_steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
+        found->each[found->count++] = (band){first, end - first, first_tap, end_tap};
+    }
+}
+
+/* One round of one panel of filters, on a block. */
+typedef struct panel_round {
+    const convi_block *block;
+    ptrdiff_t begin, end; /* The inputs of the round. */
+    bands y, x;
+    ptrdiff_t channel;
+    convi_sink sink;
+    ptrdiff_t weights_ahead, input_ahead; /* The bytes that are prefetched for each pixel. */
+    convi_gemm_pass pass;
+    convi_segment segments[CONVI_ROUND_DEPTH];
+} panel_round;
+
+/* Offsets lead from the block's input to that of the first pixel. */
+static void list_segments(const convi_gemm_layer *g, const band *y, const band *x, panel_round *r)
+{
+    const convi_layer *l = &g->layer;
+    const ptrdiff_t row_depth = l->problem.x.taps * g->channels;
+    const bool joined = l->x.dilation * l->x.in_step == g->channels;
+    const ptrdiff_t taps = joined ? x->end_tap - x->first_tap : 1;
+    const ptrdiff_t top = y->first * l->y.stride - r->block->y.begin;
+    const ptrdiff_t left = x->first * l->x.stride - r->block->x.begin;
+    ptrdiff_t reached = 0;
+    r->pass.segment_count = r->pass.depth = 0;
+    for (ptrdiff_t ky = y->first_tap; ky < y->end_tap; ky++)
+        for (ptrdiff_t kx = x->first_tap; kx < x->end_tap; kx += taps) {
+            const ptrdiff_t tap = ky * row_depth + kx * g->channels;
+            const ptrdiff_t begin = convi_max(tap, r->begin);
+            const ptrdiff_t length = convi_min(tap + taps * g->channels, r->end) - begin;
+            if (length <= 0)
+                continue;
+            const ptrdiff_t start = (top + ky * l->y.dilation) * l->y.in_step +
+                                    (left + kx * l->x.dilation) * l->x.in_step + r->channel +
+                                    begin - tap;
+            r->segments[r->pass.segment_count++] =
+                (convi_segment){start - reached, length, begin - r->begin};
+            reached = start + length;
+            r->pass.depth += length;
+        }
+}
+
+static void compute_rectangle(const convi_gemm_layer *g, const band *y, const band *x,
+                              panel_round *r)
+{
+    convi_gemm_pass *pass = &r->pass;
+    list_segments(g, y, x, r);
+    if (pass->depth == 0 && r->begin > 0 && !r->sink.clamp)
+        return;
+    pass->rows = y->outputs;
+    pass->columns = x->outputs;
+    pass->sink = convi_sink_at(r->sink, y->first * pass->y.out + x->first * pass->x.out,
+                               y->first * pass->y.residual + x->first * pass->x.residual);
+    pass->next_weights.bytes = r->weights_ahead * y->outputs * x->outputs;
+    pass->next_input.bytes = r->input_ahead * y->outputs * x->outputs;
+    g->layer.ctx->kernels->layer->gemm(pass);
+    pass->next_weights.start += pass->next_weights.bytes;
+    pass->next_input.start += pass->next_input.bytes;
+}
+
+/* After the first round, the output takes the place of the residual. */
+static convi_steps steps_of(const convi_block_axis *a, bool first_round)
+{
+    return (convi_steps){a->stride * a->in_step, a->out_step,
+                         first_round ? a->residual_step : a->out_step};
+}
+
+/* A round meets only some of the taps, so its bands are fewer and wider than the whole sum's. */
+static void find_round_bands(const convi_gemm_layer *g, panel_round *r)
+{
+    const convi_layer *l = &g->layer;
+    const ptrdiff_t width = l->problem.x.taps;
+    ptrdiff_t top = 0, bottom = l->problem.y.taps, left = 0, right = width;
+    if (convi_has_rounds(g)) {
+        const ptrdiff_t first = r->begin / g->channels, last = (r->end - 1) / g->channels;
+        top = first / width;
+        bottom = last / width + 1;
+        if (bottom == top + 1) {
+            left = first % width;
+            right = last % width + 1;
+        }
+    }
+    find_bands(&l->y, top, bottom, r->block->y, &r->y);
+    find_bands(&l->x, left, right, r->block->x, &r->x);
+}
+
+/* Filters `begin` to before `end` of one group. */
+static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t begin,
+                          ptrdiff_t end, panel_round *r)
+{
+    const convi_layer *l = &g->layer;
+    const ptrdiff_t pixels = r->block->y.outputs * r->block->x.outputs;
+    const float *zeros = g->bias + l->problem.groups * g->padded_filters * g->fold;
+    convi_gemm_pass *pass = &r->pass;
+    r->channel = group * g->channels;
+    for (r->begin = 0; r->begin < g->depth; r->begin = r->end) {
+        r->end = convi_min(r->begin + g->round_depth, g->depth);
+        find_round_bands(g, r);
+        pass->y = steps_of(&l->y, r->begin == 0);
+        pass->x = steps_of(&l->x, r->begin == 0);
+        const ptrdiff_t depth = r->end - r->begin, floats = g->panel * depth;
+        const float *weights =
+            g->weights + (group * convi_packed_depth(g) + r->begin) * g->padded_filters;
+        r->weights_ahead =
+            l->weight_bytes > 65536 ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels) : 0;
+        for (ptrdiff_t k = begin; k < end; k += g->panel) {
+            const ptrdiff_t filter = group * g->filters + k;
+            pass->filters = convi_min(g->panel, end - k);
+            pass->weights = weights + k * depth;
+            pass->bias = r->begin > 0 ? zeros : g->bias + group * g->padded_filters * g->fold + k;
+            pass->next_weights.start = (uintptr_t)pass->weights + floats * sizeof(float);
+            r->sink = convi_sink_at(r->block->sink, filter, filter);
+            r->sink.clamp &= r->end == g->depth;
+            if (r->begin > 0)
+                r->sink.residual = r->sink.out;
+            for (int i = 0; i < r->y.count; i++)
+                for (int j = 0; j < r->x.count; j++)
+                    compute_rectangle(g, r->y.each + i, r->x.each + j, r);
+        }
+    }
+}
+
+void convi_gemm_compute(const convi_layer *layer, const convi_block *block)
+{
+    const convi_gemm_layer *g = (const convi_gemm_layer *)layer;
+    const ptrdiff_t passes =
+        convi_div_up(block->end_filter - block->first_filter, convi_min(g->panel, g->filters)) *
+        convi_div_up(g->depth, g->round_depth);
+    panel_round r; /* Too large to clear. */
+    r.block = block;
+    r.input_ahead =
+        convi_div_up(block->next_input.bytes, passes * block->y.outputs * block->x.outputs);
+    r.pass = (convi_gemm_pass){.in = block->in,
+                               .segments = r.segments,
+                               .paired = g->fold == 2,
+                               .next_input = block->next_input};
+    for (ptrdiff_t group = block->first_filter / g->filters; group * g->filters < block->end_filter;
+         group++)
+        compute_group(g, group, convi_max(block->first_filter - group * g->filters, 0),
+                      convi_min(block->end_filter - group * g->filters, g->filters), &r);
+}
