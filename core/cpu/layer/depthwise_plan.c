@@ -50,7 +50,7 @@ static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
 static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_kernel *k)
 {
-    const double loads = (double)k->stride * (k->permutes ? 3 : 1.2) / k->taps;
+    const double loads = (k->permutes ? 2.5 + 0.5 * k->stride : 1.2 * k->stride) / k->taps;
     return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + (k->permutes ? 0.55 : 0.2)) + 4;
 }
 

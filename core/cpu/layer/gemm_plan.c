@@ -22,13 +22,14 @@ static ptrdiff_t segment_count(const convi_gemm_layer *g)
 static double pixel_work(const convi_gemm_layer *g)
 {
     const convi_kernels *kernels = g->layer.ctx->kernels;
-    const ptrdiff_t segments = segment_count(g);
+    /* A group's segments are too short for the unrolled loop. */
+    const ptrdiff_t starts = segment_count(g) * (g->layer.problem.groups > 1 ? 5 : 2);
     const double panels = (double)convi_div_up(g->filters, g->panel);
     /* A single vector has a load for each multiply-add. */
     const double vectors = fmax((double)g->padded_filters / kernels->lanes, 1.2 / (double)g->fold);
     const double ragged = g->filters < g->padded_filters ? 3 : 0;
     return kernels->lanes *
-           (vectors * (double)(g->depth + 2) + panels * (double)(2 * segments + 2) + ragged);
+           (vectors * (double)(g->depth + 2) + panels * (double)(starts + 2) + ragged);
 }
 
 /* Each pixel in a corner has taps of its own in a round, and so makes a slow tile. */

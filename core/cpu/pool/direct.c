@@ -103,9 +103,9 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
     const double runs = pixel >= lanes || p->x.stride > 1 ? width : 1, run = pixel * width / runs;
     const double inside = runs * ceil(run / lanes);
-    /* Loads along a row straddle cache lines, but those of 3x3 are shared. */
-    const double tap =
-        pixel >= lanes || (p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1) ? 0.5 : 1;
+    /* Loads along a row straddle cache lines, but 3x3 shares them. Short parts are slow. */
+    const bool shares = p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1;
+    const double tap = pixel >= lanes || shares ? 0.5 : run < lanes && run <= 4 ? 2 : 1;
     const bool waits = taps > 9 && run >= lanes && run < 4 * lanes; /* One vector at a time. */
     const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);

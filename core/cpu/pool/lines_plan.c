@@ -140,6 +140,14 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     return design(ctx, p).worker_bytes <= MOST_WORKER_BYTES;
 }
 
+/* Many long rows that come from memory side by side. Zen 5 is a third faster with pool-blocks. */
+static bool reads_far_rows(const convi_pool_lines *op)
+{
+    const convi_pool_op *p = &op->pool;
+    return convi_cpu_should_stream(convi_packed_bytes(&p->in)) && p->y.axis.taps >= 7 &&
+           p->y.axis.stride == 1 && op->pixel <= 4 && p->in.w * op->pixel >= 1000;
+}
+
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const convi_pool_lines op = design(ctx, p);
@@ -151,7 +159,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double picking = op.picks ? 2 * (double)op.tile + 6 * vectors : 0;
     /* The rows of floats under a band outgrow Zen's second cache. */
     const bool spills = op.prefetch && p->in.type == CONV_F32 && !convi_cpu_has_slow_caches();
-    const double missing = spills ? (double)p->y.taps / 4 : 0;
+    const double missing =
+        spills ? (double)p->y.taps / 4 + (reads_far_rows(&op) ? 0.7 * vector : 0) : 0;
     const double row =
         20 + slow_parts * vectors * (down + missing + loads_of(&op.recipe) + 2) + picking;
     const double strips = (double)(p->out.n * p->out.c * op.tiles) / (double)op.pixel;
