@@ -295,6 +295,35 @@ TEST(case_pixels_of_many_filters_are_written_whole)
     conv_context_destroy(ctx);
 }
 
+/* Each row of outputs near such a border has taps of its own, and a deep sum has several rounds. */
+TEST(case_tall_windows_reach_far_into_the_padding)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU cuts the border into bands");
+        return;
+    }
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 6 && !test_failed(); i++) {
+        const problem_shape shape = {.form = WEIGHTS_FULL,
+                                     .channels = i % 2 ? 71 : 3,
+                                     .height = 20,
+                                     .width = 12,
+                                     .filters = 5,
+                                     .kernel_height = 7 + 4 * (i / 2),
+                                     .kernel_width = 3,
+                                     .in_layout = LAYOUT_INTERLEAVED};
+        conv_desc desc = CONV_DESC_INIT;
+        desc.padding = CONV_PAD_EXPLICIT;
+        desc.window.pad_top = desc.window.pad_bottom = shape.kernel_height;
+        desc.window.pad_left = desc.window.pad_right = 2;
+        problem p = problem_create(&random, shape, &desc);
+        check_every_route(ctx, &p, NULL);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 static void fill_gaussian(const conv_tensor *vector, double sigma)
 {
     const int64_t radius = vector->size[0] / 2;

@@ -85,6 +85,44 @@ TEST(threads_of_any_number_give_the_same_bits)
         conv_context_destroy(contexts[i]);
 }
 
+/* A sum of negative zeros tells padding that is skipped from padding that is multiplied. */
+TEST(threads_of_any_number_skip_the_same_padding)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("only the CPU cuts a layer by its threads");
+        return;
+    }
+    const problem_shape shape = {.form = WEIGHTS_FULL,
+                                 .channels = 48,
+                                 .height = 12,
+                                 .width = 20,
+                                 .filters = 128,
+                                 .kernel_height = 3,
+                                 .kernel_width = 3};
+    conv_desc desc = CONV_DESC_INIT;
+    desc.padding = CONV_PAD_SAME;
+    desc.window.dilation_y = 7;
+    rng random = {test_seed()};
+    problem p = problem_create(&random, shape, &desc);
+    problem_add_bias(&p, &random);
+    tensor_fill(&p.weights.view, &random, 1, 2);
+    for (int64_t k = 0; k < shape.filters; k++)
+        tensor_store(&p.bias.view, 0, 0, 0, k, -0.0);
+    for (int64_t c = 0; c < shape.channels; c++)
+        for (int64_t i = 0; i < shape.height * shape.width; i++)
+            tensor_store(&p.input.view, 0, c, i / shape.width, i % shape.width, -0.0);
+
+    route one = route_default(test_context(1)), several = route_default(test_context(5));
+    one.options.algorithm = several.options.algorithm = "gemm";
+    REQUIRE(route_run(&one, &p));
+    guarded first = guarded_copy(&p.output);
+    CHECK(route_run(&several, &p) && guarded_equal(&first, &p.output));
+    guarded_destroy(&first);
+    problem_destroy(&p);
+    conv_context_destroy(one.ctx);
+    conv_context_destroy(several.ctx);
+}
+
 TEST(threads_ignore_and_keep_the_rounding_mode)
 {
     conv_context *ctx = test_context(2);

@@ -208,7 +208,11 @@ static void share_out(convi_layer *l)
     if (blocks < EVEN_BLOCKS * workers && (light || uneven || all < 2 * workers)) {
         const ptrdiff_t even = workers / convi_gcd(workers, p->out.n * l->x.count);
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
-        cut(l, convi_min(rows, l->y.size), l->x.size);
+        const convi_block_axis whole = l->y;
+        cut(l, convi_min(rows, whole.size), l->x.size);
+        /* Zeros that are multiplied, and no longer skipped, could change a result. */
+        if (l->y.has_border != whole.has_border)
+            cut(l, whole.size, l->x.size);
     }
     const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MOST_TASKS);
     l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),

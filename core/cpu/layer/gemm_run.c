@@ -1,6 +1,8 @@
 /* Runs a block of gemm: round by round and panel by panel, in rectangles of like pixels. */
 #include "cpu/layer/gemm.h"
 
+#include <assert.h>
+
 enum { MOST_BANDS = 2 * CONVI_MOST_SKIPPING_TAPS + 1 };
 
 /* Outputs along one axis whose taps on the input are the same. */
@@ -30,6 +32,7 @@ static void find_bands(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high,
                 convi_min(end, convi_steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
         if (end_tap > low)
             end = convi_min(end, convi_steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
+        assert(found->count < MOST_BANDS);
         found->each[found->count++] = (band){first, end - first, first_tap, end_tap};
     }
 }

@@ -11,7 +11,7 @@ enum {
 typedef struct pixels_op {
     convi_pool_op pool;
     const convi_pixel_kernel *kernel;
-    ptrdiff_t run, band, bands; /* A task has a band of one image's rows. */
+    ptrdiff_t run, band, bands; /* A task has a band of one image's rows, in whole passes. */
 } pixels_op;
 
 /* What the padding does to the rows of outputs from `y` on. */
@@ -47,6 +47,7 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
                              .out_step = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
                              .x = p->x};
+    assert(op->band % CONVI_PIXEL_ROWS == 0);
     (void)worker;
     for (ptrdiff_t y = first; y < convi_min(first + op->band, p->out.h); y += CONVI_PIXEL_ROWS) {
         pass.in = (uintptr_t)in + (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_step;

@@ -157,7 +157,7 @@ CONV_API conv_status conv_net_output_shape(const conv_net *net, size_t index, co
 /**
  * Runs one pass. Inputs and outputs have any strides, in host or device memory; each output has
  * the type and sizes of conv_net_output_shape(). Results are the same, bit for bit, from run to
- * run and for any number of threads.
+ * run and for any number of threads, but for a NaN's own bits.
  *
  * With all tensors in device memory the work is only queued on the stream, and can be captured in
  * a CUDA graph. Otherwise the outputs are complete on return. A workspace in @p options, of

@@ -45,7 +45,8 @@ typedef struct conv_run_options {
 
 /**
  * Runs a plan. Several threads may run one plan at once. Results are the same, bit for bit, from
- * run to run and for any number of threads. On the CPU nothing is allocated.
+ * run to run and for any number of threads, but for a NaN's own bits. On the CPU nothing is
+ * allocated.
  *
  * With all tensors in device memory the work is only queued on the stream, and can be captured in
  * a CUDA graph. Otherwise the output is complete on return: a GPU takes host tensors in strips,
