@@ -22,8 +22,8 @@ static ptrdiff_t segment_count(const convi_gemm_layer *g)
 static double pixel_work(const convi_gemm_layer *g)
 {
     const convi_kernels *kernels = g->layer.ctx->kernels;
-    /* A group's segments are too short for the unrolled loop. */
-    const ptrdiff_t starts = segment_count(g) * (g->layer.problem.groups > 1 ? 5 : 2);
+    /* Each group passes over all the pixels anew, for a little of each. */
+    const ptrdiff_t starts = 2 * segment_count(g) + (g->layer.problem.groups > 1 ? 25 : 0);
     const double panels = (double)convi_div_up(g->filters, g->panel);
     /* A single vector has a load for each multiply-add. */
     const double vectors = fmax((double)g->padded_filters / kernels->lanes, 1.2 / (double)g->fold);
