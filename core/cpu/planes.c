@@ -74,11 +74,6 @@ static void destroy(convi_op *op)
     convi_free(((planes_op *)op)->ctx, op);
 }
 
-static bool suits(const convi_plane_kernel *k, const convi_axis *axis)
-{
-    return axis->taps == k->taps && axis->stride == k->stride && axis->dilation == 1;
-}
-
 /* NULL if there is none. */
 static const convi_plane_kernel *kernel_for(const conv_context *ctx, const convi_problem *p)
 {
@@ -86,7 +81,7 @@ static const convi_plane_kernel *kernel_for(const conv_context *ctx, const convi
                                 : p->pooling.maximum          ? CONVI_PLANE_MAXIMUM
                                                               : CONVI_PLANE_AVERAGE;
     for (const convi_plane_kernel *k = ctx->kernels->planes; k->run; k++)
-        if (k->job == job && suits(k, &p->y) && suits(k, &p->x))
+        if (k->job == job && convi_has_square_window(p, k->taps, k->stride))
             return k;
     return NULL;
 }

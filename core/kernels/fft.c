@@ -137,6 +137,7 @@ __attribute__((noinline)) static void any_vertical(bool inverse, const vertical_
 #undef CALL
 }
 
+/* Here and in multiply(), a single lane goes without the special cases, to save room. */
 INLINE void horizontal_of(int radix, bool inverse, const convi_fft_pass *pass, ptrdiff_t points,
                           float *line)
 {

@@ -5,12 +5,12 @@
 #include "kernels/planes.h"
 
 #include "base/arith.h"
+#include "kernels/reduce.h"
 #include "kernels/sink.h"
-#include "kernels/small_window.h"
 
 #if LANES > 1
 
-enum { MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { MAX_TAPS = 5, MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -108,7 +108,7 @@ INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, stri
 
 INLINE vec padding_of(shape s)
 {
-    return padding_for(s.job == CONVI_PLANE_MAXIMUM);
+    return vec_set(neutral(s.job == CONVI_PLANE_MAXIMUM));
 }
 
 INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
@@ -168,7 +168,7 @@ INLINE void pool_shared_row(shape s, vec *row, vec *state)
 INLINE void pool_own_row(shape s, const vec *row, int tap, vec *state)
 {
     UNROLLED_FOR (int i = 0; i < s.taps; i++)
-        state[i] = tap == 0 ? row[i] : pool_two(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
+        state[i] = tap == 0 ? row[i] : both(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
     if (tap == s.taps - 1)
         pick_taps(s, state);
 }

@@ -1,6 +1,6 @@
 /* Each kernel is written once, and specialised for sums and for maxima by the constant `max`. */
 #include "base/arith.h"
-#include "kernels/isa.h"
+#include "kernels/reduce.h"
 
 #include <math.h>
 
@@ -16,21 +16,6 @@ enum {
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
 };
-
-INLINE float neutral(bool max)
-{
-    return max ? -INFINITY : 0;
-}
-
-INLINE vec both(bool max, vec a, vec b)
-{
-    return max ? vec_max(a, b) : vec_add(a, b);
-}
-
-INLINE vec all_three(bool max, vec a, vec b, vec c)
-{
-    return max ? vec_max3(a, b, c) : vec_add(a, vec_add(b, c));
-}
 
 INLINE double both_scalars(bool max, double a, double b)
 {

@@ -5,11 +5,11 @@
 #include "kernels/pool_pixels.h"
 
 #include "base/arith.h"
-#include "kernels/small_window.h"
+#include "kernels/reduce.h"
 
 #if LANES > 1
 
-enum { ROWS = CONVI_PIXEL_ROWS, MAX_STRIDE = 2 };
+enum { ROWS = CONVI_PIXEL_ROWS, MAX_TAPS = 5, MAX_STRIDE = 2 };
 
 /* Where masks are free, the last vector of channels may be a part. */
 #ifdef VEC_LOADS_ANY_LANES
@@ -36,7 +36,7 @@ INLINE void take_column(shape s, const convi_pixel_pass *p, slider *k, bool exis
     const unsigned present = exists ? p->present : 0;
     const float *pixel = (const float *)k->in;
     UNROLLED_FOR (int y = 0; y < (ROWS - 1) * s.stride + s.taps; y++) {
-        inputs[y] = padding_for(s.max);
+        inputs[y] = vec_set(neutral(s.max));
         if (__builtin_expect((present & 1U << y) != 0, 1))
             inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
         pixel = opaque((const float *)((uintptr_t)pixel + p->in_step));
@@ -103,8 +103,7 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
     } while ((left += s.stride) < last);
 }
 
-/* A vector that is less than a cache line passes over memory twice, which only some shapes repay.
- */
+/* Narrower vectors pass over each cache line again, which only some shapes repay. */
 #if LANES >= 16
 #define POOLS(X, max) X(max, 3, 1) X(max, 3, 2) X(max, 5, 1) X(max, 5, 2)
 #else

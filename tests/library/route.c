@@ -185,6 +185,19 @@ void route_next(route *r)
     }
 }
 
+const char *route_compare(const route *r, conv_context *other, const problem *p)
+{
+    const char *algorithm = route_run(r, p);
+    if (!algorithm)
+        return NULL;
+    route again = *r;
+    again.ctx = other;
+    guarded first = guarded_copy(&p->output);
+    CHECK(route_run(&again, p) && guarded_equal(&first, &p->output));
+    guarded_destroy(&first);
+    return algorithm;
+}
+
 void check_every_route(conv_context *ctx, const problem *p, const expected *e)
 {
     expected whole = e ? (expected){0} : expected_everywhere(p);

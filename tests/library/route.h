@@ -33,6 +33,9 @@ const char *route_run(const route *r, const problem *p);
 /* As route_run(), and checks the output and the bytes around it. */
 const char *route_check(const route *r, const problem *p, const expected *e);
 
+/* As route_run(), and checks that the same route through `other` gives the same bits. */
+const char *route_compare(const route *r, conv_context *other, const problem *p);
+
 /* Checks a problem on every route, against `e` or else against the whole reference. */
 void check_every_route(conv_context *ctx, const problem *p, const expected *e);
 

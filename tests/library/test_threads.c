@@ -112,15 +112,13 @@ TEST(threads_of_any_number_skip_the_same_padding)
         for (int64_t i = 0; i < shape.height * shape.width; i++)
             tensor_store(&p.input.view, 0, c, i / shape.width, i % shape.width, -0.0);
 
-    route one = route_default(test_context(1)), several = route_default(test_context(5));
-    one.options.algorithm = several.options.algorithm = "gemm";
-    REQUIRE(route_run(&one, &p));
-    guarded first = guarded_copy(&p.output);
-    CHECK(route_run(&several, &p) && guarded_equal(&first, &p.output));
-    guarded_destroy(&first);
+    conv_context *several = test_context(5);
+    route one = route_default(test_context(1));
+    one.options.algorithm = "gemm";
+    REQUIRE(route_compare(&one, several, &p));
     problem_destroy(&p);
     conv_context_destroy(one.ctx);
-    conv_context_destroy(several.ctx);
+    conv_context_destroy(several);
 }
 
 TEST(threads_ignore_and_keep_the_rounding_mode)

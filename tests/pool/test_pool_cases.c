@@ -249,15 +249,8 @@ TEST(pool_takes_small_windows_on_planes_of_every_width)
 /* Destroys the problem. */
 static void compare_contexts(conv_context *one, conv_context *several, problem p)
 {
-    FOR_EACH_ROUTE (r, one) {
-        route other = r;
-        other.ctx = several;
-        if (!route_run(&r, &p))
-            continue;
-        guarded first = guarded_copy(&p.output);
-        CHECK(route_run(&other, &p) && guarded_equal(&first, &p.output));
-        guarded_destroy(&first);
-    }
+    FOR_EACH_ROUTE (r, one)
+        route_compare(&r, several, &p);
     problem_destroy(&p);
 }
 

@@ -17,13 +17,12 @@ typedef struct pixels_op {
 /* What the padding does to the rows of outputs from `y` on. */
 static void fit_to_edges(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass *pass)
 {
-    const ptrdiff_t taps = a->axis.taps, top = y * a->axis.stride - a->axis.pad;
+    const ptrdiff_t top = y * a->axis.stride - a->axis.pad;
     const ptrdiff_t inputs = convi_pool_inputs(&a->axis, CONVI_PIXEL_ROWS);
     pass->present = (1U << convi_min(a->size - top, inputs)) - (1U << convi_max(-top, 0));
     pass->counts_all = top >= a->counted_begin && top + inputs <= a->counted_end;
-    for (ptrdiff_t i = 0, from = top; i < CONVI_PIXEL_ROWS; i++, from += a->axis.stride)
-        pass->counted[i] = (float)convi_max(
-            convi_min(from + taps, a->counted_end) - convi_max(from, a->counted_begin), 1);
+    for (int i = 0; i < CONVI_PIXEL_ROWS; i++) /* A row past the last may count none. */
+        pass->counted[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
 }
 
 /* The last vector of channels overlaps the one before it, unless the kernel takes a part. */
@@ -58,16 +57,11 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
     }
 }
 
-static bool suits(const convi_pixel_kernel *k, const convi_axis *axis)
-{
-    return axis->taps == k->taps && axis->stride == k->stride && axis->dilation == 1;
-}
-
 /* NULL if there is none. */
 static const convi_pixel_kernel *kernel_for(const conv_context *ctx, const convi_problem *p)
 {
     for (const convi_pixel_kernel *k = ctx->kernels->pool_pixels; k->run; k++)
-        if (k->maximum == p->pooling.maximum && suits(k, &p->y) && suits(k, &p->x))
+        if (k->maximum == p->pooling.maximum && convi_has_square_window(p, k->taps, k->stride))
             return k;
     return NULL;
 }

@@ -48,6 +48,13 @@ static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pi
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
+/* Whether the window has so many taps and this stride along both axes, and no dilation. */
+static inline bool convi_has_square_window(const convi_problem *p, int taps, int stride)
+{
+    return p->y.taps == taps && p->x.taps == taps && p->y.stride == stride &&
+           p->x.stride == stride && p->y.dilation == 1 && p->x.dilation == 1;
+}
+
 /* The inputs along an axis, padding included, under so many outputs. */
 static inline ptrdiff_t convi_pool_inputs(const convi_axis *x, ptrdiff_t outputs)
 {
