@@ -71,7 +71,7 @@ function(conv_add_kernels name)
   target_compile_definitions(conv_${name} PRIVATE CONVI_ISA=${name})
   # The kernels are useless unoptimised, and a parent project may have set no build type.
   target_compile_options(conv_${name} PRIVATE ${ARGN} $<IF:$<CONFIG:Debug>,-O1,-O3>)
-  # The library has to stay under 1 MB. No exception passes through a kernel, but a backtrace from
+  # The library has to stay under 3 MB. No exception passes through a kernel, but a backtrace from
   # within one needs another build type.
   target_compile_options(conv_${name} PRIVATE $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 endfunction()

@@ -48,7 +48,7 @@ endfunction()
 
 # conv_keep_small(COLD <source>... PLAIN <source>...)
 #
-# The library has to stay under 1 MB. COLD sources plan, check or report, and are optimised for
+# The library has to stay under 3 MB. COLD sources plan, check or report, and are optimised for
 # size. PLAIN ones take part in runs, but have no loop that gains from -O3's copies.
 function(conv_keep_small)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "COLD;PLAIN")

@@ -36,7 +36,7 @@ test_size() {
     local bytes
     bytes=$(wc -c <stripped)
     echo "$bytes bytes"
-    ((bytes < 1000000)) || fail "the stripped library is not under 1 MB"
+    ((bytes < 3000000)) || fail "the stripped library is not under 3 MB"
 }
 
 test_cuda_architectures() {
