@@ -255,6 +255,13 @@ INLINE vec vec_larger(vec a, vec b)
     return _mm512_max_ps(a, b);
 }
 
+/* vec_larger(vec_abs(a), vec_abs(b)) in one instruction. */
+#define VEC_HAS_LARGER_ABS
+INLINE vec vec_larger_abs(vec a, vec b)
+{
+    return _mm512_range_ps(a, b, 0xb);
+}
+
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);

@@ -35,7 +35,9 @@ conv_library_part(conv_core
   cpu/layer/planar_gemm.c
   cpu/layer/planar.c
   cpu/layer/stage.c
-  cpu/layer/winograd.c
+  cpu/layer/winograd_bound.c
+  cpu/layer/winograd_plan.c
+  cpu/layer/winograd_run.c
   cpu/planes.c
   cpu/pool/blocks_plan.c
   cpu/pool/blocks_run.c
@@ -76,7 +78,7 @@ conv_keep_small(
        plan/one_call.c plan/pooling.c plan/problem.c plan/transposed.c
   PLAIN base/layout.c base/overlap.c base/sort.c cpu/fft/transform.c cpu/general.c
         cpu/layer/blocks_run.c cpu/layer/depthwise_run.c cpu/layer/gemm_run.c cpu/layer/planar.c
-        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/layer/winograd.c cpu/planes.c
+        cpu/layer/planar_depthwise.c cpu/layer/planar_gemm.c cpu/planes.c
         cpu/pool/blocks_run.c cpu/pool/direct.c cpu/pool/general.c cpu/pool/lines_run.c
         cpu/pool/pixels.c cpu/score/exact.c cpu/score/refine.c cpu/score/tiles.c cpu/score/view.c
         plan/plan.c)

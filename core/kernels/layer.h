@@ -58,22 +58,38 @@ typedef struct convi_gemm_pass {
     convi_span next_weights, next_input;
 } convi_gemm_pass;
 
-enum { CONVI_WINOGRAD_MAX_SIDE = 6 };
+enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADS = 4 };
 
-/* A sink for a rectangle of pixels. Steps are in floats. */
+/* A sink for the m x m outputs of a tile. Steps are in floats. */
 typedef struct convi_tile_sink {
     convi_sink sink;
-    ptrdiff_t rows, columns;
+    const float *bias; /* Padded to whole vectors. */
+    unsigned mask;     /* Output (y, x) is written if bit y * m + x is set. */
     ptrdiff_t out_y, out_x, residual_y, residual_x;
 } convi_tile_sink;
 
+/* The largest abs(sample) over all channels, in parts of a tile's input. */
+typedef struct convi_tile_magnitudes {
+    float tile; /* NaN or infinity if any sample is. */
+    /* For each 2x2 outputs, in the 2x2 pixels that all their windows hold. */
+    float quads[CONVI_WINOGRAD_MAX_QUADS];
+} convi_tile_magnitudes;
+
 /* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `pitch` apart. */
 typedef struct convi_winograd_kernels {
-    /* Needs a whole vector of channels. */
-    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t pitch);
-    /* Reads whole vectors. Of the m x m outputs it writes the first `rows` and `columns`. */
+    /* These three need a whole vector of channels. */
+    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t pitch,
+                  convi_tile_magnitudes *magnitudes);
+    /* The largest abs(sample) of each pixel. A NaN counts as infinity. */
+    void (*magnitudes)(const float *const *pixels, ptrdiff_t channels, float *each);
+    /* Copies the 3x3 pixels of one window, untransformed. */
+    void (*copy_window)(const float *const *pixels, ptrdiff_t channels, float *taps,
+                        ptrdiff_t pitch);
+    /* These two read whole vectors. */
     void (*output)(const float *points, ptrdiff_t pitch, ptrdiff_t filters,
                    const convi_tile_sink *to);
+    /* Writes one pixel whose sums were found without the transforms. */
+    void (*store)(const float *sums, const float *bias, ptrdiff_t filters, const convi_sink *to);
 } convi_winograd_kernels;
 
 /* The filters that share a vector, and the vector of channels that they read. */

@@ -24,6 +24,9 @@
 #define _mm512_mulhi_epu16(a, b)                                                                   \
     JOIN(_mm256_mulhi_epu16(LOW(a), LOW(b)), _mm256_mulhi_epu16(HIGH(a), HIGH(b)))
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
+/* Only for the larger magnitude. */
+#undef _mm512_range_ps
+#define _mm512_range_ps(a, b, selector) _mm512_max_ps(_mm512_abs_ps(a), _mm512_abs_ps(b))
 #undef _mm512_mask3_fmadd_ps
 #define _mm512_mask3_fmadd_ps(a, b, c, mask) _mm512_mask_mov_ps(c, mask, _mm512_fmadd_ps(a, b, c))
 #define _mm512_cvtepu8_epi16(a)                                                                    \

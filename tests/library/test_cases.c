@@ -224,7 +224,7 @@ static void check_spoilt_window(conv_context *ctx, problem_shape shape, double v
     expected e = expected_everywhere(&p);
     FOR_EACH_ROUTE (r, ctx) {
         const char *algorithm = route_run(&r, &p);
-        if (algorithm && !strstr(algorithm, "winograd") && expected_check(&e, &p, algorithm))
+        if (algorithm && expected_check(&e, &p, algorithm))
             CHECK_EQUAL(tensor_count_nonfinite(&p.output.view),
                         shape.kernel_height * shape.kernel_width);
     }
