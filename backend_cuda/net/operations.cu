@@ -88,7 +88,7 @@ __device__ __forceinline__ float evaluate(convi_function function, float a, floa
 {
     switch (function) {
     case CONVI_COPY:
-        break;
+        return a;
     case CONVI_SIGMOID:
         return 1 / (1 + expf(-a));
     case CONVI_HARD_SWISH:
@@ -111,8 +111,9 @@ __device__ __forceinline__ float evaluate(convi_function function, float a, floa
         return a / b;
     case CONVI_PRELU:
         return a < 0 ? a * b : a;
+    default:
+        return convi_exact_function(function, a, b);
     }
-    return a;
 }
 
 __device__ __forceinline__ float finish(const elementwise_job &j, float a, float b)
@@ -196,7 +197,7 @@ __global__ void resample_kernel(const resample_job j, far_weights table)
         return;
     const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.position];
     const float *a = reinterpret_cast<const float *>(j.a) + at.a + blend.index * j.along_step;
-    j.out[at.out] = blend.weight == 0 ? *a : *a + blend.weight * (a[j.along_step] - *a);
+    j.out[at.out] = blend.weight == 0 ? *a : convi_interpolated(*a, a[j.along_step], blend.weight);
 }
 
 __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int columns,

@@ -7,6 +7,8 @@
 INLINE float evaluate(int function, float a, float b)
 {
     switch (function) {
+    case CONVI_COPY:
+        return a;
     case CONVI_SIGMOID:
         return 1 / (1 + exp(-a));
     case CONVI_HARD_SWISH:
@@ -30,7 +32,7 @@ INLINE float evaluate(int function, float a, float b)
     case CONVI_PRELU:
         return a < 0 ? a * b : a;
     }
-    return a;
+    return convi_exact_function((convi_function)function, a, b);
 }
 
 KERNEL elementwise(const elementwise_job job, OUTPUT(in), OUTPUT(out), OUTPUT(other), INPUT(none))
@@ -79,7 +81,7 @@ KERNEL resample(const resample_job job, OPERANDS)
         const int2 blend = AT(const int2, weights)[at.position];
         const float weight = as_float(blend.y);
         global const float *a = AT(const float, in) + at.a + blend.x * job.along_step;
-        AT(float, out)[at.out] = weight == 0 ? *a : *a + weight * (a[job.along_step] - *a);
+        AT(float, out)[at.out] = weight == 0 ? *a : convi_interpolated(*a, a[job.along_step], weight);
     }
 }
 

@@ -71,8 +71,6 @@ INLINE vec evaluate(convi_function function, vec a, vec b)
 {
     const vec zero = vec_set(0), one = vec_set(1);
     switch (function) {
-    case CONVI_COPY:
-        break;
     case CONVI_SIGMOID:
         return vec_div(one, vec_add(one, exponential(vec_sub(zero, a))));
     case CONVI_HARD_SWISH:
@@ -95,8 +93,9 @@ INLINE vec evaluate(convi_function function, vec a, vec b)
         return vec_div(a, b);
     case CONVI_PRELU:
         return vec_if_less(a, zero, vec_mul(a, b), a);
+    default:
+        return a;
     }
-    return a;
 }
 
 INLINE void apply_as(convi_function function, const convi_elementwise *e, const float *a,
@@ -124,6 +123,10 @@ __attribute__((noinline)) static void apply_to_vectors(const convi_elementwise *
 {
     switch (e->function) {
         FUNCTIONS(CASE)
+    default:
+        for (ptrdiff_t i = 0; i < count; i++)
+            out[i] = convi_exact_function(e->function, a[i], b[i]);
+        apply_as(CONVI_COPY, e, out, b, count, out);
     }
 }
 
@@ -210,11 +213,13 @@ static void blend(const float *a, const float *b, float weight, ptrdiff_t count,
 {
     ptrdiff_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        const vec x = vec_load(a + i);
-        vec_store(out + i, vec_add(x, vec_mul(vec_set(weight), vec_sub(vec_load(b + i), x))));
+        const vec x = vec_load(a + i), y = vec_load(b + i), difference = vec_sub(y, x);
+        const vec near = vec_add(x, vec_mul(vec_set(weight), difference));
+        const vec far = vec_add(vec_mul(vec_set(1 - weight), x), vec_mul(vec_set(weight), y));
+        vec_store(out + i, vec_if_less(vec_abs(difference), vec_set(0x1p127f), near, far));
     }
     for (; i < count; i++)
-        out[i] = a[i] + weight * (b[i] - a[i]);
+        out[i] = convi_interpolated(a[i], b[i], weight);
 }
 
 const convi_elementwise_kernels ISA_NAME(elementwise) = {apply, copy, blend};

@@ -15,7 +15,7 @@ typedef struct convi_elementwise_kernels {
     void (*apply)(const convi_elementwise *e, const float *a, const float *b, ptrdiff_t count,
                   float *out);
     void (*copy)(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows);
-    /* a + weight * (b - a) */
+    /* convi_interpolated() of each pair. */
     void (*blend)(const float *a, const float *b, float weight, ptrdiff_t count, float *out);
 } convi_elementwise_kernels;
 

@@ -1,9 +1,8 @@
-/* New values and the steps that compute them; and constant folding, by the CPU's own operations. */
+/* New values, and the steps that compute them. */
 #include "net/builder.h"
 
 #include "base/arith.h"
 #include "base/caps.h"
-#include "cpu/net/net.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -70,12 +69,26 @@ static convi_view with_buffer(convi_builder *b, convi_view view, conv_type type,
     return view;
 }
 
+static convi_view constant_of_doubles(convi_builder *b, convi_view packed, double *doubles)
+{
+    const ptrdiff_t count = convi_view_count(&packed);
+    packed = with_buffer(b, packed, CONV_F32, CONVI_CONSTANT, convi_take(b, count, sizeof(float)));
+    if (convi_failed(b))
+        return packed;
+    packed.buffer->doubles = doubles;
+    for (ptrdiff_t i = 0; i < count; i++)
+        ((float *)packed.buffer->host)[i] = (float)doubles[i];
+    return packed;
+}
+
 convi_view convi_constant(convi_builder *b, const conv_tensor *tensor)
 {
     convi_view shape = {.rank = (int)tensor->rank};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.size[axis] = (ptrdiff_t)tensor->size[axis];
     b->allowance += CONVI_PLANNING_BYTES_PER_ELEMENT * (double)convi_view_count(&shape);
+    if (tensor->type == CONV_F64)
+        return constant_of_doubles(b, convi_view_packed(shape), tensor->data);
     return with_buffer(b, convi_view_packed(shape), tensor->type, CONVI_CONSTANT, tensor->data);
 }
 
@@ -96,60 +109,13 @@ convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view 
         model ? convi_view_packed_like(shape, model) : convi_view_channels_last(shape);
     if (!is_constant)
         return with_buffer(b, view, type, CONVI_IN_ARENA, NULL);
-    if (type == CONV_I64)
+    const bool is_double = type == CONV_F32 && b->node && b->node->element == CONV_ELEMENT_DOUBLE;
+    if (type == CONV_I64 || is_double)
         convi_spend_on_walk(b, &view);
+    if (is_double)
+        return constant_of_doubles(b, view, convi_take(b, convi_view_count(&view), sizeof(double)));
     void *host = convi_take(b, convi_view_count(&view), (size_t)conv_type_size(type));
     return with_buffer(b, view, type, CONVI_CONSTANT, host);
-}
-
-/* Wraps round, as two's complement does. */
-static int64_t combine_integers(convi_builder *b, convi_function function, int64_t x, int64_t y)
-{
-    if (function == CONVI_DIV && y == 0) {
-        convi_reject(b, "it divides an integer by 0");
-        return 0;
-    }
-    if (function == CONVI_DIV && y != -1)
-        return x / y;
-    return (int64_t)(function == CONVI_ADD   ? (uint64_t)x + (uint64_t)y
-                     : function == CONVI_SUB ? (uint64_t)x - (uint64_t)y
-                                             : (uint64_t)x * (uint64_t)y);
-}
-
-static void fold_integers(convi_builder *b, const convi_step *s)
-{
-    const int64_t *in = s->in.buffer->host;
-    int64_t *out = s->out.buffer->host;
-    convi_view from = s->in, position = {.rank = s->out.rank};
-    for (int axis = 0; axis < position.rank; axis++)
-        from.size[axis] = position.size[axis] = s->out.size[axis];
-    if (s->blends) {
-        from.step[s->axis] = 0;
-        position.step[s->axis] = 1;
-    }
-    for (ptrdiff_t i = 0; i < convi_view_count(&s->out); i++) {
-        const ptrdiff_t index = s->blends ? s->blends[convi_view_at(&position, i)].index : 0;
-        int64_t value = in[convi_view_at(&from, i) + index * s->in.step[s->axis]];
-        if (s->other.buffer) {
-            const int64_t *other = s->other.buffer->host;
-            value = combine_integers(b, s->function, value, other[convi_view_at(&s->other, i)]);
-        }
-        out[convi_view_at(&s->out, i)] = value;
-    }
-}
-
-static conv_status fold_floats(const conv_context *ctx, const convi_step *s)
-{
-    const convi_address none = {0};
-    const convi_operands operands = {.in = convi_view_address(&s->in, none),
-                                     .residual = convi_view_address(&s->other, none),
-                                     .out = convi_view_address(&s->out, none)};
-    convi_op *op = NULL;
-    conv_status status = convi_step_prepare(ctx, &convi_cpu_net, s, &op);
-    if (status == CONV_OK)
-        status = op->run(op, &operands);
-    convi_op_destroy(op);
-    return status;
 }
 
 convi_view convi_emit(convi_builder *b, convi_step step)
@@ -158,10 +124,8 @@ convi_view convi_emit(convi_builder *b, convi_step step)
     step.node = b->node;
     if (convi_failed(b) || (step.out.buffer && convi_view_count(&step.out) == 0)) {
         convi_free(p->ctx, step.arrays);
-    } else if (step.out.buffer && step.out.buffer->type == CONV_I64) {
-        fold_integers(b, &step);
     } else if (step.out.buffer && convi_is_constant(&step.out)) {
-        convi_report(b, fold_floats(p->ctx, &step));
+        convi_fold(b, &step);
     } else {
         convi_step *kept = convi_store_copy(&p->store, &step, 1, sizeof step);
         convi_report(b, kept ? convi_list_add(p->ctx, &p->steps, kept) : CONV_ERR_MEMORY);

@@ -91,7 +91,8 @@ bool convi_expect_fit(convi_builder *b, const convi_view *shape);
 convi_view convi_constant(convi_builder *b, const conv_tensor *tensor);
 convi_view convi_number(convi_builder *b, float value);
 
-/* A new buffer for a shape, with its axes in the order of `model`; of channels last for NULL. */
+/* A new buffer for a shape, with its axes in the order of `model`; of channels last for NULL.
+ * A constant that a node of doubles makes has room for them. */
 convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *model,
                            conv_type type, bool is_constant);
 
@@ -118,5 +119,19 @@ convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape);
 
 /* Gives both views the shape that they broadcast to. */
 bool convi_broadcast_both(convi_builder *b, convi_view *x, convi_view *y);
+
+/* Constants (fold.c) */
+
+/* Runs a step whose operands and output are constants. */
+void convi_fold(convi_builder *b, const convi_step *step);
+
+/* An element of a constant that is not i64, in the best precision that the buffer has. */
+double convi_real_at(const convi_buffer *buffer, ptrdiff_t offset);
+void convi_store_real(convi_buffer *buffer, ptrdiff_t offset, double value);
+
+static inline int64_t *convi_integer_at(const convi_view *view, ptrdiff_t index)
+{
+    return (int64_t *)view->buffer->host + convi_view_at(view, index);
+}
 
 #endif

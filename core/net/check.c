@@ -211,9 +211,60 @@ static conv_status sort_nodes(convi_graph *graph, convi_node **order)
     return status;
 }
 
+static conv_element element_of(const convi_value *value)
+{
+    return value ? value->element : CONVI_ELEMENT_UNDECLARED;
+}
+
+static conv_element common_element(const convi_node *node, ptrdiff_t first, ptrdiff_t end)
+{
+    conv_element element = CONVI_ELEMENT_UNDECLARED;
+    for (ptrdiff_t i = first; i < convi_min(end, node->input_count); i++) {
+        if (i > first && element_of(node->inputs[i]) != element)
+            return CONVI_ELEMENT_UNDECLARED;
+        element = element_of(node->inputs[i]);
+    }
+    return element;
+}
+
+/* The node's inputs and attributes have not been checked yet. */
+static conv_element infer_element(const convi_node *node)
+{
+    const conv_element first = common_element(node, 0, 1);
+    const conv_attribute *to = convi_node_attribute(node, "to");
+    switch ((convi_typing)node->row->typing) {
+    case CONVI_AS_FIRST_INPUT:
+        break;
+    case CONVI_AS_ALL_INPUTS:
+        return common_element(node, 0, node->input_count);
+    case CONVI_AS_BRANCHES:
+        return common_element(node, 1, node->input_count);
+    case CONVI_AS_REAL:
+        return convi_is_narrow_integer(first) ? CONV_ELEMENT_FLOAT : first;
+    case CONVI_AS_DECLARED:
+        return element_of(node->output_count > 0 ? node->outputs[0] : NULL);
+    case CONVI_AS_CAST:
+        return to && has_form(to, 'i') ? (conv_element)to->ints[0] : CONVI_ELEMENT_UNDECLARED;
+    case CONVI_AS_BOOL:
+        return CONV_ELEMENT_BOOL;
+    case CONVI_AS_INT64:
+        return CONV_ELEMENT_INT64;
+    }
+    return first;
+}
+
+static void find_operator(convi_node *node)
+{
+    node->row = convi_operator_find(node->op);
+    node->element = node->row ? infer_element(node) : CONVI_ELEMENT_UNDECLARED;
+    for (ptrdiff_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            node->outputs[i]->element = node->element;
+}
+
 static void mark_inputs(convi_node *node)
 {
-    bool is_setting = false;
+    bool is_setting = convi_is_wide_integer(node->element); /* Only planning computes those. */
     for (ptrdiff_t i = 0; i < node->output_count; i++)
         if (node->outputs[i]) {
             node->is_needed |= node->outputs[i]->is_needed;
@@ -235,10 +286,10 @@ conv_status convi_graph_check(convi_graph *graph)
         return status;
     for (ptrdiff_t i = 0; i < graph->outputs.count; i++)
         ((convi_value *)convi_list_at(&graph->outputs, i))->is_needed = true;
-    for (ptrdiff_t i = graph->nodes.count; i-- > 0;) {
-        order[i]->row = convi_operator_find(order[i]->op);
+    for (ptrdiff_t i = 0; i < graph->nodes.count; i++)
+        find_operator(order[i]);
+    for (ptrdiff_t i = graph->nodes.count; i-- > 0;)
         mark_inputs(order[i]);
-    }
 
     status = check_support(graph);
     if (status != CONV_OK)

@@ -4,6 +4,7 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "memory/strided.h"
+#include "net/operators.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -172,6 +173,23 @@ conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_
                           (int)type);
     value->tensor.type = type;
     value->is_typed = true;
+    return CONV_OK;
+}
+
+conv_status convi_graph_declare_element(convi_graph *graph, const char *name, conv_element element)
+{
+    convi_value *value;
+    const conv_status status = find_value(graph, name, &value);
+    if (status != CONV_OK)
+        return status;
+    const convi_operator *row = value->node ? convi_operator_find(value->node->op) : NULL;
+    if (value->source != CONVI_GIVEN && value->source != CONVI_STORED &&
+        !(row && row->typing == CONVI_AS_DECLARED))
+        return convi_fail(CONV_ERR_ARGUMENT, "the net has no input or constant '%s'", name);
+    if (!convi_is_element(element))
+        return convi_fail(CONV_ERR_ARGUMENT, "'%s' cannot be declared of ONNX's type number %d",
+                          name, (int)element);
+    value->element = element;
     return CONV_OK;
 }
 

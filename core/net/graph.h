@@ -3,6 +3,7 @@
 #define CONVI_NET_GRAPH_H
 
 #include "memory/array.h"
+#include "net/element.h"
 #include "net/store.h"
 #include "net/view.h"
 
@@ -23,7 +24,8 @@ typedef struct convi_value {
     struct convi_node *node; /* That computes it. */
     /* Whether an output depends on it, and whether planning depends on its elements. */
     bool is_needed, is_setting;
-    bool is_typed; /* An input whose declared type counts. */
+    bool is_typed;        /* An input whose declared type counts. */
+    conv_element element; /* As declared, or as convi_graph_check() infers it. */
 } convi_value;
 
 typedef struct convi_node {
@@ -36,6 +38,7 @@ typedef struct convi_node {
 
     /* Set by convi_graph_check(). */
     const struct convi_operator *row;
+    conv_element element; /* Of its outputs. */
     bool is_needed;
 } convi_node;
 
@@ -65,12 +68,13 @@ static inline void *convi_list_at(const convi_list *list, ptrdiff_t index)
 conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
                                   const int64_t *size);
 conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type);
+conv_status convi_graph_declare_element(convi_graph *graph, const char *name, conv_element element);
 conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
                                      const conv_tensor *tensor);
 conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given);
 conv_status convi_graph_add_output(convi_graph *graph, const char *name);
 
-/* Finds the operators and an order, and marks what is needed. */
+/* Finds the operators, an order and the types, and marks what is needed. */
 conv_status convi_graph_check(convi_graph *graph);
 
 void convi_graph_clear(convi_graph *graph);

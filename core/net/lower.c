@@ -53,6 +53,8 @@ static convi_view lower_input(convi_builder *b, const convi_value *value, convi_
         status = expect_declared(name.text, &value->tensor, &given);
     if (status != CONV_OK)
         return convi_report(b, status);
+    if (tensor->type == CONV_F64)
+        return convi_reject(b, "%s is f64, which only a stored value may be", name.text);
     if (value->is_typed && (tensor->type == CONV_I64) != (value->tensor.type == CONV_I64))
         return convi_reject(b, "%s is %s", name.text,
                             tensor->type == CONV_I64 ? "i64, but the net takes f32, u8 or u16"
@@ -84,7 +86,9 @@ static conv_status lower_node(convi_builder *b, const convi_node *node)
         return CONV_OK;
     const ptrdiff_t steps = b->program->steps.count;
     b->node = node;
-    const convi_view out = node->row->lower(b);
+    convi_view out = node->row->lower(b);
+    if (node->row->typing == CONVI_AS_DECLARED)
+        out = convi_as_declared(b, out, node->element);
     b->node = NULL;
     if (convi_failed(b))
         return convi_node_blame(node, b->status);
@@ -95,6 +99,18 @@ static conv_status lower_node(convi_builder *b, const convi_node *node)
                          : convi_is_constant(&out)       ? "constant"
                                                          : "view";
     return CONV_OK;
+}
+
+/* Booleans that are known while planning leave as i64. */
+static void convert_boolean_outputs(convi_builder *b)
+{
+    const convi_list *outputs = &b->program->graph->outputs;
+    for (ptrdiff_t i = 0; i < outputs->count; i++) {
+        const convi_value *value = convi_list_at(outputs, i);
+        convi_view *view = &b->values[value->index];
+        if (value->element == CONV_ELEMENT_BOOL && convi_is_constant(view))
+            *view = convi_as_declared(b, *view, CONV_ELEMENT_INT64);
+    }
 }
 
 static convi_view output_value(const convi_builder *b, ptrdiff_t index)
@@ -119,6 +135,7 @@ static void lower_outputs(convi_builder *b)
     convi_program *p = b->program;
     const ptrdiff_t count = p->graph->outputs.count;
     convi_view outbox = {.rank = 1};
+    convert_boolean_outputs(b);
     for (ptrdiff_t i = 0; i < count && p->ctx->device->gpu; i++) {
         const convi_view value = output_value(b, i);
         outbox.size[0] =
@@ -153,12 +170,13 @@ conv_status convi_program_lower(convi_program *program, const conv_tensor *input
     for (ptrdiff_t i = 0; i < graph->values.count && !convi_failed(&b); i++) {
         const convi_value *value = convi_list_at(&graph->values, i);
         if (value->source == CONVI_STORED && value->is_needed)
-            b.values[i] = convi_constant(&b, &value->tensor);
+            b.values[i] = convi_as_declared(&b, convi_constant(&b, &value->tensor), value->element);
     }
     for (ptrdiff_t i = 0; i < graph->inputs.count && !convi_failed(&b); i++) {
         const convi_value *value = convi_list_at(&graph->inputs, i);
         program->inputs[i].planned = inputs[i];
-        b.values[value->index] = lower_input(&b, value, &program->inputs[i]);
+        b.values[value->index] =
+            convi_as_declared(&b, lower_input(&b, value, &program->inputs[i]), value->element);
     }
     for (ptrdiff_t i = 0; i < graph->nodes.count && !convi_failed(&b); i++)
         b.status = lower_node(&b, graph->order[i]);

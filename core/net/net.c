@@ -101,6 +101,12 @@ conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type typ
     return status == CONV_OK ? convi_graph_declare_type(&net->graph, name, type) : status;
 }
 
+conv_status conv_net_declare_element(conv_net *net, const char *name, conv_element element)
+{
+    const conv_status status = expect_open(net);
+    return status == CONV_OK ? convi_graph_declare_element(&net->graph, name, element) : status;
+}
+
 conv_status conv_net_add_constant(conv_net *net, const char *name, const conv_tensor *value)
 {
     const conv_status status = expect_open(net);

@@ -14,6 +14,16 @@ static convi_view aligned(convi_view view, int first, int rank)
     return view;
 }
 
+static convi_view arithmetic(convi_builder *b, convi_function function, convi_view x, convi_view y)
+{
+    if (!convi_is_narrow_integer(b->node->element))
+        return convi_binary(b, function, x, y);
+    function = function == CONVI_MUL   ? CONVI_LOW_PRODUCT
+               : function == CONVI_DIV ? CONVI_QUOTIENT
+                                       : function;
+    return convi_wrapped(b, convi_binary(b, function, x, y), b->node->element);
+}
+
 convi_view convi_op_binary(convi_builder *b)
 {
     convi_view x = convi_input(b, 0);
@@ -21,7 +31,7 @@ convi_view convi_op_binary(convi_builder *b)
         convi_view y = convi_input(b, i);
         if (convi_node_attribute(b->node, "axis"))
             y = aligned(y, convi_axis_of(b, convi_int(b, "axis", 0), x.rank), x.rank);
-        x = convi_binary(b, (convi_function)b->node->row->variant, x, y);
+        x = arithmetic(b, (convi_function)b->node->row->variant, x, y);
     }
     return x;
 }
@@ -64,13 +74,35 @@ convi_view convi_op_prelu(convi_builder *b)
     return convi_binary(b, CONVI_PRELU, x, b->node->opset < 7 ? aligned(slope, 1, x.rank) : slope);
 }
 
+/* `rounded` is the limit in f32. */
+static double limit_in_double(const convi_builder *b, ptrdiff_t input, float rounded)
+{
+    const convi_view limit = convi_has_input(b, input) ? convi_input(b, input) : (convi_view){0};
+    const bool is_double = limit.buffer && limit.buffer->doubles && convi_view_count(&limit) == 1;
+    return is_double ? limit.buffer->doubles[limit.offset] : rounded;
+}
+
+/* A step's limits are f32, so a constant of doubles is copied, and clamped in place. */
+static convi_view clip_doubles(convi_builder *b, convi_view x, double low, double high)
+{
+    x = convi_copy_of(b, x, &x);
+    for (ptrdiff_t i = 0; i < x.buffer->count; i++) {
+        const double value = convi_real_at(x.buffer, i);
+        convi_store_real(x.buffer, i, isnan(value) ? value : fmin(fmax(value, low), high));
+    }
+    return x;
+}
+
 convi_view convi_op_clip(convi_builder *b)
 {
     const float low = convi_scalar(b, "min", 1, -INFINITY);
     const float high = convi_scalar(b, "max", 2, INFINITY);
     if (isnan(low) || isnan(high))
         return convi_reject(b, "one of its limits is NaN");
-    return convi_clamped(b, convi_input(b, 0), fminf(low, high), high);
+    const convi_view x = convi_input(b, 0);
+    if (b->node->element == CONV_ELEMENT_DOUBLE && convi_is_constant(&x))
+        return clip_doubles(b, x, limit_in_double(b, 1, low), limit_in_double(b, 2, high));
+    return convi_clamped(b, x, fminf(low, high), high);
 }
 
 /* In steps that each fold into a convolution before them, as those of the next operator do. */
@@ -113,33 +145,4 @@ convi_view convi_op_softmax(convi_builder *b)
     const convi_view largest = convi_reduced(b, CONVI_LARGEST, x, NULL, axes);
     const convi_view powers = convi_unary(b, CONVI_EXP, convi_binary(b, CONVI_SUB, x, largest));
     return convi_binary(b, CONVI_DIV, powers, convi_reduced(b, CONVI_SUM, powers, NULL, axes));
-}
-
-/* Doubles are held as f32, and 32-bit integers as i64. */
-convi_view convi_op_cast(convi_builder *b)
-{
-    enum { ONNX_INT32 = 6, ONNX_INT64 = 7 };
-    const convi_view x = convi_input(b, 0), packed = convi_view_packed(x);
-    const int64_t to = convi_int(b, "to", 0);
-    const bool to_integers = to == ONNX_INT32 || to == ONNX_INT64;
-    if (to_integers == (x.buffer->type == CONV_I64))
-        return x;
-    if (!convi_is_constant(&x))
-        return convi_report(b, convi_fail(CONV_ERR_UNSUPPORTED,
-                                          "conv casts only shapes and constants to integers"));
-
-    const convi_view out = convi_new_value(b, x, &packed, to_integers ? CONV_I64 : CONV_F32, true);
-    for (ptrdiff_t i = 0; i < convi_view_count(&out); i++) {
-        const void *from = (const char *)x.buffer->host +
-                           convi_view_at(&x, i) * (ptrdiff_t)conv_type_size(x.buffer->type);
-        const float value =
-            to_integers ? convi_sample(x.buffer->type, from) : (float)*(const int64_t *)from;
-        if (!to_integers)
-            ((float *)out.buffer->host)[i] = value;
-        else if (fabsf(value) < 0x1p63f)
-            ((int64_t *)out.buffer->host)[i] = (int64_t)value;
-        else
-            return convi_reject(b, "no integer can hold %g", value);
-    }
-    return out;
 }

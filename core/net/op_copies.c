@@ -115,9 +115,10 @@ static convi_view read_fill(convi_builder *b, const convi_view *x)
 {
     if (!convi_has_input(b, 2) && x->buffer->type == CONV_I64)
         return convi_new_value(b, (convi_view){0}, NULL, CONV_I64, true);
-    if (x->buffer->type != CONV_I64)
+    const convi_view fill = convi_has_input(b, 2) ? convi_input(b, 2) : (convi_view){0};
+    const bool is_double = fill.buffer && fill.buffer->doubles && convi_view_count(&fill) == 1;
+    if (x->buffer->type != CONV_I64 && !is_double)
         return convi_number(b, convi_scalar(b, "value", 2, 0));
-    const convi_view fill = convi_input(b, 2);
     return convi_view_count(&fill) == 1 ? fill : convi_reject(b, "it needs one value to pad with");
 }
 
@@ -175,7 +176,7 @@ static bool is_old_resize(const convi_builder *b)
 static double unscaled(const convi_builder *b, const scaling *s, double i)
 {
     const double at = i * (double)s->size / s->exact;
-    return s->has_scale && !is_linear(b) && at < 0x1p20 ? (float)at : at;
+    return s->has_scale && !is_linear(b) && fabs(at) < 0x1p20 ? (float)at : at;
 }
 
 /* Where output `i` lies in the input. */
@@ -183,22 +184,24 @@ static double source_of(const convi_builder *b, const scaling *s, double i)
 {
     static const char MODE[] = "coordinate_transformation_mode";
     const double size = (double)s->size, middle = unscaled(b, s, i + 0.5), centred = middle - 0.5;
+    if (s->scale == 1) /* Or tf_half_pixel_for_nn would shift the images and the channels too. */
+        return i;
     if (is_old_resize(b) || convi_says(b, MODE, "asymmetric"))
         return unscaled(b, s, i);
     if (convi_says(b, MODE, "align_corners"))
         return s->count > 1 ? i * (size - 1) / (double)(s->count - 1) : 0;
     if (convi_says(b, MODE, "pytorch_half_pixel"))
         return s->count > 1 ? centred : 0;
-    if (convi_says(b, MODE, "half_pixel_symmetric"))
-        return centred + size / 2 * (1 - (double)s->count / s->exact);
+    if (convi_says(b, MODE, "half_pixel_symmetric")) /* From the middle, which stays exact. */
+        return unscaled(b, s, i + 0.5 - (double)s->count / 2) + size / 2 - 0.5;
     return convi_says(b, MODE, "tf_half_pixel_for_nn") ? middle : centred;
 }
 
 static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t i)
 {
     const double at = fmin(fmax(source_of(b, s, (double)i), 0), (double)(s->size - 1));
-    if (is_linear(b))
-        return (convi_blend){(int32_t)at, (float)(at - floor(at))};
+    if (is_linear(b)) /* A weight that rounded to 1 would multiply an infinite sample by 0. */
+        return (convi_blend){(int32_t)at, fminf((float)(at - floor(at)), 1 - 0x1p-24f)};
     if (is_old_resize(b))
         return (convi_blend){(int32_t)(s->scale < 1 ? ceil(at) : at)};
     if (convi_says(b, "nearest_mode", "floor"))
@@ -271,5 +274,8 @@ convi_view convi_op_resize(convi_builder *b)
     for (int axis = shape.rank; axis-- > 0;)
         if (repeats[axis] > 1)
             x = convi_view_insert(x, axis + 1, repeats[axis]);
-    return convi_reshaped(b, x, shape);
+    x = convi_reshaped(b, x, shape);
+    /* ONNX leaves open how integers round. ONNX Runtime truncates. */
+    const bool truncates = is_linear(b) && convi_is_narrow_integer(b->node->element);
+    return truncates ? convi_wrapped(b, x, b->node->element) : x;
 }

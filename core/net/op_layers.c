@@ -374,5 +374,6 @@ convi_view convi_op_gemm(convi_builder *b)
     if (!convi_view_broadcast(&addend, &product))
         return convi_reject(b, "cannot add %s to its product, %s", convi_view_spell(&addend).text,
                             convi_view_spell(&product).text);
-    return convi_binary(b, CONVI_ADD, product, addend);
+    /* As in BLAS, a beta of 0 leaves C unread, so a NaN there does not count. */
+    return convi_float(b, "beta", 1) == 0 ? product : convi_binary(b, CONVI_ADD, product, addend);
 }

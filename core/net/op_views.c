@@ -11,8 +11,10 @@ convi_view convi_op_identity(convi_builder *b)
 
 convi_view convi_op_dropout(convi_builder *b)
 {
-    const convi_numbers training = convi_ints(b, "training_mode", 2);
-    if (training.count > 0 && training.ints[0] != 0)
+    const convi_view mode = convi_has_input(b, 2)
+                                ? convi_as_declared(b, convi_input(b, 2), CONV_ELEMENT_INT64)
+                                : (convi_view){0};
+    if (mode.buffer && convi_view_count(&mode) > 0 && *convi_integer_at(&mode, 0) != 0)
         return convi_report(b, convi_fail(CONV_ERR_UNSUPPORTED, "conv has no training mode"));
     return convi_input(b, 0);
 }

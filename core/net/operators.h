@@ -11,6 +11,18 @@ enum { CONVI_ANY_NUMBER = INT_MAX };
 /* Returns the node's first output. */
 typedef convi_view convi_lowering(convi_builder *b);
 
+/* What gives an operator's output its type of elements. */
+typedef enum convi_typing {
+    CONVI_AS_FIRST_INPUT,
+    CONVI_AS_ALL_INPUTS, /* Undeclared if they differ. */
+    CONVI_AS_BRANCHES,   /* Likewise, but for the first input, which is a condition. */
+    CONVI_AS_REAL,       /* As the first input, but integers of 8 or 16 bits become floats. */
+    CONVI_AS_DECLARED,   /* By conv_net_declare_element(). */
+    CONVI_AS_CAST,
+    CONVI_AS_BOOL,
+    CONVI_AS_INT64
+} convi_typing;
+
 typedef struct convi_operator {
     const char *name;
     convi_lowering *lower;
@@ -21,7 +33,8 @@ typedef struct convi_operator {
      * and f for one number, I and F for a list, W for a window of one or two sizes, t for a tensor.
      */
     const char *attributes;
-    int variant; /* For a function that serves several rows. */
+    int variant;    /* For a function that serves several rows. */
+    uint8_t typing; /* A convi_typing. */
     bool has_many_outputs, reads_only_shapes;
 } convi_operator;
 
@@ -34,8 +47,14 @@ convi_lowering convi_op_conv, convi_op_conv_transpose, convi_op_pool, convi_op_g
 
 /* op_arithmetic.c */
 convi_lowering convi_op_unary, convi_op_binary, convi_op_relu, convi_op_leaky_relu, convi_op_prelu,
-    convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax, convi_op_cast,
-    convi_op_pow;
+    convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax, convi_op_pow;
+
+/* op_casts.c */
+convi_lowering convi_op_cast;
+/* A value as net/element.h holds its declared type. */
+convi_view convi_as_declared(convi_builder *b, convi_view x, conv_element element);
+/* Truncates and wraps round into a type of 8 or 16 bits. */
+convi_view convi_wrapped(convi_builder *b, convi_view x, conv_element element);
 
 /* op_views.c */
 convi_lowering convi_op_identity, convi_op_dropout, convi_op_constant, convi_op_constant_of_shape,

@@ -25,6 +25,7 @@ typedef struct convi_buffer {
     conv_type type;
     ptrdiff_t count;
     void *host;       /* A constant's elements. */
+    double *doubles;  /* Those of a constant of doubles, before they were rounded to f32. */
     convi_address at; /* In the arena, only the offset. */
 
     /* If it is an image in a border of zeros: the two of them, and the border. */

@@ -37,7 +37,7 @@ typedef struct convi_reduce {
     convi_reduction reduction;
 } convi_reduce;
 
-/* a[index] + weight * (a[index + 1] - a[index]); for a weight of 0, a[index] alone is read. */
+/* convi_interpolated() of a[index] and a[index + 1]; for a weight of 0, a[index] alone is read. */
 typedef struct convi_blend {
     int32_t index;
     float weight;

@@ -65,6 +65,22 @@ static const char *name_of(const Convi__Node *stored)
     return *stored->name || stored->n_outputs == 0 ? stored->name : stored->outputs[0];
 }
 
+/* The tensor of a Constant or a ConstantOfShape gives the node's output its type. */
+static conv_status declare_constant(const Convi__Node *stored, conv_net *net)
+{
+    if ((strcmp(stored->op, "Constant") != 0 && strcmp(stored->op, "ConstantOfShape") != 0) ||
+        stored->n_attributes != 1 || stored->n_outputs == 0 || !*stored->outputs[0])
+        return CONV_OK;
+    const Convi__Attribute *value = stored->attributes[0];
+    const Convi__Attribute__Kind kind = kind_of(value);
+    const bool is_integer =
+        kind == CONVI__ATTRIBUTE__KIND__INT || kind == CONVI__ATTRIBUTE__KIND__INTS;
+    return convi_element_declare(net, stored->outputs[0],
+                                 kind == CONVI__ATTRIBUTE__KIND__TENSOR ? value->tensor->element
+                                 : is_integer                           ? CONVI__ELEMENT__INT64
+                                                                        : CONVI__ELEMENT__FLOAT);
+}
+
 static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_net *net)
 {
     void *memory;
@@ -94,16 +110,18 @@ static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_
                             .output_count = stored->n_outputs,
                             .attributes = attributes,
                             .attribute_count = stored->n_attributes};
-    return conv_net_add_node(net, &node);
+    status = conv_net_add_node(net, &node);
+    return status == CONV_OK && is_standard ? declare_constant(stored, net) : status;
 }
 
 static conv_status add_initializer(convi_model *model, const Convi__Tensor *stored, conv_net *net)
 {
     conv_tensor view;
-    const conv_status status = convi_tensor_read(model, stored, &view);
+    conv_status status = convi_tensor_read(model, stored, &view);
     if (status != CONV_OK)
         return convi_fail_in(status, "initializer '%.200s'", stored->name);
-    return conv_net_add_constant(net, stored->name, &view);
+    status = conv_net_add_constant(net, stored->name, &view);
+    return status == CONV_OK ? convi_element_declare(net, stored->name, stored->element) : status;
 }
 
 conv_status convi_model_add_graph(convi_model *model, conv_net *net)

@@ -27,21 +27,14 @@ static conv_status add_shaped_input(convi_model *model, const Convi__Value *inpu
 static conv_status add_input(convi_model *model, const Convi__Value *input, conv_net *net)
 {
     const Convi__Value__TensorType *type = input->type ? input->type->tensor : NULL;
-    const conv_status status = add_shaped_input(model, input, net);
+    conv_status status = add_shaped_input(model, input, net);
+    if (status == CONV_OK && type)
+        status = convi_element_declare(net, input->name, type->element);
     if (status != CONV_OK || !type || type->element == CONVI__ELEMENT__BOOL)
         return status;
     const bool is_wide =
         type->element == CONVI__ELEMENT__INT32 || type->element == CONVI__ELEMENT__INT64;
     return conv_net_declare_type(net, input->name, is_wide ? CONV_I64 : CONV_F32);
-}
-
-/* Arithmetic on narrow integers wraps and truncates, which a net's f32 would not. */
-static conv_status add_output(convi_model *model, const Convi__Value *output, conv_net *net)
-{
-    const Convi__Value__TensorType *type = output->type ? output->type->tensor : NULL;
-    if (type && convi_element_is_narrow_integer(type->element))
-        convi_model_lacks(model, "outputs that are integers of 8 or 16 bits");
-    return conv_net_add_output(net, output->name);
 }
 
 static conv_status fill_net(convi_model *model, conv_net *net)
@@ -54,7 +47,7 @@ static conv_status fill_net(convi_model *model, conv_net *net)
     if (status == CONV_OK)
         status = convi_model_add_graph(model, net);
     for (size_t i = 0; status == CONV_OK && i < graph->n_outputs; i++)
-        status = add_output(model, graph->outputs[i], net);
+        status = conv_net_add_output(net, graph->outputs[i]->name);
     return status == CONV_OK ? convi_model_finish(model, net) : status;
 }
 

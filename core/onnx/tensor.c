@@ -36,9 +36,21 @@ bool convi_element_check(convi_model *model, Convi__Element element)
     return false;
 }
 
-bool convi_element_is_narrow_integer(Convi__Element element)
+conv_status convi_element_declare(conv_net *net, const char *name, Convi__Element element)
 {
-    return element >= CONVI__ELEMENT__UINT8 && element <= CONVI__ELEMENT__INT16;
+    const bool computes_as_float =
+        (unsigned)element >= CONVI_COUNT(element_types) || element_types[element].bytes == 0 ||
+        (element_types[element].kind == REAL && element != CONVI__ELEMENT__DOUBLE);
+    return conv_net_declare_element(net, name,
+                                    computes_as_float ? CONV_ELEMENT_FLOAT : (conv_element)element);
+}
+
+/* As conv_net_declare_element() takes it. */
+static conv_type held_type(Convi__Element element)
+{
+    if (element == CONVI__ELEMENT__INT32 || element == CONVI__ELEMENT__INT64)
+        return CONV_I64;
+    return element == CONVI__ELEMENT__DOUBLE ? CONV_F64 : CONV_F32;
 }
 
 /* Gives the view its sizes and its type. */
@@ -60,8 +72,7 @@ static conv_status describe(const Convi__Tensor *stored, conv_tensor *view, size
     }
     *count = is_empty ? 0 : (size_t)bytes / sizeof(int64_t);
     *view =
-        conv_tensor_dense(NULL, element_types[stored->element].kind == REAL ? CONV_F32 : CONV_I64,
-                          (int)stored->n_sizes, stored->sizes);
+        conv_tensor_dense(NULL, held_type(stored->element), (int)stored->n_sizes, stored->sizes);
     return CONV_OK;
 }
 
@@ -78,16 +89,10 @@ static float real_of_half(uint64_t bits)
 static float real_of_bits(Convi__Element element, uint64_t bits)
 {
     const union {
-        uint64_t bits;
-        double value;
-    } wide = {bits};
-    const union {
         uint32_t bits;
         float value;
     } narrow = {(uint32_t)(element == CONVI__ELEMENT__BFLOAT16 ? bits << 16 : bits)};
-    return element == CONVI__ELEMENT__DOUBLE    ? (float)wide.value
-           : element == CONVI__ELEMENT__FLOAT16 ? real_of_half(bits)
-                                                : narrow.value;
+    return element == CONVI__ELEMENT__FLOAT16 ? real_of_half(bits) : narrow.value;
 }
 
 static void store_bits(Convi__Element element, uint64_t bits, const conv_tensor *view, size_t index)
@@ -95,10 +100,14 @@ static void store_bits(Convi__Element element, uint64_t bits, const conv_tensor 
     const element_type type = element_types[element];
     const uint64_t sign = type.kind == SIGNED ? UINT64_C(1) << (8 * type.bytes - 1) : 0;
     bits &= UINT64_MAX >> (64 - 8 * type.bytes);
-    if (type.kind == REAL)
-        ((float *)view->data)[index] = real_of_bits(element, bits);
+    const int64_t integer = (int64_t)((bits ^ sign) - sign);
+    if (view->type == CONV_F64)
+        memcpy((double *)view->data + index, &bits, sizeof bits);
+    else if (view->type == CONV_I64)
+        ((int64_t *)view->data)[index] = integer;
     else
-        ((int64_t *)view->data)[index] = (int64_t)((bits ^ sign) - sign);
+        ((float *)view->data)[index] =
+            type.kind == REAL ? real_of_bits(element, bits) : (float)integer;
 }
 
 static conv_status take_values(convi_model *model, size_t count, conv_tensor *view)
@@ -106,13 +115,17 @@ static conv_status take_values(convi_model *model, size_t count, conv_tensor *vi
     return convi_model_take(model, count, (size_t)conv_type_size(view->type), &view->data);
 }
 
+static bool is_native(Convi__Element element)
+{
+    return (int64_t)element_types[element].bytes == conv_type_size(held_type(element));
+}
+
 /* From little-endian bytes in the model's heap. */
 static conv_status read_raw(convi_model *model, Convi__Element element, uint8_t *raw, size_t count,
                             conv_tensor *view)
 {
     const size_t bytes = element_types[element].bytes;
-    const bool is_native = element == CONVI__ELEMENT__FLOAT || element == CONVI__ELEMENT__INT64;
-    if (is_native && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+    if (is_native(element) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
         view->data = raw;
         return CONV_OK;
     }
@@ -138,17 +151,15 @@ static conv_status read_listed(convi_model *model, const Convi__Tensor *stored, 
     if (held != count)
         return convi_fail(CONV_ERR_ARGUMENT, "its sizes promise %zu values, and it holds %zu",
                           count, held);
-    if (element == CONVI__ELEMENT__FLOAT || element == CONVI__ELEMENT__INT64) {
-        view->data = view->type == CONV_F32 ? (void *)stored->floats : (void *)stored->int64s;
+    if (is_native(element)) {
+        view->data = view->type == CONV_F32   ? (void *)stored->floats
+                     : view->type == CONV_F64 ? (void *)stored->doubles
+                                              : (void *)stored->int64s;
         return CONV_OK;
     }
     const conv_status status = take_values(model, count, view);
-    for (size_t i = 0; status == CONV_OK && i < count; i++) {
-        if (element == CONVI__ELEMENT__DOUBLE)
-            ((float *)view->data)[i] = (float)stored->doubles[i];
-        else
-            store_bits(element, (uint64_t)stored->int32s[i], view, i);
-    }
+    for (size_t i = 0; status == CONV_OK && i < count; i++)
+        store_bits(element, (uint64_t)stored->int32s[i], view, i);
     return status;
 }
 

@@ -24,6 +24,7 @@ static void build(conv_net *net)
     const conv_tensor c = conv_tensor_vector(&ten, 1);
     OK(conv_net_add_input(net, "x", 4, (const int64_t[]){1, 1, CONV_NET_ANY, 3}));
     OK(conv_net_declare_type(net, "x", CONV_F32));
+    OK(conv_net_declare_element(net, "x", CONV_ELEMENT_UINT8));
     OK(conv_net_add_constant(net, "w", &w));
     add(net, "Conv", "sums", "x", "w",
         (conv_attribute){"auto_pad", CONV_ATTRIBUTE_TEXT, .text = "VALID"});

@@ -1,6 +1,7 @@
 /*
  * ONNX's own test cases. Each gives its stored outputs or is refused as unsupported, and one that
  * has only the operators that conv promises may be refused only for a reason that is listed here.
+ * Every promised operator has a case that passes, and no other operator has.
  */
 #include "fixtures.h"
 
@@ -12,11 +13,8 @@
 
 enum { PATH_BYTES = 1024 };
 
-static const char promised[] =
-    " Add AveragePool BatchNormalization Cast Clip Concat Constant Conv ConvTranspose DepthToSpace"
-    " Div Dropout Exp Flatten Gather Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish"
-    " Identity LeakyRelu MatMul MaxPool Mul PRelu Pad ReduceMean Relu Reshape Resize Shape Sigmoid"
-    " Slice Softmax Split Squeeze Sub Tanh Transpose Unsqueeze Upsample ";
+/* From the table in docs/onnx.md, with a space on each side of each name. */
+static const char promised[] = PROMISED_OPERATORS;
 
 /* docs/onnx.md says the same in words. Some of these cases came after ONNX 1.12. */
 static const char *const refused[] = {
@@ -24,12 +22,14 @@ static const char *const refused[] = {
     "*3d*", "*_argmax_*", "*_training_*", "*_dropout_*mask*",
     /* Resize */
     "*_cubic*", "*_tf_crop_*", "*_antialias*", "*_not_larger", "*_not_smaller",
+    /* Pow, with other exponents */
+    "*_pow", "*_pow_bcast_array", "*_pow_example", "*_pow_types_*",
     /* Types */
-    "*_to_*FLOAT16*", "*FLOAT[48]*", "*INT[24]*", "*STRING*", "*int8*", "*int16", "*_uint32",
-    "*_uint64", "*_identity_opt", "*_identity_sequence"};
+    "*_to_*FLOAT16*", "*FLOAT[48]*", "*INT[24]*", "*STRING*", "*_uint32", "*_uint64",
+    "*_identity_opt", "*_identity_sequence"};
 
-/* Older releases store a wrong output for this one. conformance_of_aligned_corners stands in. */
-static const char corrected[] = "test_resize_downsample_scales_linear_align_corners";
+/* Here conv follows ONNX Runtime, as conformance_of_aligned_corners checks, and ONNX does not. */
+static const char disputed[] = "test_resize_downsample_scales_linear_align_corners";
 
 static bool may_be_refused(const char *name)
 {
@@ -56,15 +56,21 @@ static void *read_message(const ProtobufCMessageDescriptor *kind, const char *pa
     return message;
 }
 
-static bool has_only_promised(const char *model_path)
+/* If `uses` is given, it counts each operator at the place of its name in `promised`. */
+static bool has_only_promised(const char *folder, int *uses)
 {
-    Convi__Model *model = read_message(&convi__model__descriptor, model_path);
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/model.onnx", folder);
+    Convi__Model *model = read_message(&convi__model__descriptor, path);
     REQUIRE(model && model->graph);
     bool is_promised = true;
     for (size_t i = 0; i < model->graph->n_nodes; i++) {
         char word[80];
         snprintf(word, sizeof word, " %s ", model->graph->nodes[i]->op);
-        is_promised = is_promised && strstr(promised, word);
+        const char *place = strstr(promised, word);
+        is_promised = is_promised && place;
+        if (place && uses)
+            uses[place - promised]++;
     }
     convi__model__free_unpacked(model, NULL);
     return is_promised;
@@ -74,9 +80,10 @@ static bool has_only_promised(const char *model_path)
 static bool convert(const Convi__Tensor *stored, conv_tensor *view)
 {
     const Convi__Element element = stored->element;
-    const bool is_real = element == CONVI__ELEMENT__FLOAT || element == CONVI__ELEMENT__DOUBLE;
+    const bool is_i64 = element == CONVI__ELEMENT__INT64 || element == CONVI__ELEMENT__INT32 ||
+                        element == CONVI__ELEMENT__BOOL;
     *view =
-        conv_tensor_dense(NULL, is_real ? CONV_F32 : CONV_I64, (int)stored->n_sizes, stored->sizes);
+        conv_tensor_dense(NULL, is_i64 ? CONV_I64 : CONV_F32, (int)stored->n_sizes, stored->sizes);
     const int64_t count = element_count(view);
     const void *raw = stored->raw.data;
     float *reals = view->data = calloc((size_t)count + 1, sizeof(int64_t));
@@ -87,6 +94,14 @@ static bool convert(const Convi__Tensor *stored, conv_tensor *view)
             reals[i] = raw ? ((const float *)raw)[i] : stored->floats[i];
         else if (element == CONVI__ELEMENT__DOUBLE && raw)
             reals[i] = (float)((const double *)raw)[i];
+        else if (element == CONVI__ELEMENT__UINT8 && raw)
+            reals[i] = ((const uint8_t *)raw)[i];
+        else if (element == CONVI__ELEMENT__INT8 && raw)
+            reals[i] = ((const int8_t *)raw)[i];
+        else if (element == CONVI__ELEMENT__UINT16 && raw)
+            reals[i] = ((const uint16_t *)raw)[i];
+        else if (element == CONVI__ELEMENT__INT16 && raw)
+            reals[i] = ((const int16_t *)raw)[i];
         else if (element == CONVI__ELEMENT__INT64 && raw)
             integers[i] = ((const int64_t *)raw)[i];
         else if (element == CONVI__ELEMENT__INT32 && raw)
@@ -102,7 +117,7 @@ static bool convert(const Convi__Tensor *stored, conv_tensor *view)
 /* Reads input_0.pb, input_1.pb, ..., or the outputs. False if one has a type that runs lack. */
 static bool read_tensors(const char *folder, const char *kind, net_results *tensors)
 {
-    bool is_usable = true;
+    bool is_usable = !strstr(folder, "BFLOAT16"); /* Some releases store those as uint16. */
     for (tensors->count = 0; is_usable && tensors->count < MAX_OUTPUTS;) {
         char path[PATH_BYTES];
         snprintf(path, sizeof path, "%s/test_data_set_0/%s_%zu.pb", folder, kind, tensors->count);
@@ -134,7 +149,7 @@ static outcome run_case(conv_context *ctx, const char *folder)
         status = run_net(net, inputs.views, inputs.count, &actual);
 
     if (status == CONV_ERR_UNSUPPORTED &&
-        (may_be_refused(strrchr(folder, '/')) || !has_only_promised(model))) {
+        (may_be_refused(strrchr(folder, '/')) || !has_only_promised(folder, NULL))) {
         result = REFUSED;
     } else if (result == WRONG && CHECK_OK(status) && CHECK_EQUAL(actual.count, expected.count)) {
         /* This one stores four decimals. */
@@ -168,13 +183,22 @@ TEST(conformance_of_every_case)
     if (!find_cases(&folders))
         return;
     conv_context *ctx = test_context(0);
-    int counts[WRONG + 1] = {0};
-    for (size_t i = 0; i < folders.gl_pathc; i++)
-        if (!strstr(folders.gl_pathv[i], corrected))
-            counts[run_case(ctx, folders.gl_pathv[i])]++;
+    int counts[WRONG + 1] = {0}, uses[sizeof promised] = {0};
+    for (size_t i = 0; i < folders.gl_pathc; i++) {
+        if (strstr(folders.gl_pathv[i], disputed))
+            continue;
+        const outcome result = run_case(ctx, folders.gl_pathv[i]);
+        counts[result]++;
+        if (result == PASSED && !has_only_promised(folders.gl_pathv[i], uses))
+            FAIL("it passes, but docs/onnx.md does not list all its operators");
+    }
+    test_note("%s", "all the cases");
+    for (const char *at = promised; at[1]; at += 1 + strcspn(at + 1, " "))
+        if (uses[at - promised] == 0)
+            FAIL("no case with %.*s passes", (int)strcspn(at + 1, " "), at + 1);
     printf("      %d right, %d refused, %d with other types, %d wrong\n", counts[PASSED],
            counts[REFUSED], counts[OTHER_TYPES], counts[WRONG]);
-    CHECK_THAT(counts[PASSED], >=, 324);
+    CHECK_THAT(counts[PASSED], >=, 333);
     conv_context_destroy(ctx);
     globfree(&folders);
 }

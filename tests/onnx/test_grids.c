@@ -86,8 +86,8 @@ TEST(grid_operators_refuse_what_they_cannot_do)
     expect_no_plan(head("2", "0"), CONV_ERR_ARGUMENT, "columns_node Range by 0");
 
     writer *w = head("2", "1");
-    w->graph.nodes[0]->inputs[0] = "stride";
-    expect_no_plan(w, CONV_ERR_UNSUPPORTED, "open_node Equal only sizes");
+    w->graph.nodes[1]->inputs[1] = "stride";
+    expect_no_plan(w, CONV_ERR_UNSUPPORTED, "shape_node Where integers floats");
 
     w = head("2", "1");
     w->graph.nodes[1]->inputs[1] = "last"; /* So the size -1 stays. */

@@ -125,9 +125,9 @@ TEST(reader_converts_raw_values)
     expect_output(model_of_raw(CONVI__ELEMENT__BFLOAT16, "1", BYTES("\x40\xC0")), 0,
                   conv_tensor_vector((float[]){-3}, 1));
     expect_output(model_of_raw(CONVI__ELEMENT__INT8, "2", BYTES("\x80\x7F")), 0,
-                  integers((int64_t[]){-128, 127}, 2));
+                  conv_tensor_vector((float[]){-128, 127}, 2));
     expect_output(model_of_raw(CONVI__ELEMENT__UINT16, "1", BYTES("\xFE\xFF")), 0,
-                  integers((int64_t[]){65534}, 1));
+                  conv_tensor_vector((float[]){65534}, 1));
     expect_output(model_of_raw(CONVI__ELEMENT__INT32, "1", BYTES("\xFE\xFF\xFF\xFF")), 0,
                   integers((int64_t[]){-2}, 1));
     expect_output(model_of_raw(CONVI__ELEMENT__INT64, "1", BYTES("\1\0\0\0\1\0\0\0")), 0,

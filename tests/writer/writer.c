@@ -140,8 +140,12 @@ Convi__Tensor *writer_values(writer *w, const char *name, Convi__Element element
     for (const char *word; (word = strtok_r(rest, " ", &rest));) {
         if (element == CONVI__ELEMENT__FLOAT)
             APPEND(w, tensor, floats, strtof(word, NULL));
-        else
+        else if (element == CONVI__ELEMENT__DOUBLE)
+            APPEND(w, tensor, doubles, strtod(word, NULL));
+        else if (element == CONVI__ELEMENT__INT64)
             APPEND(w, tensor, int64s, strtoll(word, NULL, 10));
+        else
+            APPEND(w, tensor, int32s, (int32_t)strtol(word, NULL, 10));
     }
     return tensor;
 }

@@ -34,7 +34,7 @@ Convi__Tensor *writer_tensor(writer *w, const char *name, Convi__Element element
 /* An initializer of zeros, and its values for the caller to fill. */
 float *writer_weights(writer *w, const char *name, const char *sizes, size_t *count);
 
-/* An initializer of FLOAT or INT64, with values such as "1 2 3". */
+/* An initializer of FLOAT, DOUBLE, BOOL or integers, with values such as "1 2 3". */
 Convi__Tensor *writer_values(writer *w, const char *name, Convi__Element element, const char *sizes,
                              const char *values);
 

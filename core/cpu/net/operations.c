@@ -273,7 +273,7 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
         for (ptrdiff_t x = 0; x < t->columns; x++, blend += self->along == 0) {
             const float *at = a.at + x * a.step + blend->index * step;
             out.at[x * out.step] =
-                blend->weight == 0 ? *at : *at + blend->weight * (at[step] - *at);
+                blend->weight == 0 ? *at : convi_interpolated(*at, at[step], blend->weight);
         }
     }
 }

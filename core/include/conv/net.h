@@ -6,7 +6,8 @@
  * call at a time, and allocates only in a new plan's first run, or to select more rows than before.
  *
  * Here a tensor has ONNX's axes, and rank 0 is a scalar. Data is computed in f32; u8 and u16
- * become f32 without scaling. CONV_I64 is for shapes, axes and indices.
+ * become f32 without scaling. CONV_I64 is for shapes, axes and indices. For the arithmetic of
+ * ONNX's other types, see conv_net_declare_element().
  *
  * Calls fail with CONV_ERR_ARGUMENT, CONV_ERR_UNSUPPORTED, CONV_ERR_MEMORY or CONV_ERR_DEVICE, and
  * a message that names the node or the value at fault. The net stays usable.
@@ -30,6 +31,19 @@ typedef struct conv_net_options {
     conv_precision precision; /**< Of each layer. */
     int reserved;             /**< Must be 0. */
 } conv_net_options;
+
+/** ONNX's types of elements, by the numbers that its files and its Cast have for them. */
+typedef enum conv_element {
+    CONV_ELEMENT_FLOAT = 1,
+    CONV_ELEMENT_UINT8 = 2,
+    CONV_ELEMENT_INT8 = 3,
+    CONV_ELEMENT_UINT16 = 4,
+    CONV_ELEMENT_INT16 = 5,
+    CONV_ELEMENT_INT32 = 6,
+    CONV_ELEMENT_INT64 = 7,
+    CONV_ELEMENT_BOOL = 9,
+    CONV_ELEMENT_DOUBLE = 11
+} conv_element;
 
 typedef enum conv_attribute_kind {
     CONV_ATTRIBUTE_INTS = 0,   /**< `count` values at `ints`; ONNX's INT is a list of one. */
@@ -113,6 +127,17 @@ CONV_API conv_status conv_net_add_input(conv_net *net, const char *name, int64_t
  */
 CONV_API conv_status conv_net_declare_type(conv_net *net, const char *name, conv_type type);
 
+/**
+ * Has nodes compute on a value as ONNX does for this type: integers wrap round and divide towards
+ * zero, and doubles that are known while planning keep their precision. Results inherit the type.
+ *
+ * The value is an input, a stored value, or the output of a Constant or a ConstantOfShape, and has
+ * been added. Its elements must lie in the type's range. They are CONV_I64 for int32 and int64,
+ * and may be CONV_F64 for a stored double. An output of 8 or 16 bits is CONV_F32.
+ */
+CONV_API conv_status conv_net_declare_element(conv_net *net, const char *name,
+                                              conv_element element);
+
 /** Stores weights, or any other value in host memory. Sizes may be 0. */
 CONV_API conv_status conv_net_add_constant(conv_net *net, const char *name,
                                            const conv_tensor *value);
@@ -147,7 +172,8 @@ CONV_API conv_status conv_net_input_shape(const conv_net *net, size_t index, con
  * Runs do so too; call it to learn the outputs' sizes, or before a CUDA graph capture.
  *
  * Their `data` may be NULL, except where planning needs the values: of CONV_I64 inputs, and of
- * those that give weights, limits or scales. These lie in host memory; new values mean a new plan.
+ * those that give weights, limits, scales or integers of 32 or 64 bits. These lie in host memory;
+ * new values mean a new plan.
  */
 CONV_API conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input_count);
 

@@ -12,7 +12,8 @@ typedef enum conv_type {
     CONV_F32 = 0,
     CONV_U8 = 1,
     CONV_U16 = 2,
-    CONV_I64 = 3 /**< Only for the shapes and indices of conv/net.h. */
+    CONV_I64 = 3, /**< Only for the shapes and indices of conv/net.h. */
+    CONV_F64 = 5  /**< Only for the stored values of conv/net.h. */
 } conv_type;
 
 typedef enum conv_memory {
@@ -45,11 +46,11 @@ typedef struct conv_tensor {
 /** Bytes in one element, or 0 for an unknown type. */
 static inline int64_t conv_type_size(conv_type type)
 {
-    return type == CONV_F32   ? 4
-           : type == CONV_U16 ? 2
-           : type == CONV_U8  ? 1
-           : type == CONV_I64 ? 8
-                              : 0;
+    return type == CONV_F32                       ? 4
+           : type == CONV_U16                     ? 2
+           : type == CONV_U8                      ? 1
+           : type == CONV_I64 || type == CONV_F64 ? 8
+                                                  : 0;
 }
 
 /*
