@@ -1,6 +1,7 @@
 #include "explain.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 double clock_seconds(void)
@@ -27,7 +28,7 @@ void explain_nodes(const conv_net *net)
 
     fprintf(stderr, "%9s  %-18s  %-18s  %s\n", "ms", "operator", "algorithm", "node");
     for (size_t i = 0; i < conv_net_node_count(net); i++)
-        if (conv_net_node_info(net, i, &node) == CONV_OK)
+        if (conv_net_node_info(net, i, &node) == CONV_OK && strcmp(node.algorithm, "unused") != 0)
             fprintf(stderr, "%9.3f  %-18s  %-18s  %s\n", 1e3 * node.seconds, node.op,
                     node.algorithm, node.name);
 }

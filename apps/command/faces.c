@@ -108,12 +108,28 @@ static bool prepare_search(void *argument, const frame *first, double frame_coun
     return ok;
 }
 
-/* Floats come as 0 to 1, which resampling overshoots, or as 0 to 255. */
-static double white_of(const frame *each)
+/* Resampling overshoots by a little. YuNet needs no more than a quarter of the full contrast. */
+static bool fills_range(level_range samples, double white)
 {
-    if (each->maxval > 0)
-        return each->maxval;
-    return levels_finite_range(&each->colours).greatest > 2 ? 255 : 1;
+    return samples.least >= -white / 8 && samples.greatest <= white * 9 / 8 &&
+           (double)samples.greatest - samples.least >= white / 4;
+}
+
+/*
+ * A file's type says little about its white: cameras store 10 or 12 bits in 16, and floats have
+ * any unit. A usual range keeps the image's exposure. Samples in any other are stretched.
+ */
+static level_map map_to_8_bits(const frame *each)
+{
+    const double whites[] = {each->maxval > 0 ? each->maxval : 1, 255, 1023, 4095, 16383, 65535};
+    const level_range samples = levels_robust_range(&each->colours);
+    const double span = (double)samples.greatest - samples.least;
+
+    for (size_t i = 0; i < sizeof whites / sizeof *whites; i++)
+        if (fills_range(samples, whites[i]))
+            return (level_map){.scale = 255 / whites[i]};
+    return span > 0 ? (level_map){.origin = samples.least, .scale = 255 / span}
+                    : (level_map){.scale = 255 / whites[0]};
 }
 
 static bool narrow_to_8_bits(face_search *work, const frame *each)
@@ -126,7 +142,7 @@ static bool narrow_to_8_bits(face_search *work, const frame *each)
     image_free(&work->narrowed);
     if (!image_allocate(&work->narrowed, CONV_U8, from->size, INT64_MAX))
         return false;
-    levels_map(from, (level_map){.scale = 255 / white_of(each)}, to, UINT8_MAX);
+    levels_map(from, map_to_8_bits(each), to, UINT8_MAX);
     work->picture = *to;
     return true;
 }

@@ -4,6 +4,7 @@
 #include "files/parallel.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { BLOCK = 256 };
@@ -172,6 +173,35 @@ static bool measure_rows(void *argument, int64_t first, int64_t end)
 level_range levels_finite_range(const conv_tensor *view)
 {
     return run_pass((pass){.from = *view, .to = *view}, measure_rows).reach;
+}
+
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+level_range levels_robust_range(const conv_tensor *view)
+{
+    enum { SAMPLES = 4096, ONE_OUTLIER_IN = 500 };
+    const double golden_ratio = 0.6180339887498949; /* A Fibonacci lattice covers an area evenly. */
+    float samples[SAMPLES];
+    int count = 0;
+
+    for (int i = 0; i < SAMPLES; i++) {
+        const int64_t x = (int64_t)(fmod(i * golden_ratio, 1) * (double)view->size[AXIS_W]);
+        samples[count] = sample_get(sample_at(view, row_count(view) * i / SAMPLES, x), view->type);
+        count += isfinite(samples[count]) != 0;
+    }
+    qsort(samples, (size_t)count, sizeof *samples, compare_floats);
+    int first = 0, last = count - 1;
+    while (first < count && samples[first] == samples[0])
+        first++;
+    while (last >= 0 && samples[last] == samples[count - 1])
+        last--;
+    const int outliers = (last - first) / ONE_OUTLIER_IN;
+    if (first >= last || samples[first + outliers] == samples[last - outliers])
+        return levels_finite_range(view);
+    return (level_range){samples[first + outliers], samples[last - outliers]};
 }
 
 static void fit_integers(float *block, int count, float top, level_losses *lost)

@@ -22,6 +22,12 @@ typedef struct level_losses {
 level_range levels_finite_range(const conv_tensor *view);
 
 /*
+ * The range without outliers: percentiles 0.2 and 99.8 of some thousands of the finite samples. The
+ * least and the greatest value may be fills of any area, so they count only if there is no other.
+ */
+level_range levels_robust_range(const conv_tensor *view);
+
+/*
  * Maps one view onto another of its sizes. For an integer type it rounds half to even, as the
  * library does, clips to 0..maxval, turns NaN into 0, and says what that has lost.
  */

@@ -81,7 +81,6 @@ static convi_view lower_input(convi_builder *b, const convi_value *value, convi_
 static conv_status lower_node(convi_builder *b, const convi_node *node)
 {
     convi_outcome *outcome = &b->program->outcomes[node->index];
-    outcome->algorithm = "unused";
     if (!node->is_needed)
         return CONV_OK;
     const ptrdiff_t steps = b->program->steps.count;
@@ -99,6 +98,32 @@ static conv_status lower_node(convi_builder *b, const convi_node *node)
                          : convi_is_constant(&out)       ? "constant"
                                                          : "view";
     return CONV_OK;
+}
+
+/*
+ * A node is also unused if all that it leads to is empty, as before a Slice that keeps nothing.
+ * Rewriting drops its steps, and this is for conv_net_node_info().
+ */
+static void mark_unused_nodes(convi_builder *b)
+{
+    const convi_graph *graph = b->program->graph;
+    bool *is_read = convi_take(b, graph->values.count, sizeof *is_read);
+    for (ptrdiff_t i = 0; is_read && i < graph->outputs.count; i++)
+        is_read[((const convi_value *)convi_list_at(&graph->outputs, i))->index] = true;
+    for (ptrdiff_t i = graph->nodes.count; is_read && i-- > 0;) {
+        const convi_node *node = graph->order[i];
+        bool is_used = false, has_elements = false;
+        for (ptrdiff_t o = 0; o < node->output_count; o++)
+            if (node->outputs[o] && is_read[node->outputs[o]->index]) {
+                is_used = true;
+                has_elements |= convi_view_count(&b->values[node->outputs[o]->index]) > 0;
+            }
+        if (!is_used)
+            b->program->outcomes[node->index].algorithm = "unused";
+        for (ptrdiff_t in = 0; has_elements && in < node->input_count; in++)
+            if (node->inputs[in])
+                is_read[node->inputs[in]->index] = true;
+    }
 }
 
 /* Booleans that are known while planning leave as i64. */
@@ -180,6 +205,7 @@ conv_status convi_program_lower(convi_program *program, const conv_tensor *input
     }
     for (ptrdiff_t i = 0; i < graph->nodes.count && !convi_failed(&b); i++)
         b.status = lower_node(&b, graph->order[i]);
+    mark_unused_nodes(&b);
     if (!convi_failed(&b))
         lower_outputs(&b);
     return b.status;

@@ -189,6 +189,36 @@ static bool is_finite(const conv_face *face)
     return isfinite(sum);
 }
 
+/* Whether the centre of `part` lies in the ellipse that fills the box of a face as good. */
+static bool is_part_of_any(const conv_face *part, const conv_face *faces, size_t count)
+{
+    for (const conv_face *face = faces; face < faces + count; face++) {
+        const double y = (part->y + part->height / 2 - face->y) / face->height - 0.5;
+        const double x = (part->x + part->width / 2 - face->x) / face->width - 0.5;
+        if (face->score >= part->score && y * y + x * x < 0.25)
+            return true;
+    }
+    return false;
+}
+
+/* The faces of the coarser levels are known by now. A finer level may take their parts for faces.
+ */
+static void add_faces_of_level(conv_detector *detector, const convi_yunet_pass *pass, int level,
+                               const conv_selection *cells)
+{
+    size_t count = detector->count;
+    for (size_t i = 0; i < cells->count; i++) {
+        conv_face face;
+        if (convi_yunet_decode(pass, level, cells->rows[i], cells->values + i * cells->columns,
+                               &face) &&
+            face.score >= detector->options.threshold && is_finite(&face) &&
+            !is_part_of_any(&face, detector->faces, detector->count))
+            detector->faces[count++] = face;
+    }
+    detector->count = convi_faces_suppress(detector->faces, count, detector->options.max_overlap,
+                                           (ptrdiff_t *)(detector->faces + detector->capacity));
+}
+
 static conv_status find(conv_detector *detector, const conv_tensor *picture,
                         conv_channel_order order, const conv_run_options *options)
 {
@@ -205,16 +235,8 @@ static conv_status find(conv_detector *detector, const conv_tensor *picture,
     if (status != CONV_OK || cells.count == 0)
         return status;
 
-    size_t candidates = 0;
-    for (size_t i = 0; i < cells.count; i++) {
-        const conv_face face =
-            convi_yunet_decode(&pass, cells.rows[i], cells.values + i * cells.columns);
-        if (face.score >= threshold && is_finite(&face))
-            detector->faces[candidates++] = face;
-    }
-    detector->count =
-        convi_faces_suppress(detector->faces, candidates, detector->options.max_overlap,
-                             (ptrdiff_t *)(detector->faces + detector->capacity));
+    for (int level = pass.level_count; level-- > 0;)
+        add_faces_of_level(detector, &pass, level, &cells);
     return CONV_OK;
 }
 

@@ -124,6 +124,50 @@ static conv_status add_initializer(convi_model *model, const Convi__Tensor *stor
     return status == CONV_OK ? convi_element_declare(net, stored->name, stored->element) : status;
 }
 
+conv_status convi_model_prefix(convi_model *model, const char *prefix, char **name)
+{
+    const size_t bytes = strlen(prefix) + strlen(*name) + 1;
+    void *joined;
+    const conv_status status = convi_model_take(model, bytes, 1, &joined);
+    if (status == CONV_OK) {
+        snprintf(joined, bytes, "%s%s", prefix, *name);
+        *name = joined;
+    }
+    return status;
+}
+
+/* Replaces a list of names with a copy. Initializers, and names that are left out, stay. */
+static conv_status prefix_values(convi_model *model, const char *prefix, char ***names,
+                                 size_t count)
+{
+    void *memory;
+    conv_status status = convi_model_take(model, count, sizeof **names, &memory);
+    char **copy = memory;
+    for (size_t i = 0; status == CONV_OK && i < count; i++) {
+        copy[i] = (*names)[i];
+        if (*copy[i] && !convi_model_stores(model, copy[i]))
+            status = convi_model_prefix(model, prefix, &copy[i]);
+    }
+    *names = copy;
+    return status;
+}
+
+conv_status convi_model_repeat_nodes(convi_model *model, const char *prefix, conv_net *net)
+{
+    conv_status status = CONV_OK;
+    for (size_t i = 0; status == CONV_OK && i < model->graph->n_nodes; i++) {
+        Convi__Node node = *model->graph->nodes[i];
+        status = prefix_values(model, prefix, &node.inputs, node.n_inputs);
+        if (status == CONV_OK)
+            status = prefix_values(model, prefix, &node.outputs, node.n_outputs);
+        if (status == CONV_OK && *node.name)
+            status = convi_model_prefix(model, prefix, &node.name);
+        if (status == CONV_OK)
+            status = add_node(model, &node, net);
+    }
+    return status;
+}
+
 conv_status convi_model_add_graph(convi_model *model, conv_net *net)
 {
     const Convi__Graph *graph = model->graph;

@@ -51,6 +51,15 @@ __attribute__((format(printf, 2, 3))) void convi_model_lacks(convi_model *model,
 /* Adds the initializers and the nodes, but neither inputs nor outputs. */
 conv_status convi_model_add_graph(convi_model *model, conv_net *net);
 
+/*
+ * Adds the nodes once more, on the same initializers. The prefix goes before all other names, those
+ * of the model's inputs and outputs too.
+ */
+conv_status convi_model_repeat_nodes(convi_model *model, const char *prefix, conv_net *net);
+
+/* Points `name` at a copy that begins with the prefix, and lasts until the model is closed. */
+conv_status convi_model_prefix(convi_model *model, const char *prefix, char **name);
+
 /* conv_net_finish(), with the reader's list of what is unsupported joined to the net's. */
 conv_status convi_model_finish(const convi_model *model, conv_net *net);
 

@@ -2,6 +2,7 @@
 #include "command.h"
 #include "fixtures.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -143,6 +144,39 @@ TEST(values_of_faces_at_any_depth)
     CHECK_TEXT(last_output(),
                FACES_HEADER "a.ppm" BLUE_FACE "deep.ppm" BLUE_FACE "grey.pgm" BLUE_FACE
                             "bytes.npy" BLUE_FACE "unit.npy" BLUE_FACE);
+}
+
+/* As write_picture() in grey, on a dark ramp. The last row is `fill`. */
+static void write_floats(const char *name, float black, float white, float fill)
+{
+    static float samples[40][50];
+    for (int y = 0; y < 40; y++)
+        for (int x = 0; x < 50; x++) {
+            const bool is_lit = y / 16 == 1 && x / 16 == 2;
+            const float level = is_lit ? 1 - (float)x / 1000 : (float)x / 1000;
+            samples[y][x] = y == 39 ? fill : black + (white - black) * level;
+        }
+    write_npy(name, "<f4", "False", "40, 50", samples, sizeof samples);
+}
+
+TEST(values_of_faces_in_any_range)
+{
+    static const float ranges[][3] = {{0, 4095, 0},    {0, 1, 2.5F},     {0, 1, -9999},
+                                      {0, 1, NAN},     {0, 1e-5F, 0},    {-1, 1, -1},
+                                      {0, 255, 1e37F}, {20000, 20255, 0}};
+    uint16_t ten_bits[40][50] = {{0}};
+    for (int i = 0; i < 16 * 16; i++)
+        ten_bits[16 + i / 16][32 + i % 16] = 1023;
+    write_npy("ten.npy", "<u2", "False", "40, 50", ten_bits, sizeof ten_bits);
+    write_model("yunet.onnx", small_yunet(false));
+    shell(FIND "ten.npy --backend %s", test_backend());
+    CHECK_TEXT(last_output(), FACES_HEADER "ten.npy" BLUE_FACE);
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        test_note("%g to %g, with %g", ranges[i][0], ranges[i][1], ranges[i][2]);
+        write_floats("a.npy", ranges[i][0], ranges[i][1], ranges[i][2]);
+        shell(FIND "a.npy --min-score 0.9 --backend %s | cut -d, -f2-5", test_backend());
+        CHECK_TEXT(last_output(), "x,y,w,h\n32,16,16,16\n");
+    }
 }
 
 TEST(faces_pass_over_a_bad_image)

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* The path of a file under CONV_TEST_DATA, as test_data() gives it. */
 static const char *data_file(const char *folder, const char *stem, const char *ending)
@@ -88,17 +89,24 @@ static void check_face(const conv_face *face, FILE *table, double pixels, double
     CHECK_THAT(fabs(face->score - row[14]), <=, score);
 }
 
-static void check_photo(const char *model, const char *photo, size_t face_count, int64_t max_side)
+/* False if the test is skipped. */
+static bool load_photo(const char *photo, image *picture)
 {
-    image picture = {0};
     const read_options reading = {DEFAULT_MAX_PIXELS, AXES_ANY};
     const char *path = data_file("faces/", photo, ".png");
     if (path && !CONV_HAS_PNG)
         test_skip("this build has no libpng");
     if (!path || !CONV_HAS_PNG)
-        return;
-    REQUIRE(image_load(path, &reading, &picture));
+        return false;
+    REQUIRE(image_load(path, &reading, picture));
+    return true;
+}
 
+static void check_photo(const char *model, const char *photo, size_t face_count, int64_t max_side)
+{
+    image picture = {0};
+    if (!load_photo(photo, &picture))
+        return;
     conv_context *ctx = test_context(0);
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     options.max_side = max_side;
@@ -134,6 +142,55 @@ TEST(faces_with_the_dynamic_model)
 TEST(faces_in_a_shrunk_photo)
 {
     check_photo("yunet_n_dynamic", "astronaut", 1, 300);
+}
+
+/* The square from 150, 40 to 300, 190, enlarged bilinearly. Free its data. */
+static conv_tensor enlarge_face(const conv_tensor *photo, int side)
+{
+    uint8_t *pixels = malloc((size_t)side * side * 3), *to = pixels;
+    REQUIRE(pixels);
+    for (int row = 0; row < side; row++)
+        for (int column = 0; column < side; column++) {
+            const double y = 39.5 + (row + 0.5) * 150 / side, down = y - floor(y);
+            const double x = 149.5 + (column + 0.5) * 150 / side, across = x - floor(x);
+            const int64_t below = photo->stride[2], beside = photo->stride[3];
+            for (int c = 0; c < 3; c++) {
+                const uint8_t *at =
+                    (const uint8_t *)view_row(photo, 0, c, (int64_t)y) + (int64_t)x * beside;
+                const double upper = at[0] + across * (at[beside] - at[0]);
+                const double lower = at[below] + across * (at[below + beside] - at[below]);
+                *to++ = (uint8_t)lround(upper + down * (lower - upper));
+            }
+        }
+    return conv_tensor_interleaved(pixels, CONV_U8, 1, 3, side, side);
+}
+
+/* In the photo, the face's box is 90 pixels wide, and its centre is at 223, 119. */
+TEST(faces_that_fill_a_large_image)
+{
+    const int sides[] = {1100, test_scaled(100) >= 100 ? 3000 : 1600};
+    image photo = {0};
+    if (!load_photo("astronaut", &photo))
+        return;
+    conv_context *ctx = test_context(0);
+    conv_detector *detector;
+    REQUIRE_OK(conv_detector_load(ctx, test_data("models/yunet_n_dynamic.onnx"), NULL, &detector));
+    for (int i = 0; i < COUNT_OF(sides); i++) {
+        const conv_tensor large = enlarge_face(&photo.view, sides[i]);
+        const double scale = 150.0 / sides[i];
+        size_t count;
+        conv_face face = {0};
+        CHECK_OK(conv_detector_find(detector, &large, CONV_RGB, NULL, &count));
+        CHECK_EQUAL(count, 1);
+        conv_detector_faces(detector, &face, sizeof face, 1);
+        CHECK_THAT(fabs(face.width * scale - 90), <, 6);
+        CHECK_THAT(fabs(150 + (face.x + face.width / 2) * scale - 223), <, 6);
+        CHECK_THAT(fabs(40 + (face.y + face.height / 2) * scale - 119), <, 6);
+        free(large.data);
+    }
+    conv_detector_destroy(detector);
+    conv_context_destroy(ctx);
+    image_free(&photo);
 }
 
 TEST(faces_take_a_small_arena)

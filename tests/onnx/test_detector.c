@@ -185,6 +185,57 @@ TEST(detector_shrinks_only_what_is_too_large)
     guarded_destroy(&large);
 }
 
+/* Only the cells of 32 score 1, and their boxes are four cells wide. */
+static writer *yunet_of_large_boxes(void)
+{
+    writer *w = small_yunet(false);
+    for (size_t i = 0; i < w->graph.n_initializers; i++) {
+        const Convi__Tensor *bias = w->graph.initializers[i];
+        if (strcmp(bias->name, "bbox_32.b") == 0)
+            bias->floats[2] = bias->floats[3] = logf(4);
+        else if (strcmp(bias->name, "obj_32.b") == 0)
+            bias->floats[0] = 1;
+        else if (strcmp(bias->name, "obj_16.b") == 0)
+            bias->floats[0] = 0.64F;
+    }
+    return w;
+}
+
+/* A white square that is one cell of 32 at its level. Finer levels see a crowd of faces in it. */
+TEST(detector_finds_a_large_face_and_not_its_parts)
+{
+    static const struct {
+        int height, width, top, left, side;
+    } cases[] = {{300, 641, 128, 384, 128}, {1100, 1930, 512, 1024, 512}};
+    const conv_detector_options options = {sizeof options, NULL, 0.95, 0.3, 0, 1000};
+    bench b = {test_context(0), NULL};
+    REQUIRE_OK(load(b.ctx, yunet_of_large_boxes(), &options, &b.detector));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const int top = cases[i].top, left = cases[i].left, side = cases[i].side;
+        guarded picture = draw_grey(cases[i].height, cases[i].width, top, left, side);
+        conv_face face = {0};
+        CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 1);
+        conv_detector_faces(b.detector, &face, sizeof face, 1);
+        CHECK_THAT(fabs(face.width - 4 * side) + fabs(face.height - 4 * side), <, 0.01);
+        CHECK_THAT(fabs(face.y - (top - 1.5 * side)) + fabs(face.x - (left - 1.5 * side)), <, 0.01);
+        CHECK(face.landmark_y[0] == top && face.landmark_x[0] == left);
+        guarded_destroy(&picture);
+    }
+    close_bench(b);
+}
+
+TEST(detector_leaves_small_faces_to_the_first_level)
+{
+    const conv_detector_options options = {sizeof options, NULL, 0.95, 0.3, 0, 1000};
+    bench b = {test_context(0), NULL};
+    REQUIRE_OK(load(b.ctx, small_yunet(false), &options, &b.detector));
+    guarded picture = draw_grey(128, 700, 64, 128, 64);
+    CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 16);
+    check_best(b, 64, 128, 16, 1);
+    guarded_destroy(&picture);
+    close_bench(b);
+}
+
 TEST(detector_refuses_bad_pictures_and_goes_on)
 {
     const bench b = open_bench(false, 0.6, 0.2, 0);
