@@ -1,42 +1,49 @@
 /* Runs tasks on OpenMP's threads. */
+#include "base/arith.h"
 #include "base/platform.h"
 #include "device/backend.h"
 
+#include <fenv.h>
 #include <omp.h>
 
-/*
- * OpenMP's runtime ends the process if it is refused a thread, so the threads of a larger team than
- * this caller has had are tried first. Where some are refused, half of the rest are left to the
- * program, and the next try comes many calls later.
- */
-static int safe_team(int wanted)
+/* OpenMP's threads outlive a dlclose() of conv, so their code must stay. They die in a fork. */
+__attribute__((constructor)) static void prepare_runtime(void)
 {
-    enum { CALLS_BETWEEN_TRIES = 10000 };
-    static _Thread_local int helpers, calls_to_wait;
-    const int missing = wanted - 1 - helpers;
-    if (missing > 0 && --calls_to_wait < 0) {
-        const int allowed = convi_system_try_threads(missing);
-        helpers += allowed == missing ? allowed : allowed / 2;
-        calls_to_wait = allowed == missing ? 0 : CALLS_BETWEEN_TRIES;
-    }
-    return wanted <= helpers ? wanted : helpers + 1;
+    convi_system_keep_loaded((void (*)(void))omp_get_num_places);
+    convi_system_watch_forks();
 }
 
-static void run(void *user, int count, void (*task)(void *argument, int index), void *argument)
+static void run(int count, void (*task)(void *argument, int index), void *argument)
 {
-    (void)user;
-    /* A nested team would multiply the caller's threads; a forked child's pool has none. */
-    if (omp_in_parallel() || convi_system_forks() > 0) {
-        for (int i = 0; i < count; i++)
-            task(argument, i);
-        return;
-    }
-    convi_system_watch_forks();
-#pragma omp parallel for num_threads(safe_team(count)) schedule(static, 1)
+    /* New threads inherit the floating-point mode, and they serve the program's own regions too. */
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+#pragma omp parallel for num_threads(count) schedule(static, 1)
     for (int i = 0; i < count; i++)
         task(argument, i);
+    fesetenv(&callers);
 }
 
-static const conv_executor executor = {.run = run};
+static bool in_parallel_region(void)
+{
+    return omp_in_parallel();
+}
 
-const convi_backend convi_backend_openmp = {.executor = &executor};
+static int bound_cpus(void)
+{
+    enum { BIND_PRIMARY = 2 }; /* All on one place. OpenMP 5.1 deprecates its older name. */
+    const omp_proc_bind_t policy = omp_get_proc_bind();
+    if (policy == omp_proc_bind_false)
+        return 0;
+    const int places = (int)policy == BIND_PRIMARY ? 1 : omp_get_num_places();
+    int cpus = 0;
+    for (int place = 0; place < places; place++)
+        cpus += omp_get_place_num_procs(place);
+    return (int)convi_min(cpus, omp_get_num_procs()); /* Places may overlap. */
+}
+
+static const convi_threading threading = {
+    .run = run, .in_parallel_region = in_parallel_region, .bound_cpus = bound_cpus};
+
+const convi_backend convi_backend_openmp = {.threading = &threading};

@@ -5,7 +5,7 @@ target_include_directories(conv PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE
 
 set(THREADS_PREFER_PTHREAD_FLAG TRUE)
 find_package(Threads REQUIRED)
-conv_library_needs(LINK Threads::Threads m ${CMAKE_DL_LIBS}
+conv_library_needs(LINK Threads::Threads -lm -ldl
   FLAGS ${CMAKE_THREAD_LIBS_INIT} -lm -ldl PACKAGE Threads)
 
 conv_library_part(conv_core
@@ -59,6 +59,7 @@ conv_library_part(conv_core
   cpu/sweep_run.c
   device/backend.c
   device/context.c
+  device/executor.c
   device/job.c
   device/parallel.c
   plan/algorithm.c
@@ -69,7 +70,8 @@ conv_library_part(conv_core
   plan/pooling.c
   plan/problem.c
   plan/transposed.c
-  plan/weights.c)
+  plan/weights.c
+  runtime/thread_pool.c)
 conv_keep_small(
   COLD base/error.c base/platform_linux.c cpu/detect.c cpu/fft/convolve_plan.c cpu/fft/tiling.c
        cpu/layer/blocks_plan.c cpu/layer/depthwise_plan.c cpu/layer/gemm_plan.c

@@ -9,6 +9,9 @@ add_library(conv_test_support STATIC support/guarded.c support/harness.c)
 conv_target_defaults(conv_test_support)
 target_include_directories(conv_test_support PUBLIC support)
 target_link_libraries(conv_test_support PUBLIC conv conv_reference Threads::Threads)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(conv_test_support PRIVATE UNDER_EMULATOR)
+endif()
 
 # conv_add_test(<name> {SOURCES <file>... [LIBRARIES <target>...] | PROGRAM <earlier name>}
 #               [CASES <prefix>...] [PER_BACKEND] [LABELS <label>...])
@@ -48,12 +51,11 @@ function(conv_add_test name)
 endfunction()
 
 # conv_register_test(<name> <labels> <command>...) registers a command that exits with 77 to skip.
-# Tests run side by side, so idle threads must sleep rather than spin.
 function(conv_register_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE 77
-    ENVIRONMENT_MODIFICATION "CONV_BACKEND=unset:;CONV_THREADS=unset:"
-    ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA};OMP_WAIT_POLICY=passive")
+    ENVIRONMENT_MODIFICATION "CONV_BACKEND=unset:;CONV_THREADS=unset:;OMP_NUM_THREADS=unset:"
+    ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA}")
 endfunction()
 
 add_subdirectory(headers)
@@ -70,6 +72,7 @@ if(CONV_HAS_ONNX)
   add_subdirectory(onnx)
 endif()
 add_subdirectory(faults)
+add_subdirectory(threads)
 if(CONV_HAS_APPS)
   add_subdirectory(cli)
 endif()

@@ -13,11 +13,9 @@ typedef struct planned {
 
 static bool applies(const workload *w, int threads, int candidate)
 {
+    (void)threads;
     (void)candidate;
-    conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
-    conv_backend_query("openmp", &openmp);
-    return (is_convolution(w) || is_pooling(w) || w->op->kind == OP_ZNCC) &&
-           (threads == 1 || openmp.available);
+    return is_convolution(w) || is_pooling(w) || w->op->kind == OP_ZNCC;
 }
 
 static bool open_cpu(const attempt *a, conv_context **ctx)

@@ -138,17 +138,14 @@ static void add_case(job *work, const settings *s, const char *backend, int thre
 
 void jobs_add(const settings *s)
 {
-    conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
-    conv_backend_query("openmp", &openmp);
     for (job *work = jobs; work < jobs + JOB_COUNT; work++) {
         for (int i = 0; i < CPU_COUNT; i++) {
             conv_device_info cpu = CONV_DEVICE_INFO_INIT;
             if (conv_device_query(CPU_BACKENDS[i], 0, &cpu) != CONV_OK)
                 continue;
             add_case(work, s, CPU_BACKENDS[i], 1);
-            if (openmp.available)
-                add_case(work, s, CPU_BACKENDS[i], 2);
-            if (openmp.available && cpu.compute_units > 2)
+            add_case(work, s, CPU_BACKENDS[i], 2);
+            if (cpu.compute_units > 2)
                 add_case(work, s, CPU_BACKENDS[i], (int)cpu.compute_units);
         }
 #ifdef BENCH_HAS_OPENCV

@@ -238,15 +238,12 @@ static void add_case(const network *n, const net_driver *driver, const char *bac
 
 static void add_cpu_cases(const network *n, const net_driver *driver, const char *backend)
 {
-    conv_backend_info openmp = CONV_BACKEND_INFO_INIT;
     conv_device_info cpu = CONV_DEVICE_INFO_INIT;
-    conv_backend_query("openmp", &openmp);
     if (n->batch > 1 || conv_device_query(backend ? backend : "cpu", 0, &cpu) != CONV_OK)
         return;
     add_case(n, driver, backend, 1);
-    if (openmp.available)
-        add_case(n, driver, backend, 2);
-    if (openmp.available && cpu.compute_units > 2)
+    add_case(n, driver, backend, 2);
+    if (cpu.compute_units > 2)
         add_case(n, driver, backend, (int)cpu.compute_units);
 }
 

@@ -23,18 +23,6 @@ bool backend_open_for_checks(const char *backend, conv_context **ctx)
     return try_backend(&(common_settings){.device = -1, .threads = 1}, backend, NULL, NULL, ctx);
 }
 
-/* A bad CONV_THREADS is reported when the work's own back end is opened. */
-int backend_threads(const common_settings *common)
-{
-    const common_settings on_cpu = {.device = -1, .threads = common->threads};
-    conv_context *ctx;
-    const int threads =
-        try_backend(&on_cpu, "cpu", NULL, NULL, &ctx) ? conv_context_threads(ctx) : 1;
-
-    conv_context_destroy(ctx);
-    return threads;
-}
-
 static bool environment_names_backend(void)
 {
     const char *name = getenv("CONV_BACKEND");

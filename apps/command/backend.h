@@ -26,9 +26,6 @@ bool backend_open(const common_settings *common, conv_job job, backend_preparer 
 /* One thread of the CPU, on which input is checked before a frame has chosen the back end. */
 bool backend_open_for_checks(const char *backend, conv_context **ctx);
 
-/* The threads that the options, the environment and the machine allow. */
-int backend_threads(const common_settings *common);
-
 typedef struct net_steps {
     backend_preparer *prepare; /* Loads and plans. */
     const conv_net *(*net)(const void *work);

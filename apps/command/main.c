@@ -1,4 +1,4 @@
-#include "backend.h"
+#include "command.h"
 #include "files/parallel.h"
 
 #include <conv/version.h>
@@ -42,7 +42,7 @@ static exit_status carry_out(const command *chosen, int argc, char **argv)
     } else if (given.common.help) {
         options_print_help(chosen);
     } else {
-        parallel_set_threads(backend_threads(&given.common));
+        parallel_set_threads(given.common.threads);
         status = chosen->run(&given);
     }
 

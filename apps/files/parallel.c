@@ -2,69 +2,67 @@
 
 #include "files/failure.h"
 
+#include <conv/context.h>
+
 #include <pthread.h>
 #include <stdio.h>
 
-typedef struct part {
+typedef struct loop {
     parallel_part *run;
     void *work;
-    int64_t first, end;
-    pthread_t thread;
-    bool has_thread, succeeded;
+    int64_t count;
+    int parts;
+    int failed_part; /* The first in order, or `parts`. The lock guards it and its reason. */
     char reason[512];
-} part;
+} loop;
 
-static int process_threads = 1;
+static conv_context *context;
 static _Thread_local bool is_in_part;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void parallel_set_threads(int threads)
 {
-    process_threads = threads < PARALLEL_MAX_THREADS ? threads : PARALLEL_MAX_THREADS;
+    conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
+
+    conv_context_destroy(context);
+    options.backend = "cpu";
+    options.threads = threads;
+    conv_context_create(&options, &context);
 }
 
 int parallel_threads(void)
 {
-    return is_in_part ? 1 : process_threads;
+    const int threads = is_in_part || !context ? 1 : conv_context_threads(context);
+    return threads < PARALLEL_MAX_THREADS ? threads : PARALLEL_MAX_THREADS;
 }
 
-static void *run_part(void *argument)
+static void run_part(void *argument, int part)
 {
-    part *own = argument;
+    loop *all = argument;
 
     is_in_part = true;
-    own->succeeded = own->run(own->work, own->first, own->end);
+    const bool succeeded =
+        all->run(all->work, all->count * part / all->parts, all->count * (part + 1) / all->parts);
     is_in_part = false;
-    if (!own->succeeded)
-        snprintf(own->reason, sizeof own->reason, "%s", failure_reason());
-    return NULL;
+    parallel_lock();
+    if (!succeeded && part < all->failed_part) {
+        all->failed_part = part;
+        snprintf(all->reason, sizeof all->reason, "%s", failure_reason());
+    }
+    parallel_unlock();
 }
 
-/* Not OpenMP, which exits if it is refused a thread: here the caller does that part. */
 bool parallel_for(int64_t count, int64_t bytes, parallel_part *run, void *work)
 {
     const int64_t worthwhile = count < bytes / PARALLEL_BYTES ? count : bytes / PARALLEL_BYTES;
-    const int used = worthwhile < parallel_threads() ? (int)worthwhile : parallel_threads();
-    part parts[PARALLEL_MAX_THREADS];
+    const int parts = worthwhile < parallel_threads() ? (int)worthwhile : parallel_threads();
 
-    if (used <= 1)
+    if (parts <= 1)
         return run(work, 0, count);
-    for (int i = 0; i < used; i++) {
-        parts[i] = (part){
-            .run = run, .work = work, .first = count * i / used, .end = count * (i + 1) / used};
-        if (i > 0)
-            parts[i].has_thread = pthread_create(&parts[i].thread, NULL, run_part, &parts[i]) == 0;
-    }
-    for (int i = 0; i < used; i++) {
-        if (parts[i].has_thread)
-            pthread_join(parts[i].thread, NULL);
-        else
-            run_part(&parts[i]);
-    }
-    for (int i = 0; i < used; i++)
-        if (!parts[i].succeeded)
-            return FAIL("%s", parts[i].reason);
-    return true;
+    loop all = {.run = run, .work = work, .count = count, .parts = parts, .failed_part = parts};
+    const conv_executor *executor = conv_context_executor(context);
+    executor->run(executor->user, parts, run_part, &all);
+    return all.failed_part == parts || FAIL("%s", all.reason);
 }
 
 void parallel_lock(void)

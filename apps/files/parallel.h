@@ -1,4 +1,4 @@
-/* Threads for the work around the library: codecs, and passes over samples. */
+/* Puts the work around the library on the library's threads: codecs, and passes over samples. */
 #ifndef CONV_APPS_PARALLEL_H
 #define CONV_APPS_PARALLEL_H
 
@@ -7,10 +7,13 @@
 
 enum { PARALLEL_MAX_THREADS = 64 };
 
-/* The bytes that are worth starting a thread for. */
+/* The bytes that are worth a thread. */
 enum { PARALLEL_BYTES = 1 << 20 };
 
-/* For the whole process, which starts with 1. */
+/*
+ * For the whole process, which starts with 1; 0 is the library's default. A count that the library
+ * refuses means 1, and is reported when the work's own back end is opened.
+ */
 void parallel_set_threads(int threads);
 
 /* How many parts parallel_for() may make here; 1 within a part that has others beside it. */

@@ -29,14 +29,34 @@ void convi_system_once(convi_once *once, void (*function)(void));
 void *convi_system_allocate(void *user, size_t bytes, size_t alignment);
 void convi_system_release(void *user, void *memory);
 
-/* The CPUs that this process may keep busy, given its affinity and its container's quota. */
-int convi_system_cpu_count(void);
+/* The CPUs of the machine, and those in the calling thread's affinity mask. At least 1. */
+int convi_system_online_cpus(void);
+int convi_system_allowed_cpus(void);
 
-/* That quota, or INT_MAX. The system's files are read below `root`, which is "" but in tests. */
+/* The CPUs that the container's quota amounts to, or INT_MAX. The quota is read once. */
+int convi_system_quota_cpus(void);
+
+/* Reads that quota from the system's files below `root`, which is "" but in tests. */
 int convi_system_cpu_quota(const char *root);
 
-/* How many of `count` more threads, at most CONV_MAX_THREADS, the system would now allow. */
-int convi_system_try_threads(int count);
+/* A hash of the calling thread's affinity mask. */
+unsigned convi_system_affinity_hash(void);
+
+typedef uintptr_t convi_thread;
+
+/* False if the system refuses. The thread blocks the signals that are sent to the process. */
+bool convi_thread_start(convi_thread *thread, void *(*function)(void *), void *argument);
+void convi_thread_join(convi_thread thread);
+
+/* Gives `thread` the calling thread's affinity mask, if the system allows that. */
+void convi_thread_inherit_affinity(convi_thread thread);
+
+/* A futex, on an atomic_int. A sleep may also end for no reason. A wake reaches all sleepers. */
+void convi_system_sleep_while(void *word, int value);
+void convi_system_wake(void *word);
+
+/* A monotonic clock. */
+int64_t convi_system_nanoseconds(void);
 
 int64_t convi_system_memory_bytes(void);
 
@@ -48,6 +68,9 @@ bool convi_system_has_neon(void);
 
 /* A shared library, which stays loaded; or NULL, and a `reason` that lasts until the next call. */
 void *convi_system_open_library(const char *name, const char **reason);
+
+/* Keeps the shared library that holds `function` loaded until the process ends. */
+void convi_system_keep_loaded(void (*function)(void));
 
 /* The environment's value, or NULL if it is empty, or if the program has rights that its user
  * lacks. */
@@ -62,6 +85,12 @@ void *convi_system_find_function(void *library, const char *name);
  */
 void convi_system_watch_forks(void);
 int convi_system_forks(void);
+
+/* Whether this process was made by fork() with no exec since, even before conv was loaded. */
+bool convi_system_is_forked(void);
+
+/* Has every later child call `function` as it starts. False if there is no memory for that. */
+bool convi_system_on_fork(void (*function)(void));
 
 #ifdef __cplusplus
 }

@@ -1,20 +1,23 @@
 #define _GNU_SOURCE
 #include "base/platform.h"
 
-#include <conv/context.h>
-
 #include <dlfcn.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof(convi_mutex), "convi_mutex is too small");
+_Static_assert(sizeof(pthread_t) <= sizeof(convi_thread), "convi_thread is too small");
 
 void convi_mutex_init(convi_mutex *mutex)
 {
@@ -65,6 +68,14 @@ void *convi_system_open_library(const char *name, const char **reason)
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     *reason = library ? NULL : dlerror();
     return library;
+}
+
+void convi_system_keep_loaded(void (*function)(void))
+{
+    Dl_info info;
+    if (dladdr((void *)(uintptr_t)function, &info) &&
+        !dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+        dlerror(); /* The function is in the program itself. This clears the error. */
 }
 
 const char *convi_system_trusted_setting(const char *name)
@@ -162,38 +173,86 @@ static void read_quota(void)
     quota_cpus = convi_system_cpu_quota("");
 }
 
-int convi_system_cpu_count(void)
+int convi_system_quota_cpus(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_quota);
+    return quota_cpus;
+}
 
+int convi_system_online_cpus(void)
+{
+    const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    return cpus < 1 ? 1 : (int)cpus;
+}
+
+int convi_system_allowed_cpus(void)
+{
     cpu_set_t allowed;
-    const int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                         ? CPU_COUNT(&allowed)
-                         : (int)sysconf(_SC_NPROCESSORS_ONLN);
-    return cpus < 1 ? 1 : cpus < quota_cpus ? cpus : quota_cpus;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                               : convi_system_online_cpus();
 }
 
-static void *pass_gate(void *gate)
+/* FNV-1a, over 32-bit words. */
+unsigned convi_system_affinity_hash(void)
 {
-    pthread_mutex_lock(gate);
-    pthread_mutex_unlock(gate);
-    return NULL;
+    union {
+        cpu_set_t set;
+        uint32_t words[sizeof(cpu_set_t) / sizeof(uint32_t)];
+    } allowed;
+    if (sched_getaffinity(0, sizeof allowed.set, &allowed.set) != 0)
+        return 0;
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < sizeof allowed.words / sizeof *allowed.words; i++)
+        hash = (hash ^ allowed.words[i]) * 0x100000001b3;
+    return (unsigned)(hash ^ hash >> 32);
 }
 
-int convi_system_try_threads(int count)
+bool convi_thread_start(convi_thread *thread, void *(*function)(void *), void *argument)
 {
-    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-    pthread_t threads[CONV_MAX_THREADS];
-    int started = 0;
-    pthread_mutex_lock(&gate);
-    while (started < count && pthread_create(&threads[started], NULL, pass_gate, &gate) == 0)
-        started++;
-    pthread_mutex_unlock(&gate);
-    for (int i = 0; i < started; i++)
-        pthread_join(threads[i], NULL);
-    pthread_mutex_destroy(&gate);
-    return started;
+    /* A blocked fault kills the process without calling its handler. Profilers need SIGPROF. */
+    static const int unblocked[] = {SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP};
+    sigset_t blocked, callers;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof unblocked / sizeof *unblocked; i++)
+        sigdelset(&blocked, unblocked[i]);
+
+    pthread_t started;
+    pthread_sigmask(SIG_BLOCK, &blocked, &callers);
+    const bool ok = pthread_create(&started, NULL, function, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    if (ok)
+        *thread = (convi_thread)started;
+    return ok;
+}
+
+void convi_thread_join(convi_thread thread)
+{
+    pthread_join((pthread_t)thread, NULL);
+}
+
+void convi_thread_inherit_affinity(convi_thread thread)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        pthread_setaffinity_np((pthread_t)thread, sizeof allowed, &allowed);
+}
+
+void convi_system_sleep_while(void *word, int value)
+{
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void convi_system_wake(void *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+int64_t convi_system_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 int64_t convi_system_memory_bytes(void)
@@ -219,6 +278,11 @@ bool convi_system_has_neon(void)
 #endif
 }
 
+bool convi_system_on_fork(void (*function)(void))
+{
+    return pthread_atfork(NULL, NULL, function) == 0;
+}
+
 static int forks; /* Written only in a new child, while it has one thread. */
 
 static void note_fork(void)
@@ -228,7 +292,7 @@ static void note_fork(void)
 
 static void register_fork_handler(void)
 {
-    pthread_atfork(NULL, NULL, note_fork);
+    convi_system_on_fork(note_fork);
 }
 
 void convi_system_watch_forks(void)
@@ -240,4 +304,26 @@ void convi_system_watch_forks(void)
 int convi_system_forks(void)
 {
     return forks;
+}
+
+static bool has_fork_flag;
+
+/* The kernel's PF_FORKNOEXEC is in the seventh field after the name, which may hold spaces. */
+static void read_fork_flag(void)
+{
+    enum { FORKED_WITHOUT_EXEC = 0x40, FIELDS_AFTER_NAME = 7 };
+    char line[256];
+    const char *at =
+        find_line("/proc/self/stat", "", line, sizeof line) ? strrchr(line, ')') : NULL;
+    for (int field = 0; at && field < FIELDS_AFTER_NAME; field++)
+        at = strchr(at + 1, ' ');
+    has_fork_flag = at && (strtoul(at, NULL, 10) & FORKED_WITHOUT_EXEC);
+    convi_system_watch_forks();
+}
+
+bool convi_system_is_forked(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_fork_flag);
+    return has_fork_flag || forks > 0;
 }

@@ -2,12 +2,14 @@
 #include "base/arith.h"
 #include "base/platform.h"
 #include "cpu/cpu.h"
-#include "device/backend.h"
-#include "device/context.h"
+#include "device/executor.h"
 
 #include <stdio.h>
 
 #ifdef __x86_64__
+
+#include <cpuid.h>
+#include <stdatomic.h>
 
 #define ARCHITECTURE "x86-64"
 
@@ -44,12 +46,23 @@ bool convi_cpu_has_slow_caches(void)
     return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
 }
 
+/* The family that CPUID reports. Older compilers have no names for the later ones. */
+static unsigned cpu_family(void)
+{
+    static atomic_uint known; /* In a virtual machine, CPUID takes microseconds. */
+    unsigned eax, ebx, ecx, edx;
+    if (!atomic_load(&known) && __get_cpuid(1, &eax, &ebx, &ecx, &edx)) {
+        const unsigned base = eax >> 8 & 0xf;
+        atomic_store(&known, base == 0xf ? base + (eax >> 20 & 0xff) : base);
+    }
+    return atomic_load(&known);
+}
+
 /* Zen 4, which is family 19h, multiplies half a vector at a time. */
 bool convi_cpu_has_slow_loads(void)
 {
     __builtin_cpu_init();
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") &&
-           !__builtin_cpu_is("amdfam19h");
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && cpu_family() != 0x19;
 }
 
 #else
@@ -120,7 +133,7 @@ conv_status convi_cpu_describe(int index, conv_device_info *info)
     info->memory_bytes = convi_system_memory_bytes();
 
     int threads = 1;
-    const conv_status status = convi_resolve_threads(0, convi_builtin_executor() != NULL, &threads);
+    const conv_status status = convi_resolve_threads(0, &threads);
     info->compute_units = threads;
     return status;
 }

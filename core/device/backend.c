@@ -110,14 +110,6 @@ const convi_backend_entry *convi_best_kernels(void)
     return entry;
 }
 
-const conv_executor *convi_builtin_executor(void)
-{
-    for (const convi_backend_entry *entry = convi_backends; entry->name; entry++)
-        if (entry->backend && entry->backend->executor)
-            return entry->backend->executor;
-    return NULL;
-}
-
 const convi_device *convi_backend_device(const convi_backend *backend)
 {
     return backend->device ? backend->device : &convi_cpu_device;

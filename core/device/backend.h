@@ -8,10 +8,19 @@
 extern "C" {
 #endif
 
+/* A threading runtime that the program may use too, such as OpenMP's. */
+typedef struct convi_threading {
+    /* As conv_executor's. It is called neither in a parallel region nor in a forked child. */
+    void (*run)(int count, void (*task)(void *argument, int index), void *argument);
+    bool (*in_parallel_region)(void);
+    /* The number of CPUs that it binds its threads to; 0 if binding is off. */
+    int (*bound_cpus)(void);
+} convi_threading;
+
 /* Exactly one member is set. Back end NAME defines `const convi_backend convi_backend_NAME`. */
 typedef struct convi_backend {
     const struct convi_kernels *kernels;
-    const conv_executor *executor;
+    const convi_threading *threading;
     const convi_device *device;
 } convi_backend;
 
@@ -35,9 +44,6 @@ conv_status convi_backend_from_environment(const char **name);
 
 /* The fastest kernels that this CPU runs. */
 const convi_backend_entry *convi_best_kernels(void);
-
-/* The built-in executor, or NULL. */
-const conv_executor *convi_builtin_executor(void);
 
 /* The device of a back end that is built. */
 const convi_device *convi_backend_device(const convi_backend *backend);

@@ -3,10 +3,9 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"
-#include "device/backend.h"
+#include "device/executor.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 static atomic_bool gpu_started;
@@ -40,26 +39,6 @@ void convi_free(const conv_context *ctx, const void *memory)
 {
     if (memory)
         ctx->allocator.release(ctx->allocator.user, (void *)(uintptr_t)memory);
-}
-
-conv_status convi_resolve_threads(int requested, bool has_executor, int *threads)
-{
-    if (requested < 0 || requested > CONV_MAX_THREADS)
-        return convi_fail(CONV_ERR_ARGUMENT, "the thread count is %d; it must be 0 to %d",
-                          requested, CONV_MAX_THREADS);
-    const char *text = requested == 0 ? getenv("CONV_THREADS") : NULL;
-    if (text && *text) {
-        char *end;
-        const long value = strtol(text, &end, 10);
-        if (*end || value < 0 || value > CONV_MAX_THREADS)
-            return convi_fail(CONV_ERR_ARGUMENT, "CONV_THREADS is '%s'; it must be 0 to %d", text,
-                              CONV_MAX_THREADS);
-        requested = (int)value;
-    }
-    *threads = !has_executor   ? 1
-               : requested > 0 ? requested
-                               : (int)convi_min(convi_system_cpu_count(), CONV_MAX_THREADS);
-    return CONV_OK;
 }
 
 static conv_status find_backend(const conv_context_options *options,
@@ -98,11 +77,11 @@ static conv_status configure(const conv_context_options *options, conv_context *
         .executor = options->executor,
         .allocator = options->allocator,
     };
-    if (!ctx->executor.run && convi_builtin_executor())
-        ctx->executor = *convi_builtin_executor();
+    if (!ctx->executor.run)
+        ctx->executor = convi_default_executor(entry->backend);
     if (!ctx->allocator.allocate)
         ctx->allocator = (conv_allocator){convi_system_allocate, convi_system_release, NULL};
-    return convi_resolve_threads(options->threads, ctx->executor.run != NULL, &ctx->threads);
+    return convi_resolve_threads(options->threads, &ctx->threads);
 }
 
 conv_status conv_context_create(const conv_context_options *options, conv_context **ctx)
@@ -155,6 +134,11 @@ void *conv_context_native(const conv_context *ctx)
 int conv_context_threads(const conv_context *ctx)
 {
     return ctx ? ctx->threads : 0;
+}
+
+const conv_executor *conv_context_executor(const conv_context *ctx)
+{
+    return ctx ? &ctx->executor : NULL;
 }
 
 const conv_allocator *conv_context_allocator(const conv_context *ctx)

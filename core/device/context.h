@@ -38,9 +38,6 @@ static inline char *convi_aligned_workspace(const convi_operands *operands)
     return start + (-(uintptr_t)start & (CONVI_ALIGNMENT - 1));
 }
 
-/* The thread count that a request comes to; 0 asks for the default. */
-conv_status convi_resolve_threads(int requested, bool has_executor, int *threads);
-
 /* Whether this process has already paid for starting a GPU. */
 bool convi_gpu_started(void);
 

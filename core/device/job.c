@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "cpu/cpu.h"
-#include "device/backend.h"
 #include "device/context.h"
+#include "device/executor.h"
 
 /* A modest desktop GPU that is fed from pageable memory, so that a wrong guess favours the CPU. */
 static const double GPU_FLOPS = 5e12, LINK_BYTES_PER_SECOND = 6e9;
@@ -45,7 +45,7 @@ conv_status conv_backend_choose(const conv_job *job, const char **backend)
     int threads = 1;
     conv_status status = convi_struct_read("conv_job", job, &known, sizeof known);
     if (status == CONV_OK)
-        status = convi_resolve_threads(known.threads, convi_builtin_executor() != NULL, &threads);
+        status = convi_resolve_threads(known.threads, &threads);
     if (status == CONV_OK)
         status = convi_backend_from_environment(backend);
     if (status != CONV_OK || *backend)

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "files/output.h"
 #include "command.h"
+#include "sanitizer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -234,6 +235,10 @@ TEST(a_signal_leaves_the_old_file)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGVTALRM};
 
+    if (UNDER_THREAD_SANITIZER) {
+        test_skip("ThreadSanitizer holds back signals in the child of a process with threads");
+        return;
+    }
     for (int i = 0; i < COUNT_OF(signals); i++)
         check_signal(signals[i]);
 }

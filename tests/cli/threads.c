@@ -132,3 +132,15 @@ TEST(images_that_are_read_ahead_keep_their_turns)
         CHECK_TEXT(last_output(), "x\n0\n1\n2\n3\n");
     }
 }
+
+TEST(openmp_binding_loses_no_threads)
+{
+    static const char *const settings[] = {"OMP_PROC_BIND=true", "OMP_PROC_BIND=spread",
+                                           "OMP_PLACES=threads"};
+
+    for (int i = 0; i < COUNT_OF(settings); i++)
+        CHECK_EQUAL(shell("conv info --backend cpu | grep Threads: >free && export %s && "
+                          "conv info --backend cpu | grep Threads: | cmp - free",
+                          settings[i]),
+                    0);
+}

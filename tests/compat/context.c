@@ -78,6 +78,7 @@ static void contexts(void)
     OK(conv_context_create(&options, &ctx));
     CHECK_TEXT(conv_context_backend(ctx), "scalar");
     CHECK(conv_context_threads(ctx) == 3 && !conv_context_native(ctx));
+    CHECK(conv_context_executor(ctx)->run == run);
     CHECK(conv_context_allocator(ctx)->user == &blocks && blocks > 0);
 
     int generals = 0;

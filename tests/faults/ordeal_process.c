@@ -73,6 +73,8 @@ void check_on_four_threads(errand *run, int variants)
 
 void check_in_child(errand *run, int variant)
 {
+    if (!test_can_fork())
+        return;
     conv_context *ctx = test_context(4);
     const uint64_t expected = run(ctx, variant);
     const pid_t child = fork();

@@ -1,12 +1,9 @@
 /* Plans, matchers and nets through every ordeal. */
-#define _GNU_SOURCE
-
 #include "../match/mock_scorer.h"
 #include "../net/mock_net.h"
 #include "errand.h"
 #include "famine.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 /* The slowest builds take one variant in three. */
@@ -135,39 +132,6 @@ TEST(faults_spare_a_forked_child)
     check_in_child(match_errand, MATCH_VARIANTS - 1);
     check_in_child(net_errand, 0);
 }
-
-#ifdef __GLIBC__
-
-/* On a thread that has had no team yet, while every new thread asks for a stack that cannot be. */
-static void run_without_threads(void *ctx, int index)
-{
-    const int variant = plan_variant(2, -1, false);
-    conv_context *alone = test_context(1);
-    pthread_attr_t usual, vast;
-    (void)index;
-    REQUIRE(pthread_getattr_default_np(&usual) == 0 && pthread_attr_init(&vast) == 0);
-    REQUIRE(pthread_attr_setstacksize(&vast, SIZE_MAX / 16 * 15) == 0);
-    REQUIRE(pthread_setattr_default_np(&vast) == 0);
-    CHECK(plan_errand(ctx, variant) == plan_errand(alone, variant));
-    CHECK(match_errand(ctx, 0) == match_errand(alone, 0));
-    REQUIRE(pthread_setattr_default_np(&usual) == 0);
-    pthread_attr_destroy(&usual);
-    pthread_attr_destroy(&vast);
-    conv_context_destroy(alone);
-}
-
-TEST(faults_of_threads_leave_the_work_to_the_caller)
-{
-    if (test_backend_is_gpu()) {
-        test_skip("a GPU's driver has threads of its own");
-        return;
-    }
-    conv_context *ctx = test_context(4);
-    run_on_new_threads(NULL, 1, run_without_threads, ctx);
-    conv_context_destroy(ctx);
-}
-
-#endif
 
 static size_t find_parts(void *matcher, const conv_tensor *picture)
 {

@@ -71,7 +71,7 @@ static void check_context(const char *backend, int threads, const char *expected
     options.threads = threads;
     REQUIRE_OK(conv_context_create(&options, &ctx));
     CHECK_TEXT(conv_context_backend(ctx), expected_backend);
-    CHECK_EQUAL(conv_context_threads(ctx), is_available("openmp") ? expected_threads : 1);
+    CHECK_EQUAL(conv_context_threads(ctx), expected_threads);
     conv_context_destroy(ctx);
 }
 

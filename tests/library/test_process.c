@@ -3,12 +3,11 @@
 
 #include "harness.h"
 #include "route.h"
+#include "sanitizer.h"
+#include "thread_count.h"
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,6 +55,8 @@ static void call_in_child(conv_plan *plan, const problem *p, const guarded *kept
 
 TEST(process_can_fork_between_calls)
 {
+    if (!test_can_fork())
+        return;
     conv_context *ctx = test_context(4);
     problem p = sizeable_problem();
     conv_plan *plan;
@@ -84,19 +85,6 @@ TEST(process_can_fork_between_calls)
 
 #ifdef __linux__
 
-static long count_threads(void)
-{
-    char line[256];
-    long count = 0;
-    FILE *status = fopen("/proc/self/status", "r");
-    REQUIRE(status);
-    while (fgets(line, sizeof line, status))
-        if (strncmp(line, "Threads:", 8) == 0)
-            count = strtol(line + 8, NULL, 10);
-    fclose(status);
-    return count;
-}
-
 /* Threads outlive the case that started them, so the name makes this one run first. */
 TEST(alone_one_thread_starts_no_other)
 {
@@ -112,9 +100,8 @@ TEST(alone_one_thread_starts_no_other)
     CHECK_EQUAL(count_threads(), before);
 
     plan_and_run(four, &p);
-    CHECK_THAT(count_threads(), <, before + 4);
-    if (conv_context_threads(four) > 1)
-        CHECK_THAT(count_threads(), >, before);
+    CHECK_THAT(count_threads(), <, before + 4 + UNDER_THREAD_SANITIZER); /* It has one too. */
+    CHECK_THAT(count_threads(), >, before);
     problem_destroy(&p);
     conv_context_destroy(one);
     conv_context_destroy(four);

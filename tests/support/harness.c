@@ -45,6 +45,16 @@ void test_skip(const char *format, ...)
     FORMAT_INTO(skip_reason, format);
 }
 
+bool test_can_fork(void)
+{
+#ifdef UNDER_EMULATOR
+    test_skip("qemu 7 aborts when the child of a process with threads starts one");
+    return false;
+#else
+    return true;
+#endif
+}
+
 void test_note(const char *format, ...)
 {
     FORMAT_INTO(note, format);

@@ -82,6 +82,9 @@ static inline int test_shuffled(int step, int count)
 /* The path of a file under CONV_TEST_DATA, until the next call; or NULL, and the case skips. */
 const char *test_data(const char *name);
 
+/* Whether the child of a process with threads can start threads here. If not, the case skips. */
+bool test_can_fork(void);
+
 /* What the macros call. Checks may be made from any thread. */
 void test_fail(const char *file, int line, const char *format, ...) TEST_PRINTF(3);
 bool test_check(const char *file, int line, const char *source, bool held);

@@ -10,7 +10,7 @@
 
 typedef struct conv_context conv_context;
 
-/** The caller's thread pool, in place of OpenMP. Calls that overlap each call `run`. */
+/** A thread pool: the caller's, in place of conv's own. Calls that overlap each call `run`. */
 typedef struct conv_executor {
     /**
      * Calls task(argument, i) once for each i below `count`, and returns when all have returned.
@@ -38,7 +38,10 @@ typedef struct conv_context_options {
      * OpenCL, the first GPU of any platform, or else a CPU device.
      */
     int device;
-    /** The most CPU threads. 0 means CONV_THREADS if it is set, else what the process may use. */
+    /**
+     * The most CPU threads. 0 means CONV_THREADS if it is set, else the CPUs that the process may
+     * use, but no more than OMP_NUM_THREADS.
+     */
     int threads;
     conv_executor executor;   /**< Optional. Its `user` must outlive the context. */
     conv_allocator allocator; /**< Optional. Likewise. */
@@ -73,8 +76,15 @@ CONV_API const char *conv_context_backend(const conv_context *ctx);
 /** The cl_context, which lasts as long as the context; NULL on other back ends. */
 CONV_API void *conv_context_native(const conv_context *ctx);
 
-/** The most CPU threads that a call uses: 1 with neither OpenMP nor an executor. */
+/** The most CPU threads that a call uses. */
 CONV_API int conv_context_threads(const conv_context *ctx);
+
+/**
+ * The caller's executor, or else the built-in one, so that a program can put work of its own on the
+ * same threads. It lasts as long as the context. The built-in one may be called from any thread,
+ * and from its own tasks.
+ */
+CONV_API const conv_executor *conv_context_executor(const conv_context *ctx);
 
 /** The caller's allocator, or else the built-in one. It lasts as long as the context. */
 CONV_API const conv_allocator *conv_context_allocator(const conv_context *ctx);
