@@ -57,6 +57,6 @@ target_compile_options(conv_cuda PRIVATE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:$
 # The static runtime opens the driver on first use, so programs start on machines without one.
 # It is named here, with the C++ runtime that it needs, for projects that enable only C.
 target_link_libraries(conv_cuda PRIVATE CUDA::cudart_static)
-conv_library_needs(LINK CUDA::cudart_static stdc++
+conv_library_needs(LINK CUDA::cudart_static -lstdc++
   FLAGS "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -lstdc++ -ldl -lrt
   PACKAGE "CUDAToolkit ${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")

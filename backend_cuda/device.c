@@ -105,6 +105,10 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
     if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction &&
         error != cudaErrorUnsupportedPtxVersion)
         return status;
+    if (state->capability < 70)
+        return convi_fail(CONV_ERR_UNAVAILABLE,
+                          "CUDA device %d is sm_%d, and conv needs sm_70 (Volta) or later",
+                          state->ordinal, state->capability);
     return convi_fail(CONV_ERR_UNAVAILABLE,
                       "CUDA device %d is sm_%d, but conv was built for %s (%s); add %d to "
                       "CMAKE_CUDA_ARCHITECTURES",

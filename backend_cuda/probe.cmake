@@ -1,6 +1,18 @@
+include("${PROJECT_SOURCE_DIR}/cmake/ConvCudaArchitectures.cmake")
+
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
   if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
     set(conv_missing "a cross build of CUDA code needs CMAKE_CUDA_HOST_COMPILER")
+    return()
+  endif()
+
+  # Before nvcc is tried, since CUDA 13 rejects the old architectures with a less useful message.
+  if(DEFINED CMAKE_CUDA_ARCHITECTURES)
+    conv_check_cuda_architectures("${CMAKE_CUDA_ARCHITECTURES}" conv_missing)
+  else()
+    conv_check_cuda_architectures("$ENV{CUDAARCHS}" conv_missing)
+  endif()
+  if(conv_missing)
     return()
   endif()
 
@@ -27,7 +39,6 @@ if(NOT CMAKE_CUDA_COMPILER_LOADED)
 
   # enable_language() would cache an architecture of its own.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
-    include("${PROJECT_SOURCE_DIR}/cmake/ConvCudaArchitectures.cmake")
     conv_default_cuda_architectures("${CMAKE_CUDA_COMPILER}" CMAKE_CUDA_ARCHITECTURES)
   endif()
   enable_language(CUDA)
@@ -42,6 +53,7 @@ if(NOT TARGET CUDA::cudart_static)
 elseif(CUDAToolkit_VERSION VERSION_LESS 11.8)
   set(conv_missing "CUDA ${CUDAToolkit_VERSION} is older than 11.8")
 else()
+  conv_check_cuda_architectures("${CMAKE_CUDA_ARCHITECTURES}" conv_missing)
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " conv_cuda_architectures)
   set(conv_detail "CUDA ${CUDAToolkit_VERSION} for ${conv_cuda_architectures}")
 endif()

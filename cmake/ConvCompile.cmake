@@ -60,6 +60,7 @@ endfunction()
 #
 # Links the library conv to something that users of the static library must link too. FLAGS says
 # the same for pkg-config, and PACKAGE is what find_package() needs to define the LINK targets.
+# System libraries are spelled -l<name>, since a bare name may be a target of the user's project.
 function(conv_library_needs)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" PACKAGE "LINK;FLAGS")
   target_link_libraries(conv PRIVATE ${arg_LINK})

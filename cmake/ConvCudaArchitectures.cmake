@@ -1,9 +1,9 @@
-# The GPU architectures that conv is built for when the user names none.
+# The GPU architectures that conv can be built for, and those that it takes by default.
 
 # Sets `result` to machine code for each family of GPUs that `nvcc` knows, and plain PTX of the
 # newest, which later GPUs compile when they load it.
 function(conv_default_cuda_architectures nvcc result)
-  set(families 60 70 75 80 86 90 100 120)
+  set(families 70 75 80 86 90 100 120)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)")
     list(APPEND families 72 87 110) # Jetson boards do not run the code of desktop GPUs.
     list(SORT families COMPARE NATURAL)
@@ -27,4 +27,21 @@ function(conv_default_cuda_architectures nvcc result)
   if(architectures)
     set(${result} ${architectures} ${newest}-virtual PARENT_SCOPE)
   endif()
+endfunction()
+
+# Sets `result` to the reason if the list `architectures` has one that conv's kernels cannot use.
+# `native`, `all` and `all-major` are known only once the language is enabled.
+function(conv_check_cuda_architectures architectures result)
+  if(architectures MATCHES "^(native|all|all-major)$")
+    string(MAKE_C_IDENTIFIER ${architectures} keyword)
+    string(TOUPPER ${keyword} keyword)
+    set(architectures "${CMAKE_CUDA_ARCHITECTURES_${keyword}}")
+  endif()
+  foreach(architecture IN LISTS architectures)
+    if(architecture MATCHES "^[0-9]+" AND CMAKE_MATCH_0 LESS 70)
+      set(${result} "CMAKE_CUDA_ARCHITECTURES includes sm_${CMAKE_MATCH_0}, and conv's kernels \
+need sm_70 (Volta) or later" PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
 endfunction()

@@ -5,7 +5,7 @@ add_executable(conv_cli
 conv_target_defaults(conv_cli)
 set_target_properties(conv_cli PROPERTIES OUTPUT_NAME conv EXPORT_NAME command)
 add_executable(conv::command ALIAS conv_cli)
-target_link_libraries(conv_cli PRIVATE conv_files conv_with_bmp conv_with_json m)
+target_link_libraries(conv_cli PRIVATE conv_files conv_with_bmp conv_with_json -lm)
 if(CONV_HAS_ONNX)
   target_sources(conv_cli PRIVATE faces.c run.c)
   target_link_libraries(conv_cli PRIVATE conv::onnx)

@@ -2,7 +2,7 @@ foreach(name filter find_parts plan make_picture make_welds stream_frames)
   string(REPLACE "_" "-" program conv-example-${name})
   add_executable(${program} ${name}.c)
   conv_target_defaults(${program})
-  target_link_libraries(${program} PRIVATE conv::conv m)
+  target_link_libraries(${program} PRIVATE conv::conv -lm)
 endforeach()
 
 if(CONV_HAS_ONNX)

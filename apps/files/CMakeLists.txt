@@ -8,7 +8,7 @@ target_compile_definitions(conv_files PUBLIC _XOPEN_SOURCE=700 _FILE_OFFSET_BITS
 target_link_libraries(conv_files
   PUBLIC conv::conv conv_optional
   PRIVATE conv_with_bmp conv_with_exif conv_with_jpeg conv_with_png conv_with_tiff Iconv::Iconv
-          Threads::Threads m)
+          Threads::Threads -lm)
 
 if(CONV_HAS_BMP)
   target_sources(conv_files PRIVATE bmp.c bmp_indexed.c stb_image.c)

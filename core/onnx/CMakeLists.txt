@@ -20,7 +20,7 @@ set_target_properties(conv_onnx conv_onnx_schema PROPERTIES
 target_include_directories(conv_onnx PRIVATE "${PROJECT_SOURCE_DIR}/core")
 target_compile_options(conv_onnx PRIVATE -Wno-missing-field-initializers)
 target_link_libraries(conv_onnx
-  PUBLIC conv PRIVATE $<BUILD_INTERFACE:conv_onnx_schema> conv::protobuf-c m)
+  PUBLIC conv PRIVATE $<BUILD_INTERFACE:conv_onnx_schema> conv::protobuf-c -lm)
 if(BUILD_SHARED_LIBS)
   target_sources(conv_onnx PRIVATE ../base/sort.c ../base/struct_size.c) # libconv.so hides its own.
 endif()

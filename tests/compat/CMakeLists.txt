@@ -12,7 +12,7 @@ foreach(name IN LISTS programs)
   add_executable(conv-compat-${name} ${name}.c)
   conv_target_defaults(conv-compat-${name})
   target_compile_options(conv-compat-${name} PRIVATE -O0) # Only the build would take any time.
-  target_link_libraries(conv-compat-${name} PRIVATE conv::conv m)
+  target_link_libraries(conv-compat-${name} PRIVATE conv::conv -lm)
   conv_register_test(compat.${name} unit conv-compat-${name})
   set_tests_properties(compat.${name} PROPERTIES WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 endforeach()

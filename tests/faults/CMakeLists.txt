@@ -2,7 +2,7 @@
 add_library(conv_test_ordeals STATIC errand.c famine.c ordeal_float.c ordeal_process.c soak.c)
 conv_target_defaults(conv_test_ordeals)
 target_include_directories(conv_test_ordeals PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/core")
-target_link_libraries(conv_test_ordeals PUBLIC conv_test_support m)
+target_link_libraries(conv_test_ordeals PUBLIC conv_test_support -lm)
 
 # These join the library's test program.
 target_sources(conv-test-library PRIVATE errand_match.c errand_net.c errand_plan.c test_faults.c

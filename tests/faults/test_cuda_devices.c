@@ -34,9 +34,11 @@ cudaError_t cudaSetDevice(int device)
     return cudaSuccess;
 }
 
+static int newest_major = 8;
+
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device)
 {
-    *value = attr == cudaDevAttrComputeCapabilityMajor ? 8 - device : 5;
+    *value = attr == cudaDevAttrComputeCapabilityMajor ? newest_major - device : 5;
     return cudaSuccess;
 }
 
@@ -87,11 +89,18 @@ static bool opens_as(cudaError_t error, conv_status expected, const char *messag
            current == 0 && !ctx.device_state;
 }
 
+static bool refuses_pascal(void)
+{
+    newest_major = 7;
+    return opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, "needs sm_70");
+}
+
 int main(void)
 {
     static const char message[] = "device 1 is sm_75, but conv was built for 86, 90a";
     return !(opens_as(cudaSuccess, CONV_OK, "") &&
              opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, message) &&
              opens_as(cudaErrorUnsupportedPtxVersion, CONV_ERR_UNAVAILABLE, message) &&
-             opens_as(cudaErrorMemoryAllocation, CONV_ERR_MEMORY, "loading conv's kernels"));
+             opens_as(cudaErrorMemoryAllocation, CONV_ERR_MEMORY, "loading conv's kernels") &&
+             refuses_pascal());
 }

@@ -57,6 +57,8 @@ write_project() {
         snippet "$1" | sed "s/LANGUAGES C)/LANGUAGES $language)/; s/main\.c)/main.$suffix)/"
         echo "add_executable(consumer consumer.$suffix)"
         echo "target_link_libraries(consumer PRIVATE conv::conv)"
+        # A target may have the name of a system library that conv needs.
+        printf 'add_library(%s INTERFACE)\n' m stdc++
     } >app/CMakeLists.txt
 }
 

@@ -24,6 +24,13 @@ test_no_toolkit() {
     expect_match "$(configure_library -DENABLE_CUDA=AUTO)" "cuda off $reason"
 }
 
+test_cuda_too_old() {
+    local reason="CMAKE_CUDA_ARCHITECTURES includes sm_61, and conv's kernels need sm_70"
+    CUDAARCHS=61 expect_failure "ENABLE_CUDA is ON, but $reason" configure_library -DENABLE_CUDA=ON
+    expect_match "$(configure_library -DENABLE_CUDA=AUTO '-DCMAKE_CUDA_ARCHITECTURES=86;61-real')" \
+        "cuda off $reason"
+}
+
 test_no_protobuf() {
     local reason="protobuf-c \(libprotobuf-c-dev\) was not found"
     local options=(-DENABLE_CUDA=OFF "-DCMAKE_FIND_ROOT_PATH=$PWD"

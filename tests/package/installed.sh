@@ -71,6 +71,20 @@ test_components() {
     expect_failure "lacks command: it is not installed" find_conv CONFIG REQUIRED COMPONENTS command
 }
 
+# A find module stands for the toolkit of the next major version.
+test_next_cuda() {
+    write_project find-package
+    mkdir modules
+    cat >modules/FindCUDAToolkit.cmake <<'END'
+math(EXPR CUDAToolkit_VERSION_MAJOR "${CUDAToolkit_FIND_VERSION_MAJOR} + 1")
+set(CUDAToolkit_VERSION ${CUDAToolkit_VERSION_MAJOR}.0)
+set(CUDAToolkit_FOUND TRUE)
+add_library(CUDA::cudart_static INTERFACE IMPORTED)
+END
+    expect_failure "static conv was built with CUDA [0-9]+, and cannot be linked with CUDA [0-9]+" \
+        configure app "-DCMAKE_PREFIX_PATH=$prefix" "-DCMAKE_MODULE_PATH=$PWD/modules"
+}
+
 # The example gets as far as parsing a file, and its message comes through both libraries.
 expect_reads_onnx() {
     echo "version https://git-lfs.github.com/spec/v1" >pointer.onnx

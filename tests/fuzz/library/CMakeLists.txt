@@ -1,7 +1,7 @@
 add_library(conv_fuzz_library STATIC draw.c thrifty.c)
 conv_target_defaults(conv_fuzz_library)
 target_include_directories(conv_fuzz_library PRIVATE ..)
-target_link_libraries(conv_fuzz_library PUBLIC conv conv_reference m)
+target_link_libraries(conv_fuzz_library PUBLIC conv conv_reference -lm)
 
 conv_add_fuzzer(plan SOURCES plan.c LIBRARIES conv_fuzz_library CORPUS corpus/plan)
 conv_add_fuzzer(match SOURCES match.c LIBRARIES conv_fuzz_library CORPUS corpus/match)
