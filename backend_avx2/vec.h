@@ -240,7 +240,7 @@ INLINE vec vec_rsqrt(vec a)
 /* Four floats from each of `from`, `from + step`, ... */
 INLINE vec load_quads(const float *from, ptrdiff_t step)
 {
-    return _mm256_loadu2_m128(from + step, from);
+    return _mm256_set_m128(_mm_loadu_ps(from + step), _mm_loadu_ps(from));
 }
 
 INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)

@@ -4,6 +4,9 @@ option(CONV_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(conv_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wundef
                   -Wformat=2 -Wcast-qual -Wvla)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 10)
+  list(REMOVE_ITEM conv_warnings -Wconversion) # It warns at every `byte += 1` and `byte &= flag`.
+endif()
 set(conv_c_warnings -Wstrict-prototypes -Wmissing-prototypes)
 
 # conv tests for NaN and rounds exactly, so it undoes a parent's or a user's -ffast-math.
