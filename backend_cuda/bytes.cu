@@ -82,7 +82,7 @@ __device__ __forceinline__ unsigned gather_word(const source &in, const uint8_t 
     unsigned word = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        word |= unsigned(__ldg(address + i)) << 8 * i;
+        word |= unsigned(load_coherent(address + i)) << 8 * i;
     return word;
 }
 
@@ -110,7 +110,7 @@ template <int SPAN> struct row_words {
             reinterpret_cast<const unsigned *>(uintptr_t(address) & ~uintptr_t(3));
 #pragma unroll
         for (int i = 0; i < words_for(SPAN + 3); i++)
-            word[i] = __ldg(aligned + i);
+            word[i] = load_coherent(aligned + i);
         const unsigned *ahead = aligned + ptrdiff_t(in.image.h_step) * (ROWS_AHEAD / 4);
         if (at.y >= 0 && at.y + ROWS_AHEAD < in.image.h)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead));

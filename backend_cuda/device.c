@@ -97,8 +97,12 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
         return status;
     struct cudaFuncAttributes code = {0};
     const cudaError_t error = convi_cuda_load_copy(&code);
-    /* Older PTX has no wait, whatever it runs on. Graphs can record early starts from CUDA 12.3. */
-    state->starts_early = code.ptxVersion >= 90 && CUDART_VERSION >= 12030;
+    /*
+     * Older PTX has no wait, whatever it runs on. Graphs can record early starts from CUDA 12.3 on,
+     * and a toolkit also runs on the drivers of earlier minor versions.
+     */
+    state->starts_early =
+        code.ptxVersion >= 90 && CUDART_VERSION >= 12030 && driver_version() >= 12030;
     status = convi_cuda_check(error, "loading conv's kernels");
     convi_cuda_leave(&scope);
 

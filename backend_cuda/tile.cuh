@@ -4,6 +4,7 @@
 
 #include "base/border.h"
 #include "epilogue.cuh"
+#include "load.cuh"
 
 #include <cuda_pipeline_primitives.h>
 
@@ -89,11 +90,11 @@ template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) pack {
 template <class T, int COUNT> __device__ __forceinline__ uint2 load_bits(const T *at)
 {
     if constexpr (COUNT == 1)
-        return {__ldg(at), 0};
+        return {load_coherent(at), 0};
     else if constexpr (sizeof(T) == 1)
-        return {__ldg(reinterpret_cast<const unsigned *>(at)), 0};
+        return {load_coherent(reinterpret_cast<const unsigned *>(at)), 0};
     else
-        return __ldg(reinterpret_cast<const uint2 *>(at));
+        return load_coherent(reinterpret_cast<const uint2 *>(at));
 }
 
 /* Sets each integer in the low bits of 2^23 and takes that away: conversions run at 1/8 rate. */

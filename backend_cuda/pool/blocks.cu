@@ -36,7 +36,7 @@ __device__ void pool_block(const pass &job, const Sample *column, element at)
         return;
     const auto load = [&](ptrdiff_t position) {
         const ptrdiff_t y = position - axis.pad;
-        return size_t(y) < size_t(job.in.h) ? float(__ldg(column + y * job.in.h_step))
+        return size_t(y) < size_t(job.in.h) ? float(load_coherent(column + y * job.in.h_step))
                                             : Kind::NEUTRAL;
     };
 

@@ -15,10 +15,10 @@ struct direct_job : images {
 template <int N> __device__ __forceinline__ void load_floats(const float *from, float (&to)[N])
 {
     if constexpr (N == WIDE) {
-        const float4 all = __ldg(reinterpret_cast<const float4 *>(from));
+        const float4 all = load_coherent(reinterpret_cast<const float4 *>(from));
         to[0] = all.x, to[1] = all.y, to[2] = all.z, to[3] = all.w;
     } else {
-        to[0] = __ldg(from);
+        to[0] = load_coherent(from);
     }
 }
 
@@ -112,7 +112,7 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
         float taps[4];
 #pragma unroll
         for (int j = 0; j < 4; j++)
-            taps[j] = is_inside(job.in, top + i, left + j) ? __ldg(in + j) : Kind::NEUTRAL;
+            taps[j] = is_inside(job.in, top + i, left + j) ? load_coherent(in + j) : Kind::NEUTRAL;
         const float middle = Kind::both(taps[1], taps[2]);
         lines[i][0] = Kind::both(taps[0], middle);
         lines[i][1] = Kind::both(middle, taps[3]);
@@ -155,7 +155,7 @@ __global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ di
             if constexpr (N == WIDE)
                 load_floats(from, tap);
             else
-                tap[0] = __ldg(from);
+                tap[0] = load_coherent(from);
         });
     };
     if constexpr (N == WIDE) {

@@ -41,8 +41,8 @@ __device__ double pool_share(const general_job &job, element at, int member, dou
         const ptrdiff_t taps = (rows.count * columns.count - member + job.team - 1) / job.team;
 #pragma unroll 4
         for (ptrdiff_t tap = 0; tap < taps; tap++) {
-            result =
-                both(job.maximum, result, __ldg(samples + row * row_step + column * column_step));
+            result = both(job.maximum, result,
+                          load_coherent(samples + row * row_step + column * column_step));
             column += columns_on;
             const bool wraps = column >= columns.count;
             row += rows_on + wraps;

@@ -6,6 +6,7 @@
 #include "../chain.cuh"
 #include "../epilogue.cuh"
 #include "../launch.cuh"
+#include "../load.cuh"
 #include "plan/pooling.h"
 
 #include <new>

@@ -67,7 +67,8 @@ __device__ __forceinline__ void pool_column(const tiles_job &job, position top,
         samples += offset(job.in, top);
         slide<Kind>(int(job.y.axis.taps), result, [&](int i) {
             const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
-            return inside ? float(__ldg(samples + ptrdiff_t(i) * job.in.h_step)) : Kind::NEUTRAL;
+            return inside ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_step))
+                          : Kind::NEUTRAL;
         });
     });
 }

@@ -11,7 +11,7 @@
 
 extern const convi_backend convi_backend_cuda;
 
-static int current, loaded_on = -1;
+static int current, loaded_on = -1, driver = 12030;
 static cudaError_t loading;
 
 /* The runtime */
@@ -47,7 +47,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
 /* NOLINTBEGIN(misc-unused-parameters) */
 cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) { return 0; }
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) { abort(); }
-cudaError_t cudaDriverGetVersion(int *driverVersion) { abort(); }
+cudaError_t cudaDriverGetVersion(int *driverVersion) { *driverVersion = driver; return 0; }
 cudaError_t cudaGetLastError(void) { return cudaSuccess; }
 const char *cudaGetErrorName(cudaError_t error) { return "an error"; }
 const char *cudaGetErrorString(cudaError_t error) { return "its text"; }
@@ -71,7 +71,7 @@ const convi_net_device convi_cuda_net = {0};
 
 cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code)
 {
-    (void)code;
+    code->ptxVersion = 90;
     loaded_on = current;
     return loading;
 }
@@ -95,6 +95,18 @@ static bool refuses_pascal(void)
     return opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, "needs sm_70");
 }
 
+static bool starts_early_on(int driver_version)
+{
+    conv_context ctx = {.device = convi_backend_cuda.device};
+    loading = cudaSuccess;
+    driver = driver_version;
+    if (ctx.device->open(&ctx, 1) != CONV_OK)
+        abort();
+    const bool starts_early = convi_cuda(&ctx)->starts_early;
+    ctx.device->close(&ctx);
+    return starts_early;
+}
+
 int main(void)
 {
     static const char message[] = "device 1 is sm_75, but conv was built for 86, 90a";
@@ -102,5 +114,6 @@ int main(void)
              opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, message) &&
              opens_as(cudaErrorUnsupportedPtxVersion, CONV_ERR_UNAVAILABLE, message) &&
              opens_as(cudaErrorMemoryAllocation, CONV_ERR_MEMORY, "loading conv's kernels") &&
+             !starts_early_on(12020) && starts_early_on(12030) == (CUDART_VERSION >= 12030) &&
              refuses_pascal());
 }
