@@ -1,6 +1,7 @@
 conv_library_part(conv_cuda
   algorithms.c
   bytes.cu
+  capture.c
   chain.cu
   copy.cu
   device.c

@@ -1,6 +1,7 @@
 #include "resources.h"
 
 #include "base/error.h"
+#include "capture.h"
 #include "copy.h"
 #include "stretch.h"
 
@@ -175,6 +176,9 @@ const convi_gpu convi_cuda_gpu = {
     .queue_destroy = queue_destroy,
     .queue_wait = queue_wait,
     .is_capturing = is_capturing,
+    .graph_watch = convi_cuda_graph_watch,
+    .graph_state = convi_cuda_graph_state,
+    .graph_unwatch = convi_cuda_graph_unwatch,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,

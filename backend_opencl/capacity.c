@@ -8,6 +8,28 @@
 
 enum { LEAST_LOCAL_BYTES = 16 << 10 };
 
+/* The embedded profile may lack these. Denormal numbers and a fused multiply-add are not needed. */
+static conv_status check_profile(cl_device_id device)
+{
+    size_t parameter_bytes = 0;
+    cl_device_fp_config floats = 0;
+    conv_status status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_MAX_PARAMETER_SIZE,
+                                  sizeof parameter_bytes, &parameter_bytes, NULL);
+    if (status == CONV_OK)
+        status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats,
+                          &floats, NULL);
+    if (status != CONV_OK)
+        return status;
+    if (parameter_bytes < CONVI_CL_PARAMETER_BYTES)
+        return convi_fail(CONV_ERR_UNAVAILABLE,
+                          "the OpenCL device's kernels take %zu bytes of parameters; conv needs %d",
+                          parameter_bytes, CONVI_CL_PARAMETER_BYTES);
+    if (!(floats & CL_FP_INF_NAN) || !(floats & CL_FP_ROUND_TO_NEAREST))
+        return convi_fail(CONV_ERR_UNAVAILABLE, "the OpenCL device's floats have no %s",
+                          floats & CL_FP_INF_NAN ? "rounding to nearest" : "infinity or NaN");
+    return CONV_OK;
+}
+
 conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
 {
     char language[256] = "";
@@ -51,5 +73,5 @@ conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
                           "conv needs %d and %d",
                           limits->group, (size_t)limits->local_bytes, CONVI_CL_LEAST_GROUP,
                           LEAST_LOCAL_BYTES);
-    return CONV_OK;
+    return check_profile(device);
 }

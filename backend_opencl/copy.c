@@ -34,7 +34,12 @@ static conv_status transfer_rows(convi_copy copy, cl_command_queue queue)
 static conv_status copy_strided(const conv_context *ctx, const convi_copy *copy, void *queue)
 {
     convi_cl_kernel *kernel = &convi_cl(ctx)->copy;
-    const conv_status status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "copy", kernel);
+    conv_status status =
+        convi_cl_check_access("the source of a strided copy", copy->from.base, CONVI_READS);
+    if (status == CONV_OK)
+        status = convi_cl_check_access("the target of a strided copy", copy->to.base, CONVI_WRITES);
+    if (status == CONV_OK)
+        status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "copy", kernel);
     if (status != CONV_OK)
         return status;
     ptrdiff_t bits = 4 | copy->run_bytes | copy->from.offset | copy->to.offset;

@@ -124,9 +124,25 @@ void convi_cl_free(void *memory)
     CONVI_CL_QUIETLY(clReleaseMemObject, memory);
 }
 
+conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access)
+{
+    cl_mem_flags flags = 0;
+    const conv_status status =
+        CONVI_CL(clGetMemObjectInfo, buffer, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    if (status != CONV_OK)
+        return status;
+    if ((access & CONVI_READS) && (flags & CL_MEM_WRITE_ONLY))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "a kernel reads %s, but its cl_mem is CL_MEM_WRITE_ONLY", name);
+    if ((access & CONVI_WRITES) && (flags & CL_MEM_READ_ONLY))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "a kernel writes %s, but its cl_mem is CL_MEM_READ_ONLY", name);
+    return CONV_OK;
+}
+
 /* A sub-buffer is replaced by its parent, so that an overlap with another of its parts shows. */
-conv_status convi_cl_locate(const conv_context *ctx, const char *name, ptrdiff_t begin,
-                            ptrdiff_t end, convi_address *address)
+conv_status convi_cl_locate(const conv_context *ctx, const char *name, convi_access access,
+                            ptrdiff_t begin, ptrdiff_t end, convi_address *address)
 {
     cl_context context = NULL;
     cl_mem_object_type type = 0;
@@ -156,7 +172,8 @@ conv_status convi_cl_locate(const conv_context *ctx, const char *name, ptrdiff_t
         return convi_fail(
             CONV_ERR_ARGUMENT, "%s reaches from byte %.0f to %.0f of a cl_mem that has %zu", name,
             (double)address->offset + (double)begin, (double)address->offset + (double)end, bytes);
+    const conv_status status = convi_cl_check_access(name, address->base, access);
     if (parent)
         *address = (convi_address){parent, address->offset + (ptrdiff_t)origin};
-    return CONV_OK;
+    return status;
 }

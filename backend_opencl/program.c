@@ -153,6 +153,12 @@ void convi_cl_kernel_release(convi_cl_kernel *kernel)
 
 static conv_status set_arguments(cl_kernel kernel, const convi_cl_launch *launch)
 {
+    /* Here, so that a job that is too large fails on every device, and not just on small ones. */
+    const size_t bytes =
+        launch->job_bytes + (2 * (size_t)launch->buffer_count + 1) * sizeof(cl_long);
+    if (bytes > CONVI_CL_PARAMETER_BYTES)
+        return convi_fail(CONV_ERR_DEVICE, "a kernel has %zu bytes of parameters; the limit is %d",
+                          bytes, CONVI_CL_PARAMETER_BYTES);
     cl_uint next = 0;
     conv_status status = CONVI_CL(clSetKernelArg, kernel, next++, launch->job_bytes, launch->job);
     for (int i = 0; i < launch->buffer_count && status == CONV_OK; i++) {

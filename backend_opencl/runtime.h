@@ -42,9 +42,12 @@ static inline cl_command_queue convi_cl_queue(const conv_context *ctx, void *que
 conv_status convi_cl_allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                               void **memory);
 void convi_cl_release(const conv_context *ctx, conv_buffer_kind kind, void *memory);
-conv_status convi_cl_locate(const conv_context *ctx, const char *name, ptrdiff_t begin,
-                            ptrdiff_t end, convi_address *address);
+conv_status convi_cl_locate(const conv_context *ctx, const char *name, convi_access access,
+                            ptrdiff_t begin, ptrdiff_t end, convi_address *address);
 bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t bytes);
+
+/* Fails if the flags of a buffer forbid a kernel this access, whose result would be undefined. */
+conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access);
 
 /* A new buffer with a copy of `host`. It and the next leave NULL on failure. */
 conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory);

@@ -81,7 +81,8 @@ KERNEL resample(const resample_job job, OPERANDS)
         const int2 blend = AT(const int2, weights)[at.position];
         const float weight = as_float(blend.y);
         global const float *a = AT(const float, in) + at.a + blend.x * job.along_step;
-        AT(float, out)[at.out] = weight == 0 ? *a : convi_interpolated(*a, a[job.along_step], weight);
+        const float value = weight == 0 ? *a : convi_interpolated(*a, a[job.along_step], weight);
+        AT(float, out)[at.out] = value;
     }
 }
 

@@ -27,6 +27,21 @@ typedef struct convi_copy {
     convi_copy_axis axis[CONV_MAX_RANK]; /* By rising `to_step`, which is positive. */
 } convi_copy;
 
+/* Of a graph of the caller's that has recorded some of conv's work. */
+typedef enum convi_graph_state {
+    CONVI_GRAPH_RECORDING, /* The queue that is asked about is still being captured into it. */
+    CONVI_GRAPH_ALIVE,
+    CONVI_GRAPH_DESTROYED /* With all its copies, and no launch of it is under way. */
+} convi_graph_state;
+
+/* What a kernel does with a tensor. A tensor that is only copied needs neither. */
+typedef enum convi_access {
+    CONVI_COPIES = 0,
+    CONVI_READS = 1,
+    CONVI_WRITES = 2,
+    CONVI_READS_AND_WRITES = CONVI_READS | CONVI_WRITES
+} convi_access;
+
 /*
  * What a device with memory of its own adds. Queues and events are the device's own handles; the
  * NULL queue is its default one. Work on different queues is ordered by events alone.
@@ -36,12 +51,12 @@ typedef struct convi_gpu {
     size_t strip_bytes;
 
     /*
-     * Only where memory goes by handles. Fails unless the handle is this context's, and holds the
-     * bytes from `begin` to `end` about the address. Then two addresses that can share a byte have
-     * the same base.
+     * Only where memory goes by handles. Fails unless the handle is this context's, allows the
+     * access, and holds the bytes from `begin` to `end` about the address. Then two addresses that
+     * can share a byte have the same base.
      */
-    conv_status (*locate)(const conv_context *ctx, const char *name, ptrdiff_t begin, ptrdiff_t end,
-                          convi_address *address);
+    conv_status (*locate)(const conv_context *ctx, const char *name, convi_access access,
+                          ptrdiff_t begin, ptrdiff_t end, convi_address *address);
 
     conv_status (*lock)(const conv_context *ctx, void *memory, size_t bytes);
     void (*unlock)(const conv_context *ctx, void *memory);
@@ -60,6 +75,10 @@ typedef struct convi_gpu {
     conv_status (*queue_wait)(const conv_context *ctx, void *queue);
     /* Whether the queue's work is being recorded for later, instead of run. */
     bool (*is_capturing)(const conv_context *ctx, void *queue);
+    /* Only where it can be. A watch follows the graph that the queue is being captured into. */
+    conv_status (*graph_watch)(const conv_context *ctx, void *queue, void **watch);
+    convi_graph_state (*graph_state)(const conv_context *ctx, void *watch, void *queue);
+    void (*graph_unwatch)(const conv_context *ctx, void *watch);
 
     conv_status (*event_create)(const conv_context *ctx, void **event);
     void (*event_destroy)(const conv_context *ctx, void *event);

@@ -4,6 +4,7 @@
 #include "match/matcher.h"
 #include "match/stretch.h"
 #include "memory/address.h"
+#include "memory/capture.h"
 #include "memory/stream.h"
 #include "memory/strips.h"
 
@@ -41,7 +42,8 @@ static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdi
     if (layout->memory != CONV_HOST && !job->matcher->ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is in device memory, but back end %s has none",
                           name, job->matcher->ctx->backend);
-    return convi_tensor_locate(job->matcher->ctx, name, tensor, &map->at);
+    const convi_access access = job->options.stretch ? CONVI_READS_AND_WRITES : CONVI_WRITES;
+    return convi_tensor_locate(job->matcher->ctx, name, access, tensor, &map->at);
 }
 
 static bool share_memory(const conv_context *ctx, const convi_picture *a, const convi_picture *b)
@@ -140,7 +142,9 @@ static conv_status score(request *job)
                                          .same_size = job->options.same_size != 0};
     convi_scoring *scoring = &matcher->scoring[CONVI_MAPS];
     convi_address scratch;
-    conv_status status = convi_scoring_prepare(matcher, scoring, &problem);
+    conv_status status = convi_is_capturing(matcher->ctx, job->queue)
+                             ? convi_scoring_for_graph(matcher, job->queue, &problem, &scoring)
+                             : convi_scoring_prepare(matcher, scoring, &problem);
     if (status == CONV_OK)
         status = convi_scratch_acquire(matcher->turn, job->queue, &scratch);
     if (status != CONV_OK)

@@ -178,6 +178,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
     const conv_context *ctx = matcher->ctx;
     for (int mode = 0; mode < CONVI_COUNT(matcher->scoring); mode++)
         convi_scoring_release(matcher, &matcher->scoring[mode]);
+    convi_scoring_release_graphs(matcher);
     convi_rotation_destroy(matcher);
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
         convi_stencil_destroy(ctx, &matcher->targets[i].stencil);
@@ -199,7 +200,7 @@ conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *fra
 {
     conv_status status = convi_picture_read("the frame", frame, picture);
     if (status == CONV_OK)
-        status = convi_tensor_locate(matcher->ctx, "the frame", frame, &picture->at);
+        status = convi_tensor_locate(matcher->ctx, "the frame", CONVI_READS, frame, &picture->at);
     if (status != CONV_OK)
         return status;
     if (picture->layout.c != matcher->channels)

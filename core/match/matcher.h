@@ -44,8 +44,9 @@ struct conv_matcher {
     const char *algorithm;
     size_t workspace_bytes;
     convi_feed feed;
-    convi_scratch *turn; /* On a GPU: orders the calls' work, and serves stretching. */
-    bool is_busy;        /* Whether a call left work on a queue. */
+    convi_scratch *turn;            /* On a GPU: orders the calls' work, and serves stretching. */
+    bool is_busy;                   /* Whether a call left work on a queue. */
+    struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
     /* While a search runs, the scores of hits are merits and coordinates are the region's. */
     convi_array hits;
@@ -84,6 +85,11 @@ conv_status convi_scoring_name(const conv_context *ctx, const char **name);
 conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
                                   const convi_score_problem *problem);
 void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring);
+
+/* Prepares a scorer that only the graph uses which the queue is being captured into. */
+conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
+                                    const convi_score_problem *problem, convi_scoring **scoring);
+void convi_scoring_release_graphs(conv_matcher *matcher);
 
 /* CONV_ERR_LIMIT, with the message for more places than `max_candidates`. */
 conv_status convi_report_overflow(const conv_matcher *matcher);

@@ -1,6 +1,7 @@
 /* Picks a row of the device's scorers, keeps what it prepares, and asks it for candidates. */
 #include "base/error.h"
 #include "match/matcher.h"
+#include "memory/capture.h"
 #include "memory/stream.h"
 
 #include <string.h>
@@ -68,11 +69,16 @@ void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring)
     scoring->scorer = NULL;
 }
 
+static bool serves(const convi_scoring *scoring, const convi_score_problem *problem)
+{
+    return scoring && scoring->scorer && scoring->problem.same_size == problem->same_size &&
+           convi_same_arrangement(&scoring->problem.frame, &problem->frame);
+}
+
 conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
                                   const convi_score_problem *problem)
 {
-    if (!scoring->scorer || scoring->problem.same_size != problem->same_size ||
-        !convi_same_arrangement(&scoring->problem.frame, &problem->frame)) {
+    if (!serves(scoring, problem)) {
         convi_scoring_release(matcher, scoring);
         scoring->problem = *problem;
         const convi_score_algorithm *row;
@@ -92,6 +98,39 @@ conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
     matcher->algorithm = scoring->algorithm;
     matcher->workspace_bytes = scoring->scorer->workspace_bytes;
     return CONV_OK;
+}
+
+static void destroy_captured(const conv_context *ctx, void *owned)
+{
+    const convi_scoring *scoring = owned;
+    if (scoring->scorer)
+        scoring->scorer->destroy(scoring->scorer);
+    convi_free(ctx, scoring);
+}
+
+conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
+                                    const convi_score_problem *problem, convi_scoring **scoring)
+{
+    const conv_context *ctx = matcher->ctx;
+    convi_capture *capture = convi_capture_find(ctx, matcher->captures, queue);
+    if (!capture || !serves(capture->owned, problem)) {
+        const conv_status status = convi_capture_add(ctx, &matcher->captures, queue);
+        if (status != CONV_OK)
+            return status;
+        capture = matcher->captures;
+    }
+    if (!serves(capture->owned, problem)) {
+        if (capture->owned) /* That of a graph which is destroyed. */
+            destroy_captured(ctx, capture->owned);
+        capture->owned = convi_allocate_zeroed(ctx, 1, sizeof **scoring);
+    }
+    *scoring = capture->owned;
+    return *scoring ? convi_scoring_prepare(matcher, *scoring, problem) : CONV_ERR_MEMORY;
+}
+
+void convi_scoring_release_graphs(conv_matcher *matcher)
+{
+    convi_captures_destroy(matcher->ctx, matcher->captures, destroy_captured);
 }
 
 conv_status convi_report_overflow(const conv_matcher *matcher)

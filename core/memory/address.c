@@ -8,7 +8,7 @@ static bool has_handles(const conv_context *ctx, conv_memory memory)
     return memory == CONV_DEVICE && ctx->device->gpu && ctx->device->gpu->locate;
 }
 
-conv_status convi_tensor_locate(const conv_context *ctx, const char *name,
+conv_status convi_tensor_locate(const conv_context *ctx, const char *name, convi_access access,
                                 const conv_tensor *tensor, convi_address *address)
 {
     const conv_status status = convi_address_read(name, tensor, address);
@@ -20,7 +20,7 @@ conv_status convi_tensor_locate(const conv_context *ctx, const char *name,
         begin += convi_min(reach, 0);
         end += convi_max(reach, 0);
     }
-    return ctx->device->gpu->locate(ctx, name, begin, end, address);
+    return ctx->device->gpu->locate(ctx, name, access, begin, end, address);
 }
 
 conv_status convi_workspace_locate(const conv_context *ctx, const conv_run_options *options,
@@ -29,7 +29,8 @@ conv_status convi_workspace_locate(const conv_context *ctx, const conv_run_optio
     *address = (convi_address){options->workspace, (ptrdiff_t)options->workspace_offset};
     if (!has_handles(ctx, CONV_DEVICE))
         return CONV_OK;
-    return ctx->device->gpu->locate(ctx, "the workspace", 0, (ptrdiff_t)bytes, address);
+    return ctx->device->gpu->locate(ctx, "the workspace", CONVI_READS_AND_WRITES, 0,
+                                    (ptrdiff_t)bytes, address);
 }
 
 bool convi_share_memory(const conv_context *ctx, const convi_layout *a, convi_address a_at,

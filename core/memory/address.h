@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* As convi_address_read(), and has the device check a handle and the bytes that are reached. */
-conv_status convi_tensor_locate(const conv_context *ctx, const char *name,
+/* As convi_address_read(), and has the device check a handle for the access and the bytes. */
+conv_status convi_tensor_locate(const conv_context *ctx, const char *name, convi_access access,
                                 const conv_tensor *tensor, convi_address *address);
 
 /* The workspace of a run that has one, and uses `bytes` of it. */

@@ -134,3 +134,10 @@ size_t conv_buffer_size(const conv_buffer *buffer)
 {
     return buffer ? buffer->bytes : 0;
 }
+
+int conv_buffer_is_page_locked(const conv_buffer *buffer)
+{
+    const convi_gpu *gpu = buffer ? buffer->ctx->device->gpu : NULL;
+    return gpu && buffer->kind == CONV_BUFFER_PAGE_LOCKED &&
+           gpu->is_locked(buffer->ctx, buffer->data, buffer->bytes);
+}

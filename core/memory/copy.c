@@ -107,9 +107,9 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
     if (status == CONV_OK)
         status = convi_layout_read_output("the destination", to, &target.layout);
     if (status == CONV_OK)
-        status = convi_tensor_locate(ctx, "the source", from, &source.at);
+        status = convi_tensor_locate(ctx, "the source", CONVI_COPIES, from, &source.at);
     if (status == CONV_OK)
-        status = convi_tensor_locate(ctx, "the destination", to, &target.at);
+        status = convi_tensor_locate(ctx, "the destination", CONVI_COPIES, to, &target.at);
     if (status == CONV_OK)
         status = check_pair(ctx, &source, &target);
     if (status != CONV_OK)

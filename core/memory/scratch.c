@@ -1,13 +1,15 @@
 #include "memory/scratch.h"
 
 #include "base/platform.h"
-#include "device/context.h"
+#include "memory/capture.h"
 #include "memory/stream.h"
 
 struct convi_scratch {
     const conv_context *ctx;
     convi_mutex mutex;
     void *memory;
+    size_t bytes;
+    convi_capture *captures; /* Each owns as many bytes, unless its run brought a workspace. */
     /* A GPU's last use. Each release records it, since that queue may be gone by the next run. */
     void *event;
     bool ordered; /* Whether the present borrower's work is tied to the event. */
@@ -22,6 +24,7 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
     if (!made)
         return CONV_ERR_MEMORY;
     made->ctx = ctx;
+    made->bytes = bytes;
     convi_mutex_init(&made->mutex);
 
     conv_status status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &made->memory);
@@ -34,6 +37,21 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
     return status;
 }
 
+/* Under the mutex. `memory` is NULL for a run that needs none. */
+static conv_status join_capture(convi_scratch *scratch, void *queue, void **memory)
+{
+    const conv_context *ctx = scratch->ctx;
+    convi_capture *capture = convi_capture_find(ctx, scratch->captures, queue);
+    conv_status status = capture ? CONV_OK : convi_capture_add(ctx, &scratch->captures, queue);
+    if (status != CONV_OK || !memory)
+        return status;
+    capture = capture ? capture : scratch->captures;
+    if (!capture->owned)
+        status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, scratch->bytes, &capture->owned);
+    *memory = capture->owned;
+    return status;
+}
+
 conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_address *at)
 {
     *at = (convi_address){scratch ? scratch->memory : NULL, 0};
@@ -42,13 +60,28 @@ conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_add
     const convi_gpu *gpu = scratch->ctx->device->gpu;
     convi_mutex_lock(&scratch->mutex);
     scratch->ordered = gpu && !gpu->is_capturing(scratch->ctx, queue);
-    if (!scratch->ordered)
+    if (!gpu)
         return CONV_OK;
 
-    const conv_status status = gpu->event_await(scratch->ctx, scratch->event, queue);
+    const conv_status status = scratch->ordered
+                                   ? gpu->event_await(scratch->ctx, scratch->event, queue)
+                                   : join_capture(scratch, queue, &at->base);
     if (status != CONV_OK)
         convi_mutex_unlock(&scratch->mutex);
     return status;
+}
+
+conv_status convi_scratch_note_capture(convi_scratch *scratch, void *queue)
+{
+    convi_mutex_lock(&scratch->mutex);
+    const conv_status status = join_capture(scratch, queue, NULL);
+    convi_mutex_unlock(&scratch->mutex);
+    return status;
+}
+
+bool convi_scratch_serves_graphs(const convi_scratch *scratch)
+{
+    return convi_captures_are_alive(scratch->ctx, scratch->captures);
 }
 
 conv_status convi_scratch_release(convi_scratch *scratch, void *queue)
@@ -71,6 +104,18 @@ conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch)
     return convi_queue_finish(ctx, NULL, status);
 }
 
+static void release_memory(const conv_context *ctx, void *memory)
+{
+    ctx->device->release(ctx, CONV_BUFFER_DEVICE, memory);
+}
+
+void convi_scratch_retire(convi_scratch *scratch)
+{
+    if (scratch->memory)
+        release_memory(scratch->ctx, scratch->memory);
+    scratch->memory = NULL;
+}
+
 void convi_scratch_destroy(convi_scratch *scratch)
 {
     if (!scratch)
@@ -78,8 +123,8 @@ void convi_scratch_destroy(convi_scratch *scratch)
     const conv_context *ctx = scratch->ctx;
     if (scratch->event)
         ctx->device->gpu->event_destroy(ctx, scratch->event);
-    if (scratch->memory)
-        ctx->device->release(ctx, CONV_BUFFER_DEVICE, scratch->memory);
+    convi_scratch_retire(scratch);
+    convi_captures_destroy(ctx, scratch->captures, release_memory);
     convi_mutex_destroy(&scratch->mutex);
     convi_free(ctx, scratch);
 }

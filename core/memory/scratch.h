@@ -6,6 +6,8 @@
 
 #include <conv/context.h>
 
+#include <stdbool.h>
+
 typedef struct convi_scratch convi_scratch;
 
 /* For 0 bytes it stores NULL, which the other functions take as nothing to lend or wait for. */
@@ -13,13 +15,24 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
 
 /*
  * The work that is queued between these two calls follows that of the previous borrower. Captured
- * work is the exception: whoever replays it orders it. Release only after a successful acquire.
+ * work gets other memory instead, as capture.h says. Release only after a successful acquire.
  */
 conv_status convi_scratch_acquire(convi_scratch *scratch, void *queue, convi_address *at);
 conv_status convi_scratch_release(convi_scratch *scratch, void *queue);
 
 /* Returns when the last borrower's work is complete. */
 conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch);
+
+/* The next three take no NULL. */
+
+/* For a captured run that brings its own workspace, so that the next function knows of it. */
+conv_status convi_scratch_note_capture(convi_scratch *scratch, void *queue);
+
+/* Whether a graph that has captured a run can still be launched. */
+bool convi_scratch_serves_graphs(const convi_scratch *scratch);
+
+/* Frees all memory but that of graphs. Nothing may borrow it afterwards. */
+void convi_scratch_retire(convi_scratch *scratch);
 
 void convi_scratch_destroy(convi_scratch *scratch);
 

@@ -13,6 +13,7 @@ struct conv_net {
     conv_net_options options;
     convi_graph graph;
     convi_program *program;
+    convi_program *retired; /* A list of earlier programs, whose weights captured graphs read. */
     convi_docks docks;
     convi_kept_rows kept;
 };
@@ -72,6 +73,11 @@ void conv_net_destroy(conv_net *net)
     if (!net)
         return;
     convi_program_destroy(net->program);
+    while (net->retired) {
+        convi_program *program = net->retired;
+        net->retired = program->next_retired;
+        convi_program_destroy(program);
+    }
     convi_block_release(net->ctx, &net->docks.inbound);
     convi_block_release(net->ctx, &net->docks.outbound);
     convi_block_release(net->ctx, &net->docks.kept_rows);
@@ -188,6 +194,26 @@ conv_status conv_net_input_shape(const conv_net *net, size_t index, conv_tensor 
     return status;
 }
 
+/* Ends the present program, and each earlier one that no captured graph needs any more. */
+static void retire_program(conv_net *net)
+{
+    if (net->program) {
+        convi_scratch_retire(net->program->arena);
+        net->program->next_retired = net->retired;
+        net->retired = net->program;
+        net->program = NULL;
+    }
+    for (convi_program **place = &net->retired; *place;) {
+        convi_program *program = *place;
+        if (convi_scratch_serves_graphs(program->arena)) {
+            place = &program->next_retired;
+        } else {
+            *place = program->next_retired;
+            convi_program_destroy(program);
+        }
+    }
+}
+
 conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input_count)
 {
     if (!net)
@@ -201,7 +227,7 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
         status = convi_scratch_wait(net->ctx, net->program->arena);
     if (status != CONV_OK)
         return status;
-    convi_program_destroy(net->program); /* First, so that the two need not fit together. */
+    retire_program(net); /* First, so that the two need not fit together. */
     return convi_program_create(&net->graph, inputs, &net->options, &net->docks, &net->program);
 }
 

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "memory/address.h"
+#include "memory/capture.h"
 #include "memory/stream.h"
 #include "memory/strided.h"
 
@@ -44,7 +45,7 @@ static conv_status bring_inputs(const convi_pass *pass)
         convi_address at;
         status =
             convi_tensor_locate(p->ctx, convi_title_of("input", name_at(&p->graph->inputs, i)).text,
-                                &pass->inputs[i], &at);
+                                CONVI_COPIES, &pass->inputs[i], &at);
         if (status == CONV_OK && p->ctx->device->gpu)
             status = upload(pass, port, &pass->inputs[i], at);
         else if (status == CONV_OK)
@@ -77,8 +78,7 @@ static conv_status queue_steps(void *argument, void *queue)
 
 static bool is_captured(const convi_pass *pass)
 {
-    const conv_context *ctx = pass->program->ctx;
-    return ctx->device->gpu && ctx->device->gpu->is_capturing(ctx, pass->queue);
+    return convi_is_capturing(pass->program->ctx, pass->queue);
 }
 
 /* A recording holds addresses, so it serves only the program's own arena. */
@@ -98,11 +98,14 @@ conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *arg
     convi_program *p = pass->program;
     for (ptrdiff_t i = 0; i < p->graph->inputs.count; i++)
         pass->waits |= p->inputs[i].view.buffer && pass->inputs[i].memory == CONV_HOST;
-    if (pass->waits && is_captured(pass))
+    const bool is_recorded = is_captured(pass);
+    if (pass->waits && is_recorded)
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "only a run with all its tensors in device memory can be captured");
     convi_scratch *own = pass->workspace.base ? NULL : p->arena;
-    conv_status status = convi_scratch_acquire(own, pass->queue, &pass->arena);
+    conv_status status = is_recorded && !own
+                             ? convi_scratch_note_capture(p->arena, pass->queue)
+                             : convi_scratch_acquire(own, pass->queue, &pass->arena);
     if (status != CONV_OK)
         return status;
     pass->arena = convi_address_align(p->ctx, pass->workspace.base ? pass->workspace : pass->arena,
@@ -113,7 +116,7 @@ conv_status convi_pass_around(convi_pass *pass, convi_pass_work *work, void *arg
         status = work(pass, argument);
     const conv_status released = convi_scratch_release(own, pass->queue);
     status = status == CONV_OK ? released : status;
-    p->is_queued |= !pass->waits && own && p->ctx->device->gpu;
+    p->is_queued |= !pass->waits && !is_recorded && own && p->ctx->device->gpu;
     return pass->waits && status != CONV_OK ? convi_queue_finish(p->ctx, pass->queue, status)
                                             : status;
 }
@@ -152,7 +155,7 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
         return CONV_OK;
     if (!keeps_elements_apart(&view))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap", name.text);
-    return convi_tensor_locate(p->ctx, name.text, tensor, &at);
+    return convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, tensor, &at);
 }
 
 /* Fills a checked output. `outbox` is where a GPU's buffer of outputs now lies on the host. */

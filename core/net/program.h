@@ -112,6 +112,7 @@ typedef struct convi_program {
     convi_docks *docks;
     void *recording;
     bool is_queued; /* Whether a pass may still be running. */
+    struct convi_program *next_retired;
 } convi_program;
 
 /* Stores NULL on failure. The inputs are as many as the graph has. */

@@ -143,8 +143,9 @@ static conv_status bind(const conv_plan *plan, const char *name, const conv_tens
     conv_status status = convi_layout_read(name, tensor, &layout);
     if (status == CONV_OK)
         status = convi_layout_expect(name, &layout, planned);
+    const convi_access access = planned == &plan->out ? CONVI_WRITES : CONVI_READS;
     if (status == CONV_OK)
-        status = convi_tensor_locate(plan->ctx, name, tensor, address);
+        status = convi_tensor_locate(plan->ctx, name, access, tensor, address);
     return status;
 }
 

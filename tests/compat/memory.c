@@ -12,6 +12,7 @@ static void buffers(conv_context *ctx)
     static char mine[64];
     OK(conv_buffer_lock(ctx, mine, sizeof mine, &buffer));
     CHECK(conv_buffer_data(buffer) == mine && conv_buffer_size(buffer) == sizeof mine);
+    CHECK(!conv_buffer_is_page_locked(NULL));
     conv_buffer_destroy(buffer);
     conv_buffer_destroy(NULL);
 }

@@ -83,37 +83,47 @@ TEST(mock_match_uploads_a_locked_frame_as_it_lies)
 TEST(mock_match_only_queues_maps_on_the_device)
 {
     conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
-    rng random = {test_seed()};
-    scene s = scene_of(noise_image(&random, CONV_U8, 1, 20, 30, LAYOUT_PLANAR, 0, 255));
-    scene_cut(&s, 3, 4, 5, 6);
-    guarded map = noise_image(&random, CONV_F32, 1, 16, 25, LAYOUT_PLANAR, 0, 0);
-    const placed frame = place_tensor(ctx, &s.frame, ON_DEVICE);
-    const placed there = place_tensor(ctx, &map, ON_DEVICE);
-    conv_matcher *matcher;
-    REQUIRE_OK(conv_stream_create(ctx, &s.map.stream));
-    REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, NULL, &matcher));
+    map_fixture f;
+    map_fixture_create(ctx, 20, 30, 5, &f);
 
     mock_gpu_state(ctx)->capturing = true;
-    s.find.stream = s.map.stream;
-    CHECK_ERROR(conv_matcher_find(matcher, &frame.view, &s.find, NULL), CONV_ERR_UNSUPPORTED,
+    f.s.find.stream = f.s.map.stream;
+    CHECK_ERROR(conv_matcher_find(f.matcher, &f.frame.view, &f.s.find, NULL), CONV_ERR_UNSUPPORTED,
                 "captured");
-    CHECK_ERROR(conv_matcher_maps(matcher, &frame.view, &map.view, &s.map), CONV_ERR_UNSUPPORTED,
-                "captured");
+    CHECK_ERROR(conv_matcher_maps(f.matcher, &f.frame.view, &f.map.view, &f.s.map),
+                CONV_ERR_UNSUPPORTED, "captured");
     mock_gpu_state(ctx)->capturing = false;
 
-    CHECK_OK(conv_matcher_maps(matcher, &frame.view, &there.view, &s.map));
+    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.there.view, &f.s.map));
     for (int destroyed = 0; destroyed < 2; destroyed++) {
-        CHECK_OK(conv_copy(ctx, &there.view, &map.view, NULL));
+        CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, NULL));
         CHECK_OK(conv_stream_wait(ctx, NULL));
-        CHECK_THAT(fabs(reference_load(&map.view, 0, 0, 3, 4) - destroyed), <, 1e-3);
-        if (!destroyed)
-            conv_matcher_destroy(matcher);
+        CHECK_THAT(fabs(reference_load(&f.map.view, 0, 0, 3, 4) - destroyed), <, 1e-3);
+        conv_matcher_destroy(f.matcher);
+        f.matcher = NULL;
     }
-    conv_stream_destroy(s.map.stream);
-    conv_buffer_destroy(there.buffer);
-    conv_buffer_destroy(frame.buffer);
-    guarded_destroy(&map);
-    scene_destroy(&s);
+    map_fixture_destroy(&f);
+    mock_gpu_destroy(ctx);
+}
+
+/* The queued work stands for the graph, and the mock's scorer checks that it outlasts that. */
+TEST(mock_match_keeps_a_captured_scorer_through_other_frames)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    map_fixture f;
+    map_fixture_create(ctx, 20, 30, 5, &f);
+    const conv_tensor other = conv_tensor_region(f.s.frame.view, 9, 9, 6, 7);
+    const conv_tensor other_map = conv_tensor_region(f.map.view, 0, 0, 2, 3);
+
+    mock_gpu_state(ctx)->capturing = true;
+    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.there.view, &f.s.map));
+    mock_gpu_state(ctx)->capturing = false;
+    CHECK_OK(conv_matcher_maps(f.matcher, &other, &other_map, NULL));
+    CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, f.s.map.stream));
+    CHECK_OK(conv_stream_wait(ctx, f.s.map.stream));
+    CHECK_THAT(fabs(reference_load(&f.map.view, 0, 0, 3, 4) - 1), <, 1e-3);
+
+    map_fixture_destroy(&f);
     mock_gpu_destroy(ctx);
 }
 

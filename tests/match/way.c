@@ -260,3 +260,26 @@ void check_maps(conv_context *ctx, const scene *s, rng *random)
     for (int i = 0; i < s->count; i++)
         free(expected[i].value);
 }
+
+void map_fixture_create(conv_context *ctx, int height, int width, int side, map_fixture *f)
+{
+    rng random = {test_seed()};
+    f->s = scene_of(noise_image(&random, CONV_U8, 1, height, width, LAYOUT_PLANAR, 0, 255));
+    scene_cut(&f->s, 3, 4, side, side);
+    f->map =
+        noise_image(&random, CONV_F32, 1, height - side + 1, width - side + 1, LAYOUT_PLANAR, 0, 0);
+    f->frame = place_tensor(ctx, &f->s.frame, ON_DEVICE);
+    f->there = place_tensor(ctx, &f->map, ON_DEVICE);
+    REQUIRE_OK(conv_stream_create(ctx, &f->s.map.stream));
+    REQUIRE_OK(conv_matcher_create(ctx, f->s.parts, 1, NULL, &f->matcher));
+}
+
+void map_fixture_destroy(map_fixture *f)
+{
+    conv_matcher_destroy(f->matcher);
+    conv_stream_destroy(f->s.map.stream);
+    conv_buffer_destroy(f->there.buffer);
+    conv_buffer_destroy(f->frame.buffer);
+    guarded_destroy(&f->map);
+    scene_destroy(&f->s);
+}

@@ -29,6 +29,17 @@ typedef struct placed {
 
 placed place_tensor(conv_context *ctx, const guarded *tensor, residence where);
 
+/* A frame of noise and its map on the device, a stream, and a matcher for the square at 3, 4. */
+typedef struct map_fixture {
+    scene s;
+    guarded map;
+    placed frame, there;
+    conv_matcher *matcher;
+} map_fixture;
+
+void map_fixture_create(conv_context *ctx, int height, int width, int side, map_fixture *f);
+void map_fixture_destroy(map_fixture *f);
+
 typedef conv_status search_call(conv_matcher *matcher, const conv_tensor *frame,
                                 const conv_find_options *options, size_t *count);
 

@@ -57,7 +57,7 @@ typedef struct mock {
     mock_state state;
     block blocks[MAX_BLOCKS];
     mock_queue queues[MAX_QUEUES]; /* The first is the default. */
-    int events;
+    int events, watches;
 } mock;
 
 static mock *mock_of(const conv_context *ctx)
@@ -269,6 +269,34 @@ static bool is_capturing(const conv_context *ctx, void *handle)
     return handle && mock_of(ctx)->state.capturing;
 }
 
+static conv_status graph_watch(const conv_context *ctx, void *queue, void **watch)
+{
+    CHECK(is_capturing(ctx, queue));
+    if (must_fail(ctx))
+        return CONV_ERR_DEVICE;
+    int *graph = *watch = malloc(sizeof *graph);
+    REQUIRE(graph);
+    *graph = mock_of(ctx)->state.graph;
+    mock_of(ctx)->watches++;
+    return CONV_OK;
+}
+
+static convi_graph_state graph_state(const conv_context *ctx, void *watch, void *queue)
+{
+    const mock_state *state = &mock_of(ctx)->state;
+    const int graph = *(const int *)watch;
+    if (graph < state->first_live_graph)
+        return CONVI_GRAPH_DESTROYED;
+    return is_capturing(ctx, queue) && graph == state->graph ? CONVI_GRAPH_RECORDING
+                                                             : CONVI_GRAPH_ALIVE;
+}
+
+static void graph_unwatch(const conv_context *ctx, void *watch)
+{
+    mock_of(ctx)->watches--;
+    free(watch);
+}
+
 static conv_status event_create(const conv_context *ctx, void **event)
 {
     if (must_fail(ctx))
@@ -369,6 +397,9 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                          .queue_destroy = queue_destroy,
                          .queue_wait = queue_wait,
                          .is_capturing = is_capturing,
+                         .graph_watch = graph_watch,
+                         .graph_state = graph_state,
+                         .graph_unwatch = graph_unwatch,
                          .event_create = event_create,
                          .event_destroy = event_destroy,
                          .event_record = event_record,
@@ -417,6 +448,7 @@ void mock_gpu_destroy(conv_context *ctx)
     for (int i = 0; i < MAX_QUEUES; i++)
         CHECK(!m->queues[i].first && m->queues[i].in_use == (i == 0));
     CHECK_EQUAL(m->events, 0);
+    CHECK_EQUAL(m->watches, 0);
     conv_context_destroy(m->cpu);
     pthread_mutex_destroy(&m->mutex);
     free(m);

@@ -19,8 +19,10 @@ typedef struct mock_state {
     int most_busy_queues; /* That had work at one time. */
 
     /* What the test asks for. */
-    int fail_in; /* If positive, that call from now fails, of those that can. */
-    bool capturing;
+    int fail_in;    /* If positive, that call from now fails, of those that can. */
+    bool capturing; /* The work still goes to its queue, where a wait stands for a launch. */
+    int graph,
+        first_live_graph; /* The number of the capture; lower ones than this are destroyed. */
 } mock_state;
 
 conv_context *mock_gpu_create(size_t strip_bytes);

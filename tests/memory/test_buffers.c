@@ -2,6 +2,8 @@
 #include "harness.h"
 #include "scenarios.h"
 
+#include <string.h>
+
 TEST(memory_copies_take_any_strides)
 {
     conv_context *ctx = test_context(3);
@@ -79,6 +81,23 @@ TEST(memory_like_keeps_the_order_of_axes)
         CHECK_EQUAL(conv_buffer_size(buffer), view.size[0] * view.stride[0]);
         conv_buffer_destroy(buffer);
     }
+    conv_context_destroy(ctx);
+}
+
+TEST(memory_says_whether_it_is_page_locked)
+{
+    static char mine[1 << 16];
+    conv_context *ctx = test_context(1);
+    conv_buffer *device, *made, *borrowed;
+    REQUIRE_OK(conv_buffer_create(ctx, CONV_BUFFER_DEVICE, 64, &device));
+    REQUIRE_OK(conv_buffer_create(ctx, CONV_BUFFER_PAGE_LOCKED, 64, &made));
+    REQUIRE_OK(conv_buffer_lock(ctx, mine, sizeof mine, &borrowed));
+    CHECK(!conv_buffer_is_page_locked(device));
+    CHECK_EQUAL(conv_buffer_is_page_locked(made), test_backend_is_gpu());
+    CHECK_EQUAL(conv_buffer_is_page_locked(borrowed), strcmp(test_backend(), "cuda") == 0);
+    conv_buffer_destroy(device);
+    conv_buffer_destroy(made);
+    conv_buffer_destroy(borrowed);
     conv_context_destroy(ctx);
 }
 

@@ -179,6 +179,39 @@ TEST(mock_capture_takes_only_device_tensors)
     mock_gpu_destroy(ctx);
 }
 
+TEST(mock_capture_has_a_workspace_of_its_own_while_its_graph_lives)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = mock_gpu_create(SMALL_STRIP);
+    mock_state *state = mock_gpu_state(ctx);
+    problem p = filter_problem(&random, 1, 9, 40, CONV_BORDER_CONSTANT, LAYOUT_PLANAR);
+    resident r = resident_create(ctx, &p);
+    conv_run_options options[2] = {CONV_RUN_OPTIONS_INIT, CONV_RUN_OPTIONS_INIT};
+    for (int i = 0; i < COUNT_OF(options); i++)
+        REQUIRE_OK(conv_stream_create(ctx, &options[i].stream));
+    const size_t before = state->allocated[CONV_BUFFER_DEVICE];
+
+    static const struct {
+        int graph, first_live_graph, stream, workspaces;
+    } runs[] = {{0, 0, 0, 1}, {0, 0, 0, 1}, {0, 0, 1, 2}, {1, 0, 0, 3},
+                {2, 1, 0, 3}, {3, 1, 1, 3}, {4, 1, 0, 4}};
+    state->capturing = true;
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        test_note("run %d", i);
+        state->graph = runs[i].graph;
+        state->first_live_graph = runs[i].first_live_graph;
+        CHECK_OK(conv_plan_run(r.plan, &r.in, &r.out, &options[runs[i].stream]));
+        CHECK_OK(conv_stream_wait(ctx, options[runs[i].stream].stream));
+        CHECK_EQUAL(state->allocated[CONV_BUFFER_DEVICE] - before,
+                    runs[i].workspaces * conv_plan_workspace_size(r.plan));
+    }
+    for (int i = 0; i < COUNT_OF(options); i++)
+        conv_stream_destroy(options[i].stream);
+    resident_destroy(&r);
+    problem_destroy(&p);
+    mock_gpu_destroy(ctx);
+}
+
 TEST(mock_each_call_fails_in_turn)
 {
     rng random = {test_seed()};

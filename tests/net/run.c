@@ -111,3 +111,38 @@ uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
         conv_buffer_destroy(*--buffer);
     return hash;
 }
+
+resident_net resident_net_create(const sketch *s)
+{
+    resident_net r = {.s = s, .options = CONV_RUN_OPTIONS_INIT};
+    const conv_tensor table = conv_tensor_dense(NULL, CONV_F32, 2, s->outputs[0]->expected.size);
+    r.in = in_buffer(s, s->input_views, &r.buffers[0]);
+    r.out = in_buffer(s, &table, &r.buffers[1]);
+    REQUIRE_OK(conv_stream_create(s->ctx, &r.options.stream));
+    REQUIRE_OK(conv_copy(s->ctx, s->input_views, &r.in, r.options.stream));
+    REQUIRE_OK(conv_stream_wait(s->ctx, r.options.stream));
+    REQUIRE_OK(conv_net_plan(s->net, &r.in, 1));
+    return r;
+}
+
+void resident_net_check(const resident_net *r)
+{
+    const array *expected = &r->s->outputs[0]->expected;
+    const size_t count = (size_t)array_count(expected);
+    float *values = calloc(2 * count, sizeof *values);
+    REQUIRE(values);
+    const conv_tensor table = conv_tensor_dense(values, CONV_F32, 2, expected->size);
+    const conv_tensor zeros = conv_tensor_dense(values + count, CONV_F32, 2, expected->size);
+    CHECK_OK(conv_copy(r->s->ctx, &r->out, &table, r->options.stream));
+    CHECK_OK(conv_copy(r->s->ctx, &zeros, &r->out, r->options.stream));
+    CHECK_OK(conv_stream_wait(r->s->ctx, r->options.stream));
+    check_near(values, expected);
+    free(values);
+}
+
+void resident_net_destroy(const resident_net *r)
+{
+    conv_stream_destroy(r->options.stream);
+    conv_buffer_destroy(r->buffers[0]);
+    conv_buffer_destroy(r->buffers[1]);
+}

@@ -66,6 +66,20 @@ enum { INPUTS_IN_BUFFERS = 1, OUTPUTS_IN_BUFFERS = 2, OWN_WORKSPACE = 4 };
  */
 uint64_t sketch_check(sketch *s, conv_net *net, unsigned where);
 
+/* A sketch's one input and its one table in device memory, and a stream for runs on them. */
+typedef struct resident_net {
+    const sketch *s;
+    conv_tensor in, out;
+    conv_buffer *buffers[2];
+    conv_run_options options;
+} resident_net;
+
+/* Also plans the net for that input. */
+resident_net resident_net_create(const sketch *s);
+/* Waits for the stream, checks the table, and fills it with zeros. */
+void resident_net_check(const resident_net *r);
+void resident_net_destroy(const resident_net *r);
+
 /* Checks packed floats against an array. */
 void check_near(const float *actual, const array *expected);
 

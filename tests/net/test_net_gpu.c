@@ -128,6 +128,45 @@ TEST(mock_net_keeps_its_page_locked_memory_from_plan_to_plan)
     mock_gpu_destroy(ctx);
 }
 
+/* The mock's queue stands for the graph: its work runs only when it is waited for. */
+static void check_capture_outlasts_its_plan(bool brings_workspace)
+{
+    conv_context *ctx = mock_net_gpu();
+    mock_state *state = mock_gpu_state(ctx);
+    sketch *s = detector_net(ctx, NULL, 16, 16), *larger = detector_net(ctx, NULL, 24, 24);
+    resident_net r = resident_net_create(s);
+    conv_buffer *workspace = NULL;
+    if (brings_workspace) {
+        r.options.workspace_size = conv_net_arena_size(s->net);
+        REQUIRE_OK(
+            conv_buffer_create(ctx, CONV_BUFFER_DEVICE, r.options.workspace_size, &workspace));
+        r.options.workspace = conv_buffer_data(workspace);
+    }
+    state->capturing = true;
+    CHECK_OK(conv_net_run(s->net, &r.in, 1, &r.out, 1, &r.options));
+    state->capturing = false;
+    sketch_check(larger, s->net, 0);
+    resident_net_check(&r);
+
+    const size_t with_graph = state->allocated[CONV_BUFFER_DEVICE];
+    state->first_live_graph = 1;
+    sketch_check(s, s->net, 0);
+    sketch_check(larger, s->net, 0);
+    if (!brings_workspace) /* The mock keeps weights on the host, so only an arena shows. */
+        CHECK_THAT(state->allocated[CONV_BUFFER_DEVICE], <, with_graph);
+    conv_buffer_destroy(workspace);
+    resident_net_destroy(&r);
+    sketch_destroy(larger);
+    sketch_destroy(s);
+    mock_gpu_destroy(ctx);
+}
+
+TEST(mock_net_keeps_a_captured_plan_while_its_graph_lives)
+{
+    check_capture_outlasts_its_plan(false);
+    check_capture_outlasts_its_plan(true);
+}
+
 TEST(mock_net_random_graphs)
 {
     conv_context *ctx = mock_net_gpu();

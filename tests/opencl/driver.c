@@ -130,6 +130,10 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
         refuses() ? CL_OUT_OF_HOST_MEMORY : REAL(clGetDeviceInfo)(device, name, room, value, bytes);
     if (test_driver.is_old && name == CL_DEVICE_OPENCL_C_VERSION)
         snprintf(value, room, "OpenCL C 1.1 ");
+    if (test_driver.has_few_parameters && name == CL_DEVICE_MAX_PARAMETER_SIZE)
+        *(size_t *)value = 256;
+    if (test_driver.fp_lacking && name == CL_DEVICE_SINGLE_FP_CONFIG)
+        *(cl_device_fp_config *)value &= ~(cl_device_fp_config)test_driver.fp_lacking;
     if (error != CL_SUCCESS || !value || !is_mode("small"))
         return error;
     if (name == CL_DEVICE_MAX_WORK_GROUP_SIZE)

@@ -5,6 +5,9 @@
 #include "errand.h"
 #include "famine.h"
 
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -124,7 +127,7 @@ TEST(opencl_driver_may_limit_a_kernel_below_the_device)
     conv_context_destroy(ctx);
 }
 
-TEST(opencl_driver_of_an_old_device_is_refused)
+TEST(opencl_driver_of_an_old_or_embedded_device_is_refused)
 {
     driver_state *driver = find_driver();
     if (!driver)
@@ -135,4 +138,15 @@ TEST(opencl_driver_of_an_old_device_is_refused)
     driver->is_old = true;
     CHECK_ERROR(conv_context_create(&options, &ctx), CONV_ERR_UNAVAILABLE, "1.1 1.2");
     driver->is_old = false;
+    driver->has_few_parameters = true;
+    CHECK_ERROR(conv_context_create(&options, &ctx), CONV_ERR_UNAVAILABLE, "256 parameters 1024");
+    driver->has_few_parameters = false;
+    driver->fp_lacking = CL_FP_INF_NAN;
+    CHECK_ERROR(conv_context_create(&options, &ctx), CONV_ERR_UNAVAILABLE, "infinity");
+    driver->fp_lacking = CL_FP_ROUND_TO_NEAREST;
+    CHECK_ERROR(conv_context_create(&options, &ctx), CONV_ERR_UNAVAILABLE, "rounding");
+    driver->fp_lacking = CL_FP_DENORM | CL_FP_FMA;
+    CHECK_OK(conv_context_create(&options, &ctx));
+    conv_context_destroy(ctx);
+    driver->fp_lacking = 0;
 }

@@ -149,6 +149,29 @@ TEST(opencl_interop_refuses_what_is_not_the_contexts)
     tear_down(&f);
 }
 
+TEST(opencl_interop_heeds_the_flags_of_buffers)
+{
+    fixture f = set_up();
+    cl_mem read_only = clCreateBuffer(f.context, CL_MEM_READ_ONLY, BUFFER_BYTES, NULL, NULL);
+    cl_mem write_only = clCreateBuffer(f.context, CL_MEM_WRITE_ONLY, BUFFER_BYTES, NULL, NULL);
+    REQUIRE(read_only && write_only);
+    const conv_tensor source = row_in(read_only, 0), target = row_in(write_only, 0);
+    const conv_tensor free_row = row_in(f.buffer, 0);
+    check_row(&f, source, target);
+    CHECK_ERROR(run(&f, target, free_row), CONV_ERR_ARGUMENT, "input CL_MEM_WRITE_ONLY");
+    CHECK_ERROR(run(&f, free_row, source), CONV_ERR_ARGUMENT, "output CL_MEM_READ_ONLY");
+
+    /* The flags bind only kernels, and only a strided copy takes one. */
+    conv_tensor spread = source;
+    spread.stride[1] *= 2;
+    CHECK_OK(conv_copy(f.ctx, &target, &source, f.options.stream));
+    CHECK_ERROR(conv_copy(f.ctx, &free_row, &spread, f.options.stream), CONV_ERR_ARGUMENT,
+                "strided CL_MEM_READ_ONLY");
+    REQUIRE_CL(clReleaseMemObject(read_only));
+    REQUIRE_CL(clReleaseMemObject(write_only));
+    tear_down(&f);
+}
+
 TEST(opencl_interop_names_the_limit_of_a_buffer)
 {
     fixture f = set_up();

@@ -38,7 +38,11 @@ CONV_API conv_status conv_buffer_create_like(conv_context *ctx, conv_buffer_kind
                                              conv_rows rows, const conv_tensor *like,
                                              conv_tensor *view, conv_buffer **buffer);
 
-/** Page-locks memory that stays the caller's, such as a camera's, for the life of the buffer. */
+/**
+ * Page-locks memory that stays the caller's, such as a camera's, for the life of the buffer. A CPU
+ * context has no need to, and OpenCL has no way to. There the memory is used as any other, and
+ * conv_buffer_is_page_locked() says so.
+ */
 CONV_API conv_status conv_buffer_lock(conv_context *ctx, void *memory, size_t bytes,
                                       conv_buffer **buffer);
 
@@ -49,6 +53,9 @@ CONV_API void conv_buffer_destroy(conv_buffer *buffer);
 CONV_API void *conv_buffer_data(const conv_buffer *buffer);
 CONV_API conv_memory conv_buffer_memory(const conv_buffer *buffer);
 CONV_API size_t conv_buffer_size(const conv_buffer *buffer);
+
+/** 1 if this is host memory that the context's GPU transfers directly, and otherwise 0. */
+CONV_API int conv_buffer_is_page_locked(const conv_buffer *buffer);
 
 /**
  * Copies between two views of the same type and sizes that do not overlap, in any direction and
