@@ -13,9 +13,10 @@ static void swap(char *restrict a, char *restrict b, size_t bytes)
     }
 }
 
-static void sift_down(char *items, ptrdiff_t at, ptrdiff_t count, size_t bytes,
-                      convi_precedes *precedes)
+void convi_sift_down(void *heap, ptrdiff_t at, ptrdiff_t count, size_t bytes,
+                     convi_precedes *precedes)
 {
+    char *items = heap;
     for (ptrdiff_t child; (child = 2 * at + 1) < count; at = child) {
         if (child + 1 < count && precedes(items + child * bytes, items + (child + 1) * bytes))
             child++;
@@ -25,12 +26,17 @@ static void sift_down(char *items, ptrdiff_t at, ptrdiff_t count, size_t bytes,
     }
 }
 
-void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes)
+void convi_heapify(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes)
 {
     for (ptrdiff_t at = count / 2; at-- > 0;)
-        sift_down(items, at, count, item_bytes, precedes);
+        convi_sift_down(items, at, count, item_bytes, precedes);
+}
+
+void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes)
+{
+    convi_heapify(items, count, item_bytes, precedes);
     while (--count > 0) {
         swap(items, (char *)items + count * item_bytes, item_bytes);
-        sift_down(items, 0, count, item_bytes, precedes);
+        convi_sift_down(items, 0, count, item_bytes, precedes);
     }
 }

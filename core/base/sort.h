@@ -10,4 +10,11 @@ typedef bool convi_precedes(const void *a, const void *b);
 /* Items are whole 32-bit words. Equal ones may change places. */
 void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
 
+/* Makes a binary heap, whose first item is one that would be sorted last. */
+void convi_heapify(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
+
+/* Restores such a heap after item `at` was replaced by one that precedes it. */
+void convi_sift_down(void *heap, ptrdiff_t at, ptrdiff_t count, size_t bytes,
+                     convi_precedes *precedes);
+
 #endif

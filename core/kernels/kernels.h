@@ -10,6 +10,7 @@
 #include "kernels/pool.h"
 #include "kernels/pool_lines.h"
 #include "kernels/pool_pixels.h"
+#include "kernels/resample.h"
 #include "kernels/score.h"
 
 #include <conv/tensor.h>
@@ -117,6 +118,7 @@ typedef struct convi_kernels {
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */
     const convi_fft_kernels *fft;
     const convi_score_kernels *score;
+    const convi_resample_kernels *resample;
     const struct convi_layer_kernels *layer;
     const struct convi_elementwise_kernels *elementwise;
     void (*fence)(void); /* Orders streaming stores before later ones. */

@@ -21,6 +21,7 @@ static const convi_kernels kernels = {
     .row = ISA_NAME(row),
     .fft = &ISA_NAME(fft),
     .score = &ISA_NAME(score),
+    .resample = &ISA_NAME(resample),
     .layer = &ISA_NAME(layer),
     .elementwise = &ISA_NAME(elementwise),
     .fence = fence,

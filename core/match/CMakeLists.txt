@@ -1,6 +1,4 @@
 conv_library_part(conv_match
-  climb.c feed.c find.c guide.c lines.c maps.c matcher.c pattern.c picture.c pose.c pyramid.c
-  rotation_plan.c rotation_search.c scoring.c stencil.c subpixel.c suppress.c windows.c)
-conv_keep_small(
-  COLD guide.c matcher.c pattern.c rotation_plan.c scoring.c
-  PLAIN climb.c feed.c find.c lines.c rotation_search.c suppress.c windows.c)
+  climb.c compass.c feed.c find.c guide.c lines.c maps.c matcher.c pattern.c picture.c pose.c
+  pose_limits.c pyramid.c rotated.c rotation_plan.c rotation_refine.c rotation_search.c scoring.c
+  shortlist.c stencil.c subpixel.c suppress.c windows.c)

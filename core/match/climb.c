@@ -3,17 +3,18 @@
  * positions, by exact scores, until it stands on that. One that reaches another's track gives up,
  * so a long plateau is walked once. Every place on a track is as good as a candidate, so the tracks
  * count against `max_candidates` too.
+ *
+ * On a ramp, millions of places tie within the error of a map. A search for only the best hits
+ * therefore has a budget of exact scores, after which it takes the scorer's order as it is.
  */
 #include "base/sort.h"
 #include "match/matcher.h"
 
 #include <string.h>
 
-static const double SECONDS_PER_SAMPLE = 0.4e-9; /* For one score, with AVX2 on Zen 3. */
-
 typedef struct climber {
     int32_t pattern, y, x;
-    bool has_moved;
+    bool has_moved, is_on_plateau; /* The last step was to an equal score. */
     double merit;
 } climber;
 
@@ -21,11 +22,18 @@ typedef struct place {
     int32_t pattern, y, x;
 } place;
 
+typedef struct cutoff {
+    int64_t hits;
+    double merit;
+} cutoff;
+
 typedef struct climb {
     convi_search *search;
     climber *climbers;
     int reach;                  /* 1 to look at the neighbours, 0 only to take the score. */
     ptrdiff_t seen, seen_slots; /* Of the hash table of places; a free slot has a pattern of -1. */
+    double budget;              /* In samples that may still be scored. */
+    ptrdiff_t kept;             /* The hits that suppression has left so far. */
 } climb;
 
 static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
@@ -45,17 +53,21 @@ static void step(const conv_matcher *matcher, void *argument, ptrdiff_t index,
     const convi_stencil *stencil = &matcher->targets[at->pattern].stencil;
     const ptrdiff_t last_y = window->top + window->layout.h - stencil->pattern.h;
     const ptrdiff_t last_x = window->left + window->layout.w - stencil->pattern.w;
-    climber best = {at->pattern, at->y, at->x, false, -INFINITY};
+    climber best = {at->pattern, at->y, at->x, false, false, -INFINITY};
+    double own = -INFINITY;
     for (int32_t y = (int32_t)window->top; y <= last_y; y++) {
         for (int32_t x = (int32_t)window->left; x <= last_x; x++) {
             convi_stencil_cut(matcher->ctx, stencil, window, y, x, samples);
             const double merit =
                 convi_stencil_compare(matcher->ctx, stencil, matcher->options.method, samples)
                     .merit;
+            const bool is_own = y == at->y && x == at->x;
+            own = is_own ? merit : own;
             if (merit > best.merit)
-                best = (climber){at->pattern, y, x, y != at->y || x != at->x, merit};
+                best = (climber){at->pattern, y, x, !is_own, false, merit};
         }
     }
+    best.is_on_plateau = best.has_moved && best.merit == own;
     *at = best;
 }
 
@@ -63,7 +75,10 @@ static conv_status step_all(climb *job, climber *climbers, ptrdiff_t count, int 
 {
     job->climbers = climbers;
     job->reach = reach;
-    const convi_visit visit = {count, SECONDS_PER_SAMPLE * (reach ? 9 : 1), job, window_of, step};
+    for (const climber *at = climbers; at < climbers + count; at++)
+        job->budget -= (reach ? 9 : 1) * (double)convi_stencil_samples(
+                                             &job->search->matcher->targets[at->pattern].stencil);
+    const convi_visit visit = {count, CONVI_SCORE_SECONDS * (reach ? 9 : 1), job, window_of, step};
     return convi_visit_windows(job->search, &visit);
 }
 
@@ -135,6 +150,39 @@ static conv_status arrive(conv_matcher *matcher, const climber *at)
     return convi_add_hit(matcher, &hit);
 }
 
+/*
+ * Crosses a plateau in halving jumps, upwards and then to the left. A jump may reach another
+ * plateau that is as good, so this is for a template of which one hit is wanted.
+ */
+static conv_status cross_plateau(climb *job, climber *at)
+{
+    conv_status status = CONV_OK;
+    for (int axis = 0; axis < 2; axis++) {
+        for (int32_t jump = axis ? at->x : at->y; jump > 0 && status == CONV_OK; jump /= 2) {
+            climber trial = *at;
+            int32_t *coordinate = axis ? &trial.x : &trial.y;
+            *coordinate = *coordinate > jump ? *coordinate - jump : 0;
+            status = step_all(job, &trial, 1, 0);
+            if (trial.merit >= at->merit)
+                *at = trial;
+        }
+    }
+    at->has_moved = true;
+    return status;
+}
+
+/* A plateau is walked to its first position, unless only the best hits are wanted. */
+static conv_status shorten_walk(climb *job, climber *at)
+{
+    const conv_matcher *matcher = job->search->matcher;
+    const bool is_single = isnan(matcher->targets[at->pattern].least_merit) ||
+                           (matcher->options.max_hits == 1 && !job->search->is_reading);
+    if (is_single)
+        return cross_plateau(job, at);
+    at->has_moved = job->budget > 0;
+    return CONV_OK;
+}
+
 static conv_status climb_all(climb *job, climber *climbers, ptrdiff_t count)
 {
     conv_status status = keep_new(job, climbers, &count);
@@ -142,9 +190,11 @@ static conv_status climb_all(climb *job, climber *climbers, ptrdiff_t count)
         status = step_all(job, climbers, count, 1);
         ptrdiff_t moving = 0;
         for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
+            if (climbers[i].is_on_plateau)
+                status = shorten_walk(job, &climbers[i]);
             if (climbers[i].has_moved)
                 climbers[moving++] = climbers[i];
-            else
+            else if (status == CONV_OK)
                 status = arrive(job->search->matcher, &climbers[i]);
         }
         count = moving;
@@ -188,59 +238,128 @@ static conv_status keep_best(climb *job, climber *climbers, ptrdiff_t *count)
     return status;
 }
 
-/*
- * With a limit on the hits, the best candidates go first. The rest are spared once the list is full
- * of hits that none of them could beat.
+/* Sets the merit that a template's next hit would have to beat, or -INFINITY while there is room.
  */
-static conv_status climb_as_needed(climb *job, climber *climbers, ptrdiff_t count)
+static conv_status update_cutoffs(const climb *job)
 {
     conv_matcher *matcher = job->search->matcher;
     const conv_matcher_options *options = &matcher->options;
+    const conv_status status =
+        convi_array_reserve(matcher->ctx, &matcher->cutoffs, matcher->count, sizeof(cutoff));
+    if (status != CONV_OK)
+        return status;
+    cutoff *cutoffs = matcher->cutoffs.items;
+    const conv_hit *hits = matcher->hits.items;
+    const bool is_full = !options->per_template && job->kept > 0 && job->kept == options->max_hits;
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        cutoffs[i] = (cutoff){0, is_full ? hits[job->kept - 1].score : -INFINITY};
+    for (ptrdiff_t i = 0; i < job->kept && options->per_template; i++)
+        if (++cutoffs[hits[i].index].hits == options->max_hits)
+            cutoffs[hits[i].index].merit = hits[i].score;
+    return CONV_OK;
+}
+
+/* Whether a candidate could still change the list. Only normalised scores have a known error. */
+static bool is_needed(const climb *job, ptrdiff_t pattern, double merit)
+{
+    const conv_matcher *matcher = job->search->matcher;
+    const double to_beat = ((const cutoff *)matcher->cutoffs.items)[pattern].merit;
+    if (to_beat == -INFINITY)
+        return merit > -INFINITY;
+    if (!convi_is_normalised(matcher->options.method))
+        return job->budget > 0 && merit > -INFINITY;
+    return merit + (job->budget > 0 ? CONVI_SCORE_MARGIN : -CONVI_SCORE_MARGIN) >= to_beat;
+}
+
+/* With a limit on the hits, the best candidates go first, in batches that double. */
+static conv_status climb_as_needed(climb *job, climber *climbers, ptrdiff_t count)
+{
+    conv_matcher *matcher = job->search->matcher;
     const bool is_reading = job->search->is_reading;
-    const double full =
-        (double)options->max_hits * (double)(options->per_template ? matcher->count : 1);
-    ptrdiff_t batch = count, done = 0, kept = 0;
-    if (full > 0 && 2 * full < (double)count && convi_is_normalised(options->method) &&
-        !is_reading) {
+    ptrdiff_t batch = count;
+    if (matcher->options.max_hits > 0 && matcher->options.max_hits < count / 2 && !is_reading) {
         convi_sort(climbers, count, sizeof *climbers, is_better);
-        batch = 2 * (ptrdiff_t)full;
+        batch = 2 * (ptrdiff_t)matcher->options.max_hits;
     }
 
-    conv_status status = CONV_OK;
-    for (; done < count && status == CONV_OK; done += batch, batch = done) {
-        const conv_hit *hits = matcher->hits.items;
-        if (kept > 0 && (double)kept == full &&
-            hits[kept - 1].score > climbers[done].merit + CONVI_SCORE_MARGIN)
-            break;
-        status = climb_all(job, climbers + done, convi_min(batch, count - done));
+    conv_status status = update_cutoffs(job);
+    for (ptrdiff_t done = 0; done < count && status == CONV_OK; done += batch, batch = done) {
+        ptrdiff_t needed = 0;
+        for (ptrdiff_t i = done; i < convi_min(done + batch, count); i++)
+            if (is_needed(job, climbers[i].pattern, climbers[i].merit))
+                climbers[needed++] = climbers[i];
+        if (needed == 0)
+            continue;
+        status = climb_all(job, climbers, needed);
         if (status == CONV_OK)
-            status = convi_suppress(matcher, is_reading ? CONVI_SYMBOLS : CONVI_BOXES, &kept);
+            status = convi_suppress(matcher, is_reading ? CONVI_SYMBOLS : CONVI_BOXES, &job->kept);
+        if (status == CONV_OK)
+            status = update_cutoffs(job);
     }
-    matcher->hit_count = kept;
     return status;
+}
+
+static conv_status climb_from(climb *job, const convi_candidate *found, ptrdiff_t count)
+{
+    conv_matcher *matcher = job->search->matcher;
+    conv_status status =
+        convi_array_reserve(matcher->ctx, &matcher->climbers, count, sizeof(climber));
+    if (status != CONV_OK || count == 0)
+        return status;
+    climber *climbers = matcher->climbers.items;
+    for (ptrdiff_t i = 0; i < count; i++)
+        climbers[i] = (climber){found[i].pattern, found[i].y, found[i].x,
+                                .merit = convi_merit(matcher->options.method, found[i].score)};
+    status = keep_best(job, climbers, &count);
+    return status == CONV_OK ? climb_as_needed(job, climbers, count) : status;
+}
+
+/* Whether a candidate that the shortlist dropped could change the hits. */
+static bool needs_more(const climb *job, const convi_shortlist *list)
+{
+    const conv_matcher *matcher = job->search->matcher;
+    for (ptrdiff_t i = 0; list->tallies && i < matcher->count; i++)
+        if (!isnan(matcher->targets[i].least_merit) &&
+            is_needed(job, i, list->tallies[i].best_dropped))
+            return true;
+    return false;
 }
 
 conv_status convi_search_upright(convi_search *search)
 {
+    /* A part takes 9 scores, so this examines identical parts that cover a third of the frame. */
+    static const double BUDGET_PER_SAMPLE = 3, MIN_BUDGET = 16e6;
+    static const double MIN_QUOTA = 4096, QUOTA_PER_HIT = 64;
     conv_matcher *matcher = search->matcher;
-    const convi_score_problem problem = {.method = matcher->options.method,
-                                         .patterns = matcher->patterns,
-                                         .count = matcher->count,
-                                         .mode = search->is_reading ? CONVI_BEST_CANDIDATES
-                                                                    : CONVI_CANDIDATES};
-    const convi_candidate *found;
-    ptrdiff_t count;
-    conv_status status = convi_scoring_candidates(search, &matcher->scoring[problem.mode], problem,
-                                                  search->frame, &found, &count);
-    if (status == CONV_OK)
-        status = convi_array_reserve(matcher->ctx, &matcher->climbers, count, sizeof(climber));
-    if (status != CONV_OK || count == 0)
-        return status;
+    const conv_matcher_options *options = &matcher->options;
+    const bool is_limited = options->max_hits > 0 && !search->is_reading;
+    const convi_score_mode mode = search->is_reading ? CONVI_BEST_CANDIDATES : CONVI_CANDIDATES;
+    const double quota = MIN_QUOTA + QUOTA_PER_HIT * (double)options->max_hits;
+    const convi_request request = {
+        {.method = options->method,
+         .patterns = matcher->patterns,
+         .count = matcher->count,
+         .mode = mode},
+        search->frame,
+        &matcher->scoring[mode],
+        &matcher->strip_scoring,
+        is_limited ? (ptrdiff_t)fmin(quota, (double)options->max_candidates) : 0};
+    const double samples =
+        (double)convi_element_count(&search->frame.layout) * (double)matcher->count;
+    climb job = {.search = search,
+                 .budget = is_limited ? fmax(BUDGET_PER_SAMPLE * samples, MIN_BUDGET) : INFINITY};
 
-    climber *climbers = matcher->climbers.items;
-    for (ptrdiff_t i = 0; i < count; i++)
-        climbers[i] = (climber){found[i].pattern, found[i].y, found[i].x, false, found[i].score};
-    climb job = {.search = search};
-    status = keep_best(&job, climbers, &count);
-    return status == CONV_OK ? climb_as_needed(&job, climbers, count) : status;
+    convi_shortlist list;
+    conv_status status = convi_shortlist_make(search, &request, &list);
+    if (status == CONV_OK)
+        status = climb_from(&job, list.found, list.count);
+    if (status == CONV_OK && needs_more(&job, &list)) {
+        /* Those that were dropped are no better by the map, so a full list stands without them. */
+        job.budget = list.all ? job.budget : 0;
+        status = list.all                  ? climb_from(&job, list.all, list.all_count)
+                 : needs_more(&job, &list) ? convi_report_overflow(matcher)
+                                           : CONV_OK;
+    }
+    matcher->hit_count = job.kept;
+    return status;
 }

@@ -18,17 +18,17 @@ static float slope_at(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y, pt
 static void take_slopes(convi_guide *guide)
 {
     const convi_stencil *stencil = guide->stencil;
-    const convi_span *const end = stencil->spans + stencil->span_count;
+    const convi_mask_span *const end = stencil->spans + stencil->span_count;
     const ptrdiff_t count = convi_stencil_samples(stencil);
     double squares = 0;
-    for (const convi_span *s = stencil->spans; s < end; s++)
+    for (const convi_mask_span *s = stencil->spans; s < end; s++)
         for (int32_t x = s->x; x < s->x + s->length; x++)
             squares += (s->y - guide->cy) * (s->y - guide->cy) + (x - guide->cx) * (x - guide->cx);
     guide->radius = sqrt(squares / (double)stencil->pattern.pixels);
 
     float *to = guide->slopes;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        for (const convi_span *s = stencil->spans; s < end; s++) {
+        for (const convi_mask_span *s = stencil->spans; s < end; s++) {
             for (int32_t x = s->x; x < s->x + s->length; x++, to++) {
                 const float down = to[CONVI_Y * count] =
                     slope_at(&stencil->pattern, c, s->y, x, 1, 0);
@@ -51,7 +51,8 @@ static void take_lighting(const convi_guide *guide, float *lights)
     const ptrdiff_t count = convi_stencil_samples(stencil);
     ptrdiff_t i = 0;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        for (const convi_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
+        for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count;
+             s++) {
             for (int32_t x = s->x; x < s->x + s->length; x++, i++) {
                 lights[i] = (float)(stencil->packed[i] - stencil->pattern.mean[c]);
                 lights[count + i] = (float)(s->y - guide->cy);

@@ -16,7 +16,8 @@ convi_box convi_ink_box(const convi_stencil *stencil)
     const float *at = stencil->packed;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
         const float blank = *at;
-        for (const convi_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
+        for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count;
+             s++) {
             for (ptrdiff_t x = s->x; x < s->x + s->length; x++) {
                 if (fabsf(*at++ - blank) < most / 4)
                     continue;

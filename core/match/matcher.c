@@ -179,6 +179,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
     for (int mode = 0; mode < CONVI_COUNT(matcher->scoring); mode++)
         convi_scoring_release(matcher, &matcher->scoring[mode]);
     convi_scoring_release_graphs(matcher);
+    convi_scoring_release(matcher, &matcher->strip_scoring);
     convi_rotation_destroy(matcher);
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
         convi_stencil_destroy(ctx, &matcher->targets[i].stencil);
@@ -186,11 +187,19 @@ void conv_matcher_destroy(conv_matcher *matcher)
     }
     convi_feed_release(&matcher->feed);
     convi_scratch_destroy(matcher->turn);
-    const void *const owned[] = {matcher->targets,        matcher->patterns,
-                                 matcher->hits.items,     matcher->maps.items,
-                                 matcher->climbers.items, matcher->seen.items,
-                                 matcher->windows.items,  matcher->samples.items,
-                                 matcher->table.items,    matcher};
+    const void *const owned[] = {matcher->targets,
+                                 matcher->patterns,
+                                 matcher->hits.items,
+                                 matcher->maps.items,
+                                 matcher->climbers.items,
+                                 matcher->seen.items,
+                                 matcher->windows.items,
+                                 matcher->samples.items,
+                                 matcher->table.items,
+                                 matcher->shortlist.items,
+                                 matcher->tallies.items,
+                                 matcher->cutoffs.items,
+                                 matcher};
     for (int i = 0; i < CONVI_COUNT(owned); i++)
         convi_free(ctx, owned[i]);
 }

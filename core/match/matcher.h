@@ -10,6 +10,8 @@
 /* Twice the most that a scorer's normalised score errs by. */
 #define CONVI_SCORE_MARGIN 2e-3
 
+#define CONVI_SCORE_SECONDS 0.4e-9 /* For each sample of an exact score, with AVX2 on Zen 3. */
+
 typedef struct convi_rotation convi_rotation;
 
 /* A scorer, kept for as long as the problem stays the same. */
@@ -41,6 +43,7 @@ struct conv_matcher {
     convi_rotation *rotation; /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
+    convi_scoring strip_scoring;
     const char *algorithm;
     size_t workspace_bytes;
     convi_feed feed;
@@ -51,7 +54,7 @@ struct conv_matcher {
     /* While a search runs, the scores of hits are merits and coordinates are the region's. */
     convi_array hits;
     ptrdiff_t hit_count;
-    convi_array maps, climbers, seen, windows, samples, table;
+    convi_array maps, climbers, seen, windows, samples, table, shortlist, tallies, cutoffs;
 };
 
 /* One call of conv_matcher_find() or conv_matcher_read(). */
@@ -94,10 +97,39 @@ void convi_scoring_release_graphs(conv_matcher *matcher);
 /* CONV_ERR_LIMIT, with the message for more places than `max_candidates`. */
 conv_status convi_report_overflow(const conv_matcher *matcher);
 
-/* Scores a picture in either memory. The candidates last until the scoring's next use. */
+/*
+ * Scores a picture in either memory. The candidates last until the scoring's next use, and are
+ * not valid if their count is past `max_candidates`.
+ */
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
                                      convi_score_problem problem, convi_picture picture,
                                      const convi_candidate **found, ptrdiff_t *count);
+
+/* shortlist.c */
+
+typedef struct convi_request {
+    convi_score_problem problem;
+    convi_picture picture;
+    convi_scoring *scoring, *strip_scoring;
+    ptrdiff_t quota; /* The most candidates that are wanted of each pattern; 0 for all. */
+} convi_request;
+
+typedef struct convi_pattern_tally {
+    ptrdiff_t count;
+    float best_dropped; /* A merit; -INFINITY if all the pattern's candidates were kept. */
+} convi_pattern_tally;
+
+typedef struct convi_shortlist {
+    const convi_candidate *found;
+    ptrdiff_t count;
+    const convi_pattern_tally *tallies; /* By pattern; NULL if nothing was dropped. */
+    const convi_candidate *all;         /* With the dropped ones; NULL if they were too many. */
+    ptrdiff_t all_count;
+} convi_shortlist;
+
+/* The list lasts until the next call. Without a quota, too many candidates are CONV_ERR_LIMIT. */
+conv_status convi_shortlist_make(const convi_search *search, const convi_request *request,
+                                 convi_shortlist *list);
 
 /* windows.c */
 
@@ -135,7 +167,7 @@ conv_status convi_search_turned(convi_search *search);
 /* suppress.c */
 
 typedef enum convi_rivalry {
-    CONVI_BOXES,  /* Intersection over union, of turned boxes. */
+    CONVI_BOXES,  /* Intersection over union, of the rotated masks or boxes. */
     CONVI_SYMBOLS /* The intersection of the ink's boxes, over the smaller one. */
 } convi_rivalry;
 

@@ -6,87 +6,108 @@
 #include "match/pose.h"
 
 #include "kernels/kernels.h"
-#include "kernels/unroll.h"
 
-enum { AXES = CONVI_POSE_AXES, MAX_STEPS = 12, FRACTION_BITS = 32 };
+#include <float.h>
 
-/* A straight path through one channel, in fixed point. */
-typedef struct path {
-    int64_t y, x, dy, dx;
-} path;
+enum { AXES = CONVI_POSE_AXES, MAX_STEPS = 12 };
 
-static int64_t fixed(double value)
+double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const convi_pose *b)
 {
-    return (int64_t)(value * (double)(INT64_C(1) << FRACTION_BITS));
-}
-
-static bool is_inside(const convi_layout *layout, int64_t y, int64_t x)
-{
-    return y >= 0 && x >= 0 && y >> FRACTION_BITS < layout->h - 1 &&
-           x >> FRACTION_BITS < layout->w - 1;
-}
-
-INLINE void sample_path(conv_type type, bool may_leave, const convi_layout *layout,
-                        const char *plane, path p, ptrdiff_t count, float origin, float *to)
-{
-    const ptrdiff_t h_step = layout->h_step * (ptrdiff_t)conv_type_size(type);
-    const ptrdiff_t w_step = layout->w_step * (ptrdiff_t)conv_type_size(type);
-    const ptrdiff_t last_y = layout->h - 1, last_x = layout->w - 1;
-    for (ptrdiff_t i = 0; i < count; i++, p.y += p.dy, p.x += p.dx) {
-        ptrdiff_t y = (ptrdiff_t)(p.y >> FRACTION_BITS), x = (ptrdiff_t)(p.x >> FRACTION_BITS);
-        const ptrdiff_t below = may_leave && (y < 0 || y >= last_y) ? 0 : h_step;
-        const ptrdiff_t beside = may_leave && (x < 0 || x >= last_x) ? 0 : w_step;
-        if (may_leave) {
-            y = convi_clamp(y, 0, last_y);
-            x = convi_clamp(x, 0, last_x);
-        }
-        const char *at = plane + y * h_step + x * w_step;
-        const float down = (float)(uint32_t)p.y * 0x1p-32F, right = (float)(uint32_t)p.x * 0x1p-32F;
-        const float a = convi_sample(type, at), b = convi_sample(type, at + beside);
-        const float c = convi_sample(type, at + below), d = convi_sample(type, at + below + beside);
-        const float upper = a - origin + right * (b - a), lower = c - origin + right * (d - c);
-        to[i] = upper + down * (lower - upper);
+    double squares = 0;
+    for (int i = 0; i < AXES; i++) {
+        const double apart = (a->at[i] - b->at[i]) * convi_pixels_per_unit(guide, i);
+        squares += apart * apart;
     }
+    return sqrt(squares);
 }
 
-static void sample_span(const convi_layout *layout, const char *plane, path p, ptrdiff_t count,
-                        float origin, float *to)
+convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
+                                       const convi_pattern *seen, const float *window,
+                                       double min_gain)
 {
-    if (!is_inside(layout, p.y, p.x) ||
-        !is_inside(layout, p.y + (count - 1) * p.dy, p.x + (count - 1) * p.dx))
-        sample_path(layout->type, true, layout, plane, p, count, origin, to);
-    else if (layout->type == CONV_F32)
-        sample_path(CONV_F32, false, layout, plane, p, count, origin, to);
-    else if (layout->type == CONV_U8)
-        sample_path(CONV_U8, false, layout, plane, p, count, origin, to);
-    else
-        sample_path(CONV_U16, false, layout, plane, p, count, origin, to);
+    /* Of the template's own range, for noise, uneven light and an inexact gain. */
+    static const double WIDENING = 1.5;
+    const double pixels = (double)seen->pixels;
+    double mean[CONVI_MAX_PATTERN_CHANNELS], deviation = 0;
+    for (ptrdiff_t c = 0; c < whole->channels; c++, window += seen->pixels) {
+        const convi_moments sums =
+            ctx->kernels->compare->moments(window, window[0], window, 0, seen->pixels);
+        mean[c] = window[0] + sums.sum / pixels;
+        deviation += sums.squares - sums.sum * sums.sum / pixels;
+    }
+    const double gain = fmax(sqrt(deviation / seen->deviation), min_gain);
+    const double middle = (double)whole->low / 2 + (double)whole->high / 2;
+    convi_value_range range = {.radius = (float)(WIDENING * gain * (whole->high - middle))};
+    for (ptrdiff_t c = 0; c < whole->channels; c++) {
+        range.centre[c] =
+            (float)(mean[c] + gain * (whole->pattern.mean[c] + middle - seen->mean[c]));
+        if (!(fabsf(range.centre[c]) + range.radius < FLT_MAX))
+            return (convi_value_range){.radius = 0};
+    }
+    return range;
 }
 
-convi_comparison convi_compare_pose(const conv_context *ctx, const convi_guide *guide,
-                                    conv_method method, const convi_picture *picture,
-                                    const convi_pose *pose, float *samples)
+/* The kernel gets the pixels around the pose, so that its positions are small enough for f32. */
+static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose,
+                           convi_picture *part)
 {
+    const convi_guide *guide = sampler->guide;
     const convi_stencil *stencil = guide->stencil;
-    const double cosine = cos(pose->at[CONVI_ANGLE] * CONVI_DEGREE);
-    const double sine = sin(pose->at[CONVI_ANGLE] * CONVI_DEGREE);
-    const double cy = pose->at[CONVI_Y] - (double)picture->top;
-    const double cx = pose->at[CONVI_X] - (double)picture->left;
-    float *to = samples;
+    const convi_picture *whole = sampler->picture;
+    const double angle = pose->at[CONVI_ANGLE], quarters = angle / 90;
+    const bool is_square = quarters == floor(quarters);
+    double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
+    cosine = is_square ? round(cosine) : cosine;
+    sine = is_square ? round(sine) : sine;
+
+    const ptrdiff_t reach = (stencil->pattern.h + stencil->pattern.w) / 2 + 4;
+    const ptrdiff_t row =
+        convi_clamp((ptrdiff_t)pose->at[CONVI_Y], whole->top, whole->top + whole->layout.h - 1);
+    const ptrdiff_t column =
+        convi_clamp((ptrdiff_t)pose->at[CONVI_X], whole->left, whole->left + whole->layout.w - 1);
+    *part = convi_crop(whole, row - reach, column - reach, 2 * reach + 1, 2 * reach + 1);
+    const double y = pose->at[CONVI_Y] - (double)part->top - guide->cy * cosine + guide->cx * sine;
+    const double x = pose->at[CONVI_X] - (double)part->left - guide->cx * cosine - guide->cy * sine;
+    return (convi_warp){.type = part->layout.type,
+                        .h = (int32_t)part->layout.h,
+                        .w = (int32_t)part->layout.w,
+                        .row_bytes = convi_byte_offset(&part->layout, 0, 0, 1, 0),
+                        .column_bytes = convi_byte_offset(&part->layout, 0, 0, 0, 1),
+                        .y = y,
+                        .x = x,
+                        .cosine = cosine,
+                        .sine = sine,
+                        .is_on_grid = is_square && y == floor(y) && x == floor(x),
+                        .radius = INFINITY,
+                        .spans = stencil->spans,
+                        .span_count = stencil->span_count};
+}
+
+convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
+                                    const convi_pose *pose)
+{
+    const convi_resample_kernels *kernels = sampler->ctx->kernels->resample;
+    const convi_stencil *stencil = sampler->guide->stencil;
+    convi_picture part;
+    const convi_warp unclamped = warp_for(sampler, pose, &part);
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const char *plane = convi_pixel(picture, c, picture->top, picture->left);
-        float origin = 0; /* ZNCC ignores it, and f32 then has its bits for the differences. */
-        for (const convi_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
-            const double y = s->y - guide->cy, x = s->x - guide->cx;
-            const path p = {fixed(cy + y * cosine - x * sine), fixed(cx + x * cosine + y * sine),
-                            fixed(-sine), fixed(cosine)};
-            if (s == stencil->spans && method == CONV_ZNCC)
-                sample_span(&picture->layout, plane, p, 1, 0, &origin);
-            sample_span(&picture->layout, plane, p, s->length, origin, to);
-            to += s->length;
+        convi_warp warp = unclamped;
+        warp.plane = convi_pixel(&part, c, part.top, part.left);
+        /* ZNCC ignores the centre, and f32 then has its bits for the differences. */
+        if (sampler->range.radius > 0) {
+            warp.centre = sampler->range.centre[c];
+            warp.radius = sampler->range.radius;
+            warp.offset = method == CONV_ZNCC ? 0 : warp.centre;
+        } else if (method == CONV_ZNCC) {
+            convi_warp first = warp;
+            const convi_mask_span pixel = {stencil->spans->y, stencil->spans->x, 1};
+            first.spans = &pixel;
+            first.span_count = 1;
+            kernels->warp(&first, &warp.centre);
         }
+        kernels->warp(&warp, sampler->samples + c * stencil->pattern.pixels);
     }
-    return convi_stencil_compare(ctx, stencil, method, samples);
+    return convi_stencil_compare(sampler->ctx, stencil, method, sampler->samples);
 }
 
 /* Along the first `axes`. Damping holds still what the template leaves open, as a ring's angle. */
@@ -117,16 +138,18 @@ typedef struct step {
     double promise; /* The share by which the score should rise. */
 } step;
 
-static step propose(const conv_context *ctx, const convi_guide *guide, const convi_limits *limits,
-                    double angle, const float *samples, double gain)
+static step propose(const convi_sampler *sampler, const convi_limits *limits, double angle,
+                    double gain)
 {
-    const ptrdiff_t count = convi_stencil_samples(guide->stencil);
+    const convi_guide *guide = sampler->guide;
     const bool may_rise = angle < limits->high.at[CONVI_ANGLE];
     const bool may_fall = angle > limits->low.at[CONVI_ANGLE];
     const int axes = may_rise || may_fall ? AXES : AXES - 1;
-    double pull[AXES] = {0}, shift[AXES], promise = 0;
-    for (int i = 0; i < axes; i++)
-        pull[i] = -ctx->kernels->compare->dot(guide->slopes + i * count, samples, count) / gain;
+    double pull[AXES], shift[AXES], promise = 0;
+    sampler->ctx->kernels->resample->project(guide->slopes, sampler->samples,
+                                             convi_stencil_samples(guide->stencil), pull);
+    for (int i = 0; i < AXES; i++)
+        pull[i] /= -gain;
     solve(guide, axes, pull, shift);
     if (shift[CONVI_ANGLE] > 0 ? !may_rise : !may_fall)
         solve(guide, AXES - 1, pull, shift);
@@ -154,11 +177,6 @@ static double secant_rate(const step *moved, const step *before, const step *aft
     return change > 0 ? fmin(fmax(dot(moved, moved) / change, 0.25), 2) : 1;
 }
 
-static double pixels_per_unit(const convi_guide *guide, int axis)
-{
-    return axis == CONVI_ANGLE ? guide->radius * CONVI_DEGREE : 1;
-}
-
 /* Gives the move that the limits allowed. Slopes say nothing about more than a pixel. */
 static step advance(const convi_guide *guide, const convi_limits *limits, const step *proposal,
                     double rate, convi_pose *pose)
@@ -166,7 +184,7 @@ static step advance(const convi_guide *guide, const convi_limits *limits, const 
     const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
     step moved = {.promise = 0};
     for (int i = 0; i < AXES; i++) {
-        const double pixels = pixels_per_unit(guide, i);
+        const double pixels = convi_pixels_per_unit(guide, i);
         const double from = pose->at[i], wanted = from + proposal->by[i] * scale / pixels;
         pose->at[i] = fmin(fmax(wanted, limits->low.at[i]), limits->high.at[i]);
         moved.by[i] = (pose->at[i] - from) * pixels;
@@ -174,44 +192,37 @@ static step advance(const convi_guide *guide, const convi_limits *limits, const 
     return moved;
 }
 
-/*
- * Whether blur could explain that `best` scores more than `settled`. If they lie further apart, the
- * slopes have led astray, as uneven light or an occlusion makes them do along an edge.
- */
-static bool is_near(const convi_guide *guide, const convi_pose *settled, const convi_pose *best)
-{
-    static const double MOST_LEAN = 0.75; /* Half a pixel along both axes. */
-    step apart = {.promise = 0};
-    for (int i = 0; i < AXES; i++)
-        apart.by[i] = (settled->at[i] - best->at[i]) * pixels_per_unit(guide, i);
-    return dot(&apart, &apart) <= MOST_LEAN * MOST_LEAN;
-}
-
-double convi_align(const conv_context *ctx, const convi_guide *guide, const convi_picture *picture,
-                   const convi_limits *limits, convi_pose *pose, float *samples)
+double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose)
 {
     /* Far from a peak, the promise falls short. */
     static const double OPTIMISM = 4, SLACK = 0.03;
+    const convi_guide *guide = sampler->guide;
     convi_pose next = *pose;
     step moved = {.promise = 0}, before = moved;
     double best = -INFINITY;
     for (int i = 0; i < MAX_STEPS; i++) {
         const convi_pose at = next;
-        const convi_comparison now =
-            convi_compare_pose(ctx, guide, CONV_ZNCC, picture, &at, samples);
+        const convi_comparison now = convi_compare_pose(sampler, CONV_ZNCC, &at);
         if (now.merit > best) {
             best = now.merit;
             *pose = at;
         }
         if (now.merit <= 0)
             break;
-        const step proposal = propose(ctx, guide, limits, at.at[CONVI_ANGLE], samples, now.gain);
+        const step proposal = propose(sampler, limits, at.at[CONVI_ANGLE], now.gain);
+        if (!isfinite(dot(&proposal, &proposal))) /* Slopes near FLT_MAX overflow. */
+            break;
         moved = advance(guide, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
         before = proposal;
         if (sqrt(dot(&moved, &moved)) < limits->tolerance) {
-            if (!is_near(guide, &at, pose))
+            /*
+             * If blur cannot explain that an earlier pose scored more, the slopes have led astray,
+             * as uneven light or an occlusion makes them do along an edge.
+             */
+            if (convi_pose_distance(guide, &at, pose) > CONVI_MAX_LEAN ||
+                now.merit < limits->least_score)
                 break;
-            *pose = at;
+            *pose = limits->extrapolates ? next : at;
             return now.merit;
         }
         if (now.merit * (1 + OPTIMISM * proposal.promise) + SLACK < limits->least_score)

@@ -6,7 +6,13 @@
 
 #define CONVI_DEGREE (3.14159265358979323846 / 180)
 #define CONVI_POSE_TOLERANCE 0.01 /* Pixels, for a pose that is reported. */
-#define CONVI_ALIGN_SECONDS 8e-9  /* For each sample, on Zen 3. */
+#define CONVI_ALIGN_SECONDS 5e-9  /* For each sample, on Zen 3. */
+
+/*
+ * Sampling blurs least at whole pixels, so the score's peak leans towards them from the true pose,
+ * by at most this many pixels: half a pixel along both axes.
+ */
+#define CONVI_MAX_LEAN 0.75
 
 /* A pose is where a template's centre lands, and its angle in degrees. */
 enum { CONVI_Y, CONVI_X, CONVI_ANGLE, CONVI_POSE_AXES };
@@ -28,22 +34,66 @@ typedef struct convi_guide {
 conv_status convi_guide_create(const conv_context *ctx, const convi_stencil *stencil, double cy,
                                double cx, convi_guide *guide);
 
+static inline double convi_pixels_per_unit(const convi_guide *guide, int axis)
+{
+    return axis == CONVI_ANGLE ? guide->radius * CONVI_DEGREE : 1;
+}
+
+/* In pixels, over all three axes. */
+double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const convi_pose *b);
+
+/* Whether two poses, whose pixels are `pixel` long, are too near to be two local bests. */
+static inline bool convi_are_twins(const convi_guide *guide, const convi_pose *a,
+                                   const convi_pose *b, double pixel)
+{
+    return fabs(a->at[CONVI_Y] - b->at[CONVI_Y]) <= pixel &&
+           fabs(a->at[CONVI_X] - b->at[CONVI_X]) <= pixel &&
+           fabs(remainder(a->at[CONVI_ANGLE] - b->at[CONVI_ANGLE], 360)) *
+                   convi_pixels_per_unit(guide, CONVI_ANGLE) <=
+               0.5;
+}
+
+/*
+ * The values that one part can have in the frame. While a pose moves, pixels are clamped to them
+ * (winsorised), so that glare or NaN beside the part weighs no more than an ordinary background.
+ */
+typedef struct convi_value_range {
+    float centre[CONVI_MAX_PATTERN_CHANNELS], radius; /* A radius of 0 clamps nothing. */
+} convi_value_range;
+
+/*
+ * Estimates it from `window`, the frame's packed samples under `seen`. That is `whole`, or a
+ * reduced or rotated part of it. The part has at least `min_gain` times the template's contrast.
+ */
+convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
+                                       const convi_pattern *seen, const float *window,
+                                       double min_gain);
+
+/* Compares one template with a host picture, which it samples bilinearly with repeated edges. */
+typedef struct convi_sampler {
+    const conv_context *ctx;
+    const convi_guide *guide;
+    const convi_picture *picture;
+    float *samples; /* Scratch, of the stencil's size. */
+    convi_value_range range;
+} convi_sampler;
+
+convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
+                                    const convi_pose *pose);
+
 typedef struct convi_limits {
     convi_pose low, high;
     double tolerance;   /* A step of fewer pixels is not taken. */
     double least_score; /* A pose that cannot reach this is given up. */
+    /* The last step is taken without a look at where it ends. The score is from before it. */
+    bool extrapolates;
 } convi_limits;
 
-/*
- * Moves a pose until the host picture, sampled there, is in register with the stencil, and gives
- * the ZNCC there. `samples` is scratch, of the stencil's size.
- */
-double convi_align(const conv_context *ctx, const convi_guide *guide, const convi_picture *picture,
-                   const convi_limits *limits, convi_pose *pose, float *samples);
+/* Moves a pose until the picture is in register with the stencil, and gives the ZNCC there. */
+double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose);
 
-/* Samples bilinearly, with the picture's edges repeated, and compares. */
-convi_comparison convi_compare_pose(const conv_context *ctx, const convi_guide *guide,
-                                    conv_method method, const convi_picture *picture,
-                                    const convi_pose *pose, float *samples);
+/* compass.c: moves a pose to a local best of any method, and gives its merit. */
+double convi_optimise(convi_sampler *sampler, conv_method method, const convi_limits *limits,
+                      convi_pose *pose);
 
 #endif

@@ -2,27 +2,26 @@
 
 #include "kernels/kernels.h"
 
-enum { TAPS = 4, BLOCK = 256, BAND = 16 };
+enum { TAPS = 4, BLOCK = CONVI_HALVE_BLOCK, BAND = 16, BORDER = CONVI_PYRAMID_BORDER };
+enum { ROW_FLOATS = 2 * BLOCK + CONVI_HALVE_SLACK };
 
-static const double SECONDS_PER_SAMPLE = 0.5e-9; /* That is read, on Zen 3. */
+static const double SECONDS_PER_SAMPLE = 0.3e-9; /* That is read, on Zen 3. */
 
 typedef struct job {
     const conv_context *ctx;
     const convi_picture *from, *to;
 } job;
 
-static float smooth(float a, float b, float c, float d)
-{
-    return 0.125F * (a + d) + 0.375F * (b + c);
-}
-
-/* Columns `first` on of a row, any of which may lie outside the picture, but not all. */
+/* Columns `first` on of a row, any of which may lie outside the picture. */
 static void load_row(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first, ptrdiff_t count,
                      float *to)
 {
-    const convi_layout *layout = &work->from->layout;
-    const ptrdiff_t before = convi_max(-first, 0), end = convi_min(count, layout->w - first);
-    const char *at = convi_pixel(work->from, c, convi_clamp(y, 0, layout->h - 1), first + before);
+    const convi_picture *from = work->from;
+    const convi_layout *layout = &from->layout;
+    const ptrdiff_t before = convi_clamp(from->left - first, 0, count - 1);
+    const ptrdiff_t end = convi_clamp(from->left + layout->w - first, before + 1, count);
+    const char *at = convi_pixel(from, c, convi_clamp(y, from->top, from->top + layout->h - 1),
+                                 convi_clamp(first, from->left, from->left + layout->w - 1));
     work->ctx->kernels->line->load(layout->type, at, layout->w_step, end - before, to + before);
     for (ptrdiff_t x = 0; x < before; x++)
         to[x] = to[before];
@@ -30,27 +29,29 @@ static void load_row(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first,
         to[x] = to[end - 1];
 }
 
-static void halve_block(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count)
-{
-    float rows[TAPS][2 * BLOCK + 2], line[2 * BLOCK + 2];
-    for (int tap = 0; tap < TAPS; tap++)
-        load_row(work, c, 2 * y - 1 + tap, 2 * x - 1, 2 * count + 2, rows[tap]);
-    for (ptrdiff_t i = 0; i < 2 * count + 2; i++)
-        line[i] = smooth(rows[0][i], rows[1][i], rows[2][i], rows[3][i]);
-    float *to = (float *)convi_pixel(work->to, c, y, x);
-    for (ptrdiff_t i = 0; i < count; i++)
-        to[i] = smooth(line[2 * i], line[2 * i + 1], line[2 * i + 2], line[2 * i + 3]);
-}
-
 static void halve_band(const void *argument, ptrdiff_t band, int worker)
 {
     (void)worker;
     const job *work = argument;
-    const convi_layout *to = &work->to->layout;
-    for (ptrdiff_t y = band * BAND; y < convi_min((band + 1) * BAND, to->h); y++)
-        for (ptrdiff_t c = 0; c < to->c; c++)
-            for (ptrdiff_t x = 0; x < to->w; x += BLOCK)
-                halve_block(work, c, y, x, convi_min(BLOCK, to->w - x));
+    const convi_picture *to = work->to;
+    const ptrdiff_t top = to->top + band * BAND, right = to->left + to->layout.w;
+    const ptrdiff_t bottom = convi_min(top + BAND, to->top + to->layout.h);
+    float ring[TAPS][ROW_FLOATS] = {{0}}; /* Each row of the result brings in two new ones. */
+    for (ptrdiff_t c = 0; c < to->layout.c; c++) {
+        for (ptrdiff_t x = to->left; x < right; x += BLOCK) {
+            const ptrdiff_t count = convi_min(BLOCK, right - x);
+            for (ptrdiff_t y = top; y < bottom; y++) {
+                const float *rows[TAPS];
+                for (int tap = 0; tap < TAPS; tap++) {
+                    float *row = ring[(2 * (y - top) + tap) % TAPS];
+                    if (y == top || tap >= 2)
+                        load_row(work, c, 2 * y - 1 + tap, 2 * x - 1, 2 * count + 2, row);
+                    rows[tap] = row;
+                }
+                work->ctx->kernels->resample->halve(rows, count, (float *)convi_pixel(to, c, y, x));
+            }
+        }
+    }
 }
 
 static void pad_band(const void *argument, ptrdiff_t band, int worker)
@@ -64,6 +65,20 @@ static void pad_band(const void *argument, ptrdiff_t band, int worker)
             load_row(work, c, y, to->left, to->layout.w, (float *)convi_pixel(to, c, y, to->left));
 }
 
+static convi_layout planes_of(ptrdiff_t c, ptrdiff_t h, ptrdiff_t w)
+{
+    const ptrdiff_t c_step = c > 1 ? h * w : 0;
+    return (convi_layout){CONV_F32, CONV_HOST, 1, c, h, w, 0, c_step, h > 1 ? w : 0, w > 1};
+}
+
+static void fill_bands(const conv_context *ctx, const convi_picture *from, convi_task *fill,
+                       const convi_picture *to)
+{
+    const double seconds = SECONDS_PER_SAMPLE * (double)convi_element_count(&from->layout);
+    convi_parallel_for(ctx, convi_workers_for(ctx, seconds, 0, 0), convi_div_up(to->layout.h, BAND),
+                       fill, &(job){ctx, from, to});
+}
+
 /* `to` comes with its height, width and origin. */
 static conv_status make(const conv_context *ctx, const convi_picture *from, convi_task *fill,
                         convi_array *memory, convi_picture *to)
@@ -72,56 +87,92 @@ static conv_status make(const conv_context *ctx, const convi_picture *from, conv
     const conv_status status = convi_array_reserve(ctx, memory, c * h * w, sizeof(float));
     if (status != CONV_OK)
         return status;
-    to->layout =
-        (convi_layout){CONV_F32, CONV_HOST, 1, c, h, w, 0, c > 1 ? h * w : 0, h > 1 ? w : 0, w > 1};
+    to->layout = planes_of(c, h, w);
     to->at = (convi_address){memory->items, 0};
-    const double seconds = SECONDS_PER_SAMPLE * (double)convi_element_count(&from->layout);
-    convi_parallel_for(ctx, convi_workers_for(ctx, seconds, 0, 0), convi_div_up(h, BAND), fill,
-                       &(job){ctx, from, to});
+    fill_bands(ctx, from, fill, to);
     return CONV_OK;
 }
 
 conv_status convi_picture_halve(const conv_context *ctx, const convi_picture *from,
                                 convi_array *memory, convi_picture *half)
 {
-    *half = (convi_picture){
-        .layout = {.h = convi_div_up(from->layout.h, 2), .w = convi_div_up(from->layout.w, 2)}};
+    *half = (convi_picture){.top = -BORDER, .left = -BORDER};
+    half->layout.h = convi_div_up(from->layout.h + 2 * from->top, 2) + 2 * (ptrdiff_t)BORDER;
+    half->layout.w = convi_div_up(from->layout.w + 2 * from->left, 2) + 2 * (ptrdiff_t)BORDER;
     return make(ctx, from, halve_band, memory, half);
 }
 
-conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from, ptrdiff_t rows,
-                              ptrdiff_t columns, convi_array *memory, convi_picture *padded)
+conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from,
+                              convi_array *memory, convi_picture *part)
 {
-    *padded = (convi_picture){
-        .layout = {.h = from->layout.h + 2 * rows, .w = from->layout.w + 2 * columns},
-        .top = -rows,
-        .left = -columns};
-    return make(ctx, from, pad_band, memory, padded);
+    return make(ctx, from, pad_band, memory, part);
+}
+
+static convi_picture picture_of(const convi_draft *draft, ptrdiff_t border)
+{
+    return (convi_picture){
+        planes_of(draft->channels, draft->h, draft->w), {draft->values, 0}, -border, -border};
+}
+
+/* Whether the mask has the square of `side` taps in the middle of a halved pixel. */
+static bool has_taps(const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x, int side)
+{
+    const ptrdiff_t top = 2 * y + 1 - side / 2, left = 2 * x + 1 - side / 2;
+    for (int tap = 0; tap < side * side; tap += pattern->mask ? 1 : side * side - 1)
+        if (!convi_pattern_has(pattern, top + tap / side, left + tap % side))
+            return false;
+    return true;
+}
+
+/* A pixel outside the mask, as the mean of its neighbours within it; 0 if it has none. */
+static float continued(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+{
+    double sum = 0, count = 0;
+    for (int i = 0; i < 9; i++) {
+        if (convi_pattern_has(pattern, y - 1 + i / 3, x - 1 + i % 3)) {
+            sum += convi_pattern_at(pattern, c, y - 1 + i / 3, x - 1 + i % 3);
+            count++;
+        }
+    }
+    return count > 0 ? (float)(sum / count) : 0;
+}
+
+/* Copies a pattern into a draft that is a pixel larger on each side. */
+static void surround(const convi_pattern *from, convi_rim rim, const convi_draft *to)
+{
+    float *at = to->values;
+    for (ptrdiff_t c = 0; c < to->channels; c++)
+        for (ptrdiff_t y = -1; y <= from->h; y++)
+            for (ptrdiff_t x = -1; x <= from->w; x++)
+                *at++ = convi_pattern_has(from, y, x) ? convi_pattern_at(from, c, y, x)
+                        : rim == CONVI_RIM_KEEP       ? continued(from, c, y, x)
+                                                      : 0;
 }
 
 conv_status convi_pattern_halve(const conv_context *ctx, const convi_pattern *from,
-                                ptrdiff_t channels, convi_pattern *half)
+                                ptrdiff_t channels, convi_rim rim, convi_pattern *half)
 {
-    convi_draft draft;
-    const conv_status status = convi_draft_create(ctx, channels, convi_div_up(from->h, 2),
-                                                  convi_div_up(from->w, 2), &draft);
-    if (status != CONV_OK)
-        return status;
-    const ptrdiff_t area = draft.h * draft.w;
-    for (ptrdiff_t i = 0; i < area; i++) {
-        const ptrdiff_t top = i / draft.w * 2 - 1, left = i % draft.w * 2 - 1;
-        draft.mask[i] = 1;
-        for (int tap = 0; tap < TAPS * TAPS; tap++)
-            draft.mask[i] &= convi_pattern_has(from, top + tap / TAPS, left + tap % TAPS);
-        for (ptrdiff_t c = 0; c < channels && draft.mask[i]; c++) {
-            float rows[TAPS];
-            for (int tap = 0; tap < TAPS; tap++) {
-                const float *at = from->values + (c * from->h + top + tap) * from->w + left;
-                rows[tap] = smooth(at[0], at[1], at[2], at[3]);
+    const bool is_filter = rim == CONVI_RIM_ZEROS;
+    const ptrdiff_t border = is_filter ? BORDER : 0;
+    convi_draft whole = {.values = NULL}, draft;
+    conv_status status = convi_draft_create(ctx, channels, from->h + 2, from->w + 2, &whole);
+    if (status == CONV_OK)
+        status = convi_draft_create(ctx, channels, convi_div_up(from->h, 2) + 2 * border,
+                                    convi_div_up(from->w, 2) + 2 * border, &draft);
+    if (status == CONV_OK) {
+        const convi_picture source = picture_of(&whole, 1), result = picture_of(&draft, border);
+        surround(from, rim, &whole);
+        fill_bands(ctx, &source, halve_band, &result);
+        for (ptrdiff_t y = 0, i = 0; y < draft.h; y++) {
+            for (ptrdiff_t x = 0; x < draft.w; x++, i++) {
+                draft.mask[i] =
+                    !is_filter && has_taps(from, y, x, rim == CONVI_RIM_KEEP ? 2 : TAPS);
+                for (ptrdiff_t c = 0; is_filter && c < channels; c++)
+                    draft.mask[i] |= draft.values[c * draft.h * draft.w + i] != 0;
             }
-            draft.values[c * area + i] = smooth(rows[0], rows[1], rows[2], rows[3]);
         }
+        *half = convi_draft_finish(&draft);
     }
-    *half = convi_draft_finish(&draft);
-    return CONV_OK;
+    convi_free(ctx, whole.values);
+    return status;
 }

@@ -1,6 +1,7 @@
 /*
- * Halves pictures and patterns with the filter 1 3 3 1, so that a pixel of one level lies midway
- * between two of the level below.
+ * Halves frames and templates with the binomial filter 1 3 3 1, so that a pixel of one level lies
+ * midway between two of the level below. A limiter keeps each result between its two middle taps.
+ * So glare, a fill value or NaN reaches only the pixels that cover it, and not their neighbours.
  */
 #ifndef CONVI_PYRAMID_H
 #define CONVI_PYRAMID_H
@@ -9,20 +10,32 @@
 #include "match/picture.h"
 #include "memory/array.h"
 
+/* Pixels around a halved image. Beyond them, repeating its edges is as repeating the original's. */
+enum { CONVI_PYRAMID_BORDER = 2 };
+
 /* A coordinate, so many levels further up; or down, for a negative number. */
 static inline double convi_at_level(double coordinate, int levels)
 {
     return ldexp(coordinate + 0.5, -levels) - 0.5;
 }
 
-/* These two make planar f32 pictures in `memory`, and repeat the edges. */
+/* Makes a planar f32 image in `memory`, with its border. */
 conv_status convi_picture_halve(const conv_context *ctx, const convi_picture *from,
                                 convi_array *memory, convi_picture *half);
-conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from, ptrdiff_t rows,
-                              ptrdiff_t columns, convi_array *memory, convi_picture *padded);
 
-/* The mask keeps the pixels that owe nothing to what lies around the template; maybe none. */
+/* Copies a rectangle likewise, and repeats the edges. `part` comes with its origin and size. */
+conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from,
+                              convi_array *memory, convi_picture *part);
+
+/* What becomes of a template's rim when it is halved. */
+typedef enum convi_rim {
+    CONVI_RIM_DROP, /* The mask keeps the pixels that owe nothing to what lies around it. */
+    CONVI_RIM_KEEP, /* It keeps those that it covers, for a mask whose rim is the part's outline. */
+    CONVI_RIM_ZEROS /* Zeros lie around a filter, which grows by CONVI_PYRAMID_BORDER each side. */
+} convi_rim;
+
+/* The mask may be left with no pixel. */
 conv_status convi_pattern_halve(const conv_context *ctx, const convi_pattern *from,
-                                ptrdiff_t channels, convi_pattern *half);
+                                ptrdiff_t channels, convi_rim rim, convi_pattern *half);
 
 #endif

@@ -4,46 +4,107 @@
 
 #include "match/matcher.h"
 
-enum { CONVI_MAX_LEVELS = 10 };
+enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 
 /* A template at one level of the pyramid. */
 typedef struct convi_rung {
-    convi_stencil stencil; /* Empty at level 0, where the target's own serves. */
+    /*
+     * At level 0, the template without its rim, so that what lies around the part cannot lead a
+     * pose astray. Where that would leave too little, it is empty and the guide is the target's.
+     */
+    convi_stencil stencil;
     convi_guide guide;
-    double least_score; /* For a pose to go on to the next level. */
+    double least_merit; /* For a pose to go on to the next level. */
 } convi_rung;
 
 typedef struct convi_ladder {
-    int top; /* The level at which the search for the template starts. */
+    int top;               /* The level at which the search for the template starts. */
+    double overhang;       /* There; see convi_guard. */
+    double threshold;      /* For the scorer there. */
+    ptrdiff_t angle_count; /* Of its rotated patterns. */
+    /* How far its strong edges reach from its centre, by direction (the support function). */
+    float support[CONVI_DIRECTIONS];
     convi_rung rung[CONVI_MAX_LEVELS];
 } convi_ladder;
 
-/* What a turned pattern shows. Its middle pixel is the template's centre. */
+/* What a rotated pattern shows. Its middle pixel is the template's centre. */
 typedef struct convi_turn {
     ptrdiff_t target;
     double angle;
+    convi_stencil outline; /* Owns the pattern's memory. */
 } convi_turn;
 
 typedef struct convi_level {
     /* Of the templates that start here, at all their angles. */
     convi_array patterns, turns;
     ptrdiff_t count;
-    convi_scoring scoring;
+    convi_scoring scoring, strip_scoring;
 
     convi_array pixels;
     convi_picture frame;
 } convi_level;
 
+/* A pose on its way down the pyramid. */
+typedef struct convi_pose_candidate {
+    convi_pose pose; /* In pixels of level 0. */
+    double merit;    /* At the last level that scored it; -INFINITY once it has failed. */
+    convi_value_range range;
+    int32_t target;
+    int32_t turn;       /* The rotated pattern that found it. */
+    int32_t is_upright; /* It is a hit of the upright search, and not yet refined. */
+} convi_pose_candidate;
+
 struct convi_rotation {
     convi_ladder *ladders; /* By template. */
     int top;
     convi_level level[CONVI_MAX_LEVELS];
-    convi_array padded;
+    convi_array padded, candidates;
+    ptrdiff_t candidate_count;
 };
 
 static inline bool convi_is_full_circle(const conv_matcher_options *options)
 {
     return options->angle_to - options->angle_from >= 360;
 }
+
+/* rotated.c */
+
+/*
+ * A rotated pattern stands for all poses within half a pixel of its level, and half a step of the
+ * angle. A guard band drops the pixels that any of those poses would take from outside the mask.
+ */
+typedef struct convi_guard {
+    const convi_pattern *whole; /* At level 0. */
+    int32_t *sums;              /* The summed-area table of its mask, if it has one. */
+    const convi_guide *guide;   /* At `level`. */
+    int level;
+    double half_step; /* In radians. */
+    double overhang;  /* How far outside the mask a pixel may look, in pixels of level 0. */
+    bool is_filter;   /* For CCORR, where zeros lie around the template and nothing is dropped. */
+} convi_guard;
+
+/* Sets `whole`, `sums` and `is_filter`. convi_free() takes `sums`. */
+conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard);
+
+/* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */
+conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
+                               convi_pattern *part);
+
+conv_status convi_rotate_pattern(const conv_context *ctx, const convi_guard *guard, double angle,
+                                 convi_pattern *rotated);
+
+/* pose_limits.c */
+
+void convi_measure_support(const convi_stencil *stencil, float support[CONVI_DIRECTIONS]);
+
+/* Where the centre of a template at this angle may lie in the frame, in pixels of a level. */
+convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, double angle,
+                               int level);
+
+/* rotation_refine.c */
+
+/* Moves a candidate to its best pose at a level. `samples` has room for any stencil's. */
+void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_candidate *candidate,
+                            float *samples);
 
 #endif

@@ -4,11 +4,16 @@
 #include "match/pyramid.h"
 #include "match/rotation.h"
 
-/* The methods other than ZNCC score the poses that ZNCC finds with this threshold. */
-static const double LOCATING_SCORE = 0.5;
+/* The other methods start at the level at which ZNCC would with this threshold. */
+static const double NOMINAL_SCORE = 0.7;
+
+/* The share of a score that is left for what the estimates below miss. */
+static const double SLACK = 0.02;
 
 /* The share of its score that a match may lose to lying between two angles. */
 static const double TURN_LOSS = 0.05, EXHAUSTIVE_TURN_LOSS = 0.02, MAX_STEP_DEGREES = 15;
+
+enum { LEAST_PIXELS = 64 }; /* Of a reduced template. */
 
 /* How fast a template stops resembling itself. */
 typedef struct texture {
@@ -44,26 +49,88 @@ static double turn_loss_for(const conv_matcher_options *options)
     return options->exhaustive ? EXHAUSTIVE_TURN_LOSS : TURN_LOSS;
 }
 
+static double range_of(const conv_matcher_options *options)
+{
+    return fmin(options->angle_to - options->angle_from, 360);
+}
+
+/*
+ * A rectangle covers the same pixels after half a turn, and a square after a quarter. Scorers share
+ * two thirds of their work between such patterns, if those follow each other.
+ */
+static ptrdiff_t symmetry_of(const conv_matcher *matcher, ptrdiff_t index)
+{
+    const convi_pattern *p = &matcher->patterns[index];
+    return !convi_is_full_circle(&matcher->options) ? 1 : p->h == p->w ? 4 : 2;
+}
+
+static double count_turns(const conv_matcher *matcher, ptrdiff_t index, texture grain)
+{
+    const conv_matcher_options *options = &matcher->options;
+    const double step = 2 * sqrt(turn_loss_for(options) / grain.turn_loss) / CONVI_DEGREE;
+    const double group = (double)symmetry_of(matcher, index);
+    return group * fmax(ceil(range_of(options) / fmin(step, MAX_STEP_DEGREES) / group), 1);
+}
+
+/* One template at one level. */
 typedef struct appraisal {
-    double kept;        /* The share of the template's variance that the level has. */
-    double least_score; /* Of a hit, once it is aligned. */
-    double threshold;   /* Likewise, on whole pixels and steps. */
+    const conv_matcher *matcher;
+    ptrdiff_t index;
+    int level;
+    texture grain;
+    convi_pattern whole, guarded; /* Their statistics. */
 } appraisal;
 
-/* At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. */
-static appraisal appraise(const conv_matcher *matcher, ptrdiff_t index, const convi_guide *guide,
-                          int level)
+/* The share of the template's variance that a part of this level has. */
+static double kept_by(const appraisal *a, const convi_pattern *part)
 {
-    static const double SLACK = 0.02;
-    const conv_matcher_options *options = &matcher->options;
-    const double wanted =
-        options->method == CONV_ZNCC ? matcher->targets[index].least_merit : LOCATING_SCORE;
-    const double deviation = ldexp(guide->stencil->pattern.deviation, 2 * level);
-    const double kept = fmin(deviation / matcher->patterns[index].deviation, 1);
+    return fmin(ldexp(part->deviation, 2 * a->level) / a->matcher->patterns[a->index].deviation, 1);
+}
+
+/*
+ * At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. It
+ * seldom spares the rim as well, so what a guard band drops counts by half.
+ */
+static double zncc_bound(const appraisal *a, const convi_pattern *part, double wanted, double loss)
+{
+    const double kept = sqrt(kept_by(a, part) * kept_by(a, &a->whole));
     const double bound = wanted * sqrt(kept / (1 - (1 - kept) * wanted * wanted));
-    const double loss = texture_of(guide).shift_loss;
-    return (appraisal){kept, level == 0 ? wanted : bound - fabs(bound) * loss / 2 - SLACK,
-                       bound - fabs(bound) * (loss + turn_loss_for(options)) - SLACK};
+    return bound - fabs(bound) * loss - SLACK;
+}
+
+/* Likewise for SSD. A loss of ZNCC is half a squared distance between unit vectors. */
+static double ssd_bound(const appraisal *a, const convi_pattern *part, double allowed, double loss)
+{
+    static const double CROSS_TERM = 1.2; /* The two errors are only about orthogonal. */
+    return CROSS_TERM * (ldexp(allowed, -2 * a->level) + 2 * (loss + SLACK) * part->deviation);
+}
+
+/* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
+static double merit_bound(const appraisal *a, const convi_pattern *part, double loss)
+{
+    static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
+    const conv_method method = a->matcher->options.method;
+    const double wanted = a->matcher->targets[a->index].least_merit;
+    if (isnan(wanted) || wanted == -INFINITY)
+        return -INFINITY;
+    if (method == CONV_ZNCC)
+        return zncc_bound(a, part, wanted, loss);
+    if (method == CONV_SSD)
+        return -ssd_bound(a, part, -wanted, loss);
+    if (method == CONV_CCORR) {
+        const double share = loss + FILTER_SLACK + (1 - kept_by(a, part));
+        return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
+    }
+    /* NCC is the cosine of an angle, whose squared sine is the SSD at the best gain, normalised. */
+    const double allowed = a->matcher->patterns[a->index].energy * (1 - wanted * wanted);
+    const double sine_squared = ssd_bound(a, part, allowed, loss) / part->energy;
+    return wanted > 0 && sine_squared < 1 ? sqrt(1 - sine_squared) : -1;
+}
+
+/* What lying between whole pixels and steps of the angle costs. */
+static double grid_loss(const appraisal *a)
+{
+    return a->grain.shift_loss + turn_loss_for(&a->matcher->options);
 }
 
 /* How much a turn by a given angle changes a template. */
@@ -83,108 +150,161 @@ static bool keeps_its_angle(const convi_ladder *ladder, int level)
     return true;
 }
 
-static bool can_start_at(const conv_matcher *matcher, ptrdiff_t index, int level)
+static bool can_start_at(const appraisal *a)
 {
-    static const double LEAST_KEPT = 0.2;
+    static const double LEAST_KEPT = 0.2, LEAST_KEPT_OF_FILTER = 0.8;
     /* Noise scores about 1 / sqrt(pixels), and should seldom pass. */
     static const double NOISE_DEVIATIONS = 3.2;
 
-    const convi_rung *rung = &matcher->rotation->ladders[index].rung[level];
-    const appraisal worth = appraise(matcher, index, &rung->guide, level);
-    return worth.kept >= LEAST_KEPT &&
-           worth.threshold * sqrt((double)rung->stencil.pattern.pixels) >= NOISE_DEVIATIONS &&
-           keeps_its_angle(&matcher->rotation->ladders[index], level);
+    const conv_matcher *matcher = a->matcher;
+    const conv_method method = matcher->options.method;
+    /* A mask's rim is often the part's outline, without which too much resembles the part. */
+    const double least_guarded = matcher->patterns[a->index].mask ? 0.6 : 0.1;
+    if (!(a->guarded.deviation >= least_guarded * a->whole.deviation))
+        return false;
+    if (a->level == 0)
+        return true;
+    if (method == CONV_CCORR && ldexp(a->whole.energy, 2 * a->level) <
+                                    LEAST_KEPT_OF_FILTER * matcher->patterns[a->index].energy)
+        return false;
+    const double wanted =
+        method == CONV_ZNCC ? matcher->targets[a->index].least_merit : NOMINAL_SCORE;
+    const double threshold = zncc_bound(a, &a->guarded, wanted, grid_loss(a));
+    return kept_by(a, &a->guarded) >= LEAST_KEPT &&
+           threshold * sqrt((double)a->guarded.pixels) >= NOISE_DEVIATIONS &&
+           keeps_its_angle(&matcher->rotation->ladders[a->index], a->level);
+}
+
+static void aim_guard(const conv_matcher *matcher, const convi_guide *guide, int level,
+                      double angles, convi_guard *guard)
+{
+    guard->guide = guide;
+    guard->level = level;
+    guard->half_step = range_of(&matcher->options) / angles / 2 * CONVI_DEGREE;
+}
+
+/* Makes a level the template's top, if the search can start there. Level 0 always serves. */
+static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, convi_guard *guard)
+{
+    /*
+     * A mask that hugs the part's outline has little left behind a whole guard band. What lies
+     * within two pixels of it is sampled with the part anyway.
+     */
+    static const double OVERHANGS[] = {0, 2, INFINITY};
+    const conv_method method = matcher->options.method;
+    convi_ladder *ladder = &matcher->rotation->ladders[index];
+    convi_rung *rung = &ladder->rung[level];
+    appraisal a = {matcher, index, level, texture_of(&rung->guide),
+                   .whole = rung->guide.stencil->pattern};
+    const double angles = count_turns(matcher, index, a.grain);
+    aim_guard(matcher, &rung->guide, level, angles, guard);
+    rung->least_merit = merit_bound(&a, &a.whole, a.grain.shift_loss / 2);
+    if (level == 0 && !isnan(matcher->targets[index].least_merit))
+        rung->least_merit = matcher->targets[index].least_merit;
+    for (int i = 0; i < CONVI_COUNT(OVERHANGS); i++) {
+        /* A coarser level is not worth a narrower guard band. */
+        if (level > 0 && OVERHANGS[i] > fmin(ladder->overhang, 2))
+            break;
+        guard->overhang = OVERHANGS[i];
+        const conv_status status = convi_guarded_part(matcher->ctx, guard, &a.guarded);
+        if (status != CONV_OK)
+            return status;
+        convi_free(matcher->ctx, a.guarded.values);
+        if (!can_start_at(&a))
+            continue;
+        ladder->top = level;
+        ladder->overhang = guard->overhang;
+        ladder->angle_count = (ptrdiff_t)fmin(angles, INT32_MAX);
+        ladder->threshold = convi_merit(method, merit_bound(&a, &a.guarded, grid_loss(&a))) -
+                            (method == CONV_NCC ? CONVI_SCORE_MARGIN : 0);
+        break;
+    }
+    return CONV_OK;
+}
+
+static void reserve_samples(conv_matcher *matcher, const convi_stencil *stencil)
+{
+    matcher->most_samples = convi_max(matcher->most_samples, convi_stencil_samples(stencil));
+}
+
+/* Leaves the level without a guide if too little of the template remains. */
+static conv_status halve_rung(const conv_matcher *matcher, convi_rim rim, convi_rung *rung)
+{
+    const conv_context *ctx = matcher->ctx;
+    const convi_guide *below = &rung[-1].guide;
+    const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
+    convi_pattern half;
+    conv_status status =
+        convi_pattern_halve(ctx, &below->stencil->pattern, matcher->channels, rim, &half);
+    if (status != CONV_OK)
+        return status;
+    if (half.pixels < LEAST_PIXELS || half.deviation == 0) {
+        convi_free(ctx, half.values);
+        return CONV_OK;
+    }
+    status = convi_stencil_create(ctx, &half, matcher->channels, &rung->stencil);
+    if (status != CONV_OK)
+        return status;
+    return convi_guide_create(ctx, &rung->stencil, convi_at_level(below->cy, 1) + border,
+                              convi_at_level(below->cx, 1) + border, &rung->guide);
+}
+
+/* Gives level 0 the template without a rim of two pixels, or of one, if that keeps its shape. */
+static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
+{
+    static const double LEAST_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
+    const conv_context *ctx = matcher->ctx;
+    const convi_target *target = &matcher->targets[index];
+    convi_rung *rung = &matcher->rotation->ladders[index].rung[0];
+    const appraisal a = {matcher, index, 0, .whole = target->stencil.pattern};
+    *guard = (convi_guard){guard->whole, guard->sums, &target->guide};
+    for (int width = CONVI_COUNT(LEAST_KEPT); width > 0; width--) {
+        convi_pattern core;
+        guard->overhang = 1 - width;
+        conv_status status = convi_guarded_part(ctx, guard, &core);
+        if (status != CONV_OK)
+            return status;
+        if (kept_by(&a, &core) < LEAST_KEPT[width - 1] ||
+            (target->stencil.pattern.mask && core.pixels < target->stencil.pattern.pixels / 2) ||
+            core.pixels < LEAST_PIXELS) {
+            convi_free(ctx, core.values);
+            continue;
+        }
+        rung->least_merit = merit_bound(&a, &core, 0);
+        status = convi_stencil_create(ctx, &core, matcher->channels, &rung->stencil);
+        rung->guide.slopes = NULL;
+        if (status != CONV_OK)
+            return status;
+        return convi_guide_create(ctx, &rung->stencil, target->guide.cy, target->guide.cx,
+                                  &rung->guide);
+    }
+    return CONV_OK;
 }
 
 static conv_status build_ladder(conv_matcher *matcher, ptrdiff_t index)
 {
-    enum { LEAST_PIXELS = 64 };
-    const conv_context *ctx = matcher->ctx;
     convi_ladder *ladder = &matcher->rotation->ladders[index];
     ladder->rung[0].guide = matcher->targets[index].guide;
-    for (int level = 1; level < CONVI_MAX_LEVELS && !matcher->options.exhaustive; level++) {
-        convi_rung *rung = &ladder->rung[level];
-        const convi_guide *below = &rung[-1].guide;
-        convi_pattern half;
-        conv_status status =
-            convi_pattern_halve(ctx, &below->stencil->pattern, matcher->channels, &half);
-        if (status != CONV_OK)
-            return status;
-        if (half.pixels < LEAST_PIXELS || half.deviation == 0) {
-            convi_free(ctx, half.values);
-            break;
+    convi_measure_support(&matcher->targets[index].stencil, ladder->support);
+    convi_guard guard;
+    conv_status status = convi_guard_create(matcher, index, &guard);
+    if (status == CONV_OK)
+        status = try_level(matcher, index, 0, &guard);
+    const convi_rim rim = guard.is_filter        ? CONVI_RIM_ZEROS
+                          : ladder->overhang > 0 ? CONVI_RIM_KEEP
+                                                 : CONVI_RIM_DROP;
+    const int levels = matcher->options.exhaustive ? 1 : CONVI_MAX_LEVELS;
+    for (int level = 1; level < levels && ladder->top == level - 1 && status == CONV_OK; level++) {
+        status = halve_rung(matcher, rim, &ladder->rung[level]);
+        if (status == CONV_OK && ladder->rung[level].guide.slopes) {
+            reserve_samples(matcher, &ladder->rung[level].stencil);
+            status = try_level(matcher, index, level, &guard);
         }
-        status = convi_stencil_create(ctx, &half, matcher->channels, &rung->stencil);
-        if (status == CONV_OK)
-            status = convi_guide_create(ctx, &rung->stencil, convi_at_level(below->cy, 1),
-                                        convi_at_level(below->cx, 1), &rung->guide);
-        if (status != CONV_OK)
-            return status;
-        if (!can_start_at(matcher, index, level))
-            break;
-        ladder->top = level;
     }
-    for (int level = 0; level <= ladder->top; level++)
-        ladder->rung[level].least_score =
-            appraise(matcher, index, &ladder->rung[level].guide, level).least_score;
-    return CONV_OK;
-}
-
-/* Bilinearly, if the mask's pixels have at least half of the weight. */
-static void sample_pattern(const convi_pattern *from, double y, double x, const convi_draft *to,
-                           ptrdiff_t at)
-{
-    double weights = 0, sums[CONVI_MAX_PATTERN_CHANNELS] = {0};
-    for (int corner = 0; corner < 4; corner++) {
-        const ptrdiff_t row = (ptrdiff_t)floor(y) + corner / 2;
-        const ptrdiff_t column = (ptrdiff_t)floor(x) + corner % 2;
-        if (!convi_pattern_has(from, row, column))
-            continue;
-        const double weight = (1 - fabs(y - (double)row)) * (1 - fabs(x - (double)column));
-        weights += weight;
-        for (ptrdiff_t c = 0; c < to->channels; c++)
-            sums[c] += weight * convi_pattern_at(from, c, row, column);
-    }
-    to->mask[at] = weights >= 0.5;
-    for (ptrdiff_t c = 0; c < to->channels && to->mask[at]; c++)
-        to->values[c * to->h * to->w + at] = (float)(sums[c] / weights);
-}
-
-static conv_status turn_pattern(const conv_context *ctx, const convi_guide *guide, double angle,
-                                convi_pattern *turned)
-{
-    const convi_stencil *stencil = guide->stencil;
-    const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
-    ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
-    for (ptrdiff_t i = 0; i < 2 * stencil->span_count; i++) {
-        const convi_span *s = &stencil->spans[i / 2];
-        const double y = s->y - guide->cy, x = s->x + (i % 2 ? s->length - 1 : 0) - guide->cx;
-        rows = convi_max(rows, lround(fabs(y * cosine - x * sine)));
-        columns = convi_max(columns, lround(fabs(x * cosine + y * sine)));
-    }
-    convi_draft draft;
-    const conv_status status =
-        convi_draft_create(ctx, stencil->channels, 2 * rows + 1, 2 * columns + 1, &draft);
-    if (status != CONV_OK)
-        return status;
-    for (ptrdiff_t y = -rows, at = 0; y <= rows; y++)
-        for (ptrdiff_t x = -columns; x <= columns; x++)
-            sample_pattern(&stencil->pattern, guide->cy + (double)y * cosine + (double)x * sine,
-                           guide->cx + (double)x * cosine - (double)y * sine, &draft, at++);
-    *turned = convi_draft_finish(&draft);
-    return CONV_OK;
-}
-
-static double range_of(const conv_matcher_options *options)
-{
-    return fmin(options->angle_to - options->angle_from, 360);
-}
-
-static double count_turns(const conv_matcher_options *options, const convi_guide *guide)
-{
-    const double step =
-        2 * sqrt(turn_loss_for(options) / texture_of(guide).turn_loss) / CONVI_DEGREE;
-    return fmax(ceil(range_of(options) / fmin(step, MAX_STEP_DEGREES)), 1);
+    if (status == CONV_OK && !guard.is_filter)
+        status = remove_rim(matcher, index, &guard);
+    convi_free(matcher->ctx, guard.sums);
+    return status;
 }
 
 /* Adds an estimate of what add_turns() would take to `*bytes`, and checks the sum. */
@@ -196,9 +316,8 @@ static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, do
     const double h = (double)guide->stencil->pattern.h, w = (double)guide->stencil->pattern.w;
     const double farthest = fmax(-options->angle_from, options->angle_to) * CONVI_DEGREE;
     const double box = h * w + (h * h + w * w) * fmin(farthest, 0.5);
-    const double count = count_turns(options, guide);
-    *bytes +=
-        count * (box * (double)(matcher->channels * sizeof(float) + 1) + sizeof(convi_pattern));
+    const double count = (double)ladder->angle_count;
+    *bytes += count * (box * (double)(matcher->channels * sizeof(float) + 1) + sizeof(convi_turn));
     if (*bytes <= CONVI_MAX_TURNED_BYTES)
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
@@ -208,33 +327,47 @@ static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, do
                       options->exhaustive ? ", or do not search exhaustively" : "");
 }
 
+static conv_status add_turn(conv_matcher *matcher, ptrdiff_t index, const convi_guard *guard,
+                            double angle)
+{
+    convi_level *level = &matcher->rotation->level[guard->level];
+    convi_pattern *pattern = (convi_pattern *)level->patterns.items + level->count;
+    const conv_status status = convi_rotate_pattern(matcher->ctx, guard, angle, pattern);
+    if (status != CONV_OK)
+        return status;
+    if (pattern->deviation == 0) { /* A few scattered pixels may not survive the rotation. */
+        convi_free(matcher->ctx, pattern->values);
+        return CONV_OK;
+    }
+    pattern->threshold = matcher->rotation->ladders[index].threshold;
+    convi_turn *turn = (convi_turn *)level->turns.items + level->count++;
+    *turn = (convi_turn){.target = index, .angle = angle};
+    matcher->most_samples = convi_max(matcher->most_samples, matcher->channels * pattern->pixels);
+    return convi_stencil_outline(matcher->ctx, pattern, matcher->channels, &turn->outline);
+}
+
 static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
 {
     const conv_context *ctx = matcher->ctx;
     const conv_matcher_options *options = &matcher->options;
     const convi_ladder *ladder = &matcher->rotation->ladders[index];
-    const convi_guide *guide = &ladder->rung[ladder->top].guide;
     convi_level *level = &matcher->rotation->level[ladder->top];
-    const double range = range_of(options);
-    const ptrdiff_t count = (ptrdiff_t)count_turns(options, guide);
-    const double threshold = appraise(matcher, index, guide, ladder->top).threshold;
-
-    conv_status status =
-        convi_array_reserve(ctx, &level->patterns, level->count + count, sizeof(convi_pattern));
+    const ptrdiff_t count = ladder->angle_count, group = symmetry_of(matcher, index);
+    convi_guard guard;
+    conv_status status = convi_guard_create(matcher, index, &guard);
+    aim_guard(matcher, &ladder->rung[ladder->top].guide, ladder->top, (double)count, &guard);
+    guard.overhang = ladder->overhang;
+    if (status == CONV_OK)
+        status =
+            convi_array_reserve(ctx, &level->patterns, level->count + count, sizeof(convi_pattern));
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->turns, level->count + count, sizeof(convi_turn));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
-        const double angle = options->angle_from + range * ((double)i + 0.5) / (double)count;
-        convi_pattern *pattern = (convi_pattern *)level->patterns.items + level->count;
-        status = turn_pattern(ctx, guide, angle, pattern);
-        if (status != CONV_OK)
-            break;
-        pattern->threshold = threshold;
-        if (pattern->deviation > 0) /* A few scattered pixels may not survive the turn. */
-            ((convi_turn *)level->turns.items)[level->count++] = (convi_turn){index, angle};
-        else
-            convi_free(ctx, pattern->values);
+        const ptrdiff_t step = i / group + i % group * (count / group);
+        const double share = ((double)step + 0.5) / (double)count;
+        status = add_turn(matcher, index, &guard, options->angle_from + range_of(options) * share);
     }
+    convi_free(ctx, guard.sums);
     return status;
 }
 
@@ -271,18 +404,21 @@ void convi_rotation_destroy(conv_matcher *matcher)
     for (int i = 0; i < CONVI_MAX_LEVELS; i++) {
         convi_level *level = &rotation->level[i];
         convi_scoring_release(matcher, &level->scoring);
+        convi_scoring_release(matcher, &level->strip_scoring);
         for (ptrdiff_t turn = 0; turn < level->count; turn++)
-            convi_free(ctx, ((convi_pattern *)level->patterns.items)[turn].values);
+            convi_stencil_destroy(ctx, &((convi_turn *)level->turns.items)[turn].outline);
         convi_free(ctx, level->patterns.items);
         convi_free(ctx, level->turns.items);
         convi_free(ctx, level->pixels.items);
-        for (ptrdiff_t target = 0; i > 0 && rotation->ladders && target < matcher->count;
-             target++) {
-            convi_stencil_destroy(ctx, &rotation->ladders[target].rung[i].stencil);
-            convi_free(ctx, rotation->ladders[target].rung[i].guide.slopes);
+        for (ptrdiff_t target = 0; rotation->ladders && target < matcher->count; target++) {
+            convi_rung *rung = &rotation->ladders[target].rung[i];
+            convi_stencil_destroy(ctx, &rung->stencil);
+            if (rung->guide.slopes != matcher->targets[target].guide.slopes)
+                convi_free(ctx, rung->guide.slopes);
         }
     }
     convi_free(ctx, rotation->padded.items);
+    convi_free(ctx, rotation->candidates.items);
     convi_free(ctx, rotation->ladders);
     convi_free(ctx, rotation);
 }

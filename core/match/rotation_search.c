@@ -1,217 +1,335 @@
 /*
- * The search over a range of angles. The device scores each template's turned patterns at its top
- * level. From there down, every pose is aligned, and goes on only if it can still become a hit.
+ * The search over a range of angles. The device scores each template's rotated patterns at its top
+ * level. From there down, every pose is refined, and goes on only if it can still become a hit.
+ * The hits of the upright search join them at the end, so that a range never finds less.
  */
 #include "base/sort.h"
 #include "match/pyramid.h"
 #include "match/rotation.h"
 
-enum { MAX_TRAVEL = 3 }; /* In pixels, at one level. */
+typedef convi_pose_candidate candidate;
 
+/* Work on the candidates from `first` on, in the picture of a level. */
 typedef struct stage {
-    const conv_matcher *matcher;
     int level;
+    const convi_picture *picture;
+    candidate *first;
 } stage;
 
-/*
- * How near the frame's edges a template's centre may come, in pixels of level 0: the ellipse within
- * its box must be inside. That is the upright rule too, but lets the corners of a turned box out.
- */
-static convi_pose margins(const conv_matcher *matcher, ptrdiff_t index, double angle)
+static conv_status add_candidate(conv_matcher *matcher, const candidate *added)
 {
-    const double a = (double)(matcher->patterns[index].h - 1) / 2;
-    const double b = (double)(matcher->patterns[index].w - 1) / 2;
-    const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
-    return (convi_pose){{hypot(a * cosine, b * sine), hypot(a * sine, b * cosine), 0}};
+    convi_rotation *rotation = matcher->rotation;
+    const conv_status status = convi_array_reserve(matcher->ctx, &rotation->candidates,
+                                                   rotation->candidate_count + 1, sizeof *added);
+    if (status == CONV_OK)
+        ((candidate *)rotation->candidates.items)[rotation->candidate_count++] = *added;
+    return status;
 }
 
-/* Sets a pose within its limits at a level. False if that would move it by over a pixel. */
-static bool confine(const stage *at, const conv_hit *hit, convi_pose *pose, convi_limits *limits)
-{
-    const conv_matcher_options *options = &at->matcher->options;
-    const convi_layout *frame = &at->matcher->rotation->level[0].frame.layout;
-    const convi_pose margin = margins(at->matcher, (ptrdiff_t)hit->index, hit->angle);
-    const double last[] = {(double)frame->h - 1, (double)frame->w - 1};
-    *pose = (convi_pose){
-        {convi_at_level(hit->cy, at->level), convi_at_level(hit->cx, at->level), hit->angle}};
-    for (int i = CONVI_Y; i <= CONVI_X; i++) {
-        const double low = convi_at_level(fmin(margin.at[i], last[i] / 2), at->level);
-        const double high = convi_at_level(fmax(last[i] - margin.at[i], last[i] / 2), at->level);
-        if (pose->at[i] < low - 1 || pose->at[i] > high + 1)
-            return false;
-        pose->at[i] = fmin(fmax(pose->at[i], low), high);
-        limits->low.at[i] = fmax(low, pose->at[i] - MAX_TRAVEL);
-        limits->high.at[i] = fmin(high, pose->at[i] + MAX_TRAVEL);
-    }
-    const bool is_free = convi_is_full_circle(options);
-    limits->low.at[CONVI_ANGLE] = is_free ? -INFINITY : options->angle_from;
-    limits->high.at[CONVI_ANGLE] = is_free ? INFINITY : options->angle_to;
-    return true;
-}
-
+/* The pictures are on the host, so this only tells how much work a candidate is. */
 static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
-    const int level = ((const stage *)argument)->level;
-    const conv_hit *hit = (const conv_hit *)search->matcher->hits.items + index;
-    const convi_picture *frame = &search->matcher->rotation->level[level].frame;
-    const double radius = ldexp(hypot((double)hit->height, (double)hit->width), -level - 1);
-    const ptrdiff_t reach = (ptrdiff_t)radius + MAX_TRAVEL + 4;
-    const ptrdiff_t y = convi_clamp(lround(convi_at_level(hit->cy, level)), 0, frame->layout.h - 1);
-    const ptrdiff_t x = convi_clamp(lround(convi_at_level(hit->cx, level)), 0, frame->layout.w - 1);
-    return convi_crop(frame, y - reach, x - reach, 2 * reach + 1, 2 * reach + 1);
+    const stage *at = argument;
+    const convi_ladder *ladder = &search->matcher->rotation->ladders[at->first[index].target];
+    const convi_pattern *pattern = &ladder->rung[at->level].guide.stencil->pattern;
+    return convi_crop(at->picture, at->picture->top, at->picture->left, pattern->h, pattern->w);
 }
 
-/* Of a range that is wider than a circle, the part nearest to upright. */
-static double wrapped(const conv_matcher_options *options, double angle)
+static conv_status visit_candidates(convi_search *search, int level, const convi_picture *picture,
+                                    ptrdiff_t first, convi_visit visit)
 {
-    const double first = fmax(options->angle_from, fmin(-180, options->angle_to - 360));
-    const double turns = floor((angle - first) / 360);
-    return convi_is_full_circle(options) ? angle - 360 * turns : angle;
+    const convi_rotation *rotation = search->matcher->rotation;
+    if (first == rotation->candidate_count)
+        return CONV_OK;
+    stage at = {level, picture, (candidate *)rotation->candidates.items + first};
+    visit.count = rotation->candidate_count - first;
+    visit.argument = &at;
+    visit.window = window_of;
+    return convi_visit_windows(search, &visit);
 }
 
-/* A pose that fails gets a score of -INFINITY. */
 static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
                    const convi_picture *window, float *samples)
 {
-    static const double COARSE_TOLERANCE = 0.1;
+    (void)window;
     const stage *at = argument;
-    const conv_method method = matcher->options.method;
-    conv_hit *hit = (conv_hit *)matcher->hits.items + index;
-    const ptrdiff_t target = (ptrdiff_t)hit->index;
-    const convi_rung *rung = &matcher->rotation->ladders[target].rung[at->level];
-    convi_limits limits = {.tolerance = at->level > 0 ? COARSE_TOLERANCE : CONVI_POSE_TOLERANCE,
-                           .least_score = rung->least_score};
-    convi_pose pose;
-    hit->score = -INFINITY;
-    if (!confine(at, hit, &pose, &limits))
-        return;
-    double merit = convi_align(matcher->ctx, &rung->guide, window, &limits, &pose, samples);
-    if (merit < rung->least_score)
-        return;
-    if (at->level == 0 && method != CONV_ZNCC) {
-        merit =
-            convi_compare_pose(matcher->ctx, &rung->guide, method, window, &pose, samples).merit;
-        if (merit < matcher->targets[target].least_merit)
-            return;
-    }
-    *hit = convi_hit_at(matcher, target, convi_at_level(pose.at[CONVI_Y], -at->level),
-                        convi_at_level(pose.at[CONVI_X], -at->level));
-    hit->angle = wrapped(&matcher->options, pose.at[CONVI_ANGLE]);
-    hit->score = merit;
+    convi_refine_candidate(matcher, at->level, &at->first[index], samples);
 }
 
-static void drop_failed(conv_matcher *matcher)
+/* Sets a new candidate's value range, from the pixels on which it was scored. */
+static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index,
+                    const convi_picture *window, float *samples)
 {
-    conv_hit *hits = matcher->hits.items;
+    (void)window;
+    const stage *at = argument;
+    candidate *c = &at->first[index];
+    const conv_method method = matcher->options.method;
+    const convi_stencil *whole = &matcher->targets[c->target].stencil;
+    const convi_turn *turns = matcher->rotation->level[at->level].turns.items;
+    const convi_stencil *seen = c->is_upright ? whole : &turns[c->turn].outline;
+    const double y = convi_at_level(c->pose.at[CONVI_Y], at->level);
+    const double x = convi_at_level(c->pose.at[CONVI_X], at->level);
+    if (method == CONV_CCORR) /* It seeks the extreme values. */
+        return;
+    convi_stencil_cut(matcher->ctx, seen, at->picture,
+                      lround(y - (double)(seen->pattern.h - 1) / 2),
+                      lround(x - (double)(seen->pattern.w - 1) / 2), samples);
+    c->range = convi_value_range_of(matcher->ctx, whole, &seen->pattern, samples,
+                                    method == CONV_SSD ? 1 : 0);
+}
+
+static conv_status measure_from(convi_search *search, int level, const convi_picture *picture,
+                                ptrdiff_t first)
+{
+    const convi_visit visit = {.seconds_per_sample = CONVI_SCORE_SECONDS, .work = measure};
+    return visit_candidates(search, level, picture, first, visit);
+}
+
+static void drop_failed(convi_rotation *rotation)
+{
+    candidate *all = rotation->candidates.items;
     ptrdiff_t kept = 0;
-    for (ptrdiff_t i = 0; i < matcher->hit_count; i++)
-        if (hits[i].score > -INFINITY)
-            hits[kept++] = hits[i];
-    matcher->hit_count = kept;
+    for (ptrdiff_t i = 0; i < rotation->candidate_count; i++)
+        if (all[i].merit > -INFINITY)
+            all[kept++] = all[i];
+    rotation->candidate_count = kept;
 }
 
 static bool is_higher(const void *first, const void *second)
 {
-    const conv_hit *a = first, *b = second;
-    if (a->index != b->index)
-        return a->index < b->index;
-    return a->cy != b->cy ? a->cy < b->cy : a->cx != b->cx ? a->cx < b->cx : a->angle < b->angle;
+    const candidate *a = first, *b = second;
+    if (a->target != b->target)
+        return a->target < b->target;
+    for (int i = 0; i < CONVI_POSE_AXES; i++)
+        if (a->pose.at[i] != b->pose.at[i])
+            return a->pose.at[i] < b->pose.at[i];
+    return a->merit > b->merit;
+}
+
+static bool is_better(const void *first, const void *second)
+{
+    const candidate *a = first, *b = second;
+    return a->target == b->target && a->merit != b->merit ? a->merit > b->merit : is_higher(a, b);
 }
 
 /* Poses that started apart often end together. Of those within a pixel, the best stays. */
-static void merge_twins(conv_matcher *matcher, int level)
+static void merge_twins(convi_rotation *rotation, int level)
 {
-    conv_hit *const hits = matcher->hits.items;
-    const ptrdiff_t count = matcher->hit_count;
+    drop_failed(rotation);
+    candidate *const all = rotation->candidates.items;
+    const ptrdiff_t count = rotation->candidate_count;
     const double pixel = ldexp(1, level);
-    convi_sort(hits, count, sizeof *hits, is_higher);
+    convi_sort(all, count, sizeof *all, is_higher);
     for (ptrdiff_t i = 0; i < count; i++) {
-        conv_hit *a = &hits[i];
-        const double radius = matcher->rotation->ladders[a->index].rung[level].guide.radius;
-        for (conv_hit *b = a + 1; b < hits + count && a->score > -INFINITY; b++) {
-            if (b->index != a->index || b->cy - a->cy > pixel)
+        candidate *a = &all[i];
+        const convi_guide *guide = &rotation->ladders[a->target].rung[level].guide;
+        for (candidate *b = a + 1; b < all + count && a->merit > -INFINITY; b++) {
+            if (b->target != a->target || b->pose.at[CONVI_Y] - a->pose.at[CONVI_Y] > pixel)
                 break;
-            if (fabs(b->cx - a->cx) <= pixel &&
-                fabs(remainder(b->angle - a->angle, 360)) * CONVI_DEGREE * radius <= 0.5)
-                (b->score > a->score ? a : b)->score = -INFINITY;
+            if (convi_are_twins(guide, &a->pose, &b->pose, pixel))
+                (b->merit > a->merit ? a : b)->merit = -INFINITY;
         }
     }
-    drop_failed(matcher);
+    drop_failed(rotation);
 }
 
-/* Pads a level until every pattern fits, wherever its centre may lie. */
+/*
+ * How many poses of a template are refined at a level, where only its best hits are wanted (a beam
+ * search). Coarse poses are cheap and their scores say less, so each level up takes four times as
+ * many, as does the template's top level, whose scores are from before any refinement.
+ */
+static double beam_width(const conv_matcher *matcher, ptrdiff_t target, int level)
+{
+    static const double MIN_POSES = 8, POSES_PER_WINDOW = 2;
+    const convi_ladder *ladder = &matcher->rotation->ladders[target];
+    const double hits = (double)matcher->options.max_hits;
+    const double windows = (double)convi_element_count(&matcher->rotation->level[0].frame.layout) /
+                           (double)convi_stencil_samples(&matcher->targets[target].stencil);
+    /* A round part has a pose for each angle. */
+    const double for_hits = hits * fmax(MIN_POSES, (double)ladder->angle_count);
+    const double poses = isnan(matcher->targets[target].least_merit) ? MIN_POSES
+                         : hits > 0 ? fmax(for_hits, fmin(POSES_PER_WINDOW * windows, 1024))
+                                    : INFINITY;
+    return ldexp(poses, 2 * ((level < 2 ? level : 2) + (level == ladder->top)));
+}
+
+static void narrow_beams(conv_matcher *matcher, int level)
+{
+    convi_rotation *rotation = matcher->rotation;
+    candidate *const all = rotation->candidates.items;
+    bool is_wide = false;
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        is_wide |= (double)rotation->candidate_count > beam_width(matcher, i, level);
+    if (!is_wide)
+        return;
+    convi_sort(all, rotation->candidate_count, sizeof *all, is_better);
+    for (ptrdiff_t i = 0, rank = 0; i < rotation->candidate_count; i++) {
+        rank = i > 0 && all[i].target == all[i - 1].target ? rank + 1 : 1;
+        if ((double)rank > beam_width(matcher, all[i].target, level))
+            all[i].merit = -INFINITY;
+    }
+    drop_failed(rotation);
+}
+
+/* Copies as much of a level as the patterns cover, wherever their centres may lie. */
 static conv_status pad_level(conv_matcher *matcher, int number, convi_picture *padded)
 {
     const convi_level *level = &matcher->rotation->level[number];
-    const convi_pattern *patterns = level->patterns.items;
     const convi_turn *turns = level->turns.items;
-    const ptrdiff_t frame[] = {level->frame.layout.h, level->frame.layout.w};
-    ptrdiff_t pad[] = {0, 0};
-    for (ptrdiff_t i = 0; i < level->count; i++) {
-        const convi_pose margin = margins(matcher, turns[i].target, turns[i].angle);
-        const ptrdiff_t size[] = {patterns[i].h, patterns[i].w};
-        for (int axis = CONVI_Y; axis <= CONVI_X; axis++) {
-            const ptrdiff_t nearest = (ptrdiff_t)convi_at_level(margin.at[axis], number);
-            pad[axis] = convi_max(pad[axis], size[axis] / 2 - nearest);
-            pad[axis] = convi_max(pad[axis], (size[axis] - frame[axis] + 1) / 2);
+    ptrdiff_t first[] = {PTRDIFF_MAX, PTRDIFF_MAX}, last[] = {PTRDIFF_MIN, PTRDIFF_MIN};
+    for (const convi_turn *turn = turns; turn < turns + level->count; turn++) {
+        const convi_limits limits = convi_pose_limits(matcher, turn->target, turn->angle, number);
+        const ptrdiff_t size[] = {turn->outline.pattern.h, turn->outline.pattern.w};
+        for (int i = CONVI_Y; i <= CONVI_X; i++) {
+            first[i] = convi_min(first[i], lround(limits.low.at[i]) - size[i] / 2);
+            last[i] = convi_max(last[i], lround(limits.high.at[i]) + size[i] / 2);
         }
     }
-    return convi_picture_pad(matcher->ctx, &level->frame, pad[CONVI_Y], pad[CONVI_X],
-                             &matcher->rotation->padded, padded);
+    *padded = (convi_picture){.layout = {.h = last[CONVI_Y] - first[CONVI_Y] + 1,
+                                         .w = last[CONVI_X] - first[CONVI_X] + 1},
+                              .top = first[CONVI_Y],
+                              .left = first[CONVI_X]};
+    return convi_picture_pad(matcher->ctx, &level->frame, &matcher->rotation->padded, padded);
 }
 
-static conv_status add_candidates(const convi_search *search, int number)
+/* The most candidates of one rotated pattern that are of use; 0 for all. */
+static ptrdiff_t quota_for(const conv_matcher *matcher, int number)
+{
+    double widest = 0;
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        if (matcher->rotation->ladders[i].top == number)
+            widest = fmax(widest, beam_width(matcher, i, number));
+    return isinf(widest) ? 0 : (ptrdiff_t)fmin(widest, (double)matcher->options.max_candidates);
+}
+
+/* Adds the candidates of the templates that start at a level. */
+static conv_status start_level(convi_search *search, int number)
 {
     conv_matcher *matcher = search->matcher;
     convi_level *level = &matcher->rotation->level[number];
-    const convi_score_problem problem = {.method = CONV_ZNCC,
+    const ptrdiff_t first = matcher->rotation->candidate_count;
+    convi_request request = {.problem = {.method = matcher->options.method,
                                          .patterns = level->patterns.items,
                                          .count = level->count,
-                                         .mode = CONVI_CANDIDATES};
-    convi_picture padded;
-    const convi_candidate *found;
-    ptrdiff_t count = 0;
-    conv_status status = pad_level(matcher, number, &padded);
+                                         .mode = CONVI_CANDIDATES},
+                             .scoring = &level->scoring,
+                             .strip_scoring = &level->strip_scoring,
+                             .quota = quota_for(matcher, number)};
+    convi_shortlist list = {.count = 0};
+    conv_status status = pad_level(matcher, number, &request.picture);
     if (status == CONV_OK)
-        status = convi_scoring_candidates(search, &level->scoring, problem, padded, &found, &count);
-    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
-        const convi_pattern *pattern = &problem.patterns[found[i].pattern];
-        const convi_turn *turn = (const convi_turn *)level->turns.items + found[i].pattern;
-        const ptrdiff_t y = padded.top + found[i].y + pattern->h / 2;
-        const ptrdiff_t x = padded.left + found[i].x + pattern->w / 2;
-        conv_hit hit = convi_hit_at(matcher, turn->target, convi_at_level((double)y, -number),
-                                    convi_at_level((double)x, -number));
-        hit.angle = turn->angle;
+        status = convi_shortlist_make(search, &request, &list);
+    for (ptrdiff_t i = 0; i < list.count && status == CONV_OK; i++) {
+        const convi_candidate *found = &list.found[i];
+        const convi_turn *turn = (const convi_turn *)level->turns.items + found->pattern;
+        const ptrdiff_t y = request.picture.top + found->y + turn->outline.pattern.h / 2;
+        const ptrdiff_t x = request.picture.left + found->x + turn->outline.pattern.w / 2;
+        const candidate added = {
+            {{convi_at_level((double)y, -number), convi_at_level((double)x, -number), turn->angle}},
+            convi_merit(matcher->options.method, found->score),
+            .target = (int32_t)turn->target,
+            .turn = found->pattern};
+        status = add_candidate(matcher, &added);
+    }
+    return status == CONV_OK ? measure_from(search, number, &request.picture, first) : status;
+}
+
+/* The range's name for upright, or NAN if the upright search does not apply. */
+static double upright_angle(const convi_search *search)
+{
+    const conv_matcher *matcher = search->matcher;
+    const double from = matcher->options.angle_from, to = matcher->options.angle_to;
+    for (const convi_pattern *p = matcher->patterns; p < matcher->patterns + matcher->count; p++)
+        if (p->h > search->frame.layout.h || p->w > search->frame.layout.w)
+            return NAN;
+    return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;
+}
+
+/* Adds the candidates to the hits, and moves the `*kept` that suppression leaves to the front. */
+static conv_status list_hits(conv_matcher *matcher, ptrdiff_t *kept)
+{
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < matcher->rotation->candidate_count && status == CONV_OK; i++) {
+        const candidate *c = (const candidate *)matcher->rotation->candidates.items + i;
+        conv_hit hit = convi_hit_at(matcher, c->target, c->pose.at[CONVI_Y], c->pose.at[CONVI_X]);
+        hit.angle = c->pose.at[CONVI_ANGLE];
+        hit.score = c->merit;
         status = convi_add_hit(matcher, &hit);
     }
+    matcher->rotation->candidate_count = 0;
+    return status == CONV_OK ? convi_suppress(matcher, CONVI_BOXES, kept) : status;
+}
+
+static conv_status refine_level(convi_search *search, int level)
+{
+    convi_rotation *rotation = search->matcher->rotation;
+    const convi_visit visit = {.seconds_per_sample = CONVI_ALIGN_SECONDS, .work = refine};
+    const conv_status status =
+        visit_candidates(search, level, &rotation->level[level].frame, 0, visit);
+    merge_twins(rotation, level);
+    return status;
+}
+
+/*
+ * Joins the refined candidates with the hits of the upright search, which are marked by a `line`
+ * of 1 meanwhile. Those of them that no better pose suppresses are refined too.
+ */
+static conv_status join_upright_hits(convi_search *search, double angle)
+{
+    conv_matcher *matcher = search->matcher;
+    conv_hit *hits = matcher->hits.items;
+    for (ptrdiff_t i = 0; i < matcher->hit_count; i++) {
+        hits[i].angle = angle;
+        hits[i].line = 1;
+    }
+    ptrdiff_t kept = 0, others = 0;
+    conv_status status = list_hits(matcher, &kept);
+    hits = matcher->hits.items;
+    for (ptrdiff_t i = 0; i < matcher->hit_count && status == CONV_OK; i++) {
+        conv_hit hit = hits[i];
+        if (hit.line == 1 && i < kept) {
+            status = add_candidate(matcher, &(candidate){{{hit.cy, hit.cx, angle}},
+                                                         hit.score,
+                                                         .target = (int32_t)hit.index,
+                                                         .is_upright = true});
+        } else {
+            hit.line = 0;
+            hits[others++] = hit;
+        }
+    }
+    matcher->hit_count = others;
+    if (status == CONV_OK && matcher->rotation->candidate_count > 0) {
+        status = measure_from(search, 0, &search->frame, 0);
+        if (status == CONV_OK)
+            status = refine_level(search, 0);
+        if (status == CONV_OK)
+            status = list_hits(matcher, &kept);
+    }
+    matcher->hit_count = kept;
     return status;
 }
 
 conv_status convi_search_turned(convi_search *search)
 {
     conv_matcher *matcher = search->matcher;
-    convi_level *levels = matcher->rotation->level;
-    conv_status status = CONV_OK;
-    if (search->frame.layout.memory != CONV_HOST)
+    convi_rotation *rotation = matcher->rotation;
+    convi_level *levels = rotation->level;
+    const double upright = upright_angle(search);
+    conv_status status = isnan(upright) ? CONV_OK : convi_search_upright(search);
+    if (status == CONV_OK && search->frame.layout.memory != CONV_HOST)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
     levels[0].frame = search->frame;
-    for (int i = 1; i <= matcher->rotation->top && status == CONV_OK; i++)
+    for (int i = 1; i <= rotation->top && status == CONV_OK; i++)
         status = convi_picture_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,
                                      &levels[i].frame);
 
-    for (stage at = {matcher, matcher->rotation->top}; at.level >= 0; at.level--) {
-        if (status == CONV_OK && levels[at.level].count > 0)
-            status = add_candidates(search, at.level);
-        const convi_visit visit = {matcher->hit_count, CONVI_ALIGN_SECONDS, &at, window_of, refine};
+    rotation->candidate_count = 0;
+    for (int level = rotation->top; level >= 0 && status == CONV_OK; level--) {
+        if (levels[level].count > 0)
+            status = start_level(search, level);
+        narrow_beams(matcher, level);
         if (status == CONV_OK)
-            status = convi_visit_windows(search, &visit);
-        if (status != CONV_OK)
-            return status;
-        drop_failed(matcher);
-        merge_twins(matcher, at.level);
+            status = refine_level(search, level);
     }
-    ptrdiff_t kept;
-    status = convi_suppress(matcher, CONVI_BOXES, &kept);
-    matcher->hit_count = kept;
-    return status;
+    return status == CONV_OK ? join_upright_hits(search, upright) : status;
 }

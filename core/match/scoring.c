@@ -161,7 +161,5 @@ conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *
     if (status == CONV_OK)
         status =
             scoring->scorer->candidates(scoring->scorer, picture.at, search->queue, found, count);
-    if (status != CONV_OK)
-        return convi_queue_finish(matcher->ctx, search->queue, status);
-    return *count > problem.capacity ? convi_report_overflow(matcher) : CONV_OK;
+    return status == CONV_OK ? status : convi_queue_finish(matcher->ctx, search->queue, status);
 }

@@ -3,7 +3,7 @@
 #include "kernels/kernels.h"
 
 /* Only counts them if `spans` is NULL. */
-static ptrdiff_t list_spans(const convi_pattern *pattern, convi_span *spans)
+static ptrdiff_t list_spans(const convi_pattern *pattern, convi_mask_span *spans)
 {
     ptrdiff_t count = 0;
     for (int32_t y = 0; y < pattern->h; y++) {
@@ -14,33 +14,48 @@ static ptrdiff_t list_spans(const convi_pattern *pattern, convi_span *spans)
             while (convi_pattern_has(pattern, y, x + 1))
                 x++;
             if (spans)
-                spans[count] = (convi_span){y, first, x + 1 - first};
+                spans[count] = (convi_mask_span){y, first, x + 1 - first};
             count++;
         }
     }
     return count;
 }
 
-conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,
-                                 ptrdiff_t channels, convi_stencil *stencil)
+conv_status convi_stencil_outline(const conv_context *ctx, const convi_pattern *pattern,
+                                  ptrdiff_t channels, convi_stencil *stencil)
 {
     *stencil =
-        (convi_stencil){*pattern, channels, NULL, list_spans(pattern, NULL), pattern->values};
+        (convi_stencil){*pattern, channels, NULL, list_spans(pattern, NULL), pattern->values, 0, 0};
     stencil->spans = convi_allocate(ctx, stencil->span_count, sizeof *stencil->spans);
     if (!stencil->spans)
         return CONV_ERR_MEMORY;
     list_spans(pattern, stencil->spans);
-    if (!pattern->mask)
-        return CONV_OK;
+    return CONV_OK;
+}
 
-    float *packed = convi_allocate(ctx, channels * pattern->pixels, sizeof *packed);
-    if (!packed)
-        return CONV_ERR_MEMORY;
-    stencil->packed = packed;
-    const ptrdiff_t area = pattern->h * pattern->w;
-    for (ptrdiff_t i = 0; i < channels * area; i++)
-        if (pattern->mask[i % area])
-            *packed++ = pattern->values[i];
+conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,
+                                 ptrdiff_t channels, convi_stencil *stencil)
+{
+    const conv_status status = convi_stencil_outline(ctx, pattern, channels, stencil);
+    if (status != CONV_OK)
+        return status;
+    if (pattern->mask) {
+        float *packed = convi_allocate(ctx, channels * pattern->pixels, sizeof *packed);
+        if (!packed)
+            return CONV_ERR_MEMORY;
+        stencil->packed = packed;
+        const ptrdiff_t area = pattern->h * pattern->w;
+        for (ptrdiff_t i = 0; i < channels * area; i++)
+            if (pattern->mask[i % area])
+                *packed++ = pattern->values[i];
+    }
+    for (ptrdiff_t c = 0; c < channels; c++) {
+        for (ptrdiff_t i = c * pattern->pixels; i < (c + 1) * pattern->pixels; i++) {
+            const float value = (float)(stencil->packed[i] - pattern->mean[c]);
+            stencil->low = value < stencil->low ? value : stencil->low;
+            stencil->high = value > stencil->high ? value : stencil->high;
+        }
+    }
     return CONV_OK;
 }
 
@@ -56,10 +71,10 @@ void convi_stencil_cut(const conv_context *ctx, const convi_stencil *stencil,
                        const convi_picture *picture, ptrdiff_t y, ptrdiff_t x, float *window)
 {
     const convi_layout layout = picture->layout;
-    const convi_span *const end = stencil->spans + stencil->span_count;
+    const convi_mask_span *const end = stencil->spans + stencil->span_count;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
         const char *corner = convi_pixel(picture, c, y, x);
-        for (const convi_span *span = stencil->spans; span < end; window += span++->length)
+        for (const convi_mask_span *span = stencil->spans; span < end; window += span++->length)
             ctx->kernels->line->load(layout.type,
                                      corner + convi_byte_offset(&layout, 0, 0, span->y, span->x),
                                      layout.w_step, span->length, window);

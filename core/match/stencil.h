@@ -2,21 +2,22 @@
 #ifndef CONVI_STENCIL_H
 #define CONVI_STENCIL_H
 
+#include "kernels/resample.h"
 #include "match/pattern.h"
 #include "match/picture.h"
-
-/* Adjacent pixels of the mask. */
-typedef struct convi_span {
-    int32_t y, x, length;
-} convi_span;
 
 typedef struct convi_stencil {
     convi_pattern pattern;
     ptrdiff_t channels;
-    convi_span *spans;
+    convi_mask_span *spans;
     ptrdiff_t span_count;
     const float *packed; /* [channels][pattern.pixels] */
+    float low, high;     /* The least and the greatest sample, less its channel's mean. */
 } convi_stencil;
+
+/* Only the spans, which is enough to cut windows. Otherwise as convi_stencil_create(). */
+conv_status convi_stencil_outline(const conv_context *ctx, const convi_pattern *pattern,
+                                  ptrdiff_t channels, convi_stencil *stencil);
 
 /* Takes over the pattern's memory. Destroy the stencil after a failure too. */
 conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,

@@ -21,7 +21,12 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
                                  .high = {{bottom - guide->cy, right - guide->cx, 0}},
                                  .tolerance = CONVI_POSE_TOLERANCE};
     convi_pose pose = {{hit->cy, hit->cx, 0}};
-    convi_align(matcher->ctx, guide, window, &limits, &pose, samples);
+    const convi_stencil *stencil = guide->stencil;
+    convi_stencil_cut(matcher->ctx, stencil, window, (ptrdiff_t)hit->y, (ptrdiff_t)hit->x, samples);
+    convi_sampler sampler = {
+        matcher->ctx, guide, window, samples,
+        .range = convi_value_range_of(matcher->ctx, stencil, &stencil->pattern, samples, 0)};
+    convi_align(&sampler, &limits, &pose);
     const double score = hit->score;
     *hit = convi_hit_at(matcher, (ptrdiff_t)hit->index, pose.at[CONVI_Y], pose.at[CONVI_X]);
     hit->score = score;

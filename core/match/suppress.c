@@ -73,6 +73,52 @@ static double shared_area(const conv_hit *a, convi_box in_a, const conv_hit *b, 
     return fabs(twice) / 2;
 }
 
+/* Whether more than `limit` pixels of one hit's mask, by their middles, lie in the other's. */
+static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
+                               double limit)
+{
+    const convi_stencil *own = &matcher->targets[a->index].stencil;
+    const convi_pattern *other = &matcher->patterns[b->index];
+    const point corner = turn(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
+    const conv_hit back = {
+        .cy = (double)b->height / 2, .cx = (double)b->width / 2, .angle = -b->angle};
+    const point origin = turn(&back, corner.y - b->cy, corner.x - b->cx);
+    const point along = turn(&(conv_hit){.angle = a->angle - b->angle}, 0, 1);
+    ptrdiff_t shared = 0, unseen = own->pattern.pixels;
+    for (const convi_mask_span *s = own->spans; (double)shared <= limit; s++) {
+        if ((double)(shared + unseen) <= limit)
+            return false;
+        for (int32_t u = s->x; u < s->x + s->length; u++) {
+            const double y = origin.y + s->y * along.x + u * along.y;
+            const double x = origin.x + u * along.x - s->y * along.y;
+            shared += y >= 0 && x >= 0 && convi_pattern_has(other, (ptrdiff_t)y, (ptrdiff_t)x);
+        }
+        unseen -= s->length;
+    }
+    return true;
+}
+
+/* `in_boxes` is the area that the hits' boxes share. */
+static bool masks_overlap(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
+                          double in_boxes)
+{
+    const double pixels_a = (double)matcher->patterns[a->index].pixels;
+    const double pixels_b = (double)matcher->patterns[b->index].pixels;
+    const double most = matcher->options.max_overlap;
+    /* shared / (a + b - shared) > most, with room for rounding where the two are equal. */
+    const double limit = most * (pixels_a + pixels_b) / (1 + most) * (1 + 1e-12);
+    return in_boxes > limit && (pixels_a <= pixels_b ? shares_more_pixels(matcher, a, b, limit)
+                                                     : shares_more_pixels(matcher, b, a, limit));
+}
+
+/* Whether two hits of a search over angles are one pose, however much overlap is allowed. */
+static bool are_twins(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b)
+{
+    const convi_pose first = {{a->cy, a->cx, a->angle}}, second = {{b->cy, b->cx, b->angle}};
+    return a->index == b->index &&
+           convi_are_twins(&matcher->targets[a->index].guide, &first, &second, 1);
+}
+
 typedef struct contest {
     const conv_matcher *matcher;
     convi_rivalry rivalry;
@@ -88,6 +134,8 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
 {
     if (self->by_template && a->index != b->index)
         return false;
+    if (self->rivalry == CONVI_BOXES && self->matcher->rotation && are_twins(self->matcher, a, b))
+        return true;
     convi_box in_a = {0, 0, (double)a->height, (double)a->width};
     convi_box in_b = {0, 0, (double)b->height, (double)b->width};
     if (self->rivalry == CONVI_SYMBOLS) {
@@ -96,6 +144,9 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
     }
     const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
     const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);
+    const convi_pattern *patterns = self->matcher->patterns;
+    if (self->rivalry == CONVI_BOXES && (patterns[a->index].mask || patterns[b->index].mask))
+        return masks_overlap(self->matcher, a, b, shared);
     const double whole = self->rivalry == CONVI_SYMBOLS ? smaller : area_a + area_b - shared;
     return shared / whole > self->matcher->options.max_overlap;
 }
@@ -136,7 +187,8 @@ static bool is_beaten(const contest *self, const conv_hit *hit)
     if (tally > 0 && (isnan(matcher->targets[hit->index].least_merit) ||
                       (self->by_template && tally == matcher->options.max_hits)))
         return true;
-    for (int scale = SCALES; scale-- > 0 && matcher->options.max_overlap < 1;)
+    for (int scale = SCALES;
+         scale-- > 0 && (matcher->options.max_overlap < 1 || matcher->rotation);)
         if ((self->scales >> scale & 1) && has_rival_at(self, hit, scale))
             return true;
     return false;

@@ -179,12 +179,32 @@ static int compare_hits(const void *first, const void *second)
     return 0;
 }
 
-static double overlap(const conv_hit *a, const conv_hit *b)
+/* Whether the mask of an upright hit, or else its box, covers a pixel of the frame. */
+static bool covers(const conv_template *parts, const conv_hit *hit, int64_t y, int64_t x)
 {
-    const double h = fmin(a->y + (double)a->height, b->y + (double)b->height) - fmax(a->y, b->y);
-    const double w = fmin(a->x + (double)a->width, b->x + (double)b->width) - fmax(a->x, b->x);
-    const double shared = fmax(h, 0) * fmax(w, 0);
-    return shared / ((double)(a->height * a->width + b->height * b->width) - shared);
+    const int64_t row = y - (int64_t)hit->y, column = x - (int64_t)hit->x;
+    if (row < 0 || column < 0 || row >= hit->height || column >= hit->width)
+        return false;
+    if (parts[hit->index].mask.rank == 0)
+        return true;
+    const conv_tensor mask = reference_image(&parts[hit->index].mask);
+    return load(&mask, 0, row, column) != 0;
+}
+
+static double overlap(const conv_template *parts, const conv_hit *a, const conv_hit *b)
+{
+    if (fabs(a->cy - b->cy) >= (double)(a->height + b->height) / 2 ||
+        fabs(a->cx - b->cx) >= (double)(a->width + b->width) / 2)
+        return 0;
+    double in_a = 0, in_b = 0, shared = 0;
+    for (int64_t i = 0; i < a->height * a->width; i++) {
+        const int64_t y = (int64_t)a->y + i / a->width, x = (int64_t)a->x + i % a->width;
+        in_a += covers(parts, a, y, x);
+        shared += covers(parts, a, y, x) && covers(parts, b, y, x);
+    }
+    for (int64_t i = 0; i < b->height * b->width; i++)
+        in_b += covers(parts, b, (int64_t)b->y + i / b->width, (int64_t)b->x + i % b->width);
+    return shared / (in_a + in_b - shared);
 }
 
 conv_hit *reference_hits(const conv_template *parts, int64_t count,
@@ -206,7 +226,7 @@ conv_hit *reference_hits(const conv_template *parts, int64_t count,
             if (options->per_template && hits[j].index != hits[i].index)
                 continue;
             better++;
-            is_covered |= overlap(&hits[i], &hits[j]) > options->max_overlap;
+            is_covered = is_covered || overlap(parts, &hits[i], &hits[j]) > options->max_overlap;
         }
         if (is_covered || (options->max_hits > 0 && better >= options->max_hits))
             continue;

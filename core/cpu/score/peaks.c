@@ -2,6 +2,11 @@
 #include "base/arith.h"
 #include "cpu/score/scorer.h"
 
+#include <float.h>
+#include <string.h>
+
+enum { RUN = 256 };
+
 static void add_candidate(convi_cpu_scorer *s, convi_candidate candidate)
 {
     const ptrdiff_t at = atomic_fetch_add_explicit(&s->found_count, 1, memory_order_relaxed);
@@ -51,6 +56,34 @@ static bool is_peak(const convi_tile *t, const float *merits, ptrdiff_t y, ptrdi
     return true;
 }
 
+/*
+ * Marks the positions of a row, from `x` on, that reach `least` and that none of their four nearest
+ * neighbours beats. It has no branches, since on a ramp every position passes the threshold.
+ */
+static void mark_hopeful(const convi_tile *t, const float *merits, ptrdiff_t y, ptrdiff_t x,
+                         ptrdiff_t count, float least, uint8_t *restrict marks)
+{
+    const float *row = merits + y * t->area.pitch + x;
+    const float *above = y > 0 ? row - t->area.pitch : row;
+    const float *below = y + 1 < t->area.rows ? row + t->area.pitch : row;
+    const int is_top = y == 0;
+    for (ptrdiff_t i = 1; i < count - 1; i++)
+        marks[i] = (row[i] >= least) & !(row[i - 1] >= row[i]) & !(row[i + 1] > row[i]) &
+                   (is_top | !(above[i] >= row[i])) & !(below[i] > row[i]);
+    marks[0] = marks[count - 1] = 1;
+}
+
+static void add_peak(const convi_tile *t, const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x,
+                     float merit)
+{
+    const convi_candidate peak = {(int32_t)(pattern - t->scorer->problem.patterns),
+                                  (int32_t)(t->y + y), (int32_t)(t->x + x), merit};
+    if (isnan(pattern->threshold))
+        challenge(leader_of(t, pattern), peak);
+    else if (merit >= least_merit(t, pattern))
+        add_candidate(t->scorer, peak);
+}
+
 /* The merits are those of members `first` to the one in hand; `owners` count from `first`. */
 static void find_peaks(const convi_tile *t, const convi_member *first, const float *merits,
                        const float *owners)
@@ -66,17 +99,17 @@ static void find_peaks(const convi_tile *t, const convi_member *first, const flo
         const float *row = merits + y * t->area.pitch;
         if (t->kernels->score->highest(one_row, row) < least)
             continue;
-        for (ptrdiff_t x = 0; x < t->columns; x++) {
-            if (!(row[x] >= least) || row[x] == -INFINITY || !is_peak(t, merits, y, x))
-                continue;
-            const convi_pattern *pattern =
-                first[owners ? (ptrdiff_t)owners[y * t->area.pitch + x] : 0].pattern;
-            const convi_candidate peak = {(int32_t)(pattern - t->scorer->problem.patterns),
-                                          (int32_t)(t->y + y), (int32_t)(t->x + x), row[x]};
-            if (isnan(pattern->threshold))
-                challenge(leader_of(t, pattern), peak);
-            else if (row[x] >= least_merit(t, pattern))
-                add_candidate(t->scorer, peak);
+        for (ptrdiff_t left = 0; left < t->columns; left += RUN) {
+            uint8_t marks[RUN];
+            const ptrdiff_t count = convi_min(RUN, t->columns - left);
+            mark_hopeful(t, merits, y, left, count, (float)fmin(fmax(least, -FLT_MAX), FLT_MAX),
+                         marks);
+            for (const uint8_t *mark = marks;
+                 (mark = memchr(mark, 1, marks + count - mark)) != NULL; mark++) {
+                const ptrdiff_t x = left + (mark - marks), at = y * t->area.pitch + x;
+                if (row[x] >= least && row[x] > -INFINITY && is_peak(t, merits, y, x))
+                    add_peak(t, first[owners ? (ptrdiff_t)owners[at] : 0].pattern, y, x, row[x]);
+            }
         }
     }
 }

@@ -131,6 +131,9 @@ static void score_tile(const void *argument, ptrdiff_t index, int worker)
     const convi_batch *b = run->batch;
     convi_tile t = {run->scorer, b,      s->ctx->kernels,
                     run->frame,  worker, .sign = p->method == CONV_SSD && !run->maps ? -1 : 1};
+    if (!run->maps &&
+        atomic_load_explicit(&run->scorer->found_count, memory_order_relaxed) > p->capacity)
+        return; /* The list has overflowed, and is of no use. */
     convi_tile_lay_out(&t, s->memory + worker * s->worker_floats);
     place(&t, index + s->workers); /* Most likely this worker's next. */
     t.ahead = convi_fft_rows_ahead(&p->frame, run->frame, t.y, t.x, t.height, t.width);

@@ -43,7 +43,10 @@ typedef struct conv_matcher_options {
      * template's best hit for the others.
      */
     double threshold;
-    /** A hit is dropped if its box and a better one's exceed this intersection over union. */
+    /**
+     * A hit is dropped if its intersection over union with a better one exceeds this. That is of
+     * their masks, or of the box of a template that has none.
+     */
     double max_overlap;
     int64_t max_hits; /**< 0 for all. */
     /** Apply `max_overlap` and `max_hits` to each template on its own. */
@@ -52,10 +55,11 @@ typedef struct conv_matcher_options {
     int exhaustive;
     /**
      * Degrees, counter-clockwise as seen, rising, within -360 to 360. 0 and 0 search upright; -180
-     * and 180, every angle. Hits have angles within the range.
+     * and 180, every angle. A part beyond the range is no hit, unless the upright search finds it
+     * too; it is then reported at its true angle.
      */
     double angle_from, angle_to;
-    /** The most places that may pass the threshold in one frame. */
+    /** The most places that may pass the threshold in one frame, if all hits are wanted. */
     int64_t max_candidates;
     /** "direct" or "fft" to force how frames are scored; NULL or "auto" takes the fastest. */
     const char *algorithm;
@@ -125,7 +129,8 @@ CONV_API void conv_matcher_destroy(conv_matcher *matcher);
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT  A template is larger than the frame or the region, the region leaves
  *                            the frame, or the channel counts differ.
- * @retval CONV_ERR_LIMIT     More places pass the threshold than `max_candidates`.
+ * @retval CONV_ERR_LIMIT     More places pass the threshold than `max_candidates`, and the best of
+ *                            them do not fill a list of `max_hits`.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */

@@ -1,0 +1,172 @@
+/* Rotated copies of a template, which see nothing of what lies around the part. */
+#include "match/rotation.h"
+
+#include <string.h>
+
+conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
+{
+    const convi_pattern *p = &matcher->patterns[index];
+    *guard = (convi_guard){.whole = p, .is_filter = matcher->options.method == CONV_CCORR};
+    if (!p->mask)
+        return CONV_OK;
+    const ptrdiff_t stride = p->w + 1;
+    int32_t *sums = convi_allocate_zeroed(matcher->ctx, (p->h + 1) * stride, sizeof *sums);
+    if (!sums)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t y = 0; y < p->h; y++) {
+        int32_t in_row = 0;
+        for (ptrdiff_t x = 0; x < p->w; x++) {
+            in_row += p->mask[y * p->w + x];
+            sums[(y + 1) * stride + x + 1] = sums[y * stride + x + 1] + in_row;
+        }
+    }
+    guard->sums = sums;
+    return CONV_OK;
+}
+
+/*
+ * Whether the level's pixel at y, x from the template's centre stays within the mask. It covers a
+ * square of the frame, and the pose may be off by half its side: a half-side of 1 in all, which is
+ * `spread` along the template's axes.
+ */
+static bool stays_inside(const convi_guard *guard, double y, double x, double spread)
+{
+    const convi_pattern *p = guard->whole;
+    const double scale = (double)(1 << guard->level);
+    const double down = scale * (spread + fabs(x) * guard->half_step) - guard->overhang;
+    const double across = scale * (spread + fabs(y) * guard->half_step) - guard->overhang;
+    if (down <= 0 && across <= 0)
+        return true;
+    /* From the template's corner. A pixel counts if the rectangle holds its middle. */
+    const double row = scale * y + (double)p->h / 2, column = scale * x + (double)p->w / 2;
+    const double half_h = down > 0.5 ? down : 0.5, half_w = across > 0.5 ? across : 0.5;
+    if (row - half_h < -0.5 || column - half_w < -0.5)
+        return false;
+    const ptrdiff_t top = (ptrdiff_t)(row - half_h + 0.5), bottom = (ptrdiff_t)(row + half_h + 0.5);
+    const ptrdiff_t left = (ptrdiff_t)(column - half_w + 0.5);
+    const ptrdiff_t right = (ptrdiff_t)(column + half_w + 0.5);
+    if (bottom > p->h || right > p->w)
+        return false;
+    if (!guard->sums)
+        return true;
+    const int32_t *upper = guard->sums + top * (p->w + 1);
+    const int32_t *lower = guard->sums + bottom * (p->w + 1);
+    return lower[right] - lower[left] - upper[right] + upper[left] ==
+           (bottom - top) * (right - left);
+}
+
+/* Halving leaves a rectangle off centre. Its patterns are cut to be symmetric, to share windows. */
+static bool is_guarded(const convi_guard *guard, double y, double x, double spread)
+{
+    const convi_guide *guide = guard->guide;
+    const convi_stencil *stencil = guide->stencil;
+    const convi_mask_span *first = stencil->spans, *last = first + stencil->span_count - 1;
+    if (guard->is_filter)
+        return true;
+    if (!guard->whole->mask &&
+        (fabs(y) > guide->cy - first->y + 0.5 || fabs(y) > last->y - guide->cy + 0.5 ||
+         fabs(x) > guide->cx - first->x + 0.5 ||
+         fabs(x) > first->x + first->length - guide->cx - 0.5))
+        return false;
+    return stays_inside(guard, y, x, spread);
+}
+
+conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
+                               convi_pattern *part)
+{
+    static const double MEAN_SPREAD = 1.27; /* Of |cos| + |sin|. */
+    const convi_guide *guide = guard->guide;
+    const convi_pattern *p = &guide->stencil->pattern;
+    convi_draft draft;
+    const conv_status status =
+        convi_draft_create(ctx, guide->stencil->channels, p->h, p->w, &draft);
+    if (status != CONV_OK)
+        return status;
+    for (ptrdiff_t i = 0; i < draft.channels * p->h * p->w; i++)
+        draft.values[i] = p->values[i];
+    for (ptrdiff_t y = 0; y < p->h; y++)
+        for (ptrdiff_t x = 0; x < p->w; x++)
+            draft.mask[y * p->w + x] =
+                convi_pattern_has(p, y, x) &&
+                is_guarded(guard, (double)y - guide->cy, (double)x - guide->cx, MEAN_SPREAD);
+    *part = convi_draft_finish(&draft);
+    return CONV_OK;
+}
+
+/* Bilinearly. Under a mask of the caller's, its pixels need at least half of the weight. */
+static void sample_pattern(const convi_guard *guard, double y, double x, const convi_draft *to,
+                           ptrdiff_t at)
+{
+    const convi_pattern *from = &guard->guide->stencil->pattern;
+    const ptrdiff_t top = (ptrdiff_t)floor(y), left = (ptrdiff_t)floor(x);
+    double weights = 0, sums[CONVI_MAX_PATTERN_CHANNELS] = {0};
+    for (int corner = 0; corner < 4; corner++) {
+        const ptrdiff_t row = top + corner / 2, column = left + corner % 2;
+        if (!convi_pattern_has(from, row, column))
+            continue;
+        const double weight = (1 - fabs(y - (double)row)) * (1 - fabs(x - (double)column));
+        weights += weight;
+        for (ptrdiff_t c = 0; c < to->channels; c++)
+            sums[c] += weight * convi_pattern_at(from, c, row, column);
+    }
+    to->mask[at] = guard->is_filter || !guard->whole->mask ? weights > 0 : weights >= 0.5;
+    for (ptrdiff_t c = 0; c < to->channels && to->mask[at]; c++)
+        to->values[c * to->h * to->w + at] = (float)(sums[c] / (guard->is_filter ? 1 : weights));
+}
+
+/* Replaces a draft by a pattern without its empty rows and columns, about the same middle. */
+static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_pattern *trimmed)
+{
+    ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
+    for (ptrdiff_t y = 0; y < wide->h; y++) {
+        for (ptrdiff_t x = 0; x < wide->w; x++) {
+            if (wide->mask[y * wide->w + x]) {
+                rows = convi_max(rows, convi_abs(y - wide->h / 2));
+                columns = convi_max(columns, convi_abs(x - wide->w / 2));
+            }
+        }
+    }
+    convi_draft draft;
+    const conv_status status =
+        convi_draft_create(ctx, wide->channels, 2 * rows + 1, 2 * columns + 1, &draft);
+    for (ptrdiff_t y = 0; status == CONV_OK && y < draft.h; y++) {
+        const ptrdiff_t first = (wide->h / 2 - rows + y) * wide->w + wide->w / 2 - columns;
+        memcpy(draft.mask + y * draft.w, wide->mask + first, draft.w);
+        for (ptrdiff_t c = 0; c < draft.channels; c++)
+            memcpy(draft.values + (c * draft.h + y) * draft.w,
+                   wide->values + c * wide->h * wide->w + first, draft.w * sizeof(float));
+    }
+    if (status == CONV_OK)
+        *trimmed = convi_draft_finish(&draft);
+    convi_free(ctx, wide->values);
+    return status;
+}
+
+conv_status convi_rotate_pattern(const conv_context *ctx, const convi_guard *guard, double angle,
+                                 convi_pattern *rotated)
+{
+    const convi_guide *guide = guard->guide;
+    const convi_stencil *stencil = guide->stencil;
+    const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
+    ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
+    for (ptrdiff_t i = 0; i < 2 * stencil->span_count; i++) {
+        const convi_mask_span *s = &stencil->spans[i / 2];
+        const double y = s->y - guide->cy, x = s->x + (i % 2 ? s->length - 1 : 0) - guide->cx;
+        rows = convi_max(rows, lround(fabs(y * cosine - x * sine)) + guard->is_filter);
+        columns = convi_max(columns, lround(fabs(x * cosine + y * sine)) + guard->is_filter);
+    }
+    convi_draft draft;
+    const conv_status status =
+        convi_draft_create(ctx, stencil->channels, 2 * rows + 1, 2 * columns + 1, &draft);
+    if (status != CONV_OK)
+        return status;
+    for (ptrdiff_t row = -rows, at = 0; row <= rows; row++) {
+        for (ptrdiff_t column = -columns; column <= columns; column++, at++) {
+            const double y = (double)row * cosine + (double)column * sine;
+            const double x = (double)column * cosine - (double)row * sine;
+            if (is_guarded(guard, y, x, fabs(cosine) + fabs(sine)))
+                sample_pattern(guard, guide->cy + y, guide->cx + x, &draft, at);
+        }
+    }
+    return trim(ctx, &draft, rotated);
+}
