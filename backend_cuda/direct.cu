@@ -17,7 +17,7 @@ constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
 constexpr int PITCH = tile_pitch(WIDTH + HALO);
 constexpr int MOST_ROW_TAPS = 3 * BAND;
 constexpr int MOST_FILTERS = 3;
-/* One f32 sum of this many random terms errs by about 5e-6. */
+/* Of one sum. In plain f32, this many random terms err by about 5e-6. */
 constexpr ptrdiff_t MOST_TERMS = 1 << 17;
 
 /* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
@@ -40,9 +40,10 @@ struct direct_arguments {
     axis_cut x;
     divisor group_units;
     int group_channels, group_filters;
-    int unit_vectors; /* 0 if all units have the same weights. */
-    int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
-    int first_wave;   /* The blocks that prefetch while the kernel before this one ends. */
+    int unit_vectors;     /* 0 if all units have the same weights. */
+    int second_tile;      /* Its offset in shared memory; 0 if there is only one. */
+    int first_wave;       /* The blocks that prefetch while the kernel before this one ends. */
+    float scale, inverse; /* Of the weights. */
 };
 
 void bind(direct_arguments &arguments, const convi_operands &operands)
@@ -77,10 +78,10 @@ struct pass {
 };
 
 /* With two tiles, each turn loads one and multiplies the other. With one, the turns alternate. */
-template <int FILTERS, int HEIGHT, class Weights>
+template <int FILTERS, int HEIGHT, class Totals, class Weights>
 __device__ __forceinline__ void
-add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const window &outputs,
-           int first_channel, const Weights &weights, int next_weights)
+add_passes(float (&sums)[FILTERS][HEIGHT], Totals &totals, const direct_arguments &job,
+           const window &outputs, int first_channel, const Weights &weights, int next_weights)
 {
     extern __shared__ float4 shared[];
     constexpr unsigned LANES = PITCH / VECTOR;
@@ -106,7 +107,7 @@ add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const wi
             more = next.next(job);
         }
         if (ready.count)
-            slide(sums,
+            slide(sums, totals,
                   {ready.samples + threadIdx.x, PITCH, job.x.spacing, ready.taps, ready.count,
                    ready.weights},
                   weights);
@@ -116,8 +117,10 @@ add_passes(float (&sums)[FILTERS][HEIGHT], const direct_arguments &job, const wi
     }
 }
 
-template <int FILTERS, bool TALL, class Weights>
-__global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS, TALL)) void direct_kernel(
+/* Compensated sums take the registers of two filters. */
+template <int FILTERS, bool TALL, class Weights, bool COMPENSATES = false>
+__global__
+__launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) void direct_kernel(
     const __grid_constant__ direct_arguments job, const __grid_constant__ Weights weights)
 {
     constexpr int HEIGHT = tile_height(FILTERS, TALL);
@@ -131,16 +134,17 @@ __global__ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS, TALL)) voi
     await_earlier_kernels();
     if (outputs.rows == 0)
         return;
-    int next_weights = outputs.corner.c * job.unit_vectors;
+    const int biases = outputs.corner.c * job.unit_vectors;
 
-    float sums[FILTERS][HEIGHT];
-    const float4 vector = weights.vector(next_weights++);
+    float sums[FILTERS][HEIGHT] = {};
+    totals_for<COMPENSATES, HEIGHT> totals;
+    add_passes(sums, totals, job, outputs, first_channel, weights, biases + 1);
+    totals.add_to(sums[0]);
+    const float4 vector = weights.vector(biases);
     const float bias[MOST_FILTERS] = {vector.x, vector.y, vector.z};
 #pragma unroll
-    for (int i = 0; i < FILTERS * HEIGHT; i++)
-        sums[i / HEIGHT][i % HEIGHT] = bias[i / HEIGHT];
-
-    add_passes(sums, job, outputs, first_channel, weights, next_weights);
+    for (int filter = 0; filter < FILTERS; filter++)
+        unscale_and_add(sums[filter], job.scale, job.inverse, bias[filter]);
 
     if (threadIdx.x >= outputs.columns)
         return;
@@ -169,15 +173,16 @@ int filters_per_unit(ptrdiff_t filters)
 /* How a problem is cut up. */
 struct direct_shape {
     flat_problem problem;
-    bool tall;
+    bool compensates, tall;
     ptrdiff_t channels, filters; /* Of a group. */
     int unit_filters, height;
     ptrdiff_t group_units;
     axis_cut y, x;
 
     direct_shape(const flat_problem &flat, bool is_tall)
-        : problem(flat), tall(is_tall), channels(flat.in.c / flat.groups),
-          filters(flat.out.c / flat.groups), unit_filters(filters_per_unit(filters)),
+        : problem(flat), compensates(!convi_plain_sum_suffices(&flat)), tall(is_tall),
+          channels(flat.in.c / flat.groups), filters(flat.out.c / flat.groups),
+          unit_filters(compensates ? 1 : filters_per_unit(filters)),
           height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
           y(cut_axis(flat.y, MOST_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
     {
@@ -219,14 +224,15 @@ struct direct_shape {
 direct_shape choose_shape(const conv_context *ctx, const convi_problem &problem)
 {
     const direct_shape tall(flatten(problem), true);
-    const bool pays = tall.unit_filters != 2 && problem.y.stride == 1 && problem.x.stride == 1 &&
-                      problem.y.taps <= BAND && 2 * tall.blocks() >= 3 * tall.wave(ctx) &&
+    const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
+                      problem.x.stride == 1 && problem.y.taps <= BAND &&
+                      2 * tall.blocks() >= 3 * tall.wave(ctx) &&
                       tall.stored_units() * tall.unit_vectors() * VECTOR <= near_weights::CAPACITY;
     return pays ? tall : direct_shape(tall.problem, false);
 }
 
 /* In the order in which the kernel reads them. Filters past the group's last stay 0. */
-void pack_unit(const direct_shape &shape, ptrdiff_t unit, float *packed)
+void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *packed)
 {
     const ptrdiff_t first = unit % shape.group_units * shape.unit_filters;
     const ptrdiff_t k = unit / shape.group_units * shape.filters + first;
@@ -238,8 +244,9 @@ void pack_unit(const direct_shape &shape, ptrdiff_t unit, float *packed)
     const auto pack_column = [&](ptrdiff_t c, const piece &rows, ptrdiff_t x) {
         for (ptrdiff_t tap = 0; tap < rows.count; tap++)
             for (ptrdiff_t filter = 0; filter < filters; filter++)
-                packed[tap * shape.unit_filters + filter] = convi_weight(
-                    &shape.problem, k + filter, c, rows.first + tap * shape.y.phases, x);
+                packed[tap * shape.unit_filters + filter] =
+                    scale * convi_weight(&shape.problem, k + filter, c,
+                                         rows.first + tap * shape.y.phases, x);
         packed += line_vectors(rows.count, shape.unit_filters) * VECTOR;
     };
     for (ptrdiff_t c = 0; c < shape.channels; c++)
@@ -257,7 +264,7 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     *why = "its coordinates do not fit in 32 bits";
     if (!fits_tiles(flat))
         return false;
-    *why = "its sums would be too long for f32";
+    *why = "it takes sums of up to 131,072 terms";
     if (flat.y.taps * flat.x.taps > MOST_TERMS / (flat.in.c / flat.groups))
         return false;
     const direct_shape shape(flat, false);
@@ -281,7 +288,8 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     for_pieces(shape.y, [&](const piece &rows) {
         for_pieces(shape.x, [&](const piece &columns) {
             channel += scatter(shape.problem.in) * load_cost(row_loads * (height + rows.count)) +
-                       columns.count * slide_cost(rows.count, shape.unit_filters, height);
+                       columns.count * (slide_cost(rows.count, shape.unit_filters, height) +
+                                        (shape.compensates ? carry_cost(rows.count, height) : 0));
             passes += double(shape.channels);
         });
     });
@@ -293,8 +301,11 @@ double cost(const conv_context *ctx, const convi_problem *problem)
                              scatter(shape.problem.out) * store_cost(shape.unit_filters * height)));
 }
 
-template <bool TALL, class Weights> auto pick_kernel(int filters)
+template <bool TALL, class Weights> auto pick_kernel(const direct_shape &shape)
 {
+    const int filters = shape.unit_filters;
+    if (shape.compensates)
+        return direct_kernel<1, false, Weights, true>;
     return filters == 1   ? direct_kernel<1, TALL, Weights>
            : filters == 2 ? direct_kernel<2, false, Weights>
                           : direct_kernel<3, TALL, Weights>;
@@ -313,20 +324,21 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const bool overlap =
         !one_pass && problem->in.type == CONV_F32 && 2 * tile_floats <= MAX_SHARED_FLOATS;
     const int second_tile = overlap ? tile_floats : 0;
+    const float scale = convi_filter_scale(problem);
     const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
     const launch<direct_arguments> plan = {
-        shape.tall ? pick_kernel<true, near_weights>(shape.unit_filters)
-                   : pick_kernel<false, near_weights>(shape.unit_filters),
-        pick_kernel<false, far_weights>(shape.unit_filters),
+        shape.tall ? pick_kernel<true, near_weights>(shape)
+                   : pick_kernel<false, near_weights>(shape),
+        pick_kernel<false, far_weights>(shape),
         {tiles, shape.x, make_divisor(shape.group_units), int(shape.channels), int(shape.filters),
          stored_units > 1 ? int(unit_vectors) : 0, second_tile,
-         has_plain_rows(tiles.in) ? shape.wave(ctx) : 0},
+         has_plain_rows(tiles.in) ? shape.wave(ctx) : 0, scale, 1 / scale},
         shape.blocks(),
         WIDTH,
         second_tile + tile_floats};
     const auto pack = [&](float *packed) {
         for (ptrdiff_t unit = 0; unit < stored_units; unit++)
-            pack_unit(shape, unit, packed + unit * unit_vectors * VECTOR);
+            pack_unit(shape, unit, scale, packed + unit * unit_vectors * VECTOR);
     };
     return prepare_launch(ctx, plan, stored_units * unit_vectors * VECTOR, pack, op);
 }

@@ -54,7 +54,7 @@ __device__ __forceinline__ float clamp(float value, float low, float high)
     return value > high ? high : value;
 }
 
-/* What becomes of a finished sum. Kernels add the bias themselves, by starting from it. */
+/* What becomes of a finished sum. Kernels add the bias themselves, after the last product. */
 struct epilogue {
     view out, residual;
     bool has_residual, has_clamp;

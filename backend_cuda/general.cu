@@ -4,6 +4,7 @@
 #include "element.cuh"
 #include "epilogue.cuh"
 #include "launch.cuh"
+#include "plan/accuracy.h"
 
 namespace convi
 {
@@ -12,7 +13,7 @@ namespace
 
 constexpr int THREADS = 256;
 /* Terms are added in f32, which every GPU is fast at, and runs of this many in f64. */
-constexpr int RUN = 64;
+constexpr int RUN = CONVI_COMPENSATED_RUN;
 
 /* The weights are the biases, then the filters, or else the column and the row. */
 struct general_arguments {

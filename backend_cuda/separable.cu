@@ -26,6 +26,7 @@ struct separable_arguments {
     int pitch, sweep;
     int row_taps, row_pad;
     int biases, bias_step; /* In floats. */
+    float scale, inverse;  /* Of the column times the row. */
 };
 
 void bind(separable_arguments &arguments, const convi_operands &operands)
@@ -33,7 +34,7 @@ void bind(separable_arguments &arguments, const convi_operands &operands)
     bind(arguments.tiles, operands);
 }
 
-template <class Weights>
+template <bool COMPENSATES, class Weights>
 __device__ __forceinline__ void filter_column(float (&sums)[1][SIDE], float *shared,
                                               const separable_arguments &job, const window &outputs,
                                               const Weights &weights)
@@ -43,6 +44,7 @@ __device__ __forceinline__ void filter_column(float (&sums)[1][SIDE], float *sha
     const tile buffer = {shared, job.pitch, job.sweep, lane, row};
     int next_weights = line_vectors(job.row_taps, 1);
     piece rows = job.tiles.y.first;
+    totals_for<COMPENSATES, SIDE> totals;
     do {
         const window inputs = {{outputs.corner.n, outputs.corner.c,
                                 job.tiles.y.input(outputs.corner.y, rows),
@@ -51,14 +53,15 @@ __device__ __forceinline__ void filter_column(float (&sums)[1][SIDE], float *sha
                                outputs.columns + (job.row_taps - 1) * job.spacing.value};
         const float *samples = load_tile(job.tiles.in, inputs, buffer) + threadIdx.x;
         await_tiles();
-        slide(sums, {samples, job.pitch, 0, rows.count, 1, next_weights}, weights);
+        slide(sums, totals, {samples, job.pitch, 0, rows.count, 1, next_weights}, weights);
         next_weights += line_vectors(rows.count, 1);
         __syncthreads();
     } while (job.tiles.y.next(rows));
+    totals.add_to(sums[0]);
 }
 
 /* In place, in the turned tile. Each warp takes a run, and each of its threads one row of that. */
-template <class Weights>
+template <bool COMPENSATES, class Weights>
 __device__ __forceinline__ void filter_rows(float *turned, const separable_arguments &job,
                                             float bias, const Weights &weights)
 {
@@ -69,12 +72,12 @@ __device__ __forceinline__ void filter_rows(float *turned, const separable_argum
     const int step = job.spacing.value * TURNED_PITCH;
     float *const first = turned + run * SIDE * step + phase * TURNED_PITCH + threadIdx.x % WARP;
 
-    float sums[1][SIDE];
+    float sums[1][SIDE] = {};
     if (has_run) {
-#pragma unroll
-        for (float &sum : sums[0])
-            sum = bias;
-        slide(sums, {first, step, 0, job.row_taps, 1, 0}, weights);
+        totals_for<COMPENSATES, SIDE> totals;
+        slide(sums, totals, {first, step, 0, job.row_taps, 1, 0}, weights);
+        totals.add_to(sums[0]);
+        unscale_and_add(sums[0], job.scale, job.inverse, bias);
     }
     __syncthreads();
     if (has_run) {
@@ -84,8 +87,8 @@ __device__ __forceinline__ void filter_rows(float *turned, const separable_argum
     }
 }
 
-template <class Weights>
-__global__ __launch_bounds__(MOST_THREADS, 3) void separable_kernel(
+template <bool COMPENSATES, class Weights>
+__global__ __launch_bounds__(MOST_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
     const __grid_constant__ separable_arguments job, const __grid_constant__ Weights weights)
 {
     extern __shared__ float4 shared[];
@@ -98,13 +101,13 @@ __global__ __launch_bounds__(MOST_THREADS, 3) void separable_kernel(
 
     float sums[1][SIDE] = {};
     float(&sum)[SIDE] = sums[0];
-    filter_column(sums, samples, job, outputs, weights);
+    filter_column<COMPENSATES>(sums, samples, job, outputs, weights);
 #pragma unroll
     for (int i = 0; i < SIDE; i += VECTOR)
         column[i / VECTOR] = {sum[i], sum[i + 1], sum[i + 2], sum[i + 3]};
     __syncthreads();
-    filter_rows(samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_step),
-                weights);
+    filter_rows<COMPENSATES>(
+        samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_step), weights);
     __syncthreads();
 
     if (threadIdx.x >= outputs.columns)
@@ -145,7 +148,7 @@ tile_shape shape_tile(const flat_problem &problem, int width)
 /* The cheapest width that is a whole number of runs for each of the columns between two taps. */
 tile_shape choose_tile(const flat_problem &problem)
 {
-    constexpr ptrdiff_t MOST_TAPS = 1 << 17; /* Longer sums are too inexact in f32. */
+    constexpr ptrdiff_t MOST_TAPS = 1 << 17;
     tile_shape best = {};
     if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > MOST_TAPS)
         return best;
@@ -220,23 +223,28 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
     for_pieces(shape.y, [&](const piece &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
     const ptrdiff_t bias_count = convi_channels_alike(&given) ? 1 : problem.out.c;
 
+    const float row_scale = convi_overflow_scale(&given, row, row_taps);
+    const float column_scale = convi_overflow_scale(&given, column, problem.y.taps);
+    const bool is_plain = convi_separable_sums_suffice(&given);
     const launch<separable_arguments> plan = {
-        separable_kernel<near_weights>,
-        separable_kernel<far_weights>,
+        is_plain ? separable_kernel<false, near_weights> : separable_kernel<true, near_weights>,
+        is_plain ? separable_kernel<false, far_weights> : separable_kernel<true, far_weights>,
         {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width), make_divisor(lanes),
          make_divisor(problem.x.dilation), shape.pitch, shape.threads / lanes, row_taps,
-         int(problem.x.pad), biases, bias_count > 1},
+         int(problem.x.pad), biases, bias_count > 1, row_scale * column_scale,
+         1 / (row_scale * column_scale)},
         shape.blocks,
         shape.threads,
         int(convi_max((SIDE + shape.y.piece_taps - 1) * shape.pitch + WARP,
                       shape.threads * TURNED_PITCH))};
     const auto pack = [&](float *packed) {
         memcpy(packed + biases, problem.bias, bias_count * sizeof(float));
-        memcpy(packed, row, row_taps * sizeof(float));
+        for (int tap = 0; tap < row_taps; tap++)
+            packed[tap] = row_scale * row[tap];
         packed += line_vectors(row_taps, 1) * VECTOR;
         for_pieces(shape.y, [&](const piece &rows) {
             for (int tap = 0; tap < rows.count; tap++)
-                packed[tap] = column[rows.first + tap * shape.y.phases];
+                packed[tap] = column_scale * column[rows.first + tap * shape.y.phases];
             packed += line_vectors(rows.count, 1) * VECTOR;
         });
     };

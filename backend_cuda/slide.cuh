@@ -6,7 +6,11 @@
 #ifndef CONVI_CUDA_SLIDE_CUH
 #define CONVI_CUDA_SLIDE_CUH
 
+#include "plan/accuracy.h"
 #include "tile.cuh"
+
+#include <cfloat>
+#include <type_traits>
 
 namespace convi
 {
@@ -29,9 +33,46 @@ struct lines {
     int weights; /* The index of the first vector. */
 };
 
-template <int TAPS, int FILTERS, int LENGTH, class Weights>
-__device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], lines band,
-                                           int weight_step, const Weights &weights)
+/* Plain f32 sums have no high parts. */
+struct no_totals {
+    template <int LENGTH> __device__ void carry(float (&)[LENGTH])
+    {
+    }
+    template <int LENGTH> __device__ void add_to(float (&)[LENGTH]) const
+    {
+    }
+};
+
+/* The high parts of one filter's compensated sums, whose low parts are the accumulators. */
+template <int LENGTH> struct compensated_totals {
+    static_assert(BAND <= CONVI_COMPENSATED_RUN);
+    float totals[LENGTH] = {};
+
+    /* Dekker's Fast2Sum. The accumulators keep what the rounding lost. */
+    __device__ __forceinline__ void carry(float (&sums)[LENGTH])
+    {
+#pragma unroll
+        for (int i = 0; i < LENGTH; i++) {
+            const float total = totals[i] + sums[i];
+            sums[i] = isfinite(total) ? sums[i] - (total - totals[i]) : 0;
+            totals[i] = total;
+        }
+    }
+
+    __device__ __forceinline__ void add_to(float (&sums)[LENGTH]) const
+    {
+#pragma unroll
+        for (int i = 0; i < LENGTH; i++)
+            sums[i] += totals[i];
+    }
+};
+
+template <bool COMPENSATES, int LENGTH>
+using totals_for = std::conditional_t<COMPENSATES, compensated_totals<LENGTH>, no_totals>;
+
+template <int TAPS, int FILTERS, int LENGTH, class Totals, class Weights>
+__device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], Totals &totals,
+                                           lines band, int weight_step, const Weights &weights)
 {
     constexpr int VECTORS = line_vectors(TAPS, FILTERS);
 #pragma unroll 1
@@ -53,38 +94,64 @@ __device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], lines
                         fmaf(sample, line[j / VECTOR].sample[j % VECTOR], sums[filter][i - tap]);
             }
         }
+        totals.carry(sums[0]);
         band.samples += band.line_step;
         band.weights += weight_step;
     } while (--band.count > 0);
 }
 
 /* Picks the code for min(band.taps, HIGH) taps by bisection. */
-template <int LOW, int HIGH, int FILTERS, int LENGTH, class Weights>
-__device__ __forceinline__ void pick_band(float (&sums)[FILTERS][LENGTH], const lines &band,
-                                          int weight_step, const Weights &weights)
+template <int LOW, int HIGH, int FILTERS, int LENGTH, class Totals, class Weights>
+__device__ __forceinline__ void pick_band(float (&sums)[FILTERS][LENGTH], Totals &totals,
+                                          const lines &band, int weight_step,
+                                          const Weights &weights)
 {
     constexpr int MIDDLE = (LOW + HIGH) / 2;
     if constexpr (LOW == HIGH)
-        slide_band<LOW>(sums, band, weight_step, weights);
+        slide_band<LOW>(sums, totals, band, weight_step, weights);
     else if (band.taps <= MIDDLE)
-        pick_band<LOW, MIDDLE>(sums, band, weight_step, weights);
+        pick_band<LOW, MIDDLE>(sums, totals, band, weight_step, weights);
     else
-        pick_band<MIDDLE + 1, HIGH>(sums, band, weight_step, weights);
+        pick_band<MIDDLE + 1, HIGH>(sums, totals, band, weight_step, weights);
 }
 
 /* Adds weight[line][tap][f] * samples[line * line_step + (i + tap) * tap_step] to sums[f][i]. */
-template <int FILTERS, int LENGTH, class Weights>
-__device__ __forceinline__ void slide(float (&sums)[FILTERS][LENGTH], lines rest,
+template <int FILTERS, int LENGTH, class Totals, class Weights>
+__device__ __forceinline__ void slide(float (&sums)[FILTERS][LENGTH], Totals &totals, lines rest,
                                       const Weights &weights)
 {
     const int weight_step = line_vectors(rest.taps, FILTERS);
 #pragma unroll 1
     do {
-        pick_band<1, BAND>(sums, rest, weight_step, weights);
+        pick_band<1, BAND>(sums, totals, rest, weight_step, weights);
         rest.samples += BAND * rest.tap_step;
         rest.weights += BAND * FILTERS / VECTOR;
         rest.taps -= BAND;
     } while (rest.taps > 0);
+}
+
+/*
+ * Finishes sums whose weights were multiplied by `scale`, against overflow. One that only its
+ * rounding takes past the largest float becomes that float.
+ */
+template <int LENGTH>
+__device__ __forceinline__ void unscale_and_add(float (&sums)[LENGTH], float scale, float inverse,
+                                                float bias)
+{
+    const float limit = FLT_MAX * scale;
+    float largest = 0;
+#pragma unroll
+    for (const float sum : sums)
+        largest = fmaxf(largest, fabsf(sum));
+    if (largest > limit) {
+#pragma unroll
+        for (float &sum : sums)
+            if (fabsf(sum) < limit * CONVI_SATURATION)
+                sum = fminf(fmaxf(sum, -limit), limit);
+    }
+#pragma unroll
+    for (float &sum : sums)
+        sum = fmaf(sum, inverse, bias);
 }
 
 /* Instructions per thread for one line, where a load from shared memory counts twice. */
@@ -92,6 +159,12 @@ inline double slide_cost(double taps, int filters, int length)
 {
     const double loads = ceil(taps / BAND) * length + taps;
     return fmax(taps * filters * length + 2 * loads, 4 * loads);
+}
+
+/* What compensated sums add to that. */
+inline double carry_cost(double taps, int length)
+{
+    return 5 * ceil(taps / BAND) * length;
 }
 
 } // namespace convi

@@ -2,6 +2,7 @@
 #include "algorithms.h"
 
 #include "device/context.h"
+#include "plan/accuracy.h"
 
 typedef struct two_pass {
     convi_op op;
@@ -98,9 +99,11 @@ conv_status convi_cuda_two_pass_prepare(const conv_context *ctx, const convi_pro
     self->op.workspace_bytes = convi_cuda_two_pass_workspace(problem);
     self->ctx = ctx;
 
-    conv_status status = prepare_columns(ctx, *problem, &self->columns);
+    convi_problem whole = *problem;
+    whole.needs_compensation = !convi_separable_sums_suffice(problem);
+    conv_status status = prepare_columns(ctx, whole, &self->columns);
     if (status == CONV_OK)
-        status = prepare_rows(ctx, *problem, &self->rows);
+        status = prepare_rows(ctx, whole, &self->rows);
     if (status == CONV_OK)
         *op = &self->op;
     else

@@ -5,9 +5,9 @@
 #include "views.h"
 
 enum {
-    WIDTH = 128,     /* Of a tile of outputs, and so the work-items in a group. */
-    HALO = 32,       /* The most extra columns in a tile of inputs. */
-    MOST_PIECE = 24, /* Of a column of taps, which is unrolled. */
+    WIDTH = 128, /* Of a tile of outputs, and so the work-items in a group. */
+    HALO = 32,   /* The most extra columns in a tile of inputs. */
+    MOST_PIECE = CONVI_COMPENSATED_RUN, /* Of a column of taps, which is unrolled. */
     SMALL_TAPS =
         36, /* Up to here all columns are unrolled; on an H100 that slows 11x11 by a fifth. */
 };
@@ -64,7 +64,7 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
     const convi_cl_flat flat = convi_cl_flatten(problem);
     if (!convi_cl_fits_planes(&flat.problem, WIDTH, why))
         return false;
-    *why = "its sums would be too long for f32";
+    *why = "it takes sums of up to 131,072 terms";
     if (convi_filter_taps(problem) > CONVI_CL_MOST_TERMS)
         return false;
     const shape s = shape_of(ctx, problem);
@@ -87,7 +87,7 @@ static double cost(const conv_context *ctx, const convi_problem *problem)
 }
 
 /* Filters past the group's last stay 0. */
-static void pack_unit(const shape *s, ptrdiff_t unit, float *packed)
+static void pack_unit(const shape *s, ptrdiff_t unit, float scale, float *packed)
 {
     const convi_problem *p = &s->flat.problem;
     const ptrdiff_t first = unit % s->units * s->unit_filters;
@@ -98,7 +98,7 @@ static void pack_unit(const shape *s, ptrdiff_t unit, float *packed)
         for (ptrdiff_t c = 0; c < s->channels; c++)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
                 for (ptrdiff_t y = 0; y < p->y.taps; y++)
-                    *(next += s->unit_filters) = convi_weight(p, k, c, y, x);
+                    *(next += s->unit_filters) = scale * convi_weight(p, k, c, y, x);
     }
 }
 
@@ -107,20 +107,22 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const shape s = shape_of(ctx, problem);
     const convi_problem *p = &s.flat.problem;
     const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s.units;
-    const direct_job job = {{convi_cl_forms(p, s.flat.pixel), s.y, s.x, s.channels == 1},
-                            convi_cl_views(p),
-                            divisor_of(s.across),
-                            divisor_of(s.bands),
-                            divisor_of(p->groups),
-                            divisor_of(s.units),
-                            (int)s.channels,
-                            (int)s.filters,
-                            stored > 1 ? (int)unit_floats(&s) : 0};
+    direct_job job = {{convi_cl_forms(p, s.flat.pixel), s.y, s.x, s.channels == 1},
+                      convi_cl_views(p),
+                      divisor_of(s.across),
+                      divisor_of(s.bands),
+                      divisor_of(p->groups),
+                      divisor_of(s.units),
+                      (int)s.channels,
+                      (int)s.filters,
+                      stored > 1 ? (int)unit_floats(&s) : 0};
+    job.views.scale = convi_filter_scale(problem);
     const convi_cl_recipe recipe = {
         {convi_cl_source_direct,
          s.group,
          {{"ROWS", s.rows},
           {"FILTERS", s.unit_filters},
+          {"COMPENSATES", !convi_plain_sum_suffices(problem)},
           {"IS_SMALL",
            s.is_specialised && s.y.pieces * s.x.pieces == 1 && s.y.taps * s.x.taps <= SMALL_TAPS}},
          s.is_specialised ? &job.family : NULL,
@@ -134,7 +136,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const size_t bytes = stored * unit_floats(&s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     for (ptrdiff_t unit = 0; weights && unit < stored; unit++)
-        pack_unit(&s, unit, weights + unit * unit_floats(&s));
+        pack_unit(&s, unit, job.views.scale, weights + unit * unit_floats(&s));
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 

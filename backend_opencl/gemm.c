@@ -89,7 +89,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (p->out.c == p->groups || !convi_cl_fits_layers(p, why))
         return false;
     *why = "its sums would be too long for f32";
-    if (convi_filter_taps(p) > CONVI_CL_MOST_TERMS)
+    if (convi_filter_taps(p) > CONVI_CL_MOST_TERMS || !convi_plain_sum_suffices(p))
         return false;
     *why = "it has too many tiles or weights to number in 32 bits";
     const shape s = shape_of(ctx, p);

@@ -49,6 +49,7 @@ static general_job job_of(const conv_context *ctx, const convi_problem *p)
                        .border_value = v.border_value,
                        .low = v.low,
                        .high = v.high,
+                       .scale = v.scale,
                        .is_separable = !p->weights,
                        .is_channels_first = p->in.c_step == 1 && p->out.c >= SECTOR};
     form_teams(ctx, &job);

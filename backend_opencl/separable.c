@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    MOST_TAPS = 1 << 15, /* Along an axis, so that plain f32 sums keep the error bound. */
+    MOST_TAPS = 1 << 15, /* Along an axis. */
     UNROLLED_TAPS = 64,
     SECTOR = 8 /* The floats that memory delivers at the least. */
 };
@@ -64,9 +64,8 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
         return false;
     if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, why))
         return false;
-    *why = "its sums would be too long for f32";
-    if (convi_max(problem->y.taps, problem->x.taps) >
-        (pools && !problem->pooling.maximum ? CONVI_POOL_SHORT_SUM : MOST_TAPS))
+    *why = "it takes up to 32,768 taps along an axis";
+    if (convi_max(problem->y.taps, problem->x.taps) > MOST_TAPS)
         return false;
     const shape s = shape_of(ctx, problem);
     *why = "its columns are too far apart for a tile";
@@ -94,6 +93,17 @@ static double cost(const conv_context *ctx, const convi_problem *problem)
                             convi_problem_bytes(problem));
 }
 
+/* The column and then the row, each scaled against overflow. */
+static void pack_weights(const convi_problem *p, float *to)
+{
+    const float column_scale = convi_overflow_scale(p, p->column, p->y.taps);
+    const float row_scale = convi_overflow_scale(p, p->row, p->x.taps);
+    for (ptrdiff_t y = 0; y < p->y.taps; y++)
+        *to++ = column_scale * p->column[y];
+    for (ptrdiff_t x = 0; x < p->x.taps; x++)
+        *to++ = row_scale * p->row[x];
+}
+
 static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
 {
     const shape s = shape_of(ctx, problem);
@@ -103,15 +113,16 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const bool is_short = s.is_specialised && p->operation != CONVI_POOLING &&
                           s.family.y.pieces * s.family.x.pieces * s.family.x.phases == 1 &&
                           convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
-    if (is_short) {
-        memcpy(job.weights, p->column, p->y.taps * sizeof(float));
-        memcpy(job.weights + p->y.taps, p->row, p->x.taps * sizeof(float));
-    }
+    if (p->operation != CONVI_POOLING)
+        job.views.scale = convi_filter_scale(p);
+    if (is_short)
+        pack_weights(p, job.weights);
     const convi_cl_recipe recipe = {
         {convi_cl_source_separable,
          s.group,
          {{"ROWS", s.rows},
           {"IS_SHORT", is_short},
+          {"COMPENSATES", !convi_separable_sums_suffice(problem)},
           {"IS_LONG", s.is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
          s.is_specialised ? &job.family : NULL,
          sizeof job.family},
@@ -126,8 +137,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const size_t bytes = (p->y.taps + p->x.taps + p->out.c) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
     if (weights) {
-        memcpy(weights, p->column, p->y.taps * sizeof(float));
-        memcpy(weights + p->y.taps, p->row, p->x.taps * sizeof(float));
+        pack_weights(p, weights);
         memcpy(weights + p->y.taps + p->x.taps, p->bias, p->out.c * sizeof(float));
     }
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);

@@ -140,6 +140,7 @@ views convi_cl_views(const convi_problem *p)
     if (p->operation == CONVI_POOLING) {
         const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
         made.border_value = p->pooling.maximum ? -INFINITY : 0;
+        made.scale = convi_pool_scale(p);
         made.counted_top = (int)y.counted_begin;
         made.counted_bottom = (int)y.counted_end;
         made.counted_left = (int)x.counted_begin;

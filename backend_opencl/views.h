@@ -3,12 +3,12 @@
 #define CONVI_CL_VIEWS_H
 
 #include "cl/layer.h"
-#include "plan/problem.h"
+#include "plan/accuracy.h"
 
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
 enum { CONVI_CL_MOST = 1 << 29 };
 
-/* One f32 sum of this many random terms errs by about 5e-6. */
+/* Of one sum in a tiled kernel. A plain f32 sum of this many random terms errs by about 5e-6. */
 enum { CONVI_CL_MOST_TERMS = 1 << 17 };
 
 /* A problem whose few interleaved channels, if they are filtered alike, have become columns. */

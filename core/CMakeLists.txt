@@ -17,6 +17,7 @@ conv_library_part(conv_core
   base/struct_size.c
   base/version.c
   cpu/algorithms.c
+  cpu/batched.c
   cpu/detect.c
   cpu/device.c
   cpu/direct.c
@@ -62,6 +63,7 @@ conv_library_part(conv_core
   device/executor.c
   device/job.c
   device/parallel.c
+  plan/accuracy.c
   plan/algorithm.c
   plan/axis.c
   plan/job.c
@@ -69,6 +71,7 @@ conv_library_part(conv_core
   plan/plan.c
   plan/pooling.c
   plan/problem.c
+  plan/simplify.c
   plan/transposed.c
   plan/weights.c
   runtime/thread_pool.c)

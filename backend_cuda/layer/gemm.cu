@@ -62,13 +62,13 @@ __device__ __forceinline__ patch_reader open_patches(const gemm_arguments &job, 
 }
 
 template <int WIDTH>
-__device__ __forceinline__ void load_biases(const float *packed, int tile, float (&sums)[WIDTH / 2])
+__device__ __forceinline__ void add_biases(const float *packed, int tile, float (&sums)[WIDTH / 2])
 {
 #pragma unroll
     for (int i = 0; i < WIDTH / 2; i++) {
         float4 bias = __ldg(reinterpret_cast<const float4 *>(packed) + tile * (WIDTH / QUAD) +
                             i / 8 * 4 + threadIdx.x % 4);
-        sums[sum_index(i / 8, i / 4 % 2, i % 4)] = lane(bias, i % 4);
+        sums[sum_index(i / 8, i / 4 % 2, i % 4)] += lane(bias, i % 4);
     }
 }
 
@@ -105,14 +105,13 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const 
                       (own.tile * job.steps + first_step) * (Engine::PARTS * WIDTH * STEP),
                   steps, own.rounds);
     patch_reader reader = open_patches(job, packed, own);
-    float sums[WIDTH / 2];
-    load_biases<WIDTH>(packed, own.tile, sums);
     await_earlier_kernels(); /* Up to here only weights were read. */
     samples next;
     reader.read(job.input, next);
     __syncthreads(); /* The engine is set up. */
 
     for (int round = 0;; round++) {
+        float sums[WIDTH / 2] = {};
         for (int step = 0; step < steps; step++) {
             typename Engine::operands given(next);
             if (step + 1 < steps)
@@ -128,10 +127,10 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const 
                 reader.read(job.input, next);
             }
         }
+        add_biases<WIDTH>(packed, coming.tile, sums);
         store_tile<WIDTH>(job, round, sums);
         if (is_last)
             return;
-        load_biases<WIDTH>(packed, coming.tile, sums);
     }
 }
 
@@ -382,6 +381,9 @@ bool applies(const conv_context *ctx, const convi_problem *problem, const char *
         return false;
     *why = "it needs 5 filters or more in a group, and sums of 16 to 65,536 terms";
     if (!is_product(*problem) || !fits_patches(*problem, why))
+        return false;
+    *why = "its sums would be too long for f32";
+    if (!convi_blocked_sum_suffices(problem, STEP))
         return false;
     *why = "it has too many tiles or weights to number in 32 bits";
     const gemm_shape shape(*problem);

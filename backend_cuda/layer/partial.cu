@@ -36,10 +36,11 @@ __global__ __launch_bounds__(THREADS) void total_kernel(const __grid_constant__ 
     const int x = split(rest, job.out_w);
     const int y = split(rest, job.out_h);
 
-    float4 total[1] = {biases.vector(quad)};
+    float4 total[1] = {};
 #pragma unroll 8
     for (int part = 0; part < job.parts; part++)
         add(total[0], job.sums[size_t(part) * job.quads + index]);
+    add(total[0], biases.vector(quad));
     const auto lanes = [&](int) { return job.filters - quad * QUAD; };
     store_quads(job.finish, {rest, quad * QUAD, y, x}, {}, lanes, total);
 }

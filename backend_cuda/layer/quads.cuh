@@ -3,6 +3,7 @@
 #define CONVI_CUDA_LAYER_QUADS_CUH
 
 #include "../epilogue.cuh"
+#include "plan/accuracy.h"
 
 namespace convi
 {

@@ -188,10 +188,7 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
 
     const Quad *bias = reinterpret_cast<const Quad *>(packed.floats) + quad;
     const Quad *weights = bias + job.quads.value;
-    Quad sums[ROWS];
-#pragma unroll
-    for (Quad &sum : sums)
-        sum = __ldg(bias);
+    Quad sums[ROWS] = {};
     const position top = {image,
                           MIXING == DEPTHWISE || MIXING == LONE ? filter : group * job.channels,
                           y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
@@ -200,10 +197,16 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
         const auto read = [](const float *at) { return *at; };
         add_windows<LONE, TAPS, STRIDE, false>(job, static_cast<const float *>(job.in.data),
                                                weights, top, read, sums);
+#pragma unroll
+        for (float &sum : sums)
+            sum += __ldg(bias);
         store_column(job.finish, first, job.finish.out.h - y, sums);
     } else {
         const int lanes = job.filters - filter;
         add_quads<MIXING, TAPS, STRIDE>(job, weights, top, lanes, sums);
+#pragma unroll
+        for (float4 &sum : sums)
+            add(sum, __ldg(bias));
         const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
         store_quads(job.finish, first, {0, 0, 1, 0}, row_lanes, sums);
     }
@@ -275,8 +278,8 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     *why = "it needs 4 filters or more, and a channels-last output unless it is depthwise";
     if (problem->out.c < QUAD || (problem->out.c_step != 1 && shape.choice->mix != LONE))
         return false;
-    *why = "it takes sums of up to 1,024 terms";
-    if (convi_filter_taps(problem) > MOST_TERMS)
+    *why = "it takes sums of up to 1,024 terms, and fewer for integer outputs";
+    if (convi_filter_taps(problem) > MOST_TERMS || !convi_plain_sum_suffices(problem))
         return false;
     *why = "it has too many strips or weights to number in 32 bits";
     return shape.threads <= INT32_MAX && double(shape.quads) * (MOST_TERMS + 1) <= INT32_MAX;

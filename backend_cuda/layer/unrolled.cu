@@ -153,6 +153,9 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     *why = "it needs one group of 5 filters or more, and sums of 16 to 65,536 terms";
     if (problem->groups != 1 || !is_product(*problem))
         return false;
+    *why = "its sums would be too long for f32";
+    if (!convi_plain_sum_suffices(problem))
+        return false;
     *why = "its patches or its sums would take more than 1 GB";
     return product_shape(*problem).unrolled_bytes() <= MOST_BYTES &&
            convi_cuda_partial_bytes(problem, 1) <= MOST_BYTES;

@@ -18,10 +18,32 @@ struct pass {
     convi_layout work;          /* A thread for each element; its rows are the blocks. */
     convi_pool_axis down, across;
     bool is_last;
+    float scale; /* Of the sums that are kept as floats. The first pass applies it. */
     ptrdiff_t threads;
     void *in_data, *out_data;
     float *ends_data;
 };
+
+/* Along a block, an average adds in f64. Its steps wait for memory, and not for that. */
+__device__ double extended(average, double sum, float sample)
+{
+    return sum + sample;
+}
+
+__device__ float extended(maximum, float largest, float sample)
+{
+    return maximum::both(largest, sample);
+}
+
+__device__ float finished(average, double sum, double count)
+{
+    return float(sum / count);
+}
+
+__device__ float finished(maximum, float largest, double)
+{
+    return largest;
+}
 
 /* Positions count from the start of the padding. */
 template <class Kind, class Sample>
@@ -41,27 +63,31 @@ __device__ void pool_block(const pass &job, const Sample *column, element at)
     };
 
     at.y = last;
-    float part = Kind::NEUTRAL;
+    const float scale = job.is_last ? 1 : job.scale;
+    decltype(extended(Kind(), 0, 0)) part = Kind::NEUTRAL;
 #pragma unroll 4
     for (ptrdiff_t position = next_block - 1; position >= first * axis.stride; position--) {
-        part = Kind::both(part, load(position));
+        part = extended(Kind(), part, load(position));
         if (position == at.y * axis.stride) {
-            job.ends_data[at.offset(job.ends)] = part;
+            job.ends_data[at.offset(job.ends)] = float(part * scale);
             at.y--;
         }
     }
 
-    const float columns = job.is_last ? float(convi_pool_count(&job.across, at.x)) : 1;
+    const double columns =
+        job.is_last ? double(convi_pool_count(&job.across, at.x)) * job.scale : 1;
     ptrdiff_t position = next_block;
     part = Kind::NEUTRAL;
     for (at.y = first; at.y <= last; at.y++) {
-        float result = job.ends_data[at.offset(job.ends)];
+        const float end = job.ends_data[at.offset(job.ends)];
 #pragma unroll 1
         for (; position < at.y * axis.stride + axis.taps; position++)
-            part = Kind::both(part, load(position));
-        result = Kind::both(result, part);
-        if (job.is_last)
-            result = Kind::finish(result, columns * float(convi_pool_count(&job.down, at.y)));
+            part = extended(Kind(), part, load(position));
+        const auto whole = extended(Kind(), part * scale, end);
+        const float result =
+            job.is_last
+                ? finished(Kind(), whole, columns * double(convi_pool_count(&job.down, at.y)))
+                : float(whole);
         store_at(job.out.type, job.out_data, at.offset(job.out), result);
     }
 }
@@ -97,8 +123,15 @@ pass make_pass(const convi_problem &p, const convi_layout &in, const convi_layou
 {
     const convi_pool_axis y = convi_pool_y(&p), x = convi_pool_x(&p), &down = is_last ? x : y;
     const convi_layout work = packed(p, (out.h - 1) * down.axis.stride / down.axis.taps + 1, in.w);
-    return {in,   packed(p, out.h, out.w), out,     work,
-            down, is_last ? y : x,         is_last, convi_element_count(&work)};
+    return {in,
+            packed(p, out.h, out.w),
+            out,
+            work,
+            down,
+            is_last ? y : x,
+            is_last,
+            convi_pool_scale(&p),
+            convi_element_count(&work)};
 }
 
 /* The image between the passes; then the ends of blocks, in either pass. */

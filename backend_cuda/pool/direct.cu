@@ -38,7 +38,7 @@ __device__ __forceinline__ bool is_inside(const view &image, int y, int x)
 /* SIDE adjacent taps of one row, from `left` on; `at` is where the first lies, or would. */
 template <class Kind, int N, int SIDE>
 __device__ __forceinline__ void pool_taps(const view &in, const float *at, int y, int left,
-                                          float (&result)[N])
+                                          float scale, float (&result)[N])
 {
 #pragma unroll
     for (int j = 0; j < SIDE; j++) {
@@ -47,8 +47,10 @@ __device__ __forceinline__ void pool_taps(const view &in, const float *at, int y
             value = Kind::NEUTRAL;
         if (is_inside(in, y, left + j))
             load_floats(at + j * in.w_step, tap);
-        for (int c = 0; c < N; c++)
-            result[c] = j == 0 ? tap[c] : Kind::both(result[c], tap[c]);
+        for (int c = 0; c < N; c++) {
+            const float sample = Kind::scaled(tap[c], scale);
+            result[c] = j == 0 ? sample : Kind::both(result[c], sample);
+        }
     }
 }
 
@@ -69,9 +71,9 @@ __global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__
         static_cast<const float *>(job.in.data) + offset(job.in, {at.n, at.c, top, left});
 #pragma unroll
     for (int i = 0; i < LINES; i++, in += job.in.h_step)
-        pool_taps<Kind, N, SIDE>(job.in, in, top + i, left, lines[i]);
+        pool_taps<Kind, N, SIDE>(job.in, in, top + i, left, job.scale, lines[i]);
 
-    const float columns = counted_from(job.x, left);
+    const float columns = counted_from(job.x, left) * job.scale;
     float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
 #pragma unroll
     for (int row = 0; row < ROWS; row++, out += job.out.h_step) {
@@ -112,7 +114,9 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
         float taps[4];
 #pragma unroll
         for (int j = 0; j < 4; j++)
-            taps[j] = is_inside(job.in, top + i, left + j) ? load_coherent(in + j) : Kind::NEUTRAL;
+            taps[j] = Kind::scaled(is_inside(job.in, top + i, left + j) ? load_coherent(in + j)
+                                                                        : Kind::NEUTRAL,
+                                   job.scale);
         const float middle = Kind::both(taps[1], taps[2]);
         lines[i][0] = Kind::both(taps[0], middle);
         lines[i][1] = Kind::both(middle, taps[3]);
@@ -128,7 +132,7 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
         for (int j = 0; j < 2; j++)
             pair[j] = Kind::finish(
                 Kind::both(Kind::both(lines[row][j], lines[row + 1][j]), lines[row + 2][j]),
-                counted_from(job.x, left + j) * counted_from(job.y, top + row));
+                counted_from(job.x, left + j) * job.scale * counted_from(job.y, top + row));
         if (has_second && uintptr_t(out) % sizeof(float2) == 0) {
             __stwb(reinterpret_cast<float2 *>(out), make_float2(pair[0], pair[1]));
         } else {
@@ -240,8 +244,7 @@ struct direct_plan {
 bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
     *why = "its sums would be too long for f32";
-    return (p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM) &&
-           fits_images(*p, convi_element_count(&p->out), why);
+    return convi_separable_sums_suffice(p) && fits_images(*p, convi_element_count(&p->out), why);
 }
 
 double cost(const conv_context *ctx, const convi_problem *p)

@@ -7,6 +7,7 @@
 #include "../epilogue.cuh"
 #include "../launch.cuh"
 #include "../load.cuh"
+#include "plan/accuracy.h"
 #include "plan/pooling.h"
 
 #include <new>
@@ -16,8 +17,13 @@ namespace convi::pool
 
 constexpr int THREADS = 256;
 
+/* Samples and counts are multiplied by convi_pool_scale(), so that sums cannot overflow. */
 struct average {
     static constexpr float NEUTRAL = 0;
+    __device__ static float scaled(float sample, float scale)
+    {
+        return sample * scale;
+    }
     __device__ static float both(float a, float b)
     {
         return a + b;
@@ -30,6 +36,10 @@ struct average {
 
 struct maximum {
     static constexpr float NEUTRAL = -INFINITY;
+    __device__ static float scaled(float sample, float)
+    {
+        return sample;
+    }
     /* Unlike fmaxf(), passes NaN on. */
     __device__ static float both(float a, float b)
     {
@@ -50,6 +60,7 @@ struct maximum {
 struct images {
     view in, out;
     convi_pool_axis y, x;
+    float scale;
 };
 
 inline bool fits_images(const convi_problem &p, ptrdiff_t threads, const char **why)
@@ -64,7 +75,8 @@ inline bool fits_images(const convi_problem &p, ptrdiff_t threads, const char **
 
 inline images make_images(const convi_problem &p)
 {
-    return {make_view(p.in, 1), make_view(p.out, 1), convi_pool_y(&p), convi_pool_x(&p)};
+    return {make_view(p.in, 1), make_view(p.out, 1), convi_pool_y(&p), convi_pool_x(&p),
+            convi_pool_scale(&p)};
 }
 
 inline void bind(images &job, const convi_operands &operands)
@@ -136,13 +148,13 @@ __device__ __forceinline__ void pool_window(const images &job, int y, int x, flo
             load(int(rows.first) + i * int(job.y.axis.dilation),
                  int(columns.first) + j * int(job.x.axis.dilation), tap);
             for (int c = 0; c < N; c++)
-                row[c] = Kind::both(row[c], tap[c]);
+                row[c] = Kind::both(row[c], Kind::scaled(tap[c], job.scale));
         }
         for (int c = 0; c < N; c++)
             result[c] = Kind::both(result[c], row[c]);
     }
-    const float count =
-        float(int(convi_pool_count(&job.y, y))) * float(int(convi_pool_count(&job.x, x)));
+    const float count = float(int(convi_pool_count(&job.y, y))) *
+                        float(int(convi_pool_count(&job.x, x))) * job.scale;
     for (float &value : result)
         value = Kind::finish(value, count);
 }

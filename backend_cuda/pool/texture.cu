@@ -115,8 +115,7 @@ bool applies(const conv_context *, const convi_problem *p, const char **why)
     if (in.n_step < 0 || in.c_step < 0 || in.w_step < 0 || (in.w - 1) * in.w_step >= pitch_of(in))
         return false;
     *why = "its sums would be too long for f32";
-    return (p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM) &&
-           fits_images(*p, convi_element_count(&p->out), why);
+    return convi_separable_sums_suffice(p) && fits_images(*p, convi_element_count(&p->out), why);
 }
 
 /* Plain loads pass through the same cache, so it runs only when it is asked for. */

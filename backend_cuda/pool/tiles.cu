@@ -67,8 +67,10 @@ __device__ __forceinline__ void pool_column(const tiles_job &job, position top,
         samples += offset(job.in, top);
         slide<Kind>(int(job.y.axis.taps), result, [&](int i) {
             const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
-            return inside ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_step))
-                          : Kind::NEUTRAL;
+            return Kind::scaled(inside
+                                    ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_step))
+                                    : Kind::NEUTRAL,
+                                job.scale);
         });
     });
 }
@@ -107,7 +109,7 @@ __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant
 
     if (thread >= job.width || at.x >= job.out.w)
         return;
-    const float columns = counted_from(job.x, left);
+    const float columns = counted_from(job.x, left) * job.scale;
     for_rows<SIDE>(job.out, at, job.out.h - at.y, [&](int row, auto *to) {
         store_sample(to, Kind::finish(tile[row][thread], columns * counted_from(job.y, top + row)));
     });
@@ -157,7 +159,8 @@ bool applies(const conv_context *, const convi_problem *p, const char **why)
     for (const convi_axis *axis : {&p->y, &p->x})
         if (axis->taps > MOST_TAPS || axis->stride > 1 || axis->dilation > 1)
             return false;
-    return fits_images(*p, count_blocks(*p), why);
+    *why = "its sums would be too long for f32";
+    return convi_separable_sums_suffice(p) && fits_images(*p, count_blocks(*p), why);
 }
 
 double cost(const conv_context *ctx, const convi_problem *p)

@@ -113,9 +113,7 @@ INLINE float larger(float a, float b)
 
 INLINE float combined(int combination, float total, float sample, float weight)
 {
-    return combination == WEIGH     ? total + sample * weight
-           : combination == AVERAGE ? total + sample
-                                    : larger(total, sample);
+    return combination == LARGEST ? larger(total, sample) : total + sample * weight;
 }
 
 INLINE float neutral(int combination)
@@ -129,6 +127,34 @@ INLINE float quotient(float a, float b)
     const float inverse = native_recip(b), guess = a * inverse;
     const float better = fma(fma(-guess, b, a), inverse, guess);
     return isfinite(better) ? better : guess;
+}
+
+/*
+ * Divides by a power of two. A value that only its rounding takes past the largest float becomes
+ * that float; the factor is CONVI_SATURATION.
+ */
+INLINE float unscaled(float value, float scale)
+{
+    const float inverse = as_float(2 * as_int(1.0f) - as_int(scale)); /* Negates the exponent. */
+    const float limit = FLT_MAX * scale;
+    return inverse * (fabs(value) < limit * 1.00005f ? clamp(value, -limit, limit) : value);
+}
+
+/* Of `count` samples, whose sum was made after multiplying them by `scale`. */
+INLINE float mean_of(float sum, float count, float scale)
+{
+    return unscaled(quotient(sum, count), scale);
+}
+
+/*
+ * A step of a compensated sum (Dekker's Fast2Sum): moves `*rest` into `*total`, and leaves in it
+ * what the rounding lost. The next terms are added to that.
+ */
+INLINE void carry_into(float *total, float *rest)
+{
+    const float sum = *total + *rest;
+    *rest = isfinite(sum) ? *rest - (sum - *total) : 0;
+    *total = sum;
 }
 
 /* Kahan's sum stands in for double precision. */

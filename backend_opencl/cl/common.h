@@ -63,6 +63,7 @@ typedef struct views {
     view in, out, residual;
     int top, left; /* The padding. */
     float border_value, low, high;
+    float scale; /* Against overflow: of an average's samples, or of a tiled filter's weights. */
     /* An average divides by its taps within these. */
     int counted_top, counted_bottom, counted_left, counted_right;
 } views;

@@ -12,6 +12,14 @@
 #define UNROLL_COLUMNS ROLLED
 #endif
 
+/* Compensated sums keep their high parts in a second set of rows. */
+#if COMPENSATES
+#define SUM_SETS 2
+#else
+#define SUM_SETS 1
+#endif
+#define SUMS (SUM_SETS * FILTERS)
+
 typedef struct tile {
     local float *samples;
     int rows, pitch;
@@ -42,7 +50,7 @@ INLINE void load_halo(const source *s, const tile *to)
     }
 }
 
-INLINE void slide(float sums[FILTERS][ROWS], local const float *samples, int pitch, int taps,
+INLINE void slide(float sums[SUMS][ROWS], local const float *samples, int pitch, int taps,
                   int most_taps, global const float *weights, int weight_step)
 {
     float window[ROWS];
@@ -62,9 +70,14 @@ INLINE void slide(float sums[FILTERS][ROWS], local const float *samples, int pit
                 sums[k][i] += window[i] * weight;
         }
     }
+#if COMPENSATES
+    UNROLL
+    for (int i = 0; i < FILTERS * ROWS; i++)
+        carry_into(&sums[FILTERS + i / ROWS][i % ROWS], &sums[i / ROWS][i % ROWS]);
+#endif
 }
 
-INLINE void add_piece(float sums[FILTERS][ROWS], const direct_family *f, const source *s, tile t,
+INLINE void add_piece(float sums[SUMS][ROWS], const direct_family *f, const source *s, tile t,
                       piece rows, piece columns, global const float *weights)
 {
     t.top += rows.first * f->y.dilation;
@@ -109,10 +122,10 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
     global const float *weights =
         AT(const float, weights) + (group * job.units.value + unit) * job.unit_step;
 
-    float sums[FILTERS][ROWS];
+    float sums[SUMS][ROWS];
     UNROLL
-    for (int i = 0; i < FILTERS * ROWS; i++)
-        sums[i / ROWS][i % ROWS] = weights[i / ROWS];
+    for (int i = 0; i < SUMS * ROWS; i++)
+        sums[i / ROWS][i % ROWS] = 0;
 
     const tile t = {samples,
                     ROWS + f.y.piece - 1,
@@ -132,6 +145,10 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
                   weights + (1 + c * f.y.taps * f.x.taps) * FILTERS);
     }
 
+    UNROLL
+    for (int i = 0; i < FILTERS * ROWS; i++)
+        sums[i / ROWS][i % ROWS] =
+            unscaled(sums[SUMS - FILTERS + i / ROWS][i % ROWS], v.scale) + weights[i / ROWS];
     UNROLL
     for (int k = 0; k < FILTERS; k++) {
         const int filter = unit * FILTERS + k;

@@ -156,7 +156,7 @@ KERNEL gemm(const gemm_job job, OPERANDS, OUTPUT(partial))
     const int first_quad = tile * (FILTERS / 4) + ITEM % PIXELS;
     UNROLL
     for (int i = 0; i < PIXELS * VECTORS; i++)
-        sums[i / VECTORS][i % VECTORS] = split ? 0 : biases[first_quad + i % VECTORS * PIXELS];
+        sums[i / VECTORS][i % VECTORS] = 0;
     fetch(&next, &f, &v, begin);
     for (int step = begin; step < end; step++) {
         lay_down(&next, &stages[step & 1]);
@@ -179,7 +179,7 @@ KERNEL gemm(const gemm_job job, OPERANDS, OUTPUT(partial))
         [(split * job.pixels + pixel) * (padded_filters(&job) / 4) + own_quad] =
             sums[i / VECTORS][i % VECTORS];
         else put_quad(&f.forms, &v, &to, outputs[own], group * job.filters + k, job.filters - k,
-                      sums[i / VECTORS][i % VECTORS]);
+                      sums[i / VECTORS][i % VECTORS] + biases[own_quad]);
     }
 }
 
@@ -197,6 +197,7 @@ KERNEL add_splits(const gemm_job job, OPERANDS, INPUT(partial))
     float4 sums = 0;
     for (int split = 0; split < job.splits; split++)
         sums += AT(const float4, partial)[split * quads + index];
+    sums += AT(const float4, weights)[index % (padded_filters(&job) / 4)];
     const int3 at = place_of(&v, pixel);
     const quad_sink to = quad_sink_of(&f, AT(uchar, out), AT(uchar, residual));
     put_quad(&f.forms, &v, &to, pixel_offsets(&v, at.x, at.y, at.z), group * job.filters + k,

@@ -83,7 +83,8 @@ INLINE float window_share(const general_job *job, global const uchar *in,
                 if (combination == LARGEST)
                     sum.total = larger(sum.total, sample);
                 else
-                    add_to(&sum, pools ? sample : sample * weight_at(job, weights, at.c, c, y, x));
+                    add_to(&sum,
+                           sample * (pools ? job->scale : weight_at(job, weights, at.c, c, y, x)));
             }
         }
     return sum.total;
@@ -112,7 +113,7 @@ KERNEL general(const general_job job, OPERANDS)
             if (f.combination == WEIGH)
                 value += AT(const float, weights)[at.c];
             if (f.combination == AVERAGE)
-                value = quotient(value, counted(&job.y, at.y) * counted(&job.x, at.x));
+                value = mean_of(value, counted(&job.y, at.y) * counted(&job.x, at.x), job.scale);
             if (f.has_residual)
                 value += load(AT(uchar, residual), f.residual.type, offset_of(&job.residual, at));
             store(AT(uchar, out), f.out.type, offset_of(&job.out, at),

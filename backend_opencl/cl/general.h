@@ -21,6 +21,7 @@ typedef struct general_job {
     wide outputs, channels, filters; /* The last two of a group. */
     wide filter_step;
     float border_value, low, high;
+    float scale; /* Of an average's samples, as convi_pool_scale(). */
     int is_separable;
     int team_rows, team_columns; /* Powers of two: the work-items that share a window. */
     int is_channels_first;       /* Whether neighbouring outputs are channels, not columns. */

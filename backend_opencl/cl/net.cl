@@ -53,6 +53,9 @@ KERNEL reduce(const reduce_job job, OPERANDS)
     local float shares[GROUP];
     const int combination = job.reduction == CONVI_LARGEST ? LARGEST : AVERAGE;
     const int teams = GROUP / job.team, member = ITEM % job.team;
+    /* It keeps the sum of a mean from overflowing. */
+    const float scale =
+        job.reduction == CONVI_MEAN ? ldexp(1.0f, -1 - ilogb((float)job.reduced.count)) : 1;
     for (wide first = get_group_id(0) * teams; first < job.kept.count;
          first += get_num_groups(0) * teams) {
         const wide output = first + ITEM / job.team;
@@ -64,13 +67,13 @@ KERNEL reduce(const reduce_job job, OPERANDS)
             if (combination == LARGEST)
                 sum.total = larger(sum.total, a);
             else
-                add_to(&sum,
-                       job.reduction == CONVI_DOT ? a * AT(float, residual)[at.b + term.b] : a);
+                add_to(&sum, job.reduction == CONVI_DOT ? a * AT(float, residual)[at.b + term.b]
+                                                        : a * scale);
         }
         const float total = team_total(shares, combination, sum.total, member, job.team, 1);
         if (member == 0 && output < job.kept.count)
             AT(float, out)
-        [at.out] = job.reduction == CONVI_MEAN ? quotient(total, job.reduced.count) : total;
+        [at.out] = job.reduction == CONVI_MEAN ? mean_of(total, job.reduced.count, scale) : total;
     }
 }
 

@@ -22,24 +22,38 @@ typedef global const float *weight_list;
 #define WEIGHTS(job) AT(const float, weights)
 #endif
 
-INLINE void add_tap(int combination, float *totals, const float *window, weight_list weights,
-                    int tap)
+/* Compensated sums keep their high parts in a second set of totals. */
+#if COMPENSATES
+#define TOTALS (2 * ROWS)
+#else
+#define TOTALS ROWS
+#endif
+
+/* `index` counts the taps that come in one run. */
+INLINE void add_tap(int combination, float *totals, const float *window, float weight, int index)
 {
-    const float weight = combination == WEIGH ? weights[tap] : 1;
     UNROLL
-    for (int i = 0; i < ROWS; i++)
+    for (int i = 0; i < ROWS; i++) {
         totals[i] = combined(combination, totals[i], window[i], weight);
+        if (TOTALS > ROWS && index % 16 == 0)
+            carry_into(totals + TOTALS - ROWS + i, totals + i);
+    }
 }
 
-INLINE void fill(float *totals, float value)
+INLINE void start_totals(int combination, float *totals)
 {
     UNROLL
-    for (int i = 0; i < ROWS; i++)
-        totals[i] = value;
+    for (int i = 0; i < TOTALS; i++)
+        totals[i] = neutral(combination);
+}
+
+INLINE float total_of(const float *totals, int i)
+{
+    return TOTALS > ROWS ? totals[TOTALS - ROWS + i] + totals[i] : totals[i];
 }
 
 INLINE void slide_down(float *totals, const separable_family *f, const source *s, column from,
-                       int top, weight_list weights, bool is_inner)
+                       int top, weight_list weights, float scale, bool is_inner)
 {
     const int step = f->y.stride * f->y.spacing;
     for (int phase = 0; phase < f->y.pieces; phase++) {
@@ -52,25 +66,27 @@ INLINE void slide_down(float *totals, const separable_family *f, const source *s
         UNROLL_TAPS
         for (int tap = 0; tap < rows.taps; tap++) {
             advance(window, sample_below(s, from, y, (tap + ROWS - 1) * step, is_inner));
-            add_tap(f->forms.combination, totals, window, weights, rows.first + tap * f->y.phases);
+            add_tap(f->forms.combination, totals, window,
+                    f->forms.combination == WEIGH ? weights[rows.first + tap * f->y.phases] : scale,
+                    tap);
         }
     }
 }
 
 INLINE void filter_column(local float *tile, const separable_family *f, const source *s, int top,
-                          int x, weight_list weights)
+                          int x, weight_list weights, float scale)
 {
     const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
-    float totals[ROWS];
-    fill(totals, neutral(f->forms.combination));
+    float totals[TOTALS];
+    start_totals(f->forms.combination, totals);
     const column from = column_of(s, x);
     if (is_inner(s, from, top, span))
-        slide_down(totals, f, s, from, top, weights, true);
+        slide_down(totals, f, s, from, top, weights, scale, true);
     else
-        slide_down(totals, f, s, from, top, weights, false);
+        slide_down(totals, f, s, from, top, weights, scale, false);
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        tile[i * f->pitch + ITEM] = totals[i];
+        tile[i * f->pitch + ITEM] = total_of(totals, i);
 }
 
 /* `samples` is where the first output meets the first of `taps` neighbouring taps. */
@@ -87,7 +103,8 @@ INLINE void slide_along(float *totals, const separable_family *f, local const fl
         UNROLL_TAPS
         for (int tap = 0; tap < (taps - phase + f->x.phases - 1) / f->x.phases; tap++) {
             advance(window, first[(tap + ROWS - 1) * step]);
-            add_tap(f->forms.combination, totals, window, weights, phase + tap * f->x.phases);
+            add_tap(f->forms.combination, totals, window,
+                    f->forms.combination == WEIGH ? weights[phase + tap * f->x.phases] : 1, tap);
         }
     }
 }
@@ -103,11 +120,12 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
         float value = results[i * f->pitch];
 
         if (f->forms.combination == AVERAGE)
-            value = quotient(
+            value = mean_of(
                 value,
                 across * (is_whole ? f->y.taps
                                    : taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
-                                                 v->counted_top, v->counted_bottom)));
+                                                 v->counted_top, v->counted_bottom)),
+                v->scale);
         if (is_whole || y < v->out.h)
             put(&f->forms, v, to, i * f->y.spacing, value);
     }
@@ -136,12 +154,14 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
 
     local float *own_row = tile + ITEM % ROWS * f.pitch;
     const int first = band_top(&f.x, ITEM / ROWS);
-    float totals[ROWS];
-    fill(totals, f.forms.combination == WEIGH ? AT(const float, weights)[f.y.taps + f.x.taps + c]
-                                              : neutral(f.forms.combination));
+    float totals[TOTALS];
+    start_totals(f.forms.combination, totals);
+    const float bias =
+        f.forms.combination == WEIGH ? AT(const float, weights)[f.y.taps + f.x.taps + c] : 0;
     for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
-                      left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights);
+                      left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights,
+                      v.scale);
         SYNC();
         if (first < f.width)
             slide_along(totals, &f, own_row + first * f.x.stride, min(f.x.piece, f.x.taps - tap),
@@ -151,7 +171,9 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (first < f.width)
-            own_row[first + i * f.x.spacing] = totals[i];
+            own_row[first + i * f.x.spacing] = f.forms.combination == WEIGH
+                                                   ? unscaled(total_of(totals, i), v.scale) + bias
+                                                   : total_of(totals, i);
     SYNC();
 
     const int x = left + ITEM;

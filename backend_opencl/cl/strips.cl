@@ -23,7 +23,7 @@ INLINE float4 combined_quad(int combination, float4 total, float4 samples, float
 {
     if (combination == LARGEST)
         return total > samples || isnan(total) ? total : samples;
-    return combination == WEIGH ? total + samples * weights : total + samples;
+    return total + samples * weights;
 }
 
 /* Loads are clamped into the image, not skipped, so that windows which overlap share them. */
@@ -40,7 +40,8 @@ INLINE void add_windows(float4 *totals, const strips_family *f, const strips_job
             UNROLL_FIXED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
-                const float4 weight = combination == WEIGH ? weights[tap * job->quads.value] : 1;
+                const float4 weight =
+                    combination == WEIGH ? weights[tap * job->quads.value] : job->views.scale;
                 UNROLL
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);
@@ -59,8 +60,8 @@ INLINE float4 averaged(const strips_family *f, const views *v, int y, int x, flo
     const float count =
         (float)taps_within(y, f->y.taps, f->y.dilation, v->counted_top, v->counted_bottom) *
         (float)taps_within(x, f->x.taps, f->x.dilation, v->counted_left, v->counted_right);
-    return (float4)(quotient(sums.x, count), quotient(sums.y, count), quotient(sums.z, count),
-                    quotient(sums.w, count));
+    return (float4)(mean_of(sums.x, count, v->scale), mean_of(sums.y, count, v->scale),
+                    mean_of(sums.z, count, v->scale), mean_of(sums.w, count, v->scale));
 }
 
 KERNEL strips(const strips_job job, OPERANDS)
@@ -84,7 +85,7 @@ KERNEL strips(const strips_job job, OPERANDS)
     float4 totals[ROWS];
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        totals[i] = combination == WEIGH ? *weights : neutral(combination);
+        totals[i] = neutral(combination);
     if (f.layer.in_quads && is_aligned(r.in))
         add_windows(totals, &f, &job, &r, weights + job.quads.value, true);
     else
@@ -93,6 +94,8 @@ KERNEL strips(const strips_job job, OPERANDS)
     const quad_sink to = quad_sink_of(&f.layer, AT(uchar, out), AT(uchar, residual));
     UNROLL
     for (int i = 0; i < ROWS; i++) {
+        if (combination == WEIGH)
+            totals[i] += *weights;
         if (combination == AVERAGE)
             totals[i] = averaged(&f, &v, r.y + i * f.y.stride, r.x, totals[i]);
         if (top + i < v.out.h)

@@ -9,6 +9,8 @@
 #error "conv needs NaN and infinity: build it without -ffast-math"
 #endif
 
+#include <stdbool.h>
+
 #ifdef __x86_64__
 
 #include <xmmintrin.h>
@@ -29,6 +31,15 @@ static inline void convi_float_mode_leave(convi_float_mode callers)
     _mm_setcsr(callers);
 }
 
+/* Whether this thread has had an overflow since it last asked, or entered the mode. */
+static inline bool convi_take_overflow(void)
+{
+    const unsigned state = _mm_getcsr();
+    if (state & _MM_EXCEPT_OVERFLOW)
+        _mm_setcsr(state & ~(unsigned)_MM_EXCEPT_OVERFLOW);
+    return state & _MM_EXCEPT_OVERFLOW;
+}
+
 #else
 
 #include <fenv.h>
@@ -46,6 +57,14 @@ static inline convi_float_mode convi_float_mode_enter(void)
 static inline void convi_float_mode_leave(convi_float_mode callers)
 {
     fesetenv(&callers);
+}
+
+static inline bool convi_take_overflow(void)
+{
+    const bool overflowed = fetestexcept(FE_OVERFLOW);
+    if (overflowed)
+        feclearexcept(FE_OVERFLOW);
+    return overflowed;
 }
 
 #endif

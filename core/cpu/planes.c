@@ -18,18 +18,16 @@ typedef struct planes_op {
     convi_plane_pass pass;                  /* What all blocks have in common. */
     ptrdiff_t band, bands, bundle, bundles; /* A block has so many rows, of so many planes. */
     ptrdiff_t task_blocks, filter_floats;
+    float overflow_scale;
     int workers;
     float weights[];
 } planes_op;
 
-typedef struct planes_run {
-    const planes_op *op;
-    const convi_operands *operands;
-} planes_run;
-
 /* A block prefetches the next: the band below, or else the top of the next planes. */
-static void run_block(const planes_op *op, const convi_operands *operands, ptrdiff_t index)
+static void run_block(const convi_pool_run *run, ptrdiff_t index)
 {
+    const planes_op *op = run->op;
+    const convi_operands *operands = run->operands;
     const convi_layout *in = &op->in, *out = &op->out;
     const ptrdiff_t y = convi_take_index(&index, op->bands) * op->band;
     const ptrdiff_t c = convi_take_index(&index, op->bundles) * op->bundle;
@@ -38,6 +36,7 @@ static void run_block(const planes_op *op, const convi_operands *operands, ptrdi
     pass.out = (float *)(convi_pointer(operands->out) + convi_byte_offset(out, index, c, 0, 0));
     pass.weights = op->weights + c * op->filter_floats;
     pass.planes = convi_min(op->bundle, out->c - c);
+    pass.scale = run->scale;
     pass.first_row = y;
     pass.end_row = convi_min(y + op->band, out->h);
     const ptrdiff_t planes = pass.end_row < out->h ? 0 : pass.planes;
@@ -54,18 +53,18 @@ static ptrdiff_t block_count(const planes_op *op)
 
 static void run_task(const void *argument, ptrdiff_t task, int worker)
 {
-    const planes_run *run = argument;
-    const ptrdiff_t end = convi_min((task + 1) * run->op->task_blocks, block_count(run->op));
+    const planes_op *op = ((const convi_pool_run *)argument)->op;
+    const ptrdiff_t end = convi_min((task + 1) * op->task_blocks, block_count(op));
     (void)worker;
-    for (ptrdiff_t block = task * run->op->task_blocks; block < end; block++)
-        run_block(run->op, run->operands, block);
+    for (ptrdiff_t block = task * op->task_blocks; block < end; block++)
+        run_block(argument, block);
 }
 
 static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const planes_op *op = (const planes_op *)base;
-    convi_parallel_for(op->ctx, op->workers, convi_div_up(block_count(op), op->task_blocks),
-                       run_task, &(planes_run){op, operands});
+    convi_pool_run_tasks(op->ctx, op->workers, convi_div_up(block_count(op), op->task_blocks),
+                         run_task, (convi_pool_run){op, operands, op->overflow_scale});
     return CONV_OK;
 }
 
@@ -162,7 +161,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                .clamp = convi_has_clamp(p),
                                .low = p->clamp_min,
                                .high = p->clamp_max},
-                      .filter_floats = floats};
+                      .filter_floats = floats,
+                      .overflow_scale = convi_pool_scale(p)};
     assert(op->kernel); /* applies() saw to it. */
     for (ptrdiff_t c = 0; floats > 0 && c < p->out.c; c++) {
         op->weights[c * floats] = p->bias[c];

@@ -22,8 +22,11 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type);
     for (ptrdiff_t i = 0; i < count; i++) {
         const ptrdiff_t x = convi_border_index(r->border, first + i * stride, r->width);
-        for (ptrdiff_t c = 0; c < r->pixel; c++)
-            *line++ = convi_sample(r->type, row + (x * r->step + c) * bytes);
+        if (r->pixel > CONVI_MAX_INTERLEAVE)
+            r->kernels->load(r->type, row + x * r->step * bytes, 1, r->pixel, line + i * r->pixel);
+        else
+            for (ptrdiff_t c = 0; c < r->pixel; c++)
+                line[i * r->pixel + c] = convi_sample(r->type, row + (x * r->step + c) * bytes);
     }
 }
 

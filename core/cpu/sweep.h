@@ -14,7 +14,7 @@ enum { CONVI_SWEEP_SEGMENTS = 3 }; /* A tile's left edge, its middle and its rig
 
 /* Where the arrays of one worker lie in its share of the workspace, in bytes. */
 typedef struct convi_sweep_memory {
-    ptrdiff_t ring;   /* float [channels][depth][ring_pitch] */
+    ptrdiff_t ring;   /* float [channels][ring_lines][ring_pitch] */
     ptrdiff_t loaded; /* float [line_pitch]: a row before the row filter. */
     ptrdiff_t sums;   /* float [rows][filters][sums_pitch], unless the kernel stores by itself. */
     ptrdiff_t lines;  /* pointers [segments][channels][depth] */
@@ -33,12 +33,18 @@ typedef struct convi_sweep {
     convi_row_reader reader;
     const convi_direct_kernel *kernel;
     bool separable;
+    bool compensates; /* Plain f32 sums would be too long for the error bounds. */
+    /*
+     * A separable window that is taller than the image meets rows several times. The ring then has
+     * a line for each row of the image and one for a constant border, and each is filtered once.
+     */
+    bool keeps_image;
 
     /*
      * With dilation, every `row_phases`th output row reads rows that are a dilation apart. Among
      * those, the next output row begins `row_stride` lines on, and a pass needs `depth` of them.
      */
-    ptrdiff_t row_phases, row_stride, depth;
+    ptrdiff_t row_phases, row_stride, depth, ring_lines;
     /*
      * With a stride, a line holds `phases` runs of every stride-th pixel, `phase_pitch` apart.
      * Within a run, taps lie `tap_step` apart, and reach `halo` samples past the last column.
@@ -59,6 +65,12 @@ typedef struct convi_sweep {
     /* What all passes have in common. Weights and bias are in blocks of kernel->filters. */
     convi_direct_pass pass;
     ptrdiff_t group_filters, group_blocks, block_weights;
+    /*
+     * A pass in which a sum overflows is repeated with `scaled_weights`, which are NULL if none
+     * can. The row of a separable filter is always scaled, and the column makes up for that.
+     */
+    const float *scaled_weights;
+    float scale, row_scale;
     const convi_row_kernel *row_kernel;
     convi_row_filter row_filter;
 } convi_sweep;

@@ -4,12 +4,13 @@
 #include "base/arith.h"
 #include "cpu/cpu.h"
 #include "device/context.h"
+#include "plan/accuracy.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 enum {
-    MAX_TAPS = 16384,        /* Longer sums in f32 can miss the error bound. */
+    MAX_TAPS = 16384,        /* This bounds the lines of a ring. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
     /* A column too tall for that may have this per tap: an FFT tile would be far more. */
     TALL_LINE_BYTES = 4096,
@@ -51,6 +52,12 @@ static void split_into_phases(convi_sweep *s)
     s->overhang = s->halo + 2 * (s->reader.pixel - 1);
 }
 
+/* A carry takes seven instructions for each accumulator. */
+static double carry_factor(const convi_sweep *s)
+{
+    return s->compensates ? 1 + 7.0 / CONVI_COMPENSATED_RUN : 1;
+}
+
 /* The time that a kernel would take, in multiply-adds of one lane. */
 static double kernel_work(const convi_sweep *s, const convi_direct_kernel *k)
 {
@@ -65,7 +72,8 @@ static double kernel_work(const convi_sweep *s, const convi_direct_kernel *k)
     const double block = (double)s->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + 40;
 
     const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, s->row_phases), k->rows);
-    return block * s->ctx->kernels->lanes * (double)(p->out.n * s->row_phases * passes) *
+    return block * carry_factor(s) * s->ctx->kernels->lanes *
+           (double)(p->out.n * s->row_phases * passes) *
            (double)convi_div_up(p->out.w, k->columns) *
            (double)(p->groups * convi_div_up(s->group_filters, k->filters));
 }
@@ -75,6 +83,7 @@ static void choose_kernel(convi_sweep *s)
     double least = INFINITY;
     for (const convi_direct_kernel *k = s->ctx->kernels->direct; k->run; k++) {
         const bool fits = (k->kw == 0 || k->kw == s->pass.kw) &&
+                          (k->run_compensated || !s->compensates) &&
                           (k->rows == 1 || (s->row_stride == 1 && s->pass.kh >= k->rows - 1));
         if (fits && kernel_work(s, k) < least) {
             least = kernel_work(s, k);
@@ -131,7 +140,7 @@ static void lay_out_memory(convi_sweep *s, ptrdiff_t tile)
     s->ring_pitch = s->separable ? s->sums_pitch : s->line_pitch;
 
     convi_sweep_memory m = {0};
-    m.ring = reserve(&m, lines, s->ring_pitch, sizeof(float));
+    m.ring = reserve(&m, lines / s->depth * s->ring_lines, s->ring_pitch, sizeof(float));
     m.loaded = reserve(&m, s->separable, s->line_pitch, sizeof(float));
     m.sums = reserve(&m, s->stores_directly ? 0 : s->kernel->rows * s->filters, s->sums_pitch,
                      sizeof(float));
@@ -156,7 +165,7 @@ static void choose_tile(convi_sweep *s)
     const ptrdiff_t unit =
         s->kernel->columns / convi_gcd(s->kernel->columns, LINE_FLOATS) * LINE_FLOATS;
     const double lines =
-        (double)s->channels * (double)s->depth * (double)(s->separable ? 1 : s->phases) +
+        (double)s->channels * (double)s->ring_lines * (double)(s->separable ? 1 : s->phases) +
         (s->stores_directly ? 0 : (double)(s->kernel->rows * s->filters));
     const double cached = cached_bytes(s->ctx->kernels) / (lines * sizeof(float));
     const ptrdiff_t widest =
@@ -194,7 +203,9 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     *s = (convi_sweep){.ctx = ctx,
                        .problem = *problem,
                        .reader = convi_input_reader(ctx->kernels, problem),
-                       .separable = separable};
+                       .separable = separable,
+                       .compensates = separable ? !convi_separable_sums_suffice(problem)
+                                                : !convi_plain_sum_suffices(problem)};
     const convi_problem *p = &s->problem;
     fold_channels(s);
     split_into_phases(s);
@@ -205,6 +216,8 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     choose_kernel(s);
     bundle_groups(s);
     s->depth = p->y.taps + s->kernel->rows - 1;
+    s->keeps_image = separable && p->y.taps > p->in.h;
+    s->ring_lines = s->keeps_image ? p->in.h + 1 : s->depth;
     s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
     s->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(s);
     s->stores_directly = (p->out.w_step == 1 || p->out.w == 1) && !p->has_residual;
@@ -242,7 +255,7 @@ static double seconds(const convi_sweep *s)
     const double loaded = rows * (double)s->phases * (double)(p->out.w + s->tiles * s->halo);
     const double filtered = s->separable ? rows * (double)p->out.w : 0;
     const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + 4;
-    const double work = kernel_work(s, s->kernel) + filtered * row_taps +
+    const double work = kernel_work(s, s->kernel) + filtered * row_taps * carry_factor(s) +
                         (s->reads_in_place ? 0 : 3 * loaded) +
                         (s->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
     const double scattered = scattered_work(s, &p->in) * loaded +
@@ -315,7 +328,7 @@ static ptrdiff_t link_taps(const convi_sweep *s, int spacing, convi_tap_chain *c
         for (ptrdiff_t pieces = convi_div_up(left, longest); pieces > 0; pieces--, count++) {
             convi_tap_chain chain = {.offset = tap_offset(s, kx), .length = (int)(left / pieces)};
             for (int i = 0; i < chain.length; i++, left--, kx += apart)
-                chain.weights[i] = s->problem.row[kx];
+                chain.weights[i] = s->problem.row[kx] * s->row_scale;
             if (chains)
                 chains[count] = chain;
         }
@@ -336,7 +349,8 @@ static void chain_taps(convi_sweep *s, convi_tap_chain *chains)
             s->row_kernel = k;
         }
     }
-    s->row_filter = (convi_row_filter){chains, link_taps(s, s->row_kernel->spacing, chains)};
+    s->row_filter =
+        (convi_row_filter){chains, link_taps(s, s->row_kernel->spacing, chains), s->compensates};
     qsort(chains, s->row_filter.count, sizeof *chains, longer_first);
 }
 
@@ -353,8 +367,16 @@ static void pack_weights(const convi_sweep *s, float *weights, float *bias)
         for (ptrdiff_t c = 0; c < s->pass.channels; c++)
             for (ptrdiff_t y = 0; y < s->pass.kh; y++)
                 for (ptrdiff_t x = 0; x < s->pass.kw; x++, to += block_filters)
-                    *to = s->separable ? p->column[y] : convi_weight(p, k, c, y, x);
+                    *to = s->separable ? p->column[y] / s->row_scale : convi_weight(p, k, c, y, x);
     }
+}
+
+static void scale_weights(convi_sweep *s, ptrdiff_t count, float *scaled)
+{
+    s->scale = convi_filter_scale(&s->problem);
+    s->scaled_weights = s->scale < 1 ? scaled : NULL;
+    for (ptrdiff_t i = 0; i < count; i++)
+        scaled[i] = s->pass.weights[i] * s->scale;
 }
 
 static double magnitude(const float *values, ptrdiff_t count)
@@ -448,8 +470,8 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     s->group_blocks = convi_div_up(s->group_filters, s->kernel->filters);
     s->block_weights = s->pass.channels * s->pass.kh * s->pass.kw * s->kernel->filters;
     const ptrdiff_t blocks = p->groups * s->group_blocks;
-    float *weights =
-        convi_allocate_zeroed(ctx, blocks, (s->block_weights + s->kernel->filters) * sizeof(float));
+    float *weights = convi_allocate_zeroed(
+        ctx, blocks, (2 * s->block_weights + s->kernel->filters) * sizeof(float));
     ptrdiff_t *taps = convi_allocate(ctx, s->pass.kw, sizeof *taps);
     convi_tap_chain *chains = convi_allocate(ctx, separable ? p->x.taps : 0, sizeof *chains);
     s->pass.weights = weights;
@@ -461,8 +483,10 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     }
 
     float *bias = weights + blocks * s->block_weights;
-    s->pass.bias = bias;
+    s->pass.bias = magnitude(p->bias, p->out.c) > 0 ? bias : NULL;
+    s->row_scale = separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
     pack_weights(s, weights, bias);
+    scale_weights(s, blocks * s->block_weights, bias + blocks * s->kernel->filters);
     for (ptrdiff_t kx = 0; kx < s->pass.kw; kx++)
         taps[kx] = tap_offset(s, kx) * (ptrdiff_t)sizeof(float);
     if (separable)

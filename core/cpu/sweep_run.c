@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "base/border.h"
+#include "base/float_mode.h"
 #include "device/context.h"
 
 enum {
@@ -160,6 +161,29 @@ static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptr
         seg->lines[at] = filter_line(t, seg, row, next, seg->ring + slot);
 }
 
+/* Fills the ring of a sweep that keeps the image. */
+static void filter_image(const task *t)
+{
+    const convi_sweep *s = t->sweep;
+    const ptrdiff_t height = s->problem.in.h;
+    for (ptrdiff_t line = 0; line < s->channels * s->ring_lines; line++) {
+        const ptrdiff_t c = line / s->ring_lines, y = line % s->ring_lines;
+        const char *row = y < height ? t->in + y * t->row_bytes + c * t->channel_bytes : NULL;
+        for (const segment *seg = t->segments; seg < t->segments + t->segment_count; seg++)
+            filter_line(t, seg, row, NULL, seg->ring + line * s->ring_pitch);
+    }
+}
+
+/* As fetch_line(), from the image that is kept. */
+static void find_line(const task *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t line)
+{
+    const convi_sweep *s = t->sweep;
+    const ptrdiff_t row = convi_border_index(s->problem.border, y, s->problem.in.h);
+    const ptrdiff_t slot = c * s->ring_lines + (row < 0 ? s->problem.in.h : row);
+    for (const segment *seg = t->segments; seg < t->segments + t->segment_count; seg++)
+        seg->lines[c * s->depth + line] = seg->ring + slot * s->ring_pitch;
+}
+
 /* Moves the window of lines down, keeping those that the last pass and this one share. */
 static void advance(task *t, ptrdiff_t fresh)
 {
@@ -173,7 +197,7 @@ static void advance(task *t, ptrdiff_t fresh)
     ptrdiff_t y = row_of_line(t, kept);
     for (ptrdiff_t line = kept; line < s->depth; line++, y += s->problem.y.dilation) {
         for (ptrdiff_t c = 0; c < s->channels; c++)
-            fetch_line(t, c, y, line);
+            (s->keeps_image ? find_line : fetch_line)(t, c, y, line);
         t->slot = t->slot + 1 < s->depth ? t->slot + 1 : 0;
     }
 }
@@ -225,6 +249,24 @@ static void write_sums(const task *t, const segment *seg)
     }
 }
 
+static void run_kernel(const convi_sweep *s, const convi_direct_pass *pass)
+{
+    void (*const run)(const convi_direct_pass *) =
+        s->compensates ? s->kernel->run_compensated : s->kernel->run;
+    run(pass);
+    if (!s->scaled_weights || !convi_take_overflow())
+        return;
+    const convi_unscaling how = {s->scale, pass->bias, pass->clamp ? pass->low : -INFINITY,
+                                 pass->clamp ? pass->high : INFINITY};
+    convi_direct_pass scaled = *pass;
+    scaled.weights = s->scaled_weights + (pass->weights - s->pass.weights);
+    scaled.bias = NULL;
+    scaled.clamp = false;
+    scaled.unscaling = &how;
+    run(&scaled);
+    convi_take_overflow(); /* Some outputs may truly be too large. */
+}
+
 /* `pass` is the task's, and has the rows to prefetch. */
 static void compute(const task *t, const segment *seg, convi_direct_pass *pass, char **out)
 {
@@ -235,16 +277,17 @@ static void compute(const task *t, const segment *seg, convi_direct_pass *pass, 
     pass->ahead.start = seg->x * s->prefetch_step;
     pass->stream = s->pass.stream && starts_cache_line(to);
     pass->weights = s->pass.weights + block * s->block_weights;
-    pass->bias = s->pass.bias + block * s->kernel->filters;
+    ptrdiff_t filter = block * s->kernel->filters;
 
     for (ptrdiff_t group = 0; group < s->bundle; group++) {
         pass->lines = seg->lines + group * pass->channels * s->depth;
         for (ptrdiff_t f = 0; f < s->group_filters; f += s->kernel->filters) {
             aim(s, to + (group * s->group_filters + f) * s->out_filter_bytes, t->end_row - t->row,
                 s->group_filters - f, out);
-            s->kernel->run(pass);
+            pass->bias = s->pass.bias ? s->pass.bias + filter : NULL;
+            run_kernel(s, pass);
             pass->weights += s->block_weights;
-            pass->bias += s->kernel->filters;
+            filter += s->kernel->filters;
             pass->ahead.count = 0;
         }
     }
@@ -273,6 +316,8 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
     t.out += convi_byte_offset(&p->out, t.n, t.filter, 0, 0);
     t.memory += worker * s->memory.size;
     cut_tile(&t, x, convi_min(x + s->tile, p->out.w));
+    if (s->keeps_image)
+        filter_image(&t);
 
     char *out[MAX_BLOCK_LINES];
     convi_direct_pass pass = s->pass;

@@ -59,7 +59,7 @@ INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *
         ((uintptr_t)at.y * pass->y.in + pass->vectors[v].channel) * sizeof(float);
 
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-        sums[p] = vec_load(bias);
+        sums[p] = vec_set(0);
     for (const convi_tap_row *row = pass->rows; row < pass->rows + pass->row_count; row++) {
         if (row->missing >> at.y & 1)
             continue;
@@ -70,6 +70,8 @@ INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *
             add_row(s, sums, w, bias + row->weights + c * s.taps * LANES,
                     s.permutes ? pass->lanes + (v * channels + c) * LANES : NULL);
     }
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++)
+        sums[p] = vec_add(sums[p], vec_load(bias));
 }
 
 INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)

@@ -1,16 +1,42 @@
 /*
  * Direct convolution with vectors along the row. Most loads are unaligned, so each one feeds
  * several output rows or filters. Every output adds its taps in the same order, wherever in a
- * block it lies.
+ * row it lies.
  */
+#include "base/arith.h"
 #include "kernels/isa.h"
+#include "plan/accuracy.h"
+
+#include <float.h>
 
 enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512, VECTOR_BYTES = sizeof(vec) };
 
 /* Constants of one specialisation. */
 typedef struct shape {
     int rows, filters, vectors, kw;
+    bool compensates;
 } shape;
+
+/* The high parts of compensated sums, whose low parts are the accumulators. */
+typedef struct totals {
+    vec each[MAX_SUMS];
+    int room; /* The taps that are left before the next carry. */
+} totals;
+
+INLINE int sum_count(shape s)
+{
+    return s.rows * s.filters * s.vectors;
+}
+
+INLINE void count_tap(shape s, vec *sums, totals *high)
+{
+    if (!s.compensates || __builtin_expect(--high->room > 0, 1))
+        return;
+    vec *each = high->each + opaque_index(0); /* They must stay out of registers. */
+    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+        sums[i] = carry_into(each + i, sums[i]);
+    high->room = CONVI_COMPENSATED_RUN;
+}
 
 /*
  * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back.
@@ -85,7 +111,7 @@ INLINE void request_row(shape s, requests *r)
 }
 
 /* `weights` is the kernel row that output row 0 would use with this line. */
-INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
+INLINE void add_line(shape s, int first, int last, vec *sums, totals *high, const float *line,
                      const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, requests *r)
 {
     line = opaque(line);
@@ -102,10 +128,11 @@ INLINE void add_line(shape s, int first, int last, vec *sums, const float *line,
                     weights + kx * s.filters, s.kw * s.filters);
     } else {
         ptrdiff_t kx = -kw; /* Counting up to 0 saves a comparison. */
-        do
+        do {
             add_tap(s, first, last, sums, tap_at(line, taps[kw + kx]),
                     weights + (kw + kx) * s.filters, kw * s.filters);
-        while (++kx != 0);
+            count_tap(s, sums, high);
+        } while (++kx != 0);
     }
 }
 
@@ -117,15 +144,25 @@ INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *t
     const float *const *lines = pass->lines;
     const float *w = pass->weights;
 
-    UNROLLED_FOR (int i = 0; i < s.rows * s.filters * s.vectors; i++)
-        sums[i] = vec_set(pass->bias[i / s.vectors % s.filters]);
+    totals high;
+    high.room = CONVI_COMPENSATED_RUN;
+    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+        sums[i] = high.each[i] = vec_set(0);
     for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * step) {
         UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += step)
-            add_line(s, 0, r, sums, *lines++ + x, w, taps, kw, ahead);
+            add_line(s, 0, r, sums, &high, *lines++ + x, w, taps, kw, ahead);
         for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += step)
-            add_line(s, 0, s.rows - 1, sums, *lines++ + x, w, taps, kw, ahead);
+            add_line(s, 0, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
         UNROLLED_FOR (int r = 1; r < s.rows; r++, w += step)
-            add_line(s, r, s.rows - 1, sums, *lines++ + x, w, taps, kw, ahead);
+            add_line(s, r, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
+    }
+    if (s.compensates) {
+        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+            sums[i] = vec_add(sums[i], high.each[i]);
+    }
+    if (pass->bias) {
+        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+            sums[i] = vec_add(sums[i], vec_set(pass->bias[i / s.vectors % s.filters]));
     }
 }
 
@@ -150,20 +187,38 @@ INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, 
     }
 }
 
-/* The block at the end of a row, which holds more columns than the output has. */
-static void store_partial(const convi_direct_pass *pass, ptrdiff_t x, const float *sums, int lines,
-                          int columns)
+/* A sum that only its rounding takes past the largest float becomes that float. */
+static void unscale(const convi_unscaling *how, int filter, float *sums, int columns)
 {
-    for (int i = 0; i < lines; i++)
+    const vec limit = vec_set(FLT_MAX * how->scale * CONVI_SATURATION);
+    const vec bias = vec_set(how->bias ? how->bias[filter] : 0);
+    for (int x = 0; x < columns; x += LANES) {
+        const vec sum = vec_load(sums + x), whole = vec_mul(sum, vec_set(1 / how->scale));
+        const vec kept = vec_if_less(vec_abs(sum), limit,
+                                     vec_clamp(whole, vec_set(-FLT_MAX), vec_set(FLT_MAX)), whole);
+        vec_store(sums + x, vec_clamp(vec_add(kept, bias), vec_set(how->low), vec_set(how->high)));
+    }
+}
+
+/* For the block at the end of a row, which holds more columns than the output has, and scaled ones.
+ */
+static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
+                                                    ptrdiff_t x, float *sums)
+{
+    const int columns = s.vectors * LANES;
+    for (int i = 0; i < s.rows * s.filters; i++, sums += columns) {
+        if (pass->unscaling)
+            unscale(pass->unscaling, i % s.filters, sums, columns);
         if (pass->out[i])
-            ISA_NAME(line).store(sums + i * columns, pass->width - x, pass->type,
+            ISA_NAME(line).store(sums, convi_min(pass->width - x, columns), pass->type,
                                  pass->out[i] + x * conv_type_size(pass->type), 1);
+    }
 }
 
 INLINE void run_pass(shape s, const convi_direct_pass *pass)
 {
     CLAIM_REGISTERS();
-    const int columns = s.vectors * LANES, count = s.rows * s.filters * s.vectors;
+    const int columns = s.vectors * LANES, count = sum_count(s);
     ptrdiff_t taps[MAX_WIDTH]; /* A copy that stores cannot alias, so it may stay in registers. */
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
         taps[kx] = pass->taps[kx];
@@ -185,10 +240,10 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
                 sums[i] = vec_clamp(sums[i], vec_set(pass->low), vec_set(pass->high));
         }
 
-        if (x + columns > pass->width) {
+        if (x + columns > pass->width || pass->unscaling) {
             float spilled[MAX_SUMS * LANES];
             store_vectors(CONV_F32, spilled, sums, count);
-            store_partial(pass, x, spilled, s.rows * s.filters, columns);
+            store_spilled(s, pass, x, spilled);
         } else if (pass->stream) {
             store_block(s, CONV_F32, true, pass->out, x, sums);
         } else if (pass->type == CONV_F32) {
@@ -201,13 +256,24 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
     }
 }
 
-#define DEFINE(rows, filters, vectors, kw)                                                         \
-    static void run_##rows##x##filters##x##vectors##_width##kw(const convi_direct_pass *pass)      \
+/* Only the blocks for one filter of any width have a compensated form. */
+#define EXISTS(filters, kw, compensates) (!(compensates) || ((filters) == 1 && (kw) == 0))
+
+#define DEFINE(rows, filters, vectors, kw, compensates)                                            \
+    static void run_##rows##x##filters##x##vectors##_width##kw##_##compensates(                    \
+        const convi_direct_pass *pass)                                                             \
     {                                                                                              \
-        run_pass((shape){rows, filters, vectors, kw}, pass);                                       \
+        if (EXISTS(filters, kw, compensates))                                                      \
+            run_pass((shape){rows, filters, vectors, kw, compensates}, pass);                      \
     }
-DIRECT_BLOCKS(DEFINE)
+#define DEFINE_BOTH(...) DEFINE(__VA_ARGS__, 0) DEFINE(__VA_ARGS__, 1)
+DIRECT_BLOCKS(DEFINE_BOTH)
 
 #define LIST(rows, filters, vectors, kw)                                                           \
-    {run_##rows##x##filters##x##vectors##_width##kw, rows, filters, (vectors)*LANES, kw},
-const convi_direct_kernel ISA_NAME(direct)[] = {DIRECT_BLOCKS(LIST){NULL, 0, 0, 0, 0}};
+    {run_##rows##x##filters##x##vectors##_width##kw##_0,                                           \
+     EXISTS(filters, kw, 1) ? run_##rows##x##filters##x##vectors##_width##kw##_1 : NULL,           \
+     rows,                                                                                         \
+     filters,                                                                                      \
+     (vectors)*LANES,                                                                              \
+     kw},
+const convi_direct_kernel ISA_NAME(direct)[] = {DIRECT_BLOCKS(LIST){NULL}};

@@ -140,7 +140,7 @@ INLINE void sum_tile(shape s, const convi_gemm_pass *pass, tile_run *run, const 
 {
     const int width = s.vectors * LANES, filters = width / s.fold;
     UNROLLED_FOR (int i = 0; i < s.pixels * s.vectors; i++)
-        sums[i] = vec_load(pass->bias + i % s.vectors * LANES);
+        sums[i] = vec_set(0);
     if (lines_ahead(s) > 0 && __builtin_expect(run->ahead >= run->turn, 0))
         turn_to_next_span(run);
     uintptr_t ahead = run->ahead;
@@ -186,7 +186,8 @@ INLINE void fold_sums(shape s, vec *sums)
     (void)s, (void)sums;
 }
 
-INLINE void store_tile(shape s, const tile_run *run, const convi_sink *sink, int part, vec *sums)
+INLINE void store_tile(shape s, const tile_run *run, const convi_sink *sink, const float *bias,
+                       int part, vec *sums)
 {
     const int last = s.vectors - 1;
     if (sink->residual) {
@@ -197,6 +198,10 @@ INLINE void store_tile(shape s, const tile_run *run, const convi_sink *sink, int
                     vec_add(sums[p * s.vectors + v],
                             load_lanes(residual + v * LANES, v == last ? part : 0));
         }
+    }
+    if (bias) {
+        UNROLLED_FOR (int i = 0; i < s.pixels * s.vectors; i++)
+            sums[i] = vec_add(sums[i], vec_load(bias + i % s.vectors * LANES));
     }
     clamp_sums(sink, sums, s.pixels * s.vectors);
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
@@ -236,7 +241,7 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
         }
         sum_tile(s, pass, run, inputs, sums);
         fold_sums(s, sums);
-        store_tile(folded(s), run, &sink, part, sums);
+        store_tile(folded(s), run, &sink, pass->bias, part, sums);
         if (--left == 0)
             return;
         move_inputs(s, inputs, run->step.in);

@@ -38,6 +38,17 @@ INLINE float sum_of_lanes(vec a)
     return total;
 }
 
+/*
+ * A step of a compensated sum (Dekker's Fast2Sum): adds `rest` to `*total`, and returns what the
+ * rounding lost. The next terms are added to that.
+ */
+INLINE vec carry_into(vec *total, vec rest)
+{
+    const vec sum = vec_add(*total, rest), lost = vec_sub(rest, vec_sub(sum, *total));
+    *total = sum;
+    return vec_if_less(vec_abs(sum), vec_set(__builtin_inff()), lost, vec_set(0));
+}
+
 /* One lane may have no fused multiply-add. */
 INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
 {

@@ -39,6 +39,9 @@ typedef struct convi_line_kernels {
     void (*add)(const float *from, ptrdiff_t count, float *to);
     void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
     void (*clamp)(float low, float high, ptrdiff_t count, float *values);
+    /* Interleaves four adjacent runs of `count` integers each, and the inverse of that. */
+    void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
+    void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
 } convi_line_kernels;
 
 /* Rows that a later call will read, to be prefetched as this one moves along. */
@@ -48,12 +51,19 @@ typedef struct convi_prefetch {
     ptrdiff_t start, column_bytes; /* Column x lies at start + x * column_bytes in each. */
 } convi_prefetch;
 
+/* For weights that hold a factor against overflow: out = clamp(sum / scale + bias). */
+typedef struct convi_unscaling {
+    float scale;
+    const float *bias; /* [filters], or NULL. */
+    float low, high;
+} convi_unscaling;
+
 /* One pass of a direct kernel: `rows` consecutive output rows of `filters` filters. */
 typedef struct convi_direct_pass {
     const float *const *lines; /* [channels][kh + rows - 1], readable to a whole block. */
     const ptrdiff_t *taps;     /* [kw]: bytes from a line's start to each tap; 0 first. */
     const float *weights;      /* [channels][kh][kw][filters] */
-    const float *bias;         /* [filters] */
+    const float *bias;         /* [filters], or NULL. It is added last. */
     ptrdiff_t channels, kh, kw, width;
 
     char *const *out; /* [rows][filters], each `width` packed samples, or NULL to drop them. */
@@ -62,12 +72,14 @@ typedef struct convi_direct_pass {
     float low, high;
     bool stream; /* Bypass the caches. Needs aligned f32 rows, and a fence later. */
     convi_prefetch ahead;
+    const convi_unscaling *unscaling; /* Or NULL. It takes the place of the bias and the clamp. */
 } convi_direct_pass;
 
 typedef struct convi_direct_kernel {
-    void (*run)(const convi_direct_pass *pass); /* Needs kh >= rows - 1. */
-    int rows, filters, columns;                 /* The block that it keeps in registers. */
-    int kw;                                     /* 0 if it takes any. */
+    void (*run)(const convi_direct_pass *pass);             /* Needs kh >= rows - 1. */
+    void (*run_compensated)(const convi_direct_pass *pass); /* For long sums. May be NULL. */
+    int rows, filters, columns; /* The block that it keeps in registers. */
+    int kw;                     /* 0 if it takes any. */
 } convi_direct_kernel;
 
 /* Taps that share their loads: they lie whole vectors apart, or one shift makes up the rest. */
@@ -82,6 +94,7 @@ typedef struct convi_tap_chain {
 typedef struct convi_row_filter {
     const convi_tap_chain *chains; /* The longest first. */
     ptrdiff_t count;
+    bool compensates; /* For long sums. */
 } convi_row_filter;
 
 typedef struct convi_row_kernel {

@@ -49,10 +49,11 @@ typedef struct convi_gemm_pass {
     ptrdiff_t rows, columns;
     convi_steps y, x;
     const convi_segment *segments;
-    const float *weights, *bias; /* [][filters] and [filters], padded to whole vectors. */
+    const float *weights; /* [][filters], padded to whole vectors. */
+    const float *bias;    /* Readable to a whole vector, or NULL. It is added last. */
     ptrdiff_t segment_count, filters;
     ptrdiff_t depth; /* The sum of the segments' lengths. */
-    /* Weights are [][filters][2] for pairs of inputs, and so is the bias. */
+    /* Weights are [][filters][2] for pairs of inputs. */
     bool paired;
     convi_sink sink;
     convi_span next_weights, next_input;

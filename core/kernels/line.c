@@ -160,4 +160,39 @@ static void clamp(float low, float high, ptrdiff_t count, float *values)
     }
 }
 
-const convi_line_kernels ISA_NAME(line) = {load, store, interleave, add, accumulate, clamp};
+#define DEFINE_SHUFFLES(bits)                                                                      \
+    static void shuffle_##bits(const uint##bits##_t *restrict from, ptrdiff_t count,               \
+                               uint##bits##_t *restrict to)                                        \
+    {                                                                                              \
+        ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)                                               \
+            UNROLLED_FOR (int i = 0; i < 4; i++)                                                   \
+                to[4 * x + i] = from[i * count + x];                                               \
+    }                                                                                              \
+    static void unshuffle_##bits(const uint##bits##_t *restrict from, ptrdiff_t count,             \
+                                 uint##bits##_t *restrict to)                                      \
+    {                                                                                              \
+        ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)                                               \
+            UNROLLED_FOR (int i = 0; i < 4; i++)                                                   \
+                to[i * count + x] = from[4 * x + i];                                               \
+    }
+DEFINE_SHUFFLES(8)
+DEFINE_SHUFFLES(16)
+
+static void shuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
+{
+    if (type == CONV_U8)
+        shuffle_8(from, count, to);
+    else
+        shuffle_16(from, count, to);
+}
+
+static void unshuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
+{
+    if (type == CONV_U8)
+        unshuffle_8(from, count, to);
+    else
+        unshuffle_16(from, count, to);
+}
+
+const convi_line_kernels ISA_NAME(line) = {load,       store, interleave, add,
+                                           accumulate, clamp, shuffle,    unshuffle};

@@ -16,6 +16,7 @@ enum { MAX_TAPS = 5, MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(fl
 typedef struct shape {
     convi_plane_job job;
     int taps, stride;
+    bool scales;
 } shape;
 
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
@@ -73,9 +74,10 @@ typedef struct strip {
     float *out;
     ptrdiff_t first_top, end_top; /* The rows of inputs where its windows start. */
     int part;
+    float scale;
     bool inside; /* No source sticks out of the row. */
     source sources[MAX_TAPS];
-    vec columns;   /* That each average counts. */
+    vec columns;   /* That each average counts, times the scale. */
     vec high, low; /* The inverse of that many whole columns, as in convi_inverse. */
 } strip;
 
@@ -99,8 +101,9 @@ INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, stri
     const vec first = vec_mul(vec_load(lane_numbers), vec_set((float)s.stride));
     const vec begin = vec_set((float)(x->counted_begin - left));
     const vec end = vec_set((float)(x->counted_end - left));
-    k->columns = vec_sub(vec_clamp(vec_add(first, vec_set((float)s.taps)), begin, end),
-                         vec_clamp(first, begin, end));
+    const vec columns = vec_sub(vec_clamp(vec_add(first, vec_set((float)s.taps)), begin, end),
+                                vec_clamp(first, begin, end));
+    k->columns = vec_mul(columns, vec_set(k->scale));
     const vec area = vec_mul(k->columns, vec_set((float)s.taps));
     k->high = vec_div(vec_set(1 - 0x1p-22f), area);
     k->low = vec_div(vec_fnma(k->high, area, vec_set(1)), area);
@@ -181,6 +184,8 @@ INLINE void take_row(shape s, const strip *k, uintptr_t in, bool exists, int tap
         row[i] = padding_of(s);
     if (__builtin_expect(exists, 1))
         load_sources(s, k, in, row);
+    UNROLLED_FOR (int i = 0; i < source_count(s) * s.scales; i++)
+        row[i] = vec_mul(row[i], vec_set(k->scale));
     if (s.job == CONVI_PLANE_FILTER)
         filter_row(s, row, tap, weights, state);
     else if (s.taps > s.stride)
@@ -191,11 +196,12 @@ INLINE void take_row(shape s, const strip *k, uintptr_t in, bool exists, int tap
 
 /* Of the window whose first row of inputs is `top`. */
 INLINE vec result_of(shape s, const convi_plane_pass *p, const strip *k, ptrdiff_t top,
-                     const vec *state)
+                     const vec *state, vec bias)
 {
-    if (s.job == CONVI_PLANE_FILTER)
-        return p->clamp ? vec_clamp(state[s.taps], vec_set(p->low), vec_set(p->high))
-                        : state[s.taps];
+    if (s.job == CONVI_PLANE_FILTER) {
+        const vec sum = vec_add(state[s.taps], bias);
+        return p->clamp ? vec_clamp(sum, vec_set(p->low), vec_set(p->high)) : sum;
+    }
     const vec pooled = pool(s, state);
     if (s.job == CONVI_PLANE_MAXIMUM)
         return pooled;
@@ -211,9 +217,10 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
                       const float *filter)
 {
     const int shared = s.taps - s.stride;
+    const vec bias = vec_set(s.job == CONVI_PLANE_FILTER ? *filter : 0);
     vec weights[MAX_TAPS * MAX_TAPS], state[MAX_TAPS + 1];
     UNROLLED_FOR (int i = 0; i <= s.taps; i++)
-        state[i] = s.job == CONVI_PLANE_FILTER ? vec_set(*filter) : padding_of(s);
+        state[i] = padding_of(s);
     if (s.job == CONVI_PLANE_FILTER)
         UNROLLED_FOR (int i = 0; i < s.taps * s.taps; i++)
             weights[i] = vec_set(filter[1 + i]);
@@ -228,7 +235,7 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
         }
         if (shared == 0 || __builtin_expect(top >= k->first_top, 1)) {
             prefetch_near((uintptr_t)(out + at) + p->out_ahead * sizeof(float));
-            store_lanes(out + at, result_of(s, p, k, top, state), k->part);
+            store_lanes(out + at, result_of(s, p, k, top, state, bias), k->part);
             at = opaque_index(at + p->out_step);
         }
     } while ((top += s.stride) < k->end_top);
@@ -256,6 +263,7 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
     k.first_top = p->first_row * s.stride - p->y.axis.pad;
     k.end_top = p->end_row * s.stride - p->y.axis.pad;
     k.part = p->width < LANES ? (int)p->width : 0;
+    k.scale = p->scale;
     k.inside = false;
     for (ptrdiff_t next = 0; next < p->width; next += LANES) {
         const ptrdiff_t x = convi_max(convi_min(next, p->width - LANES), 0);
@@ -287,7 +295,10 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
 #define DEFINE(job, taps, stride)                                                                  \
     static void walk_##job##_##taps##_##stride(const convi_plane_pass *pass, const strip *k)       \
     {                                                                                              \
-        walk_planes((shape){CONVI_PLANE_##job, taps, stride}, pass, k);                            \
+        if (CONVI_PLANE_##job == CONVI_PLANE_AVERAGE && k->scale != 1)                             \
+            walk_planes((shape){CONVI_PLANE_##job, taps, stride, true}, pass, k);                  \
+        else                                                                                       \
+            walk_planes((shape){CONVI_PLANE_##job, taps, stride}, pass, k);                        \
     }                                                                                              \
     static void run_##job##_##taps##_##stride(const convi_plane_pass *pass)                        \
     {                                                                                              \

@@ -19,6 +19,7 @@ typedef struct convi_plane_pass {
     ptrdiff_t in_ahead, out_ahead; /* From a sample to one that is prefetched. */
     convi_pool_axis y, x;          /* Without dilation. */
     const float *weights;          /* For each plane a filter's bias, and then its taps. */
+    float scale;                   /* As convi_pool_scale(), or 1. */
     bool clamp;
     float low, high;
 } convi_plane_pass;

@@ -1,7 +1,9 @@
 /* Each kernel is written once, and specialised for sums and for maxima by the constant `max`. */
 #include "base/arith.h"
 #include "kernels/reduce.h"
+#include "plan/accuracy.h"
 
+#include <float.h>
 #include <math.h>
 
 #define BY_FOURS_FOR _Pragma("GCC unroll 4") for
@@ -9,6 +11,7 @@
 enum {
     GROUP = 4,          /* Vectors in flight, where each is a long chain of steps. */
     SLIDING = -3,       /* As a window's side: 3, with adjacent columns. */
+    SCALED = -1,        /* As a window's side: any, with samples that are scaled. */
     LONG_RUN = 512,     /* Such runs prefetch, which saves a Skylake a quarter. */
     STORE_AHEAD = 1024, /* Bytes. */
     LOAD_AHEAD = 2048,
@@ -32,6 +35,11 @@ INLINE ptrdiff_t floats_to_line(const float *to)
 INLINE vec load_sample(bool max, const float *from)
 {
     return max ? vec_keep(vec_load(from)) : vec_load(from);
+}
+
+INLINE vec scaled(bool scales, const convi_pool_windows *w, vec sample)
+{
+    return scales ? vec_mul(sample, vec_set(w->scale)) : sample;
 }
 
 /* Windows of 2x2 or 3x3. */
@@ -79,8 +87,8 @@ INLINE void sliding_windows(bool max, int vectors, const convi_pool_windows *w, 
 }
 
 /* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
-INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
-                        vec *result)
+INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_windows *w,
+                        const float *in, vec *result)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
         result[v] = vec_set(neutral(max));
@@ -88,28 +96,28 @@ INLINE void any_windows(bool max, int vectors, const convi_pool_windows *w, cons
         const float *at = in + y * w->row_step;
         vec row[GROUP];
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            row[v] = vec_load(at + v * LANES);
+            row[v] = scaled(scales, w, vec_load(at + v * LANES));
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_step;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                row[v] = both(max, row[v], load_sample(max, at + v * LANES));
+                row[v] = both(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             result[v] = both(max, result[v], row[v]);
     }
 }
 
-/* `side` is 2, 3, SLIDING, or 0 for any window. */
+/* `side` is 2, 3, SLIDING, SCALED, or 0 for any window. */
 INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
                          const float *in, float *out)
 {
     vec result[GROUP];
     if (side == SLIDING)
         sliding_windows(max, vectors, w, in, result);
-    else if (side)
+    else if (side > 0)
         small_windows(max, side, vectors, w, in, result);
     else
-        any_windows(max, vectors, w, in, result);
+        any_windows(max, side == SCALED, vectors, w, in, result);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         if (!max)
             result[v] = divide_by(result[v], w->divisor, w->inverse);
@@ -197,11 +205,12 @@ INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff
     for (ptrdiff_t y = 0; y < w->rows; y++) {
         const float *at = w->in + run * w->in_step + y * w->row_step;
         UNROLLED_FOR (int i = 0; i < count; i++)
-            row[i] = vec_load_part(at + i * w->in_step, (int)w->length);
+            row[i] = scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length));
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_step;
             UNROLLED_FOR (int i = 0; i < count; i++)
-                row[i] = both(max, row[i], vec_load_part(at + i * w->in_step, (int)w->length));
+                row[i] = both(max, row[i],
+                              scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length)));
         }
         UNROLLED_FOR (int i = 0; i < count; i++)
             result[i] = both(max, result[i], row[i]);
@@ -210,6 +219,14 @@ INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff
         vec_store_part(w->out + (run + i) * w->out_step,
                        max ? result[i] : divide_by(result[i], w->divisor, w->inverse),
                        (int)w->length);
+}
+
+/* Kept apart, so that it takes no registers from the usual paths. */
+static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *given)
+{
+    convi_pool_windows w = *given;
+    w.inverse = convi_inverse_of(w.divisor);
+    pool_runs(false, SCALED, &w);
 }
 
 INLINE void windows(bool max, const convi_pool_windows *given)
@@ -224,6 +241,8 @@ INLINE void windows(bool max, const convi_pool_windows *given)
             pool_parts(max, GROUP, &w, run);
         for (; run < w.runs; run++)
             pool_parts(max, 1, &w, run);
+    } else if (!max && w.scale != 1) {
+        scaled_windows(given);
     } else if (LANES > 1 && w.stream && w.length >= 16 * LINE_FLOATS) {
         if (slides)
             pool_streamed(max, SLIDING, &w);
@@ -240,101 +259,133 @@ INLINE void windows(bool max, const convi_pool_windows *given)
     }
 }
 
-INLINE vec join_vector(bool max, const convi_pool_join *j, ptrdiff_t x)
+INLINE vec join_vector(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x)
 {
     const vec lower = both(max, vec_load(j->lower + x), vec_load(j->last + x));
-    const vec whole = both(max, vec_load(j->upper + x), lower);
+    const vec whole = both(max, vec_load(j->upper + x),
+                           compensates ? vec_add(lower, vec_load(j->carried + x)) : lower);
     vec_store(j->both + x, lower);
-    return max ? whole : vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
+    if (max)
+        return whole;
+    const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
+    if (!compensates)
+        return mean;
+    /* Rounding may take the mean of the largest floats just past them. */
+    return vec_if_less(vec_abs(whole), vec_set(INFINITY),
+                       vec_clamp(mean, vec_set(-FLT_MAX), vec_set(FLT_MAX)), mean);
 }
 
 /* The lines have room for a vector past their ends. */
-INLINE void join_part(bool max, const convi_pool_join *j, ptrdiff_t x, ptrdiff_t end)
+INLINE void join_part(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x,
+                      ptrdiff_t end)
 {
     for (; x + LANES <= end; x += LANES) {
-        vec_store(j->out + x, join_vector(max, j, x));
+        vec_store(j->out + x, join_vector(max, compensates, j, x));
         if (LANES > 1)
             prefetch_far((uintptr_t)(j->out + x) + j->next_row);
     }
     if (x < end) {
         float last[LANES];
-        vec_store(last, join_vector(max, j, x));
+        vec_store(last, join_vector(max, compensates, j, x));
         for (int i = 0; i < LANES; i++)
             if (x + i < end)
                 j->out[x + i] = last[i];
     }
 }
 
-INLINE void join(bool max, const convi_pool_join *given)
+INLINE void join(bool max, bool compensates, const convi_pool_join *given)
 {
     const convi_pool_join j = *given;
     ptrdiff_t x = 0;
     if (LANES > 1 && j.stream) {
         x = convi_min(floats_to_line(j.out), j.count);
-        join_part(max, &j, 0, x);
+        join_part(max, compensates, &j, 0, x);
         for (; x + LINE_FLOATS <= j.count; x += LINE_FLOATS)
             UNROLLED_FOR (int i = 0; i < LINE_FLOATS; i += LANES)
-                vec_stream(j.out + x + i, join_vector(max, &j, x + i));
+                vec_stream(j.out + x + i, join_vector(max, compensates, &j, x + i));
     }
-    join_part(max, &j, x, j.count);
+    join_part(max, compensates, &j, x, j.count);
 }
 
-INLINE void merge(bool max, const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
-                  ptrdiff_t pitch)
+/* A running maximum or sum. A compensated sum is `total` + `rest`; the others are `rest`. */
+typedef struct running {
+    vec total, rest;
+} running;
+
+/* Takes in term number `index`, and returns the result so far. */
+INLINE vec take(bool max, bool compensates, running *r, ptrdiff_t index, vec term)
+{
+    r->rest = both(max, r->rest, term);
+    if (compensates && index % CONVI_COMPENSATED_RUN == 0)
+        r->rest = carry_into(&r->total, r->rest);
+    return compensates ? vec_add(r->total, r->rest) : r->rest;
+}
+
+INLINE void merge(bool max, bool compensates, const float *first, float *lines, ptrdiff_t count,
+                  ptrdiff_t rows, ptrdiff_t pitch)
 {
     for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
-        vec part[GROUP];
+        running part[GROUP];
         UNROLLED_FOR (int v = 0; v < GROUP; v++)
-            part[v] = vec_load(first + x + v * LANES);
+            part[v] = (running){vec_set(0), vec_load(first + x + v * LANES)};
         for (ptrdiff_t y = 0; y < rows; y++)
             UNROLLED_FOR (int v = 0; v < GROUP; v++) {
                 float *at = lines + y * pitch + x + v * LANES;
-                part[v] = both(max, part[v], vec_load(at));
-                vec_store(at, part[v]);
+                vec_store(at, take(max, compensates, part + v, y, vec_load(at)));
             }
     }
 }
 
 /* A window is the end of one block and the start of the next. */
-INLINE void slide_block(bool max, float *item, ptrdiff_t size, ptrdiff_t taps)
+INLINE void slide_block(bool max, bool compensates, float *item, ptrdiff_t size, ptrdiff_t taps)
 {
     float *last = item + (taps - 1) * size, *at = last;
-    vec part = vec_load(last);
+    running part = {vec_set(0), vec_load(last)};
     BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at -= size;
-        part = both(max, part, vec_load(at));
-        vec_store(at, part);
+        vec_store(at, take(max, compensates, &part, i, vec_load(at)));
     }
-    part = vec_set(neutral(max));
+    part = (running){vec_set(0), vec_set(neutral(max))};
     BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at += size;
         last += size;
-        part = both(max, part, vec_load(last));
-        vec_store(at, both(max, part, vec_load(at)));
+        vec_store(at, both(max, take(max, compensates, &part, i, vec_load(last)), vec_load(at)));
     }
 }
 
-INLINE void slide(bool max, float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
-                  const convi_prefetch *ahead)
+INLINE void slide(bool max, bool compensates, float *items, ptrdiff_t size, ptrdiff_t taps,
+                  ptrdiff_t blocks, const convi_prefetch *ahead)
 {
     ptrdiff_t asked = ahead->start;
     for (ptrdiff_t block = 0; block < blocks; block++) {
         prefetch_up_to(ahead, block + 1, &asked);
         if (size == LANES)
-            slide_block(max, items + block * taps * LANES, LANES, taps);
+            slide_block(max, compensates, items + block * taps * LANES, LANES, taps);
         else
             for (ptrdiff_t x = 0; x < size; x += LANES)
-                slide_block(max, items + block * taps * size + x, size, taps);
+                slide_block(max, compensates, items + block * taps * size + x, size, taps);
     }
+}
+
+/* In f64, for whole vectors whose sum in f32 may have overflowed. */
+static double wide_sum(const float *line, ptrdiff_t count)
+{
+    dvec sums = dvec_set(0);
+    for (ptrdiff_t x = 0; x < count; x += DOUBLE_LANES)
+        sums += dvec_load_f32(line + x);
+    double lanes[DOUBLE_LANES];
+    dvec_store(lanes, dvec_running_sum(sums));
+    return lanes[DOUBLE_LANES - 1];
 }
 
 INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
 {
     ptrdiff_t x = 0;
     while (x + LANES <= count) {
-        const ptrdiff_t end = convi_min(x + FOLD_FLOATS, count);
+        const ptrdiff_t begin = x, end = convi_min(x + FOLD_FLOATS, count);
+        const double before = so_far;
         vec part[GROUP];
         UNROLLED_FOR (int v = 0; v < GROUP; v++)
             part[v] = vec_set(neutral(max));
@@ -347,30 +398,35 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
         vec_store(lanes, all_three(max, both(max, part[0], part[1]), part[2], part[3]));
         for (int i = 0; i < LANES; i++)
             so_far = both_scalars(max, so_far, lanes[i]);
+        if (!max && !isfinite(so_far) && !isnan(before))
+            so_far = before + wide_sum(line + begin, x - begin);
     }
     for (; x < count; x++)
         so_far = both_scalars(max, so_far, line[x]);
     return so_far;
 }
 
-#define SPECIALISE(name, max)                                                                      \
-    static void name##_windows(const convi_pool_windows *w)                                        \
-    {                                                                                              \
-        windows(max, w);                                                                           \
-    }                                                                                              \
+#define SPECIALISE_BLOCKS(name, max, compensates)                                                  \
     static void name##_join(const convi_pool_join *j)                                              \
     {                                                                                              \
-        join(max, j);                                                                              \
+        join(max, compensates, j);                                                                 \
     }                                                                                              \
     static void name##_merge(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,    \
                              ptrdiff_t pitch)                                                      \
     {                                                                                              \
-        merge(max, first, lines, count, rows, pitch);                                              \
+        merge(max, compensates, first, lines, count, rows, pitch);                                 \
     }                                                                                              \
     static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,       \
                              const convi_prefetch *ahead)                                          \
     {                                                                                              \
-        slide(max, items, size, taps, blocks, ahead);                                              \
+        slide(max, compensates, items, size, taps, blocks, ahead);                                 \
+    }
+
+#define SPECIALISE(name, max)                                                                      \
+    SPECIALISE_BLOCKS(name, max, false)                                                            \
+    static void name##_windows(const convi_pool_windows *w)                                        \
+    {                                                                                              \
+        windows(max, w);                                                                           \
     }                                                                                              \
     static double name##_fold(double so_far, const float *line, ptrdiff_t count)                   \
     {                                                                                              \
@@ -379,6 +435,22 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
 
 SPECIALISE(sum, false)
 SPECIALISE(max, true)
+SPECIALISE_BLOCKS(compensated, false, true)
+
+static void carry(float *totals, float *rests, ptrdiff_t count)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES) {
+        vec total = vec_load(totals + x);
+        vec_store(rests + x, carry_into(&total, vec_load(rests + x)));
+        vec_store(totals + x, total);
+    }
+}
+
+static void scale(float *values, ptrdiff_t count, float factor)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_store(values + x, vec_mul(vec_load(values + x), vec_set(factor)));
+}
 
 static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns)
 {
@@ -427,6 +499,11 @@ static void run_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *
 const convi_pool_kernels ISA_NAME(pool) = {
     .sum = {sum_windows, sum_join, sum_merge, sum_slide, sum_fold},
     .maximum = {max_windows, max_join, max_merge, max_slide, max_fold},
+    .compensated_sum = {.join = compensated_join,
+                        .merge = compensated_merge,
+                        .slide = compensated_slide},
+    .carry = carry,
+    .scale = scale,
     .to_columns = to_columns,
     .to_lines = to_lines,
     .gather = gather,

@@ -46,7 +46,7 @@ typedef struct convi_pool_windows {
     float *out;
     ptrdiff_t runs, length, in_step, out_step;
     ptrdiff_t rows, columns, row_step, column_step;
-    float divisor;         /* Of a sum. */
+    float scale, divisor;  /* Of a sum's samples, and of the sum. */
     convi_inverse inverse; /* The kernel's own. */
     bool stream; /* The runs are a few rows, and bypass the caches. Needs a fence later. */
 } convi_pool_windows;
@@ -54,8 +54,9 @@ typedef struct convi_pool_windows {
 /* A line of `count` windows, each in two parts that have been pooled already. */
 typedef struct convi_pool_join {
     const float *upper, *lower, *last; /* The lower part is `lower` and the line `last`. */
-    float *both;                       /* Receives the lower part. */
-    const float *counts;               /* A sum is divided by counts[x] * rows. */
+    const float *carried; /* For compensated sums: more of the lower part, which stays apart. */
+    float *both;          /* Receives the lower part. */
+    const float *counts;  /* A sum is divided by counts[x] * rows. */
     float rows;
     ptrdiff_t count;
     float *out;
@@ -82,6 +83,10 @@ typedef struct convi_pool_reducer {
 
 typedef struct convi_pool_kernels {
     convi_pool_reducer sum, maximum;
+    convi_pool_reducer compensated_sum; /* It has `join`, `merge` and `slide`. */
+    /* These two take whole vectors. The first is a step of a compensated sum, as carry_into(). */
+    void (*carry)(float *totals, float *rests, ptrdiff_t count);
+    void (*scale)(float *values, ptrdiff_t count, float factor);
     /*
      * Between as many lines as a vector has lanes, `pitch` floats apart, and a vector for each of
      * their `count` columns, which is whole vectors.

@@ -10,6 +10,7 @@ enum { GROUP = 4 }; /* Vectors in flight. */
 typedef struct kind {
     bool max;
     conv_type in, line;
+    bool scales;
 } kind;
 
 INLINE ptrdiff_t bytes_of(conv_type type)
@@ -76,6 +77,7 @@ typedef struct strip {
     ptrdiff_t part;
     const char *in;
     ptrdiff_t in_step, height;
+    float scale;
 } strip;
 
 INLINE void clear(const strip *s, vec *pooled)
@@ -95,7 +97,8 @@ INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t ahead)
 INLINE vec load_vector(const strip *s, ptrdiff_t y, int v)
 {
     const ptrdiff_t step = vector_samples(s->kind) * bytes_of(s->kind.in);
-    return load_input(s->kind, s->in + y * s->in_step + v * step, s->part);
+    const vec samples = load_input(s->kind, s->in + y * s->in_step + v * step, s->part);
+    return s->kind.scales ? vec_mul(samples, vec_set(s->scale)) : samples;
 }
 
 INLINE void take_row(const strip *s, ptrdiff_t y, vec *pooled)
@@ -161,7 +164,7 @@ INLINE void slide_strip(const strip *s, const convi_pool_down *d, const char *ab
 
 INLINE void pool_columns(kind k, int vectors, ptrdiff_t part, const convi_pool_down *d, ptrdiff_t x)
 {
-    const strip s = {k, vectors, part, d->in + x * bytes_of(k.in), d->in_step, d->height};
+    const strip s = {k, vectors, part, d->in + x * bytes_of(k.in), d->in_step, d->height, d->scale};
     const ptrdiff_t offset = x * bytes_of(k.line);
     if (!k.max && k.in != CONV_F32 && d->above)
         slide_strip(&s, d, d->above + offset, d->lines + offset);
@@ -312,7 +315,15 @@ INLINE void along(kind k, const convi_pool_along *given)
     }
 #define SPECIALISE_BOTH(...) SPECIALISE(down, __VA_ARGS__) SPECIALISE(along, __VA_ARGS__)
 
-SPECIALISE_BOTH(sum, false, CONV_F32, CONV_F32)
+static void down_sum(const convi_pool_down *pass)
+{
+    if (pass->scale == 1)
+        down((kind){false, CONV_F32, CONV_F32, false}, pass);
+    else
+        down((kind){false, CONV_F32, CONV_F32, true}, pass);
+}
+
+SPECIALISE(along, sum, false, CONV_F32, CONV_F32)
 SPECIALISE_BOTH(max, true, CONV_F32, CONV_F32)
 SPECIALISE(down, sum_u8, false, CONV_U8, CONV_F32)
 SPECIALISE(down, sum_u16, false, CONV_U16, CONV_F32)

@@ -24,14 +24,15 @@ typedef struct convi_pool_down {
     char *lines;
     ptrdiff_t pitch;
     ptrdiff_t ahead; /* The bytes from each window's last row to one that is prefetched, or 0. */
+    float scale;     /* Of the floats that are summed. */
 } convi_pool_down;
 
 /* An average is its sum over columns[x] * rows[y]. */
 typedef struct convi_pool_divisors {
     const float *columns, *rows;
     ptrdiff_t whole_begin, whole_end; /* The samples whose windows count all their columns. */
-    float whole_rows;
-    convi_inverse inverse; /* Of a whole window's area, and so is the next. */
+    float whole_rows;                 /* What the windows of most rows count. */
+    convi_inverse inverse;            /* Of a whole window's area, and so is the next. */
     convi_short_inverse short_inverse;
 } convi_pool_divisors;
 

@@ -22,6 +22,7 @@ enum { MASKS = false, LEAST_CHANNELS = LANES };
 typedef struct shape {
     bool max;
     int taps, stride;
+    bool scales;
 } shape;
 
 typedef struct slider {
@@ -39,6 +40,8 @@ INLINE void take_column(shape s, const convi_pixel_pass *p, slider *k, bool exis
         inputs[y] = vec_set(neutral(s.max));
         if (__builtin_expect((present & 1U << y) != 0, 1))
             inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
+        if (s.scales)
+            inputs[y] = vec_mul(inputs[y], vec_set(p->scale));
         pixel = opaque((const float *)((uintptr_t)pixel + p->in_step));
     }
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
@@ -54,14 +57,14 @@ INLINE void divide(shape s, const convi_pixel_pass *p, ptrdiff_t left, vec *sums
 {
     const float area = (float)(s.taps * s.taps);
     const ptrdiff_t begin = p->x.counted_begin, end = p->x.counted_end;
-    if (__builtin_expect(p->counts_all && left >= begin && left + s.taps <= end, 1)) {
+    if (!s.scales && __builtin_expect(p->counts_all && left >= begin && left + s.taps <= end, 1)) {
         UNROLLED_FOR (int y = 0; y < ROWS; y++)
             sums[y] = divide_by(sums[y], area, convi_inverse_of(area));
         return;
     }
     const float columns = (float)(convi_min(left + s.taps, end) - convi_max(left, begin));
     UNROLLED_FOR (int y = 0; y < ROWS; y++)
-        sums[y] = vec_div(sums[y], vec_set(columns * p->counted[y]));
+        sums[y] = vec_div(sums[y], vec_set(columns * p->counted[y] * (s.scales ? p->scale : 1)));
 }
 
 INLINE void store_column(shape s, const convi_pixel_pass *p, slider *k, ptrdiff_t left)
@@ -121,7 +124,10 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
     static void slide_##max##_##taps##_##stride(const convi_pixel_pass *pass, ptrdiff_t channel,   \
                                                 ptrdiff_t x, ptrdiff_t end)                        \
     {                                                                                              \
-        slide((shape){max, taps, stride}, pass, channel, x, end);                                  \
+        if (!(max) && pass->scale != 1)                                                            \
+            slide((shape){max, taps, stride, true}, pass, channel, x, end);                        \
+        else                                                                                       \
+            slide((shape){max, taps, stride}, pass, channel, x, end);                              \
     }
 SHAPES(DEFINE)
 

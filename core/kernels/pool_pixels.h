@@ -16,6 +16,7 @@ typedef struct convi_pixel_pass {
     bool is_single;
     bool counts_all;                 /* Each average counts all its rows of taps, */
     float counted[CONVI_PIXEL_ROWS]; /* or else so many. */
+    float scale;                     /* As convi_pool_scale(), or 1. */
 } convi_pixel_pass;
 
 typedef struct convi_pixel_kernel {

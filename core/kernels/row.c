@@ -3,6 +3,7 @@
  * of a chain instead: what is tap 0 to one vector of outputs is tap 1 to the vector before it.
  */
 #include "kernels/isa.h"
+#include "plan/accuracy.h"
 
 INLINE void add_chain(int length, int spacing, vec *sums, const float *from,
                       const convi_tap_chain *chain)
@@ -24,20 +25,29 @@ INLINE void add_chain(int length, int spacing, vec *sums, const float *from,
     }
 }
 
-INLINE void filter_line(int spacing, const convi_row_filter *filter, const float *from,
-                        ptrdiff_t width, float *to, convi_prefetch ahead)
+INLINE void filter_line(int spacing, bool compensates, const convi_row_filter *filter,
+                        const float *from, ptrdiff_t width, float *to, convi_prefetch ahead)
 {
     const convi_tap_chain *const first = filter->chains, *const end = first + filter->count;
     const int longest = spacing % LANES ? CONVI_MAX_SHIFTED_CHAIN : CONVI_MAX_CHAIN;
     for (ptrdiff_t x = 0, asked = ahead.start; x < width; x += ROW_VECTORS * LANES) {
-        vec sums[ROW_VECTORS];
+        vec sums[ROW_VECTORS], totals[ROW_VECTORS];
         prefetch_up_to(&ahead, x + ROW_VECTORS * LANES, &asked);
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-            sums[v] = vec_set(0);
+            sums[v] = totals[v] = vec_set(0);
+        int room = CONVI_COMPENSATED_RUN / longest; /* Chains before the next carry. */
         const convi_tap_chain *chain = first;
         UNROLLED_FOR (int length = longest; length > 0; length--)
-            for (; chain < end && chain->length == length; chain++)
+            for (; chain < end && chain->length == length; chain++) {
                 add_chain(length, spacing, sums, from + x, chain);
+                if (compensates && --room == 0) {
+                    UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
+                        sums[v] = carry_into(totals + v, sums[v]);
+                    room = CONVI_COMPENSATED_RUN / longest;
+                }
+            }
+        UNROLLED_FOR (int v = 0; v < ROW_VECTORS * compensates; v++)
+            sums[v] = vec_add(sums[v], totals[v]);
         store_vectors(CONV_F32, to + x, sums, ROW_VECTORS);
     }
 }
@@ -46,7 +56,10 @@ INLINE void filter_line(int spacing, const convi_row_filter *filter, const float
     static void run_##spacing(const convi_row_filter *filter, const float *from, ptrdiff_t width,  \
                               float *to, const convi_prefetch *ahead)                              \
     {                                                                                              \
-        filter_line(spacing, filter, from, width, to, *ahead);                                     \
+        if (filter->compensates)                                                                   \
+            filter_line(spacing, true, filter, from, width, to, *ahead);                           \
+        else                                                                                       \
+            filter_line(spacing, false, filter, from, width, to, *ahead);                          \
     }
 ROW_SPACINGS(DEFINE)
 

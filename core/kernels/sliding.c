@@ -16,7 +16,8 @@ typedef struct shape {
 typedef struct slider {
     uintptr_t in;
     float *out;
-    bool top, bottom; /* Whether the first and the last row of inputs exist. */
+    bool top, bottom;  /* Whether the first and the last row of inputs exist. */
+    const float *bias; /* It stays in memory, since AVX2 has no register to spare. */
     vec weights[3][3];
     vec sums[3][MAX_ROWS]; /* By the column of taps that each takes next. */
 } slider;
@@ -45,6 +46,8 @@ INLINE void add_column(shape s, const convi_sliding_pass *pass, slider *k, int f
 
 INLINE void store_column(shape s, const convi_sliding_pass *pass, slider *k)
 {
+    UNROLLED_FOR (int y = 0; y < s.rows; y++)
+        k->sums[2][y] = vec_add(k->sums[2][y], vec_load(k->bias));
     clamp_sums(&pass->sink, k->sums[2], s.rows);
     ptrdiff_t at = 0;
     UNROLLED_FOR (int y = 0; y < s.rows; y++, at += pass->y.out)
@@ -54,12 +57,12 @@ INLINE void store_column(shape s, const convi_sliding_pass *pass, slider *k)
             vec_store(k->out + at, k->sums[2][y]);
 }
 
-INLINE void next_sums(shape s, slider *k, vec bias)
+INLINE void next_sums(shape s, slider *k)
 {
     UNROLLED_FOR (int y = 0; y < s.rows; y++) {
         k->sums[2][y] = k->sums[1][y];
         k->sums[1][y] = k->sums[0][y];
-        k->sums[0][y] = bias;
+        k->sums[0][y] = vec_set(0);
     }
 }
 
@@ -69,30 +72,30 @@ INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_
 {
     const float *weights = pass->weights + v * 10 * LANES;
     const ptrdiff_t channel = s.narrow ? 0 : convi_min(v * LANES, pass->channels - LANES);
-    const vec bias = vec_load(weights);
     slider k = {.in = pass->in +
                       ((y * pass->y.in + x * pass->x.in) * s.stride + channel) * sizeof(float),
                 .out = pass->sink.out + y * pass->y.out + x * pass->x.out + channel,
                 .top = y > 0 || pass->top,
-                .bottom = y + s.rows < pass->rows || pass->bottom};
+                .bottom = y + s.rows < pass->rows || pass->bottom,
+                .bias = weights};
     UNROLLED_FOR (int i = 0; i < 9; i++)
         k.weights[i / 3][i % 3] = vec_load(weights + (1 + i) * LANES);
 
-    next_sums(s, &k, bias);
+    next_sums(s, &k);
     if (x > 0 || pass->left)
         add_column(s, pass, &k, 0, 0);
     else
         k.in += pass->x.in * sizeof(float);
     if (s.stride == 1) {
-        next_sums(s, &k, bias);
+        next_sums(s, &k);
         add_column(s, pass, &k, 0, 1);
     }
     for (;; k.out += pass->x.out) {
         if (s.stride == 2) {
-            next_sums(s, &k, bias);
+            next_sums(s, &k);
             add_column(s, pass, &k, 1, 1);
         }
-        next_sums(s, &k, bias);
+        next_sums(s, &k);
         if (++x == end)
             break;
         add_column(s, pass, &k, 0, 2);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/context.h"
+#include "plan/accuracy.h"
 #include "plan/transposed.h"
 
 #include <string.h>
@@ -77,22 +78,30 @@ static int cheapest_row(const conv_context *ctx, const convi_problem *problem, u
     return best;
 }
 
+double convi_least_cost(const conv_context *ctx, const convi_problem *problem)
+{
+    const int row = cheapest_row(ctx, problem, 0);
+    return row < 0 ? INFINITY : ctx->device->algorithms[row]->cost(ctx, problem);
+}
+
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op)
 {
     *op = NULL;
     if (problem->operation == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
+    convi_problem measured = *problem;
+    convi_measure_sums(&measured);
     if (algorithm)
-        return prepare_named(ctx, problem, algorithm, op);
+        return prepare_named(ctx, &measured, algorithm, op);
 
     conv_status status = CONV_ERR_UNSUPPORTED;
     for (uint64_t tried = 0; status == CONV_ERR_UNSUPPORTED;) {
-        const int row = cheapest_row(ctx, problem, tried);
+        const int row = cheapest_row(ctx, &measured, tried);
         if (row < 0)
             break;
         tried |= UINT64_C(1) << row;
-        status = prepare(ctx, problem, ctx->device->algorithms[row], op);
+        status = prepare(ctx, &measured, ctx->device->algorithms[row], op);
     }
     return status;
 }

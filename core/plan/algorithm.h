@@ -40,6 +40,9 @@ typedef struct convi_algorithm {
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op);
 
+/* The estimated seconds of the cheapest algorithm, for one that is built on another. */
+double convi_least_cost(const conv_context *ctx, const convi_problem *problem);
+
 /* Says that the device has no algorithm of this name, and which it has. */
 conv_status convi_fail_algorithm(const conv_context *ctx, const char *name);
 

@@ -7,6 +7,7 @@
 #include "memory/staging.h"
 #include "memory/stream.h"
 #include "plan/pooling.h"
+#include "plan/simplify.h"
 
 #include <string.h>
 
@@ -17,6 +18,28 @@ struct conv_plan {
     convi_op *op;
     convi_scratch *scratch; /* NULL if the operation needs no workspace. */
 };
+
+static conv_status create_op(const conv_context *ctx, const convi_problem *problem,
+                             const char *algorithm, convi_op **op)
+{
+    return convi_is_staged(ctx, problem) ? convi_staged_create(ctx, problem, algorithm, op)
+                                         : convi_op_create(ctx, problem, algorithm, op);
+}
+
+/* A forced algorithm may need the problem as it was given, as Winograd needs its 3x3. */
+static conv_status create_simplified_op(const conv_context *ctx, const convi_problem *problem,
+                                        const char *algorithm, convi_op **op)
+{
+    convi_problem simple = *problem;
+    float *weights;
+    conv_status status = convi_problem_simplify(ctx, &simple, &weights);
+    if (status == CONV_OK)
+        status = create_op(ctx, &simple, algorithm, op);
+    if (status == CONV_ERR_UNSUPPORTED && (weights || simple.out.h != problem->out.h))
+        status = create_op(ctx, problem, algorithm, op);
+    convi_free(ctx, weights);
+    return status;
+}
 
 static conv_status prepare(conv_plan *plan, const convi_problem *problem, const char *algorithm)
 {
@@ -29,9 +52,7 @@ static conv_status prepare(conv_plan *plan, const convi_problem *problem, const 
     if (algorithm && strcmp(algorithm, "auto") == 0)
         algorithm = NULL;
 
-    conv_status status = on_gpu && convi_problem_uses(problem, CONV_HOST)
-                             ? convi_staged_create(ctx, problem, algorithm, &plan->op)
-                             : convi_op_create(ctx, problem, algorithm, &plan->op);
+    conv_status status = create_simplified_op(ctx, problem, algorithm, &plan->op);
     if (status == CONV_OK && plan->op->workspace_bytes > 0)
         status = convi_scratch_create(ctx, plan->op->workspace_bytes, &plan->scratch);
     return status;

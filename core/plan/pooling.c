@@ -1,5 +1,6 @@
 #include "plan/pooling.h"
 
+#include "base/arith.h"
 #include "base/error.h"
 #include "plan/axis.h"
 
@@ -71,4 +72,13 @@ convi_pool_axis convi_pool_y(const convi_problem *problem)
 convi_pool_axis convi_pool_x(const convi_problem *problem)
 {
     return make_axis(problem, problem->x, problem->in.w, problem->pooling.pad_right);
+}
+
+float convi_pool_scale(const convi_problem *p)
+{
+    if (p->operation != CONVI_POOLING || p->pooling.maximum || p->in.type != CONV_F32)
+        return 1;
+    int exponent;
+    frexp((double)convi_min(p->y.taps, p->in.h) * (double)convi_min(p->x.taps, p->in.w), &exponent);
+    return ldexpf(1, -exponent);
 }

@@ -14,8 +14,11 @@ extern "C" {
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
                                const conv_tensor *output, convi_problem *problem);
 
-/* Past this many taps along an axis, plain f32 sums of equal values could miss the error bound. */
-enum { CONVI_POOL_SHORT_SUM = 512 };
+/*
+ * A power of two by which an average multiplies its samples, so that their sum cannot overflow, and
+ * then its divisor.
+ */
+float convi_pool_scale(const convi_problem *problem);
 
 typedef struct convi_pool_axis {
     convi_axis axis;

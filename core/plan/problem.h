@@ -28,6 +28,12 @@ typedef struct convi_pooling {
     ptrdiff_t pad_bottom, pad_right; /* The last windows may reach past these. */
 } convi_pooling;
 
+/* What the rounding error of a filter's sums depends on. Each is at least that of every filter. */
+typedef struct convi_sum_measures {
+    double gain;             /* sum(abs(weights)) */
+    double mean_partial_sum; /* The mean magnitude of the weights' running sum, over the gain. */
+} convi_sum_measures;
+
 /*
  * Always a cross-correlation: flipped weights are already turned. The arrays are host memory that
  * lasts only while algorithms are chosen and prepared.
@@ -46,7 +52,9 @@ typedef struct convi_problem {
     ptrdiff_t filter_step; /* 0 if all the filters are the same. */
     /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
     const float *column, *row;
-    const float *bias; /* [out.c]; zeros if the caller gave none. */
+    const float *bias;       /* [out.c]; zeros if the caller gave none. */
+    convi_sum_measures sums; /* Set by convi_op_create(), for plan/accuracy.h. */
+    bool needs_compensation; /* It is one pass of a problem that plain f32 sums would not serve. */
 
     /* An algorithm that can trade speed for memory does so to stay within this. */
     size_t workspace_limit;

@@ -18,14 +18,15 @@ typedef enum plan_kind {
 static const struct plan_problem {
     plan_kind kind;
     conv_type type;
-    int64_t channels, side, taps, groups;
+    int64_t channels, side, taps, groups, images;
 } problems[PLAN_PROBLEMS] = {
-    {SHARED, CONV_U8, 3, 40, 3, 1},      {SEPARABLE, CONV_F32, 1, 64, 9, 1},
-    {SHARED, CONV_F32, 1, 64, 15, 1},    {LAYER, CONV_F32, 32, 10, 3, 1},
-    {GROUPED, CONV_F32, 16, 12, 3, 16},  {GROUPED, CONV_F32, 16, 12, 3, 4},
-    {TRANSPOSED, CONV_F32, 8, 12, 3, 1}, {POOLING, CONV_F32, 1, 64, 3, 1},
-    {POOLING, CONV_U16, 1, 64, 9, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6},
-    {HALVING, CONV_F32, 1, 21, 3, 1},    {POOLING, CONV_F32, 16, 10, 3, 1}};
+    {SHARED, CONV_U8, 3, 40, 3, 1, 1},      {SEPARABLE, CONV_F32, 1, 64, 9, 1, 1},
+    {SHARED, CONV_F32, 1, 64, 15, 1, 1},    {LAYER, CONV_F32, 32, 10, 3, 1, 1},
+    {GROUPED, CONV_F32, 16, 12, 3, 16, 1},  {GROUPED, CONV_F32, 16, 12, 3, 4, 1},
+    {TRANSPOSED, CONV_F32, 8, 12, 3, 1, 1}, {POOLING, CONV_F32, 1, 64, 3, 1, 1},
+    {POOLING, CONV_U16, 1, 64, 9, 1, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6, 1},
+    {HALVING, CONV_F32, 1, 21, 3, 1, 1},    {POOLING, CONV_F32, 16, 10, 3, 1, 1},
+    {SHARED, CONV_U8, 1, 8, 3, 1, 20},      {POOLING, CONV_F32, 1, 8, 3, 1, 20}};
 
 static bool pools(const struct plan_problem *p)
 {
@@ -56,8 +57,9 @@ static conv_desc describe(const struct plan_problem *p)
 static conv_tensor image_of(const struct plan_problem *p, int64_t channels, int64_t height,
                             int64_t width)
 {
-    return p->kind == PLANAR ? conv_tensor_planar(NULL, p->type, 1, channels, height, width)
-                             : conv_tensor_interleaved(NULL, p->type, 1, channels, height, width);
+    return p->kind == PLANAR
+               ? conv_tensor_planar(NULL, p->type, p->images, channels, height, width)
+               : conv_tensor_interleaved(NULL, p->type, p->images, channels, height, width);
 }
 
 /* By way of a planar copy, which a GPU has to rearrange. */

@@ -5,7 +5,7 @@ conv_add_test(library PER_BACKEND CASES -api_ -cuda_ -huge_ -large_ -match_ -mem
   SOURCES expected.c generate.c layouts.c ledger.c problem.c route.c
           test_api.c test_bad_input.c test_cases.c test_fft.c
           test_large.c test_precision.c test_process.c test_random.c
-          test_resources.c test_threads.c test_winograd.c)
+          test_resources.c test_sums.c test_threads.c test_winograd.c)
 conv_add_test(random PROGRAM library PER_BACKEND CASES random_)
 conv_add_test(large PROGRAM library PER_BACKEND CASES large_)
 conv_add_test(huge PROGRAM library PER_BACKEND CASES huge_ LABELS slow)

@@ -1,6 +1,7 @@
 #include "route.h"
 
 #include "harness.h"
+#include "reference.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -217,6 +218,14 @@ void check_exactly(conv_context *ctx, const problem *p)
     }
     expected_destroy(&rounded);
     expected_destroy(&exact);
+}
+
+void check_all_outputs(const problem *p, double value, double tolerance)
+{
+    const conv_tensor out = reference_image(&p->output.view);
+    FOR_EACH_ROW (out, n, c, y)
+        for (int64_t x = 0; x < out.size[3] && !test_failed(); x++)
+            CHECK_THAT(fabs(reference_load(&out, n, c, y, x) - value), <=, tolerance);
 }
 
 conv_status plan_problem(conv_context *ctx, const problem *p, const conv_plan_options *options,

@@ -42,6 +42,9 @@ void check_every_route(conv_context *ctx, const problem *p, const expected *e);
 /* Checks that the output is exactly the reference, rounded, for all but forced transforms. */
 void check_exactly(conv_context *ctx, const problem *p);
 
+/* Checks that every output of the last run lies within `tolerance` of one value. */
+void check_all_outputs(const problem *p, double value, double tolerance);
+
 /* Plan and run on the problem's own host tensors. */
 conv_status plan_problem(conv_context *ctx, const problem *p, const conv_plan_options *options,
                          conv_plan **plan);

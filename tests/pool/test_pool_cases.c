@@ -2,6 +2,7 @@
 #include "pooling.h"
 #include "reference.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +108,107 @@ TEST(pool_global_average_of_equal_values)
     CHECK_OK(conv_plan_run(plan, &input, &output, NULL));
     CHECK_THAT(fabs((double)mean / tenth - 1), <=, 2e-6);
     conv_plan_destroy(plan);
+    conv_context_destroy(ctx);
+}
+
+/* Every route must give `level`, within `tolerance`, as the mean of an image that is all `level`.
+ */
+static void check_flat_mean(conv_context *ctx, problem_shape shape, int64_t stride, double level,
+                            double tolerance)
+{
+    rng random = {test_seed()};
+    conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, shape.kernel_width, stride, 0);
+    desc.height = shape.kernel_height;
+    shape.height += desc.height;
+    shape.width += desc.width;
+    shape.out_type = shape.in_type;
+    shape.out_layout = shape.in_layout;
+    problem p = pooling_create(&random, shape, &desc);
+    tensor_fill(&p.input.view, &random, level, level);
+    FOR_EACH_ROUTE (r, ctx)
+        if (route_run(&r, &p))
+            check_all_outputs(&p, level, tolerance);
+    problem_destroy(&p);
+}
+
+TEST(pool_long_means_of_equal_values_do_not_drift)
+{
+    static const int64_t windows[][2] = {{1, 50000}, {50000, 1}, {2, 9000}, {9000, 9}, {500, 300}};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < 2 * COUNT_OF(windows); i++) {
+        const problem_shape shape = {.kernel_height = windows[i / 2][0],
+                                     .kernel_width = windows[i / 2][1],
+                                     .height = 2,
+                                     .width = 3,
+                                     .in_type = i % 2 ? CONV_F32 : CONV_U16};
+        check_flat_mean(ctx, shape, 1, 60001, i % 2 ? 60001 * 2e-5 : 0);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_means_of_the_largest_floats_do_not_overflow)
+{
+    static const int64_t sides[] = {2, 3, 5, 7, 31};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < 4 * COUNT_OF(sides); i++) {
+        const int64_t side = sides[i / 4];
+        const problem_shape shape = {.kernel_height = side,
+                                     .kernel_width = side,
+                                     .height = 3,
+                                     .width = 40,
+                                     .channels = i % 2 ? 17 : 1,
+                                     .in_layout = LAYOUT_INTERLEAVED};
+        check_flat_mean(ctx, shape, 1 + i / 2 % 2, -FLT_MAX, side == 2 ? 0 : 2e-6 * FLT_MAX);
+    }
+    for (int64_t width = 513; width < 5000; width = 2 * width - 1)
+        check_flat_mean(ctx,
+                        (problem_shape){.kernel_height = 3, .kernel_width = width, .width = 40}, 1,
+                        FLT_MAX, 2e-6 * FLT_MAX);
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_means_of_the_smallest_floats_do_not_vanish)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("an OpenCL device may flush the scaled samples");
+        return;
+    }
+    conv_context *ctx = test_context(0);
+    const problem_shape shape = {.kernel_height = 3, .kernel_width = 3, .height = 3, .width = 40};
+    check_flat_mean(ctx, shape, 1, 0x1p-124, 0x1p-124 * 2e-6);
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_batches_of_small_images)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 6; i++) {
+        const conv_pool_desc desc = pooling_square((conv_pooling)(i % 2), 3, 1 + i / 4, 1);
+        const conv_type type = (conv_type)(i % 3);
+        const problem_shape shape = {
+            .batch = 300, .height = 8, .width = 7, .in_type = type, .out_type = type};
+        problem p = pooling_create(&random, shape, &desc);
+        pooling_check(ctx, &p);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(pool_tall_narrow_images)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    for (int i = 0; i < 12; i++) {
+        conv_pool_desc desc = pooling_square((conv_pooling)(i % 2), 3, 1 + i / 6, 1);
+        const conv_type type = i % 4 < 2 ? CONV_F32 : CONV_U8;
+        desc.height = 4;
+        desc.window.pad_bottom = 2;
+        desc.ceil_mode = desc.count_padding = i % 5 < 3;
+        const problem_shape shape = {
+            .height = 601, .width = 1 + i % 3, .in_type = type, .out_type = type};
+        problem p = pooling_create(&random, shape, &desc);
+        pooling_check(ctx, &p);
+    }
     conv_context_destroy(ctx);
 }
 

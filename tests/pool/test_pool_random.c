@@ -3,6 +3,7 @@
 #include "reference.h"
 #include "reference_pool.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -133,22 +134,75 @@ static void plant_outliers(rng *random, const conv_tensor *input)
     }
 }
 
+typedef enum data_kind { WIDE_RANGE, OFFSET, FILL, SPARSE } data_kind;
+
+/* Rewrites the samples of a random rectangle, in all planes. */
+static void harden(rng *random, const conv_tensor *input)
+{
+    static const double fills[] = {-9999, -FLT_MAX, FLT_MAX, 9.97e36, 0, NAN};
+    const conv_tensor image = reference_image(input);
+    const data_kind kind = (data_kind)random_int(random, WIDE_RANGE, SPARSE);
+    const double fill = image.type == CONV_F32 ? fills[random_int(random, 0, COUNT_OF(fills) - 1)]
+                                               : full_scale(image.type) - 2;
+    const int64_t top = random_int(random, 0, image.size[2] / 2);
+    const int64_t left = random_int(random, 0, image.size[3] / 2);
+    const int64_t bottom = random_int(random, top, 2 * image.size[2]);
+    const int64_t right = random_int(random, left, 2 * image.size[3]);
+    FOR_EACH_ROW (image, n, c, y)
+        for (int64_t x = left; x <= right && x < image.size[3] && y >= top && y <= bottom; x++) {
+            const double draw = random_real(random, -1, 1);
+            const double value = kind == WIDE_RANGE ? pow(10, 25 * draw)
+                                 : kind == OFFSET   ? 3e4 + draw
+                                 : kind == FILL     ? fill
+                                                    : 200 * (draw > 0.96);
+            tensor_store(&image, n, c, y, x, value);
+        }
+}
+
+/* One in five is a layer, for the CPU's sake. Half have hard data. */
+static problem draw_any(rng *random, int index)
+{
+    problem p = index % 5 == 4 && !test_backend_is_gpu()
+                    ? draw_layer(random)
+                    : draw_problem(random, 40, index % 8 ? 1e6 : 1e7);
+    for (int i = 0; i < 3 && random_chance(random, 50); i++)
+        harden(random, &p.input.view);
+    if (p.input.view.type == CONV_F32 && random_chance(random, 30))
+        plant_outliers(random, &p.input.view);
+    return p;
+}
+
+/* Runs a route on new problems, up to so many, until it has served `wanted`. Gives that count. */
+static int serve(const route *r, rng *random, int problems, int wanted)
+{
+    int served = 0;
+    for (int i = 0; i < problems && served < wanted && !test_failed(); i++) {
+        problem p = draw_any(random, i);
+        if (route_run(r, &p)) {
+            expected e = expected_everywhere(&p);
+            served += route_check(r, &p, &e) != NULL;
+            expected_destroy(&e);
+        }
+        problem_destroy(&p);
+    }
+    return served;
+}
+
 static bool needs_vectors(const char *algorithm)
 {
     return strcmp(algorithm, "pool-planes") == 0 || strcmp(algorithm, "pool-pixels") == 0;
 }
 
+/* Each output is judged by the samples of its own window. */
 TEST(pool_random_problems)
 {
     enum { MOST_ROUTES = 80 };
-    const int others = test_scaled(1200), count = others + (test_backend_is_gpu() ? 0 : others / 4);
+    const int count = test_scaled(1500), wanted = 3 + count / 100;
     int served[MOST_ROUTES] = {0};
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++) {
-        problem p = i < others ? draw_problem(&random, 40, i % 8 ? 1e6 : 1e7) : draw_layer(&random);
-        if (p.input.view.type == CONV_F32 && random_chance(&random, 40))
-            plant_outliers(&random, &p.input.view);
+        problem p = draw_any(&random, i);
         expected e = expected_everywhere(&p);
         FOR_EACH_ROUTE (r, ctx) {
             REQUIRE(r.index < MOST_ROUTES);
@@ -167,9 +221,10 @@ TEST(pool_random_problems)
         if (!name || !is_pooling(name) || test_failed() ||
             (needs_vectors(name) && strcmp(conv_context_backend(ctx), "scalar") == 0))
             continue;
+        served[r.index] += serve(&r, &random, 500, wanted - served[r.index]);
         test_note("Algorithm %s", name);
-        printf("      %s ran %d times on %d problems\n", name, served[r.index], count);
-        CHECK_THAT(served[r.index], >=, count >= 500 ? count / 100 : 0);
+        printf("      %s ran %d times\n", name, served[r.index]);
+        CHECK_THAT(served[r.index], >=, wanted);
     }
     conv_context_destroy(ctx);
 }

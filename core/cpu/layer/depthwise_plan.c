@@ -1,6 +1,8 @@
 /* Deals out the filters of a depthwise or grouped layer to vectors, and chooses its kernels. */
 #include "cpu/layer/depthwise.h"
 
+#include "plan/accuracy.h"
+
 #include <assert.h>
 
 /* For the input under one row of a block: half of Zen 3's L2. */
@@ -112,6 +114,9 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
+    *why = "its sums would be too long for f32";
+    if (!convi_plain_sum_suffices(p))
+        return false;
     *why = "it takes kernels of at most 256 taps";
     convi_depthwise_layer d;
     return (double)p->y.taps * (double)p->x.taps <= CONVI_MOST_TAP_ROWS &&

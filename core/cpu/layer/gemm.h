@@ -18,7 +18,7 @@ typedef struct convi_gemm_layer {
     ptrdiff_t depth, round_depth; /* Inputs count through channels, then columns, then rows. */
     /* For each group, round and panel, [inputs][filters]. */
     const float *weights;
-    const float *bias; /* [groups][padded_filters][fold], and then a panel of zeros. */
+    const float *bias; /* [groups][filters], and room for a vector. */
 } convi_gemm_layer;
 
 static inline bool convi_has_rounds(const convi_gemm_layer *g)

@@ -1,6 +1,10 @@
 /* Chooses the panels, rounds and blocks of gemm, and packs its weights. */
 #include "cpu/layer/gemm.h"
 
+#include "plan/accuracy.h"
+
+#include <string.h>
+
 enum {
     /* Of a block. On Zen 4, 192 pixels cost a layer of 16 channels 6%. */
     INPUT_BYTES = 128 << 10,
@@ -120,9 +124,10 @@ static bool design(convi_gemm_layer *g, const conv_context *ctx, const convi_pro
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    *why = "it adds at most a million taps";
+    *why = "its sums would be too long for f32";
     convi_gemm_layer g;
-    return convi_filter_taps(p) <= 1e6 && convi_layer_applies(p, why) && design(&g, ctx, p, why);
+    return convi_filter_taps(p) <= 1e6 && convi_blocked_sum_suffices(p, CONVI_ROUND_DEPTH) &&
+           convi_layer_applies(p, why) && design(&g, ctx, p, why);
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
@@ -161,9 +166,8 @@ static void pack_weights(const convi_gemm_layer *g, float *weights, float *bias)
             for (ptrdiff_t k = 0; k < g->filters; k += g->panel)
                 weights = pack_panel(g, group * g->filters + k, convi_min(g->panel, g->filters - k),
                                      first, convi_min(g->round_depth, g->depth - first), weights);
-        for (ptrdiff_t k = 0; k < g->filters; k++)
-            bias[(group * g->padded_filters + k) * g->fold] = p->bias[group * g->filters + k];
     }
+    memcpy(bias, p->bias, p->out.c * sizeof *bias);
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
@@ -180,7 +184,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     g->weights = l->arrays[0] =
         convi_allocate_zeroed(ctx, filters, convi_packed_depth(g) * sizeof(float));
     g->bias = l->arrays[1] =
-        convi_allocate_zeroed(ctx, (filters + g->panel) * g->fold, sizeof(float));
+        convi_allocate_zeroed(ctx, p->out.c + ctx->kernels->lanes, sizeof(float));
     const conv_status status = convi_layer_deliver(l, 2, op);
     if (status == CONV_OK)
         pack_weights(g, l->arrays[0], l->arrays[1]);

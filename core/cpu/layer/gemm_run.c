@@ -82,7 +82,7 @@ static void compute_rectangle(const convi_gemm_layer *g, const band *y, const ba
 {
     convi_gemm_pass *pass = &r->pass;
     list_segments(g, y, x, r);
-    if (pass->depth == 0 && r->begin > 0 && !r->sink.clamp)
+    if (pass->depth == 0 && r->begin > 0 && r->end < g->depth)
         return;
     pass->rows = y->outputs;
     pass->columns = x->outputs;
@@ -127,7 +127,6 @@ static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t 
 {
     const convi_layer *l = &g->layer;
     const ptrdiff_t pixels = r->block->y.outputs * r->block->x.outputs;
-    const float *zeros = g->bias + l->problem.groups * g->padded_filters * g->fold;
     convi_gemm_pass *pass = &r->pass;
     r->channel = group * g->channels;
     for (r->begin = 0; r->begin < g->depth; r->begin = r->end) {
@@ -144,7 +143,7 @@ static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t 
             const ptrdiff_t filter = group * g->filters + k;
             pass->filters = convi_min(g->panel, end - k);
             pass->weights = weights + k * depth;
-            pass->bias = r->begin > 0 ? zeros : g->bias + group * g->padded_filters * g->fold + k;
+            pass->bias = r->end == g->depth ? g->bias + filter : NULL;
             pass->next_weights.start = (uintptr_t)pass->weights + floats * sizeof(float);
             r->sink = convi_sink_at(r->block->sink, filter, filter);
             r->sink.clamp &= r->end == g->depth;

@@ -14,7 +14,6 @@ typedef struct planar_layer {
     ptrdiff_t width;             /* Of the output, whose rows the layer may have joined. */
     ptrdiff_t depth, round_depth;
     const float *weights; /* For each filter [taps][channels], and its bias. */
-    const float *zeros;
 } planar_layer;
 
 /* The lines of `count` pixels, from pixel `first` of an image on. */
@@ -87,8 +86,7 @@ static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y
     convi_gemm_pass pass = {.in = g->weights + begin * g->depth,
                             .rows = 1,
                             .columns = end - begin,
-                            .x = {g->depth, p->out.c_step, p->residual.c_step},
-                            .bias = g->zeros};
+                            .x = {g->depth, p->out.c_step, p->residual.c_step}};
     for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
         const ptrdiff_t left = b->x.outputs - x;
         pass.filters = left <= most      ? left
@@ -203,8 +201,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     convi_layer *l = &g->layer;
     float *weights = convi_allocate(ctx, p->out.c, g->depth * sizeof(float));
     g->weights = l->arrays[0] = weights;
-    g->zeros = l->arrays[1] = convi_allocate_zeroed(ctx, ctx->kernels->layer->panel, sizeof(float));
-    const conv_status status = convi_layer_deliver(l, 2, op);
+    const conv_status status = convi_layer_deliver(l, 1, op);
     const ptrdiff_t taps = p->y.taps * p->x.taps;
     for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
         for (ptrdiff_t tap = 0; tap < taps; tap++)

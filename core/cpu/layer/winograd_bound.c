@@ -124,7 +124,7 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
 {
     const convi_problem *p = &w->layer.problem;
     const ptrdiff_t width = convi_round_up(filters, w->layer.ctx->kernels->lanes);
-    float scale[PANEL] = {0}, squares[SIDE * SIDE][PANEL];
+    float scale[PANEL] = {0}, squares[SIDE * SIDE][PANEL] = {{0}};
     for (ptrdiff_t f = 0; f < filters; f++) {
         const double sum = absolute_sum(p, k + f);
         scale[f] = (float)(1 / fmax(sum, FLT_MIN));
@@ -138,7 +138,7 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
     const int m = w->m, side = m + 2;
     const float unit = (float)(ROUNDING / TOLERANCE * ROUNDING / TOLERANCE);
     for (int y = 0; y < m * side; y++) {
-        float columns[SIDE][PANEL], variance[PANEL];
+        float columns[SIDE][PANEL] = {{0}}, variance[PANEL];
         for (int point = 0; point < side; point++)
             propagate(m, y / side, y % side, squares + point, side, columns[point]);
         for (int x = 0; x < m * side; x++) {
@@ -188,7 +188,7 @@ static convi_winograd_masks classify_each(const convi_winograd_layer *w, const f
                                           float tile, unsigned wanted)
 {
     const int m = w->m, side = m + 2;
-    float magnitudes[SIDE * SIDE], rows[SIDE * MAX_M];
+    float magnitudes[SIDE * SIDE], rows[SIDE * MAX_M] = {0};
     w->layer.ctx->kernels->layer->winograd[m / 4].magnitudes(pixels, w->layer.problem.in.c,
                                                              magnitudes);
     for (int y = 0; y < side; y++)

@@ -147,7 +147,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
     w->weights = l->arrays[0] = convi_allocate(ctx, filters, each * sizeof(float));
     w->bias = l->arrays[1] = convi_allocate_zeroed(ctx, filters, sizeof(float));
     w->zeros = l->arrays[2] =
-        convi_allocate_zeroed(ctx, convi_max(p->in.c, convi_max(filters, panel)), sizeof(float));
+        convi_allocate_zeroed(ctx, convi_max(p->in.c, filters), sizeof(float));
     w->direct_weights = l->arrays[3] = convi_allocate(ctx, filters, TAPS * p->in.c * sizeof(float));
     const conv_status status = convi_layer_deliver(l, 4, op);
     if (status != CONV_OK)

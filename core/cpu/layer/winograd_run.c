@@ -105,7 +105,6 @@ static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, p
                             .segments = &round,
                             .segment_count = 1,
                             .weights = batch->weights + k * batch->count * channels,
-                            .bias = r->w->zeros,
                             .filters = convi_round_up(filters, kernels->lanes)};
     pass.next_input.bytes = batch->rows * channels * FLOAT_BYTES;
     for (int i = 0; i < batch->count; i++)

@@ -16,10 +16,10 @@
 
 /* Where the arrays of one worker lie in its share of the workspace, in floats. */
 typedef struct convi_blocks_memory {
-    ptrdiff_t loaded;                             /* [rows_at_once][in_pitch] */
-    ptrdiff_t columns;                            /* A vector for each sample of whole blocks. */
-    ptrdiff_t ring;                               /* [depth][pitch] */
-    ptrdiff_t starts[2], neutral, counts, result; /* [pitch] */
+    ptrdiff_t loaded;  /* [rows_at_once][in_pitch] */
+    ptrdiff_t columns; /* A vector for each sample of whole blocks. */
+    ptrdiff_t ring;    /* [depth][pitch] */
+    ptrdiff_t starts[2], carried, neutral, counts, result; /* [pitch] */
     ptrdiff_t size;
 } convi_blocks_memory;
 
@@ -33,6 +33,7 @@ typedef struct convi_pool_blocks {
     ptrdiff_t tile, tiles, band, bands;
     ptrdiff_t in_pitch, pitch, depth;
     bool sliced, reads_in_place, stores_directly, stream;
+    bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     convi_blocks_memory memory;
 } convi_pool_blocks;
 

@@ -43,6 +43,7 @@ static void lay_out(convi_pool_blocks *op)
     m->ring = reserve(m, op->depth * op->pitch);
     m->starts[0] = reserve(m, op->pitch);
     m->starts[1] = reserve(m, op->pitch);
+    m->carried = reserve(m, op->pitch);
     m->neutral = reserve(m, op->pitch);
     m->counts = reserve(m, op->pitch);
     m->result = reserve(m, op->pitch);
@@ -57,7 +58,7 @@ static double worker_bytes(const convi_pool_blocks *op)
     const double pixel = (double)op->pixel,
                  line = tile * pixel + 4 * (double)op->lanes + 2 * LINE_FLOATS;
     return sizeof(float) *
-           (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 5) * line);
+           (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 6) * line);
 }
 
 static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
@@ -75,7 +76,10 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
                             .phases = convi_min(p->y.dilation / common, p->out.h),
                             .line_stride = p->y.stride / common,
                             .sliced = channels >= (large ? LINE_FLOATS / 2 : LEAST_SLICED),
-                            .reads_in_place = convi_pool_is_packed(&p->in, channels)};
+                            .reads_in_place = convi_pool_is_packed(&p->in, channels),
+                            .compensates = !convi_separable_sums_suffice(p)};
+    if (op.compensates)
+        op.pool.reducer = &ctx->kernels->pool->compensated_sum;
     if (op.sliced) {
         const ptrdiff_t slices = convi_div_up(channels, large ? LINE_FLOATS : MOST_SLICE);
         op.rows_at_once = 1;

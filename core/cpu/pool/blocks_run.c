@@ -13,6 +13,7 @@ typedef struct task {
     ptrdiff_t phase, x, count; /* Output columns. */
     ptrdiff_t channels;
     ptrdiff_t floats; /* Of a line, in whole vectors. */
+    float scale;
 } task;
 
 static float *line_at(const task *t, ptrdiff_t line)
@@ -67,6 +68,28 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t y, ptrdiff_t begin, co
     return ahead;
 }
 
+/*
+ * Pools the windows along `columns`, which has items of `size` floats. What the last blocks have
+ * past the inputs is cleared, or it would grow from row to row and overflow.
+ */
+static void slide_columns(const task *t, float *columns, ptrdiff_t size,
+                          const convi_prefetch *ahead)
+{
+    const convi_pool_op *p = &t->op->pool;
+    const convi_pool_kernels *kernels = p->ctx->kernels->pool;
+    const convi_axis *x = &p->x.axis;
+    const ptrdiff_t blocks = convi_count_blocks(x, t->count);
+    const ptrdiff_t floats = convi_pool_inputs(x, t->count) * size;
+    if (p->overflow_scale != 1)
+        memset(columns + floats, 0,
+               ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
+    if (t->scale != 1)
+        kernels->scale(columns, floats, t->scale);
+    p->reducer->slide(columns, x->dilation * size, x->taps, blocks, ahead);
+    if (x->stride > 1)
+        kernels->gather(columns, size, x->stride * size, t->count);
+}
+
 /* Fills as many lines of the ring as a vector has lanes. */
 static void pool_along_rows(const task *t, ptrdiff_t line)
 {
@@ -82,10 +105,7 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
                  columns);
     const char *rows[MOST_LANES];
     const convi_prefetch ahead = look_ahead(t, top + op->lanes * y->dilation, begin, rows);
-    op->pool.reducer->slide(columns, x->dilation * item, x->taps, convi_count_blocks(x, t->count),
-                            &ahead);
-    if (x->stride > 1)
-        kernels->gather(columns, item, x->stride * item, t->count);
+    slide_columns(t, columns, item, &ahead);
     kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
 }
 
@@ -109,10 +129,7 @@ static void pool_along_sliced_row(const task *t, ptrdiff_t line)
             kernels->line->load(in->type, t->in + convi_byte_offset(in, 0, 0, row, left + i), 1,
                                 t->channels, to);
     }
-    op->pool.reducer->slide(columns, x->dilation * op->pixel, x->taps,
-                            convi_count_blocks(x, t->count), &(convi_prefetch){0});
-    if (x->stride > 1)
-        kernels->pool->gather(columns, op->pixel, x->stride * op->pixel, t->count);
+    slide_columns(t, columns, op->pixel, &(convi_prefetch){0});
     memcpy(line_at(t, line), columns, t->floats * sizeof *columns);
 }
 
@@ -123,7 +140,8 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     const ptrdiff_t y = t->phase + row * op->phases;
     char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
     join.counts = t->memory + op->memory.counts;
-    join.rows = (float)convi_pool_count(&op->pool.y, y);
+    join.rows = (float)convi_pool_count(&op->pool.y, y) * t->scale;
+    join.carried = t->memory + op->memory.carried;
     join.count = t->count * op->pixel;
     join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
     join.next_row = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
@@ -156,6 +174,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
     const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->line_stride;
     const float *neutral = t->memory + op->memory.neutral;
     float *start = t->memory + op->memory.starts[0], *spare = t->memory + op->memory.starts[1];
+    float *carried = t->memory + op->memory.carried;
 
     ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
     for (ptrdiff_t line = first; row < end_row; line++) {
@@ -166,6 +185,10 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
         const ptrdiff_t top = row * op->line_stride;
         const bool straddles = top <= block_end - taps;
         const float *lower = straddles && line > block_end - taps + 1 ? start : neutral;
+        if (op->compensates && lower == neutral)
+            memset(carried, 0, op->pitch * sizeof *carried);
+        else if (op->compensates && line % CONVI_COMPENSATED_RUN == 0)
+            op->pool.ctx->kernels->pool->carry(carried, start, t->floats);
         if (line == block_end) {
             pool_ends(t, top, line);
             block_end += taps;
@@ -173,7 +196,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
         if (line == top + taps - 1) {
             write_row(t, row++,
                       (convi_pool_join){line_at(t, top), lower,
-                                        straddles ? line_at(t, line) : neutral, spare});
+                                        straddles ? line_at(t, line) : neutral, .both = spare});
         } else if (straddles) {
             memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
             op->pool.reducer->merge(lower, spare, t->floats, 1, 0);
@@ -187,7 +210,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
 {
     const convi_pool_run *run = argument;
-    const convi_pool_blocks *op = (const convi_pool_blocks *)run->op;
+    const convi_pool_blocks *op = run->op;
     const convi_layout *out = &op->pool.out;
     task t = {op,
               .memory = (float *)convi_aligned_workspace(run->operands) + worker * op->memory.size};
@@ -200,7 +223,11 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
     t.out = convi_pointer(run->operands->out) + convi_byte_offset(out, index, c, 0, 0);
     t.count = convi_min(op->tile, out->w - t.x);
     t.floats = convi_round_up(t.count * op->pixel, op->lanes);
+    t.scale = run->scale;
 
+    /* Kernels run on past the ends of lines, where stale values must not overflow. */
+    if (op->pool.overflow_scale != 1)
+        memset(t.memory, 0, op->memory.size * sizeof(float));
     for (ptrdiff_t i = 0; i < t.floats; i++)
         t.memory[op->memory.neutral + i] = op->reader.border_value;
     for (ptrdiff_t x = 0; x < t.count; x++) {

@@ -38,9 +38,11 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
 }
 
 /* Pools at least one and at most `most` rows from `y` on, and says how many. */
-static ptrdiff_t pool_band(const direct_op *op, const convi_operands *operands, ptrdiff_t n,
-                           ptrdiff_t c, ptrdiff_t y, ptrdiff_t most)
+static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, ptrdiff_t y,
+                           ptrdiff_t most)
 {
+    const direct_op *op = run->op;
+    const convi_operands *operands = run->operands;
     const convi_pool_op *p = &op->pool;
     const convi_taps rows = convi_pool_taps(&p->y, y);
     const bool several = op->takes_several && most >= STREAMED_ROWS &&
@@ -57,7 +59,8 @@ static ptrdiff_t pool_band(const direct_op *op, const convi_operands *operands, 
         .rows = rows.count,
         .row_step = rows.count > 1 ? p->y.axis.dilation * p->in.h_step : 0,
         .column_step = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
-        .divisor = (float)convi_pool_count(&p->y, y),
+        .divisor = (float)convi_pool_count(&p->y, y) * run->scale,
+        .scale = run->scale,
         .stream = op->stream};
     for (ptrdiff_t x = 0, count; x < p->out.w; x += count) {
         count = x == op->inside_begin ? convi_max(op->inside_end - x, 1) : 1;
@@ -69,7 +72,7 @@ static ptrdiff_t pool_band(const direct_op *op, const convi_operands *operands, 
 static void pool_rows(const void *argument, ptrdiff_t task, int worker)
 {
     const convi_pool_run *run = argument;
-    const direct_op *op = (const direct_op *)run->op;
+    const direct_op *op = run->op;
     const convi_layout *out = &op->pool.out;
     (void)worker;
 
@@ -78,7 +81,7 @@ static void pool_rows(const void *argument, ptrdiff_t task, int worker)
         const ptrdiff_t plane = row / out->h, n = plane / op->planes, c = plane % op->planes;
         const ptrdiff_t top = plane * out->h, bottom = convi_min(top + out->h, end);
         while (row < bottom)
-            row += pool_band(op, run->operands, n, c, row - top, bottom - row);
+            row += pool_band(run, n, c, row - top, bottom - row);
     }
     if (op->stream)
         op->pool.ctx->kernels->fence();
@@ -92,7 +95,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!convi_pool_is_packed(&p->in, pixel) || !convi_pool_is_packed(&p->out, pixel))
         return false;
     *why = "its sums would be too long for f32";
-    return p->pooling.maximum || convi_max(p->y.taps, p->x.taps) <= CONVI_POOL_SHORT_SUM;
+    return convi_separable_sums_suffice(p);
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)

@@ -95,6 +95,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
 {
     general_op op = {convi_pool_op_of(ctx, p), convi_max(TASK_TAPS / p->y.taps / p->x.taps, 1)};
+    op.pool.overflow_scale = 1; /* Its sums are f64 wherever they have to be. */
     op.pool.task = pool_outputs;
     op.pool.tasks = convi_div_up(convi_element_count(&p->out), op.task_outputs);
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);

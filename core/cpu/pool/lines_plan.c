@@ -6,6 +6,7 @@
 enum {
     MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
     RUNNING_LOADS = 7, /* What a running sum costs. */
+    MOST_TAPS = 512,   /* Along an axis. */
     LEAST_SLID = 3,
     MOST_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
     CACHED_BYTES = 512 << 10,
@@ -130,8 +131,11 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
         return false;
     *why = "its window or stride is too large";
     const double reach = (double)convi_window_span(&p->x) + (double)p->x.stride;
-    if (convi_max(p->y.taps, p->x.taps) > CONVI_POOL_SHORT_SUM ||
-        reach * (double)pixel > MOST_WORKER_BYTES)
+    if (convi_max(p->y.taps, p->x.taps) > MOST_TAPS || reach * (double)pixel > MOST_WORKER_BYTES)
+        return false;
+    *why = "its sums would be too long for f32";
+    /* Along the rows they form a shallow tree, and down the columns they may be exact. */
+    if (!convi_separable_sums_suffice(p) && (p->in.type == CONV_F32 || p->y.taps > MOST_SLID_U16))
         return false;
     *why = "a maximum of integers needs vectors";
     if (!kernels_for(ctx, p))

@@ -11,6 +11,7 @@ typedef struct task {
     convi_pool_divisors divisors;
     ptrdiff_t x, count;     /* Output columns. */
     ptrdiff_t left, pixels; /* Input columns, with the padding. */
+    float scale;
 } task;
 
 /* After the band's lines comes a chunk for each level, and then two to spare. */
@@ -117,7 +118,8 @@ static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t
                             .count = (end - first) * op->pixel,
                             .sharing = op->sharing,
                             .lines = t->lines + (first - t->left) * op->pixel * op->bytes,
-                            .pitch = op->pitch};
+                            .pitch = op->pitch,
+                            .scale = t->scale};
     down.ahead = op->prefetch ? op->band * axis->stride * down.in_step : 0;
     if (op->slides && follows)
         down.above = memcpy(chunk_at(t, op->recipe.levels), down.lines + (op->band - 1) * op->pitch,
@@ -153,14 +155,15 @@ static void count_columns(task *t, float *counts)
     const ptrdiff_t last_start = x->counted_end + x->axis.pad - convi_window_span(&x->axis);
     const ptrdiff_t begin = convi_div_up(x->counted_begin + x->axis.pad, x->axis.stride) - t->x;
     const ptrdiff_t end = (last_start < 0 ? 0 : last_start / x->axis.stride + 1) - t->x;
-    t->divisors =
-        (convi_pool_divisors){counts,
-                              NULL,
-                              begin * op->pixel,
-                              end * op->pixel,
-                              (float)op->pool.y.axis.taps,
-                              convi_inverse_of((double)(op->pool.y.axis.taps * x->axis.taps)),
-                              convi_short_inverse_of(op->pool.y.axis.taps * x->axis.taps)};
+    /* What most windows count, also where the image is lower than they are. */
+    const ptrdiff_t rows = convi_pool_count(&op->pool.y, op->pool.out.h / 2);
+    t->divisors = (convi_pool_divisors){counts,
+                                        NULL,
+                                        begin * op->pixel,
+                                        end * op->pixel,
+                                        (float)rows,
+                                        convi_inverse_of((double)(rows * x->axis.taps)),
+                                        convi_short_inverse_of(rows * x->axis.taps)};
     for (ptrdiff_t i = 0; i < t->count * op->pixel + 2 * op->pool.ctx->kernels->lanes; i++)
         counts[i] = (float)x->axis.taps;
     for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
@@ -171,9 +174,10 @@ static void count_columns(task *t, float *counts)
 void convi_pool_lines_task(const void *argument, ptrdiff_t index, int worker)
 {
     const convi_pool_run *run = argument;
-    const convi_pool_lines *op = (const convi_pool_lines *)run->op;
+    const convi_pool_lines *op = run->op;
     const convi_pool_op *p = &op->pool;
     task t = {op, (char *)convi_aligned_workspace(run->operands) + worker * op->worker_bytes};
+    t.scale = run->scale;
     t.row_counts = (float *)(t.lines + op->counts_at);
     t.x = convi_take_index(&index, op->tiles) * op->tile;
     t.count = convi_min(op->tile, p->out.w - t.x);
@@ -189,7 +193,7 @@ void convi_pool_lines_task(const void *argument, ptrdiff_t index, int worker)
     for (ptrdiff_t band = 0; band < op->task_bands && n < p->out.n; band++) {
         const ptrdiff_t rows = convi_min(op->band, p->out.h - y);
         for (ptrdiff_t i = 0; !p->maximum && y != counted && i < rows; i++)
-            t.row_counts[i] = (float)convi_pool_count(&p->y, y + i);
+            t.row_counts[i] = (float)convi_pool_count(&p->y, y + i) * t.scale;
         counted = y;
         pool_band(&t, convi_pointer(run->operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),
                   convi_pointer(run->operands->out) + convi_byte_offset(&p->out, n, c, 0, 0), y,

@@ -38,14 +38,15 @@ static void pool_rows(const pixels_op *op, const convi_pixel_pass *pass)
 static void pool_band(const void *argument, ptrdiff_t task, int worker)
 {
     const convi_pool_run *run = argument;
-    const pixels_op *op = (const pixels_op *)run->op;
+    const pixels_op *op = run->op;
     const convi_pool_op *p = &op->pool;
     const ptrdiff_t first = convi_take_index(&task, op->bands) * op->band;
     const char *in = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, task, 0, 0, 0);
     convi_pixel_pass pass = {.in_step = convi_byte_offset(&p->in, 0, 0, 1, 0),
                              .out_step = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
-                             .x = p->x};
+                             .x = p->x,
+                             .scale = run->scale};
     assert(op->band % CONVI_PIXEL_ROWS == 0);
     (void)worker;
     for (ptrdiff_t y = first; y < convi_min(first + op->band, p->out.h); y += CONVI_PIXEL_ROWS) {

@@ -1,12 +1,40 @@
 #include "cpu/pool/pool.h"
 
+#include "base/float_mode.h"
+
+#include <stdatomic.h>
 #include <string.h>
+
+typedef struct watched_run {
+    convi_pool_run run;
+    convi_task *task;
+    atomic_bool *overflowed;
+} watched_run;
+
+static void watch_task(const void *argument, ptrdiff_t task, int worker)
+{
+    const watched_run *watched = argument;
+    watched->task(&watched->run, task, worker);
+    if (convi_take_overflow())
+        atomic_store_explicit(watched->overflowed, true, memory_order_relaxed);
+}
+
+void convi_pool_run_tasks(const conv_context *ctx, int workers, ptrdiff_t tasks, convi_task *task,
+                          convi_pool_run run)
+{
+    atomic_bool overflowed = false;
+    const watched_run watched = {{run.op, run.operands, 1}, task, &overflowed};
+    if (run.scale != 1)
+        convi_parallel_for(ctx, workers, tasks, watch_task, &watched);
+    if (run.scale == 1 || atomic_load_explicit(&overflowed, memory_order_relaxed))
+        convi_parallel_for(ctx, workers, tasks, task, &run);
+}
 
 static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const convi_pool_op *op = (const convi_pool_op *)base;
-    const convi_pool_run argument = {op, operands};
-    convi_parallel_for(op->ctx, op->workers, op->tasks, op->task, &argument);
+    convi_pool_run_tasks(op->ctx, op->workers, op->tasks, op->task,
+                         (convi_pool_run){op, operands, op->overflow_scale});
     return CONV_OK;
 }
 
@@ -25,7 +53,8 @@ convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *pro
                            .out = problem->out,
                            .y = convi_pool_y(problem),
                            .x = convi_pool_x(problem),
-                           .maximum = problem->pooling.maximum};
+                           .maximum = problem->pooling.maximum,
+                           .overflow_scale = convi_pool_scale(problem)};
 }
 
 conv_status convi_pool_op_keep(const convi_pool_op *op, size_t bytes, convi_op **made)

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "cpu/cpu.h"
 #include "device/context.h"
+#include "plan/accuracy.h"
 #include "plan/pooling.h"
 
 /* The first member of each algorithm's own struct, which owns no other memory. */
@@ -15,15 +16,24 @@ typedef struct convi_pool_op {
     convi_layout in, out;
     convi_pool_axis y, x;
     bool maximum;
-    convi_task *task; /* Its argument is a convi_pool_run. */
+    float overflow_scale; /* For convi_pool_run_tasks(). */
+    convi_task *task;     /* Its argument is a convi_pool_run. */
     ptrdiff_t tasks;
     int workers;
 } convi_pool_op;
 
 typedef struct convi_pool_run {
-    const convi_pool_op *op;
+    const void *op;
     const convi_operands *operands;
+    float scale; /* By which an average multiplies its samples, and its divisor. */
 } convi_pool_run;
+
+/*
+ * Runs tasks, whose argument is a convi_pool_run, with a scale of 1. If a sum overflowed, it runs
+ * them all again with `run.scale`. Scaling every time would flush the smallest samples to zero.
+ */
+void convi_pool_run_tasks(const conv_context *ctx, int workers, ptrdiff_t tasks, convi_task *task,
+                          convi_pool_run run);
 
 /* All but the task, their number and the workers. */
 convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem);

@@ -1,0 +1,124 @@
+/*
+ * Errors are in units of 2^-24 * M * S. Each addition errs by at most 2^-24 of its partial sum. On
+ * a flat image those errors can all have one sign, so a sum of n terms drifts by n times its mean
+ * partial sum. On other images they add up like a random walk.
+ */
+#include "plan/accuracy.h"
+
+#include "base/arith.h"
+
+/* With longer sides, an average of nearly equal samples could miss the L2 bound of 2e-5. */
+enum { MAX_PLAIN_SIDE = 512 };
+
+static const double UNIT = 0x1p-24;
+/* For the products, the bias, an average's division and the like. */
+static const double OTHER_ROUNDINGS = 3;
+
+static double largest_sample(const convi_problem *p)
+{
+    const double largest = p->in.type == CONV_U8    ? UINT8_MAX
+                           : p->in.type == CONV_U16 ? UINT16_MAX
+                                                    : INFINITY;
+    return p->border == CONV_BORDER_CONSTANT ? fmax(largest, fabsf(p->border_value)) : largest;
+}
+
+static double tolerance(const convi_problem *p)
+{
+    const double gain = p->operation == CONVI_POOLING ? 1 : fmax(p->sums.gain, UNIT);
+    const double relative = p->needs_compensation     ? CONVI_COMPENSATED_RUN * UNIT
+                            : p->out.type == CONV_F32 ? 1e-4
+                                                      : 2e-6 + 0.05 / (largest_sample(p) * gain);
+    /* A filter without negative weights must also keep 1e-3 of its output. */
+    return fmin(relative, 5e-4) / UNIT - OTHER_ROUNDINGS;
+}
+
+/* The random walk counts with five standard deviations. */
+static double sum_error(double terms, double mean_partial_sum)
+{
+    return fmax(terms * mean_partial_sum, fmin(terms, 1.25 * sqrt(terms)));
+}
+
+/* The mean partial sum is the larger of that in the given order, and that in a random order. */
+static convi_sum_measures measure_filter(const float *weights, ptrdiff_t count)
+{
+    double sum = 0, gain = 0, partial_sums = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        sum += weights[i];
+        gain += fabsf(weights[i]);
+        partial_sums += fabs(sum);
+    }
+    const double mean = fmax(partial_sums / (double)count, fabs(sum) / 2);
+    return (convi_sum_measures){gain, gain > 0 ? mean / gain : 0};
+}
+
+void convi_measure_sums(convi_problem *p)
+{
+    p->sums = (convi_sum_measures){.gain = INFINITY, .mean_partial_sum = 1};
+    if (p->operation != CONVI_CONVOLUTION || convi_plain_sum_suffices(p))
+        return;
+    if (!p->weights) {
+        const convi_sum_measures y = measure_filter(p->column, p->y.taps);
+        const convi_sum_measures x = measure_filter(p->row, p->x.taps);
+        p->sums =
+            (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
+        return;
+    }
+    p->sums = (convi_sum_measures){0, 0};
+    for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++) {
+        const convi_sum_measures filter =
+            measure_filter(p->weights + k * p->filter_step, (ptrdiff_t)convi_filter_taps(p));
+        p->sums.gain = fmax(p->sums.gain, filter.gain);
+        p->sums.mean_partial_sum = fmax(p->sums.mean_partial_sum, filter.mean_partial_sum);
+    }
+}
+
+/* Whether a pooling of so many samples is exact. If not, it drifts by a third of their number. */
+static bool is_exact(const convi_problem *p, double samples)
+{
+    return p->pooling.maximum || samples * largest_sample(p) * UNIT <= 1;
+}
+
+bool convi_plain_sum_suffices(const convi_problem *p)
+{
+    if (p->operation == CONVI_POOLING)
+        return is_exact(p, convi_filter_taps(p)) || convi_filter_taps(p) / 3 <= tolerance(p);
+    return sum_error(convi_filter_taps(p), p->sums.mean_partial_sum) <= tolerance(p);
+}
+
+bool convi_blocked_sum_suffices(const convi_problem *p, ptrdiff_t run)
+{
+    const double taps = convi_filter_taps(p), terms = (double)run + ceil(taps / (double)run);
+    return sum_error(fmin(taps, terms), p->sums.mean_partial_sum) <= tolerance(p);
+}
+
+bool convi_separable_sums_suffice(const convi_problem *p)
+{
+    const double height = (double)p->y.taps, width = (double)p->x.taps;
+    if (p->operation != CONVI_POOLING)
+        return sum_error(height + width, p->sums.mean_partial_sum) <= tolerance(p);
+    const double longest = fmax(height, width);
+    const double inexact = is_exact(p, longest) ? longest : height + width;
+    return p->pooling.maximum || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
+}
+
+float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
+{
+    enum { MAX_EXPONENT = 24 }; /* Scaled weights and their inverses stay far from the limits. */
+    if (p->in.type != CONV_F32)
+        return 1;
+    int exponent;
+    frexp(measure_filter(weights, count).gain * 1.01, &exponent);
+    return ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT));
+}
+
+float convi_filter_scale(const convi_problem *p)
+{
+    if (!p->weights)
+        return convi_overflow_scale(p, p->column, p->y.taps) *
+               convi_overflow_scale(p, p->row, p->x.taps);
+    float scale = 1;
+    for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++)
+        scale = fminf(scale, convi_overflow_scale(p, p->weights + k * p->filter_step,
+                                                  (ptrdiff_t)convi_filter_taps(p)));
+    return scale;
+}

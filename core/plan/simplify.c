@@ -1,0 +1,196 @@
+#include "plan/simplify.h"
+
+#include "base/arith.h"
+#include "device/context.h"
+
+#include <float.h>
+
+enum {
+    MIN_SAVING = 1 << 16, /* Multiply-adds. Saving fewer does not repay a copy of the weights. */
+    MIN_TRANSPOSED_HEIGHT = 256,
+    MAX_TRANSPOSED_WIDTH = 8 /* In samples. */
+};
+
+/* Tap i of the folded `axis` stands for tap `first` + i of the given one, and maybe for others. */
+typedef struct axis_fold {
+    convi_axis axis;
+    ptrdiff_t given_taps, first;
+    bool is_periodic; /* Taps that lie axis.taps apart are added. */
+    /* Otherwise the taps beyond either end are added to that end's, or dropped if they read 0. */
+    bool drops;
+} axis_fold;
+
+static axis_fold unfolded(const convi_axis *a)
+{
+    return (axis_fold){.axis = *a, .given_taps = a->taps};
+}
+
+static axis_fold keep_taps(const convi_axis *a, ptrdiff_t first, ptrdiff_t taps)
+{
+    const convi_axis kept = {taps, a->stride, taps > 1 ? a->dilation : 1,
+                             a->pad - first * a->dilation};
+    return (axis_fold){.axis = kept, .given_taps = a->taps, .first = first};
+}
+
+/* The distance at which the extended image repeats; 0 if it does not. */
+static ptrdiff_t period_of(conv_border border, ptrdiff_t size)
+{
+    if (border == CONV_BORDER_CONSTANT)
+        return 0;
+    if (size == 1 || border == CONV_BORDER_WRAP)
+        return size;
+    return border == CONV_BORDER_REFLECT      ? 2 * size
+           : border == CONV_BORDER_REFLECT101 ? 2 * size - 2
+                                              : 0;
+}
+
+static axis_fold fold_axis(const convi_problem *p, const convi_axis *a, ptrdiff_t size,
+                           ptrdiff_t outputs)
+{
+    const ptrdiff_t period = period_of(p->border, size);
+    const ptrdiff_t max_first = a->pad / a->dilation; /* The padding must not become negative. */
+    if (period > 0) {
+        const ptrdiff_t taps = convi_min(period / convi_gcd(period, a->dilation), a->taps);
+        axis_fold fold = keep_taps(a, convi_min((a->taps - taps) / 2, max_first), taps);
+        fold.is_periodic = true;
+        return fold;
+    }
+
+    /* The extended image is constant up to index `low`, and from index `high` on. */
+    const bool is_constant = p->border == CONV_BORDER_CONSTANT;
+    const bool drops = is_constant && p->border_value == 0;
+    const ptrdiff_t low = is_constant ? -1 : 0, high = is_constant ? size : size - 1;
+    const ptrdiff_t room = low + a->pad - (outputs - 1) * a->stride;
+    const ptrdiff_t before = room < 0 ? 0 : room / a->dilation + drops;
+    const ptrdiff_t last = convi_min(convi_div_up(high + a->pad, a->dilation) - drops, a->taps - 1);
+    const ptrdiff_t first = convi_min(convi_min(before, max_first), last);
+    axis_fold fold = keep_taps(a, first, last - first + 1);
+    fold.drops = drops;
+    return fold;
+}
+
+/* The given taps `begin`, `begin` + `stride`, ... before `end`, which one folded tap stands for. */
+typedef struct tap_range {
+    ptrdiff_t begin, end, stride;
+} tap_range;
+
+static tap_range sources_of(const axis_fold *fold, ptrdiff_t tap)
+{
+    const ptrdiff_t taps = fold->axis.taps, own = fold->first + tap;
+    if (fold->is_periodic)
+        return (tap_range){own % taps, fold->given_taps, taps};
+    return (tap_range){tap == 0 && !fold->drops ? 0 : own,
+                       tap == taps - 1 && !fold->drops ? fold->given_taps : own + 1, 1};
+}
+
+/* Folds one plane of weights, and maybe transposes it. False if a sum is too large for a float. */
+static bool fold_plane(const float *from, const axis_fold *y, const axis_fold *x, bool transposes,
+                       float *to)
+{
+    for (ptrdiff_t i = 0; i < y->axis.taps; i++)
+        for (ptrdiff_t j = 0; j < x->axis.taps; j++) {
+            const tap_range rows = sources_of(y, i), columns = sources_of(x, j);
+            double sum = 0;
+            for (ptrdiff_t row = rows.begin; row < rows.end; row += rows.stride)
+                for (ptrdiff_t at = columns.begin; at < columns.end; at += columns.stride)
+                    sum += from[row * x->given_taps + at];
+            if (fabs(sum) > FLT_MAX)
+                return false;
+            to[transposes ? j * y->axis.taps + i : i * x->axis.taps + j] = (float)sum;
+        }
+    return true;
+}
+
+static ptrdiff_t count_planes(const convi_problem *p)
+{
+    return (p->filter_step ? p->out.c : 1) * (p->in.c / p->groups);
+}
+
+/* Points `p` at weights in `to`, for the folded axes. On failure it is left as it was. */
+static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *x, bool transposes,
+                         float *to)
+{
+    const ptrdiff_t taps = y->axis.taps * x->axis.taps;
+    if (p->weights) {
+        for (ptrdiff_t i = 0; i < count_planes(p); i++)
+            if (!fold_plane(p->weights + i * p->y.taps * p->x.taps, y, x, transposes,
+                            to + i * taps))
+                return false;
+        p->weights = to;
+        p->filter_step = p->filter_step ? p->in.c / p->groups * taps : 0;
+    } else {
+        const axis_fold one = unfolded(&(convi_axis){.taps = 1});
+        float *row = to + y->axis.taps;
+        if (!fold_plane(p->column, y, &one, false, to) || !fold_plane(p->row, &one, x, false, row))
+            return false;
+        p->column = transposes ? row : to;
+        p->row = transposes ? to : row;
+    }
+    p->y = y->axis;
+    p->x = x->axis;
+    return true;
+}
+
+static void swap(ptrdiff_t *a, ptrdiff_t *b)
+{
+    const ptrdiff_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* All but the weights. */
+static void transpose(convi_problem *p)
+{
+    convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
+    for (int i = 0; i < CONVI_COUNT(layouts); i++) {
+        swap(&layouts[i]->h, &layouts[i]->w);
+        swap(&layouts[i]->h_step, &layouts[i]->w_step);
+    }
+    swap(&p->pooling.pad_bottom, &p->pooling.pad_right);
+    const convi_axis y = p->y;
+    p->y = p->x;
+    p->x = y;
+}
+
+/* Pooling has kernels for narrow planes of floats, but none for rows with gaps. */
+static bool is_narrow(const convi_problem *p, const convi_layout *layout)
+{
+    if (p->operation == CONVI_POOLING && p->in.type == CONV_F32)
+        return layout->w == 1;
+    const ptrdiff_t pixel = convi_is_interleaved(layout) ? layout->c : 1;
+    return layout->w == 1 || layout->w * pixel <= MAX_TRANSPOSED_WIDTH;
+}
+
+bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
+{
+    return ctx->device->memory == CONV_DEVICE && convi_problem_uses(problem, CONV_HOST);
+}
+
+conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, float **storage)
+{
+    const bool transposes = p->operation != CONVI_TRANSPOSED && !convi_is_staged(ctx, p) &&
+                            is_narrow(p, &p->in) && is_narrow(p, &p->out) &&
+                            p->out.h >= MIN_TRANSPOSED_HEIGHT;
+    *storage = NULL;
+    if (p->operation == CONVI_CONVOLUTION) {
+        const axis_fold y = fold_axis(p, &p->y, p->in.h, p->out.h);
+        const axis_fold x = fold_axis(p, &p->x, p->in.w, p->out.w);
+        const double kept =
+            (double)y.axis.taps / (double)p->y.taps * (double)x.axis.taps / (double)p->x.taps;
+        const double work = convi_filter_taps(p) * (double)convi_element_count(&p->out);
+        const bool folds = y.axis.taps < p->y.taps || x.axis.taps < p->x.taps;
+        if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING))
+            return CONV_OK;
+        *storage = convi_allocate(ctx,
+                                  p->weights ? count_planes(p) * y.axis.taps * x.axis.taps
+                                             : y.axis.taps + x.axis.taps,
+                                  sizeof(float));
+        if (!*storage)
+            return CONV_ERR_MEMORY;
+        if (!fold_weights(p, &y, &x, transposes, *storage))
+            return CONV_OK;
+    }
+    if (transposes)
+        transpose(p);
+    return CONV_OK;
+}
