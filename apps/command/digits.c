@@ -13,7 +13,7 @@ static bool report_lines(const search *work, report *out)
     for (size_t i = 0; text && i < work->hit_count; i++) {
         const conv_hit *hit = &work->hits[i];
         fprintf(text, "%s%s", i > 0 && hit->line != hit[-1].line ? "\n" : "",
-                work->set.items[hit->index].name);
+                search_name(work, hit));
     }
     const bool ok = text && fclose(text) == 0;
     if (ok)
@@ -72,7 +72,8 @@ const command digits_command = {
     .usage = "IMAGE... --glyphs DIR [OPTION...]",
     .details = "Prints a line for each row of symbols, left to right; with several images,\n"
                "after the image's path and a tab. Glyphs must be upright, and of the size that\n"
-               "they have in the image. Images and OUT are as for 'conv match'.\n"
+               "they have in the image. Ink in a line that cannot be read is printed as ?.\n"
+               "Images and OUT are as for 'conv match'.\n"
                "\n"
                "Example:\n"
                "  conv digits meter.png --glyphs font/ --overlay read.png\n",

@@ -149,7 +149,12 @@ static void compare_ranges(search *work, const frame *each)
 bool search_frame(search *work, const frame *each)
 {
     const region roi = work->settings->roi;
-    const conv_find_options where = {sizeof where, NULL, roi.top, roi.left, roi.height, roi.width};
+    const conv_find_options where = {.struct_size = sizeof where,
+                                     .top = roi.top,
+                                     .left = roi.left,
+                                     .height = roi.height,
+                                     .width = roi.width,
+                                     .mark_unread = 1};
     const double start = clock_seconds();
     size_t count;
 
@@ -169,6 +174,11 @@ bool search_frame(search *work, const frame *each)
     return work->hits || FAIL("no memory for %zu hits", count);
 }
 
+const char *search_name(const search *work, const conv_hit *hit)
+{
+    return hit->index == CONV_UNREAD ? "?" : work->set.items[hit->index].name;
+}
+
 static overlay_box box_of_hit(const void *argument, size_t index)
 {
     const search *work = argument;
@@ -180,7 +190,7 @@ static overlay_box box_of_hit(const void *argument, size_t index)
                        .angle = hit->angle,
                        .kind = work->is_reading ? hit->line : hit->index};
 
-    snprintf(box.above, sizeof box.above, "%s", work->set.items[hit->index].name);
+    snprintf(box.above, sizeof box.above, "%s", search_name(work, hit));
     if (work->is_reading) /* Two figures are all that fits under a small symbol. */
         snprintf(box.below, sizeof box.below, "%.0f", fmin(100 * hit->score, 99));
     else if (is_normalised(work->options.method))
@@ -202,7 +212,7 @@ bool search_report(search *work, const frame *each, report *out)
                                   rounded(hit->angle, 1e3),
                                   is_normalised(work->options.method) ? rounded(hit->score, 1e6)
                                                                       : hit->score};
-        report_result(out, work->set.items[hit->index].name, numbers);
+        report_result(out, search_name(work, hit), numbers);
     }
     return !work->settings->overlay ||
            overlay_save(&work->overlays, each, box_of_hit, work, work->hit_count);

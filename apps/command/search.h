@@ -48,6 +48,9 @@ bool search_prepare(void *work, const frame *first, double frame_count);
 
 bool search_frame(search *work, const frame *each);
 
+/* Of a hit's template, or "?" for ink that was not read. */
+const char *search_name(const search *work, const conv_hit *hit);
+
 /* Gives the hits to the report, and then draws any overlay. */
 bool search_report(search *work, const frame *each, report *out);
 

@@ -34,6 +34,7 @@ typedef struct climb {
     ptrdiff_t seen, seen_slots; /* Of the hash table of places; a free slot has a pattern of -1. */
     double budget;              /* In samples that may still be scored. */
     ptrdiff_t kept;             /* The hits that suppression has left so far. */
+    bool is_crowded;            /* The frame has more candidates than `max_candidates`. */
 } climb;
 
 static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
@@ -179,7 +180,8 @@ static conv_status shorten_walk(climb *job, climber *at)
                            (matcher->options.max_hits == 1 && !job->search->is_reading);
     if (is_single)
         return cross_plateau(job, at);
-    at->has_moved = job->budget > 0;
+    const bool has_room = job->seen < matcher->options.max_candidates || isinf(job->budget);
+    at->has_moved = job->budget > 0 && has_room && !job->is_crowded;
     return CONV_OK;
 }
 
@@ -299,13 +301,17 @@ static conv_status climb_as_needed(climb *job, climber *climbers, ptrdiff_t coun
     return status;
 }
 
-static conv_status climb_from(climb *job, const convi_candidate *found, ptrdiff_t count)
+static conv_status climb_from(climb *job, const convi_request *request, convi_shortlist *list)
 {
     conv_matcher *matcher = job->search->matcher;
-    conv_status status =
-        convi_array_reserve(matcher->ctx, &matcher->climbers, count, sizeof(climber));
+    conv_status status = convi_shortlist_make(job->search, request, list);
+    const convi_candidate *found = list->found;
+    ptrdiff_t count = list->count;
+    if (status == CONV_OK)
+        status = convi_array_reserve(matcher->ctx, &matcher->climbers, count, sizeof(climber));
     if (status != CONV_OK || count == 0)
         return status;
+    job->is_crowded = list->has_overflowed;
     climber *climbers = matcher->climbers.items;
     for (ptrdiff_t i = 0; i < count; i++)
         climbers[i] = (climber){found[i].pattern, found[i].y, found[i].x,
@@ -335,30 +341,30 @@ conv_status convi_search_upright(convi_search *search)
     const bool is_limited = options->max_hits > 0 && !search->is_reading;
     const convi_score_mode mode = search->is_reading ? CONVI_BEST_CANDIDATES : CONVI_CANDIDATES;
     const double quota = MIN_QUOTA + QUOTA_PER_HIT * (double)options->max_hits;
-    const convi_request request = {
-        {.method = options->method,
-         .patterns = matcher->patterns,
-         .count = matcher->count,
-         .mode = mode},
-        search->frame,
-        &matcher->scoring[mode],
-        &matcher->strip_scoring,
-        is_limited ? (ptrdiff_t)fmin(quota, (double)options->max_candidates) : 0};
+    convi_request request = {{.method = options->method,
+                              .patterns = matcher->patterns,
+                              .count = matcher->count,
+                              .mode = mode},
+                             search->frame,
+                             &matcher->scoring[mode],
+                             &matcher->strip_scoring,
+                             is_limited ? (ptrdiff_t)fmin(quota, (double)options->max_candidates)
+                                        : 0};
     const double samples =
         (double)convi_element_count(&search->frame.layout) * (double)matcher->count;
     climb job = {.search = search,
                  .budget = is_limited ? fmax(BUDGET_PER_SAMPLE * samples, MIN_BUDGET) : INFINITY};
 
     convi_shortlist list;
-    conv_status status = convi_shortlist_make(search, &request, &list);
-    if (status == CONV_OK)
-        status = climb_from(&job, list.found, list.count);
+    conv_status status = climb_from(&job, &request, &list);
     if (status == CONV_OK && needs_more(&job, &list)) {
-        /* Those that were dropped are no better by the map, so a full list stands without them. */
-        job.budget = list.all ? job.budget : 0;
-        status = list.all                  ? climb_from(&job, list.all, list.all_count)
-                 : needs_more(&job, &list) ? convi_report_overflow(matcher)
-                                           : CONV_OK;
+        /* What was dropped is no better by the map, so a full list can do without it. */
+        job.budget = list.has_overflowed ? 0 : job.budget;
+        request.quota = (ptrdiff_t)options->max_candidates;
+        if (needs_more(&job, &list))
+            status = climb_from(&job, &request, &list);
+        if (status == CONV_OK && needs_more(&job, &list))
+            status = convi_report_overflow(matcher);
     }
     matcher->hit_count = job.kept;
     return status;

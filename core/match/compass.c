@@ -65,8 +65,8 @@ static bool take_aligned(compass *c, const convi_pose *aligned)
     return true;
 }
 
-double convi_optimise(convi_sampler *sampler, conv_method method, const convi_limits *limits,
-                      convi_pose *pose)
+double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method method,
+                      const convi_limits *limits, convi_pose *pose)
 {
     /* The least ZNCC at which alignment finds the place, and at which it finds the best ZNCC. */
     static const double TRUSTED_POSE = 0.7, TRUSTED_SCORE = 0.5;
@@ -81,7 +81,7 @@ double convi_optimise(convi_sampler *sampler, conv_method method, const convi_li
     aligning.least_score = needed >= TRUSTED_SCORE ? needed : TRUSTED_POSE;
     convi_pose aligned = *pose;
     const double zncc = convi_align(sampler, &aligning, &aligned);
-    compass c = {sampler, method, limits, *pose, convi_compare_pose(sampler, method, pose).merit};
+    compass c = {judge, method, limits, *pose, convi_compare_pose(judge, method, pose).merit};
     if (needed >= TRUSTED_SCORE && zncc < needed)
         return c.merit;
     const bool is_aligned = zncc >= TRUSTED_POSE && take_aligned(&c, &aligned);

@@ -34,6 +34,7 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
     const conv_matcher *matcher = search->matcher;
     const conv_context *ctx = matcher->ctx;
     const bool has_region = options->top || options->left || options->height || options->width;
+    search->marks_unread = search->is_reading && options->mark_unread != 0;
     conv_status status = convi_stream_queue(ctx, options->stream, &search->queue);
     if (status == CONV_OK)
         status = convi_frame_read(matcher, frame, &search->frame);
@@ -63,6 +64,8 @@ static conv_status run(convi_search *search)
         status = convi_refine_upright(search);
     if (status == CONV_OK && search->is_reading)
         status = convi_order_lines(matcher);
+    if (status == CONV_OK && search->marks_unread)
+        status = convi_mark_unread(search);
     return status;
 }
 

@@ -2,38 +2,57 @@
 #include "base/sort.h"
 #include "match/matcher.h"
 
-/* Ink differs from the first pixel by more than a quarter of the most that any pixel does. */
-convi_box convi_ink_box(const convi_stencil *stencil)
+/* The most that a pixel differs from the first, in any channel. */
+static float contrast_at(const convi_stencil *stencil, ptrdiff_t pixel)
 {
-    const convi_pattern *pattern = &stencil->pattern;
-    const ptrdiff_t pixels = pattern->pixels;
     float most = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++)
-        for (const float *at = stencil->packed + c * pixels, *blank = at; at < blank + pixels; at++)
-            most = fmaxf(most, fabsf(*at - *blank));
-
-    ptrdiff_t top = pattern->h, left = pattern->w, bottom = 0, right = 0;
-    const float *at = stencil->packed;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const float blank = *at;
-        for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count;
-             s++) {
-            for (ptrdiff_t x = s->x; x < s->x + s->length; x++) {
-                if (fabsf(*at++ - blank) < most / 4)
-                    continue;
-                top = convi_min(top, s->y);
-                bottom = convi_max(bottom, s->y + 1);
-                left = convi_min(left, x);
-                right = convi_max(right, x + 1);
-            }
-        }
+        const float *plane = stencil->packed + c * stencil->pattern.pixels;
+        most = fmaxf(most, fabsf(plane[pixel] - plane[0]));
     }
-    return (convi_box){(double)(top + bottom - pattern->h) / 2,
-                       (double)(left + right - pattern->w) / 2, (double)(bottom - top),
-                       (double)(right - left)};
+    return most;
 }
 
-/* A line follows its full-size symbols, since a full stop or a dash would lead it astray. */
+/* The box holds the pixels with a quarter of the darkest one's contrast. Those with half count. */
+convi_ink convi_ink_of(const convi_stencil *stencil)
+{
+    const convi_pattern *pattern = &stencil->pattern;
+    ptrdiff_t darkest = 0;
+    float most = 0;
+    for (ptrdiff_t i = 0; i < pattern->pixels; i++) {
+        const float contrast = contrast_at(stencil, i);
+        darkest = contrast > most ? i : darkest;
+        most = contrast > most ? contrast : most;
+    }
+    convi_ink ink = {.pixels = 0};
+    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
+        const float *plane = stencil->packed + c * pattern->pixels;
+        ink.contrast[c] = (double)plane[darkest] - plane[0];
+    }
+
+    ptrdiff_t top = pattern->h, left = pattern->w, bottom = 0, right = 0, i = 0;
+    for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
+        for (ptrdiff_t x = s->x; x < s->x + s->length; x++) {
+            const float contrast = contrast_at(stencil, i++);
+            if (contrast < most / 4)
+                continue;
+            ink.pixels += contrast >= most / 2;
+            top = convi_min(top, s->y);
+            bottom = convi_max(bottom, s->y + 1);
+            left = convi_min(left, x);
+            right = convi_max(right, x + 1);
+        }
+    }
+    ink.is_tight = top == 0 || left == 0 || bottom == pattern->h || right == pattern->w;
+    if (ink.is_tight)
+        ink.pixels = convi_min(ink.pixels, pattern->pixels - ink.pixels);
+    ink.box = (convi_box){(double)(top + bottom - pattern->h) / 2,
+                          (double)(left + right - pattern->w) / 2, (double)(bottom - top),
+                          (double)(right - left)};
+    return ink;
+}
+
+/* A line follows its full-size symbols. */
 typedef struct line {
     double y, x, height; /* Of the last such symbol. */
     ptrdiff_t number, rank;
@@ -67,11 +86,10 @@ static line *line_for(page *p, const conv_hit *hit)
 
 static void extend(page *p, line *l, const conv_hit *hit)
 {
-    static const double FULL_SIZE = 0.8;
     const double height = (double)hit->height;
-    if (height < FULL_SIZE * l->height)
+    if (height < CONVI_FULL_SIZE * l->height)
         return;
-    if (l->height < FULL_SIZE * height) {
+    if (l->height < CONVI_FULL_SIZE * height) {
         l->height = height;
     } else {
         p->rise += hit->cy - l->y;
@@ -87,6 +105,11 @@ static bool is_read_before(const void *first, const void *second)
     if (a->line != b->line)
         return a->line < b->line;
     return a->cx != b->cx ? a->cx < b->cx : a->cy != b->cy ? a->cy < b->cy : a->index < b->index;
+}
+
+void convi_sort_for_reading(conv_matcher *matcher)
+{
+    convi_sort(matcher->hits.items, matcher->hit_count, sizeof(conv_hit), is_read_before);
 }
 
 static bool is_above(const void *first, const void *second)
@@ -113,7 +136,7 @@ conv_status convi_order_lines(conv_matcher *matcher)
         convi_array_reserve(matcher->ctx, &matcher->table, count, sizeof(line));
     if (status != CONV_OK || count == 0)
         return status;
-    convi_sort(hits, count, sizeof *hits, is_read_before);
+    convi_sort_for_reading(matcher);
     /* A level start, since the slope between the first few symbols is mostly rounding. */
     page p = {.lines = matcher->table.items, .run = 2 * (double)hits->height};
     for (conv_hit *hit = hits; hit < hits + count; hit++) {
@@ -124,6 +147,6 @@ conv_status convi_order_lines(conv_matcher *matcher)
     rank_lines(&p);
     for (conv_hit *hit = hits; hit < hits + count; hit++)
         hit->line = p.lines[hit->line].rank;
-    convi_sort(hits, count, sizeof *hits, is_read_before);
+    convi_sort_for_reading(matcher);
     return CONV_OK;
 }

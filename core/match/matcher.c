@@ -100,7 +100,7 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
     target->least_merit = convi_merit(method, threshold);
     if (status != CONV_OK)
         return status;
-    target->ink = convi_ink_box(&target->stencil);
+    target->ink = convi_ink_of(&target->stencil);
     if (pattern->deviation == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
         return CONV_OK;
     return convi_guide_create(matcher->ctx, &target->stencil, (double)(pattern->h - 1) / 2,

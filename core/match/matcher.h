@@ -26,11 +26,20 @@ typedef struct convi_box {
     double y, x, h, w;
 } convi_box;
 
+/* What a symbol's template has besides its blank margins. */
+typedef struct convi_ink {
+    convi_box box;
+    bool
+        is_tight; /* It has no margin on some side, so its first pixel may be ink, and not blank. */
+    ptrdiff_t pixels;
+    double contrast[CONVI_MAX_PATTERN_CHANNELS]; /* The darkest ink, less the blank. */
+} convi_ink;
+
 typedef struct convi_target {
     convi_stencil stencil;
     convi_guide guide;  /* Only where poses are refined, and the template is not flat. */
     double least_merit; /* NAN if only the best hit is wanted. */
-    convi_box ink;      /* The template without its blank margins. */
+    convi_ink ink;
 } convi_target;
 
 struct conv_matcher {
@@ -62,7 +71,7 @@ typedef struct convi_search {
     conv_matcher *matcher;
     convi_picture frame; /* The region. It moves to the host if that costs less than its windows. */
     void *queue;
-    bool is_reading;
+    bool is_reading, marks_unread;
     double fetch_cost; /* So far, in bytes. */
 } convi_search;
 
@@ -123,8 +132,7 @@ typedef struct convi_shortlist {
     const convi_candidate *found;
     ptrdiff_t count;
     const convi_pattern_tally *tallies; /* By pattern; NULL if nothing was dropped. */
-    const convi_candidate *all;         /* With the dropped ones; NULL if they were too many. */
-    ptrdiff_t all_count;
+    bool has_overflowed;                /* There were more than `max_candidates`. */
 } convi_shortlist;
 
 /* The list lasts until the next call. Without a quota, too many candidates are CONV_ERR_LIMIT. */
@@ -176,9 +184,20 @@ conv_status convi_suppress(conv_matcher *matcher, convi_rivalry rivalry, ptrdiff
 
 /* lines.c */
 
-convi_box convi_ink_box(const convi_stencil *stencil);
+/* Of the height of a line's tallest symbols. A full stop or a dash would lead a line astray. */
+#define CONVI_FULL_SIZE 0.8
+
+convi_ink convi_ink_of(const convi_stencil *stencil);
 
 /* Puts the hits in reading order, and numbers their lines. */
 conv_status convi_order_lines(conv_matcher *matcher);
+
+/* Puts hits whose lines are known in reading order. */
+void convi_sort_for_reading(conv_matcher *matcher);
+
+/* unread.c */
+
+/* Adds hits of CONV_UNREAD to those of a reading, which are in order. */
+conv_status convi_mark_unread(convi_search *search);
 
 #endif

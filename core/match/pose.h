@@ -92,8 +92,11 @@ typedef struct convi_limits {
 /* Moves a pose until the picture is in register with the stencil, and gives the ZNCC there. */
 double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose);
 
-/* compass.c: moves a pose to a local best of any method, and gives its merit. */
-double convi_optimise(convi_sampler *sampler, conv_method method, const convi_limits *limits,
-                      convi_pose *pose);
+/*
+ * compass.c: moves a pose to a local best of any method, and gives its merit. `sampler` aligns it.
+ * For the methods other than ZNCC, `judge` scores it; the two may be the same.
+ */
+double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method method,
+                      const convi_limits *limits, convi_pose *pose);
 
 #endif

@@ -9,8 +9,7 @@ typedef struct scored_pose {
 
 typedef struct refinement {
     conv_method method;
-    const convi_target *target;
-    convi_sampler sampler;
+    convi_sampler sampler, judge; /* At level 0, the judge has the whole template, and no clamp. */
     convi_limits limits;
     scored_pose upright; /* The upright hit that it began as, or a merit of -INFINITY. */
 } refinement;
@@ -18,7 +17,7 @@ typedef struct refinement {
 /* What a merit lacks of an exact copy's, in units that are about those of ZNCC. */
 static double shortfall(const refinement *r, double merit)
 {
-    const convi_pattern *p = &r->sampler.guide->stencil->pattern;
+    const convi_pattern *p = &r->judge.guide->stencil->pattern;
     return r->method == CONV_ZNCC  ? 1 - merit
            : r->method == CONV_NCC ? (1 - merit) * p->energy / p->deviation
            : r->method == CONV_SSD ? -merit / (2 * p->deviation)
@@ -62,7 +61,7 @@ static scored_pose follow(refinement *r, const scored_pose *held)
     open.low = (convi_pose){{-INFINITY, -INFINITY, -INFINITY}};
     open.high = (convi_pose){{INFINITY, INFINITY, INFINITY}};
     scored_pose best = *held;
-    best.merit = convi_optimise(&r->sampler, r->method, &open, &best.pose);
+    best.merit = convi_optimise(&r->sampler, &r->judge, r->method, &open, &best.pose);
     if (is_within(r, &best.pose, 0))
         return best;
     if (is_equivalent(r, held, &best))
@@ -89,9 +88,9 @@ static void snap_to_grid(refinement *r, scored_pose *found)
     const double distance = convi_pose_distance(guide, &grid, &found->pose);
     if (distance == 0 || distance > MAX_PIXELS || !is_within(r, &grid, 0))
         return;
-    const double merit = convi_compare_pose(&r->sampler, r->method, &grid).merit;
-    if (merit > found->merit &&
-        shortfall(r, merit) < MAX_SHORTFALL_SHARE * fabs(shortfall(r, found->merit)))
+    const double merit = convi_compare_pose(&r->judge, r->method, &grid).merit;
+    if (merit >= found->merit &&
+        shortfall(r, merit) <= MAX_SHORTFALL_SHARE * fabs(shortfall(r, found->merit)))
         *found = (scored_pose){grid, merit};
 }
 
@@ -103,9 +102,8 @@ static scored_pose finish(refinement *r, scored_pose found)
         found = follow(r, &found);
     if (found.merit < r->limits.least_score || found.merit == -INFINITY)
         return r->upright;
-    r->sampler.guide = &r->target->guide;
-    r->sampler.range.radius = 0;
-    found.merit = convi_compare_pose(&r->sampler, r->method, &found.pose).merit;
+    if (r->method == CONV_ZNCC)
+        found.merit = convi_compare_pose(&r->judge, r->method, &found.pose).merit;
     snap_to_grid(r, &found);
     if (found.merit > r->upright.merit || r->upright.merit == -INFINITY)
         return found;
@@ -141,10 +139,13 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
     const convi_rotation *rotation = matcher->rotation;
     const convi_rung *rung = &rotation->ladders[candidate->target].rung[level];
     scored_pose found = {at_level(&candidate->pose, level), -INFINITY};
+    const convi_target *target = &matcher->targets[candidate->target];
+    const convi_picture *frame = &rotation->level[level].frame;
+    const convi_sampler sampler = {matcher->ctx, &rung->guide, frame, samples, candidate->range};
     refinement r = {
         matcher->options.method,
-        &matcher->targets[candidate->target],
-        {matcher->ctx, &rung->guide, &rotation->level[level].frame, samples, candidate->range},
+        sampler,
+        level > 0 ? sampler : (convi_sampler){matcher->ctx, &target->guide, frame, samples},
         convi_pose_limits(matcher, candidate->target, found.pose.at[CONVI_ANGLE], level),
         {found.pose, candidate->is_upright ? candidate->merit : -INFINITY}};
     r.limits.tolerance = level > 0 ? COARSE_TOLERANCE : FINE_TOLERANCE;
@@ -158,10 +159,10 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
         found.pose.at[i] = fmin(fmax(found.pose.at[i], r.limits.low.at[i]), r.limits.high.at[i]);
     }
 
-    found.merit = convi_optimise(&r.sampler, r.method, &r.limits, &found.pose);
+    found.merit = convi_optimise(&r.sampler, &r.judge, r.method, &r.limits, &found.pose);
     if (level == 0)
         found = finish(&r, found);
-    if (found.merit < (level > 0 ? rung->least_merit : r.target->least_merit))
+    if (found.merit < (level > 0 ? rung->least_merit : target->least_merit))
         return;
     candidate->pose = at_level(&found.pose, -level);
     candidate->pose.at[CONVI_ANGLE] = wrapped(&matcher->options, found.pose.at[CONVI_ANGLE]);

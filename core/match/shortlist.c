@@ -121,22 +121,22 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
                                                   request->picture, &found, &count);
     if (status != CONV_OK)
         return status;
-    if (count > capacity && s.quota == 0)
+    list->has_overflowed = count > capacity;
+    if (list->has_overflowed && s.quota == 0)
         return convi_report_overflow(matcher);
-    if (count <= capacity) {
-        *list = (convi_shortlist){found, count, NULL, found, count};
-        if (s.quota == 0 || count <= s.quota)
-            return CONV_OK;
+    if (s.quota == 0 || (!list->has_overflowed && count <= request->quota)) {
+        list->found = found;
+        list->count = count;
+        return CONV_OK;
     }
 
     status = begin(matcher, request, &s);
-    if (status == CONV_OK && count > capacity)
+    if (status == CONV_OK && list->has_overflowed)
         status = offer_strips(search, request, &s);
     if (status != CONV_OK)
         return status;
-    for (ptrdiff_t i = 0; i < list->all_count; i++)
+    for (ptrdiff_t i = 0; !list->has_overflowed && i < count; i++)
         offer(&s, found[i]);
-    list->count = 0;
     for (ptrdiff_t p = 0; p < patterns; p++) {
         for (ptrdiff_t i = 0; i < s.tallies[p].count; i++) {
             convi_candidate *kept = &s.heaps[list->count++];

@@ -139,8 +139,8 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
     convi_box in_a = {0, 0, (double)a->height, (double)a->width};
     convi_box in_b = {0, 0, (double)b->height, (double)b->width};
     if (self->rivalry == CONVI_SYMBOLS) {
-        in_a = self->matcher->targets[a->index].ink;
-        in_b = self->matcher->targets[b->index].ink;
+        in_a = self->matcher->targets[a->index].ink.box;
+        in_b = self->matcher->targets[b->index].ink.box;
     }
     const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
     const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);

@@ -97,6 +97,17 @@ TEST(values_of_digits)
     table_free(&cases);
 }
 
+TEST(values_of_a_scratched_number)
+{
+    if (!needs(CONV_HAS_PNG, "libpng") || !test_data("cases/scratched.png"))
+        return;
+    shell("cd \"$CONV_TEST_DATA/cases\"; "
+          "conv digits scratched.png --glyphs scratched.glyphs --backend %s",
+          test_backend());
+    if (ended_with(0, NULL))
+        CHECK_TEXT(last_output(), "8??2188500\n");
+}
+
 TEST(the_demo_finds_the_planted_welds)
 {
     shell("$CONV_TEST_EMULATOR \"${CONV_TEST_COMMAND%%/*}/conv-example-make-welds\" frame.pgm "

@@ -215,11 +215,11 @@ test_digits() {
     prints L conv digits frame.pgm --glyphs font --roi 6,0,7,7
     exits 1 conv digits frame.pgm --glyphs font --max-candidates 1
     rm font/T.pgm
-    prints L conv digits frame.pgm --glyphs font
+    prints '[?]L' conv digits frame.pgm --glyphs font
     prints 'L[L ]+' conv digits frame.pgm --glyphs font --min-score 0.2
     pgm 3 3 9 0 0 9 0 0 9 9 9 >font/l.pgm
-    prints L conv digits frame.pgm --glyphs font
-    prints '(Ll|lL)' conv digits frame.pgm --glyphs font --max-overlap 1
+    prints '[?]L' conv digits frame.pgm --glyphs font
+    prints '[?](Ll|lL)' conv digits frame.pgm --glyphs font --max-overlap 1
 }
 
 test_faces() {

@@ -225,6 +225,7 @@ static void find_options(void)
     DEFAULT(int64_t, left, 0);
     DEFAULT(int64_t, height, 0);
     DEFAULT(int64_t, width, 0);
+    DEFAULT(int64_t, mark_unread, 0);
 }
 
 static void map_options(void)

@@ -116,8 +116,8 @@ static void check_search_refused(const fixture *f, conv_tensor frame, const int6
 {
     conv_find_options options = CONV_FIND_OPTIONS_INIT;
     if (region)
-        options =
-            (conv_find_options){sizeof options, NULL, region[0], region[1], region[2], region[3]};
+        options = (conv_find_options){sizeof options, NULL,      region[0], region[1],
+                                      region[2],      region[3], 0};
     size_t count;
     conv_hit hit;
     CHECK_OK(conv_matcher_find(f->matcher, &f->s.frame.view, NULL, &count));

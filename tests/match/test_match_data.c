@@ -116,6 +116,38 @@ TEST(data_gives_the_listed_hits)
     conv_context_destroy(ctx);
 }
 
+TEST(data_crops_on_white_and_black_are_found_over_angles)
+{
+    static const char *const PHOTOGRAPHS[] = {"coins.png", "text.png", "paper.png"};
+    table cases;
+    if (!open_table("match", "cases.tsv", &cases))
+        return;
+    fclose(cases.file);
+    conv_context *ctx = test_context(2);
+    const way w = way_default(ctx);
+    rng random = {test_seed()};
+    for (int i = 0; i < 3 + test_scaled(30) && !test_failed(); i++) {
+        test_note("crop %d", i);
+        scene s = scene_of(load("match", PHOTOGRAPHS[i % 3]));
+        const int64_t side = random_int(&random, 24, 64);
+        scene_cut(&s, random_int(&random, 0, 100), random_int(&random, 0, 300), side, side);
+        guarded_destroy(&s.frame);
+        s.frame =
+            noise_image(&random, CONV_U8, 1, 120, 120, LAYOUT_PLANAR, i % 2 * 255, i % 2 * 255);
+        const int64_t y = random_int(&random, 0, 120 - side),
+                      x = random_int(&random, 0, 120 - side);
+        scene_paste(&s, 0, y, x, &random, 0);
+        s.options.angle_from = -10;
+        s.options.angle_to = 10;
+        hit_list hits;
+        if (way_search(&w, &s, conv_matcher_find, &hits) && CHECK(hits.count > 0))
+            CHECK(hits.at->y == y && hits.at->x == x && hits.at->angle == 0 && hits.at->score == 1);
+        free(hits.at);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(data_gives_the_stored_map)
 {
     table cases;

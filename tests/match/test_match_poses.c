@@ -1,71 +1,11 @@
 /* Positions between pixels, and angles. */
 #include "harness.h"
+#include "poses.h"
 #include "reference.h"
 #include "reference_match.h"
 #include "shapes.h"
-#include "way.h"
 
 #include <stdlib.h>
-
-static const double MAX_PIXELS = 0.1, MAX_DEGREES = 0.2;
-
-static const conv_hit *nearest_hit(const hit_list *hits, const conv_hit *pose)
-{
-    const conv_hit *best = NULL;
-    for (const conv_hit *hit = hits->at; hit < hits->at + hits->count; hit++)
-        if (hit->index == pose->index &&
-            (!best || hypot(hit->cy - pose->cy, hit->cx - pose->cx) <
-                          hypot(best->cy - pose->cy, best->cx - pose->cx)))
-            best = hit;
-    return best;
-}
-
-static void check_poses(const scene *s, const hit_list *hits, const hit_list *poses)
-{
-    const conv_matcher_options *options = &s->options;
-    CHECK_EQUAL(hits->count, poses->count);
-    for (const conv_hit *pose = poses->at; pose < poses->at + poses->count; pose++) {
-        const conv_hit *hit = nearest_hit(hits, pose);
-        if (!hit) {
-            FAIL("template %d was not found", (int)pose->index);
-            continue;
-        }
-        CHECK_THAT(hypot(hit->cy - pose->cy, hit->cx - pose->cx), <=, MAX_PIXELS);
-        CHECK_THAT(fabs(remainder(hit->angle - pose->angle, 360)), <=, MAX_DEGREES);
-        CHECK(hit->angle >= options->angle_from && hit->angle <= options->angle_to);
-        CHECK_THAT(fabs(hit->cx - hit->x - (double)(hit->width - 1) / 2), <, 1e-9);
-        CHECK_THAT(fabs(hit->cy - hit->y - (double)(hit->height - 1) / 2), <, 1e-9);
-        if (options->angle_from == 0 && options->angle_to == 0)
-            continue;
-        const double score = reference_score_of_pose(options->method, &s->parts[hit->index],
-                                                     &s->frame.view, hit->cy, hit->cx, hit->angle);
-        CHECK_THAT(fabs(hit->score - score), <=, 1e-4 * fabs(score));
-    }
-}
-
-/* In one way: the scorers have their own tests, and forcing them here would take long. */
-static void check_found(conv_context *ctx, const scene *s, rng *random, conv_hit *poses, int count)
-{
-    way w = way_default(ctx);
-    if (test_backend_is_gpu())
-        w.frame = (residence)random_int(random, 0, RESIDENCES - 1);
-    hit_list hits;
-    if (way_search(&w, s, conv_matcher_find, &hits))
-        check_poses(s, &hits, &(hit_list){poses, count});
-    free(hits.at);
-}
-
-static scene backdrop(rng *random, int64_t channels, int64_t h, int64_t w)
-{
-    const conv_type type = (conv_type)random_int(random, 0, 2);
-    return scene_of(noise_image(random, type, channels, h, w, layout_any(random), 60, 100));
-}
-
-static void allow_every_angle(scene *s)
-{
-    s->options.angle_from = -180;
-    s->options.angle_to = 180;
-}
 
 TEST(match_subpixel_without_angles)
 {
@@ -265,7 +205,7 @@ TEST(match_turned_within_a_range)
         s.options.angle_to = CASES[i].to;
         s.options.method = CASES[i].method;
         s.options.max_hits = 1;
-        s.find = (conv_find_options){sizeof s.find, NULL, 5, 7, 100, 110};
+        s.find = (conv_find_options){sizeof s.find, NULL, 5, 7, 100, 110, 0};
         check_found(ctx, &s, &random, &pose, CASES[i].count);
         scene_destroy(&s);
     }

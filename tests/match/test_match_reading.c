@@ -69,7 +69,7 @@ static void spell(const hit_list *hits, char *text, const char *end)
     for (const conv_hit *hit = hits->at; hit < hits->at + hits->count && text + 2 < end; hit++) {
         if (hit > hits->at && hit->line != hit[-1].line && CHECK_EQUAL(hit->line, hit[-1].line + 1))
             *text++ = '\n';
-        *text++ = GLYPHS[hit->index].name;
+        *text++ = (char)(hit->index == CONV_UNREAD ? '?' : GLYPHS[hit->index].name);
     }
     *text = '\0';
 }
@@ -87,6 +87,7 @@ TEST(match_reads_narrow_and_small_symbols_on_sloping_lines)
         test_note("slope %d", slope);
         scene s = blank_page(&random, 150, 280);
         print_text(&s, PRINTED, 32, 0.09 * slope, &random);
+        s.find.mark_unread = 1;
         FOR_EACH_WAY (w, ctx) {
             hit_list hits;
             char text[2 * sizeof PRINTED];
@@ -98,6 +99,46 @@ TEST(match_reads_narrow_and_small_symbols_on_sloping_lines)
         }
         scene_destroy(&s);
     }
+    conv_context_destroy(ctx);
+}
+
+static void blot(const scene *s, int64_t y, int64_t x, int64_t h, int64_t w, rng *random)
+{
+    const conv_tensor box = conv_tensor_region(s->frame.view, y, x, h, w);
+    tensor_fill(&box, random, INK - 8, INK + 8);
+}
+
+/* An H is 10 pixels wide and 14 high, and they are 12 apart. A space takes as much room. */
+TEST(match_marks_the_ink_that_it_cannot_read)
+{
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    scene s = blank_page(&random, 110, 130);
+    for (int line = 0; line < 3; line++)
+        print_text(&s, line < 2 ? "HHHHHHH" : "HH HH", 12 + 34 * line, 0, &random);
+    blot(&s, 12, 5, 14, 10, &random);   /* The first symbol, */
+    blot(&s, 12, 41, 14, 22, &random);  /* two in the middle, */
+    blot(&s, 46, 77, 14, 10, &random);  /* and the last. */
+    blot(&s, 38, 29, 30, 10, &random);  /* Taller than the line. */
+    blot(&s, 0, 104, 110, 26, &random); /* The dark around the label is no symbol, */
+    blot(&s, 70, 33, 36, 2, &random);   /* and nor is a rule between two words. */
+    for (int marks = 0; marks < 2; marks++) {
+        s.find.mark_unread = marks;
+        way w = way_default(ctx);
+        w.frame = test_backend_is_gpu() ? ON_DEVICE : IN_PLACE;
+        s.options.threshold = 0.9;
+        hit_list hits;
+        char text[64];
+        if (way_search(&w, &s, conv_matcher_read, &hits)) {
+            spell(&hits, text, text + sizeof text);
+            CHECK_TEXT(text, marks ? "?HH??HH\nHH?HHH?\nHHHH" : "HHHH\nHHHHH\nHHHH");
+            if (marks && hits.count > 0)
+                CHECK(hits.at->x == 5 && hits.at->y == 12 && hits.at->width == 10 &&
+                      hits.at->height == 14 && hits.at->score == 0);
+        }
+        free(hits.at);
+    }
+    scene_destroy(&s);
     conv_context_destroy(ctx);
 }
 

@@ -19,6 +19,7 @@ static scene small_scene(rng *random)
     s.options.threshold = 0.9;
     s.options.max_candidates = 1000;
     s.map.stretch = 1;
+    s.find.mark_unread = 1;
     return s;
 }
 
@@ -34,8 +35,8 @@ static conv_status use(int call, conv_matcher *matcher, const scene *s, const gu
     if (call == 2)
         return conv_matcher_maps(matcher, &s->frame.view, &map->view, &s->map);
     size_t count;
-    const conv_status status =
-        (call == 1 ? conv_matcher_read : conv_matcher_find)(matcher, &s->frame.view, NULL, &count);
+    const conv_status status = (call == 1 ? conv_matcher_read : conv_matcher_find)(
+        matcher, &s->frame.view, &s->find, &count);
     CHECK_EQUAL(count, status == CONV_OK ? 2 : 0);
     return status;
 }

@@ -70,6 +70,11 @@ typedef struct conv_find_options {
     conv_stream *stream; /**< A frame on the device is read after the work that is on it. */
     /** Only windows within this region are scored, unless all four are 0. */
     int64_t top, left, height, width;
+    /**
+     * For conv_matcher_read(): also list the ink in a line that is no known symbol, as hits whose
+     * `index` is CONV_UNREAD. Set it wherever a missing symbol must not pass unnoticed.
+     */
+    int64_t mark_unread;
 } conv_find_options;
 
 typedef struct conv_map_options {
@@ -81,9 +86,12 @@ typedef struct conv_map_options {
     int stretch;
 } conv_map_options;
 
+/** The `index` of ink that was not read. Its hit has the ink's box, and a score of 0. */
+#define CONV_UNREAD (-1)
+
 /** Coordinates are the frame's, with the centre of its first pixel at (0, 0). */
 typedef struct conv_hit {
-    int64_t index; /**< Of the template. */
+    int64_t index; /**< Of the template; or CONV_UNREAD, only with `mark_unread`. */
     double y, x;   /**< The top-left pixel of the upright template, centred at cy, cx. */
     double cy, cx; /**< Where the template's centre, ((h - 1) / 2, (w - 1) / 2), lands. */
     double angle;
@@ -96,7 +104,7 @@ typedef struct conv_hit {
 #define CONV_TEMPLATE_INIT {sizeof(conv_template), CONV_TENSOR_INIT, CONV_TENSOR_INIT, NAN}
 #define CONV_MATCHER_OPTIONS_INIT \
     {sizeof(conv_matcher_options), CONV_ZNCC, 0, NAN, 0.3, 0, 0, 0, 0, 0, 262144, NULL}
-#define CONV_FIND_OPTIONS_INIT {sizeof(conv_find_options), NULL, 0, 0, 0, 0}
+#define CONV_FIND_OPTIONS_INIT {sizeof(conv_find_options), NULL, 0, 0, 0, 0, 0}
 #define CONV_MAP_OPTIONS_INIT {sizeof(conv_map_options), NULL, 0, 0}
 /* clang-format on */
 

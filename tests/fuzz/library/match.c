@@ -46,7 +46,8 @@ static void check_hits(const conv_matcher *matcher, conv_method method, size_t t
     conv_hit hits[MOST_HITS];
     const size_t count = conv_matcher_hits(matcher, hits, sizeof *hits, MOST_HITS);
     for (const conv_hit *hit = hits; hit < hits + count; hit++) {
-        FUZZ_REQUIRE((size_t)hit->index < templates && isfinite(hit->cy + hit->cx + hit->angle));
+        FUZZ_REQUIRE(hit->index == CONV_UNREAD || (size_t)hit->index < templates);
+        FUZZ_REQUIRE(isfinite(hit->cy + hit->cx + hit->angle));
         FUZZ_REQUIRE(method > CONV_NCC ? hit->score >= 0 : fabs(hit->score) <= 1);
     }
 }
@@ -78,6 +79,7 @@ static bool search(source *from, conv_matcher *matcher, const conv_tensor *frame
     int64_t *const region[] = {&options.top, &options.left, &options.height, &options.width};
     for (int i = 0; i < 4 && (flags & 1); i++)
         *region[i] = draw_number(from, 0, 30);
+    options.mark_unread = 1;
     return went_well(
         (flags & 2 ? conv_matcher_read : conv_matcher_find)(matcher, frame, &options, NULL));
 }
