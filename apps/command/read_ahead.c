@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 /*
- * A file's byte counts for so many. On two cores of a Xeon, frames of 640x480 gain nothing from a
- * thread: OpenMP's, which spin after a search, hold the cores for as long as decoding takes.
+ * The work of decoding a file's byte, in bytes of a plain pass. On two cores of Zen 5, a thread
+ * saves a quarter of the time for JPEG frames of 640x480, and costs nothing for PGM frames.
  */
-enum { DECODING_COST = 2 };
+enum { DECODING_COST = 32 };
 
 typedef struct group {
     read_options options;
