@@ -1,5 +1,12 @@
 # The GPU architectures that conv can be built for, and those that it takes by default.
 
+# Sets `result` to the numbers that `nvcc` knows. CMake's own list lags behind the toolkits.
+function(conv_known_cuda_architectures nvcc result)
+  execute_process(COMMAND "${nvcc}" --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+  set(${result} "${known}" PARENT_SCOPE)
+endfunction()
+
 # Sets `result` to machine code for each family of GPUs that `nvcc` knows, and plain PTX of the
 # newest, which later GPUs compile when they load it.
 function(conv_default_cuda_architectures nvcc result)
@@ -9,9 +16,8 @@ function(conv_default_cuda_architectures nvcc result)
     list(SORT families COMPARE NATURAL)
   endif()
 
-  execute_process(COMMAND "${nvcc}" --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  conv_known_cuda_architectures("${nvcc}" known)
   execute_process(COMMAND "${nvcc}" --help OUTPUT_VARIABLE help ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+" known "${known}")
   set(architectures "")
   foreach(family IN LISTS families)
     if(NOT family IN_LIST known)
@@ -32,10 +38,10 @@ endfunction()
 # Sets `result` to the reason if the list `architectures` has one that conv's kernels cannot use.
 # `native`, `all` and `all-major` are known only once the language is enabled.
 function(conv_check_cuda_architectures architectures result)
-  if(architectures MATCHES "^(native|all|all-major)$")
-    string(MAKE_C_IDENTIFIER ${architectures} keyword)
-    string(TOUPPER ${keyword} keyword)
-    set(architectures "${CMAKE_CUDA_ARCHITECTURES_${keyword}}")
+  if(architectures STREQUAL "native")
+    set(architectures "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+  elseif(architectures MATCHES "^all(-major)?$" AND CMAKE_CUDA_COMPILER_LOADED)
+    conv_known_cuda_architectures("${CMAKE_CUDA_COMPILER}" architectures)
   endif()
   foreach(architecture IN LISTS architectures)
     if(architecture MATCHES "^[0-9]+" AND CMAKE_MATCH_0 LESS 70)

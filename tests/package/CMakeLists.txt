@@ -79,5 +79,6 @@ conv_add_script_tests(embedded "package;slow" add_subdirectory fetch_content)
 conv_add_script_tests(configure "package;slow" wrong_isa no_toolkit no_protobuf spellings
                       bare_compiler cuda_too_old)
 if(CONV_HAS_CUDA)
-  conv_add_script_tests(configure "package;slow" cuda_option cuda_variable cuda_default cuda_on_arm)
+  conv_add_script_tests(configure "package;slow" cuda_option cuda_variable cuda_default cuda_all
+                        cuda_on_arm)
 endif()

@@ -87,6 +87,15 @@ test_cuda_default() {
     expect_match "$(configure_cuda)" "$families"
 }
 
+test_cuda_all() {
+    needs ninja
+    if [[ $("$nvcc" --list-gpu-code) == *sm_60* ]]; then
+        CUDAARCHS=all-major expect_failure "kernels need sm_70" configure_cuda
+    else
+        expect_match "$(CUDAARCHS=all-major configure_cuda)" "cuda on CUDA [0-9.]+ for all-major"
+    fi
+}
+
 test_cuda_on_arm() {
     cat >jetson.cmake <<END
 cmake_minimum_required(VERSION 3.25)
