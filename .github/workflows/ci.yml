@@ -40,6 +40,22 @@ jobs:
       - uses: actions/checkout@v4
       - run: .ci/matrix cuda shared-cuda
 
+  # These presets take their compilers from conda-forge.
+  older-compilers:
+    name: ${{ matrix.preset }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        preset: [gcc-9, cuda-12.6]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/matrix "$PRESET"
+        env:
+          PRESET: ${{ matrix.preset }}
+
   bootstrap:
     runs-on: ubuntu-24.04
     timeout-minutes: 30

@@ -123,15 +123,14 @@ test_command() {
 
 test_paths() {
     # Only where a path begins, since a folder such as /conv is also a part of innocent ones.
+    # build/tools holds the compilers and toolkits that .ci/matrix installs.
     local folders="\Q$source_dir\E|\Q$build_dir\E|\Q$work/first\E"
-    local forbidden=(-P -e '(^|[^\w}.]|(^|\W)-\w+)('"$folders"')(?![\w.-])')
+    local forbidden=(-P -e '(^|[^\w}.]|(^|\W)-\w+)('"$folders"')(?![\w.-]|/build/tools/)')
     if grep -rI "${forbidden[@]}" "$prefix"; then
         fail "an installed file names a folder of the build"
     fi
-    # conda's compilers add their own library folder to every binary.
     if find "$prefix" -type f \( -name 'libconv*.so*' -o -name conv \) \
-        -exec "$readelf" --dynamic {} \; | sed "s|${cc%/bin/*}/lib||g" |
-        grep "${forbidden[@]}"; then
+        -exec "$readelf" --dynamic {} \; | grep "${forbidden[@]}"; then
         fail "an installed binary looks for libraries in the build"
     fi
 }
