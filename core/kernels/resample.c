@@ -5,6 +5,7 @@
  */
 #include "kernels/isa.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -44,9 +45,9 @@ INLINE int list_positions(const convi_warp *warp, const convi_mask_span **span, 
         *done = run == left ? 0 : *done + run;
         *span += run == left;
     }
-    /* The last vector is filled with a position that is read anyway. */
-    vec_store(c->y + count, vec_set(c->y[0]));
-    vec_store(c->x + count, vec_set(c->x[0]));
+    /* The last vector is filled up with a position that is safe to read. */
+    vec_store(c->y + count, zero);
+    vec_store(c->x + count, zero);
     return count;
 }
 
@@ -187,10 +188,11 @@ static void halve(const float *const *rows, ptrdiff_t count, float *to)
     _Static_assert(3 * LANES <= CONVI_HALVE_SLACK, "whole vectors are read");
     float line[2 * CONVI_HALVE_BLOCK + CONVI_HALVE_SLACK];
     const ptrdiff_t length = (count + LANES - 1) / LANES * 2 * LANES + 2;
+    assert(length >= 2 * LANES + 2);
     for (ptrdiff_t i = 0; i < length; i += LANES)
         vec_store(line + i, limited_binomial(vec_load(rows[0] + i), vec_load(rows[1] + i),
                                              vec_load(rows[2] + i), vec_load(rows[3] + i)));
-    for (ptrdiff_t i = 0; i < count; i += LANES) {
+    for (ptrdiff_t i = 0; 2 * i + 2 < length; i += LANES) {
         const float *at = line + 2 * i;
         const vec first[] = {vec_load(at), vec_load(at + LANES)};
         const vec second[] = {vec_load(at + 2), vec_load(at + 2 + LANES)};

@@ -195,11 +195,14 @@ static conv_status pad_level(conv_matcher *matcher, int number, convi_picture *p
 /* The most candidates of one rotated pattern that are of use; 0 for all. */
 static ptrdiff_t quota_for(const conv_matcher *matcher, int number)
 {
-    double widest = 0;
-    for (ptrdiff_t i = 0; i < matcher->count; i++)
-        if (matcher->rotation->ladders[i].top == number)
+    double widest = 0, narrowest = INFINITY;
+    for (ptrdiff_t i = 0; i < matcher->count; i++) {
+        if (matcher->rotation->ladders[i].top == number) {
             widest = fmax(widest, beam_width(matcher, i, number));
-    return isinf(widest) ? 0 : (ptrdiff_t)fmin(widest, (double)matcher->options.max_candidates);
+            narrowest = fmin(narrowest, beam_width(matcher, i, number));
+        }
+    }
+    return isinf(narrowest) ? 0 : (ptrdiff_t)fmin(widest, (double)matcher->options.max_candidates);
 }
 
 /* Adds the candidates of the templates that start at a level. */
@@ -222,6 +225,9 @@ static conv_status start_level(convi_search *search, int number)
     for (ptrdiff_t i = 0; i < list.count && status == CONV_OK; i++) {
         const convi_candidate *found = &list.found[i];
         const convi_turn *turn = (const convi_turn *)level->turns.items + found->pattern;
+        if (list.tallies && list.tallies[found->pattern].best_dropped > -INFINITY &&
+            isinf(beam_width(matcher, turn->target, number)))
+            return convi_report_overflow(matcher);
         const ptrdiff_t y = request.picture.top + found->y + turn->outline.pattern.h / 2;
         const ptrdiff_t x = request.picture.left + found->x + turn->outline.pattern.w / 2;
         const candidate added = {

@@ -141,7 +141,8 @@ TEST(data_crops_on_white_and_black_are_found_over_angles)
         s.options.angle_to = 10;
         hit_list hits;
         if (way_search(&w, &s, conv_matcher_find, &hits) && CHECK(hits.count > 0))
-            CHECK(hits.at->y == y && hits.at->x == x && hits.at->angle == 0 && hits.at->score == 1);
+            CHECK(hits.at->y == (double)y && hits.at->x == (double)x && hits.at->angle == 0 &&
+                  hits.at->score == 1);
         free(hits.at);
         scene_destroy(&s);
     }
