@@ -138,6 +138,41 @@ typedef struct step {
     double promise; /* The share by which the score should rise. */
 } step;
 
+/* From a shift along the axes of a template at this angle. */
+static step in_frame(const double *shift, double angle, double promise)
+{
+    const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
+    return (step){{shift[CONVI_Y] * cosine - shift[CONVI_X] * sine,
+                   shift[CONVI_X] * cosine + shift[CONVI_Y] * sine, shift[CONVI_ANGLE]},
+                  promise};
+}
+
+convi_pose convi_pose_moved(const convi_guide *guide, const convi_pose *pose,
+                            const double direction[CONVI_POSE_AXES], double pixels)
+{
+    const step along = in_frame(direction, pose->at[CONVI_ANGLE], 0);
+    convi_pose moved = *pose;
+    for (int i = 0; i < AXES; i++)
+        moved.at[i] += pixels * along.by[i] / convi_pixels_per_unit(guide, i);
+    return moved;
+}
+
+/* The Hessian's eigenvector of the least eigenvalue, by inverse iteration. */
+bool convi_weak_direction(const convi_guide *guide, double direction[CONVI_POSE_AXES])
+{
+    static const double MAX_SHARE_OF_TRACE = 0.02;
+    enum { ITERATIONS = 8 };
+    double vector[AXES] = {0.53, 0.66, 0.53}, length = 0;
+    for (int k = 0; k < ITERATIONS; k++) {
+        solve(guide, AXES, vector, direction);
+        length = hypot(hypot(direction[0], direction[1]), direction[2]);
+        for (int i = 0; i < AXES; i++)
+            vector[i] = direction[i] /= length;
+    }
+    const double trace = guide->gram[0][0] + guide->gram[1][1] + guide->gram[2][2];
+    return isfinite(length) && 1 / length < MAX_SHARE_OF_TRACE * trace;
+}
+
 static step propose(const convi_sampler *sampler, const convi_limits *limits, double angle,
                     double gain)
 {
@@ -155,11 +190,7 @@ static step propose(const convi_sampler *sampler, const convi_limits *limits, do
         solve(guide, AXES - 1, pull, shift);
     for (int i = 0; i < axes; i++)
         promise += shift[i] * pull[i] / (2 * guide->stencil->pattern.deviation);
-
-    const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
-    return (step){{shift[CONVI_Y] * cosine - shift[CONVI_X] * sine,
-                   shift[CONVI_X] * cosine + shift[CONVI_Y] * sine, shift[CONVI_ANGLE]},
-                  promise};
+    return in_frame(shift, angle, promise);
 }
 
 static double dot(const step *a, const step *b)

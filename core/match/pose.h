@@ -39,6 +39,16 @@ static inline double convi_pixels_per_unit(const convi_guide *guide, int axis)
     return axis == CONVI_ANGLE ? guide->radius * CONVI_DEGREE : 1;
 }
 
+/*
+ * Finds the move that changes the template least, as along stripes or an arc: a unit vector along
+ * its own axes, in pixels. False if that still changes it enough to fix a pose.
+ */
+bool convi_weak_direction(const convi_guide *guide, double direction[CONVI_POSE_AXES]);
+
+/* A pose, moved by `pixels` in such a direction. */
+convi_pose convi_pose_moved(const convi_guide *guide, const convi_pose *pose,
+                            const double direction[CONVI_POSE_AXES], double pixels);
+
 /* In pixels, over all three axes. */
 double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const convi_pose *b);
 

@@ -24,6 +24,8 @@ typedef struct convi_ladder {
     ptrdiff_t angle_count; /* Of its rotated patterns. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
     float support[CONVI_DIRECTIONS];
+    bool can_slide; /* At level 0; see convi_weak_direction(). */
+    double weak_direction[CONVI_POSE_AXES];
     convi_rung rung[CONVI_MAX_LEVELS];
 } convi_ladder;
 

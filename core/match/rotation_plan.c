@@ -303,6 +303,8 @@ static conv_status build_ladder(conv_matcher *matcher, ptrdiff_t index)
     }
     if (status == CONV_OK && !guard.is_filter)
         status = remove_rim(matcher, index, &guard);
+    if (status == CONV_OK)
+        ladder->can_slide = convi_weak_direction(&ladder->rung[0].guide, ladder->weak_direction);
     convi_free(matcher->ctx, guard.sums);
     return status;
 }

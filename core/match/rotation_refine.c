@@ -9,6 +9,7 @@ typedef struct scored_pose {
 
 typedef struct refinement {
     conv_method method;
+    const convi_ladder *ladder;
     convi_sampler sampler, judge; /* At level 0, the judge has the whole template, and no clamp. */
     convi_limits limits;
     scored_pose upright; /* The upright hit that it began as, or a merit of -INFINITY. */
@@ -94,6 +95,35 @@ static void snap_to_grid(refinement *r, scored_pose *found)
         *found = (scored_pose){grid, merit};
 }
 
+/*
+ * Along stripes or an arc, alignment has little to go by, and uneven light misleads it. A line
+ * search on the score itself then finds where the part ends. It ignores what noise could gain.
+ */
+static void slide(refinement *r, scored_pose *found)
+{
+    static const double STEPS[] = {4, 2, 1, 0.5, 0.25}, MIN_GAIN_SHARE = 0.03, MIN_GAIN = 1e-4;
+    enum { FIRST_FINE = 2, MAX_MOVES = 12 };
+    double sign = 1;
+    for (int i = 0, moves = 0, misses = 0;
+         i < (moves > 0 ? CONVI_COUNT(STEPS) : FIRST_FINE) && moves < MAX_MOVES;) {
+        const double rest = shortfall(r, found->merit);
+        scored_pose next = {convi_pose_moved(r->sampler.guide, &found->pose,
+                                             r->ladder->weak_direction, sign * STEPS[i]),
+                            -INFINITY};
+        if (is_within(r, &next.pose, 0))
+            next.merit = convi_compare_pose(&r->judge, r->method, &next.pose).merit;
+        if (shortfall(r, next.merit) < (1 - MIN_GAIN_SHARE) * rest - MIN_GAIN) {
+            *found = next;
+            moves++;
+            misses = 1; /* The way back is known to be worse. */
+        } else {
+            sign = -sign;
+            i += ++misses / 2;
+            misses %= 2;
+        }
+    }
+}
+
 /* Gives the pose that is reported, with the merit of the whole template on unclamped pixels. */
 static scored_pose finish(refinement *r, scored_pose found)
 {
@@ -104,6 +134,8 @@ static scored_pose finish(refinement *r, scored_pose found)
         return r->upright;
     if (r->method == CONV_ZNCC)
         found.merit = convi_compare_pose(&r->judge, r->method, &found.pose).merit;
+    if (r->ladder->can_slide && r->method != CONV_CCORR)
+        slide(r, &found);
     snap_to_grid(r, &found);
     if (found.merit > r->upright.merit || r->upright.merit == -INFINITY)
         return found;
@@ -144,6 +176,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
     const convi_sampler sampler = {matcher->ctx, &rung->guide, frame, samples, candidate->range};
     refinement r = {
         matcher->options.method,
+        &rotation->ladders[candidate->target],
         sampler,
         level > 0 ? sampler : (convi_sampler){matcher->ctx, &target->guide, frame, samples},
         convi_pose_limits(matcher, candidate->target, found.pose.at[CONVI_ANGLE], level),

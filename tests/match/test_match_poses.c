@@ -166,7 +166,7 @@ TEST(match_turned_stripes_under_uneven_light)
     const way w = way_default(ctx);
     rng random = {test_seed()};
     int lost = 0;
-    for (int i = 0; i < 24; i++) {
+    for (int i = 0; i < 50 + test_scaled(150); i++) {
         shape stripes = random_shape(&random, SHAPE_SMOOTH, 56, 56);
         for (int t = 0; t < SHAPE_TERMS; t++)
             stripes.term[t].angle = random_real(&random, -0.1, 0.1);
@@ -177,7 +177,7 @@ TEST(match_turned_stripes_under_uneven_light)
         free(hits.at);
         scene_destroy(&s);
     }
-    CHECK_THAT(lost, <=, 2);
+    CHECK_EQUAL(lost, 0);
     conv_context_destroy(ctx);
 }
 
