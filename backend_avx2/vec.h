@@ -292,6 +292,23 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return _mm256_fmadd_pd(a, b, c);
 }
 
+/* Two doubles from each of two rows that lie `step` apart. */
+INLINE dvec load_pairs(const double *from, ptrdiff_t step)
+{
+    return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(from)),
+                                _mm_loadu_pd(from + step), 1);
+}
+
+INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+{
+    UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
+        const dvec even = load_pairs(from + i, 2 * from_step);
+        const dvec odd = load_pairs(from + from_step + i, 2 * from_step);
+        dvec_store(to + i * to_step, _mm256_unpacklo_pd(even, odd));
+        dvec_store(to + (i + 1) * to_step, _mm256_unpackhi_pd(even, odd));
+    }
+}
+
 INLINE dvec dvec_running_sum(dvec a)
 {
     a += _mm256_unpacklo_pd(_mm256_setzero_pd(), a);

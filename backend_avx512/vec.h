@@ -331,6 +331,17 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return _mm512_fmadd_pd(a, b, c);
 }
 
+INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+{
+    const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_step);
+    UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
+        const dvec even = _mm512_castps_pd(load_quads(even_rows + 2 * i, 4 * from_step));
+        const dvec odd = _mm512_castps_pd(load_quads(odd_rows + 2 * i, 4 * from_step));
+        dvec_store(to + i * to_step, _mm512_unpacklo_pd(even, odd));
+        dvec_store(to + (i + 1) * to_step, _mm512_unpackhi_pd(even, odd));
+    }
+}
+
 INLINE dvec dvec_running_sum(dvec a)
 {
     a += _mm512_maskz_unpacklo_pd(0xaa, a, a);

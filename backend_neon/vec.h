@@ -361,6 +361,13 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return vfmaq_f64(c, a, b);
 }
 
+INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+{
+    const dvec a = vld1q_f64(from), b = vld1q_f64(from + from_step);
+    vst1q_f64(to, vzip1q_f64(a, b));
+    vst1q_f64(to + to_step, vzip2q_f64(a, b));
+}
+
 INLINE dvec dvec_running_sum(dvec a)
 {
     return a + vextq_f64(vdupq_n_f64(0), a, 1);

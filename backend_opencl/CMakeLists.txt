@@ -3,7 +3,7 @@ file(GLOB texts CONFIGURE_DEPENDS cl/*)
 add_custom_command(OUTPUT sources.c
   COMMAND "${CMAKE_COMMAND}" -DPROGRAMS=${programs} -DOUTPUT=sources.c
           -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
-  DEPENDS embed.cmake ${texts} ../core/match/stretch.h
+  DEPENDS embed.cmake ${texts} ../core/base/anywhere.h ../core/match/stretch.h
           ../core/net/functions.h
   VERBATIM)
 

@@ -21,10 +21,13 @@ conv_library_part(conv_core
   cpu/detect.c
   cpu/device.c
   cpu/direct.c
+  cpu/fft/bands.c
   cpu/fft/convolve_plan.c
   cpu/fft/convolve_run.c
+  cpu/fft/spectra.c
   cpu/fft/tiling.c
   cpu/fft/transform.c
+  cpu/fft/window_max.c
   cpu/general.c
   cpu/layer/blocks_plan.c
   cpu/layer/blocks_run.c
@@ -66,6 +69,7 @@ conv_library_part(conv_core
   plan/accuracy.c
   plan/algorithm.c
   plan/axis.c
+  plan/fft_weights.c
   plan/job.c
   plan/one_call.c
   plan/plan.c

@@ -2,13 +2,9 @@
 #ifndef CONVI_BORDER_H
 #define CONVI_BORDER_H
 
-#include <conv/convolution.h>
+#include "base/anywhere.h"
 
-#ifdef __CUDACC__
-#define CONVI_ANYWHERE __host__ __device__
-#else
-#define CONVI_ANYWHERE
-#endif
+#include <conv/convolution.h>
 
 /* An index below `size`, or -1 where the border is a constant. */
 CONVI_ANYWHERE static inline ptrdiff_t convi_border_index(conv_border border, ptrdiff_t index,

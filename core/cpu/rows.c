@@ -8,6 +8,7 @@
 
 enum { CHUNK = 256 };                           /* Columns that pass through the stack at a time. */
 enum { LARGEST_MOVE = 16, LARGEST_PIXEL = 16 }; /* Bytes, and channels that are written at once. */
+enum { WIDE_BORDER = 12 };
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y)
@@ -30,12 +31,31 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
     }
 }
 
+/* A wide border is a few runs of the row's samples: forwards, backwards, or one repeated. */
+static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff_t first,
+                             ptrdiff_t count, float *line)
+{
+    for (ptrdiff_t i = 0, run; i < count; i += run) {
+        const ptrdiff_t x = convi_border_index(r->border, first + i, r->width);
+        const ptrdiff_t way = convi_border_index(r->border, first + i + 1, r->width) - x;
+        run = r->border == CONV_BORDER_REPLICATE ? count
+              : way == 1                         ? r->width - x
+              : way == -1                        ? x + 1
+                                                 : 1;
+        run = convi_min(run, count - i);
+        r->kernels->load(r->type, row + x * r->step * conv_type_size(r->type),
+                         r->border == CONV_BORDER_REPLICATE ? 0 : way * r->step, run, line + i);
+    }
+}
+
 static inline void read_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
                                ptrdiff_t stride, ptrdiff_t count, float *line)
 {
     if (!row || r->border == CONV_BORDER_CONSTANT)
         for (ptrdiff_t i = 0; i < count * r->pixel; i++)
             line[i] = r->border_value;
+    else if (count >= WIDE_BORDER && stride == 1 && r->pixel == 1)
+        copy_border_runs(r, row, first, count, line);
     else if (count > 0)
         copy_border(r, row, first, stride, count, line);
 }

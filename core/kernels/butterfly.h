@@ -2,43 +2,43 @@
 #ifndef CONVI_BUTTERFLY_H
 #define CONVI_BUTTERFLY_H
 
-#include "kernels/isa.h"
+#include "kernels/real.h"
 
 typedef struct cvec {
-    vec re, im;
+    rvec re, im;
 } cvec;
 
 INLINE cvec sum(cvec a, cvec b)
 {
-    return (cvec){vec_add(a.re, b.re), vec_add(a.im, b.im)};
+    return (cvec){rvec_add(a.re, b.re), rvec_add(a.im, b.im)};
 }
 
 INLINE cvec difference(cvec a, cvec b)
 {
-    return (cvec){vec_sub(a.re, b.re), vec_sub(a.im, b.im)};
+    return (cvec){rvec_sub(a.re, b.re), rvec_sub(a.im, b.im)};
 }
 
 /* a - i b */
 INLINE cvec minus_i(cvec a, cvec b)
 {
-    return (cvec){vec_add(a.re, b.im), vec_sub(a.im, b.re)};
+    return (cvec){rvec_add(a.re, b.im), rvec_sub(a.im, b.re)};
 }
 
 /* a + i b */
 INLINE cvec plus_i(cvec a, cvec b)
 {
-    return (cvec){vec_sub(a.re, b.im), vec_add(a.im, b.re)};
+    return (cvec){rvec_sub(a.re, b.im), rvec_add(a.im, b.re)};
 }
 
 /* a + factor * b */
-INLINE cvec plus_scaled(cvec a, float factor, cvec b)
+INLINE cvec plus_scaled(cvec a, real factor, cvec b)
 {
-    return (cvec){vec_fma(vec_set(factor), b.re, a.re), vec_fma(vec_set(factor), b.im, a.im)};
+    return (cvec){rvec_fma(rvec_set(factor), b.re, a.re), rvec_fma(rvec_set(factor), b.im, a.im)};
 }
 
-INLINE cvec minus_scaled(cvec a, float factor, cvec b)
+INLINE cvec minus_scaled(cvec a, real factor, cvec b)
 {
-    return (cvec){vec_fnma(vec_set(factor), b.re, a.re), vec_fnma(vec_set(factor), b.im, a.im)};
+    return (cvec){rvec_fnma(rvec_set(factor), b.re, a.re), rvec_fnma(rvec_set(factor), b.im, a.im)};
 }
 
 /* A transform between two swaps is the inverse one, and a product one with the conjugate. */
@@ -49,21 +49,21 @@ INLINE cvec swapped(cvec a)
 
 INLINE cvec times(cvec a, cvec b)
 {
-    return (cvec){vec_fnma(a.im, b.im, vec_mul(a.re, b.re)),
-                  vec_fma(a.im, b.re, vec_mul(a.re, b.im))};
+    return (cvec){rvec_fnma(a.im, b.im, rvec_mul(a.re, b.re)),
+                  rvec_fma(a.im, b.re, rvec_mul(a.re, b.im))};
 }
 
 /* x = a - i factor b, and y = a + i factor b. */
-INLINE void turn_both_ways(cvec a, float factor, cvec b, cvec *x, cvec *y)
+INLINE void turn_both_ways(cvec a, real factor, cvec b, cvec *x, cvec *y)
 {
-    const vec f = vec_set(factor);
-    *x = (cvec){vec_fma(f, b.im, a.re), vec_fnma(f, b.re, a.im)};
-    *y = (cvec){vec_fnma(f, b.im, a.re), vec_fma(f, b.re, a.im)};
+    const rvec f = rvec_set(factor);
+    *x = (cvec){rvec_fma(f, b.im, a.re), rvec_fnma(f, b.re, a.im)};
+    *y = (cvec){rvec_fnma(f, b.im, a.re), rvec_fma(f, b.re, a.im)};
 }
 
 INLINE void dft3(cvec *x)
 {
-    const float sine = 0.866025404f; /* Of a third of a turn. */
+    const real sine = (real)0.8660254037844386; /* Of a third of a turn. */
     const cvec both = sum(x[1], x[2]);
     turn_both_ways(minus_scaled(x[0], 0.5f, both), sine, difference(x[1], x[2]), &x[1], &x[2]);
     x[0] = sum(x[0], both);
@@ -81,7 +81,8 @@ INLINE void dft4(cvec *y, cvec a, cvec b, cvec c, cvec d)
 INLINE void dft5(cvec *x)
 {
     /* Of one and two fifths of a turn. */
-    const float cos1 = 0.309016994f, cos2 = -0.809016994f, sin1 = 0.951056516f, sin2 = 0.587785252f;
+    const real cos1 = (real)0.30901699437494745, cos2 = (real)-0.8090169943749475;
+    const real sin1 = (real)0.9510565162951535, sin2 = (real)0.5877852522924731;
     const cvec outer = sum(x[1], x[4]), inner = sum(x[2], x[3]);
     const cvec wide = difference(x[1], x[4]), narrow = difference(x[2], x[3]);
     turn_both_ways(plus_scaled(plus_scaled(x[0], cos1, outer), cos2, inner), sin1,
@@ -93,7 +94,7 @@ INLINE void dft5(cvec *x)
 
 INLINE void dft8(cvec *x)
 {
-    const float half_root = 0.707106781f;
+    const real half_root = (real)0.7071067811865476;
     cvec even[4], odd[4];
     dft4(even, x[0], x[2], x[4], x[6]);
     dft4(odd, x[1], x[3], x[5], x[7]);

@@ -19,7 +19,7 @@ enum { CONVI_FFT_MAX_PASSES = 8 };
 typedef struct convi_fft_pass {
     int radix; /* 3, 4, 5 or 8; the last pass of an axis has 4 or 8. */
     ptrdiff_t gap;
-    const float *twiddles; /* [blocks][radix - 1][2]: powers of a root of c. NULL for c = 1. */
+    const void *twiddles; /* [blocks][radix - 1][2]: powers of a root of c. NULL for c = 1. */
 } convi_fft_pass;
 
 typedef struct convi_fft_axis {
@@ -29,13 +29,14 @@ typedef struct convi_fft_axis {
 } convi_fft_axis;
 
 /*
- * A plane has 2 * y.points rows of x.points floats, `pitch` apart. A spectrum has as many floats,
+ * A plane has 2 * y.points rows of x.points elements, `pitch` apart. A spectrum has as many,
  * packed: [y.points / lanes][x.points][real, imaginary][lanes], in no useful order of frequencies.
  */
 typedef struct convi_fft {
+    const struct convi_fft_kernels *kernels;
     convi_fft_axis y, x;
     ptrdiff_t pitch;
-    ptrdiff_t plane_floats, spectrum_floats, line_floats; /* Whole cache lines. */
+    ptrdiff_t plane_elements, spectrum_elements, line_elements; /* Whole cache lines. */
 } convi_fft;
 
 /* Rows that will be needed soon, to be prefetched bit by bit. Sizes are in bytes. */
@@ -46,26 +47,20 @@ typedef struct convi_fft_ahead {
 
 /* The sum over channels of a tile's correlation with a kernel. */
 typedef struct convi_fft_product {
-    const float *tiles, *kernels; /* [channels] spectra. The result is not divided by the points. */
+    const void *tiles, *kernels; /* [channels] spectra. The result is not divided by the points. */
     ptrdiff_t channels;
     ptrdiff_t columns; /* How many of the result are wanted. */
-    float *line;       /* Scratch. */
+    void *line;        /* Scratch. */
     convi_fft_ahead ahead;
 } convi_fft_product;
 
+/* The transforms of one precision. Planes, spectra, lines and twiddles all have its elements. */
 typedef struct convi_fft_kernels {
-    /* `work` is a plane that is spoiled, and may be `plane`. `ahead` may be NULL. */
-    void (*forward)(const convi_fft *fft, const float *plane, float *work, float *spectrum,
+    int lanes, element_bytes;
+    /* `work` is a plane that is overwritten, and may be `plane`. `ahead` may be NULL. */
+    void (*forward)(const convi_fft *fft, const void *plane, void *work, void *spectrum,
                     const convi_fft_ahead *ahead);
-    void (*inverse)(const convi_fft *fft, const convi_fft_product *product, float *plane);
-    /* Whether a plane holds NaN, or its squares add up to `limit` or more. */
-    bool (*exceeds)(const convi_fft *fft, const float *plane, float limit);
-    /*
-     * Copies a row and adds `bias`. With `stream` it bypasses the caches, and the caller fences.
-     * Without, it prefetches `ahead` bytes past what it writes.
-     */
-    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
-                 ptrdiff_t ahead);
+    void (*inverse)(const convi_fft *fft, const convi_fft_product *product, void *plane);
 } convi_fft_kernels;
 
 #endif

@@ -5,6 +5,7 @@
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
 
+#include "kernels/bands.h"
 #include "kernels/fft.h"
 #include "kernels/planes.h"
 #include "kernels/pool.h"
@@ -42,6 +43,12 @@ typedef struct convi_line_kernels {
     /* Interleaves four adjacent runs of `count` integers each, and the inverse of that. */
     void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
+    /*
+     * Copies a row and adds `bias`. With `stream` it bypasses the caches, and the caller fences.
+     * Without, it prefetches `ahead` bytes past what it writes.
+     */
+    void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+                 ptrdiff_t ahead);
 } convi_line_kernels;
 
 /* Rows that a later call will read, to be prefetched as this one moves along. */
@@ -129,7 +136,8 @@ typedef struct convi_kernels {
     const convi_pixel_kernel *pool_pixels;     /* Ends with a NULL `run`. */
     const convi_plane_kernel *planes;          /* Ends with a NULL `run`. */
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */
-    const convi_fft_kernels *fft;
+    const convi_fft_kernels *fft, *fft_f64;
+    const convi_band_kernels *bands;
     const convi_score_kernels *score;
     const convi_resample_kernels *resample;
     const struct convi_layer_kernels *layer;

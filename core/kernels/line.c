@@ -194,5 +194,28 @@ static void unshuffle(conv_type type, const void *from, ptrdiff_t count, void *t
         unshuffle_16(from, count, to);
 }
 
-const convi_line_kernels ISA_NAME(line) = {load,       store, interleave, add,
-                                           accumulate, clamp, shuffle,    unshuffle};
+static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
+                 ptrdiff_t ahead)
+{
+    enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
+    ptrdiff_t x = 0;
+    if (stream) { /* Only whole cache lines gain from it. */
+        for (; x < count && (uintptr_t)(to + x) % CONVI_CACHE_LINE != 0; x++)
+            to[x] = from[x] + bias;
+        for (; x + LINE <= count; x += LINE)
+            UNROLLED_FOR (int i = 0; i < LINE; i += LANES)
+                vec_stream(to + x + i, vec_add(vec_load(from + x + i), vec_set(bias)));
+    }
+    for (; x + LANES <= count; x += LANES) {
+        prefetch_far((uintptr_t)(to + x) + ahead);
+        vec_store(to + x, vec_add(vec_load(from + x), vec_set(bias)));
+    }
+    if (LANES > 1 && x < count) {
+        const int left = (int)(count - x);
+        prefetch_far((uintptr_t)(to + count - 1) + ahead);
+        vec_store_part(to + x, vec_add(vec_load_part(from + x, left), vec_set(bias)), left);
+    }
+}
+
+const convi_line_kernels ISA_NAME(line) = {load,  store,   interleave, add, accumulate,
+                                           clamp, shuffle, unshuffle,  emit};

@@ -37,6 +37,13 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return a * b + c;
 }
 
+/* Transposes DOUBLE_LANES rows of as many doubles. */
+INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+{
+    (void)to_step, (void)from_step;
+    *to = *from;
+}
+
 /* Each lane plus those before it. */
 INLINE dvec dvec_running_sum(dvec a)
 {

@@ -2,11 +2,7 @@
 #ifndef CONVI_STRETCH_H
 #define CONVI_STRETCH_H
 
-#ifdef __CUDACC__
-#define CONVI_ANYWHERE __host__ __device__
-#else
-#define CONVI_ANYWHERE
-#endif
+#include "base/anywhere.h"
 
 /* A constant map becomes 0. Halving keeps the range finite, and dividing gives exactly 1. */
 static inline CONVI_ANYWHERE float convi_stretched(float score, float least, float greatest)

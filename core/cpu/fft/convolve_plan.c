@@ -1,20 +1,13 @@
 /* The "fft" row of the CPU's algorithms. */
 #include "base/arith.h"
 #include "base/error.h"
-#include "base/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/fft/convolve.h"
-
-#include <string.h>
 
 /* Up to these areas a kernel, or one of whole numbers, is left to the exact sums of other rows. */
 enum { SMALL_KERNEL = 7 * 7, SMALL_WHOLE_KERNEL = 15 * 15 };
 enum { SMALL_LAYER_KERNEL = 5 * 5, LAYER_CHANNELS = 8 }; /* Channels share their transforms. */
-
-static ptrdiff_t distinct_filters(const convi_problem *p)
-{
-    return p->weights && p->filter_step ? p->out.c : 1;
-}
+enum { BAND_FILTERS = 4 }; /* The most that share the forward transforms of a tile's bands. */
 
 static void design(convi_fft_op *op, const conv_context *ctx, const convi_problem *p)
 {
@@ -24,7 +17,7 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
                          .channels = p->in.c / p->groups,
                          .filters = p->out.c / p->groups,
                          .bundle = pixels ? p->out.c : 1};
-    op->checks_samples = p->in.type == CONV_F32 || !(fabsf(p->border_value) <= UINT16_MAX);
+    op->planes = op->bundle > 1 ? op->bundle : convi_min(op->filters, BAND_FILTERS);
     op->stores_directly = convi_has_float_rows(&p->out) && op->bundle == 1 && p->x.stride == 1 &&
                           !p->has_residual && !convi_has_clamp(p);
     op->streams = op->stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
@@ -36,30 +29,26 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
                                .forwards = images * (double)p->in.c,
                                .inverses = images * (double)p->out.c,
                                .products = images * (double)p->out.c * (double)op->channels,
-                               .spectra = (double)distinct_filters(p) * (double)op->channels,
+                               .spectra = (double)convi_distinct_filters(p) * (double)op->channels,
                                .planes = (double)(op->bundle + op->channels),
                                .busy_planes = (double)(op->bundle + op->channels),
+                               /* In floats: spectra and a work plane in f64, and the codes. */
+                               .spare_planes =
+                                   (double)(op->planes - op->bundle + op->channels) + 2.5,
                                .workspace_limit = p->workspace_limit};
     op->tiling = convi_fft_tiling(ctx->kernels, &job);
 }
 
-/* The largest sum of a filter's magnitudes, or NaN; and whether all weights are whole numbers. */
-static double survey_weights(const convi_problem *p, bool *whole)
+static bool has_whole_weights(const convi_problem *p)
 {
-    const ptrdiff_t area = p->y.taps * p->x.taps;
-    double largest = 0;
-    *whole = true;
-    for (ptrdiff_t k = 0; k < distinct_filters(p); k++) {
-        double sum = 0;
-        for (ptrdiff_t row = 0; row < p->in.c / p->groups * area / p->x.taps; row++)
-            for (ptrdiff_t x = 0; x < p->x.taps; x++) {
-                const float weight = convi_weight(p, k, row / p->y.taps, row % p->y.taps, x);
-                sum += fabsf(weight);
-                *whole = *whole && weight == truncf(weight);
-            }
-        largest = isnan(sum) || sum > largest ? sum : largest;
-    }
-    return largest;
+    const ptrdiff_t rows = p->in.c / p->groups * p->y.taps;
+    for (ptrdiff_t i = 0; i < convi_distinct_filters(p) * rows; i++)
+        for (ptrdiff_t x = 0; x < p->x.taps; x++) {
+            const float weight = convi_weight(p, i / rows, i % rows / p->y.taps, i % p->y.taps, x);
+            if (weight != truncf(weight))
+                return false;
+        }
+    return true;
 }
 
 /* The checks take time, so they wait until the row is chosen. */
@@ -67,17 +56,6 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 {
     (void)ctx, (void)p, (void)why;
     return true;
-}
-
-static conv_status check_limits(const convi_fft_op *op)
-{
-    bool whole;
-    const char *why = op->tiling.height == 0 ? "its tiles and spectra would be too large"
-                      : survey_weights(&op->problem, &whole) < CONVI_FFT_WEIGHT_LIMIT
-                          ? NULL
-                          : "it needs weights that are finite, and add up to less than 1e12";
-    return why ? convi_fail(CONV_ERR_UNSUPPORTED, "the fft algorithm does not apply: %s", why)
-               : CONV_OK;
 }
 
 static double seconds(const convi_fft_op *op)
@@ -106,10 +84,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const double area = (double)p->y.taps * (double)p->x.taps;
     const double small = p->in.c / p->groups >= LAYER_CHANNELS ? SMALL_LAYER_KERNEL : SMALL_KERNEL;
-    bool whole = false;
-    if (area > small && area <= SMALL_WHOLE_KERNEL)
-        survey_weights(p, &whole);
-    if (area <= small || whole)
+    if (area <= small || (area <= SMALL_WHOLE_KERNEL && has_whole_weights(p)))
         return INFINITY;
     convi_fft_op op;
     design(&op, ctx, p);
@@ -117,41 +92,33 @@ static double cost(const conv_context *ctx, const convi_problem *p)
         return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double handicap = convi_cpu_has_slow_caches() ? 1 + ctx->kernels->lanes / 7.0 : 1;
-    return op.tiling.height > 0 ? handicap * seconds(&op) : INFINITY;
+    const double tile_bytes = (double)op.tiling.height * (double)op.tiling.width * sizeof(float);
+    return op.tiling.height > 0
+               ? handicap * convi_fft_separable_penalty(p, tile_bytes) * seconds(&op)
+               : INFINITY;
 }
 
-static void transform_weights(const convi_fft_op *op, float *plane)
+static conv_status measure_filters(convi_fft_op *op)
 {
     const convi_problem *p = &op->problem;
-    const convi_fft *fft = &op->fft;
-    const double scale = convi_fft_scale(fft);
-    for (ptrdiff_t i = 0; i < distinct_filters(p) * op->channels; i++) {
-        memset(plane, 0, fft->plane_floats * sizeof *plane);
-        for (ptrdiff_t y = 0; y < p->y.taps; y++)
-            for (ptrdiff_t x = 0; x < p->x.taps; x++)
-                plane[y * p->y.dilation * fft->pitch + x * p->x.dilation] =
-                    (float)(scale * convi_weight(p, i / op->channels, i % op->channels, y, x));
-        op->ctx->kernels->fft->forward(fft, plane, plane, op->spectra + i * fft->spectrum_floats,
-                                       NULL);
-    }
+    op->norms = convi_allocate(op->ctx, convi_distinct_filters(p), sizeof *op->norms);
+    if (!op->norms)
+        return CONV_ERR_MEMORY;
+    const conv_status status = convi_fft_measure_filters(p, op->norms, &op->strictest);
+    if (status != CONV_OK)
+        return status;
+    op->fits_f32 = convi_fft_filters_fit_f32(op->norms, convi_distinct_filters(p));
+    op->needs_no_check = convi_fft_needs_no_check(p, op->strictest);
+    return CONV_OK;
 }
 
-static conv_status make_spectra(convi_fft_op *op)
+static conv_status make_transforms(convi_fft_op *op)
 {
-    op->tables = convi_fft_create(op->ctx, &op->tiling, &op->fft);
-    if (!op->tables)
-        return CONV_ERR_MEMORY;
-    op->spectra = convi_allocate(op->ctx, distinct_filters(&op->problem) * op->channels,
-                                 op->fft.spectrum_floats * sizeof(float));
-    float *plane =
-        op->spectra ? convi_allocate(op->ctx, op->fft.plane_floats, sizeof(float)) : NULL;
-    if (!plane)
-        return CONV_ERR_MEMORY;
-    const convi_float_mode mode = convi_float_mode_enter();
-    transform_weights(op, plane);
-    convi_float_mode_leave(mode);
-    convi_free(op->ctx, plane);
-    return CONV_OK;
+    const convi_kernels *kernels = op->ctx->kernels;
+    op->tables = convi_fft_create(op->ctx, kernels->fft, &op->tiling, &op->fft);
+    if (op->tables)
+        op->tables_f64 = convi_fft_create(op->ctx, kernels->fft_f64, &op->tiling, &op->fft_f64);
+    return op->tables_f64 ? convi_fft_spectra_create(op) : CONV_ERR_MEMORY;
 }
 
 static void destroy(convi_op *base)
@@ -159,7 +126,9 @@ static void destroy(convi_op *base)
     convi_fft_op *op = (convi_fft_op *)base;
     convi_free(op->ctx, op->weights);
     convi_free(op->ctx, op->tables);
-    convi_free(op->ctx, op->spectra);
+    convi_free(op->ctx, op->tables_f64);
+    convi_free(op->ctx, op->norms);
+    convi_fft_spectra_destroy(op);
     convi_free(op->ctx, op);
 }
 
@@ -170,19 +139,23 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         return CONV_ERR_MEMORY;
     design(op, ctx, p);
     op->op = (convi_op){.run = convi_fft_run, .destroy = destroy};
-    conv_status status = check_limits(op);
+    conv_status status =
+        op->tiling.height > 0
+            ? measure_filters(op)
+            : convi_fail(
+                  CONV_ERR_UNSUPPORTED,
+                  "the fft algorithm does not apply: its tiles and spectra would be too large");
     if (status == CONV_OK)
         status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
     if (status == CONV_OK)
-        status = make_spectra(op);
+        status = make_transforms(op);
     if (status != CONV_OK) {
         destroy(&op->op);
         return status;
     }
 
-    op->worker_floats = op->bundle * op->fft.plane_floats + op->channels * op->fft.spectrum_floats +
-                        convi_round_up(op->fft.line_floats, CONVI_ALIGNMENT / sizeof(float));
-    const size_t each = op->worker_floats * sizeof(float);
+    op->worker_bytes = convi_fft_tile_lay_out(&(convi_fft_tile){.op = op}, NULL);
+    const size_t each = op->worker_bytes;
     const size_t room =
         p->workspace_limit > CONVI_ALIGNMENT ? p->workspace_limit - CONVI_ALIGNMENT : 0;
     op->workers =

@@ -1,152 +1,172 @@
-/*
- * Runs the tiles. A sample that is wild, meaning huge or not finite, would spoil its whole tile.
- * So it is transformed as zero, and then added to just the outputs that it reaches.
- */
+/* Runs the tiles: in f32 where that meets the error bounds, and otherwise in bands. */
 #include "base/arith.h"
 #include "cpu/fft/convolve.h"
 
 typedef struct fft_run {
     const convi_fft_op *op;
     const convi_operands *operands;
-    float *workspace;
+    char *workspace;
 } fft_run;
 
-typedef struct tile {
-    const convi_fft_op *op;
-    const convi_operands *operands;
-    ptrdiff_t n, group, y, x; /* Its first output. */
-    ptrdiff_t rows, columns;  /* Of outputs. */
-    ptrdiff_t height, width;  /* Of the samples that they read. */
-    float *planes, *spectra, *line;
-    convi_fft_ahead ahead; /* The input of the tile that is likely to come next. */
-} tile;
-
-static bool is_wild(float sample)
+static void *take(char *memory, ptrdiff_t *used, ptrdiff_t count, ptrdiff_t element_bytes)
 {
-    return !(fabsf(sample) < CONVI_FFT_SAMPLE_LIMIT);
+    char *taken = memory ? memory + *used : NULL;
+    *used += convi_round_up(count * element_bytes, CONVI_ALIGNMENT);
+    return taken;
 }
 
-static void read_row(const tile *t, ptrdiff_t c, ptrdiff_t y, float *line)
+ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *t, char *memory)
+{
+    const convi_fft *f32 = &t->op->fft, *f64 = &t->op->fft_f64;
+    ptrdiff_t used = 0;
+    t->line = take(memory, &used, f32->line_elements, sizeof(double));
+    t->row = take(memory, &used, f32->pitch, sizeof *t->row);
+    t->planes = take(memory, &used, t->op->planes * f32->plane_elements, sizeof *t->planes);
+    t->spectra = take(memory, &used, t->op->channels * f64->spectrum_elements, sizeof(double));
+    t->work =
+        take(memory, &used, convi_max(f32->plane_elements, f64->plane_elements), sizeof(double));
+    t->codes = take(memory, &used, f32->plane_elements + CONVI_CODE_SLACK, sizeof *t->codes);
+    return used;
+}
+
+void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float *row)
 {
     const convi_problem *p = &t->op->problem;
-    const convi_row_reader reader = convi_input_reader(t->op->ctx->kernels, p);
-    const char *row = convi_input_row(p, t->operands, t->n, c, t->y * p->y.stride - p->y.pad + y);
-    convi_read_row(&reader, row, t->x * p->x.stride - p->x.pad, 1, t->width, line);
-}
-
-/* Returns whether the channel may have wild samples here. */
-static bool transform_channel(const tile *t, ptrdiff_t c, float *plane, float *spectrum)
-{
-    const convi_fft *fft = &t->op->fft;
-    const convi_fft_kernels *kernels = t->op->ctx->kernels->fft;
-    for (ptrdiff_t y = 0; y < t->height; y++)
-        read_row(t, c, y, plane + y * fft->pitch);
-    convi_fft_pad(fft, t->height, t->width, 0, plane);
-
-    const bool wild =
-        t->op->checks_samples &&
-        kernels->exceeds(fft, plane, CONVI_FFT_SAMPLE_LIMIT * CONVI_FFT_SAMPLE_LIMIT / 2);
-    for (ptrdiff_t y = 0; wild && y < t->height; y++)
-        for (float *at = plane + y * fft->pitch, *end = at + t->width; at < end; at++)
-            *at = is_wild(*at) ? 0 : *at;
-    kernels->forward(fft, plane, plane, spectrum, NULL);
-    return wild;
-}
-
-/* Adds a row's wild samples, under one row of a filter, to the sums of `columns` windows. */
-static void add_wild_row(const tile *t, ptrdiff_t k, ptrdiff_t c, ptrdiff_t ky, ptrdiff_t first,
-                         float *sums)
-{
-    const convi_problem *p = &t->op->problem;
-    const ptrdiff_t reach = convi_window_span(&p->x) - 1, columns = t->width - reach;
-    for (ptrdiff_t x = first; x < t->width; x++) {
-        const float sample = t->line[x];
-        if (!is_wild(sample))
-            continue;
-        /* Regions of NaN are common, and there each sample spoils only one more sum. */
-        const bool follows = x >= p->x.dilation && isnan(t->line[x - p->x.dilation]);
-        for (ptrdiff_t kx = 0; kx < (follows ? 1 : p->x.taps); kx++) {
-            const ptrdiff_t at = x - kx * p->x.dilation;
-            if (at >= 0 && at < columns)
-                sums[at] += sample * convi_weight(p, k, c, ky, kx);
-        }
+    const convi_kernels *kernels = t->op->ctx->kernels;
+    if (t->corner) {
+        kernels->line->load(p->in.type,
+                            t->corner +
+                                convi_byte_offset(&p->in, 0, t->group * t->op->channels + c, y, 0),
+                            p->in.w_step, t->width, row);
+        return;
     }
+    const convi_row_reader reader = convi_input_reader(kernels, p);
+    const char *from = convi_input_row(p, t->operands, t->n, t->group * t->op->channels + c,
+                                       t->y * p->y.stride - p->y.pad + y);
+    convi_read_row(&reader, from, t->x * p->x.stride - p->x.pad, 1, t->width, row);
 }
 
-static void add_wild_samples(const tile *t, ptrdiff_t k, float *plane)
+/* Reads a channel into a whole plane. Returns its largest magnitude, if the operation needs that.
+ */
+static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 {
     const convi_fft_op *op = t->op;
-    const convi_axis *axis = &op->problem.y;
-    for (ptrdiff_t c = 0; c < op->channels; c++)
-        for (ptrdiff_t y = 0; y < t->height; y++) {
-            read_row(t, k / op->filters * op->channels + c, y, t->line);
-            ptrdiff_t first = 0;
-            while (first < t->width && !is_wild(t->line[first]))
-                first++;
-            for (ptrdiff_t ky = 0; first < t->width && ky < axis->taps; ky++) {
-                const ptrdiff_t at = y - ky * axis->dilation;
-                if (at >= 0 && at <= (t->rows - 1) * axis->stride)
-                    add_wild_row(t, k, c, ky, first, plane + at * op->fft.pitch);
-            }
-        }
+    const convi_layout *in = &op->problem.in;
+    const convi_band_kernels *kernels = op->ctx->kernels->bands;
+    const convi_area whole = {2 * op->fft.y.points, op->fft.x.points, op->fft.pitch};
+    if (t->corner && convi_has_float_rows(in) && t->width >= op->ctx->kernels->lanes) {
+        const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
+        convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
+        return kernels->copy_with_peak((convi_area){t->height, t->width, whole.pitch},
+                                       (const float *)from, in->h_step, plane);
+    }
+    for (ptrdiff_t y = 0; y < t->height; y++)
+        convi_fft_read_row(t, c, y, plane + y * whole.pitch);
+    convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
+    return op->needs_no_check ? 0 : kernels->peak(whole, plane);
+}
+
+/*
+ * Transforms the channels in f32, by way of `plane`, and finds their largest magnitude. Gives up if
+ * some window may be too small beside that.
+ */
+static bool transform_channels(const convi_fft_tile *t, float *plane, float *peak)
+{
+    const convi_fft_op *op = t->op;
+    const convi_fft *fft = &op->fft;
+    *peak = 0;
+    for (ptrdiff_t c = 0; c < op->channels; c++) {
+        const float own = read_plane(t, c, plane);
+        if (!convi_fits_f32_fft(own))
+            return false;
+        *peak = fmaxf(*peak, own);
+        const convi_error_limits limits =
+            convi_limits_of(op->strictest, CONVI_FFT_ERROR_F32, *peak);
+        if (c + 1 == op->channels && !convi_windows_reach(t, limits.window_code))
+            return false;
+        fft->kernels->forward(fft, plane, plane, (float *)t->spectra + c * fft->spectrum_elements,
+                              NULL);
+    }
+    return true;
+}
+
+/* Whether a filter's outputs meet the bound that is relative to each of them, if it applies. */
+static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float peak,
+                                 const float *plane)
+{
+    const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
+    if (norm.bound != CONVI_BOUND_OUTPUT)
+        return true;
+    const float least = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
+    return (plane[0] >= least && t->op->ctx->kernels->bands->lowest(t->windows, plane) >= least) ||
+           convi_windows_hold_negatives(t);
 }
 
 /* Writes output channel `k` and the rest of its bundle. */
-static void write_bundle(const tile *t, ptrdiff_t k)
+static void write_bundle(const convi_fft_tile *t, ptrdiff_t k, float *planes)
 {
     const convi_fft_op *op = t->op;
     const convi_problem *p = &op->problem;
     const convi_kernels *kernels = op->ctx->kernels;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        float *sums = t->planes + y * p->y.stride * op->fft.pitch;
+        float *sums = planes + y * p->y.stride * op->fft.pitch;
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
-            kernels->fft->emit(sums, t->columns, p->bias[k], op->streams, (float *)out,
-                               convi_byte_offset(&p->out, 0, 0, 2, 0));
+            kernels->line->emit(sums, t->columns, p->bias[k], op->streams, (float *)out,
+                                convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
         for (ptrdiff_t c = 0; c < op->bundle; c++) {
-            float *line = sums + c * op->fft.plane_floats;
+            float *line = sums + c * op->fft.plane_elements;
             for (ptrdiff_t x = 1; p->x.stride > 1 && x < t->columns; x++)
                 line[x] = line[x * p->x.stride];
             if (p->bias[k + c] != 0)
-                kernels->fft->emit(line, t->columns, p->bias[k + c], false, line, 0);
+                kernels->line->emit(line, t->columns, p->bias[k + c], false, line, 0);
         }
-        const convi_row_sums row = {sums, op->fft.plane_floats, t->n,      k, t->y + y,
-                                    t->x, op->bundle,           t->columns};
+        const convi_row_sums row = {
+            sums, op->fft.plane_elements, t->n, k, t->y + y, t->x, op->bundle, t->columns};
         convi_write_row(kernels, p, t->operands, &row);
     }
 }
 
-static void filter_group(const tile *t, ptrdiff_t group)
+/* Returns the first filter of the group that f32 did not serve. */
+static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
 {
     const convi_fft_op *op = t->op;
-    const convi_problem *p = &op->problem;
     const convi_fft *fft = &op->fft;
-    const ptrdiff_t first = group * op->filters;
-    const ptrdiff_t filter_floats =
-        p->weights && p->filter_step ? op->channels * fft->spectrum_floats : 0;
-
     convi_fft_ahead ahead = t->ahead;
     ahead.rows = convi_div_up(ahead.rows, op->filters);
-
-    bool wild = false;
-    for (ptrdiff_t c = 0; c < op->channels; c++)
-        wild |= transform_channel(t, group * op->channels + c,
-                                  t->planes + first % op->bundle * fft->plane_floats,
-                                  t->spectra + c * fft->spectrum_floats);
-    for (ptrdiff_t k = first; k < first + op->filters; k++) {
-        float *plane = t->planes + k % op->bundle * fft->plane_floats;
-        const convi_fft_product product = {t->spectra,   op->spectra + k * filter_floats,
-                                           op->channels, (t->columns - 1) * p->x.stride + 1,
-                                           t->line,      ahead};
+    ptrdiff_t k = t->group * op->filters;
+    for (; k < (t->group + 1) * op->filters; k++) {
+        float *plane = t->planes + k % op->bundle * fft->plane_elements;
+        const convi_fft_product product = {
+            t->spectra,   convi_fft_spectra_of(op, CONVI_WEIGHTS_F32, k, NULL),
+            op->channels, t->windows.columns,
+            t->line,      ahead};
         ahead.at += ahead.rows * ahead.pitch;
-        op->ctx->kernels->fft->inverse(fft, &product, plane);
-        if (wild)
-            add_wild_samples(t, k, plane);
+        fft->kernels->inverse(fft, &product, plane);
+        if (!outputs_are_accurate(t, k, peak, plane))
+            break;
         if ((k + 1) % op->bundle == 0)
-            write_bundle(t, k + 1 - op->bundle);
+            write_bundle(t, k + 1 - op->bundle, t->planes);
+    }
+    return k;
+}
+
+static void filter_group(const convi_fft_tile *t)
+{
+    const convi_fft_op *op = t->op;
+    const ptrdiff_t first = t->group * op->filters, end = first + op->filters;
+    const ptrdiff_t plane = op->fft.plane_elements;
+    float peak;
+    const bool tries_f32 =
+        op->fits_f32 && transform_channels(t, t->planes + first % op->bundle * plane, &peak);
+    for (ptrdiff_t k = tries_f32 ? filter_in_f32(t, peak) : first; k < end; k += op->planes) {
+        const ptrdiff_t count = convi_min(op->planes, end - k), bundled = k % op->bundle;
+        convi_fft_by_bands(t, k, count, tries_f32, t->planes + bundled * plane);
+        for (ptrdiff_t i = 0; i + op->bundle <= bundled + count; i += op->bundle)
+            write_bundle(t, k - bundled + i, t->planes + i * plane);
     }
 }
 
@@ -161,14 +181,14 @@ ptrdiff_t convi_fft_task_count(const convi_fft_op *op)
            op->tiling.across;
 }
 
-static tile place(const fft_run *run, ptrdiff_t index)
+static convi_fft_tile place(const fft_run *run, ptrdiff_t index)
 {
     const convi_fft_op *op = run->op;
     const convi_problem *p = &op->problem;
     const ptrdiff_t groups = groups_per_task(op);
 
     index = convi_tile_of_task(index, convi_fft_task_count(op), op->workers);
-    tile t = {.op = op, .operands = run->operands};
+    convi_fft_tile t = {.op = op, .operands = run->operands};
     t.x = convi_take_index(&index, op->tiling.across) * op->tiling.columns;
     t.y = convi_take_index(&index, op->tiling.down) * op->tiling.rows;
     t.group = convi_take_index(&index, p->groups / groups);
@@ -177,6 +197,11 @@ static tile place(const fft_run *run, ptrdiff_t index)
     t.columns = convi_min(op->tiling.columns, p->out.w - t.x);
     t.height = (t.rows - 1) * p->y.stride + convi_window_span(&p->y);
     t.width = (t.columns - 1) * p->x.stride + convi_window_span(&p->x);
+    t.windows = (convi_area){(t.rows - 1) * p->y.stride + 1, (t.columns - 1) * p->x.stride + 1,
+                             op->fft.pitch};
+    const ptrdiff_t top = t.y * p->y.stride - p->y.pad, left = t.x * p->x.stride - p->x.pad;
+    if (top >= 0 && left >= 0 && top + t.height <= p->in.h && left + t.width <= p->in.w)
+        t.corner = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, t.n, 0, top, left);
     return t;
 }
 
@@ -185,20 +210,18 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     const fft_run *run = argument;
     const convi_fft_op *op = run->op;
     const convi_problem *p = &op->problem;
-    tile t = place(run, index);
+    convi_fft_tile t = place(run, index);
     if (index + op->workers < convi_fft_task_count(op)) {
-        const tile next = place(run, index + op->workers);
+        const convi_fft_tile next = place(run, index + op->workers);
         const char *pixels = convi_pointer(run->operands->in) +
                              convi_byte_offset(&p->in, next.n, next.group * op->channels, 0, 0);
         t.ahead = convi_fft_rows_ahead(&p->in, pixels, next.y * p->y.stride - p->y.pad,
                                        next.x * p->x.stride - p->x.pad, next.height, next.width);
     }
-    t.planes = run->workspace + worker * op->worker_floats;
-    t.spectra = t.planes + op->bundle * op->fft.plane_floats;
-    t.line = t.spectra + op->channels * op->fft.spectrum_floats;
+    convi_fft_tile_lay_out(&t, run->workspace + worker * op->worker_bytes);
 
-    for (ptrdiff_t group = t.group; group < t.group + groups_per_task(op); group++)
-        filter_group(&t, group);
+    for (const ptrdiff_t end = t.group + groups_per_task(op); t.group < end; t.group++)
+        filter_group(&t);
     if (op->streams)
         op->ctx->kernels->fence();
 }
@@ -206,7 +229,7 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
 conv_status convi_fft_run(const convi_op *base, const convi_operands *operands)
 {
     const convi_fft_op *op = (const convi_fft_op *)base;
-    const fft_run run = {op, operands, (float *)convi_aligned_workspace(operands)};
+    const fft_run run = {op, operands, convi_aligned_workspace(operands)};
     convi_parallel_for(op->ctx, op->workers, convi_fft_task_count(op), run_tile, &run);
     return CONV_OK;
 }

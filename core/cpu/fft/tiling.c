@@ -66,13 +66,14 @@ static double seconds(const convi_kernels *kernels, const convi_fft_job *job, co
     return convi_cpu_seconds(kernels, height * width * (tiles * work + job->spectra * transform));
 }
 
-static double worker_bytes(const convi_kernels *kernels, const convi_fft_job *job,
-                           const convi_tiling *tiling)
+/* With room for a line in f64, a row, and the alignment of each part. */
+static double worker_bytes(const convi_kernels *kernels, double planes, const convi_tiling *tiling)
 {
     convi_fft fft;
-    convi_fft_set_planes(kernels, tiling, &fft);
-    return sizeof(float) * (job->planes * (double)fft.plane_floats + (double)fft.line_floats) +
-           2 * CONVI_ALIGNMENT;
+    convi_fft_set_planes(kernels->fft, tiling, &fft);
+    return sizeof(float) * (planes * (double)fft.plane_elements + 2 * (double)fft.line_elements +
+                            (double)fft.pitch) +
+           8 * CONVI_ALIGNMENT;
 }
 
 convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job *job)
@@ -96,8 +97,9 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
                                      y->tiles,
                                      x->tiles,
                                      seconds(kernels, job, y, x)};
-        const double bytes = worker_bytes(kernels, job, &tiling);
-        const double excess = fmax(1, bytes / fmax((double)job->workspace_limit, 1));
+        const double bytes = worker_bytes(kernels, job->planes, &tiling);
+        const double reserved = worker_bytes(kernels, job->planes + job->spare_planes, &tiling);
+        const double excess = fmax(1, reserved / fmax((double)job->workspace_limit, 1));
         /* Past a budget, twice the memory has to save a fifth of the time. */
         const double greed = fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
         const double price = tiling.seconds * cbrt(fmax(1, greed));

@@ -3,6 +3,8 @@
 
 #include "base/arith.h"
 
+#include <string.h>
+
 enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
 
 static const double TURN = 6.283185307179586;
@@ -31,7 +33,7 @@ static double block_turns(const convi_fft_axis *axis, int pass, ptrdiff_t block,
 }
 
 /* Writes less than `points` pairs. */
-static void fill_twiddles(convi_fft_axis *axis, double turns, float *to)
+static void fill_twiddles(convi_fft_axis *axis, double turns, int element_bytes, char *to)
 {
     for (int i = turns == 0 && axis->passes > 1; i < axis->passes; i++) {
         convi_fft_pass *pass = &axis->pass[i];
@@ -39,34 +41,41 @@ static void fill_twiddles(convi_fft_axis *axis, double turns, float *to)
         for (ptrdiff_t block = 0; block < axis->points / (pass->radix * pass->gap); block++) {
             const double angle = TURN * block_turns(axis, i, block, turns) / pass->radix;
             for (int r = 1; r < pass->radix; r++) {
-                *to++ = (float)cos(angle * r);
-                *to++ = (float)sin(angle * r);
+                const double pair[2] = {cos(angle * r), sin(angle * r)};
+                const float rounded[2] = {(float)pair[0], (float)pair[1]};
+                memcpy(to, element_bytes == sizeof(float) ? (const void *)rounded : pair,
+                       2 * element_bytes);
+                to += 2 * element_bytes;
             }
         }
     }
 }
 
-void convi_fft_set_planes(const convi_kernels *kernels, const convi_tiling *tiling, convi_fft *fft)
+void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *tiling,
+                          convi_fft *fft)
 {
     /* An odd number of vectors spreads the legs of a butterfly over the sets of the cache. */
     const ptrdiff_t vector = convi_max(kernels->lanes, 8);
+    fft->kernels = kernels;
     fft->y.points = tiling->height / 2;
     fft->x.points = tiling->width;
     fft->pitch = (convi_div_up(tiling->width, vector) | 1) * vector;
-    fft->plane_floats = convi_round_up(tiling->height * fft->pitch, LINE) + 5 * LINE;
-    fft->line_floats = 2 * kernels->lanes * tiling->width;
-    fft->spectrum_floats = convi_round_up(tiling->height * tiling->width, LINE) + 5 * LINE;
+    fft->plane_elements = convi_round_up(tiling->height * fft->pitch, LINE) + 5 * LINE;
+    fft->line_elements = 2 * kernels->lanes * tiling->width;
+    fft->spectrum_elements = convi_round_up(tiling->height * tiling->width, LINE) + 5 * LINE;
 }
 
-float *convi_fft_create(const conv_context *ctx, const convi_tiling *tiling, convi_fft *fft)
+void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
+                       const convi_tiling *tiling, convi_fft *fft)
 {
-    convi_fft_set_planes(ctx->kernels, tiling, fft);
+    const int bytes = kernels->element_bytes;
+    convi_fft_set_planes(kernels, tiling, fft);
     choose_passes(ctx->kernels, fft->y.points, &fft->y);
     choose_passes(ctx->kernels, fft->x.points, &fft->x);
-    float *tables = convi_allocate(ctx, fft->y.points + fft->x.points, 2 * sizeof *tables);
+    char *tables = convi_allocate(ctx, fft->y.points + fft->x.points, 2 * bytes);
     if (tables) {
-        fill_twiddles(&fft->y, 0.25, tables);
-        fill_twiddles(&fft->x, 0, tables + 2 * fft->y.points);
+        fill_twiddles(&fft->y, 0.25, bytes, tables);
+        fill_twiddles(&fft->x, 0, bytes, tables + 2 * bytes * fft->y.points);
     }
     return tables;
 }

@@ -16,6 +16,7 @@ typedef struct convi_fft_job {
     double forwards, inverses, products; /* At each place of a tile. */
     double spectra;                      /* Of kernels, which are prepared once. */
     double planes, busy_planes;          /* That a worker has, and that it uses all the time. */
+    double spare_planes; /* That a worker has besides, and leaves untouched on most data. */
     size_t workspace_limit;
 } convi_fft_job;
 
@@ -39,10 +40,12 @@ static inline ptrdiff_t convi_tile_of_task(ptrdiff_t task, ptrdiff_t tasks, int 
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft);
 
 /* Sets the pitch and the sizes of planes, which need not be transformed. */
-void convi_fft_set_planes(const convi_kernels *kernels, const convi_tiling *tiling, convi_fft *fft);
+void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *tiling,
+                          convi_fft *fft);
 
 /* Sets all of `fft`. Returns its tables, for convi_free(); or NULL, with the message set. */
-float *convi_fft_create(const conv_context *ctx, const convi_tiling *tiling, convi_fft *fft);
+void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
+                       const convi_tiling *tiling, convi_fft *fft);
 
 /* What a kernel is multiplied by, so that the two transforms together scale nothing. */
 static inline double convi_fft_scale(const convi_fft *fft)

@@ -78,7 +78,7 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
         totals all;
         ptrdiff_t c = 0;
         do
-            add_channel(t, c, samples + c * t->batch->fft.plane_floats, windows, &all);
+            add_channel(t, c, samples + c * t->batch->fft.plane_elements, windows, &all);
         while (++c < p->frame.c);
         for (ptrdiff_t i = 0; i < windows; i++)
             to[done + i] = t->sign * score_of(p->method, t->member->pattern, &all, i);
@@ -89,7 +89,7 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
 static bool is_grey(const convi_tile *t, const float *pixel)
 {
     for (ptrdiff_t c = 1; c < t->scorer->problem.frame.c; c++)
-        if (pixel[c * t->batch->fft.plane_floats] != *pixel)
+        if (pixel[c * t->batch->fft.plane_elements] != *pixel)
             return false;
     return true;
 }
@@ -108,7 +108,7 @@ bool convi_clear_flat_windows(convi_tile *t, float *weights)
     int32_t *depths = memset(t->scratch, 0, count * sizeof *depths);
     uint8_t *steady = (uint8_t *)(depths + count), *joined = steady + count;
     convi_steadiness rows = {.channels = t->scorer->problem.frame.c,
-                             .step = t->batch->fft.plane_floats,
+                             .step = t->batch->fft.plane_elements,
                              .count = count,
                              .depth = (int32_t)pattern->h,
                              .depths = depths,

@@ -95,7 +95,7 @@ static convi_tiling direct_tiling(const convi_cpu_scorer *s, const convi_batch *
 static double planes_of(convi_cpu_scorer *s, convi_batch batch)
 {
     enum { PLANE = 1 << 16 };
-    batch.fft = (convi_fft){.plane_floats = PLANE, .spectrum_floats = PLANE};
+    batch.fft = (convi_fft){.plane_elements = PLANE, .spectrum_elements = PLANE};
     convi_tile tile = {.scorer = s, .batch = &batch, .kernels = s->ctx->kernels};
     return (double)convi_tile_lay_out(&tile, NULL) / PLANE;
 }
@@ -195,9 +195,9 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     ptrdiff_t count = b->count * channels;
     for (ptrdiff_t k = 0; k < b->count; k++)
         count += members[k].pattern->mask && !members[k].same_window;
-    b->tables = convi_fft_create(s->ctx, &b->tiling, &b->fft);
+    b->tables = convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &b->fft);
     b->spectra =
-        b->tables ? convi_allocate(s->ctx, count, b->fft.spectrum_floats * sizeof(float)) : NULL;
+        b->tables ? convi_allocate(s->ctx, count, b->fft.spectrum_elements * sizeof(float)) : NULL;
     if (!b->spectra)
         return CONV_ERR_MEMORY;
 
@@ -205,8 +205,8 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     for (convi_member *m = members; m < members + b->count; m++) {
         const bool new_mask = m->pattern->mask && !m->same_window;
         m->mask_spectrum = new_mask ? next : m->same_window ? m[-1].mask_spectrum : NULL;
-        m->spectra = next + new_mask * b->fft.spectrum_floats;
-        for (ptrdiff_t c = -new_mask; c < channels; c++, next += b->fft.spectrum_floats)
+        m->spectra = next + new_mask * b->fft.spectrum_elements;
+        for (ptrdiff_t c = -new_mask; c < channels; c++, next += b->fft.spectrum_elements)
             transform_pattern(s, &b->fft, m->pattern, c, next);
     }
     return CONV_OK;
@@ -217,7 +217,7 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
     const convi_score_problem *p = &s->problem;
     ptrdiff_t most_tiles = 1;
     for (convi_batch *b = s->batches; b < s->batches + s->batch_count; b++) {
-        convi_fft_set_planes(s->ctx->kernels, &b->tiling, &b->fft);
+        convi_fft_set_planes(s->ctx->kernels->fft, &b->tiling, &b->fft);
         convi_tile tile = {.scorer = s, .batch = b, .kernels = s->ctx->kernels};
         s->worker_floats = convi_max(s->worker_floats, convi_tile_lay_out(&tile, NULL));
         most_tiles = convi_max(most_tiles, b->tiling.down * b->tiling.across);

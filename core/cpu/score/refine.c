@@ -50,7 +50,7 @@ static void view_about(convi_tile *t, ptrdiff_t offset)
     double squares = p->method == CONV_SSD ? pattern->deviation / pixels : 0, range = 0;
     convi_tile_keep_samples(t);
     for (ptrdiff_t c = 0; c < p->frame.c; c++) {
-        const float *samples = t->samples + c * t->batch->fft.plane_floats + offset;
+        const float *samples = t->samples + c * t->batch->fft.plane_elements + offset;
         double origin = 0, sum = 0, sum_of_squares = 0, count = 0;
         for (ptrdiff_t y = 0; y < pattern->h; y++)
             for (ptrdiff_t x = 0; x < pattern->w; x++) {

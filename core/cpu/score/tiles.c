@@ -27,7 +27,8 @@ static float *take(arena *a, ptrdiff_t floats)
 static void lay_out_view(const convi_tile *t, bool may_have_gaps, arena *a, convi_view *view)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const ptrdiff_t plane = t->batch->fft.plane_floats, spectrum = t->batch->fft.spectrum_floats;
+    const ptrdiff_t plane = t->batch->fft.plane_elements,
+                    spectrum = t->batch->fft.spectrum_elements;
     const bool masks = t->batch->has_masks;
     const bool means = masks || p->method == CONV_NCC || p->method == CONV_SSD;
     view->samples = take(a, p->frame.c * plane);
@@ -45,15 +46,15 @@ ptrdiff_t convi_tile_lay_out(convi_tile *t, float *memory)
     const convi_score_problem *p = &t->scorer->problem;
     const convi_fft *fft = &t->batch->fft;
     arena a = {memory, 0};
-    t->samples = take(&a, p->frame.c * fft->plane_floats);
-    t->scores = take(&a, fft->plane_floats);
-    t->best = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * fft->plane_floats);
-    t->owners = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * fft->plane_floats);
+    t->samples = take(&a, p->frame.c * fft->plane_elements);
+    t->scores = take(&a, fft->plane_elements);
+    t->best = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * fft->plane_elements);
+    t->owners = take(&a, (p->mode == CONVI_BEST_CANDIDATES) * fft->plane_elements);
     if (!t->scorer->transforms)
         return a.used;
-    t->work = take(&a, fft->plane_floats);
-    t->retry = take(&a, fft->plane_floats);
-    t->line = take(&a, fft->line_floats);
+    t->work = take(&a, fft->plane_elements);
+    t->retry = take(&a, fft->plane_elements);
+    t->line = take(&a, fft->line_elements);
     t->scratch = (double *)take(&a, 4 * (fft->pitch + 2 * t->kernels->lanes));
     lay_out_view(t, p->frame.type == CONV_F32, &a, &t->first);
     lay_out_view(t, true, &a, &t->second);
@@ -70,7 +71,7 @@ void convi_tile_read(const convi_tile *t, float *planes)
         for (ptrdiff_t c = 0; c < frame->c; c++) {
             const bool inside = y >= 0 && y < frame->h;
             convi_read_row(&reader, inside ? t->frame + convi_byte_offset(frame, 0, c, y, 0) : NULL,
-                           t->x, 1, t->width, planes + c * fft->plane_floats);
+                           t->x, 1, t->width, planes + c * fft->plane_elements);
         }
 }
 

@@ -51,7 +51,7 @@ static void centre(const convi_tile *t, convi_view *view, float *from, float rad
     const convi_score_kernels *kernels = t->kernels->score;
     view->peak = view->mean_square = 0;
     view->has_mask_spectra = false;
-    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_floats) {
+    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_elements) {
         float *gaps = !view->has_gaps ? NULL : c == 0 ? view->gaps : t->work;
         convi_fft_pad(fft, t->height, t->width, view->pivot[c], from + at);
         const convi_loudness loudness = kernels->centre(whole_plane(fft), from + at, view->pivot[c],
@@ -93,8 +93,8 @@ static void transform(convi_tile *t, convi_view *view)
         return;
     t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)));
     for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++) {
-        t->kernels->fft->forward(fft, view->samples + c * fft->plane_floats, t->work,
-                                 view->spectra + c * fft->spectrum_floats, &t->ahead);
+        t->kernels->fft->forward(fft, view->samples + c * fft->plane_elements, t->work,
+                                 view->spectra + c * fft->spectrum_elements, &t->ahead);
         t->ahead.rows = 0;
     }
 }
@@ -104,7 +104,7 @@ void convi_view_open(convi_tile *t)
     convi_view *view = &t->first;
     convi_tile_read(t, view->samples);
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
-        view->pivot[c] = guess_pivot(t, view->samples + c * t->batch->fft.plane_floats);
+        view->pivot[c] = guess_pivot(t, view->samples + c * t->batch->fft.plane_elements);
     centre(t, view, view->samples, INFINITY);
     if (!isfinite(view->mean_square)) {
         view->has_gaps = true;
@@ -138,8 +138,8 @@ static void make_mask_spectra(const convi_tile *t, convi_view *view)
     if (view->peak > 0 && is_usable(t, view) && t->scorer->problem.method != CONV_CCORR) {
         convi_fft_pad(fft, 0, 0, 0, t->work);
         for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
-            t->kernels->score->add_squares(whole_plane(fft), view->samples + c * fft->plane_floats,
-                                           1, t->work);
+            t->kernels->score->add_squares(whole_plane(fft),
+                                           view->samples + c * fft->plane_elements, 1, t->work);
         t->kernels->fft->forward(fft, t->work, t->work, view->squares_spectrum, NULL);
     }
     view->has_mask_spectra = true;
@@ -156,8 +156,8 @@ static void measure_under_mask(convi_tile *t, convi_view *view, float *variance)
         view->peak, sqrt(squares + view->peak * view->peak / (double)t->member->pattern->pixels));
     view->variance_error = MASK_ERROR * view->level * view->level;
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++) {
-        float *mean = view->means + c * fft->plane_floats;
-        correlate(t, view->spectra + c * fft->spectrum_floats, mask, 1, mean);
+        float *mean = view->means + c * fft->plane_elements;
+        correlate(t, view->spectra + c * fft->spectrum_elements, mask, 1, mean);
         t->kernels->score->add_squares(t->area, mean, -1, variance);
     }
 }
@@ -173,7 +173,7 @@ static void measure_variance(convi_tile *t, convi_view *view, float *variance, f
     }
     if (view->peak == 0)
         convi_fft_pad(fft, 0, 0, 0, variance);
-    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_floats)
+    for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_elements)
         if (view->peak > 0)
             t->kernels->score->box(t->area, view->samples + at, pattern->h, pattern->w, t->scratch,
                                    c > 0, variance, means ? means + at : NULL);
@@ -199,7 +199,7 @@ void convi_view_measure(convi_tile *t, convi_view *view)
 
     const convi_windows windows = {p->method == CONV_SSD ? view->weights : t->work,
                                    p->method == CONV_ZNCC ? NULL : view->means, p->frame.c,
-                                   t->batch->fft.plane_floats, view->pivot};
+                                   t->batch->fft.plane_elements, view->pivot};
     measure_variance(t, view, windows.variance, windows.means);
     if (p->method == CONV_SSD)
         return;
@@ -225,7 +225,7 @@ static bool score_distances(const convi_tile *t, const convi_view *view, convi_s
                                      .deviation = (float)deviation,
                                      .floor = (float)(error / SSD_TOLERANCE + rounding * rounding)};
     const convi_windows windows = {view->weights, view->means, t->scorer->problem.frame.c,
-                                   t->batch->fft.plane_floats, shifts};
+                                   t->batch->fft.plane_elements, shifts};
     return t->kernels->score->differ(t->area, t->work, &windows, &terms, to);
 }
 

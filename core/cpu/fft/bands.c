@@ -1,0 +1,163 @@
+/*
+ * Convolves a tile whose samples span a wide range, or are not finite.
+ *
+ * The largest magnitude in each window settles the windows of zeros and those with a NaN. The rest
+ * are computed in bands, from the highest down. A band transforms the samples up to some magnitude,
+ * and serves the windows that hold no larger one. The next band ends at the largest of those
+ * windows whose output missed its bound.
+ */
+#include "cpu/fft/convolve.h"
+
+#include <string.h>
+
+typedef struct band_job {
+    const convi_fft_tile *tile;
+    const convi_band_kernels *kernels;
+    ptrdiff_t k, count; /* The filters. */
+    float *planes;
+    convi_code_range codes; /* Of the windows. */
+    bool bounds_outputs;    /* Whether CONVI_BOUND_OUTPUT can apply to any of them. */
+} band_job;
+
+/* The samples that are transformed, and the spectra that they meet. */
+typedef struct band {
+    convi_spectrum_kind kind;
+    unsigned top;   /* The highest code, for weights. */
+    float infinity; /* The one that is counted, for signs. */
+} band;
+
+static void transform_band(const band_job *job, band b)
+{
+    const convi_fft_tile *t = job->tile;
+    const convi_fft *fft = convi_fft_of(t->op, b.kind);
+    const ptrdiff_t bytes = fft->kernels->element_bytes, row_bytes = fft->pitch * bytes;
+    for (ptrdiff_t c = 0; c < t->op->channels; c++) {
+        char *row = t->work;
+        for (ptrdiff_t y = 0; y < t->height; y++, row += row_bytes) {
+            float *samples = b.kind == CONVI_WEIGHTS_F32 ? (float *)row : t->row;
+            convi_fft_read_row(t, c, y, samples);
+            if (b.kind == CONVI_SIGNS_F64)
+                job->kernels->indicate(samples, t->width, b.infinity);
+            else
+                job->kernels->select(samples, t->width, b.top);
+            if (b.kind != CONVI_WEIGHTS_F32)
+                job->kernels->widen(samples, t->width, (double *)row);
+            memset(row + t->width * bytes, 0, (fft->x.points - t->width) * bytes);
+        }
+        memset(row, 0, (2 * fft->y.points - t->height) * row_bytes);
+        fft->kernels->forward(fft, t->work, t->work,
+                              (char *)t->spectra + c * fft->spectrum_elements * bytes, NULL);
+    }
+}
+
+/* Leaves the result in the tile's work plane. */
+static void correlate(const band_job *job, band b, ptrdiff_t k)
+{
+    const convi_fft_tile *t = job->tile;
+    const convi_fft *fft = convi_fft_of(t->op, b.kind);
+    const convi_fft_product product = {t->spectra, convi_fft_spectra_of(t->op, b.kind, k, t->work),
+                                       t->op->channels, t->windows.columns, t->line};
+    fft->kernels->inverse(fft, &product, t->work);
+}
+
+static convi_error_limits limits_of(const band_job *job, convi_filter_norm norm, band b)
+{
+    if (norm.bound == CONVI_BOUND_OUTPUT && !job->bounds_outputs)
+        norm.bound = CONVI_BOUND_WINDOW;
+    return convi_limits_of(norm,
+                           b.kind == CONVI_WEIGHTS_F32 ? CONVI_FFT_ERROR_F32 : CONVI_FFT_ERROR_F64,
+                           convi_code_ceiling(b.top));
+}
+
+/* Returns the top of the next band, or 0 if all outputs are accurate. */
+static unsigned convolve_band(const band_job *job, band b)
+{
+    const convi_fft_tile *t = job->tile;
+    const convi_fft_op *op = t->op;
+    const convi_area area = t->windows;
+    unsigned next = 0;
+    transform_band(job, b);
+    for (ptrdiff_t i = 0; i < job->count; i++) {
+        const convi_error_limits limits =
+            limits_of(job, op->norms[convi_fft_distinct_filter(op, job->k + i)], b);
+        float *outputs = job->planes + i * op->fft.plane_elements;
+        correlate(job, b, job->k + i);
+        for (ptrdiff_t y = 0; y < area.rows; y += op->problem.y.stride) {
+            const float *results = (const float *)t->work + y * area.pitch;
+            if (b.kind == CONVI_WEIGHTS_F64) {
+                job->kernels->narrow((const double *)t->work + y * op->fft_f64.pitch, area.columns,
+                                     t->row);
+                results = t->row;
+            }
+            const unsigned failed =
+                job->kernels->merge(t->codes + y * area.pitch, results, area.columns, b.top, limits,
+                                    outputs + y * area.pitch);
+            next = failed > next ? failed : next;
+        }
+    }
+    /* Among denormal numbers, the limits can exceed the top itself. */
+    return b.kind == CONVI_WEIGHTS_F64 && next == b.top ? next - 1 : next;
+}
+
+static void add_infinities(const band_job *job, float infinity)
+{
+    const convi_fft_tile *t = job->tile;
+    const convi_fft_op *op = t->op;
+    const convi_area area = t->windows;
+    const band b = {CONVI_SIGNS_F64, 0, infinity};
+    const double base = convi_sign_base((float)convi_filter_taps(&op->problem));
+    transform_band(job, b);
+    for (ptrdiff_t i = 0; i < job->count; i++) {
+        correlate(job, b, job->k + i);
+        for (ptrdiff_t y = 0; y < area.rows; y++)
+            job->kernels->add_infinities(t->codes + y * area.pitch,
+                                         (const double *)t->work + y * op->fft_f64.pitch,
+                                         area.columns, base, infinity,
+                                         job->planes + i * op->fft.plane_elements + y * area.pitch);
+    }
+}
+
+/* Whether a band would be accurate enough for the smallest window, outputs near zero aside. */
+static bool serves_all(const band_job *job, band b)
+{
+    return limits_of(job, job->tile->op->strictest, b).window_code <= job->codes.min_nonzero;
+}
+
+/* A band in f64 takes over twice the time of one in f32, and spans 1e10 in place of 60. */
+static band choose_band(const band_job *job, unsigned top, bool follows_f32)
+{
+    const band f32 = {CONVI_WEIGHTS_F32, top}, f64 = {CONVI_WEIGHTS_F64, top};
+    if (!job->tile->op->fits_f32 || !convi_fits_f32_fft(convi_code_ceiling(top)))
+        return f64;
+    /* Beside windows of zeros, or much smaller ones, some outputs are nearly zero. */
+    if (job->bounds_outputs)
+        return serves_all(job, f32) && job->codes.min > 0 && !follows_f32 ? f32 : f64;
+    return serves_all(job, f32) || !(serves_all(job, f64) || follows_f32) ? f32 : f64;
+}
+
+void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool f32_failed,
+                        float *planes)
+{
+    const convi_fft_op *op = tile->op;
+    const convi_area area = tile->windows;
+    band_job job = {tile, op->ctx->kernels->bands, k, count, planes};
+    job.bounds_outputs =
+        op->strictest.bound == CONVI_BOUND_OUTPUT && !convi_windows_hold_negatives(tile);
+    const int infinities = convi_window_codes(tile);
+    job.codes = job.kernels->summarise(tile->codes, area.rows * area.pitch);
+    const bool all_are_in_bands = job.codes.min > 0 && job.codes.max < CONVI_CODE_INFINITY;
+    for (ptrdiff_t i = 0; i < count && !all_are_in_bands; i++)
+        job.kernels->clear(tile->codes, area.rows * area.pitch,
+                           planes + i * op->fft.plane_elements);
+
+    bool follows_f32 = f32_failed;
+    for (unsigned top = job.codes.max_finite; top > 0;) {
+        const band b = choose_band(&job, top, follows_f32);
+        top = convolve_band(&job, b);
+        follows_f32 = b.kind == CONVI_WEIGHTS_F32;
+    }
+    if (job.codes.has_infinity && (infinities & CONVI_PLUS_INFINITY))
+        add_infinities(&job, INFINITY);
+    if (job.codes.has_infinity && (infinities & CONVI_MINUS_INFINITY))
+        add_infinities(&job, -INFINITY);
+}

@@ -1,0 +1,189 @@
+/* Most of these loops mix 16-bit codes with floats, and are left to the compiler to vectorise. */
+#include "base/arith.h"
+#include "kernels/isa.h"
+
+enum { ROWS = 4 }; /* Independent chains of comparisons. */
+
+INLINE float largest_of(const vec *parts)
+{
+    float lanes[LANES], largest = -INFINITY;
+    vec_store(lanes, vec_max(vec_max(parts[0], parts[1]), vec_max(parts[2], parts[3])));
+    for (int i = 0; i < LANES; i++)
+        largest = lanes[i] > largest || isnan(lanes[i]) ? lanes[i] : largest;
+    return largest;
+}
+
+static float peak(convi_area area, const float *plane)
+{
+    vec peaks[ROWS];
+    UNROLLED_FOR (int r = 0; r < ROWS; r++)
+        peaks[r] = vec_set(0);
+    for (ptrdiff_t y = 0; y < area.rows; y += 2 * ROWS, plane += 2 * ROWS * area.pitch)
+        for (ptrdiff_t x = 0; x < area.columns; x += LANES)
+            UNROLLED_FOR (int r = 0; r < ROWS; r++)
+                peaks[r] = vec_max3(peaks[r], vec_abs(vec_load(plane + r * area.pitch + x)),
+                                    vec_abs(vec_load(plane + (r + ROWS) * area.pitch + x)));
+    return largest_of(peaks);
+}
+
+INLINE vec copy_magnitude(const float *from, float *to)
+{
+    const vec samples = vec_load(from);
+    vec_store(to, samples);
+    return vec_abs(samples);
+}
+
+static float copy_with_peak(convi_area area, const float *from, ptrdiff_t stride, float *plane)
+{
+    const ptrdiff_t last = area.columns - LANES;
+    vec peaks[ROWS];
+    UNROLLED_FOR (int r = 0; r < ROWS; r++)
+        peaks[r] = vec_set(0);
+    for (ptrdiff_t y = 0; y < area.rows; y++, from += stride, plane += area.pitch) {
+        ptrdiff_t x = 0;
+        for (; x + ROWS * LANES <= area.columns; x += ROWS * LANES)
+            UNROLLED_FOR (int r = 0; r < ROWS; r++)
+                peaks[r] =
+                    vec_max(peaks[r], copy_magnitude(from + x + r * LANES, plane + x + r * LANES));
+        UNROLLED_FOR (int r = 0; r < ROWS; r++) {
+            const ptrdiff_t at = convi_min(x + r * LANES, last);
+            if (x + r * LANES < area.columns)
+                peaks[r] = vec_max(peaks[r], copy_magnitude(from + at, plane + at));
+        }
+    }
+    return largest_of(peaks);
+}
+
+static float lowest(convi_area area, const float *plane)
+{
+    if (area.columns < LANES) {
+        float least = INFINITY;
+        for (ptrdiff_t y = 0; y < area.rows; y++)
+            for (ptrdiff_t x = 0; x < area.columns; x++)
+                least = fminf(least, plane[y * area.pitch + x]);
+        return least;
+    }
+    vec negated[ROWS];
+    UNROLLED_FOR (int r = 0; r < ROWS; r++)
+        negated[r] = vec_set(-INFINITY);
+    for (ptrdiff_t y = 0; y < area.rows; y += ROWS)
+        for (ptrdiff_t x = 0; x < area.columns; x += LANES)
+            UNROLLED_FOR (int r = 0; r < ROWS; r++) {
+                /* The last vectors and rows overlap those before them. */
+                const ptrdiff_t at = convi_min(y + r, area.rows - 1) * area.pitch +
+                                     convi_min(x, area.columns - LANES);
+                negated[r] = vec_larger(negated[r], vec_sub(vec_set(0), vec_load(plane + at)));
+            }
+    return -largest_of(negated);
+}
+
+INLINE uint16_t larger_code(uint16_t a, uint16_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE uint16_t smaller_code(uint16_t a, uint16_t b)
+{
+    return a < b ? a : b;
+}
+
+static int encode(const float *samples, ptrdiff_t count, uint16_t *codes)
+{
+    int signs = 0;
+    for (ptrdiff_t x = 0; x < count; x++) {
+        codes[x] = larger_code(codes[x], (uint16_t)convi_magnitude_code(samples[x]));
+        signs |= (samples[x] == INFINITY ? CONVI_PLUS_INFINITY : 0) |
+                 (samples[x] == -INFINITY ? CONVI_MINUS_INFINITY : 0);
+    }
+    return signs;
+}
+
+static void mark_negative(const float *samples, ptrdiff_t count, uint16_t *codes)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        codes[x] |= samples[x] < 0;
+}
+
+static void raise_codes(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift)
+{
+    _Static_assert(2 * LANES <= CONVI_CODE_SLACK, "a vector of codes fits the slack");
+    for (uint16_t *at = codes; at<codes + count; at += LANES> 1 ? 2 * LANES : 1) {
+        if (LANES == 1)
+            *at = larger_code(*at, at[shift]);
+        else
+            vec_store((float *)at, vec_max_u16(vec_load((const float *)at),
+                                               vec_load((const float *)(at + shift))));
+    }
+}
+
+static convi_code_range summarise(const uint16_t *codes, ptrdiff_t count)
+{
+    /* Less one, a zero wraps around to the highest code. */
+    uint16_t min = UINT16_MAX, max = 0, below_min = UINT16_MAX, max_finite = 0, has_infinity = 0;
+    for (ptrdiff_t x = 0; x < count; x++) {
+        min = smaller_code(min, codes[x]);
+        max = larger_code(max, codes[x]);
+        below_min = smaller_code(below_min, codes[x] - 1);
+        max_finite =
+            larger_code(max_finite, (uint16_t)(codes[x] & -(codes[x] < CONVI_CODE_INFINITY)));
+        has_infinity |= codes[x] == CONVI_CODE_INFINITY;
+    }
+    return (convi_code_range){min, max, below_min + 1, max_finite, has_infinity};
+}
+
+static void select_samples(float *samples, ptrdiff_t count, unsigned top)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        samples[x] = convi_magnitude_code(samples[x]) <= top ? samples[x] : 0;
+}
+
+static void indicate(float *samples, ptrdiff_t count, float value)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        samples[x] = samples[x] == value ? 1 : 0;
+}
+
+static void widen(const float *from, ptrdiff_t count, double *to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        to[x] = from[x];
+}
+
+static void narrow(const double *from, ptrdiff_t count, float *to)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        to[x] = convi_narrow(from[x]);
+}
+
+static void clear(const uint16_t *codes, ptrdiff_t count, float *outputs)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        outputs[x] = codes[x] > CONVI_CODE_INFINITY ? NAN : 0;
+}
+
+static unsigned merge(const uint16_t *codes, const float *restrict results, ptrdiff_t count,
+                      unsigned top, convi_error_limits limits, float *restrict outputs)
+{
+    int next = 0;
+    for (ptrdiff_t x = 0; x < count; x++) {
+        const int code = codes[x], is_in_band = code - 1u < top;
+        const float result = convi_without_negative_noise(limits, results[x]), held = outputs[x];
+        const int failed = code & -(is_in_band & !convi_is_accurate(limits, code, results[x]));
+        outputs[x] = is_in_band ? result : held;
+        next = failed > next ? failed : next;
+    }
+    return next;
+}
+
+static void add_infinities(const uint16_t *codes, const double *counts, ptrdiff_t count,
+                           double base, float infinity, float *outputs)
+{
+    for (ptrdiff_t x = 0; x < count; x++) {
+        const int signs = convi_counted_signs(counts[x], base) & -(codes[x] == CONVI_CODE_INFINITY);
+        outputs[x] += (signs & 1 ? infinity : 0) + (signs & 2 ? -infinity : 0);
+    }
+}
+
+const convi_band_kernels ISA_NAME(bands) = {
+    peak,           copy_with_peak, lowest, encode, mark_negative, raise_codes, summarise,
+    select_samples, indicate,       widen,  narrow, clear,         merge,       add_infinities};
