@@ -50,6 +50,10 @@ if(CONV_HAS_ONNX)
   target_compile_definitions(conv-bench PRIVATE BENCH_HAS_ONNX)
 endif()
 
+add_executable(conv-bench-hard hard_data.c)
+conv_bench_defaults(conv-bench-hard)
+target_link_libraries(conv-bench-hard PRIVATE m)
+
 if(CONV_HAS_CUDA)
   add_executable(conv-bench-launch launch.cu)
   conv_bench_defaults(conv-bench-launch)
