@@ -4,6 +4,7 @@
 #include "reference.h"
 #include "reference_pool.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,8 +32,9 @@ static expected allocate(int64_t pieces, int64_t width)
                         .width = width,
                         .piece = calloc((size_t)pieces, sizeof(piece)),
                         .value = calloc((size_t)(pieces * width), sizeof(double)),
-                        .magnitude = calloc((size_t)(pieces * width), sizeof(double))};
-    REQUIRE(e.piece && e.value && e.magnitude);
+                        .magnitude = calloc((size_t)(pieces * width), sizeof(double)),
+                        .window = calloc((size_t)(pieces * width), sizeof(reference_window))};
+    REQUIRE(e.piece && e.value && e.magnitude && e.window);
     return e;
 }
 
@@ -46,9 +48,12 @@ static void compute(expected *e, const problem *p, int64_t index, int64_t row, i
     for (int64_t i = 0; p->pools && i < e->width; i++)
         e->value[index * e->width + i] = reference_pool_at(
             &p->pool, &p->input.view, (int64_t[]){at.n, at.k, at.y, at.x + i}, magnitude + i);
-    if (!p->pools)
+    if (!p->pools) {
         reference_row(&p->desc, &p->input.view, at.n, at.k, at.y, at.x, e->width,
                       e->value + index * e->width, magnitude);
+        reference_windows(&p->desc, &p->input.view, at.n, at.k, at.y, at.x, e->width,
+                          e->window + index * e->width);
+    }
     for (int64_t i = 0; i < e->width; i++)
         if (magnitude[i] > e->largest_magnitude && isfinite(magnitude[i]))
             e->largest_magnitude = magnitude[i];
@@ -84,6 +89,7 @@ void expected_destroy(expected *e)
     free(e->piece);
     free(e->value);
     free(e->magnitude);
+    free(e->window);
 }
 
 /* An integer passes only if some value within the tolerance rounds to it. */
@@ -93,53 +99,71 @@ static bool is_near(conv_type type, double actual, double value, double toleranc
         const double exact = reference_round(type, value);
         return actual == exact || (isnan(actual) && isnan(exact));
     }
+    if (isinf(actual) && fabs(value) + tolerance > FLT_MAX)
+        return (actual > 0) == (value > 0);
     return actual >= reference_round(type, value - tolerance) &&
            actual <= reference_round(type, value + tolerance);
 }
 
-/*
- * A transform errs by 1e-7 of its tile's largest sample, also where no tap meets one: in the gaps
- * of a transposed convolution, or with every tap in the padding. In the output's scale.
- */
-static double error_between_taps(const expected *e, const problem *p)
+/* The bounds of docs/convolution.md, less the rounding of the bias and the residual. */
+static double documented_bound(conv_type type, const reference_window *window)
 {
-    if (!p->desc.transposed && e->largest_magnitude > 0)
-        return 0;
-    const conv_tensor input = reference_image(&p->input.view);
-    double largest = 0;
-    for (int64_t n = 0; n < input.size[0]; n++)
-        for (int64_t c = 0; c < input.size[1]; c++)
-            for (int64_t i = 0; i < input.size[2] * input.size[3]; i++) {
-                const double x = reference_load(&input, n, c, i / input.size[3], i % input.size[3]);
-                largest = isfinite(x) ? fmax(largest, fabs(x)) : largest;
-            }
-    return 1e-7 * largest * full_scale(p->output.view.type) / full_scale(input.type);
+    const double scale = window->peak * window->gain;
+    if (type != CONV_F32)
+        return 0.05 + 2e-6 * scale;
+    return window->has_negative ? 1e-4 * scale
+                                : fmin(1e-4 * scale, 1e-3 * window->products + 1e-12 * scale);
+}
+
+static double tolerance_at(const expected *e, const problem *p, const char *algorithm, int64_t at)
+{
+    /* The roundings of a sum in f32 add up like a random walk; this is 6 deviations or more. */
+    const double taps = (double)problem_taps(p), relative = (8 + 2 * sqrt(taps)) * 0x1p-24;
+    const double rounding = relative * e->magnitude[at] +
+                            (is_transform(algorithm) ? L2_BOUND * e->largest_magnitude : 0);
+    if (p->pools)
+        return rounding;
+    const reference_window *window = &e->window[at];
+    const double underflow = window->peak > 0 && e->magnitude[at] > 0 ? taps * FLT_MIN : 0;
+    return fmin(rounding,
+                documented_bound(p->output.view.type, window) + relative * window->addend) +
+           underflow;
+}
+
+/* Where finite products can add up past FLT_MAX, so can a partial sum in f32. */
+static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
+{
+    return !strstr(algorithm, "fft") && e->window[at].peak * e->window[at].gain > FLT_MAX;
+}
+
+static bool is_wrongly_negative(const expected *e, const problem *p, int64_t at, double actual)
+{
+    return !p->pools && actual < 0 && !e->window[at].has_negative && e->window[at].addend == 0 &&
+           e->value[at] >= 0;
 }
 
 bool expected_check(const expected *e, const problem *p, const char *algorithm)
 {
-    /* The roundings of a sum in f32 add up like a random walk; this is 6 deviations or more. */
-    const double relative = (8 + 2 * sqrt((double)problem_taps(p))) * 0x1p-24;
     const conv_tensor *output = &p->output.view;
-    const double absolute = is_transform(algorithm)
-                                ? fmax(L2_BOUND * e->largest_magnitude, error_between_taps(e, p))
-                                : 0;
     double error_squares = 0, value_squares = 0, magnitude_squares = 0;
 
     for (int64_t index = 0; index < e->pieces; index++) {
         const piece at = e->piece[index];
         for (int64_t i = 0; i < e->width; i++) {
-            const double value = e->value[index * e->width + i];
-            const double magnitude = e->magnitude[index * e->width + i];
-            const double tolerance = relative * magnitude + absolute;
+            const int64_t place = index * e->width + i;
+            const double value = e->value[place], magnitude = e->magnitude[place];
+            const double tolerance = tolerance_at(e, p, algorithm, place);
             const double actual = reference_load(output, at.n, at.k, at.y, at.x + i);
-            if (!is_near(output->type, actual, value, tolerance)) {
+            if (may_overflow(e, algorithm, place))
+                continue;
+            if (!is_near(output->type, actual, value, tolerance) ||
+                is_wrongly_negative(e, p, place, actual)) {
                 FAIL("%s gave %.9g at (%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
                      "), expected %.9g within %.2g",
                      algorithm, actual, at.n, at.k, at.y, at.x + i, value, tolerance);
                 return false;
             }
-            if (isfinite(magnitude) && isfinite(value)) {
+            if (isfinite(magnitude) && isfinite(value) && isfinite(actual)) {
                 error_squares += (actual - value) * (actual - value);
                 value_squares += value * value;
                 magnitude_squares += magnitude * magnitude;

@@ -8,6 +8,7 @@ typedef struct expected {
     int64_t pieces, width; /* So many pieces of rows, each of so many outputs. */
     struct piece *piece;
     double *value, *magnitude;
+    struct reference_window *window; /* For a convolution. */
     double largest_magnitude;
     bool is_sample; /* Then all the other outputs have to be finite. */
 } expected;
@@ -22,8 +23,7 @@ void expected_destroy(expected *e);
 /* Checks each output, and the L2 error of them all. `algorithm` is the one that ran. */
 bool expected_check(const expected *e, const problem *p, const char *algorithm);
 
-/* Whether an algorithm works on transformed tiles, so that its errors scale with their largest
- * value. */
+/* Whether an algorithm works on transformed tiles, so that whole numbers are not exact. */
 bool is_transform(const char *algorithm);
 
 /* Whether an algorithm is for pooling, and so declines every convolution. */

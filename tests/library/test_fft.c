@@ -1,8 +1,10 @@
 /* What the tiles of a transform could get wrong, on problems that span several of them. */
+#include "hard_data.h"
 #include "harness.h"
 #include "reference.h"
 #include "route.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,7 +80,7 @@ TEST(fft_joins_tiles_of_interleaved_pixels_with_a_stride)
     check_sample_of(&p, &random);
 }
 
-TEST(fft_keeps_wild_samples_to_their_windows)
+TEST(fft_keeps_outliers_to_their_windows)
 {
     rng random = {test_seed()};
     conv_desc settings = CONV_DESC_INIT;
@@ -100,14 +102,89 @@ TEST(fft_keeps_wild_samples_to_their_windows)
     set_sample(&p, 0, 70, 50, 1e30f);
     set_sample(&p, 1, 20, 170, -2e38f);
 
-    expected e = expected_everywhere(&p);
-    /* Without this, the huge samples would excuse any error in the other windows. */
-    e.largest_magnitude = test_backend_is_gpu() ? e.largest_magnitude : 1;
     conv_context *ctx = test_context(2);
-    check_every_route(ctx, &p, &e);
+    check_every_route(ctx, &p, NULL);
     conv_context_destroy(ctx);
-    expected_destroy(&e);
     problem_destroy(&p);
+}
+
+static void check_by_fft(conv_context *ctx, const problem *p, size_t workspace_limit)
+{
+    expected e = expected_everywhere(p);
+    route r = route_default(ctx);
+    r.options.algorithm = "fft";
+    r.options.workspace_limit = workspace_limit;
+    CHECK(route_check(&r, p, &e) != NULL);
+    expected_destroy(&e);
+}
+
+/* A background of noise from `low` to `high`, with `value` at `points` places or else on the left.
+ */
+typedef struct scene {
+    double low, high, value;
+    int points;
+} scene;
+
+static void draw_scene(const problem *p, rng *random, scene s)
+{
+    const conv_tensor image = reference_image(&p->input.view);
+    tensor_fill(&image, random, s.low, s.high);
+    for (int i = 0; i < s.points; i++) {
+        const int64_t y = random_int(random, 0, image.size[2] - 1);
+        tensor_store(&image, 0, 0, y, random_int(random, 0, image.size[3] - 1), s.value);
+    }
+    for (int64_t y = 0; s.points == 0 && y < image.size[2]; y++)
+        for (int64_t x = 0; x < image.size[3] / 3 + y / 4; x++)
+            tensor_store(&image, 0, 0, y, x, s.value);
+}
+
+TEST(fft_is_right_on_stars_fills_and_zeros)
+{
+    static const scene SCENES[] = {
+        {0.5, 1.5, 1e8, 1}, {1, 2, 1e12, 1},       {0.01, 0.02, -9999, 0}, {0, 0, 1, 6},
+        {0.5, 1.5, 0, 0},   {0, 1, -FLT_MAX, 0},   {0, 1, 9.97e36, 0},     {0, 1, -INFINITY, 0},
+        {0, 1, NAN, 12},    {-1, 1, INFINITY, 12}, {1e-30, 2e-30, 1, 2}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 2 * COUNT_OF(SCENES) && !test_failed(); i++) {
+        const problem_shape shape = {.height = 60,
+                                     .width = 150,
+                                     .kernel_height = 15,
+                                     .kernel_width = 25,
+                                     .border = (conv_border)(i % 5)};
+        problem p = problem_create(&random, shape, NULL);
+        draw_scene(&p, &random, SCENES[i / 2]);
+        if (i % 2)
+            problem_make_blur(&p, &random);
+        check_by_fft(ctx, &p, SIZE_MAX);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* A small workspace makes small tiles, so that clean ones lie beside hard ones. */
+TEST(fft_is_right_on_hard_data_over_many_tiles)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < test_scaled(60) && !test_failed(); i++) {
+        problem_shape shape = {.height = 150, .width = 330, .form = WEIGHTS_FULL};
+        shape.channels = random_chance(&random, 25) ? 2 : 1;
+        shape.filters = random_chance(&random, 25) ? 5 : 1;
+        shape.kernel_height = random_int(&random, 1, 21);
+        shape.kernel_width = random_int(&random, 5, 17);
+        shape.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
+        shape.in_type = shape.out_type = random_chance(&random, 15) ? CONV_U16 : CONV_F32;
+        problem p = problem_create(&random, shape, NULL);
+        tensor_fill_hard(&p.input.view, &random);
+        if (random_chance(&random, 60))
+            problem_make_blur(&p, &random);
+        if (random_chance(&random, 15))
+            problem_add_residual_in_place(&p, &random);
+        check_by_fft(ctx, &p, i % 2 ? SIZE_MAX : 400000);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
 }
 
 TEST(fft_gives_the_same_bits_on_any_threads)
@@ -116,6 +193,8 @@ TEST(fft_gives_the_same_bits_on_any_threads)
     const problem_shape shape = {
         .height = 400, .width = 600, .kernel_height = 19, .kernel_width = 19};
     problem p = problem_create(&random, shape, NULL);
+    set_sample(&p, 0, 30, 40, 1e20f);
+    set_sample(&p, 0, 370, 560, 1e6f);
     const size_t bytes = (size_t)(shape.height * shape.width) * sizeof(float);
     void *first = malloc(bytes);
     REQUIRE(first && run_by_fft(1, &p));

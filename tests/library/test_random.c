@@ -1,5 +1,6 @@
 /* Seeded random problems on every route, against the reference. */
 #include "generate.h"
+#include "hard_data.h"
 #include "harness.h"
 #include "reference.h"
 #include "route.h"
@@ -7,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_ALGORITHMS = 32 };
+enum { MOST_ALGORITHMS = 32, EXTRA_PROBLEMS = 2000 };
 
 static void check_output_size(const problem *p)
 {
@@ -51,39 +52,70 @@ static bool is_absent(conv_context *ctx, const char *algorithm)
     return absent;
 }
 
-/* Each algorithm must take at least `least` of the problems, or it would pass untested. */
-static void check_drawn(problem (*generate)(rng *, double), int count, int least)
+/* How often each algorithm has run when it was forced; -1 for one that cannot run here. */
+typedef struct tally {
+    int algorithms, served[MOST_ALGORITHMS];
+} tally;
+
+static tally start_tally(conv_context *ctx)
 {
-    int served[MOST_ALGORITHMS] = {0};
+    tally t = {0};
+    REQUIRE(!conv_context_algorithm(ctx, MOST_ALGORITHMS));
+    for (const char *name; (name = conv_context_algorithm(ctx, t.algorithms)); t.algorithms++)
+        t.served[t.algorithms] = is_pooling(name) || is_absent(ctx, name) ? -1 : 0;
+    return t;
+}
+
+/* Whether the named algorithm, or for NULL any, has run less than `least` times. */
+static bool is_short(conv_context *ctx, const tally *t, const char *name, int least)
+{
+    for (int a = 0; a < t->algorithms; a++)
+        if (t->served[a] >= 0 && t->served[a] < least &&
+            (!name || name == conv_context_algorithm(ctx, a)))
+            return true;
+    return false;
+}
+
+typedef problem generator(rng *random, double budget);
+
+/*
+ * Checks `count` problems on every route. Then it draws on, for just the algorithms that have not
+ * yet taken `least` problems, so that none passes untested at any scale.
+ */
+static void check_drawn(generator *generate, int count, int least)
+{
     conv_context *ctx = test_context(0);
     conv_stream *stream;
     REQUIRE_OK(conv_stream_create(ctx, &stream));
-    REQUIRE(!conv_context_algorithm(ctx, MOST_ALGORITHMS));
+    tally t = start_tally(ctx);
 
     rng seeds = {test_seed()};
-    for (int i = 0; i < count && !test_failed(); i++) {
+    for (int i = 0; !test_failed() &&
+                    (i < count || (i < count + EXTRA_PROBLEMS && is_short(ctx, &t, NULL, least)));
+         i++) {
         rng random = {random_bits(&seeds)};
-        problem p = generate(&random, i % 16 ? 1.5e6 : 1.5e7);
+        problem p = generate(&random, i >= count ? 3e5 : i % 16 ? 1.5e6 : 1.5e7);
         expected e = expected_everywhere(&p);
         check_output_size(&p);
         FOR_EACH_ROUTE (r, ctx) {
+            if (i >= count &&
+                !(r.options.algorithm && is_short(ctx, &t, r.options.algorithm, least)))
+                continue;
             const route varied = vary(r, &random, stream);
             const bool ran = route_check(&varied, &p, &e);
-            for (int a = 0; ran && conv_context_algorithm(ctx, a); a++)
-                served[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
+            for (int a = 0; ran && a < t.algorithms; a++)
+                t.served[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
         }
         expected_destroy(&e);
         problem_destroy(&p);
     }
 
-    for (int a = 0; conv_context_algorithm(ctx, a) && !test_failed(); a++) {
-        if (is_pooling(conv_context_algorithm(ctx, a)))
+    for (int a = 0; a < t.algorithms && least > 0 && !test_failed(); a++) {
+        if (t.served[a] < 0)
             continue;
         test_note("Algorithm %s", conv_context_algorithm(ctx, a));
-        printf("      %s ran %d times on %d problems\n", conv_context_algorithm(ctx, a), served[a],
-               count);
-        if (!is_absent(ctx, conv_context_algorithm(ctx, a)))
-            CHECK_THAT(served[a], >=, least);
+        printf("      %s ran %d times\n", conv_context_algorithm(ctx, a), t.served[a]);
+        CHECK_THAT(t.served[a], >=, least);
     }
     conv_stream_destroy(stream);
     conv_context_destroy(ctx);
@@ -92,12 +124,28 @@ static void check_drawn(problem (*generate)(rng *, double), int count, int least
 TEST(random_problems)
 {
     const int count = test_scaled(1000);
-    check_drawn(generate_problem, count, count >= 500 ? count / 100 : 0);
+    check_drawn(generate_problem, count, 2 + count / 100);
 }
 
 TEST(random_layers)
 {
     check_drawn(generate_layer, test_scaled(600), 0);
+}
+
+static problem generate_hard_problem(rng *random, double budget)
+{
+    problem p = random_chance(random, 25) ? generate_layer(random, budget)
+                                          : generate_problem(random, budget);
+    tensor_fill_hard(&p.input.view, random);
+    if (random_chance(random, 50))
+        problem_make_blur(&p, random);
+    return p;
+}
+
+TEST(random_problems_on_hard_data)
+{
+    const int count = test_scaled(1000);
+    check_drawn(generate_hard_problem, count, 2 + count / 100);
 }
 
 /* Kernels are specialised by size, so none may be left to chance. */

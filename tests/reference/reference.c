@@ -139,18 +139,33 @@ static double weight(const conv_desc *desc, int64_t k, int64_t c, int64_t y, int
     return reference_load(&desc->column, 0, 0, 0, y) * reference_load(&desc->row, 0, 0, 0, x);
 }
 
-static void accumulate(double factor, const double *line, int64_t stride, int64_t count,
-                       double *restrict value, double *restrict magnitude)
+/* A row of outputs. It collects either their values and magnitudes, or their windows. */
+typedef struct row_sums {
+    double *value, *magnitude;
+    reference_window *windows;
+} row_sums;
+
+static void accumulate(double factor, const double *line, int64_t stride, int64_t first,
+                       int64_t count, row_sums to)
 {
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; to.windows && i < count; i++) {
+        reference_window *window = &to.windows[first + i];
+        const double sample = line[i * stride];
+        if (fabs(sample) > window->peak && isfinite(sample))
+            window->peak = fabs(sample);
+        window->gain += fabs(factor);
+        window->products += fabs(factor * sample);
+        window->has_negative |= (sample < 0) | (factor < 0);
+    }
+    for (int64_t i = 0; !to.windows && i < count; i++) {
         const double term = factor * line[i * stride];
-        value[i] += term;
-        magnitude[i] += fabs(term);
+        to.value[first + i] += term;
+        to.magnitude[first + i] += fabs(term);
     }
 }
 
 static void add_products(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
-                         int64_t y, int64_t x, int64_t count, double *value, double *magnitude)
+                         int64_t y, int64_t x, int64_t count, row_sums to)
 {
     const conv_tensor image = reference_image(input);
     const int mixes = desc->weights.rank == 4;
@@ -173,8 +188,7 @@ static void add_products(const conv_desc *desc, const conv_tensor *input, int64_
                 const double factor =
                     desc->flip ? weight(desc, k, c, down.taps - 1 - ky, across.taps - 1 - kx)
                                : weight(desc, k, c, ky, kx);
-                accumulate(factor, line + kx * across.dilation, across.stride, count, value,
-                           magnitude);
+                accumulate(factor, line + kx * across.dilation, across.stride, 0, count, to);
             }
         }
     }
@@ -183,7 +197,7 @@ static void add_products(const conv_desc *desc, const conv_tensor *input, int64_
 
 /* Every input pixel adds its multiple of the kernel; this keeps what lands in part of one row. */
 static void add_transposed(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
-                           int64_t y, int64_t x, int64_t count, double *value, double *magnitude)
+                           int64_t y, int64_t x, int64_t count, row_sums to)
 {
     const int mixes = desc->weights.rank == 4;
     const int64_t channels = mixes ? desc->weights.size[0] / desc->groups : 1;
@@ -204,24 +218,43 @@ static void add_transposed(const conv_desc *desc, const conv_tensor *input, int6
                 const int64_t i = column * across.stride + kx * across.dilation - across.before - x;
                 const double sample = reference_load(input, n, c, row, column);
                 if (i >= 0 && i < count)
-                    accumulate(factor, &sample, 1, 1, value + i, magnitude + i);
+                    accumulate(factor, &sample, 1, i, 1, to);
             }
         }
     }
 }
 
+static double bias_at(const conv_desc *desc, int64_t k)
+{
+    return desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, k) : 0;
+}
+
+static double residual_at(const conv_desc *desc, int64_t n, int64_t k, int64_t y, int64_t x)
+{
+    return desc->residual.rank ? reference_load(&desc->residual, n, k, y, x) : 0;
+}
+
+void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                       int64_t y, int64_t x, int64_t count, reference_window *windows)
+{
+    for (int64_t i = 0; i < count; i++)
+        windows[i] = (reference_window){.addend = fabs(bias_at(desc, k)) +
+                                                  fabs(residual_at(desc, n, k, y, x + i))};
+    (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count,
+                                                       (row_sums){NULL, NULL, windows});
+}
+
 void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
                    int64_t x, int64_t count, double *value, double *magnitude)
 {
-    const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, k) : 0;
+    const double bias = bias_at(desc, k);
     for (int64_t i = 0; i < count; i++) {
-        const double extra =
-            desc->residual.rank ? reference_load(&desc->residual, n, k, y, x + i) : 0;
+        const double extra = residual_at(desc, n, k, y, x + i);
         value[i] = bias + extra;
         magnitude[i] = fabs(bias) + fabs(extra);
     }
-    (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count, value,
-                                                       magnitude);
+    (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count,
+                                                       (row_sums){value, magnitude, NULL});
     for (int64_t i = 0; i < count; i++) {
         if (value[i] < desc->clamp_min)
             value[i] = desc->clamp_min;

@@ -8,6 +8,8 @@
 
 #include <conv/convolution.h>
 
+#include <stdbool.h>
+
 /* The same view with rank 4: axes of size 1 stand in for the missing first ones. */
 conv_tensor reference_image(const conv_tensor *tensor);
 
@@ -31,5 +33,18 @@ double reference_at(const conv_desc *desc, const conv_tensor *input, int64_t n, 
  */
 void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
                    int64_t x, int64_t count, double *value, double *magnitude);
+
+/* What the documented error bounds of one output depend on. */
+typedef struct reference_window {
+    double peak;       /* The largest magnitude among its finite samples. */
+    double gain;       /* The sum of its filter's absolute weights. */
+    double addend;     /* The magnitudes of its bias and its residual. */
+    double products;   /* The sum of the magnitudes of its products. */
+    bool has_negative; /* Among its samples or its weights. */
+} reference_window;
+
+/* For the same outputs as reference_row(). */
+void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                       int64_t y, int64_t x, int64_t count, reference_window *windows);
 
 #endif
