@@ -11,6 +11,7 @@ conv_library_part(conv_cuda
   fft/fused.cu
   fft/layout.cu
   fft/passes.cu
+  fft/repair.cu
   general.cu
   layer/blas.c
   layer/gemm.cu

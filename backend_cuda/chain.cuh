@@ -54,6 +54,17 @@ class chain
             status = CONVI_CUDA_CALL(cudaLaunchKernelEx(&config, kernel, arguments...));
     }
 
+    /* All the blocks run at once, so they may wait for each other. They must fit the GPU. */
+    template <class Argument>
+    void launch_cooperative(void (*kernel)(Argument), int blocks, int threads, int shared_bytes,
+                            Argument argument)
+    {
+        void *arguments[] = {&argument};
+        if (status == CONV_OK)
+            status = CONVI_CUDA_CALL(cudaLaunchCooperativeKernel(kernel, blocks, threads, arguments,
+                                                                 shared_bytes, stream));
+    }
+
     void clear(void *memory, size_t bytes); /* A few whole words. */
     void download(void *host, const void *memory, size_t bytes);
     conv_status wait();

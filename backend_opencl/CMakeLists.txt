@@ -1,9 +1,10 @@
-set(programs copy,direct,fft,gemm,general,net,score,search,separable,strips)
-file(GLOB texts CONFIGURE_DEPENDS cl/*)
+set(programs copy,direct,fft,gemm,general,net,repair,score,search,separable,strips)
+file(GLOB texts CONFIGURE_DEPENDS cl/* ../core/gpu/*.h)
 add_custom_command(OUTPUT sources.c
   COMMAND "${CMAKE_COMMAND}" -DPROGRAMS=${programs} -DOUTPUT=sources.c
           -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
-  DEPENDS embed.cmake ${texts} ../core/base/anywhere.h ../core/match/stretch.h
+  DEPENDS embed.cmake ${texts} ../core/base/anywhere.h ../core/plan/fft_error.h
+          ../core/match/stretch.h
           ../core/net/functions.h
   VERBATIM)
 
@@ -16,6 +17,7 @@ conv_library_part(conv_opencl
   fft/convolve.c
   fft/correlator.c
   fft/layout.c
+  fft/repair.c
   gemm.c
   general.c
   loader.c

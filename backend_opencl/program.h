@@ -15,6 +15,7 @@ extern const char *const convi_cl_source_fft[];
 extern const char *const convi_cl_source_gemm[];
 extern const char *const convi_cl_source_general[];
 extern const char *const convi_cl_source_net[];
+extern const char *const convi_cl_source_repair[];
 extern const char *const convi_cl_source_score[];
 extern const char *const convi_cl_source_search[];
 extern const char *const convi_cl_source_separable[];
@@ -25,7 +26,7 @@ enum {
     CONVI_CL_PARAMETER_BYTES = 1024, /* Of a kernel: what every full-profile device takes. */
     CONVI_CL_OPTION_BYTES = 512,
     CONVI_CL_PROGRAMS = 128,
-    CONVI_CL_BUFFERS = 9
+    CONVI_CL_BUFFERS = 10
 };
 
 typedef struct convi_cl_build {

@@ -66,6 +66,8 @@ conv_library_part(conv_core
   device/executor.c
   device/job.c
   device/parallel.c
+  gpu/repair.c
+  gpu/roots.c
   plan/accuracy.c
   plan/algorithm.c
   plan/axis.c

@@ -1,72 +1,76 @@
 /* Convolution by tiled FFT, for large windows. */
 #include "../algorithms.h"
 #include "correlator.cuh"
+#include "repair.cuh"
 
 namespace convi::fft
 {
 namespace
 {
 
-/* Windows up to this size stay with the direct sums, which are exact on integers, if those do. */
-constexpr int SMALL_TAPS = 9 * 9;
-constexpr double SMALL_HANDICAP = 4;
+constexpr double CHECK_SECONDS = 8e-6; /* On an H100, where it finds nothing to repair. */
 
 struct fft_op {
     convi_op op;
+    const conv_context *ctx;
     correlator filters;
+    repairer repair;
     int images;
-    float *weights; /* The biases, then the filters. */
 };
+
+template <class Item> Item *placed(unsigned char *base, int units)
+{
+    return reinterpret_cast<Item *>(base + size_t(units) * CONVI_REPAIR_UNIT);
+}
 
 conv_status run(const convi_op *op, const convi_operands *operands)
 {
     const auto &self = *reinterpret_cast<const fft_op *>(op);
+    const bool checks = !self.repair.plan.needs_no_check;
+    const convi_repair_job repair = convi_repair_job_for(&self.repair.plan, operands);
+    auto *workspace = reinterpret_cast<unsigned char *>(
+        op->workspace_bytes ? convi_aligned_workspace(operands) : nullptr);
     job task = self.filters.whole;
     task.in.data = convi_pointer(operands->in);
     bind(task.finish, *operands);
-    task.bias = self.weights;
-    task.weights = self.weights + task.groups.value * task.group_filters;
+    task.output_terms = placed<convi_output_terms>(self.repair.constants, repair.output_terms);
 
-    chain work(self.filters.ctx, operands->queue);
-    void *workspace = op->workspace_bytes ? convi_aligned_workspace(operands) : nullptr;
-    self.filters.run(work, task, self.images, static_cast<float2 *>(workspace));
+    chain work(self.ctx, operands->queue);
+    if (checks) {
+        task.peaks = placed<float>(workspace, repair.peaks);
+        task.near_zero = placed<unsigned>(workspace, repair.near_zero);
+        work.clear(workspace, size_t(repair.cleared) * CONVI_REPAIR_UNIT);
+    }
+    if (!repair.repairs_all)
+        self.filters.run(work, task, self.images, placed<float2>(workspace, repair.scratch));
+    if (checks)
+        self.repair.run(work, repair, task, workspace);
     return work.status;
 }
 
 void destroy(convi_op *op)
 {
     auto *self = reinterpret_cast<fft_op *>(op);
-    const conv_context *ctx = self->filters.ctx;
     self->filters.release();
-    convi_cuda_free(ctx, self->weights);
-    convi_free(ctx, self);
+    self->repair.release();
+    convi_free(self->ctx, self);
 }
 
-conv_status upload_weights(const conv_context *ctx, const convi_problem &problem, float **weights)
+layout main_layout(const conv_context *ctx, const convi_problem *problem, const char **why)
 {
-    const ptrdiff_t channels = problem.in.c / problem.groups;
-    const ptrdiff_t planes = stored_filters(problem) * channels;
-    const size_t count = problem.out.c + planes * problem.y.taps * problem.x.taps;
-    return upload(ctx, count, weights, [&](float *host) {
-        memcpy(host, problem.bias, problem.out.c * sizeof(float));
-        host += problem.out.c;
-        for (ptrdiff_t plane = 0; plane < planes; plane++)
-            for (ptrdiff_t y = 0; y < problem.y.taps; y++)
-                for (ptrdiff_t x = 0; x < problem.x.taps; x++)
-                    *host++ = convi_weight(&problem, plane / channels, plane % channels, y, x);
-    });
+    return choose_layout(ctx, convi_main_problem(problem), why);
 }
 
 bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {
-    return isfinite(choose_layout(ctx, *problem, why).seconds);
+    return isfinite(main_layout(ctx, problem, why).seconds);
 }
 
 double cost(const conv_context *ctx, const convi_problem *problem)
 {
     const char *why;
-    const bool small = problem->y.taps * problem->x.taps <= SMALL_TAPS;
-    return choose_layout(ctx, *problem, &why).seconds * (small ? SMALL_HANDICAP : 1);
+    return (main_layout(ctx, problem, &why).seconds + CHECK_SECONDS) *
+           convi_gpu_fft_penalty(problem);
 }
 
 conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
@@ -75,16 +79,17 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     if (!self)
         return CONV_ERR_MEMORY;
     const char *why;
-    const layout plan = choose_layout(ctx, *problem, &why);
+    const layout plan = main_layout(ctx, problem, &why);
     self->op.run = run;
     self->op.destroy = destroy;
-    if (plan.workspace() > 0)
-        self->op.workspace_bytes = plan.workspace() * sizeof(float2) + CONVI_ALIGNMENT;
+    self->ctx = self->filters.ctx = ctx;
     self->images = int(problem->out.n);
 
-    conv_status status = self->filters.prepare(ctx, *problem, plan);
+    conv_status status = self->repair.prepare(ctx, *problem, plan);
+    if (self->repair.plan.workspace_bytes > 0)
+        self->op.workspace_bytes = self->repair.plan.workspace_bytes + CONVI_ALIGNMENT;
     if (status == CONV_OK)
-        status = upload_weights(ctx, *problem, &self->weights);
+        status = self->filters.prepare(ctx, *problem, plan);
     if (status == CONV_OK)
         *op = &self->op;
     else

@@ -7,15 +7,8 @@ namespace
 
 job_axis make_axis(const cut &way, const convi_axis &axis, ptrdiff_t outputs)
 {
-    return {int(-axis.pad),
-            int(outputs),
-            way.size,
-            way.step,
-            way.piece,
-            int(axis.taps),
-            int(axis.dilation),
-            make_divisor(way.pieces),
-            {}};
+    return {
+        int(-axis.pad), int(outputs), way.size, way.step, way.piece, make_divisor(way.pieces), {}};
 }
 
 /* Returns the pairs in each plane. */
@@ -32,7 +25,7 @@ void pack_pieces(const convi_problem &problem, const layout &plan, float *pieces
 {
     const ptrdiff_t channels = problem.in.c / problem.groups;
     const float scale = 1 / float(plan.area());
-    for (ptrdiff_t plane = 0; plane < stored_filters(problem) * channels; plane++)
+    for (ptrdiff_t plane = 0; plane < convi_distinct_filters(&problem) * channels; plane++)
         for (ptrdiff_t i = 0; i < problem.y.taps; i++)
             for (ptrdiff_t j = 0; j < problem.x.taps; j++) {
                 const ptrdiff_t y = i * problem.y.dilation, x = j * problem.x.dilation;
@@ -64,7 +57,7 @@ job spectra_job(const layout &plan, float *pieces, float2 *spectra)
 conv_status make_spectra(correlator &self, const convi_problem &problem)
 {
     const layout &plan = self.plan;
-    const int count = int(stored_filters(problem)) * plan.terms;
+    const int count = int(convi_distinct_filters(&problem)) * plan.terms;
     float *pieces = nullptr;
     conv_status status = allocate(self.ctx, count * plan.area(), &self.whole.spectra);
     if (status == CONV_OK)
@@ -128,7 +121,7 @@ conv_status correlator::prepare(const conv_context *context, const convi_problem
     whole.channels = int(problem.in.c / problem.groups);
     whole.terms = plan.terms;
     whole.group_filters = whole.filters = int(problem.out.c / problem.groups);
-    whole.filter_step = stored_filters(problem) > 1;
+    whole.filter_step = convi_distinct_filters(&problem) > 1;
 
     conv_status status = CONV_OK;
     if (!plan.is_fused())

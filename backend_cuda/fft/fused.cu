@@ -115,9 +115,9 @@ __global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant
     const int thread = threadIdx.x, y = thread / FUSED_SIZE, x = thread % FUSED_SIZE;
     const pair tiles(task, blockIdx.x);
     float2 v[POINTS];
-    if (task.peaks) { /* Blocks that share the pair each find its whole peak after this. */
+    if (task.is_relative) { /* Blocks that share the pair each find its whole peak after this. */
         if (thread == 0)
-            task.peaks[tiles.index] = 0;
+            task.peaks[tiles.number] = 0;
         __syncthreads();
     }
     column::load(task, tiles, 0, y, x, v);

@@ -10,6 +10,7 @@
 
 #include "../chain.cuh"
 #include "../epilogue.cuh"
+#include "gpu/repair_job.h"
 
 namespace convi::fft
 {
@@ -20,7 +21,6 @@ struct job_axis {
     int size;    /* Of a tile's transform. */
     int step;    /* The outputs of a tile. */
     int piece;   /* The inputs under one piece of the window. */
-    int taps, dilation;
     divisor pieces, tiles;
 
     /* The inputs on which a tile's outputs depend. */
@@ -41,20 +41,21 @@ struct job {
     int channels, terms;   /* Of a filter. */
     int group_filters;
     int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
-    int filter_step;           /* Between the filters in `spectra` and `weights`: 1, or 0. */
+    int filter_step;           /* Between the filters in `spectra`: 1, or 0. */
     float2 *spectra;           /* [filter][term][a tile] */
 
-    /* [filter][channel][y][x], for sums that the transforms spoil. If NULL, those stay spoilt. */
-    const float *weights;
-    const float *bias; /* With `weights`. */
-
-    /*
-     * For filters whose channels each sum to 0. If set, a tile is taken relative to one of its own
-     * samples, and this receives the largest difference in each pair. The passes need zeros
-     * in it; the fused kernel clears its own.
+    const convi_output_terms *output_terms; /* Optional: for each output channel. */
+    /* Optional: the largest magnitude in each pair, with infinity for NaN too. They start as zeros.
      */
     float *peaks;
-    bool any_border; /* With `peaks`: no output that is wanted depends on the border. */
+    unsigned *near_zero; /* With both of those. See gpu/repair_job.h. */
+
+    /*
+     * For filters whose channels each sum to 0: a tile is taken relative to one of its own samples.
+     * Then the fused kernel clears its own peaks.
+     */
+    bool is_relative;
+    bool any_border; /* With `is_relative`: no output that is wanted depends on the border. */
 };
 
 /* One launch, with tiles of FUSED_SIZE and one term. `splits` blocks share a pair's filters. */

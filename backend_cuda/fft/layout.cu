@@ -96,7 +96,7 @@ layout with_tiles(const conv_context *ctx, const convi_problem &problem, int hei
         convi_div_up(problem.out.h, plan.y.step) * convi_div_up(problem.out.w, plan.x.step);
     const ptrdiff_t pairs = problem.out.n * problem.groups * convi_div_up(tiles, 2);
     const double terms = double(problem.in.c / problem.groups) * plan.y.pieces * plan.x.pieces;
-    const double spectra = double(stored_filters(problem)) * terms;
+    const double spectra = double(convi_distinct_filters(&problem)) * terms;
     if (pairs > INT32_MAX / 2 || terms > MOST_BLOCKS ||
         spectra * double(plan.area()) * sizeof(float2) > MOST_SPECTRA_BYTES)
         return plan;

@@ -3,6 +3,7 @@
 #define CONVI_CUDA_FFT_LAYOUT_CUH
 
 #include "job.cuh"
+#include "plan/fft_weights.h"
 
 namespace convi::fft
 {
@@ -38,12 +39,6 @@ layout choose_layout(const conv_context *ctx, const convi_problem &problem, cons
 
 /* How many blocks of the fused kernel should share the filters of each pair. */
 int choose_splits(const conv_context *ctx, ptrdiff_t pairs, ptrdiff_t filters);
-
-/* Filters that are all the same are stored once. */
-inline ptrdiff_t stored_filters(const convi_problem &problem)
-{
-    return problem.weights && problem.filter_step ? problem.out.c : 1;
-}
 
 } // namespace convi::fft
 

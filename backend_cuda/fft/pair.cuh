@@ -14,9 +14,9 @@ namespace convi::fft
 {
 
 struct pair {
-    int n, group, index;
+    int number, n, group, index;
 
-    __device__ pair(const job &task, int number) : n(number)
+    __device__ pair(const job &task, int given) : number(given), n(given)
     {
         group = split(n, task.groups);
         index = split(n, task.pairs);
@@ -104,10 +104,13 @@ template <int POINTS, int DY, int DX> struct points {
 
     __device__ __forceinline__ static void record_peak(float *peak, const float2 (&v)[POINTS])
     {
-        float largest = 0;
+        float largest = 0, probe = 0;
 #pragma unroll
-        for (const float2 &point : v)
+        for (const float2 &point : v) {
             largest = fmaxf(largest, fmaxf(fabsf(point.x), fabsf(point.y)));
+            probe = fmaf(point.x, point.y, probe); /* fmaxf() passes over a NaN. */
+        }
+        largest = isnan(probe) ? INFINITY : largest;
         for (int lanes = WARP / 2; lanes > 0; lanes /= 2)
             largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, lanes));
         if (threadIdx.x % WARP == 0) /* Floats of one sign are ordered as their bits are. */
@@ -137,7 +140,7 @@ template <int POINTS, int DY, int DX> struct points {
         float levels[2], halves[2][POINTS];
         with_samples(task.in.type, task.in.data, [&](const auto *samples) {
             const auto read_half = [&](int half, unsigned wanted) {
-                levels[half] = task.peaks ? float(samples[level_at[half]]) : 0;
+                levels[half] = task.is_relative ? float(samples[level_at[half]]) : 0;
                 read(samples + offset(task.in, at[half]), step_in(task.in), wanted,
                      task.any_border || !exists[half] ? levels[half] : task.border_value,
                      halves[half]);
@@ -160,7 +163,7 @@ template <int POINTS, int DY, int DX> struct points {
         for (int j = 0; j < POINTS; j++)
             v[j] = {halves[0][j] - levels[0], halves[1][j] - levels[1]};
         if (task.peaks)
-            record_peak(task.peaks + tiles.index, v);
+            record_peak(task.peaks + tiles.number, v);
     }
 
     /* Finds a tile's first point in the output, and returns how many of its points are outputs. */
@@ -173,92 +176,59 @@ template <int POINTS, int DY, int DX> struct points {
                             min(corner.x + task.x.step, task.x.outputs));
     }
 
+    /* Whole warps must call this. `filter` counts from the job's first. */
     __device__ __forceinline__ static void store(const job &task, const pair &tiles, int filter,
                                                  int y, int x, const float2 (&v)[POINTS]);
 };
 
-/* One output without transforms. Rows are added in f32, and their sums in f64. */
-__device__ __forceinline__ float sum_directly(const job &task, int group, position out)
-{
-    const job_axis &y = task.y, &x = task.x;
-    const float *weights =
-        task.weights + ptrdiff_t(out.c * task.filter_step) * task.channels * y.taps * x.taps;
-    position at = {out.n, 0, 0, x.first + out.x};
-    const bool row_inside = at.x >= 0 && at.x + (x.taps - 1) * x.dilation < task.in.w;
-    double total = task.bias[out.c];
-    for (int row = 0; row < task.channels * y.taps && !isnan(total); row++, weights += x.taps) {
-        at.c = group * task.channels + row / y.taps;
-        at.y = y.first + out.y + row % y.taps * y.dilation;
-        float sum = 0;
-        if (row_inside && at.y >= 0 && at.y < task.in.h && task.in.type == CONV_F32) {
-            const float *samples = static_cast<const float *>(task.in.data) + offset(task.in, at);
-            const ptrdiff_t step = ptrdiff_t(x.dilation) * task.in.w_step;
-            for (int i = 0; i < x.taps; i++)
-                sum = fmaf(samples[i * step], weights[i], sum);
-        } else {
-#pragma unroll 1
-            for (int i = 0; i < x.taps; i++)
-                sum = fmaf(fetch(task, {at.n, at.c, at.y, at.x + i * x.dilation}), weights[i], sum);
-        }
-        total += sum;
-    }
-    return float(total);
-}
-
-/*
- * A NaN or an infinity anywhere in a pair reaches all its points, so a thread that meets one forms
- * its outputs directly, as it does if they are vast. `filter` counts from the job's first.
- */
 template <int POINTS, int DY, int DX>
 __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, const pair &tiles,
                                                               int filter, int y, int x,
                                                               const float2 (&v)[POINTS])
 {
     const int k = tiles.group * task.group_filters + task.first_filter + filter;
-    float2 probe = {0, 0};
-#pragma unroll
-    for (int j = 0; j < POINTS; j += 2) /* One FMA takes in two values. */
-        probe = {fmaf(v[j].x, v[j + 1].x, probe.x), fmaf(v[j].y, v[j + 1].y, probe.y)};
-    position at;
-    if (task.weights && !isfinite(probe.x + probe.y)) {
-#pragma unroll 1
-        for (int half = 0; half < 2; half++)
-            for (int left = find_outputs(task, tiles, half, k, y, x, at); left > 0; left--) {
-                float sum[] = {sum_directly(task, tiles.group, at)};
-                store_column(task.finish, at, 1, sum);
-                at.y += DY;
-                at.x += DX;
-            }
-        return;
-    }
-
+    const convi_output_terms terms =
+        task.output_terms ? task.output_terms[k] : convi_output_terms{0, 0};
+    /* The pair's peak is complete by now. It is used last, so that the stores hide its latency. */
+    const float peak = terms.least_output > 0 ? __ldcg(task.peaks + tiles.number) : 0;
     const epilogue &finish = task.finish;
-    const float bias = task.weights ? task.bias[k] : 0;
-    const bool plain = finish.out.type == CONV_F32 && !finish.has_residual && !finish.has_clamp;
-    if (plain) { /* Streamed, to leave the L2 cache to the tiles and spectra. */
+    float lowest = INFINITY;
+    position at;
+    if (finish.out.type == CONV_F32 && !finish.has_residual && !finish.has_clamp) {
+        /* Streamed, to leave the L2 cache to the tiles and spectra. */
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const int count = find_outputs(task, tiles, half, k, y, x, at);
             float *to = static_cast<float *>(finish.out.data) + offset(finish.out, at);
 #pragma unroll
             for (int j = 0; j < POINTS; j++, to += finish.out.tile_row_step)
-                if (j < count)
-                    __stcs(to, (half ? v[j].y : v[j].x) + bias);
+                if (j < count) {
+                    __stcs(to, (half ? v[j].y : v[j].x) + terms.bias);
+                    lowest = fminf(lowest, half ? v[j].y : v[j].x);
+                }
         }
-        return;
-    }
-    float sums[POINTS];
-#pragma unroll
-    for (int j = 0; j < POINTS; j++)
-        sums[j] = v[j].x + bias;
-#pragma unroll 1
-    for (int half = 0; half < 2; half++) {
-        const int count = find_outputs(task, tiles, half, k, y, x, at);
-        store_column(finish, at, count, sums);
+    } else {
+        float sums[POINTS];
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            sums[j] = v[j].y + bias;
+            sums[j] = v[j].x;
+#pragma unroll 1
+        for (int half = 0; half < 2; half++) {
+            const int count = find_outputs(task, tiles, half, k, y, x, at);
+#pragma unroll
+            for (int j = 0; j < POINTS; j++) {
+                lowest = j < count ? fminf(lowest, sums[j]) : lowest;
+                sums[j] += terms.bias;
+            }
+            store_column(finish, at, count, sums);
+#pragma unroll
+            for (int j = 0; j < POINTS; j++)
+                sums[j] = v[j].y;
+        }
     }
+    if (terms.least_output > 0 && __any_sync(ALL_LANES, lowest < terms.least_output * peak) &&
+        threadIdx.x % WARP == 0)
+        task.near_zero[tiles.number] = 1;
 }
 
 /* Makes the job's epilogue step from one of a thread's points to the next. */

@@ -109,6 +109,7 @@ struct region_pass {
         task.spectra += ptrdiff_t(first - step.first) * task.terms * step.plan.area();
         task.group_filters = task.filters = count;
         task.peaks = memory.peaks;
+        task.is_relative = true;
         task.any_border = !self.problem.same_size;
         step.filters.run(work, task, 1, memory.tiles);
     }

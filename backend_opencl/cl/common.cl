@@ -36,6 +36,8 @@
 /* What op.c passes. */
 #define OPERANDS INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(weights)
 
+#define LOCAL local
+#define GLOBAL global
 #define ITEM ((int)get_local_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 

@@ -2,13 +2,17 @@
  * The three passes of a correlation: rows forward; columns forward, multiplied and back; rows back.
  * `inputs` is [pair][term][a tile], and `outputs` [pair][filter][the rows that are kept].
  */
+#include "complex.cl"
+#include "fft.h"
+#include "gpu/repair_job.h"
 #include "planes.cl"
-#include "transform.cl"
 
-/* The weights are the biases, and then [filter][channel][y][x]. */
+#include "gpu/stockham.h"
+
+/* `filters` has a convi_output_terms for each output channel. */
 #define FFT_BUFFERS                                                                                \
-    INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(weights), INPUT(roots), INPUT(spectra),        \
-        OUTPUT(inputs), OUTPUT(outputs), OUTPUT(peaks)
+    INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(filters), INPUT(roots), INPUT(spectra),        \
+        OUTPUT(inputs), OUTPUT(outputs), OUTPUT(peaks), OUTPUT(near_zero)
 
 typedef struct pair {
     int n, group;
@@ -37,26 +41,11 @@ INLINE int needed(const fft_axis *a)
     return a->step + a->piece - 1;
 }
 
-INLINE line row_line(const fft_family *f, local float2 *exchange, global const float2 *roots)
-{
-    const uint team = f->width / POINTS;
-    const line made = {exchange + ITEM / team * padded(f->width), 1, f->width, ITEM % team, roots};
-    return made;
-}
-
 /* Takes the group's block of rows off its number, and gives this work-item's row. */
 INLINE int take_row(const fft_family *f, uint *group, int rows)
 {
     const uint lines = GROUP * POINTS / f->width;
     return take(group, (rows + lines - 1) / lines) * lines + ITEM / (uint)(f->width / POINTS);
-}
-
-/* Neighbouring work-items have neighbouring columns. */
-INLINE line column_line(const fft_family *f, local float2 *exchange, global const float2 *roots)
-{
-    const uint lines = GROUP * POINTS / f->height;
-    const line made = {exchange + ITEM % lines, lines, f->height, ITEM / lines, roots + f->width};
-    return made;
 }
 
 /* Likewise, and gives the offset of this work-item's first point in a tile. */
@@ -76,7 +65,7 @@ KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
     const fft_family f = FAMILY(job);
-    const line l = row_line(&f, exchange, AT(const float2, roots));
+    const line l = row_line(f.width, exchange, AT(const float2, roots));
     const int team = f.width / POINTS;
     uint plane = get_group_id(0);
     const int row = take_row(&f, &plane, needed(&job.y));
@@ -86,11 +75,11 @@ KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
     const int2 y = p.top + job.y.first + take(&c, job.y.pieces) * job.y.piece + row;
     const source s =
         source_of(&f.forms, &job.views, AT(const uchar, in), p.n, p.group * job.channels + c);
-    const float2 level = f.has_peaks ? (float2)(level_of(&job, &s, p.top.x, p.left.x),
-                                                level_of(&job, &s, p.top.y, p.left.y))
-                                     : 0;
+    const float2 level = f.is_relative ? (float2)(level_of(&job, &s, p.top.x, p.left.x),
+                                                  level_of(&job, &s, p.top.y, p.left.y))
+                                       : 0;
     float2 v[POINTS];
-    float peak = 0;
+    uint peak = 0; /* As bits, in which NaN comes above infinity. */
     UNROLL
     for (int i = 0; i < POINTS; i++) {
         v[i] = (float2)(sample_at(&s, column_of(&s, x.x + i * team), y.x),
@@ -98,7 +87,7 @@ KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
                level;
         const bool is_needed = l.member + i * team < needed(&job.x) && row < needed(&job.y);
         v[i] = (float2)(is_needed ? v[i].x : 0, is_needed && p.has_second ? v[i].y : 0);
-        peak = fmax(peak, fmax(fabs(v[i].x), fabs(v[i].y)));
+        peak = max(peak, max(as_uint(fabs(v[i].x)), as_uint(fabs(v[i].y))));
     }
 
     local uint group_peak;
@@ -106,7 +95,7 @@ KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
         group_peak = 0;
     SYNC();
     if (f.has_peaks)
-        atomic_max(&group_peak, as_uint(peak));
+        atomic_max(&group_peak, min(peak, as_uint(INFINITY)));
     transform(v, &l);
     if (f.has_peaks && ITEM == 0)
         atomic_max(AT(uint, peaks) + job.first_pair + index, group_peak);
@@ -141,7 +130,7 @@ KERNEL columns_forward(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
     const fft_family f = FAMILY(job);
-    const line l = column_line(&f, exchange, AT(const float2, roots));
+    const line l = column_line(f.height, exchange, AT(const float2, roots) + f.width);
     uint plane = get_group_id(0);
     const int first = take_column(&f, &plane, &l);
     global float2 *at = AT(float2, inputs) + (size_t)plane * f.height * f.width + first;
@@ -155,7 +144,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
     const fft_family f = FAMILY(job);
-    const line l = column_line(&f, exchange, AT(const float2, roots));
+    const line l = column_line(f.height, exchange, AT(const float2, roots) + f.width);
     const size_t area = f.height * f.width;
     const bool is_fused = IS_FIXED && f.is_fused;
     uint index = get_group_id(0);
@@ -191,32 +180,11 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
     }
 }
 
-/* For outputs that a NaN or an infinity elsewhere in the pair has spoilt. */
-INLINE float sum_directly(const fft_family *f, const fft_job *job, global const uchar *in,
-                          global const float *weights, const pair *p, int k, int y, int x)
-{
-    weights += job->groups * job->group_filters +
-               (size_t)k * job->filter_step * job->channels * job->y.taps * job->x.taps;
-    long_sum sum = {0, 0};
-    for (int c = 0; c < job->channels; c++) {
-        const source s = source_of(&f->forms, &job->views, in, p->n, p->group * job->channels + c);
-        for (int row = 0; row < job->y.taps; row++) {
-            float part = 0;
-            for (int i = 0; i < job->x.taps; i++)
-                part += *weights++ *
-                        sample_at(&s, column_of(&s, job->x.first + x + i * job->x.dilation),
-                                  job->y.first + y + row * job->y.dilation);
-            add_to(&sum, part);
-        }
-    }
-    return sum.total;
-}
-
 KERNEL rows_back(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
     const fft_family f = FAMILY(job);
-    const line l = row_line(&f, exchange, AT(const float2, roots));
+    const line l = row_line(f.width, exchange, AT(const float2, roots));
     const int team = f.width / POINTS;
     uint plane = get_group_id(0);
     const int row = take_row(&f, &plane, job.y.step);
@@ -231,12 +199,14 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
     const int own = take(&plane, job.filters);
     const pair p = pair_of(&job, plane);
     const int k = p.group * job.group_filters + job.first_filter + own;
-    const float bias = f.has_peaks ? 0 : AT(const float, weights)[k];
+    const convi_output_terms none = {0, 0};
+    const convi_output_terms terms =
+        f.is_relative ? none : AT(const convi_output_terms, filters)[k];
     const float scale = as_float(as_uint(1.f) - ((31 - clz(f.height * f.width)) << 23));
     const int2 y = p.top + row, x = p.left + l.member;
     /* Oclgrind gets min() of a vector and a scalar wrong. */
     const int2 room = min(job.x.outputs - p.left, (int2)(job.x.step)) - l.member;
-    uint spoilt = 0;
+    float lowest = INFINITY;
     UNROLL
     for (int i = 0; i < 2 * POINTS; i++) {
         const int at = i % POINTS * team;
@@ -245,25 +215,15 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
         if (row >= job.y.step || (is_second && !p.has_second) ||
             (is_second ? y.y : y.x) >= job.y.outputs || at >= (is_second ? room.y : room.x))
             continue;
-        if (!f.has_peaks && !isfinite(value))
-            spoilt |= 1 << i;
-        else
-            put(&f.forms, &job.views,
-                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
-                        is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
-                0, value * scale + bias);
+        lowest = fmin(lowest, value * scale);
+        put(&f.forms, &job.views,
+            sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
+                    is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
+            0, value * scale + terms.bias);
     }
-    for (int i = 0; spoilt; i++, spoilt >>= 1) {
-        const int own_y = i < POINTS ? y.x : y.y,
-                  own_x = (i < POINTS ? x.x : x.y) + i % POINTS * team;
-        if (spoilt & 1)
-            put(&f.forms, &job.views,
-                sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k, own_y,
-                        own_x),
-                0,
-                bias + sum_directly(&f, &job, AT(const uchar, in), AT(const float, weights), &p, k,
-                                    own_y, own_x));
-    }
+    if (terms.least_output > 0 &&
+        lowest < terms.least_output * AT(float, peaks)[job.first_pair + plane])
+        atomic_or(AT(uint, near_zero) + job.first_pair + plane, 1);
 }
 
 /* A group for each filter adds up the largest magnitudes of its terms' spectra. */

@@ -7,18 +7,15 @@
 #define CONVI_CL_JOB_FFT_H
 
 #include "common.h"
-
-enum { POINTS = 8 }; /* Of a line, in each work-item. */
+#include "gpu/line_points.h"
 
 typedef struct fft_family {
     forms forms;
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
-    int is_fused; /* For one term, in a specialised program: columns_back() goes forward too. */
-    /*
-     * For filters whose channels each sum to 0. A tile is taken relative to one of its own samples,
-     * and the largest difference in each pair is kept. Outputs that are not finite stay so.
-     */
-    int has_peaks;
+    int is_fused;  /* For one term, in a specialised program: columns_back() goes forward too. */
+    int has_peaks; /* The largest magnitude in each pair is kept; infinity stands for NaN too. */
+    /* For filters whose channels each sum to 0: a tile is taken relative to one of its samples. */
+    int is_relative;
 } fft_family;
 
 typedef struct fft_axis {

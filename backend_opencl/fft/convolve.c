@@ -1,67 +1,79 @@
 /* Convolution by tiled FFT, for large windows. */
 #include "algorithms.h"
 #include "fft/correlator.h"
+#include "fft/repair.h"
 #include "memory/address.h"
 
-#include <string.h>
-
-/* Windows up to this size stay with the direct sums, which are exact on integers, if those do. */
-enum { SMALL_TAPS = 9 * 9, SMALL_HANDICAP = 4, MOST_SMALL_SPECTRA = 256 };
+enum { MOST_SMALL_SPECTRA = 256 };
 
 typedef struct fft_op {
     convi_op op;
+    const conv_context *ctx;
     convi_cl_correlator filters;
+    convi_cl_repair repair;
     ptrdiff_t images;
-    void *weights;
 } fft_op;
 
-static conv_status run(const convi_op *op, const convi_operands *operands)
+static convi_address past(convi_address base, int units)
+{
+    return (convi_address){base.base, base.offset + (ptrdiff_t)units * CONVI_REPAIR_UNIT};
+}
+
+static conv_status run(const convi_op *op, const convi_operands *given)
 {
     const fft_op *self = (const fft_op *)op;
-    convi_cl_correlation work = {self->filters.whole, self->images, 0, *operands, self->weights};
-    work.operands.workspace =
-        convi_address_align(self->filters.ctx, operands->workspace, CONVI_ALIGNMENT);
-    return convi_cl_correlate(&self->filters, work);
+    const bool checks = !self->repair.plan.needs_no_check;
+    const convi_repair_job job = convi_repair_job_for(&self->repair.plan, given);
+    convi_operands operands = *given;
+    operands.workspace = convi_address_align(self->ctx, given->workspace, CONVI_ALIGNMENT);
+    convi_cl_correlation work = {
+        .job = self->filters.whole,
+        .images = self->images,
+        .operands = operands,
+        .filters = past((convi_address){self->repair.constants}, job.output_terms),
+        .peaks = past(operands.workspace, job.peaks),
+        .near_zero = past(operands.workspace, job.near_zero)};
+    work.operands.workspace = past(operands.workspace, job.scratch);
+
+    conv_status status = CONV_OK;
+    if (checks)
+        status = convi_cl_clear(self->ctx, operands.workspace,
+                                (size_t)job.cleared * CONVI_REPAIR_UNIT, operands.queue);
+    if (status == CONV_OK && !job.repairs_all)
+        status = convi_cl_correlate(&self->filters, work);
+    return status == CONV_OK && checks ? convi_cl_repair_run(&self->repair, &job, &operands)
+                                       : status;
 }
 
 static void destroy(convi_op *op)
 {
     fft_op *self = (fft_op *)op;
     convi_cl_correlator_release(&self->filters);
-    convi_cl_free(self->weights);
-    convi_free(self->filters.ctx, self);
+    convi_cl_repair_release(&self->repair);
+    convi_free(self->ctx, self);
 }
 
-static conv_status upload_weights(const conv_context *ctx, const convi_problem *p, void **buffer)
+static convi_cl_tiling main_tiling(const conv_context *ctx, const convi_problem *problem,
+                                   const char **why)
 {
-    const ptrdiff_t channels = p->in.c / p->groups, planes = convi_cl_stored_filters(p) * channels;
-    const size_t bytes = (p->out.c + planes * p->y.taps * p->x.taps) * sizeof(float);
-    float *weights = convi_allocate(ctx, bytes, 1);
-    if (!weights)
-        return CONV_ERR_MEMORY;
-    float *next = (float *)memcpy(weights, p->bias, p->out.c * sizeof(float)) + p->out.c;
-    for (ptrdiff_t plane = 0; plane < planes; plane++)
-        for (ptrdiff_t y = 0; y < p->y.taps; y++)
-            for (ptrdiff_t x = 0; x < p->x.taps; x++)
-                *next++ = convi_weight(p, plane / channels, plane % channels, y, x);
-    return convi_cl_hand_over(ctx, weights, bytes, buffer);
+    const convi_problem main_problem = convi_main_problem(problem);
+    return convi_cl_choose_tiling(ctx, &main_problem, why);
 }
 
 static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {
     const ptrdiff_t channels = problem->in.c / problem->groups;
     *why = "a layer with so many small filters would have far larger spectra than images";
-    if (problem->y.taps * problem->x.taps <= SMALL_TAPS &&
-        channels * convi_cl_stored_filters(problem) > MOST_SMALL_SPECTRA)
+    if (problem->y.taps * problem->x.taps <= CONVI_GPU_SMALL_TAPS &&
+        channels * convi_distinct_filters(problem) > MOST_SMALL_SPECTRA)
         return false;
-    return isfinite(convi_cl_choose_tiling(ctx, problem, why).seconds);
+    return isfinite(main_tiling(ctx, problem, why).seconds);
 }
 
 static double cost(const conv_context *ctx, const convi_problem *problem)
 {
     const char *why;
-    const bool is_small = problem->y.taps * problem->x.taps <= SMALL_TAPS;
-    return convi_cl_choose_tiling(ctx, problem, &why).seconds * (is_small ? SMALL_HANDICAP : 1);
+    return main_tiling(ctx, problem, &why).seconds * convi_gpu_fft_penalty(problem);
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
@@ -70,12 +82,16 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     if (!self)
         return CONV_ERR_MEMORY;
     const char *why;
-    const convi_cl_tiling tiling = convi_cl_choose_tiling(ctx, problem, &why);
-    self->op = (convi_op){run, destroy, tiling.workspace_bytes + CONVI_ALIGNMENT};
+    const convi_cl_tiling tiling = main_tiling(ctx, problem, &why);
+    self->ctx = ctx;
     self->images = problem->out.n;
-    conv_status status = convi_cl_correlator_prepare(ctx, problem, &tiling, false, &self->filters);
+    conv_status status = convi_cl_repair_prepare(ctx, problem, &tiling, &self->repair);
+    const convi_repair_plan *plan = &self->repair.plan;
+    self->op = (convi_op){run, destroy, plan->workspace_bytes + CONVI_ALIGNMENT};
     if (status == CONV_OK)
-        status = upload_weights(ctx, problem, &self->weights);
+        status = convi_cl_correlator_prepare(
+            ctx, problem, &tiling, plan->needs_no_check ? CONVI_CL_NO_PEAKS : CONVI_CL_PEAKS,
+            &self->filters);
     if (status == CONV_OK)
         *op = &self->op;
     else

@@ -1,24 +1,9 @@
 #include "fft/correlator.h"
 
+#include "gpu/roots.h"
 #include "views.h"
 
-enum { IN, OUT, RESIDUAL, WEIGHTS, ROOTS, SPECTRA, INPUTS, OUTPUTS, PEAKS, BUFFERS };
-
-/* As cl/transform.cl reads them. They take less than `size` places. */
-static void fill_roots(int size, float *roots)
-{
-    const double turn = -2 * acos(-1);
-    int done = size;
-    while (done > 8)
-        done /= 8;
-    for (; done < size; done *= 8)
-        for (int i = 1; i < POINTS; i++)
-            for (int position = 0; position < done; position++) {
-                const double angle = turn * i * position / (8 * done);
-                *roots++ = (float)cos(angle);
-                *roots++ = (float)sin(angle);
-            }
-}
+enum { IN, OUT, RESIDUAL, FILTERS, ROOTS, SPECTRA, INPUTS, OUTPUTS, PEAKS, NEAR_ZERO, BUFFERS };
 
 static conv_status upload_roots(convi_cl_correlator *self)
 {
@@ -26,8 +11,8 @@ static conv_status upload_roots(convi_cl_correlator *self)
     const size_t bytes = 2 * sizeof(float) * (height + width);
     float *roots = convi_allocate_zeroed(self->ctx, bytes, 1);
     if (roots) {
-        fill_roots(width, roots);
-        fill_roots(height, roots + 2 * width);
+        convi_fill_roots(width, sizeof *roots, roots);
+        convi_fill_roots(height, sizeof *roots, roots + 2 * width);
     }
     return convi_cl_hand_over(self->ctx, roots, bytes, &self->roots);
 }
@@ -86,7 +71,7 @@ static conv_status upload_filters(const conv_context *ctx, const convi_problem *
                                   void **buffer)
 {
     const ptrdiff_t h = convi_window_span(&p->y), w = convi_window_span(&p->x);
-    const ptrdiff_t channels = p->in.c / p->groups, planes = convi_cl_stored_filters(p) * channels;
+    const ptrdiff_t channels = p->in.c / p->groups, planes = convi_distinct_filters(p) * channels;
     const size_t bytes = planes * h * w * sizeof(float);
     float *dense = convi_allocate_zeroed(ctx, bytes, 1);
     for (ptrdiff_t plane = 0; dense && plane < planes; plane++)
@@ -102,7 +87,7 @@ static conv_status upload_filters(const conv_context *ctx, const convi_problem *
 static conv_status make_spectra(convi_cl_correlator *self, const convi_problem *p)
 {
     const conv_context *ctx = self->ctx;
-    const ptrdiff_t filters = convi_cl_stored_filters(p);
+    const ptrdiff_t filters = convi_distinct_filters(p);
     fft_job job = self->whole;
     job.family = (fft_family){{.pixel = 1}, job.family.height, job.family.width};
     job.views = (views){0};
@@ -131,7 +116,7 @@ static conv_status make_spectra(convi_cl_correlator *self, const convi_problem *
 }
 
 conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_problem *p,
-                                        const convi_cl_tiling *tiling, bool has_peaks,
+                                        const convi_cl_tiling *tiling, convi_cl_peaks peaks,
                                         convi_cl_correlator *self)
 {
     /* A point of a tile takes about as long as so many multiply-adds. */
@@ -140,7 +125,8 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
     self->ctx = ctx;
     self->tiling = *tiling;
     self->whole = (fft_job){{convi_cl_forms(p, 1), tiling->y.size, tiling->x.size,
-                             is_specialised && tiling->terms == 1, has_peaks},
+                             is_specialised && tiling->terms == 1, peaks != CONVI_CL_NO_PEAKS,
+                             peaks == CONVI_CL_RELATIVE_PEAKS},
                             convi_cl_views(p),
                             axis_of(&tiling->y, &p->y, p->out.h),
                             axis_of(&tiling->x, &p->x, p->out.w),
@@ -148,7 +134,7 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
                             .channels = (int)(p->in.c / p->groups),
                             .terms = tiling->terms,
                             .group_filters = (int)(p->out.c / p->groups),
-                            .filter_step = p->filter_step != 0};
+                            .filter_step = convi_distinct_filters(p) > 1};
     conv_status status = upload_roots(self);
     if (status == CONV_OK)
         status = make_spectra(self, p);
@@ -220,12 +206,13 @@ conv_status convi_cl_correlate(const convi_cl_correlator *self, convi_cl_correla
         {[IN] = at->in,
          [OUT] = at->out,
          [RESIDUAL] = at->residual,
-         [WEIGHTS] = {work.weights},
+         [FILTERS] = work.filters,
          [ROOTS] = {self->roots},
          [SPECTRA] = {self->spectra, work.first_spectrum * spectrum},
          [INPUTS] = at->workspace,
          [OUTPUTS] = {at->workspace.base, at->workspace.offset + (ptrdiff_t)tiling->input_bytes},
-         [PEAKS] = work.peaks}};
+         [PEAKS] = work.peaks,
+         [NEAR_ZERO] = work.near_zero}};
     conv_status status = CONV_OK;
     for (job->first_pair = 0; job->first_pair < pairs && status == CONV_OK;
          job->first_pair += tiling->batch_pairs)

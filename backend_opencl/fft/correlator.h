@@ -15,9 +15,15 @@ typedef struct convi_cl_correlator {
     void *roots, *spectra;
 } convi_cl_correlator;
 
-/* For `has_peaks`, see cl/fft.h. */
+/* See `has_peaks` and `is_relative` in cl/fft.h. */
+typedef enum convi_cl_peaks {
+    CONVI_CL_NO_PEAKS,
+    CONVI_CL_PEAKS,
+    CONVI_CL_RELATIVE_PEAKS
+} convi_cl_peaks;
+
 conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_problem *problem,
-                                        const convi_cl_tiling *tiling, bool has_peaks,
+                                        const convi_cl_tiling *tiling, convi_cl_peaks peaks,
                                         convi_cl_correlator *self);
 void convi_cl_correlator_release(convi_cl_correlator *self);
 
@@ -28,8 +34,8 @@ typedef struct convi_cl_correlation {
     fft_job job; /* The correlator's, or one for a part of its outputs and filters. */
     ptrdiff_t images, first_spectrum;
     convi_operands operands; /* The workspace is aligned. */
-    void *weights;           /* Without peaks. */
-    convi_address peaks;     /* With them: a zero for each pair. */
+    convi_address filters;   /* A convi_output_terms for each, unless the tiles are relative. */
+    convi_address peaks, near_zero; /* A zero for each pair. See gpu/repair_job.h. */
 } convi_cl_correlation;
 
 conv_status convi_cl_correlate(const convi_cl_correlator *self, convi_cl_correlation work);

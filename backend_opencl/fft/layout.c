@@ -75,7 +75,7 @@ static convi_cl_tiling with_tiles(const conv_context *ctx, const convi_problem *
     const double room =
         floor((fmin((double)p->workspace_limit, largest) - CONVI_ALIGNMENT) / tile_bytes);
     if (pairs >= CONVI_CL_MOST || room < terms + 1 ||
-        (double)convi_cl_stored_filters(p) * terms * tile_bytes >
+        (double)convi_distinct_filters(p) * terms * tile_bytes >
             fmin(fmin(largest, 4.0 * CONVI_CL_MOST), memory * SPECTRA_SHARE))
         return t;
 

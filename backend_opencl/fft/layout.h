@@ -2,7 +2,7 @@
 #ifndef CONVI_CL_FFT_LAYOUT_H
 #define CONVI_CL_FFT_LAYOUT_H
 
-#include "plan/problem.h"
+#include "plan/fft_weights.h"
 
 typedef struct convi_cl_tile_axis {
     int size, step;    /* Of a transform, and of its outputs. */
@@ -18,10 +18,5 @@ typedef struct convi_cl_tiling {
 
 convi_cl_tiling convi_cl_choose_tiling(const conv_context *ctx, const convi_problem *problem,
                                        const char **why);
-
-static inline ptrdiff_t convi_cl_stored_filters(const convi_problem *problem)
-{
-    return problem->filter_step ? problem->out.c : 1;
-}
 
 #endif

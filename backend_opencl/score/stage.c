@@ -158,8 +158,8 @@ conv_status convi_cl_stage_prepare(const conv_context *ctx, const convi_score_pr
                      weights + i * padded.filter_step);
     }
     padded.weights = weights;
-    const conv_status status =
-        convi_cl_correlator_prepare(ctx, &padded, &stage->tiling, true, &stage->filters);
+    const conv_status status = convi_cl_correlator_prepare(
+        ctx, &padded, &stage->tiling, CONVI_CL_RELATIVE_PEAKS, &stage->filters);
     convi_free(ctx, weights);
     return status == CONV_OK
                ? convi_cl_correlator_gains(&stage->filters, stage->count, &stage->gains)

@@ -11,9 +11,11 @@
 
 #include "base/anywhere.h"
 
+#ifndef __OPENCL_C_VERSION__
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
+#endif
 
 /* The largest that was measured in f32 is 1.2e-6: random signs under a single weight. */
 #define CONVI_FFT_ERROR_F32 1.5e-6f

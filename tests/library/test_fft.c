@@ -187,6 +187,45 @@ TEST(fft_is_right_on_hard_data_over_many_tiles)
     conv_context_destroy(ctx);
 }
 
+/* Dilation makes windows that are larger than a GPU's tiles, and so are summed in pieces. */
+TEST(fft_is_right_on_hard_data_under_vast_windows)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 2 + test_scaled(10) && !test_failed(); i++) {
+        conv_desc settings = CONV_DESC_INIT;
+        settings.padding = CONV_PAD_SAME;
+        settings.window.dilation_y = i % 2 ? 170 : 3;
+        settings.window.dilation_x = i % 2 ? 2 : 170;
+        const problem_shape shape = {.height = i % 2 ? 700 : 40,
+                                     .width = i % 2 ? 40 : 700,
+                                     .kernel_height = 8,
+                                     .kernel_width = 9,
+                                     .border = (conv_border)(i % 5)};
+        problem p = problem_create(&random, shape, &settings);
+        tensor_fill_hard(&p.input.view, &random);
+        if (i % 4 < 2)
+            problem_make_blur(&p, &random);
+        check_by_fft(ctx, &p, SIZE_MAX);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* So few tiles would leave most of a GPU idle, if its work-groups did not share them. */
+TEST(fft_is_right_on_hard_data_under_a_large_kernel)
+{
+    rng random = {test_seed()};
+    const problem_shape shape = {
+        .height = 200, .width = 260, .kernel_height = 101, .kernel_width = 121};
+    problem p = problem_create(&random, shape, NULL);
+    problem_make_blur(&p, &random);
+    draw_scene(&p, &random, (scene){1e-20, 2e-20, 1e30, 1});
+    set_sample(&p, 0, 3, 250, 1);
+    set_sample(&p, 0, 190, 4, 1e15f);
+    check_sample_of(&p, &random);
+}
+
 TEST(fft_gives_the_same_bits_on_any_threads)
 {
     rng random = {test_seed()};

@@ -57,7 +57,7 @@ endforeach()
 set(driver "CONV_OPENCL_LIBRARY=$<TARGET_FILE:conv-test-driver>")
 conv_add_opencl_test(interop opencl_interop_)
 conv_add_opencl_test(driver opencl_driver_ ${driver})
-conv_add_opencl_test(small-gpu "random_problems;pool_random_;match_random_;net_random_graphs"
+conv_add_opencl_test(small-gpu "random_problems;fft_is_right_on_stars;pool_random_;match_random_;net_random_graphs"
                      ${driver} CONV_TEST_DRIVER=small)
 conv_expect_opencl_refusal(no-platform "finds no platform" "" 
                            "OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}")

@@ -140,6 +140,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
         *(size_t *)value = SMALL_GROUP;
     if (name == CL_DEVICE_LOCAL_MEM_SIZE)
         *(cl_ulong *)value = SMALL_LOCAL_BYTES;
+    if (name == CL_DEVICE_DOUBLE_FP_CONFIG)
+        *(cl_device_fp_config *)value = 0;
     return error;
 }
 

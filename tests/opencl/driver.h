@@ -1,6 +1,6 @@
 /*
  * An OpenCL loader for CONV_OPENCL_LIBRARY, which stands before the real one and exports this as
- * `test_driver`. With CONV_TEST_DRIVER=small, every device has work-groups of 128 and
+ * `test_driver`. With CONV_TEST_DRIVER=small, every device has work-groups of 128, no f64, and
  * 16 KB of local memory, and a launch that needs more fails; with `empty`, there are no devices.
  */
 #ifndef CONV_TESTS_OPENCL_DRIVER_H

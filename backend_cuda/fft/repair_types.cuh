@@ -1,0 +1,104 @@
+/* What the device code in core/gpu needs from CUDA. */
+#ifndef CONVI_CUDA_FFT_REPAIR_TYPES_CUH
+#define CONVI_CUDA_FFT_REPAIR_TYPES_CUH
+
+#include "gpu/line_points.h"
+#include "pair.cuh"
+
+#define GROUP 128
+#define HAS_F64 1
+#define IS_FIXED false
+#define INLINE static __device__ __forceinline__
+#define LOCAL
+#define GLOBAL
+#define ITEM int(threadIdx.x)
+#define SYNC() __syncthreads()
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define UNROLL_FIXED ROLLED
+#define UNROLL_BY_8 _Pragma("unroll 8")
+#define ATOMIC_ADD atomicAdd
+#define ATOMIC_MAX atomicMax
+#define ATOMIC_OR atomicOr
+#define COMPLEX(re, im) make_double2(re, im)
+#define HALF_ROOT M_SQRT1_2
+
+using complex_real = double2;
+using repair_images = convi::fft::job;
+
+INLINE double2 operator+(double2 a, double2 b)
+{
+    return {a.x + b.x, a.y + b.y};
+}
+
+INLINE double2 operator-(double2 a, double2 b)
+{
+    return {a.x - b.x, a.y - b.y};
+}
+
+INLINE double2 operator*(double2 a, double factor)
+{
+    return {a.x * factor, a.y * factor};
+}
+
+INLINE float read_sample(const repair_images *images, int n, int c, int y, int x)
+{
+    return convi::fft::fetch(*images, {n, c, y, x});
+}
+
+/* Out of line, since few samples need it and it divides. */
+static __device__ __noinline__ int index_past_edge(conv_border border, int index, int size)
+{
+    return int(convi_border_index(border, index, size));
+}
+
+INLINE int border_index(conv_border border, int index, int size)
+{
+    return index >= 0 && index < size ? index : index_past_edge(border, index, size);
+}
+
+INLINE void read_samples(const repair_images *images, int n, int c, int y, int x, int gap, int last,
+                         float *to)
+{
+    const convi::view &in = images->in;
+    const int row = border_index(images->border, y, in.h);
+    int columns[POINTS];
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        columns[i] = min(x + i * gap, last);
+    if (columns[0] < 0 || last >= in.w) {
+#pragma unroll
+        for (int &column : columns)
+            column = border_index(images->border, column, in.w);
+    }
+    convi::with_samples(in.type, in.data, [&](const auto *samples) {
+        samples += convi::offset(in, {n, c, row, 0});
+#pragma unroll
+        for (int i = 0; i < POINTS; i++)
+            to[i] = (row | columns[i]) < 0 ? images->border_value
+                                           : float(samples[ptrdiff_t(columns[i]) * in.w_step]);
+    });
+}
+
+INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
+                          int across, unsigned chosen, float *sums)
+{
+    const convi::epilogue &finish = images->finish;
+    const auto for_chosen = [&](const convi::view &image, auto body) {
+        const ptrdiff_t gap = convi::offset(image, {0, 0, down, across});
+        convi::with_samples(image.type, image.data, [&](auto *at) {
+            at += convi::offset(image, {n, k, y, x});
+#pragma unroll
+            for (int i = 0; i < POINTS; i++, at += gap)
+                if (chosen >> i & 1)
+                    body(sums[i], at);
+        });
+    };
+    if (finish.has_residual)
+        for_chosen(finish.residual, [](float &sum, auto *at) { sum += *at; });
+    for_chosen(finish.out, [&](float sum, auto *at) {
+        convi::store_sample(at, convi::clamp(sum, finish.clamp_min, finish.clamp_max));
+    });
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* What the device code in core/gpu needs from OpenCL. HAS_F64 is 0 or 1. */
+#ifndef CONVI_REPAIR_TYPES_CL
+#define CONVI_REPAIR_TYPES_CL
+
+#include "complex.cl"
+#include "gpu/line_points.h"
+#include "planes.cl"
+#include "repair.h"
+
+#define UNROLL_BY_8 _Pragma("unroll 8")
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_MAX atomic_max
+#define ATOMIC_OR atomic_or
+
+typedef struct repair_images {
+    const forms *forms;
+    const views *views;
+    global const uchar *in;
+    global uchar *out, *residual;
+} repair_images;
+
+INLINE float read_sample(const repair_images *images, int n, int c, int y, int x)
+{
+    const source s = source_of(images->forms, images->views, images->in, n, c);
+    return sample_at(&s, column_of(&s, x), y);
+}
+
+INLINE void read_samples(const repair_images *images, int n, int c, int y, int x, int gap, int last,
+                         float *to)
+{
+    const source s = source_of(images->forms, images->views, images->in, n, c);
+    if (s.type == F32 && is_within(y, s.h) && x >= 0 && last >= 0 && last < s.w) {
+        global const float *row = (global const float *)s.at + y * s.h_step;
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            to[i] = row[min(x + i * gap, last) * s.w_step];
+    } else {
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            to[i] = sample_at(&s, column_of(&s, min(x + i * gap, last)), y);
+    }
+}
+
+INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
+                          int across, unsigned chosen, const float *sums)
+{
+    const forms *f = images->forms;
+    const views *v = images->views;
+    if (f->out.type == F32 && !f->has_residual && !f->clamps) {
+        global float *to =
+            (global float *)(images->out + sample_offset(f->out, &v->out, n, k, y, x));
+        const ptrdiff_t gap =
+            (ptrdiff_t)down * v->out.h_step + across * column_step(f->out, &v->out);
+        UNROLL
+        for (int i = 0; i < POINTS; i++)
+            if (chosen >> i & 1)
+                to[i * gap] = sums[i];
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < POINTS; i++)
+        if (chosen >> i & 1)
+            put(f, v,
+                sink_of(f, v, images->out, images->residual, n, k, y + i * down, x + i * across), 0,
+                sums[i]);
+}
+
+#endif

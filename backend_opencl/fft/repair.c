@@ -1,0 +1,132 @@
+#include "fft/repair.h"
+
+#include "views.h"
+
+enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
+
+/* A group of 128 needs 17 KB of local memory. Four of those fit the registers of an H100's unit. */
+enum { GROUP = 128, GROUP_LOCAL_BYTES = 18 << 10, GROUPS_PER_UNIT = 4 };
+enum { SLOT_BUDGET = 48 << 20 };
+enum { CODE_STEPS = 2, BAND_STEPS = 3, USUAL_BANDS = 2 };
+
+/* On an H100: a launch that finds no work, and one work-group's time for a sample of a band. */
+static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 4.5e-9;
+
+static conv_status describe_device(const conv_context *ctx, convi_repair_device *device)
+{
+    const convi_cl_state *state = convi_cl(ctx);
+    cl_device_fp_config doubles = 0;
+    const conv_status status = CONVI_CL(clGetDeviceInfo, state->device, CL_DEVICE_DOUBLE_FP_CONFIG,
+                                        sizeof doubles, &doubles, NULL);
+    const bool is_roomy = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
+    *device = (convi_repair_device){
+        .group = is_roomy ? GROUP : CONVI_CL_LEAST_GROUP,
+        .work_groups = state->units * GROUPS_PER_UNIT,
+        .has_f64 = doubles != 0,
+        .busy_tiles = state->units * GROUPS_PER_UNIT,
+        .slot_budget = convi_min(SLOT_BUDGET, (ptrdiff_t)(state->largest_buffer / 2)),
+        .max_spectra_bytes =
+            (size_t)fmin((double)state->largest_buffer, (double)state->memory_bytes / 4)};
+    return status;
+}
+
+/*
+ * Steps that teams share cost a launch each, on clean data too. So there are none if single
+ * work-groups could repair every tile within a few times the main pass's time.
+ */
+static int count_team_launches(const convi_repair_job *job, double main_seconds)
+{
+    const double turns = ceil((double)job->tiles / job->slots);
+    const double bands = USUAL_BANDS * job->group_filters;
+    const double alone =
+        turns * bands * job->y.size * job->x.size * (job->terms + 1) / 2 * BAND_SAMPLE;
+    if (alone <= 8 * main_seconds)
+        return 0;
+    const double affordable =
+        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.05 * main_seconds / IDLE_LAUNCH);
+    return (int)fmin(turns * (CODE_STEPS + bands * BAND_STEPS), affordable);
+}
+
+static convi_cl_launch launch_on(const convi_cl_repair *self, const repair_arguments *arguments)
+{
+    return (convi_cl_launch){arguments,
+                             sizeof *arguments,
+                             0,
+                             BUFFERS,
+                             {[CONSTANTS] = {self->constants}, [SPECTRA] = {self->spectra}}};
+}
+
+static conv_status make_spectra(convi_cl_repair *self, const convi_cl_build *build)
+{
+    static const char *const KERNELS[] = {"spectra_rows", "spectra_columns"};
+    const conv_context *ctx = self->ctx;
+    conv_status status =
+        convi_cl_allocate(ctx, CONV_BUFFER_DEVICE, self->plan.spectra_bytes, &self->spectra);
+    convi_cl_launch launch = launch_on(self, &self->arguments);
+    launch.groups = self->plan.spectra_groups;
+    for (int i = 0; i < CONVI_COUNT(KERNELS) && status == CONV_OK; i++) {
+        convi_cl_kernel kernel = {0};
+        status = convi_cl_kernel_create(ctx, build, KERNELS[i], &kernel);
+        if (status == CONV_OK)
+            status = convi_cl_run(ctx, &kernel, &launch, convi_cl(ctx)->set_up);
+        convi_cl_kernel_release(&kernel);
+    }
+    return status == CONV_OK ? CONVI_CL(clFinish, convi_cl(ctx)->set_up) : status;
+}
+
+conv_status convi_cl_repair_prepare(const conv_context *ctx, const convi_problem *problem,
+                                    const convi_cl_tiling *main_tiling, convi_cl_repair *self)
+{
+    const convi_main_pass main_pass = {main_tiling->y.step, main_tiling->x.step,
+                                       main_tiling->workspace_bytes};
+    convi_repair_device device;
+    void *constants;
+    self->ctx = ctx;
+    conv_status status = describe_device(ctx, &device);
+    if (status == CONV_OK)
+        status =
+            convi_repair_plan_create(ctx, problem, &device, main_pass, &self->plan, &constants);
+    if (status == CONV_OK)
+        status = convi_cl_hand_over(ctx, constants, self->plan.constant_bytes, &self->constants);
+    if (status != CONV_OK || self->plan.needs_no_check)
+        return status;
+
+    const convi_cl_build build = {
+        convi_cl_source_repair, device.group, {{"HAS_F64", device.has_f64}}};
+    self->arguments =
+        (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.job};
+    self->work_groups = device.work_groups;
+    self->team_launches = count_team_launches(&self->plan.job, main_tiling->seconds);
+    status = convi_cl_kernel_create(ctx, &build, "check", &self->check);
+    if (status == CONV_OK)
+        status = convi_cl_kernel_create(ctx, &build, "repair", &self->repair);
+    return status == CONV_OK && device.has_f64 ? make_spectra(self, &build) : status;
+}
+
+void convi_cl_repair_release(convi_cl_repair *self)
+{
+    convi_cl_kernel_release(&self->check);
+    convi_cl_kernel_release(&self->repair);
+    convi_cl_free(self->constants);
+    convi_cl_free(self->spectra);
+}
+
+conv_status convi_cl_repair_run(const convi_cl_repair *self, const convi_repair_job *job,
+                                const convi_operands *operands)
+{
+    repair_arguments arguments = self->arguments;
+    arguments.repair = *job;
+    convi_cl_launch launch = launch_on(self, &arguments);
+    launch.buffer[IN] = operands->in;
+    launch.buffer[OUT] = operands->out;
+    launch.buffer[RESIDUAL] = operands->residual;
+    launch.buffer[WORKSPACE] = operands->workspace;
+    launch.groups = (ptrdiff_t)job->tiles * job->check_parts;
+    conv_status status = convi_cl_run(self->ctx, &self->check, &launch, operands->queue);
+    for (; arguments.launch <= self->team_launches && status == CONV_OK; arguments.launch++) {
+        arguments.is_last = arguments.launch == self->team_launches;
+        launch.groups = arguments.is_last ? job->slots : self->work_groups;
+        status = convi_cl_run(self->ctx, &self->repair, &launch, operands->queue);
+    }
+    return status;
+}
