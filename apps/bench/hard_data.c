@@ -96,6 +96,7 @@ static double seconds_each(const job *j, int runs)
 
 static double least_seconds(const job *j)
 {
+    seconds_each(j, 1); /* This one may compile kernels, or make spectra. */
     double least = seconds_each(j, 1);
     for (int round = 0; round < ROUNDS && least < 0.1; round++)
         least = fmin(least, seconds_each(j, 1 + (int)(2e-3 / least)));

@@ -65,6 +65,7 @@ void describe(const convi_score_problem &problem, pattern &made)
     made.energy = given.energy;
     made.sigma = float(sqrt(given.deviation / double(given.pixels)));
     made.rms = float(sqrt(given.energy / double(given.pixels)));
+    made.ccorr_tolerance = convi_ccorr_tolerance(&given);
     made.inverse_rms = given.energy > 0 ? 1 / made.rms : 0;
     made.least_merit = problem.mode == CONVI_MAPS ? NAN : least_merit(problem.method, given);
 }

@@ -34,7 +34,8 @@ struct pattern {
     float2 level[CHANNELS]; /* The mean, as the sum of two floats. */
     float sigma, rms;       /* The roots of the deviation and the energy, per pixel. */
     float inverse_rms;      /* Or 0. */
-    float least_merit;      /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
+    float ccorr_tolerance;
+    float least_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
 };
 
 /* Starts as zeros, and may be released in any state. */

@@ -155,7 +155,7 @@ struct comparison {
             const bool close = error * share * inverse <= NORMALISED_TOLERANCE;
             return is_flat ? 0 : close ? clamp(sum * inverse, -1, 1) : NAN;
         }
-        if (error * share * inverse > PLAIN_TOLERANCE)
+        if (error * share * inverse > of.ccorr_tolerance)
             return NAN;
         /* A candidate must not be lost to the error, and core takes its score anew. */
         const float lenience = isnan(of.least_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrtf(energy);

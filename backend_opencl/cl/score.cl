@@ -70,7 +70,7 @@ INLINE float score_of(int method, global const pattern *of, comparison window, f
         const bool is_close = error * share * inverse <= NORMALISED_TOLERANCE;
         return window.is_flat ? 0 : is_close ? clamp(sum * inverse, -1.f, 1.f) : NAN;
     }
-    if (error * share * inverse > PLAIN_TOLERANCE)
+    if (error * share * inverse > of->ccorr_tolerance)
         return NAN;
     const float lenience = isnan(of->least_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrt(energy);
     return (sum + lenience) * of->rms * of->pixels;

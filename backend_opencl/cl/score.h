@@ -18,6 +18,7 @@ typedef struct pattern {
     float level[MOST_CHANNELS], offset[MOST_CHANNELS]; /* The mean is their sum. */
     float sigma, rms;  /* The roots of the deviation and the energy, per pixel. */
     float inverse_rms; /* Or 0. */
+    float ccorr_tolerance;
     float least_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
 } pattern;
 

@@ -59,6 +59,7 @@ static pattern describe(const convi_score_problem *problem, const convi_pattern 
                     .rms = (float)sqrt(given->energy / (double)given->pixels),
                     .least_merit =
                         problem->mode == CONVI_MAPS ? NAN : least_merit(problem->method, given)};
+    made.ccorr_tolerance = convi_ccorr_tolerance(given);
     made.inverse_rms = made.rms > 0 ? 1 / made.rms : 0;
     for (int c = 0; c < problem->frame.c; c++) {
         made.level[c] = (float)given->mean[c];

@@ -150,6 +150,7 @@ static conv_status score(request *job)
     if (status != CONV_OK)
         return status;
     status = scoring->scorer->maps(scoring->scorer, job->frame.at, job->scored, job->queue);
+    matcher->workspace_bytes = scoring->scorer->workspace_bytes;
     if (status == CONV_OK && job->options.stretch)
         status = stretch(job, scratch);
     const conv_status released = convi_scratch_release(matcher->turn, job->queue);

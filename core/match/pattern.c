@@ -31,6 +31,7 @@ convi_pattern convi_draft_finish(const convi_draft *draft)
         for (ptrdiff_t i = 0; i < area; i++) {
             plane[i] = draft->mask[i] ? plane[i] : 0;
             sum += plane[i];
+            pattern.magnitude += fabsf(plane[i]);
             pattern.energy += (double)plane[i] * plane[i];
         }
         const double mean = pattern.mean[c] = sum / (double)pattern.pixels;

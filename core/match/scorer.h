@@ -34,7 +34,18 @@ typedef struct convi_pattern {
      * in it; for the others the scorer allows for its own error. NAN: see CONVI_CANDIDATES.
      */
     double threshold;
+    double magnitude; /* The summed absolute values. */
 } convi_pattern;
+
+/*
+ * The error that a CCORR score may have, as a share of the largest that it could be with the same
+ * summed squares in the window. The second term is the bound relative to the window's own peak.
+ */
+static inline float convi_ccorr_tolerance(const convi_pattern *given)
+{
+    const double length = sqrt(given->energy * (double)given->pixels);
+    return (float)fmin(8e-6, 4e-5 * given->magnitude / length);
+}
 
 typedef enum convi_score_mode {
     CONVI_MAPS,

@@ -1,5 +1,6 @@
 /* Picks a row of the device's scorers, keeps what it prepares, and asks it for candidates. */
 #include "base/error.h"
+#include "match/ccorr.h"
 #include "match/matcher.h"
 #include "memory/capture.h"
 #include "memory/stream.h"
@@ -35,6 +36,9 @@ static conv_status choose(const conv_context *ctx, const convi_score_problem *pr
 {
     const char *why = "";
     double least = 0;
+    *best = &convi_score_by_convolution;
+    if (!name && excluded != *best && (*best)->applies(ctx, problem, &why))
+        return CONV_OK;
     *best = NULL;
     for (const convi_score_algorithm *const *row = ctx->device->scorers; *row; row++) {
         if (*row == excluded || (name && strcmp((*row)->name, name) != 0) ||

@@ -177,10 +177,11 @@ static expected_map expect_map(const scene *s, int index)
                                                          i / map.w - (same ? part[2] / 2 : 0),
                                                          i % map.w - (same ? part[3] / 2 : 0));
         map.value[i] = score.value;
-        map.tolerance[i] = method == CONV_SSD     ? 1e-5 * score.spread
-                           : method == CONV_CCORR ? 1e-5 * score.template_norm * largest
-                           : score.is_blank       ? 0
-                                                  : 1e-3;
+        map.tolerance[i] = method == CONV_SSD ? 1e-5 * score.spread
+                           : method == CONV_CCORR
+                               ? score.template_norm * fmin(1e-5 * largest, 1e-4 * score.peak)
+                           : score.is_blank ? 0
+                                            : 1e-3;
     }
     if (s->map.stretch)
         stretch_expected(&map);

@@ -94,6 +94,7 @@ static reference_score score(conv_method method, const conv_template *part,
             distance += (t - f) * (t - f);
             result.spread += (t - mean[0]) * (t - mean[0]) + (f - mean[0]) * (f - mean[0]);
             result.template_norm += fabs(t);
+            result.peak = fmax(result.peak, fabs(f));
         }
     }
     free(pairs);

@@ -13,7 +13,8 @@ typedef struct reference_score {
     double value;
     /* What errors scale with, for SSD: both sides' summed squares about the template's mean. */
     double spread;
-    double template_norm; /* Likewise for CCORR: times the frame's largest value. */
+    double template_norm; /* Likewise for CCORR: times the frame's largest value, or `peak`. */
+    double peak;          /* The largest magnitude in the window. */
     bool is_blank;        /* For a normalised method: the window is flat or not finite. */
 } reference_score;
 

@@ -71,7 +71,14 @@ static float score_of(conv_method method, const convi_pattern *pattern, const to
 void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count, float *to)
 {
     const convi_score_problem *p = &t->scorer->problem;
+    const convi_pattern *pattern = t->member->pattern;
     convi_tile_keep_samples(t);
+    /* match/ccorr.c finds the peaks of a map with a pattern that leaves it as it is. */
+    if (p->method == CONV_CCORR && p->frame.c * pattern->h * pattern->w == 1 &&
+        *pattern->values == 1) {
+        memcpy(to, t->samples + y * t->area.pitch + x, count * sizeof *to);
+        return;
+    }
     for (ptrdiff_t done = 0; done < count; done += RUN) {
         const float *samples = t->samples + y * t->area.pitch + x + done;
         const ptrdiff_t windows = convi_min(RUN, count - done);
@@ -81,7 +88,7 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
             add_channel(t, c, samples + c * t->batch->fft.plane_elements, windows, &all);
         while (++c < p->frame.c);
         for (ptrdiff_t i = 0; i < windows; i++)
-            to[done + i] = t->sign * score_of(p->method, t->member->pattern, &all, i);
+            to[done + i] = t->sign * score_of(p->method, pattern, &all, i);
     }
 }
 

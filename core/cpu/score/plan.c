@@ -104,15 +104,13 @@ static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, 
 {
     const convi_kernels *kernels = s->ctx->kernels;
     const double channels = (double)s->problem.frame.c, count = (double)b->count;
-    const bool measures = s->problem.method != CONV_CCORR;
-    const double masks = measures ? work.masks : 0, sizes = measures ? work.sizes : 0;
     /* Running sums cost about as much as a transform, and finishing a third of one. */
     const convi_fft_job job = {
         .y = {b->rows, b->h, 1, 1},
         .x = {convi_max(b->columns, kernels->lanes), b->w, 1, kernels->lanes},
-        .forwards = channels * (1.3 + sizes) + b->has_masks,
-        .inverses = 1.3 * count + masks * (channels + 1.5),
-        .products = count * channels + masks * (channels + 1),
+        .forwards = channels * (1.3 + work.sizes) + b->has_masks,
+        .inverses = 1.3 * count + work.masks * (channels + 1.5),
+        .products = count * channels + work.masks * (channels + 1),
         .spectra = count * channels + work.masks,
         .planes = planes_of(s, *b),
         .busy_planes = 2 * channels + 2,

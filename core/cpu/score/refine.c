@@ -121,7 +121,7 @@ void convi_score_by_transform(convi_tile *t, convi_score_rows to)
     convi_view *view = &t->first;
     if (!t->member->same_window) {
         convi_view_measure(t, view);
-        if (view->has_unweighed) {
+        if (view->has_unweighed && t->scorer->problem.method != CONV_CCORR) {
             set_spoiled(t, (convi_score_rows){view->weights, t->area.pitch}, 0);
             view->has_unweighed = convi_clear_flat_windows(t, view->weights);
         }

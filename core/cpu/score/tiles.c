@@ -30,7 +30,7 @@ static void lay_out_view(const convi_tile *t, bool may_have_gaps, arena *a, conv
     const ptrdiff_t plane = t->batch->fft.plane_elements,
                     spectrum = t->batch->fft.spectrum_elements;
     const bool masks = t->batch->has_masks;
-    const bool means = masks || p->method == CONV_NCC || p->method == CONV_SSD;
+    const bool means = masks || p->method != CONV_ZNCC;
     view->samples = take(a, p->frame.c * plane);
     view->spectra = take(a, p->frame.c * spectrum);
     view->weights = take(a, plane);

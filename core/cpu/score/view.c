@@ -4,6 +4,7 @@
  */
 #include "base/arith.h"
 #include "cpu/score/scorer.h"
+#include "plan/fft_error.h"
 
 /*
  * Errors of a correlation relative to the view's level, and of a variance relative to its square:
@@ -11,8 +12,8 @@
  */
 static const double TRANSFORM_ERROR = 4e-7, BOX_ERROR = 1e-12, MASK_ERROR = 1.6e-6;
 
-/* The parts of the bounds that those errors may use: for normalised scores, and for SSD. */
-static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6;
+/* The parts of the bounds that those errors may use: for normalised scores, SSD and CCORR. */
+static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6, CCORR_TOLERANCE = 9e-5;
 
 /* Between these magnitudes, sums of squares neither overflow nor vanish in single precision. */
 static const double SMALLEST = 1e-10, LARGEST = 1e13;
@@ -135,7 +136,7 @@ static void make_mask_spectra(const convi_tile *t, convi_view *view)
     const convi_fft *fft = &t->batch->fft;
     if (view->has_gaps)
         t->kernels->fft->forward(fft, view->gaps, t->work, view->gaps_spectrum, NULL);
-    if (view->peak > 0 && is_usable(t, view) && t->scorer->problem.method != CONV_CCORR) {
+    if (view->peak > 0 && is_usable(t, view)) {
         convi_fft_pad(fft, 0, 0, 0, t->work);
         for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
             t->kernels->score->add_squares(whole_plane(fft),
@@ -181,6 +182,20 @@ static void measure_variance(convi_tile *t, convi_view *view, float *variance, f
             convi_fft_pad(fft, 0, 0, 0, means + at);
 }
 
+/*
+ * Gives a weight of NaN to the windows that are too small for the bound of CCORR, which is that of
+ * a convolution. The root of a window's mean square stands in for its largest magnitude.
+ */
+static void mark_small_windows(const convi_tile *t, convi_view *view, const convi_windows *windows)
+{
+    const double error = CONVI_FFT_ERROR_F32 * view->peak + 2 * FLT_EPSILON * offset_of(t, view);
+    const double least = error / CCORR_TOLERANCE;
+    const convi_weight_limits limits = {
+        (float)((double)t->scorer->problem.frame.c * least * least + 2 * view->variance_error),
+        -INFINITY, view->peak > 0 ? NAN : 0};
+    view->has_unweighed = t->kernels->score->weigh(t->area, windows, &limits, view->weights);
+}
+
 void convi_view_measure(convi_tile *t, convi_view *view)
 {
     const convi_score_problem *p = &t->scorer->problem;
@@ -194,7 +209,7 @@ void convi_view_measure(convi_tile *t, convi_view *view)
                                t->work, view->touched);
     view->level = view->peak;
     view->has_unweighed = false;
-    if (p->method == CONV_CCORR || !is_usable(t, view))
+    if (!is_usable(t, view))
         return;
 
     const convi_windows windows = {p->method == CONV_SSD ? view->weights : t->work,
@@ -203,6 +218,10 @@ void convi_view_measure(convi_tile *t, convi_view *view)
     measure_variance(t, view, windows.variance, windows.means);
     if (p->method == CONV_SSD)
         return;
+    if (p->method == CONV_CCORR) {
+        mark_small_windows(t, view, &windows);
+        return;
+    }
     /* Above this floor the variance is roughly right. How right it must be depends on the score. */
     const double least = TRANSFORM_ERROR * (view->level + offset_of(t, view)) / SCORE_TOLERANCE;
     const convi_weight_limits limits = {(float)fmax(least * least, 8 * view->variance_error),
@@ -256,5 +275,8 @@ bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to
         .doubt = pattern->mask ? (float)(view->variance_error / (2 * SCORE_TOLERANCE)) : 0,
         .gain = (float)(length * pixels)};
     const float *weights = p->method == CONV_CCORR ? NULL : view->weights;
-    return t->kernels->score->finish(t->area, t->work, weights, &terms, to) || view->has_unweighed;
+    const bool refused = t->kernels->score->finish(t->area, t->work, weights, &terms, to);
+    if (!weights && view->has_unweighed)
+        t->kernels->score->spoil(t->area, NAN, view->weights, INFINITY, to);
+    return refused || view->has_unweighed;
 }

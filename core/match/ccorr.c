@@ -1,0 +1,273 @@
+/*
+ * Without a mask, a CCORR map is a convolution, whose algorithms take a bounded time on any data.
+ * A search convolves the frame strip by strip. The device's direct scorer then finds each strip's
+ * peaks, as the candidates of a template that is a single 1.
+ */
+#include "match/ccorr.h"
+
+#include "base/arith.h"
+#include "memory/array.h"
+#include "memory/block.h"
+
+#include <string.h>
+
+enum { MAX_PATTERNS = 64 }; /* Each has a plan, or a share of one. */
+enum { MAX_BANK = 8, STRIP_BYTES = 32 << 20, MIN_STRIP_WINDOWS = 4, ROW_ALIGNMENT = 32 };
+
+/* Patterns that are convolved together. In a search they have one size and one threshold. */
+typedef struct bank {
+    ptrdiff_t first, count;
+    convi_layout out;
+    convi_op *op;
+    convi_pattern unit;
+    convi_score_problem peak_problem;
+    convi_scorer *peaks;
+} bank;
+
+typedef struct ccorr_scorer {
+    convi_scorer scorer;
+    const conv_context *ctx;
+    convi_score_problem problem;
+    bank banks[MAX_PATTERNS];
+    int bank_count;
+    convi_block workspace, strips;
+    convi_array found;
+    ptrdiff_t found_count;
+} ccorr_scorer;
+
+static const convi_score_algorithm *direct_row(const conv_context *ctx)
+{
+    const convi_score_algorithm *const *row = ctx->device->scorers;
+    while (*row && strcmp((*row)->name, "direct") != 0)
+        row++;
+    return *row;
+}
+
+static bool applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
+{
+    (void)why;
+    if (p->method != CONV_CCORR || p->mode == CONVI_BEST_CANDIDATES || p->count > MAX_PATTERNS)
+        return false;
+    for (ptrdiff_t k = 0; k < p->count; k++)
+        if (p->patterns[k].mask)
+            return false;
+    return direct_row(ctx) != NULL;
+}
+
+/* Plans a bank's convolution into `out`, from as many of the frame's rows as that takes. */
+static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t pitch)
+{
+    static const float ZEROS[MAX_BANK] = {0};
+    const convi_score_problem *p = &s->problem;
+    const convi_pattern *first = &p->patterns[b->first];
+    const ptrdiff_t taps = p->frame.c * first->h * first->w;
+    const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : first->w - 1);
+    float *weights = convi_allocate(s->ctx, b->count * taps, sizeof *weights);
+    if (!weights)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t k = 0; k < b->count; k++)
+        memcpy(weights + k * taps, first[k].values, taps * sizeof *weights);
+
+    b->out = (convi_layout){CONV_F32,
+                            p->frame.memory,
+                            1,
+                            b->count,
+                            rows,
+                            columns,
+                            0,
+                            b->count > 1 ? rows * pitch : 0,
+                            rows > 1 ? pitch : 0,
+                            columns > 1};
+    convi_problem convolution = {.in = p->frame,
+                                 .out = b->out,
+                                 .y = {first->h, 1, 1, p->same_size ? first->h / 2 : 0},
+                                 .x = {first->w, 1, 1, p->same_size ? first->w / 2 : 0},
+                                 .groups = 1,
+                                 .border = CONV_BORDER_CONSTANT,
+                                 .clamp_min = -INFINITY,
+                                 .clamp_max = INFINITY,
+                                 .weights = weights,
+                                 .filter_step = b->count > 1 ? taps : 0,
+                                 .bias = ZEROS,
+                                 .workspace_limit = SIZE_MAX};
+    convolution.in.h = p->same_size ? rows : rows + first->h - 1;
+    convolution.in.h_step *= convolution.in.h > 1;
+    convi_op_destroy(b->op);
+    conv_status status = convi_op_create(s->ctx, &convolution, NULL, &b->op);
+    convi_free(s->ctx, weights);
+    if (status == CONV_OK)
+        status =
+            convi_block_reserve(s->ctx, &s->workspace, CONV_BUFFER_DEVICE, b->op->workspace_bytes);
+    s->scorer.workspace_bytes = s->workspace.bytes + s->strips.bytes;
+    return status;
+}
+
+static conv_status convolve(const ccorr_scorer *s, const bank *b, convi_address in,
+                            convi_address out, void *queue)
+{
+    const convi_operands operands = {in, out, .workspace = {s->workspace.memory}, .queue = queue};
+    return b->op->run(b->op, &operands);
+}
+
+/* A map's pitch is known only now. All are planned first, since that may replace the workspace. */
+static conv_status make_maps(convi_scorer *base, convi_address frame, const convi_map *maps,
+                             void *queue)
+{
+    ccorr_scorer *s = (ccorr_scorer *)base;
+    const convi_score_problem *p = &s->problem;
+    conv_status status = CONV_OK;
+    for (int k = 0; k < s->bank_count && status == CONV_OK; k++) {
+        bank *b = &s->banks[k];
+        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->patterns[k].h - 1);
+        if (!b->op || b->op->workspace_bytes > s->workspace.bytes ||
+            (rows > 1 && b->out.h_step != maps[k].pitch))
+            status = plan_bank(s, b, rows, maps[k].pitch);
+    }
+    for (int k = 0; k < s->bank_count && status == CONV_OK; k++)
+        status = convolve(s, &s->banks[k], frame, maps[k].at, queue);
+    return status;
+}
+
+/* Adds the peaks in the plane of a bank's pattern `k`, but for its first `skipped` rows. */
+static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, ptrdiff_t top,
+                                 ptrdiff_t skipped, void *queue)
+{
+    const convi_address plane = {s->strips.memory, convi_byte_offset(&b->out, 0, k, 0, 0)};
+    const convi_candidate *peaks;
+    ptrdiff_t count;
+    conv_status status = b->peaks->candidates(b->peaks, plane, queue, &peaks, &count);
+    if (status == CONV_OK && count > s->problem.capacity) {
+        s->found_count = count;
+        return CONV_OK;
+    }
+    if (status == CONV_OK)
+        status = convi_array_reserve(s->ctx, &s->found, s->found_count + count, sizeof *peaks);
+    convi_candidate *found = s->found.items;
+    for (ptrdiff_t i = 0; status == CONV_OK && i < count; i++)
+        if (peaks[i].y >= skipped)
+            found[s->found_count++] = (convi_candidate){
+                (int32_t)(b->first + k), (int32_t)(top + peaks[i].y), peaks[i].x, peaks[i].score};
+    return status;
+}
+
+static conv_status find_candidates(convi_scorer *base, convi_address frame, void *queue,
+                                   const convi_candidate **found, ptrdiff_t *count)
+{
+    ccorr_scorer *s = (ccorr_scorer *)base;
+    const convi_score_problem *p = &s->problem;
+    conv_status status = CONV_OK;
+    s->found_count = 0;
+    for (const bank *b = s->banks; b < s->banks + s->bank_count; b++) {
+        const ptrdiff_t rows = p->frame.h - p->patterns[b->first].h + 1;
+        for (ptrdiff_t done = 0; done < rows; done += b->out.h) {
+            const ptrdiff_t top =
+                convi_min(done, rows - b->out.h); /* The last strip may overlap. */
+            const convi_address in = {frame.base,
+                                      frame.offset + convi_byte_offset(&p->frame, 0, 0, top, 0)};
+            if (status == CONV_OK && s->found_count <= p->capacity)
+                status = convolve(s, b, in, (convi_address){s->strips.memory}, queue);
+            for (ptrdiff_t k = 0;
+                 k < b->count && status == CONV_OK && s->found_count <= p->capacity; k++)
+                status = collect_peaks(s, b, k, top, done - top, queue);
+        }
+    }
+    *found = s->found.items;
+    *count = s->found_count;
+    return status;
+}
+
+/*
+ * Allows for the error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. Where the
+ * type does not bound that, the template's own largest sample stands in for it.
+ */
+static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern)
+{
+    double largest = p->frame.type == CONV_U8    ? UINT8_MAX
+                     : p->frame.type == CONV_U16 ? UINT16_MAX
+                                                 : 0;
+    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * pattern->h * pattern->w;
+         i++)
+        largest = fmax(largest, fabsf(pattern->values[i]));
+    const double threshold = pattern->threshold;
+    return isinf(threshold)
+               ? threshold
+               : threshold - 1e-4 * fabs(threshold) - 2e-6 * largest * pattern->magnitude;
+}
+
+static conv_status prepare_search(ccorr_scorer *s, bank *b)
+{
+    static const float ONE = 1;
+    const convi_score_problem *p = &s->problem;
+    const convi_pattern *first = &p->patterns[b->first];
+    const ptrdiff_t pitch = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
+    const ptrdiff_t row_bytes = b->count * pitch * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t all_rows = p->frame.h - first->h + 1;
+    const ptrdiff_t max_rows = convi_max(STRIP_BYTES / row_bytes, MIN_STRIP_WINDOWS * first->h);
+    const ptrdiff_t rows = convi_div_up(all_rows, convi_div_up(all_rows, max_rows));
+    conv_status status =
+        convi_block_reserve(s->ctx, &s->strips, CONV_BUFFER_DEVICE, rows * row_bytes);
+    if (status == CONV_OK)
+        status = plan_bank(s, b, rows, pitch);
+    if (status != CONV_OK)
+        return status;
+
+    b->unit = (convi_pattern){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
+    for (ptrdiff_t k = 0; k < b->count; k++)
+        b->unit.threshold = fmin(b->unit.threshold, lenient_threshold(p, first + k));
+    b->peak_problem = *p;
+    b->peak_problem.frame = b->out;
+    b->peak_problem.frame.c = 1;
+    b->peak_problem.frame.c_step = 0;
+    b->peak_problem.patterns = &b->unit;
+    b->peak_problem.count = 1;
+    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, &b->peaks);
+}
+
+static bool joins_bank(const convi_score_problem *p, const bank *b, const convi_pattern *next)
+{
+    const convi_pattern *first = &p->patterns[b->first];
+    return p->mode != CONVI_MAPS && b->count < MAX_BANK && next->h == first->h &&
+           next->w == first->w &&
+           (next->threshold == first->threshold ||
+            (isnan(next->threshold) && isnan(first->threshold)));
+}
+
+static void destroy(convi_scorer *base)
+{
+    ccorr_scorer *s = (ccorr_scorer *)base;
+    for (bank *b = s->banks; b < s->banks + s->bank_count; b++) {
+        convi_op_destroy(b->op);
+        if (b->peaks)
+            b->peaks->destroy(b->peaks);
+    }
+    convi_block_release(s->ctx, &s->workspace);
+    convi_block_release(s->ctx, &s->strips);
+    convi_free(s->ctx, s->found.items);
+    convi_free(s->ctx, s);
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_score_problem *p,
+                           convi_scorer **made)
+{
+    ccorr_scorer *s = convi_allocate_zeroed(ctx, 1, sizeof *s);
+    if (!s)
+        return CONV_ERR_MEMORY;
+    s->scorer = (convi_scorer){make_maps, find_candidates, destroy, 0};
+    s->ctx = ctx;
+    s->problem = *p;
+    for (ptrdiff_t k = 0; k < p->count; k++) {
+        if (k == 0 || !joins_bank(p, &s->banks[s->bank_count - 1], &p->patterns[k]))
+            s->banks[s->bank_count++].first = k;
+        s->banks[s->bank_count - 1].count++;
+    }
+    conv_status status = CONV_OK;
+    for (int i = 0; p->mode != CONVI_MAPS && i < s->bank_count && status == CONV_OK; i++)
+        status = prepare_search(s, &s->banks[i]);
+    if (status == CONV_OK)
+        *made = &s->scorer;
+    else
+        destroy(&s->scorer);
+    return status;
+}
+
+const convi_score_algorithm convi_score_by_convolution = {"convolution", applies, NULL, prepare};

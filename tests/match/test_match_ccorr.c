@@ -1,0 +1,77 @@
+/* CCORR on hard data: a pixel outside a window, or outside its mask, never matters. */
+#include "hard_data.h"
+#include "harness.h"
+#include "way.h"
+
+#include <stdlib.h>
+
+static scene ccorr_scene(rng *random, int64_t channels, int64_t h, int64_t w, double low,
+                         double high)
+{
+    scene s = scene_of(noise_image(random, CONV_F32, channels, h, w, LAYOUT_PLANAR, low, high));
+    s.options.method = CONV_CCORR;
+    return s;
+}
+
+TEST(match_ccorr_maps_on_hard_data)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 4 + test_scaled(60) && !test_failed(); i++) {
+        const int64_t channels = random_chance(&random, 25) ? 3 : 1;
+        const int64_t side = random_int(&random, 6, 16);
+        scene s = ccorr_scene(&random, channels, 50, 90, 0, 1);
+        tensor_fill_hard(&s.frame.view, &random);
+        scene_add(&s, noise_image(&random, CONV_F32, channels, side, side + 3, LAYOUT_PLANAR,
+                                  i % 3 ? 0 : -0.002, 0.002));
+        if (i % 2)
+            scene_mask(&s, 0, &random, 10);
+        s.map.same_size = random_chance(&random, 30);
+        test_note("Problem %d", i);
+        check_maps(ctx, &s, &random);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(match_ccorr_finds_the_best_beside_a_fill_value)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int masked = 0; masked < 2; masked++) {
+        scene s = ccorr_scene(&random, 1, 100, 160, 0.01, 0.02);
+        const conv_tensor strip = conv_tensor_region(s.frame.view, 0, 0, 100, 30);
+        tensor_fill(&strip, &random, -9999, -9999);
+        scene_cut(&s, 40, 70, 24, 24);
+        if (masked)
+            scene_mask(&s, 0, &random, 0);
+        CHECK_EQUAL(check_hits(ctx, &s), 1);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Eight templates of one size and threshold share strips of 32 MB, of which this takes two. */
+TEST(large_ccorr_search_joins_its_strips)
+{
+    enum { TEMPLATES = 8, HEIGHT = 1102, WIDTH = 1000 };
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    scene s = ccorr_scene(&random, 1, HEIGHT, WIDTH, -0.01, 0.01);
+    for (int k = 0; k < TEMPLATES; k++) {
+        scene_add(&s, noise_image(&random, CONV_F32, 1, 12, 12, LAYOUT_PLANAR, -1, 1));
+        scene_paste(&s, k, 542 + k, 100 * k, &random, 0);
+    }
+    s.options.threshold = 30;
+    s.options.max_overlap = 1;
+    hit_list hits;
+    if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
+        CHECK_EQUAL(hits.count, TEMPLATES);
+    for (int64_t i = 0; hits.at && i < hits.count; i++) {
+        CHECK_EQUAL(hits.at[i].y, 542 + hits.at[i].index);
+        CHECK_EQUAL(hits.at[i].x, 100 * hits.at[i].index);
+    }
+    free(hits.at);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}
