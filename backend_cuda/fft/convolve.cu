@@ -38,7 +38,8 @@ conv_status run(const convi_op *op, const convi_operands *operands)
     chain work(self.ctx, operands->queue);
     if (checks) {
         task.peaks = placed<float>(workspace, repair.peaks);
-        task.near_zero = placed<unsigned>(workspace, repair.near_zero);
+        if (repair.strictest.bound == CONVI_BOUND_OUTPUT)
+            task.near_zero = placed<unsigned>(workspace, repair.near_zero);
         work.clear(workspace, size_t(repair.cleared) * CONVI_REPAIR_UNIT);
     }
     if (!repair.repairs_all)

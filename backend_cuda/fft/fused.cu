@@ -107,7 +107,8 @@ __device__ __forceinline__ void inverse(block_storage &shared, float2 (&v)[POINT
     transform<POINTS, 1, INVERSE>(v);
 }
 
-/* The grid is (pairs, splits). */
+/* The grid is (pairs, splits). Finding outputs near zero costs 4% on an H200. */
+template <bool FINDS_NEAR_ZERO>
 __global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant__ job task)
 {
     await_previous_kernel();
@@ -152,7 +153,7 @@ __global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant
             v[2 * i + 1] = times<INVERSE>({s.z, s.w}, {w.z, w.w});
         }
         inverse(shared, v);
-        column::store(task, tiles, filter, y, x, v);
+        column::store<FINDS_NEAR_ZERO>(task, tiles, filter, y, x, v);
     }
 }
 
@@ -162,8 +163,8 @@ const int FUSED_SHARED_BYTES = sizeof(block_storage);
 
 void run_fused(chain &work, const job &task, int pairs, int splits)
 {
-    work.launch(fused_kernel, dim3(pairs, splits), THREADS, FUSED_SHARED_BYTES,
-                with_point_step(task, column::STEP, 0));
+    work.launch(task.near_zero ? fused_kernel<true> : fused_kernel<false>, dim3(pairs, splits),
+                THREADS, FUSED_SHARED_BYTES, with_point_step(task, column::STEP, 0));
 }
 
 } // namespace convi::fft

@@ -48,7 +48,7 @@ struct job {
     /* Optional: the largest magnitude in each pair, with infinity for NaN too. They start as zeros.
      */
     float *peaks;
-    unsigned *near_zero; /* With both of those. See gpu/repair_job.h. */
+    unsigned *near_zero; /* Optional, with both of those. See gpu/repair_job.h. */
 
     /*
      * For filters whose channels each sum to 0: a tile is taken relative to one of its own samples.

@@ -177,11 +177,13 @@ template <int POINTS, int DY, int DX> struct points {
     }
 
     /* Whole warps must call this. `filter` counts from the job's first. */
+    template <bool FINDS_NEAR_ZERO>
     __device__ __forceinline__ static void store(const job &task, const pair &tiles, int filter,
                                                  int y, int x, const float2 (&v)[POINTS]);
 };
 
 template <int POINTS, int DY, int DX>
+template <bool FINDS_NEAR_ZERO>
 __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, const pair &tiles,
                                                               int filter, int y, int x,
                                                               const float2 (&v)[POINTS])
@@ -190,7 +192,8 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
     const convi_output_terms terms =
         task.output_terms ? task.output_terms[k] : convi_output_terms{0, 0};
     /* The pair's peak is complete by now. It is used last, so that the stores hide its latency. */
-    const float peak = terms.least_output > 0 ? __ldcg(task.peaks + tiles.number) : 0;
+    const bool has_least = FINDS_NEAR_ZERO && terms.least_output > 0;
+    const float peak = has_least ? __ldcg(task.peaks + tiles.number) : 0;
     const epilogue &finish = task.finish;
     float lowest = INFINITY;
     position at;
@@ -226,7 +229,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
                 sums[j] = v[j].y;
         }
     }
-    if (terms.least_output > 0 && __any_sync(ALL_LANES, lowest < terms.least_output * peak) &&
+    if (has_least && __any_sync(ALL_LANES, lowest < terms.least_output * peak) &&
         threadIdx.x % WARP == 0)
         task.near_zero[tiles.number] = 1;
 }

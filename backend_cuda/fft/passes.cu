@@ -84,7 +84,7 @@ __global__ __launch_bounds__(ROW_THREADS, Line::POINTS < 32 ? 8 : 4) void rows_k
         for (int j = 0; j < POINTS; j++)
             v[j] = y < task.y.step ? tile[j * step] : float2{0, 0};
         Line::template run<INVERSE, 1>(v, exchange, memory.x_roots, lane);
-        Line::row::store(task, tiles, blockIdx.y, y, lane, v);
+        Line::row::template store<true>(task, tiles, blockIdx.y, y, lane, v);
     }
 }
 

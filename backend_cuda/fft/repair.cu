@@ -12,7 +12,7 @@ namespace
 {
 
 constexpr int BLOCKS_PER_MULTIPROCESSOR = 4, SHARED_BYTES = EXCHANGE * sizeof(double2);
-constexpr size_t SLOT_BUDGET = 32 << 20; /* Within the L2 cache of an H100. */
+constexpr size_t SLOT_BUDGET = 64 << 20; /* On an H200, half or twice that is up to 15% slower. */
 constexpr size_t MAX_SPECTRA_BYTES = 4000000000;
 
 struct arguments {
@@ -63,6 +63,8 @@ __global__ __launch_bounds__(GROUP, BLOCKS_PER_MULTIPROCESSOR) void repair_kerne
 {
     await_previous_kernel();
     const repair_run run = given.run();
+    if (count_listed(&run) == 0) /* At once, since the code that follows is not in any cache. */
+        return;
     const repair_team team = team_of(&run, blockIdx.x, gridDim.x);
     if (team.part >= team.parts)
         return;

@@ -221,7 +221,7 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
                     is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
             0, value * scale + terms.bias);
     }
-    if (terms.least_output > 0 &&
+    if (f.has_near_zero && terms.least_output > 0 &&
         lowest < terms.least_output * AT(float, peaks)[job.first_pair + plane])
         atomic_or(AT(uint, near_zero) + job.first_pair + plane, 1);
 }

@@ -14,6 +14,7 @@ typedef struct fft_family {
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
     int is_fused;  /* For one term, in a specialised program: columns_back() goes forward too. */
     int has_peaks; /* The largest magnitude in each pair is kept; infinity stands for NaN too. */
+    int has_near_zero; /* Some filter has a `least_output`. */
     /* For filters whose channels each sum to 0: a tile is taken relative to one of its samples. */
     int is_relative;
 } fft_family;

@@ -43,9 +43,11 @@ KERNEL repair(const repair_arguments job, REPAIR_BUFFERS)
 {
     local complex_real exchange[EXCHANGE];
     DECLARE_RUN;
+    if (count_listed(&run) == 0)
+        return;
     repair_team team = team_of(&run, get_group_id(0), get_num_groups(0));
     team.parts = job.is_last ? 1 : team.parts;
-    if (count_listed(&run) == 0 || team.part >= team.parts)
+    if (team.part >= team.parts)
         return;
     global convi_repair_cursor *cursors =
         IN_WORKSPACE(convi_repair_cursor, &run, cursors) + 2 * team.slot;

@@ -76,6 +76,13 @@ static double cost(const conv_context *ctx, const convi_problem *problem)
     return main_tiling(ctx, problem, &why).seconds * convi_gpu_fft_penalty(problem);
 }
 
+static convi_cl_peaks peaks_for(const convi_repair_plan *plan)
+{
+    return plan->needs_no_check                              ? CONVI_CL_NO_PEAKS
+           : plan->job.strictest.bound == CONVI_BOUND_OUTPUT ? CONVI_CL_PEAKS_AND_NEAR_ZERO
+                                                             : CONVI_CL_PEAKS;
+}
+
 static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
 {
     fft_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self);
@@ -89,9 +96,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const convi_repair_plan *plan = &self->repair.plan;
     self->op = (convi_op){run, destroy, plan->workspace_bytes + CONVI_ALIGNMENT};
     if (status == CONV_OK)
-        status = convi_cl_correlator_prepare(
-            ctx, problem, &tiling, plan->needs_no_check ? CONVI_CL_NO_PEAKS : CONVI_CL_PEAKS,
-            &self->filters);
+        status =
+            convi_cl_correlator_prepare(ctx, problem, &tiling, peaks_for(plan), &self->filters);
     if (status == CONV_OK)
         *op = &self->op;
     else

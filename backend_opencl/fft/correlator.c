@@ -124,17 +124,18 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
         convi_cl_specialises(ctx, 16 * (double)convi_element_count(&p->out) * tiling->terms);
     self->ctx = ctx;
     self->tiling = *tiling;
-    self->whole = (fft_job){{convi_cl_forms(p, 1), tiling->y.size, tiling->x.size,
-                             is_specialised && tiling->terms == 1, peaks != CONVI_CL_NO_PEAKS,
-                             peaks == CONVI_CL_RELATIVE_PEAKS},
-                            convi_cl_views(p),
-                            axis_of(&tiling->y, &p->y, p->out.h),
-                            axis_of(&tiling->x, &p->x, p->out.w),
-                            .groups = (int)p->groups,
-                            .channels = (int)(p->in.c / p->groups),
-                            .terms = tiling->terms,
-                            .group_filters = (int)(p->out.c / p->groups),
-                            .filter_step = convi_distinct_filters(p) > 1};
+    self->whole =
+        (fft_job){{convi_cl_forms(p, 1), tiling->y.size, tiling->x.size,
+                   is_specialised && tiling->terms == 1, peaks != CONVI_CL_NO_PEAKS,
+                   peaks == CONVI_CL_PEAKS_AND_NEAR_ZERO, peaks == CONVI_CL_RELATIVE_PEAKS},
+                  convi_cl_views(p),
+                  axis_of(&tiling->y, &p->y, p->out.h),
+                  axis_of(&tiling->x, &p->x, p->out.w),
+                  .groups = (int)p->groups,
+                  .channels = (int)(p->in.c / p->groups),
+                  .terms = tiling->terms,
+                  .group_filters = (int)(p->out.c / p->groups),
+                  .filter_step = convi_distinct_filters(p) > 1};
     conv_status status = upload_roots(self);
     if (status == CONV_OK)
         status = make_spectra(self, p);

@@ -15,10 +15,11 @@ typedef struct convi_cl_correlator {
     void *roots, *spectra;
 } convi_cl_correlator;
 
-/* See `has_peaks` and `is_relative` in cl/fft.h. */
+/* See `has_peaks`, `has_near_zero` and `is_relative` in cl/fft.h. */
 typedef enum convi_cl_peaks {
     CONVI_CL_NO_PEAKS,
     CONVI_CL_PEAKS,
+    CONVI_CL_PEAKS_AND_NEAR_ZERO,
     CONVI_CL_RELATIVE_PEAKS
 } convi_cl_peaks;
 

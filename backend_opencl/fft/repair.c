@@ -6,8 +6,9 @@ enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
 
 /* A group of 128 needs 17 KB of local memory. Four of those fit the registers of an H100's unit. */
 enum { GROUP = 128, GROUP_LOCAL_BYTES = 18 << 10, GROUPS_PER_UNIT = 4 };
-enum { SLOT_BUDGET = 48 << 20 };
 enum { CODE_STEPS = 2, BAND_STEPS = 3, USUAL_BANDS = 2 };
+
+static const double SLOT_BUDGET = 350e6; /* Tiles of 256x256 for all the work-groups of an H100. */
 
 /* On an H100: a launch that finds no work, and one work-group's time for a sample of a band. */
 static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 4.5e-9;
@@ -24,7 +25,7 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
         .work_groups = state->units * GROUPS_PER_UNIT,
         .has_f64 = doubles != 0,
         .busy_tiles = state->units * GROUPS_PER_UNIT,
-        .slot_budget = convi_min(SLOT_BUDGET, (ptrdiff_t)(state->largest_buffer / 2)),
+        .slot_budget = (size_t)fmin(SLOT_BUDGET, (double)state->memory_bytes / 32),
         .max_spectra_bytes =
             (size_t)fmin((double)state->largest_buffer, (double)state->memory_bytes / 4)};
     return status;

@@ -8,7 +8,7 @@
 #include "plan/fft_weights.h"
 
 enum { MIN_SIZE = 64, MAX_SIZE = 1024 };
-enum { CELLS_PER_ITEM = 4 };  /* In the check, which waits for memory once or twice for each. */
+enum { CELLS_PER_ITEM = 2 };  /* In the check, which waits for memory once or twice for each. */
 enum { MAX_ITEMS = 1 << 29 }; /* Of anything that the kernels count in an int. */
 
 static const double COMPLEX_BYTES = 2 * sizeof(double), CODE_BYTES = sizeof(uint16_t);
@@ -39,6 +39,19 @@ static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t inputs, ptrd
             best = cut;
     }
     return best;
+}
+
+/*
+ * The check reads a row of the image for each row of cells, so cells are tall. Yet their windows
+ * share enough samples that noise seldom has none that is large, or none that is negative.
+ */
+static void size_cells(convi_repair_job *job)
+{
+    enum { SHARED_SAMPLES = 24 };
+    job->x.cell = (job->x.taps + 1) / 2;
+    const ptrdiff_t each_row = (job->x.taps - job->x.cell + 1) * (ptrdiff_t)job->channels;
+    const ptrdiff_t rows = convi_max(convi_div_up(SHARED_SAMPLES, each_row), job->y.taps / 4);
+    job->y.cell = (int)convi_max(job->y.taps - rows + 1, 1);
 }
 
 /* Returns the offset of the next part, and moves `*end` past it. Both count in units. */
@@ -84,7 +97,7 @@ static double complete(const convi_problem *p, const convi_repair_device *device
     const double terms = (double)job->channels * job->y.pieces * job->x.pieces;
     const double points = job->y.size / 2.0 * job->x.size,
                  strips = points / (device->group * POINTS);
-    const double cells = 4.0 * job->y.step / job->y.taps * job->x.step / job->x.taps;
+    const double cells = (double)job->y.step / job->y.cell * job->x.step / job->x.cell;
     const double check_parts = ceil(cells / (CELLS_PER_ITEM * device->group));
     const int kinds = !device->has_f64                                   ? 0
                       : p->in.type == CONV_F32 || isinf(p->border_value) ? 2
@@ -143,6 +156,7 @@ static bool choose_tiles(const convi_problem *p, const convi_repair_device *devi
             convi_repair_plan tried = blank;
             tried.job.y = cut_axis(&p->y, p->in.h, p->out.h, height, main_pass.step_y);
             tried.job.x = cut_axis(&p->x, p->in.w, p->out.w, width, main_pass.step_x);
+            size_cells(&tried.job);
             const double cost = complete(p, device, main_pass.workspace_bytes, &tried);
             if (cost < least) {
                 least = cost;

@@ -1,9 +1,9 @@
 /*
  * Device code for CUDA and OpenCL: lists the tiles where the main pass may have missed a bound.
  *
- * The outputs are cut into cells of half a window a side, so that all the windows of a cell share
- * a quarter of their samples. One of those that is large enough beside the main pass's peak vouches
- * for the whole cell, and on most data the first that is tried will do.
+ * The outputs are cut into cells that are smaller than a window, so all the windows of a cell share
+ * some samples. One of those that is large enough beside the main pass's peak vouches for the whole
+ * cell, and on most data the first that is tried will do.
  */
 #ifndef CONVI_REPAIR_CHECK_H
 #define CONVI_REPAIR_CHECK_H
@@ -45,7 +45,7 @@ typedef struct shared_taps {
 INLINE shared_taps taps_of_cell(const convi_repair_job *job, const convi_repair_axis *axis,
                                 int origin, int outputs, int cell)
 {
-    const int side = (axis->taps + 1) / 2, dilation = axis->dilation;
+    const int side = axis->cell, dilation = axis->dilation;
     const int start = block_start(axis, outputs, side, cell);
     const int members = min(side, count_dilated(axis, outputs - start));
     shared_taps taps = {start + (members - 1) * dilation,
@@ -96,8 +96,8 @@ INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, i
         return false;
     const unsigned code =
         convi_limits_of(job->strictest, CONVI_FFT_ERROR_F32, result.peak).window_code;
-    const int across = count_blocks(&job->x, tile->columns, (job->x.taps + 1) / 2);
-    const int cells = across * count_blocks(&job->y, tile->rows, (job->y.taps + 1) / 2);
+    const int across = count_blocks(&job->x, tile->columns, job->x.cell);
+    const int cells = across * count_blocks(&job->y, tile->rows, job->y.cell);
     for (int cell = part * GROUP + ITEM; cell < cells; cell += job->check_parts * GROUP)
         if (!probe_cell(run, tile, taps_of_cell(job, &job->y, tile->top, tile->rows, cell / across),
                         taps_of_cell(job, &job->x, tile->left, tile->columns, cell % across), code,

@@ -27,6 +27,7 @@ typedef struct convi_repair_axis {
     int taps, dilation;
     int size, step, tiles;  /* A tile's samples, its outputs, and how many cover the axis. */
     int piece_taps, pieces; /* A window that is too large for a tile is summed in pieces. */
+    int cell;               /* The outputs that the check takes together. */
     int main_step, main_tiles;
 } convi_repair_axis;
 

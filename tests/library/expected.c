@@ -120,14 +120,13 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     /* The roundings of a sum in f32 add up like a random walk; this is 6 deviations or more. */
     const double taps = (double)problem_taps(p), relative = (8 + 2 * sqrt(taps)) * 0x1p-24;
     const double rounding = relative * e->magnitude[at] +
-                            (p->pools ? 0 : taps * 0x1p-24 * e->window[at].addend) +
                             (is_transform(algorithm) ? L2_BOUND * e->largest_magnitude : 0);
     if (p->pools)
         return rounding;
     const reference_window *window = &e->window[at];
     const double underflow = window->peak > 0 && e->magnitude[at] > 0 ? taps * FLT_MIN : 0;
-    return fmin(rounding, documented_bound(p->output.view.type, window) +
-                              (taps + 2) * 0x1p-24 * window->addend) +
+    return fmin(rounding,
+                documented_bound(p->output.view.type, window) + 0x1p-23 * window->addend) +
            underflow;
 }
 
