@@ -145,6 +145,15 @@ typedef struct row_sums {
     reference_window *windows;
 } row_sums;
 
+/* Every weight counts for every window, also one that meets no sample. */
+static void add_weight(double factor, int64_t count, row_sums to)
+{
+    for (int64_t i = 0; to.windows && i < count; i++) {
+        to.windows[i].gain += fabs(factor);
+        to.windows[i].has_negative |= factor < 0;
+    }
+}
+
 static void accumulate(double factor, const double *line, int64_t stride, int64_t first,
                        int64_t count, row_sums to)
 {
@@ -153,9 +162,8 @@ static void accumulate(double factor, const double *line, int64_t stride, int64_
         const double sample = line[i * stride];
         if (fabs(sample) > window->peak && isfinite(sample))
             window->peak = fabs(sample);
-        window->gain += fabs(factor);
         window->products += fabs(factor * sample);
-        window->has_negative |= (sample < 0) | (factor < 0);
+        window->has_negative |= sample < 0;
     }
     for (int64_t i = 0; !to.windows && i < count; i++) {
         const double term = factor * line[i * stride];
@@ -188,6 +196,7 @@ static void add_products(const conv_desc *desc, const conv_tensor *input, int64_
                 const double factor =
                     desc->flip ? weight(desc, k, c, down.taps - 1 - ky, across.taps - 1 - kx)
                                : weight(desc, k, c, ky, kx);
+                add_weight(factor, count, to);
                 accumulate(factor, line + kx * across.dilation, across.stride, 0, count, to);
             }
         }
@@ -211,6 +220,7 @@ static void add_transposed(const conv_desc *desc, const conv_tensor *input, int6
         const double factor =
             desc->flip ? weight(desc, c, k % filters, down.taps - 1 - ky, across.taps - 1 - kx)
                        : weight(desc, c, k % filters, ky, kx);
+        add_weight(factor, count, to);
         for (int64_t row = 0; row < down.size; row++) {
             if (row * down.stride + ky * down.dilation - down.before != y)
                 continue;

@@ -23,19 +23,21 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
     op->streams = op->stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
 
     const double images = (double)p->in.n;
-    const convi_fft_job job = {.y = {p->out.h, convi_window_span(&p->y), p->y.stride, 1},
-                               .x = {p->out.w, convi_window_span(&p->x), p->x.stride,
-                                     op->streams ? CONVI_CACHE_LINE / (ptrdiff_t)sizeof(float) : 1},
-                               .forwards = images * (double)p->in.c,
-                               .inverses = images * (double)p->out.c,
-                               .products = images * (double)p->out.c * (double)op->channels,
-                               .spectra = (double)convi_distinct_filters(p) * (double)op->channels,
-                               .planes = (double)(op->bundle + op->channels),
-                               .busy_planes = (double)(op->bundle + op->channels),
-                               /* In floats: spectra and a work plane in f64, and the codes. */
-                               .spare_planes =
-                                   (double)(op->planes - op->bundle + op->channels) + 2.5,
-                               .workspace_limit = p->workspace_limit};
+    const convi_fft_job job = {
+        .y = {p->out.h, convi_window_span(&p->y), p->y.stride, 1},
+        .x = {p->out.w, convi_window_span(&p->x), p->x.stride,
+              op->streams ? CONVI_CACHE_LINE / (ptrdiff_t)sizeof(float) : 1},
+        .forwards = images * (double)p->in.c,
+        .inverses = images * (double)p->out.c,
+        .products = images * (double)p->out.c * (double)op->channels,
+        .spectra = (double)convi_distinct_filters(p) * (double)op->channels,
+        .busy_planes = (double)(op->bundle + op->channels),
+        .planes = (double)(op->bundle + op->channels),
+        /* For bands: more outputs, spectra and a work plane in f64, and the codes. */
+        .spare_planes = (double)(op->planes - op->bundle + op->channels) + 2.5,
+        .spare_spectra = (p->in.type == CONV_F32 ? 4 : 2) * (double)convi_distinct_filters(p) *
+                         (double)op->channels,
+        .workspace_limit = p->workspace_limit};
     op->tiling = convi_fft_tiling(ctx->kernels, &job);
 }
 

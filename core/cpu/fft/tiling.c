@@ -8,6 +8,7 @@ enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 /* In bytes. A job goes past the first two only where that saves much time. */
 static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6;
 static const double MOST_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
+static const double COMPACT_GAIN = 1.13; /* The time that staying compact is worth. */
 
 typedef struct tile_side {
     ptrdiff_t samples, outputs, tiles;
@@ -76,6 +77,13 @@ static double worker_bytes(const convi_kernels *kernels, double planes, const co
            8 * CONVI_ALIGNMENT;
 }
 
+/* Whether all that a plan for two threads reserves is under 8 MB for each. */
+static bool is_compact(const convi_fft_job *job, double plane_bytes, double reserved)
+{
+    return job->spare_planes == 0 ||
+           2 * reserved + (job->spectra + job->spare_spectra + 1.1) * plane_bytes < 16e6;
+}
+
 convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job *job)
 {
     const ptrdiff_t unit = convi_max(kernels->lanes, 4);
@@ -102,7 +110,8 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
         const double excess = fmax(1, reserved / fmax((double)job->workspace_limit, 1));
         /* Past a budget, twice the memory has to save a fifth of the time. */
         const double greed = fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
-        const double price = tiling.seconds * cbrt(fmax(1, greed));
+        const double price = tiling.seconds * cbrt(fmax(1, greed)) *
+                             (is_compact(job, plane, reserved) ? 1 : COMPACT_GAIN);
         if (excess < least_excess || (excess == least_excess && price < least_price)) {
             least_excess = excess;
             least_price = price;

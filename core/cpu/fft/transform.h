@@ -16,7 +16,7 @@ typedef struct convi_fft_job {
     double forwards, inverses, products; /* At each place of a tile. */
     double spectra;                      /* Of kernels, which are prepared once. */
     double planes, busy_planes;          /* That a worker has, and that it uses all the time. */
-    double spare_planes; /* That a worker has besides, and leaves untouched on most data. */
+    double spare_planes, spare_spectra;  /* More of each, which most data leaves untouched. */
     size_t workspace_limit;
 } convi_fft_job;
 

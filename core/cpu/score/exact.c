@@ -76,7 +76,9 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
     /* match/ccorr.c finds the peaks of a map with a pattern that leaves it as it is. */
     if (p->method == CONV_CCORR && p->frame.c * pattern->h * pattern->w == 1 &&
         *pattern->values == 1) {
-        memcpy(to, t->samples + y * t->area.pitch + x, count * sizeof *to);
+        const float *samples = t->samples + y * t->area.pitch + x;
+        for (ptrdiff_t i = 0; i < count; i++)
+            to[i] = samples[i] + 0 * samples[i]; /* An infinity becomes NaN, and so no peak. */
         return;
     }
     for (ptrdiff_t done = 0; done < count; done += RUN) {
