@@ -52,7 +52,7 @@ void convi_thread_join(convi_thread thread);
 void convi_thread_inherit_affinity(convi_thread thread);
 
 /* A futex, on an atomic_int. A sleep may also end for no reason. A wake reaches all sleepers. */
-void convi_system_sleep_while(void *word, int value);
+void convi_system_sleep_while(void *word, int value, int max_seconds);
 void convi_system_wake(void *word);
 
 /* A monotonic clock. */

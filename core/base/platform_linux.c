@@ -238,9 +238,10 @@ void convi_thread_inherit_affinity(convi_thread thread)
         pthread_setaffinity_np((pthread_t)thread, sizeof allowed, &allowed);
 }
 
-void convi_system_sleep_while(void *word, int value)
+void convi_system_sleep_while(void *word, int value, int max_seconds)
 {
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+    const long timeout[2] = {max_seconds, 0}; /* The kernel's timespec, whatever time_t is. */
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout, NULL, 0);
 }
 
 void convi_system_wake(void *word)

@@ -1,7 +1,8 @@
 /*
  * A fork-join thread pool without locks. A caller reserves idle workers, offers each of them its
  * job, and runs tasks itself. It then withdraws the offers that were not accepted, so it waits only
- * for tasks that have started. Workers start on demand, and end when the library is unloaded.
+ * for tasks that have started. Workers start on demand, and end when they have long been idle
+ * or the library is unloaded.
  */
 #include "runtime/thread_pool.h"
 
@@ -23,13 +24,22 @@ enum { SPIN_NANOSECONDS = 90000 };
 /* A worker whose last two waits were this long does not spin, since its jobs come one by one. */
 enum { LONG_WAIT_NANOSECONDS = 1000000 };
 
+/*
+ * A worker ends after this long without a job, or it would keep a process alive after the last of
+ * the program's threads has called pthread_exit().
+ */
+enum { IDLE_SECONDS = 2 };
+
 /* After the system has refused a thread, no other is requested until this period ends. */
 enum { RETRY_NANOSECONDS = 100000000 };
 
 enum { MAX_WORKERS = CONV_MAX_THREADS - 1, CACHE_LINE = 64 };
 
-/* A worker changes OFFERED to RUNNING, and that to FINISHED. Callers make all other changes. */
-enum { ABSENT, IDLE, RESERVED, OFFERED, RUNNING, FINISHED, STOPPING };
+/*
+ * A worker changes OFFERED to RUNNING, that to FINISHED, and IDLE to ENDED. Callers make all other
+ * changes. An ENDED worker's thread has yet to be joined.
+ */
+enum { ABSENT, IDLE, RESERVED, OFFERED, RUNNING, FINISHED, STOPPING, ENDED };
 
 typedef struct job {
     void (*task)(void *argument, int index);
@@ -90,7 +100,7 @@ static int await_state(worker *w, unsigned wanted, int64_t spin_until)
     for (int spins = 0; !(wanted >> state & 1); spins++) {
         if (spins % SPINS_PER_CLOCK_READ == 0 && convi_system_nanoseconds() >= spin_until) {
             atomic_fetch_add(&w->sleepers, 1);
-            convi_system_sleep_while(&w->state, state);
+            convi_system_sleep_while(&w->state, state, IDLE_SECONDS);
             atomic_fetch_sub(&w->sleepers, 1);
             return atomic_load(&w->state);
         }
@@ -120,10 +130,11 @@ static void *worker_main(void *argument)
         const int64_t start = convi_system_nanoseconds();
         const int state = await_state(self, 1U << OFFERED | 1U << STOPPING,
                                       start + (long_waits < 2 ? SPIN_NANOSECONDS : 0));
-        if (state == STOPPING)
+        const int64_t waited = convi_system_nanoseconds() - start;
+        if (state == STOPPING ||
+            (waited >= IDLE_SECONDS * INT64_C(1000000000) && change_state(self, IDLE, ENDED)))
             return NULL;
-        const bool was_long = convi_system_nanoseconds() - start >= LONG_WAIT_NANOSECONDS;
-        long_waits = was_long ? (int)convi_min(long_waits + 1, 2) : 0;
+        long_waits = waited >= LONG_WAIT_NANOSECONDS ? (int)convi_min(long_waits + 1, 2) : 0;
         if (change_state(self, OFFERED, RUNNING)) {
             run_tasks(self->job, self->first_task);
             signal_state(self, FINISHED);
@@ -166,7 +177,9 @@ static void add_new_workers(team *t, int limit)
     if (atomic_load(&refused_period) == period || atomic_load(&is_closed))
         return;
     for (worker *w = workers; w < workers + limit && !is_complete(t); w++) {
-        if (!change_state(w, ABSENT, RESERVED))
+        if (change_state(w, ENDED, RESERVED))
+            convi_thread_join(w->thread);
+        else if (!change_state(w, ABSENT, RESERVED))
             continue;
         if (!convi_thread_start(&w->thread, worker_main, w)) {
             atomic_store(&refused_period, period);
@@ -214,7 +227,7 @@ __attribute__((destructor)) static void close_pool(void)
     const int count = atomic_load(&machine_cpus) > 0 ? MAX_WORKERS : 0;
     atomic_store(&is_closed, true);
     for (worker *w = workers; w < workers + count; w++) {
-        if (!change_state(w, IDLE, RESERVED))
+        if (!change_state(w, IDLE, RESERVED) && !change_state(w, ENDED, RESERVED))
             continue;
         signal_state(w, STOPPING);
         convi_thread_join(w->thread);

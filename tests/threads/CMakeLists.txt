@@ -10,7 +10,7 @@ target_link_libraries(conv-test-plugin PRIVATE conv::conv)
 function(conv_add_host name)
   add_executable(conv-test-${name} host.c)
   conv_target_defaults(conv-test-${name})
-  target_link_libraries(conv-test-${name} PRIVATE ${CMAKE_DL_LIBS} ${ARGN})
+  target_link_libraries(conv-test-${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${ARGN})
   add_dependencies(conv-test-${name} conv-test-plugin)
 endfunction()
 
@@ -24,6 +24,11 @@ endfunction()
 
 conv_add_host(host)
 conv_add_host_test(unload.pool host unload)
+# ThreadSanitizer and qemu each have a thread that never ends, and LeakSanitizer reports glibc.
+if(NOT CMAKE_C_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
+  conv_add_host_test(pthread-exit host leave)
+  set_property(TEST pthread-exit PROPERTY TIMEOUT 120) # The workers block the host's alarm.
+endif()
 if(CONV_HAS_OPENMP)
   conv_add_host_test(unload.named host unload CONV_BACKEND=set:openmp)
   conv_add_host_test(unload.bound host unload OMP_PROC_BIND=set:true)

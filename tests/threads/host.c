@@ -1,5 +1,5 @@
 /*
- * `PROGRAM unload|fork PLUGIN` is a program that knows conv only through plugin.c. Built with
+ * `PROGRAM unload|fork|leave PLUGIN` is a program that knows conv only through plugin.c. Built with
  * OpenMP, it has threads of its own.
  */
 #define _POSIX_C_SOURCE 200809L
@@ -7,6 +7,7 @@
 #include "thread_count.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -88,6 +89,13 @@ int main(int argc, char **argv)
 {
     require(argc == 3, "give a scenario and a plugin");
     alarm(2 * HANG_SECONDS);
-    (strcmp(argv[1], "fork") == 0 ? fork_at_each_stage : unload_repeatedly)(argv[2]);
+    if (strcmp(argv[1], "unload") == 0) {
+        unload_repeatedly(argv[2]);
+    } else if (strcmp(argv[1], "fork") == 0) {
+        fork_at_each_stage(argv[2]);
+    } else {
+        call(load(argv[2]));
+        pthread_exit(NULL); /* The process ends with its last thread. */
+    }
     return 0;
 }

@@ -186,24 +186,28 @@ TEST(executor_workers_run_on_their_callers_cpus)
     CHECK(CPU_EQUAL(&o.cpus, &allowed));
 }
 
-static bool is_asleep(long thread_id)
+static bool is_in_state(long thread_id, char state)
 {
     char text[256];
     snprintf(text, sizeof text, "/proc/self/task/%ld/stat", thread_id);
     FILE *file = fopen(text, "r");
-    REQUIRE(file && fgets(text, sizeof text, file));
-    fclose(file);
-    return strstr(text, ") S ") != NULL;
+    const char *name_end = file && fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+    if (file)
+        fclose(file);
+    return (name_end ? name_end[2] : 'X') == state;
 }
 
-TEST(executor_workers_sleep_when_idle_and_serve_later_contexts)
+/* Linux's states are S for a thread that sleeps, and X for one that has ended. */
+TEST(executor_workers_sleep_when_idle_then_end_and_are_replaced)
 {
     observation first, second;
     observe_worker("cpu", &first);
-    for (int polls = 0; !is_asleep(first.thread_id);)
+    for (int polls = 0; !is_in_state(first.thread_id, 'S');)
+        poll_again(&polls);
+    for (int polls = 0; !is_in_state(first.thread_id, 'X');)
         poll_again(&polls);
     observe_worker("cpu", &second);
-    CHECK_EQUAL(second.thread_id, first.thread_id);
+    CHECK(second.thread_id != 0 && second.thread_id != first.thread_id);
 }
 
 static atomic_int held, released;
