@@ -40,10 +40,10 @@ struct direct_arguments {
     axis_cut x;
     divisor group_units;
     int group_channels, group_filters;
-    int unit_vectors;     /* 0 if all units have the same weights. */
-    int second_tile;      /* Its offset in shared memory; 0 if there is only one. */
-    int first_wave;       /* The blocks that prefetch while the kernel before this one ends. */
-    float scale, inverse; /* Of the weights. */
+    int unit_vectors; /* 0 if all units have the same weights. */
+    int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
+    int first_wave;   /* The blocks that prefetch while the kernel before this one ends. */
+    unscaling unscale;
 };
 
 void bind(direct_arguments &arguments, const convi_operands &operands)
@@ -144,7 +144,7 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
     const float bias[MOST_FILTERS] = {vector.x, vector.y, vector.z};
 #pragma unroll
     for (int filter = 0; filter < FILTERS; filter++)
-        unscale_and_add(sums[filter], job.scale, job.inverse, bias[filter]);
+        job.unscale.finish(sums[filter], bias[filter]);
 
     if (threadIdx.x >= outputs.columns)
         return;
@@ -326,16 +326,21 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const int second_tile = overlap ? tile_floats : 0;
     const float scale = convi_filter_scale(problem);
     const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
-    const launch<direct_arguments> plan = {
-        shape.tall ? pick_kernel<true, near_weights>(shape)
-                   : pick_kernel<false, near_weights>(shape),
-        pick_kernel<false, far_weights>(shape),
-        {tiles, shape.x, make_divisor(shape.group_units), int(shape.channels), int(shape.filters),
-         stored_units > 1 ? int(unit_vectors) : 0, second_tile,
-         has_plain_rows(tiles.in) ? shape.wave(ctx) : 0, scale, 1 / scale},
-        shape.blocks(),
-        WIDTH,
-        second_tile + tile_floats};
+    const launch<direct_arguments> plan = {shape.tall ? pick_kernel<true, near_weights>(shape)
+                                                      : pick_kernel<false, near_weights>(shape),
+                                           pick_kernel<false, far_weights>(shape),
+                                           {tiles,
+                                            shape.x,
+                                            make_divisor(shape.group_units),
+                                            int(shape.channels),
+                                            int(shape.filters),
+                                            stored_units > 1 ? int(unit_vectors) : 0,
+                                            second_tile,
+                                            has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
+                                            {1 / scale, convi_never_overflows(problem)}},
+                                           shape.blocks(),
+                                           WIDTH,
+                                           second_tile + tile_floats};
     const auto pack = [&](float *packed) {
         for (ptrdiff_t unit = 0; unit < stored_units; unit++)
             pack_unit(shape, unit, scale, packed + unit * unit_vectors * VECTOR);

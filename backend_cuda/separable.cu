@@ -26,7 +26,7 @@ struct separable_arguments {
     int pitch, sweep;
     int row_taps, row_pad;
     int biases, bias_step; /* In floats. */
-    float scale, inverse;  /* Of the column times the row. */
+    unscaling unscale;
 };
 
 void bind(separable_arguments &arguments, const convi_operands &operands)
@@ -77,7 +77,7 @@ __device__ __forceinline__ void filter_rows(float *turned, const separable_argum
         totals_for<COMPENSATES, SIDE> totals;
         slide(sums, totals, {first, step, 0, job.row_taps, 1, 0}, weights);
         totals.add_to(sums[0]);
-        unscale_and_add(sums[0], job.scale, job.inverse, bias);
+        job.unscale.finish(sums[0], bias);
     }
     __syncthreads();
     if (has_run) {
@@ -229,10 +229,16 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
     const launch<separable_arguments> plan = {
         is_plain ? separable_kernel<false, near_weights> : separable_kernel<true, near_weights>,
         is_plain ? separable_kernel<false, far_weights> : separable_kernel<true, far_weights>,
-        {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width), make_divisor(lanes),
-         make_divisor(problem.x.dilation), shape.pitch, shape.threads / lanes, row_taps,
-         int(problem.x.pad), biases, bias_count > 1, row_scale * column_scale,
-         1 / (row_scale * column_scale)},
+        {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width),
+         make_divisor(lanes),
+         make_divisor(problem.x.dilation),
+         shape.pitch,
+         shape.threads / lanes,
+         row_taps,
+         int(problem.x.pad),
+         biases,
+         bias_count > 1,
+         {1 / (row_scale * column_scale), convi_never_overflows(&given)}},
         shape.blocks,
         shape.threads,
         int(convi_max((SIDE + shape.y.piece_taps - 1) * shape.pitch + WARP,

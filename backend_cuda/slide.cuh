@@ -9,7 +9,6 @@
 #include "plan/accuracy.h"
 #include "tile.cuh"
 
-#include <cfloat>
 #include <type_traits>
 
 namespace convi
@@ -130,29 +129,26 @@ __device__ __forceinline__ void slide(float (&sums)[FILTERS][LENGTH], Totals &to
     } while (rest.taps > 0);
 }
 
-/*
- * Finishes sums whose weights were multiplied by `scale`, against overflow. One that only its
- * rounding takes past the largest float becomes that float.
- */
-template <int LENGTH>
-__device__ __forceinline__ void unscale_and_add(float (&sums)[LENGTH], float scale, float inverse,
-                                                float bias)
-{
-    const float limit = FLT_MAX * scale;
-    float largest = 0;
+/* Undoes the scale that keeps a filter's sums from overflowing. */
+struct unscaling {
+    float factor;
+    bool saturates; /* As convi_never_overflows(). */
+
+    /* The product is exact. Where it overflows, rounding toward zero gives the largest float. */
+    template <int LENGTH>
+    __device__ __forceinline__ void finish(float (&sums)[LENGTH], float bias) const
+    {
+        if (saturates) {
 #pragma unroll
-    for (const float sum : sums)
-        largest = fmaxf(largest, fabsf(sum));
-    if (largest > limit) {
+            for (float &sum : sums)
+                sum = __fmul_rz(sum, factor);
+        } else {
 #pragma unroll
-        for (float &sum : sums)
-            if (fabsf(sum) < limit * CONVI_SATURATION)
-                sum = fminf(fmaxf(sum, -limit), limit);
+            for (float &sum : sums)
+                sum = fmaf(sum, factor, bias);
+        }
     }
-#pragma unroll
-    for (float &sum : sums)
-        sum = fmaf(sum, inverse, bias);
-}
+};
 
 /* Instructions per thread for one line, where a load from shared memory counts twice. */
 inline double slide_cost(double taps, int filters, int length)

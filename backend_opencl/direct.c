@@ -117,6 +117,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
                       (int)s.filters,
                       stored > 1 ? (int)unit_floats(&s) : 0};
     job.views.scale = convi_filter_scale(problem);
+    job.family.forms.saturates = convi_never_overflows(problem);
     const convi_cl_recipe recipe = {
         {convi_cl_source_direct,
          s.group,

@@ -113,8 +113,10 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const bool is_short = s.is_specialised && p->operation != CONVI_POOLING &&
                           s.family.y.pieces * s.family.x.pieces * s.family.x.phases == 1 &&
                           convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
-    if (p->operation != CONVI_POOLING)
+    if (p->operation != CONVI_POOLING) {
         job.views.scale = convi_filter_scale(p);
+        job.family.forms.saturates = convi_never_overflows(p);
+    }
     if (is_short)
         pack_weights(p, job.weights);
     const convi_cl_recipe recipe = {

@@ -188,6 +188,7 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
 
     const Quad *bias = reinterpret_cast<const Quad *>(packed.floats) + quad;
     const Quad *weights = bias + job.quads.value;
+    const Quad own_bias = __ldg(bias);
     Quad sums[ROWS] = {};
     const position top = {image,
                           MIXING == DEPTHWISE || MIXING == LONE ? filter : group * job.channels,
@@ -199,14 +200,14 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
                                                weights, top, read, sums);
 #pragma unroll
         for (float &sum : sums)
-            sum += __ldg(bias);
+            sum += own_bias;
         store_column(job.finish, first, job.finish.out.h - y, sums);
     } else {
         const int lanes = job.filters - filter;
         add_quads<MIXING, TAPS, STRIDE>(job, weights, top, lanes, sums);
 #pragma unroll
         for (float4 &sum : sums)
-            add(sum, __ldg(bias));
+            add(sum, own_bias);
         const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
         store_quads(job.finish, first, {0, 0, 1, 0}, row_lanes, sums);
     }

@@ -32,6 +32,12 @@ struct average {
     {
         return sum / count;
     }
+    /* For many sums of one count. Its inverse in two positive parts gives the quotient too. */
+    __device__ static auto finisher(float count)
+    {
+        const float high = (1 - 0x1p-22f) / count, low = fmaf(-high, count, 1) / count;
+        return [=](float sum) { return fmaf(sum, high, sum * low); };
+    }
 };
 
 struct maximum {
@@ -53,6 +59,10 @@ struct maximum {
     __device__ static float finish(float largest, float)
     {
         return largest;
+    }
+    __device__ static auto finisher(float)
+    {
+        return [](float largest) { return largest; };
     }
 };
 
@@ -90,6 +100,13 @@ __device__ __forceinline__ float counted_from(const convi_pool_axis &a, int firs
 {
     return float(min(first + int(a.axis.taps), int(a.counted_end)) -
                  max(first, int(a.counted_begin)));
+}
+
+/* Whether `count` adjacent windows, of which the first starts at `first`, count all their taps. */
+__device__ __forceinline__ bool count_all_taps(const convi_pool_axis &a, int first, int count)
+{
+    return first >= int(a.counted_begin) &&
+           first + count - 1 + int(a.axis.taps) <= int(a.counted_end);
 }
 
 /* Gives each thread some channels of some rows of outputs, in the order of the output's memory. */

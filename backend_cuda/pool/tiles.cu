@@ -110,6 +110,12 @@ __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant
     if (thread >= job.width || at.x >= job.out.w)
         return;
     const float columns = counted_from(job.x, left) * job.scale;
+    if (count_all_taps(job.y, top, SIDE)) {
+        const auto finish = Kind::finisher(columns * float(job.y.axis.taps));
+        for_rows<SIDE>(job.out, at, job.out.h - at.y,
+                       [&](int row, auto *to) { store_sample(to, finish(tile[row][thread])); });
+        return;
+    }
     for_rows<SIDE>(job.out, at, job.out.h - at.y, [&](int row, auto *to) {
         store_sample(to, Kind::finish(tile[row][thread], columns * counted_from(job.y, top + row)));
     });

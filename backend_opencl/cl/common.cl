@@ -131,21 +131,23 @@ INLINE float quotient(float a, float b)
     return isfinite(better) ? better : guess;
 }
 
-/*
- * Divides by a power of two. A value that only its rounding takes past the largest float becomes
- * that float; the factor is CONVI_SATURATION.
- */
-INLINE float unscaled(float value, float scale)
+/* Of a power of two, exactly: it negates the exponent. */
+INLINE float inverse_of(float scale)
 {
-    const float inverse = as_float(2 * as_int(1.0f) - as_int(scale)); /* Negates the exponent. */
-    const float limit = FLT_MAX * scale;
-    return inverse * (fabs(value) < limit * 1.00005f ? clamp(value, -limit, limit) : value);
+    return as_float(2 * as_int(1.0f) - as_int(scale));
+}
+
+/* Takes a finite value that only rounding has made too large back to the largest that can be
+ * unscaled. */
+INLINE float saturated(float value, float scale)
+{
+    return isfinite(value) ? clamp(value, -FLT_MAX * scale, FLT_MAX * scale) : value;
 }
 
 /* Of `count` samples, whose sum was made after multiplying them by `scale`. */
 INLINE float mean_of(float sum, float count, float scale)
 {
-    return unscaled(quotient(sum, count), scale);
+    return saturated(quotient(sum, count), scale) * inverse_of(scale);
 }
 
 /*

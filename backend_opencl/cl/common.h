@@ -54,8 +54,9 @@ typedef struct forms {
     sampling in, out, residual;
     int combination, has_residual, clamps;
     int border;
-    int is_far; /* Whether a window reaches out by an image's size or more. */
-    int pixel;  /* The columns that a border moves as one. */
+    int is_far;    /* Whether a window reaches out by an image's size or more. */
+    int pixel;     /* The columns that a border moves as one. */
+    int saturates; /* Of a tiled filter, as convi_never_overflows(). */
 } forms;
 
 /* Likewise their jobs. */

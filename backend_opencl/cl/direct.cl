@@ -146,9 +146,8 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
     }
 
     UNROLL
-    for (int i = 0; i < FILTERS * ROWS; i++)
-        sums[i / ROWS][i % ROWS] =
-            unscaled(sums[SUMS - FILTERS + i / ROWS][i % ROWS], v.scale) + weights[i / ROWS];
+    for (int k = 0; k < FILTERS; k++)
+        finish_sums(&f.forms, &v, sums[SUMS - FILTERS + k], weights[k]);
     UNROLL
     for (int k = 0; k < FILTERS; k++) {
         const int filter = unit * FILTERS + k;
@@ -156,6 +155,6 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
             put_column(&f, &v,
                        sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
                                group * job.filters + filter, top, left + ITEM),
-                       top, sums[k]);
+                       top, sums[SUMS - FILTERS + k]);
     }
 }

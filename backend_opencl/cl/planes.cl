@@ -142,6 +142,15 @@ INLINE int band_top(const axis_cut *cut, int band)
     return band / cut->spacing * cut->spacing * ROWS + band % cut->spacing;
 }
 
+/* Undoes the scale of a filter's weights, which only f32 samples have, and adds its bias. */
+INLINE void finish_sums(const forms *f, const views *v, float *sums, float bias)
+{
+    const float factor = f->in.type == F32 ? inverse_of(v->scale) : 1;
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+        sums[i] = (f->saturates ? saturated(sums[i], v->scale) : sums[i]) * factor + bias;
+}
+
 /* Moves a window of registers on by a sample. In an unrolled loop this costs nothing. */
 INLINE void advance(float *window, float next)
 {

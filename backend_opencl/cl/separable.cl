@@ -114,18 +114,21 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
 {
     const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
                                      v->counted_left, v->counted_right);
+    /* The inverse of a whole window's count, in two positive parts, gives the quotient too. */
+    const float count = across * f->y.taps * v->scale;
+    const float high = (1 - 0x1p-20f) / count, low = fma(-high, count, 1) / count;
     UNROLL_FIXED
     for (int i = 0; i < ROWS; i++) {
         const int y = top + i * f->y.spacing;
         float value = results[i * f->pitch];
 
-        if (f->forms.combination == AVERAGE)
-            value = mean_of(
-                value,
-                across * (is_whole ? f->y.taps
-                                   : taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
-                                                 v->counted_top, v->counted_bottom)),
-                v->scale);
+        if (f->forms.combination == AVERAGE && is_whole && TOTALS == ROWS)
+            value = fma(value, high, value * low);
+        else if (f->forms.combination == AVERAGE)
+            value = mean_of(value,
+                            across * taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
+                                                 v->counted_top, v->counted_bottom),
+                            v->scale);
         if (is_whole || y < v->out.h)
             put(&f->forms, v, to, i * f->y.spacing, value);
     }
@@ -156,8 +159,6 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     const int first = band_top(&f.x, ITEM / ROWS);
     float totals[TOTALS];
     start_totals(f.forms.combination, totals);
-    const float bias =
-        f.forms.combination == WEIGH ? AT(const float, weights)[f.y.taps + f.x.taps + c] : 0;
     for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
                       left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights,
@@ -170,10 +171,13 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
+        totals[i] = total_of(totals, i);
+    if (f.forms.combination == WEIGH)
+        finish_sums(&f.forms, &v, totals, AT(const float, weights)[f.y.taps + f.x.taps + c]);
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
         if (first < f.width)
-            own_row[first + i * f.x.spacing] = f.forms.combination == WEIGH
-                                                   ? unscaled(total_of(totals, i), v.scale) + bias
-                                                   : total_of(totals, i);
+            own_row[first + i * f.x.spacing] = totals[i];
     SYNC();
 
     const int x = left + ITEM;

@@ -51,25 +51,29 @@ static convi_sum_measures measure_filter(const float *weights, ptrdiff_t count)
     return (convi_sum_measures){gain, gain > 0 ? mean / gain : 0};
 }
 
-void convi_measure_sums(convi_problem *p)
+static convi_sum_measures measure_filters(const convi_problem *p)
 {
-    p->sums = (convi_sum_measures){.gain = INFINITY, .mean_partial_sum = 1};
-    if (p->operation != CONVI_CONVOLUTION || convi_plain_sum_suffices(p))
-        return;
     if (!p->weights) {
         const convi_sum_measures y = measure_filter(p->column, p->y.taps);
         const convi_sum_measures x = measure_filter(p->row, p->x.taps);
-        p->sums =
-            (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
-        return;
+        return (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
     }
-    p->sums = (convi_sum_measures){0, 0};
+    convi_sum_measures all = {0, 0};
     for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++) {
         const convi_sum_measures filter =
             measure_filter(p->weights + k * p->filter_step, (ptrdiff_t)convi_filter_taps(p));
-        p->sums.gain = fmax(p->sums.gain, filter.gain);
-        p->sums.mean_partial_sum = fmax(p->sums.mean_partial_sum, filter.mean_partial_sum);
+        all.gain = fmax(all.gain, filter.gain);
+        all.mean_partial_sum = fmax(all.mean_partial_sum, filter.mean_partial_sum);
     }
+    return all;
+}
+
+/* Short sums suffice whatever their weights are, which spares most layers a pass over those. */
+void convi_measure_sums(convi_problem *p)
+{
+    p->sums = (convi_sum_measures){.gain = INFINITY, .mean_partial_sum = 1};
+    if (p->operation == CONVI_CONVOLUTION && !convi_plain_sum_suffices(p))
+        p->sums = measure_filters(p);
 }
 
 /* Whether a pooling of so many samples is exact. If not, it drifts by a third of their number. */
@@ -101,24 +105,28 @@ bool convi_separable_sums_suffice(const convi_problem *p)
     return p->pooling.maximum || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
 }
 
-float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
+static float scale_for(const convi_problem *p, double gain)
 {
     enum { MAX_EXPONENT = 24 }; /* Scaled weights and their inverses stay far from the limits. */
-    if (p->in.type != CONV_F32)
-        return 1;
     int exponent;
-    frexp(measure_filter(weights, count).gain * 1.01, &exponent);
-    return ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT));
+    frexp(gain * 1.01, &exponent);
+    return p->in.type == CONV_F32 ? ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT)) : 1;
+}
+
+float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
+{
+    return scale_for(p, measure_filter(weights, count).gain);
 }
 
 float convi_filter_scale(const convi_problem *p)
 {
-    if (!p->weights)
-        return convi_overflow_scale(p, p->column, p->y.taps) *
-               convi_overflow_scale(p, p->row, p->x.taps);
-    float scale = 1;
-    for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++)
-        scale = fminf(scale, convi_overflow_scale(p, p->weights + k * p->filter_step,
-                                                  (ptrdiff_t)convi_filter_taps(p)));
-    return scale;
+    return p->weights ? scale_for(p, measure_filters(p).gain)
+                      : convi_overflow_scale(p, p->column, p->y.taps) *
+                            convi_overflow_scale(p, p->row, p->x.taps);
+}
+
+bool convi_never_overflows(const convi_problem *p)
+{
+    return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
+           measure_filter(p->bias, p->out.c).gain == 0;
 }

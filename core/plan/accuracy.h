@@ -42,6 +42,12 @@ float convi_overflow_scale(const convi_problem *problem, const float *weights, p
 /* The same for all the problem's filters. */
 float convi_filter_scale(const convi_problem *problem);
 
+/*
+ * Whether no output can be larger than the largest sample, but for rounding: the samples are f32, S
+ * is at most CONVI_SATURATION, and there is no bias. Finite samples then give finite outputs.
+ */
+bool convi_never_overflows(const convi_problem *problem);
+
 #ifdef __cplusplus
 }
 #endif

@@ -154,7 +154,7 @@ TEST(pool_means_of_the_largest_floats_do_not_overflow)
         const int64_t side = sides[i / 4];
         const problem_shape shape = {.kernel_height = side,
                                      .kernel_width = side,
-                                     .height = 3,
+                                     .height = i % 2 ? 3 : 36,
                                      .width = 40,
                                      .channels = i % 2 ? 17 : 1,
                                      .in_layout = LAYOUT_INTERLEAVED};
