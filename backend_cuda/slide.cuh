@@ -142,11 +142,10 @@ struct unscaling {
 #pragma unroll
             for (float &sum : sums)
                 sum = __fmul_rz(sum, factor);
-        } else {
-#pragma unroll
-            for (float &sum : sums)
-                sum = fmaf(sum, factor, bias);
         }
+#pragma unroll
+        for (float &sum : sums)
+            sum = fmaf(sum, saturates ? 1 : factor, bias);
     }
 };
 

@@ -122,8 +122,6 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
         lines[i][1] = Kind::both(middle, taps[3]);
     }
 
-    const bool is_whole = count_all_taps(job.y, top, ROWS) && count_all_taps(job.x, left, 2);
-    const auto finish_whole = Kind::finisher(9 * job.scale);
     const bool has_second = at.x + 1 < job.out.w;
     float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
 #pragma unroll
@@ -131,13 +129,10 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
         if (at.y + row >= job.out.h)
             return;
         float pair[2];
-        for (int j = 0; j < 2; j++) {
-            const float all =
-                Kind::both(Kind::both(lines[row][j], lines[row + 1][j]), lines[row + 2][j]);
-            pair[j] = is_whole ? finish_whole(all)
-                               : Kind::finish(all, counted_from(job.x, left + j) * job.scale *
-                                                       counted_from(job.y, top + row));
-        }
+        for (int j = 0; j < 2; j++)
+            pair[j] = Kind::finish(
+                Kind::both(Kind::both(lines[row][j], lines[row + 1][j]), lines[row + 2][j]),
+                counted_from(job.x, left + j) * job.scale * counted_from(job.y, top + row));
         if (has_second && uintptr_t(out) % sizeof(float2) == 0) {
             __stwb(reinterpret_cast<float2 *>(out), make_float2(pair[0], pair[1]));
         } else {
