@@ -17,6 +17,7 @@ constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
 constexpr int PITCH = tile_pitch(WIDTH + HALO);
 constexpr int MOST_ROW_TAPS = 3 * BAND;
 constexpr int MOST_FILTERS = 3;
+static_assert(MOST_FILTERS < VECTOR, "a unit's biases are followed by a zero");
 /* Of one sum. In plain f32, this many random terms err by about 5e-6. */
 constexpr ptrdiff_t MOST_TERMS = 1 << 17;
 
@@ -136,7 +137,12 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
         return;
     const int biases = outputs.corner.c * job.unit_vectors;
 
-    float sums[FILTERS][HEIGHT] = {};
+    /* The lane after the biases holds 0. From a literal 0, nvcc 13 spills ten registers. */
+    const float zero = weights.vector(biases).w;
+    float sums[FILTERS][HEIGHT];
+#pragma unroll
+    for (int i = 0; i < FILTERS * HEIGHT; i++)
+        sums[i / HEIGHT][i % HEIGHT] = zero;
     totals_for<COMPENSATES, HEIGHT> totals;
     add_passes(sums, totals, job, outputs, first_channel, weights, biases + 1);
     totals.add_to(sums[0]);
