@@ -1,6 +1,7 @@
 /* Runs pool-lines: a band at a time down its columns, then a chunk at a time along its rows. */
 #include "cpu/pool/lines.h"
 #include "cpu/rows.h"
+#include "kernels/layer.h"
 
 #include <string.h>
 
@@ -164,8 +165,10 @@ static void count_columns(task *t, float *counts)
                                         (float)rows,
                                         convi_inverse_of((double)(rows * x->axis.taps)),
                                         convi_short_inverse_of(rows * x->axis.taps)};
-    for (ptrdiff_t i = 0; i < t->count * op->pixel + 2 * op->pool.ctx->kernels->lanes; i++)
-        counts[i] = (float)x->axis.taps;
+    const convi_kernels *kernels = op->pool.ctx->kernels;
+    const float taps = (float)x->axis.taps;
+    kernels->layer->gather(&taps, 0, 0,
+                           &(convi_lines){counts, 1, t->count * op->pixel + 2 * kernels->lanes});
     for (ptrdiff_t i = 0; i < t->count; i = i >= begin && i < end ? end : i + 1)
         for (ptrdiff_t c = 0; c < op->pixel; c++)
             counts[i * op->pixel + c] = (float)convi_pool_count(x, t->x + i);
