@@ -16,9 +16,10 @@ typedef dvec rvec;
 #define rvec_load dvec_load
 #define rvec_store dvec_store
 #define rvec_keep(a) (a)
-#define rvec_add(a, b) ((a) + (b))
-#define rvec_sub(a, b) ((a) - (b))
-#define rvec_mul(a, b) ((a) * (b))
+/* Without the casts, gcc 9 takes a result in an initialiser for one lane. */
+#define rvec_add(a, b) ((dvec)((a) + (b)))
+#define rvec_sub(a, b) ((dvec)((a) - (b)))
+#define rvec_mul(a, b) ((dvec)((a) * (b)))
 #define rvec_fma dvec_fma
 #define rvec_fnma(a, b, c) dvec_fma(-(a), b, c)
 #define rvec_transpose dvec_transpose

@@ -112,7 +112,7 @@ CONVI_ANYWHERE static inline bool convi_is_accurate(convi_error_limits limits, u
 CONVI_ANYWHERE static inline float convi_without_negative_noise(convi_error_limits limits,
                                                                 float output)
 {
-    return (output < 0) & (output >= limits.negative) ? 0 : output;
+    return ((output < 0) & (output >= limits.negative)) ? 0 : output;
 }
 
 /*
@@ -147,9 +147,9 @@ CONVI_ANYWHERE static inline int convi_counted_signs(double count, double base)
 CONVI_ANYWHERE static inline float convi_narrow(double value)
 {
     const float rounded = (float)value, reduced = (float)(value * (1 - 0x1p-15));
-    return (rounded - rounded == 0) | (reduced - reduced != 0) ? rounded
-           : reduced < 0                                       ? -FLT_MAX
-                                                               : FLT_MAX;
+    return ((rounded - rounded == 0) | (reduced - reduced != 0)) ? rounded
+           : reduced < 0                                         ? -FLT_MAX
+                                                                 : FLT_MAX;
 }
 
 #endif
