@@ -136,6 +136,26 @@ static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
     return !strstr(algorithm, "fft") && e->window[at].peak * e->window[at].gain > FLT_MAX;
 }
 
+/*
+ * Where a kernel is wider than the image, taps of opposite signs may meet the same infinity. Their
+ * sum is NaN, but once a plan has folded them into one tap it is an infinity.
+ */
+static bool is_folded_infinity(const problem *p, double value, double actual)
+{
+    if (p->pools || !isnan(value) || p->desc.border == CONV_BORDER_CONSTANT)
+        return false;
+    const conv_desc *d = &p->desc;
+    const conv_tensor input = reference_image(&p->input.view);
+    const int64_t height =
+        d->weights.rank ? d->weights.size[d->weights.rank - 2] : d->column.size[0];
+    const int64_t width = d->weights.rank ? d->weights.size[d->weights.rank - 1] : d->row.size[0];
+    const conv_type type = p->output.view.type;
+    return ((height - 1) * d->window.dilation_y >= input.size[2] ||
+            (width - 1) * d->window.dilation_x >= input.size[3]) &&
+           (actual == reference_round(type, d->clamp_min) ||
+            actual == reference_round(type, d->clamp_max));
+}
+
 static bool is_wrongly_negative(const expected *e, const problem *p, int64_t at, double actual)
 {
     return !p->pools && actual < 0 && !e->window[at].has_negative && e->window[at].addend == 0 &&
@@ -154,7 +174,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
             const double value = e->value[place], magnitude = e->magnitude[place];
             const double tolerance = tolerance_at(e, p, algorithm, place);
             const double actual = reference_load(output, at.n, at.k, at.y, at.x + i);
-            if (may_overflow(e, algorithm, place))
+            if (may_overflow(e, algorithm, place) || is_folded_infinity(p, value, actual))
                 continue;
             if (!is_near(output->type, actual, value, tolerance) ||
                 is_wrongly_negative(e, p, place, actual)) {
