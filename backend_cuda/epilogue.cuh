@@ -54,6 +54,17 @@ __device__ __forceinline__ float clamp(float value, float low, float high)
     return value > high ? high : value;
 }
 
+/* Likewise. */
+__device__ __forceinline__ float max_or_nan(float a, float b)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || isnan(a) ? a : b;
+#endif
+}
+
 /* What becomes of a finished sum. Kernels add the bias themselves, after the last product. */
 struct epilogue {
     view out, residual;

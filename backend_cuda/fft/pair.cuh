@@ -104,17 +104,22 @@ template <int POINTS, int DY, int DX> struct points {
 
     __device__ __forceinline__ static void record_peak(float *peak, const float2 (&v)[POINTS])
     {
-        float largest = 0, probe = 0;
+        float first = 0, second = 0;
 #pragma unroll
         for (const float2 &point : v) {
-            largest = fmaxf(largest, fmaxf(fabsf(point.x), fabsf(point.y)));
-            probe = fmaf(point.x, point.y, probe); /* fmaxf() passes over a NaN. */
+            first = max_or_nan(first, fabsf(point.x));
+            second = max_or_nan(second, fabsf(point.y));
         }
-        largest = isnan(probe) ? INFINITY : largest;
+        /* Floats of one sign are ordered as their bits are. */
+        unsigned bits = __float_as_uint(fminf(max_or_nan(first, second), INFINITY));
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+        bits = __reduce_max_sync(ALL_LANES, bits);
+#else
         for (int lanes = WARP / 2; lanes > 0; lanes /= 2)
-            largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, lanes));
-        if (threadIdx.x % WARP == 0) /* Floats of one sign are ordered as their bits are. */
-            atomicMax(reinterpret_cast<unsigned *>(peak), __float_as_uint(largest));
+            bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, lanes));
+#endif
+        if (threadIdx.x % WARP == 0)
+            atomicMax(reinterpret_cast<unsigned *>(peak), bits);
     }
 
     /* Whole warps must call this. */

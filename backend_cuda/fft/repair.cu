@@ -41,7 +41,7 @@ __global__ __launch_bounds__(GROUP) void check_kernel(const __grid_constant__ ar
 {
     await_previous_kernel();
     const repair_run run = given.run();
-    check_tile(&run, blockIdx.x);
+    check_cells(&run, blockIdx.x * GROUP + threadIdx.x);
 }
 
 /* A barrier across blocks, which a cooperative launch keeps all resident. */
@@ -122,7 +122,8 @@ void repairer::run(chain &work, const convi_repair_job &repair, const job &task,
                    unsigned char *workspace) const
 {
     const arguments given = {repair, task, constants, spectra, workspace};
-    work.launch(check_kernel, repair.tiles * repair.check_parts, GROUP, 0, given);
+    work.launch(check_kernel, blocks_for(repair.tiles * repair.check_parts, GROUP), GROUP, 0,
+                given);
     work.launch_cooperative(repair_kernel, blocks, GROUP, SHARED_BYTES, given);
 }
 

@@ -41,11 +41,6 @@ INLINE double2 operator*(double2 a, double factor)
     return {a.x * factor, a.y * factor};
 }
 
-INLINE float read_sample(const repair_images *images, int n, int c, int y, int x)
-{
-    return convi::fft::fetch(*images, {n, c, y, x});
-}
-
 /* Out of line, since few samples need it and it divides. */
 static __device__ __noinline__ int index_past_edge(conv_border border, int index, int size)
 {

@@ -49,12 +49,7 @@ struct maximum {
     /* Unlike fmaxf(), passes NaN on. */
     __device__ static float both(float a, float b)
     {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-        return a;
-#else
-        return a > b || isnan(a) ? a : b;
-#endif
+        return max_or_nan(a, b);
     }
     __device__ static float finish(float largest, float)
     {

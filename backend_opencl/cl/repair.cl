@@ -32,7 +32,7 @@ KERNEL spectra_columns(const repair_arguments job, REPAIR_BUFFERS)
 KERNEL check(const repair_arguments job, REPAIR_BUFFERS)
 {
     DECLARE_RUN;
-    check_tile(&run, get_group_id(0));
+    check_cells(&run, get_global_id(0));
 }
 
 /*

@@ -19,12 +19,6 @@ typedef struct repair_images {
     global uchar *out, *residual;
 } repair_images;
 
-INLINE float read_sample(const repair_images *images, int n, int c, int y, int x)
-{
-    const source s = source_of(images->forms, images->views, images->in, n, c);
-    return sample_at(&s, column_of(&s, x), y);
-}
-
 INLINE void read_samples(const repair_images *images, int n, int c, int y, int x, int gap, int last,
                          float *to)
 {

@@ -1,17 +1,17 @@
 #include "fft/repair.h"
 
+#include "gpu/line_points.h"
 #include "views.h"
 
 enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
 
-/* A group of 128 needs 17 KB of local memory. Four of those fit the registers of an H100's unit. */
-enum { GROUP = 128, GROUP_LOCAL_BYTES = 18 << 10, GROUPS_PER_UNIT = 4 };
+enum { ITEMS_PER_UNIT = 512 }; /* As many as fit the registers of an H100's unit. */
 enum { CODE_STEPS = 2, BAND_STEPS = 3, USUAL_BANDS = 2 };
 
-static const double SLOT_BUDGET = 350e6; /* Tiles of 256x256 for all the work-groups of an H100. */
+static const double SLOT_BUDGET = 350e6; /* Tiles of 256x512 for all the work-groups of an H100. */
 
-/* On an H100: a launch that finds no work, and one work-group's time for a sample of a band. */
-static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 4.5e-9;
+/* On an H100: a launch that finds no work, and one work-item's time for a sample of a band. */
+static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 0.58e-6;
 
 static conv_status describe_device(const conv_context *ctx, convi_repair_device *device)
 {
@@ -19,12 +19,16 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     cl_device_fp_config doubles = 0;
     const conv_status status = CONVI_CL(clGetDeviceInfo, state->device, CL_DEVICE_DOUBLE_FP_CONFIG,
                                         sizeof doubles, &doubles, NULL);
-    const bool is_roomy = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
+    int group = state->group; /* A larger one takes larger tiles, which overlap less. */
+    while (group > CONVI_CL_LEAST_GROUP &&
+           group * (POINTS + 1) * 2 * (int)sizeof(double) > state->local_bytes)
+        group /= 2;
+    const int work_groups = state->units * ITEMS_PER_UNIT / group;
     *device = (convi_repair_device){
-        .group = is_roomy ? GROUP : CONVI_CL_LEAST_GROUP,
-        .work_groups = state->units * GROUPS_PER_UNIT,
+        .group = group,
+        .work_groups = work_groups,
         .has_f64 = doubles != 0,
-        .busy_tiles = state->units * GROUPS_PER_UNIT,
+        .busy_tiles = work_groups,
         .slot_budget = (size_t)fmin(SLOT_BUDGET, (double)state->memory_bytes / 32),
         .max_spectra_bytes =
             (size_t)fmin((double)state->largest_buffer, (double)state->memory_bytes / 4)};
@@ -35,12 +39,12 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
  * Steps that teams share cost a launch each, on clean data too. So there are none if single
  * work-groups could repair every tile within a few times the main pass's time.
  */
-static int count_team_launches(const convi_repair_job *job, double main_seconds)
+static int count_team_launches(const convi_repair_job *job, int group, double main_seconds)
 {
     const double turns = ceil((double)job->tiles / job->slots);
     const double bands = USUAL_BANDS * job->group_filters;
     const double alone =
-        turns * bands * job->y.size * job->x.size * (job->terms + 1) / 2 * BAND_SAMPLE;
+        turns * bands * job->y.size * job->x.size * (job->terms + 1) / 2 * BAND_SAMPLE / group;
     if (alone <= 8 * main_seconds)
         return 0;
     const double affordable =
@@ -97,7 +101,7 @@ conv_status convi_cl_repair_prepare(const conv_context *ctx, const convi_problem
     self->arguments =
         (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.job};
     self->work_groups = device.work_groups;
-    self->team_launches = count_team_launches(&self->plan.job, main_tiling->seconds);
+    self->team_launches = count_team_launches(&self->plan.job, device.group, main_tiling->seconds);
     status = convi_cl_kernel_create(ctx, &build, "check", &self->check);
     if (status == CONV_OK)
         status = convi_cl_kernel_create(ctx, &build, "repair", &self->repair);
@@ -122,7 +126,7 @@ conv_status convi_cl_repair_run(const convi_cl_repair *self, const convi_repair_
     launch.buffer[OUT] = operands->out;
     launch.buffer[RESIDUAL] = operands->residual;
     launch.buffer[WORKSPACE] = operands->workspace;
-    launch.groups = (ptrdiff_t)job->tiles * job->check_parts;
+    launch.groups = convi_div_up((ptrdiff_t)job->tiles * job->check_parts, self->check.group);
     conv_status status = convi_cl_run(self->ctx, &self->check, &launch, operands->queue);
     for (; arguments.launch <= self->team_launches && status == CONV_OK; arguments.launch++) {
         arguments.is_last = arguments.launch == self->team_launches;

@@ -8,14 +8,13 @@
 #include "plan/fft_weights.h"
 
 enum { MIN_SIZE = 64, MAX_SIZE = 1024 };
-enum { CELLS_PER_ITEM = 2 };  /* In the check, which waits for memory once or twice for each. */
 enum { MAX_ITEMS = 1 << 29 }; /* Of anything that the kernels count in an int. */
 
 static const double COMPLEX_BYTES = 2 * sizeof(double), CODE_BYTES = sizeof(uint16_t);
 
 /* With the number of pieces that takes the fewest transforms. */
-static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t inputs, ptrdiff_t outputs,
-                                  int size, int main_step)
+static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t outputs, int size,
+                                  int main_step)
 {
     const ptrdiff_t fewest = convi_div_up(axis->taps, (size - 1) / axis->dilation + 1);
     convi_repair_axis best = {0};
@@ -23,7 +22,6 @@ static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t inputs, ptrd
         const ptrdiff_t taps = convi_div_up(axis->taps, pieces);
         const ptrdiff_t tiles = convi_div_up(outputs, size - (taps - 1) * axis->dilation);
         const convi_repair_axis cut = {.first = (int)-axis->pad,
-                                       .inputs = (int)inputs,
                                        .outputs = (int)outputs,
                                        .taps = (int)axis->taps,
                                        .dilation = (int)axis->dilation,
@@ -52,6 +50,14 @@ static void size_cells(convi_repair_job *job)
     const ptrdiff_t each_row = (job->x.taps - job->x.cell + 1) * (ptrdiff_t)job->channels;
     const ptrdiff_t rows = convi_max(convi_div_up(SHARED_SAMPLES, each_row), job->y.taps / 4);
     job->y.cell = (int)convi_max(job->y.taps - rows + 1, 1);
+}
+
+/* The runs of so many cells along a tile's axis, as count_blocks() counts them on the device. */
+static double count_cells(const convi_repair_axis *axis, int run)
+{
+    const ptrdiff_t each_phase = convi_div_up(axis->step, axis->dilation);
+    return (double)(convi_min(axis->dilation, axis->step) *
+                    convi_div_up(each_phase, run * axis->cell));
 }
 
 /* Returns the offset of the next part, and moves `*end` past it. Both count in units. */
@@ -97,14 +103,12 @@ static double complete(const convi_problem *p, const convi_repair_device *device
     const double terms = (double)job->channels * job->y.pieces * job->x.pieces;
     const double points = job->y.size / 2.0 * job->x.size,
                  strips = points / (device->group * POINTS);
-    const double cells = (double)job->y.step / job->y.cell * job->x.step / job->x.cell;
-    const double check_parts = ceil(cells / (CELLS_PER_ITEM * device->group));
+    const double check_parts = count_cells(&job->y, 1) * count_cells(&job->x, POINTS);
     const int kinds = !device->has_f64                                   ? 0
                       : p->in.type == CONV_F32 || isinf(p->border_value) ? 2
                                                                          : 1;
     const double spectra = kinds * (double)job->distinct_filters * terms;
-    if (tiles * check_parts >= MAX_ITEMS / (double)device->group * 4 ||
-        fmax(spectra, terms) * strips >= MAX_ITEMS ||
+    if (tiles * check_parts >= MAX_ITEMS || fmax(spectra, terms) * strips >= MAX_ITEMS ||
         spectra * points * COMPLEX_BYTES > (double)device->max_spectra_bytes)
         return INFINITY;
     job->tiles = (int)tiles;
@@ -147,15 +151,14 @@ static bool choose_tiles(const convi_problem *p, const convi_repair_device *devi
                 .channels = (int)(p->in.c / p->groups),
                 .group_filters = (int)(p->out.c / p->groups),
                 .distinct_filters = (int)convi_distinct_filters(p),
-                .has_constant_border = p->border == CONV_BORDER_CONSTANT,
                 .sign_base = convi_sign_base((float)convi_filter_taps(p))}};
     const ptrdiff_t largest = convi_min(MAX_SIZE, device->group * POINTS);
     double least = INFINITY;
     for (int height = MIN_SIZE; height <= convi_min(2 * largest, MAX_SIZE); height *= 2)
         for (int width = MIN_SIZE; width <= largest; width *= 2) {
             convi_repair_plan tried = blank;
-            tried.job.y = cut_axis(&p->y, p->in.h, p->out.h, height, main_pass.step_y);
-            tried.job.x = cut_axis(&p->x, p->in.w, p->out.w, width, main_pass.step_x);
+            tried.job.y = cut_axis(&p->y, p->out.h, height, main_pass.step_y);
+            tried.job.x = cut_axis(&p->x, p->out.w, width, main_pass.step_x);
             size_cells(&tried.job);
             const double cost = complete(p, device, main_pass.workspace_bytes, &tried);
             if (cost < least) {

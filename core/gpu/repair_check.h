@@ -36,82 +36,92 @@ INLINE main_result main_result_of(const repair_run *run, const repair_tile *tile
     return all;
 }
 
-/* Up to PROBED_SIDE samples that are spread over the shared ones, from `first` on in the tile. */
-typedef struct shared_taps {
-    int first, count, gap;
-} shared_taps;
-
-/* Along one axis of a cell. The count is 0 if the cell has no outputs. */
-INLINE shared_taps taps_of_cell(const convi_repair_job *job, const convi_repair_axis *axis,
-                                int origin, int outputs, int cell)
+/* The `index`th of up to PROBED_SIDE places that are spread over the samples that a cell shares. */
+INLINE int probe_offset(const convi_repair_axis *axis, int index)
 {
-    const int side = axis->cell, dilation = axis->dilation;
-    const int start = block_start(axis, outputs, side, cell);
-    const int members = min(side, count_dilated(axis, outputs - start));
-    shared_taps taps = {start + (members - 1) * dilation,
-                        members > 0 ? axis->taps - members + 1 : 0, dilation};
-    if (job->has_constant_border) { /* It tells nothing, so the image is tried if it is met. */
-        const int at = axis->first + origin + taps.first;
-        const int before = count_dilated(axis, max(-at, 0));
-        const int end = min(taps.count, count_dilated(axis, max(axis->inputs - at, 0)));
-        if (before < end) {
-            taps.first += before * dilation;
-            taps.count = end - before;
-        }
-    }
-    taps.gap *= max(taps.count / PROBED_SIDE, 1);
-    taps.count = min(taps.count, (int)PROBED_SIDE);
-    return taps;
+    const int shared = axis->taps - axis->cell + 1;
+    return (shared <= PROBED_SIDE ? index : index * (shared - 1) / (PROBED_SIDE - 1)) *
+           axis->dilation;
 }
 
-/* Whether some of the shared samples reaches `code` and, if that is asked, some is negative. */
-INLINE bool probe_cell(const repair_run *run, const repair_tile *tile, shared_taps y, shared_taps x,
-                       unsigned code, bool needs_negative)
+INLINE int count_probes(const convi_repair_axis *axis)
 {
-    bool needs_magnitude = code > 0;
-    if (y.count == 0 || x.count == 0)
-        return true;
+    return min(axis->taps - axis->cell + 1, (int)PROBED_SIDE);
+}
+
+/* The last of up to `count` outputs that lie a dilation apart, from `start` on and before `end`. */
+INLINE int last_output(const convi_repair_axis *axis, int start, int end, int count)
+{
+    return start + (min(count, count_dilated(axis, end - start)) - 1) * axis->dilation;
+}
+
+/*
+ * Whether each of POINTS cells in a row, from output (y, x) on, shares a sample above `least` and,
+ * if that is asked, a negative one. A cell's shared samples begin where its last window does.
+ */
+INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, int x, float least,
+                        bool needs_negative)
+{
+    const convi_repair_job *job = run->job;
+    const int top = job->y.first + tile->top + last_output(&job->y, y, tile->rows, job->y.cell);
+    const int left = job->x.first + tile->left, gap = job->x.cell * job->x.dilation;
+    const int last = last_output(&job->x, x, tile->columns, POINTS * job->x.cell);
+    float largest[POINTS], lowest[POINTS];
+    UNROLL
+    for (int i = 0; i < POINTS; i++) {
+        largest[i] = 0;
+        lowest[i] = needs_negative ? 0 : -1;
+    }
     ROLLED
-    for (int i = 0, c = 0, down = 0, across = 0; needs_magnitude || needs_negative; i++) {
-        if (i == MAX_PROBES || down == y.count)
-            return false;
-        const float sample =
-            tile_sample(run, tile, c, y.first + down * y.gap, x.first + across * x.gap);
-        needs_magnitude &= convi_magnitude_code(sample) < code;
-        needs_negative &= !(sample < 0);
-        across = across + 1 < x.count ? across + 1 : 0;
+    for (int probes = 0, c = 0, down = 0, across = 0;
+         probes < MAX_PROBES && down < count_probes(&job->y); probes++) {
+        const int from = left + probe_offset(&job->x, across);
+        float samples[POINTS];
+        bool is_done = true;
+        read_samples(run->images, tile->n, tile->group * job->channels + c,
+                     top + probe_offset(&job->y, down), from + x + gap - job->x.dilation, gap,
+                     from + last, samples);
+        UNROLL
+        for (int i = 0; i < POINTS; i++) {
+            largest[i] = fmax(largest[i], fabs(samples[i]));
+            lowest[i] = fmin(lowest[i], samples[i]);
+            is_done &= largest[i] >= least && lowest[i] < 0;
+        }
+        if (is_done)
+            return true;
+        across = across + 1 < count_probes(&job->x) ? across + 1 : 0;
         c += across == 0;
-        down += c == run->job->channels;
-        c = c == run->job->channels ? 0 : c;
+        down += c == job->channels;
+        c = c == job->channels ? 0 : c;
     }
-    return true;
+    return false;
 }
 
-/* Whether this work-item's share of the tile's cells is accurate. */
 INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, int part)
 {
     const convi_repair_job *job = run->job;
+    const int across = count_blocks(&job->x, job->x.step, POINTS * job->x.cell);
+    const int y = block_start(&job->y, job->y.step, job->y.cell, part / across);
+    const int x = block_start(&job->x, job->x.step, POINTS * job->x.cell, part % across);
+    if (y >= tile->rows || x >= tile->columns)
+        return true;
     const main_result result = main_result_of(run, tile);
-    if (!convi_fits_f32_fft(result.peak))
-        return false;
     const unsigned code =
         convi_limits_of(job->strictest, CONVI_FFT_ERROR_F32, result.peak).window_code;
-    const int across = count_blocks(&job->x, tile->columns, job->x.cell);
-    const int cells = across * count_blocks(&job->y, tile->rows, job->y.cell);
-    for (int cell = part * GROUP + ITEM; cell < cells; cell += job->check_parts * GROUP)
-        if (!probe_cell(run, tile, taps_of_cell(job, &job->y, tile->top, tile->rows, cell / across),
-                        taps_of_cell(job, &job->x, tile->left, tile->columns, cell % across), code,
-                        result.is_near_zero))
-            return false;
-    return true;
+    return convi_fits_f32_fft(result.peak) &&
+           ((code == 0 && !result.is_near_zero) ||
+            probe_cells(run, tile, y, x, code > 0 ? convi_code_ceiling(code) : 0,
+                        result.is_near_zero));
 }
 
-/* For each of the job's tiles * check_parts work-groups. */
-INLINE void check_tile(const repair_run *run, int work_group)
+/* Work-items share the job's tiles * check_parts rows of cells. */
+INLINE void check_cells(const repair_run *run, int item)
 {
     const convi_repair_job *job = run->job;
-    const repair_tile tile = tile_of(job, work_group / job->check_parts);
-    if (!job->repairs_all && cells_are_accurate(run, &tile, work_group % job->check_parts))
+    if (item >= job->tiles * job->check_parts)
+        return;
+    const repair_tile tile = tile_of(job, item / job->check_parts);
+    if (!job->repairs_all && cells_are_accurate(run, &tile, item % job->check_parts))
         return;
     GLOBAL unsigned *is_listed =
         &IN_WORKSPACE(convi_tile_record, run, records)[tile.index].is_listed;

@@ -183,11 +183,16 @@ INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filt
     const convi_repair_job *job = run->job;
     GLOBAL const float *weights = weights_of(run, distinct_filter(job, tile, filter));
     long_sum sum = {0, 0};
-    for (int row = 0; row < job->channels * job->y.taps; row++)
-        for (int tap = 0; tap < job->x.taps; tap++)
-            add_to(&sum, *weights++ * tile_sample(run, tile, row / job->y.taps,
-                                                  y + row % job->y.taps * job->y.dilation,
-                                                  x + tap * job->x.dilation));
+    const int first = job->x.first + tile->left + x, last = first + reach(&job->x, 0, job->x.taps);
+    for (int row = 0; row < job->channels * job->y.taps; row++, weights += job->x.taps)
+        for (int tap = 0; tap < job->x.taps; tap += POINTS) {
+            float samples[POINTS];
+            read_samples(run->images, tile->n, tile->group * job->channels + row / job->y.taps,
+                         job->y.first + tile->top + y + row % job->y.taps * job->y.dilation,
+                         first + tap * job->x.dilation, job->x.dilation, last, samples);
+            for (int i = 0; i < POINTS && tap + i < job->x.taps; i++)
+                add_to(&sum, weights[tap + i] * samples[i]);
+        }
     return sum.total;
 }
 #endif

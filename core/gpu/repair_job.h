@@ -23,7 +23,7 @@ typedef struct convi_output_terms {
 
 typedef struct convi_repair_axis {
     int first; /* The input at which the first output's window begins. */
-    int inputs, outputs;
+    int outputs;
     int taps, dilation;
     int size, step, tiles;  /* A tile's samples, its outputs, and how many cover the axis. */
     int piece_taps, pieces; /* A window that is too large for a tile is summed in pieces. */
@@ -37,10 +37,9 @@ typedef struct convi_repair_job {
     int groups, channels, group_filters;
     int distinct_filters;
     int terms;              /* Of a filter: one for each channel and piece. */
-    int tiles, check_parts; /* So many work-groups check each tile. */
+    int tiles, check_parts; /* So many work-items check each tile. */
     int slots;              /* Tiles that can be under repair at once. */
-    int has_constant_border;
-    int repairs_all; /* There was no main pass. */
+    int repairs_all;        /* There was no main pass. */
     convi_filter_norm strictest;
     float sign_base;
 

@@ -2,10 +2,9 @@
  * Device code for CUDA and OpenCL: how the check and the repair find their data.
  *
  * Beside the macros of backend_opencl/cl/common.cl, the file that includes this defines
- * `repair_images` and three functions on them:
- * - read_sample(images, n, c, y, x) applies the border.
- * - read_samples(images, n, c, y, x, gap, last, to) reads POINTS of a row likewise, at
- *   min(x + i * gap, last).
+ * `repair_images` and two functions on them:
+ * - read_samples(images, n, c, y, x, gap, last, to) reads POINTS samples of a row,
+ *   at min(x + i * gap, last), by way of the border.
  * - write_outputs(images, n, k, y, x, down, across, chosen, sums) applies the residual and the
  * clamp to sums[i] for each bit i of `chosen`, and stores it at (y + i * down, x + i * across).
  */
@@ -43,14 +42,6 @@ INLINE repair_tile tile_of(const convi_repair_job *job, int index)
     tile.rows = min(job->y.step, job->y.outputs - tile.top);
     tile.columns = min(job->x.step, job->x.outputs - tile.left);
     return tile;
-}
-
-/* A sample by its place in the tile, and its channel in the group. */
-INLINE float tile_sample(const repair_run *run, const repair_tile *tile, int c, int y, int x)
-{
-    const convi_repair_job *job = run->job;
-    return read_sample(run->images, tile->n, tile->group * job->channels + c,
-                       job->y.first + tile->top + y, job->x.first + tile->left + x);
 }
 
 /* This work-item's POINTS samples of a row that starts at `x`, repeating the last of `width`. */
