@@ -8,7 +8,8 @@ namespace convi::fft
 namespace
 {
 
-constexpr double CHECK_SECONDS = 8e-6; /* On an H100, where it finds nothing to repair. */
+/* The check on an H100: its launch, and its time for as many outputs as a window has taps. */
+constexpr double CHECK_LAUNCH = 8e-6, CHECK_WINDOW = 80e-12;
 
 struct fft_op {
     convi_op op;
@@ -70,8 +71,11 @@ bool applies(const conv_context *ctx, const convi_problem *problem, const char *
 double cost(const conv_context *ctx, const convi_problem *problem)
 {
     const char *why;
-    return (main_layout(ctx, problem, &why).seconds + CHECK_SECONDS) *
-           convi_gpu_fft_penalty(problem);
+    const double windows =
+        double(convi_element_count(&problem->out)) /
+        double(problem->out.c / problem->groups * problem->y.taps * problem->x.taps);
+    const double check = CHECK_LAUNCH + windows * CHECK_WINDOW;
+    return (main_layout(ctx, problem, &why).seconds + check) * convi_gpu_fft_penalty(problem);
 }
 
 conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)

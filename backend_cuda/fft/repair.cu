@@ -37,13 +37,6 @@ __global__ __launch_bounds__(GROUP) void spectra_kernel(const __grid_constant__ 
         spectrum_columns(&run, blockIdx.x, shared_memory<double2>());
 }
 
-__global__ __launch_bounds__(GROUP) void check_kernel(const __grid_constant__ arguments given)
-{
-    await_previous_kernel();
-    const repair_run run = given.run();
-    check_cells(&run, blockIdx.x * GROUP + threadIdx.x);
-}
-
 /* A barrier across blocks, which a cooperative launch keeps all resident. */
 __device__ void await_arrivals(unsigned *arrivals, unsigned expected)
 {
@@ -58,12 +51,17 @@ __device__ void await_arrivals(unsigned *arrivals, unsigned expected)
     __syncthreads();
 }
 
+/* With the check in a kernel of its own, clean data takes up to 17 us longer on an H100. */
 __global__ __launch_bounds__(GROUP, BLOCKS_PER_MULTIPROCESSOR) void repair_kernel(
     const __grid_constant__ arguments given)
 {
     await_previous_kernel();
     const repair_run run = given.run();
-    if (count_listed(&run) == 0) /* At once, since the code that follows is not in any cache. */
+    for (int item = blockIdx.x * GROUP + threadIdx.x;
+         item < given.repair.tiles * given.repair.check_parts; item += gridDim.x * GROUP)
+        check_cells(&run, item);
+    await_arrivals(IN_WORKSPACE(unsigned, &run, checked), gridDim.x);
+    if (count_listed(&run) == 0)
         return;
     const repair_team team = team_of(&run, blockIdx.x, gridDim.x);
     if (team.part >= team.parts)
@@ -96,7 +94,9 @@ conv_status repairer::prepare(const conv_context *context, const convi_problem &
                                        main_layout.workspace() * sizeof(float2)};
     void *host = nullptr, *uploaded = nullptr;
     if (status == CONV_OK)
-        status = convi_repair_plan_create(ctx, &problem, &device, main_pass, &plan, &host);
+        status = convi_repair_choose_tiles(&problem, &device, main_pass, &plan);
+    if (status == CONV_OK)
+        status = convi_repair_make_constants(ctx, &problem, &plan, &host);
     if (status == CONV_OK)
         status = convi_cuda_upload(ctx, host, plan.constant_bytes, &uploaded);
     constants = static_cast<unsigned char *>(uploaded);
@@ -122,8 +122,6 @@ void repairer::run(chain &work, const convi_repair_job &repair, const job &task,
                    unsigned char *workspace) const
 {
     const arguments given = {repair, task, constants, spectra, workspace};
-    work.launch(check_kernel, blocks_for(repair.tiles * repair.check_parts, GROUP), GROUP, 0,
-                given);
     work.launch_cooperative(repair_kernel, blocks, GROUP, SHARED_BYTES, given);
 }
 

@@ -1,17 +1,20 @@
 #include "fft/repair.h"
 
-#include "gpu/line_points.h"
 #include "views.h"
 
 enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
 
-enum { ITEMS_PER_UNIT = 512 }; /* As many as fit the registers of an H100's unit. */
+/* Four groups of 128 fit the registers of an H100's unit. Groups of 256 are slower there. */
+enum { GROUP = 128, GROUP_LOCAL_BYTES = 18 << 10, GROUPS_PER_UNIT = 4 };
 enum { CODE_STEPS = 2, BAND_STEPS = 3, USUAL_BANDS = 2 };
 
-static const double SLOT_BUDGET = 350e6; /* Tiles of 256x512 for all the work-groups of an H100. */
+static const double SLOT_BUDGET = 500e6; /* All the tiles of 5120x5120 under 127x127. */
 
-/* On an H100: a launch that finds no work, and one work-item's time for a sample of a band. */
-static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 0.58e-6;
+/*
+ * On an H100: a launch that finds no work, and a lone work-group's time for a sample of a band.
+ * The codes take twice that.
+ */
+static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 3.8e-9;
 
 static conv_status describe_device(const conv_context *ctx, convi_repair_device *device)
 {
@@ -19,13 +22,10 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     cl_device_fp_config doubles = 0;
     const conv_status status = CONVI_CL(clGetDeviceInfo, state->device, CL_DEVICE_DOUBLE_FP_CONFIG,
                                         sizeof doubles, &doubles, NULL);
-    int group = state->group; /* A larger one takes larger tiles, which overlap less. */
-    while (group > CONVI_CL_LEAST_GROUP &&
-           group * (POINTS + 1) * 2 * (int)sizeof(double) > state->local_bytes)
-        group /= 2;
-    const int work_groups = state->units * ITEMS_PER_UNIT / group;
+    const bool is_roomy = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
+    const int work_groups = state->units * GROUPS_PER_UNIT;
     *device = (convi_repair_device){
-        .group = group,
+        .group = is_roomy ? GROUP : CONVI_CL_LEAST_GROUP,
         .work_groups = work_groups,
         .has_f64 = doubles != 0,
         .busy_tiles = work_groups,
@@ -35,21 +35,36 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     return status;
 }
 
+static double count_turns(const convi_repair_job *job)
+{
+    return ceil((double)job->tiles / job->slots);
+}
+
 /*
- * Steps that teams share cost a launch each, on clean data too. So there are none if single
+ * Steps that teams share cost a launch each, on clean data too. So there are none if lone
  * work-groups could repair every tile within a few times the main pass's time.
  */
-static int count_team_launches(const convi_repair_job *job, int group, double main_seconds)
+static conv_status choose_tiles(const convi_problem *problem, const convi_cl_tiling *main_tiling,
+                                convi_repair_device device, convi_cl_repair *self)
 {
-    const double turns = ceil((double)job->tiles / job->slots);
+    const convi_main_pass main_pass = {main_tiling->y.step, main_tiling->x.step,
+                                       main_tiling->workspace_bytes};
+    const convi_repair_job *job = &self->plan.job;
+    conv_status status = convi_repair_choose_tiles(problem, &device, main_pass, &self->plan);
+    if (status != CONV_OK)
+        return status;
     const double bands = USUAL_BANDS * job->group_filters;
-    const double alone =
-        turns * bands * job->y.size * job->x.size * (job->terms + 1) / 2 * BAND_SAMPLE / group;
-    if (alone <= 8 * main_seconds)
-        return 0;
+    const double samples = count_turns(job) * job->y.size * job->x.size * (job->terms + 1) / 2;
+    if (samples * (2 + bands) * BAND_SAMPLE <= 5 * main_tiling->seconds)
+        return CONV_OK;
+
+    device.busy_tiles = 1;
+    status = convi_repair_choose_tiles(problem, &device, main_pass, &self->plan);
     const double affordable =
-        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.05 * main_seconds / IDLE_LAUNCH);
-    return (int)fmin(turns * (CODE_STEPS + bands * BAND_STEPS), affordable);
+        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.04 * main_tiling->seconds / IDLE_LAUNCH);
+    self->team_launches =
+        (int)fmin(count_turns(job) * (CODE_STEPS + bands * BAND_STEPS), affordable);
+    return status;
 }
 
 static convi_cl_launch launch_on(const convi_cl_repair *self, const repair_arguments *arguments)
@@ -82,15 +97,14 @@ static conv_status make_spectra(convi_cl_repair *self, const convi_cl_build *bui
 conv_status convi_cl_repair_prepare(const conv_context *ctx, const convi_problem *problem,
                                     const convi_cl_tiling *main_tiling, convi_cl_repair *self)
 {
-    const convi_main_pass main_pass = {main_tiling->y.step, main_tiling->x.step,
-                                       main_tiling->workspace_bytes};
     convi_repair_device device;
     void *constants;
     self->ctx = ctx;
     conv_status status = describe_device(ctx, &device);
     if (status == CONV_OK)
-        status =
-            convi_repair_plan_create(ctx, problem, &device, main_pass, &self->plan, &constants);
+        status = choose_tiles(problem, main_tiling, device, self);
+    if (status == CONV_OK)
+        status = convi_repair_make_constants(ctx, problem, &self->plan, &constants);
     if (status == CONV_OK)
         status = convi_cl_hand_over(ctx, constants, self->plan.constant_bytes, &self->constants);
     if (status != CONV_OK || self->plan.needs_no_check)
@@ -101,7 +115,6 @@ conv_status convi_cl_repair_prepare(const conv_context *ctx, const convi_problem
     self->arguments =
         (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.job};
     self->work_groups = device.work_groups;
-    self->team_launches = count_team_launches(&self->plan.job, device.group, main_tiling->seconds);
     status = convi_cl_kernel_create(ctx, &build, "check", &self->check);
     if (status == CONV_OK)
         status = convi_cl_kernel_create(ctx, &build, "repair", &self->repair);

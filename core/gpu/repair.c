@@ -87,6 +87,7 @@ static void lay_out_workspace(convi_repair_job *job, double pairs, double slots)
     job->peaks = take(&end, pairs * sizeof(float));
     job->near_zero = take(&end, pairs * sizeof(unsigned));
     job->records = take(&end, (double)job->tiles * sizeof(convi_tile_record));
+    job->checked = take(&end, sizeof(unsigned));
     job->arrivals = take(&end, slots * sizeof(unsigned));
     job->cleared = job->list = take(&end, (double)job->tiles * sizeof(int));
     job->cursors = take(&end, 2 * slots * sizeof(convi_repair_cursor));
@@ -94,7 +95,7 @@ static void lay_out_workspace(convi_repair_job *job, double pairs, double slots)
 }
 
 /* Fills in a plan whose axes are set. Returns its relative cost, or INFINITY if it does not fit. */
-static double complete(const convi_problem *p, const convi_repair_device *device, size_t main_bytes,
+static double complete(const convi_problem *p, const convi_repair_device *device,
                        convi_repair_plan *plan)
 {
     convi_repair_job *job = &plan->job;
@@ -119,7 +120,7 @@ static double complete(const convi_problem *p, const convi_repair_device *device
 
     lay_out_slot(job, device->has_f64);
     const double slot_bytes = (double)job->slot_size * CONVI_REPAIR_UNIT;
-    const double budget = fmax((double)device->slot_budget, (double)main_bytes);
+    const double budget = fmax((double)device->slot_budget, (double)plan->main_bytes);
     const double affordable =
         fmin(fmin(tiles, device->work_groups), fmax(floor(budget / slot_bytes), 1));
     /* Teams of a power of two share a tile's strips evenly. */
@@ -132,21 +133,23 @@ static double complete(const convi_problem *p, const convi_repair_device *device
     const double header = (double)job->scratch * CONVI_REPAIR_UNIT;
     const double room =
         fmin((double)p->workspace_limit, (double)PTRDIFF_MAX / 2) - CONVI_ALIGNMENT - header;
-    if (job->slot_size == MAX_ITEMS || room < fmax(slot_bytes, (double)main_bytes))
+    if (job->slot_size == MAX_ITEMS || room < fmax(slot_bytes, (double)plan->main_bytes))
         return INFINITY;
     job->slots = (int)fmin(wanted, floor(room / slot_bytes));
-    plan->workspace_bytes = (size_t)(header + fmax(job->slots * slot_bytes, (double)main_bytes));
+    plan->workspace_bytes =
+        (size_t)(header + fmax(job->slots * slot_bytes, (double)plan->main_bytes));
 
     /* Smaller tiles are worth a little more work, since a hard spot then takes less to repair. */
     const double turns = tiles / fmin(job->slots, device->busy_tiles);
     return turns * (terms + 1) * pow(points, 1.15);
 }
 
-static bool choose_tiles(const convi_problem *p, const convi_repair_device *device,
-                         convi_main_pass main_pass, convi_repair_plan *plan)
+conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair_device *device,
+                                      convi_main_pass main_pass, convi_repair_plan *plan)
 {
     const convi_repair_plan blank = {
         .has_residual = p->has_residual,
+        .main_bytes = main_pass.workspace_bytes,
         .job = {.groups = (int)p->groups,
                 .channels = (int)(p->in.c / p->groups),
                 .group_filters = (int)(p->out.c / p->groups),
@@ -160,13 +163,16 @@ static bool choose_tiles(const convi_problem *p, const convi_repair_device *devi
             tried.job.y = cut_axis(&p->y, p->out.h, height, main_pass.step_y);
             tried.job.x = cut_axis(&p->x, p->out.w, width, main_pass.step_x);
             size_cells(&tried.job);
-            const double cost = complete(p, device, main_pass.workspace_bytes, &tried);
+            const double cost = complete(p, device, &tried);
             if (cost < least) {
                 least = cost;
                 *plan = tried;
             }
         }
-    return least < INFINITY;
+    return least < INFINITY ? CONV_OK
+                            : convi_fail(CONV_ERR_UNSUPPORTED,
+                                         "the fft algorithm does not apply: its spectra or "
+                                         "its workspace would be too large");
 }
 
 static void lay_out_constants(const convi_problem *p, convi_repair_plan *plan)
@@ -223,14 +229,10 @@ convi_problem convi_main_problem(const convi_problem *problem)
     return main_problem;
 }
 
-conv_status convi_repair_plan_create(const conv_context *ctx, const convi_problem *problem,
-                                     const convi_repair_device *device, convi_main_pass main_pass,
-                                     convi_repair_plan *plan, void **constants)
+conv_status convi_repair_make_constants(const conv_context *ctx, const convi_problem *problem,
+                                        convi_repair_plan *plan, void **constants)
 {
     *constants = NULL;
-    if (!choose_tiles(problem, device, main_pass, plan))
-        return convi_fail(CONV_ERR_UNSUPPORTED, "the fft algorithm does not apply: its spectra or "
-                                                "its workspace would be too large");
     lay_out_constants(problem, plan);
     char *memory = convi_allocate_zeroed(ctx, plan->constant_bytes, 1);
     const conv_status status = memory ? fill_constants(problem, plan, memory) : CONV_ERR_MEMORY;
@@ -240,7 +242,7 @@ conv_status convi_repair_plan_create(const conv_context *ctx, const convi_proble
     }
     if (plan->needs_no_check) {
         plan->job.scratch = 0;
-        plan->workspace_bytes = main_pass.workspace_bytes;
+        plan->workspace_bytes = plan->main_bytes;
         plan->spectra_bytes = 0;
     }
     *constants = memory;

@@ -27,7 +27,7 @@ typedef struct convi_repair_plan {
     convi_repair_job job;
     bool has_residual;
     bool needs_no_check; /* Then the main pass alone meets the bounds, on any samples. */
-    size_t constant_bytes, spectra_bytes;
+    size_t main_bytes, constant_bytes, spectra_bytes;
     size_t workspace_bytes;   /* With the main pass's, and for an aligned workspace. */
     ptrdiff_t spectra_groups; /* Of each of the two launches that make the spectra. */
 } convi_repair_plan;
@@ -35,13 +35,16 @@ typedef struct convi_repair_plan {
 /* The problem whose workspace limit the main pass must keep. */
 convi_problem convi_main_problem(const convi_problem *problem);
 
+/* Starts a plan. Fails with CONV_ERR_UNSUPPORTED if no tiles fit the limits. */
+conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair_device *device,
+                                      convi_main_pass main_pass, convi_repair_plan *plan);
+
 /*
- * Sets `*constants` to host memory, which the caller uploads, and frees with convi_free(). Fails
- * with CONV_ERR_UNSUPPORTED if no tiles fit the limits, or the weights cannot be transformed.
+ * Completes it. Sets `*constants` to host memory, which the caller uploads, and frees with
+ * convi_free(). Fails with CONV_ERR_UNSUPPORTED if the weights cannot be transformed.
  */
-conv_status convi_repair_plan_create(const conv_context *ctx, const convi_problem *problem,
-                                     const convi_repair_device *device, convi_main_pass main_pass,
-                                     convi_repair_plan *plan, void **constants);
+conv_status convi_repair_make_constants(const conv_context *ctx, const convi_problem *problem,
+                                        convi_repair_plan *plan, void **constants);
 
 /*
  * The job for one run. Where the residual lies in the output, the main pass would destroy what

@@ -47,8 +47,9 @@ typedef struct convi_repair_job {
     int output_terms, norms, weights;
     /* In the workspace, which starts with the count of listed tiles. */
     int peaks, near_zero; /* A word for each pair. */
-    int records, arrivals;
-    int cleared; /* Up to here, all is zero before the main pass. */
+    int records;
+    int checked, arrivals; /* For barriers: a count for all work-groups, and one for each slot. */
+    int cleared;           /* Up to here, all is zero before the main pass. */
     int list, cursors;
     int scratch; /* The main pass's own workspace, and then the slots. */
     /* In a slot, which starts with the top of the next band. */
