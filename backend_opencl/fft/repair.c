@@ -61,7 +61,7 @@ static conv_status choose_tiles(const convi_problem *problem, const convi_cl_til
     device.busy_tiles = 1;
     status = convi_repair_choose_tiles(problem, &device, main_pass, &self->plan);
     const double affordable =
-        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.04 * main_tiling->seconds / IDLE_LAUNCH);
+        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.025 * main_tiling->seconds / IDLE_LAUNCH);
     self->team_launches =
         (int)fmin(count_turns(job) * (CODE_STEPS + bands * BAND_STEPS), affordable);
     return status;
