@@ -147,9 +147,9 @@ CONVI_ANYWHERE static inline int convi_counted_signs(double count, double base)
 CONVI_ANYWHERE static inline float convi_narrow(double value)
 {
     const float rounded = (float)value, reduced = (float)(value * (1 - 0x1p-15));
-    return ((rounded - rounded == 0) | (reduced - reduced != 0)) ? rounded
-           : reduced < 0                                         ? -FLT_MAX
-                                                                 : FLT_MAX;
+    const float largest = reduced < 0 ? -FLT_MAX : FLT_MAX;
+    const int overflows = (rounded > FLT_MAX) | (rounded < -FLT_MAX);
+    return (overflows & (reduced <= FLT_MAX) & (reduced >= -FLT_MAX)) ? largest : rounded;
 }
 
 #endif

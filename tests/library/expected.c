@@ -125,9 +125,8 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
         return rounding;
     const reference_window *window = &e->window[at];
     const double underflow = window->peak > 0 && e->magnitude[at] > 0 ? taps * FLT_MIN : 0;
-    return fmin(rounding,
-                documented_bound(p->output.view.type, window) + 0x1p-23 * window->addend) +
-           underflow;
+    const double bound = documented_bound(p->output.view.type, window) + 0x1p-23 * window->addend;
+    return (p->is_hard ? bound : fmin(rounding, bound)) + underflow;
 }
 
 /* Where finite products can add up past FLT_MAX, so can a partial sum in f32. */

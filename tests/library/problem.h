@@ -25,6 +25,7 @@ typedef struct problem {
     conv_desc desc;
     guarded input, output, residual, weights, column, row, bias;
     bool in_place; /* A run starts by copying the residual to the output, and reads it there. */
+    bool is_hard;  /* The input is not noise, so roundings may add up with one sign. */
     bool pools;    /* Then `pool` says what to do, and `desc` holds its defaults. */
     conv_pool_desc pool;
 } problem;

@@ -137,6 +137,7 @@ static problem generate_hard_problem(rng *random, double budget)
     problem p = random_chance(random, 25) ? generate_layer(random, budget)
                                           : generate_problem(random, budget);
     tensor_fill_hard(&p.input.view, random);
+    p.is_hard = true;
     if (random_chance(random, 50))
         problem_make_blur(&p, random);
     return p;

@@ -171,7 +171,10 @@ CONV_API size_t conv_matcher_hits(const conv_matcher *matcher, conv_hit *hits, s
 CONV_API conv_status conv_matcher_maps(conv_matcher *matcher, const conv_tensor *frame,
                                        const conv_tensor *maps, const conv_map_options *options);
 
-/** The name of the algorithm that scored the last frame, and the scratch memory that it took. */
+/**
+ * The name of the algorithm that scored the last frame, and the scratch memory that it took. The
+ * name is "direct", "fft" or, for CONV_CCORR, "convolution".
+ */
 CONV_API const char *conv_matcher_algorithm(const conv_matcher *matcher);
 CONV_API size_t conv_matcher_workspace_size(const conv_matcher *matcher);
 
