@@ -83,6 +83,8 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
         !image_allocate(stored, choose_type(out), whole, limits->max_pixels))
         return false;
     stored->has_alpha = source->has_alpha && channels == source->view.size[AXIS_C];
+    if (channels == source->view.size[AXIS_C])
+        stored->meta = source->meta;
     out->invents_alpha = out->format->max_channels == 4 && channels % 2 == 0 && !stored->has_alpha;
     if (out->format->holds_maxval && stored->view.type == source->view.type &&
         !out->settings.type.given && !out->settings.stretch)

@@ -3,6 +3,7 @@
 #define CONV_APPS_IMAGE_H
 
 #include "files/input.h"
+#include "files/metadata.h"
 
 #include <conv/tensor.h>
 
@@ -22,6 +23,7 @@ typedef struct image {
     char warning[256]; /* What the user should hear about a file that was read, or empty. */
     void *storage;     /* Holds the samples, unless they lie in the file's own bytes. */
     input file;
+    metadata meta;
 } image;
 
 /* "u8", "u16" or "f32". */
@@ -38,6 +40,14 @@ bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64
 
 /* Turns an image upright, given its EXIF or TIFF orientation. Unknown values change nothing. */
 bool image_orient(image *picture, int orientation);
+
+/* The index of the alpha channel, or -1. */
+static inline int64_t image_alpha_channel(const image *source)
+{
+    if (source->has_alpha)
+        return source->view.size[AXIS_C] - 1;
+    return source->meta.inner_alpha ? source->meta.inner_alpha : -1;
+}
 
 /* Accepts a zeroed image, and leaves one. */
 void image_free(image *picture);

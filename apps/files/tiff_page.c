@@ -48,10 +48,28 @@ static bool check_colours(TIFF *tiff, const tiff_page *page)
     return true;
 }
 
+static void describe_bands(TIFF *tiff, tiff_page *page)
+{
+    const bool is_rgb = short_tag(tiff, TIFFTAG_PHOTOMETRIC, 0) == PHOTOMETRIC_RGB;
+    const bool is_grey = page->colours <= COLOURS_INVERTED && !(is_rgb && page->samples >= 3);
+    uint16_t count = 0, *extras = NULL;
+
+    page->bands = is_grey ? BANDS_GREY : BANDS_RGB;
+    TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &extras);
+    for (int i = 0; i < count; i++) {
+        const int channel = page->samples - count + i;
+        if (channel <= 0 || extras[i] == EXTRASAMPLE_UNSPECIFIED)
+            continue;
+        page->has_alpha = i == count - 1;
+        page->inner_alpha = page->has_alpha || page->colours > COLOURS_INVERTED ? 0 : channel;
+        page->premultiplied = extras[i] == EXTRASAMPLE_ASSOCALPHA;
+        break;
+    }
+}
+
 bool tiff_describe_page(TIFF *tiff, tiff_page *page)
 {
     const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
-    uint16_t extra_count = 0, *extras = NULL;
 
     *page = (tiff_page){.samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1)};
     page->orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
@@ -61,8 +79,7 @@ bool tiff_describe_page(TIFF *tiff, tiff_page *page)
     page->colours = choose_colours(tiff, page);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
-    TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
-    page->has_alpha = extra_count == 1 && page->samples > 1 && extras[0] != EXTRASAMPLE_UNSPECIFIED;
+    describe_bands(tiff, page);
     if (TIFFIsTiled(tiff)) {
         TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
         TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);

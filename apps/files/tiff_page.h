@@ -19,7 +19,9 @@ typedef struct tiff_page {
     uint16_t samples, orientation;
     sample_format format;
     tiff_colours colours;
-    bool planar, has_alpha;
+    band_roles bands;
+    int inner_alpha; /* As in the metadata record. */
+    bool planar, has_alpha, premultiplied;
 } tiff_page;
 
 /* These two are about the current directory. */

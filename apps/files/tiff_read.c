@@ -2,6 +2,7 @@
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/parallel.h"
+#include "files/tiff_metadata.h"
 #include "files/tiff_page.h"
 
 #include <errno.h>
@@ -194,6 +195,10 @@ static bool read_pages(const tiff_reader *in, const read_options *options, image
     const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
     out->has_alpha = first.has_alpha && first.colours != COLOURS_RENDERED;
+    out->meta.bands = first.bands;
+    out->meta.inner_alpha = first.inner_alpha;
+    out->meta.premultiplied = first.premultiplied && (out->has_alpha || first.inner_alpha);
+    tiff_read_metadata(tiff, out);
     const int64_t size[4] = {count, rgb ? 3 + out->has_alpha : first.samples, first.height,
                              first.width};
     if (!image_allocate(out, type, size, options->max_pixels))

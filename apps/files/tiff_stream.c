@@ -69,8 +69,18 @@ static int leave_open(thandle_t file)
     return 0;
 }
 
+static void declare_tags(TIFF *tiff)
+{
+    static char name[] = "GDAL's tag";
+    static const TIFFFieldInfo tags[] = {
+        {TIFFTAG_GDAL_NODATA, TIFF_VARIABLE, TIFF_VARIABLE, TIFF_ASCII, FIELD_CUSTOM, 1, 0, name}};
+
+    TIFFMergeFieldInfo(tiff, tags, sizeof tags / sizeof *tags);
+}
+
 static void install_handlers(void)
 {
+    TIFFSetTagExtender(declare_tags);
     TIFFSetErrorHandler(on_error);
     TIFFSetWarningHandler(on_warning);
 }

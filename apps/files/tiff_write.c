@@ -1,17 +1,29 @@
 /* TIFF, uncompressed, with a page for each image of a batch. */
 #include "files/codecs.h"
 #include "files/failure.h"
-#include "files/tiff_stream.h"
+#include "files/tiff_metadata.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 
 enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024 };
 
+/* Three or four channels of an array are shown in colour, as NumPy's image libraries do. */
+static bool is_rgb(const image *source)
+{
+    const int64_t alpha = image_alpha_channel(source);
+    const int64_t before_alpha = alpha < 0 ? source->view.size[AXIS_C] : alpha;
+
+    if (source->meta.bands == BANDS_UNSTATED)
+        return before_alpha == 3 || before_alpha == 4;
+    return source->meta.bands == BANDS_RGB && before_alpha >= 3;
+}
+
 static bool describe_channels(TIFF *tiff, const image *picture)
 {
     const int channels = (int)picture->view.size[AXIS_C];
-    const int colours = channels - picture->has_alpha == 3 ? 3 : 1, extra = channels - colours;
+    const int colours = is_rgb(picture) ? 3 : 1, extra = channels - colours;
+    const int64_t alpha = image_alpha_channel(picture);
 
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
@@ -22,7 +34,9 @@ static bool describe_channels(TIFF *tiff, const image *picture)
     uint16_t *kinds = calloc((size_t)extra, sizeof *kinds);
     if (!kinds)
         return FAIL("no memory to describe %d channels", channels);
-    kinds[extra - 1] = picture->has_alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED;
+    if (alpha >= colours)
+        kinds[alpha - colours] =
+            picture->meta.premultiplied ? EXTRASAMPLE_ASSOCALPHA : EXTRASAMPLE_UNASSALPHA;
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, extra, kinds);
     free(kinds);
     return true;
@@ -41,7 +55,7 @@ static bool write_page(TIFF *tiff, const image *picture, int64_t n)
                  view->type == CONV_F32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
-    if (!describe_channels(tiff, picture))
+    if (!describe_channels(tiff, picture) || !tiff_write_metadata(tiff, picture))
         return false;
 
     for (int64_t y = 0; y < height; y += strip_rows) {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { WHITE_IS_ZERO, BLACK_IS_ZERO, PALETTE = 3, CMYK = 5 };
+enum { WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK = 5 };
 
 typedef struct page {
     uint32_t width, height, bits, samples, photometric, format, orientation, is_thumbnail;
@@ -107,4 +107,17 @@ TEST(tiff_pages_are_a_batch)
     is_refused("in.tif", "", 1, "only thumbnails");
     write_tiff(pages, 4);
     is_refused("in.tif", "", 1, "page 3 (2 x 1");
+}
+
+TEST(tiff_of_four_unnamed_channels_is_rgb_and_one)
+{
+    image written;
+
+    if (!needs(CONV_HAS_TIFF, "libtiff"))
+        return;
+    write_tiff(&(page){1, 1, 8, 4, RGB, 1, 1, 0, BYTES("\1\2\3\4")}, 1);
+    shell("conv filter in.tif out.tif --kernel box:1");
+    REQUIRE(image_load("out.tif", &(read_options){.max_pixels = 1}, &written));
+    CHECK(written.meta.bands == BANDS_RGB && image_alpha_channel(&written) < 0);
+    image_free(&written);
 }
