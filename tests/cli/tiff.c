@@ -1,4 +1,6 @@
 /* Small uncompressed TIFF files, written without libtiff. */
+#include "files/formats.h"
+
 #include "command.h"
 
 #include <string.h>
