@@ -208,11 +208,10 @@ static double secant_rate(const step *moved, const step *before, const step *aft
     return change > 0 ? fmin(fmax(dot(moved, moved) / change, 0.25), 2) : 1;
 }
 
-/* Gives the move that the limits allowed. Slopes say nothing about more than a pixel. */
-static step advance(const convi_guide *guide, const convi_limits *limits, const step *proposal,
-                    double rate, convi_pose *pose)
+/* Gives the move that the limits allowed. */
+static step shift_within(const convi_guide *guide, const convi_limits *limits, const step *proposal,
+                         double scale, convi_pose *pose)
 {
-    const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
     step moved = {.promise = 0};
     for (int i = 0; i < AXES; i++) {
         const double pixels = convi_pixels_per_unit(guide, i);
@@ -223,17 +222,48 @@ static step advance(const convi_guide *guide, const convi_limits *limits, const 
     return moved;
 }
 
+/* Slopes say nothing about more than a pixel. */
+static step advance(const convi_guide *guide, const convi_limits *limits, const step *proposal,
+                    double rate, convi_pose *pose)
+{
+    const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
+    return shift_within(guide, limits, proposal, scale, pose);
+}
+
+/*
+ * Far from the peak of a large template, a move covers a pixel at most. This line search repeats
+ * it, each time twice as far, for as long as the score rises. False if it never does.
+ */
+static bool extend_move(convi_sampler *sampler, const convi_limits *limits, const step *move,
+                        double *merit, convi_pose *pose)
+{
+    int factor = 2;
+    for (; factor < sampler->guide->radius; factor *= 2) {
+        convi_pose next = *pose;
+        shift_within(sampler->guide, limits, move, factor, &next);
+        const double further = convi_compare_pose(sampler, CONV_ZNCC, &next).merit;
+        if (!(further > *merit))
+            break;
+        *merit = further;
+        *pose = next;
+    }
+    return factor > 2;
+}
+
 double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose)
 {
     /* Far from a peak, the promise falls short. */
     static const double OPTIMISM = 4, SLACK = 0.03;
+    static const double LONG_MOVE = 0.5; /* Pixels. */
     const convi_guide *guide = sampler->guide;
     convi_pose next = *pose;
     step moved = {.promise = 0}, before = moved;
     double best = -INFINITY;
-    for (int i = 0; i < MAX_STEPS; i++) {
+    for (int i = 0, long_moves = 0; i < MAX_STEPS; i++) {
         const convi_pose at = next;
         const convi_comparison now = convi_compare_pose(sampler, CONV_ZNCC, &at);
+        const bool is_long = dot(&moved, &moved) >= LONG_MOVE * LONG_MOVE;
+        long_moves = is_long && now.merit > best ? long_moves + 1 : 0;
         if (now.merit > best) {
             best = now.merit;
             *pose = at;
@@ -258,6 +288,11 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
         }
         if (now.merit * (1 + OPTIMISM * proposal.promise) + SLACK < limits->least_score)
             break;
+        if (long_moves >= 2 && dot(&moved, &moved) >= LONG_MOVE * LONG_MOVE &&
+            extend_move(sampler, limits, &moved, &best, pose)) {
+            next = *pose;
+            moved = (step){.promise = 0};
+        }
     }
     return best;
 }

@@ -212,6 +212,34 @@ TEST(match_turned_within_a_range)
     conv_context_destroy(ctx);
 }
 
+/* The upright search finds this part, whose rim then has twenty pixels to go to its true pose. */
+TEST(match_follows_a_large_part_far_beyond_the_range)
+{
+    conv_context *ctx = test_context(1);
+    rng random = {test_seed()};
+    for (int i = 0; i < 4; i++) {
+        test_note("scene %d", i);
+        scene s = backdrop(&random, 1, 340, 340);
+        const shape part = random_shape(&random, SHAPE_BLOCKS, 260, 260);
+        conv_hit pose = {.cy = 170.3, .cx = 168.8, .angle = i % 2 ? 9 : -9};
+        scene_add_shape(&s, &part);
+        scene_draw(&s, &part, &pose, &random, 2);
+        s.options.angle_from = i < 2 ? -7 : -1;
+        s.options.angle_to = -s.options.angle_from;
+        s.options.threshold =
+            reference_score_of_pose(CONV_ZNCC, s.parts, &s.frame.view, 170.5, 168.5, 0) - 0.01;
+        s.options.max_hits = 1;
+        hit_list hits = find_in_any_memory(ctx, &s, &random);
+        if (CHECK_EQUAL(hits.count, 1)) {
+            CHECK_THAT(hypot(hits.at->cy - pose.cy, hits.at->cx - pose.cx), <, 0.1);
+            CHECK_THAT(fabs(hits.at->angle - pose.angle), <, 0.2);
+        }
+        free(hits.at);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
 TEST(match_turned_at_the_edges)
 {
     conv_context *ctx = test_context(2);
