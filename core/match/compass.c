@@ -68,8 +68,8 @@ static bool take_aligned(compass *c, const convi_pose *aligned)
 double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method method,
                       const convi_limits *limits, convi_pose *pose)
 {
-    /* The least ZNCC at which alignment finds the place, and at which it finds the best ZNCC. */
-    static const double TRUSTED_POSE = 0.7, TRUSTED_SCORE = 0.5;
+    /* The least ZNCC at which alignment finds the best ZNCC. */
+    static const double TRUSTED_SCORE = 0.5;
     /* On a parabola, shorter steps gain at most an eighth of the drops. */
     static const double GAIN_PER_DROP = 0.25;
     if (method == CONV_ZNCC)
@@ -78,13 +78,13 @@ double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method 
     const double needed =
         implied_zncc(method, &sampler->guide->stencil->pattern, limits->least_score);
     convi_limits aligning = *limits;
-    aligning.least_score = needed >= TRUSTED_SCORE ? needed : TRUSTED_POSE;
+    aligning.least_score = needed >= TRUSTED_SCORE ? needed : CONVI_TRUSTED_ZNCC;
     convi_pose aligned = *pose;
     const double zncc = convi_align(sampler, &aligning, &aligned);
     compass c = {judge, method, limits, *pose, convi_compare_pose(judge, method, pose).merit};
     if (needed >= TRUSTED_SCORE && zncc < needed)
         return c.merit;
-    const bool is_aligned = zncc >= TRUSTED_POSE && take_aligned(&c, &aligned);
+    const bool is_aligned = zncc >= CONVI_TRUSTED_ZNCC && take_aligned(&c, &aligned);
 
     int moves = 0;
     double pixels = 1;

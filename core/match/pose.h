@@ -14,6 +14,8 @@
  */
 #define CONVI_MAX_LEAN 0.75
 
+#define CONVI_TRUSTED_ZNCC 0.7 /* The least at which alignment finds a part's place. */
+
 /* A pose is where a template's centre lands, and its angle in degrees. */
 enum { CONVI_Y, CONVI_X, CONVI_ANGLE, CONVI_POSE_AXES };
 

@@ -46,14 +46,21 @@ typedef struct convi_level {
     convi_picture frame;
 } convi_level;
 
+/* Poses that are scored, but are refined at level 0 only if no better hit suppresses them. */
+typedef enum convi_deferral {
+    CONVI_NOT_DEFERRED,
+    CONVI_UPRIGHT_HIT, /* Of the upright search. */
+    CONVI_WEAK_MATCH   /* It passes the threshold, though it hardly resembles the template. */
+} convi_deferral;
+
 /* A pose on its way down the pyramid. */
 typedef struct convi_pose_candidate {
     convi_pose pose; /* In pixels of level 0. */
     double merit;    /* At the last level that scored it; -INFINITY once it has failed. */
     convi_value_range range;
     int32_t target;
-    int32_t turn;       /* The rotated pattern that found it. */
-    int32_t is_upright; /* It is a hit of the upright search, and not yet refined. */
+    int32_t turn; /* The rotated pattern that found it. */
+    convi_deferral deferral;
 } convi_pose_candidate;
 
 struct convi_rotation {
@@ -105,7 +112,10 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, dou
 
 /* rotation_refine.c */
 
-/* Moves a candidate to its best pose at a level. `samples` has room for any stencil's. */
+/*
+ * Moves a candidate to its best pose at a level, or defers that, but only once. `samples` has room
+ * for any stencil's.
+ */
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_candidate *candidate,
                             float *samples);
 

@@ -147,6 +147,19 @@ static scored_pose finish(refinement *r, scored_pose found)
     return is_near && !is_exact ? (scored_pose){found.pose, r->upright.merit} : r->upright;
 }
 
+/*
+ * With a lax threshold, most poses pass without resembling the template, and overlap each other.
+ * Refining one takes some fifty scores, and gains little once a coarser level has done so.
+ */
+static bool is_weak_match(refinement *r, double least_merit, scored_pose *found)
+{
+    if (r->method == CONV_ZNCC || r->ladder->top == 0 || isnan(least_merit) ||
+        convi_compare_pose(&r->sampler, CONV_ZNCC, &found->pose).merit >= CONVI_TRUSTED_ZNCC)
+        return false;
+    found->merit = convi_compare_pose(&r->judge, r->method, &found->pose).merit;
+    return found->merit >= least_merit;
+}
+
 /* Of a range that is wider than a circle, the part nearest to upright. */
 static double wrapped(const conv_matcher_options *options, double angle)
 {
@@ -180,21 +193,26 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
         sampler,
         level > 0 ? sampler : (convi_sampler){matcher->ctx, &target->guide, frame, samples},
         convi_pose_limits(matcher, candidate->target, found.pose.at[CONVI_ANGLE], level),
-        {found.pose, candidate->is_upright ? candidate->merit : -INFINITY}};
+        {found.pose, candidate->deferral == CONVI_UPRIGHT_HIT ? candidate->merit : -INFINITY}};
     r.limits.tolerance = level > 0 ? COARSE_TOLERANCE : FINE_TOLERANCE;
     r.limits.extrapolates = true;
     r.limits.least_score = rung->least_merit;
     candidate->merit = -INFINITY;
-    candidate->is_upright = false;
+    const bool may_defer = level == 0 && candidate->deferral == CONVI_NOT_DEFERRED;
+    candidate->deferral = CONVI_NOT_DEFERRED;
     for (int i = CONVI_Y; i <= CONVI_X; i++) {
         if (excess(&r.limits, &found.pose, i) > MAX_EXCESS)
             return;
         found.pose.at[i] = fmin(fmax(found.pose.at[i], r.limits.low.at[i]), r.limits.high.at[i]);
     }
 
-    found.merit = convi_optimise(&r.sampler, &r.judge, r.method, &r.limits, &found.pose);
-    if (level == 0)
-        found = finish(&r, found);
+    if (may_defer && is_weak_match(&r, target->least_merit, &found)) {
+        candidate->deferral = CONVI_WEAK_MATCH;
+    } else {
+        found.merit = convi_optimise(&r.sampler, &r.judge, r.method, &r.limits, &found.pose);
+        if (level == 0)
+            found = finish(&r, found);
+    }
     if (found.merit < (level > 0 ? rung->least_merit : target->least_merit))
         return;
     candidate->pose = at_level(&found.pose, -level);

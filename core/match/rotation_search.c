@@ -66,10 +66,11 @@ static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index
     const conv_method method = matcher->options.method;
     const convi_stencil *whole = &matcher->targets[c->target].stencil;
     const convi_turn *turns = matcher->rotation->level[at->level].turns.items;
-    const convi_stencil *seen = c->is_upright ? whole : &turns[c->turn].outline;
+    const convi_stencil *seen = c->deferral == CONVI_UPRIGHT_HIT ? whole : &turns[c->turn].outline;
     const double y = convi_at_level(c->pose.at[CONVI_Y], at->level);
     const double x = convi_at_level(c->pose.at[CONVI_X], at->level);
-    if (method == CONV_CCORR) /* It seeks the extreme values. */
+    /* CCORR seeks the extreme values, and a weak match is not aligned. */
+    if (method == CONV_CCORR || c->deferral == CONVI_WEAK_MATCH)
         return;
     convi_stencil_cut(matcher->ctx, seen, at->picture,
                       lround(y - (double)(seen->pattern.h - 1) / 2),
@@ -260,6 +261,7 @@ static conv_status list_hits(conv_matcher *matcher, ptrdiff_t *kept)
         conv_hit hit = convi_hit_at(matcher, c->target, c->pose.at[CONVI_Y], c->pose.at[CONVI_X]);
         hit.angle = c->pose.at[CONVI_ANGLE];
         hit.score = c->merit;
+        hit.line = c->deferral;
         status = convi_add_hit(matcher, &hit);
     }
     matcher->rotation->candidate_count = 0;
@@ -276,35 +278,46 @@ static conv_status refine_level(convi_search *search, int level)
     return status;
 }
 
-/*
- * Joins the refined candidates with the hits of the upright search, which are marked by a `line`
- * of 1 meanwhile. Those of them that no better pose suppresses are refined too.
- */
-static conv_status join_upright_hits(convi_search *search, double angle)
+/* Turns the deferred ones among the first `count` hits back into candidates. */
+static conv_status take_deferred(conv_matcher *matcher, ptrdiff_t count)
 {
+    conv_hit *hits = matcher->hits.items;
+    conv_status status = CONV_OK;
+    ptrdiff_t others = 0;
+    for (ptrdiff_t i = 0; i < matcher->hit_count && status == CONV_OK; i++) {
+        const conv_hit hit = hits[i];
+        if (hit.line != CONVI_NOT_DEFERRED && i < count)
+            status = add_candidate(matcher, &(candidate){{{hit.cy, hit.cx, hit.angle}},
+                                                         hit.score,
+                                                         .target = (int32_t)hit.index,
+                                                         .deferral = (convi_deferral)hit.line});
+        else
+            hits[others++] = hit;
+    }
+    matcher->hit_count = others;
+    return status;
+}
+
+/*
+ * Joins the candidates with the hits of the upright search; meanwhile a hit's `line` holds its
+ * convi_deferral. Deferred hits that suppression leaves are refined. That may move or drop them and
+ * so uncover others, which the next round refines. The last round refines all that remain.
+ */
+static conv_status settle_hits(convi_search *search, double upright)
+{
+    enum { MAX_ROUNDS = 32 };
     conv_matcher *matcher = search->matcher;
     conv_hit *hits = matcher->hits.items;
     for (ptrdiff_t i = 0; i < matcher->hit_count; i++) {
-        hits[i].angle = angle;
-        hits[i].line = 1;
+        hits[i].angle = upright;
+        hits[i].line = CONVI_UPRIGHT_HIT;
     }
-    ptrdiff_t kept = 0, others = 0;
+    ptrdiff_t kept = 0;
     conv_status status = list_hits(matcher, &kept);
-    hits = matcher->hits.items;
-    for (ptrdiff_t i = 0; i < matcher->hit_count && status == CONV_OK; i++) {
-        conv_hit hit = hits[i];
-        if (hit.line == 1 && i < kept) {
-            status = add_candidate(matcher, &(candidate){{{hit.cy, hit.cx, angle}},
-                                                         hit.score,
-                                                         .target = (int32_t)hit.index,
-                                                         .is_upright = true});
-        } else {
-            hit.line = 0;
-            hits[others++] = hit;
-        }
-    }
-    matcher->hit_count = others;
-    if (status == CONV_OK && matcher->rotation->candidate_count > 0) {
+    for (int round = 1; status == CONV_OK; round++) {
+        status = take_deferred(matcher, round < MAX_ROUNDS ? kept : matcher->hit_count);
+        if (status != CONV_OK || matcher->rotation->candidate_count == 0)
+            break;
         status = measure_from(search, 0, &search->frame, 0);
         if (status == CONV_OK)
             status = refine_level(search, 0);
@@ -337,5 +350,5 @@ conv_status convi_search_turned(convi_search *search)
         if (status == CONV_OK)
             status = refine_level(search, level);
     }
-    return status == CONV_OK ? join_upright_hits(search, upright) : status;
+    return status == CONV_OK ? settle_hits(search, upright) : status;
 }

@@ -240,6 +240,32 @@ TEST(match_follows_a_large_part_far_beyond_the_range)
     conv_context_destroy(ctx);
 }
 
+/* Most of the frame passes, so most poses are deferred. None may be reported in that state. */
+TEST(match_settles_every_hit_of_a_lax_threshold)
+{
+    conv_context *ctx = test_context(2);
+    rng random = {test_seed()};
+    scene s = backdrop(&random, 1, 200, 240);
+    const shape part = random_shape(&random, SHAPE_BLOCKS, 60, 64);
+    conv_hit pose = {.cy = 64.3, .cx = 71.8, .angle = 40};
+    scene_add_shape(&s, &part);
+    scene_draw(&s, &part, &pose, &random, 2);
+    allow_every_angle(&s);
+    s.options.method = CONV_NCC;
+    s.options.threshold = 0.5;
+    hit_list hits = find_in_any_memory(ctx, &s, &random);
+    if (CHECK_THAT(hits.count, >, 5))
+        check_poses(&s, &(hit_list){.at = hits.at, .count = 1},
+                    &(hit_list){.at = &pose, .count = 1});
+    for (int64_t i = 0; i < hits.count; i++) {
+        CHECK_EQUAL(hits.at[i].line, 0);
+        CHECK_THAT(hits.at[i].score, >=, s.options.threshold);
+    }
+    free(hits.at);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}
+
 TEST(match_turned_at_the_edges)
 {
     conv_context *ctx = test_context(2);
