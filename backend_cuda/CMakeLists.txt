@@ -18,6 +18,7 @@ conv_library_part(conv_cuda
   layer/partial.cu
   layer/strips.cu
   layer/unrolled.cu
+  missing.cu
   net/graph.c
   net/operations.cu
   pool/blocks.cu

@@ -16,6 +16,8 @@ extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, conv
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
 extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
+convi_op_factory convi_cuda_missing;
+
 /* Ends with NULL. */
 extern const convi_score_algorithm *const convi_cuda_scorers[];
 

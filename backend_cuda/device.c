@@ -166,6 +166,7 @@ static const convi_device cuda_device = {
     .algorithms = convi_cuda_algorithms,
     .scorers = convi_cuda_scorers,
     .net = &convi_cuda_net,
+    .missing = convi_cuda_missing,
 };
 
 const convi_backend convi_backend_cuda = {.device = &cuda_device};

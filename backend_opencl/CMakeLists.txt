@@ -1,10 +1,10 @@
-set(programs copy,direct,fft,gemm,general,net,repair,score,search,separable,strips)
+set(programs copy,direct,fft,gemm,general,missing,net,repair,score,search,separable,strips)
 file(GLOB texts CONFIGURE_DEPENDS cl/* ../core/gpu/*.h)
 add_custom_command(OUTPUT sources.c
   COMMAND "${CMAKE_COMMAND}" -DPROGRAMS=${programs} -DOUTPUT=sources.c
           -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
   DEPENDS embed.cmake ${texts} ../core/base/anywhere.h ../core/plan/fft_error.h
-          ../core/match/stretch.h
+          ../core/match/stretch.h ../core/plan/missing_rule.h
           ../core/net/functions.h
   VERBATIM)
 
@@ -22,6 +22,7 @@ conv_library_part(conv_opencl
   general.c
   loader.c
   memory.c
+  missing.c
   net.c
   op.c
   platforms.c

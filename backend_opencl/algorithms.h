@@ -13,6 +13,8 @@ extern const convi_algorithm convi_cl_pool_tiles, convi_cl_pool_strips, convi_cl
 extern const convi_algorithm *const convi_cl_algorithms[];
 extern const convi_score_algorithm *const convi_cl_scorers[];
 
+convi_op_factory convi_cl_missing;
+
 extern const convi_net_device convi_cl_net;
 
 #endif

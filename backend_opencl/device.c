@@ -122,6 +122,7 @@ static const convi_device opencl_device = {
     .algorithms = convi_cl_algorithms,
     .scorers = convi_cl_scorers,
     .net = &convi_cl_net,
+    .missing = convi_cl_missing,
 };
 
 const convi_backend convi_backend_opencl = {.device = &opencl_device};

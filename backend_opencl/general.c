@@ -9,17 +9,6 @@
 
 enum { GROUP = CONVI_CL_LEAST_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
 
-static wide_view wide_view_of(const convi_layout *l)
-{
-    return (wide_view){l->n, l->c, l->h, l->w, l->n_step, l->c_step, l->h_step, l->w_step};
-}
-
-static wide_axis wide_axis_of(convi_pool_axis a)
-{
-    return (wide_axis){a.axis.taps, a.axis.stride,   a.axis.dilation,
-                       a.axis.pad,  a.counted_begin, a.counted_end};
-}
-
 /* Teams form where the outputs are too few to fill the device. */
 static void form_teams(const conv_context *ctx, general_job *job)
 {

@@ -54,8 +54,8 @@ endfunction()
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
   set(sources bands.c compare.c depthwise.c direct.c elementwise.c fft.c fft_f64.c gemm.c layer.c
-              line.c planes.c pool.c pool_lines.c pool_pixels.c resample.c row.c score.c sliding.c
-              table.c winograd.c)
+              line.c missing.c planes.c pool.c pool_lines.c pool_pixels.c resample.c row.c score.c
+              sliding.c table.c winograd.c)
   set(plain planes.c pool.c pool_lines.c pool_pixels.c sliding.c)
   set(small "")
   if(name STREQUAL "scalar")

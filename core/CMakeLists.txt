@@ -42,6 +42,7 @@ conv_library_part(conv_core
   cpu/layer/winograd_bound.c
   cpu/layer/winograd_plan.c
   cpu/layer/winograd_run.c
+  cpu/missing.c
   cpu/planes.c
   cpu/pool/blocks_plan.c
   cpu/pool/blocks_run.c
@@ -66,6 +67,7 @@ conv_library_part(conv_core
   device/executor.c
   device/job.c
   device/parallel.c
+  gpu/missing.c
   gpu/repair.c
   gpu/roots.c
   plan/accuracy.c
@@ -73,6 +75,7 @@ conv_library_part(conv_core
   plan/axis.c
   plan/fft_weights.c
   plan/job.c
+  plan/missing.c
   plan/one_call.c
   plan/plan.c
   plan/pooling.c

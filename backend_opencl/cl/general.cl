@@ -1,42 +1,7 @@
 /* Every valid convolution and pooling: 64-bit indices, compensated sums, and no workspace. */
-#include "common.cl"
+#include "wide.cl"
+
 #include "general.h"
-
-typedef struct element {
-    wide n, c, y, x;
-} element;
-
-INLINE element find_element(const general_job *job, wide index)
-{
-    element at;
-    at.c = take_wide(&index, job->is_channels_first ? job->out.c : 1);
-    at.x = take_wide(&index, job->out.w);
-    at.y = take_wide(&index, job->out.h);
-    at.c += take_wide(&index, job->is_channels_first ? 1 : job->out.c);
-    at.n = index;
-    return at;
-}
-
-INLINE wide offset_of(const wide_view *v, element at)
-{
-    return at.n * v->n_step + at.c * v->c_step + at.y * v->h_step + at.x * v->w_step;
-}
-
-/* An index below `size`, or -1 where the border is a constant. */
-INLINE wide wide_border_index(int border, wide index, wide size)
-{
-    if (index >= 0 && index < size)
-        return index;
-    if (border == CONSTANT)
-        return -1;
-    if (border == REPLICATE || size == 1)
-        return index < 0 ? 0 : size - 1;
-    const wide mirror = border == REFLECT ? 2 * size - 1 : 2 * size - 2;
-    const wide period = border == WRAP ? size : border == REFLECT ? 2 * size : mirror;
-    index %= period;
-    index += index < 0 ? period : 0;
-    return index < size ? index : mirror - index;
-}
 
 /* The first tap of an output's window that reads at or past `limit`. */
 INLINE wide tap_at(const wide_axis *a, wide output, wide limit)
@@ -105,7 +70,8 @@ KERNEL general(const general_job job, OPERANDS)
     const int team = job.is_channels_first ? ITEM % teams : ITEM / members;
     for (wide first = get_group_id(0) * teams; first < job.outputs;
          first += get_num_groups(0) * teams) {
-        const element at = find_element(&job, min(first + team, job.outputs - 1));
+        const element at =
+            find_element(&job.out, job.is_channels_first, min(first + team, job.outputs - 1));
         float value = window_share(&job, AT(const uchar, in), AT(const float, weights), at, member);
         value = team_total(shares, f.combination, value, member, members,
                            job.is_channels_first ? teams : 1);

@@ -1,17 +1,7 @@
 #ifndef CONVI_CL_JOB_GENERAL_H
 #define CONVI_CL_JOB_GENERAL_H
 
-#include "common.h"
-
-typedef struct wide_view {
-    wide n, c, h, w;
-    wide n_step, c_step, h_step, w_step;
-} wide_view;
-
-typedef struct wide_axis {
-    wide taps, stride, dilation, pad;
-    wide counted_begin, counted_end; /* An average divides by its taps within these. */
-} wide_axis;
+#include "wide.h"
 
 /* The weights are the biases, and then the filters, or a column and a row. */
 typedef struct general_job {

@@ -44,6 +44,8 @@ extern const convi_algorithm convi_cpu_depthwise, convi_cpu_grouped;
 extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise, convi_cpu_planes;
 extern const convi_algorithm *const convi_cpu_algorithms[];
 
+convi_op_factory convi_cpu_missing;
+
 extern const convi_score_algorithm convi_cpu_score_fft, convi_cpu_score_direct;
 extern const convi_score_algorithm *const convi_cpu_scorers[];
 

@@ -51,4 +51,5 @@ const convi_device convi_cpu_device = {
     .algorithms = convi_cpu_algorithms,
     .scorers = convi_cpu_scorers,
     .net = &convi_cpu_net,
+    .missing = convi_cpu_missing,
 };

@@ -123,6 +123,7 @@ typedef struct convi_device {
     const convi_algorithm *const *algorithms;
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
     const struct convi_net_device *net;          /* See net/seam.h. */
+    convi_op_factory *missing; /* For problems with missing data. See plan/missing.h. */
 } convi_device;
 
 #ifdef __cplusplus

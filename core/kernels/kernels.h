@@ -7,6 +7,7 @@
 
 #include "kernels/bands.h"
 #include "kernels/fft.h"
+#include "kernels/missing.h"
 #include "kernels/planes.h"
 #include "kernels/pool.h"
 #include "kernels/pool_lines.h"
@@ -140,6 +141,7 @@ typedef struct convi_kernels {
     const convi_band_kernels *bands;
     const convi_score_kernels *score;
     const convi_resample_kernels *resample;
+    const convi_missing_kernels *missing;
     const struct convi_layer_kernels *layer;
     const struct convi_elementwise_kernels *elementwise;
     void (*fence)(void); /* Orders streaming stores before later ones. */

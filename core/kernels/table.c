@@ -24,6 +24,7 @@ static const convi_kernels kernels = {
     .bands = &ISA_NAME(bands),
     .score = &ISA_NAME(score),
     .resample = &ISA_NAME(resample),
+    .missing = &ISA_NAME(missing),
     .layer = &ISA_NAME(layer),
     .elementwise = &ISA_NAME(elementwise),
     .fence = fence,

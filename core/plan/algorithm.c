@@ -90,6 +90,8 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
     *op = NULL;
     if (problem->operation == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
+    if (problem->missing.method != CONVI_MISSING_NONE)
+        return ctx->device->missing(ctx, problem, algorithm, op);
     convi_problem measured = *problem;
     convi_measure_sums(&measured);
     if (algorithm)

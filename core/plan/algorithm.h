@@ -40,6 +40,10 @@ typedef struct convi_algorithm {
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op);
 
+/* Like convi_op_create(), for a kind of problem that is built from ordinary operations. */
+typedef conv_status convi_op_factory(const conv_context *ctx, const convi_problem *problem,
+                                     const char *algorithm, convi_op **op);
+
 /* The estimated seconds of the cheapest algorithm, for one that is built on another. */
 double convi_least_cost(const conv_context *ctx, const convi_problem *problem);
 

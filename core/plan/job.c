@@ -4,7 +4,8 @@
 
 static conv_status add_to_job(const convi_problem *problem, double flops, conv_job *job)
 {
-    return convi_job_add(job, flops, convi_problem_bytes(problem),
+    const int passes = 1 + convi_missing_has_weights(problem->missing.method);
+    return convi_job_add(job, passes * flops, convi_problem_bytes(problem),
                          convi_problem_uses(problem, CONV_DEVICE));
 }
 

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/axis.h"
+#include "plan/missing.h"
 
 static conv_status read_axes(const conv_pool_desc *desc, convi_problem *p)
 {
@@ -39,7 +40,9 @@ static conv_status read_geometry(const conv_pool_desc *given, const conv_tensor 
     status = convi_layout_read("the input", input, &p->in);
     p->out.n = p->in.n;
     p->groups = p->out.c = p->in.c;
-    return status == CONV_OK ? read_axes(&desc, p) : status;
+    if (status == CONV_OK)
+        status = read_axes(&desc, p);
+    return status == CONV_OK ? convi_missing_read(desc.missing, desc.missing_value, p) : status;
 }
 
 conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,

@@ -4,6 +4,7 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "plan/axis.h"
+#include "plan/missing.h"
 
 #include <inttypes.h>
 
@@ -222,7 +223,8 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
         status = convi_layout_read("the residual", &desc->residual, &problem->residual);
     if (status == CONV_OK && problem->has_residual)
         status = expect_sizes("the residual", &problem->residual, &problem->out);
-    return status;
+    return status == CONV_OK ? convi_missing_read(desc->missing, desc->missing_value, problem)
+                             : status;
 }
 
 conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4])

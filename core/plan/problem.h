@@ -3,6 +3,7 @@
 #define CONVI_PROBLEM_H
 
 #include "base/layout.h"
+#include "plan/missing_rule.h"
 
 #include <conv/convolution.h>
 
@@ -27,6 +28,15 @@ typedef struct convi_pooling {
     bool maximum, counts_padding;
     ptrdiff_t pad_bottom, pad_right; /* The last windows may reach past these. */
 } convi_pooling;
+
+/* Algorithms never see missing data, which plan/missing.h lowers to ordinary problems. */
+typedef struct convi_missing {
+    convi_missing_method method;
+    float value, marker; /* Of missing inputs, besides NaN, and of missing outputs. */
+    /* An output is missing if its anchor is: the sample this far from its window's first. */
+    bool has_anchor;
+    ptrdiff_t anchor_y, anchor_x;
+} convi_missing;
 
 /* What the rounding error of a filter's sums depends on. Each is at least that of every filter. */
 typedef struct convi_sum_measures {
@@ -62,6 +72,7 @@ typedef struct convi_problem {
 
     convi_operation operation;
     convi_pooling pooling;
+    convi_missing missing;
 } convi_problem;
 
 /* Brings a caller's description to this version's size, as the next two functions need it. */

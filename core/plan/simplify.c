@@ -58,7 +58,8 @@ static axis_fold fold_axis(const convi_problem *p, const convi_axis *a, ptrdiff_
 
     /* The extended image is constant up to index `low`, and from index `high` on. */
     const bool is_constant = p->border == CONV_BORDER_CONSTANT;
-    const bool drops = is_constant && p->border_value == 0;
+    const bool drops =
+        is_constant && p->border_value == 0 && p->missing.method == CONVI_MISSING_NONE;
     const ptrdiff_t low = is_constant ? -1 : 0, high = is_constant ? size : size - 1;
     const ptrdiff_t room = low + a->pad - (outputs - 1) * a->stride;
     const ptrdiff_t before = room < 0 ? 0 : room / a->dilation + drops;
@@ -67,6 +68,16 @@ static axis_fold fold_axis(const convi_problem *p, const convi_axis *a, ptrdiff_
     axis_fold fold = keep_taps(a, first, last - first + 1);
     fold.drops = drops;
     return fold;
+}
+
+/* As fold_axis(), unless the folded window would lose the anchor of plan/missing.h. */
+static axis_fold fold_around(const convi_problem *p, const convi_axis *a, ptrdiff_t size,
+                             ptrdiff_t outputs, ptrdiff_t anchor)
+{
+    const axis_fold fold = fold_axis(p, a, size, outputs);
+    anchor += fold.axis.pad - a->pad;
+    const bool keeps_anchor = anchor >= 0 && anchor < convi_window_span(&fold.axis);
+    return keeps_anchor || !p->missing.has_anchor ? fold : unfolded(a);
 }
 
 /* The given taps `begin`, `begin` + `stride`, ... before `end`, which one folded tap stands for. */
@@ -126,6 +137,8 @@ static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *
         p->column = transposes ? row : to;
         p->row = transposes ? to : row;
     }
+    p->missing.anchor_y += y->axis.pad - p->y.pad;
+    p->missing.anchor_x += x->axis.pad - p->x.pad;
     p->y = y->axis;
     p->x = x->axis;
     return true;
@@ -147,6 +160,7 @@ static void transpose(convi_problem *p)
         swap(&layouts[i]->h_step, &layouts[i]->w_step);
     }
     swap(&p->pooling.pad_bottom, &p->pooling.pad_right);
+    swap(&p->missing.anchor_y, &p->missing.anchor_x);
     const convi_axis y = p->y;
     p->y = p->x;
     p->x = y;
@@ -173,8 +187,8 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, fl
                             p->out.h >= MIN_TRANSPOSED_HEIGHT;
     *storage = NULL;
     if (p->operation == CONVI_CONVOLUTION) {
-        const axis_fold y = fold_axis(p, &p->y, p->in.h, p->out.h);
-        const axis_fold x = fold_axis(p, &p->x, p->in.w, p->out.w);
+        const axis_fold y = fold_around(p, &p->y, p->in.h, p->out.h, p->missing.anchor_y);
+        const axis_fold x = fold_around(p, &p->x, p->in.w, p->out.w, p->missing.anchor_x);
         const double kept =
             (double)y.axis.taps / (double)p->y.taps * (double)x.axis.taps / (double)p->x.taps;
         const double work = convi_filter_taps(p) * (double)convi_element_count(&p->out);

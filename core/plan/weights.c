@@ -1,6 +1,7 @@
 /* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
 #include "base/error.h"
 #include "device/context.h"
+#include "plan/missing.h"
 
 #include <string.h>
 
@@ -93,7 +94,7 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
                                                  : pack_filters(desc, problem, *storage, count);
     if (status == CONV_OK && desc->bias.rank != 0)
         status = pack("the bias", &desc->bias, false, 0, bias);
-    return status;
+    return status == CONV_OK ? convi_missing_choose_method(problem) : status;
 }
 
 static void move_array(const float **array, ptrdiff_t count, float **to)

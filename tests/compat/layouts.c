@@ -173,6 +173,8 @@ static void desc(void)
     DEFAULT(int, transposed, 0);
     DEFAULT(int64_t, output_pad_y, 0);
     DEFAULT(int64_t, output_pad_x, 0);
+    DEFAULT(conv_missing, missing, CONV_MISSING_NONE);
+    DEFAULT(float, missing_value, 0);
 }
 
 static void pool_desc(void)
@@ -186,6 +188,8 @@ static void pool_desc(void)
     DEFAULT(conv_padding, padding, CONV_PAD_EXPLICIT);
     DEFAULT(int, ceil_mode, 0);
     DEFAULT(int, count_padding, 0);
+    DEFAULT(conv_missing, missing, CONV_MISSING_NONE);
+    DEFAULT(float, missing_value, 0);
 }
 
 static void template(void)

@@ -22,6 +22,27 @@ typedef enum conv_padding {
     CONV_PAD_SAME = 1 /**< e / 2 before and e - 1 - e / 2 after: ceil(size / stride) outputs. */
 } conv_padding;
 
+/**
+ * Which samples a filter or a pooling leaves out. With no negative weight, an output is the
+ * weighted mean of its window's valid samples times the kernel's sum. With any other kernel it is
+ * missing if its window holds a missing sample. A sample that was missing stays so.
+ */
+typedef enum conv_missing {
+    CONV_MISSING_NONE = 0,
+    CONV_MISSING_NAN = 1, /**< NaN is missing, in the input and in the output. */
+    /**
+     * `missing_value` and NaN are missing, and `missing_value` marks the missing outputs. A valid
+     * output that would equal it gets the next value of its type.
+     */
+    CONV_MISSING_VALUE = 2,
+    CONV_MISSING_VALUE_TO_NAN = 3, /**< Likewise, but NaN marks the missing outputs. */
+    /**
+     * The last channel is straight alpha. It is filtered as usual, and weights the other channels,
+     * except in windows where it is all 0. All channels need one kernel, with no negative weight.
+     */
+    CONV_MISSING_ALPHA = 4
+} conv_missing;
+
 /** Where windows lie on an image. */
 typedef struct conv_window {
     int64_t stride_y, stride_x;
@@ -58,6 +79,9 @@ typedef struct conv_desc {
     int transposed;
     /** Rows and columns added after a transposed result; fewer than the stride or the dilation. */
     int64_t output_pad_y, output_pad_x;
+    /** Missing data cannot go with a residual or a transposed convolution. */
+    conv_missing missing;
+    float missing_value;
 } conv_desc;
 
 /* clang-format off */
@@ -65,7 +89,7 @@ typedef struct conv_desc {
 #define CONV_DESC_INIT                                                                             \
     {sizeof(conv_desc), CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT, CONV_TENSOR_INIT,    \
      CONV_TENSOR_INIT, 1, CONV_WINDOW_INIT, CONV_PAD_EXPLICIT, CONV_BORDER_CONSTANT, 0, 0,         \
-     -INFINITY, INFINITY, 0, 0, 0}
+     -INFINITY, INFINITY, 0, 0, 0, CONV_MISSING_NONE, 0}
 /* clang-format on */
 
 /**
@@ -80,7 +104,8 @@ typedef struct conv_desc {
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT     The sizes disagree, are zero or overflow, a value is out of range,
  *                               or a CPU context was given device memory.
- * @retval CONV_ERR_UNSUPPORTED  The forced algorithm is not on this device, or does not apply.
+ * @retval CONV_ERR_UNSUPPORTED  The forced algorithm is not on this device, or does not apply; or
+ *                               missing data needs more workspace than the limit.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */

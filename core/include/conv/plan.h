@@ -20,7 +20,7 @@ typedef struct conv_plan_options {
     size_t struct_size;
     /** A name from conv_context_algorithm() to force; NULL or "auto" takes the fastest. */
     const char *algorithm;
-    /** The most that conv_plan_workspace_size() may be. Every problem can run with 0. */
+    /** The most that conv_plan_workspace_size() may be. Only missing data cannot run with 0. */
     size_t workspace_limit;
     conv_precision precision;
     int reserved; /**< Must be 0. */

@@ -26,12 +26,19 @@ typedef struct conv_pool_desc {
     int ceil_mode;
     /** 1 counts the padding in an average, as zeros. What lies past the padding never counts. */
     int count_padding;
+    /**
+     * An output is the average or the maximum of its window's valid samples, and is missing if
+     * there are none. If the output has the input's size and a stride of 1, missing samples stay
+     * so. Alpha can weight only an average.
+     */
+    conv_missing missing;
+    float missing_value;
 } conv_pool_desc;
 
 /* clang-format off */
 #define CONV_POOL_DESC_INIT                                                                        \
     {sizeof(conv_pool_desc), CONV_POOL_GLOBAL, CONV_POOL_GLOBAL, CONV_WINDOW_INIT,                 \
-     CONV_POOL_AVERAGE, CONV_PAD_EXPLICIT, 0, 0}
+     CONV_POOL_AVERAGE, CONV_PAD_EXPLICIT, 0, 0, CONV_MISSING_NONE, 0}
 /* clang-format on */
 
 /**

@@ -1,0 +1,260 @@
+#include "plan/missing.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "plan/accuracy.h"
+
+static ptrdiff_t anchor_of(const convi_axis *a, bool keeps_size)
+{
+    return keeps_size && a->pad < convi_window_span(a) ? a->pad : convi_window_span(a) / 2;
+}
+
+static conv_status check_kind(conv_missing missing, const convi_problem *p)
+{
+    if ((unsigned)missing > CONV_MISSING_ALPHA)
+        return convi_fail(CONV_ERR_ARGUMENT, "the kind of missing data, %d, is unknown",
+                          (int)missing);
+    if (p->operation == CONVI_TRANSPOSED || p->has_residual)
+        return convi_fail(CONV_ERR_ARGUMENT, "missing data cannot go with a %s",
+                          p->has_residual ? "residual" : "transposed convolution");
+    if (missing == CONV_MISSING_ALPHA && p->pooling.maximum)
+        return convi_fail(CONV_ERR_ARGUMENT, "a maximum cannot be weighted by alpha");
+    if (missing == CONV_MISSING_ALPHA && p->in.c < 2)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "weighting by alpha needs at least 2 channels, but the input has 1");
+    return CONV_OK;
+}
+
+conv_status convi_missing_read(conv_missing missing, float value, convi_problem *p)
+{
+    if (missing == CONV_MISSING_NONE)
+        return CONV_OK;
+    const bool keeps_height = p->y.stride == 1 && p->out.h == p->in.h;
+    const bool keeps_width = p->x.stride == 1 && p->out.w == p->in.w;
+    const bool is_alpha = missing == CONV_MISSING_ALPHA;
+    p->missing = (convi_missing){
+        .method = is_alpha             ? CONVI_MISSING_ALPHA
+                  : p->pooling.maximum ? CONVI_MISSING_MAXIMUM
+                                       : CONVI_MISSING_MEAN,
+        .value = is_alpha || missing == CONV_MISSING_NAN ? NAN : value,
+        .marker = missing == CONV_MISSING_VALUE ? value : NAN,
+        .has_anchor = !is_alpha && (p->operation != CONVI_POOLING || (keeps_height && keeps_width)),
+        .anchor_y = anchor_of(&p->y, keeps_height),
+        .anchor_x = anchor_of(&p->x, keeps_width)};
+    return check_kind(missing, p);
+}
+
+typedef struct weight_summary {
+    double sum;
+    bool has_negative, has_positive;
+} weight_summary;
+
+static weight_summary summarize(const float *weights, ptrdiff_t count)
+{
+    weight_summary s = {0};
+    for (ptrdiff_t i = 0; i < count; i++) {
+        s.sum += weights[i];
+        s.has_negative |= weights[i] < 0;
+        s.has_positive |= weights[i] > 0;
+    }
+    return s;
+}
+
+/* Of `count` filters from `first` on. */
+static weight_summary summarize_filters(const convi_problem *p, ptrdiff_t first, ptrdiff_t count)
+{
+    if (p->weights)
+        return summarize(p->weights + first * p->filter_step,
+                         (p->filter_step ? count : 1) * (ptrdiff_t)convi_filter_taps(p));
+    const weight_summary y = summarize(p->column, p->y.taps), x = summarize(p->row, p->x.taps);
+    return (weight_summary){
+        y.sum * x.sum, (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
+        (y.has_positive && x.has_positive) || (y.has_negative && x.has_negative)};
+}
+
+conv_status convi_missing_choose_method(convi_problem *p)
+{
+    if (p->missing.method == CONVI_MISSING_NONE)
+        return CONV_OK;
+    const weight_summary all = summarize_filters(p, 0, p->out.c);
+    const bool smooths = all.has_positive && !all.has_negative;
+    if (p->missing.method != CONVI_MISSING_ALPHA)
+        p->missing.method = smooths ? CONVI_MISSING_MEAN : CONVI_MISSING_PROPAGATE;
+    else if (!smooths || p->groups != p->in.c || p->groups != p->out.c || p->filter_step != 0)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "weighting by alpha needs one kernel for all channels, "
+                          "with some positive weights and no negative one");
+    return CONV_OK;
+}
+
+convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi_problem *p)
+{
+    convi_missing_filter *filters = convi_allocate(ctx, p->out.c, sizeof *filters);
+    for (ptrdiff_t k = 0; filters && k < p->out.c; k++) {
+        filters[k] = (convi_missing_filter){1, 0};
+        if (p->operation != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
+            filters[k] = (convi_missing_filter){
+                k > 0 && !p->filter_step ? filters[0].sum : (float)summarize_filters(p, k, 1).sum,
+                p->bias[k]};
+    }
+    return filters;
+}
+
+/* Keeps valid outputs off a marker that their type can hold. */
+static void avoid_marker(conv_type type, convi_missing_rule *rule)
+{
+    const float marker = rule->marker;
+    const bool is_float = type == CONV_F32;
+    const float max = is_float ? FLT_MAX : type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
+    const float min = is_float ? -FLT_MAX : 0;
+    if (!(marker >= min && marker <= max) || (!is_float && marker != truncf(marker)))
+        return;
+    /* Some processors take the subnormal neighbours of 0 for 0. */
+    const float below = !is_float ? marker - 1 : marker == 0 ? -FLT_MIN : nextafterf(marker, min);
+    const float above = !is_float ? marker + 1 : marker == 0 ? FLT_MIN : nextafterf(marker, max);
+    if (marker == min) {
+        rule->low = fmaxf(rule->low, above);
+    } else if (marker == max) {
+        rule->high = fminf(rule->high, below);
+    } else {
+        rule->pivot = marker;
+        rule->below = below;
+        rule->above = above;
+    }
+}
+
+static convi_missing_rule make_rule(const convi_problem *p)
+{
+    /* Twice what an FFT may leave of a sum of zeros: 1e-12 * M * S. */
+    static const float ROUNDING_ERROR = 2e-12f;
+    const convi_missing *m = &p->missing;
+    const float max_alpha = p->in.type == CONV_U16 ? UINT16_MAX : UINT8_MAX;
+    convi_missing_rule rule = {.method = m->method,
+                               .centre = isnan(m->value) ? 0 : m->value,
+                               .radius = isnan(m->value) ? -1 : 0,
+                               .fill = m->method == CONVI_MISSING_PROPAGATE ? NAN
+                                       : m->method == CONVI_MISSING_MAXIMUM ? -INFINITY
+                                                                            : 0,
+                               .min_weight = ROUNDING_ERROR *
+                                             (m->method == CONVI_MISSING_ALPHA ? max_alpha : 1),
+                               .low = p->clamp_min,
+                               .high = p->clamp_max,
+                               .pivot = -INFINITY,
+                               .below = -INFINITY,
+                               .above = -INFINITY,
+                               .marker = m->marker};
+    avoid_marker(p->out.type, &rule);
+    return rule;
+}
+
+/* Gives packed steps to a layout of floats that has its sizes. False if it would be too large. */
+static bool lay_out(convi_layout *l, bool is_interleaved)
+{
+    const ptrdiff_t pixel = is_interleaved ? l->c : 1;
+    const ptrdiff_t room = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
+    if ((double)l->n * (double)l->c * (double)l->h * 2 * (double)room > (double)CONVI_MAX_EXTENT)
+        return false;
+    /* An odd number of cache lines, so that the rows of a window fall in different cache sets. */
+    const ptrdiff_t row = room * pixel | CONVI_MISSING_ROW_PIXELS;
+    l->type = CONV_F32;
+    l->w_step = pixel;
+    l->h_step = row;
+    l->c_step = is_interleaved ? 1 : l->h * row;
+    l->n_step = l->c / pixel * l->h * row;
+    return true;
+}
+
+/* Algorithms expect a step of 0 along an axis of size 1. */
+static convi_layout without_unused_steps(convi_layout l)
+{
+    l.n_step *= l.n > 1;
+    l.c_step *= l.c > 1;
+    l.h_step *= l.h > 1;
+    l.w_step *= l.w > 1;
+    return l;
+}
+
+static convi_pool_axis counted_axis(const convi_problem *p, convi_pool_axis axis)
+{
+    if (p->operation != CONVI_POOLING || p->pooling.maximum) {
+        const bool all = p->operation != CONVI_POOLING; /* A filter's border holds samples. */
+        axis.counted_begin = all ? -axis.axis.pad : 0;
+        axis.counted_end = all ? PTRDIFF_MAX / 2 : axis.size;
+    }
+    return axis;
+}
+
+/* The ordinary problem has f32 outputs, but its sums must be as accurate as the caller's need. */
+static bool needs_compensation(const convi_problem *problem)
+{
+    convi_problem p = *problem;
+    convi_measure_sums(&p);
+    return p.out.type != CONV_F32 && p.operation != CONVI_POOLING &&
+           !(p.weights ? convi_plain_sum_suffices(&p) : convi_separable_sums_suffice(&p));
+}
+
+conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
+                                convi_missing_job *job, convi_problem *ordinary)
+{
+    *job = (convi_missing_job){
+        .rule = make_rule(p),
+        .in = p->in,
+        .out = p->out,
+        .split = {.memory = p->in.memory,
+                  .n = tile.images,
+                  .c = tile.channels,
+                  .h = (tile.rows - 1) * p->y.stride + convi_window_span(&p->y),
+                  .w = (tile.columns - 1) * p->x.stride + convi_window_span(&p->x)},
+        .filtered = {.memory = p->in.memory,
+                     .n = tile.images,
+                     .c = tile.channels == p->in.c ? p->out.c : 1,
+                     .h = tile.rows,
+                     .w = tile.columns},
+        .y = counted_axis(p, convi_pool_y(p)),
+        .x = counted_axis(p, convi_pool_x(p)),
+        .border = p->border,
+        .border_value = p->border_value,
+        .missing = p->missing,
+        .groups = p->groups};
+    if (!lay_out(&job->split, tile.is_interleaved) || !lay_out(&job->filtered, tile.is_interleaved))
+        return convi_fail(CONV_ERR_MEMORY, "no memory can hold a padded input of " CONVI_SIZES,
+                          CONVI_SIZES_OF(&job->split));
+
+    *ordinary = *p;
+    ordinary->in = without_unused_steps(job->split);
+    ordinary->out = without_unused_steps(job->filtered);
+    ordinary->groups = convi_min(p->groups, tile.channels);
+    ordinary->y.pad = ordinary->x.pad = 0;
+    ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
+    ordinary->border = CONV_BORDER_CONSTANT;
+    ordinary->border_value = 0;
+    ordinary->clamp_min = -INFINITY;
+    ordinary->clamp_max = INFINITY;
+    ordinary->needs_compensation = needs_compensation(p);
+    ordinary->missing = (convi_missing){0};
+    return CONV_OK;
+}
+
+conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_job *job,
+                                  const convi_problem *ordinary, const char *algorithm,
+                                  convi_op **op)
+{
+    convi_problem p = *ordinary;
+    const size_t own = (size_t)convi_missing_bytes(job, &job->split) +
+                       (size_t)convi_missing_bytes(job, &job->filtered) + CONVI_MISSING_SLACK;
+    if (own > p.workspace_limit)
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "missing data needs a workspace of %zu bytes, but the limit is %zu", own,
+                          p.workspace_limit);
+    p.workspace_limit -= own;
+
+    float *zeros = convi_allocate_zeroed(ctx, p.out.c, sizeof *zeros);
+    if (!zeros)
+        return CONV_ERR_MEMORY;
+    if (convi_missing_has_weights(job->rule.method))
+        p.bias = zeros;
+    const conv_status status = convi_op_create(ctx, &p, algorithm, op);
+    convi_free(ctx, zeros);
+    return status;
+}

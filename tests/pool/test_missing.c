@@ -1,0 +1,429 @@
+/* Missing data and weighting by alpha, against quotients of the float64 reference's filters. */
+#include "hard_data.h"
+#include "pooling.h"
+#include "reference.h"
+#include "reference_pool.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct answer {
+    double value, tolerance; /* NaN for a missing output; infinity if anything will do. */
+} answer;
+
+/* The inputs of the reference's filters, each in f32, and the constant border of each. */
+enum { VALUES, WEIGHTS, INVALID, PLANES };
+
+typedef struct oracle {
+    const problem *p;
+    conv_missing missing;
+    float value;
+    conv_tensor in, out;
+    guarded plane[PLANES];
+    float border[PLANES];
+    bool smooths;
+} oracle;
+
+static bool is_missing(const oracle *o, double sample)
+{
+    return isnan(sample) || (o->missing != CONV_MISSING_NAN && sample == o->value);
+}
+
+static bool has_negative_weight(const problem *p)
+{
+    const conv_tensor w = reference_image(p->desc.weights.rank ? &p->desc.weights : &p->desc.row);
+    bool found = false;
+    FOR_EACH_ROW (w, k, c, y)
+        for (int64_t x = 0; x < w.size[3]; x++)
+            found |= reference_load(&w, k, c, y, x) < 0;
+    return found;
+}
+
+static void split(const oracle *o, double sample, double alpha, float parts[PLANES])
+{
+    const bool has_alpha = o->missing == CONV_MISSING_ALPHA;
+    const double weight = has_alpha ? alpha : !is_missing(o, sample);
+    const bool is_max = o->p->pools && o->p->pool.pooling == CONV_POOL_MAX;
+    parts[VALUES] = (float)(weight > 0   ? sample * weight
+                            : is_max     ? -INFINITY
+                            : o->smooths ? 0
+                                         : NAN);
+    parts[WEIGHTS] = (float)weight;
+    parts[INVALID] = (float)(weight == 0);
+}
+
+static oracle oracle_create(const problem *p, rng *random)
+{
+    oracle o = {.p = p,
+                .missing = p->pools ? p->pool.missing : p->desc.missing,
+                .value = p->pools ? p->pool.missing_value : p->desc.missing_value,
+                .in = reference_image(&p->input.view),
+                .out = reference_image(&p->output.view),
+                .smooths = p->pools || !has_negative_weight(p)};
+    split(&o, p->desc.border_value, p->desc.border_value, o.border);
+    for (int i = 0; i < PLANES; i++)
+        o.plane[i] = layout_create(random, CONV_F32, o.in.size, LAYOUT_PLANAR);
+    FOR_EACH_ROW (o.in, n, c, y)
+        for (int64_t x = 0; x < o.in.size[3]; x++) {
+            float parts[PLANES];
+            split(&o, reference_load(&o.in, n, c, y, x),
+                  reference_load(&o.in, n, o.in.size[1] - 1, y, x), parts);
+            for (int i = 0; i < PLANES; i++)
+                tensor_store(&o.plane[i].view, n, c, y, x, parts[i]);
+        }
+    return o;
+}
+
+/* One output of the plain operation, without the bias. `scale` receives M * S. */
+static double filtered(const oracle *o, const conv_tensor *input, float border, const int64_t at[4],
+                       double *scale)
+{
+    if (o->p->pools)
+        return reference_pool_at(&o->p->pool, input, at, scale);
+    conv_desc desc = o->p->desc;
+    reference_window window;
+    desc.bias.rank = 0;
+    desc.border_value = border;
+    desc.clamp_min = -INFINITY;
+    desc.clamp_max = INFINITY;
+    reference_windows(&desc, input, at[0], at[1], at[2], at[3], 1, &window);
+    *scale = window.peak * window.gain;
+    return reference_at(&desc, input, at[0], at[1], at[2], at[3]);
+}
+
+/* The filters here have "same" padding, which puts an output on input (y, x) * stride. */
+static bool was_missing(const oracle *o, const int64_t at[4])
+{
+    const problem *p = o->p;
+    const conv_window *w = p->pools ? &p->pool.window : &p->desc.window;
+    if (p->pools && (w->stride_y > 1 || w->stride_x > 1 || o->in.size[2] != o->out.size[2] ||
+                     o->in.size[3] != o->out.size[3]))
+        return false;
+    const int64_t groups = p->desc.groups, in = o->in.size[1], out = o->out.size[1];
+    const int64_t c = in == out ? at[1] : at[1] / (out / groups) * (in / groups);
+    return is_missing(o,
+                      reference_load(&o->in, at[0], c, at[2] * w->stride_y, at[3] * w->stride_x));
+}
+
+/* The bound grows as the valid samples' share of the kernel falls. */
+static answer unbiased_answer(const oracle *o, const int64_t at[4])
+{
+    static const answer MISSING = {NAN, 0}, ANYTHING = {0, INFINITY};
+    const bool has_alpha = o->missing == CONV_MISSING_ALPHA;
+    const double error = o->out.type == CONV_F32 ? 1e-4 : 4e-6;
+    double scale, weight_scale, unused;
+    if (!has_alpha && was_missing(o, at))
+        return MISSING;
+    const double total = filtered(o, &o->plane[VALUES].view, o->border[VALUES], at, &scale);
+    if (o->p->pools && o->p->pool.pooling == CONV_POOL_MAX)
+        return total == -INFINITY ? MISSING : (answer){total, 0};
+    if (!o->smooths)
+        return (answer){total, error * scale};
+
+    double weight = filtered(o, &o->plane[WEIGHTS].view, o->border[WEIGHTS], at, &weight_scale);
+    if (has_alpha && (weight == 0 || at[1] == o->in.size[1] - 1)) {
+        const double plain = filtered(o, &o->in, o->p->desc.border_value, at, &scale);
+        return (answer){plain, error * scale};
+    }
+    double sum = 1;
+    if (o->p->pools && !has_alpha && o->p->pool.count_padding && !is_missing(o, 0))
+        weight = 1 - filtered(o, &o->plane[INVALID].view, 0, at, &unused);
+    if (!o->p->pools) {
+        reference_window window;
+        reference_windows(&o->p->desc, &o->in, at[0], at[1], at[2], at[3], 1, &window);
+        sum = window.gain;
+    }
+    if (weight < 1e-6 * sum)
+        return weight == 0 ? MISSING : ANYTHING;
+    const double mean = total / weight * sum;
+    return (answer){mean, error * (scale * sum + fabs(mean) * weight_scale) / weight};
+}
+
+static answer answer_at(const oracle *o, const int64_t at[4])
+{
+    const conv_desc *desc = &o->p->desc;
+    answer a = unbiased_answer(o, at);
+    const double bias = desc->bias.rank ? reference_load(&desc->bias, 0, 0, 0, at[1]) : 0;
+    if (isnan(a.value))
+        return (answer){NAN, 0};
+    if (fabs(a.value) > FLT_MAX || (!o->smooths && a.tolerance > 1e-7 * FLT_MAX))
+        a.tolerance = INFINITY; /* Whether a sum overflows is the plain filter's affair. */
+    a.value = fmin(fmax(a.value + bias, desc->clamp_min), desc->clamp_max);
+    a.tolerance += 2e-7 * (fabs(bias) + fabs(a.value));
+    return a;
+}
+
+static bool agrees(const oracle *o, answer a, double got)
+{
+    const conv_type type = o->out.type;
+    const double marker = o->missing == CONV_MISSING_VALUE ? o->value : NAN;
+    const double stored = reference_round(type, marker);
+    if (isnan(a.value))
+        return isnan(stored) ? isnan(got) : got == stored;
+    if (a.tolerance == INFINITY)
+        return true;
+    if (type == CONV_F32)
+        return got != marker && fabs(got - a.value) <= a.tolerance + FLT_MIN;
+    const double step = fabs(got - marker) == 1 && stored == marker ? 1 : 0.55;
+    return got != marker &&
+           fabs(got - fmin(fmax(a.value, 0), full_scale(type))) <= step + a.tolerance;
+}
+
+static void check_output(const oracle *o, const answer *next, const char *algorithm)
+{
+    FOR_EACH_ROW (o->out, n, c, y)
+        for (int64_t x = 0; x < o->out.size[3] && !test_failed(); x++, next++) {
+            const double got = reference_load(&o->out, n, c, y, x);
+            if (!agrees(o, *next, got))
+                FAIL("%s, with missing data %d (%g): output %" PRId64 ", %" PRId64 ", %" PRId64
+                     ", %" PRId64 " is %.9g, not %.9g within %g",
+                     algorithm, (int)o->missing, o->value, n, c, y, x, got, next->value,
+                     next->tolerance);
+        }
+    guarded_erase_view(&o->p->output);
+    CHECK(guarded_is_untouched(&o->p->output));
+}
+
+/* Checks a problem on every route, and destroys it. */
+static void check_missing(conv_context *ctx, problem *p, rng *random)
+{
+    oracle o = oracle_create(p, random);
+    const int64_t *size = o.out.size;
+    answer *answers = calloc((size_t)(size[0] * size[1] * size[2] * size[3]), sizeof *answers);
+    answer *next = answers;
+    REQUIRE(answers);
+    FOR_EACH_ROW (o.out, n, c, y)
+        for (int64_t x = 0; x < size[3]; x++)
+            *next++ = answer_at(&o, (int64_t[]){n, c, y, x});
+    FOR_EACH_ROUTE (r, ctx) {
+        const char *algorithm = test_failed() ? NULL : route_run(&r, p);
+        if (algorithm)
+            check_output(&o, answers, algorithm);
+    }
+    free(answers);
+    for (int i = 0; i < PLANES; i++)
+        guarded_destroy(&o.plane[i]);
+    problem_destroy(p);
+}
+
+/* Scatters a value over the channels from `first` on, and fills a rectangle with it. */
+static void punch_holes(const problem *p, rng *random, int64_t first, double value)
+{
+    static const int PERCENTS[] = {0, 0, 2, 30, 95};
+    const conv_tensor in = reference_image(&p->input.view);
+    const int percent = PERCENTS[random_int(random, 0, COUNT_OF(PERCENTS) - 1)];
+    const int64_t top = random_int(random, 0, in.size[2]), left = random_int(random, 0, in.size[3]);
+    FOR_EACH_ROW (in, n, c, y)
+        for (int64_t x = 0; c >= first && x < in.size[3]; x++)
+            if (random_chance(random, percent) || (y >= top && x < left))
+                tensor_store(&in, n, c, y, x, value);
+}
+
+static void add_missing(problem *p, rng *random, conv_missing missing)
+{
+    static const float FLOATS[] = {-9999, 0, -FLT_MAX, 9.97e36f, 1, NAN};
+    const conv_tensor in = reference_image(&p->input.view);
+    const double top = full_scale(in.type);
+    float value = in.type == CONV_F32 ? FLOATS[random_int(random, 0, COUNT_OF(FLOATS) - 1)]
+                                      : (float)floor(top * (double)random_int(random, 0, 2) / 2);
+    if (missing == CONV_MISSING_ALPHA) {
+        tensor_fill(&in, random, 0, top);
+        punch_holes(p, random, in.size[1] - 1, 0);
+        p->desc.border_value = fabsf(p->desc.border_value);
+    } else {
+        if (random_chance(random, 50))
+            tensor_fill_hard(&in, random);
+        punch_holes(p, random, 0, missing == CONV_MISSING_NAN ? NAN : value);
+        if (random_chance(random, 30))
+            p->desc.border_value = value;
+    }
+    p->desc.missing = p->pool.missing = missing;
+    p->desc.missing_value = p->pool.missing_value = value;
+}
+
+static problem_shape draw_shape(rng *random, conv_missing missing, int64_t side)
+{
+    const unsigned usual = random_chance(random, 60) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    const bool is_usual = random_chance(random, 70);
+    problem_shape s = {.batch = random_chance(random, 15) ? 2 : 1};
+    s.channels = random_int(random, missing == CONV_MISSING_ALPHA ? 2 : 1, 4);
+    s.height = random_int(random, 1, side);
+    s.width = random_int(random, 1, side);
+    s.in_type = (conv_type)random_int(random, CONV_F32, CONV_U16);
+    s.out_type = random_chance(random, 50) ? s.in_type : CONV_F32;
+    s.in_layout = is_usual ? usual : layout_any(random);
+    s.out_layout = is_usual ? usual : layout_any(random);
+    return s;
+}
+
+static problem create_filter(rng *random, problem_shape shape, conv_missing missing)
+{
+    conv_desc desc = CONV_DESC_INIT;
+    desc.padding = CONV_PAD_SAME;
+    if (random_chance(random, 25)) {
+        desc.window.stride_y = random_int(random, 1, 3);
+        desc.window.stride_x = random_int(random, 1, 3);
+        desc.window.dilation_y = random_int(random, 1, 2);
+        desc.window.dilation_x = random_int(random, 1, 2);
+    }
+    desc.border_value = random_chance(random, 50) ? 0 : 3;
+    if (random_chance(random, 10))
+        desc.clamp_min = 0.25f;
+    shape.border = (conv_border)random_int(random, 0, CONV_BORDER_WRAP);
+    problem p = problem_create(random, shape, &desc);
+    if (missing == CONV_MISSING_ALPHA || random_chance(random, 75))
+        problem_make_blur(&p, random);
+    else if (shape.form == WEIGHTS_SEPARABLE) /* So that the row alone tells the signs. */
+        tensor_fill(&p.desc.column, random, 0.1, 1);
+    if (random_chance(random, 20))
+        problem_add_bias(&p, random);
+    add_missing(&p, random, missing);
+    return p;
+}
+
+static conv_missing draw_missing(rng *random)
+{
+    return (conv_missing)random_int(random, CONV_MISSING_NAN, CONV_MISSING_ALPHA);
+}
+
+TEST(missing_random_filters)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < test_scaled(400) && !test_failed(); i++) {
+        const conv_missing missing = draw_missing(&random);
+        problem_shape shape = draw_shape(&random, missing, 40);
+        const int64_t side = random_chance(&random, 15) ? 25 : 7;
+        shape.kernel_height = random_int(&random, 1, side);
+        shape.kernel_width = random_int(&random, 1, side);
+        shape.form = (weight_form)random_int(&random, WEIGHTS_SHARED,
+                                             missing == CONV_MISSING_ALPHA ? WEIGHTS_SEPARABLE
+                                                                           : WEIGHTS_FULL);
+        if (shape.form == WEIGHTS_FULL) {
+            shape.groups = random_chance(&random, 50) ? shape.channels : 1;
+            shape.filters = shape.groups * random_int(&random, 1, 3);
+        }
+        problem p = create_filter(&random, shape, missing);
+        check_missing(ctx, &p, &random);
+    }
+    conv_context_destroy(ctx);
+}
+
+TEST(missing_random_poolings)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < test_scaled(400) && !test_failed(); i++) {
+        const conv_missing missing = draw_missing(&random);
+        problem_shape shape = draw_shape(&random, missing, i % 20 ? 40 : 300);
+        const int64_t side = random_int(&random, 1, 7), stride = random_int(&random, 1, side);
+        const bool is_max = missing != CONV_MISSING_ALPHA && random_chance(&random, 30);
+        conv_pool_desc desc = pooling_square(is_max ? CONV_POOL_MAX : CONV_POOL_AVERAGE, side,
+                                             stride, random_int(&random, 0, 1) * (side / 2));
+        desc.ceil_mode = random_chance(&random, 30);
+        desc.count_padding = random_chance(&random, 30);
+        if (random_chance(&random, 5))
+            desc = (conv_pool_desc)CONV_POOL_DESC_INIT;
+        shape.height += side;
+        shape.width += side;
+        problem p = pooling_create(&random, shape, &desc);
+        add_missing(&p, &random, missing);
+        check_missing(ctx, &p, &random);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* Images of several tiles, a narrow one that is transposed, and kernels that are folded. */
+TEST(missing_tiles_and_folded_kernels)
+{
+    static const int64_t sizes[][4] = {
+        {150, 420, 3, 5}, {20, 4100, 2, 3}, {300, 2, 5, 3}, {9, 14, 61, 70}, {70, 90, 17, 17}};
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int i = 0; i < test_scaled(30) && !test_failed(); i++) {
+        const int64_t *size = sizes[i % COUNT_OF(sizes)];
+        const conv_missing missing = draw_missing(&random);
+        problem_shape shape = draw_shape(&random, missing, 1);
+        shape.height = size[0];
+        shape.width = size[1];
+        shape.kernel_height = size[2];
+        shape.kernel_width = size[3];
+        shape.form = random_chance(&random, 50) ? WEIGHTS_SHARED : WEIGHTS_SEPARABLE;
+        problem p = create_filter(&random, shape, missing);
+        check_missing(ctx, &p, &random);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* With 2 threads the tiles are shared out, and with 16 the work within each. */
+TEST(missing_results_ignore_the_threads)
+{
+    rng random = {test_seed()};
+    conv_context *few = test_context(2), *many = test_context(16);
+    for (int i = 0; i < 4; i++) {
+        const problem_shape shape = {.channels = 2,
+                                     .height = 260,
+                                     .width = 300,
+                                     .kernel_height = i < 2 ? 3 : 15,
+                                     .kernel_width = i < 2 ? 3 : 15};
+        problem p = create_filter(&random, shape, i % 2 ? CONV_MISSING_ALPHA : CONV_MISSING_VALUE);
+        const route r = route_default(few);
+        CHECK(route_compare(&r, many, &p));
+        problem_destroy(&p);
+    }
+    conv_context_destroy(few);
+    conv_context_destroy(many);
+}
+
+TEST(missing_example_by_hand)
+{
+    static const float kernel[] = {0.25f, 0.5f, 0.25f};
+    uint8_t row[] = {40, 10, 100, 90, 110, 90}, out[6];
+    const uint8_t right[] = {25, 20, 100, 97};
+    const conv_tensor input = conv_tensor_planar(row, CONV_U8, 1, 1, 1, 6);
+    const conv_tensor output = conv_tensor_planar(out, CONV_U8, 1, 1, 1, 6);
+    conv_desc desc = CONV_DESC_INIT;
+    desc.weights = conv_tensor_matrix(kernel, 1, 3);
+    desc.padding = CONV_PAD_SAME;
+    desc.border = CONV_BORDER_REFLECT101;
+    desc.missing = CONV_MISSING_VALUE;
+    desc.missing_value = 100;
+    CHECK_OK(conv_convolve(&desc, &input, &output));
+    /* The last two means are 100, which is the marker, so they move by one. */
+    for (int x = 0; x < 4; x++)
+        CHECK_EQUAL(out[x], right[x]);
+    for (int x = 4; x < 6; x++)
+        CHECK_EQUAL(abs(out[x] - 100), 1);
+}
+
+static void expect_refusal(conv_context *ctx, const problem *p, const char *words)
+{
+    conv_plan *plan;
+    CHECK_ERROR(plan_problem(ctx, p, NULL, &plan), CONV_ERR_ARGUMENT, words);
+}
+
+TEST(missing_bad_descriptions)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    const problem_shape shape = {.channels = 2, .height = 5, .width = 5, .kernel_width = 3};
+    problem p = problem_create(&random, shape, NULL);
+    p.desc.missing = (conv_missing)5;
+    expect_refusal(ctx, &p, "missing 5 unknown");
+    p.desc.missing = CONV_MISSING_ALPHA;
+    problem_fill_weights(&p, &random, -1, -0.5);
+    expect_refusal(ctx, &p, "alpha negative");
+    problem_add_residual(&p, &random, CONV_F32, LAYOUT_PLANAR);
+    expect_refusal(ctx, &p, "missing residual");
+    problem_destroy(&p);
+
+    const conv_pool_desc maximum = pooling_square(CONV_POOL_MAX, 2, 2, 0);
+    p = pooling_create(&random, shape, &maximum);
+    p.pool.missing = CONV_MISSING_ALPHA;
+    conv_plan *plan;
+    CHECK_ERROR(conv_plan_create_pool(ctx, &p.pool, &p.input.view, &p.output.view, NULL, &plan),
+                CONV_ERR_ARGUMENT, "maximum alpha");
+    problem_destroy(&p);
+    conv_context_destroy(ctx);
+}
