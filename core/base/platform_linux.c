@@ -44,23 +44,42 @@ void convi_system_once(convi_once *once, void (*function)(void))
     pthread_once(once, function);
 }
 
+/* AddressSanitizer sees an overrun only if a block has no margins. */
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_EXACT_BLOCKS 1
+#elif defined(__has_feature)
+#define HAS_EXACT_BLOCKS __has_feature(address_sanitizer)
+#else
+#define HAS_EXACT_BLOCKS 0
+#endif
+
+/*
+ * Large blocks are aligned to huge pages here, and not by posix_memalign(): glibc maps such a
+ * block afresh every time, so each plan would wait for the system to clear new pages.
+ * The word before the memory holds the address to free.
+ */
 void *convi_system_allocate(void *user, size_t bytes, size_t alignment)
 {
     enum { HUGE_PAGE = 2 << 20 };
     const bool huge = bytes >= HUGE_PAGE;
-    void *memory;
+    const size_t lead = huge ? HUGE_PAGE : alignment;
+    void *block;
     (void)user;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes) != 0)
+    if (HAS_EXACT_BLOCKS)
+        return posix_memalign(&block, alignment, bytes) == 0 ? block : NULL;
+    if (bytes > SIZE_MAX - lead || posix_memalign(&block, alignment, lead + bytes) != 0)
         return NULL;
+    void **memory = (void **)((char *)block + lead - (uintptr_t)block % lead);
+    memory[-1] = block;
     if (huge) /* Fewer page faults and TLB misses. Only a hint, so failure is no error. */
-        madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return memory;
+        madvise((void *)memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return (void *)memory;
 }
 
 void convi_system_release(void *user, void *memory)
 {
     (void)user;
-    free(memory);
+    free(memory && !HAS_EXACT_BLOCKS ? ((void **)memory)[-1] : memory);
 }
 
 void *convi_system_open_library(const char *name, const char **reason)
