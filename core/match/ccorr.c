@@ -109,6 +109,21 @@ static conv_status convolve(const ccorr_scorer *s, const bank *b, convi_address 
     return b->op->run(b->op, &operands);
 }
 
+static bool is_planned_for(const ccorr_scorer *s, const bank *b, const convi_map *map)
+{
+    return b->op && b->op->workspace_bytes <= s->workspace.bytes &&
+           (b->out.h == 1 || b->out.h_step == map->pitch);
+}
+
+bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *maps)
+{
+    const ccorr_scorer *s = (const ccorr_scorer *)scorer;
+    for (int k = 0; k < s->bank_count; k++)
+        if (!is_planned_for(s, &s->banks[k], &maps[k]))
+            return false;
+    return true;
+}
+
 /* A map's pitch is known only now. All are planned first, since that may replace the workspace. */
 static conv_status make_maps(convi_scorer *base, convi_address frame, const convi_map *maps,
                              void *queue)
@@ -119,8 +134,7 @@ static conv_status make_maps(convi_scorer *base, convi_address frame, const conv
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++) {
         bank *b = &s->banks[k];
         const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->patterns[k].h - 1);
-        if (!b->op || b->op->workspace_bytes > s->workspace.bytes ||
-            (rows > 1 && b->out.h_step != maps[k].pitch))
+        if (!is_planned_for(s, b, &maps[k]))
             status = plan_bank(s, b, rows, maps[k].pitch);
     }
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++)

@@ -142,9 +142,10 @@ static conv_status score(request *job)
                                          .same_size = job->options.same_size != 0};
     convi_scoring *scoring = &matcher->scoring[CONVI_MAPS];
     convi_address scratch;
-    conv_status status = convi_is_capturing(matcher->ctx, job->queue)
-                             ? convi_scoring_for_graph(matcher, job->queue, &problem, &scoring)
-                             : convi_scoring_prepare(matcher, scoring, &problem);
+    conv_status status =
+        convi_is_capturing(matcher->ctx, job->queue)
+            ? convi_scoring_for_graph(matcher, job->queue, &problem, job->scored, &scoring)
+            : convi_scoring_prepare(matcher, scoring, &problem);
     if (status == CONV_OK)
         status = convi_scratch_acquire(matcher->turn, job->queue, &scratch);
     if (status != CONV_OK)

@@ -100,7 +100,8 @@ void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring);
 
 /* Prepares a scorer that only the graph uses which the queue is being captured into. */
 conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
-                                    const convi_score_problem *problem, convi_scoring **scoring);
+                                    const convi_score_problem *problem, const convi_map *maps,
+                                    convi_scoring **scoring);
 void convi_scoring_release_graphs(conv_matcher *matcher);
 
 /* CONV_ERR_LIMIT, with the message for more places than `max_candidates`. */

@@ -112,12 +112,21 @@ static void destroy_captured(const conv_context *ctx, void *owned)
     convi_free(ctx, scoring);
 }
 
+/* A scorer that a graph already uses must not replace any of its memory. */
+static bool serves_unchanged(const convi_scoring *scoring, const convi_score_problem *problem,
+                             const convi_map *maps)
+{
+    return serves(scoring, problem) && (scoring->algorithm != convi_score_by_convolution.name ||
+                                        convi_ccorr_is_planned_for(scoring->scorer, maps));
+}
+
 conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
-                                    const convi_score_problem *problem, convi_scoring **scoring)
+                                    const convi_score_problem *problem, const convi_map *maps,
+                                    convi_scoring **scoring)
 {
     const conv_context *ctx = matcher->ctx;
     convi_capture *capture = convi_capture_find(ctx, matcher->captures, queue);
-    if (!capture || !serves(capture->owned, problem)) {
+    if (!capture || !serves_unchanged(capture->owned, problem, maps)) {
         const conv_status status = convi_capture_add(ctx, &matcher->captures, queue);
         if (status != CONV_OK)
             return status;

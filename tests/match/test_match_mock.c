@@ -127,6 +127,33 @@ TEST(mock_match_keeps_a_captured_scorer_through_other_frames)
     mock_gpu_destroy(ctx);
 }
 
+TEST(mock_match_keeps_a_captured_convolution_through_maps_of_another_pitch)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    map_fixture f;
+    map_fixture_create(ctx, 20, 30, 5, &f);
+    conv_matcher_destroy(f.matcher);
+    f.s.options.method = CONV_CCORR;
+    REQUIRE_OK(conv_matcher_create(ctx, f.s.parts, 1, &f.s.options, &f.matcher));
+    const conv_tensor frame = conv_tensor_region(f.frame.view, 3, 4, 6, 5);
+    const conv_tensor adjacent_rows = conv_tensor_region(f.there.view, 0, 0, 2, 1);
+    conv_tensor alternate_rows = conv_tensor_region(f.there.view, 0, 1, 2, 1);
+    alternate_rows.stride[2] *= 2;
+
+    mock_gpu_state(ctx)->capturing = true;
+    CHECK_OK(conv_matcher_maps(f.matcher, &frame, &adjacent_rows, &f.s.map));
+    CHECK_OK(conv_matcher_maps(f.matcher, &frame, &alternate_rows, &f.s.map));
+    mock_gpu_state(ctx)->capturing = false;
+    CHECK_TEXT(conv_matcher_algorithm(f.matcher), "convolution");
+    CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, f.s.map.stream));
+    CHECK_OK(conv_stream_wait(ctx, f.s.map.stream));
+    const double second_score = reference_load(&f.map.view, 0, 0, 1, 0);
+    CHECK(second_score > 0 && second_score == reference_load(&f.map.view, 0, 0, 2, 1));
+
+    map_fixture_destroy(&f);
+    mock_gpu_destroy(ctx);
+}
+
 /* A search, or maps if there is a view for them; and after a failure, the same again. */
 static conv_status try_twice(conv_context *ctx, const scene *s, const conv_tensor *frame,
                              const conv_tensor *map)

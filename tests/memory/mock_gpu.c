@@ -7,6 +7,7 @@
 #include "harness.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -24,6 +25,7 @@ typedef struct mock_op {
     convi_op op;
     const conv_context *ctx;
     convi_op *on_cpu;
+    atomic_int queued;
 } mock_op;
 
 /* A point in a queue's work, which is what an event stands for. */
@@ -34,9 +36,9 @@ typedef struct mark {
 
 typedef struct work {
     struct work *next;
-    mark awaited;      /* If its queue is set; else */
-    const mock_op *op; /* if this is; else */
-    mock_call *call;   /* if this is; else the copy. */
+    mark awaited;    /* If its queue is set; else */
+    mock_op *op;     /* if this is; else */
+    mock_call *call; /* if this is; else the copy. */
     void *argument;
     convi_operands operands;
     convi_copy copy;
@@ -168,8 +170,9 @@ static void do_copy(mock *m, const convi_copy *copy)
     }
 }
 
-static void do_op(mock *m, const mock_op *op, convi_operands operands)
+static void do_op(mock *m, mock_op *op, convi_operands operands)
 {
+    op->queued--;
     if (op->op.workspace_bytes > 0)
         memset(reach(m, CONV_DEVICE, operands.workspace, WORKSPACE_BYTES), 0, WORKSPACE_BYTES);
     convi_address *const tensors[] = {&operands.in, &operands.out, &operands.residual};
@@ -331,13 +334,17 @@ static conv_status event_await(const conv_context *ctx, void *event, void *queue
 
 static conv_status run_later(const convi_op *op, const convi_operands *operands)
 {
-    const mock_op *self = (const mock_op *)op;
-    return enqueue(self->ctx, operands->queue, (work){.op = self, .operands = *operands});
+    mock_op *self = (mock_op *)(uintptr_t)op;
+    const conv_status status =
+        enqueue(self->ctx, operands->queue, (work){.op = self, .operands = *operands});
+    self->queued += status == CONV_OK;
+    return status;
 }
 
 static void destroy_op(convi_op *op)
 {
     mock_op *self = (mock_op *)op;
+    REQUIRE(self->queued == 0);
     self->on_cpu->destroy(self->on_cpu);
     free(self);
 }
@@ -373,7 +380,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     REQUIRE(self && *general);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
     *self = (mock_op){
-        {.run = run_later, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL};
+        {.run = run_later, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL, 0};
     REQUIRE_OK((*general)->prepare(cpu, &on_host, &self->on_cpu));
     *op = &self->op;
     return CONV_OK;
