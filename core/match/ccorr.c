@@ -6,9 +6,11 @@
 #include "match/ccorr.h"
 
 #include "base/arith.h"
+#include "match/probe.h"
 #include "memory/array.h"
 #include "memory/block.h"
 
+#include <float.h>
 #include <string.h>
 
 enum { MAX_PATTERNS = 64 }; /* Each has a plan, or a share of one. */
@@ -31,6 +33,7 @@ typedef struct ccorr_scorer {
     bank banks[MAX_PATTERNS];
     int bank_count;
     convi_block workspace, strips;
+    convi_probe probe; /* Only for an f32 frame and a threshold. */
     convi_array found;
     ptrdiff_t found_count;
 } ccorr_scorer;
@@ -164,12 +167,58 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
     return status;
 }
 
+/*
+ * Allows for the error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. Where the
+ * type does not bound that, the template's own largest sample stands in for it. A frame on a large
+ * offset adds two roundings of its `typical` magnitude.
+ */
+static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern,
+                                double typical)
+{
+    double largest = p->frame.type == CONV_U8    ? UINT8_MAX
+                     : p->frame.type == CONV_U16 ? UINT16_MAX
+                                                 : 0;
+    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * pattern->h * pattern->w;
+         i++)
+        largest = fmax(largest, fabsf(pattern->values[i]));
+    const double error = fmax(2e-6 * largest, FLT_EPSILON * typical) * pattern->magnitude;
+    const double threshold = pattern->threshold;
+    return isinf(threshold) ? threshold : threshold - 1e-4 * fabs(threshold) - error;
+}
+
+/* Prepares the scorer that finds a bank's peaks, unless it already has the right threshold. */
+static conv_status prepare_peaks(const ccorr_scorer *s, bank *b, double typical)
+{
+    double threshold = NAN;
+    for (ptrdiff_t k = b->first; k < b->first + b->count; k++)
+        threshold =
+            fmin(threshold, lenient_threshold(&s->problem, &s->problem.patterns[k], typical));
+    if (b->peaks && (isnan(threshold) || threshold == b->unit.threshold))
+        return CONV_OK;
+    if (b->peaks)
+        b->peaks->destroy(b->peaks);
+    b->peaks = NULL;
+    b->unit.threshold = threshold;
+    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, &b->peaks);
+}
+
+/* The magnitude is rounded up to a power of four, so that similar frames share their scorers. */
+static conv_status adapt_thresholds(ccorr_scorer *s, convi_address frame, void *queue)
+{
+    double typical;
+    conv_status status = convi_probe_magnitude(&s->probe, frame, queue, &typical);
+    typical = exp2(2 * ceil(log2(typical) / 2));
+    for (int i = 0; i < s->bank_count && status == CONV_OK; i++)
+        status = prepare_peaks(s, &s->banks[i], typical);
+    return status;
+}
+
 static conv_status find_candidates(convi_scorer *base, convi_address frame, void *queue,
                                    const convi_candidate **found, ptrdiff_t *count)
 {
     ccorr_scorer *s = (ccorr_scorer *)base;
     const convi_score_problem *p = &s->problem;
-    conv_status status = CONV_OK;
+    conv_status status = s->probe.scorer ? adapt_thresholds(s, frame, queue) : CONV_OK;
     s->found_count = 0;
     for (const bank *b = s->banks; b < s->banks + s->bank_count; b++) {
         const ptrdiff_t rows = p->frame.h - p->patterns[b->first].h + 1;
@@ -190,24 +239,6 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
     return status;
 }
 
-/*
- * Allows for the error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. Where the
- * type does not bound that, the template's own largest sample stands in for it.
- */
-static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern)
-{
-    double largest = p->frame.type == CONV_U8    ? UINT8_MAX
-                     : p->frame.type == CONV_U16 ? UINT16_MAX
-                                                 : 0;
-    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * pattern->h * pattern->w;
-         i++)
-        largest = fmax(largest, fabsf(pattern->values[i]));
-    const double threshold = pattern->threshold;
-    return isinf(threshold)
-               ? threshold
-               : threshold - 1e-4 * fabs(threshold) - 2e-6 * largest * pattern->magnitude;
-}
-
 static conv_status prepare_search(ccorr_scorer *s, bank *b)
 {
     static const float ONE = 1;
@@ -226,15 +257,15 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
         return status;
 
     b->unit = (convi_pattern){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
-    for (ptrdiff_t k = 0; k < b->count; k++)
-        b->unit.threshold = fmin(b->unit.threshold, lenient_threshold(p, first + k));
     b->peak_problem = *p;
     b->peak_problem.frame = b->out;
     b->peak_problem.frame.c = 1;
     b->peak_problem.frame.c_step = 0;
     b->peak_problem.patterns = &b->unit;
     b->peak_problem.count = 1;
-    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, &b->peaks);
+    if (p->frame.type == CONV_F32 && isfinite(first->threshold) && !s->probe.scorer)
+        status = convi_probe_prepare(s->ctx, direct_row(s->ctx), &p->frame, &s->probe);
+    return status == CONV_OK ? prepare_peaks(s, b, 0) : status;
 }
 
 static bool joins_bank(const convi_score_problem *p, const bank *b, const convi_pattern *next)
@@ -254,6 +285,8 @@ static void destroy(convi_scorer *base)
         if (b->peaks)
             b->peaks->destroy(b->peaks);
     }
+    if (s->probe.scorer)
+        s->probe.scorer->destroy(s->probe.scorer);
     convi_block_release(s->ctx, &s->workspace);
     convi_block_release(s->ctx, &s->strips);
     convi_free(s->ctx, s->found.items);

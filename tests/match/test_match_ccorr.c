@@ -1,6 +1,7 @@
 /* CCORR on hard data: a pixel outside a window, or outside its mask, never matters. */
 #include "hard_data.h"
 #include "harness.h"
+#include "reference.h"
 #include "way.h"
 
 #include <stdlib.h>
@@ -46,6 +47,38 @@ TEST(match_ccorr_finds_the_best_beside_a_fill_value)
         if (masked)
             scene_mask(&s, 0, &random, 0);
         CHECK_EQUAL(check_hits(ctx, &s), 1);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}
+
+/* The weights add up to 0, so a score is small beside the rounding errors of the offset. */
+TEST(match_ccorr_finds_a_hit_at_its_threshold_on_a_large_offset)
+{
+    enum { SIDE = 24, TOP = 30, LEFT = 41 };
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 10 && !test_failed(); i++) {
+        const int64_t channels = i % 3 ? 1 : 3;
+        const double offset = i % 2 ? 1e6 : -1e6;
+        scene s = ccorr_scene(&random, channels, 80, 100, offset, offset + 2);
+        scene_add(&s, noise_image(&random, CONV_F32, channels, SIDE, SIDE, LAYOUT_PLANAR, -1, 1));
+        const conv_tensor *weights = &s.images[0].view;
+        double score = 0;
+        for (int at = 0; at < channels * SIDE * SIDE; at++) {
+            const int c = at / (SIDE * SIDE), y = at / SIDE % SIDE, x = at % SIDE;
+            const double weight = (x % 2 ? -1 : 1) * reference_load(weights, 0, c, y, x - x % 2);
+            const float sample = (float)(offset + 2 * weight);
+            tensor_store(weights, 0, c, y, x, weight);
+            tensor_store(&s.frame.view, 0, c, TOP + y, LEFT + x, sample);
+            score += weight * sample;
+        }
+        s.options.threshold = score - 1e-4;
+        hit_list hits;
+        if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits) &&
+            CHECK_EQUAL(hits.count, 1))
+            CHECK(hits.at[0].y == TOP && hits.at[0].x == LEFT);
+        free(hits.at);
         scene_destroy(&s);
     }
     conv_context_destroy(ctx);
