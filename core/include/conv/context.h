@@ -81,8 +81,8 @@ CONV_API int conv_context_threads(const conv_context *ctx);
 
 /**
  * The caller's executor, or else the built-in one, so that a program can put work of its own on the
- * same threads. It lasts as long as the context. The built-in one may be called from any thread,
- * and from its own tasks.
+ * same threads. It lasts as long as the context. Give it at most conv_context_threads() tasks in a
+ * call. The built-in one may be called from any thread, and from its own tasks.
  */
 CONV_API const conv_executor *conv_context_executor(const conv_context *ctx);
 
