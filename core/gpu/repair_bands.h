@@ -321,7 +321,8 @@ INLINE void back_rows(const repair_run *run, const repair_team *team, const repa
             next = max(next, finish_row(run, tile, &to, y + part * (job->y.size / 2), results));
         }
     }
-    raise_word(IN_SLOT(unsigned, run, team, 0), next);
+    if (next > 0)
+        ATOMIC_MAX(IN_SLOT(unsigned, run, team, 0), next);
 }
 
 #endif

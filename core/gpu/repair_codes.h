@@ -23,13 +23,6 @@ INLINE unsigned read_word(GLOBAL const unsigned *word)
     return *(volatile GLOBAL const unsigned *)word;
 }
 
-/* Looking first spares most work-items an atomic operation on the same word. */
-INLINE void raise_word(GLOBAL unsigned *word, unsigned value)
-{
-    if (value > 0 && value > read_word(word))
-        ATOMIC_MAX(word, value);
-}
-
 INLINE GLOBAL convi_tile_record *record_of(const repair_run *run, const repair_tile *tile)
 {
     return IN_WORKSPACE(convi_tile_record, run, records) + tile->index;
@@ -116,7 +109,7 @@ INLINE void code_rows(const repair_run *run, const repair_team *team, const repa
                         (unsigned short)max(codes[i], piece > 0 ? to[i * members] : 0u);
         }
     }
-    if ((infinities & ~read_word(&record_of(run, tile)->infinities)) != 0)
+    if (infinities != 0)
         ATOMIC_OR(&record_of(run, tile)->infinities, infinities);
 }
 
@@ -178,10 +171,13 @@ INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
 
 #if !HAS_F64
 /* A device without f64 has no bands. It sums each window, with Kahan's compensation. */
-INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filter, int y, int x)
+INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filter, int y, int x,
+                        unsigned code)
 {
     const convi_repair_job *job = run->job;
     GLOBAL const float *weights = weights_of(run, distinct_filter(job, tile, filter));
+    /* S is below 2^40, so no partial sum of a window of huge samples overflows at this scale. */
+    const float scale = code > convi_magnitude_code(0x1p80f) ? 0x1p-41f : 1;
     long_sum sum = {0, 0};
     const int first = job->x.first + tile->left + x, last = first + reach(&job->x, 0, job->x.taps);
     for (int row = 0; row < job->channels * job->y.taps; row++, weights += job->x.taps)
@@ -191,9 +187,10 @@ INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filt
                          job->y.first + tile->top + y + row % job->y.taps * job->y.dilation,
                          first + tap * job->x.dilation, job->x.dilation, last, samples);
             for (int i = 0; i < POINTS && tap + i < job->x.taps; i++)
-                add_to(&sum, weights[tap + i] * samples[i]);
+                add_to(&sum, weights[tap + i] * (samples[i] * scale));
         }
-    return sum.total;
+    const bool nearly_fits = fabs(sum.total) * (1 - 0x1p-15f) <= FLT_MAX * scale;
+    return (nearly_fits ? saturated(sum.total, scale) : sum.total) * inverse_of(scale);
 }
 #endif
 
@@ -209,7 +206,7 @@ INLINE void settle_windows(const repair_run *run, const repair_tile *tile, outpu
 #if !HAS_F64
         for (int i = 0; i < POINTS; i++)
             if ((at.chosen >> i & 1) && codes[i] != 0 && codes[i] <= CONVI_CODE_INFINITY)
-                sums[i] = sum_window(run, tile, filter, at.y + i * at.down, at.x);
+                sums[i] = sum_window(run, tile, filter, at.y + i * at.down, at.x, codes[i]);
 #endif
         write_sums(run, tile, filter, at, sums);
     }
@@ -244,7 +241,8 @@ INLINE void code_columns(const repair_run *run, const repair_team *team, const r
         }
         settle_windows(run, tile, settled, codes);
     }
-    raise_word(&record_of(run, tile)->top, top);
+    if (top > 0)
+        ATOMIC_MAX(&record_of(run, tile)->top, top);
 }
 
 #endif

@@ -48,6 +48,13 @@ TEST(opencl_sample_of_filters)
                        NULL);
     problem_add_residual_in_place(&p, &random);
     CHECK_ALGORITHMS(ctx, &p, "direct", "fft", "strips", "general");
+    p = problem_create(
+        &random, (problem_shape){.height = 9, .width = 40, .kernel_height = 3, .kernel_width = 4},
+        NULL);
+    tensor_store(&p.input.view, 0, 0, 2, 3, 1e20);
+    tensor_store(&p.input.view, 0, 0, 5, 20, INFINITY);
+    tensor_store(&p.input.view, 0, 0, 7, 33, NAN);
+    CHECK_ALGORITHMS(ctx, &p, "fft");
     conv_context_destroy(ctx);
 }
 
