@@ -168,22 +168,28 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
 }
 
 /*
- * Allows for the error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. Where the
- * type does not bound that, the template's own largest sample stands in for it. A frame on a large
- * offset adds two roundings of its `typical` magnitude.
+ * The error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. In f32, the template's
+ * own largest sample stands in for that, and a large offset adds two roundings of the frame's
+ * `typical` magnitude. A u16 frame often uses little of its range, and that bound would then pass
+ * its noise. It gets a tighter one, since the errors of many weights add up like a random walk.
  */
-static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern,
-                                double typical)
+static double map_error(const convi_score_problem *p, const convi_pattern *pattern, double typical)
 {
-    double largest = p->frame.type == CONV_U8    ? UINT8_MAX
-                     : p->frame.type == CONV_U16 ? UINT16_MAX
-                                                 : 0;
+    if (p->frame.type == CONV_U16)
+        return UINT16_MAX * fmax(2e-6 * sqrt(pattern->energy), 5e-7 * pattern->magnitude);
+    double largest = p->frame.type == CONV_U8 ? UINT8_MAX : 0;
     for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * pattern->h * pattern->w;
          i++)
         largest = fmax(largest, fabsf(pattern->values[i]));
-    const double error = fmax(2e-6 * largest, FLT_EPSILON * typical) * pattern->magnitude;
+    return fmax(2e-6 * largest, FLT_EPSILON * typical) * pattern->magnitude;
+}
+
+static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern,
+                                double typical)
+{
     const double threshold = pattern->threshold;
-    return isinf(threshold) ? threshold : threshold - 1e-4 * fabs(threshold) - error;
+    return isinf(threshold) ? threshold
+                            : threshold - 1e-4 * fabs(threshold) - map_error(p, pattern, typical);
 }
 
 /* Prepares the scorer that finds a bank's peaks, unless it already has the right threshold. */

@@ -84,6 +84,33 @@ TEST(match_ccorr_finds_a_hit_at_its_threshold_on_a_large_offset)
     conv_context_destroy(ctx);
 }
 
+/* The scores of the noise have a standard deviation of 54, and the threshold is six of those. */
+TEST(match_ccorr_passes_no_noise_of_a_dark_u16_frame)
+{
+    enum { SIDE = 48 };
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    scene s = scene_of(noise_image(&random, CONV_U16, 1, 150, 150, LAYOUT_PLANAR, 0, 0));
+    scene_add(&s, noise_image(&random, CONV_F32, 1, SIDE, SIDE, LAYOUT_PLANAR, 0, 0));
+    for (int at = 0; at < 150 * 150; at++)
+        tensor_store(&s.frame.view, 0, 0, at / 150, at % 150,
+                     (double)random_int(&random, 100, 103));
+    for (int at = 0; at < SIDE * SIDE; at += 2) {
+        const double weight = random_chance(&random, 50) ? 1 : -1;
+        tensor_store(&s.images[0].view, 0, 0, at / SIDE, at % SIDE, weight);
+        tensor_store(&s.images[0].view, 0, 0, at / SIDE, at % SIDE + 1, -weight);
+    }
+    s.options.method = CONV_CCORR;
+    s.options.threshold = 324;
+    s.options.max_candidates = 1;
+    hit_list hits;
+    if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
+        CHECK_EQUAL(hits.count, 0);
+    free(hits.at);
+    scene_destroy(&s);
+    conv_context_destroy(ctx);
+}
+
 /* Eight templates of one size and threshold share strips of 32 MB, of which this takes two. */
 TEST(large_ccorr_search_joins_its_strips)
 {
