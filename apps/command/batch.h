@@ -21,7 +21,7 @@ typedef struct batch_steps {
     bool (*process)(void *work, const frame *each, report *out);
 } batch_steps;
 
-/* Takes the operands as images, and `-` as a list of them. Fails at the end if any did. */
+/* Takes the operands as inputs.h does. Fails at the end if any image did. */
 bool batch_run(const arguments *given, batch_steps steps, void *work, report *out);
 
 #endif

@@ -22,7 +22,7 @@ typedef struct option_spec {
 typedef struct common_settings {
     const char *backend, *algorithm; /* NULL for auto. */
     int device, threads;
-    bool explain, help;
+    bool explain, quiet, help;
     read_options reading;
 } common_settings;
 
@@ -50,8 +50,12 @@ extern const command digits_command, faces_command, filter_command, info_command
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);
 void options_print_help(const command *chosen);
 
-/* Prints a line on standard error. */
+/* Leaves only failures to be reported: no notes, and no progress. */
+void messages_set_quiet(bool quiet);
+
+/* Each prints a line on standard error. */
 PRINTF_LIKE(1, 2) void notify(const char *format, ...);
+PRINTF_LIKE(1, 2) void notify_of_failure(const char *format, ...);
 
 /* Passes on what a decoder had to say about a file, if anything. */
 void notify_of_warning(const char *path, const image *picture);

@@ -1,7 +1,9 @@
 /* conv filter */
+#include "alpha.h"
 #include "kernel.h"
-#include "transform.h"
+#include "many.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +25,7 @@ typedef struct filter_settings {
 } filter_settings;
 
 typedef struct filter_work {
+    const filter_settings *settings;
     kernel filter;
     conv_desc desc;
     transform files;
@@ -55,8 +58,12 @@ static bool check_usage(const filter_settings *settings)
            FAIL("--border valid means no padding, so it cannot go with --pad");
 }
 
-static bool load_kernel(const filter_settings *settings, kernel *filter)
+static bool load_kernel(void *argument)
 {
+    filter_work *work = argument;
+    const filter_settings *settings = work->settings;
+    kernel *filter = &work->filter;
+
     return kernel_load(&settings->kernel, filter) &&
            (!settings->unit_sum || kernel_scale_to_unit_sum(filter)) &&
            (!settings->bias || kernel_load_bias(settings->bias, filter));
@@ -77,20 +84,44 @@ static conv_desc describe(const filter_settings *settings, const kernel *filter)
     return desc;
 }
 
+static operation_kind kind_of(const filter_work *work)
+{
+    const conv_tensor *weights = &work->desc.weights;
+    const double channels = (double)work->files.source.view.size[AXIS_C];
+
+    /* Weights that are made for all the channels take alpha as one of them. */
+    if (weights->rank == 4)
+        return (double)weights->size[1] * (double)work->desc.groups == channels
+                   ? OPERATION_TAKES_ALPHA
+                   : OPERATION_COPIES_ALPHA;
+    return kernel_smooths(&work->filter) ? OPERATION_SMOOTHS : OPERATION_COPIES_ALPHA;
+}
+
+/* A bias or a count of groups that was given for all the channels serves the filtered ones. */
+static void fit_to_channels(filter_work *work)
+{
+    conv_desc *desc = &work->desc;
+    const int64_t all = work->files.source.view.size[AXIS_C], used = work->files.input.size[AXIS_C];
+
+    if (desc->weights.rank != 4 && desc->bias.rank && desc->bias.size[0] == all)
+        desc->bias.size[0] = used;
+    if (desc->weights.rank != 4 && desc->groups == all)
+        desc->groups = used;
+}
+
 static bool prepare_images(filter_work *work)
 {
     const conv_desc *desc = &work->desc;
     transform *files = &work->files;
+    const operation_kind kind = kind_of(work);
     int64_t size[4];
 
-    /* Weights that are made for all the channels take alpha as one of them. */
-    const int64_t channels = files->source.view.size[AXIS_C];
-    if (desc->weights.rank == 4 &&
-        (double)desc->weights.size[1] * (double)desc->groups == (double)channels &&
-        !files->output.settings.keep_alpha)
+    files->weights_by_alpha = alpha_choose(&files->output, &files->source, kind);
+    if (kind == OPERATION_TAKES_ALPHA && !files->output.settings.keep_alpha)
         files->input = files->source.view;
     else
         files->input = result_channels_to_process(&files->output, &files->source);
+    fit_to_channels(work);
     if (!library_ok(conv_desc_output_size(desc, &files->input, size)))
         return FAIL_IN(files->path);
 
@@ -98,13 +129,17 @@ static bool prepare_images(filter_work *work)
         desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
                            tame_border ? kernel_gain(&work->filter) : INFINITY,
-                           &files->common->reading);
+                           &files->common->reading) &&
+           alpha_copy(&files->output, desc);
 }
 
 static conv_status create_plan(conv_context *ctx, filter_work *work)
 {
     transform *files = &work->files;
 
+    fit_to_channels(work);
+    work->desc.missing = files->missing;
+    work->desc.missing_value = (float)files->source.meta.nodata;
     return conv_plan_create(ctx, &work->desc, &files->input, &files->output.target, &files->options,
                             &files->plan);
 }
@@ -127,17 +162,18 @@ static bool make_plan(conv_context *ctx, void *argument)
     return library_ok(status);
 }
 
-static bool filter_file(const filter_settings *settings, filter_work *work)
+static bool filter_file(void *argument)
 {
+    filter_work *work = argument;
+    const filter_settings *settings = work->settings;
     transform *files = &work->files;
     conv_job job = CONV_JOB_INIT;
 
-    if (!load_kernel(settings, &work->filter))
-        return false;
     work->desc = describe(settings, &work->filter);
     files->output.keeps_flat =
         work->desc.weights.rank != 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
+    files->output.keeps_levels = fabs(kernel_sum(&work->filter) - 1) < 0.01;
     return transform_read(files) && prepare_images(work) &&
            library_ok(conv_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
            transform_run(files, job, make_plan, work);
@@ -146,14 +182,12 @@ static bool filter_file(const filter_settings *settings, filter_work *work)
 static exit_status run_filter(const arguments *given)
 {
     const filter_settings *settings = given->settings;
-    filter_work work = {0};
+    filter_work work = {.settings = settings};
 
     if (!check_usage(settings))
         return EXIT_USAGE;
-    exit_status status = transform_open(given, &settings->output, &work.files);
-    if (status == EXIT_DONE && !filter_file(settings, &work))
-        status = EXIT_FAILED;
-    transform_close(&work.files);
+    const exit_status status = transform_all(
+        given, &settings->output, (transform_steps){load_kernel, filter_file}, &work, &work.files);
     kernel_free(&work.filter);
     return status;
 }
@@ -174,6 +208,9 @@ static const option_spec options[] = {
      "scale each channel to 0..1, or to its type's range"},
     {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
     {"keep-alpha", NULL, parse_switch, AT(output.keep_alpha), "copy alpha instead of filtering it"},
+    {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
+    {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
+    {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},
     {0},
 };
 
@@ -183,9 +220,12 @@ static filter_settings settings = {
 const command filter_command = {
     .name = "filter",
     .summary = "Filter an image with a kernel.",
-    .usage = "IN OUT --kernel K [OPTION...]",
+    .usage = "(IN OUT | IN... --out DIR) --kernel K [OPTION...]",
     .details = "IN is PNG, JPEG, TIFF, BMP, PGM/PPM or .npy. OUT is .png, .jpg, .tif, .pgm,\n"
                ".ppm or .npy; a picture keeps the input's type, and .npy is float32.\n"
+               "\n"
+               "Smoothing weights colour by alpha, and other kernels copy alpha. Samples with\n"
+               "the file's nodata value are left out, and stay missing.\n"
                "\n"
                "Kernels:\n"
                "  FILE         a table of numbers, a grey picture, or a .npy array: H x W\n"
@@ -208,7 +248,7 @@ const command filter_command = {
                "  conv filter scan.tif edges.png --kernel sobel-x --stretch\n",
     .options = options,
     .settings = &settings,
-    .min_operands = 2,
-    .max_operands = 2,
+    .min_operands = 1,
+    .max_operands = INT_MAX,
     .run = run_filter,
 };

@@ -283,12 +283,32 @@ static double gain_of(const conv_tensor *values)
     return gain;
 }
 
-double kernel_gain(const kernel *filter)
+static double gain_of_weights(const kernel *filter)
 {
-    if (filter->bias.rank)
-        return INFINITY;
     return filter->weights.rank ? gain_of(&filter->weights)
                                 : gain_of(&filter->column) * gain_of(&filter->row);
+}
+
+double kernel_gain(const kernel *filter)
+{
+    return filter->bias.rank ? INFINITY : gain_of_weights(filter);
+}
+
+bool kernel_smooths(const kernel *filter)
+{
+    const double gain = gain_of_weights(filter);
+    return gain > 0 && gain < INFINITY;
+}
+
+static double first_sum(const conv_tensor *values)
+{
+    return sum_of(values->data, filter_length(values), false);
+}
+
+double kernel_sum(const kernel *filter)
+{
+    return filter->weights.rank ? first_sum(&filter->weights)
+                                : first_sum(&filter->column) * first_sum(&filter->row);
 }
 
 void kernel_describe(const kernel *filter, conv_desc *desc)

@@ -45,6 +45,12 @@ bool kernel_expand(const kernel *filter, conv_tensor *weights);
 /* The greatest sum of a filter; infinity if there is a negative weight or a bias. */
 double kernel_gain(const kernel *filter);
 
+/* Whether some weights are positive, and none is negative. */
+bool kernel_smooths(const kernel *filter);
+
+/* The sum of the first filter's weights. */
+double kernel_sum(const kernel *filter);
+
 /* Points a description at the kernel. */
 void kernel_describe(const kernel *filter, conv_desc *desc);
 

@@ -2,6 +2,7 @@
 
 #include "files/failure.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -39,12 +40,29 @@ static bool make_room(list *paths)
     return true;
 }
 
-/* Windows ends a line with two bytes, and may begin a file with a byte-order mark. */
+/* A line ends at LF or CR, so CR LF adds an empty one. Gives NULL if it has not ended yet. */
+static char *find_line_end(char *line, size_t size)
+{
+    for (char *at = line; at < line + size; at++)
+        if (*at == '\n' || *at == '\r')
+            return at;
+    return NULL;
+}
+
+/* Blanks at the end of a line are no part of its path, unless a file has that very name. */
+static void trim_blanks(const char *line, char *end)
+{
+    if (end > line && isblank((unsigned char)end[-1]) && access(line, F_OK) != 0)
+        while (end > line && isblank((unsigned char)end[-1]))
+            *--end = '\0';
+}
+
+/* Windows may begin a file with a byte-order mark. */
 static bool split_lines(list *paths)
 {
     for (;;) {
         char *line = paths->bytes + paths->split;
-        char *end = memchr(line, '\n', paths->size - paths->split);
+        char *end = find_line_end(line, paths->size - paths->split);
         const size_t length = end ? (size_t)(end - line) : paths->size - paths->split;
         if (memchr(line, '\0', length))
             return FAIL("standard input holds a zero byte, where '-' expects a path on each line");
@@ -54,10 +72,9 @@ static bool split_lines(list *paths)
                         BLOCK_BYTES);
         paths->split += length + 1;
         *end = '\0';
-        if (length > 0 && end[-1] == '\r')
-            end[-1] = '\0';
         if (strncmp(line, "\xEF\xBB\xBF", 3) == 0)
             line = (char *)memset(line, 0, 3) + 3;
+        trim_blanks(line, end);
         if (*line && paths->preview && !paths->preview(line))
             return false;
     }

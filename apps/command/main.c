@@ -34,7 +34,8 @@ static exit_status carry_out(const command *chosen, int argc, char **argv)
     exit_status status = EXIT_DONE;
 
     if (!chosen->run) {
-        notify("'conv %s' needs conv::onnx, and this conv was built without it", chosen->name);
+        notify_of_failure("'conv %s' needs conv::onnx, and this conv was built without it",
+                          chosen->name);
         return EXIT_FAILED;
     }
     if (!options_parse(chosen, argc, argv, &given)) {
@@ -42,12 +43,13 @@ static exit_status carry_out(const command *chosen, int argc, char **argv)
     } else if (given.common.help) {
         options_print_help(chosen);
     } else {
+        messages_set_quiet(given.common.quiet);
         parallel_set_threads(given.common.threads);
         status = chosen->run(&given);
     }
 
     if (status != EXIT_DONE)
-        notify("%s", failure_reason());
+        notify_of_failure("%s", failure_reason());
     if (status == EXIT_USAGE)
         fprintf(stderr, "Try 'conv %s --help'.\n", chosen->name);
     return status;
@@ -69,7 +71,7 @@ static exit_status dispatch(int argc, char **argv)
     } else if (strcmp(word, "--version") == 0) {
         printf("conv %s\n", conv_version());
     } else {
-        notify("'%s' is not a command\nTry 'conv --help'.", word);
+        notify_of_failure("'%s' is not a command\nTry 'conv --help'.", word);
         return EXIT_USAGE;
     }
     return EXIT_DONE;
@@ -83,7 +85,7 @@ int main(int argc, char **argv)
 
     const exit_status status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        notify("standard output: %s", strerror(errno));
+        notify_of_failure("standard output: %s", strerror(errno));
         return EXIT_FAILED;
     }
     return (int)status;

@@ -6,6 +6,12 @@
 #include <unistd.h>
 
 static int progress_width;
+static bool is_quiet;
+
+void messages_set_quiet(bool quiet)
+{
+    is_quiet = quiet;
+}
 
 void progress_hide(void)
 {
@@ -18,7 +24,7 @@ void progress_show(const char *format, ...)
 {
     va_list values;
 
-    if (!isatty(STDERR_FILENO))
+    if (is_quiet || !isatty(STDERR_FILENO))
         return;
     progress_hide();
     va_start(values, format);
@@ -27,19 +33,35 @@ void progress_show(const char *format, ...)
 }
 
 /* Messages quote names and bytes from files, which must not steer the terminal. */
-void notify(const char *format, ...)
+PRINTF_LIKE(1, 0) static void print_message(const char *format, va_list values)
 {
     char message[16384];
-    va_list values;
 
-    va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
-    va_end(values);
     for (char *at = message; *at; at++)
         if (iscntrl((unsigned char)*at) && *at != '\n' && *at != '\t')
             *at = '?';
     progress_hide();
     fprintf(stderr, "conv: %s\n", message);
+}
+
+void notify(const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    if (!is_quiet)
+        print_message(format, values);
+    va_end(values);
+}
+
+void notify_of_failure(const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    print_message(format, values);
+    va_end(values);
 }
 
 void notify_of_warning(const char *path, const image *picture)

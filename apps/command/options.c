@@ -63,6 +63,7 @@ static const option_spec common_options[] = {
     {"threads", "N", parse_threads, AT(threads), "the most CPU threads (default 0: all)"},
     {"algorithm", "NAME", parse_name_or_auto, AT(algorithm), "force one that 'conv info' lists"},
     {"explain", NULL, parse_switch, AT(explain), "print back end, algorithm, workspace and time"},
+    {"quiet", NULL, parse_switch, AT(quiet), "print no notes or progress, only failures"},
     {"layout", "AXES", parse_layout, AT(reading.layout), "of a 3-D .npy array: hwc, chw or nhw"},
     {"max-pixels", "N", parse_count, AT(reading.max_pixels),
      "the limit on an image's size (default 268435456)"},

@@ -1,7 +1,9 @@
 /* conv pool */
-#include "transform.h"
+#include "alpha.h"
+#include "many.h"
 #include "values.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef struct pool_settings {
@@ -52,18 +54,25 @@ static bool make_plan(conv_context *ctx, void *argument)
     pool_work *work = argument;
     transform *files = &work->files;
 
+    work->desc.missing = files->missing;
+    work->desc.missing_value = (float)files->source.meta.nodata;
     return library_ok(conv_plan_create_pool(ctx, &work->desc, &files->input, &files->output.target,
                                             &files->options, &files->plan));
 }
 
-static bool pool_file(pool_work *work)
+static bool pool_file(void *argument)
 {
+    pool_work *work = argument;
     transform *files = &work->files;
     conv_job job = CONV_JOB_INIT;
     int64_t size[4];
 
     if (!transform_read(files))
         return false;
+    work->desc.missing = CONV_MISSING_NONE;
+    files->weights_by_alpha = alpha_choose(
+        &files->output, &files->source,
+        work->desc.pooling == CONV_POOL_MAX ? OPERATION_TAKES_ALPHA : OPERATION_SMOOTHS);
     files->input = result_channels_to_process(&files->output, &files->source);
     if (!library_ok(conv_pool_desc_output_size(&work->desc, &files->input, size)))
         return FAIL_IN(files->path);
@@ -80,11 +89,8 @@ static exit_status run_pool(const arguments *given)
 
     if (!check_usage(settings))
         return EXIT_USAGE;
-    exit_status status = transform_open(given, &settings->output, &work.files);
-    if (status == EXIT_DONE && !pool_file(&work))
-        status = EXIT_FAILED;
-    transform_close(&work.files);
-    return status;
+    return transform_all(given, &settings->output, (transform_steps){NULL, pool_file}, &work,
+                         &work.files);
 }
 
 #define AT(field) offsetof(pool_settings, field)
@@ -98,6 +104,9 @@ static const option_spec options[] = {
     {"ceil", NULL, parse_switch, AT(ceil_mode), "keep a last window that sticks out"},
     {"count-pad", NULL, parse_switch, AT(count_padding), "count padding in averages, as zeros"},
     {"type", "T", parse_type, AT(output.type), "the output's type: u8, u16 or f32"},
+    {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
+    {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
+    {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},
     {0},
 };
 
@@ -106,8 +115,8 @@ static pool_settings settings = {.dilation = {1, 1}};
 const command pool_command = {
     .name = "pool",
     .summary = "Take the average or the maximum of each window of an image.",
-    .usage = "IN OUT (--avg K | --max K) [OPTION...]",
-    .details = "IN and OUT are as for conv filter. Each channel is pooled on its own. Padding\n"
+    .usage = "(IN OUT | IN... --out DIR) (--avg K | --max K) [OPTION...]",
+    .details = "IN and OUT are as for conv filter. An average weights colour by alpha. Padding\n"
                "never wins a maximum, and every window must hold a pixel of the image.\n"
                "\n"
                "Examples:\n"
@@ -116,7 +125,7 @@ const command pool_command = {
                "  conv pool maps.npy peaks.npy --max global\n",
     .options = options,
     .settings = &settings,
-    .min_operands = 2,
-    .max_operands = 2,
+    .min_operands = 1,
+    .max_operands = INT_MAX,
     .run = run_pool,
 };

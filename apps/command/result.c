@@ -95,20 +95,15 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
 bool result_allocate(result *out, const image *source, const int64_t size[4], double gain,
                      const read_options *limits)
 {
-    const int64_t *own = source->view.size;
-
     out->source = source;
-    if (out->settings.keep_alpha && (size[AXIS_H] != own[AXIS_H] || size[AXIS_W] != own[AXIS_W]))
-        return FAIL("--keep-alpha needs an output of the input's size, %" PRId64 " x %" PRId64
-                    ", not %" PRId64 " x %" PRId64,
-                    own[AXIS_H], own[AXIS_W], size[AXIS_H], size[AXIS_W]);
     if (!allocate_stored(out, size, limits))
         return FAIL_IN(out->path);
+    out->changes_nodata = nodata_fit(source, &out->stored);
 
     /* The library rounds and saturates, but does not count; so it does that only where all fits. */
     const bool fits = out->stored.view.type == CONV_F32 ||
                       (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
-    if (fits && !out->settings.stretch) {
+    if (fits && !out->settings.stretch && !out->changes_nodata) {
         out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
         return true;
     }
@@ -118,17 +113,26 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     return ok;
 }
 
-static bool holds_only(const conv_tensor *view, int64_t c, float level)
+/* The one finite level of a channel's valid samples, or NaN if it has no such level. */
+static float flat_level(const image *from, int64_t c)
 {
+    const conv_tensor *view = &from->view;
+    float level = NAN;
+
     for (int64_t n = 0; n < view->size[AXIS_N]; n++) {
         for (int64_t y = 0; y < view->size[AXIS_H]; y++) {
             const char *row = view_row(view, n, c, y);
-            for (int64_t x = 0; x < view->size[AXIS_W]; x++)
-                if (sample_get(row + x * view->stride[AXIS_W], view->type) != level)
-                    return false;
+            for (int64_t x = 0; x < view->size[AXIS_W]; x++) {
+                const float sample = sample_get(row + x * view->stride[AXIS_W], view->type);
+                if (sample == level || nodata_is_missing(from, sample))
+                    continue;
+                if (!isnan(level) || !isfinite(sample))
+                    return NAN;
+                level = sample;
+            }
         }
     }
-    return true;
+    return level;
 }
 
 /* A flat channel becomes 0, but an opaque picture must not vanish. */
@@ -141,12 +145,11 @@ static double stretched_flat(float level, double top, bool is_alpha)
 static level_map stretching(const result *out, int64_t c, double top, bool is_alpha)
 {
     const conv_tensor from = conv_tensor_slice(out->exact.view, AXIS_C, c, 1);
-    const conv_tensor *source = &out->source->view;
 
     /* An FFT leaves ripples on a flat channel, which must not be stretched. */
     if (out->keeps_flat) {
-        const float level = sample_get(view_row(source, 0, c, 0), source->type);
-        if (isfinite(level) && holds_only(source, c, level))
+        const float level = flat_level(out->source, c);
+        if (!isnan(level))
             return (level_map){.scale = 0, .base = stretched_flat(level, top, is_alpha)};
     }
     const level_range range = levels_finite_range(&from);
@@ -181,13 +184,26 @@ static void convert(const result *out, level_losses *lost)
     } else if (out->exact.storage) {
         map_channels(exact, 0, exact->size[AXIS_C], unchanged, stored, lost);
     }
-    if (out->settings.keep_alpha) {
+    if (out->exact.storage && stored->meta.has_nodata) {
+        nodata_mark(exact, stored);
+        lost->not_numbers = 0;
+    }
+    if (out->alpha.view.rank > 0) {
         /* Opaque stays opaque in another type. */
         const double own_top = out->source->maxval ? out->source->maxval : 1;
         const bool rescale = stored->maxval || out->settings.stretch;
-        map_channels(&out->source->view, last, 1,
-                     rescale ? (level_map){.scale = top / own_top} : unchanged, stored, lost);
+        const int64_t channel = out->settings.keep_alpha ? last : out->source->meta.inner_alpha;
+        const conv_tensor to = conv_tensor_slice(stored->view, AXIS_C, channel, 1);
+        const level_map map = rescale ? (level_map){.scale = top / own_top} : unchanged;
+        level_losses_add(lost, levels_map(&out->alpha.view, map, &to, stored->maxval));
     }
+}
+
+/* Stretching channel by channel shifts colours, and greys that were meant to stay as they are. */
+static bool stretch_helps(const result *out)
+{
+    return out->stored.view.size[AXIS_C] - out->stored.has_alpha == 1 &&
+           !(out->keeps_levels && out->source->maxval == out->stored.maxval);
 }
 
 static void report_losses(const result *out, const level_losses *lost)
@@ -203,10 +219,14 @@ static void report_losses(const result *out, const level_losses *lost)
                type_name(view->type));
     if (lost->clipped > 0)
         notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
-               "--stretch fits them in, and --type f32 in .tif or .npy keeps them",
+               "%s--type f32 in .tif or .npy keeps them",
                path, lost->clipped, view_bytes(view) / sample_bytes(view->type), out->stored.maxval,
                -reach.least > reach.greatest - (float)out->stored.maxval ? reach.least
-                                                                         : reach.greatest);
+                                                                         : reach.greatest,
+               stretch_helps(out) ? "--stretch fits them in, and " : "");
+    if (out->changes_nodata)
+        notify("%s: %s cannot hold the nodata value %g, so missing samples are %g", path,
+               type_name(view->type), out->source->meta.nodata, out->stored.meta.nodata);
     if (lost->not_numbers > 0)
         notify("%s: %" PRId64 " NaN samples became 0; --type f32 in .tif or .npy keeps them", path,
                lost->not_numbers);
@@ -216,8 +236,8 @@ static void report_losses(const result *out, const level_losses *lost)
         notify("%s: %s shows the last of these %" PRId64
                " channels as alpha; .tif or .npy does not",
                path, format, view->size[AXIS_C]);
-    if (out->stored.has_alpha && !out->format->is_array && !out->settings.keep_alpha &&
-        holds_only(view, view->size[AXIS_C] - 1, 0))
+    if (out->stored.has_alpha && !out->format->is_array && out->settings.plain_alpha &&
+        flat_level(&out->stored, view->size[AXIS_C] - 1) == 0)
         notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
     if (out->format->is_lossy)
         notify("%s: %s is lossy; .png or .tif keeps every sample", path, format);
@@ -238,5 +258,6 @@ bool result_save(result *out)
 void result_free(result *out)
 {
     image_free(&out->stored);
+    image_free(&out->alpha);
     image_free(&out->exact);
 }

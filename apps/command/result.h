@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "files/formats.h"
+#include "nodata.h"
 
 typedef struct type_setting {
     bool given;
@@ -15,12 +16,15 @@ value_parser parse_type;
 
 typedef struct result_settings {
     type_setting type;
-    bool stretch, keep_alpha;
+    bool stretch, keep_alpha, plain_alpha;
+    nodata_setting nodata;
+    const char *folder; /* Of --out, or NULL. */
 } result_settings;
 
 typedef struct result {
     conv_tensor target; /* Where the work is to put its output. */
     bool keeps_flat;    /* Set if, but for rounding, a flat channel of the source stays flat. */
+    bool keeps_levels;  /* Set if it also keeps its level, which --stretch would shift. */
 
     const char *path;
     const image_format *format;
@@ -28,7 +32,8 @@ typedef struct result {
     const image *source;
     image stored; /* As the file will hold it. */
     image exact;  /* In f32 first, where values are to be stretched or may not fit. */
-    bool drops_alpha, invents_alpha;
+    image alpha;  /* What is copied into the alpha channel, if anything. */
+    bool copies_alpha, drops_alpha, invents_alpha, changes_nodata;
 } result;
 
 /* Checks all that can be checked before any work. Call result_free() even after a failure. */

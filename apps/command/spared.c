@@ -88,7 +88,7 @@ bool spared_check_input(const char *path)
     const spared_file *known = identify(path, &file) ? find_spared(&file) : NULL;
 
     return !known || known->role != output_role || !is_unchanged(known, &file) ||
-           FAIL("%s: this run has written that file, so it is no image to search; keep outputs "
+           FAIL("%s: this run has written that file, so it is not an input; keep outputs "
                 "in a folder of their own",
                 path);
 }

@@ -2,12 +2,13 @@
 
 #include "explain.h"
 
-exit_status transform_open(const arguments *given, const result_settings *settings, transform *out)
+exit_status transform_open(const char *source, const char *output, const result_settings *settings,
+                           transform *files)
 {
-    *out = (transform){
-        .common = &given->common, .path = given->operands[0], .options = CONV_PLAN_OPTIONS_INIT};
-    out->options.algorithm = given->common.algorithm;
-    return result_open(given->operands[1], settings, &out->output);
+    files->path = source;
+    files->options = (conv_plan_options)CONV_PLAN_OPTIONS_INIT;
+    files->options.algorithm = files->common->algorithm;
+    return result_open(output, settings, &files->output);
 }
 
 bool transform_read(transform *files)
@@ -15,14 +16,51 @@ bool transform_read(transform *files)
     if (!image_load(files->path, &files->common->reading, &files->source))
         return false;
     notify_of_warning(files->path, &files->source);
+    nodata_apply(&files->output.settings.nodata, &files->source);
     return true;
+}
+
+/* Nodata comes before alpha, as in GDAL. */
+static conv_missing choose_missing(const transform *files)
+{
+    if (files->source.meta.has_nodata)
+        return files->output.exact.storage ? CONV_MISSING_VALUE_TO_NAN : CONV_MISSING_VALUE;
+    return files->weights_by_alpha && files->source.has_alpha ? CONV_MISSING_ALPHA
+                                                              : CONV_MISSING_NONE;
+}
+
+/* Opens a back end, unless that of the file before can take this one too. */
+static bool make_plan(transform *files, conv_job job, backend_preparer *prepare, void *work)
+{
+    files->missing = choose_missing(files);
+    if (files->ctx && prepare(files->ctx, work))
+        return true;
+    conv_context_destroy(files->ctx);
+    job.flops *= files->file_count;
+    job.bytes *= files->file_count;
+    return backend_open(files->common, job, prepare, work, &files->ctx);
+}
+
+/* The library takes alpha last. If other bands follow it, those up to it are filtered again. */
+static bool weight_by_inner_alpha(transform *files, backend_preparer *prepare, void *work)
+{
+    const int64_t count = files->source.meta.inner_alpha + 1;
+
+    if (!files->weights_by_alpha || files->source.has_alpha || files->source.meta.has_nodata)
+        return true;
+    conv_plan_destroy(files->plan);
+    files->missing = CONV_MISSING_ALPHA;
+    files->input = conv_tensor_slice(files->input, AXIS_C, 0, count);
+    files->output.target = conv_tensor_slice(files->output.target, AXIS_C, 0, count);
+    return prepare(files->ctx, work) &&
+           library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
 }
 
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work)
 {
     const double start = clock_seconds();
 
-    if (!backend_open(files->common, job, prepare, work, &files->ctx))
+    if (!make_plan(files, job, prepare, work))
         return false;
     const double planned = clock_seconds();
     if (!library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL)))
@@ -31,13 +69,13 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
         explain_run(files->ctx, conv_plan_algorithm(files->plan),
                     conv_plan_workspace_size(files->plan), planned - start,
                     clock_seconds() - planned);
-    return result_save(&files->output);
+    return weight_by_inner_alpha(files, prepare, work) && result_save(&files->output);
 }
 
 void transform_close(transform *files)
 {
     conv_plan_destroy(files->plan);
-    conv_context_destroy(files->ctx);
+    files->plan = NULL;
     result_free(&files->output);
     image_free(&files->source);
 }

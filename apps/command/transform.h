@@ -5,6 +5,8 @@
 #include "backend.h"
 #include "result.h"
 
+#include <conv/convolution.h>
+
 typedef struct transform {
     const common_settings *common;
     const char *path; /* Of the source. */
@@ -12,18 +14,23 @@ typedef struct transform {
     conv_tensor input; /* The channels of the source that the plan reads. */
     result output;
     conv_plan_options options;
+    bool weights_by_alpha;
+    conv_missing missing; /* For the description of the plan that is to be made. */
+    double file_count;    /* About how many files will share the context. */
     conv_context *ctx;
     conv_plan *plan;
 } transform;
 
 /* Checks the output, and reads nothing yet. Call transform_close() in any case. */
-exit_status transform_open(const arguments *given, const result_settings *settings, transform *out);
+exit_status transform_open(const char *source, const char *output, const result_settings *settings,
+                           transform *files);
 
 bool transform_read(transform *files);
 
 /* Has `prepare` make the `plan` on the back end that suits the job, runs it, and saves. */
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work);
 
+/* Keeps the context for the next file. */
 void transform_close(transform *files);
 
 #endif

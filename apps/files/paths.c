@@ -71,11 +71,16 @@ static bool add_file(path_list *list, const char *folder, const char *name)
     if (!path)
         return FAIL("no memory for %zu paths", list->count + 1);
     snprintf(path, size, "%s%s%s", folder, *path_base(folder) ? "/" : "", name);
-    if (path_is_folder(path))
+    if (*folder && path_is_folder(path))
         free(path);
     else
         list->paths[list->count++] = path;
     return true;
+}
+
+bool path_list_add(path_list *list, const char *path)
+{
+    return add_file(list, "", path);
 }
 
 bool path_list_add_pictures(path_list *list, const char *path)
@@ -85,7 +90,7 @@ bool path_list_add_pictures(path_list *list, const char *path)
     bool ok = true;
 
     if (!path_is_folder(path))
-        return add_file(list, "", path);
+        return path_list_add(list, path);
     const int count = scandir(path, &entries, is_picture, alphasort);
     if (count < 0)
         return FAIL("%s: %s", path, strerror(errno));

@@ -22,6 +22,9 @@ typedef struct path_list {
     char **paths;
 } path_list;
 
+/* Adds a copy of the path, whatever it names. */
+bool path_list_add(path_list *list, const char *path);
+
 /*
  * Adds a file, or a folder's pictures in the order of their names' bytes. These go by extension,
  * and hidden ones are left out. A folder without any is a failure.

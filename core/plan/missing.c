@@ -42,6 +42,8 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
         .has_anchor = !is_alpha && (p->operation != CONVI_POOLING || (keeps_height && keeps_width)),
         .anchor_y = anchor_of(&p->y, keeps_height),
         .anchor_x = anchor_of(&p->x, keeps_width)};
+    if (is_alpha && p->y.taps == 1 && p->x.taps == 1) /* Alpha cancels, but for rounding errors. */
+        p->missing.method = CONVI_MISSING_NONE;
     return check_kind(missing, p);
 }
 

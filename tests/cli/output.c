@@ -105,6 +105,9 @@ TEST(alpha_is_filtered_kept_or_dropped)
     shell("conv filter in.npy alpha.png --kernel box:1");
     ended_with(0, "as alpha");
     shell("conv filter alpha.png out.png --kernel laplace");
+    if (ended_with(0, NULL))
+        decodes_to("out.png", "1 2 2", "0 255 0 255");
+    shell("conv filter alpha.png out.png --kernel laplace --plain-alpha");
     if (ended_with(0, "--keep-alpha"))
         decodes_to("out.png", "1 2 2", "0 0 0 0");
     shell("conv filter alpha.png out.png --kernel laplace --keep-alpha --type u16");
@@ -113,7 +116,6 @@ TEST(alpha_is_filtered_kept_or_dropped)
     shell("conv filter alpha.png out.pgm --kernel box:1");
     if (ended_with(0, "dropped"))
         decodes_to("out.pgm", "1 2", "7 7");
-    is_refused("alpha.png", "--keep-alpha --stride 2", 1, "1 x 2, not 1 x 1");
 }
 
 TEST(many_channels_need_a_format_that_holds_them)

@@ -159,6 +159,10 @@ test_filter() {
     printf 'ENDHDR\n\3\5' >>a.pam
     conv filter a.pam o.npy --kernel double.txt --keep-alpha
     ends o.npy f4 6 5
+    conv filter a.pam o.npy --kernel laplace --plain-alpha --quiet
+    ends o.npy f4 0 0
+    conv filter in.pgm --out filtered --kernel pair.txt --border valid --nodata 1
+    ends filtered/in.pgm u1 8 11 15
 }
 
 test_pool() {
@@ -168,6 +172,8 @@ test_pool() {
     ends o.npy f4 0.5 2.5 4
     conv pool in.pgm o.npy --max 1x2 --stride 1 --dilation 1x2 --type u16
     ends o.npy u2 3 4
+    conv pool in.pgm --out pooled --avg 1x4 --nodata 4 --plain-alpha
+    ends pooled/in.pgm u1 2
 }
 
 test_match() {

@@ -1,0 +1,69 @@
+#include "alpha.h"
+
+#include <string.h>
+
+bool alpha_choose(result *out, const image *source, operation_kind kind)
+{
+    result_settings *settings = &out->settings;
+
+    out->copies_alpha =
+        image_alpha_channel(source) >= 0 &&
+        (settings->keep_alpha || (kind == OPERATION_COPIES_ALPHA && !settings->plain_alpha));
+    settings->keep_alpha = out->copies_alpha;
+    return image_alpha_channel(source) >= 0 && kind == OPERATION_SMOOTHS && !out->copies_alpha &&
+           !settings->plain_alpha && !source->meta.premultiplied && !out->format->needs_colours;
+}
+
+/* Output i lies over input first + i * stride. */
+typedef struct sampling {
+    int64_t first, stride, size;
+} sampling;
+
+static sampling sampling_of(const conv_desc *desc, int axis, int64_t inputs, int64_t outputs)
+{
+    const conv_window *w = &desc->window;
+    const bool down = axis == AXIS_H;
+    const conv_tensor *weights = &desc->weights, *line = down ? &desc->column : &desc->row;
+    const int64_t taps = weights->rank ? weights->size[weights->rank - 1 - down] : line->size[0];
+    const int64_t middle = ((taps - 1) * (down ? w->dilation_y : w->dilation_x) + 1) / 2;
+    const int64_t stride = down ? w->stride_y : w->stride_x;
+    const bool is_aligned = desc->padding == CONV_PAD_SAME || (stride == 1 && inputs == outputs);
+
+    return (sampling){is_aligned ? 0 : middle - (down ? w->pad_top : w->pad_left), stride, inputs};
+}
+
+static int64_t nearest(sampling axis, int64_t output)
+{
+    const int64_t index = axis.first + output * axis.stride;
+    return index < 0 ? 0 : index < axis.size ? index : axis.size - 1;
+}
+
+bool alpha_copy(result *out, const conv_desc *desc)
+{
+    const bool keeps_bands = out->target.size[AXIS_C] == out->source->view.size[AXIS_C];
+
+    if (!out->copies_alpha || out->drops_alpha || !(out->source->has_alpha || keeps_bands))
+        return true;
+    const conv_tensor from =
+        conv_tensor_slice(out->source->view, AXIS_C, image_alpha_channel(out->source), 1);
+    const int64_t *to = out->target.size, size[4] = {to[AXIS_N], 1, to[AXIS_H], to[AXIS_W]};
+    const sampling down = sampling_of(desc, AXIS_H, from.size[AXIS_H], size[AXIS_H]);
+    const sampling across = sampling_of(desc, AXIS_W, from.size[AXIS_W], size[AXIS_W]);
+    const size_t bytes = sample_bytes(from.type);
+
+    if (memcmp(size, from.size, sizeof size) == 0 && down.stride == 1 && across.stride == 1) {
+        out->alpha.view = from;
+        return true;
+    }
+    if (!image_allocate(&out->alpha, from.type, size, INT64_MAX))
+        return false;
+    for (int64_t n = 0; n < size[AXIS_N]; n++) {
+        for (int64_t y = 0; y < size[AXIS_H]; y++) {
+            const char *row = view_row(&from, n, 0, nearest(down, y));
+            char *next = view_row(&out->alpha.view, n, 0, y);
+            for (int64_t x = 0; x < size[AXIS_W]; x++, next += bytes)
+                memcpy(next, row + nearest(across, x) * from.stride[AXIS_W], bytes);
+        }
+    }
+    return true;
+}

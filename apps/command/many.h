@@ -1,0 +1,18 @@
+/* The operands of conv filter and conv pool: IN OUT, or IN... with --out DIR. */
+#ifndef CONV_APPS_MANY_H
+#define CONV_APPS_MANY_H
+
+#include "transform.h"
+
+typedef struct transform_steps {
+    /* Optional. Runs once, after the output has been checked. */
+    bool (*start)(void *work);
+    /* Reads, transforms and saves the file that `files` has been opened for. */
+    bool (*process)(void *work);
+} transform_steps;
+
+/* Opens `files` for each input in turn. With --out, a failure costs only its own file. */
+exit_status transform_all(const arguments *given, const result_settings *settings,
+                          transform_steps steps, void *work, transform *files);
+
+#endif
