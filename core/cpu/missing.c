@@ -12,13 +12,18 @@
 
 #include <stdatomic.h>
 
+/*
+ * Long rows matter more than the L2 cache: on Zen 5, a Gaussian of 17 taps takes a fifth less time
+ * in tiles of 2048 x 128 samples than in tiles of 256 x 128.
+ */
 enum {
-    TILE_SAMPLES = 24 << 10, /* Four tensors of this size take under half of a 1 MB L2 cache. */
-    MIN_ROW_SAMPLES = 256,
-    MIN_ROWS = 16,
+    ROW_SAMPLES = 2048,
+    MIN_TILE_SAMPLES = 16 << 10,
+    MIN_ROWS = 8,
     /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
     SIDE_TO_HALO = 8,
-    LONG_SIDE = 1024
+    LONG_SIDE = 512,
+    MAX_INTERLEAVED = 64 /* Channels. */
 };
 
 typedef struct missing_op {
@@ -66,38 +71,72 @@ static void clear_absent(const convi_missing_rule *rule, const convi_missing_row
     }
 }
 
-/* Reads whole vectors of samples, so that what the workspace held before has no effect. */
+/* Whether split() can read the input's rows itself. Planar alpha has to be loaded beforehand. */
+static bool has_packed_rows(const convi_missing_job *job)
+{
+    const ptrdiff_t pixel = job->split.w_step;
+    return job->in.w_step == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
+}
+
+/* Loads the part of a row that split() cannot read from the input, and returns the part it can. */
+static convi_packed_run load_row(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
+                                 const convi_missing_row *row)
+{
+    const convi_missing_job *job = &t->self->job;
+    const convi_kernels *kernels = t->self->ctx->kernels;
+    const convi_layout *in = &job->in;
+    const ptrdiff_t source = convi_border_index(job->border, y, in->h), pixel = row->pixel;
+    const ptrdiff_t pixels = convi_round_up(job->split.w, CONVI_MISSING_ROW_PIXELS);
+    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_step, pixel,
+                                     job->border,   job->border_value};
+    char *from = source < 0 ? NULL
+                            : convi_pointer(t->operands->in) +
+                                  convi_byte_offset(in, t->n, t->c + c, source, 0);
+    const ptrdiff_t begin = convi_round_up(convi_max(-x, 0), CONVI_MISSING_ROW_PIXELS);
+    const ptrdiff_t end =
+        convi_clamp(in->w - x, 0, pixels) / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS;
+    if (!from || begin >= end || !has_packed_rows(job)) {
+        convi_read_row(&reader, from, x, 1, pixels, row->values);
+        return (convi_packed_run){.type = CONV_F32};
+    }
+    if (begin > 0)
+        convi_read_row(&reader, from, x, 1, begin, row->values);
+    if (end < pixels)
+        convi_read_row(&reader, from, x + end, 1, pixels - end, row->values + end * pixel);
+    return (convi_packed_run){in->type, from + convi_byte_offset(in, 0, 0, 0, x + begin),
+                              begin * pixel, end * pixel};
+}
+
+/* Fills whole vectors with samples, so that what the workspace held before has no effect. */
 static void split_row(const void *argument, ptrdiff_t index, int worker)
 {
     const tile *t = argument;
     const convi_missing_job *job = &t->self->job;
-    const convi_kernels *kernels = t->self->ctx->kernels;
-    const convi_layout *in = &job->in, *l = &job->split;
+    const convi_layout *l = &job->split;
     const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index;
     const ptrdiff_t x = t->x * job->x.axis.stride - job->x.axis.pad;
-    const ptrdiff_t source = convi_border_index(job->border, y, in->h);
-    const ptrdiff_t pixels = convi_round_up(l->w, kernels->lanes), rows = l->c / l->w_step;
-    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_step, l->w_step,
-                                     job->border,   job->border_value};
-    (void)worker;
-    for (ptrdiff_t c = 0; c < rows; c++) {
-        const char *from = source < 0 ? NULL
-                                      : convi_pointer(t->operands->in) +
-                                            convi_byte_offset(in, t->n, t->c + c, source, 0);
-        convi_read_row(&reader, from, x, 1, pixels, row_of(l, t->split, c, index, pixels).values);
-    }
-
+    const ptrdiff_t pixels = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
+    const ptrdiff_t rows = l->w_step > 1 ? 1 : l->c;
     const bool counts = y >= job->y.counted_begin && y < job->y.counted_end;
     const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
+    const bool loads_alpha_first = job->rule.method == CONVI_MISSING_ALPHA && rows > 1;
     bool has_missing = begin > 0 || end < l->w;
+    (void)worker;
+    if (loads_alpha_first) {
+        const convi_missing_row alpha = row_of(l, t->split, rows - 1, index, pixels);
+        load_row(t, rows - 1, y, x, &alpha);
+    }
     for (ptrdiff_t c = 0; c < rows; c++) {
         const convi_missing_row row = row_of(l, t->split, c, index, pixels);
-        has_missing |= kernels->missing->split(&job->rule, &row);
+        const convi_packed_run input = loads_alpha_first && c == rows - 1
+                                           ? (convi_packed_run){.type = CONV_F32}
+                                           : load_row(t, c, y, x, &row);
+        has_missing |= t->self->ctx->kernels->missing->split(&job->rule, &row, &input);
         clear_absent(&job->rule, &row, 0, begin);
         clear_absent(&job->rule, &row, end, l->w);
     }
-    if (has_missing)
+    if (has_missing && !atomic_load_explicit(t->has_missing, memory_order_relaxed))
         atomic_store_explicit(t->has_missing, true, memory_order_relaxed);
 }
 
@@ -120,36 +159,51 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
     return spare;
 }
 
-static void merge_row(const void *argument, ptrdiff_t y, int worker)
+/* Merges and stores `pixels` outputs of a row, from column `x` of the tile on. */
+static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, ptrdiff_t pixels,
+                         const float *anchors)
 {
-    enum { CHUNK = 1024 };
-    const tile *t = argument;
     const convi_missing_job *job = &t->self->job;
     const convi_kernels *kernels = t->self->ctx->kernels;
-    const convi_layout *out = &job->out, *l = &job->filtered;
-    const ptrdiff_t pixel = l->w_step, pixels = convi_min(l->w, out->w - t->x);
-    const bool has_missing = atomic_load_explicit(t->has_missing, memory_order_relaxed);
-    const bool has_anchors = has_missing && job->missing.has_anchor;
+    const convi_layout *out = &job->out;
+    const ptrdiff_t pixel = job->filtered.w_step;
+    convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
+    if (!atomic_load_explicit(t->has_missing, memory_order_relaxed) ||
+        !convi_missing_has_weights(job->rule.method))
+        row.weights = NULL;
+    const convi_packed_run packed = {
+        out->type,
+        convi_pointer(t->operands->out) +
+            convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x),
+        0,
+        out->w_step == pixel ? row.count / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS : 0};
+    kernels->missing->merge(&job->rule, &row, anchors, t->self->filters[t->c + c], &packed);
+    if (packed.end < row.count)
+        kernels->line->store(row.values + packed.end, row.count - packed.end, out->type,
+                             packed.samples + packed.end * convi_element_bytes(out),
+                             pixel > 1 ? 1 : out->w_step);
+}
+
+static void merge_row(const void *argument, ptrdiff_t y, int worker)
+{
+    enum { CHUNK = CONVI_MISSING_ROW_PIXELS * MAX_INTERLEAVED };
+    const tile *t = argument;
+    const convi_missing_job *job = &t->self->job;
+    const convi_layout *l = &job->filtered;
+    const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_step > 1 ? 1 : l->c;
+    const bool has_anchors =
+        job->missing.has_anchor && atomic_load_explicit(t->has_missing, memory_order_relaxed);
     const ptrdiff_t chunk = has_anchors && job->x.axis.stride > 1
-                                ? CHUNK / pixel / kernels->lanes * kernels->lanes
+                                ? MAX_INTERLEAVED / l->w_step * CONVI_MISSING_ROW_PIXELS
                                 : pixels;
     float spare[CHUNK];
     (void)worker;
-    for (ptrdiff_t c = 0; c < l->c / pixel; c++) {
+    for (ptrdiff_t c = 0; c < rows; c++)
         for (ptrdiff_t x = 0; x < pixels; x += chunk) {
             const ptrdiff_t count = convi_min(chunk, pixels - x);
-            convi_missing_row row = row_of(l, t->filtered + x * pixel, c, y, count);
-            if (!has_missing || !convi_missing_has_weights(job->rule.method))
-                row.weights = NULL;
-            kernels->missing->merge(&job->rule, &row,
-                                    has_anchors ? find_anchors(t, c, y, x, count, spare) : NULL,
-                                    t->self->filters[t->c + c]);
+            merge_pixels(t, c, y, x, count,
+                         has_anchors ? find_anchors(t, c, y, x, count, spare) : NULL);
         }
-        kernels->line->store(row_of(l, t->filtered, c, y, 0).values, pixels * pixel, out->type,
-                             convi_pointer(t->operands->out) +
-                                 convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x),
-                             pixel > 1 ? 1 : out->w_step);
-    }
 }
 
 static void run_tile(const void *argument, ptrdiff_t index, int worker)
@@ -208,7 +262,6 @@ static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t i
 
 static convi_missing_tile choose_tile(const conv_context *ctx, const convi_problem *p)
 {
-    enum { MAX_INTERLEAVED = 64 }; /* A vector of such pixels fits the chunk of merge_row(). */
     const bool alike = p->operation == CONVI_POOLING || convi_channels_alike(p);
     const bool has_alpha = p->missing.method == CONVI_MISSING_ALPHA;
     convi_missing_tile t = {.images = 1};
@@ -217,13 +270,11 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
         (has_alpha ? ctx->kernels->lanes % p->in.c == 0 : p->in.c <= MAX_INTERLEAVED);
     t.channels = alike && !has_alpha && !t.is_interleaved ? 1 : p->in.c;
 
-    const ptrdiff_t pixels = convi_max(TILE_SAMPLES / t.channels, 1);
-    const ptrdiff_t min_rows = choose_side(&p->y, p->out.h, MIN_ROWS) * p->y.stride;
-    const ptrdiff_t min_columns = MIN_ROW_SAMPLES / (t.is_interleaved ? t.channels : 1);
-    t.columns = choose_side(&p->x, p->out.w, convi_max(pixels / min_rows, min_columns));
-    t.columns = convi_min(convi_round_up(t.columns, CONVI_MISSING_ROW_PIXELS),
-                          p->x.stride > CONVI_MISSING_ROW_PIXELS ? t.columns : p->out.w);
-    t.rows = choose_side(&p->y, p->out.h, convi_max(pixels / (t.columns * p->x.stride), MIN_ROWS));
+    t.columns = choose_side(&p->x, p->out.w, convi_div_up(ROW_SAMPLES, t.channels));
+    if (t.columns > CONVI_MISSING_ROW_PIXELS)
+        t.columns = convi_min(convi_round_up(t.columns, CONVI_MISSING_ROW_PIXELS), p->out.w);
+    const ptrdiff_t rows = MIN_TILE_SAMPLES / t.channels / t.columns / p->x.stride;
+    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS));
     return t;
 }
 

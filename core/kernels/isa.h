@@ -58,6 +58,13 @@ INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
                      : vec_div(sum, vec_set(divisor));
 }
 
+INLINE vec load_samples(conv_type type, const char *from)
+{
+    return type == CONV_F32  ? vec_load((const float *)from)
+           : type == CONV_U8 ? vec_load_u8((const uint8_t *)from)
+                             : vec_load_u16((const uint16_t *)from);
+}
+
 /* Stores `count` vectors, a constant, as packed samples. */
 INLINE void store_vectors(conv_type type, void *to, const vec *values, int count)
 {

@@ -6,25 +6,18 @@
 
 enum { GROUP = 4, GROUP_SAMPLES = GROUP * LANES }; /* Four vectors make one of bytes. */
 
-INLINE vec load_vector(conv_type type, const char *from)
-{
-    return type == CONV_F32  ? vec_load((const float *)from)
-           : type == CONV_U8 ? vec_load_u8((const uint8_t *)from)
-                             : vec_load_u16((const uint16_t *)from);
-}
-
 /* Needs a whole vector. The first and the last overlap the others, whose stores are aligned. */
 INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     ptrdiff_t x = (ptrdiff_t)(-(uintptr_t)to / sizeof(float) % LANES);
-    vec_store(to, load_vector(type, from));
+    vec_store(to, load_samples(type, from));
     for (; x + GROUP_SAMPLES <= count; x += GROUP_SAMPLES)
         UNROLLED_FOR (int i = 0; i < GROUP_SAMPLES; i += LANES)
-            vec_store(to + x + i, load_vector(type, from + (x + i) * bytes));
+            vec_store(to + x + i, load_samples(type, from + (x + i) * bytes));
     for (; x < count; x += LANES) {
         const ptrdiff_t at = x + LANES <= count ? x : count - LANES;
-        vec_store(to + at, load_vector(type, from + at * bytes));
+        vec_store(to + at, load_samples(type, from + at * bytes));
     }
 }
 

@@ -1,6 +1,9 @@
 /* The vector forms of plan/missing_rule.h. */
 #include "kernels/isa.h"
 
+enum { GROUP = 4 }; /* Four vectors make one of bytes. */
+enum { PREFETCH_BYTES = 2048 };
+
 /* Finds each lane's alpha within a vector of the alpha channel's row. */
 typedef struct alpha_lanes {
     vec_order order;
@@ -24,119 +27,176 @@ INLINE vec if_positive(vec a, vec yes, vec no)
     return vec_if_less(vec_set(0), a, yes, no);
 }
 
-static bool split_alpha(const convi_missing_rule *rule, convi_missing_row row)
+/* The rule and the row are copies, so that the compiler keeps them in registers. */
+typedef struct row_state {
+    convi_missing_rule rule;
+    convi_missing_row row;
+    alpha_lanes lanes;
+    const float *anchors;
+    convi_missing_filter filter;
+} row_state;
+
+INLINE row_state begin_row(const convi_missing_rule *rule, const convi_missing_row *row, int method)
 {
-    const alpha_lanes lanes = find_alpha_lanes(&row);
-    const vec zero = vec_set(0), one = vec_set(1), visible = vec_set(2 * rule->min_weight);
-    vec found = zero;
-    for (ptrdiff_t x = 0; x < row.count; x += LANES) {
-        const vec alpha = vec_permute(vec_load(row.values + row.alpha + x), lanes.order);
-        const vec colour = if_positive(lanes.is_alpha, one, vec_load(row.values + x));
-        vec_store(row.values + x, if_positive(alpha, vec_mul(colour, alpha), zero));
-        vec_store(row.weights + x, colour);
-        found = vec_if_less(visible, alpha, found, one);
+    row_state s;
+    s.rule = *rule;
+    s.row = *row;
+    if (method == CONVI_MISSING_ALPHA)
+        s.lanes = find_alpha_lanes(row);
+    return s;
+}
+
+/* Sets the lanes of `found` to 1 where it meets a missing sample. */
+INLINE vec split_run(const row_state *s, int method, conv_type type, const char *from,
+                     ptrdiff_t begin, ptrdiff_t end, vec found)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    const vec zero = vec_set(0), one = vec_set(1), radius = vec_set(s->rule.radius);
+    for (ptrdiff_t x = begin; x < end; x += LANES, from += LANES * bytes) {
+        const vec sample = load_samples(type, from);
+        prefetch_far((uintptr_t)from + PREFETCH_BYTES);
+        if (method == CONVI_MISSING_ALPHA) {
+            const vec alpha = vec_permute(
+                s->row.alpha ? vec_load(s->row.values + s->row.alpha + x) : sample, s->lanes.order);
+            const vec colour = if_positive(s->lanes.is_alpha, one, sample);
+            vec_store(s->row.values + x, if_positive(alpha, vec_mul(colour, alpha), zero));
+            vec_store(s->row.weights + x, colour);
+            found = vec_if_less(vec_set(2 * s->rule.min_weight), alpha, found, one);
+        } else {
+            const vec distance = vec_abs(vec_sub(sample, vec_set(s->rule.centre)));
+            vec_store(s->row.values + x,
+                      vec_if_less(radius, distance, sample, vec_set(s->rule.fill)));
+            if (method == CONVI_MISSING_MEAN)
+                vec_store(s->row.weights + x, vec_if_less(radius, distance, one, zero));
+            found = vec_if_less(radius, distance, found, one);
+        }
     }
+    return found;
+}
+
+INLINE bool split_as(int method, const convi_missing_rule *rule, const convi_missing_row *row,
+                     const convi_packed_run *in)
+{
+    const row_state s = begin_row(rule, row, method);
+    vec found = split_run(&s, method, CONV_F32, (char *)row->values, 0, in->begin, vec_set(0));
+    if (in->type == CONV_F32)
+        found = split_run(&s, method, CONV_F32, in->samples, in->begin, in->end, found);
+    else if (in->type == CONV_U8)
+        found = split_run(&s, method, CONV_U8, in->samples, in->begin, in->end, found);
+    else
+        found = split_run(&s, method, CONV_U16, in->samples, in->begin, in->end, found);
+    found = split_run(&s, method, CONV_F32, (char *)(row->values + in->end), in->end, row->count,
+                      found);
     return sum_of_lanes(found) > 0;
 }
 
-INLINE bool split_samples(const convi_missing_rule *rule, convi_missing_row row, bool has_weights)
-{
-    const vec centre = vec_set(rule->centre), radius = vec_set(rule->radius);
-    const vec fill = vec_set(rule->fill), zero = vec_set(0), one = vec_set(1);
-    vec found = zero;
-    for (ptrdiff_t x = 0; x < row.count; x += LANES) {
-        const vec sample = vec_load(row.values + x), distance = vec_abs(vec_sub(sample, centre));
-        vec_store(row.values + x, vec_if_less(radius, distance, sample, fill));
-        if (has_weights)
-            vec_store(row.weights + x, vec_if_less(radius, distance, one, zero));
-        found = vec_if_less(radius, distance, found, one);
-    }
-    return sum_of_lanes(found) > 0;
-}
-
-static bool split(const convi_missing_rule *rule, const convi_missing_row *row)
+static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
+                  const convi_packed_run *input)
 {
     if (rule->method == CONVI_MISSING_ALPHA)
-        return split_alpha(rule, *row);
-    return rule->method == CONVI_MISSING_MEAN ? split_samples(rule, *row, true)
-                                              : split_samples(rule, *row, false);
+        return split_as(CONVI_MISSING_ALPHA, rule, row, input);
+    return rule->method == CONVI_MISSING_MEAN ? split_as(CONVI_MISSING_MEAN, rule, row, input)
+                                              : split_as(CONVI_MISSING_PROPAGATE, rule, row, input);
 }
 
-INLINE vec mean_of(vec total, vec weight, convi_missing_filter filter)
+/* For an integer type, the rule's clamp takes care of an overflow. */
+INLINE vec mean_of(conv_type type, vec total, vec weight, convi_missing_filter filter)
 {
+    const vec sum = vec_set(filter.sum), bias = vec_set(filter.bias), mean = vec_div(total, weight);
+    if (type != CONV_F32)
+        return vec_add(vec_mul(mean, sum), bias);
     const vec limit = vec_larger(vec_abs(total), vec_set(FLT_MAX));
-    const vec mean = vec_mul(vec_div(total, weight), vec_set(filter.sum));
-    return vec_add(vec_clamp(mean, vec_sub(vec_set(0), limit), limit), vec_set(filter.bias));
+    return vec_add(vec_clamp(vec_mul(mean, sum), vec_sub(vec_set(0), limit), limit), bias);
 }
 
-/* The two sides of the pivot are two clamps. */
-INLINE vec finish(const convi_missing_rule *rule, vec value)
+/* An output is missing if `support` is not above `threshold`, or if it is NaN. */
+INLINE vec finish(const convi_missing_rule *rule, vec value, vec threshold, vec support)
 {
-    const vec pivot = vec_set(rule->pivot);
+    const vec below = vec_set(rule->below), above = vec_set(rule->above);
+    support = vec_if_less(vec_set(-1), vec_abs(value), support, threshold);
     value = vec_clamp(value, vec_set(rule->low), vec_set(rule->high));
-    const vec under = vec_if_less(value, vec_set(rule->below), value, vec_set(rule->below));
-    const vec over = vec_if_less(value, vec_set(rule->above), vec_set(rule->above), value);
-    return vec_if_less(vec_set(-1), vec_abs(value), vec_if_less(value, pivot, under, over),
-                       vec_set(rule->marker));
+    if (rule->pivot > -INFINITY)
+        value = vec_if_less(value, vec_set(rule->pivot), vec_if_less(value, below, value, below),
+                            vec_larger(value, above));
+    return vec_if_less(threshold, support, value, vec_set(rule->marker));
 }
 
-/* The rule and the row are copies, so that the compiler keeps them in registers. */
-static void merge_alpha(convi_missing_rule rule, convi_missing_row row, convi_missing_filter filter)
+INLINE vec merge_alpha(const row_state *s, conv_type type, ptrdiff_t x)
 {
-    const alpha_lanes lanes = find_alpha_lanes(&row);
-    const vec visible = vec_set(row.weights ? rule.min_weight * filter.sum : -1);
-    const vec low = vec_set(rule.low), high = vec_set(rule.high);
-    for (ptrdiff_t x = 0; x < row.count; x += LANES) {
-        const vec value = vec_load(row.values + x);
-        const vec alpha = vec_permute(vec_load(row.values + row.alpha + x), lanes.order);
-        vec plain = value, count = vec_set(filter.sum);
-        if (row.weights) {
-            plain = if_positive(lanes.is_alpha, value, vec_load(row.weights + x));
-            count = vec_permute(vec_load(row.weights + row.alpha + x), lanes.order);
-        }
-        const vec total = vec_if_less(visible, alpha, value, plain);
-        const vec weight =
-            vec_if_less(visible, alpha, if_positive(lanes.is_alpha, count, alpha), count);
-        vec_store(row.values + x, vec_clamp(mean_of(total, weight, filter), low, high));
+    const convi_missing_row *row = &s->row;
+    const vec value = vec_load(row->values + x);
+    const vec alpha = vec_permute(vec_load(row->values + row->alpha + x), s->lanes.order);
+    vec total = value, weight = if_positive(s->lanes.is_alpha, vec_set(s->filter.sum), alpha);
+    if (row->weights) {
+        const vec visible = vec_set(s->rule.min_weight * s->filter.sum);
+        const vec count = vec_permute(vec_load(row->weights + row->alpha + x), s->lanes.order);
+        const vec plain = if_positive(s->lanes.is_alpha, value, vec_load(row->weights + x));
+        total = vec_if_less(visible, alpha, value, plain);
+        weight = vec_if_less(visible, alpha, if_positive(s->lanes.is_alpha, count, alpha), count);
+    }
+    return vec_clamp(mean_of(type, total, weight, s->filter), vec_set(s->rule.low),
+                     vec_set(s->rule.high));
+}
+
+INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_t x)
+{
+    if (method == CONVI_MISSING_ALPHA)
+        return merge_alpha(s, type, x);
+    const vec value = vec_load(s->row.values + x);
+    if (method == CONVI_MISSING_MEAN) {
+        const vec weight = vec_load(s->row.weights + x);
+        return finish(&s->rule, mean_of(type, value, weight, s->filter),
+                      vec_set(s->rule.min_weight * s->filter.sum),
+                      s->anchors ? vec_mul(weight, vec_load(s->anchors + x)) : weight);
+    }
+    const vec lowest = vec_set(-INFINITY);
+    vec support = s->anchors ? vec_load(s->anchors + x) : vec_set(0);
+    if (s->rule.method == CONVI_MISSING_MAXIMUM)
+        support = vec_if_less(lowest, value, support, lowest);
+    return finish(&s->rule, vec_add(value, vec_set(s->filter.bias)), lowest, support);
+}
+
+INLINE void merge_run(const row_state *s, int method, conv_type type, char *to, ptrdiff_t x,
+                      ptrdiff_t end)
+{
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    for (; type != CONV_F32 && x + GROUP * LANES <= end; x += GROUP * LANES) {
+        vec outputs[GROUP];
+        UNROLLED_FOR (int i = 0; i < GROUP; i++)
+            outputs[i] = merge_vector(s, method, type, x + i * LANES);
+        store_vectors(type, to + x * bytes, outputs, GROUP);
+    }
+    for (; x < end; x += LANES) {
+        const vec output = merge_vector(s, method, type, x);
+        prefetch_far((uintptr_t)(to + x * bytes) + PREFETCH_BYTES);
+        store_vectors(type, to + x * bytes, &output, 1);
     }
 }
 
-static void merge_means(convi_missing_rule rule, convi_missing_row row, const float *anchors,
-                        convi_missing_filter filter)
+INLINE void merge_as(int method, const convi_missing_rule *rule, const convi_missing_row *row,
+                     const float *anchors, convi_missing_filter filter, convi_packed_run out)
 {
-    const vec min_weight = vec_set(rule.min_weight * filter.sum);
-    for (ptrdiff_t x = 0; x < row.count; x += LANES) {
-        const vec weight = vec_load(row.weights + x);
-        const vec output = finish(&rule, mean_of(vec_load(row.values + x), weight, filter));
-        const vec support = anchors ? vec_mul(weight, vec_load(anchors + x)) : weight;
-        vec_store(row.values + x, vec_if_less(min_weight, support, output, vec_set(rule.marker)));
-    }
-}
-
-static void merge_values(convi_missing_rule rule, convi_missing_row row, const float *anchors,
-                         float bias)
-{
-    const vec lowest = vec_set(-INFINITY), marker = vec_set(rule.marker);
-    for (ptrdiff_t x = 0; x < row.count; x += LANES) {
-        const vec value = vec_load(row.values + x);
-        vec output = finish(&rule, vec_add(value, vec_set(bias)));
-        if (rule.method == CONVI_MISSING_MAXIMUM)
-            output = vec_if_less(lowest, value, output, marker);
-        if (anchors)
-            output = vec_if_less(lowest, vec_load(anchors + x), output, marker);
-        vec_store(row.values + x, output);
-    }
+    row_state s = begin_row(rule, row, method);
+    s.anchors = anchors;
+    s.filter = filter;
+    if (out.type == CONV_F32)
+        merge_run(&s, method, CONV_F32, out.samples, 0, out.end);
+    else if (out.type == CONV_U8)
+        merge_run(&s, method, CONV_U8, out.samples, 0, out.end);
+    else
+        merge_run(&s, method, CONV_U16, out.samples, 0, out.end);
+    merge_run(&s, method, CONV_F32, (char *)s.row.values, out.end, s.row.count);
 }
 
 static void merge(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const float *anchors, convi_missing_filter filter)
+                  const float *anchors, convi_missing_filter filter, const convi_packed_run *output)
 {
     if (rule->method == CONVI_MISSING_ALPHA)
-        merge_alpha(*rule, *row, filter);
+        merge_as(CONVI_MISSING_ALPHA, rule, row, anchors, filter, *output);
     else if (row->weights)
-        merge_means(*rule, *row, anchors, filter);
+        merge_as(CONVI_MISSING_MEAN, rule, row, anchors, filter, *output);
     else
-        merge_values(*rule, *row, anchors, filter.bias);
+        merge_as(CONVI_MISSING_PROPAGATE, rule, row, anchors, filter, *output);
 }
 
 const convi_missing_kernels ISA_NAME(missing) = {split, merge};

@@ -4,6 +4,8 @@
 
 #include "plan/missing_rule.h"
 
+#include <conv/tensor.h>
+
 #include <stddef.h>
 
 /* Each array has room for `count` floats, rounded up to whole vectors, which are all processed. */
@@ -17,15 +19,27 @@ typedef struct convi_missing_row {
     ptrdiff_t pixel, alpha;
 } convi_missing_row;
 
+/* Whole vectors of a row, from `begin` to before `end`, that lie packed in the caller's tensor. */
+typedef struct convi_packed_run {
+    conv_type type;
+    char *samples; /* Sample `begin`. */
+    ptrdiff_t begin, end;
+} convi_packed_run;
+
 typedef struct convi_missing_kernels {
-    /* Splits the samples in `values`, in place. Returns whether any is missing or transparent. */
-    bool (*split)(const convi_missing_rule *rule, const convi_missing_row *row);
     /*
-     * Leaves the outputs in `values`. `weights` may be NULL where split() found nothing missing,
-     * and `anchors` may be NULL if there are none.
+     * Splits the samples of `input`, and the rest of the row, which is in `values` already. Returns
+     * whether any is missing or transparent.
+     */
+    bool (*split)(const convi_missing_rule *rule, const convi_missing_row *row,
+                  const convi_packed_run *input);
+    /*
+     * Stores the outputs in `output`, which begins with the row, and leaves the rest in `values`.
+     * `weights` may be NULL where split() found nothing missing, and `anchors` if there are none.
      */
     void (*merge)(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const float *anchors, convi_missing_filter filter);
+                  const float *anchors, convi_missing_filter filter,
+                  const convi_packed_run *output);
 } convi_missing_kernels;
 
 #endif

@@ -117,7 +117,9 @@ static void avoid_marker(conv_type type, convi_missing_rule *rule)
     const float above = !is_float ? marker + 1 : marker == 0 ? FLT_MIN : nextafterf(marker, max);
     if (marker == min) {
         rule->low = fmaxf(rule->low, above);
+        rule->high = fmaxf(rule->high, above);
     } else if (marker == max) {
+        rule->low = fminf(rule->low, below);
         rule->high = fminf(rule->high, below);
     } else {
         rule->pivot = marker;
@@ -147,6 +149,11 @@ static convi_missing_rule make_rule(const convi_problem *p)
                                .above = -INFINITY,
                                .marker = m->marker};
     avoid_marker(p->out.type, &rule);
+    if (p->out.type != CONV_F32) { /* Vectors are converted to integers without a check. */
+        rule.low = fminf(fmaxf(rule.low, 0), UINT16_MAX);
+        rule.high = fminf(fmaxf(rule.high, 0), UINT16_MAX);
+        rule.marker = fminf(fmaxf(rule.marker, 0), UINT16_MAX);
+    }
     return rule;
 }
 
