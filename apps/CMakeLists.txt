@@ -13,7 +13,7 @@ endif()
 
 # Whatever links conv_optional sees CONV_HAS_PNG and the like, as 0 or 1.
 add_library(conv_optional INTERFACE)
-foreach(conv_library png jpeg exif tiff bmp json)
+foreach(conv_library png jpeg exif tiff bmp webp fits json)
   string(TOUPPER ${conv_library} part)
   add_library(conv_with_${conv_library} INTERFACE)
   conv_tristate(CONV_WITH_${part} AUTO "${part} in the conv command")

@@ -41,6 +41,12 @@ if(CONV_HAS_APPS)
   set(CPACK_DEBIAN_COMMAND_PACKAGE_NAME conv)
   set(CPACK_DEBIAN_COMMAND_PACKAGE_SECTION graphics)
   set(CPACK_DEBIAN_COMMAND_DESCRIPTION "The conv command and its manual page.")
+  # The command loads cfitsio at run time, so dpkg-shlibdeps does not see it.
+  if(CONV_HAS_FITS)
+    file(STRINGS "${CONV_FITS_INCLUDE_DIR}/fitsio.h" soname REGEX "^#define CFITSIO_SONAME ")
+    string(REGEX MATCH "[0-9]+" soname "${soname}")
+    set(CPACK_DEBIAN_COMMAND_PACKAGE_RECOMMENDS "libcfitsio${soname}")
+  endif()
 endif()
 
 if(BUILD_SHARED_LIBS)

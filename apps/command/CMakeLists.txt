@@ -1,7 +1,7 @@
 add_executable(conv_cli
-  alpha.c backend.c batch.c destination.c digits.c explain.c filter.c info.c inputs.c kernel.c
-  levels.c list.c main.c many.c maps.c match.c messages.c nodata.c options.c overlay.c pool.c
-  read_ahead.c report.c result.c search.c spared.c templates.c transform.c values.c)
+  alpha.c backend.c batch.c change.c destination.c digits.c explain.c filter.c info.c inputs.c
+  kernel.c levels.c list.c main.c many.c maps.c match.c messages.c nodata.c options.c overlay.c
+  pool.c read_ahead.c report.c result.c search.c spared.c templates.c transform.c values.c)
 conv_target_defaults(conv_cli)
 set_target_properties(conv_cli PROPERTIES OUTPUT_NAME conv EXPORT_NAME command)
 add_executable(conv::command ALIAS conv_cli)

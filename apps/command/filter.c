@@ -125,6 +125,7 @@ static bool prepare_images(filter_work *work)
     if (!library_ok(conv_desc_output_size(desc, &files->input, size)))
         return FAIL_IN(files->path);
 
+    files->output.change = change_by_filter(desc);
     const bool tame_border =
         desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
@@ -211,6 +212,7 @@ static const option_spec options[] = {
     {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
     {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
     {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},
+    FILE_OPTIONS,
     {0},
 };
 
@@ -221,8 +223,9 @@ const command filter_command = {
     .name = "filter",
     .summary = "Filter an image with a kernel.",
     .usage = "(IN OUT | IN... --out DIR) --kernel K [OPTION...]",
-    .details = "IN is PNG, JPEG, TIFF, BMP, PGM/PPM or .npy. OUT is .png, .jpg, .tif, .pgm,\n"
-               ".ppm or .npy; a picture keeps the input's type, and .npy is float32.\n"
+    .details = "IN is PNG, JPEG, TIFF, WebP, FITS, BMP, PGM/PPM or .npy. OUT is .png, .jpg,\n"
+               ".tif, .webp, .fits, .pgm, .ppm or .npy. An image keeps the input's type and\n"
+               "metadata, and .npy is float32.\n"
                "\n"
                "Smoothing weights colour by alpha, and other kernels copy alpha. Samples with\n"
                "the file's nodata value are left out, and stay missing.\n"

@@ -55,6 +55,16 @@ static bool parse_layout(const char *text, void *field)
     return true;
 }
 
+static bool parse_page(const char *text, void *field)
+{
+    int64_t *number = field;
+
+    if (!parse_integer(text, 0, INT32_MAX, number))
+        return false;
+    ++*number;
+    return true;
+}
+
 #define AT(field) offsetof(common_settings, field)
 
 static const option_spec common_options[] = {
@@ -65,6 +75,7 @@ static const option_spec common_options[] = {
     {"explain", NULL, parse_switch, AT(explain), "print back end, algorithm, workspace and time"},
     {"quiet", NULL, parse_switch, AT(quiet), "print no notes or progress, only failures"},
     {"layout", "AXES", parse_layout, AT(reading.layout), "of a 3-D .npy array: hwc, chw or nhw"},
+    {"page", "N", parse_page, AT(reading.page_number), "read only this page, from 0"},
     {"max-pixels", "N", parse_count, AT(reading.max_pixels),
      "the limit on an image's size (default 268435456)"},
     {"help", NULL, parse_switch, AT(help), "print this help"},

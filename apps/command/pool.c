@@ -76,6 +76,7 @@ static bool pool_file(void *argument)
     files->input = result_channels_to_process(&files->output, &files->source);
     if (!library_ok(conv_pool_desc_output_size(&work->desc, &files->input, size)))
         return FAIL_IN(files->path);
+    files->output.change = change_by_pooling(&work->desc, files->input.size);
     return result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
            library_ok(
                conv_pool_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
@@ -107,6 +108,7 @@ static const option_spec options[] = {
     {"plain-alpha", NULL, parse_switch, AT(output.plain_alpha), "treat alpha as one more channel"},
     {"nodata", "V", parse_nodata, AT(output.nodata), "missing samples: a number, nan or none"},
     {"out", "DIR", parse_text, AT(output.folder), "take many inputs, and write into this folder"},
+    FILE_OPTIONS,
     {0},
 };
 

@@ -18,6 +18,17 @@ bool parse_type(const char *text, void *field)
     return true;
 }
 
+bool parse_quality(const char *text, void *field)
+{
+    return parse_integer(text, 1, 100, field);
+}
+
+static bool check_quality(const result *out)
+{
+    return !out->settings.quality || out->format->takes_quality ||
+           FAIL("%s: %s is lossless, so it takes no --quality", out->path, out->format->name);
+}
+
 static bool check_type(const result *out)
 {
     const type_setting asked = out->settings.type;
@@ -30,7 +41,7 @@ static bool check_type(const result *out)
 exit_status result_open(const char *path, const result_settings *settings, result *out)
 {
     *out = (result){.path = path, .settings = *settings};
-    if (!format_of_output(path, &out->format) || !check_type(out))
+    if (!format_of_output(path, &out->format) || !check_type(out) || !check_quality(out))
         return EXIT_USAGE;
     const bool ok = (format_check_built(out->format) && output_check(path)) || FAIL_IN(path);
     return ok ? EXIT_DONE : EXIT_FAILED;
@@ -53,6 +64,14 @@ static conv_type choose_type(const result *out)
     if (out->format->is_array)
         return CONV_F32;
     return out->format->types & TYPE_BIT(own) ? own : CONV_U8;
+}
+
+/* Where the format forces fewer bits on integers, they are scaled so that white stays white. */
+static double depth_scale(const result *out)
+{
+    const bool is_forced = !out->settings.type.given && out->source->view.type == CONV_U16 &&
+                           out->stored.view.type == CONV_U8;
+    return is_forced ? (double)out->stored.maxval / out->source->maxval : 1;
 }
 
 /* The source's axes, or the nearest that can hold the result. */
@@ -95,7 +114,9 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
 bool result_allocate(result *out, const image *source, const int64_t size[4], double gain,
                      const read_options *limits)
 {
-    out->source = source;
+    out->source = out->change.source = source;
+    out->change.changes_unit = out->settings.stretch;
+    out->change.changes_range = out->settings.stretch || !(fabs(gain - 1) < 0.01);
     if (!allocate_stored(out, size, limits))
         return FAIL_IN(out->path);
     out->changes_nodata = nodata_fit(source, &out->stored);
@@ -103,7 +124,7 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     /* The library rounds and saturates, but does not count; so it does that only where all fits. */
     const bool fits = out->stored.view.type == CONV_F32 ||
                       (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
-    if (fits && !out->settings.stretch && !out->changes_nodata) {
+    if (fits && !out->settings.stretch && !out->changes_nodata && depth_scale(out) == 1) {
         out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
         return true;
     }
@@ -182,7 +203,8 @@ static void convert(const result *out, level_losses *lost)
             map_channels(exact, c, 1, stretching(out, c, top, stored->has_alpha && c == last),
                          stored, lost);
     } else if (out->exact.storage) {
-        map_channels(exact, 0, exact->size[AXIS_C], unchanged, stored, lost);
+        map_channels(exact, 0, exact->size[AXIS_C], (level_map){.scale = depth_scale(out)}, stored,
+                     lost);
     }
     if (out->exact.storage && stored->meta.has_nodata) {
         nodata_mark(exact, stored);
@@ -206,6 +228,19 @@ static bool stretch_helps(const result *out)
            !(out->keeps_levels && out->source->maxval == out->stored.maxval);
 }
 
+static void report_lost_metadata(const result *out)
+{
+    const metadata *meta = &out->stored.meta;
+    const char *format = out->format->name, *lost = meta->parts[PART_OTHER].data;
+
+    notify_of_warning(out->path, &out->stored);
+    if (lost)
+        notify("%s: metadata that was not carried to %s: %s", out->path, format, lost);
+    if (meta->has_nodata && !isnan(meta->nodata) && !out->format->holds_nodata &&
+        !out->settings.nodata.given && !out->settings.strip)
+        notify("%s: %s cannot mark %g as nodata; .tif does", out->path, format, meta->nodata);
+}
+
 static void report_losses(const result *out, const level_losses *lost)
 {
     const conv_tensor *view = &out->stored.view;
@@ -215,7 +250,10 @@ static void report_losses(const result *out, const level_losses *lost)
 
     if (!out->settings.type.given && !out->format->is_array && view->type != own)
         notify("%s: %s cannot hold %s, so samples were %s to %s; .tif or .npy keeps them", path,
-               format, type_name(own), out->settings.stretch ? "stretched" : "rounded",
+               format, type_name(own),
+               out->settings.stretch ? "stretched"
+               : own == CONV_U16     ? "scaled"
+                                     : "rounded",
                type_name(view->type));
     if (lost->clipped > 0)
         notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
@@ -239,7 +277,8 @@ static void report_losses(const result *out, const level_losses *lost)
     if (out->stored.has_alpha && !out->format->is_array && out->settings.plain_alpha &&
         flat_level(&out->stored, view->size[AXIS_C] - 1) == 0)
         notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
-    if (out->format->is_lossy)
+    report_lost_metadata(out);
+    if (out->format->is_lossy && !out->settings.quality)
         notify("%s: %s is lossy; .png or .tif keeps every sample", path, format);
 }
 
@@ -249,6 +288,8 @@ bool result_save(result *out)
 
     convert(out, &lost);
     image_free(&out->exact);
+    carry_metadata(&out->change, out->format, out->settings.strip, &out->stored);
+    out->stored.quality = (int)out->settings.quality;
     if (!image_save(out->path, out->format, &out->stored))
         return false;
     report_losses(out, &lost);

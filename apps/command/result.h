@@ -2,8 +2,8 @@
 #ifndef CONV_APPS_RESULT_H
 #define CONV_APPS_RESULT_H
 
+#include "change.h"
 #include "command.h"
-#include "files/formats.h"
 #include "nodata.h"
 
 typedef struct type_setting {
@@ -14,17 +14,30 @@ typedef struct type_setting {
 /* Fills a type_setting. */
 value_parser parse_type;
 
+/* Fills an int64_t, from 1 to 100. */
+value_parser parse_quality;
+
 typedef struct result_settings {
     type_setting type;
-    bool stretch, keep_alpha, plain_alpha;
+    bool stretch, keep_alpha, plain_alpha, strip;
     nodata_setting nodata;
     const char *folder; /* Of --out, or NULL. */
+    int64_t quality;    /* Or 0. */
 } result_settings;
 
+/* The options on the output file, for a table in which AT() finds `output`. */
+#define FILE_OPTIONS                                                                               \
+    {"quality", "Q", parse_quality, AT(output.quality),                                            \
+     "1 to 100 (default: JPEG 95, WebP lossless)"},                                                \
+    {                                                                                              \
+        "strip", NULL, parse_switch, AT(output.strip), "leave out the input's metadata"            \
+    }
+
 typedef struct result {
-    conv_tensor target; /* Where the work is to put its output. */
-    bool keeps_flat;    /* Set if, but for rounding, a flat channel of the source stays flat. */
-    bool keeps_levels;  /* Set if it also keeps its level, which --stretch would shift. */
+    conv_tensor target;  /* Where the work is to put its output. */
+    bool keeps_flat;     /* Set if, but for rounding, a flat channel of the source stays flat. */
+    bool keeps_levels;   /* Set if it also keeps its level, which --stretch would shift. */
+    image_change change; /* The caller's to set, before result_allocate(). */
 
     const char *path;
     const image_format *format;

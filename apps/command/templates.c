@@ -11,7 +11,10 @@
 static bool load_one_picture(const char *path, const char *role, const read_options *options,
                              image *out)
 {
-    if (!image_load(path, options, out) || !spared_add(path, role))
+    read_options whole = *options;
+
+    whole.page_number = 0; /* --page is for the images. */
+    if (!image_load(path, &whole, out) || !spared_add(path, role))
         return false;
     notify_of_warning(path, out);
     return out->view.size[AXIS_N] == 1 ||

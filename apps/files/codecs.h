@@ -19,15 +19,21 @@
 
 typedef struct read_options {
     int64_t max_pixels;
-    image_axes layout; /* Of a 3-D array; AXES_ANY takes H x W x C for up to 4 channels. */
+    image_axes layout;   /* Of a 3-D array; AXES_ANY takes H x W x C for up to 4 channels. */
+    int64_t page_number; /* The one page to read, from 1; or 0 for all. */
 } read_options;
 
 typedef bool image_decoder(const uint8_t *data, size_t size, const read_options *options,
                            image *out);
 typedef bool image_encoder(const image *picture, FILE *file);
 
-image_decoder decode_bmp, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff;
-image_encoder encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff;
+image_decoder decode_bmp, decode_fits, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff,
+    decode_webp;
+image_encoder encode_fits, encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff,
+    encode_webp;
+
+/* Whether a file of `count` pages has the one that the options ask for. */
+bool check_page_exists(const read_options *options, int64_t count);
 
 /* As decode_npy(), but the view has the array's own rank and sizes. */
 bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out);
@@ -37,8 +43,5 @@ bool decode_npy_tensor(const uint8_t *data, size_t size, int64_t max_elements, i
 
 /* Takes a packed view of any rank. */
 bool encode_npy_tensor(const conv_tensor *view, FILE *file);
-
-/* Finds the orientation in an EXIF block, from its TIFF header on; 1 if it has none. */
-bool exif_read_orientation(const uint8_t *data, size_t size, int *orientation);
 
 #endif

@@ -9,6 +9,9 @@
 
 #define INTEGER_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
 #define ALL_TYPES (INTEGER_TYPES | TYPE_BIT(CONV_F32))
+#define PHOTO_PARTS                                                                                \
+    (PART_BIT(PART_ICC) | PART_BIT(PART_EXIF) | PART_BIT(PART_XMP) | PART_BIT(PART_RESOLUTION) |   \
+     TEXT_PARTS)
 
 static const image_format formats[] = {
     {
@@ -23,6 +26,7 @@ static const image_format formats[] = {
         .types = INTEGER_TYPES,
         .max_channels = 4,
         .max_side = PNG_MAX_SIDE,
+        .parts = PHOTO_PARTS | PART_BIT(PART_COMMENT) | PART_RANGE(PART_PNG_COLOUR, PART_PNG_TEXT),
     },
     {
         .name = "JPEG",
@@ -38,6 +42,10 @@ static const image_format formats[] = {
         .max_side = 65500,
         .needs_colours = true,
         .is_lossy = true,
+        .takes_quality = true,
+        .parts = PHOTO_PARTS | PART_BIT(PART_IPTC) | PART_BIT(PART_COMMENT),
+        .parts_in_exif = TEXT_PARTS,
+        .max_part_bytes = 65504, /* A segment, less its length and XMP's mark. */
     },
     {
         .name = "TIFF",
@@ -47,11 +55,49 @@ static const image_format formats[] = {
         .encode = encode_tiff,
 #endif
         .signatures = {"II*?", "MM?*", "II+?", "MM?+"},
+        .finds_page = true,
         .extensions = {".tif", ".tiff"},
         .types = ALL_TYPES,
         .max_channels = UINT16_MAX,
         .max_side = UINT32_MAX,
         .holds_batch = true,
+        .holds_band_roles = true,
+        .holds_nodata = true,
+        .parts = PHOTO_PARTS | PART_BIT(PART_IPTC) | PART_RANGE(PART_GEO_SCALE, PART_PRIVATE_TAGS),
+    },
+    {
+        .name = "WebP",
+        .library = "libwebp",
+#if CONV_HAS_WEBP
+        .decode = decode_webp,
+        .encode = encode_webp,
+#endif
+        .signatures = {"RIFF....WEBP"},
+        .extensions = {".webp"},
+        .types = TYPE_BIT(CONV_U8),
+        .max_channels = 4,
+        .max_side = 16383,
+        .is_always_rgb = true,
+        .takes_quality = true,
+        .parts = PHOTO_PARTS,
+        .parts_in_exif = TEXT_PARTS | PART_BIT(PART_RESOLUTION),
+    },
+    {
+        .name = "FITS",
+        .library = "cfitsio",
+#if CONV_HAS_FITS
+        .decode = decode_fits,
+        .encode = encode_fits,
+#endif
+        .signatures = {"SIMPLE  ="},
+        .finds_page = true,
+        .extensions = {".fits", ".fit", ".fts"},
+        .types = ALL_TYPES,
+        .max_channels = INT32_MAX,
+        .max_side = INT32_MAX,
+        .holds_batch = true,
+        .holds_nodata = true,
+        .parts = PART_BIT(PART_FITS),
     },
     {
         .name = "BMP",
@@ -92,11 +138,12 @@ const image_format *format_at(size_t index)
     return index < sizeof formats / sizeof *formats ? &formats[index] : NULL;
 }
 
-/* In a signature, ? stands for a zero byte. */
+/* In a signature, ? stands for a zero byte, and . for any byte. */
 static bool begins_with(const uint8_t *data, size_t size, const char *signature)
 {
     for (size_t i = 0; signature[i]; i++)
-        if (i == size || data[i] != (signature[i] == '?' ? 0 : (uint8_t)signature[i]))
+        if (i == size ||
+            (signature[i] != '.' && data[i] != (signature[i] == '?' ? 0 : (uint8_t)signature[i])))
             return false;
     return true;
 }
@@ -122,7 +169,8 @@ bool format_of_output(const char *path, const image_format **format)
             }
         }
     }
-    return FAIL("%s: an output's name ends in .png, .jpg, .tif, .pgm, .ppm or .npy", path);
+    return FAIL("%s: an output's name ends in .png, .jpg, .tif, .webp, .fits, .pgm, .ppm or .npy",
+                path);
 }
 
 bool format_check_built(const image_format *format)
@@ -147,6 +195,24 @@ bool format_check_size(const image_format *format, const int64_t size[4])
     return true;
 }
 
+bool check_page_exists(const read_options *options, int64_t count)
+{
+    return options->page_number <= count ||
+           FAIL("there is no page %" PRId64 "; --page counts from 0, and the last is %" PRId64,
+                options->page_number - 1, count - 1);
+}
+
+static bool select_page(const read_options *options, image *out)
+{
+    if (options->page_number == 0)
+        return true;
+    if (!check_page_exists(options, out->view.size[AXIS_N]))
+        return false;
+    out->view = conv_tensor_slice(out->view, AXIS_N, options->page_number - 1, 1);
+    out->axes = out->axes == AXES_NHW ? AXES_HW : out->axes == AXES_NCHW ? AXES_CHW : out->axes;
+    return true;
+}
+
 bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     const image_format *format = format_of_content(data, size);
@@ -157,8 +223,9 @@ bool image_decode(const uint8_t *data, size_t size, const read_options *options,
     if (begins_with(data, size, "PK\3\4"))
         return FAIL("this is a ZIP archive, such as .npz; unpack it, or use numpy.save()");
     if (!format)
-        return FAIL("this is not a PNG, JPEG, TIFF, BMP, PGM/PPM or .npy file");
-    return format_check_built(format) && format->decode(data, size, options, out);
+        return FAIL("this is not a PNG, JPEG, TIFF, WebP, FITS, BMP, PGM/PPM or .npy file");
+    return format_check_built(format) && format->decode(data, size, options, out) &&
+           (format->finds_page || select_page(options, out));
 }
 
 bool image_load(const char *path, const read_options *options, image *out)

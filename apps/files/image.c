@@ -2,8 +2,10 @@
 
 #include "files/failure.h"
 #include "files/huge_pages.h"
+#include "files/parts.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,6 +50,32 @@ bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64
     picture->storage = picture->view.data = malloc_in_huge_pages(view_bytes(&picture->view));
     return picture->storage ||
            FAIL("no memory for the %zu bytes of an image", view_bytes(&picture->view));
+}
+
+void image_warn(image *out, const char *format, ...)
+{
+    const size_t used = strlen(out->warning);
+    char text[sizeof out->warning];
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    if (!strstr(out->warning, text) &&
+        snprintf(out->warning + used, sizeof text - used, "%s%s", used ? "; " : "", text) >=
+            (int)(sizeof text - used))
+        memcpy(out->warning + sizeof text - sizeof "...", "...", sizeof "...");
+}
+
+/* Three or four channels of an array count as colour, as in NumPy's image libraries. */
+bool image_is_rgb(const image *source)
+{
+    const int64_t alpha = image_alpha_channel(source);
+    const int64_t before_alpha = alpha < 0 ? source->view.size[AXIS_C] : alpha;
+
+    if (source->meta.bands == BANDS_UNSTATED)
+        return before_alpha == 3 || before_alpha == 4;
+    return source->meta.bands == BANDS_RGB && before_alpha >= 3;
 }
 
 static void mirror(conv_tensor *view, int axis)
@@ -97,12 +125,22 @@ bool image_orient(image *picture, int orientation)
     free(picture->storage);
     picture->storage = upright.storage;
     picture->view = upright.view;
+
+    const resolution *density = part_data(picture, PART_RESOLUTION);
+    if (density && orientation >= 5)
+        part_set_resolution(picture, (resolution){density->y, density->x, density->unit});
+    /* Coordinates refer to the stored rows. */
+    parts_lose(picture, GEO_PARTS);
     return true;
 }
 
 void image_free(image *picture)
 {
     free(picture->storage);
+    for (part_storage *part = picture->part_list, *next; part; part = next) {
+        next = part->next;
+        free(part);
+    }
     input_free(&picture->file);
     *picture = (image){0};
 }

@@ -15,6 +15,12 @@ enum { AXIS_N, AXIS_C, AXIS_H, AXIS_W };
 /* The axes that an image has in a .npy file. */
 typedef enum image_axes { AXES_ANY, AXES_HW, AXES_HWC, AXES_CHW, AXES_NHW, AXES_NCHW } image_axes;
 
+/* Holds one part of an image's metadata. */
+typedef struct part_storage {
+    struct part_storage *next;
+    uint64_t data[];
+} part_storage;
+
 typedef struct image {
     conv_tensor view; /* N, C, H, W, with any strides. */
     image_axes axes;
@@ -24,6 +30,8 @@ typedef struct image {
     void *storage;     /* Holds the samples, unless they lie in the file's own bytes. */
     input file;
     metadata meta;
+    part_storage *part_list; /* The parts that this image owns. */
+    int quality;             /* For an encoder, from 1 to 100; 0 leaves the choice to it. */
 } image;
 
 /* "u8", "u16" or "f32". */
@@ -40,6 +48,12 @@ bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64
 
 /* Turns an image upright, given its EXIF or TIFF orientation. Unknown values change nothing. */
 bool image_orient(image *picture, int orientation);
+
+/* Adds to the image's warning, unless that says the same already. */
+__attribute__((format(printf, 2, 3))) void image_warn(image *out, const char *format, ...);
+
+/* Whether the first three channels are shown as red, green and blue. */
+bool image_is_rgb(const image *source);
 
 /* The index of the alpha channel, or -1. */
 static inline int64_t image_alpha_channel(const image *source)

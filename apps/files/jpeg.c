@@ -1,8 +1,8 @@
 /* JPEG, through libjpeg-turbo. */
 #include "files/codecs.h"
+#include "files/exif.h"
 #include "files/failure.h"
-
-#include <jpeglib.h>
+#include "files/jpeg_metadata.h"
 
 #include <jerror.h>
 
@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Encoders write about ten scans. A decoder's time grows with their number. */
-enum { MAX_SCANS = 500, QUALITY = 95, EXIF_MARKER = JPEG_APP0 + 1 };
+enum { MAX_SCANS = 500, DEFAULT_QUALITY = 95 };
 
 typedef struct jpeg_errors {
     struct jpeg_error_mgr manager;
@@ -42,8 +42,9 @@ static void on_message(j_common_ptr jpeg, int level)
         return;
     if (code != JWRN_EXTRANEOUS_DATA || !decoded)
         on_error(jpeg);
-    _Static_assert(sizeof decoded->warning >= JMSG_LENGTH_MAX, "room for libjpeg's message");
-    jpeg->err->format_message(jpeg, decoded->warning);
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    image_warn(decoded, "%s", message);
 }
 
 static void on_progress(j_common_ptr jpeg)
@@ -60,30 +61,6 @@ static struct jpeg_error_mgr *install_handlers(jpeg_errors *errors)
     errors->manager.error_exit = on_error;
     errors->manager.emit_message = on_message;
     return &errors->manager;
-}
-
-/* The first EXIF block, from its TIFF header on. */
-typedef struct exif_block {
-    const uint8_t *data;
-    size_t size;
-} exif_block;
-
-/* jpeg_save_markers() would copy every segment, in time that grows with their number squared. */
-static boolean on_exif_marker(j_decompress_ptr jpeg)
-{
-    static const char mark[] = "Exif\0";
-    const uint8_t *at = jpeg->src->next_input_byte;
-    const size_t left = jpeg->src->bytes_in_buffer, start = 2 + sizeof mark;
-    const size_t stated = left < 2 ? 0 : (size_t)(at[0] << 8 | at[1]);
-    const size_t length = stated < 2 ? 2 : stated;
-    exif_block *exif = jpeg->client_data;
-
-    if (length > left)
-        ERREXIT(jpeg, JWRN_JPEG_EOF);
-    if (!exif->data && length > start && memcmp(at + 2, mark, sizeof mark) == 0)
-        *exif = (exif_block){at + start, length - start};
-    jpeg->src->skip_input_data(jpeg, (long)length);
-    return TRUE;
 }
 
 /* Adobe's files hold 255 less each ink. */
@@ -108,17 +85,12 @@ static bool check_promise(j_decompress_ptr jpeg)
 
 static bool read_picture(j_decompress_ptr jpeg, const read_options *options, image *out)
 {
-    const exif_block *exif = jpeg->client_data;
-    int orientation = 1;
-
-    jpeg_set_marker_processor(jpeg, EXIF_MARKER, on_exif_marker);
+    jpeg_metadata_listen(jpeg);
     jpeg_read_header(jpeg, TRUE);
     const bool cmyk = jpeg->out_color_space == JCS_CMYK;
     const int64_t size[4] = {1, cmyk ? 3 : jpeg->num_components, jpeg->image_height,
                              jpeg->image_width};
-    if (!check_promise(jpeg) ||
-        (exif->data && !exif_read_orientation(exif->data, exif->size, &orientation)) ||
-        !image_allocate(out, CONV_U8, size, options->max_pixels))
+    if (!check_promise(jpeg) || !image_allocate(out, CONV_U8, size, options->max_pixels))
         return false;
 
     jpeg_start_decompress(jpeg);
@@ -131,7 +103,8 @@ static bool read_picture(j_decompress_ptr jpeg, const read_options *options, ima
             cmyk_to_rgb(inks[0], jpeg->output_width, jpeg->saw_Adobe_marker, row);
     }
     jpeg_finish_decompress(jpeg);
-    return image_orient(out, orientation);
+    jpeg_metadata_finish(jpeg);
+    return exif_apply(out);
 }
 
 static bool try_reading(j_decompress_ptr jpeg, const uint8_t *data, size_t size,
@@ -152,16 +125,18 @@ static bool try_reading(j_decompress_ptr jpeg, const uint8_t *data, size_t size,
 bool decode_jpeg(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     jpeg_errors errors = {.decoded = out};
-    exif_block exif = {0};
-    struct jpeg_decompress_struct jpeg = {.err = install_handlers(&errors), .client_data = &exif};
+    jpeg_metadata meta = {.out = out};
+    struct jpeg_decompress_struct jpeg = {.err = install_handlers(&errors), .client_data = &meta};
 
     const bool ok = try_reading(&jpeg, data, size, options, out);
     jpeg_destroy_decompress(&jpeg);
     return ok;
 }
 
-static bool try_writing(j_compress_ptr jpeg, const conv_tensor *view, FILE *file)
+static bool try_writing(j_compress_ptr jpeg, const image *source, FILE *file)
 {
+    const conv_tensor *view = &source->view;
+
     if (setjmp(((jpeg_errors *)jpeg->err)->escape))
         return false;
     jpeg_create_compress(jpeg);
@@ -171,8 +146,8 @@ static bool try_writing(j_compress_ptr jpeg, const conv_tensor *view, FILE *file
     jpeg->input_components = (int)view->size[AXIS_C];
     jpeg->in_color_space = view->size[AXIS_C] == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(jpeg);
-    jpeg_set_quality(jpeg, QUALITY, TRUE);
-    jpeg_start_compress(jpeg, TRUE);
+    jpeg_set_quality(jpeg, source->quality ? source->quality : DEFAULT_QUALITY, TRUE);
+    jpeg_start_with_metadata(jpeg, source);
     while (jpeg->next_scanline < jpeg->image_height) {
         JSAMPROW row = view_row(view, 0, 0, jpeg->next_scanline);
         jpeg_write_scanlines(jpeg, &row, 1);
@@ -186,7 +161,7 @@ bool encode_jpeg(const image *picture, FILE *file)
     jpeg_errors errors = {.decoded = NULL};
     struct jpeg_compress_struct jpeg = {.err = install_handlers(&errors)};
 
-    const bool ok = try_writing(&jpeg, &picture->view, file);
+    const bool ok = try_writing(&jpeg, picture, file);
     jpeg_destroy_compress(&jpeg);
     return ok;
 }

@@ -22,6 +22,7 @@ typedef struct grid {
     size_t count, capacity;
     size_t height, width, first_line;
     size_t doubtful_title; /* The line of a title with as many cells as a row, or 0. */
+    size_t blank_line;     /* One that may be an empty cell of a single column, or 0. */
     size_t labels;         /* The line of titles above a column of labels, or 0. */
 } grid;
 
@@ -262,6 +263,27 @@ static bool heads_labelled_rows(const table_row *titles, const table_row *end)
            (numbers_the_rows(titles + 1, end, 0) || numbers_the_rows(titles + 1, end, 1));
 }
 
+/* In a single column an empty cell is a whole line, which must not vanish as blank rows do. */
+static bool check_single_column(const table *cells, size_t last_line, grid *rows)
+{
+    if (rows->width != 1)
+        return true;
+    if (rows->height > 1 && cells->content.first_blank_line < last_line)
+        rows->blank_line = cells->content.first_blank_line;
+    return !cells->first_empty_row || cells->first_empty_row > last_line ||
+           add_number(rows, cells->first_empty_row, "", 0);
+}
+
+static bool has_number(const table_row *row)
+{
+    double value;
+
+    for (size_t i = 0; i < row->cell_count; i++)
+        if (read_number(row->cells[i], strlen(row->cells[i]), &value))
+            return true;
+    return false;
+}
+
 static bool read_table(table *cells, grid *rows)
 {
     table_row *first = cells->rows, *end = first + cells->row_count;
@@ -274,7 +296,8 @@ static bool read_table(table *cells, grid *rows)
         }
     }
     for (; end - first > 1 && is_title(first, end[-1].cell_count); first++)
-        if (first->cell_count == end[-1].cell_count)
+        if (first->cell_count == end[-1].cell_count ||
+            (end[-1].cell_count == 1 && has_number(first)))
             rows->doubtful_title = first->line;
     if (first == end)
         return true;
@@ -285,7 +308,7 @@ static bool read_table(table *cells, grid *rows)
         if (!end_row(rows, row->line))
             return false;
     }
-    return check_one_decimal_mark(first, end) &&
+    return check_single_column(cells, end[-1].line, rows) && check_one_decimal_mark(first, end) &&
            (rows->labels || (check_two_columns(first, end) && check_column_numbers(first, rows) &&
                              check_row_numbers(first, end, rows)));
 }
@@ -416,5 +439,8 @@ bool numbers_parse(const void *data, size_t size, image *out)
     else if (rows.labels)
         snprintf(out->warning, sizeof out->warning,
                  "line %zu and the first column were taken for labels", rows.labels);
+    if (rows.blank_line)
+        image_warn(out, "line %zu is blank, and was passed over; write 0 for zero",
+                   rows.blank_line);
     return ok && (rows.count > 0 || FAIL("the file holds no numbers"));
 }

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -136,7 +137,7 @@ static bool link_nameless(FILE *file)
 
 static bool create_temporary(const target *to, FILE **file, bool *is_nameless)
 {
-    const mode_t mode = to->exists ? to->status.st_mode & 0777 : 0666;
+    const mode_t mode = to->exists ? 0600 : 0666;
     int descriptor = open_nameless(to, mode);
 
     *is_nameless = descriptor >= 0;
@@ -151,12 +152,33 @@ static bool create_temporary(const target *to, FILE **file, bool *is_nameless)
     return FAIL("no memory for a stream");
 }
 
+/*
+ * With an access control list, the mode's group bits are its mask, so they must not be kept without
+ * it. A list that the new file inherited from its folder is removed.
+ */
+static bool copy_access_list(const target *to, int descriptor)
+{
+    static const char name[] = "system.posix_acl_access";
+    char list[XATTR_SIZE_MAX];
+    const ssize_t size = getxattr(to->path, name, list, sizeof list);
+
+    if (size < 0 && (errno == ENODATA || errno == ENOTSUP)) {
+        fremovexattr(descriptor, name);
+        return true;
+    }
+    return (size >= 0 && fsetxattr(descriptor, name, list, (size_t)size, 0) == 0) ||
+           FAIL("cannot keep the file's access control list: %s", strerror(errno));
+}
+
 /* Only root can keep another's ownership, and some file systems have no permissions. */
-static void copy_permissions(const target *to, int descriptor)
+static bool copy_permissions(const target *to, int descriptor)
 {
     if (fchown(descriptor, to->status.st_uid, to->status.st_gid) != 0)
         (void)!fchown(descriptor, (uid_t)-1, to->status.st_gid);
+    if (!copy_access_list(to, descriptor))
+        return false;
     fchmod(descriptor, to->status.st_mode & 0777);
+    return true;
 }
 
 static bool flush(FILE *file)
@@ -179,9 +201,8 @@ static bool fill_temporary(const target *to, output_filler *fill, const void *co
         return false;
     const bool ok = fill(file, content) && flush(file) &&
                     (fsync(fileno(file)) == 0 || errno == EINVAL || system_failure()) &&
-                    (!is_nameless || link_nameless(file));
-    if (ok && to->exists)
-        copy_permissions(to, fileno(file));
+                    (!is_nameless || link_nameless(file)) &&
+                    (!to->exists || copy_permissions(to, fileno(file)));
     return close_file(file, ok);
 }
 

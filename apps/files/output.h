@@ -13,7 +13,7 @@ typedef bool output_filler(FILE *file, const void *content);
 /*
  * Has `fill` write a temporary file, which then takes the path's place. On a failure, or a signal
  * that ends the process, it is removed instead. A symbolic link is followed, an existing file's
- * permissions are kept, and a pipe or a device is written directly. One call at a time.
+ * permissions and ACL are kept, and a pipe or a device is written directly. One call at a time.
  */
 bool output_write(const char *path, output_filler *fill, const void *content);
 

@@ -47,9 +47,10 @@ bool path_make_folder(const char *path)
 static int is_picture(const struct dirent *entry)
 {
     /* The last four cannot be read, which the user should hear. */
-    static const char *const extensions[] = {".png", ".jpg", ".jpeg", ".tif",  ".tiff", ".bmp",
-                                             ".pbm", ".pgm", ".ppm",  ".pnm",  ".pam",  ".pfm",
-                                             ".npy", ".gif", ".webp", ".heic", ".avif"};
+    static const char *const extensions[] = {".png",  ".jpg",  ".jpeg", ".tif", ".tiff", ".webp",
+                                             ".fits", ".fit",  ".fts",  ".bmp", ".pbm",  ".pgm",
+                                             ".ppm",  ".pnm",  ".pam",  ".pfm", ".npy",  ".gif",
+                                             ".webp", ".heic", ".avif"};
     const char *name = entry->d_name, *extension = path_extension(name);
 
     /* "..png" is not meant to be hidden: it shows a full stop. */
@@ -99,10 +100,10 @@ bool path_list_add_pictures(path_list *list, const char *path)
         free(entries[i]);
     }
     free(entries);
-    return ok && (list->count > before ||
-                  FAIL("%s: this folder holds no pictures (.png, .jpg, .tif, .bmp, .pgm, .ppm or "
-                       ".npy)",
-                       path));
+    return ok && (list->count > before || FAIL("%s: this folder holds no pictures (.png, .jpg, "
+                                               ".tif, .webp, .fits, .bmp, .pgm, .ppm or "
+                                               ".npy)",
+                                               path));
 }
 
 void path_list_free(path_list *list)

@@ -1,6 +1,8 @@
 /* PNG, through libpng. */
 #include "files/codecs.h"
+#include "files/exif.h"
 #include "files/failure.h"
+#include "files/png_metadata.h"
 #include "files/samples.h"
 
 #include <png.h>
@@ -10,6 +12,8 @@
 typedef struct png_source {
     const uint8_t *data;
     size_t size, used;
+    size_t damaged_until; /* The end of the latest chunk with a wrong checksum. */
+    png_metadata meta;
 } png_source;
 
 static void on_error(png_structp png, png_const_charp message)
@@ -18,11 +22,29 @@ static void on_error(png_structp png, png_const_charp message)
     png_longjmp(png, 1);
 }
 
-/* libpng warns about colour profiles and the like, which do not change the samples. */
+/* A wrong checksum loses an ancillary chunk alone, except for tRNS, which gives the alpha samples.
+ */
 static void on_warning(png_structp png, png_const_charp message)
 {
-    (void)png;
-    (void)message;
+    png_source *source = png_get_io_ptr(png);
+
+    if (!source || !(strstr(message, "CRC error") || strstr(message, "memory limits")))
+        return;
+    if (strncmp(message, "tRNS", 4) == 0)
+        on_error(png, message);
+    source->damaged_until = source->used;
+    image_warn(source->meta.out, "its %s %.4s chunk was dropped",
+               strstr(message, "CRC") ? "damaged" : "oversized", message);
+}
+
+static int on_chunk(png_structp png, png_unknown_chunkp chunk)
+{
+    png_source *source = png_get_io_ptr(png);
+    const bool is_ancillary = chunk->name[0] >= 'a';
+
+    if (is_ancillary && chunk->size > 0 && source->damaged_until != source->used)
+        png_metadata_take(&source->meta, (const char *)chunk->name, chunk->data, chunk->size);
+    return is_ancillary;
 }
 
 static void read_bytes(png_structp png, png_bytep to, size_t count)
@@ -35,17 +57,6 @@ static void read_bytes(png_structp png, png_bytep to, size_t count)
     }
     memcpy(to, source->data + source->used, count);
     source->used += count;
-}
-
-static bool apply_orientation(png_structp png, png_infop info, image *out)
-{
-    png_bytep exif;
-    png_uint_32 size;
-    int orientation;
-
-    if (!png_get_eXIf_1(png, info, &size, &exif))
-        return true;
-    return exif_read_orientation(exif, size, &orientation) && image_orient(out, orientation);
 }
 
 static bool check_promise(png_structp png, png_infop info)
@@ -67,13 +78,11 @@ static bool check_promise(png_structp png, png_infop info)
 
 static bool read_picture(png_structp png, png_infop info, const read_options *options, image *out)
 {
-    /* These change no sample, and a few megabytes of them can unpack to gigabytes. */
-    static const png_byte unread[][5] = {"iCCP", "iTXt", "sPLT", "tEXt", "zTXt"};
-
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (png_const_bytep)unread,
-                                sizeof unread / sizeof *unread);
+    /* libpng then decodes only the chunks that make the samples, and hands over the others. */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_read_user_chunk_fn(png, NULL, on_chunk);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_WARN_DISCARD);
     png_read_info(png, info);
 
     /* libpng is about to allocate rows, so the size is checked first. */
@@ -97,7 +106,7 @@ static bool read_picture(png_structp png, png_infop info, const read_options *op
         for (int64_t y = 0; y < size[AXIS_H]; y++)
             png_read_row(png, view_row(&out->view, 0, 0, y), NULL);
     png_read_end(png, info);
-    return apply_orientation(png, info, out);
+    return exif_apply(out);
 }
 
 static bool try_reading(png_structp png, png_infop info, const read_options *options, image *out)
@@ -109,12 +118,13 @@ static bool try_reading(png_structp png, png_infop info, const read_options *opt
 
 bool decode_png(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    png_source source = {data, size, 0};
+    png_source source = {.data = data, .size = size, .meta.out = out};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
 
     png_set_read_fn(png, &source, read_bytes);
     const bool ok = info ? try_reading(png, info, options, out) : FAIL("libpng did not start");
+    png_metadata_finish(&source.meta);
     png_destroy_read_struct(&png, &info, NULL);
     return ok;
 }

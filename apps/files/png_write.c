@@ -7,6 +7,7 @@
 #include "files/failure.h"
 #include "files/output.h"
 #include "files/parallel.h"
+#include "files/png_metadata.h"
 
 #include <zlib.h>
 
@@ -27,22 +28,6 @@ typedef struct band_group {
     int count;
     band bands[PARALLEL_MAX_THREADS];
 } band_group;
-
-static void put_big_endian(uint8_t *to, uLong value)
-{
-    for (int i = 0; i < 4; i++)
-        to[i] = (uint8_t)(value >> (24 - 8 * i));
-}
-
-static bool write_chunk(FILE *file, const char *type, const uint8_t *data, size_t size)
-{
-    uint8_t length[4], crc[4];
-
-    put_big_endian(length, size);
-    put_big_endian(crc, crc32(crc32(0, (const uint8_t *)type, 4), data, (uInt)size));
-    return output_bytes(file, length, 4) && output_bytes(file, type, 4) &&
-           output_bytes(file, data, size) && output_bytes(file, crc, 4);
-}
 
 /* With the byte that names its filter. */
 static size_t filtered_row_bytes(const conv_tensor *view)
@@ -124,10 +109,10 @@ static bool write_band(FILE *file, const conv_tensor *view, band *each, uLong *a
 
     *adler = adler32_combine(*adler, each->adler, (z_off_t)filtered);
     if (each->top + each->rows == view->size[AXIS_H]) {
-        put_big_endian(each->bytes + each->size, *adler);
+        png_put_integer(each->bytes + each->size, *adler);
         each->size += ADLER_BYTES;
     }
-    return write_chunk(file, "IDAT", each->bytes, each->size);
+    return png_chunk_write(file, "IDAT", each->bytes, each->size);
 }
 
 static bool write_rows(FILE *file, const conv_tensor *view)
@@ -158,9 +143,10 @@ bool encode_png(const image *picture, FILE *file)
     uint8_t header[13] = {
         [8] = view->type == CONV_U16 ? 16 : 8, [9] = colour_type_of_channels[view->size[AXIS_C]]};
 
-    put_big_endian(header, (uLong)view->size[AXIS_W]);
-    put_big_endian(header + 4, (uLong)view->size[AXIS_H]);
+    png_put_integer(header, (uLong)view->size[AXIS_W]);
+    png_put_integer(header + 4, (uLong)view->size[AXIS_H]);
     return output_bytes(file, "\x89PNG\r\n\x1A\n", 8) &&
-           write_chunk(file, "IHDR", header, sizeof header) && write_rows(file, view) &&
-           write_chunk(file, "IEND", header, 0);
+           png_chunk_write(file, "IHDR", header, sizeof header) &&
+           png_metadata_write(picture, file) && write_rows(file, view) &&
+           png_chunk_write(file, "IEND", header, 0);
 }

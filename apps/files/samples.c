@@ -4,6 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#define UNFIT "some samples do not fit f32"
+
+void swap_bytes(uint8_t *data, size_t size, size_t width)
+{
+    for (; size >= width; data += width, size -= width) {
+        for (size_t i = 0; i < width / 2; i++) {
+            const uint8_t first = data[i];
+            data[i] = data[width - 1 - i];
+            data[width - 1 - i] = first;
+        }
+    }
+}
+
 bool sample_format_is_known(sample_format format)
 {
     if (format.bits == 16 || format.bits == 32 || format.bits == 64)
@@ -81,6 +94,11 @@ static double value_of(uint64_t bits, sample_format format)
     return (double)(int64_t)((bits ^ sign) - sign);
 }
 
+void samples_warn_of_rounding(image *out, double value)
+{
+    image_warn(out, UNFIT ": %.17g became %.9g", value, (float)value);
+}
+
 void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
                      image *picture)
 {
@@ -92,12 +110,14 @@ void samples_convert(const uint8_t *from, sample_format format, size_t count, vo
         memcpy(to, from, count * size);
         return;
     }
+    bool has_warned = strstr(picture->warning, UNFIT) != NULL;
     for (size_t i = 0; i < count; i++) {
         const double value = value_of(load_bits(from, i, format), format);
         const float rounded = (float)value;
-        if (rounded != value && (format.kind != 'f' || isinf(rounded)) && !*picture->warning)
-            snprintf(picture->warning, sizeof picture->warning,
-                     "some samples do not fit f32: %.17g became %.9g", value, rounded);
+        if (rounded != value && (format.kind != 'f' || isinf(rounded)) && !has_warned) {
+            samples_warn_of_rounding(picture, value);
+            has_warned = true;
+        }
         sample_set((char *)to + i * step, type, rounded);
     }
 }
@@ -123,12 +143,31 @@ void samples_invert(image *picture)
     const conv_type type = picture->view.type;
     const size_t size = sample_bytes(type), total = view_bytes(&picture->view);
     const size_t pixel = (size_t)picture->view.stride[AXIS_W];
-    const size_t colours = pixel - (picture->has_alpha ? size : 0);
+    const int64_t alpha = image_alpha_channel(picture);
+    const size_t colours = alpha < 0 ? pixel : (size_t)alpha * size;
 
     for (size_t start = 0; start < total; start += pixel) {
         for (size_t at = start; at < start + colours; at += size) {
             void *sample = (char *)picture->view.data + at;
             sample_set(sample, type, (float)picture->maxval - sample_get(sample, type));
+        }
+    }
+}
+
+void samples_unpremultiply(image *out)
+{
+    const conv_type type = out->view.type;
+    const size_t size = sample_bytes(type), total = view_bytes(&out->view);
+    const size_t alpha_at = (size_t)image_alpha_channel(out) * size;
+    const uint32_t white = (uint32_t)out->maxval;
+
+    for (size_t start = 0; start < total; start += (size_t)out->view.stride[AXIS_W]) {
+        char *pixel = (char *)out->view.data + start;
+        const uint32_t alpha = (uint32_t)sample_get(pixel + alpha_at, type);
+        for (size_t at = 0; alpha > 0 && at < alpha_at; at += size) {
+            const uint32_t level =
+                ((uint32_t)sample_get(pixel + at, type) * white + alpha / 2) / alpha;
+            sample_set(pixel + at, type, (float)(level < white ? level : white));
         }
     }
 }

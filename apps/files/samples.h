@@ -15,6 +15,9 @@ static inline bool machine_is_little_endian(void)
     return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
 }
 
+/* Reverses the bytes of each whole element of `width` bytes. */
+void swap_bytes(uint8_t *data, size_t size, size_t width);
+
 /* Whether samples_convert() takes the format. */
 bool sample_format_is_known(sample_format format);
 
@@ -31,11 +34,20 @@ unsigned samples_unpack(const uint8_t *row, size_t index, int bits);
 void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
                      image *picture);
 
+/* Gives that warning, for a value that f32 does not hold. */
+void samples_warn_of_rounding(image *out, double value);
+
 /* Scales a packed image whose maxval is that of 1 to 7 bits to 0..255. Leaves others alone. */
 void samples_widen_to_8_bits(image *picture);
 
 /* Replaces each sample v of a packed integer image with maxval - v, except in alpha. */
 void samples_invert(image *picture);
+
+/* Divides the colours of a packed integer image by its alpha. */
+void samples_unpremultiply(image *out);
+
+/* Replaces the first three channels of a packed image of 8 or 16 bits, which are Lab, with sRGB. */
+void samples_lab_to_rgb(image *out, bool is_icc_encoding);
 
 /* Replaces the first four channels of a packed integer image, which are CMYK, with RGB. */
 void samples_inks_to_rgb(image *picture);

@@ -99,8 +99,10 @@ bool table_split(text content, table *out)
             continue;
         if (!split_row(line.chars, &row))
             return false;
-        if (row.cell_count == 0)
+        if (row.cell_count == 0) {
+            out->first_empty_row = out->first_empty_row ? out->first_empty_row : line.number;
             continue;
+        }
         out->rows[out->row_count++] = row;
         unused += row.cell_count;
         margin = empty_on_the_left(&row, margin);

@@ -23,6 +23,7 @@ typedef struct table {
     table_row *rows;
     char **cell_storage;
     text content;
+    size_t first_empty_row; /* The line of the first that has only empty cells, or 0. */
 } table;
 
 /* After any of these three, call table_free(), even if it failed; failure.h has the reason. */

@@ -119,6 +119,8 @@ bool text_parse(const void *data, size_t size, text *out)
         next = end + (starts_with(end, "\r\n") ? 2 : *end ? 1 : 0);
         *end = '\0';
         replace_no_break_spaces(line);
+        if (!out->first_blank_line && line[strspn(line, TEXT_BLANKS)] == '\0')
+            out->first_blank_line = number;
         cut_comment(line);
         if (*line && !append_line(out, (text_line){number, line}))
             return false;

@@ -16,6 +16,7 @@ typedef struct text {
     size_t line_count;
     text_line *lines;
     char *storage;
+    size_t first_blank_line; /* Its number, or 0. A comment is not blank. */
 } text;
 
 /*

@@ -1,7 +1,7 @@
 #include "files/tiff_page.h"
 
-#include "files/codecs.h"
 #include "files/failure.h"
+#include "files/tiff_metadata.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,19 +14,30 @@ static uint16_t short_tag(TIFF *tiff, uint32_t tag, uint16_t fallback)
     return TIFFGetField(tiff, tag, &value) ? value : fallback;
 }
 
-static tiff_colours choose_colours(TIFF *tiff, const tiff_page *page)
+static tiff_colours choose_colours(const tiff_page *page, bool is_imagej)
 {
-    switch (short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)) {
+    const sample_format format = page->format;
+    const bool is_whole_bytes = format.kind == 'u' && (format.bits == 8 || format.bits == 16);
+    const bool is_intensity = is_imagej && is_whole_bytes && page->samples == 1;
+
+    switch (page->photometric) {
     case PHOTOMETRIC_MINISWHITE:
-        return sample_format_type(page->format) == CONV_F32 ? COLOURS_AS_STORED : COLOURS_INVERTED;
+        return format.kind == 'f' || is_intensity ? COLOURS_AS_STORED : COLOURS_INVERTED;
     case PHOTOMETRIC_MINISBLACK:
     case PHOTOMETRIC_RGB:
     case PHOTOMETRIC_CFA:
         return COLOURS_AS_STORED;
     case PHOTOMETRIC_PALETTE:
-        return COLOURS_PALETTE;
+        return is_intensity ? COLOURS_AS_STORED : COLOURS_PALETTE;
     case PHOTOMETRIC_SEPARATED:
         return COLOURS_INKS;
+    case PHOTOMETRIC_CIELAB:
+    case PHOTOMETRIC_ICCLAB:
+        return is_whole_bytes && page->samples >= 3 ? COLOURS_LAB : COLOURS_RENDERED;
+    case PHOTOMETRIC_YCBCR: /* libjpeg can give RGB. */
+        return page->is_jpeg && !page->planar && page->samples == 3 && format.bits == 8
+                   ? COLOURS_AS_STORED
+                   : COLOURS_RENDERED;
     default:
         return COLOURS_RENDERED;
     }
@@ -50,11 +61,14 @@ static bool check_colours(TIFF *tiff, const tiff_page *page)
 
 static void describe_bands(TIFF *tiff, tiff_page *page)
 {
-    const bool is_rgb = short_tag(tiff, TIFFTAG_PHOTOMETRIC, 0) == PHOTOMETRIC_RGB;
+    const bool is_rgb =
+        page->photometric == PHOTOMETRIC_RGB || page->photometric == PHOTOMETRIC_YCBCR;
     const bool is_grey = page->colours <= COLOURS_INVERTED && !(is_rgb && page->samples >= 3);
     uint16_t count = 0, *extras = NULL;
 
     page->bands = is_grey ? BANDS_GREY : BANDS_RGB;
+    if (page->photometric == PHOTOMETRIC_MINISWHITE && page->colours == COLOURS_AS_STORED)
+        page->bands = BANDS_WHITE_IS_ZERO;
     TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &extras);
     for (int i = 0; i < count; i++) {
         const int channel = page->samples - count + i;
@@ -67,7 +81,7 @@ static void describe_bands(TIFF *tiff, tiff_page *page)
     }
 }
 
-bool tiff_describe_page(TIFF *tiff, tiff_page *page)
+bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page)
 {
     const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
 
@@ -76,7 +90,9 @@ bool tiff_describe_page(TIFF *tiff, tiff_page *page)
     page->planar = short_tag(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
     page->format.kind = "?uifu?"[kind <= SAMPLEFORMAT_VOID ? kind : 0];
     page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
-    page->colours = choose_colours(tiff, page);
+    page->photometric = short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+    page->is_jpeg = short_tag(tiff, TIFFTAG_COMPRESSION, 0) == COMPRESSION_JPEG;
+    page->colours = choose_colours(page, is_imagej);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
     describe_bands(tiff, page);
@@ -103,7 +119,16 @@ static bool same_kind(const tiff_page *a, const tiff_page *b)
     return a->height == b->height && a->width == b->width && a->samples == b->samples &&
            a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
            a->colours == b->colours && a->orientation == b->orientation &&
-           a->has_alpha == b->has_alpha;
+           a->has_alpha == b->has_alpha && a->premultiplied == b->premultiplied &&
+           (a->colours != COLOURS_LAB || a->photometric == b->photometric);
+}
+
+bool tiff_block_is_sparse(TIFF *tiff, uint32_t block)
+{
+    int no_offset = 0, no_size = 0;
+
+    return TIFFGetStrileOffsetWithErr(tiff, block, &no_offset) == 0 &&
+           TIFFGetStrileByteCountWithErr(tiff, block, &no_size) == 0 && !no_offset && !no_size;
 }
 
 static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, int64_t max_pixels)
@@ -116,6 +141,8 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
         return false;
     for (uint32_t i = 0; i < count; i++) {
         const uint64_t start = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
+        if (page->colours != COLOURS_RENDERED && tiff_block_is_sparse(tiff, i))
+            continue;
         if (size == 0 || start > file_size || size > file_size - start)
             return FAIL("truncated: block %" PRIu32 " has %" PRIu64 " bytes from byte %" PRIu64
                         " of %zu",
@@ -125,8 +152,7 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
     /* libtiff lets libjpeg make up the rest of a block, which can take seconds. */
     const uint64_t pixels = (uint64_t)page->block_height * page->block_width;
     const uint64_t held = TIFFGetStrileByteCount(tiff, 0);
-    return short_tag(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_JPEG ||
-           pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
+    return !page->is_jpeg || held == 0 || pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
            FAIL("truncated: %" PRIu64 " bytes of JPEG cannot hold a block of %" PRIu64 " pixels",
                 held, pixels);
 }
@@ -160,30 +186,43 @@ bool tiff_is_page(TIFF *tiff)
            (TIFFCurrentDirectory(tiff) == 0 && TIFFLastDirectory(tiff) && nested == 0);
 }
 
-bool tiff_survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first, int64_t *count)
+static bool check_page_is_like_first(const tiff_page *page, const tiff_page *first, int64_t index)
+{
+    return same_kind(page, first) ||
+           FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32 " x %d, %d bits) is not like page 0 "
+                "(%" PRIu32 " x %" PRIu32
+                " x %d, %d bits), so they are no batch; --page N reads one",
+                index, page->height, page->width, page->samples, page->format.bits, first->height,
+                first->width, first->samples, first->format.bits);
+}
+
+bool tiff_survey(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out)
 {
     tiff_page page;
     tdir_t start = 0;
+    int64_t total = 0;
 
-    *count = 0;
+    *out = (tiff_contents){.is_imagej = tiff_description_kind(tiff) == PART_IMAGEJ};
     do {
-        if (!tiff_is_page(tiff))
+        uint32_t kind = 0;
+        TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
+        out->has_mask |= (kind & FILETYPE_MASK) != 0;
+        if (!tiff_is_page(tiff) || (++total != options->page_number && options->page_number))
             continue;
-        if (!tiff_describe_page(tiff, &page) || !check_blocks(tiff, &page, file_size, max_pixels))
+        if (!tiff_describe_page(tiff, out->is_imagej, &page) ||
+            !check_blocks(tiff, &page, file_size, options->max_pixels))
             return false;
-        if (++*count == 1) {
-            *first = page;
+        if (++out->count == 1) {
+            out->first = page;
             start = TIFFCurrentDirectory(tiff);
         }
-        if (!same_kind(&page, first))
-            return FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32
-                        " x %d, %d bits) is not like the "
-                        "first (%" PRIu32 " x %" PRIu32 " x %d, %d bits), so they are no batch",
-                        *count, page.height, page.width, page.samples, page.format.bits,
-                        first->height, first->width, first->samples, first->format.bits);
+        if (!check_page_is_like_first(&page, &out->first, total - 1))
+            return false;
     } while (TIFFReadDirectory(tiff));
+    out->has_other_pages = total > out->count;
     return tiff_check(TIFFLastDirectory(tiff)) &&
-           (*count > 0 || FAIL("this TIFF's pages are only thumbnails; if it is a camera's raw "
-                               "file, develop it first")) &&
-           tiff_check(TIFFSetDirectory(tiff, start)) && check_stack_is_whole(tiff, *count);
+           (total > 0 || FAIL("this TIFF's pages are only thumbnails; if it is a camera's raw "
+                              "file, develop it first")) &&
+           check_page_exists(options, total) && tiff_check(TIFFSetDirectory(tiff, start)) &&
+           check_stack_is_whole(tiff, total);
 }

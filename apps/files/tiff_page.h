@@ -2,6 +2,7 @@
 #ifndef CONV_APPS_TIFF_PAGE_H
 #define CONV_APPS_TIFF_PAGE_H
 
+#include "files/codecs.h"
 #include "files/samples.h"
 #include "files/tiff_stream.h"
 
@@ -10,26 +11,39 @@ typedef enum tiff_colours {
     COLOURS_INVERTED,
     COLOURS_PALETTE,
     COLOURS_INKS,
-    COLOURS_RENDERED /* YCbCr and Lab, which libtiff turns into 8-bit RGB. */
+    COLOURS_LAB,
+    COLOURS_RENDERED /* YCbCr and the like, which libtiff turns into 8-bit RGB. */
 } tiff_colours;
 
 typedef struct tiff_page {
     uint32_t height, width;
     uint32_t block_height, block_width; /* Of a strip or a tile. */
-    uint16_t samples, orientation;
+    uint16_t samples, orientation, photometric;
     sample_format format;
     tiff_colours colours;
     band_roles bands;
     int inner_alpha; /* As in the metadata record. */
     bool planar, has_alpha, premultiplied;
+    bool is_jpeg;
 } tiff_page;
 
-/* These two are about the current directory. */
-bool tiff_is_page(TIFF *tiff);
-bool tiff_describe_page(TIFF *tiff, tiff_page *page);
+/* What tiff_survey() finds. */
+typedef struct tiff_contents {
+    tiff_page first;
+    int64_t count;  /* Of the pages to read. */
+    bool is_imagej; /* Its palettes and white-is-zero are for display, and samples are intensities.
+                     */
+    bool has_other_pages, has_mask;
+} tiff_contents;
 
-/* Counts and checks the pages, before any memory is spent on them. Stops at the first again. */
-bool tiff_survey(TIFF *tiff, size_t file_size, int64_t max_pixels, tiff_page *first,
-                 int64_t *count);
+/* These are about the current directory. */
+bool tiff_is_page(TIFF *tiff);
+bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page);
+
+/* Whether a strip or tile was left out of the file, as GDAL does with one that is all nodata. */
+bool tiff_block_is_sparse(TIFF *tiff, uint32_t block);
+
+/* Counts and checks the pages to read, before any memory is spent on them. Stops at the first. */
+bool tiff_survey(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out);
 
 #endif

@@ -2,11 +2,13 @@
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/parallel.h"
+#include "files/parts.h"
 #include "files/tiff_metadata.h"
 #include "files/tiff_page.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,6 +56,32 @@ static unsigned integer_at(const uint8_t *row, size_t index, int bits)
     return bits == 16 ? ((const uint16_t *)row)[index] : samples_unpack(row, index, bits);
 }
 
+/* Signed and wide integers become f32, which may round them, so they are inverted before that. */
+static bool is_inverted_as_stored(const tiff_page *page)
+{
+    return page->colours == COLOURS_INVERTED && sample_format_type(page->format) == CONV_F32;
+}
+
+/* What a stored value becomes if white is zero: its bitwise complement. */
+static double inverted(sample_format format, double value)
+{
+    return (format.kind == 'i' ? 0 : ldexp(1, format.bits)) - 1 - value;
+}
+
+static bool is_colour(const tiff_page *page, int64_t channel)
+{
+    return channel < (page->inner_alpha ? page->inner_alpha : page->samples - page->has_alpha);
+}
+
+static void invert_row(const tiff_page *page, int64_t plane, uint8_t *row, size_t width)
+{
+    const size_t bytes = (size_t)page->format.bits / 8, samples = page->planar ? 1 : page->samples;
+
+    for (size_t i = 0; i < width * samples * bytes; i++)
+        if (is_colour(page, plane + (int64_t)(i / bytes % samples)))
+            row[i] = (uint8_t)~row[i];
+}
+
 static void store_row(const tiff_page *page, const tiff_palette *palette, const uint8_t *from,
                       size_t width, uint8_t *to, image *out)
 {
@@ -86,14 +114,42 @@ typedef struct page_blocks {
     tiff_palette palette;
     int64_t n, across, down;
     image *out;
-    int64_t first_warned; /* The part whose warning `out` has; -1 for an earlier page. */
+    char *warning;        /* About the samples of all the pages. */
+    int64_t first_warned; /* The part that gave it; -1 for an earlier page. */
 } page_blocks;
+
+/* A sparse block holds the nodata value, or 0 without one, as GDAL reads it. */
+static void fill_sparse_row(const page_blocks *blocks, int64_t plane, size_t width, uint8_t *to)
+{
+    const tiff_page *page = &blocks->page;
+    const conv_tensor *view = &blocks->out->view;
+    const double stored = blocks->out->meta.has_nodata ? blocks->out->meta.nodata : 0;
+    const double level =
+        view->type == CONV_F32 ? stored : fmin(fmax(stored, 0), ldexp(1, page->format.bits) - 1);
+    const int64_t channels = page->planar && !blocks->palette.divisor ? 1 : view->size[AXIS_C];
+
+    for (int64_t c = 0; c < channels; c++) {
+        double value = level;
+        if (blocks->palette.divisor && c < 3)
+            value = floor((double)blocks->palette.colours[c][(int)level] / blocks->palette.divisor);
+        else if (blocks->palette.divisor)
+            value = 0;
+        else if (is_inverted_as_stored(page) && is_colour(page, plane + c))
+            value = inverted(page->format, level);
+        for (size_t x = 0; x < width; x++)
+            sample_set(to + c * view->stride[AXIS_C] + x * view->stride[AXIS_W], view->type,
+                       (float)value);
+    }
+}
 
 static bool decode_blocks(TIFF *tiff, const page_blocks *blocks, int64_t first, int64_t end,
                           image *out)
 {
     const tiff_page *page = &blocks->page;
     const bool tiled = TIFFIsTiled(tiff);
+
+    if (page->photometric == PHOTOMETRIC_YCBCR)
+        TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
     const tmsize_t pitch = tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
     const int64_t across = blocks->across, down = blocks->down;
     uint8_t *block = pitch > 0 ? calloc(page->block_height, (size_t)pitch) : NULL;
@@ -104,14 +160,23 @@ static bool decode_blocks(TIFF *tiff, const page_blocks *blocks, int64_t first, 
         const int64_t top = i / across % down * page->block_height;
         const int64_t rows = least(page->block_height, page->height - top);
         const tmsize_t needed = (tmsize_t)(rows * pitch);
-        const tmsize_t got = tiled ? TIFFReadEncodedTile(tiff, (uint32_t)i, block, -1)
-                                   : TIFFReadEncodedStrip(tiff, (uint32_t)i, block, needed);
+        const int64_t plane = i / across / down;
+        const size_t width = (size_t)least(page->block_width, page->width - left);
+        const bool is_sparse = tiff_block_is_sparse(tiff, (uint32_t)i);
+        const tmsize_t got = is_sparse ? needed
+                             : tiled   ? TIFFReadEncodedTile(tiff, (uint32_t)i, block, -1)
+                                       : TIFFReadEncodedStrip(tiff, (uint32_t)i, block, needed);
         ok = tiff_check(got >= needed);
         for (int64_t y = 0; ok && y < rows; y++) {
-            uint8_t *row = view_row(&out->view, blocks->n, i / across / down, top + y);
-            store_row(page, &blocks->palette, block + y * pitch,
-                      (size_t)least(page->block_width, page->width - left),
-                      row + left * out->view.stride[AXIS_W], out);
+            uint8_t *to = view_row(&out->view, blocks->n, plane, top + y);
+            to += left * out->view.stride[AXIS_W];
+            if (is_sparse) {
+                fill_sparse_row(blocks, plane, width, to);
+                continue;
+            }
+            if (is_inverted_as_stored(page))
+                invert_row(page, plane, block + y * pitch, width);
+            store_row(page, &blocks->palette, block + y * pitch, width, to, out);
         }
     }
     free(block);
@@ -132,7 +197,7 @@ static bool read_blocks(void *argument, int64_t first, int64_t end)
     close_reader(&own);
     parallel_lock();
     if (*part.warning && first < blocks->first_warned) {
-        memcpy(blocks->out->warning, part.warning, sizeof part.warning);
+        memcpy(blocks->warning, part.warning, sizeof part.warning);
         blocks->first_warned = first;
     }
     parallel_unlock();
@@ -159,17 +224,18 @@ static bool render_page(TIFF *tiff, const tiff_page *page, int64_t n, image *out
     return ok;
 }
 
-static bool read_page(const tiff_reader *in, int64_t n, image *out)
+static bool read_page(const tiff_reader *in, bool is_imagej, int64_t n, char *warning, image *out)
 {
     page_blocks blocks = {.in = in,
                           .directory = TIFFCurrentDirOffset(in->tiff),
                           .n = n,
                           .out = out,
-                          .first_warned = *out->warning ? -1 : INT64_MAX};
+                          .warning = warning,
+                          .first_warned = *warning ? -1 : INT64_MAX};
     const tiff_page *page = &blocks.page;
     uint16_t **colours = blocks.palette.colours;
 
-    if (!tiff_describe_page(in->tiff, &blocks.page))
+    if (!tiff_describe_page(in->tiff, is_imagej, &blocks.page))
         return false;
     if (page->colours == COLOURS_RENDERED)
         return render_page(in->tiff, page, n, out);
@@ -184,40 +250,99 @@ static bool read_page(const tiff_reader *in, int64_t n, image *out)
                         page->height * out->view.stride[AXIS_H], read_blocks, &blocks);
 }
 
+static void read_display_palette(TIFF *tiff, const tiff_page *page, image *out)
+{
+    uint16_t *colours[3], palette[3][256];
+
+    if (page->photometric != PHOTOMETRIC_PALETTE || page->colours != COLOURS_AS_STORED)
+        return;
+    if (page->format.bits != 8 ||
+        !TIFFGetField(tiff, TIFFTAG_COLORMAP, &colours[0], &colours[1], &colours[2])) {
+        part_list_as_lost(out, metadata_part_info(PART_PALETTE)->name);
+        return;
+    }
+    for (int c = 0; c < 3; c++)
+        memcpy(palette[c], colours[c], sizeof *palette);
+    part_set(out, PART_PALETTE, palette, sizeof palette);
+}
+
+static void read_metadata(const tiff_reader *in, const tiff_contents *contents, image *out)
+{
+    const tiff_page *first = &contents->first;
+
+    out->has_alpha = first->has_alpha && first->colours != COLOURS_RENDERED;
+    out->meta.bands = first->bands;
+    out->meta.inner_alpha = first->inner_alpha;
+    out->meta.premultiplied = first->premultiplied && (out->has_alpha || first->inner_alpha);
+    out->meta.is_excerpt = contents->has_other_pages;
+    tiff_read_metadata(in->tiff, in->data, in->size, out);
+    read_display_palette(in->tiff, first, out);
+    if (contents->has_mask)
+        part_list_as_lost(out, "transparency mask");
+    if (tiff_dropped_tag())
+        image_warn(out, "its damaged tag '%s' was dropped", tiff_dropped_tag());
+    if (first->colours == COLOURS_RENDERED && first->format.bits > 8)
+        image_warn(out, "its colours of %d bits were converted to RGB of 8", first->format.bits);
+}
+
+/* The nodata value follows the samples. It has no meaning in RGB that was made of other colours. */
+static void convert_colours(const tiff_page *page, image *out)
+{
+    metadata *meta = &out->meta;
+    const double maxval = out->maxval;
+
+    if (page->colours == COLOURS_INVERTED) {
+        meta->nodata = inverted(page->format, meta->nodata);
+        if (!is_inverted_as_stored(page))
+            samples_invert(out);
+    }
+    samples_widen_to_8_bits(out);
+    if (maxval != out->maxval)
+        meta->nodata = round(meta->nodata * out->maxval / maxval);
+    if (page->colours == COLOURS_INKS)
+        samples_inks_to_rgb(out);
+    if (page->colours == COLOURS_LAB)
+        samples_lab_to_rgb(out, page->photometric == PHOTOMETRIC_ICCLAB);
+    if (meta->has_nodata && page->colours > COLOURS_INVERTED && page->colours != COLOURS_RENDERED) {
+        image_warn(out, "its nodata value was dropped, because its samples became RGB");
+        meta->has_nodata = false;
+    }
+}
+
 static bool read_pages(const tiff_reader *in, const read_options *options, image *out)
 {
     TIFF *tiff = in->tiff;
-    tiff_page first = {0};
-    int64_t count;
+    tiff_contents contents;
+    const tiff_page *first = &contents.first;
+    char warning[sizeof out->warning] = "";
 
-    if (!tiff_survey(tiff, in->size, options->max_pixels, &first, &count))
+    /* The first page describes the axes of all. */
+    if (options->page_number > 1 && tiff_description_kind(tiff) != PART_DESCRIPTION)
+        tiff_read_description(tiff, out);
+    if (!tiff_survey(tiff, in->size, options, &contents))
         return false;
-    const bool rgb = first.colours == COLOURS_PALETTE || first.colours == COLOURS_RENDERED;
-    const conv_type type = rgb ? CONV_U8 : sample_format_type(first.format);
-    out->has_alpha = first.has_alpha && first.colours != COLOURS_RENDERED;
-    out->meta.bands = first.bands;
-    out->meta.inner_alpha = first.inner_alpha;
-    out->meta.premultiplied = first.premultiplied && (out->has_alpha || first.inner_alpha);
-    tiff_read_metadata(tiff, out);
-    const int64_t size[4] = {count, rgb ? 3 + out->has_alpha : first.samples, first.height,
-                             first.width};
+    read_metadata(in, &contents, out);
+    const bool rgb = first->colours == COLOURS_PALETTE || first->colours == COLOURS_RENDERED;
+    const conv_type type = rgb ? CONV_U8 : sample_format_type(first->format);
+    const int64_t size[4] = {contents.count, rgb ? 3 + out->has_alpha : first->samples,
+                             first->height, first->width};
     if (!image_allocate(out, type, size, options->max_pixels))
         return false;
-    for (int64_t n = 0; n < count;) {
-        if (tiff_is_page(tiff) && !read_page(in, n++, out))
-            return false;
-        if (n < count && !tiff_check(TIFFReadDirectory(tiff)))
+    for (int64_t n = 0; n < contents.count;) {
+        if (tiff_is_page(tiff)) {
+            tiff_compare_metadata(tiff, out);
+            if (!read_page(in, contents.is_imagej, n++, warning, out))
+                return false;
+        }
+        if (n < contents.count && !tiff_check(TIFFReadDirectory(tiff)))
             return false;
     }
 
+    image_warn(out, "%s", warning);
     if (type != CONV_F32 && !rgb)
-        out->maxval = (1 << first.format.bits) - 1;
-    if (first.colours == COLOURS_INVERTED)
-        samples_invert(out);
-    samples_widen_to_8_bits(out);
-    if (first.colours == COLOURS_INKS)
-        samples_inks_to_rgb(out);
-    return image_orient(out, first.orientation);
+        out->maxval = (1 << first->format.bits) - 1;
+    convert_colours(first, out);
+    return image_orient(out, first->orientation);
 }
 
 bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)

@@ -10,17 +10,57 @@
 /* The first reason is kept: libtiff follows it with vaguer ones. */
 static _Thread_local bool failed;
 
+/* Set if `failed` is due to the latest read alone, which may have been for a tag of metadata. */
+static _Thread_local bool failed_in_last_read;
+
+static _Thread_local char dropped_tag[64];
+static _Thread_local toff_t next_strip;
+
 PRINTF_LIKE(2, 0) static void on_error(const char *module, const char *format, va_list arguments)
 {
     char message[256];
 
     (void)module;
-    /* A bad value in a tag such as the resolution loses that tag alone. */
-    if (failed || strstr(format, "Bad value"))
+    /* A bad value in a tag such as the resolution, or no value at all, loses that tag alone. */
+    if (strstr(format, "Bad value") || strstr(format, "Null count"))
+        return;
+    failed_in_last_read = false;
+    if (failed)
         return;
     vsnprintf(message, sizeof message, format, arguments);
     failure_set("TIFF: %s", message);
     failed = true;
+}
+
+/* libtiff goes on without these tags too, and then decodes other samples. */
+static bool affects_samples(const char *name)
+{
+    static const char *const names[] = {"Color",  "Photometric", "Predictor",    "FillOrder",
+                                        "Strip",  "Tile",        "Orientation",  "YCbCr",
+                                        "JPEG",   "Group",       "ExtraSamples", "Reference",
+                                        "InkSet", "SubIFD",      "SubfileType"};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strncmp(name, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+/* Takes a message such as: IO error during reading of "Artist"; tag ignored */
+PRINTF_LIKE(1, 0) static bool drop_tag(const char *format, va_list arguments)
+{
+    char message[256], name[sizeof dropped_tag];
+    va_list copy;
+
+    va_copy(copy, arguments);
+    vsnprintf(message, sizeof message, format, copy);
+    va_end(copy);
+    if (sscanf(message, "%*[^\"]\"%63[^\"]", name) != 1 || affects_samples(name))
+        return false;
+    memcpy(dropped_tag, name, sizeof name);
+    failed &= !failed_in_last_read;
+    failed_in_last_read = false;
+    return true;
 }
 
 /* Most warnings are about unknown tags. After these, libtiff makes up what is missing. */
@@ -28,6 +68,9 @@ PRINTF_LIKE(2, 0) static void on_warning(const char *module, const char *format,
 {
     const bool from_decoder = module && (strstr(module, "JPEGLib") || strstr(module, "Fax") ||
                                          strstr(module, "PackBits"));
+
+    if (strstr(format, "; tag ignored") && drop_tag(format, arguments))
+        return;
     if (from_decoder || strstr(format, "IO error"))
         on_error(module, format, arguments);
 }
@@ -37,7 +80,8 @@ static tmsize_t read_bytes(thandle_t file, void *to, tmsize_t count)
 {
     const size_t got = fread(to, 1, (size_t)count, file);
 
-    if (got < (size_t)count && !failed) {
+    failed_in_last_read = got < (size_t)count && !failed;
+    if (failed_in_last_read) {
         failure_set("truncated: the TIFF breaks off after %jd bytes", (intmax_t)ftello(file));
         failed = true;
     }
@@ -52,6 +96,11 @@ static tmsize_t write_bytes(thandle_t file, void *from, tmsize_t count)
 
 static toff_t seek_to(thandle_t file, toff_t offset, int whence)
 {
+    failed_in_last_read = false;
+    if (whence == SEEK_END && next_strip) {
+        offset = next_strip;
+        whence = SEEK_SET;
+    }
     return fseeko(file, (off_t)offset, whence) == 0 ? (toff_t)ftello(file) : (toff_t)-1;
 }
 
@@ -69,18 +118,8 @@ static int leave_open(thandle_t file)
     return 0;
 }
 
-static void declare_tags(TIFF *tiff)
-{
-    static char name[] = "GDAL's tag";
-    static const TIFFFieldInfo tags[] = {
-        {TIFFTAG_GDAL_NODATA, TIFF_VARIABLE, TIFF_VARIABLE, TIFF_ASCII, FIELD_CUSTOM, 1, 0, name}};
-
-    TIFFMergeFieldInfo(tiff, tags, sizeof tags / sizeof *tags);
-}
-
 static void install_handlers(void)
 {
-    TIFFSetTagExtender(declare_tags);
     TIFFSetErrorHandler(on_error);
     TIFFSetWarningHandler(on_warning);
 }
@@ -90,11 +129,26 @@ TIFF *tiff_open(FILE *file, const char *mode)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     failed = false;
+    *dropped_tag = '\0';
     pthread_once(&once, install_handlers);
     TIFF *tiff = TIFFClientOpen("the file", mode, file, read_bytes, write_bytes, seek_to,
                                 leave_open, stream_size, NULL, NULL);
     tiff_check(tiff != NULL);
     return tiff;
+}
+
+const char *tiff_dropped_tag(void)
+{
+    return *dropped_tag ? dropped_tag : NULL;
+}
+
+/* libtiff puts a new strip wherever it is told that the file ends. */
+bool tiff_write_strip_at(TIFF *tiff, uint32_t strip, void *data, size_t size, uint64_t offset)
+{
+    next_strip = offset;
+    const bool ok = tiff_check(TIFFWriteEncodedStrip(tiff, strip, data, (tmsize_t)size) >= 0);
+    next_strip = 0;
+    return ok;
 }
 
 bool tiff_check(bool succeeded)

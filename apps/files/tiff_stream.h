@@ -5,6 +5,7 @@
 #include <tiffio.h>
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /* Returns NULL on failure. TIFFClose() leaves the stream open. */
@@ -12,5 +13,11 @@ TIFF *tiff_open(FILE *file, const char *mode);
 
 /* Whether a call succeeded and nothing has gone wrong since tiff_open(). If not, sets a reason. */
 bool tiff_check(bool succeeded);
+
+/* The name of a damaged tag of metadata that was passed over since tiff_open(), or NULL. */
+const char *tiff_dropped_tag(void);
+
+/* Writes a strip into room that the caller has left in the file. */
+bool tiff_write_strip_at(TIFF *tiff, uint32_t strip, void *data, size_t size, uint64_t offset);
 
 #endif

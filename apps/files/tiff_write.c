@@ -1,33 +1,30 @@
-/* TIFF, uncompressed, with a page for each image of a batch. */
+/*
+ * TIFF, uncompressed, with a page for each image of a batch. All the samples come first, without a
+ * gap, because ImageJ reads a stack from its first page's offset on. The directories follow.
+ */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/tiff_metadata.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024 };
-
-/* Three or four channels of an array are shown in colour, as NumPy's image libraries do. */
-static bool is_rgb(const image *source)
-{
-    const int64_t alpha = image_alpha_channel(source);
-    const int64_t before_alpha = alpha < 0 ? source->view.size[AXIS_C] : alpha;
-
-    if (source->meta.bands == BANDS_UNSTATED)
-        return before_alpha == 3 || before_alpha == 4;
-    return source->meta.bands == BANDS_RGB && before_alpha >= 3;
-}
+enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024, HEADER_BYTES = 16 };
 
 static bool describe_channels(TIFF *tiff, const image *picture)
 {
     const int channels = (int)picture->view.size[AXIS_C];
-    const int colours = is_rgb(picture) ? 3 : 1, extra = channels - colours;
+    const int colours = image_is_rgb(picture) ? 3 : 1, extra = channels - colours;
     const int64_t alpha = image_alpha_channel(picture);
 
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
-                 colours == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
+                 colours == 3                                 ? PHOTOMETRIC_RGB
+                 : picture->meta.bands == BANDS_WHITE_IS_ZERO ? PHOTOMETRIC_MINISWHITE
+                                                              : PHOTOMETRIC_MINISBLACK);
     if (extra == 0)
         return true;
 
@@ -42,7 +39,7 @@ static bool describe_channels(TIFF *tiff, const image *picture)
     return true;
 }
 
-static bool write_page(TIFF *tiff, const image *picture, int64_t n)
+static bool write_page(TIFF *tiff, const image *picture, int64_t n, bool big)
 {
     const conv_tensor *view = &picture->view;
     const int64_t height = view->size[AXIS_H], pitch = view->stride[AXIS_H];
@@ -55,32 +52,47 @@ static bool write_page(TIFF *tiff, const image *picture, int64_t n)
                  view->type == CONV_F32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
-    if (!describe_channels(tiff, picture) || !tiff_write_metadata(tiff, picture))
+    if (!describe_channels(tiff, picture) || !tiff_write_metadata(tiff, picture, n, big))
         return false;
 
     for (int64_t y = 0; y < height; y += strip_rows) {
         const int64_t rows = height - y < strip_rows ? height - y : strip_rows;
-        if (!tiff_check(TIFFWriteEncodedStrip(tiff, (uint32_t)(y / strip_rows),
-                                              view_row(view, n, 0, y),
-                                              (tmsize_t)(rows * pitch)) >= 0))
+        if (!tiff_write_strip_at(tiff, (uint32_t)(y / strip_rows), view_row(view, n, 0, y),
+                                 (size_t)(rows * pitch),
+                                 (uint64_t)(HEADER_BYTES + (n * height + y) * pitch)))
             return false;
     }
     return tiff_check(TIFFWriteDirectory(tiff));
 }
 
+static bool needs_big_tiff(const image *source)
+{
+    const uint64_t pages = (uint64_t)source->view.size[AXIS_N];
+    uint64_t bytes = view_bytes(&source->view) + pages * DIRECTORY_BYTES;
+
+    for (metadata_part part = 0; part < PART_COUNT; part++) {
+        const uint64_t repeated =
+            PART_BIT(PART_ICC) | GEO_PARTS | PART_BIT(PART_GDAL) | PART_BIT(PART_PALETTE);
+        bytes += source->meta.parts[part].size * (PART_BIT(part) & repeated ? pages : 1);
+    }
+    return bytes > 4000000000U;
+}
+
 bool encode_tiff(const image *picture, FILE *file)
 {
     const int64_t pages = picture->view.size[AXIS_N];
-    const bool big = view_bytes(&picture->view) + (uint64_t)pages * DIRECTORY_BYTES > 4000000000U;
+    const bool big = needs_big_tiff(picture);
+    const off_t samples_end = HEADER_BYTES + (off_t)view_bytes(&picture->view);
     struct stat status;
 
     if (fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode))
         return FAIL("TIFF is not written in order, so it needs a file, not a pipe or a device");
     TIFF *tiff = tiff_open(file, big ? "w8" : "w");
-    bool ok = tiff != NULL;
+    bool ok = tiff && ((fflush(file) == 0 && ftruncate(fileno(file), samples_end) == 0) ||
+                       FAIL("%s", strerror(errno)));
 
     for (int64_t n = 0; ok && n < pages; n++)
-        ok = write_page(tiff, picture, n);
+        ok = write_page(tiff, picture, n, big);
     if (tiff)
         TIFFClose(tiff);
     return ok;

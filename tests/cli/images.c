@@ -30,7 +30,7 @@ static void check_picture(const char *path, char *const *cells)
 {
     const int64_t height = atoi(cells[HEIGHT]), width = atoi(cells[WIDTH]);
 
-    shell("conv filter '%s' out.npy --kernel box:1", path);
+    shell("conv filter '%s' out.npy --kernel box:1 --strip", path);
     if (!ended_with(0, NULL))
         return;
     const conv_tensor array = read_npy("out.npy");

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 TEST(pictures_keep_their_type)
@@ -85,6 +86,30 @@ TEST(pgm_keeps_its_maxval)
     shell("conv filter in.pgm out.pgm --kernel twice.txt --type u16");
     if (ended_with(0, NULL))
         decodes_to("out.pgm", "1 2", "2 8000");
+}
+
+TEST(white_stays_white_in_fewer_bits)
+{
+    if (!needs(CONV_HAS_JPEG, "libjpeg-turbo"))
+        return;
+    write_text("in.pgm", "P2 1 1 4095 2056");
+    shell("conv filter in.pgm out.jpg --kernel box:1");
+    if (ended_with(0, "scaled to u8"))
+        decodes_to("out.jpg", "1 1", "128");
+    shell("conv filter in.pgm out.jpg --kernel box:1 --type u8");
+    if (ended_with(0, "clipped"))
+        decodes_to("out.jpg", "1 1", "255");
+}
+
+TEST(quality_is_for_lossy_formats)
+{
+    write_text("in.pgm", "P2 4 2 255 0 90 3 250 7 200 40 9");
+    is_refused("in.pgm", "--quality 50", 2, "takes no --quality");
+    if (!needs(CONV_HAS_JPEG, "libjpeg-turbo"))
+        return;
+    shell("conv filter in.pgm a.jpg --kernel box:1 --quality 10 && conv filter in.pgm b.jpg "
+          "--kernel box:1 --quality 100 && test $(wc -c <a.jpg) -lt $(wc -c <b.jpg)");
+    ended_with(0, NULL);
 }
 
 TEST(jpeg_is_reported_as_lossy)
@@ -172,6 +197,26 @@ TEST(links_and_permissions_survive)
           "stat -c %%a real/a.pgm real/new.pgm");
     if (ended_with(0, NULL) && CHECK_TEXT(last_output(), "660\n640\n"))
         decodes_to("real/a.pgm", "1 2", "2 2");
+}
+
+TEST(an_access_control_list_survives)
+{
+    /* user::rw- user:1234:rw- group::--- mask::rw- other::--- */
+    static const char list[] = "\2\0\0\0\1\0\6\0\xFF\xFF\xFF\xFF\2\0\6\0\xD2\4\0\0"
+                               "\4\0\0\0\xFF\xFF\xFF\xFF\x10\0\6\0\xFF\xFF\xFF\xFF"
+                               "\x20\0\0\0\xFF\xFF\xFF\xFF";
+    static const char name[] = "system.posix_acl_access";
+    char after[sizeof list] = "";
+
+    write_text("in.pgm", "P2 1 1 255 2");
+    if (setxattr("in.pgm", name, list, sizeof list - 1, 0) != 0) {
+        test_skip("this file system has no access control lists");
+        return;
+    }
+    shell("conv filter in.pgm in.pgm --kernel box:1");
+    if (ended_with(0, NULL))
+        CHECK(getxattr("in.pgm", name, after, sizeof after) > 0 &&
+              !memcmp(after, list, sizeof list));
 }
 
 TEST(a_failed_write_leaves_the_old_file)

@@ -100,3 +100,23 @@ TEST(tables_past_their_limits)
     is_refused("in.pgm", "--kernel long.txt", 1, "line 1048577 is past the limit of 1048576 rows");
     is_refused("in.pgm", "--kernel wide.txt", 1, "the limit of 67108864 for text");
 }
+
+TEST(a_single_column_loses_no_cell_in_silence)
+{
+    static const struct {
+        const char *kernel;
+        int status;
+        const char *message;
+    } cases[] = {{"\"\"\n2\n1\n", 1, "line 1: a cell is empty"},
+                 {"\n2\n1\n", 0, "line 1 is blank"},
+                 {"1\n\n1\n", 0, "line 2 is blank"},
+                 {"about 1\n2\n1\n", 0, "line 1 was taken for a title"},
+                 {"# Smoothing\n1\n2\n1\n\n", 0, NULL}};
+
+    write_text("in.pgm", "P2 1 1 255 2");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("column.csv", cases[i].kernel);
+        shell("conv filter in.pgm out.npy --kernel column.csv");
+        ended_with(cases[i].status, cases[i].message);
+    }
+}

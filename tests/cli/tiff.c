@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK = 5 };
+enum { WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK = 5, LAB = 8 };
 
 typedef struct page {
     uint32_t width, height, bits, samples, photometric, format, orientation, is_thumbnail;
@@ -42,7 +42,7 @@ static void write_tiff(const page *pages, int count)
             {p->photometric == PALETTE ? 320 : 300, SHORT, 6, 8},
             {338, SHORT, has_alpha, 2},
             {339, SHORT, 1, p->format},
-            {65000, SHORT, 1, 0}, /* Unknown tags are common, and harmless. */
+            {65000, SHORT, 0, 0}, /* Some programs write a private tag with no values. */
         };
         at = put(at, TAGS, 2);
         for (int i = 0; i < 4 * TAGS; i++)
@@ -65,6 +65,11 @@ TEST(tiff_of_each_kind)
         {{2, 1, 12, 1, BLACK_IS_ZERO, 1, 1, 0, BYTES("\xFF\xE0\x01")}, "1 2", "4094 1"},
         {{1, 1, 16, 1, WHITE_IS_ZERO, 1, 1, 0, BYTES("\1\0")}, "1 1", "65534"},
         {{1, 1, 16, 1, BLACK_IS_ZERO, 2, 1, 0, BYTES("\xFE\xFF")}, "1 1", "-2"},
+        {{1, 1, 16, 1, WHITE_IS_ZERO, 2, 1, 0, BYTES("\xFB\xFF")}, "1 1", "4"},
+        {{1, 1, 32, 1, WHITE_IS_ZERO, 1, 1, 0, BYTES("\xFA\xFF\xFF\xFF")}, "1 1", "5"},
+        /* L* = 50.2 is a luminance of 0.186. sRGB's red is 54.3, 80.8, 69.9. */
+        {{2, 1, 8, 3, LAB, 1, 1, 0, BYTES("\x80\0\0\x8A\x51\x46")}, "1 2 3", "119 119 119 255 0 0"},
+        {{1, 1, 16, 3, LAB, 1, 1, 0, BYTES("\xFF\xFF\0\0\0\0")}, "1 1 3", "65535 65535 65535"},
         {{2, 1, 1, 1, PALETTE, 1, 1, 0, BYTES("\x40")}, "1 2 3", "1 2 3 4 5 255"},
         {{1, 1, 8, 4, CMYK, 1, 1, 0, BYTES("\xFF\x37\0\0")}, "1 1 3", "0 200 255"},
         {{1, 1, 16, 4, CMYK, 1, 1, 0, BYTES("\xFF\xFF\5\0\0\0\x33\x33")}, "1 1 3", "0 52424 52428"},
@@ -108,7 +113,12 @@ TEST(tiff_pages_are_a_batch)
     write_tiff((page[]){pages[1], pages[1]}, 2);
     is_refused("in.tif", "", 1, "only thumbnails");
     write_tiff(pages, 4);
-    is_refused("in.tif", "", 1, "page 3 (2 x 1");
+    is_refused("in.tif", "", 1, "page 2 (2 x 1");
+    ended_with(1, "--page N");
+    shell("conv filter in.tif out.npy --kernel box:1 --page 2");
+    if (ended_with(0, NULL))
+        npy_holds("out.npy", "2 1", "5 6");
+    is_refused("in.tif", "--page 3", 1, "the last is 2");
 }
 
 TEST(tiff_of_four_unnamed_channels_is_rgb_and_one)
@@ -122,4 +132,18 @@ TEST(tiff_of_four_unnamed_channels_is_rgb_and_one)
     REQUIRE(image_load("out.tif", &(read_options){.max_pixels = 1}, &written));
     CHECK(written.meta.bands == BANDS_RGB && image_alpha_channel(&written) < 0);
     image_free(&written);
+}
+
+TEST(tiff_of_floats_whose_zero_is_white_is_no_negative)
+{
+    image written;
+
+    if (!needs(CONV_HAS_TIFF, "libtiff"))
+        return;
+    write_tiff(&(page){1, 1, 32, 1, WHITE_IS_ZERO, 3, 1, 0, BYTES("\0\0\0\x40")}, 1);
+    shell("conv filter in.tif out.tif --kernel box:1 && conv filter in.tif out.pgm --kernel box:1");
+    REQUIRE(image_load("out.tif", &(read_options){.max_pixels = 1}, &written));
+    CHECK(written.meta.bands == BANDS_WHITE_IS_ZERO && *(const float *)written.view.data == 2);
+    image_free(&written);
+    decodes_to("out.pgm", "1 1", "253");
 }

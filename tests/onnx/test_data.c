@@ -92,7 +92,7 @@ static void check_face(const conv_face *face, FILE *table, double pixels, double
 /* False if the test is skipped. */
 static bool load_photo(const char *photo, image *picture)
 {
-    const read_options reading = {DEFAULT_MAX_PIXELS, AXES_ANY};
+    const read_options reading = {.max_pixels = DEFAULT_MAX_PIXELS};
     const char *path = data_file("faces/", photo, ".png");
     if (path && !CONV_HAS_PNG)
         test_skip("this build has no libpng");

@@ -25,7 +25,7 @@ void check_elements(const conv_tensor *view, int32_t maxval)
 void check_picture(const char *format_name, const uint8_t *data, size_t size, image_axes layout)
 {
     const image_format *format = format_of_content(data, size);
-    const read_options options = {FUZZ_MAX_PIXELS, layout};
+    const read_options options = {.max_pixels = FUZZ_MAX_PIXELS, .layout = layout};
     image picture;
 
     if (!format || strcmp(format->name, format_name) != 0)

@@ -1,0 +1,31 @@
+/* Carries metadata from an input to the output that was made of it. */
+#ifndef CONV_APPS_CARRY_H
+#define CONV_APPS_CARRY_H
+
+#include "files/formats.h"
+
+/* How an output differs from its source. */
+typedef struct image_change {
+    const image *source;
+    pixel_grid grid;
+    bool changes_range; /* The source's display range does not suit the samples. */
+    bool changes_unit;  /* The samples were rescaled, so a calibration of values does not hold. */
+    bool mixes_bands;   /* Band c is not made of the source's band c alone. */
+} image_change;
+
+/*
+ * Gives `out` the source's metadata, brought up to date, as far as the format holds it; or none
+ * with `strip`. PART_OTHER then lists the rest, and the warning names what was damaged. Where the
+ * format knows no premultiplied alpha or white-is-zero, the samples are converted. The nodata value
+ * and the alpha channel are the caller's to set beforehand. The source must outlive `out`.
+ */
+void carry_metadata(const image_change *change, const image_format *format, bool strip, image *out);
+
+/* Each of these updates its own parts of `out`, which start as the source's. */
+void exif_update(const image_format *format, image *out);
+void geotiff_update(const image_change *change, image *out);
+void imagej_update(const image_change *change, image *out);
+void ome_update(const image_change *change, image *out);
+void fits_update(const image_change *change, image *out);
+
+#endif

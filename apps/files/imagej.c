@@ -1,0 +1,170 @@
+/* Updates ImageJ's description, which has lines of key=value, and its properties. */
+#include "files/imagej.h"
+
+#include "files/carry.h"
+#include "files/parts.h"
+#include "files/samples.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAGIC = 0x494A494A,   /* IJIJ */
+    INFO = 0x696E666F,    /* info */
+    LABELS = 0x6C61626C,  /* labl */
+    PAIRS = 0x70726F70,   /* prop */
+    RANGES = 0x72616E67,  /* rang */
+    ROI = 0x726F6920,     /* roi  */
+    OVERLAY = 0x6F766572, /* over */
+};
+
+/* Text is UTF-16 and ranges are doubles. The other blocks do not depend on the file's order. */
+static size_t element_bytes(uint32_t type)
+{
+    return type == INFO || type == LABELS || type == PAIRS ? 2 : type == RANGES ? 8 : 1;
+}
+
+static bool check_blocks(const uint32_t *sizes, size_t count, void *blocks, size_t size)
+{
+    const uint32_t *header = blocks;
+
+    if (!blocks || count == 0 || sizes[0] > size || sizes[0] % 8 != 4)
+        return false;
+    const bool is_swapped = header[0] != MAGIC;
+    if (is_swapped)
+        swap_bytes(blocks, sizes[0], sizeof *header);
+
+    size_t block = 1, used = sizes[0];
+    for (size_t run = 1; run < sizes[0] / sizeof *header; run += 2) {
+        for (uint32_t i = 0; i < header[run + 1]; i++, used += sizes[block++]) {
+            if (block == count || sizes[block] > size - used)
+                return false;
+            if (is_swapped)
+                swap_bytes((uint8_t *)blocks + used, sizes[block], element_bytes(header[run]));
+        }
+    }
+    return header[0] == MAGIC;
+}
+
+void imagej_check_properties(image *out)
+{
+    const blob sizes = out->meta.parts[PART_IMAGEJ_COUNTS];
+    const blob blocks = out->meta.parts[PART_IMAGEJ_BLOCKS];
+
+    if ((sizes.data || blocks.data) &&
+        !check_blocks(sizes.data, sizes.size / sizeof(uint32_t),
+                      part_set(out, PART_IMAGEJ_BLOCKS, blocks.data, blocks.size), blocks.size)) {
+        part_set(out, PART_IMAGEJ_COUNTS, NULL, 0);
+        part_set(out, PART_IMAGEJ_BLOCKS, NULL, 0);
+        image_warn(out, "its damaged ImageJ properties were dropped");
+    }
+}
+
+static bool keeps_blocks(const image_change *change, uint32_t type)
+{
+    if (type == ROI || type == OVERLAY)
+        return grid_is_unchanged(&change->grid);
+    return type != RANGES || !change->changes_range;
+}
+
+static void copy_blocks(const image_change *change, image *out, FILE *new_sizes, FILE *new_blocks)
+{
+    const uint32_t *sizes = part_data(out, PART_IMAGEJ_COUNTS);
+    const uint32_t *header = part_data(out, PART_IMAGEJ_BLOCKS);
+    const size_t words = sizes[0] / sizeof *header;
+    const char *block = (const char *)(header + words);
+    uint32_t header_bytes = sizeof *header;
+
+    fwrite(header, sizeof *header, 1, new_blocks);
+    for (size_t run = 1; run < words; run += 2) {
+        if (keeps_blocks(change, header[run]))
+            header_bytes += (uint32_t)fwrite(header + run, 1, 2 * sizeof *header, new_blocks);
+        else if (header[run] != RANGES)
+            part_list_as_lost(out, "regions of interest");
+    }
+    fwrite(&header_bytes, sizeof header_bytes, 1, new_sizes);
+    for (size_t run = 1; run < words; run += 2) {
+        for (uint32_t i = 0; i < header[run + 1]; i++) {
+            sizes++;
+            if (keeps_blocks(change, header[run])) {
+                fwrite(sizes, sizeof *sizes, 1, new_sizes);
+                fwrite(block, 1, *sizes, new_blocks);
+            }
+            block += *sizes;
+        }
+    }
+}
+
+static void update_properties(const image_change *change, image *out)
+{
+    const uint64_t both = PART_RANGE(PART_IMAGEJ_COUNTS, PART_IMAGEJ_BLOCKS);
+    part_stream sizes = {0}, blocks = {0};
+
+    if (change->source->meta.is_excerpt)
+        parts_lose(out, both);
+    if (!part_data(out, PART_IMAGEJ_COUNTS))
+        return;
+    if (part_stream_open(&sizes, out) && part_stream_open(&blocks, out))
+        copy_blocks(change, out, sizes.file, blocks.file);
+    part_stream_close(&sizes, out, PART_IMAGEJ_COUNTS);
+    part_stream_close(&blocks, out, PART_IMAGEJ_BLOCKS);
+    /* ImageJ refuses a header without any block. */
+    if (out->meta.parts[PART_IMAGEJ_COUNTS].size <= sizeof(uint32_t)) {
+        part_set(out, PART_IMAGEJ_COUNTS, NULL, 0);
+        part_set(out, PART_IMAGEJ_BLOCKS, NULL, 0);
+    }
+}
+
+/* Whether the line's key is one of `keys`, each of which ends in '='. */
+static bool has_key(const char *line, const char *keys)
+{
+    for (size_t length; *keys; keys += length) {
+        length = strcspn(keys, "=") + 1;
+        if (strncmp(line, keys, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool keeps_line(const image_change *change, const char *line, image *out)
+{
+    if (change->changes_unit && has_key(line, "cf=c0=c1=c2=c3=c4=vunit=zeroclip=")) {
+        part_list_as_lost(out, "ImageJ's calibration of values");
+        return false;
+    }
+    return !(change->changes_range && has_key(line, "min=max=")) &&
+           !(change->source->meta.is_excerpt &&
+             has_key(line, "images=channels=slices=frames=hyperstack=mode="));
+}
+
+/* The origin is a position in pixels, from the image's corner. */
+static void print_origin(FILE *file, const char *key, double origin, grid_axis axis)
+{
+    const double moved = (origin - grid_edge(axis)) / axis.stride;
+
+    if (moved != 0)
+        fprintf(file, "%s=%.15g\n", key, moved);
+}
+
+void imagej_update(const image_change *change, image *out)
+{
+    const char *line = part_data(out, PART_IMAGEJ);
+    part_stream stream = {0};
+    double x = 0, y = 0;
+
+    update_properties(change, out);
+    if (!line || !part_stream_open(&stream, out))
+        return;
+    for (size_t length; *line; line += length + (line[length] == '\n')) {
+        length = strcspn(line, "\n");
+        if (has_key(line, "xorigin=yorigin=")) {
+            *(*line == 'x' ? &x : &y) = strtod(strchr(line, '=') + 1, NULL);
+        } else if (keeps_line(change, line, out)) {
+            fwrite(line, 1, length, stream.file);
+            fputc('\n', stream.file);
+        }
+    }
+    print_origin(stream.file, "xorigin", x, change->grid.x);
+    print_origin(stream.file, "yorigin", y, change->grid.y);
+    part_stream_close(&stream, out, PART_IMAGEJ);
+}
