@@ -166,7 +166,7 @@ static void read_other_tags(TIFF *tiff, image *out)
                                  (is_private && (type == TIFF_BYTE || type == TIFF_UNDEFINED));
         if (values.data && is_portable && values.size < UINT32_MAX &&
             part_stream_open(&stream, out)) {
-            const private_tag header = {(uint16_t)tag, type, (uint32_t)values.size};
+            const private_tag header = {(uint16_t)tag, (uint16_t)type, (uint32_t)values.size};
             fwrite(&header, sizeof header, 1, stream.file);
             fwrite(values.data, 1, values.size, stream.file);
             fwrite(&(uint64_t){0}, 1, 1 + padding_after(values.size + 1), stream.file);

@@ -1,6 +1,7 @@
 /* Reads an image of any format, and carries its metadata to every format that can hold the image.
  */
 #include "files/carry.h"
+#include "files/png_metadata.h"
 #include "pictures.h"
 
 #include <string.h>
@@ -27,13 +28,28 @@ static void carry_and_encode(const image *source, const image_format *format, bo
     fclose(file);
 }
 
+/* Checksums keep a fuzzer out of a PNG, so bytes that start with "png:" are one bare chunk. */
+static bool decode(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+#if CONV_HAS_PNG
+    if (size > 8 && memcmp(data, "png:", 4) == 0) {
+        png_metadata reader = {.out = out};
+        *out = (image){0};
+        png_metadata_take(&reader, (const char *)data + 4, data + 8, size - 8);
+        png_metadata_finish(&reader);
+        return image_allocate(out, CONV_U8, (const int64_t[]){1, 3, 1, 2}, FUZZ_MAX_PIXELS);
+    }
+#endif
+    return image_decode(data, size, options, out);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const read_options options = {.max_pixels = FUZZ_MAX_PIXELS,
                                   .page_number = (int)(size % 8 / 6) * 2};
     image source;
 
-    if (image_decode(data, size, &options, &source))
+    if (decode(data, size, &options, &source))
         for (size_t i = 0; format_at(i); i++)
             if (format_at(i)->encode && format_at(i)->parts)
                 carry_and_encode(&source, format_at(i), size % 3 != 0);
