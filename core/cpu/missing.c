@@ -23,8 +23,13 @@ enum {
     /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
     SIDE_TO_HALO = 8,
     LONG_SIDE = 512,
+    GAP_ROWS = 16,
+    MAX_GAP_ROW = 2 * ROW_SAMPLES,
     MAX_INTERLEAVED = 64 /* Channels. */
 };
+
+/* Threads that share a shorter tile lose more by passing its rows between their caches. */
+static const double MIN_SHARED_SECONDS = 300e-6;
 
 typedef struct missing_op {
     convi_op op;
@@ -108,9 +113,8 @@ static convi_packed_run load_row(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
 }
 
 /* Fills whole vectors with samples, so that what the workspace held before has no effect. */
-static void split_row(const void *argument, ptrdiff_t index, int worker)
+static void split_row(const tile *t, ptrdiff_t index)
 {
-    const tile *t = argument;
     const convi_missing_job *job = &t->self->job;
     const convi_layout *l = &job->split;
     const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index;
@@ -122,7 +126,6 @@ static void split_row(const void *argument, ptrdiff_t index, int worker)
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
     const bool loads_alpha_first = job->rule.method == CONVI_MISSING_ALPHA && rows > 1;
     bool has_missing = begin > 0 || end < l->w;
-    (void)worker;
     if (loads_alpha_first) {
         const convi_missing_row alpha = row_of(l, t->split, rows - 1, index, pixels);
         load_row(t, rows - 1, y, x, &alpha);
@@ -184,10 +187,9 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
                              pixel > 1 ? 1 : out->w_step);
 }
 
-static void merge_row(const void *argument, ptrdiff_t y, int worker)
+static void merge_row(const tile *t, ptrdiff_t y)
 {
     enum { CHUNK = CONVI_MISSING_ROW_PIXELS * MAX_INTERLEAVED };
-    const tile *t = argument;
     const convi_missing_job *job = &t->self->job;
     const convi_layout *l = &job->filtered;
     const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_step > 1 ? 1 : l->c;
@@ -197,13 +199,34 @@ static void merge_row(const void *argument, ptrdiff_t y, int worker)
                                 ? MAX_INTERLEAVED / l->w_step * CONVI_MISSING_ROW_PIXELS
                                 : pixels;
     float spare[CHUNK];
-    (void)worker;
     for (ptrdiff_t c = 0; c < rows; c++)
         for (ptrdiff_t x = 0; x < pixels; x += chunk) {
             const ptrdiff_t count = convi_min(chunk, pixels - x);
             merge_pixels(t, c, y, x, count,
                          has_anchors ? find_anchors(t, c, y, x, count, spare) : NULL);
         }
+}
+
+typedef struct row_pass {
+    const tile *t;
+    void (*process)(const tile *t, ptrdiff_t row);
+    ptrdiff_t rows;
+} row_pass;
+
+static void run_band(const void *argument, ptrdiff_t band, int worker)
+{
+    const row_pass *pass = argument;
+    const ptrdiff_t rows = convi_div_up(pass->rows, pass->t->self->row_workers);
+    (void)worker;
+    for (ptrdiff_t y = band * rows; y < convi_min((band + 1) * rows, pass->rows); y++)
+        pass->process(pass->t, y);
+}
+
+/* Each thread takes adjacent rows, as it does when it filters them. */
+static void run_rows(row_pass pass)
+{
+    const missing_op *self = pass.t->self;
+    convi_parallel_for(&self->tile_ctx, self->row_workers, self->row_workers, run_band, &pass);
 }
 
 static void run_tile(const void *argument, ptrdiff_t index, int worker)
@@ -221,7 +244,7 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     t.c = convi_take_index(&index, job->in.c / job->split.c);
     t.n = index;
 
-    convi_parallel_for(&self->tile_ctx, self->row_workers, job->split.h, split_row, &t);
+    run_rows((row_pass){&t, split_row, job->split.h});
     convi_operands operands = {.in = {split},
                                .out = {filtered},
                                .workspace = {filtered, convi_missing_bytes(job, &job->filtered)}};
@@ -231,8 +254,7 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
         operands.out.base = t.filtered + convi_missing_weights_at(&job->filtered);
         (void)self->ordinary->run(self->ordinary, &operands);
     }
-    convi_parallel_for(&self->tile_ctx, self->row_workers,
-                       convi_min(job->filtered.h, job->out.h - t.y), merge_row, &t);
+    run_rows((row_pass){&t, merge_row, convi_min(job->filtered.h, job->out.h - t.y)});
 }
 
 static conv_status run(const convi_op *op, const convi_operands *operands)
@@ -290,18 +312,25 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     self->tiles_across = convi_div_up(p->out.w, job->filtered.w);
     self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_down * self->tiles_across;
 
-    const bool shares_tiles = self->tile_count >= 2 * (ptrdiff_t)ctx->threads;
+    const ptrdiff_t bytes =
+        convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
+    const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
+    const double seconds = moving + convi_least_cost(ctx, &ordinary);
+    const bool shares_tiles = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
+                              self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
     self->tile_ctx.threads = shares_tiles ? 1 : ctx->threads;
     status = convi_missing_prepare(&self->tile_ctx, job, &ordinary, algorithm, &self->ordinary);
     if (status != CONV_OK)
         return status;
 
-    const ptrdiff_t bytes =
-        convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
-    const double seconds = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
     self->worker_bytes =
         bytes + convi_round_up((ptrdiff_t)self->ordinary->workspace_bytes, CONVI_ALIGNMENT);
-    self->row_workers = convi_workers_for(&self->tile_ctx, seconds / 4, 0, 0);
+    /* Kernels prefetch some rows past their input, which must not reach the next thread's tile. */
+    const ptrdiff_t gap =
+        convi_min(job->split.h_step, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(float);
+    if (ctx->threads > 1 && (size_t)(self->worker_bytes + gap) < p->workspace_limit / 2)
+        self->worker_bytes += gap;
+    self->row_workers = convi_workers_for(&self->tile_ctx, moving / 4, 0, 0);
     self->workers = shares_tiles ? convi_workers_for(ctx, seconds * (double)self->tile_count,
                                                      (size_t)self->worker_bytes,
                                                      p->workspace_limit - CONVI_ALIGNMENT)

@@ -29,10 +29,10 @@ INLINE vec if_positive(vec a, vec yes, vec no)
 
 /* The rule and the row are copies, so that the compiler keeps them in registers. */
 typedef struct row_state {
-    convi_missing_rule rule;
-    convi_missing_row row;
     alpha_lanes lanes;
+    convi_missing_row row;
     const float *anchors;
+    convi_missing_rule rule;
     convi_missing_filter filter;
 } row_state;
 

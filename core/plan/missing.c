@@ -203,6 +203,15 @@ static bool needs_compensation(const convi_problem *problem)
            !(p.weights ? convi_plain_sum_suffices(&p) : convi_separable_sums_suffice(&p));
 }
 
+/* A huge dilation or padding could ask for any amount of memory, however small the images are. */
+static bool is_mostly_border(const convi_missing_job *job)
+{
+    const convi_layout *l = &job->split;
+    const double images =
+        (double)convi_element_count(&job->in) + (double)convi_element_count(&job->out);
+    return (double)l->n * (double)l->c * (double)l->h * (double)l->w > fmax(32 * images, 0x1p26);
+}
+
 conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
                                 convi_missing_job *job, convi_problem *ordinary)
 {
@@ -226,6 +235,11 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .border_value = p->border_value,
         .missing = p->missing,
         .groups = p->groups};
+    if (is_mostly_border(job))
+        return convi_fail(
+            CONV_ERR_UNSUPPORTED,
+            "a window of %tdx%td is too large for missing data or alpha in an image of %tdx%td",
+            convi_window_span(&p->y), convi_window_span(&p->x), p->in.h, p->in.w);
     if (!lay_out(&job->split, tile.is_interleaved) || !lay_out(&job->filtered, tile.is_interleaved))
         return convi_fail(CONV_ERR_MEMORY, "no memory can hold a padded input of " CONVI_SIZES,
                           CONVI_SIZES_OF(&job->split));

@@ -19,14 +19,23 @@ static const struct plan_problem {
     plan_kind kind;
     conv_type type;
     int64_t channels, side, taps, groups, images;
-} problems[PLAN_PROBLEMS] = {
-    {SHARED, CONV_U8, 3, 40, 3, 1, 1},      {SEPARABLE, CONV_F32, 1, 64, 9, 1, 1},
-    {SHARED, CONV_F32, 1, 64, 15, 1, 1},    {LAYER, CONV_F32, 32, 10, 3, 1, 1},
-    {GROUPED, CONV_F32, 16, 12, 3, 16, 1},  {GROUPED, CONV_F32, 16, 12, 3, 4, 1},
-    {TRANSPOSED, CONV_F32, 8, 12, 3, 1, 1}, {POOLING, CONV_F32, 1, 64, 3, 1, 1},
-    {POOLING, CONV_U16, 1, 64, 9, 1, 1},    {PLANAR, CONV_F32, 6, 20, 3, 6, 1},
-    {HALVING, CONV_F32, 1, 21, 3, 1, 1},    {POOLING, CONV_F32, 16, 10, 3, 1, 1},
-    {SHARED, CONV_U8, 1, 8, 3, 1, 20},      {POOLING, CONV_F32, 1, 8, 3, 1, 20}};
+    conv_missing missing;
+} problems[PLAN_PROBLEMS] = {{SHARED, CONV_U8, 3, 40, 3, 1, 1, CONV_MISSING_NONE},
+                             {SEPARABLE, CONV_F32, 1, 64, 9, 1, 1, CONV_MISSING_NONE},
+                             {SHARED, CONV_F32, 1, 64, 15, 1, 1, CONV_MISSING_NONE},
+                             {LAYER, CONV_F32, 32, 10, 3, 1, 1, CONV_MISSING_NONE},
+                             {GROUPED, CONV_F32, 16, 12, 3, 16, 1, CONV_MISSING_NONE},
+                             {GROUPED, CONV_F32, 16, 12, 3, 4, 1, CONV_MISSING_NONE},
+                             {TRANSPOSED, CONV_F32, 8, 12, 3, 1, 1, CONV_MISSING_NONE},
+                             {POOLING, CONV_F32, 1, 64, 3, 1, 1, CONV_MISSING_NONE},
+                             {POOLING, CONV_U16, 1, 64, 9, 1, 1, CONV_MISSING_NONE},
+                             {PLANAR, CONV_F32, 6, 20, 3, 6, 1, CONV_MISSING_NONE},
+                             {HALVING, CONV_F32, 1, 21, 3, 1, 1, CONV_MISSING_NONE},
+                             {POOLING, CONV_F32, 16, 10, 3, 1, 1, CONV_MISSING_NONE},
+                             {SHARED, CONV_U8, 1, 8, 3, 1, 20, CONV_MISSING_NONE},
+                             {POOLING, CONV_F32, 1, 8, 3, 1, 20, CONV_MISSING_NONE},
+                             {SEPARABLE, CONV_F32, 1, 40, 5, 1, 1, CONV_MISSING_NAN},
+                             {POOLING, CONV_U8, 4, 40, 3, 1, 1, CONV_MISSING_ALPHA}};
 
 static bool pools(const struct plan_problem *p)
 {
@@ -38,6 +47,7 @@ static conv_desc describe(const struct plan_problem *p)
 {
     conv_desc desc = CONV_DESC_INIT;
     desc.groups = p->groups;
+    desc.missing = p->missing;
     desc.transposed = p->kind == TRANSPOSED;
     desc.window.stride_y = desc.window.stride_x = desc.transposed ? 2 : 1;
     desc.padding = desc.transposed ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
@@ -89,6 +99,7 @@ uint64_t plan_errand(conv_context *ctx, int variant)
     const conv_desc desc = describe(p);
     conv_pool_desc pool = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
+    pool.missing = p->missing;
     pool.height = pool.width = p->taps;
     pool.window.stride_y = pool.window.stride_x = p->kind == HALVING ? 2 : 1;
     options.algorithm = conv_context_algorithm(ctx, variant / 2 / PLAN_PROBLEMS - 1);

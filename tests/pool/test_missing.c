@@ -379,7 +379,7 @@ TEST(missing_results_ignore_the_threads)
 TEST(missing_example_by_hand)
 {
     static const float kernel[] = {0.25f, 0.5f, 0.25f};
-    uint8_t row[] = {40, 10, 100, 90, 110, 90}, out[6];
+    uint8_t row[] = {40, 10, 100, 90, 110, 90}, out[6] = {0};
     const uint8_t right[] = {25, 20, 100, 97};
     const conv_tensor input = conv_tensor_planar(row, CONV_U8, 1, 1, 1, 6);
     const conv_tensor output = conv_tensor_planar(out, CONV_U8, 1, 1, 1, 6);
@@ -412,6 +412,11 @@ TEST(missing_bad_descriptions)
     p.desc.missing = (conv_missing)5;
     expect_refusal(ctx, &p, "missing 5 unknown");
     p.desc.missing = CONV_MISSING_ALPHA;
+    problem_fill_weights(&p, &random, 0.5, 1);
+    conv_plan *plan;
+    p.desc.window.dilation_x = 1 << 24;
+    CHECK_ERROR(plan_problem(ctx, &p, NULL, &plan), CONV_ERR_UNSUPPORTED, "window too large");
+    p.desc.window.dilation_x = 1;
     problem_fill_weights(&p, &random, -1, -0.5);
     expect_refusal(ctx, &p, "alpha negative");
     problem_add_residual(&p, &random, CONV_F32, LAYOUT_PLANAR);
@@ -421,7 +426,6 @@ TEST(missing_bad_descriptions)
     const conv_pool_desc maximum = pooling_square(CONV_POOL_MAX, 2, 2, 0);
     p = pooling_create(&random, shape, &maximum);
     p.pool.missing = CONV_MISSING_ALPHA;
-    conv_plan *plan;
     CHECK_ERROR(conv_plan_create_pool(ctx, &p.pool, &p.input.view, &p.output.view, NULL, &plan),
                 CONV_ERR_ARGUMENT, "maximum alpha");
     problem_destroy(&p);
