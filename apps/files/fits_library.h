@@ -30,7 +30,7 @@
     X(fits_write_record)
 
 /* fitsio.h defines these names as macros for the short names that the library exports. */
-#define CFITSIO_MEMBER(name) __typeof__(name) *name;
+#define CFITSIO_MEMBER(name) __typeof__(name) *(name);
 typedef struct cfitsio_functions {
     CFITSIO_FUNCTIONS(CFITSIO_MEMBER)
 } cfitsio_functions;

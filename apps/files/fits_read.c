@@ -6,12 +6,14 @@
 #include "files/failure.h"
 #include "files/fits_header.h"
 #include "files/fits_library.h"
+#include "files/isolate.h"
 #include "files/parts.h"
 #include "files/samples.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* A header and data unit. */
 typedef struct fits_unit {
@@ -207,19 +209,41 @@ static bool read_image(fitsfile *file, size_t size, const read_options *options,
     return true;
 }
 
-bool decode_fits(const uint8_t *data, size_t size, const read_options *options, image *out)
+static bool read_file(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     void *bytes = (void *)(uintptr_t)data;
     size_t length = size;
     fitsfile *file = NULL;
     int status = 0;
 
-    if (!cfitsio_lock())
-        return false;
     cfitsio.fits_open_memfile(&file, "input", READONLY, &bytes, &length, 0, NULL, &status);
     const bool ok = cfitsio_check(status) && read_image(file, size, options, out);
     if (status == 0)
         cfitsio.fits_close_file(file, &status);
+    return ok;
+}
+
+/* A compressed image is stored as a table. */
+static bool may_hold_tables(const uint8_t *data, size_t size)
+{
+    enum { BLOCK_BYTES = 2880 };
+    static const char image_extension[] = "XTENSION= 'IMAGE ";
+
+    for (size_t at = BLOCK_BYTES; at + CARD_BYTES <= size; at += BLOCK_BYTES)
+        if (strncasecmp((const char *)data + at, image_extension, KEYWORD_BYTES) == 0 &&
+            memcmp(data + at, image_extension, sizeof image_extension - 1) != 0)
+            return true;
+    return false;
+}
+
+/* cfitsio trusts a compressed image: a tile size of 0, for one, ends the process. */
+bool decode_fits(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    if (!cfitsio_lock())
+        return false;
+    const bool ok = may_hold_tables(data, size)
+                        ? decode_in_child(read_file, data, size, options, out)
+                        : read_file(data, size, options, out);
     cfitsio_unlock();
     return ok;
 }

@@ -11,20 +11,21 @@ typedef struct image_format {
     const char *library;   /* What it needs, or NULL. */
     image_decoder *decode; /* NULL in a build without that library. */
     const char *signatures[12];
-    bool finds_page; /* The decoder reads only the page that the options ask for. */
 
     /* For writing. */
     image_encoder *encode;
     const char *extensions[4];
-    unsigned types;
     int64_t max_channels, max_side;
-    bool needs_colours; /* It holds grey or RGB, and nothing else. */
-    bool holds_batch, holds_maxval, is_array, is_lossy;
-    bool is_always_rgb, takes_quality, holds_nodata;
-    bool holds_band_roles;  /* With premultiplied alpha and white-is-zero. */
     uint64_t parts;         /* The PART_BIT()s of the metadata that it holds. */
     uint64_t parts_in_exif; /* Those for which EXIF is its only place. */
     size_t max_part_bytes;  /* Or 0. */
+    unsigned types;
+    bool needs_colours; /* It holds grey or RGB, and nothing else. */
+    bool holds_batch, holds_maxval, is_array, is_lossy;
+    bool is_always_rgb, takes_quality, holds_nodata;
+    bool holds_band_roles; /* With premultiplied alpha and white-is-zero. */
+
+    bool finds_page; /* The decoder reads only the page that the options ask for. */
 } image_format;
 
 /* Format 0, 1, ..., built or not; NULL past the last. */

@@ -28,7 +28,7 @@ static bool check_blocks(const uint32_t *sizes, size_t count, void *blocks, size
 {
     const uint32_t *header = blocks;
 
-    if (!blocks || count == 0 || sizes[0] > size || sizes[0] % 8 != 4)
+    if (!blocks || !sizes || count == 0 || sizes[0] > size || sizes[0] % 8 != 4)
         return false;
     const bool is_swapped = header[0] != MAGIC;
     if (is_swapped)

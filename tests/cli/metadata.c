@@ -214,6 +214,16 @@ static void damage(const char *path, const char *mark, size_t offset, const char
     input_free(&file);
 }
 
+TEST(fits_that_is_compressed_is_read_and_cannot_crash_the_command)
+{
+    if (!needs(CONV_HAS_FITS, "cfitsio"))
+        return;
+    if (make("filter $C/metadata/rice.fits out.fits --kernel box:1 --type f32", "out.fits"))
+        CHECK(HOLDS(PART_FITS, "'M1") && ((const float *)written.view.data)[2] == 300);
+    damage(CORPUS "/metadata/rice.fits", "ZVAL1", 28, " 0");
+    is_refused("damaged", "", 1, "conv: damaged: ");
+}
+
 TEST(metadata_that_is_damaged_costs_no_samples)
 {
     static const struct {
