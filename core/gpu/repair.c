@@ -12,30 +12,35 @@ enum { MAX_ITEMS = 1 << 29 }; /* Of anything that the kernels count in an int. *
 
 static const double COMPLEX_BYTES = 2 * sizeof(double), CODE_BYTES = sizeof(uint16_t);
 
+static convi_repair_axis cut_into(const convi_axis *axis, ptrdiff_t outputs, int size,
+                                  ptrdiff_t pieces)
+{
+    const ptrdiff_t taps = convi_div_up(axis->taps, pieces);
+    const ptrdiff_t tiles = convi_div_up(outputs, size - (taps - 1) * axis->dilation);
+    return (convi_repair_axis){.first = (int)-axis->pad,
+                               .outputs = (int)outputs,
+                               .taps = (int)axis->taps,
+                               .dilation = (int)axis->dilation,
+                               .size = size,
+                               .step = (int)convi_div_up(outputs, tiles),
+                               .tiles = (int)tiles,
+                               .piece_taps = (int)taps,
+                               .pieces = (int)convi_div_up(axis->taps, taps)};
+}
+
 /* With the number of pieces that takes the fewest transforms. */
 static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t outputs, int size,
                                   int main_step)
 {
     const ptrdiff_t fewest = convi_div_up(axis->taps, (size - 1) / axis->dilation + 1);
-    convi_repair_axis best = {0};
-    for (ptrdiff_t pieces = fewest; pieces <= 2 * fewest; pieces += 1 + fewest / 16) {
-        const ptrdiff_t taps = convi_div_up(axis->taps, pieces);
-        const ptrdiff_t tiles = convi_div_up(outputs, size - (taps - 1) * axis->dilation);
-        const convi_repair_axis cut = {.first = (int)-axis->pad,
-                                       .outputs = (int)outputs,
-                                       .taps = (int)axis->taps,
-                                       .dilation = (int)axis->dilation,
-                                       .size = size,
-                                       .step = (int)convi_div_up(outputs, tiles),
-                                       .tiles = (int)tiles,
-                                       .piece_taps = (int)taps,
-                                       .pieces = (int)convi_div_up(axis->taps, taps),
-                                       .main_step = main_step,
-                                       .main_tiles = (int)convi_div_up(outputs, main_step)};
-        if (pieces == fewest ||
-            (double)cut.tiles * (cut.pieces + 1) < (double)best.tiles * (best.pieces + 1))
+    convi_repair_axis best = cut_into(axis, outputs, size, fewest);
+    for (ptrdiff_t pieces = fewest + 1; pieces <= 2 * fewest; pieces += 1 + fewest / 16) {
+        const convi_repair_axis cut = cut_into(axis, outputs, size, pieces);
+        if ((double)cut.tiles * (cut.pieces + 1) < (double)best.tiles * (best.pieces + 1))
             best = cut;
     }
+    best.main_step = main_step;
+    best.main_tiles = (int)convi_div_up(outputs, main_step);
     return best;
 }
 

@@ -66,12 +66,12 @@ static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index
     const conv_method method = matcher->options.method;
     const convi_stencil *whole = &matcher->targets[c->target].stencil;
     const convi_turn *turns = matcher->rotation->level[at->level].turns.items;
-    const convi_stencil *seen = c->deferral == CONVI_UPRIGHT_HIT ? whole : &turns[c->turn].outline;
     const double y = convi_at_level(c->pose.at[CONVI_Y], at->level);
     const double x = convi_at_level(c->pose.at[CONVI_X], at->level);
     /* CCORR seeks the extreme values, and a weak match is not aligned. */
     if (method == CONV_CCORR || c->deferral == CONVI_WEAK_MATCH)
         return;
+    const convi_stencil *seen = c->deferral == CONVI_UPRIGHT_HIT ? whole : &turns[c->turn].outline;
     convi_stencil_cut(matcher->ctx, seen, at->picture,
                       lround(y - (double)(seen->pattern.h - 1) / 2),
                       lround(x - (double)(seen->pattern.w - 1) / 2), samples);

@@ -129,10 +129,11 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     return (p->is_hard ? bound : fmin(rounding, bound)) + underflow;
 }
 
-/* Where finite products can add up past FLT_MAX, so can a partial sum in f32. */
+/* Where finite products can add up past FLT_MAX, so can a layer algorithm's partial sums. */
 static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
 {
-    return !strstr(algorithm, "fft") && e->window[at].peak * e->window[at].gain > FLT_MAX;
+    return !strstr("fft direct separable batched general", algorithm) &&
+           e->window[at].peak * e->window[at].gain > FLT_MAX;
 }
 
 /*

@@ -165,7 +165,7 @@ static void accumulate(double factor, const double *line, int64_t stride, int64_
         window->products += fabs(factor * sample);
         window->has_negative |= sample < 0;
     }
-    for (int64_t i = 0; !to.windows && i < count; i++) {
+    for (int64_t i = 0; to.value && i < count; i++) {
         const double term = factor * line[i * stride];
         to.value[first + i] += term;
         to.magnitude[first + i] += fabs(term);
