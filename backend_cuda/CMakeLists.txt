@@ -19,6 +19,7 @@ conv_library_part(conv_cuda
   layer/strips.cu
   layer/unrolled.cu
   missing.cu
+  narrow.cu
   net/graph.c
   net/operations.cu
   pool/blocks.cu

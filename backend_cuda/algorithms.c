@@ -7,6 +7,7 @@ const convi_algorithm *const convi_cuda_algorithms[] = {
     &convi_cuda_direct,
     &convi_cuda_separable,
     &convi_cuda_bytes,
+    &convi_cuda_narrow,
     &convi_cuda_fft,
     &convi_cuda_gemm_wgmma,
     &convi_cuda_gemm_mma,

@@ -52,6 +52,7 @@ conv_library_part(conv_core
   cpu/pool/lines_run.c
   cpu/pool/pixels.c
   cpu/pool/pool.c
+  cpu/row_blocks.c
   cpu/rows.c
   cpu/score/exact.c
   cpu/score/peaks.c

@@ -13,6 +13,7 @@ const convi_algorithm *const convi_cpu_algorithms[] = {
     &convi_cpu_planar_depthwise,
     &convi_cpu_planes,
     &convi_cpu_batched,
+    &convi_cpu_row_blocks,
     &convi_cpu_general,
     &convi_cpu_pool_direct,
     &convi_cpu_pool_planes,
@@ -20,6 +21,7 @@ const convi_algorithm *const convi_cpu_algorithms[] = {
     &convi_cpu_pool_lines,
     &convi_cpu_pool_blocks,
     &convi_cpu_pool_batched,
+    &convi_cpu_pool_row_blocks,
     &convi_cpu_pool_general,
     NULL,
 };

@@ -10,7 +10,6 @@
 #include <string.h>
 
 enum {
-    MAX_ITEM_SAMPLES = 4096,
     MIN_GROUP = 16, /* Groups have a power of four of items. */
     MAX_GROUP = 256,
     GROUP_BYTES = 32 << 10,
@@ -59,16 +58,17 @@ static bool is_contiguous(const group *g, const convi_layout *l)
 /* Copies the rows of the group's items between a tensor and a buffer without gaps. */
 static void copy_rows(const group *g, const convi_layout *l, char *tensor, char *packed, bool packs)
 {
-    const ptrdiff_t bytes = l->w * g->op->pixel * convi_element_bytes(l);
+    const ptrdiff_t samples = l->w * g->op->pixel, rows = l->h_step == samples ? 1 : l->h;
+    const ptrdiff_t bytes = l->h / rows * samples * convi_element_bytes(l);
     for (ptrdiff_t i = 0; i < g->count; i++) {
         char *row = tensor + item_offset(g->op, l, g->first + i);
-        for (ptrdiff_t y = 0; y < l->h; y++, packed += bytes) {
+        for (ptrdiff_t y = 0; y < rows; y++, packed += bytes) {
             char *at = row + convi_byte_offset(l, 0, 0, y, 0);
             memcpy(packs ? packed : at, packs ? at : packed, bytes);
         }
     }
     if (packs)
-        memset(packed, 0, (g->op->group - g->count) * l->h * bytes);
+        memset(packed, 0, (g->op->group - g->count) * rows * bytes);
 }
 
 /*
@@ -161,20 +161,6 @@ static batched_op design(const conv_context *ctx, const convi_problem *p)
     return op;
 }
 
-static convi_layout as_channels(const convi_layout *l, ptrdiff_t channels)
-{
-    return (convi_layout){l->type,
-                          CONV_HOST,
-                          1,
-                          channels,
-                          l->h,
-                          l->w,
-                          0,
-                          1,
-                          l->h > 1 ? l->w * channels : 0,
-                          l->w > 1 ? channels : 0};
-}
-
 typedef struct inner_problem {
     convi_problem problem;
     float bias[MAX_GROUP * CONVI_MAX_INTERLEAVE];
@@ -186,28 +172,34 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
     convi_problem *q = &inner->problem;
     *q = *p;
     q->groups = op->group * op->pixel;
-    q->in = as_channels(&p->in, q->groups);
-    q->out = as_channels(&p->out, q->groups);
+    q->in = convi_packed_pixels(p->in.type, q->groups, p->in.h, p->in.w);
+    q->out = convi_packed_pixels(p->out.type, q->groups, p->out.h, p->out.w);
     q->workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
     q->bias = inner->bias;
     for (ptrdiff_t c = 0; c < q->groups; c++)
         inner->bias[c] = p->bias ? p->bias[0] : 0;
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+bool convi_cpu_can_batch(const convi_problem *p, const char **why)
 {
     const ptrdiff_t pixel = convi_pool_pixel(p);
-    (void)ctx;
     *why = "it needs one kernel for all channels, and no residual";
     if (p->operation != CONVI_POOLING && (p->has_residual || !convi_channels_alike(p)))
         return false;
     *why = "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
-    if (pixel > CONVI_MAX_INTERLEAVE || !convi_pool_has_packed_rows(&p->in, pixel) ||
-        !convi_pool_has_packed_rows(&p->out, pixel))
+    return pixel <= CONVI_MAX_INTERLEAVE && convi_pool_has_packed_rows(&p->in, pixel) &&
+           convi_pool_has_packed_rows(&p->out, pixel);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p);
+    (void)ctx;
+    if (!convi_cpu_can_batch(p, why))
         return false;
     *why = "it needs several images or planes, of up to 4096 samples each";
     return p->in.n * p->in.c > pixel &&
-           convi_max(p->in.h * p->in.w, p->out.h * p->out.w) * pixel <= MAX_ITEM_SAMPLES;
+           convi_max(p->in.h * p->in.w, p->out.h * p->out.w) * pixel <= CONVI_MAX_BATCHED_SAMPLES;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)

@@ -2,6 +2,8 @@
 
 #include "base/arith.h"
 #include "device/context.h"
+#include "plan/accuracy.h"
+#include "plan/algorithm.h"
 
 #include <float.h>
 
@@ -175,6 +177,19 @@ static bool is_narrow(const convi_problem *p, const convi_layout *layout)
     return layout->w == 1 || layout->w * pixel <= MAX_TRANSPOSED_WIDTH;
 }
 
+/* The estimates do not depend on the order of the weights, which is left as it is. */
+static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p)
+{
+    convi_problem given = *p;
+    convi_measure_sums(&given);
+    convi_problem transposed = given;
+    transpose(&transposed);
+    transposed.column = p->row;
+    transposed.row = p->column;
+    /* The estimates leave out about half of what the transpose's strided rows cost (Zen 5). */
+    return 2 * convi_least_cost(ctx, &transposed) < convi_least_cost(ctx, &given);
+}
+
 bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
 {
     return ctx->device->memory == CONV_DEVICE && convi_problem_uses(problem, CONV_HOST);
@@ -184,7 +199,8 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, fl
 {
     const bool transposes = p->operation != CONVI_TRANSPOSED && !convi_is_staged(ctx, p) &&
                             is_narrow(p, &p->in) && is_narrow(p, &p->out) &&
-                            p->out.h >= MIN_TRANSPOSED_HEIGHT;
+                            p->out.h >= MIN_TRANSPOSED_HEIGHT &&
+                            (p->out.w == 1 || is_faster_transposed(ctx, p));
     *storage = NULL;
     if (p->operation == CONVI_CONVOLUTION) {
         const axis_fold y = fold_around(p, &p->y, p->in.h, p->out.h, p->missing.anchor_y);

@@ -10,8 +10,8 @@ bool convi_is_staged(const conv_context *ctx, const convi_problem *problem);
 /*
  * Folds a kernel that is wider than the image: taps that read the same sample for every output
  * become one tap, with the sum of their weights. Transposes an image that is tall and very narrow,
- * since algorithms vectorize along rows, unless it is staged in strips of rows. Neither moves the
- * tensors' first elements.
+ * since algorithms vectorize along rows, unless it is staged in strips of rows or an algorithm for
+ * narrow images is faster. Neither moves the tensors' first elements.
  *
  * New weights lie in `*storage`, which the caller frees with convi_free().
  */

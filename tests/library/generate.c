@@ -163,6 +163,27 @@ static void draw_layer(rng *random, problem_shape *shape, conv_window *window)
         random_chance(random, 20) ? 1 + skewed(random, 2, 12) : 1;
 }
 
+/* Tall images, a few pixels wide, whose channels are filtered alike. */
+static void draw_tall(rng *random, problem_shape *shape, conv_window *window)
+{
+    shape->form = random_chance(random, 50) ? WEIGHTS_SHARED : WEIGHTS_SEPARABLE;
+    shape->batch = skewed(random, 1, 2);
+    shape->channels = skewed(random, 1, 4);
+    shape->height = random_int(random, 500, 1500);
+    shape->width = skewed(random, 8, 20);
+    shape->kernel_height = skewed(random, 5, 15);
+    shape->kernel_width = skewed(random, 3, 9);
+    shape->in_type = any_type(random);
+    shape->out_type = random_chance(random, 70) ? shape->in_type : any_type(random);
+    const unsigned order = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    shape->in_layout = order | layout_usual(random);
+    shape->out_layout = order | layout_usual(random);
+    window->stride_y = skewed(random, 1, 4);
+    window->stride_x = skewed(random, 1, 3);
+    window->dilation_y = skewed(random, 1, 3);
+    window->dilation_x = skewed(random, 1, 3);
+}
+
 /* Depthwise 3x3 layers of planar networks. */
 static void draw_planes(rng *random, problem_shape *shape, conv_window *window)
 {
@@ -249,6 +270,8 @@ static problem generate(rng *random, int64_t family, double budget)
         draw_anything(random, &shape, &settings.window);
     else if (family < 36)
         draw_photograph(random, &shape);
+    else if (family < 44)
+        draw_tall(random, &shape, &settings.window);
     else if (family < 80)
         draw_picture(random, &shape);
     else if (family < 85)
@@ -269,6 +292,11 @@ static problem generate(rng *random, int64_t family, double budget)
 problem generate_problem(rng *random, double budget)
 {
     return generate(random, random_int(random, 0, 99), budget);
+}
+
+problem generate_tall(rng *random, double budget)
+{
+    return generate(random, 40, budget);
 }
 
 problem generate_layer(rng *random, double budget)

@@ -10,4 +10,7 @@ problem generate_problem(rng *random, double budget);
 /* Likewise, but always a layer of a network. */
 problem generate_layer(rng *random, double budget);
 
+/* Only tall images that are a few pixels wide. */
+problem generate_tall(rng *random, double budget);
+
 #endif

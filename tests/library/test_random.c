@@ -127,6 +127,11 @@ TEST(random_problems)
     check_drawn(generate_problem, count, 2 + count / 100);
 }
 
+TEST(random_tall_images)
+{
+    check_drawn(generate_tall, 10 + test_scaled(100), 0);
+}
+
 TEST(random_layers)
 {
     check_drawn(generate_layer, test_scaled(600), 0);

@@ -53,6 +53,10 @@ static problem_shape draw_shape(rng *random)
     s.batch = random_chance(random, 25) ? 3 : 1;
     s.height = random_int(random, 1, random_chance(random, 70) ? 12 : 80);
     s.width = random_int(random, 1, s.channels < 4 && random_chance(random, 30) ? 1200 : 40);
+    if (s.channels <= 4 && random_chance(random, 15)) {
+        s.height = random_int(random, 300, 1200);
+        s.width = random_int(random, 2, 12);
+    }
     s.in_layout = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
     s.out_layout = s.in_layout;
     if (random_chance(random, 50)) {

@@ -58,6 +58,26 @@ static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pi
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
+/* One image of interleaved channels, without gaps. */
+static inline convi_layout convi_packed_pixels(conv_type type, ptrdiff_t channels, ptrdiff_t h,
+                                               ptrdiff_t w)
+{
+    return (convi_layout){type,
+                          CONV_HOST,
+                          1,
+                          channels,
+                          h,
+                          w,
+                          .c_step = channels > 1,
+                          .h_step = h > 1 ? w * channels : 0,
+                          .w_step = w > 1 ? channels : 0};
+}
+
+enum { CONVI_MAX_BATCHED_SAMPLES = 4096 }; /* Of an image that `batched` takes. */
+
+/* Whether `batched` takes the problem's weights and layouts, whatever its sizes are. */
+bool convi_cpu_can_batch(const convi_problem *problem, const char **why);
+
 /* Whether the window has so many taps and this stride along both axes, and no dilation. */
 static inline bool convi_has_square_window(const convi_problem *p, int taps, int stride)
 {

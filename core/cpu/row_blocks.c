@@ -1,0 +1,192 @@
+/*
+ * Tall images whose rows are too short for vectors. The middle of each is a batch of overlapping
+ * blocks of rows, which need no vertical border and which `batched` takes. The rows above and below
+ * it are copied into one short image, which has the same borders as the whole.
+ */
+#include "cpu/pool/pool.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum {
+    MAX_ROW_SAMPLES = 64,
+    MIN_BLOCK_ROWS = 16, /* Of input. */
+    MIN_BLOCK_BYTES = 512,
+    MIN_BLOCKS = 16
+};
+
+typedef struct row_blocks_op {
+    convi_op op;
+    const conv_context *ctx;
+    convi_op *middle, *ends;
+    convi_layout in, out;
+    convi_layout short_in, short_out;                           /* Of one item, in the workspace. */
+    ptrdiff_t first_input, first_output, block_outputs, blocks; /* Rows of the middle. */
+    ptrdiff_t top_inputs;          /* The short image takes so many rows from the top. */
+    ptrdiff_t in_bytes, out_bytes; /* Of the short image. */
+} row_blocks_op;
+
+/* Copies an item's first `top` rows, and enough of its last ones, to or from the short image. */
+static void copy_ends(const convi_layout *whole, char *item, const convi_layout *ends, char *packed,
+                      ptrdiff_t top, bool packs)
+{
+    const ptrdiff_t bytes = convi_byte_offset(ends, 0, 0, 1, 0);
+    for (ptrdiff_t y = 0; y < ends->h; y++, packed += bytes) {
+        char *row = item + convi_byte_offset(whole, 0, 0, y < top ? y : y + whole->h - ends->h, 0);
+        memcpy(packs ? packed : row, packs ? row : packed, bytes);
+    }
+}
+
+/* The middle comes last, since it replaces the outputs whose windows cross the ends' joint. */
+static void run_item(const row_blocks_op *op, char *in, char *out, char *memory)
+{
+    char *short_out = memory + op->in_bytes, *workspace = short_out + op->out_bytes;
+    copy_ends(&op->in, in, &op->short_in, memory, op->top_inputs, true);
+    op->ends->run(op->ends,
+                  &(convi_operands){.in = {memory}, .out = {short_out}, .workspace = {workspace}});
+    copy_ends(&op->out, out, &op->short_out, short_out, op->first_output, false);
+    const convi_operands middle = {
+        .in = {in, convi_byte_offset(&op->in, 0, 0, op->first_input, 0)},
+        .out = {out, convi_byte_offset(&op->out, 0, 0, op->first_output, 0)},
+        .workspace = {workspace}};
+    op->middle->run(op->middle, &middle); /* The CPU's operations cannot fail. */
+}
+
+static conv_status run(const convi_op *base, const convi_operands *operands)
+{
+    const row_blocks_op *op = (const row_blocks_op *)base;
+    for (ptrdiff_t n = 0; n < op->in.n; n++)
+        for (ptrdiff_t c = 0; c < op->in.c; c += op->short_in.c)
+            run_item(op, convi_pointer(operands->in) + convi_byte_offset(&op->in, n, c, 0, 0),
+                     convi_pointer(operands->out) + convi_byte_offset(&op->out, n, c, 0, 0),
+                     convi_aligned_workspace(operands));
+    return CONV_OK;
+}
+
+static void destroy(convi_op *base)
+{
+    row_blocks_op *op = (row_blocks_op *)base;
+    convi_op_destroy(op->middle);
+    convi_op_destroy(op->ends);
+    convi_free(op->ctx, op);
+}
+
+static ptrdiff_t aligned_bytes(const convi_layout *l)
+{
+    return convi_round_up(convi_element_count(l) * convi_element_bytes(l), CONVI_ALIGNMENT);
+}
+
+/* A block has about four windows' height, so that its halo adds a third at most. */
+static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p), span = convi_window_span(&p->y);
+    const ptrdiff_t stride = p->y.stride;
+    const ptrdiff_t samples = convi_max(p->in.w, p->out.w) * pixel;
+    const ptrdiff_t least_rows =
+        convi_max(MIN_BLOCK_ROWS, MIN_BLOCK_BYTES / (samples * convi_element_bytes(&p->in)));
+    const ptrdiff_t rows =
+        convi_min(convi_max(4 * span, convi_min(least_rows, p->in.h / (MIN_BLOCKS + 1))),
+                  CONVI_MAX_BATCHED_SAMPLES / samples);
+    row_blocks_op op = {{run, destroy}, ctx, .in = p->in, .out = p->out};
+    op.first_output = convi_div_up(p->y.pad, stride);
+    op.first_input = op.first_output * stride - p->y.pad;
+    /* A mirrored border reads as many rows as it is high, and one more. */
+    const ptrdiff_t below = convi_pool_inputs(&p->y, p->out.h) - p->y.pad - p->in.h;
+    const ptrdiff_t margin = convi_max(p->y.pad, below) + span + stride;
+    if (rows < span + span / 2 || p->in.h <= 2 * margin)
+        return op;
+
+    op.block_outputs = (rows - span) / stride + 1;
+    op.blocks = (p->in.h - op.first_input - span + stride) / stride / op.block_outputs;
+    op.blocks = convi_min(op.blocks, (p->out.h - op.first_output) / op.block_outputs);
+    /* The short image lacks so many outputs. Its top and bottom parts each keep a margin. */
+    const ptrdiff_t skipped = convi_min(op.blocks * op.block_outputs - convi_div_up(margin, stride),
+                                        (p->in.h - 2 * margin) / stride);
+    op.top_inputs = margin;
+    op.short_in = convi_packed_pixels(p->in.type, pixel, p->in.h - skipped * stride, p->in.w);
+    op.short_out = convi_packed_pixels(p->out.type, pixel, p->out.h - skipped, p->out.w);
+    op.in_bytes = aligned_bytes(&op.short_in);
+    op.out_bytes = aligned_bytes(&op.short_out);
+    return op;
+}
+
+static convi_problem describe_ends(const row_blocks_op *op, const convi_problem *p)
+{
+    const size_t own_bytes = (size_t)(op->in_bytes + op->out_bytes) + CONVI_ALIGNMENT;
+    convi_problem q = *p;
+    q.in = op->short_in;
+    q.out = op->short_out;
+    q.groups = q.in.c;
+    q.workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
+    return q;
+}
+
+static void cut_into_blocks(convi_layout *l, const convi_layout *whole, ptrdiff_t blocks,
+                            ptrdiff_t rows, ptrdiff_t distance)
+{
+    l->n = blocks;
+    l->n_step = distance * whole->h_step;
+    l->h = rows;
+    l->h_step = rows > 1 ? whole->h_step : 0;
+}
+
+static convi_problem describe_middle(const row_blocks_op *op, const convi_problem *p)
+{
+    const ptrdiff_t outputs = op->block_outputs;
+    convi_problem q = describe_ends(op, p);
+    cut_into_blocks(&q.in, &p->in, op->blocks, convi_pool_inputs(&p->y, outputs),
+                    outputs * p->y.stride);
+    cut_into_blocks(&q.out, &p->out, op->blocks, outputs, outputs);
+    q.y.pad = q.pooling.pad_bottom = 0;
+    return q;
+}
+
+static const convi_algorithm *batched_for(const convi_problem *p)
+{
+    return p->operation == CONVI_POOLING ? &convi_cpu_pool_batched : &convi_cpu_batched;
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    if (!convi_cpu_can_batch(p, why))
+        return false;
+    *why = "it needs rows of up to 64 samples, and an image that is many windows high";
+    if (convi_max(p->in.w, p->out.w) > MAX_ROW_SAMPLES / convi_pool_pixel(p))
+        return false;
+    const row_blocks_op op = design(ctx, p);
+    return op.blocks >= MIN_BLOCKS && 2 * op.short_in.h < p->in.h;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const row_blocks_op op = design(ctx, p);
+    const convi_problem middle = describe_middle(&op, p), ends = describe_ends(&op, p);
+    const ptrdiff_t items = p->in.n * p->in.c / op.short_in.c;
+    return (double)items * (batched_for(p)->cost(ctx, &middle) + convi_least_cost(ctx, &ends));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+{
+    row_blocks_op *op = convi_allocate(ctx, 1, sizeof *op);
+    if (!op)
+        return CONV_ERR_MEMORY;
+    *op = design(ctx, p);
+    const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
+    conv_status status = batched_for(p)->prepare(ctx, &middle, &op->middle);
+    if (status == CONV_OK)
+        status = convi_op_create(ctx, &ends, NULL, &op->ends);
+    if (status != CONV_OK) {
+        destroy(&op->op);
+        return status;
+    }
+    assert(op->middle && op->ends);
+    const size_t first = op->middle->workspace_bytes, second = op->ends->workspace_bytes;
+    op->op.workspace_bytes = (size_t)(op->in_bytes + op->out_bytes) + CONVI_ALIGNMENT +
+                             (first > second ? first : second);
+    *made = &op->op;
+    return CONV_OK;
+}
+
+const convi_algorithm convi_cpu_row_blocks = {"row_blocks", applies, cost, prepare};
+const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", applies, cost, prepare,
+                                                   CONVI_POOLING};
