@@ -50,6 +50,18 @@ static convi_loudness centre(convi_area area, const float *from, float pivot, fl
                    : centre_as(false, area, from, pivot, radius, to, NULL);
 }
 
+static double rescale(convi_area area, float scale, float *samples)
+{
+    vec squares = vec_set(0);
+    for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
+        for (ptrdiff_t at = row; at < row + area.columns; at += LANES) {
+            const vec a = vec_mul(vec_load(samples + at), vec_set(scale));
+            vec_store(samples + at, a);
+            squares = vec_fma(a, a, squares);
+        }
+    return sum_of_lanes(squares);
+}
+
 /* Moves the sums of each column down by a row. */
 INLINE void slide(const float *enters, const float *leaves, ptrdiff_t count, double *sums,
                   double *squares)
@@ -337,5 +349,5 @@ static void sum_windows(const convi_window_run *run)
 }
 
 const convi_score_kernels ISA_NAME(score) = {
-    centre,    box,      add_squares, weigh, finish,         differ,      highest,
-    keep_best, find_nan, settle,      spoil, follow_columns, sum_windows, BLOCK};
+    centre,    rescale,  box,    add_squares, weigh,          finish,      differ, highest,
+    keep_best, find_nan, settle, spoil,       follow_columns, sum_windows, BLOCK};

@@ -71,6 +71,8 @@ typedef struct convi_score_kernels {
      */
     convi_loudness (*centre)(convi_area area, const float *from, float pivot, float radius,
                              float *to, float *outside);
+    /* Multiplies whole vectors in place. Returns the sum of the products' squares. */
+    double (*rescale)(convi_area area, float scale, float *samples);
     /*
      * The variance and, unless that is NULL, the mean of each window, by running sums. `scratch`
      * holds 2 * (pitch + 2 * lanes) doubles.

@@ -2,7 +2,8 @@
 target_sources(conv-test-library PRIVATE
   mock_scorer.c poses.c scene.c shapes.c way.c test_match_bad_input.c test_match_cases.c
   test_match_ccorr.c test_match_mock.c test_match_poses.c test_match_ramps.c test_match_random.c
-  test_match_reading.c test_match_resources.c test_match_surroundings.c test_match_tiles.c)
+  test_match_range.c test_match_reading.c test_match_resources.c test_match_surroundings.c
+  test_match_tiles.c)
 conv_add_test(match PROGRAM library PER_BACKEND CASES match_)
 
 # Apart, so that the library's tests need no image library.

@@ -4,6 +4,7 @@
 #include "reference.h"
 #include "reference_match.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,6 +201,9 @@ static void compare_map(const scene *s, int index, const guarded *map, const exp
         const double right = expected->value[i];
         least = isfinite(score) ? fmin(least, score) : least;
         greatest = isfinite(score) ? fmax(greatest, score) : greatest;
+        /* A score that is too large for a float is an infinity of its sign. */
+        if (isinf(score) && copysign(1, score) * right + expected->tolerance[i] > FLT_MAX)
+            continue;
         if (isfinite(right) ? fabs(score - right) <= expected->tolerance[i] && score >= lowest &&
                                   score <= highest
                             : !isfinite(score))

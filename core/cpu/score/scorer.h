@@ -51,6 +51,7 @@ typedef struct convi_cpu_scorer {
 typedef struct convi_view {
     float pivot[CONVI_MAX_PATTERN_CHANNELS];
     double peak, mean_square;
+    double scale;  /* A power of two, by which the samples and the pivots have been multiplied. */
     bool has_gaps; /* Some samples were left out. */
     bool has_mask_spectra;
     float *samples, *spectra; /* [channels] */

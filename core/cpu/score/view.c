@@ -17,6 +17,8 @@ static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6, CCORR_TOLERA
 
 /* Between these magnitudes, sums of squares neither overflow nor vanish in single precision. */
 static const double SMALLEST = 1e-10, LARGEST = 1e13;
+/* Views beyond them are scaled to about these. */
+static const double SMALL_SCALED = 0x1p-10, LARGE_SCALED = 0x1p40;
 
 enum { PIVOT_GRID = 6 }; /* The first pivot is the mean of this many samples, squared. */
 
@@ -51,6 +53,7 @@ static void centre(const convi_tile *t, convi_view *view, float *from, float rad
     const convi_fft *fft = &t->batch->fft;
     const convi_score_kernels *kernels = t->kernels->score;
     view->peak = view->mean_square = 0;
+    view->scale = 1;
     view->has_mask_spectra = false;
     for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_elements) {
         float *gaps = !view->has_gaps ? NULL : c == 0 ? view->gaps : t->work;
@@ -69,7 +72,7 @@ static double pivot_distance(const convi_tile *t, const convi_view *view, const 
 {
     double squares = 0;
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++) {
-        const double distance = view->pivot[c] - (origins ? origins[c] : 0);
+        const double distance = view->pivot[c] - (origins ? view->scale * origins[c] : 0);
         squares += distance * distance;
     }
     return sqrt(squares);
@@ -82,17 +85,47 @@ static double offset_of(const convi_tile *t, const convi_view *view)
     return method == CONV_NCC || method == CONV_CCORR ? pivot_distance(t, view, NULL) : 0;
 }
 
+static double magnitude_of(const convi_tile *t, const convi_view *view)
+{
+    return fmax(view->peak, offset_of(t, view));
+}
+
 static bool is_usable(const convi_tile *t, const convi_view *view)
 {
-    return is_moderate(view->peak) && is_moderate(offset_of(t, view));
+    return is_moderate(magnitude_of(t, view));
+}
+
+/*
+ * Scales a view of huge or tiny samples into the moderate range. SSD would scale the
+ * pattern too, which could overflow, so there tiny samples stay as they are.
+ */
+static void rescale(const convi_tile *t, convi_view *view)
+{
+    const convi_fft *fft = &t->batch->fft;
+    const double magnitude = magnitude_of(t, view);
+    if (magnitude < 1 && t->scorer->problem.method == CONV_SSD)
+        return;
+    const float scale =
+        ldexpf(1, ilogb(magnitude < 1 ? SMALL_SCALED : LARGE_SCALED) - ilogb(magnitude));
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
+        view->pivot[c] *= scale;
+    view->scale = scale;
+    view->peak *= scale;
+    view->mean_square = 0;
+    for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
+        view->mean_square += t->kernels->score->rescale(whole_plane(fft), scale,
+                                                        view->samples + c * fft->plane_elements) /
+                             ((double)t->height * (double)t->width);
 }
 
 static void transform(convi_tile *t, convi_view *view)
 {
     const convi_fft *fft = &t->batch->fft;
     if (!is_usable(t, view))
+        rescale(t, view);
+    if (!is_usable(t, view))
         return;
-    t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)));
+    t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)) / view->scale);
     for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++) {
         t->kernels->fft->forward(fft, view->samples + c * fft->plane_elements, t->work,
                                  view->spectra + c * fft->spectrum_elements, &t->ahead);
@@ -111,6 +144,8 @@ void convi_view_open(convi_tile *t)
         view->has_gaps = true;
         convi_tile_keep_samples(t);
         centre(t, view, t->samples, INFINITY);
+        /* The squares of huge samples overflow too. */
+        view->has_gaps = t->kernels->score->highest(whole_plane(&t->batch->fft), view->gaps) > 0;
     }
     transform(t, view);
 }
@@ -233,16 +268,20 @@ void convi_view_measure(convi_tile *t, convi_view *view)
 static bool score_distances(const convi_tile *t, const convi_view *view, convi_score_rows to)
 {
     const convi_pattern *pattern = t->member->pattern;
-    const double pixels = (double)pattern->pixels, deviation = sqrt(pattern->deviation / pixels);
+    const double pixels = (double)pattern->pixels;
+    const double deviation = view->scale * sqrt(pattern->deviation / pixels);
     float shifts[CONVI_MAX_PATTERN_CHANNELS];
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
-        shifts[c] = (float)(view->pivot[c] - pattern->mean[c]);
+        shifts[c] = (float)(view->pivot[c] - view->scale * pattern->mean[c]);
     /* Where the means nearly cancel, their rounding counts for much. */
     const double rounding = 0.08 * fmin(pivot_distance(t, view, pattern->mean), 2 * view->peak);
     const double error = 2 * TRANSFORM_ERROR * view->level * deviation + view->variance_error;
-    const convi_score_terms terms = {.gain = t->sign * (float)pixels,
+    const double gain = pixels / (view->scale * view->scale);
+    /* If even the error is too large for a float, distances well above it are infinite. */
+    const double tolerance = error * gain > FLT_MAX ? 0.25 : SSD_TOLERANCE;
+    const convi_score_terms terms = {.gain = t->sign * (float)gain,
                                      .deviation = (float)deviation,
-                                     .floor = (float)(error / SSD_TOLERANCE + rounding * rounding)};
+                                     .floor = (float)(error / tolerance + rounding * rounding)};
     const convi_windows windows = {view->weights, view->means, t->scorer->problem.frame.c,
                                    t->batch->fft.plane_elements, shifts};
     return t->kernels->score->differ(t->area, t->work, &windows, &terms, to);
@@ -254,7 +293,9 @@ bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to
     const convi_pattern *pattern = t->member->pattern;
     const double pixels = (double)pattern->pixels;
     const double length = sqrt(convi_pattern_squares(p->method, pattern) / pixels);
-    if (!is_usable(t, view) || !(convi_is_normalised(p->method) || is_moderate(length))) {
+    const float gain = (float)(length * pixels / view->scale);
+    if (!is_usable(t, view) || !(convi_is_normalised(p->method) || is_moderate(length)) ||
+        (p->method == CONV_CCORR && length > 0 && !isnormal(gain))) {
         for (ptrdiff_t y = 0; y < t->area.rows; y++)
             for (ptrdiff_t x = 0; x < t->columns; x++)
                 to.at[y * to.pitch + x] = NAN;
@@ -273,7 +314,7 @@ bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to
     const convi_score_terms terms = {
         .offset = (float)offset,
         .doubt = pattern->mask ? (float)(view->variance_error / (2 * SCORE_TOLERANCE)) : 0,
-        .gain = (float)(length * pixels)};
+        .gain = gain};
     const float *weights = p->method == CONV_CCORR ? NULL : view->weights;
     const bool refused = t->kernels->score->finish(t->area, t->work, weights, &terms, to);
     if (!weights && view->has_unweighed)
