@@ -186,8 +186,9 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
     transpose(&transposed);
     transposed.column = p->row;
     transposed.row = p->column;
-    /* The estimates leave out about half of what the transpose's strided rows cost (Zen 5). */
-    return 2 * convi_least_cost(ctx, &transposed) < convi_least_cost(ctx, &given);
+    /* What the transpose's strided rows cost beyond the estimate, as measured for 3x3 on Zen 5. */
+    const double handicap = p->in.type == CONV_F32 ? 1.5 : 2.5;
+    return handicap * convi_least_cost(ctx, &transposed) < convi_least_cost(ctx, &given);
 }
 
 bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
