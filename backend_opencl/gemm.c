@@ -158,4 +158,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_gemm = {"gemm", applies, cost, prepare};
+const convi_algorithm convi_cl_gemm = {"gemm", applies, cost, prepare, .may_overflow = true};

@@ -80,6 +80,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_general = {"general", convi_cl_always, cost, prepare};
+const convi_algorithm convi_cl_general = {"general", convi_cl_always, cost, prepare,
+                                          .may_overflow = true};
 const convi_algorithm convi_cl_pool_general = {"pool-general", convi_cl_always, cost, prepare,
                                                CONVI_POOLING};

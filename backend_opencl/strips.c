@@ -112,5 +112,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_strips = {"strips", applies, cost, prepare};
+const convi_algorithm convi_cl_strips = {"strips", applies, cost, prepare, .may_overflow = true};
 const convi_algorithm convi_cl_pool_strips = {"pool-strips", applies, cost, prepare, CONVI_POOLING};

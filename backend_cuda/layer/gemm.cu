@@ -416,7 +416,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 
 template <engine_kind KIND> constexpr convi_algorithm make_row(const char *name)
 {
-    return {name, applies<KIND>, cost<KIND>, prepare<KIND>};
+    return {name, applies<KIND>, cost<KIND>, prepare<KIND>, CONVI_CONVOLUTION, true};
 }
 
 } // namespace

@@ -347,4 +347,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_strips = {"strips", convi::applies, convi::cost, convi::prepare};
+const convi_algorithm convi_cuda_strips = {"strips",       convi::applies,    convi::cost,
+                                           convi::prepare, CONVI_CONVOLUTION, true};

@@ -218,4 +218,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_cublas = {"cublas", convi::applies, convi::cost, convi::prepare};
+const convi_algorithm convi_cuda_cublas = {"cublas",       convi::applies,    convi::cost,
+                                           convi::prepare, CONVI_CONVOLUTION, true};

@@ -40,6 +40,12 @@ static inline bool convi_take_overflow(void)
     return state & _MM_EXCEPT_OVERFLOW;
 }
 
+/* Until the mode is left, a result that overflows is the largest float. */
+static inline void convi_round_toward_zero(void)
+{
+    _mm_setcsr(_mm_getcsr() | _MM_ROUND_TOWARD_ZERO);
+}
+
 #else
 
 #include <fenv.h>
@@ -65,6 +71,11 @@ static inline bool convi_take_overflow(void)
     if (overflowed)
         feclearexcept(FE_OVERFLOW);
     return overflowed;
+}
+
+static inline void convi_round_toward_zero(void)
+{
+    fesetround(FE_TOWARDZERO);
 }
 
 #endif

@@ -75,9 +75,9 @@ static conv_status run(const convi_op *base, const convi_operands *operands)
     const general_op *op = (const general_op *)base;
     const convi_layout *out = &op->problem.out;
     const general_run argument = {op, operands};
-    convi_parallel_for(op->ctx, op->workers,
-                       out->n * out->h * convi_div_up(out->w, COLUMNS) * out->c, compute_piece,
-                       &argument);
+    (op->problem.is_blur ? convi_parallel_saturating : convi_parallel_for)(
+        op->ctx, op->workers, out->n * out->h * convi_div_up(out->w, COLUMNS) * out->c,
+        compute_piece, &argument);
     return CONV_OK;
 }
 

@@ -19,6 +19,7 @@ typedef struct planes_op {
     ptrdiff_t band, bands, bundle, bundles; /* A block has so many rows, of so many planes. */
     ptrdiff_t task_blocks, filter_floats;
     float overflow_scale;
+    bool is_blur;
     int workers;
     float weights[];
 } planes_op;
@@ -63,8 +64,12 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
 static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const planes_op *op = (const planes_op *)base;
-    convi_pool_run_tasks(op->ctx, op->workers, convi_div_up(block_count(op), op->task_blocks),
-                         run_task, (convi_pool_run){op, operands, op->overflow_scale});
+    const ptrdiff_t tasks = convi_div_up(block_count(op), op->task_blocks);
+    const convi_pool_run argument = {op, operands, op->overflow_scale};
+    if (op->is_blur)
+        convi_parallel_saturating(op->ctx, op->workers, tasks, run_task, &argument);
+    else
+        convi_pool_run_tasks(op->ctx, op->workers, tasks, run_task, argument);
     return CONV_OK;
 }
 
@@ -162,7 +167,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                .low = p->clamp_min,
                                .high = p->clamp_max},
                       .filter_floats = floats,
-                      .overflow_scale = convi_pool_scale(p)};
+                      .overflow_scale = convi_pool_scale(p),
+                      .is_blur = p->is_blur};
     assert(op->kernel); /* applies() saw to it. */
     for (ptrdiff_t c = 0; floats > 0 && c < p->out.c; c++) {
         op->weights[c * floats] = p->bias[c];

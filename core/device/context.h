@@ -50,6 +50,17 @@ typedef void convi_task(const void *argument, ptrdiff_t index, int worker);
 void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
                         const void *argument);
 
+/* As convi_parallel_for(). Returns whether a floating-point operation overflowed in some task. */
+bool convi_parallel_overflows(const conv_context *ctx, int workers, ptrdiff_t count,
+                              convi_task *task, const void *argument);
+
+/*
+ * As convi_parallel_for(), for the short sums of a blur. After an overflow all tasks run again,
+ * rounding toward zero: sums then stop at the largest float, and true infinities stay.
+ */
+void convi_parallel_saturating(const conv_context *ctx, int workers, ptrdiff_t count,
+                               convi_task *task, const void *argument);
+
 /* How many workers a job of about `seconds` on one thread is worth, given what each one needs. */
 int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
                       size_t workspace_limit);

@@ -37,6 +37,44 @@ void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, c
         work(&shared, 0);
 }
 
+typedef struct wrapped_task {
+    convi_task *task;
+    const void *argument;
+    atomic_bool *overflowed;
+} wrapped_task;
+
+static void watch_for_overflow(const void *argument, ptrdiff_t index, int worker)
+{
+    const wrapped_task *wrapped = argument;
+    wrapped->task(wrapped->argument, index, worker);
+    if (convi_take_overflow())
+        atomic_store_explicit(wrapped->overflowed, true, memory_order_relaxed);
+}
+
+bool convi_parallel_overflows(const conv_context *ctx, int workers, ptrdiff_t count,
+                              convi_task *task, const void *argument)
+{
+    atomic_bool overflowed = false;
+    convi_parallel_for(ctx, workers, count, watch_for_overflow,
+                       &(wrapped_task){task, argument, &overflowed});
+    return atomic_load_explicit(&overflowed, memory_order_relaxed);
+}
+
+static void round_toward_zero(const void *argument, ptrdiff_t index, int worker)
+{
+    const wrapped_task *wrapped = argument;
+    convi_round_toward_zero();
+    wrapped->task(wrapped->argument, index, worker);
+}
+
+void convi_parallel_saturating(const conv_context *ctx, int workers, ptrdiff_t count,
+                               convi_task *task, const void *argument)
+{
+    if (convi_parallel_overflows(ctx, workers, count, task, argument))
+        convi_parallel_for(ctx, workers, count, round_toward_zero,
+                           &(wrapped_task){task, argument, NULL});
+}
+
 int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
                       size_t workspace_limit)
 {

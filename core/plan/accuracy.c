@@ -130,3 +130,11 @@ bool convi_never_overflows(const convi_problem *p)
     return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
            measure_filter(p->bias, p->out.c).gain == 0;
 }
+
+bool convi_is_blur(const convi_problem *p)
+{
+    enum { MAX_CHANNELS = 4 };
+    return p->operation == CONVI_CONVOLUTION && p->in.c / p->groups <= MAX_CHANNELS &&
+           p->out.type == CONV_F32 && !p->has_residual && convi_never_overflows(p) &&
+           measure_filters(p).gain > 0.999;
+}

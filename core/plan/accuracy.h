@@ -48,6 +48,12 @@ float convi_filter_scale(const convi_problem *problem);
  */
 bool convi_never_overflows(const convi_problem *problem);
 
+/*
+ * Whether that holds for filters of up to 4 channels, with f32 outputs and no residual, and S is
+ * about 1. On a fill of -FLT_MAX, rounding alone can then make a plain sum overflow.
+ */
+bool convi_is_blur(const convi_problem *problem);
+
 #ifdef __cplusplus
 }
 #endif

@@ -69,7 +69,9 @@ static int cheapest_row(const conv_context *ctx, const convi_problem *problem, u
         const char *why;
         if ((excluded >> row & 1) || !applies(ctx, problem, table[row], &why))
             continue;
-        const double cost = table[row]->cost(ctx, problem);
+        const double cost = problem->is_blur && table[row]->may_overflow
+                                ? INFINITY
+                                : table[row]->cost(ctx, problem);
         if (best < 0 || cost < least) {
             best = row;
             least = cost;

@@ -34,6 +34,8 @@ typedef struct convi_algorithm {
     /* Leaves nothing to free on failure. */
     conv_status (*prepare)(const conv_context *ctx, const convi_problem *problem, convi_op **op);
     convi_operation operation; /* Convolution unless it says otherwise. */
+    /* Its sums may overflow on a blur (`problem->is_blur`), for which it is the last choice. */
+    bool may_overflow;
 } convi_algorithm;
 
 /* Prepares the named algorithm or, for NULL, the cheapest one within the workspace limit. */

@@ -6,6 +6,7 @@
 #include "memory/scratch.h"
 #include "memory/staging.h"
 #include "memory/stream.h"
+#include "plan/accuracy.h"
 #include "plan/pooling.h"
 #include "plan/simplify.h"
 
@@ -114,6 +115,7 @@ conv_status conv_plan_create(conv_context *ctx, const conv_desc *desc, const con
         status = convi_problem_load_weights(ctx, &known_desc, &problem, &weights);
     problem.workspace_limit = known.workspace_limit;
     problem.precision = known.precision;
+    problem.is_blur = status == CONV_OK && convi_is_blur(&problem);
     if (status == CONV_OK)
         status = make_plan(ctx, &problem, known.algorithm, plan);
     convi_free(ctx, weights);

@@ -145,6 +145,58 @@ TEST(sums_on_the_largest_floats_do_not_overflow)
     conv_context_destroy(ctx);
 }
 
+/* Small and large planes, many channels, batches and narrow images, each with weights of sum 1. */
+static problem draw_blur(rng *random)
+{
+    static const int64_t channels[] = {1, 1, 3, 4, 16, 35};
+    conv_desc settings = CONV_DESC_INIT;
+    settings.padding = CONV_PAD_SAME;
+    settings.window.stride_y = settings.window.stride_x = 1 + random_chance(random, 25);
+    problem_shape s = {.form = (weight_form)random_int(random, WEIGHTS_SHARED, WEIGHTS_FULL)};
+    s.channels = channels[random_int(random, 0, COUNT_OF(channels) - 1)];
+    s.groups = s.channels <= 4 && random_chance(random, 40) ? 1 : s.channels;
+    s.filters = s.form == WEIGHTS_FULL && s.groups == 1 ? random_int(random, 1, 16) : s.channels;
+    s.batch = s.channels == 1 && random_chance(random, 30) ? 20 : 1;
+    s.width = random_int(random, 2, random_chance(random, 50) ? 12 : 70);
+    s.height = s.batch * s.channels * s.width <= 12 ? 700 : random_int(random, 8, 24);
+    s.kernel_height = s.kernel_width = random_chance(random, 50) ? 3 : random_int(random, 2, 7);
+    s.border = random_chance(random, 50) ? CONV_BORDER_CONSTANT : CONV_BORDER_REFLECT101;
+    s.in_layout = s.out_layout = random_chance(random, 50) ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+    problem p = problem_create(random, s, &settings);
+    /* A little over 1, as the rounding of a normalized kernel may leave it. */
+    const double weight = (1 + 2e-7) / (double)problem_taps(&p);
+    const double factor = s.form == WEIGHTS_SEPARABLE ? sqrt(weight) : weight;
+    problem_fill_weights(&p, random, factor, factor);
+    return p;
+}
+
+TEST(sums_of_a_blur_stay_finite_on_the_largest_floats_in_any_shape)
+{
+    conv_context *ctx = test_context(0);
+    rng random = {test_seed()};
+    const route r = route_default(ctx);
+    for (int i = 0; i < 30 + test_scaled(150) && !test_failed(); i++) {
+        problem p = draw_blur(&random);
+        const conv_tensor image = reference_image(&p.input.view);
+        const conv_tensor half = conv_tensor_region(image, 0, 0, image.size[2] / 2, image.size[3]);
+        tensor_fill(&half, &random, -FLT_MAX, -FLT_MAX);
+        const bool has_infinity = i % 4 == 3;
+        if (has_infinity)
+            tensor_store(&image, 0, 0, 0, 0, -INFINITY);
+        expected e = expected_everywhere(&p);
+        CHECK(route_check(&r, &p, &e) && route_run(&r, &p)); /* The check erases the output. */
+        const conv_tensor out = reference_image(&p.output.view);
+        int64_t infinite = 0;
+        FOR_EACH_ROW (out, n, c, y)
+            for (int64_t x = 0; x < out.size[3]; x++)
+                infinite += !isfinite(reference_load(&out, n, c, y, x));
+        CHECK_EQUAL(infinite > 0, has_infinity);
+        expected_destroy(&e);
+        problem_destroy(&p);
+    }
+    conv_context_destroy(ctx);
+}
+
 /* Any border, stride, dilation and padding, for a kernel that may be much wider than the image. */
 static problem draw_wide_kernel(rng *random)
 {

@@ -391,7 +391,7 @@ conv_context *mock_gpu_create(size_t strip_bytes)
     static const convi_algorithm algorithm = {
         .name = "mock", .applies = always_applies, .cost = no_cost, .prepare = prepare};
     static const convi_algorithm pooling = {"pool-mock", always_applies, no_cost, prepare,
-                                            CONVI_POOLING};
+                                            .operation = CONVI_POOLING};
     static const convi_algorithm *const algorithms[] = {&algorithm, &pooling, NULL};
     mock *m = calloc(1, sizeof *m);
     REQUIRE(m && pthread_mutex_init(&m->mutex, NULL) == 0);

@@ -103,6 +103,7 @@ conv_status convi_layer_run(const convi_op *op, const convi_operands *operands)
 {
     const convi_layer *l = (const convi_layer *)op;
     const layer_run argument = {l, operands};
-    convi_parallel_for(l->ctx, l->workers, l->tasks, run_task, &argument);
+    (l->saturates ? convi_parallel_saturating : convi_parallel_for)(l->ctx, l->workers, l->tasks,
+                                                                    run_task, &argument);
     return CONV_OK;
 }

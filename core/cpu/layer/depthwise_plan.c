@@ -89,6 +89,7 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
     const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;
     const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
     l->compute = slides ? convi_depthwise_slide : convi_depthwise_compute;
+    l->saturates = p->is_blur;
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->out.c;
     l->best_pixels = 1 << 14;

@@ -191,4 +191,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-const convi_algorithm convi_cpu_gemm = {"gemm", applies, cost, prepare};
+const convi_algorithm convi_cpu_gemm = {"gemm", applies, cost, prepare, .may_overflow = true};

@@ -74,6 +74,7 @@ struct convi_layer {
     ptrdiff_t least_pixels;         /* That share a reading of the weights, if it can be. */
     ptrdiff_t least_channels;       /* That must be readable in a pixel. */
     bool skips_rows, skips_columns; /* Of a border of zeros. If not, it is staged. */
+    bool saturates;                 /* It runs by convi_parallel_saturating(). */
     bool is_planar; /* It takes planes and borders as they are, and nothing is staged. */
     double scratch_bytes, weight_bytes, compute_seconds;
     void *arrays[4]; /* Freed with the layer. */

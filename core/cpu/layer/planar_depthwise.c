@@ -175,6 +175,7 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
     const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, LEAST_ROWS), p->out.h);
     d->phase_pitch = rows_under(p, rows) * d->pitch;
 
+    l->saturates = p->is_blur;
     l->unit_rows = 1;
     l->unit_columns = l->most_columns = columns;
     l->unit_filters = d->filters;

@@ -175,6 +175,6 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
         return prepare(ctx, p, m, op);                                                             \
     }                                                                                              \
     const convi_algorithm convi_cpu_winograd##m = {"winograd" #m, applies_##m, cost_##m,           \
-                                                   prepare_##m};
+                                                   prepare_##m, .may_overflow = true};
 DEFINE(2)
 DEFINE(4)

@@ -1,32 +1,12 @@
 #include "cpu/pool/pool.h"
 
-#include "base/float_mode.h"
-
-#include <stdatomic.h>
 #include <string.h>
-
-typedef struct watched_run {
-    convi_pool_run run;
-    convi_task *task;
-    atomic_bool *overflowed;
-} watched_run;
-
-static void watch_task(const void *argument, ptrdiff_t task, int worker)
-{
-    const watched_run *watched = argument;
-    watched->task(&watched->run, task, worker);
-    if (convi_take_overflow())
-        atomic_store_explicit(watched->overflowed, true, memory_order_relaxed);
-}
 
 void convi_pool_run_tasks(const conv_context *ctx, int workers, ptrdiff_t tasks, convi_task *task,
                           convi_pool_run run)
 {
-    atomic_bool overflowed = false;
-    const watched_run watched = {{run.op, run.operands, 1}, task, &overflowed};
-    if (run.scale != 1)
-        convi_parallel_for(ctx, workers, tasks, watch_task, &watched);
-    if (run.scale == 1 || atomic_load_explicit(&overflowed, memory_order_relaxed))
+    const convi_pool_run unscaled = {run.op, run.operands, 1};
+    if (run.scale == 1 || convi_parallel_overflows(ctx, workers, tasks, task, &unscaled))
         convi_parallel_for(ctx, workers, tasks, task, &run);
 }
 
