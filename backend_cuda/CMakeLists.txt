@@ -25,6 +25,7 @@ conv_library_part(conv_cuda
   pool/blocks.cu
   pool/direct.cu
   pool/general.cu
+  pool/narrow.cu
   pool/texture.cu
   pool/textures.c
   pool/tiles.cu

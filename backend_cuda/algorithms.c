@@ -19,6 +19,7 @@ const convi_algorithm *const convi_cuda_algorithms[] = {
     &convi_cuda_pool_direct,
     &convi_cuda_pool_tiles,
     &convi_cuda_pool_blocks,
+    &convi_cuda_pool_narrow,
     &convi_cuda_pool_texture,
     &convi_cuda_pool_general,
     NULL,

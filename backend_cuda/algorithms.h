@@ -12,7 +12,7 @@ extern "C" {
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
     convi_cuda_narrow, convi_cuda_fft, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
-    convi_cuda_pool_texture, convi_cuda_pool_general;
+    convi_cuda_pool_narrow, convi_cuda_pool_texture, convi_cuda_pool_general;
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
 extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
