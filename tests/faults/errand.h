@@ -38,7 +38,7 @@ conv_buffer *errand_upload(conv_context *ctx, bool on_device, conv_tensor *view)
 
 /* The errands. In an odd variant the tensors lie on the device. */
 
-enum { PLAN_PROBLEMS = 16, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
+enum { PLAN_PROBLEMS = 18, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
 
 /* Gives 0 if the algorithm declines the problem. An algorithm of -1 is the default. */
 errand plan_errand;

@@ -11,7 +11,9 @@ typedef enum plan_kind {
     PLANAR,
     TRANSPOSED,
     POOLING,
-    HALVING
+    HALVING,
+    TALL,
+    TALL_POOLING
 } plan_kind;
 
 /* Between them they suit every algorithm. */
@@ -35,11 +37,13 @@ static const struct plan_problem {
                              {SHARED, CONV_U8, 1, 8, 3, 1, 20, CONV_MISSING_NONE},
                              {POOLING, CONV_F32, 1, 8, 3, 1, 20, CONV_MISSING_NONE},
                              {SEPARABLE, CONV_F32, 1, 40, 5, 1, 1, CONV_MISSING_NAN},
-                             {POOLING, CONV_U8, 4, 40, 3, 1, 1, CONV_MISSING_ALPHA}};
+                             {POOLING, CONV_U8, 4, 40, 3, 1, 1, CONV_MISSING_ALPHA},
+                             {TALL, CONV_F32, 1, 12, 3, 1, 1, CONV_MISSING_NONE},
+                             {TALL_POOLING, CONV_U8, 1, 12, 3, 1, 1, CONV_MISSING_NONE}};
 
 static bool pools(const struct plan_problem *p)
 {
-    return p->kind == POOLING || p->kind == HALVING;
+    return p->kind == POOLING || p->kind == HALVING || p->kind == TALL_POOLING;
 }
 
 /* The weights, the row and the bias are to be freed. */
@@ -53,7 +57,7 @@ static conv_desc describe(const struct plan_problem *p)
     desc.padding = desc.transposed ? CONV_PAD_EXPLICIT : CONV_PAD_SAME;
     if (p->kind == SEPARABLE)
         desc.column = desc.row = errand_noise(conv_tensor_vector(NULL, p->taps), 1);
-    else if (p->kind == SHARED)
+    else if (p->kind == SHARED || p->kind == TALL)
         desc.weights = errand_noise(conv_tensor_matrix(NULL, p->taps, p->taps), 1);
     else if (!pools(p))
         desc.weights = errand_noise(conv_tensor_planar(NULL, CONV_F32, p->channels,
@@ -105,7 +109,8 @@ uint64_t plan_errand(conv_context *ctx, int variant)
     options.algorithm = conv_context_algorithm(ctx, variant / 2 / PLAN_PROBLEMS - 1);
 
     int64_t size[4];
-    conv_tensor input = errand_noise(image_of(p, p->channels, p->side, p->side), 4);
+    const int64_t height = p->kind == TALL || p->kind == TALL_POOLING ? 40 * p->side : p->side;
+    conv_tensor input = errand_noise(image_of(p, p->channels, height, p->side), 4);
     errand_spoil(&input);
     STEP(pools(p) ? conv_pool_desc_output_size(&pool, &input, size)
                   : conv_desc_output_size(&desc, &input, size));
