@@ -49,3 +49,28 @@ TEST(match_maps_beside_huge_fills_and_on_extreme_scales)
     }
     conv_context_destroy(ctx);
 }
+
+/* The error near an outlier must not make every peak of its tile a candidate. */
+TEST(match_masked_ccorr_has_few_candidates_among_outliers)
+{
+    if (test_backend_is_gpu()) {
+        test_skip("it is about the CPU's tiles");
+        return;
+    }
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(2);
+    for (int i = 0; i < 2; i++) {
+        scene s = scene_of(noise_image(&random, CONV_F32, 1, 100, 160, LAYOUT_PLANAR, 0, 1));
+        scene_add(&s, noise_image(&random, CONV_F32, 1, 12, 12, LAYOUT_PLANAR, 50, 100));
+        scene_mask(&s, 0, &random, 0);
+        scene_paste(&s, 0, 40, 70, &random, 0);
+        for (int64_t x = 20; x < 160; x += 40)
+            tensor_store(&s.frame.view, 0, 0, 20, x, i ? -1e30 : -1e12);
+        s.options.method = CONV_CCORR;
+        s.options.threshold = 5e5;
+        s.options.max_candidates = 100;
+        CHECK_EQUAL(check_hits(ctx, &s), 1);
+        scene_destroy(&s);
+    }
+    conv_context_destroy(ctx);
+}

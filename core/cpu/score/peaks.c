@@ -31,7 +31,7 @@ static convi_candidate *leader_of(const convi_tile *t, const convi_pattern *patt
 }
 
 /* The least merit of a candidate, with room for the error of a method that is not normalised. */
-static double least_merit(const convi_tile *t, const convi_pattern *pattern)
+static double least_merit(const convi_tile *t, const convi_pattern *pattern, double error)
 {
     const double threshold = pattern->threshold;
     if (isnan(threshold))
@@ -41,7 +41,7 @@ static double least_merit(const convi_tile *t, const convi_pattern *pattern)
     if (t->scorer->problem.method == CONV_SSD)
         return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * pattern->deviation);
     return threshold - 1e-6 * fabs(threshold) -
-           t->error * sqrt(pattern->energy * (double)pattern->pixels);
+           error * sqrt(pattern->energy * (double)pattern->pixels);
 }
 
 static bool is_peak(const convi_tile *t, const float *merits, ptrdiff_t y, ptrdiff_t x)
@@ -73,6 +73,14 @@ static void mark_hopeful(const convi_tile *t, const float *merits, ptrdiff_t y, 
     marks[0] = marks[count - 1] = 1;
 }
 
+/* A CCORR window that the first view refused does not have that view's error, which may be huge. */
+static double error_at(const convi_tile *t, ptrdiff_t y, ptrdiff_t x)
+{
+    const bool is_refined = t->scorer->problem.mode == CONVI_CANDIDATES && t->first.has_unweighed &&
+                            isnan(t->first.weights[y * t->area.pitch + x]);
+    return is_refined ? t->second_error : t->error;
+}
+
 static void add_peak(const convi_tile *t, const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x,
                      float merit)
 {
@@ -80,7 +88,7 @@ static void add_peak(const convi_tile *t, const convi_pattern *pattern, ptrdiff_
                                   (int32_t)(t->y + y), (int32_t)(t->x + x), merit};
     if (isnan(pattern->threshold))
         challenge(leader_of(t, pattern), peak);
-    else if (merit >= least_merit(t, pattern))
+    else if (merit >= least_merit(t, pattern, error_at(t, y, x)))
         add_candidate(t->scorer, peak);
 }
 
@@ -91,7 +99,7 @@ static void find_peaks(const convi_tile *t, const convi_member *first, const flo
     const convi_area one_row = {1, t->area.columns, t->area.pitch};
     double least = INFINITY;
     for (const convi_member *m = first; m <= t->member; m++)
-        least = fmin(least, least_merit(t, m->pattern));
+        least = fmin(least, least_merit(t, m->pattern, t->error));
     if (t->kernels->score->highest(t->area, merits) < least)
         return;
 

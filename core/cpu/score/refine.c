@@ -119,6 +119,7 @@ static void set_spoiled(const convi_tile *t, convi_score_rows scores, float valu
 void convi_score_by_transform(convi_tile *t, convi_score_rows to)
 {
     convi_view *view = &t->first;
+    t->second_error = 0;
     if (!t->member->same_window) {
         convi_view_measure(t, view);
         if (view->has_unweighed && t->scorer->problem.method != CONV_CCORR) {

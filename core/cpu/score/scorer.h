@@ -88,6 +88,7 @@ typedef struct convi_tile {
     float *work, *retry, *line;
     double *scratch;
     double error; /* Of any correlation here with a pattern of unit length, per root of a pixel. */
+    double second_error; /* The same for the second views of the member in hand. */
 } convi_tile;
 
 /* The summed squares of what a pattern's spectra are made from. */

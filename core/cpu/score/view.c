@@ -125,7 +125,10 @@ static void transform(convi_tile *t, convi_view *view)
         rescale(t, view);
     if (!is_usable(t, view))
         return;
-    t->error = fmax(t->error, TRANSFORM_ERROR * (view->peak + offset_of(t, view)) / view->scale);
+    const double error = TRANSFORM_ERROR * (view->peak + offset_of(t, view)) / view->scale;
+    t->error = fmax(t->error, error);
+    if (view == &t->second)
+        t->second_error = fmax(t->second_error, error);
     for (ptrdiff_t c = 0; view->peak > 0 && c < t->scorer->problem.frame.c; c++) {
         t->kernels->fft->forward(fft, view->samples + c * fft->plane_elements, t->work,
                                  view->spectra + c * fft->spectrum_elements, &t->ahead);
