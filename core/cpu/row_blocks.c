@@ -76,14 +76,14 @@ static ptrdiff_t aligned_bytes(const convi_layout *l)
     return convi_round_up(convi_element_count(l) * convi_element_bytes(l), CONVI_ALIGNMENT);
 }
 
-/* A block has about four windows' height, so that its halo adds a third at most. */
+/* A block has four windows' height where it can, so that its halo adds about a third. */
 static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t pixel = convi_pool_pixel(p), span = convi_window_span(&p->y);
     const ptrdiff_t stride = p->y.stride;
     const ptrdiff_t samples = convi_max(p->in.w, p->out.w) * pixel;
-    const ptrdiff_t least_rows =
-        convi_max(MIN_BLOCK_ROWS, MIN_BLOCK_BYTES / (samples * convi_element_bytes(&p->in)));
+    const ptrdiff_t row_bytes = convi_max(samples * convi_element_bytes(&p->in), 1);
+    const ptrdiff_t least_rows = convi_max(MIN_BLOCK_ROWS, MIN_BLOCK_BYTES / row_bytes);
     const ptrdiff_t rows =
         convi_min(convi_max(4 * span, convi_min(least_rows, p->in.h / (MIN_BLOCKS + 1))),
                   CONVI_MAX_BATCHED_SAMPLES / samples);
