@@ -15,7 +15,7 @@ static void update_resolution(const pixel_grid *grid, const image_format *format
         return;
     const resolution after = {before->x / grid->x.stride, before->y / grid->y.stride, before->unit};
     part_set(out, PART_RESOLUTION, &after, sizeof after);
-    if (format->parts & PART_BIT(PART_IMAGEJ))
+    if (format->is_tiff)
         return;
 
     /* Outside TIFF, a resolution without a unit is only an aspect ratio. PNG counts per metre. */
@@ -83,9 +83,8 @@ static void check_colours(const image_format *format, image *out)
 {
     enum { COLOUR_SPACE_AT = 16 };
     const char *profile = part_data(out, PART_ICC);
-    const bool is_rgb =
-        format->is_always_rgb ||
-        (format->holds_band_roles ? image_is_rgb(out) : out->view.size[AXIS_C] >= 3);
+    const bool is_rgb = format->is_always_rgb ||
+                        (format->is_tiff ? image_is_rgb(out) : out->view.size[AXIS_C] >= 3);
 
     if (profile && memcmp(profile + COLOUR_SPACE_AT, is_rgb ? "RGB " : "GRAY", 4) != 0)
         parts_lose(out, PART_BIT(PART_ICC));
@@ -133,7 +132,7 @@ void carry_metadata(const image_change *change, const image_format *format, bool
     out->meta.bands = keeps_roles ? source->bands : BANDS_UNSTATED;
     out->meta.pages_differ = source->pages_differ;
     memcpy(out->meta.parts, source->parts, sizeof source->parts);
-    if (!format->holds_band_roles)
+    if (!format->is_tiff)
         convert_samples(format, out);
     if (strip) {
         memset(out->meta.parts, 0, sizeof out->meta.parts);

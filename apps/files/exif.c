@@ -180,14 +180,30 @@ static void exchange_text(ExifContent *directory, const image_format *format, im
         const uint16_t tag = metadata_part_info(part)->tiff_tag;
         const ExifEntry *entry = exif_content_get_entry(directory, (ExifTag)tag);
         const blob text = out->meta.parts[part];
+        const bool has_one_place = format->is_tiff || format->parts_in_exif;
+        if (has_one_place && text.data && entry && entry->data &&
+            strncmp(text.data, (const char *)entry->data, entry->size) != 0)
+            part_list_as_lost(out, "EXIF text that other metadata replaces");
         if (text.data && (format->parts_in_exif & PART_BIT(part))) {
             uint8_t *bytes = exif_add(directory, tag, EXIF_FORMAT_ASCII, text.size + 1);
             if (bytes)
                 memcpy(bytes, text.data, text.size);
-        } else if (!text.data && entry && entry->data && format->holds_band_roles) {
+        } else if (!text.data && entry && entry->data && format->is_tiff) {
             part_set(out, part, entry->data, strnlen((const char *)entry->data, entry->size));
         }
     }
+}
+
+/* A TIFF's first directory is its own, and takes only the text and the resolution from EXIF's. */
+static void list_if_lost_in_tiff(ExifEntry *entry, void *out)
+{
+    const char *name = exif_tag_get_name_in_ifd(entry->tag, EXIF_IFD_0);
+
+    for (metadata_part part = PART_DESCRIPTION; part <= PART_DATE; part++)
+        if (metadata_part_info(part)->tiff_tag == entry->tag)
+            return;
+    if (entry->tag > EXIF_TAG_RESOLUTION_UNIT && entry->tag != EXIF_TAG_YCBCR_POSITIONING)
+        part_list_as_lost(out, name ? name : "private EXIF tags");
 }
 
 static bool needs_exif(const image_format *format, const image *out)
@@ -215,6 +231,8 @@ void exif_update(const image_format *format, image *out)
     update_geometry(exif, out);
     remove_thumbnail(exif);
     exchange_text(exif->ifd[EXIF_IFD_0], format, out);
+    if (format->is_tiff)
+        exif_content_foreach_entry(exif->ifd[EXIF_IFD_0], list_if_lost_in_tiff, out);
     exif_store(exif, out);
 }
 

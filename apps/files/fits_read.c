@@ -73,6 +73,14 @@ static bool is_carried(const char *card)
     return kind > TYP_RANG_KEY && kind != TYP_CKSUM_KEY && strspn(text, " ") < CARD_BYTES;
 }
 
+static bool has_legal_keyword(const char *card)
+{
+    size_t length = strspn(card, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+
+    length += strspn(card + length, " ");
+    return length >= KEYWORD_BYTES;
+}
+
 /* A plane that is read alone has the coordinates of its place on the further axes. */
 static void write_card(FILE *to, const char *card, const fits_unit *unit, bool is_one_plane)
 {
@@ -120,7 +128,9 @@ static void read_header(fitsfile *file, size_t size, const fits_unit *unit, imag
     for (size_t at = 0; at < shared.size + own.size && part_stream_open(&stream, out);
          at += CARD_BYTES) {
         const char *card = at < shared.size ? texts[1] + at : texts[0] + (at - shared.size);
-        if (at >= shared.size || card[KEYWORD_BYTES] != '=' || !header_find(own, card))
+        if (!has_legal_keyword(card))
+            image_warn(out, "a damaged card of its header was dropped");
+        else if (at >= shared.size || card[KEYWORD_BYTES] != '=' || !header_find(own, card))
             write_card(stream.file, card, unit, out->meta.is_excerpt);
     }
     part_stream_close(&stream, out, PART_FITS);

@@ -61,7 +61,7 @@ static const image_format formats[] = {
         .max_channels = UINT16_MAX,
         .max_side = UINT32_MAX,
         .holds_batch = true,
-        .holds_band_roles = true,
+        .is_tiff = true,
         .holds_nodata = true,
         .parts = PHOTO_PARTS | PART_BIT(PART_IPTC) | PART_RANGE(PART_GEO_SCALE, PART_PRIVATE_TAGS),
     },

@@ -23,7 +23,7 @@ typedef struct image_format {
     bool needs_colours; /* It holds grey or RGB, and nothing else. */
     bool holds_batch, holds_maxval, is_array, is_lossy;
     bool is_always_rgb, takes_quality, holds_nodata;
-    bool holds_band_roles; /* With premultiplied alpha and white-is-zero. */
+    bool is_tiff; /* It states the roles of bands, and has tags of its own for EXIF's text. */
 
     bool finds_page; /* The decoder reads only the page that the options ask for. */
 } image_format;

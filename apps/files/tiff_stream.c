@@ -16,22 +16,6 @@ static _Thread_local bool failed_in_last_read;
 static _Thread_local char dropped_tag[64];
 static _Thread_local toff_t next_strip;
 
-PRINTF_LIKE(2, 0) static void on_error(const char *module, const char *format, va_list arguments)
-{
-    char message[256];
-
-    (void)module;
-    /* A bad value in a tag such as the resolution, or no value at all, loses that tag alone. */
-    if (strstr(format, "Bad value") || strstr(format, "Null count"))
-        return;
-    failed_in_last_read = false;
-    if (failed)
-        return;
-    vsnprintf(message, sizeof message, format, arguments);
-    failure_set("TIFF: %s", message);
-    failed = true;
-}
-
 /* libtiff goes on without these tags too, and then decodes other samples. */
 static bool affects_samples(const char *name)
 {
@@ -61,6 +45,26 @@ PRINTF_LIKE(1, 0) static bool drop_tag(const char *format, va_list arguments)
     failed &= !failed_in_last_read;
     failed_in_last_read = false;
     return true;
+}
+
+PRINTF_LIKE(2, 0) static void on_error(const char *module, const char *format, va_list arguments)
+{
+    char message[256];
+
+    (void)module;
+    /* A bad value in a tag such as the resolution, or no value at all, loses that tag alone. */
+    if (strstr(format, "Bad value")) {
+        drop_tag(format, arguments);
+        return;
+    }
+    if (strstr(format, "Null count"))
+        return;
+    failed_in_last_read = false;
+    if (failed)
+        return;
+    vsnprintf(message, sizeof message, format, arguments);
+    failure_set("TIFF: %s", message);
+    failed = true;
 }
 
 /* Most warnings are about unknown tags. After these, libtiff makes up what is missing. */

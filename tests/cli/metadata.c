@@ -222,6 +222,9 @@ TEST(fits_that_is_compressed_is_read_and_cannot_crash_the_command)
         CHECK(HOLDS(PART_FITS, "'M1") && ((const float *)written.view.data)[2] == 300);
     damage(CORPUS "/metadata/rice.fits", "ZVAL1", 28, " 0");
     is_refused("damaged", "", 1, "conv: damaged: ");
+    damage(CORPUS "/metadata/sky.fits", "OBJECT", 2, "*");
+    shell("conv filter damaged out.fits --kernel box:1");
+    ended_with(0, "a damaged card of its header was dropped");
 }
 
 TEST(metadata_that_is_damaged_costs_no_samples)
