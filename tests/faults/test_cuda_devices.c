@@ -60,6 +60,8 @@ void convi_free(const conv_context *ctx, const void *memory) { free((void *)(uin
 conv_status convi_cuda_allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                                 void **memory) { abort(); }
 void convi_cuda_release(const conv_context *ctx, conv_buffer_kind kind, void *memory) { abort(); }
+conv_status convi_cuda_missing(const conv_context *ctx, const convi_problem *problem,
+                               const char *algorithm, convi_op **op) { abort(); }
 static conv_status queue_create(const conv_context *ctx, void **queue) { return CONV_OK; }
 /* NOLINTEND(misc-unused-parameters) */
 /* clang-format on */
