@@ -105,8 +105,8 @@ INLINE vec mean_of(conv_type type, vec total, vec weight, convi_missing_filter f
     const vec sum = vec_set(filter.sum), bias = vec_set(filter.bias), mean = vec_div(total, weight);
     if (type != CONV_F32)
         return vec_add(vec_mul(mean, sum), bias);
-    const vec limit = vec_larger(vec_abs(total), vec_set(FLT_MAX));
-    return vec_add(vec_clamp(vec_mul(mean, sum), vec_sub(vec_set(0), limit), limit), bias);
+    const vec high = vec_larger(vec_abs(total), vec_set(FLT_MAX)), low = vec_sub(vec_set(0), high);
+    return vec_add(vec_clamp(vec_mul(vec_clamp(mean, low, high), sum), low, high), bias);
 }
 
 /* An output is missing if `support` is not above `threshold`, or if it is NaN. */

@@ -70,13 +70,18 @@ CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(float sample, floa
     return split;
 }
 
+CONVI_ANYWHERE static inline float convi_within(float value, float limit)
+{
+    return value > limit ? limit : value < -limit ? -limit : value;
+}
+
 /* total / weight * sum + bias. A finite total stays finite, however the quotient is rounded. */
 CONVI_ANYWHERE static inline float convi_missing_mean(float total, float weight,
                                                       convi_missing_filter filter)
 {
-    const float mean = total / weight * filter.sum;
-    const bool overflows = (mean > FLT_MAX || mean < -FLT_MAX) && total - total == 0;
-    return (!overflows ? mean : mean > 0 ? FLT_MAX : -FLT_MAX) + filter.bias;
+    const float magnitude = total < 0 ? -total : total;
+    const float limit = magnitude > FLT_MAX ? magnitude : FLT_MAX;
+    return convi_within(convi_within(total / weight, limit) * filter.sum, limit) + filter.bias;
 }
 
 /* Clamps an output and keeps it off the marker. NaN stands for a missing one. */

@@ -397,6 +397,23 @@ TEST(missing_example_by_hand)
         CHECK_EQUAL(abs(out[x] - 100), 1);
 }
 
+/* The quotient of the two sums may round to infinity, although the mean is finite. */
+TEST(missing_means_of_the_largest_float)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    const problem_shape shape = {.height = 20, .width = 40, .kernel_height = 3, .kernel_width = 3};
+    problem p = problem_create(&random, shape, NULL);
+    problem_fill_weights(&p, &random, 0.001, 0.01);
+    tensor_fill(&p.input.view, &random, -FLT_MAX, -FLT_MAX);
+    p.desc.missing = CONV_MISSING_VALUE;
+    for (int64_t i = 0; i < shape.height * shape.width; i++)
+        if (random_chance(&random, 30))
+            tensor_store(&p.input.view, 0, 0, i / shape.width, i % shape.width, 0);
+    check_missing(ctx, &p, &random);
+    conv_context_destroy(ctx);
+}
+
 static void expect_refusal(conv_context *ctx, const problem *p, const char *words)
 {
     conv_plan *plan;
