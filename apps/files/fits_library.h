@@ -11,7 +11,7 @@
 
 #define CFITSIO_FUNCTIONS(X)                                                                       \
     X(fits_close_file)                                                                             \
-    X(fits_convert_hdr2str)                                                                        \
+    X(fits_hdr2str)                                                                                \
     X(fits_create_imgll)                                                                           \
     X(fits_create_memfile)                                                                         \
     X(fits_free_memory)                                                                            \

@@ -70,7 +70,9 @@ static bool is_carried(const char *card)
 
     memcpy(text, card, CARD_BYTES);
     const int kind = cfitsio.fits_get_keyclass(text);
-    return kind > TYP_RANG_KEY && kind != TYP_CKSUM_KEY && strspn(text, " ") < CARD_BYTES;
+    return kind > TYP_RANG_KEY && kind != TYP_CKSUM_KEY &&
+           strncmp(text, "ZHECKSUM", KEYWORD_BYTES) != 0 &&
+           strncmp(text, "ZDATASUM", KEYWORD_BYTES) != 0 && strspn(text, " ") < CARD_BYTES;
 }
 
 static bool has_legal_keyword(const char *card)
@@ -91,9 +93,7 @@ static void write_card(FILE *to, const char *card, const fits_unit *unit, bool i
         index /= unit->sizes[before];
     if (index > 0 && isfinite(card_number(card)))
         card_write_number(to, card, card_number(card) - (double)(index % unit->sizes[axis - 1]));
-    else if (is_one_plane && card_axis(card, "NAXIS") > 2)
-        card_write_number(to, card, 1);
-    else if (is_carried(card) || card_axis(card, "NAXIS") > 2)
+    else if (is_carried(card))
         fwrite(card, 1, CARD_BYTES, to);
 }
 
@@ -103,7 +103,7 @@ static char *header_of(fitsfile *file, int number, blob *header, image *out)
     int status = 0, count = 0;
 
     cfitsio.fits_movabs_hdu(file, number, NULL, &status);
-    cfitsio.fits_convert_hdr2str(file, 0, NULL, 0, &cards, &count, &status);
+    cfitsio.fits_hdr2str(file, 0, NULL, 0, &cards, &count, &status);
     if (status || !cards)
         part_drop_damaged(out, PART_FITS);
     *header = (blob){cards, status || !cards ? 0 : strlen(cards) / CARD_BYTES * CARD_BYTES};
@@ -133,6 +133,10 @@ static void read_header(fitsfile *file, size_t size, const fits_unit *unit, imag
         else if (at >= shared.size || card[KEYWORD_BYTES] != '=' || !header_find(own, card))
             write_card(stream.file, card, unit, out->meta.is_excerpt);
     }
+    /* The writer keeps the further axes, which the header's coordinates refer to. */
+    for (int axis = 2; stream.file && axis < unit->rank; axis++)
+        fprintf(stream.file, "NAXIS%d  = %-70lld", axis + 1,
+                out->meta.is_excerpt ? 1 : unit->sizes[axis]);
     part_stream_close(&stream, out, PART_FITS);
     for (int i = 0; i < 2; i++)
         cfitsio.fits_free_memory(texts[i], &(int){0});

@@ -220,6 +220,7 @@ TEST(fits_that_is_compressed_is_read_and_cannot_crash_the_command)
         return;
     if (make("filter $C/metadata/rice.fits out.fits --kernel box:1 --type f32", "out.fits"))
         CHECK(HOLDS(PART_FITS, "'M1") && ((const float *)written.view.data)[2] == 300);
+    CHECK(!HOLDS(PART_FITS, "ZTILE") && !HOLDS(PART_FITS, "TFORM"));
     damage(CORPUS "/metadata/rice.fits", "ZVAL1", 28, " 0");
     is_refused("damaged", "", 1, "conv: damaged: ");
     damage(CORPUS "/metadata/sky.fits", "OBJECT", 2, "*");
