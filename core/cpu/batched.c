@@ -175,6 +175,8 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
     q->in = convi_packed_pixels(p->in.type, q->groups, p->in.h, p->in.w);
     q->out = convi_packed_pixels(p->out.type, q->groups, p->out.h, p->out.w);
     q->workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
+    q->excludes_layers = p->in.type == CONV_F32 && !p->is_blur && p->operation != CONVI_POOLING &&
+                         convi_filter_scale(p) < 1;
     q->bias = inner->bias;
     for (ptrdiff_t c = 0; c < q->groups; c++)
         inner->bias[c] = p->bias ? p->bias[0] : 0;

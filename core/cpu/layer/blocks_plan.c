@@ -20,6 +20,9 @@ static bool is_near(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 
 bool convi_layer_applies(const convi_problem *p, const char **why)
 {
+    *why = "its partial sums could overflow";
+    if (p->excludes_layers)
+        return false;
     *why = "it takes no separable filter";
     if (!p->weights)
         return false;
