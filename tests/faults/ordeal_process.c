@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CALLERS = 4, MOST_VARIANTS = 32, HANG_SECONDS = 120 };
+enum { CALLERS = 4, MOST_VARIANTS = 64, HANG_SECONDS = 120 };
 
 typedef struct thread_task {
     pthread_t thread;

@@ -129,10 +129,14 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     return (p->is_hard ? bound : fmin(rounding, bound)) + underflow;
 }
 
-/* Where finite products can add up past FLT_MAX, so can a layer algorithm's partial sums. */
+/* Where finite products can add up past FLT_MAX, so can the partial sums of the layer algorithms,
+ * and of OpenCL's general one. */
 static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
 {
-    return !strstr("fft direct separable batched general", algorithm) &&
+    const char *exact_to_the_limit = strcmp(test_backend(), "opencl") == 0
+                                         ? "fft direct separable batched"
+                                         : "fft direct separable batched general";
+    return !strstr(exact_to_the_limit, algorithm) &&
            e->window[at].peak * e->window[at].gain > FLT_MAX;
 }
 
