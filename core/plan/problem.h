@@ -65,7 +65,7 @@ typedef struct convi_problem {
     const float *bias;       /* [out.c]; zeros if the caller gave none. */
     convi_sum_measures sums; /* Set by convi_op_create(), for plan/accuracy.h. */
     bool needs_compensation; /* It is one pass of a problem that plain f32 sums would not serve. */
-    bool excludes_layers; /* Its partial sums must not overflow, as a layer algorithm's may. */
+    bool excludes_layers;    /* Its partial sums must not overflow, as a layer algorithm's may. */
     bool is_blur; /* As convi_is_blur(), in a plan: finite samples must give finite outputs. */
 
     /* An algorithm that can trade speed for memory does so to stay within this. */
