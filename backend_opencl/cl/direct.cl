@@ -125,7 +125,7 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
     float sums[SUMS][ROWS];
     UNROLL
     for (int i = 0; i < SUMS * ROWS; i++)
-        sums[i / ROWS][i % ROWS] = 0;
+        sums[i / ROWS][i % ROWS] = FILTERS == 1 ? job.zero : 0;
 
     const tile t = {samples,
                     ROWS + f.y.piece - 1,
