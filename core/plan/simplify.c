@@ -178,7 +178,7 @@ static bool is_narrow(const convi_problem *p, const convi_layout *layout)
 }
 
 /* The estimates do not depend on the order of the weights, which is left as it is. */
-static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p)
+static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p, double handicap)
 {
     convi_problem given = *p;
     convi_measure_sums(&given);
@@ -186,8 +186,6 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
     transpose(&transposed);
     transposed.column = p->row;
     transposed.row = p->column;
-    /* What the transpose's strided rows cost beyond the estimate, as measured for 3x3 on Zen 5. */
-    const double handicap = p->in.type == CONV_F32 ? 1.5 : 2.5;
     return handicap * convi_least_cost(ctx, &transposed) < convi_least_cost(ctx, &given);
 }
 
@@ -196,12 +194,25 @@ bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
     return ctx->device->memory == CONV_DEVICE && convi_problem_uses(problem, CONV_HOST);
 }
 
+/* A single line of pixels is best a row on the CPU, and may be best a column on a GPU. */
+static bool should_transpose(const conv_context *ctx, const convi_problem *p)
+{
+    if (p->operation == CONVI_TRANSPOSED || convi_is_staged(ctx, p))
+        return false;
+    const bool is_gpu = ctx->device->gpu != NULL;
+    if (is_gpu && p->in.h == 1 && p->out.h == 1 && p->out.w >= MIN_TRANSPOSED_HEIGHT)
+        return is_faster_transposed(ctx, p, 1);
+    if (!is_narrow(p, &p->in) || !is_narrow(p, &p->out) || p->out.h < MIN_TRANSPOSED_HEIGHT)
+        return false;
+    if (p->out.w == 1)
+        return !is_gpu || is_faster_transposed(ctx, p, 1);
+    /* What the transpose's strided rows cost beyond the estimate, as measured for 3x3 on Zen 5. */
+    return is_faster_transposed(ctx, p, p->in.type == CONV_F32 ? 1.5 : 2.5);
+}
+
 conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, float **storage)
 {
-    const bool transposes = p->operation != CONVI_TRANSPOSED && !convi_is_staged(ctx, p) &&
-                            is_narrow(p, &p->in) && is_narrow(p, &p->out) &&
-                            p->out.h >= MIN_TRANSPOSED_HEIGHT &&
-                            (p->out.w == 1 || is_faster_transposed(ctx, p));
+    const bool transposes = should_transpose(ctx, p);
     *storage = NULL;
     if (p->operation == CONVI_CONVOLUTION) {
         const axis_fold y = fold_around(p, &p->y, p->in.h, p->out.h, p->missing.anchor_y);
