@@ -122,10 +122,15 @@ KERNEL direct(const direct_job job, OPERANDS, local float *samples)
     global const float *weights =
         AT(const float, weights) + (group * job.units.value + unit) * job.unit_step;
 
+    /*
+     * With a constant zero, NVIDIA's compiler makes one filter of 11x11 an eighth slower. So it
+     * gets the bits of a field that only pooling sets.
+     */
+    const float zero = FILTERS == 1 ? as_float(v.counted_top) : 0;
     float sums[SUMS][ROWS];
     UNROLL
     for (int i = 0; i < SUMS * ROWS; i++)
-        sums[i / ROWS][i % ROWS] = FILTERS == 1 ? job.zero : 0;
+        sums[i / ROWS][i % ROWS] = zero;
 
     const tile t = {samples,
                     ROWS + f.y.piece - 1,

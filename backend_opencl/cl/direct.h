@@ -18,9 +18,6 @@ typedef struct direct_job {
     int channels, filters;
     /* Between the units' weights: FILTERS biases, then [channel][x][y][FILTERS]. May be 0. */
     int unit_step;
-    /* With a constant in its place, NVIDIA's compiler makes one filter of 11x11 a seventh slower.
-     */
-    float zero;
 } direct_job;
 
 #endif
