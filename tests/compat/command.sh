@@ -163,6 +163,10 @@ test_filter() {
     ends o.npy f4 0 0
     conv filter in.pgm --out filtered --kernel pair.txt --border valid --nodata 1
     ends filtered/in.pgm u1 8 11 15
+    conv filter in.pgm o.pgm --kernel box:1 --strip --page 0
+    ends o.pgm u1 1 2 3 4
+    exits 1 conv filter in.pgm o.pgm --kernel box:1 --page 1
+    exits 2 conv filter in.pgm o.pgm --kernel box:1 --quality 80
 }
 
 test_pool() {
@@ -174,6 +178,9 @@ test_pool() {
     ends o.npy u2 3 4
     conv pool in.pgm --out pooled --avg 1x4 --nodata 4 --plain-alpha
     ends pooled/in.pgm u1 2
+    conv pool in.pgm o.pgm --max 1x2 --strip
+    ends o.pgm u1 2 4
+    exits 2 conv pool in.pgm o.pgm --max 1x2 --quality 80
 }
 
 test_match() {
