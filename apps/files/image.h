@@ -25,13 +25,13 @@ typedef struct image {
     conv_tensor view; /* N, C, H, W, with any strides. */
     image_axes axes;
     int32_t maxval;    /* White, such as 4095 for 12 bits; 0 for floats. */
+    int quality;       /* For an encoder, from 1 to 100; 0 leaves the choice to it. */
     bool has_alpha;    /* As the last channel. */
     char warning[256]; /* What the user should hear about a file that was read, or empty. */
     void *storage;     /* Holds the samples, unless they lie in the file's own bytes. */
     input file;
     metadata meta;
     part_storage *part_list; /* The parts that this image owns. */
-    int quality;             /* For an encoder, from 1 to 100; 0 leaves the choice to it. */
 } image;
 
 /* "u8", "u16" or "f32". */
