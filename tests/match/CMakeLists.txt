@@ -4,7 +4,11 @@ target_sources(conv-test-library PRIVATE
   test_match_ccorr.c test_match_mock.c test_match_poses.c test_match_ramps.c test_match_random.c
   test_match_range.c test_match_reading.c test_match_resources.c test_match_surroundings.c
   test_match_tiles.c)
-conv_add_test(match PROGRAM library PER_BACKEND CASES match_)
+# The cases on large frames stand apart, since they take minutes under an emulator.
+set(large_cases match_a_large_frame match_large_ match_makes_no_map match_templates_of_far)
+list(TRANSFORM large_cases PREPEND - OUTPUT_VARIABLE without_large_cases)
+conv_add_test(match PROGRAM library PER_BACKEND CASES match_ ${without_large_cases})
+conv_add_test(large-match PROGRAM library PER_BACKEND CASES ${large_cases})
 
 # Apart, so that the library's tests need no image library.
 if(CONV_HAS_APPS)
