@@ -55,7 +55,7 @@ bool alpha_copy(result *out, const conv_desc *desc)
         out->alpha.view = from;
         return true;
     }
-    if (!image_allocate(&out->alpha, from.type, size, INT64_MAX))
+    if (!out->alpha.storage && !image_allocate(&out->alpha, from.type, size, INT64_MAX))
         return false;
     for (int64_t n = 0; n < size[AXIS_N]; n++) {
         for (int64_t y = 0; y < size[AXIS_H]; y++) {

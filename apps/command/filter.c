@@ -130,8 +130,7 @@ static bool prepare_images(filter_work *work)
         desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
                            tame_border ? kernel_gain(&work->filter) : INFINITY,
-                           &files->common->reading) &&
-           alpha_copy(&files->output, desc);
+                           &files->common->reading);
 }
 
 static conv_status create_plan(conv_context *ctx, filter_work *work)
@@ -163,6 +162,14 @@ static bool make_plan(conv_context *ctx, void *argument)
     return library_ok(status);
 }
 
+static row_windows windows_of(const conv_desc *desc)
+{
+    const conv_tensor *weights = &desc->weights;
+    const int64_t taps = weights->rank ? weights->size[weights->rank - 2] : desc->column.size[0];
+
+    return (row_windows){desc->border == CONV_BORDER_WRAP ? 0 : taps, desc->window, desc->padding};
+}
+
 static bool filter_file(void *argument)
 {
     filter_work *work = argument;
@@ -175,7 +182,8 @@ static bool filter_file(void *argument)
         work->desc.weights.rank != 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
     files->output.keeps_levels = fabs(kernel_sum(&work->filter) - 1) < 0.01;
-    return transform_read(files) && prepare_images(work) &&
+    files->filter = &work->desc;
+    return transform_read(files, windows_of(&work->desc)) && prepare_images(work) &&
            library_ok(conv_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
            transform_run(files, job, make_plan, work);
 }

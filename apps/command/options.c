@@ -55,6 +55,14 @@ static bool parse_layout(const char *text, void *field)
     return true;
 }
 
+static bool parse_max_pixels(const char *text, void *field)
+{
+    read_options *reading = field;
+
+    reading->is_limit_given = true;
+    return parse_count(text, &reading->max_pixels);
+}
+
 static bool parse_page(const char *text, void *field)
 {
     int64_t *number = field;
@@ -76,7 +84,7 @@ static const option_spec common_options[] = {
     {"quiet", NULL, parse_switch, AT(quiet), "print no notes or progress, only failures"},
     {"layout", "AXES", parse_layout, AT(reading.layout), "of a 3-D .npy array: hwc, chw or nhw"},
     {"page", "N", parse_page, AT(reading.page_number), "read only this page, from 0"},
-    {"max-pixels", "N", parse_count, AT(reading.max_pixels),
+    {"max-pixels", "N", parse_max_pixels, AT(reading),
      "the limit on an image's size (default 268435456)"},
     {"help", NULL, parse_switch, AT(help), "print this help"},
     {0},

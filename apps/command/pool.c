@@ -67,7 +67,8 @@ static bool pool_file(void *argument)
     conv_job job = CONV_JOB_INIT;
     int64_t size[4];
 
-    if (!transform_read(files))
+    const int64_t taps = work->desc.height == CONV_POOL_GLOBAL ? 0 : work->desc.height;
+    if (!transform_read(files, (row_windows){taps, work->desc.window, work->desc.padding}))
         return false;
     work->desc.missing = CONV_MISSING_NONE;
     files->weights_by_alpha = alpha_choose(

@@ -1,7 +1,6 @@
 #include "result.h"
 
 #include "files/output.h"
-#include "levels.h"
 #include "values.h"
 
 #include <inttypes.h>
@@ -275,24 +274,45 @@ static void report_losses(const result *out, const level_losses *lost)
                " channels as alpha; .tif or .npy does not",
                path, format, view->size[AXIS_C]);
     if (out->stored.has_alpha && !out->format->is_array && out->settings.plain_alpha &&
-        flat_level(&out->stored, view->size[AXIS_C] - 1) == 0)
+        !out->shows_alpha)
         notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
     report_lost_metadata(out);
     if (out->format->is_lossy && !out->settings.quality)
         notify("%s: %s is lossy; .png or .tif keeps every sample", path, format);
 }
 
+void result_convert_rows(result *out, int64_t first, int64_t count)
+{
+    result rows = *out;
+    conv_tensor *const views[] = {&rows.stored.view, &rows.exact.view, &rows.alpha.view};
+
+    for (size_t i = 0; i < sizeof views / sizeof *views; i++)
+        if (views[i]->rank > 0)
+            *views[i] = conv_tensor_slice(*views[i], AXIS_H, first, count);
+    level_losses lost = {0};
+    convert(&rows, &lost);
+    level_losses_add(&out->lost, lost);
+    if (out->stored.has_alpha && out->settings.plain_alpha && !out->shows_alpha)
+        out->shows_alpha = flat_level(&rows.stored, rows.stored.view.size[AXIS_C] - 1) != 0;
+}
+
+void result_report(const result *out, const image *written)
+{
+    result whole = *out;
+
+    whole.stored = *written;
+    report_losses(&whole, &out->lost);
+}
+
 bool result_save(result *out)
 {
-    level_losses lost = {0};
-
-    convert(out, &lost);
+    result_convert_rows(out, 0, out->stored.view.size[AXIS_H]);
     image_free(&out->exact);
     carry_metadata(&out->change, out->format, out->settings.strip, &out->stored);
     out->stored.quality = (int)out->settings.quality;
     if (!image_save(out->path, out->format, &out->stored))
         return false;
-    report_losses(out, &lost);
+    report_losses(out, &out->lost);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "change.h"
 #include "command.h"
+#include "levels.h"
 #include "nodata.h"
 
 typedef struct type_setting {
@@ -47,6 +48,8 @@ typedef struct result {
     image exact;  /* In f32 first, where values are to be stretched or may not fit. */
     image alpha;  /* What is copied into the alpha channel, if anything. */
     bool copies_alpha, drops_alpha, invents_alpha, changes_nodata;
+    level_losses lost; /* In the rows that have been converted. */
+    bool shows_alpha;  /* Their alpha is not all 0. Only --plain-alpha looks. */
 } result;
 
 /* Checks all that can be checked before any work. Call result_free() even after a failure. */
@@ -66,6 +69,13 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
                      const read_options *limits);
 
 bool result_save(result *out);
+
+/* For strips: turns some rows of the target into the stored samples, and counts their losses. */
+void result_convert_rows(result *out, int64_t first, int64_t count);
+
+/* Tells the user what was lost on the way into the file, whose whole image is `written`. */
+void result_report(const result *out, const image *written);
+
 void result_free(result *out);
 
 #endif

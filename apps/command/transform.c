@@ -1,5 +1,6 @@
 #include "transform.h"
 
+#include "alpha.h"
 #include "explain.h"
 
 exit_status transform_open(const char *source, const char *output, const result_settings *settings,
@@ -11,9 +12,13 @@ exit_status transform_open(const char *source, const char *output, const result_
     return result_open(output, settings, &files->output);
 }
 
-bool transform_read(transform *files)
+bool transform_read(transform *files, row_windows windows)
 {
-    if (!image_load(files->path, &files->common->reading, &files->source))
+    const read_options *options = &files->common->reading;
+
+    if (!strips_open(files->path, options, windows, &files->output, &files->stream,
+                     &files->source) ||
+        (!files->stream.reader && !image_load(files->path, options, &files->source)))
         return false;
     notify_of_warning(files->path, &files->source);
     nodata_apply(&files->output.settings.nodata, &files->source);
@@ -56,20 +61,39 @@ static bool weight_by_inner_alpha(transform *files, backend_preparer *prepare, v
            library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
 }
 
+static bool run_plan(void *argument)
+{
+    transform *files = argument;
+    const double start = clock_seconds();
+
+    files->input.data = files->source.view.data;
+    const bool ok =
+        library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
+    files->run_seconds += clock_seconds() - start;
+    return ok && (!files->filter || alpha_copy(&files->output, files->filter));
+}
+
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work)
 {
     const double start = clock_seconds();
+    const bool is_streamed = files->stream.reader != NULL;
 
+    if (is_streamed) {
+        job.flops *= strips_count(&files->stream);
+        job.bytes *= strips_count(&files->stream);
+    }
     if (!make_plan(files, job, prepare, work))
         return false;
     const double planned = clock_seconds();
-    if (!library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL)))
+    files->run_seconds = 0;
+    if (is_streamed ? !strips_run(&files->stream, &files->source, &files->output, run_plan, files)
+                    : !run_plan(files))
         return false;
     if (files->common->explain)
         explain_run(files->ctx, conv_plan_algorithm(files->plan),
-                    conv_plan_workspace_size(files->plan), planned - start,
-                    clock_seconds() - planned);
-    return weight_by_inner_alpha(files, prepare, work) && result_save(&files->output);
+                    conv_plan_workspace_size(files->plan), planned - start, files->run_seconds);
+    return is_streamed ||
+           (weight_by_inner_alpha(files, prepare, work) && result_save(&files->output));
 }
 
 void transform_close(transform *files)
@@ -78,4 +102,5 @@ void transform_close(transform *files)
     files->plan = NULL;
     result_free(&files->output);
     image_free(&files->source);
+    strips_close(&files->stream);
 }

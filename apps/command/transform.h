@@ -3,15 +3,17 @@
 #define CONV_APPS_TRANSFORM_H
 
 #include "backend.h"
-#include "result.h"
+#include "strips.h"
 
 #include <conv/convolution.h>
 
 typedef struct transform {
     const common_settings *common;
     const char *path; /* Of the source. */
-    image source;
-    conv_tensor input; /* The channels of the source that the plan reads. */
+    image source;     /* Or one strip of it. */
+    strips stream;
+    const conv_desc *filter; /* Places any alpha that is copied. NULL for pooling. */
+    conv_tensor input;       /* The channels of the source that the plan reads. */
     result output;
     conv_plan_options options;
     bool weights_by_alpha;
@@ -19,13 +21,15 @@ typedef struct transform {
     double file_count;    /* About how many files will share the context. */
     conv_context *ctx;
     conv_plan *plan;
+    double run_seconds; /* Spent in the plan. */
 } transform;
 
 /* Checks the output, and reads nothing yet. Call transform_close() in any case. */
 exit_status transform_open(const char *source, const char *output, const result_settings *settings,
                            transform *files);
 
-bool transform_read(transform *files);
+/* Reads the source, or prepares to read it in strips. */
+bool transform_read(transform *files, row_windows windows);
 
 /* Has `prepare` make the `plan` on the back end that suits the job, runs it, and saves. */
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work);

@@ -16,11 +16,11 @@ bool exif_apply(image *out);
 typedef struct exif_directories {
     uint64_t offsets[2];
     bool is_big_tiff;
+    bool is_big_endian; /* For reading. */
 } exif_directories;
 
 /* Makes PART_EXIF of those directories in a TIFF file. */
-void exif_read_directories(const uint8_t *file, size_t size, const exif_directories *where,
-                           image *out);
+void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out);
 
 /* Appends PART_EXIF's directories to a TIFF file of the machine's byte order. */
 bool exif_write_directories(const image *source, FILE *file, exif_directories *where);

@@ -29,18 +29,28 @@ static directory_layout layout_of(const exif_directories *where)
 }
 
 typedef struct directory_reader {
-    const uint8_t *file;
+    FILE *file;
+    bool is_big_endian;
     size_t size, room; /* `room` is what is left of MAX_EXIF_BYTES. */
     directory_layout layout;
     image *out;
 } directory_reader;
 
+static bool read_at(const directory_reader *in, uint64_t offset, uint8_t *to, size_t size)
+{
+    return fseeko(in->file, (off_t)offset, SEEK_SET) == 0 && fread(to, 1, size, in->file) == size;
+}
+
+/* Gives an impossible count or offset if the file cannot be read. */
 static uint64_t integer_at(const directory_reader *in, uint64_t offset, size_t bytes)
 {
+    uint8_t stored[sizeof(uint64_t)];
     uint64_t value = 0;
 
+    if (!read_at(in, offset, stored, bytes))
+        return UINT64_MAX;
     for (size_t i = 0; i < bytes; i++)
-        value = value << 8 | in->file[offset + (*in->file == 'M' ? i : bytes - 1 - i)];
+        value = value << 8 | stored[in->is_big_endian ? i : bytes - 1 - i];
     return value;
 }
 
@@ -63,9 +73,7 @@ static bool read_entry(directory_reader *in, uint64_t at, ExifContent *directory
     }
     in->room -= (size_t)size + in->layout.entry_bytes;
     uint8_t *bytes = exif_add(directory, tag, format, (size_t)count);
-    if (bytes)
-        memcpy(bytes, in->file + start, (size_t)size);
-    return bytes != NULL;
+    return bytes && read_at(in, start, bytes, (size_t)size);
 }
 
 static bool read_directory(directory_reader *in, uint64_t offset, ExifContent *directory)
@@ -82,17 +90,17 @@ static bool read_directory(directory_reader *in, uint64_t offset, ExifContent *d
     return ok;
 }
 
-void exif_read_directories(const uint8_t *file, size_t size, const exif_directories *where,
-                           image *out)
+void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out)
 {
-    directory_reader in = {file, size, MAX_EXIF_BYTES, layout_of(where), out};
+    directory_reader in = {file, where->is_big_endian, size, MAX_EXIF_BYTES, layout_of(where), out};
     ExifData *exif = exif_load(out);
 
     if (!exif) {
         part_list_as_lost(out, "EXIF");
         return;
     }
-    exif_data_set_byte_order(exif, *file == 'M' ? EXIF_BYTE_ORDER_MOTOROLA : EXIF_BYTE_ORDER_INTEL);
+    exif_data_set_byte_order(exif,
+                             in.is_big_endian ? EXIF_BYTE_ORDER_MOTOROLA : EXIF_BYTE_ORDER_INTEL);
     for (int i = 0; i < 2; i++)
         if (where->offsets[i] &&
             !read_directory(&in, where->offsets[i], exif->ifd[directory_kinds[i]]))
@@ -172,8 +180,7 @@ bool exif_write_directories(const image *source, FILE *file, exif_directories *w
 
 #else
 
-void exif_read_directories(const uint8_t *file, size_t size, const exif_directories *where,
-                           image *out)
+void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out)
 {
     (void)file;
     (void)size;

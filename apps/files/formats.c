@@ -53,6 +53,8 @@ static const image_format formats[] = {
 #if CONV_HAS_TIFF
         .decode = decode_tiff,
         .encode = encode_tiff,
+        .open_rows = rows_open_tiff,
+        .writes_rows = true,
 #endif
         .signatures = {"II*?", "MM?*", "II+?", "MM?+"},
         .finds_page = true,
@@ -123,6 +125,8 @@ static const image_format formats[] = {
         .name = "NPY",
         .decode = decode_npy,
         .encode = encode_npy,
+        .open_rows = rows_open_npy,
+        .writes_rows = true,
         .signatures = {"\x93NUMPY"},
         .extensions = {".npy"},
         .types = ALL_TYPES,

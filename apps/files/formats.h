@@ -2,7 +2,7 @@
 #ifndef CONV_APPS_FORMATS_H
 #define CONV_APPS_FORMATS_H
 
-#include "files/codecs.h"
+#include "files/rows.h"
 
 #define TYPE_BIT(type) (1U << (type))
 
@@ -10,6 +10,7 @@ typedef struct image_format {
     const char *name;
     const char *library;   /* What it needs, or NULL. */
     image_decoder *decode; /* NULL in a build without that library. */
+    bool (*open_rows)(row_reader *in, const read_options *options); /* Or NULL. */
     const char *signatures[12];
 
     /* For writing. */
@@ -23,6 +24,8 @@ typedef struct image_format {
     bool needs_colours; /* It holds grey or RGB, and nothing else. */
     bool holds_batch, holds_maxval, is_array, is_lossy;
     bool is_always_rgb, takes_quality, holds_nodata;
+    /* Given a view without data, the encoder leaves the file where the packed samples are to go. */
+    bool writes_rows;
     bool is_tiff; /* It states the roles of bands, and has tags of its own for EXIF's text. */
 
     bool finds_page; /* The decoder reads only the page that the options ask for. */

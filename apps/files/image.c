@@ -37,16 +37,23 @@ bool image_check_size(const int64_t size[4], int64_t max_pixels)
     return true;
 }
 
-bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels)
+bool image_describe(image *out, conv_type type, const int64_t size[4], int64_t max_pixels)
 {
     const int64_t n = size[AXIS_N], c = size[AXIS_C], h = size[AXIS_H], w = size[AXIS_W];
-    const bool planar = picture->axes == AXES_CHW || picture->axes == AXES_NCHW;
+    const bool planar = out->axes == AXES_CHW || out->axes == AXES_NCHW;
 
     if (!image_check_size(size, max_pixels))
         return false;
-    picture->view = planar ? conv_tensor_planar(NULL, type, n, c, h, w)
-                           : conv_tensor_interleaved(NULL, type, n, c, h, w);
-    picture->maxval = type_maxval(type);
+    out->view = planar ? conv_tensor_planar(NULL, type, n, c, h, w)
+                       : conv_tensor_interleaved(NULL, type, n, c, h, w);
+    out->maxval = type_maxval(type);
+    return true;
+}
+
+bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels)
+{
+    if (!image_describe(picture, type, size, max_pixels))
+        return false;
     picture->storage = picture->view.data = malloc_in_huge_pages(view_bytes(&picture->view));
     return picture->storage ||
            FAIL("no memory for the %zu bytes of an image", view_bytes(&picture->view));

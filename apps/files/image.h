@@ -43,6 +43,9 @@ int32_t type_maxval(conv_type type);
 /* Refuses no pixels, and too many. A pixel counts once for every four channels. */
 bool image_check_size(const int64_t size[4], int64_t max_pixels);
 
+/* As image_allocate(), but the view gets no data. */
+bool image_describe(image *out, conv_type type, const int64_t size[4], int64_t max_pixels);
+
 /* Gives an image undefined, packed samples: planar if its `axes` say so, else interleaved. */
 bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels);
 

@@ -83,15 +83,86 @@ static bool copy_mapping(const input *file)
     return true;
 }
 
-static bool mapping_is_intact(void)
+static bool fail_as_changed(void)
 {
-    const struct stat *before = &mapping.status;
+    return FAIL("the file changed, or its disk failed, while it was being read");
+}
+
+bool input_is_unchanged(int descriptor, const struct stat *before)
+{
     struct stat now;
 
-    return (!mapping.has_faulted && fstat(mapping.descriptor, &now) == 0 &&
-            now.st_size == before->st_size && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+    return (fstat(descriptor, &now) == 0 && now.st_size == before->st_size &&
+            now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
             now.st_mtim.tv_nsec == before->st_mtim.tv_nsec) ||
-           FAIL("the file changed, or its disk failed, while it was being read");
+           fail_as_changed();
+}
+
+static bool mapping_is_intact(void)
+{
+    return mapping.has_faulted ? fail_as_changed()
+                               : input_is_unchanged(mapping.descriptor, &mapping.status);
+}
+
+bool input_read_at(int descriptor, void *to, size_t size, int64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(descriptor, (char *)to + done, size - done, offset + (off_t)done);
+        if (got == 0)
+            return fail_as_changed();
+        if (got < 0 && errno != EINTR)
+            return FAIL("%s", strerror(errno));
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+typedef struct cursor {
+    int descriptor;
+    int64_t size, position;
+} cursor;
+
+static ssize_t cursor_read(void *cookie, char *to, size_t size)
+{
+    cursor *at = cookie;
+    ssize_t got;
+
+    do
+        got = pread(at->descriptor, to, size, at->position);
+    while (got < 0 && errno == EINTR);
+    at->position += got > 0 ? got : 0;
+    return got;
+}
+
+static int cursor_seek(void *cookie, off_t *offset, int whence)
+{
+    cursor *at = cookie;
+    const int64_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? at->position : at->size;
+
+    if (*offset < -origin || *offset > at->size - origin)
+        return -1;
+    *offset = at->position = origin + *offset;
+    return 0;
+}
+
+static int cursor_close(void *cookie)
+{
+    free(cookie);
+    return 0;
+}
+
+FILE *input_open_stream(int descriptor, int64_t size)
+{
+    const cookie_io_functions_t functions = {cursor_read, NULL, cursor_seek, cursor_close};
+    cursor *at = malloc(sizeof *at);
+
+    if (!at)
+        return NULL;
+    *at = (cursor){descriptor, size, 0};
+    FILE *stream = fopencookie(at, "rb", functions);
+    if (!stream)
+        free(at);
+    return stream;
 }
 
 static bool read_all(int descriptor, size_t expected, input *file)

@@ -1,10 +1,12 @@
-/* A whole file in memory. Every parser works on bytes, and none opens a file. */
+/* A whole file in memory. No parser opens a file itself. */
 #ifndef CONV_APPS_INPUT_H
 #define CONV_APPS_INPUT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 /* A file of this size or more is mapped while it is parsed, and another such must wait. */
 enum { INPUT_MAPPED_BYTES = 64 << 20 };
@@ -26,6 +28,15 @@ bool input_read(const char *path, input *file);
  */
 bool input_begin(const char *path, input *file);
 bool input_finish(input *file, bool parsed, bool keep);
+
+/* pread() of exactly `size` bytes. */
+bool input_read_at(int descriptor, void *to, size_t size, int64_t offset);
+
+/* A stream with a position of its own in a file of `size` bytes, or NULL. It closes no file. */
+FILE *input_open_stream(int descriptor, int64_t size);
+
+/* Fails if the file's size or time is no longer what it was. */
+bool input_is_unchanged(int descriptor, const struct stat *before);
 
 /* Accepts a zeroed input, and leaves one. */
 void input_free(input *file);

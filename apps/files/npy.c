@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "files/huge_pages.h"
 #include "files/output.h"
+#include "files/rows.h"
 #include "files/samples.h"
 
 #include <ctype.h>
@@ -138,6 +139,12 @@ static bool describe(const npy_header *header, size_t size, conv_tensor *view, i
     return true;
 }
 
+static bool is_native(sample_format format)
+{
+    return !format.swapped &&
+           (sample_format_type(format) != CONV_F32 || (format.kind == 'f' && format.bits == 32));
+}
+
 /* Samples that the library can read where they are stay there. */
 static bool attach_samples(const npy_header *header, const uint8_t *data, image *out)
 {
@@ -145,10 +152,9 @@ static bool attach_samples(const npy_header *header, const uint8_t *data, image 
     const uint8_t *samples = data + header->data_offset;
     const size_t step = sample_bytes(out->view.type);
     const size_t bytes = view_bytes(&out->view);
-    const bool same_type = out->view.type != CONV_F32 || (format.kind == 'f' && format.bits == 32);
 
     out->maxval = type_maxval(out->view.type);
-    if (same_type && !format.swapped && (uintptr_t)samples % step == 0) {
+    if (is_native(format) && (uintptr_t)samples % step == 0) {
         out->view.data = (void *)(uintptr_t)samples;
         return true;
     }
@@ -176,21 +182,69 @@ static bool choose_axes(const conv_tensor *array, image_axes layout, image_axes 
     return true;
 }
 
-bool decode_npy(const uint8_t *data, size_t size, const read_options *options, image *out)
+static bool describe_image(const npy_header *header, size_t size, image_axes layout, image *out)
 {
-    npy_header header = {0};
     conv_tensor array;
 
-    if (!parse_header(data, size, &header) || !describe(&header, size, &array, out) ||
-        !choose_axes(&array, options->layout, &out->axes))
+    if (!describe(header, size, &array, out) || !choose_axes(&array, layout, &out->axes))
         return false;
     out->view = conv_tensor_planar(NULL, array.type, 1, 1, 1, 1);
     for (int i = 0; i < array.rank; i++) {
         out->view.size[layouts[out->axes].axis[i]] = array.size[i];
         out->view.stride[layouts[out->axes].axis[i]] = array.stride[i];
     }
-    return image_check_size(out->view.size, options->max_pixels) &&
+    return true;
+}
+
+bool decode_npy(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    npy_header header = {0};
+
+    return parse_header(data, size, &header) &&
+           describe_image(&header, size, options->layout, out) &&
+           image_check_size(out->view.size, options->max_pixels) &&
            attach_samples(&header, data, out);
+}
+
+static bool decode_rows(row_reader *in, int64_t count)
+{
+    const npy_header *header = in->state;
+    const conv_tensor *whole = &in->header.view;
+    const size_t step = sample_bytes(whole->type), stored = (size_t)header->format.bits / 8;
+    const int64_t planes = in->header.axes == AXES_HWC ? 1 : whole->size[AXIS_C];
+    const int64_t row_length = whole->size[AXIS_W] * whole->size[AXIS_C] / planes;
+    const size_t length = (size_t)(count * row_length);
+    const bool is_direct = is_native(header->format);
+    uint8_t *raw = is_direct ? NULL : calloc(length, stored);
+    bool ok = is_direct || raw || FAIL("no memory for %zu samples", length);
+
+    for (int64_t c = 0; ok && c < planes; c++) {
+        const int64_t row = (in->chunk_page * planes + c) * whole->size[AXIS_H] + in->chunk_top;
+        void *to = view_row(&in->chunk.view, 0, c, 0);
+        ok = input_read_at(in->descriptor, is_direct ? to : raw, length * stored,
+                           (int64_t)header->data_offset + row * row_length * (int64_t)stored);
+        if (ok && !is_direct)
+            samples_convert(raw, header->format, length, to, step, &in->chunk);
+    }
+    free(raw);
+    return ok;
+}
+
+bool rows_open_npy(row_reader *in, const read_options *options)
+{
+    uint8_t start[MAX_HEADER_BYTES];
+    const off_t size = in->status.st_size;
+    npy_header *header = in->state = calloc(1, sizeof *header);
+    image array = {0};
+
+    if (!header || size < MAX_HEADER_BYTES || (uintmax_t)size > PTRDIFF_MAX ||
+        options->page_number || !input_read_at(in->descriptor, start, sizeof start, 0) ||
+        !parse_header(start, sizeof start, header) || header->fortran_order ||
+        !describe_image(header, (size_t)size, options->layout, &array))
+        return false;
+    in->header = array;
+    in->decode = decode_rows;
+    return image_describe(&in->header, array.view.type, array.view.size, INT64_MAX);
 }
 
 static bool read_array_header(const uint8_t *data, size_t size, int64_t max_elements,
@@ -272,7 +326,7 @@ bool encode_npy_tensor(const conv_tensor *view, FILE *file)
     header[used++] = '\n';
     header[MAGIC_BYTES + 2] = (char)(used - start);
     return output_bytes(file, header, (size_t)used) &&
-           output_bytes(file, view->data, view_bytes(view));
+           (!view->data || output_bytes(file, view->data, view_bytes(view)));
 }
 
 bool encode_npy(const image *picture, FILE *file)

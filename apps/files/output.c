@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <time.h>
 #include <unistd.h>
@@ -87,6 +88,22 @@ bool output_check(const char *path)
 {
     target to;
     return find_target(path, &to);
+}
+
+bool output_is_stream(const char *path)
+{
+    target to;
+    return find_target(path, &to) && is_stream(&to);
+}
+
+/* Some file systems give no sizes. */
+bool output_check_room(FILE *file, size_t bytes)
+{
+    struct statvfs disk;
+
+    return fstatvfs(fileno(file), &disk) != 0 || disk.f_blocks == 0 ||
+           (double)disk.f_bfree * (double)disk.f_frsize >= (double)bytes ||
+           FAIL("its disk has no room for %zu bytes", bytes);
 }
 
 static void on_signal(int number)

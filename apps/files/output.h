@@ -8,6 +8,12 @@
 /* Says early whether output_write() stands a chance. Creates nothing. */
 bool output_check(const char *path);
 
+/* Whether the path is a pipe or a device. */
+bool output_is_stream(const char *path);
+
+/* Fails at once if the file's disk has no room for so many bytes. */
+bool output_check_room(FILE *file, size_t bytes);
+
 typedef bool output_filler(FILE *file, const void *content);
 
 /*

@@ -179,9 +179,13 @@ static void read_other_tags(TIFF *tiff, image *out)
     part_stream_close(&stream, out, PART_PRIVATE_TAGS);
 }
 
-void tiff_read_metadata(TIFF *tiff, const uint8_t *file, size_t size, image *out)
+void tiff_read_metadata(TIFF *tiff, FILE *file, size_t size, image *out)
 {
-    exif_directories exif = {.is_big_tiff = file[2] == '+' || file[3] == '+'};
+    char signature[4] = "";
+    const bool has_signature =
+        fseeko(file, 0, SEEK_SET) == 0 && fread(signature, sizeof signature, 1, file) == 1;
+    exif_directories exif = {.is_big_tiff = signature[2] == '+' || signature[3] == '+',
+                             .is_big_endian = *signature == 'M'};
 
     for (metadata_part part = 0; part < PART_COUNT; part++) {
         const uint16_t tag = metadata_part_info(part)->tiff_tag;
@@ -200,7 +204,7 @@ void tiff_read_metadata(TIFF *tiff, const uint8_t *file, size_t size, image *out
     read_other_tags(tiff, out);
     for (int i = 0; i < 2; i++)
         TIFFGetField(tiff, exif_tags[i], &exif.offsets[i]);
-    if (exif.offsets[0] || exif.offsets[1])
+    if (has_signature && (exif.offsets[0] || exif.offsets[1]))
         exif_read_directories(file, size, &exif, out);
 }
 

@@ -3,6 +3,7 @@
 #include "files/failure.h"
 #include "files/parallel.h"
 #include "files/parts.h"
+#include "files/rows.h"
 #include "files/tiff_metadata.h"
 #include "files/tiff_page.h"
 
@@ -12,17 +13,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct tiff_reader {
+/* The file's bytes, or its descriptor if `data` is NULL. */
+typedef struct tiff_source {
     const uint8_t *data;
     size_t size;
+    int descriptor;
+} tiff_source;
+
+typedef struct tiff_reader {
+    tiff_source source;
     FILE *file;
     TIFF *tiff;
 } tiff_reader;
 
 /* Call close_reader() even after a failure. */
-static bool open_reader(const uint8_t *data, size_t size, tiff_reader *in)
+static bool open_reader(tiff_source source, tiff_reader *in)
 {
-    *in = (tiff_reader){data, size, fmemopen((void *)(uintptr_t)data, size, "rb"), NULL};
+    *in = (tiff_reader){.source = source};
+    in->file = source.data ? fmemopen((void *)(uintptr_t)source.data, source.size, "rb")
+                           : input_open_stream(source.descriptor, (int64_t)source.size);
     if (!in->file)
         return FAIL("%s", strerror(errno));
     in->tiff = tiff_open(in->file, "r");
@@ -113,6 +122,7 @@ typedef struct page_blocks {
     tiff_page page;
     tiff_palette palette;
     int64_t n, across, down;
+    int64_t rows_above, page_down; /* In blocks: those above the first to read, and the page's. */
     image *out;
     char *warning;        /* About the samples of all the pages. */
     int64_t first_warned; /* The part that gave it; -1 for an earlier page. */
@@ -158,14 +168,18 @@ static bool decode_blocks(TIFF *tiff, const page_blocks *blocks, int64_t first, 
     for (int64_t i = first; ok && i < end; i++) {
         const int64_t left = i % across * page->block_width;
         const int64_t top = i / across % down * page->block_height;
-        const int64_t rows = least(page->block_height, page->height - top);
+        const int64_t rows =
+            least(page->block_height, page->height - blocks->rows_above * page->block_height - top);
         const tmsize_t needed = (tmsize_t)(rows * pitch);
         const int64_t plane = i / across / down;
         const size_t width = (size_t)least(page->block_width, page->width - left);
-        const bool is_sparse = tiff_block_is_sparse(tiff, (uint32_t)i);
+        const uint32_t index =
+            (uint32_t)((plane * blocks->page_down + blocks->rows_above) * across +
+                       i % (across * down));
+        const bool is_sparse = tiff_block_is_sparse(tiff, index);
         const tmsize_t got = is_sparse ? needed
-                             : tiled   ? TIFFReadEncodedTile(tiff, (uint32_t)i, block, -1)
-                                       : TIFFReadEncodedStrip(tiff, (uint32_t)i, block, needed);
+                             : tiled   ? TIFFReadEncodedTile(tiff, index, block, -1)
+                                       : TIFFReadEncodedStrip(tiff, index, block, needed);
         ok = tiff_check(got >= needed);
         for (int64_t y = 0; ok && y < rows; y++) {
             uint8_t *to = view_row(&out->view, blocks->n, plane, top + y);
@@ -190,7 +204,7 @@ static bool read_blocks(void *argument, int64_t first, int64_t end)
     image part = {.view = blocks->out->view};
     tiff_reader own = {0};
     const bool ok =
-        (first == 0 || (open_reader(blocks->in->data, blocks->in->size, &own) &&
+        (first == 0 || (open_reader(blocks->in->source, &own) &&
                         tiff_check(TIFFSetSubDirectory(own.tiff, blocks->directory)))) &&
         decode_blocks(first == 0 ? blocks->in->tiff : own.tiff, blocks, first, end, &part);
 
@@ -224,7 +238,9 @@ static bool render_page(TIFF *tiff, const tiff_page *page, int64_t n, image *out
     return ok;
 }
 
-static bool read_page(const tiff_reader *in, bool is_imagej, int64_t n, char *warning, image *out)
+/* Fills page n of `out` with `count` rows. `top` is the first row of a strip or a tile. */
+static bool read_page(const tiff_reader *in, bool is_imagej, int64_t top, int64_t count, int64_t n,
+                      char *warning, image *out)
 {
     page_blocks blocks = {.in = in,
                           .directory = TIFFCurrentDirOffset(in->tiff),
@@ -245,9 +261,11 @@ static bool read_page(const tiff_reader *in, bool is_imagej, int64_t n, char *wa
         blocks.palette.divisor = palette_divisor(colours, page->format.bits);
     }
     blocks.across = (page->width - 1) / page->block_width + 1;
-    blocks.down = (page->height - 1) / page->block_height + 1;
+    blocks.down = (count - 1) / page->block_height + 1;
+    blocks.page_down = (page->height - 1) / page->block_height + 1;
+    blocks.rows_above = top / page->block_height;
     return parallel_for(blocks.across * blocks.down * (page->planar ? page->samples : 1),
-                        page->height * out->view.stride[AXIS_H], read_blocks, &blocks);
+                        count * out->view.stride[AXIS_H], read_blocks, &blocks);
 }
 
 static void read_display_palette(TIFF *tiff, const tiff_page *page, image *out)
@@ -275,7 +293,7 @@ static void read_metadata(const tiff_reader *in, const tiff_contents *contents, 
     out->meta.inner_alpha = first->inner_alpha;
     out->meta.premultiplied = first->premultiplied && (out->has_alpha || first->inner_alpha);
     out->meta.is_excerpt = contents->has_other_pages;
-    tiff_read_metadata(in->tiff, in->data, in->size, out);
+    tiff_read_metadata(in->tiff, in->file, in->source.size, out);
     read_display_palette(in->tiff, first, out);
     if (contents->has_mask)
         part_list_as_lost(out, "transparency mask");
@@ -309,6 +327,18 @@ static void convert_colours(const tiff_page *page, image *out)
     }
 }
 
+static bool read_header(const tiff_reader *in, const read_options *options, tiff_contents *contents,
+                        image *out)
+{
+    /* The first page describes the axes of all. */
+    if (options->page_number > 1 && tiff_description_kind(in->tiff) != PART_DESCRIPTION)
+        tiff_read_description(in->tiff, out);
+    if (!tiff_survey(in->tiff, in->source.size, options, contents))
+        return false;
+    read_metadata(in, contents, out);
+    return true;
+}
+
 static bool read_pages(const tiff_reader *in, const read_options *options, image *out)
 {
     TIFF *tiff = in->tiff;
@@ -316,12 +346,8 @@ static bool read_pages(const tiff_reader *in, const read_options *options, image
     const tiff_page *first = &contents.first;
     char warning[sizeof out->warning] = "";
 
-    /* The first page describes the axes of all. */
-    if (options->page_number > 1 && tiff_description_kind(tiff) != PART_DESCRIPTION)
-        tiff_read_description(tiff, out);
-    if (!tiff_survey(tiff, in->size, options, &contents))
+    if (!read_header(in, options, &contents, out))
         return false;
-    read_metadata(in, &contents, out);
     const bool rgb = first->colours == COLOURS_PALETTE || first->colours == COLOURS_RENDERED;
     const conv_type type = rgb ? CONV_U8 : sample_format_type(first->format);
     const int64_t size[4] = {contents.count, rgb ? 3 + out->has_alpha : first->samples,
@@ -331,7 +357,7 @@ static bool read_pages(const tiff_reader *in, const read_options *options, image
     for (int64_t n = 0; n < contents.count;) {
         if (tiff_is_page(tiff)) {
             tiff_compare_metadata(tiff, out);
-            if (!read_page(in, contents.is_imagej, n++, warning, out))
+            if (!read_page(in, contents.is_imagej, 0, first->height, n++, warning, out))
                 return false;
         }
         if (n < contents.count && !tiff_check(TIFFReadDirectory(tiff)))
@@ -348,8 +374,95 @@ static bool read_pages(const tiff_reader *in, const read_options *options, image
 bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     tiff_reader in;
-    const bool ok = open_reader(data, size, &in) && read_pages(&in, options, out);
+    const bool ok =
+        open_reader((tiff_source){data, size, -1}, &in) && read_pages(&in, options, out);
 
     close_reader(&in);
     return ok;
+}
+
+typedef struct tiff_rows {
+    tiff_reader in;
+    tiff_contents contents;
+    int64_t page; /* That of the current directory. */
+} tiff_rows;
+
+static bool go_to_next_page(TIFF *tiff)
+{
+    do {
+        if (!tiff_check(TIFFReadDirectory(tiff)))
+            return false;
+    } while (!tiff_is_page(tiff));
+    return true;
+}
+
+static bool decode_rows(row_reader *rows, int64_t count)
+{
+    tiff_rows *state = rows->state;
+
+    tiff_forget_failure();
+    for (; state->page < rows->chunk_page; state->page++)
+        if (!go_to_next_page(state->in.tiff))
+            return false;
+    return read_page(&state->in, state->contents.is_imagej, rows->chunk_top, count, 0,
+                     rows->chunk.warning, &rows->chunk);
+}
+
+static void release_rows(void *state)
+{
+    close_reader(&((tiff_rows *)state)->in);
+}
+
+/* Whether the page is large, and its samples need no pass after they are decoded. */
+static bool suits_rows(const tiff_page *page)
+{
+    const double bytes = (double)page->height * page->width * page->samples *
+                         (double)sample_bytes(sample_format_type(page->format));
+
+    return bytes >= ROWS_MIN_PAGE_BYTES && page->colours == COLOURS_AS_STORED &&
+           page->format.bits >= 8 && page->orientation == ORIENTATION_TOPLEFT;
+}
+
+/* Compares the pages' metadata, and comes back to the first. Their blocks must be equally high. */
+static bool visit_pages(TIFF *tiff, const tiff_contents *contents, image *out)
+{
+    const tdir_t start = TIFFCurrentDirectory(tiff);
+    tiff_page page;
+
+    for (int64_t n = 0; n < contents->count; n++) {
+        if ((n > 0 && !go_to_next_page(tiff)) ||
+            !tiff_describe_page(tiff, contents->is_imagej, &page) ||
+            page.block_height != contents->first.block_height)
+            return false;
+        tiff_compare_metadata(tiff, out);
+    }
+    return contents->count == 1 || tiff_check(TIFFSetDirectory(tiff, start));
+}
+
+bool rows_open_tiff(row_reader *in, const read_options *options)
+{
+    const tiff_source source = {NULL, (size_t)in->status.st_size, in->descriptor};
+    tiff_rows *state = in->state = calloc(1, sizeof *state);
+    image *out = &in->header;
+    tiff_page page;
+
+    if (!state || (uintmax_t)in->status.st_size > PTRDIFF_MAX)
+        return false;
+    in->release = release_rows;
+    in->decode = decode_rows;
+    /* The first directory tells most small files, which saves a survey of their pages. */
+    if (!open_reader(source, &state->in) ||
+        (!options->page_number &&
+         !(tiff_describe_page(state->in.tiff, true, &page) && suits_rows(&page))) ||
+        !read_header(&state->in, options, &state->contents, out))
+        return false;
+    page = state->contents.first;
+    const int64_t size[4] = {state->contents.count, page.samples, page.height, page.width};
+    if (!suits_rows(&page) || !visit_pages(state->in.tiff, &state->contents, out) ||
+        !image_describe(out, sample_format_type(page.format), size, INT64_MAX))
+        return false;
+    if (out->view.type != CONV_F32)
+        out->maxval = (1 << page.format.bits) - 1;
+    in->block_rows = page.block_height;
+    return true;
 }

@@ -16,6 +16,9 @@ static _Thread_local bool failed_in_last_read;
 static _Thread_local char dropped_tag[64];
 static _Thread_local toff_t next_strip;
 
+/* Stands for the bytes of a strip that are written by other means. */
+static char absent_data;
+
 /* libtiff goes on without these tags too, and then decodes other samples. */
 static bool affects_samples(const char *name)
 {
@@ -94,6 +97,8 @@ static tmsize_t read_bytes(thandle_t file, void *to, tmsize_t count)
 
 static tmsize_t write_bytes(thandle_t file, void *from, tmsize_t count)
 {
+    if (from == &absent_data)
+        return fseeko(file, count, SEEK_CUR) == 0 ? count : -1;
     failed = failed || !output_bytes(file, from, (size_t)count);
     return failed ? -1 : count;
 }
@@ -141,6 +146,11 @@ TIFF *tiff_open(FILE *file, const char *mode)
     return tiff;
 }
 
+void tiff_forget_failure(void)
+{
+    failed = false;
+}
+
 const char *tiff_dropped_tag(void)
 {
     return *dropped_tag ? dropped_tag : NULL;
@@ -150,7 +160,9 @@ const char *tiff_dropped_tag(void)
 bool tiff_write_strip_at(TIFF *tiff, uint32_t strip, void *data, size_t size, uint64_t offset)
 {
     next_strip = offset;
-    const bool ok = tiff_check(TIFFWriteEncodedStrip(tiff, strip, data, (tmsize_t)size) >= 0);
+    const bool ok =
+        tiff_check((data ? TIFFWriteEncodedStrip(tiff, strip, data, (tmsize_t)size)
+                         : TIFFWriteRawStrip(tiff, strip, &absent_data, (tmsize_t)size)) >= 0);
     next_strip = 0;
     return ok;
 }

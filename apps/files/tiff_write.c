@@ -57,9 +57,9 @@ static bool write_page(TIFF *tiff, const image *picture, int64_t n, bool big)
 
     for (int64_t y = 0; y < height; y += strip_rows) {
         const int64_t rows = height - y < strip_rows ? height - y : strip_rows;
-        if (!tiff_write_strip_at(tiff, (uint32_t)(y / strip_rows), view_row(view, n, 0, y),
-                                 (size_t)(rows * pitch),
-                                 (uint64_t)(HEADER_BYTES + (n * height + y) * pitch)))
+        if (!tiff_write_strip_at(
+                tiff, (uint32_t)(y / strip_rows), view->data ? view_row(view, n, 0, y) : NULL,
+                (size_t)(rows * pitch), (uint64_t)(HEADER_BYTES + (n * height + y) * pitch)))
             return false;
     }
     return tiff_check(TIFFWriteDirectory(tiff));
@@ -95,5 +95,5 @@ bool encode_tiff(const image *picture, FILE *file)
         ok = write_page(tiff, picture, n, big);
     if (tiff)
         TIFFClose(tiff);
-    return ok;
+    return ok && (fseeko(file, HEADER_BYTES, SEEK_SET) == 0 || FAIL("%s", strerror(errno)));
 }

@@ -1,6 +1,6 @@
 conv_add_test(cli
   SOURCES arrays.c bitmaps.c command.c damage.c filter.c images.c match.c match_data.c
-          metadata.c missing.c output.c pool.c tables.c threads.c tiff.c usage.c
+          metadata.c missing.c output.c pool.c strips.c tables.c threads.c tiff.c usage.c
   LIBRARIES conv_files -lm
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
