@@ -50,7 +50,7 @@ extern const command digits_command, faces_command, filter_command, info_command
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);
 void options_print_help(const command *chosen);
 
-/* Leaves only failures to be reported: no notes, and no progress. */
+/* Leaves only failures to be reported. */
 void messages_set_quiet(bool quiet);
 
 /* Each prints a line on standard error. */
@@ -60,7 +60,17 @@ PRINTF_LIKE(1, 2) void notify_of_failure(const char *format, ...);
 /* Passes on what a decoder had to say about a file, if anything. */
 void notify_of_warning(const char *path, const image *picture);
 
-/* Shows a short line if standard error is a terminal, until it is hidden or there is a message. */
+/*
+ * Allows progress to be shown, if standard error is a terminal. With the timer, the time so far
+ * appears whenever nothing has been printed for a second.
+ */
+void progress_begin(bool with_timer);
+void progress_end(void);
+
+/* Adds a percentage to the timer's line. */
+void progress_set_fraction(double done);
+
+/* Shows a short line at once, until it is hidden or there is a message. */
 PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
 void progress_hide(void);
 

@@ -1,5 +1,7 @@
 #include "explain.h"
 
+#include "command.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -15,6 +17,7 @@ double clock_seconds(void)
 void explain_run(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
                  double setup_seconds, double run_seconds)
 {
+    progress_hide();
     fprintf(stderr,
             "back end:  %s\nalgorithm: %s\nworkspace: %zu bytes\nthreads:   %d\n"
             "time:      %.3f ms, after %.3f ms to set up\n",
@@ -26,6 +29,7 @@ void explain_nodes(const conv_net *net)
 {
     conv_node_info node = CONV_NODE_INFO_INIT;
 
+    progress_hide();
     fprintf(stderr, "%9s  %-18s  %-18s  %s\n", "ms", "operator", "algorithm", "node");
     for (size_t i = 0; i < conv_net_node_count(net); i++)
         if (conv_net_node_info(net, i, &node) == CONV_OK && strcmp(node.algorithm, "unused") != 0)

@@ -215,7 +215,6 @@ static bool search_picture(void *argument, const frame *each, report *out)
     if (work->common->explain && !work->is_profiled) {
         if (!library_ok(conv_detector_profile(work->detector, &work->picture, CONV_RGB)))
             return false;
-        progress_hide();
         explain_nodes(conv_detector_net(work->detector));
         work->is_profiled = true;
     }

@@ -28,6 +28,15 @@ static void print_overview(FILE *to)
           to);
 }
 
+/* conv info prints as it goes, and waiting for a list on standard input is no work. */
+static bool wants_timer(const command *chosen, const arguments *given)
+{
+    for (int i = 0; i < given->operand_count; i++)
+        if (strcmp(given->operands[i], "-") == 0)
+            return false;
+    return chosen != &info_command;
+}
+
 static exit_status carry_out(const command *chosen, int argc, char **argv)
 {
     arguments given;
@@ -45,7 +54,10 @@ static exit_status carry_out(const command *chosen, int argc, char **argv)
     } else {
         messages_set_quiet(given.common.quiet);
         parallel_set_threads(given.common.threads);
+        if (!given.common.quiet)
+            progress_begin(wants_timer(chosen, &given));
         status = chosen->run(&given);
+        progress_end();
     }
 
     if (status != EXIT_DONE)

@@ -1,35 +1,14 @@
-/* Standard error: lines for the user, and on a terminal a line of progress that gives way. */
+/* Lines for the user, on standard error. */
 #include "command.h"
 
 #include <ctype.h>
 #include <stdarg.h>
-#include <unistd.h>
 
-static int progress_width;
 static bool is_quiet;
 
 void messages_set_quiet(bool quiet)
 {
     is_quiet = quiet;
-}
-
-void progress_hide(void)
-{
-    if (progress_width > 0)
-        fprintf(stderr, "\r%*s\r", progress_width, "");
-    progress_width = 0;
-}
-
-void progress_show(const char *format, ...)
-{
-    va_list values;
-
-    if (is_quiet || !isatty(STDERR_FILENO))
-        return;
-    progress_hide();
-    va_start(values, format);
-    progress_width = vfprintf(stderr, format, values);
-    va_end(values);
 }
 
 /* Messages quote names and bytes from files, which must not steer the terminal. */

@@ -129,6 +129,7 @@ void report_header(report *out)
     if (out->format != REPORT_CSV || out->has_header)
         return;
     out->has_header = true;
+    progress_hide();
     fputs("image", stdout);
     if (out->name_column)
         printf(",%s", out->name_column);

@@ -222,9 +222,13 @@ static bool fill_file(FILE *file, const void *content)
         line->is_output_at_fault = false;
         return FAIL_IN(line->all->path);
     }
-    while (line->next.page < size[AXIS_N])
+    while (line->next.page < size[AXIS_N]) {
         if (!advance(line))
             return false;
+        const double pages =
+            (double)line->next.page + (double)line->next.first / (double)size[AXIS_H];
+        progress_set_fraction(pages / (double)size[AXIS_N]);
+    }
     return write_finished(line);
 }
 

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -300,4 +301,19 @@ TEST(sigkill_leaves_no_temporary_file)
     }
     close(nameless);
     check_signal(SIGKILL);
+}
+
+/* The job cannot end before its input comes, which is once the terminal shows progress. */
+TEST(a_long_job_shows_progress_on_a_terminal)
+{
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+
+    REQUIRE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    REQUIRE(dup2(terminal, 9) == 9);
+    shell("{ timeout 60 head -c 7 <&9 >shown; echo P2 1 1 9 5; } | "
+          "conv pool /dev/stdin out.npy --max 1 2>%s && cat shown",
+          ptsname(terminal));
+    CHECK_TEXT(last_output(), "working");
+    close(9);
+    close(terminal);
 }
