@@ -11,6 +11,9 @@
 /* A strip has about this many samples, or this many times the rows that it shares with the next. */
 enum { STRIP_SAMPLES = 4 << 20, STRIP_OVERLAPS = 4 };
 
+/* A strip that is to be compressed is larger, to give many threads a share. */
+enum { COMPRESSED_STRIP_SAMPLES = 12 << 20 };
+
 /* Input rows from `top` on, of which come the output rows from `first` up to `end`. */
 typedef struct strip {
     int64_t page, top, first, end;
@@ -25,6 +28,7 @@ typedef struct pipeline {
     image whole; /* The output, without samples. */
     FILE *file;
     int64_t samples_start;
+    unsigned long checksum; /* The format's, of the rows so far. */
     void *spare_input, *spare_output;
     strip current, next, finished;
     conv_tensor finished_rows; /* They wait in the spare output. Rank 0 before the first. */
@@ -33,8 +37,8 @@ typedef struct pipeline {
 
 /* Reading or writing, on a thread of its own where there may be one. */
 typedef struct transfer {
-    bool (*run)(const pipeline *line);
-    const pipeline *line;
+    bool (*run)(pipeline *line);
+    pipeline *line;
     pthread_t thread;
     bool has_thread, ok;
     char reason[512];
@@ -42,14 +46,16 @@ typedef struct transfer {
 
 /* The height is congruent to the image's modulo the stride, so the last strip ends with the image.
  */
-static bool choose_height(const conv_tensor *view, row_windows windows, strips *all)
+static bool choose_height(const conv_tensor *view, row_windows windows, const image_format *output,
+                          strips *all)
 {
+    const double samples = output->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
     const conv_window *w = &windows.window;
     const int64_t height = view->size[AXIS_H];
     const double overlap = (double)(windows.taps - 1) * (double)w->dilation_y + (double)w->pad_top +
                            (double)w->pad_bottom + 2 * (double)w->stride_y;
     const double row_samples = (double)view->size[AXIS_C] * (double)view->size[AXIS_W];
-    const double most = fmax(STRIP_SAMPLES / row_samples, STRIP_OVERLAPS * overlap);
+    const double most = fmax(samples / row_samples, STRIP_OVERLAPS * overlap);
 
     all->height = height;
     all->stride = w->stride_y;
@@ -63,6 +69,16 @@ static bool choose_height(const conv_tensor *view, row_windows windows, strips *
     return true;
 }
 
+/* Alpha between other bands takes two plans, and carry_metadata() may convert an image's samples.
+ */
+static bool needs_whole_image(const image *header, const image_format *output)
+{
+    const metadata *meta = &header->meta;
+
+    return meta->inner_alpha || (!(output->types & TYPE_BIT(CONV_F32)) &&
+                                 (meta->premultiplied || meta->bands == BANDS_WHITE_IS_ZERO));
+}
+
 bool strips_open(const char *path, const read_options *options, row_windows windows,
                  const result *out, strips *all, image *source)
 {
@@ -72,7 +88,8 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
         return true;
     all->reader = rows_open(path, options);
     const image *header = all->reader ? &all->reader->header : NULL;
-    if (!header || header->meta.inner_alpha || !choose_height(&header->view, windows, all)) {
+    if (!header || needs_whole_image(header, out->format) ||
+        !choose_height(&header->view, windows, out->format, all)) {
         strips_close(all);
         return true;
     }
@@ -115,7 +132,7 @@ static strip strip_from(const pipeline *line, int64_t page, int64_t first)
 }
 
 /* The rows that two strips share are copied, and not read again. */
-static bool read_next(const pipeline *line)
+static bool read_next(pipeline *line)
 {
     const strip now = line->current, next = line->next;
     const int64_t height = line->all->height;
@@ -137,10 +154,16 @@ static bool read_next(const pipeline *line)
     return rows_read(line->all->reader, next.page, next.top + kept, &to);
 }
 
-static bool write_finished(const pipeline *line)
+static bool write_finished(pipeline *line)
 {
-    return line->finished_rows.rank == 0 ||
-           rows_write(line->file, line->samples_start, &line->whole.view, line->finished.page,
+    const image_format *format = line->out->format;
+
+    if (line->finished_rows.rank == 0)
+        return true;
+    if (format->append_rows)
+        return format->append_rows(line->file, &line->finished_rows, line->finished.first,
+                                   line->whole.view.size[AXIS_H], &line->checksum);
+    return rows_write(line->file, line->samples_start, &line->whole.view, line->finished.page,
                       line->finished.first, &line->finished_rows);
 }
 
@@ -211,10 +234,12 @@ static bool fill_file(FILE *file, const void *content)
     pipeline *line = *(pipeline *const *)content;
     const int64_t *size = line->whole.view.size;
 
-    if (!output_check_room(file, view_bytes(&line->whole.view)) ||
+    if (!(line->out->format->append_rows ||
+          output_check_room(file, view_bytes(&line->whole.view))) ||
         !line->out->format->encode(&line->whole, file))
         return false;
     line->file = file;
+    line->checksum = 1;
     line->samples_start = ftello(file);
     line->current.page = -1;
     line->next = strip_from(line, 0, 0);

@@ -26,12 +26,19 @@ typedef struct read_options {
 
 typedef bool image_decoder(const uint8_t *data, size_t size, const read_options *options,
                            image *out);
+typedef bool file_decoder(int descriptor, size_t size, const read_options *options, image *out);
 typedef bool image_encoder(const image *picture, FILE *file);
 
 image_decoder decode_bmp, decode_fits, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff,
     decode_webp;
+file_decoder decode_png_file, decode_tiff_file; /* These read with pread(), as they go. */
 image_encoder encode_fits, encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff,
     encode_webp;
+
+/* Follows encode_png() of a view without data. `adler` starts at 1, and the last row ends the file.
+ */
+bool append_png_rows(FILE *file, const conv_tensor *rows, int64_t top, int64_t height,
+                     unsigned long *adler);
 
 /* Whether a file of `count` pages has the one that the options ask for. */
 bool check_page_exists(const read_options *options, int64_t count);

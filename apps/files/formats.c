@@ -3,9 +3,11 @@
 #include "files/failure.h"
 #include "files/output.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define INTEGER_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
 #define ALL_TYPES (INTEGER_TYPES | TYPE_BIT(CONV_F32))
@@ -20,6 +22,10 @@ static const image_format formats[] = {
 #if CONV_HAS_PNG
         .decode = decode_png,
         .encode = encode_png,
+        .decode_file = decode_png_file,
+        .open_rows = rows_open_png,
+        .append_rows = append_png_rows,
+        .writes_rows = true,
 #endif
         .signatures = {"\x89PNG"},
         .extensions = {".png"},
@@ -53,6 +59,7 @@ static const image_format formats[] = {
 #if CONV_HAS_TIFF
         .decode = decode_tiff,
         .encode = encode_tiff,
+        .decode_file = decode_tiff_file,
         .open_rows = rows_open_tiff,
         .writes_rows = true,
 #endif
@@ -161,6 +168,14 @@ const image_format *format_of_content(const uint8_t *data, size_t size)
     return NULL;
 }
 
+const image_format *format_of_file(int descriptor)
+{
+    uint8_t start[16];
+    return input_read_at(descriptor, start, sizeof start, 0)
+               ? format_of_content(start, sizeof start)
+               : NULL;
+}
+
 bool format_of_output(const char *path, const image_format **format)
 {
     const char *dot = strrchr(path, '.');
@@ -232,14 +247,39 @@ bool image_decode(const uint8_t *data, size_t size, const read_options *options,
            (format->finds_page || select_page(options, out));
 }
 
+/* Gives false if the file is not large, or its decoder needs all the bytes in memory. */
+static bool try_decoding_file(const char *path, const read_options *options, image *out, bool *ok)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < INPUT_MAPPED_BYTES)
+        return false;
+    const int descriptor = open(path, O_RDONLY);
+    if (descriptor < 0)
+        return false;
+    const image_format *format = format_of_file(descriptor);
+    const bool applies = format && format->decode_file && fstat(descriptor, &status) == 0 &&
+                         (uintmax_t)status.st_size <= PTRDIFF_MAX;
+    if (applies) {
+        *ok = format->decode_file(descriptor, (size_t)status.st_size, options, out) &&
+              (format->finds_page || select_page(options, out));
+        *ok = input_is_unchanged(descriptor, &status) && *ok;
+    }
+    close(descriptor);
+    return applies;
+}
+
 bool image_load(const char *path, const read_options *options, image *out)
 {
     input file;
+    bool ok;
 
     *out = (image){0};
+    if (try_decoding_file(path, options, out, &ok))
+        return ok || FAIL_IN(path);
     const bool decoded =
         input_begin(path, &file) && image_decode(file.data, file.size, options, out);
-    const bool ok = input_finish(&file, decoded, !out->storage);
+    ok = input_finish(&file, decoded, !out->storage);
     out->file = file;
     return ok || FAIL_IN(path);
 }

@@ -8,13 +8,17 @@
 
 typedef struct image_format {
     const char *name;
-    const char *library;   /* What it needs, or NULL. */
-    image_decoder *decode; /* NULL in a build without that library. */
+    const char *library;       /* What it needs, or NULL. */
+    image_decoder *decode;     /* NULL in a build without that library. */
+    file_decoder *decode_file; /* Or NULL. */
     bool (*open_rows)(row_reader *in, const read_options *options); /* Or NULL. */
     const char *signatures[12];
 
     /* For writing. */
     image_encoder *encode;
+    /* For strips, if the samples are compressed and so must come in order. */
+    bool (*append_rows)(FILE *file, const conv_tensor *rows, int64_t top, int64_t height,
+                        unsigned long *checksum);
     const char *extensions[4];
     int64_t max_channels, max_side;
     uint64_t parts;         /* The PART_BIT()s of the metadata that it holds. */
@@ -24,7 +28,7 @@ typedef struct image_format {
     bool needs_colours; /* It holds grey or RGB, and nothing else. */
     bool holds_batch, holds_maxval, is_array, is_lossy;
     bool is_always_rgb, takes_quality, holds_nodata;
-    /* Given a view without data, the encoder leaves the file where the packed samples are to go. */
+    /* Given a view without data, the encoder leaves the file where the samples are to go. */
     bool writes_rows;
     bool is_tiff; /* It states the roles of bands, and has tags of its own for EXIF's text. */
 
@@ -36,6 +40,9 @@ const image_format *format_at(size_t index);
 
 /* The format that the bytes begin like, or NULL. */
 const image_format *format_of_content(const uint8_t *data, size_t size);
+
+/* Likewise for the start of an open file. */
+const image_format *format_of_file(int descriptor);
 
 /* The format that this path's extension asks for, built or not. */
 bool format_of_output(const char *path, const image_format **format);

@@ -114,6 +114,8 @@ bool image_orient(image *picture, int orientation)
 {
     if (orientation < 2 || orientation > 8)
         return true;
+    if (!picture->view.data)
+        return FAIL("an image can be turned upright only as a whole");
 
     const conv_tensor from = upright_view(&picture->view, orientation);
     image upright = {0};

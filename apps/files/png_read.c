@@ -3,14 +3,23 @@
 #include "files/exif.h"
 #include "files/failure.h"
 #include "files/png_metadata.h"
+#include "files/rows.h"
 #include "files/samples.h"
 
 #include <png.h>
+#include <zlib.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct png_source {
     const uint8_t *data;
+    FILE *file; /* In place of `data`. */
+    png_structp png;
+    png_infop info;
+    int passes;
+    int64_t next_row;
+    bool has_all_metadata;
     size_t size, used;
     size_t damaged_until; /* The end of the latest chunk with a wrong checksum. */
     png_metadata meta;
@@ -28,7 +37,8 @@ static void on_warning(png_structp png, png_const_charp message)
 {
     png_source *source = png_get_io_ptr(png);
 
-    if (!source || !(strstr(message, "CRC error") || strstr(message, "memory limits")))
+    if (!source || source->has_all_metadata ||
+        !(strstr(message, "CRC error") || strstr(message, "memory limits")))
         return;
     if (strncmp(message, "tRNS", 4) == 0)
         on_error(png, message);
@@ -42,7 +52,8 @@ static int on_chunk(png_structp png, png_unknown_chunkp chunk)
     png_source *source = png_get_io_ptr(png);
     const bool is_ancillary = chunk->name[0] >= 'a';
 
-    if (is_ancillary && chunk->size > 0 && source->damaged_until != source->used)
+    if (is_ancillary && !source->has_all_metadata && chunk->size > 0 &&
+        source->damaged_until != source->used)
         png_metadata_take(&source->meta, (const char *)chunk->name, chunk->data, chunk->size);
     return is_ancillary;
 }
@@ -51,11 +62,13 @@ static void read_bytes(png_structp png, png_bytep to, size_t count)
 {
     png_source *source = png_get_io_ptr(png);
 
-    if (count > source->size - source->used) {
+    if (count > source->size - source->used ||
+        (source->file && fread(to, 1, count, source->file) != count)) {
         failure_set("truncated: the PNG data breaks off after %zu bytes", source->size);
         png_longjmp(png, 1);
     }
-    memcpy(to, source->data + source->used, count);
+    if (!source->file)
+        memcpy(to, source->data + source->used, count);
     source->used += count;
 }
 
@@ -76,8 +89,13 @@ static bool check_promise(png_structp png, png_infop info)
                 promised, source->size);
 }
 
-static bool read_picture(png_structp png, png_infop info, const read_options *options, image *out)
+/* Describes the image, without samples. */
+static bool read_header(png_source *source, int64_t max_pixels)
 {
+    png_structp png = source->png;
+    png_infop info = source->info;
+    image *out = source->meta.out;
+
     /* libpng then decodes only the chunks that make the samples, and hands over the others. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_read_user_chunk_fn(png, NULL, on_chunk);
@@ -88,43 +106,150 @@ static bool read_picture(png_structp png, png_infop info, const read_options *op
     /* libpng is about to allocate rows, so the size is checked first. */
     int64_t size[4] = {1, png_get_channels(png, info), png_get_image_height(png, info),
                        png_get_image_width(png, info)};
-    if (!image_check_size(size, options->max_pixels) || !check_promise(png, info))
+    if (!image_check_size(size, max_pixels) || !check_promise(png, info))
         return false;
 
     png_set_expand(png);
     if (machine_is_little_endian())
         png_set_swap(png);
-    const int passes = png_set_interlace_handling(png);
+    source->passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     size[AXIS_C] = png_get_channels(png, info);
     out->has_alpha = size[AXIS_C] % 2 == 0;
-    if (!image_allocate(out, png_get_bit_depth(png, info) == 16 ? CONV_U16 : CONV_U8, size,
-                        options->max_pixels))
-        return false;
+    return image_describe(out, png_get_bit_depth(png, info) == 16 ? CONV_U16 : CONV_U8, size,
+                          max_pixels);
+}
 
-    for (int pass = 0; pass < passes; pass++)
-        for (int64_t y = 0; y < size[AXIS_H]; y++)
-            png_read_row(png, view_row(&out->view, 0, 0, y), NULL);
-    png_read_end(png, info);
+static bool read_picture(png_source *source, int64_t max_pixels)
+{
+    image *out = source->meta.out;
+
+    if (!read_header(source, max_pixels))
+        return false;
+    const conv_tensor view = out->view;
+    if (!image_allocate(out, view.type, view.size, max_pixels))
+        return false;
+    for (int pass = 0; pass < source->passes; pass++)
+        for (int64_t y = 0; y < view.size[AXIS_H]; y++)
+            png_read_row(source->png, view_row(&out->view, 0, 0, y), NULL);
+    png_read_end(source->png, source->info);
     return exif_apply(out);
 }
 
-static bool try_reading(png_structp png, png_infop info, const read_options *options, image *out)
+static bool try_reading(bool (*read)(png_source *, int64_t), png_source *source, int64_t max_pixels)
 {
-    if (setjmp(png_jmpbuf(png)))
+    source->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
+    source->info = png_create_info_struct(source->png);
+    if (!source->info || !(source->data || source->file))
+        return FAIL("libpng did not start");
+    png_set_read_fn(source->png, source, read_bytes);
+    if (setjmp(png_jmpbuf(source->png)))
         return false;
-    return read_picture(png, info, options, out);
+    return read(source, max_pixels);
+}
+
+static void release_source(void *state)
+{
+    png_source *source = state;
+
+    png_destroy_read_struct(&source->png, &source->info, NULL);
+    if (source->file)
+        fclose(source->file);
+}
+
+static bool decode_source(png_source source, const read_options *options)
+{
+    const bool ok = try_reading(read_picture, &source, options->max_pixels);
+
+    png_metadata_finish(&source.meta);
+    release_source(&source);
+    return ok;
 }
 
 bool decode_png(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    png_source source = {.data = data, .size = size, .meta.out = out};
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
-    png_infop info = png_create_info_struct(png);
+    return decode_source((png_source){.data = data, .size = size, .meta.out = out}, options);
+}
 
-    png_set_read_fn(png, &source, read_bytes);
-    const bool ok = info ? try_reading(png, info, options, out) : FAIL("libpng did not start");
-    png_metadata_finish(&source.meta);
-    png_destroy_read_struct(&png, &info, NULL);
+static png_source source_of_file(int descriptor, size_t size, image *out)
+{
+    return (png_source){
+        .file = input_open_stream(descriptor, (int64_t)size), .size = size, .meta.out = out};
+}
+
+bool decode_png_file(int descriptor, size_t size, const read_options *options, image *out)
+{
+    return decode_source(source_of_file(descriptor, size, out), options);
+}
+
+/* Takes a sound ancillary chunk, whose type is at `offset`. Any other is left to libpng's rules. */
+static bool take_late_chunk(png_source *source, int descriptor, size_t offset, size_t length)
+{
+    uint8_t *chunk = length < PNG_USER_CHUNK_MALLOC_MAX ? malloc(length + 8) : NULL;
+    char type[5] = "";
+    const bool ok = chunk && input_read_at(descriptor, chunk, length + 8, (int64_t)offset) &&
+                    chunk[0] >= 'a' && memcmp(chunk, "tRNS", 4) != 0 &&
+                    crc32(0, chunk, (uInt)length + 4) == png_get_uint_32(chunk + 4 + length);
+
+    if (ok && length > 0)
+        png_metadata_take(&source->meta, memcpy(type, chunk, 4), chunk + 4, length);
+    free(chunk);
+    return ok;
+}
+
+/* Metadata may follow the samples, and an output needs it first. libpng is past IDAT's header. */
+static bool read_late_metadata(png_source *source, int descriptor)
+{
+    enum { HEADER_BYTES = 8, CRC_BYTES = 4 };
+    uint8_t header[HEADER_BYTES];
+
+    for (size_t at = source->used - HEADER_BYTES;
+         input_read_at(descriptor, header, sizeof header, (int64_t)at);) {
+        const size_t length = png_get_uint_32(header);
+        if (memcmp(header + 4, "IEND", 4) == 0)
+            return true;
+        if (length > source->size - at || (memcmp(header + 4, "IDAT", 4) != 0 &&
+                                           !take_late_chunk(source, descriptor, at + 4, length)))
+            return false;
+        at += HEADER_BYTES + length + CRC_BYTES;
+    }
+    return false;
+}
+
+/* Rows above the chunk are decoded into its first row, and so passed over. */
+static void read_rows(row_reader *in, int64_t count)
+{
+    png_source *source = in->state;
+
+    for (; source->next_row < in->chunk_top + count; source->next_row++) {
+        const int64_t y = source->next_row - in->chunk_top;
+        png_read_row(source->png, view_row(&in->chunk.view, 0, 0, y > 0 ? y : 0), NULL);
+    }
+    if (source->next_row == in->header.view.size[AXIS_H])
+        png_read_end(source->png, source->info);
+}
+
+static bool decode_rows(row_reader *in, int64_t count)
+{
+    if (setjmp(png_jmpbuf(((png_source *)in->state)->png)))
+        return false;
+    read_rows(in, count);
+    return true;
+}
+
+bool rows_open_png(row_reader *in, const read_options *options)
+{
+    png_source *source = in->state = malloc(sizeof *source);
+
+    if (!source || options->page_number > 1 || (uintmax_t)in->status.st_size > PTRDIFF_MAX)
+        return false;
+    *source = source_of_file(in->descriptor, (size_t)in->status.st_size, &in->header);
+    in->release = release_source;
+    in->decode = decode_rows;
+    const bool ok = try_reading(read_header, source, INT64_MAX) && source->passes == 1 &&
+                    view_bytes(&in->header.view) >= ROWS_MIN_BYTES &&
+                    read_late_metadata(source, in->descriptor) && exif_apply(&in->header);
+    png_metadata_finish(&source->meta);
+    source->has_all_metadata = true;
     return ok;
 }

@@ -18,7 +18,8 @@ enum { FILTER_SUB = 1, ZLIB_HEADER_BYTES = 2, ADLER_BYTES = 4, FLUSH_BYTES = 16 
 
 typedef struct band {
     int64_t top, rows;
-    uint8_t *bytes; /* Deflated, with room for the checksum. */
+    bool is_first, is_last; /* Of the whole image. */
+    uint8_t *bytes;         /* Deflated, with room for the checksum. */
     size_t size;
     uLong adler;
 } band;
@@ -60,9 +61,9 @@ static void filter_row(const conv_tensor *view, int64_t y, uint8_t *restrict to)
 static bool deflate_rows(z_stream *stream, const conv_tensor *view, uint8_t *row, band *out)
 {
     const int64_t end = out->top + out->rows;
-    const int ending = end == view->size[AXIS_H] ? Z_FINISH : Z_SYNC_FLUSH;
+    const int ending = out->is_last ? Z_FINISH : Z_SYNC_FLUSH;
     const uInt row_bytes = (uInt)filtered_row_bytes(view);
-    const size_t header = out->top == 0 ? ZLIB_HEADER_BYTES : 0;
+    const size_t header = out->is_first ? ZLIB_HEADER_BYTES : 0;
     const size_t room = deflateBound(stream, (uLong)out->rows * row_bytes) + FLUSH_BYTES;
 
     out->bytes = malloc(header + room + ADLER_BYTES);
@@ -108,32 +109,36 @@ static bool write_band(FILE *file, const conv_tensor *view, band *each, uLong *a
     const size_t filtered = (size_t)each->rows * filtered_row_bytes(view);
 
     *adler = adler32_combine(*adler, each->adler, (z_off_t)filtered);
-    if (each->top + each->rows == view->size[AXIS_H]) {
+    if (each->is_last) {
         png_put_integer(each->bytes + each->size, *adler);
         each->size += ADLER_BYTES;
     }
     return png_chunk_write(file, "IDAT", each->bytes, each->size);
 }
 
-static bool write_rows(FILE *file, const conv_tensor *view)
+bool append_png_rows(FILE *file, const conv_tensor *rows, int64_t top, int64_t height,
+                     unsigned long *adler)
 {
-    const int64_t height = view->size[AXIS_H];
-    const int64_t band_rows = PARALLEL_BYTES / view->stride[AXIS_H] + 1;
-    uLong adler = adler32(0, NULL, 0);
+    const int64_t count = rows->size[AXIS_H];
+    const int64_t band_rows = PARALLEL_BYTES / rows->stride[AXIS_H] + 1;
+    const bool ends_image = top + count == height;
     bool ok = true;
 
-    for (int64_t top = 0; ok && top < height;) {
-        band_group group = {.view = view};
-        for (; group.count < parallel_threads() && top < height; top += band_rows)
+    for (int64_t y = 0; ok && y < count;) {
+        band_group group = {.view = rows};
+        for (; group.count < parallel_threads() && y < count; y += band_rows)
             group.bands[group.count++] =
-                (band){.top = top, .rows = height - top < band_rows ? height - top : band_rows};
+                (band){.top = y,
+                       .rows = count - y < band_rows ? count - y : band_rows,
+                       .is_first = top + y == 0,
+                       .is_last = ends_image && y + band_rows >= count};
         ok = parallel_for(group.count, group.count * PARALLEL_BYTES, deflate_bands, &group);
         for (int i = 0; i < group.count; i++) {
-            ok = ok && write_band(file, view, &group.bands[i], &adler);
+            ok = ok && write_band(file, rows, &group.bands[i], adler);
             free(group.bands[i].bytes);
         }
     }
-    return ok;
+    return ok && (!ends_image || png_chunk_write(file, "IEND", (const uint8_t *)"", 0));
 }
 
 bool encode_png(const image *picture, FILE *file)
@@ -147,6 +152,6 @@ bool encode_png(const image *picture, FILE *file)
     png_put_integer(header + 4, (uLong)view->size[AXIS_H]);
     return output_bytes(file, "\x89PNG\r\n\x1A\n", 8) &&
            png_chunk_write(file, "IHDR", header, sizeof header) &&
-           png_metadata_write(picture, file) && write_rows(file, view) &&
-           png_chunk_write(file, "IEND", header, 0);
+           png_metadata_write(picture, file) &&
+           (!view->data || append_png_rows(file, view, 0, view->size[AXIS_H], &(uLong){1}));
 }

@@ -16,10 +16,7 @@ enum { MIN_CHUNK_BYTES = 4 << 20, MAX_CHUNK_BYTES = 32 << 20 };
 
 static bool open_format(row_reader *in, const read_options *options)
 {
-    uint8_t signature[8];
-    const image_format *format = input_read_at(in->descriptor, signature, sizeof signature, 0)
-                                     ? format_of_content(signature, sizeof signature)
-                                     : NULL;
+    const image_format *format = format_of_file(in->descriptor);
 
     return format && format->open_rows && format->open_rows(in, options);
 }
@@ -39,7 +36,7 @@ static bool allocate_chunk(row_reader *in, int64_t max_pixels)
     const int64_t size[4] = {1, view->size[AXIS_C], rows < height ? rows : height,
                              view->size[AXIS_W]};
     /* One block for the whole image would save no memory. */
-    if (size[AXIS_H] == height && view->size[AXIS_N] == 1)
+    if (in->block_rows >= height && view->size[AXIS_N] == 1)
         return false;
     in->chunk.axes = in->header.axes;
     in->chunk.meta = in->header.meta;

@@ -1,4 +1,4 @@
-/* Reads a large TIFF or .npy file from top to bottom, a few rows at a time, with pread(). */
+/* Reads a large TIFF, PNG or .npy file from top to bottom, a few rows at a time, with pread(). */
 #ifndef CONV_APPS_ROWS_H
 #define CONV_APPS_ROWS_H
 
@@ -46,6 +46,7 @@ bool rows_write(FILE *file, int64_t start, const conv_tensor *whole, int64_t pag
 
 /* Each format fills the header and its own fields, or declines. */
 bool rows_open_npy(row_reader *in, const read_options *options);
+bool rows_open_png(row_reader *in, const read_options *options);
 bool rows_open_tiff(row_reader *in, const read_options *options);
 
 #endif

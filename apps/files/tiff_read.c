@@ -371,14 +371,23 @@ static bool read_pages(const tiff_reader *in, const read_options *options, image
     return image_orient(out, first->orientation);
 }
 
-bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)
+static bool decode_source(tiff_source source, const read_options *options, image *out)
 {
     tiff_reader in;
-    const bool ok =
-        open_reader((tiff_source){data, size, -1}, &in) && read_pages(&in, options, out);
+    const bool ok = open_reader(source, &in) && read_pages(&in, options, out);
 
     close_reader(&in);
     return ok;
+}
+
+bool decode_tiff(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    return decode_source((tiff_source){data, size, -1}, options, out);
+}
+
+bool decode_tiff_file(int descriptor, size_t size, const read_options *options, image *out)
+{
+    return decode_source((tiff_source){NULL, size, descriptor}, options, out);
 }
 
 typedef struct tiff_rows {

@@ -56,6 +56,21 @@ TEST(strips_of_a_tiff_match_one_piece)
                             "tif");
 }
 
+TEST(strips_of_a_png_match_one_piece)
+{
+    if (!needs(CONV_HAS_PNG, "libpng"))
+        return;
+    write_array("in.npy", "4100, 2051");
+    shell("{ echo P5 8204 4100 255; tail -c %d in.npy; } >in.pgm; conv pool in.pgm in.png --max 1",
+          4 * COUNT);
+    check_against_one_piece("pool --max 3 --stride 2 --type u8", "in.png", "npy");
+    shell("conv pool in.png out.png --max 3 --stride 2 && conv pool out.png back.npy --max 1 "
+          "--type u8 && cmp back.npy out.npy");
+    CHECK(ended_with(0, NULL));
+    shell("printf XXXX | dd of=in.png bs=1 seek=$(($(wc -c <in.png) - 100)) conv=notrunc");
+    is_refused("in.png", "", 1, "in.png: PNG");
+}
+
 TEST(strips_replace_a_file_whole_or_not_at_all)
 {
     write_array("in.npy", "4100, 2051");
