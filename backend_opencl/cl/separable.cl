@@ -116,13 +116,14 @@ INLINE void put_column(const separable_family *f, const views *v, sink to, int t
                                      v->counted_left, v->counted_right);
     /* The inverse of a whole window's count, in two positive parts, gives the quotient too. */
     const float count = across * f->y.taps * v->scale;
+    const bool is_plain_sum = TOTALS == ROWS;
     const float high = (1 - 0x1p-20f) / count, low = fma(-high, count, 1) / count;
     UNROLL_FIXED
     for (int i = 0; i < ROWS; i++) {
         const int y = top + i * f->y.spacing;
         float value = results[i * f->pitch];
 
-        if (f->forms.combination == AVERAGE && is_whole && TOTALS == ROWS)
+        if (f->forms.combination == AVERAGE && is_whole && is_plain_sum)
             value = fma(value, high, value * low);
         else if (f->forms.combination == AVERAGE)
             value = mean_of(value,
