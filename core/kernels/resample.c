@@ -71,7 +71,7 @@ INLINE void split(const convi_warp *warp, int32_t last_row, int32_t last_column,
 INLINE void copy_pairs(const char *plane, ptrdiff_t size, ptrdiff_t below, ptrdiff_t beside,
                        int count, chunk *c)
 {
-    enum { GROUP = LANES < 4 ? LANES : 4 };
+    enum { GROUP = LANES == 1 ? 1 : 4 };
     char *upper = (char *)&c->pairs[0], *lower = (char *)&c->pairs[1];
     if (beside == size) {
         for (ptrdiff_t first = 0; first < count; first += GROUP) {
