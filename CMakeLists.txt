@@ -19,12 +19,13 @@ conv_backend(neon "NEON kernels")
 conv_backend(openmp "Threads through OpenMP")
 conv_backend(cuda "NVIDIA GPUs")
 conv_backend(opencl "Other GPUs, through OpenCL")
+add_subdirectory(backend_scalar)
 conv_finish_backends()
 
 conv_feature(onnx "The ONNX reader and the face detector"
-             "${PROJECT_SOURCE_DIR}/core/onnx/probe.cmake")
+             "${PROJECT_SOURCE_DIR}/onnx/probe.cmake")
 if(CONV_HAS_ONNX)
-  add_subdirectory(core/onnx)
+  add_subdirectory(onnx)
 endif()
 
 conv_part(apps apps "The conv command and the examples")

@@ -1,4 +1,4 @@
-/* The vector operations for AVX2 with FMA. core/scalar/vec.h has their contracts. */
+/* The vector operations for AVX2 with FMA. backend_scalar/vec.h has their contracts. */
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 

@@ -1,27 +1,33 @@
 conv_library_part(conv_cuda
   algorithms.c
-  bytes.cu
-  capture.c
-  chain.cu
-  copy.cu
-  device.c
-  direct.cu
   fft/convolve.cu
   fft/correlator.cu
   fft/fused.cu
   fft/layout.cu
   fft/passes.cu
   fft/repair.cu
-  general.cu
+  filter/bytes.cu
+  filter/direct.cu
+  filter/general.cu
+  filter/missing.cu
+  filter/narrow.cu
+  filter/separable.cu
+  filter/two_pass.c
+  graph/operations.cu
+  graph/record.c
   layer/blas.c
   layer/gemm.cu
   layer/partial.cu
   layer/strips.cu
   layer/unrolled.cu
-  missing.cu
-  narrow.cu
-  net/graph.c
-  net/operations.cu
+  match/boxes.cu
+  match/candidates.cu
+  match/patterns.cu
+  match/scorer.cu
+  match/scores.cu
+  match/spans.cu
+  match/stage.cu
+  match/stretch.cu
   pool/blocks.cu
   pool/direct.cu
   pool/general.cu
@@ -29,25 +35,19 @@ conv_library_part(conv_cuda
   pool/texture.cu
   pool/textures.c
   pool/tiles.cu
-  resources.c
-  runtime.c
-  score/boxes.cu
-  score/candidates.cu
-  score/patterns.cu
-  score/scorer.cu
-  score/scores.cu
-  score/spans.cu
-  score/stage.cu
-  separable.cu
-  stretch.cu
-  two_pass.c)
+  runtime/capture.c
+  runtime/chain.cu
+  runtime/copy.cu
+  runtime/device.c
+  runtime/resources.c
+  runtime/runtime.c)
 
 set_target_properties(conv_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
                                            CUDA_EXTENSIONS OFF)
 # The library was made before the architectures were known, and it links this folder's objects.
 set_target_properties(conv PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
                                       LINKER_LANGUAGE C)
-set_source_files_properties(device.c PROPERTIES
+set_source_files_properties(runtime/device.c PROPERTIES
   COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
 
 # The C++ that nvcc generates is not pedantically correct, and casts const away.

@@ -1,6 +1,6 @@
-#include "algorithms.h"
+#include "backend_cuda/algorithms.h"
 
-#include "runtime.h"
+#include "backend_cuda/runtime/runtime.h"
 
 const convi_algorithm *const convi_cuda_algorithms[] = {
     /* Convolution. */

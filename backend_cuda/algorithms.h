@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_ALGORITHMS_H
 #define CONVI_CUDA_ALGORITHMS_H
 
-#include "match/scorer.h"
-#include "plan/algorithm.h"
+#include "backend/algorithm.h"
+#include "backend/scorer.h"
 
 #ifdef __cplusplus
 extern "C" {

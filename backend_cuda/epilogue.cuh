@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_EPILOGUE_CUH
 #define CONVI_CUDA_EPILOGUE_CUH
 
-#include "view.cuh"
+#include "backend_cuda/view.cuh"
 
 namespace convi
 {

@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_VIEW_CUH
 #define CONVI_CUDA_VIEW_CUH
 
+#include "backend/algorithm.h"
 #include "base/arith.h"
-#include "plan/algorithm.h"
 
 namespace convi
 {

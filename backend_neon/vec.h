@@ -1,4 +1,4 @@
-/* The vector operations for NEON on AArch64 and ARMv7. core/scalar/vec.h has their contracts. */
+/* The vector operations for NEON on AArch64 and ARMv7. backend_scalar/vec.h has their contracts. */
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 

@@ -1,4 +1,4 @@
-#include "algorithms.h"
+#include "backend_opencl/algorithms.h"
 
 const convi_algorithm *const convi_cl_algorithms[] = {
     /* Convolution. */

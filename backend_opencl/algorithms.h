@@ -2,8 +2,8 @@
 #ifndef CONVI_CL_ALGORITHMS_H
 #define CONVI_CL_ALGORITHMS_H
 
-#include "match/scorer.h"
-#include "net/seam.h"
+#include "backend/graph.h"
+#include "backend/scorer.h"
 
 extern const convi_algorithm convi_cl_direct, convi_cl_separable, convi_cl_fft, convi_cl_gemm,
     convi_cl_strips, convi_cl_general;

@@ -1,7 +1,7 @@
-#include "views.h"
+#include "backend_opencl/views.h"
 
+#include "backend/pooling.h"
 #include "base/arith.h"
-#include "plan/pooling.h"
 
 enum { MOST_FLAT_CHANNELS = 4 };
 

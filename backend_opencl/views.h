@@ -2,8 +2,8 @@
 #ifndef CONVI_CL_VIEWS_H
 #define CONVI_CL_VIEWS_H
 
-#include "cl/layer.h"
-#include "plan/accuracy.h"
+#include "backend/accuracy.h"
+#include "backend_opencl/cl/layer.h"
 
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
 enum { CONVI_CL_MOST = 1 << 29 };

@@ -1,7 +1,7 @@
 /* Runs tasks on OpenMP's threads. */
+#include "backend/backend.h"
 #include "base/arith.h"
 #include "base/platform.h"
-#include "device/backend.h"
 
 #include <fenv.h>
 #include <omp.h>

@@ -25,7 +25,7 @@ function(conv_finish_backends)
       string(APPEND entries "    {\"${name}\", NULL, \"${why}\"},\n")
     endif()
   endforeach()
-  configure_file("${PROJECT_SOURCE_DIR}/core/device/backend_list.c.in" backend_list.c @ONLY)
+  configure_file("${PROJECT_SOURCE_DIR}/core/api/backend_list.c.in" backend_list.c @ONLY)
   conv_library_part(conv_backend_list "${PROJECT_BINARY_DIR}/backend_list.c")
 endfunction()
 
@@ -53,26 +53,11 @@ endfunction()
 
 # Compiles the shared kernels against this folder's vec.h and tiles.h, with the given flags.
 function(conv_add_kernels name)
-  set(sources bands.c compare.c depthwise.c direct.c elementwise.c fft.c fft_f64.c gemm.c layer.c
-              line.c missing.c planes.c pool.c pool_lines.c pool_pixels.c resample.c row.c score.c
-              sliding.c table.c winograd.c)
-  set(plain planes.c pool.c pool_lines.c pool_pixels.c sliding.c)
-  set(small "")
-  if(name STREQUAL "scalar")
-    list(APPEND plain elementwise.c fft.c line.c)
-    set(small pool_lines.c score.c winograd.c) # On one lane they lose under a tenth by it.
-  endif()
-  foreach(files sources plain small)
-    list(TRANSFORM ${files} PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
-  endforeach()
-  conv_keep_small(PLAIN ${plain})
-  conv_keep_small(COLD ${small})
-  conv_library_part(conv_${name} ${sources})
+  include("${PROJECT_SOURCE_DIR}/core/kernels/sources.cmake")
+  list(TRANSFORM conv_kernel_sources PREPEND "${PROJECT_SOURCE_DIR}/core/kernels/")
+  conv_library_part(conv_${name} ${conv_kernel_sources})
   target_include_directories(conv_${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_definitions(conv_${name} PRIVATE CONVI_ISA=${name})
   # The kernels are useless unoptimised, and a parent project may have set no build type.
   target_compile_options(conv_${name} PRIVATE ${ARGN} $<IF:$<CONFIG:Debug>,-O1,-O3>)
-  # The library has to stay under 3 MB. No exception passes through a kernel, but a backtrace from
-  # within one needs another build type.
-  target_compile_options(conv_${name} PRIVATE $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 endfunction()

@@ -40,23 +40,13 @@ function(conv_library_part target)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE
-    "${PROJECT_SOURCE_DIR}/core" "${PROJECT_SOURCE_DIR}/core/include")
+    "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/core" "${PROJECT_SOURCE_DIR}/core/include")
   # Only the multiply-adds that the source spells out are fused, so results do not depend on what
   # the compiler chose to inline.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
   # A row of a table leaves out the last fields where it takes their defaults.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
   target_sources(conv PRIVATE $<TARGET_OBJECTS:${target}>)
-endfunction()
-
-# conv_keep_small(COLD <source>... PLAIN <source>...)
-#
-# The library has to stay under 3 MB. COLD sources plan, check or report, and are optimised for
-# size. PLAIN ones take part in runs, but have no loop that gains from -O3's copies.
-function(conv_keep_small)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "COLD;PLAIN")
-  set_property(SOURCE ${arg_COLD} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-  set_property(SOURCE ${arg_PLAIN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endfunction()
 
 # conv_library_needs(LINK <item>... FLAGS <flag>... [PACKAGE <arguments>])

@@ -1,7 +1,7 @@
 /* Convolution by tiled FFT, for large windows. */
-#include "../algorithms.h"
-#include "correlator.cuh"
-#include "repair.cuh"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/fft/correlator.cuh"
+#include "backend_cuda/fft/repair.cuh"
 
 namespace convi::fft
 {

@@ -1,4 +1,4 @@
-#include "correlator.cuh"
+#include "backend_cuda/fft/correlator.cuh"
 
 namespace convi::fft
 {

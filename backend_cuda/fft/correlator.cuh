@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_FFT_CORRELATOR_CUH
 #define CONVI_CUDA_FFT_CORRELATOR_CUH
 
-#include "layout.cuh"
+#include "backend_cuda/fft/layout.cuh"
 
 namespace convi::fft
 {

@@ -3,8 +3,8 @@
  * inverse. Its 512 threads hold 32 points each: radix 32 in y, then 4 in y by 8 in x, then 16 in x.
  * Only the exchange between the first two crosses warps.
  */
-#include "pair.cuh"
-#include "transform.cuh"
+#include "backend_cuda/fft/pair.cuh"
+#include "backend_cuda/fft/transform.cuh"
 
 namespace convi::fft
 {

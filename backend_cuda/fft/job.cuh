@@ -8,9 +8,9 @@
 #ifndef CONVI_CUDA_FFT_JOB_CUH
 #define CONVI_CUDA_FFT_JOB_CUH
 
-#include "../chain.cuh"
-#include "../epilogue.cuh"
-#include "gpu/repair_job.h"
+#include "backend_cuda/epilogue.cuh"
+#include "backend_cuda/runtime/chain.cuh"
+#include "gpu/fft/repair_job.h"
 
 namespace convi::fft
 {
@@ -48,7 +48,7 @@ struct job {
     /* Optional: the largest magnitude in each pair, with infinity for NaN too. They start as zeros.
      */
     float *peaks;
-    unsigned *near_zero; /* Optional, with both of those. See gpu/repair_job.h. */
+    unsigned *near_zero; /* Optional, with both of those. See gpu/fft/repair_job.h. */
 
     /*
      * For filters whose channels each sum to 0: a tile is taken relative to one of its own samples.

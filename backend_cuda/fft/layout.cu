@@ -1,4 +1,4 @@
-#include "layout.cuh"
+#include "backend_cuda/fft/layout.cuh"
 
 namespace convi::fft
 {

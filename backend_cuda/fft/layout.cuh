@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_FFT_LAYOUT_CUH
 #define CONVI_CUDA_FFT_LAYOUT_CUH
 
-#include "job.cuh"
-#include "plan/fft_weights.h"
+#include "backend/fft_weights.h"
+#include "backend_cuda/fft/job.cuh"
 
 namespace convi::fft
 {

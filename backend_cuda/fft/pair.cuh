@@ -5,8 +5,8 @@
 #ifndef CONVI_CUDA_FFT_PAIR_CUH
 #define CONVI_CUDA_FFT_PAIR_CUH
 
+#include "backend_cuda/fft/job.cuh"
 #include "base/border.h"
-#include "job.cuh"
 
 #include <initializer_list>
 

@@ -2,8 +2,8 @@
  * Tiles of any of several sizes in three launches: rows forward; columns forward, products and
  * columns back; rows back. In between, a tile lies in strips of 8 columns, [strip][y][8].
  */
-#include "pair.cuh"
-#include "transform.cuh"
+#include "backend_cuda/fft/pair.cuh"
+#include "backend_cuda/fft/transform.cuh"
 
 namespace convi::fft
 {

@@ -1,10 +1,10 @@
 /* The kernels that check and repair an FFT. Their work is in core/gpu. */
-#include "repair.cuh"
+#include "backend_cuda/fft/repair.cuh"
 
-#include "repair_types.cuh"
+#include "backend_cuda/fft/repair_types.cuh"
 
-#include "gpu/repair_check.h"
-#include "gpu/repair_steps.h"
+#include "gpu/fft/repair_check.h"
+#include "gpu/fft/repair_steps.h"
 
 namespace convi::fft
 {

@@ -1,9 +1,9 @@
-/* The check and the repair that follow an FFT. See gpu/repair_job.h. */
+/* The check and the repair that follow an FFT. See gpu/fft/repair_job.h. */
 #ifndef CONVI_CUDA_FFT_REPAIR_CUH
 #define CONVI_CUDA_FFT_REPAIR_CUH
 
-#include "gpu/repair.h"
-#include "layout.cuh"
+#include "backend_cuda/fft/layout.cuh"
+#include "gpu/fft/repair.h"
 
 namespace convi::fft
 {

@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 #define CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 
-#include "gpu/line_points.h"
-#include "pair.cuh"
+#include "backend_cuda/fft/pair.cuh"
+#include "gpu/fft/line_points.h"
 
 #define GROUP 128
 #define HAS_F64 1

@@ -1,4 +1,4 @@
-#include "blas.h"
+#include "backend_cuda/layer/blas.h"
 
 #include "base/arith.h"
 #include "base/error.h"

@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_LAYER_BLAS_H
 #define CONVI_CUDA_LAYER_BLAS_H
 
-#include "../runtime.h"
+#include "backend_cuda/runtime/runtime.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,7 @@
 #ifndef CONVI_CUDA_LAYER_ENGINES_CUH
 #define CONVI_CUDA_LAYER_ENGINES_CUH
 
-#include "patches.cuh"
+#include "backend_cuda/layer/patches.cuh"
 
 namespace convi
 {

@@ -1,8 +1,8 @@
 /* Layers as implicit matrix products: pixels by terms, times terms by filters. */
-#include "../algorithms.h"
-#include "../launch.cuh"
-#include "partial.h"
-#include "wgmma.cuh"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/layer/partial.h"
+#include "backend_cuda/layer/wgmma.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 namespace convi
 {

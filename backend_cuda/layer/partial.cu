@@ -1,7 +1,7 @@
-#include "partial.h"
+#include "backend_cuda/layer/partial.h"
 
-#include "../launch.cuh"
-#include "quads.cuh"
+#include "backend_cuda/layer/quads.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 namespace convi
 {

@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_LAYER_PATCHES_CUH
 #define CONVI_CUDA_LAYER_PATCHES_CUH
 
-#include "quads.cuh"
+#include "backend_cuda/layer/quads.cuh"
 
 namespace convi
 {

@@ -2,8 +2,8 @@
 #ifndef CONVI_CUDA_LAYER_QUADS_CUH
 #define CONVI_CUDA_LAYER_QUADS_CUH
 
-#include "../epilogue.cuh"
-#include "plan/accuracy.h"
+#include "backend/accuracy.h"
+#include "backend_cuda/epilogue.cuh"
 
 namespace convi
 {

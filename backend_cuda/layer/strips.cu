@@ -2,9 +2,9 @@
  * Layers with short sums: depthwise, in small groups, or the first of a network. A thread has a
  * quad of filters and a strip of pixels, one above another, whose windows share their loads.
  */
-#include "../algorithms.h"
-#include "../launch.cuh"
-#include "quads.cuh"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/layer/quads.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 #include <type_traits>
 

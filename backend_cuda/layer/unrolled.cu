@@ -1,9 +1,9 @@
 /* Layers as one product in cuBLAS: of the input itself for 1x1, or else of its unrolled patches. */
-#include "../algorithms.h"
-#include "../launch.cuh"
-#include "blas.h"
-#include "partial.h"
-#include "patches.cuh"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/layer/blas.h"
+#include "backend_cuda/layer/partial.h"
+#include "backend_cuda/layer/patches.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 namespace convi
 {

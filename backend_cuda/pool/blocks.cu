@@ -3,8 +3,8 @@
  * into blocks as long as the window, so that each window is the end of one block and the start of
  * the next. One pass pools the columns into a transposed image, and a second does the same to that.
  */
-#include "../element.cuh"
-#include "pool.cuh"
+#include "backend_cuda/element.cuh"
+#include "backend_cuda/pool/pool.cuh"
 
 #include <initializer_list>
 

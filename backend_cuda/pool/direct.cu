@@ -1,5 +1,5 @@
 /* Small windows, straight from global memory: the caches serve the taps that threads share. */
-#include "pool.cuh"
+#include "backend_cuda/pool/pool.cuh"
 
 namespace convi::pool
 {

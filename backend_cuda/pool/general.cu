@@ -2,8 +2,8 @@
  * Every valid pooling: 64-bit indices, sums in f64, no workspace. A team of threads shares each
  * window, so that global windows fill the GPU too.
  */
-#include "../element.cuh"
-#include "pool.cuh"
+#include "backend_cuda/element.cuh"
+#include "backend_cuda/pool/pool.cuh"
 
 namespace convi::pool
 {

@@ -1,6 +1,6 @@
 /* Pooling on the strips of narrow.cuh. Each row is pooled once, and joins the windows over it. */
-#include "../narrow.cuh"
-#include "pool.cuh"
+#include "backend_cuda/filter/narrow.cuh"
+#include "backend_cuda/pool/pool.cuh"
 
 namespace convi::pool
 {

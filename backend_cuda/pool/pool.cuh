@@ -2,13 +2,13 @@
 #ifndef CONVI_CUDA_POOL_CUH
 #define CONVI_CUDA_POOL_CUH
 
-#include "../algorithms.h"
-#include "../chain.cuh"
-#include "../epilogue.cuh"
-#include "../launch.cuh"
-#include "../load.cuh"
-#include "plan/accuracy.h"
-#include "plan/pooling.h"
+#include "backend/accuracy.h"
+#include "backend/pooling.h"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/epilogue.cuh"
+#include "backend_cuda/load.cuh"
+#include "backend_cuda/runtime/chain.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 #include <new>
 

@@ -2,9 +2,9 @@
  * Reads the input through a texture object. One pitched texture, of single samples, covers all the
  * planes. It starts at an aligned address before the input, so a row may wrap round its edge.
  */
+#include "backend_cuda/pool/pool.cuh"
+#include "backend_cuda/pool/textures.h"
 #include "base/error.h"
-#include "pool.cuh"
-#include "textures.h"
 
 namespace convi::pool
 {

@@ -1,4 +1,4 @@
-#include "textures.h"
+#include "backend_cuda/pool/textures.h"
 
 conv_status convi_cuda_read_texture_limits(const conv_context *ctx,
                                            convi_cuda_texture_limits *limits)

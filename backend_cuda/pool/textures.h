@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_TEXTURES_H
 #define CONVI_CUDA_TEXTURES_H
 
-#include "../runtime.h"
+#include "backend_cuda/runtime/runtime.h"
 #include "base/platform.h"
 
 #ifdef __cplusplus

@@ -3,7 +3,7 @@
  * and then its rows in shared memory. A thread takes a run of adjacent windows, which all share
  * the middle of their span; it adds what lies before and after, and subtracts nothing.
  */
-#include "pool.cuh"
+#include "backend_cuda/pool/pool.cuh"
 
 #include <initializer_list>
 

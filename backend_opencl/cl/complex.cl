@@ -1,4 +1,5 @@
-/* What gpu/stockham.h needs: in f64 for a program that sets HAS_F64 to 1, and otherwise in f32. */
+/* What gpu/fft/stockham.h needs: in f64 for a program that sets HAS_F64 to 1, and otherwise in f32.
+ */
 #ifndef CONVI_COMPLEX_CL
 #define CONVI_COMPLEX_CL
 

@@ -1,8 +1,8 @@
 /* Strided copies, and stretching a map in place. */
 #include "common.cl"
 
+#include "backend/stretch.h"
 #include "copy.h"
-#include "match/stretch.h"
 
 KERNEL copy(const copy_job job, INPUT(from), OUTPUT(to))
 {

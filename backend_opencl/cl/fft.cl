@@ -4,10 +4,10 @@
  */
 #include "complex.cl"
 #include "fft.h"
-#include "gpu/repair_job.h"
+#include "gpu/fft/repair_job.h"
 #include "planes.cl"
 
-#include "gpu/stockham.h"
+#include "gpu/fft/stockham.h"
 
 /* `filters` has a convi_output_terms for each output channel. */
 #define FFT_BUFFERS                                                                                \

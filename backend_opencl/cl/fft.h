@@ -7,7 +7,7 @@
 #define CONVI_CL_JOB_FFT_H
 
 #include "common.h"
-#include "gpu/line_points.h"
+#include "gpu/fft/line_points.h"
 
 typedef struct fft_family {
     forms forms;

@@ -1,7 +1,7 @@
 #ifndef CONVI_CL_JOB_MISSING_H
 #define CONVI_CL_JOB_MISSING_H
 
-#include "plan/missing_rule.h"
+#include "backend/missing_rule.h"
 #include "wide.h"
 
 /* As convi_missing_job. The merging kernel's weights are a convi_missing_filter for each channel.

@@ -1,8 +1,8 @@
 /* A network's small operations. Work-items are numbered along the loops, so stores coalesce. */
 #include "common.cl"
 
+#include "backend/functions.h"
 #include "net.h"
-#include "net/functions.h"
 
 INLINE float evaluate(int function, float a, float b)
 {

@@ -1,4 +1,4 @@
-/* The jobs of a network's small operations, which net/seam.h defines. */
+/* The jobs of a network's small operations, which backend/graph.h defines. */
 #ifndef CONVI_CL_JOB_NET_H
 #define CONVI_CL_JOB_NET_H
 

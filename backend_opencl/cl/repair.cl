@@ -1,8 +1,8 @@
 /* The kernels that check and repair an FFT. Their work is in core/gpu. */
 #include "repair_types.cl"
 
-#include "gpu/repair_check.h"
-#include "gpu/repair_steps.h"
+#include "gpu/fft/repair_check.h"
+#include "gpu/fft/repair_steps.h"
 
 #define REPAIR_BUFFERS                                                                             \
     INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(constants), OUTPUT(spectra), OUTPUT(workspace)

@@ -1,9 +1,9 @@
-/* The argument of the kernels that check and repair an FFT. See gpu/repair_job.h. */
+/* The argument of the kernels that check and repair an FFT. See gpu/fft/repair_job.h. */
 #ifndef CONVI_CL_JOB_REPAIR_H
 #define CONVI_CL_JOB_REPAIR_H
 
 #include "common.h"
-#include "gpu/repair_job.h"
+#include "gpu/fft/repair_job.h"
 
 typedef struct repair_arguments {
     forms forms;

@@ -3,7 +3,7 @@
 #define CONVI_REPAIR_TYPES_CL
 
 #include "complex.cl"
-#include "gpu/line_points.h"
+#include "gpu/fft/line_points.h"
 #include "planes.cl"
 #include "repair.h"
 

@@ -15,7 +15,7 @@ typedef struct wide_axis {
 } wide_axis;
 
 #ifndef __OPENCL_C_VERSION__
-#include <plan/pooling.h>
+#include <backend/pooling.h>
 
 static inline wide_view wide_view_of(const convi_layout *l)
 {

@@ -1,8 +1,8 @@
 /* Convolution by tiled FFT, for large windows. */
-#include "algorithms.h"
-#include "fft/correlator.h"
-#include "fft/repair.h"
-#include "memory/address.h"
+#include "backend_opencl/algorithms.h"
+#include "backend_opencl/fft/correlator.h"
+#include "backend_opencl/fft/repair.h"
+#include "runtime/address.h"
 
 enum { MOST_SMALL_SPECTRA = 256 };
 

@@ -1,7 +1,7 @@
-#include "fft/correlator.h"
+#include "backend_opencl/fft/correlator.h"
 
-#include "gpu/roots.h"
-#include "views.h"
+#include "backend_opencl/views.h"
+#include "gpu/fft/roots.h"
 
 enum { IN, OUT, RESIDUAL, FILTERS, ROOTS, SPECTRA, INPUTS, OUTPUTS, PEAKS, NEAR_ZERO, BUFFERS };
 

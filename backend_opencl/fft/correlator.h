@@ -2,9 +2,9 @@
 #ifndef CONVI_CL_FFT_CORRELATOR_H
 #define CONVI_CL_FFT_CORRELATOR_H
 
-#include "cl/fft.h"
-#include "fft/layout.h"
-#include "runtime.h"
+#include "backend_opencl/cl/fft.h"
+#include "backend_opencl/fft/layout.h"
+#include "backend_opencl/runtime/runtime.h"
 
 /* Starts as zeros, and may be released in any state. */
 typedef struct convi_cl_correlator {
@@ -36,7 +36,7 @@ typedef struct convi_cl_correlation {
     ptrdiff_t images, first_spectrum;
     convi_operands operands; /* The workspace is aligned. */
     convi_address filters;   /* A convi_output_terms for each, unless the tiles are relative. */
-    convi_address peaks, near_zero; /* A zero for each pair. See gpu/repair_job.h. */
+    convi_address peaks, near_zero; /* A zero for each pair. See gpu/fft/repair_job.h. */
 } convi_cl_correlation;
 
 conv_status convi_cl_correlate(const convi_cl_correlator *self, convi_cl_correlation work);

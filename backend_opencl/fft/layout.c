@@ -1,8 +1,8 @@
-#include "fft/layout.h"
+#include "backend_opencl/fft/layout.h"
 
-#include "cl/fft.h"
-#include "op.h"
-#include "views.h"
+#include "backend_opencl/cl/fft.h"
+#include "backend_opencl/runtime/op.h"
+#include "backend_opencl/views.h"
 
 enum { LEAST_SIZE = 64, MOST_SIZE = 1024, MOST_BATCH_FILTERS = 16, SECTOR = 8 };
 

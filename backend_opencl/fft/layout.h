@@ -2,7 +2,7 @@
 #ifndef CONVI_CL_FFT_LAYOUT_H
 #define CONVI_CL_FFT_LAYOUT_H
 
-#include "plan/fft_weights.h"
+#include "backend/fft_weights.h"
 
 typedef struct convi_cl_tile_axis {
     int size, step;    /* Of a transform, and of its outputs. */

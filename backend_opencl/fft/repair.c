@@ -1,6 +1,6 @@
-#include "fft/repair.h"
+#include "backend_opencl/fft/repair.h"
 
-#include "views.h"
+#include "backend_opencl/views.h"
 
 enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
 

@@ -1,11 +1,11 @@
-/* The check and the repair that follow an FFT. See gpu/repair_job.h. */
+/* The check and the repair that follow an FFT. See gpu/fft/repair_job.h. */
 #ifndef CONVI_CL_FFT_REPAIR_H
 #define CONVI_CL_FFT_REPAIR_H
 
-#include "cl/repair.h"
-#include "fft/layout.h"
-#include "gpu/repair.h"
-#include "runtime.h"
+#include "backend_opencl/cl/repair.h"
+#include "backend_opencl/fft/layout.h"
+#include "backend_opencl/runtime/runtime.h"
+#include "gpu/fft/repair.h"
 
 /* Starts as zeros, and may be released in any state. */
 typedef struct convi_cl_repair {

@@ -2,9 +2,9 @@
 #ifndef CONVI_CPU_H
 #define CONVI_CPU_H
 
+#include "backend/algorithm.h"
+#include "backend/scorer.h"
 #include "kernels/kernels.h"
-#include "match/scorer.h"
-#include "plan/algorithm.h"
 
 /* The CONVI_CPU_* bits that this CPU has and its operating system allows. */
 unsigned convi_cpu_features(void);

@@ -2,7 +2,7 @@
 #include "base/arith.h"
 #include "base/platform.h"
 #include "cpu/cpu.h"
-#include "device/executor.h"
+#include "runtime/executor.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 #include "cpu/device.h"
 
+#include "backend/context.h"
 #include "base/error.h"
 #include "cpu/cpu.h"
-#include "cpu/net/net.h"
-#include "device/context.h"
+#include "cpu/graph/graph.h"
 
 static conv_status count_devices(int *count)
 {

@@ -2,7 +2,7 @@
 #ifndef CONVI_CPU_DEVICE_H
 #define CONVI_CPU_DEVICE_H
 
-#include "device/device.h"
+#include "backend/device.h"
 
 extern const convi_device convi_cpu_device;
 

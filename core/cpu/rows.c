@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "base/border.h"
-#include "kernels/layer.h"
+#include "kernels/layer/layer.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef CONVI_ROWS_H
 #define CONVI_ROWS_H
 
+#include "backend/algorithm.h"
 #include "kernels/kernels.h"
-#include "plan/algorithm.h"
 
 /* How to read the rows of one image. */
 typedef struct convi_row_reader {

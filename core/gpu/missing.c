@@ -1,8 +1,9 @@
-/* Runs plan/missing.h on a GPU: three operations on whole tensors, which lie in the workspace. */
+/* Runs backend/missing.h on a GPU: three operations on whole tensors, which lie in the workspace.
+ */
 #include "gpu/missing.h"
 
-#include "device/context.h"
-#include "memory/address.h"
+#include "backend/context.h"
+#include "runtime/address.h"
 
 enum { SPLIT, FILTER, MERGE, STEPS };
 

@@ -2,7 +2,7 @@
 #ifndef CONVI_GPU_MISSING_H
 #define CONVI_GPU_MISSING_H
 
-#include "plan/missing.h"
+#include "backend/missing.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,15 +5,15 @@
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
 
-#include "kernels/bands.h"
-#include "kernels/fft.h"
-#include "kernels/missing.h"
-#include "kernels/planes.h"
-#include "kernels/pool.h"
-#include "kernels/pool_lines.h"
-#include "kernels/pool_pixels.h"
-#include "kernels/resample.h"
-#include "kernels/score.h"
+#include "kernels/fft/bands.h"
+#include "kernels/fft/fft.h"
+#include "kernels/filter/missing.h"
+#include "kernels/filter/planes.h"
+#include "kernels/match/resample.h"
+#include "kernels/match/score.h"
+#include "kernels/pool/lines.h"
+#include "kernels/pool/pixels.h"
+#include "kernels/pool/pool.h"
 
 #include <conv/tensor.h>
 

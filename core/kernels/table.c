@@ -1,7 +1,7 @@
-#include "device/backend.h"
-#include "kernels/elementwise.h"
+#include "backend/backend.h"
+#include "kernels/graph/elementwise.h"
 #include "kernels/isa.h"
-#include "kernels/sink.h"
+#include "kernels/layer/epilogue.h"
 
 static void fence(void)
 {

@@ -7,8 +7,8 @@
 
 #include "base/arith.h"
 #include "match/probe.h"
-#include "memory/array.h"
-#include "memory/block.h"
+#include "runtime/array.h"
+#include "runtime/block.h"
 
 #include <float.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef CONVI_CCORR_H
 #define CONVI_CCORR_H
 
-#include "match/scorer.h"
+#include "backend/scorer.h"
 
 /* It has no cost: where it applies, it is preferred to the device's own rows. */
 extern const convi_score_algorithm convi_score_by_convolution;

@@ -1,10 +1,10 @@
 #include "match/feed.h"
 
-#include "memory/packed.h"
-#include "memory/slot.h"
-#include "memory/stream.h"
-#include "memory/strided.h"
-#include "memory/strips.h"
+#include "runtime/packed.h"
+#include "runtime/slot.h"
+#include "runtime/stream.h"
+#include "runtime/strided.h"
+#include "runtime/strips.h"
 
 void convi_feed_release(convi_feed *feed)
 {

@@ -3,7 +3,7 @@
 #define CONVI_FEED_H
 
 #include "match/picture.h"
-#include "memory/block.h"
+#include "runtime/block.h"
 
 enum { CONVI_FEED_LANES = 2 }; /* The host fills one strip while the link carries the other. */
 

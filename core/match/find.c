@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "match/matcher.h"
-#include "memory/stream.h"
+#include "runtime/stream.h"
 
 #include <inttypes.h>
 

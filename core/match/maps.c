@@ -1,12 +1,12 @@
 /* conv_matcher_maps(): its checks, the detour of host maps through a GPU, and stretching. */
+#include "backend/stretch.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "match/matcher.h"
-#include "match/stretch.h"
-#include "memory/address.h"
-#include "memory/capture.h"
-#include "memory/stream.h"
-#include "memory/strips.h"
+#include "runtime/address.h"
+#include "runtime/capture.h"
+#include "runtime/stream.h"
+#include "runtime/strips.h"
 
 #include <stdio.h>
 

@@ -4,8 +4,8 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "device/job.h"
-#include "memory/address.h"
+#include "runtime/address.h"
+#include "runtime/job.h"
 
 #include <inttypes.h>
 #include <string.h>

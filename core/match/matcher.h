@@ -4,8 +4,8 @@
 
 #include "match/feed.h"
 #include "match/pose.h"
-#include "memory/array.h"
-#include "memory/scratch.h"
+#include "runtime/array.h"
+#include "runtime/scratch.h"
 
 /* Twice the most that a scorer's normalised score errs by. */
 #define CONVI_SCORE_MARGIN 2e-3

@@ -2,7 +2,7 @@
 #ifndef CONVI_PATTERN_H
 #define CONVI_PATTERN_H
 
-#include "device/context.h"
+#include "backend/context.h"
 
 /* A pattern while it is being filled in. */
 typedef struct convi_draft {

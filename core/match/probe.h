@@ -2,7 +2,7 @@
 #ifndef CONVI_PROBE_H
 #define CONVI_PROBE_H
 
-#include "match/scorer.h"
+#include "backend/scorer.h"
 
 /* It must stay where it is, since its scorer points into it. */
 typedef struct convi_probe {

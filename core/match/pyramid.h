@@ -8,7 +8,7 @@
 
 #include "match/pattern.h"
 #include "match/picture.h"
-#include "memory/array.h"
+#include "runtime/array.h"
 
 /* Pixels around a halved image. Beyond them, repeating its edges is as repeating the original's. */
 enum { CONVI_PYRAMID_BORDER = 2 };

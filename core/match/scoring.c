@@ -2,8 +2,8 @@
 #include "base/error.h"
 #include "match/ccorr.h"
 #include "match/matcher.h"
-#include "memory/capture.h"
-#include "memory/stream.h"
+#include "runtime/capture.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 

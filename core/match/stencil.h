@@ -2,7 +2,7 @@
 #ifndef CONVI_STENCIL_H
 #define CONVI_STENCIL_H
 
-#include "kernels/resample.h"
+#include "kernels/match/resample.h"
 #include "match/pattern.h"
 #include "match/picture.h"
 

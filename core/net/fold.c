@@ -1,7 +1,7 @@
 /* Constant folding: steps that run while the net is planned, in the type of their node. */
 #include "net/builder.h"
 
-#include "cpu/net/net.h"
+#include "cpu/graph/graph.h"
 
 double convi_real_at(const convi_buffer *buffer, ptrdiff_t offset)
 {

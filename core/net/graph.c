@@ -3,8 +3,8 @@
 
 #include "base/caps.h"
 #include "base/error.h"
-#include "memory/strided.h"
 #include "net/operators.h"
+#include "runtime/strided.h"
 
 #include <inttypes.h>
 #include <stdio.h>

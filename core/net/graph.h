@@ -2,10 +2,10 @@
 #ifndef CONVI_NET_GRAPH_H
 #define CONVI_NET_GRAPH_H
 
-#include "memory/array.h"
 #include "net/element.h"
 #include "net/store.h"
 #include "net/view.h"
+#include "runtime/array.h"
 
 #include <conv/net.h>
 

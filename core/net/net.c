@@ -1,10 +1,10 @@
 /* The public calls: their checks, and the choice between the present plan and a new one. */
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "device/job.h"
-#include "memory/address.h"
-#include "memory/stream.h"
 #include "net/pass.h"
+#include "runtime/address.h"
+#include "runtime/job.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 

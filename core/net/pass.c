@@ -2,10 +2,10 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "memory/address.h"
-#include "memory/capture.h"
-#include "memory/stream.h"
-#include "memory/strided.h"
+#include "runtime/address.h"
+#include "runtime/capture.h"
+#include "runtime/stream.h"
+#include "runtime/strided.h"
 
 static const char *name_at(const convi_list *values, ptrdiff_t index)
 {

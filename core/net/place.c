@@ -2,8 +2,8 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/sort.h"
-#include "memory/stream.h"
 #include "net/program.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 

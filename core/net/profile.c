@@ -1,6 +1,6 @@
 /* Times a program step by step. */
-#include "memory/stream.h"
 #include "net/pass.h"
+#include "runtime/stream.h"
 
 #include <time.h>
 

@@ -5,9 +5,9 @@
 #ifndef CONVI_NET_PROGRAM_H
 #define CONVI_NET_PROGRAM_H
 
-#include "memory/block.h"
-#include "memory/scratch.h"
 #include "net/graph.h"
+#include "runtime/block.h"
+#include "runtime/scratch.h"
 
 enum { CONVI_ARENA_ALIGNMENT = 256 }; /* As a GPU's own allocations have. */
 

@@ -2,7 +2,7 @@
 #ifndef CONVI_NET_STORE_H
 #define CONVI_NET_STORE_H
 
-#include "device/context.h"
+#include "backend/context.h"
 
 typedef struct convi_store {
     const conv_context *ctx;

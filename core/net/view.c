@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "memory/strided.h"
+#include "runtime/strided.h"
 
 #include <inttypes.h>
 #include <stdio.h>

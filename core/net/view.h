@@ -2,8 +2,8 @@
 #ifndef CONVI_NET_VIEW_H
 #define CONVI_NET_VIEW_H
 
-#include "device/device.h"
-#include "net/seam.h"
+#include "backend/device.h"
+#include "backend/graph.h"
 
 /*
  * Sizes may be 0. With those taken as 1, their product is at most CONVI_MAX_ELEMENTS. The offset

@@ -2,7 +2,7 @@
 #ifndef CONVI_AXIS_H
 #define CONVI_AXIS_H
 
-#include "plan/problem.h"
+#include "backend/problem.h"
 
 typedef struct convi_axis_request {
     const char *name, *before_name, *after_name;

@@ -1,9 +1,9 @@
-#include "plan/missing.h"
+#include "backend/missing.h"
 
+#include "backend/accuracy.h"
+#include "backend/context.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "device/context.h"
-#include "plan/accuracy.h"
 
 static ptrdiff_t anchor_of(const convi_axis *a, bool keeps_size)
 {

@@ -1,14 +1,14 @@
 /* A plan: a prepared operation, the layouts that its runs must match, and its own workspace. */
+#include "backend/accuracy.h"
+#include "backend/context.h"
+#include "backend/pooling.h"
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "device/context.h"
-#include "memory/address.h"
-#include "memory/scratch.h"
-#include "memory/staging.h"
-#include "memory/stream.h"
-#include "plan/accuracy.h"
-#include "plan/pooling.h"
 #include "plan/simplify.h"
+#include "runtime/address.h"
+#include "runtime/scratch.h"
+#include "runtime/staging.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "plan/pooling.h"
+#include "backend/pooling.h"
 
+#include "backend/missing.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/axis.h"
-#include "plan/missing.h"
 
 static conv_status read_axes(const conv_pool_desc *desc, convi_problem *p)
 {

@@ -1,9 +1,9 @@
 #include "plan/simplify.h"
 
+#include "backend/accuracy.h"
+#include "backend/algorithm.h"
+#include "backend/context.h"
 #include "base/arith.h"
-#include "device/context.h"
-#include "plan/accuracy.h"
-#include "plan/algorithm.h"
 
 #include <float.h>
 
@@ -72,7 +72,7 @@ static axis_fold fold_axis(const convi_problem *p, const convi_axis *a, ptrdiff_
     return fold;
 }
 
-/* As fold_axis(), unless the folded window would lose the anchor of plan/missing.h. */
+/* As fold_axis(), unless the folded window would lose the anchor of backend/missing.h. */
 static axis_fold fold_around(const convi_problem *p, const convi_axis *a, ptrdiff_t size,
                              ptrdiff_t outputs, ptrdiff_t anchor)
 {

@@ -2,7 +2,7 @@
 #ifndef CONVI_SIMPLIFY_H
 #define CONVI_SIMPLIFY_H
 
-#include "plan/problem.h"
+#include "backend/problem.h"
 
 /* Whether a GPU has to copy some of the problem's tensors from or to the host. */
 bool convi_is_staged(const conv_context *ctx, const convi_problem *problem);

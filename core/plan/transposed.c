@@ -4,9 +4,9 @@
  */
 #include "plan/transposed.h"
 
+#include "backend/context.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "device/context.h"
 
 /* A phase along one axis. */
 typedef struct phase {

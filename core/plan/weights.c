@@ -1,7 +1,7 @@
 /* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
+#include "backend/context.h"
+#include "backend/missing.h"
 #include "base/error.h"
-#include "device/context.h"
-#include "plan/missing.h"
 
 #include <string.h>
 

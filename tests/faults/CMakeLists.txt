@@ -27,7 +27,7 @@ target_include_directories(conv-test-quota PRIVATE "${PROJECT_SOURCE_DIR}/core")
 if(CONV_HAS_CUDA)
   add_executable(conv-test-cuda-devices test_cuda_devices.c)
   conv_target_defaults(conv-test-cuda-devices)
-  foreach(source backend_cuda/device.c backend_cuda/runtime.c core/base/error.c
+  foreach(source backend_cuda/runtime/device.c backend_cuda/runtime/runtime.c core/base/error.c
                  core/base/platform_linux.c)
     target_sources(conv-test-cuda-devices PRIVATE "${PROJECT_SOURCE_DIR}/${source}")
   endforeach()

@@ -1,7 +1,7 @@
 #include "famine.h"
 
+#include "backend/context.h"
 #include "base/error.h"
-#include "device/context.h"
 #include "errand.h"
 
 #include <stdio.h>

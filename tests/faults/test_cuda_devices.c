@@ -1,9 +1,9 @@
 /* Opens the second of two made-up CUDA devices, with and without code for it in the build. */
+#include "backend/backend.h"
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/copy.h"
-#include "backend_cuda/net/net.h"
-#include "backend_cuda/resources.h"
-#include "device/backend.h"
+#include "backend_cuda/graph/graph.h"
+#include "backend_cuda/runtime/copy.h"
+#include "backend_cuda/runtime/resources.h"
 
 #include <stdio.h>
 #include <stdlib.h>

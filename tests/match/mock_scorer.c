@@ -1,8 +1,8 @@
 #include "mock_scorer.h"
 
-#include "device/context.h"
+#include "backend/context.h"
+#include "backend/stretch.h"
 #include "harness.h"
-#include "match/stretch.h"
 
 #include <stdlib.h>
 

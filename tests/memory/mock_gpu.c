@@ -2,8 +2,8 @@
 
 #include "mock_gpu.h"
 
+#include "backend/context.h"
 #include "base/arith.h"
-#include "device/context.h"
 #include "harness.h"
 
 #include <pthread.h>

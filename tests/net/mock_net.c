@@ -1,6 +1,6 @@
 #include "mock_net.h"
 
-#include "device/context.h"
+#include "backend/context.h"
 #include "harness.h"
 #include "net/pass.h"
 

@@ -1,7 +1,7 @@
 /* What a network sends to a GPU: on the mock, and on a real one. */
-#include "device/context.h"
+#include "backend/context.h"
+#include "backend/graph.h"
 #include "mock_net.h"
-#include "net/seam.h"
 #include "random_net.h"
 
 #include <stdlib.h>

@@ -17,7 +17,7 @@ expect_exports() {
 
 test_exports() {
     expect_exports "$library" core/exports.txt
-    ((!has_onnx)) || expect_exports "$onnx_library" core/onnx/exports.txt
+    ((!has_onnx)) || expect_exports "$onnx_library" onnx/exports.txt
 }
 
 test_soname_and_needs() {

@@ -56,7 +56,7 @@ test_bare_compiler() {
 
 # expect_gpu_code ARCHITECTURES compiles the smallest CUDA file of out/, and looks inside.
 expect_gpu_code() {
-    local object=backend_cuda/CMakeFiles/conv_cuda.dir/copy.cu.o
+    local object=backend_cuda/CMakeFiles/conv_cuda.dir/runtime/copy.cu.o
     "$cmake" --build out --target "$object"
     expect_equal "the GPU code" "$(gpu_code "out/$object")" "$1"
 }

@@ -5,10 +5,10 @@
 #ifndef CONVI_FFT_CONVOLVE_H
 #define CONVI_FFT_CONVOLVE_H
 
+#include "backend/fft_weights.h"
 #include "base/platform.h"
 #include "cpu/fft/transform.h"
 #include "cpu/rows.h"
-#include "plan/fft_weights.h"
 
 typedef enum convi_spectrum_kind {
     CONVI_WEIGHTS_F32,

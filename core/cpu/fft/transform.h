@@ -2,7 +2,7 @@
 #ifndef CONVI_TRANSFORM_H
 #define CONVI_TRANSFORM_H
 
-#include "device/context.h"
+#include "backend/context.h"
 #include "kernels/kernels.h"
 
 /* Output i reads `span` samples from i * stride. */

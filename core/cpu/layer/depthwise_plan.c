@@ -1,7 +1,7 @@
 /* Deals out the filters of a depthwise or grouped layer to vectors, and chooses its kernels. */
 #include "cpu/layer/depthwise.h"
 
-#include "plan/accuracy.h"
+#include "backend/accuracy.h"
 
 #include <assert.h>
 

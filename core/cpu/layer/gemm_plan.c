@@ -1,7 +1,7 @@
 /* Chooses the panels, rounds and blocks of gemm, and packs its weights. */
 #include "cpu/layer/gemm.h"
 
-#include "plan/accuracy.h"
+#include "backend/accuracy.h"
 
 #include <string.h>
 

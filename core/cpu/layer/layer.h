@@ -6,10 +6,10 @@
 #ifndef CONVI_LAYER_H
 #define CONVI_LAYER_H
 
+#include "backend/context.h"
 #include "base/arith.h"
 #include "cpu/cpu.h"
-#include "device/context.h"
-#include "kernels/layer.h"
+#include "kernels/layer/layer.h"
 
 enum {
     CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),

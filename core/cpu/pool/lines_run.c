@@ -1,7 +1,7 @@
 /* Runs pool-lines: a band at a time down its columns, then a chunk at a time along its rows. */
 #include "cpu/pool/lines.h"
 #include "cpu/rows.h"
-#include "kernels/layer.h"
+#include "kernels/layer/layer.h"
 
 #include <string.h>
 

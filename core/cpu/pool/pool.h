@@ -2,11 +2,11 @@
 #ifndef CONVI_CPU_POOL_H
 #define CONVI_CPU_POOL_H
 
+#include "backend/accuracy.h"
+#include "backend/context.h"
+#include "backend/pooling.h"
 #include "base/arith.h"
 #include "cpu/cpu.h"
-#include "device/context.h"
-#include "plan/accuracy.h"
-#include "plan/pooling.h"
 
 /* The first member of each algorithm's own struct, which owns no other memory. */
 typedef struct convi_pool_op {

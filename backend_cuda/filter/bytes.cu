@@ -1,0 +1,383 @@
+/*
+ * Small square filters from 8-bit pictures to 8-bit pictures, where moving samples through shared
+ * memory would cost more than multiplying them. A thread walks down a few packed words of each row,
+ * and keeps the unfinished output rows in registers.
+ */
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/filter/tiling.cuh"
+#include "backend_cuda/runtime/launch.cuh"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int WARP = 32, THREADS = 128;
+constexpr int RUN = 8; /* A thread's samples in each row. */
+/* On an H100, separable 7x7 RGB is a tenth slower on walks of 32 rows, and 30% without prefetch. */
+constexpr int MOST_ROWS = 64, EDGE_ROWS = 4;
+constexpr int ROWS_AHEAD = 4; /* Also a whole number of words, at any pitch. */
+
+/*
+ * A byte in the low bits of a float is a denormal, 2^-149 times its value, and a GPU multiplies
+ * those at full speed. So samples need no conversion: the weights and the sums are scaled instead.
+ */
+constexpr float WEIGHT_SCALE = 0x1p100f, SUM_SCALE = 0x1p49f, LARGEST_WEIGHT = 0x1p20f;
+
+__host__ __device__ constexpr int words_for(int bytes)
+{
+    return (bytes + 3) / 4;
+}
+
+/* Threads that take so many runs along each band of so many rows. */
+struct walks {
+    divisor runs, bands;
+    int rows;
+};
+
+/*
+ * Inner runs have all their words within the row. The others gather sample by sample, so they get
+ * warps of their own, which start first and walk less far.
+ */
+struct bytes_arguments {
+    source in;
+    view out;
+    int pad_y, pad_x;
+    float bias;
+    walks edge, inner;
+    int first_inner_run, edge_threads;
+    divisor channels;
+    int images;
+};
+
+void bind(bytes_arguments &arguments, const convi_operands &operands)
+{
+    bind(arguments.in, operands);
+    arguments.out.data = convi_pointer(operands.out);
+}
+
+/* As fmaf(), but no compiler flag makes it flush the sample to zero. */
+__device__ __forceinline__ float add_sample(float sum, unsigned byte, float weight)
+{
+    asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(sum) : "f"(__uint_as_float(byte)), "f"(weight));
+    return sum;
+}
+
+__device__ __noinline__ unsigned gather_border(const source &in, const uint8_t *row, int x)
+{
+    unsigned word = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const int column = column_anywhere(in, x + i);
+        word |= (column < 0 ? unsigned(in.border_value) : row[column]) << 8 * i;
+    }
+    return word;
+}
+
+/* `address` is that of column `x`. */
+__device__ __forceinline__ unsigned gather_word(const source &in, const uint8_t *address, int x)
+{
+    if (x < 0 || x + 4 > in.image.w)
+        return gather_border(in, address - x, x);
+    unsigned word = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        word |= unsigned(load_coherent(address + i)) << 8 * i;
+    return word;
+}
+
+/* SPAN bytes of a row, which begin `shift` bits into the first word. */
+template <int SPAN> struct row_words {
+    unsigned word[words_for(SPAN) + 1], shift;
+
+    __device__ __forceinline__ void load(const source &in, position at, const uint8_t *address,
+                                         bool on_edge)
+    {
+        if (on_edge || unsigned(at.y) >= in.image.h) {
+            const ptrdiff_t y = convi_border_index(in.border, at.y, in.image.h);
+            address += (y - at.y) * in.image.h_step;
+            if (on_edge || y < 0) {
+                shift = 0;
+#pragma unroll
+                for (int i = 0; i < words_for(SPAN); i++)
+                    word[i] = y < 0 ? unsigned(in.border_value) * 0x01010101
+                                    : gather_word(in, address + 4 * i, at.x + 4 * i);
+                return;
+            }
+        }
+        shift = unsigned(uintptr_t(address)) * 8;
+        const auto *aligned =
+            reinterpret_cast<const unsigned *>(uintptr_t(address) & ~uintptr_t(3));
+#pragma unroll
+        for (int i = 0; i < words_for(SPAN + 3); i++)
+            word[i] = load_coherent(aligned + i);
+        const unsigned *ahead = aligned + ptrdiff_t(in.image.h_step) * (ROWS_AHEAD / 4);
+        if (at.y >= 0 && at.y + ROWS_AHEAD < in.image.h)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead));
+    }
+
+    __device__ __forceinline__ void unpack(unsigned (&bytes)[SPAN]) const
+    {
+#pragma unroll
+        for (int i = 0; i < SPAN; i++)
+            bytes[i] = __byte_perm(__funnelshift_r(word[i / 4], word[i / 4 + 1], shift), 0,
+                                   0x4440 + i % 4);
+    }
+};
+
+/* Rounds half to even, and saturates. */
+__device__ __forceinline__ unsigned pack_word(const float *sums)
+{
+    unsigned word = 0;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720 /* These lack cvt.pack. */
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        word |= min(__float2uint_rn(sums[i] * SUM_SCALE), 255U) << 8 * i;
+#else
+#pragma unroll
+    for (int i = 2; i >= 0; i -= 2)
+        asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
+            : "+r"(word)
+            : "r"(__float2int_rn(sums[i + 1] * SUM_SCALE)),
+              "r"(__float2int_rn(sums[i] * SUM_SCALE)));
+#endif
+    return word;
+}
+
+/* Stores the lowest of `bytes` as a T, if `wanted`, and moves past them. */
+template <class T>
+__device__ __forceinline__ void store_piece(bool wanted, uint8_t *&to, uint64_t &bytes)
+{
+    if (wanted) {
+        *reinterpret_cast<T *>(to) = T(bytes);
+        to += sizeof(T);
+        bytes >>= 8 * sizeof(T);
+    }
+}
+
+__device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&sums)[RUN])
+{
+    const uint2 words = {pack_word(sums), pack_word(sums + 4)};
+    if (count >= RUN && uintptr_t(to) % sizeof words == 0) {
+        *reinterpret_cast<uint2 *>(to) = words;
+        return;
+    }
+    uint64_t bytes = uint64_t(words.y) << 32 | words.x;
+    if (count < RUN) {
+#pragma unroll 1
+        for (int i = 0; i < count; i++)
+            store_piece<uint8_t>(true, to, bytes);
+        return;
+    }
+    const unsigned past = unsigned(uintptr_t(to)) % 4;
+    store_piece<uint8_t>(past % 2, to, bytes);
+    store_piece<uint16_t>(past == 1 || past == 2, to, bytes);
+    store_piece<uint32_t>(true, to, bytes);
+    store_piece<uint32_t>(past == 0, to, bytes);
+    store_piece<uint16_t>(past >= 2, to, bytes);
+    store_piece<uint8_t>(past % 2, to, bytes);
+}
+
+/* Moves each unfinished row on by one kernel row. The last is then complete. */
+template <int SIZE, int STEP, bool SEPARABLE, int SPAN>
+__device__ __forceinline__ void add_row(float (&sums)[SIZE][RUN], const unsigned (&bytes)[SPAN],
+                                        float bias, const near_weights &weights)
+{
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        const auto along_row = [&](float sum, int first_weight) {
+#pragma unroll
+            for (int x = 0; x < SIZE; x++)
+                sum = add_sample(sum, bytes[i + x * STEP], weights.scalar(first_weight + x));
+            return sum;
+        };
+        const float filtered = SEPARABLE ? along_row(0, 0) : 0;
+#pragma unroll
+        for (int y = SIZE - 1; y >= 0; y--) {
+            const float above = y > 0 ? sums[y - 1][i] : bias;
+            sums[y][i] = SEPARABLE ? fmaf(filtered, weights.scalar(SIZE + y), above)
+                                   : along_row(above, y * SIZE);
+        }
+    }
+}
+
+/* Taps lie STEP samples apart. */
+template <int SIZE, int STEP, bool SEPARABLE>
+__global__
+__launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_arguments job,
+                                             const __grid_constant__ near_weights weights)
+{
+    constexpr int SPAN = RUN + (SIZE - 1) * STEP;
+    await_earlier_kernels();
+    int index = blockIdx.x * THREADS + threadIdx.x;
+    const bool on_edge = index < job.edge_threads;
+    index -= on_edge ? 0 : job.edge_threads;
+    const walks &walk = on_edge ? job.edge : job.inner;
+    int run = split(index, walk.runs);
+    run += !on_edge ? job.first_inner_run : run < job.first_inner_run ? 0 : job.inner.runs.value;
+    const int top = split(index, walk.bands) * walk.rows, channel = split(index, job.channels);
+    if (index >= job.images)
+        return;
+
+    position at = {index, channel, top - job.pad_y, run * RUN - job.pad_x};
+    const uint8_t *from = static_cast<uint8_t *>(job.in.image.data) + offset(job.in.image, at);
+    uint8_t *to = static_cast<uint8_t *>(job.out.data) +
+                  offset(job.out, {index, channel, top - (SIZE - 1), run * RUN});
+    const int rows = min(walk.rows, job.out.h - top), columns = job.out.w - run * RUN;
+    float sums[SIZE][RUN] = {};
+    row_words<SPAN> next = {};
+    next.load(job.in, at, from, on_edge);
+#pragma unroll 1
+    for (int row = 1 - SIZE; row < rows; row++, to += job.out.h_step) {
+        unsigned bytes[SPAN];
+        next.unpack(bytes);
+        at.y++, from += job.in.image.h_step;
+        if (row + 1 < rows)
+            next.load(job.in, at, from, on_edge);
+        add_row<SIZE, STEP, SEPARABLE>(sums, bytes, job.bias, weights);
+        if (row >= 0)
+            store_run(to, columns, sums[SIZE - 1]);
+    }
+}
+
+using kernel_pointer = void (*)(bytes_arguments, near_weights);
+
+/* For grey, RGB and RGBA pixels. */
+template <int SIZE, bool SEPARABLE> kernel_pointer pick_step(ptrdiff_t step)
+{
+    return step == 1   ? bytes_kernel<SIZE, 1, SEPARABLE>
+           : step == 3 ? bytes_kernel<SIZE, 3, SEPARABLE>
+           : step == 4 ? bytes_kernel<SIZE, 4, SEPARABLE>
+                       : nullptr;
+}
+
+kernel_pointer pick_kernel(const flat_problem &problem)
+{
+    const ptrdiff_t size = problem.y.taps == problem.x.taps ? problem.x.taps : 0;
+    const ptrdiff_t step = problem.x.dilation;
+    if (problem.weights)
+        return size == 3   ? pick_step<3, false>(step)
+               : size == 5 ? pick_step<5, false>(step)
+                           : nullptr;
+    return size == 3   ? pick_step<3, true>(step)
+           : size == 5 ? pick_step<5, true>(step)
+           : size == 7 ? pick_step<7, true>(step)
+           : size == 9 ? pick_step<9, true>(step)
+                       : nullptr;
+}
+
+struct bytes_shape {
+    ptrdiff_t first_inner_run, inner_runs, edge_runs;
+    ptrdiff_t rows, bands, edge_bands, edge_threads, threads;
+};
+
+bytes_shape shape_walks(const conv_context *ctx, const flat_problem &problem)
+{
+    /* Aligned words reach up to 3 bytes past either end of the samples. */
+    const ptrdiff_t runs = convi_div_up(problem.out.w, RUN), pad = problem.x.pad;
+    const ptrdiff_t reach = 4 * words_for(int(convi_window_span(&problem.x)) - 1 + RUN + 3);
+    const ptrdiff_t last_start = problem.in.w + pad - reach;
+    bytes_shape shape = {};
+    shape.first_inner_run = convi_div_up(convi_max(pad, 0) + 3, RUN);
+    shape.inner_runs =
+        convi_min(last_start < 0 ? 0 : last_start / RUN + 1, runs) - shape.first_inner_run;
+    shape.edge_runs = runs - shape.inner_runs;
+
+    /* Shorter walks, which repeat more rows, if the GPU would not be filled twice over. */
+    const ptrdiff_t planes = problem.out.n * problem.out.c;
+    const ptrdiff_t wanted = 2048 * ptrdiff_t(convi_cuda(ctx)->multiprocessors);
+    shape.rows = convi_clamp(planes * runs * problem.out.h / wanted, problem.y.taps, MOST_ROWS);
+    shape.bands = convi_div_up(problem.out.h, shape.rows);
+    shape.edge_bands = convi_div_up(problem.out.h, EDGE_ROWS);
+    shape.edge_threads = convi_round_up(planes * shape.edge_bands * shape.edge_runs, WARP);
+    shape.threads = shape.edge_threads + planes * shape.bands * shape.inner_runs;
+    return shape;
+}
+
+bool is_byte(float value)
+{
+    return value >= 0 && value <= UINT8_MAX && value == floorf(value);
+}
+
+bool can_scale(const float *weights, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (fabsf(weights[i]) > LARGEST_WEIGHT)
+            return false;
+    return true;
+}
+
+bool applies(const conv_context *ctx, const convi_problem *given, const char **why)
+{
+    const flat_problem p = flatten(*given);
+    *why = "it needs packed rows of u8 in and out, with every channel filtered alike";
+    if (p.in.type != CONV_U8 || p.out.type != CONV_U8 || p.in.w_step != 1 || p.out.w_step != 1 ||
+        !convi_channels_alike(given))
+        return false;
+    *why = "it has no stride, dilation, residual or clamp";
+    if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.has_residual ||
+        convi_has_clamp(&p))
+        return false;
+    *why = "it takes 3x3 and 5x5, and up to 9x9 if separable, on pixels of 1, 3 or 4 samples";
+    if (!pick_kernel(p))
+        return false;
+    *why = "it needs a border value that is a byte, and weights of at most 2^20";
+    if ((p.border == CONV_BORDER_CONSTANT && !is_byte(p.border_value)) ||
+        !(p.weights ? can_scale(p.weights, p.y.taps * p.x.taps)
+                    : can_scale(p.row, p.x.taps) && can_scale(p.column, p.y.taps)))
+        return false;
+    *why = "the image is too narrow, or too large to number in 32 bits";
+    if (!fits_tiles(p))
+        return false;
+    const bytes_shape shape = shape_walks(ctx, p);
+    return shape.inner_runs > 0 && shape.threads <= INT32_MAX - THREADS;
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    constexpr double EDGE_ROW_SECONDS = 2e-6; /* No launch is shorter than an edge's walk. */
+    const flat_problem p = flatten(*problem);
+    const bytes_shape shape = shape_walks(ctx, p);
+    const double rows = double(shape.rows + p.y.taps - 1);
+    const double taps = double(p.weights ? p.y.taps * p.x.taps : p.y.taps + p.x.taps);
+    const double row = RUN * (taps + 4) + 1.5 * double(convi_window_span(&p.x)) + 25;
+    const double threads = double(shape.threads);
+    return fmax(estimate_seconds(ctx, p, threads, rows * row),
+                double(EDGE_ROWS + p.y.taps) * EDGE_ROW_SECONDS);
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const flat_problem p = flatten(*problem);
+    const bytes_shape shape = shape_walks(ctx, p);
+    const launch<bytes_arguments> plan = {
+        pick_kernel(p),
+        nullptr,
+        {make_source(p, p.pixel, 1, 1),
+         make_view(p.out, 1),
+         int(p.y.pad),
+         int(p.x.pad),
+         p.bias[0] / SUM_SCALE,
+         {make_divisor(shape.edge_runs), make_divisor(shape.edge_bands), EDGE_ROWS},
+         {make_divisor(shape.inner_runs), make_divisor(shape.bands), int(shape.rows)},
+         int(shape.first_inner_run),
+         int(shape.edge_threads),
+         make_divisor(p.out.c),
+         int(p.out.n)},
+        convi_div_up(shape.threads, THREADS),
+        THREADS,
+        0};
+    const ptrdiff_t size = p.x.taps;
+    const auto pack = [&](float *packed) {
+        for (ptrdiff_t i = 0; i < (p.weights ? size * size : size); i++)
+            packed[i] = (p.weights ? p.weights : p.row)[i] * WEIGHT_SCALE;
+        if (!p.weights)
+            memcpy(packed + size, p.column, size * sizeof(float));
+    };
+    return prepare_launch(ctx, plan, size * size, pack, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_bytes = {"bytes", convi::applies, convi::cost, convi::prepare};

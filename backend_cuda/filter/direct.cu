@@ -1,0 +1,360 @@
+/*
+ * Direct filters for few channels. A block loads a tile of one channel at a time. Each thread owns
+ * a column of outputs for up to three filters, and slides the kernel's columns down it.
+ */
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/filter/slide.cuh"
+#include "backend_cuda/filter/tiling.cuh"
+#include "backend_cuda/runtime/launch.cuh"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int WIDTH = 128; /* Of a tile of outputs, and so the threads in a block. */
+constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
+constexpr int PITCH = tile_pitch(WIDTH + HALO);
+constexpr int MOST_ROW_TAPS = 3 * BAND;
+constexpr int MOST_FILTERS = 3;
+static_assert(MOST_FILTERS < VECTOR, "a unit's biases are followed by a zero");
+/* Of one sum. In plain f32, this many random terms err by about 5e-6. */
+constexpr ptrdiff_t MOST_TERMS = 1 << 17;
+
+/* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
+__host__ __device__ constexpr int tile_height(int filters, bool tall)
+{
+    return (filters < 3 ? 16 : 8) * (tall ? 3 : 2);
+}
+
+/* What the registers allow. Far weights need some too; near ones go in uniform registers. */
+template <class Weights> constexpr int resident_blocks(int filters, bool tall)
+{
+    if (filters == 1)
+        return tall ? 6 : 8;
+    return tall || sizeof(Weights) == sizeof(far_weights) ? 4 : 3 + filters;
+}
+
+/* A unit is one block's share of a group's filters. Its weights follow its biases. */
+struct direct_arguments {
+    tiling tiles;
+    axis_cut x;
+    divisor group_units;
+    int group_channels, group_filters;
+    int unit_vectors; /* 0 if all units have the same weights. */
+    int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
+    int first_wave;   /* The blocks that prefetch while the kernel before this one ends. */
+    unscaling unscale;
+};
+
+void bind(direct_arguments &arguments, const convi_operands &operands)
+{
+    bind(arguments.tiles, operands);
+}
+
+/* What one tile of inputs serves. */
+struct pass {
+    int channel;
+    piece rows, columns;
+
+    __device__ bool next(const direct_arguments &job)
+    {
+        if (job.x.next(columns))
+            return true;
+        columns = job.x.first;
+        if (job.tiles.y.next(rows))
+            return true;
+        rows = job.tiles.y.first;
+        return ++channel < job.group_channels;
+    }
+
+    __device__ window inputs(const direct_arguments &job, const window &outputs,
+                             int first_channel) const
+    {
+        return {{outputs.corner.n, first_channel + channel,
+                 job.tiles.y.input(outputs.corner.y, rows), job.x.input(outputs.corner.x, columns)},
+                outputs.rows + rows.count - 1,
+                outputs.columns + (columns.count - 1) * job.x.spacing};
+    }
+};
+
+/* With two tiles, each turn loads one and multiplies the other. With one, the turns alternate. */
+template <int FILTERS, int HEIGHT, class Totals, class Weights>
+__device__ __forceinline__ void
+add_passes(float (&sums)[FILTERS][HEIGHT], Totals &totals, const direct_arguments &job,
+           const window &outputs, int first_channel, const Weights &weights, int next_weights)
+{
+    extern __shared__ float4 shared[];
+    constexpr unsigned LANES = PITCH / VECTOR;
+    pass next = {0, job.tiles.y.first, job.x.first};
+    lines ready = {};
+    int free_tile = 0;
+#pragma unroll 1
+    for (bool more = true;; await_tiles()) {
+        lines loading = {};
+        if (more && (job.second_tile || !ready.count)) {
+            const piece rows = next.rows, columns = next.columns;
+            const window inputs = next.inputs(job, outputs, first_channel);
+            const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, PITCH,
+                                 WIDTH / LANES, int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
+            loading = {load_tile(job.tiles.in, inputs, buffer),
+                       0,
+                       0,
+                       rows.count,
+                       columns.count,
+                       next_weights};
+            next_weights += columns.count * line_vectors(rows.count, FILTERS);
+            free_tile ^= job.second_tile;
+            more = next.next(job);
+        }
+        if (ready.count)
+            slide(sums, totals,
+                  {ready.samples + threadIdx.x, PITCH, job.x.spacing, ready.taps, ready.count,
+                   ready.weights},
+                  weights);
+        if (!more && !loading.count)
+            return;
+        ready = loading;
+    }
+}
+
+/* Compensated sums take the registers of two filters. */
+template <int FILTERS, bool TALL, class Weights, bool COMPENSATES = false>
+__global__
+__launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) void direct_kernel(
+    const __grid_constant__ direct_arguments job, const __grid_constant__ Weights weights)
+{
+    constexpr int HEIGHT = tile_height(FILTERS, TALL);
+    const window outputs = block_outputs(job.tiles);
+    int group = outputs.corner.c;
+    const int first_filter = split(group, job.group_units) * FILTERS;
+    const int first_channel = group * job.group_channels;
+    if (blockIdx.x < job.first_wave)
+        prefetch_window(job.tiles.in, pass{0, job.tiles.y.first, job.x.first}.inputs(
+                                          job, outputs, first_channel));
+    await_earlier_kernels();
+    if (outputs.rows == 0)
+        return;
+    const int biases = outputs.corner.c * job.unit_vectors;
+
+    /* The lane after the biases holds 0. From a literal 0, nvcc 13 spills ten registers. */
+    const float zero = weights.vector(biases).w;
+    float sums[FILTERS][HEIGHT];
+#pragma unroll
+    for (int i = 0; i < FILTERS * HEIGHT; i++)
+        sums[i / HEIGHT][i % HEIGHT] = zero;
+    totals_for<COMPENSATES, HEIGHT> totals;
+    add_passes(sums, totals, job, outputs, first_channel, weights, biases + 1);
+    totals.add_to(sums[0]);
+    const float4 vector = weights.vector(biases);
+    const float bias[MOST_FILTERS] = {vector.x, vector.y, vector.z};
+#pragma unroll
+    for (int filter = 0; filter < FILTERS; filter++)
+        job.unscale.finish(sums[filter], bias[filter]);
+
+    if (threadIdx.x >= outputs.columns)
+        return;
+    position top = outputs.corner;
+    top.c = group * job.group_filters + first_filter;
+    top.x += threadIdx.x;
+#pragma unroll
+    for (int filter = 0; filter < FILTERS; filter++, top.c++)
+        if (filter == 0 || first_filter + filter < job.group_filters)
+            store_column(job.tiles.finish, top, outputs.rows, sums[filter]);
+}
+
+/*
+ * Filters that share a block share its loads, but a block with too few wastes work. On an H100,
+ * eight 9x9 filters ran in 479 us by twos, 506 singly and 560 by fours; five ran fastest singly.
+ */
+int filters_per_unit(ptrdiff_t filters)
+{
+    if (filters % 2 == 0)
+        return 2;
+    if (filters % 3 == 0)
+        return 3;
+    return filters < 8 ? 1 : 2;
+}
+
+/* How a problem is cut up. */
+struct direct_shape {
+    flat_problem problem;
+    bool compensates, tall;
+    ptrdiff_t channels, filters; /* Of a group. */
+    int unit_filters, height;
+    ptrdiff_t group_units;
+    axis_cut y, x;
+
+    direct_shape(const flat_problem &flat, bool is_tall)
+        : problem(flat), compensates(!convi_plain_sum_suffices(&flat)), tall(is_tall),
+          channels(flat.in.c / flat.groups), filters(flat.out.c / flat.groups),
+          unit_filters(compensates ? 1 : filters_per_unit(filters)),
+          height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
+          y(cut_axis(flat.y, MOST_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
+    {
+    }
+
+    ptrdiff_t units() const
+    {
+        return problem.groups * group_units;
+    }
+
+    ptrdiff_t blocks() const
+    {
+        return count_tiles(problem, units(), height, WIDTH);
+    }
+
+    ptrdiff_t unit_vectors() const
+    {
+        ptrdiff_t column = 0;
+        for_pieces(y, [&](const piece &rows) { column += line_vectors(rows.count, unit_filters); });
+        return 1 + channels * problem.x.taps * column;
+    }
+
+    /* The blocks that run at once. */
+    int wave(const conv_context *ctx) const
+    {
+        return convi_cuda(ctx)->multiprocessors * resident_blocks<near_weights>(unit_filters, tall);
+    }
+
+    ptrdiff_t stored_units() const
+    {
+        return convi_channels_alike(&problem) ? 1 : units();
+    }
+};
+
+/*
+ * On an H100, tall tiles save up to a tenth. They cost 30% with a stride, 25% if they do not fill
+ * the GPU, and 5% with filters in twos.
+ */
+direct_shape choose_shape(const conv_context *ctx, const convi_problem &problem)
+{
+    const direct_shape tall(flatten(problem), true);
+    const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
+                      problem.x.stride == 1 && problem.y.taps <= BAND &&
+                      2 * tall.blocks() >= 3 * tall.wave(ctx) &&
+                      tall.stored_units() * tall.unit_vectors() * VECTOR <= near_weights::CAPACITY;
+    return pays ? tall : direct_shape(tall.problem, false);
+}
+
+/* In the order in which the kernel reads them. Filters past the group's last stay 0. */
+void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *packed)
+{
+    const ptrdiff_t first = unit % shape.group_units * shape.unit_filters;
+    const ptrdiff_t k = unit / shape.group_units * shape.filters + first;
+    const ptrdiff_t filters = convi_min(shape.unit_filters, shape.filters - first);
+    for (ptrdiff_t filter = 0; filter < filters; filter++)
+        packed[filter] = shape.problem.bias[k + filter];
+    packed += VECTOR;
+
+    const auto pack_column = [&](ptrdiff_t c, const piece &rows, ptrdiff_t x) {
+        for (ptrdiff_t tap = 0; tap < rows.count; tap++)
+            for (ptrdiff_t filter = 0; filter < filters; filter++)
+                packed[tap * shape.unit_filters + filter] =
+                    scale * convi_weight(&shape.problem, k + filter, c,
+                                         rows.first + tap * shape.y.phases, x);
+        packed += line_vectors(rows.count, shape.unit_filters) * VECTOR;
+    };
+    for (ptrdiff_t c = 0; c < shape.channels; c++)
+        for_pieces(shape.y, [&](const piece &rows) {
+            for_pieces(shape.x, [&](const piece &columns) {
+                for (ptrdiff_t tap = 0; tap < columns.count; tap++)
+                    pack_column(c, rows, columns.first + tap * shape.x.phases);
+            });
+        });
+}
+
+bool applies(const conv_context *, const convi_problem *problem, const char **why)
+{
+    const flat_problem flat = flatten(*problem);
+    *why = "its coordinates do not fit in 32 bits";
+    if (!fits_tiles(flat))
+        return false;
+    *why = "it takes sums of up to 131,072 terms";
+    if (flat.y.taps * flat.x.taps > MOST_TERMS / (flat.in.c / flat.groups))
+        return false;
+    const direct_shape shape(flat, false);
+    *why = "it has too many tiles or weights to number in 32 bits";
+    return shape.blocks() <= INT32_MAX && shape.units() * shape.unit_vectors() <= INT32_MAX;
+}
+
+/* Threads run along a row, so many interleaved channels give each its own sector of memory. */
+double scatter(const convi_layout &layout)
+{
+    return double(convi_clamp(convi_abs(layout.w_step) / 4, 1, 6));
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    const direct_shape shape = choose_shape(ctx, *problem);
+    const int height = shape.height;
+    /* With a stride, samples come one by one, and half of each sector is wasted. */
+    const int row_loads = problem->x.stride > 1 ? 2 * VECTOR : 1;
+    double channel = 0, passes = 0;
+    for_pieces(shape.y, [&](const piece &rows) {
+        for_pieces(shape.x, [&](const piece &columns) {
+            channel += scatter(shape.problem.in) * load_cost(row_loads * (height + rows.count)) +
+                       columns.count * (slide_cost(rows.count, shape.unit_filters, height) +
+                                        (shape.compensates ? carry_cost(rows.count, height) : 0));
+            passes += double(shape.channels);
+        });
+    });
+    constexpr double PASS_LATENCY = 3e-6;
+    return hypot(
+        (passes - 1) * PASS_LATENCY,
+        estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
+                         double(shape.channels) * channel +
+                             scatter(shape.problem.out) * store_cost(shape.unit_filters * height)));
+}
+
+template <bool TALL, class Weights> auto pick_kernel(const direct_shape &shape)
+{
+    const int filters = shape.unit_filters;
+    if (shape.compensates)
+        return direct_kernel<1, false, Weights, true>;
+    return filters == 1   ? direct_kernel<1, TALL, Weights>
+           : filters == 2 ? direct_kernel<2, false, Weights>
+                          : direct_kernel<3, TALL, Weights>;
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const direct_shape shape = choose_shape(ctx, *problem);
+    const int height = shape.height;
+    const ptrdiff_t stored_units = shape.stored_units();
+    const ptrdiff_t unit_vectors = shape.unit_vectors();
+    const int tile_floats = (height + shape.y.piece_taps - 1) * PITCH;
+    const bool one_pass = shape.channels == 1 && shape.y.first.count == problem->y.taps &&
+                          shape.x.first.count == problem->x.taps;
+    /* Only floats arrive while the threads multiply. */
+    const bool overlap =
+        !one_pass && problem->in.type == CONV_F32 && 2 * tile_floats <= MAX_SHARED_FLOATS;
+    const int second_tile = overlap ? tile_floats : 0;
+    const float scale = convi_filter_scale(problem);
+    const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
+    const launch<direct_arguments> plan = {shape.tall ? pick_kernel<true, near_weights>(shape)
+                                                      : pick_kernel<false, near_weights>(shape),
+                                           pick_kernel<false, far_weights>(shape),
+                                           {tiles,
+                                            shape.x,
+                                            make_divisor(shape.group_units),
+                                            int(shape.channels),
+                                            int(shape.filters),
+                                            stored_units > 1 ? int(unit_vectors) : 0,
+                                            second_tile,
+                                            has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
+                                            {1 / scale, convi_never_overflows(problem)}},
+                                           shape.blocks(),
+                                           WIDTH,
+                                           second_tile + tile_floats};
+    const auto pack = [&](float *packed) {
+        for (ptrdiff_t unit = 0; unit < stored_units; unit++)
+            pack_unit(shape, unit, scale, packed + unit * unit_vectors * VECTOR);
+    };
+    return prepare_launch(ctx, plan, stored_units * unit_vectors * VECTOR, pack, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_direct = {"direct", convi::applies, convi::cost, convi::prepare};

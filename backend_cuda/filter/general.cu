@@ -1,0 +1,140 @@
+/* Every valid convolution: a thread per output, 64-bit indices, no workspace. */
+#include "backend/accuracy.h"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/element.cuh"
+#include "backend_cuda/epilogue.cuh"
+#include "backend_cuda/runtime/launch.cuh"
+#include "base/border.h"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int THREADS = 256;
+/* Terms are added in f32, which every GPU is fast at, and runs of this many in f64. */
+constexpr int RUN = CONVI_COMPENSATED_RUN;
+
+/* The weights are the biases, then the filters, or else the column and the row. */
+struct general_arguments {
+    convi_problem problem; /* Its host arrays are not read. */
+    bool separable;
+    ptrdiff_t outputs;
+    void *in, *out, *residual;
+};
+
+void bind(general_arguments &arguments, const convi_operands &operands)
+{
+    arguments.in = convi_pointer(operands.in);
+    arguments.out = convi_pointer(operands.out);
+    if (arguments.problem.has_residual)
+        arguments.residual = convi_pointer(operands.residual);
+}
+
+struct long_sum {
+    double total;
+    float run = 0;
+    int terms = 0;
+
+    __device__ void add(float sample, float weight)
+    {
+        run = fmaf(sample, weight, run);
+        if (++terms == RUN)
+            *this = {total + run};
+    }
+};
+
+__device__ float sum_window(const general_arguments &job, const far_weights &weights, element out)
+{
+    const convi_problem &problem = job.problem;
+    const convi_axis &y = problem.y, &x = problem.x;
+    const ptrdiff_t channels = problem.in.c / problem.groups;
+    const ptrdiff_t first_channel = out.c / (problem.out.c / problem.groups) * channels;
+    const ptrdiff_t filter = problem.out.c + out.c * problem.filter_step;
+
+    long_sum sum = {weights.scalar(out.c)};
+    for (ptrdiff_t i = 0; i < y.taps; i++) {
+        const ptrdiff_t row = convi_border_index(
+            problem.border, out.y * y.stride - y.pad + i * y.dilation, problem.in.h);
+        const float scale = job.separable ? weights.scalar(filter + i) : 1;
+        for (ptrdiff_t j = 0; j < x.taps; j++) {
+            const ptrdiff_t column = convi_border_index(
+                problem.border, out.x * x.stride - x.pad + j * x.dilation, problem.in.w);
+            const bool outside = row < 0 || column < 0;
+            ptrdiff_t at = element{out.n, first_channel, row, column}.offset(problem.in);
+            ptrdiff_t tap = filter + (job.separable ? y.taps : i * x.taps) + j;
+#pragma unroll 1
+            for (ptrdiff_t c = 0; c < channels;
+                 c++, at += problem.in.c_step, tap += y.taps * x.taps)
+                sum.add(outside ? problem.border_value : load_sample(problem.in.type, job.in, at),
+                        scale * weights.scalar(tap));
+        }
+    }
+    return float(sum.total + sum.run);
+}
+
+__global__
+__launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_arguments job,
+                                               const far_weights weights)
+{
+    await_earlier_kernels();
+    const convi_problem &problem = job.problem;
+    for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < job.outputs;
+         index += ptrdiff_t(gridDim.x) * THREADS) {
+        const element out = find_element(problem.out, index);
+        float sum = sum_window(job, weights, out);
+        if (problem.has_residual)
+            sum += load_sample(problem.residual.type, job.residual, out.offset(problem.residual));
+        with_samples(problem.out.type, job.out, [&](auto *samples) {
+            store_sample(samples + out.offset(problem.out),
+                         clamp(sum, problem.clamp_min, problem.clamp_max));
+        });
+    }
+}
+
+bool applies(const conv_context *, const convi_problem *, const char **)
+{
+    return true;
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    const double taps = double(problem->y.taps) * double(problem->x.taps);
+    const double channels = double(problem->in.c / problem->groups);
+    return estimate_seconds(ctx, *problem, double(convi_element_count(&problem->out)),
+                            400 + taps * (60 + 40 * channels));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    const ptrdiff_t outputs = convi_element_count(&problem->out);
+    const ptrdiff_t rows = problem->y.taps, columns = problem->x.taps, biases = problem->out.c;
+    const bool separable = !problem->weights;
+    launch<general_arguments> plan = {nullptr,
+                                      general_kernel,
+                                      {*problem, separable, outputs, nullptr, nullptr, nullptr},
+                                      convi_min(convi_div_up(outputs, THREADS), INT32_MAX),
+                                      THREADS,
+                                      0};
+    if (separable)
+        plan.arguments.problem.filter_step = 0;
+    const ptrdiff_t floats = separable ? rows + columns
+                                       : (biases - 1) * problem->filter_step +
+                                             problem->in.c / problem->groups * rows * columns;
+    const auto pack = [&](float *packed) {
+        memcpy(packed, problem->bias, biases * sizeof(float));
+        if (separable) {
+            memcpy(packed + biases, problem->column, rows * sizeof(float));
+            memcpy(packed + biases + rows, problem->row, columns * sizeof(float));
+        } else {
+            memcpy(packed + biases, problem->weights, floats * sizeof(float));
+        }
+    };
+    return prepare_launch(ctx, plan, biases + floats, pack, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_general = {"general",      convi::applies,    convi::cost,
+                                            convi::prepare, CONVI_CONVOLUTION, true};

@@ -1,0 +1,81 @@
+/* Filters on the strips of narrow.cuh. Each thread slides the kernel down its column. */
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/filter/narrow.cuh"
+#include "backend_cuda/filter/slide.cuh"
+
+namespace convi::narrow
+{
+namespace
+{
+
+struct filter_arguments {
+    strip_set strips;
+    float bias;
+    unscaling unscale;
+};
+
+void bind(filter_arguments &arguments, const convi_operands &operands)
+{
+    narrow::bind(arguments.strips, operands);
+}
+
+__global__
+__launch_bounds__(THREADS) void filter_kernel(const __grid_constant__ filter_arguments job,
+                                              const __grid_constant__ near_weights weights)
+{
+    const strip_set &set = job.strips;
+    await_earlier_kernels();
+    position top;
+    const float *samples;
+    if (!load_strips(set, top, samples))
+        return;
+    float sums[1][HEIGHT] = {};
+    no_totals totals;
+    slide(sums, totals,
+          {samples, set.tile_columns.value, set.dilation_x, set.column_taps, set.row_taps, 0},
+          weights);
+    job.unscale.finish(sums[0], job.bias);
+    store_column(set.finish, top, set.finish.out.h - top.y, sums[0]);
+}
+
+ptrdiff_t column_floats(const convi_problem &p)
+{
+    return convi_round_up(p.y.taps, VECTOR);
+}
+
+bool applies(const conv_context *, const convi_problem *p, const char **why)
+{
+    *why = "it needs one kernel for all channels, of up to about 800 taps";
+    return convi_channels_alike(p) && p->x.taps <= near_weights::CAPACITY / column_floats(*p) &&
+           convi_plain_sum_suffices(p) && fits_strips(*p, why);
+}
+
+double cost(const conv_context *ctx, const convi_problem *p)
+{
+    return strip_seconds(ctx, *p, double(p->x.taps) * slide_cost(double(p->y.taps), 1, HEIGHT));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const narrow_shape shape(*p);
+    const float scale = convi_filter_scale(p);
+    const launch<filter_arguments> plan = {
+        filter_kernel,
+        nullptr,
+        {make_strips(*p), p->bias[0], {1 / scale, convi_never_overflows(p)}},
+        shape.blocks(),
+        THREADS,
+        shape.shared_floats()};
+    const auto pack = [&](float *packed) {
+        for (ptrdiff_t x = 0; x < p->x.taps; x++)
+            for (ptrdiff_t y = 0; y < p->y.taps; y++)
+                packed[x * column_floats(*p) + y] = scale * convi_weight(p, 0, 0, y, x);
+    };
+    return prepare_launch(ctx, plan, p->x.taps * column_floats(*p), pack, op);
+}
+
+} // namespace
+} // namespace convi::narrow
+
+const convi_algorithm convi_cuda_narrow = {"narrow", convi::narrow::applies, convi::narrow::cost,
+                                           convi::narrow::prepare};

@@ -1,0 +1,271 @@
+/*
+ * Separable filters, both passes in one kernel. Each thread filters a column of a tile. The block
+ * then turns the tile over, so that each thread filters a run along a row, and turns it back to
+ * store it. Filters that no tile can hold go to two_pass.c.
+ */
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/filter/slide.cuh"
+#include "backend_cuda/filter/tiling.cuh"
+#include "backend_cuda/runtime/launch.cuh"
+
+namespace convi
+{
+namespace
+{
+
+constexpr int WARP = 32;
+constexpr int SIDE = WARP; /* A tile's rows, and the outputs in a run. */
+/* Of the turned tile: whole columns go in as vectors and rows come out, both without conflicts. */
+constexpr int TURNED_PITCH = SIDE + VECTOR;
+constexpr int MOST_THREADS = MAX_SHARED_FLOATS / TURNED_PITCH / WARP * WARP;
+
+/* The weights are the row's, the pieces of the column, and the biases. */
+struct separable_arguments {
+    tiling tiles;
+    divisor lanes, spacing;
+    int pitch, sweep;
+    int row_taps, row_pad;
+    int biases, bias_step; /* In floats. */
+    unscaling unscale;
+};
+
+void bind(separable_arguments &arguments, const convi_operands &operands)
+{
+    bind(arguments.tiles, operands);
+}
+
+template <bool COMPENSATES, class Weights>
+__device__ __forceinline__ void filter_column(float (&sums)[1][SIDE], float *shared,
+                                              const separable_arguments &job, const window &outputs,
+                                              const Weights &weights)
+{
+    int row = threadIdx.x;
+    const int lane = split(row, job.lanes);
+    const tile buffer = {shared, job.pitch, job.sweep, lane, row};
+    int next_weights = line_vectors(job.row_taps, 1);
+    piece rows = job.tiles.y.first;
+    totals_for<COMPENSATES, SIDE> totals;
+    do {
+        const window inputs = {{outputs.corner.n, outputs.corner.c,
+                                job.tiles.y.input(outputs.corner.y, rows),
+                                outputs.corner.x - job.row_pad},
+                               outputs.rows + rows.count - 1,
+                               outputs.columns + (job.row_taps - 1) * job.spacing.value};
+        const float *samples = load_tile(job.tiles.in, inputs, buffer) + threadIdx.x;
+        await_tiles();
+        slide(sums, totals, {samples, job.pitch, 0, rows.count, 1, next_weights}, weights);
+        next_weights += line_vectors(rows.count, 1);
+        __syncthreads();
+    } while (job.tiles.y.next(rows));
+    totals.add_to(sums[0]);
+}
+
+/* In place, in the turned tile. Each warp takes a run, and each of its threads one row of that. */
+template <bool COMPENSATES, class Weights>
+__device__ __forceinline__ void filter_rows(float *turned, const separable_arguments &job,
+                                            float bias, const Weights &weights)
+{
+    /* The shuffle shows the compiler that a warp does not diverge below. */
+    int run = __shfl_sync(~0u, threadIdx.x / WARP, 0);
+    const bool has_run = run * SIDE < job.tiles.width;
+    const int phase = split(run, job.spacing);
+    const int step = job.spacing.value * TURNED_PITCH;
+    float *const first = turned + run * SIDE * step + phase * TURNED_PITCH + threadIdx.x % WARP;
+
+    float sums[1][SIDE] = {};
+    if (has_run) {
+        totals_for<COMPENSATES, SIDE> totals;
+        slide(sums, totals, {first, step, 0, job.row_taps, 1, 0}, weights);
+        totals.add_to(sums[0]);
+        job.unscale.finish(sums[0], bias);
+    }
+    __syncthreads();
+    if (has_run) {
+#pragma unroll
+        for (int i = 0; i < SIDE; i++)
+            first[i * step] = sums[0][i];
+    }
+}
+
+template <bool COMPENSATES, class Weights>
+__global__ __launch_bounds__(MOST_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
+    const __grid_constant__ separable_arguments job, const __grid_constant__ Weights weights)
+{
+    extern __shared__ float4 shared[];
+    float *const samples = reinterpret_cast<float *>(shared);
+    float4 *const column = shared + threadIdx.x * (TURNED_PITCH / VECTOR);
+    await_earlier_kernels();
+    const window outputs = block_outputs(job.tiles);
+    if (outputs.rows == 0)
+        return;
+
+    float sums[1][SIDE] = {};
+    float(&sum)[SIDE] = sums[0];
+    filter_column<COMPENSATES>(sums, samples, job, outputs, weights);
+#pragma unroll
+    for (int i = 0; i < SIDE; i += VECTOR)
+        column[i / VECTOR] = {sum[i], sum[i + 1], sum[i + 2], sum[i + 3]};
+    __syncthreads();
+    filter_rows<COMPENSATES>(
+        samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_step), weights);
+    __syncthreads();
+
+    if (threadIdx.x >= outputs.columns)
+        return;
+#pragma unroll
+    for (int i = 0; i < SIDE; i += VECTOR) {
+        const float4 rows = column[i / VECTOR];
+        sum[i] = rows.x, sum[i + 1] = rows.y, sum[i + 2] = rows.z, sum[i + 3] = rows.w;
+    }
+    position top = outputs.corner;
+    top.x += threadIdx.x;
+    store_column(job.tiles.finish, top, outputs.rows, sum);
+}
+
+struct tile_shape {
+    int width; /* In outputs; 0 if no tile holds the filter. */
+    int threads, pitch;
+    axis_cut y;
+    ptrdiff_t blocks;
+    double instructions; /* Of the average thread. */
+};
+
+tile_shape shape_tile(const flat_problem &problem, int width)
+{
+    const int inputs = width + int(convi_window_span(&problem.x)) - 1;
+    tile_shape shape = {width, int(convi_round_up(inputs, WARP)), tile_pitch(inputs), {}, 0, 0};
+    /* Threads past the last input read on into the next row, or a warp past the last row. */
+    shape.y = cut_axis(problem.y, (MAX_SHARED_FLOATS - WARP) / shape.pitch - (SIDE - 1));
+    shape.blocks = count_tiles(problem, problem.out.c, SIDE, width);
+    shape.instructions = (slide_cost(double(problem.x.taps), 1, SIDE) + 2 * store_cost(SIDE)) *
+                         width / shape.threads;
+    for_pieces(shape.y, [&](const piece &rows) {
+        shape.instructions += load_cost(SIDE + rows.count) + slide_cost(rows.count, 1, SIDE);
+    });
+    return shape;
+}
+
+/* The cheapest width that is a whole number of runs for each of the columns between two taps. */
+tile_shape choose_tile(const flat_problem &problem)
+{
+    constexpr ptrdiff_t MOST_TAPS = 1 << 17;
+    tile_shape best = {};
+    if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > MOST_TAPS)
+        return best;
+    const auto work = [](const tile_shape &shape) {
+        return shape.instructions * shape.threads * double(shape.blocks);
+    };
+    const ptrdiff_t step = SIDE * problem.x.dilation;
+    const ptrdiff_t widest = MOST_THREADS - (convi_window_span(&problem.x) - 1);
+    for (ptrdiff_t width = step; width <= widest; width += step) {
+        const tile_shape shape = shape_tile(problem, int(width));
+        if (shape.blocks <= INT32_MAX && (!best.width || work(shape) < work(best)))
+            best = shape;
+    }
+    return best;
+}
+
+double fused_cost(const conv_context *ctx, const convi_problem &problem)
+{
+    const tile_shape shape = choose_tile(flatten(problem));
+    if (!shape.width)
+        return INFINITY;
+    return estimate_seconds(ctx, problem, double(shape.blocks) * shape.threads, shape.instructions);
+}
+
+double two_pass_cost(const conv_context *ctx, const convi_problem &problem)
+{
+    const size_t workspace = convi_cuda_two_pass_workspace(&problem);
+    if (problem.y.taps == 1 || problem.x.taps == 1 || workspace == SIZE_MAX ||
+        workspace > problem.workspace_limit)
+        return INFINITY;
+    const double columns = double(workspace) / (sizeof(float) * SIDE);
+    const double outputs = double(convi_element_count(&problem.out)) / SIDE;
+    const double ends = 2 * (load_cost(SIDE) + store_cost(SIDE));
+    return estimate_seconds(ctx, problem, columns,
+                            ends + 2 * slide_cost(double(problem.y.taps), 1, SIDE)) +
+           estimate_seconds(ctx, problem, outputs,
+                            ends + double(problem.x.taps) * slide_cost(1, 1, SIDE));
+}
+
+double cost(const conv_context *ctx, const convi_problem *problem)
+{
+    return fmin(fused_cost(ctx, *problem), two_pass_cost(ctx, *problem));
+}
+
+/* A single row or column of weights is separable as it stands. */
+bool is_line(const convi_problem &problem)
+{
+    return (problem.y.taps == 1 || problem.x.taps == 1) && convi_channels_alike(&problem);
+}
+
+bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+{
+    *why = "it needs a row and a column in place of weights";
+    if (problem->weights && !is_line(*problem))
+        return false;
+    *why = "the row is strided or too long for a tile, and two passes gain nothing or do not fit "
+           "the workspace";
+    return cost(ctx, problem) < INFINITY;
+}
+
+conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, convi_op **op)
+{
+    const float one = 1;
+    const flat_problem problem = flatten(given);
+    const bool is_row = problem.y.taps == 1;
+    const float *row = !problem.weights ? problem.row : is_row ? problem.weights : &one;
+    const float *column = !problem.weights ? problem.column : is_row ? &one : problem.weights;
+
+    const tile_shape shape = choose_tile(problem);
+    const int row_taps = int(problem.x.taps), lanes = shape.pitch / VECTOR;
+    int biases = line_vectors(row_taps, 1) * VECTOR;
+    for_pieces(shape.y, [&](const piece &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
+    const ptrdiff_t bias_count = convi_channels_alike(&given) ? 1 : problem.out.c;
+
+    const float row_scale = convi_overflow_scale(&given, row, row_taps);
+    const float column_scale = convi_overflow_scale(&given, column, problem.y.taps);
+    const bool is_plain = convi_separable_sums_suffice(&given);
+    const launch<separable_arguments> plan = {
+        is_plain ? separable_kernel<false, near_weights> : separable_kernel<true, near_weights>,
+        is_plain ? separable_kernel<false, far_weights> : separable_kernel<true, far_weights>,
+        {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width),
+         make_divisor(lanes),
+         make_divisor(problem.x.dilation),
+         shape.pitch,
+         shape.threads / lanes,
+         row_taps,
+         int(problem.x.pad),
+         biases,
+         bias_count > 1,
+         {1 / (row_scale * column_scale), convi_never_overflows(&given)}},
+        shape.blocks,
+        shape.threads,
+        int(convi_max((SIDE + shape.y.piece_taps - 1) * shape.pitch + WARP,
+                      shape.threads * TURNED_PITCH))};
+    const auto pack = [&](float *packed) {
+        memcpy(packed + biases, problem.bias, bias_count * sizeof(float));
+        for (int tap = 0; tap < row_taps; tap++)
+            packed[tap] = row_scale * row[tap];
+        packed += line_vectors(row_taps, 1) * VECTOR;
+        for_pieces(shape.y, [&](const piece &rows) {
+            for (int tap = 0; tap < rows.count; tap++)
+                packed[tap] = column_scale * column[rows.first + tap * shape.y.phases];
+            packed += line_vectors(rows.count, 1) * VECTOR;
+        });
+    };
+    return prepare_launch(ctx, plan, biases + bias_count, pack, op);
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+{
+    if (fused_cost(ctx, *problem) <= two_pass_cost(ctx, *problem))
+        return prepare_fused(ctx, *problem, op);
+    return convi_cuda_two_pass_prepare(ctx, problem, op);
+}
+
+} // namespace
+} // namespace convi
+
+const convi_algorithm convi_cuda_separable = {"separable", convi::applies, convi::cost,
+                                              convi::prepare};

@@ -1,0 +1,294 @@
+/* Loads a window of one plane, of any type, strides and border, into shared memory as floats. */
+#ifndef CONVI_CUDA_FILTER_TILE_CUH
+#define CONVI_CUDA_FILTER_TILE_CUH
+
+#include "backend_cuda/epilogue.cuh"
+#include "backend_cuda/load.cuh"
+#include "base/border.h"
+
+#include <cuda_pipeline_primitives.h>
+
+namespace convi
+{
+
+/* Samples per load. A window may start up to VECTOR - 1 columns into its tile. */
+constexpr int VECTOR = 4;
+constexpr int CACHE_LINE = 128;
+
+struct source {
+    view image;
+    divisor row_step, column_step; /* A tile holds every so many rows and columns of the image. */
+    divisor pixel;                 /* The columns that a border moves as one. */
+    bool vectors;                  /* Rows are packed, and all aligned alike. */
+    unsigned misalignment;         /* Of the first element, in elements. */
+    conv_border border;
+    float border_value;
+    int lookahead, line_shift; /* For prefetch(); a lookahead of 0 turns it off. */
+};
+
+inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff_t row_step,
+                          ptrdiff_t column_step)
+{
+    const convi_layout &in = problem.in;
+    return {make_view(in, row_step),
+            make_divisor(row_step),
+            make_divisor(column_step),
+            make_divisor(pixel),
+            in.w_step == 1 && column_step == 1 && in.h_step * row_step % VECTOR == 0,
+            0,
+            problem.border,
+            problem.border_value,
+            0,
+            0};
+}
+
+/* Whether a tile holds a solid rectangle of memory, as prefetching needs. */
+inline bool has_plain_rows(const source &in)
+{
+    return in.image.w_step == 1 && in.row_step.value == 1 && in.column_step.value == 1;
+}
+
+inline void bind(source &in, const convi_operands &operands)
+{
+    in.image.data = convi_pointer(operands.in);
+    in.misalignment = unsigned(uintptr_t(in.image.data) / conv_type_size(in.image.type) % VECTOR);
+}
+
+/* The floats in a tile's row that a window of so many columns needs. */
+constexpr int tile_pitch(int columns)
+{
+    return (columns + 2 * (VECTOR - 1)) / VECTOR * VECTOR;
+}
+
+/* A block's tile. Its threads fill `sweep` rows at a time, pitch / VECTOR of them on each row. */
+struct tile {
+    float *samples;
+    int pitch, sweep;
+    int lane, row; /* This thread's place in a sweep; it has none unless row < sweep. */
+};
+
+struct window {
+    position corner; /* May lie outside the image. */
+    int rows, columns;
+};
+
+struct range {
+    int begin, end;
+};
+
+/* The i below `count` for which first + i * step lies in [0, size). */
+__device__ __forceinline__ range inside(int first, const divisor &step, int count, int size)
+{
+    return {min(divide_up(max(-first, 0), step), count),
+            min(divide_up(max(size - first, 0), step), count)};
+}
+
+template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) pack {
+    T sample[COUNT];
+};
+
+template <class T, int COUNT> __device__ __forceinline__ uint2 load_bits(const T *at)
+{
+    if constexpr (COUNT == 1)
+        return {load_coherent(at), 0};
+    else if constexpr (sizeof(T) == 1)
+        return {load_coherent(reinterpret_cast<const unsigned *>(at)), 0};
+    else
+        return load_coherent(reinterpret_cast<const uint2 *>(at));
+}
+
+/* Sets each integer in the low bits of 2^23 and takes that away: conversions run at 1/8 rate. */
+template <class T, int COUNT> __device__ __forceinline__ pack<float, COUNT> widen(uint2 bits)
+{
+    constexpr unsigned TWO_TO_23 = 0x4B000000;
+    pack<float, COUNT> wide;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        const unsigned word = i * sizeof(T) < 4 ? bits.x : bits.y;
+        const unsigned bytes = sizeof(T) == 1 ? 0x7440 + i : i % 2 ? 0x7432 : 0x7410;
+        wide.sample[i] = __uint_as_float(__byte_perm(word, TWO_TO_23, bytes)) - 0x1p23f;
+        asm volatile("" : "+f"(wide.sample[i])); /* Keeps this out of a branch round the store. */
+    }
+    return wide;
+}
+
+/*
+ * Copies this thread's rows of COUNT columns. Floats go straight to shared memory, where the GPU
+ * can do that. Integers pass through registers, many at a time so that the loads overlap.
+ */
+template <int COUNT, class T>
+__device__ __forceinline__ void copy_rows(const T *from, int step, float *target, int rows,
+                                          const tile &to)
+{
+    constexpr int BATCH = sizeof(T) * COUNT > 4 ? 6 : 12;
+    const int target_step = to.sweep * to.pitch;
+    if constexpr (sizeof(T) == sizeof(float)) {
+#pragma unroll 4
+        for (; rows > 0; rows -= to.sweep, from += step, target += target_step)
+            __pipeline_memcpy_async(target, from, sizeof(pack<T, COUNT>));
+    } else {
+#pragma unroll 1
+        for (; rows > 0; rows -= BATCH * to.sweep) {
+            uint2 bits[BATCH] = {};
+#pragma unroll
+            for (int i = 0; i < BATCH; i++, from += step) {
+                asm("" : "+l"(from)); /* Else each row's offset gets registers, and others spill. */
+                if (i * to.sweep < rows)
+                    bits[i] = load_bits<T, COUNT>(from);
+            }
+#pragma unroll
+            for (int i = 0; i < BATCH; i++, target += target_step) {
+                const pack<float, COUNT> wide = widen<T, COUNT>(bits[i]);
+                if (i * to.sweep < rows)
+                    *reinterpret_cast<pack<float, COUNT> *>(target) = wide;
+            }
+        }
+    }
+}
+
+/* Copies the part of a window that lies inside the image. */
+template <class T>
+__device__ __forceinline__ void copy_inside(const source &in, const T *corner, const tile &to,
+                                            range rows, range columns)
+{
+    const int row = rows.begin + to.row, step = to.sweep * in.image.tile_row_step;
+    const T *const from = corner + ptrdiff_t(row) * in.image.tile_row_step;
+    float *const target = to.samples + row * to.pitch;
+    if (in.vectors) {
+        const int column = columns.begin + to.lane * VECTOR;
+        if (column < columns.end)
+            copy_rows<VECTOR>(from + column, step, target + column, rows.end - row, to);
+        return;
+    }
+#pragma unroll 1
+    for (int column = columns.begin + to.lane; column < columns.end; column += to.pitch / VECTOR)
+        copy_rows<1>(from + ptrdiff_t(column * in.column_step.value) * in.image.w_step, step,
+                     target + column, rows.end - row, to);
+}
+
+/* The column of the image that stands for any other; negative for the border's value. */
+__device__ __forceinline__ int column_anywhere(const source &in, int column)
+{
+    const int width = divide(in.image.w, in.pixel);
+    int distance = column < 0 ? ~column : column;
+    const int rest = split(distance, in.pixel);
+    const int x = column < 0 ? ~distance : distance;
+    const int channel = column < 0 ? in.pixel.value - 1 - rest : rest;
+    return int(convi_border_index(in.border, x, width)) * in.pixel.value + channel;
+}
+
+/* A sample inside the image or anywhere round it. */
+__device__ __forceinline__ float sample_anywhere(const source &in, position at)
+{
+    if (unsigned(at.y) >= in.image.h || unsigned(at.x) >= in.image.w) {
+        if (in.border == CONV_BORDER_CONSTANT)
+            return in.border_value;
+        at.x = column_anywhere(in, at.x);
+        at.y = int(convi_border_index(in.border, at.y, in.image.h));
+    }
+    return load_sample(in.image.type, in.image.data, offset(in.image, at));
+}
+
+/* Fills the rest of a window: whole rows above and below, then columns to the left and right. */
+__device__ __forceinline__ void fill_frame(const source &in, const window &area, const tile &to,
+                                           range rows, range columns)
+{
+    const int inner_rows = rows.end - rows.begin, inner_columns = columns.end - columns.begin;
+    const int in_whole_rows = (area.rows - inner_rows) * area.columns;
+    const int total = area.rows * area.columns - inner_rows * inner_columns;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < total; i += blockDim.x) {
+        const bool whole = i < in_whole_rows;
+        const unsigned index = whole ? i : i - in_whole_rows;
+        const unsigned width = whole ? area.columns : area.columns - inner_columns;
+        int row = index / width, column = index % width;
+        if (whole) {
+            row += row < rows.begin ? 0 : inner_rows;
+        } else {
+            row += rows.begin;
+            column += column < columns.begin ? 0 : inner_columns;
+        }
+        position at = area.corner;
+        at.y += row * in.row_step.value;
+        at.x += column * in.column_step.value;
+        to.samples[row * to.pitch + column] = sample_anywhere(in, at);
+    }
+}
+
+/* Asks L2 for the window so many rows further `down`, 2^line_shift cache lines of each row. */
+template <class T>
+__device__ __forceinline__ void prefetch(const source &in, const T *corner, const window &area,
+                                         int down)
+{
+    const int row = threadIdx.x >> in.line_shift, line = threadIdx.x - (row << in.line_shift);
+    const int column = line * int(CACHE_LINE / sizeof(T));
+    const T *at = corner + ptrdiff_t(row + down) * in.image.h_step + column;
+    if (row < area.rows && column < area.columns)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
+/* Only a hint, so it may come before await_earlier_kernels(). Windows on the edge are left out. */
+__device__ __forceinline__ void prefetch_window(const source &in, const window &area)
+{
+    const view &image = in.image;
+    const position at = area.corner;
+    if ((at.y | at.x | (image.h - at.y - area.rows) | (image.w - at.x - area.columns)) >= 0)
+        with_samples(image.type, image.data, [&](const auto *samples) {
+            prefetch(in, samples + offset(image, at), area, 0);
+        });
+}
+
+/*
+ * Called by the whole block, once no thread needs the tile's old samples. Returns the window's
+ * corner in the tile, to be read after await_tiles(). The rest of the tile holds anything.
+ */
+__device__ __forceinline__ const float *load_tile(const source &in, window area, const tile &to)
+{
+    const view &image = in.image;
+    ptrdiff_t corner = offset(image, area.corner);
+    int shift = 0;
+    if (in.vectors) {
+        shift = (in.misalignment + unsigned(corner)) % VECTOR;
+        corner -= shift;
+        area.corner.x -= shift;
+        area.columns = (area.columns + shift + VECTOR - 1) & -VECTOR;
+    }
+    const int top = area.corner.y, bottom = top + (area.rows - 1) * in.row_step.value;
+    const int left = area.corner.x, right = left + (area.columns - 1) * in.column_step.value;
+    const bool on_edge = (top | left | (image.h - 1 - bottom) | (image.w - 1 - right)) < 0;
+    range rows = {0, area.rows}, columns = {0, area.columns};
+    if (on_edge) {
+        rows = inside(top, in.row_step, area.rows, image.h);
+        columns = inside(left, in.column_step, area.columns, image.w);
+        if (in.vectors) {
+            columns.begin = (columns.begin + VECTOR - 1) & -VECTOR;
+            columns.end = max(columns.end & -VECTOR, columns.begin);
+        }
+    }
+    with_samples(image.type, image.data, [&](const auto *samples) {
+        if (in.lookahead && !on_edge && bottom + in.lookahead < image.h)
+            prefetch(in, samples + corner, area, in.lookahead);
+        if (to.row < to.sweep)
+            copy_inside(in, samples + corner, to, rows, columns);
+    });
+    __pipeline_commit();
+    if (on_edge)
+        fill_frame(in, area, to, rows, columns);
+    return to.samples + shift;
+}
+
+__device__ __forceinline__ void await_tiles()
+{
+    __pipeline_wait_prior(0);
+    __syncthreads();
+}
+
+/* About the instructions per thread that load_tile() takes. */
+inline double load_cost(int rows)
+{
+    return 200 + 3 * rows;
+}
+
+} // namespace convi
+
+#endif

@@ -1,0 +1,225 @@
+/*
+ * Cuts a filter into tiles of outputs, and its taps into pieces that one tile of inputs can serve.
+ *
+ * Strides and dilation vanish here. A tile holds every so many rows and columns of the image, and
+ * a piece every so many taps, chosen so that neighbouring outputs read neighbouring samples.
+ */
+#ifndef CONVI_CUDA_FILTER_TILING_CUH
+#define CONVI_CUDA_FILTER_TILING_CUH
+
+#include "backend_cuda/filter/tile.cuh"
+
+namespace convi
+{
+
+/* The shared memory that a block gets on every GPU without asking. */
+constexpr int MAX_SHARED_FLOATS = 48 * 1024 / sizeof(float);
+
+/* How far ahead blocks prefetch. On an H100, 8-bit 3x3 gains 11%; at 600, f32 3x3 loses 12%. */
+constexpr int PREFETCH_TILES = 180;
+
+/* Taps first, first + phases, ...: `count` of them, with `left` more to come in this phase. */
+struct piece {
+    int phase, first, count, left;
+};
+
+struct axis_cut {
+    int stride, dilation, pad;
+    int phases;             /* Taps this far apart meet samples of the same tile. */
+    int used_phases;        /* Fewer, if the taps are. */
+    int phase_taps, longer; /* The first `longer` phases have one tap more. */
+    int piece_taps;         /* The most in a piece. */
+    int spacing;            /* Between the samples under a piece's taps, in strides. */
+    piece first;
+
+    __host__ __device__ piece start(int phase) const
+    {
+        const int taps = phase_taps + (phase < longer);
+        const int count = taps < piece_taps ? taps : piece_taps;
+        return {phase, phase, count, taps - count};
+    }
+
+    /* Moves to the next piece, if there is one. */
+    __host__ __device__ bool next(piece &part) const
+    {
+        if (part.left == 0) {
+            if (part.phase + 1 == used_phases)
+                return false;
+            part = start(part.phase + 1);
+            return true;
+        }
+        part.first += part.count * phases;
+        part.count = part.left < piece_taps ? part.left : piece_taps;
+        part.left -= part.count;
+        return true;
+    }
+
+    /* The input under a piece's first tap. */
+    __device__ int input(int output, const piece &part) const
+    {
+        return output * stride - pad + part.first * dilation;
+    }
+};
+
+inline ptrdiff_t tap_spacing(const convi_axis &axis)
+{
+    return axis.dilation / convi_gcd(axis.stride, axis.dilation);
+}
+
+/* Into pieces of about equal length, none longer than `most_taps`. */
+inline axis_cut cut_axis(const convi_axis &axis, ptrdiff_t most_taps)
+{
+    const ptrdiff_t phases = axis.stride / convi_gcd(axis.stride, axis.dilation);
+    const ptrdiff_t longest = convi_div_up(axis.taps, phases);
+    axis_cut cut = {int(axis.stride),
+                    int(axis.dilation),
+                    int(axis.pad),
+                    int(phases),
+                    int(convi_min(phases, axis.taps)),
+                    int(axis.taps / phases),
+                    int(axis.taps % phases),
+                    int(convi_div_up(longest, convi_div_up(longest, most_taps))),
+                    int(tap_spacing(axis)),
+                    {}};
+    cut.first = cut.start(0);
+    return cut;
+}
+
+template <class Body> void for_pieces(const axis_cut &cut, Body body)
+{
+    piece part = cut.first;
+    do
+        body(part);
+    while (cut.next(part));
+}
+
+/* A problem as the tiled kernels take it. */
+struct flat_problem : convi_problem {
+    ptrdiff_t pixel; /* The channels that were merged into the rows. */
+};
+
+inline void merge_channels(convi_layout &layout)
+{
+    layout.w *= layout.c;
+    layout.w_step = 1;
+    layout.c = 1;
+    layout.c_step = 0;
+}
+
+/* One filter for all channels of interleaved pixels is a filter on longer rows, taps set apart. */
+inline flat_problem flatten(const convi_problem &problem)
+{
+    flat_problem flat = {problem, 1};
+    for (convi_axis *axis : {&flat.y, &flat.x})
+        if (axis->taps == 1)
+            axis->dilation = 1;
+    const ptrdiff_t reach = convi_max(convi_window_span(&flat.x), convi_abs(flat.x.pad));
+    if (!convi_channels_alike(&problem) || flat.x.stride != 1 || !convi_is_interleaved(&flat.in) ||
+        !convi_is_interleaved(&flat.out) || reach > MAX_COORDINATE / flat.in.c ||
+        (flat.has_residual && !convi_is_interleaved(&flat.residual)))
+        return flat;
+
+    flat.pixel = flat.in.c;
+    flat.groups = 1;
+    flat.x.pad *= flat.pixel;
+    flat.x.dilation *= flat.x.taps > 1 ? flat.pixel : 1;
+    merge_channels(flat.in);
+    merge_channels(flat.out);
+    if (flat.has_residual)
+        merge_channels(flat.residual);
+    return flat;
+}
+
+inline bool fits_axis(const convi_axis &axis, ptrdiff_t outputs)
+{
+    return convi_window_span(&axis) <= MAX_COORDINATE && convi_abs(axis.pad) <= MAX_COORDINATE &&
+           axis.stride <= MAX_COORDINATE / convi_max(outputs, axis.dilation);
+}
+
+/* Whether the coordinates fit an int. */
+inline bool fits_tiles(const flat_problem &problem)
+{
+    if (!fits_axis(problem.y, problem.out.h) || !fits_axis(problem.x, problem.out.w))
+        return false;
+    const ptrdiff_t spacing = tap_spacing(problem.y);
+    return fits_view(problem.in, spacing * problem.y.stride) && fits_view(problem.out, spacing) &&
+           (!problem.has_residual || fits_view(problem.residual, spacing));
+}
+
+/*
+ * A block per tile, numbered along the grid's one long axis. Where channels share cache lines, the
+ * units of one place follow each other. Otherwise each unit covers an image before the next
+ * starts, so that the constant cache holds one unit's weights at a time.
+ */
+struct tiling {
+    source in;
+    epilogue finish;
+    axis_cut y;
+    divisor inner_units, across, interleaved, down, outer_units;
+    int height, width;
+};
+
+/* The rows of a tile are tap_spacing() apart, so that many tiles interleave. */
+inline ptrdiff_t interleaved_tiles(const flat_problem &problem)
+{
+    return convi_min(tap_spacing(problem.y), problem.out.h);
+}
+
+inline ptrdiff_t tiles_down(const flat_problem &problem, int height)
+{
+    return convi_div_up(problem.out.h, height * interleaved_tiles(problem));
+}
+
+/* `units` counts the blocks that share a place: one per channel, or per few filters. */
+inline ptrdiff_t count_tiles(const flat_problem &problem, ptrdiff_t units, int height, int width)
+{
+    return problem.out.n * units * convi_div_up(problem.out.w, width) * interleaved_tiles(problem) *
+           tiles_down(problem, height);
+}
+
+inline tiling make_tiling(const flat_problem &problem, const axis_cut &y, ptrdiff_t units,
+                          int height, int width)
+{
+    source in = make_source(problem, problem.pixel, y.spacing * y.stride, problem.x.stride);
+    const ptrdiff_t lines = convi_div_up(width * convi_element_bytes(&problem.in), CACHE_LINE);
+    in.line_shift = int(make_divisor(lines).shift);
+    if (problem.in.c == problem.groups && has_plain_rows(in))
+        in.lookahead =
+            int(convi_div_up(PREFETCH_TILES, convi_div_up(problem.out.w, width))) * height;
+    const bool share_lines = problem.in.c_step == 1 || problem.out.c_step == 1;
+    return {in,
+            make_epilogue(problem, y.spacing),
+            y,
+            make_divisor(share_lines ? units : 1),
+            make_divisor(convi_div_up(problem.out.w, width)),
+            make_divisor(interleaved_tiles(problem)),
+            make_divisor(tiles_down(problem, height)),
+            make_divisor(share_lines ? 1 : units),
+            height,
+            width};
+}
+
+inline void bind(tiling &tiles, const convi_operands &operands)
+{
+    bind(tiles.in, operands);
+    bind(tiles.finish, operands);
+}
+
+/* This block's outputs, with its unit in place of a channel. It may have no rows. */
+__device__ __forceinline__ window block_outputs(const tiling &tiles)
+{
+    int index = blockIdx.x;
+    int unit = split(index, tiles.inner_units);
+    const int x = split(index, tiles.across) * tiles.width;
+    const int phase = split(index, tiles.interleaved);
+    const int y = split(index, tiles.down) * tiles.height * tiles.interleaved.value + phase;
+    unit += split(index, tiles.outer_units);
+    const view &out = tiles.finish.out;
+    return {{index, unit, y, x},
+            min(tiles.height, divide_up(out.h - y, tiles.interleaved)),
+            min(tiles.width, out.w - x)};
+}
+
+} // namespace convi
+
+#endif

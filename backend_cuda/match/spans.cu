@@ -1,0 +1,156 @@
+/* Moments of windows of any shape, span by span, as differences of sums along the rows in f64. */
+#include "backend_cuda/match/moments.cuh"
+
+namespace convi::score
+{
+namespace
+{
+
+constexpr int THREADS = 256, WARPS = THREADS / WARP;
+
+/* The prefixes err by about 1e-15 of their size; a sum of squares is kept if it is this much. */
+constexpr double LEAST_SHARE = 1e-10;
+
+__device__ double middle_level(const frame &image, int c, const row_prefixes &prefixes)
+{
+    const float sample =
+        image.sample(c, prefixes.top + prefixes.rows / 2, prefixes.left + prefixes.columns / 2);
+    return isfinite(sample) ? sample : 0;
+}
+
+__device__ ptrdiff_t row_start(const row_prefixes &prefixes, int c, int y)
+{
+    return (ptrdiff_t(c) * prefixes.rows + y) * (prefixes.columns + 1);
+}
+
+template <class Number> __device__ Number sum_up_to_lane(Number value)
+{
+    for (unsigned lanes = 1; lanes < WARP; lanes *= 2) {
+        const Number earlier = __shfl_up_sync(ALL_LANES, value, lanes);
+        if (threadIdx.x % WARP >= lanes)
+            value += earlier;
+    }
+    return value;
+}
+
+/* A warp for each row. The grid is (blocks of rows, channels). */
+__global__ __launch_bounds__(THREADS) void prefixes_kernel(const frame image,
+                                                           const row_prefixes prefixes)
+{
+    await_previous_kernel();
+    const int c = blockIdx.y, y = blockIdx.x * WARPS + threadIdx.x / WARP,
+              lane = threadIdx.x % WARP;
+    if (y >= prefixes.rows)
+        return;
+    const double level = middle_level(image, c, prefixes);
+    const ptrdiff_t start = row_start(prefixes, c, y);
+    double2 sums = {0, 0};
+    int changes = 0;
+    for (int x = lane; x - lane <= prefixes.columns; x += WARP) {
+        const float sample = image.sample(c, prefixes.top + y, prefixes.left + x - 1);
+        const float previous = image.sample(c, prefixes.top + y, prefixes.left + x - 2);
+        const double difference = x > 0 ? sample - level : 0;
+        sums = {sums.x + sum_up_to_lane(difference),
+                sums.y + sum_up_to_lane(difference * difference)};
+        changes += sum_up_to_lane(int(sample != previous));
+        if (x <= prefixes.columns) {
+            prefixes.sums[start + x] = sums;
+            prefixes.changes[start + x] = changes;
+        }
+        sums = {__shfl_sync(ALL_LANES, sums.x, WARP - 1), __shfl_sync(ALL_LANES, sums.y, WARP - 1)};
+        changes = __shfl_sync(ALL_LANES, changes, WARP - 1);
+    }
+}
+
+/* One channel of the window whose corner is at (y, x) of the prefixes' rectangle. */
+struct spanned_window {
+    const frame &image;
+    const window &shape;
+    const row_prefixes &prefixes;
+    int c, y, x;
+
+    __device__ ptrdiff_t start(const span &run) const
+    {
+        return row_start(prefixes, c, y + run.y) + x + run.x;
+    }
+
+    __device__ float first_sample(const span &run) const
+    {
+        return image.sample(c, prefixes.top + y + run.y, prefixes.left + x + run.x);
+    }
+
+    __device__ bool is_flat() const
+    {
+        const float first = first_sample(shape.spans[0]);
+        bool flat = isfinite(first);
+        for (const span *run = shape.spans; flat && run < shape.spans + shape.span_count; run++) {
+            const int *changes = prefixes.changes + start(*run);
+            flat = changes[1] == changes[run->length] && first_sample(*run) == first;
+        }
+        return flat;
+    }
+
+    /* Returns the variance. */
+    __device__ float measure(double &mean) const
+    {
+        double plain = 0, squares = 0, magnitude = 0;
+#pragma unroll 4
+        for (ptrdiff_t i = 0; i < shape.span_count; i++) {
+            const span run = shape.spans[i];
+            const double2 *sums = prefixes.sums + start(run), first = sums[0],
+                          end = sums[run.length];
+            plain += end.x - first.x;
+            squares += end.y - first.y;
+            magnitude += end.y;
+        }
+        const double share = 1 / double(shape.pixels), deviation = squares - plain * plain * share;
+        mean = middle_level(image, c, prefixes) + plain * share;
+        /* The prefixes of small integers are exact. */
+        if (deviation > LEAST_SHARE * (image.layout.type == CONV_U8 ? squares : magnitude))
+            return __double2float_ru(deviation * share);
+        mean = first_sample(shape.spans[0]);
+        return is_flat() ? 0 : NAN;
+    }
+};
+
+/* A block's warps are on neighbouring rows, whose windows share prefixes in the L1 cache. */
+__global__ __launch_bounds__(THREADS) void spans_kernel(const frame image, const window shape,
+                                                        const region part,
+                                                        const row_prefixes prefixes,
+                                                        const moment_planes planes)
+{
+    await_previous_kernel();
+    const int across = (part.columns + WARP - 1) / WARP;
+    const int y = blockIdx.x / across * WARPS + threadIdx.x / WARP;
+    const int x = blockIdx.x % across * WARP + threadIdx.x % WARP;
+    if (y >= part.rows || x >= part.columns)
+        return;
+    const int top = part.top + y + shape.top - prefixes.top;
+    const int left = part.left + x + shape.left - prefixes.left;
+    float variance = 0;
+    for (int c = 0; c < image.layout.c; c++) {
+        double mean;
+        variance += spanned_window{image, shape, prefixes, c, top, left}.measure(mean);
+        if (planes.means)
+            planes.means[c * part.area + y * part.pitch + x] = {float(mean),
+                                                                float(mean - float(mean))};
+    }
+    planes.variance[y * part.pitch + x] = variance;
+}
+
+} // namespace
+
+void sum_rows(chain &work, const frame &image, const row_prefixes &prefixes)
+{
+    work.launch(prefixes_kernel, dim3(blocks_for(prefixes.rows, WARPS), unsigned(image.layout.c)),
+                THREADS, 0, image, prefixes);
+}
+
+void measure_spans(chain &work, const frame &image, const window &shape, const region &part,
+                   const row_prefixes &prefixes, const moment_planes &planes)
+{
+    work.launch(spans_kernel, blocks_for(part.rows, WARPS) * blocks_for(part.columns, WARP),
+                THREADS, 0, image, shape, part, prefixes, planes);
+}
+
+} // namespace convi::score

@@ -1,0 +1,74 @@
+/* What every file of the CUDA back end needs: the device, and errors as statuses. */
+#ifndef CONVI_CUDA_RUNTIME_RUNTIME_H
+#define CONVI_CUDA_RUNTIME_RUNTIME_H
+
+#include "backend/context.h"
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A context's device_state. */
+typedef struct convi_cuda_state {
+    int ordinal;
+    int multiprocessors;
+    int capability;      /* 90 for sm_90. */
+    int shared_bytes;    /* The most that a block can have; past 48 KB its kernel must opt in. */
+    bool starts_early;   /* Kernels await the one before them, so they may start while it ends. */
+    cudaStream_t set_up; /* For convi_cuda_upload(). */
+} convi_cuda_state;
+
+static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)
+{
+    return (const convi_cuda_state *)ctx->device_state;
+}
+
+/* Ends with NULL. */
+extern const convi_algorithm *const convi_cuda_algorithms[];
+
+/* Sets the message from `call`, up to any parenthesis, and from the error's name. */
+void convi_cuda_report(cudaError_t error, const char *call);
+
+static inline conv_status convi_cuda_check(cudaError_t error, const char *call)
+{
+    if (error == cudaSuccess)
+        return CONV_OK;
+    convi_cuda_report(error, call);
+    return error == cudaErrorMemoryAllocation ? CONV_ERR_MEMORY : CONV_ERR_DEVICE;
+}
+
+#define CONVI_CUDA_CALL(call) convi_cuda_check(call, #call)
+
+/* Precedes the first call into CUDA. Fails in a process that was forked after such a call. */
+conv_status convi_cuda_start(void);
+
+/* What the calling thread had set before convi_cuda_enter(). */
+typedef struct convi_cuda_scope {
+    int device; /* -1 if it was not changed. */
+    enum cudaStreamCaptureMode capture_mode;
+} convi_cuda_scope;
+
+/*
+ * Every call into CUDA lies between these two, which may nest. There the context's device is the
+ * current one, and allocating or waiting does not spoil another stream's graph capture. Leave only
+ * after a successful enter.
+ */
+conv_status convi_cuda_enter(const conv_context *ctx, convi_cuda_scope *scope);
+void convi_cuda_leave(const convi_cuda_scope *scope);
+
+/* The next two enter the device themselves. */
+
+/* New device memory with a copy of `host`, complete on return. Stores NULL on failure. */
+conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t bytes,
+                              void **memory);
+
+/* Accepts NULL. */
+void convi_cuda_free(const conv_context *ctx, void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

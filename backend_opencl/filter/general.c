@@ -1,0 +1,86 @@
+/* Plans cl/general.cl, for convolution and for pooling. */
+#include "backend_opencl/cl/general.h"
+#include "backend/pooling.h"
+#include "backend_opencl/algorithms.h"
+#include "backend_opencl/runtime/op.h"
+#include "backend_opencl/views.h"
+
+#include <string.h>
+
+enum { GROUP = CONVI_CL_LEAST_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
+
+/* Teams form where the outputs are too few to fill the device. */
+static void form_teams(const conv_context *ctx, general_job *job)
+{
+    const double wanted = (double)FULL_ITEMS * convi_cl(ctx)->units / (double)job->outputs;
+    const double most = fmin(wanted, job->is_channels_first ? GROUP / SECTOR : GROUP);
+    job->team_rows = job->team_columns = 1;
+    while (2 * job->team_columns <= most && 2 * job->team_columns <= job->x.taps)
+        job->team_columns *= 2;
+    while (2 * job->team_rows * job->team_columns <= most && 4 * job->team_rows <= job->y.taps)
+        job->team_rows *= 2;
+}
+
+static general_job job_of(const conv_context *ctx, const convi_problem *p)
+{
+    const views v = convi_cl_views(p);
+    const bool pools = p->operation == CONVI_POOLING;
+    general_job job = {.family = convi_cl_forms(p, 1),
+                       .in = wide_view_of(&p->in),
+                       .out = wide_view_of(&p->out),
+                       .residual = wide_view_of(&p->residual),
+                       .y = wide_axis_of(convi_pool_y(p)),
+                       .x = wide_axis_of(convi_pool_x(p)),
+                       .outputs = convi_element_count(&p->out),
+                       .channels = pools ? 1 : p->in.c / p->groups,
+                       .filters = pools ? 1 : p->out.c / p->groups,
+                       .filter_step = p->filter_step,
+                       .border_value = v.border_value,
+                       .low = v.low,
+                       .high = v.high,
+                       .scale = v.scale,
+                       .is_separable = !p->weights,
+                       .is_channels_first = p->in.c_step == 1 && p->out.c >= SECTOR};
+    form_teams(ctx, &job);
+    return job;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    const general_job job = job_of(ctx, p);
+    const double team = job.team_rows * job.team_columns, outputs = (double)job.outputs;
+    return convi_cl_seconds(ctx, team * outputs, 500 + 60 * convi_cl_work(p) / outputs / team,
+                            convi_problem_bytes(p));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const general_job job = job_of(ctx, p);
+    const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MOST / GROUP) *
+                            job.team_rows * job.team_columns;
+    const convi_cl_recipe recipe = {{convi_cl_source_general, GROUP},
+                                    "general",
+                                    &job,
+                                    sizeof job,
+                                    convi_cl_groups(GROUP, items)};
+    if (p->operation == CONVI_POOLING)
+        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+
+    const ptrdiff_t first = !p->weights      ? p->y.taps
+                            : p->filter_step ? p->out.c * p->filter_step
+                                             : (ptrdiff_t)convi_filter_taps(p);
+    const size_t bytes = (p->out.c + first + (p->weights ? 0 : p->x.taps)) * sizeof(float);
+    float *weights = convi_allocate(ctx, bytes, 1);
+    if (weights) {
+        memcpy(weights, p->bias, p->out.c * sizeof(float));
+        memcpy(weights + p->out.c, p->weights ? p->weights : p->column, first * sizeof(float));
+        if (!p->weights)
+            memcpy(weights + p->out.c + first, p->row, p->x.taps * sizeof(float));
+    }
+    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+}
+
+const convi_algorithm convi_cl_general = {"general", convi_cl_always, cost, prepare,
+                                          .may_overflow = true};
+const convi_algorithm convi_cl_pool_general = {"pool-general", convi_cl_always, cost, prepare,
+                                               CONVI_POOLING};

@@ -1,0 +1,161 @@
+/* Plans cl/gemm.cl. */
+#include "backend_opencl/algorithms.h"
+#include "backend_opencl/runtime/op.h"
+#include "backend_opencl/views.h"
+
+enum {
+    GROUP = 128,
+    MOST_SPLITS = 16,
+    LEAST_SPLIT_TERMS = 64,
+    DEEP_LOCAL_BYTES = 28 << 10 /* What steps of 16 terms take. */
+};
+
+typedef struct shape {
+    bool is_specialised;
+    int group, tile_filters, depth;
+    ptrdiff_t channels, filters, filter_tiles; /* Of a group. */
+    ptrdiff_t pixels, pixel_tiles, steps, splits;
+    double seconds;
+} shape;
+
+static ptrdiff_t padded_filters(const convi_problem *p, const shape *s)
+{
+    return p->groups * s->filter_tiles * s->tile_filters;
+}
+
+static ptrdiff_t count_groups(const convi_problem *p, const shape *s)
+{
+    return p->groups * s->filter_tiles * s->pixel_tiles * s->splits;
+}
+
+static double partial_floats(const convi_problem *p, const shape *s)
+{
+    return s->splits > 1 ? (double)(s->splits * s->pixels) * (double)padded_filters(p, s) : 0;
+}
+
+/* The busiest compute unit sets the time, and it needs a few work-groups to be busy. */
+static double estimate(const conv_context *ctx, const convi_problem *p, const shape *s)
+{
+    const layer_forms f = convi_cl_layer_forms(p);
+    const int units = convi_cl(ctx)->units;
+    const double gathering = f.in_quads && s->channels % 4 == 0 ? 5 : 14 * convi_cl_scatter(&p->in);
+    const double step = s->depth * (s->tile_filters * 1.05 + 6 + fmin(gathering, 40));
+    const double each = 300 + (double)convi_div_up(s->steps, s->splits) * step +
+                        s->tile_filters * (f.out_quads ? 4 : 25);
+    const double turns = (double)convi_div_up(count_groups(p, s), units);
+    const double partial = 8 * partial_floats(p, s);
+    /* Work-groups that wait on memory cost less than idle units would. */
+    const double busy = fmax(turns, 0.9 + 0.7 * turns) * s->group;
+    return convi_cl_seconds(ctx, 512.0 * units, each * busy / 512, convi_problem_bytes(p)) +
+           (s->splits > 1 ? convi_cl_seconds(ctx, 0, 0, partial) : 0);
+}
+
+static shape shape_of(const conv_context *ctx, const convi_problem *p)
+{
+    const convi_cl_state *device = convi_cl(ctx);
+    shape s = {convi_cl_specialises(ctx, convi_cl_work(p)), (int)convi_min(GROUP, device->group)};
+    s.depth = s.is_specialised && device->local_bytes >= DEEP_LOCAL_BYTES ? 16 : 8;
+    s.channels = p->in.c / p->groups;
+    s.filters = p->out.c / p->groups;
+    s.pixels = p->out.n * p->out.h * p->out.w;
+    s.pixel_tiles = convi_div_up(s.pixels, s.group);
+    s.steps = convi_div_up((ptrdiff_t)convi_filter_taps(p), s.depth);
+
+    shape best = {.seconds = INFINITY};
+    for (s.tile_filters = 16; s.tile_filters <= (s.is_specialised ? 64 : 16); s.tile_filters *= 2) {
+        s.filter_tiles = convi_div_up(s.filters, s.tile_filters);
+        for (s.splits = 1; s.splits <= MOST_SPLITS; s.splits++) {
+            const double floats = partial_floats(p, &s);
+            if (s.splits > 1 &&
+                (s.steps * s.depth < s.splits * LEAST_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
+                 4 * floats + CONVI_ALIGNMENT > (double)p->workspace_limit))
+                break;
+            s.seconds = estimate(ctx, p, &s);
+            best = s.seconds < best.seconds ? s : best;
+        }
+    }
+    return best;
+}
+
+static double weight_floats(const convi_problem *p, const shape *s)
+{
+    const double terms = (double)(s->steps * s->depth);
+    return (1 + terms) * (double)padded_filters(p, s) + terms * sizeof(term) / sizeof(float);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    *why = "it needs several filters in a group";
+    if (p->out.c == p->groups || !convi_cl_fits_layers(p, why))
+        return false;
+    *why = "its sums would be too long for f32";
+    if (convi_filter_taps(p) > CONVI_CL_MOST_TERMS || !convi_plain_sum_suffices(p))
+        return false;
+    *why = "it has too many tiles or weights to number in 32 bits";
+    const shape s = shape_of(ctx, p);
+    return weight_floats(p, &s) < CONVI_CL_MOST &&
+           (double)count_groups(p, &s) * s.group < INT32_MAX;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    return shape_of(ctx, p).seconds;
+}
+
+/* Terms go by row, column and then channel. */
+static void pack(const convi_problem *p, const shape *s, float *biases)
+{
+    const ptrdiff_t count = s->steps * s->depth, used = (ptrdiff_t)convi_filter_taps(p);
+    assert(s->channels > 0 && s->filters > 0);
+    term *terms = (term *)(biases + padded_filters(p, s));
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const ptrdiff_t tap = i / s->channels, y = tap / p->x.taps * p->y.dilation;
+        const ptrdiff_t x = tap % p->x.taps * p->x.dilation;
+        const ptrdiff_t offset =
+            i % s->channels * p->in.c_step + y * p->in.h_step + x * p->in.w_step;
+        terms[i] = i < used ? (term){(int)offset, (int)y, (int)x} : (term){0, NO_TERM, 0};
+    }
+    float *weights = (float *)(terms + count);
+    for (ptrdiff_t k = 0; k < p->out.c; k++) {
+        const ptrdiff_t slot = k / s->filters * s->filter_tiles * s->tile_filters + k % s->filters;
+        float *next =
+            weights + slot / s->tile_filters * count * s->tile_filters + slot % s->tile_filters;
+        biases[slot] = p->bias[k];
+        for (ptrdiff_t y = 0; y < p->y.taps; y++)
+            for (ptrdiff_t x = 0; x < p->x.taps; x++)
+                for (ptrdiff_t c = 0; c < s->channels; c++, next += s->tile_filters)
+                    *next = convi_weight(p, k, c, y, x);
+    }
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+{
+    const shape s = shape_of(ctx, p);
+    gemm_job job = {convi_cl_layer_forms(p), convi_cl_views(p), (int)p->y.stride,
+                    (int)p->x.stride,        (int)s.pixels,     (int)s.pixel_tiles,
+                    (int)p->groups,          (int)s.channels,   (int)s.filters,
+                    (int)s.filter_tiles,     (int)s.steps,      (int)s.splits};
+    job.family.in_quads &= s.channels % 4 == 0;
+    job.family.out_quads &= s.filters % 4 == 0;
+    convi_cl_recipe recipe = {{convi_cl_source_gemm,
+                               s.group,
+                               {{"FILTERS", s.tile_filters}, {"DEPTH", s.depth}},
+                               s.is_specialised ? &job.family : NULL,
+                               sizeof job.family},
+                              "gemm",
+                              &job,
+                              sizeof job,
+                              count_groups(p, &s),
+                              .finisher = "add_splits"};
+    if (s.splits > 1) {
+        recipe.finisher_groups = convi_div_up(s.pixels * padded_filters(p, &s) / 4, s.group);
+        recipe.workspace_bytes = (size_t)partial_floats(p, &s) * sizeof(float) + CONVI_ALIGNMENT;
+    }
+    const size_t bytes = (size_t)weight_floats(p, &s) * sizeof(float);
+    float *weights = convi_allocate_zeroed(ctx, bytes, 1);
+    if (weights)
+        pack(p, &s, weights);
+    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+}
+
+const convi_algorithm convi_cl_gemm = {"gemm", applies, cost, prepare, .may_overflow = true};

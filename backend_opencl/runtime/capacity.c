@@ -1,0 +1,77 @@
+#include "backend_opencl/runtime/capacity.h"
+
+#include "backend_opencl/runtime/program.h"
+#include "base/arith.h"
+#include "base/error.h"
+
+#include <string.h>
+
+enum { LEAST_LOCAL_BYTES = 16 << 10 };
+
+/* The embedded profile may lack these. Denormal numbers and a fused multiply-add are not needed. */
+static conv_status check_profile(cl_device_id device)
+{
+    size_t parameter_bytes = 0;
+    cl_device_fp_config floats = 0;
+    conv_status status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_MAX_PARAMETER_SIZE,
+                                  sizeof parameter_bytes, &parameter_bytes, NULL);
+    if (status == CONV_OK)
+        status = CONVI_CL(clGetDeviceInfo, device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats,
+                          &floats, NULL);
+    if (status != CONV_OK)
+        return status;
+    if (parameter_bytes < CONVI_CL_PARAMETER_BYTES)
+        return convi_fail(CONV_ERR_UNAVAILABLE,
+                          "the OpenCL device's kernels take %zu bytes of parameters; conv needs %d",
+                          parameter_bytes, CONVI_CL_PARAMETER_BYTES);
+    if (!(floats & CL_FP_INF_NAN) || !(floats & CL_FP_ROUND_TO_NEAREST))
+        return convi_fail(CONV_ERR_UNAVAILABLE, "the OpenCL device's floats have no %s",
+                          floats & CL_FP_INF_NAN ? "rounding to nearest" : "infinity or NaN");
+    return CONV_OK;
+}
+
+conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
+{
+    char language[256] = "";
+    size_t sides[16] = {0};
+    cl_uint long_width = 0;
+    cl_bool compiles = CL_FALSE;
+    *limits = (convi_cl_limits){0};
+#define WANTED(name, value)                                                                        \
+    {                                                                                              \
+        name, &(value), sizeof(value)                                                              \
+    }
+    const struct {
+        cl_device_info name;
+        void *value;
+        size_t bytes;
+    } wanted[] = {WANTED(CL_DEVICE_OPENCL_C_VERSION, language),
+                  WANTED(CL_DEVICE_COMPILER_AVAILABLE, compiles),
+                  WANTED(CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, long_width),
+                  WANTED(CL_DEVICE_MAX_WORK_GROUP_SIZE, limits->group),
+                  WANTED(CL_DEVICE_MAX_WORK_ITEM_SIZES, sides),
+                  WANTED(CL_DEVICE_LOCAL_MEM_SIZE, limits->local_bytes),
+                  WANTED(CL_DEVICE_MAX_MEM_ALLOC_SIZE, limits->largest_buffer),
+                  WANTED(CL_DEVICE_GLOBAL_MEM_SIZE, limits->memory_bytes),
+                  WANTED(CL_DEVICE_MAX_COMPUTE_UNITS, limits->units)};
+    for (int i = 0; i < CONVI_COUNT(wanted); i++) {
+        const conv_status status = CONVI_CL(clGetDeviceInfo, device, wanted[i].name,
+                                            wanted[i].bytes, wanted[i].value, NULL);
+        if (status != CONV_OK)
+            return status;
+    }
+    if (!compiles || long_width == 0)
+        return convi_fail(CONV_ERR_UNAVAILABLE, "the OpenCL device has no %s",
+                          compiles ? "64-bit integers" : "compiler");
+    if (strcmp(language, "OpenCL C 1.2") < 0)
+        return convi_fail(CONV_ERR_UNAVAILABLE, "the device has %s; conv needs OpenCL C 1.2",
+                          language);
+    limits->group = sides[0] < limits->group ? sides[0] : limits->group;
+    if (limits->group < CONVI_CL_LEAST_GROUP || limits->local_bytes < LEAST_LOCAL_BYTES)
+        return convi_fail(CONV_ERR_UNAVAILABLE,
+                          "the OpenCL device has work-groups of %zu and %zu bytes of local memory; "
+                          "conv needs %d and %d",
+                          limits->group, (size_t)limits->local_bytes, CONVI_CL_LEAST_GROUP,
+                          LEAST_LOCAL_BYTES);
+    return check_profile(device);
+}

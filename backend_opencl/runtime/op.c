@@ -1,0 +1,88 @@
+#include "backend_opencl/runtime/op.h"
+
+#include "runtime/address.h"
+
+#include <string.h>
+
+typedef struct kernel_op {
+    convi_op op;
+    const conv_context *ctx;
+    convi_cl_kernel kernel, finisher;
+    convi_cl_launch launch;
+    ptrdiff_t finisher_groups;
+    void *weights;
+    cl_long job[];
+} kernel_op;
+
+static conv_status run(const convi_op *op, const convi_operands *operands)
+{
+    const kernel_op *self = (const kernel_op *)op;
+    convi_cl_launch launch = self->launch;
+    launch.buffer[0] = operands->in;
+    launch.buffer[1] = operands->out;
+    launch.buffer[2] = operands->residual;
+    launch.buffer[3].base = self->weights;
+    if (op->workspace_bytes > 0)
+        launch.buffer[4] = convi_address_align(self->ctx, operands->workspace, CONVI_ALIGNMENT);
+    const conv_status status = convi_cl_run(self->ctx, &self->kernel, &launch, operands->queue);
+    if (status != CONV_OK || !self->finisher.kernel)
+        return status;
+    launch.groups = self->finisher_groups;
+    return convi_cl_run(self->ctx, &self->finisher, &launch, operands->queue);
+}
+
+static void destroy(convi_op *op)
+{
+    kernel_op *self = (kernel_op *)op;
+    convi_cl_kernel_release(&self->kernel);
+    convi_cl_kernel_release(&self->finisher);
+    convi_cl_free(self->weights);
+    convi_free(self->ctx, self);
+}
+
+conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *recipe,
+                               void *weights, size_t weight_bytes, convi_op **op)
+{
+    kernel_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self + recipe->job_bytes);
+    if (!self) {
+        convi_free(ctx, weights);
+        return CONV_ERR_MEMORY;
+    }
+    self->op = (convi_op){run, destroy, recipe->workspace_bytes};
+    self->ctx = ctx;
+    self->launch = (convi_cl_launch){memcpy(self->job, recipe->job, recipe->job_bytes),
+                                     recipe->job_bytes, recipe->groups, recipe->finisher ? 5 : 4,
+                                     .local_bytes = recipe->local_bytes};
+    self->finisher_groups = recipe->finisher_groups;
+
+    conv_status status =
+        weight_bytes ? convi_cl_hand_over(ctx, weights, weight_bytes, &self->weights) : CONV_OK;
+    if (status == CONV_OK)
+        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->kernel, &self->kernel);
+    if (status == CONV_OK && recipe->finisher_groups > 0)
+        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->finisher, &self->finisher);
+    if (status == CONV_OK)
+        *op = &self->op;
+    else
+        destroy(&self->op);
+    return status;
+}
+
+/* A compute unit of an H100. Only the ratios matter, and those are alike on smaller GPUs. */
+static const double LAUNCH = 4e-6, INSTRUCTIONS_PER_SECOND = 1.7e11, BYTES_PER_SECOND = 2.1e10;
+static const double FULL_ITEMS = 512;
+
+double convi_cl_seconds(const conv_context *ctx, double items, double instructions, double bytes)
+{
+    const double units = convi_cl(ctx)->units;
+    const double computing =
+        fmax(items / units, FULL_ITEMS) * instructions / INSTRUCTIONS_PER_SECOND;
+    const double moving = bytes / units / BYTES_PER_SECOND;
+    return LAUNCH + fmax(computing, moving) + fmin(computing, moving) / 4;
+}
+
+bool convi_cl_always(const conv_context *ctx, const convi_problem *problem, const char **why)
+{
+    (void)ctx, (void)problem, (void)why;
+    return true;
+}

@@ -1,0 +1,96 @@
+/* Compiling the embedded sources, once for each context, and launching their kernels. */
+#ifndef CONVI_CL_RUNTIME_PROGRAM_H
+#define CONVI_CL_RUNTIME_PROGRAM_H
+
+#include "backend_opencl/runtime/loader.h"
+#include "base/layout.h"
+#include "base/platform.h"
+
+#include <conv/context.h>
+
+/* The texts of cl/NAME.cl. Each list ends with NULL. */
+extern const char *const convi_cl_source_copy[];
+extern const char *const convi_cl_source_direct[];
+extern const char *const convi_cl_source_fft[];
+extern const char *const convi_cl_source_gemm[];
+extern const char *const convi_cl_source_general[];
+extern const char *const convi_cl_source_missing[];
+extern const char *const convi_cl_source_net[];
+extern const char *const convi_cl_source_repair[];
+extern const char *const convi_cl_source_score[];
+extern const char *const convi_cl_source_search[];
+extern const char *const convi_cl_source_separable[];
+extern const char *const convi_cl_source_strips[];
+
+enum {
+    CONVI_CL_LEAST_GROUP = 64,
+    CONVI_CL_PARAMETER_BYTES = 1024, /* Of a kernel: what every full-profile device takes. */
+    CONVI_CL_OPTION_BYTES = 512,
+    CONVI_CL_PROGRAMS = 128,
+    CONVI_CL_BUFFERS = 10
+};
+
+typedef struct convi_cl_build {
+    const char *const *source;
+    int group; /* The macro GROUP: the work-items in a group. */
+    struct {
+        const char *name;
+        int value;
+    } sizes[4]; /* More macros. */
+    /* If set, a struct of ints that the kernels take for constants. See cl/common.cl. */
+    const void *family;
+    size_t family_bytes;
+    bool is_elastic; /* Whether a smaller group will do, where the kernel is too large for this one.
+                      */
+} convi_cl_build;
+
+/* When it is full, the oldest program makes room. Its kernels keep it alive. */
+typedef struct convi_cl_cache {
+    convi_mutex mutex;
+    int next;
+    struct convi_cl_program {
+        cl_program program;
+        const char *const *source;
+        char options[CONVI_CL_OPTION_BYTES];
+    } entry[CONVI_CL_PROGRAMS];
+} convi_cl_cache;
+
+void convi_cl_cache_release(convi_cl_cache *cache);
+
+/* Whether a job of so many multiply-adds gets a program for its family, or the one for all. */
+bool convi_cl_specialises(const conv_context *ctx, double work);
+
+/* Zeroed, it is absent. Threads may launch one at once. */
+typedef struct convi_cl_kernel {
+    cl_kernel kernel;
+    int group;
+    convi_mutex mutex; /* A cl_kernel holds its arguments. */
+} convi_cl_kernel;
+
+/* Fails with CONV_ERR_UNSUPPORTED if the kernel is too large for its group. */
+conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
+                                   const char *name, convi_cl_kernel *kernel);
+
+/* Likewise for one of the context's own, unless it is there already. */
+conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
+                                 const char *name, convi_cl_kernel *kernel);
+
+void convi_cl_kernel_release(convi_cl_kernel *kernel);
+
+/* Every kernel takes a job by value, then buffers with their offsets, then any local memory. */
+typedef struct convi_cl_launch {
+    const void *job;
+    size_t job_bytes;
+    ptrdiff_t groups;
+    int buffer_count;
+    convi_address buffer[CONVI_CL_BUFFERS];
+    size_t local_bytes;
+} convi_cl_launch;
+
+conv_status convi_cl_run(const conv_context *ctx, const convi_cl_kernel *kernel,
+                         const convi_cl_launch *launch, void *queue);
+
+/* The groups for a kernel that strides over `items`, one for each work-item. */
+ptrdiff_t convi_cl_groups(int group, ptrdiff_t items);
+
+#endif

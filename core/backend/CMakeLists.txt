@@ -1,0 +1,3 @@
+conv_library_part(conv_backend
+  accuracy.c
+  fft_weights.c)

@@ -1,0 +1,140 @@
+/*
+ * Errors are in units of 2^-24 * M * S. Each addition errs by at most 2^-24 of its partial sum. On
+ * a flat image those errors can all have one sign, so a sum of n terms drifts by n times its mean
+ * partial sum. On other images they add up like a random walk.
+ */
+#include "backend/accuracy.h"
+
+#include "base/arith.h"
+
+/* With longer sides, an average of nearly equal samples could miss the L2 bound of 2e-5. */
+enum { MAX_PLAIN_SIDE = 512 };
+
+static const double UNIT = 0x1p-24;
+/* For the products, the bias, an average's division and the like. */
+static const double OTHER_ROUNDINGS = 3;
+
+static double largest_sample(const convi_problem *p)
+{
+    const double largest = p->in.type == CONV_U8    ? UINT8_MAX
+                           : p->in.type == CONV_U16 ? UINT16_MAX
+                                                    : INFINITY;
+    return p->border == CONV_BORDER_CONSTANT ? fmax(largest, fabsf(p->border_value)) : largest;
+}
+
+static double tolerance(const convi_problem *p)
+{
+    const double gain = p->operation == CONVI_POOLING ? 1 : fmax(p->sums.gain, UNIT);
+    const double relative = p->needs_compensation     ? CONVI_COMPENSATED_RUN * UNIT
+                            : p->out.type == CONV_F32 ? 1e-4
+                                                      : 2e-6 + 0.05 / (largest_sample(p) * gain);
+    /* A filter without negative weights must also keep 1e-3 of its output. */
+    return fmin(relative, 5e-4) / UNIT - OTHER_ROUNDINGS;
+}
+
+/* The random walk counts with five standard deviations. */
+static double sum_error(double terms, double mean_partial_sum)
+{
+    return fmax(terms * mean_partial_sum, fmin(terms, 1.25 * sqrt(terms)));
+}
+
+/* The mean partial sum is the larger of that in the given order, and that in a random order. */
+static convi_sum_measures measure_filter(const float *weights, ptrdiff_t count)
+{
+    double sum = 0, gain = 0, partial_sums = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        sum += weights[i];
+        gain += fabsf(weights[i]);
+        partial_sums += fabs(sum);
+    }
+    const double mean = fmax(partial_sums / (double)count, fabs(sum) / 2);
+    return (convi_sum_measures){gain, gain > 0 ? mean / gain : 0};
+}
+
+static convi_sum_measures measure_filters(const convi_problem *p)
+{
+    if (!p->weights) {
+        const convi_sum_measures y = measure_filter(p->column, p->y.taps);
+        const convi_sum_measures x = measure_filter(p->row, p->x.taps);
+        return (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
+    }
+    convi_sum_measures all = {0, 0};
+    for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++) {
+        const convi_sum_measures filter =
+            measure_filter(p->weights + k * p->filter_step, (ptrdiff_t)convi_filter_taps(p));
+        all.gain = fmax(all.gain, filter.gain);
+        all.mean_partial_sum = fmax(all.mean_partial_sum, filter.mean_partial_sum);
+    }
+    return all;
+}
+
+/* Short sums suffice whatever their weights are, which spares most layers a pass over those. */
+void convi_measure_sums(convi_problem *p)
+{
+    p->sums = (convi_sum_measures){.gain = INFINITY, .mean_partial_sum = 1};
+    if (p->operation == CONVI_CONVOLUTION && !convi_plain_sum_suffices(p))
+        p->sums = measure_filters(p);
+}
+
+/* Whether a pooling of so many samples is exact. If not, it drifts by a third of their number. */
+static bool is_exact(const convi_problem *p, double samples)
+{
+    return p->pooling.maximum || samples * largest_sample(p) * UNIT <= 1;
+}
+
+bool convi_plain_sum_suffices(const convi_problem *p)
+{
+    if (p->operation == CONVI_POOLING)
+        return is_exact(p, convi_filter_taps(p)) || convi_filter_taps(p) / 3 <= tolerance(p);
+    return sum_error(convi_filter_taps(p), p->sums.mean_partial_sum) <= tolerance(p);
+}
+
+bool convi_blocked_sum_suffices(const convi_problem *p, ptrdiff_t run)
+{
+    const double taps = convi_filter_taps(p), terms = (double)run + ceil(taps / (double)run);
+    return sum_error(fmin(taps, terms), p->sums.mean_partial_sum) <= tolerance(p);
+}
+
+bool convi_separable_sums_suffice(const convi_problem *p)
+{
+    const double height = (double)p->y.taps, width = (double)p->x.taps;
+    if (p->operation != CONVI_POOLING)
+        return sum_error(height + width, p->sums.mean_partial_sum) <= tolerance(p);
+    const double longest = fmax(height, width);
+    const double inexact = is_exact(p, longest) ? longest : height + width;
+    return p->pooling.maximum || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
+}
+
+static float scale_for(const convi_problem *p, double gain)
+{
+    enum { MAX_EXPONENT = 24 }; /* Scaled weights and their inverses stay far from the limits. */
+    int exponent;
+    frexp(gain * 1.01, &exponent);
+    return p->in.type == CONV_F32 ? ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT)) : 1;
+}
+
+float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
+{
+    return scale_for(p, measure_filter(weights, count).gain);
+}
+
+float convi_filter_scale(const convi_problem *p)
+{
+    return p->weights ? scale_for(p, measure_filters(p).gain)
+                      : convi_overflow_scale(p, p->column, p->y.taps) *
+                            convi_overflow_scale(p, p->row, p->x.taps);
+}
+
+bool convi_never_overflows(const convi_problem *p)
+{
+    return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
+           measure_filter(p->bias, p->out.c).gain == 0;
+}
+
+bool convi_is_blur(const convi_problem *p)
+{
+    enum { MAX_CHANNELS = 4 };
+    return p->operation == CONVI_CONVOLUTION && p->in.c / p->groups <= MAX_CHANNELS &&
+           p->out.type == CONV_F32 && !p->has_residual && convi_never_overflows(p) &&
+           measure_filters(p).gain > 0.999;
+}

@@ -1,0 +1,61 @@
+/*
+ * Whether plain f32 sums keep conv's bounds on each output: an error of 1e-4 * M * S for floats,
+ * and 0.05 + 2e-6 * M * S before the rounding to an integer. M is the largest magnitude in the
+ * window, and S = sum(abs(weights)). An algorithm whose sums do not keep them compensates, or
+ * declines.
+ */
+#ifndef CONVI_BACKEND_ACCURACY_H
+#define CONVI_BACKEND_ACCURACY_H
+
+#include "backend/problem.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The most terms between two steps of a compensated sum, which then keeps every bound. */
+enum { CONVI_COMPENSATED_RUN = 24 };
+
+/* A scaled sum that is past the largest float by at most this factor, within its error, stays
+ * finite. */
+#define CONVI_SATURATION 1.00005f
+
+/* Fills `problem->sums` from the weights. */
+void convi_measure_sums(convi_problem *problem);
+
+/* For one sum over all the taps of an average or a filter, even if they are given as a column and a
+ * row. */
+bool convi_plain_sum_suffices(const convi_problem *problem);
+
+/* For sums of at most `run` taps each, which are then added up. */
+bool convi_blocked_sum_suffices(const convi_problem *problem, ptrdiff_t run);
+
+/* For a sum along one axis, and then a sum of those along the other: of a filter or an average. */
+bool convi_separable_sums_suffice(const convi_problem *problem);
+
+/*
+ * A power of two for `count` weights, so that no sum of their products with f32 samples can
+ * overflow. It is 1 for integer samples.
+ */
+float convi_overflow_scale(const convi_problem *problem, const float *weights, ptrdiff_t count);
+
+/* The same for all the problem's filters. */
+float convi_filter_scale(const convi_problem *problem);
+
+/*
+ * Whether no output can be larger than the largest sample, but for rounding: the samples are f32, S
+ * is at most CONVI_SATURATION, and there is no bias. Finite samples then give finite outputs.
+ */
+bool convi_never_overflows(const convi_problem *problem);
+
+/*
+ * Whether that holds for filters of up to 4 channels, with f32 outputs and no residual, and S is
+ * about 1. On a fill of -FLT_MAX, rounding alone can then make a plain sum overflow.
+ */
+bool convi_is_blur(const convi_problem *problem);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,72 @@
+/* The inside of a context, and the host memory and threads that it lends to the rest. */
+#ifndef CONVI_BACKEND_CONTEXT_H
+#define CONVI_BACKEND_CONTEXT_H
+
+#include "backend/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CONVI_ALIGNMENT = 64 }; /* A cache line, and the widest vector. */
+
+/* Constant after creation. A GPU's context has kernels and threads too, for the host's share. */
+struct conv_context {
+    const char *backend;
+    const convi_device *device;
+    void *device_state;
+    void *native; /* The driver's own context, where it has such a thing. */
+    const struct convi_kernels *kernels;
+    int threads;
+    conv_executor executor;
+    conv_allocator allocator;
+};
+
+/* Uninitialised memory for `count` items, aligned; or NULL, with the message set. */
+void *convi_allocate(const conv_context *ctx, size_t count, size_t item_bytes);
+
+/* Likewise, but zeroed. */
+void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_bytes);
+
+/* Accepts NULL. */
+void convi_free(const conv_context *ctx, const void *memory);
+
+/* Where a workspace starts for an algorithm that asked for CONVI_ALIGNMENT bytes to spare. */
+static inline char *convi_aligned_workspace(const convi_operands *operands)
+{
+    char *start = convi_pointer(operands->workspace);
+    return start + (-(uintptr_t)start & (CONVI_ALIGNMENT - 1));
+}
+
+/* Whether this process has already paid for starting a GPU. */
+bool convi_gpu_started(void);
+
+/*
+ * Calls task(argument, index, worker) for each index below `count`, on at most `workers` threads.
+ * Calls that overlap have different workers, each below `workers`. Tasks run in the
+ * floating-point mode of base/float_mode.h.
+ */
+typedef void convi_task(const void *argument, ptrdiff_t index, int worker);
+void convi_parallel_for(const conv_context *ctx, int workers, ptrdiff_t count, convi_task *task,
+                        const void *argument);
+
+/* As convi_parallel_for(). Returns whether a floating-point operation overflowed in some task. */
+bool convi_parallel_overflows(const conv_context *ctx, int workers, ptrdiff_t count,
+                              convi_task *task, const void *argument);
+
+/*
+ * As convi_parallel_for(), for the short sums of a blur. After an overflow all tasks run again,
+ * rounding toward zero: sums then stop at the largest float, and true infinities stay.
+ */
+void convi_parallel_saturating(const conv_context *ctx, int workers, ptrdiff_t count,
+                               convi_task *task, const void *argument);
+
+/* How many workers a job of about `seconds` on one thread is worth, given what each one needs. */
+int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
+                      size_t workspace_limit);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * What a device adds to convolution and pooling in order to run networks. Core owns the graph, its
+ * rewriting, the arena and the transfers.
+ */
+#ifndef CONVI_BACKEND_GRAPH_H
+#define CONVI_BACKEND_GRAPH_H
+
+#include "backend/algorithm.h"
+#include "backend/functions.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Steps are in elements. Those of a and b may be zero or negative. */
+typedef struct convi_loop {
+    ptrdiff_t count, a_step, b_step, out_step;
+} convi_loop;
+
+/* At least one loop, and as few as can be. The first has the finest steps. */
+typedef struct convi_loops {
+    int rank;
+    convi_loop loop[CONV_MAX_RANK];
+} convi_loops;
+
+/* out = clamp(function(a, b)), which is also the strided copy. The output is f32. */
+typedef struct convi_elementwise {
+    convi_loops loops;
+    convi_function function;
+    conv_type type; /* Of a. Only CONVI_COPY has others than f32. */
+    float low, high;
+} convi_elementwise;
+
+/* For each output of the `kept` loops, reduces the `reduced` ones, always in one order. */
+typedef struct convi_reduce {
+    convi_loops kept, reduced;
+    convi_reduction reduction;
+} convi_reduce;
+
+/* convi_interpolated() of a[index] and a[index + 1]; for a weight of 0, a[index] alone is read. */
+typedef struct convi_blend {
+    int32_t index;
+    float weight;
+} convi_blend;
+
+/* A copy in which one loop reads through a table: one axis of a resize, a gather or a border. */
+typedef struct convi_resample {
+    convi_loops loops;
+    int along;
+    /* One for each count of that loop. Host memory that lasts while it is prepared. */
+    const convi_blend *blends;
+} convi_resample;
+
+/*
+ * Keeps the rows of a packed f32 table whose first value is at least the threshold. At `kept` it
+ * leaves their number as a uint32_t, and then the rows in any order, each after its uint32_t index.
+ */
+typedef struct convi_select {
+    convi_address table, kept;
+    ptrdiff_t rows, columns;
+    float threshold;
+} convi_select;
+
+enum { CONVI_MAX_CHAIN_LAYERS = 16 };
+
+typedef conv_status convi_queue_work(void *argument, void *queue);
+
+/* As in the rest of the seam, a callback that fails sets the message and stores no handle. */
+typedef struct convi_net_device {
+    conv_status (*elementwise)(const conv_context *ctx, const convi_elementwise *e, convi_op **op);
+    conv_status (*reduce)(const conv_context *ctx, const convi_reduce *r, convi_op **op);
+    conv_status (*resample)(const conv_context *ctx, const convi_resample *r, convi_op **op);
+
+    /* Needed on a GPU only. */
+    conv_status (*select)(const conv_context *ctx, const convi_select *s, void *queue);
+
+    /*
+     * Optional. Each of the layers alone reads the output of the one before, and only the last may
+     * have a residual. Says how many, from the first, the device would run as one operation, which
+     * never stores what passes between them: 0 for none. If forced, as many as it can.
+     */
+    int (*chain_length)(const convi_problem *const *layers, int count, bool is_forced);
+    conv_status (*chain)(const conv_context *ctx, const convi_problem *const *layers, int count,
+                         convi_op **op);
+
+    /* Optional. Records what `work` queues, without running it, to be replayed on any queue. */
+    conv_status (*record)(const conv_context *ctx, convi_queue_work *work, void *argument,
+                          void **recording);
+    conv_status (*replay)(const conv_context *ctx, void *recording, void *queue);
+    void (*forget)(const conv_context *ctx, void *recording);
+} convi_net_device;
+
+static inline ptrdiff_t convi_loops_count(const convi_loops *loops)
+{
+    ptrdiff_t count = 1;
+    for (int i = 0; i < loops->rank; i++)
+        count *= loops->loop[i].count;
+    return count;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

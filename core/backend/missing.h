@@ -1,0 +1,87 @@
+/*
+ * Lowers a filter or a pooling with missing data to an ordinary one. A device splits the input,
+ * with its border, into f32 values and weights, runs the ordinary operation on those, and merges
+ * the results into the output.
+ */
+#ifndef CONVI_BACKEND_MISSING_H
+#define CONVI_BACKEND_MISSING_H
+
+#include "backend/algorithm.h"
+#include "backend/missing_rule.h"
+#include "backend/pooling.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Takes a description's fields into a problem whose sizes and axes are known. */
+conv_status convi_missing_read(conv_missing missing, float value, convi_problem *problem);
+
+/* Settles the method by the signs of the weights, once those are loaded. */
+conv_status convi_missing_choose_method(convi_problem *problem);
+
+/* What splitting and merging need to know. */
+typedef struct convi_missing_job {
+    convi_missing_rule rule;
+    convi_layout in, out;         /* The caller's. */
+    convi_layout split, filtered; /* One tile's values. Its weights follow, in the same layout. */
+    /* Samples outside the counted range are absent: they have no weight, and win no maximum. */
+    convi_pool_axis y, x;
+    conv_border border;
+    float border_value;
+    convi_missing missing;
+    ptrdiff_t groups;
+} convi_missing_job;
+
+/* The outputs of a tile, which has either all the channels or, if they are filtered alike, one. */
+typedef struct convi_missing_tile {
+    ptrdiff_t images, channels, rows, columns;
+    bool is_interleaved;
+} convi_missing_tile;
+
+enum {
+    CONVI_MISSING_ROW_PIXELS = 16, /* The rows of a tile have room for a multiple of this. */
+    CONVI_MISSING_SLACK = 128      /* Bytes of workspace that a device may spend on alignment. */
+};
+
+/* Gives the job, and the ordinary problem from `job->split` to `job->filtered`. */
+conv_status convi_missing_lower(const convi_problem *problem, convi_missing_tile tile,
+                                convi_missing_job *job, convi_problem *ordinary);
+
+/*
+ * Prepares the ordinary operation within the workspace that the job's tensors leave. Methods with
+ * weights add the bias when they merge, so it is left out here.
+ */
+conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_job *job,
+                                  const convi_problem *ordinary, const char *algorithm,
+                                  convi_op **op);
+
+/* One for each output channel, for the caller to convi_free(); or NULL. */
+convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi_problem *problem);
+
+/* The floats from a tile's values to its weights. */
+CONVI_ANYWHERE static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
+{
+    return values->n * values->n_step;
+}
+
+/* The bytes of a tile's values and weights. */
+static inline ptrdiff_t convi_missing_bytes(const convi_missing_job *job,
+                                            const convi_layout *values)
+{
+    return (1 + convi_missing_has_weights(job->rule.method)) * convi_missing_weights_at(values) *
+           (ptrdiff_t)sizeof(float);
+}
+
+/* The input channel whose missing samples stay so in output channel `k`. */
+CONVI_ANYWHERE static inline ptrdiff_t convi_missing_anchor_channel(const convi_missing_job *job,
+                                                                    ptrdiff_t k)
+{
+    return job->in.c == job->out.c ? k : k / (job->out.c / job->groups) * (job->in.c / job->groups);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,122 @@
+/*
+ * What becomes of one sample on its way into and out of an operation with missing data. CUDA and
+ * OpenCL share these functions, and kernels/filter/missing.c has their vector forms.
+ */
+#ifndef CONVI_BACKEND_MISSING_RULE_H
+#define CONVI_BACKEND_MISSING_RULE_H
+
+#include "base/anywhere.h"
+
+#ifndef __OPENCL_C_VERSION__
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#endif
+
+/* The input is split into values and, for the first two methods, weights. Both are filtered. */
+typedef enum convi_missing_method {
+    CONVI_MISSING_NONE,
+    /* Normalized convolution: the values are x or 0, and the weights are 1 or 0. */
+    CONVI_MISSING_MEAN,
+    /* The values are (colour * alpha, alpha), and the weights are (colour, 1). */
+    CONVI_MISSING_ALPHA,
+    /* Missing samples become NaN, which reaches every window that holds one. */
+    CONVI_MISSING_PROPAGATE,
+    /* Missing samples become -infinity, which wins only in a window that holds nothing else. */
+    CONVI_MISSING_MAXIMUM
+} convi_missing_method;
+
+typedef struct convi_missing_rule {
+    int method;
+    float centre, radius; /* A sample is valid if abs(sample - centre) > radius. */
+    float fill;           /* The value of a missing sample. */
+    float min_weight;     /* Up to this share of the kernel's sum, a weight is rounding error. */
+    float low, high;      /* The clamp. */
+    /* To avoid the marker, outputs under `pivot` are at most `below`, and others at least `above`.
+     */
+    float pivot, below, above;
+    float marker; /* A missing output. */
+} convi_missing_rule;
+
+/* A value and a weight, before or after they are filtered. */
+typedef struct convi_weighted {
+    float value, weight;
+} convi_weighted;
+
+/* Of the filter of one output channel. */
+typedef struct convi_missing_filter {
+    float sum, bias;
+} convi_missing_filter;
+
+CONVI_ANYWHERE static inline bool convi_missing_has_weights(int method)
+{
+    return method == CONVI_MISSING_MEAN || method == CONVI_MISSING_ALPHA;
+}
+
+CONVI_ANYWHERE static inline convi_weighted convi_missing_split(const convi_missing_rule *rule,
+                                                                float sample)
+{
+    const float offset = sample - rule->centre;
+    const bool is_valid = (offset < 0 ? -offset : offset) > rule->radius;
+    const convi_weighted split = {is_valid ? sample : rule->fill, is_valid ? 1.0f : 0.0f};
+    return split;
+}
+
+CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(float sample, float alpha,
+                                                              bool is_alpha)
+{
+    const float colour = is_alpha ? 1 : sample;
+    const convi_weighted split = {alpha > 0 ? colour * alpha : 0, colour};
+    return split;
+}
+
+CONVI_ANYWHERE static inline float convi_within(float value, float limit)
+{
+    return value > limit ? limit : value < -limit ? -limit : value;
+}
+
+/* total / weight * sum + bias. A finite total stays finite, however the quotient is rounded. */
+CONVI_ANYWHERE static inline float convi_missing_mean(float total, float weight,
+                                                      convi_missing_filter filter)
+{
+    const float magnitude = total < 0 ? -total : total;
+    const float limit = magnitude > FLT_MAX ? magnitude : FLT_MAX;
+    return convi_within(convi_within(total / weight, limit) * filter.sum, limit) + filter.bias;
+}
+
+/* Clamps an output and keeps it off the marker. NaN stands for a missing one. */
+CONVI_ANYWHERE static inline float convi_missing_finish(const convi_missing_rule *rule, float value)
+{
+    value = value < rule->low ? rule->low : value;
+    value = value > rule->high ? rule->high : value;
+    if (value < rule->pivot)
+        return value < rule->below ? value : rule->below;
+    return value >= rule->above ? value : value < rule->above ? rule->above : rule->marker;
+}
+
+/* `anchor` is the split sample in the output's place: its weight if it has one, else its value. */
+CONVI_ANYWHERE static inline float convi_missing_merge(const convi_missing_rule *rule,
+                                                       convi_weighted filtered, float anchor,
+                                                       convi_missing_filter filter)
+{
+    if (rule->method == CONVI_MISSING_MEAN)
+        return anchor > 0 && filtered.weight > rule->min_weight * filter.sum
+                   ? convi_missing_finish(
+                         rule, convi_missing_mean(filtered.value, filtered.weight, filter))
+                   : rule->marker;
+    return anchor >= -FLT_MAX && filtered.value != rule->fill
+               ? convi_missing_finish(rule, filtered.value)
+               : rule->marker;
+}
+
+CONVI_ANYWHERE static inline float convi_alpha_merge(const convi_missing_rule *rule,
+                                                     convi_weighted own, convi_weighted alpha,
+                                                     bool is_alpha, convi_missing_filter filter)
+{
+    const bool is_visible = !is_alpha && alpha.value > rule->min_weight * filter.sum;
+    const float total = is_visible || is_alpha ? own.value : own.weight;
+    return convi_missing_finish(
+        rule, convi_missing_mean(total, is_visible ? alpha.value : alpha.weight, filter));
+}
+
+#endif

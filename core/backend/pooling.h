@@ -1,0 +1,68 @@
+/* A pooling that has been checked, and where its windows lie. Shared by host and device code. */
+#ifndef CONVI_BACKEND_POOLING_H
+#define CONVI_BACKEND_POOLING_H
+
+#include "backend/problem.h"
+#include "base/border.h"
+
+#include <conv/pool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, convi_problem *problem);
+
+/*
+ * A power of two by which an average multiplies its samples, so that their sum cannot overflow, and
+ * then its divisor.
+ */
+float convi_pool_scale(const convi_problem *problem);
+
+typedef struct convi_pool_axis {
+    convi_axis axis;
+    ptrdiff_t size;
+    ptrdiff_t counted_begin, counted_end; /* An average divides by its taps within these. */
+} convi_pool_axis;
+
+convi_pool_axis convi_pool_y(const convi_problem *problem);
+convi_pool_axis convi_pool_x(const convi_problem *problem);
+
+/* Some taps of a window: the pixel that the first reads, and their number. */
+typedef struct convi_taps {
+    ptrdiff_t first, count;
+} convi_taps;
+
+CONVI_ANYWHERE static inline convi_taps convi_taps_within(const convi_axis *axis, ptrdiff_t output,
+                                                          ptrdiff_t begin, ptrdiff_t end)
+{
+    const ptrdiff_t step = axis->dilation;
+    convi_taps taps = {output * axis->stride - axis->pad, axis->taps};
+    if (taps.first < begin) {
+        const ptrdiff_t skipped = (begin - taps.first + step - 1) / step;
+        taps.first += skipped * step;
+        taps.count -= skipped;
+    }
+    if (taps.first + (taps.count - 1) * step >= end)
+        taps.count = (end - taps.first + step - 1) / step;
+    return taps;
+}
+
+/* The taps that lie on the input: at least one. */
+CONVI_ANYWHERE static inline convi_taps convi_pool_taps(const convi_pool_axis *a, ptrdiff_t output)
+{
+    return convi_taps_within(&a->axis, output, 0, a->size);
+}
+
+/* This axis's factor of an average's divisor. */
+CONVI_ANYWHERE static inline ptrdiff_t convi_pool_count(const convi_pool_axis *a, ptrdiff_t output)
+{
+    return convi_taps_within(&a->axis, output, a->counted_begin, a->counted_end).count;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,115 @@
+/*
+ * What a device does for matching: it scores one frame against patterns, tile by tile, into maps
+ * or candidates. Core does the rest: rescoring, suppression, pyramids, and moving frames and maps.
+ */
+#ifndef CONVI_BACKEND_SCORER_H
+#define CONVI_BACKEND_SCORER_H
+
+#include "base/layout.h"
+
+#include <conv/match.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { CONVI_MAX_PATTERN_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
+
+static inline bool convi_is_normalised(conv_method method)
+{
+    return method == CONV_ZNCC || method == CONV_NCC;
+}
+
+/* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
+typedef struct convi_pattern {
+    ptrdiff_t h, w;
+    const float *values; /* [channels][h][w], as given; 0 outside the mask. */
+    const uint8_t *mask; /* [h][w] of 0 and 1; NULL if every pixel counts. */
+    ptrdiff_t pixels;    /* That count. */
+    double mean[CONVI_MAX_PATTERN_CHANNELS];
+    double deviation; /* The summed squares about each channel's mean. */
+    double energy;    /* The summed squares. */
+    /*
+     * Candidates score at least this, or for SSD at most. For a normalised method core's margin is
+     * in it; for the others the scorer allows for its own error. NAN: see CONVI_CANDIDATES.
+     */
+    double threshold;
+    double magnitude; /* The summed absolute values. */
+} convi_pattern;
+
+/*
+ * The error that a CCORR score may have, as a share of the largest that it could be with the same
+ * summed squares in the window. The second term is the bound relative to the window's own peak.
+ */
+static inline float convi_ccorr_tolerance(const convi_pattern *given)
+{
+    const double length = sqrt(given->energy * (double)given->pixels);
+    return (float)fmin(8e-6, 4e-5 * given->magnitude / length);
+}
+
+typedef enum convi_score_mode {
+    CONVI_MAPS,
+    /*
+     * Positions that pass the threshold, beat the neighbours (of 3x3) that come before them in
+     * row order, and are not beaten by the others. Neighbours in another tile may be ignored: core
+     * climbs from each candidate on exact scores. Without a threshold, any positions will do that
+     * include the best, such as the best of each tile. A score that is not finite is the worst.
+     */
+    CONVI_CANDIDATES,
+    /* Likewise, on the best score of each position among the patterns of one size. */
+    CONVI_BEST_CANDIDATES
+} convi_score_mode;
+
+typedef struct convi_score_problem {
+    convi_layout frame; /* One image in the device's memory, with the patterns' channels. */
+    conv_method method;
+    const convi_pattern *patterns; /* Without `same_size`, none is larger than the frame. */
+    ptrdiff_t count;
+    convi_score_mode mode;
+    bool same_size;     /* For maps: zeros lie around the frame, h / 2 above and w / 2 left. */
+    ptrdiff_t capacity; /* For candidates. */
+} convi_score_problem;
+
+typedef struct convi_map {
+    convi_address at; /* In the device's memory. */
+    ptrdiff_t pitch;  /* In floats. */
+} convi_map;
+
+typedef struct convi_candidate {
+    int32_t pattern, y, x; /* Core refuses a frame with a side of 2^31 or more. */
+    float score;
+} convi_candidate;
+
+/* The first member of each algorithm's own struct. It owns its scratch memory. */
+typedef struct convi_scorer convi_scorer;
+struct convi_scorer {
+    /* Queues the work. `maps` is a host array that need not outlive the call. */
+    conv_status (*maps)(convi_scorer *scorer, convi_address frame, const convi_map *maps,
+                        void *queue);
+    /*
+     * Returns complete, with the candidates in host memory of its own, in any order. `*count` is
+     * past the capacity if there were more; then they need not be valid.
+     */
+    conv_status (*candidates)(convi_scorer *scorer, convi_address frame, void *queue,
+                              const convi_candidate **found, ptrdiff_t *count);
+    void (*destroy)(convi_scorer *scorer);
+    size_t workspace_bytes;
+};
+
+/*
+ * A row of a device's `scorers`, as convi_algorithm is of its `algorithms`. Some row takes every
+ * problem. Every row keeps the error bounds of docs/matching.md.
+ */
+typedef struct convi_score_algorithm {
+    const char *name;
+    bool (*applies)(const conv_context *ctx, const convi_score_problem *problem, const char **why);
+    double (*cost)(const conv_context *ctx, const convi_score_problem *problem);
+    conv_status (*prepare)(const conv_context *ctx, const convi_score_problem *problem,
+                           convi_scorer **scorer);
+} convi_score_algorithm;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

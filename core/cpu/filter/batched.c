@@ -1,0 +1,249 @@
+/*
+ * Many small images, whose rows are too short for vectors. A group of them is transposed into one
+ * image that has them as its interleaved channels. Another algorithm filters or pools that, and the
+ * result is transposed back.
+ */
+#include "cpu/pool/pool.h"
+#include "kernels/layer/layer.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum {
+    MIN_GROUP = 16, /* Groups have a power of four of items. */
+    MAX_GROUP = 256,
+    GROUP_BYTES = 32 << 10,
+    TASKS_PER_WORKER = 4
+};
+
+/* An item is a plane, or an image of a few interleaved channels. */
+typedef struct batched_op {
+    convi_op op;
+    const conv_context *ctx;
+    conv_context serial; /* For `inner`, which runs within a task. */
+    convi_op *inner;
+    convi_layout in, out;
+    ptrdiff_t pixel, items, group;
+    ptrdiff_t buffer_bytes, worker_bytes; /* A worker has three buffers, and the inner workspace. */
+    ptrdiff_t task_groups;
+    int workers;
+} batched_op;
+
+/* The items that one pass takes, and its buffers. */
+typedef struct group {
+    const batched_op *op;
+    ptrdiff_t first, count;
+    char *buffers[3];
+} group;
+
+static ptrdiff_t item_samples(const batched_op *op, const convi_layout *layout)
+{
+    return layout->h * layout->w * op->pixel;
+}
+
+static ptrdiff_t item_offset(const batched_op *op, const convi_layout *layout, ptrdiff_t item)
+{
+    const ptrdiff_t planes = layout->c / op->pixel;
+    return convi_byte_offset(layout, item / planes, item % planes, 0, 0);
+}
+
+/* Whether the group is whole, and lies in the tensor without gaps. */
+static bool is_contiguous(const group *g, const convi_layout *l)
+{
+    const ptrdiff_t samples = item_samples(g->op, l), planes = l->c / g->op->pixel;
+    return g->count == g->op->group && (l->h == 1 || l->h_step == l->w * g->op->pixel) &&
+           (planes == 1 || l->c_step == samples) && (l->n == 1 || l->n_step == planes * samples);
+}
+
+/* Copies the rows of the group's items between a tensor and a buffer without gaps. */
+static void copy_rows(const group *g, const convi_layout *l, char *tensor, char *packed, bool packs)
+{
+    const ptrdiff_t samples = l->w * g->op->pixel, rows = l->h_step == samples ? 1 : l->h;
+    const ptrdiff_t bytes = l->h / rows * samples * convi_element_bytes(l);
+    for (ptrdiff_t i = 0; i < g->count; i++) {
+        char *row = tensor + item_offset(g->op, l, g->first + i);
+        for (ptrdiff_t y = 0; y < rows; y++, packed += bytes) {
+            char *at = row + convi_byte_offset(l, 0, 0, y, 0);
+            memcpy(packs ? packed : at, packs ? at : packed, bytes);
+        }
+    }
+    if (packs)
+        memset(packed, 0, (g->op->group - g->count) * rows * bytes);
+}
+
+/*
+ * From [item][sample] to [sample][item], or back. Integers take a four-way perfect shuffle for each
+ * factor of four in the group, by way of the buffers other than `from`.
+ */
+static void transpose(const group *g, const convi_layout *l, bool back, const char *from, char *to)
+{
+    const convi_kernels *kernels = g->op->ctx->kernels;
+    const ptrdiff_t items = g->op->group, samples = item_samples(g->op, l);
+    if (l->type == CONV_F32) {
+        const ptrdiff_t rows = back ? samples : items, columns = back ? items : samples;
+        kernels->layer->transpose((const float *)from, columns, rows, columns, (float *)to, rows);
+        return;
+    }
+    for (ptrdiff_t left = items; left > 1; left /= 4) {
+        char *next = left == 4 ? to : g->buffers[from == g->buffers[1] ? 2 : 1];
+        (back ? kernels->line->unshuffle : kernels->line->shuffle)(l->type, from,
+                                                                   items / 4 * samples, next);
+        from = next;
+    }
+}
+
+static void run_group(const group *g, const convi_operands *operands)
+{
+    const batched_op *op = g->op;
+    char *in = convi_pointer(operands->in), *out = convi_pointer(operands->out);
+    const bool reads_in_place = is_contiguous(g, &op->in),
+               writes_in_place = is_contiguous(g, &op->out);
+    if (!reads_in_place)
+        copy_rows(g, &op->in, in, g->buffers[1], true);
+    transpose(g, &op->in, false,
+              reads_in_place ? in + item_offset(op, &op->in, g->first) : g->buffers[1],
+              g->buffers[0]);
+
+    const convi_operands inner = {.in = {g->buffers[0]},
+                                  .out = {g->buffers[1]},
+                                  .workspace = {g->buffers[2] + op->buffer_bytes}};
+    op->inner->run(op->inner, &inner); /* The CPU's operations cannot fail. */
+
+    transpose(g, &op->out, true, g->buffers[1],
+              writes_in_place ? out + item_offset(op, &op->out, g->first) : g->buffers[0]);
+    if (!writes_in_place)
+        copy_rows(g, &op->out, out, g->buffers[0], false);
+}
+
+static void run_task(const void *argument, ptrdiff_t task, int worker)
+{
+    const convi_pool_run *run = argument;
+    const batched_op *op = run->op;
+    char *memory = convi_aligned_workspace(run->operands) + worker * op->worker_bytes;
+    group g = {op, .buffers = {memory, memory + op->buffer_bytes, memory + 2 * op->buffer_bytes}};
+    const ptrdiff_t each = op->task_groups * op->group,
+                    end = convi_min((task + 1) * each, op->items);
+    for (g.first = task * each; g.first < end; g.first += op->group) {
+        g.count = convi_min(op->group, end - g.first);
+        run_group(&g, run->operands);
+    }
+}
+
+static conv_status run(const convi_op *base, const convi_operands *operands)
+{
+    const batched_op *op = (const batched_op *)base;
+    convi_parallel_for(op->ctx, op->workers, convi_div_up(op->items, op->task_groups * op->group),
+                       run_task, &(convi_pool_run){op, operands});
+    return CONV_OK;
+}
+
+static void destroy(convi_op *base)
+{
+    batched_op *op = (batched_op *)base;
+    convi_op_destroy(op->inner);
+    convi_free(op->ctx, op);
+}
+
+static batched_op design(const conv_context *ctx, const convi_problem *p)
+{
+    batched_op op = {{run, destroy}, ctx,           *ctx,
+                     .in = p->in,    .out = p->out, .pixel = convi_pool_pixel(p)};
+    const ptrdiff_t item_bytes =
+        convi_max(item_samples(&op, &p->in) * convi_element_bytes(&p->in),
+                  item_samples(&op, &p->out) * convi_element_bytes(&p->out));
+    op.serial.threads = 1;
+    op.items = p->in.n * p->in.c / op.pixel;
+    op.group = MIN_GROUP;
+    while (op.group < MAX_GROUP && 4 * op.group <= op.items &&
+           4 * op.group * item_bytes <= GROUP_BYTES)
+        op.group *= 4;
+    op.buffer_bytes = convi_round_up(op.group * item_bytes, CONVI_ALIGNMENT);
+    return op;
+}
+
+typedef struct inner_problem {
+    convi_problem problem;
+    float bias[MAX_GROUP * CONVI_MAX_INTERLEAVE];
+} inner_problem;
+
+static void describe_inner(const batched_op *op, const convi_problem *p, inner_problem *inner)
+{
+    const size_t own_bytes = 3 * (size_t)op->buffer_bytes + 2 * CONVI_ALIGNMENT;
+    convi_problem *q = &inner->problem;
+    *q = *p;
+    q->groups = op->group * op->pixel;
+    q->in = convi_packed_pixels(p->in.type, q->groups, p->in.h, p->in.w);
+    q->out = convi_packed_pixels(p->out.type, q->groups, p->out.h, p->out.w);
+    q->workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
+    q->excludes_layers = p->in.type == CONV_F32 && !p->is_blur && p->operation != CONVI_POOLING &&
+                         convi_filter_scale(p) < 1;
+    q->bias = inner->bias;
+    for (ptrdiff_t c = 0; c < q->groups; c++)
+        inner->bias[c] = p->bias ? p->bias[0] : 0;
+}
+
+bool convi_cpu_can_batch(const convi_problem *p, const char **why)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p);
+    *why = "it needs one kernel for all channels, and no residual";
+    if (p->operation != CONVI_POOLING && (p->has_residual || !convi_channels_alike(p)))
+        return false;
+    *why = "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
+    return pixel <= CONVI_MAX_INTERLEAVE && convi_pool_has_packed_rows(&p->in, pixel) &&
+           convi_pool_has_packed_rows(&p->out, pixel);
+}
+
+static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+{
+    const ptrdiff_t pixel = convi_pool_pixel(p);
+    (void)ctx;
+    if (!convi_cpu_can_batch(p, why))
+        return false;
+    *why = "it needs several images or planes, of up to 4096 samples each";
+    return p->in.n * p->in.c > pixel &&
+           convi_max(p->in.h * p->in.w, p->out.h * p->out.w) * pixel <= CONVI_MAX_BATCHED_SAMPLES;
+}
+
+static double cost(const conv_context *ctx, const convi_problem *p)
+{
+    enum { TRANSPOSING = 12 }; /* Multiply-adds of one lane, for each sample. */
+    const batched_op op = design(ctx, p);
+    inner_problem inner;
+    describe_inner(&op, p, &inner);
+    const ptrdiff_t samples = op.group * (item_samples(&op, &p->in) + item_samples(&op, &p->out));
+    return (double)convi_div_up(op.items, op.group) *
+           (100e-9 + convi_cpu_seconds(ctx->kernels, TRANSPOSING * (double)samples) +
+            convi_least_cost(ctx, &inner.problem));
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+{
+    batched_op *op = convi_allocate(ctx, 1, sizeof *op);
+    if (!op)
+        return CONV_ERR_MEMORY;
+    *op = design(ctx, p);
+    inner_problem inner;
+    describe_inner(op, p, &inner);
+    const conv_status status = convi_op_create(&op->serial, &inner.problem, NULL, &op->inner);
+    if (status != CONV_OK) {
+        destroy(&op->op);
+        return status;
+    }
+
+    assert(op->inner);
+    const ptrdiff_t groups = convi_div_up(op->items, op->group);
+    op->worker_bytes = 3 * op->buffer_bytes +
+                       convi_round_up((ptrdiff_t)op->inner->workspace_bytes, CONVI_ALIGNMENT);
+    op->workers =
+        (int)convi_min(convi_workers_for(ctx, cost(ctx, p), op->worker_bytes + CONVI_ALIGNMENT,
+                                         p->workspace_limit),
+                       groups);
+    op->task_groups = convi_div_up(groups, TASKS_PER_WORKER * op->workers);
+    op->op.workspace_bytes = op->workers * (size_t)op->worker_bytes + CONVI_ALIGNMENT;
+    *made = &op->op;
+    return CONV_OK;
+}
+
+const convi_algorithm convi_cpu_batched = {"batched", applies, cost, prepare};
+const convi_algorithm convi_cpu_pool_batched = {"pool-batched", applies, cost, prepare,
+                                                CONVI_POOLING};

@@ -1,0 +1,357 @@
+/*
+ * Runs backend/missing.h tile by tile, so that the values and the weights stay in the cache. Tiles
+ * do not depend on the number of threads. One without missing samples skips its weights.
+ */
+#include "backend/missing.h"
+
+#include "backend/context.h"
+#include "base/arith.h"
+#include "base/border.h"
+#include "cpu/cpu.h"
+#include "cpu/rows.h"
+
+#include <stdatomic.h>
+
+/*
+ * Long rows matter more than the L2 cache: on Zen 5, a Gaussian of 17 taps takes a fifth less time
+ * in tiles of 2048 x 128 samples than in tiles of 256 x 128.
+ */
+enum {
+    ROW_SAMPLES = 2048,
+    MIN_TILE_SAMPLES = 16 << 10,
+    MIN_ROWS = 8,
+    /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
+    SIDE_TO_HALO = 8,
+    LONG_SIDE = 512,
+    GAP_ROWS = 16,
+    MAX_GAP_ROW = 2 * ROW_SAMPLES,
+    MAX_INTERLEAVED = 64 /* Channels. */
+};
+
+/* Threads that share a shorter tile lose more by passing its rows between their caches. */
+static const double MIN_SHARED_SECONDS = 300e-6;
+
+typedef struct missing_op {
+    convi_op op;
+    const conv_context *ctx;
+    /* Threads share out the tiles or, if those are few, the work within each through this. */
+    conv_context tile_ctx;
+    convi_missing_job job;
+    convi_missing_filter *filters;
+    convi_op *ordinary;
+    ptrdiff_t tiles_down, tiles_across, tile_count;
+    ptrdiff_t worker_bytes;
+    int workers, row_workers;
+} missing_op;
+
+typedef struct missing_run {
+    const missing_op *self;
+    const convi_operands *operands;
+} missing_run;
+
+typedef struct tile {
+    const missing_op *self;
+    const convi_operands *operands;
+    ptrdiff_t n, c, y, x; /* Its first output. */
+    float *split, *filtered;
+    atomic_bool *has_missing;
+} tile;
+
+/* A row of whole pixels if the layout is interleaved, and else of channel `c`. */
+static convi_missing_row row_of(const convi_layout *l, float *values, ptrdiff_t c, ptrdiff_t y,
+                                ptrdiff_t pixels)
+{
+    values += c * l->c_step + y * l->h_step;
+    return (convi_missing_row){values, values + convi_missing_weights_at(l), pixels * l->w_step,
+                               l->w_step, l->w_step > 1 ? 0 : (l->c - 1 - c) * l->c_step};
+}
+
+static void clear_absent(const convi_missing_rule *rule, const convi_missing_row *row,
+                         ptrdiff_t begin, ptrdiff_t end)
+{
+    for (ptrdiff_t i = begin * row->pixel; i < end * row->pixel; i++) {
+        row->values[i] = rule->fill;
+        if (convi_missing_has_weights(rule->method))
+            row->weights[i] = 0;
+    }
+}
+
+/* Whether split() can read the input's rows itself. Planar alpha has to be loaded beforehand. */
+static bool has_packed_rows(const convi_missing_job *job)
+{
+    const ptrdiff_t pixel = job->split.w_step;
+    return job->in.w_step == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
+}
+
+/* Loads the part of a row that split() cannot read from the input, and returns the part it can. */
+static convi_packed_run load_row(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
+                                 const convi_missing_row *row)
+{
+    const convi_missing_job *job = &t->self->job;
+    const convi_kernels *kernels = t->self->ctx->kernels;
+    const convi_layout *in = &job->in;
+    const ptrdiff_t source = convi_border_index(job->border, y, in->h), pixel = row->pixel;
+    const ptrdiff_t pixels = convi_round_up(job->split.w, CONVI_MISSING_ROW_PIXELS);
+    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_step, pixel,
+                                     job->border,   job->border_value};
+    char *from = source < 0 ? NULL
+                            : convi_pointer(t->operands->in) +
+                                  convi_byte_offset(in, t->n, t->c + c, source, 0);
+    const ptrdiff_t begin = convi_round_up(convi_max(-x, 0), CONVI_MISSING_ROW_PIXELS);
+    const ptrdiff_t end =
+        convi_clamp(in->w - x, 0, pixels) / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS;
+    if (!from || begin >= end || !has_packed_rows(job)) {
+        convi_read_row(&reader, from, x, 1, pixels, row->values);
+        return (convi_packed_run){.type = CONV_F32};
+    }
+    if (begin > 0)
+        convi_read_row(&reader, from, x, 1, begin, row->values);
+    if (end < pixels)
+        convi_read_row(&reader, from, x + end, 1, pixels - end, row->values + end * pixel);
+    return (convi_packed_run){in->type, from + convi_byte_offset(in, 0, 0, 0, x + begin),
+                              begin * pixel, end * pixel};
+}
+
+/* Fills whole vectors with samples, so that what the workspace held before has no effect. */
+static void split_row(const tile *t, ptrdiff_t index)
+{
+    const convi_missing_job *job = &t->self->job;
+    const convi_layout *l = &job->split;
+    const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index;
+    const ptrdiff_t x = t->x * job->x.axis.stride - job->x.axis.pad;
+    const ptrdiff_t pixels = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
+    const ptrdiff_t rows = l->w_step > 1 ? 1 : l->c;
+    const bool counts = y >= job->y.counted_begin && y < job->y.counted_end;
+    const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
+    const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
+    const bool loads_alpha_first = job->rule.method == CONVI_MISSING_ALPHA && rows > 1;
+    bool has_missing = begin > 0 || end < l->w;
+    if (loads_alpha_first) {
+        const convi_missing_row alpha = row_of(l, t->split, rows - 1, index, pixels);
+        load_row(t, rows - 1, y, x, &alpha);
+    }
+    for (ptrdiff_t c = 0; c < rows; c++) {
+        const convi_missing_row row = row_of(l, t->split, c, index, pixels);
+        const convi_packed_run input = loads_alpha_first && c == rows - 1
+                                           ? (convi_packed_run){.type = CONV_F32}
+                                           : load_row(t, c, y, x, &row);
+        has_missing |= t->self->ctx->kernels->missing->split(&job->rule, &row, &input);
+        clear_absent(&job->rule, &row, 0, begin);
+        clear_absent(&job->rule, &row, end, l->w);
+    }
+    if (has_missing && !atomic_load_explicit(t->has_missing, memory_order_relaxed))
+        atomic_store_explicit(t->has_missing, true, memory_order_relaxed);
+}
+
+/* The anchors of a row of outputs. With a stride they are packed into `spare`. */
+static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first,
+                                 ptrdiff_t pixels, float *spare)
+{
+    const convi_missing_job *job = &t->self->job;
+    const ptrdiff_t stride = job->x.axis.stride, pixel = job->split.w_step;
+    const convi_missing_row row =
+        row_of(&job->split, t->split, convi_missing_anchor_channel(job, c),
+               y * job->y.axis.stride + job->missing.anchor_y, 0);
+    const float *anchors = (job->rule.method == CONVI_MISSING_MEAN ? row.weights : row.values) +
+                           (first * stride + job->missing.anchor_x) * pixel;
+    if (stride == 1)
+        return anchors;
+    const convi_row_reader reader = {t->self->ctx->kernels->line, CONV_F32, job->split.w, pixel,
+                                     pixel};
+    convi_read_row(&reader, (const char *)anchors, 0, stride, pixels, spare);
+    return spare;
+}
+
+/* Merges and stores `pixels` outputs of a row, from column `x` of the tile on. */
+static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, ptrdiff_t pixels,
+                         const float *anchors)
+{
+    const convi_missing_job *job = &t->self->job;
+    const convi_kernels *kernels = t->self->ctx->kernels;
+    const convi_layout *out = &job->out;
+    const ptrdiff_t pixel = job->filtered.w_step;
+    convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
+    if (!atomic_load_explicit(t->has_missing, memory_order_relaxed) ||
+        !convi_missing_has_weights(job->rule.method))
+        row.weights = NULL;
+    const convi_packed_run packed = {
+        out->type,
+        convi_pointer(t->operands->out) +
+            convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x),
+        0,
+        out->w_step == pixel ? row.count / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS : 0};
+    kernels->missing->merge(&job->rule, &row, anchors, t->self->filters[t->c + c], &packed);
+    if (packed.end < row.count)
+        kernels->line->store(row.values + packed.end, row.count - packed.end, out->type,
+                             packed.samples + packed.end * convi_element_bytes(out),
+                             pixel > 1 ? 1 : out->w_step);
+}
+
+static void merge_row(const tile *t, ptrdiff_t y)
+{
+    enum { CHUNK = CONVI_MISSING_ROW_PIXELS * MAX_INTERLEAVED };
+    const convi_missing_job *job = &t->self->job;
+    const convi_layout *l = &job->filtered;
+    const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_step > 1 ? 1 : l->c;
+    const bool has_anchors =
+        job->missing.has_anchor && atomic_load_explicit(t->has_missing, memory_order_relaxed);
+    const ptrdiff_t chunk = has_anchors && job->x.axis.stride > 1
+                                ? MAX_INTERLEAVED / l->w_step * CONVI_MISSING_ROW_PIXELS
+                                : pixels;
+    float spare[CHUNK];
+    for (ptrdiff_t c = 0; c < rows; c++)
+        for (ptrdiff_t x = 0; x < pixels; x += chunk) {
+            const ptrdiff_t count = convi_min(chunk, pixels - x);
+            merge_pixels(t, c, y, x, count,
+                         has_anchors ? find_anchors(t, c, y, x, count, spare) : NULL);
+        }
+}
+
+typedef struct row_pass {
+    const tile *t;
+    void (*process)(const tile *t, ptrdiff_t row);
+    ptrdiff_t rows;
+} row_pass;
+
+static void run_band(const void *argument, ptrdiff_t band, int worker)
+{
+    const row_pass *pass = argument;
+    const ptrdiff_t rows = convi_div_up(pass->rows, pass->t->self->row_workers);
+    (void)worker;
+    for (ptrdiff_t y = band * rows; y < convi_min((band + 1) * rows, pass->rows); y++)
+        pass->process(pass->t, y);
+}
+
+/* Each thread takes adjacent rows, as it does when it filters them. */
+static void run_rows(row_pass pass)
+{
+    const missing_op *self = pass.t->self;
+    convi_parallel_for(&self->tile_ctx, self->row_workers, self->row_workers, run_band, &pass);
+}
+
+static void run_tile(const void *argument, ptrdiff_t index, int worker)
+{
+    const missing_run *run = argument;
+    const missing_op *self = run->self;
+    const convi_missing_job *job = &self->job;
+    char *split = convi_aligned_workspace(run->operands) + worker * self->worker_bytes;
+    char *filtered = split + convi_missing_bytes(job, &job->split);
+    atomic_bool has_missing = false;
+    tile t = {self, run->operands, .split = (float *)split, .filtered = (float *)filtered,
+              .has_missing = &has_missing};
+    t.x = convi_take_index(&index, self->tiles_across) * job->filtered.w;
+    t.y = convi_take_index(&index, self->tiles_down) * job->filtered.h;
+    t.c = convi_take_index(&index, job->in.c / job->split.c);
+    t.n = index;
+
+    run_rows((row_pass){&t, split_row, job->split.h});
+    convi_operands operands = {.in = {split},
+                               .out = {filtered},
+                               .workspace = {filtered, convi_missing_bytes(job, &job->filtered)}};
+    (void)self->ordinary->run(self->ordinary, &operands); /* No run on the CPU can fail. */
+    if (has_missing && convi_missing_has_weights(job->rule.method)) {
+        operands.in.base = t.split + convi_missing_weights_at(&job->split);
+        operands.out.base = t.filtered + convi_missing_weights_at(&job->filtered);
+        (void)self->ordinary->run(self->ordinary, &operands);
+    }
+    run_rows((row_pass){&t, merge_row, convi_min(job->filtered.h, job->out.h - t.y)});
+}
+
+static conv_status run(const convi_op *op, const convi_operands *operands)
+{
+    const missing_run argument = {(const missing_op *)op, operands};
+    const missing_op *self = argument.self;
+    convi_parallel_for(self->ctx, self->workers, self->tile_count, run_tile, &argument);
+    return CONV_OK;
+}
+
+static void destroy(convi_op *op)
+{
+    missing_op *self = (missing_op *)op;
+    convi_op_destroy(self->ordinary);
+    convi_free(self->ctx, self->filters);
+    convi_free(self->ctx, self);
+}
+
+/* The outputs along one side of equal tiles, each of which reads about `inputs` pixels or more. */
+static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t inputs)
+{
+    const ptrdiff_t halo = convi_max(convi_window_span(a) - a->stride, 0);
+    const ptrdiff_t side = convi_max(convi_min(SIDE_TO_HALO * halo, LONG_SIDE), 2 * halo);
+    const ptrdiff_t wanted = convi_div_up(convi_max(side, inputs), a->stride);
+    return convi_div_up(outputs, convi_max((outputs + wanted / 2) / wanted, 1));
+}
+
+static convi_missing_tile choose_tile(const conv_context *ctx, const convi_problem *p)
+{
+    const bool alike = p->operation == CONVI_POOLING || convi_channels_alike(p);
+    const bool has_alpha = p->missing.method == CONVI_MISSING_ALPHA;
+    convi_missing_tile t = {.images = 1};
+    t.is_interleaved =
+        alike && convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) &&
+        (has_alpha ? ctx->kernels->lanes % p->in.c == 0 : p->in.c <= MAX_INTERLEAVED);
+    t.channels = alike && !has_alpha && !t.is_interleaved ? 1 : p->in.c;
+
+    t.columns = choose_side(&p->x, p->out.w, convi_div_up(ROW_SAMPLES, t.channels));
+    if (t.columns > CONVI_MISSING_ROW_PIXELS)
+        t.columns = convi_min(convi_round_up(t.columns, CONVI_MISSING_ROW_PIXELS), p->out.w);
+    const ptrdiff_t rows = MIN_TILE_SAMPLES / t.channels / t.columns / p->x.stride;
+    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS));
+    return t;
+}
+
+static conv_status prepare(missing_op *self, const convi_problem *p, const char *algorithm)
+{
+    const conv_context *ctx = self->ctx;
+    const convi_missing_job *job = &self->job;
+    convi_problem ordinary;
+    conv_status status = convi_missing_lower(p, choose_tile(ctx, p), &self->job, &ordinary);
+    if (status != CONV_OK)
+        return status;
+    self->tiles_down = convi_div_up(p->out.h, job->filtered.h);
+    self->tiles_across = convi_div_up(p->out.w, job->filtered.w);
+    self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_down * self->tiles_across;
+
+    const ptrdiff_t bytes =
+        convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
+    const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
+    const double seconds = moving + convi_least_cost(ctx, &ordinary);
+    const bool shares_tiles = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
+                              self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
+    self->tile_ctx.threads = shares_tiles ? 1 : ctx->threads;
+    status = convi_missing_prepare(&self->tile_ctx, job, &ordinary, algorithm, &self->ordinary);
+    if (status != CONV_OK)
+        return status;
+
+    self->worker_bytes =
+        bytes + convi_round_up((ptrdiff_t)self->ordinary->workspace_bytes, CONVI_ALIGNMENT);
+    /* Kernels prefetch some rows past their input, which must not reach the next thread's tile. */
+    const ptrdiff_t gap =
+        convi_min(job->split.h_step, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(float);
+    if (ctx->threads > 1 && (size_t)(self->worker_bytes + gap) < p->workspace_limit / 2)
+        self->worker_bytes += gap;
+    self->row_workers = convi_workers_for(&self->tile_ctx, moving / 4, 0, 0);
+    self->workers = shares_tiles ? convi_workers_for(ctx, seconds * (double)self->tile_count,
+                                                     (size_t)self->worker_bytes,
+                                                     p->workspace_limit - CONVI_ALIGNMENT)
+                                 : 1;
+    self->op.workspace_bytes = (size_t)self->workers * (size_t)self->worker_bytes + CONVI_ALIGNMENT;
+    self->op.algorithm = self->ordinary->algorithm;
+    self->filters = convi_missing_filters(ctx, p);
+    return self->filters ? CONV_OK : CONV_ERR_MEMORY;
+}
+
+conv_status convi_cpu_missing(const conv_context *ctx, const convi_problem *problem,
+                              const char *algorithm, convi_op **op)
+{
+    missing_op *self = convi_allocate(ctx, 1, sizeof *self);
+    if (!self)
+        return CONV_ERR_MEMORY;
+    *self = (missing_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx, .tile_ctx = *ctx};
+    const conv_status status = prepare(self, problem, algorithm);
+    if (status == CONV_OK)
+        *op = &self->op;
+    else
+        destroy(&self->op);
+    return status;
+}

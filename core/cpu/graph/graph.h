@@ -1,0 +1,14 @@
+/* The CPU's side of backend/graph.h. Its operations take any context, so planning can use them too.
+ */
+#ifndef CONVI_CPU_GRAPH_GRAPH_H
+#define CONVI_CPU_GRAPH_GRAPH_H
+
+#include "backend/graph.h"
+
+extern const convi_net_device convi_cpu_net;
+
+int convi_cpu_chain_length(const convi_problem *const *layers, int count, bool is_forced);
+conv_status convi_cpu_chain(const conv_context *ctx, const convi_problem *const *layers, int count,
+                            convi_op **op);
+
+#endif

@@ -1,0 +1,313 @@
+/* The CPU's rows of scorers: batches of patterns, their tiles and costs, and what they prepare. */
+#include "base/arith.h"
+#include "cpu/cpu.h"
+#include "cpu/match/scorer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SMALL_SIDE = 32, /* Patterns up to this size all share a batch. */
+    DIRECT_ROWS = 32,
+    DIRECT_COLUMNS = 240 /* The outputs of a tile that is not transformed. */
+};
+
+/* Threads beyond the first few are used only while their planes fit in this many bytes. */
+static const size_t WORKSPACE_BUDGET = (size_t)48 << 20, FEW_THREADS = 8;
+
+/* What the patterns of a batch add up to. */
+typedef struct batch_work {
+    double sizes, masks, pixels;
+} batch_work;
+
+static bool have_same_size(const convi_pattern *a, const convi_pattern *b)
+{
+    return a->h == b->h && a->w == b->w;
+}
+
+static bool have_same_window(const convi_pattern *a, const convi_pattern *b)
+{
+    return have_same_size(a, b) && a->pixels == b->pixels &&
+           (a->mask && b->mask ? memcmp(a->mask, b->mask, a->h * a->w) == 0 : a->mask == b->mask);
+}
+
+static ptrdiff_t longer_side(const convi_pattern *pattern)
+{
+    return convi_max(pattern->h, pattern->w);
+}
+
+/* Gathers the smallest patterns whose longer side is above `done`. */
+static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, convi_batch *b)
+{
+    *b = (convi_batch){.shortest = PTRDIFF_MAX};
+    for (ptrdiff_t k = 0; k < p->count; k++)
+        if (longer_side(&p->patterns[k]) > done)
+            b->shortest = convi_min(b->shortest, longer_side(&p->patterns[k]));
+
+    batch_work work = {0};
+    const convi_pattern *last = NULL;
+    ptrdiff_t least_h = PTRDIFF_MAX, least_w = PTRDIFF_MAX;
+    for (const convi_pattern *t = p->patterns; t < p->patterns + p->count; t++) {
+        if (longer_side(t) <= done ||
+            (longer_side(t) > SMALL_SIDE && longer_side(t) / 2 > b->shortest))
+            continue;
+        b->count++;
+        b->longest = convi_max(b->longest, longer_side(t));
+        b->h = convi_max(b->h, t->h), least_h = convi_min(least_h, t->h);
+        b->w = convi_max(b->w, t->w), least_w = convi_min(least_w, t->w);
+        b->has_masks |= t->mask != NULL;
+        work.masks += t->mask && !(last && have_same_window(last, t));
+        work.sizes += !t->mask && !(last && have_same_size(last, t));
+        work.pixels += (double)t->pixels;
+        last = t;
+    }
+    b->top = p->same_size ? -(b->h / 2) : 0;
+    b->left = p->same_size ? -(b->w / 2) : 0;
+    b->rows = p->frame.h - (p->same_size ? least_h / 2 : least_h - 1) - b->top;
+    b->columns = p->frame.w - (p->same_size ? least_w / 2 : least_w - 1) - b->left;
+    return work;
+}
+
+double convi_exact_seconds(const convi_kernels *kernels, ptrdiff_t channels, double pixels,
+                           double windows)
+{
+    /* In multiply-adds of one lane: a pixel takes four operations on doubles. */
+    return windows * (double)channels * (convi_cpu_seconds(kernels, 9 * pixels) + 6e-9);
+}
+
+static convi_tiling direct_tiling(const convi_cpu_scorer *s, const convi_batch *b, batch_work work)
+{
+    const convi_kernels *kernels = s->ctx->kernels;
+    convi_tiling t = {.rows = convi_min(b->rows, DIRECT_ROWS),
+                      .columns = convi_min(b->columns, DIRECT_COLUMNS)};
+    t.height = convi_round_up(t.rows + b->h - 1, 2);
+    t.width = convi_round_up(t.columns + b->w - 1, kernels->lanes);
+    t.down = convi_div_up(b->rows, t.rows);
+    t.across = convi_div_up(b->columns, t.columns);
+    const double windows =
+        (double)b->rows * (double)convi_round_up(b->columns, kernels->score->block);
+    t.seconds = convi_exact_seconds(kernels, s->problem.frame.c, work.pixels / (double)b->count,
+                                    windows * (double)b->count);
+    return t;
+}
+
+/* Counted by laying out a tile of which nothing else has a size. */
+static double planes_of(convi_cpu_scorer *s, convi_batch batch)
+{
+    enum { PLANE = 1 << 16 };
+    batch.fft = (convi_fft){.plane_elements = PLANE, .spectrum_elements = PLANE};
+    convi_tile tile = {.scorer = s, .batch = &batch, .kernels = s->ctx->kernels};
+    return (double)convi_tile_lay_out(&tile, NULL) / PLANE;
+}
+
+static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, batch_work work)
+{
+    const convi_kernels *kernels = s->ctx->kernels;
+    const double channels = (double)s->problem.frame.c, count = (double)b->count;
+    /* Running sums cost about as much as a transform, and finishing a third of one. */
+    const convi_fft_job job = {
+        .y = {b->rows, b->h, 1, 1},
+        .x = {convi_max(b->columns, kernels->lanes), b->w, 1, kernels->lanes},
+        .forwards = channels * (1.3 + work.sizes) + b->has_masks,
+        .inverses = 1.3 * count + work.masks * (channels + 1.5),
+        .products = count * channels + work.masks * (channels + 1),
+        .spectra = count * channels + work.masks,
+        .planes = planes_of(s, *b),
+        .busy_planes = 2 * channels + 2,
+        .workspace_limit = SIZE_MAX};
+    return convi_fft_tiling(kernels, &job);
+}
+
+/* Returns the estimated seconds, or INFINITY if some pattern is too large to transform. */
+static double design(convi_cpu_scorer *s, const conv_context *ctx, const convi_score_problem *p,
+                     bool transforms)
+{
+    memset(s, 0, sizeof *s);
+    s->ctx = ctx;
+    s->problem = *p;
+    s->transforms = transforms;
+    double seconds = 0;
+    for (ptrdiff_t placed = 0, done = 0; placed < p->count;) {
+        convi_batch *b = &s->batches[s->batch_count++];
+        const batch_work work = gather_batch(p, done, b);
+        b->tiling = transforms ? transform_tiling(s, b, work) : direct_tiling(s, b, work);
+        seconds += b->tiling.height > 0 ? b->tiling.seconds : INFINITY;
+        placed += b->count;
+        done = b->longest;
+    }
+    return seconds;
+}
+
+static int by_size(const void *left, const void *right)
+{
+    const convi_pattern *a = ((const convi_member *)left)->pattern;
+    const convi_pattern *b = ((const convi_member *)right)->pattern;
+    const ptrdiff_t order = longer_side(a) != longer_side(b) ? longer_side(a) - longer_side(b)
+                            : a->h != b->h                   ? a->h - b->h
+                            : a->w != b->w                   ? a->w - b->w
+                                                             : a - b;
+    return (order > 0) - (order < 0);
+}
+
+static conv_status list_members(convi_cpu_scorer *s)
+{
+    const convi_score_problem *p = &s->problem;
+    convi_member *m = s->members = convi_allocate(s->ctx, p->count, sizeof *m);
+    if (!m)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t k = 0; k < p->count; k++)
+        m[k] = (convi_member){.pattern = &p->patterns[k]};
+    qsort(m, p->count, sizeof *m, by_size);
+    for (ptrdiff_t k = 1; k < p->count; k++) {
+        m[k].same_size = have_same_size(m[k - 1].pattern, m[k].pattern);
+        m[k].same_window = have_same_window(m[k - 1].pattern, m[k].pattern);
+    }
+    for (int i = 0; i < s->batch_count; m += s->batches[i++].count)
+        s->batches[i].members = m;
+    return CONV_OK;
+}
+
+/* Transforms a channel of a pattern or, for a channel of -1, its mask. */
+static void transform_pattern(const convi_cpu_scorer *s, const convi_fft *fft,
+                              const convi_pattern *t, ptrdiff_t c, float *spectrum)
+{
+    const conv_method method = s->problem.method;
+    const double pixels = (double)t->pixels, squares = convi_pattern_squares(method, t);
+    const double length = c < 0 ? pixels : squares > 0 ? sqrt(squares * pixels) : 1;
+    const double mean = c >= 0 && (method == CONV_ZNCC || method == CONV_SSD) ? t->mean[c] : 0;
+    const double scale = convi_fft_scale(fft) / length;
+    float *plane = s->memory;
+    convi_fft_pad(fft, 0, 0, 0, plane);
+    for (ptrdiff_t y = 0, at = 0; y < t->h; y++)
+        for (ptrdiff_t x = 0; x < t->w; x++, at++)
+            if (!t->mask || t->mask[at])
+                plane[y * fft->pitch + x] =
+                    (float)(scale * (c < 0 ? 1 : t->values[c * t->h * t->w + at] - mean));
+    s->ctx->kernels->fft->forward(fft, plane, plane, spectrum, NULL);
+}
+
+static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
+{
+    const ptrdiff_t channels = s->problem.frame.c;
+    convi_member *members = s->members + (b->members - s->members);
+    ptrdiff_t count = b->count * channels;
+    for (ptrdiff_t k = 0; k < b->count; k++)
+        count += members[k].pattern->mask && !members[k].same_window;
+    b->tables = convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &b->fft);
+    b->spectra =
+        b->tables ? convi_allocate(s->ctx, count, b->fft.spectrum_elements * sizeof(float)) : NULL;
+    if (!b->spectra)
+        return CONV_ERR_MEMORY;
+
+    float *next = b->spectra;
+    for (convi_member *m = members; m < members + b->count; m++) {
+        const bool new_mask = m->pattern->mask && !m->same_window;
+        m->mask_spectrum = new_mask ? next : m->same_window ? m[-1].mask_spectrum : NULL;
+        m->spectra = next + new_mask * b->fft.spectrum_elements;
+        for (ptrdiff_t c = -new_mask; c < channels; c++, next += b->fft.spectrum_elements)
+            transform_pattern(s, &b->fft, m->pattern, c, next);
+    }
+    return CONV_OK;
+}
+
+static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
+{
+    const convi_score_problem *p = &s->problem;
+    ptrdiff_t most_tiles = 1;
+    for (convi_batch *b = s->batches; b < s->batches + s->batch_count; b++) {
+        convi_fft_set_planes(s->ctx->kernels->fft, &b->tiling, &b->fft);
+        convi_tile tile = {.scorer = s, .batch = b, .kernels = s->ctx->kernels};
+        s->worker_floats = convi_max(s->worker_floats, convi_tile_lay_out(&tile, NULL));
+        most_tiles = convi_max(most_tiles, b->tiling.down * b->tiling.across);
+    }
+    const size_t each = s->worker_floats * sizeof(float);
+    const size_t limit = each < WORKSPACE_BUDGET / FEW_THREADS ? WORKSPACE_BUDGET
+                         : each < SIZE_MAX / FEW_THREADS       ? each * FEW_THREADS
+                                                               : each;
+    s->workers = (int)convi_min(convi_workers_for(s->ctx, seconds, each, limit), most_tiles);
+    s->scorer.workspace_bytes = s->workers * each;
+    s->memory = convi_allocate(s->ctx, s->workers, each);
+    if (!s->memory || p->mode == CONVI_MAPS)
+        return s->memory ? CONV_OK : CONV_ERR_MEMORY;
+
+    s->scorer.workspace_bytes += (p->capacity + s->workers * p->count) * sizeof *s->found;
+    s->found = convi_allocate(s->ctx, p->capacity, sizeof *s->found);
+    s->leaders =
+        s->found ? convi_allocate(s->ctx, p->count, s->workers * sizeof *s->leaders) : NULL;
+    return s->leaders ? CONV_OK : CONV_ERR_MEMORY;
+}
+
+static void destroy(convi_scorer *base)
+{
+    convi_cpu_scorer *s = (convi_cpu_scorer *)base;
+    for (int i = 0; i < s->batch_count; i++) {
+        convi_free(s->ctx, s->batches[i].tables);
+        convi_free(s->ctx, s->batches[i].spectra);
+    }
+    convi_free(s->ctx, s->members);
+    convi_free(s->ctx, s->memory);
+    convi_free(s->ctx, s->found);
+    convi_free(s->ctx, s->leaders);
+    convi_free(s->ctx, s);
+}
+
+static conv_status prepare(const conv_context *ctx, const convi_score_problem *p, bool transforms,
+                           convi_scorer **made)
+{
+    convi_cpu_scorer *s = convi_allocate(ctx, 1, sizeof *s);
+    if (!s)
+        return CONV_ERR_MEMORY;
+    const double seconds = design(s, ctx, p, transforms);
+    s->scorer = (convi_scorer){convi_score_maps, convi_score_candidates, destroy, 0};
+    conv_status status = list_members(s);
+    if (status == CONV_OK)
+        status = make_workspace(s, seconds);
+    for (int i = 0; transforms && status == CONV_OK && i < s->batch_count; i++)
+        status = make_spectra(s, &s->batches[i]);
+    if (status == CONV_OK)
+        *made = &s->scorer;
+    else
+        destroy(&s->scorer);
+    return status;
+}
+
+static bool direct_applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
+{
+    (void)ctx, (void)p, (void)why;
+    return true;
+}
+
+static double direct_cost(const conv_context *ctx, const convi_score_problem *p)
+{
+    convi_cpu_scorer s;
+    return design(&s, ctx, p, false);
+}
+
+static conv_status direct_prepare(const conv_context *ctx, const convi_score_problem *p,
+                                  convi_scorer **made)
+{
+    return prepare(ctx, p, false, made);
+}
+
+static double fft_cost(const conv_context *ctx, const convi_score_problem *p)
+{
+    static const double PLANNING_SECONDS = 20e-6; /* Sizing the tiles, and their tables. */
+    convi_cpu_scorer s;
+    return design(&s, ctx, p, true) + PLANNING_SECONDS;
+}
+
+static bool fft_applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
+{
+    *why = "its tiles and spectra would be too large";
+    return fft_cost(ctx, p) < INFINITY;
+}
+
+static conv_status fft_prepare(const conv_context *ctx, const convi_score_problem *p,
+                               convi_scorer **made)
+{
+    return prepare(ctx, p, true, made);
+}
+
+const convi_score_algorithm convi_cpu_score_fft = {"fft", fft_applies, fft_cost, fft_prepare};
+const convi_score_algorithm convi_cpu_score_direct = {"direct", direct_applies, direct_cost,
+                                                      direct_prepare};

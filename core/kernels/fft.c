@@ -1,4 +1,0 @@
-/* Transforms of floats. */
-#include "kernels/fft_passes.h"
-
-const convi_fft_kernels ISA_NAME(fft) = {LANES, sizeof(float), forward, inverse};

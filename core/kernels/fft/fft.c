@@ -1,0 +1,4 @@
+/* Transforms of floats. */
+#include "kernels/fft/passes.h"
+
+const convi_fft_kernels ISA_NAME(fft) = {LANES, sizeof(float), forward, inverse};

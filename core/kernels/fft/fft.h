@@ -1,0 +1,66 @@
+/*
+ * Transforms of real tiles, for correlation by overlap-save.
+ *
+ * The top half of a tile is the real part of a complex one, and the bottom half its imaginary
+ * part. That is the tile's remainder by y^(height / 2) - i, which holds all of its remainder by
+ * y^height + 1. So what wraps around vertically changes its sign, and is dropped all the same; and
+ * no pass is needed to untangle the halves.
+ */
+#ifndef CONVI_KERNELS_FFT_FFT_H
+#define CONVI_KERNELS_FFT_FFT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { CONVI_FFT_MAX_PASSES = 8 };
+
+/* Splits each remainder by z^(radix * gap) - c into `radix` remainders of `gap` points. */
+typedef struct convi_fft_pass {
+    int radix; /* 3, 4, 5 or 8; the last pass of an axis has 4 or 8. */
+    ptrdiff_t gap;
+    const void *twiddles; /* [blocks][radix - 1][2]: powers of a root of c. NULL for c = 1. */
+} convi_fft_pass;
+
+typedef struct convi_fft_axis {
+    ptrdiff_t points; /* A multiple of the lanes. */
+    int passes;
+    convi_fft_pass pass[CONVI_FFT_MAX_PASSES];
+} convi_fft_axis;
+
+/*
+ * A plane has 2 * y.points rows of x.points elements, `pitch` apart. A spectrum has as many,
+ * packed: [y.points / lanes][x.points][real, imaginary][lanes], in no useful order of frequencies.
+ */
+typedef struct convi_fft {
+    const struct convi_fft_kernels *kernels;
+    convi_fft_axis y, x;
+    ptrdiff_t pitch;
+    ptrdiff_t plane_elements, spectrum_elements, line_elements; /* Whole cache lines. */
+} convi_fft;
+
+/* Rows that will be needed soon, to be prefetched bit by bit. Sizes are in bytes. */
+typedef struct convi_fft_ahead {
+    uintptr_t at;
+    ptrdiff_t pitch, length, rows;
+} convi_fft_ahead;
+
+/* The sum over channels of a tile's correlation with a kernel. */
+typedef struct convi_fft_product {
+    const void *tiles, *kernels; /* [channels] spectra. The result is not divided by the points. */
+    ptrdiff_t channels;
+    ptrdiff_t columns; /* How many of the result are wanted. */
+    void *line;        /* Scratch. */
+    convi_fft_ahead ahead;
+} convi_fft_product;
+
+/* The transforms of one precision. Planes, spectra, lines and twiddles all have its elements. */
+typedef struct convi_fft_kernels {
+    int lanes, element_bytes;
+    /* `work` is a plane that is overwritten, and may be `plane`. `ahead` may be NULL. */
+    void (*forward)(const convi_fft *fft, const void *plane, void *work, void *spectrum,
+                    const convi_fft_ahead *ahead);
+    void (*inverse)(const convi_fft *fft, const convi_fft_product *product, void *plane);
+} convi_fft_kernels;
+
+#endif

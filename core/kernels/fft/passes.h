@@ -1,0 +1,250 @@
+/*
+ * Transforms of tiles, in the precision of kernels/fft/real.h. Vertical passes run along the rows
+ * of a plane. Horizontal ones run on a strip of REAL_LANES rows, transposed into a line, so that no
+ * butterfly needs a shuffle. Passes go depth first, which keeps all but the outermost in the first
+ * cache.
+ */
+#ifndef CONVI_KERNELS_FFT_PASSES_H
+#define CONVI_KERNELS_FFT_PASSES_H
+
+#include "kernels/fft/butterfly.h"
+
+enum { MAX_RADIX = 8, POINT = 2 * REAL_LANES /* The elements of a point on a line. */ };
+
+/* Constants of one specialisation. */
+typedef struct form {
+    int radix;
+    bool inverse, twiddled;
+} form;
+
+/* Where the legs of a butterfly lie, in elements. */
+typedef struct legs {
+    ptrdiff_t apart, imaginary;
+} legs;
+
+INLINE cvec load_point(const real *from, ptrdiff_t imaginary)
+{
+    return (cvec){rvec_keep(rvec_load(from)), rvec_keep(rvec_load(from + imaginary))};
+}
+
+INLINE void store_point(real *to, ptrdiff_t imaginary, cvec a)
+{
+    rvec_store(to, a.re);
+    rvec_store(to + imaginary, a.im);
+}
+
+INLINE void load_twiddles(form f, const real *twiddles, ptrdiff_t block, cvec *w)
+{
+    if (!f.twiddled)
+        return;
+    UNROLLED_FOR (int r = 1; r < f.radix; r++) {
+        const real *at = twiddles + 2 * (block * (f.radix - 1) + r - 1);
+        w[r] = (cvec){rvec_set(at[0]), rvec_set(at[1])};
+    }
+}
+
+INLINE void load_legs(form f, const real *from, legs at, const cvec *w, cvec *x)
+{
+    UNROLLED_FOR (int r = 0; r < f.radix; r++) {
+        x[r] = load_point(from + r * at.apart, at.imaginary);
+        if (f.inverse)
+            x[r] = swapped(x[r]);
+        else if (f.twiddled && r > 0)
+            x[r] = times(x[r], w[r]);
+    }
+}
+
+INLINE void store_legs(form f, real *to, legs at, const cvec *w, const cvec *x)
+{
+    UNROLLED_FOR (int r = 0; r < f.radix; r++) {
+        const cvec y = f.inverse && f.twiddled && r > 0 ? times(x[r], w[r]) : x[r];
+        store_point(to + r * at.apart, at.imaginary, f.inverse ? swapped(y) : y);
+    }
+}
+
+INLINE void butterfly(form f, const real *from, real *to, legs at, const cvec *w)
+{
+    cvec x[MAX_RADIX];
+    load_legs(f, from, at, w, x);
+    dft(f.radix, x);
+    store_legs(f, to, at, w, x);
+}
+
+/* One block of a vertical pass. Only the forward transform may read from another plane. */
+typedef struct vertical_block {
+    const convi_fft *fft;
+    const convi_fft_pass *pass;
+    ptrdiff_t index, columns;
+    const real *from;
+    real *to;
+} vertical_block;
+
+INLINE void vertical(form f, const vertical_block *b)
+{
+    const ptrdiff_t pitch = b->fft->pitch, gap = b->pass->gap, columns = b->columns;
+    const legs at = {gap * pitch, b->fft->y.points * pitch};
+    const real *from = b->from + b->index * f.radix * at.apart;
+    real *to = b->to + b->index * f.radix * at.apart;
+    cvec w[MAX_RADIX];
+    load_twiddles(f, b->pass->twiddles, b->index, w);
+    for (ptrdiff_t row = 0; row < gap; row++, from += pitch, to += pitch)
+        for (ptrdiff_t x = 0; x < columns; x += REAL_LANES)
+            butterfly(f, (f.inverse ? to : from) + x, to + x, at, w);
+}
+
+INLINE void horizontal(form f, const convi_fft_pass *pass, ptrdiff_t gap, ptrdiff_t points,
+                       real *line)
+{
+    const legs at = {gap * POINT, REAL_LANES};
+    const real *twiddles = pass->twiddles, *end = line + points * POINT;
+    for (ptrdiff_t block = 0; line < end; block++, line += (f.radix - 1) * at.apart) {
+        cvec w[MAX_RADIX];
+        load_twiddles(f, twiddles, block, w);
+        for (ptrdiff_t left = gap; left > 0; left--, line += POINT)
+            butterfly(f, line, line, at, w);
+    }
+}
+
+/* The first pass of the inverse transform, which multiplies the spectra on the way in. */
+INLINE void multiply_pass(int radix, const convi_fft *fft, const real *tile, const real *kernel,
+                          ptrdiff_t channels, real *line)
+{
+    const form f = {radix, true, true};
+    const real *twiddles = fft->x.pass[fft->x.passes - 1].twiddles;
+    const ptrdiff_t blocks = fft->x.points / radix, step = fft->spectrum_elements;
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        cvec x[MAX_RADIX], w[MAX_RADIX];
+        UNROLLED_FOR (int r = 0; r < radix; r++)
+            x[r] = times(swapped(load_point(tile + r * POINT, REAL_LANES)),
+                         load_point(kernel + r * POINT, REAL_LANES));
+        for (ptrdiff_t at = step; at < channels * step; at += step)
+            UNROLLED_FOR (int r = 0; r < radix; r++)
+                x[r] = sum(x[r], times(swapped(load_point(tile + at + r * POINT, REAL_LANES)),
+                                       load_point(kernel + at + r * POINT, REAL_LANES)));
+        dft(radix, x);
+        load_twiddles(f, twiddles, block, w);
+        store_legs(f, line, (legs){POINT, REAL_LANES}, w, x);
+        tile += radix * POINT, kernel += radix * POINT, line += radix * POINT;
+    }
+}
+
+/* Calls CALL with a constant radix. */
+#define BY_RADIX(radix, CALL)                                                                      \
+    ((radix) == 4 ? CALL(4) : (radix) == 8 ? CALL(8) : (radix) == 3 ? CALL(3) : CALL(5))
+
+__attribute__((noinline)) static void any_vertical(bool inverse, const vertical_block *block)
+{
+#define CALL(radix)                                                                                \
+    (inverse ? vertical((form){radix, true, true}, block)                                          \
+             : vertical((form){radix, false, true}, block))
+    BY_RADIX(block->pass->radix, CALL);
+#undef CALL
+}
+
+/* Here and in multiply(), a single lane goes without the special cases, to save room. */
+INLINE void horizontal_of(int radix, bool inverse, const convi_fft_pass *pass, ptrdiff_t points,
+                          real *line)
+{
+    if (!pass->twiddles)
+        horizontal((form){radix, inverse, false}, pass, pass->gap, points, line);
+    else if (REAL_LANES > 1 && radix % 4 == 0 && !inverse && pass->gap == 1)
+        horizontal((form){radix, inverse, true}, pass, 1, points, line);
+    else
+        horizontal((form){radix, inverse, true}, pass, pass->gap, points, line);
+}
+
+__attribute__((noinline)) static void any_horizontal(bool inverse, const convi_fft_pass *pass,
+                                                     ptrdiff_t points, real *line)
+{
+#define CALL(radix)                                                                                \
+    (inverse ? horizontal_of(radix, true, pass, points, line)                                      \
+             : horizontal_of(radix, false, pass, points, line))
+    BY_RADIX(pass->radix, CALL);
+#undef CALL
+}
+
+__attribute__((noinline)) static void multiply(const convi_fft *fft, const convi_fft_product *p,
+                                               ptrdiff_t strip)
+{
+    const real *tile = (const real *)p->tiles + strip * fft->line_elements;
+    const real *kernel = (const real *)p->kernels + strip * fft->line_elements;
+    const bool by_four = fft->x.pass[fft->x.passes - 1].radix == 4;
+    if (REAL_LANES > 1 && p->channels == 1)
+        by_four ? multiply_pass(4, fft, tile, kernel, 1, p->line)
+                : multiply_pass(8, fft, tile, kernel, 1, p->line);
+    else
+        by_four ? multiply_pass(4, fft, tile, kernel, p->channels, p->line)
+                : multiply_pass(8, fft, tile, kernel, p->channels, p->line);
+}
+
+INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
+{
+    for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->at += ahead->pitch)
+        for (uintptr_t at = ahead->at & -(uintptr_t)CONVI_CACHE_LINE;
+             at < ahead->at + ahead->length; at += CONVI_CACHE_LINE)
+            prefetch_far(at);
+}
+
+/* The rows to ask for after each horizontal pass and transposition. */
+INLINE ptrdiff_t share_of(const convi_fft *fft, const convi_fft_ahead *ahead)
+{
+    return ahead->rows / (fft->y.points / REAL_LANES * (fft->x.passes + 1)) + 1;
+}
+
+static void forward(const convi_fft *fft, const void *plane, void *work_plane, void *to,
+                    const convi_fft_ahead *coming)
+{
+    real *work = work_plane, *spectrum = to;
+    convi_fft_ahead ahead = coming ? *coming : (convi_fft_ahead){0};
+    const ptrdiff_t share = share_of(fft, &ahead);
+    const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, points = fft->x.points;
+    ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0}; /* Blocks of each vertical pass. */
+    for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES, spectrum += fft->line_elements) {
+        for (int i = 0; i < fft->y.passes; i++) {
+            const convi_fft_pass *pass = &fft->y.pass[i];
+            for (; done[i] * pass->radix * pass->gap < y + REAL_LANES; done[i]++)
+                any_vertical(false,
+                             &(vertical_block){fft, pass, done[i], points, i ? work : plane, work});
+        }
+        for (ptrdiff_t x = 0; x < points; x += REAL_LANES) {
+            rvec_transpose(spectrum + x * POINT, POINT, work + y * pitch + x, pitch);
+            rvec_transpose(spectrum + x * POINT + REAL_LANES, POINT, work + half + y * pitch + x,
+                           pitch);
+        }
+        prefetch_rows(&ahead, share);
+        for (int i = 0; i < fft->x.passes; i++) {
+            any_horizontal(false, &fft->x.pass[i], points, spectrum);
+            prefetch_rows(&ahead, share);
+        }
+    }
+}
+
+static void inverse(const convi_fft *fft, const convi_fft_product *product, void *to)
+{
+    const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, columns = product->columns;
+    real *plane = to, *line = product->line;
+    convi_fft_ahead ahead = product->ahead;
+    const ptrdiff_t share = share_of(fft, &ahead);
+    ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0};
+    for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES) {
+        multiply(fft, product, y / REAL_LANES);
+        prefetch_rows(&ahead, share);
+        for (int i = fft->x.passes - 2; i >= 0; i--) {
+            any_horizontal(true, &fft->x.pass[i], fft->x.points, line);
+            prefetch_rows(&ahead, share);
+        }
+        for (ptrdiff_t x = 0; x < columns; x += REAL_LANES) {
+            rvec_transpose(plane + y * pitch + x, pitch, line + x * POINT, POINT);
+            rvec_transpose(plane + half + y * pitch + x, pitch, line + x * POINT + REAL_LANES,
+                           POINT);
+        }
+        prefetch_rows(&ahead, share);
+        for (int i = fft->y.passes - 1; i >= 0; i--) {
+            const convi_fft_pass *pass = &fft->y.pass[i];
+            for (; (done[i] + 1) * pass->radix * pass->gap <= y + REAL_LANES; done[i]++)
+                any_vertical(true, &(vertical_block){fft, pass, done[i], columns, plane, plane});
+        }
+    }
+}
+
+#endif

@@ -1,5 +1,0 @@
-/* Transforms of doubles. */
-#define REAL_IS_DOUBLE
-#include "kernels/fft_passes.h"
-
-const convi_fft_kernels ISA_NAME(fft_f64) = {DOUBLE_LANES, sizeof(double), forward, inverse};

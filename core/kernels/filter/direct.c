@@ -1,0 +1,279 @@
+/*
+ * Direct convolution with vectors along the row. Most loads are unaligned, so each one feeds
+ * several output rows or filters. Every output adds its taps in the same order, wherever in a
+ * row it lies.
+ */
+#include "backend/accuracy.h"
+#include "base/arith.h"
+#include "kernels/isa.h"
+
+#include <float.h>
+
+enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512, VECTOR_BYTES = sizeof(vec) };
+
+/* Constants of one specialisation. */
+typedef struct shape {
+    int rows, filters, vectors, kw;
+    bool compensates;
+} shape;
+
+/* The high parts of compensated sums, whose low parts are the accumulators. */
+typedef struct totals {
+    vec each[MAX_SUMS];
+    int room; /* The taps that are left before the next carry. */
+} totals;
+
+INLINE int sum_count(shape s)
+{
+    return s.rows * s.filters * s.vectors;
+}
+
+INLINE void count_tap(shape s, vec *sums, totals *high)
+{
+    if (!s.compensates || __builtin_expect(--high->room > 0, 1))
+        return;
+    vec *each = high->each + opaque_index(0); /* They must stay out of registers. */
+    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+        sums[i] = carry_into(each + i, sums[i]);
+    high->room = CONVI_COMPENSATED_RUN;
+}
+
+/*
+ * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back.
+ * Of the samples and the weights, whichever are fewer stay in registers.
+ */
+INLINE void add_tap(shape s, int first, int last, vec *sums, const float *samples,
+                    const float *weights, ptrdiff_t row_step)
+{
+    const int begin = first * s.filters, end = (last + 1) * s.filters;
+    if (end - begin < s.vectors) {
+        vec_factor held[MAX_HELD];
+        UNROLLED_FOR (int i = begin; i < end; i++)
+            held[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++) {
+            const vec x = vec_load(samples + v * LANES);
+            UNROLLED_FOR (int i = begin; i < end; i++)
+                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], x, held[i]);
+        }
+    } else {
+        vec held[MAX_HELD];
+        UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+            held[v] = vec_load(samples + v * LANES);
+        UNROLLED_FOR (int i = begin; i < end; i++) {
+            const vec_factor w =
+                vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], held[v], w);
+        }
+    }
+}
+
+INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
+{
+    return (const float *)((const char *)line + bytes);
+}
+
+/*
+ * Whether a block's prefetches are spread over its lines. A Skylake stalls on more at once than it
+ * has buffers for, which costs 5x5 a tenth. Smaller blocks lose more by the counting.
+ */
+INLINE bool spreads_requests(shape s)
+{
+    return LANES >= 16 && (s.kw == 0 || s.kw > 3);
+}
+
+/* What a block prefetches: some bytes of each coming input row, then of each f32 output row. */
+typedef struct requests {
+    const convi_direct_pass *pass;
+    ptrdiff_t made, all;
+    ptrdiff_t in_begin, in_end, out_begin;
+} requests;
+
+INLINE void start_requests(requests *r, ptrdiff_t x, ptrdiff_t columns)
+{
+    const ptrdiff_t end = r->pass->ahead.start + (x + columns) * r->pass->ahead.column_bytes;
+    r->made = 0;
+    r->in_begin = r->in_end;
+    r->in_end = (end + CONVI_CACHE_LINE - 1) & -CONVI_CACHE_LINE;
+    r->out_begin = (x + columns) * (ptrdiff_t)sizeof(float);
+}
+
+INLINE void request_row(shape s, requests *r)
+{
+    const ptrdiff_t i = r->made++, inputs = r->pass->ahead.count;
+    if (i < inputs) {
+        ROLLED_FOR (ptrdiff_t at = r->in_begin; at < r->in_end; at += CONVI_CACHE_LINE)
+            prefetch_far((uintptr_t)r->pass->ahead.rows[i] + at);
+    } else if (r->pass->out[i - inputs]) {
+        UNROLLED_FOR (int at = 0; at < s.vectors * VECTOR_BYTES; at += CONVI_CACHE_LINE)
+            prefetch_near((uintptr_t)r->pass->out[i - inputs] + r->out_begin + at);
+    }
+}
+
+/* `weights` is the kernel row that output row 0 would use with this line. */
+INLINE void add_line(shape s, int first, int last, vec *sums, totals *high, const float *line,
+                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, requests *r)
+{
+    line = opaque(line);
+    weights = opaque(weights);
+    if (spreads_requests(s)) {
+        if (r->made < r->all)
+            request_row(s, r);
+        UNROLLED_FOR (int v = 1; v <= s.vectors; v++) /* What the next block reads. */
+            prefetch_near((uintptr_t)line + (s.vectors + v) * VECTOR_BYTES);
+    }
+    if (s.kw) {
+        UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
+            add_tap(s, first, last, sums, kx ? tap_at(line, taps[kx]) : line,
+                    weights + kx * s.filters, s.kw * s.filters);
+    } else {
+        ptrdiff_t kx = -kw; /* Counting up to 0 saves a comparison. */
+        do {
+            add_tap(s, first, last, sums, tap_at(line, taps[kw + kx]),
+                    weights + (kw + kx) * s.filters, kw * s.filters);
+            count_tap(s, sums, high);
+        } while (++kx != 0);
+    }
+}
+
+/* The first and the last lines of a channel reach only some of the output rows. */
+INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *taps, ptrdiff_t x,
+                      vec *sums, requests *ahead)
+{
+    const ptrdiff_t kw = s.kw ? s.kw : pass->kw, step = kw * s.filters;
+    const float *const *lines = pass->lines;
+    const float *w = pass->weights;
+
+    totals high;
+    high.room = CONVI_COMPENSATED_RUN;
+    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+        sums[i] = high.each[i] = vec_set(0);
+    for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * step) {
+        UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += step)
+            add_line(s, 0, r, sums, &high, *lines++ + x, w, taps, kw, ahead);
+        for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += step)
+            add_line(s, 0, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
+        UNROLLED_FOR (int r = 1; r < s.rows; r++, w += step)
+            add_line(s, r, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
+    }
+    if (s.compensates) {
+        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+            sums[i] = vec_add(sums[i], high.each[i]);
+    }
+    if (pass->bias) {
+        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
+            sums[i] = vec_add(sums[i], vec_set(pass->bias[i / s.vectors % s.filters]));
+    }
+}
+
+INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, ptrdiff_t x,
+                        const vec *sums)
+{
+    const int bytes = s.vectors * LANES * (int)conv_type_size(type);
+    UNROLLED_FOR (int i = 0; i < s.rows * s.filters; i++) {
+        if (!out[i])
+            continue;
+        char *to = out[i] + x * conv_type_size(type);
+        if (stream) {
+            UNROLLED_FOR (int v = 0; v < s.vectors; v++)
+                vec_stream((float *)to + v * LANES, sums[i * s.vectors + v]);
+        } else {
+            store_vectors(type, to, sums + i * s.vectors, s.vectors);
+            if (type == CONV_F32 && spreads_requests(s))
+                continue;
+            UNROLLED_FOR (int at = 0; at < bytes; at += CONVI_CACHE_LINE)
+                prefetch_near((uintptr_t)to + STORE_AHEAD + at);
+        }
+    }
+}
+
+/* A sum that only its rounding takes past the largest float becomes that float. */
+static void unscale(const convi_unscaling *how, int filter, float *sums, int columns)
+{
+    const vec limit = vec_set(FLT_MAX * how->scale * CONVI_SATURATION);
+    const vec bias = vec_set(how->bias ? how->bias[filter] : 0);
+    for (int x = 0; x < columns; x += LANES) {
+        const vec sum = vec_load(sums + x), whole = vec_mul(sum, vec_set(1 / how->scale));
+        const vec kept = vec_if_less(vec_abs(sum), limit,
+                                     vec_clamp(whole, vec_set(-FLT_MAX), vec_set(FLT_MAX)), whole);
+        vec_store(sums + x, vec_clamp(vec_add(kept, bias), vec_set(how->low), vec_set(how->high)));
+    }
+}
+
+/* For the block at the end of a row, which holds more columns than the output has, and scaled ones.
+ */
+static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
+                                                    ptrdiff_t x, float *sums)
+{
+    const int columns = s.vectors * LANES;
+    for (int i = 0; i < s.rows * s.filters; i++, sums += columns) {
+        if (pass->unscaling)
+            unscale(pass->unscaling, i % s.filters, sums, columns);
+        if (pass->out[i])
+            ISA_NAME(line).store(sums, convi_min(pass->width - x, columns), pass->type,
+                                 pass->out[i] + x * conv_type_size(pass->type), 1);
+    }
+}
+
+INLINE void run_pass(shape s, const convi_direct_pass *pass)
+{
+    CLAIM_REGISTERS();
+    const int columns = s.vectors * LANES, count = sum_count(s);
+    ptrdiff_t taps[MAX_WIDTH]; /* A copy that stores cannot alias, so it may stay in registers. */
+    UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
+        taps[kx] = pass->taps[kx];
+
+    const int outputs = pass->type == CONV_F32 && !pass->stream ? s.rows * s.filters : 0;
+    requests r = {.pass = pass, .all = pass->ahead.count + outputs, .in_end = pass->ahead.start};
+
+    for (ptrdiff_t x = 0; x < pass->width; x += columns) {
+        vec sums[MAX_SUMS];
+        if (spreads_requests(s))
+            start_requests(&r, x, columns);
+        else
+            prefetch_up_to(&pass->ahead, x + columns, &r.in_end);
+        sum_block(s, pass, s.kw ? taps : pass->taps, x, sums, &r);
+        while (spreads_requests(s) && r.made < r.all)
+            request_row(s, &r);
+        if (pass->clamp) {
+            UNROLLED_FOR (int i = 0; i < count; i++)
+                sums[i] = vec_clamp(sums[i], vec_set(pass->low), vec_set(pass->high));
+        }
+
+        if (x + columns > pass->width || pass->unscaling) {
+            float spilled[MAX_SUMS * LANES];
+            store_vectors(CONV_F32, spilled, sums, count);
+            store_spilled(s, pass, x, spilled);
+        } else if (pass->stream) {
+            store_block(s, CONV_F32, true, pass->out, x, sums);
+        } else if (pass->type == CONV_F32) {
+            store_block(s, CONV_F32, false, pass->out, x, sums);
+        } else if (pass->type == CONV_U8) {
+            store_block(s, CONV_U8, false, pass->out, x, sums);
+        } else {
+            store_block(s, CONV_U16, false, pass->out, x, sums);
+        }
+    }
+}
+
+/* Only the blocks for one filter of any width have a compensated form. */
+#define EXISTS(filters, kw, compensates) (!(compensates) || ((filters) == 1 && (kw) == 0))
+
+#define DEFINE(rows, filters, vectors, kw, compensates)                                            \
+    static void run_##rows##x##filters##x##vectors##_width##kw##_##compensates(                    \
+        const convi_direct_pass *pass)                                                             \
+    {                                                                                              \
+        if (EXISTS(filters, kw, compensates))                                                      \
+            run_pass((shape){rows, filters, vectors, kw, compensates}, pass);                      \
+    }
+#define DEFINE_BOTH(...) DEFINE(__VA_ARGS__, 0) DEFINE(__VA_ARGS__, 1)
+DIRECT_BLOCKS(DEFINE_BOTH)
+
+#define LIST(rows, filters, vectors, kw)                                                           \
+    {run_##rows##x##filters##x##vectors##_width##kw##_0,                                           \
+     EXISTS(filters, kw, 1) ? run_##rows##x##filters##x##vectors##_width##kw##_1 : NULL,           \
+     rows,                                                                                         \
+     filters,                                                                                      \
+     (vectors)*LANES,                                                                              \
+     kw},
+const convi_direct_kernel ISA_NAME(direct)[] = {DIRECT_BLOCKS(LIST){NULL}};

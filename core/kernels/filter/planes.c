@@ -1,0 +1,312 @@
+/*
+ * A vector of outputs walks down its planes, so that what the left and right edges need is worked
+ * out once. A row of inputs is loaded once for all the windows that it lies under.
+ */
+#include "kernels/filter/planes.h"
+
+#include "base/arith.h"
+#include "kernels/layer/epilogue.h"
+#include "kernels/pool/reduce.h"
+
+#if LANES > 1
+
+enum { MAX_TAPS = 5, MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+
+/* Constants of one specialisation. */
+typedef struct shape {
+    convi_plane_job job;
+    int taps, stride;
+    bool scales;
+} shape;
+
+#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+static const float lane_numbers[MOST_LANES] = {LANE_NUMBERS};
+
+/* A `source` loads the vector that starts at some column, which may stick out of its row. */
+#ifdef VEC_LOADS_ANY_LANES
+
+enum { LEAST_WIDTH = 1, EDGES_ARE_FREE = true };
+
+typedef vec_mask source;
+
+INLINE source source_at(ptrdiff_t column, ptrdiff_t size)
+{
+    return vec_mask_between((int)convi_clamp(-column, 0, LANES),
+                            (int)convi_clamp(size - column, 0, LANES));
+}
+
+INLINE vec load_source(uintptr_t column, const source *from, vec padding)
+{
+    return vec_load_masked((const float *)column, *from, padding);
+}
+
+#else
+
+enum { LEAST_WIDTH = LANES, EDGES_ARE_FREE = false };
+
+typedef struct source {
+    ptrdiff_t moved; /* The bytes by which it is loaded further left, to lie within the row. */
+    vec_order order;
+    vec outside; /* Above 0 in the lanes that are padding. */
+} source;
+
+INLINE source source_at(ptrdiff_t column, ptrdiff_t size)
+{
+    static const int32_t rotations[2 * MOST_LANES] = {LANE_NUMBERS, LANE_NUMBERS};
+    const ptrdiff_t moved = column - convi_clamp(column, 0, size - LANES);
+    const vec lane = vec_add(vec_load(lane_numbers), vec_set((float)moved));
+    return (source){moved * (ptrdiff_t)sizeof(float),
+                    vec_load_order(rotations + (moved & (MOST_LANES - 1))),
+                    vec_larger(vec_sub(vec_set(0), lane), vec_sub(lane, vec_set(LANES - 1)))};
+}
+
+INLINE vec load_source(uintptr_t column, const source *from, vec padding)
+{
+    const vec within = vec_load((const float *)(column - from->moved));
+    return vec_if_less(vec_set(0), from->outside, padding, vec_permute(within, from->order));
+}
+
+#endif
+
+/* What a vector of outputs needs in every row and plane. */
+typedef struct strip {
+    uintptr_t in; /* In row 0 of the first plane, under the first tap. */
+    float *out;
+    ptrdiff_t first_top, end_top; /* The rows of inputs where its windows start. */
+    int part;
+    float scale;
+    bool inside; /* No source sticks out of the row. */
+    source sources[MAX_TAPS];
+    vec columns;   /* That each average counts, times the scale. */
+    vec high, low; /* The inverse of that many whole columns, as in convi_inverse. */
+} strip;
+
+/* With a stride, the taps are picked from adjacent vectors. */
+INLINE int source_count(shape s)
+{
+    return s.stride == 1 || s.taps == 2 ? s.taps : 3;
+}
+
+INLINE int source_step(shape s)
+{
+    return s.stride == 1 ? 1 : LANES;
+}
+
+INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, strip *k)
+{
+    for (int i = 0; i < source_count(s); i++)
+        k->sources[i] = source_at(left + i * source_step(s), x->size);
+    if (s.job != CONVI_PLANE_AVERAGE)
+        return;
+    const vec first = vec_mul(vec_load(lane_numbers), vec_set((float)s.stride));
+    const vec begin = vec_set((float)(x->counted_begin - left));
+    const vec end = vec_set((float)(x->counted_end - left));
+    const vec columns = vec_sub(vec_clamp(vec_add(first, vec_set((float)s.taps)), begin, end),
+                                vec_clamp(first, begin, end));
+    k->columns = vec_mul(columns, vec_set(k->scale));
+    const vec area = vec_mul(k->columns, vec_set((float)s.taps));
+    k->high = vec_div(vec_set(1 - 0x1p-22f), area);
+    k->low = vec_div(vec_fnma(k->high, area, vec_set(1)), area);
+}
+
+INLINE vec padding_of(shape s)
+{
+    return vec_set(neutral(s.job == CONVI_PLANE_MAXIMUM));
+}
+
+INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
+{
+    const int sources = source_count(s), step = source_step(s);
+    if (!EDGES_ARE_FREE && k->inside)
+        UNROLLED_FOR (int i = 0; i < sources; i++)
+            loaded[i] = vec_load((const float *)row + i * step);
+    else
+        UNROLLED_FOR (int i = 0; i < sources; i++)
+            loaded[i] = load_source(row + i * step * sizeof(float), k->sources + i, padding_of(s));
+}
+
+/* Turns the vectors of the sources into those under each tap. */
+INLINE void pick_taps(shape s, vec *taps)
+{
+    if (s.stride == 1)
+        return;
+    const vec even = vec_evens(taps[0], taps[1]), odd = vec_odds(taps[0], taps[1]);
+    const vec next = taps[source_count(s) - 1];
+    taps[0] = even;
+    taps[1] = odd;
+    taps[2] = vec_between(even, next, 1);
+    taps[3] = vec_between(odd, vec_odds(next, next), 1);
+    taps[4] = vec_between(even, vec_evens(next, next), 2);
+}
+
+INLINE vec pool(shape s, const vec *values)
+{
+    return pool_taps(s.job == CONVI_PLANE_MAXIMUM, s.taps, values);
+}
+
+/*
+ * Takes in the sources of a row, which is tap `tap` of the next window.
+ * state[i] is the sum over the first i rows of taps, in the window that has come so far.
+ */
+INLINE void filter_row(shape s, vec *row, int tap, const vec *weights, vec *state)
+{
+    UNROLLED_FOR (int y = tap; y >= 0; y -= s.stride)
+        state[y + 1] = state[y];
+    pick_taps(s, row);
+    UNROLLED_FOR (int x = 0; x < s.taps; x++)
+        UNROLLED_FOR (int y = tap; y >= 0; y -= s.stride)
+            state[y + 1] = vec_fma(row[x], weights[y * s.taps + x], state[y + 1]);
+}
+
+/* The state is the last rows, each pooled along its length. */
+INLINE void pool_shared_row(shape s, vec *row, vec *state)
+{
+    UNROLLED_FOR (int i = 1; i < s.taps; i++)
+        state[i - 1] = state[i];
+    pick_taps(s, row);
+    state[s.taps - 1] = pool(s, row);
+}
+
+/* Windows that share no row are pooled down first, so that their taps are picked only once. */
+INLINE void pool_own_row(shape s, const vec *row, int tap, vec *state)
+{
+    UNROLLED_FOR (int i = 0; i < s.taps; i++)
+        state[i] = tap == 0 ? row[i] : both(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
+    if (tap == s.taps - 1)
+        pick_taps(s, state);
+}
+
+INLINE void take_row(shape s, const strip *k, uintptr_t in, bool exists, int tap,
+                     const vec *weights, vec *state)
+{
+    vec row[MAX_TAPS];
+    UNROLLED_FOR (int i = 0; i < MAX_TAPS; i++)
+        row[i] = padding_of(s);
+    if (__builtin_expect(exists, 1))
+        load_sources(s, k, in, row);
+    UNROLLED_FOR (int i = 0; i < source_count(s) * s.scales; i++)
+        row[i] = vec_mul(row[i], vec_set(k->scale));
+    if (s.job == CONVI_PLANE_FILTER)
+        filter_row(s, row, tap, weights, state);
+    else if (s.taps > s.stride)
+        pool_shared_row(s, row, state);
+    else
+        pool_own_row(s, row, tap, state);
+}
+
+/* Of the window whose first row of inputs is `top`. */
+INLINE vec result_of(shape s, const convi_plane_pass *p, const strip *k, ptrdiff_t top,
+                     const vec *state, vec bias)
+{
+    if (s.job == CONVI_PLANE_FILTER) {
+        const vec sum = vec_add(state[s.taps], bias);
+        return p->clamp ? vec_clamp(sum, vec_set(p->low), vec_set(p->high)) : sum;
+    }
+    const vec pooled = pool(s, state);
+    if (s.job == CONVI_PLANE_MAXIMUM)
+        return pooled;
+    if (__builtin_expect(top >= p->y.counted_begin && top + s.taps <= p->y.counted_end, 1))
+        return vec_fma(pooled, k->high, vec_mul(pooled, k->low));
+    const ptrdiff_t rows =
+        convi_min(top + s.taps, p->y.counted_end) - convi_max(top, p->y.counted_begin);
+    return vec_div(pooled, vec_mul(k->columns, vec_set((float)rows)));
+}
+
+/* It starts some windows early, to take in the first rows of the first that it stores. */
+INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintptr_t in, float *out,
+                      const float *filter)
+{
+    const int shared = s.taps - s.stride;
+    const vec bias = vec_set(s.job == CONVI_PLANE_FILTER ? *filter : 0);
+    vec weights[MAX_TAPS * MAX_TAPS], state[MAX_TAPS + 1];
+    UNROLLED_FOR (int i = 0; i <= s.taps; i++)
+        state[i] = padding_of(s);
+    if (s.job == CONVI_PLANE_FILTER)
+        UNROLLED_FOR (int i = 0; i < s.taps * s.taps; i++)
+            weights[i] = vec_set(filter[1 + i]);
+
+    ptrdiff_t top = k->first_top - convi_round_up(shared, s.stride), at = 0;
+    in += (uintptr_t)(top + shared) * p->in_step * sizeof(float);
+    do {
+        UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_step * sizeof(float)) {
+            UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += LINE_FLOATS)
+                prefetch_near(in + (p->in_ahead + i) * sizeof(float));
+            take_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
+        }
+        if (shared == 0 || __builtin_expect(top >= k->first_top, 1)) {
+            prefetch_near((uintptr_t)(out + at) + p->out_ahead * sizeof(float));
+            store_lanes(out + at, result_of(s, p, k, top, state, bias), k->part);
+            at = opaque_index(at + p->out_step);
+        }
+    } while ((top += s.stride) < k->end_top);
+}
+
+INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *place)
+{
+    /* Copies that no store can alias. */
+    const convi_plane_pass p = *given;
+    const strip copy = *place, *k = &copy;
+    ptrdiff_t plane = 0;
+    do
+        walk_down(s, &p, k, k->in + plane * p.in_plane_step * sizeof(float),
+                  k->out + plane * p.out_plane_step,
+                  s.job == CONVI_PLANE_FILTER ? p.weights + plane * (1 + s.taps * s.taps) : NULL);
+    while (++plane < p.planes);
+}
+
+/* The last vector overlaps the one before it. */
+static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pass *p,
+                                                  void (*walk)(const convi_plane_pass *,
+                                                               const strip *))
+{
+    strip k;
+    k.first_top = p->first_row * s.stride - p->y.axis.pad;
+    k.end_top = p->end_row * s.stride - p->y.axis.pad;
+    k.part = p->width < LANES ? (int)p->width : 0;
+    k.scale = p->scale;
+    k.inside = false;
+    for (ptrdiff_t next = 0; next < p->width; next += LANES) {
+        const ptrdiff_t x = convi_max(convi_min(next, p->width - LANES), 0);
+        const ptrdiff_t left = x * s.stride - p->x.axis.pad;
+        const bool inside =
+            left >= 0 && left + (source_count(s) - 1) * source_step(s) + LANES <= p->x.size;
+        if (!(inside && k.inside))
+            fit_to_edges(s, &p->x, left, &k);
+        k.inside = inside;
+        k.in = (uintptr_t)p->in + left * sizeof(float);
+        k.out = p->out + p->first_row * p->out_step + x;
+        walk(p, &k);
+    }
+}
+
+/* clang-format off */
+#define POOLS(X, job) X(job, 2, 1) X(job, 2, 2) X(job, 3, 1) X(job, 3, 2) X(job, 5, 1) X(job, 5, 2)
+#define SHAPES(X) \
+    POOLS(X, AVERAGE) POOLS(X, MAXIMUM) \
+    X(FILTER, 3, 1) X(FILTER, 3, 2)
+/* clang-format on */
+
+#else
+
+#define SHAPES(X)
+
+#endif
+
+#define DEFINE(job, taps, stride)                                                                  \
+    static void walk_##job##_##taps##_##stride(const convi_plane_pass *pass, const strip *k)       \
+    {                                                                                              \
+        if (CONVI_PLANE_##job == CONVI_PLANE_AVERAGE && k->scale != 1)                             \
+            walk_planes((shape){CONVI_PLANE_##job, taps, stride, true}, pass, k);                  \
+        else                                                                                       \
+            walk_planes((shape){CONVI_PLANE_##job, taps, stride}, pass, k);                        \
+    }                                                                                              \
+    static void run_##job##_##taps##_##stride(const convi_plane_pass *pass)                        \
+    {                                                                                              \
+        walk_strips((shape){CONVI_PLANE_##job, taps, stride}, pass,                                \
+                    walk_##job##_##taps##_##stride);                                               \
+    }
+SHAPES(DEFINE)
+
+#define LIST(job, taps, stride)                                                                    \
+    {run_##job##_##taps##_##stride, CONVI_PLANE_##job, taps, stride, LEAST_WIDTH},
+const convi_plane_kernel ISA_NAME(planes)[] = {SHAPES(LIST){NULL}};

@@ -1,0 +1,34 @@
+/* Small square windows on planes of floats, read where they lie. Steps are in floats. */
+#ifndef CONVI_KERNELS_FILTER_PLANES_H
+#define CONVI_KERNELS_FILTER_PLANES_H
+
+#include "backend/pooling.h"
+
+typedef enum convi_plane_job {
+    CONVI_PLANE_AVERAGE,
+    CONVI_PLANE_MAXIMUM,
+    CONVI_PLANE_FILTER /* With a border of zeros. */
+} convi_plane_job;
+
+typedef struct convi_plane_pass {
+    const float *in; /* Row 0, and likewise `out`. */
+    float *out;
+    ptrdiff_t planes, in_plane_step, out_plane_step;
+    ptrdiff_t first_row, end_row, in_step, out_step;
+    ptrdiff_t width;               /* Of the output. */
+    ptrdiff_t in_ahead, out_ahead; /* From a sample to one that is prefetched. */
+    convi_pool_axis y, x;          /* Without dilation. */
+    const float *weights;          /* For each plane a filter's bias, and then its taps. */
+    float scale;                   /* As convi_pool_scale(), or 1. */
+    bool clamp;
+    float low, high;
+} convi_plane_pass;
+
+typedef struct convi_plane_kernel {
+    void (*run)(const convi_plane_pass *pass);
+    convi_plane_job job;
+    int taps, stride; /* Along both axes. */
+    int least_width;  /* Of the input. */
+} convi_plane_kernel;
+
+#endif

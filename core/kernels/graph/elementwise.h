@@ -1,0 +1,22 @@
+/* The kernels of a network's small operations. A value's result does not depend on its place. */
+#ifndef CONVI_KERNELS_GRAPH_ELEMENTWISE_H
+#define CONVI_KERNELS_GRAPH_ELEMENTWISE_H
+
+#include "backend/graph.h"
+
+/* Rows of floats. Steps are in floats, and may be zero or negative in a source. */
+typedef struct convi_grid {
+    float *at;
+    ptrdiff_t step, row_step;
+} convi_grid;
+
+typedef struct convi_elementwise_kernels {
+    /* On runs of adjacent floats; `out` may be `a`. A function of one operand does not read `b`. */
+    void (*apply)(const convi_elementwise *e, const float *a, const float *b, ptrdiff_t count,
+                  float *out);
+    void (*copy)(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows);
+    /* convi_interpolated() of each pair. */
+    void (*blend)(const float *a, const float *b, float weight, ptrdiff_t count, float *out);
+} convi_elementwise_kernels;
+
+#endif

@@ -1,0 +1,130 @@
+/*
+ * Filters that read one channel each, or a few: one vector of them, for a run of pixels along a
+ * row. A pixel is loaded once for all the taps of a row that it lies under. The run then moves
+ * down a band of rows, and so finds most of its pixels in the first-level cache.
+ */
+#include "kernels/layer/epilogue.h"
+
+enum { MAX_PIXELS = 16, MAX_TAPS = 7 };
+
+/* Constants of one specialisation. */
+typedef struct shape {
+    int taps, stride, pixels;
+    bool permutes;
+} shape;
+
+/* The pixels of a row of taps, for one block of outputs. */
+typedef struct window {
+    uintptr_t pixels;
+    ptrdiff_t step, begin, end;
+} window;
+
+/* Where a run of outputs lies in its pass. */
+typedef struct place {
+    ptrdiff_t vector, y, x, count;
+} place;
+
+INLINE void add_row(shape s, vec *sums, window w, const float *weights, const int32_t *lanes)
+{
+    vec held[MAX_TAPS];
+    UNROLLED_FOR (int tap = 0; tap < s.taps; tap++)
+        held[tap] = vec_load(weights + tap * LANES);
+    const vec_order order = s.permutes ? vec_load_order(lanes) : (vec_order){0};
+
+    const float *pixel = (const float *)w.pixels;
+    UNROLLED_FOR (int i = 0; i < (s.pixels - 1) * s.stride + s.taps; i++) {
+        if (__builtin_expect(i >= w.end, 0))
+            break;
+        if (i >= CONVI_MAX_LEFT_PAD || __builtin_expect(i >= w.begin, 1)) {
+            const vec x = s.permutes ? vec_permute(vec_load(pixel), order) : vec_load(pixel);
+            UNROLLED_FOR (int tap = s.taps - 1; tap >= 0; tap--) {
+                const int p = (i - tap) / s.stride;
+                if (i >= tap && (i - tap) % s.stride == 0 && p < s.pixels)
+                    sums[p] = vec_add_product(sums[p], x, held[tap]);
+            }
+        }
+        pixel = opaque((const float *)((uintptr_t)pixel + w.step));
+    }
+}
+
+INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
+{
+    const ptrdiff_t v = at.vector;
+    const float *bias = pass->weights + v * pass->weights_step;
+    const ptrdiff_t step = pass->x.in * (ptrdiff_t)sizeof(float), first = at.x * s.stride;
+    const ptrdiff_t needed = (at.count - 1) * s.stride + s.taps;
+    const ptrdiff_t channels = s.permutes ? pass->channels : 1;
+    const uintptr_t offset =
+        (uintptr_t)first * step +
+        ((uintptr_t)at.y * pass->y.in + pass->vectors[v].channel) * sizeof(float);
+
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++)
+        sums[p] = vec_set(0);
+    for (const convi_tap_row *row = pass->rows; row < pass->rows + pass->row_count; row++) {
+        if (row->missing >> at.y & 1)
+            continue;
+        window w = {row->pixels + offset, step, row->begin - first,
+                    row->end - first < needed ? row->end - first : needed};
+        /* A single lane cannot hold a group, so it steps through the channels. */
+        for (ptrdiff_t c = 0; c < channels; c++, w.pixels += LANES == 1 ? sizeof(float) : 0)
+            add_row(s, sums, w, bias + row->weights + c * s.taps * LANES,
+                    s.permutes ? pass->lanes + (v * channels + c) * LANES : NULL);
+    }
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++)
+        sums[p] = vec_add(sums[p], vec_load(bias));
+}
+
+INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
+{
+    const convi_filter_vector *v = pass->vectors + at.vector;
+    const ptrdiff_t out_step = pass->x.out, residual_step = pass->x.residual;
+    ptrdiff_t out_at = at.y * pass->y.out + at.x * out_step + v->filter;
+    ptrdiff_t residual_at = at.y * pass->y.residual + at.x * residual_step + v->filter;
+    const int part = s.permutes ? (int)v->filters % LANES : 0;
+    const float *residual = pass->sink.residual;
+    float *out = pass->sink.out;
+    if (residual) {
+        UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+            if (p >= at.count)
+                break;
+            sums[p] = vec_add(sums[p], load_lanes(residual + residual_at, part));
+            residual_at = opaque_index(residual_at + residual_step);
+        }
+    }
+    clamp_sums(&pass->sink, sums, s.pixels);
+    UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
+        if (__builtin_expect(p >= at.count, 0))
+            break;
+        store_lanes(out + out_at, sums[p], part);
+        out_at = opaque_index(out_at + out_step);
+    }
+}
+
+/* Blocks are of nearly equal widths: a narrow one cannot hide the latency of its sums. */
+INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
+{
+    const ptrdiff_t blocks = (pass->width + s.pixels - 1) / s.pixels;
+    const ptrdiff_t narrow = pass->width / blocks, wider = pass->width % blocks;
+
+    place at = {0};
+    for (ptrdiff_t block = 0; block < blocks; block++, at.x += at.count) {
+        at.count = narrow + (block < wider);
+        for (at.vector = 0; at.vector < pass->vector_count; at.vector++)
+            for (at.y = 0; at.y < pass->height; at.y++) {
+                vec sums[MAX_PIXELS];
+                sum_block(s, pass, at, sums);
+                store_block(s, pass, at, sums);
+            }
+    }
+}
+
+#define DEFINE(taps, stride, pixels, permutes)                                                     \
+    static void run_##taps##_##stride##_##permutes(const convi_depthwise_pass *pass)               \
+    {                                                                                              \
+        run_pass((shape){taps, stride, pixels, permutes}, pass);                                   \
+    }
+DEPTHWISE_BLOCKS(DEFINE)
+
+#define LIST(taps, stride, pixels, permutes)                                                       \
+    {run_##taps##_##stride##_##permutes, taps, stride, permutes},
+const convi_depthwise_kernel ISA_NAME(depthwise)[] = {DEPTHWISE_BLOCKS(LIST){NULL, 0, 0, false}};

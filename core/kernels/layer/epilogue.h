@@ -1,0 +1,37 @@
+/* What the layer kernels share: their names, and the way from sums to the output. */
+#ifndef CONVI_KERNELS_LAYER_EPILOGUE_H
+#define CONVI_KERNELS_LAYER_EPILOGUE_H
+
+#include "kernels/isa.h"
+#include "kernels/layer/layer.h"
+
+extern const convi_layer_kernels ISA_NAME(layer);
+extern const convi_winograd_kernels ISA_NAME(winograd)[];
+extern const convi_depthwise_kernel ISA_NAME(depthwise)[];
+void ISA_NAME(sliding)(const convi_sliding_pass *pass);
+void ISA_NAME(gemm)(const convi_gemm_pass *pass);
+
+/* These two take a whole vector if `part` is 0, and else so many lanes. */
+INLINE vec load_lanes(const float *from, int part)
+{
+    return LANES > 1 && part ? vec_load_part(from, part) : vec_load(from);
+}
+
+INLINE void store_lanes(float *to, vec a, int part)
+{
+    if (LANES > 1 && part)
+        vec_store_part(to, a, part);
+    else
+        vec_store(to, a);
+}
+
+INLINE void clamp_sums(const convi_sink *sink, vec *sums, int count)
+{
+    if (!sink->clamp)
+        return;
+    const vec low = vec_set(sink->low), high = vec_set(sink->high);
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        sums[i] = vec_clamp(sums[i], low, high);
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* The table of the layer kernels, and the way between planes and pixels. */
+#include "kernels/layer/epilogue.h"
+
+/* The last block each way overlaps the one before it. */
+static void transpose(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
+                      float *to, ptrdiff_t to_step)
+{
+    if (rows >= LANES && columns >= LANES) {
+        for (ptrdiff_t x = 0; x < columns; x += LANES)
+            for (ptrdiff_t y = 0; y < rows; y += LANES) {
+                const ptrdiff_t i = y + LANES <= rows ? y : rows - LANES;
+                const ptrdiff_t j = x + LANES <= columns ? x : columns - LANES;
+                vec_transpose(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
+            }
+    } else if (rows == to_step && rows >= 2 && rows <= CONVI_MAX_INTERLEAVE) {
+        ISA_NAME(line).interleave(from, from_step, rows, columns, to);
+    } else {
+        for (ptrdiff_t x = 0; x < columns; x++)
+            for (ptrdiff_t y = 0; y < rows; y++)
+                to[x * to_step + y] = from[y * from_step + x];
+    }
+}
+
+/* A vector of floats that lie `stride` apart, a constant up to 2. Nothing past the last is read. */
+INLINE vec load_strided(int stride, const float *from, int part)
+{
+    if (stride == 0)
+        return vec_set(*from);
+    if (stride == 1 || LANES == 1)
+        return load_lanes(from, part);
+    const int floats = 2 * (part ? part : LANES) - 1;
+    if (floats < LANES)
+        return vec_evens(vec_load_part(from, floats), vec_set(0));
+    return vec_evens(vec_load(from), vec_load_part(from + LANES, floats - LANES));
+}
+
+/* The last vector of a line overlaps the one before it. */
+INLINE void gather_vectors(int stride, const float *from, ptrdiff_t step, convi_lines to)
+{
+    const ptrdiff_t last = to.length - LANES;
+    if (last < 0) {
+        for (ptrdiff_t i = 0; i < to.count; i++)
+            vec_store_part(to.first + i * to.step,
+                           load_strided(stride, from + i * step, (int)to.length), (int)to.length);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < to.count; i++) {
+        const float *row = from + i * step;
+        float *line = to.first + i * to.step;
+        ROLLED_FOR (ptrdiff_t x = 0; x < last; x = opaque_index(x + LANES))
+            vec_store(line + x,
+                      stride == 2 ? vec_evens(vec_load(row + 2 * x), vec_load(row + 2 * x + LANES))
+                                  : load_strided(stride, row + x * stride, 0));
+        vec_store(line + last, load_strided(stride, row + last * stride, 0));
+    }
+}
+
+static void gather(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to)
+{
+    if (stride == 0)
+        gather_vectors(0, from, step, *to);
+    else if (stride == 1)
+        gather_vectors(1, from, step, *to);
+    else if (stride == 2)
+        gather_vectors(2, from, step, *to);
+    else
+        for (ptrdiff_t i = 0; i < to->count; i++)
+            ISA_NAME(line).load(CONV_F32, from + i * step, stride, to->length,
+                                to->first + i * to->step);
+}
+
+const convi_layer_kernels ISA_NAME(layer) = {.gemm = ISA_NAME(gemm),
+                                             .panel = GEMM_VECTORS * LANES,
+                                             .paired_panel = GEMM_PAIRED_VECTORS * LANES / 2,
+                                             .winograd = ISA_NAME(winograd),
+                                             .depthwise = ISA_NAME(depthwise),
+                                             .sliding = ISA_NAME(sliding),
+                                             .transpose = transpose,
+                                             .gather = gather};

@@ -1,0 +1,160 @@
+/* The kernels of network layers. Their vectors run across the channels of f32 pixels. */
+#ifndef CONVI_KERNELS_LAYER_LAYER_H
+#define CONVI_KERNELS_LAYER_LAYER_H
+
+#include "kernels/kernels.h"
+
+/* Where sums go: out = clamp(sum + residual). */
+typedef struct convi_sink {
+    float *out;
+    const float *residual; /* May be NULL, or `out`. */
+    bool clamp;
+    float low, high;
+} convi_sink;
+
+/* The sink for the pixel and filter that lie so many floats on. */
+static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdiff_t residual_at)
+{
+    sink.out += out_at;
+    if (sink.residual)
+        sink.residual += residual_at;
+    return sink;
+}
+
+/* Memory that a later call will touch, to be prefetched during this one. */
+typedef struct convi_span {
+    uintptr_t start;
+    ptrdiff_t bytes;
+    ptrdiff_t step; /* If not 0, only the width of two panels is wanted of every so many bytes. */
+} convi_span;
+
+/* Adjacent inputs that a pixel's sums run over. */
+typedef struct convi_segment {
+    ptrdiff_t gap; /* Floats from the end of the segment before it, or from the pixel. */
+    ptrdiff_t length;
+    ptrdiff_t first_weight; /* The row of the weights that its first input meets. */
+} convi_segment;
+
+/* From one pixel to another, in floats. */
+typedef struct convi_steps {
+    ptrdiff_t in, out, residual;
+} convi_steps;
+
+/*
+ * Multiplies a rectangle of pixels by one panel of filters. Sums are added in one order, whatever
+ * its sizes.
+ */
+typedef struct convi_gemm_pass {
+    const float *in;
+    ptrdiff_t rows, columns;
+    convi_steps y, x;
+    const convi_segment *segments;
+    const float *weights; /* [][filters], padded to whole vectors. */
+    const float *bias;    /* Readable to a whole vector, or NULL. It is added last. */
+    ptrdiff_t segment_count, filters;
+    ptrdiff_t depth; /* The sum of the segments' lengths. */
+    /* Weights are [][filters][2] for pairs of inputs. */
+    bool paired;
+    convi_sink sink;
+    convi_span next_weights, next_input;
+} convi_gemm_pass;
+
+enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADS = 4 };
+
+/* A sink for the m x m outputs of a tile. Steps are in floats. */
+typedef struct convi_tile_sink {
+    convi_sink sink;
+    const float *bias; /* Padded to whole vectors. */
+    unsigned mask;     /* Output (y, x) is written if bit y * m + x is set. */
+    ptrdiff_t out_y, out_x, residual_y, residual_x;
+} convi_tile_sink;
+
+/* The largest abs(sample) over all channels, in parts of a tile's input. */
+typedef struct convi_tile_magnitudes {
+    float tile; /* NaN or infinity if any sample is. */
+    /* For each 2x2 outputs, in the 2x2 pixels that all their windows hold. */
+    float quads[CONVI_WINOGRAD_MAX_QUADS];
+} convi_tile_magnitudes;
+
+/* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `pitch` apart. */
+typedef struct convi_winograd_kernels {
+    /* These three need a whole vector of channels. */
+    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t pitch,
+                  convi_tile_magnitudes *magnitudes);
+    /* The largest abs(sample) of each pixel. A NaN counts as infinity. */
+    void (*magnitudes)(const float *const *pixels, ptrdiff_t channels, float *each);
+    /* Copies the 3x3 pixels of one window, untransformed. */
+    void (*copy_window)(const float *const *pixels, ptrdiff_t channels, float *taps,
+                        ptrdiff_t pitch);
+    /* These two read whole vectors. */
+    void (*output)(const float *points, ptrdiff_t pitch, ptrdiff_t filters,
+                   const convi_tile_sink *to);
+    /* Writes one pixel whose sums were found without the transforms. */
+    void (*store)(const float *sums, const float *bias, ptrdiff_t filters, const convi_sink *to);
+} convi_winograd_kernels;
+
+/* The filters that share a vector, and the vector of channels that they read. */
+typedef struct convi_filter_vector {
+    ptrdiff_t channel, filter, filters;
+} convi_filter_vector;
+
+enum { CONVI_MAX_LEFT_PAD = 3 };
+
+/* Pixels under one row of taps. Only those from `begin` to before `end` exist; the rest are 0. */
+typedef struct convi_tap_row {
+    uintptr_t pixels;     /* For the first row of outputs. */
+    ptrdiff_t begin, end; /* `begin` is at most CONVI_MAX_LEFT_PAD. */
+    int weights;          /* Floats from a vector's bias to [channels][taps][lanes]. */
+    unsigned missing;     /* A bit for each row of outputs for which these are all 0. */
+} convi_tap_row;
+
+/* A band of output rows, of filters that each read few channels. */
+typedef struct convi_depthwise_pass {
+    const convi_tap_row *rows;
+    const convi_filter_vector *vectors;
+    const float *weights; /* For each vector its bias, then its taps; `weights_step` in all. */
+    const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
+    ptrdiff_t row_count, vector_count, channels, weights_step;
+    ptrdiff_t height, width;
+    convi_steps y, x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
+    convi_sink sink;
+} convi_depthwise_pass;
+
+typedef struct convi_depthwise_kernel {
+    void (*run)(const convi_depthwise_pass *pass);
+    int taps, stride;
+    bool permutes; /* If not, there is one channel, and each filter reads its own lane. */
+} convi_depthwise_kernel;
+
+/* A rectangle of a depthwise 3x3 layer, without a residual. */
+typedef struct convi_sliding_pass {
+    uintptr_t in; /* The pixel under the first tap of the first output. */
+    ptrdiff_t rows, columns, channels;
+    ptrdiff_t stride;              /* 1 or 2. */
+    convi_steps y, x;              /* Between taps, and between outputs. */
+    bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
+    bool short_runs;      /* Turn to the next vector soon, so that memory is read in order. */
+    const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
+    convi_sink sink;
+} convi_sliding_pass;
+
+/* `count` lines of `length` floats, which start `step` apart. */
+typedef struct convi_lines {
+    float *first;
+    ptrdiff_t count, length, step;
+} convi_lines;
+
+typedef struct convi_layer_kernels {
+    void (*gemm)(const convi_gemm_pass *pass);
+    int panel, paired_panel;                 /* The most filters of a pass. */
+    const convi_winograd_kernels *winograd;  /* For m = 2 and 4. */
+    const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
+    void (*sliding)(const convi_sliding_pass *pass);
+    /* Turns `rows` rows of `columns` floats into as many columns. */
+    void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
+                      float *to, ptrdiff_t to_step);
+    /* Line i takes the floats that lie `stride` apart, maybe 0, from `from + i * step` on. */
+    void (*gather)(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to);
+} convi_layer_kernels;
+
+#endif

@@ -1,0 +1,114 @@
+/* Kernels that turn the correlations of a tile into scores, and that score windows one by one. */
+#ifndef CONVI_KERNELS_MATCH_SCORE_H
+#define CONVI_KERNELS_MATCH_SCORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The first rows and columns of planes. It is at least one vector wide. */
+typedef struct convi_area {
+    ptrdiff_t rows, columns, pitch;
+} convi_area;
+
+typedef struct convi_loudness {
+    float squares; /* Not finite if a sample is not. */
+    float peak;    /* The largest magnitude. */
+} convi_loudness;
+
+/* What is known of each window: planes, of which `means` has one per channel, `step` apart. */
+typedef struct convi_windows {
+    float *variance; /* Summed over the channels. */
+    float *means;
+    ptrdiff_t channels, step;
+    const float *shifts; /* [channels], added to the means. */
+} convi_windows;
+
+/* Windows that are not above these limits get `otherwise` in place of a weight. */
+typedef struct convi_weight_limits {
+    float squares, variance;
+    float otherwise;
+} convi_weight_limits;
+
+/* A score is (correlation + offset) * weight, or NaN if |score| * weight^2 * doubt exceeds 1. */
+typedef struct convi_score_terms {
+    float offset, doubt;
+    float gain;      /* For the methods that are not normalised. */
+    float deviation; /* The pattern's, per pixel. */
+    float floor;     /* SSD is NaN where the mean squares of window and pattern add up to less. */
+} convi_score_terms;
+
+typedef struct convi_score_rows {
+    float *at;
+    ptrdiff_t pitch;
+} convi_score_rows;
+
+/* A row of windows, to be summed in double precision about the first sample of each. */
+typedef struct convi_window_run {
+    const float *samples; /* Readable to a whole block of windows. */
+    ptrdiff_t pitch, count;
+    const float *values; /* [h][w] */
+    const uint8_t *mask; /* Likewise, or NULL. */
+    ptrdiff_t h, w;
+    double *origins, *sums, *squares, *products; /* Written in whole blocks. */
+} convi_window_run;
+
+/* One row of a tile, on the way down its columns. The planes of its channels are `step` apart. */
+typedef struct convi_steadiness {
+    const float *row, *above;
+    ptrdiff_t channels, step, count;
+    int32_t depth;
+    int32_t *depths; /* Of the run of equal pixels that ends here. Zero before the first row. */
+    uint8_t *steady; /* Whether that is at least `depth`. */
+    uint8_t *joined; /* Whether the next column is steady too, and equal. One fewer are written. */
+} convi_steadiness;
+
+/* Functions that return bool say whether they wrote a NaN. They cannot work in place. */
+typedef struct convi_score_kernels {
+    /*
+     * Subtracts `pivot` from whole vectors of an even number of rows. With `outside`, samples that
+     * are not within `radius` of it become 0, and are marked there by 1 among zeros.
+     */
+    convi_loudness (*centre)(convi_area area, const float *from, float pivot, float radius,
+                             float *to, float *outside);
+    /* Multiplies whole vectors in place. Returns the sum of the products' squares. */
+    double (*rescale)(convi_area area, float scale, float *samples);
+    /*
+     * The variance and, unless that is NULL, the mean of each window, by running sums. `scratch`
+     * holds 2 * (pitch + 2 * lanes) doubles.
+     */
+    void (*box)(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
+                bool adds, float *variance, float *mean);
+    /* to += factor * from^2, on whole vectors. */
+    void (*add_squares)(convi_area area, const float *from, float factor, float *to);
+
+    /* One over the root of the variance or, if there are means, of the mean square. */
+    bool (*weigh)(convi_area area, const convi_windows *windows, const convi_weight_limits *limits,
+                  float *weights);
+    /* Without weights, scores are (correlation + offset) * gain. Reports only NaN of its own. */
+    bool (*finish)(convi_area area, const float *correlation, const float *weights,
+                   const convi_score_terms *terms, convi_score_rows to);
+    /* `gain` times the mean squared difference. */
+    bool (*differ)(convi_area area, const float *correlation, const convi_windows *windows,
+                   const convi_score_terms *terms, convi_score_rows to);
+
+    float (*highest)(convi_area area, const float *scores); /* Passes over NaN. */
+    /* Where a score is above the best so far, it takes its place, and `index` the owner's. */
+    void (*keep_best)(convi_area area, const float *scores, float index, float *best,
+                      float *owners);
+
+    /* The index of the first NaN, or `count`. */
+    ptrdiff_t (*find_nan)(const float *row, ptrdiff_t count);
+    /* Replaces each NaN at `to` by the score at `from`, where `touched` is below `limit`. */
+    void (*settle)(convi_area area, const float *from, const float *touched, float limit,
+                   convi_score_rows to);
+    /* Sets the scores at `to` where it is not. */
+    void (*spoil)(convi_area area, float score, const float *touched, float limit,
+                  convi_score_rows to);
+    void (*follow_columns)(const convi_steadiness *rows);
+
+    void (*sum_windows)(const convi_window_run *run);
+    int block; /* Of windows. */
+} convi_score_kernels;
+
+#endif

@@ -1,0 +1,136 @@
+/*
+ * A vector of channels slides along two rows of outputs at once. A column of inputs is loaded and
+ * pooled once for all the windows that it lies under.
+ */
+#include "kernels/pool/pixels.h"
+
+#include "base/arith.h"
+#include "kernels/pool/reduce.h"
+
+#if LANES > 1
+
+enum { ROWS = CONVI_PIXEL_ROWS, MAX_TAPS = 5, MAX_STRIDE = 2 };
+
+/* Where masks are free, the last vector of channels may be a part. */
+#ifdef VEC_LOADS_ANY_LANES
+enum { MASKS = true, LEAST_CHANNELS = 1 };
+#else
+enum { MASKS = false, LEAST_CHANNELS = LANES };
+#endif
+
+/* Constants of one specialisation. */
+typedef struct shape {
+    bool max;
+    int taps, stride;
+    bool scales;
+} shape;
+
+typedef struct slider {
+    uintptr_t in, out;
+    int lanes;
+    vec columns[ROWS][MAX_TAPS]; /* The last ones, each pooled down the rows of a window. */
+} slider;
+
+INLINE void take_column(shape s, const convi_pixel_pass *p, slider *k, bool exists)
+{
+    vec inputs[(ROWS - 1) * MAX_STRIDE + MAX_TAPS];
+    const unsigned present = exists ? p->present : 0;
+    const float *pixel = (const float *)k->in;
+    UNROLLED_FOR (int y = 0; y < (ROWS - 1) * s.stride + s.taps; y++) {
+        inputs[y] = vec_set(neutral(s.max));
+        if (__builtin_expect((present & 1U << y) != 0, 1))
+            inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
+        if (s.scales)
+            inputs[y] = vec_mul(inputs[y], vec_set(p->scale));
+        pixel = opaque((const float *)((uintptr_t)pixel + p->in_step));
+    }
+    UNROLLED_FOR (int y = 0; y < ROWS; y++) {
+        UNROLLED_FOR (int x = 1; x < s.taps; x++)
+            k->columns[y][x - 1] = k->columns[y][x];
+        k->columns[y][s.taps - 1] = pool_taps(s.max, s.taps, inputs + y * s.stride);
+    }
+    k->in += p->channels * sizeof(float);
+}
+
+/* Of the windows whose first column of inputs is `left`. */
+INLINE void divide(shape s, const convi_pixel_pass *p, ptrdiff_t left, vec *sums)
+{
+    const float area = (float)(s.taps * s.taps);
+    const ptrdiff_t begin = p->x.counted_begin, end = p->x.counted_end;
+    if (!s.scales && __builtin_expect(p->counts_all && left >= begin && left + s.taps <= end, 1)) {
+        UNROLLED_FOR (int y = 0; y < ROWS; y++)
+            sums[y] = divide_by(sums[y], area, convi_inverse_of(area));
+        return;
+    }
+    const float columns = (float)(convi_min(left + s.taps, end) - convi_max(left, begin));
+    UNROLLED_FOR (int y = 0; y < ROWS; y++)
+        sums[y] = vec_div(sums[y], vec_set(columns * p->counted[y] * (s.scales ? p->scale : 1)));
+}
+
+INLINE void store_column(shape s, const convi_pixel_pass *p, slider *k, ptrdiff_t left)
+{
+    vec pooled[ROWS];
+    UNROLLED_FOR (int y = 0; y < ROWS; y++)
+        pooled[y] = pool_taps(s.max, s.taps, k->columns[y]);
+    if (!s.max)
+        divide(s, p, left, pooled);
+    UNROLLED_FOR (int y = 0; y < ROWS; y++) {
+        float *out = (float *)(k->out + y * p->out_step);
+        if (y > 0 && __builtin_expect(p->is_single, 0))
+            break;
+        if (MASKS)
+            vec_store_part(out, pooled[y], k->lanes);
+        else
+            vec_store(out, pooled[y]);
+    }
+    k->out += p->channels * sizeof(float);
+}
+
+/* It starts some windows before output `x`, to take in the first columns of that one. */
+INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptrdiff_t x,
+                  ptrdiff_t end)
+{
+    const convi_pixel_pass copy = *given, *p = &copy; /* No store can alias it. */
+    const int shared = s.taps - s.stride;
+    const ptrdiff_t first = x * s.stride - p->x.axis.pad, last = end * s.stride - p->x.axis.pad;
+    const ptrdiff_t begin = convi_max(first, 0);
+    ptrdiff_t left = first - convi_round_up(shared, s.stride);
+    slider k = {p->in + ((left + shared) * p->channels + channel) * sizeof(float),
+                (uintptr_t)p->out + (x * p->channels + channel) * sizeof(float),
+                (int)convi_min(p->channels - channel, LANES)};
+    do {
+        UNROLLED_FOR (int i = shared; i < s.taps; i++)
+            take_column(s, p, &k, (size_t)(left + i - begin) < (size_t)(p->x.size - begin));
+        if (__builtin_expect(left >= first, 1))
+            store_column(s, p, &k, left);
+    } while ((left += s.stride) < last);
+}
+
+/* Narrower vectors pass over each cache line again, which only some shapes repay. */
+#if LANES >= 16
+#define POOLS(X, max) X(max, 3, 1) X(max, 3, 2) X(max, 5, 1) X(max, 5, 2)
+#else
+#define POOLS(X, max) X(max, 3, 1) X(max, 5, 2)
+#endif
+#define SHAPES(X) POOLS(X, 0) POOLS(X, 1)
+
+#else
+
+#define SHAPES(X)
+
+#endif
+
+#define DEFINE(max, taps, stride)                                                                  \
+    static void slide_##max##_##taps##_##stride(const convi_pixel_pass *pass, ptrdiff_t channel,   \
+                                                ptrdiff_t x, ptrdiff_t end)                        \
+    {                                                                                              \
+        if (!(max) && pass->scale != 1)                                                            \
+            slide((shape){max, taps, stride, true}, pass, channel, x, end);                        \
+        else                                                                                       \
+            slide((shape){max, taps, stride}, pass, channel, x, end);                              \
+    }
+SHAPES(DEFINE)
+
+#define LIST(max, taps, stride)                                                                    \
+    {slide_##max##_##taps##_##stride, max, taps, stride, LEAST_CHANNELS},
+const convi_pixel_kernel ISA_NAME(pool_pixels)[] = {SHAPES(LIST){NULL}};

@@ -1,0 +1,511 @@
+/* Each kernel is written once, and specialised for sums and for maxima by the constant `max`. */
+#include "backend/accuracy.h"
+#include "base/arith.h"
+#include "kernels/pool/reduce.h"
+
+#include <float.h>
+#include <math.h>
+
+#define BY_FOURS_FOR _Pragma("GCC unroll 4") for
+
+enum {
+    GROUP = 4,          /* Vectors in flight, where each is a long chain of steps. */
+    SLIDING = -3,       /* As a window's side: 3, with adjacent columns. */
+    SCALED = -1,        /* As a window's side: any, with samples that are scaled. */
+    LONG_RUN = 512,     /* Such runs prefetch, which saves a Skylake a quarter. */
+    STORE_AHEAD = 1024, /* Bytes. */
+    LOAD_AHEAD = 2048,
+    GROUP_FLOATS = GROUP * LANES,
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
+};
+
+INLINE double both_scalars(bool max, double a, double b)
+{
+    return !max ? a + b : a > b || isnan(a) ? a : b;
+}
+
+/* The floats from `to` to the start of a cache line. */
+INLINE ptrdiff_t floats_to_line(const float *to)
+{
+    return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(float));
+}
+
+/* A maximum uses a sample twice, and should load it once. */
+INLINE vec load_sample(bool max, const float *from)
+{
+    return max ? vec_keep(vec_load(from)) : vec_load(from);
+}
+
+INLINE vec scaled(bool scales, const convi_pool_windows *w, vec sample)
+{
+    return scales ? vec_mul(sample, vec_set(w->scale)) : sample;
+}
+
+/* Windows of 2x2 or 3x3. */
+INLINE void small_windows(bool max, int side, int vectors, const convi_pool_windows *w,
+                          const float *in, vec *result)
+{
+    const float *tap[3 * 3];
+    tap[0] = opaque(in);
+    UNROLLED_FOR (int i = 1; i < side * side; i++)
+        tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_step)) +
+                 i % side * w->column_step;
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        result[v] = vec_load(tap[0] + v * LANES);
+        UNROLLED_FOR (int i = 1; i < side * side; i += 2) {
+            const vec next = load_sample(max, tap[i] + v * LANES);
+            result[v] = i + 1 < side * side ? all_three(max, result[v], next,
+                                                        load_sample(max, tap[i + 1] + v * LANES))
+                                            : both(max, result[v], next);
+        }
+    }
+}
+
+INLINE vec pool_column(bool max, const convi_pool_windows *w, const float *in)
+{
+    return all_three(max, vec_load(in), load_sample(max, in + w->row_step),
+                     load_sample(max, in + 2 * w->row_step));
+}
+
+/* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
+INLINE void sliding_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
+                            vec *result)
+{
+    vec left = pool_column(max, w, in);
+    UNROLLED_FOR (int v = 0; v < vectors; v++, in += LANES) {
+        if (v + 1 == vectors) {
+            result[v] =
+                all_three(max, left, pool_column(max, w, in + 1), pool_column(max, w, in + 2));
+        } else {
+            const vec next = pool_column(max, w, in + LANES);
+            result[v] =
+                all_three(max, left, vec_between(left, next, 1), vec_between(left, next, 2));
+            left = next;
+        }
+    }
+}
+
+/* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
+INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_windows *w,
+                        const float *in, vec *result)
+{
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        result[v] = vec_set(neutral(max));
+    for (ptrdiff_t y = 0; y < w->rows; y++) {
+        const float *at = in + y * w->row_step;
+        vec row[GROUP];
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            row[v] = scaled(scales, w, vec_load(at + v * LANES));
+        for (ptrdiff_t x = 1; x < w->columns; x++) {
+            at += w->column_step;
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                row[v] = both(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
+        }
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            result[v] = both(max, result[v], row[v]);
+    }
+}
+
+/* `side` is 2, 3, SLIDING, SCALED, or 0 for any window. */
+INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
+                         const float *in, float *out)
+{
+    vec result[GROUP];
+    if (side == SLIDING)
+        sliding_windows(max, vectors, w, in, result);
+    else if (side > 0)
+        small_windows(max, side, vectors, w, in, result);
+    else
+        any_windows(max, side == SCALED, vectors, w, in, result);
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        if (!max)
+            result[v] = divide_by(result[v], w->divisor, w->inverse);
+        if (stream)
+            vec_stream(out + v * LANES, result[v]);
+        else
+            vec_store(out + v * LANES, result[v]);
+    }
+}
+
+/* Outputs `x` to `end`, which is at least a vector. The last vector overlaps the one before it. */
+INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const float *in, float *out,
+                      ptrdiff_t x, ptrdiff_t end)
+{
+    for (; x < end; x += LANES) {
+        const ptrdiff_t at = convi_min(x, end - LANES);
+        pool_vectors(max, side, 1, false, w, in + at, out + at);
+    }
+}
+
+INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
+{
+    /* Any window is a long chain of steps, which a last group that overlaps runs side by side. */
+    const ptrdiff_t least = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
+    ptrdiff_t x = 0;
+    for (; x + least <= w->length; x += GROUP_FLOATS) {
+        x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
+        if (w->length >= LONG_RUN) {
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
+                prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
+                prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_step + x + i) + LOAD_AHEAD);
+            }
+        }
+        pool_vectors(max, side, GROUP, false, w, in + x, out + x);
+    }
+    pool_rest(max, side, w, in, out, x, w->length);
+}
+
+/*
+ * The runs are rows, whose whole cache lines go past the caches. They advance side by side, so that
+ * an input is loaded from the first-level cache for all its windows but one.
+ */
+INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
+{
+    const ptrdiff_t streamed = (w->length - 2 * LANES - LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
+    const ptrdiff_t ahead = (w->rows - 1) * w->row_step + w->runs * w->in_step;
+    /* A plain store that misses the caches would hold up the streaming ones behind it. */
+    for (ptrdiff_t run = 0; run < w->runs; run++)
+        for (ptrdiff_t x = streamed; x < w->length + 3 * LINE_FLOATS; x += LINE_FLOATS)
+            prefetch_near((uintptr_t)(w->out + run * w->out_step) + x * sizeof(float));
+    for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
+        for (ptrdiff_t run = 0; run < w->runs; run++) {
+            float *out = w->out + run * w->out_step;
+            const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
+            const float *in = w->in + run * w->in_step + at;
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
+                prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
+            pool_vectors(max, side, GROUP, true, w, in, out + at);
+        }
+    for (ptrdiff_t run = 0; run < w->runs; run++) {
+        float *out = w->out + run * w->out_step;
+        const ptrdiff_t begin = floats_to_line(out + LANES) + LANES;
+        pool_rest(max, side, w, w->in + run * w->in_step, out, 0, begin);
+        pool_rest(max, side, w, w->in + run * w->in_step, out, begin + streamed, w->length);
+    }
+}
+
+INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
+{
+    if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
+        for (ptrdiff_t run = 0; run < w->runs; run++)
+            pool_vectors(max, side, 2, false, w, w->in + run * w->in_step,
+                         w->out + run * w->out_step);
+    else
+        for (ptrdiff_t run = 0; run < w->runs; run++)
+            pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step);
+}
+
+/* `count` runs that each fill only a part of a vector. */
+INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff_t run)
+{
+    vec result[GROUP], row[GROUP];
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        result[i] = vec_set(neutral(max));
+    for (ptrdiff_t y = 0; y < w->rows; y++) {
+        const float *at = w->in + run * w->in_step + y * w->row_step;
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            row[i] = scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length));
+        for (ptrdiff_t x = 1; x < w->columns; x++) {
+            at += w->column_step;
+            UNROLLED_FOR (int i = 0; i < count; i++)
+                row[i] = both(max, row[i],
+                              scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length)));
+        }
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            result[i] = both(max, result[i], row[i]);
+    }
+    UNROLLED_FOR (int i = 0; i < count; i++)
+        vec_store_part(w->out + (run + i) * w->out_step,
+                       max ? result[i] : divide_by(result[i], w->divisor, w->inverse),
+                       (int)w->length);
+}
+
+/* Kept apart, so that it takes no registers from the usual paths. */
+static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *given)
+{
+    convi_pool_windows w = *given;
+    w.inverse = convi_inverse_of(w.divisor);
+    pool_runs(false, SCALED, &w);
+}
+
+INLINE void windows(bool max, const convi_pool_windows *given)
+{
+    convi_pool_windows w = *given; /* A copy that no store can alias. */
+    const bool slides = LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1;
+    if (!max)
+        w.inverse = convi_inverse_of(w.divisor);
+    if (LANES > 1 && w.length < LANES) {
+        ptrdiff_t run = 0;
+        for (; run + GROUP <= w.runs; run += GROUP)
+            pool_parts(max, GROUP, &w, run);
+        for (; run < w.runs; run++)
+            pool_parts(max, 1, &w, run);
+    } else if (!max && w.scale != 1) {
+        scaled_windows(given);
+    } else if (LANES > 1 && w.stream && w.length >= 16 * LINE_FLOATS) {
+        if (slides)
+            pool_streamed(max, SLIDING, &w);
+        else
+            pool_streamed(max, 0, &w);
+    } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
+        pool_runs(max, 2, &w);
+    } else if (slides) {
+        pool_runs(max, SLIDING, &w);
+    } else if (LANES > 1 && w.rows == 3 && w.columns == 3) {
+        pool_runs(max, 3, &w);
+    } else {
+        pool_runs(max, 0, &w);
+    }
+}
+
+INLINE vec join_vector(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x)
+{
+    const vec lower = both(max, vec_load(j->lower + x), vec_load(j->last + x));
+    const vec whole = both(max, vec_load(j->upper + x),
+                           compensates ? vec_add(lower, vec_load(j->carried + x)) : lower);
+    vec_store(j->both + x, lower);
+    if (max)
+        return whole;
+    const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
+    if (!compensates)
+        return mean;
+    /* Rounding may take the mean of the largest floats just past them. */
+    return vec_if_less(vec_abs(whole), vec_set(INFINITY),
+                       vec_clamp(mean, vec_set(-FLT_MAX), vec_set(FLT_MAX)), mean);
+}
+
+/* The lines have room for a vector past their ends. */
+INLINE void join_part(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x,
+                      ptrdiff_t end)
+{
+    for (; x + LANES <= end; x += LANES) {
+        vec_store(j->out + x, join_vector(max, compensates, j, x));
+        if (LANES > 1)
+            prefetch_far((uintptr_t)(j->out + x) + j->next_row);
+    }
+    if (x < end) {
+        float last[LANES];
+        vec_store(last, join_vector(max, compensates, j, x));
+        for (int i = 0; i < LANES; i++)
+            if (x + i < end)
+                j->out[x + i] = last[i];
+    }
+}
+
+INLINE void join(bool max, bool compensates, const convi_pool_join *given)
+{
+    const convi_pool_join j = *given;
+    ptrdiff_t x = 0;
+    if (LANES > 1 && j.stream) {
+        x = convi_min(floats_to_line(j.out), j.count);
+        join_part(max, compensates, &j, 0, x);
+        for (; x + LINE_FLOATS <= j.count; x += LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < LINE_FLOATS; i += LANES)
+                vec_stream(j.out + x + i, join_vector(max, compensates, &j, x + i));
+    }
+    join_part(max, compensates, &j, x, j.count);
+}
+
+/* A running maximum or sum. A compensated sum is `total` + `rest`; the others are `rest`. */
+typedef struct running {
+    vec total, rest;
+} running;
+
+/* Takes in term number `index`, and returns the result so far. */
+INLINE vec take(bool max, bool compensates, running *r, ptrdiff_t index, vec term)
+{
+    r->rest = both(max, r->rest, term);
+    if (compensates && index % CONVI_COMPENSATED_RUN == 0)
+        r->rest = carry_into(&r->total, r->rest);
+    return compensates ? vec_add(r->total, r->rest) : r->rest;
+}
+
+INLINE void merge(bool max, bool compensates, const float *first, float *lines, ptrdiff_t count,
+                  ptrdiff_t rows, ptrdiff_t pitch)
+{
+    for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
+        running part[GROUP];
+        UNROLLED_FOR (int v = 0; v < GROUP; v++)
+            part[v] = (running){vec_set(0), vec_load(first + x + v * LANES)};
+        for (ptrdiff_t y = 0; y < rows; y++)
+            UNROLLED_FOR (int v = 0; v < GROUP; v++) {
+                float *at = lines + y * pitch + x + v * LANES;
+                vec_store(at, take(max, compensates, part + v, y, vec_load(at)));
+            }
+    }
+}
+
+/* A window is the end of one block and the start of the next. */
+INLINE void slide_block(bool max, bool compensates, float *item, ptrdiff_t size, ptrdiff_t taps)
+{
+    float *last = item + (taps - 1) * size, *at = last;
+    running part = {vec_set(0), vec_load(last)};
+    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    {
+        at -= size;
+        vec_store(at, take(max, compensates, &part, i, vec_load(at)));
+    }
+    part = (running){vec_set(0), vec_set(neutral(max))};
+    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    {
+        at += size;
+        last += size;
+        vec_store(at, both(max, take(max, compensates, &part, i, vec_load(last)), vec_load(at)));
+    }
+}
+
+INLINE void slide(bool max, bool compensates, float *items, ptrdiff_t size, ptrdiff_t taps,
+                  ptrdiff_t blocks, const convi_prefetch *ahead)
+{
+    ptrdiff_t asked = ahead->start;
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        prefetch_up_to(ahead, block + 1, &asked);
+        if (size == LANES)
+            slide_block(max, compensates, items + block * taps * LANES, LANES, taps);
+        else
+            for (ptrdiff_t x = 0; x < size; x += LANES)
+                slide_block(max, compensates, items + block * taps * size + x, size, taps);
+    }
+}
+
+/* In f64, for whole vectors whose sum in f32 may have overflowed. */
+static double wide_sum(const float *line, ptrdiff_t count)
+{
+    dvec sums = dvec_set(0);
+    for (ptrdiff_t x = 0; x < count; x += DOUBLE_LANES)
+        sums += dvec_load_f32(line + x);
+    double lanes[DOUBLE_LANES];
+    dvec_store(lanes, dvec_running_sum(sums));
+    return lanes[DOUBLE_LANES - 1];
+}
+
+INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
+{
+    ptrdiff_t x = 0;
+    while (x + LANES <= count) {
+        const ptrdiff_t begin = x, end = convi_min(x + FOLD_FLOATS, count);
+        const double before = so_far;
+        vec part[GROUP];
+        UNROLLED_FOR (int v = 0; v < GROUP; v++)
+            part[v] = vec_set(neutral(max));
+        for (; x + GROUP_FLOATS <= end; x += GROUP_FLOATS)
+            UNROLLED_FOR (int v = 0; v < GROUP; v++)
+                part[v] = both(max, part[v], vec_load(line + x + v * LANES));
+        for (; x + LANES <= end; x += LANES)
+            part[0] = both(max, part[0], vec_load(line + x));
+        float lanes[LANES];
+        vec_store(lanes, all_three(max, both(max, part[0], part[1]), part[2], part[3]));
+        for (int i = 0; i < LANES; i++)
+            so_far = both_scalars(max, so_far, lanes[i]);
+        if (!max && !isfinite(so_far) && !isnan(before))
+            so_far = before + wide_sum(line + begin, x - begin);
+    }
+    for (; x < count; x++)
+        so_far = both_scalars(max, so_far, line[x]);
+    return so_far;
+}
+
+#define SPECIALISE_BLOCKS(name, max, compensates)                                                  \
+    static void name##_join(const convi_pool_join *j)                                              \
+    {                                                                                              \
+        join(max, compensates, j);                                                                 \
+    }                                                                                              \
+    static void name##_merge(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,    \
+                             ptrdiff_t pitch)                                                      \
+    {                                                                                              \
+        merge(max, compensates, first, lines, count, rows, pitch);                                 \
+    }                                                                                              \
+    static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,       \
+                             const convi_prefetch *ahead)                                          \
+    {                                                                                              \
+        slide(max, compensates, items, size, taps, blocks, ahead);                                 \
+    }
+
+#define SPECIALISE(name, max)                                                                      \
+    SPECIALISE_BLOCKS(name, max, false)                                                            \
+    static void name##_windows(const convi_pool_windows *w)                                        \
+    {                                                                                              \
+        windows(max, w);                                                                           \
+    }                                                                                              \
+    static double name##_fold(double so_far, const float *line, ptrdiff_t count)                   \
+    {                                                                                              \
+        return fold(max, so_far, line, count);                                                     \
+    }
+
+SPECIALISE(sum, false)
+SPECIALISE(max, true)
+SPECIALISE_BLOCKS(compensated, false, true)
+
+static void carry(float *totals, float *rests, ptrdiff_t count)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES) {
+        vec total = vec_load(totals + x);
+        vec_store(rests + x, carry_into(&total, vec_load(rests + x)));
+        vec_store(totals + x, total);
+    }
+}
+
+static void scale(float *values, ptrdiff_t count, float factor)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_store(values + x, vec_mul(vec_load(values + x), vec_set(factor)));
+}
+
+static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_transpose(columns + x * LANES, LANES, lines + x, pitch);
+}
+
+static void to_lines(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch)
+{
+    for (ptrdiff_t x = 0; x < count; x += LANES)
+        vec_transpose(lines + x, pitch, columns + x * LANES, LANES);
+}
+
+static void gather(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 1; i < count; i++)
+        for (ptrdiff_t x = 0; x < size; x += LANES)
+            vec_store(items + i * size + x, vec_keep(vec_load(items + i * step + x)));
+}
+
+/* A vector of sums is the one before it, plus for each lane the last LANES changes. */
+static void run_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
+{
+    enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
+    vec earlier[DOUBLINGS + 1], total = vec_set(0);
+    ptrdiff_t x = 0;
+    for (; x + LANES <= taps; x += LANES)
+        total = vec_add(total, vec_load(line + x));
+    float first = sum_of_lanes(total);
+    for (; x < taps; x++)
+        first += line[x];
+    vec_store(sums, total = vec_set(first));
+    UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++)
+        earlier[i] = vec_set(0);
+    for (x = 0; x + 1 < count; x += LANES) {
+        vec change = vec_sub(vec_load(line + x + taps), vec_load(line + x));
+        UNROLLED_FOR (int i = 0; i < DOUBLINGS; i++) {
+            const vec shifted = vec_between(earlier[i], change, LANES - (1 << i));
+            earlier[i] = change;
+            change = vec_add(change, shifted);
+        }
+        vec_store(sums + LANES + x, total = vec_add(total, change));
+    }
+}
+
+const convi_pool_kernels ISA_NAME(pool) = {
+    .sum = {sum_windows, sum_join, sum_merge, sum_slide, sum_fold},
+    .maximum = {max_windows, max_join, max_merge, max_slide, max_fold},
+    .compensated_sum = {.join = compensated_join,
+                        .merge = compensated_merge,
+                        .slide = compensated_slide},
+    .carry = carry,
+    .scale = scale,
+    .to_columns = to_columns,
+    .to_lines = to_lines,
+    .gather = gather,
+    .run_sums = run_sums,
+};

@@ -1,0 +1,11 @@
+conv_library_part(conv_plan
+  axis.c
+  job.c
+  missing.c
+  plan.c
+  pooling.c
+  problem.c
+  select.c
+  simplify.c
+  transposed.c
+  weights.c)

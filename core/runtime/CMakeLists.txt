@@ -1,0 +1,17 @@
+conv_library_part(conv_runtime
+  address.c
+  array.c
+  block.c
+  buffer.c
+  capture.c
+  copy.c
+  executor.c
+  packed.c
+  parallel.c
+  scratch.c
+  slot.c
+  staging.c
+  stream.c
+  strided.c
+  strips.c
+  thread_pool.c)

@@ -1,0 +1,126 @@
+/* conv_copy(): its checks, and the detour of a copy that a GPU cannot transfer directly. */
+#include "base/error.h"
+#include "runtime/address.h"
+#include "runtime/packed.h"
+#include "runtime/stream.h"
+#include "runtime/strided.h"
+
+typedef struct place {
+    convi_layout layout;
+    convi_address at;
+} place;
+
+static convi_copy copy_of(const place *from, const place *to)
+{
+    return convi_copy_between(&from->layout, from->at, &to->layout, to->at);
+}
+
+static bool is_direct(const place *from, const place *to)
+{
+    const convi_copy copy = copy_of(from, to);
+    return convi_copy_is_direct(&copy);
+}
+
+/* Copies from each place to the next, after the queue's work, and returns complete. */
+static conv_status copy_along(const conv_context *ctx, const place *route, int count, void *queue)
+{
+    conv_status status = ctx->device->gpu->queue_wait(ctx, queue);
+    for (int i = 1; i < count && status == CONV_OK; i++) {
+        const convi_copy copy = copy_of(&route[i - 1], &route[i]);
+        if (copy.from_memory == CONV_HOST && copy.to_memory == CONV_HOST)
+            convi_copy_on_host(ctx, &copy);
+        else
+            status = convi_queue_finish(ctx, queue, convi_copy_queue(ctx, &copy, queue));
+    }
+    return status;
+}
+
+/*
+ * Crosses the link between packed images, on whichever sides need one. They have the host's order
+ * of axes, since a GPU changes it faster.
+ */
+static conv_status copy_by_detour(const conv_context *ctx, const place *from, const place *to,
+                                  void *queue)
+{
+    if (ctx->device->gpu->is_capturing(ctx, queue))
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "a copy that rearranges host memory cannot be captured in a graph");
+    const bool upload = from->layout.memory == CONV_HOST;
+    place on_host = {.layout = upload ? from->layout : to->layout};
+    size_t bytes;
+    conv_status status = convi_layout_pack(&on_host.layout, 1, &bytes);
+    if (status != CONV_OK)
+        return status;
+    place on_device = on_host;
+    on_device.layout.memory = CONV_DEVICE;
+
+    const bool pack_host = !(upload ? is_direct(from, &on_device) : is_direct(&on_device, to));
+    const bool pack_device =
+        !pack_host || !(upload ? is_direct(&on_host, to) : is_direct(from, &on_host));
+    if (pack_host && !(on_host.at.base = convi_allocate(ctx, bytes, 1)))
+        return CONV_ERR_MEMORY;
+    if (pack_device)
+        status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &on_device.at.base);
+
+    if (status == CONV_OK) {
+        place route[4] = {*from};
+        int count = 1;
+        if (upload ? pack_host : pack_device)
+            route[count++] = upload ? on_host : on_device;
+        if (upload ? pack_device : pack_host)
+            route[count++] = upload ? on_device : on_host;
+        route[count++] = *to;
+        status = copy_along(ctx, route, count, queue);
+    }
+    if (on_device.at.base)
+        ctx->device->release(ctx, CONV_BUFFER_DEVICE, on_device.at.base);
+    convi_free(ctx, on_host.at.base);
+    return status;
+}
+
+static conv_status check_pair(const conv_context *ctx, const place *from, const place *to)
+{
+    if (from->layout.type != to->layout.type)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "a copy keeps the type, but elements go from %td to %td bytes",
+                          convi_element_bytes(&from->layout), convi_element_bytes(&to->layout));
+    if (!convi_same_sizes(&from->layout, &to->layout))
+        return convi_fail(CONV_ERR_ARGUMENT, "cannot copy " CONVI_SIZES " elements to " CONVI_SIZES,
+                          CONVI_SIZES_OF(&from->layout), CONVI_SIZES_OF(&to->layout));
+    if (!ctx->device->gpu && (from->layout.memory != CONV_HOST || to->layout.memory != CONV_HOST))
+        return convi_fail(CONV_ERR_ARGUMENT, "back end %s has no device memory", ctx->backend);
+    if (convi_share_memory(ctx, &from->layout, from->at, &to->layout, to->at))
+        return convi_fail(CONV_ERR_ARGUMENT, "the source and the destination overlap");
+    return CONV_OK;
+}
+
+conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_tensor *to,
+                      conv_stream *stream)
+{
+    if (!ctx || !from || !to)
+        return convi_fail_null(!ctx ? "the context" : !from ? "the source" : "the destination");
+    place source, target;
+    void *queue = NULL;
+    conv_status status = convi_stream_queue(ctx, stream, &queue);
+    if (status == CONV_OK)
+        status = convi_layout_read("the source", from, &source.layout);
+    if (status == CONV_OK)
+        status = convi_layout_read_output("the destination", to, &target.layout);
+    if (status == CONV_OK)
+        status = convi_tensor_locate(ctx, "the source", CONVI_COPIES, from, &source.at);
+    if (status == CONV_OK)
+        status = convi_tensor_locate(ctx, "the destination", CONVI_COPIES, to, &target.at);
+    if (status == CONV_OK)
+        status = check_pair(ctx, &source, &target);
+    if (status != CONV_OK)
+        return status;
+
+    const convi_copy copy = copy_of(&source, &target);
+    if (copy.from_memory == CONV_HOST && copy.to_memory == CONV_HOST) {
+        convi_copy_on_host(ctx, &copy);
+        return CONV_OK;
+    }
+    if (copy.from_memory == copy.to_memory || convi_copy_is_direct(&copy))
+        return convi_copy_queue(ctx, &copy, queue);
+    return copy_by_detour(ctx, &source, &target, queue);
+}

@@ -1,0 +1,12 @@
+/* The work that a caller adds up for conv_backend_choose(). */
+#ifndef CONVI_RUNTIME_JOB_H
+#define CONVI_RUNTIME_JOB_H
+
+#include <conv/backend.h>
+
+#include <stdbool.h>
+
+/* `job` is the caller's, of any size, and is checked here. */
+conv_status convi_job_add(conv_job *job, double flops, double bytes, bool on_device);
+
+#endif

@@ -1,0 +1,46 @@
+#include "runtime/packed.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+
+#include <math.h>
+
+bool convi_packs_interleaved(const convi_layout *layout)
+{
+    if (layout->c_step == 0)
+        return false;
+    if (layout->w == 1 && layout->h == 1)
+        return true;
+    return convi_abs(layout->c_step) < convi_abs(layout->w > 1 ? layout->w_step : layout->h_step);
+}
+
+double convi_packed_row_bytes(const convi_layout *layout, ptrdiff_t alignment)
+{
+    const ptrdiff_t side_by_side = convi_packs_interleaved(layout) ? layout->c : 1;
+    const ptrdiff_t planes = layout->c / side_by_side;
+    const double run = (double)(layout->w * side_by_side) * (double)convi_element_bytes(layout);
+    return ceil(run / (double)alignment) * (double)alignment * (double)planes;
+}
+
+conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t *bytes)
+{
+    const double total =
+        convi_packed_row_bytes(layout, alignment) * (double)(layout->n * layout->h);
+    if (total >= (double)PTRDIFF_MAX)
+        return convi_fail(CONV_ERR_MEMORY, CONVI_SIZES " elements need %.3g bytes",
+                          CONVI_SIZES_OF(layout), total);
+
+    const bool interleaved = convi_packs_interleaved(layout);
+    const ptrdiff_t element = convi_element_bytes(layout);
+    if (element == 0) /* The layout has been checked, which analysers cannot see. */
+        __builtin_unreachable();
+    const ptrdiff_t pixel = interleaved ? layout->c : 1;
+    const ptrdiff_t row = convi_round_up(layout->w * pixel * element, alignment) / element;
+    const ptrdiff_t image = row * layout->h * (interleaved ? 1 : layout->c);
+    layout->w_step = layout->w > 1 ? pixel : 0;
+    layout->h_step = layout->h > 1 ? row : 0;
+    layout->c_step = layout->c == 1 ? 0 : interleaved ? 1 : row * layout->h;
+    layout->n_step = layout->n > 1 ? image : 0;
+    *bytes = (size_t)(layout->n * image * element);
+    return CONV_OK;
+}

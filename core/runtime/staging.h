@@ -1,0 +1,14 @@
+/* Operations on host tensors on a GPU. */
+#ifndef CONVI_RUNTIME_STAGING_H
+#define CONVI_RUNTIME_STAGING_H
+
+#include "backend/algorithm.h"
+
+/*
+ * As convi_op_create(), for a problem with at least one tensor in host memory. The operation owns
+ * its buffers and needs no workspace. A run follows the work on its queue, and returns complete.
+ */
+conv_status convi_staged_create(const conv_context *ctx, const convi_problem *problem,
+                                const char *algorithm, convi_op **op);
+
+#endif

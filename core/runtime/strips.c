@@ -1,0 +1,99 @@
+#include "runtime/strips.h"
+
+#include "base/arith.h"
+#include "runtime/packed.h"
+
+/* Neighbours both load the rows between them. A strip's own are at least this many times those. */
+enum { OWN_TO_SHARED_ROWS = 2 };
+
+/* How many items fit, from 1 to `most`. */
+static ptrdiff_t count_that_fit(size_t bytes, double item_bytes, ptrdiff_t most)
+{
+    const double count = (double)bytes / item_bytes;
+    return count >= (double)most ? most : convi_max((ptrdiff_t)count, 1);
+}
+
+static ptrdiff_t rows_read(const convi_axis *y, ptrdiff_t out_rows)
+{
+    return (out_rows - 1) * y->stride + convi_window_span(y);
+}
+
+static ptrdiff_t count_strips(const convi_strips *strips)
+{
+    return strips->shape[CONVI_HEAD].repeats + strips->shape[CONVI_BODY].repeats +
+           strips->shape[CONVI_TAIL].repeats;
+}
+
+/* Into strips of about `rows` output rows; false if they would save nothing. */
+static bool cut_rows(convi_strips *strips, ptrdiff_t in_h, ptrdiff_t out_h, conv_border border,
+                     ptrdiff_t rows)
+{
+    const convi_axis *y = &strips->y;
+    if (rows >= out_h || rows_read(y, rows) >= in_h)
+        return false;
+
+    /* The head and the tail each take a window inside the image too, so that they have an input. */
+    const bool constant = border == CONV_BORDER_CONSTANT;
+    const ptrdiff_t head =
+        constant && y->pad > 0 ? convi_max(convi_div_up(y->pad, y->stride) + 1, rows) : 0;
+    const ptrdiff_t inside = (in_h + y->pad - convi_window_span(y)) / y->stride;
+    const ptrdiff_t last_start = constant ? convi_min(inside, out_h - 1) : out_h - 1;
+    if (head > last_start)
+        return false;
+
+    const ptrdiff_t bodies = (last_start - head) / rows;
+    const ptrdiff_t tail_start = head + bodies * rows;
+    const ptrdiff_t tail = out_h - tail_start;
+    ptrdiff_t tail_reads = rows_read(y, tail);
+    if (constant)
+        tail_reads = convi_min(tail_reads, in_h + y->pad - tail_start * y->stride);
+
+    if (head > 0)
+        strips->shape[CONVI_HEAD] =
+            (convi_strip_shape){1, 1, rows_read(y, head) - y->pad, head, y->pad};
+    strips->shape[CONVI_BODY] = (convi_strip_shape){bodies, 1, rows_read(y, rows), rows, 0};
+    strips->shape[CONVI_TAIL] = (convi_strip_shape){1, 1, tail_reads, tail, 0};
+    return true;
+}
+
+convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, const convi_axis *y,
+                              conv_border border, size_t bytes)
+{
+    const double in_row = convi_packed_row_bytes(in, CONVI_STRIP_ALIGNMENT);
+    const double out_row = convi_packed_row_bytes(out, CONVI_STRIP_ALIGNMENT);
+    const double image = in_row * (double)in->h + out_row * (double)out->h;
+    const ptrdiff_t shared = convi_max(convi_window_span(y) - y->stride, 0);
+    const ptrdiff_t rows =
+        convi_max(count_that_fit(bytes, in_row * (double)y->stride + out_row, out->h),
+                  convi_div_up(OWN_TO_SHARED_ROWS * shared, y->stride));
+
+    convi_strips strips = {.y = *y};
+    strips.of_rows = image > (double)bytes && cut_rows(&strips, in->h, out->h, border, rows);
+    if (!strips.of_rows) {
+        const ptrdiff_t images = count_that_fit(bytes, image, in->n), rest = in->n % images;
+        strips.shape[CONVI_BODY] =
+            (convi_strip_shape){in->n / images, images, in->h, out->h, y->pad};
+        strips.shape[CONVI_TAIL] = (convi_strip_shape){rest > 0, rest, in->h, out->h, y->pad};
+    }
+    strips.count = count_strips(&strips) * (strips.of_rows ? in->n : 1);
+    return strips;
+}
+
+convi_strip convi_strips_at(const convi_strips *strips, ptrdiff_t index)
+{
+    convi_strip strip = {.image = index / count_strips(strips)};
+    index %= count_strips(strips);
+    for (;; strip.shape++) {
+        const convi_strip_shape *shape = &strips->shape[strip.shape];
+        const ptrdiff_t before = convi_min(index, shape->repeats);
+        if (strips->of_rows)
+            strip.out_row += before * shape->out_rows;
+        else
+            strip.image += before * shape->images;
+        if (index < shape->repeats) {
+            strip.in_row = strip.out_row * strips->y.stride - strips->y.pad + shape->pad;
+            return strip;
+        }
+        index -= shape->repeats;
+    }
+}

@@ -1,0 +1,45 @@
+/* How an operation on sliding windows is cut into strips that pass through a GPU. */
+#ifndef CONVI_RUNTIME_STRIPS_H
+#define CONVI_RUNTIME_STRIPS_H
+
+#include "backend/problem.h"
+
+enum {
+    CONVI_STRIP_ALIGNMENT = 16, /* Of the rows on the device: a GPU's widest load. */
+    CONVI_HEAD = 0,
+    CONVI_BODY,
+    CONVI_TAIL,
+    CONVI_STRIP_SHAPES
+};
+
+/* A smaller problem, with the whole one's columns, that serves `repeats` strips in succession. */
+typedef struct convi_strip_shape {
+    ptrdiff_t repeats;
+    ptrdiff_t images, in_rows, out_rows;
+    ptrdiff_t pad; /* Above. */
+} convi_strip_shape;
+
+/*
+ * Strips are either rows of one image or whole images. With a constant border the head has all the
+ * windows that reach above the image, and the tail those that reach below. With any other border
+ * no strip of rows has padding: its input takes in the rows that the border stands for.
+ */
+typedef struct convi_strips {
+    ptrdiff_t count;
+    convi_strip_shape shape[CONVI_STRIP_SHAPES];
+    bool of_rows;
+    convi_axis y;
+} convi_strips;
+
+typedef struct convi_strip {
+    int shape;
+    ptrdiff_t image, in_row, out_row; /* The first of each; `in_row` may lie in the border. */
+} convi_strip;
+
+/* A strip's input and output take about `bytes`, or more if its windows are too tall for that. */
+convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, const convi_axis *y,
+                              conv_border border, size_t bytes);
+
+convi_strip convi_strips_at(const convi_strips *strips, ptrdiff_t index);
+
+#endif

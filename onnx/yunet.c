@@ -1,0 +1,450 @@
+#include "yunet.h"
+
+#include "base/arith.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { FINEST_STRIDE = 8, COARSEST_STRIDE = 32, STRIDE_COUNT = 3 };
+enum { SCORE_COLUMN = 0, BOX_COLUMN = 1, LANDMARK_COLUMN = 5, COLUMN_COUNT = 15 };
+enum { CLASS, OBJECT, BOX, LANDMARKS, HEAD_COUNT };
+
+enum {
+    /* An image with a longer side gets a level 1. So 640 x 640, YuNet's usual input, gets none. */
+    MAX_SIDE_WITHOUT_PYRAMID = 640,
+    /*
+     * In a level's own pixels. YuNet-n's boxes are true up to this size. It breaks a larger face
+     * into several boxes, nearly all of 500 to 700 pixels.
+     */
+    MAX_FACE_SIDE = 480,
+    /* From level 1 on. It is 384 pixels of the level before, so that no size falls between two. */
+    MIN_FACE_SIDE = 96
+};
+
+/* The model's outputs. */
+static const char *const HEADS[STRIDE_COUNT][HEAD_COUNT] = {
+    {"cls_8", "obj_8", "bbox_8", "kps_8"},
+    {"cls_16", "obj_16", "bbox_16", "kps_16"},
+    {"cls_32", "obj_32", "bbox_32", "kps_32"},
+};
+
+/* Begins the names of the second copy of the model. */
+#define MOSAIC "mosaic:"
+
+typedef struct value_name {
+    char text[32];
+} value_name;
+
+static value_name prefixed(const char *prefix, const char *stem)
+{
+    value_name name;
+    snprintf(name.text, sizeof name.text, "%s%s", prefix, stem);
+    return name;
+}
+
+static value_name numbered(const char *prefix, const char *stem, int number)
+{
+    value_name name;
+    snprintf(name.text, sizeof name.text, "%sconv:%s_%d", prefix, stem, number);
+    return name;
+}
+
+static bool has_output(const Convi__Graph *graph, const char *name)
+{
+    for (size_t i = 0; i < graph->n_outputs; i++)
+        if (strcmp(graph->outputs[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
+static conv_status check_outputs(const Convi__Graph *graph)
+{
+    if (has_output(graph, "loc") && has_output(graph, "conf") && has_output(graph, "iou"))
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "this is the earlier YuNet, with anchors and the outputs loc, conf and "
+                          "iou; take one from 2023 or later");
+    for (int stride = 0; stride < STRIDE_COUNT; stride++)
+        for (int head = 0; head < HEAD_COUNT; head++)
+            if (!has_output(graph, HEADS[stride][head]))
+                return convi_fail(CONV_ERR_ARGUMENT,
+                                  "not a YuNet face detector: it has no output '%s'",
+                                  HEADS[stride][head]);
+    return CONV_OK;
+}
+
+static conv_status find_input(const convi_model *model, const Convi__Value **input)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->graph->n_inputs; i++) {
+        if (!convi_model_stores(model, model->graph->inputs[i]->name)) {
+            *input = model->graph->inputs[i];
+            count++;
+        }
+    }
+    if (count != 1)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "not a YuNet face detector: it takes %zu inputs, not one picture", count);
+    return CONV_OK;
+}
+
+/* Zeros unless the input declares a size that YuNet could run at. */
+static convi_extent declared_extent(const Convi__Value *input)
+{
+    const Convi__Value__Shape *shape =
+        input->type && input->type->tensor ? input->type->tensor->shape : NULL;
+    for (int axis = 2; shape && shape->n_axes == 4 && axis < 4; axis++) {
+        const int64_t size = shape->axes[axis]->size;
+        if (size <= 0 || size > INT16_MAX || size % COARSEST_STRIDE != 0)
+            shape = NULL;
+    }
+    if (!shape || shape->n_axes != 4)
+        return (convi_extent){0, 0};
+    return (convi_extent){shape->axes[2]->size, shape->axes[3]->size};
+}
+
+/* `inputs` ends with NULL. The attribute is optional. */
+static conv_status add_node(conv_net *net, const char *op, const char *const *inputs,
+                            const char *output, const conv_attribute *attribute)
+{
+    conv_node node = {sizeof node, op,      NULL, 13,        inputs,
+                      0,           &output, 1,    attribute, attribute != NULL};
+    while (inputs[node.input_count])
+        node.input_count++;
+    return conv_net_add_node(net, &node);
+}
+
+static conv_status add_concat(conv_net *net, const char *const *inputs, int64_t axis,
+                              const char *output)
+{
+    return add_node(net, "Concat", inputs, output,
+                    &(conv_attribute){"axis", CONV_ATTRIBUTE_INTS, 1, &axis});
+}
+
+static bool shrinks(const convi_yunet *yunet)
+{
+    return yunet->max_side > 0 || yunet->fixed.height > 0;
+}
+
+static bool has_pyramid(const convi_yunet *yunet)
+{
+    return yunet->fixed.height == 0 &&
+           (yunet->max_side == 0 || yunet->max_side > MAX_SIDE_WITHOUT_PYRAMID);
+}
+
+static const char *level_0(const convi_yunet *yunet)
+{
+    return shrinks(yunet) ? "conv:shrunk" : "conv:picture";
+}
+
+static conv_status add_input(conv_net *net, const char *name)
+{
+    return conv_net_add_input(net, name, CONV_NET_ANY, NULL);
+}
+
+static conv_status add_front(const convi_yunet *yunet, const char *model_input)
+{
+    static const conv_attribute linear = {"mode", CONV_ATTRIBUTE_TEXT, .text = "linear"};
+    static const char *const resize_inputs[] = {"conv:picture", "", "", "conv:sizes", NULL};
+    const char *const pad_inputs[] = {level_0(yunet), "conv:pads", NULL};
+    conv_net *net = yunet->net;
+    conv_status status = add_input(net, "conv:picture");
+    if (status == CONV_OK)
+        status = add_input(net, "conv:pads");
+    if (status == CONV_OK && shrinks(yunet))
+        status = add_input(net, "conv:sizes");
+    if (status == CONV_OK && shrinks(yunet))
+        status = add_node(net, "Resize", resize_inputs, "conv:shrunk", &linear);
+    return status == CONV_OK ? add_node(net, "Pad", pad_inputs, model_input, NULL) : status;
+}
+
+/* The mean of each 4 x 4 block, or of what there is of it at the right and the bottom. */
+static conv_status add_level(conv_net *net, const char *finer, const char *level)
+{
+    enum { SIDE = CONVI_FACE_LEVEL_RATIO };
+    static const int64_t sides[] = {SIDE, SIDE}, pads[] = {0, 0, SIDE - 1, SIDE - 1};
+    static const conv_attribute window[] = {{"kernel_shape", CONV_ATTRIBUTE_INTS, 2, sides},
+                                            {"strides", CONV_ATTRIBUTE_INTS, 2, sides},
+                                            {"pads", CONV_ATTRIBUTE_INTS, 4, pads}};
+    const conv_node node = {sizeof node, "AveragePool", NULL, 13,     &finer,
+                            1,           &level,        1,    window, CONVI_COUNT(window)};
+    return conv_net_add_node(net, &node);
+}
+
+/* Each level's Pad fits it to the mosaic, or cuts all its rows if the image has no use for it. */
+static conv_status add_mosaic(const convi_yunet *yunet, const char *mosaic)
+{
+    value_name levels[CONVI_FACE_LEVELS], tiles[CONVI_FACE_LEVELS];
+    const char *parts[CONVI_FACE_LEVELS] = {NULL};
+    conv_status status = CONV_OK;
+    for (int i = 1; status == CONV_OK && i < CONVI_FACE_LEVELS; i++) {
+        const value_name pads = numbered("", "pads", i);
+        levels[i] = numbered("", "level", i);
+        tiles[i] = numbered("", "tile", i);
+        parts[i - 1] = tiles[i].text;
+        status =
+            add_level(yunet->net, i == 1 ? level_0(yunet) : levels[i - 1].text, levels[i].text);
+        if (status == CONV_OK)
+            status = add_input(yunet->net, pads.text);
+        if (status == CONV_OK)
+            status = add_node(yunet->net, "Pad", (const char *[]){levels[i].text, pads.text, NULL},
+                              tiles[i].text, NULL);
+    }
+    return status == CONV_OK ? add_concat(yunet->net, parts, 2, mosaic) : status;
+}
+
+/* Joins each stride's outputs, in the copy of the model with this prefix, and names the results. */
+static conv_status add_rows(conv_net *net, const char *prefix, value_name *rows)
+{
+    conv_status status = CONV_OK;
+    for (int i = 0; status == CONV_OK && i < STRIDE_COUNT; i++) {
+        const value_name score = numbered(prefix, "score", FINEST_STRIDE << i);
+        value_name heads[HEAD_COUNT];
+        for (int head = 0; head < HEAD_COUNT; head++)
+            heads[head] = prefixed(prefix, HEADS[i][head]);
+        const char *const factors[] = {heads[CLASS].text, heads[OBJECT].text, NULL};
+        const char *const columns[] = {score.text, heads[BOX].text, heads[LANDMARKS].text, NULL};
+        rows[i] = numbered(prefix, "rows", FINEST_STRIDE << i);
+        status = add_node(net, "Mul", factors, score.text, NULL);
+        if (status == CONV_OK)
+            status = add_concat(net, columns, 2, rows[i].text);
+    }
+    return status;
+}
+
+/* For a small image the Slice keeps no rows, and planning drops all that leads to it. */
+static conv_status add_pyramid(convi_model *model, char *input, const convi_yunet *yunet)
+{
+    static const char *const slice_inputs[] = {"conv:mosaic_cells", "conv:zero", "conv:mosaic_rows",
+                                               "conv:one", NULL};
+    static const int64_t zero = 0, one = 1;
+    const conv_tensor start = conv_tensor_dense(&zero, CONV_I64, 1, &one);
+    const conv_tensor axis = conv_tensor_dense(&one, CONV_I64, 1, &one);
+    conv_net *net = yunet->net;
+    value_name rows[STRIDE_COUNT];
+    conv_status status = convi_model_prefix(model, MOSAIC, &input);
+    if (status == CONV_OK)
+        status = add_mosaic(yunet, input);
+    if (status == CONV_OK)
+        status = convi_model_repeat_nodes(model, MOSAIC, net);
+    if (status == CONV_OK)
+        status = add_rows(net, MOSAIC, rows);
+    if (status == CONV_OK)
+        status = add_concat(net, (const char *[]){rows[0].text, rows[1].text, rows[2].text, NULL},
+                            1, "conv:mosaic_cells");
+    if (status == CONV_OK)
+        status = add_input(net, "conv:mosaic_rows");
+    if (status == CONV_OK)
+        status = conv_net_add_constant(net, "conv:zero", &start);
+    if (status == CONV_OK)
+        status = conv_net_add_constant(net, "conv:one", &axis);
+    return status == CONV_OK ? add_node(net, "Slice", slice_inputs, "conv:more_cells", NULL)
+                             : status;
+}
+
+static conv_status build_net(convi_model *model, char *input, convi_yunet *yunet)
+{
+    value_name rows[STRIDE_COUNT];
+    const char *const parts[] = {rows[0].text, rows[1].text, rows[2].text,
+                                 has_pyramid(yunet) ? "conv:more_cells" : NULL, NULL};
+    conv_net_destroy(yunet->net);
+    conv_status status = conv_net_create(model->ctx, model->options.net, &yunet->net);
+    if (status == CONV_OK)
+        status = add_front(yunet, input);
+    if (status == CONV_OK)
+        status = convi_model_add_graph(model, yunet->net);
+    if (status == CONV_OK)
+        status = add_rows(yunet->net, "", rows);
+    if (status == CONV_OK && has_pyramid(yunet))
+        status = add_pyramid(model, input, yunet);
+    if (status == CONV_OK)
+        status = add_concat(yunet->net, parts, 1, "conv:cells");
+    if (status == CONV_OK)
+        status = conv_net_add_output(yunet->net, "conv:cells");
+    return status == CONV_OK ? convi_model_finish(model, yunet->net) : status;
+}
+
+/* Planning for any small picture shows whether the graph has YuNet's shapes. */
+static conv_status try_planning(const convi_yunet *yunet)
+{
+    const conv_tensor picture =
+        conv_tensor_interleaved(NULL, CONV_U8, 1, 3, COARSEST_STRIDE, 2 * COARSEST_STRIDE);
+    convi_yunet_pass pass;
+    const conv_status status = convi_yunet_plan(yunet, &picture, &pass);
+    if (status == CONV_ERR_ARGUMENT)
+        return convi_fail_in(status, "%s", "not a YuNet face detector");
+    return status;
+}
+
+conv_status convi_yunet_build(convi_model *model, int64_t max_side, convi_yunet *yunet)
+{
+    *yunet = (convi_yunet){.max_side = max_side};
+    const Convi__Value *input = NULL;
+    conv_status status = check_outputs(model->graph);
+    if (status == CONV_OK)
+        status = find_input(model, &input);
+    if (status == CONV_OK)
+        status = build_net(model, input->name, yunet);
+    if (status != CONV_OK)
+        return status;
+
+    /* A fixed size is seldom more than declared, but a simplifier may write it into the nodes. */
+    status = try_planning(yunet);
+    if (status != CONV_ERR_ARGUMENT || declared_extent(input).height == 0)
+        return status;
+    yunet->fixed = declared_extent(input);
+    status = build_net(model, input->name, yunet);
+    return status == CONV_OK ? try_planning(yunet) : status;
+}
+
+static convi_extent shrink_to_fit(convi_extent given, convi_extent room)
+{
+    const double height = (double)given.height, width = (double)given.width;
+    const double scale = fmin((double)room.height / height, (double)room.width / width);
+    if (room.height == 0 || scale >= 1)
+        return given;
+    return (convi_extent){llround(fmax(height * scale, 1)), llround(fmax(width * scale, 1))};
+}
+
+static int64_t cell_count(convi_extent padded, int64_t stride)
+{
+    return (padded.height / stride) * (padded.width / stride);
+}
+
+static int64_t row_count(convi_extent padded)
+{
+    int64_t cells = 0;
+    for (int64_t stride = FINEST_STRIDE; stride <= COARSEST_STRIDE; stride *= 2)
+        cells += cell_count(padded, stride);
+    return cells;
+}
+
+static conv_status check_table(const conv_net *net, const convi_yunet_pass *pass)
+{
+    const int64_t cells = row_count(pass->padded) + pass->mosaic_rows;
+    conv_tensor table;
+    const conv_status status = conv_net_output_shape(net, 0, &table);
+    if (status == CONV_OK && (table.rank != 3 || table.size[0] != 1 || table.size[1] != cells ||
+                              table.size[2] != COLUMN_COUNT))
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "at %" PRId64 " x %" PRId64 " the outputs should give %" PRId64
+                          " cells of %d values, and give %" PRId64 " of %" PRId64,
+                          pass->padded.width, pass->padded.height, cells, COLUMN_COUNT,
+                          table.size[0] * table.size[1], table.size[2]);
+    return status;
+}
+
+static int64_t whole_cells(int64_t pixels)
+{
+    return pixels + (-pixels & (COARSEST_STRIDE - 1));
+}
+
+static void give_integers(convi_yunet_pass *pass, const int64_t *values, int64_t count)
+{
+    pass->inputs[pass->input_count++] = conv_tensor_dense(values, CONV_I64, 1, &count);
+}
+
+/* Level 1 always has a place in the mosaic, since YuNet cannot be planned for an empty image. */
+static void lay_out_mosaic(convi_yunet_pass *pass)
+{
+    enum { RATIO = CONVI_FACE_LEVEL_RATIO, BOTTOM = 6, RIGHT = 7 };
+    convi_extent level = pass->shrunk;
+    for (int i = 1; i < CONVI_FACE_LEVELS; i++) {
+        const int64_t max_side = i == 1 ? MAX_SIDE_WITHOUT_PYRAMID : MAX_FACE_SIDE;
+        if (pass->level_count == i && (level.height > max_side || level.width > max_side))
+            pass->level_count++;
+        level =
+            (convi_extent){(level.height + RATIO - 1) / RATIO, (level.width + RATIO - 1) / RATIO};
+        if (i == 1)
+            pass->mosaic.width = whole_cells(level.width);
+        const int64_t height = i == 1 || i < pass->level_count ? whole_cells(level.height) : 0;
+        pass->level_top[i] = pass->mosaic.height;
+        pass->mosaic.height += height;
+        pass->pads[i][BOTTOM] = height - level.height;
+        pass->pads[i][RIGHT] = pass->mosaic.width - level.width;
+        give_integers(pass, pass->pads[i], CONVI_COUNT(pass->pads[i]));
+    }
+    pass->mosaic_rows = pass->level_count > 1 ? row_count(pass->mosaic) : 0;
+    give_integers(pass, &pass->mosaic_rows, 1);
+}
+
+conv_status convi_yunet_plan(const convi_yunet *yunet, const conv_tensor *picture,
+                             convi_yunet_pass *pass)
+{
+    const convi_extent given = {picture->size[2], picture->size[3]};
+    const convi_extent shrunk = shrink_to_fit(
+        shrink_to_fit(given, (convi_extent){yunet->max_side, yunet->max_side}), yunet->fixed);
+    convi_extent padded = yunet->fixed;
+    if (padded.height == 0)
+        padded = (convi_extent){whole_cells(shrunk.height), whole_cells(shrunk.width)};
+    *pass = (convi_yunet_pass){
+        .given = given,
+        .shrunk = shrunk,
+        .padded = padded,
+        .level_count = 1,
+        .pads = {{[6] = padded.height - shrunk.height, [7] = padded.width - shrunk.width}},
+        .sizes = {1, 3, shrunk.height, shrunk.width},
+        .inputs = {*picture},
+        .input_count = 1};
+    give_integers(pass, pass->pads[0], CONVI_COUNT(pass->pads[0]));
+    if (shrinks(yunet))
+        give_integers(pass, pass->sizes, CONVI_COUNT(pass->sizes));
+    if (has_pyramid(yunet))
+        lay_out_mosaic(pass);
+    const conv_status status = conv_net_plan(yunet->net, pass->inputs, pass->input_count);
+    return status == CONV_OK ? check_table(yunet->net, pass) : status;
+}
+
+/* `y` and `x` count cells of the stride, from the corner of the cell's level. */
+typedef struct cell {
+    int level;
+    int64_t stride, y, x;
+} cell;
+
+static cell cell_of_row(const convi_yunet_pass *pass, int64_t row)
+{
+    const bool is_in_mosaic = row >= row_count(pass->padded);
+    const convi_extent image = is_in_mosaic ? pass->mosaic : pass->padded;
+    cell c = {.stride = FINEST_STRIDE};
+    row -= is_in_mosaic ? row_count(pass->padded) : 0;
+    for (; row >= cell_count(image, c.stride); c.stride *= 2)
+        row -= cell_count(image, c.stride);
+    c.y = row / (image.width / c.stride);
+    c.x = row % (image.width / c.stride);
+    while (is_in_mosaic && c.level + 1 < pass->level_count &&
+           c.y * c.stride >= pass->level_top[c.level + 1])
+        c.level++;
+    c.y -= pass->level_top[c.level] / c.stride;
+    return c;
+}
+
+bool convi_yunet_decode(const convi_yunet_pass *pass, int level, int64_t row, const float *values,
+                        conv_face *face)
+{
+    const cell c = cell_of_row(pass, row);
+    if (c.level != level)
+        return false;
+    const float *box = values + BOX_COLUMN, *landmarks = values + LANDMARK_COLUMN;
+    const double rows = exp((double)box[3]), columns = exp((double)box[2]);
+    const double side = (double)c.stride * fmax(rows, columns);
+    if ((level > 0 && side < MIN_FACE_SIDE) ||
+        (level + 1 < pass->level_count && side > MAX_FACE_SIDE))
+        return false;
+
+    /* The given image's pixels in one cell. */
+    const double step = (double)c.stride * pow(CONVI_FACE_LEVEL_RATIO, level);
+    const double tall = step * (double)pass->given.height / (double)pass->shrunk.height;
+    const double wide = step * (double)pass->given.width / (double)pass->shrunk.width;
+    const double y = (double)c.y, x = (double)c.x;
+    *face = (conv_face){.height = tall * rows,
+                        .width = wide * columns,
+                        .score = sqrt(fmin(values[SCORE_COLUMN], 1))};
+    face->y = tall * (y + box[1]) - face->height / 2;
+    face->x = wide * (x + box[0]) - face->width / 2;
+    for (int i = 0; i < CONVI_COUNT(face->landmark_y); i++) {
+        face->landmark_y[i] = tall * (y + landmarks[2 * i + 1]);
+        face->landmark_x[i] = wide * (x + landmarks[2 * i]);
+    }
+    return true;
+}
