@@ -243,18 +243,18 @@ INLINE vec load_quads(const float *from, ptrdiff_t step)
     return _mm256_set_m128(_mm_loadu_ps(from + step), _mm_loadu_ps(from));
 }
 
-INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
 {
     UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
         vec q[4];
         UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_quads(from + r * from_step + i, 4 * from_step);
+            q[r] = load_quads(from + r * from_stride + i, 4 * from_stride);
         const vec a = _mm256_unpacklo_ps(q[0], q[2]), b = _mm256_unpacklo_ps(q[1], q[3]);
         const vec c = _mm256_unpackhi_ps(q[0], q[2]), d = _mm256_unpackhi_ps(q[1], q[3]);
-        vec_store(to + i * to_step, _mm256_unpacklo_ps(a, b));
-        vec_store(to + (i + 1) * to_step, _mm256_unpackhi_ps(a, b));
-        vec_store(to + (i + 2) * to_step, _mm256_unpacklo_ps(c, d));
-        vec_store(to + (i + 3) * to_step, _mm256_unpackhi_ps(c, d));
+        vec_store(to + i * to_stride, _mm256_unpacklo_ps(a, b));
+        vec_store(to + (i + 1) * to_stride, _mm256_unpackhi_ps(a, b));
+        vec_store(to + (i + 2) * to_stride, _mm256_unpacklo_ps(c, d));
+        vec_store(to + (i + 3) * to_stride, _mm256_unpackhi_ps(c, d));
     }
 }
 
@@ -299,13 +299,14 @@ INLINE dvec load_pairs(const double *from, ptrdiff_t step)
                                 _mm_loadu_pd(from + step), 1);
 }
 
-INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
+                           ptrdiff_t from_stride)
 {
     UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
-        const dvec even = load_pairs(from + i, 2 * from_step);
-        const dvec odd = load_pairs(from + from_step + i, 2 * from_step);
-        dvec_store(to + i * to_step, _mm256_unpacklo_pd(even, odd));
-        dvec_store(to + (i + 1) * to_step, _mm256_unpackhi_pd(even, odd));
+        const dvec even = load_pairs(from + i, 2 * from_stride);
+        const dvec odd = load_pairs(from + from_stride + i, 2 * from_stride);
+        dvec_store(to + i * to_stride, _mm256_unpacklo_pd(even, odd));
+        dvec_store(to + (i + 1) * to_stride, _mm256_unpackhi_pd(even, odd));
     }
 }
 

@@ -282,18 +282,18 @@ INLINE vec load_quads(const float *from, ptrdiff_t step)
     return _mm512_insertf32x4(a, _mm_loadu_ps(from + 3 * step), 3);
 }
 
-INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
 {
     UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
         vec q[4];
         UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_quads(from + r * from_step + i, 4 * from_step);
+            q[r] = load_quads(from + r * from_stride + i, 4 * from_stride);
         const vec a = _mm512_unpacklo_ps(q[0], q[2]), b = _mm512_unpacklo_ps(q[1], q[3]);
         const vec c = _mm512_unpackhi_ps(q[0], q[2]), d = _mm512_unpackhi_ps(q[1], q[3]);
-        vec_store(to + i * to_step, _mm512_unpacklo_ps(a, b));
-        vec_store(to + (i + 1) * to_step, _mm512_unpackhi_ps(a, b));
-        vec_store(to + (i + 2) * to_step, _mm512_unpacklo_ps(c, d));
-        vec_store(to + (i + 3) * to_step, _mm512_unpackhi_ps(c, d));
+        vec_store(to + i * to_stride, _mm512_unpacklo_ps(a, b));
+        vec_store(to + (i + 1) * to_stride, _mm512_unpackhi_ps(a, b));
+        vec_store(to + (i + 2) * to_stride, _mm512_unpacklo_ps(c, d));
+        vec_store(to + (i + 3) * to_stride, _mm512_unpackhi_ps(c, d));
     }
 }
 
@@ -331,14 +331,15 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return _mm512_fmadd_pd(a, b, c);
 }
 
-INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
+                           ptrdiff_t from_stride)
 {
-    const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_step);
+    const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_stride);
     UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
-        const dvec even = _mm512_castps_pd(load_quads(even_rows + 2 * i, 4 * from_step));
-        const dvec odd = _mm512_castps_pd(load_quads(odd_rows + 2 * i, 4 * from_step));
-        dvec_store(to + i * to_step, _mm512_unpacklo_pd(even, odd));
-        dvec_store(to + (i + 1) * to_step, _mm512_unpackhi_pd(even, odd));
+        const dvec even = _mm512_castps_pd(load_quads(even_rows + 2 * i, 4 * from_stride));
+        const dvec odd = _mm512_castps_pd(load_quads(odd_rows + 2 * i, 4 * from_stride));
+        dvec_store(to + i * to_stride, _mm512_unpacklo_pd(even, odd));
+        dvec_store(to + (i + 1) * to_stride, _mm512_unpackhi_pd(even, odd));
     }
 }
 

@@ -12,7 +12,8 @@ struct element {
 
     __device__ ptrdiff_t offset(const convi_layout &layout) const
     {
-        return n * layout.n_step + c * layout.c_step + y * layout.h_step + x * layout.w_step;
+        return n * layout.n_stride + c * layout.c_stride + y * layout.h_stride +
+               x * layout.w_stride;
     }
 };
 
@@ -24,7 +25,7 @@ __device__ inline element find_element(const convi_layout &layout, ptrdiff_t ind
         index /= size;
         return digit;
     };
-    const bool channels_last = layout.c_step == 1;
+    const bool channels_last = layout.c_stride == 1;
     const ptrdiff_t inner = channels_last ? take(layout.c) : 0;
     const ptrdiff_t x = take(layout.w);
     const ptrdiff_t y = take(layout.h);

@@ -72,11 +72,11 @@ struct epilogue {
     float clamp_min, clamp_max;
 };
 
-/* `row_step` is the distance, in image rows, between the rows of a column of sums. */
-inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_step)
+/* `row_stride` is the distance, in image rows, between the rows of a column of sums. */
+inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_stride)
 {
-    return {make_view(problem.out, row_step),
-            problem.has_residual ? make_view(problem.residual, row_step) : view{},
+    return {make_view(problem.out, row_stride),
+            problem.has_residual ? make_view(problem.residual, row_stride) : view{},
             problem.has_residual,
             convi_has_clamp(&problem),
             problem.clamp_min,
@@ -98,7 +98,7 @@ __device__ __forceinline__ void for_rows(const view &image, position top, int co
     with_samples(image.type, image.data, [&](auto *at) {
         at += first;
 #pragma unroll
-        for (int row = 0; row < ROWS; row++, at += image.tile_row_step)
+        for (int row = 0; row < ROWS; row++, at += image.tile_row_stride)
             if (row < count)
                 body(row, at);
     });

@@ -18,31 +18,31 @@ struct position {
 /* Steps are in elements. */
 struct view {
     void *data;
-    ptrdiff_t n_step, c_step;
-    int h_step, w_step;
-    int tile_row_step; /* Between the rows that a tile holds one after another. */
+    ptrdiff_t n_stride, c_stride;
+    int h_stride, w_stride;
+    int tile_row_stride; /* Between the rows that a tile holds one after another. */
     int h, w;
     conv_type type;
 };
 
 /* Whether make_view() can describe a layout. Loads step over up to four rows of a tile at once. */
-inline bool fits_view(const convi_layout &layout, ptrdiff_t row_step)
+inline bool fits_view(const convi_layout &layout, ptrdiff_t row_stride)
 {
     const ptrdiff_t largest =
         convi_max(convi_max(layout.n, layout.c), convi_max(layout.h, layout.w));
-    return largest <= MAX_COORDINATE && convi_abs(layout.w_step) <= MAX_COORDINATE &&
-           convi_abs(layout.h_step) <= MAX_COORDINATE / row_step;
+    return largest <= MAX_COORDINATE && convi_abs(layout.w_stride) <= MAX_COORDINATE &&
+           convi_abs(layout.h_stride) <= MAX_COORDINATE / row_stride;
 }
 
-/* For tiles of every `row_step`-th row. A run sets `data`. */
-inline view make_view(const convi_layout &layout, ptrdiff_t row_step)
+/* For tiles of every `row_stride`-th row. A run sets `data`. */
+inline view make_view(const convi_layout &layout, ptrdiff_t row_stride)
 {
     return {nullptr,
-            layout.n_step,
-            layout.c_step,
-            int(layout.h_step),
-            int(layout.w_step),
-            int(layout.h_step * row_step),
+            layout.n_stride,
+            layout.c_stride,
+            int(layout.h_stride),
+            int(layout.w_stride),
+            int(layout.h_stride * row_stride),
             int(layout.h),
             int(layout.w),
             layout.type};
@@ -50,8 +50,8 @@ inline view make_view(const convi_layout &layout, ptrdiff_t row_step)
 
 __device__ __forceinline__ ptrdiff_t offset(const view &image, position at)
 {
-    return at.n * image.n_step + at.c * image.c_step + ptrdiff_t(at.y) * image.h_step +
-           ptrdiff_t(at.x) * image.w_step;
+    return at.n * image.n_stride + at.c * image.c_stride + ptrdiff_t(at.y) * image.h_stride +
+           ptrdiff_t(at.x) * image.w_stride;
 }
 
 /* Division of a number below 2^31 by a constant, as a multiplication (Granlund and Montgomery). */

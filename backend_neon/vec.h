@@ -314,14 +314,15 @@ INLINE vec vec_rsqrt(vec a)
     return guess;
 }
 
-INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
 {
-    const float32x4x2_t even = vzipq_f32(vec_load(from), vec_load(from + 2 * from_step));
-    const float32x4x2_t odd = vzipq_f32(vec_load(from + from_step), vec_load(from + 3 * from_step));
+    const float32x4x2_t even = vzipq_f32(vec_load(from), vec_load(from + 2 * from_stride));
+    const float32x4x2_t odd =
+        vzipq_f32(vec_load(from + from_stride), vec_load(from + 3 * from_stride));
     UNROLLED_FOR (int i = 0; i < 2; i++) {
         const float32x4x2_t columns = vzipq_f32(even.val[i], odd.val[i]);
-        vec_store(to + 2 * i * to_step, columns.val[0]);
-        vec_store(to + (2 * i + 1) * to_step, columns.val[1]);
+        vec_store(to + 2 * i * to_stride, columns.val[0]);
+        vec_store(to + (2 * i + 1) * to_stride, columns.val[1]);
     }
 }
 
@@ -361,11 +362,12 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
     return vfmaq_f64(c, a, b);
 }
 
-INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
+                           ptrdiff_t from_stride)
 {
-    const dvec a = vld1q_f64(from), b = vld1q_f64(from + from_step);
+    const dvec a = vld1q_f64(from), b = vld1q_f64(from + from_stride);
     vst1q_f64(to, vzip1q_f64(a, b));
-    vst1q_f64(to + to_step, vzip2q_f64(a, b));
+    vst1q_f64(to + to_stride, vzip2q_f64(a, b));
 }
 
 INLINE dvec dvec_running_sum(dvec a)

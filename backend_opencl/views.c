@@ -3,7 +3,7 @@
 #include "backend/pooling.h"
 #include "base/arith.h"
 
-enum { MOST_FLAT_CHANNELS = 4 };
+enum { MAX_FLAT_CHANNELS = 4 };
 
 _Static_assert((int)U8 == CONV_U8 && (int)U16 == CONV_U16 && (int)WRAP == CONV_BORDER_WRAP &&
                    (int)REFLECT == CONV_BORDER_REFLECT && (int)REPLICATE == CONV_BORDER_REPLICATE,
@@ -12,9 +12,9 @@ _Static_assert((int)U8 == CONV_U8 && (int)U16 == CONV_U16 && (int)WRAP == CONV_B
 static void flatten_layout(convi_layout *layout)
 {
     layout->w *= layout->c;
-    layout->w_step = 1;
+    layout->w_stride = 1;
     layout->c = 1;
-    layout->c_step = 0;
+    layout->c_stride = 0;
 }
 
 convi_cl_flat convi_cl_flatten(const convi_problem *problem)
@@ -22,7 +22,7 @@ convi_cl_flat convi_cl_flatten(const convi_problem *problem)
     convi_cl_flat flat = {*problem, 1};
     convi_problem *p = &flat.problem;
     const ptrdiff_t c = p->in.c;
-    if (c > MOST_FLAT_CHANNELS || p->x.stride != 1 || !convi_is_interleaved(&p->in) ||
+    if (c > MAX_FLAT_CHANNELS || p->x.stride != 1 || !convi_is_interleaved(&p->in) ||
         !convi_is_interleaved(&p->out) ||
         (p->has_residual && !convi_is_interleaved(&p->residual)) ||
         (p->operation == CONVI_CONVOLUTION && !convi_channels_alike(p)))
@@ -40,14 +40,14 @@ convi_cl_flat convi_cl_flatten(const convi_problem *problem)
 
 static double plane_reach(const convi_layout *l)
 {
-    return (double)l->h * (double)convi_max(convi_abs(l->h_step), 1) +
-           (double)l->w * (double)convi_max(convi_abs(l->w_step), 1);
+    return (double)l->h * (double)convi_max(convi_abs(l->h_stride), 1) +
+           (double)l->w * (double)convi_max(convi_abs(l->w_stride), 1);
 }
 
 static double whole_reach(const convi_layout *l)
 {
-    return plane_reach(l) + (double)l->n * (double)convi_max(convi_abs(l->n_step), 1) +
-           (double)l->c * (double)convi_max(convi_abs(l->c_step), 1);
+    return plane_reach(l) + (double)l->n * (double)convi_max(convi_abs(l->n_stride), 1) +
+           (double)l->c * (double)convi_max(convi_abs(l->c_stride), 1);
 }
 
 /* How far from the image's corner a tile may read. */
@@ -76,25 +76,26 @@ bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile, const char **w
 
 bool convi_cl_fits_layers(const convi_problem *p, const char **why)
 {
-    enum { MOST_ROWS = 8 };
+    enum { MAX_ROWS = 8 };
     *why = "it needs a constant border";
     if (p->operation == CONVI_CONVOLUTION && p->border != CONV_BORDER_CONSTANT)
         return false;
     *why = "its offsets do not fit in 32 bits";
-    return fits(p, whole_reach, MOST_ROWS) &&
-           axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_step) +
-                   axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_step) <
+    return fits(p, whole_reach, MAX_ROWS) &&
+           axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_stride) +
+                   axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_stride) <
                CONVI_CL_MOST;
 }
 
 static view view_of(const convi_layout *l)
 {
-    return (view){l->n_step, l->c_step, (int)l->h_step, (int)l->w_step, (int)l->h, (int)l->w};
+    return (view){l->n_stride,      l->c_stride, (int)l->h_stride,
+                  (int)l->w_stride, (int)l->h,   (int)l->w};
 }
 
 static sampling sampling_of(const convi_layout *layout)
 {
-    return (sampling){layout->type, layout->w_step == 1};
+    return (sampling){layout->type, layout->w_stride == 1};
 }
 
 static bool reaches_far(const convi_axis *a, ptrdiff_t size, ptrdiff_t outputs, ptrdiff_t pixel)
@@ -123,8 +124,8 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
 
 static bool has_quads(const convi_layout *l)
 {
-    return l->type == CONV_F32 && l->c_step == 1 &&
-           (l->c | l->n_step | l->h_step | l->w_step) % 4 == 0;
+    return l->type == CONV_F32 && l->c_stride == 1 &&
+           (l->c | l->n_stride | l->h_stride | l->w_stride) % 4 == 0;
 }
 
 layer_forms convi_cl_layer_forms(const convi_problem *p)
@@ -155,13 +156,13 @@ views convi_cl_views(const convi_problem *p)
     return made;
 }
 
-axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps)
+axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t max_taps)
 {
     assert(axis->stride > 0);
     const ptrdiff_t dilation = axis->taps > 1 ? axis->dilation : axis->stride;
     const ptrdiff_t common = convi_gcd(axis->stride, dilation), phases = axis->stride / common;
     const ptrdiff_t phase_taps = convi_div_up(axis->taps, phases);
-    const ptrdiff_t each = convi_div_up(phase_taps, most_taps);
+    const ptrdiff_t each = convi_div_up(phase_taps, max_taps);
     assert(common > 0 && each > 0);
     return (axis_cut){.taps = (int)axis->taps,
                       .stride = (int)axis->stride,
@@ -187,5 +188,5 @@ double convi_cl_work(const convi_problem *p)
 
 double convi_cl_scatter(const convi_layout *layout)
 {
-    return (double)convi_clamp(convi_abs(layout->w_step) / 2, 1, 12);
+    return (double)convi_clamp(convi_abs(layout->w_stride) / 2, 1, 12);
 }

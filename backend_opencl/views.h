@@ -9,7 +9,7 @@
 enum { CONVI_CL_MOST = 1 << 29 };
 
 /* Of one sum in a tiled kernel. A plain f32 sum of this many random terms errs by about 5e-6. */
-enum { CONVI_CL_MOST_TERMS = 1 << 17 };
+enum { CONVI_CL_MAX_TERMS = 1 << 17 };
 
 /* A problem whose few interleaved channels, if they are filtered alike, have become columns. */
 typedef struct convi_cl_flat {
@@ -30,7 +30,7 @@ layer_forms convi_cl_layer_forms(const convi_problem *problem);
 views convi_cl_views(const convi_problem *problem);
 
 /* Into pieces of at most so many taps. */
-axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t most_taps);
+axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t max_taps);
 
 /* The bands of `rows` outputs that cover an axis. */
 ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows);

@@ -265,9 +265,9 @@ INLINE vec vec_rsqrt(vec a)
 }
 
 /* Transposes LANES rows of LANES floats. */
-INLINE void vec_transpose(float *to, ptrdiff_t to_step, const float *from, ptrdiff_t from_step)
+INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
 {
-    (void)to_step, (void)from_step;
+    (void)to_stride, (void)from_stride;
     *to = *from;
 }
 

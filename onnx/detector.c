@@ -223,12 +223,12 @@ static conv_status find(conv_detector *detector, const conv_tensor *picture,
                         conv_channel_order order, const conv_run_options *options)
 {
     const double threshold = detector->options.threshold;
-    const float least_square = nextafterf((float)(threshold * threshold), 0);
+    const float min_square = nextafterf((float)(threshold * threshold), 0);
     convi_yunet_pass pass;
     conv_selection cells = CONV_SELECTION_INIT;
     conv_status status = plan(detector, picture, order, &pass);
     if (status == CONV_OK)
-        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, least_square,
+        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, min_square,
                                  options, &cells);
     if (status == CONV_OK)
         status = reserve_faces(detector, cells.count);

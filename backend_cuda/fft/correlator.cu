@@ -121,7 +121,7 @@ conv_status correlator::prepare(const conv_context *context, const convi_problem
     whole.channels = int(problem.in.c / problem.groups);
     whole.terms = plan.terms;
     whole.group_filters = whole.filters = int(problem.out.c / problem.groups);
-    whole.filter_step = convi_distinct_filters(&problem) > 1;
+    whole.filter_stride = convi_distinct_filters(&problem) > 1;
 
     conv_status status = CONV_OK;
     if (!plan.is_fused())

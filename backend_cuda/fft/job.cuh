@@ -41,7 +41,7 @@ struct job {
     int channels, terms;   /* Of a filter. */
     int group_filters;
     int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
-    int filter_step;           /* Between the filters in `spectra`: 1, or 0. */
+    int filter_stride;         /* Between the filters in `spectra`: 1, or 0. */
     float2 *spectra;           /* [filter][term][a tile] */
 
     const convi_output_terms *output_terms; /* Optional: for each output channel. */

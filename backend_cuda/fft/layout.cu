@@ -5,9 +5,9 @@ namespace convi::fft
 namespace
 {
 
-constexpr ptrdiff_t MOST_BLOCKS = 65535; /* Along a grid's y or z. */
-constexpr double MOST_SPECTRA_BYTES = 2e9;
-constexpr int MOST_BATCH_FILTERS = 16;
+constexpr ptrdiff_t MAX_BLOCKS = 65535; /* Along a grid's y or z. */
+constexpr double MAX_SPECTRA_BYTES = 2e9;
+constexpr int MAX_BATCH_FILTERS = 16;
 /*
  * Each round of passes ends in three tails of idle multiprocessors, which on an H100 cost more than
  * staying within the L2 cache saves: 127x127 on 5120x5120 takes 906 us in 34 MB, and 618 in 604.
@@ -72,7 +72,7 @@ double batch_passes(const conv_context *ctx, const convi_problem &problem, ptrdi
     if (room < plan.terms + 1 || passes_shared_bytes(plan.y.size) > convi_cuda(ctx)->shared_bytes)
         return INFINITY;
     const ptrdiff_t rounds =
-        convi_div_up(filters, ptrdiff_t(fmin(room - plan.terms, MOST_BATCH_FILTERS)));
+        convi_div_up(filters, ptrdiff_t(fmin(room - plan.terms, MAX_BATCH_FILTERS)));
     plan.batch_filters = int(convi_div_up(filters, rounds));
     const double fitting = fmin(room, BATCH_BYTES / tile_bytes) / (plan.terms + plan.batch_filters);
     const ptrdiff_t batches = convi_div_up(pairs, convi_max(ptrdiff_t(fitting), 1));
@@ -97,8 +97,8 @@ layout with_tiles(const conv_context *ctx, const convi_problem &problem, int hei
     const ptrdiff_t pairs = problem.out.n * problem.groups * convi_div_up(tiles, 2);
     const double terms = double(problem.in.c / problem.groups) * plan.y.pieces * plan.x.pieces;
     const double spectra = double(convi_distinct_filters(&problem)) * terms;
-    if (pairs > INT32_MAX / 2 || terms > MOST_BLOCKS ||
-        spectra * double(plan.area()) * sizeof(float2) > MOST_SPECTRA_BYTES)
+    if (pairs > INT32_MAX / 2 || terms > MAX_BLOCKS ||
+        spectra * double(plan.area()) * sizeof(float2) > MAX_SPECTRA_BYTES)
         return plan;
     plan.terms = int(terms);
 
@@ -114,7 +114,7 @@ layout with_tiles(const conv_context *ctx, const convi_problem &problem, int hei
 
 bool fits_ints(const convi_layout &image)
 {
-    return fits_view(image, 4) && convi_abs(image.w_step) <= MAX_COORDINATE / WARP;
+    return fits_view(image, 4) && convi_abs(image.w_stride) <= MAX_COORDINATE / WARP;
 }
 
 bool fits_ints(const convi_axis &axis)

@@ -66,7 +66,7 @@ template <int POINTS, int DY, int DX> struct points {
 
     __device__ static int step_in(const view &image)
     {
-        return DY * image.h_step + DX * image.w_step;
+        return DY * image.h_stride + DX * image.w_stride;
     }
 
     /*
@@ -201,7 +201,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
     const convi_output_terms terms =
         task.output_terms ? task.output_terms[k] : convi_output_terms{0, 0};
     /* The pair's peak is complete by now. It is used last, so that the stores hide its latency. */
-    const bool has_least = FINDS_NEAR_ZERO && terms.least_output > 0;
+    const bool has_least = FINDS_NEAR_ZERO && terms.min_output > 0;
     const float peak = has_least ? __ldcg(task.peaks + tiles.number) : 0;
     const epilogue &finish = task.finish;
     float lowest = INFINITY;
@@ -213,7 +213,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
             const int count = find_outputs(task, tiles, half, k, y, x, at);
             float *to = static_cast<float *>(finish.out.data) + offset(finish.out, at);
 #pragma unroll
-            for (int j = 0; j < POINTS; j++, to += finish.out.tile_row_step)
+            for (int j = 0; j < POINTS; j++, to += finish.out.tile_row_stride)
                 if (j < count) {
                     __stcs(to, (half ? v[j].y : v[j].x) + terms.bias);
                     lowest = fminf(lowest, half ? v[j].y : v[j].x);
@@ -238,7 +238,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
                 sums[j] = v[j].y;
         }
     }
-    if (has_least && __any_sync(ALL_LANES, lowest < terms.least_output * peak) &&
+    if (has_least && __any_sync(ALL_LANES, lowest < terms.min_output * peak) &&
         threadIdx.x % WARP == 0)
         task.near_zero[tiles.number] = 1;
 }
@@ -247,7 +247,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
 inline job with_point_step(job task, int dy, int dx)
 {
     for (view *image : {&task.finish.out, &task.finish.residual})
-        image->tile_row_step = dy * image->h_step + dx * image->w_step;
+        image->tile_row_stride = dy * image->h_stride + dx * image->w_stride;
     return task;
 }
 
@@ -255,7 +255,7 @@ inline job with_point_step(job task, int dy, int dx)
 __device__ __forceinline__ ptrdiff_t spectrum_index(const job &task, const pair &tiles, int filter)
 {
     return ptrdiff_t(tiles.group * task.group_filters + task.first_filter + filter) *
-           task.filter_step * task.terms;
+           task.filter_stride * task.terms;
 }
 
 } // namespace convi::fft

@@ -71,7 +71,7 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             to[i] = (row | columns[i]) < 0 ? images->border_value
-                                           : float(samples[ptrdiff_t(columns[i]) * in.w_step]);
+                                           : float(samples[ptrdiff_t(columns[i]) * in.w_stride]);
     });
 }
 

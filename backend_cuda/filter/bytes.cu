@@ -15,7 +15,7 @@ namespace
 constexpr int WARP = 32, THREADS = 128;
 constexpr int RUN = 8; /* A thread's samples in each row. */
 /* On an H100, separable 7x7 RGB is a tenth slower on walks of 32 rows, and 30% without prefetch. */
-constexpr int MOST_ROWS = 64, EDGE_ROWS = 4;
+constexpr int MAX_ROWS = 64, EDGE_ROWS = 4;
 constexpr int ROWS_AHEAD = 4; /* Also a whole number of words, at any pitch. */
 
 /*
@@ -95,7 +95,7 @@ template <int SPAN> struct row_words {
     {
         if (on_edge || unsigned(at.y) >= in.image.h) {
             const ptrdiff_t y = convi_border_index(in.border, at.y, in.image.h);
-            address += (y - at.y) * in.image.h_step;
+            address += (y - at.y) * in.image.h_stride;
             if (on_edge || y < 0) {
                 shift = 0;
 #pragma unroll
@@ -111,7 +111,7 @@ template <int SPAN> struct row_words {
 #pragma unroll
         for (int i = 0; i < words_for(SPAN + 3); i++)
             word[i] = load_coherent(aligned + i);
-        const unsigned *ahead = aligned + ptrdiff_t(in.image.h_step) * (ROWS_AHEAD / 4);
+        const unsigned *ahead = aligned + ptrdiff_t(in.image.h_stride) * (ROWS_AHEAD / 4);
         if (at.y >= 0 && at.y + ROWS_AHEAD < in.image.h)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead));
     }
@@ -228,10 +228,10 @@ __launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_argum
     row_words<SPAN> next = {};
     next.load(job.in, at, from, on_edge);
 #pragma unroll 1
-    for (int row = 1 - SIZE; row < rows; row++, to += job.out.h_step) {
+    for (int row = 1 - SIZE; row < rows; row++, to += job.out.h_stride) {
         unsigned bytes[SPAN];
         next.unpack(bytes);
-        at.y++, from += job.in.image.h_step;
+        at.y++, from += job.in.image.h_stride;
         if (row + 1 < rows)
             next.load(job.in, at, from, on_edge);
         add_row<SIZE, STEP, SEPARABLE>(sums, bytes, job.bias, weights);
@@ -286,7 +286,7 @@ bytes_shape shape_walks(const conv_context *ctx, const flat_problem &problem)
     /* Shorter walks, which repeat more rows, if the GPU would not be filled twice over. */
     const ptrdiff_t planes = problem.out.n * problem.out.c;
     const ptrdiff_t wanted = 2048 * ptrdiff_t(convi_cuda(ctx)->multiprocessors);
-    shape.rows = convi_clamp(planes * runs * problem.out.h / wanted, problem.y.taps, MOST_ROWS);
+    shape.rows = convi_clamp(planes * runs * problem.out.h / wanted, problem.y.taps, MAX_ROWS);
     shape.bands = convi_div_up(problem.out.h, shape.rows);
     shape.edge_bands = convi_div_up(problem.out.h, EDGE_ROWS);
     shape.edge_threads = convi_round_up(planes * shape.edge_bands * shape.edge_runs, WARP);
@@ -311,8 +311,8 @@ bool applies(const conv_context *ctx, const convi_problem *given, const char **w
 {
     const flat_problem p = flatten(*given);
     *why = "it needs packed rows of u8 in and out, with every channel filtered alike";
-    if (p.in.type != CONV_U8 || p.out.type != CONV_U8 || p.in.w_step != 1 || p.out.w_step != 1 ||
-        !convi_channels_alike(given))
+    if (p.in.type != CONV_U8 || p.out.type != CONV_U8 || p.in.w_stride != 1 ||
+        p.out.w_stride != 1 || !convi_channels_alike(given))
         return false;
     *why = "it has no stride, dilation, residual or clamp";
     if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.has_residual ||

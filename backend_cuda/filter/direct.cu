@@ -14,12 +14,12 @@ namespace
 
 constexpr int WIDTH = 128; /* Of a tile of outputs, and so the threads in a block. */
 constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
-constexpr int PITCH = tile_pitch(WIDTH + HALO);
-constexpr int MOST_ROW_TAPS = 3 * BAND;
-constexpr int MOST_FILTERS = 3;
-static_assert(MOST_FILTERS < VECTOR, "a unit's biases are followed by a zero");
+constexpr int PITCH = tile_stride(WIDTH + HALO);
+constexpr int MAX_ROW_TAPS = 3 * BAND;
+constexpr int MAX_FILTERS = 3;
+static_assert(MAX_FILTERS < VECTOR, "a unit's biases are followed by a zero");
 /* Of one sum. In plain f32, this many random terms err by about 5e-6. */
-constexpr ptrdiff_t MOST_TERMS = 1 << 17;
+constexpr ptrdiff_t MAX_TERMS = 1 << 17;
 
 /* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
 __host__ __device__ constexpr int tile_height(int filters, bool tall)
@@ -147,7 +147,7 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
     add_passes(sums, totals, job, outputs, first_channel, weights, biases + 1);
     totals.add_to(sums[0]);
     const float4 vector = weights.vector(biases);
-    const float bias[MOST_FILTERS] = {vector.x, vector.y, vector.z};
+    const float bias[MAX_FILTERS] = {vector.x, vector.y, vector.z};
 #pragma unroll
     for (int filter = 0; filter < FILTERS; filter++)
         job.unscale.finish(sums[filter], bias[filter]);
@@ -190,7 +190,7 @@ struct direct_shape {
           channels(flat.in.c / flat.groups), filters(flat.out.c / flat.groups),
           unit_filters(compensates ? 1 : filters_per_unit(filters)),
           height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
-          y(cut_axis(flat.y, MOST_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
+          y(cut_axis(flat.y, MAX_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
     {
     }
 
@@ -271,7 +271,7 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     if (!fits_tiles(flat))
         return false;
     *why = "it takes sums of up to 131,072 terms";
-    if (flat.y.taps * flat.x.taps > MOST_TERMS / (flat.in.c / flat.groups))
+    if (flat.y.taps * flat.x.taps > MAX_TERMS / (flat.in.c / flat.groups))
         return false;
     const direct_shape shape(flat, false);
     *why = "it has too many tiles or weights to number in 32 bits";
@@ -281,7 +281,7 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
 /* Threads run along a row, so many interleaved channels give each its own sector of memory. */
 double scatter(const convi_layout &layout)
 {
-    return double(convi_clamp(convi_abs(layout.w_step) / 4, 1, 6));
+    return double(convi_clamp(convi_abs(layout.w_stride) / 4, 1, 6));
 }
 
 double cost(const conv_context *ctx, const convi_problem *problem)

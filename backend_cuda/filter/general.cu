@@ -50,7 +50,7 @@ __device__ float sum_window(const general_arguments &job, const far_weights &wei
     const convi_axis &y = problem.y, &x = problem.x;
     const ptrdiff_t channels = problem.in.c / problem.groups;
     const ptrdiff_t first_channel = out.c / (problem.out.c / problem.groups) * channels;
-    const ptrdiff_t filter = problem.out.c + out.c * problem.filter_step;
+    const ptrdiff_t filter = problem.out.c + out.c * problem.filter_stride;
 
     long_sum sum = {weights.scalar(out.c)};
     for (ptrdiff_t i = 0; i < y.taps; i++) {
@@ -65,7 +65,7 @@ __device__ float sum_window(const general_arguments &job, const far_weights &wei
             ptrdiff_t tap = filter + (job.separable ? y.taps : i * x.taps) + j;
 #pragma unroll 1
             for (ptrdiff_t c = 0; c < channels;
-                 c++, at += problem.in.c_step, tap += y.taps * x.taps)
+                 c++, at += problem.in.c_stride, tap += y.taps * x.taps)
                 sum.add(outside ? problem.border_value : load_sample(problem.in.type, job.in, at),
                         scale * weights.scalar(tap));
         }
@@ -117,9 +117,9 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
                                       THREADS,
                                       0};
     if (separable)
-        plan.arguments.problem.filter_step = 0;
+        plan.arguments.problem.filter_stride = 0;
     const ptrdiff_t floats = separable ? rows + columns
-                                       : (biases - 1) * problem->filter_step +
+                                       : (biases - 1) * problem->filter_stride +
                                              problem->in.c / problem->groups * rows * columns;
     const auto pack = [&](float *packed) {
         memcpy(packed, problem->bias, biases * sizeof(float));

@@ -62,7 +62,7 @@ __device__ __forceinline__ void load_column(const strip_set &job, const Sample *
                 y = int(convi_border_index(job.border, y, job.in.h));
             inside[i] = (x | y) >= 0;
             if (inside[i])
-                loaded[i] = load_coherent(samples + ptrdiff_t(y) * job.in.h_step);
+                loaded[i] = load_coherent(samples + ptrdiff_t(y) * job.in.h_stride);
         }
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; i++, to += job.tile_columns.value)
@@ -166,7 +166,7 @@ inline double strip_seconds(const conv_context *ctx, const convi_problem &p, dou
     constexpr double LOAD_INSTRUCTIONS = 25;
     const narrow_shape shape(p);
     /* Threads run along a row, so many interleaved channels give each its own sector of memory. */
-    const double scatter = double(convi_clamp(convi_abs(p.in.w_step) / 2, 1, 4));
+    const double scatter = double(convi_clamp(convi_abs(p.in.w_stride) / 2, 1, 4));
     const double loads =
         double(shape.block_strips * shape.tile_columns * shape.tile_rows) / THREADS;
     return estimate_seconds(ctx, p, double(shape.blocks()) * THREADS,

@@ -17,7 +17,7 @@ constexpr int WARP = 32;
 constexpr int SIDE = WARP; /* A tile's rows, and the outputs in a run. */
 /* Of the turned tile: whole columns go in as vectors and rows come out, both without conflicts. */
 constexpr int TURNED_PITCH = SIDE + VECTOR;
-constexpr int MOST_THREADS = MAX_SHARED_FLOATS / TURNED_PITCH / WARP * WARP;
+constexpr int MAX_THREADS = MAX_SHARED_FLOATS / TURNED_PITCH / WARP * WARP;
 
 /* The weights are the row's, the pieces of the column, and the biases. */
 struct separable_arguments {
@@ -25,7 +25,7 @@ struct separable_arguments {
     divisor lanes, spacing;
     int pitch, sweep;
     int row_taps, row_pad;
-    int biases, bias_step; /* In floats. */
+    int biases, bias_stride; /* In floats. */
     unscaling unscale;
 };
 
@@ -88,7 +88,7 @@ __device__ __forceinline__ void filter_rows(float *turned, const separable_argum
 }
 
 template <bool COMPENSATES, class Weights>
-__global__ __launch_bounds__(MOST_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
+__global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
     const __grid_constant__ separable_arguments job, const __grid_constant__ Weights weights)
 {
     extern __shared__ float4 shared[];
@@ -107,7 +107,7 @@ __global__ __launch_bounds__(MOST_THREADS, COMPENSATES ? 1 : 3) void separable_k
         column[i / VECTOR] = {sum[i], sum[i + 1], sum[i + 2], sum[i + 3]};
     __syncthreads();
     filter_rows<COMPENSATES>(
-        samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_step), weights);
+        samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_stride), weights);
     __syncthreads();
 
     if (threadIdx.x >= outputs.columns)
@@ -133,7 +133,7 @@ struct tile_shape {
 tile_shape shape_tile(const flat_problem &problem, int width)
 {
     const int inputs = width + int(convi_window_span(&problem.x)) - 1;
-    tile_shape shape = {width, int(convi_round_up(inputs, WARP)), tile_pitch(inputs), {}, 0, 0};
+    tile_shape shape = {width, int(convi_round_up(inputs, WARP)), tile_stride(inputs), {}, 0, 0};
     /* Threads past the last input read on into the next row, or a warp past the last row. */
     shape.y = cut_axis(problem.y, (MAX_SHARED_FLOATS - WARP) / shape.pitch - (SIDE - 1));
     shape.blocks = count_tiles(problem, problem.out.c, SIDE, width);
@@ -148,15 +148,15 @@ tile_shape shape_tile(const flat_problem &problem, int width)
 /* The cheapest width that is a whole number of runs for each of the columns between two taps. */
 tile_shape choose_tile(const flat_problem &problem)
 {
-    constexpr ptrdiff_t MOST_TAPS = 1 << 17;
+    constexpr ptrdiff_t MAX_TAPS = 1 << 17;
     tile_shape best = {};
-    if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > MOST_TAPS)
+    if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > MAX_TAPS)
         return best;
     const auto work = [](const tile_shape &shape) {
         return shape.instructions * shape.threads * double(shape.blocks);
     };
     const ptrdiff_t step = SIDE * problem.x.dilation;
-    const ptrdiff_t widest = MOST_THREADS - (convi_window_span(&problem.x) - 1);
+    const ptrdiff_t widest = MAX_THREADS - (convi_window_span(&problem.x) - 1);
     for (ptrdiff_t width = step; width <= widest; width += step) {
         const tile_shape shape = shape_tile(problem, int(width));
         if (shape.blocks <= INT32_MAX && (!best.width || work(shape) < work(best)))

@@ -27,7 +27,7 @@ __host__ __device__ constexpr int line_vectors(int taps, int filters)
 /* Parallel lines of taps, and the samples under them. */
 struct lines {
     const float *samples;
-    int tap_step, line_step; /* In floats. */
+    int tap_stride, line_stride; /* In floats. */
     int taps, count;
     int weights; /* The index of the first vector. */
 };
@@ -71,7 +71,7 @@ using totals_for = std::conditional_t<COMPENSATES, compensated_totals<LENGTH>, n
 
 template <int TAPS, int FILTERS, int LENGTH, class Totals, class Weights>
 __device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], Totals &totals,
-                                           lines band, int weight_step, const Weights &weights)
+                                           lines band, int weight_stride, const Weights &weights)
 {
     constexpr int VECTORS = line_vectors(TAPS, FILTERS);
 #pragma unroll 1
@@ -84,7 +84,7 @@ __device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], Total
         }
 #pragma unroll
         for (int i = 0; i < LENGTH + TAPS - 1; i++) {
-            const float sample = band.samples[i * band.tap_step];
+            const float sample = band.samples[i * band.tap_stride];
 #pragma unroll
             for (int j = 0; j < TAPS * FILTERS; j++) {
                 const int tap = j / FILTERS, filter = j % FILTERS;
@@ -94,36 +94,37 @@ __device__ __forceinline__ void slide_band(float (&sums)[FILTERS][LENGTH], Total
             }
         }
         totals.carry(sums[0]);
-        band.samples += band.line_step;
-        band.weights += weight_step;
+        band.samples += band.line_stride;
+        band.weights += weight_stride;
     } while (--band.count > 0);
 }
 
 /* Picks the code for min(band.taps, HIGH) taps by bisection. */
 template <int LOW, int HIGH, int FILTERS, int LENGTH, class Totals, class Weights>
 __device__ __forceinline__ void pick_band(float (&sums)[FILTERS][LENGTH], Totals &totals,
-                                          const lines &band, int weight_step,
+                                          const lines &band, int weight_stride,
                                           const Weights &weights)
 {
     constexpr int MIDDLE = (LOW + HIGH) / 2;
     if constexpr (LOW == HIGH)
-        slide_band<LOW>(sums, totals, band, weight_step, weights);
+        slide_band<LOW>(sums, totals, band, weight_stride, weights);
     else if (band.taps <= MIDDLE)
-        pick_band<LOW, MIDDLE>(sums, totals, band, weight_step, weights);
+        pick_band<LOW, MIDDLE>(sums, totals, band, weight_stride, weights);
     else
-        pick_band<MIDDLE + 1, HIGH>(sums, totals, band, weight_step, weights);
+        pick_band<MIDDLE + 1, HIGH>(sums, totals, band, weight_stride, weights);
 }
 
-/* Adds weight[line][tap][f] * samples[line * line_step + (i + tap) * tap_step] to sums[f][i]. */
+/* Adds weight[line][tap][f] * samples[line * line_stride + (i + tap) * tap_stride] to sums[f][i].
+ */
 template <int FILTERS, int LENGTH, class Totals, class Weights>
 __device__ __forceinline__ void slide(float (&sums)[FILTERS][LENGTH], Totals &totals, lines rest,
                                       const Weights &weights)
 {
-    const int weight_step = line_vectors(rest.taps, FILTERS);
+    const int weight_stride = line_vectors(rest.taps, FILTERS);
 #pragma unroll 1
     do {
-        pick_band<1, BAND>(sums, totals, rest, weight_step, weights);
-        rest.samples += BAND * rest.tap_step;
+        pick_band<1, BAND>(sums, totals, rest, weight_stride, weights);
+        rest.samples += BAND * rest.tap_stride;
         rest.weights += BAND * FILTERS / VECTOR;
         rest.taps -= BAND;
     } while (rest.taps > 0);

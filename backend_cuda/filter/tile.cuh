@@ -17,24 +17,25 @@ constexpr int CACHE_LINE = 128;
 
 struct source {
     view image;
-    divisor row_step, column_step; /* A tile holds every so many rows and columns of the image. */
-    divisor pixel;                 /* The columns that a border moves as one. */
-    bool vectors;                  /* Rows are packed, and all aligned alike. */
-    unsigned misalignment;         /* Of the first element, in elements. */
+    divisor row_stride,
+        column_stride;     /* A tile holds every so many rows and columns of the image. */
+    divisor pixel;         /* The columns that a border moves as one. */
+    bool vectors;          /* Rows are packed, and all aligned alike. */
+    unsigned misalignment; /* Of the first element, in elements. */
     conv_border border;
     float border_value;
     int lookahead, line_shift; /* For prefetch(); a lookahead of 0 turns it off. */
 };
 
-inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff_t row_step,
-                          ptrdiff_t column_step)
+inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff_t row_stride,
+                          ptrdiff_t column_stride)
 {
     const convi_layout &in = problem.in;
-    return {make_view(in, row_step),
-            make_divisor(row_step),
-            make_divisor(column_step),
+    return {make_view(in, row_stride),
+            make_divisor(row_stride),
+            make_divisor(column_stride),
             make_divisor(pixel),
-            in.w_step == 1 && column_step == 1 && in.h_step * row_step % VECTOR == 0,
+            in.w_stride == 1 && column_stride == 1 && in.h_stride * row_stride % VECTOR == 0,
             0,
             problem.border,
             problem.border_value,
@@ -45,7 +46,7 @@ inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff
 /* Whether a tile holds a solid rectangle of memory, as prefetching needs. */
 inline bool has_plain_rows(const source &in)
 {
-    return in.image.w_step == 1 && in.row_step.value == 1 && in.column_step.value == 1;
+    return in.image.w_stride == 1 && in.row_stride.value == 1 && in.column_stride.value == 1;
 }
 
 inline void bind(source &in, const convi_operands &operands)
@@ -55,7 +56,7 @@ inline void bind(source &in, const convi_operands &operands)
 }
 
 /* The floats in a tile's row that a window of so many columns needs. */
-constexpr int tile_pitch(int columns)
+constexpr int tile_stride(int columns)
 {
     return (columns + 2 * (VECTOR - 1)) / VECTOR * VECTOR;
 }
@@ -121,10 +122,10 @@ __device__ __forceinline__ void copy_rows(const T *from, int step, float *target
                                           const tile &to)
 {
     constexpr int BATCH = sizeof(T) * COUNT > 4 ? 6 : 12;
-    const int target_step = to.sweep * to.pitch;
+    const int target_stride = to.sweep * to.pitch;
     if constexpr (sizeof(T) == sizeof(float)) {
 #pragma unroll 4
-        for (; rows > 0; rows -= to.sweep, from += step, target += target_step)
+        for (; rows > 0; rows -= to.sweep, from += step, target += target_stride)
             __pipeline_memcpy_async(target, from, sizeof(pack<T, COUNT>));
     } else {
 #pragma unroll 1
@@ -137,7 +138,7 @@ __device__ __forceinline__ void copy_rows(const T *from, int step, float *target
                     bits[i] = load_bits<T, COUNT>(from);
             }
 #pragma unroll
-            for (int i = 0; i < BATCH; i++, target += target_step) {
+            for (int i = 0; i < BATCH; i++, target += target_stride) {
                 const pack<float, COUNT> wide = widen<T, COUNT>(bits[i]);
                 if (i * to.sweep < rows)
                     *reinterpret_cast<pack<float, COUNT> *>(target) = wide;
@@ -151,8 +152,8 @@ template <class T>
 __device__ __forceinline__ void copy_inside(const source &in, const T *corner, const tile &to,
                                             range rows, range columns)
 {
-    const int row = rows.begin + to.row, step = to.sweep * in.image.tile_row_step;
-    const T *const from = corner + ptrdiff_t(row) * in.image.tile_row_step;
+    const int row = rows.begin + to.row, step = to.sweep * in.image.tile_row_stride;
+    const T *const from = corner + ptrdiff_t(row) * in.image.tile_row_stride;
     float *const target = to.samples + row * to.pitch;
     if (in.vectors) {
         const int column = columns.begin + to.lane * VECTOR;
@@ -162,7 +163,7 @@ __device__ __forceinline__ void copy_inside(const source &in, const T *corner, c
     }
 #pragma unroll 1
     for (int column = columns.begin + to.lane; column < columns.end; column += to.pitch / VECTOR)
-        copy_rows<1>(from + ptrdiff_t(column * in.column_step.value) * in.image.w_step, step,
+        copy_rows<1>(from + ptrdiff_t(column * in.column_stride.value) * in.image.w_stride, step,
                      target + column, rows.end - row, to);
 }
 
@@ -209,8 +210,8 @@ __device__ __forceinline__ void fill_frame(const source &in, const window &area,
             column += column < columns.begin ? 0 : inner_columns;
         }
         position at = area.corner;
-        at.y += row * in.row_step.value;
-        at.x += column * in.column_step.value;
+        at.y += row * in.row_stride.value;
+        at.x += column * in.column_stride.value;
         to.samples[row * to.pitch + column] = sample_anywhere(in, at);
     }
 }
@@ -222,7 +223,7 @@ __device__ __forceinline__ void prefetch(const source &in, const T *corner, cons
 {
     const int row = threadIdx.x >> in.line_shift, line = threadIdx.x - (row << in.line_shift);
     const int column = line * int(CACHE_LINE / sizeof(T));
-    const T *at = corner + ptrdiff_t(row + down) * in.image.h_step + column;
+    const T *at = corner + ptrdiff_t(row + down) * in.image.h_stride + column;
     if (row < area.rows && column < area.columns)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
 }
@@ -253,13 +254,13 @@ __device__ __forceinline__ const float *load_tile(const source &in, window area,
         area.corner.x -= shift;
         area.columns = (area.columns + shift + VECTOR - 1) & -VECTOR;
     }
-    const int top = area.corner.y, bottom = top + (area.rows - 1) * in.row_step.value;
-    const int left = area.corner.x, right = left + (area.columns - 1) * in.column_step.value;
+    const int top = area.corner.y, bottom = top + (area.rows - 1) * in.row_stride.value;
+    const int left = area.corner.x, right = left + (area.columns - 1) * in.column_stride.value;
     const bool on_edge = (top | left | (image.h - 1 - bottom) | (image.w - 1 - right)) < 0;
     range rows = {0, area.rows}, columns = {0, area.columns};
     if (on_edge) {
-        rows = inside(top, in.row_step, area.rows, image.h);
-        columns = inside(left, in.column_step, area.columns, image.w);
+        rows = inside(top, in.row_stride, area.rows, image.h);
+        columns = inside(left, in.column_stride, area.columns, image.w);
         if (in.vectors) {
             columns.begin = (columns.begin + VECTOR - 1) & -VECTOR;
             columns.end = max(columns.end & -VECTOR, columns.begin);

@@ -66,8 +66,8 @@ inline ptrdiff_t tap_spacing(const convi_axis &axis)
     return axis.dilation / convi_gcd(axis.stride, axis.dilation);
 }
 
-/* Into pieces of about equal length, none longer than `most_taps`. */
-inline axis_cut cut_axis(const convi_axis &axis, ptrdiff_t most_taps)
+/* Into pieces of about equal length, none longer than `max_taps`. */
+inline axis_cut cut_axis(const convi_axis &axis, ptrdiff_t max_taps)
 {
     const ptrdiff_t phases = axis.stride / convi_gcd(axis.stride, axis.dilation);
     const ptrdiff_t longest = convi_div_up(axis.taps, phases);
@@ -78,7 +78,7 @@ inline axis_cut cut_axis(const convi_axis &axis, ptrdiff_t most_taps)
                     int(convi_min(phases, axis.taps)),
                     int(axis.taps / phases),
                     int(axis.taps % phases),
-                    int(convi_div_up(longest, convi_div_up(longest, most_taps))),
+                    int(convi_div_up(longest, convi_div_up(longest, max_taps))),
                     int(tap_spacing(axis)),
                     {}};
     cut.first = cut.start(0);
@@ -101,9 +101,9 @@ struct flat_problem : convi_problem {
 inline void merge_channels(convi_layout &layout)
 {
     layout.w *= layout.c;
-    layout.w_step = 1;
+    layout.w_stride = 1;
     layout.c = 1;
-    layout.c_step = 0;
+    layout.c_stride = 0;
 }
 
 /* One filter for all channels of interleaved pixels is a filter on longer rows, taps set apart. */
@@ -186,7 +186,7 @@ inline tiling make_tiling(const flat_problem &problem, const axis_cut &y, ptrdif
     if (problem.in.c == problem.groups && has_plain_rows(in))
         in.lookahead =
             int(convi_div_up(PREFETCH_TILES, convi_div_up(problem.out.w, width))) * height;
-    const bool share_lines = problem.in.c_step == 1 || problem.out.c_step == 1;
+    const bool share_lines = problem.in.c_stride == 1 || problem.out.c_stride == 1;
     return {in,
             make_epilogue(problem, y.spacing),
             y,

@@ -29,10 +29,10 @@ static convi_layout middle_layout(const convi_problem *problem)
     middle.type = CONV_F32;
     middle.w = problem->in.w;
     const ptrdiff_t pixel = interleaved ? middle.c : 1;
-    middle.n_step = middle.n > 1 ? middle.c * middle.h * middle.w : 0;
-    middle.c_step = middle.c == 1 ? 0 : interleaved ? 1 : middle.h * middle.w;
-    middle.h_step = middle.h > 1 ? middle.w * pixel : 0;
-    middle.w_step = middle.w > 1 ? pixel : 0;
+    middle.n_stride = middle.n > 1 ? middle.c * middle.h * middle.w : 0;
+    middle.c_stride = middle.c == 1 ? 0 : interleaved ? 1 : middle.h * middle.w;
+    middle.h_stride = middle.h > 1 ? middle.w * pixel : 0;
+    middle.w_stride = middle.w > 1 ? pixel : 0;
     return middle;
 }
 

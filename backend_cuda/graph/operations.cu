@@ -26,7 +26,7 @@ struct elementwise_job : job {
     convi_function function;
     conv_type type;
     float low, high;
-    ptrdiff_t a_step, b_step; /* Within a quad. */
+    ptrdiff_t a_stride, b_stride; /* Within a quad. */
 };
 
 struct reduce_job : job {
@@ -38,7 +38,7 @@ struct reduce_job : job {
 
 struct resample_job : job {
     int along;
-    ptrdiff_t along_step;
+    ptrdiff_t along_stride;
 };
 
 void bind(job &j, const convi_operands &operands)
@@ -64,9 +64,9 @@ __device__ __forceinline__ place locate(const convi_loops &loops, ptrdiff_t inde
             rest = index <= UINT32_MAX ? ptrdiff_t(uint32_t(index) / uint32_t(loop.count))
                                        : index / loop.count;
         const ptrdiff_t position = index - rest * loop.count;
-        at.a += position * loop.a_step;
-        at.b += position * loop.b_step;
-        at.out += position * loop.out_step;
+        at.a += position * loop.a_stride;
+        at.b += position * loop.b_stride;
+        at.out += position * loop.out_stride;
         at.position = i == along ? position : at.position;
         index = rest;
     }
@@ -152,8 +152,8 @@ __global__ void quad_kernel(const elementwise_job j, far_weights)
     await_earlier_kernels();
     if (thread_index() >= j.count)
         return;
-    const float4 a = load_quad(reinterpret_cast<const float *>(j.a) + at.a, j.a_step);
-    const float4 b = j.function >= CONVI_ADD ? load_quad(j.b + at.b, j.b_step) : a;
+    const float4 a = load_quad(reinterpret_cast<const float *>(j.a) + at.a, j.a_stride);
+    const float4 b = j.function >= CONVI_ADD ? load_quad(j.b + at.b, j.b_stride) : a;
     const float4 result = {finish(j, a.x, b.x), finish(j, a.y, b.y), finish(j, a.z, b.z),
                            finish(j, a.w, b.w)};
     float *out = j.out + at.out;
@@ -196,8 +196,9 @@ __global__ void resample_kernel(const resample_job j, far_weights table)
     if (thread_index() >= j.count)
         return;
     const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.position];
-    const float *a = reinterpret_cast<const float *>(j.a) + at.a + blend.index * j.along_step;
-    j.out[at.out] = blend.weight == 0 ? *a : convi_interpolated(*a, a[j.along_step], blend.weight);
+    const float *a = reinterpret_cast<const float *>(j.a) + at.a + blend.index * j.along_stride;
+    j.out[at.out] =
+        blend.weight == 0 ? *a : convi_interpolated(*a, a[j.along_stride], blend.weight);
 }
 
 __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int columns,
@@ -237,11 +238,11 @@ conv_status convi_cuda_elementwise(const conv_context *ctx, const convi_elementw
                                    convi_op **op)
 {
     const convi_loop first = e->loops.loop[0];
-    elementwise_job j = {{}, e->function, e->type, e->low, e->high, first.a_step, first.b_step};
+    elementwise_job j = {{}, e->function, e->type, e->low, e->high, first.a_stride, first.b_stride};
     j.loops = e->loops;
-    if (e->type != CONV_F32 || first.out_step != 1 || first.count % QUAD != 0)
+    if (e->type != CONV_F32 || first.out_stride != 1 || first.count % QUAD != 0)
         return prepare(ctx, elementwise_kernel, j, 1, nullptr, 0, op);
-    j.loops.loop[0] = {first.count / QUAD, first.a_step * QUAD, first.b_step * QUAD, QUAD};
+    j.loops.loop[0] = {first.count / QUAD, first.a_stride * QUAD, first.b_stride * QUAD, QUAD};
     return prepare(ctx, quad_kernel, j, 1, nullptr, 0, op);
 }
 
@@ -251,7 +252,7 @@ conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, co
     constexpr ptrdiff_t MANY_THREADS = 1 << 16;
     reduce_job j = {{}, r->reduced, convi_loops_count(&r->reduced), r->reduction, 1};
     j.loops = r->kept;
-    const bool in_runs = r->reduced.loop[0].a_step == 1 && r->reduced.loop[0].b_step <= 1;
+    const bool in_runs = r->reduced.loop[0].a_stride == 1 && r->reduced.loop[0].b_stride <= 1;
     while (j.team < WARP && 4 * j.team <= j.depth &&
            (in_runs || j.team * convi_loops_count(&r->kept) < MANY_THREADS))
         j.team *= 2;
@@ -261,9 +262,9 @@ conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, co
 conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
     const convi_loop along = r->loops.loop[r->along];
-    resample_job j = {{}, r->along, along.a_step};
+    resample_job j = {{}, r->along, along.a_stride};
     j.loops = r->loops;
-    j.loops.loop[r->along].a_step = 0;
+    j.loops.loop[r->along].a_stride = 0;
     return prepare(ctx, resample_kernel, j, 1, r->blends, along.count, op);
 }
 

@@ -127,9 +127,9 @@ conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_produ
         result = cublas->set_workspace(cublas->handle, workspace, CONVI_CUBLAS_WORKSPACE);
     if (result == 0)
         result = cublas->sgemm(cublas->handle, OP_T, OP_N, product->filters, product->pixels,
-                               product->terms, &one, product->weights, product->weights_pitch,
-                               product->samples, product->samples_pitch, &zero, product->sums,
-                               product->sums_pitch);
+                               product->terms, &one, product->weights, product->weights_stride,
+                               product->samples, product->samples_stride, &zero, product->sums,
+                               product->sums_stride);
     convi_mutex_unlock(&cublas->mutex);
     convi_cuda_leave(&scope);
     return check(cublas, "multiply", result);

@@ -17,7 +17,7 @@ typedef struct convi_cublas_product {
     int pixels, filters, terms;
     const void *samples, *weights;
     void *sums;
-    int samples_pitch, weights_pitch, sums_pitch;
+    int samples_stride, weights_stride, sums_stride;
 } convi_cublas_product;
 
 /* Gives CONV_ERR_UNSUPPORTED if the library is missing. Stores NULL on failure. */

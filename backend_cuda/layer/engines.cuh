@@ -155,7 +155,7 @@ template <int FLOATS> struct weight_pair {
 
 /* Plain f32, for any GPU. A step of weights is [term][filter]. */
 struct fma_engine : weight_pair<64 * STEP> {
-    static constexpr int WIDTH = 64, PARTS = 1, MOST_THREADS = 384;
+    static constexpr int WIDTH = 64, PARTS = 1, MAX_THREADS = 384;
     static constexpr bool IS_COMPILED = true;
     using operands = samples;
     using weight_pair::weight_pair;
@@ -188,7 +188,7 @@ struct fma_engine : weight_pair<64 * STEP> {
  * of a sum: each step is summed afresh, and added to the rest in ordinary f32.
  */
 template <int PART_COUNT> struct mma_engine : weight_pair<PART_COUNT * 64 * STEP> {
-    static constexpr int WIDTH = 64, PARTS = PART_COUNT, MOST_THREADS = 384;
+    static constexpr int WIDTH = 64, PARTS = PART_COUNT, MAX_THREADS = 384;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     static constexpr bool IS_COMPILED = true;
 #else

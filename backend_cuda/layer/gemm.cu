@@ -11,7 +11,7 @@ namespace
 
 /* A warpgroup, and the pixels that it has. */
 constexpr int TEAM = 128, TEAM_PIXELS = 64;
-constexpr double MOST_PARTIAL_BYTES = 64 << 20;
+constexpr double MAX_PARTIAL_BYTES = 64 << 20;
 
 /* The weights are the biases, the table of terms, and then each tile of filters, step by step. */
 struct gemm_arguments {
@@ -135,7 +135,7 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const 
 }
 
 template <class Engine>
-__global__ __launch_bounds__(Engine::MOST_THREADS,
+__global__ __launch_bounds__(Engine::MAX_THREADS,
                              1) void gemm_kernel(const __grid_constant__ gemm_arguments job,
                                                  const far_weights weights)
 {
@@ -167,7 +167,7 @@ struct variant {
     engine_kind kind;
     void (*kernel)(gemm_arguments, far_weights);
     int width, parts, shared_floats;
-    int most_teams; /* That a multiprocessor's registers hold. */
+    int max_teams; /* That a multiprocessor's registers hold. */
     bool has_rounds;
     /* Microseconds: what a team's step takes of the multiprocessor, and the step's latency. */
     double busy, latency;
@@ -181,7 +181,7 @@ constexpr variant make_variant(engine_kind kind, double busy, double latency)
             Engine::WIDTH,
             Engine::PARTS,
             Engine::SHARED_FLOATS,
-            Engine::MOST_THREADS / TEAM,
+            Engine::MAX_THREADS / TEAM,
             Engine::HAS_ROUNDS,
             busy,
             latency};
@@ -237,7 +237,7 @@ struct schedule {
     ptrdiff_t resident(const conv_context *ctx) const
     {
         const ptrdiff_t bytes = engine->shared_floats * sizeof(float);
-        return convi_clamp(convi_cuda(ctx)->shared_bytes / bytes, 1, engine->most_teams / teams);
+        return convi_clamp(convi_cuda(ctx)->shared_bytes / bytes, 1, engine->max_teams / teams);
     }
 };
 
@@ -264,7 +264,7 @@ double estimate(const conv_context *ctx, const convi_problem &problem, const sch
 }
 
 /* So many rounds that all the blocks run at once. Long sums gain nothing by it. */
-ptrdiff_t most_rounds(const conv_context *ctx, const gemm_shape &shape, const schedule &cut)
+ptrdiff_t max_rounds(const conv_context *ctx, const gemm_shape &shape, const schedule &cut)
 {
     const ptrdiff_t runs =
         convi_cuda(ctx)->multiprocessors * cut.resident(ctx) / cut.filter_tiles(shape);
@@ -277,7 +277,7 @@ schedule best_schedule(const conv_context *ctx, const convi_problem &problem, en
 {
     const gemm_shape shape(problem);
     const int value_parts = kind == FMA || problem.precision == CONV_PRECISION_TF32 ? 1 : 2;
-    const double room = fmin(MOST_PARTIAL_BYTES, double(problem.workspace_limit));
+    const double room = fmin(MAX_PARTIAL_BYTES, double(problem.workspace_limit));
     schedule best = {nullptr, 0, 0, 0, INFINITY};
     const auto consider = [&](schedule cut) {
         cut.seconds = estimate(ctx, problem, cut);
@@ -291,10 +291,10 @@ schedule best_schedule(const conv_context *ctx, const convi_problem &problem, en
             if (parts > 1 && (convi_cuda_partial_bytes(&problem, parts) > room ||
                               (parts - 1) * convi_div_up(shape.steps, parts) >= shape.steps))
                 continue;
-            for (ptrdiff_t teams = 1; teams <= engine.most_teams; teams++) {
+            for (ptrdiff_t teams = 1; teams <= engine.max_teams; teams++) {
                 schedule cut = {&engine, teams, parts, 1, 0};
                 consider(cut);
-                cut.rounds = most_rounds(ctx, shape, cut);
+                cut.rounds = max_rounds(ctx, shape, cut);
                 consider(cut);
             }
         }

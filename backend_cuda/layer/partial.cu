@@ -99,10 +99,10 @@ convi_problem convi_cuda_partial_problem(const convi_problem *problem, ptrdiff_t
     convi_problem partial = *problem;
     convi_layout &out = partial.out;
     out.n *= parts;
-    out.c_step = 1;
-    out.w_step = convi_round_up(out.c, convi::QUAD);
-    out.h_step = out.w * out.w_step;
-    out.n_step = out.h * out.h_step;
+    out.c_stride = 1;
+    out.w_stride = convi_round_up(out.c, convi::QUAD);
+    out.h_stride = out.w * out.w_stride;
+    out.n_stride = out.h * out.h_stride;
     partial.bias = nullptr;
     partial.has_residual = false;
     partial.clamp_min = -INFINITY;

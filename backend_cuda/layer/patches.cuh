@@ -11,8 +11,8 @@ namespace convi
 constexpr int STEP = 32;
 
 /* Each row and each column of the window has a bit; the last is for terms that pad a step. */
-constexpr int MOST_WINDOW_LINES = 31;
-constexpr unsigned PADDING_LINE = 1U << MOST_WINDOW_LINES;
+constexpr int MAX_WINDOW_LINES = 31;
+constexpr unsigned PADDING_LINE = 1U << MAX_WINDOW_LINES;
 
 struct alignas(8) term {
     int offset;     /* From the window's first sample. */
@@ -40,13 +40,13 @@ inline bool is_product(const convi_problem &problem)
 inline bool fits_patches(const convi_problem &problem, const char **why)
 {
     *why = "its kernel's height and width add up to more than 31";
-    if (problem.y.taps + problem.x.taps > MOST_WINDOW_LINES)
+    if (problem.y.taps + problem.x.taps > MAX_WINDOW_LINES)
         return false;
     *why = "its coordinates do not fit in 32 bits";
     const convi_layout &in = problem.in;
-    const double reach = double(in.c / problem.groups) * fabs(double(in.c_step)) +
-                         double(convi_window_span(&problem.y)) * fabs(double(in.h_step)) +
-                         double(convi_window_span(&problem.x)) * fabs(double(in.w_step));
+    const double reach = double(in.c / problem.groups) * fabs(double(in.c_stride)) +
+                         double(convi_window_span(&problem.y)) * fabs(double(in.h_stride)) +
+                         double(convi_window_span(&problem.x)) * fabs(double(in.w_stride));
     return reach <= INT32_MAX && convi_element_count(&problem.out) / problem.out.c <= INT32_MAX / 2;
 }
 
@@ -78,10 +78,10 @@ template <class Body> void for_terms(const convi_problem &problem, Body body)
         for (ptrdiff_t y = 0; y < problem.y.taps; y++)
             for (ptrdiff_t x = 0; x < problem.x.taps; x++) {
                 const ptrdiff_t tap =
-                    y * problem.y.dilation * in.h_step + x * problem.x.dilation * in.w_step;
+                    y * problem.y.dilation * in.h_stride + x * problem.x.dilation * in.w_stride;
                 const unsigned lines = 1U << y | 1U << (problem.y.taps + x);
                 for (ptrdiff_t c = first; c < convi_min(first + STEP, channels); c++)
-                    body(index++, term{int(tap + c * in.c_step), lines}, c, y, x);
+                    body(index++, term{int(tap + c * in.c_stride), lines}, c, y, x);
             }
 }
 

@@ -13,8 +13,8 @@ constexpr int QUAD = 4;
 /* Whether each quad of runs of so many channels is one 16-byte access, given an aligned start. */
 inline bool has_whole_quads(const convi_layout &layout, ptrdiff_t channels)
 {
-    return layout.type == CONV_F32 && layout.c_step == 1 &&
-           (channels | layout.n_step | layout.h_step | layout.w_step) % QUAD == 0;
+    return layout.type == CONV_F32 && layout.c_stride == 1 &&
+           (channels | layout.n_stride | layout.h_stride | layout.w_stride) % QUAD == 0;
 }
 
 inline bool starts_quad(const void *data)
@@ -26,7 +26,7 @@ inline bool starts_quad(const void *data)
 inline bool is_layer(const convi_problem &problem, const char **why)
 {
     *why = "it needs 4-D weights";
-    if (!problem.weights || (problem.filter_step == 0 && problem.out.c > 1))
+    if (!problem.weights || (problem.filter_stride == 0 && problem.out.c > 1))
         return false;
     *why = "it needs a constant, finite border";
     const auto stays_inside = [](const convi_axis &axis, ptrdiff_t inputs, ptrdiff_t outputs) {
@@ -79,7 +79,7 @@ inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t 
 inline double ragged_seconds(const convi_problem &problem, ptrdiff_t filters)
 {
     constexpr double FLOAT_RATE = 1.9e11;
-    const bool is_ragged = problem.out.c_step == 1 && !has_whole_quads(problem.out, filters);
+    const bool is_ragged = problem.out.c_stride == 1 && !has_whole_quads(problem.out, filters);
     return is_ragged ? double(convi_element_count(&problem.out)) / FLOAT_RATE : 0;
 }
 
@@ -138,7 +138,7 @@ __device__ __forceinline__ void for_quads(const quad_epilogue &finish, const vie
 #pragma unroll
         for (int c = 0; c < QUAD; c++)
             if (c * finish.spacing < lanes(i))
-                body(lane(sums[i], c), at[c * finish.spacing * image.c_step]);
+                body(lane(sums[i], c), at[c * finish.spacing * image.c_stride]);
 }
 
 __device__ __forceinline__ void add(float &sum, float term)

@@ -14,7 +14,7 @@ namespace
 {
 
 constexpr int THREADS = 128;
-constexpr double MOST_TERMS = 1024;
+constexpr double MAX_TERMS = 1024;
 
 /* What a quad of filters reads at a time. */
 enum mixing {
@@ -93,7 +93,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
     constexpr int LINES = (ROWS - 1) * SPACING + TAPS;
     const int gap = STRIDE ? 1 : job.y.stride, tap_rows = STRIDE ? 1 : job.y.taps;
     const int channels = MIXING == DEPTHWISE || MIXING == LONE ? 1 : PLAIN ? 3 : job.channels;
-    const ptrdiff_t line_step = ptrdiff_t(gap) * job.in.h_step;
+    const ptrdiff_t line_stride = ptrdiff_t(gap) * job.in.h_stride;
 #pragma unroll 1
     for (int y = 0; y < tap_rows; y++, top.y += job.y.dilation) {
         unsigned rows = 0;
@@ -103,7 +103,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
         const Sample *pixel = data + offset(job.in, top);
         const Quad *column = weights + y * job.quads.value;
 #pragma unroll 1
-        for (int x = 0; x < job.x.taps; x++, pixel += ptrdiff_t(job.x.dilation) * job.in.w_step) {
+        for (int x = 0; x < job.x.taps; x++, pixel += ptrdiff_t(job.x.dilation) * job.in.w_stride) {
             const unsigned inside =
                 unsigned(top.x + x * job.x.dilation) < unsigned(job.in.w) ? rows : 0;
             ptrdiff_t channel = 0;
@@ -112,7 +112,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
                 Quad lines[LINES];
                 const Sample *at = pixel + (PLAIN ? 0 : channel);
 #pragma unroll
-                for (int line = 0; line < LINES; line++, at += line_step) {
+                for (int line = 0; line < LINES; line++, at += line_stride) {
                     asm("" : "+l"(at)); /* Else each address is worked out from the start. */
                     __builtin_assume(__isGlobal(at));
                     lines[line] = PLAIN                ? read(at + c)
@@ -120,7 +120,7 @@ __device__ __forceinline__ void add_windows(const strips_arguments &job, const S
                                                        : spread<Quad>(job.border_value);
                 }
                 add_column<MIXING, TAPS, SPACING>(job, column, lines, sums);
-                channel += MIXING == BY_QUADS ? QUAD : job.in.c_step;
+                channel += MIXING == BY_QUADS ? QUAD : job.in.c_stride;
                 column += CHANNELS * job.y.taps * job.quads.value;
             }
         }
@@ -138,7 +138,7 @@ __device__ __forceinline__ void add_any_windows(const strips_arguments &job, con
 #pragma unroll
             for (int c = 1; c < QUAD; c++)
                 if (MIXING == DEPTHWISE && c < lanes)
-                    lane(quad, c) = at[c * job.in.c_step];
+                    lane(quad, c) = at[c * job.in.c_stride];
             return quad;
         };
         add_windows<MIXING == DEPTHWISE ? DEPTHWISE : SINGLY, 1, 0, false>(job, data, weights, top,
@@ -155,7 +155,7 @@ __device__ __forceinline__ void add_quads(const strips_arguments &job, const flo
         return MIXING == SINGLY ? spread(*at) : *reinterpret_cast<const float4 *>(at);
     };
     const auto is_plain = [&] {
-        return job.channels == 3 && job.in.c_step == 1 && top.y >= 0 &&
+        return job.channels == 3 && job.in.c_stride == 1 && top.y >= 0 &&
                top.y + (ROWS - 1) * STRIDE + TAPS <= job.in.h && top.x >= 0 &&
                top.x + (job.x.taps - 1) * job.x.dilation < job.in.w;
     };
@@ -277,13 +277,13 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
         return false;
     const strips_shape shape(*problem);
     *why = "it needs 4 filters or more, and a channels-last output unless it is depthwise";
-    if (problem->out.c < QUAD || (problem->out.c_step != 1 && shape.choice->mix != LONE))
+    if (problem->out.c < QUAD || (problem->out.c_stride != 1 && shape.choice->mix != LONE))
         return false;
     *why = "it takes sums of up to 1,024 terms, and fewer for integer outputs";
-    if (convi_filter_taps(problem) > MOST_TERMS || !convi_plain_sum_suffices(problem))
+    if (convi_filter_taps(problem) > MAX_TERMS || !convi_plain_sum_suffices(problem))
         return false;
     *why = "it has too many strips or weights to number in 32 bits";
-    return shape.threads <= INT32_MAX && double(shape.quads) * (MOST_TERMS + 1) <= INT32_MAX;
+    return shape.threads <= INT32_MAX && double(shape.quads) * (MAX_TERMS + 1) <= INT32_MAX;
 }
 
 double cost(const conv_context *ctx, const convi_problem *problem)
@@ -299,8 +299,9 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     const int lines = taps > 1 ? (rows - 1) * choice.stride + taps : rows;
     const int size = quad_size(choice.mix);
     const bool is_depthwise = choice.mix == DEPTHWISE || choice.mix == LONE;
-    const double apart = problem->out.c_step == 1 ? double(problem->in.c_step)
-                                                  : double(problem->in.w_step * problem->x.stride);
+    const double apart = problem->out.c_stride == 1
+                             ? double(problem->in.c_stride)
+                             : double(problem->in.w_stride * problem->x.stride);
     const double scattered = is_depthwise ? fmin(fabs(apart), 8) : 1;
     const double load = scattered * (is_single ? SINGLE_LOAD
                                      : is_fast ? QUAD_LOAD
@@ -318,7 +319,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 {
     const strips_shape shape(*problem);
     const auto threads = ptrdiff_t(shape.threads);
-    const ptrdiff_t inner = problem->out.c_step == 1 ? shape.quads : 1;
+    const ptrdiff_t inner = problem->out.c_stride == 1 ? shape.quads : 1;
     const launch<strips_arguments> plan = {
         nullptr,
         shape.choice->kernel,

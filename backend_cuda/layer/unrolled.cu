@@ -11,7 +11,7 @@ namespace
 {
 
 constexpr int THREADS = 256;
-constexpr double MOST_BYTES = 1 << 30;
+constexpr double MAX_BYTES = 1 << 30;
 
 struct unroll_arguments {
     patches input;
@@ -46,12 +46,15 @@ __launch_bounds__(THREADS) void unroll_kernel(const __grid_constant__ unroll_arg
 }
 
 /* The floats from pixel to pixel if a tensor is a matrix with a row for each; otherwise 0. */
-ptrdiff_t matrix_pitch(const convi_layout &t)
+ptrdiff_t matrix_stride(const convi_layout &t)
 {
-    const ptrdiff_t pitch = t.w > 1 ? t.w_step : t.h > 1 ? t.h_step : t.n > 1 ? t.n_step : t.c;
-    const bool regular = t.type == CONV_F32 && t.c_step == 1 && pitch >= t.c &&
-                         pitch <= INT32_MAX && (t.h == 1 || t.h_step == t.w * pitch) &&
-                         (t.n == 1 || t.n_step == t.h * t.w * pitch);
+    const ptrdiff_t pitch = t.w > 1   ? t.w_stride
+                            : t.h > 1 ? t.h_stride
+                            : t.n > 1 ? t.n_stride
+                                      : t.c;
+    const bool regular = t.type == CONV_F32 && t.c_stride == 1 && pitch >= t.c &&
+                         pitch <= INT32_MAX && (t.h == 1 || t.h_stride == t.w * pitch) &&
+                         (t.n == 1 || t.n_stride == t.h * t.w * pitch);
     return regular ? pitch : 0;
 }
 
@@ -67,8 +70,9 @@ struct product_shape {
             return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && inputs == outputs;
         };
         unrolls = !is_identity(problem.y, problem.in.h, problem.out.h) ||
-                  !is_identity(problem.x, problem.in.w, problem.out.w) || !matrix_pitch(problem.in);
-        finishes = problem.has_residual || convi_has_clamp(&problem) || !matrix_pitch(problem.out);
+                  !is_identity(problem.x, problem.in.w, problem.out.w) ||
+                  !matrix_stride(problem.in);
+        finishes = problem.has_residual || convi_has_clamp(&problem) || !matrix_stride(problem.out);
         for (ptrdiff_t k = 0; k < problem.out.c; k++)
             finishes |= problem.bias[k] != 0;
     }
@@ -157,8 +161,8 @@ bool applies(const conv_context *, const convi_problem *problem, const char **wh
     if (!convi_plain_sum_suffices(problem))
         return false;
     *why = "its patches or its sums would take more than 1 GB";
-    return product_shape(*problem).unrolled_bytes() <= MOST_BYTES &&
-           convi_cuda_partial_bytes(problem, 1) <= MOST_BYTES;
+    return product_shape(*problem).unrolled_bytes() <= MAX_BYTES &&
+           convi_cuda_partial_bytes(problem, 1) <= MAX_BYTES;
 }
 
 double cost(const conv_context *ctx, const convi_problem *problem)
@@ -205,10 +209,10 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     product.filters = int(problem->out.c);
     product.terms = int(shape.terms);
     product.weights = self->weights;
-    product.weights_pitch = int(shape.padded_terms);
-    product.samples_pitch = int(shape.unrolls ? shape.padded_terms : matrix_pitch(problem->in));
-    product.sums_pitch = int(shape.finishes ? convi_cuda_partial_problem(problem, 1).out.w_step
-                                            : matrix_pitch(problem->out));
+    product.weights_stride = int(shape.padded_terms);
+    product.samples_stride = int(shape.unrolls ? shape.padded_terms : matrix_stride(problem->in));
+    product.sums_stride = int(shape.finishes ? convi_cuda_partial_problem(problem, 1).out.w_stride
+                                             : matrix_stride(problem->out));
     if (shape.finishes)
         return convi_cuda_partial_prepare(ctx, problem, 1, &self->op, op);
     *op = &self->op;

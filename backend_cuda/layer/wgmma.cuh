@@ -51,7 +51,7 @@ __device__ __forceinline__ void wgmma(float *d, const float *a, unsigned weights
  * two of 64 leave registers for a third warpgroup.
  */
 template <int PART_COUNT, int FILTERS, int TEAMS, int SLICE = FILTERS> struct wgmma_engine {
-    static constexpr int WIDTH = FILTERS, PARTS = PART_COUNT, MOST_THREADS = 128 * TEAMS;
+    static constexpr int WIDTH = FILTERS, PARTS = PART_COUNT, MAX_THREADS = 128 * TEAMS;
     static constexpr int STAGES = 4, AHEAD = 2, FLOATS = PARTS * WIDTH * STEP, BYTES = 4 * FLOATS;
     static constexpr int SHARED_FLOATS = STAGES * (FLOATS + 4); /* With two barriers each. */
     static constexpr bool IS_COMPILED = HAS_WGMMA, HAS_ROUNDS = true;

@@ -11,8 +11,8 @@ namespace
 {
 
 constexpr int THREADS = 256;
-constexpr int GROUP = 16;       /* The most neighbouring windows that one thread measures. */
-constexpr int MOST_WIDTH = 768; /* Of a window. */
+constexpr int GROUP = 16;      /* The most neighbouring windows that one thread measures. */
+constexpr int MAX_WIDTH = 768; /* Of a window. */
 constexpr int PLANE = GROUP * (THREADS + 1) + 2 * GROUP; /* With room for slide()'s last loads. */
 
 /* Of a sample, or of a column of them. The mean is `level + offset`. */
@@ -210,7 +210,7 @@ __global__ __launch_bounds__(THREADS,
                 const int column = part.left + shape.left + left + x;
                 const bool inside = image.has_column(column);
                 measure_column<UP>(samples + image.offset(c, 0, inside ? column : 0),
-                                   int(image.layout.h_step), inside ? int(image.layout.h) : 0,
+                                   int(image.layout.h_stride), inside ? int(image.layout.h) : 0,
                                    part.top + shape.top + top, shape.h, block.rows, x, block.pitch);
             });
         moments windows[GROUP];
@@ -238,7 +238,7 @@ __global__ __launch_bounds__(THREADS,
 
 bool is_box(ptrdiff_t width, bool is_masked)
 {
-    return !is_masked && width <= MOST_WIDTH;
+    return !is_masked && width <= MAX_WIDTH;
 }
 
 void measure_boxes(chain &work, const frame &image, const window &shape, const region &part,

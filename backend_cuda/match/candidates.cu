@@ -13,7 +13,7 @@ constexpr ptrdiff_t FIRST_COPY = 1024;  /* That come back before their number is
 
 using counter = unsigned long long;
 
-/* The best place of a pattern that has no threshold. */
+/* The best place of a template that has no threshold. */
 struct record {
     counter
         key; /* In the current region: the merit's bits in order, then the position's inverted. */
@@ -37,9 +37,9 @@ struct list_parts {
 
 struct search_job {
     region part;
-    const pattern *patterns; /* The whole set. */
+    const templ *templates; /* The whole set. */
     scored_batch batch;
-    const int *owners; /* If set, the pattern of each position of the one plane. */
+    const int *owners; /* If set, the template of each position of the one plane. */
     float sign;
     list_parts list;
     ptrdiff_t room;
@@ -79,13 +79,13 @@ __global__ __launch_bounds__(THREADS) void search_kernel(search_job job)
     await_previous_kernel();
     const int own = job.batch.first + blockIdx.y;
     if (!job.owners)
-        job.part = job.part.within(job.patterns[own]);
+        job.part = job.part.within(job.templates[own]);
     const int position = blockIdx.x * THREADS + threadIdx.x, pitch = job.part.pitch;
     const int top = position / pitch * ROWS, x = position % pitch;
     if (top >= job.part.rows || x >= job.part.columns)
         return;
     const float *plane = job.batch.planes + blockIdx.y * job.part.area;
-    const float own_least = job.owners ? -INFINITY : job.patterns[own].least_merit;
+    const float own_least = job.owners ? -INFINITY : job.templates[own].min_merit;
     float merits[ROWS];
 #pragma unroll
     for (int i = 0; i < ROWS; i++)
@@ -104,14 +104,14 @@ __global__ __launch_bounds__(THREADS) void search_kernel(search_job job)
     for (; hopeful; hopeful &= hopeful - 1) {
         const int y = top + __ffs(hopeful) - 1, at = y * pitch + x;
         const int k = job.owners ? job.owners[at] : own;
-        const float merit = merit_of(plane[at], job.sign), least = job.patterns[k].least_merit;
+        const float merit = merit_of(plane[at], job.sign), least = job.templates[k].min_merit;
         if (merit < least || !is_local_best(job, plane, y, x, merit))
             continue;
         if (isnan(least)) {
             offer_best(job.list.records[k], at, merit);
         } else if (const ptrdiff_t slot = atomicAdd(job.list.count, 1); slot < job.room) {
-            job.list.candidates[slot] = {job.patterns[k].index, job.part.top + y, job.part.left + x,
-                                         plane[at]};
+            job.list.candidates[slot] = {job.templates[k].index, job.part.top + y,
+                                         job.part.left + x, plane[at]};
         }
     }
 }
@@ -132,12 +132,12 @@ __global__ __launch_bounds__(THREADS) void records_kernel(const search_job job, 
     const int x = job.part.left + position % job.part.pitch;
     /* Regions come in row order, so of two places in one row the earlier came first. */
     if (!of.has_best || merit > old || (merit == old && y < of.best.y))
-        of.best = {job.patterns[k].index, y, x, merit * job.sign};
+        of.best = {job.templates[k].index, y, x, merit * job.sign};
     of.has_best = true;
     of.key = 0;
 }
 
-/* Among equals the first pattern wins. A thread for each position. */
+/* Among equals the first template wins. A thread for each position. */
 __global__ __launch_bounds__(THREADS) void compete_kernel(const search_job job, bool is_first,
                                                           const winners best)
 {
@@ -146,25 +146,25 @@ __global__ __launch_bounds__(THREADS) void compete_kernel(const search_job job, 
     if (at >= job.part.rows * job.part.pitch || at % job.part.pitch >= job.part.columns)
         return;
     float merit = is_first ? NAN : merit_of(best.scores[at], job.sign);
-    int owner = is_first ? job.batch.first : best.patterns[at];
+    int owner = is_first ? job.batch.first : best.templates[at];
 #pragma unroll 4
     for (int i = 0; i < job.batch.count; i++) {
         const int k = job.batch.first + i;
         const float other = merit_of(job.batch.planes[i * job.part.area + at], job.sign);
         if (isnan(merit) || other > merit ||
-            (other == merit && job.patterns[k].index < job.patterns[owner].index)) {
+            (other == merit && job.templates[k].index < job.templates[owner].index)) {
             merit = other;
             owner = k;
         }
     }
     best.scores[at] = merit * job.sign;
-    best.patterns[at] = owner;
+    best.templates[at] = owner;
 }
 
 search_job make_job(const candidate_list &self, const region &part, const scored_batch &batch,
                     const int *owners)
 {
-    return {part, self.patterns, batch, owners, self.sign, {self.device, self.records}, self.room};
+    return {part, self.templates, batch, owners, self.sign, {self.device, self.records}, self.room};
 }
 
 void run_search(chain &work, const search_job &job, int records)
@@ -179,13 +179,13 @@ void run_search(chain &work, const search_job &job, int records)
 } // namespace
 
 conv_status candidate_list::prepare(const conv_context *context, const convi_score_problem &problem,
-                                    const pattern_set &set)
+                                    const template_set &set)
 {
     ctx = context;
-    patterns = set.device;
+    templates = set.device;
     sign = problem.method == CONV_SSD ? -1 : 1;
     for (ptrdiff_t i = 0; i < problem.count; i++)
-        if (isnan(problem.patterns[i].threshold))
+        if (isnan(problem.templates[i].threshold))
             records = int(problem.count);
     return reserve(convi_min(problem.capacity, FIRST_ROOM));
 }
@@ -238,7 +238,7 @@ void candidate_list::compete(chain &work, const region &part, const scored_batch
 
 void candidate_list::search_winners(chain &work, const region &part, const winners &best) const
 {
-    run_search(work, make_job(*this, part, {best.scores, 0, 1}, best.patterns), records);
+    run_search(work, make_job(*this, part, {best.scores, 0, 1}, best.templates), records);
 }
 
 conv_status candidate_list::collect(chain &work, const convi_candidate **found,

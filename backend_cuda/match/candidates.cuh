@@ -7,13 +7,13 @@
 namespace convi::score
 {
 
-/* At each position, the best score so far among patterns of one size, and whose it is. */
+/* At each position, the best score so far among templates of one size, and whose it is. */
 struct winners {
     float *scores;
-    int *patterns;
+    int *templates;
 };
 
-/* Planes of scores for `count` patterns of a set, from `first` on. */
+/* Planes of scores for `count` templates of a set, from `first` on. */
 struct scored_batch {
     const float *planes;
     int first, count;
@@ -22,21 +22,21 @@ struct scored_batch {
 /* Starts as zeros, and may be released in any state. */
 struct candidate_list {
     const conv_context *ctx;
-    const pattern *patterns; /* The whole set, on the device. */
-    float sign;              /* Of a merit, as against a score. */
-    int records;             /* One for each pattern if any has no threshold, or else none. */
-    ptrdiff_t room;          /* In candidates. */
+    const templ *templates; /* The whole set, on the device. */
+    float sign;             /* Of a merit, as against a score. */
+    int records;            /* One for each template if any has no threshold, or else none. */
+    ptrdiff_t room;         /* In candidates. */
     char *device, *host;
 
     conv_status prepare(const conv_context *context, const convi_score_problem &problem,
-                        const pattern_set &set);
+                        const template_set &set);
     conv_status reserve(ptrdiff_t candidates);
     void release();
     size_t bytes(ptrdiff_t candidates) const;
 
     void begin(chain &work) const;
     void search(chain &work, const region &part, const scored_batch &batch) const;
-    /* The patterns have one size, and the region lies within their maps. */
+    /* The templates have one size, and the region lies within their maps. */
     void compete(chain &work, const region &part, const scored_batch &batch, bool is_first,
                  const winners &best) const;
     void search_winners(chain &work, const region &part, const winners &best) const;

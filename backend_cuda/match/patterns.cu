@@ -9,7 +9,7 @@ namespace
 {
 
 /* Only counts them if `spans` is NULL. */
-ptrdiff_t list_spans(const convi_pattern &given, span *spans)
+ptrdiff_t list_spans(const convi_template &given, span *spans)
 {
     ptrdiff_t count = 0;
     for (int y = 0; y < given.h; y++)
@@ -24,9 +24,9 @@ ptrdiff_t list_spans(const convi_pattern &given, span *spans)
     return count;
 }
 
-int compare_windows(const convi_pattern &a, const convi_pattern &b)
+int compare_windows(const convi_template &a, const convi_template &b)
 {
-    const auto key = [](const convi_pattern &of) {
+    const auto key = [](const convi_template &of) {
         return std::make_tuple(size_class(of.h, of.w), of.h, of.w, of.mask != nullptr);
     };
     if (key(a) != key(b))
@@ -35,7 +35,7 @@ int compare_windows(const convi_pattern &a, const convi_pattern &b)
 }
 
 /* Allows for the scorer's error, which for an SSD is bounded by the SSD and the deviation. */
-float least_merit(conv_method method, const convi_pattern &given)
+float min_merit(conv_method method, const convi_template &given)
 {
     const double threshold = given.threshold;
     const double merit =
@@ -43,9 +43,9 @@ float least_merit(conv_method method, const convi_pattern &given)
     return nextafterf(float(merit), -INFINITY);
 }
 
-void describe(const convi_score_problem &problem, pattern &made)
+void describe(const convi_score_problem &problem, templ &made)
 {
-    const convi_pattern &given = problem.patterns[made.index];
+    const convi_template &given = problem.templates[made.index];
     const int h = int(given.h), w = int(given.w);
     made.shape = {h,
                   w,
@@ -67,19 +67,19 @@ void describe(const convi_score_problem &problem, pattern &made)
     made.rms = float(sqrt(given.energy / double(given.pixels)));
     made.ccorr_tolerance = convi_ccorr_tolerance(&given);
     made.inverse_rms = given.energy > 0 ? 1 / made.rms : 0;
-    made.least_merit = problem.mode == CONVI_MAPS ? NAN : least_merit(problem.method, given);
+    made.min_merit = problem.mode == CONVI_MAPS ? NAN : min_merit(problem.method, given);
 }
 
-/* Calls visit(pattern, what it was made from, the places of its spans and values), in order. */
+/* Calls visit(template, what it was made from, the places of its spans and values), in order. */
 template <class Visit>
-auto for_patterns(const convi_score_problem &problem, pattern *patterns, Visit visit)
+auto for_templates(const convi_score_problem &problem, templ *templates, Visit visit)
 {
     struct {
         ptrdiff_t spans, values;
     } total = {0, 0};
-    const convi_pattern *previous = nullptr;
-    for (pattern *each = patterns; each < patterns + problem.count; each++) {
-        const convi_pattern &given = problem.patterns[each->index];
+    const convi_template *previous = nullptr;
+    for (templ *each = templates; each < templates + problem.count; each++) {
+        const convi_template &given = problem.templates[each->index];
         if (!previous || compare_windows(*previous, given) != 0)
             total.spans += each->shape.span_count;
         visit(*each, given, total.spans - each->shape.span_count, total.values);
@@ -91,43 +91,43 @@ auto for_patterns(const convi_score_problem &problem, pattern *patterns, Visit v
 
 } // namespace
 
-conv_status pattern_set::prepare(const conv_context *ctx, const convi_score_problem &problem)
+conv_status template_set::prepare(const conv_context *ctx, const convi_score_problem &problem)
 {
-    host = static_cast<pattern *>(convi_allocate_zeroed(ctx, problem.count, sizeof(pattern)));
+    host = static_cast<templ *>(convi_allocate_zeroed(ctx, problem.count, sizeof(templ)));
     if (!host)
         return CONV_ERR_MEMORY;
     for (int i = 0; i < problem.count; i++) {
         host[i].index = i;
         describe(problem, host[i]);
     }
-    std::sort(host, host + problem.count, [&](const pattern &a, const pattern &b) {
-        const int order = compare_windows(problem.patterns[a.index], problem.patterns[b.index]);
+    std::sort(host, host + problem.count, [&](const templ &a, const templ &b) {
+        const int order = compare_windows(problem.templates[a.index], problem.templates[b.index]);
         return order != 0 ? order < 0 : a.index < b.index;
     });
 
-    const auto total = for_patterns(problem, host, [](auto &&...) {});
+    const auto total = for_templates(problem, host, [](auto &&...) {});
     conv_status status = upload(ctx, total.spans, &spans, [&](span *list) {
-        for_patterns(problem, host, [&](pattern &, const convi_pattern &given, ptrdiff_t at, auto) {
+        for_templates(problem, host, [&](templ &, const convi_template &given, ptrdiff_t at, auto) {
             list_spans(given, list + at);
         });
     });
     if (status == CONV_OK)
         status = upload(ctx, total.values, &values, [&](float *list) {
-            for_patterns(problem, host, [&](pattern &, const convi_pattern &given, auto, auto at) {
+            for_templates(problem, host, [&](templ &, const convi_template &given, auto, auto at) {
                 std::copy_n(given.values, problem.frame.c * given.h * given.w, list + at);
             });
         });
     if (status != CONV_OK)
         return status;
-    for_patterns(problem, host, [&](pattern &each, auto &, ptrdiff_t span_at, ptrdiff_t value_at) {
+    for_templates(problem, host, [&](templ &each, auto &, ptrdiff_t span_at, ptrdiff_t value_at) {
         each.shape.spans = spans + span_at;
         each.values = values + value_at;
     });
     return upload(ctx, problem.count, &device,
-                  [&](pattern *list) { std::copy_n(host, problem.count, list); });
+                  [&](templ *list) { std::copy_n(host, problem.count, list); });
 }
 
-void pattern_set::release(const conv_context *ctx)
+void template_set::release(const conv_context *ctx)
 {
     convi_free(ctx, host);
     convi_cuda_free(ctx, device);

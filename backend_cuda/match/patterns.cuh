@@ -1,4 +1,4 @@
-/* The patterns of a matching problem on the device, and what else the scoring kernels share. */
+/* The templates of a matching problem on the device, and what else the scoring kernels share. */
 #ifndef CONVI_CUDA_MATCH_PATTERNS_CUH
 #define CONVI_CUDA_MATCH_PATTERNS_CUH
 
@@ -8,15 +8,15 @@
 namespace convi::score
 {
 
-constexpr int CHANNELS = CONVI_MAX_PATTERN_CHANNELS;
-constexpr int BATCH = 16; /* The most patterns in one launch. */
+constexpr int CHANNELS = CONVI_MAX_TEMPLATE_CHANNELS;
+constexpr int BATCH = 16; /* The most templates in one launch. */
 
-/* Adjacent pixels of a pattern that all count. */
+/* Adjacent pixels of a template that all count. */
 struct span {
     int y, x, length;
 };
 
-/* The pixels under a pattern. Patterns with the same size and mask share their spans. */
+/* The pixels under a template. Templates with the same size and mask share their spans. */
 struct window {
     int h, w;
     int top, left; /* From a position to its window's corner; negative for same-size maps. */
@@ -25,7 +25,7 @@ struct window {
     bool is_masked;
 };
 
-struct pattern {
+struct templ {
     window shape;
     int index;         /* In the problem. */
     int rows, columns; /* Of its map. */
@@ -35,13 +35,13 @@ struct pattern {
     float sigma, rms;       /* The roots of the deviation and the energy, per pixel. */
     float inverse_rms;      /* Or 0. */
     float ccorr_tolerance;
-    float least_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
+    float min_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
 };
 
 /* Starts as zeros, and may be released in any state. */
-struct pattern_set {
-    /* Patterns of one size class, then of one size, then with one mask are neighbours. */
-    pattern *host, *device;
+struct template_set {
+    /* Templates of one size class, then of one size, then with one mask are neighbours. */
+    templ *host, *device;
     span *spans;
     float *values;
 
@@ -49,7 +49,7 @@ struct pattern_set {
     void release(const conv_context *ctx);
 };
 
-/* Patterns of one class are near enough in size to share the frame's transforms. */
+/* Templates of one class are near enough in size to share the frame's transforms. */
 inline int size_class(ptrdiff_t h, ptrdiff_t w)
 {
     int number = 0;
@@ -59,9 +59,9 @@ inline int size_class(ptrdiff_t h, ptrdiff_t w)
 }
 
 /* The positions along one side of a map. */
-inline ptrdiff_t map_side(const convi_score_problem &problem, ptrdiff_t frame, ptrdiff_t pattern)
+inline ptrdiff_t map_side(const convi_score_problem &problem, ptrdiff_t frame, ptrdiff_t templ)
 {
-    return problem.same_size ? frame : frame - pattern + 1;
+    return problem.same_size ? frame : frame - templ + 1;
 }
 
 struct frame {
@@ -78,7 +78,7 @@ struct frame {
     }
     __device__ ptrdiff_t offset(int c, ptrdiff_t y, ptrdiff_t x) const
     {
-        return c * layout.c_step + y * layout.h_step + x * layout.w_step;
+        return c * layout.c_stride + y * layout.h_stride + x * layout.w_stride;
     }
     /* Zeros lie around the frame. */
     __device__ float sample(int c, ptrdiff_t y, ptrdiff_t x) const
@@ -92,8 +92,8 @@ struct region {
     int top, left, rows, columns;
     int pitch, area; /* Of the planes. */
 
-    /* The part that lies within a pattern's map; its sides may be negative. */
-    __host__ __device__ region within(const pattern &of) const
+    /* The part that lies within a template's map; its sides may be negative. */
+    __host__ __device__ region within(const templ &of) const
     {
         region part = *this;
         part.rows = rows < of.rows - top ? rows : of.rows - top;
@@ -102,7 +102,7 @@ struct region {
     }
 };
 
-/* Where the scores of some patterns go, from a region's first position on. */
+/* Where the scores of some templates go, from a region's first position on. */
 struct score_maps {
     float *at[BATCH];
     ptrdiff_t pitch[BATCH];

@@ -1,6 +1,6 @@
 /*
  * The scorers "fft" and "direct". Both go through the frame region by region, and through the
- * patterns batch by batch, so their scratch memory depends on neither.
+ * templates batch by batch, so their scratch memory depends on neither.
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/match/stage.cuh"
@@ -16,19 +16,19 @@ struct scorer {
     convi_scorer base;
     const conv_context *ctx;
     convi_score_problem problem;
-    pattern_set set;
+    template_set set;
     candidate_list list;
     stage *stages;
     int stage_count;
     char *memory;
 };
 
-bool same_size(const pattern &a, const pattern &b)
+bool same_size(const templ &a, const templ &b)
 {
     return a.shape.h == b.shape.h && a.shape.w == b.shape.w;
 }
 
-bool same_window(const pattern &a, const pattern &b)
+bool same_window(const templ &a, const templ &b)
 {
     return a.shape.spans == b.shape.spans;
 }
@@ -43,21 +43,21 @@ struct region_pass {
     region part;
     scratch memory;
 
-    /* Calls body(first, count, their part of the region) for each run of like patterns. */
+    /* Calls body(first, count, their part of the region) for each run of like templates. */
     template <class Alike, class Body>
     void for_runs(int first, int end, Alike alike, Body body) const
     {
-        const pattern *patterns = self.set.host;
+        const templ *templates = self.set.host;
         for (int next = first; first < end; first = next) {
-            while (next < end && alike(patterns[first], patterns[next]))
+            while (next < end && alike(templates[first], templates[next]))
                 next++;
-            const region own = part.within(patterns[first]);
+            const region own = part.within(templates[first]);
             if (own.rows > 0 && own.columns > 0)
                 body(first, next - first, own);
         }
     }
 
-    /* For some patterns of the batch that begins at `batch`. */
+    /* For some templates of the batch that begins at `batch`. */
     score_job make_job(int batch, int first, int count, const region &own) const
     {
         score_job job = {image, self.problem.method, own, self.set.device + first, count, {}};
@@ -100,8 +100,8 @@ struct region_pass {
         fft::job task = step.filters.whole;
         task.in.data = image.data;
         task.finish.out.data = memory.planes;
-        task.finish.out.c_step = part.area;
-        task.finish.out.h_step = part.pitch;
+        task.finish.out.c_stride = part.area;
+        task.finish.out.h_stride = part.pitch;
         task.y.first += part.top;
         task.x.first += part.left;
         task.y.outputs = part.rows;
@@ -118,7 +118,7 @@ struct region_pass {
     {
         correlate(batch, end - batch);
         for_runs(batch, end, same_window, [&](int first, int count, const region &own) {
-            const pattern *of = self.set.host + first;
+            const templ *of = self.set.host + first;
             /* The last batch may have left the moments that this one begins with. */
             if (first == step.first || !same_window(of[-1], *of)) {
                 if (is_box(of->shape.w, of->shape.is_masked))
@@ -140,7 +140,7 @@ struct region_pass {
     void search_best(int batch, int end) const
     {
         for_runs(batch, end, same_size, [&](int first, int count, const region &own) {
-            const pattern *of = self.set.host + first;
+            const templ *of = self.set.host + first;
             const bool is_first = first == step.first || !same_size(of[-1], *of);
             self.list.compete(work, own, {plane(batch, first), first, count}, is_first,
                               memory.best);
@@ -225,7 +225,7 @@ void destroy(convi_scorer *base)
     convi_free(ctx, self);
 }
 
-/* Calls `body` with each stage, in the order of the pattern set. */
+/* Calls `body` with each stage, in the order of the template set. */
 template <bool TRANSFORMS, class Body>
 void for_stages(const conv_context *ctx, const convi_score_problem &problem, Body body)
 {
@@ -285,7 +285,7 @@ constexpr double DIRECT_SAMPLE = 0.11e-9, DIRECT_LATENCY = 70e-9; /* For each sa
 constexpr double MOMENTS_POSITION = 1e-9, MOMENTS_SPAN = 0.3e-9;
 
 double positions_per_multiprocessor(const conv_context *ctx, const convi_score_problem &problem,
-                                    const convi_pattern &of)
+                                    const convi_template &of)
 {
     return double(map_side(problem, problem.frame.h, of.h)) *
            double(map_side(problem, problem.frame.w, of.w)) / convi_cuda(ctx)->multiprocessors;
@@ -294,7 +294,8 @@ double positions_per_multiprocessor(const conv_context *ctx, const convi_score_p
 double direct_cost(const conv_context *ctx, const convi_score_problem *problem)
 {
     double seconds = LAUNCH * double(convi_div_up(problem->count, BATCH));
-    for (const convi_pattern *of = problem->patterns; of < problem->patterns + problem->count; of++)
+    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
+         of++)
         seconds += double(problem->frame.c * of->pixels) *
                    (positions_per_multiprocessor(ctx, *problem, *of) * DIRECT_SAMPLE +
                     DIRECT_LATENCY / double(convi_min(problem->count, BATCH)));
@@ -305,10 +306,10 @@ double fft_cost(const conv_context *ctx, const convi_score_problem *problem)
 {
     double seconds = 0;
     for_stages<true>(ctx, *problem, [&](const stage &step) { seconds += step.plan.seconds; });
-    for (const convi_pattern *of = problem->patterns; of < problem->patterns + problem->count;
+    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
          of++) {
         const bool is_shared =
-            of > problem->patterns && !of->mask && of[-1].h == of->h && of[-1].w == of->w;
+            of > problem->templates && !of->mask && of[-1].h == of->h && of[-1].w == of->w;
         const double spans = is_box(of->w, of->mask) ? 0 : double(problem->frame.c * of->h);
         seconds += (is_shared ? 0 : 3 * LAUNCH) + positions_per_multiprocessor(ctx, *problem, *of) *
                                                       (MOMENTS_POSITION + spans * MOMENTS_SPAN);

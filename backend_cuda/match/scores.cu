@@ -19,15 +19,15 @@ constexpr int THREADS = 256;
 constexpr float TRANSFORM_ERROR = 1e-6f;
 /* What the correlation may take of the promised 1e-3 and 1e-5. */
 constexpr float NORMALISED_TOLERANCE = 9.5e-4f, PLAIN_TOLERANCE = 8e-6f;
-constexpr float LEAST_SQUARE = 1e-30f; /* Below it, f32 has lost digits. */
+constexpr float MIN_SQUARE = 1e-30f; /* Below it, f32 has lost digits. */
 
-/* Calls visit(sample, the pattern's value) for a channel of a window, and done() after a span. */
+/* Calls visit(sample, the template's value) for a channel of a window, and done() after a span. */
 template <class Visit, class Done>
-__device__ __forceinline__ void for_window(const frame &image, const pattern &of, int c,
-                                           ptrdiff_t y, ptrdiff_t x, Visit visit, Done done)
+__device__ __forceinline__ void for_window(const frame &image, const templ &of, int c, ptrdiff_t y,
+                                           ptrdiff_t x, Visit visit, Done done)
 {
     const window shape = of.shape;
-    const ptrdiff_t step = image.layout.w_step;
+    const ptrdiff_t step = image.layout.w_stride;
     for (const span *next = shape.spans; next < shape.spans + shape.span_count; next++) {
         const span run = *next;
         const ptrdiff_t row = y + shape.top + run.y, first = x + shape.left + run.x;
@@ -55,15 +55,15 @@ __device__ float first_sample(const frame &image, const window &shape, int c, pt
     return image.sample(c, y + shape.top + shape.spans[0].y, x + shape.left + shape.spans[0].x);
 }
 
-__device__ float normalise(double product, double squares, double pattern_squares)
+__device__ float normalise(double product, double squares, double template_squares)
 {
-    if (!(squares > 0) || !isfinite(squares) || pattern_squares == 0)
+    if (!(squares > 0) || !isfinite(squares) || template_squares == 0)
         return 0;
-    return clamp(float(product * rsqrt(squares * pattern_squares)), -1, 1);
+    return clamp(float(product * rsqrt(squares * template_squares)), -1, 1);
 }
 
 /* Normalised methods measure from one of the window's own samples, so a flat one is all zero. */
-__device__ __noinline__ float exact_score(const frame &image, conv_method method, const pattern &of,
+__device__ __noinline__ float exact_score(const frame &image, conv_method method, const templ &of,
                                           ptrdiff_t y, ptrdiff_t x)
 {
     const bool normalised = method == CONV_ZNCC || method == CONV_NCC;
@@ -93,11 +93,11 @@ __device__ __noinline__ float exact_score(const frame &image, conv_method method
                                : normalise(products, squares > 0 ? energy : 0, of.energy);
 }
 
-/* The grid is (blocks of positions, patterns). */
+/* The grid is (blocks of positions, templates). */
 __global__ __launch_bounds__(THREADS) void direct_kernel(const __grid_constant__ score_job job)
 {
     await_previous_kernel();
-    const pattern &of = job.patterns[blockIdx.y];
+    const templ &of = job.templates[blockIdx.y];
     const region part = job.part.within(of);
     const int position = blockIdx.x * THREADS + threadIdx.x;
     if (part.columns > 0 && position < part.rows * part.columns) {
@@ -107,15 +107,14 @@ __global__ __launch_bounds__(THREADS) void direct_kernel(const __grid_constant__
     }
 }
 
-/* One window's moments as they bear on one pattern. */
+/* One window's moments as they bear on one template. */
 struct comparison {
     float variance;
     float product = 0, squares = 0; /* Of the channels' means; for SSD, of their differences. */
     bool is_flat;                   /* In all the channels together. */
 
-    __device__ __forceinline__ comparison(const score_job &job, conv_method method,
-                                          const pattern &of, float window_variance,
-                                          const float2 *means)
+    __device__ __forceinline__ comparison(const score_job &job, conv_method method, const templ &of,
+                                          float window_variance, const float2 *means)
         : variance(window_variance), is_flat(variance == 0)
     {
         for (int c = 0; method != CONV_ZNCC && c < job.image.layout.c; c++) {
@@ -131,12 +130,12 @@ struct comparison {
     /* Whether the moments are within the range in which f32 can score them. */
     __device__ bool is_usable() const
     {
-        return isfinite(variance + squares) && (variance == 0 || variance > LEAST_SQUARE) &&
-               (squares == 0 || variance + squares > LEAST_SQUARE);
+        return isfinite(variance + squares) && (variance == 0 || variance > MIN_SQUARE) &&
+               (squares == 0 || variance + squares > MIN_SQUARE);
     }
 
     /* Gives NaN if an `error` in the correlation would be too much. */
-    __device__ __forceinline__ float score(conv_method method, const pattern &of, float correlation,
+    __device__ __forceinline__ float score(conv_method method, const templ &of, float correlation,
                                            float error) const
     {
         if (variance == 0)
@@ -158,13 +157,13 @@ struct comparison {
         if (error * share * inverse > of.ccorr_tolerance)
             return NAN;
         /* A candidate must not be lost to the error, and core takes its score anew. */
-        const float lenience = isnan(of.least_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrtf(energy);
+        const float lenience = isnan(of.min_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrtf(energy);
         return (sum + lenience) * of.rms * float(of.shape.pixels);
     }
 };
 
 /* Samples are taken relative to the window's mean if that is known, or else to one of them. */
-__device__ float correlate_directly(const score_job &job, const pattern &of, int y, int x,
+__device__ float correlate_directly(const score_job &job, const templ &of, int y, int x,
                                     const float2 *means)
 {
     const float scale = 1 / (of.sigma * float(of.shape.pixels));
@@ -187,7 +186,7 @@ __device__ float correlate_directly(const score_job &job, const pattern &of, int
 }
 
 __device__ __noinline__ float score_again(const score_job &job, const moment_planes &moments,
-                                          const pattern &of, int y, int x)
+                                          const templ &of, int y, int x)
 {
     const int at = y * job.part.pitch + x;
     const float2 *means = moments.means ? moments.means + at : nullptr;
@@ -217,14 +216,14 @@ __device__ float find_peak(const correlations &found, int top, int bottom, int x
 }
 
 /* comparison::score() for ZNCC, in as few instructions as may be. */
-__device__ __forceinline__ float quick_zncc(float variance, float correlation, float least_variance)
+__device__ __forceinline__ float quick_zncc(float variance, float correlation, float min_variance)
 {
     const float score = correlation * rsqrtf(variance);
-    const bool is_sound = variance > least_variance && variance < INFINITY && fabsf(score) < 2;
+    const bool is_sound = variance > min_variance && variance < INFINITY && fabsf(score) < 2;
     return variance == 0 ? 0 : is_sound ? fminf(fmaxf(score, -1), 1) : NAN;
 }
 
-/* A thread takes ROWS positions of one column. The grid is (blocks of those, patterns). */
+/* A thread takes ROWS positions of one column. The grid is (blocks of those, templates). */
 template <bool ZNCC, int ROWS>
 __global__ __launch_bounds__(THREADS,
                              4) void moments_kernel(const __grid_constant__ score_job job,
@@ -246,16 +245,15 @@ __global__ __launch_bounds__(THREADS,
         variances[i] = moments.variance[at];
         scores[i] = found.planes[k * job.part.area + at];
     }
-    const pattern &of = job.patterns[k];
+    const templ &of = job.templates[k];
     const float error = TRANSFORM_ERROR * found.gains[k] * find_peak(found, top, top + rows - 1, x);
-    const float least_sigma = error * (1 / NORMALISED_TOLERANCE);
+    const float min_sigma = error * (1 / NORMALISED_TOLERANCE);
     float *map = job.maps.at[k] + top * job.maps.pitch[k] + x;
 #pragma unroll
     for (int i = 0; i < ROWS; i++, map += job.maps.pitch[k]) {
         float score;
         if constexpr (ZNCC) {
-            score =
-                quick_zncc(variances[i], scores[i], fmaf(least_sigma, least_sigma, LEAST_SQUARE));
+            score = quick_zncc(variances[i], scores[i], fmaf(min_sigma, min_sigma, MIN_SQUARE));
         } else {
             const comparison window(job, job.method, of, variances[i],
                                     moments.means + first + min(i, rows - 1) * pitch.value);

@@ -11,7 +11,7 @@ struct score_job {
     frame image;
     conv_method method;
     region part;
-    const pattern *patterns;
+    const templ *templates;
     int count;
     score_maps maps;
 };
@@ -20,18 +20,18 @@ struct score_job {
 void score_directly(chain &work, const score_job &job);
 
 /*
- * Correlations with the patterns less their means, over pixels * sigma: so they are the ZNCC times
+ * Correlations with the templates less their means, over pixels * sigma: so they are the ZNCC times
  * the root of the window's variance.
  */
 struct correlations {
-    const float *planes; /* One for each pattern. They may be the maps. */
+    const float *planes; /* One for each template. They may be the maps. */
     /* What bounds their error: the filters' gains, and the peaks of the pairs of tiles. */
     const float *gains, *peaks;
     divisor tile_rows, tile_columns;
     int tiles_across;
 };
 
-/* The patterns have one window, and the region lies within their maps. */
+/* The templates have one window, and the region lies within their maps. */
 void score_from_moments(chain &work, const score_job &job, const correlations &found,
                         const moment_planes &moments);
 

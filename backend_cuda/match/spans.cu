@@ -9,7 +9,7 @@ namespace
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 
 /* The prefixes err by about 1e-15 of their size; a sum of squares is kept if it is this much. */
-constexpr double LEAST_SHARE = 1e-10;
+constexpr double MIN_SHARE = 1e-10;
 
 __device__ double middle_level(const frame &image, int c, const row_prefixes &prefixes)
 {
@@ -106,7 +106,7 @@ struct spanned_window {
         const double share = 1 / double(shape.pixels), deviation = squares - plain * plain * share;
         mean = middle_level(image, c, prefixes) + plain * share;
         /* The prefixes of small integers are exact. */
-        if (deviation > LEAST_SHARE * (image.layout.type == CONV_U8 ? squares : magnitude))
+        if (deviation > MIN_SHARE * (image.layout.type == CONV_U8 ? squares : magnitude))
             return __double2float_ru(deviation * share);
         mean = first_sample(shape.spans[0]);
         return is_flat() ? 0 : NAN;

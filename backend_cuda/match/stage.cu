@@ -5,13 +5,13 @@ namespace convi::score
 namespace
 {
 
-/* All the scratch, and the tiles' part of it. Patterns past SMALL_SIDE take more for tiles. */
+/* All the scratch, and the tiles' part of it. Templates past SMALL_SIDE take more for tiles. */
 constexpr double SCRATCH_BYTES = 92e6;
 constexpr size_t TILE_BYTES = 36000000;
 constexpr ptrdiff_t SMALL_SIDE = 96;
-constexpr ptrdiff_t MOST_COLUMNS = 8192; /* Of a region, unless a tile is wider. */
+constexpr ptrdiff_t MAX_COLUMNS = 8192; /* Of a region, unless a tile is wider. */
 
-/* Widens a correlation's window to hold a pattern, whose anchor it shares. */
+/* Widens a correlation's window to hold a template, whose anchor it shares. */
 void include(const convi_score_problem &problem, ptrdiff_t side, convi_axis &axis)
 {
     axis.taps = convi_max(axis.taps, side);
@@ -32,7 +32,7 @@ convi_problem describe_correlation(const convi_score_problem &problem, const sta
     made.clamp_min = -INFINITY;
     made.clamp_max = INFINITY;
     made.weights = &unread;
-    made.filter_step = problem.frame.c * y.taps * x.taps;
+    made.filter_stride = problem.frame.c * y.taps * x.taps;
     made.workspace_limit = convi_max(y.taps, x.taps) <= SMALL_SIDE ? TILE_BYTES : SIZE_MAX;
     return made;
 }
@@ -57,15 +57,16 @@ void shape_regions(const convi_score_problem &problem, stage &self)
 
     region &shape = self.shape;
     shape.columns =
-        share_out(self.columns, convi_min(positions / tile_rows, MOST_COLUMNS), tile_columns);
+        share_out(self.columns, convi_min(positions / tile_rows, MAX_COLUMNS), tile_columns);
     shape.pitch = int(convi_round_up(shape.columns, WARP));
     shape.rows = share_out(self.rows, positions / shape.pitch, tile_rows);
     shape.area = shape.rows * shape.pitch;
 }
 
-/* The patterns less their means, over pixels * sigma. Rounding is carried on, to keep the sum 0. */
-void pack_pattern(const convi_pattern &given, const convi_problem &correlation, const window &shape,
-                  float *weights)
+/* The templates less their means, over pixels * sigma. Rounding is carried on, to keep the sum 0.
+ */
+void pack_template(const convi_template &given, const convi_problem &correlation,
+                   const window &shape, float *weights)
 {
     const double scale = given.deviation > 0 ? 1 / sqrt(given.deviation * double(given.pixels)) : 0;
     const ptrdiff_t top = correlation.y.pad + shape.top, left = correlation.x.pad + shape.left;
@@ -87,7 +88,7 @@ stage stage::lay_out(const conv_context *ctx, const convi_score_problem &problem
 {
     stage self = {};
     convi_axis y = {0, 1, 1, 0}, x = y;
-    for (const convi_pattern *each = problem.patterns; each < problem.patterns + problem.count;
+    for (const convi_template *each = problem.templates; each < problem.templates + problem.count;
          each++) {
         if (size >= 0 && size_class(each->h, each->w) != size)
             continue;
@@ -125,7 +126,7 @@ scratch stage::carve(const convi_score_problem &problem, char *memory) const
     const ptrdiff_t area = shape.area, channels = problem.frame.c;
     take(has_transforms || problem.mode != CONVI_MAPS, made.planes, batch * area);
     take(problem.mode == CONVI_BEST_CANDIDATES, made.best.scores, area);
-    take(problem.mode == CONVI_BEST_CANDIDATES, made.best.patterns, area);
+    take(problem.mode == CONVI_BEST_CANDIDATES, made.best.templates, area);
     if (!has_transforms)
         return made;
 
@@ -142,19 +143,19 @@ scratch stage::carve(const convi_score_problem &problem, char *memory) const
 }
 
 conv_status stage::prepare(const conv_context *ctx, const convi_score_problem &problem,
-                           const pattern_set &set)
+                           const template_set &set)
 {
     if (!has_transforms)
         return CONV_OK;
     convi_problem padded = correlation;
-    auto *weights =
-        static_cast<float *>(convi_allocate_zeroed(ctx, count * padded.filter_step, sizeof(float)));
+    auto *weights = static_cast<float *>(
+        convi_allocate_zeroed(ctx, count * padded.filter_stride, sizeof(float)));
     if (!weights)
         return CONV_ERR_MEMORY;
     for (int i = 0; i < count; i++) {
-        const pattern &each = set.host[first + i];
-        pack_pattern(problem.patterns[each.index], padded, each.shape,
-                     weights + i * padded.filter_step);
+        const templ &each = set.host[first + i];
+        pack_template(problem.templates[each.index], padded, each.shape,
+                      weights + i * padded.filter_stride);
     }
     padded.weights = weights;
     conv_status status = filters.prepare(ctx, padded, plan);

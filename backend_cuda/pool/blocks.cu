@@ -58,7 +58,7 @@ __device__ void pool_block(const pass &job, const Sample *column, element at)
         return;
     const auto load = [&](ptrdiff_t position) {
         const ptrdiff_t y = position - axis.pad;
-        return size_t(y) < size_t(job.in.h) ? float(load_coherent(column + y * job.in.h_step))
+        return size_t(y) < size_t(job.in.h) ? float(load_coherent(column + y * job.in.h_stride))
                                             : Kind::NEUTRAL;
     };
 
@@ -107,13 +107,13 @@ __global__ __launch_bounds__(THREADS) void blocks_kernel(const __grid_constant__
 
 convi_layout transposed(const convi_layout &l)
 {
-    return {l.type, l.memory, l.n, l.c, l.w, l.h, l.n_step, l.c_step, l.w_step, l.h_step};
+    return {l.type, l.memory, l.n, l.c, l.w, l.h, l.n_stride, l.c_stride, l.w_stride, l.h_stride};
 }
 
 /* Floats without gaps, with the images, the channels and the order of axes of the input. */
 convi_layout packed(const convi_problem &p, ptrdiff_t h, ptrdiff_t w)
 {
-    const ptrdiff_t c = p.in.c, pixel = p.in.c_step == 1 ? c : 1;
+    const ptrdiff_t c = p.in.c, pixel = p.in.c_stride == 1 ? c : 1;
     return {CONV_F32,  CONV_DEVICE,           p.in.n,    c,    h, w,
             c * h * w, pixel > 1 ? 1 : h * w, w * pixel, pixel};
 }

@@ -46,7 +46,7 @@ __device__ __forceinline__ void pool_taps(const view &in, const float *at, int y
         for (float &value : tap)
             value = Kind::NEUTRAL;
         if (is_inside(in, y, left + j))
-            load_floats(at + j * in.w_step, tap);
+            load_floats(at + j * in.w_stride, tap);
         for (int c = 0; c < N; c++) {
             const float sample = Kind::scaled(tap[c], scale);
             result[c] = j == 0 ? sample : Kind::both(result[c], sample);
@@ -70,13 +70,13 @@ __global__ __launch_bounds__(THREADS) void square_kernel(const __grid_constant__
     const float *in =
         static_cast<const float *>(job.in.data) + offset(job.in, {at.n, at.c, top, left});
 #pragma unroll
-    for (int i = 0; i < LINES; i++, in += job.in.h_step)
+    for (int i = 0; i < LINES; i++, in += job.in.h_stride)
         pool_taps<Kind, N, SIDE>(job.in, in, top + i, left, job.scale, lines[i]);
 
     const float columns = counted_from(job.x, left) * job.scale;
     float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
 #pragma unroll
-    for (int row = 0; row < ROWS; row++, out += job.out.h_step) {
+    for (int row = 0; row < ROWS; row++, out += job.out.h_stride) {
         float result[N];
         for (int c = 0; c < N; c++) {
             result[c] = lines[row * STRIDE][c];
@@ -110,7 +110,7 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
     const float *in =
         static_cast<const float *>(job.in.data) + offset(job.in, {at.n, at.c, top, left});
 #pragma unroll
-    for (int i = 0; i < ROWS + 2; i++, in += job.in.h_step) {
+    for (int i = 0; i < ROWS + 2; i++, in += job.in.h_stride) {
         float taps[4];
 #pragma unroll
         for (int j = 0; j < 4; j++)
@@ -125,7 +125,7 @@ __global__ __launch_bounds__(THREADS) void pairs_kernel(const __grid_constant__ 
     const bool has_second = at.x + 1 < job.out.w;
     float *out = static_cast<float *>(job.out.data) + offset(job.out, at);
 #pragma unroll
-    for (int row = 0; row < ROWS; row++, out += job.out.h_step) {
+    for (int row = 0; row < ROWS; row++, out += job.out.h_stride) {
         if (at.y + row >= job.out.h)
             return;
         float pair[2];
@@ -188,7 +188,7 @@ template <class Kind, int N> variant choose(const convi_problem &p)
 {
     const bool square = p.in.type == CONV_F32 && p.out.type == CONV_F32 && p.y.taps == p.x.taps &&
                         p.y.dilation == 1 && p.x.dilation == 1;
-    const bool packed = p.in.w_step == 1 && p.out.w_step == 1 && p.x.stride == 1;
+    const bool packed = p.in.w_stride == 1 && p.out.w_stride == 1 && p.x.stride == 1;
     if (square && p.y.taps == 3 && p.y.stride == 1 && packed)
         return {pairs_kernel<Kind, 8>, 1, 8, 2};
     if (square && p.y.taps == 2 && p.y.stride <= 2)
@@ -208,8 +208,8 @@ template <int N> variant choose(const convi_problem &p)
 variant choose_widest(const convi_problem &p)
 {
     const auto is_wide = [](const convi_layout &l) {
-        return l.type == CONV_F32 && l.c_step == 1 &&
-               (l.c | l.n_step | l.h_step | l.w_step) % WIDE == 0;
+        return l.type == CONV_F32 && l.c_stride == 1 &&
+               (l.c | l.n_stride | l.h_stride | l.w_stride) % WIDE == 0;
     };
     return is_wide(p.in) && is_wide(p.out) ? choose<WIDE>(p) : choose<1>(p);
 }
@@ -253,7 +253,7 @@ double cost(const conv_context *ctx, const convi_problem *p)
     const double taps = double(p->y.taps) * double(p->x.taps);
     /* Threads that read far apart each take a cache access of their own. */
     const double spread =
-        p->out.c_step == 1 ? 1 : fmin(p->out.w > 1 ? double(p->x.stride) : 32, 32);
+        p->out.c_stride == 1 ? 1 : fmin(p->out.w > 1 ? double(p->x.stride) : 32, 32);
     const double per_tap = fmax(5 + v.channels, 4 * fmax(spread, v.channels));
     return estimate_seconds(ctx, *p, double(convi_element_count(&p->out)) / (v.channels * v.rows),
                             v.rows > 1 ? 80 + (22 + 2 * taps) * v.rows * v.channels

@@ -10,7 +10,7 @@ namespace convi::pool
 namespace
 {
 
-constexpr int MOST_THREADS = 1024;
+constexpr int MAX_THREADS = 1024;
 constexpr int SECTOR = 8; /* The floats that memory delivers at the least. */
 
 struct general_job {
@@ -32,8 +32,8 @@ __device__ double both(bool maximum, double a, double b)
 __device__ double pool_share(const general_job &job, element at, int member, double result)
 {
     const convi_taps rows = convi_pool_taps(&job.y, at.y), columns = convi_pool_taps(&job.x, at.x);
-    const ptrdiff_t row_step = rows.count > 1 ? job.y.axis.dilation * job.in.h_step : 0;
-    const ptrdiff_t column_step = columns.count > 1 ? job.x.axis.dilation * job.in.w_step : 0;
+    const ptrdiff_t row_stride = rows.count > 1 ? job.y.axis.dilation * job.in.h_stride : 0;
+    const ptrdiff_t column_stride = columns.count > 1 ? job.x.axis.dilation * job.in.w_stride : 0;
     const ptrdiff_t rows_on = job.team / columns.count, columns_on = job.team % columns.count;
     with_samples(job.in.type, job.in_data, [&](const auto *samples) {
         samples += element{at.n, at.c, rows.first, columns.first}.offset(job.in);
@@ -42,7 +42,7 @@ __device__ double pool_share(const general_job &job, element at, int member, dou
 #pragma unroll 4
         for (ptrdiff_t tap = 0; tap < taps; tap++) {
             result = both(job.maximum, result,
-                          load_coherent(samples + row * row_step + column * column_step));
+                          load_coherent(samples + row * row_stride + column * column_stride));
             column += columns_on;
             const bool wraps = column >= columns.count;
             row += rows_on + wraps;
@@ -53,9 +53,9 @@ __device__ double pool_share(const general_job &job, element at, int member, dou
 }
 
 __global__
-__launch_bounds__(MOST_THREADS) void general_kernel(const __grid_constant__ general_job job)
+__launch_bounds__(MAX_THREADS) void general_kernel(const __grid_constant__ general_job job)
 {
-    __shared__ double shares[MOST_THREADS];
+    __shared__ double shares[MAX_THREADS];
     await_previous_kernel();
     const int thread = threadIdx.x, member = thread / job.gap % job.team;
     const int own_team = job.gap == 1 ? thread / job.team : thread % job.gap;
@@ -90,14 +90,14 @@ double count_taps(const convi_problem &p)
 /* Channels that fill a sector are read by neighbouring teams; otherwise a team reads along rows. */
 bool goes_across_channels(const convi_problem &p)
 {
-    return p.in.c_step == 1 && p.in.c >= SECTOR;
+    return p.in.c_stride == 1 && p.in.c >= SECTOR;
 }
 
 int team_size(const conv_context *ctx, const convi_problem &p)
 {
     const double full = 2048.0 * convi_cuda(ctx)->multiprocessors;
     const int least = goes_across_channels(p) ? 1 : WARP;
-    const int most = goes_across_channels(p) ? MOST_THREADS / SECTOR : MOST_THREADS;
+    const int most = goes_across_channels(p) ? MAX_THREADS / SECTOR : MAX_THREADS;
     int team = 1;
     while (team < most && 8 * team <= count_taps(p) &&
            (team < least || team * double(convi_element_count(&p.out)) < full))

@@ -71,7 +71,7 @@ struct narrow_plan {
 bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
     *why = "it needs pixels that lie at most 4 samples apart";
-    if (convi_abs(p->in.w_step) > 4)
+    if (convi_abs(p->in.w_stride) > 4)
         return false;
     *why = "its sums would be too long for f32";
     return convi_separable_sums_suffice(p) && narrow::fits_strips(*p, why);

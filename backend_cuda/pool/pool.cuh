@@ -113,7 +113,7 @@ struct thread_grid {
 
 inline thread_grid make_grid(const convi_layout &out, int channels, int rows)
 {
-    const ptrdiff_t inner = out.c_step == 1 ? out.c / channels : 1,
+    const ptrdiff_t inner = out.c_stride == 1 ? out.c / channels : 1,
                     planes = out.c / channels / inner;
     const ptrdiff_t strips = convi_div_up(out.h, rows);
     return {make_divisor(inner),

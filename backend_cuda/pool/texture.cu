@@ -33,7 +33,7 @@ __global__ __launch_bounds__(THREADS) void texture_kernel(const __grid_constant_
     for (; at.y < end; at.y++) {
         float result[1];
         pool_window<Kind>(job, at.y, at.x, result, [&](int y, int x, float(&tap)[1]) {
-            const int column = left + x * job.in.w_step, wraps = column >= job.pitch;
+            const int column = left + x * job.in.w_stride, wraps = column >= job.pitch;
             tap[0] = tex2D<Sample>(job.texture, float(column - wraps * job.pitch) + 0.5f,
                                    float(top + y + wraps) + 0.5f);
         });
@@ -51,7 +51,7 @@ template <class Kind> auto choose(conv_type type)
 /* In samples. A single row has no pitch of its own, so it gets one that any GPU accepts. */
 ptrdiff_t pitch_of(const convi_layout &in)
 {
-    return in.h > 1 ? in.h_step : convi_round_up((in.w - 1) * in.w_step + 1, 512);
+    return in.h > 1 ? in.h_stride : convi_round_up((in.w - 1) * in.w_stride + 1, 512);
 }
 
 ptrdiff_t rows_of(const convi_layout &in, ptrdiff_t lead)
@@ -112,7 +112,8 @@ bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
     const convi_layout &in = p->in;
     *why = "it needs an input of separate rows, without negative strides";
-    if (in.n_step < 0 || in.c_step < 0 || in.w_step < 0 || (in.w - 1) * in.w_step >= pitch_of(in))
+    if (in.n_stride < 0 || in.c_stride < 0 || in.w_stride < 0 ||
+        (in.w - 1) * in.w_stride >= pitch_of(in))
         return false;
     *why = "its sums would be too long for f32";
     return convi_separable_sums_suffice(p) && fits_images(*p, convi_element_count(&p->out), why);

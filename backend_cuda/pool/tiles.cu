@@ -14,7 +14,7 @@ namespace
 
 constexpr int SIDE = 16;           /* A tile's rows, and the outputs of a thread in either step. */
 constexpr int PITCH = THREADS + 1; /* Odd, so that a warp's rows lie in different banks. */
-constexpr int MOST_TAPS = 128;
+constexpr int MAX_TAPS = 128;
 static_assert(SIDE * SIDE == THREADS);
 
 struct tiles_job : images {
@@ -68,7 +68,7 @@ __device__ __forceinline__ void pool_column(const tiles_job &job, position top,
         slide<Kind>(int(job.y.axis.taps), result, [&](int i) {
             const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
             return Kind::scaled(inside
-                                    ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_step))
+                                    ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_stride))
                                     : Kind::NEUTRAL,
                                 job.scale);
         });
@@ -163,7 +163,7 @@ bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
     *why = "it needs a window of up to 128 pixels a side, with a stride and a dilation of 1";
     for (const convi_axis *axis : {&p->y, &p->x})
-        if (axis->taps > MOST_TAPS || axis->stride > 1 || axis->dilation > 1)
+        if (axis->taps > MAX_TAPS || axis->stride > 1 || axis->dilation > 1)
             return false;
     *why = "its sums would be too long for f32";
     return convi_separable_sums_suffice(p) && fits_images(*p, count_blocks(*p), why);
@@ -171,7 +171,7 @@ bool applies(const conv_context *, const convi_problem *p, const char **why)
 
 double cost(const conv_context *ctx, const convi_problem *p)
 {
-    const double spread = fmin(double(convi_abs(p->in.w_step)), 32);
+    const double spread = fmin(double(convi_abs(p->in.w_stride)), 32);
     const double loads = loads_per_window(p->y) * (6 + 4 * spread) + loads_per_window(p->x) * 4;
     return estimate_seconds(ctx, *p, double(count_blocks(*p)) * THREADS,
                             100 + SIDE * (20 + 4 * spread + loads));

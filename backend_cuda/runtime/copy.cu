@@ -21,8 +21,8 @@ static __global__ void copy_units(const convi_copy copy, Index run_units, Index 
                 break;
             const Index count = static_cast<Index>(copy.axis[i].count);
             const ptrdiff_t index = rest % count;
-            from += index * copy.axis[i].from_step;
-            to += index * copy.axis[i].to_step;
+            from += index * copy.axis[i].from_stride;
+            to += index * copy.axis[i].to_stride;
             rest /= count;
         }
         reinterpret_cast<Unit *>(to)[unit % run_units] =
@@ -57,7 +57,7 @@ conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream)
     uintptr_t bits = reinterpret_cast<uintptr_t>(convi_pointer(copy->from)) |
                      reinterpret_cast<uintptr_t>(convi_pointer(copy->to)) | copy->run_bytes;
     for (int i = 0; i < copy->rank; i++)
-        bits |= copy->axis[i].from_step | copy->axis[i].to_step;
+        bits |= copy->axis[i].from_stride | copy->axis[i].to_stride;
 
     if (bits % sizeof(uint4) == 0)
         return launch<uint4>(copy, stream);

@@ -84,14 +84,15 @@ static conv_status queue_copy(const convi_copy *copy, cudaStream_t stream)
     char *to = convi_pointer(copy->to);
     const char *from = convi_pointer(copy->from);
     const convi_copy_axis rows = copy->rank > 0 ? copy->axis[0] : (convi_copy_axis){.count = 1};
-    if (rows.count > 1 && rows.from_step <= INT_MAX && rows.to_step <= INT_MAX) /* CUDA's limit. */
-        return CONVI_CUDA_CALL(cudaMemcpy2DAsync(to, rows.to_step, from, rows.from_step,
+    if (rows.count > 1 && rows.from_stride <= INT_MAX &&
+        rows.to_stride <= INT_MAX) /* CUDA's limit. */
+        return CONVI_CUDA_CALL(cudaMemcpy2DAsync(to, rows.to_stride, from, rows.from_stride,
                                                  copy->run_bytes, rows.count, kind, stream));
 
     conv_status status = CONV_OK;
     for (ptrdiff_t i = 0; i < rows.count && status == CONV_OK; i++)
-        status = CONVI_CUDA_CALL(cudaMemcpyAsync(to + i * rows.to_step, from + i * rows.from_step,
-                                                 copy->run_bytes, kind, stream));
+        status = CONVI_CUDA_CALL(cudaMemcpyAsync(
+            to + i * rows.to_stride, from + i * rows.from_stride, copy->run_bytes, kind, stream));
     return status;
 }
 

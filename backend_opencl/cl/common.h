@@ -44,8 +44,8 @@ typedef struct sampling {
 
 /* Steps are in elements. */
 typedef struct view {
-    wide n_step, c_step;
-    int h_step, w_step;
+    wide n_stride, c_stride;
+    int h_stride, w_stride;
     int h, w;
 } view;
 

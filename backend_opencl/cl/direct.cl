@@ -23,7 +23,7 @@
 typedef struct tile {
     local float *samples;
     int rows, pitch;
-    int top, left, row_step, column_step; /* In the image. */
+    int top, left, row_stride, column_stride; /* In the image. */
 } tile;
 
 INLINE void load_column(const source *s, const tile *to, column from, bool is_inner)
@@ -32,7 +32,7 @@ INLINE void load_column(const source *s, const tile *to, column from, bool is_in
     UNROLL_FIXED
     for (int row = 0; row < to->rows; row++)
         to->samples[row * to->pitch + ITEM] =
-            sample_below(s, from, to->top, row * to->row_step, is_inner);
+            sample_below(s, from, to->top, row * to->row_stride, is_inner);
 }
 
 /* The columns past the work-items' own are shared out. */
@@ -43,28 +43,28 @@ INLINE void load_halo(const source *s, const tile *to)
     for (uint first = 0; first < count; first += GROUP) {
         uint row = min(first + ITEM, count - 1);
         const int x = GROUP + take(&row, halo);
-        const float sample = sample_at(s, column_of(s, to->left + x * to->column_step),
-                                       to->top + row * to->row_step);
+        const float sample = sample_at(s, column_of(s, to->left + x * to->column_stride),
+                                       to->top + row * to->row_stride);
         if (first + ITEM < count)
             to->samples[row * to->pitch + x] = sample;
     }
 }
 
 INLINE void slide(float sums[SUMS][ROWS], local const float *samples, int pitch, int taps,
-                  int most_taps, global const float *weights, int weight_step)
+                  int max_taps, global const float *weights, int weight_stride)
 {
     float window[ROWS];
     UNROLL
     for (int i = 1; i < ROWS; i++)
         window[i] = samples[(i - 1) * pitch];
     UNROLL_FIXED
-    for (int tap = 0; tap < most_taps; tap++) {
+    for (int tap = 0; tap < max_taps; tap++) {
         if (tap >= taps)
             break;
         advance(window, samples[(tap + ROWS - 1) * pitch]);
         UNROLL
         for (int k = 0; k < FILTERS; k++) {
-            const float weight = weights[tap * weight_step + k];
+            const float weight = weights[tap * weight_stride + k];
             UNROLL
             for (int i = 0; i < ROWS; i++)
                 sums[k][i] += window[i] * weight;
@@ -83,9 +83,9 @@ INLINE void add_piece(float sums[SUMS][ROWS], const direct_family *f, const sour
     t.top += rows.first * f->y.dilation;
     t.left += columns.first * f->x.dilation;
     SYNC();
-    const column own = column_of(s, t.left + ITEM * t.column_step);
+    const column own = column_of(s, t.left + ITEM * t.column_stride);
     load_halo(s, &t);
-    if (is_inner(s, own, t.top, (t.rows - 1) * t.row_step + 1))
+    if (is_inner(s, own, t.top, (t.rows - 1) * t.row_stride + 1))
         load_column(s, &t, own, true);
     else
         load_column(s, &t, own, false);

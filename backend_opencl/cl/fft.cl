@@ -158,7 +158,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
     }
 
     for (int k = 0; k < job.filters; k++) {
-        const int filter = (group * job.group_filters + job.first_filter + k) * job.filter_step;
+        const int filter = (group * job.group_filters + job.first_filter + k) * job.filter_stride;
         global const float2 *spectra = AT(const float2, spectra) + filter * terms * area + first;
         float2 v[POINTS];
         UNROLL
@@ -221,8 +221,8 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
                     is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
             0, value * scale + terms.bias);
     }
-    if (f.has_near_zero && terms.least_output > 0 &&
-        lowest < terms.least_output * AT(float, peaks)[job.first_pair + plane])
+    if (f.has_near_zero && terms.min_output > 0 &&
+        lowest < terms.min_output * AT(float, peaks)[job.first_pair + plane])
         atomic_or(AT(uint, near_zero) + job.first_pair + plane, 1);
 }
 

@@ -14,7 +14,7 @@ typedef struct fft_family {
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
     int is_fused;  /* For one term, in a specialised program: columns_back() goes forward too. */
     int has_peaks; /* The largest magnitude in each pair is kept; infinity stands for NaN too. */
-    int has_near_zero; /* Some filter has a `least_output`. */
+    int has_near_zero; /* Some filter has a `min_output`. */
     /* For filters whose channels each sum to 0: a tile is taken relative to one of its samples. */
     int is_relative;
 } fft_family;
@@ -36,7 +36,7 @@ typedef struct fft_job {
     int groups, places, first_pair;
     int channels, terms, group_filters;
     int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
-    int filter_step;           /* Between the filters in the spectra and the weights: 1, or 0. */
+    int filter_stride;         /* Between the filters in the spectra and the weights: 1, or 0. */
 } fft_job;
 
 #endif

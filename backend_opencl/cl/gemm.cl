@@ -121,9 +121,10 @@ INLINE void find_pixels(const gemm_job *job, int first, int group, local int4 *c
     const views *v = &job->views;
     const int3 at = place_of(v, min(first + ITEM, job->pixels - 1));
     const int y = at.y * job->stride_y - v->top, x = at.z * job->stride_x - v->left;
-    corners[ITEM] = (int4)(at.x * (int)v->in.n_step + group * job->channels * (int)v->in.c_step +
-                               y * v->in.h_step + x * v->in.w_step,
-                           y, x, 0);
+    corners[ITEM] =
+        (int4)(at.x * (int)v->in.n_stride + group * job->channels * (int)v->in.c_stride +
+                   y * v->in.h_stride + x * v->in.w_stride,
+               y, x, 0);
     outputs[ITEM] = pixel_offsets(v, at.x, at.y, at.z);
     SYNC();
     UNROLL

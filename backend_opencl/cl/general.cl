@@ -17,7 +17,7 @@ INLINE float weight_at(const general_job *job, global const float *weights, wide
     weights += job->out.c;
     if (job->is_separable)
         return weights[y] * weights[job->y.taps + x];
-    return weights[k * job->filter_step + (c * job->y.taps + y) * job->x.taps + x];
+    return weights[k * job->filter_stride + (c * job->y.taps + y) * job->x.taps + x];
 }
 
 /* One member's share of a window. Pooling leaves out the padding. */

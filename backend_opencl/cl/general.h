@@ -9,7 +9,7 @@ typedef struct general_job {
     wide_view in, out, residual;
     wide_axis y, x;
     wide outputs, channels, filters; /* The last two of a group. */
-    wide filter_step;
+    wide filter_stride;
     float border_value, low, high;
     float scale; /* Of an average's samples, as convi_pool_scale(). */
     int is_separable;

@@ -4,17 +4,17 @@
 
 #include "common.h"
 
-enum { MOST_LOOPS = 9 }; /* A tensor's axes, and a copy's run of bytes. */
+enum { MAX_LOOPS = 9 }; /* A tensor's axes, and a copy's run of bytes. */
 
 typedef struct loop {
-    wide count, a_step, b_step, out_step;
+    wide count, a_stride, b_stride, out_stride;
 } loop;
 
 typedef struct loop_nest {
     wide count; /* Of all of them together. */
     int rank;
     int along; /* The one whose position is wanted. */
-    loop loop[MOST_LOOPS];
+    loop loop[MAX_LOOPS];
 } loop_nest;
 
 #ifdef __OPENCL_C_VERSION__
@@ -28,13 +28,13 @@ INLINE place locate(const loop_nest *nest, wide index)
 {
     place at = {0, 0, 0, 0};
     UNROLL
-    for (int i = 0; i < MOST_LOOPS; i++) {
+    for (int i = 0; i < MAX_LOOPS; i++) {
         if (i >= nest->rank)
             break;
         const wide position = take_wide(&index, nest->loop[i].count);
-        at.a += position * nest->loop[i].a_step;
-        at.b += position * nest->loop[i].b_step;
-        at.out += position * nest->loop[i].out_step;
+        at.a += position * nest->loop[i].a_stride;
+        at.b += position * nest->loop[i].b_stride;
+        at.out += position * nest->loop[i].out_stride;
         at.position = i == nest->along ? position : at.position;
     }
     return at;

@@ -28,12 +28,12 @@ INLINE convi_weighted split_sample(const missing_job *job, global const uchar *i
 KERNEL split_missing(const missing_job job, OPERANDS)
 {
     FOR_EACH_INDEX (index, job.count) {
-        const element at = find_element(&job.split, job.split.c_step == 1, index);
+        const element at = find_element(&job.split, job.split.c_stride == 1, index);
         const convi_weighted parts = split_sample(&job, AT(const uchar, in), at);
         global float *value = AT(float, out) + offset_of(&job.split, at);
         *value = parts.value;
         if (convi_missing_has_weights(job.rule.method))
-            value[job.split.n * job.split.n_step] = parts.weight;
+            value[job.split.n * job.split.n_stride] = parts.weight;
     }
 }
 
@@ -42,7 +42,7 @@ INLINE convi_weighted weighted_at(const missing_job *job, const wide_view *v,
 {
     global const float *value = values + offset_of(v, at);
     const convi_weighted found = {
-        *value, convi_missing_has_weights(job->rule.method) ? value[v->n * v->n_step] : *value};
+        *value, convi_missing_has_weights(job->rule.method) ? value[v->n * v->n_stride] : *value};
     return found;
 }
 
@@ -59,7 +59,7 @@ KERNEL merge_missing(const missing_job job, OPERANDS)
 {
     global const float *filtered = AT(const float, in);
     FOR_EACH_INDEX (index, job.count) {
-        const element at = find_element(&job.out, job.out.c_step == 1, index);
+        const element at = find_element(&job.out, job.out.c_stride == 1, index);
         const element alpha = {at.n, job.out.c - 1, at.y, at.x};
         const convi_missing_filter filter = AT(const convi_missing_filter, weights)[at.c];
         const convi_weighted own = weighted_at(&job, &job.filtered, filtered, at);

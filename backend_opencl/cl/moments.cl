@@ -27,7 +27,7 @@ INLINE moments sample_moments(const frame *image, int type, global const uchar *
 {
     const bool is_inside = is_within(y, image->h) && is_within(x, image->w);
     const float sample =
-        load(plane, type, is_inside ? y * (int)image->h_step + x * (int)image->w_step : 0);
+        load(plane, type, is_inside ? y * (int)image->h_stride + x * (int)image->w_stride : 0);
     const moments made = {is_inside ? sample : 0, -0.f, -0.f};
     return made;
 }
@@ -59,7 +59,7 @@ KERNEL merge(const merge_job job, MOMENT_BUFFERS)
     const int x = split(&c, job.across), y = split(&c, job.down);
     if (x >= part.columns || c >= f.channels)
         return;
-    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_step * type_bytes(f.type);
+    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
     const int own = c * part.area + y * part.pitch + x, top = part.top + y, left = part.left + x;
     global const item *next = AT(const item, items) + job.step.first_item;
     merger m = {sample_moments(&job.frame, f.type, samples, top + next->y, left + next->x), 0, 0};
@@ -148,7 +148,7 @@ KERNEL box(const merge_job job, MOMENT_BUFFERS)
     const int h = job.step.height, w = job.step.width, width = box_width(GROUP, w);
     uint c = get_group_id(0);
     const int left = split(&c, job.across) * width, top = split(&c, job.down) * BOX_RUN;
-    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_step * type_bytes(f.type);
+    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
     run r;
     SLIDE(r, h,
           sample_moments(&job.frame, f.type, samples, part.top + top + i, part.left + left + ITEM));

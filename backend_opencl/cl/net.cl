@@ -40,10 +40,12 @@ KERNEL elementwise(const elementwise_job job, OUTPUT(in), OUTPUT(out), OUTPUT(ot
     FOR_EACH_INDEX (index, job.loops.count) {
         place at = locate(&job.loops, index);
         for (int i = 0; i < job.run; i++) {
-            const float a = load(AT(uchar, in), job.type, at.a + i * job.a_step);
-            const float b = job.function >= CONVI_ADD ? AT(float, other)[at.b + i * job.b_step] : 0;
+            const float a = load(AT(uchar, in), job.type, at.a + i * job.a_stride);
+            const float b =
+                job.function >= CONVI_ADD ? AT(float, other)[at.b + i * job.b_stride] : 0;
             AT(float, out)
-            [at.out + i * job.out_step] = limited(evaluate(job.function, a, b), job.low, job.high);
+            [at.out + i * job.out_stride] =
+                limited(evaluate(job.function, a, b), job.low, job.high);
         }
     }
 }
@@ -83,8 +85,8 @@ KERNEL resample(const resample_job job, OPERANDS)
         const place at = locate(&job.loops, index);
         const int2 blend = AT(const int2, weights)[at.position];
         const float weight = as_float(blend.y);
-        global const float *a = AT(const float, in) + at.a + blend.x * job.along_step;
-        const float value = weight == 0 ? *a : convi_interpolated(*a, a[job.along_step], weight);
+        global const float *a = AT(const float, in) + at.a + blend.x * job.along_stride;
+        const float value = weight == 0 ? *a : convi_interpolated(*a, a[job.along_stride], weight);
         AT(float, out)[at.out] = value;
     }
 }

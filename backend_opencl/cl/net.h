@@ -6,7 +6,7 @@
 
 typedef struct elementwise_job {
     loop_nest loops;
-    wide a_step, b_step, out_step; /* Within a work-item's run. */
+    wide a_stride, b_stride, out_stride; /* Within a work-item's run. */
     int run, function, type;
     float low, high;
 } elementwise_job;
@@ -20,7 +20,7 @@ typedef struct reduce_job {
 /* The weights are a convi_blend for each position. */
 typedef struct resample_job {
     loop_nest loops;
-    wide along_step;
+    wide along_stride;
 } resample_job;
 
 typedef struct select_job {

@@ -6,33 +6,26 @@
 
 typedef struct source {
     global const uchar *at;
-    int type, h, w, h_step, w_step;
+    int type, h, w, h_stride, w_stride;
     int border, is_far, pixel;
     float border_value;
 } source;
 
 INLINE wide plane_offset(sampling how, const view *image, int n, int c)
 {
-    return (n * image->n_step + c * image->c_step) * type_bytes(how.type);
+    return (n * image->n_stride + c * image->c_stride) * type_bytes(how.type);
 }
 
-INLINE int column_step(sampling how, const view *image)
+INLINE int column_stride(sampling how, const view *image)
 {
-    return how.is_packed ? 1 : image->w_step;
+    return how.is_packed ? 1 : image->w_stride;
 }
 
 INLINE source source_of(const forms *f, const views *v, global const uchar *in, int n, int c)
 {
-    const source made = {in + plane_offset(f->in, &v->in, n, c),
-                         f->in.type,
-                         v->in.h,
-                         v->in.w,
-                         v->in.h_step,
-                         column_step(f->in, &v->in),
-                         f->border,
-                         f->is_far,
-                         f->pixel,
-                         v->border_value};
+    const source made = {
+        in + plane_offset(f->in, &v->in, n, c), f->in.type, v->in.h,   v->in.w,  v->in.h_stride,
+        column_stride(f->in, &v->in),           f->border,  f->is_far, f->pixel, v->border_value};
     return made;
 }
 
@@ -67,7 +60,7 @@ INLINE column column_of(const source *s, int x)
         const int pixel = (x < 0 ? x - s->pixel + 1 : x) / s->pixel;
         inside += (border_index(s, pixel, s->w / s->pixel) - pixel) * s->pixel;
     }
-    const column made = {s->at + (ptrdiff_t)(inside * s->w_step) * type_bytes(s->type),
+    const column made = {s->at + (ptrdiff_t)(inside * s->w_stride) * type_bytes(s->type),
                          s->border == CONSTANT && inside != x};
     return made;
 }
@@ -75,7 +68,7 @@ INLINE column column_of(const source *s, int x)
 INLINE float sample_at(const source *s, column c, int y)
 {
     const int row = border_index(s, y, s->h);
-    const float sample = load(c.at, s->type, row * s->h_step);
+    const float sample = load(c.at, s->type, row * s->h_stride);
     return c.is_constant || (s->border == CONSTANT && row != y) ? s->border_value : sample;
 }
 
@@ -89,8 +82,8 @@ INLINE float sample_below(const source *s, column c, int top, int down, bool is_
 {
     if (!is_inner)
         return sample_at(s, c, top + down);
-    return load(c.at + (ptrdiff_t)(top * s->h_step) * type_bytes(s->type), s->type,
-                (ptrdiff_t)down * s->h_step);
+    return load(c.at + (ptrdiff_t)(top * s->h_stride) * type_bytes(s->type), s->type,
+                (ptrdiff_t)down * s->h_stride);
 }
 
 /* One column of the output, from some row down. */
@@ -102,7 +95,7 @@ typedef struct sink {
 INLINE wide sample_offset(sampling how, const view *image, int n, int c, int y, int x)
 {
     return plane_offset(how, image, n, c) +
-           (wide)(y * image->h_step + x * column_step(how, image)) * type_bytes(how.type);
+           (wide)(y * image->h_stride + x * column_stride(how, image)) * type_bytes(how.type);
 }
 
 INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global const uchar *residual,
@@ -116,10 +109,10 @@ INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global co
 INLINE void put(const forms *f, const views *v, sink to, int down, float value)
 {
     if (f->has_residual)
-        value += load(to.residual, f->residual.type, (ptrdiff_t)down * v->residual.h_step);
+        value += load(to.residual, f->residual.type, (ptrdiff_t)down * v->residual.h_stride);
     if (f->clamps)
         value = limited(value, v->low, v->high);
-    store(to.out, f->out.type, (ptrdiff_t)down * v->out.h_step, value);
+    store(to.out, f->out.type, (ptrdiff_t)down * v->out.h_stride, value);
 }
 
 typedef struct piece {

@@ -39,8 +39,9 @@ INLINE quad_sink quad_sink_of(const layer_forms *f, global uchar *out, global co
 /* The offsets of a pixel in the output and in the residual. */
 INLINE int2 pixel_offsets(const views *v, int n, int y, int x)
 {
-    return (int2)(n * (int)v->out.n_step + y * v->out.h_step + x * v->out.w_step,
-                  n * (int)v->residual.n_step + y * v->residual.h_step + x * v->residual.w_step);
+    return (int2)(n * (int)v->out.n_stride + y * v->out.h_stride + x * v->out.w_stride,
+                  n * (int)v->residual.n_stride + y * v->residual.h_stride +
+                      x * v->residual.w_stride);
 }
 
 /* Stores channels from `k` on, at most `count` of them. */
@@ -59,8 +60,8 @@ INLINE void put_quad(const forms *f, const views *v, const quad_sink *to, int2 p
     for (int i = k; i < k + min(count, 4); i++, values = values.yzwx) {
         float value = values.x;
         if (f->has_residual)
-            value += load(to->residual, f->residual.type, pixel.y + i * (int)v->residual.c_step);
-        store(to->out, f->out.type, pixel.x + i * (int)v->out.c_step,
+            value += load(to->residual, f->residual.type, pixel.y + i * (int)v->residual.c_stride);
+        store(to->out, f->out.type, pixel.x + i * (int)v->out.c_stride,
               limited(value, v->low, v->high));
     }
 }

@@ -24,10 +24,10 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
 {
     const source s = source_of(images->forms, images->views, images->in, n, c);
     if (s.type == F32 && is_within(y, s.h) && x >= 0 && last >= 0 && last < s.w) {
-        global const float *row = (global const float *)s.at + y * s.h_step;
+        global const float *row = (global const float *)s.at + y * s.h_stride;
         UNROLL
         for (int i = 0; i < POINTS; i++)
-            to[i] = row[min(x + i * gap, last) * s.w_step];
+            to[i] = row[min(x + i * gap, last) * s.w_stride];
     } else {
         UNROLL
         for (int i = 0; i < POINTS; i++)
@@ -44,7 +44,7 @@ INLINE void write_outputs(const repair_images *images, int n, int k, int y, int 
         global float *to =
             (global float *)(images->out + sample_offset(f->out, &v->out, n, k, y, x));
         const ptrdiff_t gap =
-            (ptrdiff_t)down * v->out.h_step + across * column_step(f->out, &v->out);
+            (ptrdiff_t)down * v->out.h_stride + across * column_stride(f->out, &v->out);
         UNROLL
         for (int i = 0; i < POINTS; i++)
             if (chosen >> i & 1)

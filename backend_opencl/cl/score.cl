@@ -13,9 +13,9 @@
 /* What the correlation may take of the promised 1e-3 and 1e-5. */
 #define NORMALISED_TOLERANCE 9.5e-4f
 #define PLAIN_TOLERANCE 8e-6f
-#define LEAST_SQUARE 1e-30f /* Below it, f32 has lost digits. */
+#define MIN_SQUARE 1e-30f /* Below it, f32 has lost digits. */
 
-/* One window's moments as they bear on one pattern. */
+/* One window's moments as they bear on one template. */
 typedef struct comparison {
     float variance;
     float product, squares; /* Of the channels' means; for SSD, of their differences. */
@@ -23,7 +23,7 @@ typedef struct comparison {
     bool is_usable;         /* Whether all is within the range in which f32 can score it. */
 } comparison;
 
-INLINE comparison compare(const score_family *f, global const pattern *of,
+INLINE comparison compare(const score_family *f, global const template_info *of,
                           global const float *variances, global const float2 *means, int area)
 {
     comparison made = {0, 0, 0, true, true};
@@ -42,17 +42,17 @@ INLINE comparison compare(const score_family *f, global const pattern *of,
     }
     const float energy = made.variance + made.squares;
     made.is_flat = made.is_flat && made.variance == 0;
-    made.is_usable = isfinite(energy) && (made.variance == 0 || made.variance > LEAST_SQUARE) &&
-                     (is_zero || energy > LEAST_SQUARE);
+    made.is_usable = isfinite(energy) && (made.variance == 0 || made.variance > MIN_SQUARE) &&
+                     (is_zero || energy > MIN_SQUARE);
     return made;
 }
 
 /*
- * The correlation is with the pattern less its mean, over pixels * sigma. Gives NaN if an `error`
+ * The correlation is with the template less its mean, over pixels * sigma. Gives NaN if an `error`
  * in it would be too much.
  */
-INLINE float score_of(int method, global const pattern *of, comparison window, float correlation,
-                      float error)
+INLINE float score_of(int method, global const template_info *of, comparison window,
+                      float correlation, float error)
 {
     if (window.variance == 0)
         correlation = error = 0;
@@ -72,7 +72,7 @@ INLINE float score_of(int method, global const pattern *of, comparison window, f
     }
     if (error * share * inverse > of->ccorr_tolerance)
         return NAN;
-    const float lenience = isnan(of->least_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrt(energy);
+    const float lenience = isnan(of->min_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrt(energy);
     return (sum + lenience) * of->rms * of->pixels;
 }
 
@@ -87,7 +87,7 @@ INLINE float find_peak(const score_job *job, global const float *peaks, int top,
 }
 
 /* A work-item takes SCORE_ROWS positions of one column. The maps may be the correlations. */
-KERNEL score(const score_job job, INPUT(in), INPUT(patterns), INPUT(values), OUTPUT(maps),
+KERNEL score(const score_job job, INPUT(in), INPUT(templates), INPUT(values), OUTPUT(maps),
              OUTPUT(correlations), INPUT(variances), INPUT(means), INPUT(gains), INPUT(peaks))
 {
     const score_family f = FAMILY(job);
@@ -95,11 +95,11 @@ KERNEL score(const score_job job, INPUT(in), INPUT(patterns), INPUT(values), OUT
     const int run = f.has_moments ? SCORE_ROWS : 1;
     uint k = get_group_id(0), band = split(&k, job.blocks) * GROUP + ITEM;
     const int x = split(&band, job.pitch), top = band * run;
-    global const pattern *of = AT(const pattern, patterns) + job.first + k;
+    global const template_info *of = AT(const template_info, templates) + job.first + k;
     const int rows = min(run, min(part.rows, of->rows - part.top) - top);
     if (rows <= 0 || x >= min(part.columns, of->columns - part.left))
         return;
-    global float *map = AT(float, maps) + k * job.map_step + top * job.map_pitch + x;
+    global float *map = AT(float, maps) + k * job.map_stride + top * job.row_stride + x;
 
     uint doubtful = f.has_moments ? 0 : 1;
     if (f.has_moments) {
@@ -108,7 +108,7 @@ KERNEL score(const score_job job, INPUT(in), INPUT(patterns), INPUT(values), OUT
         float scores[SCORE_ROWS];
         UNROLL
         for (int i = 0; i < SCORE_ROWS; i++) {
-            const int y = top + min(i, rows - 1), at = y * job.moment_pitch + x;
+            const int y = top + min(i, rows - 1), at = y * job.moment_stride + x;
             scores[i] =
                 score_of(f.method, of,
                          compare(&f, of, AT(const float, variances) + at,
@@ -118,13 +118,13 @@ KERNEL score(const score_job job, INPUT(in), INPUT(patterns), INPUT(values), OUT
         UNROLL
         for (int i = 0; i < SCORE_ROWS; i++)
             if (i < rows) {
-                map[i * job.map_pitch] = scores[i];
+                map[i * job.row_stride] = scores[i];
                 doubtful |= !isfinite(scores[i]) << i;
             }
     }
     for (int i = 0; doubtful; i++, doubtful >>= 1)
         if (doubtful & 1)
-            map[i * job.map_pitch] =
+            map[i * job.row_stride] =
                 exact_score(&f, &job.frame, AT(const uchar, in), AT(const float, values), of,
                             part.top + (wide)top + i, part.left + (wide)x);
 }

@@ -5,22 +5,22 @@
 #include "common.h"
 
 enum { ZNCC, NCC, CCORR, SSD }; /* As conv_method. */
-enum { MOST_CHANNELS = 4, MERGE_SOURCES = 4, SCORE_ROWS = 4, BOX_RUN = 8 };
+enum { MAX_CHANNELS = 4, MERGE_SOURCES = 4, SCORE_ROWS = 4, BOX_RUN = 8 };
 enum { FRAME = -1, RESULT = -2 }; /* In place of the number of a plane. */
 
-typedef struct pattern {
+typedef struct template_info {
     wide values; /* Where its [channel][y][x] begin among all. Outside the mask they are NaN. */
     int h, w;
     int top, left;     /* From a position to its window's corner; negative for same-size maps. */
     int rows, columns; /* Of its map. */
     int index;         /* In the problem. */
     float pixels;
-    float level[MOST_CHANNELS], offset[MOST_CHANNELS]; /* The mean is their sum. */
+    float level[MAX_CHANNELS], offset[MAX_CHANNELS]; /* The mean is their sum. */
     float sigma, rms;  /* The roots of the deviation and the energy, per pixel. */
     float inverse_rms; /* Or 0. */
     float ccorr_tolerance;
-    float least_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
-} pattern;
+    float min_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
+} template_info;
 
 typedef struct score_family {
     int type, channels, method;
@@ -28,7 +28,7 @@ typedef struct score_family {
 } score_family;
 
 typedef struct frame {
-    wide c_step, h_step, w_step;
+    wide c_stride, h_stride, w_stride;
     int h, w;
 } frame;
 
@@ -73,21 +73,21 @@ static inline int box_width(int group, int window)
 typedef struct score_job {
     score_family family;
     frame frame;
-    wide map_pitch, map_step;
+    wide row_stride, map_stride;
     region part;
     int first;
-    divisor blocks, pitch; /* The work-groups for each pattern, and the region's. */
-    int moment_pitch, moment_area;
+    divisor blocks, pitch; /* The work-groups for each template, and the region's. */
+    int moment_stride, moment_area;
     divisor tile_rows, tile_columns; /* With the next, for finding the peaks. */
     int tiles_across;
 } score_job;
 
 typedef struct candidate {
-    int pattern, y, x;
+    int templ, y, x;
     float score;
 } candidate;
 
-/* The best place of a pattern that has no threshold. */
+/* The best place of a template that has no threshold. */
 typedef struct record {
     unsigned rank, position; /* In the current region; the latter with its bits inverted. */
     candidate best;
@@ -103,7 +103,7 @@ enum { SEARCH_ROWS = 8 };
 
 typedef struct search_job {
     region part;
-    int first, count; /* Of the patterns whose planes are given. */
+    int first, count; /* Of the templates whose planes are given. */
     int blocks;       /* The work-groups for each plane. */
     int has_owners;   /* Whether the one plane is that of compete(). */
     int is_second;    /* The pass that only finds where the records' ranks lie; or a later batch. */

@@ -2,7 +2,7 @@
 #include "common.cl"
 #include "score.h"
 
-#define SEARCH_BUFFERS INPUT(patterns), INPUT(planes), OUTPUT(list), OUTPUT(winners)
+#define SEARCH_BUFFERS INPUT(templates), INPUT(planes), OUTPUT(list), OUTPUT(winners)
 
 /* A score that is not finite is no candidate, and beats none. There is no negative zero. */
 INLINE float merit_of(float score, float sign)
@@ -38,7 +38,7 @@ INLINE void add_candidate(const search_job *job, global list_head *list, candida
 
 /*
  * OpenCL 1.2 has no atomic for a rank and a position together, so the records take two passes.
- * `seen` spares most of the global atomics, where all the group's places are one pattern's.
+ * `seen` spares most of the global atomics, where all the group's places are one template's.
  */
 INLINE void offer(const search_job *job, global record *to, local uint *seen, int position,
                   float merit)
@@ -57,19 +57,19 @@ KERNEL search(const search_job job, SEARCH_BUFFERS)
     if (ITEM == 0)
         seen = 0;
     SYNC();
-    global const pattern *patterns = AT(const pattern, patterns);
+    global const template_info *templates = AT(const template_info, templates);
     uint own = get_group_id(0), band = take(&own, job.blocks) * GROUP + ITEM;
     region part = job.part;
     global const float *plane =
         job.has_owners ? AT(float, winners) : AT(const float, planes) + own * part.area;
     own += job.first;
-    part.rows = min(part.rows, patterns[own].rows - part.top);
-    part.columns = min(part.columns, patterns[own].columns - part.left);
+    part.rows = min(part.rows, templates[own].rows - part.top);
+    part.columns = min(part.columns, templates[own].columns - part.left);
     const int x = take(&band, part.pitch), top = band * SEARCH_ROWS;
     if (top >= part.rows || x >= part.columns)
         return;
 
-    const float own_least = job.has_owners ? -INFINITY : patterns[own].least_merit;
+    const float own_least = job.has_owners ? -INFINITY : templates[own].min_merit;
     uint hopeful = 0;
     UNROLL
     for (int i = 0; i < SEARCH_ROWS; i++) {
@@ -81,10 +81,10 @@ KERNEL search(const search_job job, SEARCH_BUFFERS)
             continue;
         const int at = y * part.pitch + x,
                   k = job.has_owners ? AT(int, winners)[part.area + at] : own;
-        const float merit = merit_of(plane[at], job.sign), least = patterns[k].least_merit;
+        const float merit = merit_of(plane[at], job.sign), least = templates[k].min_merit;
         if (merit < least || !is_local_best(&part, job.sign, plane, y, x, merit))
             continue;
-        const candidate found = {patterns[k].index, part.top + y, part.left + x, plane[at]};
+        const candidate found = {templates[k].index, part.top + y, part.left + x, plane[at]};
         if (isnan(least))
             offer(&job, records_of(AT(list_head, list)) + k, &seen, at, merit);
         else if (!job.is_second)
@@ -101,7 +101,7 @@ KERNEL settle(const search_job job, SEARCH_BUFFERS)
         return;
     const int position = ~of->position;
     const float merit = value_of(of->rank), old = of->best.score * job.sign;
-    const candidate found = {AT(const pattern, patterns)[k].index,
+    const candidate found = {AT(const template_info, templates)[k].index,
                              job.part.top + position / job.part.pitch,
                              job.part.left + position % job.part.pitch, merit * job.sign};
     /* Regions come in row order, so of two places in one row the earlier came first. */
@@ -111,21 +111,21 @@ KERNEL settle(const search_job job, SEARCH_BUFFERS)
     of->rank = of->position = 0;
 }
 
-/* Winners are a plane of the best scores, and one of their patterns: among equals, the first. */
+/* Winners are a plane of the best scores, and one of their templates: among equals, the first. */
 KERNEL compete(const search_job job, SEARCH_BUFFERS)
 {
     const int at = get_global_id(0);
     const region part = job.part;
     if (at >= part.rows * part.pitch || at % part.pitch >= part.columns)
         return;
-    global const pattern *patterns = AT(const pattern, patterns);
+    global const template_info *templates = AT(const template_info, templates);
     float merit = job.is_second ? merit_of(AT(float, winners)[at], job.sign) : NAN;
     int owner = job.is_second ? AT(int, winners)[part.area + at] : job.first;
     for (int i = 0; i < job.count; i++) {
         const int k = job.first + i;
         const float other = merit_of(AT(const float, planes)[i * part.area + at], job.sign);
         if (isnan(merit) || other > merit ||
-            (other == merit && patterns[k].index < patterns[owner].index)) {
+            (other == merit && templates[k].index < templates[owner].index)) {
             merit = other;
             owner = k;
         }

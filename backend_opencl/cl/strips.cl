@@ -36,7 +36,7 @@ INLINE void add_windows(float4 *totals, const strips_family *f, const strips_job
     for (int c = 0; c < channels; c++)
         for (int across = 0; across < f->x.taps; across++) {
             const int x = r->x + across * f->x.dilation;
-            const int start = c * (int)in.c_step + clamp(x, 0, in.w - 1) * in.w_step;
+            const int start = c * (int)in.c_stride + clamp(x, 0, in.w - 1) * in.w_stride;
             UNROLL_FIXED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
@@ -46,7 +46,7 @@ INLINE void add_windows(float4 *totals, const strips_family *f, const strips_job
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);
                     float4 samples =
-                        samples_at(f, r, start + clamp(y, 0, in.h - 1) * in.h_step, has_vectors);
+                        samples_at(f, r, start + clamp(y, 0, in.h - 1) * in.h_stride, has_vectors);
                     samples = is_within(y, in.h) && is_within(x, in.w) ? samples
                                                                        : job->views.border_value;
                     totals[i] = combined_quad(combination, totals[i], samples, weight);
@@ -79,7 +79,8 @@ KERNEL strips(const strips_job job, OPERANDS)
     const int4 channels = f.gathering == SIDE_BY_SIDE ? filters
                           : f.gathering == SHARED ? (int4)(filters.x / job.filters * job.channels)
                                                   : filters / job.filters * job.channels;
-    const reader r = {AT(const uchar, in), (int)n * (int)v.in.n_step + channels * (int)v.in.c_step,
+    const reader r = {AT(const uchar, in),
+                      (int)n * (int)v.in.n_stride + channels * (int)v.in.c_stride,
                       top * f.y.stride - v.top, x * f.x.stride - v.left};
     global const float4 *weights = AT(const float4, weights) + own_quad;
     float4 totals[ROWS];

@@ -19,7 +19,7 @@ INLINE element find_element(const wide_view *v, bool is_channels_first, wide ind
 
 INLINE wide offset_of(const wide_view *v, element at)
 {
-    return at.n * v->n_step + at.c * v->c_step + at.y * v->h_step + at.x * v->w_step;
+    return at.n * v->n_stride + at.c * v->c_stride + at.y * v->h_stride + at.x * v->w_stride;
 }
 
 /* An index below `size`, or -1 where the border is a constant. */

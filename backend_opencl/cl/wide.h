@@ -6,7 +6,7 @@
 
 typedef struct wide_view {
     wide n, c, h, w;
-    wide n_step, c_step, h_step, w_step;
+    wide n_stride, c_stride, h_stride, w_stride;
 } wide_view;
 
 typedef struct wide_axis {
@@ -19,7 +19,7 @@ typedef struct wide_axis {
 
 static inline wide_view wide_view_of(const convi_layout *l)
 {
-    return (wide_view){l->n, l->c, l->h, l->w, l->n_step, l->c_step, l->h_step, l->w_step};
+    return (wide_view){l->n, l->c, l->h, l->w, l->n_stride, l->c_stride, l->h_stride, l->w_stride};
 }
 
 static inline wide_axis wide_axis_of(convi_pool_axis a)

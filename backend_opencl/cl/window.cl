@@ -10,7 +10,7 @@
 
 typedef struct window {
     global const uchar *samples;
-    global const float *values; /* The pattern's. */
+    global const float *values; /* The template's. */
     const frame *frame;
     int type, h, w;
     wide top, left;
@@ -23,10 +23,10 @@ INLINE float window_sample(const window *in, int c, int y, int x)
     if (row < 0 || row >= in->frame->h || column < 0 || column >= in->frame->w)
         return 0;
     return load(in->samples, in->type,
-                c * in->frame->c_step + row * in->frame->h_step + column * in->frame->w_step);
+                c * in->frame->c_stride + row * in->frame->h_stride + column * in->frame->w_stride);
 }
 
-INLINE float pattern_value(const window *in, int c, int y, int x)
+INLINE float template_value(const window *in, int c, int y, int x)
 {
     return in->values[((wide)c * in->h + y) * in->w + x];
 }
@@ -39,7 +39,8 @@ INLINE float plain_score(const window *in, int channels, int method, bool is_len
     for (int c = 0; c < channels; c++)
         for (int y = 0; y < in->h; y++)
             for (int x = 0; x < in->w; x++) {
-                const float value = pattern_value(in, c, y, x), sample = window_sample(in, c, y, x);
+                const float value = template_value(in, c, y, x),
+                            sample = window_sample(in, c, y, x);
                 const float term =
                     method == SSD ? (sample - value) * (sample - value) : sample * value;
                 add_to(&sum, isnan(value) ? 0 : term);
@@ -63,7 +64,7 @@ INLINE survey survey_channel(const window *in, int c, float pixels)
         float sum = 0;
         for (int x = 0; x < in->w; x++) {
             const float sample = window_sample(in, c, y, x);
-            if (isnan(pattern_value(in, c, y, x)))
+            if (isnan(template_value(in, c, y, x)))
                 continue;
             found.first = has_first ? found.first : sample;
             has_first = true;
@@ -84,7 +85,7 @@ INLINE float3 sum_channel(const window *in, int c, float2 level, float scale, fl
         float3 row = 0;
         for (int x = 0; x < in->w; x++) {
             const float value =
-                (pattern_value(in, c, y, x) - own_level.x - own_level.y) * own_scale;
+                (template_value(in, c, y, x) - own_level.x - own_level.y) * own_scale;
             const float sample = (window_sample(in, c, y, x) - level.x - level.y) * scale;
             row += isnan(value) ? (float3)0 : sample * (float3)(1, sample, value);
         }
@@ -94,7 +95,8 @@ INLINE float3 sum_channel(const window *in, int c, float2 level, float scale, fl
 }
 
 /* Samples are scaled by their reach, so that no square leaves the range of f32. */
-INLINE float normalised_score(const window *in, int channels, int method, global const pattern *of)
+INLINE float normalised_score(const window *in, int channels, int method,
+                              global const template_info *of)
 {
     const float spread = method == ZNCC ? of->sigma : of->rms;
     float squares = 0, products = 0, reach = 0x1p-125f, first = 0;
@@ -122,12 +124,12 @@ INLINE float normalised_score(const window *in, int channels, int method, global
 }
 
 INLINE float exact_score(const score_family *f, const frame *image, global const uchar *samples,
-                         global const float *values, global const pattern *of, wide y, wide x)
+                         global const float *values, global const template_info *of, wide y, wide x)
 {
     const window in = {samples, values + of->values, image,       f->type, of->h,
                        of->w,   y + of->top,         x + of->left};
     if (f->method == CCORR || f->method == SSD)
-        return plain_score(&in, f->channels, f->method, !isnan(of->least_merit));
+        return plain_score(&in, f->channels, f->method, !isnan(of->min_merit));
     return normalised_score(&in, f->channels, f->method, of);
 }
 

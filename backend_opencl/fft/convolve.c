@@ -4,7 +4,7 @@
 #include "backend_opencl/fft/repair.h"
 #include "runtime/address.h"
 
-enum { MOST_SMALL_SPECTRA = 256 };
+enum { MAX_SMALL_SPECTRA = 256 };
 
 typedef struct fft_op {
     convi_op op;
@@ -65,7 +65,7 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
     const ptrdiff_t channels = problem->in.c / problem->groups;
     *why = "a layer with so many small filters would have far larger spectra than images";
     if (problem->y.taps * problem->x.taps <= CONVI_GPU_SMALL_TAPS &&
-        channels * convi_distinct_filters(problem) > MOST_SMALL_SPECTRA)
+        channels * convi_distinct_filters(problem) > MAX_SMALL_SPECTRA)
         return false;
     return isfinite(main_tiling(ctx, problem, why).seconds);
 }

@@ -135,7 +135,7 @@ conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_pro
                   .channels = (int)(p->in.c / p->groups),
                   .terms = tiling->terms,
                   .group_filters = (int)(p->out.c / p->groups),
-                  .filter_step = convi_distinct_filters(p) > 1};
+                  .filter_stride = convi_distinct_filters(p) > 1};
     conv_status status = upload_roots(self);
     if (status == CONV_OK)
         status = make_spectra(self, p);

@@ -4,7 +4,7 @@
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
 
-enum { LEAST_SIZE = 64, MOST_SIZE = 1024, MOST_BATCH_FILTERS = 16, SECTOR = 8 };
+enum { MIN_SIZE = 64, MAX_SIZE = 1024, MAX_BATCH_FILTERS = 16, SECTOR = 8 };
 
 /* Large batches have fewer idle tails, which on an H100 saves more than staying in its cache. */
 static const double BATCH_BYTES = 320e6, BATCH_SHARE = 1.0 / 32, SPECTRA_SHARE = 1.0 / 8;
@@ -80,7 +80,7 @@ static convi_cl_tiling with_tiles(const conv_context *ctx, const convi_problem *
         return t;
 
     const ptrdiff_t rounds =
-        convi_div_up(filters, (ptrdiff_t)fmin(room - terms, MOST_BATCH_FILTERS));
+        convi_div_up(filters, (ptrdiff_t)fmin(room - terms, MAX_BATCH_FILTERS));
     t.terms = (int)terms;
     t.batch_filters = (int)convi_div_up(filters, rounds);
     const double fitting = fmin(room, fmin(BATCH_BYTES, memory * BATCH_SHARE) / tile_bytes) /
@@ -100,12 +100,12 @@ convi_cl_tiling convi_cl_choose_tiling(const conv_context *ctx, const convi_prob
 {
     convi_cl_tiling best = {.seconds = INFINITY};
     *why = "it needs a stride of 1";
-    if (p->y.stride != 1 || p->x.stride != 1 || !convi_cl_fits_planes(p, 2 * MOST_SIZE, why))
+    if (p->y.stride != 1 || p->x.stride != 1 || !convi_cl_fits_planes(p, 2 * MAX_SIZE, why))
         return best;
     *why = "its spectra or its workspace would be too large";
-    const ptrdiff_t most = convi_min(MOST_SIZE, convi_cl(ctx)->group * POINTS);
-    for (int height = LEAST_SIZE; height <= most; height *= 2)
-        for (int width = LEAST_SIZE; width <= most; width *= 2) {
+    const ptrdiff_t most = convi_min(MAX_SIZE, convi_cl(ctx)->group * POINTS);
+    for (int height = MIN_SIZE; height <= most; height *= 2)
+        for (int width = MIN_SIZE; width <= most; width *= 2) {
             const convi_cl_tiling next = with_tiles(ctx, p, height, width);
             best = next.seconds < best.seconds ? next : best;
         }

@@ -25,7 +25,7 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     const bool is_roomy = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
     const int work_groups = state->units * GROUPS_PER_UNIT;
     *device = (convi_repair_device){
-        .group = is_roomy ? GROUP : CONVI_CL_LEAST_GROUP,
+        .group = is_roomy ? GROUP : CONVI_CL_MIN_GROUP,
         .work_groups = work_groups,
         .has_f64 = doubles != 0,
         .busy_tiles = work_groups,

@@ -5,9 +5,9 @@
 #include "backend_opencl/views.h"
 
 enum {
-    WIDTH = 128, /* Of a tile of outputs, and so the work-items in a group. */
-    HALO = 32,   /* The most extra columns in a tile of inputs. */
-    MOST_PIECE = CONVI_COMPENSATED_RUN, /* Of a column of taps, which is unrolled. */
+    WIDTH = 128,                       /* Of a tile of outputs, and so the work-items in a group. */
+    HALO = 32,                         /* The most extra columns in a tile of inputs. */
+    MAX_PIECE = CONVI_COMPENSATED_RUN, /* Of a column of taps, which is unrolled. */
     SMALL_TAPS =
         36, /* Up to here all columns are unrolled; on an H100 that slows 11x11 by a fifth. */
 };
@@ -41,8 +41,8 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     s.x = convi_cl_cut(&p->x, 1 + HALO / convi_cl_cut(&p->x, 1).spacing);
     const int pitch = s.group + (s.x.piece - 1) * s.x.spacing;
     const int room = device->local_bytes / (int)sizeof(float) / pitch;
-    s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MOST_PIECE ? 16 : 32;
-    s.y = convi_cl_cut(&p->y, convi_min(MOST_PIECE, room - s.rows + 1));
+    s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MAX_PIECE ? 16 : 32;
+    s.y = convi_cl_cut(&p->y, convi_min(MAX_PIECE, room - s.rows + 1));
     s.across = convi_div_up(p->out.w, s.group);
     s.bands = convi_cl_bands(&s.y, p->out.h, s.rows);
     return s;
@@ -65,7 +65,7 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
     if (!convi_cl_fits_planes(&flat.problem, WIDTH, why))
         return false;
     *why = "it takes sums of up to 131,072 terms";
-    if (convi_filter_taps(problem) > CONVI_CL_MOST_TERMS)
+    if (convi_filter_taps(problem) > CONVI_CL_MAX_TERMS)
         return false;
     const shape s = shape_of(ctx, problem);
     *why = "it has too many tiles or weights to number in 32 bits";

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { GROUP = CONVI_CL_LEAST_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
+enum { GROUP = CONVI_CL_MIN_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
 
 /* Teams form where the outputs are too few to fill the device. */
 static void form_teams(const conv_context *ctx, general_job *job)
@@ -34,13 +34,13 @@ static general_job job_of(const conv_context *ctx, const convi_problem *p)
                        .outputs = convi_element_count(&p->out),
                        .channels = pools ? 1 : p->in.c / p->groups,
                        .filters = pools ? 1 : p->out.c / p->groups,
-                       .filter_step = p->filter_step,
+                       .filter_stride = p->filter_stride,
                        .border_value = v.border_value,
                        .low = v.low,
                        .high = v.high,
                        .scale = v.scale,
                        .is_separable = !p->weights,
-                       .is_channels_first = p->in.c_step == 1 && p->out.c >= SECTOR};
+                       .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};
     form_teams(ctx, &job);
     return job;
 }
@@ -66,9 +66,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     if (p->operation == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
-    const ptrdiff_t first = !p->weights      ? p->y.taps
-                            : p->filter_step ? p->out.c * p->filter_step
-                                             : (ptrdiff_t)convi_filter_taps(p);
+    const ptrdiff_t first = !p->weights        ? p->y.taps
+                            : p->filter_stride ? p->out.c * p->filter_stride
+                                               : (ptrdiff_t)convi_filter_taps(p);
     const size_t bytes = (p->out.c + first + (p->weights ? 0 : p->x.taps)) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
     if (weights) {

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    MOST_TAPS = 1 << 15, /* Along an axis. */
+    MAX_TAPS = 1 << 15, /* Along an axis. */
     UNROLLED_TAPS = 64,
     SECTOR = 8 /* The floats that memory delivers at the least. */
 };
@@ -30,7 +30,7 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
                convi_cl(ctx)->group};
     const convi_problem *p = &s.flat.problem;
     s.rows = s.is_specialised ? 16 : 8;
-    axis_cut x = convi_cl_cut(&p->x, MOST_TAPS);
+    axis_cut x = convi_cl_cut(&p->x, MAX_TAPS);
     x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
     x.piece = (int)convi_div_up(x.taps, x.pieces);
 
@@ -40,8 +40,8 @@ static shape shape_of(const conv_context *ctx, const convi_problem *problem)
     width -= width > 8 * SECTOR && p->out.type == CONV_F32 ? width % SECTOR : 0;
     /* Neighbouring work-items read other rows, or with a spacing the next column. */
     const int pitch = s.group + (x.spacing > 1 ? 2 : 1);
-    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MOST_TAPS),
-                                  x, width, pitch};
+    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MAX_TAPS), x,
+                                  width, pitch};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
     s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
     /* The last run of a row reads on past the outputs that are kept. */
@@ -65,7 +65,7 @@ static bool applies(const conv_context *ctx, const convi_problem *problem, const
     if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, why))
         return false;
     *why = "it takes up to 32,768 taps along an axis";
-    if (convi_max(problem->y.taps, problem->x.taps) > MOST_TAPS)
+    if (convi_max(problem->y.taps, problem->x.taps) > MAX_TAPS)
         return false;
     const shape s = shape_of(ctx, problem);
     *why = "its columns are too far apart for a tile";

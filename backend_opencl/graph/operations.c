@@ -11,7 +11,7 @@ static loop_nest nest_of(const convi_loops *given)
 {
     loop_nest nest = {0};
     for (const convi_loop *each = given->loop; each < given->loop + given->rank; each++)
-        add_loop(&nest, (loop){each->count, each->a_step, each->b_step, each->out_step});
+        add_loop(&nest, (loop){each->count, each->a_stride, each->b_stride, each->out_stride});
     return nest;
 }
 
@@ -39,9 +39,9 @@ static conv_status elementwise(const conv_context *ctx, const convi_elementwise 
         split->count /= RUN;
         job.loops.count /= RUN;
         job.run = RUN;
-        job.a_step = split->a_step * split->count;
-        job.b_step = split->b_step * split->count;
-        job.out_step = split->out_step * split->count;
+        job.a_stride = split->a_stride * split->count;
+        job.b_stride = split->b_stride * split->count;
+        job.out_stride = split->out_stride * split->count;
     }
     const convi_cl_recipe recipe =
         recipe_for(ctx, "elementwise", &job, sizeof job, job.loops.count);
@@ -54,8 +54,8 @@ static conv_status reduce(const conv_context *ctx, const convi_reduce *r, convi_
     enum { RUN_TEAM = 32 };
     const convi_cl_state *device = convi_cl(ctx);
     reduce_job job = {nest_of(&r->kept), nest_of(&r->reduced), r->reduction, 1};
-    const bool in_runs = r->reduced.loop[0].a_step == 1 && r->reduced.loop[0].b_step <= 1;
-    while (job.team < CONVI_CL_LEAST_GROUP && 4 * job.team <= job.reduced.count &&
+    const bool in_runs = r->reduced.loop[0].a_stride == 1 && r->reduced.loop[0].b_stride <= 1;
+    while (job.team < CONVI_CL_MIN_GROUP && 4 * job.team <= job.reduced.count &&
            ((in_runs && job.team < RUN_TEAM) ||
             job.team * job.kept.count < (wide)FULL_ITEMS * device->units))
         job.team *= 2;
@@ -67,9 +67,9 @@ static conv_status reduce(const conv_context *ctx, const convi_reduce *r, convi_
 static conv_status resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
     const convi_loop along = r->loops.loop[r->along];
-    resample_job job = {nest_of(&r->loops), along.a_step};
+    resample_job job = {nest_of(&r->loops), along.a_stride};
     job.loops.along = r->along;
-    job.loops.loop[r->along].a_step = 0;
+    job.loops.loop[r->along].a_stride = 0;
     const convi_cl_recipe recipe = recipe_for(ctx, "resample", &job, sizeof job, job.loops.count);
     const size_t bytes = along.count * sizeof *r->blends;
     void *blends = convi_allocate(ctx, bytes, 1);

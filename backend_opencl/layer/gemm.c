@@ -5,8 +5,8 @@
 
 enum {
     GROUP = 128,
-    MOST_SPLITS = 16,
-    LEAST_SPLIT_TERMS = 64,
+    MAX_SPLITS = 16,
+    MIN_SPLIT_TERMS = 64,
     DEEP_LOCAL_BYTES = 28 << 10 /* What steps of 16 terms take. */
 };
 
@@ -64,10 +64,10 @@ static shape shape_of(const conv_context *ctx, const convi_problem *p)
     shape best = {.seconds = INFINITY};
     for (s.tile_filters = 16; s.tile_filters <= (s.is_specialised ? 64 : 16); s.tile_filters *= 2) {
         s.filter_tiles = convi_div_up(s.filters, s.tile_filters);
-        for (s.splits = 1; s.splits <= MOST_SPLITS; s.splits++) {
+        for (s.splits = 1; s.splits <= MAX_SPLITS; s.splits++) {
             const double floats = partial_floats(p, &s);
             if (s.splits > 1 &&
-                (s.steps * s.depth < s.splits * LEAST_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
+                (s.steps * s.depth < s.splits * MIN_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
                  4 * floats + CONVI_ALIGNMENT > (double)p->workspace_limit))
                 break;
             s.seconds = estimate(ctx, p, &s);
@@ -89,7 +89,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (p->out.c == p->groups || !convi_cl_fits_layers(p, why))
         return false;
     *why = "its sums would be too long for f32";
-    if (convi_filter_taps(p) > CONVI_CL_MOST_TERMS || !convi_plain_sum_suffices(p))
+    if (convi_filter_taps(p) > CONVI_CL_MAX_TERMS || !convi_plain_sum_suffices(p))
         return false;
     *why = "it has too many tiles or weights to number in 32 bits";
     const shape s = shape_of(ctx, p);
@@ -112,7 +112,7 @@ static void pack(const convi_problem *p, const shape *s, float *biases)
         const ptrdiff_t tap = i / s->channels, y = tap / p->x.taps * p->y.dilation;
         const ptrdiff_t x = tap % p->x.taps * p->x.dilation;
         const ptrdiff_t offset =
-            i % s->channels * p->in.c_step + y * p->in.h_step + x * p->in.w_step;
+            i % s->channels * p->in.c_stride + y * p->in.h_stride + x * p->in.w_stride;
         terms[i] = i < used ? (term){(int)offset, (int)y, (int)x} : (term){0, NO_TERM, 0};
     }
     float *weights = (float *)(terms + count);

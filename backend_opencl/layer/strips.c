@@ -4,7 +4,7 @@
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
 
-enum { GROUP = 128, UNROLLED_TAPS = 16, MOST_TERMS = 512 };
+enum { GROUP = 128, UNROLLED_TAPS = 16, MAX_TERMS = 512 };
 
 static window_axis window_of(const convi_axis *a)
 {
@@ -56,14 +56,14 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!convi_cl_fits_layers(p, why))
         return false;
     *why = "it is for short sums";
-    return count_terms(p) <= MOST_TERMS && convi_plain_sum_suffices(p) &&
+    return count_terms(p) <= MAX_TERMS && convi_plain_sum_suffices(p) &&
            count_items(ctx, p) < CONVI_CL_MOST && count_terms(p) * (double)p->out.c < CONVI_CL_MOST;
 }
 
 /* Work-items lie across the channels, so planes give each its own sector of memory. */
 static double spread(const convi_layout *layout)
 {
-    return layout->c_step == 1 || layout->c <= 4 ? 1 : 4;
+    return layout->c_stride == 1 || layout->c <= 4 ? 1 : 4;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)

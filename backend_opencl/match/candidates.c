@@ -44,13 +44,13 @@ conv_status convi_cl_list_reserve(convi_cl_list *list, ptrdiff_t room)
 }
 
 conv_status convi_cl_list_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                  const convi_cl_patterns *set, convi_cl_list *list)
+                                  const convi_cl_templates *set, convi_cl_list *list)
 {
     list->ctx = ctx;
-    list->patterns = set->device;
+    list->templates = set->device;
     list->sign = problem->method == CONV_SSD ? -1 : 1;
     for (ptrdiff_t i = 0; i < problem->count; i++)
-        if (isnan(problem->patterns[i].threshold))
+        if (isnan(problem->templates[i].threshold))
             list->records = (int)problem->count;
 
     const convi_cl_build build = {convi_cl_source_search, convi_cl(ctx)->group, .is_elastic = true};
@@ -97,7 +97,7 @@ static conv_status run(const convi_cl_list *list, const convi_cl_kernel *kernel,
         sizeof *job,
         groups,
         4,
-        {{list->patterns}, scored->planes, {list->device}, scored->winners}};
+        {{list->templates}, scored->planes, {list->device}, scored->winners}};
     return convi_cl_run(list->ctx, kernel, &launch, scored->queue);
 }
 

@@ -8,7 +8,7 @@
 typedef struct convi_cl_list {
     const conv_context *ctx;
     convi_cl_kernel search, settle, compete;
-    void *patterns;
+    void *templates;
     float sign;
     int records;
     ptrdiff_t room;
@@ -18,13 +18,13 @@ typedef struct convi_cl_list {
 /* Planes of scores for a region. */
 typedef struct convi_cl_scored {
     region part;
-    int first, count; /* Their patterns. */
+    int first, count; /* Their templates. */
     convi_address planes, winners;
     void *queue;
 } convi_cl_scored;
 
 conv_status convi_cl_list_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                  const convi_cl_patterns *set, convi_cl_list *list);
+                                  const convi_cl_templates *set, convi_cl_list *list);
 void convi_cl_list_release(convi_cl_list *list);
 
 /* The list stays as it was on failure. */
@@ -34,7 +34,7 @@ size_t convi_cl_list_bytes(const convi_cl_list *list, ptrdiff_t candidates);
 conv_status convi_cl_list_begin(const convi_cl_list *list, void *queue);
 conv_status convi_cl_list_search(const convi_cl_list *list, const convi_cl_scored *scored);
 
-/* For patterns of one size, batch by batch. The last batch searches the winners. */
+/* For templates of one size, batch by batch. The last batch searches the winners. */
 conv_status convi_cl_list_compete(const convi_cl_list *list, const convi_cl_scored *scored,
                                   bool is_first, bool is_last);
 

@@ -86,7 +86,7 @@ static bool take_out(uint8_t *corner, ptrdiff_t pitch, level shape)
 }
 
 /* Covers the mask with blocks, then with runs, and then with single pixels. */
-static void plan_mask(planner *p, const convi_pattern *given)
+static void plan_mask(planner *p, const convi_template *given)
 {
     const level column = {0, RUN, 1}, block = {1, RUN, RUN}, row = {2, 1, RUN};
     const level shapes[MERGE_SOURCES] = {block, row, column, samples};
@@ -113,21 +113,21 @@ static void plan_mask(planner *p, const convi_pattern *given)
 }
 
 /* An SSD needs its variance more exactly than box() gives it. */
-static bool is_box(const conv_context *ctx, conv_method method, const convi_pattern *given)
+static bool is_box(const conv_context *ctx, conv_method method, const convi_template *given)
 {
     return !given->mask && method != CONV_SSD && convi_min(given->h, given->w) >= BOX_RUN &&
            convi_max(given->h, given->w) <= convi_cl(ctx)->group / 2;
 }
 
 conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                     const convi_cl_patterns *set, convi_cl_moments *moments)
+                                     const convi_cl_templates *set, convi_cl_moments *moments)
 {
     moments->merges = convi_allocate_zeroed(ctx, problem->count, sizeof *moments->merges);
     planner p = {ctx, moments->merges ? CONV_OK : CONV_ERR_MEMORY};
     for (int k = 0; k < problem->count && p.status == CONV_OK; k++) {
-        const convi_pattern *given = &problem->patterns[set->host[k].index];
+        const convi_template *given = &problem->templates[set->host[k].index];
         const bool is_new =
-            k == 0 || convi_cl_compare_windows(&problem->patterns[set->host[k - 1].index], given);
+            k == 0 || convi_cl_compare_windows(&problem->templates[set->host[k - 1].index], given);
         p.merges = &moments->merges[k];
         p.merges->is_box = is_box(ctx, problem->method, given);
         if (is_new && given->mask)
@@ -149,7 +149,7 @@ void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments
     convi_cl_free(moments->items);
 }
 
-int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const convi_pattern *given)
+int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const convi_template *given)
 {
     if (is_box(ctx, method, given))
         return 0;
@@ -157,7 +157,7 @@ int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const co
 }
 
 double convi_cl_moment_items(const conv_context *ctx, conv_method method,
-                             const convi_pattern *given)
+                             const convi_template *given)
 {
     const double sides = (double)(given->h + given->w), pixels = (double)given->pixels;
     if (is_box(ctx, method, given))

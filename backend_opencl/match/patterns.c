@@ -6,10 +6,10 @@
 #include <string.h>
 
 _Static_assert((int)NCC == CONV_NCC && (int)CCORR == CONV_CCORR && (int)SSD == CONV_SSD &&
-                   (int)MOST_CHANNELS == CONVI_MAX_PATTERN_CHANNELS,
+                   (int)MAX_CHANNELS == CONVI_MAX_TEMPLATE_CHANNELS,
                "the kernels number methods as the API does");
 
-int convi_cl_size_class(const convi_pattern *given)
+int convi_cl_size_class(const convi_template *given)
 {
     int number = 0;
     while ((convi_max(given->h, given->w) - 1) >> number >= 48)
@@ -17,7 +17,7 @@ int convi_cl_size_class(const convi_pattern *given)
     return number;
 }
 
-int convi_cl_compare_windows(const convi_pattern *a, const convi_pattern *b)
+int convi_cl_compare_windows(const convi_template *a, const convi_template *b)
 {
     const ptrdiff_t differences[] = {convi_cl_size_class(a) - convi_cl_size_class(b), a->h - b->h,
                                      a->w - b->w, !b->mask - !a->mask};
@@ -29,14 +29,14 @@ int convi_cl_compare_windows(const convi_pattern *a, const convi_pattern *b)
 
 static bool precedes(const void *a, const void *b)
 {
-    const convi_pattern *first = *(const convi_pattern *const *)a;
-    const convi_pattern *second = *(const convi_pattern *const *)b;
+    const convi_template *first = *(const convi_template *const *)a;
+    const convi_template *second = *(const convi_template *const *)b;
     const int order = convi_cl_compare_windows(first, second);
     return order != 0 ? order < 0 : first < second;
 }
 
 /* Allows for the scorer's error, which for an SSD is bounded by the SSD and the deviation. */
-static float least_merit(conv_method method, const convi_pattern *given)
+static float min_merit(conv_method method, const convi_template *given)
 {
     const double threshold = given->threshold;
     const double merit =
@@ -44,21 +44,21 @@ static float least_merit(conv_method method, const convi_pattern *given)
     return nextafterf((float)merit, -INFINITY);
 }
 
-static pattern describe(const convi_score_problem *problem, const convi_pattern *given)
+static template_info describe(const convi_score_problem *problem, const convi_template *given)
 {
     const int h = (int)given->h, w = (int)given->w;
-    pattern made = {.h = h,
-                    .w = w,
-                    .top = problem->same_size ? -(h / 2) : 0,
-                    .left = problem->same_size ? -(w / 2) : 0,
-                    .rows = convi_cl_map_side(problem, problem->frame.h, h),
-                    .columns = convi_cl_map_side(problem, problem->frame.w, w),
-                    .index = (int)(given - problem->patterns),
-                    .pixels = (float)given->pixels,
-                    .sigma = (float)sqrt(given->deviation / (double)given->pixels),
-                    .rms = (float)sqrt(given->energy / (double)given->pixels),
-                    .least_merit =
-                        problem->mode == CONVI_MAPS ? NAN : least_merit(problem->method, given)};
+    template_info made = {
+        .h = h,
+        .w = w,
+        .top = problem->same_size ? -(h / 2) : 0,
+        .left = problem->same_size ? -(w / 2) : 0,
+        .rows = convi_cl_map_side(problem, problem->frame.h, h),
+        .columns = convi_cl_map_side(problem, problem->frame.w, w),
+        .index = (int)(given - problem->templates),
+        .pixels = (float)given->pixels,
+        .sigma = (float)sqrt(given->deviation / (double)given->pixels),
+        .rms = (float)sqrt(given->energy / (double)given->pixels),
+        .min_merit = problem->mode == CONVI_MAPS ? NAN : min_merit(problem->method, given)};
     made.ccorr_tolerance = convi_ccorr_tolerance(given);
     made.inverse_rms = made.rms > 0 ? 1 / made.rms : 0;
     for (int c = 0; c < problem->frame.c; c++) {
@@ -69,17 +69,17 @@ static pattern describe(const convi_score_problem *problem, const convi_pattern 
 }
 
 static conv_status upload_values(const conv_context *ctx, const convi_score_problem *problem,
-                                 convi_cl_patterns *set)
+                                 convi_cl_templates *set)
 {
     const ptrdiff_t channels = problem->frame.c;
     ptrdiff_t count = 0;
-    for (pattern *each = set->host; each < set->host + problem->count; each++) {
+    for (template_info *each = set->host; each < set->host + problem->count; each++) {
         each->values = count;
         count += channels * each->h * each->w;
     }
     float *values = convi_allocate(ctx, count, sizeof *values), *next = values;
     for (ptrdiff_t k = 0; values && k < problem->count; k++) {
-        const convi_pattern *given = &problem->patterns[set->host[k].index];
+        const convi_template *given = &problem->templates[set->host[k].index];
         const ptrdiff_t area = given->h * given->w;
         for (ptrdiff_t i = 0; i < channels * area; i++)
             *next++ = !given->mask || given->mask[i % area] ? given->values[i] : NAN;
@@ -87,17 +87,17 @@ static conv_status upload_values(const conv_context *ctx, const convi_score_prob
     return convi_cl_hand_over(ctx, values, count * sizeof *values, &set->values);
 }
 
-conv_status convi_cl_patterns_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                      convi_cl_patterns *set)
+conv_status convi_cl_templates_prepare(const conv_context *ctx, const convi_score_problem *problem,
+                                       convi_cl_templates *set)
 {
-    const convi_pattern **sorted = convi_allocate(ctx, problem->count, sizeof *sorted);
+    const convi_template **sorted = convi_allocate(ctx, problem->count, sizeof *sorted);
     set->host = sorted ? convi_allocate(ctx, problem->count, sizeof *set->host) : NULL;
     if (!set->host) {
         convi_free(ctx, sorted);
         return CONV_ERR_MEMORY;
     }
     for (ptrdiff_t i = 0; i < problem->count; i++)
-        sorted[i] = &problem->patterns[i];
+        sorted[i] = &problem->templates[i];
     convi_sort(sorted, problem->count, sizeof *sorted, precedes);
     for (ptrdiff_t i = 0; i < problem->count; i++)
         set->host[i] = describe(problem, sorted[i]);
@@ -109,7 +109,7 @@ conv_status convi_cl_patterns_prepare(const conv_context *ctx, const convi_score
     return convi_cl_upload(ctx, set->host, problem->count * sizeof *set->host, &set->device);
 }
 
-void convi_cl_patterns_release(const conv_context *ctx, convi_cl_patterns *set)
+void convi_cl_templates_release(const conv_context *ctx, convi_cl_templates *set)
 {
     convi_free(ctx, set->host);
     convi_cl_free(set->device);

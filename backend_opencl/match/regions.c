@@ -1,5 +1,5 @@
 /*
- * A frame is scored region by region, and its patterns batch by batch, so the scratch memory
+ * A frame is scored region by region, and its templates batch by batch, so the scratch memory
  * depends on neither.
  */
 #include "backend_opencl/match/scorer.h"
@@ -12,7 +12,7 @@ typedef struct pass {
     const convi_map *maps;
     void *queue;
     region part;
-    int batch, end; /* The patterns that now have planes. */
+    int batch, end; /* The templates that now have planes. */
 } pass;
 
 static convi_address in_scratch(const pass *p, ptrdiff_t offset)
@@ -28,13 +28,13 @@ static convi_address plane_of(const pass *p, int k)
 static frame frame_of(const pass *p)
 {
     const convi_layout *l = &p->self->problem.frame;
-    return (frame){l->c_step, l->h_step, l->w_step, (int)l->h, (int)l->w};
+    return (frame){l->c_stride, l->h_stride, l->w_stride, (int)l->h, (int)l->w};
 }
 
-/* The part of the region that lies within a pattern's map, and whether there is any. */
+/* The part of the region that lies within a template's map, and whether there is any. */
 static bool within(const pass *p, int k, region *part)
 {
-    const pattern *of = &p->self->set.host[k];
+    const template_info *of = &p->self->set.host[k];
     *part = p->part;
     part->rows = (int)convi_min(part->rows, of->rows - part->top);
     part->columns = (int)convi_min(part->columns, of->columns - part->left);
@@ -52,8 +52,8 @@ static conv_status correlate(const pass *p)
         p->batch - stage->first,
         {p->frame, plane_of(p, p->batch), .workspace = in_scratch(p, at->tiles), .queue = p->queue},
         .peaks = in_scratch(p, at->peaks)};
-    work.job.views.out.c_step = p->part.area;
-    work.job.views.out.h_step = p->part.pitch;
+    work.job.views.out.c_stride = p->part.area;
+    work.job.views.out.h_stride = p->part.pitch;
     work.job.y.first += p->part.top;
     work.job.x.first += p->part.left;
     work.job.y.outputs = p->part.rows;
@@ -66,8 +66,8 @@ static conv_status correlate(const pass *p)
     return status == CONV_OK ? convi_cl_correlate(&stage->filters, work) : status;
 }
 
-static conv_status run_step(const pass *p, const pattern *of, region part, const merge_step *step,
-                            bool is_box)
+static conv_status run_step(const pass *p, const template_info *of, region part,
+                            const merge_step *step, bool is_box)
 {
     const convi_cl_scorer *self = p->self;
     const convi_cl_scratch *at = &p->stage->scratch;
@@ -76,7 +76,7 @@ static conv_status run_step(const pass *p, const pattern *of, region part, const
                     part.left + of->left,
                     part.rows + of->h - step->height,
                     part.columns + of->w - step->width,
-                    p->stage->moment_pitch,
+                    p->stage->moment_stride,
                     p->stage->moment_area};
     const ptrdiff_t across =
         is_box ? convi_div_up(part.columns, box_width(kernel->group, of->w)) : part.pitch;
@@ -117,7 +117,7 @@ static conv_status score(const pass *p, int first, int count)
                            first,
                            divisor_of(convi_div_up(bands * part->pitch, self->score.group)),
                            divisor_of(part->pitch),
-                           stage->moment_pitch,
+                           stage->moment_stride,
                            stage->moment_area,
                            divisor_of(convi_max(stage->tiling.y.step, 1)),
                            divisor_of(step),
@@ -139,7 +139,7 @@ static conv_status score(const pass *p, int first, int count)
     return convi_cl_run(self->ctx, &self->score, &launch, p->queue);
 }
 
-/* A window's moments are measured for its first pattern, and last through the batches. */
+/* A window's moments are measured for its first template, and last through the batches. */
 static conv_status score_batch(const pass *p)
 {
     const convi_cl_merges *merges = p->self->moments.merges;
@@ -161,10 +161,10 @@ static conv_status score_batch(const pass *p)
 
 static bool same_size(const pass *p, int a, int b)
 {
-    const pattern *patterns = p->self->set.host;
+    const template_info *templates = p->self->set.host;
     const int first = p->stage->first;
-    return b >= first && b < first + p->stage->count && patterns[a].h == patterns[b].h &&
-           patterns[a].w == patterns[b].w;
+    return b >= first && b < first + p->stage->count && templates[a].h == templates[b].h &&
+           templates[a].w == templates[b].w;
 }
 
 static conv_status search_best(const pass *p)

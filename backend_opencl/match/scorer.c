@@ -45,12 +45,12 @@ static void destroy(convi_scorer *base)
     convi_cl_kernel_release(&self->score);
     convi_cl_list_release(&self->list);
     convi_cl_moments_release(self->ctx, &self->moments);
-    convi_cl_patterns_release(self->ctx, &self->set);
+    convi_cl_templates_release(self->ctx, &self->set);
     convi_cl_free(self->memory);
     convi_free(self->ctx, self);
 }
 
-static double count_positions(const convi_score_problem *problem, const convi_pattern *of)
+static double count_positions(const convi_score_problem *problem, const convi_template *of)
 {
     return (double)convi_cl_map_side(problem, problem->frame.h, of->h) *
            convi_cl_map_side(problem, problem->frame.w, of->w);
@@ -62,7 +62,7 @@ static conv_status make_kernels(convi_cl_scorer *self)
     const conv_context *ctx = self->ctx;
     const convi_score_problem *problem = &self->problem;
     const double work =
-        WORK_PER_POSITION * count_positions(problem, problem->patterns) * (double)problem->count;
+        WORK_PER_POSITION * count_positions(problem, problem->templates) * (double)problem->count;
     convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
                             .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
                             .family_bytes = sizeof self->family, .is_elastic = true};
@@ -79,7 +79,7 @@ static conv_status prepare_parts(convi_cl_scorer *self)
     const conv_context *ctx = self->ctx;
     const convi_score_problem *problem = &self->problem;
     ptrdiff_t bytes = 0;
-    conv_status status = convi_cl_patterns_prepare(ctx, problem, &self->set);
+    conv_status status = convi_cl_templates_prepare(ctx, problem, &self->set);
     if (status == CONV_OK)
         status = make_kernels(self);
     if (status == CONV_OK && self->family.has_moments)
@@ -146,11 +146,11 @@ static double fft_cost(const conv_context *ctx, const convi_score_problem *probl
         convi_cl_stage_lay_out(ctx, problem, size, &stage);
         seconds += stage.tiling.seconds;
     }
-    for (const convi_pattern *of = problem->patterns; of < problem->patterns + problem->count;
+    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
          of++) {
         const double positions = count_positions(problem, of);
         const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
-        if (of == problem->patterns || convi_cl_compare_windows(of - 1, of) != 0)
+        if (of == problem->templates || convi_cl_compare_windows(of - 1, of) != 0)
             seconds += steps *
                        convi_cl_seconds(ctx, positions * (double)problem->frame.c,
                                         ITEM_INSTRUCTIONS *
@@ -166,7 +166,8 @@ static double direct_cost(const conv_context *ctx, const convi_score_problem *pr
     const double instructions = convi_is_normalised(problem->method) ? 70 : 40;
     const double together = (double)convi_min(problem->count, CONVI_CL_BATCH);
     double seconds = 0;
-    for (const convi_pattern *of = problem->patterns; of < problem->patterns + problem->count; of++)
+    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
+         of++)
         seconds += convi_cl_seconds(ctx, count_positions(problem, of) * together,
                                     instructions * (double)(problem->frame.c * of->h * of->w), 0) /
                    together;

@@ -12,7 +12,7 @@ typedef struct convi_cl_scorer {
     convi_score_problem problem;
     score_family family;
     convi_cl_kernel merge, box, score;
-    convi_cl_patterns set;
+    convi_cl_templates set;
     convi_cl_moments moments;
     convi_cl_list list;
     void *memory; /* The stages' scratch. */

@@ -3,8 +3,8 @@
 #include "backend_opencl/match/moments.h"
 
 enum {
-    SMALL_SIDE = 96,     /* Larger patterns may take more than TILE_BYTES. */
-    MOST_COLUMNS = 8192, /* Of a region, unless a tile is wider. */
+    SMALL_SIDE = 96,    /* Larger templates may take more than TILE_BYTES. */
+    MAX_COLUMNS = 8192, /* Of a region, unless a tile is wider. */
     ROW_ALIGNMENT = 32,
     PART_BYTES = 16
 };
@@ -12,7 +12,7 @@ enum {
 /* All the scratch memory, and the tiles' part of it. */
 static const double SCRATCH_BYTES = 92e6, TILE_BYTES = 24e6;
 
-/* Widens a correlation's window to hold a pattern, whose anchor it shares. */
+/* Widens a correlation's window to hold a template, whose anchor it shares. */
 static void include(const convi_score_problem *problem, ptrdiff_t side, convi_axis *axis)
 {
     axis->taps = convi_max(axis->taps, side);
@@ -26,7 +26,7 @@ static convi_problem describe_correlation(const convi_score_problem *problem,
     static const float unread = 0;
     return (convi_problem){
         .in = problem->frame,
-        .out = {CONV_F32, CONV_DEVICE, 1, stage->count, stage->rows, stage->columns, .w_step = 1},
+        .out = {CONV_F32, CONV_DEVICE, 1, stage->count, stage->rows, stage->columns, .w_stride = 1},
         .y = y,
         .x = x,
         .groups = 1,
@@ -34,7 +34,7 @@ static convi_problem describe_correlation(const convi_score_problem *problem,
         .clamp_min = -INFINITY,
         .clamp_max = INFINITY,
         .weights = &unread,
-        .filter_step = problem->frame.c * y.taps * x.taps,
+        .filter_stride = problem->frame.c * y.taps * x.taps,
         .workspace_limit = convi_max(y.taps, x.taps) <= SMALL_SIDE ? (size_t)TILE_BYTES : SIZE_MAX};
 }
 
@@ -65,13 +65,13 @@ static void shape_regions(const convi_score_problem *problem, convi_cl_stage *st
 
     region *shape = &stage->shape;
     shape->columns =
-        share_out(stage->columns, convi_min(positions / (tile_rows + above) - beside, MOST_COLUMNS),
+        share_out(stage->columns, convi_min(positions / (tile_rows + above) - beside, MAX_COLUMNS),
                   tile_columns);
     shape->pitch = (int)convi_round_up(shape->columns, ROW_ALIGNMENT);
-    stage->moment_pitch = (int)convi_round_up(shape->columns + beside, ROW_ALIGNMENT);
-    shape->rows = share_out(stage->rows, positions / stage->moment_pitch - above, tile_rows);
+    stage->moment_stride = (int)convi_round_up(shape->columns + beside, ROW_ALIGNMENT);
+    shape->rows = share_out(stage->rows, positions / stage->moment_stride - above, tile_rows);
     shape->area = shape->rows * shape->pitch;
-    const double moment_area = (double)(shape->rows + above) * stage->moment_pitch;
+    const double moment_area = (double)(shape->rows + above) * stage->moment_stride;
     if (moment_area * (double)moment_bytes > INT32_MAX) {
         stage->tiling.seconds = INFINITY;
         return;
@@ -96,8 +96,8 @@ void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *
 {
     convi_axis y = {0, 1, 1, 0}, x = y;
     *stage = (convi_cl_stage){.has_transforms = size_class >= 0};
-    for (const convi_pattern *each = problem->patterns; each < problem->patterns + problem->count;
-         each++) {
+    for (const convi_template *each = problem->templates;
+         each < problem->templates + problem->count; each++) {
         if (size_class >= 0 && convi_cl_size_class(each) != size_class)
             continue;
         stage->count++;
@@ -123,9 +123,9 @@ void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *
         shape_regions(problem, stage);
 }
 
-/* The pattern less its mean, over pixels * sigma. Rounding is carried on, to keep the sum 0. */
-static void pack_pattern(const convi_pattern *given, const convi_problem *correlation,
-                         const pattern *placed, float *weights)
+/* The template less its mean, over pixels * sigma. Rounding is carried on, to keep the sum 0. */
+static void pack_template(const convi_template *given, const convi_problem *correlation,
+                          const template_info *placed, float *weights)
 {
     const double scale =
         given->deviation > 0 ? 1 / sqrt(given->deviation * (double)given->pixels) : 0;
@@ -144,18 +144,19 @@ static void pack_pattern(const convi_pattern *given, const convi_problem *correl
 }
 
 conv_status convi_cl_stage_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                   const convi_cl_patterns *set, convi_cl_stage *stage)
+                                   const convi_cl_templates *set, convi_cl_stage *stage)
 {
     if (!stage->has_transforms)
         return CONV_OK;
     convi_problem padded = stage->correlation;
-    float *weights = convi_allocate_zeroed(ctx, stage->count * padded.filter_step, sizeof *weights);
+    float *weights =
+        convi_allocate_zeroed(ctx, stage->count * padded.filter_stride, sizeof *weights);
     if (!weights)
         return CONV_ERR_MEMORY;
     for (int i = 0; i < stage->count; i++) {
-        const pattern *each = &set->host[stage->first + i];
-        pack_pattern(&problem->patterns[each->index], &padded, each,
-                     weights + i * padded.filter_step);
+        const template_info *each = &set->host[stage->first + i];
+        pack_template(&problem->templates[each->index], &padded, each,
+                      weights + i * padded.filter_stride);
     }
     padded.weights = weights;
     const conv_status status = convi_cl_correlator_prepare(

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { LEAST_LOCAL_BYTES = 16 << 10 };
+enum { MIN_LOCAL_BYTES = 16 << 10 };
 
 /* The embedded profile may lack these. Denormal numbers and a fused multiply-add are not needed. */
 static conv_status check_profile(cl_device_id device)
@@ -67,11 +67,11 @@ conv_status convi_cl_read_limits(cl_device_id device, convi_cl_limits *limits)
         return convi_fail(CONV_ERR_UNAVAILABLE, "the device has %s; conv needs OpenCL C 1.2",
                           language);
     limits->group = sides[0] < limits->group ? sides[0] : limits->group;
-    if (limits->group < CONVI_CL_LEAST_GROUP || limits->local_bytes < LEAST_LOCAL_BYTES)
+    if (limits->group < CONVI_CL_MIN_GROUP || limits->local_bytes < MIN_LOCAL_BYTES)
         return convi_fail(CONV_ERR_UNAVAILABLE,
                           "the OpenCL device has work-groups of %zu and %zu bytes of local memory; "
                           "conv needs %d and %d",
-                          limits->group, (size_t)limits->local_bytes, CONVI_CL_LEAST_GROUP,
-                          LEAST_LOCAL_BYTES);
+                          limits->group, (size_t)limits->local_bytes, CONVI_CL_MIN_GROUP,
+                          MIN_LOCAL_BYTES);
     return check_profile(device);
 }

@@ -20,13 +20,13 @@ static conv_status transfer_rows(convi_copy copy, cl_command_queue queue)
     const size_t region[3] = {copy.run_bytes, rows.count - 1, 1};
     const conv_status status =
         uploads ? CONVI_CL(clEnqueueWriteBufferRect, queue, copy.to.base, CL_FALSE, origin, zero,
-                           region, rows.to_step, 0, rows.from_step, 0, convi_pointer(copy.from), 0,
-                           NULL, NULL)
+                           region, rows.to_stride, 0, rows.from_stride, 0, convi_pointer(copy.from),
+                           0, NULL, NULL)
                 : CONVI_CL(clEnqueueReadBufferRect, queue, copy.from.base, CL_FALSE, origin, zero,
-                           region, rows.from_step, 0, rows.to_step, 0, convi_pointer(copy.to), 0,
-                           NULL, NULL);
-    copy.from.offset += (rows.count - 1) * rows.from_step;
-    copy.to.offset += (rows.count - 1) * rows.to_step;
+                           region, rows.from_stride, 0, rows.to_stride, 0, convi_pointer(copy.to),
+                           0, NULL, NULL);
+    copy.from.offset += (rows.count - 1) * rows.from_stride;
+    copy.to.offset += (rows.count - 1) * rows.to_stride;
     return status == CONV_OK ? transfer_run(&copy, queue) : status;
 }
 
@@ -44,13 +44,13 @@ static conv_status copy_strided(const conv_context *ctx, const convi_copy *copy,
         return status;
     ptrdiff_t bits = 4 | copy->run_bytes | copy->from.offset | copy->to.offset;
     for (int i = 0; i < copy->rank; i++)
-        bits |= copy->axis[i].from_step | copy->axis[i].to_step;
+        bits |= copy->axis[i].from_stride | copy->axis[i].to_stride;
     const ptrdiff_t unit = bits & -bits;
 
     copy_job job = {.unit = (int)unit};
     add_loop(&job.loops, (loop){copy->run_bytes / unit, unit, 0, unit});
     for (const convi_copy_axis *axis = copy->axis; axis < copy->axis + copy->rank; axis++)
-        add_loop(&job.loops, (loop){axis->count, axis->from_step, 0, axis->to_step});
+        add_loop(&job.loops, (loop){axis->count, axis->from_stride, 0, axis->to_stride});
     const convi_cl_launch launch = {&job,
                                     sizeof job,
                                     convi_cl_groups(kernel->group, (ptrdiff_t)job.loops.count),

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 enum {
-    MOST_GROUP = 256,
+    MAX_GROUP = 256,
     WIDE_GROUP_LOCAL_BYTES = 32 << 10, /* What the largest groups need. */
-    MOST_LOCAL_BYTES = 48 << 10,
+    MAX_LOCAL_BYTES = 48 << 10,
     SPARE_LOCAL_BYTES = 64 /* Drivers take a few for themselves. */
 };
 
@@ -34,9 +34,8 @@ static conv_status fit_to_device(convi_cl_state *state)
     const conv_status status = convi_cl_read_limits(state->device, &limits);
     if (status != CONV_OK)
         return status;
-    state->local_bytes =
-        (int)fmin((double)limits.local_bytes, MOST_LOCAL_BYTES) - SPARE_LOCAL_BYTES;
-    state->group = limits.local_bytes < WIDE_GROUP_LOCAL_BYTES ? MOST_GROUP / 2 : MOST_GROUP;
+    state->local_bytes = (int)fmin((double)limits.local_bytes, MAX_LOCAL_BYTES) - SPARE_LOCAL_BYTES;
+    state->group = limits.local_bytes < WIDE_GROUP_LOCAL_BYTES ? MAX_GROUP / 2 : MAX_GROUP;
     while ((size_t)state->group > limits.group)
         state->group /= 2;
     state->units = (int)convi_max(limits.units, 1);

@@ -11,17 +11,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, TEXTS = 5, TEXT_BYTES = 1024 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, TEXTS = 5, TEXT_BYTES = 1024 };
 
 /* Drivers do not come or go, and some cannot be started by two threads at once. */
 static struct {
     conv_status status;
     char reason[512];
     cl_uint platform_count, device_count;
-    cl_platform_id platform[MOST_PLATFORMS];
-    char *text[MOST_PLATFORMS][TEXTS];
-    cl_device_id device[MOST_DEVICES];
-    int device_platform[MOST_DEVICES];
+    cl_platform_id platform[MAX_PLATFORMS];
+    char *text[MAX_PLATFORMS][TEXTS];
+    cl_device_id device[MAX_DEVICES];
+    int device_platform[MAX_DEVICES];
 } found;
 
 static conv_status read_texts(cl_uint index)
@@ -47,14 +47,14 @@ static conv_status read_texts(cl_uint index)
 static conv_status list_devices(void)
 {
     conv_status status = convi_fail(CONV_ERR_UNAVAILABLE, "no OpenCL platform has a device");
-    for (cl_uint i = 0; i < found.platform_count && found.device_count < MOST_DEVICES; i++) {
+    for (cl_uint i = 0; i < found.platform_count && found.device_count < MAX_DEVICES; i++) {
         cl_uint count = 0;
         const cl_int error = convi_cl_api.clGetDeviceIDs(found.platform[i], CL_DEVICE_TYPE_ALL,
-                                                         MOST_DEVICES - found.device_count,
+                                                         MAX_DEVICES - found.device_count,
                                                          found.device + found.device_count, &count);
         if (error != CL_SUCCESS && error != CL_DEVICE_NOT_FOUND)
             status = convi_cl_check(error, "clGetDeviceIDs");
-        while (error == CL_SUCCESS && count-- > 0 && found.device_count < MOST_DEVICES)
+        while (error == CL_SUCCESS && count-- > 0 && found.device_count < MAX_DEVICES)
             found.device_platform[found.device_count++] = (int)i;
     }
     return found.device_count > 0 ? CONV_OK : status;
@@ -63,12 +63,12 @@ static conv_status list_devices(void)
 static conv_status list_platforms(void)
 {
     cl_uint count = 0;
-    const cl_int error = convi_cl_api.clGetPlatformIDs(MOST_PLATFORMS, found.platform, &count);
+    const cl_int error = convi_cl_api.clGetPlatformIDs(MAX_PLATFORMS, found.platform, &count);
     if (error == CL_PLATFORM_NOT_FOUND_KHR || (error == CL_SUCCESS && count == 0))
         return convi_fail(CONV_ERR_UNAVAILABLE,
                           "the OpenCL loader finds no platform: install the GPU's OpenCL driver");
     conv_status status = convi_cl_check(error, "clGetPlatformIDs");
-    for (cl_uint i = 0; error == CL_SUCCESS && i < count && i < MOST_PLATFORMS; i++) {
+    for (cl_uint i = 0; error == CL_SUCCESS && i < count && i < MAX_PLATFORMS; i++) {
         found.platform[found.platform_count] = found.platform[i];
         status = read_texts(found.platform_count);
         found.platform_count += status == CONV_OK;
@@ -173,7 +173,7 @@ static conv_status pick_default(const cl_device_id *devices, int count, cl_devic
 
 conv_status convi_cl_find_device(cl_context context, int index, cl_device_id *device)
 {
-    cl_device_id own[MOST_DEVICES];
+    cl_device_id own[MAX_DEVICES];
     size_t bytes = 0;
     conv_status status = start();
     if (status == CONV_OK && context)

@@ -125,7 +125,7 @@ conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build
     convi_cl_build tried = *build;
     conv_status status = create(ctx, &tried, name, kernel);
     while (status == CONV_ERR_UNSUPPORTED && build->is_elastic &&
-           tried.group > CONVI_CL_LEAST_GROUP) {
+           tried.group > CONVI_CL_MIN_GROUP) {
         tried.group /= 2;
         status = create(ctx, &tried, name, kernel);
     }

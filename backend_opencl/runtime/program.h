@@ -23,7 +23,7 @@ extern const char *const convi_cl_source_separable[];
 extern const char *const convi_cl_source_strips[];
 
 enum {
-    CONVI_CL_LEAST_GROUP = 64,
+    CONVI_CL_MIN_GROUP = 64,
     CONVI_CL_PARAMETER_BYTES = 1024, /* Of a kernel: what every full-profile device takes. */
     CONVI_CL_OPTION_BYTES = 512,
     CONVI_CL_PROGRAMS = 128,

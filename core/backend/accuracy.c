@@ -59,9 +59,9 @@ static convi_sum_measures measure_filters(const convi_problem *p)
         return (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
     }
     convi_sum_measures all = {0, 0};
-    for (ptrdiff_t k = 0; k < (p->filter_step ? p->out.c : 1); k++) {
+    for (ptrdiff_t k = 0; k < (p->filter_stride ? p->out.c : 1); k++) {
         const convi_sum_measures filter =
-            measure_filter(p->weights + k * p->filter_step, (ptrdiff_t)convi_filter_taps(p));
+            measure_filter(p->weights + k * p->filter_stride, (ptrdiff_t)convi_filter_taps(p));
         all.gain = fmax(all.gain, filter.gain);
         all.mean_partial_sum = fmax(all.mean_partial_sum, filter.mean_partial_sum);
     }

@@ -47,7 +47,7 @@ typedef conv_status convi_op_factory(const conv_context *ctx, const convi_proble
                                      const char *algorithm, convi_op **op);
 
 /* The estimated seconds of the cheapest algorithm, for one that is built on another. */
-double convi_least_cost(const conv_context *ctx, const convi_problem *problem);
+double convi_min_cost(const conv_context *ctx, const convi_problem *problem);
 
 /* Says that the device has no algorithm of this name, and which it has. */
 conv_status convi_fail_algorithm(const conv_context *ctx, const char *name);

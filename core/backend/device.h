@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 typedef struct convi_copy_axis {
-    ptrdiff_t count, from_step, to_step; /* Steps are in bytes. */
+    ptrdiff_t count, from_stride, to_stride; /* Steps are in bytes. */
 } convi_copy_axis;
 
 /* Runs of adjacent bytes, repeated along some axes. The two sides share no byte. */
@@ -24,7 +24,7 @@ typedef struct convi_copy {
     conv_memory from_memory, to_memory;
     ptrdiff_t run_bytes;
     int rank;
-    convi_copy_axis axis[CONV_MAX_RANK]; /* By rising `to_step`, which is positive. */
+    convi_copy_axis axis[CONV_MAX_RANK]; /* By rising `to_stride`, which is positive. */
 } convi_copy;
 
 /* Of a graph of the caller's that has recorded some of conv's work. */

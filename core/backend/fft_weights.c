@@ -20,7 +20,7 @@ static weight_sums sum_weights(const float *weights, ptrdiff_t count)
 static weight_sums sum_filter(const convi_problem *p, ptrdiff_t k)
 {
     if (p->weights)
-        return sum_weights(p->weights + k * p->filter_step, (ptrdiff_t)convi_filter_taps(p));
+        return sum_weights(p->weights + k * p->filter_stride, (ptrdiff_t)convi_filter_taps(p));
     const weight_sums y = sum_weights(p->column, p->y.taps), x = sum_weights(p->row, p->x.taps);
     return (weight_sums){y.positive * x.positive + y.negative * x.negative,
                          y.positive * x.negative + y.negative * x.positive};

@@ -12,7 +12,7 @@ extern "C" {
 /* Filters that are all the same are transformed and stored once. */
 static inline ptrdiff_t convi_distinct_filters(const convi_problem *problem)
 {
-    return problem->weights && problem->filter_step ? problem->out.c : 1;
+    return problem->weights && problem->filter_stride ? problem->out.c : 1;
 }
 
 /*

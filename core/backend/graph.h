@@ -14,7 +14,7 @@ extern "C" {
 
 /* Steps are in elements. Those of a and b may be zero or negative. */
 typedef struct convi_loop {
-    ptrdiff_t count, a_step, b_step, out_step;
+    ptrdiff_t count, a_stride, b_stride, out_stride;
 } convi_loop;
 
 /* At least one loop, and as few as can be. The first has the finest steps. */

@@ -62,7 +62,7 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
 /* The floats from a tile's values to its weights. */
 CONVI_ANYWHERE static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
 {
-    return values->n * values->n_step;
+    return values->n * values->n_stride;
 }
 
 /* The bytes of a tile's values and weights. */

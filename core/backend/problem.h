@@ -57,9 +57,9 @@ typedef struct convi_problem {
     float border_value;
     float clamp_min, clamp_max;
 
-    /* Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_step. */
+    /* Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride. */
     const float *weights;
-    ptrdiff_t filter_step; /* 0 if all the filters are the same. */
+    ptrdiff_t filter_stride; /* 0 if all the filters are the same. */
     /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
     const float *column, *row;
     const float *bias;       /* [out.c]; zeros if the caller gave none. */
@@ -137,7 +137,7 @@ static inline float convi_weight(const convi_problem *problem, ptrdiff_t k, ptrd
     if (!problem->weights)
         return problem->column[y] * problem->row[x];
     return problem
-        ->weights[k * problem->filter_step + (c * problem->y.taps + y) * problem->x.taps + x];
+        ->weights[k * problem->filter_stride + (c * problem->y.taps + y) * problem->x.taps + x];
 }
 
 #ifdef __cplusplus

@@ -1,5 +1,5 @@
 /*
- * What a device does for matching: it scores one frame against patterns, tile by tile, into maps
+ * What a device does for matching: it scores one frame against templates, tile by tile, into maps
  * or candidates. Core does the rest: rescoring, suppression, pyramids, and moving frames and maps.
  */
 #ifndef CONVI_BACKEND_SCORER_H
@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-enum { CONVI_MAX_PATTERN_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
+enum { CONVI_MAX_TEMPLATE_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
 
 static inline bool convi_is_normalised(conv_method method)
 {
@@ -21,12 +21,12 @@ static inline bool convi_is_normalised(conv_method method)
 }
 
 /* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
-typedef struct convi_pattern {
+typedef struct convi_template {
     ptrdiff_t h, w;
     const float *values; /* [channels][h][w], as given; 0 outside the mask. */
     const uint8_t *mask; /* [h][w] of 0 and 1; NULL if every pixel counts. */
     ptrdiff_t pixels;    /* That count. */
-    double mean[CONVI_MAX_PATTERN_CHANNELS];
+    double mean[CONVI_MAX_TEMPLATE_CHANNELS];
     double deviation; /* The summed squares about each channel's mean. */
     double energy;    /* The summed squares. */
     /*
@@ -35,13 +35,13 @@ typedef struct convi_pattern {
      */
     double threshold;
     double magnitude; /* The summed absolute values. */
-} convi_pattern;
+} convi_template;
 
 /*
  * The error that a CCORR score may have, as a share of the largest that it could be with the same
  * summed squares in the window. The second term is the bound relative to the window's own peak.
  */
-static inline float convi_ccorr_tolerance(const convi_pattern *given)
+static inline float convi_ccorr_tolerance(const convi_template *given)
 {
     const double length = sqrt(given->energy * (double)given->pixels);
     return (float)fmin(8e-6, 4e-5 * given->magnitude / length);
@@ -56,14 +56,14 @@ typedef enum convi_score_mode {
      * include the best, such as the best of each tile. A score that is not finite is the worst.
      */
     CONVI_CANDIDATES,
-    /* Likewise, on the best score of each position among the patterns of one size. */
+    /* Likewise, on the best score of each position among the templates of one size. */
     CONVI_BEST_CANDIDATES
 } convi_score_mode;
 
 typedef struct convi_score_problem {
-    convi_layout frame; /* One image in the device's memory, with the patterns' channels. */
+    convi_layout frame; /* One image in the device's memory, with the templates' channels. */
     conv_method method;
-    const convi_pattern *patterns; /* Without `same_size`, none is larger than the frame. */
+    const convi_template *templates; /* Without `same_size`, none is larger than the frame. */
     ptrdiff_t count;
     convi_score_mode mode;
     bool same_size;     /* For maps: zeros lie around the frame, h / 2 above and w / 2 left. */
@@ -76,7 +76,7 @@ typedef struct convi_map {
 } convi_map;
 
 typedef struct convi_candidate {
-    int32_t pattern, y, x; /* Core refuses a frame with a side of 2^31 or more. */
+    int32_t templ, y, x; /* Core refuses a frame with a side of 2^31 or more. */
     float score;
 } convi_candidate;
 

@@ -92,8 +92,8 @@ static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BY
     const ptrdiff_t bytes = convi_element_bytes(layout);
     snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %td, %td, %td, %td",
              CONVI_SIZES_OF(layout), type, layout->memory == CONV_HOST ? "host" : "device",
-             layout->n_step * bytes, layout->c_step * bytes, layout->h_step * bytes,
-             layout->w_step * bytes);
+             layout->n_stride * bytes, layout->c_stride * bytes, layout->h_stride * bytes,
+             layout->w_stride * bytes);
     return text;
 }
 

@@ -22,7 +22,7 @@ typedef struct convi_layout {
     conv_type type;
     conv_memory memory;
     ptrdiff_t n, c, h, w;
-    ptrdiff_t n_step, c_step, h_step, w_step;
+    ptrdiff_t n_stride, c_stride, h_stride, w_stride;
 } convi_layout;
 
 /* Kept in two parts, since not every device's memory handle is a pointer. */
@@ -72,19 +72,20 @@ static inline double convi_packed_bytes(const convi_layout *layout)
 static inline ptrdiff_t convi_byte_offset(const convi_layout *layout, ptrdiff_t n, ptrdiff_t c,
                                           ptrdiff_t y, ptrdiff_t x)
 {
-    return (n * layout->n_step + c * layout->c_step + y * layout->h_step + x * layout->w_step) *
+    return (n * layout->n_stride + c * layout->c_stride + y * layout->h_stride +
+            x * layout->w_stride) *
            convi_element_bytes(layout);
 }
 
 /* Whether there are several channels, and each row is one packed run of whole pixels. */
 static inline bool convi_is_interleaved(const convi_layout *layout)
 {
-    return layout->c_step == 1 && (layout->w_step == layout->c || layout->w == 1);
+    return layout->c_stride == 1 && (layout->w_stride == layout->c || layout->w == 1);
 }
 
 static inline bool convi_has_float_rows(const convi_layout *layout)
 {
-    return layout->type == CONV_F32 && layout->w_step == 1;
+    return layout->type == CONV_F32 && layout->w_stride == 1;
 }
 
 static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b)
@@ -95,8 +96,8 @@ static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b
 /* Whether the type, the sizes and the steps agree. */
 static inline bool convi_same_arrangement(const convi_layout *a, const convi_layout *b)
 {
-    return a->type == b->type && convi_same_sizes(a, b) && a->n_step == b->n_step &&
-           a->c_step == b->c_step && a->h_step == b->h_step && a->w_step == b->w_step;
+    return a->type == b->type && convi_same_sizes(a, b) && a->n_stride == b->n_stride &&
+           a->c_stride == b->c_stride && a->h_stride == b->h_stride && a->w_stride == b->w_stride;
 }
 
 /* For host memory, and for devices whose handles are pointers. */

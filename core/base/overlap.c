@@ -37,7 +37,8 @@ static void add_term(sum *s, uint64_t stride, uint64_t last)
 static uint64_t add_axes(sum *s, const convi_layout *layout)
 {
     const ptrdiff_t size[AXES] = {layout->n, layout->c, layout->h, layout->w};
-    const ptrdiff_t step[AXES] = {layout->n_step, layout->c_step, layout->h_step, layout->w_step};
+    const ptrdiff_t step[AXES] = {layout->n_stride, layout->c_stride, layout->h_stride,
+                                  layout->w_stride};
     uint64_t below = 0;
     for (int axis = 0; axis < AXES; axis++) {
         const uint64_t stride = convi_abs(step[axis]) * convi_element_bytes(layout);

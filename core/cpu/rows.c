@@ -61,11 +61,11 @@ static inline void read_border(const convi_row_reader *r, const char *row, ptrdi
 }
 
 /* Each move but the last takes `move` bytes, a constant; the next overwrites what was too much. */
-static inline void pack_pixels(const char *from, ptrdiff_t from_step, ptrdiff_t count, char *to,
+static inline void pack_pixels(const char *from, ptrdiff_t from_stride, ptrdiff_t count, char *to,
                                ptrdiff_t pixel_bytes, size_t move)
 {
 #pragma GCC unroll 8
-    for (; count > 1; count--, from += from_step, to += pixel_bytes)
+    for (; count > 1; count--, from += from_stride, to += pixel_bytes)
         memcpy(to, from, move);
     memcpy(to, from, pixel_bytes);
 }
@@ -145,7 +145,7 @@ static void add_residual(const convi_line_kernels *kernels, const convi_layout *
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t columns = convi_min(CHUNK, count - x);
         kernels->load(layout->type, residual + convi_byte_offset(layout, 0, 0, 0, x),
-                      layout->w_step, columns, chunk);
+                      layout->w_stride, columns, chunk);
         kernels->add(chunk, columns, sums + x);
     }
 }
@@ -188,7 +188,7 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
             kernels->line->clamp(problem->clamp_min, problem->clamp_max, row->count, sums);
         if (!whole_pixels)
             kernels->line->store(sums, row->count, layout->type,
-                                 out + convi_byte_offset(layout, 0, c, 0, 0), layout->w_step);
+                                 out + convi_byte_offset(layout, 0, c, 0, 0), layout->w_stride);
     }
     if (whole_pixels)
         store_pixels(kernels, layout, row, out);

@@ -19,7 +19,7 @@ typedef struct convi_row_reader {
 static inline convi_row_reader convi_input_reader(const convi_kernels *kernels,
                                                   const convi_problem *p)
 {
-    return (convi_row_reader){kernels->line, p->in.type,     p->in.w, p->in.w_step, 1,
+    return (convi_row_reader){kernels->line, p->in.type,     p->in.w, p->in.w_stride, 1,
                               p->border,     p->border_value};
 }
 

@@ -51,8 +51,8 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         return status;
     if (convi_missing_has_weights(job.rule.method)) { /* They are further images of the batch. */
         ordinary.in.n = ordinary.out.n = 2 * p->in.n;
-        ordinary.in.n_step = job.split.n_step;
-        ordinary.out.n_step = job.filtered.n_step;
+        ordinary.in.n_stride = job.split.n_stride;
+        ordinary.out.n_stride = job.filtered.n_stride;
     }
     status = convi_missing_prepare(ctx, &job, &ordinary, algorithm, &self->step[FILTER]);
     if (status != CONV_OK)

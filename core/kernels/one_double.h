@@ -38,9 +38,10 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
 }
 
 /* Transposes DOUBLE_LANES rows of as many doubles. */
-INLINE void dvec_transpose(double *to, ptrdiff_t to_step, const double *from, ptrdiff_t from_step)
+INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
+                           ptrdiff_t from_stride)
 {
-    (void)to_step, (void)from_step;
+    (void)to_stride, (void)from_stride;
     *to = *from;
 }
 

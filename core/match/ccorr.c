@@ -13,15 +13,15 @@
 #include <float.h>
 #include <string.h>
 
-enum { MAX_PATTERNS = 64 }; /* Each has a plan, or a share of one. */
+enum { MAX_TEMPLATES = 64 }; /* Each has a plan, or a share of one. */
 enum { MAX_BANK = 8, STRIP_BYTES = 32 << 20, MIN_STRIP_WINDOWS = 4, ROW_ALIGNMENT = 32 };
 
-/* Patterns that are convolved together. In a search they have one size and one threshold. */
+/* Templates that are convolved together. In a search they have one size and one threshold. */
 typedef struct bank {
     ptrdiff_t first, count;
     convi_layout out;
     convi_op *op;
-    convi_pattern unit;
+    convi_template unit;
     convi_score_problem peak_problem;
     convi_scorer *peaks;
 } bank;
@@ -30,7 +30,7 @@ typedef struct ccorr_scorer {
     convi_scorer scorer;
     const conv_context *ctx;
     convi_score_problem problem;
-    bank banks[MAX_PATTERNS];
+    bank banks[MAX_TEMPLATES];
     int bank_count;
     convi_block workspace, strips;
     convi_probe probe; /* Only for an f32 frame and a threshold. */
@@ -49,10 +49,10 @@ static const convi_score_algorithm *direct_row(const conv_context *ctx)
 static bool applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
 {
     (void)why;
-    if (p->method != CONV_CCORR || p->mode == CONVI_BEST_CANDIDATES || p->count > MAX_PATTERNS)
+    if (p->method != CONV_CCORR || p->mode == CONVI_BEST_CANDIDATES || p->count > MAX_TEMPLATES)
         return false;
     for (ptrdiff_t k = 0; k < p->count; k++)
-        if (p->patterns[k].mask)
+        if (p->templates[k].mask)
             return false;
     return direct_row(ctx) != NULL;
 }
@@ -62,7 +62,7 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
 {
     static const float ZEROS[MAX_BANK] = {0};
     const convi_score_problem *p = &s->problem;
-    const convi_pattern *first = &p->patterns[b->first];
+    const convi_template *first = &p->templates[b->first];
     const ptrdiff_t taps = p->frame.c * first->h * first->w;
     const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : first->w - 1);
     float *weights = convi_allocate(s->ctx, b->count * taps, sizeof *weights);
@@ -90,11 +90,11 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
                                  .clamp_min = -INFINITY,
                                  .clamp_max = INFINITY,
                                  .weights = weights,
-                                 .filter_step = b->count > 1 ? taps : 0,
+                                 .filter_stride = b->count > 1 ? taps : 0,
                                  .bias = ZEROS,
                                  .workspace_limit = SIZE_MAX};
     convolution.in.h = p->same_size ? rows : rows + first->h - 1;
-    convolution.in.h_step *= convolution.in.h > 1;
+    convolution.in.h_stride *= convolution.in.h > 1;
     convi_op_destroy(b->op);
     conv_status status = convi_op_create(s->ctx, &convolution, NULL, &b->op);
     convi_free(s->ctx, weights);
@@ -115,7 +115,7 @@ static conv_status convolve(const ccorr_scorer *s, const bank *b, convi_address 
 static bool is_planned_for(const ccorr_scorer *s, const bank *b, const convi_map *map)
 {
     return b->op && b->op->workspace_bytes <= s->workspace.bytes &&
-           (b->out.h == 1 || b->out.h_step == map->pitch);
+           (b->out.h == 1 || b->out.h_stride == map->pitch);
 }
 
 bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *maps)
@@ -136,7 +136,7 @@ static conv_status make_maps(convi_scorer *base, convi_address frame, const conv
     conv_status status = CONV_OK;
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++) {
         bank *b = &s->banks[k];
-        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->patterns[k].h - 1);
+        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->templates[k].h - 1);
         if (!is_planned_for(s, b, &maps[k]))
             status = plan_bank(s, b, rows, maps[k].pitch);
     }
@@ -145,7 +145,7 @@ static conv_status make_maps(convi_scorer *base, convi_address frame, const conv
     return status;
 }
 
-/* Adds the peaks in the plane of a bank's pattern `k`, but for its first `skipped` rows. */
+/* Adds the peaks in the plane of a bank's template `k`, but for its first `skipped` rows. */
 static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, ptrdiff_t top,
                                  ptrdiff_t skipped, void *queue)
 {
@@ -173,23 +173,22 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
  * `typical` magnitude. A u16 frame often uses little of its range, and that bound would then pass
  * its noise. It gets a tighter one, since the errors of many weights add up like a random walk.
  */
-static double map_error(const convi_score_problem *p, const convi_pattern *pattern, double typical)
+static double map_error(const convi_score_problem *p, const convi_template *templ, double typical)
 {
     if (p->frame.type == CONV_U16)
-        return UINT16_MAX * fmax(2e-6 * sqrt(pattern->energy), 5e-7 * pattern->magnitude);
+        return UINT16_MAX * fmax(2e-6 * sqrt(templ->energy), 5e-7 * templ->magnitude);
     double largest = p->frame.type == CONV_U8 ? UINT8_MAX : 0;
-    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * pattern->h * pattern->w;
-         i++)
-        largest = fmax(largest, fabsf(pattern->values[i]));
-    return fmax(2e-6 * largest, FLT_EPSILON * typical) * pattern->magnitude;
+    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * templ->h * templ->w; i++)
+        largest = fmax(largest, fabsf(templ->values[i]));
+    return fmax(2e-6 * largest, FLT_EPSILON * typical) * templ->magnitude;
 }
 
-static double lenient_threshold(const convi_score_problem *p, const convi_pattern *pattern,
+static double lenient_threshold(const convi_score_problem *p, const convi_template *templ,
                                 double typical)
 {
-    const double threshold = pattern->threshold;
+    const double threshold = templ->threshold;
     return isinf(threshold) ? threshold
-                            : threshold - 1e-4 * fabs(threshold) - map_error(p, pattern, typical);
+                            : threshold - 1e-4 * fabs(threshold) - map_error(p, templ, typical);
 }
 
 /* Prepares the scorer that finds a bank's peaks, unless it already has the right threshold. */
@@ -198,7 +197,7 @@ static conv_status prepare_peaks(const ccorr_scorer *s, bank *b, double typical)
     double threshold = NAN;
     for (ptrdiff_t k = b->first; k < b->first + b->count; k++)
         threshold =
-            fmin(threshold, lenient_threshold(&s->problem, &s->problem.patterns[k], typical));
+            fmin(threshold, lenient_threshold(&s->problem, &s->problem.templates[k], typical));
     if (b->peaks && (isnan(threshold) || threshold == b->unit.threshold))
         return CONV_OK;
     if (b->peaks)
@@ -227,7 +226,7 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
     conv_status status = s->probe.scorer ? adapt_thresholds(s, frame, queue) : CONV_OK;
     s->found_count = 0;
     for (const bank *b = s->banks; b < s->banks + s->bank_count; b++) {
-        const ptrdiff_t rows = p->frame.h - p->patterns[b->first].h + 1;
+        const ptrdiff_t rows = p->frame.h - p->templates[b->first].h + 1;
         for (ptrdiff_t done = 0; done < rows; done += b->out.h) {
             const ptrdiff_t top =
                 convi_min(done, rows - b->out.h); /* The last strip may overlap. */
@@ -249,7 +248,7 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
 {
     static const float ONE = 1;
     const convi_score_problem *p = &s->problem;
-    const convi_pattern *first = &p->patterns[b->first];
+    const convi_template *first = &p->templates[b->first];
     const ptrdiff_t pitch = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
     const ptrdiff_t row_bytes = b->count * pitch * (ptrdiff_t)sizeof(float);
     const ptrdiff_t all_rows = p->frame.h - first->h + 1;
@@ -262,21 +261,21 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
     if (status != CONV_OK)
         return status;
 
-    b->unit = (convi_pattern){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
+    b->unit = (convi_template){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
     b->peak_problem = *p;
     b->peak_problem.frame = b->out;
     b->peak_problem.frame.c = 1;
-    b->peak_problem.frame.c_step = 0;
-    b->peak_problem.patterns = &b->unit;
+    b->peak_problem.frame.c_stride = 0;
+    b->peak_problem.templates = &b->unit;
     b->peak_problem.count = 1;
     if (p->frame.type == CONV_F32 && isfinite(first->threshold) && !s->probe.scorer)
         status = convi_probe_prepare(s->ctx, direct_row(s->ctx), &p->frame, &s->probe);
     return status == CONV_OK ? prepare_peaks(s, b, 0) : status;
 }
 
-static bool joins_bank(const convi_score_problem *p, const bank *b, const convi_pattern *next)
+static bool joins_bank(const convi_score_problem *p, const bank *b, const convi_template *next)
 {
-    const convi_pattern *first = &p->patterns[b->first];
+    const convi_template *first = &p->templates[b->first];
     return p->mode != CONVI_MAPS && b->count < MAX_BANK && next->h == first->h &&
            next->w == first->w &&
            (next->threshold == first->threshold ||
@@ -309,7 +308,7 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     s->ctx = ctx;
     s->problem = *p;
     for (ptrdiff_t k = 0; k < p->count; k++) {
-        if (k == 0 || !joins_bank(p, &s->banks[s->bank_count - 1], &p->patterns[k]))
+        if (k == 0 || !joins_bank(p, &s->banks[s->bank_count - 1], &p->templates[k]))
             s->banks[s->bank_count++].first = k;
         s->banks[s->bank_count - 1].count++;
     }

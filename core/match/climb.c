@@ -13,13 +13,13 @@
 #include <string.h>
 
 typedef struct climber {
-    int32_t pattern, y, x;
+    int32_t templ, y, x;
     bool has_moved, is_on_plateau; /* The last step was to an equal score. */
     double merit;
 } climber;
 
 typedef struct place {
-    int32_t pattern, y, x;
+    int32_t templ, y, x;
 } place;
 
 typedef struct cutoff {
@@ -31,30 +31,30 @@ typedef struct climb {
     convi_search *search;
     climber *climbers;
     int reach;                  /* 1 to look at the neighbours, 0 only to take the score. */
-    ptrdiff_t seen, seen_slots; /* Of the hash table of places; a free slot has a pattern of -1. */
+    ptrdiff_t seen, seen_slots; /* Of the hash table of places; a free slot has a template of -1. */
     double budget;              /* In samples that may still be scored. */
     ptrdiff_t kept;             /* The hits that suppression has left so far. */
     bool is_crowded;            /* The frame has more candidates than `max_candidates`. */
 } climb;
 
-static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
+static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
     const climb *job = argument;
     const climber *at = &job->climbers[index];
-    const convi_pattern *pattern = &search->matcher->patterns[at->pattern];
+    const convi_template *templ = &search->matcher->templates[at->templ];
     return convi_crop(&search->frame, at->y - job->reach, at->x - job->reach,
-                      pattern->h + 2 * job->reach, pattern->w + 2 * job->reach);
+                      templ->h + 2 * job->reach, templ->w + 2 * job->reach);
 }
 
 /* Among equals the first in row order wins. */
 static void step(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                 const convi_picture *window, float *samples)
+                 const convi_image *window, float *samples)
 {
     climber *at = &((const climb *)argument)->climbers[index];
-    const convi_stencil *stencil = &matcher->targets[at->pattern].stencil;
-    const ptrdiff_t last_y = window->top + window->layout.h - stencil->pattern.h;
-    const ptrdiff_t last_x = window->left + window->layout.w - stencil->pattern.w;
-    climber best = {at->pattern, at->y, at->x, false, false, -INFINITY};
+    const convi_stencil *stencil = &matcher->targets[at->templ].stencil;
+    const ptrdiff_t last_y = window->top + window->layout.h - stencil->templ.h;
+    const ptrdiff_t last_x = window->left + window->layout.w - stencil->templ.w;
+    climber best = {at->templ, at->y, at->x, false, false, -INFINITY};
     double own = -INFINITY;
     for (int32_t y = (int32_t)window->top; y <= last_y; y++) {
         for (int32_t x = (int32_t)window->left; x <= last_x; x++) {
@@ -65,7 +65,7 @@ static void step(const conv_matcher *matcher, void *argument, ptrdiff_t index,
             const bool is_own = y == at->y && x == at->x;
             own = is_own ? merit : own;
             if (merit > best.merit)
-                best = (climber){at->pattern, y, x, !is_own, false, merit};
+                best = (climber){at->templ, y, x, !is_own, false, merit};
         }
     }
     best.is_on_plateau = best.has_moved && best.merit == own;
@@ -78,7 +78,7 @@ static conv_status step_all(climb *job, climber *climbers, ptrdiff_t count, int 
     job->reach = reach;
     for (const climber *at = climbers; at < climbers + count; at++)
         job->budget -= (reach ? 9 : 1) * (double)convi_stencil_samples(
-                                             &job->search->matcher->targets[at->pattern].stencil);
+                                             &job->search->matcher->targets[at->templ].stencil);
     const convi_visit visit = {count, CONVI_SCORE_SECONDS * (reach ? 9 : 1), job, window_of, step};
     return convi_visit_windows(job->search, &visit);
 }
@@ -86,8 +86,8 @@ static conv_status step_all(climb *job, climber *climbers, ptrdiff_t count, int 
 /* Whether the place was new. The table has room. */
 static bool insert(place *table, ptrdiff_t slots, place added)
 {
-    ptrdiff_t slot = convi_hash(added.pattern, added.y, added.x, slots);
-    for (; table[slot].pattern >= 0; slot = (slot + 1) & (slots - 1))
+    ptrdiff_t slot = convi_hash(added.templ, added.y, added.x, slots);
+    for (; table[slot].templ >= 0; slot = (slot + 1) & (slots - 1))
         if (memcmp(&table[slot], &added, sizeof added) == 0)
             return false;
     table[slot] = added;
@@ -109,7 +109,7 @@ static conv_status make_room(climb *job, ptrdiff_t more)
     memcpy(table + slots, table, old * sizeof *table);
     memset(table, 0xff, slots * sizeof *table);
     for (const place *moved = table + slots; moved < table + slots + old; moved++)
-        if (moved->pattern >= 0)
+        if (moved->templ >= 0)
             insert(table, slots, *moved);
     job->seen_slots = slots;
     return CONV_OK;
@@ -130,8 +130,8 @@ static conv_status keep_new(climb *job, climber *climbers, ptrdiff_t *count)
     place *table = matcher->seen.items;
     ptrdiff_t kept = 0;
     for (const climber *at = climbers; at < climbers + *count && status == CONV_OK; at++) {
-        const bool is_alone = isnan(matcher->targets[at->pattern].least_merit);
-        if (is_alone || insert(table, job->seen_slots, (place){at->pattern, at->y, at->x})) {
+        const bool is_alone = isnan(matcher->targets[at->templ].min_merit);
+        if (is_alone || insert(table, job->seen_slots, (place){at->templ, at->y, at->x})) {
             job->seen += !is_alone;
             climbers[kept++] = *at;
         }
@@ -142,11 +142,11 @@ static conv_status keep_new(climb *job, climber *climbers, ptrdiff_t *count)
 
 static conv_status arrive(conv_matcher *matcher, const climber *at)
 {
-    const convi_pattern *pattern = &matcher->patterns[at->pattern];
-    if (at->merit == -INFINITY || at->merit < matcher->targets[at->pattern].least_merit)
+    const convi_template *templ = &matcher->templates[at->templ];
+    if (at->merit == -INFINITY || at->merit < matcher->targets[at->templ].min_merit)
         return CONV_OK;
-    conv_hit hit = convi_hit_at(matcher, at->pattern, at->y + (double)(pattern->h - 1) / 2,
-                                at->x + (double)(pattern->w - 1) / 2);
+    conv_hit hit = convi_hit_at(matcher, at->templ, at->y + (double)(templ->h - 1) / 2,
+                                at->x + (double)(templ->w - 1) / 2);
     hit.score = at->merit;
     return convi_add_hit(matcher, &hit);
 }
@@ -176,7 +176,7 @@ static conv_status cross_plateau(climb *job, climber *at)
 static conv_status shorten_walk(climb *job, climber *at)
 {
     const conv_matcher *matcher = job->search->matcher;
-    const bool is_single = isnan(matcher->targets[at->pattern].least_merit) ||
+    const bool is_single = isnan(matcher->targets[at->templ].min_merit) ||
                            (matcher->options.max_hits == 1 && !job->search->is_reading);
     if (is_single)
         return cross_plateau(job, at);
@@ -215,7 +215,7 @@ static bool is_better(const void *first, const void *second)
 static bool is_better_of_its_kind(const void *first, const void *second)
 {
     const climber *a = first, *b = second;
-    return a->pattern != b->pattern ? a->pattern < b->pattern : is_better(a, b);
+    return a->templ != b->templ ? a->templ < b->templ : is_better(a, b);
 }
 
 /* Of the candidates of a template without a threshold, only the best needs to climb. */
@@ -225,7 +225,7 @@ static conv_status keep_best(climb *job, climber *climbers, ptrdiff_t *count)
     ptrdiff_t first = *count; /* They go to the end. */
     for (ptrdiff_t i = *count; i-- > 0;) {
         const climber moved = climbers[i];
-        if (isnan(targets[moved.pattern].least_merit)) {
+        if (isnan(targets[moved.templ].min_merit)) {
             climbers[i] = climbers[--first];
             climbers[first] = moved;
         }
@@ -234,7 +234,7 @@ static conv_status keep_best(climb *job, climber *climbers, ptrdiff_t *count)
     convi_sort(climbers + first, *count - first, sizeof *climbers, is_better_of_its_kind);
     ptrdiff_t kept = first;
     for (ptrdiff_t i = first; i < *count; i++)
-        if (i == first || climbers[i].pattern != climbers[kept - 1].pattern)
+        if (i == first || climbers[i].templ != climbers[kept - 1].templ)
             climbers[kept++] = climbers[i];
     *count = kept;
     return status;
@@ -262,10 +262,10 @@ static conv_status update_cutoffs(const climb *job)
 }
 
 /* Whether a candidate could still change the list. Only normalised scores have a known error. */
-static bool is_needed(const climb *job, ptrdiff_t pattern, double merit)
+static bool is_needed(const climb *job, ptrdiff_t templ, double merit)
 {
     const conv_matcher *matcher = job->search->matcher;
-    const double to_beat = ((const cutoff *)matcher->cutoffs.items)[pattern].merit;
+    const double to_beat = ((const cutoff *)matcher->cutoffs.items)[templ].merit;
     if (to_beat == -INFINITY)
         return merit > -INFINITY;
     if (!convi_is_normalised(matcher->options.method))
@@ -288,7 +288,7 @@ static conv_status climb_as_needed(climb *job, climber *climbers, ptrdiff_t coun
     for (ptrdiff_t done = 0; done < count && status == CONV_OK; done += batch, batch = done) {
         ptrdiff_t needed = 0;
         for (ptrdiff_t i = done; i < convi_min(done + batch, count); i++)
-            if (is_needed(job, climbers[i].pattern, climbers[i].merit))
+            if (is_needed(job, climbers[i].templ, climbers[i].merit))
                 climbers[needed++] = climbers[i];
         if (needed == 0)
             continue;
@@ -314,7 +314,7 @@ static conv_status climb_from(climb *job, const convi_request *request, convi_sh
     job->is_crowded = list->has_overflowed;
     climber *climbers = matcher->climbers.items;
     for (ptrdiff_t i = 0; i < count; i++)
-        climbers[i] = (climber){found[i].pattern, found[i].y, found[i].x,
+        climbers[i] = (climber){found[i].templ, found[i].y, found[i].x,
                                 .merit = convi_merit(matcher->options.method, found[i].score)};
     status = keep_best(job, climbers, &count);
     return status == CONV_OK ? climb_as_needed(job, climbers, count) : status;
@@ -325,7 +325,7 @@ static bool needs_more(const climb *job, const convi_shortlist *list)
 {
     const conv_matcher *matcher = job->search->matcher;
     for (ptrdiff_t i = 0; list->tallies && i < matcher->count; i++)
-        if (!isnan(matcher->targets[i].least_merit) &&
+        if (!isnan(matcher->targets[i].min_merit) &&
             is_needed(job, i, list->tallies[i].best_dropped))
             return true;
     return false;
@@ -342,7 +342,7 @@ conv_status convi_search_upright(convi_search *search)
     const convi_score_mode mode = search->is_reading ? CONVI_BEST_CANDIDATES : CONVI_CANDIDATES;
     const double quota = MIN_QUOTA + QUOTA_PER_HIT * (double)options->max_hits;
     convi_request request = {{.method = options->method,
-                              .patterns = matcher->patterns,
+                              .templates = matcher->templates,
                               .count = matcher->count,
                               .mode = mode},
                              search->frame,

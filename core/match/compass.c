@@ -43,12 +43,12 @@ static bool try_steps(compass *c, double pixels)
 
 /* The ZNCC that a merit needs, since no gain or offset leaves less than deviation * (1 - ZNCC^2).
  */
-static double implied_zncc(conv_method method, const convi_pattern *pattern, double merit)
+static double implied_zncc(conv_method method, const convi_template *templ, double merit)
 {
     if (method == CONV_CCORR || (method == CONV_NCC && merit <= 0))
         return 0;
-    const double residual = method == CONV_SSD ? -merit : pattern->energy * (1 - merit * merit);
-    return sqrt(fmax(1 - residual / pattern->deviation, 0));
+    const double residual = method == CONV_SSD ? -merit : templ->energy * (1 - merit * merit);
+    return sqrt(fmax(1 - residual / templ->deviation, 0));
 }
 
 /* Takes the aligned pose, unless it is worse by more than the lean towards whole pixels explains.
@@ -58,7 +58,7 @@ static bool take_aligned(compass *c, const convi_pose *aligned)
     const double merit = convi_compare_pose(c->sampler, c->method, aligned).merit;
     const bool is_near =
         convi_pose_distance(c->sampler->guide, &c->pose, aligned) <= CONVI_MAX_LEAN;
-    if (merit < c->merit && !(is_near && merit >= c->limits->least_score))
+    if (merit < c->merit && !(is_near && merit >= c->limits->min_score))
         return false;
     c->pose = *aligned;
     c->merit = merit;
@@ -75,10 +75,9 @@ double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method 
     if (method == CONV_ZNCC)
         return convi_align(sampler, limits, pose);
 
-    const double needed =
-        implied_zncc(method, &sampler->guide->stencil->pattern, limits->least_score);
+    const double needed = implied_zncc(method, &sampler->guide->stencil->templ, limits->min_score);
     convi_limits aligning = *limits;
-    aligning.least_score = needed >= TRUSTED_SCORE ? needed : CONVI_TRUSTED_ZNCC;
+    aligning.min_score = needed >= TRUSTED_SCORE ? needed : CONVI_TRUSTED_ZNCC;
     convi_pose aligned = *pose;
     const double zncc = convi_align(sampler, &aligning, &aligned);
     compass c = {judge, method, limits, *pose, convi_compare_pose(judge, method, pose).merit};
@@ -92,7 +91,7 @@ double convi_optimise(convi_sampler *sampler, convi_sampler *judge, conv_method 
         if (try_steps(&c, pixels))
             moves++;
         else if ((is_aligned && moves == 0) ||
-                 c.merit + GAIN_PER_DROP * c.drops < limits->least_score)
+                 c.merit + GAIN_PER_DROP * c.drops < limits->min_score)
             break; /* From an aligned pose, shorter steps would only follow the lean. */
         else
             pixels /= 2;

@@ -20,14 +20,14 @@ void convi_feed_release(convi_feed *feed)
     }
 }
 
-static convi_copy copy_of(const convi_picture *from, const convi_picture *to)
+static convi_copy copy_of(const convi_image *from, const convi_image *to)
 {
     return convi_copy_between(&from->layout, from->at, &to->layout, to->at);
 }
 
 /* Within the host the copy is done on return; any other is queued. */
-static conv_status start_copy(const conv_context *ctx, const convi_picture *from,
-                              const convi_picture *to, void *queue)
+static conv_status start_copy(const conv_context *ctx, const convi_image *from,
+                              const convi_image *to, void *queue)
 {
     const convi_copy copy = copy_of(from, to);
     if (copy.from_memory != CONV_HOST || copy.to_memory != CONV_HOST)
@@ -38,7 +38,7 @@ static conv_status start_copy(const conv_context *ctx, const convi_picture *from
 
 /* A copy across the link, with strips of page-locked memory in the middle. */
 typedef struct crossing {
-    const convi_picture *from, *to;
+    const convi_image *from, *to;
     convi_layout strip;
     ptrdiff_t strips;
 } crossing;
@@ -47,10 +47,10 @@ typedef struct crossing {
 static conv_status move_strip(convi_feed *feed, const crossing *way, ptrdiff_t index, bool inwards)
 {
     const ptrdiff_t lane = index % CONVI_FEED_LANES, rows = way->strip.h;
-    const convi_picture *whole = inwards ? way->from : way->to;
-    const convi_picture part =
+    const convi_image *whole = inwards ? way->from : way->to;
+    const convi_image part =
         convi_crop(whole, whole->top + index * rows, whole->left, rows, whole->layout.w);
-    convi_picture strip = {.layout = way->strip, .at = {feed->strip[lane].memory, 0}};
+    convi_image strip = {.layout = way->strip, .at = {feed->strip[lane].memory, 0}};
     strip.layout.h = part.layout.h;
     return start_copy(feed->ctx, inwards ? &part : &strip, inwards ? &strip : &part,
                       feed->queue[lane]);
@@ -76,8 +76,7 @@ static conv_status prepare_strips(convi_feed *feed, const convi_layout *on_devic
     return status;
 }
 
-static conv_status cross_in_strips(convi_feed *feed, const convi_picture *from,
-                                   const convi_picture *to)
+static conv_status cross_in_strips(convi_feed *feed, const convi_image *from, const convi_image *to)
 {
     const bool upload = from->layout.memory == CONV_HOST;
     crossing way = {.from = from, .to = to};
@@ -99,10 +98,10 @@ static conv_status cross_in_strips(convi_feed *feed, const convi_picture *from,
 }
 
 /* Follows the queue's work, and is complete when the queue is. */
-static conv_status cross(convi_feed *feed, const convi_picture *from, const convi_picture *to,
+static conv_status cross(convi_feed *feed, const convi_image *from, const convi_image *to,
                          void *queue)
 {
-    const convi_picture *host = from->layout.memory == CONV_HOST ? from : to;
+    const convi_image *host = from->layout.memory == CONV_HOST ? from : to;
     const convi_copy copy = copy_of(from, to);
     if (convi_copy_is_direct(&copy) &&
         convi_staged_view_of(feed->ctx, &host->layout, host->at).is_locked)
@@ -111,11 +110,11 @@ static conv_status cross(convi_feed *feed, const convi_picture *from, const conv
     return status == CONV_OK ? cross_in_strips(feed, from, to) : status;
 }
 
-conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *queue)
+conv_status convi_feed_upload(convi_feed *feed, convi_image *picture, void *queue)
 {
     if (picture->layout.memory == feed->ctx->device->memory)
         return CONV_OK;
-    const convi_picture on_host = *picture;
+    const convi_image on_host = *picture;
     size_t bytes;
     picture->layout.memory = CONV_DEVICE;
     conv_status status = convi_layout_pack(&picture->layout, CONVI_STRIP_ALIGNMENT, &bytes);
@@ -125,14 +124,14 @@ conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *qu
     return status == CONV_OK ? cross(feed, &on_host, picture, queue) : status;
 }
 
-conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
-                                const convi_picture *to, void *queue)
+conv_status convi_feed_download(convi_feed *feed, const convi_image *from, const convi_image *to,
+                                void *queue)
 {
     return convi_queue_finish(feed->ctx, queue, cross(feed, from, to, queue));
 }
 
 /* Where a picture goes in a block, of which `*used` bytes are taken. */
-static conv_status place(const convi_picture *picture, size_t *used, convi_picture *placed)
+static conv_status place(const convi_image *picture, size_t *used, convi_image *placed)
 {
     size_t bytes = 0;
     *placed = *picture;
@@ -142,12 +141,11 @@ static conv_status place(const convi_picture *picture, size_t *used, convi_pictu
     return status;
 }
 
-conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff_t count,
-                              void *queue)
+conv_status convi_feed_gather(convi_feed *feed, convi_image *pictures, ptrdiff_t count, void *queue)
 {
     const conv_context *ctx = feed->ctx;
     conv_status status = CONV_OK;
-    convi_picture placed;
+    convi_image placed;
     size_t bytes = 0, used = 0;
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
         status = place(&pictures[i], &bytes, &placed);

@@ -20,14 +20,14 @@ void convi_feed_release(convi_feed *feed);
  * Makes `picture` one that the device can score, for work on `queue`, until the next call. Wait for
  * the queue before the caller gets a host picture back, after a failure too.
  */
-conv_status convi_feed_upload(convi_feed *feed, convi_picture *picture, void *queue);
+conv_status convi_feed_upload(convi_feed *feed, convi_image *picture, void *queue);
 
 /* From the device to the host, after the queue's work. Returns complete. */
-conv_status convi_feed_download(convi_feed *feed, const convi_picture *from,
-                                const convi_picture *to, void *queue);
+conv_status convi_feed_download(convi_feed *feed, const convi_image *from, const convi_image *to,
+                                void *queue);
 
 /* Replaces device pictures by host copies, which cross in one transfer, until the next call. */
-conv_status convi_feed_gather(convi_feed *feed, convi_picture *pictures, ptrdiff_t count,
+conv_status convi_feed_gather(convi_feed *feed, convi_image *pictures, ptrdiff_t count,
                               void *queue);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-static conv_status crop_to_region(const conv_find_options *region, convi_picture *frame)
+static conv_status crop_to_region(const conv_find_options *region, convi_image *frame)
 {
     const ptrdiff_t h = frame->layout.h, w = frame->layout.w;
     if (region->top < 0 || region->left < 0 || region->height < 1 || region->width < 1 ||
@@ -44,7 +44,7 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
         status = convi_check_fit(matcher, has_region ? "region" : "frame", &search->frame.layout,
                                  is_turned(search));
     for (ptrdiff_t i = 0; search->is_reading && i < matcher->count; i++)
-        if (isnan(matcher->targets[i].least_merit))
+        if (isnan(matcher->targets[i].min_merit))
             return convi_fail(CONV_ERR_ARGUMENT,
                               "template %td has no threshold, which reading needs", i);
     if (status != CONV_OK || !ctx->device->gpu)

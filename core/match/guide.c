@@ -6,13 +6,13 @@
 enum { AXES = CONVI_POSE_AXES, LIGHTS = 3 };
 
 /* 0 at the rim of the mask, where the frame's background would mislead. */
-static float slope_at(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
+static float slope_at(const convi_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
                       ptrdiff_t dy, ptrdiff_t dx)
 {
-    if (!convi_pattern_has(pattern, y - dy, x - dx) || !convi_pattern_has(pattern, y + dy, x + dx))
+    if (!convi_template_has(templ, y - dy, x - dx) || !convi_template_has(templ, y + dy, x + dx))
         return 0;
-    return convi_pattern_at(pattern, c, y + dy, x + dx) / 2 -
-           convi_pattern_at(pattern, c, y - dy, x - dx) / 2;
+    return convi_template_at(templ, c, y + dy, x + dx) / 2 -
+           convi_template_at(templ, c, y - dy, x - dx) / 2;
 }
 
 static void take_slopes(convi_guide *guide)
@@ -24,16 +24,16 @@ static void take_slopes(convi_guide *guide)
     for (const convi_mask_span *s = stencil->spans; s < end; s++)
         for (int32_t x = s->x; x < s->x + s->length; x++)
             squares += (s->y - guide->cy) * (s->y - guide->cy) + (x - guide->cx) * (x - guide->cx);
-    guide->radius = sqrt(squares / (double)stencil->pattern.pixels);
+    guide->radius = sqrt(squares / (double)stencil->templ.pixels);
 
     float *to = guide->slopes;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
         for (const convi_mask_span *s = stencil->spans; s < end; s++) {
             for (int32_t x = s->x; x < s->x + s->length; x++, to++) {
                 const float down = to[CONVI_Y * count] =
-                    slope_at(&stencil->pattern, c, s->y, x, 1, 0);
+                    slope_at(&stencil->templ, c, s->y, x, 1, 0);
                 const float right = to[CONVI_X * count] =
-                    slope_at(&stencil->pattern, c, s->y, x, 0, 1);
+                    slope_at(&stencil->templ, c, s->y, x, 0, 1);
                 to[CONVI_ANGLE * count] =
                     (float)((right * (s->y - guide->cy) - down * (x - guide->cx)) / guide->radius);
             }
@@ -54,7 +54,7 @@ static void take_lighting(const convi_guide *guide, float *lights)
         for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count;
              s++) {
             for (int32_t x = s->x; x < s->x + s->length; x++, i++) {
-                lights[i] = (float)(stencil->packed[i] - stencil->pattern.mean[c]);
+                lights[i] = (float)(stencil->packed[i] - stencil->templ.mean[c]);
                 lights[count + i] = (float)(s->y - guide->cy);
                 lights[2 * count + i] = (float)(x - guide->cx);
             }
@@ -64,7 +64,7 @@ static void take_lighting(const convi_guide *guide, float *lights)
 
 static void remove_means(const convi_stencil *stencil, float *vectors, int number)
 {
-    const ptrdiff_t pixels = stencil->pattern.pixels;
+    const ptrdiff_t pixels = stencil->templ.pixels;
     for (ptrdiff_t plane = 0; plane < number * stencil->channels; plane++, vectors += pixels) {
         double sum = 0;
         for (ptrdiff_t i = 0; i < pixels; i++)

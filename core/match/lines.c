@@ -7,7 +7,7 @@ static float contrast_at(const convi_stencil *stencil, ptrdiff_t pixel)
 {
     float most = 0;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const float *plane = stencil->packed + c * stencil->pattern.pixels;
+        const float *plane = stencil->packed + c * stencil->templ.pixels;
         most = fmaxf(most, fabsf(plane[pixel] - plane[0]));
     }
     return most;
@@ -16,21 +16,21 @@ static float contrast_at(const convi_stencil *stencil, ptrdiff_t pixel)
 /* The box holds the pixels with a quarter of the darkest one's contrast. Those with half count. */
 convi_ink convi_ink_of(const convi_stencil *stencil)
 {
-    const convi_pattern *pattern = &stencil->pattern;
+    const convi_template *templ = &stencil->templ;
     ptrdiff_t darkest = 0;
     float most = 0;
-    for (ptrdiff_t i = 0; i < pattern->pixels; i++) {
+    for (ptrdiff_t i = 0; i < templ->pixels; i++) {
         const float contrast = contrast_at(stencil, i);
         darkest = contrast > most ? i : darkest;
         most = contrast > most ? contrast : most;
     }
     convi_ink ink = {.pixels = 0};
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const float *plane = stencil->packed + c * pattern->pixels;
+        const float *plane = stencil->packed + c * templ->pixels;
         ink.contrast[c] = (double)plane[darkest] - plane[0];
     }
 
-    ptrdiff_t top = pattern->h, left = pattern->w, bottom = 0, right = 0, i = 0;
+    ptrdiff_t top = templ->h, left = templ->w, bottom = 0, right = 0, i = 0;
     for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
         for (ptrdiff_t x = s->x; x < s->x + s->length; x++) {
             const float contrast = contrast_at(stencil, i++);
@@ -43,12 +43,12 @@ convi_ink convi_ink_of(const convi_stencil *stencil)
             right = convi_max(right, x + 1);
         }
     }
-    ink.is_tight = top == 0 || left == 0 || bottom == pattern->h || right == pattern->w;
+    ink.is_tight = top == 0 || left == 0 || bottom == templ->h || right == templ->w;
     if (ink.is_tight)
-        ink.pixels = convi_min(ink.pixels, pattern->pixels - ink.pixels);
-    ink.box = (convi_box){(double)(top + bottom - pattern->h) / 2,
-                          (double)(left + right - pattern->w) / 2, (double)(bottom - top),
-                          (double)(right - left)};
+        ink.pixels = convi_min(ink.pixels, templ->pixels - ink.pixels);
+    ink.box =
+        (convi_box){(double)(top + bottom - templ->h) / 2, (double)(left + right - templ->w) / 2,
+                    (double)(bottom - top), (double)(right - left)};
     return ink;
 }
 

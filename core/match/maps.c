@@ -14,22 +14,22 @@ typedef struct request {
     conv_matcher *matcher;
     conv_map_options options;
     void *queue;
-    convi_picture frame;
-    convi_picture *given; /* The caller's maps. */
-    convi_map *scored;    /* Where the device writes each. */
-    bool is_staged;       /* Whether anything must cross to or from a GPU. */
+    convi_image frame;
+    convi_image *given; /* The caller's maps. */
+    convi_map *scored;  /* Where the device writes each. */
+    bool is_staged;     /* Whether anything must cross to or from a GPU. */
 } request;
 
 static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdiff_t index)
 {
-    const convi_pattern *pattern = &job->matcher->patterns[index];
-    const ptrdiff_t h = job->frame.layout.h - (job->options.same_size ? 0 : pattern->h - 1);
-    const ptrdiff_t w = job->frame.layout.w - (job->options.same_size ? 0 : pattern->w - 1);
-    convi_picture *map = &job->given[index];
+    const convi_template *templ = &job->matcher->templates[index];
+    const ptrdiff_t h = job->frame.layout.h - (job->options.same_size ? 0 : templ->h - 1);
+    const ptrdiff_t w = job->frame.layout.w - (job->options.same_size ? 0 : templ->w - 1);
+    convi_image *map = &job->given[index];
     const convi_layout *layout = &map->layout;
     char name[32];
     snprintf(name, sizeof name, "map %td", index);
-    conv_status status = convi_picture_read(name, tensor, map);
+    conv_status status = convi_image_read(name, tensor, map);
     if (status == CONV_OK)
         status = convi_layout_read_output(name, tensor, &map->layout);
     if (status != CONV_OK)
@@ -37,7 +37,7 @@ static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdi
     if (layout->c != 1 || layout->h != h || layout->w != w)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is " CONVI_SIZES ", but must be 1x1x%tdx%td", name,
                           CONVI_SIZES_OF(layout), h, w);
-    if (layout->type != CONV_F32 || (w > 1 && layout->w_step != 1))
+    if (layout->type != CONV_F32 || (w > 1 && layout->w_stride != 1))
         return convi_fail(CONV_ERR_ARGUMENT, "the rows of %s must be adjacent f32 samples", name);
     if (layout->memory != CONV_HOST && !job->matcher->ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is in device memory, but back end %s has none",
@@ -46,7 +46,7 @@ static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdi
     return convi_tensor_locate(job->matcher->ctx, name, access, tensor, &map->at);
 }
 
-static bool share_memory(const conv_context *ctx, const convi_picture *a, const convi_picture *b)
+static bool share_memory(const conv_context *ctx, const convi_image *a, const convi_image *b)
 {
     return convi_share_memory(ctx, &a->layout, a->at, &b->layout, b->at);
 }
@@ -63,7 +63,7 @@ static conv_status read_maps(request *job, const conv_tensor *maps)
     job->scored = matcher->maps.items;
     job->is_staged = job->frame.layout.memory != matcher->ctx->device->memory;
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
-        const convi_picture *map = &job->given[i];
+        const convi_image *map = &job->given[i];
         status = read_map(job, &maps[i], i);
         if (status != CONV_OK)
             break;
@@ -84,7 +84,8 @@ static conv_status place_maps(const request *job)
     ptrdiff_t bytes = 0;
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
         const convi_layout *layout = &job->given[i].layout;
-        job->scored[i] = (convi_map){job->given[i].at, layout->h > 1 ? layout->h_step : layout->w};
+        job->scored[i] =
+            (convi_map){job->given[i].at, layout->h > 1 ? layout->h_stride : layout->w};
         if (layout->memory == memory)
             continue;
         const ptrdiff_t pitch = convi_round_up(layout->w, CONVI_STRIP_ALIGNMENT / sizeof(float));
@@ -102,7 +103,7 @@ static conv_status place_maps(const request *job)
 static void stretch_on_host(const void *argument, ptrdiff_t index, int worker)
 {
     (void)worker;
-    const convi_picture *map = (const convi_picture *)argument + index;
+    const convi_image *map = (const convi_image *)argument + index;
     float least = INFINITY, greatest = -INFINITY;
     for (ptrdiff_t y = 0; y < map->layout.h; y++) {
         const float *row = (const float *)convi_pixel(map, 0, y, 0);
@@ -136,7 +137,7 @@ static conv_status score(request *job)
     conv_matcher *matcher = job->matcher;
     const convi_score_problem problem = {.frame = job->frame.layout,
                                          .method = matcher->options.method,
-                                         .patterns = matcher->patterns,
+                                         .templates = matcher->templates,
                                          .count = matcher->count,
                                          .mode = CONVI_MAPS,
                                          .same_size = job->options.same_size != 0};
@@ -171,9 +172,9 @@ static conv_status score_staged(request *job)
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
         if (job->given[i].layout.memory != CONV_HOST)
             continue;
-        convi_picture scored = {.layout = job->given[i].layout, .at = job->scored[i].at};
+        convi_image scored = {.layout = job->given[i].layout, .at = job->scored[i].at};
         scored.layout.memory = CONV_DEVICE;
-        scored.layout.h_step = job->scored[i].pitch;
+        scored.layout.h_stride = job->scored[i].pitch;
         status = convi_feed_download(&matcher->feed, &scored, &job->given[i], job->queue);
     }
     return convi_queue_finish(matcher->ctx, job->queue, status);

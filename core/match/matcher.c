@@ -64,12 +64,12 @@ static conv_status read_template(const conv_template *templates, ptrdiff_t index
 
 static conv_status check_contrast(const conv_matcher *matcher, ptrdiff_t index)
 {
-    const convi_pattern *pattern = &matcher->patterns[index];
-    if (matcher->options.method == CONV_ZNCC && pattern->deviation == 0)
+    const convi_template *templ = &matcher->templates[index];
+    if (matcher->options.method == CONV_ZNCC && templ->deviation == 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "template %td is flat (every pixel is %g), so ZNCC has nothing to match",
-                          index, pattern->mean[0]);
-    if (matcher->options.method == CONV_NCC && pattern->energy == 0)
+                          index, templ->mean[0]);
+    if (matcher->options.method == CONV_NCC && templ->energy == 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "template %td is all zero, so NCC has nothing to match", index);
     return CONV_OK;
@@ -85,34 +85,33 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
         threshold = DEFAULT_THRESHOLD;
 
     convi_target *target = &matcher->targets[index];
-    convi_pattern *pattern = &matcher->patterns[index];
-    conv_status status =
-        convi_pattern_read(matcher->ctx, given, index, &matcher->channels, pattern);
+    convi_template *templ = &matcher->templates[index];
+    conv_status status = convi_template_read(matcher->ctx, given, index, &matcher->channels, templ);
     if (status == CONV_OK)
         status = check_contrast(matcher, index);
     if (status != CONV_OK) {
-        convi_free(matcher->ctx, pattern->values);
+        convi_free(matcher->ctx, templ->values);
         return status;
     }
-    pattern->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
-    matcher->most_samples = convi_max(matcher->most_samples, matcher->channels * pattern->pixels);
-    status = convi_stencil_create(matcher->ctx, pattern, matcher->channels, &target->stencil);
-    target->least_merit = convi_merit(method, threshold);
+    templ->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
+    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
+    status = convi_stencil_create(matcher->ctx, templ, matcher->channels, &target->stencil);
+    target->min_merit = convi_merit(method, threshold);
     if (status != CONV_OK)
         return status;
     target->ink = convi_ink_of(&target->stencil);
-    if (pattern->deviation == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
+    if (templ->deviation == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
         return CONV_OK;
-    return convi_guide_create(matcher->ctx, &target->stencil, (double)(pattern->h - 1) / 2,
-                              (double)(pattern->w - 1) / 2, &target->guide);
+    return convi_guide_create(matcher->ctx, &target->stencil, (double)(templ->h - 1) / 2,
+                              (double)(templ->w - 1) / 2, &target->guide);
 }
 
 static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
 {
     const conv_context *ctx = matcher->ctx;
     matcher->targets = convi_allocate_zeroed(ctx, count, sizeof *matcher->targets);
-    matcher->patterns = convi_allocate_zeroed(ctx, count, sizeof *matcher->patterns);
-    if (!matcher->targets || !matcher->patterns)
+    matcher->templates = convi_allocate_zeroed(ctx, count, sizeof *matcher->templates);
+    if (!matcher->targets || !matcher->templates)
         return CONV_ERR_MEMORY;
     matcher->count = count;
 
@@ -188,7 +187,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
     convi_feed_release(&matcher->feed);
     convi_scratch_destroy(matcher->turn);
     const void *const owned[] = {matcher->targets,
-                                 matcher->patterns,
+                                 matcher->templates,
                                  matcher->hits.items,
                                  matcher->maps.items,
                                  matcher->climbers.items,
@@ -205,9 +204,9 @@ void conv_matcher_destroy(conv_matcher *matcher)
 }
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
-                             convi_picture *picture)
+                             convi_image *picture)
 {
-    conv_status status = convi_picture_read("the frame", frame, picture);
+    conv_status status = convi_image_read("the frame", frame, picture);
     if (status == CONV_OK)
         status = convi_tensor_locate(matcher->ctx, "the frame", CONVI_READS, frame, &picture->at);
     if (status != CONV_OK)
@@ -227,7 +226,7 @@ conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const
                             bool may_turn)
 {
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
-        const ptrdiff_t h = matcher->patterns[i].h, w = matcher->patterns[i].w;
+        const ptrdiff_t h = matcher->templates[i].h, w = matcher->templates[i].w;
         if ((h > size->h || w > size->w) && (!may_turn || w > size->h || h > size->w))
             return convi_fail(CONV_ERR_ARGUMENT,
                               "template %td is %td wide and %td high, larger than the %s, which is "
@@ -239,14 +238,14 @@ conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const
 
 conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx)
 {
-    const convi_pattern *pattern = &matcher->patterns[index];
+    const convi_template *templ = &matcher->templates[index];
     return (conv_hit){.index = index,
-                      .y = cy - (double)(pattern->h - 1) / 2,
-                      .x = cx - (double)(pattern->w - 1) / 2,
+                      .y = cy - (double)(templ->h - 1) / 2,
+                      .x = cx - (double)(templ->w - 1) / 2,
                       .cy = cy,
                       .cx = cx,
-                      .height = pattern->h,
-                      .width = pattern->w};
+                      .height = templ->h,
+                      .width = templ->w};
 }
 
 conv_status convi_add_hit(conv_matcher *matcher, const conv_hit *hit)

@@ -32,13 +32,13 @@ typedef struct convi_ink {
     bool
         is_tight; /* It has no margin on some side, so its first pixel may be ink, and not blank. */
     ptrdiff_t pixels;
-    double contrast[CONVI_MAX_PATTERN_CHANNELS]; /* The darkest ink, less the blank. */
+    double contrast[CONVI_MAX_TEMPLATE_CHANNELS]; /* The darkest ink, less the blank. */
 } convi_ink;
 
 typedef struct convi_target {
     convi_stencil stencil;
-    convi_guide guide;  /* Only where poses are refined, and the template is not flat. */
-    double least_merit; /* NAN if only the best hit is wanted. */
+    convi_guide guide; /* Only where poses are refined, and the template is not flat. */
+    double min_merit;  /* NAN if only the best hit is wanted. */
     convi_ink ink;
 } convi_target;
 
@@ -47,9 +47,9 @@ struct conv_matcher {
     conv_matcher_options options;
     ptrdiff_t count, channels;
     convi_target *targets;
-    convi_pattern *patterns;  /* The targets' own, side by side, with thresholds for scorers. */
-    ptrdiff_t most_samples;   /* Of any stencil. */
-    convi_rotation *rotation; /* NULL without a range of angles. */
+    convi_template *templates; /* The targets' own, side by side, with thresholds for scorers. */
+    ptrdiff_t max_samples;     /* Of any stencil. */
+    convi_rotation *rotation;  /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
     convi_scoring strip_scoring;
@@ -69,7 +69,7 @@ struct conv_matcher {
 /* One call of conv_matcher_find() or conv_matcher_read(). */
 typedef struct convi_search {
     conv_matcher *matcher;
-    convi_picture frame; /* The region. It moves to the host if that costs less than its windows. */
+    convi_image frame; /* The region. It moves to the host if that costs less than its windows. */
     void *queue;
     bool is_reading, marks_unread;
     double fetch_cost; /* So far, in bytes. */
@@ -78,7 +78,7 @@ typedef struct convi_search {
 /* matcher.c */
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
-                             convi_picture *picture);
+                             convi_image *picture);
 
 /* Checks that each template fits within `what`. */
 conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
@@ -112,28 +112,28 @@ conv_status convi_report_overflow(const conv_matcher *matcher);
  * not valid if their count is past `max_candidates`.
  */
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
-                                     convi_score_problem problem, convi_picture picture,
+                                     convi_score_problem problem, convi_image picture,
                                      const convi_candidate **found, ptrdiff_t *count);
 
 /* shortlist.c */
 
 typedef struct convi_request {
     convi_score_problem problem;
-    convi_picture picture;
+    convi_image picture;
     convi_scoring *scoring, *strip_scoring;
-    ptrdiff_t quota; /* The most candidates that are wanted of each pattern; 0 for all. */
+    ptrdiff_t quota; /* The most candidates that are wanted of each template; 0 for all. */
 } convi_request;
 
-typedef struct convi_pattern_tally {
+typedef struct convi_template_tally {
     ptrdiff_t count;
-    float best_dropped; /* A merit; -INFINITY if all the pattern's candidates were kept. */
-} convi_pattern_tally;
+    float best_dropped; /* A merit; -INFINITY if all the template's candidates were kept. */
+} convi_template_tally;
 
 typedef struct convi_shortlist {
     const convi_candidate *found;
     ptrdiff_t count;
-    const convi_pattern_tally *tallies; /* By pattern; NULL if nothing was dropped. */
-    bool has_overflowed;                /* There were more than `max_candidates`. */
+    const convi_template_tally *tallies; /* By template; NULL if nothing was dropped. */
+    bool has_overflowed;                 /* There were more than `max_candidates`. */
 } convi_shortlist;
 
 /* The list lasts until the next call. Without a quota, too many candidates are CONV_ERR_LIMIT. */
@@ -147,10 +147,10 @@ typedef struct convi_visit {
     ptrdiff_t count;
     double seconds_per_sample; /* Of a window, on one thread. */
     void *argument;
-    convi_picture (*window)(const convi_search *search, void *argument, ptrdiff_t index);
+    convi_image (*window)(const convi_search *search, void *argument, ptrdiff_t index);
     /* The window is in host memory. `samples` has room for any stencil's. */
     void (*work)(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                 const convi_picture *window, float *samples);
+                 const convi_image *window, float *samples);
 } convi_visit;
 
 conv_status convi_visit_windows(convi_search *search, const convi_visit *visit);

@@ -17,47 +17,47 @@ conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrd
     return CONV_OK;
 }
 
-convi_pattern convi_draft_finish(const convi_draft *draft)
+convi_template convi_draft_finish(const convi_draft *draft)
 {
     const ptrdiff_t area = draft->h * draft->w;
-    convi_pattern pattern = {.h = draft->h, .w = draft->w, .values = draft->values};
+    convi_template templ = {.h = draft->h, .w = draft->w, .values = draft->values};
     for (ptrdiff_t i = 0; i < area; i++)
-        pattern.pixels += draft->mask[i];
-    pattern.mask = pattern.pixels < area ? draft->mask : NULL;
+        templ.pixels += draft->mask[i];
+    templ.mask = templ.pixels < area ? draft->mask : NULL;
 
-    for (ptrdiff_t c = 0; c < draft->channels && pattern.pixels > 0; c++) {
+    for (ptrdiff_t c = 0; c < draft->channels && templ.pixels > 0; c++) {
         float *plane = draft->values + c * area;
         double sum = 0;
         for (ptrdiff_t i = 0; i < area; i++) {
             plane[i] = draft->mask[i] ? plane[i] : 0;
             sum += plane[i];
-            pattern.magnitude += fabsf(plane[i]);
-            pattern.energy += (double)plane[i] * plane[i];
+            templ.magnitude += fabsf(plane[i]);
+            templ.energy += (double)plane[i] * plane[i];
         }
-        const double mean = pattern.mean[c] = sum / (double)pattern.pixels;
+        const double mean = templ.mean[c] = sum / (double)templ.pixels;
         for (ptrdiff_t i = 0; i < area; i++)
-            pattern.deviation += draft->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
+            templ.deviation += draft->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
     }
-    return pattern;
+    return templ;
 }
 
-static conv_status read_on_host(const char *name, const conv_tensor *tensor, convi_picture *picture)
+static conv_status read_on_host(const char *name, const conv_tensor *tensor, convi_image *picture)
 {
-    const conv_status status = convi_picture_read(name, tensor, picture);
+    const conv_status status = convi_image_read(name, tensor, picture);
     if (status == CONV_OK && picture->layout.memory != CONV_HOST)
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name);
     return status;
 }
 
 static conv_status read_image(const char *name, const conv_tensor *tensor, ptrdiff_t channels,
-                              convi_picture *image)
+                              convi_image *image)
 {
     const conv_status status = read_on_host(name, tensor, image);
     if (status != CONV_OK)
         return status;
-    if (image->layout.c > CONVI_MAX_PATTERN_CHANNELS)
+    if (image->layout.c > CONVI_MAX_TEMPLATE_CHANNELS)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has %td channels; the most is %d", name,
-                          image->layout.c, CONVI_MAX_PATTERN_CHANNELS);
+                          image->layout.c, CONVI_MAX_TEMPLATE_CHANNELS);
     if (image->layout.h * image->layout.w > CONVI_MAX_TAPS)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the limit is %d pixels",
                           name, image->layout.w, image->layout.h, CONVI_MAX_TAPS);
@@ -68,7 +68,7 @@ static conv_status read_image(const char *name, const conv_tensor *tensor, ptrdi
 }
 
 static conv_status read_mask(const char *name, const conv_tensor *tensor, const convi_layout *image,
-                             convi_picture *mask)
+                             convi_image *mask)
 {
     const conv_status status = read_on_host("its mask", tensor, mask);
     if (status != CONV_OK)
@@ -83,13 +83,13 @@ static conv_status read_mask(const char *name, const conv_tensor *tensor, const 
     return CONV_OK;
 }
 
-static void fill(const conv_context *ctx, const convi_picture *image, const convi_picture *mask,
+static void fill(const conv_context *ctx, const convi_image *image, const convi_image *mask,
                  const convi_draft *draft)
 {
     for (ptrdiff_t y = 0; y < draft->h; y++) {
         for (ptrdiff_t c = 0; c < draft->channels; c++)
             ctx->kernels->line->load(image->layout.type, convi_pixel(image, c, y, 0),
-                                     image->layout.w_step, draft->w,
+                                     image->layout.w_stride, draft->w,
                                      draft->values + (c * draft->h + y) * draft->w);
         for (ptrdiff_t x = 0; x < draft->w; x++)
             draft->mask[y * draft->w + x] =
@@ -97,13 +97,13 @@ static void fill(const conv_context *ctx, const convi_picture *image, const conv
     }
 }
 
-conv_status convi_pattern_read(const conv_context *ctx, const conv_template *given, ptrdiff_t index,
-                               ptrdiff_t *channels, convi_pattern *pattern)
+conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
+                                ptrdiff_t index, ptrdiff_t *channels, convi_template *templ)
 {
     char name[32];
     snprintf(name, sizeof name, "template %td", index);
     const bool has_mask = given->mask.rank != 0;
-    convi_picture image, mask;
+    convi_image image, mask;
     convi_draft draft;
     conv_status status = read_image(name, &given->image, *channels, &image);
     if (status == CONV_OK && has_mask)
@@ -115,10 +115,10 @@ conv_status convi_pattern_read(const conv_context *ctx, const conv_template *giv
 
     *channels = draft.channels;
     fill(ctx, &image, has_mask ? &mask : NULL, &draft);
-    *pattern = convi_draft_finish(&draft);
-    if (pattern->pixels == 0)
+    *templ = convi_draft_finish(&draft);
+    if (templ->pixels == 0)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has an empty mask: all of it is zero", name);
-    if (!isfinite(pattern->energy))
+    if (!isfinite(templ->energy))
         return convi_fail(CONV_ERR_ARGUMENT, "%s holds a value that is not finite", name);
     return CONV_OK;
 }

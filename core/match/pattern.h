@@ -1,10 +1,10 @@
-/* Making patterns, from the caller's templates or from other patterns. */
+/* Making templates, from the caller's templates or from other templates. */
 #ifndef CONVI_PATTERN_H
 #define CONVI_PATTERN_H
 
 #include "backend/context.h"
 
-/* A pattern while it is being filled in. */
+/* A template while it is being filled in. */
 typedef struct convi_draft {
     ptrdiff_t channels, h, w;
     float *values;
@@ -15,27 +15,27 @@ typedef struct convi_draft {
 conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
                                ptrdiff_t w, convi_draft *draft);
 
-/* Clears what lies outside the mask, and takes the statistics. The pattern has the same memory. */
-convi_pattern convi_draft_finish(const convi_draft *draft);
+/* Clears what lies outside the mask, and takes the statistics. The template has the same memory. */
+convi_template convi_draft_finish(const convi_draft *draft);
 
 /*
  * Checks and copies template `index`, all but its threshold. `*channels` is 0 for the first, and
- * binds the rest. The pattern's values must be freed after a failure too.
+ * binds the rest. The template's values must be freed after a failure too.
  */
-conv_status convi_pattern_read(const conv_context *ctx, const conv_template *given, ptrdiff_t index,
-                               ptrdiff_t *channels, convi_pattern *pattern);
+conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
+                                ptrdiff_t index, ptrdiff_t *channels, convi_template *templ);
 
-/* Whether a pixel lies within the pattern and its mask. */
-static inline bool convi_pattern_has(const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x)
+/* Whether a pixel lies within the template and its mask. */
+static inline bool convi_template_has(const convi_template *templ, ptrdiff_t y, ptrdiff_t x)
 {
-    return y >= 0 && y < pattern->h && x >= 0 && x < pattern->w &&
-           (!pattern->mask || pattern->mask[y * pattern->w + x]);
+    return y >= 0 && y < templ->h && x >= 0 && x < templ->w &&
+           (!templ->mask || templ->mask[y * templ->w + x]);
 }
 
-static inline float convi_pattern_at(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y,
-                                     ptrdiff_t x)
+static inline float convi_template_at(const convi_template *templ, ptrdiff_t c, ptrdiff_t y,
+                                      ptrdiff_t x)
 {
-    return pattern->values[(c * pattern->h + y) * pattern->w + x];
+    return templ->values[(c * templ->h + y) * templ->w + x];
 }
 
 #endif

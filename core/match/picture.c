@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 
-conv_status convi_picture_read(const char *name, const conv_tensor *tensor, convi_picture *picture)
+conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *picture)
 {
-    *picture = (convi_picture){.top = 0};
+    *picture = (convi_image){.top = 0};
     const convi_layout *layout = &picture->layout;
     const conv_status status = convi_layout_read(name, tensor, &picture->layout);
     if (status != CONV_OK)

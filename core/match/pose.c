@@ -22,13 +22,13 @@ double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const 
 }
 
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
-                                       const convi_pattern *seen, const float *window,
+                                       const convi_template *seen, const float *window,
                                        double min_gain)
 {
     /* Of the template's own range, for noise, uneven light and an inexact gain. */
     static const double WIDENING = 1.5;
     const double pixels = (double)seen->pixels;
-    double mean[CONVI_MAX_PATTERN_CHANNELS], deviation = 0;
+    double mean[CONVI_MAX_TEMPLATE_CHANNELS], deviation = 0;
     for (ptrdiff_t c = 0; c < whole->channels; c++, window += seen->pixels) {
         const convi_moments sums =
             ctx->kernels->compare->moments(window, window[0], window, 0, seen->pixels);
@@ -39,8 +39,7 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sten
     const double middle = (double)whole->low / 2 + (double)whole->high / 2;
     convi_value_range range = {.radius = (float)(WIDENING * gain * (whole->high - middle))};
     for (ptrdiff_t c = 0; c < whole->channels; c++) {
-        range.centre[c] =
-            (float)(mean[c] + gain * (whole->pattern.mean[c] + middle - seen->mean[c]));
+        range.centre[c] = (float)(mean[c] + gain * (whole->templ.mean[c] + middle - seen->mean[c]));
         if (!(fabsf(range.centre[c]) + range.radius < FLT_MAX))
             return (convi_value_range){.radius = 0};
     }
@@ -48,19 +47,18 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sten
 }
 
 /* The kernel gets the pixels around the pose, so that its positions are small enough for f32. */
-static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose,
-                           convi_picture *part)
+static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose, convi_image *part)
 {
     const convi_guide *guide = sampler->guide;
     const convi_stencil *stencil = guide->stencil;
-    const convi_picture *whole = sampler->picture;
+    const convi_image *whole = sampler->picture;
     const double angle = pose->at[CONVI_ANGLE], quarters = angle / 90;
     const bool is_square = quarters == floor(quarters);
     double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
     cosine = is_square ? round(cosine) : cosine;
     sine = is_square ? round(sine) : sine;
 
-    const ptrdiff_t reach = (stencil->pattern.h + stencil->pattern.w) / 2 + 4;
+    const ptrdiff_t reach = (stencil->templ.h + stencil->templ.w) / 2 + 4;
     const ptrdiff_t row =
         convi_clamp((ptrdiff_t)pose->at[CONVI_Y], whole->top, whole->top + whole->layout.h - 1);
     const ptrdiff_t column =
@@ -88,7 +86,7 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
 {
     const convi_resample_kernels *kernels = sampler->ctx->kernels->resample;
     const convi_stencil *stencil = sampler->guide->stencil;
-    convi_picture part;
+    convi_image part;
     const convi_warp unclamped = warp_for(sampler, pose, &part);
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
         convi_warp warp = unclamped;
@@ -105,7 +103,7 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
             first.span_count = 1;
             kernels->warp(&first, &warp.centre);
         }
-        kernels->warp(&warp, sampler->samples + c * stencil->pattern.pixels);
+        kernels->warp(&warp, sampler->samples + c * stencil->templ.pixels);
     }
     return convi_stencil_compare(sampler->ctx, stencil, method, sampler->samples);
 }
@@ -114,7 +112,7 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
 static void solve(const convi_guide *guide, int axes, const double *pull, double *shift)
 {
     const double damping =
-        1e-4 * (guide->gram[0][0] + guide->gram[1][1]) + 1e-9 * guide->stencil->pattern.deviation;
+        1e-4 * (guide->gram[0][0] + guide->gram[1][1]) + 1e-9 * guide->stencil->templ.deviation;
     double rows[AXES][AXES + 1];
     for (int i = 0; i < axes; i++) {
         for (int j = 0; j < axes; j++)
@@ -189,7 +187,7 @@ static step propose(const convi_sampler *sampler, const convi_limits *limits, do
     if (shift[CONVI_ANGLE] > 0 ? !may_rise : !may_fall)
         solve(guide, AXES - 1, pull, shift);
     for (int i = 0; i < axes; i++)
-        promise += shift[i] * pull[i] / (2 * guide->stencil->pattern.deviation);
+        promise += shift[i] * pull[i] / (2 * guide->stencil->templ.deviation);
     return in_frame(shift, angle, promise);
 }
 
@@ -281,12 +279,12 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
              * as uneven light or an occlusion makes them do along an edge.
              */
             if (convi_pose_distance(guide, &at, pose) > CONVI_MAX_LEAN ||
-                now.merit < limits->least_score)
+                now.merit < limits->min_score)
                 break;
             *pose = limits->extrapolates ? next : at;
             return now.merit;
         }
-        if (now.merit * (1 + OPTIMISM * proposal.promise) + SLACK < limits->least_score)
+        if (now.merit * (1 + OPTIMISM * proposal.promise) + SLACK < limits->min_score)
             break;
         if (long_moves >= 2 && dot(&moved, &moved) >= LONG_MOVE * LONG_MOVE &&
             extend_move(sampler, limits, &moved, &best, pose)) {

@@ -70,7 +70,7 @@ static inline bool convi_are_twins(const convi_guide *guide, const convi_pose *a
  * (winsorised), so that glare or NaN beside the part weighs no more than an ordinary background.
  */
 typedef struct convi_value_range {
-    float centre[CONVI_MAX_PATTERN_CHANNELS], radius; /* A radius of 0 clamps nothing. */
+    float centre[CONVI_MAX_TEMPLATE_CHANNELS], radius; /* A radius of 0 clamps nothing. */
 } convi_value_range;
 
 /*
@@ -78,14 +78,14 @@ typedef struct convi_value_range {
  * reduced or rotated part of it. The part has at least `min_gain` times the template's contrast.
  */
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
-                                       const convi_pattern *seen, const float *window,
+                                       const convi_template *seen, const float *window,
                                        double min_gain);
 
 /* Compares one template with a host picture, which it samples bilinearly with repeated edges. */
 typedef struct convi_sampler {
     const conv_context *ctx;
     const convi_guide *guide;
-    const convi_picture *picture;
+    const convi_image *picture;
     float *samples; /* Scratch, of the stencil's size. */
     convi_value_range range;
 } convi_sampler;
@@ -95,8 +95,8 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
 
 typedef struct convi_limits {
     convi_pose low, high;
-    double tolerance;   /* A step of fewer pixels is not taken. */
-    double least_score; /* A pose that cannot reach this is given up. */
+    double tolerance; /* A step of fewer pixels is not taken. */
+    double min_score; /* A pose that cannot reach this is given up. */
     /* The last step is taken without a look at where it ends. The score is from before it. */
     bool extrapolates;
 } convi_limits;

@@ -15,14 +15,14 @@ typedef struct point {
 /* The squared gradient, summed over the channels. */
 static double edge_energy(const convi_stencil *stencil, ptrdiff_t y, ptrdiff_t x)
 {
-    const convi_pattern *p = &stencil->pattern;
-    const bool has_below = convi_pattern_has(p, y + 1, x),
-               has_next = convi_pattern_has(p, y, x + 1);
+    const convi_template *p = &stencil->templ;
+    const bool has_below = convi_template_has(p, y + 1, x),
+               has_next = convi_template_has(p, y, x + 1);
     double energy = 0;
     for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const double here = convi_pattern_at(p, c, y, x);
-        const double down = convi_pattern_at(p, c, y + has_below, x) - here;
-        const double right = convi_pattern_at(p, c, y, x + has_next) - here;
+        const double here = convi_template_at(p, c, y, x);
+        const double down = convi_template_at(p, c, y + has_below, x) - here;
+        const double right = convi_template_at(p, c, y, x + has_next) - here;
         energy += down * down + right * right;
     }
     return energy;
@@ -35,7 +35,7 @@ static double edge_energy(const convi_stencil *stencil, ptrdiff_t y, ptrdiff_t x
 static double sample_edges(const convi_stencil *stencil, double noise, double spacing,
                            point *points, int *count)
 {
-    const float cy = (float)(stencil->pattern.h - 1) / 2, cx = (float)(stencil->pattern.w - 1) / 2;
+    const float cy = (float)(stencil->templ.h - 1) / 2, cx = (float)(stencil->templ.w - 1) / 2;
     double sum = 0;
     *count = 0;
     for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
@@ -54,7 +54,7 @@ void convi_measure_support(const convi_stencil *stencil, float support[CONVI_DIR
     point points[POINTS];
     int count;
     const double mean =
-        sample_edges(stencil, 0, INFINITY, points, &count) / (double)stencil->pattern.pixels;
+        sample_edges(stencil, 0, INFINITY, points, &count) / (double)stencil->templ.pixels;
     const double strong = sample_edges(stencil, mean, INFINITY, points, &count);
     sample_edges(stencil, mean, strong / POINTS, points, &count);
     for (int d = 0; d < CONVI_DIRECTIONS; d++) {
@@ -88,8 +88,8 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, dou
     const conv_matcher_options *options = &matcher->options;
     const convi_ladder *ladder = &matcher->rotation->ladders[index];
     const convi_layout *frame = &matcher->rotation->level[0].frame.layout;
-    const double a = (double)(matcher->patterns[index].h - 1) / 2;
-    const double b = (double)(matcher->patterns[index].w - 1) / 2;
+    const double a = (double)(matcher->templates[index].h - 1) / 2;
+    const double b = (double)(matcher->templates[index].w - 1) / 2;
     const double cosine = cos(angle * CONVI_DEGREE), square = cosine * cosine;
     const double ellipse[] = {sqrt(a * a * square + b * b * (1 - square)),
                               sqrt(b * b * square + a * a * (1 - square))};

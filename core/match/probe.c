@@ -17,18 +17,18 @@ static void subsample(ptrdiff_t *size, ptrdiff_t *step)
 conv_status convi_probe_prepare(const conv_context *ctx, const convi_score_algorithm *direct,
                                 const convi_layout *frame, convi_probe *probe)
 {
-    static const float ONES[CONVI_MAX_PATTERN_CHANNELS] = {1, 1, 1, 1};
+    static const float ONES[CONVI_MAX_TEMPLATE_CHANNELS] = {1, 1, 1, 1};
     const double channels = (double)frame->c;
     probe->ones =
-        (convi_pattern){1, 1, ONES, NULL, 1, {1, 1, 1, 1}, 0, channels, -INFINITY, channels};
+        (convi_template){1, 1, ONES, NULL, 1, {1, 1, 1, 1}, 0, channels, -INFINITY, channels};
     probe->problem = (convi_score_problem){.frame = *frame,
                                            .method = CONV_CCORR,
-                                           .patterns = &probe->ones,
+                                           .templates = &probe->ones,
                                            .count = 1,
                                            .mode = CONVI_CANDIDATES,
                                            .capacity = GRID_POINTS};
-    subsample(&probe->problem.frame.h, &probe->problem.frame.h_step);
-    subsample(&probe->problem.frame.w, &probe->problem.frame.w_step);
+    subsample(&probe->problem.frame.h, &probe->problem.frame.h_stride);
+    subsample(&probe->problem.frame.w, &probe->problem.frame.w_stride);
     return direct->prepare(ctx, &probe->problem, &probe->scorer);
 }
 

@@ -9,20 +9,20 @@ static const double SECONDS_PER_SAMPLE = 0.3e-9; /* That is read, on Zen 3. */
 
 typedef struct job {
     const conv_context *ctx;
-    const convi_picture *from, *to;
+    const convi_image *from, *to;
 } job;
 
 /* Columns `first` on of a row, any of which may lie outside the picture. */
 static void load_row(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first, ptrdiff_t count,
                      float *to)
 {
-    const convi_picture *from = work->from;
+    const convi_image *from = work->from;
     const convi_layout *layout = &from->layout;
     const ptrdiff_t before = convi_clamp(from->left - first, 0, count - 1);
     const ptrdiff_t end = convi_clamp(from->left + layout->w - first, before + 1, count);
     const char *at = convi_pixel(from, c, convi_clamp(y, from->top, from->top + layout->h - 1),
                                  convi_clamp(first, from->left, from->left + layout->w - 1));
-    work->ctx->kernels->line->load(layout->type, at, layout->w_step, end - before, to + before);
+    work->ctx->kernels->line->load(layout->type, at, layout->w_stride, end - before, to + before);
     for (ptrdiff_t x = 0; x < before; x++)
         to[x] = to[before];
     for (ptrdiff_t x = end; x < count; x++)
@@ -33,7 +33,7 @@ static void halve_band(const void *argument, ptrdiff_t band, int worker)
 {
     (void)worker;
     const job *work = argument;
-    const convi_picture *to = work->to;
+    const convi_image *to = work->to;
     const ptrdiff_t top = to->top + band * BAND, right = to->left + to->layout.w;
     const ptrdiff_t bottom = convi_min(top + BAND, to->top + to->layout.h);
     float ring[TAPS][ROW_FLOATS] = {{0}}; /* Each row of the result brings in two new ones. */
@@ -58,7 +58,7 @@ static void pad_band(const void *argument, ptrdiff_t band, int worker)
 {
     (void)worker;
     const job *work = argument;
-    const convi_picture *to = work->to;
+    const convi_image *to = work->to;
     const ptrdiff_t end = to->top + convi_min((band + 1) * BAND, to->layout.h);
     for (ptrdiff_t y = to->top + band * BAND; y < end; y++)
         for (ptrdiff_t c = 0; c < to->layout.c; c++)
@@ -67,12 +67,12 @@ static void pad_band(const void *argument, ptrdiff_t band, int worker)
 
 static convi_layout planes_of(ptrdiff_t c, ptrdiff_t h, ptrdiff_t w)
 {
-    const ptrdiff_t c_step = c > 1 ? h * w : 0;
-    return (convi_layout){CONV_F32, CONV_HOST, 1, c, h, w, 0, c_step, h > 1 ? w : 0, w > 1};
+    const ptrdiff_t c_stride = c > 1 ? h * w : 0;
+    return (convi_layout){CONV_F32, CONV_HOST, 1, c, h, w, 0, c_stride, h > 1 ? w : 0, w > 1};
 }
 
-static void fill_bands(const conv_context *ctx, const convi_picture *from, convi_task *fill,
-                       const convi_picture *to)
+static void fill_bands(const conv_context *ctx, const convi_image *from, convi_task *fill,
+                       const convi_image *to)
 {
     const double seconds = SECONDS_PER_SAMPLE * (double)convi_element_count(&from->layout);
     convi_parallel_for(ctx, convi_workers_for(ctx, seconds, 0, 0), convi_div_up(to->layout.h, BAND),
@@ -80,8 +80,8 @@ static void fill_bands(const conv_context *ctx, const convi_picture *from, convi
 }
 
 /* `to` comes with its height, width and origin. */
-static conv_status make(const conv_context *ctx, const convi_picture *from, convi_task *fill,
-                        convi_array *memory, convi_picture *to)
+static conv_status make(const conv_context *ctx, const convi_image *from, convi_task *fill,
+                        convi_array *memory, convi_image *to)
 {
     const ptrdiff_t c = from->layout.c, h = to->layout.h, w = to->layout.w;
     const conv_status status = convi_array_reserve(ctx, memory, c * h * w, sizeof(float));
@@ -93,64 +93,64 @@ static conv_status make(const conv_context *ctx, const convi_picture *from, conv
     return CONV_OK;
 }
 
-conv_status convi_picture_halve(const conv_context *ctx, const convi_picture *from,
-                                convi_array *memory, convi_picture *half)
+conv_status convi_image_halve(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                              convi_image *half)
 {
-    *half = (convi_picture){.top = -BORDER, .left = -BORDER};
+    *half = (convi_image){.top = -BORDER, .left = -BORDER};
     half->layout.h = convi_div_up(from->layout.h + 2 * from->top, 2) + 2 * (ptrdiff_t)BORDER;
     half->layout.w = convi_div_up(from->layout.w + 2 * from->left, 2) + 2 * (ptrdiff_t)BORDER;
     return make(ctx, from, halve_band, memory, half);
 }
 
-conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from,
-                              convi_array *memory, convi_picture *part)
+conv_status convi_image_pad(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                            convi_image *part)
 {
     return make(ctx, from, pad_band, memory, part);
 }
 
-static convi_picture picture_of(const convi_draft *draft, ptrdiff_t border)
+static convi_image picture_of(const convi_draft *draft, ptrdiff_t border)
 {
-    return (convi_picture){
+    return (convi_image){
         planes_of(draft->channels, draft->h, draft->w), {draft->values, 0}, -border, -border};
 }
 
 /* Whether the mask has the square of `side` taps in the middle of a halved pixel. */
-static bool has_taps(const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x, int side)
+static bool has_taps(const convi_template *templ, ptrdiff_t y, ptrdiff_t x, int side)
 {
     const ptrdiff_t top = 2 * y + 1 - side / 2, left = 2 * x + 1 - side / 2;
-    for (int tap = 0; tap < side * side; tap += pattern->mask ? 1 : side * side - 1)
-        if (!convi_pattern_has(pattern, top + tap / side, left + tap % side))
+    for (int tap = 0; tap < side * side; tap += templ->mask ? 1 : side * side - 1)
+        if (!convi_template_has(templ, top + tap / side, left + tap % side))
             return false;
     return true;
 }
 
 /* A pixel outside the mask, as the mean of its neighbours within it; 0 if it has none. */
-static float continued(const convi_pattern *pattern, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+static float continued(const convi_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
 {
     double sum = 0, count = 0;
     for (int i = 0; i < 9; i++) {
-        if (convi_pattern_has(pattern, y - 1 + i / 3, x - 1 + i % 3)) {
-            sum += convi_pattern_at(pattern, c, y - 1 + i / 3, x - 1 + i % 3);
+        if (convi_template_has(templ, y - 1 + i / 3, x - 1 + i % 3)) {
+            sum += convi_template_at(templ, c, y - 1 + i / 3, x - 1 + i % 3);
             count++;
         }
     }
     return count > 0 ? (float)(sum / count) : 0;
 }
 
-/* Copies a pattern into a draft that is a pixel larger on each side. */
-static void surround(const convi_pattern *from, convi_rim rim, const convi_draft *to)
+/* Copies a template into a draft that is a pixel larger on each side. */
+static void surround(const convi_template *from, convi_rim rim, const convi_draft *to)
 {
     float *at = to->values;
     for (ptrdiff_t c = 0; c < to->channels; c++)
         for (ptrdiff_t y = -1; y <= from->h; y++)
             for (ptrdiff_t x = -1; x <= from->w; x++)
-                *at++ = convi_pattern_has(from, y, x) ? convi_pattern_at(from, c, y, x)
-                        : rim == CONVI_RIM_KEEP       ? continued(from, c, y, x)
-                                                      : 0;
+                *at++ = convi_template_has(from, y, x) ? convi_template_at(from, c, y, x)
+                        : rim == CONVI_RIM_KEEP        ? continued(from, c, y, x)
+                                                       : 0;
 }
 
-conv_status convi_pattern_halve(const conv_context *ctx, const convi_pattern *from,
-                                ptrdiff_t channels, convi_rim rim, convi_pattern *half)
+conv_status convi_template_halve(const conv_context *ctx, const convi_template *from,
+                                 ptrdiff_t channels, convi_rim rim, convi_template *half)
 {
     const bool is_filter = rim == CONVI_RIM_ZEROS;
     const ptrdiff_t border = is_filter ? BORDER : 0;
@@ -160,7 +160,7 @@ conv_status convi_pattern_halve(const conv_context *ctx, const convi_pattern *fr
         status = convi_draft_create(ctx, channels, convi_div_up(from->h, 2) + 2 * border,
                                     convi_div_up(from->w, 2) + 2 * border, &draft);
     if (status == CONV_OK) {
-        const convi_picture source = picture_of(&whole, 1), result = picture_of(&draft, border);
+        const convi_image source = picture_of(&whole, 1), result = picture_of(&draft, border);
         surround(from, rim, &whole);
         fill_bands(ctx, &source, halve_band, &result);
         for (ptrdiff_t y = 0, i = 0; y < draft.h; y++) {

@@ -20,12 +20,12 @@ static inline double convi_at_level(double coordinate, int levels)
 }
 
 /* Makes a planar f32 image in `memory`, with its border. */
-conv_status convi_picture_halve(const conv_context *ctx, const convi_picture *from,
-                                convi_array *memory, convi_picture *half);
+conv_status convi_image_halve(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                              convi_image *half);
 
 /* Copies a rectangle likewise, and repeats the edges. `part` comes with its origin and size. */
-conv_status convi_picture_pad(const conv_context *ctx, const convi_picture *from,
-                              convi_array *memory, convi_picture *part);
+conv_status convi_image_pad(const conv_context *ctx, const convi_image *from, convi_array *memory,
+                            convi_image *part);
 
 /* What becomes of a template's rim when it is halved. */
 typedef enum convi_rim {
@@ -35,7 +35,7 @@ typedef enum convi_rim {
 } convi_rim;
 
 /* The mask may be left with no pixel. */
-conv_status convi_pattern_halve(const conv_context *ctx, const convi_pattern *from,
-                                ptrdiff_t channels, convi_rim rim, convi_pattern *half);
+conv_status convi_template_halve(const conv_context *ctx, const convi_template *from,
+                                 ptrdiff_t channels, convi_rim rim, convi_template *half);
 
 #endif

@@ -5,7 +5,7 @@
 
 conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
 {
-    const convi_pattern *p = &matcher->patterns[index];
+    const convi_template *p = &matcher->templates[index];
     *guard = (convi_guard){.whole = p, .is_filter = matcher->options.method == CONV_CCORR};
     if (!p->mask)
         return CONV_OK;
@@ -31,7 +31,7 @@ conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, con
  */
 static bool stays_inside(const convi_guard *guard, double y, double x, double spread)
 {
-    const convi_pattern *p = guard->whole;
+    const convi_template *p = guard->whole;
     const double scale = (double)(1 << guard->level);
     const double down = scale * (spread + fabs(x) * guard->half_step) - guard->overhang;
     const double across = scale * (spread + fabs(y) * guard->half_step) - guard->overhang;
@@ -55,7 +55,8 @@ static bool stays_inside(const convi_guard *guard, double y, double x, double sp
            (bottom - top) * (right - left);
 }
 
-/* Halving leaves a rectangle off centre. Its patterns are cut to be symmetric, to share windows. */
+/* Halving leaves a rectangle off centre. Its templates are cut to be symmetric, to share windows.
+ */
 static bool is_guarded(const convi_guard *guard, double y, double x, double spread)
 {
     const convi_guide *guide = guard->guide;
@@ -72,11 +73,11 @@ static bool is_guarded(const convi_guard *guard, double y, double x, double spre
 }
 
 conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
-                               convi_pattern *part)
+                               convi_template *part)
 {
     static const double MEAN_SPREAD = 1.27; /* Of |cos| + |sin|. */
     const convi_guide *guide = guard->guide;
-    const convi_pattern *p = &guide->stencil->pattern;
+    const convi_template *p = &guide->stencil->templ;
     convi_draft draft;
     const conv_status status =
         convi_draft_create(ctx, guide->stencil->channels, p->h, p->w, &draft);
@@ -87,35 +88,35 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
     for (ptrdiff_t y = 0; y < p->h; y++)
         for (ptrdiff_t x = 0; x < p->w; x++)
             draft.mask[y * p->w + x] =
-                convi_pattern_has(p, y, x) &&
+                convi_template_has(p, y, x) &&
                 is_guarded(guard, (double)y - guide->cy, (double)x - guide->cx, MEAN_SPREAD);
     *part = convi_draft_finish(&draft);
     return CONV_OK;
 }
 
 /* Bilinearly. Under a mask of the caller's, its pixels need at least half of the weight. */
-static void sample_pattern(const convi_guard *guard, double y, double x, const convi_draft *to,
-                           ptrdiff_t at)
+static void sample_template(const convi_guard *guard, double y, double x, const convi_draft *to,
+                            ptrdiff_t at)
 {
-    const convi_pattern *from = &guard->guide->stencil->pattern;
+    const convi_template *from = &guard->guide->stencil->templ;
     const ptrdiff_t top = (ptrdiff_t)floor(y), left = (ptrdiff_t)floor(x);
-    double weights = 0, sums[CONVI_MAX_PATTERN_CHANNELS] = {0};
+    double weights = 0, sums[CONVI_MAX_TEMPLATE_CHANNELS] = {0};
     for (int corner = 0; corner < 4; corner++) {
         const ptrdiff_t row = top + corner / 2, column = left + corner % 2;
-        if (!convi_pattern_has(from, row, column))
+        if (!convi_template_has(from, row, column))
             continue;
         const double weight = (1 - fabs(y - (double)row)) * (1 - fabs(x - (double)column));
         weights += weight;
         for (ptrdiff_t c = 0; c < to->channels; c++)
-            sums[c] += weight * convi_pattern_at(from, c, row, column);
+            sums[c] += weight * convi_template_at(from, c, row, column);
     }
     to->mask[at] = guard->is_filter || !guard->whole->mask ? weights > 0 : weights >= 0.5;
     for (ptrdiff_t c = 0; c < to->channels && to->mask[at]; c++)
         to->values[c * to->h * to->w + at] = (float)(sums[c] / (guard->is_filter ? 1 : weights));
 }
 
-/* Replaces a draft by a pattern without its empty rows and columns, about the same middle. */
-static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_pattern *trimmed)
+/* Replaces a draft by a template without its empty rows and columns, about the same middle. */
+static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_template *trimmed)
 {
     ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
     for (ptrdiff_t y = 0; y < wide->h; y++) {
@@ -142,8 +143,8 @@ static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_
     return status;
 }
 
-conv_status convi_rotate_pattern(const conv_context *ctx, const convi_guard *guard, double angle,
-                                 convi_pattern *rotated)
+conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
+                                  convi_template *rotated)
 {
     const convi_guide *guide = guard->guide;
     const convi_stencil *stencil = guide->stencil;
@@ -165,7 +166,7 @@ conv_status convi_rotate_pattern(const conv_context *ctx, const convi_guard *gua
             const double y = (double)row * cosine + (double)column * sine;
             const double x = (double)column * cosine - (double)row * sine;
             if (is_guarded(guard, y, x, fabs(cosine) + fabs(sine)))
-                sample_pattern(guard, guide->cy + y, guide->cx + x, &draft, at);
+                sample_template(guard, guide->cy + y, guide->cx + x, &draft, at);
         }
     }
     return trim(ctx, &draft, rotated);

@@ -14,14 +14,14 @@ typedef struct convi_rung {
      */
     convi_stencil stencil;
     convi_guide guide;
-    double least_merit; /* For a pose to go on to the next level. */
+    double min_merit; /* For a pose to go on to the next level. */
 } convi_rung;
 
 typedef struct convi_ladder {
     int top;               /* The level at which the search for the template starts. */
     double overhang;       /* There; see convi_guard. */
     double threshold;      /* For the scorer there. */
-    ptrdiff_t angle_count; /* Of its rotated patterns. */
+    ptrdiff_t angle_count; /* Of its rotated templates. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
     float support[CONVI_DIRECTIONS];
     bool can_slide; /* At level 0; see convi_weak_direction(). */
@@ -29,21 +29,21 @@ typedef struct convi_ladder {
     convi_rung rung[CONVI_MAX_LEVELS];
 } convi_ladder;
 
-/* What a rotated pattern shows. Its middle pixel is the template's centre. */
+/* What a rotated template shows. Its middle pixel is the template's centre. */
 typedef struct convi_turn {
     ptrdiff_t target;
     double angle;
-    convi_stencil outline; /* Owns the pattern's memory. */
+    convi_stencil outline; /* Owns the template's memory. */
 } convi_turn;
 
 typedef struct convi_level {
     /* Of the templates that start here, at all their angles. */
-    convi_array patterns, turns;
+    convi_array templates, turns;
     ptrdiff_t count;
     convi_scoring scoring, strip_scoring;
 
     convi_array pixels;
-    convi_picture frame;
+    convi_image frame;
 } convi_level;
 
 /* Poses that are scored, but are refined at level 0 only if no better hit suppresses them. */
@@ -59,7 +59,7 @@ typedef struct convi_pose_candidate {
     double merit;    /* At the last level that scored it; -INFINITY once it has failed. */
     convi_value_range range;
     int32_t target;
-    int32_t turn; /* The rotated pattern that found it. */
+    int32_t turn; /* The rotated template that found it. */
     convi_deferral deferral;
 } convi_pose_candidate;
 
@@ -79,13 +79,13 @@ static inline bool convi_is_full_circle(const conv_matcher_options *options)
 /* rotated.c */
 
 /*
- * A rotated pattern stands for all poses within half a pixel of its level, and half a step of the
+ * A rotated template stands for all poses within half a pixel of its level, and half a step of the
  * angle. A guard band drops the pixels that any of those poses would take from outside the mask.
  */
 typedef struct convi_guard {
-    const convi_pattern *whole; /* At level 0. */
-    int32_t *sums;              /* The summed-area table of its mask, if it has one. */
-    const convi_guide *guide;   /* At `level`. */
+    const convi_template *whole; /* At level 0. */
+    int32_t *sums;               /* The summed-area table of its mask, if it has one. */
+    const convi_guide *guide;    /* At `level`. */
     int level;
     double half_step; /* In radians. */
     double overhang;  /* How far outside the mask a pixel may look, in pixels of level 0. */
@@ -97,10 +97,10 @@ conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, con
 
 /* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */
 conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
-                               convi_pattern *part);
+                               convi_template *part);
 
-conv_status convi_rotate_pattern(const conv_context *ctx, const convi_guard *guard, double angle,
-                                 convi_pattern *rotated);
+conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
+                                  convi_template *rotated);
 
 /* pose_limits.c */
 

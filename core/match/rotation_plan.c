@@ -13,7 +13,7 @@ static const double SLACK = 0.02;
 /* The share of its score that a match may lose to lying between two angles. */
 static const double TURN_LOSS = 0.05, EXHAUSTIVE_TURN_LOSS = 0.02, MAX_STEP_DEGREES = 15;
 
-enum { LEAST_PIXELS = 64 }; /* Of a reduced template. */
+enum { MIN_PIXELS = 64 }; /* Of a reduced template. */
 
 /* How fast a template stops resembling itself. */
 typedef struct texture {
@@ -24,18 +24,18 @@ typedef struct texture {
 /* Between adjacent pixels, since a guide's slopes are blind to the finest texture. */
 static texture texture_of(const convi_guide *guide)
 {
-    const convi_pattern *p = &guide->stencil->pattern;
+    const convi_template *p = &guide->stencil->templ;
     double shifts = 0, turns = 0;
     for (ptrdiff_t c = 0; c < guide->stencil->channels; c++) {
         for (ptrdiff_t i = 0; i < p->h * p->w; i++) {
             const ptrdiff_t y = i / p->w, x = i % p->w;
-            if (!convi_pattern_has(p, y, x))
+            if (!convi_template_has(p, y, x))
                 continue;
-            const double here = convi_pattern_at(p, c, y, x);
+            const double here = convi_template_at(p, c, y, x);
             const double down =
-                convi_pattern_has(p, y + 1, x) ? convi_pattern_at(p, c, y + 1, x) - here : 0;
+                convi_template_has(p, y + 1, x) ? convi_template_at(p, c, y + 1, x) - here : 0;
             const double right =
-                convi_pattern_has(p, y, x + 1) ? convi_pattern_at(p, c, y, x + 1) - here : 0;
+                convi_template_has(p, y, x + 1) ? convi_template_at(p, c, y, x + 1) - here : 0;
             const double along = right * ((double)y - guide->cy) - down * ((double)x - guide->cx);
             shifts += down * down + right * right;
             turns += along * along;
@@ -56,11 +56,11 @@ static double range_of(const conv_matcher_options *options)
 
 /*
  * A rectangle covers the same pixels after half a turn, and a square after a quarter. Scorers share
- * two thirds of their work between such patterns, if those follow each other.
+ * two thirds of their work between such templates, if those follow each other.
  */
 static ptrdiff_t symmetry_of(const conv_matcher *matcher, ptrdiff_t index)
 {
-    const convi_pattern *p = &matcher->patterns[index];
+    const convi_template *p = &matcher->templates[index];
     return !convi_is_full_circle(&matcher->options) ? 1 : p->h == p->w ? 4 : 2;
 }
 
@@ -78,20 +78,21 @@ typedef struct appraisal {
     ptrdiff_t index;
     int level;
     texture grain;
-    convi_pattern whole, guarded; /* Their statistics. */
+    convi_template whole, guarded; /* Their statistics. */
 } appraisal;
 
 /* The share of the template's variance that a part of this level has. */
-static double kept_by(const appraisal *a, const convi_pattern *part)
+static double kept_by(const appraisal *a, const convi_template *part)
 {
-    return fmin(ldexp(part->deviation, 2 * a->level) / a->matcher->patterns[a->index].deviation, 1);
+    return fmin(ldexp(part->deviation, 2 * a->level) / a->matcher->templates[a->index].deviation,
+                1);
 }
 
 /*
  * At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. It
  * seldom spares the rim as well, so what a guard band drops counts by half.
  */
-static double zncc_bound(const appraisal *a, const convi_pattern *part, double wanted, double loss)
+static double zncc_bound(const appraisal *a, const convi_template *part, double wanted, double loss)
 {
     const double kept = sqrt(kept_by(a, part) * kept_by(a, &a->whole));
     const double bound = wanted * sqrt(kept / (1 - (1 - kept) * wanted * wanted));
@@ -99,18 +100,18 @@ static double zncc_bound(const appraisal *a, const convi_pattern *part, double w
 }
 
 /* Likewise for SSD. A loss of ZNCC is half a squared distance between unit vectors. */
-static double ssd_bound(const appraisal *a, const convi_pattern *part, double allowed, double loss)
+static double ssd_bound(const appraisal *a, const convi_template *part, double allowed, double loss)
 {
     static const double CROSS_TERM = 1.2; /* The two errors are only about orthogonal. */
     return CROSS_TERM * (ldexp(allowed, -2 * a->level) + 2 * (loss + SLACK) * part->deviation);
 }
 
 /* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
-static double merit_bound(const appraisal *a, const convi_pattern *part, double loss)
+static double merit_bound(const appraisal *a, const convi_template *part, double loss)
 {
     static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
     const conv_method method = a->matcher->options.method;
-    const double wanted = a->matcher->targets[a->index].least_merit;
+    const double wanted = a->matcher->targets[a->index].min_merit;
     if (isnan(wanted) || wanted == -INFINITY)
         return -INFINITY;
     if (method == CONV_ZNCC)
@@ -122,7 +123,7 @@ static double merit_bound(const appraisal *a, const convi_pattern *part, double 
         return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
     }
     /* NCC is the cosine of an angle, whose squared sine is the SSD at the best gain, normalised. */
-    const double allowed = a->matcher->patterns[a->index].energy * (1 - wanted * wanted);
+    const double allowed = a->matcher->templates[a->index].energy * (1 - wanted * wanted);
     const double sine_squared = ssd_bound(a, part, allowed, loss) / part->energy;
     return wanted > 0 && sine_squared < 1 ? sqrt(1 - sine_squared) : -1;
 }
@@ -137,7 +138,7 @@ static double grid_loss(const appraisal *a)
 static double sense_of_angle(const convi_guide *guide)
 {
     return guide->gram[CONVI_ANGLE][CONVI_ANGLE] * guide->radius * guide->radius /
-           guide->stencil->pattern.deviation;
+           guide->stencil->templ.deviation;
 }
 
 /* Half the radius explains a factor of 4. With much more, a gear's teeth or the like have gone. */
@@ -152,25 +153,25 @@ static bool keeps_its_angle(const convi_ladder *ladder, int level)
 
 static bool can_start_at(const appraisal *a)
 {
-    static const double LEAST_KEPT = 0.2, LEAST_KEPT_OF_FILTER = 0.8;
+    static const double MIN_KEPT = 0.2, MIN_KEPT_OF_FILTER = 0.8;
     /* Noise scores about 1 / sqrt(pixels), and should seldom pass. */
     static const double NOISE_DEVIATIONS = 3.2;
 
     const conv_matcher *matcher = a->matcher;
     const conv_method method = matcher->options.method;
     /* A mask's rim is often the part's outline, without which too much resembles the part. */
-    const double least_guarded = matcher->patterns[a->index].mask ? 0.6 : 0.1;
-    if (!(a->guarded.deviation >= least_guarded * a->whole.deviation))
+    const double min_guarded = matcher->templates[a->index].mask ? 0.6 : 0.1;
+    if (!(a->guarded.deviation >= min_guarded * a->whole.deviation))
         return false;
     if (a->level == 0)
         return true;
     if (method == CONV_CCORR && ldexp(a->whole.energy, 2 * a->level) <
-                                    LEAST_KEPT_OF_FILTER * matcher->patterns[a->index].energy)
+                                    MIN_KEPT_OF_FILTER * matcher->templates[a->index].energy)
         return false;
     const double wanted =
-        method == CONV_ZNCC ? matcher->targets[a->index].least_merit : NOMINAL_SCORE;
+        method == CONV_ZNCC ? matcher->targets[a->index].min_merit : NOMINAL_SCORE;
     const double threshold = zncc_bound(a, &a->guarded, wanted, grid_loss(a));
-    return kept_by(a, &a->guarded) >= LEAST_KEPT &&
+    return kept_by(a, &a->guarded) >= MIN_KEPT &&
            threshold * sqrt((double)a->guarded.pixels) >= NOISE_DEVIATIONS &&
            keeps_its_angle(&matcher->rotation->ladders[a->index], a->level);
 }
@@ -195,12 +196,12 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
     convi_ladder *ladder = &matcher->rotation->ladders[index];
     convi_rung *rung = &ladder->rung[level];
     appraisal a = {matcher, index, level, texture_of(&rung->guide),
-                   .whole = rung->guide.stencil->pattern};
+                   .whole = rung->guide.stencil->templ};
     const double angles = count_turns(matcher, index, a.grain);
     aim_guard(matcher, &rung->guide, level, angles, guard);
-    rung->least_merit = merit_bound(&a, &a.whole, a.grain.shift_loss / 2);
-    if (level == 0 && !isnan(matcher->targets[index].least_merit))
-        rung->least_merit = matcher->targets[index].least_merit;
+    rung->min_merit = merit_bound(&a, &a.whole, a.grain.shift_loss / 2);
+    if (level == 0 && !isnan(matcher->targets[index].min_merit))
+        rung->min_merit = matcher->targets[index].min_merit;
     for (int i = 0; i < CONVI_COUNT(OVERHANGS); i++) {
         /* A coarser level is not worth a narrower guard band. */
         if (level > 0 && OVERHANGS[i] > fmin(ladder->overhang, 2))
@@ -224,7 +225,7 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
 
 static void reserve_samples(conv_matcher *matcher, const convi_stencil *stencil)
 {
-    matcher->most_samples = convi_max(matcher->most_samples, convi_stencil_samples(stencil));
+    matcher->max_samples = convi_max(matcher->max_samples, convi_stencil_samples(stencil));
 }
 
 /* Leaves the level without a guide if too little of the template remains. */
@@ -233,12 +234,12 @@ static conv_status halve_rung(const conv_matcher *matcher, convi_rim rim, convi_
     const conv_context *ctx = matcher->ctx;
     const convi_guide *below = &rung[-1].guide;
     const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
-    convi_pattern half;
+    convi_template half;
     conv_status status =
-        convi_pattern_halve(ctx, &below->stencil->pattern, matcher->channels, rim, &half);
+        convi_template_halve(ctx, &below->stencil->templ, matcher->channels, rim, &half);
     if (status != CONV_OK)
         return status;
-    if (half.pixels < LEAST_PIXELS || half.deviation == 0) {
+    if (half.pixels < MIN_PIXELS || half.deviation == 0) {
         convi_free(ctx, half.values);
         return CONV_OK;
     }
@@ -252,25 +253,25 @@ static conv_status halve_rung(const conv_matcher *matcher, convi_rim rim, convi_
 /* Gives level 0 the template without a rim of two pixels, or of one, if that keeps its shape. */
 static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
 {
-    static const double LEAST_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
+    static const double MIN_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
     const conv_context *ctx = matcher->ctx;
     const convi_target *target = &matcher->targets[index];
     convi_rung *rung = &matcher->rotation->ladders[index].rung[0];
-    const appraisal a = {matcher, index, 0, .whole = target->stencil.pattern};
+    const appraisal a = {matcher, index, 0, .whole = target->stencil.templ};
     *guard = (convi_guard){guard->whole, guard->sums, &target->guide};
-    for (int width = CONVI_COUNT(LEAST_KEPT); width > 0; width--) {
-        convi_pattern core;
+    for (int width = CONVI_COUNT(MIN_KEPT); width > 0; width--) {
+        convi_template core;
         guard->overhang = 1 - width;
         conv_status status = convi_guarded_part(ctx, guard, &core);
         if (status != CONV_OK)
             return status;
-        if (kept_by(&a, &core) < LEAST_KEPT[width - 1] ||
-            (target->stencil.pattern.mask && core.pixels < target->stencil.pattern.pixels / 2) ||
-            core.pixels < LEAST_PIXELS) {
+        if (kept_by(&a, &core) < MIN_KEPT[width - 1] ||
+            (target->stencil.templ.mask && core.pixels < target->stencil.templ.pixels / 2) ||
+            core.pixels < MIN_PIXELS) {
             convi_free(ctx, core.values);
             continue;
         }
-        rung->least_merit = merit_bound(&a, &core, 0);
+        rung->min_merit = merit_bound(&a, &core, 0);
         status = convi_stencil_create(ctx, &core, matcher->channels, &rung->stencil);
         rung->guide.slopes = NULL;
         if (status != CONV_OK)
@@ -315,7 +316,7 @@ static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, do
     const conv_matcher_options *options = &matcher->options;
     const convi_ladder *ladder = &matcher->rotation->ladders[index];
     const convi_guide *guide = &ladder->rung[ladder->top].guide;
-    const double h = (double)guide->stencil->pattern.h, w = (double)guide->stencil->pattern.w;
+    const double h = (double)guide->stencil->templ.h, w = (double)guide->stencil->templ.w;
     const double farthest = fmax(-options->angle_from, options->angle_to) * CONVI_DEGREE;
     const double box = h * w + (h * h + w * w) * fmin(farthest, 0.5);
     const double count = (double)ladder->angle_count;
@@ -333,19 +334,19 @@ static conv_status add_turn(conv_matcher *matcher, ptrdiff_t index, const convi_
                             double angle)
 {
     convi_level *level = &matcher->rotation->level[guard->level];
-    convi_pattern *pattern = (convi_pattern *)level->patterns.items + level->count;
-    const conv_status status = convi_rotate_pattern(matcher->ctx, guard, angle, pattern);
+    convi_template *templ = (convi_template *)level->templates.items + level->count;
+    const conv_status status = convi_rotate_template(matcher->ctx, guard, angle, templ);
     if (status != CONV_OK)
         return status;
-    if (pattern->deviation == 0) { /* A few scattered pixels may not survive the rotation. */
-        convi_free(matcher->ctx, pattern->values);
+    if (templ->deviation == 0) { /* A few scattered pixels may not survive the rotation. */
+        convi_free(matcher->ctx, templ->values);
         return CONV_OK;
     }
-    pattern->threshold = matcher->rotation->ladders[index].threshold;
+    templ->threshold = matcher->rotation->ladders[index].threshold;
     convi_turn *turn = (convi_turn *)level->turns.items + level->count++;
     *turn = (convi_turn){.target = index, .angle = angle};
-    matcher->most_samples = convi_max(matcher->most_samples, matcher->channels * pattern->pixels);
-    return convi_stencil_outline(matcher->ctx, pattern, matcher->channels, &turn->outline);
+    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
+    return convi_stencil_outline(matcher->ctx, templ, matcher->channels, &turn->outline);
 }
 
 static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
@@ -360,8 +361,8 @@ static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
     aim_guard(matcher, &ladder->rung[ladder->top].guide, ladder->top, (double)count, &guard);
     guard.overhang = ladder->overhang;
     if (status == CONV_OK)
-        status =
-            convi_array_reserve(ctx, &level->patterns, level->count + count, sizeof(convi_pattern));
+        status = convi_array_reserve(ctx, &level->templates, level->count + count,
+                                     sizeof(convi_template));
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->turns, level->count + count, sizeof(convi_turn));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
@@ -384,7 +385,7 @@ conv_status convi_rotation_create(conv_matcher *matcher)
     conv_status status = CONV_OK;
     double bytes = 0;
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
-        if (matcher->patterns[i].deviation == 0)
+        if (matcher->templates[i].deviation == 0)
             return convi_fail(CONV_ERR_ARGUMENT, "template %td is flat, so it has no angle to find",
                               i);
         status = build_ladder(matcher, i);
@@ -409,7 +410,7 @@ void convi_rotation_destroy(conv_matcher *matcher)
         convi_scoring_release(matcher, &level->strip_scoring);
         for (ptrdiff_t turn = 0; turn < level->count; turn++)
             convi_stencil_destroy(ctx, &((convi_turn *)level->turns.items)[turn].outline);
-        convi_free(ctx, level->patterns.items);
+        convi_free(ctx, level->templates.items);
         convi_free(ctx, level->turns.items);
         convi_free(ctx, level->pixels.items);
         for (ptrdiff_t target = 0; rotation->ladders && target < matcher->count; target++) {

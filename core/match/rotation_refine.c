@@ -18,7 +18,7 @@ typedef struct refinement {
 /* What a merit lacks of an exact copy's, in units that are about those of ZNCC. */
 static double shortfall(const refinement *r, double merit)
 {
-    const convi_pattern *p = &r->judge.guide->stencil->pattern;
+    const convi_template *p = &r->judge.guide->stencil->templ;
     return r->method == CONV_ZNCC  ? 1 - merit
            : r->method == CONV_NCC ? (1 - merit) * p->energy / p->deviation
            : r->method == CONV_SSD ? -merit / (2 * p->deviation)
@@ -128,9 +128,9 @@ static void slide(refinement *r, scored_pose *found)
 static scored_pose finish(refinement *r, scored_pose found)
 {
     static const double CLEARANCE = 0.1; /* Pixels. */
-    if (found.merit >= r->limits.least_score && !is_within(r, &found.pose, CLEARANCE))
+    if (found.merit >= r->limits.min_score && !is_within(r, &found.pose, CLEARANCE))
         found = follow(r, &found);
-    if (found.merit < r->limits.least_score || found.merit == -INFINITY)
+    if (found.merit < r->limits.min_score || found.merit == -INFINITY)
         return r->upright;
     if (r->method == CONV_ZNCC)
         found.merit = convi_compare_pose(&r->judge, r->method, &found.pose).merit;
@@ -151,13 +151,13 @@ static scored_pose finish(refinement *r, scored_pose found)
  * With a lax threshold, most poses pass without resembling the template, and overlap each other.
  * Refining one takes some fifty scores, and gains little once a coarser level has done so.
  */
-static bool is_weak_match(refinement *r, double least_merit, scored_pose *found)
+static bool is_weak_match(refinement *r, double min_merit, scored_pose *found)
 {
-    if (r->method == CONV_ZNCC || r->ladder->top == 0 || isnan(least_merit) ||
+    if (r->method == CONV_ZNCC || r->ladder->top == 0 || isnan(min_merit) ||
         convi_compare_pose(&r->sampler, CONV_ZNCC, &found->pose).merit >= CONVI_TRUSTED_ZNCC)
         return false;
     found->merit = convi_compare_pose(&r->judge, r->method, &found->pose).merit;
-    return found->merit >= least_merit;
+    return found->merit >= min_merit;
 }
 
 /* Of a range that is wider than a circle, the part nearest to upright. */
@@ -185,7 +185,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
     const convi_rung *rung = &rotation->ladders[candidate->target].rung[level];
     scored_pose found = {at_level(&candidate->pose, level), -INFINITY};
     const convi_target *target = &matcher->targets[candidate->target];
-    const convi_picture *frame = &rotation->level[level].frame;
+    const convi_image *frame = &rotation->level[level].frame;
     const convi_sampler sampler = {matcher->ctx, &rung->guide, frame, samples, candidate->range};
     refinement r = {
         matcher->options.method,
@@ -196,7 +196,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
         {found.pose, candidate->deferral == CONVI_UPRIGHT_HIT ? candidate->merit : -INFINITY}};
     r.limits.tolerance = level > 0 ? COARSE_TOLERANCE : FINE_TOLERANCE;
     r.limits.extrapolates = true;
-    r.limits.least_score = rung->least_merit;
+    r.limits.min_score = rung->min_merit;
     candidate->merit = -INFINITY;
     const bool may_defer = level == 0 && candidate->deferral == CONVI_NOT_DEFERRED;
     candidate->deferral = CONVI_NOT_DEFERRED;
@@ -206,14 +206,14 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
         found.pose.at[i] = fmin(fmax(found.pose.at[i], r.limits.low.at[i]), r.limits.high.at[i]);
     }
 
-    if (may_defer && is_weak_match(&r, target->least_merit, &found)) {
+    if (may_defer && is_weak_match(&r, target->min_merit, &found)) {
         candidate->deferral = CONVI_WEAK_MATCH;
     } else {
         found.merit = convi_optimise(&r.sampler, &r.judge, r.method, &r.limits, &found.pose);
         if (level == 0)
             found = finish(&r, found);
     }
-    if (found.merit < (level > 0 ? rung->least_merit : target->least_merit))
+    if (found.merit < (level > 0 ? rung->min_merit : target->min_merit))
         return;
     candidate->pose = at_level(&found.pose, -level);
     candidate->pose.at[CONVI_ANGLE] = wrapped(&matcher->options, found.pose.at[CONVI_ANGLE]);

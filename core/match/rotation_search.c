@@ -1,5 +1,5 @@
 /*
- * The search over a range of angles. The device scores each template's rotated patterns at its top
+ * The search over a range of angles. The device scores each template's rotated templates at its top
  * level. From there down, every pose is refined, and goes on only if it can still become a hit.
  * The hits of the upright search join them at the end, so that a range never finds less.
  */
@@ -12,7 +12,7 @@ typedef convi_pose_candidate candidate;
 /* Work on the candidates from `first` on, in the picture of a level. */
 typedef struct stage {
     int level;
-    const convi_picture *picture;
+    const convi_image *picture;
     candidate *first;
 } stage;
 
@@ -27,15 +27,15 @@ static conv_status add_candidate(conv_matcher *matcher, const candidate *added)
 }
 
 /* The pictures are on the host, so this only tells how much work a candidate is. */
-static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
+static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
     const stage *at = argument;
     const convi_ladder *ladder = &search->matcher->rotation->ladders[at->first[index].target];
-    const convi_pattern *pattern = &ladder->rung[at->level].guide.stencil->pattern;
-    return convi_crop(at->picture, at->picture->top, at->picture->left, pattern->h, pattern->w);
+    const convi_template *templ = &ladder->rung[at->level].guide.stencil->templ;
+    return convi_crop(at->picture, at->picture->top, at->picture->left, templ->h, templ->w);
 }
 
-static conv_status visit_candidates(convi_search *search, int level, const convi_picture *picture,
+static conv_status visit_candidates(convi_search *search, int level, const convi_image *picture,
                                     ptrdiff_t first, convi_visit visit)
 {
     const convi_rotation *rotation = search->matcher->rotation;
@@ -49,7 +49,7 @@ static conv_status visit_candidates(convi_search *search, int level, const convi
 }
 
 static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                   const convi_picture *window, float *samples)
+                   const convi_image *window, float *samples)
 {
     (void)window;
     const stage *at = argument;
@@ -58,7 +58,7 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
 
 /* Sets a new candidate's value range, from the pixels on which it was scored. */
 static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                    const convi_picture *window, float *samples)
+                    const convi_image *window, float *samples)
 {
     (void)window;
     const stage *at = argument;
@@ -72,14 +72,13 @@ static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index
     if (method == CONV_CCORR || c->deferral == CONVI_WEAK_MATCH)
         return;
     const convi_stencil *seen = c->deferral == CONVI_UPRIGHT_HIT ? whole : &turns[c->turn].outline;
-    convi_stencil_cut(matcher->ctx, seen, at->picture,
-                      lround(y - (double)(seen->pattern.h - 1) / 2),
-                      lround(x - (double)(seen->pattern.w - 1) / 2), samples);
-    c->range = convi_value_range_of(matcher->ctx, whole, &seen->pattern, samples,
+    convi_stencil_cut(matcher->ctx, seen, at->picture, lround(y - (double)(seen->templ.h - 1) / 2),
+                      lround(x - (double)(seen->templ.w - 1) / 2), samples);
+    c->range = convi_value_range_of(matcher->ctx, whole, &seen->templ, samples,
                                     method == CONV_SSD ? 1 : 0);
 }
 
-static conv_status measure_from(convi_search *search, int level, const convi_picture *picture,
+static conv_status measure_from(convi_search *search, int level, const convi_image *picture,
                                 ptrdiff_t first)
 {
     const convi_visit visit = {.seconds_per_sample = CONVI_SCORE_SECONDS, .work = measure};
@@ -148,7 +147,7 @@ static double beam_width(const conv_matcher *matcher, ptrdiff_t target, int leve
                            (double)convi_stencil_samples(&matcher->targets[target].stencil);
     /* A round part has a pose for each angle. */
     const double for_hits = hits * fmax(MIN_POSES, (double)ladder->angle_count);
-    const double poses = isnan(matcher->targets[target].least_merit) ? MIN_POSES
+    const double poses = isnan(matcher->targets[target].min_merit) ? MIN_POSES
                          : hits > 0 ? fmax(for_hits, fmin(POSES_PER_WINDOW * windows, 1024))
                                     : INFINITY;
     return ldexp(poses, 2 * ((level < 2 ? level : 2) + (level == ladder->top)));
@@ -172,28 +171,28 @@ static void narrow_beams(conv_matcher *matcher, int level)
     drop_failed(rotation);
 }
 
-/* Copies as much of a level as the patterns cover, wherever their centres may lie. */
-static conv_status pad_level(conv_matcher *matcher, int number, convi_picture *padded)
+/* Copies as much of a level as the templates cover, wherever their centres may lie. */
+static conv_status pad_level(conv_matcher *matcher, int number, convi_image *padded)
 {
     const convi_level *level = &matcher->rotation->level[number];
     const convi_turn *turns = level->turns.items;
     ptrdiff_t first[] = {PTRDIFF_MAX, PTRDIFF_MAX}, last[] = {PTRDIFF_MIN, PTRDIFF_MIN};
     for (const convi_turn *turn = turns; turn < turns + level->count; turn++) {
         const convi_limits limits = convi_pose_limits(matcher, turn->target, turn->angle, number);
-        const ptrdiff_t size[] = {turn->outline.pattern.h, turn->outline.pattern.w};
+        const ptrdiff_t size[] = {turn->outline.templ.h, turn->outline.templ.w};
         for (int i = CONVI_Y; i <= CONVI_X; i++) {
             first[i] = convi_min(first[i], lround(limits.low.at[i]) - size[i] / 2);
             last[i] = convi_max(last[i], lround(limits.high.at[i]) + size[i] / 2);
         }
     }
-    *padded = (convi_picture){.layout = {.h = last[CONVI_Y] - first[CONVI_Y] + 1,
-                                         .w = last[CONVI_X] - first[CONVI_X] + 1},
-                              .top = first[CONVI_Y],
-                              .left = first[CONVI_X]};
-    return convi_picture_pad(matcher->ctx, &level->frame, &matcher->rotation->padded, padded);
+    *padded = (convi_image){.layout = {.h = last[CONVI_Y] - first[CONVI_Y] + 1,
+                                       .w = last[CONVI_X] - first[CONVI_X] + 1},
+                            .top = first[CONVI_Y],
+                            .left = first[CONVI_X]};
+    return convi_image_pad(matcher->ctx, &level->frame, &matcher->rotation->padded, padded);
 }
 
-/* The most candidates of one rotated pattern that are of use; 0 for all. */
+/* The most candidates of one rotated template that are of use; 0 for all. */
 static ptrdiff_t quota_for(const conv_matcher *matcher, int number)
 {
     double widest = 0, narrowest = INFINITY;
@@ -213,7 +212,7 @@ static conv_status start_level(convi_search *search, int number)
     convi_level *level = &matcher->rotation->level[number];
     const ptrdiff_t first = matcher->rotation->candidate_count;
     convi_request request = {.problem = {.method = matcher->options.method,
-                                         .patterns = level->patterns.items,
+                                         .templates = level->templates.items,
                                          .count = level->count,
                                          .mode = CONVI_CANDIDATES},
                              .scoring = &level->scoring,
@@ -225,17 +224,17 @@ static conv_status start_level(convi_search *search, int number)
         status = convi_shortlist_make(search, &request, &list);
     for (ptrdiff_t i = 0; i < list.count && status == CONV_OK; i++) {
         const convi_candidate *found = &list.found[i];
-        const convi_turn *turn = (const convi_turn *)level->turns.items + found->pattern;
-        if (list.tallies && list.tallies[found->pattern].best_dropped > -INFINITY &&
+        const convi_turn *turn = (const convi_turn *)level->turns.items + found->templ;
+        if (list.tallies && list.tallies[found->templ].best_dropped > -INFINITY &&
             isinf(beam_width(matcher, turn->target, number)))
             return convi_report_overflow(matcher);
-        const ptrdiff_t y = request.picture.top + found->y + turn->outline.pattern.h / 2;
-        const ptrdiff_t x = request.picture.left + found->x + turn->outline.pattern.w / 2;
+        const ptrdiff_t y = request.picture.top + found->y + turn->outline.templ.h / 2;
+        const ptrdiff_t x = request.picture.left + found->x + turn->outline.templ.w / 2;
         const candidate added = {
             {{convi_at_level((double)y, -number), convi_at_level((double)x, -number), turn->angle}},
             convi_merit(matcher->options.method, found->score),
             .target = (int32_t)turn->target,
-            .turn = found->pattern};
+            .turn = found->templ};
         status = add_candidate(matcher, &added);
     }
     return status == CONV_OK ? measure_from(search, number, &request.picture, first) : status;
@@ -246,7 +245,7 @@ static double upright_angle(const convi_search *search)
 {
     const conv_matcher *matcher = search->matcher;
     const double from = matcher->options.angle_from, to = matcher->options.angle_to;
-    for (const convi_pattern *p = matcher->patterns; p < matcher->patterns + matcher->count; p++)
+    for (const convi_template *p = matcher->templates; p < matcher->templates + matcher->count; p++)
         if (p->h > search->frame.layout.h || p->w > search->frame.layout.w)
             return NAN;
     return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;
@@ -339,8 +338,8 @@ conv_status convi_search_turned(convi_search *search)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
     levels[0].frame = search->frame;
     for (int i = 1; i <= rotation->top && status == CONV_OK; i++)
-        status = convi_picture_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,
-                                     &levels[i].frame);
+        status = convi_image_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,
+                                   &levels[i].frame);
 
     rotation->candidate_count = 0;
     for (int level = rotation->top; level >= 0 && status == CONV_OK; level--) {

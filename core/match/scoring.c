@@ -150,7 +150,7 @@ conv_status convi_report_overflow(const conv_matcher *matcher)
 {
     double least = NAN;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
-        least = fmin(least, matcher->targets[i].least_merit);
+        least = fmin(least, matcher->targets[i].min_merit);
     const ptrdiff_t limit = (ptrdiff_t)matcher->options.max_candidates;
     if (isnan(least))
         return convi_fail(CONV_ERR_LIMIT,
@@ -162,7 +162,7 @@ conv_status convi_report_overflow(const conv_matcher *matcher)
 }
 
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
-                                     convi_score_problem problem, convi_picture picture,
+                                     convi_score_problem problem, convi_image picture,
                                      const convi_candidate **found, ptrdiff_t *count)
 {
     conv_matcher *matcher = search->matcher;

@@ -1,16 +1,16 @@
 /*
- * Keeps the best candidates of each pattern, for a search that wants only its best hits. A ramp or
+ * Keeps the best candidates of each template, for a search that wants only its best hits. A ramp or
  * a plateau can have more candidates than a scorer holds. The frame is then scored strip by strip.
  */
 #include "base/sort.h"
 #include "match/matcher.h"
 
-/* A heap of `quota` candidates for each pattern, with the worst on top. Scores are merits. */
+/* A heap of `quota` candidates for each template, with the worst on top. Scores are merits. */
 typedef struct selection {
     conv_method method;
     ptrdiff_t quota;
     convi_candidate *heaps;
-    convi_pattern_tally *tallies;
+    convi_template_tally *tallies;
 } selection;
 
 static bool is_better(const void *first, const void *second)
@@ -21,8 +21,8 @@ static bool is_better(const void *first, const void *second)
 
 static void offer(const selection *s, convi_candidate offered)
 {
-    convi_pattern_tally *tally = &s->tallies[offered.pattern];
-    convi_candidate *heap = s->heaps + offered.pattern * s->quota;
+    convi_template_tally *tally = &s->tallies[offered.templ];
+    convi_candidate *heap = s->heaps + offered.templ * s->quota;
     offered.score = (float)convi_merit(s->method, offered.score);
     if (tally->count < s->quota) {
         heap[tally->count++] = offered;
@@ -41,15 +41,16 @@ static void offer(const selection *s, convi_candidate offered)
 
 static conv_status begin(conv_matcher *matcher, const convi_request *request, selection *s)
 {
-    const ptrdiff_t patterns = request->problem.count;
-    conv_status status = convi_array_reserve(matcher->ctx, &matcher->shortlist, patterns * s->quota,
-                                             sizeof *s->heaps);
+    const ptrdiff_t templates = request->problem.count;
+    conv_status status = convi_array_reserve(matcher->ctx, &matcher->shortlist,
+                                             templates * s->quota, sizeof *s->heaps);
     if (status == CONV_OK)
-        status = convi_array_reserve(matcher->ctx, &matcher->tallies, patterns, sizeof *s->tallies);
+        status =
+            convi_array_reserve(matcher->ctx, &matcher->tallies, templates, sizeof *s->tallies);
     s->heaps = matcher->shortlist.items;
     s->tallies = matcher->tallies.items;
-    for (ptrdiff_t i = 0; i < patterns && status == CONV_OK; i++)
-        s->tallies[i] = (convi_pattern_tally){0, -INFINITY};
+    for (ptrdiff_t i = 0; i < templates && status == CONV_OK; i++)
+        s->tallies[i] = (convi_template_tally){0, -INFINITY};
     return status;
 }
 
@@ -70,18 +71,18 @@ static ptrdiff_t first_strip_rows(const conv_matcher *matcher, const convi_reque
 static conv_status offer_strips(const convi_search *search, const convi_request *request,
                                 const selection *s)
 {
-    const convi_picture *whole = &request->picture;
+    const convi_image *whole = &request->picture;
     ptrdiff_t tallest = 0;
     for (ptrdiff_t i = 0; i < request->problem.count; i++)
-        tallest = convi_max(tallest, request->problem.patterns[i].h);
+        tallest = convi_max(tallest, request->problem.templates[i].h);
     const ptrdiff_t positions = whole->layout.h - tallest + 1;
     ptrdiff_t rows = convi_min(first_strip_rows(search->matcher, request, tallest), positions);
     for (ptrdiff_t done = 0; done < positions;) {
-        /* The last strip moves up, so that all have one layout. It also has the shorter patterns'
+        /* The last strip moves up, so that all have one layout. It also has the shorter templates'
          * rows. */
         const ptrdiff_t top = convi_min(done, positions - rows);
         const ptrdiff_t end = top + rows == positions ? whole->layout.h : top + rows;
-        const convi_picture strip =
+        const convi_image strip =
             convi_crop(whole, whole->top + top, whole->left, rows + tallest - 1, whole->layout.w);
         const convi_candidate *found;
         ptrdiff_t count;
@@ -111,9 +112,9 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
 {
     conv_matcher *matcher = search->matcher;
     const ptrdiff_t capacity = (ptrdiff_t)matcher->options.max_candidates;
-    const ptrdiff_t patterns = request->problem.count;
+    const ptrdiff_t templates = request->problem.count;
     selection s = {.method = request->problem.method,
-                   .quota = convi_min(request->quota, capacity / patterns)};
+                   .quota = convi_min(request->quota, capacity / templates)};
     const convi_candidate *found;
     ptrdiff_t count;
     *list = (convi_shortlist){.count = 0};
@@ -137,7 +138,7 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
         return status;
     for (ptrdiff_t i = 0; !list->has_overflowed && i < count; i++)
         offer(&s, found[i]);
-    for (ptrdiff_t p = 0; p < patterns; p++) {
+    for (ptrdiff_t p = 0; p < templates; p++) {
         for (ptrdiff_t i = 0; i < s.tallies[p].count; i++) {
             convi_candidate *kept = &s.heaps[list->count++];
             *kept = s.heaps[p * s.quota + i];

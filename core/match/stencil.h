@@ -1,4 +1,4 @@
-/* A pattern in the form that scores one window exactly: only the mask's pixels, packed. */
+/* A template in the form that scores one window exactly: only the mask's pixels, packed. */
 #ifndef CONVI_STENCIL_H
 #define CONVI_STENCIL_H
 
@@ -7,20 +7,20 @@
 #include "match/picture.h"
 
 typedef struct convi_stencil {
-    convi_pattern pattern;
+    convi_template templ;
     ptrdiff_t channels;
     convi_mask_span *spans;
     ptrdiff_t span_count;
-    const float *packed; /* [channels][pattern.pixels] */
+    const float *packed; /* [channels][template.pixels] */
     float low, high;     /* The least and the greatest sample, less its channel's mean. */
 } convi_stencil;
 
 /* Only the spans, which is enough to cut windows. Otherwise as convi_stencil_create(). */
-conv_status convi_stencil_outline(const conv_context *ctx, const convi_pattern *pattern,
+conv_status convi_stencil_outline(const conv_context *ctx, const convi_template *templ,
                                   ptrdiff_t channels, convi_stencil *stencil);
 
-/* Takes over the pattern's memory. Destroy the stencil after a failure too. */
-conv_status convi_stencil_create(const conv_context *ctx, const convi_pattern *pattern,
+/* Takes over the template's memory. Destroy the stencil after a failure too. */
+conv_status convi_stencil_create(const conv_context *ctx, const convi_template *templ,
                                  ptrdiff_t channels, convi_stencil *stencil);
 
 /* Accepts a zeroed stencil. */
@@ -28,17 +28,17 @@ void convi_stencil_destroy(const conv_context *ctx, convi_stencil *stencil);
 
 static inline ptrdiff_t convi_stencil_samples(const convi_stencil *stencil)
 {
-    return stencil->channels * stencil->pattern.pixels;
+    return stencil->channels * stencil->templ.pixels;
 }
 
 /* Packs the window at y, x of a host picture as the stencil's own samples are packed. */
 void convi_stencil_cut(const conv_context *ctx, const convi_stencil *stencil,
-                       const convi_picture *picture, ptrdiff_t y, ptrdiff_t x, float *window);
+                       const convi_image *picture, ptrdiff_t y, ptrdiff_t x, float *window);
 
 typedef struct convi_comparison {
     /* The score; negated for SSD, so that more is always better; -INFINITY if it is not finite. */
     double merit;
-    double gain; /* For ZNCC: the window's contrast, as a multiple of the pattern's. */
+    double gain; /* For ZNCC: the window's contrast, as a multiple of the template's. */
 } convi_comparison;
 
 /* In double precision. */

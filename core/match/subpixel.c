@@ -1,7 +1,7 @@
 /* Moves upright hits by less than a pixel. They keep their scores, and so their order. */
 #include "match/matcher.h"
 
-static convi_picture window_of(const convi_search *search, void *argument, ptrdiff_t index)
+static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
     const conv_hit *hit = (const conv_hit *)argument + index;
     return convi_crop(&search->frame, (ptrdiff_t)hit->y - 1, (ptrdiff_t)hit->x - 1,
@@ -9,7 +9,7 @@ static convi_picture window_of(const convi_search *search, void *argument, ptrdi
 }
 
 static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                   const convi_picture *window, float *samples)
+                   const convi_image *window, float *samples)
 {
     conv_hit *hit = (conv_hit *)argument + index;
     const convi_guide *guide = &matcher->targets[hit->index].guide;
@@ -25,7 +25,7 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
     convi_stencil_cut(matcher->ctx, stencil, window, (ptrdiff_t)hit->y, (ptrdiff_t)hit->x, samples);
     convi_sampler sampler = {
         matcher->ctx, guide, window, samples,
-        .range = convi_value_range_of(matcher->ctx, stencil, &stencil->pattern, samples, 0)};
+        .range = convi_value_range_of(matcher->ctx, stencil, &stencil->templ, samples, 0)};
     convi_align(&sampler, &limits, &pose);
     const double score = hit->score;
     *hit = convi_hit_at(matcher, (ptrdiff_t)hit->index, pose.at[CONVI_Y], pose.at[CONVI_X]);

@@ -78,20 +78,20 @@ static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, c
                                double limit)
 {
     const convi_stencil *own = &matcher->targets[a->index].stencil;
-    const convi_pattern *other = &matcher->patterns[b->index];
+    const convi_template *other = &matcher->templates[b->index];
     const point corner = turn(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
     const conv_hit back = {
         .cy = (double)b->height / 2, .cx = (double)b->width / 2, .angle = -b->angle};
     const point origin = turn(&back, corner.y - b->cy, corner.x - b->cx);
     const point along = turn(&(conv_hit){.angle = a->angle - b->angle}, 0, 1);
-    ptrdiff_t shared = 0, unseen = own->pattern.pixels;
+    ptrdiff_t shared = 0, unseen = own->templ.pixels;
     for (const convi_mask_span *s = own->spans; (double)shared <= limit; s++) {
         if ((double)(shared + unseen) <= limit)
             return false;
         for (int32_t u = s->x; u < s->x + s->length; u++) {
             const double y = origin.y + s->y * along.x + u * along.y;
             const double x = origin.x + u * along.x - s->y * along.y;
-            shared += y >= 0 && x >= 0 && convi_pattern_has(other, (ptrdiff_t)y, (ptrdiff_t)x);
+            shared += y >= 0 && x >= 0 && convi_template_has(other, (ptrdiff_t)y, (ptrdiff_t)x);
         }
         unseen -= s->length;
     }
@@ -102,8 +102,8 @@ static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, c
 static bool masks_overlap(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
                           double in_boxes)
 {
-    const double pixels_a = (double)matcher->patterns[a->index].pixels;
-    const double pixels_b = (double)matcher->patterns[b->index].pixels;
+    const double pixels_a = (double)matcher->templates[a->index].pixels;
+    const double pixels_b = (double)matcher->templates[b->index].pixels;
     const double most = matcher->options.max_overlap;
     /* shared / (a + b - shared) > most, with room for rounding where the two are equal. */
     const double limit = most * (pixels_a + pixels_b) / (1 + most) * (1 + 1e-12);
@@ -144,8 +144,8 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
     }
     const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
     const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);
-    const convi_pattern *patterns = self->matcher->patterns;
-    if (self->rivalry == CONVI_BOXES && (patterns[a->index].mask || patterns[b->index].mask))
+    const convi_template *templates = self->matcher->templates;
+    if (self->rivalry == CONVI_BOXES && (templates[a->index].mask || templates[b->index].mask))
         return masks_overlap(self->matcher, a, b, shared);
     const double whole = self->rivalry == CONVI_SYMBOLS ? smaller : area_a + area_b - shared;
     return shared / whole > self->matcher->options.max_overlap;
@@ -184,7 +184,7 @@ static bool is_beaten(const contest *self, const conv_hit *hit)
 {
     const conv_matcher *matcher = self->matcher;
     const ptrdiff_t tally = self->tally[hit->index];
-    if (tally > 0 && (isnan(matcher->targets[hit->index].least_merit) ||
+    if (tally > 0 && (isnan(matcher->targets[hit->index].min_merit) ||
                       (self->by_template && tally == matcher->options.max_hits)))
         return true;
     for (int scale = SCALES;

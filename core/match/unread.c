@@ -15,7 +15,7 @@ typedef struct column {
 
 typedef struct text_line {
     conv_matcher *matcher;
-    const convi_picture *frame;
+    const convi_image *frame;
     ptrdiff_t first, end; /* Its hits. */
     double height, width; /* Of the ink of its tallest symbol, and of its mean one. */
     double pitch, slope;
@@ -24,7 +24,7 @@ typedef struct text_line {
 
 /* What a symbol says of the paper beside it. A pixel's darkness is its product with `weights`. */
 typedef struct lighting {
-    double weights[CONVI_MAX_PATTERN_CHANNELS], paper; /* Ink is darker than paper by 1. */
+    double weights[CONVI_MAX_TEMPLATE_CHANNELS], paper; /* Ink is darker than paper by 1. */
 } lighting;
 
 /* The columns beside one symbol, as far as the next one or the frame's edge. */
@@ -80,7 +80,7 @@ static void measure_line(text_line *line)
 
 static double darkness(const text_line *line, const lighting *light, ptrdiff_t y, ptrdiff_t x)
 {
-    const convi_picture *frame = line->frame;
+    const convi_image *frame = line->frame;
     double sum = -light->paper;
     for (ptrdiff_t c = 0; c < frame->layout.c; c++)
         sum += light->weights[c] * convi_sample(frame->layout.type, convi_pixel(frame, c, y, x));
@@ -112,10 +112,10 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
     const conv_hit *hit = (const conv_hit *)matcher->hits.items + index;
     const convi_target *target = &matcher->targets[hit->index];
     const convi_stencil *stencil = &target->stencil;
-    const ptrdiff_t pixels = stencil->pattern.pixels;
+    const ptrdiff_t pixels = stencil->templ.pixels;
     float *window = matcher->samples.items;
-    const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - stencil->pattern.h);
-    const ptrdiff_t x = convi_clamp(lround(hit->x), 0, line->frame->layout.w - stencil->pattern.w);
+    const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - stencil->templ.h);
+    const ptrdiff_t x = convi_clamp(lround(hit->x), 0, line->frame->layout.w - stencil->templ.w);
     convi_stencil_cut(matcher->ctx, stencil, line->frame, y, x, window);
     const double gain = convi_stencil_compare(matcher->ctx, stencil, CONV_ZNCC, window).gain;
     if (!(gain > 0))
@@ -130,7 +130,7 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
             (double)pixels;
         light->weights[c] = target->ink.contrast[c] / (squares * gain);
         light->paper += light->weights[c] *
-                        (mean + gain * (stencil->packed[c * pixels] - stencil->pattern.mean[c]));
+                        (mean + gain * (stencil->packed[c * pixels] - stencil->templ.mean[c]));
     }
     if (target->ink.is_tight)
         check_polarity(line, hit, light);
@@ -273,7 +273,7 @@ conv_status convi_mark_unread(convi_search *search)
     conv_status status =
         convi_array_reserve(matcher->ctx, &matcher->table, search->frame.layout.w, sizeof(column));
     if (status == CONV_OK)
-        status = convi_array_reserve(matcher->ctx, &matcher->samples, matcher->most_samples,
+        status = convi_array_reserve(matcher->ctx, &matcher->samples, matcher->max_samples,
                                      sizeof(float));
     if (status == CONV_OK && search->frame.layout.memory != CONV_HOST)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);

@@ -17,13 +17,13 @@ typedef struct batch {
 static void work(const void *argument, ptrdiff_t index, int worker)
 {
     const batch *job = argument;
-    const convi_picture *windows = job->matcher->windows.items;
+    const convi_image *windows = job->matcher->windows.items;
     float *samples = job->matcher->samples.items;
     job->visit->work(job->matcher, job->visit->argument, job->first + index, &windows[index],
                      samples + worker * job->pitch);
 }
 
-static conv_status fetch(convi_search *search, convi_picture *windows, ptrdiff_t count)
+static conv_status fetch(convi_search *search, convi_image *windows, ptrdiff_t count)
 {
     convi_feed *feed = &search->matcher->feed;
     for (ptrdiff_t i = 0; i < count; i++)
@@ -32,7 +32,7 @@ static conv_status fetch(convi_search *search, convi_picture *windows, ptrdiff_t
         return convi_feed_gather(feed, windows, count, search->queue);
 
     const conv_status status = convi_feed_gather(feed, &search->frame, 1, search->queue);
-    for (convi_picture *part = windows; part < windows + count; part++)
+    for (convi_image *part = windows; part < windows + count; part++)
         *part = convi_crop(&search->frame, part->top, part->left, part->layout.h, part->layout.w);
     return status;
 }
@@ -42,10 +42,10 @@ static conv_status run_batch(convi_search *search, const convi_visit *visit, ptr
 {
     conv_matcher *matcher = search->matcher;
     const conv_context *ctx = matcher->ctx;
-    conv_status status = convi_array_reserve(ctx, &matcher->windows, count, sizeof(convi_picture));
+    conv_status status = convi_array_reserve(ctx, &matcher->windows, count, sizeof(convi_image));
     if (status != CONV_OK)
         return status;
-    convi_picture *windows = matcher->windows.items;
+    convi_image *windows = matcher->windows.items;
     double samples = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         windows[i] = visit->window(search, visit->argument, first + i);
@@ -55,7 +55,7 @@ static conv_status run_batch(convi_search *search, const convi_visit *visit, ptr
         status = fetch(search, windows, count);
 
     const batch job = {matcher, visit, first,
-                       convi_round_up(matcher->most_samples, CONVI_ALIGNMENT / sizeof(float))};
+                       convi_round_up(matcher->max_samples, CONVI_ALIGNMENT / sizeof(float))};
     const int workers = convi_workers_for(ctx, samples * visit->seconds_per_sample,
                                           job.pitch * sizeof(float), MAX_SCRATCH_BYTES);
     if (status == CONV_OK)

@@ -145,11 +145,11 @@ static conv_status check_node(const convi_node *node)
     const convi_operator *row = node->row;
     if (node->opset < 1)
         return convi_fail(CONV_ERR_ARGUMENT, "its opset is %" PRId64, node->opset);
-    if (node->input_count > row->most_inputs)
+    if (node->input_count > row->max_inputs)
         return convi_fail(CONV_ERR_ARGUMENT, "it has %td inputs, but takes at most %d",
-                          node->input_count, row->most_inputs);
-    const ptrdiff_t required = row->most_inputs == CONVI_ANY_NUMBER ? node->input_count : 0;
-    for (ptrdiff_t i = 0; i < convi_max(row->least_inputs, required); i++)
+                          node->input_count, row->max_inputs);
+    const ptrdiff_t required = row->max_inputs == CONVI_ANY_NUMBER ? node->input_count : 0;
+    for (ptrdiff_t i = 0; i < convi_max(row->min_inputs, required); i++)
         if (i >= node->input_count || !node->inputs[i])
             return convi_fail(CONV_ERR_ARGUMENT, "its input %td is missing", i + 1);
     for (ptrdiff_t i = 0; i < node->input_count; i++)

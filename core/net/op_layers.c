@@ -145,7 +145,7 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
                                                PHASE_BYTES * phases))
         return step.out;
     convi_report(b, convi_problem_load_weights(b->program->ctx, desc, &step.problem, &step.arrays));
-    step.problem.filter_step = (ptrdiff_t)convi_filter_taps(&step.problem);
+    step.problem.filter_stride = (ptrdiff_t)convi_filter_taps(&step.problem);
     return convi_emit(b, step);
 }
 

@@ -27,7 +27,7 @@ typedef struct convi_operator {
     const char *name;
     convi_lowering *lower;
     /* The inputs after the first `data_inputs` are settings: planning needs their elements. */
-    int least_inputs, most_inputs, data_inputs;
+    int min_inputs, max_inputs, data_inputs;
     /*
      * Words of the form name:type or name=choice|choice, after a ! if required. The types are i
      * and f for one number, I and F for a list, W for a window of one or two sizes, t for a tensor.

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static const ptrdiff_t MOST_BYTES = PTRDIFF_MAX / 2;
+static const ptrdiff_t MAX_BYTES = PTRDIFF_MAX / 2;
 
 static ptrdiff_t room_for(const convi_buffer *buffer)
 {
@@ -101,7 +101,7 @@ static ptrdiff_t sweep(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t 
     memcpy(by_end, buffers, count * sizeof *buffers);
     convi_sort(buffers, count, sizeof *buffers, starts_earlier);
     convi_sort(by_end, count, sizeof *buffers, ends_earlier);
-    for (convi_buffer **next = buffers; next < buffers + count && end <= MOST_BYTES; next++) {
+    for (convi_buffer **next = buffers; next < buffers + count && end <= MAX_BYTES; next++) {
         for (; (*by_end)->last < (*next)->first; by_end++) {
             (*by_end)->next_vacant = vacant[class_of(*by_end)];
             vacant[class_of(*by_end)] = *by_end;
@@ -118,7 +118,7 @@ static ptrdiff_t sweep(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t 
 
 static conv_status place_in_arena(convi_program *p)
 {
-    enum { MOST_FITTED = 4096 }; /* The largest. Fitting takes time in the square of their count. */
+    enum { MAX_FITTED = 4096 }; /* The largest. Fitting takes time in the square of their count. */
     convi_buffer **buffers = convi_store_take(&p->store, p->buffers.count, 2 * sizeof *buffers);
     if (!buffers)
         return CONV_ERR_MEMORY;
@@ -127,12 +127,12 @@ static conv_status place_in_arena(convi_program *p)
         if (is_used(convi_list_at(&p->buffers, i), CONVI_IN_ARENA))
             buffers[count++] = convi_list_at(&p->buffers, i);
     convi_sort(buffers, count, sizeof *buffers, is_larger);
-    for (; fitted < convi_min(count, MOST_FITTED) && end <= MOST_BYTES; fitted++) {
+    for (; fitted < convi_min(count, MAX_FITTED) && end <= MAX_BYTES; fitted++) {
         fit(buffers[fitted], buffers + count, fitted);
         end = convi_max(end, buffers[fitted]->at.offset + room_for(buffers[fitted]));
     }
     end = sweep(buffers + fitted, buffers + count, count - fitted, end);
-    if (end > MOST_BYTES)
+    if (end > MAX_BYTES)
         return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
     p->arena_bytes = end + CONVI_ARENA_ALIGNMENT;
     return convi_scratch_create(p->ctx, (size_t)p->arena_bytes, &p->arena);

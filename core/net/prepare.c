@@ -140,7 +140,7 @@ static double flops_of(const convi_step *step)
     const double strides = (double)layer->y.stride * (double)layer->x.stride;
     return layer->operation == CONVI_POOLING
                ? outputs * (double)layer->y.taps * (double)layer->x.taps
-               : 2 * outputs * (double)layer->filter_step /
+               : 2 * outputs * (double)layer->filter_stride /
                      (layer->operation == CONVI_TRANSPOSED ? strides : 1);
 }
 

@@ -141,8 +141,8 @@ void convi_program_survey(convi_program *program);
  */
 static inline bool convi_program_may_search(convi_program *program, ptrdiff_t steps)
 {
-    enum { MOST_SEARCHED = 1 << 23 };
-    const bool may = steps <= MOST_SEARCHED - program->searched;
+    enum { MAX_SEARCHED = 1 << 23 };
+    const bool may = steps <= MAX_SEARCHED - program->searched;
     program->searched += may ? steps : 0;
     return may;
 }
@@ -192,7 +192,7 @@ static inline bool convi_step_convolves(const convi_step *step)
 
 static inline float *convi_step_bias(const convi_step *step)
 {
-    return step->arrays + step->out.size[1] * step->problem.filter_step;
+    return step->arrays + step->out.size[1] * step->problem.filter_stride;
 }
 
 /* The layer that alone reads all of this layer's output, as its input; or NULL. Needs a survey. */

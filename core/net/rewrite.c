@@ -52,7 +52,7 @@ static bool find_channel_step(const convi_view *x, const convi_view *constant, p
 static bool fold(convi_step *layer, convi_function function, const convi_view *x,
                  const convi_view *constant)
 {
-    const ptrdiff_t channels = layer->out.size[1], taps = layer->problem.filter_step;
+    const ptrdiff_t channels = layer->out.size[1], taps = layer->problem.filter_stride;
     const bool scales = function == CONVI_MUL || function == CONVI_DIV;
     ptrdiff_t step;
     if ((scales && layer->other.buffer) || !find_channel_step(x, constant, channels, &step))

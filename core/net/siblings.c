@@ -7,10 +7,10 @@
 
 #include <string.h>
 
-enum { FEW_FILTERS = 16, MOST_SIBLINGS = 8 };
+enum { FEW_FILTERS = 16, MAX_SIBLINGS = 8 };
 
 typedef struct family {
-    convi_step *heads[MOST_SIBLINGS], *tails[MOST_SIBLINGS]; /* All have a tail, or none. */
+    convi_step *heads[MAX_SIBLINGS], *tails[MAX_SIBLINGS]; /* All have a tail, or none. */
     int count;
     ptrdiff_t filters;
 } family;
@@ -51,7 +51,7 @@ static family find_family(const convi_program *p, ptrdiff_t first)
 {
     const convi_step *eldest = convi_step_at(p, first);
     family f = {0};
-    for (ptrdiff_t i = first; i <= eldest->in.buffer->last && f.count < MOST_SIBLINGS; i++) {
+    for (ptrdiff_t i = first; i <= eldest->in.buffer->last && f.count < MAX_SIBLINGS; i++) {
         convi_step *step = convi_step_at(p, i);
         if (is_head(step) && convi_view_equal(&step->in, &eldest->in) && alike(step, eldest) &&
             alike(tail_of(p, step), tail_of(p, eldest))) {
@@ -68,7 +68,7 @@ static convi_view add_wide_layer(convi_builder *b, const family *f, convi_step *
                                  convi_view in)
 {
     convi_step wide = *parts[0];
-    const ptrdiff_t taps = wide.problem.filter_step;
+    const ptrdiff_t taps = wide.problem.filter_stride;
     wide.in = in;
     wide.out.size[1] = f->filters;
     wide.out = convi_new_value(b, wide.out, NULL, CONV_F32, false);

@@ -209,9 +209,9 @@ bool convi_view_reshape(convi_view *view, const convi_view *shape)
 
 static bool continues(const convi_loop *inner, const convi_loop *outer)
 {
-    return outer->a_step == inner->count * inner->a_step &&
-           outer->b_step == inner->count * inner->b_step &&
-           outer->out_step == inner->count * inner->out_step;
+    return outer->a_stride == inner->count * inner->a_stride &&
+           outer->b_stride == inner->count * inner->b_stride &&
+           outer->out_stride == inner->count * inner->out_stride;
 }
 
 convi_loops convi_view_loops(const convi_view *a, const convi_view *b, const convi_view *out,

@@ -67,8 +67,8 @@ static weight_summary summarize(const float *weights, ptrdiff_t count)
 static weight_summary summarize_filters(const convi_problem *p, ptrdiff_t first, ptrdiff_t count)
 {
     if (p->weights)
-        return summarize(p->weights + first * p->filter_step,
-                         (p->filter_step ? count : 1) * (ptrdiff_t)convi_filter_taps(p));
+        return summarize(p->weights + first * p->filter_stride,
+                         (p->filter_stride ? count : 1) * (ptrdiff_t)convi_filter_taps(p));
     const weight_summary y = summarize(p->column, p->y.taps), x = summarize(p->row, p->x.taps);
     return (weight_summary){
         y.sum * x.sum, (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
@@ -83,7 +83,7 @@ conv_status convi_missing_choose_method(convi_problem *p)
     const bool smooths = all.has_positive && !all.has_negative;
     if (p->missing.method != CONVI_MISSING_ALPHA)
         p->missing.method = smooths ? CONVI_MISSING_MEAN : CONVI_MISSING_PROPAGATE;
-    else if (!smooths || p->groups != p->in.c || p->groups != p->out.c || p->filter_step != 0)
+    else if (!smooths || p->groups != p->in.c || p->groups != p->out.c || p->filter_stride != 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "weighting by alpha needs one kernel for all channels, "
                           "with some positive weights and no negative one");
@@ -97,7 +97,7 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
         filters[k] = (convi_missing_filter){1, 0};
         if (p->operation != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
             filters[k] = (convi_missing_filter){
-                k > 0 && !p->filter_step ? filters[0].sum : (float)summarize_filters(p, k, 1).sum,
+                k > 0 && !p->filter_stride ? filters[0].sum : (float)summarize_filters(p, k, 1).sum,
                 p->bias[k]};
     }
     return filters;
@@ -167,20 +167,20 @@ static bool lay_out(convi_layout *l, bool is_interleaved)
     /* An odd number of cache lines, so that the rows of a window fall in different cache sets. */
     const ptrdiff_t row = room * pixel | CONVI_MISSING_ROW_PIXELS;
     l->type = CONV_F32;
-    l->w_step = pixel;
-    l->h_step = row;
-    l->c_step = is_interleaved ? 1 : l->h * row;
-    l->n_step = l->c / pixel * l->h * row;
+    l->w_stride = pixel;
+    l->h_stride = row;
+    l->c_stride = is_interleaved ? 1 : l->h * row;
+    l->n_stride = l->c / pixel * l->h * row;
     return true;
 }
 
 /* Algorithms expect a step of 0 along an axis of size 1. */
 static convi_layout without_unused_steps(convi_layout l)
 {
-    l.n_step *= l.n > 1;
-    l.c_step *= l.c > 1;
-    l.h_step *= l.h > 1;
-    l.w_step *= l.w > 1;
+    l.n_stride *= l.n > 1;
+    l.c_stride *= l.c > 1;
+    l.h_stride *= l.h > 1;
+    l.w_stride *= l.w > 1;
     return l;
 }
 

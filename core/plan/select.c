@@ -80,7 +80,7 @@ static int cheapest_row(const conv_context *ctx, const convi_problem *problem, u
     return best;
 }
 
-double convi_least_cost(const conv_context *ctx, const convi_problem *problem)
+double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
 {
     const int row = cheapest_row(ctx, problem, 0);
     return row < 0 ? INFINITY : ctx->device->algorithms[row]->cost(ctx, problem);

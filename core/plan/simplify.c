@@ -116,7 +116,7 @@ static bool fold_plane(const float *from, const axis_fold *y, const axis_fold *x
 
 static ptrdiff_t count_planes(const convi_problem *p)
 {
-    return (p->filter_step ? p->out.c : 1) * (p->in.c / p->groups);
+    return (p->filter_stride ? p->out.c : 1) * (p->in.c / p->groups);
 }
 
 /* Points `p` at weights in `to`, for the folded axes. On failure it is left as it was. */
@@ -130,7 +130,7 @@ static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *
                             to + i * taps))
                 return false;
         p->weights = to;
-        p->filter_step = p->filter_step ? p->in.c / p->groups * taps : 0;
+        p->filter_stride = p->filter_stride ? p->in.c / p->groups * taps : 0;
     } else {
         const axis_fold one = unfolded(&(convi_axis){.taps = 1});
         float *row = to + y->axis.taps;
@@ -159,7 +159,7 @@ static void transpose(convi_problem *p)
     convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
     for (int i = 0; i < CONVI_COUNT(layouts); i++) {
         swap(&layouts[i]->h, &layouts[i]->w);
-        swap(&layouts[i]->h_step, &layouts[i]->w_step);
+        swap(&layouts[i]->h_stride, &layouts[i]->w_stride);
     }
     swap(&p->pooling.pad_bottom, &p->pooling.pad_right);
     swap(&p->missing.anchor_y, &p->missing.anchor_x);
@@ -186,7 +186,7 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
     transpose(&transposed);
     transposed.column = p->row;
     transposed.row = p->column;
-    return handicap * convi_least_cost(ctx, &transposed) < convi_least_cost(ctx, &given);
+    return handicap * convi_min_cost(ctx, &transposed) < convi_min_cost(ctx, &given);
 }
 
 bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)

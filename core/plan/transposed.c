@@ -10,9 +10,9 @@
 
 /* A phase along one axis. */
 typedef struct phase {
-    ptrdiff_t out_first, out_step, outputs;
-    ptrdiff_t in_first, inputs;   /* 0 inputs if no tap meets a pixel. */
-    ptrdiff_t last_tap, tap_step; /* Its tap i is the kernel's last_tap - i * tap_step. */
+    ptrdiff_t out_first, out_stride, outputs;
+    ptrdiff_t in_first, inputs;     /* 0 inputs if no tap meets a pixel. */
+    ptrdiff_t last_tap, tap_stride; /* Its tap i is the kernel's last_tap - i * tap_stride. */
     convi_axis axis;
 } phase;
 
@@ -34,24 +34,24 @@ typedef struct builder {
     const convi_problem *whole;
     const char *algorithm;
     float *weights; /* Room for those of any phase. */
-    ptrdiff_t most_taps;
+    ptrdiff_t max_taps;
 } builder;
 
 static phase find_phase(const convi_axis *a, ptrdiff_t inputs, ptrdiff_t outputs, ptrdiff_t first)
 {
     const ptrdiff_t common = convi_gcd(a->stride, a->dilation);
     phase f = {.out_first = first,
-               .out_step = a->stride,
+               .out_stride = a->stride,
                .outputs = convi_div_up(outputs - first, a->stride),
                .last_tap = a->taps - 1,
-               .tap_step = a->stride / common};
+               .tap_stride = a->stride / common};
     while (f.last_tap >= 0 && (first + a->pad - f.last_tap * a->dilation) % a->stride != 0)
         f.last_tap--;
     if (f.last_tap < 0)
         return f;
 
     const ptrdiff_t start = (first + a->pad - f.last_tap * a->dilation) / a->stride;
-    const ptrdiff_t taps = f.last_tap / f.tap_step + 1;
+    const ptrdiff_t taps = f.last_tap / f.tap_stride + 1;
     f.axis = (convi_axis){taps, 1, taps > 1 ? a->dilation / common : 1, convi_max(-start, 0)};
     const ptrdiff_t end = convi_min(start + f.outputs - 1 + convi_window_span(&f.axis), inputs);
     f.in_first = convi_max(start, 0);
@@ -77,20 +77,20 @@ static void narrow(ptrdiff_t *size, ptrdiff_t *step, ptrdiff_t count, ptrdiff_t 
 static ptrdiff_t narrow_output(convi_layout *layout, const phase *y, const phase *x)
 {
     const ptrdiff_t offset = convi_byte_offset(layout, 0, 0, y->out_first, x->out_first);
-    narrow(&layout->h, &layout->h_step, y->outputs, y->out_step);
-    narrow(&layout->w, &layout->w_step, x->outputs, x->out_step);
+    narrow(&layout->h, &layout->h_stride, y->outputs, y->out_stride);
+    narrow(&layout->w, &layout->w_stride, x->outputs, x->out_stride);
     return offset;
 }
 
 static ptrdiff_t count_planes(const convi_problem *p)
 {
-    return (p->filter_step ? p->out.c : 1) * (p->in.c / p->groups);
+    return (p->filter_stride ? p->out.c : 1) * (p->in.c / p->groups);
 }
 
 static float *pick_taps(const float *from, const phase *f, float *to)
 {
     for (ptrdiff_t i = 0; i < f->axis.taps; i++)
-        *to++ = from[f->last_tap - i * f->tap_step];
+        *to++ = from[f->last_tap - i * f->tap_stride];
     return to;
 }
 
@@ -104,10 +104,10 @@ static void pick_weights(const convi_problem *whole, const phase *y, const phase
         return;
     }
     p->weights = to;
-    p->filter_step = whole->filter_step ? p->in.c / p->groups * y->axis.taps * x->axis.taps : 0;
+    p->filter_stride = whole->filter_stride ? p->in.c / p->groups * y->axis.taps * x->axis.taps : 0;
     for (ptrdiff_t plane = 0; plane < count_planes(whole); plane++)
         for (ptrdiff_t i = 0; i < y->axis.taps; i++) {
-            const ptrdiff_t row = plane * whole->y.taps + y->last_tap - i * y->tap_step;
+            const ptrdiff_t row = plane * whole->y.taps + y->last_tap - i * y->tap_stride;
             to = pick_taps(whole->weights + row * whole->x.taps, x, to);
         }
 }
@@ -122,10 +122,10 @@ static conv_status add_part(builder *b, phase y, phase x)
     } else {
         y = without_taps(y);
         x = without_taps(x);
-        narrow(&p.in.c, &p.in.c_step, 1, 1);
+        narrow(&p.in.c, &p.in.c_stride, 1, 1);
         p.groups = 1;
         p.weights = &zero;
-        p.filter_step = 0;
+        p.filter_stride = 0;
         p.column = p.row = NULL;
     }
     p.operation = CONVI_CONVOLUTION;
@@ -134,8 +134,8 @@ static conv_status add_part(builder *b, phase y, phase x)
 
     part *added = &b->self->parts[b->self->count++];
     added->in = convi_byte_offset(&p.in, 0, 0, y.in_first, x.in_first);
-    narrow(&p.in.h, &p.in.h_step, y.inputs, 1);
-    narrow(&p.in.w, &p.in.w_step, x.inputs, 1);
+    narrow(&p.in.h, &p.in.h_stride, y.inputs, 1);
+    narrow(&p.in.w, &p.in.w_stride, x.inputs, 1);
     added->out = narrow_output(&p.out, &y, &x);
     added->residual = p.has_residual ? narrow_output(&p.residual, &y, &x) : 0;
     const conv_status status =
@@ -148,16 +148,16 @@ static conv_status add_part(builder *b, phase y, phase x)
     const ptrdiff_t taps = has_taps ? p.y.taps * p.x.taps : 0;
     if (added->op->workspace_bytes > op->workspace_bytes)
         op->workspace_bytes = added->op->workspace_bytes;
-    if (taps > b->most_taps)
+    if (taps > b->max_taps)
         op->algorithm = added->op->algorithm;
-    b->most_taps = convi_max(b->most_taps, taps);
+    b->max_taps = convi_max(b->max_taps, taps);
     return CONV_OK;
 }
 
 static conv_status add_parts(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
 {
     const convi_problem *p = b->whole;
-    const phase whole_rows = {.out_step = 1, .outputs = p->out.w};
+    const phase whole_rows = {.out_stride = 1, .outputs = p->out.w};
     conv_status status = CONV_OK;
     for (ptrdiff_t i = 0; i < y_phases && status == CONV_OK; i++) {
         const phase y = find_phase(&p->y, p->in.h, p->out.h, i);
@@ -166,7 +166,7 @@ static conv_status add_parts(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
         for (ptrdiff_t j = 0; y.inputs > 0 && j < x_phases && status == CONV_OK; j++)
             status = add_part(b, y, find_phase(&p->x, p->in.w, p->out.w, j));
     }
-    if (status == CONV_OK && b->algorithm && b->most_taps == 0)
+    if (status == CONV_OK && b->algorithm && b->max_taps == 0)
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "the %s algorithm does not apply: the padding cuts off every product",
                           b->algorithm);
@@ -202,7 +202,7 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
     const convi_axis *y = &problem->y, *x = &problem->x;
     const ptrdiff_t y_phases = convi_min(y->stride, problem->out.h);
     const ptrdiff_t x_phases = convi_min(x->stride, problem->out.w);
-    const ptrdiff_t most_parts = y_phases + convi_min(y_phases, y->taps) * x_phases;
+    const ptrdiff_t max_parts = y_phases + convi_min(y_phases, y->taps) * x_phases;
     const ptrdiff_t weights =
         problem->weights ? count_planes(problem) * y->taps * x->taps : y->taps + x->taps;
     transposed_op *self = convi_allocate(ctx, 1, sizeof *self);
@@ -210,7 +210,7 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
         return CONV_ERR_MEMORY;
     *self = (transposed_op){.op = {.run = run, .destroy = destroy},
                             .ctx = ctx,
-                            .parts = convi_allocate(ctx, most_parts, sizeof(part))};
+                            .parts = convi_allocate(ctx, max_parts, sizeof(part))};
 
     builder b = {self, problem, algorithm, convi_allocate(ctx, weights, sizeof(float)), -1};
     const conv_status status =

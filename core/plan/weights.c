@@ -75,7 +75,7 @@ static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *
         pack("the weights tensor", &desc->weights, desc->flip,
              desc->transposed && desc->weights.rank == 4 ? p->groups : 0, packed);
     p->weights = packed;
-    p->filter_step = status == CONV_OK && repeats(packed, count, filter) ? 0 : filter;
+    p->filter_stride = status == CONV_OK && repeats(packed, count, filter) ? 0 : filter;
     return status;
 }
 
@@ -107,7 +107,7 @@ conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *p
                                        float **storage)
 {
     const ptrdiff_t count =
-        weight_count(problem, !problem->weights, problem->filter_step ? problem->out.c : 1);
+        weight_count(problem, !problem->weights, problem->filter_stride ? problem->out.c : 1);
     float *next = *storage = convi_allocate(ctx, count + problem->out.c, sizeof(float));
     if (!next)
         return CONV_ERR_MEMORY;
@@ -124,5 +124,5 @@ conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *p
 bool convi_channels_alike(const convi_problem *problem)
 {
     return problem->groups == problem->in.c && problem->groups == problem->out.c &&
-           problem->filter_step == 0 && repeats(problem->bias, problem->out.c, 1);
+           problem->filter_stride == 0 && repeats(problem->bias, problem->out.c, 1);
 }

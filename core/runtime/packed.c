@@ -7,11 +7,12 @@
 
 bool convi_packs_interleaved(const convi_layout *layout)
 {
-    if (layout->c_step == 0)
+    if (layout->c_stride == 0)
         return false;
     if (layout->w == 1 && layout->h == 1)
         return true;
-    return convi_abs(layout->c_step) < convi_abs(layout->w > 1 ? layout->w_step : layout->h_step);
+    return convi_abs(layout->c_stride) <
+           convi_abs(layout->w > 1 ? layout->w_stride : layout->h_stride);
 }
 
 double convi_packed_row_bytes(const convi_layout *layout, ptrdiff_t alignment)
@@ -37,10 +38,10 @@ conv_status convi_layout_pack(convi_layout *layout, ptrdiff_t alignment, size_t 
     const ptrdiff_t pixel = interleaved ? layout->c : 1;
     const ptrdiff_t row = convi_round_up(layout->w * pixel * element, alignment) / element;
     const ptrdiff_t image = row * layout->h * (interleaved ? 1 : layout->c);
-    layout->w_step = layout->w > 1 ? pixel : 0;
-    layout->h_step = layout->h > 1 ? row : 0;
-    layout->c_step = layout->c == 1 ? 0 : interleaved ? 1 : row * layout->h;
-    layout->n_step = layout->n > 1 ? image : 0;
+    layout->w_stride = layout->w > 1 ? pixel : 0;
+    layout->h_stride = layout->h > 1 ? row : 0;
+    layout->c_stride = layout->c == 1 ? 0 : interleaved ? 1 : row * layout->h;
+    layout->n_stride = layout->n > 1 ? image : 0;
     *bytes = (size_t)(layout->n * image * element);
     return CONV_OK;
 }

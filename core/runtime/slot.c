@@ -62,7 +62,7 @@ static convi_copy next_rows(const convi_slot *slot, const convi_staged_view *vie
     const ptrdiff_t first = convi_border_index(slice->border, row, height);
     const ptrdiff_t step = convi_border_index(slice->border, row + 1, height) - first;
     convi_layout from = *view->layout, to = *slice->packed;
-    from.h_step *= step;
+    from.h_stride *= step;
     to.h = 1;
     while (*done + to.h < slice->packed->h &&
            convi_border_index(slice->border, row + to.h, height) == first + to.h * step)

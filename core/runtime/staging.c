@@ -189,7 +189,7 @@ static conv_status prepare_lane(const staged_op *self, lane *on)
 
 static conv_status prepare(staged_op *self, const convi_problem *problem, const char *algorithm)
 {
-    ptrdiff_t most_rows = 0;
+    ptrdiff_t max_rows = 0;
     for (int i = 0; i < CONVI_STRIP_SHAPES; i++) {
         const convi_strip_shape *shape = &self->strips.shape[i];
         if (shape->repeats == 0)
@@ -199,9 +199,9 @@ static conv_status prepare(staged_op *self, const convi_problem *problem, const 
             return status;
         /* The parts may differ in algorithm. The one that does most of the work gives the name. */
         const ptrdiff_t rows = shape->repeats * shape->images * shape->out_rows;
-        if (rows > most_rows)
+        if (rows > max_rows)
             self->op.algorithm = self->part[i].op->algorithm;
-        most_rows = convi_max(most_rows, rows);
+        max_rows = convi_max(max_rows, rows);
     }
     conv_status status = CONV_OK;
     for (int i = 0; i < self->lanes && status == CONV_OK; i++)

@@ -22,13 +22,13 @@ static void insert_axis(convi_copy *copy, convi_copy_axis axis)
 {
     if (axis.count == 1)
         return;
-    if (axis.to_step < 0) {
-        copy->from.offset += (axis.count - 1) * axis.from_step;
-        copy->to.offset += (axis.count - 1) * axis.to_step;
-        axis = (convi_copy_axis){axis.count, -axis.from_step, -axis.to_step};
+    if (axis.to_stride < 0) {
+        copy->from.offset += (axis.count - 1) * axis.from_stride;
+        copy->to.offset += (axis.count - 1) * axis.to_stride;
+        axis = (convi_copy_axis){axis.count, -axis.from_stride, -axis.to_stride};
     }
     int i = copy->rank++;
-    for (; i > 0 && copy->axis[i - 1].to_step > axis.to_step; i--)
+    for (; i > 0 && copy->axis[i - 1].to_stride > axis.to_stride; i--)
         copy->axis[i] = copy->axis[i - 1];
     copy->axis[i] = axis;
 }
@@ -39,10 +39,10 @@ static void merge_axes(convi_copy *copy)
     for (int i = 0; i < copy->rank; i++) {
         const convi_copy_axis axis = copy->axis[i];
         convi_copy_axis *last = &copy->axis[convi_max(rank - 1, 0)];
-        if (rank == 0 && axis.from_step == copy->run_bytes && axis.to_step == copy->run_bytes)
+        if (rank == 0 && axis.from_stride == copy->run_bytes && axis.to_stride == copy->run_bytes)
             copy->run_bytes *= axis.count;
-        else if (rank > 0 && axis.from_step == last->count * last->from_step &&
-                 axis.to_step == last->count * last->to_step)
+        else if (rank > 0 && axis.from_stride == last->count * last->from_stride &&
+                 axis.to_stride == last->count * last->to_stride)
             last->count *= axis.count;
         else
             copy->axis[rank++] = axis;
@@ -70,10 +70,10 @@ convi_copy convi_copy_between(const convi_layout *from, convi_address from_at,
                              .to_memory = to->memory,
                              .run_bytes = bytes,
                              .rank = 4,
-                             .axis = {{to->w, from->w_step * bytes, to->w_step * bytes},
-                                      {to->h, from->h_step * bytes, to->h_step * bytes},
-                                      {to->c, from->c_step * bytes, to->c_step * bytes},
-                                      {to->n, from->n_step * bytes, to->n_step * bytes}}};
+                             .axis = {{to->w, from->w_stride * bytes, to->w_stride * bytes},
+                                      {to->h, from->h_stride * bytes, to->h_stride * bytes},
+                                      {to->c, from->c_stride * bytes, to->c_stride * bytes},
+                                      {to->n, from->n_stride * bytes, to->n_stride * bytes}}};
     return convi_copy_simplified(&copy);
 }
 
@@ -91,8 +91,8 @@ static void advance(const convi_copy *copy, ptrdiff_t index, convi_address *from
 {
     for (int i = 0; i < copy->rank; i++) {
         const convi_copy_axis *axis = &copy->axis[i];
-        from->offset += index % axis->count * axis->from_step;
-        to->offset += index % axis->count * axis->to_step;
+        from->offset += index % axis->count * axis->from_stride;
+        to->offset += index % axis->count * axis->to_stride;
         index /= axis->count;
     }
 }
@@ -118,12 +118,12 @@ typedef struct host_job {
 static inline void copy_runs(char *to, const char *from, convi_copy_axis line, size_t run_bytes)
 {
     for (ptrdiff_t i = 0; i < line.count; i++)
-        memcpy(to + i * line.to_step, from + i * line.from_step, run_bytes);
+        memcpy(to + i * line.to_stride, from + i * line.from_stride, run_bytes);
 }
 
 static void copy_line(char *to, const char *from, convi_copy_axis line, ptrdiff_t run_bytes)
 {
-    if (line.from_step == run_bytes && line.to_step == run_bytes)
+    if (line.from_stride == run_bytes && line.to_stride == run_bytes)
         memcpy(to, from, line.count * run_bytes);
     else if (run_bytes == 1) /* With a constant size, memcpy() is a plain move. */
         copy_runs(to, from, line, 1);
@@ -149,8 +149,8 @@ static void copy_lines(const void *argument, ptrdiff_t task, int worker)
         advance(&job->outer, outer, &from, &to);
         convi_copy_axis line = job->line;
         line.count = convi_min(job->block, line.count - first);
-        copy_line(convi_pointer(to) + first * line.to_step,
-                  convi_pointer(from) + first * line.from_step, line, job->outer.run_bytes);
+        copy_line(convi_pointer(to) + first * line.to_stride,
+                  convi_pointer(from) + first * line.from_stride, line, job->outer.run_bytes);
     }
 }
 
@@ -181,7 +181,7 @@ static convi_copy split_transfers(convi_copy *outer)
     int best = -1;
     for (int i = 0; i < outer->rank; i++) {
         const convi_copy_axis *axis = &outer->axis[i];
-        if (convi_min(axis->from_step, axis->to_step) >= outer->run_bytes &&
+        if (convi_min(axis->from_stride, axis->to_stride) >= outer->run_bytes &&
             (best < 0 || axis->count > outer->axis[best].count))
             best = i;
     }

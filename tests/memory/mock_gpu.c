@@ -156,8 +156,8 @@ static void do_copy(mock *m, const convi_copy *copy)
         convi_address from = copy->from, to = copy->to;
         ptrdiff_t rest = run;
         for (const convi_copy_axis *a = copy->axis; a < copy->axis + copy->rank; a++) {
-            from.offset += rest % a->count * a->from_step;
-            to.offset += rest % a->count * a->to_step;
+            from.offset += rest % a->count * a->from_stride;
+            to.offset += rest % a->count * a->to_stride;
             rest /= a->count;
         }
         if (rest > 0)
@@ -225,7 +225,7 @@ static conv_status enqueue(const conv_context *ctx, void *handle, work added)
     int busy = 0;
     for (int i = 0; i < MAX_QUEUES; i++)
         busy += m->queues[i].first != NULL;
-    m->state.most_busy_queues = (int)convi_max(m->state.most_busy_queues, busy);
+    m->state.max_busy_queues = (int)convi_max(m->state.max_busy_queues, busy);
     m->state.kernels += w->op != NULL;
     m->state.transfers += w->copy.from_memory != w->copy.to_memory;
     pthread_mutex_unlock(&m->mutex);
@@ -237,7 +237,8 @@ static conv_status copy_later(const conv_context *ctx, const convi_copy *copy, v
     CHECK(copy->from_memory == CONV_DEVICE || copy->to_memory == CONV_DEVICE);
     if (copy->from_memory != copy->to_memory && copy->rank > 0) {
         CHECK_EQUAL(copy->rank, 1);
-        CHECK_THAT(convi_min(copy->axis[0].from_step, copy->axis[0].to_step), >=, copy->run_bytes);
+        CHECK_THAT(convi_min(copy->axis[0].from_stride, copy->axis[0].to_stride), >=,
+                   copy->run_bytes);
     }
     return enqueue(ctx, queue, (work){.copy = *copy});
 }

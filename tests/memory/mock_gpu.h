@@ -16,7 +16,7 @@ typedef struct mock_state {
     size_t locked_bytes;  /* Transferred to or from memory that conv_buffer_lock() was given. */
     int transfers;        /* Copies to or from the host. */
     int kernels;          /* Runs of an operation. */
-    int most_busy_queues; /* That had work at one time. */
+    int max_busy_queues; /* That had work at one time. */
 
     /* What the test asks for. */
     int fail_in;    /* If positive, that call from now fails, of those that can. */

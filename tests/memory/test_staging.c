@@ -83,7 +83,7 @@ TEST(mock_strips_overlap_in_bounded_memory)
         CHECK_THAT(state->allocated[CONV_BUFFER_PAGE_LOCKED], <=, 4 * SMALL_STRIP);
         CHECK_THAT(state->kernels, <=, 80);
         CHECK_EQUAL(state->transfers, 2 * state->kernels);
-        CHECK_EQUAL(state->most_busy_queues, 3);
+        CHECK_EQUAL(state->max_busy_queues, 3);
         conv_plan_destroy(plan);
         problem_destroy(&p);
         mock_gpu_destroy(ctx);

@@ -37,7 +37,7 @@ void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float
         kernels->line->load(p->in.type,
                             t->corner +
                                 convi_byte_offset(&p->in, 0, t->group * t->op->channels + c, y, 0),
-                            p->in.w_step, t->width, row);
+                            p->in.w_stride, t->width, row);
         return;
     }
     const convi_row_reader reader = convi_input_reader(kernels, p);
@@ -58,7 +58,7 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
         const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
         convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
         return kernels->copy_with_peak((convi_area){t->height, t->width, whole.pitch},
-                                       (const float *)from, in->h_step, plane);
+                                       (const float *)from, in->h_stride, plane);
     }
     for (ptrdiff_t y = 0; y < t->height; y++)
         convi_fft_read_row(t, c, y, plane + y * whole.pitch);

@@ -7,7 +7,7 @@ enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 
 /* In bytes. A job goes past the first two only where that saves much time. */
 static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6;
-static const double MOST_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
+static const double MAX_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
 static const double COMPACT_GAIN = 1.13; /* The time that staying compact is worth. */
 
 typedef struct tile_side {
@@ -92,11 +92,11 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
     const int width_count = list_sides(&job->x, unit, widths);
 
     convi_tiling best = {0};
-    double least_excess = INFINITY, least_price = INFINITY;
+    double min_excess = INFINITY, min_price = INFINITY;
     for (int i = 0; i < height_count * width_count; i++) {
         const tile_side *y = &heights[i / width_count], *x = &widths[i % width_count];
         const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
-        if (plane * (job->planes + job->spectra) > MOST_MEMORY)
+        if (plane * (job->planes + job->spectra) > MAX_MEMORY)
             continue;
         const convi_tiling tiling = {y->samples,
                                      x->samples,
@@ -112,9 +112,9 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
         const double greed = fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
         const double price = tiling.seconds * cbrt(fmax(1, greed)) *
                              (is_compact(job, plane, reserved) ? 1 : COMPACT_GAIN);
-        if (excess < least_excess || (excess == least_excess && price < least_price)) {
-            least_excess = excess;
-            least_price = price;
+        if (excess < min_excess || (excess == min_excess && price < min_price)) {
+            min_excess = excess;
+            min_price = price;
             best = tiling;
         }
     }

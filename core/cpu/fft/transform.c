@@ -85,7 +85,8 @@ convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pix
 {
     const ptrdiff_t top = convi_max(y, 0), rows = convi_min(y + height, layout->h) - top;
     const ptrdiff_t left = convi_max(x, 0), columns = convi_min(x + width, layout->w) - left;
-    if (rows <= 0 || columns <= 0 || layout->w_step < 1 || layout->w_step > CONVI_MAX_INTERLEAVE)
+    if (rows <= 0 || columns <= 0 || layout->w_stride < 1 ||
+        layout->w_stride > CONVI_MAX_INTERLEAVE)
         return (convi_fft_ahead){0};
     return (convi_fft_ahead){(uintptr_t)(pixels + convi_byte_offset(layout, 0, 0, top, left)),
                              convi_byte_offset(layout, 0, 0, 1, 0),

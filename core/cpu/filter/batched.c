@@ -51,14 +51,15 @@ static ptrdiff_t item_offset(const batched_op *op, const convi_layout *layout, p
 static bool is_contiguous(const group *g, const convi_layout *l)
 {
     const ptrdiff_t samples = item_samples(g->op, l), planes = l->c / g->op->pixel;
-    return g->count == g->op->group && (l->h == 1 || l->h_step == l->w * g->op->pixel) &&
-           (planes == 1 || l->c_step == samples) && (l->n == 1 || l->n_step == planes * samples);
+    return g->count == g->op->group && (l->h == 1 || l->h_stride == l->w * g->op->pixel) &&
+           (planes == 1 || l->c_stride == samples) &&
+           (l->n == 1 || l->n_stride == planes * samples);
 }
 
 /* Copies the rows of the group's items between a tensor and a buffer without gaps. */
 static void copy_rows(const group *g, const convi_layout *l, char *tensor, char *packed, bool packs)
 {
-    const ptrdiff_t samples = l->w * g->op->pixel, rows = l->h_step == samples ? 1 : l->h;
+    const ptrdiff_t samples = l->w * g->op->pixel, rows = l->h_stride == samples ? 1 : l->h;
     const ptrdiff_t bytes = l->h / rows * samples * convi_element_bytes(l);
     for (ptrdiff_t i = 0; i < g->count; i++) {
         char *row = tensor + item_offset(g->op, l, g->first + i);
@@ -213,7 +214,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const ptrdiff_t samples = op.group * (item_samples(&op, &p->in) + item_samples(&op, &p->out));
     return (double)convi_div_up(op.items, op.group) *
            (100e-9 + convi_cpu_seconds(ctx->kernels, TRANSPOSING * (double)samples) +
-            convi_least_cost(ctx, &inner.problem));
+            convi_min_cost(ctx, &inner.problem));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)

@@ -61,9 +61,9 @@ typedef struct tile {
 static convi_missing_row row_of(const convi_layout *l, float *values, ptrdiff_t c, ptrdiff_t y,
                                 ptrdiff_t pixels)
 {
-    values += c * l->c_step + y * l->h_step;
-    return (convi_missing_row){values, values + convi_missing_weights_at(l), pixels * l->w_step,
-                               l->w_step, l->w_step > 1 ? 0 : (l->c - 1 - c) * l->c_step};
+    values += c * l->c_stride + y * l->h_stride;
+    return (convi_missing_row){values, values + convi_missing_weights_at(l), pixels * l->w_stride,
+                               l->w_stride, l->w_stride > 1 ? 0 : (l->c - 1 - c) * l->c_stride};
 }
 
 static void clear_absent(const convi_missing_rule *rule, const convi_missing_row *row,
@@ -79,8 +79,8 @@ static void clear_absent(const convi_missing_rule *rule, const convi_missing_row
 /* Whether split() can read the input's rows itself. Planar alpha has to be loaded beforehand. */
 static bool has_packed_rows(const convi_missing_job *job)
 {
-    const ptrdiff_t pixel = job->split.w_step;
-    return job->in.w_step == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
+    const ptrdiff_t pixel = job->split.w_stride;
+    return job->in.w_stride == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
 }
 
 /* Loads the part of a row that split() cannot read from the input, and returns the part it can. */
@@ -92,7 +92,7 @@ static convi_packed_run load_row(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
     const convi_layout *in = &job->in;
     const ptrdiff_t source = convi_border_index(job->border, y, in->h), pixel = row->pixel;
     const ptrdiff_t pixels = convi_round_up(job->split.w, CONVI_MISSING_ROW_PIXELS);
-    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_step, pixel,
+    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_stride, pixel,
                                      job->border,   job->border_value};
     char *from = source < 0 ? NULL
                             : convi_pointer(t->operands->in) +
@@ -120,7 +120,7 @@ static void split_row(const tile *t, ptrdiff_t index)
     const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index;
     const ptrdiff_t x = t->x * job->x.axis.stride - job->x.axis.pad;
     const ptrdiff_t pixels = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
-    const ptrdiff_t rows = l->w_step > 1 ? 1 : l->c;
+    const ptrdiff_t rows = l->w_stride > 1 ? 1 : l->c;
     const bool counts = y >= job->y.counted_begin && y < job->y.counted_end;
     const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
@@ -148,7 +148,7 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
                                  ptrdiff_t pixels, float *spare)
 {
     const convi_missing_job *job = &t->self->job;
-    const ptrdiff_t stride = job->x.axis.stride, pixel = job->split.w_step;
+    const ptrdiff_t stride = job->x.axis.stride, pixel = job->split.w_stride;
     const convi_missing_row row =
         row_of(&job->split, t->split, convi_missing_anchor_channel(job, c),
                y * job->y.axis.stride + job->missing.anchor_y, 0);
@@ -169,22 +169,23 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
     const convi_missing_job *job = &t->self->job;
     const convi_kernels *kernels = t->self->ctx->kernels;
     const convi_layout *out = &job->out;
-    const ptrdiff_t pixel = job->filtered.w_step;
+    const ptrdiff_t pixel = job->filtered.w_stride;
     convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
     if (!atomic_load_explicit(t->has_missing, memory_order_relaxed) ||
         !convi_missing_has_weights(job->rule.method))
         row.weights = NULL;
-    const convi_packed_run packed = {
-        out->type,
-        convi_pointer(t->operands->out) +
-            convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x),
-        0,
-        out->w_step == pixel ? row.count / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS : 0};
+    const convi_packed_run packed = {out->type,
+                                     convi_pointer(t->operands->out) +
+                                         convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x),
+                                     0,
+                                     out->w_stride == pixel ? row.count / CONVI_MISSING_ROW_PIXELS *
+                                                                  CONVI_MISSING_ROW_PIXELS
+                                                            : 0};
     kernels->missing->merge(&job->rule, &row, anchors, t->self->filters[t->c + c], &packed);
     if (packed.end < row.count)
         kernels->line->store(row.values + packed.end, row.count - packed.end, out->type,
                              packed.samples + packed.end * convi_element_bytes(out),
-                             pixel > 1 ? 1 : out->w_step);
+                             pixel > 1 ? 1 : out->w_stride);
 }
 
 static void merge_row(const tile *t, ptrdiff_t y)
@@ -192,11 +193,11 @@ static void merge_row(const tile *t, ptrdiff_t y)
     enum { CHUNK = CONVI_MISSING_ROW_PIXELS * MAX_INTERLEAVED };
     const convi_missing_job *job = &t->self->job;
     const convi_layout *l = &job->filtered;
-    const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_step > 1 ? 1 : l->c;
+    const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_stride > 1 ? 1 : l->c;
     const bool has_anchors =
         job->missing.has_anchor && atomic_load_explicit(t->has_missing, memory_order_relaxed);
     const ptrdiff_t chunk = has_anchors && job->x.axis.stride > 1
-                                ? MAX_INTERLEAVED / l->w_step * CONVI_MISSING_ROW_PIXELS
+                                ? MAX_INTERLEAVED / l->w_stride * CONVI_MISSING_ROW_PIXELS
                                 : pixels;
     float spare[CHUNK];
     for (ptrdiff_t c = 0; c < rows; c++)
@@ -315,7 +316,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     const ptrdiff_t bytes =
         convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
     const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
-    const double seconds = moving + convi_least_cost(ctx, &ordinary);
+    const double seconds = moving + convi_min_cost(ctx, &ordinary);
     const bool shares_tiles = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
                               self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
     self->tile_ctx.threads = shares_tiles ? 1 : ctx->threads;
@@ -327,7 +328,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         bytes + convi_round_up((ptrdiff_t)self->ordinary->workspace_bytes, CONVI_ALIGNMENT);
     /* Kernels prefetch some rows past their input, which must not reach the next thread's tile. */
     const ptrdiff_t gap =
-        convi_min(job->split.h_step, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(float);
+        convi_min(job->split.h_stride, MAX_GAP_ROW) * GAP_ROWS * (ptrdiff_t)sizeof(float);
     if (ctx->threads > 1 && (size_t)(self->worker_bytes + gap) < p->workspace_limit / 2)
         self->worker_bytes += gap;
     self->row_workers = convi_workers_for(&self->tile_ctx, moving / 4, 0, 0);

@@ -8,7 +8,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 8 << 10, LEAST_ROWS = 12, CROWDED_STEP = 512, TASKS_PER_WORKER = 4 };
+enum { BLOCK_BYTES = 8 << 10, MIN_ROWS = 12, CROWDED_STEP = 512, TASKS_PER_WORKER = 4 };
 
 typedef struct planes_op {
     convi_op op;
@@ -42,8 +42,8 @@ static void run_block(const convi_pool_run *run, ptrdiff_t index)
     pass.end_row = convi_min(y + op->band, out->h);
     const ptrdiff_t planes = pass.end_row < out->h ? 0 : pass.planes;
     const ptrdiff_t rows = pass.end_row < out->h ? op->band : -y;
-    pass.in_ahead = planes * in->c_step + rows * op->kernel->stride * in->h_step;
-    pass.out_ahead = planes * out->c_step + rows * out->h_step;
+    pass.in_ahead = planes * in->c_stride + rows * op->kernel->stride * in->h_stride;
+    pass.out_ahead = planes * out->c_stride + rows * out->h_stride;
     op->kernel->run(&pass);
 }
 
@@ -100,7 +100,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!kernel)
         return false;
     *why = "its rows must fill a vector";
-    return p->in.w >= kernel->least_width;
+    return p->in.w >= kernel->min_width;
 }
 
 static bool applies_to_filter(const conv_context *ctx, const convi_problem *p, const char **why)
@@ -114,7 +114,7 @@ static bool applies_to_filter(const conv_context *ctx, const convi_problem *p, c
 static double handicap(const conv_context *ctx, const convi_problem *p)
 {
     /* Such rows crowd into few of the cache's sets. */
-    if (p->in.h_step % (CROWDED_STEP * p->x.stride) == 0)
+    if (p->in.h_stride % (CROWDED_STEP * p->x.stride) == 0)
         return 2.5;
     if (p->x.stride > 1)
         return 1;
@@ -135,7 +135,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 static void cut_into_blocks(planes_op *op, double seconds)
 {
     const ptrdiff_t fitting = BLOCK_BYTES / (ptrdiff_t)sizeof(float) / op->in.w;
-    const ptrdiff_t rows = convi_max(fitting / op->kernel->stride, LEAST_ROWS);
+    const ptrdiff_t rows = convi_max(fitting / op->kernel->stride, MIN_ROWS);
     op->bands = convi_max(op->out.h / rows, 1);
     op->band = convi_div_up(op->out.h, op->bands);
     op->bands = convi_div_up(op->out.h, op->band);
@@ -156,10 +156,10 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                       .kernel = kernel_for(ctx, p),
                       .in = p->in,
                       .out = p->out,
-                      .pass = {.in_plane_step = p->in.c_step,
-                               .out_plane_step = p->out.c_step,
-                               .in_step = p->in.h_step,
-                               .out_step = p->out.h_step,
+                      .pass = {.in_plane_stride = p->in.c_stride,
+                               .out_plane_stride = p->out.c_stride,
+                               .in_stride = p->in.h_stride,
+                               .out_stride = p->out.h_stride,
                                .width = p->out.w,
                                .y = convi_pool_y(p),
                                .x = convi_pool_x(p),
@@ -172,7 +172,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     assert(op->kernel); /* applies() saw to it. */
     for (ptrdiff_t c = 0; floats > 0 && c < p->out.c; c++) {
         op->weights[c * floats] = p->bias[c];
-        memcpy(op->weights + c * floats + 1, p->weights + c * p->filter_step,
+        memcpy(op->weights + c * floats + 1, p->weights + c * p->filter_stride,
                (floats - 1) * sizeof(float));
     }
     cut_into_blocks(op, cost(ctx, p));

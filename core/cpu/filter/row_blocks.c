@@ -83,9 +83,9 @@ static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
     const ptrdiff_t stride = p->y.stride;
     const ptrdiff_t samples = convi_max(p->in.w, p->out.w) * pixel;
     const ptrdiff_t row_bytes = convi_max(samples * convi_element_bytes(&p->in), 1);
-    const ptrdiff_t least_rows = convi_max(MIN_BLOCK_ROWS, MIN_BLOCK_BYTES / row_bytes);
+    const ptrdiff_t min_rows = convi_max(MIN_BLOCK_ROWS, MIN_BLOCK_BYTES / row_bytes);
     const ptrdiff_t rows =
-        convi_min(convi_max(4 * span, convi_min(least_rows, p->in.h / (MIN_BLOCKS + 1))),
+        convi_min(convi_max(4 * span, convi_min(min_rows, p->in.h / (MIN_BLOCKS + 1))),
                   CONVI_MAX_BATCHED_SAMPLES / samples);
     row_blocks_op op = {{run, destroy}, ctx, .in = p->in, .out = p->out};
     op.first_output = convi_div_up(p->y.pad, stride);
@@ -125,9 +125,9 @@ static void cut_into_blocks(convi_layout *l, const convi_layout *whole, ptrdiff_
                             ptrdiff_t rows, ptrdiff_t distance)
 {
     l->n = blocks;
-    l->n_step = distance * whole->h_step;
+    l->n_stride = distance * whole->h_stride;
     l->h = rows;
-    l->h_step = rows > 1 ? whole->h_step : 0;
+    l->h_stride = rows > 1 ? whole->h_stride : 0;
 }
 
 static convi_problem describe_middle(const row_blocks_op *op, const convi_problem *p)
@@ -162,7 +162,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const row_blocks_op op = design(ctx, p);
     const convi_problem middle = describe_middle(&op, p), ends = describe_ends(&op, p);
     const ptrdiff_t items = p->in.n * p->in.c / op.short_in.c;
-    return (double)items * (batched_for(p)->cost(ctx, &middle) + convi_least_cost(ctx, &ends));
+    return (double)items * (batched_for(p)->cost(ctx, &middle) + convi_min_cost(ctx, &ends));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)

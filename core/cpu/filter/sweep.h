@@ -14,9 +14,9 @@ enum { CONVI_SWEEP_SEGMENTS = 3 }; /* A tile's left edge, its middle and its rig
 
 /* Where the arrays of one worker lie in its share of the workspace, in bytes. */
 typedef struct convi_sweep_memory {
-    ptrdiff_t ring;   /* float [channels][ring_lines][ring_pitch] */
-    ptrdiff_t loaded; /* float [line_pitch]: a row before the row filter. */
-    ptrdiff_t sums;   /* float [rows][filters][sums_pitch], unless the kernel stores by itself. */
+    ptrdiff_t ring;   /* float [channels][ring_lines][ring_stride] */
+    ptrdiff_t loaded; /* float [line_stride]: a row before the row filter. */
+    ptrdiff_t sums;   /* float [rows][filters][sums_stride], unless the kernel stores by itself. */
     ptrdiff_t lines;  /* pointers [segments][channels][depth] */
     ptrdiff_t ahead;  /* pointers [channels][depth] */
     ptrdiff_t size;
@@ -46,19 +46,19 @@ typedef struct convi_sweep {
      */
     ptrdiff_t row_phases, row_stride, depth, ring_lines;
     /*
-     * With a stride, a line holds `phases` runs of every stride-th pixel, `phase_pitch` apart.
-     * Within a run, taps lie `tap_step` apart, and reach `halo` samples past the last column.
+     * With a stride, a line holds `phases` runs of every stride-th pixel, `phase_stride` apart.
+     * Within a run, taps lie `tap_stride` apart, and reach `halo` samples past the last column.
      */
-    ptrdiff_t phases, phase_pitch, tap_step, halo;
+    ptrdiff_t phases, phase_stride, tap_stride, halo;
     ptrdiff_t overhang; /* The halo, and what completes the first and the last pixel. */
 
     /* A task takes `bundle` groups, so that it reads or writes whole interleaved pixels. */
     ptrdiff_t bundle, channels, filters; /* The last two count over the whole bundle. */
     ptrdiff_t tile, tiles, band, bands;
-    ptrdiff_t block, line_pitch, ring_pitch, sums_pitch;
+    ptrdiff_t block, line_stride, ring_stride, sums_stride;
     bool reads_in_place, stores_directly;
     ptrdiff_t out_row_bytes, out_filter_bytes; /* Where the kernel stores: the output, or sums. */
-    ptrdiff_t prefetch_step;                   /* Input bytes per output column; 0 not to. */
+    ptrdiff_t prefetch_stride;                 /* Input bytes per output column; 0 not to. */
     convi_sweep_memory memory;
     int workers;
 

@@ -33,8 +33,8 @@ static void fold_channels(convi_sweep *s)
     convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
     for (int i = 0; i < CONVI_COUNT(layouts); i++) {
         layouts[i]->w *= s->reader.pixel;
-        layouts[i]->w_step = layouts[i]->c = 1;
-        layouts[i]->c_step = 0;
+        layouts[i]->w_stride = layouts[i]->c = 1;
+        layouts[i]->c_stride = 0;
     }
     p->groups = 1;
 }
@@ -47,8 +47,8 @@ static void split_into_phases(convi_sweep *s)
     s->row_phases = convi_min(y->dilation / y_common, s->problem.out.h);
     s->row_stride = y->stride / y_common;
     s->phases = convi_min(x->stride / x_common, x->taps);
-    s->tap_step = x->dilation / x_common * s->reader.pixel;
-    s->halo = (x->taps - 1) / s->phases * s->tap_step;
+    s->tap_stride = x->dilation / x_common * s->reader.pixel;
+    s->halo = (x->taps - 1) / s->phases * s->tap_stride;
     s->overhang = s->halo + 2 * (s->reader.pixel - 1);
 }
 
@@ -95,7 +95,7 @@ static void choose_kernel(convi_sweep *s)
 
 static bool channels_adjoin(const convi_layout *layout)
 {
-    return layout->c > 1 && convi_abs(layout->c_step) < convi_abs(layout->w_step);
+    return layout->c > 1 && convi_abs(layout->c_stride) < convi_abs(layout->w_stride);
 }
 
 static void bundle_groups(convi_sweep *s)
@@ -134,15 +134,15 @@ static void lay_out_memory(convi_sweep *s, ptrdiff_t tile)
     const ptrdiff_t slack = CONVI_SWEEP_SEGMENTS * (s->block + LINE_FLOATS);
     const ptrdiff_t lines = convi_min(s->channels, MAX_WORKSPACE / s->depth + 1) * s->depth;
     s->tile = tile;
-    s->phase_pitch = pitch_for(tile + slack + CONVI_SWEEP_SEGMENTS * s->overhang);
-    s->line_pitch = pitch_for(s->phases * s->phase_pitch);
-    s->sums_pitch = pitch_for(tile + slack);
-    s->ring_pitch = s->separable ? s->sums_pitch : s->line_pitch;
+    s->phase_stride = pitch_for(tile + slack + CONVI_SWEEP_SEGMENTS * s->overhang);
+    s->line_stride = pitch_for(s->phases * s->phase_stride);
+    s->sums_stride = pitch_for(tile + slack);
+    s->ring_stride = s->separable ? s->sums_stride : s->line_stride;
 
     convi_sweep_memory m = {0};
-    m.ring = reserve(&m, lines / s->depth * s->ring_lines, s->ring_pitch, sizeof(float));
-    m.loaded = reserve(&m, s->separable, s->line_pitch, sizeof(float));
-    m.sums = reserve(&m, s->stores_directly ? 0 : s->kernel->rows * s->filters, s->sums_pitch,
+    m.ring = reserve(&m, lines / s->depth * s->ring_lines, s->ring_stride, sizeof(float));
+    m.loaded = reserve(&m, s->separable, s->line_stride, sizeof(float));
+    m.sums = reserve(&m, s->stores_directly ? 0 : s->kernel->rows * s->filters, s->sums_stride,
                      sizeof(float));
     m.lines = reserve(&m, lines, CONVI_SWEEP_SEGMENTS, sizeof(void *));
     m.ahead = reserve(&m, lines, 1, sizeof(void *));
@@ -192,8 +192,8 @@ static bool rows_collide(const convi_sweep *s)
 {
     enum { WAY_FLOATS = 4096 / sizeof(float), WAYS = 8 };
     const convi_layout *in = &s->problem.in;
-    const ptrdiff_t planes = in->c_step % WAY_FLOATS == 0 ? s->pass.channels : 1;
-    return !s->separable && in->h_step % WAY_FLOATS == 0 && planes * s->depth > WAYS;
+    const ptrdiff_t planes = in->c_stride % WAY_FLOATS == 0 ? s->pass.channels : 1;
+    return !s->separable && in->h_stride % WAY_FLOATS == 0 && planes * s->depth > WAYS;
 }
 
 /* Fills in all that does not depend on the threads or the values of the weights. */
@@ -220,7 +220,7 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     s->ring_lines = s->keeps_image ? p->in.h + 1 : s->depth;
     s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
     s->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(s);
-    s->stores_directly = (p->out.w_step == 1 || p->out.w == 1) && !p->has_residual;
+    s->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->has_residual;
     choose_tile(s);
 }
 
@@ -244,7 +244,7 @@ bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, 
 /* Past a picture's few channels, the samples of a row are moved nearly one at a time. */
 static double scattered_work(const convi_sweep *s, const convi_layout *layout)
 {
-    return convi_abs(layout->w_step) > CONVI_MAX_INTERLEAVE ? 2.5 * s->ctx->kernels->lanes : 0;
+    return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE ? 2.5 * s->ctx->kernels->lanes : 0;
 }
 
 static double seconds(const convi_sweep *s)
@@ -300,7 +300,7 @@ static void share_out(convi_sweep *s)
 
 static ptrdiff_t tap_offset(const convi_sweep *s, ptrdiff_t kx)
 {
-    return kx % s->phases * s->phase_pitch + kx / s->phases * s->tap_step;
+    return kx % s->phases * s->phase_stride + kx / s->phases * s->tap_stride;
 }
 
 static int longer_first(const void *a, const void *b)
@@ -321,7 +321,7 @@ static ptrdiff_t link_taps(const convi_sweep *s, int spacing, convi_tap_chain *c
     const int longest =
         spacing % s->ctx->kernels->lanes ? CONVI_MAX_SHIFTED_CHAIN : CONVI_MAX_CHAIN;
     const ptrdiff_t apart =
-        spacing % s->tap_step ? taps : convi_min(spacing / s->tap_step * s->phases, taps);
+        spacing % s->tap_stride ? taps : convi_min(spacing / s->tap_stride * s->phases, taps);
     ptrdiff_t count = 0;
     for (ptrdiff_t first = 0; first < apart; first++) {
         ptrdiff_t left = convi_div_up(taps - first, apart), kx = first;
@@ -406,7 +406,8 @@ static bool should_stream(const convi_sweep *s)
     const convi_layout *out = &s->problem.out;
     const bool stalls = !s->separable && block_rows_alias(s);
     return out->type == CONV_F32 && s->kernel->columns % LINE_FLOATS == 0 &&
-           out->h_step % LINE_FLOATS == 0 && (s->filters == 1 || out->c_step % LINE_FLOATS == 0) &&
+           out->h_stride % LINE_FLOATS == 0 &&
+           (s->filters == 1 || out->c_stride % LINE_FLOATS == 0) &&
            convi_cpu_should_stream(convi_packed_bytes(out)) && !stalls;
 }
 
@@ -417,7 +418,7 @@ static void set_up_stores(convi_sweep *s)
     convi_direct_pass *pass = &s->pass;
     if (!s->stores_directly) {
         pass->type = CONV_F32;
-        s->out_filter_bytes = s->sums_pitch * (ptrdiff_t)sizeof(float);
+        s->out_filter_bytes = s->sums_stride * (ptrdiff_t)sizeof(float);
         s->out_row_bytes = s->filters * s->out_filter_bytes;
         return;
     }
@@ -439,7 +440,7 @@ static void set_up_stores(convi_sweep *s)
 }
 
 /* Prefetching pays for an input that is not in the cache, and whose rows are read densely. */
-static ptrdiff_t prefetch_step(const convi_problem *p)
+static ptrdiff_t prefetch_stride(const convi_problem *p)
 {
     const double step = (double)convi_byte_offset(&p->in, 0, 0, 0, 1) * (double)p->x.stride;
     return step > 0 && step <= CONVI_CACHE_LINE && convi_packed_bytes(&p->in) > 1 << 20
@@ -492,7 +493,7 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     if (separable)
         chain_taps(s, chains);
     set_up_stores(s);
-    s->prefetch_step = prefetch_step(p);
+    s->prefetch_stride = prefetch_stride(p);
     *op = &s->op;
     return CONV_OK;
 }

@@ -9,7 +9,7 @@
 enum {
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     MAX_BLOCK_LINES = 16, /* Rows times filters, of any kernel. */
-    LEAST_BLOCKS = 4      /* A narrower middle is not worth a segment of its own. */
+    MIN_BLOCKS = 4        /* A narrower middle is not worth a segment of its own. */
 };
 
 /* Output columns x .. x + width of a tile. */
@@ -104,7 +104,7 @@ static void cut_tile(task *t, ptrdiff_t x, ptrdiff_t end)
         if (first + clear < end)
             last = first + clear / columns * columns;
     }
-    if (last - first < LEAST_BLOCKS * s->block) {
+    if (last - first < MIN_BLOCKS * s->block) {
         add_segment(t, x, end, false);
         return;
     }
@@ -123,7 +123,7 @@ static inline const float *load_line(const convi_sweep *s, const segment *seg, c
     convi_read_row(&s->reader, row, seg->first_pixel, x->stride, seg->pixels, buffer);
     for (ptrdiff_t phase = 1; __builtin_expect(phase < s->phases, 0); phase++)
         convi_read_row(&s->reader, row, seg->first_pixel + phase * x->dilation, x->stride,
-                       seg->pixels, buffer + phase * s->phase_pitch);
+                       seg->pixels, buffer + phase * s->phase_stride);
     return buffer + seg->skip;
 }
 
@@ -135,8 +135,8 @@ filter_line(const task *t, const segment *seg, const char *row, const char *next
     const float *line = load_line(s, seg, row, (float *)(t->memory + s->memory.loaded));
     const convi_prefetch ahead = {.rows = &next,
                                   .count = next != NULL,
-                                  .start = seg->x * s->prefetch_step,
-                                  .column_bytes = s->prefetch_step};
+                                  .start = seg->x * s->prefetch_stride,
+                                  .column_bytes = s->prefetch_stride};
     s->row_kernel->run(&s->row_filter, line, seg->width, slot, &ahead);
     return slot;
 }
@@ -147,14 +147,14 @@ static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptr
 {
     const convi_sweep *s = t->sweep;
     const char *first = input_row(t, y), *row = first ? first + c * t->channel_bytes : NULL;
-    const ptrdiff_t slot = (c * s->depth + t->slot) * s->ring_pitch, at = c * s->depth + line;
+    const ptrdiff_t slot = (c * s->depth + t->slot) * s->ring_stride, at = c * s->depth + line;
     const segment *seg = t->segments, *const end = seg + t->segment_count;
     if (!s->separable) {
         for (; seg < end; seg++)
             seg->lines[at] = load_line(s, seg, row, seg->ring + slot);
         return;
     }
-    const char *next = s->prefetch_step ? input_row(t, y + s->problem.y.dilation) : NULL;
+    const char *next = s->prefetch_stride ? input_row(t, y + s->problem.y.dilation) : NULL;
     if (next)
         next += c * t->channel_bytes;
     for (; seg < end; seg++)
@@ -170,7 +170,7 @@ static void filter_image(const task *t)
         const ptrdiff_t c = line / s->ring_lines, y = line % s->ring_lines;
         const char *row = y < height ? t->in + y * t->row_bytes + c * t->channel_bytes : NULL;
         for (const segment *seg = t->segments; seg < t->segments + t->segment_count; seg++)
-            filter_line(t, seg, row, NULL, seg->ring + line * s->ring_pitch);
+            filter_line(t, seg, row, NULL, seg->ring + line * s->ring_stride);
     }
 }
 
@@ -181,7 +181,7 @@ static void find_line(const task *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t line)
     const ptrdiff_t row = convi_border_index(s->problem.border, y, s->problem.in.h);
     const ptrdiff_t slot = c * s->ring_lines + (row < 0 ? s->problem.in.h : row);
     for (const segment *seg = t->segments; seg < t->segments + t->segment_count; seg++)
-        seg->lines[c * s->depth + line] = seg->ring + slot * s->ring_pitch;
+        seg->lines[c * s->depth + line] = seg->ring + slot * s->ring_stride;
 }
 
 /* Moves the window of lines down, keeping those that the last pass and this one share. */
@@ -207,8 +207,8 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t fresh)
 {
     const convi_sweep *s = t->sweep;
     const char **rows = (const char **)(t->memory + s->memory.ahead);
-    convi_prefetch ahead = {.rows = rows, .column_bytes = s->prefetch_step};
-    if (s->separable || !s->prefetch_step || t->row + s->kernel->rows >= t->end_row)
+    convi_prefetch ahead = {.rows = rows, .column_bytes = s->prefetch_stride};
+    if (s->separable || !s->prefetch_stride || t->row + s->kernel->rows >= t->end_row)
         return ahead;
 
     const ptrdiff_t planes = convi_is_interleaved(&s->problem.in) ? 1 : s->channels;
@@ -236,8 +236,8 @@ static void write_sums(const task *t, const segment *seg)
     const convi_sweep *s = t->sweep;
     for (ptrdiff_t r = 0; r < convi_min(s->kernel->rows, t->end_row - t->row); r++) {
         const convi_row_sums row = {
-            .sums = (float *)(t->memory + s->memory.sums) + r * s->filters * s->sums_pitch,
-            .pitch = s->sums_pitch,
+            .sums = (float *)(t->memory + s->memory.sums) + r * s->filters * s->sums_stride,
+            .pitch = s->sums_stride,
             .n = t->n,
             .c = t->filter,
             .y = t->phase + (t->row + r) * s->row_phases,
@@ -274,7 +274,7 @@ static void compute(const task *t, const segment *seg, convi_direct_pass *pass, 
     char *to = s->stores_directly ? output_at(t, seg->x) : t->memory + s->memory.sums;
     const ptrdiff_t coming_rows = pass->ahead.count, block = t->group * s->group_blocks;
     pass->width = seg->width;
-    pass->ahead.start = seg->x * s->prefetch_step;
+    pass->ahead.start = seg->x * s->prefetch_stride;
     pass->stream = s->pass.stream && starts_cache_line(to);
     pass->weights = s->pass.weights + block * s->block_weights;
     ptrdiff_t filter = block * s->kernel->filters;

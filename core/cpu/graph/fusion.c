@@ -14,16 +14,16 @@
 #include <string.h>
 
 enum {
-    MOST_TAPS = 7,
-    MOST_OVERLAP = 8,             /* Rows that two threads both compute, over all the layers. */
-    MOST_WEIGHT_BYTES = 64 << 10, /* Each row reads them all. */
+    MAX_TAPS = 7,
+    MAX_OVERLAP = 8,             /* Rows that two threads both compute, over all the layers. */
+    MAX_WEIGHT_BYTES = 64 << 10, /* Each row reads them all. */
     /* On Zen 4, chains add 4% to YuNet's time with values of 1.3 MB, and save 20% with 33 MB. */
-    LEAST_VALUE_BYTES = 2 << 20,
-    LEAST_WIDTH = 48
+    MIN_VALUE_BYTES = 2 << 20,
+    MIN_WIDTH = 48
 };
 
 typedef struct stage {
-    convi_op *turns[MOST_TAPS]; /* By the slot of the window's first row. A pooling has one. */
+    convi_op *turns[MAX_TAPS]; /* By the slot of the window's first row. A pooling has one. */
     convi_axis y;
     ptrdiff_t height; /* Of the input. */
     float padding;
@@ -63,7 +63,7 @@ static convi_address row_of(const convi_layout *layout, convi_address at, ptrdif
 
 static bool has_packed_rows(const convi_layout *layout)
 {
-    return (layout->c_step == 1 || layout->c == 1) && layout->w_step == layout->c;
+    return (layout->c_stride == 1 || layout->c == 1) && layout->w_stride == layout->c;
 }
 
 static void load_row(const band *b, ptrdiff_t y, float *to)
@@ -74,7 +74,7 @@ static void load_row(const band *b, ptrdiff_t y, float *to)
     if (has_packed_rows(in))
         kernels->line->load(in->type, from, 1, in->w * in->c, to);
     else
-        kernels->layer->transpose(from, in->c_step, in->c, in->w, to, in->c);
+        kernels->layer->transpose(from, in->c_stride, in->c, in->w, to, in->c);
 }
 
 /* Computes row `y` of a layer, and before it all that this needs. Ring rows count the padding. */
@@ -140,7 +140,7 @@ static void destroy(convi_op *op)
 {
     chain *c = (chain *)op;
     for (int i = 0; i < c->count; i++)
-        for (int turn = 0; turn < MOST_TAPS; turn++)
+        for (int turn = 0; turn < MAX_TAPS; turn++)
             convi_op_destroy(c->stages[i].turns[turn]);
     convi_free(c->ctx, c);
 }
@@ -171,7 +171,7 @@ static convi_layout packed_rows(ptrdiff_t channels, ptrdiff_t rows, ptrdiff_t wi
 /* `row` has the layer's own weights. */
 static conv_status prepare_turns(chain *c, stage *s, convi_problem row)
 {
-    const ptrdiff_t count = row.out.c * row.filter_step, window = row.y.taps * row.x.taps;
+    const ptrdiff_t count = row.out.c * row.filter_stride, window = row.y.taps * row.x.taps;
     if (row.operation == CONVI_POOLING || row.y.taps == 1)
         return convi_op_create(&c->serial, &row, NULL, s->turns);
     const float *given = row.weights;
@@ -203,7 +203,7 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
                  .height = p->in.h,
                  .padding = p->operation == CONVI_POOLING ? -INFINITY : 0,
                  .ring = c->ring_floats,
-                 .pitch = row.in.h_step,
+                 .pitch = row.in.h_stride,
                  .left = p->x.pad * p->in.c,
                  .length = p->in.w * p->in.c};
     if (layer > 0 || !c->reads_in_place)
@@ -213,7 +213,7 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
 
 static double seconds_of(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t taps = p->operation == CONVI_POOLING ? p->y.taps * p->x.taps : p->filter_step;
+    const ptrdiff_t taps = p->operation == CONVI_POOLING ? p->y.taps * p->x.taps : p->filter_stride;
     return convi_cpu_seconds(ctx->kernels, (double)convi_element_count(&p->out) * (double)taps);
 }
 
@@ -236,7 +236,7 @@ conv_status convi_cpu_chain(const conv_context *ctx, const convi_problem *const 
             destroy(&c->op);
             return status;
         }
-        for (int turn = 0; turn < MOST_TAPS && c->stages[i].turns[turn]; turn++)
+        for (int turn = 0; turn < MAX_TAPS && c->stages[i].turns[turn]; turn++)
             workspace = convi_max(workspace, c->stages[i].turns[turn]->workspace_bytes);
         seconds += seconds_of(ctx, layers[i]);
     }
@@ -249,14 +249,14 @@ conv_status convi_cpu_chain(const conv_context *ctx, const convi_problem *const 
 
 static bool has_small_window(const convi_axis *axis)
 {
-    return axis->taps <= MOST_TAPS && axis->stride <= MOST_TAPS && axis->pad < axis->taps &&
+    return axis->taps <= MAX_TAPS && axis->stride <= MAX_TAPS && axis->pad < axis->taps &&
            axis->dilation == 1;
 }
 
 static bool can_chain(const convi_problem *p)
 {
     return has_small_window(&p->y) && has_small_window(&p->x) &&
-           ring_width(p) <= p->in.w + 2 * MOST_TAPS &&
+           ring_width(p) <= p->in.w + 2 * MAX_TAPS &&
            (p->operation == CONVI_CONVOLUTION ||
             (p->operation == CONVI_POOLING && (p->pooling.maximum || !is_padded(p))));
 }
@@ -267,14 +267,14 @@ static bool can_chain(const convi_problem *p)
  */
 static bool pays(const convi_problem *before, const convi_problem *p)
 {
-    const double weights = (double)p->out.c * (double)p->filter_step * (double)p->y.taps;
+    const double weights = (double)p->out.c * (double)p->filter_stride * (double)p->y.taps;
     const bool is_thin = p->y.taps == 1 || p->in.c <= CONVI_MAX_INTERLEAVE;
-    if (p->in.w < LEAST_WIDTH || weights * sizeof(float) > MOST_WEIGHT_BYTES)
+    if (p->in.w < MIN_WIDTH || weights * sizeof(float) > MAX_WEIGHT_BYTES)
         return false;
     if (!before) /* Its ring would be one more copy of the input. */
         return is_thin;
     return (is_thin || p->operation == CONVI_POOLING || p->groups == p->in.c) &&
-           before->operation != CONVI_POOLING && convi_packed_bytes(&p->in) >= LEAST_VALUE_BYTES;
+           before->operation != CONVI_POOLING && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
 }
 
 /* The number of threads plays no part, since the turns change the order of a sum. */
@@ -287,7 +287,7 @@ int convi_cpu_chain_length(const convi_problem *const *layers, int count, bool i
     for (ptrdiff_t overlap = 0; length < count; length++) {
         const convi_problem *p = layers[length], *before = length > 0 ? layers[length - 1] : NULL;
         overlap += before ? convi_max(p->y.taps - p->y.stride, 0) : 0;
-        if (!can_chain(p) || !(is_forced || (pays(before, p) && overlap <= MOST_OVERLAP)))
+        if (!can_chain(p) || !(is_forced || (pays(before, p) && overlap <= MAX_OVERLAP)))
             break;
     }
     return length > 1 ? length : 0;

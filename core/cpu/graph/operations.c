@@ -31,7 +31,7 @@ struct tiled_op {
     convi_elementwise elementwise;
     convi_reduce reduce;
     int along;
-    ptrdiff_t along_step;
+    ptrdiff_t along_stride;
     convi_blend blends[];
 };
 
@@ -47,9 +47,9 @@ static tile find_tile(const tiled_op *self, ptrdiff_t index)
     for (int i = 0; i < self->loops.rank; i++) {
         const ptrdiff_t side = i == 0 ? self->columns : i == 1 ? self->rows : 1;
         t.first[i] = side * convi_take_index(&index, convi_div_up(loop[i].count, side));
-        t.a += t.first[i] * loop[i].a_step;
-        t.b += t.first[i] * loop[i].b_step;
-        t.out += t.first[i] * loop[i].out_step;
+        t.a += t.first[i] * loop[i].a_stride;
+        t.b += t.first[i] * loop[i].b_stride;
+        t.out += t.first[i] * loop[i].out_stride;
     }
     t.columns = convi_min(self->columns, loop[0].count - t.first[0]);
     t.rows = convi_min(self->rows, loop[1].count - t.first[1]);
@@ -81,7 +81,7 @@ static void destroy(convi_op *op)
 }
 
 /* Each output reads `depth` elements. NULL on failure. */
-static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdiff_t most_columns,
+static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdiff_t max_columns,
                         ptrdiff_t depth, ptrdiff_t blends)
 {
     tiled_op *self = convi_allocate_zeroed(ctx, sizeof *self + blends * sizeof(convi_blend), 1);
@@ -94,7 +94,7 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
         self->loops.loop[self->loops.rank++] = (convi_loop){1};
     const convi_loop *loop = self->loops.loop;
     const ptrdiff_t outputs = convi_loops_count(loops), most = convi_max(TILE_FLOATS / depth, 1);
-    self->columns = convi_min(loop[0].count, convi_min(most_columns, most));
+    self->columns = convi_min(loop[0].count, convi_min(max_columns, most));
     self->rows = convi_min(loop[1].count, most / self->columns);
     self->tiles = outputs / loop[0].count / loop[1].count *
                   convi_div_up(loop[0].count, self->columns) *
@@ -106,14 +106,14 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
 }
 
 static convi_grid grid_at(convi_address address, ptrdiff_t offset, ptrdiff_t step,
-                          ptrdiff_t row_step)
+                          ptrdiff_t row_stride)
 {
-    return (convi_grid){(float *)convi_pointer(address) + offset, step, row_step};
+    return (convi_grid){(float *)convi_pointer(address) + offset, step, row_stride};
 }
 
 static bool is_one_run(convi_grid grid, const tile *t)
 {
-    return (grid.step == 1 || t->columns == 1) && (grid.row_step == t->columns || t->rows == 1);
+    return (grid.step == 1 || t->columns == 1) && (grid.row_stride == t->columns || t->rows == 1);
 }
 
 /* A tile as one run: where it lies, or else copied to `spare`. */
@@ -131,9 +131,10 @@ static convi_grid converted(const tiled_op *self, convi_address in, const tile *
     const convi_loop *loop = self->loops.loop;
     const conv_type type = self->elementwise.type;
     for (ptrdiff_t y = 0; y < t->rows; y++)
-        self->ctx->kernels->line->load(
-            type, convi_pointer(in) + (t->a + y * loop[1].a_step) * (ptrdiff_t)conv_type_size(type),
-            loop[0].a_step, t->columns, spare + y * t->columns);
+        self->ctx->kernels->line->load(type,
+                                       convi_pointer(in) + (t->a + y * loop[1].a_stride) *
+                                                               (ptrdiff_t)conv_type_size(type),
+                                       loop[0].a_stride, t->columns, spare + y * t->columns);
     return (convi_grid){spare, 1, t->columns};
 }
 
@@ -143,20 +144,20 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
     const convi_elementwise *e = &self->elementwise;
     const convi_loop *loop = self->loops.loop;
     _Alignas(CONVI_ALIGNMENT) float spare_a[TILE_FLOATS], spare_b[TILE_FLOATS];
-    const convi_grid out = grid_at(operands->out, t->out, loop[0].out_step, loop[1].out_step);
+    const convi_grid out = grid_at(operands->out, t->out, loop[0].out_stride, loop[1].out_stride);
     const convi_grid a = e->type == CONV_F32
-                             ? grid_at(operands->in, t->a, loop[0].a_step, loop[1].a_step)
+                             ? grid_at(operands->in, t->a, loop[0].a_stride, loop[1].a_stride)
                              : converted(self, operands->in, t, spare_a);
     const bool is_binary = e->function >= CONVI_ADD;
     const convi_grid b =
-        is_binary ? grid_at(operands->residual, t->b, loop[0].b_step, loop[1].b_step) : a;
+        is_binary ? grid_at(operands->residual, t->b, loop[0].b_stride, loop[1].b_stride) : a;
 
     if (e->function == CONVI_COPY && e->low == -INFINITY && e->high == INFINITY) {
         kernels->copy(a, out, t->columns, t->rows);
     } else if (a.step == 1 && b.step == 1 && out.step == 1 && t->columns % LONG_ROW == 0) {
         for (ptrdiff_t y = 0; y < t->rows; y++)
-            kernels->apply(e, a.at + y * a.row_step, b.at + y * b.row_step, t->columns,
-                           out.at + y * out.row_step);
+            kernels->apply(e, a.at + y * a.row_stride, b.at + y * b.row_stride, t->columns,
+                           out.at + y * out.row_stride);
     } else {
         const bool is_direct = is_one_run(out, t);
         kernels->apply(e, as_run(self, a, t, spare_a),
@@ -172,7 +173,7 @@ static int choose_rows(const convi_loops *loops, bool *turns)
 {
     const convi_loop *loop = loops->loop;
     for (int i = 1; i < loops->rank; i++)
-        if ((*turns = convi_abs(loop[0].a_step) > 1 && loop[i].a_step == 1))
+        if ((*turns = convi_abs(loop[0].a_stride) > 1 && loop[i].a_stride == 1))
             return i;
     int best = 1;
     for (int i = 2; i < loops->rank && loop[best].count * loop[0].count < TILE_FLOATS; i++)
@@ -203,11 +204,11 @@ static double reduce_run(convi_reduction reduction, const convi_loop *loop, cons
                          const float *b, double total)
 {
     for (ptrdiff_t i = 0; i < loop->count; i++) {
-        const double value = a[i * loop->a_step];
+        const double value = a[i * loop->a_stride];
         if (reduction == CONVI_LARGEST)
             total = value > total || isnan(value) ? value : total;
         else
-            total += reduction == CONVI_DOT ? value * b[i * loop->b_step] : value;
+            total += reduction == CONVI_DOT ? value * b[i * loop->b_stride] : value;
     }
     return total;
 }
@@ -226,16 +227,16 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
         for (ptrdiff_t x = 0; x < t->columns; x++) {
             double total = reduction == CONVI_LARGEST ? -INFINITY : 0;
             for (ptrdiff_t r = 0; r < runs; r++) {
-                ptrdiff_t a = t->a + y * loop[1].a_step + x * loop[0].a_step;
-                ptrdiff_t b = t->b + y * loop[1].b_step + x * loop[0].b_step, rest = r;
+                ptrdiff_t a = t->a + y * loop[1].a_stride + x * loop[0].a_stride;
+                ptrdiff_t b = t->b + y * loop[1].b_stride + x * loop[0].b_stride, rest = r;
                 for (int i = 1; i < reduced->rank; i++) {
                     const ptrdiff_t index = convi_take_index(&rest, reduced->loop[i].count);
-                    a += index * reduced->loop[i].a_step;
-                    b += index * reduced->loop[i].b_step;
+                    a += index * reduced->loop[i].a_stride;
+                    b += index * reduced->loop[i].b_stride;
                 }
                 total = reduce_run(reduction, reduced->loop, in + a, other + b, total);
             }
-            out[y * loop[1].out_step + x * loop[0].out_step] =
+            out[y * loop[1].out_stride + x * loop[0].out_stride] =
                 (float)(reduction == CONVI_MEAN ? total / (double)count : total);
         }
 }
@@ -255,13 +256,13 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
 {
     const convi_elementwise_kernels *kernels = self->ctx->kernels->elementwise;
     const convi_loop *loop = self->loops.loop;
-    const ptrdiff_t step = self->along_step;
+    const ptrdiff_t step = self->along_stride;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
         const convi_blend *blend =
             self->blends + t->first[self->along] + (self->along == 1 ? y : 0);
-        convi_grid a = grid_at(operands->in, t->a + y * loop[1].a_step, loop[0].a_step, 0);
+        convi_grid a = grid_at(operands->in, t->a + y * loop[1].a_stride, loop[0].a_stride, 0);
         const convi_grid out =
-            grid_at(operands->out, t->out + y * loop[1].out_step, loop[0].out_step, 0);
+            grid_at(operands->out, t->out + y * loop[1].out_stride, loop[0].out_stride, 0);
         if (self->along > 0 && a.step == 1 && out.step == 1) {
             a.at += blend->index * step;
             if (blend->weight == 0)
@@ -286,8 +287,8 @@ static conv_status prepare_resample(const conv_context *ctx, const convi_resampl
         return CONV_ERR_MEMORY;
     self->compute = compute_resample;
     self->along = r->along;
-    self->along_step = along->a_step;
-    self->loops.loop[r->along].a_step = 0;
+    self->along_stride = along->a_stride;
+    self->loops.loop[r->along].a_stride = 0;
     memcpy(self->blends, r->blends, along->count * sizeof *r->blends);
     *op = &self->op;
     return CONV_OK;

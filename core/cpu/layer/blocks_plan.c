@@ -7,9 +7,9 @@ enum {
     MAX_REACH = 4096,         /* Of a window, a stride or a padding. */
     MAX_WORKSPACE = 7 << 20,  /* Per worker. */
     STAGED_BYTES = 320 << 10, /* Most of Zen 3's L2. */
-    LEAST_PIXELS = 48, /* Blocks grow past the cache rather than read the weights for fewer. */
-    EVEN_BLOCKS = 16,  /* With so many for each worker, an odd one does not matter. */
-    MOST_TASKS = 8     /* For each worker. */
+    MIN_PIXELS = 48,  /* Blocks grow past the cache rather than read the weights for fewer. */
+    EVEN_BLOCKS = 16, /* With so many for each worker, an odd one does not matter. */
+    MAX_TASKS = 8     /* For each worker. */
 };
 
 static bool is_near(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
@@ -42,7 +42,7 @@ bool convi_is_pointwise(const convi_problem *p)
 
 static bool has_pixels(const convi_layout *layout)
 {
-    return layout->type == CONV_F32 && (layout->c_step == 1 || layout->c == 1);
+    return layout->type == CONV_F32 && (layout->c_stride == 1 || layout->c == 1);
 }
 
 static bool is_padded(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
@@ -80,7 +80,7 @@ static void cut_axis(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outp
  * Long pixels start on a line of the cache, where that wastes little. Pixels that lie a multiple of
  * 1 KB apart would crowd into few of its sets.
  */
-static ptrdiff_t pixel_pitch(ptrdiff_t channels)
+static ptrdiff_t pixel_stride(ptrdiff_t channels)
 {
     if (channels > 4 * CONVI_LINE_FLOATS)
         channels = convi_round_up(channels, CONVI_LINE_FLOATS);
@@ -103,25 +103,27 @@ static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
 {
     const convi_problem *p = &l->problem;
     convi_block_axis *y = &l->y, *x = &l->x;
-    *y = (convi_block_axis){
-        .in_step = p->in.h_step, .out_step = p->out.h_step, .residual_step = p->residual.h_step};
-    *x = (convi_block_axis){
-        .in_step = p->in.w_step, .out_step = p->out.w_step, .residual_step = p->residual.w_step};
+    *y = (convi_block_axis){.in_stride = p->in.h_stride,
+                            .out_stride = p->out.h_stride,
+                            .residual_stride = p->residual.h_stride};
+    *x = (convi_block_axis){.in_stride = p->in.w_stride,
+                            .out_stride = p->out.w_stride,
+                            .residual_stride = p->residual.w_stride};
     cut_axis(y, &p->y, p->out.h, rows, l->stages_input);
     cut_axis(x, &p->x, p->out.w, columns, l->stages_input);
     if (l->stages_input) {
-        x->in_step = pixel_pitch(convi_max(p->in.c, l->least_channels));
+        x->in_stride = pixel_stride(convi_max(p->in.c, l->min_channels));
         y->has_border = needs_border(l, true) || y->jump != y->period;
         x->has_border = needs_border(l, false) || x->jump != x->period;
         const ptrdiff_t under = convi_inputs_under(x, &p->x, x->size);
         const ptrdiff_t kept = x->has_border ? under : convi_min(under, p->in.w);
-        y->in_step = bounded((double)x->in_step * (double)kept);
-        l->staged_input_bytes = array_bytes(convi_inputs_under(y, &p->y, y->size), y->in_step);
+        y->in_stride = bounded((double)x->in_stride * (double)kept);
+        l->staged_input_bytes = array_bytes(convi_inputs_under(y, &p->y, y->size), y->in_stride);
     }
     if (l->stages_output) {
-        x->out_step = pixel_pitch(p->out.c);
-        y->out_step = bounded((double)x->out_step * (double)x->size);
-        l->staged_output_bytes = array_bytes(y->size, y->out_step);
+        x->out_stride = pixel_stride(p->out.c);
+        y->out_stride = bounded((double)x->out_stride * (double)x->size);
+        l->staged_output_bytes = array_bytes(y->size, y->out_stride);
     }
     l->worker_bytes = l->staged_input_bytes + l->staged_output_bytes +
                       convi_round_up(bounded(l->scratch_bytes), CONVI_ALIGNMENT);
@@ -138,7 +140,7 @@ static bool is_too_large(const convi_layer *l)
     return l->worker_bytes >= MAX_WORKSPACE ||
            (size_t)l->worker_bytes + CONVI_ALIGNMENT > l->problem.workspace_limit ||
            (l->staged_input_bytes + l->staged_output_bytes > STAGED_BYTES &&
-            l->y.size * l->x.size >= 2 * convi_max(l->least_pixels, LEAST_PIXELS));
+            l->y.size * l->x.size >= 2 * convi_max(l->min_pixels, MIN_PIXELS));
 }
 
 /* Long rows suit the memory, but a block of few rows stages mostly those of its neighbours. */
@@ -158,13 +160,13 @@ bool convi_layer_design(convi_layer *l, const char **why)
 {
     const convi_problem *p = &l->problem;
     if (!l->is_planar) {
-        l->stages_input = !has_pixels(&p->in) || p->in.c < l->least_channels ||
+        l->stages_input = !has_pixels(&p->in) || p->in.c < l->min_channels ||
                           needs_border(l, true) || needs_border(l, false);
         l->stages_output = !has_pixels(&p->out) || (p->has_residual && !has_pixels(&p->residual));
     }
 
     const ptrdiff_t columns =
-        part_of(p->out.w, convi_div_up(p->out.w, l->most_columns), l->unit_columns);
+        part_of(p->out.w, convi_div_up(p->out.w, l->max_columns), l->unit_columns);
     const ptrdiff_t tallest = convi_div_up(l->best_pixels, convi_min(columns, p->out.w));
     cut(l, part_of(p->out.h, convi_div_up(p->out.h, tallest), l->unit_rows), columns);
     while (is_too_large(l) && shrink(l))
@@ -177,7 +179,7 @@ bool convi_layer_design(convi_layer *l, const char **why)
 static double staging_work(const convi_layer *l, const convi_layout *layout)
 {
     const ptrdiff_t lanes = l->ctx->kernels->lanes;
-    if (layout->c_step == 1 || layout->c == 1)
+    if (layout->c_stride == 1 || layout->c == 1)
         return layout == &l->problem.in ? 4 : 4 * (double)lanes;
     return layout->c >= lanes ? 14 : 2 * (double)lanes;
 }
@@ -207,7 +209,7 @@ static void share_out(convi_layer *l)
     const bool light = l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
     const ptrdiff_t all = blocks * convi_filter_units(l);
     const bool uneven = all < EVEN_BLOCKS * workers && all % workers != 0 &&
-                        2 * p->out.h * p->out.w >= LEAST_PIXELS * workers;
+                        2 * p->out.h * p->out.w >= MIN_PIXELS * workers;
     if (blocks < EVEN_BLOCKS * workers && (light || uneven || all < 2 * workers)) {
         const ptrdiff_t even = workers / convi_gcd(workers, p->out.n * l->x.count);
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
@@ -217,7 +219,7 @@ static void share_out(convi_layer *l)
         if (l->y.has_border != whole.has_border)
             cut(l, whole.size, l->x.size);
     }
-    const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MOST_TASKS);
+    const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MAX_TASKS);
     l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),
                          convi_block_count(l) * convi_filter_units(l));
 }

@@ -23,7 +23,8 @@ static void find_input(const convi_layer *l, const convi_operands *operands, con
     b->in = (const float *)(convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, y, x));
 
     const ptrdiff_t rows = l->y.size * p->y.stride, next = y + convi_max(rows, p->y.taps);
-    if (l->x.count == 1 && p->in.c_step <= 1 && p->in.h_step == p->in.w * p->in.c && next < p->in.h)
+    if (l->x.count == 1 && p->in.c_stride <= 1 && p->in.h_stride == p->in.w * p->in.c &&
+        next < p->in.h)
         b->next_input = (convi_span){
             (uintptr_t)convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, next, 0),
             convi_byte_offset(&p->in, 0, 0, convi_min(rows, p->in.h - next), 0)};
@@ -74,7 +75,7 @@ static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_uni
     }
     block.sink = sink_of(l, run->operands, at, (float *)output);
     if (l->is_planar)
-        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_step;
+        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_stride;
     else
         find_input(l, run->operands, at, &block);
     if (l->stages_input) {

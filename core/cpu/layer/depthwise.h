@@ -9,9 +9,9 @@
 #include "cpu/layer/layer.h"
 
 enum {
-    CONVI_MOST_TAP_ROWS = 256,
+    CONVI_MAX_TAP_ROWS = 256,
     CONVI_BAND_ROWS = 4, /* On Zen 5 they save 7x7 a sixth of its time, and more save no more. */
-    CONVI_MOST_NARROW_COLUMNS = 64
+    CONVI_MAX_NARROW_COLUMNS = 64
 };
 
 typedef struct convi_depthwise_layer {
@@ -19,7 +19,7 @@ typedef struct convi_depthwise_layer {
     ptrdiff_t channels, filters; /* Of a group. */
     /* Filters are dealt out to vectors in runs: as many whole groups as fit, or else one. */
     ptrdiff_t run_filters, run_vectors;
-    ptrdiff_t vector_count, weights_step;
+    ptrdiff_t vector_count, weights_stride;
     ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
     const convi_depthwise_kernel *plain, *permuting;
     const convi_filter_vector *vectors;

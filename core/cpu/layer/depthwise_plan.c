@@ -69,7 +69,7 @@ static void deal_filters(convi_depthwise_layer *d)
         d->plain_vectors = p->has_residual ? p->out.c / lanes : d->vector_count;
         d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
     }
-    d->weights_step = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
+    d->weights_stride = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
 }
 
 static bool design(convi_depthwise_layer *d, const conv_context *ctx, const convi_problem *p,
@@ -93,10 +93,10 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->out.c;
     l->best_pixels = 1 << 14;
-    l->most_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
+    l->max_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
     if (d->narrow && !slides)
-        l->most_columns = CONVI_MOST_NARROW_COLUMNS;
-    l->least_channels = slides ? 1 : lanes;
+        l->max_columns = CONVI_MAX_NARROW_COLUMNS;
+    l->min_channels = slides ? 1 : lanes;
     l->skips_rows = true;
     l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
                                   (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
@@ -120,7 +120,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
         return false;
     *why = "it takes kernels of at most 256 taps";
     convi_depthwise_layer d;
-    return (double)p->y.taps * (double)p->x.taps <= CONVI_MOST_TAP_ROWS &&
+    return (double)p->y.taps * (double)p->x.taps <= CONVI_MAX_TAP_ROWS &&
            convi_layer_applies(p, why) && design(&d, ctx, p, why);
 }
 
@@ -188,7 +188,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     convi_layer *l = &d->layer;
     const ptrdiff_t count = d->vector_count, order_step = d->channels * ctx->kernels->lanes;
     convi_filter_vector *vectors = convi_allocate(ctx, count, sizeof *vectors);
-    float *weights = convi_allocate_zeroed(ctx, count, d->weights_step * sizeof *weights);
+    float *weights = convi_allocate_zeroed(ctx, count, d->weights_stride * sizeof *weights);
     int32_t *order = convi_allocate_zeroed(ctx, count, order_step * sizeof *order);
     d->vectors = l->arrays[0] = vectors;
     d->weights = l->arrays[1] = weights;
@@ -197,7 +197,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     for (ptrdiff_t v = 0; v < count && status == CONV_OK; v++) {
         vectors[v] = place_vector(d, v);
         pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
-                    weights + v * d->weights_step, order + v * order_step);
+                    weights + v * d->weights_stride, order + v * order_step);
     }
     return status;
 }

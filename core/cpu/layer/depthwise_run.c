@@ -19,8 +19,8 @@ static ptrdiff_t list_rows(const convi_depthwise_layer *d, const convi_depthwise
         }
         for (ptrdiff_t kx = 0; kx < p->x.taps; kx += k->taps) {
             const ptrdiff_t column = x * l->x.stride + kx * l->x.dilation;
-            const uintptr_t at = (uintptr_t)(row - b->y.begin) * l->y.in_step +
-                                 (uintptr_t)(column - b->x.begin) * l->x.in_step;
+            const uintptr_t at = (uintptr_t)(row - b->y.begin) * l->y.in_stride +
+                                 (uintptr_t)(column - b->x.begin) * l->x.in_stride;
             rows[count++] =
                 (convi_tap_row){.pixels = (uintptr_t)b->in + at * sizeof(float),
                                 .begin = convi_div_up(convi_max(b->x.begin - column, 0), apart),
@@ -36,10 +36,10 @@ static void run_narrow(const convi_depthwise_layer *d, const convi_depthwise_pas
 {
     const convi_kernels *kernels = d->layer.ctx->kernels;
     _Alignas(CONVI_CACHE_LINE) float
-        vectors[CONVI_BAND_ROWS * CONVI_MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS];
+        vectors[CONVI_BAND_ROWS * CONVI_MAX_NARROW_COLUMNS * CONVI_LINE_FLOATS];
     convi_depthwise_pass pass = *given;
     pass.sink.out = vectors;
-    pass.y.out = CONVI_MOST_NARROW_COLUMNS * CONVI_LINE_FLOATS;
+    pass.y.out = CONVI_MAX_NARROW_COLUMNS * CONVI_LINE_FLOATS;
     pass.x.out = kernels->lanes;
     d->plain->run(&pass);
     for (ptrdiff_t y = 0; y < pass.height; y++) {
@@ -57,24 +57,24 @@ static void compute_band(const convi_depthwise_layer *d, const convi_block *b, p
     const ptrdiff_t first = permutes ? d->plain_vectors : 0,
                     phases = convi_phases_of(k, l->x.dilation);
     const ptrdiff_t apart = phases * l->x.stride / k->stride;
-    convi_tap_row rows[CONVI_MOST_TAP_ROWS];
+    convi_tap_row rows[CONVI_MAX_TAP_ROWS];
     convi_depthwise_pass pass = {
         .rows = rows,
         .vectors = d->vectors + first,
-        .weights = d->weights + first * d->weights_step,
+        .weights = d->weights + first * d->weights_stride,
         .lanes = d->lanes + first * d->channels * l->ctx->kernels->lanes,
         .vector_count = (permutes ? d->vector_count : d->plain_vectors) - first,
         .channels = d->channels,
-        .weights_step = d->weights_step,
+        .weights_stride = d->weights_stride,
         .height = convi_min(d->band, b->y.outputs - y),
-        .y = {l->y.stride * l->y.in_step, l->y.out_step, l->y.residual_step},
-        .x = {apart * l->x.in_step, phases * l->x.out_step, phases * l->x.residual_step}};
+        .y = {l->y.stride * l->y.in_stride, l->y.out_stride, l->y.residual_stride},
+        .x = {apart * l->x.in_stride, phases * l->x.out_stride, phases * l->x.residual_stride}};
 
     for (ptrdiff_t x = 0; x < convi_min(phases, b->x.outputs); x++) {
         pass.row_count = list_rows(d, k, b, y, x, apart, rows);
         pass.width = convi_div_up(b->x.outputs - x, phases);
-        pass.sink = convi_sink_at(b->sink, y * l->y.out_step + x * l->x.out_step,
-                                  y * l->y.residual_step + x * l->x.residual_step);
+        pass.sink = convi_sink_at(b->sink, y * l->y.out_stride + x * l->x.out_stride,
+                                  y * l->y.residual_stride + x * l->x.residual_stride);
         if (d->narrow)
             run_narrow(d, &pass);
         else
@@ -104,7 +104,7 @@ static sliding_axis slide_along(const convi_block_axis *a, convi_extent e, ptrdi
 {
     const ptrdiff_t outputs = convi_div_up(e.outputs - first, a->dilation);
     return (sliding_axis){.outputs = outputs,
-                          .steps = {a->dilation * a->in_step, a->dilation * a->out_step},
+                          .steps = {a->dilation * a->in_stride, a->dilation * a->out_stride},
                           .before = first >= e.begin,
                           .after = first + ((outputs - 1) * a->stride + 2) * a->dilation < e.end};
 }
@@ -115,8 +115,8 @@ void convi_depthwise_slide(const convi_layer *layer, const convi_block *block)
         for (ptrdiff_t left = 0; left < convi_min(layer->x.dilation, block->x.outputs); left++) {
             const sliding_axis y = slide_along(&layer->y, block->y, top);
             const sliding_axis x = slide_along(&layer->x, block->x, left);
-            const ptrdiff_t at = (top - block->y.begin) * layer->y.in_step +
-                                 (left - block->x.begin) * layer->x.in_step;
+            const ptrdiff_t at = (top - block->y.begin) * layer->y.in_stride +
+                                 (left - block->x.begin) * layer->x.in_stride;
             const convi_sliding_pass pass = {
                 .in = (uintptr_t)block->in + at * sizeof(float),
                 .rows = y.outputs,
@@ -132,7 +132,7 @@ void convi_depthwise_slide(const convi_layer *layer, const convi_block *block)
                 .short_runs = ((const convi_depthwise_layer *)layer)->short_runs,
                 .weights = ((const convi_depthwise_layer *)layer)->weights,
                 .sink = convi_sink_at(block->sink,
-                                      top * layer->y.out_step + left * layer->x.out_step, 0)};
+                                      top * layer->y.out_stride + left * layer->x.out_stride, 0)};
             layer->ctx->kernels->layer->sliding(&pass);
         }
 }

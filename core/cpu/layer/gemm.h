@@ -8,7 +8,7 @@
 
 #include "cpu/layer/layer.h"
 
-enum { CONVI_MOST_SKIPPING_TAPS = 11 }; /* Along an axis. With more, the border is staged. */
+enum { CONVI_MAX_SKIPPING_TAPS = 11 }; /* Along an axis. With more, the border is staged. */
 
 typedef struct convi_gemm_layer {
     convi_layer layer;

@@ -8,11 +8,11 @@
 enum {
     /* Of a block. On Zen 4, 192 pixels cost a layer of 16 channels 6%. */
     INPUT_BYTES = 128 << 10,
-    MOST_PIXELS = 2048,
-    MOST_COLUMNS = 384,
+    MAX_PIXELS = 2048,
+    MAX_COLUMNS = 384,
     PACKED_AT_ONCE = 8,
-    FOLDING = 2, /* Adding up a pixel's pairs takes as long as so many multiply-adds. */
-    LEAST_SKIPPING_HEIGHT = 6 /* A column near the border has tiles of its own to fill. */
+    FOLDING = 2,            /* Adding up a pixel's pairs takes as long as so many multiply-adds. */
+    MIN_SKIPPING_HEIGHT = 6 /* A column near the border has tiles of its own to fill. */
 };
 
 /* Of a pixel that is far from the border. */
@@ -44,8 +44,8 @@ static bool should_skip_columns(const convi_gemm_layer *g)
     const ptrdiff_t rows =
         convi_min(convi_div_up(g->round_depth, g->channels * p->x.taps), p->y.taps);
     const ptrdiff_t corners = (rows - 1) / p->y.stride * ((p->x.taps - 1) / p->x.stride);
-    return convi_max(p->y.taps, p->x.taps) <= CONVI_MOST_SKIPPING_TAPS &&
-           (!convi_has_rounds(g) || p->out.h >= LEAST_SKIPPING_HEIGHT) &&
+    return convi_max(p->y.taps, p->x.taps) <= CONVI_MAX_SKIPPING_TAPS &&
+           (!convi_has_rounds(g) || p->out.h >= MIN_SKIPPING_HEIGHT) &&
            corners * narrowness * 16 <= p->out.h * p->out.w;
 }
 
@@ -53,7 +53,7 @@ static bool should_skip_columns(const convi_gemm_layer *g)
 static bool should_skip_rows(const convi_gemm_layer *g)
 {
     const convi_problem *p = &g->layer.problem;
-    return p->y.taps <= CONVI_MOST_SKIPPING_TAPS && p->out.w >= (convi_has_rounds(g) ? 3 : 10);
+    return p->y.taps <= CONVI_MAX_SKIPPING_TAPS && p->out.w >= (convi_has_rounds(g) ? 3 : 10);
 }
 
 /* Pairs pay where the filters would leave half a vector empty, or where loads set the pace. */
@@ -73,10 +73,10 @@ static bool should_pair(const convi_gemm_layer *g)
 /* Makes one column of an image's pixels, if they are f32 and evenly spaced. */
 static bool make_column(convi_layout *layout)
 {
-    const bool even = layout->type == CONV_F32 && layout->c_step == 1 &&
-                      layout->h_step == layout->w * layout->w_step;
+    const bool even = layout->type == CONV_F32 && layout->c_stride == 1 &&
+                      layout->h_stride == layout->w * layout->w_stride;
     layout->h *= layout->w;
-    layout->h_step = layout->w_step;
+    layout->h_stride = layout->w_stride;
     layout->w = 1;
     return even;
 }
@@ -111,8 +111,8 @@ static bool design(convi_gemm_layer *g, const conv_context *ctx, const convi_pro
     l->unit_filters = p->groups > 1 ? g->filters : g->panel;
     l->skips_columns = should_skip_columns(g);
     l->skips_rows = l->skips_columns || should_skip_rows(g);
-    l->best_pixels = (ptrdiff_t)fmin(INPUT_BYTES / (read * sizeof(float)), MOST_PIXELS);
-    l->most_columns = MOST_COLUMNS;
+    l->best_pixels = (ptrdiff_t)fmin(INPUT_BYTES / (read * sizeof(float)), MAX_PIXELS);
+    l->max_columns = MAX_COLUMNS;
     l->weight_bytes =
         (double)p->groups * (double)g->padded_filters * (double)g->depth * sizeof(float);
     const double pixels = (double)(p->out.n * p->out.h * p->out.w);
@@ -148,10 +148,10 @@ static float *pack_panel(const convi_gemm_layer *g, ptrdiff_t k, ptrdiff_t filte
     /* A few filters at a time: more, a power of two apart, would evict each other. */
     for (ptrdiff_t begin = 0; begin < width; begin += PACKED_AT_ONCE)
         for (ptrdiff_t i = 0, c = first % g->channels, tap = first / g->channels; i < depth; i++) {
-            const float *from = p->weights + k * p->filter_step + c * taps + tap;
+            const float *from = p->weights + k * p->filter_stride + c * taps + tap;
             float *row = to + (i & -g->fold) * width + (i & (g->fold - 1));
             for (ptrdiff_t f = begin; f < convi_min(begin + PACKED_AT_ONCE, width); f++)
-                row[f * g->fold] = f < filters ? from[f * p->filter_step] : 0;
+                row[f * g->fold] = f < filters ? from[f * p->filter_stride] : 0;
             if (++c == g->channels)
                 c = 0, tap++;
         }

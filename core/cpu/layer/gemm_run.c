@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-enum { MOST_BANDS = 2 * CONVI_MOST_SKIPPING_TAPS + 1 };
+enum { MAX_BANDS = 2 * CONVI_MAX_SKIPPING_TAPS + 1 };
 
 /* Outputs along one axis whose taps on the input are the same. */
 typedef struct band {
@@ -12,7 +12,7 @@ typedef struct band {
 } band;
 
 typedef struct bands {
-    band each[MOST_BANDS];
+    band each[MAX_BANDS];
     int count;
 } bands;
 
@@ -32,7 +32,7 @@ static void find_bands(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high,
                 convi_min(end, convi_steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
         if (end_tap > low)
             end = convi_min(end, convi_steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
-        assert(found->count < MOST_BANDS);
+        assert(found->count < MAX_BANDS);
         found->each[found->count++] = (band){first, end - first, first_tap, end_tap};
     }
 }
@@ -54,7 +54,7 @@ static void list_segments(const convi_gemm_layer *g, const band *y, const band *
 {
     const convi_layer *l = &g->layer;
     const ptrdiff_t row_depth = l->problem.x.taps * g->channels;
-    const bool joined = l->x.dilation * l->x.in_step == g->channels;
+    const bool joined = l->x.dilation * l->x.in_stride == g->channels;
     const ptrdiff_t taps = joined ? x->end_tap - x->first_tap : 1;
     const ptrdiff_t top = y->first * l->y.stride - r->block->y.begin;
     const ptrdiff_t left = x->first * l->x.stride - r->block->x.begin;
@@ -67,8 +67,8 @@ static void list_segments(const convi_gemm_layer *g, const band *y, const band *
             const ptrdiff_t length = convi_min(tap + taps * g->channels, r->end) - begin;
             if (length <= 0)
                 continue;
-            const ptrdiff_t start = (top + ky * l->y.dilation) * l->y.in_step +
-                                    (left + kx * l->x.dilation) * l->x.in_step + r->channel +
+            const ptrdiff_t start = (top + ky * l->y.dilation) * l->y.in_stride +
+                                    (left + kx * l->x.dilation) * l->x.in_stride + r->channel +
                                     begin - tap;
             r->segments[r->pass.segment_count++] =
                 (convi_segment){start - reached, length, begin - r->begin};
@@ -98,8 +98,8 @@ static void compute_rectangle(const convi_gemm_layer *g, const band *y, const ba
 /* After the first round, the output takes the place of the residual. */
 static convi_steps steps_of(const convi_block_axis *a, bool first_round)
 {
-    return (convi_steps){a->stride * a->in_step, a->out_step,
-                         first_round ? a->residual_step : a->out_step};
+    return (convi_steps){a->stride * a->in_stride, a->out_stride,
+                         first_round ? a->residual_stride : a->out_stride};
 }
 
 /* A round meets only some of the taps, so its bands are fewer and wider than the whole sum's. */

@@ -56,7 +56,7 @@ typedef struct convi_block_axis {
     ptrdiff_t size, count; /* The outputs of a whole block, and the number of blocks. */
     ptrdiff_t stride, dilation;
     ptrdiff_t period, jump; /* Input i of a block is i / period * jump + i % period. */
-    ptrdiff_t in_step, out_step, residual_step; /* In floats. */
+    ptrdiff_t in_stride, out_stride, residual_stride; /* In floats. */
     bool has_border; /* Whether it is staged, so that all inputs exist. */
 } convi_block_axis;
 
@@ -70,9 +70,9 @@ struct convi_layer {
     /* Set by the algorithm. The result of `compute` must not depend on how blocks are cut. */
     void (*compute)(const convi_layer *layer, const convi_block *block);
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
-    ptrdiff_t best_pixels, most_columns;             /* Of a block. */
-    ptrdiff_t least_pixels;         /* That share a reading of the weights, if it can be. */
-    ptrdiff_t least_channels;       /* That must be readable in a pixel. */
+    ptrdiff_t best_pixels, max_columns;              /* Of a block. */
+    ptrdiff_t min_pixels;           /* That share a reading of the weights, if it can be. */
+    ptrdiff_t min_channels;         /* That must be readable in a pixel. */
     bool skips_rows, skips_columns; /* Of a border of zeros. If not, it is staged. */
     bool saturates;                 /* It runs by convi_parallel_saturating(). */
     bool is_planar; /* It takes planes and borders as they are, and nothing is staged. */

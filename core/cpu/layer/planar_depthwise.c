@@ -7,20 +7,14 @@
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 
-enum {
-    MOST_TAPS = 256,
-    MOST_PHASES = 4,
-    MOST_VECTORS = 16,
-    BLOCK_BYTES = 16 << 10,
-    LEAST_ROWS = 28
-};
+enum { MAX_TAPS = 256, MAX_PHASES = 4, MAX_VECTORS = 16, BLOCK_BYTES = 16 << 10, MIN_ROWS = 28 };
 
 typedef struct planar_layer {
     convi_layer layer;
     const convi_depthwise_kernel *kernel;
     ptrdiff_t filters; /* Of a channel. */
     ptrdiff_t phases;
-    ptrdiff_t pitch, phase_pitch; /* Of the copy, in floats. */
+    ptrdiff_t pitch, phase_stride; /* Of the copy, in floats. */
     ptrdiff_t weight_count;
     const float *weights; /* For each filter its bias and [kw][kh]. */
 } planar_layer;
@@ -43,7 +37,7 @@ static void copy_phase(const convi_layer *l, const float *plane, phase f)
         const ptrdiff_t source = convi_border_index(p->border, y, p->in.h);
         f.lines.count = y >= 0 && y < p->in.h ? convi_min(end, p->in.h) - y : 1;
         if (source >= 0)
-            convi_gather_lines(l, plane + source * p->in.h_step, p->in.h_step, f.left, f.lines);
+            convi_gather_lines(l, plane + source * p->in.h_stride, p->in.h_stride, f.left, f.lines);
         f.lines.first += f.lines.count * f.lines.step;
     }
 }
@@ -54,7 +48,7 @@ static phase find_phase(const planar_layer *d, const convi_block *b, ptrdiff_t i
     const convi_problem *p = &d->layer.problem;
     phase f = {b->at.y * p->y.stride - p->y.pad,
                b->at.x * p->x.stride - p->x.pad + index,
-               {(float *)b->scratch + index * d->phase_pitch, rows_under(p, b->y.outputs),
+               {(float *)b->scratch + index * d->phase_stride, rows_under(p, b->y.outputs),
                 b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride, d->pitch}};
     if (p->border == CONV_BORDER_CONSTANT) {
         const ptrdiff_t before = convi_min(convi_steps_to(-f.left, p->x.stride), f.lines.length);
@@ -68,16 +62,16 @@ static phase find_phase(const planar_layer *d, const convi_block *b, ptrdiff_t i
 
 /* With a dilation, the rows of outputs fall into that many sets that have none. */
 static void filter_plane(const planar_layer *d, const convi_block *b, convi_depthwise_pass *pass,
-                         convi_tap_row *taps, float *out, ptrdiff_t out_step)
+                         convi_tap_row *taps, float *out, ptrdiff_t out_stride)
 {
     const convi_axis *y = &d->layer.problem.y;
     const ptrdiff_t sets = d->kernel->taps > 1 ? y->dilation : 1;
     const ptrdiff_t used = convi_min(sets, b->y.outputs);
     pass->x.in = (d->kernel->taps > 1 ? sets : y->stride) * d->pitch;
-    pass->x.out = sets * out_step;
+    pass->x.out = sets * out_stride;
     for (ptrdiff_t set = 0; set < used; set++) {
         pass->width = convi_steps_to(b->y.outputs - set, sets);
-        pass->sink.out = out + set * out_step;
+        pass->sink.out = out + set * out_stride;
         d->kernel->run(pass);
         for (ptrdiff_t i = 0; i < pass->row_count && used > 1; i++)
             taps[i].pixels += (set + 1 < used ? 1 : -set) * d->pitch * sizeof(float);
@@ -91,7 +85,7 @@ static ptrdiff_t list_taps(const planar_layer *d, const float *copy, convi_tap_r
     for (ptrdiff_t kx = 0, x = 0; kx < p->x.taps; kx++, x += p->x.dilation)
         for (ptrdiff_t ky = 0; ky < p->y.taps; ky += d->kernel->taps)
             taps[count++] = (convi_tap_row){
-                .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_pitch + x / p->x.stride +
+                .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_stride + x / p->x.stride +
                                       ky * p->y.dilation * d->pitch),
                 .end = PTRDIFF_MAX,
                 .weights = (int)(1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
@@ -104,11 +98,11 @@ static void compute(const convi_layer *l, const convi_block *b)
     const planar_layer *d = (const planar_layer *)l;
     const convi_problem *p = &l->problem;
     const convi_layer_kernels *kernels = l->ctx->kernels->layer;
-    const ptrdiff_t lanes = l->ctx->kernels->lanes, copied = d->phases * d->phase_pitch;
+    const ptrdiff_t lanes = l->ctx->kernels->lanes, copied = d->phases * d->phase_stride;
     float *copy = (float *)b->scratch, *narrow = copy + copied + d->weight_count * lanes;
     const convi_lines weights = {copy + copied, d->weight_count, lanes, lanes};
-    convi_tap_row taps[MOST_TAPS];
-    convi_filter_vector vectors[MOST_VECTORS];
+    convi_tap_row taps[MAX_TAPS];
+    convi_filter_vector vectors[MAX_VECTORS];
     convi_depthwise_pass pass = {.rows = taps,
                                  .row_count = list_taps(d, copy, taps),
                                  .vectors = vectors,
@@ -119,18 +113,18 @@ static void compute(const convi_layer *l, const convi_block *b)
         const ptrdiff_t at = convi_max(convi_min(x, b->x.outputs - lanes), 0);
         vectors[pass.vector_count++] = (convi_filter_vector){at, at, lanes};
     }
-    phase phases[MOST_PHASES];
+    phase phases[MAX_PHASES];
     for (ptrdiff_t i = 0; i < d->phases; i++)
         phases[i] = find_phase(d, b, i);
     convi_fill_lines(l, p->border_value, (convi_lines){copy, 1, copied, 0});
 
-    const float *plane = b->in + b->first_filter / d->filters * p->in.c_step;
-    for (ptrdiff_t k = b->first_filter; k < b->end_filter; plane += p->in.c_step) {
+    const float *plane = b->in + b->first_filter / d->filters * p->in.c_stride;
+    for (ptrdiff_t k = b->first_filter; k < b->end_filter; plane += p->in.c_stride) {
         for (ptrdiff_t i = 0; i < d->phases; i++)
             copy_phase(l, plane, phases[i]);
         for (const ptrdiff_t end = k + d->filters; k < end; k++) {
-            const convi_lines out = {b->sink.out + k * p->out.c_step, b->y.outputs, b->x.outputs,
-                                     p->out.h_step};
+            const convi_lines out = {b->sink.out + k * p->out.c_stride, b->y.outputs, b->x.outputs,
+                                     p->out.h_stride};
             kernels->gather(d->weights + k * d->weight_count, 1, 0, &weights);
             if (out.length >= lanes) {
                 filter_plane(d, b, &pass, taps, out.first, out.step);
@@ -153,7 +147,7 @@ static double seconds(const planar_layer *d)
     const double work = vectors * (taps * (fmax(loads, 1) + 0.2) + copies + 4) + 4 * taps + 300;
     /* A dilated window's copy is mostly border, which each block fills once. */
     const double blocks = (double)(p->out.n * p->out.h * p->out.w) / (double)d->layer.best_pixels;
-    const double border = (double)(d->phase_pitch - d->layer.best_pixels * p->y.stride);
+    const double border = (double)(d->phase_stride - d->layer.best_pixels * p->y.stride);
     const double filling = 2 * blocks * (double)d->phases * border;
     return convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
            convi_cpu_seconds(kernels, kernels->lanes * planes * work + filling);
@@ -169,19 +163,19 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
                         .weight_count = 1 + p->y.taps * p->x.taps};
     convi_layer *l = &d->layer;
     const ptrdiff_t lanes = ctx->kernels->lanes;
-    const ptrdiff_t columns = convi_even_part(p->out.w, MOST_VECTORS * lanes, lanes);
+    const ptrdiff_t columns = convi_even_part(p->out.w, MAX_VECTORS * lanes, lanes);
     d->pitch = convi_round_up(columns + (convi_window_span(&p->x) - 1) / p->x.stride, lanes);
     const ptrdiff_t row_bytes = d->phases * d->pitch * p->y.stride * (ptrdiff_t)sizeof(float);
-    const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, LEAST_ROWS), p->out.h);
-    d->phase_pitch = rows_under(p, rows) * d->pitch;
+    const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, MIN_ROWS), p->out.h);
+    d->phase_stride = rows_under(p, rows) * d->pitch;
 
     l->saturates = p->is_blur;
     l->unit_rows = 1;
-    l->unit_columns = l->most_columns = columns;
+    l->unit_columns = l->max_columns = columns;
     l->unit_filters = d->filters;
     l->best_pixels = rows * convi_min(columns, p->out.w);
     l->scratch_bytes =
-        ((double)d->phases * (double)d->phase_pitch + (double)((d->weight_count + rows) * lanes)) *
+        ((double)d->phases * (double)d->phase_stride + (double)((d->weight_count + rows) * lanes)) *
         sizeof(float);
     l->compute_seconds = seconds(d);
     return convi_layer_design(l, why);
@@ -194,8 +188,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
         return false;
     *why = "it takes kernels of at most 256 taps, and strides of at most 4";
     planar_layer d;
-    return convi_filter_taps(p) <= MOST_TAPS &&
-           convi_max(p->y.stride, p->x.stride) <= MOST_PHASES &&
+    return convi_filter_taps(p) <= MAX_TAPS && convi_max(p->y.stride, p->x.stride) <= MAX_PHASES &&
            convi_planar_layer_applies(p, why) && design(&d, ctx, p, why);
 }
 

@@ -6,7 +6,7 @@
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 
-enum { MOST_DEPTH = 2048, BLOCK_PANELS = 8 };
+enum { MAX_DEPTH = 2048, BLOCK_PANELS = 8 };
 
 typedef struct planar_layer {
     convi_layer layer;
@@ -34,7 +34,7 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
                 if (row < 0)
                     convi_fill_lines(l, p->border_value, to);
                 else
-                    convi_gather_lines(l, planes + row * p->in.h_step, p->in.c_step,
+                    convi_gather_lines(l, planes + row * p->in.h_stride, p->in.c_stride,
                                        x * p->x.stride - p->x.pad + kx * p->x.dilation, to);
             }
         }
@@ -80,13 +80,13 @@ static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y
     const convi_problem *p = &l->problem;
     const ptrdiff_t lanes = l->ctx->kernels->lanes, most = l->ctx->kernels->layer->panel;
     const ptrdiff_t first = (b->at.y + y) * p->out.w + b->at.x;
-    const float *planes = b->in + begin / g->filters * g->channels * p->in.c_step;
-    const convi_sink sink = convi_sink_at(b->sink, begin * p->out.c_step + y * p->out.h_step,
-                                          begin * p->residual.c_step + y * p->residual.h_step);
+    const float *planes = b->in + begin / g->filters * g->channels * p->in.c_stride;
+    const convi_sink sink = convi_sink_at(b->sink, begin * p->out.c_stride + y * p->out.h_stride,
+                                          begin * p->residual.c_stride + y * p->residual.h_stride);
     convi_gemm_pass pass = {.in = g->weights + begin * g->depth,
                             .rows = 1,
                             .columns = end - begin,
-                            .x = {g->depth, p->out.c_step, p->residual.c_step}};
+                            .x = {g->depth, p->out.c_stride, p->residual.c_stride}};
     for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
         const ptrdiff_t left = b->x.outputs - x;
         pass.filters = left <= most      ? left
@@ -95,8 +95,9 @@ static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y
         pass.sink = convi_sink_at(sink, x, x);
         if (p->in.w == p->out.w)
             pass.next_weights =
-                planes_ahead(planes + first + x, g->channels, p->in.c_step, most, index % 2);
-        pass.next_input = planes_ahead(pass.sink.out, end - begin, p->out.c_step, most, index % 2);
+                planes_ahead(planes + first + x, g->channels, p->in.c_stride, most, index % 2);
+        pass.next_input =
+            planes_ahead(pass.sink.out, end - begin, p->out.c_stride, most, index % 2);
         const convi_lines panel = {(float *)b->scratch,
                                    .step = (pass.filters + lanes - 1) & -lanes};
         fill_panel(g, planes, first + x, pass.filters, panel);
@@ -116,8 +117,8 @@ static void compute(const convi_layer *l, const convi_block *b)
 
 static bool join_rows(convi_layout *layout)
 {
-    const bool adjoin = layout->h_step == layout->w || layout->h == 1;
-    layout->h_step = layout->w *= layout->h;
+    const bool adjoin = layout->h_stride == layout->w || layout->h == 1;
+    layout->h_stride = layout->w *= layout->h;
     layout->h = 1;
     return adjoin;
 }
@@ -166,7 +167,7 @@ static bool design(planar_layer *g, const conv_context *ctx, const convi_problem
     l->unit_rows = 1;
     l->unit_columns = 2 * panel;
     l->unit_filters = p->groups > 1 ? g->filters : 48;
-    l->best_pixels = l->most_columns = BLOCK_PANELS * panel;
+    l->best_pixels = l->max_columns = BLOCK_PANELS * panel;
     l->scratch_bytes = (double)(g->depth * panel) * sizeof(float);
     l->weight_bytes = (double)p->out.c * (double)g->depth * sizeof(float);
     l->compute_seconds = seconds(g);
@@ -177,7 +178,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 {
     *why = "it adds at most 2048 taps";
     planar_layer g;
-    return convi_filter_taps(p) <= MOST_DEPTH && convi_planar_layer_applies(p, why) &&
+    return convi_filter_taps(p) <= MAX_DEPTH && convi_planar_layer_applies(p, why) &&
            design(&g, ctx, p, why);
 }
 
@@ -206,7 +207,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
         for (ptrdiff_t tap = 0; tap < taps; tap++)
             for (ptrdiff_t c = 0; c < g->channels; c++)
-                *weights++ = p->weights[k * p->filter_step + c * taps + tap];
+                *weights++ = p->weights[k * p->filter_stride + c * taps + tap];
         *weights++ = p->bias[k];
     }
     return status;

@@ -12,20 +12,20 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, 
 {
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_layout *in = &l->problem.in;
-    const ptrdiff_t pitch = l->x.in_step, bytes = convi_element_bytes(in);
+    const ptrdiff_t pitch = l->x.in_stride, bytes = convi_element_bytes(in);
     if (pitch == 1) {
         kernels->line->load(in->type, from, step, count, to);
-    } else if (in->c_step == 1 && step == in->c && pitch == in->c) {
+    } else if (in->c_stride == 1 && step == in->c && pitch == in->c) {
         kernels->line->load(in->type, from, 1, count * in->c, to);
-    } else if (in->c_step == 1 && in->type == CONV_F32) {
+    } else if (in->c_stride == 1 && in->type == CONV_F32) {
         kernels->layer->gather((const float *)from, step, 1,
                                &(convi_lines){to, count, in->c, pitch});
-    } else if (count == 1 || (in->c_step == 1 && in->c >= kernels->lanes)) {
+    } else if (count == 1 || (in->c_stride == 1 && in->c >= kernels->lanes)) {
         for (ptrdiff_t x = 0; x < count; x++)
-            kernels->line->load(in->type, from + x * step * bytes, in->c_step, in->c,
+            kernels->line->load(in->type, from + x * step * bytes, in->c_stride, in->c,
                                 to + x * pitch);
     } else if (in->type == CONV_F32 && step == 1) {
-        kernels->layer->transpose((const float *)from, in->c_step, in->c, count, to, pitch);
+        kernels->layer->transpose((const float *)from, in->c_stride, in->c, count, to, pitch);
     } else {
         float lines[CHANNELS * PITCH];
         for (ptrdiff_t x = 0; x < count; x += COLUMNS)
@@ -33,8 +33,9 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, 
                 const ptrdiff_t columns = convi_min(COLUMNS, count - x);
                 const ptrdiff_t channels = convi_min(CHANNELS, in->c - c);
                 for (ptrdiff_t i = 0; i < channels; i++)
-                    kernels->line->load(in->type, from + ((c + i) * in->c_step + x * step) * bytes,
-                                        step, columns, lines + i * PITCH);
+                    kernels->line->load(in->type,
+                                        from + ((c + i) * in->c_stride + x * step) * bytes, step,
+                                        columns, lines + i * PITCH);
                 kernels->layer->transpose(lines, PITCH, channels, columns, to + x * pitch + c,
                                           pitch);
             }
@@ -43,7 +44,7 @@ static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, 
 
 static void fill_pixels(const convi_layer *l, ptrdiff_t count, float *to)
 {
-    convi_fill_lines(l, l->problem.border_value, (convi_lines){to, 1, count * l->x.in_step, 0});
+    convi_fill_lines(l, l->problem.border_value, (convi_lines){to, 1, count * l->x.in_stride, 0});
 }
 
 /* Pixels x, x + stride, ... of a row and of its border. */
@@ -59,9 +60,9 @@ static void load_run(const convi_layer *l, const char *row, ptrdiff_t x, ptrdiff
             fill_pixels(l, 1, to);
         else
             load_pixels(l, row + convi_byte_offset(&p->in, 0, 0, 0, source),
-                        run > 1 ? stride * p->in.w_step : 1, run, to);
+                        run > 1 ? stride * p->in.w_stride : 1, run, to);
         x += run * stride;
-        to += run * l->x.in_step;
+        to += run * l->x.in_stride;
         count -= run;
     }
 }
@@ -78,13 +79,13 @@ static void load_row(const convi_layer *l, const char *row, ptrdiff_t first, ptr
         load_run(l, row, first, 1, count, to);
     else
         for (ptrdiff_t i = 0; i < count; i += x->period, first += x->jump)
-            load_run(l, row, first, 1, convi_min(x->period, count - i), to + i * x->in_step);
+            load_run(l, row, first, 1, convi_min(x->period, count - i), to + i * x->in_stride);
 }
 
 /* Whether a block's rows follow each other without a gap, so that they can be taken as one. */
 static bool rows_adjoin(const convi_layout *layout, ptrdiff_t columns)
 {
-    return columns == layout->w && columns > 1 && layout->h_step == columns * layout->w_step;
+    return columns == layout->w && columns > 1 && layout->h_stride == columns * layout->w_stride;
 }
 
 void convi_stage_input(const convi_layer *l, const convi_operands *operands,
@@ -95,15 +96,16 @@ void convi_stage_input(const convi_layer *l, const convi_operands *operands,
     const ptrdiff_t top = at.y * p->y.stride - p->y.pad + block->y.begin;
     const ptrdiff_t left = at.x * p->x.stride - p->x.pad + block->x.begin;
     const ptrdiff_t rows = block->y.end - block->y.begin, columns = block->x.end - block->x.begin;
-    if (l->y.in_step == columns * l->x.in_step && left == 0 && rows_adjoin(&p->in, columns) &&
+    if (l->y.in_stride == columns * l->x.in_stride && left == 0 && rows_adjoin(&p->in, columns) &&
         l->x.period >= columns && l->y.period >= rows && top >= 0 && top + rows <= p->in.h) {
-        load_pixels(l, convi_input_row(p, operands, at.n, 0, top), p->in.w_step, rows * columns,
+        load_pixels(l, convi_input_row(p, operands, at.n, 0, top), p->in.w_stride, rows * columns,
                     to);
         return;
     }
     for (ptrdiff_t i = 0; i < rows; i++) {
         const ptrdiff_t y = top + i / l->y.period * l->y.jump + i % l->y.period;
-        load_row(l, convi_input_row(p, operands, at.n, 0, y), left, columns, to + i * l->y.in_step);
+        load_row(l, convi_input_row(p, operands, at.n, 0, y), left, columns,
+                 to + i * l->y.in_stride);
     }
 }
 
@@ -112,7 +114,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
 {
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t pitch = l->x.out_step;
+    const ptrdiff_t pitch = l->x.out_stride;
     const bool plain = !p->has_residual && convi_has_float_rows(&p->out);
     float lines[CHANNELS * PITCH];
     convi_row_sums row = {.sums = lines, .pitch = PITCH, .n = at.n, .y = at.y};
@@ -125,7 +127,8 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
             char *out = convi_pointer(operands->out) +
                         convi_byte_offset(&p->out, row.n, row.c, row.y, row.x);
             kernels->layer->transpose(from + x * pitch + row.c, pitch, row.count, row.channels,
-                                      plain ? (float *)out : lines, plain ? p->out.c_step : PITCH);
+                                      plain ? (float *)out : lines,
+                                      plain ? p->out.c_stride : PITCH);
             if (!plain)
                 convi_write_row(kernels, p, operands, &row);
         }
@@ -140,6 +143,6 @@ void convi_unstage_output(const convi_layer *l, const convi_operands *operands,
     const bool as_one =
         rows_adjoin(&p->out, columns) && (!p->has_residual || rows_adjoin(&p->residual, columns));
     for (ptrdiff_t y = 0; y < (as_one ? 1 : rows); y++, at.y++)
-        store_pixels(l, operands, at, block, block->sink.out + y * l->y.out_step,
+        store_pixels(l, operands, at, block, block->sink.out + y * l->y.out_stride,
                      as_one ? rows * columns : columns);
 }

@@ -35,8 +35,8 @@ typedef struct convi_winograd_layer {
     convi_layer layer;
     int m, points;
     ptrdiff_t batch;
-    ptrdiff_t input_pitch, product_pitch; /* Floats between points. */
-    convi_steps tile;                     /* Floats between tiles, among inputs and products. */
+    ptrdiff_t input_stride, product_stride; /* Floats between points. */
+    convi_steps tile;                       /* Floats between tiles, among inputs and products. */
     /* For each panel, [points][channels][filters], and as given, [taps][channels][filters]. */
     const float *weights, *direct_weights;
     const float *bias, *zeros;

@@ -36,7 +36,7 @@ bool convi_has_nonnegative_filter(const convi_problem *p)
 {
     const ptrdiff_t count = p->in.c * CONVI_WINOGRAD_TAPS;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
-        const float *weights = p->weights + k * p->filter_step;
+        const float *weights = p->weights + k * p->filter_stride;
         bool has_positive = false;
         ptrdiff_t i = 0;
         for (; i < count && weights[i] >= 0; i++)
@@ -51,7 +51,7 @@ static double absolute_sum(const convi_problem *p, ptrdiff_t k)
 {
     double sum = 0;
     for (ptrdiff_t i = 0; i < p->in.c * CONVI_WINOGRAD_TAPS; i++)
-        sum += fabsf(p->weights[k * p->filter_step + i]);
+        sum += fabsf(p->weights[k * p->filter_stride + i]);
     return sum;
 }
 

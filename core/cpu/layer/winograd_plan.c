@@ -6,11 +6,11 @@
 enum {
     SIDE = CONVI_WINOGRAD_MAX_SIDE,
     TAPS = CONVI_WINOGRAD_TAPS,
-    LEAST_CHANNELS = 16, /* A vector on every back end. */
-    MOST_CHANNELS = 2048,
+    MIN_CHANNELS = 16, /* A vector on every back end. */
+    MAX_CHANNELS = 2048,
     FLOAT_BYTES = sizeof(float),
     BEST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
-    MOST_TILES = CONVI_WINOGRAD_MAX_TILES,
+    MAX_TILES = CONVI_WINOGRAD_MAX_TILES,
     BATCH_BYTES = 4 << 20
 };
 
@@ -41,23 +41,23 @@ static bool design(convi_winograd_layer *w, const conv_context *ctx, const convi
                                 .points = (m + 2) * (m + 2)};
     convi_layer *l = &w->layer;
     const ptrdiff_t panel = ctx->kernels->layer->panel;
-    const ptrdiff_t tile_pitch = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
+    const ptrdiff_t tile_stride = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
     const ptrdiff_t tiles = convi_winograd_tiles_along(m, p->y.dilation, p->out.h) *
                             convi_winograd_tiles_along(m, p->x.dilation, p->out.w);
-    w->batch = convi_min(convi_min(tiles <= 2 * MOST_TILES ? MOST_TILES : BEST_TILES, tiles),
-                         BATCH_BYTES / (w->points * tile_pitch * FLOAT_BYTES));
+    w->batch = convi_min(convi_min(tiles <= 2 * MAX_TILES ? MAX_TILES : BEST_TILES, tiles),
+                         BATCH_BYTES / (w->points * tile_stride * FLOAT_BYTES));
     /* Odd numbers of lines spread the points over the sets of the cache. */
-    w->input_pitch = w->batch * tile_pitch | CONVI_LINE_FLOATS;
-    w->product_pitch = convi_round_up(w->batch * panel, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
-    w->tile = (convi_steps){tile_pitch, panel, panel};
+    w->input_stride = w->batch * tile_stride | CONVI_LINE_FLOATS;
+    w->product_stride = convi_round_up(w->batch * panel, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
+    w->tile = (convi_steps){tile_stride, panel, panel};
 
     l->unit_rows = m * p->y.dilation;
     l->unit_columns = m * p->x.dilation;
     l->unit_filters = panel;
     l->best_pixels = 2 * w->batch * m * m;
-    l->least_pixels = w->batch * m * m / 2;
-    l->most_columns = 2 * w->batch * m;
-    l->scratch_bytes = (double)(w->points * (w->input_pitch + w->product_pitch)) * sizeof(float);
+    l->min_pixels = w->batch * m * m / 2;
+    l->max_columns = 2 * w->batch * m;
+    l->scratch_bytes = (double)(w->points * (w->input_stride + w->product_stride)) * sizeof(float);
     l->weight_bytes = (double)w->points * (double)p->in.c * (double)p->out.c * sizeof(float);
     l->compute_seconds = seconds(w, tiles);
     return convi_layer_design(l, why);
@@ -73,7 +73,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, int m, cons
         return false;
     *why = "it takes 16 to 2048 input channels";
     convi_winograd_layer w;
-    return p->in.c >= LEAST_CHANNELS && p->in.c <= MOST_CHANNELS && convi_layer_applies(p, why) &&
+    return p->in.c >= MIN_CHANNELS && p->in.c <= MAX_CHANNELS && convi_layer_applies(p, why) &&
            design(&w, ctx, p, m, why);
 }
 
@@ -89,9 +89,9 @@ static double cost(const conv_context *ctx, const convi_problem *p, int m)
 /* A row of numbers for each filter of a panel, so that the loops over them are vectorised. */
 typedef double panel_row[CONVI_WINOGRAD_MAX_PANEL];
 
-/* Takes three taps that are `step` rows apart to m + 2 points that are `to_step` apart. */
+/* Takes three taps that are `step` rows apart to m + 2 points that are `to_stride` apart. */
 static void weights_1d(int m, panel_row *from, ptrdiff_t step, ptrdiff_t width, panel_row *to,
-                       ptrdiff_t to_step)
+                       ptrdiff_t to_stride)
 {
     static const double two[][3] = {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}};
     static const double four[][3] = {{1. / 4, 0, 0},
@@ -103,7 +103,7 @@ static void weights_1d(int m, panel_row *from, ptrdiff_t step, ptrdiff_t width, 
     for (int i = 0; i < m + 2; i++) {
         const double *g = m == 2 ? two[i] : four[i];
         for (ptrdiff_t f = 0; f < width; f++)
-            to[i * to_step][f] =
+            to[i * to_stride][f] =
                 g[0] * from[0][f] + g[1] * from[step][f] + g[2] * from[2 * step][f];
     }
 }
@@ -117,7 +117,7 @@ static void pack_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fil
     for (ptrdiff_t c = 0; c < p->in.c; c++) {
         for (ptrdiff_t f = 0; f < filters; f++)
             for (int tap = 0; tap < TAPS; tap++)
-                taps[tap][f] = p->weights[(k + f) * p->filter_step + c * TAPS + tap];
+                taps[tap][f] = p->weights[(k + f) * p->filter_stride + c * TAPS + tap];
         for (int tap = 0; tap < TAPS; tap++)
             for (ptrdiff_t f = 0; f < width; f++)
                 direct[(tap * p->in.c + c) * width + f] = (float)taps[tap][f];

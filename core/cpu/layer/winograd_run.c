@@ -49,12 +49,13 @@ static inline void list_pixels(const block_run *r, position first, int side, con
 {
     const convi_block_axis *y = &r->w->layer.y, *x = &r->w->layer.x;
     const convi_block *b = r->block;
-    const ptrdiff_t stride = x->dilation * x->in_step;
+    const ptrdiff_t stride = x->dilation * x->in_stride;
     const ptrdiff_t begin = convi_steps_to(b->x.begin - first.x, x->dilation);
     const ptrdiff_t end = convi_steps_to(b->x.end - first.x, x->dilation);
     for (ptrdiff_t i = 0, row = first.y; i < side; i++, row += y->dilation, pixels += side) {
         const bool has_row = row >= b->y.begin && row < b->y.end;
-        const ptrdiff_t at = (row - b->y.begin) * y->in_step + (first.x - b->x.begin) * x->in_step;
+        const ptrdiff_t at =
+            (row - b->y.begin) * y->in_stride + (first.x - b->x.begin) * x->in_stride;
         if (has_row && begin == 0 && end >= side)
             for (int j = 0; j < side; j++)
                 pixels[j] = b->in + (at + j * stride);
@@ -80,17 +81,17 @@ static unsigned outputs_inside(const block_run *r, position tile)
 static convi_sink sink_at(const block_run *r, position at, ptrdiff_t k)
 {
     const convi_block_axis *y = &r->w->layer.y, *x = &r->w->layer.x;
-    return convi_sink_at(r->block->sink, at.y * y->out_step + at.x * x->out_step + k,
-                         at.y * y->residual_step + at.x * x->residual_step + k);
+    return convi_sink_at(r->block->sink, at.y * y->out_stride + at.x * x->out_stride + k,
+                         at.y * y->residual_stride + at.x * x->residual_stride + k);
 }
 
 /*
  * `count` matrix products of `rows` x channels by channels x filters, from the inputs to the
- * products. With a `product_pitch` of 0 they are added up.
+ * products. With a `product_stride` of 0 they are added up.
  */
 typedef struct gemm_batch {
     int count;
-    ptrdiff_t rows, input_pitch, product_pitch;
+    ptrdiff_t rows, input_stride, product_stride;
     const float *weights;
 } gemm_batch;
 
@@ -111,11 +112,11 @@ static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, p
         for (ptrdiff_t c = 0; c < channels; c += CONVI_ROUND_DEPTH) {
             round = (convi_segment){c, convi_min(CONVI_ROUND_DEPTH, channels - c)};
             const float *next = pass.weights + round.length * pass.filters;
-            const bool adds = c > 0 || (i > 0 && batch->product_pitch == 0);
-            pass.in = r->inputs + i * batch->input_pitch;
-            pass.next_input.start = (uintptr_t)(pass.in + batch->input_pitch);
+            const bool adds = c > 0 || (i > 0 && batch->product_stride == 0);
+            pass.in = r->inputs + i * batch->input_stride;
+            pass.next_input.start = (uintptr_t)(pass.in + batch->input_stride);
             pass.depth = round.length;
-            pass.sink.out = r->products + i * batch->product_pitch;
+            pass.sink.out = r->products + i * batch->product_stride;
             pass.sink.residual = adds ? pass.sink.out : NULL;
             pass.next_weights = (convi_span){(uintptr_t)next, (next - pass.weights) * FLOAT_BYTES};
             kernels->layer->gemm(&pass);
@@ -130,11 +131,11 @@ static void finish_tiles(const block_run *r, const position *tiles, const unsign
     const convi_winograd_layer *w = r->w;
     const convi_block_axis *y = &w->layer.y, *x = &w->layer.x;
     const ptrdiff_t panel = w->layer.unit_filters;
-    const gemm_batch batch = {w->points, count, w->input_pitch, w->product_pitch, w->weights};
-    convi_tile_sink to = {.out_y = y->dilation * y->out_step,
-                          .out_x = x->dilation * x->out_step,
-                          .residual_y = y->dilation * y->residual_step,
-                          .residual_x = x->dilation * x->residual_step};
+    const gemm_batch batch = {w->points, count, w->input_stride, w->product_stride, w->weights};
+    convi_tile_sink to = {.out_y = y->dilation * y->out_stride,
+                          .out_x = x->dilation * x->out_stride,
+                          .residual_y = y->dilation * y->residual_stride,
+                          .residual_x = x->dilation * x->residual_stride};
     for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += panel) {
         const ptrdiff_t filters = convi_min(panel, r->block->end_filter - k);
         multiply(r, &batch, k, filters);
@@ -142,7 +143,7 @@ static void finish_tiles(const block_run *r, const position *tiles, const unsign
         for (ptrdiff_t t = 0; t < count; t++) {
             to.sink = sink_at(r, tiles[t], k);
             to.mask = masks[t];
-            r->kernels->output(r->products + t * w->tile.out, w->product_pitch, filters, &to);
+            r->kernels->output(r->products + t * w->tile.out, w->product_stride, filters, &to);
         }
     }
 }
@@ -157,7 +158,7 @@ static void sum_directly(const block_run *r, const position *outputs, ptrdiff_t 
         const float *pixels[TAPS];
         list_pixels(r, outputs[i], 3, pixels);
         r->kernels->copy_window(pixels, w->layer.problem.in.c, r->inputs + i * w->tile.in,
-                                batch.input_pitch);
+                                batch.input_stride);
     }
     for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += panel) {
         const ptrdiff_t filters = convi_min(panel, r->block->end_filter - k);
@@ -211,7 +212,7 @@ static void compute_batch(const block_run *r, position *next, ptrdiff_t count, d
             list_pixels(r, tiles[t], 6, pixels);
         else
             list_pixels(r, tiles[t], 4, pixels);
-        r->kernels->input(pixels, l->problem.in.c, r->inputs + kept * w->tile.in, w->input_pitch,
+        r->kernels->input(pixels, l->problem.in.c, r->inputs + kept * w->tile.in, w->input_stride,
                           &magnitudes);
         const convi_winograd_masks masks =
             convi_winograd_classify(w, pixels, &magnitudes, outputs_inside(r, tiles[t]));
@@ -233,7 +234,7 @@ void convi_winograd_compute(const convi_layer *l, const convi_block *block)
     const convi_winograd_layer *w = (const convi_winograd_layer *)l;
     float *inputs = (float *)block->scratch;
     const block_run r = {w, block, &l->ctx->kernels->layer->winograd[w->m / 4], inputs,
-                         inputs + w->points * w->input_pitch};
+                         inputs + w->points * w->input_stride};
     const ptrdiff_t tiles = convi_winograd_tiles_along(w->m, l->y.dilation, block->y.outputs) *
                             convi_winograd_tiles_along(w->m, l->x.dilation, block->x.outputs);
     direct_queue queue; /* Too large to clear. */

@@ -18,14 +18,14 @@ typedef struct totals {
 static void add_channel(const convi_tile *t, ptrdiff_t c, const float *samples, ptrdiff_t count,
                         totals *all)
 {
-    const convi_pattern *pattern = t->member->pattern;
+    const convi_template *templ = t->member->templ;
     const bool is_ssd = t->scorer->problem.method == CONV_SSD;
-    const double share = 1 / (double)pattern->pixels, own_mean = pattern->mean[c];
+    const double share = 1 / (double)templ->pixels, own_mean = templ->mean[c];
     double origins[RUN], sums[RUN], squares[RUN], products[RUN];
     const convi_window_run run = {
-        samples,       t->area.pitch, count,      pattern->values + c * pattern->h * pattern->w,
-        pattern->mask, pattern->h,    pattern->w, origins,
-        sums,          squares,       products};
+        samples,     t->area.pitch, count,    templ->values + c * templ->h * templ->w,
+        templ->mask, templ->h,      templ->w, origins,
+        sums,        squares,       products};
     t->kernels->score->sum_windows(&run);
     for (ptrdiff_t i = 0; i < count; i++) {
         const double above = sums[i] * share, mean = origins[i] + above;
@@ -51,31 +51,30 @@ static float normalised(double products, double squares, bool is_flat)
     return score > 1 ? 1 : score < -1 ? -1 : (float)score;
 }
 
-static float score_of(conv_method method, const convi_pattern *pattern, const totals *all,
+static float score_of(conv_method method, const convi_template *templ, const totals *all,
                       ptrdiff_t i)
 {
-    const double pixels = (double)pattern->pixels, deviation = all->deviation[i];
+    const double pixels = (double)templ->pixels, deviation = all->deviation[i];
     if (method == CONV_ZNCC)
-        return normalised(all->covariance[i], deviation * pattern->deviation, false);
+        return normalised(all->covariance[i], deviation * templ->deviation, false);
     const double of_means = pixels * all->of_means[i];
     if (method == CONV_NCC)
         return normalised(all->covariance[i] + of_means,
-                          (deviation + pixels * all->squared_means[i]) * pattern->energy,
+                          (deviation + pixels * all->squared_means[i]) * templ->energy,
                           deviation == 0 && all->unlike[i] == 0);
     if (method == CONV_CCORR)
         return (float)(all->covariance[i] + of_means);
-    const double distance = deviation + pattern->deviation - 2 * all->covariance[i];
+    const double distance = deviation + templ->deviation - 2 * all->covariance[i];
     return (float)((distance < 0 ? 0 : distance) + of_means);
 }
 
 void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count, float *to)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_pattern *pattern = t->member->pattern;
+    const convi_template *templ = t->member->templ;
     convi_tile_keep_samples(t);
-    /* match/ccorr.c finds the peaks of a map with a pattern that leaves it as it is. */
-    if (p->method == CONV_CCORR && p->frame.c * pattern->h * pattern->w == 1 &&
-        *pattern->values == 1) {
+    /* match/ccorr.c finds the peaks of a map with a template that leaves it as it is. */
+    if (p->method == CONV_CCORR && p->frame.c * templ->h * templ->w == 1 && *templ->values == 1) {
         const float *samples = t->samples + y * t->area.pitch + x;
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = samples[i] + 0 * samples[i]; /* An infinity becomes NaN, and so no peak. */
@@ -90,7 +89,7 @@ void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t coun
             add_channel(t, c, samples + c * t->batch->fft.plane_elements, windows, &all);
         while (++c < p->frame.c);
         for (ptrdiff_t i = 0; i < windows; i++)
-            to[done + i] = t->sign * score_of(p->method, pattern, &all, i);
+            to[done + i] = t->sign * score_of(p->method, templ, &all, i);
     }
 }
 
@@ -112,14 +111,14 @@ static ptrdiff_t next_with(uint8_t value, const uint8_t *marks, ptrdiff_t x, ptr
 
 bool convi_clear_flat_windows(convi_tile *t, float *weights)
 {
-    const convi_pattern *pattern = t->member->pattern;
-    const ptrdiff_t pitch = t->area.pitch, count = t->columns + pattern->w - 1;
+    const convi_template *templ = t->member->templ;
+    const ptrdiff_t pitch = t->area.pitch, count = t->columns + templ->w - 1;
     int32_t *depths = memset(t->scratch, 0, count * sizeof *depths);
     uint8_t *steady = (uint8_t *)(depths + count), *joined = steady + count;
     convi_steadiness rows = {.channels = t->scorer->problem.frame.c,
                              .step = t->batch->fft.plane_elements,
                              .count = count,
-                             .depth = (int32_t)pattern->h,
+                             .depth = (int32_t)templ->h,
                              .depths = depths,
                              .steady = steady,
                              .joined = joined};
@@ -127,17 +126,17 @@ bool convi_clear_flat_windows(convi_tile *t, float *weights)
     bool remains = false;
     convi_tile_keep_samples(t);
 
-    for (ptrdiff_t y = 1 - pattern->h; y < t->area.rows; y++) {
+    for (ptrdiff_t y = 1 - templ->h; y < t->area.rows; y++) {
         rows.above = rows.row ? rows.row : t->samples;
-        rows.row = t->samples + (y + pattern->h - 1) * pitch;
+        rows.row = t->samples + (y + templ->h - 1) * pitch;
         t->kernels->score->follow_columns(&rows);
         if (y < 0)
             continue;
         /* Windows are flat within a run of steady columns, each of which is joined to the next. */
         for (ptrdiff_t x = 0, run; (x = next_with(1, steady, x, count)) < t->columns; x += run) {
             run = next_with(0, joined, x, count - 1) + 1 - x;
-            if (run >= pattern->w && (!needs_grey || is_grey(t, rows.row + x)))
-                memset(weights + y * pitch + x, 0, (run - pattern->w + 1) * sizeof *weights);
+            if (run >= templ->w && (!needs_grey || is_grey(t, rows.row + x)))
+                memset(weights + y * pitch + x, 0, (run - templ->w + 1) * sizeof *weights);
         }
         remains =
             remains || t->kernels->score->find_nan(weights + y * pitch, t->columns) < t->columns;

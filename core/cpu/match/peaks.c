@@ -24,24 +24,23 @@ static void challenge(convi_candidate *leader, convi_candidate rival)
         *leader = rival;
 }
 
-static convi_candidate *leader_of(const convi_tile *t, const convi_pattern *pattern)
+static convi_candidate *leader_of(const convi_tile *t, const convi_template *templ)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    return t->scorer->leaders + t->worker * p->count + (pattern - p->patterns);
+    return t->scorer->leaders + t->worker * p->count + (templ - p->templates);
 }
 
 /* The least merit of a candidate, with room for the error of a method that is not normalised. */
-static double least_merit(const convi_tile *t, const convi_pattern *pattern, double error)
+static double min_merit(const convi_tile *t, const convi_template *templ, double error)
 {
-    const double threshold = pattern->threshold;
+    const double threshold = templ->threshold;
     if (isnan(threshold))
-        return leader_of(t, pattern)->score;
+        return leader_of(t, templ)->score;
     if (convi_is_normalised(t->scorer->problem.method) || isinf(threshold))
         return t->sign * threshold;
     if (t->scorer->problem.method == CONV_SSD)
-        return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * pattern->deviation);
-    return threshold - 1e-6 * fabs(threshold) -
-           error * sqrt(pattern->energy * (double)pattern->pixels);
+        return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * templ->deviation);
+    return threshold - 1e-6 * fabs(threshold) - error * sqrt(templ->energy * (double)templ->pixels);
 }
 
 static bool is_peak(const convi_tile *t, const float *merits, ptrdiff_t y, ptrdiff_t x)
@@ -81,14 +80,14 @@ static double error_at(const convi_tile *t, ptrdiff_t y, ptrdiff_t x)
     return is_refined ? t->second_error : t->error;
 }
 
-static void add_peak(const convi_tile *t, const convi_pattern *pattern, ptrdiff_t y, ptrdiff_t x,
+static void add_peak(const convi_tile *t, const convi_template *templ, ptrdiff_t y, ptrdiff_t x,
                      float merit)
 {
-    const convi_candidate peak = {(int32_t)(pattern - t->scorer->problem.patterns),
+    const convi_candidate peak = {(int32_t)(templ - t->scorer->problem.templates),
                                   (int32_t)(t->y + y), (int32_t)(t->x + x), merit};
-    if (isnan(pattern->threshold))
-        challenge(leader_of(t, pattern), peak);
-    else if (merit >= least_merit(t, pattern, error_at(t, y, x)))
+    if (isnan(templ->threshold))
+        challenge(leader_of(t, templ), peak);
+    else if (merit >= min_merit(t, templ, error_at(t, y, x)))
         add_candidate(t->scorer, peak);
 }
 
@@ -99,7 +98,7 @@ static void find_peaks(const convi_tile *t, const convi_member *first, const flo
     const convi_area one_row = {1, t->area.columns, t->area.pitch};
     double least = INFINITY;
     for (const convi_member *m = first; m <= t->member; m++)
-        least = fmin(least, least_merit(t, m->pattern, t->error));
+        least = fmin(least, min_merit(t, m->templ, t->error));
     if (t->kernels->score->highest(t->area, merits) < least)
         return;
 
@@ -116,7 +115,7 @@ static void find_peaks(const convi_tile *t, const convi_member *first, const flo
                  (mark = memchr(mark, 1, marks + count - mark)) != NULL; mark++) {
                 const ptrdiff_t x = left + (mark - marks), at = y * t->area.pitch + x;
                 if (row[x] >= least && row[x] > -INFINITY && is_peak(t, merits, y, x))
-                    add_peak(t, first[owners ? (ptrdiff_t)owners[at] : 0].pattern, y, x, row[x]);
+                    add_peak(t, first[owners ? (ptrdiff_t)owners[at] : 0].templ, y, x, row[x]);
             }
         }
     }

@@ -1,4 +1,4 @@
-/* The CPU's rows of scorers: batches of patterns, their tiles and costs, and what they prepare. */
+/* The CPU's rows of scorers: batches of templates, their tiles and costs, and what they prepare. */
 #include "base/arith.h"
 #include "cpu/cpu.h"
 #include "cpu/match/scorer.h"
@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    SMALL_SIDE = 32, /* Patterns up to this size all share a batch. */
+    SMALL_SIDE = 32, /* Templates up to this size all share a batch. */
     DIRECT_ROWS = 32,
     DIRECT_COLUMNS = 240 /* The outputs of a tile that is not transformed. */
 };
@@ -15,46 +15,46 @@ enum {
 /* Threads beyond the first few are used only while their planes fit in this many bytes. */
 static const size_t WORKSPACE_BUDGET = (size_t)48 << 20, FEW_THREADS = 8;
 
-/* What the patterns of a batch add up to. */
+/* What the templates of a batch add up to. */
 typedef struct batch_work {
     double sizes, masks, pixels;
 } batch_work;
 
-static bool have_same_size(const convi_pattern *a, const convi_pattern *b)
+static bool have_same_size(const convi_template *a, const convi_template *b)
 {
     return a->h == b->h && a->w == b->w;
 }
 
-static bool have_same_window(const convi_pattern *a, const convi_pattern *b)
+static bool have_same_window(const convi_template *a, const convi_template *b)
 {
     return have_same_size(a, b) && a->pixels == b->pixels &&
            (a->mask && b->mask ? memcmp(a->mask, b->mask, a->h * a->w) == 0 : a->mask == b->mask);
 }
 
-static ptrdiff_t longer_side(const convi_pattern *pattern)
+static ptrdiff_t longer_side(const convi_template *templ)
 {
-    return convi_max(pattern->h, pattern->w);
+    return convi_max(templ->h, templ->w);
 }
 
-/* Gathers the smallest patterns whose longer side is above `done`. */
+/* Gathers the smallest templates whose longer side is above `done`. */
 static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, convi_batch *b)
 {
     *b = (convi_batch){.shortest = PTRDIFF_MAX};
     for (ptrdiff_t k = 0; k < p->count; k++)
-        if (longer_side(&p->patterns[k]) > done)
-            b->shortest = convi_min(b->shortest, longer_side(&p->patterns[k]));
+        if (longer_side(&p->templates[k]) > done)
+            b->shortest = convi_min(b->shortest, longer_side(&p->templates[k]));
 
     batch_work work = {0};
-    const convi_pattern *last = NULL;
-    ptrdiff_t least_h = PTRDIFF_MAX, least_w = PTRDIFF_MAX;
-    for (const convi_pattern *t = p->patterns; t < p->patterns + p->count; t++) {
+    const convi_template *last = NULL;
+    ptrdiff_t min_h = PTRDIFF_MAX, min_w = PTRDIFF_MAX;
+    for (const convi_template *t = p->templates; t < p->templates + p->count; t++) {
         if (longer_side(t) <= done ||
             (longer_side(t) > SMALL_SIDE && longer_side(t) / 2 > b->shortest))
             continue;
         b->count++;
         b->longest = convi_max(b->longest, longer_side(t));
-        b->h = convi_max(b->h, t->h), least_h = convi_min(least_h, t->h);
-        b->w = convi_max(b->w, t->w), least_w = convi_min(least_w, t->w);
+        b->h = convi_max(b->h, t->h), min_h = convi_min(min_h, t->h);
+        b->w = convi_max(b->w, t->w), min_w = convi_min(min_w, t->w);
         b->has_masks |= t->mask != NULL;
         work.masks += t->mask && !(last && have_same_window(last, t));
         work.sizes += !t->mask && !(last && have_same_size(last, t));
@@ -63,8 +63,8 @@ static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, con
     }
     b->top = p->same_size ? -(b->h / 2) : 0;
     b->left = p->same_size ? -(b->w / 2) : 0;
-    b->rows = p->frame.h - (p->same_size ? least_h / 2 : least_h - 1) - b->top;
-    b->columns = p->frame.w - (p->same_size ? least_w / 2 : least_w - 1) - b->left;
+    b->rows = p->frame.h - (p->same_size ? min_h / 2 : min_h - 1) - b->top;
+    b->columns = p->frame.w - (p->same_size ? min_w / 2 : min_w - 1) - b->left;
     return work;
 }
 
@@ -118,7 +118,7 @@ static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, 
     return convi_fft_tiling(kernels, &job);
 }
 
-/* Returns the estimated seconds, or INFINITY if some pattern is too large to transform. */
+/* Returns the estimated seconds, or INFINITY if some template is too large to transform. */
 static double design(convi_cpu_scorer *s, const conv_context *ctx, const convi_score_problem *p,
                      bool transforms)
 {
@@ -140,8 +140,8 @@ static double design(convi_cpu_scorer *s, const conv_context *ctx, const convi_s
 
 static int by_size(const void *left, const void *right)
 {
-    const convi_pattern *a = ((const convi_member *)left)->pattern;
-    const convi_pattern *b = ((const convi_member *)right)->pattern;
+    const convi_template *a = ((const convi_member *)left)->templ;
+    const convi_template *b = ((const convi_member *)right)->templ;
     const ptrdiff_t order = longer_side(a) != longer_side(b) ? longer_side(a) - longer_side(b)
                             : a->h != b->h                   ? a->h - b->h
                             : a->w != b->w                   ? a->w - b->w
@@ -156,23 +156,23 @@ static conv_status list_members(convi_cpu_scorer *s)
     if (!m)
         return CONV_ERR_MEMORY;
     for (ptrdiff_t k = 0; k < p->count; k++)
-        m[k] = (convi_member){.pattern = &p->patterns[k]};
+        m[k] = (convi_member){.templ = &p->templates[k]};
     qsort(m, p->count, sizeof *m, by_size);
     for (ptrdiff_t k = 1; k < p->count; k++) {
-        m[k].same_size = have_same_size(m[k - 1].pattern, m[k].pattern);
-        m[k].same_window = have_same_window(m[k - 1].pattern, m[k].pattern);
+        m[k].same_size = have_same_size(m[k - 1].templ, m[k].templ);
+        m[k].same_window = have_same_window(m[k - 1].templ, m[k].templ);
     }
     for (int i = 0; i < s->batch_count; m += s->batches[i++].count)
         s->batches[i].members = m;
     return CONV_OK;
 }
 
-/* Transforms a channel of a pattern or, for a channel of -1, its mask. */
-static void transform_pattern(const convi_cpu_scorer *s, const convi_fft *fft,
-                              const convi_pattern *t, ptrdiff_t c, float *spectrum)
+/* Transforms a channel of a template or, for a channel of -1, its mask. */
+static void transform_template(const convi_cpu_scorer *s, const convi_fft *fft,
+                               const convi_template *t, ptrdiff_t c, float *spectrum)
 {
     const conv_method method = s->problem.method;
-    const double pixels = (double)t->pixels, squares = convi_pattern_squares(method, t);
+    const double pixels = (double)t->pixels, squares = convi_template_squares(method, t);
     const double length = c < 0 ? pixels : squares > 0 ? sqrt(squares * pixels) : 1;
     const double mean = c >= 0 && (method == CONV_ZNCC || method == CONV_SSD) ? t->mean[c] : 0;
     const double scale = convi_fft_scale(fft) / length;
@@ -192,7 +192,7 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
     convi_member *members = s->members + (b->members - s->members);
     ptrdiff_t count = b->count * channels;
     for (ptrdiff_t k = 0; k < b->count; k++)
-        count += members[k].pattern->mask && !members[k].same_window;
+        count += members[k].templ->mask && !members[k].same_window;
     b->tables = convi_fft_create(s->ctx, s->ctx->kernels->fft, &b->tiling, &b->fft);
     b->spectra =
         b->tables ? convi_allocate(s->ctx, count, b->fft.spectrum_elements * sizeof(float)) : NULL;
@@ -201,11 +201,11 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
 
     float *next = b->spectra;
     for (convi_member *m = members; m < members + b->count; m++) {
-        const bool new_mask = m->pattern->mask && !m->same_window;
+        const bool new_mask = m->templ->mask && !m->same_window;
         m->mask_spectrum = new_mask ? next : m->same_window ? m[-1].mask_spectrum : NULL;
         m->spectra = next + new_mask * b->fft.spectrum_elements;
         for (ptrdiff_t c = -new_mask; c < channels; c++, next += b->fft.spectrum_elements)
-            transform_pattern(s, &b->fft, m->pattern, c, next);
+            transform_template(s, &b->fft, m->templ, c, next);
     }
     return CONV_OK;
 }
@@ -213,18 +213,18 @@ static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
 static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
 {
     const convi_score_problem *p = &s->problem;
-    ptrdiff_t most_tiles = 1;
+    ptrdiff_t max_tiles = 1;
     for (convi_batch *b = s->batches; b < s->batches + s->batch_count; b++) {
         convi_fft_set_planes(s->ctx->kernels->fft, &b->tiling, &b->fft);
         convi_tile tile = {.scorer = s, .batch = b, .kernels = s->ctx->kernels};
         s->worker_floats = convi_max(s->worker_floats, convi_tile_lay_out(&tile, NULL));
-        most_tiles = convi_max(most_tiles, b->tiling.down * b->tiling.across);
+        max_tiles = convi_max(max_tiles, b->tiling.down * b->tiling.across);
     }
     const size_t each = s->worker_floats * sizeof(float);
     const size_t limit = each < WORKSPACE_BUDGET / FEW_THREADS ? WORKSPACE_BUDGET
                          : each < SIZE_MAX / FEW_THREADS       ? each * FEW_THREADS
                                                                : each;
-    s->workers = (int)convi_min(convi_workers_for(s->ctx, seconds, each, limit), most_tiles);
+    s->workers = (int)convi_min(convi_workers_for(s->ctx, seconds, each, limit), max_tiles);
     s->scorer.workspace_bytes = s->workers * each;
     s->memory = convi_allocate(s->ctx, s->workers, each);
     if (!s->memory || p->mode == CONVI_MAPS)

@@ -45,16 +45,16 @@ static ptrdiff_t count_unsettled(const convi_tile *t, convi_score_rows scores, p
 static void view_about(convi_tile *t, ptrdiff_t offset)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_pattern *pattern = t->member->pattern;
-    const double pixels = (double)pattern->pixels;
-    double squares = p->method == CONV_SSD ? pattern->deviation / pixels : 0, range = 0;
+    const convi_template *templ = t->member->templ;
+    const double pixels = (double)templ->pixels;
+    double squares = p->method == CONV_SSD ? templ->deviation / pixels : 0, range = 0;
     convi_tile_keep_samples(t);
     for (ptrdiff_t c = 0; c < p->frame.c; c++) {
         const float *samples = t->samples + c * t->batch->fft.plane_elements + offset;
         double origin = 0, sum = 0, sum_of_squares = 0, count = 0;
-        for (ptrdiff_t y = 0; y < pattern->h; y++)
-            for (ptrdiff_t x = 0; x < pattern->w; x++) {
-                if (pattern->mask && !pattern->mask[y * pattern->w + x])
+        for (ptrdiff_t y = 0; y < templ->h; y++)
+            for (ptrdiff_t x = 0; x < templ->w; x++) {
+                if (templ->mask && !templ->mask[y * templ->w + x])
                     continue;
                 origin = count++ > 0 ? origin : samples[y * t->area.pitch + x];
                 const double above = samples[y * t->area.pitch + x] - origin;
@@ -66,7 +66,7 @@ static void view_about(convi_tile *t, ptrdiff_t offset)
         squares += fabs(sum_of_squares - sum * sum / pixels) / pixels;
     }
     const double deviations = p->method == CONV_SSD ? SSD_RADIUS
-                              : pattern->mask       ? MASKED_RADIUS
+                              : templ->mask         ? MASKED_RADIUS
                                                     : PLAIN_RADIUS;
     const double radius = fmax(2 * range, deviations * sqrt(squares));
     convi_view_narrow(t, (float)fmin(fmax(radius, FLT_MIN), FLT_MAX));
@@ -75,7 +75,7 @@ static void view_about(convi_tile *t, ptrdiff_t offset)
 /* The share of a window that one sample is, halved. */
 static float half_a_sample(const convi_tile *t)
 {
-    return 0.5f / (float)t->member->pattern->pixels;
+    return 0.5f / (float)t->member->templ->pixels;
 }
 
 static void take_second_opinions(convi_tile *t, convi_score_rows scores)
@@ -87,11 +87,11 @@ static void take_second_opinions(convi_tile *t, convi_score_rows scores)
 
 static void refine(convi_tile *t, convi_score_rows scores)
 {
-    const convi_pattern *pattern = t->member->pattern;
+    const convi_template *templ = t->member->templ;
     const ptrdiff_t channels = t->scorer->problem.frame.c;
-    const double transforms = pattern->mask ? 3 * (double)channels + 8 : 3 * (double)channels + 4;
+    const double transforms = templ->mask ? 3 * (double)channels + 8 : 3 * (double)channels + 4;
     const double worth = transforms * convi_fft_seconds(t->kernels, &t->batch->fft) /
-                         convi_exact_seconds(t->kernels, channels, (double)pattern->pixels, 1);
+                         convi_exact_seconds(t->kernels, channels, (double)templ->pixels, 1);
     ptrdiff_t offset = 0, left = count_unsettled(t, scores, 0, &offset);
     for (int failures = 0; (double)left > worth && failures < MAX_FAILURES;) {
         /* From the middle of the unsettled ones, or after a failure a sixth or five sixths in. */

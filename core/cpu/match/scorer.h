@@ -1,7 +1,7 @@
 /*
- * The CPU's scorers. Both walk the frame tile by tile, and score all the patterns of a batch there.
- * "direct" sums each window in double precision. "fft" estimates all of a tile's scores in single
- * precision, leaves NaN where it cannot vouch for one, and then refines those.
+ * The CPU's scorers. Both walk the frame tile by tile, and score all the templates of a batch
+ * there. "direct" sums each window in double precision. "fft" estimates all of a tile's scores in
+ * single precision, leaves NaN where it cannot vouch for one, and then refines those.
  */
 #ifndef CONVI_CPU_MATCH_SCORER_H
 #define CONVI_CPU_MATCH_SCORER_H
@@ -12,15 +12,15 @@
 
 enum { CONVI_MAX_BATCHES = 32 };
 
-/* A pattern's place in a batch. */
+/* A template's place in a batch. */
 typedef struct convi_member {
-    const convi_pattern *pattern;
+    const convi_template *templ;
     bool same_size, same_window; /* As the member before it. A window is a size and a mask. */
     const float *spectra;        /* [channels]: less its means for ZNCC and SSD; of unit length. */
     const float *mask_spectrum;  /* Gives means under the mask. */
 } convi_member;
 
-/* Patterns of about one size, which share the tiles and their transforms. */
+/* Templates of about one size, which share the tiles and their transforms. */
 typedef struct convi_batch {
     ptrdiff_t shortest, longest; /* Their longer sides lie in this range. */
     ptrdiff_t count, h, w;       /* The largest height and width. */
@@ -42,14 +42,15 @@ typedef struct convi_cpu_scorer {
     convi_member *members;
     float *memory;
     ptrdiff_t worker_floats;
-    convi_candidate *found;   /* [capacity] */
-    convi_candidate *leaders; /* [workers][count]: the best so far of patterns without threshold. */
+    convi_candidate *found; /* [capacity] */
+    convi_candidate
+        *leaders; /* [workers][count]: the best so far of templates without threshold. */
     atomic_ptrdiff_t found_count;
 } convi_cpu_scorer;
 
 /* A tile's samples about a pivot, less those beyond some radius, and what follows from them. */
 typedef struct convi_view {
-    float pivot[CONVI_MAX_PATTERN_CHANNELS];
+    float pivot[CONVI_MAX_TEMPLATE_CHANNELS];
     double peak, mean_square;
     double scale;  /* A power of two, by which the samples and the pivots have been multiplied. */
     bool has_gaps; /* Some samples were left out. */
@@ -75,7 +76,7 @@ typedef struct convi_tile {
     ptrdiff_t y, x, height, width; /* Its samples, in the frame. */
     convi_fft_ahead ahead;         /* For the next transform. */
 
-    /* The pattern in hand, and its windows. The area may be wider, to fill a vector. */
+    /* The template in hand, and its windows. The area may be wider, to fill a vector. */
     const convi_member *member, *first_of_size;
     ptrdiff_t columns;
     convi_area area;
@@ -87,14 +88,14 @@ typedef struct convi_tile {
     convi_view first, second;
     float *work, *retry, *line;
     double *scratch;
-    double error; /* Of any correlation here with a pattern of unit length, per root of a pixel. */
+    double error; /* Of any correlation here with a template of unit length, per root of a pixel. */
     double second_error; /* The same for the second views of the member in hand. */
 } convi_tile;
 
-/* The summed squares of what a pattern's spectra are made from. */
-static inline double convi_pattern_squares(conv_method method, const convi_pattern *pattern)
+/* The summed squares of what a template's spectra are made from. */
+static inline double convi_template_squares(conv_method method, const convi_template *templ)
 {
-    return method == CONV_ZNCC || method == CONV_SSD ? pattern->deviation : pattern->energy;
+    return method == CONV_ZNCC || method == CONV_SSD ? templ->deviation : templ->energy;
 }
 
 /* plan.c: what summing `windows` windows of `pixels` pixels one by one costs. */

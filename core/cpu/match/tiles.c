@@ -1,4 +1,4 @@
-/* Walks the tiles of a frame, and sends each pattern's scores to its map or to the candidates. */
+/* Walks the tiles of a frame, and sends each template's scores to its map or to the candidates. */
 #include "base/arith.h"
 #include "cpu/match/scorer.h"
 #include "cpu/rows.h"
@@ -66,7 +66,7 @@ void convi_tile_read(const convi_tile *t, float *planes)
     const convi_layout *frame = &t->scorer->problem.frame;
     const convi_fft *fft = &t->batch->fft;
     const convi_row_reader reader = {
-        t->kernels->line, frame->type, frame->w, frame->w_step, 1, CONV_BORDER_CONSTANT, 0};
+        t->kernels->line, frame->type, frame->w, frame->w_stride, 1, CONV_BORDER_CONSTANT, 0};
     for (ptrdiff_t y = t->y; y < t->y + t->height; y++, planes += fft->pitch)
         for (ptrdiff_t c = 0; c < frame->c; c++) {
             const bool inside = y >= 0 && y < frame->h;
@@ -143,18 +143,18 @@ static void score_tile(const void *argument, ptrdiff_t index, int worker)
         convi_view_open(&t);
 
     for (t.member = b->members; t.member < b->members + b->count; t.member++) {
-        const convi_pattern *pattern = t.member->pattern;
-        const ptrdiff_t y = t.y + (p->same_size ? pattern->h / 2 : 0);
-        const ptrdiff_t x = t.x + (p->same_size ? pattern->w / 2 : 0);
-        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : pattern->h - 1) - y;
-        const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : pattern->w - 1) - x;
+        const convi_template *templ = t.member->templ;
+        const ptrdiff_t y = t.y + (p->same_size ? templ->h / 2 : 0);
+        const ptrdiff_t x = t.x + (p->same_size ? templ->w / 2 : 0);
+        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : templ->h - 1) - y;
+        const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : templ->w - 1) - x;
         if (rows <= 0 || columns <= 0)
             continue;
         t.columns = convi_min(columns, b->tiling.columns);
         t.area = (convi_area){convi_min(rows, b->tiling.rows),
                               convi_max(t.columns, t.kernels->lanes), b->fft.pitch};
         if (run->maps) {
-            score_into_map(&t, &run->maps[pattern - p->patterns], y, x);
+            score_into_map(&t, &run->maps[templ - p->templates], y, x);
         } else {
             score_member(&t, (convi_score_rows){t.scores, t.area.pitch});
             convi_peaks_add(&t);

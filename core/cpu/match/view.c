@@ -1,6 +1,6 @@
 /*
  * Estimates of scores from the transforms of a tile. They are in units of one pixel: variances
- * and mean squares, and correlations with a pattern whose mean square is 1.
+ * and mean squares, and correlations with a template whose mean square is 1.
  */
 #include "backend/fft_error.h"
 #include "base/arith.h"
@@ -97,7 +97,7 @@ static bool is_usable(const convi_tile *t, const convi_view *view)
 
 /*
  * Scales a view of huge or tiny samples into the moderate range. SSD would scale the
- * pattern too, which could overflow, so there tiny samples stay as they are.
+ * template too, which could overflow, so there tiny samples stay as they are.
  */
 static void rescale(const convi_tile *t, convi_view *view)
 {
@@ -191,8 +191,8 @@ static void measure_under_mask(convi_tile *t, convi_view *view, float *variance)
     correlate(t, view->squares_spectrum, mask, 1, variance);
     /* No correlation exceeds the root of the highest mean square. */
     const double squares = fmax(t->kernels->score->highest(t->area, variance), view->mean_square);
-    view->level = fmin(
-        view->peak, sqrt(squares + view->peak * view->peak / (double)t->member->pattern->pixels));
+    view->level = fmin(view->peak,
+                       sqrt(squares + view->peak * view->peak / (double)t->member->templ->pixels));
     view->variance_error = MASK_ERROR * view->level * view->level;
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++) {
         float *mean = view->means + c * fft->plane_elements;
@@ -204,9 +204,9 @@ static void measure_under_mask(convi_tile *t, convi_view *view, float *variance)
 static void measure_variance(convi_tile *t, convi_view *view, float *variance, float *means)
 {
     const convi_fft *fft = &t->batch->fft;
-    const convi_pattern *pattern = t->member->pattern;
+    const convi_template *templ = t->member->templ;
     view->variance_error = BOX_ERROR * view->peak * view->peak;
-    if (view->peak > 0 && pattern->mask) {
+    if (view->peak > 0 && templ->mask) {
         measure_under_mask(t, view, variance);
         return;
     }
@@ -214,7 +214,7 @@ static void measure_variance(convi_tile *t, convi_view *view, float *variance, f
         convi_fft_pad(fft, 0, 0, 0, variance);
     for (ptrdiff_t c = 0, at = 0; c < t->scorer->problem.frame.c; c++, at += fft->plane_elements)
         if (view->peak > 0)
-            t->kernels->score->box(t->area, view->samples + at, pattern->h, pattern->w, t->scratch,
+            t->kernels->score->box(t->area, view->samples + at, templ->h, templ->w, t->scratch,
                                    c > 0, variance, means ? means + at : NULL);
         else if (means)
             convi_fft_pad(fft, 0, 0, 0, means + at);
@@ -237,14 +237,14 @@ static void mark_small_windows(const convi_tile *t, convi_view *view, const conv
 void convi_view_measure(convi_tile *t, convi_view *view)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_pattern *pattern = t->member->pattern;
-    if (pattern->mask && !view->has_mask_spectra)
+    const convi_template *templ = t->member->templ;
+    if (templ->mask && !view->has_mask_spectra)
         make_mask_spectra(t, view);
-    if (view->has_gaps && pattern->mask)
+    if (view->has_gaps && templ->mask)
         correlate(t, view->gaps_spectrum, t->member->mask_spectrum, 1, view->touched);
     else if (view->has_gaps)
-        t->kernels->score->box(t->area, view->gaps, pattern->h, pattern->w, t->scratch, false,
-                               t->work, view->touched);
+        t->kernels->score->box(t->area, view->gaps, templ->h, templ->w, t->scratch, false, t->work,
+                               view->touched);
     view->level = view->peak;
     view->has_unweighed = false;
     if (!is_usable(t, view))
@@ -270,14 +270,14 @@ void convi_view_measure(convi_tile *t, convi_view *view)
 
 static bool score_distances(const convi_tile *t, const convi_view *view, convi_score_rows to)
 {
-    const convi_pattern *pattern = t->member->pattern;
-    const double pixels = (double)pattern->pixels;
-    const double deviation = view->scale * sqrt(pattern->deviation / pixels);
-    float shifts[CONVI_MAX_PATTERN_CHANNELS];
+    const convi_template *templ = t->member->templ;
+    const double pixels = (double)templ->pixels;
+    const double deviation = view->scale * sqrt(templ->deviation / pixels);
+    float shifts[CONVI_MAX_TEMPLATE_CHANNELS];
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
-        shifts[c] = (float)(view->pivot[c] - view->scale * pattern->mean[c]);
+        shifts[c] = (float)(view->pivot[c] - view->scale * templ->mean[c]);
     /* Where the means nearly cancel, their rounding counts for much. */
-    const double rounding = 0.08 * fmin(pivot_distance(t, view, pattern->mean), 2 * view->peak);
+    const double rounding = 0.08 * fmin(pivot_distance(t, view, templ->mean), 2 * view->peak);
     const double error = 2 * TRANSFORM_ERROR * view->level * deviation + view->variance_error;
     const double gain = pixels / (view->scale * view->scale);
     /* If even the error is too large for a float, distances well above it are infinite. */
@@ -293,9 +293,9 @@ static bool score_distances(const convi_tile *t, const convi_view *view, convi_s
 bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_pattern *pattern = t->member->pattern;
-    const double pixels = (double)pattern->pixels;
-    const double length = sqrt(convi_pattern_squares(p->method, pattern) / pixels);
+    const convi_template *templ = t->member->templ;
+    const double pixels = (double)templ->pixels;
+    const double length = sqrt(convi_template_squares(p->method, templ) / pixels);
     const float gain = (float)(length * pixels / view->scale);
     if (!is_usable(t, view) || !(convi_is_normalised(p->method) || is_moderate(length)) ||
         (p->method == CONV_CCORR && length > 0 && !isnormal(gain))) {
@@ -313,10 +313,10 @@ bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to
 
     double offset = 0;
     for (ptrdiff_t c = 0; p->method != CONV_ZNCC && length > 0 && c < p->frame.c; c++)
-        offset += view->pivot[c] * pattern->mean[c] / length;
+        offset += view->pivot[c] * templ->mean[c] / length;
     const convi_score_terms terms = {
         .offset = (float)offset,
-        .doubt = pattern->mask ? (float)(view->variance_error / (2 * SCORE_TOLERANCE)) : 0,
+        .doubt = templ->mask ? (float)(view->variance_error / (2 * SCORE_TOLERANCE)) : 0,
         .gain = gain};
     const float *weights = p->method == CONV_CCORR ? NULL : view->weights;
     const bool refused = t->kernels->score->finish(t->area, t->work, weights, &terms, to);

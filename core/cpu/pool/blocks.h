@@ -16,7 +16,7 @@
 
 /* Where the arrays of one worker lie in its share of the workspace, in floats. */
 typedef struct convi_blocks_memory {
-    ptrdiff_t loaded;  /* [rows_at_once][in_pitch] */
+    ptrdiff_t loaded;  /* [rows_at_once][in_stride] */
     ptrdiff_t columns; /* A vector for each sample of whole blocks. */
     ptrdiff_t ring;    /* [depth][pitch] */
     ptrdiff_t starts[2], carried, neutral, counts, result; /* [pitch] */
@@ -31,7 +31,7 @@ typedef struct convi_pool_blocks {
     /* With dilation, every `phases`th output row has lines of its own, `line_stride` further on. */
     ptrdiff_t phases, line_stride;
     ptrdiff_t tile, tiles, band, bands;
-    ptrdiff_t in_pitch, pitch, depth;
+    ptrdiff_t in_stride, pitch, depth;
     bool sliced, reads_in_place, stores_directly, stream;
     bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     convi_blocks_memory memory;

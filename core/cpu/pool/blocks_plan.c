@@ -5,12 +5,12 @@
 
 enum {
     TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
-    LEAST_SLICED = 32,  /* Channels. */
-    MOST_SLICE = 64,
+    MIN_SLICED = 32,    /* Channels. */
+    MAX_SLICE = 64,
     /* Windows of a larger area take thin slices, of fewer channels too, to save memory. */
     LARGE_WINDOW = 10000,
     WORKER_BYTES = 7 << 20, /* Passed only where a tile would be under half a window wide. */
-    MOST_WORKER_BYTES = 256 << 20,
+    MAX_WORKER_BYTES = 256 << 20,
     WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
     WINDOWS_PER_BAND = 8, /* Likewise. */
     TASKS_PER_WORKER = 4,
@@ -35,10 +35,10 @@ static void lay_out(convi_pool_blocks *op)
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t pixels = (convi_count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
     convi_blocks_memory *m = &op->memory;
-    op->in_pitch = pitch_for(op, convi_pool_inputs(x, op->tile) * op->pixel);
+    op->in_stride = pitch_for(op, convi_pool_inputs(x, op->tile) * op->pixel);
     op->pitch = pitch_for(op, op->tile * op->pixel);
     op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->rows_at_once) + op->rows_at_once;
-    m->loaded = reserve(m, op->sliced ? 0 : op->rows_at_once * op->in_pitch);
+    m->loaded = reserve(m, op->sliced ? 0 : op->rows_at_once * op->in_stride);
     m->columns = reserve(m, op->rows_at_once * (pixels * op->pixel + op->lanes));
     m->ring = reserve(m, op->depth * op->pitch);
     m->starts[0] = reserve(m, op->pitch);
@@ -68,20 +68,20 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
     const bool large = (double)span * (double)p->y.taps > LARGE_WINDOW;
     convi_pool_blocks op = {.pool = convi_pool_op_of(ctx, p),
                             .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
-                                       channels > 1 ? 1 : p->in.w_step, 1, CONV_BORDER_CONSTANT,
+                                       channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
                                        p->pooling.maximum ? -INFINITY : 0},
                             .lanes = ctx->kernels->lanes,
                             .rows_at_once = ctx->kernels->lanes,
                             .pixel = channels,
                             .phases = convi_min(p->y.dilation / common, p->out.h),
                             .line_stride = p->y.stride / common,
-                            .sliced = channels >= (large ? LINE_FLOATS / 2 : LEAST_SLICED),
+                            .sliced = channels >= (large ? LINE_FLOATS / 2 : MIN_SLICED),
                             .reads_in_place = convi_pool_is_packed(&p->in, channels),
                             .compensates = !convi_separable_sums_suffice(p)};
     if (op.compensates)
         op.pool.reducer = &ctx->kernels->pool->compensated_sum;
     if (op.sliced) {
-        const ptrdiff_t slices = convi_div_up(channels, large ? LINE_FLOATS : MOST_SLICE);
+        const ptrdiff_t slices = convi_div_up(channels, large ? LINE_FLOATS : MAX_SLICE);
         op.rows_at_once = 1;
         op.pixel = convi_round_up(convi_div_up(channels, slices), LINE_FLOATS);
     }
@@ -91,9 +91,9 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
 
     const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * span);
     op.tile = convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
-    const ptrdiff_t least_tile = convi_div_up(span / 2 + 1, p->x.stride);
-    while (worker_bytes(&op) > WORKER_BYTES && op.tile > least_tile)
-        op.tile = convi_max(op.tile / 2, least_tile);
+    const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
+    while (worker_bytes(&op) > WORKER_BYTES && op.tile > min_tile)
+        op.tile = convi_max(op.tile / 2, min_tile);
     op.tiles = convi_div_up(p->out.w, op.tile);
     return op;
 }
@@ -102,7 +102,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 {
     const convi_pool_blocks op = design(ctx, p);
     *why = "its lines would not fit in memory";
-    return worker_bytes(&op) <= MOST_WORKER_BYTES;
+    return worker_bytes(&op) <= MAX_WORKER_BYTES;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
@@ -111,7 +111,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double lanes = (double)op.lanes;
     const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)op.rows_at_once / 2;
     const double tiles = (double)(p->out.n * op.planes * op.tiles);
-    const double gathering = op.pixel > 1 || p->in.w_step == 1 ? 0 : 2 * lanes;
+    const double gathering = op.pixel > 1 || p->in.w_stride == 1 ? 0 : 2 * lanes;
     const double converting = p->in.type == CONV_F32 ? 0 : 6;
     const double vector = (convi_cpu_has_slow_caches() ? 24 : 14) + 32 / (double)p->x.taps +
                           gathering + converting; /* Cycles on a Xeon, and on Zen 3. */

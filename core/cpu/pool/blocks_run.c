@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MOST_LANES = 16 };
+enum { MAX_LANES = 16 };
 
 typedef struct task {
     const convi_pool_blocks *op;
@@ -32,9 +32,9 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
         const bool inside = y >= 0 && y < op->pool.in.h;
         convi_read_row(&op->reader,
                        inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
-                       1, end - begin, loaded + i * op->in_pitch);
+                       1, end - begin, loaded + i * op->in_stride);
     }
-    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_pitch, end - begin, columns);
+    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_stride, end - begin, columns);
 }
 
 /* Likewise, but reads in place what it can. */
@@ -48,9 +48,9 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
         load_columns(t, y, begin, end, columns);
         return;
     }
-    const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_step : 0;
+    const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_stride : 0;
     load_columns(t, y, begin, first, columns);
-    op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_step + first,
+    op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_stride + first,
                                             pitch, count, columns + (first - begin) * lanes);
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
 }
@@ -103,7 +103,7 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     read_columns(t, top, begin,
                  begin + convi_round_up(convi_pool_inputs(x, t->count) * op->pixel, op->lanes),
                  columns);
-    const char *rows[MOST_LANES];
+    const char *rows[MAX_LANES];
     const convi_prefetch ahead = look_ahead(t, top + op->lanes * y->dilation, begin, rows);
     slide_columns(t, columns, item, &ahead);
     kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
@@ -153,7 +153,7 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
             line->store(join.out + x * op->pixel, t->channels, out->type,
                         to + convi_byte_offset(out, 0, 0, 0, x), 1);
     else if (!op->stores_directly)
-        line->store(join.out, join.count, out->type, to, op->pixel > 1 ? 1 : out->w_step);
+        line->store(join.out, join.count, out->type, to, op->pixel > 1 ? 1 : out->w_stride);
 }
 
 /* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */

@@ -29,8 +29,8 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
     w.divisor *= (float)convi_pool_count(&op->pool.x, x);
     if (op->pool.x.axis.stride > 1 && count > 1) {
         w.runs = count;
-        w.in_step = op->pool.x.axis.stride * op->pixel;
-        w.out_step = op->pixel;
+        w.in_stride = op->pool.x.axis.stride * op->pixel;
+        w.out_stride = op->pixel;
     } else {
         w.length *= count;
     }
@@ -54,11 +54,11 @@ static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, 
         .out = (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
         .length = op->pixel,
         .runs = several ? STREAMED_ROWS : 1,
-        .in_step = convi_min(p->y.axis.stride, p->in.h) * p->in.h_step,
-        .out_step = p->out.h_step,
+        .in_stride = convi_min(p->y.axis.stride, p->in.h) * p->in.h_stride,
+        .out_stride = p->out.h_stride,
         .rows = rows.count,
-        .row_step = rows.count > 1 ? p->y.axis.dilation * p->in.h_step : 0,
-        .column_step = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
+        .row_stride = rows.count > 1 ? p->y.axis.dilation * p->in.h_stride : 0,
+        .column_stride = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
         .divisor = (float)convi_pool_count(&p->y, y) * run->scale,
         .scale = run->scale,
         .stream = op->stream};
@@ -129,7 +129,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         .stream = p->x.stride == 1 && convi_cpu_should_stream(convi_packed_bytes(&p->out))};
     op.takes_several = op.stream;
     for (uintptr_t apart = 1; apart < STREAMED_ROWS; apart++)
-        op.takes_several &= !convi_cpu_streams_alias(apart * p->out.h_step * sizeof(float));
+        op.takes_several &= !convi_cpu_streams_alias(apart * p->out.h_stride * sizeof(float));
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
     op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
     op.pool.task = pool_rows;

@@ -29,8 +29,8 @@ static double fold_row(const convi_pool_op *op, double so_far, const char *row, 
 static float pool_window(const convi_pool_op *op, const char *plane, ptrdiff_t y, ptrdiff_t x)
 {
     convi_taps rows = convi_pool_taps(&op->y, y), columns = convi_pool_taps(&op->x, x);
-    const ptrdiff_t step = columns.count > 1 ? op->x.axis.dilation * op->in.w_step : 1;
-    if (op->y.axis.dilation == 1 && step == 1 && op->in.h_step == columns.count) {
+    const ptrdiff_t step = columns.count > 1 ? op->x.axis.dilation * op->in.w_stride : 1;
+    if (op->y.axis.dilation == 1 && step == 1 && op->in.h_stride == columns.count) {
         columns.count *= rows.count; /* The rows adjoin. */
         rows.count = 1;
     }
@@ -85,9 +85,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const double rows = (double)convi_min(p->y.taps, p->in.h);
     const double columns = (double)convi_min(p->x.taps, p->in.w);
-    const bool packed = p->in.w_step == 1 && p->x.dilation == 1;
-    const double calls = packed && p->in.h_step == p->x.taps ? 1 : rows;
-    const double sample = packed ? 1.0 / ctx->kernels->lanes : convi_abs(p->in.w_step) > 4 ? 3 : 1;
+    const bool packed = p->in.w_stride == 1 && p->x.dilation == 1;
+    const double calls = packed && p->in.h_stride == p->x.taps ? 1 : rows;
+    const double sample = packed                          ? 1.0 / ctx->kernels->lanes
+                          : convi_abs(p->in.w_stride) > 4 ? 3
+                                                          : 1;
     return convi_pool_seconds((double)convi_element_count(&p->out) *
                               (30 + 40 * calls + sample * rows * columns));
 }

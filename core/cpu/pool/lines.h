@@ -10,7 +10,7 @@
 
 #include "cpu/pool/pool.h"
 
-enum { CONVI_MOST_LEVELS = 3, CONVI_MOST_RADIX = 6, CONVI_MOST_TERMS = 24 };
+enum { CONVI_MAX_LEVELS = 3, CONVI_MAX_RADIX = 6, CONVI_MAX_TERMS = 24 };
 
 /* The window of a level, `tap` taps into the whole window. Level 0 is the lines themselves. */
 typedef struct convi_term {
@@ -19,7 +19,7 @@ typedef struct convi_term {
 
 typedef struct convi_recipe {
     int radix, levels, count;
-    convi_term terms[CONVI_MOST_TERMS];
+    convi_term terms[CONVI_MAX_TERMS];
     bool runs; /* Its one level holds whole windows, each summed from the one before it. */
 } convi_recipe;
 

@@ -4,17 +4,17 @@
 #include <assert.h>
 
 enum {
-    MOST_SHARING = 12, /* More lines than this leave the first-level cache. */
+    MAX_SHARING = 12,  /* More lines than this leave the first-level cache. */
     RUNNING_LOADS = 7, /* What a running sum costs. */
-    MOST_TAPS = 512,   /* Along an axis. */
-    LEAST_SLID = 3,
-    MOST_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
+    MAX_TAPS = 512,    /* Along an axis. */
+    MIN_SLID = 3,
+    MAX_SLID_U16 = 256, /* Rows. Floats hold their sums exactly. */
     CACHED_BYTES = 512 << 10,
     TILE_BYTES = 8 << 10,
     WINDOWS_PER_TILE = 4,  /* At least, since neighbours both read the columns between them. */
     BAND_BYTES = 16 << 10, /* Short rows are taken in bands of this size, */
     CHUNK_BYTES = 3 << 10, /* and pooled along their length in chunks of this. */
-    MOST_WORKER_BYTES = 4 << 20,
+    MAX_WORKER_BYTES = 4 << 20,
     TASKS_PER_WORKER = 4
 };
 
@@ -26,7 +26,7 @@ static convi_recipe recipe_for(int taps, bool maximum, int radix, int levels)
     for (int level = 0; level < levels; level++)
         size *= radix;
     for (int tap = 0, level = levels; tap < taps; tap += size) {
-        if (size > taps || r.count == CONVI_MOST_TERMS)
+        if (size > taps || r.count == CONVI_MAX_TERMS)
             return (convi_recipe){0};
         for (; !maximum && tap + size > taps; level--)
             size /= radix;
@@ -44,8 +44,8 @@ static int loads_of(const convi_recipe *r)
 static convi_recipe best_recipe(int taps, bool maximum)
 {
     convi_recipe best = recipe_for(taps, maximum, 1, 0);
-    for (int levels = 1; levels <= CONVI_MOST_LEVELS; levels++)
-        for (int radix = 2; radix <= CONVI_MOST_RADIX; radix++) {
+    for (int levels = 1; levels <= CONVI_MAX_LEVELS; levels++)
+        for (int radix = 2; radix <= CONVI_MAX_RADIX; radix++) {
             const convi_recipe r = recipe_for(taps, maximum, radix, levels);
             if (r.count > 0 && (best.count == 0 || loads_of(&r) < loads_of(&best)))
                 best = r;
@@ -112,9 +112,9 @@ static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
         op.recipe = (convi_recipe){.levels = 1, .count = 1, .terms = {{1, 0}}, .runs = true};
     op.picks = p->x.stride > (op.type == CONV_F32 && op.pixel == 1 ? 2 : 1);
     const bool adjoining = p->y.stride == 1 && p->y.dilation == 1;
-    op.slides = adjoining && !maximum && p->y.taps >= LEAST_SLID &&
-                (p->in.type == CONV_U8 || (p->in.type == CONV_U16 && p->y.taps <= MOST_SLID_U16));
-    op.sharing = adjoining ? convi_min(p->y.taps, op.slides ? LEAST_SLID : MOST_SHARING) : 1;
+    op.slides = adjoining && !maximum && p->y.taps >= MIN_SLID &&
+                (p->in.type == CONV_U8 || (p->in.type == CONV_U16 && p->y.taps <= MAX_SLID_U16));
+    op.sharing = adjoining ? convi_min(p->y.taps, op.slides ? MIN_SLID : MAX_SHARING) : 1;
     op.prefetch = ctx->kernels->lanes > 1 && convi_packed_bytes(&p->in) > CACHED_BYTES;
     lay_out(&op);
     return op;
@@ -131,17 +131,17 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
         return false;
     *why = "its window or stride is too large";
     const double reach = (double)convi_window_span(&p->x) + (double)p->x.stride;
-    if (convi_max(p->y.taps, p->x.taps) > MOST_TAPS || reach * (double)pixel > MOST_WORKER_BYTES)
+    if (convi_max(p->y.taps, p->x.taps) > MAX_TAPS || reach * (double)pixel > MAX_WORKER_BYTES)
         return false;
     *why = "its sums would be too long for f32";
     /* Along the rows they form a shallow tree, and down the columns they may be exact. */
-    if (!convi_separable_sums_suffice(p) && (p->in.type == CONV_F32 || p->y.taps > MOST_SLID_U16))
+    if (!convi_separable_sums_suffice(p) && (p->in.type == CONV_F32 || p->y.taps > MAX_SLID_U16))
         return false;
     *why = "a maximum of integers needs vectors";
     if (!kernels_for(ctx, p))
         return false;
     *why = "its lines would not fit its workspace";
-    return design(ctx, p).worker_bytes <= MOST_WORKER_BYTES;
+    return design(ctx, p).worker_bytes <= MAX_WORKER_BYTES;
 }
 
 /* Many long rows that come from memory side by side. Zen 5 is a third faster with pool-blocks. */

@@ -24,9 +24,9 @@ static char *chunk_at(const task *t, int index)
 static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_lines *op = t->op;
-    const char *terms[CONVI_MOST_RADIX];
-    convi_pool_along pass = {terms, op->recipe.radix,      op->pitch,       1,
-                             rows,  .out_step = op->pitch, .type = op->type};
+    const char *terms[CONVI_MAX_RADIX];
+    convi_pool_along pass = {terms, op->recipe.radix,        op->pitch,       1,
+                             rows,  .out_stride = op->pitch, .type = op->type};
     const ptrdiff_t vector = op->pool.ctx->kernels->lanes * (ptrdiff_t)sizeof(float) / op->bytes;
     ptrdiff_t step = op->pool.x.axis.dilation * op->pixel, count = t->pixels * op->pixel;
     for (int level = 0; level < op->recipe.levels; level++, step *= op->recipe.radix) {
@@ -57,7 +57,7 @@ static const char *pool_and_pick(const task *t, convi_pool_along pass)
     char *picked = chunk_at(t, op->recipe.levels + 1);
     pass.count = ((t->count - 1) * stride + 1) * op->pixel;
     pass.out = chunk_at(t, op->recipe.levels);
-    pass.out_step = op->pitch;
+    pass.out_stride = op->pitch;
     pass.type = op->type;
     op->kernels->along(&pass);
     for (ptrdiff_t y = 0; y < pass.rows; y++)
@@ -71,7 +71,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
 {
     const convi_pool_lines *op = t->op;
     const convi_pool_op *p = &op->pool;
-    char *levels[CONVI_MOST_LEVELS + 1] = {t->lines + line * op->pitch};
+    char *levels[CONVI_MAX_LEVELS + 1] = {t->lines + line * op->pitch};
     for (int level = 0; level < op->recipe.levels; level++)
         levels[level + 1] = chunk_at(t, level);
     if (op->recipe.runs)
@@ -79,7 +79,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     else
         pool_levels(t, levels, rows);
 
-    const char *terms[CONVI_MOST_TERMS];
+    const char *terms[CONVI_MAX_TERMS];
     for (int i = 0; i < op->recipe.count; i++)
         terms[i] = levels[op->recipe.terms[i].level] +
                    op->recipe.terms[i].tap * p->x.axis.dilation * op->pixel * op->bytes;
@@ -94,7 +94,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     pass.divisors = p->maximum ? NULL : &t->divisors;
     pass.count = t->count * op->pixel;
     pass.out = out;
-    pass.out_step = convi_byte_offset(&p->out, 0, 0, 1, 0);
+    pass.out_stride = convi_byte_offset(&p->out, 0, 0, 1, 0);
     pass.type = p->out.type;
     pass.stream = op->stream;
     pass.prefetch = op->prefetch && !op->stream;
@@ -109,7 +109,7 @@ static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t
     const convi_axis *axis = &p->y.axis;
     const ptrdiff_t first = convi_max(t->left, 0), end = convi_min(t->left + t->pixels, p->in.w);
     convi_pool_down down = {.in = in + convi_byte_offset(&p->in, 0, 0, 0, first),
-                            .in_step = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                            .in_stride = convi_byte_offset(&p->in, 0, 0, 1, 0),
                             .height = p->in.h,
                             .top = y * axis->stride - axis->pad,
                             .stride = axis->stride,
@@ -121,7 +121,7 @@ static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t
                             .lines = t->lines + (first - t->left) * op->pixel * op->bytes,
                             .pitch = op->pitch,
                             .scale = t->scale};
-    down.ahead = op->prefetch ? op->band * axis->stride * down.in_step : 0;
+    down.ahead = op->prefetch ? op->band * axis->stride * down.in_stride : 0;
     if (op->slides && follows)
         down.above = memcpy(chunk_at(t, op->recipe.levels), down.lines + (op->band - 1) * op->pitch,
                             down.count * op->bytes);

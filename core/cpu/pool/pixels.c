@@ -4,7 +4,7 @@
 #include <assert.h>
 
 enum {
-    MOST_RUN = 24, /* Columns. What the vectors of a run share stays in the first-level cache. */
+    MAX_RUN = 24, /* Columns. What the vectors of a run share stays in the first-level cache. */
     TASKS_PER_WORKER = 4
 };
 
@@ -29,7 +29,7 @@ static void fit_to_edges(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass
 static void pool_rows(const pixels_op *op, const convi_pixel_pass *pass)
 {
     const ptrdiff_t width = op->pool.out.w, lanes = op->pool.ctx->kernels->lanes;
-    const ptrdiff_t last = pass->channels - op->kernel->least_channels;
+    const ptrdiff_t last = pass->channels - op->kernel->min_channels;
     for (ptrdiff_t x = 0; x < width; x += op->run)
         for (ptrdiff_t c = 0; c < pass->channels; c += lanes)
             op->kernel->run(pass, convi_min(c, last), x, convi_min(x + op->run, width));
@@ -42,15 +42,16 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
     const convi_pool_op *p = &op->pool;
     const ptrdiff_t first = convi_take_index(&task, op->bands) * op->band;
     const char *in = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, task, 0, 0, 0);
-    convi_pixel_pass pass = {.in_step = convi_byte_offset(&p->in, 0, 0, 1, 0),
-                             .out_step = convi_byte_offset(&p->out, 0, 0, 1, 0),
+    convi_pixel_pass pass = {.in_stride = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                             .out_stride = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
                              .x = p->x,
                              .scale = run->scale};
     assert(op->band % CONVI_PIXEL_ROWS == 0);
     (void)worker;
     for (ptrdiff_t y = first; y < convi_min(first + op->band, p->out.h); y += CONVI_PIXEL_ROWS) {
-        pass.in = (uintptr_t)in + (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_step;
+        pass.in =
+            (uintptr_t)in + (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride;
         pass.out = convi_pointer(run->operands->out) + convi_byte_offset(&p->out, task, 0, y, 0);
         pass.is_single = y + 1 == p->out.h;
         fit_to_edges(&p->y, y, &pass);
@@ -82,12 +83,12 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!kernel)
         return false;
     *why = "its channels must fill a vector";
-    return p->in.c >= kernel->least_channels;
+    return p->in.c >= kernel->min_channels;
 }
 
 static ptrdiff_t run_count(const conv_context *ctx, const convi_problem *p)
 {
-    return p->in.c <= ctx->kernels->lanes ? 1 : convi_div_up(p->out.w, MOST_RUN);
+    return p->in.c <= ctx->kernels->lanes ? 1 : convi_div_up(p->out.w, MAX_RUN);
 }
 
 /* What a vector's way from pixel to pixel costs beside reading in order, as measured on Zen 5. */

@@ -49,7 +49,7 @@ static inline ptrdiff_t convi_pool_pixel(const convi_problem *p)
 
 static inline bool convi_pool_has_packed_rows(const convi_layout *layout, ptrdiff_t pixel)
 {
-    return layout->w_step == pixel || layout->w == 1;
+    return layout->w_stride == pixel || layout->w == 1;
 }
 
 /* Whether rows of such pixels are packed floats. */
@@ -68,9 +68,9 @@ static inline convi_layout convi_packed_pixels(conv_type type, ptrdiff_t channel
                           channels,
                           h,
                           w,
-                          .c_step = channels > 1,
-                          .h_step = h > 1 ? w * channels : 0,
-                          .w_step = w > 1 ? channels : 0};
+                          .c_stride = channels > 1,
+                          .h_stride = h > 1 ? w * channels : 0,
+                          .w_stride = w > 1 ? channels : 0};
 }
 
 enum { CONVI_MAX_BATCHED_SAMPLES = 4096 }; /* Of an image that `batched` takes. */

@@ -18,7 +18,7 @@ enum { CONVI_REPAIR_UNIT = 256 }; /* Offsets and sizes count in units of this ma
 typedef struct convi_output_terms {
     float bias;
     /* An output below this times its pair's peak is near zero. 0 if no bound depends on that. */
-    float least_output;
+    float min_output;
 } convi_output_terms;
 
 typedef struct convi_repair_axis {

@@ -39,17 +39,17 @@ INLINE void count_tap(shape s, vec *sums, totals *high)
 }
 
 /*
- * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_step` back.
+ * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_stride` back.
  * Of the samples and the weights, whichever are fewer stay in registers.
  */
 INLINE void add_tap(shape s, int first, int last, vec *sums, const float *samples,
-                    const float *weights, ptrdiff_t row_step)
+                    const float *weights, ptrdiff_t row_stride)
 {
     const int begin = first * s.filters, end = (last + 1) * s.filters;
     if (end - begin < s.vectors) {
         vec_factor held[MAX_HELD];
         UNROLLED_FOR (int i = begin; i < end; i++)
-            held[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
+            held[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_stride);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++) {
             const vec x = vec_load(samples + v * LANES);
             UNROLLED_FOR (int i = begin; i < end; i++)
@@ -61,7 +61,7 @@ INLINE void add_tap(shape s, int first, int last, vec *sums, const float *sample
             held[v] = vec_load(samples + v * LANES);
         UNROLLED_FOR (int i = begin; i < end; i++) {
             const vec_factor w =
-                vec_load_factor(weights + i % s.filters - i / s.filters * row_step);
+                vec_load_factor(weights + i % s.filters - i / s.filters * row_stride);
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
                 sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], held[v], w);
         }

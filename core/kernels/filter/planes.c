@@ -10,7 +10,7 @@
 
 #if LANES > 1
 
-enum { MAX_TAPS = 5, MOST_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { MAX_TAPS = 5, MAX_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -20,12 +20,12 @@ typedef struct shape {
 } shape;
 
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-static const float lane_numbers[MOST_LANES] = {LANE_NUMBERS};
+static const float lane_numbers[MAX_LANES] = {LANE_NUMBERS};
 
 /* A `source` loads the vector that starts at some column, which may stick out of its row. */
 #ifdef VEC_LOADS_ANY_LANES
 
-enum { LEAST_WIDTH = 1, EDGES_ARE_FREE = true };
+enum { MIN_WIDTH = 1, EDGES_ARE_FREE = true };
 
 typedef vec_mask source;
 
@@ -42,7 +42,7 @@ INLINE vec load_source(uintptr_t column, const source *from, vec padding)
 
 #else
 
-enum { LEAST_WIDTH = LANES, EDGES_ARE_FREE = false };
+enum { MIN_WIDTH = LANES, EDGES_ARE_FREE = false };
 
 typedef struct source {
     ptrdiff_t moved; /* The bytes by which it is loaded further left, to lie within the row. */
@@ -52,11 +52,11 @@ typedef struct source {
 
 INLINE source source_at(ptrdiff_t column, ptrdiff_t size)
 {
-    static const int32_t rotations[2 * MOST_LANES] = {LANE_NUMBERS, LANE_NUMBERS};
+    static const int32_t rotations[2 * MAX_LANES] = {LANE_NUMBERS, LANE_NUMBERS};
     const ptrdiff_t moved = column - convi_clamp(column, 0, size - LANES);
     const vec lane = vec_add(vec_load(lane_numbers), vec_set((float)moved));
     return (source){moved * (ptrdiff_t)sizeof(float),
-                    vec_load_order(rotations + (moved & (MOST_LANES - 1))),
+                    vec_load_order(rotations + (moved & (MAX_LANES - 1))),
                     vec_larger(vec_sub(vec_set(0), lane), vec_sub(lane, vec_set(LANES - 1)))};
 }
 
@@ -87,7 +87,7 @@ INLINE int source_count(shape s)
     return s.stride == 1 || s.taps == 2 ? s.taps : 3;
 }
 
-INLINE int source_step(shape s)
+INLINE int source_stride(shape s)
 {
     return s.stride == 1 ? 1 : LANES;
 }
@@ -95,7 +95,7 @@ INLINE int source_step(shape s)
 INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, strip *k)
 {
     for (int i = 0; i < source_count(s); i++)
-        k->sources[i] = source_at(left + i * source_step(s), x->size);
+        k->sources[i] = source_at(left + i * source_stride(s), x->size);
     if (s.job != CONVI_PLANE_AVERAGE)
         return;
     const vec first = vec_mul(vec_load(lane_numbers), vec_set((float)s.stride));
@@ -116,7 +116,7 @@ INLINE vec padding_of(shape s)
 
 INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
 {
-    const int sources = source_count(s), step = source_step(s);
+    const int sources = source_count(s), step = source_stride(s);
     if (!EDGES_ARE_FREE && k->inside)
         UNROLLED_FOR (int i = 0; i < sources; i++)
             loaded[i] = vec_load((const float *)row + i * step);
@@ -226,9 +226,9 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
             weights[i] = vec_set(filter[1 + i]);
 
     ptrdiff_t top = k->first_top - convi_round_up(shared, s.stride), at = 0;
-    in += (uintptr_t)(top + shared) * p->in_step * sizeof(float);
+    in += (uintptr_t)(top + shared) * p->in_stride * sizeof(float);
     do {
-        UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_step * sizeof(float)) {
+        UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_stride * sizeof(float)) {
             UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += LINE_FLOATS)
                 prefetch_near(in + (p->in_ahead + i) * sizeof(float));
             take_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
@@ -236,7 +236,7 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
         if (shared == 0 || __builtin_expect(top >= k->first_top, 1)) {
             prefetch_near((uintptr_t)(out + at) + p->out_ahead * sizeof(float));
             store_lanes(out + at, result_of(s, p, k, top, state, bias), k->part);
-            at = opaque_index(at + p->out_step);
+            at = opaque_index(at + p->out_stride);
         }
     } while ((top += s.stride) < k->end_top);
 }
@@ -248,8 +248,8 @@ INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *pla
     const strip copy = *place, *k = &copy;
     ptrdiff_t plane = 0;
     do
-        walk_down(s, &p, k, k->in + plane * p.in_plane_step * sizeof(float),
-                  k->out + plane * p.out_plane_step,
+        walk_down(s, &p, k, k->in + plane * p.in_plane_stride * sizeof(float),
+                  k->out + plane * p.out_plane_stride,
                   s.job == CONVI_PLANE_FILTER ? p.weights + plane * (1 + s.taps * s.taps) : NULL);
     while (++plane < p.planes);
 }
@@ -269,12 +269,12 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
         const ptrdiff_t x = convi_max(convi_min(next, p->width - LANES), 0);
         const ptrdiff_t left = x * s.stride - p->x.axis.pad;
         const bool inside =
-            left >= 0 && left + (source_count(s) - 1) * source_step(s) + LANES <= p->x.size;
+            left >= 0 && left + (source_count(s) - 1) * source_stride(s) + LANES <= p->x.size;
         if (!(inside && k.inside))
             fit_to_edges(s, &p->x, left, &k);
         k.inside = inside;
         k.in = (uintptr_t)p->in + left * sizeof(float);
-        k.out = p->out + p->first_row * p->out_step + x;
+        k.out = p->out + p->first_row * p->out_stride + x;
         walk(p, &k);
     }
 }
@@ -308,5 +308,5 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
 SHAPES(DEFINE)
 
 #define LIST(job, taps, stride)                                                                    \
-    {run_##job##_##taps##_##stride, CONVI_PLANE_##job, taps, stride, LEAST_WIDTH},
+    {run_##job##_##taps##_##stride, CONVI_PLANE_##job, taps, stride, MIN_WIDTH},
 const convi_plane_kernel ISA_NAME(planes)[] = {SHAPES(LIST){NULL}};

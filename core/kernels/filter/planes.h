@@ -13,8 +13,8 @@ typedef enum convi_plane_job {
 typedef struct convi_plane_pass {
     const float *in; /* Row 0, and likewise `out`. */
     float *out;
-    ptrdiff_t planes, in_plane_step, out_plane_step;
-    ptrdiff_t first_row, end_row, in_step, out_step;
+    ptrdiff_t planes, in_plane_stride, out_plane_stride;
+    ptrdiff_t first_row, end_row, in_stride, out_stride;
     ptrdiff_t width;               /* Of the output. */
     ptrdiff_t in_ahead, out_ahead; /* From a sample to one that is prefetched. */
     convi_pool_axis y, x;          /* Without dilation. */
@@ -28,7 +28,7 @@ typedef struct convi_plane_kernel {
     void (*run)(const convi_plane_pass *pass);
     convi_plane_job job;
     int taps, stride; /* Along both axes. */
-    int least_width;  /* Of the input. */
+    int min_width;    /* Of the input. */
 } convi_plane_kernel;
 
 #endif

@@ -149,7 +149,7 @@ static void apply(const convi_elementwise *e, const float *a, const float *b, pt
 /* The last vector of a row overlaps the one before. */
 INLINE void copy_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows, bool fills)
 {
-    for (; rows > 0; rows--, from.at += from.row_step, to.at += to.row_step) {
+    for (; rows > 0; rows--, from.at += from.row_stride, to.at += to.row_stride) {
         const ptrdiff_t last = columns - LANES;
         for (ptrdiff_t i = 0; i < last; i += LANES)
             vec_store(to.at + i, fills ? vec_set(*from.at) : vec_load(from.at + i));
@@ -161,7 +161,7 @@ INLINE void copy_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff
 INLINE void copy_short_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows,
                             int piece)
 {
-    for (; rows > 0; rows--, from.at += from.row_step, to.at += to.row_step) {
+    for (; rows > 0; rows--, from.at += from.row_stride, to.at += to.row_stride) {
         memcpy(to.at, from.at, piece * sizeof(float));
         memcpy(to.at + columns - piece, from.at + columns - piece, piece * sizeof(float));
     }
@@ -171,12 +171,12 @@ static void copy_singly(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdi
 {
     for (ptrdiff_t y = 0; y < rows; y++)
         for (ptrdiff_t x = 0; x < columns; x++)
-            to.at[y * to.row_step + x * to.step] = from.at[y * from.row_step + x * from.step];
+            to.at[y * to.row_stride + x * to.step] = from.at[y * from.row_stride + x * from.step];
 }
 
 static convi_grid turned(convi_grid grid)
 {
-    return (convi_grid){grid.at, grid.row_step, grid.step};
+    return (convi_grid){grid.at, grid.row_stride, grid.step};
 }
 
 static void transpose(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows)
@@ -185,7 +185,7 @@ static void transpose(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff
         for (ptrdiff_t column = 0; column < columns; column += LANES) {
             const ptrdiff_t y = row < rows - LANES ? row : rows - LANES;
             const ptrdiff_t x = column < columns - LANES ? column : columns - LANES;
-            vec_transpose(to.at + y * to.row_step + x, to.row_step, from.at + x * from.step + y,
+            vec_transpose(to.at + y * to.row_stride + x, to.row_stride, from.at + x * from.step + y,
                           from.step);
         }
 }
@@ -197,7 +197,7 @@ static void copy(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t ro
         copy_rows(from, to, columns, rows, false);
     else if (wide && from.step == 0)
         copy_rows(from, to, columns, rows, true);
-    else if (wide && from.row_step == 1 && rows >= LANES)
+    else if (wide && from.row_stride == 1 && rows >= LANES)
         transpose(from, to, columns, rows);
     else if (in_runs && columns >= 8)
         copy_short_rows(from, to, columns, rows, 8);

@@ -7,7 +7,7 @@
 /* Rows of floats. Steps are in floats, and may be zero or negative in a source. */
 typedef struct convi_grid {
     float *at;
-    ptrdiff_t step, row_step;
+    ptrdiff_t step, row_stride;
 } convi_grid;
 
 typedef struct convi_elementwise_kernels {

@@ -50,7 +50,7 @@ INLINE void add_row(shape s, vec *sums, window w, const float *weights, const in
 INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
 {
     const ptrdiff_t v = at.vector;
-    const float *bias = pass->weights + v * pass->weights_step;
+    const float *bias = pass->weights + v * pass->weights_stride;
     const ptrdiff_t step = pass->x.in * (ptrdiff_t)sizeof(float), first = at.x * s.stride;
     const ptrdiff_t needed = (at.count - 1) * s.stride + s.taps;
     const ptrdiff_t channels = s.permutes ? pass->channels : 1;
@@ -77,9 +77,9 @@ INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *
 INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
 {
     const convi_filter_vector *v = pass->vectors + at.vector;
-    const ptrdiff_t out_step = pass->x.out, residual_step = pass->x.residual;
-    ptrdiff_t out_at = at.y * pass->y.out + at.x * out_step + v->filter;
-    ptrdiff_t residual_at = at.y * pass->y.residual + at.x * residual_step + v->filter;
+    const ptrdiff_t out_stride = pass->x.out, residual_stride = pass->x.residual;
+    ptrdiff_t out_at = at.y * pass->y.out + at.x * out_stride + v->filter;
+    ptrdiff_t residual_at = at.y * pass->y.residual + at.x * residual_stride + v->filter;
     const int part = s.permutes ? (int)v->filters % LANES : 0;
     const float *residual = pass->sink.residual;
     float *out = pass->sink.out;
@@ -88,7 +88,7 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec
             if (p >= at.count)
                 break;
             sums[p] = vec_add(sums[p], load_lanes(residual + residual_at, part));
-            residual_at = opaque_index(residual_at + residual_step);
+            residual_at = opaque_index(residual_at + residual_stride);
         }
     }
     clamp_sums(&pass->sink, sums, s.pixels);
@@ -96,7 +96,7 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec
         if (__builtin_expect(p >= at.count, 0))
             break;
         store_lanes(out + out_at, sums[p], part);
-        out_at = opaque_index(out_at + out_step);
+        out_at = opaque_index(out_at + out_stride);
     }
 }
 

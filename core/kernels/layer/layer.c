@@ -2,22 +2,23 @@
 #include "kernels/layer/epilogue.h"
 
 /* The last block each way overlaps the one before it. */
-static void transpose(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
-                      float *to, ptrdiff_t to_step)
+static void transpose(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
+                      float *to, ptrdiff_t to_stride)
 {
     if (rows >= LANES && columns >= LANES) {
         for (ptrdiff_t x = 0; x < columns; x += LANES)
             for (ptrdiff_t y = 0; y < rows; y += LANES) {
                 const ptrdiff_t i = y + LANES <= rows ? y : rows - LANES;
                 const ptrdiff_t j = x + LANES <= columns ? x : columns - LANES;
-                vec_transpose(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
+                vec_transpose(to + j * to_stride + i, to_stride, from + i * from_stride + j,
+                              from_stride);
             }
-    } else if (rows == to_step && rows >= 2 && rows <= CONVI_MAX_INTERLEAVE) {
-        ISA_NAME(line).interleave(from, from_step, rows, columns, to);
+    } else if (rows == to_stride && rows >= 2 && rows <= CONVI_MAX_INTERLEAVE) {
+        ISA_NAME(line).interleave(from, from_stride, rows, columns, to);
     } else {
         for (ptrdiff_t x = 0; x < columns; x++)
             for (ptrdiff_t y = 0; y < rows; y++)
-                to[x * to_step + y] = from[y * from_step + x];
+                to[x * to_stride + y] = from[y * from_stride + x];
     }
 }
 

@@ -112,9 +112,9 @@ typedef struct convi_tap_row {
 typedef struct convi_depthwise_pass {
     const convi_tap_row *rows;
     const convi_filter_vector *vectors;
-    const float *weights; /* For each vector its bias, then its taps; `weights_step` in all. */
+    const float *weights; /* For each vector its bias, then its taps; `weights_stride` in all. */
     const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
-    ptrdiff_t row_count, vector_count, channels, weights_step;
+    ptrdiff_t row_count, vector_count, channels, weights_stride;
     ptrdiff_t height, width;
     convi_steps y, x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
     convi_sink sink;
@@ -151,8 +151,8 @@ typedef struct convi_layer_kernels {
     const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
     void (*sliding)(const convi_sliding_pass *pass);
     /* Turns `rows` rows of `columns` floats into as many columns. */
-    void (*transpose)(const float *from, ptrdiff_t from_step, ptrdiff_t rows, ptrdiff_t columns,
-                      float *to, ptrdiff_t to_step);
+    void (*transpose)(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
+                      float *to, ptrdiff_t to_stride);
     /* Line i takes the floats that lie `stride` apart, maybe 0, from `from + i * step` on. */
     void (*gather)(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to);
 } convi_layer_kernels;

@@ -34,8 +34,8 @@ typedef struct convi_weight_limits {
 typedef struct convi_score_terms {
     float offset, doubt;
     float gain;      /* For the methods that are not normalised. */
-    float deviation; /* The pattern's, per pixel. */
-    float floor;     /* SSD is NaN where the mean squares of window and pattern add up to less. */
+    float deviation; /* The template's, per pixel. */
+    float floor;     /* SSD is NaN where the mean squares of window and template add up to less. */
 } convi_score_terms;
 
 typedef struct convi_score_rows {

@@ -76,7 +76,7 @@ typedef struct strip {
     int vectors;
     ptrdiff_t part;
     const char *in;
-    ptrdiff_t in_step, height;
+    ptrdiff_t in_stride, height;
     float scale;
 } strip;
 
@@ -91,13 +91,13 @@ INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t ahead)
     const ptrdiff_t bytes = s->vectors * vector_samples(s->kind) * bytes_of(s->kind.in);
     if (ahead && s->vectors == GROUP)
         UNROLLED_FOR (int i = 0; i < bytes; i += CONVI_CACHE_LINE)
-            prefetch_far((uintptr_t)s->in + (uintptr_t)y * (uintptr_t)s->in_step + ahead + i);
+            prefetch_far((uintptr_t)s->in + (uintptr_t)y * (uintptr_t)s->in_stride + ahead + i);
 }
 
 INLINE vec load_vector(const strip *s, ptrdiff_t y, int v)
 {
     const ptrdiff_t step = vector_samples(s->kind) * bytes_of(s->kind.in);
-    const vec samples = load_input(s->kind, s->in + y * s->in_step + v * step, s->part);
+    const vec samples = load_input(s->kind, s->in + y * s->in_stride + v * step, s->part);
     return s->kind.scales ? vec_mul(samples, vec_set(s->scale)) : samples;
 }
 
@@ -164,7 +164,8 @@ INLINE void slide_strip(const strip *s, const convi_pool_down *d, const char *ab
 
 INLINE void pool_columns(kind k, int vectors, ptrdiff_t part, const convi_pool_down *d, ptrdiff_t x)
 {
-    const strip s = {k, vectors, part, d->in + x * bytes_of(k.in), d->in_step, d->height, d->scale};
+    const strip s = {k,         vectors, part, d->in + x * bytes_of(k.in), d->in_stride,
+                     d->height, d->scale};
     const ptrdiff_t offset = x * bytes_of(k.line);
     if (!k.max && k.in != CONV_F32 && d->above)
         slide_strip(&s, d, d->above + offset, d->lines + offset);
@@ -244,7 +245,7 @@ INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
 {
     const ptrdiff_t offset = y * a->pitch + x * a->stride * bytes_of(k.line);
     const conv_type out_type = k.max ? k.line : a->type;
-    char *to = a->out + y * a->out_step + x * bytes_of(out_type);
+    char *to = a->out + y * a->out_stride + x * bytes_of(out_type);
     vec pooled[2 * GROUP];
     if (k.line == CONV_F32 && a->stride == 2) {
         pool_terms(k, 2 * vectors, a, offset, pooled);
@@ -294,13 +295,13 @@ INLINE void along(kind k, const convi_pool_along *given)
         return;
     }
     for (ptrdiff_t y = 0; y < a.rows; y++) {
-        const uintptr_t out = (uintptr_t)(a.out + y * a.out_step);
+        const uintptr_t out = (uintptr_t)(a.out + y * a.out_stride);
         const bool aligns = a.type == k.line && a.count >= 2 * group;
         const ptrdiff_t first = aligns ? (ptrdiff_t)(-out % sizeof(vec)) / out_bytes : 0;
         ptrdiff_t x = first;
         for (; x + group <= a.count; x += group) {
             for (ptrdiff_t i = 0; a.prefetch && i < group * out_bytes; i += CONVI_CACHE_LINE)
-                prefetch_far(out + a.out_step + x * out_bytes + i);
+                prefetch_far(out + a.out_stride + x * out_bytes + i);
             pool_outputs(k, GROUP, 0, a.stream && aligns, &a, y, x);
         }
         for (; x < a.count + (first > 0) * samples; x += samples)

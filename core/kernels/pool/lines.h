@@ -15,7 +15,7 @@
 /* Pools the columns of `rows` windows, each into a line. Rows outside the plane are left out. */
 typedef struct convi_pool_down {
     const char *in; /* Row 0. */
-    ptrdiff_t in_step, height;
+    ptrdiff_t in_stride, height;
     ptrdiff_t top, stride, dilation, taps;
     ptrdiff_t rows, count;
     ptrdiff_t sharing; /* Up to `taps` windows at a time, if stride and dilation are 1; else 1. */
@@ -44,7 +44,7 @@ typedef struct convi_pool_along {
     ptrdiff_t rows, count;
     const convi_pool_divisors *divisors; /* Or NULL. */
     char *out;
-    ptrdiff_t out_step;
+    ptrdiff_t out_stride;
     conv_type type; /* A sum may become an integer if it is below 2^31. */
     bool stream;    /* Only for floats. Needs a fence later. */
     bool prefetch;  /* Of the output's next row. */

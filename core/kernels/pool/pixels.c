@@ -13,9 +13,9 @@ enum { ROWS = CONVI_PIXEL_ROWS, MAX_TAPS = 5, MAX_STRIDE = 2 };
 
 /* Where masks are free, the last vector of channels may be a part. */
 #ifdef VEC_LOADS_ANY_LANES
-enum { MASKS = true, LEAST_CHANNELS = 1 };
+enum { MASKS = true, MIN_CHANNELS = 1 };
 #else
-enum { MASKS = false, LEAST_CHANNELS = LANES };
+enum { MASKS = false, MIN_CHANNELS = LANES };
 #endif
 
 /* Constants of one specialisation. */
@@ -42,7 +42,7 @@ INLINE void take_column(shape s, const convi_pixel_pass *p, slider *k, bool exis
             inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
         if (s.scales)
             inputs[y] = vec_mul(inputs[y], vec_set(p->scale));
-        pixel = opaque((const float *)((uintptr_t)pixel + p->in_step));
+        pixel = opaque((const float *)((uintptr_t)pixel + p->in_stride));
     }
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
         UNROLLED_FOR (int x = 1; x < s.taps; x++)
@@ -75,7 +75,7 @@ INLINE void store_column(shape s, const convi_pixel_pass *p, slider *k, ptrdiff_
     if (!s.max)
         divide(s, p, left, pooled);
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
-        float *out = (float *)(k->out + y * p->out_step);
+        float *out = (float *)(k->out + y * p->out_stride);
         if (y > 0 && __builtin_expect(p->is_single, 0))
             break;
         if (MASKS)
@@ -131,6 +131,5 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
     }
 SHAPES(DEFINE)
 
-#define LIST(max, taps, stride)                                                                    \
-    {slide_##max##_##taps##_##stride, max, taps, stride, LEAST_CHANNELS},
+#define LIST(max, taps, stride) {slide_##max##_##taps##_##stride, max, taps, stride, MIN_CHANNELS},
 const convi_pixel_kernel ISA_NAME(pool_pixels)[] = {SHAPES(LIST){NULL}};

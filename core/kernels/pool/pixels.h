@@ -10,7 +10,7 @@ enum { CONVI_PIXEL_ROWS = 2 };
 typedef struct convi_pixel_pass {
     uintptr_t in; /* Column 0, under the first row of taps. */
     char *out;
-    ptrdiff_t in_step, out_step, channels;
+    ptrdiff_t in_stride, out_stride, channels;
     convi_pool_axis x; /* Without dilation. */
     unsigned present;  /* A bit for each row of inputs that exists. */
     bool is_single;
@@ -23,8 +23,8 @@ typedef struct convi_pixel_kernel {
     /* Makes the vector from `channel` on, in the columns from `x` to before `end`. */
     void (*run)(const convi_pixel_pass *pass, ptrdiff_t channel, ptrdiff_t x, ptrdiff_t end);
     bool maximum;
-    int taps, stride;   /* Along both axes. */
-    int least_channels; /* From `channel` on. */
+    int taps, stride; /* Along both axes. */
+    int min_channels; /* From `channel` on. */
 } convi_pixel_kernel;
 
 #endif

@@ -49,8 +49,8 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
     const float *tap[3 * 3];
     tap[0] = opaque(in);
     UNROLLED_FOR (int i = 1; i < side * side; i++)
-        tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_step)) +
-                 i % side * w->column_step;
+        tap[i] = (i % side ? tap[i - i % side] : opaque(in + i / side * w->row_stride)) +
+                 i % side * w->column_stride;
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         result[v] = vec_load(tap[0] + v * LANES);
         UNROLLED_FOR (int i = 1; i < side * side; i += 2) {
@@ -64,8 +64,8 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
 
 INLINE vec pool_column(bool max, const convi_pool_windows *w, const float *in)
 {
-    return all_three(max, vec_load(in), load_sample(max, in + w->row_step),
-                     load_sample(max, in + 2 * w->row_step));
+    return all_three(max, vec_load(in), load_sample(max, in + w->row_stride),
+                     load_sample(max, in + 2 * w->row_stride));
 }
 
 /* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
@@ -93,12 +93,12 @@ INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_win
     UNROLLED_FOR (int v = 0; v < vectors; v++)
         result[v] = vec_set(neutral(max));
     for (ptrdiff_t y = 0; y < w->rows; y++) {
-        const float *at = in + y * w->row_step;
+        const float *at = in + y * w->row_stride;
         vec row[GROUP];
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             row[v] = scaled(scales, w, vec_load(at + v * LANES));
         for (ptrdiff_t x = 1; x < w->columns; x++) {
-            at += w->column_step;
+            at += w->column_stride;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
                 row[v] = both(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
         }
@@ -148,7 +148,7 @@ INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const floa
         if (w->length >= LONG_RUN) {
             UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
                 prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
-                prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_step + x + i) + LOAD_AHEAD);
+                prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_stride + x + i) + LOAD_AHEAD);
             }
         }
         pool_vectors(max, side, GROUP, false, w, in + x, out + x);
@@ -163,25 +163,25 @@ INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const floa
 INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
 {
     const ptrdiff_t streamed = (w->length - 2 * LANES - LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
-    const ptrdiff_t ahead = (w->rows - 1) * w->row_step + w->runs * w->in_step;
+    const ptrdiff_t ahead = (w->rows - 1) * w->row_stride + w->runs * w->in_stride;
     /* A plain store that misses the caches would hold up the streaming ones behind it. */
     for (ptrdiff_t run = 0; run < w->runs; run++)
         for (ptrdiff_t x = streamed; x < w->length + 3 * LINE_FLOATS; x += LINE_FLOATS)
-            prefetch_near((uintptr_t)(w->out + run * w->out_step) + x * sizeof(float));
+            prefetch_near((uintptr_t)(w->out + run * w->out_stride) + x * sizeof(float));
     for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
         for (ptrdiff_t run = 0; run < w->runs; run++) {
-            float *out = w->out + run * w->out_step;
+            float *out = w->out + run * w->out_stride;
             const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
-            const float *in = w->in + run * w->in_step + at;
+            const float *in = w->in + run * w->in_stride + at;
             UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
                 prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
             pool_vectors(max, side, GROUP, true, w, in, out + at);
         }
     for (ptrdiff_t run = 0; run < w->runs; run++) {
-        float *out = w->out + run * w->out_step;
+        float *out = w->out + run * w->out_stride;
         const ptrdiff_t begin = floats_to_line(out + LANES) + LANES;
-        pool_rest(max, side, w, w->in + run * w->in_step, out, 0, begin);
-        pool_rest(max, side, w, w->in + run * w->in_step, out, begin + streamed, w->length);
+        pool_rest(max, side, w, w->in + run * w->in_stride, out, 0, begin);
+        pool_rest(max, side, w, w->in + run * w->in_stride, out, begin + streamed, w->length);
     }
 }
 
@@ -189,11 +189,11 @@ INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
 {
     if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
         for (ptrdiff_t run = 0; run < w->runs; run++)
-            pool_vectors(max, side, 2, false, w, w->in + run * w->in_step,
-                         w->out + run * w->out_step);
+            pool_vectors(max, side, 2, false, w, w->in + run * w->in_stride,
+                         w->out + run * w->out_stride);
     else
         for (ptrdiff_t run = 0; run < w->runs; run++)
-            pool_run(max, side, w, w->in + run * w->in_step, w->out + run * w->out_step);
+            pool_run(max, side, w, w->in + run * w->in_stride, w->out + run * w->out_stride);
 }
 
 /* `count` runs that each fill only a part of a vector. */
@@ -203,20 +203,21 @@ INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff
     UNROLLED_FOR (int i = 0; i < count; i++)
         result[i] = vec_set(neutral(max));
     for (ptrdiff_t y = 0; y < w->rows; y++) {
-        const float *at = w->in + run * w->in_step + y * w->row_step;
+        const float *at = w->in + run * w->in_stride + y * w->row_stride;
         UNROLLED_FOR (int i = 0; i < count; i++)
-            row[i] = scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length));
+            row[i] = scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length));
         for (ptrdiff_t x = 1; x < w->columns; x++) {
-            at += w->column_step;
+            at += w->column_stride;
             UNROLLED_FOR (int i = 0; i < count; i++)
-                row[i] = both(max, row[i],
-                              scaled(!max, w, vec_load_part(at + i * w->in_step, (int)w->length)));
+                row[i] =
+                    both(max, row[i],
+                         scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length)));
         }
         UNROLLED_FOR (int i = 0; i < count; i++)
             result[i] = both(max, result[i], row[i]);
     }
     UNROLLED_FOR (int i = 0; i < count; i++)
-        vec_store_part(w->out + (run + i) * w->out_step,
+        vec_store_part(w->out + (run + i) * w->out_stride,
                        max ? result[i] : divide_by(result[i], w->divisor, w->inverse),
                        (int)w->length);
 }
@@ -232,7 +233,7 @@ static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *g
 INLINE void windows(bool max, const convi_pool_windows *given)
 {
     convi_pool_windows w = *given; /* A copy that no store can alias. */
-    const bool slides = LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_step == 1;
+    const bool slides = LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_stride == 1;
     if (!max)
         w.inverse = convi_inverse_of(w.divisor);
     if (LANES > 1 && w.length < LANES) {

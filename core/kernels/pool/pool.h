@@ -44,8 +44,8 @@ static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
 typedef struct convi_pool_windows {
     const float *in;
     float *out;
-    ptrdiff_t runs, length, in_step, out_step;
-    ptrdiff_t rows, columns, row_step, column_step;
+    ptrdiff_t runs, length, in_stride, out_stride;
+    ptrdiff_t rows, columns, row_stride, column_stride;
     float scale, divisor;  /* Of a sum's samples, and of the sum. */
     convi_inverse inverse; /* The kernel's own. */
     bool stream; /* The runs are a few rows, and bypass the caches. Needs a fence later. */
