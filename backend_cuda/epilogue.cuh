@@ -76,11 +76,12 @@ struct epilogue {
 inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_stride)
 {
     return {make_view(problem.out, row_stride),
-            problem.has_residual ? make_view(problem.residual, row_stride) : view{},
-            problem.has_residual,
-            convi_has_clamp(&problem),
-            problem.clamp_min,
-            problem.clamp_max};
+            problem.epilogue.has_residual ? make_view(problem.epilogue.residual, row_stride)
+                                          : view{},
+            problem.epilogue.has_residual,
+            convi_has_activation(&problem),
+            problem.epilogue.activation.min,
+            problem.epilogue.activation.max};
 }
 
 inline void bind(epilogue &finish, const convi_operands &operands)

@@ -1,14 +1,11 @@
 #include "backend_opencl/algorithms.h"
 
-const convi_algorithm *const convi_cl_algorithms[] = {
-    /* Convolution. */
-    &convi_cl_direct,
-    &convi_cl_separable,
-    &convi_cl_fft,
-    &convi_cl_gemm,
-    &convi_cl_strips,
-    &convi_cl_general,
-    /* Pooling. */
+const convi_algorithm *const convi_cl_convolutions[] = {
+    &convi_cl_direct, &convi_cl_separable, &convi_cl_fft, &convi_cl_gemm,
+    &convi_cl_strips, &convi_cl_general,   NULL,
+};
+
+const convi_algorithm *const convi_cl_poolings[] = {
     &convi_cl_pool_tiles,
     &convi_cl_pool_strips,
     &convi_cl_pool_general,

@@ -10,7 +10,7 @@ extern const convi_algorithm convi_cl_direct, convi_cl_separable, convi_cl_fft, 
 extern const convi_algorithm convi_cl_pool_tiles, convi_cl_pool_strips, convi_cl_pool_general;
 
 /* Each ends with NULL. */
-extern const convi_algorithm *const convi_cl_algorithms[];
+extern const convi_algorithm *const convi_cl_convolutions[], *const convi_cl_poolings[];
 extern const convi_score_algorithm *const convi_cl_scorers[];
 
 convi_op_factory convi_cl_missing;

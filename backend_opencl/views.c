@@ -24,12 +24,12 @@ convi_cl_flat convi_cl_flatten(const convi_problem *problem)
     const ptrdiff_t c = p->in.c;
     if (c > MAX_FLAT_CHANNELS || p->x.stride != 1 || !convi_is_interleaved(&p->in) ||
         !convi_is_interleaved(&p->out) ||
-        (p->has_residual && !convi_is_interleaved(&p->residual)) ||
-        (p->operation == CONVI_CONVOLUTION && !convi_channels_alike(p)))
+        (p->epilogue.has_residual && !convi_is_interleaved(&p->epilogue.residual)) ||
+        (p->kind == CONVI_CONVOLUTION && !convi_channels_alike(p)))
         return flat;
     flatten_layout(&p->in);
     flatten_layout(&p->out);
-    flatten_layout(&p->residual);
+    flatten_layout(&p->epilogue.residual);
     p->groups = 1;
     p->x.dilation *= c;
     p->x.pad *= c;
@@ -62,8 +62,9 @@ static bool fits(const convi_problem *p, double (*reach)(const convi_layout *), 
 {
     const double most = 2.0 * CONVI_CL_MOST;
     return reach(&p->in) < most && reach(&p->out) < most &&
-           (!p->has_residual || reach(&p->residual) < most) && p->in.h < CONVI_CL_MOST &&
-           p->in.w < CONVI_CL_MOST && axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MOST &&
+           (!p->epilogue.has_residual || reach(&p->epilogue.residual) < most) &&
+           p->in.h < CONVI_CL_MOST && p->in.w < CONVI_CL_MOST &&
+           axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MOST &&
            axis_reach(&p->x, p->out.w, tile) < CONVI_CL_MOST &&
            convi_max(p->pooling.pad_bottom, p->pooling.pad_right) < CONVI_CL_MOST;
 }
@@ -78,7 +79,7 @@ bool convi_cl_fits_layers(const convi_problem *p, const char **why)
 {
     enum { MAX_ROWS = 8 };
     *why = "it needs a constant border";
-    if (p->operation == CONVI_CONVOLUTION && p->border != CONV_BORDER_CONSTANT)
+    if (p->kind == CONVI_CONVOLUTION && p->border != CONV_BORDER_CONSTANT)
         return false;
     *why = "its offsets do not fit in 32 bits";
     return fits(p, whole_reach, MAX_ROWS) &&
@@ -107,14 +108,14 @@ static bool reaches_far(const convi_axis *a, ptrdiff_t size, ptrdiff_t outputs, 
 forms convi_cl_forms(const convi_problem *p, int pixel)
 {
     forms made = {sampling_of(&p->in), sampling_of(&p->out), .pixel = pixel};
-    if (p->operation == CONVI_POOLING) {
-        made.combination = p->pooling.maximum ? LARGEST : AVERAGE;
+    if (p->kind == CONVI_POOLING) {
+        made.combination = convi_is_max_pooling(p) ? LARGEST : AVERAGE;
         return made;
     }
-    if (p->has_residual)
-        made.residual = sampling_of(&p->residual);
-    made.has_residual = p->has_residual;
-    made.clamps = convi_has_clamp(p);
+    if (p->epilogue.has_residual)
+        made.residual = sampling_of(&p->epilogue.residual);
+    made.has_residual = p->epilogue.has_residual;
+    made.clamps = convi_has_activation(p);
     made.border = p->border;
     made.is_far =
         p->border > CONV_BORDER_REPLICATE &&
@@ -131,16 +132,16 @@ static bool has_quads(const convi_layout *l)
 layer_forms convi_cl_layer_forms(const convi_problem *p)
 {
     return (layer_forms){convi_cl_forms(p, 1), has_quads(&p->in), has_quads(&p->out),
-                         p->has_residual && has_quads(&p->residual)};
+                         p->epilogue.has_residual && has_quads(&p->epilogue.residual)};
 }
 
 views convi_cl_views(const convi_problem *p)
 {
     views made = {view_of(&p->in),       view_of(&p->out), .top = (int)p->y.pad,
                   .left = (int)p->x.pad, .low = -INFINITY, .high = INFINITY};
-    if (p->operation == CONVI_POOLING) {
+    if (p->kind == CONVI_POOLING) {
         const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
-        made.border_value = p->pooling.maximum ? -INFINITY : 0;
+        made.border_value = convi_is_max_pooling(p) ? -INFINITY : 0;
         made.scale = convi_pool_scale(p);
         made.counted_top = (int)y.counted_begin;
         made.counted_bottom = (int)y.counted_end;
@@ -148,11 +149,11 @@ views convi_cl_views(const convi_problem *p)
         made.counted_right = (int)x.counted_end;
         return made;
     }
-    if (p->has_residual)
-        made.residual = view_of(&p->residual);
+    if (p->epilogue.has_residual)
+        made.residual = view_of(&p->epilogue.residual);
     made.border_value = p->border_value;
-    made.low = p->clamp_min;
-    made.high = p->clamp_max;
+    made.low = p->epilogue.activation.min;
+    made.high = p->epilogue.activation.max;
     return made;
 }
 
@@ -181,8 +182,8 @@ ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows)
 
 double convi_cl_work(const convi_problem *p)
 {
-    const double taps = p->operation == CONVI_POOLING ? (double)p->y.taps * (double)p->x.taps
-                                                      : convi_filter_taps(p);
+    const double taps =
+        p->kind == CONVI_POOLING ? (double)p->y.taps * (double)p->x.taps : convi_filter_taps(p);
     return taps * (double)convi_element_count(&p->out);
 }
 

@@ -44,6 +44,8 @@ function(conv_library_part target)
   # Only the multiply-adds that the source spells out are fused, so results do not depend on what
   # the compiler chose to inline.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
+  # A switch over the types or the kinds must name them all.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror=switch>)
   # A row of a table leaves out the last fields where it takes their defaults.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
   target_sources(conv PRIVATE $<TARGET_OBJECTS:${target}>)

@@ -105,5 +105,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi::fft
 
-const convi_algorithm convi_cuda_fft = {"fft", convi::fft::applies, convi::fft::cost,
-                                        convi::fft::prepare, CONVI_CONVOLUTION};
+CONVI_ADAPT(convi_cuda_fft, "fft", convi::fft::applies, convi::fft::cost, convi::fft::prepare,
+            false);

@@ -134,7 +134,8 @@ layout choose_layout(const conv_context *ctx, const convi_problem &problem, cons
         return best;
     *why = "its coordinates do not fit in 32 bits";
     if (!fits_ints(problem.in) || !fits_ints(problem.out) || !fits_ints(problem.y) ||
-        !fits_ints(problem.x) || (problem.has_residual && !fits_ints(problem.residual)))
+        !fits_ints(problem.x) ||
+        (problem.epilogue.has_residual && !fits_ints(problem.epilogue.residual)))
         return best;
     *why = "its spectra or its workspace would be too large";
     best = with_tiles(ctx, problem, FUSED_SIZE, FUSED_SIZE);

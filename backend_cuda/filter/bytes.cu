@@ -315,8 +315,8 @@ bool applies(const conv_context *ctx, const convi_problem *given, const char **w
         p.out.w_stride != 1 || !convi_channels_alike(given))
         return false;
     *why = "it has no stride, dilation, residual or clamp";
-    if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.has_residual ||
-        convi_has_clamp(&p))
+    if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.epilogue.has_residual ||
+        convi_has_activation(&p))
         return false;
     *why = "it takes 3x3 and 5x5, and up to 9x9 if separable, on pixels of 1, 3 or 4 samples";
     if (!pick_kernel(p))
@@ -357,7 +357,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
          make_view(p.out, 1),
          int(p.y.pad),
          int(p.x.pad),
-         p.bias[0] / SUM_SCALE,
+         p.epilogue.bias[0] / SUM_SCALE,
          {make_divisor(shape.edge_runs), make_divisor(shape.edge_bands), EDGE_ROWS},
          {make_divisor(shape.inner_runs), make_divisor(shape.bands), int(shape.rows)},
          int(shape.first_inner_run),
@@ -380,4 +380,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_bytes = {"bytes", convi::applies, convi::cost, convi::prepare};
+CONVI_ADAPT(convi_cuda_bytes, "bytes", convi::applies, convi::cost, convi::prepare, false);

@@ -244,7 +244,7 @@ void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *pa
     const ptrdiff_t k = unit / shape.group_units * shape.filters + first;
     const ptrdiff_t filters = convi_min(shape.unit_filters, shape.filters - first);
     for (ptrdiff_t filter = 0; filter < filters; filter++)
-        packed[filter] = shape.problem.bias[k + filter];
+        packed[filter] = shape.problem.epilogue.bias[k + filter];
     packed += VECTOR;
 
     const auto pack_column = [&](ptrdiff_t c, const piece &rows, ptrdiff_t x) {
@@ -357,4 +357,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_direct = {"direct", convi::applies, convi::cost, convi::prepare};
+CONVI_ADAPT(convi_cuda_direct, "direct", convi::applies, convi::cost, convi::prepare, false);

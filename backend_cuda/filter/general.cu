@@ -27,7 +27,7 @@ void bind(general_arguments &arguments, const convi_operands &operands)
 {
     arguments.in = convi_pointer(operands.in);
     arguments.out = convi_pointer(operands.out);
-    if (arguments.problem.has_residual)
+    if (arguments.problem.epilogue.has_residual)
         arguments.residual = convi_pointer(operands.residual);
 }
 
@@ -83,11 +83,13 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
          index += ptrdiff_t(gridDim.x) * THREADS) {
         const element out = find_element(problem.out, index);
         float sum = sum_window(job, weights, out);
-        if (problem.has_residual)
-            sum += load_sample(problem.residual.type, job.residual, out.offset(problem.residual));
+        if (problem.epilogue.has_residual)
+            sum += load_sample(problem.epilogue.residual.type, job.residual,
+                               out.offset(problem.epilogue.residual));
         with_samples(problem.out.type, job.out, [&](auto *samples) {
-            store_sample(samples + out.offset(problem.out),
-                         clamp(sum, problem.clamp_min, problem.clamp_max));
+            store_sample(
+                samples + out.offset(problem.out),
+                clamp(sum, problem.epilogue.activation.min, problem.epilogue.activation.max));
         });
     }
 }
@@ -122,7 +124,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
                                        : (biases - 1) * problem->filter_stride +
                                              problem->in.c / problem->groups * rows * columns;
     const auto pack = [&](float *packed) {
-        memcpy(packed, problem->bias, biases * sizeof(float));
+        memcpy(packed, problem->epilogue.bias, biases * sizeof(float));
         if (separable) {
             memcpy(packed + biases, problem->column, rows * sizeof(float));
             memcpy(packed + biases + rows, problem->row, columns * sizeof(float));
@@ -136,5 +138,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_general = {"general",      convi::applies,    convi::cost,
-                                            convi::prepare, CONVI_CONVOLUTION, true};
+CONVI_ADAPT(convi_cuda_general, "general", convi::applies, convi::cost, convi::prepare, true);

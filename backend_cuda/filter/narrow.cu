@@ -62,7 +62,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
     const launch<filter_arguments> plan = {
         filter_kernel,
         nullptr,
-        {make_strips(*p), p->bias[0], {1 / scale, convi_never_overflows(p)}},
+        {make_strips(*p), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},
         shape.blocks(),
         THREADS,
         shape.shared_floats()};
@@ -77,5 +77,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 } // namespace
 } // namespace convi::narrow
 
-const convi_algorithm convi_cuda_narrow = {"narrow", convi::narrow::applies, convi::narrow::cost,
-                                           convi::narrow::prepare};
+CONVI_ADAPT(convi_cuda_narrow, "narrow", convi::narrow::applies, convi::narrow::cost,
+            convi::narrow::prepare, false);

@@ -244,7 +244,7 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
         int(convi_max((SIDE + shape.y.piece_taps - 1) * shape.pitch + WARP,
                       shape.threads * TURNED_PITCH))};
     const auto pack = [&](float *packed) {
-        memcpy(packed + biases, problem.bias, bias_count * sizeof(float));
+        memcpy(packed + biases, problem.epilogue.bias, bias_count * sizeof(float));
         for (int tap = 0; tap < row_taps; tap++)
             packed[tap] = row_scale * row[tap];
         packed += line_vectors(row_taps, 1) * VECTOR;
@@ -267,5 +267,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_separable = {"separable", convi::applies, convi::cost,
-                                              convi::prepare};
+CONVI_ADAPT(convi_cuda_separable, "separable", convi::applies, convi::cost, convi::prepare, false);

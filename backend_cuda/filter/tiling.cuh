@@ -116,7 +116,7 @@ inline flat_problem flatten(const convi_problem &problem)
     const ptrdiff_t reach = convi_max(convi_window_span(&flat.x), convi_abs(flat.x.pad));
     if (!convi_channels_alike(&problem) || flat.x.stride != 1 || !convi_is_interleaved(&flat.in) ||
         !convi_is_interleaved(&flat.out) || reach > MAX_COORDINATE / flat.in.c ||
-        (flat.has_residual && !convi_is_interleaved(&flat.residual)))
+        (flat.epilogue.has_residual && !convi_is_interleaved(&flat.epilogue.residual)))
         return flat;
 
     flat.pixel = flat.in.c;
@@ -125,8 +125,8 @@ inline flat_problem flatten(const convi_problem &problem)
     flat.x.dilation *= flat.x.taps > 1 ? flat.pixel : 1;
     merge_channels(flat.in);
     merge_channels(flat.out);
-    if (flat.has_residual)
-        merge_channels(flat.residual);
+    if (flat.epilogue.has_residual)
+        merge_channels(flat.epilogue.residual);
     return flat;
 }
 
@@ -143,7 +143,7 @@ inline bool fits_tiles(const flat_problem &problem)
         return false;
     const ptrdiff_t spacing = tap_spacing(problem.y);
     return fits_view(problem.in, spacing * problem.y.stride) && fits_view(problem.out, spacing) &&
-           (!problem.has_residual || fits_view(problem.residual, spacing));
+           (!problem.epilogue.has_residual || fits_view(problem.epilogue.residual, spacing));
 }
 
 /*

@@ -44,10 +44,7 @@ static conv_status prepare_columns(const conv_context *ctx, convi_problem pass, 
     pass.out = middle_layout(&pass);
     pass.x = one_tap;
     pass.row = &one;
-    pass.bias = zeros;
-    pass.has_residual = false;
-    pass.clamp_min = -INFINITY;
-    pass.clamp_max = INFINITY;
+    pass.epilogue = (convi_epilogue){.bias = zeros, .activation = convi_no_activation()};
     pass.workspace_limit = 0;
     const conv_status status = convi_op_create(ctx, &pass, NULL, op);
     convi_free(ctx, zeros);

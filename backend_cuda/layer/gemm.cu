@@ -365,7 +365,8 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
             const ptrdiff_t column =
                 finish.whole_quads ? place : place / 16 * 16 + place % 4 * QUAD + place / 4 % 4;
             const ptrdiff_t tile = k / shape.filters * group_tiles + filter / engine.width;
-            packed[tile * engine.width + column] = problem.bias ? problem.bias[k] : 0;
+            packed[tile * engine.width + column] =
+                problem.epilogue.bias ? problem.epilogue.bias[k] : 0;
             pack_filter(whole, engine, k, int(column), packed + tiles_at + tile * tile_floats);
         }
     };
@@ -414,14 +415,12 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
                              : status;
 }
 
-template <engine_kind KIND> constexpr convi_algorithm make_row(const char *name)
-{
-    return {name, applies<KIND>, cost<KIND>, prepare<KIND>, CONVI_CONVOLUTION, true};
-}
-
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_gemm_wgmma = convi::make_row<convi::WGMMA>("gemm_wgmma");
-const convi_algorithm convi_cuda_gemm_mma = convi::make_row<convi::MMA>("gemm_mma");
-const convi_algorithm convi_cuda_gemm_fma = convi::make_row<convi::FMA>("gemm_fma");
+CONVI_ADAPT(convi_cuda_gemm_wgmma, "gemm_wgmma", convi::applies<convi::WGMMA>,
+            convi::cost<convi::WGMMA>, convi::prepare<convi::WGMMA>, true);
+CONVI_ADAPT(convi_cuda_gemm_mma, "gemm_mma", convi::applies<convi::MMA>, convi::cost<convi::MMA>,
+            convi::prepare<convi::MMA>, true);
+CONVI_ADAPT(convi_cuda_gemm_fma, "gemm_fma", convi::applies<convi::FMA>, convi::cost<convi::FMA>,
+            convi::prepare<convi::FMA>, true);

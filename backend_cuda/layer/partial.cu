@@ -87,7 +87,9 @@ conv_status prepare_total(const conv_context *ctx, const convi_problem &problem,
         convi_div_up(quads, THREADS),
         THREADS,
         0};
-    const auto pack = [&](float *packed) { memcpy(packed, problem.bias, out.c * sizeof(float)); };
+    const auto pack = [&](float *packed) {
+        memcpy(packed, problem.epilogue.bias, out.c * sizeof(float));
+    };
     return prepare_launch(ctx, plan, pixel_quads * QUAD, pack, op);
 }
 
@@ -103,10 +105,10 @@ convi_problem convi_cuda_partial_problem(const convi_problem *problem, ptrdiff_t
     out.w_stride = convi_round_up(out.c, convi::QUAD);
     out.h_stride = out.w * out.w_stride;
     out.n_stride = out.h * out.h_stride;
-    partial.bias = nullptr;
-    partial.has_residual = false;
-    partial.clamp_min = -INFINITY;
-    partial.clamp_max = INFINITY;
+    partial.epilogue.bias = nullptr;
+    partial.epilogue.has_residual = false;
+    partial.epilogue.activation.min = -INFINITY;
+    partial.epilogue.activation.max = INFINITY;
     return partial;
 }
 

@@ -39,7 +39,8 @@ inline bool is_layer(const convi_problem &problem, const char **why)
            stays_inside(problem.x, problem.in.w, problem.out.w))))
         return false;
     *why = "it needs an output and a residual of f32";
-    if (problem.out.type != CONV_F32 || (problem.has_residual && problem.residual.type != CONV_F32))
+    if (problem.out.type != CONV_F32 ||
+        (problem.epilogue.has_residual && problem.epilogue.residual.type != CONV_F32))
         return false;
     *why = "its coordinates do not fit in 32 bits";
     const auto fits = [](const convi_axis &axis, ptrdiff_t outputs) {
@@ -49,7 +50,7 @@ inline bool is_layer(const convi_problem &problem, const char **why)
     };
     return fits(problem.y, problem.out.h) && fits(problem.x, problem.out.w) &&
            fits_view(problem.in, 1) && fits_view(problem.out, 1) &&
-           (!problem.has_residual || fits_view(problem.residual, 1));
+           (!problem.epilogue.has_residual || fits_view(problem.epilogue.residual, 1));
 }
 
 struct short_axis {
@@ -69,10 +70,11 @@ struct quad_epilogue : epilogue {
 /* Quads are counted from the start of each run of `filters` channels. */
 inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t filters)
 {
-    return {make_epilogue(problem, 1),
-            has_whole_quads(problem.out, filters) &&
-                (!problem.has_residual || has_whole_quads(problem.residual, filters)),
-            1};
+    return {
+        make_epilogue(problem, 1),
+        has_whole_quads(problem.out, filters) &&
+            (!problem.epilogue.has_residual || has_whole_quads(problem.epilogue.residual, filters)),
+        1};
 }
 
 /* What an H100 loses where a channels-last output is stored float by float, in parts of sectors. */

@@ -335,7 +335,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const auto pack = [&](float *packed) {
         for (ptrdiff_t k = 0; k < problem->out.c; k++) {
             float *at = packed + k / shape.filters * shape.group_quads * size + k % shape.filters;
-            *at = problem->bias[k];
+            *at = problem->epilogue.bias[k];
             for (ptrdiff_t x = 0; x < problem->x.taps; x++)
                 for (ptrdiff_t c = 0; c < shape.channels; c++)
                     for (ptrdiff_t y = 0; y < problem->y.taps; y++)
@@ -348,5 +348,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_strips = {"strips",       convi::applies,    convi::cost,
-                                           convi::prepare, CONVI_CONVOLUTION, true};
+CONVI_ADAPT(convi_cuda_strips, "strips", convi::applies, convi::cost, convi::prepare, true);

@@ -72,9 +72,10 @@ struct product_shape {
         unrolls = !is_identity(problem.y, problem.in.h, problem.out.h) ||
                   !is_identity(problem.x, problem.in.w, problem.out.w) ||
                   !matrix_stride(problem.in);
-        finishes = problem.has_residual || convi_has_clamp(&problem) || !matrix_stride(problem.out);
+        finishes = problem.epilogue.has_residual || convi_has_activation(&problem) ||
+                   !matrix_stride(problem.out);
         for (ptrdiff_t k = 0; k < problem.out.c; k++)
-            finishes |= problem.bias[k] != 0;
+            finishes |= problem.epilogue.bias[k] != 0;
     }
 
     double unrolled_bytes() const
@@ -222,5 +223,4 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-const convi_algorithm convi_cuda_cublas = {"cublas",       convi::applies,    convi::cost,
-                                           convi::prepare, CONVI_CONVOLUTION, true};
+CONVI_ADAPT(convi_cuda_cublas, "cublas", convi::applies, convi::cost, convi::prepare, true);

@@ -328,8 +328,8 @@ bool direct_applies(const conv_context *, const convi_score_problem *, const cha
     return true;
 }
 
-const convi_score_algorithm fft_row = {"fft", fft_applies, fft_cost, prepare<true>};
-const convi_score_algorithm direct_row = {"direct", direct_applies, direct_cost, prepare<false>};
+CONVI_ADAPT_SCORER(fft_row, "fft", fft_applies, fft_cost, prepare<true>);
+CONVI_ADAPT_SCORER(direct_row, "direct", direct_applies, direct_cost, prepare<false>);
 
 } // namespace
 } // namespace convi::score

@@ -29,8 +29,7 @@ convi_problem describe_correlation(const convi_score_problem &problem, const sta
     made.x = x;
     made.groups = 1;
     made.border = CONV_BORDER_CONSTANT;
-    made.clamp_min = -INFINITY;
-    made.clamp_max = INFINITY;
+    made.epilogue.activation = convi_no_activation();
     made.weights = &unread;
     made.filter_stride = problem.frame.c * y.taps * x.taps;
     made.workspace_limit = convi_max(y.taps, x.taps) <= SMALL_SIDE ? TILE_BYTES : SIZE_MAX;

@@ -150,7 +150,7 @@ struct blocks_plan {
     pass columns, rows;
 
     blocks_plan(const conv_context *, const convi_problem &p)
-        : kernel(p.pooling.maximum ? blocks_kernel<maximum> : blocks_kernel<average>),
+        : kernel(convi_is_max_pooling(&p) ? blocks_kernel<maximum> : blocks_kernel<average>),
           columns(make_pass(p, p.in, transposed(packed(p, p.in.w, p.out.h)), false)),
           rows(make_pass(p, packed(p, p.in.w, p.out.h), transposed(p.out), true))
     {
@@ -210,5 +210,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_blocks = {
-    "pool-blocks", convi::pool::applies, convi::pool::cost, convi::pool::prepare, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_blocks, "pool-blocks", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare, false);

@@ -202,7 +202,7 @@ template <class Kind, int N> variant choose(const convi_problem &p)
 
 template <int N> variant choose(const convi_problem &p)
 {
-    return p.pooling.maximum ? choose<maximum, N>(p) : choose<average, N>(p);
+    return convi_is_max_pooling(&p) ? choose<maximum, N>(p) : choose<average, N>(p);
 }
 
 variant choose_widest(const convi_problem &p)
@@ -263,6 +263,5 @@ double cost(const conv_context *ctx, const convi_problem *p)
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_direct = {
-    "pool-direct", convi::pool::applies, convi::pool::cost,
-    convi::pool::prepare_plan<convi::pool::direct_plan>, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_direct, "pool-direct", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare_plan<convi::pool::direct_plan>, false);

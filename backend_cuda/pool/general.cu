@@ -113,8 +113,9 @@ struct general_plan {
         const bool across = goes_across_channels(p);
         const int team = team_size(ctx, p),
                   teams = int(convi_max(THREADS / team, across ? SECTOR : 1));
-        shape = {p.in, p.out, convi_pool_y(&p),   convi_pool_x(&p),           p.pooling.maximum,
-                 team, teams, across ? teams : 1, convi_element_count(&p.out)};
+        shape = {
+            p.in, p.out, convi_pool_y(&p),   convi_pool_x(&p),           convi_is_max_pooling(&p),
+            team, teams, across ? teams : 1, convi_element_count(&p.out)};
     }
 
     void run(chain &work, const convi_operands &operands) const
@@ -142,6 +143,5 @@ double cost(const conv_context *ctx, const convi_problem *p)
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_general = {
-    "pool-general", convi::pool::applies, convi::pool::cost,
-    convi::pool::prepare_plan<convi::pool::general_plan>, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_general, "pool-general", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare_plan<convi::pool::general_plan>, false);

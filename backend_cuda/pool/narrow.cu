@@ -53,10 +53,11 @@ struct narrow_plan {
     narrow_plan(const conv_context *, const convi_problem &p)
         : shape(p), unbound{narrow::make_strips(p), convi_pool_y(&p), convi_pool_x(&p),
                             convi_pool_scale(&p)},
-          kernel(p.pooling.maximum ? narrow_kernel<maximum> : narrow_kernel<average>)
+          kernel(convi_is_max_pooling(&p) ? narrow_kernel<maximum> : narrow_kernel<average>)
     {
         unbound.strips.border = CONV_BORDER_CONSTANT;
-        unbound.strips.border_value = p.pooling.maximum ? maximum::NEUTRAL : average::NEUTRAL;
+        unbound.strips.border_value =
+            convi_is_max_pooling(&p) ? maximum::NEUTRAL : average::NEUTRAL;
     }
 
     void run(chain &work, const convi_operands &operands) const
@@ -86,6 +87,5 @@ double cost(const conv_context *ctx, const convi_problem *p)
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_narrow = {
-    "pool-narrow", convi::pool::applies, convi::pool::cost,
-    convi::pool::prepare_plan<convi::pool::narrow_plan>, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_narrow, "pool-narrow", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare_plan<convi::pool::narrow_plan>, false);

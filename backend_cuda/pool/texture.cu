@@ -69,7 +69,8 @@ struct texture_plan {
     mutable convi_cuda_textures textures;
 
     texture_plan(const conv_context *ctx, const convi_problem &p)
-        : kernel(p.pooling.maximum ? choose<maximum>(p.in.type) : choose<average>(p.in.type)),
+        : kernel(convi_is_max_pooling(&p) ? choose<maximum>(p.in.type)
+                                          : choose<average>(p.in.type)),
           shape{make_images(p), make_grid(p.out, 1, ROWS), 0, int(pitch_of(p.in))}, in(p.in)
     {
         convi_cuda_textures_init(ctx, &textures);
@@ -158,5 +159,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_texture = {"texture", convi::pool::applies, convi::pool::cost,
-                                                 convi::pool::prepare, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_texture, "texture", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare, false);

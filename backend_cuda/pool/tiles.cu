@@ -143,7 +143,7 @@ struct tiles_plan {
     ptrdiff_t blocks;
 
     tiles_plan(const conv_context *, const convi_problem &p)
-        : kernel(p.pooling.maximum ? tiles_kernel<maximum> : tiles_kernel<average>),
+        : kernel(convi_is_max_pooling(&p) ? tiles_kernel<maximum> : tiles_kernel<average>),
           shape{make_images(p), make_divisor(p.out.c),
                 make_divisor(convi_div_up(p.out.w, tile_width(p))),
                 make_divisor(convi_div_up(p.out.h, SIDE)), int(tile_width(p))},
@@ -180,6 +180,5 @@ double cost(const conv_context *ctx, const convi_problem *p)
 } // namespace
 } // namespace convi::pool
 
-const convi_algorithm convi_cuda_pool_tiles = {
-    "pool-tiles", convi::pool::applies, convi::pool::cost,
-    convi::pool::prepare_plan<convi::pool::tiles_plan>, CONVI_POOLING};
+CONVI_ADAPT(convi_cuda_pool_tiles, "pool-tiles", convi::pool::applies, convi::pool::cost,
+            convi::pool::prepare_plan<convi::pool::tiles_plan>, false);

@@ -163,7 +163,8 @@ static const convi_device cuda_device = {
     .pitch_alignment = 512, /* As cudaMallocPitch() gives, so that any row can begin a texture. */
     .gpu = &convi_cuda_gpu,
     .memory = CONV_DEVICE,
-    .algorithms = convi_cuda_algorithms,
+    .algorithms =
+        {[CONVI_CONVOLUTION] = convi_cuda_convolutions, [CONVI_POOLING] = convi_cuda_poolings},
     .scorers = convi_cuda_scorers,
     .net = &convi_cuda_net,
     .missing = convi_cuda_missing,

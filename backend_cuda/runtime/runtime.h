@@ -26,7 +26,7 @@ static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)
 }
 
 /* Ends with NULL. */
-extern const convi_algorithm *const convi_cuda_algorithms[];
+extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[];
 
 /* Sets the message from `call`, up to any parenthesis, and from the error's name. */
 void convi_cuda_report(cudaError_t error, const char *call);

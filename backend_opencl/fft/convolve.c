@@ -105,4 +105,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return status;
 }
 
-const convi_algorithm convi_cl_fft = {"fft", applies, cost, prepare};
+CONVI_ADAPT(convi_cl_fft, "fft", applies, cost, prepare, false);

@@ -94,7 +94,7 @@ static void pack_unit(const shape *s, ptrdiff_t unit, float scale, float *packed
     for (ptrdiff_t i = 0; i < convi_min(s->unit_filters, s->filters - first); i++) {
         const ptrdiff_t k = unit / s->units * s->filters + first + i;
         float *next = packed + i;
-        *next = p->bias[k];
+        *next = p->epilogue.bias[k];
         for (ptrdiff_t c = 0; c < s->channels; c++)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
                 for (ptrdiff_t y = 0; y < p->y.taps; y++)
@@ -141,4 +141,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_direct = {"direct", applies, cost, prepare};
+CONVI_ADAPT(convi_cl_direct, "direct", applies, cost, prepare, false);

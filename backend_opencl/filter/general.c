@@ -24,11 +24,11 @@ static void form_teams(const conv_context *ctx, general_job *job)
 static general_job job_of(const conv_context *ctx, const convi_problem *p)
 {
     const views v = convi_cl_views(p);
-    const bool pools = p->operation == CONVI_POOLING;
+    const bool pools = p->kind == CONVI_POOLING;
     general_job job = {.family = convi_cl_forms(p, 1),
                        .in = wide_view_of(&p->in),
                        .out = wide_view_of(&p->out),
-                       .residual = wide_view_of(&p->residual),
+                       .residual = wide_view_of(&p->epilogue.residual),
                        .y = wide_axis_of(convi_pool_y(p)),
                        .x = wide_axis_of(convi_pool_x(p)),
                        .outputs = convi_element_count(&p->out),
@@ -63,7 +63,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                     &job,
                                     sizeof job,
                                     convi_cl_groups(GROUP, items)};
-    if (p->operation == CONVI_POOLING)
+    if (p->kind == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
     const ptrdiff_t first = !p->weights        ? p->y.taps
@@ -72,7 +72,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     const size_t bytes = (p->out.c + first + (p->weights ? 0 : p->x.taps)) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
     if (weights) {
-        memcpy(weights, p->bias, p->out.c * sizeof(float));
+        memcpy(weights, p->epilogue.bias, p->out.c * sizeof(float));
         memcpy(weights + p->out.c, p->weights ? p->weights : p->column, first * sizeof(float));
         if (!p->weights)
             memcpy(weights + p->out.c + first, p->row, p->x.taps * sizeof(float));
@@ -80,7 +80,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_general = {"general", convi_cl_always, cost, prepare,
-                                          .may_overflow = true};
-const convi_algorithm convi_cl_pool_general = {"pool-general", convi_cl_always, cost, prepare,
-                                               CONVI_POOLING};
+CONVI_ADAPT(convi_cl_general, "general", convi_cl_always, cost, prepare, true);
+CONVI_ADAPT(convi_cl_pool_general, "pool-general", convi_cl_always, cost, prepare, false);

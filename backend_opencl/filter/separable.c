@@ -58,7 +58,7 @@ static double count_groups(const shape *s)
 static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {
     const convi_cl_flat flat = convi_cl_flatten(problem);
-    const bool pools = problem->operation == CONVI_POOLING;
+    const bool pools = problem->kind == CONVI_POOLING;
     *why = "it needs a row and a column";
     if (!pools && problem->weights)
         return false;
@@ -110,10 +110,10 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const convi_problem *p = &s.flat.problem;
     separable_job job = {s.family, convi_cl_views(p), divisor_of(s.across), divisor_of(s.bands),
                          divisor_of(p->out.c)};
-    const bool is_short = s.is_specialised && p->operation != CONVI_POOLING &&
+    const bool is_short = s.is_specialised && p->kind != CONVI_POOLING &&
                           s.family.y.pieces * s.family.x.pieces * s.family.x.phases == 1 &&
                           convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
-    if (p->operation != CONVI_POOLING) {
+    if (p->kind != CONVI_POOLING) {
         job.views.scale = convi_filter_scale(p);
         job.family.forms.saturates = convi_never_overflows(p);
     }
@@ -133,17 +133,17 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
         sizeof job,
         (ptrdiff_t)count_groups(&s),
         s.tile_floats * sizeof(float)};
-    if (p->operation == CONVI_POOLING)
+    if (p->kind == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
     const size_t bytes = (p->y.taps + p->x.taps + p->out.c) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
     if (weights) {
         pack_weights(p, weights);
-        memcpy(weights + p->y.taps + p->x.taps, p->bias, p->out.c * sizeof(float));
+        memcpy(weights + p->y.taps + p->x.taps, p->epilogue.bias, p->out.c * sizeof(float));
     }
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_separable = {"separable", applies, cost, prepare};
-const convi_algorithm convi_cl_pool_tiles = {"pool-tiles", applies, cost, prepare, CONVI_POOLING};
+CONVI_ADAPT(convi_cl_separable, "separable", applies, cost, prepare, false);
+CONVI_ADAPT(convi_cl_pool_tiles, "pool-tiles", applies, cost, prepare, false);

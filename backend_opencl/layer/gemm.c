@@ -120,7 +120,7 @@ static void pack(const convi_problem *p, const shape *s, float *biases)
         const ptrdiff_t slot = k / s->filters * s->filter_tiles * s->tile_filters + k % s->filters;
         float *next =
             weights + slot / s->tile_filters * count * s->tile_filters + slot % s->tile_filters;
-        biases[slot] = p->bias[k];
+        biases[slot] = p->epilogue.bias[k];
         for (ptrdiff_t y = 0; y < p->y.taps; y++)
             for (ptrdiff_t x = 0; x < p->x.taps; x++)
                 for (ptrdiff_t c = 0; c < s->channels; c++, next += s->tile_filters)
@@ -158,4 +158,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_gemm = {"gemm", applies, cost, prepare, .may_overflow = true};
+CONVI_ADAPT(convi_cl_gemm, "gemm", applies, cost, prepare, true);

@@ -29,7 +29,7 @@ static ptrdiff_t count_items(const conv_context *ctx, const convi_problem *p)
 
 static strips_job job_of(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t groups = p->operation == CONVI_POOLING ? p->in.c : p->groups;
+    const ptrdiff_t groups = p->kind == CONVI_POOLING ? p->in.c : p->groups;
     strips_job job = {{convi_cl_layer_forms(p), window_of(&p->y), window_of(&p->x)},
                       convi_cl_views(p),
                       (int)(p->in.c / groups),
@@ -82,7 +82,7 @@ static void pack(const convi_problem *p, const strips_job *job, float *packed)
     const ptrdiff_t step = 4 * (ptrdiff_t)job->quads.value;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         float *next = packed + k;
-        *next = p->bias[k];
+        *next = p->epilogue.bias[k];
         for (ptrdiff_t c = 0; c < job->channels; c++)
             for (ptrdiff_t tap = 0; tap < p->y.taps * p->x.taps; tap++)
                 *(next += step) = convi_weight(p, k, c, tap / p->x.taps, tap % p->x.taps);
@@ -102,7 +102,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                     &job,
                                     sizeof job,
                                     convi_div_up(job.items, group)};
-    if (p->operation == CONVI_POOLING)
+    if (p->kind == CONVI_POOLING)
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
     const size_t bytes = (1 + (size_t)convi_filter_taps(p)) * job.quads.value * 4 * sizeof(float);
@@ -112,5 +112,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-const convi_algorithm convi_cl_strips = {"strips", applies, cost, prepare, .may_overflow = true};
-const convi_algorithm convi_cl_pool_strips = {"pool-strips", applies, cost, prepare, CONVI_POOLING};
+CONVI_ADAPT(convi_cl_strips, "strips", applies, cost, prepare, true);
+CONVI_ADAPT(convi_cl_pool_strips, "pool-strips", applies, cost, prepare, false);

@@ -188,8 +188,7 @@ static bool direct_applies(const conv_context *ctx, const convi_score_problem *p
     return true;
 }
 
-static const convi_score_algorithm fft_row = {"fft", fft_applies, fft_cost, fft_prepare};
-static const convi_score_algorithm direct_row = {"direct", direct_applies, direct_cost,
-                                                 direct_prepare};
+CONVI_ADAPT_SCORER(fft_row, "fft", fft_applies, fft_cost, fft_prepare);
+CONVI_ADAPT_SCORER(direct_row, "direct", direct_applies, direct_cost, direct_prepare);
 
 const convi_score_algorithm *const convi_cl_scorers[] = {&fft_row, &direct_row, NULL};

@@ -118,7 +118,8 @@ static const convi_device opencl_device = {
     .pitch_alignment = 128, /* The longest cache line among GPUs. */
     .gpu = &convi_cl_gpu,
     .memory = CONV_DEVICE,
-    .algorithms = convi_cl_algorithms,
+    .algorithms =
+        {[CONVI_CONVOLUTION] = convi_cl_convolutions, [CONVI_POOLING] = convi_cl_poolings},
     .scorers = convi_cl_scorers,
     .net = &convi_cl_net,
     .missing = convi_cl_missing,

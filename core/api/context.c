@@ -145,11 +145,3 @@ const conv_allocator *conv_context_allocator(const conv_context *ctx)
 {
     return ctx ? &ctx->allocator : NULL;
 }
-
-const char *conv_context_algorithm(const conv_context *ctx, int index)
-{
-    for (int i = 0; ctx && ctx->device->algorithms[i]; i++)
-        if (i == index)
-            return ctx->device->algorithms[i]->name;
-    return NULL;
-}

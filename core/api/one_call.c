@@ -2,7 +2,7 @@
 #include <conv/filter.h>
 #include <conv/pool.h>
 
-#include "backend/problem.h"
+#include "plan/problem.h"
 
 static conv_status open_for(const conv_job *job, conv_context **ctx)
 {

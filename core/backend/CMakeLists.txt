@@ -1,3 +1,4 @@
 conv_library_part(conv_backend
   accuracy.c
-  fft_weights.c)
+  fft_weights.c
+  problem.c)

@@ -24,7 +24,7 @@ static double largest_sample(const convi_problem *p)
 
 static double tolerance(const convi_problem *p)
 {
-    const double gain = p->operation == CONVI_POOLING ? 1 : fmax(p->sums.gain, UNIT);
+    const double gain = p->kind == CONVI_POOLING ? 1 : fmax(p->sums.gain, UNIT);
     const double relative = p->needs_compensation     ? CONVI_COMPENSATED_RUN * UNIT
                             : p->out.type == CONV_F32 ? 1e-4
                                                       : 2e-6 + 0.05 / (largest_sample(p) * gain);
@@ -72,19 +72,19 @@ static convi_sum_measures measure_filters(const convi_problem *p)
 void convi_measure_sums(convi_problem *p)
 {
     p->sums = (convi_sum_measures){.gain = INFINITY, .mean_partial_sum = 1};
-    if (p->operation == CONVI_CONVOLUTION && !convi_plain_sum_suffices(p))
+    if (p->kind == CONVI_CONVOLUTION && !convi_plain_sum_suffices(p))
         p->sums = measure_filters(p);
 }
 
 /* Whether a pooling of so many samples is exact. If not, it drifts by a third of their number. */
 static bool is_exact(const convi_problem *p, double samples)
 {
-    return p->pooling.maximum || samples * largest_sample(p) * UNIT <= 1;
+    return convi_is_max_pooling(p) || samples * largest_sample(p) * UNIT <= 1;
 }
 
 bool convi_plain_sum_suffices(const convi_problem *p)
 {
-    if (p->operation == CONVI_POOLING)
+    if (p->kind == CONVI_POOLING)
         return is_exact(p, convi_filter_taps(p)) || convi_filter_taps(p) / 3 <= tolerance(p);
     return sum_error(convi_filter_taps(p), p->sums.mean_partial_sum) <= tolerance(p);
 }
@@ -98,11 +98,11 @@ bool convi_blocked_sum_suffices(const convi_problem *p, ptrdiff_t run)
 bool convi_separable_sums_suffice(const convi_problem *p)
 {
     const double height = (double)p->y.taps, width = (double)p->x.taps;
-    if (p->operation != CONVI_POOLING)
+    if (p->kind != CONVI_POOLING)
         return sum_error(height + width, p->sums.mean_partial_sum) <= tolerance(p);
     const double longest = fmax(height, width);
     const double inexact = is_exact(p, longest) ? longest : height + width;
-    return p->pooling.maximum || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
+    return convi_is_max_pooling(p) || (longest <= MAX_PLAIN_SIDE && inexact / 3 <= tolerance(p));
 }
 
 static float scale_for(const convi_problem *p, double gain)
@@ -128,13 +128,13 @@ float convi_filter_scale(const convi_problem *p)
 bool convi_never_overflows(const convi_problem *p)
 {
     return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
-           measure_filter(p->bias, p->out.c).gain == 0;
+           measure_filter(p->epilogue.bias, p->out.c).gain == 0;
 }
 
 bool convi_is_blur(const convi_problem *p)
 {
     enum { MAX_CHANNELS = 4 };
-    return p->operation == CONVI_CONVOLUTION && p->in.c / p->groups <= MAX_CHANNELS &&
-           p->out.type == CONV_F32 && !p->has_residual && convi_never_overflows(p) &&
+    return p->kind == CONVI_CONVOLUTION && p->in.c / p->groups <= MAX_CHANNELS &&
+           p->out.type == CONV_F32 && !p->epilogue.has_residual && convi_never_overflows(p) &&
            measure_filters(p).gain > 0.999;
 }

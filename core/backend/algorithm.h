@@ -1,7 +1,8 @@
-/* A row of a device's table of algorithms, and the prepared operation that it makes. */
+/* An algorithm, which is a row of a device's table, and the prepared operation that it makes. */
 #ifndef CONVI_BACKEND_ALGORITHM_H
 #define CONVI_BACKEND_ALGORITHM_H
 
+#include "backend/estimate.h"
 #include "backend/problem.h"
 
 #ifdef __cplusplus
@@ -24,35 +25,57 @@ struct convi_op {
     const char *algorithm; /* Set by convi_op_create(). */
 };
 
-/* All tensors of the problem lie in the memory of the context's device. */
+/*
+ * An algorithm sees only problems of the kind that it is listed under, whose tensors have its types
+ * and lie in the memory of the context's device.
+ */
 typedef struct convi_algorithm {
     const char *name;
-    /* If not, `*why` receives a static clause such as "it needs a stride of 1". */
-    bool (*applies)(const conv_context *ctx, const convi_problem *problem, const char **why);
-    /* Estimated seconds. The thread count plays no part, so that it cannot change a result. */
-    double (*cost)(const conv_context *ctx, const convi_problem *problem);
-    /* Leaves nothing to free on failure. */
-    conv_status (*prepare)(const conv_context *ctx, const convi_problem *problem, convi_op **op);
-    convi_operation operation; /* Convolution unless it says otherwise. */
+    convi_type_set types;
+    /*
+     * Declines the problem, or chooses its kernels and tiles, and estimates its time. What it has
+     * chosen goes into `config`, a convi_config, for `prepare`. It allocates nothing.
+     */
+    convi_estimate (*configure)(const conv_context *ctx, const convi_problem *problem,
+                                void *config);
+    /* Packs the weights and sizes the workspace. Leaves nothing to free on failure. */
+    conv_status (*prepare)(const conv_context *ctx, const convi_problem *problem,
+                           const void *config, convi_op **op);
     /* Its sums may overflow on a blur (`problem->is_blur`), for which it is the last choice. */
     bool may_overflow;
 } convi_algorithm;
 
-/* Prepares the named algorithm or, for NULL, the cheapest one within the workspace limit. */
+/* TEMPORARY. Replace each use by a row with a configure() of its own. */
+#define CONVI_ADAPT(symbol, name, applies, cost, prepare, may_overflow)                            \
+    static convi_estimate symbol##_configure(const conv_context *ctx, const convi_problem *p,      \
+                                             void *config)                                         \
+    {                                                                                              \
+        const char *why = "";                                                                      \
+        (void)config;                                                                              \
+        return applies(ctx, p, &why) ? convi_takes(cost(ctx, p)) : convi_decline(why);             \
+    }                                                                                              \
+    static conv_status symbol##_prepare(const conv_context *ctx, const convi_problem *p,           \
+                                        const void *config, convi_op **op)                         \
+    {                                                                                              \
+        (void)config;                                                                              \
+        return prepare(ctx, p, op);                                                                \
+    }                                                                                              \
+    const convi_algorithm symbol = {name, CONVI_TYPES_F32_U8_U16, symbol##_configure,              \
+                                    symbol##_prepare, may_overflow}
+
+/*
+ * Core provides the rest, in plan/select.c, also to algorithms that are built on other operations.
+ * This one prepares the named algorithm or, for NULL, the fastest one within the workspace limit.
+ */
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op);
 
-/* Like convi_op_create(), for a kind of problem that is built from ordinary operations. */
+/* Like convi_op_create(), for problems that are lowered to ordinary ones. */
 typedef conv_status convi_op_factory(const conv_context *ctx, const convi_problem *problem,
                                      const char *algorithm, convi_op **op);
 
-/* The estimated seconds of the cheapest algorithm, for one that is built on another. */
+/* The estimated seconds of the fastest algorithm; infinite if none takes the problem. */
 double convi_min_cost(const conv_context *ctx, const convi_problem *problem);
-
-/* Says that the device has no algorithm of this name, and which it has. */
-conv_status convi_fail_algorithm(const conv_context *ctx, const char *name);
-
-conv_status convi_precision_check(conv_precision precision);
 
 /* Accepts NULL. */
 void convi_op_destroy(convi_op *op);

@@ -119,8 +119,11 @@ typedef struct convi_device {
 
     /* Where the tensors that algorithms see lie. */
     conv_memory memory;
-    /* Ends with NULL. The last row for an operation takes every problem, and needs no workspace. */
-    const convi_algorithm *const *algorithms;
+    /*
+     * A table for each kind that core does not lower. It ends with NULL, and its last row takes
+     * every problem and needs no workspace.
+     */
+    const convi_algorithm *const *algorithms[CONVI_KINDS];
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
     const struct convi_net_device *net;          /* See backend/graph.h. */
     convi_op_factory *missing; /* For problems with missing data. See backend/missing.h. */

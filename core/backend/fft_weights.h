@@ -9,12 +9,6 @@
 extern "C" {
 #endif
 
-/* Filters that are all the same are transformed and stored once. */
-static inline ptrdiff_t convi_distinct_filters(const convi_problem *problem)
-{
-    return problem->weights && problem->filter_stride ? problem->out.c : 1;
-}
-
 /*
  * Fills `norms`, one for each distinct filter, and `strictest`, which implies all their bounds.
  * Fails with CONV_ERR_UNSUPPORTED if the weights are not finite, or too large to transform.

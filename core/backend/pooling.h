@@ -5,14 +5,9 @@
 #include "backend/problem.h"
 #include "base/border.h"
 
-#include <conv/pool.h>
-
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
-                               const conv_tensor *output, convi_problem *problem);
 
 /*
  * A power of two by which an average multiplies its samples, so that their sum cannot overflow, and

@@ -1,7 +1,8 @@
-/* An operation that has been checked and put in the one form that algorithms see. */
+/* A convolution or a pooling, checked and put in the one form that algorithms see. */
 #ifndef CONVI_BACKEND_PROBLEM_H
 #define CONVI_BACKEND_PROBLEM_H
 
+#include "backend/activation.h"
 #include "backend/missing_rule.h"
 #include "base/layout.h"
 
@@ -11,123 +12,149 @@
 extern "C" {
 #endif
 
-/* Output i reads inputs i * stride - pad + tap * dilation. The output's size implies the rest. */
+/* Code tests for the kinds that it handles, and never takes one for the absence of another. */
+typedef enum convi_kind {
+    /* Output i reads inputs i * stride - pad + tap * dilation: a cross-correlation. */
+    CONVI_CONVOLUTION,
+    CONVI_POOLING,
+    /* Input i adds to outputs i * stride - pad + tap * dilation. Core lowers it to convolutions. */
+    CONVI_TRANSPOSED
+} convi_kind;
+
+enum { CONVI_KINDS = CONVI_TRANSPOSED + 1 };
+
+/* The window along one spatial axis. The output's size implies the padding at the far end. */
 typedef struct convi_axis {
     ptrdiff_t taps, stride, dilation, pad;
 } convi_axis;
 
-typedef enum convi_operation {
-    CONVI_CONVOLUTION = 0,
-    CONVI_POOLING,
-    /* Input i adds to outputs i * stride - pad + tap * dilation. Core makes convolutions of it. */
-    CONVI_TRANSPOSED
-} convi_operation;
+/* What follows the sum: output = convert(activation(sum + bias + residual)), to the output's type.
+ */
+typedef struct convi_epilogue {
+    const float *bias; /* [out.c]; zeros if the caller gave none. NULL for a pooling. */
+    bool has_residual;
+    convi_layout residual;
+    convi_activation activation;
+} convi_epilogue;
 
-/* Of the problem's other fields, pooling uses the input, the output, the axes and the limit. */
+typedef enum convi_reducer { CONVI_REDUCE_MEAN, CONVI_REDUCE_MAX } convi_reducer;
+
 typedef struct convi_pooling {
-    bool maximum, counts_padding;
-    ptrdiff_t pad_bottom, pad_right; /* The last windows may reach past these. */
+    convi_reducer reducer;
+    bool counts_padding;             /* In the divisor of a mean. */
+    ptrdiff_t pad_bottom, pad_right; /* With ceil_mode, the last windows may reach past these. */
 } convi_pooling;
 
 /* Algorithms never see missing data, which backend/missing.h lowers to ordinary problems. */
 typedef struct convi_missing {
     convi_missing_method method;
-    float value, marker; /* Of missing inputs, besides NaN, and of missing outputs. */
-    /* An output is missing if its anchor is: the sample this far from its window's first. */
+    float value;  /* Marks a missing input, as NaN does. */
+    float marker; /* Marks a missing output. */
+    /* An output is missing if its anchor is: the sample at this offset within its window. */
     bool has_anchor;
     ptrdiff_t anchor_y, anchor_x;
 } convi_missing;
 
-/* What the rounding error of a filter's sums depends on. Each is at least that of every filter. */
+/* What the rounding error of a convolution's sums depends on. Each is the maximum over filters. */
 typedef struct convi_sum_measures {
     double gain;             /* sum(abs(weights)) */
-    double mean_partial_sum; /* The mean magnitude of the weights' running sum, over the gain. */
+    double mean_partial_sum; /* The mean magnitude of the weights' running sum, divided by gain. */
 } convi_sum_measures;
 
-/*
- * Always a cross-correlation: flipped weights are already turned. The arrays are host memory that
- * lasts only while algorithms are chosen and prepared.
- */
+/* The arrays are host memory that lasts only while algorithms are chosen and prepared. */
 typedef struct convi_problem {
-    convi_layout in, out, residual;
-    bool has_residual;
+    convi_kind kind;
+    convi_layout in, out;
     convi_axis y, x;
-    ptrdiff_t groups;
+    ptrdiff_t groups; /* For a pooling, the number of channels. */
     conv_border border;
     float border_value;
-    float clamp_min, clamp_max;
+    convi_epilogue epilogue;
+    convi_missing missing;
+    /* An algorithm that can trade speed for memory does so to stay within this. */
+    size_t workspace_limit;
 
-    /* Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride. */
+    /* Only for CONVI_POOLING. */
+    convi_pooling pooling;
+
+    /*
+     * The rest is only for the kinds with weights, which are already flipped if the caller asked.
+     * Filter k is [in.c / groups][y.taps][x.taps] at weights + k * filter_stride.
+     */
     const float *weights;
     ptrdiff_t filter_stride; /* 0 if all the filters are the same. */
     /* Set in place of `weights` for a separable filter; then groups == in.c == out.c. */
     const float *column, *row;
-    const float *bias;       /* [out.c]; zeros if the caller gave none. */
+    conv_precision precision;
     convi_sum_measures sums; /* Set by convi_op_create(), for backend/accuracy.h. */
     bool needs_compensation; /* It is one pass of a problem that plain f32 sums would not serve. */
     bool excludes_layers;    /* Its partial sums must not overflow, as a layer algorithm's may. */
     bool is_blur; /* As convi_is_blur(), in a plan: finite samples must give finite outputs. */
-
-    /* An algorithm that can trade speed for memory does so to stay within this. */
-    size_t workspace_limit;
-    conv_precision precision;
-
-    convi_operation operation;
-    convi_pooling pooling;
-    convi_missing missing;
 } convi_problem;
 
-/* Brings a caller's description to this version's size, as the next two functions need it. */
-conv_status convi_desc_read(const conv_desc *given, conv_desc *desc);
-
-/* Checks a description, and fills all of `problem` but the arrays. */
-conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
-                               const conv_tensor *output, convi_problem *problem);
-
-/* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
-conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
-conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
-
-/* Fills the arrays. They lie in `*storage`, which the caller frees with convi_free(). */
-conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
-                                       convi_problem *problem, float **storage);
-
-/* Points a problem at copies of its arrays, for an algorithm that runs on them as they are. */
+/*
+ * Points a problem at copies of its arrays, for an algorithm that runs on them unpacked. They lie
+ * in `*storage`, which the caller frees with convi_free().
+ */
 conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *problem,
                                        float **storage);
 
-/* Whether each channel is filtered on its own, with the same weights and bias. */
+/* Whether each channel is filtered or pooled on its own, and all in the same way. */
 bool convi_channels_alike(const convi_problem *problem);
+
+static inline bool convi_has_weights(const convi_problem *problem)
+{
+    switch (problem->kind) {
+    case CONVI_CONVOLUTION:
+    case CONVI_TRANSPOSED:
+        return true;
+    case CONVI_POOLING:
+        break;
+    }
+    return false;
+}
+
+static inline bool convi_is_max_pooling(const convi_problem *problem)
+{
+    return problem->kind == CONVI_POOLING && problem->pooling.reducer == CONVI_REDUCE_MAX;
+}
 
 static inline ptrdiff_t convi_window_span(const convi_axis *axis)
 {
     return (axis->taps - 1) * axis->dilation + 1;
 }
 
-/* The weights that one output depends on. */
+/* The number of samples that one output depends on. */
 static inline double convi_filter_taps(const convi_problem *problem)
 {
     const ptrdiff_t channels = problem->in.c / problem->groups;
     return (double)channels * (double)problem->y.taps * (double)problem->x.taps;
 }
 
-/* What a run reads and writes, at least. */
+/* The number of filters that are stored: one if they are all the same. */
+static inline ptrdiff_t convi_distinct_filters(const convi_problem *problem)
+{
+    return problem->weights && problem->filter_stride ? problem->out.c : 1;
+}
+
+/* The bytes that a run must read and write. */
 static inline double convi_problem_bytes(const convi_problem *problem)
 {
+    const convi_epilogue *epilogue = &problem->epilogue;
     return convi_packed_bytes(&problem->in) + convi_packed_bytes(&problem->out) +
-           (problem->has_residual ? convi_packed_bytes(&problem->residual) : 0);
+           (epilogue->has_residual ? convi_packed_bytes(&epilogue->residual) : 0);
 }
 
 /* Whether the input, the output or the residual lies in this kind of memory. */
 static inline bool convi_problem_uses(const convi_problem *problem, conv_memory memory)
 {
     return problem->in.memory == memory || problem->out.memory == memory ||
-           (problem->has_residual && problem->residual.memory == memory);
+           (problem->epilogue.has_residual && problem->epilogue.residual.memory == memory);
 }
 
-static inline bool convi_has_clamp(const convi_problem *problem)
+static inline bool convi_has_activation(const convi_problem *problem)
 {
-    return problem->clamp_min > -INFINITY || problem->clamp_max < INFINITY;
+    return !convi_is_identity(problem->epilogue.activation);
 }
 
 /* A weight of filter `k`, separable or not; `c` counts within the group. */

@@ -5,6 +5,7 @@
 #ifndef CONVI_BACKEND_SCORER_H
 #define CONVI_BACKEND_SCORER_H
 
+#include "backend/estimate.h"
 #include "base/layout.h"
 
 #include <conv/match.h>
@@ -102,11 +103,28 @@ struct convi_scorer {
  */
 typedef struct convi_score_algorithm {
     const char *name;
-    bool (*applies)(const conv_context *ctx, const convi_score_problem *problem, const char **why);
-    double (*cost)(const conv_context *ctx, const convi_score_problem *problem);
+    convi_estimate (*configure)(const conv_context *ctx, const convi_score_problem *problem,
+                                void *config);
     conv_status (*prepare)(const conv_context *ctx, const convi_score_problem *problem,
-                           convi_scorer **scorer);
+                           const void *config, convi_scorer **scorer);
 } convi_score_algorithm;
+
+/* TEMPORARY. Replace each use by a row with a configure() of its own. */
+#define CONVI_ADAPT_SCORER(symbol, name, applies, cost, prepare)                                   \
+    static convi_estimate symbol##_configure(const conv_context *ctx,                              \
+                                             const convi_score_problem *p, void *config)           \
+    {                                                                                              \
+        const char *why = "";                                                                      \
+        (void)config;                                                                              \
+        return applies(ctx, p, &why) ? convi_takes(cost(ctx, p)) : convi_decline(why);             \
+    }                                                                                              \
+    static conv_status symbol##_prepare(const conv_context *ctx, const convi_score_problem *p,     \
+                                        const void *config, convi_scorer **op)                     \
+    {                                                                                              \
+        (void)config;                                                                              \
+        return prepare(ctx, p, op);                                                                \
+    }                                                                                              \
+    const convi_score_algorithm symbol = {name, symbol##_configure, symbol##_prepare}
 
 #ifdef __cplusplus
 }

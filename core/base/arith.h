@@ -2,7 +2,9 @@
 #ifndef CONVI_ARITH_H
 #define CONVI_ARITH_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define CONVI_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
@@ -54,6 +56,12 @@ static inline ptrdiff_t convi_take_index(ptrdiff_t *index, ptrdiff_t size)
     const ptrdiff_t coordinate = *index % size;
     *index /= size;
     return coordinate;
+}
+
+/* Whether an array repeats with this period. */
+static inline bool convi_repeats(const float *values, ptrdiff_t count, ptrdiff_t period)
+{
+    return memcmp((const char *)values, values + period, (count - period) * sizeof *values) == 0;
 }
 
 #endif

@@ -13,9 +13,9 @@ static conv_status check_header(const char *name, const conv_tensor *tensor)
         return convi_fail_null(name);
     if (conv_type_size(tensor->type) == 0)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown type %d", name, (int)tensor->type);
-    if (tensor->type == CONV_I64 || tensor->type == CONV_F64)
+    if (!convi_set_has_type(CONVI_SAMPLE_TYPES, tensor->type))
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %s; it must be f32, u8 or u16", name,
-                          tensor->type == CONV_I64 ? "i64" : "f64");
+                          convi_traits(tensor->type).name);
     if (tensor->memory != CONV_HOST && tensor->memory != CONV_DEVICE)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has the unknown kind of memory %d", name,
                           (int)tensor->memory);

@@ -2,10 +2,9 @@
 #ifndef CONVI_LAYOUT_H
 #define CONVI_LAYOUT_H
 
-#include <conv/status.h>
-#include <conv/tensor.h>
+#include "base/types.h"
 
-#include <stdbool.h>
+#include <conv/status.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -104,14 +103,6 @@ static inline bool convi_same_arrangement(const convi_layout *a, const convi_lay
 static inline char *convi_pointer(convi_address address)
 {
     return (char *)address.base + address.offset;
-}
-
-/* One element of host memory. */
-static inline float convi_sample(conv_type type, const void *at)
-{
-    return type == CONV_F32   ? *(const float *)at
-           : type == CONV_U16 ? (float)*(const uint16_t *)at
-                              : (float)*(const uint8_t *)at;
 }
 
 /* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */

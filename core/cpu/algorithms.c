@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
 
-const convi_algorithm *const convi_cpu_algorithms[] = {
+const convi_algorithm *const convi_cpu_convolutions[] = {
     &convi_cpu_direct,
     &convi_cpu_separable,
     &convi_cpu_fft,
@@ -15,15 +15,13 @@ const convi_algorithm *const convi_cpu_algorithms[] = {
     &convi_cpu_batched,
     &convi_cpu_row_blocks,
     &convi_cpu_general,
-    &convi_cpu_pool_direct,
-    &convi_cpu_pool_planes,
-    &convi_cpu_pool_pixels,
-    &convi_cpu_pool_lines,
-    &convi_cpu_pool_blocks,
-    &convi_cpu_pool_batched,
-    &convi_cpu_pool_row_blocks,
-    &convi_cpu_pool_general,
     NULL,
+};
+
+const convi_algorithm *const convi_cpu_poolings[] = {
+    &convi_cpu_pool_direct,     &convi_cpu_pool_planes,  &convi_cpu_pool_pixels,
+    &convi_cpu_pool_lines,      &convi_cpu_pool_blocks,  &convi_cpu_pool_batched,
+    &convi_cpu_pool_row_blocks, &convi_cpu_pool_general, NULL,
 };
 
 const convi_score_algorithm *const convi_cpu_scorers[] = {

@@ -43,7 +43,7 @@ extern const convi_algorithm convi_cpu_row_blocks, convi_cpu_pool_row_blocks;
 extern const convi_algorithm convi_cpu_gemm, convi_cpu_winograd4, convi_cpu_winograd2;
 extern const convi_algorithm convi_cpu_depthwise, convi_cpu_grouped;
 extern const convi_algorithm convi_cpu_planar_gemm, convi_cpu_planar_depthwise, convi_cpu_planes;
-extern const convi_algorithm *const convi_cpu_algorithms[];
+extern const convi_algorithm *const convi_cpu_convolutions[], *const convi_cpu_poolings[];
 
 convi_op_factory convi_cpu_missing;
 

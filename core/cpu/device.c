@@ -48,7 +48,8 @@ const convi_device convi_cpu_device = {
     .release = release,
     .pitch_alignment = CONVI_ALIGNMENT,
     .memory = CONV_HOST,
-    .algorithms = convi_cpu_algorithms,
+    .algorithms =
+        {[CONVI_CONVOLUTION] = convi_cpu_convolutions, [CONVI_POOLING] = convi_cpu_poolings},
     .scorers = convi_cpu_scorers,
     .net = &convi_cpu_net,
     .missing = convi_cpu_missing,

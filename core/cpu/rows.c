@@ -171,7 +171,7 @@ static void store_pixels(const convi_kernels *kernels, const convi_layout *layou
 void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
                      const convi_operands *operands, const convi_row_sums *row)
 {
-    const convi_layout *layout = &problem->out, *residual = &problem->residual;
+    const convi_layout *layout = &problem->out, *residual = &problem->epilogue.residual;
     char *out =
         convi_pointer(operands->out) + convi_byte_offset(layout, row->n, row->c, row->y, row->x);
     const bool whole_pixels =
@@ -179,13 +179,14 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
 
     for (ptrdiff_t c = 0; c < row->channels; c++) {
         float *sums = row->sums + c * row->pitch;
-        if (problem->has_residual)
+        if (problem->epilogue.has_residual)
             add_residual(kernels->line, residual,
                          convi_pointer(operands->residual) +
                              convi_byte_offset(residual, row->n, row->c + c, row->y, row->x),
                          sums, row->count);
-        if (convi_has_clamp(problem))
-            kernels->line->clamp(problem->clamp_min, problem->clamp_max, row->count, sums);
+        if (convi_has_activation(problem))
+            kernels->line->clamp(problem->epilogue.activation.min, problem->epilogue.activation.max,
+                                 row->count, sums);
         if (!whole_pixels)
             kernels->line->store(sums, row->count, layout->type,
                                  out + convi_byte_offset(layout, 0, c, 0, 0), layout->w_stride);

@@ -87,11 +87,10 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
                                  .x = {first->w, 1, 1, p->same_size ? first->w / 2 : 0},
                                  .groups = 1,
                                  .border = CONV_BORDER_CONSTANT,
-                                 .clamp_min = -INFINITY,
-                                 .clamp_max = INFINITY,
+                                 .epilogue.activation = convi_no_activation(),
                                  .weights = weights,
                                  .filter_stride = b->count > 1 ? taps : 0,
-                                 .bias = ZEROS,
+                                 .epilogue.bias = ZEROS,
                                  .workspace_limit = SIZE_MAX};
     convolution.in.h = p->same_size ? rows : rows + first->h - 1;
     convolution.in.h_stride *= convolution.in.h > 1;
@@ -204,7 +203,7 @@ static conv_status prepare_peaks(const ccorr_scorer *s, bank *b, double typical)
         b->peaks->destroy(b->peaks);
     b->peaks = NULL;
     b->unit.threshold = threshold;
-    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, &b->peaks);
+    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, NULL, &b->peaks);
 }
 
 /* The magnitude is rounded up to a power of four, so that similar frames share their scorers. */
@@ -322,4 +321,10 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     return status;
 }
 
-const convi_score_algorithm convi_score_by_convolution = {"convolution", applies, NULL, prepare};
+static double no_cost(const conv_context *ctx, const convi_score_problem *p)
+{
+    (void)ctx, (void)p;
+    return 0;
+}
+
+CONVI_ADAPT_SCORER(convi_score_by_convolution, "convolution", applies, no_cost, prepare);

@@ -29,7 +29,7 @@ conv_status convi_probe_prepare(const conv_context *ctx, const convi_score_algor
                                            .capacity = GRID_POINTS};
     subsample(&probe->problem.frame.h, &probe->problem.frame.h_stride);
     subsample(&probe->problem.frame.w, &probe->problem.frame.w_stride);
-    return direct->prepare(ctx, &probe->problem, &probe->scorer);
+    return direct->prepare(ctx, &probe->problem, NULL, &probe->scorer);
 }
 
 static bool is_less(const void *first, const void *second)

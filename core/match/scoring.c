@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "match/ccorr.h"
 #include "match/matcher.h"
+#include "plan/cheapest.h"
 #include "runtime/capture.h"
 #include "runtime/stream.h"
 
@@ -29,31 +30,51 @@ conv_status convi_scoring_name(const conv_context *ctx, const char **name)
     return CONV_ERR_UNSUPPORTED;
 }
 
-/* The cheapest row but `excluded` that applies and has the name, if one is given. */
-static conv_status choose(const conv_context *ctx, const convi_score_problem *problem,
-                          const char *name, const convi_score_algorithm *excluded,
-                          const convi_score_algorithm **best)
+typedef struct request {
+    const conv_context *ctx;
+    convi_scoring *scoring;
+} request;
+
+static const char *row_name(const void *argument, int row)
 {
-    const char *why = "";
-    double least = 0;
-    *best = &convi_score_by_convolution;
-    if (!name && excluded != *best && (*best)->applies(ctx, problem, &why))
-        return CONV_OK;
-    *best = NULL;
-    for (const convi_score_algorithm *const *row = ctx->device->scorers; *row; row++) {
-        if (*row == excluded || (name && strcmp((*row)->name, name) != 0) ||
-            !(*row)->applies(ctx, problem, &why))
-            continue;
-        const double cost = (*row)->cost(ctx, problem);
-        if (!*best || cost < least) {
-            *best = *row;
-            least = cost;
-        }
+    const convi_score_algorithm *algorithm = ((const request *)argument)->ctx->device->scorers[row];
+    return algorithm ? algorithm->name : NULL;
+}
+
+static convi_estimate configure_row(const void *argument, int row, void *config)
+{
+    const request *r = argument;
+    return r->ctx->device->scorers[row]->configure(r->ctx, &r->scoring->problem, config);
+}
+
+static conv_status prepare(const request *r, const convi_score_algorithm *row, const void *config)
+{
+    convi_scorer *scorer;
+    const conv_status status = row->prepare(r->ctx, &r->scoring->problem, config, &scorer);
+    if (status == CONV_OK) {
+        r->scoring->scorer = scorer;
+        r->scoring->algorithm = row->name;
     }
-    if (!*best)
-        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s",
-                          name ? name : "last", why);
-    return CONV_OK;
+    return status;
+}
+
+static conv_status prepare_row(const void *argument, int row, const void *config)
+{
+    const request *r = argument;
+    return prepare(r, r->ctx->device->scorers[row], config);
+}
+
+/* A convolution comes first, where it applies and no algorithm is named. */
+static conv_status create_scorer(const request *r, const char *name)
+{
+    convi_config config;
+    const convi_score_algorithm *convolution = &convi_score_by_convolution;
+    if (!name && !convolution->configure(r->ctx, &r->scoring->problem, &config).why_not) {
+        const conv_status status = prepare(r, convolution, &config);
+        if (status != CONV_ERR_UNSUPPORTED)
+            return status;
+    }
+    return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, r}, name);
 }
 
 /* Waits for the work that earlier calls left queued. */
@@ -85,19 +106,10 @@ conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
     if (!serves(scoring, problem)) {
         convi_scoring_release(matcher, scoring);
         scoring->problem = *problem;
-        const convi_score_algorithm *row;
-        convi_scorer *scorer;
-        conv_status status = choose(matcher->ctx, problem, matcher->options.algorithm, NULL, &row);
-        if (status == CONV_OK)
-            status = row->prepare(matcher->ctx, &scoring->problem, &scorer);
-        /* A device may learn only from its compiler that it cannot run a row. */
-        if (status == CONV_ERR_UNSUPPORTED && !matcher->options.algorithm &&
-            choose(matcher->ctx, problem, NULL, row, &row) == CONV_OK)
-            status = row->prepare(matcher->ctx, &scoring->problem, &scorer);
+        const conv_status status =
+            create_scorer(&(request){matcher->ctx, scoring}, matcher->options.algorithm);
         if (status != CONV_OK)
             return status;
-        scoring->scorer = scorer;
-        scoring->algorithm = row->name;
     }
     matcher->algorithm = scoring->algorithm;
     matcher->workspace_bytes = scoring->scorer->workspace_bytes;

@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "net/pass.h"
+#include "plan/problem.h"
+#include "plan/select.h"
 #include "runtime/address.h"
 #include "runtime/job.h"
 #include "runtime/stream.h"
@@ -28,10 +30,7 @@ static conv_status find_algorithm(const conv_context *ctx, const char **algorith
     *algorithm = CONVI_CHAIN;
     if (ctx->device->net->chain && strcmp(name, CONVI_CHAIN) == 0)
         return CONV_OK;
-    for (int i = 0; (*algorithm = conv_context_algorithm(ctx, i)); i++)
-        if (strcmp(*algorithm, name) == 0)
-            return CONV_OK;
-    return convi_fail_algorithm(ctx, name);
+    return convi_algorithm_find(ctx, name, algorithm);
 }
 
 static conv_status read_options(const conv_context *ctx, const conv_net_options *given,

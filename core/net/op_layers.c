@@ -1,7 +1,7 @@
 /* Operators that become a device's convolutions and poolings. */
-#include "backend/pooling.h"
 #include "base/arith.h"
 #include "net/operators.h"
+#include "plan/problem.h"
 
 #include <string.h>
 

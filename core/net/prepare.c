@@ -60,14 +60,14 @@ static const convi_problem *problem_of(const convi_program *p, convi_step *step)
     convi_problem *problem = &step->problem;
     problem->in = layout_of(ctx, &step->in);
     problem->out = layout_of(ctx, &step->out);
-    problem->residual = layout_of(ctx, &step->other);
-    problem->has_residual = step->other.buffer != NULL;
+    problem->epilogue.residual = layout_of(ctx, &step->other);
+    problem->epilogue.has_residual = step->other.buffer != NULL;
     problem->precision = p->options.precision;
-    problem->clamp_min = step->low;
-    problem->clamp_max = step->high;
+    problem->epilogue.activation.min = step->low;
+    problem->epilogue.activation.max = step->high;
     if (step->arrays) {
         problem->weights = step->arrays;
-        problem->bias = convi_step_bias(step);
+        problem->epilogue.bias = convi_step_bias(step);
     }
     return problem;
 }
@@ -138,10 +138,9 @@ static double flops_of(const convi_step *step)
     if (step->kind != CONVI_STEP_LAYER)
         return fmax(outputs, (double)convi_view_count(&step->in));
     const double strides = (double)layer->y.stride * (double)layer->x.stride;
-    return layer->operation == CONVI_POOLING
-               ? outputs * (double)layer->y.taps * (double)layer->x.taps
-               : 2 * outputs * (double)layer->filter_stride /
-                     (layer->operation == CONVI_TRANSPOSED ? strides : 1);
+    return layer->kind == CONVI_POOLING ? outputs * (double)layer->y.taps * (double)layer->x.taps
+                                        : 2 * outputs * (double)layer->filter_stride /
+                                              (layer->kind == CONVI_TRANSPOSED ? strides : 1);
 }
 
 conv_status convi_program_prepare(convi_program *program)

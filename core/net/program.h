@@ -187,7 +187,7 @@ static inline bool convi_is_whole(const convi_view *view)
 
 static inline bool convi_step_convolves(const convi_step *step)
 {
-    return step->kind == CONVI_STEP_LAYER && step->problem.operation != CONVI_POOLING;
+    return step->kind == CONVI_STEP_LAYER && step->problem.kind != CONVI_POOLING;
 }
 
 static inline float *convi_step_bias(const convi_step *step)

@@ -17,7 +17,7 @@ typedef struct family {
 
 static bool is_plain_layer(const convi_step *step)
 {
-    return step->kind == CONVI_STEP_LAYER && step->problem.operation == CONVI_CONVOLUTION &&
+    return step->kind == CONVI_STEP_LAYER && step->problem.kind == CONVI_CONVOLUTION &&
            !step->other.buffer;
 }
 

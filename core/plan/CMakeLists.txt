@@ -1,5 +1,6 @@
 conv_library_part(conv_plan
   axis.c
+  cheapest.c
   job.c
   missing.c
   plan.c

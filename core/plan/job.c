@@ -1,6 +1,6 @@
 /* The size of a convolution or a pooling, for the choice of a back end. */
 #include "runtime/job.h"
-#include "backend/pooling.h"
+#include "plan/problem.h"
 
 static conv_status add_to_job(const convi_problem *problem, double flops, conv_job *job)
 {

@@ -15,10 +15,10 @@ static conv_status check_kind(conv_missing missing, const convi_problem *p)
     if ((unsigned)missing > CONV_MISSING_ALPHA)
         return convi_fail(CONV_ERR_ARGUMENT, "the kind of missing data, %d, is unknown",
                           (int)missing);
-    if (p->operation == CONVI_TRANSPOSED || p->has_residual)
+    if (p->kind == CONVI_TRANSPOSED || p->epilogue.has_residual)
         return convi_fail(CONV_ERR_ARGUMENT, "missing data cannot go with a %s",
-                          p->has_residual ? "residual" : "transposed convolution");
-    if (missing == CONV_MISSING_ALPHA && p->pooling.maximum)
+                          p->epilogue.has_residual ? "residual" : "transposed convolution");
+    if (missing == CONV_MISSING_ALPHA && convi_is_max_pooling(p))
         return convi_fail(CONV_ERR_ARGUMENT, "a maximum cannot be weighted by alpha");
     if (missing == CONV_MISSING_ALPHA && p->in.c < 2)
         return convi_fail(CONV_ERR_ARGUMENT,
@@ -34,12 +34,12 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
     const bool keeps_width = p->x.stride == 1 && p->out.w == p->in.w;
     const bool is_alpha = missing == CONV_MISSING_ALPHA;
     p->missing = (convi_missing){
-        .method = is_alpha             ? CONVI_MISSING_ALPHA
-                  : p->pooling.maximum ? CONVI_MISSING_MAXIMUM
-                                       : CONVI_MISSING_MEAN,
+        .method = is_alpha                  ? CONVI_MISSING_ALPHA
+                  : convi_is_max_pooling(p) ? CONVI_MISSING_MAXIMUM
+                                            : CONVI_MISSING_MEAN,
         .value = is_alpha || missing == CONV_MISSING_NAN ? NAN : value,
         .marker = missing == CONV_MISSING_VALUE ? value : NAN,
-        .has_anchor = !is_alpha && (p->operation != CONVI_POOLING || (keeps_height && keeps_width)),
+        .has_anchor = !is_alpha && (p->kind != CONVI_POOLING || (keeps_height && keeps_width)),
         .anchor_y = anchor_of(&p->y, keeps_height),
         .anchor_x = anchor_of(&p->x, keeps_width)};
     if (is_alpha && p->y.taps == 1 && p->x.taps == 1) /* Alpha cancels, but for rounding errors. */
@@ -95,10 +95,10 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
     convi_missing_filter *filters = convi_allocate(ctx, p->out.c, sizeof *filters);
     for (ptrdiff_t k = 0; filters && k < p->out.c; k++) {
         filters[k] = (convi_missing_filter){1, 0};
-        if (p->operation != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
+        if (p->kind != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
             filters[k] = (convi_missing_filter){
                 k > 0 && !p->filter_stride ? filters[0].sum : (float)summarize_filters(p, k, 1).sum,
-                p->bias[k]};
+                p->epilogue.bias[k]};
     }
     return filters;
 }
@@ -142,8 +142,8 @@ static convi_missing_rule make_rule(const convi_problem *p)
                                                                             : 0,
                                .min_weight = ROUNDING_ERROR *
                                              (m->method == CONVI_MISSING_ALPHA ? max_alpha : 1),
-                               .low = p->clamp_min,
-                               .high = p->clamp_max,
+                               .low = p->epilogue.activation.min,
+                               .high = p->epilogue.activation.max,
                                .pivot = -INFINITY,
                                .below = -INFINITY,
                                .above = -INFINITY,
@@ -186,8 +186,8 @@ static convi_layout without_unused_steps(convi_layout l)
 
 static convi_pool_axis counted_axis(const convi_problem *p, convi_pool_axis axis)
 {
-    if (p->operation != CONVI_POOLING || p->pooling.maximum) {
-        const bool all = p->operation != CONVI_POOLING; /* A filter's border holds samples. */
+    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p)) {
+        const bool all = p->kind != CONVI_POOLING; /* A filter's border holds samples. */
         axis.counted_begin = all ? -axis.axis.pad : 0;
         axis.counted_end = all ? PTRDIFF_MAX / 2 : axis.size;
     }
@@ -199,7 +199,7 @@ static bool needs_compensation(const convi_problem *problem)
 {
     convi_problem p = *problem;
     convi_measure_sums(&p);
-    return p.out.type != CONV_F32 && p.operation != CONVI_POOLING &&
+    return p.out.type != CONV_F32 && p.kind != CONVI_POOLING &&
            !(p.weights ? convi_plain_sum_suffices(&p) : convi_separable_sums_suffice(&p));
 }
 
@@ -252,8 +252,8 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
     ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
     ordinary->border = CONV_BORDER_CONSTANT;
     ordinary->border_value = 0;
-    ordinary->clamp_min = -INFINITY;
-    ordinary->clamp_max = INFINITY;
+    ordinary->epilogue.activation.min = -INFINITY;
+    ordinary->epilogue.activation.max = INFINITY;
     ordinary->needs_compensation = needs_compensation(p);
     ordinary->missing = (convi_missing){0};
     return CONV_OK;
@@ -276,7 +276,7 @@ conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_j
     if (!zeros)
         return CONV_ERR_MEMORY;
     if (convi_missing_has_weights(job->rule.method))
-        p.bias = zeros;
+        p.epilogue.bias = zeros;
     const conv_status status = convi_op_create(ctx, &p, algorithm, op);
     convi_free(ctx, zeros);
     return status;

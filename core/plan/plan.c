@@ -1,9 +1,9 @@
 /* A plan: a prepared operation, the layouts that its runs must match, and its own workspace. */
 #include "backend/accuracy.h"
 #include "backend/context.h"
-#include "backend/pooling.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "plan/problem.h"
 #include "plan/simplify.h"
 #include "runtime/address.h"
 #include "runtime/scratch.h"
@@ -68,8 +68,8 @@ static conv_status make_plan(const conv_context *ctx, const convi_problem *probl
     *plan = (conv_plan){.ctx = ctx,
                         .in = problem->in,
                         .out = problem->out,
-                        .residual = problem->residual,
-                        .has_residual = problem->has_residual};
+                        .residual = problem->epilogue.residual,
+                        .has_residual = problem->epilogue.has_residual};
     const conv_status status = prepare(plan, problem, algorithm);
     if (status == CONV_OK)
         *made = plan;

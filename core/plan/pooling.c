@@ -1,4 +1,5 @@
-#include "backend/pooling.h"
+/* Checks a pooling against its tensors. */
+#include "plan/problem.h"
 
 #include "backend/missing.h"
 #include "base/arith.h"
@@ -32,10 +33,10 @@ static conv_status read_geometry(const conv_pool_desc *given, const conv_tensor 
                           (int)desc.pooling);
 
     *p = (convi_problem){
-        .operation = CONVI_POOLING,
-        .pooling = {.maximum = desc.pooling == CONV_POOL_MAX, .counts_padding = desc.count_padding},
-        .clamp_min = -INFINITY,
-        .clamp_max = INFINITY,
+        .kind = CONVI_POOLING,
+        .pooling = {.reducer = desc.pooling == CONV_POOL_MAX ? CONVI_REDUCE_MAX : CONVI_REDUCE_MEAN,
+                    .counts_padding = desc.count_padding},
+        .epilogue.activation = convi_no_activation(),
         .workspace_limit = SIZE_MAX};
     status = convi_layout_read("the input", input, &p->in);
     p->out.n = p->in.n;
@@ -58,30 +59,4 @@ conv_status conv_pool_desc_output_size(const conv_pool_desc *desc, const conv_te
     convi_problem problem;
     const conv_status status = read_geometry(desc, input, &problem);
     return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
-}
-
-static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdiff_t size,
-                                 ptrdiff_t after)
-{
-    return p->pooling.counts_padding ? (convi_pool_axis){axis, size, -axis.pad, size + after}
-                                     : (convi_pool_axis){axis, size, 0, size};
-}
-
-convi_pool_axis convi_pool_y(const convi_problem *problem)
-{
-    return make_axis(problem, problem->y, problem->in.h, problem->pooling.pad_bottom);
-}
-
-convi_pool_axis convi_pool_x(const convi_problem *problem)
-{
-    return make_axis(problem, problem->x, problem->in.w, problem->pooling.pad_right);
-}
-
-float convi_pool_scale(const convi_problem *p)
-{
-    if (p->operation != CONVI_POOLING || p->pooling.maximum || p->in.type != CONV_F32)
-        return 1;
-    int exponent;
-    frexp((double)convi_min(p->y.taps, p->in.h) * (double)convi_min(p->x.taps, p->in.w), &exponent);
-    return ldexpf(1, -exponent);
 }

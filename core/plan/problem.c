@@ -1,5 +1,5 @@
 /* Checks a convolution against its tensors. Past this point its sizes cannot overflow. */
-#include "backend/problem.h"
+#include "plan/problem.h"
 
 #include "backend/missing.h"
 #include "base/caps.h"
@@ -147,11 +147,10 @@ static conv_status check_limits(const conv_desc *desc, const convi_problem *p)
 /* Fills all that follows from the description and the input, the output's sizes included. */
 static conv_status read_geometry(const conv_desc *desc, const conv_tensor *input, convi_problem *p)
 {
-    *p = (convi_problem){.operation = desc->transposed ? CONVI_TRANSPOSED : CONVI_CONVOLUTION,
+    *p = (convi_problem){.kind = desc->transposed ? CONVI_TRANSPOSED : CONVI_CONVOLUTION,
                          .border = desc->border,
                          .border_value = desc->border_value,
-                         .clamp_min = desc->clamp_min,
-                         .clamp_max = desc->clamp_max,
+                         .epilogue.activation = {desc->clamp_min, desc->clamp_max},
                          .workspace_limit = SIZE_MAX};
     convi_layout kernel = {0};
     int64_t groups = 0;
@@ -218,11 +217,11 @@ conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
     conv_status status = read_geometry(desc, input, problem);
     if (status == CONV_OK)
         status = convi_problem_read_output(output, problem);
-    problem->has_residual = desc->residual.rank != 0;
-    if (status == CONV_OK && problem->has_residual)
-        status = convi_layout_read("the residual", &desc->residual, &problem->residual);
-    if (status == CONV_OK && problem->has_residual)
-        status = expect_sizes("the residual", &problem->residual, &problem->out);
+    problem->epilogue.has_residual = desc->residual.rank != 0;
+    if (status == CONV_OK && problem->epilogue.has_residual)
+        status = convi_layout_read("the residual", &desc->residual, &problem->epilogue.residual);
+    if (status == CONV_OK && problem->epilogue.has_residual)
+        status = expect_sizes("the residual", &problem->epilogue.residual, &problem->out);
     return status == CONV_OK ? convi_missing_read(desc->missing, desc->missing_value, problem)
                              : status;
 }
@@ -235,4 +234,11 @@ conv_status conv_desc_output_size(const conv_desc *desc, const conv_tensor *inpu
     if (status == CONV_OK)
         status = read_geometry(&known, input, &problem);
     return status == CONV_OK ? convi_problem_output_size(&problem, size) : status;
+}
+
+conv_status convi_precision_check(conv_precision precision)
+{
+    if (precision != CONV_PRECISION_F32 && precision != CONV_PRECISION_TF32)
+        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)precision);
+    return CONV_OK;
 }

@@ -1,120 +1,144 @@
-/* Picks a row of the device's table. */
-#include "backend/algorithm.h"
+/* Turns a problem into an operation: lowers it, or picks one of the device's algorithms for it. */
+#include "plan/select.h"
 
 #include "backend/accuracy.h"
 #include "backend/context.h"
 #include "base/error.h"
+#include "plan/cheapest.h"
 #include "plan/transposed.h"
 
 #include <string.h>
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
-                           const convi_algorithm *algorithm, convi_op **op)
-{
-    const conv_status status = algorithm->prepare(ctx, problem, op);
-    if (status != CONV_OK)
-        return status;
-    const size_t needed = (*op)->workspace_bytes;
-    (*op)->algorithm = algorithm->name;
-    if (needed <= problem->workspace_limit)
-        return CONV_OK;
-    convi_op_destroy(*op);
-    *op = NULL;
-    return convi_fail(CONV_ERR_UNSUPPORTED,
-                      "the %s algorithm needs a workspace of %zu bytes, but the limit is %zu",
-                      algorithm->name, needed, problem->workspace_limit);
-}
+static const char *const KIND_NAMES[CONVI_KINDS] = {
+    [CONVI_CONVOLUTION] = "convolution",
+    [CONVI_POOLING] = "pooling",
+    [CONVI_TRANSPOSED] = "transposed convolution",
+};
 
-static bool applies(const conv_context *ctx, const convi_problem *problem,
-                    const convi_algorithm *algorithm, const char **why)
+/* Counts through the tables of all kinds. Returns NULL past the last algorithm. */
+static const convi_algorithm *algorithm_at(const conv_context *ctx, int index, convi_kind *kind)
 {
-    if (algorithm->operation == problem->operation)
-        return algorithm->applies(ctx, problem, why);
-    *why = algorithm->operation == CONVI_POOLING ? "it is for pooling" : "it is for convolution";
-    return false;
-}
-
-conv_status convi_fail_algorithm(const conv_context *ctx, const char *name)
-{
-    const convi_algorithm *const *table = ctx->device->algorithms;
-    convi_set_message("the %s back end has no algorithm '%s'; it has", ctx->backend, name);
-    for (int row = 0; table[row]; row++)
-        convi_set_message("%s%s %s", conv_last_error(), row > 0 ? "," : "", table[row]->name);
-    return CONV_ERR_UNSUPPORTED;
-}
-
-static conv_status prepare_named(const conv_context *ctx, const convi_problem *problem,
-                                 const char *name, convi_op **op)
-{
-    const convi_algorithm *const *table = ctx->device->algorithms;
-    for (int row = 0; table[row]; row++) {
-        const char *why = "";
-        if (strcmp(table[row]->name, name) != 0)
-            continue;
-        if (!applies(ctx, problem, table[row], &why))
-            return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: %s", name,
-                              why);
-        return prepare(ctx, problem, table[row], op);
-    }
-    return convi_fail_algorithm(ctx, name);
-}
-
-/* The cheapest row that applies and whose bit in `excluded` is clear; -1 if there is none. */
-static int cheapest_row(const conv_context *ctx, const convi_problem *problem, uint64_t excluded)
-{
-    const convi_algorithm *const *table = ctx->device->algorithms;
-    int best = -1;
-    double least = 0;
-    for (int row = 0; table[row]; row++) {
-        const char *why;
-        if ((excluded >> row & 1) || !applies(ctx, problem, table[row], &why))
-            continue;
-        const double cost = problem->is_blur && table[row]->may_overflow
-                                ? INFINITY
-                                : table[row]->cost(ctx, problem);
-        if (best < 0 || cost < least) {
-            best = row;
-            least = cost;
+    for (int k = 0; k < CONVI_KINDS; k++) {
+        for (const convi_algorithm *const *row = ctx->device->algorithms[k]; row && *row; row++) {
+            *kind = (convi_kind)k;
+            if (index-- == 0)
+                return *row;
         }
     }
-    return best;
+    return NULL;
+}
+
+const char *conv_context_algorithm(const conv_context *ctx, int index)
+{
+    convi_kind kind;
+    const convi_algorithm *algorithm = ctx && index >= 0 ? algorithm_at(ctx, index, &kind) : NULL;
+    return algorithm ? algorithm->name : NULL;
+}
+
+/* Returns NULL, with the message set, if the device has none of this name. */
+static const convi_algorithm *find(const conv_context *ctx, const char *name, convi_kind *kind)
+{
+    const convi_algorithm *algorithm;
+    for (int i = 0; (algorithm = algorithm_at(ctx, i, kind)); i++)
+        if (strcmp(algorithm->name, name) == 0)
+            return algorithm;
+    convi_set_message("the %s back end has no algorithm '%s'; it has", ctx->backend, name);
+    for (int i = 0; (algorithm = algorithm_at(ctx, i, kind)); i++)
+        convi_set_message("%s%s %s", conv_last_error(), i > 0 ? "," : "", algorithm->name);
+    return NULL;
+}
+
+conv_status convi_algorithm_find(const conv_context *ctx, const char *name, const char **found)
+{
+    convi_kind kind;
+    const convi_algorithm *algorithm = find(ctx, name, &kind);
+    *found = algorithm ? algorithm->name : NULL;
+    return algorithm ? CONV_OK : CONV_ERR_UNSUPPORTED;
+}
+
+typedef struct request {
+    const conv_context *ctx;
+    const convi_problem *problem;
+    convi_op **op;
+} request;
+
+static const convi_algorithm *row_of(const request *r, int row)
+{
+    return r->ctx->device->algorithms[r->problem->kind][row];
+}
+
+static const char *row_name(const void *argument, int row)
+{
+    const convi_algorithm *algorithm = row_of(argument, row);
+    return algorithm ? algorithm->name : NULL;
+}
+
+static bool takes_types(const convi_algorithm *algorithm, const convi_problem *p)
+{
+    const convi_type_set types = algorithm->types;
+    return convi_set_has_type(types, p->in.type) && convi_set_has_type(types, p->out.type) &&
+           (!p->epilogue.has_residual || convi_set_has_type(types, p->epilogue.residual.type));
+}
+
+static convi_estimate configure_row(const void *argument, int row, void *config)
+{
+    const request *r = argument;
+    const convi_algorithm *algorithm = row_of(r, row);
+    if (!takes_types(algorithm, r->problem))
+        return convi_decline("it does not take tensors of these types");
+    convi_estimate estimate = algorithm->configure(r->ctx, r->problem, config);
+    if (r->problem->is_blur && algorithm->may_overflow)
+        estimate.seconds = INFINITY;
+    return estimate;
+}
+
+static conv_status prepare_row(const void *argument, int row, const void *config)
+{
+    const request *r = argument;
+    const convi_algorithm *algorithm = row_of(r, row);
+    convi_op *op;
+    const conv_status status = algorithm->prepare(r->ctx, r->problem, config, &op);
+    if (status != CONV_OK)
+        return status;
+    const size_t needed = op->workspace_bytes, limit = r->problem->workspace_limit;
+    if (needed > limit) {
+        convi_op_destroy(op);
+        return convi_fail(CONV_ERR_UNSUPPORTED,
+                          "the %s algorithm needs a workspace of %zu bytes, but the limit is %zu",
+                          algorithm->name, needed, limit);
+    }
+    op->algorithm = algorithm->name;
+    *r->op = op;
+    return CONV_OK;
 }
 
 double convi_min_cost(const conv_context *ctx, const convi_problem *problem)
 {
-    const int row = cheapest_row(ctx, problem, 0);
-    return row < 0 ? INFINITY : ctx->device->algorithms[row]->cost(ctx, problem);
+    const request r = {ctx, problem, NULL};
+    return convi_min_seconds(&(convi_selection){row_name, configure_row, prepare_row, &r});
 }
 
 conv_status convi_op_create(const conv_context *ctx, const convi_problem *problem,
                             const char *algorithm, convi_op **op)
 {
     *op = NULL;
-    if (problem->operation == CONVI_TRANSPOSED)
+    if (problem->kind == CONVI_TRANSPOSED)
         return convi_transposed_create(ctx, problem, algorithm, op);
     if (problem->missing.method != CONVI_MISSING_NONE)
         return ctx->device->missing(ctx, problem, algorithm, op);
+
+    convi_kind kind = problem->kind;
+    if (algorithm && !find(ctx, algorithm, &kind))
+        return CONV_ERR_UNSUPPORTED;
+    if (kind != problem->kind)
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s algorithm does not apply: it is for %s",
+                          algorithm, KIND_NAMES[kind]);
+
     convi_problem measured = *problem;
     convi_measure_sums(&measured);
-    if (algorithm)
-        return prepare_named(ctx, &measured, algorithm, op);
-
-    conv_status status = CONV_ERR_UNSUPPORTED;
-    for (uint64_t tried = 0; status == CONV_ERR_UNSUPPORTED;) {
-        const int row = cheapest_row(ctx, &measured, tried);
-        if (row < 0)
-            break;
-        tried |= UINT64_C(1) << row;
-        status = prepare(ctx, &measured, ctx->device->algorithms[row], op);
-    }
-    return status;
-}
-
-conv_status convi_precision_check(conv_precision precision)
-{
-    if (precision != CONV_PRECISION_F32 && precision != CONV_PRECISION_TF32)
-        return convi_fail(CONV_ERR_ARGUMENT, "%d is not a precision", (int)precision);
-    return CONV_OK;
+    const request r = {ctx, &measured, op};
+    return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, &r},
+                            algorithm);
 }
 
 void convi_op_destroy(convi_op *op)

@@ -156,7 +156,7 @@ static void swap(ptrdiff_t *a, ptrdiff_t *b)
 /* All but the weights. */
 static void transpose(convi_problem *p)
 {
-    convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
+    convi_layout *layouts[] = {&p->in, &p->out, &p->epilogue.residual};
     for (int i = 0; i < CONVI_COUNT(layouts); i++) {
         swap(&layouts[i]->h, &layouts[i]->w);
         swap(&layouts[i]->h_stride, &layouts[i]->w_stride);
@@ -171,7 +171,7 @@ static void transpose(convi_problem *p)
 /* Pooling has kernels for narrow planes of floats, but none for rows with gaps. */
 static bool is_narrow(const convi_problem *p, const convi_layout *layout)
 {
-    if (p->operation == CONVI_POOLING && p->in.type == CONV_F32)
+    if (p->kind == CONVI_POOLING && p->in.type == CONV_F32)
         return layout->w == 1;
     const ptrdiff_t pixel = convi_is_interleaved(layout) ? layout->c : 1;
     return layout->w == 1 || layout->w * pixel <= MAX_TRANSPOSED_WIDTH;
@@ -197,7 +197,7 @@ bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
 /* A single line of pixels is best a row on the CPU, and may be best a column on a GPU. */
 static bool should_transpose(const conv_context *ctx, const convi_problem *p)
 {
-    if (p->operation == CONVI_TRANSPOSED || convi_is_staged(ctx, p))
+    if (p->kind == CONVI_TRANSPOSED || convi_is_staged(ctx, p))
         return false;
     const bool is_gpu = ctx->device->gpu != NULL;
     if (is_gpu && p->in.h == 1 && p->out.h == 1 && p->out.w >= MIN_TRANSPOSED_HEIGHT)
@@ -214,7 +214,7 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, fl
 {
     const bool transposes = should_transpose(ctx, p);
     *storage = NULL;
-    if (p->operation == CONVI_CONVOLUTION) {
+    if (p->kind == CONVI_CONVOLUTION) {
         const axis_fold y = fold_around(p, &p->y, p->in.h, p->out.h, p->missing.anchor_y);
         const axis_fold x = fold_around(p, &p->x, p->in.w, p->out.w, p->missing.anchor_x);
         const double kept =

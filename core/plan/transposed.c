@@ -128,7 +128,7 @@ static conv_status add_part(builder *b, phase y, phase x)
         p.filter_stride = 0;
         p.column = p.row = NULL;
     }
-    p.operation = CONVI_CONVOLUTION;
+    p.kind = CONVI_CONVOLUTION;
     p.y = y.axis;
     p.x = x.axis;
 
@@ -137,7 +137,7 @@ static conv_status add_part(builder *b, phase y, phase x)
     narrow(&p.in.h, &p.in.h_stride, y.inputs, 1);
     narrow(&p.in.w, &p.in.w_stride, x.inputs, 1);
     added->out = narrow_output(&p.out, &y, &x);
-    added->residual = p.has_residual ? narrow_output(&p.residual, &y, &x) : 0;
+    added->residual = p.epilogue.has_residual ? narrow_output(&p.epilogue.residual, &y, &x) : 0;
     const conv_status status =
         convi_op_create(b->self->ctx, &p, has_taps ? b->algorithm : NULL, &added->op);
     if (status != CONV_OK)

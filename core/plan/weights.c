@@ -1,9 +1,9 @@
 /* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
 #include "backend/context.h"
 #include "backend/missing.h"
+#include "base/arith.h"
 #include "base/error.h"
-
-#include <string.h>
+#include "plan/problem.h"
 
 /* Where plane [c][k] of transposed weights belongs among the planes [k][c] of its group. */
 static ptrdiff_t transposed_plane(const convi_layout *weights, ptrdiff_t groups, ptrdiff_t plane)
@@ -52,12 +52,6 @@ static ptrdiff_t weight_count(const convi_problem *p, bool separable, ptrdiff_t 
                      : filters * (p->in.c / p->groups) * p->y.taps * p->x.taps;
 }
 
-/* Whether an array repeats with this period. */
-static bool repeats(const float *values, ptrdiff_t count, ptrdiff_t period)
-{
-    return memcmp((const char *)values, values + period, (count - period) * sizeof *values) == 0;
-}
-
 static conv_status pack_separable(const conv_desc *desc, convi_problem *p, float *packed)
 {
     p->column = packed;
@@ -75,7 +69,7 @@ static conv_status pack_filters(const conv_desc *desc, convi_problem *p, float *
         pack("the weights tensor", &desc->weights, desc->flip,
              desc->transposed && desc->weights.rank == 4 ? p->groups : 0, packed);
     p->weights = packed;
-    p->filter_stride = status == CONV_OK && repeats(packed, count, filter) ? 0 : filter;
+    p->filter_stride = status == CONV_OK && convi_repeats(packed, count, filter) ? 0 : filter;
     return status;
 }
 
@@ -89,40 +83,10 @@ conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc 
         return CONV_ERR_MEMORY;
 
     float *bias = *storage + count;
-    problem->bias = bias;
+    problem->epilogue.bias = bias;
     conv_status status = desc->weights.rank == 0 ? pack_separable(desc, problem, *storage)
                                                  : pack_filters(desc, problem, *storage, count);
     if (status == CONV_OK && desc->bias.rank != 0)
         status = pack("the bias", &desc->bias, false, 0, bias);
     return status == CONV_OK ? convi_missing_choose_method(problem) : status;
-}
-
-static void move_array(const float **array, ptrdiff_t count, float **to)
-{
-    *array = memcpy(*to, *array, count * sizeof **to);
-    *to += count;
-}
-
-conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *problem,
-                                       float **storage)
-{
-    const ptrdiff_t count =
-        weight_count(problem, !problem->weights, problem->filter_stride ? problem->out.c : 1);
-    float *next = *storage = convi_allocate(ctx, count + problem->out.c, sizeof(float));
-    if (!next)
-        return CONV_ERR_MEMORY;
-    if (problem->weights) {
-        move_array(&problem->weights, count, &next);
-    } else {
-        move_array(&problem->column, problem->y.taps, &next);
-        move_array(&problem->row, problem->x.taps, &next);
-    }
-    move_array(&problem->bias, problem->out.c, &next);
-    return CONV_OK;
-}
-
-bool convi_channels_alike(const convi_problem *problem)
-{
-    return problem->groups == problem->in.c && problem->groups == problem->out.c &&
-           problem->filter_stride == 0 && repeats(problem->bias, problem->out.c, 1);
 }

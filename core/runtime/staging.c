@@ -164,7 +164,7 @@ static conv_status prepare_part(const staged_op *self, const convi_problem *prob
     convi_problem strip = *problem;
     strip.in = p->packed[IN];
     strip.out = p->packed[OUT];
-    strip.residual = p->packed[RESIDUAL];
+    strip.epilogue.residual = p->packed[RESIDUAL];
     strip.y.pad = shape->pad;
     return convi_op_create(self->ctx, &strip, algorithm, &p->op);
 }
@@ -215,7 +215,7 @@ static convi_strips cut_strips(const conv_context *ctx, const convi_problem *pro
     const convi_axis whole = {
         .taps = problem->in.h, .stride = 1, .dilation = 1, .pad = problem->y.pad};
     return convi_strips_cut(&problem->in, &problem->out,
-                            problem->operation == CONVI_TRANSPOSED ? &whole : &problem->y,
+                            problem->kind == CONVI_TRANSPOSED ? &whole : &problem->y,
                             problem->border, ctx->device->gpu->strip_bytes);
 }
 
@@ -234,8 +234,8 @@ conv_status convi_staged_create(const conv_context *ctx, const convi_problem *pr
     const convi_strips strips = cut_strips(ctx, problem);
     *self = (staged_op){.op = {.run = run, .destroy = destroy},
                         .ctx = ctx,
-                        .layout = {problem->in, problem->out, problem->residual},
-                        .has_residual = problem->has_residual,
+                        .layout = {problem->in, problem->out, problem->epilogue.residual},
+                        .has_residual = problem->epilogue.has_residual,
                         .border = problem->border,
                         .strips = strips,
                         .lanes = (int)convi_min(strips.count, LANES),

@@ -67,7 +67,8 @@ static conv_status queue_create(const conv_context *ctx, void **queue) { return 
 /* clang-format on */
 
 const convi_gpu convi_cuda_gpu = {.queue_create = queue_create};
-const convi_algorithm *const convi_cuda_algorithms[] = {NULL};
+const convi_algorithm *const convi_cuda_convolutions[] = {NULL}, *const convi_cuda_poolings[] = {
+                                                                     NULL};
 const convi_score_algorithm *const convi_cuda_scorers[] = {NULL};
 const convi_net_device convi_cuda_net = {0};
 

@@ -100,22 +100,19 @@ static void destroy(convi_scorer *scorer)
     free(self);
 }
 
-static bool applies(const conv_context *ctx, const convi_score_problem *problem, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_score_problem *problem,
+                                void *config)
 {
-    (void)ctx, (void)why;
-    return CHECK(problem->frame.memory == CONV_DEVICE);
-}
-
-static double cost(const conv_context *ctx, const convi_score_problem *problem)
-{
-    (void)ctx;
-    return (double)problem->count;
+    (void)ctx, (void)config;
+    CHECK(problem->frame.memory == CONV_DEVICE);
+    return convi_takes((double)problem->count);
 }
 
 /* The CPU's cheapest scorer does the work. */
 static conv_status prepare(const conv_context *ctx, const convi_score_problem *problem,
-                           convi_scorer **scorer)
+                           const void *unused, convi_scorer **scorer)
 {
+    (void)unused;
     mock_scorer *self = malloc(sizeof *self);
     REQUIRE(self);
     conv_context *cpu = test_context(1);
@@ -123,20 +120,24 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     convi_score_problem on_host = *problem;
     on_host.frame.memory = CONV_HOST;
     const convi_score_algorithm *best = NULL;
-    const char *why;
-    for (const convi_score_algorithm *const *row = cpu->device->scorers; *row; row++)
-        if ((*row)->applies(cpu, &on_host, &why) &&
-            (!best || (*row)->cost(cpu, &on_host) < best->cost(cpu, &on_host)))
+    double min_seconds = INFINITY;
+    convi_config config;
+    for (const convi_score_algorithm *const *row = cpu->device->scorers; *row; row++) {
+        const convi_estimate estimate = (*row)->configure(cpu, &on_host, &config);
+        if (!estimate.why_not && estimate.seconds < min_seconds) {
             best = *row;
-    REQUIRE(best);
-    REQUIRE_OK(best->prepare(cpu, &on_host, &self->on_cpu));
+            min_seconds = estimate.seconds;
+        }
+    }
+    REQUIRE(best && !best->configure(cpu, &on_host, &config).why_not);
+    REQUIRE_OK(best->prepare(cpu, &on_host, &config, &self->on_cpu));
     *scorer = &self->scorer;
     return CONV_OK;
 }
 
 conv_context *mock_matching_gpu(size_t strip_bytes)
 {
-    static const convi_score_algorithm row = {"direct", applies, cost, prepare};
+    static const convi_score_algorithm row = {"direct", configure, prepare};
     static const convi_score_algorithm *const scorers[] = {&row, NULL};
     conv_context *ctx = mock_gpu_create(strip_bytes);
     convi_gpu *gpu;

@@ -350,50 +350,48 @@ static void destroy_op(convi_op *op)
     free(self);
 }
 
-static bool always_applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    (void)ctx, (void)problem, (void)why;
-    return true;
+    (void)ctx, (void)problem, (void)config;
+    return convi_takes(0);
 }
 
-static double no_cost(const conv_context *ctx, const convi_problem *problem)
-{
-    (void)ctx, (void)problem;
-    return 0;
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
+                           const void *unused, convi_op **op)
 {
     if (must_fail(ctx))
         return CONV_ERR_MEMORY;
     CHECK(problem->in.memory == CONV_DEVICE && problem->out.memory == CONV_DEVICE);
-    CHECK(!problem->has_residual || problem->residual.memory == CONV_DEVICE);
+    CHECK(!problem->epilogue.has_residual || problem->epilogue.residual.memory == CONV_DEVICE);
     CHECK(problem->in.h > 0 && problem->out.h > 0 && problem->y.pad >= 0);
+    (void)unused;
     convi_problem on_host = *problem;
-    on_host.in.memory = on_host.out.memory = on_host.residual.memory = CONV_HOST;
+    on_host.in.memory = on_host.out.memory = on_host.epilogue.residual.memory = CONV_HOST;
 
     const conv_context *cpu = mock_of(ctx)->cpu;
-    const convi_algorithm *const *general = cpu->device->algorithms;
-    for (const convi_algorithm *const *row = general; *row; row++)
-        if ((*row)->operation == problem->operation)
-            general = row;
+    const convi_algorithm *const *general = cpu->device->algorithms[problem->kind];
+    while (general[1])
+        general++;
+    convi_config config;
+    REQUIRE(!(*general)->configure(cpu, &on_host, &config).why_not);
     mock_op *self = malloc(sizeof *self);
-    REQUIRE(self && *general);
+    REQUIRE(self);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
     *self = (mock_op){
         {.run = run_later, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL, 0};
-    REQUIRE_OK((*general)->prepare(cpu, &on_host, &self->on_cpu));
+    REQUIRE_OK((*general)->prepare(cpu, &on_host, &config, &self->on_cpu));
     *op = &self->op;
     return CONV_OK;
 }
 
 conv_context *mock_gpu_create(size_t strip_bytes)
 {
-    static const convi_algorithm algorithm = {
-        .name = "mock", .applies = always_applies, .cost = no_cost, .prepare = prepare};
-    static const convi_algorithm pooling = {"pool-mock", always_applies, no_cost, prepare,
-                                            .operation = CONVI_POOLING};
-    static const convi_algorithm *const algorithms[] = {&algorithm, &pooling, NULL};
+    static const convi_algorithm convolution = {"mock", CONVI_SAMPLE_TYPES, configure, prepare,
+                                                false},
+                                 pooling = {"pool-mock", CONVI_SAMPLE_TYPES, configure, prepare,
+                                            false};
+    static const convi_algorithm *const convolutions[] = {&convolution, NULL};
+    static const convi_algorithm *const poolings[] = {&pooling, NULL};
     mock *m = calloc(1, sizeof *m);
     REQUIRE(m && pthread_mutex_init(&m->mutex, NULL) == 0);
     m->gpu = (convi_gpu){.strip_bytes = strip_bytes,
@@ -412,12 +410,13 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                          .event_destroy = event_destroy,
                          .event_record = event_record,
                          .event_await = event_await};
-    m->device = (convi_device){.allocate = allocate,
-                               .release = release,
-                               .pitch_alignment = 256,
-                               .gpu = &m->gpu,
-                               .memory = CONV_DEVICE,
-                               .algorithms = algorithms};
+    m->device = (convi_device){
+        .allocate = allocate,
+        .release = release,
+        .pitch_alignment = 256,
+        .gpu = &m->gpu,
+        .memory = CONV_DEVICE,
+        .algorithms = {[CONVI_CONVOLUTION] = convolutions, [CONVI_POOLING] = poolings}};
     m->queues[0].in_use = true;
     m->cpu = test_context(1);
     m->ctx = *m->cpu;

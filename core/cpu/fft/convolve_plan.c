@@ -19,7 +19,7 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
                          .bundle = pixels ? p->out.c : 1};
     op->planes = op->bundle > 1 ? op->bundle : convi_min(op->filters, BAND_FILTERS);
     op->stores_directly = convi_has_float_rows(&p->out) && op->bundle == 1 && p->x.stride == 1 &&
-                          !p->has_residual && !convi_has_clamp(p);
+                          !p->epilogue.has_residual && !convi_has_activation(p);
     op->streams = op->stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
 
     const double images = (double)p->in.n;
@@ -167,4 +167,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-const convi_algorithm convi_cpu_fft = {"fft", applies, cost, prepare};
+CONVI_ADAPT(convi_cpu_fft, "fft", applies, cost, prepare, false);

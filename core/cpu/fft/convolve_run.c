@@ -113,7 +113,7 @@ static void write_bundle(const convi_fft_tile *t, ptrdiff_t k, float *planes)
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
-            kernels->line->emit(sums, t->columns, p->bias[k], op->streams, (float *)out,
+            kernels->line->emit(sums, t->columns, p->epilogue.bias[k], op->streams, (float *)out,
                                 convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
@@ -121,8 +121,8 @@ static void write_bundle(const convi_fft_tile *t, ptrdiff_t k, float *planes)
             float *line = sums + c * op->fft.plane_elements;
             for (ptrdiff_t x = 1; p->x.stride > 1 && x < t->columns; x++)
                 line[x] = line[x * p->x.stride];
-            if (p->bias[k + c] != 0)
-                kernels->line->emit(line, t->columns, p->bias[k + c], false, line, 0);
+            if (p->epilogue.bias[k + c] != 0)
+                kernels->line->emit(line, t->columns, p->epilogue.bias[k + c], false, line, 0);
         }
         const convi_row_sums row = {
             sums, op->fft.plane_elements, t->n, k, t->y + y, t->x, op->bundle, t->columns};

@@ -176,18 +176,18 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
     q->in = convi_packed_pixels(p->in.type, q->groups, p->in.h, p->in.w);
     q->out = convi_packed_pixels(p->out.type, q->groups, p->out.h, p->out.w);
     q->workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
-    q->excludes_layers = p->in.type == CONV_F32 && !p->is_blur && p->operation != CONVI_POOLING &&
+    q->excludes_layers = p->in.type == CONV_F32 && !p->is_blur && p->kind != CONVI_POOLING &&
                          convi_filter_scale(p) < 1;
-    q->bias = inner->bias;
+    q->epilogue.bias = inner->bias;
     for (ptrdiff_t c = 0; c < q->groups; c++)
-        inner->bias[c] = p->bias ? p->bias[0] : 0;
+        inner->bias[c] = p->epilogue.bias ? p->epilogue.bias[0] : 0;
 }
 
 bool convi_cpu_can_batch(const convi_problem *p, const char **why)
 {
     const ptrdiff_t pixel = convi_pool_pixel(p);
     *why = "it needs one kernel for all channels, and no residual";
-    if (p->operation != CONVI_POOLING && (p->has_residual || !convi_channels_alike(p)))
+    if (p->kind != CONVI_POOLING && (p->epilogue.has_residual || !convi_channels_alike(p)))
         return false;
     *why = "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
     return pixel <= CONVI_MAX_INTERLEAVE && convi_pool_has_packed_rows(&p->in, pixel) &&
@@ -245,6 +245,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-const convi_algorithm convi_cpu_batched = {"batched", applies, cost, prepare};
-const convi_algorithm convi_cpu_pool_batched = {"pool-batched", applies, cost, prepare,
-                                                CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_batched, "batched", applies, cost, prepare, false);
+CONVI_ADAPT(convi_cpu_pool_batched, "pool-batched", applies, cost, prepare, false);

@@ -17,4 +17,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_sweep_prepare(ctx, problem, false, op);
 }
 
-const convi_algorithm convi_cpu_direct = {"direct", applies, cost, prepare};
+CONVI_ADAPT(convi_cpu_direct, "direct", applies, cost, prepare, false);

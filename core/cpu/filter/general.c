@@ -66,7 +66,7 @@ static void compute_piece(const void *argument, ptrdiff_t index, int worker)
             add_kernel_row(run->op, &at, row, c, ky, sums);
         }
     for (ptrdiff_t x = 0; x < at.count; x++)
-        rounded[x] = (float)(sums[x] + p->bias[at.c]);
+        rounded[x] = (float)(sums[x] + p->epilogue.bias[at.c]);
     convi_write_row(run->op->ctx->kernels, p, run->operands, &at);
 }
 
@@ -119,4 +119,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-const convi_algorithm convi_cpu_general = {"general", applies, cost, prepare};
+CONVI_ADAPT(convi_cpu_general, "general", applies, cost, prepare, false);

@@ -285,7 +285,7 @@ static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t i
 
 static convi_missing_tile choose_tile(const conv_context *ctx, const convi_problem *p)
 {
-    const bool alike = p->operation == CONVI_POOLING || convi_channels_alike(p);
+    const bool alike = p->kind == CONVI_POOLING || convi_channels_alike(p);
     const bool has_alpha = p->missing.method == CONVI_MISSING_ALPHA;
     convi_missing_tile t = {.images = 1};
     t.is_interleaved =

@@ -81,9 +81,9 @@ static void destroy(convi_op *op)
 /* NULL if there is none. */
 static const convi_plane_kernel *kernel_for(const conv_context *ctx, const convi_problem *p)
 {
-    const convi_plane_job job = p->operation != CONVI_POOLING ? CONVI_PLANE_FILTER
-                                : p->pooling.maximum          ? CONVI_PLANE_MAXIMUM
-                                                              : CONVI_PLANE_AVERAGE;
+    const convi_plane_job job = p->kind != CONVI_POOLING  ? CONVI_PLANE_FILTER
+                                : convi_is_max_pooling(p) ? CONVI_PLANE_MAXIMUM
+                                                          : CONVI_PLANE_AVERAGE;
     for (const convi_plane_kernel *k = ctx->kernels->planes; k->run; k++)
         if (k->job == job && convi_has_square_window(p, k->taps, k->stride))
             return k;
@@ -106,8 +106,9 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 static bool applies_to_filter(const conv_context *ctx, const convi_problem *p, const char **why)
 {
     *why = "it needs one filter for each channel, a border of zeros, and no residual";
-    return p->weights && p->in.c == p->groups && p->out.c == p->groups && !p->has_residual &&
-           p->border == CONV_BORDER_CONSTANT && p->border_value == 0 && applies(ctx, p, why);
+    return p->weights && p->in.c == p->groups && p->out.c == p->groups &&
+           !p->epilogue.has_residual && p->border == CONV_BORDER_CONSTANT && p->border_value == 0 &&
+           applies(ctx, p, why);
 }
 
 /* What walking down costs beside going along the rows, as measured on Zen 5. */
@@ -119,7 +120,7 @@ static double handicap(const conv_context *ctx, const convi_problem *p)
     if (p->x.stride > 1)
         return 1;
     const bool writes_lines = ctx->kernels->lanes * sizeof(float) >= CONVI_CACHE_LINE;
-    if (!writes_lines && p->operation != CONVI_POOLING)
+    if (!writes_lines && p->kind != CONVI_POOLING)
         return 2.2;
     return p->out.w > (writes_lines && !convi_cpu_has_slow_caches() ? 1024 : 256) ? 1.6 : 1;
 }
@@ -147,7 +148,7 @@ static void cut_into_blocks(planes_op *op, double seconds)
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
 {
-    const ptrdiff_t floats = p->operation == CONVI_POOLING ? 0 : 1 + p->y.taps * p->x.taps;
+    const ptrdiff_t floats = p->kind == CONVI_POOLING ? 0 : 1 + p->y.taps * p->x.taps;
     planes_op *op = convi_allocate(ctx, 1, sizeof *op + p->out.c * floats * sizeof(float));
     if (!op)
         return CONV_ERR_MEMORY;
@@ -163,15 +164,15 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                                .width = p->out.w,
                                .y = convi_pool_y(p),
                                .x = convi_pool_x(p),
-                               .clamp = convi_has_clamp(p),
-                               .low = p->clamp_min,
-                               .high = p->clamp_max},
+                               .clamp = convi_has_activation(p),
+                               .low = p->epilogue.activation.min,
+                               .high = p->epilogue.activation.max},
                       .filter_floats = floats,
                       .overflow_scale = convi_pool_scale(p),
                       .is_blur = p->is_blur};
     assert(op->kernel); /* applies() saw to it. */
     for (ptrdiff_t c = 0; floats > 0 && c < p->out.c; c++) {
-        op->weights[c * floats] = p->bias[c];
+        op->weights[c * floats] = p->epilogue.bias[c];
         memcpy(op->weights + c * floats + 1, p->weights + c * p->filter_stride,
                (floats - 1) * sizeof(float));
     }
@@ -180,6 +181,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-const convi_algorithm convi_cpu_planes = {"planes", applies_to_filter, cost, prepare};
-const convi_algorithm convi_cpu_pool_planes = {"pool-planes", applies, cost, prepare,
-                                               CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_planes, "planes", applies_to_filter, cost, prepare, false);
+CONVI_ADAPT(convi_cpu_pool_planes, "pool-planes", applies, cost, prepare, false);

@@ -143,7 +143,7 @@ static convi_problem describe_middle(const row_blocks_op *op, const convi_proble
 
 static const convi_algorithm *batched_for(const convi_problem *p)
 {
-    return p->operation == CONVI_POOLING ? &convi_cpu_pool_batched : &convi_cpu_batched;
+    return p->kind == CONVI_POOLING ? &convi_cpu_pool_batched : &convi_cpu_batched;
 }
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
@@ -162,7 +162,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const row_blocks_op op = design(ctx, p);
     const convi_problem middle = describe_middle(&op, p), ends = describe_ends(&op, p);
     const ptrdiff_t items = p->in.n * p->in.c / op.short_in.c;
-    return (double)items * (batched_for(p)->cost(ctx, &middle) + convi_min_cost(ctx, &ends));
+    return (double)items *
+           (batched_for(p)->configure(ctx, &middle, NULL).seconds + convi_min_cost(ctx, &ends));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
@@ -172,7 +173,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         return CONV_ERR_MEMORY;
     *op = design(ctx, p);
     const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
-    conv_status status = batched_for(p)->prepare(ctx, &middle, &op->middle);
+    conv_status status = batched_for(p)->prepare(ctx, &middle, NULL, &op->middle);
     if (status == CONV_OK)
         status = convi_op_create(ctx, &ends, NULL, &op->ends);
     if (status != CONV_OK) {
@@ -187,6 +188,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-const convi_algorithm convi_cpu_row_blocks = {"row_blocks", applies, cost, prepare};
-const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", applies, cost, prepare,
-                                                   CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_row_blocks, "row_blocks", applies, cost, prepare, false);
+CONVI_ADAPT(convi_cpu_pool_row_blocks, "pool-row-blocks", applies, cost, prepare, false);

@@ -18,4 +18,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_sweep_prepare(ctx, problem, true, op);
 }
 
-const convi_algorithm convi_cpu_separable = {"separable", applies, cost, prepare};
+CONVI_ADAPT(convi_cpu_separable, "separable", applies, cost, prepare, false);

@@ -25,12 +25,12 @@ static void fold_channels(convi_sweep *s)
     convi_problem *p = &s->problem;
     const ptrdiff_t reach = p->in.w + p->out.w + p->x.pad + convi_window_span(&p->x);
     if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out) ||
-        (p->has_residual && !convi_is_interleaved(&p->residual)) || !convi_channels_alike(p) ||
-        reach > CONVI_MAX_EXTENT / p->in.c)
+        (p->epilogue.has_residual && !convi_is_interleaved(&p->epilogue.residual)) ||
+        !convi_channels_alike(p) || reach > CONVI_MAX_EXTENT / p->in.c)
         return;
 
     s->reader.pixel = s->reader.step = p->in.c;
-    convi_layout *layouts[] = {&p->in, &p->out, &p->residual};
+    convi_layout *layouts[] = {&p->in, &p->out, &p->epilogue.residual};
     for (int i = 0; i < CONVI_COUNT(layouts); i++) {
         layouts[i]->w *= s->reader.pixel;
         layouts[i]->w_stride = layouts[i]->c = 1;
@@ -220,7 +220,7 @@ static void design(convi_sweep *s, const conv_context *ctx, const convi_problem 
     s->ring_lines = s->keeps_image ? p->in.h + 1 : s->depth;
     s->block = convi_max(s->kernel->columns, separable ? ctx->kernels->row->columns : 0);
     s->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(s);
-    s->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->has_residual;
+    s->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual;
     choose_tile(s);
 }
 
@@ -363,7 +363,7 @@ static void pack_weights(const convi_sweep *s, float *weights, float *bias)
         const ptrdiff_t f = k % group_filters;
         const ptrdiff_t block = k / group_filters * s->group_blocks + f / block_filters;
         float *to = weights + block * s->block_weights + f % block_filters;
-        bias[block * block_filters + f % block_filters] = p->bias[k];
+        bias[block * block_filters + f % block_filters] = p->epilogue.bias[k];
         for (ptrdiff_t c = 0; c < s->pass.channels; c++)
             for (ptrdiff_t y = 0; y < s->pass.kh; y++)
                 for (ptrdiff_t x = 0; x < s->pass.kw; x++, to += block_filters)
@@ -426,16 +426,16 @@ static void set_up_stores(convi_sweep *s)
     s->out_row_bytes = convi_byte_offset(&p->out, 0, 0, convi_min(s->row_phases, p->out.h - 1), 0);
     pass->type = p->out.type;
     pass->stream = should_stream(s);
-    pass->clamp = convi_has_clamp(p);
-    pass->low = p->clamp_min;
-    pass->high = p->clamp_max;
+    pass->clamp = convi_has_activation(p);
+    pass->low = p->epilogue.activation.min;
+    pass->high = p->epilogue.activation.max;
     if (p->out.type == CONV_F32)
         return;
 
     const double gain = magnitude(pass->weights, p->groups * s->group_blocks * s->block_weights) *
                         (s->separable ? magnitude(p->row, p->x.taps) : 1);
     const double sample = p->in.type == CONV_F32 ? INFINITY : UINT16_MAX + fabsf(p->border_value);
-    pass->clamp |= !(gain * sample + magnitude(p->bias, p->out.c) < 0x1p30);
+    pass->clamp |= !(gain * sample + magnitude(p->epilogue.bias, p->out.c) < 0x1p30);
     pass->high = fminf(pass->high, UINT16_MAX);
 }
 
@@ -484,7 +484,7 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
     }
 
     float *bias = weights + blocks * s->block_weights;
-    s->pass.bias = magnitude(p->bias, p->out.c) > 0 ? bias : NULL;
+    s->pass.bias = magnitude(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
     s->row_scale = separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
     pack_weights(s, weights, bias);
     scale_weights(s, blocks * s->block_weights, bias + blocks * s->kernel->filters);

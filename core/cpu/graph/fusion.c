@@ -172,7 +172,7 @@ static convi_layout packed_rows(ptrdiff_t channels, ptrdiff_t rows, ptrdiff_t wi
 static conv_status prepare_turns(chain *c, stage *s, convi_problem row)
 {
     const ptrdiff_t count = row.out.c * row.filter_stride, window = row.y.taps * row.x.taps;
-    if (row.operation == CONVI_POOLING || row.y.taps == 1)
+    if (row.kind == CONVI_POOLING || row.y.taps == 1)
         return convi_op_create(&c->serial, &row, NULL, s->turns);
     const float *given = row.weights;
     float *turned = convi_allocate(c->ctx, count, sizeof *turned);
@@ -192,7 +192,7 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
     convi_problem row = *p;
     row.y.pad = row.x.pad = row.pooling.pad_bottom = row.pooling.pad_right = 0;
     row.y.stride = row.in.n = row.in.h = row.out.n = row.out.h = 1;
-    row.residual.n = row.residual.h = 1;
+    row.epilogue.residual.n = row.epilogue.residual.h = 1;
     if (layer > 0 || !c->reads_in_place)
         row.in = packed_rows(p->in.c, p->y.taps, ring_width(p));
     if (layer < c->count - 1)
@@ -201,7 +201,7 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
     stage *s = &c->stages[layer];
     *s = (stage){.y = p->y,
                  .height = p->in.h,
-                 .padding = p->operation == CONVI_POOLING ? -INFINITY : 0,
+                 .padding = p->kind == CONVI_POOLING ? -INFINITY : 0,
                  .ring = c->ring_floats,
                  .pitch = row.in.h_stride,
                  .left = p->x.pad * p->in.c,
@@ -213,7 +213,7 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
 
 static double seconds_of(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t taps = p->operation == CONVI_POOLING ? p->y.taps * p->x.taps : p->filter_stride;
+    const ptrdiff_t taps = p->kind == CONVI_POOLING ? p->y.taps * p->x.taps : p->filter_stride;
     return convi_cpu_seconds(ctx->kernels, (double)convi_element_count(&p->out) * (double)taps);
 }
 
@@ -224,7 +224,8 @@ conv_status convi_cpu_chain(const conv_context *ctx, const convi_problem *const 
     chain *c = convi_allocate_zeroed(ctx, sizeof *c + count * sizeof *c->stages, 1);
     if (!c)
         return CONV_ERR_MEMORY;
-    *c = (chain){{run, destroy}, ctx, *ctx, first->in, last->out, last->residual, .count = count};
+    *c = (chain){{run, destroy},          ctx,           *ctx, first->in, last->out,
+                 last->epilogue.residual, .count = count};
     c->serial.threads = 1;
     c->reads_in_place = first->y.taps == 1 && !is_padded(first);
 
@@ -257,8 +258,8 @@ static bool can_chain(const convi_problem *p)
 {
     return has_small_window(&p->y) && has_small_window(&p->x) &&
            ring_width(p) <= p->in.w + 2 * MAX_TAPS &&
-           (p->operation == CONVI_CONVOLUTION ||
-            (p->operation == CONVI_POOLING && (p->pooling.maximum || !is_padded(p))));
+           (p->kind == CONVI_CONVOLUTION ||
+            (p->kind == CONVI_POOLING && (convi_is_max_pooling(p) || !is_padded(p))));
 }
 
 /*
@@ -273,8 +274,8 @@ static bool pays(const convi_problem *before, const convi_problem *p)
         return false;
     if (!before) /* Its ring would be one more copy of the input. */
         return is_thin;
-    return (is_thin || p->operation == CONVI_POOLING || p->groups == p->in.c) &&
-           before->operation != CONVI_POOLING && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
+    return (is_thin || p->kind == CONVI_POOLING || p->groups == p->in.c) &&
+           before->kind != CONVI_POOLING && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
 }
 
 /* The number of threads plays no part, since the turns change the order of a sum. */

@@ -105,10 +105,10 @@ static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
     convi_block_axis *y = &l->y, *x = &l->x;
     *y = (convi_block_axis){.in_stride = p->in.h_stride,
                             .out_stride = p->out.h_stride,
-                            .residual_stride = p->residual.h_stride};
+                            .residual_stride = p->epilogue.residual.h_stride};
     *x = (convi_block_axis){.in_stride = p->in.w_stride,
                             .out_stride = p->out.w_stride,
-                            .residual_stride = p->residual.w_stride};
+                            .residual_stride = p->epilogue.residual.w_stride};
     cut_axis(y, &p->y, p->out.h, rows, l->stages_input);
     cut_axis(x, &p->x, p->out.w, columns, l->stages_input);
     if (l->stages_input) {
@@ -162,7 +162,8 @@ bool convi_layer_design(convi_layer *l, const char **why)
     if (!l->is_planar) {
         l->stages_input = !has_pixels(&p->in) || p->in.c < l->min_channels ||
                           needs_border(l, true) || needs_border(l, false);
-        l->stages_output = !has_pixels(&p->out) || (p->has_residual && !has_pixels(&p->residual));
+        l->stages_output = !has_pixels(&p->out) ||
+                           (p->epilogue.has_residual && !has_pixels(&p->epilogue.residual));
     }
 
     const ptrdiff_t columns =

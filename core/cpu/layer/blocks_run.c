@@ -34,16 +34,18 @@ static convi_sink sink_of(const convi_layer *l, const convi_operands *operands, 
                           float *staged)
 {
     const convi_problem *p = &l->problem;
-    convi_sink sink = {staged, NULL, convi_has_clamp(p), p->clamp_min, p->clamp_max};
+    convi_sink sink = {staged, NULL, convi_has_activation(p), p->epilogue.activation.min,
+                       p->epilogue.activation.max};
     if (l->stages_output) {
-        sink.clamp &= !p->has_residual;
+        sink.clamp &= !p->epilogue.has_residual;
         return sink;
     }
     sink.out =
         (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, at.n, 0, at.y, at.x));
-    if (p->has_residual)
-        sink.residual = (const float *)(convi_pointer(operands->residual) +
-                                        convi_byte_offset(&p->residual, at.n, 0, at.y, at.x));
+    if (p->epilogue.has_residual)
+        sink.residual =
+            (const float *)(convi_pointer(operands->residual) +
+                            convi_byte_offset(&p->epilogue.residual, at.n, 0, at.y, at.x));
     return sink;
 }
 

@@ -37,8 +37,9 @@ static bool can_slide_along(const convi_axis *a, ptrdiff_t inputs, ptrdiff_t out
 static bool can_slide(const convi_depthwise_layer *d)
 {
     const convi_problem *p = &d->layer.problem;
-    return d->channels == 1 && d->filters == 1 && !p->has_residual && p->y.stride == p->x.stride &&
-           can_slide_along(&p->y, p->in.h, p->out.h) && can_slide_along(&p->x, p->in.w, p->out.w);
+    return d->channels == 1 && d->filters == 1 && !p->epilogue.has_residual &&
+           p->y.stride == p->x.stride && can_slide_along(&p->y, p->in.h, p->out.h) &&
+           can_slide_along(&p->x, p->in.w, p->out.w);
 }
 
 /* Vectors that straddle cache lines share them, and a long run with a stride would evict those. */
@@ -66,7 +67,7 @@ static void deal_filters(convi_depthwise_layer *d)
     d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
     if (d->channels == 1 && d->filters == 1) {
         /* The last vector overlaps the one before it, unless that may have replaced a residual. */
-        d->plain_vectors = p->has_residual ? p->out.c / lanes : d->vector_count;
+        d->plain_vectors = p->epilogue.has_residual ? p->out.c / lanes : d->vector_count;
         d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
     }
     d->weights_stride = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
@@ -166,7 +167,7 @@ static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, p
     const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
     for (ptrdiff_t lane = 0; lane < v.filters; lane++) {
         const ptrdiff_t k = v.filter + lane;
-        weights[lane] = p->bias[k];
+        weights[lane] = p->epilogue.bias[k];
         for (ptrdiff_t c = 0; c < d->channels; c++) {
             order[c * lanes + lane] = (int32_t)(k / d->filters * d->channels + c - v.channel);
             for (ptrdiff_t i = 0; i < p->y.taps * p->x.taps; i++)
@@ -202,5 +203,5 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-const convi_algorithm convi_cpu_depthwise = {"depthwise", applies_depthwise, cost, prepare};
-const convi_algorithm convi_cpu_grouped = {"grouped", applies_grouped, cost, prepare};
+CONVI_ADAPT(convi_cpu_depthwise, "depthwise", applies_depthwise, cost, prepare, false);
+CONVI_ADAPT(convi_cpu_grouped, "grouped", applies_grouped, cost, prepare, false);

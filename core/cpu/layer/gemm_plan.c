@@ -86,7 +86,7 @@ static convi_problem reshaped(const convi_problem *given)
 {
     convi_problem p = *given;
     const bool done = convi_is_pointwise(&p) && make_column(&p.in) && make_column(&p.out) &&
-                      (!p.has_residual || make_column(&p.residual));
+                      (!p.epilogue.has_residual || make_column(&p.epilogue.residual));
     return done ? p : *given;
 }
 
@@ -167,7 +167,7 @@ static void pack_weights(const convi_gemm_layer *g, float *weights, float *bias)
                 weights = pack_panel(g, group * g->filters + k, convi_min(g->panel, g->filters - k),
                                      first, convi_min(g->round_depth, g->depth - first), weights);
     }
-    memcpy(bias, p->bias, p->out.c * sizeof *bias);
+    memcpy(bias, p->epilogue.bias, p->out.c * sizeof *bias);
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
@@ -191,4 +191,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-const convi_algorithm convi_cpu_gemm = {"gemm", applies, cost, prepare, .may_overflow = true};
+CONVI_ADAPT(convi_cpu_gemm, "gemm", applies, cost, prepare, true);

@@ -6,7 +6,8 @@ bool convi_planar_layer_applies(const convi_problem *p, const char **why)
 {
     *why = "it needs planar f32 tensors";
     return convi_has_float_rows(&p->in) && convi_has_float_rows(&p->out) &&
-           (!p->has_residual || convi_has_float_rows(&p->residual)) && convi_layer_applies(p, why);
+           (!p->epilogue.has_residual || convi_has_float_rows(&p->epilogue.residual)) &&
+           convi_layer_applies(p, why);
 }
 
 void convi_fill_lines(const convi_layer *l, float value, convi_lines to)

@@ -184,7 +184,7 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
     *why = "it needs one input channel for each group, and no residual";
-    if (p->in.c != p->groups || p->has_residual)
+    if (p->in.c != p->groups || p->epilogue.has_residual)
         return false;
     *why = "it takes kernels of at most 256 taps, and strides of at most 4";
     planar_layer d;
@@ -213,7 +213,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     d->weights = d->layer.arrays[0] = weights;
     const conv_status status = convi_layer_deliver(&d->layer, 1, op);
     for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
-        *weights++ = p->bias[k];
+        *weights++ = p->epilogue.bias[k];
         for (ptrdiff_t kx = 0; kx < p->x.taps; kx++)
             for (ptrdiff_t ky = 0; ky < p->y.taps; ky++)
                 *weights++ = convi_weight(p, k, 0, ky, kx);
@@ -221,4 +221,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-const convi_algorithm convi_cpu_planar_depthwise = {"planar_depthwise", applies, cost, prepare};
+CONVI_ADAPT(convi_cpu_planar_depthwise, "planar_depthwise", applies, cost, prepare, false);

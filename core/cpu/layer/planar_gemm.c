@@ -81,12 +81,13 @@ static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y
     const ptrdiff_t lanes = l->ctx->kernels->lanes, most = l->ctx->kernels->layer->panel;
     const ptrdiff_t first = (b->at.y + y) * p->out.w + b->at.x;
     const float *planes = b->in + begin / g->filters * g->channels * p->in.c_stride;
-    const convi_sink sink = convi_sink_at(b->sink, begin * p->out.c_stride + y * p->out.h_stride,
-                                          begin * p->residual.c_stride + y * p->residual.h_stride);
+    const convi_sink sink =
+        convi_sink_at(b->sink, begin * p->out.c_stride + y * p->out.h_stride,
+                      begin * p->epilogue.residual.c_stride + y * p->epilogue.residual.h_stride);
     convi_gemm_pass pass = {.in = g->weights + begin * g->depth,
                             .rows = 1,
                             .columns = end - begin,
-                            .x = {g->depth, p->out.c_stride, p->residual.c_stride}};
+                            .x = {g->depth, p->out.c_stride, p->epilogue.residual.c_stride}};
     for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
         const ptrdiff_t left = b->x.outputs - x;
         pass.filters = left <= most      ? left
@@ -129,7 +130,7 @@ static void reshape(planar_layer *g, const convi_problem *given)
     convi_problem p = *given;
     g->layer.problem = p;
     g->width = p.out.w;
-    if (!join_rows(&p.out) || (p.has_residual && !join_rows(&p.residual)))
+    if (!join_rows(&p.out) || (p.epilogue.has_residual && !join_rows(&p.epilogue.residual)))
         return;
     g->layer.problem = p;
     if (convi_is_pointwise(given) && join_rows(&p.in)) {
@@ -208,10 +209,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         for (ptrdiff_t tap = 0; tap < taps; tap++)
             for (ptrdiff_t c = 0; c < g->channels; c++)
                 *weights++ = p->weights[k * p->filter_stride + c * taps + tap];
-        *weights++ = p->bias[k];
+        *weights++ = p->epilogue.bias[k];
     }
     return status;
 }
 
-const convi_algorithm convi_cpu_planar_gemm = {"planar_gemm", applies, cost, prepare,
-                                               .may_overflow = true};
+CONVI_ADAPT(convi_cpu_planar_gemm, "planar_gemm", applies, cost, prepare, true);

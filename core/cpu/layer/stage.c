@@ -115,7 +115,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_problem *p = &l->problem;
     const ptrdiff_t pitch = l->x.out_stride;
-    const bool plain = !p->has_residual && convi_has_float_rows(&p->out);
+    const bool plain = !p->epilogue.has_residual && convi_has_float_rows(&p->out);
     float lines[CHANNELS * PITCH];
     convi_row_sums row = {.sums = lines, .pitch = PITCH, .n = at.n, .y = at.y};
 
@@ -140,8 +140,8 @@ void convi_unstage_output(const convi_layer *l, const convi_operands *operands,
     convi_place at = block->at;
     const convi_problem *p = &l->problem;
     const ptrdiff_t rows = block->y.outputs, columns = block->x.outputs;
-    const bool as_one =
-        rows_adjoin(&p->out, columns) && (!p->has_residual || rows_adjoin(&p->residual, columns));
+    const bool as_one = rows_adjoin(&p->out, columns) &&
+                        (!p->epilogue.has_residual || rows_adjoin(&p->epilogue.residual, columns));
     for (ptrdiff_t y = 0; y < (as_one ? 1 : rows); y++, at.y++)
         store_pixels(l, operands, at, block, block->sink.out + y * l->y.out_stride,
                      as_one ? rows * columns : columns);

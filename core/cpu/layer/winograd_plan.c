@@ -157,7 +157,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
         pack_panel(w, k, convi_min(panel, p->out.c - k), (float *)l->arrays[0] + k * each,
                    (float *)l->arrays[3] + k * TAPS * p->in.c);
     w->bound = convi_winograd_bound_of(w);
-    memcpy(l->arrays[1], p->bias, p->out.c * sizeof(float));
+    memcpy(l->arrays[1], p->epilogue.bias, p->out.c * sizeof(float));
     return CONV_OK;
 }
 
@@ -174,7 +174,6 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
     {                                                                                              \
         return prepare(ctx, p, m, op);                                                             \
     }                                                                                              \
-    const convi_algorithm convi_cpu_winograd##m = {"winograd" #m, applies_##m, cost_##m,           \
-                                                   prepare_##m, .may_overflow = true};
+    CONVI_ADAPT(convi_cpu_winograd##m, "winograd" #m, applies_##m, cost_##m, prepare_##m, true);
 DEFINE(2)
 DEFINE(4)

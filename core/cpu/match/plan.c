@@ -308,6 +308,5 @@ static conv_status fft_prepare(const conv_context *ctx, const convi_score_proble
     return prepare(ctx, p, true, made);
 }
 
-const convi_score_algorithm convi_cpu_score_fft = {"fft", fft_applies, fft_cost, fft_prepare};
-const convi_score_algorithm convi_cpu_score_direct = {"direct", direct_applies, direct_cost,
-                                                      direct_prepare};
+CONVI_ADAPT_SCORER(convi_cpu_score_fft, "fft", fft_applies, fft_cost, fft_prepare);
+CONVI_ADAPT_SCORER(convi_cpu_score_direct, "direct", direct_applies, direct_cost, direct_prepare);

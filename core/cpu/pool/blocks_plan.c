@@ -69,7 +69,7 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
     convi_pool_blocks op = {.pool = convi_pool_op_of(ctx, p),
                             .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
                                        channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
-                                       p->pooling.maximum ? -INFINITY : 0},
+                                       convi_is_max_pooling(p) ? -INFINITY : 0},
                             .lanes = ctx->kernels->lanes,
                             .rows_at_once = ctx->kernels->lanes,
                             .pixel = channels,
@@ -141,5 +141,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_pool_op_keep(&op.pool, sizeof op, made);
 }
 
-const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", applies, cost, prepare,
-                                               CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_pool_blocks, "pool-blocks", applies, cost, prepare, false);

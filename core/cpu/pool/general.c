@@ -104,5 +104,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_pool_op_keep(&op.pool, sizeof op, made);
 }
 
-const convi_algorithm convi_cpu_pool_general = {"pool-general", applies, cost, prepare,
-                                                CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_pool_general, "pool-general", applies, cost, prepare, false);

@@ -82,7 +82,7 @@ static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const
     const bool short_sums =
         !floats_stride && p->out.type == CONV_U8 && p->y.taps * p->x.taps * UINT8_MAX <= UINT16_MAX;
     for (const convi_pool_line_kernels *k = ctx->kernels->pool_lines; k->down; k++)
-        if (k->maximum == p->pooling.maximum && k->in == p->in.type &&
+        if (k->maximum == convi_is_max_pooling(p) && k->in == p->in.type &&
             (k->maximum || k->line == CONV_F32 || short_sums))
             return k;
     return NULL;
@@ -98,7 +98,7 @@ static bool can_run_sums(const convi_pool_lines *op)
 
 static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
 {
-    const bool maximum = p->pooling.maximum;
+    const bool maximum = convi_is_max_pooling(p);
     convi_pool_lines op = {.pool = convi_pool_op_of(ctx, p),
                            .kernels = kernels_for(ctx, p),
                            .recipe = best_recipe((int)p->x.taps, maximum),
@@ -127,7 +127,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!convi_pool_has_packed_rows(&p->in, pixel) || !convi_pool_has_packed_rows(&p->out, pixel))
         return false;
     *why = "it makes no integers of floats, and keeps the type of a maximum";
-    if (p->in.type != p->out.type && (p->pooling.maximum || p->in.type == CONV_F32))
+    if (p->in.type != p->out.type && (convi_is_max_pooling(p) || p->in.type == CONV_F32))
         return false;
     *why = "its window or stride is too large";
     const double reach = (double)convi_window_span(&p->x) + (double)p->x.stride;
@@ -186,4 +186,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_pool_op_keep(&op.pool, sizeof op, made);
 }
 
-const convi_algorithm convi_cpu_pool_lines = {"pool-lines", applies, cost, prepare, CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_pool_lines, "pool-lines", applies, cost, prepare, false);

@@ -63,7 +63,7 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
 static const convi_pixel_kernel *kernel_for(const conv_context *ctx, const convi_problem *p)
 {
     for (const convi_pixel_kernel *k = ctx->kernels->pool_pixels; k->run; k++)
-        if (k->maximum == p->pooling.maximum && convi_has_square_window(p, k->taps, k->stride))
+        if (k->maximum == convi_is_max_pooling(p) && convi_has_square_window(p, k->taps, k->stride))
             return k;
     return NULL;
 }
@@ -128,5 +128,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_pool_op_keep(&op.pool, sizeof op, made);
 }
 
-const convi_algorithm convi_cpu_pool_pixels = {"pool-pixels", applies, cost, prepare,
-                                               CONVI_POOLING};
+CONVI_ADAPT(convi_cpu_pool_pixels, "pool-pixels", applies, cost, prepare, false);

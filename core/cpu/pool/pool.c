@@ -28,12 +28,13 @@ convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *pro
     const convi_pool_kernels *kernels = ctx->kernels->pool;
     return (convi_pool_op){.op = {.run = run, .destroy = destroy},
                            .ctx = ctx,
-                           .reducer = problem->pooling.maximum ? &kernels->maximum : &kernels->sum,
+                           .reducer =
+                               convi_is_max_pooling(problem) ? &kernels->maximum : &kernels->sum,
                            .in = problem->in,
                            .out = problem->out,
                            .y = convi_pool_y(problem),
                            .x = convi_pool_x(problem),
-                           .maximum = problem->pooling.maximum,
+                           .maximum = convi_is_max_pooling(problem),
                            .overflow_scale = convi_pool_scale(problem)};
 }
 

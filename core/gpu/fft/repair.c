@@ -153,7 +153,7 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
                                       convi_main_pass main_pass, convi_repair_plan *plan)
 {
     const convi_repair_plan blank = {
-        .has_residual = p->has_residual,
+        .has_residual = p->epilogue.has_residual,
         .main_bytes = main_pass.workspace_bytes,
         .job = {.groups = (int)p->groups,
                 .channels = (int)(p->in.c / p->groups),
@@ -218,7 +218,7 @@ static conv_status fill_constants(const convi_problem *p, convi_repair_plan *pla
     fill_roots(job, (void *)constants);
     for (ptrdiff_t k = 0; k < p->out.c; k++)
         terms[k] = (convi_output_terms){
-            p->bias[k],
+            p->epilogue.bias[k],
             convi_limits_of(norms[k % job->distinct_filters], CONVI_FFT_ERROR_F32, 1).positive};
     for (ptrdiff_t plane = 0; plane < (ptrdiff_t)job->distinct_filters * job->channels; plane++)
         for (ptrdiff_t y = 0; y < p->y.taps; y++)

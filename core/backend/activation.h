@@ -1,0 +1,37 @@
+/*
+ * The activation that ends an epilogue. Host code and the kernels of every device share this file.
+ * Algorithms pass the struct on whole, and only the function that applies it reads its fields.
+ */
+#ifndef CONVI_BACKEND_ACTIVATION_H
+#define CONVI_BACKEND_ACTIVATION_H
+
+#include "base/anywhere.h"
+
+#ifndef __OPENCL_C_VERSION__
+#include <math.h>
+#include <stdbool.h>
+#endif
+
+/* A clamp, which covers ReLU and ReLU6. NaN passes through. */
+typedef struct convi_activation {
+    float min, max;
+} convi_activation;
+
+CONVI_ANYWHERE static inline convi_activation convi_no_activation(void)
+{
+    const convi_activation identity = {-INFINITY, INFINITY};
+    return identity;
+}
+
+CONVI_ANYWHERE static inline bool convi_is_identity(convi_activation activation)
+{
+    return activation.min == -INFINITY && activation.max == INFINITY;
+}
+
+CONVI_ANYWHERE static inline float convi_activate(convi_activation activation, float value)
+{
+    value = value < activation.min ? activation.min : value;
+    return value > activation.max ? activation.max : value;
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* What algorithms ask of a problem, beyond the inline functions of its headers. */
+#include "backend/context.h"
+#include "backend/pooling.h"
+#include "base/arith.h"
+
+#include <string.h>
+
+static void move_array(const float **array, ptrdiff_t count, float **to)
+{
+    *array = memcpy(*to, *array, count * sizeof **to);
+    *to += count;
+}
+
+conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *p, float **storage)
+{
+    const ptrdiff_t count = p->weights ? convi_distinct_filters(p) * (ptrdiff_t)convi_filter_taps(p)
+                                       : p->y.taps + p->x.taps;
+    float *next = *storage = convi_allocate(ctx, count + p->out.c, sizeof(float));
+    if (!next)
+        return CONV_ERR_MEMORY;
+    if (p->weights) {
+        move_array(&p->weights, count, &next);
+    } else {
+        move_array(&p->column, p->y.taps, &next);
+        move_array(&p->row, p->x.taps, &next);
+    }
+    move_array(&p->epilogue.bias, p->out.c, &next);
+    return CONV_OK;
+}
+
+bool convi_channels_alike(const convi_problem *p)
+{
+    return !convi_has_weights(p) ||
+           (p->groups == p->in.c && p->groups == p->out.c && p->filter_stride == 0 &&
+            convi_repeats(p->epilogue.bias, p->out.c, 1));
+}
+
+static convi_pool_axis make_axis(const convi_problem *p, convi_axis axis, ptrdiff_t size,
+                                 ptrdiff_t after)
+{
+    return p->pooling.counts_padding ? (convi_pool_axis){axis, size, -axis.pad, size + after}
+                                     : (convi_pool_axis){axis, size, 0, size};
+}
+
+convi_pool_axis convi_pool_y(const convi_problem *problem)
+{
+    return make_axis(problem, problem->y, problem->in.h, problem->pooling.pad_bottom);
+}
+
+convi_pool_axis convi_pool_x(const convi_problem *problem)
+{
+    return make_axis(problem, problem->x, problem->in.w, problem->pooling.pad_right);
+}
+
+float convi_pool_scale(const convi_problem *p)
+{
+    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p) || p->in.type != CONV_F32)
+        return 1;
+    int exponent;
+    frexp((double)convi_min(p->y.taps, p->in.h) * (double)convi_min(p->x.taps, p->in.w), &exponent);
+    return ldexpf(1, -exponent);
+}

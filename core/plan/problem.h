@@ -1,0 +1,29 @@
+/* Checks a caller's description and tensors, and turns them into a convi_problem. */
+#ifndef CONVI_PLAN_PROBLEM_H
+#define CONVI_PLAN_PROBLEM_H
+
+#include "backend/problem.h"
+
+#include <conv/pool.h>
+
+/* Copies a caller's description, of any release's size. The next two functions take that copy. */
+conv_status convi_desc_read(const conv_desc *given, conv_desc *desc);
+
+/* Checks a convolution, and fills all of `problem` but the weights and the bias. */
+conv_status convi_problem_read(const conv_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, convi_problem *problem);
+
+/* Packs the weights and the bias into `*storage`, which the caller frees with convi_free(). */
+conv_status convi_problem_load_weights(const conv_context *ctx, const conv_desc *desc,
+                                       convi_problem *problem, float **storage);
+
+conv_status convi_pooling_read(const conv_pool_desc *desc, const conv_tensor *input,
+                               const conv_tensor *output, convi_problem *problem);
+
+/* For a problem whose `out` has only its sizes: checks the output against them, and takes it. */
+conv_status convi_problem_read_output(const conv_tensor *output, convi_problem *problem);
+conv_status convi_problem_output_size(const convi_problem *problem, int64_t size[4]);
+
+conv_status convi_precision_check(conv_precision precision);
+
+#endif
