@@ -17,6 +17,7 @@ bool alpha_choose(result *out, const image *source, operation_kind kind)
 /* Output i lies over input first + i * stride. */
 typedef struct sampling {
     int64_t first, stride, size;
+    bool wraps;
 } sampling;
 
 static sampling sampling_of(const conv_desc *desc, int axis, int64_t inputs, int64_t outputs)
@@ -29,12 +30,16 @@ static sampling sampling_of(const conv_desc *desc, int axis, int64_t inputs, int
     const int64_t stride = down ? w->stride_y : w->stride_x;
     const bool is_aligned = desc->padding == CONV_PAD_SAME || (stride == 1 && inputs == outputs);
 
-    return (sampling){is_aligned ? 0 : middle - (down ? w->pad_top : w->pad_left), stride, inputs};
+    return (sampling){is_aligned ? 0 : middle - (down ? w->pad_top : w->pad_left), stride, inputs,
+                      desc->border == CONV_BORDER_WRAP};
 }
 
 static int64_t nearest(sampling axis, int64_t output)
 {
     const int64_t index = axis.first + output * axis.stride;
+
+    if (axis.wraps)
+        return (index % axis.size + axis.size) % axis.size;
     return index < 0 ? 0 : index < axis.size ? index : axis.size - 1;
 }
 

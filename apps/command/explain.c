@@ -2,6 +2,7 @@
 
 #include "command.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -23,6 +24,12 @@ void explain_run(const conv_context *ctx, const char *algorithm, size_t workspac
             "time:      %.3f ms, after %.3f ms to set up\n",
             conv_context_backend(ctx), algorithm, workspace_bytes, conv_context_threads(ctx),
             1e3 * run_seconds, 1e3 * setup_seconds);
+}
+
+void explain_strips(int64_t strip_height)
+{
+    progress_hide();
+    fprintf(stderr, "strips:    %" PRId64 " rows each\n", strip_height);
 }
 
 void explain_nodes(const conv_net *net)

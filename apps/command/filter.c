@@ -167,7 +167,7 @@ static row_windows windows_of(const conv_desc *desc)
     const conv_tensor *weights = &desc->weights;
     const int64_t taps = weights->rank ? weights->size[weights->rank - 2] : desc->column.size[0];
 
-    return (row_windows){desc->border == CONV_BORDER_WRAP ? 0 : taps, desc->window, desc->padding};
+    return (row_windows){taps, desc->window, desc->padding, desc->border == CONV_BORDER_WRAP};
 }
 
 static bool filter_file(void *argument)

@@ -2,6 +2,7 @@
 
 #include "files/formats.h"
 #include "files/numbers.h"
+#include "files/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -134,11 +135,13 @@ static bool reduce_to_grey(image *picture)
     return true;
 }
 
-static bool decode_values(const input *file, image *values)
+static bool decode_values(input *file, image *values)
 {
-    const image_format *format = format_of_content(file->data, file->size);
+    const image_format *format = format_of_file(file);
     const read_options options = {.max_pixels = MAX_WEIGHTS};
 
+    if (!(format || text_check_size(file->size)) || !format_load_input(file, &options))
+        return false;
     if (format && format->is_array)
         return decode_npy_array(file->data, file->size, MAX_WEIGHTS, values);
     if (format)
@@ -151,9 +154,9 @@ static bool load_values(const char *path, conv_tensor *to)
     image values = {0};
     input file;
 
-    bool ok =
-        input_begin(path, &file) && decode_values(&file, &values) && copy_values(&values.view, to);
-    ok = input_finish(&file, ok, false);
+    const bool ok = input_close(&file, input_open(path, &file) && decode_values(&file, &values)) &&
+                    copy_values(&values.view, to);
+    input_free(&file);
     if (ok)
         notify_of_warning(path, &values);
     image_free(&values);

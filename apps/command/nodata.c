@@ -25,11 +25,6 @@ void nodata_apply(const nodata_setting *setting, image *source)
     }
 }
 
-bool nodata_is_missing(const image *source, float sample)
-{
-    return source->meta.has_nodata && (isnan(sample) || sample == (float)source->meta.nodata);
-}
-
 bool nodata_fit(const image *source, image *stored)
 {
     const double value = source->meta.nodata;

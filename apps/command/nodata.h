@@ -4,6 +4,8 @@
 
 #include "command.h"
 
+#include <math.h>
+
 typedef struct nodata_setting {
     bool given, is_none;
     double value;
@@ -15,7 +17,10 @@ value_parser parse_nodata;
 /* Puts a value from the command line in place of the file's. */
 void nodata_apply(const nodata_setting *setting, image *source);
 
-bool nodata_is_missing(const image *source, float sample);
+static inline bool nodata_is_missing(const image *source, float sample)
+{
+    return source->meta.has_nodata && (isnan(sample) || sample == (float)source->meta.nodata);
+}
 
 /* Gives `stored` the nearest nodata value that its type holds. Returns whether that differs. */
 bool nodata_fit(const image *source, image *stored);

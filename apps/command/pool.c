@@ -1,5 +1,6 @@
 /* conv pool */
 #include "alpha.h"
+#include "global_pool.h"
 #include "many.h"
 #include "values.h"
 
@@ -14,6 +15,7 @@ typedef struct pool_settings {
 } pool_settings;
 
 typedef struct pool_work {
+    const pool_settings *settings;
     conv_pool_desc desc;
     transform files;
 } pool_work;
@@ -60,34 +62,74 @@ static bool make_plan(conv_context *ctx, void *argument)
                                             &files->options, &files->plan));
 }
 
-static bool pool_file(void *argument)
+static bool plan_and_run(pool_work *work)
 {
-    pool_work *work = argument;
     transform *files = &work->files;
     conv_job job = CONV_JOB_INIT;
-    int64_t size[4];
 
-    const int64_t taps = work->desc.height == CONV_POOL_GLOBAL ? 0 : work->desc.height;
-    if (!transform_read(files, (row_windows){taps, work->desc.window, work->desc.padding}))
-        return false;
-    work->desc.missing = CONV_MISSING_NONE;
-    files->weights_by_alpha = alpha_choose(
-        &files->output, &files->source,
-        work->desc.pooling == CONV_POOL_MAX ? OPERATION_TAKES_ALPHA : OPERATION_SMOOTHS);
-    files->input = result_channels_to_process(&files->output, &files->source);
-    if (!library_ok(conv_pool_desc_output_size(&work->desc, &files->input, size)))
-        return FAIL_IN(files->path);
-    files->output.change = change_by_pooling(&work->desc, files->input.size);
-    return result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
-           library_ok(
+    return library_ok(
                conv_pool_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
            transform_run(files, job, make_plan, work);
+}
+
+static bool reduce_strips(transform *files, void *work)
+{
+    return global_pool_run(files, ((const pool_work *)work)->desc.pooling);
+}
+
+/* Plans a pooling of each row, for global_pool_run(). */
+static bool pool_globally_in_strips(pool_work *work)
+{
+    transform *files = &work->files;
+    const int64_t *whole = files->stream.reader->header.view.size;
+    const int64_t channels = files->input.size[AXIS_C];
+    const int64_t size[4] = {whole[AXIS_N], channels, 1, 1};
+    const int64_t rows_size[4] = {1, channels, files->stream.height, 1};
+    image rows = {0};
+
+    files->output.change = change_by_pooling(&work->desc, whole);
+    files->output.needs_exact = true;
+    files->run_strips = reduce_strips;
+    work->desc.height = 1;
+    bool ok = result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
+              image_allocate(&rows, CONV_F32, rows_size, INT64_MAX);
+    files->output.target = rows.view;
+    ok = ok && plan_and_run(work);
+    image_free(&rows);
+    return ok;
+}
+
+static bool pool_file(void *argument)
+{
+    static const conv_window plain = CONV_WINDOW_INIT;
+    pool_work *work = argument;
+    const conv_pool_desc *desc = &work->desc;
+    transform *files = &work->files;
+    int64_t size[4];
+
+    work->desc = describe(work->settings);
+    const bool is_global = desc->height == CONV_POOL_GLOBAL;
+    const bool by_rows = is_global && memcmp(&desc->window, &plain, sizeof plain) == 0;
+    const int64_t taps = by_rows ? 1 : is_global ? 0 : desc->height;
+    if (!transform_read(files, (row_windows){taps, desc->window, desc->padding, false}))
+        return false;
+    files->weights_by_alpha =
+        alpha_choose(&files->output, &files->source,
+                     desc->pooling == CONV_POOL_MAX ? OPERATION_TAKES_ALPHA : OPERATION_SMOOTHS);
+    files->input = result_channels_to_process(&files->output, &files->source);
+    if (by_rows && files->stream.reader)
+        return pool_globally_in_strips(work);
+    if (!library_ok(conv_pool_desc_output_size(desc, &files->input, size)))
+        return FAIL_IN(files->path);
+    files->output.change = change_by_pooling(desc, files->input.size);
+    return result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&
+           plan_and_run(work);
 }
 
 static exit_status run_pool(const arguments *given)
 {
     const pool_settings *settings = given->settings;
-    pool_work work = {.desc = describe(settings)};
+    pool_work work = {.settings = settings};
 
     if (!check_usage(settings))
         return EXIT_USAGE;

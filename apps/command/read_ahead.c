@@ -41,9 +41,9 @@ void read_ahead(const char *const *paths, int count, const read_options *options
     for (int i = 0; i < count; i++) {
         struct stat status;
         pictures[i] = (image){0};
-        /* A pipe may block and cannot be read again, and huge files take turns to be mapped. */
+        /* A pipe may block and cannot be read again, and large files would take too much memory. */
         if (stat(paths[i], &status) != 0 || !S_ISREG(status.st_mode) ||
-            status.st_size >= INPUT_MAPPED_BYTES)
+            status.st_size >= INPUT_LARGE_BYTES)
             continue;
         bytes += status.st_size;
         files.paths[files.count] = paths[i];

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 bool parse_type(const char *text, void *field)
 {
@@ -110,6 +111,14 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
     return true;
 }
 
+static bool allocate_stats(result *out, int64_t channels)
+{
+    out->stats = calloc((size_t)channels, sizeof *out->stats);
+    for (int64_t c = 0; out->stats && c < channels; c++)
+        out->stats[c] = (channel_stats){.range = {INFINITY, -INFINITY}, .source_level = NAN};
+    return out->stats || FAIL("no memory for the ranges of %" PRId64 " channels", channels);
+}
+
 bool result_allocate(result *out, const image *source, const int64_t size[4], double gain,
                      const read_options *limits)
 {
@@ -118,12 +127,15 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     out->change.changes_range = out->settings.stretch || !(fabs(gain - 1) < 0.01);
     if (!allocate_stored(out, size, limits))
         return FAIL_IN(out->path);
+    if (out->settings.stretch && !allocate_stats(out, size[AXIS_C]))
+        return false;
     out->changes_nodata = nodata_fit(source, &out->stored);
 
     /* The library rounds and saturates, but does not count; so it does that only where all fits. */
     const bool fits = out->stored.view.type == CONV_F32 ||
                       (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
-    if (fits && !out->settings.stretch && !out->changes_nodata && depth_scale(out) == 1) {
+    if (fits && !out->settings.stretch && !out->needs_exact && !out->changes_nodata &&
+        depth_scale(out) == 1) {
         out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
         return true;
     }
@@ -133,26 +145,40 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
     return ok;
 }
 
-/* The one finite level of a channel's valid samples, or NaN if it has no such level. */
-static float flat_level(const image *from, int64_t c)
+/* Whether a channel has any valid sample other than the finite `level`, which NaN leaves open. */
+static bool channel_varies(const image *from, int64_t c, float *level)
 {
     const conv_tensor *view = &from->view;
-    float level = NAN;
 
     for (int64_t n = 0; n < view->size[AXIS_N]; n++) {
         for (int64_t y = 0; y < view->size[AXIS_H]; y++) {
             const char *row = view_row(view, n, c, y);
             for (int64_t x = 0; x < view->size[AXIS_W]; x++) {
                 const float sample = sample_get(row + x * view->stride[AXIS_W], view->type);
-                if (sample == level || nodata_is_missing(from, sample))
+                if (sample == *level || nodata_is_missing(from, sample))
                     continue;
-                if (!isnan(level) || !isfinite(sample))
-                    return NAN;
-                level = sample;
+                if (!isnan(*level) || !isfinite(sample))
+                    return true;
+                *level = sample;
             }
         }
     }
-    return level;
+    return false;
+}
+
+void result_measure_rows(result *out, int64_t first, int64_t count)
+{
+    const conv_tensor rows = conv_tensor_slice(out->exact.view, AXIS_H, first, count);
+
+    for (int64_t c = 0; c < rows.size[AXIS_C]; c++) {
+        const conv_tensor channel = conv_tensor_slice(rows, AXIS_C, c, 1);
+        const level_range range = levels_finite_range(&channel);
+        channel_stats *stats = &out->stats[c];
+        stats->range.least = fminf(stats->range.least, range.least);
+        stats->range.greatest = fmaxf(stats->range.greatest, range.greatest);
+        stats->source_varies = stats->source_varies || !out->keeps_flat ||
+                               channel_varies(out->source, c, &stats->source_level);
+    }
 }
 
 /* A flat channel becomes 0, but an opaque picture must not vanish. */
@@ -162,18 +188,13 @@ static double stretched_flat(float level, double top, bool is_alpha)
 }
 
 /* Maps a channel's finite values onto 0..top. */
-static level_map stretching(const result *out, int64_t c, double top, bool is_alpha)
+static level_map stretching(const channel_stats *stats, double top, bool is_alpha)
 {
-    const conv_tensor from = conv_tensor_slice(out->exact.view, AXIS_C, c, 1);
+    const float least = stats->range.least, greatest = stats->range.greatest;
 
     /* An FFT leaves ripples on a flat channel, which must not be stretched. */
-    if (out->keeps_flat) {
-        const float level = flat_level(out->source, c);
-        if (!isnan(level))
-            return (level_map){.scale = 0, .base = stretched_flat(level, top, is_alpha)};
-    }
-    const level_range range = levels_finite_range(&from);
-    const float least = range.least, greatest = range.greatest;
+    if (!stats->source_varies && !isnan(stats->source_level))
+        return (level_map){.scale = 0, .base = stretched_flat(stats->source_level, top, is_alpha)};
     if (least < greatest)
         return (level_map){.origin = least, .scale = top / ((double)greatest - least)};
     const float level = least == greatest ? least : 0;
@@ -199,8 +220,9 @@ static void convert(const result *out, level_losses *lost)
 
     if (out->settings.stretch) {
         for (int64_t c = 0; c < exact->size[AXIS_C]; c++)
-            map_channels(exact, c, 1, stretching(out, c, top, stored->has_alpha && c == last),
-                         stored, lost);
+            map_channels(exact, c, 1,
+                         stretching(&out->stats[c], top, stored->has_alpha && c == last), stored,
+                         lost);
     } else if (out->exact.storage) {
         map_channels(exact, 0, exact->size[AXIS_C], (level_map){.scale = depth_scale(out)}, stored,
                      lost);
@@ -293,7 +315,11 @@ void result_convert_rows(result *out, int64_t first, int64_t count)
     convert(&rows, &lost);
     level_losses_add(&out->lost, lost);
     if (out->stored.has_alpha && out->settings.plain_alpha && !out->shows_alpha)
-        out->shows_alpha = flat_level(&rows.stored, rows.stored.view.size[AXIS_C] - 1) != 0;
+        out->shows_alpha =
+            channel_varies(&rows.stored, image_alpha_channel(&rows.stored), &(float){0});
+    rows.stored.view.data = view_row(&rows.stored.view, 0, 0, 0);
+    rows.stored.view.offset = 0;
+    carry_convert_samples(&out->change, out->format, &rows.stored);
 }
 
 void result_report(const result *out, const image *written)
@@ -306,6 +332,8 @@ void result_report(const result *out, const image *written)
 
 bool result_save(result *out)
 {
+    if (out->settings.stretch)
+        result_measure_rows(out, 0, out->stored.view.size[AXIS_H]);
     result_convert_rows(out, 0, out->stored.view.size[AXIS_H]);
     image_free(&out->exact);
     carry_metadata(&out->change, out->format, out->settings.strip, &out->stored);
@@ -320,5 +348,7 @@ void result_free(result *out)
 {
     image_free(&out->stored);
     image_free(&out->alpha);
+    free(out->stats);
+    out->stats = NULL;
     image_free(&out->exact);
 }

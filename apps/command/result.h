@@ -34,10 +34,18 @@ typedef struct result_settings {
         "strip", NULL, parse_switch, AT(output.strip), "leave out the input's metadata"            \
     }
 
+/* What --stretch has seen of one channel. */
+typedef struct channel_stats {
+    level_range range;  /* Of the finite outputs. */
+    float source_level; /* The source's first valid sample, or NaN before there is one. */
+    bool source_varies; /* The source has another valid value too. */
+} channel_stats;
+
 typedef struct result {
     conv_tensor target;  /* Where the work is to put its output. */
     bool keeps_flat;     /* Set if, but for rounding, a flat channel of the source stays flat. */
     bool keeps_levels;   /* Set if it also keeps its level, which --stretch would shift. */
+    bool needs_exact;    /* Set to get a target of f32, with NaN for missing samples. */
     image_change change; /* The caller's to set, before result_allocate(). */
 
     const char *path;
@@ -48,8 +56,9 @@ typedef struct result {
     image exact;  /* In f32 first, where values are to be stretched or may not fit. */
     image alpha;  /* What is copied into the alpha channel, if anything. */
     bool copies_alpha, drops_alpha, invents_alpha, changes_nodata;
-    level_losses lost; /* In the rows that have been converted. */
-    bool shows_alpha;  /* Their alpha is not all 0. Only --plain-alpha looks. */
+    channel_stats *stats; /* One for each channel of the target, with --stretch. */
+    level_losses lost;    /* In the rows that have been converted. */
+    bool shows_alpha;     /* Their alpha is not all 0. Only --plain-alpha looks. */
 } result;
 
 /* Checks all that can be checked before any work. Call result_free() even after a failure. */
@@ -69,6 +78,9 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
                      const read_options *limits);
 
 bool result_save(result *out);
+
+/* With --stretch, every row of the target must be measured before any is converted. */
+void result_measure_rows(result *out, int64_t first, int64_t count);
 
 /* For strips: turns some rows of the target into the stored samples, and counts their losses. */
 void result_convert_rows(result *out, int64_t first, int64_t count);

@@ -30,20 +30,24 @@ typedef struct pass {
 
 static bool decode_array(const read_options *options, image *array)
 {
-    const image_format *format = format_of_content(array->file.data, array->file.size);
+    const image_format *format = format_of_file(&array->file);
     if (!format || !format->is_array)
         return FAIL("not a .npy array");
     /* As for images, the limit counts four values as a pixel. */
     const int64_t limit = options->max_pixels < INT64_MAX / 4 ? 4 * options->max_pixels : INT64_MAX;
-    return decode_npy_tensor(array->file.data, array->file.size, limit, array);
+    const read_options file_limit = {.max_pixels = limit};
+    return format_load_input(&array->file, &file_limit) &&
+           decode_npy_tensor(array->file.data, array->file.size, limit, array);
 }
 
 static bool read_array(const char *path, const read_options *options, image *array)
 {
-    const bool decoded = input_begin(path, &array->file) && decode_array(options, array);
+    const bool decoded = input_open(path, &array->file) && decode_array(options, array);
 
-    if (!input_finish(&array->file, decoded, !array->storage))
+    if (!input_close(&array->file, decoded))
         return false;
+    if (array->storage)
+        input_free(&array->file);
     notify_of_warning(path, array);
     return true;
 }

@@ -8,11 +8,22 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A strip has about this many samples, or this many times the rows that it shares with the next. */
-enum { STRIP_SAMPLES = 4 << 20, STRIP_OVERLAPS = 4 };
+/*
+ * A strip has about STRIP_SAMPLES. One that will be compressed is larger, so that many threads can
+ * work on it. A tall kernel makes a strip up to MAX_HALOS times its halo, to waste less work, but
+ * only MIN_HALOS times if that is past MAX_STRIP_SAMPLES (four buffers of u16 then take 128 MiB).
+ */
+enum { STRIP_SAMPLES = 4 << 20, COMPRESSED_STRIP_SAMPLES = 12 << 20, MAX_STRIP_SAMPLES = 16 << 20 };
+enum { MIN_HALOS = 2, MAX_HALOS = 8 };
 
-/* A strip that is to be compressed is larger, to give many threads a share. */
-enum { COMPRESSED_STRIP_SAMPLES = 12 << 20 };
+/* A smaller strip is read and written in less time than it takes to start a thread for that. */
+enum { MIN_OVERLAPPED_BYTES = 256 << 10 };
+
+typedef enum pass_kind {
+    PASS_SCAN,    /* Only the step sees the output. */
+    PASS_MEASURE, /* Finds the ranges for --stretch. */
+    PASS_WRITE
+} pass_kind;
 
 /* Input rows from `top` on, of which come the output rows from `first` up to `end`. */
 typedef struct strip {
@@ -25,7 +36,9 @@ typedef struct pipeline {
     result *out;
     strip_step *step;
     void *work;
-    image whole; /* The output, without samples. */
+    pass_kind pass;
+    int64_t output_height;
+    image whole; /* The output. It has samples only if they cannot be written strip by strip. */
     FILE *file;
     int64_t samples_start;
     unsigned long checksum; /* The format's, of the rows so far. */
@@ -44,52 +57,59 @@ typedef struct transfer {
     char reason[512];
 } transfer;
 
-/* The height is congruent to the image's modulo the stride, so the last strip ends with the image.
- */
+static int64_t round_up(int64_t value, int64_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+/* Returns false if strips would save no memory. */
 static bool choose_height(const conv_tensor *view, row_windows windows, const image_format *output,
                           strips *all)
 {
-    const double samples = output->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
     const conv_window *w = &windows.window;
     const int64_t height = view->size[AXIS_H];
-    const double overlap = (double)(windows.taps - 1) * (double)w->dilation_y + (double)w->pad_top +
-                           (double)w->pad_bottom + 2 * (double)w->stride_y;
+    const double extent = (double)(windows.taps - 1) * (double)w->dilation_y + 1;
+    const double stride = (double)w->stride_y;
+    const bool is_same = windows.padding == CONV_PAD_SAME;
+    const double pad_top = is_same ? floor(extent / 2) : (double)w->pad_top;
+    /* A strip starts at a multiple of the stride, which is up to `lead` rows before it needs to. */
+    const double lead = ceil(pad_top / stride) * stride - pad_top;
+    const double halo = fmax(lead + extent - stride, 0);
     const double row_samples = (double)view->size[AXIS_C] * (double)view->size[AXIS_W];
-    const double most = fmax(samples / row_samples, STRIP_OVERLAPS * overlap);
+    const double usual = output->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
+    /* A strip holds a window, and all the rows that a reflected border repeats. */
+    const double min_rows = fmax(fmax(lead + extent, MIN_HALOS * halo),
+                                 fmax((double)w->pad_top, (double)w->pad_bottom) + 1);
+    const double rows = fmax(fmax(usual / row_samples, min_rows),
+                             fmin(MAX_HALOS * halo, MAX_STRIP_SAMPLES / row_samples));
 
     all->height = height;
     all->stride = w->stride_y;
-    if (windows.taps == 0 || most >= (double)height)
+    if (windows.taps == 0 || rows + stride >= (double)height)
         return view->size[AXIS_N] > 1; /* Each page is one strip. */
-    const double rest = (double)height - overlap;
-    all->height = (int64_t)(ceil(rest / ceil(rest / (most - overlap))) + overlap);
+    /* The strips are evened out, since the last overlaps the one before by whatever is left. */
+    const double rest = (double)height - halo;
+    all->height = (int64_t)fmax(ceil(rest / ceil(rest / (rows - halo))) + halo, min_rows);
+    /* The last strip must both start at a multiple of the stride and end with the page. */
     all->height += (height - all->height) % all->stride;
-    all->extent = (windows.taps - 1) * w->dilation_y + 1;
-    all->pad_top = windows.padding == CONV_PAD_SAME ? all->extent / 2 : w->pad_top;
+    all->extent = (int64_t)extent;
+    all->pad_top = (int64_t)pad_top;
+    all->wraps = windows.wraps;
+    all->last_top = height - all->height;
+    if (all->wraps)
+        all->last_top += round_up(is_same ? all->extent / 2 : w->pad_bottom, all->stride);
     return true;
-}
-
-/* Alpha between other bands takes two plans, and carry_metadata() may convert an image's samples.
- */
-static bool needs_whole_image(const image *header, const image_format *output)
-{
-    const metadata *meta = &header->meta;
-
-    return meta->inner_alpha || (!(output->types & TYPE_BIT(CONV_F32)) &&
-                                 (meta->premultiplied || meta->bands == BANDS_WHITE_IS_ZERO));
 }
 
 bool strips_open(const char *path, const read_options *options, row_windows windows,
                  const result *out, strips *all, image *source)
 {
     *all = (strips){.path = path,
-                    .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX};
-    if (!out->format->writes_rows || out->settings.stretch || output_is_stream(out->path))
-        return true;
+                    .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX,
+                    .max_pixels_in_memory = options->max_pixels};
     all->reader = rows_open(path, options);
     const image *header = all->reader ? &all->reader->header : NULL;
-    if (!header || needs_whole_image(header, out->format) ||
-        !choose_height(&header->view, windows, out->format, all)) {
+    if (!header || !choose_height(&header->view, windows, out->format, all)) {
         strips_close(all);
         return true;
     }
@@ -117,18 +137,37 @@ double strips_count(const strips *all)
 static strip strip_from(const pipeline *line, int64_t page, int64_t first)
 {
     const strips *all = line->all;
-    const int64_t outputs = line->whole.view.size[AXIS_H];
-    const int64_t last_top = all->reader->header.view.size[AXIS_H] - all->height;
+    const int64_t outputs = line->output_height;
     const bool ends_page = first == outputs;
     strip next = {.page = page + ends_page, .first = ends_page ? 0 : first, .end = outputs};
 
-    if (next.first > 0)
-        next.top = (next.first * all->stride - all->pad_top) / all->stride * all->stride;
-    if (next.top < last_top)
+    if (next.first > 0 || all->wraps)
+        next.top = next.first * all->stride - round_up(all->pad_top, all->stride);
+    if (next.top < all->last_top)
         next.end = (next.top + all->height + all->pad_top - all->extent) / all->stride + 1;
     else
-        next.top = last_top;
+        next.top = all->last_top;
     return next;
+}
+
+static int64_t page_count(const pipeline *line)
+{
+    return line->all->reader->header.view.size[AXIS_N];
+}
+
+/* Rows above and below the page are taken from its other end. */
+static bool read_wrapped(row_reader *reader, int64_t page, int64_t top, const conv_tensor *to)
+{
+    const int64_t height = reader->header.view.size[AXIS_H], total = to->size[AXIS_H];
+
+    for (int64_t done = 0, count; done < total; done += count) {
+        const int64_t row = ((top + done) % height + height) % height;
+        count = height - row < total - done ? height - row : total - done;
+        const conv_tensor rows = conv_tensor_slice(*to, AXIS_H, done, count);
+        if (!rows_read(reader, page, row, &rows))
+            return false;
+    }
+    return true;
 }
 
 /* The rows that two strips share are copied, and not read again. */
@@ -140,7 +179,7 @@ static bool read_next(pipeline *line)
     const int64_t kept = shared > 0 ? shared : 0;
     conv_tensor to = line->source->view;
 
-    if (next.page == line->whole.view.size[AXIS_N])
+    if (next.page == page_count(line))
         return true;
     to.data = line->spare_input;
     if (kept > 0) {
@@ -151,7 +190,7 @@ static bool read_next(pipeline *line)
     if (kept == height)
         return true;
     to = conv_tensor_slice(to, AXIS_H, kept, height - kept);
-    return rows_read(line->all->reader, next.page, next.top + kept, &to);
+    return read_wrapped(line->all->reader, next.page, next.top + kept, &to);
 }
 
 static bool write_finished(pipeline *line)
@@ -160,6 +199,14 @@ static bool write_finished(pipeline *line)
 
     if (line->finished_rows.rank == 0)
         return true;
+    if (line->whole.storage) {
+        const conv_tensor page =
+            conv_tensor_slice(line->whole.view, AXIS_N, line->finished.page, 1);
+        const conv_tensor to =
+            conv_tensor_slice(page, AXIS_H, line->finished.first, line->finished_rows.size[AXIS_H]);
+        rows_copy(&line->finished_rows, &to);
+        return true;
+    }
     if (format->append_rows)
         return format->append_rows(line->file, &line->finished_rows, line->finished.first,
                                    line->whole.view.size[AXIS_H], &line->checksum);
@@ -177,10 +224,9 @@ static void *run_transfer(void *argument)
     return NULL;
 }
 
-static void start_transfer(transfer *task)
+static void start_transfer(transfer *task, bool wants_thread)
 {
-    task->has_thread =
-        parallel_threads() > 1 && pthread_create(&task->thread, NULL, run_transfer, task) == 0;
+    task->has_thread = wants_thread && pthread_create(&task->thread, NULL, run_transfer, task) == 0;
     if (!task->has_thread)
         run_transfer(task);
 }
@@ -199,62 +245,91 @@ static void swap_storage(image *strip_image, void **spare)
     *spare = used;
 }
 
+/* Hands the strip's output to the writer, and points the result at the other buffer. */
+static void swap_outputs(pipeline *line, strip_rows rows)
+{
+    result *out = line->out;
+
+    line->finished = line->current;
+    line->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, rows.first, rows.count);
+    swap_storage(&out->stored, &line->spare_output);
+    if (!out->exact.storage)
+        out->target.data = out->stored.view.data;
+}
+
 /* Processes the next strip, while the one after it is read and the one before it is written. */
 static bool advance(pipeline *line)
 {
     transfer reading = {.run = read_next, .line = line};
     transfer writing = {.run = write_finished, .line = line};
     const strip now = line->next;
-    const int64_t skipped = now.first - now.top / line->all->stride, count = now.end - now.first;
-    result *out = line->out;
+    const strip_rows rows = {now.page, now.first - now.top / line->all->stride,
+                             now.end - now.first};
+    const bool overlaps =
+        parallel_threads() > 1 && view_bytes(&line->source->view) >= MIN_OVERLAPPED_BYTES;
 
     swap_storage(line->source, &line->spare_input);
     line->current = now;
     line->next = strip_from(line, now.page, now.end);
-    start_transfer(&reading);
-    start_transfer(&writing);
-    const bool processed = line->step(line->work);
-    if (processed)
-        result_convert_rows(out, skipped, count);
+    start_transfer(&reading, overlaps);
+    start_transfer(&writing, overlaps && line->pass == PASS_WRITE);
+    const bool processed = line->step(line->work, rows);
+    if (processed && line->pass == PASS_MEASURE)
+        result_measure_rows(line->out, rows.first, rows.count);
+    if (processed && line->pass == PASS_WRITE)
+        result_convert_rows(line->out, rows.first, rows.count);
     finish_transfer(&reading);
     finish_transfer(&writing);
 
-    line->finished = now;
-    line->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, skipped, count);
-    swap_storage(&out->stored, &line->spare_output);
-    if (!out->exact.storage)
-        out->target.data = out->stored.view.data;
+    if (line->pass == PASS_WRITE)
+        swap_outputs(line, rows);
     line->is_output_at_fault = processed && reading.ok;
     return processed && (reading.ok || FAIL("%s: %s", line->all->path, reading.reason)) &&
            (writing.ok || FAIL("%s", writing.reason));
 }
 
-static bool fill_file(FILE *file, const void *content)
+static bool run_pass(pipeline *line, pass_kind pass)
 {
-    pipeline *line = *(pipeline *const *)content;
-    const int64_t *size = line->whole.view.size;
+    const double passes = line->out->settings.stretch ? 2 : 1;
+    const double passes_done = pass == PASS_WRITE ? passes - 1 : 0;
 
-    if (!(line->out->format->append_rows ||
-          output_check_room(file, view_bytes(&line->whole.view))) ||
-        !line->out->format->encode(&line->whole, file))
-        return false;
-    line->file = file;
-    line->checksum = 1;
-    line->samples_start = ftello(file);
+    line->pass = pass;
     line->current.page = -1;
     line->next = strip_from(line, 0, 0);
     if (!read_next(line)) {
         line->is_output_at_fault = false;
         return FAIL_IN(line->all->path);
     }
-    while (line->next.page < size[AXIS_N]) {
+    while (line->next.page < page_count(line)) {
         if (!advance(line))
             return false;
         const double pages =
-            (double)line->next.page + (double)line->next.first / (double)size[AXIS_H];
-        progress_set_fraction(pages / (double)size[AXIS_N]);
+            (double)line->next.page + (double)line->next.first / (double)line->output_height;
+        progress_set_fraction((passes_done + pages / (double)page_count(line)) / passes);
     }
     return write_finished(line);
+}
+
+static bool run_passes(pipeline *line)
+{
+    return (!line->out->settings.stretch || run_pass(line, PASS_MEASURE)) &&
+           run_pass(line, PASS_WRITE);
+}
+
+static bool fill_file(FILE *file, const void *content)
+{
+    pipeline *line = *(pipeline *const *)content;
+    const image_format *format = line->out->format;
+
+    if (line->whole.storage)
+        return run_passes(line) && format->encode(&line->whole, file);
+    if (!(format->append_rows || output_check_room(file, view_bytes(&line->whole.view))) ||
+        !format->encode(&line->whole, file))
+        return false;
+    line->file = file;
+    line->checksum = 1;
+    line->samples_start = ftello(file);
+    return run_passes(line);
 }
 
 /* The metadata follows the sizes of the whole input and the whole output. */
@@ -266,27 +341,54 @@ static bool describe_output(pipeline *line)
     image source = *line->source;
 
     source.view = all->reader->header.view;
-    const int64_t more_rows = (source.view.size[AXIS_H] - all->height) / all->stride;
-    const int64_t size[4] = {source.view.size[AXIS_N], part->size[AXIS_C],
-                             part->size[AXIS_H] + more_rows, part->size[AXIS_W]};
+    const int64_t size[4] = {source.view.size[AXIS_N], part->size[AXIS_C], line->output_height,
+                             part->size[AXIS_W]};
     line->whole = out->stored;
     line->whole.storage = NULL;
     if (!format_check_size(out->format, size) ||
-        !image_describe(&line->whole, part->type, size, all->max_pixels))
+        !(out->format->writes_rows && !output_is_stream(out->path)
+              ? image_describe(&line->whole, part->type, size, all->max_pixels)
+              : image_allocate(&line->whole, part->type, size, all->max_pixels_in_memory)))
         return false;
+    line->whole.maxval = out->stored.maxval;
+    line->whole.quality = (int)out->settings.quality;
     image_change change = out->change;
     change.source = &source;
     carry_metadata(&change, out->format, out->settings.strip, &line->whole);
     return true;
 }
 
+static pipeline make_pipeline(const strips *all, image *source, result *out, strip_step *step,
+                              void *work)
+{
+    const int64_t more_rows = (all->reader->header.view.size[AXIS_H] - all->height) / all->stride;
+
+    return (pipeline){.all = all,
+                      .source = source,
+                      .out = out,
+                      .step = step,
+                      .work = work,
+                      .output_height = out->target.size[AXIS_H] + more_rows,
+                      .spare_input = malloc_in_huge_pages(view_bytes(&source->view))};
+}
+
+bool strips_scan(const strips *all, image *source, result *out, strip_step *step, void *work)
+{
+    pipeline line = make_pipeline(all, source, out, step, work);
+    const bool ok = line.spare_input ? run_pass(&line, PASS_SCAN) : FAIL("no memory for a strip");
+
+    if (ok)
+        notify_of_warning(all->path, &all->reader->chunk);
+    free(line.spare_input);
+    return ok;
+}
+
 bool strips_run(const strips *all, image *source, result *out, strip_step *step, void *work)
 {
-    pipeline line = {.all = all, .source = source, .out = out, .step = step, .work = work};
+    pipeline line = make_pipeline(all, source, out, step, work);
     pipeline *const content = &line;
 
     line.is_output_at_fault = true;
-    line.spare_input = malloc_in_huge_pages(view_bytes(&source->view));
     line.spare_output = malloc_in_huge_pages(view_bytes(&out->stored.view));
     const bool ok = ((line.spare_input && line.spare_output) || FAIL("no memory for a strip")) &&
                     describe_output(&line) &&

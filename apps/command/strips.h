@@ -1,7 +1,7 @@
 /*
- * Takes a large image through conv filter or conv pool in overlapping strips. Every strip has the
+ * Streams a large image through conv filter or conv pool in overlapping strips. Every strip has the
  * same height and is treated as an image of its own, with the same padding, so one plan serves all.
- * The output rows whose windows reach past a cut are discarded.
+ * Output rows whose windows reach past the strip into the rest of the image are discarded.
  */
 #ifndef CONV_APPS_STRIPS_H
 #define CONV_APPS_STRIPS_H
@@ -11,32 +11,45 @@
 
 #include <conv/convolution.h>
 
-/* How the windows of an operation lie along the height. */
+/* The vertical geometry of an operation. */
 typedef struct row_windows {
     int64_t taps; /* Or 0 if an output may depend on any row. */
     conv_window window;
     conv_padding padding;
+    bool wraps;
 } row_windows;
 
 typedef struct strips {
     row_reader *reader; /* NULL if the image is read in one piece. */
     const char *path;
-    int64_t max_pixels; /* For the whole of the input, and of the output. */
+    int64_t max_pixels; /* The limit for the whole input, and for the whole output. */
+    int64_t max_pixels_in_memory;
     int64_t height, stride, extent, pad_top;
+    int64_t last_top; /* The first input row of a page's last strip. */
+    bool wraps;       /* Strips reach past the page, and get the rows of its other end. */
 } strips;
 
 /*
- * Leaves `reader` NULL unless the file, the operation and the output all suit strips. Otherwise
- * `source` becomes an image of a strip's size, whose samples are yet to be read.
+ * Leaves `reader` NULL unless the file and the operation suit strips. Otherwise `source` becomes an
+ * image of a strip's size, whose samples are yet to be read.
  */
 bool strips_open(const char *path, const read_options *options, row_windows windows,
                  const result *out, strips *all, image *source);
 
-/* About how many strips there are. */
+/* The approximate number of strips. */
 double strips_count(const strips *all);
 
+/* The output rows that one strip contributes. */
+typedef struct strip_rows {
+    int64_t page;
+    int64_t first, count; /* Within the strip's own output. */
+} strip_rows;
+
 /* Fills the result's target from the source. The `data` of their views varies between calls. */
-typedef bool strip_step(void *work);
+typedef bool strip_step(void *work, strip_rows rows);
+
+/* Reads all the strips and calls `step` for each, but writes nothing. */
+bool strips_scan(const strips *all, image *source, result *out, strip_step *step, void *work);
 
 /* Reads, processes and writes all the strips, and reports as result_save() does. */
 bool strips_run(const strips *all, image *source, result *out, strip_step *step, void *work);

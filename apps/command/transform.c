@@ -46,31 +46,58 @@ static bool make_plan(transform *files, conv_job job, backend_preparer *prepare,
     return backend_open(files->common, job, prepare, work, &files->ctx);
 }
 
-/* The library takes alpha last. If other bands follow it, those up to it are filtered again. */
-static bool weight_by_inner_alpha(transform *files, backend_preparer *prepare, void *work)
+/* The channels up to an alpha that other bands follow. */
+static conv_tensor up_to_inner_alpha(const transform *files, conv_tensor view)
 {
-    const int64_t count = files->source.meta.inner_alpha + 1;
+    return conv_tensor_slice(view, AXIS_C, 0, files->source.meta.inner_alpha + 1);
+}
+
+/* The library takes alpha last. If other bands follow it, those up to it are filtered again. */
+static bool make_alpha_plan(transform *files, backend_preparer *prepare, void *work)
+{
+    const conv_tensor channels = files->input, target = files->output.target;
+    conv_plan *const plan = files->plan;
 
     if (!files->weights_by_alpha || files->source.has_alpha || files->source.meta.has_nodata)
         return true;
-    conv_plan_destroy(files->plan);
+    files->plan = NULL;
     files->missing = CONV_MISSING_ALPHA;
-    files->input = conv_tensor_slice(files->input, AXIS_C, 0, count);
-    files->output.target = conv_tensor_slice(files->output.target, AXIS_C, 0, count);
-    return prepare(files->ctx, work) &&
-           library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
+    files->input = up_to_inner_alpha(files, channels);
+    files->output.target = up_to_inner_alpha(files, target);
+    const bool ok = prepare(files->ctx, work);
+    files->alpha_plan = files->plan;
+    files->plan = plan;
+    files->input = channels;
+    files->output.target = target;
+    return ok;
 }
 
-static bool run_plan(void *argument)
+bool transform_apply(transform *files)
 {
-    transform *files = argument;
     const double start = clock_seconds();
 
     files->input.data = files->source.view.data;
-    const bool ok =
-        library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
+    bool ok = library_ok(conv_plan_run(files->plan, &files->input, &files->output.target, NULL));
+    if (ok && files->alpha_plan) {
+        const conv_tensor channels = up_to_inner_alpha(files, files->input);
+        const conv_tensor target = up_to_inner_alpha(files, files->output.target);
+        ok = library_ok(conv_plan_run(files->alpha_plan, &channels, &target, NULL));
+    }
     files->run_seconds += clock_seconds() - start;
     return ok && (!files->filter || alpha_copy(&files->output, files->filter));
+}
+
+static bool apply_to_strip(void *files, strip_rows rows)
+{
+    (void)rows;
+    return transform_apply(files);
+}
+
+static bool run_strips(transform *files, void *work)
+{
+    return files->run_strips
+               ? files->run_strips(files, work)
+               : strips_run(&files->stream, &files->source, &files->output, apply_to_strip, files);
 }
 
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work)
@@ -79,27 +106,30 @@ bool transform_run(transform *files, conv_job job, backend_preparer *prepare, vo
     const bool is_streamed = files->stream.reader != NULL;
 
     if (is_streamed) {
-        job.flops *= strips_count(&files->stream);
-        job.bytes *= strips_count(&files->stream);
+        const double runs = strips_count(&files->stream) * (files->output.settings.stretch ? 2 : 1);
+        job.flops *= runs;
+        job.bytes *= runs;
     }
-    if (!make_plan(files, job, prepare, work))
+    if (!make_plan(files, job, prepare, work) || !make_alpha_plan(files, prepare, work))
         return false;
     const double planned = clock_seconds();
     files->run_seconds = 0;
-    if (is_streamed ? !strips_run(&files->stream, &files->source, &files->output, run_plan, files)
-                    : !run_plan(files))
+    if (!(is_streamed ? run_strips(files, work) : transform_apply(files)))
         return false;
+    if (files->common->explain && is_streamed)
+        explain_strips(files->stream.height);
     if (files->common->explain)
         explain_run(files->ctx, conv_plan_algorithm(files->plan),
                     conv_plan_workspace_size(files->plan), planned - start, files->run_seconds);
-    return is_streamed ||
-           (weight_by_inner_alpha(files, prepare, work) && result_save(&files->output));
+    return is_streamed || result_save(&files->output);
 }
 
 void transform_close(transform *files)
 {
     conv_plan_destroy(files->plan);
-    files->plan = NULL;
+    conv_plan_destroy(files->alpha_plan);
+    files->plan = files->alpha_plan = NULL;
+    files->run_strips = NULL;
     result_free(&files->output);
     image_free(&files->source);
     strips_close(&files->stream);

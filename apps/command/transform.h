@@ -21,6 +21,9 @@ typedef struct transform {
     double file_count;    /* About how many files will share the context. */
     conv_context *ctx;
     conv_plan *plan;
+    conv_plan *alpha_plan; /* For the channels up to an alpha that is not the last; or NULL. */
+    /* If set, takes the place of strips_run(). */
+    bool (*run_strips)(struct transform *files, void *work);
     double run_seconds; /* Spent in the plan. */
 } transform;
 
@@ -33,6 +36,9 @@ bool transform_read(transform *files, row_windows windows);
 
 /* Has `prepare` make the `plan` on the back end that suits the job, runs it, and saves. */
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work);
+
+/* Runs the plans once, on the source or on the strip of it that is in memory. */
+bool transform_apply(transform *files);
 
 /* Keeps the context for the next file. */
 void transform_close(transform *files);

@@ -169,6 +169,17 @@ static bool read_true_colour(const bmp_file *bmp, image *out)
     return true;
 }
 
+bool probe_bmp(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+{
+    bmp_file bmp;
+
+    (void)options;
+    if (head_size < HEADER_AT + PLAIN || !read_sizes(head, field(head, HEADER_AT, 4), &bmp))
+        return false;
+    memcpy(size, (int64_t[]){1, 3, bmp.height, bmp.width}, 4 * sizeof *size);
+    return true;
+}
+
 bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     bmp_file bmp;

@@ -92,24 +92,34 @@ static void check_colours(const image_format *format, image *out)
         parts_lose(out, PART_BIT(PART_PALETTE));
 }
 
-/* Converts the samples for a format that cannot say what they mean. */
-static void convert_samples(const image_format *format, image *out)
+static bool holds_raw_data(const image_format *format)
+{
+    return format->types & TYPE_BIT(CONV_F32);
+}
+
+void carry_convert_samples(const image_change *change, const image_format *format, image *rows)
+{
+    if (holds_raw_data(format))
+        return;
+    if (rows->meta.premultiplied && image_alpha_channel(rows) >= 0)
+        samples_unpremultiply(rows);
+    if (change->source->meta.bands == BANDS_WHITE_IS_ZERO && !change->mixes_bands)
+        samples_invert(rows);
+}
+
+/* Only TIFF has these flags. For other formats, they are lost unless the samples are converted. */
+static void clear_sample_flags(const image_format *format, image *out)
 {
     metadata *meta = &out->meta;
-    const bool is_data = format->types & TYPE_BIT(CONV_F32);
 
     if (meta->premultiplied && image_alpha_channel(out) >= 0) {
-        if (is_data)
+        if (holds_raw_data(format))
             part_list_as_lost(out, "the mark that colour is premultiplied by alpha");
-        else
-            samples_unpremultiply(out);
         meta->premultiplied = false;
     }
     if (meta->bands == BANDS_WHITE_IS_ZERO) {
-        if (is_data)
+        if (holds_raw_data(format))
             part_list_as_lost(out, "the mark that 0 is white");
-        else
-            samples_invert(out);
         meta->bands = BANDS_GREY;
     }
 }
@@ -133,7 +143,7 @@ void carry_metadata(const image_change *change, const image_format *format, bool
     out->meta.pages_differ = source->pages_differ;
     memcpy(out->meta.parts, source->parts, sizeof source->parts);
     if (!format->is_tiff)
-        convert_samples(format, out);
+        clear_sample_flags(format, out);
     if (strip) {
         memset(out->meta.parts, 0, sizeof out->meta.parts);
         return;

@@ -15,11 +15,17 @@ typedef struct image_change {
 
 /*
  * Gives `out` the source's metadata, brought up to date, as far as the format holds it; or none
- * with `strip`. PART_OTHER then lists the rest, and the warning names what was damaged. Where the
- * format knows no premultiplied alpha or white-is-zero, the samples are converted. The nodata value
- * and the alpha channel are the caller's to set beforehand. The source must outlive `out`.
+ * with `strip`. PART_OTHER then lists the rest, and the warning names what was damaged. The
+ * nodata value and the alpha channel are the caller's to set beforehand. The source must outlive
+ * `out`.
  */
 void carry_metadata(const image_change *change, const image_format *format, bool strip, image *out);
+
+/*
+ * Converts premultiplied or white-is-zero samples for an image format that cannot flag them. `rows`
+ * is the packed output or some of its rows, with its metadata from before carry_metadata().
+ */
+void carry_convert_samples(const image_change *change, const image_format *format, image *rows);
 
 /* Each of these updates its own parts of `out`, which start as the source's. */
 void exif_update(const image_format *format, image *out);

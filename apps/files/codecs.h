@@ -26,12 +26,16 @@ typedef struct read_options {
 
 typedef bool image_decoder(const uint8_t *data, size_t size, const read_options *options,
                            image *out);
-typedef bool file_decoder(int descriptor, size_t size, const read_options *options, image *out);
+typedef bool file_decoder(const input *file, const read_options *options, image *out);
+/* Finds N, C, H, W in the first bytes of a file. Returns false if they do not tell. */
+typedef bool size_probe(const uint8_t *head, size_t head_size, const read_options *options,
+                        int64_t size[4]);
 typedef bool image_encoder(const image *picture, FILE *file);
 
 image_decoder decode_bmp, decode_fits, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff,
     decode_webp;
-file_decoder decode_png_file, decode_tiff_file; /* These read with pread(), as they go. */
+file_decoder decode_fits_file, decode_png_file, decode_tiff_file; /* These read on demand. */
+size_probe probe_bmp, probe_npy, probe_pnm;
 image_encoder encode_fits, encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff,
     encode_webp;
 
@@ -42,6 +46,9 @@ bool append_png_rows(FILE *file, const conv_tensor *rows, int64_t top, int64_t h
 
 /* Whether a file of `count` pages has the one that the options ask for. */
 bool check_page_exists(const read_options *options, int64_t count);
+
+/* Narrows the view of a batch to the page that the options ask for, if any. */
+bool image_select_page(const read_options *options, image *out);
 
 /* As decode_npy(), but the view has the array's own rank and sizes. */
 bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, image *out);

@@ -20,7 +20,7 @@ typedef struct exif_directories {
 } exif_directories;
 
 /* Makes PART_EXIF of those directories in a TIFF file. */
-void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out);
+void exif_read_directories(const input *file, const exif_directories *where, image *out);
 
 /* Appends PART_EXIF's directories to a TIFF file of the machine's byte order. */
 bool exif_write_directories(const image *source, FILE *file, exif_directories *where);

@@ -29,17 +29,12 @@ static directory_layout layout_of(const exif_directories *where)
 }
 
 typedef struct directory_reader {
-    FILE *file;
+    const input *file;
     bool is_big_endian;
-    size_t size, room; /* `room` is what is left of MAX_EXIF_BYTES. */
+    size_t room; /* `room` is what is left of MAX_EXIF_BYTES. */
     directory_layout layout;
     image *out;
 } directory_reader;
-
-static bool read_at(const directory_reader *in, uint64_t offset, uint8_t *to, size_t size)
-{
-    return fseeko(in->file, (off_t)offset, SEEK_SET) == 0 && fread(to, 1, size, in->file) == size;
-}
 
 /* Gives an impossible count or offset if the file cannot be read. */
 static uint64_t integer_at(const directory_reader *in, uint64_t offset, size_t bytes)
@@ -47,7 +42,7 @@ static uint64_t integer_at(const directory_reader *in, uint64_t offset, size_t b
     uint8_t stored[sizeof(uint64_t)];
     uint64_t value = 0;
 
-    if (!read_at(in, offset, stored, bytes))
+    if (!input_read_at(in->file, stored, bytes, offset))
         return UINT64_MAX;
     for (size_t i = 0; i < bytes; i++)
         value = value << 8 | stored[in->is_big_endian ? i : bytes - 1 - i];
@@ -65,7 +60,7 @@ static bool read_entry(directory_reader *in, uint64_t at, ExifContent *directory
 
     if (tag == EXIF_TAG_INTEROPERABILITY_IFD_POINTER || size == 0)
         return true;
-    if (count > in->size || start > in->size || size > in->size - start)
+    if (count > in->file->size || start > in->file->size || size > in->file->size - start)
         return false;
     if (size + in->layout.entry_bytes > in->room) {
         part_list_as_lost(in->out, "EXIF past 64 KiB");
@@ -73,16 +68,16 @@ static bool read_entry(directory_reader *in, uint64_t at, ExifContent *directory
     }
     in->room -= (size_t)size + in->layout.entry_bytes;
     uint8_t *bytes = exif_add(directory, tag, format, (size_t)count);
-    return bytes && read_at(in, start, bytes, (size_t)size);
+    return bytes && input_read_at(in->file, bytes, (size_t)size, start);
 }
 
 static bool read_directory(directory_reader *in, uint64_t offset, ExifContent *directory)
 {
-    if (offset > in->size || in->size - offset < in->layout.count_bytes)
+    if (offset > in->file->size || in->file->size - offset < in->layout.count_bytes)
         return false;
     const uint64_t count = integer_at(in, offset, in->layout.count_bytes);
     const uint64_t first = offset + in->layout.count_bytes;
-    if (count > (in->size - first) / in->layout.entry_bytes)
+    if (count > (in->file->size - first) / in->layout.entry_bytes)
         return false;
     bool ok = true;
     for (uint64_t i = 0; i < count; i++)
@@ -90,9 +85,9 @@ static bool read_directory(directory_reader *in, uint64_t offset, ExifContent *d
     return ok;
 }
 
-void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out)
+void exif_read_directories(const input *file, const exif_directories *where, image *out)
 {
-    directory_reader in = {file, where->is_big_endian, size, MAX_EXIF_BYTES, layout_of(where), out};
+    directory_reader in = {file, where->is_big_endian, MAX_EXIF_BYTES, layout_of(where), out};
     ExifData *exif = exif_load(out);
 
     if (!exif) {
@@ -180,10 +175,9 @@ bool exif_write_directories(const image *source, FILE *file, exif_directories *w
 
 #else
 
-void exif_read_directories(FILE *file, size_t size, const exif_directories *where, image *out)
+void exif_read_directories(const input *file, const exif_directories *where, image *out)
 {
     (void)file;
-    (void)size;
     (void)where;
     part_list_as_lost(out, "EXIF (which needs libexif)");
 }

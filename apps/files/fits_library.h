@@ -22,6 +22,7 @@
     X(fits_get_keyclass)                                                                           \
     X(fits_is_compressed_image)                                                                    \
     X(fits_movabs_hdu)                                                                             \
+    X(fits_open_diskfile)                                                                          \
     X(fits_open_memfile)                                                                           \
     X(fits_read_img)                                                                               \
     X(fits_read_key)                                                                               \

@@ -14,6 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
+
+#define DESCRIPTORS "/proc/self/fd/"
 
 /* A header and data unit. */
 typedef struct fits_unit {
@@ -223,41 +226,68 @@ static bool read_image(fitsfile *file, size_t size, const read_options *options,
     return true;
 }
 
-static bool read_file(const uint8_t *data, size_t size, const read_options *options, image *out)
+/* cfitsio reads from memory or opens a path, so an open file is given as its path in /proc. */
+static bool read_file(const input *source, const read_options *options, image *out)
 {
-    void *bytes = (void *)(uintptr_t)data;
-    size_t length = size;
+    char path[sizeof DESCRIPTORS + 16];
+    void *bytes = source->data;
+    size_t length = source->size;
     fitsfile *file = NULL;
     int status = 0;
 
-    cfitsio.fits_open_memfile(&file, "input", READONLY, &bytes, &length, 0, NULL, &status);
-    const bool ok = cfitsio_check(status) && read_image(file, size, options, out);
+    snprintf(path, sizeof path, DESCRIPTORS "%d", source->descriptor);
+    if (bytes)
+        cfitsio.fits_open_memfile(&file, "input", READONLY, &bytes, &length, 0, NULL, &status);
+    else
+        cfitsio.fits_open_diskfile(&file, path, READONLY, &status);
+    const bool ok = cfitsio_check(status) && read_image(file, source->size, options, out);
     if (status == 0)
         cfitsio.fits_close_file(file, &status);
     return ok;
 }
 
-/* A compressed image is stored as a table. */
-static bool may_hold_tables(const uint8_t *data, size_t size)
+/* Whether any block begins an extension that is not a plain image. Compressed images are tables. */
+static bool may_hold_tables(const input *file)
 {
     enum { BLOCK_BYTES = 2880 };
     static const char image_extension[] = "XTENSION= 'IMAGE ";
+    char blocks[16 * BLOCK_BYTES];
 
-    for (size_t at = BLOCK_BYTES; at + CARD_BYTES <= size; at += BLOCK_BYTES)
-        if (strncasecmp((const char *)data + at, image_extension, KEYWORD_BYTES) == 0 &&
-            memcmp(data + at, image_extension, sizeof image_extension - 1) != 0)
+    for (size_t start = BLOCK_BYTES; start < file->size; start += sizeof blocks) {
+        const size_t size = file->size - start < sizeof blocks ? file->size - start : sizeof blocks;
+        if (!input_read_at(file, blocks, size, start))
             return true;
+        for (size_t at = 0; at + CARD_BYTES <= size; at += BLOCK_BYTES)
+            if (strncasecmp(blocks + at, image_extension, KEYWORD_BYTES) == 0 &&
+                memcmp(blocks + at, image_extension, sizeof image_extension - 1) != 0)
+                return true;
+    }
     return false;
 }
 
-/* cfitsio trusts a compressed image: a tile size of 0, for one, ends the process. */
-bool decode_fits(const uint8_t *data, size_t size, const read_options *options, image *out)
+/* cfitsio does not validate a compressed image: a tile size of 0, for example, crashes it. */
+static bool decode_input(const input *file, const read_options *options, image *out)
 {
     if (!cfitsio_lock())
         return false;
-    const bool ok = may_hold_tables(data, size)
-                        ? decode_in_child(read_file, data, size, options, out)
-                        : read_file(data, size, options, out);
+    const bool ok = may_hold_tables(file) ? decode_in_child(read_file, file, options, out)
+                                          : read_file(file, options, out);
     cfitsio_unlock();
+    return ok;
+}
+
+bool decode_fits(const uint8_t *data, size_t size, const read_options *options, image *out)
+{
+    const input file = input_from_memory(data, size);
+    return decode_input(&file, options, out);
+}
+
+bool decode_fits_file(const input *file, const read_options *options, image *out)
+{
+    if (file->data || access(DESCRIPTORS, X_OK) == 0)
+        return decode_input(file, options, out);
+    input loaded = *file;
+    const bool ok = input_load(&loaded) && decode_input(&loaded, options, out);
+    free(loaded.data);
     return ok;
 }

@@ -3,17 +3,17 @@
 #include "files/failure.h"
 #include "files/output.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #define INTEGER_TYPES (TYPE_BIT(CONV_U8) | TYPE_BIT(CONV_U16))
 #define ALL_TYPES (INTEGER_TYPES | TYPE_BIT(CONV_F32))
 #define PHOTO_PARTS                                                                                \
     (PART_BIT(PART_ICC) | PART_BIT(PART_EXIF) | PART_BIT(PART_XMP) | PART_BIT(PART_RESOLUTION) |   \
      TEXT_PARTS)
+
+enum { SIGNATURE_BYTES = 16 };
 
 static const image_format formats[] = {
     {
@@ -97,6 +97,7 @@ static const image_format formats[] = {
 #if CONV_HAS_FITS
         .decode = decode_fits,
         .encode = encode_fits,
+        .decode_file = decode_fits_file,
 #endif
         .signatures = {"SIMPLE  ="},
         .finds_page = true,
@@ -113,12 +114,14 @@ static const image_format formats[] = {
         .library = "stb_image",
 #if CONV_HAS_BMP
         .decode = decode_bmp,
+        .probe = probe_bmp,
 #endif
         .signatures = {"BM"},
     },
     {
         .name = "PNM",
         .decode = decode_pnm,
+        .probe = probe_pnm,
         .encode = encode_pnm,
         .signatures = {"P1", "P2", "P3", "P4", "P5", "P6", "P7", "Pf\n", "PF\n", "Pf ", "PF "},
         .extensions = {".pgm", ".ppm", ".pnm"},
@@ -131,6 +134,7 @@ static const image_format formats[] = {
     {
         .name = "NPY",
         .decode = decode_npy,
+        .probe = probe_npy,
         .encode = encode_npy,
         .open_rows = rows_open_npy,
         .writes_rows = true,
@@ -168,12 +172,33 @@ const image_format *format_of_content(const uint8_t *data, size_t size)
     return NULL;
 }
 
-const image_format *format_of_file(int descriptor)
+const image_format *format_of_file(const input *file)
 {
-    uint8_t start[16];
-    return input_read_at(descriptor, start, sizeof start, 0)
-               ? format_of_content(start, sizeof start)
-               : NULL;
+    uint8_t head[SIGNATURE_BYTES];
+    const size_t size = file->size < sizeof head ? file->size : sizeof head;
+
+    return input_read_at(file, head, size, 0) ? format_of_content(head, size) : NULL;
+}
+
+bool format_load_input(input *file, const read_options *options)
+{
+    enum { HEAD_BYTES = 1 << 15, MAX_PIXEL_BYTES = 4 * sizeof(double) };
+    uint8_t head[HEAD_BYTES];
+    int64_t size[4];
+
+    if (file->size < INPUT_LARGE_BYTES)
+        return input_load(file);
+    if (!input_read_at(file, head, sizeof head, 0))
+        return false;
+    const image_format *format = format_of_content(head, sizeof head);
+    if (format && format->probe && format->probe(head, sizeof head, options, size) &&
+        !image_check_size(size, options->max_pixels))
+        return false;
+    if ((int64_t)((file->size - INPUT_LARGE_BYTES) / MAX_PIXEL_BYTES) > options->max_pixels)
+        return FAIL("a file of %zu bytes is past the limit of %" PRId64
+                    " pixels; --max-pixels raises it",
+                    file->size, options->max_pixels);
+    return input_load(file);
 }
 
 bool format_of_output(const char *path, const image_format **format)
@@ -221,7 +246,7 @@ bool check_page_exists(const read_options *options, int64_t count)
                 options->page_number - 1, count - 1);
 }
 
-static bool select_page(const read_options *options, image *out)
+bool image_select_page(const read_options *options, image *out)
 {
     if (options->page_number == 0)
         return true;
@@ -232,54 +257,43 @@ static bool select_page(const read_options *options, image *out)
     return true;
 }
 
-bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out)
+static bool decode_input(input *file, const read_options *options, image *out)
 {
-    const image_format *format = format_of_content(data, size);
+    const image_format *format = format_of_file(file);
+    char head[4];
 
-    *out = (image){0};
-    if (size == 0)
+    if (file->size == 0)
         return FAIL("the file is empty");
-    if (begins_with(data, size, "PK\3\4"))
+    if (!format && input_read_at(file, head, sizeof head, 0) && memcmp(head, "PK\3\4", 4) == 0)
         return FAIL("this is a ZIP archive, such as .npz; unpack it, or use numpy.save()");
     if (!format)
         return FAIL("this is not a PNG, JPEG, TIFF, WebP, FITS, BMP, PGM/PPM or .npy file");
-    return format_check_built(format) && format->decode(data, size, options, out) &&
-           (format->finds_page || select_page(options, out));
+    if (!format_check_built(format))
+        return false;
+    const bool decoded = format->decode_file && file->size >= INPUT_LARGE_BYTES
+                             ? format->decode_file(file, options, out)
+                             : (file->data || format_load_input(file, options)) &&
+                                   format->decode(file->data, file->size, options, out);
+    return decoded && (format->finds_page || image_select_page(options, out));
 }
 
-/* Gives false if the file is not large, or its decoder needs all the bytes in memory. */
-static bool try_decoding_file(const char *path, const read_options *options, image *out, bool *ok)
+bool image_decode(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    struct stat status;
+    input file = input_from_memory(data, size);
 
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < INPUT_MAPPED_BYTES)
-        return false;
-    const int descriptor = open(path, O_RDONLY);
-    if (descriptor < 0)
-        return false;
-    const image_format *format = format_of_file(descriptor);
-    const bool applies = format && format->decode_file && fstat(descriptor, &status) == 0 &&
-                         (uintmax_t)status.st_size <= PTRDIFF_MAX;
-    if (applies) {
-        *ok = format->decode_file(descriptor, (size_t)status.st_size, options, out) &&
-              (format->finds_page || select_page(options, out));
-        *ok = input_is_unchanged(descriptor, &status) && *ok;
-    }
-    close(descriptor);
-    return applies;
+    *out = (image){0};
+    return decode_input(&file, options, out);
 }
 
 bool image_load(const char *path, const read_options *options, image *out)
 {
     input file;
-    bool ok;
 
     *out = (image){0};
-    if (try_decoding_file(path, options, out, &ok))
-        return ok || FAIL_IN(path);
-    const bool decoded =
-        input_begin(path, &file) && image_decode(file.data, file.size, options, out);
-    ok = input_finish(&file, decoded, !out->storage);
+    const bool ok =
+        input_close(&file, input_open(path, &file) && decode_input(&file, options, out));
+    if (!ok || out->storage)
+        input_free(&file);
     out->file = file;
     return ok || FAIL_IN(path);
 }

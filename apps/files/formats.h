@@ -11,6 +11,7 @@ typedef struct image_format {
     const char *library;       /* What it needs, or NULL. */
     image_decoder *decode;     /* NULL in a build without that library. */
     file_decoder *decode_file; /* Or NULL. */
+    size_probe *probe;         /* Or NULL. */
     bool (*open_rows)(row_reader *in, const read_options *options); /* Or NULL. */
     const char *signatures[12];
 
@@ -42,7 +43,10 @@ const image_format *format_at(size_t index);
 const image_format *format_of_content(const uint8_t *data, size_t size);
 
 /* Likewise for the start of an open file. */
-const image_format *format_of_file(int descriptor);
+const image_format *format_of_file(const input *file);
+
+/* As input_load(), but first refuses a large file whose header or size is past the pixel limit. */
+bool format_load_input(input *file, const read_options *options);
 
 /* The format that this path's extension asks for, built or not. */
 bool format_of_output(const char *path, const image_format **format);

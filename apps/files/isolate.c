@@ -18,8 +18,8 @@ typedef struct decoder_reply {
     image decoded; /* Its pointers mean nothing to the parent. */
 } decoder_reply;
 
-static _Noreturn void run_child(image_decoder *decode, blob file, const read_options *options,
-                                int descriptor)
+static _Noreturn void run_child(file_decoder *decode, const input *file,
+                                const read_options *options, int descriptor)
 {
     static const int faults[] = {SIGSEGV, SIGFPE, SIGABRT, SIGILL};
     FILE *to = fdopen(descriptor, "wb");
@@ -34,7 +34,7 @@ static _Noreturn void run_child(image_decoder *decode, blob file, const read_opt
         close(STDERR_FILENO);
     if (!to)
         _exit(1);
-    reply.ok = decode(file.data, file.size, options, &reply.decoded);
+    reply.ok = decode(file, options, &reply.decoded);
     snprintf(reply.reason, sizeof reply.reason, "%s", failure_reason());
     fwrite(&reply, sizeof reply, 1, to);
     if (reply.ok)
@@ -76,8 +76,8 @@ static bool receive_image(FILE *from, const read_options *options, image *out)
     return ok;
 }
 
-bool decode_in_child(image_decoder *decode, const uint8_t *data, size_t size,
-                     const read_options *options, image *out)
+bool decode_in_child(file_decoder *decode, const input *file, const read_options *options,
+                     image *out)
 {
     int ends[2];
 
@@ -86,7 +86,7 @@ bool decode_in_child(image_decoder *decode, const uint8_t *data, size_t size,
     const pid_t child = fork();
     if (child == 0) {
         close(ends[0]);
-        run_child(decode, (blob){data, size}, options, ends[1]);
+        run_child(decode, file, options, ends[1]);
     }
     FILE *from = child > 0 ? fdopen(ends[0], "rb") : NULL;
     bool ok = from || FAIL("cannot start a process to decode it: %s", strerror(errno));

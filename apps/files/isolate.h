@@ -5,7 +5,7 @@
 #include "files/codecs.h"
 
 /* The decoder must start no threads, and make its samples with image_allocate(). */
-bool decode_in_child(image_decoder *decode, const uint8_t *data, size_t size,
-                     const read_options *options, image *out);
+bool decode_in_child(file_decoder *decode, const input *file, const read_options *options,
+                     image *out);
 
 #endif

@@ -14,6 +14,9 @@
 
 enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 16384, HEADER_ALIGNMENT = 64 };
 
+/* Samples that need conversion pass through a buffer that stays in the L2 cache. */
+enum { CONVERSION_BYTES = 1 << 16 };
+
 typedef struct npy_header {
     sample_format format;
     bool fortran_order, is_scalar;
@@ -139,12 +142,6 @@ static bool describe(const npy_header *header, size_t size, conv_tensor *view, i
     return true;
 }
 
-static bool is_native(sample_format format)
-{
-    return !format.swapped &&
-           (sample_format_type(format) != CONV_F32 || (format.kind == 'f' && format.bits == 32));
-}
-
 /* Samples that the library can read where they are stay there. */
 static bool attach_samples(const npy_header *header, const uint8_t *data, image *out)
 {
@@ -154,7 +151,7 @@ static bool attach_samples(const npy_header *header, const uint8_t *data, image 
     const size_t bytes = view_bytes(&out->view);
 
     out->maxval = type_maxval(out->view.type);
-    if (is_native(format) && (uintptr_t)samples % step == 0) {
+    if (sample_format_is_native(format) && (uintptr_t)samples % step == 0) {
         out->view.data = (void *)(uintptr_t)samples;
         return true;
     }
@@ -206,42 +203,63 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
            attach_samples(&header, data, out);
 }
 
-static bool decode_rows(row_reader *in, int64_t count)
+bool probe_npy(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+{
+    npy_header header = {0};
+    image array = {0};
+
+    if (!parse_header(head, head_size, &header) ||
+        !describe_image(&header, PTRDIFF_MAX / 2, options->layout, &array))
+        return false;
+    memcpy(size, array.view.size, 4 * sizeof *size);
+    return true;
+}
+
+static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)
 {
     const npy_header *header = in->state;
     const conv_tensor *whole = &in->header.view;
     const size_t step = sample_bytes(whole->type), stored = (size_t)header->format.bits / 8;
     const int64_t planes = in->header.axes == AXES_HWC ? 1 : whole->size[AXIS_C];
     const int64_t row_length = whole->size[AXIS_W] * whole->size[AXIS_C] / planes;
-    const size_t length = (size_t)(count * row_length);
-    const bool is_direct = is_native(header->format);
-    uint8_t *raw = is_direct ? NULL : calloc(length, stored);
-    bool ok = is_direct || raw || FAIL("no memory for %zu samples", length);
+    const size_t length = (size_t)(rows->size[AXIS_H] * row_length);
+    const bool is_direct = sample_format_is_native(header->format);
+    const size_t batch = is_direct ? length : CONVERSION_BYTES / stored;
+    uint8_t raw[CONVERSION_BYTES];
 
-    for (int64_t c = 0; ok && c < planes; c++) {
-        const int64_t row = (in->chunk_page * planes + c) * whole->size[AXIS_H] + in->chunk_top;
-        void *to = view_row(&in->chunk.view, 0, c, 0);
-        ok = input_read_at(in->descriptor, is_direct ? to : raw, length * stored,
-                           (int64_t)header->data_offset + row * row_length * (int64_t)stored);
-        if (ok && !is_direct)
-            samples_convert(raw, header->format, length, to, step, &in->chunk);
+    for (int64_t c = 0; c < planes; c++) {
+        const int64_t row = (page * planes + c) * whole->size[AXIS_H] + top;
+        const uint64_t start = header->data_offset + (uint64_t)(row * row_length) * stored;
+        for (size_t done = 0; done < length; done += batch) {
+            const size_t count = length - done < batch ? length - done : batch;
+            uint8_t *to = (uint8_t *)view_row(rows, 0, c, 0) + done * step;
+            if (!input_read_at(&in->file, is_direct ? to : raw, count * stored,
+                               start + done * stored))
+                return false;
+            if (!is_direct)
+                samples_convert(raw, header->format, count, to, step, &in->chunk);
+        }
     }
-    free(raw);
-    return ok;
+    return true;
 }
 
 bool rows_open_npy(row_reader *in, const read_options *options)
 {
-    uint8_t start[MAX_HEADER_BYTES];
-    const off_t size = in->status.st_size;
+    uint8_t head[MAX_HEADER_BYTES];
+    const size_t head_size = in->file.size < sizeof head ? in->file.size : sizeof head;
     npy_header *header = in->state = calloc(1, sizeof *header);
     image array = {0};
 
-    if (!header || size < MAX_HEADER_BYTES || (uintmax_t)size > PTRDIFF_MAX ||
-        options->page_number || !input_read_at(in->descriptor, start, sizeof start, 0) ||
-        !parse_header(start, sizeof start, header) || header->fortran_order ||
-        !describe_image(header, (size_t)size, options->layout, &array))
+    if (!header || !input_read_at(&in->file, head, head_size, 0) ||
+        !parse_header(head, head_size, header) || header->fortran_order ||
+        !describe_image(header, in->file.size, options->layout, &array))
         return false;
+    const size_t samples = view_bytes(&array.view) / sample_bytes(array.view.type);
+    const size_t page_bytes = samples / (size_t)array.view.size[AXIS_N] * (header->format.bits / 8);
+    if (!image_select_page(options, &array))
+        return false;
+    if (options->page_number)
+        header->data_offset += (size_t)(options->page_number - 1) * page_bytes;
     in->header = array;
     in->decode = decode_rows;
     return image_describe(&in->header, array.view.type, array.view.size, INT64_MAX);

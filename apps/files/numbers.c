@@ -316,7 +316,7 @@ static bool read_table(table *cells, grid *rows)
 /* Brackets */
 
 /* The array may be followed by a line such as `dtype=float32)`. */
-static bool has_brackets(const text *content)
+static bool has_brackets(const text_file *content)
 {
     const size_t count = content->line_count;
 
@@ -398,7 +398,7 @@ static bool read_bracketed_line(const char *at, size_t line, int *depth, grid *r
     return false;
 }
 
-static bool read_brackets(const text *content, grid *rows)
+static bool read_brackets(const text_file *content, grid *rows)
 {
     size_t line = 0;
     int depth = 0;

@@ -12,15 +12,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* libpng reads IDAT in pieces of this size, each of which is a system call. */
+enum { READ_BYTES = 1 << 16 };
+
 typedef struct png_source {
-    const uint8_t *data;
-    FILE *file; /* In place of `data`. */
+    const input *file;
     png_structp png;
     png_infop info;
     int passes;
     int64_t next_row;
     bool has_all_metadata;
-    size_t size, used;
+    size_t used;
     size_t damaged_until; /* The end of the latest chunk with a wrong checksum. */
     png_metadata meta;
 } png_source;
@@ -31,20 +33,26 @@ static void on_error(png_structp png, png_const_charp message)
     png_longjmp(png, 1);
 }
 
+static void warn_of_dropped_chunk(png_source *source, const char *type, bool is_damaged)
+{
+    image_warn(source->meta.out, "its %s %.4s chunk was dropped",
+               is_damaged ? "damaged" : "oversized", type);
+}
+
 /* A wrong checksum loses an ancillary chunk alone, except for tRNS, which gives the alpha samples.
  */
 static void on_warning(png_structp png, png_const_charp message)
 {
     png_source *source = png_get_io_ptr(png);
 
-    if (!source || source->has_all_metadata ||
-        !(strstr(message, "CRC error") || strstr(message, "memory limits")))
+    if (!source || !(strstr(message, "CRC error") || strstr(message, "memory limits")))
         return;
     if (strncmp(message, "tRNS", 4) == 0)
         on_error(png, message);
+    if (source->has_all_metadata)
+        return;
     source->damaged_until = source->used;
-    image_warn(source->meta.out, "its %s %.4s chunk was dropped",
-               strstr(message, "CRC") ? "damaged" : "oversized", message);
+    warn_of_dropped_chunk(source, message, strstr(message, "CRC") != NULL);
 }
 
 static int on_chunk(png_structp png, png_unknown_chunkp chunk)
@@ -62,13 +70,12 @@ static void read_bytes(png_structp png, png_bytep to, size_t count)
 {
     png_source *source = png_get_io_ptr(png);
 
-    if (count > source->size - source->used ||
-        (source->file && fread(to, 1, count, source->file) != count)) {
-        failure_set("truncated: the PNG data breaks off after %zu bytes", source->size);
+    if (count > source->file->size - source->used) {
+        failure_set("truncated: the PNG data breaks off after %zu bytes", source->file->size);
         png_longjmp(png, 1);
     }
-    if (!source->file)
-        memcpy(to, source->data + source->used, count);
+    if (!input_read_at(source->file, to, count, source->used))
+        png_longjmp(png, 1);
     source->used += count;
 }
 
@@ -83,10 +90,10 @@ static bool check_promise(png_structp png, png_infop info)
     if (png_get_image_width(png, info) > PNG_MAX_SIDE)
         return FAIL("a PNG may be up to %d pixels wide, not %lu", PNG_MAX_SIDE,
                     (unsigned long)png_get_image_width(png, info));
-    return promised <= best_deflate_ratio * (double)source->size ||
+    return promised <= best_deflate_ratio * (double)source->file->size ||
            FAIL("truncated: the header promises %.0f bytes of pixels, which a PNG of %zu bytes "
                 "cannot hold",
-                promised, source->size);
+                promised, source->file->size);
 }
 
 /* Describes the image, without samples. */
@@ -101,6 +108,7 @@ static bool read_header(png_source *source, int64_t max_pixels)
     png_set_read_user_chunk_fn(png, NULL, on_chunk);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_WARN_DISCARD);
+    png_set_compression_buffer_size(png, READ_BYTES);
     png_read_info(png, info);
 
     /* libpng is about to allocate rows, so the size is checked first. */
@@ -140,7 +148,7 @@ static bool try_reading(bool (*read)(png_source *, int64_t), png_source *source,
 {
     source->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
     source->info = png_create_info_struct(source->png);
-    if (!source->info || !(source->data || source->file))
+    if (!source->info)
         return FAIL("libpng did not start");
     png_set_read_fn(source->png, source, read_bytes);
     if (setjmp(png_jmpbuf(source->png)))
@@ -153,12 +161,11 @@ static void release_source(void *state)
     png_source *source = state;
 
     png_destroy_read_struct(&source->png, &source->info, NULL);
-    if (source->file)
-        fclose(source->file);
 }
 
-static bool decode_source(png_source source, const read_options *options)
+bool decode_png_file(const input *file, const read_options *options, image *out)
 {
+    png_source source = {.file = file, .meta.out = out};
     const bool ok = try_reading(read_picture, &source, options->max_pixels);
 
     png_metadata_finish(&source.meta);
@@ -168,72 +175,89 @@ static bool decode_source(png_source source, const read_options *options)
 
 bool decode_png(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
-    return decode_source((png_source){.data = data, .size = size, .meta.out = out}, options);
+    const input file = input_from_memory(data, size);
+    return decode_png_file(&file, options, out);
 }
 
-static png_source source_of_file(int descriptor, size_t size, image *out)
+/* Takes an ancillary chunk, or drops it with a warning. `offset` is that of its type. */
+static bool take_late_chunk(png_source *source, const char *type, size_t offset, size_t length)
 {
-    return (png_source){
-        .file = input_open_stream(descriptor, (int64_t)size), .size = size, .meta.out = out};
-}
-
-bool decode_png_file(int descriptor, size_t size, const read_options *options, image *out)
-{
-    return decode_source(source_of_file(descriptor, size, out), options);
-}
-
-/* Takes a sound ancillary chunk, whose type is at `offset`. Any other is left to libpng's rules. */
-static bool take_late_chunk(png_source *source, int descriptor, size_t offset, size_t length)
-{
-    uint8_t *chunk = length < PNG_USER_CHUNK_MALLOC_MAX ? malloc(length + 8) : NULL;
-    char type[5] = "";
-    const bool ok = chunk && input_read_at(descriptor, chunk, length + 8, (int64_t)offset) &&
-                    chunk[0] >= 'a' && memcmp(chunk, "tRNS", 4) != 0 &&
-                    crc32(0, chunk, (uInt)length + 4) == png_get_uint_32(chunk + 4 + length);
-
-    if (ok && length > 0)
-        png_metadata_take(&source->meta, memcpy(type, chunk, 4), chunk + 4, length);
+    if (length >= PNG_USER_CHUNK_MALLOC_MAX) {
+        warn_of_dropped_chunk(source, type, false);
+        return true;
+    }
+    uint8_t *chunk = malloc(length + 8);
+    const bool ok = chunk && input_read_at(source->file, chunk, length + 8, offset);
+    if (ok && crc32(0, chunk, (uInt)length + 4) != png_get_uint_32(chunk + 4 + length))
+        warn_of_dropped_chunk(source, type, true);
+    else if (ok && length > 0)
+        png_metadata_take(&source->meta, type, chunk + 4, length);
     free(chunk);
     return ok;
 }
 
-/* Metadata may follow the samples, and an output needs it first. libpng is past IDAT's header. */
-static bool read_late_metadata(png_source *source, int descriptor)
+/*
+ * Scans for metadata that follows the samples, because the output needs it before its first row.
+ * libpng has read the header of the first IDAT. It will report a broken chunk when it gets there.
+ */
+static bool read_late_metadata(png_source *source)
 {
     enum { HEADER_BYTES = 8, CRC_BYTES = 4 };
-    uint8_t header[HEADER_BYTES];
+    const input *file = source->file;
+    uint8_t header[HEADER_BYTES + 1] = "";
+    const char *type = (const char *)header + 4;
 
-    for (size_t at = source->used - HEADER_BYTES;
-         input_read_at(descriptor, header, sizeof header, (int64_t)at);) {
+    for (size_t at = source->used - HEADER_BYTES; file->size - at >= HEADER_BYTES + CRC_BYTES;) {
+        if (!input_read_at(file, header, HEADER_BYTES, at))
+            return false;
         const size_t length = png_get_uint_32(header);
-        if (memcmp(header + 4, "IEND", 4) == 0)
-            return true;
-        if (length > source->size - at || (memcmp(header + 4, "IDAT", 4) != 0 &&
-                                           !take_late_chunk(source, descriptor, at + 4, length)))
+        if (strcmp(type, "IEND") == 0 || length > file->size - at - HEADER_BYTES - CRC_BYTES)
+            break;
+        if (header[4] >= 'a' && strcmp(type, "tRNS") != 0 &&
+            !take_late_chunk(source, type, at + 4, length))
             return false;
         at += HEADER_BYTES + length + CRC_BYTES;
     }
-    return false;
+    return true;
 }
 
-/* Rows above the chunk are decoded into its first row, and so passed over. */
-static void read_rows(row_reader *in, int64_t count)
+/* Rows above `top` are decoded into the first row of the view, and so skipped. */
+static void read_rows(row_reader *in, int64_t top, const conv_tensor *rows)
 {
     png_source *source = in->state;
 
-    for (; source->next_row < in->chunk_top + count; source->next_row++) {
-        const int64_t y = source->next_row - in->chunk_top;
-        png_read_row(source->png, view_row(&in->chunk.view, 0, 0, y > 0 ? y : 0), NULL);
+    for (; source->next_row < top + rows->size[AXIS_H]; source->next_row++) {
+        const int64_t y = source->next_row - top;
+        png_read_row(source->png, view_row(rows, 0, 0, y > 0 ? y : 0), NULL);
     }
     if (source->next_row == in->header.view.size[AXIS_H])
         png_read_end(source->png, source->info);
 }
 
-static bool decode_rows(row_reader *in, int64_t count)
+static bool restart(row_reader *in)
 {
-    if (setjmp(png_jmpbuf(((png_source *)in->state)->png)))
+    png_source *source = in->state;
+    const conv_tensor *before = &in->header.view;
+    image header = {0};
+
+    release_source(source);
+    *source = (png_source){.file = &in->file, .has_all_metadata = true, .meta.out = &header};
+    const bool ok = try_reading(read_header, source, INT64_MAX);
+    source->meta.out = NULL;
+    return ok && ((header.view.stride[AXIS_H] == before->stride[AXIS_H] && source->passes == 1) ||
+                  FAIL("the PNG's header changed while it was being read"));
+}
+
+static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)
+{
+    png_source *source = in->state;
+
+    (void)page;
+    if (top < source->next_row && !restart(in))
         return false;
-    read_rows(in, count);
+    if (setjmp(png_jmpbuf(source->png)))
+        return false;
+    read_rows(in, top, rows);
     return true;
 }
 
@@ -241,14 +265,14 @@ bool rows_open_png(row_reader *in, const read_options *options)
 {
     png_source *source = in->state = malloc(sizeof *source);
 
-    if (!source || options->page_number > 1 || (uintmax_t)in->status.st_size > PTRDIFF_MAX)
+    if (!source || options->page_number > 1)
         return false;
-    *source = source_of_file(in->descriptor, (size_t)in->status.st_size, &in->header);
+    *source = (png_source){.file = &in->file, .meta.out = &in->header};
     in->release = release_source;
     in->decode = decode_rows;
     const bool ok = try_reading(read_header, source, INT64_MAX) && source->passes == 1 &&
-                    view_bytes(&in->header.view) >= ROWS_MIN_BYTES &&
-                    read_late_metadata(source, in->descriptor) && exif_apply(&in->header);
+                    view_bytes(&in->header.view) >= in->min_bytes && read_late_metadata(source) &&
+                    exif_apply(&in->header);
     png_metadata_finish(&source->meta);
     source->has_all_metadata = true;
     return ok;

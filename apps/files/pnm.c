@@ -214,6 +214,17 @@ static bool read_raw(pnm_reader *in, image *out)
     return true;
 }
 
+bool probe_pnm(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+{
+    pnm_reader in = {.start = head, .at = head, .end = head + head_size};
+
+    (void)options;
+    if (!read_header(&in))
+        return false;
+    memcpy(size, (int64_t[]){1, in.channels, in.height, in.width}, 4 * sizeof *size);
+    return true;
+}
+
 bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, image *out)
 {
     pnm_reader in = {.start = data, .at = data, .end = data + size};

@@ -6,58 +6,74 @@
 #include "files/parallel.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-/* A chunk gives each thread its share to decode, within these bounds. */
-enum { MIN_CHUNK_BYTES = 4 << 20, MAX_CHUNK_BYTES = 32 << 20 };
+/* A stack with pages of under 1/2048 of the threshold (16 KiB) is read in one piece. */
+enum { MIN_PAGE_FRACTION = 2048 };
 
 static bool open_format(row_reader *in, const read_options *options)
 {
-    const image_format *format = format_of_file(in->descriptor);
+    const image_format *format = format_of_file(&in->file);
+    const conv_tensor *view = &in->header.view;
 
-    return format && format->open_rows && format->open_rows(in, options);
+    return format && format->open_rows && format->open_rows(in, options) &&
+           view_bytes(view) >= in->min_bytes &&
+           view_bytes(view) / (size_t)view->size[AXIS_N] >= in->min_bytes / MIN_PAGE_FRACTION;
 }
 
+/* A chunk is a whole number of blocks high, and gives each thread enough to decode. */
 static bool allocate_chunk(row_reader *in, int64_t max_pixels)
 {
     const conv_tensor *view = &in->header.view;
-    const int64_t height = view->size[AXIS_H];
-    const int64_t page_bytes = (int64_t)view_bytes(view) / view->size[AXIS_N];
+    const int64_t height = view->size[AXIS_H], channels = view->size[AXIS_C];
+    const int64_t row_bytes = (int64_t)view_bytes(view) / view->size[AXIS_N] / height;
+    const int64_t max_bytes = (int64_t)in->min_bytes, min_bytes = max_bytes / 8;
     int64_t bytes = (int64_t)parallel_threads() * 2 * PARALLEL_BYTES;
 
-    if (view_bytes(view) < ROWS_MIN_BYTES || page_bytes < ROWS_MIN_PAGE_BYTES)
-        return false;
-    bytes = bytes < MIN_CHUNK_BYTES ? MIN_CHUNK_BYTES : bytes;
-    bytes = bytes > MAX_CHUNK_BYTES ? MAX_CHUNK_BYTES : bytes;
-    const int64_t rows = (bytes / (page_bytes / height) / in->block_rows + 1) * in->block_rows;
-    const int64_t size[4] = {1, view->size[AXIS_C], rows < height ? rows : height,
-                             view->size[AXIS_W]};
+    bytes = bytes < min_bytes ? min_bytes : bytes;
+    bytes = bytes > max_bytes ? max_bytes : bytes;
+    const int64_t rows = (bytes / row_bytes / in->block_rows + 1) * in->block_rows;
+    int64_t size[4] = {1, channels + in->extra_channels, rows < height ? rows : height,
+                       view->size[AXIS_W]};
     /* One block for the whole image would save no memory. */
     if (in->block_rows >= height && view->size[AXIS_N] == 1)
         return false;
     in->chunk.axes = in->header.axes;
-    in->chunk.meta = in->header.meta;
-    return image_allocate(&in->chunk, view->type, size, max_pixels);
+    if (!image_allocate(&in->chunk, view->type, size, max_pixels))
+        return false;
+    size[AXIS_C] = channels;
+    const bool ok = image_describe(&in->chunk, view->type, size, max_pixels);
+    in->chunk.view.data = in->chunk.storage;
+    return ok;
+}
+
+row_reader *rows_open_input(input file, const read_options *options, size_t min_bytes)
+{
+    row_reader *in = malloc(sizeof *in);
+
+    if (!in) {
+        input_free(&file);
+        return NULL;
+    }
+    *in = (row_reader){.file = file, .min_bytes = min_bytes, .chunk_page = -1};
+    if (open_format(in, options) && (!in->block_rows || allocate_chunk(in, options->max_pixels)))
+        return in;
+    rows_close(in);
+    return NULL;
 }
 
 row_reader *rows_open(const char *path, const read_options *options)
 {
     struct stat status;
+    input file;
 
-    /* Opening a named pipe would use it up. */
+    /* Opening a named pipe would consume it. */
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return NULL;
-    row_reader *in = malloc(sizeof *in);
-    if (!in)
-        return NULL;
-    *in = (row_reader){.descriptor = open(path, O_RDONLY), .chunk_page = -1, .block_rows = 1};
-    if (in->descriptor >= 0 && fstat(in->descriptor, &in->status) == 0 &&
-        open_format(in, options) && allocate_chunk(in, options->max_pixels))
-        return in;
-    rows_close(in);
+    if (input_open(path, &file))
+        return rows_open_input(file, options, ROWS_MIN_BYTES);
+    input_free(&file);
     return NULL;
 }
 
@@ -77,6 +93,12 @@ void rows_copy(const conv_tensor *from, const conv_tensor *to)
         memmove(view_row(to, 0, c, 0), view_row(from, 0, c, 0), plane_bytes(to));
 }
 
+static bool decode(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)
+{
+    const bool decoded = in->decode(in, page, top, rows);
+    return input_is_unchanged(&in->file) && decoded;
+}
+
 static bool decode_chunk(row_reader *in, int64_t page, int64_t top)
 {
     const int64_t left = in->header.view.size[AXIS_H] - top, room = in->chunk.view.size[AXIS_H];
@@ -85,14 +107,17 @@ static bool decode_chunk(row_reader *in, int64_t page, int64_t top)
         return true;
     in->chunk_page = page;
     in->chunk_top = top;
-    const bool decoded = in->decode(in, left < room ? left : room);
-    return input_is_unchanged(in->descriptor, &in->status) && decoded;
+    const conv_tensor rows =
+        conv_tensor_slice(in->chunk.view, AXIS_H, 0, left < room ? left : room);
+    return decode(in, page, top, &rows);
 }
 
 bool rows_read(row_reader *in, int64_t page, int64_t top, const conv_tensor *to)
 {
     const int64_t room = in->chunk.view.size[AXIS_H], height = to->size[AXIS_H];
 
+    if (!in->block_rows)
+        return decode(in, page, top, to);
     for (int64_t done = 0; done < height;) {
         const int64_t skipped = (top + done) % room;
         const int64_t count = room - skipped < height - done ? room - skipped : height - done;
@@ -113,8 +138,7 @@ void rows_close(row_reader *in)
     if (in->release)
         in->release(in->state);
     free(in->state);
-    if (in->descriptor >= 0)
-        close(in->descriptor);
+    input_free(&in->file);
     image_free(&in->chunk);
     image_free(&in->header);
     free(in);

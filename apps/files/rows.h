@@ -1,36 +1,37 @@
-/* Reads a large TIFF, PNG or .npy file from top to bottom, a few rows at a time, with pread(). */
+/* Reads a large TIFF, PNG or .npy file a few rows at a time, and writes such rows. */
 #ifndef CONV_APPS_ROWS_H
 #define CONV_APPS_ROWS_H
 
 #include "files/codecs.h"
 
-#include <sys/stat.h>
-
-enum {
-    ROWS_MIN_BYTES = 32 << 20,    /* A smaller image is read in one piece. */
-    ROWS_MIN_PAGE_BYTES = 1 << 20 /* So is a stack of smaller pages. */
-};
+/* An image with fewer bytes of samples is read in one piece. */
+enum { ROWS_MIN_BYTES = 32 << 20 };
 
 typedef struct row_reader {
-    image header; /* All about the image, with a view that has no data. */
-    image chunk;  /* The rows decoded last, and any warning about the samples so far. */
+    image header; /* The sizes and metadata. Its view has no data. */
+    image chunk;  /* Caches decoded blocks, and collects any warning about the samples. */
     int64_t chunk_page, chunk_top;
-    int descriptor;
-    struct stat status;
+    input file;
+    size_t min_bytes; /* Usually ROWS_MIN_BYTES. The sizes of buffers are fractions of it. */
 
     /* Set by the format. */
-    int64_t block_rows; /* A chunk starts at a multiple of this. */
-    bool (*decode)(struct row_reader *in, int64_t count); /* Fills so many rows of the chunk. */
+    int64_t block_rows;     /* Decoding starts at a multiple of this; 0 if it starts anywhere. */
+    int64_t extra_channels; /* Room that the decoder needs in the chunk, as for CMYK's K. */
+    bool (*decode)(struct row_reader *in, int64_t page, int64_t top, const conv_tensor *rows);
     void (*release)(void *state);
     void *state;
 } row_reader;
 
-/* Gives NULL, and no reason, for a file that is left to image_load(): small, unsuited or bad. */
+/* Returns NULL, with no message, for a file that is left to image_load(): small, unsuited or bad.
+ */
 row_reader *rows_open(const char *path, const read_options *options);
 
+/* Likewise for an open file, which it takes over in any case, and for any threshold. */
+row_reader *rows_open_input(input file, const read_options *options, size_t min_bytes);
+
 /*
- * Fills a view of one page, with the header's layout, from row `top` on. No call may go back to an
- * earlier page. Fails if the file has changed since it was opened.
+ * Fills a view of one page, with the header's layout, from row `top` on. Going back may make the
+ * decoder start again. Fails if the file has changed since it was opened.
  */
 bool rows_read(row_reader *in, int64_t page, int64_t top, const conv_tensor *to);
 

@@ -6,7 +6,8 @@
 
 #define UNFIT "some samples do not fit f32"
 
-void swap_bytes(uint8_t *data, size_t size, size_t width)
+/* Callers give a constant width, so that the loop vectorises. */
+static inline void swap_elements(uint8_t *data, size_t size, size_t width)
 {
     for (; size >= width; data += width, size -= width) {
         for (size_t i = 0; i < width / 2; i++) {
@@ -15,6 +16,16 @@ void swap_bytes(uint8_t *data, size_t size, size_t width)
             data[width - 1 - i] = first;
         }
     }
+}
+
+void swap_bytes(uint8_t *data, size_t size, size_t width)
+{
+    if (width == 2)
+        swap_elements(data, size, 2);
+    else if (width == 4)
+        swap_elements(data, size, 4);
+    else
+        swap_elements(data, size, width);
 }
 
 bool sample_format_is_known(sample_format format)
@@ -33,6 +44,14 @@ conv_type sample_format_type(sample_format format)
     return format.bits > 8 ? CONV_U16 : CONV_U8;
 }
 
+bool sample_format_is_native(sample_format format)
+{
+    const conv_type type = sample_format_type(format);
+
+    return !format.swapped && (size_t)format.bits == 8 * sample_bytes(type) &&
+           (type != CONV_F32 || format.kind == 'f');
+}
+
 unsigned samples_unpack(const uint8_t *row, size_t index, int bits)
 {
     const uint64_t first = (uint64_t)index * bits, last = first + bits - 1;
@@ -43,7 +62,7 @@ unsigned samples_unpack(const uint8_t *row, size_t index, int bits)
     return window >> (7 - last % 8) & ((1U << bits) - 1);
 }
 
-static uint64_t load_bits(const uint8_t *row, size_t index, sample_format format)
+static inline uint64_t load_bits(const uint8_t *row, size_t index, sample_format format)
 {
     uint16_t two;
     uint32_t four;
@@ -75,7 +94,7 @@ static double half_value(uint64_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static double value_of(uint64_t bits, sample_format format)
+static inline double value_of(uint64_t bits, sample_format format)
 {
     const union {
         uint32_t bits;
@@ -99,17 +118,44 @@ void samples_warn_of_rounding(image *out, double value)
     image_warn(out, UNFIT ": %.17g became %.9g", value, (float)value);
 }
 
+/* For formats that f32 holds exactly. Callers give a constant kind and depth, to specialise it. */
+static inline void convert_exactly(const uint8_t *restrict from, sample_format format, size_t count,
+                                   char *restrict to, size_t step)
+{
+    const conv_type type = sample_format_type(format);
+
+    for (size_t i = 0; i < count; i++)
+        sample_set(to + i * step, type, (float)value_of(load_bits(from, i, format), format));
+}
+
+/* Returns false unless the format is one that large files commonly have. */
+static bool convert_common_format(const uint8_t *from, sample_format format, size_t count, void *to,
+                                  size_t step)
+{
+    if (format.kind == 'u' && format.bits == 1)
+        convert_exactly(from, (sample_format){'u', 1, false}, count, to, step);
+    else if (format.kind == 'u' && format.bits == 8)
+        convert_exactly(from, (sample_format){'u', 8, false}, count, to, step);
+    else if (format.kind == 'u' && format.bits == 16)
+        convert_exactly(from, (sample_format){'u', 16, format.swapped}, count, to, step);
+    else if (format.kind == 'i' && format.bits == 16)
+        convert_exactly(from, (sample_format){'i', 16, format.swapped}, count, to, step);
+    else
+        return false;
+    return true;
+}
+
 void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
                      image *picture)
 {
     const conv_type type = sample_format_type(format);
-    const bool same_type = type != CONV_F32 || format.kind == 'f';
-    const size_t size = sample_bytes(type);
 
-    if (same_type && !format.swapped && (size_t)format.bits == 8 * size && step == size) {
-        memcpy(to, from, count * size);
+    if (sample_format_is_native(format) && step == sample_bytes(type)) {
+        memcpy(to, from, count * step);
         return;
     }
+    if (convert_common_format(from, format, count, to, step))
+        return;
     bool has_warned = strstr(picture->warning, UNFIT) != NULL;
     for (size_t i = 0; i < count; i++) {
         const double value = value_of(load_bits(from, i, format), format);

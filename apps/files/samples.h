@@ -24,6 +24,9 @@ bool sample_format_is_known(sample_format format);
 /* Unsigned samples of up to 16 bits stay integers; all others become f32. */
 conv_type sample_format_type(sample_format format);
 
+/* Whether samples are stored exactly as their conv_type holds them. */
+bool sample_format_is_native(sample_format format);
+
 /* Sample `index` of a row of packed unsigned integers of up to 16 bits. */
 unsigned samples_unpack(const uint8_t *row, size_t index, int bits);
 

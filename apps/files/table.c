@@ -72,7 +72,7 @@ static size_t empty_on_the_left(const table_row *row, size_t most)
     return count;
 }
 
-static size_t most_cells(const text *content)
+static size_t most_cells(const text_file *content)
 {
     size_t count = content->line_count;
 
@@ -82,7 +82,7 @@ static size_t most_cells(const text *content)
     return count;
 }
 
-bool table_split(text content, table *out)
+bool table_split(text_file content, table *out)
 {
     *out = (table){.content = content};
     out->rows = calloc(content.line_count + 1, sizeof *out->rows);
@@ -125,8 +125,11 @@ bool table_load(const char *path, table *out)
     input file;
 
     *out = (table){0};
-    const bool ok = input_begin(path, &file) && table_parse(file.data, file.size, out);
-    return input_finish(&file, ok, false) || FAIL_IN(path);
+    const bool ok = input_close(&file, input_open(path, &file) && text_check_size(file.size) &&
+                                           input_load(&file)) &&
+                    table_parse(file.data, file.size, out);
+    input_free(&file);
+    return ok || FAIL_IN(path);
 }
 
 void table_free(table *cells)

@@ -22,14 +22,14 @@ typedef struct table {
     size_t row_count;
     table_row *rows;
     char **cell_storage;
-    text content;
+    text_file content;
     size_t first_empty_row; /* The line of the first that has only empty cells, or 0. */
 } table;
 
 /* After any of these three, call table_free(), even if it failed; failure.h has the reason. */
 bool table_load(const char *path, table *out);
 bool table_parse(const void *data, size_t size, table *out);
-bool table_split(text content, table *out); /* Takes over the text. */
+bool table_split(text_file content, table *out); /* Takes over the text. */
 
 void table_free(table *cells);
 

@@ -30,12 +30,18 @@ static bool convert_utf16(const void *data, size_t *size, char *chars)
     return result != (size_t)-1 || FAIL("the UTF-16 text is damaged");
 }
 
-static bool decode(const void *data, size_t size, text *out)
+bool text_check_size(size_t size)
+{
+    return size <= MAX_TEXT_BYTES ||
+           FAIL("%zu bytes are more than the limit of %d for text", size, MAX_TEXT_BYTES);
+}
+
+static bool decode(const void *data, size_t size, text_file *out)
 {
     const bool utf16 = size >= 2 && (!memcmp(data, "\xFF\xFE", 2) || !memcmp(data, "\xFE\xFF", 2));
 
-    if (size > MAX_TEXT_BYTES)
-        return FAIL("%zu bytes are more than the limit of %d for text", size, MAX_TEXT_BYTES);
+    if (!text_check_size(size))
+        return false;
     out->storage = calloc((utf16 ? 2 * size : size) + 1, 1);
     if (!out->storage)
         return FAIL("no memory for %zu bytes of text", size);
@@ -91,7 +97,7 @@ static void replace_no_break_spaces(char *line)
     *to = '\0';
 }
 
-static bool append_line(text *out, text_line line)
+static bool append_line(text_file *out, text_line line)
 {
     const size_t count = out->line_count;
 
@@ -107,9 +113,9 @@ static bool append_line(text *out, text_line line)
     return true;
 }
 
-bool text_parse(const void *data, size_t size, text *out)
+bool text_parse(const void *data, size_t size, text_file *out)
 {
-    *out = (text){0};
+    *out = (text_file){0};
     if (!decode(data, size, out))
         return false;
 
@@ -128,11 +134,11 @@ bool text_parse(const void *data, size_t size, text *out)
     return true;
 }
 
-void text_free(text *content)
+void text_free(text_file *content)
 {
     free(content->lines);
     free(content->storage);
-    *content = (text){0};
+    *content = (text_file){0};
 }
 
 char *text_as_utf8(const char *bytes)

@@ -179,11 +179,10 @@ static void read_other_tags(TIFF *tiff, image *out)
     part_stream_close(&stream, out, PART_PRIVATE_TAGS);
 }
 
-void tiff_read_metadata(TIFF *tiff, FILE *file, size_t size, image *out)
+void tiff_read_metadata(TIFF *tiff, const input *file, image *out)
 {
     char signature[4] = "";
-    const bool has_signature =
-        fseeko(file, 0, SEEK_SET) == 0 && fread(signature, sizeof signature, 1, file) == 1;
+    const bool has_signature = input_read_at(file, signature, sizeof signature, 0);
     exif_directories exif = {.is_big_tiff = signature[2] == '+' || signature[3] == '+',
                              .is_big_endian = *signature == 'M'};
 
@@ -205,7 +204,7 @@ void tiff_read_metadata(TIFF *tiff, FILE *file, size_t size, image *out)
     for (int i = 0; i < 2; i++)
         TIFFGetField(tiff, exif_tags[i], &exif.offsets[i]);
     if (has_signature && (exif.offsets[0] || exif.offsets[1]))
-        exif_read_directories(file, size, &exif, out);
+        exif_read_directories(file, &exif, out);
 }
 
 void tiff_compare_metadata(TIFF *tiff, image *out)

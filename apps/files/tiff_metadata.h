@@ -12,7 +12,7 @@ metadata_part tiff_description_kind(TIFF *tiff);
 void tiff_read_description(TIFF *tiff, image *out);
 
 /* Reads the current directory's metadata. Damaged metadata is dropped, with a warning. */
-void tiff_read_metadata(TIFF *tiff, FILE *file, size_t size, image *out);
+void tiff_read_metadata(TIFF *tiff, const input *file, image *out);
 
 /* Notes whether a later page has other georeferencing than the first. */
 void tiff_compare_metadata(TIFF *tiff, image *out);

@@ -92,11 +92,14 @@ bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page)
     page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
     page->photometric = short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
     page->is_jpeg = short_tag(tiff, TIFFTAG_COMPRESSION, 0) == COMPRESSION_JPEG;
+    page->is_raw = short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE &&
+                   short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
+    page->is_tiled = TIFFIsTiled(tiff);
     page->colours = choose_colours(page, is_imagej);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &page->width);
     describe_bands(tiff, page);
-    if (TIFFIsTiled(tiff)) {
+    if (page->is_tiled) {
         TIFFGetField(tiff, TIFFTAG_TILELENGTH, &page->block_height);
         TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &page->block_width);
     } else {
@@ -114,7 +117,7 @@ bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page)
     return check_colours(tiff, page);
 }
 
-static bool same_kind(const tiff_page *a, const tiff_page *b)
+bool tiff_pages_are_alike(const tiff_page *a, const tiff_page *b)
 {
     return a->height == b->height && a->width == b->width && a->samples == b->samples &&
            a->format.kind == b->format.kind && a->format.bits == b->format.bits &&
@@ -136,8 +139,10 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
     const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
     const int64_t block[4] = {1, page->samples, page->block_height, page->block_width};
 
-    /* A small picture may well have a larger tile. */
-    if (!image_check_size(block, max_pixels > DEFAULT_MAX_PIXELS ? max_pixels : DEFAULT_MAX_PIXELS))
+    /* A tile may be larger than its image. A strip cannot be, so the image's limit covers it. */
+    if (!image_check_size(block, !page->is_tiled                   ? INT64_MAX
+                                 : max_pixels > DEFAULT_MAX_PIXELS ? max_pixels
+                                                                   : DEFAULT_MAX_PIXELS))
         return false;
     for (uint32_t i = 0; i < count; i++) {
         const uint64_t start = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
@@ -188,7 +193,7 @@ bool tiff_is_page(TIFF *tiff)
 
 static bool check_page_is_like_first(const tiff_page *page, const tiff_page *first, int64_t index)
 {
-    return same_kind(page, first) ||
+    return tiff_pages_are_alike(page, first) ||
            FAIL("page %" PRId64 " (%" PRIu32 " x %" PRIu32 " x %d, %d bits) is not like page 0 "
                 "(%" PRIu32 " x %" PRIu32
                 " x %d, %d bits), so they are no batch; --page N reads one",

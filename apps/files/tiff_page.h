@@ -24,7 +24,8 @@ typedef struct tiff_page {
     band_roles bands;
     int inner_alpha; /* As in the metadata record. */
     bool planar, has_alpha, premultiplied;
-    bool is_jpeg;
+    bool is_jpeg, is_tiled;
+    bool is_raw; /* Uncompressed, with the usual order of bits. */
 } tiff_page;
 
 /* What tiff_survey() finds. */
@@ -39,6 +40,9 @@ typedef struct tiff_contents {
 /* These are about the current directory. */
 bool tiff_is_page(TIFF *tiff);
 bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page);
+
+/* Whether two pages decode to the same size, type and channels. */
+bool tiff_pages_are_alike(const tiff_page *a, const tiff_page *b);
 
 /* Whether a strip or tile was left out of the file, as GDAL does with one that is all nodata. */
 bool tiff_block_is_sparse(TIFF *tiff, uint32_t block);

@@ -83,16 +83,46 @@ PRINTF_LIKE(2, 0) static void on_warning(const char *module, const char *format,
 }
 
 /* libtiff takes a page whose link to the next is cut off for the last one. */
-static tmsize_t read_bytes(thandle_t file, void *to, tmsize_t count)
+static tmsize_t read_input(thandle_t handle, void *to, tmsize_t count)
 {
-    const size_t got = fread(to, 1, (size_t)count, file);
+    tiff_reader *in = handle;
+    const size_t left = in->position < in->file->size ? in->file->size - (size_t)in->position : 0;
+    const size_t got = left < (size_t)count ? left : (size_t)count;
 
     failed_in_last_read = got < (size_t)count && !failed;
     if (failed_in_last_read) {
-        failure_set("truncated: the TIFF breaks off after %jd bytes", (intmax_t)ftello(file));
+        failure_set("truncated: the TIFF breaks off after %zu bytes", in->file->size);
         failed = true;
     }
+    if (got > 0 && !input_read_at(in->file, to, got, in->position)) {
+        failed = true;
+        failed_in_last_read = false;
+        return 0;
+    }
+    in->position += got;
     return (tmsize_t)got;
+}
+
+static toff_t input_size(thandle_t handle)
+{
+    return ((const tiff_reader *)handle)->file->size;
+}
+
+static toff_t seek_input(thandle_t handle, toff_t offset, int whence)
+{
+    tiff_reader *in = handle;
+
+    failed_in_last_read = false;
+    offset += whence == SEEK_SET ? 0 : whence == SEEK_CUR ? in->position : in->file->size;
+    if (offset > in->file->size)
+        return (toff_t)-1;
+    return in->position = offset;
+}
+
+/* While writing, libtiff reads the directories to link a new one to the last. */
+static tmsize_t read_back(thandle_t file, void *to, tmsize_t count)
+{
+    return (tmsize_t)fread(to, 1, (size_t)count, file);
 }
 
 static tmsize_t write_bytes(thandle_t file, void *from, tmsize_t count)
@@ -105,7 +135,6 @@ static tmsize_t write_bytes(thandle_t file, void *from, tmsize_t count)
 
 static toff_t seek_to(thandle_t file, toff_t offset, int whence)
 {
-    failed_in_last_read = false;
     if (whence == SEEK_END && next_strip) {
         offset = next_strip;
         whence = SEEK_SET;
@@ -133,15 +162,38 @@ static void install_handlers(void)
     TIFFSetWarningHandler(on_warning);
 }
 
-TIFF *tiff_open(FILE *file, const char *mode)
+static void reset_errors(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     failed = false;
     *dropped_tag = '\0';
     pthread_once(&once, install_handlers);
-    TIFF *tiff = TIFFClientOpen("the file", mode, file, read_bytes, write_bytes, seek_to,
-                                leave_open, stream_size, NULL, NULL);
+}
+
+bool tiff_open_reader(const input *file, tiff_reader *in)
+{
+    reset_errors();
+    *in = (tiff_reader){.file = file};
+    /* A handle that is opened for reading never calls its write function. */
+    in->tiff = TIFFClientOpen("the file", "r", in, read_input, read_input, seek_input, leave_open,
+                              input_size, NULL, NULL);
+    tiff_check(in->tiff != NULL);
+    return in->tiff != NULL;
+}
+
+void tiff_close_reader(tiff_reader *in)
+{
+    if (in->tiff)
+        TIFFClose(in->tiff);
+    in->tiff = NULL;
+}
+
+TIFF *tiff_open_writer(FILE *file, bool is_big_tiff)
+{
+    reset_errors();
+    TIFF *tiff = TIFFClientOpen("the file", is_big_tiff ? "w8" : "w", file, read_back, write_bytes,
+                                seek_to, leave_open, stream_size, NULL, NULL);
     tiff_check(tiff != NULL);
     return tiff;
 }

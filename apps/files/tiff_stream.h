@@ -1,6 +1,8 @@
-/* libtiff on a stdio stream, with its messages turned into failures. */
+/* libtiff on an input or on a stdio stream, with its messages turned into failures. */
 #ifndef CONV_APPS_TIFF_STREAM_H
 #define CONV_APPS_TIFF_STREAM_H
+
+#include "files/input.h"
 
 #include <tiffio.h>
 
@@ -8,16 +10,27 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Returns NULL on failure. TIFFClose() leaves the stream open. */
-TIFF *tiff_open(FILE *file, const char *mode);
+/* A libtiff handle with a file position of its own. It serves one thread at a time. */
+typedef struct tiff_reader {
+    const input *file;
+    uint64_t position;
+    TIFF *tiff;
+} tiff_reader;
 
-/* Whether a call succeeded and nothing has gone wrong since tiff_open(). If not, sets a reason. */
+/* The reader must not move until tiff_close_reader(), which accepts a zeroed or failed one. */
+bool tiff_open_reader(const input *file, tiff_reader *in);
+void tiff_close_reader(tiff_reader *in);
+
+/* Returns NULL on failure. TIFFClose() leaves the stream open. */
+TIFF *tiff_open_writer(FILE *file, bool is_big_tiff);
+
+/* Whether a call succeeded and nothing has gone wrong since opening. If not, sets a reason. */
 bool tiff_check(bool succeeded);
 
 /* Starts tiff_check() afresh, on a thread that takes over a handle. */
 void tiff_forget_failure(void);
 
-/* The name of a damaged tag of metadata that was passed over since tiff_open(), or NULL. */
+/* The name of a damaged tag of metadata that was passed over since opening, or NULL. */
 const char *tiff_dropped_tag(void);
 
 /* Writes a strip into room that the caller has left in the file. NULL data only lists it. */

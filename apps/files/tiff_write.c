@@ -87,7 +87,7 @@ bool encode_tiff(const image *picture, FILE *file)
 
     if (fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode))
         return FAIL("TIFF is not written in order, so it needs a file, not a pipe or a device");
-    TIFF *tiff = tiff_open(file, big ? "w8" : "w");
+    TIFF *tiff = tiff_open_writer(file, big);
     bool ok = tiff && ((fflush(file) == 0 && ftruncate(fileno(file), samples_end) == 0) ||
                        FAIL("%s", strerror(errno)));
 

@@ -92,7 +92,7 @@ TEST(promises_are_refused_before_memory_is_spent)
     }
 }
 
-/* Such a file is mapped. Its last sample is 7. */
+/* A file of INPUT_LARGE_BYTES. Its last sample is 7. */
 static void write_huge_picture(void)
 {
     shell("printf 'P5 8192 8192 255\\n' >huge.pgm; truncate -s +67108863 huge.pgm; "
@@ -100,15 +100,39 @@ static void write_huge_picture(void)
     REQUIRE(ended_with(0, NULL));
 }
 
-TEST(a_huge_file_may_shrink_while_it_is_parsed)
+TEST(a_file_that_shrinks_while_it_is_read_is_an_error)
 {
+    uint8_t last;
     input file;
 
     write_huge_picture();
-    REQUIRE(input_begin("huge.pgm", &file) && truncate("huge.pgm", 0) == 0);
-    CHECK_EQUAL(file.data[file.size - 1], 0);
-    CHECK(!input_finish(&file, true, true));
+    REQUIRE(input_open("huge.pgm", &file) && truncate("huge.pgm", 100) == 0);
+    CHECK(!input_read_at(&file, &last, 1, file.size - 1));
+    CHECK(!input_load(&file));
+    failure_set("%s", "");
+    CHECK(!input_close(&file, true));
     CHECK(strstr(failure_reason(), "the file changed") != NULL);
+    input_free(&file);
+}
+
+/* The files are sparse, and far too large to load. */
+TEST(a_huge_file_is_refused_without_being_loaded)
+{
+    static const char *const cases[][2] = {{"P5 40000 40000 255\n", "40000 x 40000"},
+                                           {"P5 1 1 255\n", "a file of"},
+                                           {"plain text", "this is not a PNG"}};
+
+    if (sizeof(size_t) < 8) {
+        test_skip("a 32-bit build cannot address such a file");
+        return;
+    }
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_text("huge", cases[i][0]);
+        REQUIRE(shell("truncate -s 200G huge") == 0);
+        is_refused("huge", "", 1, cases[i][1]);
+    }
+    write_text("in.pgm", "P2 1 1 255 7");
+    is_refused("in.pgm", "--kernel ./huge", 1, "limit of 67108864 for text");
 }
 
 TEST(a_huge_file_may_shrink_once_it_is_loaded)

@@ -1,7 +1,10 @@
 /* Large files go through in strips. The same bytes from a pipe are read in one piece. */
 #include "command.h"
-#include "files/rows.h"
+#include "files/formats.h"
 
+#include <dirent.h>
+#include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,16 +22,23 @@ static void write_array(const char *name, const char *shape)
     free(values);
 }
 
+/* --explain shows that the job did stream. */
 static void check_against_one_piece(const char *job, const char *name, const char *extension)
 {
-    row_reader *reader = rows_open(name, &(read_options){.max_pixels = DEFAULT_MAX_PIXELS});
-
-    CHECK(reader != NULL);
-    rows_close(reader);
     shell("cat %s | conv %s /dev/stdin out.%s 2>whole.txt && mv out.%s whole && "
-          "conv %s %s out.%s 2>strips.txt && cmp whole out.%s && cmp whole.txt strips.txt",
+          "conv %s %s out.%s --explain 2>strips.txt && cmp whole out.%s && "
+          "grep ^conv: strips.txt | cmp whole.txt - && grep -q ^strips: strips.txt",
           name, job, extension, extension, job, name, extension, extension);
     CHECK(ended_with(0, NULL));
+}
+
+/* Makes in.tif, whose four u8 channels are the bytes of an array of floats. */
+static void write_rgba_tiff(void)
+{
+    write_array("in.npy", "1025, 2051, 4");
+    shell("{ printf 'P7\\nWIDTH 2051\\nHEIGHT 4100\\nDEPTH 4\\nMAXVAL 255\\nTUPLTYPE RGB_ALPHA\\n"
+          "ENDHDR\\n'; tail -c %d in.npy; } >in.pam; conv pool in.pam in.tif --max 1",
+          4 * COUNT);
 }
 
 TEST(strips_of_an_array_match_one_piece)
@@ -48,12 +58,136 @@ TEST(strips_of_a_tiff_match_one_piece)
     write_array("in.npy", "2, 1, 2050, 2051");
     shell("conv pool in.npy in.tif --max 1 --nodata 0");
     check_against_one_piece("pool --max 3 --stride 2 --type u8", "in.tif", "tif");
-    write_array("in.npy", "1025, 2051, 4");
-    shell("{ printf 'P7\\nWIDTH 2051\\nHEIGHT 4100\\nDEPTH 4\\nMAXVAL 255\\nTUPLTYPE RGB_ALPHA\\n"
-          "ENDHDR\\n'; tail -c %d in.npy; } >in.pam; conv pool in.pam in.tif --max 1",
-          4 * COUNT);
+    write_rgba_tiff();
     check_against_one_piece("filter --kernel sobel-x --stride 2 --algorithm direct", "in.tif",
                             "tif");
+}
+
+TEST(strips_wrap_around_and_stretch)
+{
+    write_array("in.npy", "4100, 2051");
+    check_against_one_piece("filter --kernel sobel-y --algorithm direct --border wrap --stretch",
+                            "in.npy", "npy");
+    write_array("in.npy", "2, 1, 2050, 2051");
+    check_against_one_piece("filter --kernel sobel-y --algorithm direct --border wrap --stride 3 "
+                            "--pad 7,1,11,0 --dilation 2",
+                            "in.npy", "npy");
+}
+
+TEST(strips_feed_a_format_that_is_written_whole)
+{
+    write_array("in.npy", "4100, 2051");
+    check_against_one_piece("pool --max 16", "in.npy", "pgm");
+}
+
+TEST(strips_of_a_stack_take_small_pages_or_one)
+{
+    write_array("in.npy", "1025, 1, 4, 2051");
+    check_against_one_piece("pool --max 2", "in.npy", "npy");
+    shell("head -c %d /dev/zero >zeros", 4 * COUNT);
+    write_array("second.npy", "2, 1, 4100, 2051");
+    shell("{ head -c 128 second.npy; cat zeros; tail -c +129 second.npy; } >in.npy");
+    check_against_one_piece("pool --max 2 --page 1", "in.npy", "npy");
+}
+
+/* Each row has a level and a number of missing samples of its own, so the rows' weights matter. */
+TEST(global_pooling_in_strips_weights_each_row)
+{
+    enum { PAGES = 2, HEIGHT = 2050, WIDTH = 2051, MISSING = -9999 };
+    float *values = malloc(COUNT * sizeof *values);
+    double sums[PAGES] = {0}, counts[PAGES] = {0};
+
+    REQUIRE(values);
+    for (int i = 0; i < COUNT; i++) {
+        const int n = i / WIDTH / HEIGHT, y = i / WIDTH % HEIGHT;
+        const bool is_valid = i % WIDTH < y;
+        values[i] = is_valid ? (float)(1000 * n - y) : MISSING;
+        sums[n] += is_valid ? values[i] : 0;
+        counts[n] += is_valid;
+    }
+    write_npy("in.npy", "<f4", "False", "2, 1, 2050, 2051", values, COUNT * sizeof *values);
+    free(values);
+    shell("conv pool in.npy out.npy --avg global --nodata -9999 --explain");
+    REQUIRE(ended_with(0, "strips:"));
+    const float *means = read_npy("out.npy").data;
+    for (int n = 0; means && n < PAGES; n++)
+        CHECK(fabs(means[n] - sums[n] / counts[n]) < 1e-3);
+    shell("conv pool in.npy out.npy --max global --nodata -9999");
+    npy_holds("out.npy", "2 1 1 1", "-1 999");
+}
+
+/* Rewrites in.tif with other flags. */
+static void flag_alpha(int inner_alpha, bool premultiplied)
+{
+    const image_format *format;
+    image made;
+
+    REQUIRE(image_load("in.tif", &(read_options){.max_pixels = DEFAULT_MAX_PIXELS}, &made));
+    made.has_alpha = !inner_alpha;
+    made.meta.bands = inner_alpha ? BANDS_GREY : BANDS_RGB;
+    made.meta.inner_alpha = inner_alpha;
+    made.meta.premultiplied = premultiplied;
+    CHECK(format_of_output(".tif", &format) && image_save("in.tif", format, &made));
+    image_free(&made);
+}
+
+TEST(strips_take_every_kind_of_alpha)
+{
+    if (!needs(CONV_HAS_TIFF, "libtiff") || !needs(CONV_HAS_PNG, "libpng"))
+        return;
+    write_rgba_tiff();
+    check_against_one_piece("pool --avg global", "in.tif", "tif");
+    flag_alpha(2, false);
+    check_against_one_piece("pool --avg 2", "in.tif", "tif");
+    flag_alpha(0, true);
+    shell("cat in.tif | conv pool /dev/stdin a.png --max 4 && conv pool in.tif b.png --max 4 "
+          "--explain && conv pool a.png a.npy --max 1 && conv pool b.png b.npy --max 1 && "
+          "cmp a.npy b.npy");
+    ended_with(0, "strips:");
+}
+
+/* Reads the rows from the bottom up, which makes a sequential decoder start again for each. */
+static void check_rows_of(const char *path)
+{
+    const read_options options = {.max_pixels = DEFAULT_MAX_PIXELS};
+    image whole, row = {0};
+    input file;
+
+    test_note("%s", path);
+    REQUIRE(image_load(path, &options, &whole) && input_open(path, &file));
+    row_reader *in = rows_open_input(file, &options, 256);
+    const int64_t *size = whole.view.size;
+    REQUIRE(in && image_allocate(&row, whole.view.type,
+                                 (int64_t[]){1, size[AXIS_C], 1, size[AXIS_W]}, INT64_MAX));
+    for (int64_t i = size[AXIS_N] * size[AXIS_H]; i-- > 0;) {
+        const int64_t n = i / size[AXIS_H], y = i % size[AXIS_H];
+        CHECK(rows_read(in, n, y, &row.view) &&
+              memcmp(row.storage, view_row(&whole.view, n, 0, y), view_bytes(&row.view)) == 0);
+    }
+    CHECK_TEXT(in->header.warning, whole.warning);
+    for (metadata_part part = 0; part < PART_COUNT; part++)
+        CHECK(in->header.meta.parts[part].size == whole.meta.parts[part].size);
+    rows_close(in);
+    image_free(&row);
+    image_free(&whole);
+}
+
+TEST(every_layout_and_colour_space_is_read_in_rows)
+{
+    struct dirent **entries;
+
+    if (!needs(CONV_HAS_TIFF, "libtiff") || !needs(CONV_HAS_PNG, "libpng"))
+        return;
+    const int count = scandir(CORPUS "/rows", &entries, NULL, alphasort);
+    REQUIRE(count > 2);
+    for (int i = 0; i < count; i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, CORPUS "/rows/%s", entries[i]->d_name);
+        if (*entries[i]->d_name != '.')
+            check_rows_of(path);
+        free(entries[i]);
+    }
+    free((void *)entries);
 }
 
 TEST(strips_of_a_png_match_one_piece)

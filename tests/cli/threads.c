@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const read_options defaults = {.max_pixels = DEFAULT_MAX_PIXELS};
 
@@ -76,25 +75,6 @@ TEST(the_first_part_that_fails_gives_the_reason)
     CHECK(!parallel_for(9, 9 * PARALLEL_BYTES, fail_after_the_first, NULL));
     CHECK_TEXT(failure_reason(), "3 to 6");
     parallel_set_threads(1);
-}
-
-static bool find_zeros(void *file, int64_t first, int64_t end)
-{
-    const uint8_t *data = ((const input *)file)->data;
-    return data[first] == 0 && data[end - 1] == 0;
-}
-
-TEST(a_huge_file_may_shrink_under_several_threads)
-{
-    input file;
-
-    shell("echo P5 >huge; truncate -s %d huge", INPUT_MAPPED_BYTES);
-    REQUIRE(input_begin("huge", &file) && truncate("huge", 0) == 0);
-    parallel_set_threads(8);
-    CHECK(parallel_for(INPUT_MAPPED_BYTES, INPUT_MAPPED_BYTES, find_zeros, &file));
-    parallel_set_threads(1);
-    CHECK(!input_finish(&file, true, true));
-    CHECK(strstr(failure_reason(), "the file changed") != NULL);
 }
 
 TEST(losses_and_ranges_cover_every_part)
