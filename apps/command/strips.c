@@ -227,11 +227,15 @@ static void *run_transfer(void *argument)
 static void start_transfer(transfer *task, bool wants_thread)
 {
     task->has_thread = wants_thread && pthread_create(&task->thread, NULL, run_transfer, task) == 0;
+}
+
+static void run_here_unless_started(transfer *task)
+{
     if (!task->has_thread)
         run_transfer(task);
 }
 
-static void finish_transfer(const transfer *task)
+static void join_transfer(const transfer *task)
 {
     if (task->has_thread)
         pthread_join(task->thread, NULL);
@@ -257,7 +261,10 @@ static void swap_outputs(pipeline *line, strip_rows rows)
         out->target.data = out->stored.view.data;
 }
 
-/* Processes the next strip, while the one after it is read and the one before it is written. */
+/*
+ * Processes the next strip, while the one after it is read and the one before it is written. A
+ * codec that is parallel itself runs afterwards instead, or it would find the thread pool taken.
+ */
 static bool advance(pipeline *line)
 {
     transfer reading = {.run = read_next, .line = line};
@@ -271,15 +278,18 @@ static bool advance(pipeline *line)
     swap_storage(line->source, &line->spare_input);
     line->current = now;
     line->next = strip_from(line, now.page, now.end);
-    start_transfer(&reading, overlaps);
-    start_transfer(&writing, overlaps && line->pass == PASS_WRITE);
+    start_transfer(&reading, overlaps && !line->all->reader->is_parallel);
+    start_transfer(&writing,
+                   overlaps && line->pass == PASS_WRITE && !line->out->format->append_rows);
     const bool processed = line->step(line->work, rows);
     if (processed && line->pass == PASS_MEASURE)
         result_measure_rows(line->out, rows.first, rows.count);
     if (processed && line->pass == PASS_WRITE)
         result_convert_rows(line->out, rows.first, rows.count);
-    finish_transfer(&reading);
-    finish_transfer(&writing);
+    run_here_unless_started(&reading);
+    run_here_unless_started(&writing);
+    join_transfer(&reading);
+    join_transfer(&writing);
 
     if (line->pass == PASS_WRITE)
         swap_outputs(line, rows);

@@ -169,15 +169,13 @@ static bool read_true_colour(const bmp_file *bmp, image *out)
     return true;
 }
 
-bool probe_bmp(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+bool check_bmp_header(blob head, size_t file_size, const read_options *options)
 {
     bmp_file bmp;
 
-    (void)options;
-    if (head_size < HEADER_AT + PLAIN || !read_sizes(head, field(head, HEADER_AT, 4), &bmp))
-        return false;
-    memcpy(size, (int64_t[]){1, 3, bmp.height, bmp.width}, 4 * sizeof *size);
-    return true;
+    (void)file_size;
+    return !read_sizes(head.data, field(head.data, HEADER_AT, 4), &bmp) ||
+           image_check_size((int64_t[]){1, 3, bmp.height, bmp.width}, options->max_pixels);
 }
 
 bool decode_bmp(const uint8_t *data, size_t size, const read_options *options, image *out)

@@ -27,15 +27,14 @@ typedef struct read_options {
 typedef bool image_decoder(const uint8_t *data, size_t size, const read_options *options,
                            image *out);
 typedef bool file_decoder(const input *file, const read_options *options, image *out);
-/* Finds N, C, H, W in the first bytes of a file. Returns false if they do not tell. */
-typedef bool size_probe(const uint8_t *head, size_t head_size, const read_options *options,
-                        int64_t size[4]);
+/* Refuses a file that its first bytes show to be past the limit. The decoder checks the rest. */
+typedef bool header_check(blob head, size_t file_size, const read_options *options);
 typedef bool image_encoder(const image *picture, FILE *file);
 
 image_decoder decode_bmp, decode_fits, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff,
     decode_webp;
 file_decoder decode_fits_file, decode_png_file, decode_tiff_file; /* These read on demand. */
-size_probe probe_bmp, probe_npy, probe_pnm;
+header_check check_bmp_header, check_npy_header, check_pnm_header;
 image_encoder encode_fits, encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff,
     encode_webp;
 

@@ -114,14 +114,14 @@ static const image_format formats[] = {
         .library = "stb_image",
 #if CONV_HAS_BMP
         .decode = decode_bmp,
-        .probe = probe_bmp,
+        .check_header = check_bmp_header,
 #endif
         .signatures = {"BM"},
     },
     {
         .name = "PNM",
         .decode = decode_pnm,
-        .probe = probe_pnm,
+        .check_header = check_pnm_header,
         .encode = encode_pnm,
         .signatures = {"P1", "P2", "P3", "P4", "P5", "P6", "P7", "Pf\n", "PF\n", "Pf ", "PF "},
         .extensions = {".pgm", ".ppm", ".pnm"},
@@ -134,7 +134,7 @@ static const image_format formats[] = {
     {
         .name = "NPY",
         .decode = decode_npy,
-        .probe = probe_npy,
+        .check_header = check_npy_header,
         .encode = encode_npy,
         .open_rows = rows_open_npy,
         .writes_rows = true,
@@ -184,15 +184,14 @@ bool format_load_input(input *file, const read_options *options)
 {
     enum { HEAD_BYTES = 1 << 15, MAX_PIXEL_BYTES = 4 * sizeof(double) };
     uint8_t head[HEAD_BYTES];
-    int64_t size[4];
 
     if (file->size < INPUT_LARGE_BYTES)
         return input_load(file);
     if (!input_read_at(file, head, sizeof head, 0))
         return false;
     const image_format *format = format_of_content(head, sizeof head);
-    if (format && format->probe && format->probe(head, sizeof head, options, size) &&
-        !image_check_size(size, options->max_pixels))
+    if (format && format->check_header &&
+        !format->check_header((blob){head, sizeof head}, file->size, options))
         return false;
     if ((int64_t)((file->size - INPUT_LARGE_BYTES) / MAX_PIXEL_BYTES) > options->max_pixels)
         return FAIL("a file of %zu bytes is past the limit of %" PRId64

@@ -8,10 +8,10 @@
 
 typedef struct image_format {
     const char *name;
-    const char *library;       /* What it needs, or NULL. */
-    image_decoder *decode;     /* NULL in a build without that library. */
-    file_decoder *decode_file; /* Or NULL. */
-    size_probe *probe;         /* Or NULL. */
+    const char *library;        /* What it needs, or NULL. */
+    image_decoder *decode;      /* NULL in a build without that library. */
+    file_decoder *decode_file;  /* Or NULL. */
+    header_check *check_header; /* Or NULL. */
     bool (*open_rows)(row_reader *in, const read_options *options); /* Or NULL. */
     const char *signatures[12];
 

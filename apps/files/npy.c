@@ -203,16 +203,17 @@ bool decode_npy(const uint8_t *data, size_t size, const read_options *options, i
            attach_samples(&header, data, out);
 }
 
-bool probe_npy(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+/* An array that is no image may be a kernel or a network's input, which have their own checks. */
+bool check_npy_header(blob head, size_t file_size, const read_options *options)
 {
     npy_header header = {0};
     image array = {0};
 
-    if (!parse_header(head, head_size, &header) ||
-        !describe_image(&header, PTRDIFF_MAX / 2, options->layout, &array))
+    if (!parse_header(head.data, head.size, &header) ||
+        !describe(&header, file_size, &array.view, &array))
         return false;
-    memcpy(size, array.view.size, 4 * sizeof *size);
-    return true;
+    return !describe_image(&header, file_size, options->layout, &array) ||
+           image_check_size(array.view.size, options->max_pixels);
 }
 
 static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_tensor *rows)

@@ -118,14 +118,19 @@ static bool read_header(png_source *source, int64_t max_pixels)
         return false;
 
     png_set_expand(png);
-    if (machine_is_little_endian())
-        png_set_swap(png);
     source->passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     size[AXIS_C] = png_get_channels(png, info);
     out->has_alpha = size[AXIS_C] % 2 == 0;
     return image_describe(out, png_get_bit_depth(png, info) == 16 ? CONV_U16 : CONV_U8, size,
                           max_pixels);
+}
+
+/* Much faster than png_set_swap(). */
+static void to_machine_order(const conv_tensor *rows)
+{
+    if (rows->type == CONV_U16 && machine_is_little_endian())
+        swap_bytes(view_row(rows, 0, 0, 0), view_bytes(rows), sizeof(uint16_t));
 }
 
 static bool read_picture(png_source *source, int64_t max_pixels)
@@ -141,6 +146,7 @@ static bool read_picture(png_source *source, int64_t max_pixels)
         for (int64_t y = 0; y < view.size[AXIS_H]; y++)
             png_read_row(source->png, view_row(&out->view, 0, 0, y), NULL);
     png_read_end(source->png, source->info);
+    to_machine_order(&out->view);
     return exif_apply(out);
 }
 
@@ -258,6 +264,7 @@ static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_te
     if (setjmp(png_jmpbuf(source->png)))
         return false;
     read_rows(in, top, rows);
+    to_machine_order(rows);
     return true;
 }
 

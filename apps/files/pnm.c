@@ -214,15 +214,14 @@ static bool read_raw(pnm_reader *in, image *out)
     return true;
 }
 
-bool probe_pnm(const uint8_t *head, size_t head_size, const read_options *options, int64_t size[4])
+bool check_pnm_header(blob head, size_t file_size, const read_options *options)
 {
-    pnm_reader in = {.start = head, .at = head, .end = head + head_size};
+    const uint8_t *data = head.data;
+    pnm_reader in = {.start = data, .at = data, .end = data + head.size};
 
-    (void)options;
-    if (!read_header(&in))
-        return false;
-    memcpy(size, (int64_t[]){1, in.channels, in.height, in.width}, 4 * sizeof *size);
-    return true;
+    (void)file_size;
+    return !read_header(&in) ||
+           image_check_size((int64_t[]){1, in.channels, in.height, in.width}, options->max_pixels);
 }
 
 bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, image *out)

@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A stack with pages of under 1/2048 of the threshold (16 KiB) is read in one piece. */
-enum { MIN_PAGE_FRACTION = 2048 };
-
 static bool open_format(row_reader *in, const read_options *options)
 {
     const image_format *format = format_of_file(&in->file);
@@ -19,7 +16,7 @@ static bool open_format(row_reader *in, const read_options *options)
 
     return format && format->open_rows && format->open_rows(in, options) &&
            view_bytes(view) >= in->min_bytes &&
-           view_bytes(view) / (size_t)view->size[AXIS_N] >= in->min_bytes / MIN_PAGE_FRACTION;
+           view_bytes(view) / (size_t)view->size[AXIS_N] >= in->min_bytes / ROWS_MIN_PAGE_FRACTION;
 }
 
 /* A chunk is a whole number of blocks high, and gives each thread enough to decode. */

@@ -7,6 +7,9 @@
 /* An image with fewer bytes of samples is read in one piece. */
 enum { ROWS_MIN_BYTES = 32 << 20 };
 
+/* So is a stack whose pages are under this fraction of that, which is 16 KiB. */
+enum { ROWS_MIN_PAGE_FRACTION = 2048 };
+
 typedef struct row_reader {
     image header; /* The sizes and metadata. Its view has no data. */
     image chunk;  /* Caches decoded blocks, and collects any warning about the samples. */
@@ -17,6 +20,7 @@ typedef struct row_reader {
     /* Set by the format. */
     int64_t block_rows;     /* Decoding starts at a multiple of this; 0 if it starts anywhere. */
     int64_t extra_channels; /* Room that the decoder needs in the chunk, as for CMYK's K. */
+    bool is_parallel;       /* The decoder uses parallel_for(). */
     bool (*decode)(struct row_reader *in, int64_t page, int64_t top, const conv_tensor *rows);
     void (*release)(void *state);
     void *state;

@@ -16,6 +16,9 @@
 /* Uncompressed rows that need conversion pass through a buffer that stays in the L2 cache. */
 enum { ROW_BUFFER_BYTES = 1 << 17 };
 
+/* Each scanner has a table of all the strips, so their memory grows with the square of this. */
+enum { MAX_SCANNERS = 1024 };
+
 /* A palette has 16 bits a colour, which some writers fill with 8-bit values. */
 static int palette_divisor(uint16_t *const colours[3], int bits)
 {
@@ -368,6 +371,12 @@ int64_t tiff_decoded_channels(const tiff_page *page)
                                  : page->samples;
 }
 
+double tiff_decoded_row_bytes(const tiff_page *page)
+{
+    return (double)page->width * (double)tiff_decoded_channels(page) *
+           (double)sample_bytes(decoded_type(page));
+}
+
 static void convert_colours(const tiff_page *page, const conv_tensor *rows)
 {
     image out = {.view = *rows,
@@ -414,13 +423,13 @@ bool tiff_describe_image(tiff_decoder *decoder, int64_t max_pixels, image *out)
 
 int64_t tiff_row_alignment(const tiff_decoder *decoder, const tiff_page *page)
 {
-    const double strip_bytes = (double)page->block_height * page->width *
-                               (double)tiff_decoded_channels(page) *
-                               (double)sample_bytes(decoded_type(page));
+    const double strip_bytes = page->block_height * tiff_decoded_row_bytes(page);
 
     if (page->is_tiled || page->colours == COLOURS_RENDERED)
         return page->block_height;
-    return page->is_raw || strip_bytes > (double)decoder->max_strip_bytes ? 0 : page->block_height;
+    const bool is_scanned =
+        strip_bytes > (double)decoder->max_strip_bytes && plane_count(page) <= MAX_SCANNERS;
+    return page->is_raw || is_scanned ? 0 : page->block_height;
 }
 
 bool tiff_decode_rows(tiff_decoder *decoder, int64_t top, int64_t count, void *to, image *warnings)

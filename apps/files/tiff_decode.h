@@ -24,6 +24,7 @@ bool tiff_describe_image(tiff_decoder *decoder, int64_t max_pixels, image *out);
 
 /* The channels that decoding needs room for: one more than the image's for CMYK. */
 int64_t tiff_decoded_channels(const tiff_page *page);
+double tiff_decoded_row_bytes(const tiff_page *page);
 
 /* Decoding must start at a multiple of this row count; 0 if it can start anywhere. */
 int64_t tiff_row_alignment(const tiff_decoder *decoder, const tiff_page *page);

@@ -165,6 +165,17 @@ static bool visit_pages(row_reader *in)
     return true;
 }
 
+/* The first directory tells most small files, which saves checking all their pages twice. */
+static bool is_plainly_small(const row_reader *in, TIFF *tiff)
+{
+    tiff_page page;
+
+    if (!tiff_is_page(tiff) || !tiff_describe_page(tiff, false, &page))
+        return false;
+    const size_t min_bytes = in->min_bytes / (TIFFLastDirectory(tiff) ? 1 : ROWS_MIN_PAGE_FRACTION);
+    return tiff_decoded_row_bytes(&page) * page.height < (double)min_bytes;
+}
+
 bool rows_open_tiff(row_reader *in, const read_options *options)
 {
     tiff_rows *state = in->state = calloc(1, sizeof *state);
@@ -177,11 +188,13 @@ bool rows_open_tiff(row_reader *in, const read_options *options)
     in->release = release_rows;
     in->decode = decode_rows;
     decoder->max_strip_bytes = in->min_bytes / 2;
-    if (!tiff_open_reader(&in->file, &decoder->in) || !read_header(decoder, options, out) ||
-        first->orientation != ORIENTATION_TOPLEFT ||
+    if (!tiff_open_reader(&in->file, &decoder->in) ||
+        (!options->page_number && is_plainly_small(in, decoder->in.tiff)) ||
+        !read_header(decoder, options, out) || first->orientation != ORIENTATION_TOPLEFT ||
         !tiff_describe_image(decoder, INT64_MAX, out) || view_bytes(&out->view) < in->min_bytes ||
         !visit_pages(in))
         return false;
+    in->is_parallel = in->block_rows && !first->is_raw && first->colours != COLOURS_RENDERED;
     in->extra_channels = tiff_decoded_channels(first) - out->view.size[AXIS_C];
     if (in->extra_channels && !in->block_rows)
         in->block_rows = 1;

@@ -54,12 +54,15 @@ static bool read_all_rows(row_reader *in, const conv_tensor *to)
     return true;
 }
 
-static void check_same(const image *whole, const image *header, const conv_tensor *samples)
+static void check_same(const image *whole, const image *header, const conv_tensor *samples,
+                       bool is_tiff)
 {
     FUZZ_REQUIRE(memcmp(whole->view.size, samples->size, 4 * sizeof *samples->size) == 0);
     FUZZ_REQUIRE(whole->view.type == samples->type && whole->has_alpha == header->has_alpha);
     FUZZ_REQUIRE(whole->maxval == header->maxval);
-    FUZZ_REQUIRE(memcmp(view_row(&whole->view, 0, 0, 0), samples->data, view_bytes(samples)) == 0);
+    /* libtiff's codecs may accept a damaged strip, and then differ between strips and rows. */
+    FUZZ_REQUIRE(is_tiff ||
+                 !memcmp(view_row(&whole->view, 0, 0, 0), samples->data, view_bytes(samples)));
     for (metadata_part part = 0; part < PART_COUNT; part++) {
         const blob a = whole->meta.parts[part], b = header->meta.parts[part];
         /* A `resolution` has padding bytes. */
@@ -85,7 +88,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const bool has_whole = image_decode(copy, size, &options, &whole);
         /* The second pass makes the reader go back. */
         for (int pass = 0; pass < 2 && read_all_rows(in, &streamed.view) && has_whole; pass++)
-            check_same(&whole, &in->header, &streamed.view);
+            check_same(&whole, &in->header, &streamed.view, format_of_file(&in->file)->is_tiff);
     }
     image_free(&streamed);
     image_free(&whole);
