@@ -2,6 +2,8 @@
 #ifndef CONVI_ISA_H
 #define CONVI_ISA_H
 
+#include "backend/activation.h"
+#include "base/types.h"
 #include "kernels/kernels.h"
 
 #include "tiles.h"
@@ -58,26 +60,48 @@ INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
                      : vec_div(sum, vec_set(divisor));
 }
 
-INLINE vec load_samples(conv_type type, const char *from)
+/* The vector form of convi_activate(). Every CPU microkernel's epilogue calls this one. */
+INLINE vec vec_activate(convi_activation activation, vec value)
 {
-    return type == CONV_F32  ? vec_load((const float *)from)
-           : type == CONV_U8 ? vec_load_u8((const uint8_t *)from)
-                             : vec_load_u16((const uint16_t *)from);
+    return vec_clamp(value, vec_set(activation.min), vec_set(activation.max));
 }
 
-/* Stores `count` vectors, a constant, as packed samples. */
+/* Loads LANES contiguous samples as floats. */
+INLINE vec load_samples(conv_type type, const char *from)
+{
+    switch (type) {
+    case CONV_F32:
+        return vec_load((const float *)from);
+    case CONV_U8:
+        return vec_load_u8((const uint8_t *)from);
+    case CONV_U16:
+        return vec_load_u16((const uint16_t *)from);
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
+    }
+    __builtin_unreachable();
+}
+
+/* Stores `count` vectors as contiguous samples. `count` must be a compile-time constant. */
 INLINE void store_vectors(conv_type type, void *to, const vec *values, int count)
 {
-    if (type == CONV_F32) {
+    switch (type) {
+    case CONV_F32:
         UNROLLED_FOR (int i = 0; i < count; i++)
             vec_store((float *)to + i * LANES, values[i]);
-    } else if (type == CONV_U8) {
+        return;
+    case CONV_U8:
         UNROLLED_FOR (int i = 0; i < count; i += 4)
             vec_store_u8((uint8_t *)to + i * LANES, values + i, count - i < 4 ? count - i : 4);
-    } else {
+        return;
+    case CONV_U16:
         UNROLLED_FOR (int i = 0; i < count; i += 2)
             vec_store_u16((uint16_t *)to + i * LANES, values + i, count - i < 2 ? count - i : 2);
+        return;
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
     }
+    __builtin_unreachable();
 }
 
 /* Asks for the coming rows from byte `*asked` on, as far as column `x`. */
