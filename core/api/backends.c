@@ -55,8 +55,8 @@ static conv_status check_usable(const convi_backend_entry *entry)
                           entry->why_not_built);
     if (backend->kernels && !runs_here(backend->kernels)) {
         char missing[LIST_BYTES];
-        convi_cpu_spell_features(backend->kernels->needs & ~convi_cpu_features(), missing,
-                                 sizeof missing);
+        convi_cpu_format_features(backend->kernels->needs & ~convi_cpu_features(), missing,
+                                  sizeof missing);
         return convi_fail(CONV_ERR_UNAVAILABLE, "the %s back end cannot run: this CPU lacks %s",
                           entry->name, missing);
     }

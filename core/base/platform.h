@@ -60,6 +60,9 @@ int64_t convi_system_nanoseconds(void);
 
 int64_t convi_system_memory_bytes(void);
 
+/* The size of the first CPU's L2 cache, or 0 if the system does not say. */
+ptrdiff_t convi_system_l2_bytes(void);
+
 /* Leaves `name` alone if the system does not know the CPU's. */
 void convi_system_cpu_name(char *name, size_t size);
 

@@ -281,6 +281,18 @@ int64_t convi_system_memory_bytes(void)
     return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : 0;
 }
 
+ptrdiff_t convi_system_l2_bytes(void)
+{
+#ifdef _SC_LEVEL2_CACHE_SIZE /* Only glibc has it, and on ARM it answers 0. */
+    const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (bytes > 0)
+        return bytes;
+#endif
+    char kilobytes[SETTING_BYTES] = "0"; /* Such as "512K". Indices 0 and 1 are the L1 caches. */
+    find_line("/sys/devices/system/cpu/cpu0/cache/index2/size", "", kilobytes, sizeof kilobytes);
+    return strtol(kilobytes, NULL, 10) * 1024;
+}
+
 void convi_system_cpu_name(char *name, size_t size)
 {
     find_line("/proc/cpuinfo", "model name", name, size);

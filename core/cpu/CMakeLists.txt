@@ -47,4 +47,5 @@ conv_library_part(conv_cpu
   pool/lines_run.c
   pool/pixels.c
   pool/pool.c
-  rows.c)
+  rows.c
+  tuning.c)

@@ -1,38 +1,30 @@
-/* The CPU: what it can do, roughly how fast, and its algorithms. */
+/* Detection of the CPU, and the algorithms that run on it. */
 #ifndef CONVI_CPU_H
 #define CONVI_CPU_H
 
 #include "backend/algorithm.h"
 #include "backend/scorer.h"
-#include "kernels/kernels.h"
+#include "cpu/tuning.h"
 
 /* The CONVI_CPU_* bits that this CPU has and its operating system allows. */
 unsigned convi_cpu_features(void);
 
 /* Writes the names of the bits, separated by spaces. */
-void convi_cpu_spell_features(unsigned features, char *text, size_t size);
+void convi_cpu_format_features(unsigned features, char *text, size_t size);
 
-/* Whether an output of this size is written faster past the caches than through them. */
-bool convi_cpu_should_stream(double bytes);
+/* The microarchitectures that the tuning table tells apart. */
+typedef enum convi_uarch {
+    CONVI_UARCH_GENERIC,
+    CONVI_UARCH_ZEN, /* AMD without AVX-512, up to Zen 3. */
+    CONVI_UARCH_ZEN4,
+    CONVI_UARCH_ZEN5,           /* And its successors. */
+    CONVI_UARCH_SKYLAKE_SERVER, /* Intel with AVX-512. */
+    CONVI_UARCHS
+} convi_uarch;
 
-/* Whether two rows that are streamed side by side hold each other up. */
-bool convi_cpu_streams_alias(uintptr_t bytes_apart);
-
-/* Whether the outer caches feed a core as slowly, beside its arithmetic, as those of a Xeon do. */
-bool convi_cpu_has_slow_caches(void);
-
-/* Whether a core cannot load a factor for each multiply-add of AVX-512, as Zen 5 cannot. */
-bool convi_cpu_has_slow_loads(void);
+convi_uarch convi_cpu_uarch(void);
 
 conv_status convi_cpu_describe(int index, conv_device_info *info);
-
-/* Costs only rank algorithms and size up jobs, so one typical core stands for all. */
-#define CONVI_CPU_BYTES_PER_SECOND 20e9
-
-static inline double convi_cpu_seconds(const convi_kernels *kernels, double multiply_adds)
-{
-    return multiply_adds / (kernels->lanes * 5e9);
-}
 
 extern const convi_algorithm convi_cpu_direct, convi_cpu_separable, convi_cpu_fft,
     convi_cpu_general;

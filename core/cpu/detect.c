@@ -1,4 +1,4 @@
-/* What the CPU is. Built without instruction-set flags, so it runs anywhere. */
+/* Identifies the CPU. This file is built without instruction-set flags, so it runs on any. */
 #include "base/arith.h"
 #include "base/platform.h"
 #include "cpu/cpu.h"
@@ -9,7 +9,6 @@
 #ifdef __x86_64__
 
 #include <cpuid.h>
-#include <stdatomic.h>
 
 #define ARCHITECTURE "x86-64"
 
@@ -25,44 +24,27 @@ unsigned convi_cpu_features(void)
            (__builtin_cpu_supports("avx512vl") ? CONVI_CPU_AVX512VL : 0);
 }
 
-/* One core of Zen gains from streaming stores. One of a Skylake Xeon gains more by prefetching. */
-bool convi_cpu_should_stream(double bytes)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_is("amd") && bytes >= 12e6;
-}
-
-/* Rows nearly whole pages apart take Zen 3 up to five times as long. AVX-512 marks later cores. */
-bool convi_cpu_streams_alias(uintptr_t bytes_apart)
-{
-    enum { PAGE = 4096, NEAR = 2 * CONVI_CACHE_LINE - 1 };
-    __builtin_cpu_init();
-    return !__builtin_cpu_supports("avx512f") && (bytes_apart + NEAR) % PAGE <= 2 * NEAR;
-}
-
-bool convi_cpu_has_slow_caches(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
-}
-
 /* The family that CPUID reports. Older compilers have no names for the later ones. */
 static unsigned cpu_family(void)
 {
-    static atomic_uint known; /* In a virtual machine, CPUID takes microseconds. */
     unsigned eax, ebx, ecx, edx;
-    if (!atomic_load(&known) && __get_cpuid(1, &eax, &ebx, &ecx, &edx)) {
-        const unsigned base = eax >> 8 & 0xf;
-        atomic_store(&known, base == 0xf ? base + (eax >> 20 & 0xff) : base);
-    }
-    return atomic_load(&known);
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx))
+        return 0;
+    const unsigned base = eax >> 8 & 0xf;
+    return base == 0xf ? base + (eax >> 20 & 0xff) : base;
 }
 
-/* Zen 4, which is family 19h, multiplies half a vector at a time. */
-bool convi_cpu_has_slow_loads(void)
+convi_uarch convi_cpu_uarch(void)
 {
-    __builtin_cpu_init();
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && cpu_family() != 0x19;
+    enum { ZEN3_AND_ZEN4_FAMILY = 0x19 };
+    const bool has_avx512 = convi_cpu_features() & CONVI_CPU_AVX512F;
+    if (__builtin_cpu_is("intel") && has_avx512)
+        return CONVI_UARCH_SKYLAKE_SERVER;
+    if (!__builtin_cpu_is("amd"))
+        return CONVI_UARCH_GENERIC;
+    if (!has_avx512)
+        return CONVI_UARCH_ZEN;
+    return cpu_family() == ZEN3_AND_ZEN4_FAMILY ? CONVI_UARCH_ZEN4 : CONVI_UARCH_ZEN5;
 }
 
 #else
@@ -80,32 +62,14 @@ unsigned convi_cpu_features(void)
     return convi_system_has_neon() ? CONVI_CPU_NEON : 0;
 }
 
-/* ARM's cores notice a stream of stores by themselves. */
-bool convi_cpu_should_stream(double bytes)
+convi_uarch convi_cpu_uarch(void)
 {
-    (void)bytes;
-    return false;
-}
-
-bool convi_cpu_streams_alias(uintptr_t bytes_apart)
-{
-    (void)bytes_apart;
-    return false;
-}
-
-bool convi_cpu_has_slow_caches(void)
-{
-    return false;
-}
-
-bool convi_cpu_has_slow_loads(void)
-{
-    return false;
+    return CONVI_UARCH_GENERIC;
 }
 
 #endif
 
-void convi_cpu_spell_features(unsigned features, char *text, size_t size)
+void convi_cpu_format_features(unsigned features, char *text, size_t size)
 {
     static const struct {
         unsigned bit;
@@ -129,7 +93,7 @@ conv_status convi_cpu_describe(int index, conv_device_info *info)
     snprintf(info->name, sizeof info->name, "%s", ARCHITECTURE " CPU");
     convi_system_cpu_name(info->name, sizeof info->name);
     snprintf(info->platform, sizeof info->platform, "%s", ARCHITECTURE);
-    convi_cpu_spell_features(convi_cpu_features(), info->features, sizeof info->features);
+    convi_cpu_format_features(convi_cpu_features(), info->features, sizeof info->features);
     info->memory_bytes = convi_system_memory_bytes();
 
     int threads = 1;

@@ -20,7 +20,8 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
     op->planes = op->bundle > 1 ? op->bundle : convi_min(op->filters, BAND_FILTERS);
     op->stores_directly = convi_has_float_rows(&p->out) && op->bundle == 1 && p->x.stride == 1 &&
                           !p->epilogue.has_residual && !convi_has_activation(p);
-    op->streams = op->stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
+    op->streams = op->stores_directly &&
+                  convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
 
     const double images = (double)p->in.n;
     const convi_fft_job job = {
@@ -93,7 +94,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     if (area <= SMALL_KERNEL && !suits_layer(&op))
         return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
-    const double handicap = convi_cpu_has_slow_caches() ? 1 + ctx->kernels->lanes / 7.0 : 1;
+    const double handicap =
+        convi_cpu_tuning()->has_slow_outer_caches ? 1 + ctx->kernels->lanes / 7.0 : 1;
     const double tile_bytes = (double)op.tiling.height * (double)op.tiling.width * sizeof(float);
     return op.tiling.height > 0
                ? handicap * convi_fft_separable_penalty(p, tile_bytes) * seconds(&op)

@@ -47,7 +47,8 @@ static double transform_work(ptrdiff_t rows, ptrdiff_t columns, double planes)
         (rows % 3 == 0 || rows % 5 == 0) + (columns % 3 == 0 || columns % 5 == 0);
     const double spill = log2(planes * height * width * sizeof(float) / 400e3);
     return 11 + log2(height * width) + 64 / height + 128 / width + odd_passes +
-           (convi_cpu_has_slow_caches() ? 6 : 2.2) * fmax(spill, 0) + 3 * fmax(spill - 4, 0);
+           (convi_cpu_tuning()->has_slow_outer_caches ? 6 : 2.2) * fmax(spill, 0) +
+           3 * fmax(spill - 4, 0);
 }
 
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft)

@@ -122,7 +122,9 @@ static double handicap(const conv_context *ctx, const convi_problem *p)
     const bool writes_lines = ctx->kernels->lanes * sizeof(float) >= CONVI_CACHE_LINE;
     if (!writes_lines && p->kind != CONVI_POOLING)
         return 2.2;
-    return p->out.w > (writes_lines && !convi_cpu_has_slow_caches() ? 1024 : 256) ? 1.6 : 1;
+    return p->out.w > (writes_lines && !convi_cpu_tuning()->has_slow_outer_caches ? 1024 : 256)
+               ? 1.6
+               : 1;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)

@@ -392,7 +392,7 @@ static bool block_rows_alias(const convi_sweep *s)
     const ptrdiff_t filters = convi_min(s->kernel->filters, s->group_filters);
     const uintptr_t row = s->out_row_bytes, filter = s->out_filter_bytes;
     for (ptrdiff_t i = 1; i < s->kernel->rows * filters; i++)
-        if (convi_cpu_streams_alias(i / filters * row + i % filters * filter))
+        if (convi_streams_alias(convi_cpu_tuning(), i / filters * row + i % filters * filter))
             return true;
     return false;
 }
@@ -408,7 +408,7 @@ static bool should_stream(const convi_sweep *s)
     return out->type == CONV_F32 && s->kernel->columns % LINE_FLOATS == 0 &&
            out->h_stride % LINE_FLOATS == 0 &&
            (s->filters == 1 || out->c_stride % LINE_FLOATS == 0) &&
-           convi_cpu_should_stream(convi_packed_bytes(out)) && !stalls;
+           convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes && !stalls;
 }
 
 /* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */

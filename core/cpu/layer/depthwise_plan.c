@@ -47,7 +47,7 @@ static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
 {
     const bool straddles = p->in.c % CONVI_LINE_FLOATS != 0;
     return p->in.c > ctx->kernels->lanes &&
-           (convi_cpu_has_slow_caches() || (straddles && p->x.stride > 1));
+           (convi_cpu_tuning()->has_slow_outer_caches || (straddles && p->x.stride > 1));
 }
 
 /* The time for one pixel of one vector, in multiply-adds of a vector. */

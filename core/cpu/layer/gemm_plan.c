@@ -64,8 +64,8 @@ static bool should_pair(const convi_gemm_layer *g)
         return false;
     const ptrdiff_t segments = segment_count(g);
     const ptrdiff_t pairs = segments * convi_div_up(g->depth / segments, 2);
-    const double vectors = fmax((double)convi_div_up(g->filters, kernels->lanes),
-                                convi_cpu_has_slow_loads() ? 1.4 : 1);
+    const double vectors =
+        fmax((double)convi_div_up(g->filters, kernels->lanes), convi_cpu_tuning()->broadcast_cost);
     return (double)(pairs * convi_div_up(2 * g->filters, kernels->lanes) + FOLDING) <
            (double)g->depth * vectors;
 }

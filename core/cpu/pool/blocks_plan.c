@@ -87,7 +87,8 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
     }
     op.planes = convi_div_up(p->in.c, op.pixel);
     op.stores_directly = !op.sliced && convi_pool_is_packed(&p->out, channels);
-    op.stream = op.stores_directly && convi_cpu_should_stream(convi_packed_bytes(&p->out));
+    op.stream =
+        op.stores_directly && convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
 
     const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * span);
     op.tile = convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
@@ -113,8 +114,9 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double tiles = (double)(p->out.n * op.planes * op.tiles);
     const double gathering = op.pixel > 1 || p->in.w_stride == 1 ? 0 : 2 * lanes;
     const double converting = p->in.type == CONV_F32 ? 0 : 6;
-    const double vector = (convi_cpu_has_slow_caches() ? 24 : 14) + 32 / (double)p->x.taps +
-                          gathering + converting; /* Cycles on a Xeon, and on Zen 3. */
+    const double vector = (convi_cpu_tuning()->has_slow_outer_caches ? 24 : 14) +
+                          32 / (double)p->x.taps + gathering +
+                          converting; /* Cycles on a Xeon, and on Zen 3. */
     const double samples =
         (double)(convi_pool_inputs(&p->x, convi_div_up(p->out.w, op.tiles)) * op.pixel);
     return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));

@@ -120,16 +120,18 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
 {
     const ptrdiff_t pixel = convi_pool_pixel(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
     const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
-    direct_op op = {
-        .pool = convi_pool_op_of(ctx, p),
-        .pixel = pixel,
-        .planes = p->out.c / pixel,
-        .inside_begin = convi_div_up(p->x.pad, p->x.stride),
-        .inside_end = last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
-        .stream = p->x.stride == 1 && convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+    direct_op op = {.pool = convi_pool_op_of(ctx, p),
+                    .pixel = pixel,
+                    .planes = p->out.c / pixel,
+                    .inside_begin = convi_div_up(p->x.pad, p->x.stride),
+                    .inside_end =
+                        last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
+                    .stream = p->x.stride == 1 && convi_packed_bytes(&p->out) >=
+                                                      convi_cpu_tuning()->min_streamed_bytes};
     op.takes_several = op.stream;
     for (uintptr_t apart = 1; apart < STREAMED_ROWS; apart++)
-        op.takes_several &= !convi_cpu_streams_alias(apart * p->out.h_stride * sizeof(float));
+        op.takes_several &=
+            !convi_streams_alias(convi_cpu_tuning(), apart * p->out.h_stride * sizeof(float));
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
     op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
     op.pool.task = pool_rows;

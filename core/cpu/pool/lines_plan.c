@@ -104,7 +104,8 @@ static convi_pool_lines design(const conv_context *ctx, const convi_problem *p)
                            .recipe = best_recipe((int)p->x.taps, maximum),
                            .pixel = convi_pool_pixel(p),
                            .stream = p->out.type == CONV_F32 &&
-                                     convi_cpu_should_stream(convi_packed_bytes(&p->out))};
+                                     convi_packed_bytes(&p->out) >=
+                                         convi_cpu_tuning()->min_streamed_bytes};
     assert(op.kernels); /* applies() saw to it. */
     op.type = op.kernels->line;
     op.bytes = (ptrdiff_t)conv_type_size(op.type);
@@ -148,8 +149,9 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 static bool reads_far_rows(const convi_pool_lines *op)
 {
     const convi_pool_op *p = &op->pool;
-    return convi_cpu_should_stream(convi_packed_bytes(&p->in)) && p->y.axis.taps >= 7 &&
-           p->y.axis.stride == 1 && op->pixel <= 4 && p->in.w * op->pixel >= 1000;
+    return convi_packed_bytes(&p->in) >= convi_cpu_tuning()->min_streamed_bytes &&
+           p->y.axis.taps >= 7 && p->y.axis.stride == 1 && op->pixel <= 4 &&
+           p->in.w * op->pixel >= 1000;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
@@ -162,7 +164,8 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const double slow_parts = p->in.type != CONV_F32 && samples < vector ? 15 : 1;
     const double picking = op.picks ? 2 * (double)op.tile + 6 * vectors : 0;
     /* The rows of floats under a band outgrow Zen's second cache. */
-    const bool spills = op.prefetch && p->in.type == CONV_F32 && !convi_cpu_has_slow_caches();
+    const bool spills =
+        op.prefetch && p->in.type == CONV_F32 && !convi_cpu_tuning()->has_slow_outer_caches;
     const double missing =
         spills ? (double)p->y.taps / 4 + (reads_far_rows(&op) ? 0.7 * vector : 0) : 0;
     const double row =

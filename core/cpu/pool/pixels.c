@@ -96,7 +96,7 @@ static double handicap(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t lanes = ctx->kernels->lanes;
     const bool reads_lines = lanes * sizeof(float) >= CONVI_CACHE_LINE;
-    const double cached = reads_lines && !convi_cpu_has_slow_caches() ? 16e6 : 2e6;
+    const double cached = reads_lines && !convi_cpu_tuning()->has_slow_outer_caches ? 16e6 : 2e6;
     if (convi_packed_bytes(&p->in) + convi_packed_bytes(&p->out) > cached)
         return 4;
     /* Such pixels crowd into few of the cache's sets. */
