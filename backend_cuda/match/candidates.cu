@@ -17,7 +17,7 @@ using counter = unsigned long long;
 struct record {
     counter
         key; /* In the current region: the merit's bits in order, then the position's inverted. */
-    convi_candidate best;
+    convi_peak best;
     bool has_best;
 };
 
@@ -25,12 +25,12 @@ struct record {
 struct list_parts {
     counter *count;
     record *records;
-    convi_candidate *candidates;
+    convi_peak *candidates;
 
     list_parts(char *memory, int record_count)
         : count(reinterpret_cast<counter *>(memory)),
           records(reinterpret_cast<record *>(count + 1)),
-          candidates(reinterpret_cast<convi_candidate *>(records + record_count))
+          candidates(reinterpret_cast<convi_peak *>(records + record_count))
     {
     }
 };
@@ -192,7 +192,7 @@ conv_status candidate_list::prepare(const conv_context *context, const convi_sco
 
 size_t candidate_list::bytes(ptrdiff_t candidates) const
 {
-    return sizeof(counter) + records * sizeof(record) + candidates * sizeof(convi_candidate);
+    return sizeof(counter) + records * sizeof(record) + candidates * sizeof(convi_peak);
 }
 
 /* The copy has room to add the records' candidates to the others. */
@@ -241,8 +241,7 @@ void candidate_list::search_winners(chain &work, const region &part, const winne
     run_search(work, make_job(*this, part, {best.scores, 0, 1}, best.templates), records);
 }
 
-conv_status candidate_list::collect(chain &work, const convi_candidate **found,
-                                    ptrdiff_t *count) const
+conv_status candidate_list::collect(chain &work, const convi_peak **found, ptrdiff_t *count) const
 {
     const list_parts copy(host, records);
     work.download(host, device, bytes(convi_min(room, FIRST_COPY)));

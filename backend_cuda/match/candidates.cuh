@@ -41,7 +41,7 @@ struct candidate_list {
                  const winners &best) const;
     void search_winners(chain &work, const region &part, const winners &best) const;
     /* Waits. `*found` is NULL if there was no room for them all. */
-    conv_status collect(chain &work, const convi_candidate **found, ptrdiff_t *count) const;
+    conv_status collect(chain &work, const convi_peak **found, ptrdiff_t *count) const;
 };
 
 } // namespace convi::score

@@ -9,7 +9,7 @@ namespace
 {
 
 /* Only counts them if `spans` is NULL. */
-ptrdiff_t list_spans(const convi_template &given, span *spans)
+ptrdiff_t list_spans(const convi_packed_template &given, span *spans)
 {
     ptrdiff_t count = 0;
     for (int y = 0; y < given.h; y++)
@@ -24,9 +24,9 @@ ptrdiff_t list_spans(const convi_template &given, span *spans)
     return count;
 }
 
-int compare_windows(const convi_template &a, const convi_template &b)
+int compare_windows(const convi_packed_template &a, const convi_packed_template &b)
 {
-    const auto key = [](const convi_template &of) {
+    const auto key = [](const convi_packed_template &of) {
         return std::make_tuple(size_class(of.h, of.w), of.h, of.w, of.mask != nullptr);
     };
     if (key(a) != key(b))
@@ -35,17 +35,18 @@ int compare_windows(const convi_template &a, const convi_template &b)
 }
 
 /* Allows for the scorer's error, which for an SSD is bounded by the SSD and the deviation. */
-float min_merit(conv_method method, const convi_template &given)
+float min_merit(conv_method method, const convi_packed_template &given)
 {
     const double threshold = given.threshold;
-    const double merit =
-        method == CONV_SSD ? -threshold - 3e-5 * (fabs(threshold) + given.deviation) : threshold;
+    const double merit = method == CONV_SSD
+                             ? -threshold - 3e-5 * (fabs(threshold) + given.centred_energy)
+                             : threshold;
     return nextafterf(float(merit), -INFINITY);
 }
 
 void describe(const convi_score_problem &problem, templ &made)
 {
-    const convi_template &given = problem.templates[made.index];
+    const convi_packed_template &given = problem.templates[made.index];
     const int h = int(given.h), w = int(given.w);
     made.shape = {h,
                   w,
@@ -61,9 +62,9 @@ void describe(const convi_score_problem &problem, templ &made)
         const double mean = made.mean[c] = given.mean[c];
         made.level[c] = {float(mean), float(mean - float(mean))};
     }
-    made.deviation = given.deviation;
+    made.deviation = given.centred_energy;
     made.energy = given.energy;
-    made.sigma = float(sqrt(given.deviation / double(given.pixels)));
+    made.sigma = float(sqrt(given.centred_energy / double(given.pixels)));
     made.rms = float(sqrt(given.energy / double(given.pixels)));
     made.ccorr_tolerance = convi_ccorr_tolerance(&given);
     made.inverse_rms = given.energy > 0 ? 1 / made.rms : 0;
@@ -77,9 +78,9 @@ auto for_templates(const convi_score_problem &problem, templ *templates, Visit v
     struct {
         ptrdiff_t spans, values;
     } total = {0, 0};
-    const convi_template *previous = nullptr;
+    const convi_packed_template *previous = nullptr;
     for (templ *each = templates; each < templates + problem.count; each++) {
-        const convi_template &given = problem.templates[each->index];
+        const convi_packed_template &given = problem.templates[each->index];
         if (!previous || compare_windows(*previous, given) != 0)
             total.spans += each->shape.span_count;
         visit(*each, given, total.spans - each->shape.span_count, total.values);
@@ -107,15 +108,17 @@ conv_status template_set::prepare(const conv_context *ctx, const convi_score_pro
 
     const auto total = for_templates(problem, host, [](auto &&...) {});
     conv_status status = upload(ctx, total.spans, &spans, [&](span *list) {
-        for_templates(problem, host, [&](templ &, const convi_template &given, ptrdiff_t at, auto) {
-            list_spans(given, list + at);
-        });
+        for_templates(problem, host,
+                      [&](templ &, const convi_packed_template &given, ptrdiff_t at, auto) {
+                          list_spans(given, list + at);
+                      });
     });
     if (status == CONV_OK)
         status = upload(ctx, total.values, &values, [&](float *list) {
-            for_templates(problem, host, [&](templ &, const convi_template &given, auto, auto at) {
-                std::copy_n(given.values, problem.frame.c * given.h * given.w, list + at);
-            });
+            for_templates(
+                problem, host, [&](templ &, const convi_packed_template &given, auto, auto at) {
+                    std::copy_n(given.values, problem.frame.c * given.h * given.w, list + at);
+                });
         });
     if (status != CONV_OK)
         return status;

@@ -64,9 +64,9 @@ struct region_pass {
         for (int i = 0; i < count; i++) {
             if (maps) {
                 const convi_map &map = maps[self.set.host[first + i].index];
-                const ptrdiff_t corner = (own.top * map.pitch + own.left) * sizeof(float);
+                const ptrdiff_t corner = (own.top * map.stride + own.left) * sizeof(float);
                 job.maps.at[i] = reinterpret_cast<float *>(convi_pointer(map.at) + corner);
-                job.maps.pitch[i] = map.pitch;
+                job.maps.pitch[i] = map.stride;
             } else {
                 job.maps.at[i] = plane(batch, first + i);
                 job.maps.pitch[i] = own.pitch;
@@ -194,7 +194,7 @@ conv_status make_maps(convi_scorer *base, convi_address at, const convi_map *map
 
 /* A list that was too short grows, and the frame is scored again. */
 conv_status find_candidates(convi_scorer *base, convi_address at, void *queue,
-                            const convi_candidate **found, ptrdiff_t *count)
+                            const convi_peak **found, ptrdiff_t *count)
 {
     auto &self = *reinterpret_cast<scorer *>(base);
     chain work(self.ctx, queue);
@@ -285,7 +285,7 @@ constexpr double DIRECT_SAMPLE = 0.11e-9, DIRECT_LATENCY = 70e-9; /* For each sa
 constexpr double MOMENTS_POSITION = 1e-9, MOMENTS_SPAN = 0.3e-9;
 
 double positions_per_multiprocessor(const conv_context *ctx, const convi_score_problem &problem,
-                                    const convi_template &of)
+                                    const convi_packed_template &of)
 {
     return double(map_side(problem, problem.frame.h, of.h)) *
            double(map_side(problem, problem.frame.w, of.w)) / convi_cuda(ctx)->multiprocessors;
@@ -294,8 +294,8 @@ double positions_per_multiprocessor(const conv_context *ctx, const convi_score_p
 double direct_cost(const conv_context *ctx, const convi_score_problem *problem)
 {
     double seconds = LAUNCH * double(convi_div_up(problem->count, BATCH));
-    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
-         of++)
+    for (const convi_packed_template *of = problem->templates;
+         of < problem->templates + problem->count; of++)
         seconds += double(problem->frame.c * of->pixels) *
                    (positions_per_multiprocessor(ctx, *problem, *of) * DIRECT_SAMPLE +
                     DIRECT_LATENCY / double(convi_min(problem->count, BATCH)));
@@ -306,8 +306,8 @@ double fft_cost(const conv_context *ctx, const convi_score_problem *problem)
 {
     double seconds = 0;
     for_stages<true>(ctx, *problem, [&](const stage &step) { seconds += step.plan.seconds; });
-    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
-         of++) {
+    for (const convi_packed_template *of = problem->templates;
+         of < problem->templates + problem->count; of++) {
         const bool is_shared =
             of > problem->templates && !of->mask && of[-1].h == of->h && of[-1].w == of->w;
         const double spans = is_box(of->w, of->mask) ? 0 : double(problem->frame.c * of->h);

@@ -64,10 +64,11 @@ void shape_regions(const convi_score_problem &problem, stage &self)
 
 /* The templates less their means, over pixels * sigma. Rounding is carried on, to keep the sum 0.
  */
-void pack_template(const convi_template &given, const convi_problem &correlation,
+void pack_template(const convi_packed_template &given, const convi_problem &correlation,
                    const window &shape, float *weights)
 {
-    const double scale = given.deviation > 0 ? 1 / sqrt(given.deviation * double(given.pixels)) : 0;
+    const double scale =
+        given.centred_energy > 0 ? 1 / sqrt(given.centred_energy * double(given.pixels)) : 0;
     const ptrdiff_t top = correlation.y.pad + shape.top, left = correlation.x.pad + shape.left;
     for (ptrdiff_t c = 0; c < correlation.in.c; c++) {
         double owed = 0;
@@ -87,8 +88,8 @@ stage stage::lay_out(const conv_context *ctx, const convi_score_problem &problem
 {
     stage self = {};
     convi_axis y = {0, 1, 1, 0}, x = y;
-    for (const convi_template *each = problem.templates; each < problem.templates + problem.count;
-         each++) {
+    for (const convi_packed_template *each = problem.templates;
+         each < problem.templates + problem.count; each++) {
         if (size >= 0 && size_class(each->h, each->w) != size)
             continue;
         self.count++;

@@ -65,7 +65,7 @@ conv_status convi_cuda_stretch(const conv_context *ctx, convi_map map, ptrdiff_t
                     static_cast<unsigned>(convi_min(h, blocks / across)));
     const cudaStream_t stream = static_cast<cudaStream_t>(queue);
     void *scores = convi_pointer(map.at), *keys = convi_pointer(scratch);
-    void *arguments[] = {&scores, &map.pitch, &h, &w, &keys};
+    void *arguments[] = {&scores, &map.stride, &h, &w, &keys};
 
     convi_cuda_scope scope;
     conv_status status = convi_cuda_enter(ctx, &scope);

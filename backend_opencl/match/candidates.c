@@ -7,7 +7,7 @@ enum {
     FIRST_COPY = 1024   /* That come back before their number is known. */
 };
 
-_Static_assert(sizeof(candidate) == sizeof(convi_candidate), "the list is handed to core as it is");
+_Static_assert(sizeof(candidate) == sizeof(convi_peak), "the list is handed to core as it is");
 
 size_t convi_cl_list_bytes(const convi_cl_list *list, ptrdiff_t candidates)
 {
@@ -138,12 +138,12 @@ static conv_status fetch(const convi_cl_list *list, ptrdiff_t candidates, void *
                     convi_cl_list_bytes(list, candidates), list->host, 0, NULL, NULL);
 }
 
-conv_status convi_cl_list_collect(const convi_cl_list *list, void *queue,
-                                  const convi_candidate **found, ptrdiff_t *count)
+conv_status convi_cl_list_collect(const convi_cl_list *list, void *queue, const convi_peak **found,
+                                  ptrdiff_t *count)
 {
     list_head *head = list->host;
     record *records = (record *)(head + 1);
-    convi_candidate *candidates = (convi_candidate *)(records + list->records);
+    convi_peak *candidates = (convi_peak *)(records + list->records);
     conv_status status = fetch(list, convi_min(list->room, FIRST_COPY), queue);
     *found = NULL;
     *count = status == CONV_OK ? (ptrdiff_t)fmin(head->count, INT32_MAX) : 0;

@@ -39,7 +39,7 @@ conv_status convi_cl_list_compete(const convi_cl_list *list, const convi_cl_scor
                                   bool is_first, bool is_last);
 
 /* Waits. `*found` is NULL if the count is past the room. */
-conv_status convi_cl_list_collect(const convi_cl_list *list, void *queue,
-                                  const convi_candidate **found, ptrdiff_t *count);
+conv_status convi_cl_list_collect(const convi_cl_list *list, void *queue, const convi_peak **found,
+                                  ptrdiff_t *count);
 
 #endif

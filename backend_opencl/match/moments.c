@@ -86,7 +86,7 @@ static bool take_out(uint8_t *corner, ptrdiff_t pitch, level shape)
 }
 
 /* Covers the mask with blocks, then with runs, and then with single pixels. */
-static void plan_mask(planner *p, const convi_template *given)
+static void plan_mask(planner *p, const convi_packed_template *given)
 {
     const level column = {0, RUN, 1}, block = {1, RUN, RUN}, row = {2, 1, RUN};
     const level shapes[MERGE_SOURCES] = {block, row, column, samples};
@@ -113,7 +113,7 @@ static void plan_mask(planner *p, const convi_template *given)
 }
 
 /* An SSD needs its variance more exactly than box() gives it. */
-static bool is_box(const conv_context *ctx, conv_method method, const convi_template *given)
+static bool is_box(const conv_context *ctx, conv_method method, const convi_packed_template *given)
 {
     return !given->mask && method != CONV_SSD && convi_min(given->h, given->w) >= BOX_RUN &&
            convi_max(given->h, given->w) <= convi_cl(ctx)->group / 2;
@@ -125,7 +125,7 @@ conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_
     moments->merges = convi_allocate_zeroed(ctx, problem->count, sizeof *moments->merges);
     planner p = {ctx, moments->merges ? CONV_OK : CONV_ERR_MEMORY};
     for (int k = 0; k < problem->count && p.status == CONV_OK; k++) {
-        const convi_template *given = &problem->templates[set->host[k].index];
+        const convi_packed_template *given = &problem->templates[set->host[k].index];
         const bool is_new =
             k == 0 || convi_cl_compare_windows(&problem->templates[set->host[k - 1].index], given);
         p.merges = &moments->merges[k];
@@ -149,7 +149,8 @@ void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments
     convi_cl_free(moments->items);
 }
 
-int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const convi_template *given)
+int convi_cl_moment_planes(const conv_context *ctx, conv_method method,
+                           const convi_packed_template *given)
 {
     if (is_box(ctx, method, given))
         return 0;
@@ -157,7 +158,7 @@ int convi_cl_moment_planes(const conv_context *ctx, conv_method method, const co
 }
 
 double convi_cl_moment_items(const conv_context *ctx, conv_method method,
-                             const convi_template *given)
+                             const convi_packed_template *given)
 {
     const double sides = (double)(given->h + given->w), pixels = (double)given->pixels;
     if (is_box(ctx, method, given))

@@ -22,10 +22,10 @@ void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments
 
 /* The planes of parts that a window's steps use: 0 for box(). There is one step more. */
 int convi_cl_moment_planes(const conv_context *ctx, conv_method method,
-                           const convi_template *given);
+                           const convi_packed_template *given);
 
 /* About the items that a position takes in all the steps. */
 double convi_cl_moment_items(const conv_context *ctx, conv_method method,
-                             const convi_template *given);
+                             const convi_packed_template *given);
 
 #endif

@@ -9,7 +9,7 @@ _Static_assert((int)NCC == CONV_NCC && (int)CCORR == CONV_CCORR && (int)SSD == C
                    (int)MAX_CHANNELS == CONVI_MAX_TEMPLATE_CHANNELS,
                "the kernels number methods as the API does");
 
-int convi_cl_size_class(const convi_template *given)
+int convi_cl_size_class(const convi_packed_template *given)
 {
     int number = 0;
     while ((convi_max(given->h, given->w) - 1) >> number >= 48)
@@ -17,7 +17,7 @@ int convi_cl_size_class(const convi_template *given)
     return number;
 }
 
-int convi_cl_compare_windows(const convi_template *a, const convi_template *b)
+int convi_cl_compare_windows(const convi_packed_template *a, const convi_packed_template *b)
 {
     const ptrdiff_t differences[] = {convi_cl_size_class(a) - convi_cl_size_class(b), a->h - b->h,
                                      a->w - b->w, !b->mask - !a->mask};
@@ -29,22 +29,24 @@ int convi_cl_compare_windows(const convi_template *a, const convi_template *b)
 
 static bool precedes(const void *a, const void *b)
 {
-    const convi_template *first = *(const convi_template *const *)a;
-    const convi_template *second = *(const convi_template *const *)b;
+    const convi_packed_template *first = *(const convi_packed_template *const *)a;
+    const convi_packed_template *second = *(const convi_packed_template *const *)b;
     const int order = convi_cl_compare_windows(first, second);
     return order != 0 ? order < 0 : first < second;
 }
 
 /* Allows for the scorer's error, which for an SSD is bounded by the SSD and the deviation. */
-static float min_merit(conv_method method, const convi_template *given)
+static float min_merit(conv_method method, const convi_packed_template *given)
 {
     const double threshold = given->threshold;
-    const double merit =
-        method == CONV_SSD ? -threshold - 3e-5 * (fabs(threshold) + given->deviation) : threshold;
+    const double merit = method == CONV_SSD
+                             ? -threshold - 3e-5 * (fabs(threshold) + given->centred_energy)
+                             : threshold;
     return nextafterf((float)merit, -INFINITY);
 }
 
-static template_info describe(const convi_score_problem *problem, const convi_template *given)
+static template_info describe(const convi_score_problem *problem,
+                              const convi_packed_template *given)
 {
     const int h = (int)given->h, w = (int)given->w;
     template_info made = {
@@ -56,7 +58,7 @@ static template_info describe(const convi_score_problem *problem, const convi_te
         .columns = convi_cl_map_side(problem, problem->frame.w, w),
         .index = (int)(given - problem->templates),
         .pixels = (float)given->pixels,
-        .sigma = (float)sqrt(given->deviation / (double)given->pixels),
+        .sigma = (float)sqrt(given->centred_energy / (double)given->pixels),
         .rms = (float)sqrt(given->energy / (double)given->pixels),
         .min_merit = problem->mode == CONVI_MAPS ? NAN : min_merit(problem->method, given)};
     made.ccorr_tolerance = convi_ccorr_tolerance(given);
@@ -79,7 +81,7 @@ static conv_status upload_values(const conv_context *ctx, const convi_score_prob
     }
     float *values = convi_allocate(ctx, count, sizeof *values), *next = values;
     for (ptrdiff_t k = 0; values && k < problem->count; k++) {
-        const convi_template *given = &problem->templates[set->host[k].index];
+        const convi_packed_template *given = &problem->templates[set->host[k].index];
         const ptrdiff_t area = given->h * given->w;
         for (ptrdiff_t i = 0; i < channels * area; i++)
             *next++ = !given->mask || given->mask[i % area] ? given->values[i] : NAN;
@@ -90,7 +92,7 @@ static conv_status upload_values(const conv_context *ctx, const convi_score_prob
 conv_status convi_cl_templates_prepare(const conv_context *ctx, const convi_score_problem *problem,
                                        convi_cl_templates *set)
 {
-    const convi_template **sorted = convi_allocate(ctx, problem->count, sizeof *sorted);
+    const convi_packed_template **sorted = convi_allocate(ctx, problem->count, sizeof *sorted);
     set->host = sorted ? convi_allocate(ctx, problem->count, sizeof *set->host) : NULL;
     if (!set->host) {
         convi_free(ctx, sorted);

@@ -17,10 +17,10 @@ conv_status convi_cl_templates_prepare(const conv_context *ctx, const convi_scor
 void convi_cl_templates_release(const conv_context *ctx, convi_cl_templates *set);
 
 /* Templates of one class are near enough in size to share the frame's transforms. */
-int convi_cl_size_class(const convi_template *given);
+int convi_cl_size_class(const convi_packed_template *given);
 
 /* The order above; 0 if the two cover the same pixels. */
-int convi_cl_compare_windows(const convi_template *a, const convi_template *b);
+int convi_cl_compare_windows(const convi_packed_template *a, const convi_packed_template *b);
 
 /* The positions along one side of a map. */
 static inline int convi_cl_map_side(const convi_score_problem *problem, ptrdiff_t frame_side,

@@ -105,13 +105,13 @@ static conv_status score(const pass *p, int first, int count)
     convi_map to = {plane_of(p, first), part->pitch};
     if (p->maps) {
         to = p->maps[self->set.host[first].index];
-        to.at.offset += (part->top * to.pitch + part->left) * (ptrdiff_t)sizeof(float);
+        to.at.offset += (part->top * to.stride + part->left) * (ptrdiff_t)sizeof(float);
     }
     const ptrdiff_t bands = convi_div_up(part->rows, stage->has_transforms ? SCORE_ROWS : 1);
     const int step = (int)convi_max(stage->tiling.x.step, 1);
     const score_job job = {self->family,
                            frame_of(p),
-                           to.pitch,
+                           to.stride,
                            part->area,
                            *part,
                            first,

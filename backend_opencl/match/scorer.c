@@ -14,7 +14,7 @@ static conv_status make_maps(convi_scorer *base, convi_address at, const convi_m
 
 /* A list that was too short grows, and the frame is scored again. */
 static conv_status find_candidates(convi_scorer *base, convi_address at, void *queue,
-                                   const convi_candidate **found, ptrdiff_t *count)
+                                   const convi_peak **found, ptrdiff_t *count)
 {
     convi_cl_scorer *self = (convi_cl_scorer *)base;
     convi_cl_list *list = &self->list;
@@ -50,7 +50,7 @@ static void destroy(convi_scorer *base)
     convi_free(self->ctx, self);
 }
 
-static double count_positions(const convi_score_problem *problem, const convi_template *of)
+static double count_positions(const convi_score_problem *problem, const convi_packed_template *of)
 {
     return (double)convi_cl_map_side(problem, problem->frame.h, of->h) *
            convi_cl_map_side(problem, problem->frame.w, of->w);
@@ -146,8 +146,8 @@ static double fft_cost(const conv_context *ctx, const convi_score_problem *probl
         convi_cl_stage_lay_out(ctx, problem, size, &stage);
         seconds += stage.tiling.seconds;
     }
-    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
-         of++) {
+    for (const convi_packed_template *of = problem->templates;
+         of < problem->templates + problem->count; of++) {
         const double positions = count_positions(problem, of);
         const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
         if (of == problem->templates || convi_cl_compare_windows(of - 1, of) != 0)
@@ -166,8 +166,8 @@ static double direct_cost(const conv_context *ctx, const convi_score_problem *pr
     const double instructions = convi_is_normalised(problem->method) ? 70 : 40;
     const double together = (double)convi_min(problem->count, CONVI_CL_BATCH);
     double seconds = 0;
-    for (const convi_template *of = problem->templates; of < problem->templates + problem->count;
-         of++)
+    for (const convi_packed_template *of = problem->templates;
+         of < problem->templates + problem->count; of++)
         seconds += convi_cl_seconds(ctx, count_positions(problem, of) * together,
                                     instructions * (double)(problem->frame.c * of->h * of->w), 0) /
                    together;

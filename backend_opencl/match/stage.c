@@ -95,7 +95,7 @@ void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *
 {
     convi_axis y = {0, 1, 1, 0}, x = y;
     *stage = (convi_cl_stage){.has_transforms = size_class >= 0};
-    for (const convi_template *each = problem->templates;
+    for (const convi_packed_template *each = problem->templates;
          each < problem->templates + problem->count; each++) {
         if (size_class >= 0 && convi_cl_size_class(each) != size_class)
             continue;
@@ -123,11 +123,11 @@ void convi_cl_stage_lay_out(const conv_context *ctx, const convi_score_problem *
 }
 
 /* The template less its mean, over pixels * sigma. Rounding is carried on, to keep the sum 0. */
-static void pack_template(const convi_template *given, const convi_problem *correlation,
+static void pack_template(const convi_packed_template *given, const convi_problem *correlation,
                           const template_info *placed, float *weights)
 {
     const double scale =
-        given->deviation > 0 ? 1 / sqrt(given->deviation * (double)given->pixels) : 0;
+        given->centred_energy > 0 ? 1 / sqrt(given->centred_energy * (double)given->pixels) : 0;
     const ptrdiff_t top = correlation->y.pad + placed->top,
                     left = correlation->x.pad + placed->left;
     for (ptrdiff_t c = 0; c < correlation->in.c; c++) {

@@ -85,7 +85,7 @@ conv_status convi_cl_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h
 {
     enum { GROUPS_PER_UNIT = 8 };
     convi_cl_state *state = convi_cl(ctx);
-    const stretch_job job = {map.pitch, (int)h, (int)w};
+    const stretch_job job = {map.stride, (int)h, (int)w};
     const convi_cl_launch launch = {
         &job, sizeof job, convi_min(h, state->units * GROUPS_PER_UNIT), 2, {map.at, scratch}};
     conv_status status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "range", &state->range);

@@ -22,30 +22,30 @@ static inline bool convi_is_normalised(conv_method method)
 }
 
 /* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
-typedef struct convi_template {
+typedef struct convi_packed_template {
     ptrdiff_t h, w;
     const float *values; /* [channels][h][w], as given; 0 outside the mask. */
     const uint8_t *mask; /* [h][w] of 0 and 1; NULL if every pixel counts. */
     ptrdiff_t pixels;    /* That count. */
     double mean[CONVI_MAX_TEMPLATE_CHANNELS];
-    double deviation; /* The summed squares about each channel's mean. */
-    double energy;    /* The summed squares. */
+    double centred_energy; /* The summed squares about each channel's mean. */
+    double energy;         /* The summed squares. */
     /*
      * Candidates score at least this, or for SSD at most. For a normalised method core's margin is
      * in it; for the others the scorer allows for its own error. NAN: see CONVI_CANDIDATES.
      */
     double threshold;
-    double magnitude; /* The summed absolute values. */
-} convi_template;
+    double abs_sum; /* The summed absolute values. */
+} convi_packed_template;
 
 /*
  * The error that a CCORR score may have, as a share of the largest that it could be with the same
  * summed squares in the window. The second term is the bound relative to the window's own peak.
  */
-static inline float convi_ccorr_tolerance(const convi_template *given)
+static inline float convi_ccorr_tolerance(const convi_packed_template *given)
 {
     const double length = sqrt(given->energy * (double)given->pixels);
-    return (float)fmin(8e-6, 4e-5 * given->magnitude / length);
+    return (float)fmin(8e-6, 4e-5 * given->abs_sum / length);
 }
 
 typedef enum convi_score_mode {
@@ -64,7 +64,8 @@ typedef enum convi_score_mode {
 typedef struct convi_score_problem {
     convi_layout frame; /* One image in the device's memory, with the templates' channels. */
     conv_method method;
-    const convi_template *templates; /* Without `same_size`, none is larger than the frame. */
+    const convi_packed_template
+        *templates; /* Without `same_size`, none is larger than the frame. */
     ptrdiff_t count;
     convi_score_mode mode;
     bool same_size;     /* For maps: zeros lie around the frame, h / 2 above and w / 2 left. */
@@ -73,13 +74,14 @@ typedef struct convi_score_problem {
 
 typedef struct convi_map {
     convi_address at; /* In the device's memory. */
-    ptrdiff_t pitch;  /* In floats. */
+    ptrdiff_t stride; /* In floats. */
 } convi_map;
 
-typedef struct convi_candidate {
-    int32_t templ, y, x; /* Core refuses a frame with a side of 2^31 or more. */
+typedef struct convi_peak {
+    int32_t index; /* Of the template. */
+    int32_t y, x;  /* Of its top left pixel. Core refuses a frame with a side of 2^31 or more. */
     float score;
-} convi_candidate;
+} convi_peak;
 
 /* The first member of each algorithm's own struct. It owns its scratch memory. */
 typedef struct convi_scorer convi_scorer;
@@ -92,7 +94,7 @@ struct convi_scorer {
      * past the capacity if there were more; then they need not be valid.
      */
     conv_status (*candidates)(convi_scorer *scorer, convi_address frame, void *queue,
-                              const convi_candidate **found, ptrdiff_t *count);
+                              const convi_peak **found, ptrdiff_t *count);
     void (*destroy)(convi_scorer *scorer);
     size_t workspace_bytes;
 };
@@ -108,6 +110,18 @@ typedef struct convi_score_algorithm {
     conv_status (*prepare)(const conv_context *ctx, const convi_score_problem *problem,
                            const void *config, convi_scorer **scorer);
 } convi_score_algorithm;
+
+/* Configures and prepares one given row. CONV_ERR_UNSUPPORTED, with no message, if it declines. */
+static inline conv_status convi_scorer_create(const conv_context *ctx,
+                                              const convi_score_algorithm *row,
+                                              const convi_score_problem *problem,
+                                              convi_scorer **scorer)
+{
+    convi_config config;
+    if (row->configure(ctx, problem, &config).why_not)
+        return CONV_ERR_UNSUPPORTED;
+    return row->prepare(ctx, problem, &config, scorer);
+}
 
 /* TEMPORARY. Replace each use by a row with a configure() of its own. */
 #define CONVI_ADAPT_SCORER(symbol, name, applies, cost, prepare)                                   \

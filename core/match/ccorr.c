@@ -21,7 +21,7 @@ typedef struct bank {
     ptrdiff_t first, count;
     convi_layout out;
     convi_op *op;
-    convi_template unit;
+    convi_packed_template unit;
     convi_score_problem peak_problem;
     convi_scorer *peaks;
 } bank;
@@ -62,7 +62,7 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
 {
     static const float ZEROS[MAX_BANK] = {0};
     const convi_score_problem *p = &s->problem;
-    const convi_template *first = &p->templates[b->first];
+    const convi_packed_template *first = &p->templates[b->first];
     const ptrdiff_t taps = p->frame.c * first->h * first->w;
     const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : first->w - 1);
     float *weights = convi_allocate(s->ctx, b->count * taps, sizeof *weights);
@@ -114,7 +114,7 @@ static conv_status convolve(const ccorr_scorer *s, const bank *b, convi_address 
 static bool is_planned_for(const ccorr_scorer *s, const bank *b, const convi_map *map)
 {
     return b->op && b->op->workspace_bytes <= s->workspace.bytes &&
-           (b->out.h == 1 || b->out.h_stride == map->pitch);
+           (b->out.h == 1 || b->out.h_stride == map->stride);
 }
 
 bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *maps)
@@ -137,7 +137,7 @@ static conv_status make_maps(convi_scorer *base, convi_address frame, const conv
         bank *b = &s->banks[k];
         const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->templates[k].h - 1);
         if (!is_planned_for(s, b, &maps[k]))
-            status = plan_bank(s, b, rows, maps[k].pitch);
+            status = plan_bank(s, b, rows, maps[k].stride);
     }
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++)
         status = convolve(s, &s->banks[k], frame, maps[k].at, queue);
@@ -149,7 +149,7 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
                                  ptrdiff_t skipped, void *queue)
 {
     const convi_address plane = {s->strips.memory, convi_byte_offset(&b->out, 0, k, 0, 0)};
-    const convi_candidate *peaks;
+    const convi_peak *peaks;
     ptrdiff_t count;
     conv_status status = b->peaks->candidates(b->peaks, plane, queue, &peaks, &count);
     if (status == CONV_OK && count > s->problem.capacity) {
@@ -158,10 +158,10 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
     }
     if (status == CONV_OK)
         status = convi_array_reserve(s->ctx, &s->found, s->found_count + count, sizeof *peaks);
-    convi_candidate *found = s->found.items;
+    convi_peak *found = s->found.items;
     for (ptrdiff_t i = 0; status == CONV_OK && i < count; i++)
         if (peaks[i].y >= skipped)
-            found[s->found_count++] = (convi_candidate){
+            found[s->found_count++] = (convi_peak){
                 (int32_t)(b->first + k), (int32_t)(top + peaks[i].y), peaks[i].x, peaks[i].score};
     return status;
 }
@@ -172,17 +172,18 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
  * `typical` magnitude. A u16 frame often uses little of its range, and that bound would then pass
  * its noise. It gets a tighter one, since the errors of many weights add up like a random walk.
  */
-static double map_error(const convi_score_problem *p, const convi_template *templ, double typical)
+static double map_error(const convi_score_problem *p, const convi_packed_template *templ,
+                        double typical)
 {
     if (p->frame.type == CONV_U16)
-        return UINT16_MAX * fmax(2e-6 * sqrt(templ->energy), 5e-7 * templ->magnitude);
+        return UINT16_MAX * fmax(2e-6 * sqrt(templ->energy), 5e-7 * templ->abs_sum);
     double largest = p->frame.type == CONV_U8 ? UINT8_MAX : 0;
     for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * templ->h * templ->w; i++)
         largest = fmax(largest, fabsf(templ->values[i]));
-    return fmax(2e-6 * largest, FLT_EPSILON * typical) * templ->magnitude;
+    return fmax(2e-6 * largest, FLT_EPSILON * typical) * templ->abs_sum;
 }
 
-static double lenient_threshold(const convi_score_problem *p, const convi_template *templ,
+static double lenient_threshold(const convi_score_problem *p, const convi_packed_template *templ,
                                 double typical)
 {
     const double threshold = templ->threshold;
@@ -203,7 +204,7 @@ static conv_status prepare_peaks(const ccorr_scorer *s, bank *b, double typical)
         b->peaks->destroy(b->peaks);
     b->peaks = NULL;
     b->unit.threshold = threshold;
-    return direct_row(s->ctx)->prepare(s->ctx, &b->peak_problem, NULL, &b->peaks);
+    return convi_scorer_create(s->ctx, direct_row(s->ctx), &b->peak_problem, &b->peaks);
 }
 
 /* The magnitude is rounded up to a power of four, so that similar frames share their scorers. */
@@ -218,7 +219,7 @@ static conv_status adapt_thresholds(ccorr_scorer *s, convi_address frame, void *
 }
 
 static conv_status find_candidates(convi_scorer *base, convi_address frame, void *queue,
-                                   const convi_candidate **found, ptrdiff_t *count)
+                                   const convi_peak **found, ptrdiff_t *count)
 {
     ccorr_scorer *s = (ccorr_scorer *)base;
     const convi_score_problem *p = &s->problem;
@@ -247,7 +248,7 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
 {
     static const float ONE = 1;
     const convi_score_problem *p = &s->problem;
-    const convi_template *first = &p->templates[b->first];
+    const convi_packed_template *first = &p->templates[b->first];
     const ptrdiff_t pitch = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
     const ptrdiff_t row_bytes = b->count * pitch * (ptrdiff_t)sizeof(float);
     const ptrdiff_t all_rows = p->frame.h - first->h + 1;
@@ -260,7 +261,7 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
     if (status != CONV_OK)
         return status;
 
-    b->unit = (convi_template){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
+    b->unit = (convi_packed_template){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
     b->peak_problem = *p;
     b->peak_problem.frame = b->out;
     b->peak_problem.frame.c = 1;
@@ -272,9 +273,10 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
     return status == CONV_OK ? prepare_peaks(s, b, 0) : status;
 }
 
-static bool joins_bank(const convi_score_problem *p, const bank *b, const convi_template *next)
+static bool joins_bank(const convi_score_problem *p, const bank *b,
+                       const convi_packed_template *next)
 {
-    const convi_template *first = &p->templates[b->first];
+    const convi_packed_template *first = &p->templates[b->first];
     return p->mode != CONVI_MAPS && b->count < MAX_BANK && next->h == first->h &&
            next->w == first->w &&
            (next->threshold == first->threshold ||

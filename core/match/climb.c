@@ -41,7 +41,7 @@ static convi_image window_of(const convi_search *search, void *argument, ptrdiff
 {
     const climb *job = argument;
     const climber *at = &job->climbers[index];
-    const convi_template *templ = &search->matcher->templates[at->templ];
+    const convi_packed_template *templ = &search->matcher->templates[at->templ];
     return convi_crop(&search->frame, at->y - job->reach, at->x - job->reach,
                       templ->h + 2 * job->reach, templ->w + 2 * job->reach);
 }
@@ -142,7 +142,7 @@ static conv_status keep_new(climb *job, climber *climbers, ptrdiff_t *count)
 
 static conv_status arrive(conv_matcher *matcher, const climber *at)
 {
-    const convi_template *templ = &matcher->templates[at->templ];
+    const convi_packed_template *templ = &matcher->templates[at->templ];
     if (at->merit == -INFINITY || at->merit < matcher->targets[at->templ].min_merit)
         return CONV_OK;
     conv_hit hit = convi_hit_at(matcher, at->templ, at->y + (double)(templ->h - 1) / 2,
@@ -305,7 +305,7 @@ static conv_status climb_from(climb *job, const convi_request *request, convi_sh
 {
     conv_matcher *matcher = job->search->matcher;
     conv_status status = convi_shortlist_make(job->search, request, list);
-    const convi_candidate *found = list->found;
+    const convi_peak *found = list->found;
     ptrdiff_t count = list->count;
     if (status == CONV_OK)
         status = convi_array_reserve(matcher->ctx, &matcher->climbers, count, sizeof(climber));
@@ -314,7 +314,7 @@ static conv_status climb_from(climb *job, const convi_request *request, convi_sh
     job->is_crowded = list->has_overflowed;
     climber *climbers = matcher->climbers.items;
     for (ptrdiff_t i = 0; i < count; i++)
-        climbers[i] = (climber){found[i].templ, found[i].y, found[i].x,
+        climbers[i] = (climber){found[i].index, found[i].y, found[i].x,
                                 .merit = convi_merit(matcher->options.method, found[i].score)};
     status = keep_best(job, climbers, &count);
     return status == CONV_OK ? climb_as_needed(job, climbers, count) : status;

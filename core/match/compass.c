@@ -43,12 +43,12 @@ static bool try_steps(compass *c, double pixels)
 
 /* The ZNCC that a merit needs, since no gain or offset leaves less than deviation * (1 - ZNCC^2).
  */
-static double implied_zncc(conv_method method, const convi_template *templ, double merit)
+static double implied_zncc(conv_method method, const convi_packed_template *templ, double merit)
 {
     if (method == CONV_CCORR || (method == CONV_NCC && merit <= 0))
         return 0;
     const double residual = method == CONV_SSD ? -merit : templ->energy * (1 - merit * merit);
-    return sqrt(fmax(1 - residual / templ->deviation, 0));
+    return sqrt(fmax(1 - residual / templ->centred_energy, 0));
 }
 
 /* Takes the aligned pose, unless it is worse by more than the lean towards whole pixels explains.

@@ -6,7 +6,7 @@
 enum { AXES = CONVI_POSE_AXES, LIGHTS = 3 };
 
 /* 0 at the rim of the mask, where the frame's background would mislead. */
-static float slope_at(const convi_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
+static float slope_at(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
                       ptrdiff_t dy, ptrdiff_t dx)
 {
     if (!convi_template_has(templ, y - dy, x - dx) || !convi_template_has(templ, y + dy, x + dx))

@@ -16,7 +16,7 @@ static float contrast_at(const convi_stencil *stencil, ptrdiff_t pixel)
 /* The box holds the pixels with a quarter of the darkest one's contrast. Those with half count. */
 convi_ink convi_ink_of(const convi_stencil *stencil)
 {
-    const convi_template *templ = &stencil->templ;
+    const convi_packed_template *templ = &stencil->templ;
     ptrdiff_t darkest = 0;
     float most = 0;
     for (ptrdiff_t i = 0; i < templ->pixels; i++) {

@@ -22,7 +22,7 @@ typedef struct request {
 
 static conv_status read_map(const request *job, const conv_tensor *tensor, ptrdiff_t index)
 {
-    const convi_template *templ = &job->matcher->templates[index];
+    const convi_packed_template *templ = &job->matcher->templates[index];
     const ptrdiff_t h = job->frame.layout.h - (job->options.same_size ? 0 : templ->h - 1);
     const ptrdiff_t w = job->frame.layout.w - (job->options.same_size ? 0 : templ->w - 1);
     convi_image *map = &job->given[index];
@@ -174,7 +174,7 @@ static conv_status score_staged(request *job)
             continue;
         convi_image scored = {.layout = job->given[i].layout, .at = job->scored[i].at};
         scored.layout.memory = CONV_DEVICE;
-        scored.layout.h_stride = job->scored[i].pitch;
+        scored.layout.h_stride = job->scored[i].stride;
         status = convi_feed_download(&matcher->feed, &scored, &job->given[i], job->queue);
     }
     return convi_queue_finish(matcher->ctx, job->queue, status);

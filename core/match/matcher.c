@@ -64,8 +64,8 @@ static conv_status read_template(const conv_template *templates, ptrdiff_t index
 
 static conv_status check_contrast(const conv_matcher *matcher, ptrdiff_t index)
 {
-    const convi_template *templ = &matcher->templates[index];
-    if (matcher->options.method == CONV_ZNCC && templ->deviation == 0)
+    const convi_packed_template *templ = &matcher->templates[index];
+    if (matcher->options.method == CONV_ZNCC && templ->centred_energy == 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "template %td is flat (every pixel is %g), so ZNCC has nothing to match",
                           index, templ->mean[0]);
@@ -85,7 +85,7 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
         threshold = DEFAULT_THRESHOLD;
 
     convi_target *target = &matcher->targets[index];
-    convi_template *templ = &matcher->templates[index];
+    convi_packed_template *templ = &matcher->templates[index];
     conv_status status = convi_template_read(matcher->ctx, given, index, &matcher->channels, templ);
     if (status == CONV_OK)
         status = check_contrast(matcher, index);
@@ -100,7 +100,7 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
     if (status != CONV_OK)
         return status;
     target->ink = convi_ink_of(&target->stencil);
-    if (templ->deviation == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
+    if (templ->centred_energy == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
         return CONV_OK;
     return convi_guide_create(matcher->ctx, &target->stencil, (double)(templ->h - 1) / 2,
                               (double)(templ->w - 1) / 2, &target->guide);
@@ -238,7 +238,7 @@ conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const
 
 conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx)
 {
-    const convi_template *templ = &matcher->templates[index];
+    const convi_packed_template *templ = &matcher->templates[index];
     return (conv_hit){.index = index,
                       .y = cy - (double)(templ->h - 1) / 2,
                       .x = cx - (double)(templ->w - 1) / 2,

@@ -47,9 +47,10 @@ struct conv_matcher {
     conv_matcher_options options;
     ptrdiff_t count, channels;
     convi_target *targets;
-    convi_template *templates; /* The targets' own, side by side, with thresholds for scorers. */
-    ptrdiff_t max_samples;     /* Of any stencil. */
-    convi_rotation *rotation;  /* NULL without a range of angles. */
+    convi_packed_template
+        *templates;           /* The targets' own, side by side, with thresholds for scorers. */
+    ptrdiff_t max_samples;    /* Of any stencil. */
+    convi_rotation *rotation; /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
     convi_scoring strip_scoring;
@@ -113,7 +114,7 @@ conv_status convi_report_overflow(const conv_matcher *matcher);
  */
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
                                      convi_score_problem problem, convi_image picture,
-                                     const convi_candidate **found, ptrdiff_t *count);
+                                     const convi_peak **found, ptrdiff_t *count);
 
 /* shortlist.c */
 
@@ -130,7 +131,7 @@ typedef struct convi_template_tally {
 } convi_template_tally;
 
 typedef struct convi_shortlist {
-    const convi_candidate *found;
+    const convi_peak *found;
     ptrdiff_t count;
     const convi_template_tally *tallies; /* By template; NULL if nothing was dropped. */
     bool has_overflowed;                 /* There were more than `max_candidates`. */

@@ -17,10 +17,10 @@ conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrd
     return CONV_OK;
 }
 
-convi_template convi_draft_finish(const convi_draft *draft)
+convi_packed_template convi_draft_finish(const convi_draft *draft)
 {
     const ptrdiff_t area = draft->h * draft->w;
-    convi_template templ = {.h = draft->h, .w = draft->w, .values = draft->values};
+    convi_packed_template templ = {.h = draft->h, .w = draft->w, .values = draft->values};
     for (ptrdiff_t i = 0; i < area; i++)
         templ.pixels += draft->mask[i];
     templ.mask = templ.pixels < area ? draft->mask : NULL;
@@ -31,12 +31,12 @@ convi_template convi_draft_finish(const convi_draft *draft)
         for (ptrdiff_t i = 0; i < area; i++) {
             plane[i] = draft->mask[i] ? plane[i] : 0;
             sum += plane[i];
-            templ.magnitude += fabsf(plane[i]);
+            templ.abs_sum += fabsf(plane[i]);
             templ.energy += (double)plane[i] * plane[i];
         }
         const double mean = templ.mean[c] = sum / (double)templ.pixels;
         for (ptrdiff_t i = 0; i < area; i++)
-            templ.deviation += draft->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
+            templ.centred_energy += draft->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
     }
     return templ;
 }
@@ -98,7 +98,7 @@ static void fill(const conv_context *ctx, const convi_image *image, const convi_
 }
 
 conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
-                                ptrdiff_t index, ptrdiff_t *channels, convi_template *templ)
+                                ptrdiff_t index, ptrdiff_t *channels, convi_packed_template *templ)
 {
     char name[32];
     snprintf(name, sizeof name, "template %td", index);

@@ -16,23 +16,23 @@ conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrd
                                ptrdiff_t w, convi_draft *draft);
 
 /* Clears what lies outside the mask, and takes the statistics. The template has the same memory. */
-convi_template convi_draft_finish(const convi_draft *draft);
+convi_packed_template convi_draft_finish(const convi_draft *draft);
 
 /*
  * Checks and copies template `index`, all but its threshold. `*channels` is 0 for the first, and
  * binds the rest. The template's values must be freed after a failure too.
  */
 conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
-                                ptrdiff_t index, ptrdiff_t *channels, convi_template *templ);
+                                ptrdiff_t index, ptrdiff_t *channels, convi_packed_template *templ);
 
 /* Whether a pixel lies within the template and its mask. */
-static inline bool convi_template_has(const convi_template *templ, ptrdiff_t y, ptrdiff_t x)
+static inline bool convi_template_has(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t x)
 {
     return y >= 0 && y < templ->h && x >= 0 && x < templ->w &&
            (!templ->mask || templ->mask[y * templ->w + x]);
 }
 
-static inline float convi_template_at(const convi_template *templ, ptrdiff_t c, ptrdiff_t y,
+static inline float convi_template_at(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y,
                                       ptrdiff_t x)
 {
     return templ->values[(c * templ->h + y) * templ->w + x];

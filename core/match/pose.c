@@ -22,7 +22,7 @@ double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const 
 }
 
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
-                                       const convi_template *seen, const float *window,
+                                       const convi_packed_template *seen, const float *window,
                                        double min_gain)
 {
     /* Of the template's own range, for noise, uneven light and an inexact gain. */
@@ -35,7 +35,7 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sten
         mean[c] = window[0] + sums.sum / pixels;
         deviation += sums.squares - sums.sum * sums.sum / pixels;
     }
-    const double gain = fmax(sqrt(deviation / seen->deviation), min_gain);
+    const double gain = fmax(sqrt(deviation / seen->centred_energy), min_gain);
     const double middle = (double)whole->low / 2 + (double)whole->high / 2;
     convi_value_range range = {.radius = (float)(WIDENING * gain * (whole->high - middle))};
     for (ptrdiff_t c = 0; c < whole->channels; c++) {
@@ -111,8 +111,8 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
 /* Along the first `axes`. Damping holds still what the template leaves open, as a ring's angle. */
 static void solve(const convi_guide *guide, int axes, const double *pull, double *shift)
 {
-    const double damping =
-        1e-4 * (guide->gram[0][0] + guide->gram[1][1]) + 1e-9 * guide->stencil->templ.deviation;
+    const double damping = 1e-4 * (guide->gram[0][0] + guide->gram[1][1]) +
+                           1e-9 * guide->stencil->templ.centred_energy;
     double rows[AXES][AXES + 1];
     for (int i = 0; i < axes; i++) {
         for (int j = 0; j < axes; j++)
@@ -187,7 +187,7 @@ static step propose(const convi_sampler *sampler, const convi_limits *limits, do
     if (shift[CONVI_ANGLE] > 0 ? !may_rise : !may_fall)
         solve(guide, AXES - 1, pull, shift);
     for (int i = 0; i < axes; i++)
-        promise += shift[i] * pull[i] / (2 * guide->stencil->templ.deviation);
+        promise += shift[i] * pull[i] / (2 * guide->stencil->templ.centred_energy);
     return in_frame(shift, angle, promise);
 }
 

@@ -78,7 +78,7 @@ typedef struct convi_value_range {
  * reduced or rotated part of it. The part has at least `min_gain` times the template's contrast.
  */
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
-                                       const convi_template *seen, const float *window,
+                                       const convi_packed_template *seen, const float *window,
                                        double min_gain);
 
 /* Compares one template with a host picture, which it samples bilinearly with repeated edges. */

@@ -15,7 +15,7 @@ typedef struct point {
 /* The squared gradient, summed over the channels. */
 static double edge_energy(const convi_stencil *stencil, ptrdiff_t y, ptrdiff_t x)
 {
-    const convi_template *p = &stencil->templ;
+    const convi_packed_template *p = &stencil->templ;
     const bool has_below = convi_template_has(p, y + 1, x),
                has_next = convi_template_has(p, y, x + 1);
     double energy = 0;

@@ -19,8 +19,8 @@ conv_status convi_probe_prepare(const conv_context *ctx, const convi_score_algor
 {
     static const float ONES[CONVI_MAX_TEMPLATE_CHANNELS] = {1, 1, 1, 1};
     const double channels = (double)frame->c;
-    probe->ones =
-        (convi_template){1, 1, ONES, NULL, 1, {1, 1, 1, 1}, 0, channels, -INFINITY, channels};
+    probe->ones = (convi_packed_template){1, 1,        ONES,      NULL,    1, {1, 1, 1, 1},
+                                          0, channels, -INFINITY, channels};
     probe->problem = (convi_score_problem){.frame = *frame,
                                            .method = CONV_CCORR,
                                            .templates = &probe->ones,
@@ -29,7 +29,7 @@ conv_status convi_probe_prepare(const conv_context *ctx, const convi_score_algor
                                            .capacity = GRID_POINTS};
     subsample(&probe->problem.frame.h, &probe->problem.frame.h_stride);
     subsample(&probe->problem.frame.w, &probe->problem.frame.w_stride);
-    return direct->prepare(ctx, &probe->problem, NULL, &probe->scorer);
+    return convi_scorer_create(ctx, direct, &probe->problem, &probe->scorer);
 }
 
 static bool is_less(const void *first, const void *second)
@@ -40,7 +40,7 @@ static bool is_less(const void *first, const void *second)
 conv_status convi_probe_magnitude(const convi_probe *probe, convi_address frame, void *queue,
                                   double *magnitude)
 {
-    const convi_candidate *peaks;
+    const convi_peak *peaks;
     ptrdiff_t count, finite = 0;
     float magnitudes[GRID_POINTS];
     const conv_status status =

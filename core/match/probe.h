@@ -6,7 +6,7 @@
 
 /* It must stay where it is, since its scorer points into it. */
 typedef struct convi_probe {
-    convi_template ones;
+    convi_packed_template ones;
     convi_score_problem problem;
     convi_scorer *scorer; /* For the owner to destroy. */
 } convi_probe;

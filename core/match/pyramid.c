@@ -115,7 +115,7 @@ static convi_image picture_of(const convi_draft *draft, ptrdiff_t border)
 }
 
 /* Whether the mask has the square of `side` taps in the middle of a halved pixel. */
-static bool has_taps(const convi_template *templ, ptrdiff_t y, ptrdiff_t x, int side)
+static bool has_taps(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t x, int side)
 {
     const ptrdiff_t top = 2 * y + 1 - side / 2, left = 2 * x + 1 - side / 2;
     for (int tap = 0; tap < side * side; tap += templ->mask ? 1 : side * side - 1)
@@ -125,7 +125,7 @@ static bool has_taps(const convi_template *templ, ptrdiff_t y, ptrdiff_t x, int 
 }
 
 /* A pixel outside the mask, as the mean of its neighbours within it; 0 if it has none. */
-static float continued(const convi_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+static float continued(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
 {
     double sum = 0, count = 0;
     for (int i = 0; i < 9; i++) {
@@ -138,7 +138,7 @@ static float continued(const convi_template *templ, ptrdiff_t c, ptrdiff_t y, pt
 }
 
 /* Copies a template into a draft that is a pixel larger on each side. */
-static void surround(const convi_template *from, convi_rim rim, const convi_draft *to)
+static void surround(const convi_packed_template *from, convi_rim rim, const convi_draft *to)
 {
     float *at = to->values;
     for (ptrdiff_t c = 0; c < to->channels; c++)
@@ -149,8 +149,8 @@ static void surround(const convi_template *from, convi_rim rim, const convi_draf
                                                        : 0;
 }
 
-conv_status convi_template_halve(const conv_context *ctx, const convi_template *from,
-                                 ptrdiff_t channels, convi_rim rim, convi_template *half)
+conv_status convi_template_halve(const conv_context *ctx, const convi_packed_template *from,
+                                 ptrdiff_t channels, convi_rim rim, convi_packed_template *half)
 {
     const bool is_filter = rim == CONVI_RIM_ZEROS;
     const ptrdiff_t border = is_filter ? BORDER : 0;

@@ -35,7 +35,7 @@ typedef enum convi_rim {
 } convi_rim;
 
 /* The mask may be left with no pixel. */
-conv_status convi_template_halve(const conv_context *ctx, const convi_template *from,
-                                 ptrdiff_t channels, convi_rim rim, convi_template *half);
+conv_status convi_template_halve(const conv_context *ctx, const convi_packed_template *from,
+                                 ptrdiff_t channels, convi_rim rim, convi_packed_template *half);
 
 #endif

@@ -5,7 +5,7 @@
 
 conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
 {
-    const convi_template *p = &matcher->templates[index];
+    const convi_packed_template *p = &matcher->templates[index];
     *guard = (convi_guard){.whole = p, .is_filter = matcher->options.method == CONV_CCORR};
     if (!p->mask)
         return CONV_OK;
@@ -31,7 +31,7 @@ conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, con
  */
 static bool stays_inside(const convi_guard *guard, double y, double x, double spread)
 {
-    const convi_template *p = guard->whole;
+    const convi_packed_template *p = guard->whole;
     const double scale = (double)(1 << guard->level);
     const double down = scale * (spread + fabs(x) * guard->half_step) - guard->overhang;
     const double across = scale * (spread + fabs(y) * guard->half_step) - guard->overhang;
@@ -73,11 +73,11 @@ static bool is_guarded(const convi_guard *guard, double y, double x, double spre
 }
 
 conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
-                               convi_template *part)
+                               convi_packed_template *part)
 {
     static const double MEAN_SPREAD = 1.27; /* Of |cos| + |sin|. */
     const convi_guide *guide = guard->guide;
-    const convi_template *p = &guide->stencil->templ;
+    const convi_packed_template *p = &guide->stencil->templ;
     convi_draft draft;
     const conv_status status =
         convi_draft_create(ctx, guide->stencil->channels, p->h, p->w, &draft);
@@ -98,7 +98,7 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
 static void sample_template(const convi_guard *guard, double y, double x, const convi_draft *to,
                             ptrdiff_t at)
 {
-    const convi_template *from = &guard->guide->stencil->templ;
+    const convi_packed_template *from = &guard->guide->stencil->templ;
     const ptrdiff_t top = (ptrdiff_t)floor(y), left = (ptrdiff_t)floor(x);
     double weights = 0, sums[CONVI_MAX_TEMPLATE_CHANNELS] = {0};
     for (int corner = 0; corner < 4; corner++) {
@@ -116,7 +116,8 @@ static void sample_template(const convi_guard *guard, double y, double x, const 
 }
 
 /* Replaces a draft by a template without its empty rows and columns, about the same middle. */
-static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_template *trimmed)
+static conv_status trim(const conv_context *ctx, const convi_draft *wide,
+                        convi_packed_template *trimmed)
 {
     ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
     for (ptrdiff_t y = 0; y < wide->h; y++) {
@@ -144,7 +145,7 @@ static conv_status trim(const conv_context *ctx, const convi_draft *wide, convi_
 }
 
 conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
-                                  convi_template *rotated)
+                                  convi_packed_template *rotated)
 {
     const convi_guide *guide = guard->guide;
     const convi_stencil *stencil = guide->stencil;

@@ -83,9 +83,9 @@ static inline bool convi_is_full_circle(const conv_matcher_options *options)
  * angle. A guard band drops the pixels that any of those poses would take from outside the mask.
  */
 typedef struct convi_guard {
-    const convi_template *whole; /* At level 0. */
-    int32_t *sums;               /* The summed-area table of its mask, if it has one. */
-    const convi_guide *guide;    /* At `level`. */
+    const convi_packed_template *whole; /* At level 0. */
+    int32_t *sums;                      /* The summed-area table of its mask, if it has one. */
+    const convi_guide *guide;           /* At `level`. */
     int level;
     double half_step; /* In radians. */
     double overhang;  /* How far outside the mask a pixel may look, in pixels of level 0. */
@@ -97,10 +97,10 @@ conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, con
 
 /* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */
 conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
-                               convi_template *part);
+                               convi_packed_template *part);
 
 conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
-                                  convi_template *rotated);
+                                  convi_packed_template *rotated);
 
 /* pose_limits.c */
 

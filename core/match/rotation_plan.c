@@ -24,7 +24,7 @@ typedef struct texture {
 /* Between adjacent pixels, since a guide's slopes are blind to the finest texture. */
 static texture texture_of(const convi_guide *guide)
 {
-    const convi_template *p = &guide->stencil->templ;
+    const convi_packed_template *p = &guide->stencil->templ;
     double shifts = 0, turns = 0;
     for (ptrdiff_t c = 0; c < guide->stencil->channels; c++) {
         for (ptrdiff_t i = 0; i < p->h * p->w; i++) {
@@ -41,7 +41,7 @@ static texture texture_of(const convi_guide *guide)
             turns += along * along;
         }
     }
-    return (texture){fmin(shifts / (8 * p->deviation), 0.75), turns / (2 * p->deviation)};
+    return (texture){fmin(shifts / (8 * p->centred_energy), 0.75), turns / (2 * p->centred_energy)};
 }
 
 static double turn_loss_for(const conv_matcher_options *options)
@@ -60,7 +60,7 @@ static double range_of(const conv_matcher_options *options)
  */
 static ptrdiff_t symmetry_of(const conv_matcher *matcher, ptrdiff_t index)
 {
-    const convi_template *p = &matcher->templates[index];
+    const convi_packed_template *p = &matcher->templates[index];
     return !convi_is_full_circle(&matcher->options) ? 1 : p->h == p->w ? 4 : 2;
 }
 
@@ -78,13 +78,14 @@ typedef struct appraisal {
     ptrdiff_t index;
     int level;
     texture grain;
-    convi_template whole, guarded; /* Their statistics. */
+    convi_packed_template whole, guarded; /* Their statistics. */
 } appraisal;
 
 /* The share of the template's variance that a part of this level has. */
-static double kept_by(const appraisal *a, const convi_template *part)
+static double kept_by(const appraisal *a, const convi_packed_template *part)
 {
-    return fmin(ldexp(part->deviation, 2 * a->level) / a->matcher->templates[a->index].deviation,
+    return fmin(ldexp(part->centred_energy, 2 * a->level) /
+                    a->matcher->templates[a->index].centred_energy,
                 1);
 }
 
@@ -92,7 +93,8 @@ static double kept_by(const appraisal *a, const convi_template *part)
  * At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. It
  * seldom spares the rim as well, so what a guard band drops counts by half.
  */
-static double zncc_bound(const appraisal *a, const convi_template *part, double wanted, double loss)
+static double zncc_bound(const appraisal *a, const convi_packed_template *part, double wanted,
+                         double loss)
 {
     const double kept = sqrt(kept_by(a, part) * kept_by(a, &a->whole));
     const double bound = wanted * sqrt(kept / (1 - (1 - kept) * wanted * wanted));
@@ -100,14 +102,15 @@ static double zncc_bound(const appraisal *a, const convi_template *part, double 
 }
 
 /* Likewise for SSD. A loss of ZNCC is half a squared distance between unit vectors. */
-static double ssd_bound(const appraisal *a, const convi_template *part, double allowed, double loss)
+static double ssd_bound(const appraisal *a, const convi_packed_template *part, double allowed,
+                        double loss)
 {
     static const double CROSS_TERM = 1.2; /* The two errors are only about orthogonal. */
-    return CROSS_TERM * (ldexp(allowed, -2 * a->level) + 2 * (loss + SLACK) * part->deviation);
+    return CROSS_TERM * (ldexp(allowed, -2 * a->level) + 2 * (loss + SLACK) * part->centred_energy);
 }
 
 /* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
-static double merit_bound(const appraisal *a, const convi_template *part, double loss)
+static double merit_bound(const appraisal *a, const convi_packed_template *part, double loss)
 {
     static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
     const conv_method method = a->matcher->options.method;
@@ -138,7 +141,7 @@ static double grid_loss(const appraisal *a)
 static double sense_of_angle(const convi_guide *guide)
 {
     return guide->gram[CONVI_ANGLE][CONVI_ANGLE] * guide->radius * guide->radius /
-           guide->stencil->templ.deviation;
+           guide->stencil->templ.centred_energy;
 }
 
 /* Half the radius explains a factor of 4. With much more, a gear's teeth or the like have gone. */
@@ -161,7 +164,7 @@ static bool can_start_at(const appraisal *a)
     const conv_method method = matcher->options.method;
     /* A mask's rim is often the part's outline, without which too much resembles the part. */
     const double min_guarded = matcher->templates[a->index].mask ? 0.6 : 0.1;
-    if (!(a->guarded.deviation >= min_guarded * a->whole.deviation))
+    if (!(a->guarded.centred_energy >= min_guarded * a->whole.centred_energy))
         return false;
     if (a->level == 0)
         return true;
@@ -234,12 +237,12 @@ static conv_status halve_rung(const conv_matcher *matcher, convi_rim rim, convi_
     const conv_context *ctx = matcher->ctx;
     const convi_guide *below = &rung[-1].guide;
     const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
-    convi_template half;
+    convi_packed_template half;
     conv_status status =
         convi_template_halve(ctx, &below->stencil->templ, matcher->channels, rim, &half);
     if (status != CONV_OK)
         return status;
-    if (half.pixels < MIN_PIXELS || half.deviation == 0) {
+    if (half.pixels < MIN_PIXELS || half.centred_energy == 0) {
         convi_free(ctx, half.values);
         return CONV_OK;
     }
@@ -260,7 +263,7 @@ static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, conv
     const appraisal a = {matcher, index, 0, .whole = target->stencil.templ};
     *guard = (convi_guard){guard->whole, guard->sums, &target->guide};
     for (int width = CONVI_COUNT(MIN_KEPT); width > 0; width--) {
-        convi_template core;
+        convi_packed_template core;
         guard->overhang = 1 - width;
         conv_status status = convi_guarded_part(ctx, guard, &core);
         if (status != CONV_OK)
@@ -334,11 +337,11 @@ static conv_status add_turn(conv_matcher *matcher, ptrdiff_t index, const convi_
                             double angle)
 {
     convi_level *level = &matcher->rotation->level[guard->level];
-    convi_template *templ = (convi_template *)level->templates.items + level->count;
+    convi_packed_template *templ = (convi_packed_template *)level->templates.items + level->count;
     const conv_status status = convi_rotate_template(matcher->ctx, guard, angle, templ);
     if (status != CONV_OK)
         return status;
-    if (templ->deviation == 0) { /* A few scattered pixels may not survive the rotation. */
+    if (templ->centred_energy == 0) { /* A few scattered pixels may not survive the rotation. */
         convi_free(matcher->ctx, templ->values);
         return CONV_OK;
     }
@@ -362,7 +365,7 @@ static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
     guard.overhang = ladder->overhang;
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->templates, level->count + count,
-                                     sizeof(convi_template));
+                                     sizeof(convi_packed_template));
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->turns, level->count + count, sizeof(convi_turn));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
@@ -385,7 +388,7 @@ conv_status convi_rotation_create(conv_matcher *matcher)
     conv_status status = CONV_OK;
     double bytes = 0;
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
-        if (matcher->templates[i].deviation == 0)
+        if (matcher->templates[i].centred_energy == 0)
             return convi_fail(CONV_ERR_ARGUMENT, "template %td is flat, so it has no angle to find",
                               i);
         status = build_ladder(matcher, i);

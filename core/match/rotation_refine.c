@@ -18,10 +18,10 @@ typedef struct refinement {
 /* What a merit lacks of an exact copy's, in units that are about those of ZNCC. */
 static double shortfall(const refinement *r, double merit)
 {
-    const convi_template *p = &r->judge.guide->stencil->templ;
+    const convi_packed_template *p = &r->judge.guide->stencil->templ;
     return r->method == CONV_ZNCC  ? 1 - merit
-           : r->method == CONV_NCC ? (1 - merit) * p->energy / p->deviation
-           : r->method == CONV_SSD ? -merit / (2 * p->deviation)
+           : r->method == CONV_NCC ? (1 - merit) * p->energy / p->centred_energy
+           : r->method == CONV_SSD ? -merit / (2 * p->centred_energy)
                                    : 1 - merit / p->energy;
 }
 

@@ -31,7 +31,7 @@ static convi_image window_of(const convi_search *search, void *argument, ptrdiff
 {
     const stage *at = argument;
     const convi_ladder *ladder = &search->matcher->rotation->ladders[at->first[index].target];
-    const convi_template *templ = &ladder->rung[at->level].guide.stencil->templ;
+    const convi_packed_template *templ = &ladder->rung[at->level].guide.stencil->templ;
     return convi_crop(at->picture, at->picture->top, at->picture->left, templ->h, templ->w);
 }
 
@@ -223,9 +223,9 @@ static conv_status start_level(convi_search *search, int number)
     if (status == CONV_OK)
         status = convi_shortlist_make(search, &request, &list);
     for (ptrdiff_t i = 0; i < list.count && status == CONV_OK; i++) {
-        const convi_candidate *found = &list.found[i];
-        const convi_turn *turn = (const convi_turn *)level->turns.items + found->templ;
-        if (list.tallies && list.tallies[found->templ].best_dropped > -INFINITY &&
+        const convi_peak *found = &list.found[i];
+        const convi_turn *turn = (const convi_turn *)level->turns.items + found->index;
+        if (list.tallies && list.tallies[found->index].best_dropped > -INFINITY &&
             isinf(beam_width(matcher, turn->target, number)))
             return convi_report_overflow(matcher);
         const ptrdiff_t y = request.picture.top + found->y + turn->outline.templ.h / 2;
@@ -234,7 +234,7 @@ static conv_status start_level(convi_search *search, int number)
             {{convi_at_level((double)y, -number), convi_at_level((double)x, -number), turn->angle}},
             convi_merit(matcher->options.method, found->score),
             .target = (int32_t)turn->target,
-            .turn = found->templ};
+            .turn = found->index};
         status = add_candidate(matcher, &added);
     }
     return status == CONV_OK ? measure_from(search, number, &request.picture, first) : status;
@@ -245,7 +245,8 @@ static double upright_angle(const convi_search *search)
 {
     const conv_matcher *matcher = search->matcher;
     const double from = matcher->options.angle_from, to = matcher->options.angle_to;
-    for (const convi_template *p = matcher->templates; p < matcher->templates + matcher->count; p++)
+    for (const convi_packed_template *p = matcher->templates;
+         p < matcher->templates + matcher->count; p++)
         if (p->h > search->frame.layout.h || p->w > search->frame.layout.w)
             return NAN;
     return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;

@@ -175,7 +175,7 @@ conv_status convi_report_overflow(const conv_matcher *matcher)
 
 conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
                                      convi_score_problem problem, convi_image picture,
-                                     const convi_candidate **found, ptrdiff_t *count)
+                                     const convi_peak **found, ptrdiff_t *count)
 {
     conv_matcher *matcher = search->matcher;
     conv_status status = convi_feed_upload(&matcher->feed, &picture, search->queue);

@@ -9,20 +9,20 @@
 typedef struct selection {
     conv_method method;
     ptrdiff_t quota;
-    convi_candidate *heaps;
+    convi_peak *heaps;
     convi_template_tally *tallies;
 } selection;
 
 static bool is_better(const void *first, const void *second)
 {
-    const convi_candidate *a = first, *b = second;
+    const convi_peak *a = first, *b = second;
     return a->score != b->score ? a->score > b->score : a->y != b->y ? a->y < b->y : a->x < b->x;
 }
 
-static void offer(const selection *s, convi_candidate offered)
+static void offer(const selection *s, convi_peak offered)
 {
-    convi_template_tally *tally = &s->tallies[offered.templ];
-    convi_candidate *heap = s->heaps + offered.templ * s->quota;
+    convi_template_tally *tally = &s->tallies[offered.index];
+    convi_peak *heap = s->heaps + offered.index * s->quota;
     offered.score = (float)convi_merit(s->method, offered.score);
     if (tally->count < s->quota) {
         heap[tally->count++] = offered;
@@ -84,7 +84,7 @@ static conv_status offer_strips(const convi_search *search, const convi_request 
         const ptrdiff_t end = top + rows == positions ? whole->layout.h : top + rows;
         const convi_image strip =
             convi_crop(whole, whole->top + top, whole->left, rows + tallest - 1, whole->layout.w);
-        const convi_candidate *found;
+        const convi_peak *found;
         ptrdiff_t count;
         const conv_status status = convi_scoring_candidates(
             search, request->strip_scoring, request->problem, strip, &found, &count);
@@ -97,7 +97,7 @@ static conv_status offer_strips(const convi_search *search, const convi_request 
             continue;
         }
         for (ptrdiff_t i = 0; i < count; i++) {
-            convi_candidate moved = found[i];
+            convi_peak moved = found[i];
             moved.y += (int32_t)top;
             if (moved.y >= done && moved.y < end)
                 offer(s, moved);
@@ -115,7 +115,7 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
     const ptrdiff_t templates = request->problem.count;
     selection s = {.method = request->problem.method,
                    .quota = convi_min(request->quota, capacity / templates)};
-    const convi_candidate *found;
+    const convi_peak *found;
     ptrdiff_t count;
     *list = (convi_shortlist){.count = 0};
     conv_status status = convi_scoring_candidates(search, request->scoring, request->problem,
@@ -140,7 +140,7 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
         offer(&s, found[i]);
     for (ptrdiff_t p = 0; p < templates; p++) {
         for (ptrdiff_t i = 0; i < s.tallies[p].count; i++) {
-            convi_candidate *kept = &s.heaps[list->count++];
+            convi_peak *kept = &s.heaps[list->count++];
             *kept = s.heaps[p * s.quota + i];
             kept->score = (float)convi_merit(s.method, kept->score);
         }

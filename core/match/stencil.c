@@ -3,7 +3,7 @@
 #include "kernels/kernels.h"
 
 /* Only counts them if `spans` is NULL. */
-static ptrdiff_t list_spans(const convi_template *templ, convi_mask_span *spans)
+static ptrdiff_t list_spans(const convi_packed_template *templ, convi_mask_span *spans)
 {
     ptrdiff_t count = 0;
     for (int32_t y = 0; y < templ->h; y++) {
@@ -21,7 +21,7 @@ static ptrdiff_t list_spans(const convi_template *templ, convi_mask_span *spans)
     return count;
 }
 
-conv_status convi_stencil_outline(const conv_context *ctx, const convi_template *templ,
+conv_status convi_stencil_outline(const conv_context *ctx, const convi_packed_template *templ,
                                   ptrdiff_t channels, convi_stencil *stencil)
 {
     *stencil =
@@ -33,7 +33,7 @@ conv_status convi_stencil_outline(const conv_context *ctx, const convi_template 
     return CONV_OK;
 }
 
-conv_status convi_stencil_create(const conv_context *ctx, const convi_template *templ,
+conv_status convi_stencil_create(const conv_context *ctx, const convi_packed_template *templ,
                                  ptrdiff_t channels, convi_stencil *stencil)
 {
     const conv_status status = convi_stencil_outline(ctx, templ, channels, stencil);
@@ -101,7 +101,7 @@ static bool is_flat(const float *window, ptrdiff_t samples)
 convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_stencil *stencil,
                                        conv_method method, const float *window)
 {
-    const convi_template *templ = &stencil->templ;
+    const convi_packed_template *templ = &stencil->templ;
     const convi_compare_kernels *kernels = ctx->kernels->compare;
     const ptrdiff_t pixels = templ->pixels, samples = convi_stencil_samples(stencil);
     if (method == CONV_ZNCC) {
@@ -113,8 +113,8 @@ convi_comparison convi_stencil_compare(const conv_context *ctx, const convi_sten
             product += sums.products;
             deviation += sums.squares - sums.sum * sums.sum / (double)pixels;
         }
-        return (convi_comparison){normalise(product, deviation, templ->deviation),
-                                  product / templ->deviation};
+        return (convi_comparison){normalise(product, deviation, templ->centred_energy),
+                                  product / templ->centred_energy};
     }
 
     double merit;

@@ -7,7 +7,7 @@
 #include "match/picture.h"
 
 typedef struct convi_stencil {
-    convi_template templ;
+    convi_packed_template templ;
     ptrdiff_t channels;
     convi_mask_span *spans;
     ptrdiff_t span_count;
@@ -16,11 +16,11 @@ typedef struct convi_stencil {
 } convi_stencil;
 
 /* Only the spans, which is enough to cut windows. Otherwise as convi_stencil_create(). */
-conv_status convi_stencil_outline(const conv_context *ctx, const convi_template *templ,
+conv_status convi_stencil_outline(const conv_context *ctx, const convi_packed_template *templ,
                                   ptrdiff_t channels, convi_stencil *stencil);
 
 /* Takes over the template's memory. Destroy the stencil after a failure too. */
-conv_status convi_stencil_create(const conv_context *ctx, const convi_template *templ,
+conv_status convi_stencil_create(const conv_context *ctx, const convi_packed_template *templ,
                                  ptrdiff_t channels, convi_stencil *stencil);
 
 /* Accepts a zeroed stencil. */

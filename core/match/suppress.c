@@ -78,7 +78,7 @@ static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, c
                                double limit)
 {
     const convi_stencil *own = &matcher->targets[a->index].stencil;
-    const convi_template *other = &matcher->templates[b->index];
+    const convi_packed_template *other = &matcher->templates[b->index];
     const point corner = turn(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
     const conv_hit back = {
         .cy = (double)b->height / 2, .cx = (double)b->width / 2, .angle = -b->angle};
@@ -144,7 +144,7 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
     }
     const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
     const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);
-    const convi_template *templates = self->matcher->templates;
+    const convi_packed_template *templates = self->matcher->templates;
     if (self->rivalry == CONVI_BOXES && (templates[a->index].mask || templates[b->index].mask))
         return masks_overlap(self->matcher, a, b, shared);
     const double whole = self->rivalry == CONVI_SYMBOLS ? smaller : area_a + area_b - shared;

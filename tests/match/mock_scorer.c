@@ -29,7 +29,7 @@ static conv_status queue_work(const conv_context *ctx, void *queue, mock_call *c
     REQUIRE(work);
     *work = *head;
     for (ptrdiff_t i = 0; i < count; i++)
-        work->maps[i] = (convi_map){mock_gpu_reach(ctx, maps[i].at), maps[i].pitch};
+        work->maps[i] = (convi_map){mock_gpu_reach(ctx, maps[i].at), maps[i].stride};
     const conv_status status = mock_gpu_later(ctx, queue, call, work);
     if (status != CONV_OK)
         free(work);
@@ -60,7 +60,7 @@ static void do_stretch(void *argument)
     float *map = (float *)convi_pointer(work->maps->at), least = INFINITY, greatest = -INFINITY;
     for (int pass = 0; pass < 2; pass++) {
         for (ptrdiff_t i = 0; i < work->h * work->w; i++) {
-            float *score = &map[i / work->w * work->maps->pitch + i % work->w];
+            float *score = &map[i / work->w * work->maps->stride + i % work->w];
             if (pass == 1) {
                 *score = convi_stretched(*score, least, greatest);
             } else if (isfinite(*score)) {
@@ -81,7 +81,7 @@ static conv_status stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, 
 }
 
 static conv_status candidates(convi_scorer *scorer, convi_address frame, void *queue,
-                              const convi_candidate **found, ptrdiff_t *count)
+                              const convi_peak **found, ptrdiff_t *count)
 {
     const mock_scorer *self = (mock_scorer *)scorer;
     const conv_status status = self->ctx->device->gpu->queue_wait(self->ctx, queue);

@@ -18,7 +18,7 @@ typedef struct totals {
 static void add_channel(const convi_tile *t, ptrdiff_t c, const float *samples, ptrdiff_t count,
                         totals *all)
 {
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const bool is_ssd = t->scorer->problem.method == CONV_SSD;
     const double share = 1 / (double)templ->pixels, own_mean = templ->mean[c];
     double origins[RUN], sums[RUN], squares[RUN], products[RUN];
@@ -51,12 +51,12 @@ static float normalised(double products, double squares, bool is_flat)
     return score > 1 ? 1 : score < -1 ? -1 : (float)score;
 }
 
-static float score_of(conv_method method, const convi_template *templ, const totals *all,
+static float score_of(conv_method method, const convi_packed_template *templ, const totals *all,
                       ptrdiff_t i)
 {
     const double pixels = (double)templ->pixels, deviation = all->deviation[i];
     if (method == CONV_ZNCC)
-        return normalised(all->covariance[i], deviation * templ->deviation, false);
+        return normalised(all->covariance[i], deviation * templ->centred_energy, false);
     const double of_means = pixels * all->of_means[i];
     if (method == CONV_NCC)
         return normalised(all->covariance[i] + of_means,
@@ -64,14 +64,14 @@ static float score_of(conv_method method, const convi_template *templ, const tot
                           deviation == 0 && all->unlike[i] == 0);
     if (method == CONV_CCORR)
         return (float)(all->covariance[i] + of_means);
-    const double distance = deviation + templ->deviation - 2 * all->covariance[i];
+    const double distance = deviation + templ->centred_energy - 2 * all->covariance[i];
     return (float)((distance < 0 ? 0 : distance) + of_means);
 }
 
 void convi_score_exactly(convi_tile *t, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count, float *to)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     convi_tile_keep_samples(t);
     /* match/ccorr.c finds the peaks of a map with a template that leaves it as it is. */
     if (p->method == CONV_CCORR && p->frame.c * templ->h * templ->w == 1 && *templ->values == 1) {
@@ -111,7 +111,7 @@ static ptrdiff_t next_with(uint8_t value, const uint8_t *marks, ptrdiff_t x, ptr
 
 bool convi_clear_flat_windows(convi_tile *t, float *weights)
 {
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const ptrdiff_t pitch = t->area.pitch, count = t->columns + templ->w - 1;
     int32_t *depths = memset(t->scratch, 0, count * sizeof *depths);
     uint8_t *steady = (uint8_t *)(depths + count), *joined = steady + count;

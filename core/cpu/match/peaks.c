@@ -7,7 +7,7 @@
 
 enum { RUN = 256 };
 
-static void add_candidate(convi_cpu_scorer *s, convi_candidate candidate)
+static void add_candidate(convi_cpu_scorer *s, convi_peak candidate)
 {
     const ptrdiff_t at = atomic_fetch_add_explicit(&s->found_count, 1, memory_order_relaxed);
     if (s->problem.method == CONV_SSD)
@@ -17,21 +17,21 @@ static void add_candidate(convi_cpu_scorer *s, convi_candidate candidate)
 }
 
 /* Ties go to the first position, so that the order of the tiles plays no part. */
-static void challenge(convi_candidate *leader, convi_candidate rival)
+static void challenge(convi_peak *leader, convi_peak rival)
 {
     const bool earlier = rival.y != leader->y ? rival.y < leader->y : rival.x < leader->x;
     if (rival.score > leader->score || (rival.score == leader->score && earlier))
         *leader = rival;
 }
 
-static convi_candidate *leader_of(const convi_tile *t, const convi_template *templ)
+static convi_peak *leader_of(const convi_tile *t, const convi_packed_template *templ)
 {
     const convi_score_problem *p = &t->scorer->problem;
     return t->scorer->leaders + t->worker * p->count + (templ - p->templates);
 }
 
 /* The least merit of a candidate, with room for the error of a method that is not normalised. */
-static double min_merit(const convi_tile *t, const convi_template *templ, double error)
+static double min_merit(const convi_tile *t, const convi_packed_template *templ, double error)
 {
     const double threshold = templ->threshold;
     if (isnan(threshold))
@@ -39,7 +39,7 @@ static double min_merit(const convi_tile *t, const convi_template *templ, double
     if (convi_is_normalised(t->scorer->problem.method) || isinf(threshold))
         return t->sign * threshold;
     if (t->scorer->problem.method == CONV_SSD)
-        return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * templ->deviation);
+        return -threshold - 1e-5 * (2 * fabs(threshold) + 3 * templ->centred_energy);
     return threshold - 1e-6 * fabs(threshold) - error * sqrt(templ->energy * (double)templ->pixels);
 }
 
@@ -80,11 +80,11 @@ static double error_at(const convi_tile *t, ptrdiff_t y, ptrdiff_t x)
     return is_refined ? t->second_error : t->error;
 }
 
-static void add_peak(const convi_tile *t, const convi_template *templ, ptrdiff_t y, ptrdiff_t x,
-                     float merit)
+static void add_peak(const convi_tile *t, const convi_packed_template *templ, ptrdiff_t y,
+                     ptrdiff_t x, float merit)
 {
-    const convi_candidate peak = {(int32_t)(templ - t->scorer->problem.templates),
-                                  (int32_t)(t->y + y), (int32_t)(t->x + x), merit};
+    const convi_peak peak = {(int32_t)(templ - t->scorer->problem.templates), (int32_t)(t->y + y),
+                             (int32_t)(t->x + x), merit};
     if (isnan(templ->threshold))
         challenge(leader_of(t, templ), peak);
     else if (merit >= min_merit(t, templ, error_at(t, y, x)))
@@ -143,7 +143,7 @@ void convi_peaks_begin(convi_cpu_scorer *s)
 {
     atomic_store(&s->found_count, 0);
     for (ptrdiff_t i = 0; i < s->workers * s->problem.count; i++)
-        s->leaders[i] = (convi_candidate){.score = -INFINITY};
+        s->leaders[i] = (convi_peak){.score = -INFINITY};
 }
 
 ptrdiff_t convi_peaks_end(convi_cpu_scorer *s)

@@ -20,18 +20,18 @@ typedef struct batch_work {
     double sizes, masks, pixels;
 } batch_work;
 
-static bool have_same_size(const convi_template *a, const convi_template *b)
+static bool have_same_size(const convi_packed_template *a, const convi_packed_template *b)
 {
     return a->h == b->h && a->w == b->w;
 }
 
-static bool have_same_window(const convi_template *a, const convi_template *b)
+static bool have_same_window(const convi_packed_template *a, const convi_packed_template *b)
 {
     return have_same_size(a, b) && a->pixels == b->pixels &&
            (a->mask && b->mask ? memcmp(a->mask, b->mask, a->h * a->w) == 0 : a->mask == b->mask);
 }
 
-static ptrdiff_t longer_side(const convi_template *templ)
+static ptrdiff_t longer_side(const convi_packed_template *templ)
 {
     return convi_max(templ->h, templ->w);
 }
@@ -45,9 +45,9 @@ static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, con
             b->shortest = convi_min(b->shortest, longer_side(&p->templates[k]));
 
     batch_work work = {0};
-    const convi_template *last = NULL;
+    const convi_packed_template *last = NULL;
     ptrdiff_t min_h = PTRDIFF_MAX, min_w = PTRDIFF_MAX;
-    for (const convi_template *t = p->templates; t < p->templates + p->count; t++) {
+    for (const convi_packed_template *t = p->templates; t < p->templates + p->count; t++) {
         if (longer_side(t) <= done ||
             (longer_side(t) > SMALL_SIDE && longer_side(t) / 2 > b->shortest))
             continue;
@@ -140,8 +140,8 @@ static double design(convi_cpu_scorer *s, const conv_context *ctx, const convi_s
 
 static int by_size(const void *left, const void *right)
 {
-    const convi_template *a = ((const convi_member *)left)->templ;
-    const convi_template *b = ((const convi_member *)right)->templ;
+    const convi_packed_template *a = ((const convi_member *)left)->templ;
+    const convi_packed_template *b = ((const convi_member *)right)->templ;
     const ptrdiff_t order = longer_side(a) != longer_side(b) ? longer_side(a) - longer_side(b)
                             : a->h != b->h                   ? a->h - b->h
                             : a->w != b->w                   ? a->w - b->w
@@ -169,7 +169,7 @@ static conv_status list_members(convi_cpu_scorer *s)
 
 /* Transforms a channel of a template or, for a channel of -1, its mask. */
 static void transform_template(const convi_cpu_scorer *s, const convi_fft *fft,
-                               const convi_template *t, ptrdiff_t c, float *spectrum)
+                               const convi_packed_template *t, ptrdiff_t c, float *spectrum)
 {
     const conv_method method = s->problem.method;
     const double pixels = (double)t->pixels, squares = convi_template_squares(method, t);

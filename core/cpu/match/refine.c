@@ -45,9 +45,9 @@ static ptrdiff_t count_unsettled(const convi_tile *t, convi_score_rows scores, p
 static void view_about(convi_tile *t, ptrdiff_t offset)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const double pixels = (double)templ->pixels;
-    double squares = p->method == CONV_SSD ? templ->deviation / pixels : 0, range = 0;
+    double squares = p->method == CONV_SSD ? templ->centred_energy / pixels : 0, range = 0;
     convi_tile_keep_samples(t);
     for (ptrdiff_t c = 0; c < p->frame.c; c++) {
         const float *samples = t->samples + c * t->batch->fft.plane_elements + offset;
@@ -87,7 +87,7 @@ static void take_second_opinions(convi_tile *t, convi_score_rows scores)
 
 static void refine(convi_tile *t, convi_score_rows scores)
 {
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const ptrdiff_t channels = t->scorer->problem.frame.c;
     const double transforms = templ->mask ? 3 * (double)channels + 8 : 3 * (double)channels + 4;
     const double worth = transforms * convi_fft_seconds(t->kernels, &t->batch->fft) /

@@ -14,7 +14,7 @@ enum { CONVI_MAX_BATCHES = 32 };
 
 /* A template's place in a batch. */
 typedef struct convi_member {
-    const convi_template *templ;
+    const convi_packed_template *templ;
     bool same_size, same_window; /* As the member before it. A window is a size and a mask. */
     const float *spectra;        /* [channels]: less its means for ZNCC and SSD; of unit length. */
     const float *mask_spectrum;  /* Gives means under the mask. */
@@ -42,9 +42,8 @@ typedef struct convi_cpu_scorer {
     convi_member *members;
     float *memory;
     ptrdiff_t worker_floats;
-    convi_candidate *found; /* [capacity] */
-    convi_candidate
-        *leaders; /* [workers][count]: the best so far of templates without threshold. */
+    convi_peak *found;   /* [capacity] */
+    convi_peak *leaders; /* [workers][count]: the best so far of templates without threshold. */
     atomic_ptrdiff_t found_count;
 } convi_cpu_scorer;
 
@@ -93,9 +92,9 @@ typedef struct convi_tile {
 } convi_tile;
 
 /* The summed squares of what a template's spectra are made from. */
-static inline double convi_template_squares(conv_method method, const convi_template *templ)
+static inline double convi_template_squares(conv_method method, const convi_packed_template *templ)
 {
-    return method == CONV_ZNCC || method == CONV_SSD ? templ->deviation : templ->energy;
+    return method == CONV_ZNCC || method == CONV_SSD ? templ->centred_energy : templ->energy;
 }
 
 /* plan.c: what summing `windows` windows of `pixels` pixels one by one costs. */
@@ -113,7 +112,7 @@ void convi_tile_keep_samples(convi_tile *tile);
 conv_status convi_score_maps(convi_scorer *scorer, convi_address frame, const convi_map *maps,
                              void *queue);
 conv_status convi_score_candidates(convi_scorer *scorer, convi_address frame, void *queue,
-                                   const convi_candidate **found, ptrdiff_t *count);
+                                   const convi_peak **found, ptrdiff_t *count);
 
 /* peaks.c */
 

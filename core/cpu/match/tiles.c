@@ -97,7 +97,7 @@ static void score_into_map(convi_tile *t, const convi_map *map, ptrdiff_t y, ptr
 {
     float *scores = (float *)convi_pointer(map->at);
     if (y >= 0 && x >= 0 && t->columns == t->area.columns) {
-        const convi_score_rows to = {scores + y * map->pitch + x, map->pitch};
+        const convi_score_rows to = {scores + y * map->stride + x, map->stride};
         t->ahead = (convi_fft_ahead){(uintptr_t)to.at, to.pitch * (ptrdiff_t)sizeof(float),
                                      t->columns * (ptrdiff_t)sizeof(float), t->area.rows};
         score_member(t, to);
@@ -106,7 +106,7 @@ static void score_into_map(convi_tile *t, const convi_map *map, ptrdiff_t y, ptr
     const ptrdiff_t skipped = convi_max(-x, 0), pitch = t->area.pitch;
     score_member(t, (convi_score_rows){t->scores, pitch});
     for (ptrdiff_t row = convi_max(-y, 0); row < t->area.rows && skipped < t->columns; row++)
-        memcpy(scores + (y + row) * map->pitch + x + skipped, t->scores + row * pitch + skipped,
+        memcpy(scores + (y + row) * map->stride + x + skipped, t->scores + row * pitch + skipped,
                (t->columns - skipped) * sizeof *scores);
 }
 
@@ -143,7 +143,7 @@ static void score_tile(const void *argument, ptrdiff_t index, int worker)
         convi_view_open(&t);
 
     for (t.member = b->members; t.member < b->members + b->count; t.member++) {
-        const convi_template *templ = t.member->templ;
+        const convi_packed_template *templ = t.member->templ;
         const ptrdiff_t y = t.y + (p->same_size ? templ->h / 2 : 0);
         const ptrdiff_t x = t.x + (p->same_size ? templ->w / 2 : 0);
         const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : templ->h - 1) - y;
@@ -175,7 +175,7 @@ conv_status convi_score_maps(convi_scorer *scorer, convi_address frame, const co
 }
 
 conv_status convi_score_candidates(convi_scorer *scorer, convi_address frame, void *queue,
-                                   const convi_candidate **found, ptrdiff_t *count)
+                                   const convi_peak **found, ptrdiff_t *count)
 {
     convi_cpu_scorer *s = (convi_cpu_scorer *)scorer;
     convi_peaks_begin(s);

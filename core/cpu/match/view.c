@@ -204,7 +204,7 @@ static void measure_under_mask(convi_tile *t, convi_view *view, float *variance)
 static void measure_variance(convi_tile *t, convi_view *view, float *variance, float *means)
 {
     const convi_fft *fft = &t->batch->fft;
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     view->variance_error = BOX_ERROR * view->peak * view->peak;
     if (view->peak > 0 && templ->mask) {
         measure_under_mask(t, view, variance);
@@ -237,7 +237,7 @@ static void mark_small_windows(const convi_tile *t, convi_view *view, const conv
 void convi_view_measure(convi_tile *t, convi_view *view)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     if (templ->mask && !view->has_mask_spectra)
         make_mask_spectra(t, view);
     if (view->has_gaps && templ->mask)
@@ -270,9 +270,9 @@ void convi_view_measure(convi_tile *t, convi_view *view)
 
 static bool score_distances(const convi_tile *t, const convi_view *view, convi_score_rows to)
 {
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const double pixels = (double)templ->pixels;
-    const double deviation = view->scale * sqrt(templ->deviation / pixels);
+    const double deviation = view->scale * sqrt(templ->centred_energy / pixels);
     float shifts[CONVI_MAX_TEMPLATE_CHANNELS];
     for (ptrdiff_t c = 0; c < t->scorer->problem.frame.c; c++)
         shifts[c] = (float)(view->pivot[c] - view->scale * templ->mean[c]);
@@ -293,7 +293,7 @@ static bool score_distances(const convi_tile *t, const convi_view *view, convi_s
 bool convi_view_score(convi_tile *t, const convi_view *view, convi_score_rows to)
 {
     const convi_score_problem *p = &t->scorer->problem;
-    const convi_template *templ = t->member->templ;
+    const convi_packed_template *templ = t->member->templ;
     const double pixels = (double)templ->pixels;
     const double length = sqrt(convi_template_squares(p->method, templ) / pixels);
     const float gain = (float)(length * pixels / view->scale);
