@@ -1,7 +1,6 @@
 #include "match/feed.h"
 
 #include "runtime/packed.h"
-#include "runtime/slot.h"
 #include "runtime/stream.h"
 #include "runtime/strided.h"
 #include "runtime/strips.h"
@@ -12,9 +11,9 @@ void convi_feed_release(convi_feed *feed)
     convi_block_release(ctx, &feed->frame);
     convi_block_release(ctx, &feed->maps);
     convi_block_release(ctx, &feed->gathered);
-    convi_block_release(ctx, &feed->fetched);
+    convi_block_release(ctx, &feed->fetched.locked);
     for (int lane = 0; lane < CONVI_FEED_LANES; lane++) {
-        convi_block_release(ctx, &feed->strip[lane]);
+        convi_block_release(ctx, &feed->strip[lane].locked);
         if (feed->queue[lane])
             ctx->device->gpu->queue_destroy(ctx, feed->queue[lane]);
     }
@@ -25,89 +24,91 @@ static convi_copy copy_of(const convi_image *from, const convi_image *to)
     return convi_copy_between(&from->layout, from->at, &to->layout, to->at);
 }
 
-/* Within the host the copy is done on return; any other is queued. */
-static conv_status start_copy(const conv_context *ctx, const convi_image *from,
-                              const convi_image *to, void *queue)
+/* A copy between the host and the device, cut into strips that are contiguous on the device. */
+typedef struct strip_copy {
+    convi_image from, to; /* Of the first plane, if the strips are of one plane each. */
+    ptrdiff_t rows, per_plane, count;
+    ptrdiff_t from_plane_bytes, to_plane_bytes;
+} strip_copy;
+
+static strip_copy cut_into_strips(const conv_context *ctx, const convi_image *from,
+                                  const convi_image *to)
 {
-    const convi_copy copy = copy_of(from, to);
-    if (copy.from_memory != CONV_HOST || copy.to_memory != CONV_HOST)
-        return convi_copy_queue(ctx, &copy, queue);
-    convi_copy_on_host(ctx, &copy);
-    return CONV_OK;
+    const convi_layout *device = from->layout.memory == CONV_DEVICE ? &from->layout : &to->layout;
+    const ptrdiff_t bytes = (ptrdiff_t)ctx->device->gpu->strip_bytes / CONVI_FEED_LANES;
+    strip_copy cut = {*from,
+                      *to,
+                      device->h,
+                      1,
+                      1,
+                      convi_byte_offset(&from->layout, 0, 1, 0, 0),
+                      convi_byte_offset(&to->layout, 0, 1, 0, 0)};
+    if (convi_packed_bytes(device) <= (double)bytes)
+        return cut;
+    const ptrdiff_t planes = convi_packs_interleaved(device) ? 1 : device->c;
+    const ptrdiff_t row_bytes = device->w * (device->c / planes) * convi_element_bytes(device);
+    cut.from.layout.c = cut.to.layout.c = device->c / planes;
+    cut.rows = convi_clamp(bytes / row_bytes, 1, device->h);
+    cut.per_plane = convi_div_up(device->h, cut.rows);
+    cut.count = planes * cut.per_plane;
+    return cut;
 }
 
-/* A copy across the link, with strips of page-locked memory in the middle. */
-typedef struct crossing {
-    const convi_image *from, *to;
-    convi_layout strip;
-    ptrdiff_t strips;
-} crossing;
-
-/* Starts the copy into a strip, or the one out of it. */
-static conv_status move_strip(convi_feed *feed, const crossing *way, ptrdiff_t index, bool inwards)
+static convi_copy strip_at(const strip_copy *cut, ptrdiff_t index)
 {
-    const ptrdiff_t lane = index % CONVI_FEED_LANES, rows = way->strip.h;
-    const convi_image *whole = inwards ? way->from : way->to;
-    const convi_image part =
-        convi_crop(whole, whole->top + index * rows, whole->left, rows, whole->layout.w);
-    convi_image strip = {.layout = way->strip, .at = {feed->strip[lane].memory, 0}};
-    strip.layout.h = part.layout.h;
-    return start_copy(feed->ctx, inwards ? &part : &strip, inwards ? &strip : &part,
-                      feed->queue[lane]);
+    const ptrdiff_t plane = index / cut->per_plane, row = index % cut->per_plane * cut->rows;
+    const ptrdiff_t width = cut->to.layout.w;
+    convi_image from =
+        convi_crop(&cut->from, cut->from.top + row, cut->from.left, cut->rows, width);
+    convi_image to = convi_crop(&cut->to, cut->to.top + row, cut->to.left, cut->rows, width);
+    from.at.offset += plane * cut->from_plane_bytes;
+    to.at.offset += plane * cut->to_plane_bytes;
+    return copy_of(&from, &to);
 }
 
-static conv_status prepare_strips(convi_feed *feed, const convi_layout *on_device, crossing *way)
+static conv_status start_strip(convi_feed *feed, ptrdiff_t lane, const convi_copy *copy,
+                               bool *is_download_staged)
 {
     const conv_context *ctx = feed->ctx;
-    const double row_bytes = convi_packed_row_bytes(on_device, CONVI_STRIP_ALIGNMENT);
-    const double rows = (double)ctx->device->gpu->strip_bytes / CONVI_FEED_LANES / row_bytes;
-    way->strip = *on_device;
-    way->strip.memory = CONV_HOST;
-    way->strip.h = convi_clamp((ptrdiff_t)rows, 1, on_device->h);
-    way->strips = convi_div_up(on_device->h, way->strip.h);
-
-    size_t bytes;
-    conv_status status = convi_layout_pack(&way->strip, CONVI_STRIP_ALIGNMENT, &bytes);
-    for (int lane = 0; lane < CONVI_FEED_LANES && status == CONV_OK; lane++) {
-        status = convi_block_reserve(ctx, &feed->strip[lane], CONV_BUFFER_PAGE_LOCKED, bytes);
-        if (status == CONV_OK && !feed->queue[lane])
-            status = ctx->device->gpu->queue_create(ctx, &feed->queue[lane]);
-    }
-    return status;
-}
-
-static conv_status cross_in_strips(convi_feed *feed, const convi_image *from, const convi_image *to)
-{
-    const bool upload = from->layout.memory == CONV_HOST;
-    crossing way = {.from = from, .to = to};
-    conv_status status = prepare_strips(feed, upload ? &to->layout : &from->layout, &way);
+    const bool is_upload = copy->to_memory == CONV_DEVICE;
+    convi_staging_buffer *buffer = &feed->strip[lane];
+    buffer->device = is_upload ? copy->to : copy->from;
+    conv_status status = convi_staging_reserve(ctx, buffer, convi_staging_range(buffer, copy).end);
+    if (status == CONV_OK && !feed->queue[lane])
+        status = ctx->device->gpu->queue_create(ctx, &feed->queue[lane]);
     if (status != CONV_OK)
         return status;
-    for (ptrdiff_t i = 0; i < way.strips + CONVI_FEED_LANES; i++) {
-        if (i >= CONVI_FEED_LANES) {
-            status = convi_queue_finish(feed->ctx, feed->queue[i % CONVI_FEED_LANES], status);
-            if (status == CONV_OK && !upload)
-                status = move_strip(feed, &way, i - CONVI_FEED_LANES, false);
-        }
-        if (status == CONV_OK && i < way.strips)
-            status = move_strip(feed, &way, i, true);
-        if (status == CONV_OK && i < way.strips && upload)
-            status = move_strip(feed, &way, i, false);
-    }
-    return status;
+    return is_upload
+               ? convi_staging_upload(ctx, buffer, copy, feed->queue[lane])
+               : convi_staging_download(ctx, buffer, copy, feed->queue[lane], is_download_staged);
 }
 
 /* Follows the queue's work, and is complete when the queue is. */
-static conv_status cross(convi_feed *feed, const convi_image *from, const convi_image *to,
-                         void *queue)
+static conv_status transfer(convi_feed *feed, const convi_image *from, const convi_image *to,
+                            void *queue)
 {
-    const convi_image *host = from->layout.memory == CONV_HOST ? from : to;
-    const convi_copy copy = copy_of(from, to);
-    if (convi_copy_is_direct(&copy) &&
-        convi_staged_view_of(feed->ctx, &host->layout, host->at).is_locked)
-        return convi_copy_queue(feed->ctx, &copy, queue);
-    const conv_status status = convi_queue_finish(feed->ctx, queue, CONV_OK);
-    return status == CONV_OK ? cross_in_strips(feed, from, to) : status;
+    const conv_context *ctx = feed->ctx;
+    const convi_copy whole = copy_of(from, to);
+    if (!convi_needs_staging(ctx, &whole))
+        return convi_copy_queue(ctx, &whole, queue);
+
+    const strip_copy cut = cut_into_strips(ctx, from, to);
+    convi_copy copy[CONVI_FEED_LANES];
+    bool is_download_staged[CONVI_FEED_LANES] = {false};
+    conv_status status = convi_queue_finish(ctx, queue, CONV_OK);
+    for (ptrdiff_t i = 0; i < cut.count + CONVI_FEED_LANES; i++) {
+        const ptrdiff_t lane = i % CONVI_FEED_LANES;
+        if (i >= CONVI_FEED_LANES && feed->queue[lane])
+            status = convi_queue_finish(ctx, feed->queue[lane], status);
+        if (status == CONV_OK && is_download_staged[lane])
+            convi_staging_copy_on_host(ctx, &feed->strip[lane], &copy[lane]);
+        is_download_staged[lane] = false;
+        if (status == CONV_OK && i < cut.count) {
+            copy[lane] = strip_at(&cut, i);
+            status = start_strip(feed, lane, &copy[lane], &is_download_staged[lane]);
+        }
+    }
+    return status;
 }
 
 conv_status convi_feed_upload(convi_feed *feed, convi_image *picture, void *queue)
@@ -121,13 +122,13 @@ conv_status convi_feed_upload(convi_feed *feed, convi_image *picture, void *queu
     if (status == CONV_OK)
         status = convi_block_reserve(feed->ctx, &feed->frame, CONV_BUFFER_DEVICE, bytes);
     picture->at = (convi_address){feed->frame.memory, 0};
-    return status == CONV_OK ? cross(feed, &on_host, picture, queue) : status;
+    return status == CONV_OK ? transfer(feed, &on_host, picture, queue) : status;
 }
 
 conv_status convi_feed_download(convi_feed *feed, const convi_image *from, const convi_image *to,
                                 void *queue)
 {
-    return convi_queue_finish(feed->ctx, queue, cross(feed, from, to, queue));
+    return convi_queue_finish(feed->ctx, queue, transfer(feed, from, to, queue));
 }
 
 /* Where a picture goes in a block, of which `*used` bytes are taken. */
@@ -149,27 +150,26 @@ conv_status convi_feed_gather(convi_feed *feed, convi_image *pictures, ptrdiff_t
     size_t bytes = 0, used = 0;
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
         status = place(&pictures[i], &bytes, &placed);
-    const size_t room = bytes <= feed->fetched.bytes ? bytes : bytes + feed->fetched.bytes / 2;
+    const size_t room =
+        bytes <= feed->fetched.locked.bytes ? bytes : bytes + feed->fetched.locked.bytes / 2;
     if (status == CONV_OK)
         status = convi_block_reserve(ctx, &feed->gathered, CONV_BUFFER_DEVICE, room);
     if (status == CONV_OK)
-        status = convi_block_reserve(ctx, &feed->fetched, CONV_BUFFER_PAGE_LOCKED, room);
+        status = convi_staging_reserve(ctx, &feed->fetched, room);
+    feed->fetched.device.base = feed->gathered.memory;
 
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
         status = place(&pictures[i], &used, &placed);
         placed.at.base = feed->gathered.memory;
+        const convi_copy copy = copy_of(&pictures[i], &placed);
         if (status == CONV_OK)
-            status = start_copy(ctx, &pictures[i], &placed, queue);
+            status = convi_copy_queue(ctx, &copy, queue);
         pictures[i] = placed;
-        pictures[i].at.base = feed->fetched.memory;
+        pictures[i].at.base = feed->fetched.locked.memory;
         pictures[i].layout.memory = CONV_HOST;
     }
-    const convi_copy all = {.from = {feed->gathered.memory, 0},
-                            .to = {feed->fetched.memory, 0},
-                            .from_memory = CONV_DEVICE,
-                            .to_memory = CONV_HOST,
-                            .run_bytes = (ptrdiff_t)bytes};
+    const convi_byte_range all = {0, (ptrdiff_t)bytes};
     if (status == CONV_OK)
-        status = convi_copy_queue(ctx, &all, queue);
+        status = convi_staging_transfer(ctx, &feed->fetched, all, CONV_HOST, queue);
     return convi_queue_finish(feed->ctx, queue, status);
 }

@@ -3,14 +3,15 @@
 #define CONVI_FEED_H
 
 #include "match/picture.h"
-#include "runtime/block.h"
+#include "runtime/staging_buffer.h"
 
 enum { CONVI_FEED_LANES = 2 }; /* The host fills one strip while the link carries the other. */
 
 /* Starts as zero but for `ctx`. */
 typedef struct convi_feed {
     const conv_context *ctx;
-    convi_block frame, maps, gathered, fetched, strip[CONVI_FEED_LANES];
+    convi_block frame, maps, gathered;
+    convi_staging_buffer fetched, strip[CONVI_FEED_LANES]; /* `fetched` mirrors `gathered`. */
     void *queue[CONVI_FEED_LANES];
 } convi_feed;
 

@@ -7,7 +7,7 @@
 #include "plan/simplify.h"
 #include "runtime/address.h"
 #include "runtime/scratch.h"
-#include "runtime/staging.h"
+#include "runtime/staged_op.h"
 #include "runtime/stream.h"
 
 #include <string.h>

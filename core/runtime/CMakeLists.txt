@@ -9,8 +9,8 @@ conv_library_part(conv_runtime
   packed.c
   parallel.c
   scratch.c
-  slot.c
-  staging.c
+  staged_op.c
+  staging_buffer.c
   stream.c
   strided.c
   strips.c

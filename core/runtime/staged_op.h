@@ -1,6 +1,6 @@
 /* Operations on host tensors on a GPU. */
-#ifndef CONVI_RUNTIME_STAGING_H
-#define CONVI_RUNTIME_STAGING_H
+#ifndef CONVI_RUNTIME_STAGED_OP_H
+#define CONVI_RUNTIME_STAGED_OP_H
 
 #include "backend/algorithm.h"
 
