@@ -165,7 +165,7 @@ __global__ void quad_kernel(const elementwise_job j, far_weights)
 
 __device__ __forceinline__ double combine(convi_reduction reduction, double total, double value)
 {
-    if (reduction == CONVI_LARGEST)
+    if (reduction == CONVI_REDUCTION_MAX)
         return value > total || isnan(value) ? value : total;
     return total + value;
 }
@@ -177,16 +177,18 @@ __global__ void reduce_kernel(const reduce_job j, far_weights)
     const int member = threadIdx.x & (j.team - 1);
     const place at = locate(j.loops, output);
     await_earlier_kernels();
-    double total = j.reduction == CONVI_LARGEST ? -INFINITY : 0;
+    double total = j.reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
     for (ptrdiff_t i = member; i < j.depth && output < j.count; i += j.team) {
         const place term = locate(j.reduced, i);
         const double a = reinterpret_cast<const float *>(j.a)[at.a + term.a];
-        total = combine(j.reduction, total, j.reduction == CONVI_DOT ? a * j.b[at.b + term.b] : a);
+        total = combine(j.reduction, total,
+                        j.reduction == CONVI_REDUCTION_DOT ? a * j.b[at.b + term.b] : a);
     }
     for (int distance = j.team / 2; distance > 0; distance /= 2)
         total = combine(j.reduction, total, __shfl_xor_sync(~0U, total, distance));
     if (member == 0 && output < j.count)
-        j.out[at.out] = float(j.reduction == CONVI_MEAN ? total / double(j.depth) : total);
+        j.out[at.out] =
+            float(j.reduction == CONVI_REDUCTION_MEAN ? total / double(j.depth) : total);
 }
 
 __global__ void resample_kernel(const resample_job j, far_weights table)
@@ -197,8 +199,7 @@ __global__ void resample_kernel(const resample_job j, far_weights table)
         return;
     const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.position];
     const float *a = reinterpret_cast<const float *>(j.a) + at.a + blend.index * j.along_stride;
-    j.out[at.out] =
-        blend.weight == 0 ? *a : convi_interpolated(*a, a[j.along_stride], blend.weight);
+    j.out[at.out] = blend.weight == 0 ? *a : convi_lerp(*a, a[j.along_stride], blend.weight);
 }
 
 __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int columns,

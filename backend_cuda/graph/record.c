@@ -54,7 +54,7 @@ static conv_status replay(const conv_context *ctx, void *recording, void *queue)
     return status;
 }
 
-static void forget(const conv_context *ctx, void *recording)
+static void destroy_recording(const conv_context *ctx, void *recording)
 {
     convi_cuda_scope scope;
     if (convi_cuda_enter(ctx, &scope) != CONV_OK)
@@ -71,5 +71,5 @@ const convi_net_device convi_cuda_net = {
     .select = convi_cuda_select,
     .record = record,
     .replay = replay,
-    .forget = forget,
+    .destroy_recording = destroy_recording,
 };

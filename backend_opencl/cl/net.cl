@@ -53,11 +53,12 @@ KERNEL elementwise(const elementwise_job job, OUTPUT(in), OUTPUT(out), OUTPUT(ot
 KERNEL reduce(const reduce_job job, OPERANDS)
 {
     local float shares[GROUP];
-    const int combination = job.reduction == CONVI_LARGEST ? LARGEST : AVERAGE;
+    const int combination = job.reduction == CONVI_REDUCTION_MAX ? LARGEST : AVERAGE;
     const int teams = GROUP / job.team, member = ITEM % job.team;
     /* It keeps the sum of a mean from overflowing. */
-    const float scale =
-        job.reduction == CONVI_MEAN ? ldexp(1.0f, -1 - ilogb((float)job.reduced.count)) : 1;
+    const float scale = job.reduction == CONVI_REDUCTION_MEAN
+                            ? ldexp(1.0f, -1 - ilogb((float)job.reduced.count))
+                            : 1;
     for (wide first = get_group_id(0) * teams; first < job.kept.count;
          first += get_num_groups(0) * teams) {
         const wide output = first + ITEM / job.team;
@@ -69,13 +70,15 @@ KERNEL reduce(const reduce_job job, OPERANDS)
             if (combination == LARGEST)
                 sum.total = larger(sum.total, a);
             else
-                add_to(&sum, job.reduction == CONVI_DOT ? a * AT(float, residual)[at.b + term.b]
-                                                        : a * scale);
+                add_to(&sum, job.reduction == CONVI_REDUCTION_DOT
+                                 ? a * AT(float, residual)[at.b + term.b]
+                                 : a * scale);
         }
         const float total = team_total(shares, combination, sum.total, member, job.team, 1);
         if (member == 0 && output < job.kept.count)
             AT(float, out)
-        [at.out] = job.reduction == CONVI_MEAN ? mean_of(total, job.reduced.count, scale) : total;
+        [at.out] = job.reduction == CONVI_REDUCTION_MEAN ? mean_of(total, job.reduced.count, scale)
+                                                         : total;
     }
 }
 
@@ -86,7 +89,7 @@ KERNEL resample(const resample_job job, OPERANDS)
         const int2 blend = AT(const int2, weights)[at.position];
         const float weight = as_float(blend.y);
         global const float *a = AT(const float, in) + at.a + blend.x * job.along_stride;
-        const float value = weight == 0 ? *a : convi_interpolated(*a, a[job.along_stride], weight);
+        const float value = weight == 0 ? *a : convi_lerp(*a, a[job.along_stride], weight);
         AT(float, out)[at.out] = value;
     }
 }

@@ -29,10 +29,10 @@ typedef enum convi_function {
 } convi_function;
 
 typedef enum convi_reduction {
-    CONVI_SUM,
-    CONVI_MEAN,
-    CONVI_LARGEST,
-    CONVI_DOT /* The sum of a * b. */
+    CONVI_REDUCTION_SUM,
+    CONVI_REDUCTION_MEAN,
+    CONVI_REDUCTION_MAX,
+    CONVI_REDUCTION_DOT /* The sum of a * b. */
 } convi_reduction;
 
 #ifdef __CUDACC__
@@ -71,7 +71,7 @@ CONVI_NET_INLINE float convi_exact_function(convi_function function, float a, fl
  * Linear interpolation, for a weight between 0 and 1. The first form keeps equal samples exact.
  * The second is for an infinite sample, or a difference that overflows.
  */
-CONVI_NET_INLINE float convi_interpolated(float a, float b, float weight)
+CONVI_NET_INLINE float convi_lerp(float a, float b, float weight)
 {
     const float difference = b - a;
     return difference > -0x1p127f && difference < 0x1p127f ? a + weight * difference

@@ -37,7 +37,7 @@ typedef struct convi_reduce {
     convi_reduction reduction;
 } convi_reduce;
 
-/* convi_interpolated() of a[index] and a[index + 1]; for a weight of 0, a[index] alone is read. */
+/* convi_lerp() of a[index] and a[index + 1]; for a weight of 0, a[index] alone is read. */
 typedef struct convi_blend {
     int32_t index;
     float weight;
@@ -61,7 +61,7 @@ typedef struct convi_select {
     float threshold;
 } convi_select;
 
-enum { CONVI_MAX_CHAIN_LAYERS = 16 };
+enum { CONVI_MAX_FUSED_LAYERS = 16 };
 
 typedef conv_status convi_queue_work(void *argument, void *queue);
 
@@ -79,15 +79,15 @@ typedef struct convi_net_device {
      * have a residual. Says how many, from the first, the device would run as one operation, which
      * never stores what passes between them: 0 for none. If forced, as many as it can.
      */
-    int (*chain_length)(const convi_problem *const *layers, int count, bool is_forced);
-    conv_status (*chain)(const conv_context *ctx, const convi_problem *const *layers, int count,
-                         convi_op **op);
+    int (*fusable_layers)(const convi_problem *const *layers, int count, bool is_forced);
+    conv_status (*depth_first)(const conv_context *ctx, const convi_problem *const *layers,
+                               int count, convi_op **op);
 
     /* Optional. Records what `work` queues, without running it, to be replayed on any queue. */
     conv_status (*record)(const conv_context *ctx, convi_queue_work *work, void *argument,
                           void **recording);
     conv_status (*replay)(const conv_context *ctx, void *recording, void *queue);
-    void (*forget)(const conv_context *ctx, void *recording);
+    void (*destroy_recording)(const conv_context *ctx, void *recording);
 } convi_net_device;
 
 static inline ptrdiff_t convi_loops_count(const convi_loops *loops)

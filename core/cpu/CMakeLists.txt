@@ -18,7 +18,7 @@ conv_library_part(conv_cpu
   filter/separable.c
   filter/sweep_plan.c
   filter/sweep_run.c
-  graph/fusion.c
+  graph/depth_first.c
   graph/operations.c
   layer/blocks_plan.c
   layer/blocks_run.c

@@ -1,7 +1,8 @@
 /* The public calls: their checks, and the choice between the present plan and a new one. */
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "net/pass.h"
+#include "net/passes/passes.h"
+#include "net/run/execute.h"
 #include "plan/problem.h"
 #include "plan/select.h"
 #include "runtime/address.h"
@@ -17,7 +18,7 @@ struct conv_net {
     convi_program *program;
     convi_program *retired; /* A list of earlier programs, whose weights captured graphs read. */
     convi_docks docks;
-    convi_kept_rows kept;
+    convi_selected_rows kept;
 };
 
 /* Replaces the caller's name of an algorithm with one that lasts, or with NULL for the fastest. */
@@ -27,8 +28,8 @@ static conv_status find_algorithm(const conv_context *ctx, const char **algorith
     *algorithm = NULL;
     if (!name || strcmp(name, "auto") == 0)
         return CONV_OK;
-    *algorithm = CONVI_CHAIN;
-    if (ctx->device->net->chain && strcmp(name, CONVI_CHAIN) == 0)
+    *algorithm = CONVI_DEPTH_FIRST_NAME;
+    if (ctx->device->net->depth_first && strcmp(name, CONVI_DEPTH_FIRST_NAME) == 0)
         return CONV_OK;
     return convi_algorithm_find(ctx, name, algorithm);
 }
@@ -63,7 +64,7 @@ conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, 
     *net = convi_allocate(ctx, 1, sizeof **net);
     if (!*net)
         return CONV_ERR_MEMORY;
-    **net = (conv_net){.ctx = ctx, .options = known, .graph.store.ctx = ctx};
+    **net = (conv_net){.ctx = ctx, .options = known, .graph.zone.ctx = ctx};
     return CONV_OK;
 }
 
@@ -136,7 +137,7 @@ conv_status conv_net_add_output(conv_net *net, const char *name)
 conv_status conv_net_finish(conv_net *net)
 {
     const conv_status status = expect_open(net);
-    return status == CONV_OK ? convi_graph_check(&net->graph) : status;
+    return status == CONV_OK ? convi_graph_validate(&net->graph) : status;
 }
 
 static const convi_value *value_at(const convi_list *values, size_t index)
@@ -220,14 +221,14 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
     if (!net->graph.order)
         return convi_fail(CONV_ERR_ARGUMENT, "the net is not finished: call conv_net_finish()");
     conv_status status = expect_count("inputs", &net->graph.inputs, inputs, input_count);
-    if (status != CONV_OK || (net->program && convi_program_serves(net->program, inputs)))
+    if (status != CONV_OK || (net->program && convi_program_matches(net->program, inputs)))
         return status;
     if (net->program && net->program->is_queued)
         status = convi_scratch_wait(net->ctx, net->program->arena);
     if (status != CONV_OK)
         return status;
     retire_program(net); /* First, so that the two need not fit together. */
-    return convi_program_create(&net->graph, inputs, &net->options, &net->docks, &net->program);
+    return convi_compile(&net->graph, inputs, &net->options, &net->docks, &net->program);
 }
 
 conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor *shape)
@@ -242,8 +243,8 @@ conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor
     return CONV_OK;
 }
 
-static conv_status begin_pass(conv_net *net, const conv_tensor *inputs, size_t input_count,
-                              const conv_run_options *options, convi_pass *pass)
+static conv_status begin_execution(conv_net *net, const conv_tensor *inputs, size_t input_count,
+                                   const conv_run_options *options, convi_execution *run)
 {
     conv_run_options known = CONV_RUN_OPTIONS_INIT;
     conv_status status = convi_struct_read("conv_run_options", options, &known, sizeof known);
@@ -254,36 +255,36 @@ static conv_status begin_pass(conv_net *net, const conv_tensor *inputs, size_t i
     if (known.workspace && known.workspace_size < conv_net_arena_size(net))
         return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the net needs %zu",
                           known.workspace_size, conv_net_arena_size(net));
-    *pass = (convi_pass){.program = net->program, .inputs = inputs};
+    *run = (convi_execution){.program = net->program, .inputs = inputs};
     if (known.workspace)
         status =
-            convi_workspace_locate(net->ctx, &known, conv_net_arena_size(net), &pass->workspace);
-    return status == CONV_OK ? convi_stream_queue(net->ctx, known.stream, &pass->queue) : status;
+            convi_workspace_locate(net->ctx, &known, conv_net_arena_size(net), &run->workspace);
+    return status == CONV_OK ? convi_stream_queue(net->ctx, known.stream, &run->queue) : status;
 }
 
 conv_status conv_net_run(conv_net *net, const conv_tensor *inputs, size_t input_count,
                          const conv_tensor *outputs, size_t output_count,
                          const conv_run_options *options)
 {
-    convi_pass pass;
-    conv_status status = begin_pass(net, inputs, input_count, options, &pass);
+    convi_execution run;
+    conv_status status = begin_execution(net, inputs, input_count, options, &run);
     if (status == CONV_OK)
         status = expect_count("outputs", &net->graph.outputs, outputs, output_count);
-    return status == CONV_OK ? convi_pass_run(&pass, outputs) : status;
+    return status == CONV_OK ? convi_execute(&run, outputs) : status;
 }
 
 conv_status conv_net_select(conv_net *net, const conv_tensor *inputs, size_t input_count,
                             float threshold, const conv_run_options *options,
                             conv_selection *selection)
 {
-    convi_pass pass;
+    convi_execution run;
     conv_selection known = CONV_SELECTION_INIT;
     conv_status status = convi_struct_write("conv_selection", selection, &known, sizeof known);
     if (status == CONV_OK)
-        status = begin_pass(net, inputs, input_count, options, &pass);
+        status = begin_execution(net, inputs, input_count, options, &run);
     const convi_float_mode mode = convi_float_mode_enter();
     if (status == CONV_OK)
-        status = convi_pass_select(&pass, threshold, &net->kept);
+        status = convi_execute_select(&run, threshold, &net->kept);
     convi_float_mode_leave(mode);
     if (status != CONV_OK)
         return status;
@@ -294,9 +295,9 @@ conv_status conv_net_select(conv_net *net, const conv_tensor *inputs, size_t inp
 
 conv_status conv_net_profile(conv_net *net, const conv_tensor *inputs, size_t input_count)
 {
-    convi_pass pass;
-    const conv_status status = begin_pass(net, inputs, input_count, NULL, &pass);
-    return status == CONV_OK ? convi_pass_profile(&pass) : status;
+    convi_execution run;
+    const conv_status status = begin_execution(net, inputs, input_count, NULL, &run);
+    return status == CONV_OK ? convi_execute_profile(&run) : status;
 }
 
 size_t conv_net_node_count(const conv_net *net)
@@ -312,9 +313,9 @@ conv_status conv_net_node_info(const conv_net *net, size_t index, conv_node_info
     if (status != CONV_OK)
         return status;
     const convi_node *node = convi_list_at(&net->graph.nodes, (ptrdiff_t)index);
-    const convi_outcome *outcome = &net->program->outcomes[index];
-    const conv_node_info known = {sizeof known, node->op, node->name, outcome->algorithm,
-                                  outcome->seconds};
+    const convi_node_report *report = &net->program->reports[index];
+    const conv_node_info known = {sizeof known, node->op, node->name, report->algorithm,
+                                  report->seconds};
     return convi_struct_write("conv_node_info", info, &known, sizeof known);
 }
 
@@ -336,9 +337,10 @@ conv_status conv_net_job(const conv_net *net, conv_job *job)
     const convi_program *p = net->program;
     double bytes = 0;
     bool on_device = false;
-    for (const convi_port *port = p->inputs; port < p->inputs + net->graph.inputs.count; port++) {
-        bytes += port->view.buffer ? bytes_of(&port->view, port->planned.type) : 0;
-        on_device |= port->planned.memory == CONV_DEVICE;
+    for (const convi_input_binding *binding = p->inputs;
+         binding < p->inputs + net->graph.inputs.count; binding++) {
+        bytes += binding->view.buffer ? bytes_of(&binding->view, binding->planned.type) : 0;
+        on_device |= binding->planned.memory == CONV_DEVICE;
     }
     for (ptrdiff_t i = 0; i < net->graph.outputs.count; i++)
         bytes += bytes_of(&p->outputs[i]->in, CONV_F32);

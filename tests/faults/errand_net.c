@@ -1,5 +1,5 @@
 /* A net with every kind of step, which is built, and then run at two sizes in each way. */
-#include "../net/sketch.h"
+#include "../net/net_builder.h"
 #include "errand.h"
 
 #include <stdlib.h>
@@ -41,7 +41,7 @@ static conv_net *build(conv_context *ctx, const char *algorithm)
         free(weights.data);
     }
     for (int i = 0; i < COUNT_OF(nodes); i++)
-        STEP(add_spelled(net, nodes[i]));
+        STEP(add_node_from_text(net, nodes[i]));
     STEP(conv_net_add_output(net, "y"));
     STEP(conv_net_finish(net));
     return net;

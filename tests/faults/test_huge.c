@@ -1,6 +1,6 @@
 /* Pooling, matching and a net on a picture of more than 2^31 pixels, which is black but for its
  * end. */
-#include "../net/sketch.h"
+#include "../net/net_builder.h"
 #include "errand.h"
 
 #include <stdlib.h>
@@ -110,10 +110,11 @@ TEST(huge_input_of_a_net)
     conv_net *net;
     REQUIRE_OK(conv_net_create(ctx, NULL, &net));
     REQUIRE_OK(conv_net_add_input(net, "x", CONV_NET_ANY, NULL));
-    REQUIRE_OK(add_spelled(net, "Constant > steps value_ints=8,8"));
-    REQUIRE_OK(add_spelled(net, "Slice x - - - steps > last starts=7,7 ends=50000,50000 axes=2,3"));
-    REQUIRE_OK(add_spelled(net, "MaxPool x > largest kernel_shape=8,8 strides=8,8"));
-    REQUIRE_OK(add_spelled(net, "Add last largest > y"));
+    REQUIRE_OK(add_node_from_text(net, "Constant > steps value_ints=8,8"));
+    REQUIRE_OK(
+        add_node_from_text(net, "Slice x - - - steps > last starts=7,7 ends=50000,50000 axes=2,3"));
+    REQUIRE_OK(add_node_from_text(net, "MaxPool x > largest kernel_shape=8,8 strides=8,8"));
+    REQUIRE_OK(add_node_from_text(net, "Add last largest > y"));
     REQUIRE_OK(conv_net_add_output(net, "y"));
     REQUIRE_OK(conv_net_finish(net));
     CHECK_OK(conv_net_run(net, &picture, 1, &output, 1, NULL));

@@ -1,5 +1,5 @@
 /* The limits of nets, and vast graphs within them. */
-#include "../net/sketch.h"
+#include "../net/net_builder.h"
 #include "ledger.h"
 
 #include <stdarg.h>
@@ -40,7 +40,7 @@ TEST_PRINTF(2) static conv_status add(const workshop *s, const char *format, ...
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return add_spelled(s->net, text);
+    return add_node_from_text(s->net, text);
 }
 
 /* For an x of 1 and 2. */
@@ -113,7 +113,7 @@ static void check_bomb(const char *blamed, const char *const *nodes)
     test_note("%s", blamed);
     begin(&s);
     for (; *nodes; nodes++)
-        REQUIRE_OK(add_spelled(s.net, *nodes));
+        REQUIRE_OK(add_node_from_text(s.net, *nodes));
     CHECK_ERROR(finish_and_run(&s, y), CONV_ERR_ARGUMENT, blamed);
     CHECK_THAT(s.book.total_bytes, <, MEGABYTE);
     end(&s);

@@ -2,7 +2,7 @@
 
 #include "backend/context.h"
 #include "harness.h"
-#include "net/pass.h"
+#include "net/run/execute.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -109,7 +109,7 @@ static conv_status select_rows(const conv_context *ctx, const convi_select *s, v
 /* Like a real one, it holds the addresses of the pass that was recorded. */
 typedef struct mock_recording {
     convi_queue_work *work;
-    convi_pass pass;
+    convi_execution run;
 } mock_recording;
 
 static conv_status record(const conv_context *ctx, convi_queue_work *work, void *argument,
@@ -118,7 +118,7 @@ static conv_status record(const conv_context *ctx, convi_queue_work *work, void 
     (void)ctx;
     mock_recording *r = *recording = malloc(sizeof *r);
     REQUIRE(r);
-    *r = (mock_recording){work, *(convi_pass *)argument};
+    *r = (mock_recording){work, *(convi_execution *)argument};
     return CONV_OK;
 }
 
@@ -126,10 +126,10 @@ static conv_status replay(const conv_context *ctx, void *recording, void *queue)
 {
     (void)ctx;
     mock_recording *r = recording;
-    return r->work(&r->pass, queue);
+    return r->work(&r->run, queue);
 }
 
-static void forget(const conv_context *ctx, void *recording)
+static void destroy_recording(const conv_context *ctx, void *recording)
 {
     (void)ctx;
     free(recording);
@@ -143,7 +143,7 @@ conv_context *mock_net_gpu(void)
                                          .select = select_rows,
                                          .record = record,
                                          .replay = replay,
-                                         .forget = forget};
+                                         .destroy_recording = destroy_recording};
     conv_context *cpu = test_context(1), *ctx = mock_gpu_create(1 << 20);
     host = *ctx;
     host.device = cpu->device;

@@ -2,7 +2,7 @@
 #ifndef CONV_TESTS_RANDOM_NET_H
 #define CONV_TESTS_RANDOM_NET_H
 
-#include "sketch.h"
+#include "net_builder.h"
 
 /* Runs each twice, with the tensors in random places. */
 void check_random_nets(conv_context *ctx, int count);
@@ -11,7 +11,7 @@ void check_random_nets(conv_context *ctx, int count);
 uint64_t check_random_chains(conv_context *ctx, int count);
 
 /* A small detector on a u8 picture: chains, a pyramid and heads, which end in one table. */
-sketch *detector_net(conv_context *ctx, const conv_net_options *options, int64_t height,
-                     int64_t width);
+net_builder *detector_net(conv_context *ctx, const conv_net_options *options, int64_t height,
+                          int64_t width);
 
 #endif

@@ -1,6 +1,6 @@
 /* Runs a sketch's net, and compares it with the reference. */
+#include "net_builder.h"
 #include "reference.h"
-#include "sketch.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ int count_nodes(const conv_net *net, const char *algorithm)
     return count;
 }
 
-static conv_tensor in_buffer(const sketch *s, const conv_tensor *like, conv_buffer **buffer)
+static conv_tensor in_buffer(const net_builder *s, const conv_tensor *like, conv_buffer **buffer)
 {
     conv_tensor view;
     REQUIRE_OK(conv_buffer_create_like(s->ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, like, &view,
@@ -43,7 +43,7 @@ static conv_tensor in_buffer(const sketch *s, const conv_tensor *like, conv_buff
 }
 
 /* An image of any layout, with axes of size 1 before those of the array. */
-static guarded image_for(sketch *s, const array *expected)
+static guarded image_for(net_builder *s, const array *expected)
 {
     int64_t size[4] = {1, 1, 1, 1};
     memcpy(size + 4 - expected->rank, expected->size, expected->rank * sizeof *size);
@@ -67,13 +67,13 @@ static uint64_t check_output(const guarded *image, const array *expected, uint64
     return hash;
 }
 
-uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
+uint64_t check_net(net_builder *s, conv_net *net, unsigned where)
 {
-    conv_tensor inputs[SKETCH_PORTS], outputs[SKETCH_PORTS];
-    conv_buffer *buffers[2 * SKETCH_PORTS + 1] = {0}, **buffer = buffers;
-    guarded images[SKETCH_PORTS];
+    conv_tensor inputs[MAX_NET_PORTS], outputs[MAX_NET_PORTS];
+    conv_buffer *buffers[2 * MAX_NET_PORTS + 1] = {0}, **buffer = buffers;
+    guarded images[MAX_NET_PORTS];
     const int output_count = s->output_count;
-    test_note("%s", s->story);
+    test_note("%s", s->description);
     for (int i = 0; i < s->input_count; i++) {
         inputs[i] = s->input_views[i];
         if (where & INPUTS_IN_BUFFERS) {
@@ -103,7 +103,7 @@ uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
             CHECK_OK(conv_copy(s->ctx, &outputs[i], &view, NULL));
             CHECK_OK(conv_stream_wait(s->ctx, NULL));
         }
-        test_note("Output %s of %s", s->outputs[i]->name, s->story);
+        test_note("Output %s of %s", s->outputs[i]->name, s->description);
         hash = check_output(&images[i], &s->outputs[i]->expected, hash);
         guarded_destroy(&images[i]);
     }
@@ -112,7 +112,7 @@ uint64_t sketch_check(sketch *s, conv_net *net, unsigned where)
     return hash;
 }
 
-resident_net resident_net_create(const sketch *s)
+resident_net resident_net_create(const net_builder *s)
 {
     resident_net r = {.s = s, .options = CONV_RUN_OPTIONS_INIT};
     const conv_tensor table = conv_tensor_dense(NULL, CONV_F32, 2, s->outputs[0]->expected.size);

@@ -1,5 +1,5 @@
 /* Wrong graphs and wrong calls get a message that names the node or the value, and the cause. */
-#include "sketch.h"
+#include "net_builder.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -27,7 +27,7 @@ static conv_net *net_of(conv_context *ctx, const char *const *nodes)
     REQUIRE_OK(conv_net_add_constant(net, "i", &i));
     REQUIRE_OK(conv_net_add_output(net, "y"));
     for (; *nodes; nodes++)
-        REQUIRE_OK(add_spelled(net, *nodes));
+        REQUIRE_OK(add_node_from_text(net, *nodes));
     return net;
 }
 
@@ -109,7 +109,7 @@ TEST(net_refuses_wrong_calls_and_stays_usable)
     CHECK_ERROR(conv_net_create(ctx, &options, &other), CONV_ERR_UNSUPPORTED, "magic general");
     options.precision = (conv_precision)7;
     CHECK_ERROR(conv_net_create(ctx, &options, &other), CONV_ERR_ARGUMENT, "7 precision");
-    CHECK_ERROR(add_spelled(net, "Relu x > y"), CONV_ERR_ARGUMENT, "'y' twice");
+    CHECK_ERROR(add_node_from_text(net, "Relu x > y"), CONV_ERR_ARGUMENT, "'y' twice");
     CHECK_ERROR(conv_net_plan(net, &in, 1), CONV_ERR_ARGUMENT, "conv_net_finish");
     REQUIRE_OK(conv_net_finish(net));
     CHECK_ERROR(conv_net_add_output(net, "x"), CONV_ERR_ARGUMENT, "finished");
@@ -202,7 +202,7 @@ static int add_nonsense(conv_net *net, rng *random, conv_tensor *inputs)
         }
     }
     test_note("%s", line);
-    REQUIRE_OK(add_spelled(net, line));
+    REQUIRE_OK(add_node_from_text(net, line));
     REQUIRE_OK(conv_net_add_output(net, "y"));
     REQUIRE_OK(conv_net_finish(net));
     return count;

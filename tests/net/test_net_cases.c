@@ -8,43 +8,43 @@
 
 static const square_window POINT = {1, 1, 0, 0}, SAME = {3, 1, 1, 1};
 
-static const value *begin(sketch **s, int64_t channels, int64_t height, int64_t width)
+static const value *begin(net_builder **s, int64_t channels, int64_t height, int64_t width)
 {
-    *s = sketch_create(test_context(0), NULL, test_seed());
-    return sketch_input(*s, CONV_F32, (int64_t[]){1, channels, height, width}, LAYOUT_INTERLEAVED);
+    *s = net_builder_create(test_context(0), NULL, test_seed());
+    return build_input(*s, CONV_F32, (int64_t[]){1, channels, height, width}, LAYOUT_INTERLEAVED);
 }
 
-static void finish(sketch *s, const value *output)
+static void finish(net_builder *s, const value *output)
 {
-    sketch_output(s, output);
+    build_output(s, output);
     REQUIRE_OK(conv_net_finish(s->net));
-    sketch_check(s, s->net, 0);
+    check_net(s, s->net, 0);
 }
 
-static void end(sketch *s)
+static void end(net_builder *s)
 {
     conv_context *ctx = s->ctx;
-    sketch_destroy(s);
+    net_builder_destroy(s);
     conv_context_destroy(ctx);
 }
 
 TEST(net_batch_norm_residual_and_relu_join_their_layer)
 {
-    sketch *s;
+    net_builder *s;
     const value *x = begin(&s, 32, 9, 11);
-    const value *y = sketch_batch_norm(s, sketch_conv(s, x, 32, 1, SAME));
-    finish(s, sketch_unary(s, "Relu", sketch_binary(s, "Add", x, y)));
+    const value *y = build_batch_norm(s, build_conv(s, x, 32, 1, SAME));
+    finish(s, build_unary(s, "Relu", build_binary(s, "Add", x, y)));
     CHECK_EQUAL(count_nodes(s->net, "fused"), 3);
     end(s);
 }
 
 TEST(net_computes_constants_while_planning_and_nothing_unused)
 {
-    sketch *s;
-    const value *x = begin(&s, 4, 5, 6), *c = sketch_constant(s, (array){1, .size = {6}}, 0, 1);
-    c = sketch_binary(s, "Div", sketch_unary(s, "Tanh", c), sketch_unary(s, "Exp", c));
-    sketch_conv(s, x, 8, 1, SAME);
-    finish(s, sketch_binary(s, "Sub", sketch_unary(s, "Identity", x), c));
+    net_builder *s;
+    const value *x = begin(&s, 4, 5, 6), *c = build_constant(s, (array){1, .size = {6}}, 0, 1);
+    c = build_binary(s, "Div", build_unary(s, "Tanh", c), build_unary(s, "Exp", c));
+    build_conv(s, x, 8, 1, SAME);
+    finish(s, build_binary(s, "Sub", build_unary(s, "Identity", x), c));
     CHECK_EQUAL(count_nodes(s->net, "constant"), 3);
     CHECK_EQUAL(count_nodes(s->net, "unused"), 1);
     CHECK_EQUAL(count_nodes(s->net, "view"), 1);
@@ -53,10 +53,10 @@ TEST(net_computes_constants_while_planning_and_nothing_unused)
 
 TEST(net_layers_write_straight_into_a_concatenation)
 {
-    sketch *s;
-    const value *x = begin(&s, 8, 7, 9), *left = sketch_conv(s, x, 16, 1, POINT);
-    const value *both = sketch_concat(s, left, sketch_conv(s, x, 32, 1, SAME), 1);
-    finish(s, sketch_conv(s, both, 16, 1, POINT));
+    net_builder *s;
+    const value *x = begin(&s, 8, 7, 9), *left = build_conv(s, x, 16, 1, POINT);
+    const value *both = build_concat(s, left, build_conv(s, x, 32, 1, SAME), 1);
+    finish(s, build_conv(s, both, 16, 1, POINT));
     conv_node_info info = CONV_NODE_INFO_INIT;
     CHECK_OK(conv_net_node_info(s->net, 2, &info));
     CHECK_TEXT(info.op, "Concat");
@@ -67,10 +67,10 @@ TEST(net_layers_write_straight_into_a_concatenation)
 TEST(net_arena_does_not_grow_with_depth)
 {
     enum { VALUE_BYTES = 8 * 32 * 32 * 4 };
-    sketch *s;
+    net_builder *s;
     const value *x = begin(&s, 8, 32, 32);
     for (int i = 0; i < 30; i++)
-        x = sketch_unary(s, i % 2 ? "Tanh" : "HardSwish", x);
+        x = build_unary(s, i % 2 ? "Tanh" : "HardSwish", x);
     finish(s, x);
     CHECK_THAT(conv_net_arena_size(s->net), <, 3 * VALUE_BYTES);
     end(s);
@@ -82,12 +82,12 @@ TEST(net_chains_keep_large_values_out_of_the_arena)
         test_skip("only the CPU has chains");
         return;
     }
-    sketch *s;
+    net_builder *s;
     const value *x = begin(&s, 1, 128, 128);
     tensor_store(s->input_views, 0, 0, 71, 9, NAN);
     x->expected.at[71 * 128 + 9] = NAN;
-    x = sketch_unary(s, "Relu", sketch_conv(s, x, 32, 1, POINT));
-    finish(s, sketch_pool(s, x, true, (square_window){3, 4, 1, 1}));
+    x = build_unary(s, "Relu", build_conv(s, x, 32, 1, POINT));
+    finish(s, build_pool(s, x, true, (square_window){3, 4, 1, 1}));
     CHECK_THAT(conv_net_arena_size(s->net), <, 0.25 * 32 * 128 * 128 * sizeof(float));
     end(s);
 }
@@ -96,11 +96,11 @@ TEST(net_plans_again_for_each_size)
 {
     static const int64_t sizes[][2] = {{24, 40}, {63, 16}, {8, 8}, {24, 40}};
     conv_context *ctx = test_context(0);
-    sketch *first = detector_net(ctx, NULL, 16, 16);
+    net_builder *first = detector_net(ctx, NULL, 16, 16);
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        sketch *s = detector_net(ctx, NULL, sizes[i][0], sizes[i][1]);
-        sketch_check(s, first->net, i % 2 ? INPUTS_IN_BUFFERS | OUTPUTS_IN_BUFFERS : 0);
-        sketch_destroy(s);
+        net_builder *s = detector_net(ctx, NULL, sizes[i][0], sizes[i][1]);
+        check_net(s, first->net, i % 2 ? INPUTS_IN_BUFFERS | OUTPUTS_IN_BUFFERS : 0);
+        net_builder_destroy(s);
     }
     end(first);
 }
@@ -110,19 +110,19 @@ TEST(net_takes_a_forced_algorithm_where_it_applies)
     conv_context *ctx = test_context(0);
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     for (int i = 0; (options.algorithm = conv_context_algorithm(ctx, i)); i++) {
-        sketch *s = detector_net(ctx, &options, 24, 32);
-        sketch_check(s, s->net, 0);
+        net_builder *s = detector_net(ctx, &options, 24, 32);
+        check_net(s, s->net, 0);
         CHECK_EQUAL(count_nodes(s->net, "chain"), 0);
         if (strcmp(options.algorithm, "pool-general") == 0)
             CHECK_EQUAL(count_nodes(s->net, options.algorithm), 2);
-        sketch_destroy(s);
+        net_builder_destroy(s);
     }
     conv_context_destroy(ctx);
 }
 
 TEST(net_selects_the_rows_that_reach_a_threshold)
 {
-    sketch *s = detector_net(test_context(0), NULL, 40, 56);
+    net_builder *s = detector_net(test_context(0), NULL, 40, 56);
     const array *table = &s->outputs[0]->expected;
     const int64_t rows = table->size[0], columns = table->size[1];
     conv_selection kept = CONV_SELECTION_INIT;
@@ -148,14 +148,14 @@ TEST(net_selects_the_rows_that_reach_a_threshold)
 
 TEST(net_profile_times_the_nodes_that_run)
 {
-    sketch *s = detector_net(test_context(0), NULL, 64, 64);
+    net_builder *s = detector_net(test_context(0), NULL, 64, 64);
     REQUIRE_OK(conv_net_profile(s->net, s->input_views, 1));
     conv_node_info first = CONV_NODE_INFO_INIT, relu = CONV_NODE_INFO_INIT;
     CHECK_OK(conv_net_node_info(s->net, 0, &first));
     CHECK_OK(conv_net_node_info(s->net, 1, &relu));
     CHECK(first.seconds > 0 && isfinite(first.seconds));
     CHECK_EQUAL(relu.seconds, 0);
-    sketch_check(s, s->net, 0);
+    check_net(s, s->net, 0);
     end(s);
 }
 
@@ -167,14 +167,14 @@ TEST(net_functions_hold_over_the_whole_range)
                                    30.3f, 80,     200,   3e38f, INFINITY, NAN};
     enum { COUNT = 2 * COUNT_OF(VALUES) };
     for (int op = 0; op < COUNT_OF(OPS); op++) {
-        sketch *s;
+        net_builder *s;
         const value *x = begin(&s, 1, 1, COUNT);
         for (int i = 0; i < COUNT; i++) {
             x->expected.at[i] = i % 2 ? -VALUES[i / 2] : VALUES[i / 2];
             tensor_store(s->input_views, 0, 0, 0, i, x->expected.at[i]);
         }
-        const value *y = sketch_unary(s, OPS[op], x);
-        sketch_output(s, y);
+        const value *y = build_unary(s, OPS[op], x);
+        build_output(s, y);
         float actual[COUNT];
         const conv_tensor out = conv_tensor_planar(actual, CONV_F32, 1, 1, 1, COUNT);
         REQUIRE_OK(conv_net_finish(s->net));
@@ -198,7 +198,7 @@ TEST(net_survives_each_failed_allocation_and_runs_without_any)
     REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     options.algorithm = test_backend_is_gpu() ? NULL : "chain";
-    sketch *s = detector_net(ctx, &options, 16, 16);
+    net_builder *s = detector_net(ctx, &options, 16, 16);
     conv_status status = CONV_ERR_MEMORY;
     const int live = book.live, step = test_backend_is_gpu() ? 7 : 1;
     int failures = 0;
@@ -209,9 +209,9 @@ TEST(net_survives_each_failed_allocation_and_runs_without_any)
     }
     CHECK_THAT(failures, >, 50);
     book.fail_at = 0;
-    sketch_check(s, s->net, 0);
+    check_net(s, s->net, 0);
     const int calls = book.calls;
-    sketch_check(s, s->net, 0);
+    check_net(s, s->net, 0);
     CHECK_EQUAL(book.calls, calls);
     end(s);
     CHECK_EQUAL(book.live, 0);

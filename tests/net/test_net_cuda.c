@@ -51,7 +51,7 @@ TEST(cuda_nets_are_captured_in_a_graph)
     conv_context *ctx = open_cuda();
     if (!ctx)
         return;
-    sketch *s = detector_net(ctx, NULL, 48, 64);
+    net_builder *s = detector_net(ctx, NULL, 48, 64);
     const resident_net r = resident_net_create(s);
     conv_tensor on_host = r.out;
     on_host.memory = CONV_HOST;
@@ -65,7 +65,7 @@ TEST(cuda_nets_are_captured_in_a_graph)
 
     REQUIRE_CUDA(cudaGraphExecDestroy(graph));
     resident_net_destroy(&r);
-    sketch_destroy(s);
+    net_builder_destroy(s);
     conv_context_destroy(ctx);
 }
 
@@ -75,7 +75,7 @@ TEST(cuda_graphs_of_a_net_outlast_its_plans_and_run_beside_it)
     conv_context *ctx = open_cuda();
     if (!ctx)
         return;
-    sketch *s[SIZES];
+    net_builder *s[SIZES];
     resident_net r[SIZES];
     cudaGraphExec_t graphs[SIZES];
     for (int i = 0; i < SIZES; i++) {
@@ -96,7 +96,7 @@ TEST(cuda_graphs_of_a_net_outlast_its_plans_and_run_beside_it)
     for (int i = SIZES; i-- > 0;) {
         REQUIRE_CUDA(cudaGraphExecDestroy(graphs[i]));
         resident_net_destroy(&r[i]);
-        sketch_destroy(s[i]);
+        net_builder_destroy(s[i]);
     }
     conv_context_destroy(ctx);
 }
@@ -108,7 +108,7 @@ TEST(cuda_destroyed_graphs_give_their_memory_to_later_ones)
     conv_context *ctx = open_cuda();
     if (!ctx)
         return;
-    sketch *s = detector_net(ctx, NULL, 160, 160);
+    net_builder *s = detector_net(ctx, NULL, 160, 160);
     const resident_net r = resident_net_create(s);
     size_t before = 0, after = 0, total;
     for (int i = 0; i <= CAPTURES; i++) {
@@ -122,7 +122,7 @@ TEST(cuda_destroyed_graphs_give_their_memory_to_later_ones)
     CHECK_THAT((double)before - (double)after, <,
                0.25 * CAPTURES * (double)conv_net_arena_size(s->net));
     resident_net_destroy(&r);
-    sketch_destroy(s);
+    net_builder_destroy(s);
     conv_context_destroy(ctx);
 }
 

@@ -66,12 +66,12 @@ static void check_counts(int uploads, int downloads, int recordings)
 static void check_transfers(const conv_context *real)
 {
     enum { HEIGHT = 136, WIDTH = 160 };
-    sketch *s = detector_net(spy_on(real), NULL, HEIGHT, WIDTH);
+    net_builder *s = detector_net(spy_on(real), NULL, HEIGHT, WIDTH);
     const ptrdiff_t table_bytes = (ptrdiff_t)array_count(&s->outputs[0]->expected) * 4;
     REQUIRE_OK(conv_net_plan(s->net, s->input_views, 1));
     spy.counts = (struct counts){0};
     for (int pass = 0; pass < 2; pass++) {
-        sketch_check(s, s->net, 0);
+        check_net(s, s->net, 0);
         CHECK_EQUAL(spy.counts.bytes_up, 3 * HEIGHT * WIDTH);
         CHECK_EQUAL(spy.counts.bytes_down, table_bytes);
         check_counts(1, 1, pass == 0);
@@ -87,7 +87,7 @@ static void check_transfers(const conv_context *real)
         check_near(kept.values, &s->outputs[0]->expected);
         check_counts(1, pass == 0 ? 2 : 1, 0);
     }
-    sketch_destroy(s);
+    net_builder_destroy(s);
 }
 
 TEST(net_gpu_pass_is_one_upload_one_replay_and_one_download)
@@ -113,18 +113,18 @@ TEST(mock_net_keeps_its_page_locked_memory_from_plan_to_plan)
     static const int64_t SIDES[] = {32, 16, 48, 24};
     conv_context *ctx = mock_net_gpu();
     const size_t *locked = &mock_gpu_state(ctx)->allocated[CONV_BUFFER_PAGE_LOCKED];
-    sketch *owner = detector_net(ctx, NULL, 8, 8);
+    net_builder *owner = detector_net(ctx, NULL, 8, 8);
     for (int i = 0; i < COUNT_OF(SIDES); i++) {
         const size_t before = *locked;
-        sketch *s = detector_net(ctx, NULL, SIDES[i], SIDES[i]);
-        sketch_check(s, owner->net, 0);
-        sketch_destroy(s);
+        net_builder *s = detector_net(ctx, NULL, SIDES[i], SIDES[i]);
+        check_net(s, owner->net, 0);
+        net_builder_destroy(s);
         if (i > 0 && SIDES[i] < SIDES[i - 1])
             CHECK_EQUAL(*locked, before);
         else
             CHECK_THAT(*locked, >, before);
     }
-    sketch_destroy(owner);
+    net_builder_destroy(owner);
     mock_gpu_destroy(ctx);
 }
 
@@ -133,7 +133,7 @@ static void check_capture_outlasts_its_plan(bool brings_workspace)
 {
     conv_context *ctx = mock_net_gpu();
     mock_state *state = mock_gpu_state(ctx);
-    sketch *s = detector_net(ctx, NULL, 16, 16), *larger = detector_net(ctx, NULL, 24, 24);
+    net_builder *s = detector_net(ctx, NULL, 16, 16), *larger = detector_net(ctx, NULL, 24, 24);
     resident_net r = resident_net_create(s);
     conv_buffer *workspace = NULL;
     if (brings_workspace) {
@@ -145,19 +145,19 @@ static void check_capture_outlasts_its_plan(bool brings_workspace)
     state->capturing = true;
     CHECK_OK(conv_net_run(s->net, &r.in, 1, &r.out, 1, &r.options));
     state->capturing = false;
-    sketch_check(larger, s->net, 0);
+    check_net(larger, s->net, 0);
     resident_net_check(&r);
 
     const size_t with_graph = state->allocated[CONV_BUFFER_DEVICE];
     state->first_live_graph = 1;
-    sketch_check(s, s->net, 0);
-    sketch_check(larger, s->net, 0);
+    check_net(s, s->net, 0);
+    check_net(larger, s->net, 0);
     if (!brings_workspace) /* The mock keeps weights on the host, so only an arena shows. */
         CHECK_THAT(state->allocated[CONV_BUFFER_DEVICE], <, with_graph);
     conv_buffer_destroy(workspace);
     resident_net_destroy(&r);
-    sketch_destroy(larger);
-    sketch_destroy(s);
+    net_builder_destroy(larger);
+    net_builder_destroy(s);
     mock_gpu_destroy(ctx);
 }
 
@@ -181,14 +181,14 @@ TEST(mock_net_survives_each_failure_of_the_device)
     conv_status status = CONV_ERR_DEVICE;
     int failures = 0;
     for (; status != CONV_OK && !test_failed(); failures++) {
-        sketch *s = detector_net(ctx, NULL, 8, 8);
+        net_builder *s = detector_net(ctx, NULL, 8, 8);
         conv_selection kept = CONV_SELECTION_INIT;
         state->fail_in = failures + 1;
         status = conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept);
         CHECK_EQUAL(status == CONV_OK, state->fail_in > 0);
         state->fail_in = 0;
-        sketch_check(s, s->net, 0);
-        sketch_destroy(s);
+        check_net(s, s->net, 0);
+        net_builder_destroy(s);
     }
     CHECK_THAT(failures, >, 20);
     mock_gpu_destroy(ctx);

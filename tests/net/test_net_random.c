@@ -24,19 +24,19 @@ TEST(net_random_chains_agree_on_any_threads)
 TEST(net_results_do_not_depend_on_threads)
 {
     conv_context *contexts[] = {test_context(1), test_context(3)};
-    sketch *large = detector_net(contexts[0], NULL, 104, 152);
+    net_builder *large = detector_net(contexts[0], NULL, 104, 152);
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     for (int chains = 0; chains <= !test_backend_is_gpu(); chains++) {
         uint64_t hashes[2];
         options.algorithm = chains ? "chain" : NULL;
         for (int i = 0; i < 2; i++) {
-            sketch *s = detector_net(contexts[i], &options, 8, 8);
-            hashes[i] = sketch_check(large, s->net, 0);
-            sketch_destroy(s);
+            net_builder *s = detector_net(contexts[i], &options, 8, 8);
+            hashes[i] = check_net(large, s->net, 0);
+            net_builder_destroy(s);
         }
         CHECK(hashes[0] == hashes[1]);
     }
-    sketch_destroy(large);
+    net_builder_destroy(large);
     conv_context_destroy(contexts[0]);
     conv_context_destroy(contexts[1]);
 }

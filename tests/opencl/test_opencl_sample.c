@@ -1,6 +1,6 @@
 /* Every kernel on a few tiles, few enough for a simulator that watches each access. */
 #include "../match/way.h"
-#include "../net/sketch.h"
+#include "../net/net_builder.h"
 #include "../pool/pooling.h"
 
 #include <stdlib.h>
@@ -135,17 +135,17 @@ TEST(opencl_sample_of_networks)
 {
     static const int order[] = {0, 2, 3, 1};
     conv_context *ctx = test_context(1);
-    sketch *s = sketch_create(ctx, NULL, test_seed());
-    const value *x = sketch_input(s, CONV_U8, (int64_t[]){1, 2, 3, 4}, LAYOUT_PLANAR);
-    x = sketch_resize(s, sketch_unary(s, "Sigmoid", x), true, 2);
-    x = sketch_node(s, reference_softmax(&x->expected, 1), "Softmax %s axis=1", x->name);
-    sketch_output(s, sketch_transpose(s, sketch_binary(s, "Mul", x, x), order));
+    net_builder *s = net_builder_create(ctx, NULL, test_seed());
+    const value *x = build_input(s, CONV_U8, (int64_t[]){1, 2, 3, 4}, LAYOUT_PLANAR);
+    x = build_resize(s, build_unary(s, "Sigmoid", x), true, 2);
+    x = build_node(s, reference_softmax(&x->expected, 1), "Softmax %s axis=1", x->name);
+    build_output(s, build_transpose(s, build_binary(s, "Mul", x, x), order));
     REQUIRE_OK(conv_net_finish(s->net));
-    sketch_check(s, s->net, INPUTS_IN_BUFFERS | OUTPUTS_IN_BUFFERS);
+    check_net(s, s->net, INPUTS_IN_BUFFERS | OUTPUTS_IN_BUFFERS);
     conv_selection kept = CONV_SELECTION_INIT;
     if (CHECK_OK(conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept)) &&
         CHECK_EQUAL(kept.count, 6 * 8))
         check_near(kept.values, &s->outputs[0]->expected);
-    sketch_destroy(s);
+    net_builder_destroy(s);
     conv_context_destroy(ctx);
 }

@@ -7,8 +7,8 @@
 
 extern const convi_net_device convi_cpu_net;
 
-int convi_cpu_chain_length(const convi_problem *const *layers, int count, bool is_forced);
-conv_status convi_cpu_chain(const conv_context *ctx, const convi_problem *const *layers, int count,
-                            convi_op **op);
+int convi_cpu_fusable_layers(const convi_problem *const *layers, int count, bool is_forced);
+conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *const *layers,
+                                  int count, convi_op **op);
 
 #endif

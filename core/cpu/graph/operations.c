@@ -105,28 +105,30 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
     return self;
 }
 
-static convi_grid grid_at(convi_address address, ptrdiff_t offset, ptrdiff_t step,
-                          ptrdiff_t row_stride)
+static convi_strided_rows grid_at(convi_address address, ptrdiff_t offset, ptrdiff_t step,
+                                  ptrdiff_t row_stride)
 {
-    return (convi_grid){(float *)convi_pointer(address) + offset, step, row_stride};
+    return (convi_strided_rows){(float *)convi_pointer(address) + offset, step, row_stride};
 }
 
-static bool is_one_run(convi_grid grid, const tile *t)
+static bool is_one_run(convi_strided_rows grid, const tile *t)
 {
     return (grid.step == 1 || t->columns == 1) && (grid.row_stride == t->columns || t->rows == 1);
 }
 
 /* A tile as one run: where it lies, or else copied to `spare`. */
-static const float *as_run(const tiled_op *self, convi_grid from, const tile *t, float *spare)
+static const float *as_run(const tiled_op *self, convi_strided_rows from, const tile *t,
+                           float *spare)
 {
     if (is_one_run(from, t))
         return from.at;
-    self->ctx->kernels->elementwise->copy(from, (convi_grid){spare, 1, t->columns}, t->columns,
-                                          t->rows);
+    self->ctx->kernels->elementwise->copy(from, (convi_strided_rows){spare, 1, t->columns},
+                                          t->columns, t->rows);
     return spare;
 }
 
-static convi_grid converted(const tiled_op *self, convi_address in, const tile *t, float *spare)
+static convi_strided_rows converted(const tiled_op *self, convi_address in, const tile *t,
+                                    float *spare)
 {
     const convi_loop *loop = self->loops.loop;
     const conv_type type = self->elementwise.type;
@@ -135,7 +137,7 @@ static convi_grid converted(const tiled_op *self, convi_address in, const tile *
                                        convi_pointer(in) + (t->a + y * loop[1].a_stride) *
                                                                (ptrdiff_t)conv_type_size(type),
                                        loop[0].a_stride, t->columns, spare + y * t->columns);
-    return (convi_grid){spare, 1, t->columns};
+    return (convi_strided_rows){spare, 1, t->columns};
 }
 
 static void compute_elementwise(const tiled_op *self, const convi_operands *operands, const tile *t)
@@ -144,12 +146,13 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
     const convi_elementwise *e = &self->elementwise;
     const convi_loop *loop = self->loops.loop;
     _Alignas(CONVI_ALIGNMENT) float spare_a[TILE_FLOATS], spare_b[TILE_FLOATS];
-    const convi_grid out = grid_at(operands->out, t->out, loop[0].out_stride, loop[1].out_stride);
-    const convi_grid a = e->type == CONV_F32
-                             ? grid_at(operands->in, t->a, loop[0].a_stride, loop[1].a_stride)
-                             : converted(self, operands->in, t, spare_a);
+    const convi_strided_rows out =
+        grid_at(operands->out, t->out, loop[0].out_stride, loop[1].out_stride);
+    const convi_strided_rows a =
+        e->type == CONV_F32 ? grid_at(operands->in, t->a, loop[0].a_stride, loop[1].a_stride)
+                            : converted(self, operands->in, t, spare_a);
     const bool is_binary = e->function >= CONVI_ADD;
-    const convi_grid b =
+    const convi_strided_rows b =
         is_binary ? grid_at(operands->residual, t->b, loop[0].b_stride, loop[1].b_stride) : a;
 
     if (e->function == CONVI_COPY && e->low == -INFINITY && e->high == INFINITY) {
@@ -164,7 +167,7 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
                        is_binary ? as_run(self, b, t, spare_b) : NULL, t->columns * t->rows,
                        is_direct ? out.at : spare_a);
         if (!is_direct)
-            kernels->copy((convi_grid){spare_a, 1, t->columns}, out, t->columns, t->rows);
+            kernels->copy((convi_strided_rows){spare_a, 1, t->columns}, out, t->columns, t->rows);
     }
 }
 
@@ -205,10 +208,10 @@ static double reduce_run(convi_reduction reduction, const convi_loop *loop, cons
 {
     for (ptrdiff_t i = 0; i < loop->count; i++) {
         const double value = a[i * loop->a_stride];
-        if (reduction == CONVI_LARGEST)
+        if (reduction == CONVI_REDUCTION_MAX)
             total = value > total || isnan(value) ? value : total;
         else
-            total += reduction == CONVI_DOT ? value * b[i * loop->b_stride] : value;
+            total += reduction == CONVI_REDUCTION_DOT ? value * b[i * loop->b_stride] : value;
     }
     return total;
 }
@@ -221,11 +224,12 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
     const convi_reduction reduction = self->reduce.reduction;
     const ptrdiff_t count = convi_loops_count(reduced), runs = count / reduced->loop[0].count;
     const float *in = (const float *)convi_pointer(operands->in);
-    const float *other = reduction == CONVI_DOT ? (float *)convi_pointer(operands->residual) : in;
+    const float *other =
+        reduction == CONVI_REDUCTION_DOT ? (float *)convi_pointer(operands->residual) : in;
     float *out = (float *)convi_pointer(operands->out) + t->out;
     for (ptrdiff_t y = 0; y < t->rows; y++)
         for (ptrdiff_t x = 0; x < t->columns; x++) {
-            double total = reduction == CONVI_LARGEST ? -INFINITY : 0;
+            double total = reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
             for (ptrdiff_t r = 0; r < runs; r++) {
                 ptrdiff_t a = t->a + y * loop[1].a_stride + x * loop[0].a_stride;
                 ptrdiff_t b = t->b + y * loop[1].b_stride + x * loop[0].b_stride, rest = r;
@@ -237,7 +241,7 @@ static void compute_reduce(const tiled_op *self, const convi_operands *operands,
                 total = reduce_run(reduction, reduced->loop, in + a, other + b, total);
             }
             out[y * loop[1].out_stride + x * loop[0].out_stride] =
-                (float)(reduction == CONVI_MEAN ? total / (double)count : total);
+                (float)(reduction == CONVI_REDUCTION_MEAN ? total / (double)count : total);
         }
 }
 
@@ -260,8 +264,9 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
     for (ptrdiff_t y = 0; y < t->rows; y++) {
         const convi_blend *blend =
             self->blends + t->first[self->along] + (self->along == 1 ? y : 0);
-        convi_grid a = grid_at(operands->in, t->a + y * loop[1].a_stride, loop[0].a_stride, 0);
-        const convi_grid out =
+        convi_strided_rows a =
+            grid_at(operands->in, t->a + y * loop[1].a_stride, loop[0].a_stride, 0);
+        const convi_strided_rows out =
             grid_at(operands->out, t->out + y * loop[1].out_stride, loop[0].out_stride, 0);
         if (self->along > 0 && a.step == 1 && out.step == 1) {
             a.at += blend->index * step;
@@ -274,7 +279,7 @@ static void compute_resample(const tiled_op *self, const convi_operands *operand
         for (ptrdiff_t x = 0; x < t->columns; x++, blend += self->along == 0) {
             const float *at = a.at + x * a.step + blend->index * step;
             out.at[x * out.step] =
-                blend->weight == 0 ? *at : convi_interpolated(*at, at[step], blend->weight);
+                blend->weight == 0 ? *at : convi_lerp(*at, at[step], blend->weight);
         }
     }
 }
@@ -298,6 +303,6 @@ const convi_net_device convi_cpu_net = {
     .elementwise = prepare_elementwise,
     .reduce = prepare_reduce,
     .resample = prepare_resample,
-    .chain_length = convi_cpu_chain_length,
-    .chain = convi_cpu_chain,
+    .fusable_layers = convi_cpu_fusable_layers,
+    .depth_first = convi_cpu_depth_first,
 };

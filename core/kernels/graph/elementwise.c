@@ -147,7 +147,8 @@ static void apply(const convi_elementwise *e, const float *a, const float *b, pt
 }
 
 /* The last vector of a row overlaps the one before. */
-INLINE void copy_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows, bool fills)
+INLINE void copy_rows(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
+                      ptrdiff_t rows, bool fills)
 {
     for (; rows > 0; rows--, from.at += from.row_stride, to.at += to.row_stride) {
         const ptrdiff_t last = columns - LANES;
@@ -158,8 +159,8 @@ INLINE void copy_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff
 }
 
 /* Likewise, for rows of `piece` to 2 * `piece` floats. */
-INLINE void copy_short_rows(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows,
-                            int piece)
+INLINE void copy_short_rows(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
+                            ptrdiff_t rows, int piece)
 {
     for (; rows > 0; rows--, from.at += from.row_stride, to.at += to.row_stride) {
         memcpy(to.at, from.at, piece * sizeof(float));
@@ -167,19 +168,21 @@ INLINE void copy_short_rows(convi_grid from, convi_grid to, ptrdiff_t columns, p
     }
 }
 
-static void copy_singly(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows)
+static void copy_singly(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
+                        ptrdiff_t rows)
 {
     for (ptrdiff_t y = 0; y < rows; y++)
         for (ptrdiff_t x = 0; x < columns; x++)
             to.at[y * to.row_stride + x * to.step] = from.at[y * from.row_stride + x * from.step];
 }
 
-static convi_grid turned(convi_grid grid)
+static convi_strided_rows turned(convi_strided_rows grid)
 {
-    return (convi_grid){grid.at, grid.row_stride, grid.step};
+    return (convi_strided_rows){grid.at, grid.row_stride, grid.step};
 }
 
-static void transpose(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows)
+static void transpose(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
+                      ptrdiff_t rows)
 {
     for (ptrdiff_t row = 0; row < rows; row += LANES)
         for (ptrdiff_t column = 0; column < columns; column += LANES) {
@@ -190,7 +193,7 @@ static void transpose(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff
         }
 }
 
-static void copy(convi_grid from, convi_grid to, ptrdiff_t columns, ptrdiff_t rows)
+static void copy(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns, ptrdiff_t rows)
 {
     const bool in_runs = to.step == 1 && from.step == 1, wide = to.step == 1 && columns >= LANES;
     if (wide && from.step == 1)
@@ -219,7 +222,7 @@ static void blend(const float *a, const float *b, float weight, ptrdiff_t count,
         vec_store(out + i, vec_if_less(vec_abs(difference), vec_set(0x1p127f), near, far));
     }
     for (; i < count; i++)
-        out[i] = convi_interpolated(a[i], b[i], weight);
+        out[i] = convi_lerp(a[i], b[i], weight);
 }
 
 const convi_elementwise_kernels ISA_NAME(elementwise) = {apply, copy, blend};

@@ -1,0 +1,323 @@
+/* Takes copies of the caller's values and nodes, and ties them together by name. */
+#include "net/graph/graph.h"
+
+#include "base/caps.h"
+#include "base/error.h"
+#include "runtime/strided.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+conv_status convi_list_add(const conv_context *ctx, convi_list *list, void *item)
+{
+    const conv_status status = convi_array_reserve(ctx, &list->array, list->count + 1, sizeof item);
+    if (status == CONV_OK)
+        ((void **)list->array.items)[list->count++] = item;
+    return status;
+}
+
+convi_label convi_label_of(const char *kind, const char *name)
+{
+    convi_label label;
+    snprintf(label.text, sizeof label.text, "the %s '%.120s'", kind, name);
+    return label;
+}
+
+conv_status convi_node_error(const convi_node *node, conv_status status)
+{
+    return convi_fail(status, "node '%.120s' (%.60s): %s", node->name, node->op, conv_last_error());
+}
+
+const conv_attribute *convi_node_attribute(const convi_node *node, const char *name)
+{
+    for (ptrdiff_t i = 0; i < node->attribute_count; i++)
+        if (strcmp(node->attributes[i].name, name) == 0)
+            return &node->attributes[i];
+    return NULL;
+}
+
+conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_tensor *tensor,
+                               conv_tensor *kept)
+{
+    convi_view view;
+    convi_address from = {0};
+    conv_status status = convi_view_read(name, tensor, &view);
+    if (status != CONV_OK)
+        return status;
+    if (tensor->memory != CONV_HOST)
+        return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name);
+    const ptrdiff_t count = convi_view_count(&view);
+    status = count > 0 ? convi_address_read(name, tensor, &from) : CONV_OK;
+    if (status != CONV_OK)
+        return status;
+
+    const convi_view packed = convi_view_packed(view);
+    const convi_address to = {
+        convi_zone_allocate(zone, count, (size_t)conv_type_size(tensor->type))};
+    if (!to.base)
+        return CONV_ERR_MEMORY;
+    if (count > 0) {
+        const convi_copy copy = convi_view_copy(&view, from, &packed, to, tensor->type);
+        convi_copy_on_host(zone->ctx, &copy);
+    }
+    *kept = convi_view_tensor(&packed, tensor->type, to.base);
+    return CONV_OK;
+}
+
+/* The slot that holds the name, or the empty one where it belongs. */
+static convi_value **find_slot(const convi_graph *graph, const char *name)
+{
+    uint64_t hash = (uintptr_t)graph; /* So that no set of names collides in every process. */
+    for (const char *c = name; *c; c++)
+        hash = (hash ^ hash >> 32 ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
+    ptrdiff_t i = convi_hash((int64_t)(hash >> 1), (int64_t)(hash & 1), 0, graph->slot_count);
+    while (graph->slots[i] && strcmp(graph->slots[i]->name, name) != 0)
+        i = (i + 1) % graph->slot_count;
+    return &graph->slots[i];
+}
+
+static conv_status grow_slots(convi_graph *graph)
+{
+    const ptrdiff_t count = convi_hash_slots(graph->values.count + 1);
+    if (count <= graph->slot_count)
+        return CONV_OK;
+    convi_value **slots = convi_zone_allocate(&graph->zone, count, sizeof *slots);
+    if (!slots)
+        return CONV_ERR_MEMORY;
+    graph->slots = slots;
+    graph->slot_count = count;
+    for (ptrdiff_t i = 0; i < graph->values.count; i++) {
+        convi_value *value = convi_list_at(&graph->values, i);
+        *find_slot(graph, value->name) = value;
+    }
+    return CONV_OK;
+}
+
+conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value **value)
+{
+    if (!name || !*name)
+        return convi_fail(CONV_ERR_ARGUMENT, "the name of a value is %s", name ? "empty" : "NULL");
+    if (graph->names == CONVI_MAX_NAMES)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net names values more than the limit of %d times",
+                          CONVI_MAX_NAMES);
+    graph->names++;
+    conv_status status = grow_slots(graph);
+    if (status != CONV_OK)
+        return status;
+    convi_value **slot = find_slot(graph, name);
+    if (!*slot) {
+        convi_value *made = convi_zone_allocate(&graph->zone, 1, sizeof *made);
+        if (!made || !(made->name = convi_zone_strdup(&graph->zone, name)))
+            return CONV_ERR_MEMORY;
+        made->index = graph->values.count;
+        status = convi_list_add(graph->zone.ctx, &graph->values, made);
+        *slot = status == CONV_OK ? made : NULL;
+    }
+    *value = *slot;
+    return status;
+}
+
+static conv_status expect_undefined(const convi_value *value)
+{
+    if (value->source == CONVI_SOURCE_UNDEFINED)
+        return CONV_OK;
+    return convi_fail(CONV_ERR_ARGUMENT, "the value '%s' is defined twice", value->name);
+}
+
+static conv_status find_new_value(convi_graph *graph, const char *name, convi_value **value)
+{
+    const conv_status status = convi_graph_value(graph, name, value);
+    return status == CONV_OK ? expect_undefined(*value) : status;
+}
+
+conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t rank,
+                                  const int64_t *size)
+{
+    convi_value *value;
+    conv_status status = find_new_value(graph, name, &value);
+    if (status != CONV_OK)
+        return status;
+    if (rank < CONV_NET_ANY || rank > CONV_MAX_RANK)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the input '%s' has rank %" PRId64 "; it must be 0 to %d", name, rank,
+                          CONV_MAX_RANK);
+    if (rank > 0 && !size)
+        return convi_fail_null("the array of sizes");
+    value->tensor.rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        if (size[axis] < CONV_NET_ANY)
+            return convi_fail(CONV_ERR_ARGUMENT,
+                              "the input '%s' has size %" PRId64 " along axis %d", name, size[axis],
+                              axis);
+        value->tensor.size[axis] = size[axis];
+    }
+    status = convi_list_add(graph->zone.ctx, &graph->inputs, value);
+    if (status == CONV_OK)
+        value->source = CONVI_SOURCE_INPUT;
+    return status;
+}
+
+conv_status convi_graph_declare_type(convi_graph *graph, const char *name, conv_type type)
+{
+    convi_value *value;
+    const conv_status status = convi_graph_value(graph, name, &value);
+    if (status != CONV_OK)
+        return status;
+    if (value->source != CONVI_SOURCE_INPUT)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net has no input '%s'", name);
+    if (type != CONV_F32 && type != CONV_I64)
+        return convi_fail(CONV_ERR_ARGUMENT,
+                          "the input '%s' can be declared f32 or i64, not type %d", name,
+                          (int)type);
+    value->tensor.type = type;
+    value->is_typed = true;
+    return CONV_OK;
+}
+
+conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
+                                     const conv_tensor *tensor)
+{
+    convi_value *value;
+    conv_status status = find_new_value(graph, name, &value);
+    if (status == CONV_OK)
+        status = convi_tensor_clone(&graph->zone, convi_label_of("constant", name).text, tensor,
+                                    &value->tensor);
+    if (status == CONV_OK)
+        value->source = CONVI_SOURCE_CONSTANT;
+    return status;
+}
+
+conv_status convi_graph_add_output(convi_graph *graph, const char *name)
+{
+    convi_value *value;
+    const conv_status status = convi_graph_value(graph, name, &value);
+    return status == CONV_OK ? convi_list_add(graph->zone.ctx, &graph->outputs, value) : status;
+}
+
+static conv_status keep_tensor(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
+{
+    conv_tensor *kept = convi_zone_allocate(zone, 1, sizeof *kept);
+    a->tensor = kept;
+    return kept ? convi_tensor_clone(zone, convi_label_of("attribute", a->name).text, given->tensor,
+                                     kept)
+                : CONV_ERR_MEMORY;
+}
+
+static conv_status keep_attribute(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
+{
+    if (!given->name)
+        return convi_fail_null("the name of an attribute");
+    *a = (conv_attribute){convi_zone_strdup(zone, given->name), given->kind};
+    const void *kept = a->name;
+    if (!kept)
+        return CONV_ERR_MEMORY;
+    if (a->kind == CONV_ATTRIBUTE_TENSOR)
+        return keep_tensor(zone, given, a);
+
+    if (a->kind == CONV_ATTRIBUTE_INTS && (given->ints || given->count == 0))
+        kept = a->ints = convi_zone_copy(zone, given->ints, given->count, sizeof *a->ints);
+    else if (a->kind == CONV_ATTRIBUTE_FLOATS && (given->floats || given->count == 0))
+        kept = a->floats = convi_zone_copy(zone, given->floats, given->count, sizeof *a->floats);
+    else if (a->kind == CONV_ATTRIBUTE_TEXT && given->text)
+        kept = a->text = convi_zone_strdup(zone, given->text);
+    else if (a->kind != CONV_ATTRIBUTE_OTHER)
+        return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' has no value of its kind, %d",
+                          a->name, (int)a->kind);
+    a->count = a->ints || a->floats ? given->count : 1;
+    return kept ? CONV_OK : CONV_ERR_MEMORY;
+}
+
+static conv_status keep_attributes(convi_zone *zone, const conv_node *given, convi_node *node)
+{
+    if (given->attribute_count > 0 && !given->attributes)
+        return convi_fail_null("the array of attributes");
+    if (given->attribute_count > CONVI_MAX_ATTRIBUTES)
+        return convi_fail(CONV_ERR_ARGUMENT, "it has %zu attributes; the limit is %d",
+                          given->attribute_count, CONVI_MAX_ATTRIBUTES);
+    node->attributes = convi_zone_allocate(zone, given->attribute_count, sizeof *node->attributes);
+    conv_status status = node->attributes ? CONV_OK : CONV_ERR_MEMORY;
+    for (size_t i = 0; i < given->attribute_count && status == CONV_OK; i++) {
+        status = keep_attribute(zone, &given->attributes[i], &node->attributes[i]);
+        if (status == CONV_OK && convi_node_attribute(node, node->attributes[i].name))
+            return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' is given twice",
+                              node->attributes[i].name);
+        node->attribute_count++;
+    }
+    return status;
+}
+
+/* Values that are left out at the end do not count. */
+static conv_status find_values(convi_graph *graph, const char *const *names, size_t given,
+                               convi_value ***values, ptrdiff_t *count)
+{
+    if (given > 0 && !names)
+        return convi_fail_null("an array of names");
+    *values = convi_zone_allocate(&graph->zone, given, sizeof **values);
+    conv_status status = *values ? CONV_OK : CONV_ERR_MEMORY;
+    for (size_t i = 0; i < given && status == CONV_OK; i++)
+        if (names[i] && *names[i]) {
+            status = convi_graph_value(graph, names[i], &(*values)[i]);
+            *count = (ptrdiff_t)i + 1;
+        }
+    return status;
+}
+
+static conv_status define_outputs(convi_graph *graph, convi_node *node)
+{
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < node->output_count && status == CONV_OK; i++) {
+        convi_value *value = node->outputs[i];
+        if (value && (status = expect_undefined(value)) == CONV_OK) {
+            value->source = CONVI_SOURCE_NODE;
+            value->node = node;
+        }
+    }
+    if (status == CONV_OK)
+        status = convi_list_add(graph->zone.ctx, &graph->nodes, node);
+    for (ptrdiff_t i = 0; i < node->output_count && status != CONV_OK; i++)
+        if (node->outputs[i] && node->outputs[i]->node == node) {
+            node->outputs[i]->source = CONVI_SOURCE_UNDEFINED;
+            node->outputs[i]->node = NULL;
+        }
+    return status;
+}
+
+conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
+{
+    if (!given->op)
+        return convi_fail_null("the operator of a node");
+    if (graph->nodes.count == CONVI_MAX_NODES)
+        return convi_fail(CONV_ERR_ARGUMENT, "the net has more nodes than the limit of %d",
+                          CONVI_MAX_NODES);
+    const char *name = given->name;
+    if (!name || !*name)
+        name = given->outputs && given->output_count > 0 ? given->outputs[0] : NULL;
+    convi_node *node = convi_zone_allocate(&graph->zone, 1, sizeof *node);
+    if (!node || !(node->op = convi_zone_strdup(&graph->zone, given->op)) ||
+        !(node->name = convi_zone_strdup(&graph->zone, name ? name : "")))
+        return CONV_ERR_MEMORY;
+    node->index = graph->nodes.count;
+    node->opset = given->opset;
+
+    conv_status status = keep_attributes(&graph->zone, given, node);
+    if (status == CONV_OK)
+        status = find_values(graph, given->inputs, given->input_count, &node->inputs,
+                             &node->input_count);
+    if (status == CONV_OK)
+        status = find_values(graph, given->outputs, given->output_count, &node->outputs,
+                             &node->output_count);
+    if (status == CONV_OK)
+        status = define_outputs(graph, node);
+    return status == CONV_OK ? CONV_OK : convi_node_error(node, status);
+}
+
+void convi_graph_clear(convi_graph *graph)
+{
+    const conv_context *ctx = graph->zone.ctx;
+    convi_free(ctx, graph->values.array.items);
+    convi_free(ctx, graph->nodes.array.items);
+    convi_free(ctx, graph->inputs.array.items);
+    convi_free(ctx, graph->outputs.array.items);
+    convi_zone_clear(&graph->zone);
+}

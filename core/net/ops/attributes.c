@@ -1,0 +1,140 @@
+/* How an operator's function reads its node. convi_graph_validate() has seen to the types. */
+#include "net/ops/builder.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool convi_has_input(const convi_builder *b, ptrdiff_t index)
+{
+    return index < b->node->input_count && b->node->inputs[index];
+}
+
+convi_view convi_input(const convi_builder *b, ptrdiff_t index)
+{
+    return b->values[b->node->inputs[index]->index];
+}
+
+int64_t convi_int(const convi_builder *b, const char *name, int64_t otherwise)
+{
+    const conv_attribute *a = convi_node_attribute(b->node, name);
+    return a ? a->ints[0] : otherwise;
+}
+
+float convi_float(const convi_builder *b, const char *name, float otherwise)
+{
+    const conv_attribute *a = convi_node_attribute(b->node, name);
+    return a ? a->floats[0] : otherwise;
+}
+
+bool convi_attribute_equals(const convi_builder *b, const char *name, const char *text)
+{
+    const conv_attribute *a = convi_node_attribute(b->node, name);
+    return a && strcmp(a->text, text) == 0;
+}
+
+bool convi_expect_constant(convi_builder *b, const convi_view *view, const char *what)
+{
+    if (!convi_failed(b) && !convi_is_constant(view))
+        convi_set_status(b, convi_fail(CONV_ERR_UNSUPPORTED,
+                                       "its %s must be known before the run, not come from a layer",
+                                       what));
+    return !convi_failed(b);
+}
+
+/* The attribute or the input as a constant; without a buffer if neither is given. */
+static convi_view find_numbers(convi_builder *b, const char *name, ptrdiff_t input)
+{
+    const conv_attribute *a = convi_node_attribute(b->node, name);
+    if (a) {
+        const int64_t count = (int64_t)a->count;
+        const conv_tensor tensor = a->ints ? conv_tensor_dense(a->ints, CONV_I64, 1, &count)
+                                           : conv_tensor_vector(a->floats, count);
+        return convi_constant(b, &tensor);
+    }
+    if (input == 0 || !convi_has_input(b, input))
+        return (convi_view){0};
+    const convi_view view = convi_input(b, input);
+    return convi_expect_constant(b, &view, name) ? view : (convi_view){0};
+}
+
+static ptrdiff_t held(int64_t value)
+{
+    const int64_t most = CONVI_MAX_EXTENT;
+    return (ptrdiff_t)(value < -most ? -most : value > most ? most : value);
+}
+
+convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name)
+{
+    if (view.buffer->type != CONV_I64)
+        convi_reject(b, "its %s must be integers", name);
+    convi_numbers numbers = {true, convi_view_count(&view)};
+    convi_charge_traversal(b, &view);
+    if (!(numbers.ints = convi_builder_allocate(b, numbers.count, sizeof *numbers.ints)))
+        return (convi_numbers){0};
+    for (ptrdiff_t i = 0; i < numbers.count; i++)
+        numbers.ints[i] = held(((const int64_t *)view.buffer->host)[convi_view_at(&view, i)]);
+    return numbers;
+}
+
+convi_numbers convi_ints(convi_builder *b, const char *name, ptrdiff_t input)
+{
+    const convi_view view = find_numbers(b, name, input);
+    return view.buffer ? convi_ints_of(b, view, name) : (convi_numbers){0};
+}
+
+convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input)
+{
+    convi_view view = find_numbers(b, name, input);
+    if (!view.buffer)
+        return (convi_numbers){0};
+    view = convi_as_f32(b, view);
+    convi_numbers numbers = {true, convi_view_count(&view)};
+    convi_charge_traversal(b, &view);
+    if (!(numbers.floats = convi_builder_allocate(b, numbers.count, sizeof *numbers.floats)))
+        return (convi_numbers){0};
+    for (ptrdiff_t i = 0; i < numbers.count; i++)
+        numbers.floats[i] = ((const float *)view.buffer->host)[convi_view_at(&view, i)];
+    return numbers;
+}
+
+float convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, float otherwise)
+{
+    const convi_numbers numbers = convi_floats(b, name, input);
+    if (numbers.count > 1)
+        convi_reject(b, "its %s has %td numbers instead of one", name, numbers.count);
+    return numbers.count == 1 ? numbers.floats[0] : otherwise;
+}
+
+int convi_axis_of(convi_builder *b, int64_t axis, int rank)
+{
+    if (axis >= -rank && axis < rank)
+        return (int)(axis < 0 ? axis + rank : axis);
+    convi_reject(b, "there is no axis %" PRId64 " among %d", axis, rank);
+    return 0;
+}
+
+int convi_axes_of(convi_builder *b, convi_numbers numbers, int rank, int otherwise,
+                  convi_axes *axes)
+{
+    const ptrdiff_t count = numbers.is_given ? numbers.count : otherwise;
+    unsigned seen = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const int axis = convi_axis_of(b, numbers.is_given ? numbers.ints[i] : i, rank);
+        if (seen >> axis & 1)
+            convi_reject(b, "it names axis %d twice", axis);
+        if (convi_failed(b))
+            return 0;
+        seen |= 1U << axis;
+        axes->at[i] = axis;
+    }
+    return (int)count;
+}
+
+unsigned convi_axis_bits(convi_builder *b, convi_numbers numbers, int rank)
+{
+    convi_axes axes;
+    unsigned bits = 0;
+    for (int i = convi_axes_of(b, numbers, rank, 0, &axes); i-- > 0;)
+        bits |= 1U << axes.at[i];
+    return bits;
+}

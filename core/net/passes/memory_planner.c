@@ -1,0 +1,202 @@
+/* The last pass: buffers that are never alive together share a place in the arena. */
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/sort.h"
+#include "net/passes/passes.h"
+#include "runtime/stream.h"
+
+#include <string.h>
+
+static const ptrdiff_t MAX_BYTES = PTRDIFF_MAX / 2;
+
+static ptrdiff_t room_for(const convi_buffer *buffer)
+{
+    return convi_round_up(convi_buffer_bytes(buffer), CONVI_ARENA_ALIGNMENT);
+}
+
+static bool is_used(const convi_buffer *buffer, convi_storage storage)
+{
+    return buffer->storage == storage && buffer->readers + buffer->writers > 0;
+}
+
+/* Most steps have joined others by now, and a pass should not have to walk over them. */
+static void close_gaps(convi_program *p)
+{
+    convi_step **steps = p->steps.array.items;
+    const ptrdiff_t count = p->steps.count;
+    p->steps.count = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (steps[i]->kind != CONVI_STEP_REMOVED)
+            steps[p->steps.count++] = steps[i];
+}
+
+/* A layer writes over a residual that nothing reads later, and so touches less memory. */
+static void overwrite_residuals(convi_program *p)
+{
+    for (ptrdiff_t i = 0; i < p->steps.count; i++) {
+        const convi_step *step = convi_step_at(p, i);
+        convi_buffer *residual = step->other.buffer, *out = step->out.buffer;
+        if (step->kind != CONVI_STEP_LAYER || !residual || residual->last != i ||
+            residual == step->in.buffer || !convi_covers_buffer(&step->other) ||
+            !convi_covers_buffer(&step->out) ||
+            !convi_view_same_strides(&step->other, &step->out) || !convi_may_scan(p, out->last - i))
+            continue;
+        residual->last = out->last;
+        for (ptrdiff_t j = i; j <= out->last; j++) {
+            convi_step *user = convi_step_at(p, j);
+            convi_view *const views[] = {&user->in, &user->other, &user->out};
+            for (int v = 0; v < CONVI_COUNT(views); v++)
+                views[v]->buffer = views[v]->buffer == out ? residual : views[v]->buffer;
+        }
+    }
+}
+
+/* Equal buffers go in the order of their lives, so that a sequence of them takes two places. */
+static bool is_larger(const void *a, const void *b)
+{
+    const convi_buffer *x = *(convi_buffer *const *)a, *y = *(convi_buffer *const *)b;
+    return room_for(x) != room_for(y) ? room_for(x) > room_for(y) : x->first < y->first;
+}
+
+/* Puts a buffer in the first gap, and among the `placed`, which are by rising offset. */
+static void fit(convi_buffer *buffer, convi_buffer **placed, ptrdiff_t count)
+{
+    ptrdiff_t offset = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const convi_buffer *other = placed[i];
+        if (other->first <= buffer->last && buffer->first <= other->last &&
+            other->at.offset < offset + room_for(buffer))
+            offset = convi_max(offset, other->at.offset + room_for(other));
+    }
+    buffer->at.offset = offset;
+    for (; count > 0 && placed[count - 1]->at.offset > offset; count--)
+        placed[count] = placed[count - 1];
+    placed[count] = buffer;
+}
+
+static bool starts_earlier(const void *a, const void *b)
+{
+    return (*(convi_buffer *const *)a)->first < (*(convi_buffer *const *)b)->first;
+}
+
+static bool ends_earlier(const void *a, const void *b)
+{
+    return (*(convi_buffer *const *)a)->last < (*(convi_buffer *const *)b)->last;
+}
+
+/* The power of two that holds a buffer. */
+static int class_of(const convi_buffer *buffer)
+{
+    return 64 - __builtin_clzll((uint64_t)convi_max(room_for(buffer), CONVI_ARENA_ALIGNMENT) - 1);
+}
+
+/*
+ * Less tight than fit(), but in one sweep: each buffer takes over the place of a dead one of its
+ * class, or else a new one at the `end`. Returns the new end. `by_end` is room for the buffers.
+ */
+static ptrdiff_t sweep(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t count,
+                       ptrdiff_t end)
+{
+    convi_buffer *vacant[64] = {NULL};
+    memcpy(by_end, buffers, count * sizeof *buffers);
+    convi_sort(buffers, count, sizeof *buffers, starts_earlier);
+    convi_sort(by_end, count, sizeof *buffers, ends_earlier);
+    for (convi_buffer **next = buffers; next < buffers + count && end <= MAX_BYTES; next++) {
+        for (; (*by_end)->last < (*next)->first; by_end++) {
+            (*by_end)->next_free = vacant[class_of(*by_end)];
+            vacant[class_of(*by_end)] = *by_end;
+        }
+        convi_buffer **dead = &vacant[class_of(*next)];
+        (*next)->at.offset = *dead ? (*dead)->at.offset : end;
+        if (*dead)
+            *dead = (*dead)->next_free;
+        else
+            end += (ptrdiff_t)1 << class_of(*next);
+    }
+    return end;
+}
+
+static conv_status place_in_arena(convi_program *p)
+{
+    enum { MAX_FITTED = 4096 }; /* The largest. Fitting takes time in the square of their count. */
+    convi_buffer **buffers = convi_zone_allocate(&p->zone, p->buffers.count, 2 * sizeof *buffers);
+    if (!buffers)
+        return CONV_ERR_MEMORY;
+    ptrdiff_t count = 0, fitted = 0, end = 0;
+    for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+        if (is_used(convi_list_at(&p->buffers, i), CONVI_STORAGE_ARENA))
+            buffers[count++] = convi_list_at(&p->buffers, i);
+    convi_sort(buffers, count, sizeof *buffers, is_larger);
+    for (; fitted < convi_min(count, MAX_FITTED) && end <= MAX_BYTES; fitted++) {
+        fit(buffers[fitted], buffers + count, fitted);
+        end = convi_max(end, buffers[fitted]->at.offset + room_for(buffers[fitted]));
+    }
+    end = sweep(buffers + fitted, buffers + count, count - fitted, end);
+    if (end > MAX_BYTES)
+        return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
+    p->arena_bytes = end + CONVI_ARENA_ALIGNMENT;
+    return convi_scratch_create(p->ctx, (size_t)p->arena_bytes, &p->arena);
+}
+
+static bool goes_up(const convi_buffer *buffer)
+{
+    return is_used(buffer, CONVI_STORAGE_CONSTANT) && buffer->type != CONV_I64;
+}
+
+/* All the constants that steps read, in one transfer. */
+static conv_status upload_constants(convi_program *p)
+{
+    const conv_context *ctx = p->ctx;
+    convi_buffer **buffers = p->buffers.array.items;
+    ptrdiff_t bytes = 0;
+    for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+        if (goes_up(buffers[i])) {
+            buffers[i]->at.offset = bytes;
+            bytes += room_for(buffers[i]);
+        }
+    if (bytes == 0)
+        return CONV_OK;
+    void *queue = NULL;
+    char *packed = convi_allocate_zeroed(ctx, bytes, 1);
+    conv_status status = packed ? convi_block_reserve(ctx, &p->constants, CONV_BUFFER_DEVICE, bytes)
+                                : CONV_ERR_MEMORY;
+    if (status == CONV_OK)
+        status = ctx->device->gpu->queue_create(ctx, &queue);
+    if (status == CONV_OK) {
+        for (ptrdiff_t i = 0; i < p->buffers.count; i++)
+            if (goes_up(buffers[i])) {
+                buffers[i]->at.base = p->constants.memory;
+                memcpy(packed + buffers[i]->at.offset, buffers[i]->host,
+                       convi_buffer_bytes(buffers[i]));
+            }
+        const convi_copy copy = {{packed}, {p->constants.memory}, CONV_HOST, CONV_DEVICE, bytes};
+        status = convi_queue_finish(ctx, queue, ctx->device->gpu->copy(ctx, &copy, queue));
+        ctx->device->gpu->queue_destroy(ctx, queue);
+    }
+    convi_free(ctx, packed);
+    return status;
+}
+
+static conv_status reserve_inbound(convi_program *p)
+{
+    ptrdiff_t bytes = 0;
+    for (convi_input_binding *binding = p->inputs; binding < p->inputs + p->graph->inputs.count;
+         binding++)
+        if (binding->view.buffer && binding->planned.memory == CONV_HOST) {
+            binding->inbound = bytes;
+            bytes += room_for(binding->view.buffer);
+        }
+    return convi_block_reserve(p->ctx, &p->docks->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
+}
+
+conv_status convi_plan_memory(convi_program *program)
+{
+    close_gaps(program);
+    convi_analyze_liveness(program);
+    overwrite_residuals(program);
+    convi_analyze_liveness(program);
+    conv_status status = place_in_arena(program);
+    if (status == CONV_OK && program->ctx->device->gpu)
+        status = upload_constants(program);
+    return status == CONV_OK && program->ctx->device->gpu ? reserve_inbound(program) : status;
+}

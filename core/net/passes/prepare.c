@@ -1,0 +1,142 @@
+/* The third pass: each step, or chain of layers, becomes an operation of the device. */
+#include "base/error.h"
+#include "net/passes/passes.h"
+
+#include <string.h>
+
+static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
+{
+    if (!view->buffer)
+        return (convi_layout){0};
+    const ptrdiff_t *size = view->size;
+    ptrdiff_t step[4];
+    for (int axis = 0; axis < 4; axis++)
+        step[axis] = size[axis] > 1 ? view->stride[axis] : 0;
+    return (convi_layout){view->buffer->type,
+                          ctx->device->memory,
+                          size[0],
+                          size[1],
+                          size[2],
+                          size[3],
+                          step[0],
+                          step[1],
+                          step[2],
+                          step[3]};
+}
+
+/* Brings a layer's problem up to date with the rewriting. */
+static const convi_problem *problem_of(const convi_program *p, convi_step *step)
+{
+    const conv_context *ctx = p->ctx;
+    convi_problem *problem = &step->problem;
+    problem->in = layout_of(ctx, &step->in);
+    problem->out = layout_of(ctx, &step->out);
+    problem->epilogue.residual = layout_of(ctx, &step->other);
+    problem->epilogue.has_residual = step->other.buffer != NULL;
+    problem->precision = p->options.precision;
+    problem->epilogue.activation.min = step->low;
+    problem->epilogue.activation.max = step->high;
+    if (step->arrays) {
+        problem->weights = step->arrays;
+        problem->epilogue.bias = convi_step_bias(step);
+    }
+    return problem;
+}
+
+/* If the device takes a chain from this layer on, the chain's last step stands for all of it. */
+static conv_status prepare_chain(convi_program *p, convi_step *first, bool is_forced)
+{
+    const convi_net_device *device = p->ctx->device->net;
+    convi_step *steps[CONVI_MAX_FUSED_LAYERS] = {first};
+    const convi_problem *layers[CONVI_MAX_FUSED_LAYERS] = {problem_of(p, first)};
+    int count = 1;
+    for (convi_step *step = convi_next_layer(p, first); step && count < CONVI_MAX_FUSED_LAYERS;
+         step = convi_next_layer(p, step)) {
+        steps[count] = step;
+        layers[count++] = problem_of(p, step);
+    }
+    count = device->fusable_layers ? device->fusable_layers(layers, count, is_forced) : 0;
+    if (count == 0)
+        return CONV_OK;
+    convi_step *last = steps[count - 1];
+    const conv_status status = device->depth_first(p->ctx, layers, count, &last->op);
+    if (status != CONV_OK)
+        return status;
+    last->op->algorithm = CONVI_DEPTH_FIRST_NAME;
+    last->in = first->in;
+    last->node = first->node;
+    for (convi_step **step = steps; *step != last; step++)
+        convi_step_remove(p->ctx, *step);
+    return CONV_OK;
+}
+
+/* A forced algorithm that does not apply leaves the layer to the fastest. */
+static conv_status prepare_layer(convi_program *p, convi_step *step)
+{
+    const convi_problem *problem = problem_of(p, step);
+    const char *algorithm = p->options.algorithm;
+    const conv_status status = !algorithm || strcmp(algorithm, CONVI_DEPTH_FIRST_NAME) == 0
+                                   ? prepare_chain(p, step, algorithm != NULL)
+                                   : convi_op_create(p->ctx, problem, algorithm, &step->op);
+    if (status == CONV_OK ? step->op || step->kind == CONVI_STEP_REMOVED
+                          : status != CONV_ERR_UNSUPPORTED)
+        return status;
+    return convi_op_create(p->ctx, problem, NULL, &step->op);
+}
+
+static conv_status prepare_step(convi_program *p, convi_step *step)
+{
+    if (step->op || !step->out.buffer)
+        return CONV_OK;
+    if (step->kind == CONVI_STEP_LAYER)
+        return prepare_layer(p, step);
+    const conv_status status = convi_step_prepare(p->ctx, p->ctx->device->net, step, &step->op);
+    if (status == CONV_OK)
+        step->op->algorithm = step->kind == CONVI_STEP_REDUCE     ? "reduce"
+                              : step->kind == CONVI_STEP_RESAMPLE ? "resample"
+                              : step->function == CONVI_COPY && !convi_step_clamps(step)
+                                  ? "copy"
+                                  : "elementwise";
+    return status;
+}
+
+static double flops_of(const convi_step *step)
+{
+    const convi_problem *layer = &step->problem;
+    if (!step->out.buffer)
+        return 0;
+    const double outputs = (double)convi_view_count(&step->out);
+    if (step->kind != CONVI_STEP_LAYER)
+        return fmax(outputs, (double)convi_view_count(&step->in));
+    const double strides = (double)layer->y.stride * (double)layer->x.stride;
+    return layer->kind == CONVI_POOLING ? outputs * (double)layer->y.taps * (double)layer->x.taps
+                                        : 2 * outputs * (double)layer->filter_stride /
+                                              (layer->kind == CONVI_TRANSPOSED ? strides : 1);
+}
+
+conv_status convi_prepare_steps(convi_program *program)
+{
+    for (ptrdiff_t i = 0; i < program->steps.count; i++)
+        program->flops += flops_of(convi_step_at(program, i));
+
+    const convi_node *named = NULL; /* The last node that a layer gave its algorithm's name. */
+    for (ptrdiff_t i = 0; i < program->steps.count; i++) {
+        convi_step *step = convi_step_at(program, i);
+        const convi_node *node = step->node;
+        const conv_status status = prepare_step(program, step);
+        if (status != CONV_OK)
+            return node ? convi_node_error(node, status) : status;
+        if (!step->op)
+            continue;
+        convi_free(program->ctx, step->arrays);
+        step->arrays = NULL;
+        if (node && node != named)
+            program->reports[node->index].algorithm = step->op->algorithm;
+        named = step->kind == CONVI_STEP_LAYER ? node : named;
+        if (step->op->workspace_bytes > 0 &&
+            !(step->workspace = convi_program_add_buffer(program, CONVI_STORAGE_ARENA, CONV_U8,
+                                                         (ptrdiff_t)step->op->workspace_bytes)))
+            return CONV_ERR_MEMORY;
+    }
+    return CONV_OK;
+}

@@ -1,0 +1,35 @@
+/* One run of a program: the inputs go in, the steps run, and something is taken out. */
+#ifndef CONVI_NET_RUN_EXECUTE_H
+#define CONVI_NET_RUN_EXECUTE_H
+
+#include "net/graph/program.h"
+
+typedef struct convi_execution {
+    convi_program *program;
+    const conv_tensor *inputs; /* That the program serves. */
+    void *queue;
+    convi_address workspace; /* The caller's; without a base, the program's own arena. */
+    /* Whether the host takes part, so that the pass must be complete on return. */
+    bool waits;
+    convi_address arena;
+} convi_execution;
+
+/* The rows that convi_execute_select() keeps, as conv_selection has them. */
+typedef struct convi_selected_rows {
+    convi_array rows, values;
+    ptrdiff_t count, columns;
+} convi_selected_rows;
+
+conv_status convi_execute(convi_execution *run, const conv_tensor *outputs);
+conv_status convi_execute_select(convi_execution *run, float threshold, convi_selected_rows *kept);
+conv_status convi_execute_profile(convi_execution *run);
+
+/* For the three above: takes the arena, brings the inputs in, and calls `work`. */
+typedef conv_status convi_execution_body(convi_execution *run, void *argument);
+conv_status convi_execute_with(convi_execution *run, convi_execution_body *work, void *argument);
+
+/* Queues all the steps, or one. */
+conv_status convi_queue_steps(convi_execution *run);
+conv_status convi_queue_step(const convi_execution *run, const convi_step *step, void *queue);
+
+#endif

@@ -1,0 +1,55 @@
+/* Times a program step by step. */
+#include "net/run/execute.h"
+#include "runtime/stream.h"
+
+#include <time.h>
+
+/* A GPU repeats each step, to share out the time that the host takes to see it end. */
+enum { PASSES = 3, GPU_REPEATS = 16 };
+
+static double seconds_since(const struct timespec *start)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)(now.tv_sec - start->tv_sec) + 1e-9 * (double)(now.tv_nsec - start->tv_nsec);
+}
+
+static conv_status time_steps(convi_execution *run, void *argument)
+{
+    (void)argument;
+    const convi_program *p = run->program;
+    const int repeats = p->ctx->device->gpu ? GPU_REPEATS : 1;
+    conv_status status = convi_queue_finish(p->ctx, run->queue, CONV_OK);
+    for (ptrdiff_t i = 0; i < p->steps.count && status == CONV_OK; i++) {
+        convi_step *step = convi_step_at(p, i);
+        if (!step->op)
+            continue;
+        struct timespec start;
+        timespec_get(&start, TIME_UTC);
+        for (int r = 0; r < repeats && status == CONV_OK; r++)
+            status = convi_queue_step(run, step, run->queue);
+        status = convi_queue_finish(p->ctx, run->queue, status);
+        step->seconds = fmin(step->seconds, fmax(seconds_since(&start), 0) / repeats);
+    }
+    return status;
+}
+
+conv_status convi_execute_profile(convi_execution *run)
+{
+    const convi_program *p = run->program;
+    for (ptrdiff_t i = 0; i < p->steps.count; i++)
+        convi_step_at(p, i)->seconds = INFINITY;
+    conv_status status = CONV_OK;
+    run->waits = true;
+    for (int i = 0; i < PASSES && status == CONV_OK; i++)
+        status = convi_execute_with(run, time_steps, NULL);
+
+    for (ptrdiff_t i = 0; i < p->graph->nodes.count; i++)
+        p->reports[i].seconds = 0;
+    for (ptrdiff_t i = 0; i < p->steps.count && status == CONV_OK; i++) {
+        const convi_step *step = convi_step_at(p, i);
+        if (step->op && step->node)
+            p->reports[step->node->index].seconds += step->seconds;
+    }
+    return status;
+}

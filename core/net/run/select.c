@@ -1,0 +1,128 @@
+/* A pass that keeps only the rows of its output that reach a threshold. */
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/sort.h"
+#include "net/run/execute.h"
+#include "runtime/stream.h"
+
+#include <string.h>
+
+/* A transfer of this size takes about as long as a transfer of nothing. */
+enum { FIRST_BYTES = 32 << 10 };
+
+typedef struct request {
+    const convi_view *table;
+    ptrdiff_t rows;
+    float threshold;
+    convi_selected_rows *kept;
+} request;
+
+static conv_status keep_row(const conv_context *ctx, convi_selected_rows *kept, ptrdiff_t index,
+                            const float *row, ptrdiff_t step)
+{
+    conv_status status = convi_array_reserve(ctx, &kept->rows, kept->count + 1, sizeof(int64_t));
+    if (status == CONV_OK)
+        status =
+            convi_array_reserve(ctx, &kept->values, kept->count + 1, kept->columns * sizeof *row);
+    if (status != CONV_OK)
+        return status;
+    float *values = (float *)kept->values.items + kept->count * kept->columns;
+    for (ptrdiff_t i = 0; i < kept->columns; i++)
+        values[i] = row[i * step];
+    ((int64_t *)kept->rows.items)[kept->count++] = index;
+    return CONV_OK;
+}
+
+static conv_status select_on_host(convi_execution *run, void *argument)
+{
+    const request *r = argument;
+    const int last = r->table->rank - 1;
+    const float *values =
+        (const float *)convi_pointer(convi_buffer_address(r->table->buffer, run->arena));
+    convi_view scores = convi_view_remove(*r->table, last);
+    const bool is_even = convi_view_reshape(&scores, &(convi_view){.rank = 1, .size = {r->rows}});
+    conv_status status = convi_queue_steps(run);
+    for (ptrdiff_t i = 0; i < r->rows && status == CONV_OK; i++) {
+        const float *row =
+            values + (is_even ? scores.offset + i * scores.stride[0] : convi_view_at(&scores, i));
+        if (*row >= r->threshold)
+            status = keep_row(run->program->ctx, r->kept, i, row, r->table->stride[last]);
+    }
+    return status;
+}
+
+static conv_status fetch(const convi_execution *run, ptrdiff_t begin, ptrdiff_t end)
+{
+    const convi_program *p = run->program;
+    const convi_copy copy = {{p->docks->kept_rows.memory, begin},
+                             {p->docks->outbound.memory, begin},
+                             CONV_DEVICE,
+                             CONV_HOST,
+                             end - begin};
+    return convi_queue_finish(p->ctx, run->queue,
+                              p->ctx->device->gpu->copy(p->ctx, &copy, run->queue));
+}
+
+static bool comes_first(const void *a, const void *b)
+{
+    return *(const uint32_t *)a < *(const uint32_t *)b;
+}
+
+/* A second transfer is needed only if there are far more rows than the last time. */
+static conv_status select_on_device(convi_execution *run, void *argument)
+{
+    const request *r = argument;
+    convi_program *p = run->program;
+    const ptrdiff_t word = sizeof(uint32_t), record = (r->kept->columns + 1) * word;
+    const ptrdiff_t most = word + r->rows * record;
+    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * p->docks->kept_bytes);
+    conv_status status =
+        convi_block_reserve(p->ctx, &p->docks->kept_rows, CONV_BUFFER_DEVICE, most);
+    if (status == CONV_OK)
+        status = convi_block_reserve(p->ctx, &p->docks->outbound, CONV_BUFFER_PAGE_LOCKED, most);
+    const convi_select select = {convi_view_address(r->table, run->arena),
+                                 {p->docks->kept_rows.memory},
+                                 r->rows,
+                                 r->kept->columns,
+                                 r->threshold};
+    if (status == CONV_OK)
+        status = convi_queue_steps(run);
+    if (status == CONV_OK)
+        status = p->ctx->device->net->select(p->ctx, &select, run->queue);
+    if (status == CONV_OK)
+        status = fetch(run, 0, first);
+    if (status != CONV_OK)
+        return status;
+
+    const ptrdiff_t count = *(const uint32_t *)p->docks->outbound.memory;
+    char *records = (char *)p->docks->outbound.memory + word;
+    p->docks->kept_bytes = count * record;
+    if (word + p->docks->kept_bytes > first)
+        status = fetch(run, first, word + p->docks->kept_bytes);
+    if (status == CONV_OK)
+        convi_sort(records, count, record, comes_first);
+    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++, records += record)
+        status = keep_row(p->ctx, r->kept, *(const uint32_t *)records,
+                          (const float *)(records + word), 1);
+    return status;
+}
+
+conv_status convi_execute_select(convi_execution *run, float threshold, convi_selected_rows *kept)
+{
+    const convi_program *p = run->program;
+    const convi_view *table = &p->outputs[0]->in;
+    if (p->graph->outputs.count != 1)
+        return convi_fail(CONV_ERR_ARGUMENT, "a selection needs one output, but the net has %td",
+                          p->graph->outputs.count);
+    if (table->buffer->type != CONV_F32 || table->rank == 0 || convi_view_count(table) == 0 ||
+        convi_view_count(table) > INT32_MAX / 8)
+        return convi_fail(CONV_ERR_ARGUMENT, "cannot select rows of floats from an output of %s",
+                          convi_view_format(table).text);
+    if (isnan(threshold))
+        return convi_fail(CONV_ERR_ARGUMENT, "the threshold is NaN");
+    kept->count = 0;
+    kept->columns = table->size[table->rank - 1];
+    request r = {table, convi_view_count(table) / kept->columns, threshold, kept};
+    run->waits = true;
+    return convi_execute_with(run, p->ctx->device->gpu ? select_on_device : select_on_host, &r);
+}
