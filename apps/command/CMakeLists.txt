@@ -1,9 +1,9 @@
 find_package(Threads REQUIRED)
 add_executable(conv_cli
   alpha.c backend.c batch.c change.c destination.c digits.c explain.c filter.c global_pool.c info.c
-  inputs.c kernel.c levels.c list.c main.c many.c maps.c match.c messages.c nodata.c options.c
-  overlay.c pool.c progress.c read_ahead.c report.c result.c search.c spared.c strips.c templates.c
-  transform.c values.c)
+  inputs.c kernel.c main.c maps.c match.c messages.c nodata.c option_values.c options.c overlay.c
+  pointwise.c pool.c progress.c protected_paths.c read_ahead.c report.c result.c search.c
+  stdin_list.c strips.c templates.c transform.c transform_files.c)
 conv_target_defaults(conv_cli)
 set_target_properties(conv_cli PROPERTIES OUTPUT_NAME conv EXPORT_NAME command)
 add_executable(conv::command ALIAS conv_cli)

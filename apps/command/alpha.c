@@ -1,3 +1,4 @@
+/* Decides how alpha is treated, and resamples an alpha channel that is copied to the output. */
 #include "alpha.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ bool alpha_choose(result *out, const image *source, operation_kind kind)
            !settings->plain_alpha && !source->meta.premultiplied && !out->format->needs_colours;
 }
 
-/* Output i lies over input first + i * stride. */
+/* Along one axis, output i takes the alpha of input first + i * stride. */
 typedef struct sampling {
     int64_t first, stride, size;
     bool wraps;

@@ -8,16 +8,16 @@
 
 typedef enum operation_kind {
     OPERATION_SMOOTHS, /* No weight is negative, so alpha is filtered and weights the colours. */
-    OPERATION_COPIES_ALPHA, /* Filtered alpha would mean nothing. */
+    OPERATION_COPIES_ALPHA, /* A derivative or sharpening of alpha would be meaningless. */
     OPERATION_TAKES_ALPHA   /* Alpha is one more channel. */
 } operation_kind;
 
-/* Settles the result's `keep_alpha`, and returns whether alpha is to weight the colours. */
+/* Sets the result's `copies_alpha` and `keep_alpha`. Returns whether alpha weights the colours. */
 bool alpha_choose(result *out, const image *source, operation_kind kind);
 
 /*
- * Gives an allocated result the alpha that it copies, if any. Where the filter changes the size,
- * each output takes that of the pixel in the middle of its window, or of the nearest one.
+ * Fills the result's `alpha` if it is to be copied. Where the filter changes the size, each output
+ * takes the alpha at the centre of its window, clamped or wrapped into the image.
  */
 bool alpha_copy(result *out, const conv_desc *desc);
 

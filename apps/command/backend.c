@@ -1,3 +1,4 @@
+/* Chooses and opens a back end, with a fallback from one kind of device to the other. */
 #include "backend.h"
 
 #include <stdlib.h>
@@ -40,7 +41,7 @@ static bool names_gpu(const char *backend)
 bool backend_open(const common_settings *common, conv_job job, backend_preparer *prepare,
                   void *work, conv_context **ctx)
 {
-    const char *first = "gpu"; /* Whoever numbers a device means a GPU. */
+    const char *first = "gpu"; /* --device without --backend implies a GPU. */
     char reason[1024];
 
     *ctx = NULL;

@@ -1,9 +1,10 @@
+/* Runs conv match, conv digits or conv faces on every page of every input. */
 #include "batch.h"
 
 #include "destination.h"
 #include "inputs.h"
+#include "protected_paths.h"
 #include "read_ahead.h"
-#include "spared.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -18,7 +19,7 @@ typedef struct batch {
     int64_t frames, failures;
 } batch;
 
-/* This and each run_ function fail only if the batch cannot go on. */
+/* Records a frame's outcome. Like the run_ functions, it fails only if the batch must stop. */
 static bool end_frame(batch *run, bool succeeded)
 {
     run->frames++;
@@ -28,16 +29,16 @@ static bool end_frame(batch *run, bool succeeded)
     return report_end(run->out, succeeded ? NULL : failure_reason());
 }
 
-static bool run_page(batch *run, const char *path, const image *picture, int64_t page)
+static bool run_page(batch *run, const char *path, const image *img, int64_t page)
 {
-    const int64_t *size = picture->view.size;
-    const conv_tensor whole = conv_tensor_slice(picture->view, AXIS_N, page, 1);
+    const int64_t *size = img->view.size;
+    const conv_tensor whole = conv_tensor_slice(img->view, AXIS_N, page, 1);
     char name[PATH_MAX + 32];
     const frame each = {.path = path,
                         .name = size[AXIS_N] > 1 ? name : path,
                         .colours =
-                            conv_tensor_slice(whole, AXIS_C, 0, size[AXIS_C] - picture->has_alpha),
-                        .maxval = picture->maxval,
+                            conv_tensor_slice(whole, AXIS_C, 0, size[AXIS_C] - img->has_alpha),
+                        .maxval = img->maxval,
                         .page = size[AXIS_N] > 1 ? page : -1,
                         .one_of_many = run->is_many};
     const double files = inputs_expected(&run->images);
@@ -50,18 +51,18 @@ static bool run_page(batch *run, const char *path, const image *picture, int64_t
     return end_frame(run, run->steps.process(run->work, &each, run->out) || FAIL_IN(each.name));
 }
 
-/* The picture is zeroed, unless it has been read ahead. */
-static bool run_file(batch *run, const char *path, image *picture)
+/* `img` is already decoded if it was read ahead, and is zeroed otherwise. */
+static bool run_file(batch *run, const char *path, image *img)
 {
     bool ok = true;
 
     inputs_show_progress(&run->images);
-    if (inputs_check(path) && (!destination_any_is_open() || spared_check_input(path)) &&
-        (picture->view.rank > 0 || image_load(path, &run->given->common.reading, picture))) {
-        notify_of_warning(path, picture);
-        run->is_many |= picture->view.size[AXIS_N] > 1;
-        for (int64_t page = 0; ok && page < picture->view.size[AXIS_N]; page++)
-            ok = run_page(run, path, picture, page);
+    if (inputs_check(path) && (!destination_any_is_open() || protected_check_input(path)) &&
+        (img->view.rank > 0 || image_load(path, &run->given->common.reading, img))) {
+        notify_of_warning(path, img);
+        run->is_many |= img->view.size[AXIS_N] > 1;
+        for (int64_t page = 0; ok && page < img->view.size[AXIS_N]; page++)
+            ok = run_page(run, path, img, page);
     } else {
         report_begin(run->out, path, run->is_many);
         ok = end_frame(run, false);
@@ -73,13 +74,13 @@ static bool run_file(batch *run, const char *path, image *picture)
 static bool run_files(void *argument, const char *const *paths, int count)
 {
     batch *run = argument;
-    image pictures[MAX_READ_AHEAD];
+    image images[MAX_READ_AHEAD];
     bool ok = true;
 
-    read_ahead(paths, count, &run->given->common.reading, pictures);
+    read_ahead(paths, count, &run->given->common.reading, images);
     for (int i = 0; i < count; i++) {
-        ok = ok && run_file(run, paths[i], &pictures[i]);
-        image_free(&pictures[i]);
+        ok = ok && run_file(run, paths[i], &images[i]);
+        image_free(&images[i]);
     }
     return ok;
 }

@@ -4,7 +4,7 @@
 
 #include "report.h"
 
-/* One picture: a file, or one of its pages. */
+/* One image: a file, or one of its pages. */
 typedef struct frame {
     const char *path;
     const char *name;    /* The path, with the page as in stack.tif[0]. */
@@ -15,13 +15,16 @@ typedef struct frame {
 } frame;
 
 typedef struct batch_steps {
-    /* Sees the first readable frame, and a guess at their number. A failure ends the batch. */
+    /*
+     * Is called once, with the first readable frame and an estimated count. A failure ends the
+     * batch.
+     */
     bool (*prepare)(void *work, const frame *first, double frame_count);
-    /* Reports a frame's results. A failure costs only that frame, and need not name it. */
+    /* Processes and reports a frame. A failure skips only that frame; the caller adds its name. */
     bool (*process)(void *work, const frame *each, report *out);
 } batch_steps;
 
-/* Takes the operands as inputs.h does. Fails at the end if any image did. */
+/* Expands the operands as inputs.h describes. Fails at the end if any image failed. */
 bool batch_run(const arguments *given, batch_steps steps, void *work, report *out);
 
 #endif

@@ -1,3 +1,4 @@
+/* Computes where the output's pixel grid lies on the input's, from the window geometry. */
 #include "change.h"
 
 /* An output pixel lies at the centre of its window. */

@@ -18,7 +18,7 @@ typedef struct option_spec {
     const char *help;
 } option_spec;
 
-/* What every subcommand takes. */
+/* The options that every subcommand takes. */
 typedef struct common_settings {
     const char *backend, *algorithm; /* NULL for auto. */
     int device, threads;
@@ -36,29 +36,29 @@ typedef struct arguments {
 typedef struct command {
     const char *name, *summary, *usage;
     const char *details;        /* The end of the help, with an example. */
-    const option_spec *options; /* Up to one without a name. */
+    const option_spec *options; /* Ends with an entry that has no name. */
     void *settings;             /* Holds the defaults, and receives the options. */
     int min_operands, max_operands;
-    /* Unless it is done, main() prints failure_reason(). */
+    /* Unless this returns EXIT_DONE, main() prints failure_reason(). */
     exit_status (*run)(const arguments *given);
 } command;
 
 extern const command digits_command, faces_command, filter_command, info_command, match_command,
     pool_command, run_command;
 
-/* `argv` starts at the subcommand's name. A failure is wrong usage. */
+/* `argv` starts at the subcommand's name. A failure is a usage error. */
 bool options_parse(const command *chosen, int argc, char **argv, arguments *given);
 void options_print_help(const command *chosen);
 
-/* Leaves only failures to be reported. */
+/* Suppresses all messages but those of failures. */
 void messages_set_quiet(bool quiet);
 
 /* Each prints a line on standard error. */
 PRINTF_LIKE(1, 2) void notify(const char *format, ...);
 PRINTF_LIKE(1, 2) void notify_of_failure(const char *format, ...);
 
-/* Passes on what a decoder had to say about a file, if anything. */
-void notify_of_warning(const char *path, const image *picture);
+/* Prints the decoder's warning about a file, if it has one. */
+void notify_of_warning(const char *path, const image *img);
 
 /*
  * Allows progress to be shown, if standard error is a terminal. With the timer, the time so far

@@ -1,8 +1,9 @@
+/* Names and saves the files of --overlay and --maps. */
 #include "destination.h"
 
 #include "files/output.h"
 #include "files/paths.h"
-#include "spared.h"
+#include "protected_paths.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -40,7 +41,7 @@ exit_status destination_open(const char *path, const char *preferred, const char
         failure_set("%s, and a new folder's in /", failure_reason());
         return EXIT_USAGE;
     }
-    if (!spared_check_output(path))
+    if (!protected_check_output(path))
         return EXIT_FAILED;
     const bool ok = out->is_folder ? open_folder(preferred, otherwise, out)
                                    : format_check_built(out->format) && output_check(path);
@@ -52,7 +53,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const used_name *)a)->chars, ((const used_name *)b)->chars);
 }
 
-/* How often the name has been asked for, this time included; 0 without memory. */
+/* Counts one more use of a name, and returns the total; or 0 if memory runs out. */
 static int64_t count_use(destination *to, const char *chars)
 {
     used_name *name = calloc(1, sizeof *name + strlen(chars) + 1);
@@ -67,8 +68,8 @@ static int64_t count_use(destination *to, const char *chars)
     return uses; /* NOLINT(clang-analyzer-unix.Malloc): the tree keeps a new name. */
 }
 
-/* Stems and parts hold no slash, and are never the whole of a name, so they stay in the folder. */
-static void print_name(const destination *to, const frame *source, const char *part, FILE *name)
+/* A stem or suffix has no slash and is never a whole name, so it cannot leave the folder. */
+static void print_name(const destination *to, const frame *source, const char *suffix, FILE *name)
 {
     const char *stem = path_base(source->path);
     const int stem_length = (int)(path_extension(stem) - stem);
@@ -81,18 +82,18 @@ static void print_name(const destination *to, const frame *source, const char *p
         fprintf(name, ".%.*s", stem_length, stem);
     if (source->page >= 0)
         fprintf(name, ".%" PRId64, source->page);
-    if (part)
-        fprintf(name, ".%s", part);
+    if (suffix)
+        fprintf(name, ".%s", suffix);
 }
 
-static bool choose_path(destination *to, const frame *source, const char *part, char *path,
-                        size_t room)
+static bool choose_path(destination *to, const frame *source, const char *suffix, char *path,
+                        size_t capacity)
 {
-    FILE *name = fmemopen(path, room, "w");
+    FILE *name = fmemopen(path, capacity, "w");
     int64_t uses = 0;
 
     if (name) {
-        print_name(to, source, part, name);
+        print_name(to, source, suffix, name);
         while (fflush(name) == 0 && (uses = count_use(to, path)) > 1)
             fprintf(name, "-%" PRId64, uses);
         fputs(to->extension, name);
@@ -101,18 +102,18 @@ static bool choose_path(destination *to, const frame *source, const char *part, 
            FAIL("%s: no room for an output's name", to->path);
 }
 
-bool destination_save(destination *to, const frame *source, const char *part, bool has_parts,
-                      const image *picture)
+bool destination_save(destination *to, const frame *source, const char *suffix, bool has_suffixes,
+                      const image *img)
 {
     char path[2 * PATH_MAX];
 
-    if (!choose_path(to, source, has_parts || to->is_folder ? part : NULL, path, sizeof path))
+    if (!choose_path(to, source, has_suffixes || to->is_folder ? suffix : NULL, path, sizeof path))
         return false;
     if (paths_name_one_file(path, source->path))
         return FAIL("the output %s would replace this image", path);
-    return spared_check_output(path) &&
-           (format_check_size(to->format, picture->view.size) || FAIL_IN(path)) &&
-           image_save(path, to->format, picture) && spared_add_output(path);
+    return protected_check_output(path) &&
+           (format_check_size(to->format, img->view.size) || FAIL_IN(path)) &&
+           image_save(path, to->format, img) && protect_output(path);
 }
 
 void destination_free(destination *to)

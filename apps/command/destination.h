@@ -1,4 +1,4 @@
-/* The files that an option such as --overlay OUT stands for, when there may be many. */
+/* Expands the OUT of an option such as --overlay into one file name for each result. */
 #ifndef CONV_APPS_DESTINATION_H
 #define CONV_APPS_DESTINATION_H
 
@@ -10,7 +10,7 @@ typedef struct destination {
     const image_format *format;
     const char *extension;
     bool is_folder;
-    void *used; /* A tree of tsearch(). */
+    void *used; /* The names used so far, in a tsearch() tree. */
 } destination;
 
 /* Whether destination_open() has been called. */
@@ -24,13 +24,13 @@ exit_status destination_open(const char *path, const char *preferred, const char
                              destination *out);
 
 /*
- * Saves what was made from a frame: in a folder as IMAGE.PART.EXT, and for NAME.EXT as
- * NAME.IMAGE.PART.EXT, without IMAGE if there is one frame and PART if `has_parts` is false.
- * A name that this run has used is numbered. The frame's own file is refused, as are spared ones
- * and those that another destination has written.
+ * Saves an image made from a frame. In a folder its name is IMAGE.SUFFIX.EXT. For NAME.EXT it is
+ * NAME.IMAGE.SUFFIX.EXT, without IMAGE if there is one frame, and without SUFFIX unless
+ * `has_suffixes`. A repeated name gets a number. Protected paths and the frame's own file are
+ * refused.
  */
-bool destination_save(destination *to, const frame *source, const char *part, bool has_parts,
-                      const image *picture);
+bool destination_save(destination *to, const frame *source, const char *suffix, bool has_suffixes,
+                      const image *img);
 
 /* Accepts a zeroed destination. */
 void destination_free(destination *to);

@@ -1,4 +1,4 @@
-/* conv digits */
+/* conv digits: reads lines of symbols by matching a template of each. */
 #include "search.h"
 
 #include <limits.h>
@@ -51,14 +51,14 @@ static exit_status run_digits(const arguments *given)
 
 static const option_spec options[] = {
     {"glyphs", "DIR", parse_another_text, AT(templates),
-     "a picture of each symbol, named after it; may be repeated"},
+     "an image of each symbol, named after it; may be repeated"},
     {"min-score", "S", parse_threshold, AT(thresholds),
-     "the least score, up to 1 (0.8); NAME=S for one symbol"},
+     "the minimum score, up to 1 (0.8); NAME=S for one symbol"},
     {"max-overlap", "F", parse_fraction, AT(matching.max_overlap),
      "the share of a symbol that a better one may cover (0.3)"},
     {"roi", "X,Y,W,H", parse_region, AT(roi), "read only this region"},
     {"max-candidates", "N", parse_candidates, AT(matching.max_candidates),
-     "the most places that may pass the threshold (262144)"},
+     "the limit on positions that pass the threshold (262144)"},
     {"json", NULL, parse_switch, AT(json), "print a line of JSON for each image"},
     {"overlay", "OUT", parse_text, AT(overlay), "draw the symbols on a copy of the image"},
     {0},
@@ -68,7 +68,7 @@ static search_settings settings = {.matching = CONV_MATCHER_OPTIONS_INIT};
 
 const command digits_command = {
     .name = "digits",
-    .summary = "Read digits, or any symbols, from pictures of each.",
+    .summary = "Read digits, or any symbols, from images of each.",
     .usage = "IMAGE... --glyphs DIR [OPTION...]",
     .details = "Prints a line for each row of symbols, left to right; with several images,\n"
                "after the image's path and a tab. Glyphs must be upright, and of the size that\n"

@@ -1,3 +1,4 @@
+/* Prints the reports of --explain on standard error. */
 #include "explain.h"
 
 #include "command.h"

@@ -4,13 +4,13 @@
 
 #include <conv/conv.h>
 
-/* Seconds on a steady clock. */
+/* Seconds on a monotonic clock. */
 double clock_seconds(void);
 
 void explain_run(const conv_context *ctx, const char *algorithm, size_t workspace_bytes,
                  double setup_seconds, double run_seconds);
 
-/* Says that the image was streamed. */
+/* Reports that the image was streamed. */
 void explain_strips(int64_t strip_height);
 
 /* Lists the nodes of a net that has been profiled. */

@@ -1,9 +1,9 @@
-/* conv faces */
+/* conv faces: detects faces with YuNet. */
 #include "backend.h"
 #include "explain.h"
-#include "levels.h"
+#include "option_values.h"
 #include "overlay.h"
-#include "values.h"
+#include "pointwise.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ typedef struct face_search {
     conv_context *ctx;
     conv_detector *detector;
     destination overlays;
-    conv_tensor picture; /* The frame in hand, as 8 bits. */
+    conv_tensor img; /* The current frame, as u8. */
     image narrowed;
     conv_face *faces;
     bool is_profiled;
@@ -57,7 +57,7 @@ static bool load_detector(const face_search *work, conv_context *ctx, const char
     return library_ok(conv_detector_load(ctx, work->settings->model, &options, detector));
 }
 
-/* The back end is chosen by the first frame, but a bad model should not wait for one. */
+/* Reports a bad model at once. The real back end is not chosen until the first frame arrives. */
 static bool check_model(const face_search *work)
 {
     conv_context *ctx = NULL;
@@ -83,7 +83,7 @@ static bool prepare_detector(conv_context *ctx, void *argument)
     face_search *work = argument;
 
     if (load_detector(work, ctx, work->common->algorithm, &work->detector) &&
-        library_ok(conv_detector_plan(work->detector, &work->picture, CONV_RGB)))
+        library_ok(conv_detector_plan(work->detector, &work->img, CONV_RGB)))
         return true;
     release_detector(work);
     return false;
@@ -101,49 +101,53 @@ static bool prepare_search(void *argument, const frame *first, double frame_coun
     const net_steps steps = {prepare_detector, net_of_detector, release_detector};
     const double start = clock_seconds();
 
-    work->picture = conv_tensor_interleaved(NULL, CONV_U8, 1, size[AXIS_C] == 1 ? 1 : 3,
-                                            size[AXIS_H], size[AXIS_W]);
+    work->img = conv_tensor_interleaved(NULL, CONV_U8, 1, size[AXIS_C] == 1 ? 1 : 3, size[AXIS_H],
+                                        size[AXIS_W]);
     const bool ok = backend_open_for_net(work->common, steps, work, frame_count, &work->ctx);
     work->setup_seconds = clock_seconds() - start;
     return ok;
 }
 
-/* Resampling overshoots by a little. YuNet needs no more than a quarter of the full contrast. */
-static bool fills_range(level_range samples, double white)
+/*
+ * Whether the samples fit 0..white. The margin of 1/8 allows for the overshoot of resampling, and
+ * YuNet needs only a quarter of the full contrast.
+ */
+static bool fills_range(value_range samples, double white)
 {
-    return samples.least >= -white / 8 && samples.greatest <= white * 9 / 8 &&
-           (double)samples.greatest - samples.least >= white / 4;
+    return samples.min >= -white / 8 && samples.max <= white * 9 / 8 &&
+           (double)samples.max - samples.min >= white / 4;
 }
 
 /*
- * A file's type says little about its white: cameras store 10 or 12 bits in 16, and floats have
- * any unit. A usual range keeps the image's exposure. Samples in any other are stretched.
+ * The sample type does not determine white: cameras store 10 or 12 bits in 16, and floats have any
+ * unit. Samples that fit a common range are scaled by it, which keeps the exposure. Others are
+ * stretched.
  */
-static level_map map_to_8_bits(const frame *each)
+static linear_map map_to_8_bits(const frame *each)
 {
     const double whites[] = {each->maxval > 0 ? each->maxval : 1, 255, 1023, 4095, 16383, 65535};
-    const level_range samples = levels_robust_range(&each->colours);
-    const double span = (double)samples.greatest - samples.least;
+    const value_range samples = pointwise_robust_range(&each->colours);
+    const double span = (double)samples.max - samples.min;
 
     for (size_t i = 0; i < sizeof whites / sizeof *whites; i++)
         if (fills_range(samples, whites[i]))
-            return (level_map){.scale = 255 / whites[i]};
-    return span > 0 ? (level_map){.origin = samples.least, .scale = 255 / span}
-                    : (level_map){.scale = 255 / whites[0]};
+            return (linear_map){.scale = 255 / whites[i]};
+    return span > 0 ? (linear_map){.origin = samples.min, .scale = 255 / span}
+                    : (linear_map){.scale = 255 / whites[0]};
 }
 
 static bool narrow_to_8_bits(face_search *work, const frame *each)
 {
     const conv_tensor *from = &each->colours, *to = &work->narrowed.view;
 
-    work->picture = *from;
+    work->img = *from;
     if (from->type == CONV_U8 && each->maxval == 255)
         return true;
     image_free(&work->narrowed);
     if (!image_allocate(&work->narrowed, CONV_U8, from->size, INT64_MAX))
         return false;
-    levels_map(from, map_to_8_bits(each), to, UINT8_MAX);
-    work->picture = *to;
+    pointwise_map(from, map_to_8_bits(each), to, UINT8_MAX);
+    work->img = *to;
     return true;
 }
 
@@ -151,7 +155,7 @@ static bool find_faces(face_search *work, size_t *count)
 {
     const double start = clock_seconds();
     const conv_status status =
-        conv_detector_find(work->detector, &work->picture, CONV_RGB, NULL, count);
+        conv_detector_find(work->detector, &work->img, CONV_RGB, NULL, count);
 
     work->run_seconds += clock_seconds() - start;
     if (status == CONV_ERR_LIMIT)
@@ -164,7 +168,7 @@ static bool find_faces(face_search *work, size_t *count)
     return work->faces || FAIL("no memory for %zu faces", *count);
 }
 
-/* From an edge's coordinate to a pixel's. What lies far outside need not be drawn where it is. */
+/* Converts an edge coordinate to a pixel-centre one, and clamps it to near the image. */
 static double drawn(double coordinate, int64_t size)
 {
     return fmin(fmax(coordinate, -(double)size), 2 * (double)size) - 0.5;
@@ -174,7 +178,7 @@ static overlay_box box_of_face(const void *argument, size_t index)
 {
     const face_search *work = argument;
     const conv_face *face = &work->faces[index];
-    const int64_t height = work->picture.size[AXIS_H], width = work->picture.size[AXIS_W];
+    const int64_t height = work->img.size[AXIS_H], width = work->img.size[AXIS_W];
     const double top = drawn(face->y, height), bottom = drawn(face->y + face->height, height);
     const double left = drawn(face->x, width), right = drawn(face->x + face->width, width);
     overlay_box box = {.cy = (top + bottom) / 2,
@@ -205,7 +209,7 @@ static void report_face(const conv_face *face, report *out)
     report_result(out, NULL, numbers);
 }
 
-static bool search_picture(void *argument, const frame *each, report *out)
+static bool search_frame_for_faces(void *argument, const frame *each, report *out)
 {
     face_search *work = argument;
     size_t count;
@@ -213,7 +217,7 @@ static bool search_picture(void *argument, const frame *each, report *out)
     if (!narrow_to_8_bits(work, each) || !find_faces(work, &count))
         return false;
     if (work->common->explain && !work->is_profiled) {
-        if (!library_ok(conv_detector_profile(work->detector, &work->picture, CONV_RGB)))
+        if (!library_ok(conv_detector_profile(work->detector, &work->img, CONV_RGB)))
             return false;
         explain_nodes(conv_detector_net(work->detector));
         work->is_profiled = true;
@@ -238,7 +242,7 @@ static exit_status run_faces(const arguments *given)
     if (status == EXIT_DONE && settings->overlay)
         status = overlay_open(settings->overlay, &work.overlays);
     if (status == EXIT_DONE &&
-        !batch_run(given, (batch_steps){prepare_search, search_picture}, &work, &out))
+        !batch_run(given, (batch_steps){prepare_search, search_frame_for_faces}, &work, &out))
         status = EXIT_FAILED;
     if (work.is_profiled)
         explain_run(work.ctx, "by node", conv_net_arena_size(net_of_detector(&work)),
@@ -255,13 +259,13 @@ static exit_status run_faces(const arguments *given)
 
 static const option_spec options[] = {
     {"model", "FILE", parse_text, AT(model), "YuNet, as an ONNX file"},
-    {"min-score", "S", parse_fraction, AT(detecting.threshold), "the least score, up to 1 (0.6)"},
+    {"min-score", "S", parse_fraction, AT(detecting.threshold), "the minimum score, up to 1 (0.6)"},
     {"max-overlap", "F", parse_fraction, AT(detecting.max_overlap),
-     "the most intersection over union with a better face (0.3)"},
+     "the maximum intersection over union with a better face (0.3)"},
     {"max-side", "N", parse_count, AT(detecting.max_side),
      "shrink larger images to this before the search"},
     {"max-candidates", "N", parse_count, AT(detecting.max_candidates),
-     "the most places that may reach the score (65536)"},
+     "the limit on positions that reach the score (65536)"},
     {"json", NULL, parse_switch, AT(json), "print a line of JSON for each image"},
     {"overlay", "OUT", parse_text, AT(overlay), "draw the faces on a copy of the image"},
     {0},

@@ -1,7 +1,7 @@
-/* conv filter */
+/* conv filter: convolves or cross-correlates images with a kernel. */
 #include "alpha.h"
 #include "kernel.h"
-#include "many.h"
+#include "transform_files.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -89,7 +89,7 @@ static operation_kind kind_of(const filter_work *work)
     const conv_tensor *weights = &work->desc.weights;
     const double channels = (double)work->files.source.view.size[AXIS_C];
 
-    /* Weights that are made for all the channels take alpha as one of them. */
+    /* 4-D weights that cover all the channels treat alpha as one of them. */
     if (weights->rank == 4)
         return (double)weights->size[1] * (double)work->desc.groups == channels
                    ? OPERATION_TAKES_ALPHA
@@ -97,7 +97,7 @@ static operation_kind kind_of(const filter_work *work)
     return kernel_smooths(&work->filter) ? OPERATION_SMOOTHS : OPERATION_COPIES_ALPHA;
 }
 
-/* A bias or a count of groups that was given for all the channels serves the filtered ones. */
+/* Shrinks a bias or a group count that was given for all the channels to the filtered ones. */
 static void fit_to_channels(filter_work *work)
 {
     conv_desc *desc = &work->desc;
@@ -126,10 +126,10 @@ static bool prepare_images(filter_work *work)
         return FAIL_IN(files->path);
 
     files->output.change = change_by_filter(desc);
-    const bool tame_border =
+    const bool border_is_in_range =
         desc->border_value >= 0 && desc->border_value <= (float)files->source.maxval;
     return result_allocate(&files->output, &files->source, size,
-                           tame_border ? kernel_gain(&work->filter) : INFINITY,
+                           border_is_in_range ? kernel_gain(&work->filter) : INFINITY,
                            &files->common->reading);
 }
 
@@ -144,7 +144,7 @@ static conv_status create_plan(conv_context *ctx, filter_work *work)
                             &files->plan);
 }
 
-/* An algorithm that is forced may take a separable kernel only as a whole. */
+/* A forced algorithm may not take a separable kernel, so this retries with the outer product. */
 static bool make_plan(conv_context *ctx, void *argument)
 {
     filter_work *work = argument;
@@ -181,7 +181,7 @@ static bool filter_file(void *argument)
     files->output.keeps_flat =
         work->desc.weights.rank != 4 &&
         (settings->border.valid || settings->border.border != CONV_BORDER_CONSTANT);
-    files->output.keeps_levels = fabs(kernel_sum(&work->filter) - 1) < 0.01;
+    files->output.keeps_brightness = fabs(kernel_sum(&work->filter) - 1) < 0.01;
     files->filter = &work->desc;
     return transform_read(files, windows_of(&work->desc)) && prepare_images(work) &&
            library_ok(conv_desc_job(&work->desc, &files->input, &files->output.target, &job)) &&
@@ -239,7 +239,7 @@ const command filter_command = {
                "the file's nodata value are left out, and stay missing.\n"
                "\n"
                "Kernels:\n"
-               "  FILE         a table of numbers, a grey picture, or a .npy array: H x W\n"
+               "  FILE         a table of numbers, a grey image, or a .npy array: H x W\n"
                "               filters each channel alike, K x C x H x W mixes channels\n"
                "  gauss:SIGMA  radius ceil(4 SIGMA), sum 1\n"
                "  box:N        N x N (or HxW), sum 1\n"

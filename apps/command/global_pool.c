@@ -1,3 +1,4 @@
+/* Combines the pooled rows of a streamed image into one pixel for each page. */
 #include "global_pool.h"
 
 #include <math.h>
@@ -71,7 +72,7 @@ static bool reduce_strip(void *argument, strip_rows rows)
 {
     reduction *state = argument;
     transform *files = state->files;
-    const conv_tensor *pages = &files->output.exact.view;
+    const conv_tensor *pages = &files->output.floats.view;
 
     if (!transform_apply(files))
         return false;

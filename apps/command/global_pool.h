@@ -8,7 +8,7 @@
 #include "transform.h"
 
 /*
- * Scans the strips and saves the result. The result was allocated with `needs_exact`, and a pixel
+ * Scans the strips and saves the result. The result was allocated with `needs_floats`, and a pixel
  * for each page. Its target has since been replaced by f32 rows of one pixel, a strip high.
  */
 bool global_pool_run(transform *files, conv_pooling pooling);

@@ -1,7 +1,7 @@
-/* conv info */
+/* conv info: lists the version, CPU, file formats, back ends and devices. */
 #include "backend.h"
 #include "files/formats.h"
-#include "values.h"
+#include "option_values.h"
 
 #if CONV_HAS_JSON
 #include <cjson/cJSON.h>
@@ -165,7 +165,7 @@ static bool print_json(const conv_context *ctx)
 
 #endif
 
-/* A back end that cannot be selected is a failure, after the report that may explain it. */
+/* If the selected back end cannot be opened, this fails after printing the report on why. */
 static exit_status run_info(const arguments *given)
 {
     const bool *json = given->settings;

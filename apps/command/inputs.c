@@ -1,13 +1,14 @@
+/* Expands the operands into image paths, and hands them to a visitor in small groups. */
 #include "inputs.h"
 
-#include "list.h"
+#include "protected_paths.h"
 #include "read_ahead.h"
-#include "spared.h"
+#include "stdin_list.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* A list is taken to be this long, since it is read only as it comes. */
+/* The assumed length of a list on standard input, for choosing a back end. */
 enum { GUESSED_LIST_LENGTH = 100 };
 
 static bool is_list(const char *operand)
@@ -15,19 +16,19 @@ static bool is_list(const char *operand)
     return strcmp(operand, "-") == 0;
 }
 
-static bool spare_image(const char *path)
+static bool protect_image(const char *path)
 {
-    return spared_add(path, "one of the images");
+    return protect_path(path, "one of the images");
 }
 
-/* A folder without images stays in the list, to be reported in its turn like any bad image. */
-static bool add_images(path_list *to, const char *path, bool spare)
+/* A folder without images stays in the list, and is reported later like any bad image. */
+static bool add_images(path_list *to, const char *path, bool protect)
 {
     const size_t first = to->count;
-    bool ok = (!is_list(path) && path_list_add_pictures(to, path)) || path_list_add(to, path);
+    bool ok = (!is_list(path) && path_list_add_images(to, path)) || path_list_add(to, path);
 
-    for (size_t i = first; ok && spare && i < to->count; i++)
-        ok = spare_image(to->paths[i]);
+    for (size_t i = first; ok && protect && i < to->count; i++)
+        ok = protect_image(to->paths[i]);
     return ok;
 }
 
@@ -46,33 +47,35 @@ bool inputs_open(const arguments *given, inputs *all)
 
 static bool visit_paths(char **paths, size_t count, inputs_visitor *visit, void *work)
 {
-    const size_t room = (size_t)read_ahead_room();
+    const size_t capacity = (size_t)read_ahead_count();
     bool ok = true;
 
-    for (size_t i = 0; ok && i < count; i += room)
-        ok =
-            visit(work, (const char *const *)paths + i, (int)(count - i < room ? count - i : room));
+    for (size_t i = 0; ok && i < count; i += capacity)
+        ok = visit(work, (const char *const *)paths + i,
+                   (int)(count - i < capacity ? count - i : capacity));
     return ok;
 }
 
-/* Paths are spared again as they come up, since one may have been listed before its file was made.
- * Without outputs nothing is noted, so an endless list takes no memory. */
-static bool visit_list(bool spare, inputs_visitor *visit, void *work)
+/*
+ * Each path is protected again when it is reached, because its file may not have existed when it
+ * was listed. Without outputs nothing is recorded, so an endless list takes no memory.
+ */
+static bool visit_list(bool protect, inputs_visitor *visit, void *work)
 {
-    list lines = {.preview = spare ? spare_image : NULL};
+    stdin_list lines = {.preview = protect ? protect_image : NULL};
     const char *next[MAX_READ_AHEAD];
     int count;
     bool ok;
 
     do {
         path_list found = {0};
-        ok = list_next(&lines, next, read_ahead_room(), &count);
+        ok = stdin_list_next(&lines, next, read_ahead_count(), &count);
         for (int i = 0; ok && i < count; i++)
-            ok = add_images(&found, next[i], spare);
+            ok = add_images(&found, next[i], protect);
         ok = ok && visit_paths(found.paths, found.count, visit, work);
         path_list_free(&found);
     } while (ok && count > 0);
-    list_free(&lines);
+    stdin_list_free(&lines);
     return ok;
 }
 
@@ -93,7 +96,7 @@ bool inputs_visit(const inputs *all, inputs_visitor *visit, void *work)
 bool inputs_check(const char *path)
 {
     path_list found = {0};
-    const bool ok = !path_is_folder(path) || path_list_add_pictures(&found, path);
+    const bool ok = !path_is_folder(path) || path_list_add_images(&found, path);
 
     path_list_free(&found);
     return ok;

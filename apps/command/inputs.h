@@ -8,12 +8,12 @@
 typedef struct inputs {
     path_list named; /* The operands, with each folder replaced by its images. */
     bool has_list;
-    bool is_many;       /* There may be several images, however many are found. */
+    bool is_many;       /* The operands could name several images, even if only one is found. */
     bool has_outputs;   /* Set this if files are written, so that none replaces a listed image. */
-    int64_t files_done; /* For the visitor to count. */
+    int64_t files_done; /* The visitor increments this. */
 } inputs;
 
-/* Notes each image as spared. Call inputs_close() in any case. */
+/* Protects each image from being overwritten. Call inputs_close() even after a failure. */
 bool inputs_open(const arguments *given, inputs *all);
 
 /* Takes at most MAX_READ_AHEAD paths. A failure ends the visit. */
@@ -21,7 +21,7 @@ typedef bool inputs_visitor(void *work, const char *const *paths, int count);
 
 bool inputs_visit(const inputs *all, inputs_visitor *visit, void *work);
 
-/* Says why a path that was visited is no image: it is a folder that holds none. */
+/* Fails if a visited path is a folder, which then holds no images. */
 bool inputs_check(const char *path);
 
 /* The number of files, or a guess if there is a list. */

@@ -1,3 +1,4 @@
+/* Builds or loads the weights and bias of conv filter, and computes their sums. */
 #include "kernel.h"
 
 #include "files/formats.h"
@@ -53,7 +54,7 @@ static bool allocate(conv_tensor *values, int rank, const int64_t *size)
     return values->data || FAIL("no memory for %.0f weights", count);
 }
 
-/* Packs a view of any type, rank and strides. */
+/* Copies a view of any type, rank and strides to packed f32, and refuses non-finite values. */
 static bool copy_values(const conv_tensor *from, conv_tensor *to)
 {
     if (!allocate(to, (int)from->rank, from->size))
@@ -71,8 +72,8 @@ static bool copy_values(const conv_tensor *from, conv_tensor *to)
     return true;
 }
 
-/* A box is a Gaussian of infinite sigma. */
-static bool make_bell(int64_t length, double sigma, conv_tensor *line)
+/* Makes a 1-D Gaussian of unit sum. An infinite sigma gives a box. */
+static bool make_gaussian(int64_t length, double sigma, conv_tensor *line)
 {
     double sum = 0;
 
@@ -107,30 +108,30 @@ static bool make_cross(float centre, float arm, conv_tensor *weights)
     return copy_values(&cross, weights);
 }
 
-/* Editors save grey as RGB and add an opaque alpha, so both are let through. */
-static bool reduce_to_grey(image *picture)
+/* Makes the view 2-D. Image editors save grey as RGB with an opaque alpha, so both are accepted. */
+static bool reduce_to_grey(image *img)
 {
-    const conv_tensor view = picture->view;
-    const int64_t colours = view.size[AXIS_C] - picture->has_alpha;
+    const conv_tensor view = img->view;
+    const int64_t colours = view.size[AXIS_C] - img->has_alpha;
 
     if (view.size[AXIS_N] > 1)
-        return FAIL("a kernel is one picture, not %" PRId64 " pages", view.size[AXIS_N]);
+        return FAIL("a kernel is one image, not %" PRId64 " pages", view.size[AXIS_N]);
     for (int64_t y = 0; y < view.size[AXIS_H]; y++) {
         for (int64_t c = 1; c < view.size[AXIS_C]; c++) {
             for (int64_t x = 0; x < view.size[AXIS_W]; x++) {
                 const char *pixel = (char *)view_row(&view, 0, 0, y) + x * view.stride[AXIS_W];
                 const void *model = c < colours ? pixel : view_row(&view, 0, c, 0);
                 if (memcmp(pixel + c * view.stride[AXIS_C], model, sample_bytes(view.type)) != 0)
-                    return FAIL("a picture that is a kernel must be grey and opaque, and the pixel "
+                    return FAIL("an image that is a kernel must be grey and opaque, and the pixel "
                                 "at x %" PRId64 ", y %" PRId64 " is not",
                                 x, y);
             }
         }
     }
-    picture->view.rank = 2;
+    img->view.rank = 2;
     for (int axis = 0; axis < 2; axis++) {
-        picture->view.size[axis] = view.size[AXIS_H + axis];
-        picture->view.stride[axis] = view.stride[AXIS_H + axis];
+        img->view.size[axis] = view.size[AXIS_H + axis];
+        img->view.stride[axis] = view.stride[AXIS_H + axis];
     }
     return true;
 }
@@ -192,8 +193,8 @@ bool kernel_load(const kernel_spec *spec, kernel *out)
         return make_cross(5, -1, &out->weights);
     case KERNEL_GAUSS:
     case KERNEL_BOX:
-        return make_bell(spec->size.height, sigma, &out->column) &&
-               make_bell(spec->size.width, sigma, &out->row);
+        return make_gaussian(spec->size.height, sigma, &out->column) &&
+               make_gaussian(spec->size.width, sigma, &out->row);
     default:
         return load_weights(spec->text, &out->weights);
     }
@@ -223,7 +224,7 @@ void kernel_free(kernel *filter)
     *filter = (kernel){0};
 }
 
-/* The weights of one output channel. */
+/* The number of weights for one output channel. */
 static int64_t filter_length(const conv_tensor *values)
 {
     return element_count(values) / (values->rank == 4 ? values->size[0] : 1);
@@ -245,7 +246,7 @@ static bool divide_by_sums(const conv_tensor *values)
     for (int64_t first = 0; first < count; first += length) {
         float *filter = (float *)values->data + first;
         const double sum = sum_of(filter, length, false);
-        /* Less than this is what rounding the weights to f32 leaves of zero. */
+        /* A smaller sum is zero within the rounding error of the f32 weights. */
         if (fabs(sum) <= 1e-7 * sum_of(filter, length, true))
             return FAIL("--unit-sum: the kernel's weights sum to 0");
         for (int64_t i = 0; i < length; i++)

@@ -2,7 +2,7 @@
 #ifndef CONV_APPS_KERNEL_H
 #define CONV_APPS_KERNEL_H
 
-#include "values.h"
+#include "option_values.h"
 
 #include <conv/convolution.h>
 
@@ -39,10 +39,10 @@ void kernel_free(kernel *filter);
 /* Divides each filter by its sum. */
 bool kernel_scale_to_unit_sum(kernel *filter);
 
-/* Multiplies out a column and a row. The caller frees the `data` of the weights. */
+/* Computes the outer product of the column and the row. The caller frees `weights->data`. */
 bool kernel_expand(const kernel *filter, conv_tensor *weights);
 
-/* The greatest sum of a filter; infinity if there is a negative weight or a bias. */
+/* The maximum sum of any filter; infinity if there is a negative weight or a bias. */
 double kernel_gain(const kernel *filter);
 
 /* Whether some weights are positive, and none is negative. */
@@ -51,7 +51,7 @@ bool kernel_smooths(const kernel *filter);
 /* The sum of the first filter's weights. */
 double kernel_sum(const kernel *filter);
 
-/* Points a description at the kernel. */
+/* Sets the weights and bias of a descriptor. They stay owned by the kernel. */
 void kernel_describe(const kernel *filter, conv_desc *desc);
 
 #endif

@@ -1,3 +1,4 @@
+/* The entry point of the conv command: picks the subcommand, parses its options and runs it. */
 #include "command.h"
 #include "files/parallel.h"
 
@@ -28,7 +29,7 @@ static void print_overview(FILE *to)
           to);
 }
 
-/* conv info prints as it goes, and waiting for a list on standard input is no work. */
+/* conv info prints continuously, and time spent waiting for a list of paths is not progress. */
 static bool wants_timer(const command *chosen, const arguments *given)
 {
     for (int i = 0; i < given->operand_count; i++)
@@ -37,7 +38,7 @@ static bool wants_timer(const command *chosen, const arguments *given)
     return chosen != &info_command;
 }
 
-static exit_status carry_out(const command *chosen, int argc, char **argv)
+static exit_status run_subcommand(const command *chosen, int argc, char **argv)
 {
     arguments given;
     exit_status status = EXIT_DONE;
@@ -76,7 +77,7 @@ static exit_status dispatch(int argc, char **argv)
     const char *word = argv[1];
     for (const command *const *each = commands; *each; each++)
         if (strcmp(word, (*each)->name) == 0)
-            return carry_out(*each, argc - 1, argv + 1);
+            return run_subcommand(*each, argc - 1, argv + 1);
 
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_overview(stdout);

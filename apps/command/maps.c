@@ -1,7 +1,8 @@
+/* Computes the score maps of conv match and saves them. */
 #include "maps.h"
 
 #include "explain.h"
-#include "levels.h"
+#include "pointwise.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static bool holds_scores(const map_writer *to)
     return to->files.format->types & TYPE_BIT(CONV_F32);
 }
 
-/* One array holds all the maps; a picture, or a file in a folder, holds one. */
+/* Whether all the maps go into one .npy array, and not each into its own file. */
 static bool is_stacked(const map_writer *to)
 {
     return to->files.format->is_array && !to->files.is_folder;
@@ -53,7 +54,7 @@ exit_status maps_open(const map_settings *settings, const search *work, map_writ
     return EXIT_DONE;
 }
 
-/* Fills `views`, one for each template, and as many of `maps` as there will be files. */
+/* Allocates an image in `maps` for each output file, and a view in `views` for each template. */
 static bool allocate_maps(const map_writer *to, const search *work, const conv_tensor *scored,
                           image *maps, conv_tensor *views)
 {
@@ -67,7 +68,7 @@ static bool allocate_maps(const map_writer *to, const search *work, const conv_t
         for (int axis = AXIS_H; axis <= AXIS_W && !to->options.same_size; axis++)
             size[axis] -= own[axis] - 1;
         if (size[AXIS_H] < 1 || size[AXIS_W] < 1)
-            return FAIL("the template %s fits only when it is turned, so it has no map",
+            return FAIL("the template %s fits only when it is rotated, so it has no map",
                         work->set.files.paths[i]);
         left -= size[AXIS_H] * size[AXIS_W];
         if (left < 0)
@@ -84,14 +85,14 @@ static bool allocate_maps(const map_writer *to, const search *work, const conv_t
     return true;
 }
 
-/* From 0..1 to u8. */
+/* Converts a map from 0..1 to u8. */
 static bool narrow(image *map)
 {
     image narrowed = {.axes = map->axes};
 
     if (!image_allocate(&narrowed, CONV_U8, map->view.size, INT64_MAX))
         return false;
-    levels_map(&map->view, (level_map){.scale = UINT8_MAX}, &narrowed.view, UINT8_MAX);
+    pointwise_map(&map->view, (linear_map){.scale = UINT8_MAX}, &narrowed.view, UINT8_MAX);
     image_free(map);
     *map = narrowed;
     return true;

@@ -1,4 +1,4 @@
-/* The score maps of conv match, on their way to files. */
+/* Writes the score maps of conv match --maps. */
 #ifndef CONV_APPS_MAPS_H
 #define CONV_APPS_MAPS_H
 
@@ -14,7 +14,7 @@ typedef struct map_writer {
     conv_map_options options;
 } map_writer;
 
-/* Checks all that can be before the first frame. Free `files` in any case. */
+/* Does the checks that need no frame. Free `files` even after a failure. */
 exit_status maps_open(const map_settings *settings, const search *work, map_writer *out);
 
 /* Scores the frame that search_frame() has just searched, or its region, and saves the maps. */

@@ -1,4 +1,4 @@
-/* conv match */
+/* conv match: finds templates in images. */
 #include "maps.h"
 
 #include <limits.h>
@@ -11,7 +11,7 @@ typedef struct match_settings {
 } match_settings;
 
 typedef struct match_work {
-    search search; /* First, for search_prepare(). */
+    search search; /* It is the first member, because search_prepare() is given the whole struct. */
     map_writer maps;
 } match_work;
 
@@ -98,12 +98,12 @@ static exit_status run_match(const arguments *given)
 
 static const option_spec options[] = {
     {"template", "PATH", parse_another_text, AT(search.templates),
-     "a picture, or a folder of them; may be repeated"},
+     "an image, or a folder of them; may be repeated"},
     {"mask", "PATH", parse_another_text, AT(search.masks),
      "black where pixels do not count; a folder goes by name"},
     {"method", "M", parse_method, MATCHING(method), "zncc (default), ncc, ccorr or ssd"},
     {"min-score", "S", parse_threshold, AT(search.thresholds),
-     "the least score of a hit; NAME=S for one template"},
+     "the minimum score of a hit; NAME=S for one template"},
     {"max-score", "S", parse_threshold, AT(max_scores), "the same for ssd, where lower is better"},
     {"max-overlap", "F", parse_fraction, MATCHING(max_overlap),
      "with a better hit, as intersection over union (0.3)"},
@@ -117,7 +117,7 @@ static const option_spec options[] = {
     {"subpixel", NULL, parse_int_switch, MATCHING(subpixel), "refine positions between pixels"},
     {"roi", "X,Y,W,H", parse_region, AT(search.roi), "search only this region"},
     {"max-candidates", "N", parse_candidates, MATCHING(max_candidates),
-     "the most places that may pass the threshold (262144)"},
+     "the limit on positions that pass the threshold (262144)"},
     {"json", NULL, parse_switch, AT(search.json), "print a line of JSON for each image, not CSV"},
     {"overlay", "OUT", parse_text, AT(search.overlay), "draw the hits on a copy of the image"},
     {"maps", "OUT", parse_text, AT(maps.path), "write the score at every position"},
@@ -137,12 +137,12 @@ const command match_command = {
                "zncc and ncc score from -1 to 1, and a hit needs 0.8. ccorr and ssd have no\n"
                "default threshold, and list each template's best hit.\n"
                "\n"
-               "A template's alpha is its mask. Where grey meets colour, luma is matched.\n"
+               "A template's alpha is its mask. Grey is matched against a colour's luma.\n"
                "The image - reads paths from standard input. A bad image is reported and\n"
-               "passed over, and the exit status is then 1.\n"
+               "skipped, and the exit status is then 1.\n"
                "\n"
                "OUT is a file or a folder. With several images, out.png becomes out.IMAGE.png.\n"
-               "--maps OUT.npy is templates x H x W; otherwise each template has a picture.\n"
+               "--maps OUT.npy is templates x H x W; otherwise each template has an image.\n"
                "\n"
                "Examples:\n"
                "  conv match frame.png --template weld.png --overlay found.png\n"

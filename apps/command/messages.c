@@ -1,4 +1,4 @@
-/* Lines for the user, on standard error. */
+/* Prints notes and errors on standard error. */
 #include "command.h"
 
 #include <ctype.h>
@@ -11,7 +11,7 @@ void messages_set_quiet(bool quiet)
     is_quiet = quiet;
 }
 
-/* Messages quote names and bytes from files, which must not steer the terminal. */
+/* Control characters become '?', so that text from a file cannot send terminal escapes. */
 PRINTF_LIKE(1, 0) static void print_message(const char *format, va_list values)
 {
     char message[16384];
@@ -43,8 +43,8 @@ void notify_of_failure(const char *format, ...)
     va_end(values);
 }
 
-void notify_of_warning(const char *path, const image *picture)
+void notify_of_warning(const char *path, const image *img)
 {
-    if (*picture->warning)
-        notify("%s: %s", path, picture->warning);
+    if (*img->warning)
+        notify("%s: %s", path, img->warning);
 }

@@ -1,3 +1,4 @@
+/* Parses --nodata, and writes the nodata value into outputs that were computed as floats. */
 #include "nodata.h"
 
 #include "files/parallel.h"
@@ -38,35 +39,35 @@ bool nodata_fit(const image *source, image *stored)
 }
 
 typedef struct marking {
-    const conv_tensor *exact, *to;
+    const conv_tensor *floats, *to;
     float marker, below, above;
 } marking;
 
 static bool mark_rows(void *argument, int64_t first, int64_t end)
 {
     const marking *m = argument;
-    const int64_t *size = m->exact->size;
+    const int64_t *size = m->floats->size;
 
     for (int64_t row = first; row < end; row++) {
         const int64_t c = row % size[AXIS_C], y = row / size[AXIS_C] % size[AXIS_H];
         const int64_t n = row / size[AXIS_C] / size[AXIS_H];
-        const char *from = view_row(m->exact, n, c, y);
+        const char *from = view_row(m->floats, n, c, y);
         char *to = view_row(m->to, n, c, y);
         for (int64_t x = 0; x < size[AXIS_W]; x++, to += m->to->stride[AXIS_W]) {
-            const float exact = sample_get(from + x * m->exact->stride[AXIS_W], CONV_F32);
-            if (isnan(exact))
+            const float floats = sample_get(from + x * m->floats->stride[AXIS_W], CONV_F32);
+            if (isnan(floats))
                 sample_set(to, m->to->type, m->marker);
             else if (sample_get(to, m->to->type) == m->marker)
-                sample_set(to, m->to->type, exact < m->marker ? m->below : m->above);
+                sample_set(to, m->to->type, floats < m->marker ? m->below : m->above);
         }
     }
     return true;
 }
 
-void nodata_mark(const conv_tensor *exact, const image *stored)
+void nodata_mark(const conv_tensor *floats, const image *stored)
 {
     const float marker = (float)stored->meta.nodata;
-    marking m = {exact, &stored->view, marker, marker - 1, marker + 1};
+    marking m = {floats, &stored->view, marker, marker - 1, marker + 1};
 
     if (stored->view.type == CONV_F32) {
         m.below = marker == 0 ? -FLT_MIN : nextafterf(marker, -INFINITY);
@@ -76,6 +77,6 @@ void nodata_mark(const conv_tensor *exact, const image *stored)
     } else if (marker == (float)stored->maxval) {
         m.above = m.below;
     }
-    parallel_for(exact->size[AXIS_N] * exact->size[AXIS_C] * exact->size[AXIS_H],
-                 (int64_t)view_bytes(exact), mark_rows, &m);
+    parallel_for(floats->size[AXIS_N] * floats->size[AXIS_C] * floats->size[AXIS_H],
+                 (int64_t)view_bytes(floats), mark_rows, &m);
 }

@@ -1,4 +1,4 @@
-/* The value that marks missing samples, on its way from --nodata or a file to the output. */
+/* The nodata value, which marks missing samples. It comes from --nodata or from the file. */
 #ifndef CONV_APPS_NODATA_H
 #define CONV_APPS_NODATA_H
 
@@ -26,9 +26,10 @@ static inline bool nodata_is_missing(const image *source, float sample)
 bool nodata_fit(const image *source, image *stored);
 
 /*
- * `exact` has NaN for missing samples, and has been converted into `stored`. Marks those samples
- * there, and gives any other that equals the marker the next value, as the library does.
+ * `floats` has NaN for missing samples, and has been converted into `stored`. Writes the nodata
+ * value for those samples. A valid sample that equals it gets the adjacent value, as in the
+ * library.
  */
-void nodata_mark(const conv_tensor *exact, const image *stored);
+void nodata_mark(const conv_tensor *floats, const image *stored);
 
 #endif

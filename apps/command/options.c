@@ -1,5 +1,5 @@
 /* One table of options drives both getopt_long() and the help. */
-#include "values.h"
+#include "option_values.h"
 
 #include <conv/context.h>
 
@@ -24,11 +24,11 @@ static bool parse_backend(const char *text, void *field)
     return parse_choice(text, BACKENDS, &index) && parse_name_or_auto(text, field);
 }
 
-static bool parse_int(const char *text, int least, int most, int *field)
+static bool parse_int(const char *text, int min, int max, int *field)
 {
     int64_t value;
 
-    if (!parse_integer(text, least, most, &value))
+    if (!parse_integer(text, min, max, &value))
         return false;
     *field = (int)value;
     return true;
@@ -78,7 +78,7 @@ static bool parse_page(const char *text, void *field)
 static const option_spec common_options[] = {
     {"backend", "NAME", parse_backend, AT(backend), BACKENDS},
     {"device", "N", parse_device, AT(device), "which GPU, from 0"},
-    {"threads", "N", parse_threads, AT(threads), "the most CPU threads (default 0: all)"},
+    {"threads", "N", parse_threads, AT(threads), "the limit on CPU threads (default 0: all)"},
     {"algorithm", "NAME", parse_name_or_auto, AT(algorithm), "force one that 'conv info' lists"},
     {"explain", NULL, parse_switch, AT(explain), "print back end, algorithm, workspace and time"},
     {"quiet", NULL, parse_switch, AT(quiet), "print no notes or progress, only failures"},

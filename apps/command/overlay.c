@@ -1,6 +1,7 @@
+/* Draws boxes, landmarks and labels on an 8-bit RGB copy of a frame. */
 #include "overlay.h"
 
-#include "levels.h"
+#include "pointwise.h"
 
 #if CONV_HAS_BMP /* The font comes with stb_image. */
 #include <stb_easy_font.h>
@@ -10,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A picture that fills a screen is about this many font dots across. */
+/* The font is scaled so that an image is about this many font dots across. */
 static const double DOTS_PER_SIDE = 900;
 
 enum { LABEL_DOTS = 11, PALETTE_SIZE = 6 };
@@ -19,13 +20,13 @@ typedef struct colour {
     uint8_t rgb[3];
 } colour;
 
-/* All light, so that black text reads on them. */
+/* The colours are all light, so that black text is legible on them. */
 static const colour palette[PALETTE_SIZE] = {{{60, 255, 100}}, {{255, 210, 40}},
                                              {{70, 220, 255}}, {{255, 130, 230}},
                                              {{255, 140, 70}}, {{190, 170, 255}}};
 
 typedef struct canvas {
-    image picture;
+    image img;
     int64_t height, width;
     int64_t dot;      /* The pixels across a line, and across a dot of the font. */
     uint8_t *covered; /* For each dot, whether a label lies on it. */
@@ -35,51 +36,51 @@ typedef struct area {
     int64_t top, left, height, width;
 } area;
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most)
+static int64_t clamp(int64_t value, int64_t min, int64_t max)
 {
-    return value > most && most >= least ? most : value < least || most < least ? least : value;
+    return value > max && max >= min ? max : value < min || max < min ? min : value;
 }
 
-static void fill(const canvas *on, area part, colour ink)
+static void fill(const canvas *on, area box, colour ink)
 {
-    const int64_t bottom = clamp(part.top + part.height, 0, on->height);
-    const int64_t right = clamp(part.left + part.width, 0, on->width);
+    const int64_t bottom = clamp(box.top + box.height, 0, on->height);
+    const int64_t right = clamp(box.left + box.width, 0, on->width);
 
-    for (int64_t y = clamp(part.top, 0, bottom); y < bottom; y++) {
-        uint8_t *row = view_row(&on->picture.view, 0, 0, y);
-        for (int64_t x = clamp(part.left, 0, right); x < right; x++)
+    for (int64_t y = clamp(box.top, 0, bottom); y < bottom; y++) {
+        uint8_t *row = view_row(&on->img.view, 0, 0, y);
+        for (int64_t x = clamp(box.left, 0, right); x < right; x++)
             memcpy(row + 3 * x, ink.rgb, 3);
     }
 }
 
-/* Deep frames seldom fill their type's range, so black and white are their own extremes. */
+/* 16-bit and float frames seldom fill their type's range, so they are stretched from min to max. */
 static void paint_frame(const canvas *on, const frame *source)
 {
     const bool is_colour = source->colours.size[AXIS_C] >= 3;
     conv_tensor from = conv_tensor_slice(source->colours, AXIS_C, 0, is_colour ? 3 : 1);
-    const level_range range =
-        from.type == CONV_U8 ? (level_range){0, (float)source->maxval} : levels_finite_range(&from);
-    const double span = (double)range.greatest - range.least;
+    const value_range range = from.type == CONV_U8 ? (value_range){0, (float)source->maxval}
+                                                   : pointwise_finite_range(&from);
+    const double span = (double)range.max - range.min;
 
     from.size[AXIS_C] = 3;
     if (!is_colour)
         from.stride[AXIS_C] = 0;
-    levels_map(&from, (level_map){.origin = range.least, .scale = span > 0 ? 255 / span : 0},
-               &on->picture.view, UINT8_MAX);
+    pointwise_map(&from, (linear_map){.origin = range.min, .scale = span > 0 ? 255 / span : 0},
+                  &on->img.view, UINT8_MAX);
 }
 
-/* Corner 0 to 3 of the box's outermost pixels, clockwise from its own top left. */
+/* Finds corner 0 to 3 of the rotated box, clockwise from its own top left. */
 static void find_corner(const overlay_box *box, int corner, double *y, double *x)
 {
-    const double turn = box->angle * M_PI / 180;
+    const double radians = box->angle * M_PI / 180;
     const double down = (corner & 2 ? 0.5 : -0.5) * (box->height - 1);
     const double right = ((corner + 1) & 2 ? 0.5 : -0.5) * (box->width - 1);
 
-    *y = box->cy + down * cos(turn) - right * sin(turn);
-    *x = box->cx + down * sin(turn) + right * cos(turn);
+    *y = box->cy + down * cos(radians) - right * sin(radians);
+    *x = box->cx + down * sin(radians) + right * cos(radians);
 }
 
-/* A turned box has a blob on its own top left corner, to tell it from one turned by 180 more. */
+/* A rotated box has a blob on its own top left corner, to resolve the 180-degree ambiguity. */
 static void draw_outline(const canvas *on, const overlay_box *box, colour ink)
 {
     for (int side = 0; side < 4; side++) {
@@ -110,7 +111,7 @@ static void draw_marks(const canvas *on, const overlay_box *box)
 
 #if CONV_HAS_BMP
 
-/* Takes the dots for a label, if they are free. */
+/* Reserves a label's area. Returns false if another label covers any of it. */
 static bool claim(const canvas *on, area dots)
 {
     const int64_t rows = on->height / on->dot, columns = on->width / on->dot;
@@ -141,12 +142,13 @@ static void draw_text(const canvas *on, char *ascii, int64_t top, int64_t left)
     }
 }
 
-/* Centres the text above the box for a `side` of -1, or below it for 1, within the picture. */
+/* Centres the text above the box for a `side` of -1, or below it for 1, within the image. */
 static void draw_label(const canvas *on, const overlay_box *box, char *text, int side, colour ink)
 {
-    const double turn = box->angle * M_PI / 180, dot = (double)on->dot;
-    const double reach = (box->height * fabs(cos(turn)) + box->width * fabs(sin(turn))) / 2;
-    const int64_t edge = llround((box->cy + 0.5 + side * reach) / dot);
+    const double radians = box->angle * M_PI / 180, dot = (double)on->dot;
+    const double half_height =
+        (box->height * fabs(cos(radians)) + box->width * fabs(sin(radians))) / 2;
+    const int64_t edge = llround((box->cy + 0.5 + side * half_height) / dot);
     size_t length = 0;
 
     /* The font is ASCII: any other character becomes one question mark. */
@@ -201,20 +203,19 @@ bool overlay_save(destination *to, const frame *source, overlay_source *box_at, 
     canvas on = {.height = source->colours.size[AXIS_H], .width = source->colours.size[AXIS_W]};
     const double height = (double)on.height, width = (double)on.width;
 
-    /* A long strip is seen a piece at a time. */
+    /* A very elongated image is viewed in pieces, so its shorter side limits the font size. */
     on.dot =
         (int64_t)fmax(1, round(fmin(fmax(height, width), 2 * fmin(height, width)) / DOTS_PER_SIDE));
     on.covered = calloc((size_t)(on.height / on.dot), (size_t)(on.width / on.dot));
-    bool ok =
-        (on.covered || FAIL("no memory for the overlay")) &&
-        image_allocate(&on.picture, CONV_U8, (int64_t[]){1, 3, on.height, on.width}, INT64_MAX);
+    bool ok = (on.covered || FAIL("no memory for the overlay")) &&
+              image_allocate(&on.img, CONV_U8, (int64_t[]){1, 3, on.height, on.width}, INT64_MAX);
     if (ok) {
         paint_frame(&on, source);
         draw_boxes(&on, box_at, results, count);
-        on.picture.axes = AXES_HWC;
-        ok = destination_save(to, source, "overlay", false, &on.picture);
+        on.img.axes = AXES_HWC;
+        ok = destination_save(to, source, "overlay", false, &on.img);
     }
-    image_free(&on.picture);
+    image_free(&on.img);
     free(on.covered);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* A frame with its results drawn on it. */
+/* Saves a copy of a frame with its results drawn on it. */
 #ifndef CONV_APPS_OVERLAY_H
 #define CONV_APPS_OVERLAY_H
 
@@ -14,7 +14,7 @@ typedef struct overlay_box {
     double mark_y[5], mark_x[5];
 } overlay_box;
 
-/* Gives box 0, 1, ... */
+/* Returns the box of the result at `index`. */
 typedef overlay_box overlay_source(const void *results, size_t index);
 
 exit_status overlay_open(const char *path, destination *out);

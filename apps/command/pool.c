@@ -1,8 +1,8 @@
-/* conv pool */
+/* conv pool: average and maximum pooling of images. */
 #include "alpha.h"
 #include "global_pool.h"
-#include "many.h"
-#include "values.h"
+#include "option_values.h"
+#include "transform_files.h"
 
 #include <limits.h>
 #include <string.h>
@@ -88,7 +88,7 @@ static bool pool_globally_in_strips(pool_work *work)
     image rows = {0};
 
     files->output.change = change_by_pooling(&work->desc, whole);
-    files->output.needs_exact = true;
+    files->output.needs_floats = true;
     files->run_strips = reduce_strips;
     work->desc.height = 1;
     bool ok = result_allocate(&files->output, &files->source, size, 1, &files->common->reading) &&

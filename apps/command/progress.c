@@ -1,4 +1,4 @@
-/* A line of progress on a terminal, which gives way to messages and results. */
+/* Shows a progress line on a terminal, and erases it before any message or result. */
 #include "command.h"
 #include "explain.h"
 
@@ -11,7 +11,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     bool is_wanted, has_timer;
     char label[64];
-    int width;   /* Of what is on the terminal. */
+    int width;   /* The characters now on the terminal. */
     int percent; /* Or 0 if it is not known. */
     double start, last_hidden;
 } line;
@@ -23,7 +23,7 @@ static void erase(void)
     line.width = 0;
 }
 
-/* A job in the background leaves the terminal alone. */
+/* Draws nothing while the process is a background job. */
 static void draw_time(void)
 {
     const double now = clock_seconds();

@@ -1,3 +1,4 @@
+/* Formats results as CSV, plain text or JSON. */
 #include "report.h"
 
 #include "files/text.h"
@@ -16,7 +17,7 @@ static void json_add_text(report *out, cJSON *object, const char *key, const cha
 {
     char *valid = text_as_utf8(bytes);
 
-    out->lost_memory |= !valid || !cJSON_AddStringToObject(object, key, valid);
+    out->is_out_of_memory |= !valid || !cJSON_AddStringToObject(object, key, valid);
     free(valid);
 }
 
@@ -24,7 +25,7 @@ static cJSON *json_results(report *out)
 {
     if (!out->results)
         out->results = cJSON_AddArrayToObject(out->object, "results");
-    out->lost_memory |= !out->results;
+    out->is_out_of_memory |= !out->results;
     return out->results;
 }
 
@@ -42,10 +43,11 @@ static void json_add_result(report *out, const char *name, const double *numbers
     if (out->name_column)
         json_add_text(out, result, out->name_column, name);
     for (int i = 0; out->number_columns[i]; i++)
-        out->lost_memory |= !cJSON_AddNumberToObject(result, out->number_columns[i], numbers[i]);
+        out->is_out_of_memory |=
+            !cJSON_AddNumberToObject(result, out->number_columns[i], numbers[i]);
     if (!cJSON_AddItemToArray(json_results(out), result)) {
         cJSON_Delete(result);
-        out->lost_memory = true;
+        out->is_out_of_memory = true;
     }
 }
 
@@ -56,10 +58,10 @@ static void json_print(report *out, const char *error)
     else
         json_results(out);
 
-    char *line = out->lost_memory ? NULL : cJSON_PrintUnformatted(out->object);
+    char *line = out->is_out_of_memory ? NULL : cJSON_PrintUnformatted(out->object);
     if (line)
         puts(line);
-    out->lost_memory = !line;
+    out->is_out_of_memory = !line;
     cJSON_free(line);
     cJSON_Delete(out->object);
     out->object = out->results = NULL;
@@ -74,7 +76,9 @@ static void json_print(report *out, const char *error)
 
 #endif
 
-/* A spreadsheet takes what follows an apostrophe as text, and would run the rest as a formula. */
+/*
+ * Quotes a cell if needed. A leading apostrophe stops a spreadsheet from running it as a formula.
+ */
 static void csv_print_text(const char *cell)
 {
     const char first = cell[strspn(cell, " ")];
@@ -171,7 +175,7 @@ bool report_end(report *out, const char *error)
         json_print(out, error);
     else if (!error)
         report_header(out);
-    if (out->lost_memory)
+    if (out->is_out_of_memory)
         return FAIL("%s: no memory for the JSON text", out->image);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;

@@ -11,14 +11,14 @@ typedef enum report_format { REPORT_CSV, REPORT_TEXT, REPORT_JSON } report_forma
 typedef struct report {
     report_format format;
     const char *name_column;           /* NULL if results have no names. */
-    const char *const *number_columns; /* Up to a NULL. */
+    const char *const *number_columns; /* Ends with NULL. */
 
     const char *image;
-    bool names_image, has_header, lost_memory;
+    bool names_image, has_header, is_out_of_memory;
     struct cJSON *object, *results;
 } report;
 
-/* To a whole number of `parts`, and never -0. */
+/* Rounds to a multiple of 1 / `parts`, and never returns -0. */
 static inline double rounded(double value, double parts)
 {
     return round(value * parts) / parts + 0.0;
@@ -39,7 +39,7 @@ void report_text(report *out, const char *lines);
 /* Ends the image, with its error or NULL, and flushes. Fails if the output is lost. */
 bool report_end(report *out, const char *error);
 
-/* Gives CSV its header, unless it has one. */
+/* Prints the CSV header, unless that has been done. */
 void report_header(report *out);
 
 #endif

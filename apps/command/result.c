@@ -1,7 +1,8 @@
+/* Chooses the output's type and axes, converts the filtered samples to it, and reports any loss. */
 #include "result.h"
 
 #include "files/output.h"
-#include "values.h"
+#include "option_values.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -104,7 +105,8 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
     stored->has_alpha = source->has_alpha && channels == source->view.size[AXIS_C];
     if (channels == source->view.size[AXIS_C])
         stored->meta = source->meta;
-    out->invents_alpha = out->format->max_channels == 4 && channels % 2 == 0 && !stored->has_alpha;
+    out->shows_channel_as_alpha =
+        out->format->max_channels == 4 && channels % 2 == 0 && !stored->has_alpha;
     if (out->format->holds_maxval && stored->view.type == source->view.type &&
         !out->settings.type.given && !out->settings.stretch)
         stored->maxval = source->maxval;
@@ -115,7 +117,7 @@ static bool allocate_stats(result *out, int64_t channels)
 {
     out->stats = calloc((size_t)channels, sizeof *out->stats);
     for (int64_t c = 0; out->stats && c < channels; c++)
-        out->stats[c] = (channel_stats){.range = {INFINITY, -INFINITY}, .source_level = NAN};
+        out->stats[c] = (channel_stats){.range = {INFINITY, -INFINITY}, .source_value = NAN};
     return out->stats || FAIL("no memory for the ranges of %" PRId64 " channels", channels);
 }
 
@@ -131,22 +133,25 @@ bool result_allocate(result *out, const image *source, const int64_t size[4], do
         return false;
     out->changes_nodata = nodata_fit(source, &out->stored);
 
-    /* The library rounds and saturates, but does not count; so it does that only where all fits. */
+    /* The library saturates without counting, so it writes integers only if nothing can clip. */
     const bool fits = out->stored.view.type == CONV_F32 ||
                       (source->maxval > 0 && gain * source->maxval < out->stored.maxval + 0.1);
-    if (fits && !out->settings.stretch && !out->needs_exact && !out->changes_nodata &&
+    if (fits && !out->settings.stretch && !out->needs_floats && !out->changes_nodata &&
         depth_scale(out) == 1) {
         out->target = conv_tensor_slice(out->stored.view, AXIS_C, 0, size[AXIS_C]);
         return true;
     }
-    out->exact.axes = out->stored.axes;
-    const bool ok = image_allocate(&out->exact, CONV_F32, size, limits->max_pixels);
-    out->target = out->exact.view;
+    out->floats.axes = out->stored.axes;
+    const bool ok = image_allocate(&out->floats, CONV_F32, size, limits->max_pixels);
+    out->target = out->floats.view;
     return ok;
 }
 
-/* Whether a channel has any valid sample other than the finite `level`, which NaN leaves open. */
-static bool channel_varies(const image *from, int64_t c, float *level)
+/*
+ * Whether a channel has a valid sample other than `value`. If that is NaN, the first sample sets
+ * it.
+ */
+static bool channel_varies(const image *from, int64_t c, float *value)
 {
     const conv_tensor *view = &from->view;
 
@@ -155,11 +160,11 @@ static bool channel_varies(const image *from, int64_t c, float *level)
             const char *row = view_row(view, n, c, y);
             for (int64_t x = 0; x < view->size[AXIS_W]; x++) {
                 const float sample = sample_get(row + x * view->stride[AXIS_W], view->type);
-                if (sample == *level || nodata_is_missing(from, sample))
+                if (sample == *value || nodata_is_missing(from, sample))
                     continue;
-                if (!isnan(*level) || !isfinite(sample))
+                if (!isnan(*value) || !isfinite(sample))
                     return true;
-                *level = sample;
+                *value = sample;
             }
         }
     }
@@ -168,68 +173,68 @@ static bool channel_varies(const image *from, int64_t c, float *level)
 
 void result_measure_rows(result *out, int64_t first, int64_t count)
 {
-    const conv_tensor rows = conv_tensor_slice(out->exact.view, AXIS_H, first, count);
+    const conv_tensor rows = conv_tensor_slice(out->floats.view, AXIS_H, first, count);
 
     for (int64_t c = 0; c < rows.size[AXIS_C]; c++) {
         const conv_tensor channel = conv_tensor_slice(rows, AXIS_C, c, 1);
-        const level_range range = levels_finite_range(&channel);
+        const value_range range = pointwise_finite_range(&channel);
         channel_stats *stats = &out->stats[c];
-        stats->range.least = fminf(stats->range.least, range.least);
-        stats->range.greatest = fmaxf(stats->range.greatest, range.greatest);
+        stats->range.min = fminf(stats->range.min, range.min);
+        stats->range.max = fmaxf(stats->range.max, range.max);
         stats->source_varies = stats->source_varies || !out->keeps_flat ||
-                               channel_varies(out->source, c, &stats->source_level);
+                               channel_varies(out->source, c, &stats->source_value);
     }
 }
 
-/* A flat channel becomes 0, but an opaque picture must not vanish. */
-static double stretched_flat(float level, double top, bool is_alpha)
+/* The stretched value of a constant channel: 0, except that visible alpha becomes opaque. */
+static double stretched_flat(float value, double top, bool is_alpha)
 {
-    return is_alpha && level > 0 ? top : 0;
+    return is_alpha && value > 0 ? top : 0;
 }
 
 /* Maps a channel's finite values onto 0..top. */
-static level_map stretching(const channel_stats *stats, double top, bool is_alpha)
+static linear_map stretch_map(const channel_stats *stats, double top, bool is_alpha)
 {
-    const float least = stats->range.least, greatest = stats->range.greatest;
+    const float min = stats->range.min, max = stats->range.max;
 
-    /* An FFT leaves ripples on a flat channel, which must not be stretched. */
-    if (!stats->source_varies && !isnan(stats->source_level))
-        return (level_map){.scale = 0, .base = stretched_flat(stats->source_level, top, is_alpha)};
-    if (least < greatest)
-        return (level_map){.origin = least, .scale = top / ((double)greatest - least)};
-    const float level = least == greatest ? least : 0;
-    return (level_map){.origin = level, .scale = 1, .base = stretched_flat(level, top, is_alpha)};
+    /* An FFT leaves rounding noise on a constant channel, which must not be stretched. */
+    if (!stats->source_varies && !isnan(stats->source_value))
+        return (linear_map){.scale = 0, .base = stretched_flat(stats->source_value, top, is_alpha)};
+    if (min < max)
+        return (linear_map){.origin = min, .scale = top / ((double)max - min)};
+    const float value = min == max ? min : 0;
+    return (linear_map){.origin = value, .scale = 1, .base = stretched_flat(value, top, is_alpha)};
 }
 
-static void map_channels(const conv_tensor *from, int64_t first, int64_t count, level_map map,
-                         const image *to, level_losses *lost)
+static void map_channels(const conv_tensor *from, int64_t first, int64_t count, linear_map map,
+                         const image *to, clip_stats *lost)
 {
     const conv_tensor source = conv_tensor_slice(*from, AXIS_C, first, count);
     const conv_tensor target = conv_tensor_slice(to->view, AXIS_C, first, count);
 
-    level_losses_add(lost, levels_map(&source, map, &target, to->maxval));
+    clip_stats_add(lost, pointwise_map(&source, map, &target, to->maxval));
 }
 
-static void convert(const result *out, level_losses *lost)
+static void convert(const result *out, clip_stats *lost)
 {
     const image *stored = &out->stored;
-    const conv_tensor *exact = &out->exact.view;
+    const conv_tensor *floats = &out->floats.view;
     const int64_t last = stored->view.size[AXIS_C] - 1;
     const double top = stored->maxval ? stored->maxval : 1;
-    const level_map unchanged = {.scale = 1};
+    const linear_map unchanged = {.scale = 1};
 
     if (out->settings.stretch) {
-        for (int64_t c = 0; c < exact->size[AXIS_C]; c++)
-            map_channels(exact, c, 1,
-                         stretching(&out->stats[c], top, stored->has_alpha && c == last), stored,
+        for (int64_t c = 0; c < floats->size[AXIS_C]; c++)
+            map_channels(floats, c, 1,
+                         stretch_map(&out->stats[c], top, stored->has_alpha && c == last), stored,
                          lost);
-    } else if (out->exact.storage) {
-        map_channels(exact, 0, exact->size[AXIS_C], (level_map){.scale = depth_scale(out)}, stored,
-                     lost);
+    } else if (out->floats.storage) {
+        map_channels(floats, 0, floats->size[AXIS_C], (linear_map){.scale = depth_scale(out)},
+                     stored, lost);
     }
-    if (out->exact.storage && stored->meta.has_nodata) {
-        nodata_mark(exact, stored);
-        lost->not_numbers = 0;
+    if (out->floats.storage && stored->meta.has_nodata) {
+        nodata_mark(floats, stored);
+        lost->nan_count = 0;
     }
     if (out->alpha.view.rank > 0) {
         /* Opaque stays opaque in another type. */
@@ -237,16 +242,16 @@ static void convert(const result *out, level_losses *lost)
         const bool rescale = stored->maxval || out->settings.stretch;
         const int64_t channel = out->settings.keep_alpha ? last : out->source->meta.inner_alpha;
         const conv_tensor to = conv_tensor_slice(stored->view, AXIS_C, channel, 1);
-        const level_map map = rescale ? (level_map){.scale = top / own_top} : unchanged;
-        level_losses_add(lost, levels_map(&out->alpha.view, map, &to, stored->maxval));
+        const linear_map map = rescale ? (linear_map){.scale = top / own_top} : unchanged;
+        clip_stats_add(lost, pointwise_map(&out->alpha.view, map, &to, stored->maxval));
     }
 }
 
-/* Stretching channel by channel shifts colours, and greys that were meant to stay as they are. */
+/* Whether to advise --stretch. It would shift colours, and greys that the kernel preserves. */
 static bool stretch_helps(const result *out)
 {
     return out->stored.view.size[AXIS_C] - out->stored.has_alpha == 1 &&
-           !(out->keeps_levels && out->source->maxval == out->stored.maxval);
+           !(out->keeps_brightness && out->source->maxval == out->stored.maxval);
 }
 
 static void report_lost_metadata(const result *out)
@@ -262,11 +267,11 @@ static void report_lost_metadata(const result *out)
         notify("%s: %s cannot mark %g as nodata; .tif does", out->path, format, meta->nodata);
 }
 
-static void report_losses(const result *out, const level_losses *lost)
+static void report_losses(const result *out, const clip_stats *lost)
 {
     const conv_tensor *view = &out->stored.view;
     const conv_type own = out->source->view.type;
-    const level_range reach = lost->reach;
+    const value_range range = lost->range;
     const char *path = out->path, *format = out->format->name;
 
     if (!out->settings.type.given && !out->format->is_array && view->type != own)
@@ -280,23 +285,22 @@ static void report_losses(const result *out, const level_losses *lost)
         notify("%s: %" PRId64 " of %zu samples were clipped to 0..%" PRId32 " (they reach %g); "
                "%s--type f32 in .tif or .npy keeps them",
                path, lost->clipped, view_bytes(view) / sample_bytes(view->type), out->stored.maxval,
-               -reach.least > reach.greatest - (float)out->stored.maxval ? reach.least
-                                                                         : reach.greatest,
+               -range.min > range.max - (float)out->stored.maxval ? range.min : range.max,
                stretch_helps(out) ? "--stretch fits them in, and " : "");
     if (out->changes_nodata)
         notify("%s: %s cannot hold the nodata value %g, so missing samples are %g", path,
                type_name(view->type), out->source->meta.nodata, out->stored.meta.nodata);
-    if (lost->not_numbers > 0)
+    if (lost->nan_count > 0)
         notify("%s: %" PRId64 " NaN samples became 0; --type f32 in .tif or .npy keeps them", path,
-               lost->not_numbers);
+               lost->nan_count);
     if (out->drops_alpha)
         notify("%s: %s has no alpha, so it was dropped; .png or .tif keeps it", path, format);
-    if (out->invents_alpha)
+    if (out->shows_channel_as_alpha)
         notify("%s: %s shows the last of these %" PRId64
                " channels as alpha; .tif or .npy does not",
                path, format, view->size[AXIS_C]);
     if (out->stored.has_alpha && !out->format->is_array && out->settings.plain_alpha &&
-        !out->shows_alpha)
+        !out->has_visible_pixel)
         notify("%s: the filtered alpha is 0 everywhere; --keep-alpha copies the input's", path);
     report_lost_metadata(out);
     if (out->format->is_lossy && !out->settings.quality)
@@ -306,16 +310,16 @@ static void report_losses(const result *out, const level_losses *lost)
 void result_convert_rows(result *out, int64_t first, int64_t count)
 {
     result rows = *out;
-    conv_tensor *const views[] = {&rows.stored.view, &rows.exact.view, &rows.alpha.view};
+    conv_tensor *const views[] = {&rows.stored.view, &rows.floats.view, &rows.alpha.view};
 
     for (size_t i = 0; i < sizeof views / sizeof *views; i++)
         if (views[i]->rank > 0)
             *views[i] = conv_tensor_slice(*views[i], AXIS_H, first, count);
-    level_losses lost = {0};
+    clip_stats lost = {0};
     convert(&rows, &lost);
-    level_losses_add(&out->lost, lost);
-    if (out->stored.has_alpha && out->settings.plain_alpha && !out->shows_alpha)
-        out->shows_alpha =
+    clip_stats_add(&out->lost, lost);
+    if (out->stored.has_alpha && out->settings.plain_alpha && !out->has_visible_pixel)
+        out->has_visible_pixel =
             channel_varies(&rows.stored, image_alpha_channel(&rows.stored), &(float){0});
     rows.stored.view.data = view_row(&rows.stored.view, 0, 0, 0);
     rows.stored.view.offset = 0;
@@ -335,7 +339,7 @@ bool result_save(result *out)
     if (out->settings.stretch)
         result_measure_rows(out, 0, out->stored.view.size[AXIS_H]);
     result_convert_rows(out, 0, out->stored.view.size[AXIS_H]);
-    image_free(&out->exact);
+    image_free(&out->floats);
     carry_metadata(&out->change, out->format, out->settings.strip, &out->stored);
     out->stored.quality = (int)out->settings.quality;
     if (!image_save(out->path, out->format, &out->stored))
@@ -350,5 +354,5 @@ void result_free(result *out)
     image_free(&out->alpha);
     free(out->stats);
     out->stats = NULL;
-    image_free(&out->exact);
+    image_free(&out->floats);
 }

@@ -1,10 +1,10 @@
-/* conv run */
+/* conv run: runs an ONNX model on .npy arrays. */
 #include "backend.h"
 #include "explain.h"
 #include "files/formats.h"
 #include "files/output.h"
 #include "files/paths.h"
-#include "values.h"
+#include "option_values.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -16,7 +16,7 @@ typedef struct run_settings {
     int64_t max_model_bytes;
 } run_settings;
 
-typedef struct pass {
+typedef struct inference {
     const arguments *given;
     const run_settings *settings;
     const char *model;
@@ -26,7 +26,7 @@ typedef struct pass {
     image *arrays;
     conv_tensor *inputs, *outputs;
     char **paths; /* Of the outputs. */
-} pass;
+} inference;
 
 static bool decode_array(const read_options *options, image *array)
 {
@@ -52,7 +52,7 @@ static bool read_array(const char *path, const read_options *options, image *arr
     return true;
 }
 
-static bool read_inputs(pass *work)
+static bool read_inputs(inference *work)
 {
     work->arrays = calloc(work->input_count + 1, sizeof *work->arrays);
     work->inputs = calloc(work->input_count + 1, sizeof *work->inputs);
@@ -68,7 +68,7 @@ static bool read_inputs(pass *work)
 }
 
 /* Adds the model's inputs, with their declared sizes and their files, to the failure's reason. */
-static void list_inputs(const pass *work)
+static void list_inputs(const inference *work)
 {
     conv_tensor shape;
 
@@ -89,7 +89,7 @@ static void list_inputs(const pass *work)
     }
 }
 
-static bool plan_net(const pass *work)
+static bool plan_net(const inference *work)
 {
     size_t wanted = 0;
 
@@ -106,7 +106,7 @@ static bool plan_net(const pass *work)
 
 static void release_net(void *argument)
 {
-    pass *work = argument;
+    inference *work = argument;
 
     conv_net_destroy(work->net);
     work->net = NULL;
@@ -114,7 +114,7 @@ static void release_net(void *argument)
 
 static bool prepare_net(conv_context *ctx, void *argument)
 {
-    pass *work = argument;
+    inference *work = argument;
     const uint64_t max_bytes = (uint64_t)work->settings->max_model_bytes;
     conv_net_options net = CONV_NET_OPTIONS_INIT;
     conv_onnx_options options = CONV_ONNX_OPTIONS_INIT;
@@ -132,12 +132,12 @@ static bool prepare_net(conv_context *ctx, void *argument)
     return false;
 }
 
-static const conv_net *net_of_pass(const void *work)
+static const conv_net *net_of_inference(const void *work)
 {
-    return ((const pass *)work)->net;
+    return ((const inference *)work)->net;
 }
 
-/* No slash is left of the name, so the file stays in the folder. A character becomes one '_'. */
+/* Replaces each unsafe UTF-8 character of the name with '_', so the file stays in the folder. */
 static char *path_of_output(const char *folder, const char *name)
 {
     static const char kept[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
@@ -158,7 +158,7 @@ static char *path_of_output(const char *folder, const char *name)
     return NULL;
 }
 
-static bool prepare_output(pass *work, size_t index)
+static bool prepare_output(inference *work, size_t index)
 {
     const char *name = conv_net_output_name(work->net, index);
     conv_tensor *view = &work->outputs[index];
@@ -177,7 +177,7 @@ static bool prepare_output(pass *work, size_t index)
     return output_check(path) || FAIL_IN(path);
 }
 
-static bool prepare_outputs(pass *work)
+static bool prepare_outputs(inference *work)
 {
     size_t count = 0;
 
@@ -194,7 +194,7 @@ static bool prepare_outputs(pass *work)
     return ok;
 }
 
-static bool run_net(const pass *work, double start)
+static bool run_net(const inference *work, double start)
 {
     const double planned = clock_seconds();
 
@@ -216,9 +216,9 @@ static bool write_array(FILE *file, const void *view)
     return encode_npy_tensor(view, file);
 }
 
-static bool run_and_save(pass *work)
+static bool run_and_save(inference *work)
 {
-    const net_steps steps = {prepare_net, net_of_pass, release_net};
+    const net_steps steps = {prepare_net, net_of_inference, release_net};
 
     if (!read_inputs(work))
         return false;
@@ -233,10 +233,10 @@ static bool run_and_save(pass *work)
 
 static exit_status run_model(const arguments *given)
 {
-    pass work = {.given = given,
-                 .settings = given->settings,
-                 .model = given->operands[0],
-                 .input_count = (size_t)given->operand_count - 1};
+    inference work = {.given = given,
+                      .settings = given->settings,
+                      .model = given->operands[0],
+                      .input_count = (size_t)given->operand_count - 1};
 
     if (!work.settings->folder) {
         failure_set("--out is missing");

@@ -1,8 +1,9 @@
+/* Creates the matchers of conv match and conv digits, searches frames and reports the hits. */
 #include "search.h"
 
 #include "backend.h"
 #include "explain.h"
-#include "levels.h"
+#include "pointwise.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static bool create_matcher(const search *work, conv_context *ctx, const conv_tem
         &work->set, conv_matcher_create(ctx, templates, work->set.count, options, matcher));
 }
 
-/* The back end is chosen by the first frame, but a bad template should not wait for one. */
+/* Reports a bad template at once. The real back end is not chosen until the first frame arrives. */
 static bool check_templates(const search *work)
 {
     conv_matcher_options upright = CONV_MATCHER_OPTIONS_INIT;
@@ -107,7 +108,7 @@ bool search_prepare(void *argument, const frame *first, double frame_count)
     return ok;
 }
 
-/* Where grey meets RGB, whichever is RGB becomes luma. */
+/* If one of the frame and the templates is grey and the other RGB, the RGB one becomes luma. */
 static bool reconcile_channels(search *work, const frame *each)
 {
     const int64_t channels = each->colours.size[AXIS_C], wanted = work->set.channels;
@@ -121,7 +122,7 @@ static bool reconcile_channels(search *work, const frame *each)
                     "; only grey and RGB can be mixed",
                     channels, work->set.files.paths[0], wanted);
     if (channels == 3) {
-        const bool ok = levels_luma(&each->colours, &work->luma);
+        const bool ok = pointwise_luma(&each->colours, &work->luma);
         work->searched = work->luma.view;
         return ok;
     }
@@ -136,10 +137,10 @@ static bool reconcile_channels(search *work, const frame *each)
 
 static void compare_ranges(search *work, const frame *each)
 {
-    for (size_t i = 0; !work->told_of_ranges && i < work->set.count; i++) {
-        const int32_t own = work->set.items[i].picture.maxval;
-        work->told_of_ranges = own > 0 && each->maxval > 0 && own != each->maxval;
-        if (work->told_of_ranges)
+    for (size_t i = 0; !work->warned_of_ranges && i < work->set.count; i++) {
+        const int32_t own = work->set.items[i].img.maxval;
+        work->warned_of_ranges = own > 0 && each->maxval > 0 && own != each->maxval;
+        if (work->warned_of_ranges)
             notify("white is %" PRId32 " in %s and %" PRId32 " in %s, and ssd compares samples as "
                    "they are; zncc does not mind",
                    each->maxval, each->name, own, work->set.files.paths[i]);
@@ -191,7 +192,7 @@ static overlay_box box_of_hit(const void *argument, size_t index)
                        .kind = work->is_reading ? hit->line : hit->index};
 
     snprintf(box.above, sizeof box.above, "%s", search_name(work, hit));
-    if (work->is_reading) /* Two figures are all that fits under a small symbol. */
+    if (work->is_reading) /* Only two digits fit under a small symbol. */
         snprintf(box.below, sizeof box.below, "%.0f", fmin(100 * hit->score, 99));
     else if (is_normalised(work->options.method))
         snprintf(box.below, sizeof box.below, "%.2f", hit->score);

@@ -1,4 +1,4 @@
-/* What conv match and conv digits share: from templates and a frame to hits. */
+/* The template search that conv match and conv digits share. */
 #ifndef CONV_APPS_SEARCH_H
 #define CONV_APPS_SEARCH_H
 
@@ -21,11 +21,11 @@ typedef struct search {
     conv_matcher_options options;
     destination overlays;
     conv_context *ctx;
-    conv_matcher *own, *grey; /* The second is made when colour templates meet a grey frame. */
-    bool told_of_ranges;
+    conv_matcher *own, *grey; /* `grey` is created when colour templates get a grey frame. */
+    bool warned_of_ranges;
     double setup_seconds, run_seconds;
 
-    /* Of the latest frame. */
+    /* The state of the latest frame. */
     conv_matcher *matcher;
     conv_tensor searched;
     image luma;
@@ -39,7 +39,7 @@ value_parser parse_candidates;
 /* The columns of search_report(). */
 extern const char *const search_columns[];
 
-/* Loads and checks all that can be before the first frame. Call search_close() in any case. */
+/* Loads and validates the templates. Call search_close() even after a failure. */
 exit_status search_open(const common_settings *common, const search_settings *settings,
                         bool is_reading, search *out);
 
@@ -48,13 +48,13 @@ bool search_prepare(void *work, const frame *first, double frame_count);
 
 bool search_frame(search *work, const frame *each);
 
-/* Of a hit's template, or "?" for ink that was not read. */
+/* Returns the name of a hit's template, or "?" for ink that was not read. */
 const char *search_name(const search *work, const conv_hit *hit);
 
 /* Gives the hits to the report, and then draws any overlay. */
 bool search_report(search *work, const frame *each, report *out);
 
-/* Does --explain, and frees the search. */
+/* Prints the report of --explain, and frees the search. */
 void search_close(search *work);
 
 #endif

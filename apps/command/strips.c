@@ -1,3 +1,7 @@
+/*
+ * The streaming pipeline: double-buffered strips, which are read, filtered and written
+ * concurrently.
+ */
 #include "strips.h"
 
 #include "files/huge_pages.h"
@@ -25,13 +29,13 @@ typedef enum pass_kind {
     PASS_WRITE
 } pass_kind;
 
-/* Input rows from `top` on, of which come the output rows from `first` up to `end`. */
+/* The input rows from `top` on, which give the output rows from `first` up to `end`. */
 typedef struct strip {
     int64_t page, top, first, end;
 } strip;
 
 typedef struct pipeline {
-    const strips *all;
+    const strips *stream;
     image *source;
     result *out;
     strip_step *step;
@@ -41,17 +45,18 @@ typedef struct pipeline {
     image whole; /* The output. It has samples only if they cannot be written strip by strip. */
     FILE *file;
     int64_t samples_start;
-    unsigned long checksum; /* The format's, of the rows so far. */
-    void *spare_input, *spare_output;
+    unsigned long checksum; /* The format's running checksum. */
+    void *next_input, *previous_output;
     strip current, next, finished;
-    conv_tensor finished_rows; /* They wait in the spare output. Rank 0 before the first. */
+    conv_tensor
+        finished_rows; /* Rows in `previous_output` that are yet to be written; or rank 0. */
     bool is_output_at_fault;
 } pipeline;
 
-/* Reading or writing, on a thread of its own where there may be one. */
+/* The reading or writing of one strip, possibly on its own thread. */
 typedef struct transfer {
-    bool (*run)(pipeline *line);
-    pipeline *line;
+    bool (*run)(pipeline *job);
+    pipeline *job;
     pthread_t thread;
     bool has_thread, ok;
     char reason[512];
@@ -64,7 +69,7 @@ static int64_t round_up(int64_t value, int64_t multiple)
 
 /* Returns false if strips would save no memory. */
 static bool choose_height(const conv_tensor *view, row_windows windows, const image_format *output,
-                          strips *all)
+                          strips *stream)
 {
     const conv_window *w = &windows.window;
     const int64_t height = view->size[AXIS_H];
@@ -83,41 +88,41 @@ static bool choose_height(const conv_tensor *view, row_windows windows, const im
     const double rows = fmax(fmax(usual / row_samples, min_rows),
                              fmin(MAX_HALOS * halo, MAX_STRIP_SAMPLES / row_samples));
 
-    all->height = height;
-    all->stride = w->stride_y;
+    stream->height = height;
+    stream->stride = w->stride_y;
     if (windows.taps == 0 || rows + stride >= (double)height)
         return view->size[AXIS_N] > 1; /* Each page is one strip. */
     /* The strips are evened out, since the last overlaps the one before by whatever is left. */
     const double rest = (double)height - halo;
-    all->height = (int64_t)fmax(ceil(rest / ceil(rest / (rows - halo))) + halo, min_rows);
+    stream->height = (int64_t)fmax(ceil(rest / ceil(rest / (rows - halo))) + halo, min_rows);
     /* The last strip must both start at a multiple of the stride and end with the page. */
-    all->height += (height - all->height) % all->stride;
-    all->extent = (int64_t)extent;
-    all->pad_top = (int64_t)pad_top;
-    all->wraps = windows.wraps;
-    all->last_top = height - all->height;
-    if (all->wraps)
-        all->last_top += round_up(is_same ? all->extent / 2 : w->pad_bottom, all->stride);
+    stream->height += (height - stream->height) % stream->stride;
+    stream->extent = (int64_t)extent;
+    stream->pad_top = (int64_t)pad_top;
+    stream->wraps = windows.wraps;
+    stream->last_top = height - stream->height;
+    if (stream->wraps)
+        stream->last_top += round_up(is_same ? stream->extent / 2 : w->pad_bottom, stream->stride);
     return true;
 }
 
 bool strips_open(const char *path, const read_options *options, row_windows windows,
-                 const result *out, strips *all, image *source)
+                 const result *out, strips *stream, image *source)
 {
-    *all = (strips){.path = path,
-                    .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX,
-                    .max_pixels_in_memory = options->max_pixels};
-    all->reader = rows_open(path, options);
-    const image *header = all->reader ? &all->reader->header : NULL;
-    if (!header || !choose_height(&header->view, windows, out->format, all)) {
-        strips_close(all);
+    *stream = (strips){.path = path,
+                       .max_pixels = options->is_limit_given ? options->max_pixels : INT64_MAX,
+                       .max_pixels_in_memory = options->max_pixels};
+    stream->reader = rows_open(path, options);
+    const image *header = stream->reader ? &stream->reader->header : NULL;
+    if (!header || !choose_height(&header->view, windows, out->format, stream)) {
+        strips_close(stream);
         return true;
     }
     const int64_t *whole = header->view.size;
-    const int64_t size[4] = {1, whole[AXIS_C], all->height, whole[AXIS_W]};
+    const int64_t size[4] = {1, whole[AXIS_C], stream->height, whole[AXIS_W]};
     *source = *header;
     source->part_list = NULL;
-    if (!image_check_size(whole, all->max_pixels) ||
+    if (!image_check_size(whole, stream->max_pixels) ||
         !image_allocate(source, header->view.type, size, options->max_pixels))
         return FAIL_IN(path);
     source->maxval = header->maxval;
@@ -127,32 +132,33 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
     return true;
 }
 
-double strips_count(const strips *all)
+double strips_count(const strips *stream)
 {
-    const int64_t *size = all->reader->header.view.size;
-    return (double)size[AXIS_N] * (double)size[AXIS_H] / (double)all->height;
+    const int64_t *size = stream->reader->header.view.size;
+    return (double)size[AXIS_N] * (double)size[AXIS_H] / (double)stream->height;
 }
 
 /* The strip that gives the output rows from `first` on, or else the next page's first strip. */
-static strip strip_from(const pipeline *line, int64_t page, int64_t first)
+static strip strip_from(const pipeline *job, int64_t page, int64_t first)
 {
-    const strips *all = line->all;
-    const int64_t outputs = line->output_height;
+    const strips *stream = job->stream;
+    const int64_t outputs = job->output_height;
     const bool ends_page = first == outputs;
     strip next = {.page = page + ends_page, .first = ends_page ? 0 : first, .end = outputs};
 
-    if (next.first > 0 || all->wraps)
-        next.top = next.first * all->stride - round_up(all->pad_top, all->stride);
-    if (next.top < all->last_top)
-        next.end = (next.top + all->height + all->pad_top - all->extent) / all->stride + 1;
+    if (next.first > 0 || stream->wraps)
+        next.top = next.first * stream->stride - round_up(stream->pad_top, stream->stride);
+    if (next.top < stream->last_top)
+        next.end =
+            (next.top + stream->height + stream->pad_top - stream->extent) / stream->stride + 1;
     else
-        next.top = all->last_top;
+        next.top = stream->last_top;
     return next;
 }
 
-static int64_t page_count(const pipeline *line)
+static int64_t page_count(const pipeline *job)
 {
-    return line->all->reader->header.view.size[AXIS_N];
+    return job->stream->reader->header.view.size[AXIS_N];
 }
 
 /* Rows above and below the page are taken from its other end. */
@@ -171,54 +177,53 @@ static bool read_wrapped(row_reader *reader, int64_t page, int64_t top, const co
 }
 
 /* The rows that two strips share are copied, and not read again. */
-static bool read_next(pipeline *line)
+static bool read_next(pipeline *job)
 {
-    const strip now = line->current, next = line->next;
-    const int64_t height = line->all->height;
+    const strip now = job->current, next = job->next;
+    const int64_t height = job->stream->height;
     const int64_t shared = next.page == now.page ? now.top + height - next.top : 0;
     const int64_t kept = shared > 0 ? shared : 0;
-    conv_tensor to = line->source->view;
+    conv_tensor to = job->source->view;
 
-    if (next.page == page_count(line))
+    if (next.page == page_count(job))
         return true;
-    to.data = line->spare_input;
+    to.data = job->next_input;
     if (kept > 0) {
-        const conv_tensor from = conv_tensor_slice(line->source->view, AXIS_H, height - kept, kept);
+        const conv_tensor from = conv_tensor_slice(job->source->view, AXIS_H, height - kept, kept);
         const conv_tensor start = conv_tensor_slice(to, AXIS_H, 0, kept);
         rows_copy(&from, &start);
     }
     if (kept == height)
         return true;
     to = conv_tensor_slice(to, AXIS_H, kept, height - kept);
-    return read_wrapped(line->all->reader, next.page, next.top + kept, &to);
+    return read_wrapped(job->stream->reader, next.page, next.top + kept, &to);
 }
 
-static bool write_finished(pipeline *line)
+static bool write_finished(pipeline *job)
 {
-    const image_format *format = line->out->format;
+    const image_format *format = job->out->format;
 
-    if (line->finished_rows.rank == 0)
+    if (job->finished_rows.rank == 0)
         return true;
-    if (line->whole.storage) {
-        const conv_tensor page =
-            conv_tensor_slice(line->whole.view, AXIS_N, line->finished.page, 1);
+    if (job->whole.storage) {
+        const conv_tensor page = conv_tensor_slice(job->whole.view, AXIS_N, job->finished.page, 1);
         const conv_tensor to =
-            conv_tensor_slice(page, AXIS_H, line->finished.first, line->finished_rows.size[AXIS_H]);
-        rows_copy(&line->finished_rows, &to);
+            conv_tensor_slice(page, AXIS_H, job->finished.first, job->finished_rows.size[AXIS_H]);
+        rows_copy(&job->finished_rows, &to);
         return true;
     }
     if (format->append_rows)
-        return format->append_rows(line->file, &line->finished_rows, line->finished.first,
-                                   line->whole.view.size[AXIS_H], &line->checksum);
-    return rows_write(line->file, line->samples_start, &line->whole.view, line->finished.page,
-                      line->finished.first, &line->finished_rows);
+        return format->append_rows(job->file, &job->finished_rows, job->finished.first,
+                                   job->whole.view.size[AXIS_H], &job->checksum);
+    return rows_write(job->file, job->samples_start, &job->whole.view, job->finished.page,
+                      job->finished.first, &job->finished_rows);
 }
 
 static void *run_transfer(void *argument)
 {
     transfer *task = argument;
 
-    task->ok = task->run(task->line);
+    task->ok = task->run(task->job);
     if (!task->ok)
         snprintf(task->reason, sizeof task->reason, "%s", failure_reason());
     return NULL;
@@ -241,23 +246,23 @@ static void join_transfer(const transfer *task)
         pthread_join(task->thread, NULL);
 }
 
-static void swap_storage(image *strip_image, void **spare)
+static void swap_storage(image *strip_image, void **protect)
 {
     void *used = strip_image->storage;
 
-    strip_image->storage = strip_image->view.data = *spare;
-    *spare = used;
+    strip_image->storage = strip_image->view.data = *protect;
+    *protect = used;
 }
 
 /* Hands the strip's output to the writer, and points the result at the other buffer. */
-static void swap_outputs(pipeline *line, strip_rows rows)
+static void swap_outputs(pipeline *job, strip_rows rows)
 {
-    result *out = line->out;
+    result *out = job->out;
 
-    line->finished = line->current;
-    line->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, rows.first, rows.count);
-    swap_storage(&out->stored, &line->spare_output);
-    if (!out->exact.storage)
+    job->finished = job->current;
+    job->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, rows.first, rows.count);
+    swap_storage(&out->stored, &job->previous_output);
+    if (!out->floats.storage)
         out->target.data = out->stored.view.data;
 }
 
@@ -265,156 +270,156 @@ static void swap_outputs(pipeline *line, strip_rows rows)
  * Processes the next strip, while the one after it is read and the one before it is written. A
  * codec that is parallel itself runs afterwards instead, or it would find the thread pool taken.
  */
-static bool advance(pipeline *line)
+static bool advance(pipeline *job)
 {
-    transfer reading = {.run = read_next, .line = line};
-    transfer writing = {.run = write_finished, .line = line};
-    const strip now = line->next;
-    const strip_rows rows = {now.page, now.first - now.top / line->all->stride,
+    transfer reading = {.run = read_next, .job = job};
+    transfer writing = {.run = write_finished, .job = job};
+    const strip now = job->next;
+    const strip_rows rows = {now.page, now.first - now.top / job->stream->stride,
                              now.end - now.first};
     const bool overlaps =
-        parallel_threads() > 1 && view_bytes(&line->source->view) >= MIN_OVERLAPPED_BYTES;
+        parallel_threads() > 1 && view_bytes(&job->source->view) >= MIN_OVERLAPPED_BYTES;
 
-    swap_storage(line->source, &line->spare_input);
-    line->current = now;
-    line->next = strip_from(line, now.page, now.end);
-    start_transfer(&reading, overlaps && !line->all->reader->is_parallel);
-    start_transfer(&writing,
-                   overlaps && line->pass == PASS_WRITE && !line->out->format->append_rows);
-    const bool processed = line->step(line->work, rows);
-    if (processed && line->pass == PASS_MEASURE)
-        result_measure_rows(line->out, rows.first, rows.count);
-    if (processed && line->pass == PASS_WRITE)
-        result_convert_rows(line->out, rows.first, rows.count);
+    swap_storage(job->source, &job->next_input);
+    job->current = now;
+    job->next = strip_from(job, now.page, now.end);
+    start_transfer(&reading, overlaps && !job->stream->reader->is_parallel);
+    start_transfer(&writing, overlaps && job->pass == PASS_WRITE && !job->out->format->append_rows);
+    const bool processed = job->step(job->work, rows);
+    if (processed && job->pass == PASS_MEASURE)
+        result_measure_rows(job->out, rows.first, rows.count);
+    if (processed && job->pass == PASS_WRITE)
+        result_convert_rows(job->out, rows.first, rows.count);
     run_here_unless_started(&reading);
     run_here_unless_started(&writing);
     join_transfer(&reading);
     join_transfer(&writing);
 
-    if (line->pass == PASS_WRITE)
-        swap_outputs(line, rows);
-    line->is_output_at_fault = processed && reading.ok;
-    return processed && (reading.ok || FAIL("%s: %s", line->all->path, reading.reason)) &&
+    if (job->pass == PASS_WRITE)
+        swap_outputs(job, rows);
+    job->is_output_at_fault = processed && reading.ok;
+    return processed && (reading.ok || FAIL("%s: %s", job->stream->path, reading.reason)) &&
            (writing.ok || FAIL("%s", writing.reason));
 }
 
-static bool run_pass(pipeline *line, pass_kind pass)
+static bool run_pass(pipeline *job, pass_kind pass)
 {
-    const double passes = line->out->settings.stretch ? 2 : 1;
+    const double passes = job->out->settings.stretch ? 2 : 1;
     const double passes_done = pass == PASS_WRITE ? passes - 1 : 0;
 
-    line->pass = pass;
-    line->current.page = -1;
-    line->next = strip_from(line, 0, 0);
-    if (!read_next(line)) {
-        line->is_output_at_fault = false;
-        return FAIL_IN(line->all->path);
+    job->pass = pass;
+    job->current.page = -1;
+    job->next = strip_from(job, 0, 0);
+    if (!read_next(job)) {
+        job->is_output_at_fault = false;
+        return FAIL_IN(job->stream->path);
     }
-    while (line->next.page < page_count(line)) {
-        if (!advance(line))
+    while (job->next.page < page_count(job)) {
+        if (!advance(job))
             return false;
         const double pages =
-            (double)line->next.page + (double)line->next.first / (double)line->output_height;
-        progress_set_fraction((passes_done + pages / (double)page_count(line)) / passes);
+            (double)job->next.page + (double)job->next.first / (double)job->output_height;
+        progress_set_fraction((passes_done + pages / (double)page_count(job)) / passes);
     }
-    return write_finished(line);
+    return write_finished(job);
 }
 
-static bool run_passes(pipeline *line)
+static bool run_passes(pipeline *job)
 {
-    return (!line->out->settings.stretch || run_pass(line, PASS_MEASURE)) &&
-           run_pass(line, PASS_WRITE);
+    return (!job->out->settings.stretch || run_pass(job, PASS_MEASURE)) &&
+           run_pass(job, PASS_WRITE);
 }
 
 static bool fill_file(FILE *file, const void *content)
 {
-    pipeline *line = *(pipeline *const *)content;
-    const image_format *format = line->out->format;
+    pipeline *job = *(pipeline *const *)content;
+    const image_format *format = job->out->format;
 
-    if (line->whole.storage)
-        return run_passes(line) && format->encode(&line->whole, file);
-    if (!(format->append_rows || output_check_room(file, view_bytes(&line->whole.view))) ||
-        !format->encode(&line->whole, file))
+    if (job->whole.storage)
+        return run_passes(job) && format->encode(&job->whole, file);
+    if (!(format->append_rows || output_check_space(file, view_bytes(&job->whole.view))) ||
+        !format->encode(&job->whole, file))
         return false;
-    line->file = file;
-    line->checksum = 1;
-    line->samples_start = ftello(file);
-    return run_passes(line);
+    job->file = file;
+    job->checksum = 1;
+    job->samples_start = ftello(file);
+    return run_passes(job);
 }
 
-/* The metadata follows the sizes of the whole input and the whole output. */
-static bool describe_output(pipeline *line)
+/* Describes the whole output, and updates its metadata from the size of the whole input. */
+static bool describe_output(pipeline *job)
 {
-    const strips *all = line->all;
-    result *out = line->out;
+    const strips *stream = job->stream;
+    result *out = job->out;
     const conv_tensor *part = &out->stored.view;
-    image source = *line->source;
+    image source = *job->source;
 
-    source.view = all->reader->header.view;
-    const int64_t size[4] = {source.view.size[AXIS_N], part->size[AXIS_C], line->output_height,
+    source.view = stream->reader->header.view;
+    const int64_t size[4] = {source.view.size[AXIS_N], part->size[AXIS_C], job->output_height,
                              part->size[AXIS_W]};
-    line->whole = out->stored;
-    line->whole.storage = NULL;
+    job->whole = out->stored;
+    job->whole.storage = NULL;
     if (!format_check_size(out->format, size) ||
         !(out->format->writes_rows && !output_is_stream(out->path)
-              ? image_describe(&line->whole, part->type, size, all->max_pixels)
-              : image_allocate(&line->whole, part->type, size, all->max_pixels_in_memory)))
+              ? image_describe(&job->whole, part->type, size, stream->max_pixels)
+              : image_allocate(&job->whole, part->type, size, stream->max_pixels_in_memory)))
         return false;
-    line->whole.maxval = out->stored.maxval;
-    line->whole.quality = (int)out->settings.quality;
+    job->whole.maxval = out->stored.maxval;
+    job->whole.quality = (int)out->settings.quality;
     image_change change = out->change;
     change.source = &source;
-    carry_metadata(&change, out->format, out->settings.strip, &line->whole);
+    carry_metadata(&change, out->format, out->settings.strip, &job->whole);
     return true;
 }
 
-static pipeline make_pipeline(const strips *all, image *source, result *out, strip_step *step,
+static pipeline make_pipeline(const strips *stream, image *source, result *out, strip_step *step,
                               void *work)
 {
-    const int64_t more_rows = (all->reader->header.view.size[AXIS_H] - all->height) / all->stride;
+    const int64_t more_rows =
+        (stream->reader->header.view.size[AXIS_H] - stream->height) / stream->stride;
 
-    return (pipeline){.all = all,
+    return (pipeline){.stream = stream,
                       .source = source,
                       .out = out,
                       .step = step,
                       .work = work,
                       .output_height = out->target.size[AXIS_H] + more_rows,
-                      .spare_input = malloc_in_huge_pages(view_bytes(&source->view))};
+                      .next_input = malloc_in_huge_pages(view_bytes(&source->view))};
 }
 
-bool strips_scan(const strips *all, image *source, result *out, strip_step *step, void *work)
+bool strips_scan(const strips *stream, image *source, result *out, strip_step *step, void *work)
 {
-    pipeline line = make_pipeline(all, source, out, step, work);
-    const bool ok = line.spare_input ? run_pass(&line, PASS_SCAN) : FAIL("no memory for a strip");
+    pipeline job = make_pipeline(stream, source, out, step, work);
+    const bool ok = job.next_input ? run_pass(&job, PASS_SCAN) : FAIL("no memory for a strip");
 
     if (ok)
-        notify_of_warning(all->path, &all->reader->chunk);
-    free(line.spare_input);
+        notify_of_warning(stream->path, &stream->reader->chunk);
+    free(job.next_input);
     return ok;
 }
 
-bool strips_run(const strips *all, image *source, result *out, strip_step *step, void *work)
+bool strips_run(const strips *stream, image *source, result *out, strip_step *step, void *work)
 {
-    pipeline line = make_pipeline(all, source, out, step, work);
-    pipeline *const content = &line;
+    pipeline job = make_pipeline(stream, source, out, step, work);
+    pipeline *const content = &job;
 
-    line.is_output_at_fault = true;
-    line.spare_output = malloc_in_huge_pages(view_bytes(&out->stored.view));
-    const bool ok = ((line.spare_input && line.spare_output) || FAIL("no memory for a strip")) &&
-                    describe_output(&line) &&
+    job.is_output_at_fault = true;
+    job.previous_output = malloc_in_huge_pages(view_bytes(&out->stored.view));
+    const bool ok = ((job.next_input && job.previous_output) || FAIL("no memory for a strip")) &&
+                    describe_output(&job) &&
                     output_write(out->path, fill_file, (const void *)&content);
     if (ok) {
-        notify_of_warning(all->path, &all->reader->chunk);
-        result_report(out, &line.whole);
+        notify_of_warning(stream->path, &stream->reader->chunk);
+        result_report(out, &job.whole);
     }
-    free(line.spare_input);
-    free(line.spare_output);
-    image_free(&line.whole);
-    return ok || (line.is_output_at_fault && FAIL_IN(out->path));
+    free(job.next_input);
+    free(job.previous_output);
+    image_free(&job.whole);
+    return ok || (job.is_output_at_fault && FAIL_IN(out->path));
 }
 
-void strips_close(strips *all)
+void strips_close(strips *stream)
 {
-    rows_close(all->reader);
-    all->reader = NULL;
+    rows_close(stream->reader);
+    stream->reader = NULL;
 }

@@ -34,10 +34,10 @@ typedef struct strips {
  * image of a strip's size, whose samples are yet to be read.
  */
 bool strips_open(const char *path, const read_options *options, row_windows windows,
-                 const result *out, strips *all, image *source);
+                 const result *out, strips *stream, image *source);
 
 /* The approximate number of strips. */
-double strips_count(const strips *all);
+double strips_count(const strips *stream);
 
 /* The output rows that one strip contributes. */
 typedef struct strip_rows {
@@ -49,11 +49,11 @@ typedef struct strip_rows {
 typedef bool strip_step(void *work, strip_rows rows);
 
 /* Reads all the strips and calls `step` for each, but writes nothing. */
-bool strips_scan(const strips *all, image *source, result *out, strip_step *step, void *work);
+bool strips_scan(const strips *stream, image *source, result *out, strip_step *step, void *work);
 
 /* Reads, processes and writes all the strips, and reports as result_save() does. */
-bool strips_run(const strips *all, image *source, result *out, strip_step *step, void *work);
+bool strips_run(const strips *stream, image *source, result *out, strip_step *step, void *work);
 
-void strips_close(strips *all);
+void strips_close(strips *stream);
 
 #endif

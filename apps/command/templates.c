@@ -1,30 +1,31 @@
+/* Loads templates, builds their masks and luma, and applies per-template thresholds. */
 #include "templates.h"
 
 #include "files/formats.h"
-#include "levels.h"
-#include "spared.h"
+#include "pointwise.h"
+#include "protected_paths.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool load_one_picture(const char *path, const char *role, const read_options *options,
-                             image *out)
+static bool load_single_image(const char *path, const char *role, const read_options *options,
+                              image *out)
 {
     read_options whole = *options;
 
     whole.page_number = 0; /* --page is for the images. */
-    if (!image_load(path, &whole, out) || !spared_add(path, role))
+    if (!image_load(path, &whole, out) || !protect_path(path, role))
         return false;
     notify_of_warning(path, out);
     return out->view.size[AXIS_N] == 1 ||
-           FAIL("%s: this holds %" PRId64 " pictures, where a template or a mask is one", path,
+           FAIL("%s: this holds %" PRId64 " images, where a template or a mask is one", path,
                 out->view.size[AXIS_N]);
 }
 
-static int64_t colour_count(const image *picture)
+static int64_t colour_count(const image *img)
 {
-    return picture->view.size[AXIS_C] - picture->has_alpha;
+    return img->view.size[AXIS_C] - img->has_alpha;
 }
 
 /* Whether any of `count` channels from `first` is not zero at a pixel. */
@@ -36,15 +37,15 @@ static bool is_set(const conv_tensor *view, int64_t first, int64_t count, int64_
     return false;
 }
 
-static bool is_visible(const image *picture, int64_t y, int64_t x)
+static bool is_visible(const image *img, int64_t y, int64_t x)
 {
-    return !picture->has_alpha || is_set(&picture->view, colour_count(picture), 1, y, x);
+    return !img->has_alpha || is_set(&img->view, colour_count(img), 1, y, x);
 }
 
 /* A pixel counts unless it is transparent, or is black or transparent in `given`, if any. */
 static bool make_mask(template_file *item, const image *given, int64_t *counted)
 {
-    const int64_t height = item->picture.view.size[AXIS_H], width = item->picture.view.size[AXIS_W];
+    const int64_t height = item->img.view.size[AXIS_H], width = item->img.view.size[AXIS_W];
 
     if (!image_allocate(&item->mask, CONV_U8, (int64_t[]){1, 1, height, width}, INT64_MAX))
         return false;
@@ -52,7 +53,7 @@ static bool make_mask(template_file *item, const image *given, int64_t *counted)
     for (int64_t y = 0; y < height; y++) {
         uint8_t *row = view_row(&item->mask.view, 0, 0, y);
         for (int64_t x = 0; x < width; x++) {
-            row[x] = is_visible(&item->picture, y, x) &&
+            row[x] = is_visible(&item->img, y, x) &&
                      (!given || (is_visible(given, y, x) &&
                                  is_set(&given->view, 0, colour_count(given), y, x)));
             *counted += row[x];
@@ -66,10 +67,10 @@ static bool make_mask(template_file *item, const image *given, int64_t *counted)
 static bool load_mask(template_file *item, const char *path, const char *mask_path,
                       const read_options *options)
 {
-    const int64_t *size = item->picture.view.size;
+    const int64_t *size = item->img.view.size;
     image given = {0};
     int64_t counted;
-    bool ok = !mask_path || load_one_picture(mask_path, "a mask", options, &given);
+    bool ok = !mask_path || load_single_image(mask_path, "a mask", options, &given);
 
     if (ok && mask_path &&
         (given.view.size[AXIS_H] != size[AXIS_H] || given.view.size[AXIS_W] != size[AXIS_W]))
@@ -102,17 +103,17 @@ static bool load_files(template_set *set, size_t first, const char *masks,
 {
     const bool by_name = masks && path_is_folder(masks);
     path_list mask_files = {0};
-    bool ok = !by_name || path_list_add_pictures(&mask_files, masks), any_mask = false;
+    bool ok = !by_name || path_list_add_images(&mask_files, masks), any_mask = false;
 
     for (size_t i = first; ok && i < set->count; i++) {
         template_file *item = &set->items[i];
         const char *path = set->files.paths[i], *base = path_base(path);
         item->name = strndup(base, (size_t)(path_extension(base) - base));
         ok = (item->name || FAIL("no memory for a name")) &&
-             load_one_picture(path, "a template", options, &item->picture);
+             load_single_image(path, "a template", options, &item->img);
         const char *mask_path = ok && by_name ? find_stem(&mask_files, item->name) : masks;
         any_mask |= mask_path != NULL;
-        if (ok && (mask_path || item->picture.has_alpha))
+        if (ok && (mask_path || item->img.has_alpha))
             ok = load_mask(item, path, mask_path, options);
     }
     path_list_free(&mask_files);
@@ -121,22 +122,22 @@ static bool load_files(template_set *set, size_t first, const char *masks,
                        path_base(set->files.paths[first])));
 }
 
-/* Grey and RGB go together, as luma. Other channels mean nothing to us, so they must agree. */
-static bool settle_channels(template_set *set)
+/* Grey and RGB templates can be mixed, as luma. Any other channel counts must be equal. */
+static bool choose_channels(template_set *set)
 {
-    const int64_t first = colour_count(&set->items[0].picture);
+    const int64_t first = colour_count(&set->items[0].img);
     char *const *paths = set->files.paths;
 
     set->channels = first;
     for (size_t i = 1; i < set->count; i++) {
-        const int64_t own = colour_count(&set->items[i].picture);
+        const int64_t own = colour_count(&set->items[i].img);
         if (own != first && own * first != 3)
             return FAIL("%s has %" PRId64 " channels and %s has %" PRId64
                         "; only grey and RGB can be mixed",
                         paths[0], first, paths[i], own);
     }
     for (size_t i = 1; i < set->count; i++) {
-        const int64_t own = colour_count(&set->items[i].picture);
+        const int64_t own = colour_count(&set->items[i].img);
         if (own != first) {
             notify("%s is grey, so colour templates such as %s are matched as luma too",
                    paths[own == 1 ? i : 0], paths[own == 1 ? 0 : i]);
@@ -156,12 +157,12 @@ static bool describe(template_set *set)
     for (size_t i = 0; i < set->count; i++) {
         template_file *item = &set->items[i];
         conv_template own = CONV_TEMPLATE_INIT;
-        own.image = conv_tensor_slice(item->picture.view, AXIS_C, 0, colour_count(&item->picture));
+        own.image = conv_tensor_slice(item->img.view, AXIS_C, 0, colour_count(&item->img));
         if (item->mask.storage)
             own.mask = item->mask.view;
         set->grey[i] = own;
-        if (colour_count(&item->picture) == 3) {
-            if (!levels_luma(&own.image, &item->luma))
+        if (colour_count(&item->img) == 3) {
+            if (!pointwise_luma(&own.image, &item->luma))
                 return false;
             set->grey[i].image = item->luma.view;
         }
@@ -177,7 +178,7 @@ static bool add_sources(template_set *set, const char *const *sources, size_t co
     const size_t first = set->count;
 
     for (size_t i = 0; i < count; i++)
-        if (!path_list_add_pictures(&set->files, sources[i]))
+        if (!path_list_add_images(&set->files, sources[i]))
             return false;
     template_file *grown = realloc(set->items, set->files.count * sizeof *grown);
     if (!grown)
@@ -201,14 +202,14 @@ bool templates_load(const text_list *sources, const text_list *masks, const read
             return false;
         done += group;
     } while (done < sources->count);
-    return settle_channels(out) && describe(out);
+    return choose_channels(out) && describe(out);
 }
 
 void templates_free(template_set *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         free(set->items[i].name);
-        image_free(&set->items[i].picture);
+        image_free(&set->items[i].img);
         image_free(&set->items[i].luma);
         image_free(&set->items[i].mask);
     }

@@ -3,20 +3,20 @@
 #define CONV_APPS_TEMPLATES_H
 
 #include "files/paths.h"
-#include "values.h"
+#include "option_values.h"
 
 #include <conv/match.h>
 
 typedef struct template_file {
     char *name; /* The file's stem. */
-    image picture, luma, mask;
+    image img, luma, mask;
 } template_file;
 
 typedef struct template_set {
     path_list files;
     size_t count;
     template_file *items;
-    int64_t channels;          /* Of `own`: 1 if any is grey, since they are scored together. */
+    int64_t channels;          /* The channels of `own`: 1 if any template is grey. */
     conv_template *own, *grey; /* For the library. `grey` has luma in place of RGB. */
 } template_set;
 
@@ -34,7 +34,7 @@ value_parser parse_threshold;
 /* Applies what parse_threshold() took. A plain S goes to `common`. */
 bool templates_set_thresholds(template_set *set, const text_list *thresholds, double *common);
 
-/* As library_ok(), in the command's words: a file in place of "template 3". */
+/* As library_ok(), but the message names files and options, not indices and struct fields. */
 bool templates_library_ok(const template_set *set, conv_status status);
 
 #endif

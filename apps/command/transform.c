@@ -1,3 +1,4 @@
+/* Reads an image whole or in strips, creates its plans, runs them and saves the result. */
 #include "transform.h"
 
 #include "alpha.h"
@@ -25,16 +26,16 @@ bool transform_read(transform *files, row_windows windows)
     return true;
 }
 
-/* Nodata comes before alpha, as in GDAL. */
+/* Nodata takes precedence over alpha, as in GDAL. */
 static conv_missing choose_missing(const transform *files)
 {
     if (files->source.meta.has_nodata)
-        return files->output.exact.storage ? CONV_MISSING_VALUE_TO_NAN : CONV_MISSING_VALUE;
+        return files->output.floats.storage ? CONV_MISSING_VALUE_TO_NAN : CONV_MISSING_VALUE;
     return files->weights_by_alpha && files->source.has_alpha ? CONV_MISSING_ALPHA
                                                               : CONV_MISSING_NONE;
 }
 
-/* Opens a back end, unless that of the file before can take this one too. */
+/* Creates the plan on the previous file's context if possible, and otherwise opens a back end. */
 static bool make_plan(transform *files, conv_job job, backend_preparer *prepare, void *work)
 {
     files->missing = choose_missing(files);

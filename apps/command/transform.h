@@ -1,4 +1,4 @@
-/* What conv filter and conv pool share: from the file IN, through one plan, to the file OUT. */
+/* The steps that conv filter and conv pool share: read IN, run a plan, and write OUT. */
 #ifndef CONV_APPS_TRANSFORM_H
 #define CONV_APPS_TRANSFORM_H
 
@@ -9,15 +9,15 @@
 
 typedef struct transform {
     const common_settings *common;
-    const char *path; /* Of the source. */
-    image source;     /* Or one strip of it. */
+    const char *path; /* The source's path. */
+    image source;     /* The whole image, or one strip of it. */
     strips stream;
-    const conv_desc *filter; /* Places any alpha that is copied. NULL for pooling. */
+    const conv_desc *filter; /* The geometry for copying alpha. NULL for pooling. */
     conv_tensor input;       /* The channels of the source that the plan reads. */
     result output;
     conv_plan_options options;
     bool weights_by_alpha;
-    conv_missing missing; /* For the description of the plan that is to be made. */
+    conv_missing missing; /* What `prepare` must put in the plan's descriptor. */
     double file_count;    /* About how many files will share the context. */
     conv_context *ctx;
     conv_plan *plan;
@@ -34,7 +34,7 @@ exit_status transform_open(const char *source, const char *output, const result_
 /* Reads the source, or prepares to read it in strips. */
 bool transform_read(transform *files, row_windows windows);
 
-/* Has `prepare` make the `plan` on the back end that suits the job, runs it, and saves. */
+/* Calls `prepare` to create `plan` on the back end that suits the job, runs it, and saves. */
 bool transform_run(transform *files, conv_job job, backend_preparer *prepare, void *work);
 
 /* Runs the plans once, on the source or on the strip of it that is in memory. */

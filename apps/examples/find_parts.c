@@ -7,7 +7,7 @@
 enum { HEIGHT = 480, WIDTH = 640, SIDE = 41, RING = 0, CROSS = 1, PARTS = 2, MAX_HITS = 16 };
 
 static const char *const names[PARTS] = {"ring", "cross"};
-static uint8_t frame[HEIGHT][WIDTH], pictures[PARTS][SIDE][SIDE];
+static uint8_t frame[HEIGHT][WIDTH], images[PARTS][SIDE][SIDE];
 
 static uint8_t shade(int part, int y, int x)
 {
@@ -15,11 +15,11 @@ static uint8_t shade(int part, int y, int x)
     return is_metal ? 200 : 60;
 }
 
-static void draw(int part, uint8_t *centre, ptrdiff_t pitch)
+static void draw(int part, uint8_t *centre, ptrdiff_t stride_bytes)
 {
     for (int y = -SIDE / 2; y <= SIDE / 2; y++)
         for (int x = -SIDE / 2; x <= SIDE / 2; x++)
-            centre[y * pitch + x] = shade(part, y, x);
+            centre[y * stride_bytes + x] = shade(part, y, x);
 }
 
 /* Stands in for a camera: two parts that move over a patterned belt. */
@@ -37,8 +37,8 @@ int main(void)
     const conv_tensor view = conv_tensor_planar(frame, CONV_U8, 1, 1, HEIGHT, WIDTH);
     conv_template parts[PARTS] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
     for (int part = 0; part < PARTS; part++) {
-        draw(part, &pictures[part][SIDE / 2][SIDE / 2], SIDE);
-        parts[part].image = conv_tensor_planar(pictures[part], CONV_U8, 1, 1, SIDE, SIDE);
+        draw(part, &images[part][SIDE / 2][SIDE / 2], SIDE);
+        parts[part].image = conv_tensor_planar(images[part], CONV_U8, 1, 1, SIDE, SIDE);
     }
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     options.subpixel = 1;

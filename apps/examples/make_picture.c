@@ -1,4 +1,4 @@
-/* Draws a 1920x1080 picture to filter, a spiral of the Mandelbrot set, as a PPM file. */
+/* Draws a 1920x1080 image to filter, a spiral of the Mandelbrot set, as a PPM file. */
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -11,15 +11,15 @@ static const double palette[STOPS][3] = {{8, 16, 56},    {24, 108, 180}, {226, 2
 
 static void shade(double real, double imaginary, double pixel_size, uint8_t rgb[3])
 {
-    double x = 0, y = 0, slope_x = 0, slope_y = 0;
+    double x = 0, y = 0, derivative_x = 0, derivative_y = 0;
     int steps = 0;
 
-    /* z becomes z^2 + c; the slope is its derivative by c. */
+    /* Iterates z = z^2 + c, along with the derivative dz/dc. */
     for (; steps < MAX_STEPS && x * x + y * y < 1e4; steps++) {
-        const double next_slope_x = 2 * (x * slope_x - y * slope_y) + 1;
+        const double next_derivative_x = 2 * (x * derivative_x - y * derivative_y) + 1;
         const double next_x = x * x - y * y + real;
-        slope_y = 2 * (x * slope_y + y * slope_x);
-        slope_x = next_slope_x;
+        derivative_y = 2 * (x * derivative_y + y * derivative_x);
+        derivative_x = next_derivative_x;
         y = 2 * x * y + imaginary;
         x = next_x;
     }
@@ -30,7 +30,7 @@ static void shade(double real, double imaginary, double pixel_size, uint8_t rgb[
 
     /* Darkening by the distance to the set draws its threads without speckle. */
     const double radius = hypot(x, y);
-    const double distance = radius * log(radius) / hypot(slope_x, slope_y) / pixel_size;
+    const double distance = radius * log(radius) / hypot(derivative_x, derivative_y) / pixel_size;
     const double light = pow(fmin(distance, 1), 0.3);
     const double phase = 3.2 * log(steps + 4 - log2(log(radius))) + 0.6;
     const double blend = phase - floor(phase);

@@ -8,13 +8,13 @@
 #include <stdio.h>
 
 enum { HEIGHT = 1080, WIDTH = 1920, SIDE = 63, SEAMS = 4, SPOTS_PER_SEAM = 10 };
-enum { SEAM_PITCH = HEIGHT / SEAMS, SPOT_PITCH = WIDTH / SPOTS_PER_SEAM };
+enum { SEAM_SPACING = HEIGHT / SEAMS, SPOT_SPACING = WIDTH / SPOTS_PER_SEAM };
 
 typedef struct spot {
     double y, x, radius, burn;
 } spot;
 
-/* From -1 to 1, and the same for the same arguments. */
+/* A deterministic hash, from -1 to 1. */
 static double hash(uint32_t a, uint32_t b, uint32_t salt)
 {
     uint32_t bits = a * 0x9E3779B1U ^ b * 0x85EBCA77U ^ salt * 0xC2B2AE3DU;
@@ -24,7 +24,7 @@ static double hash(uint32_t a, uint32_t b, uint32_t salt)
     return (bits ^ bits >> 16) / 2147483648.0 - 1;
 }
 
-/* Blends the hashes at the whole numbers around a point. */
+/* Value noise: bilinear interpolation of the hashes at integer coordinates. */
 static double smooth_noise(double y, double x, uint32_t salt)
 {
     const uint32_t row = (uint32_t)y, column = (uint32_t)x;
@@ -46,8 +46,8 @@ static double bump(double distance, double width)
 /* The robot wanders a little, and misses a few welds: those have no radius. */
 static spot spot_at(int seam, int index)
 {
-    return (spot){round((seam + 0.55) * SEAM_PITCH + 16 * hash(seam, index, 1)),
-                  round((index + 0.5) * SPOT_PITCH + 26 * hash(seam, index, 2)),
+    return (spot){round((seam + 0.55) * SEAM_SPACING + 16 * hash(seam, index, 1)),
+                  round((index + 0.5) * SPOT_SPACING + 26 * hash(seam, index, 2)),
                   hash(seam, index, 3) > 0.8 ? 0 : 21 + 1.6 * hash(seam, index, 4),
                   1 + 0.3 * hash(seam, index, 5)};
 }
@@ -68,8 +68,8 @@ static double weld(spot at, double y, double x, double metal, double roughness)
 
 static double frame_pixel(int y, int x)
 {
-    const spot near = spot_at(y / SEAM_PITCH, x / SPOT_PITCH);
-    const double from_edge = y % SEAM_PITCH - 36 - 0.004 * x; /* Of the sheet that laps over. */
+    const spot near = spot_at(y / SEAM_SPACING, x / SPOT_SPACING);
+    const double from_edge = y % SEAM_SPACING - 36 - 0.004 * x; /* Of the sheet that laps over. */
     const double light = 60 + 125 * bump(hypot(x - 700, 1.2 * (y - 380)), 1050);
     double metal = 1 + 0.08 * smooth_noise(y, x / 90.0, 8) +
                    0.05 * smooth_noise(y / 4.0, x / 400.0, 9) +

@@ -1,6 +1,6 @@
 /*
- * BMP. stb_image decodes true colour, but does not notice truncation and misreads several kinds of
- * header. So the header is checked here, and stb_image is given one of the kind that it knows.
+ * Reads BMP. stb_image decodes true colour, but does not notice truncation and misreads several
+ * kinds of header. So the header is parsed here, and stb_image is given a rewritten V4 header.
  */
 #include "files/bmp.h"
 #include "files/codecs.h"
@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where the fields lie in the file. OS/2's header has sizes of two bytes, and ends after BITS. */
+/* Byte offsets of the fields. OS/2's header has sizes of two bytes, and ends after BITS. */
 enum { OFFSET_AT = 10, HEADER_AT = 14, WIDTH_AT = 18, HEIGHT_AT = 22, PLANES_AT = 26 };
 enum { BITS_AT = 28, COMPRESSION_AT = 30, RASTER_BYTES_AT = 34, MASKS_AT = 54 };
 enum { OS2_HEIGHT_AT = 20, OS2_BITS_AT = 24 };
@@ -21,7 +21,7 @@ enum { OS2_HEIGHT_AT = 20, OS2_BITS_AT = 24 };
 /* The lengths of the headers. */
 enum { OS2 = 12, PLAIN = 40, V2 = 52, V3 = 56, OS2_V2 = 64, V4 = 108, V5 = 124 };
 
-enum { UNCOMPRESSED, RUNS_OF_8, RUNS_OF_4, BIT_FIELDS, ALPHA_BIT_FIELDS = 6 };
+enum { UNCOMPRESSED, RLE8, RLE4, BIT_FIELDS, ALPHA_BIT_FIELDS = 6 };
 
 static uint32_t field(const uint8_t *data, int at, int bytes)
 {
@@ -54,17 +54,16 @@ static bool read_sizes(const uint8_t *data, uint32_t length, bmp_file *bmp)
 
 static bool read_compression(uint32_t method, uint32_t length, bmp_file *bmp)
 {
-    bmp->has_runs =
-        (method == RUNS_OF_8 && bmp->bits == 8) || (method == RUNS_OF_4 && bmp->bits == 4);
+    bmp->is_rle = (method == RLE8 && bmp->bits == 8) || (method == RLE4 && bmp->bits == 4);
     bmp->has_masks = (method == BIT_FIELDS || method == ALPHA_BIT_FIELDS) &&
                      (bmp->bits == 16 || bmp->bits == 32) && length != OS2_V2;
-    return method == UNCOMPRESSED || bmp->has_runs || bmp->has_masks ||
+    return method == UNCOMPRESSED || bmp->is_rle || bmp->has_masks ||
            FAIL("BMP of %d bits with compression method %" PRIu32
                 " is not supported; save it as PNG",
                 bmp->bits, method);
 }
 
-/* Masks end the longer headers, and follow the plain one. The palette comes next. */
+/* Finds the bit masks, which end a long header or follow the plain one, and then the palette. */
 static bool read_tables(const uint8_t *data, uint32_t length, uint32_t method, bmp_file *bmp)
 {
     const int mask_bytes = !bmp->has_masks ? 0 : length >= V3 || method != BIT_FIELDS ? 16 : 12;
@@ -103,23 +102,23 @@ static bool read_header(const uint8_t *data, size_t size, bmp_file *bmp)
         !read_tables(data, length, method, bmp))
         return false;
 
-    const double promised = bmp->has_runs ? field(data, RASTER_BYTES_AT, 4)
-                                          : (double)bmp->row_bytes * (double)bmp->height;
-    return promised <= (double)(size - offset) ||
+    const double declared = bmp->is_rle ? field(data, RASTER_BYTES_AT, 4)
+                                        : (double)bmp->row_bytes * (double)bmp->height;
+    return declared <= (double)(size - offset) ||
            FAIL("truncated: the header promises %.0f bytes of pixels, and the file holds %zu",
-                promised, size - offset);
+                declared, size - offset);
 }
 
 /* The file as stb_image gets it: a new header, then the pixels. */
-typedef struct restated_file {
+typedef struct rewritten_file {
     uint8_t header[HEADER_AT + V4];
     const uint8_t *raster;
     size_t at, size;
-} restated_file;
+} rewritten_file;
 
 static int read_bytes(void *user, char *to, int count)
 {
-    restated_file *file = user;
+    rewritten_file *file = user;
     const size_t header = sizeof file->header;
     const size_t left = (file->at < header ? header : file->size) - file->at;
     const size_t taken = left < (size_t)count ? left : (size_t)count;
@@ -132,20 +131,20 @@ static int read_bytes(void *user, char *to, int count)
 
 static void skip_bytes(void *user, int count)
 {
-    restated_file *file = user;
+    rewritten_file *file = user;
     file->at = (size_t)count < file->size - file->at ? file->at + (size_t)count : file->size;
 }
 
 static int is_at_end(void *user)
 {
-    const restated_file *file = user;
+    const rewritten_file *file = user;
     return file->at == file->size;
 }
 
 static bool read_true_colour(const bmp_file *bmp, image *out)
 {
     static const stbi_io_callbacks stream = {read_bytes, skip_bytes, is_at_end};
-    restated_file file = {.header = "BM", .raster = bmp->raster};
+    rewritten_file file = {.header = "BM", .raster = bmp->raster};
     int width, height, channels;
 
     if (bmp->height * bmp->width > INT_MAX / 4)

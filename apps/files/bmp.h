@@ -1,4 +1,4 @@
-/* What a BMP file's header says. */
+/* The parsed header of a BMP file. */
 #ifndef CONV_APPS_BMP_H
 #define CONV_APPS_BMP_H
 
@@ -9,7 +9,7 @@ typedef struct bmp_file {
     int64_t colours, entry_bytes; /* Of the palette. */
     int64_t height, width, row_bytes;
     int bits;
-    bool top_down, has_runs, has_masks;
+    bool top_down, is_rle, has_masks;
     uint8_t masks[16]; /* Red, green, blue and alpha, as stored. */
 } bmp_file;
 

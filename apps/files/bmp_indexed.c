@@ -1,4 +1,6 @@
-/* BMP with a palette. stb_image has no run lengths, and makes up colours beyond the palette. */
+/*
+ * Reads BMP with a palette. stb_image has no RLE, and does not check indices against the palette.
+ */
 #include "files/bmp.h"
 #include "files/failure.h"
 #include "files/samples.h"
@@ -6,17 +8,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* What may follow a count of 0. A greater number is that many pixels, as they are. */
-enum { END_OF_ROW, END_OF_PICTURE, JUMP };
+/* The escape codes that follow a count of 0. A larger code is that many literal pixels. */
+enum { END_OF_ROW, END_OF_BITMAP, JUMP };
 
-typedef struct run_reader {
+typedef struct rle_reader {
     const bmp_file *bmp;
     const uint8_t *at;
     uint8_t *indices; /* A byte for each pixel, in the file's order of rows. */
     int64_t y, x;
-} run_reader;
+} rle_reader;
 
-static bool take(run_reader *in, int count, const uint8_t **bytes)
+static bool take(rle_reader *in, int count, const uint8_t **bytes)
 {
     if (in->bmp->end - in->at < count)
         return FAIL("truncated: the BMP's runs break off in row %" PRId64 " of %" PRId64, in->y,
@@ -27,12 +29,12 @@ static bool take(run_reader *in, int count, const uint8_t **bytes)
 }
 
 /* The first `period` pixels of `from` repeat. Some writers encode a row's padding too. */
-static bool put_pixels(run_reader *in, const uint8_t *from, int count, int period)
+static bool put_pixels(rle_reader *in, const uint8_t *from, int count, int period)
 {
     const bmp_file *bmp = in->bmp;
 
     if (in->y >= bmp->height || in->x + count > bmp->row_bytes * 8 / bmp->bits)
-        return FAIL("a run in row %" PRId64 " of the BMP leaves the picture", in->y);
+        return FAIL("a run in row %" PRId64 " of the BMP leaves the image", in->y);
     for (int i = 0; i < count && in->x + i < bmp->width; i++)
         in->indices[in->y * bmp->width + in->x + i] =
             (uint8_t)samples_unpack(from, (size_t)(i % period), bmp->bits);
@@ -40,8 +42,8 @@ static bool put_pixels(run_reader *in, const uint8_t *from, int count, int perio
     return true;
 }
 
-/* Pixels that the runs pass over keep colour 0. */
-static bool expand_runs(run_reader *in)
+/* Pixels that the runs skip keep colour 0. */
+static bool decode_rle(rle_reader *in)
 {
     const int bits = in->bmp->bits;
     const uint8_t *code, *more;
@@ -53,7 +55,7 @@ static bool expand_runs(run_reader *in)
         if (count > 0) {
             if (!put_pixels(in, code + 1, count, 8 / bits))
                 return false;
-        } else if (kind == END_OF_PICTURE) {
+        } else if (kind == END_OF_BITMAP) {
             break;
         } else if (kind == END_OF_ROW) {
             in->y++;
@@ -104,12 +106,12 @@ static bool look_up(const bmp_file *bmp, const uint8_t *rows, int64_t row_bytes,
 
 bool bmp_read_indexed(const bmp_file *bmp, image *out)
 {
-    if (!bmp->has_runs)
+    if (!bmp->is_rle)
         return look_up(bmp, bmp->raster, bmp->row_bytes, bmp->bits, out);
 
-    run_reader in = {bmp, bmp->raster, calloc((size_t)bmp->height, (size_t)bmp->width), 0, 0};
+    rle_reader in = {bmp, bmp->raster, calloc((size_t)bmp->height, (size_t)bmp->width), 0, 0};
     const bool ok = (in.indices || FAIL("no memory for %" PRId64 " rows of a BMP", bmp->height)) &&
-                    expand_runs(&in) && look_up(bmp, in.indices, bmp->width, 8, out);
+                    decode_rle(&in) && look_up(bmp, in.indices, bmp->width, 8, out);
     free(in.indices);
     return ok;
 }

@@ -1,3 +1,4 @@
+/* Copies metadata to an output, drops what its format cannot hold, and updates the rest. */
 #include "files/carry.h"
 
 #include "files/samples.h"
@@ -35,18 +36,18 @@ static bool edit_xmp(xml_item *item, void *context)
     const xml_span name = item->name;
     const bool is_x = xml_equals(name, "tiff:XResolution");
     char *text = item->replacement;
-    const size_t room = sizeof item->replacement;
+    const size_t capacity = sizeof item->replacement;
 
     if (xml_equals(name, "tiff:Orientation"))
-        snprintf(text, room, "1");
+        snprintf(text, capacity, "1");
     else if (xml_equals(name, "tiff:ImageWidth") || xml_equals(name, "exif:PixelXDimension"))
-        snprintf(text, room, "%" PRId64, out->view.size[AXIS_W]);
+        snprintf(text, capacity, "%" PRId64, out->view.size[AXIS_W]);
     else if (xml_equals(name, "tiff:ImageLength") || xml_equals(name, "exif:PixelYDimension"))
-        snprintf(text, room, "%" PRId64, out->view.size[AXIS_H]);
+        snprintf(text, capacity, "%" PRId64, out->view.size[AXIS_H]);
     else if (density && (is_x || xml_equals(name, "tiff:YResolution")))
-        snprintf(text, room, "%.0f/10000", 10000 * (is_x ? density->x : density->y));
+        snprintf(text, capacity, "%.0f/10000", 10000 * (is_x ? density->x : density->y));
     else if (density && xml_equals(name, "tiff:ResolutionUnit"))
-        snprintf(text, room, "%d", (int)density->unit);
+        snprintf(text, capacity, "%d", (int)density->unit);
     return !xml_is_named(name, "Thumbnails") && !xml_is_named(name, "HasExtendedXMP");
 }
 
@@ -67,7 +68,7 @@ static void update_shape(const image_change *change, image *out)
         if (strchr("[ ", at[-1]) && strncmp(at, sides, (size_t)length) == 0 &&
             strchr(",]", at[length]) && (at + length == end) == (before[AXIS_C] == 1))
             found = at;
-    if (!found || before[AXIS_C] != after[AXIS_C] || change->source->meta.is_excerpt ||
+    if (!found || before[AXIS_C] != after[AXIS_C] || change->source->meta.is_single_page ||
         !part_stream_open(&stream, out)) {
         parts_lose(out, PART_BIT(PART_SHAPE));
         return;
@@ -78,7 +79,7 @@ static void update_shape(const image_change *change, image *out)
     part_stream_close(&stream, out, PART_SHAPE);
 }
 
-/* A profile is for grey, RGB or inks, and a palette is for one channel of 8 bits. */
+/* Drops an ICC profile for another colour space, and a palette unless the output is 8-bit grey. */
 static void check_colours(const image_format *format, image *out)
 {
     enum { COLOUR_SPACE_AT = 16 };

@@ -1,4 +1,4 @@
-/* Carries metadata from an input to the output that was made of it. */
+/* Carries metadata from an input to its filtered output. */
 #ifndef CONV_APPS_CARRY_H
 #define CONV_APPS_CARRY_H
 
@@ -14,10 +14,9 @@ typedef struct image_change {
 } image_change;
 
 /*
- * Gives `out` the source's metadata, brought up to date, as far as the format holds it; or none
- * with `strip`. PART_OTHER then lists the rest, and the warning names what was damaged. The
- * nodata value and the alpha channel are the caller's to set beforehand. The source must outlive
- * `out`.
+ * Gives `out` the source's metadata, updated for the change, as far as the format holds it; or none
+ * with `strip`. PART_OTHER then lists what was left out, and the warning names what was damaged.
+ * The caller sets the nodata value and the alpha channel beforehand. The source must outlive `out`.
  */
 void carry_metadata(const image_change *change, const image_format *format, bool strip, image *out);
 

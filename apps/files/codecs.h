@@ -11,10 +11,10 @@
 
 #include <stdio.h>
 
-/* libpng clears two rows before it has seen any data. */
+/* The width is limited because libpng allocates and clears two rows before it sees any data. */
 #define PNG_MAX_SIDE (1 << 24)
 
-/* Huffman codes spend at least a bit on a block of 8 x 8. */
+/* Huffman coding takes at least one bit for each block of 8 x 8 pixels. */
 #define JPEG_MAX_PIXELS_PER_BYTE 512
 
 typedef struct read_options {
@@ -29,7 +29,7 @@ typedef bool image_decoder(const uint8_t *data, size_t size, const read_options 
 typedef bool file_decoder(const input *file, const read_options *options, image *out);
 /* Refuses a file that its first bytes show to be past the limit. The decoder checks the rest. */
 typedef bool header_check(blob head, size_t file_size, const read_options *options);
-typedef bool image_encoder(const image *picture, FILE *file);
+typedef bool image_encoder(const image *img, FILE *file);
 
 image_decoder decode_bmp, decode_fits, decode_jpeg, decode_npy, decode_png, decode_pnm, decode_tiff,
     decode_webp;
@@ -38,7 +38,9 @@ header_check check_bmp_header, check_npy_header, check_pnm_header;
 image_encoder encode_fits, encode_jpeg, encode_npy, encode_png, encode_pnm, encode_tiff,
     encode_webp;
 
-/* Follows encode_png() of a view without data. `adler` starts at 1, and the last row ends the file.
+/*
+ * Appends rows after encode_png() of a view without data. `adler` starts at 1. The image's last row
+ * ends the file.
  */
 bool append_png_rows(FILE *file, const conv_tensor *rows, int64_t top, int64_t height,
                      unsigned long *adler);

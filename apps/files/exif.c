@@ -1,3 +1,4 @@
+/* Reads, applies and updates EXIF data through libexif. */
 #include "files/exif.h"
 
 #include "files/carry.h"
@@ -12,10 +13,11 @@
 
 ExifData *exif_load(const image *source)
 {
-    /* libexif wants JPEG's form of the block: marked, and within 64 KiB. */
+    /* libexif takes the block as it is in JPEG: after EXIF_MARK, and within 64 KiB. */
     uint8_t block[1 << 16] = EXIF_MARK;
     const blob part = source->meta.parts[PART_EXIF];
-    const size_t room = sizeof block - sizeof EXIF_MARK, size = part.size < room ? part.size : room;
+    const size_t capacity = sizeof block - sizeof EXIF_MARK,
+                 size = part.size < capacity ? part.size : capacity;
     ExifData *exif = exif_data_new();
 
     if (!exif || !part.data)
@@ -61,7 +63,7 @@ uint8_t *exif_add(ExifContent *directory, unsigned tag, ExifFormat format, size_
     return bytes;
 }
 
-/* A number of the first directory, or `fallback`. */
+/* Returns a numeric tag of IFD0, or `fallback`. */
 static double number_of(ExifData *exif, ExifTag tag, double fallback)
 {
     const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], tag);
@@ -79,7 +81,7 @@ static double number_of(ExifData *exif, ExifTag tag, double fallback)
     return ratio.denominator ? (double)ratio.numerator / ratio.denominator : fallback;
 }
 
-/* libexif passes over a damaged entry in silence, so the first directory's are counted. */
+/* libexif silently skips damaged entries, so this compares the count of IFD0's with the file's. */
 static bool lost_entries(ExifData *exif, blob part)
 {
     enum { HEADER_BYTES = 8, POINTER_ENTRIES = 2 };
@@ -173,7 +175,7 @@ static void remove_thumbnail(ExifData *exif)
     exif->size = 0;
 }
 
-/* Text goes into EXIF for a format that has no other place, and out of it for TIFF's own tags. */
+/* Moves text parts into EXIF for a format with no other place for them, and out of it for TIFF. */
 static void exchange_text(ExifContent *directory, const image_format *format, image *out)
 {
     for (metadata_part part = PART_DESCRIPTION; part <= PART_DATE; part++) {
@@ -194,7 +196,7 @@ static void exchange_text(ExifContent *directory, const image_format *format, im
     }
 }
 
-/* A TIFF's first directory is its own, and takes only the text and the resolution from EXIF's. */
+/* A TIFF has its own IFD0, which takes only the text and the resolution from EXIF's. */
 static void list_if_lost_in_tiff(ExifEntry *entry, void *out)
 {
     const char *name = exif_tag_get_name_in_ifd(entry->tag, EXIF_IFD_0);

@@ -1,4 +1,4 @@
-/* EXIF, through libexif. */
+/* Reads and writes EXIF data, through libexif. */
 #ifndef CONV_APPS_EXIF_H
 #define CONV_APPS_EXIF_H
 
@@ -9,7 +9,9 @@
 /* What comes before the TIFF header in a JPEG's segment; sizeof counts both of its zeros. */
 #define EXIF_MARK "Exif\0"
 
-/* Turns a decoded image upright by its PART_EXIF, and takes the resolution if it has none. */
+/*
+ * Applies the orientation in PART_EXIF to a decoded image, and takes the resolution if it has none.
+ */
 bool exif_apply(image *out);
 
 /* Where a TIFF file has its EXIF and GPS directories; 0 for one that is absent. */
@@ -19,7 +21,7 @@ typedef struct exif_directories {
     bool is_big_endian; /* For reading. */
 } exif_directories;
 
-/* Makes PART_EXIF of those directories in a TIFF file. */
+/* Builds PART_EXIF from those directories of a TIFF file. */
 void exif_read_directories(const input *file, const exif_directories *where, image *out);
 
 /* Appends PART_EXIF's directories to a TIFF file of the machine's byte order. */

@@ -1,6 +1,6 @@
 /*
  * Copies the EXIF and GPS directories between a TIFF file and libexif. libtiff's functions for them
- * would turn each rational into a float, and libexif reads only the first 64 KiB of a file.
+ * would round each rational to a float, and libexif reads only the first 64 KiB of a file.
  */
 #include "files/exif.h"
 
@@ -31,12 +31,12 @@ static directory_layout layout_of(const exif_directories *where)
 typedef struct directory_reader {
     const input *file;
     bool is_big_endian;
-    size_t room; /* `room` is what is left of MAX_EXIF_BYTES. */
+    size_t capacity; /* What is left of MAX_EXIF_BYTES. */
     directory_layout layout;
     image *out;
 } directory_reader;
 
-/* Gives an impossible count or offset if the file cannot be read. */
+/* Returns UINT64_MAX, which is no valid count or offset, if the file cannot be read. */
 static uint64_t integer_at(const directory_reader *in, uint64_t offset, size_t bytes)
 {
     uint8_t stored[sizeof(uint64_t)];
@@ -62,11 +62,11 @@ static bool read_entry(directory_reader *in, uint64_t at, ExifContent *directory
         return true;
     if (count > in->file->size || start > in->file->size || size > in->file->size - start)
         return false;
-    if (size + in->layout.entry_bytes > in->room) {
+    if (size + in->layout.entry_bytes > in->capacity) {
         part_list_as_lost(in->out, "EXIF past 64 KiB");
         return true;
     }
-    in->room -= (size_t)size + in->layout.entry_bytes;
+    in->capacity -= (size_t)size + in->layout.entry_bytes;
     uint8_t *bytes = exif_add(directory, tag, format, (size_t)count);
     return bytes && input_read_at(in->file, bytes, (size_t)size, start);
 }
@@ -100,7 +100,7 @@ void exif_read_directories(const input *file, const exif_directories *where, ima
         if (where->offsets[i] &&
             !read_directory(&in, where->offsets[i], exif->ifd[directory_kinds[i]]))
             image_warn(out, "a damaged part of its EXIF was dropped");
-    if (in.room < MAX_EXIF_BYTES)
+    if (in.capacity < MAX_EXIF_BYTES)
         exif_store(exif, out);
     else
         exif_data_unref(exif);

@@ -1,3 +1,4 @@
+/* Stores each thread's latest error message. */
 #include "files/failure.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* A function of the apps that can fail returns false, and leaves its reason here. */
+/* Error reporting for the apps: a function that fails returns false, and records a message here. */
 #ifndef CONV_APPS_FAILURE_H
 #define CONV_APPS_FAILURE_H
 
@@ -6,10 +6,10 @@
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
-/* Records the reason, which may quote failure_reason(). */
+/* Records the message. The arguments may include failure_reason(). */
 PRINTF_LIKE(1, 2) void failure_set(const char *format, ...);
 
-/* The reason for this thread's latest failure. */
+/* The message of this thread's latest failure. */
 const char *failure_reason(void);
 
 /* For `return FAIL(...)`. Macros, so that static analysis sees the false. */

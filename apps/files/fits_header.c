@@ -11,7 +11,9 @@
 
 enum { VALUE_AT = KEYWORD_BYTES + 2 };
 
-/* Matches a keyword with a pattern in which # is a digit. An alternative's letter may follow. */
+/*
+ * Matches a keyword against a pattern in which # is a digit. An alternate WCS's letter may follow.
+ */
 static bool matches(const char *card, const char *pattern, int digits[2])
 {
     int count = 0, i = 0;

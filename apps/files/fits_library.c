@@ -1,3 +1,4 @@
+/* Loads cfitsio with dlopen(), and serialises calls to it. */
 #include "files/fits_library.h"
 
 #include "files/failure.h"

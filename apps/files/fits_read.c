@@ -1,6 +1,6 @@
 /*
- * FITS, through cfitsio, with rows in the file's order. The planes of the first image are a batch.
- * --page counts the planes of all the images.
+ * Reads FITS through cfitsio, with rows in the file's order. The planes of the first image are a
+ * batch. --page counts the planes of all the images.
  */
 #include "files/codecs.h"
 #include "files/failure.h"
@@ -18,7 +18,7 @@
 
 #define DESCRIPTORS "/proc/self/fd/"
 
-/* A header and data unit. */
+/* A header and data unit (HDU). */
 typedef struct fits_unit {
     int number, bitpix, rank;
     LONGLONG sizes[FITS_MAX_AXES];
@@ -66,7 +66,10 @@ static bool find_image(fitsfile *file, size_t size, const read_options *options,
     }
 }
 
-/* The writer makes the cards on structure, scaling and checksums anew. The range goes stale. */
+/*
+ * The writer regenerates the cards on structure, scaling and checksums. DATAMIN and DATAMAX go
+ * stale.
+ */
 static bool is_carried(const char *card)
 {
     char text[FLEN_CARD] = "";
@@ -86,7 +89,7 @@ static bool has_legal_keyword(const char *card)
     return length >= KEYWORD_BYTES;
 }
 
-/* A plane that is read alone has the coordinates of its place on the further axes. */
+/* For a plane that is read alone, CRPIX is shifted on the higher axes to keep its coordinates. */
 static void write_card(FILE *to, const char *card, const fits_unit *unit, bool is_one_plane)
 {
     const int axis = card_axis(card, "CRPIX");
@@ -113,7 +116,7 @@ static char *header_of(fitsfile *file, int number, blob *header, image *out)
     return cards;
 }
 
-/* An extension also takes the cards of an empty primary unit, which describe the observation. */
+/* An extension inherits the cards of an empty primary HDU, which describe the observation. */
 static void read_header(fitsfile *file, size_t size, const fits_unit *unit, image *out)
 {
     enum { MAX_INHERITED_BYTES = 4000 * CARD_BYTES };
@@ -134,12 +137,12 @@ static void read_header(fitsfile *file, size_t size, const fits_unit *unit, imag
         if (!has_legal_keyword(card))
             image_warn(out, "a damaged card of its header was dropped");
         else if (at >= shared.size || card[KEYWORD_BYTES] != '=' || !header_find(own, card))
-            write_card(stream.file, card, unit, out->meta.is_excerpt);
+            write_card(stream.file, card, unit, out->meta.is_single_page);
     }
     /* The writer keeps the further axes, which the header's coordinates refer to. */
     for (int axis = 2; stream.file && axis < unit->rank; axis++)
         fprintf(stream.file, "NAXIS%d  = %-70lld", axis + 1,
-                out->meta.is_excerpt ? 1 : unit->sizes[axis]);
+                out->meta.is_single_page ? 1 : unit->sizes[axis]);
     part_stream_close(&stream, out, PART_FITS);
     for (int i = 0; i < 2; i++)
         cfitsio.fits_free_memory(texts[i], &(int){0});
@@ -206,7 +209,7 @@ static bool read_image(fitsfile *file, size_t size, const read_options *options,
     const int64_t shape[4] = {is_colour ? 1 : planes, is_colour ? planes : 1, unit.sizes[1],
                               unit.sizes[0]};
     out->axes = is_colour ? AXES_CHW : planes > 1 ? AXES_NHW : AXES_HW;
-    out->meta.is_excerpt = planes < unit.planes;
+    out->meta.is_single_page = planes < unit.planes;
     if (!cfitsio_check(status) || !image_allocate(out, type, shape, options->max_pixels))
         return false;
     LONGLONG before;

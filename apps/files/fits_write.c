@@ -1,4 +1,4 @@
-/* FITS, through cfitsio: one image, whose further axes are the channels and the batch. */
+/* Writes FITS through cfitsio, as one image whose higher axes are the channels and the batch. */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/fits_header.h"
@@ -80,7 +80,7 @@ bool encode_fits(const image *source, FILE *file)
 {
     enum { GROWTH_BYTES = 1000 * 2880 };
     void *bytes = NULL;
-    size_t room = 0;
+    size_t capacity = 0;
     fitsfile *fits = NULL;
     LONGLONG start = 0, data = 0, end = 0;
     int status = 0;
@@ -90,8 +90,8 @@ bool encode_fits(const image *source, FILE *file)
     float *row = calloc((size_t)source->view.size[AXIS_W], sizeof *row);
     if (!row)
         status = MEMORY_ALLOCATION;
-    else if (cfitsio.fits_create_memfile(&fits, &bytes, &room, GROWTH_BYTES, realloc, &status) ==
-             0) {
+    else if (cfitsio.fits_create_memfile(&fits, &bytes, &capacity, GROWTH_BYTES, realloc,
+                                         &status) == 0) {
         write_header(fits, source, &status);
         write_samples(fits, source, row, &status);
         cfitsio.fits_get_hduaddrll(fits, &start, &data, &end, &status);

@@ -1,3 +1,4 @@
+/* The table of file formats, and loading and saving through it. */
 #include "files/formats.h"
 
 #include "files/failure.h"
@@ -227,7 +228,7 @@ bool format_check_size(const image_format *format, const int64_t size[4])
     const int64_t channels = size[AXIS_C];
 
     if (size[AXIS_N] > 1 && !format->holds_batch)
-        return FAIL("%s holds one picture, not a batch of %" PRId64 "; write .tif or .npy",
+        return FAIL("%s holds one image, not a batch of %" PRId64 "; write .tif or .npy",
                     format->name, size[AXIS_N]);
     if (channels > format->max_channels || (format->needs_colours && channels == 2))
         return FAIL("%s cannot hold %" PRId64 " channels; write .tif or .npy", format->name,
@@ -299,17 +300,17 @@ bool image_load(const char *path, const read_options *options, image *out)
 
 typedef struct encoding {
     const image_format *format;
-    const image *picture;
+    const image *img;
 } encoding;
 
 static bool encode(FILE *file, const void *content)
 {
     const encoding *job = content;
-    return job->format->encode(job->picture, file);
+    return job->format->encode(job->img, file);
 }
 
-bool image_save(const char *path, const image_format *format, const image *picture)
+bool image_save(const char *path, const image_format *format, const image *img)
 {
-    const encoding job = {format, picture};
+    const encoding job = {format, img};
     return (format_check_built(format) && output_write(path, encode, &job)) || FAIL_IN(path);
 }

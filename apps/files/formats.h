@@ -8,7 +8,7 @@
 
 typedef struct image_format {
     const char *name;
-    const char *library;        /* What it needs, or NULL. */
+    const char *library;        /* The library that it needs, or NULL. */
     image_decoder *decode;      /* NULL in a build without that library. */
     file_decoder *decode_file;  /* Or NULL. */
     header_check *check_header; /* Or NULL. */
@@ -17,7 +17,7 @@ typedef struct image_format {
 
     /* For writing. */
     image_encoder *encode;
-    /* For strips, if the samples are compressed and so must come in order. */
+    /* Set if the samples are compressed, so that strips must be written in order. */
     bool (*append_rows)(FILE *file, const conv_tensor *rows, int64_t top, int64_t height,
                         unsigned long *checksum);
     const char *extensions[4];
@@ -29,17 +29,17 @@ typedef struct image_format {
     bool needs_colours; /* It holds grey or RGB, and nothing else. */
     bool holds_batch, holds_maxval, is_array, is_lossy;
     bool is_always_rgb, takes_quality, holds_nodata;
-    /* Given a view without data, the encoder leaves the file where the samples are to go. */
+    /* Given a view without data, the encoder writes the header and seeks to the samples. */
     bool writes_rows;
     bool is_tiff; /* It states the roles of bands, and has tags of its own for EXIF's text. */
 
     bool finds_page; /* The decoder reads only the page that the options ask for. */
 } image_format;
 
-/* Format 0, 1, ..., built or not; NULL past the last. */
+/* Returns the format at `index`, built or not; NULL past the last. */
 const image_format *format_at(size_t index);
 
-/* The format that the bytes begin like, or NULL. */
+/* Returns the format whose signature the bytes start with, or NULL. */
 const image_format *format_of_content(const uint8_t *data, size_t size);
 
 /* Likewise for the start of an open file. */
@@ -62,6 +62,6 @@ bool image_decode(const uint8_t *data, size_t size, const read_options *options,
 bool image_load(const char *path, const read_options *options, image *out);
 
 /* Takes what image_allocate() made, of a type and a size that the format holds. */
-bool image_save(const char *path, const image_format *format, const image *picture);
+bool image_save(const char *path, const image_format *format, const image *img);
 
 #endif

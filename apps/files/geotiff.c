@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Raster coordinates count from a pixel's corner, or from its centre if the keys say so. */
+/* Raster coordinates refer to a pixel's corner, or to its centre with GeoTIFF's PixelIsPoint. */
 static bool pixel_is_point(const image *source)
 {
     enum { KEY_SHORTS = 4, RASTER_TYPE_KEY = 1025, PIXEL_IS_POINT = 2 };

@@ -1,3 +1,4 @@
+/* Allocates large buffers with a hint to use transparent huge pages. */
 #define _GNU_SOURCE
 #include "files/huge_pages.h"
 

@@ -1,3 +1,4 @@
+/* Allocates images, checks their size, and applies their orientation. */
 #include "files/image.h"
 
 #include "files/failure.h"
@@ -50,13 +51,12 @@ bool image_describe(image *out, conv_type type, const int64_t size[4], int64_t m
     return true;
 }
 
-bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels)
+bool image_allocate(image *img, conv_type type, const int64_t size[4], int64_t max_pixels)
 {
-    if (!image_describe(picture, type, size, max_pixels))
+    if (!image_describe(img, type, size, max_pixels))
         return false;
-    picture->storage = picture->view.data = malloc_in_huge_pages(view_bytes(&picture->view));
-    return picture->storage ||
-           FAIL("no memory for the %zu bytes of an image", view_bytes(&picture->view));
+    img->storage = img->view.data = malloc_in_huge_pages(view_bytes(&img->view));
+    return img->storage || FAIL("no memory for the %zu bytes of an image", view_bytes(&img->view));
 }
 
 void image_warn(image *out, const char *format, ...)
@@ -110,14 +110,14 @@ static conv_tensor upright_view(const conv_tensor *stored, int orientation)
     return view;
 }
 
-bool image_orient(image *picture, int orientation)
+bool image_orient(image *img, int orientation)
 {
     if (orientation < 2 || orientation > 8)
         return true;
-    if (!picture->view.data)
-        return FAIL("an image can be turned upright only as a whole");
+    if (!img->view.data)
+        return FAIL("an image can be rotated or flipped only as a whole");
 
-    const conv_tensor from = upright_view(&picture->view, orientation);
+    const conv_tensor from = upright_view(&img->view, orientation);
     image upright = {0};
     if (!image_allocate(&upright, from.type, from.size, INT64_MAX))
         return false;
@@ -131,25 +131,25 @@ bool image_orient(image *picture, int orientation)
                 memcpy(row + x * pixel, source + x * from.stride[AXIS_W], pixel);
         }
     }
-    free(picture->storage);
-    picture->storage = upright.storage;
-    picture->view = upright.view;
+    free(img->storage);
+    img->storage = upright.storage;
+    img->view = upright.view;
 
-    const resolution *density = part_data(picture, PART_RESOLUTION);
+    const resolution *density = part_data(img, PART_RESOLUTION);
     if (density && orientation >= 5)
-        part_set_resolution(picture, (resolution){density->y, density->x, density->unit});
+        part_set_resolution(img, (resolution){density->y, density->x, density->unit});
     /* Coordinates refer to the stored rows. */
-    parts_lose(picture, GEO_PARTS);
+    parts_lose(img, GEO_PARTS);
     return true;
 }
 
-void image_free(image *picture)
+void image_free(image *img)
 {
-    free(picture->storage);
-    for (part_storage *part = picture->part_list, *next; part; part = next) {
+    free(img->storage);
+    for (part_storage *part = img->part_list, *next; part; part = next) {
         next = part->next;
         free(part);
     }
-    input_free(&picture->file);
-    *picture = (image){0};
+    input_free(&img->file);
+    *img = (image){0};
 }

@@ -1,4 +1,4 @@
-/* Pictures and arrays in memory. */
+/* An image or array in memory, with its metadata. */
 #ifndef CONV_APPS_IMAGE_H
 #define CONV_APPS_IMAGE_H
 
@@ -27,7 +27,7 @@ typedef struct image {
     int32_t maxval;    /* White, such as 4095 for 12 bits; 0 for floats. */
     int quality;       /* For an encoder, from 1 to 100; 0 leaves the choice to it. */
     bool has_alpha;    /* As the last channel. */
-    char warning[256]; /* What the user should hear about a file that was read, or empty. */
+    char warning[256]; /* The decoder's warning for the user, or empty. */
     void *storage;     /* Holds the samples, unless they lie in the file's own bytes. */
     input file;
     metadata meta;
@@ -37,22 +37,22 @@ typedef struct image {
 /* "u8", "u16" or "f32". */
 const char *type_name(conv_type type);
 
-/* The greatest value of an integer type; 0 for floats. */
+/* The maximum value of an integer type; 0 for floats. */
 int32_t type_maxval(conv_type type);
 
-/* Refuses no pixels, and too many. A pixel counts once for every four channels. */
+/* Refuses an empty image, or one past the limit. A pixel counts once for every four channels. */
 bool image_check_size(const int64_t size[4], int64_t max_pixels);
 
 /* As image_allocate(), but the view gets no data. */
 bool image_describe(image *out, conv_type type, const int64_t size[4], int64_t max_pixels);
 
-/* Gives an image undefined, packed samples: planar if its `axes` say so, else interleaved. */
-bool image_allocate(image *picture, conv_type type, const int64_t size[4], int64_t max_pixels);
+/* Allocates packed, uninitialised samples: planar if `axes` is CHW or NCHW, else interleaved. */
+bool image_allocate(image *img, conv_type type, const int64_t size[4], int64_t max_pixels);
 
-/* Turns an image upright, given its EXIF or TIFF orientation. Unknown values change nothing. */
-bool image_orient(image *picture, int orientation);
+/* Rotates or flips an image by its EXIF or TIFF orientation. Unknown values change nothing. */
+bool image_orient(image *img, int orientation);
 
-/* Adds to the image's warning, unless that says the same already. */
+/* Appends to the image's warning, unless that already has the same text. */
 __attribute__((format(printf, 2, 3))) void image_warn(image *out, const char *format, ...);
 
 /* Whether the first three channels are shown as red, green and blue. */
@@ -67,7 +67,7 @@ static inline int64_t image_alpha_channel(const image *source)
 }
 
 /* Accepts a zeroed image, and leaves one. */
-void image_free(image *picture);
+void image_free(image *img);
 
 static inline void *view_row(const conv_tensor *view, int64_t n, int64_t c, int64_t y)
 {

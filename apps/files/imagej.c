@@ -100,7 +100,7 @@ static void update_properties(const image_change *change, image *out)
     const uint64_t both = PART_RANGE(PART_IMAGEJ_COUNTS, PART_IMAGEJ_BLOCKS);
     part_stream sizes = {0}, blocks = {0};
 
-    if (change->source->meta.is_excerpt)
+    if (change->source->meta.is_single_page)
         parts_lose(out, both);
     if (!part_data(out, PART_IMAGEJ_COUNTS))
         return;
@@ -133,7 +133,7 @@ static bool keeps_line(const image_change *change, const char *line, image *out)
         return false;
     }
     return !(change->changes_range && has_key(line, "min=max=")) &&
-           !(change->source->meta.is_excerpt &&
+           !(change->source->meta.is_single_page &&
              has_key(line, "images=channels=slices=frames=hyperstack=mode="));
 }
 

@@ -1,3 +1,4 @@
+/* Opens and reads input files, and detects a file that changes meanwhile. */
 #include "files/input.h"
 
 #include "files/failure.h"

@@ -1,3 +1,4 @@
+/* Forks a child that decodes an image, and receives the result through a pipe. */
 #include "files/isolate.h"
 
 #include "files/failure.h"

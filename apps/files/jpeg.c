@@ -1,4 +1,4 @@
-/* JPEG, through libjpeg-turbo. */
+/* Reads and writes JPEG, through libjpeg-turbo. */
 #include "files/codecs.h"
 #include "files/exif.h"
 #include "files/failure.h"
@@ -32,7 +32,10 @@ static void on_error(j_common_ptr jpeg)
     longjmp(((jpeg_errors *)jpeg->err)->escape, 1);
 }
 
-/* After most warnings libjpeg makes up pixels. The exceptions are habits of real cameras. */
+/*
+ * Most warnings are errors here, because libjpeg then invents pixels. Real cameras cause the
+ * others.
+ */
 static void on_message(j_common_ptr jpeg, int level)
 {
     const int code = jpeg->err->msg_code;
@@ -63,7 +66,7 @@ static struct jpeg_error_mgr *install_handlers(jpeg_errors *errors)
     return &errors->manager;
 }
 
-/* Adobe's files hold 255 less each ink. */
+/* Adobe's files store CMYK inverted, as 255 minus each value. */
 static void cmyk_to_rgb(const uint8_t *cmyk, size_t width, bool adobe, uint8_t *rgb)
 {
     const int flip = adobe ? 0 : 255;
@@ -73,7 +76,7 @@ static void cmyk_to_rgb(const uint8_t *cmyk, size_t width, bool adobe, uint8_t *
             *rgb++ = (uint8_t)(((cmyk[c] ^ flip) * (cmyk[3] ^ flip) + 127) / 255);
 }
 
-static bool check_promise(j_decompress_ptr jpeg)
+static bool check_declared_size(j_decompress_ptr jpeg)
 {
     const double pixels = (double)jpeg->image_height * jpeg->image_width;
     const size_t held = jpeg->src->bytes_in_buffer;
@@ -83,24 +86,24 @@ static bool check_promise(j_decompress_ptr jpeg)
                 pixels, held);
 }
 
-static bool read_picture(j_decompress_ptr jpeg, const read_options *options, image *out)
+static bool read_image(j_decompress_ptr jpeg, const read_options *options, image *out)
 {
     jpeg_metadata_listen(jpeg);
     jpeg_read_header(jpeg, TRUE);
     const bool cmyk = jpeg->out_color_space == JCS_CMYK;
     const int64_t size[4] = {1, cmyk ? 3 : jpeg->num_components, jpeg->image_height,
                              jpeg->image_width};
-    if (!check_promise(jpeg) || !image_allocate(out, CONV_U8, size, options->max_pixels))
+    if (!check_declared_size(jpeg) || !image_allocate(out, CONV_U8, size, options->max_pixels))
         return false;
 
     jpeg_start_decompress(jpeg);
-    JSAMPARRAY inks =
+    JSAMPARRAY cmyk_row =
         jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = view_row(&out->view, 0, 0, jpeg->output_scanline);
-        jpeg_read_scanlines(jpeg, cmyk ? inks : &row, 1);
+        jpeg_read_scanlines(jpeg, cmyk ? cmyk_row : &row, 1);
         if (cmyk)
-            cmyk_to_rgb(inks[0], jpeg->output_width, jpeg->saw_Adobe_marker, row);
+            cmyk_to_rgb(cmyk_row[0], jpeg->output_width, jpeg->saw_Adobe_marker, row);
     }
     jpeg_finish_decompress(jpeg);
     jpeg_metadata_finish(jpeg);
@@ -117,7 +120,7 @@ static bool try_reading(j_decompress_ptr jpeg, const uint8_t *data, size_t size,
     jpeg_create_decompress(jpeg);
     jpeg_mem_src(jpeg, data, size);
     jpeg->progress = &progress;
-    const bool ok = read_picture(jpeg, options, out);
+    const bool ok = read_image(jpeg, options, out);
     jpeg->progress = NULL;
     return ok;
 }
@@ -156,12 +159,12 @@ static bool try_writing(j_compress_ptr jpeg, const image *source, FILE *file)
     return true;
 }
 
-bool encode_jpeg(const image *picture, FILE *file)
+bool encode_jpeg(const image *img, FILE *file)
 {
     jpeg_errors errors = {.decoded = NULL};
     struct jpeg_compress_struct jpeg = {.err = install_handlers(&errors)};
 
-    const bool ok = try_writing(&jpeg, picture, file);
+    const bool ok = try_writing(&jpeg, img, file);
     jpeg_destroy_compress(&jpeg);
     return ok;
 }

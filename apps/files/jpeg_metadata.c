@@ -1,3 +1,4 @@
+/* Reads and writes EXIF, XMP, ICC, IPTC and comments in a JPEG's marker segments. */
 #include "files/jpeg_metadata.h"
 
 #include "files/exif.h"

@@ -1,10 +1,10 @@
-/* CIE L*a*b* to sRGB. The file's white becomes sRGB's, so a neutral colour stays grey. */
+/* Converts CIE L*a*b* to sRGB. The file's white point maps to sRGB's, so neutral stays grey. */
 #include "files/samples.h"
 
 #include <math.h>
 
 /* The inverse of the CIE's function f(t). */
-static double uncompand(double f)
+static double lab_f_inverse(double f)
 {
     const double knee = 6.0 / 29;
     return f > knee ? f * f * f : 3 * knee * knee * (f - 4.0 / 29);
@@ -35,12 +35,12 @@ void samples_lab_to_rgb(image *out, bool is_icc_encoding)
             chroma[i] = is_icc_encoding ? stored - 128 : stored >= 128 ? stored - 256 : stored;
         }
         const double f = (100.0 * sample_get(pixel, type) / white + 16) / 116;
-        const double x = uncompand(f + chroma[0] / 500), y = uncompand(f),
-                     z = uncompand(f - chroma[1] / 200);
+        const double x = lab_f_inverse(f + chroma[0] / 500), y = lab_f_inverse(f),
+                     z = lab_f_inverse(f - chroma[1] / 200);
         for (size_t c = 0; c < 3; c++) {
-            const double level =
+            const double encoded =
                 srgb_encode(to_rgb[c][0] * x + to_rgb[c][1] * y + to_rgb[c][2] * z);
-            sample_set(pixel + c * size, type, (float)round(level * out->maxval));
+            sample_set(pixel + c * size, type, (float)round(encoded * out->maxval));
         }
     }
 }

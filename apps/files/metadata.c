@@ -1,3 +1,4 @@
+/* The names and tags of metadata parts, and conversions between units of resolution. */
 #include "files/metadata.h"
 
 #include <math.h>

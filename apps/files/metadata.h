@@ -1,4 +1,7 @@
-/* What a file says about its samples. Readers fill this record, and writers store what they can. */
+/*
+ * The metadata record. Readers fill it, and writers store what their format can hold. A part is one
+ * block of metadata, such as an ICC profile.
+ */
 #ifndef CONV_APPS_METADATA_H
 #define CONV_APPS_METADATA_H
 
@@ -93,8 +96,8 @@ typedef struct metadata {
     int inner_alpha;    /* The alpha channel if other bands follow it, else 0. */
     bool premultiplied; /* The colour samples are multiplied by alpha. */
 
-    bool is_excerpt;   /* The image is one page, of a file that has more. */
-    bool pages_differ; /* The georeferencing is that of the first page alone. */
+    bool is_single_page; /* The image is one page, of a file that has more. */
+    bool pages_differ;   /* The georeferencing is that of the first page alone. */
     blob parts[PART_COUNT];
 } metadata;
 
@@ -106,7 +109,7 @@ typedef struct part_info {
 
 const part_info *metadata_part_info(metadata_part part);
 
-/* Whether the bytes are as long as their ICC header says. */
+/* Whether the bytes are an ICC profile of at least the length that its header declares. */
 bool icc_is_whole(const uint8_t *data, size_t size);
 
 /* How many of the resolution's units make a metre; 1 for no unit. */

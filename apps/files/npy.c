@@ -1,4 +1,4 @@
-/* NumPy's array format, versions 1 to 3. */
+/* Reads and writes NumPy's .npy format, versions 1 to 3. */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/huge_pages.h"
@@ -118,19 +118,19 @@ static bool parse_header(const uint8_t *data, size_t size, npy_header *header)
 static bool describe(const npy_header *header, size_t size, conv_tensor *view, image *out)
 {
     const size_t held = size - header->data_offset;
-    double promised = header->format.bits / 8.0;
+    double declared = header->format.bits / 8.0;
 
     for (int axis = 0; axis < header->rank; axis++) {
         if (header->shape[axis] == 0)
             return FAIL("the array is empty: axis %d has size 0", axis);
-        promised *= (double)header->shape[axis];
+        declared *= (double)header->shape[axis];
     }
-    if (promised > (double)held)
+    if (declared > (double)held)
         return FAIL("truncated: the header promises %.0f bytes of samples, and the file holds %zu",
-                    promised, held);
-    if (promised < (double)held)
+                    declared, held);
+    if (declared < (double)held)
         snprintf(out->warning, sizeof out->warning, "%zu bytes after the first array were not read",
-                 held - (size_t)promised);
+                 held - (size_t)declared);
 
     const conv_type type = sample_format_type(header->format);
     *view = conv_tensor_dense(NULL, type, header->rank, header->shape);
@@ -142,23 +142,23 @@ static bool describe(const npy_header *header, size_t size, conv_tensor *view, i
     return true;
 }
 
-/* Samples that the library can read where they are stay there. */
+/* Native, aligned samples are used in place. Others are converted into new storage. */
 static bool attach_samples(const npy_header *header, const uint8_t *data, image *out)
 {
     const sample_format format = header->format;
     const uint8_t *samples = data + header->data_offset;
-    const size_t step = sample_bytes(out->view.type);
+    const size_t sample_size = sample_bytes(out->view.type);
     const size_t bytes = view_bytes(&out->view);
 
     out->maxval = type_maxval(out->view.type);
-    if (sample_format_is_native(format) && (uintptr_t)samples % step == 0) {
+    if (sample_format_is_native(format) && (uintptr_t)samples % sample_size == 0) {
         out->view.data = (void *)(uintptr_t)samples;
         return true;
     }
     out->storage = out->view.data = malloc_in_huge_pages(bytes);
     if (!out->storage)
         return FAIL("no memory for the %zu bytes of an array", bytes);
-    samples_convert(samples, format, bytes / step, out->storage, step, out);
+    samples_convert(samples, format, bytes / sample_size, out->storage, sample_size, out);
     return true;
 }
 
@@ -220,7 +220,7 @@ static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_te
 {
     const npy_header *header = in->state;
     const conv_tensor *whole = &in->header.view;
-    const size_t step = sample_bytes(whole->type), stored = (size_t)header->format.bits / 8;
+    const size_t sample_size = sample_bytes(whole->type), stored = (size_t)header->format.bits / 8;
     const int64_t planes = in->header.axes == AXES_HWC ? 1 : whole->size[AXIS_C];
     const int64_t row_length = whole->size[AXIS_W] * whole->size[AXIS_C] / planes;
     const size_t length = (size_t)(rows->size[AXIS_H] * row_length);
@@ -233,12 +233,12 @@ static bool decode_rows(row_reader *in, int64_t page, int64_t top, const conv_te
         const uint64_t start = header->data_offset + (uint64_t)(row * row_length) * stored;
         for (size_t done = 0; done < length; done += batch) {
             const size_t count = length - done < batch ? length - done : batch;
-            uint8_t *to = (uint8_t *)view_row(rows, 0, c, 0) + done * step;
+            uint8_t *to = (uint8_t *)view_row(rows, 0, c, 0) + done * sample_size;
             if (!input_read_at(&in->file, is_direct ? to : raw, count * stored,
                                start + done * stored))
                 return false;
             if (!is_direct)
-                samples_convert(raw, header->format, count, to, step, &in->chunk);
+                samples_convert(raw, header->format, count, to, sample_size, &in->chunk);
         }
     }
     return true;
@@ -289,7 +289,7 @@ bool decode_npy_array(const uint8_t *data, size_t size, int64_t max_elements, im
            attach_samples(&header, data, out);
 }
 
-/* The view has the strides of f32, until these replace its samples. */
+/* Converts int32 or int64 samples to CONV_I64, and widens the view's f32 strides to match. */
 static bool attach_indices(const npy_header *header, const uint8_t *data, image *out)
 {
     const size_t count = view_bytes(&out->view) / sizeof(float), bytes = header->format.bits / 8;
@@ -348,13 +348,13 @@ bool encode_npy_tensor(const conv_tensor *view, FILE *file)
            (!view->data || output_bytes(file, view->data, view_bytes(view)));
 }
 
-bool encode_npy(const image *picture, FILE *file)
+bool encode_npy(const image *img, FILE *file)
 {
-    const int rank = layouts[picture->axes].rank;
+    const int rank = layouts[img->axes].rank;
     int64_t size[4] = {0};
 
     for (int i = 0; i < rank; i++)
-        size[i] = picture->view.size[layouts[picture->axes].axis[i]];
-    const conv_tensor array = conv_tensor_dense(picture->view.data, picture->view.type, rank, size);
+        size[i] = img->view.size[layouts[img->axes].axis[i]];
+    const conv_tensor array = conv_tensor_dense(img->view.data, img->view.type, rank, size);
     return encode_npy_tensor(&array, file);
 }

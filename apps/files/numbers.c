@@ -1,3 +1,4 @@
+/* Parses a matrix from a table or from brackets, and refuses anything ambiguous. */
 #include "files/numbers.h"
 
 #include "files/failure.h"
@@ -16,17 +17,17 @@
 
 enum { MAX_NUMBER_CHARS = 128 };
 
-/* The rows so far. */
+/* The matrix that has been parsed so far. */
 typedef struct grid {
     float *values;
     size_t count, capacity;
     size_t height, width, first_line;
-    size_t doubtful_title; /* The line of a title with as many cells as a row, or 0. */
-    size_t blank_line;     /* One that may be an empty cell of a single column, or 0. */
-    size_t labels;         /* The line of titles above a column of labels, or 0. */
+    size_t ambiguous_title; /* The line of a title with as many cells as a row, or 0. */
+    size_t blank_line;      /* One that may be an empty cell of a single column, or 0. */
+    size_t labels;          /* The line of titles above a column of labels, or 0. */
 } grid;
 
-/* Copies a number, spelling it as strtod() wants. Word processors type U+2212 or U+2013 for '-'. */
+/* Copies a number in strtod()'s syntax. Word processors type U+2212 or U+2013 for '-'. */
 static bool normalise(const char *from, size_t length, char to[MAX_NUMBER_CHARS])
 {
     const char *end = from + length;
@@ -107,7 +108,7 @@ static bool starts_word(const char *chars)
     return isalpha((unsigned char)*chars) || (unsigned char)*chars >= 0x80;
 }
 
-/* A title is mostly words. A row with a typing error is not, and must not pass for one. */
+/* A title is mostly words. A row of numbers with a typing error must not be taken for one. */
 static bool is_title(const table_row *row, size_t width)
 {
     size_t others = 0;
@@ -175,7 +176,7 @@ static bool add_cell(grid *rows, const table_row *row, const char *cell)
     return true;
 }
 
-/* With decimal commas about, 1.234 may be a thousand and more. */
+/* In a table with decimal commas, the point in 1.234 may separate thousands. */
 static bool check_one_decimal_mark(const table_row *row, const table_row *end)
 {
     const char *comma = NULL, *point = NULL;
@@ -224,15 +225,15 @@ static bool check_column_numbers(const table_row *first, const grid *rows)
                 first->line);
 }
 
-static bool spells_count(const char *cell, size_t count)
+static bool equals_count(const char *cell, size_t count)
 {
     return is_digits(cell) && strtoull(cell, NULL, 10) == count;
 }
 
-static bool numbers_the_rows(const table_row *first, const table_row *end, size_t from)
+static bool has_row_numbers(const table_row *first, const table_row *end, size_t from)
 {
     for (const table_row *row = first; row < end; row++)
-        if (!spells_count(row->cells[0], from++))
+        if (!equals_count(row->cells[0], from++))
             return false;
     return true;
 }
@@ -241,14 +242,14 @@ static bool numbers_the_rows(const table_row *first, const table_row *end, size_
 static bool check_row_numbers(const table_row *first, const table_row *end, const grid *rows)
 {
     return first->separator == ' ' || rows->height < 3 || rows->width != rows->height + 1 ||
-           !numbers_the_rows(first, end, 0) ||
+           !has_row_numbers(first, end, 0) ||
            FAIL("line %zu: the first column may number the rows; delete it, or write its 0 as 0.0 "
                 "to keep it",
                 first->line);
 }
 
 /* pandas and R leave the corner empty, above a column that numbers the rows from 0 or 1. */
-static bool heads_labelled_rows(const table_row *titles, const table_row *end)
+static bool is_header_of_labelled_rows(const table_row *titles, const table_row *end)
 {
     bool is_numbered = true;
 
@@ -258,9 +259,9 @@ static bool heads_labelled_rows(const table_row *titles, const table_row *end)
         if (row->cell_count != titles->cell_count)
             return false;
     for (size_t i = 1; i < titles->cell_count; i++)
-        is_numbered &= spells_count(titles->cells[i], i - 1);
+        is_numbered &= equals_count(titles->cells[i], i - 1);
     return (is_numbered || is_title(titles, titles->cell_count)) &&
-           (numbers_the_rows(titles + 1, end, 0) || numbers_the_rows(titles + 1, end, 1));
+           (has_row_numbers(titles + 1, end, 0) || has_row_numbers(titles + 1, end, 1));
 }
 
 /* In a single column an empty cell is a whole line, which must not vanish as blank rows do. */
@@ -288,7 +289,7 @@ static bool read_table(table *cells, grid *rows)
 {
     table_row *first = cells->rows, *end = first + cells->row_count;
 
-    if (first < end && heads_labelled_rows(first, end)) {
+    if (first < end && is_header_of_labelled_rows(first, end)) {
         rows->labels = first->line;
         for (table_row *row = ++first; row < end; row++) {
             row->cells++;
@@ -298,7 +299,7 @@ static bool read_table(table *cells, grid *rows)
     for (; end - first > 1 && is_title(first, end[-1].cell_count); first++)
         if (first->cell_count == end[-1].cell_count ||
             (end[-1].cell_count == 1 && has_number(first)))
-            rows->doubtful_title = first->line;
+            rows->ambiguous_title = first->line;
     if (first == end)
         return true;
     for (const table_row *row = first; row < end; row++) {
@@ -433,14 +434,13 @@ bool numbers_parse(const void *data, size_t size, image *out)
     table_free(&cells);
     *out = (image){.storage = rows.values};
     out->view = conv_tensor_matrix(rows.values, (int64_t)rows.height, (int64_t)rows.width);
-    if (rows.doubtful_title)
+    if (rows.ambiguous_title)
         snprintf(out->warning, sizeof out->warning, "line %zu was taken for a title",
-                 rows.doubtful_title);
+                 rows.ambiguous_title);
     else if (rows.labels)
         snprintf(out->warning, sizeof out->warning,
                  "line %zu and the first column were taken for labels", rows.labels);
     if (rows.blank_line)
-        image_warn(out, "line %zu is blank, and was passed over; write 0 for zero",
-                   rows.blank_line);
+        image_warn(out, "line %zu is blank, and was skipped; write 0 for zero", rows.blank_line);
     return ok && (rows.count > 0 || FAIL("the file holds no numbers"));
 }

@@ -23,20 +23,20 @@ static bool edit_pixels_attribute(xml_item *item, const ome_edit *edit)
                           : xml_equals(name, "PhysicalSizeY") ? grid->y.stride
                                                               : 1;
     char *text = item->replacement;
-    const size_t room = sizeof item->replacement;
+    const size_t capacity = sizeof item->replacement;
 
     if (stride != 1)
-        snprintf(text, room, "%.15g", stride * strtod(item->value.start, NULL));
+        snprintf(text, capacity, "%.15g", stride * strtod(item->value.start, NULL));
     else if (xml_equals(name, "SizeX") || xml_equals(name, "SizeY"))
-        snprintf(text, room, "%" PRId64, view->size[name.end[-1] == 'X' ? AXIS_W : AXIS_H]);
+        snprintf(text, capacity, "%" PRId64, view->size[name.end[-1] == 'X' ? AXIS_W : AXIS_H]);
     else if (xml_equals(name, "Type") && view->type == CONV_F32)
-        snprintf(text, room, "float");
+        snprintf(text, capacity, "float");
     else if (xml_equals(name, "Type"))
-        snprintf(text, room, "uint%zu", 8 * sample_bytes(view->type));
+        snprintf(text, capacity, "uint%zu", 8 * sample_bytes(view->type));
     else if (xml_equals(name, "BigEndian"))
-        snprintf(text, room, "%s", machine_is_little_endian() ? "false" : "true");
+        snprintf(text, capacity, "%s", machine_is_little_endian() ? "false" : "true");
     else if (xml_equals(name, "Interleaved") && view->size[AXIS_C] > 1)
-        snprintf(text, room, "true");
+        snprintf(text, capacity, "true");
     return !xml_equals(name, "SignificantBits") ||
            (view->type == edit->change->source->view.type && !edit->change->changes_range);
 }
@@ -76,7 +76,7 @@ void ome_update(const image_change *change, image *out)
     ome_edit edit = {.change = change, .out = out};
 
     xml_edit_part(out, PART_OME, edit_ome, &edit);
-    if (edit.needs_other_files || change->source->meta.is_excerpt ||
+    if (edit.needs_other_files || change->source->meta.is_single_page ||
         change->source->view.size[AXIS_C] != out->view.size[AXIS_C])
         parts_lose(out, PART_BIT(PART_OME));
     else if (edit.lost_regions)

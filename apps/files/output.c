@@ -1,3 +1,4 @@
+/* Writes files atomically: to a temporary file, which is synced and then renamed. */
 #define _GNU_SOURCE
 #include "files/output.h"
 
@@ -17,7 +18,7 @@
 
 #define DESCRIPTORS "/proc/self/fd/"
 
-enum { MAX_LINKS = 40, STRETCH_BYTES = 4 << 20 };
+enum { MAX_LINKS = 40, WRITEBACK_BYTES = 4 << 20 };
 
 typedef struct target {
     char path[PATH_MAX]; /* With links followed, even one to a file that is yet to be made. */
@@ -96,8 +97,8 @@ bool output_is_stream(const char *path)
     return find_target(path, &to) && is_stream(&to);
 }
 
-/* Some file systems give no sizes. */
-bool output_check_room(FILE *file, size_t bytes)
+/* Some file systems report no sizes, and pass. */
+bool output_check_space(FILE *file, size_t bytes)
 {
     struct statvfs disk;
 
@@ -127,7 +128,9 @@ static void catch_signals(void)
             sigaction(fatal[i], &action, NULL);
 }
 
-/* The name is armed before the file exists, so that no signal can fall between the two. */
+/*
+ * The signal handler gets the name before the file exists, so no signal can leave the file behind.
+ */
 static void name_temporary(const target *to)
 {
     struct timespec now;
@@ -138,13 +141,13 @@ static void name_temporary(const target *to)
     temporary_in_use = 1;
 }
 
-/* Not even SIGKILL leaves a file without a name behind. Some file systems cannot make one. */
-static int open_nameless(const target *to, mode_t mode)
+/* An O_TMPFILE file vanishes even after SIGKILL. Some file systems cannot make one. */
+static int open_unnamed(const target *to, mode_t mode)
 {
     return access(DESCRIPTORS, X_OK) == 0 ? open(to->folder, O_RDWR | O_TMPFILE, mode) : -1;
 }
 
-static bool link_nameless(FILE *file)
+static bool link_unnamed(FILE *file)
 {
     char path[sizeof DESCRIPTORS + 16];
 
@@ -152,12 +155,12 @@ static bool link_nameless(FILE *file)
     return linkat(AT_FDCWD, path, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0 || system_failure();
 }
 
-static bool create_temporary(const target *to, FILE **file, bool *is_nameless)
+static bool create_temporary(const target *to, FILE **file, bool *is_unnamed)
 {
     const mode_t mode = to->exists ? 0600 : 0666;
-    int descriptor = open_nameless(to, mode);
+    int descriptor = open_unnamed(to, mode);
 
-    *is_nameless = descriptor >= 0;
+    *is_unnamed = descriptor >= 0;
     if (descriptor < 0)
         descriptor = open(temporary, O_RDWR | O_CREAT | O_EXCL, mode);
     if (descriptor < 0)
@@ -212,13 +215,13 @@ static bool close_file(FILE *file, bool ok)
 static bool fill_temporary(const target *to, output_filler *fill, const void *content)
 {
     FILE *file;
-    bool is_nameless;
+    bool is_unnamed;
 
-    if (!create_temporary(to, &file, &is_nameless))
+    if (!create_temporary(to, &file, &is_unnamed))
         return false;
     const bool ok = fill(file, content) && flush(file) &&
                     (fsync(fileno(file)) == 0 || errno == EINVAL || system_failure()) &&
-                    (!is_nameless || link_nameless(file)) &&
+                    (!is_unnamed || link_unnamed(file)) &&
                     (!to->exists || copy_permissions(to, fileno(file)));
     return close_file(file, ok);
 }
@@ -245,17 +248,19 @@ bool output_write(const char *path, output_filler *fill, const void *content)
     return ok;
 }
 
-/* The disk is set to work on each stretch, which leaves fsync() little to wait for. */
+/*
+ * Starts writeback after every WRITEBACK_BYTES, so that the final fsync() has little to wait for.
+ */
 bool output_bytes(FILE *file, const void *data, size_t size)
 {
     static size_t unsent;
 
     for (size_t done = 0, count; done < size; done += count) {
-        count = size - done < STRETCH_BYTES ? size - done : STRETCH_BYTES;
+        count = size - done < WRITEBACK_BYTES ? size - done : WRITEBACK_BYTES;
         if (fwrite((const char *)data + done, 1, count, file) != count)
             return system_failure();
         unsent += count;
-        if (unsent >= STRETCH_BYTES) {
+        if (unsent >= WRITEBACK_BYTES) {
             sync_file_range(fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
             unsent = 0;
         }

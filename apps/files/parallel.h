@@ -1,4 +1,4 @@
-/* Puts the work around the library on the library's threads: codecs, and passes over samples. */
+/* Runs the command's own work, such as codecs and pointwise passes, on the library's threads. */
 #ifndef CONV_APPS_PARALLEL_H
 #define CONV_APPS_PARALLEL_H
 
@@ -7,28 +7,28 @@
 
 enum { PARALLEL_MAX_THREADS = 64 };
 
-/* The bytes that are worth a thread. */
+/* The minimum bytes of work for a task. */
 enum { PARALLEL_BYTES = 1 << 20 };
 
 /*
- * For the whole process, which starts with 1; 0 is the library's default. A count that the library
- * refuses means 1, and is reported when the work's own back end is opened.
+ * Sets the thread count of the whole process, which starts at 1; 0 is the library's default. A
+ * count that the library refuses means 1, and is reported when the real back end is opened.
  */
 void parallel_set_threads(int threads);
 
-/* How many parts parallel_for() may make here; 1 within a part that has others beside it. */
+/* The number of tasks that parallel_for() may make; 1 inside another parallel loop. */
 int parallel_threads(void);
 
-/* Does the items from `first` up to `end`. */
-typedef bool parallel_part(void *work, int64_t first, int64_t end);
+/* Processes the items from `first` up to `end`. */
+typedef bool parallel_task(void *work, int64_t first, int64_t end);
 
 /*
- * Cuts `count` items, of `bytes` in all, into a part for each thread. If parts fail, the reason is
- * that of the first in order.
+ * Partitions `count` items, of `bytes` in all, into a task for each thread. If several tasks fail,
+ * the message is that of the first in order.
  */
-bool parallel_for(int64_t count, int64_t bytes, parallel_part *run, void *work);
+bool parallel_for(int64_t count, int64_t bytes, parallel_task *run, void *work);
 
-/* One lock for all parts, under which they add up their results. */
+/* One global lock, under which tasks merge their results. */
 void parallel_lock(void);
 void parallel_unlock(void);
 

@@ -1,3 +1,4 @@
+/* Adds, replaces and drops the parts of an image's metadata. */
 #include "files/parts.h"
 
 #include <math.h>

@@ -1,4 +1,7 @@
-/* Sets the parts of an image's metadata. A part that cannot be had becomes a warning. */
+/*
+ * Edits the parts of an image's metadata. Damage or a lack of memory gives a warning, not a
+ * failure.
+ */
 #ifndef CONV_APPS_PARTS_H
 #define CONV_APPS_PARTS_H
 
@@ -14,7 +17,7 @@ static inline const void *part_data(const image *source, metadata_part part)
 /* Returns the part's new bytes, which are a copy, or NULL if they are none or are damaged. */
 void *part_set(image *out, metadata_part part, const void *data, size_t size);
 
-/* Ignores a resolution that says nothing: one that is not positive, or is 1 x 1 without a unit. */
+/* Ignores a meaningless resolution: one that is not positive, or is 1 x 1 without a unit. */
 void part_set_resolution(image *out, resolution density);
 
 /* Removes the part, with a warning. */

@@ -1,3 +1,4 @@
+/* Splits paths, and lists the image files of a folder. */
 #include "files/paths.h"
 
 #include "files/failure.h"
@@ -44,16 +45,15 @@ bool path_make_folder(const char *path)
            FAIL("cannot write in this folder: %s", strerror(errno));
 }
 
-static int is_picture(const struct dirent *entry)
+static int has_image_extension(const struct dirent *entry)
 {
-    /* The last four cannot be read, which the user should hear. */
-    static const char *const extensions[] = {".png",  ".jpg",  ".jpeg", ".tif", ".tiff", ".webp",
-                                             ".fits", ".fit",  ".fts",  ".bmp", ".pbm",  ".pgm",
-                                             ".ppm",  ".pnm",  ".pam",  ".pfm", ".npy",  ".gif",
-                                             ".webp", ".heic", ".avif"};
+    /* conv cannot read the last three. They are listed so that they are reported, not skipped. */
+    static const char *const extensions[] = {
+        ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".fits", ".fit", ".fts",  ".bmp",
+        ".pbm", ".pgm", ".ppm",  ".pnm", ".pam",  ".pfm",  ".npy",  ".gif", ".heic", ".avif"};
     const char *name = entry->d_name, *extension = path_extension(name);
 
-    /* "..png" is not meant to be hidden: it shows a full stop. */
+    /* "..png" is not a hidden file, but the glyph of a full stop. */
     if (*name == '.' && extension != name + 1)
         return 0;
     for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++)
@@ -84,7 +84,7 @@ bool path_list_add(path_list *list, const char *path)
     return add_file(list, "", path);
 }
 
-bool path_list_add_pictures(path_list *list, const char *path)
+bool path_list_add_images(path_list *list, const char *path)
 {
     const size_t before = list->count;
     struct dirent **entries;
@@ -92,7 +92,7 @@ bool path_list_add_pictures(path_list *list, const char *path)
 
     if (!path_is_folder(path))
         return path_list_add(list, path);
-    const int count = scandir(path, &entries, is_picture, alphasort);
+    const int count = scandir(path, &entries, has_image_extension, alphasort);
     if (count < 0)
         return FAIL("%s: %s", path, strerror(errno));
     for (int i = 0; i < count; i++) {
@@ -100,7 +100,7 @@ bool path_list_add_pictures(path_list *list, const char *path)
         free(entries[i]);
     }
     free(entries);
-    return ok && (list->count > before || FAIL("%s: this folder holds no pictures (.png, .jpg, "
+    return ok && (list->count > before || FAIL("%s: this folder holds no images (.png, .jpg, "
                                                ".tif, .webp, .fits, .bmp, .pgm, .ppm or "
                                                ".npy)",
                                                path));

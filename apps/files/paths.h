@@ -1,4 +1,4 @@
-/* The parts of a path, and the pictures in a folder. */
+/* Path utilities, and lists of image files. */
 #ifndef CONV_APPS_PATHS_H
 #define CONV_APPS_PATHS_H
 
@@ -26,10 +26,10 @@ typedef struct path_list {
 bool path_list_add(path_list *list, const char *path);
 
 /*
- * Adds a file, or a folder's pictures in the order of their names' bytes. These go by extension,
+ * Adds a file, or a folder's images in the order of their names' bytes. These go by extension,
  * and hidden ones are left out. A folder without any is a failure.
  */
-bool path_list_add_pictures(path_list *list, const char *path);
+bool path_list_add_images(path_list *list, const char *path);
 
 /* Accepts a zeroed list. */
 void path_list_free(path_list *list);

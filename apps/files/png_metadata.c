@@ -1,3 +1,4 @@
+/* Parses and writes a PNG's ancillary chunks. */
 #include "files/png_metadata.h"
 
 #include "files/failure.h"
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A few megabytes of a chunk can unpack to gigabytes. */
+/* This limit stops decompression bombs: a few megabytes can inflate to gigabytes. */
 enum { MAX_UNPACKED_BYTES = 16 << 20, PHYS_BYTES = 9 };
 
 void png_put_integer(uint8_t *to, unsigned long value)

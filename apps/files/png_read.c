@@ -1,4 +1,4 @@
-/* PNG, through libpng. */
+/* Reads PNG through libpng, whole or row by row. */
 #include "files/codecs.h"
 #include "files/exif.h"
 #include "files/failure.h"
@@ -39,8 +39,7 @@ static void warn_of_dropped_chunk(png_source *source, const char *type, bool is_
                is_damaged ? "damaged" : "oversized", type);
 }
 
-/* A wrong checksum loses an ancillary chunk alone, except for tRNS, which gives the alpha samples.
- */
+/* A wrong checksum drops an ancillary chunk. In tRNS it is an error, as that gives the alpha. */
 static void on_warning(png_structp png, png_const_charp message)
 {
     png_source *source = png_get_io_ptr(png);
@@ -79,21 +78,21 @@ static void read_bytes(png_structp png, png_bytep to, size_t count)
     source->used += count;
 }
 
-static bool check_promise(png_structp png, png_infop info)
+static bool check_declared_size(png_structp png, png_infop info)
 {
     const double best_deflate_ratio = 1032;
     const png_source *source = png_get_io_ptr(png);
-    const double promised = (double)png_get_image_height(png, info) *
+    const double declared = (double)png_get_image_height(png, info) *
                             png_get_image_width(png, info) * png_get_channels(png, info) *
                             png_get_bit_depth(png, info) / 8;
 
     if (png_get_image_width(png, info) > PNG_MAX_SIDE)
         return FAIL("a PNG may be up to %d pixels wide, not %lu", PNG_MAX_SIDE,
                     (unsigned long)png_get_image_width(png, info));
-    return promised <= best_deflate_ratio * (double)source->file->size ||
+    return declared <= best_deflate_ratio * (double)source->file->size ||
            FAIL("truncated: the header promises %.0f bytes of pixels, which a PNG of %zu bytes "
                 "cannot hold",
-                promised, source->file->size);
+                declared, source->file->size);
 }
 
 /* Describes the image, without samples. */
@@ -114,7 +113,7 @@ static bool read_header(png_source *source, int64_t max_pixels)
     /* libpng is about to allocate rows, so the size is checked first. */
     int64_t size[4] = {1, png_get_channels(png, info), png_get_image_height(png, info),
                        png_get_image_width(png, info)};
-    if (!image_check_size(size, max_pixels) || !check_promise(png, info))
+    if (!image_check_size(size, max_pixels) || !check_declared_size(png, info))
         return false;
 
     png_set_expand(png);
@@ -126,14 +125,14 @@ static bool read_header(png_source *source, int64_t max_pixels)
                           max_pixels);
 }
 
-/* Much faster than png_set_swap(). */
+/* Swaps 16-bit samples to the machine's order. This is much faster than png_set_swap(). */
 static void to_machine_order(const conv_tensor *rows)
 {
     if (rows->type == CONV_U16 && machine_is_little_endian())
         swap_bytes(view_row(rows, 0, 0, 0), view_bytes(rows), sizeof(uint16_t));
 }
 
-static bool read_picture(png_source *source, int64_t max_pixels)
+static bool read_image(png_source *source, int64_t max_pixels)
 {
     image *out = source->meta.out;
 
@@ -172,7 +171,7 @@ static void release_source(void *state)
 bool decode_png_file(const input *file, const read_options *options, image *out)
 {
     png_source source = {.file = file, .meta.out = out};
-    const bool ok = try_reading(read_picture, &source, options->max_pixels);
+    const bool ok = try_reading(read_image, &source, options->max_pixels);
 
     png_metadata_finish(&source.meta);
     release_source(&source);

@@ -1,7 +1,7 @@
 /*
- * PNG, through zlib. Compressing takes far longer than any filter, and libpng does it on one
- * thread. So bands of rows are deflated apart, and joined into one stream. No byte depends on the
- * threads.
+ * Writes PNG through zlib. Compression takes far longer than any filter, and libpng does it on one
+ * thread. So segments of rows are deflated in parallel and joined into one stream, as pigz does.
+ * The bytes do not depend on the number of threads.
  */
 #include "files/codecs.h"
 #include "files/failure.h"
@@ -16,27 +16,27 @@
 
 enum { FILTER_SUB = 1, ZLIB_HEADER_BYTES = 2, ADLER_BYTES = 4, FLUSH_BYTES = 16 };
 
-typedef struct band {
+typedef struct segment {
     int64_t top, rows;
     bool is_first, is_last; /* Of the whole image. */
     uint8_t *bytes;         /* Deflated, with room for the checksum. */
     size_t size;
     uLong adler;
-} band;
+} segment;
 
-typedef struct band_group {
+typedef struct segment_group {
     const conv_tensor *view;
     int count;
-    band bands[PARALLEL_MAX_THREADS];
-} band_group;
+    segment segments[PARALLEL_MAX_THREADS];
+} segment_group;
 
-/* With the byte that names its filter. */
+/* The size of a row with its leading filter-type byte. */
 static size_t filtered_row_bytes(const conv_tensor *view)
 {
     return 1 + (size_t)view->stride[AXIS_H];
 }
 
-/* Each byte, less that of the pixel to its left. */
+/* PNG's Sub filter: each byte minus the same byte of the pixel to its left. */
 static void filter_row(const conv_tensor *view, int64_t y, uint8_t *restrict to)
 {
     const int64_t channels = view->size[AXIS_C], count = channels * view->size[AXIS_W];
@@ -57,21 +57,23 @@ static void filter_row(const conv_tensor *view, int64_t y, uint8_t *restrict to)
     }
 }
 
-/* The first band begins the stream, and the last ends it. The others stop on a whole byte. */
-static bool deflate_rows(z_stream *stream, const conv_tensor *view, uint8_t *row, band *out)
+/*
+ * The first segment has the zlib header, and the last ends the stream. Others end in a sync flush.
+ */
+static bool deflate_rows(z_stream *stream, const conv_tensor *view, uint8_t *row, segment *out)
 {
     const int64_t end = out->top + out->rows;
     const int ending = out->is_last ? Z_FINISH : Z_SYNC_FLUSH;
     const uInt row_bytes = (uInt)filtered_row_bytes(view);
     const size_t header = out->is_first ? ZLIB_HEADER_BYTES : 0;
-    const size_t room = deflateBound(stream, (uLong)out->rows * row_bytes) + FLUSH_BYTES;
+    const size_t capacity = deflateBound(stream, (uLong)out->rows * row_bytes) + FLUSH_BYTES;
 
-    out->bytes = malloc(header + room + ADLER_BYTES);
+    out->bytes = malloc(header + capacity + ADLER_BYTES);
     if (!out->bytes)
-        return FAIL("no memory for %zu bytes of a PNG", room);
+        return FAIL("no memory for %zu bytes of a PNG", capacity);
     memcpy(out->bytes, "\x78\1", header);
     stream->next_out = out->bytes + header;
-    stream->avail_out = (uInt)room;
+    stream->avail_out = (uInt)capacity;
     out->adler = adler32(0, NULL, 0);
     for (int64_t y = out->top; y < end; y++) {
         filter_row(view, y, row);
@@ -85,10 +87,10 @@ static bool deflate_rows(z_stream *stream, const conv_tensor *view, uint8_t *row
     return true;
 }
 
-static bool deflate_bands(void *argument, int64_t first, int64_t end)
+static bool deflate_segments(void *argument, int64_t first, int64_t end)
 {
     enum { RAW_WINDOW_BITS = -15, MEMORY_LEVEL = 8 };
-    band_group *group = argument;
+    segment_group *group = argument;
     uint8_t *row = malloc(filtered_row_bytes(group->view));
     z_stream stream = {0};
     bool ok = (row && deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, RAW_WINDOW_BITS, MEMORY_LEVEL,
@@ -96,7 +98,7 @@ static bool deflate_bands(void *argument, int64_t first, int64_t end)
               FAIL("no memory to compress a PNG");
 
     for (int64_t i = first; ok && i < end; i++) {
-        ok = deflate_rows(&stream, group->view, row, &group->bands[i]);
+        ok = deflate_rows(&stream, group->view, row, &group->segments[i]);
         deflateReset(&stream);
     }
     deflateEnd(&stream);
@@ -104,7 +106,7 @@ static bool deflate_bands(void *argument, int64_t first, int64_t end)
     return ok;
 }
 
-static bool write_band(FILE *file, const conv_tensor *view, band *each, uLong *adler)
+static bool write_segment(FILE *file, const conv_tensor *view, segment *each, uLong *adler)
 {
     const size_t filtered = (size_t)each->rows * filtered_row_bytes(view);
 
@@ -120,38 +122,37 @@ bool append_png_rows(FILE *file, const conv_tensor *rows, int64_t top, int64_t h
                      unsigned long *adler)
 {
     const int64_t count = rows->size[AXIS_H];
-    const int64_t band_rows = PARALLEL_BYTES / rows->stride[AXIS_H] + 1;
+    const int64_t segment_rows = PARALLEL_BYTES / rows->stride[AXIS_H] + 1;
     const bool ends_image = top + count == height;
     bool ok = true;
 
     for (int64_t y = 0; ok && y < count;) {
-        band_group group = {.view = rows};
-        for (; group.count < parallel_threads() && y < count; y += band_rows)
-            group.bands[group.count++] =
-                (band){.top = y,
-                       .rows = count - y < band_rows ? count - y : band_rows,
-                       .is_first = top + y == 0,
-                       .is_last = ends_image && y + band_rows >= count};
-        ok = parallel_for(group.count, group.count * PARALLEL_BYTES, deflate_bands, &group);
+        segment_group group = {.view = rows};
+        for (; group.count < parallel_threads() && y < count; y += segment_rows)
+            group.segments[group.count++] =
+                (segment){.top = y,
+                          .rows = count - y < segment_rows ? count - y : segment_rows,
+                          .is_first = top + y == 0,
+                          .is_last = ends_image && y + segment_rows >= count};
+        ok = parallel_for(group.count, group.count * PARALLEL_BYTES, deflate_segments, &group);
         for (int i = 0; i < group.count; i++) {
-            ok = ok && write_band(file, rows, &group.bands[i], adler);
-            free(group.bands[i].bytes);
+            ok = ok && write_segment(file, rows, &group.segments[i], adler);
+            free(group.segments[i].bytes);
         }
     }
     return ok && (!ends_image || png_chunk_write(file, "IEND", (const uint8_t *)"", 0));
 }
 
-bool encode_png(const image *picture, FILE *file)
+bool encode_png(const image *img, FILE *file)
 {
     static const uint8_t colour_type_of_channels[] = {[1] = 0, [2] = 4, [3] = 2, [4] = 6};
-    const conv_tensor *view = &picture->view;
+    const conv_tensor *view = &img->view;
     uint8_t header[13] = {
         [8] = view->type == CONV_U16 ? 16 : 8, [9] = colour_type_of_channels[view->size[AXIS_C]]};
 
     png_put_integer(header, (uLong)view->size[AXIS_W]);
     png_put_integer(header + 4, (uLong)view->size[AXIS_H]);
     return output_bytes(file, "\x89PNG\r\n\x1A\n", 8) &&
-           png_chunk_write(file, "IHDR", header, sizeof header) &&
-           png_metadata_write(picture, file) &&
+           png_chunk_write(file, "IHDR", header, sizeof header) && png_metadata_write(img, file) &&
            (!view->data || append_png_rows(file, view, 0, view->size[AXIS_H], &(uLong){1}));
 }

@@ -1,4 +1,4 @@
-/* Netpbm's PBM, PGM and PPM, plain (P1 to P3) and raw (P4 to P6), and its PAM and PFM. */
+/* Reads Netpbm's plain (P1 to P3) and raw (P4 to P6) formats, PAM and PFM. Writes P5 and P6. */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/output.h"
@@ -13,7 +13,7 @@ enum { WORD_BYTES = 40 };
 
 typedef struct pnm_reader {
     const uint8_t *start, *at, *end;
-    bool plain, bitmap, has_alpha, has_inks;
+    bool plain, bitmap, has_alpha, is_cmyk;
     sample_format raw;
     int64_t channels, height, width, maxval; /* The maxval of floats is 0. */
 } pnm_reader;
@@ -52,7 +52,7 @@ static bool read_number(pnm_reader *in, const char *what, bool one_digit, int64_
     return true;
 }
 
-/* Cuts a long word short. */
+/* Truncates a word that is too long. */
 static bool read_word(pnm_reader *in, const char *what, char word[WORD_BYTES])
 {
     size_t length = 0;
@@ -101,7 +101,7 @@ static bool read_tuple_type(pnm_reader *in)
     if (!read_word(in, "the tuple type", word))
         return false;
     in->has_alpha = strstr(word, "_ALPHA") != NULL;
-    in->has_inks = strncmp(word, "CMYK", 4) == 0;
+    in->is_cmyk = strncmp(word, "CMYK", 4) == 0;
     while (in->at < in->end && *in->at != '\n')
         in->at++;
     return true;
@@ -118,7 +118,7 @@ static bool read_pam_fields(pnm_reader *in)
                          : strcmp(key, "MAXVAL") == 0 ? &in->maxval
                                                       : NULL;
         if (strcmp(key, "ENDHDR") == 0)
-            return (in->channels >= (in->has_inks ? 4 : 1) + in->has_alpha &&
+            return (in->channels >= (in->is_cmyk ? 4 : 1) + in->has_alpha &&
                     in->channels <= UINT16_MAX) ||
                    FAIL("a DEPTH of %" PRId64 " does not fit the tuple type", in->channels);
         if (!value && strcmp(key, "TUPLTYPE") != 0)
@@ -155,7 +155,7 @@ static bool read_header(pnm_reader *in)
     return true;
 }
 
-/* For a plain file, the least that a row can take. */
+/* The bytes of a raw row, or the minimum for a plain one. */
 static int64_t row_bytes(const pnm_reader *in)
 {
     return (in->width * in->channels * (in->plain ? 8 : in->raw.bits) + 7) / 8;
@@ -163,15 +163,15 @@ static int64_t row_bytes(const pnm_reader *in)
 
 static bool find_raster(pnm_reader *in)
 {
-    const double promised = (double)row_bytes(in) * (double)in->height;
+    const double declared = (double)row_bytes(in) * (double)in->height;
 
     /* A header that was written as Windows text ends in two bytes, not one. */
     if (bytes_left(in) > 0 && memcmp(in->at - 1, "\r\n", 2) == 0 &&
-        (promised < (double)bytes_left(in) || memcmp(in->start + 2, "\r\n", 2) == 0))
+        (declared < (double)bytes_left(in) || memcmp(in->start + 2, "\r\n", 2) == 0))
         in->at++;
-    return promised <= (double)bytes_left(in) ||
+    return declared <= (double)bytes_left(in) ||
            FAIL("truncated: %" PRId64 " x %" PRId64 " pixels need %.0f bytes, and there are %zu",
-                in->height, in->width, promised, bytes_left(in));
+                in->height, in->width, declared, bytes_left(in));
 }
 
 static bool check_sample(const pnm_reader *in, int64_t value)
@@ -182,10 +182,10 @@ static bool check_sample(const pnm_reader *in, int64_t value)
 
 static bool read_plain(pnm_reader *in, image *out)
 {
-    const size_t step = sample_bytes(out->view.type), total = view_bytes(&out->view);
+    const size_t sample_size = sample_bytes(out->view.type), total = view_bytes(&out->view);
     int64_t value = 0;
 
-    for (size_t at = 0; at < total; at += step) {
+    for (size_t at = 0; at < total; at += sample_size) {
         if (!read_number(in, "a sample", in->bitmap, &value) || !check_sample(in, value))
             return false;
         sample_set((char *)out->storage + at, out->view.type, (float)value);
@@ -202,13 +202,13 @@ static bool read_plain(pnm_reader *in, image *out)
 static bool read_raw(pnm_reader *in, image *out)
 {
     const conv_type type = out->view.type;
-    const size_t step = sample_bytes(type), count = (size_t)(in->width * in->channels);
+    const size_t sample_size = sample_bytes(type), count = (size_t)(in->width * in->channels);
 
     for (int64_t y = 0; y < in->height; y++, in->at += row_bytes(in)) {
         char *row = view_row(&out->view, 0, 0, type == CONV_F32 ? in->height - 1 - y : y);
-        samples_convert(in->at, in->raw, count, row, step, out);
+        samples_convert(in->at, in->raw, count, row, sample_size, out);
         for (size_t i = 0; in->maxval < type_maxval(type) && i < count; i++)
-            if (!check_sample(in, (int64_t)sample_get(row + i * step, type)))
+            if (!check_sample(in, (int64_t)sample_get(row + i * sample_size, type)))
                 return false;
     }
     return true;
@@ -232,7 +232,7 @@ bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, i
         return false;
 
     const int64_t sizes[4] = {1, in.channels, in.height, in.width};
-    if (!in.plain && in.maxval == UINT8_MAX && !in.has_inks) {
+    if (!in.plain && in.maxval == UINT8_MAX && !in.is_cmyk) {
         if (!image_check_size(sizes, options->max_pixels))
             return false;
         out->view = conv_tensor_interleaved(in.at, CONV_U8, 1, in.channels, in.height, in.width);
@@ -247,13 +247,13 @@ bool decode_pnm(const uint8_t *data, size_t size, const read_options *options, i
         samples_invert(out);
     if (in.channels - in.has_alpha == 1)
         samples_widen_to_8_bits(out);
-    if (in.has_inks)
-        samples_inks_to_rgb(out);
+    if (in.is_cmyk)
+        samples_cmyk_to_rgb(out);
 
     skip_blanks(&in);
     if (bytes_left(&in) > 0)
-        snprintf(out->warning, sizeof out->warning,
-                 "%zu bytes after the first picture were not read", bytes_left(&in));
+        snprintf(out->warning, sizeof out->warning, "%zu bytes after the first image were not read",
+                 bytes_left(&in));
     return true;
 }
 
@@ -273,13 +273,13 @@ static bool write_big_endian(const uint16_t *samples, size_t count, FILE *file)
     return true;
 }
 
-bool encode_pnm(const image *picture, FILE *file)
+bool encode_pnm(const image *img, FILE *file)
 {
-    const conv_tensor *view = &picture->view;
+    const conv_tensor *view = &img->view;
     char header[64];
     const int length = snprintf(
         header, sizeof header, "P%d\n%" PRId64 " %" PRId64 "\n%" PRId32 "\n",
-        view->size[AXIS_C] == 1 ? 5 : 6, view->size[AXIS_W], view->size[AXIS_H], picture->maxval);
+        view->size[AXIS_C] == 1 ? 5 : 6, view->size[AXIS_W], view->size[AXIS_H], img->maxval);
 
     if (!output_bytes(file, header, (size_t)length))
         return false;

@@ -1,3 +1,4 @@
+/* Opens a format's row reader, and caches decoded blocks for formats that need it. */
 #include "files/rows.h"
 
 #include "files/failure.h"
@@ -98,31 +99,33 @@ static bool decode(row_reader *in, int64_t page, int64_t top, const conv_tensor 
 
 static bool decode_chunk(row_reader *in, int64_t page, int64_t top)
 {
-    const int64_t left = in->header.view.size[AXIS_H] - top, room = in->chunk.view.size[AXIS_H];
+    const int64_t left = in->header.view.size[AXIS_H] - top,
+                  chunk_rows = in->chunk.view.size[AXIS_H];
 
     if (page == in->chunk_page && top == in->chunk_top)
         return true;
     in->chunk_page = page;
     in->chunk_top = top;
     const conv_tensor rows =
-        conv_tensor_slice(in->chunk.view, AXIS_H, 0, left < room ? left : room);
+        conv_tensor_slice(in->chunk.view, AXIS_H, 0, left < chunk_rows ? left : chunk_rows);
     return decode(in, page, top, &rows);
 }
 
 bool rows_read(row_reader *in, int64_t page, int64_t top, const conv_tensor *to)
 {
-    const int64_t room = in->chunk.view.size[AXIS_H], height = to->size[AXIS_H];
+    const int64_t chunk_rows = in->chunk.view.size[AXIS_H], height = to->size[AXIS_H];
 
     if (!in->block_rows)
         return decode(in, page, top, to);
     for (int64_t done = 0; done < height;) {
-        const int64_t skipped = (top + done) % room;
-        const int64_t count = room - skipped < height - done ? room - skipped : height - done;
+        const int64_t skipped = (top + done) % chunk_rows;
+        const int64_t count =
+            chunk_rows - skipped < height - done ? chunk_rows - skipped : height - done;
         if (!decode_chunk(in, page, top + done - skipped))
             return false;
         const conv_tensor from = conv_tensor_slice(in->chunk.view, AXIS_H, skipped, count);
-        const conv_tensor part = conv_tensor_slice(*to, AXIS_H, done, count);
-        rows_copy(&from, &part);
+        const conv_tensor rows = conv_tensor_slice(*to, AXIS_H, done, count);
+        rows_copy(&from, &rows);
         done += count;
     }
     return true;

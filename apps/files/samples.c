@@ -1,3 +1,4 @@
+/* Converts stored samples to u8, u16 or f32, and converts colours and alpha in place. */
 #include "files/samples.h"
 
 #include <math.h>
@@ -120,59 +121,60 @@ void samples_warn_of_rounding(image *out, double value)
 
 /* For formats that f32 holds exactly. Callers give a constant kind and depth, to specialise it. */
 static inline void convert_exactly(const uint8_t *restrict from, sample_format format, size_t count,
-                                   char *restrict to, size_t step)
+                                   char *restrict to, size_t stride_bytes)
 {
     const conv_type type = sample_format_type(format);
 
     for (size_t i = 0; i < count; i++)
-        sample_set(to + i * step, type, (float)value_of(load_bits(from, i, format), format));
+        sample_set(to + i * stride_bytes, type,
+                   (float)value_of(load_bits(from, i, format), format));
 }
 
 /* Returns false unless the format is one that large files commonly have. */
 static bool convert_common_format(const uint8_t *from, sample_format format, size_t count, void *to,
-                                  size_t step)
+                                  size_t stride_bytes)
 {
     if (format.kind == 'u' && format.bits == 1)
-        convert_exactly(from, (sample_format){'u', 1, false}, count, to, step);
+        convert_exactly(from, (sample_format){'u', 1, false}, count, to, stride_bytes);
     else if (format.kind == 'u' && format.bits == 8)
-        convert_exactly(from, (sample_format){'u', 8, false}, count, to, step);
+        convert_exactly(from, (sample_format){'u', 8, false}, count, to, stride_bytes);
     else if (format.kind == 'u' && format.bits == 16)
-        convert_exactly(from, (sample_format){'u', 16, format.swapped}, count, to, step);
+        convert_exactly(from, (sample_format){'u', 16, format.swapped}, count, to, stride_bytes);
     else if (format.kind == 'i' && format.bits == 16)
-        convert_exactly(from, (sample_format){'i', 16, format.swapped}, count, to, step);
+        convert_exactly(from, (sample_format){'i', 16, format.swapped}, count, to, stride_bytes);
     else
         return false;
     return true;
 }
 
-void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
-                     image *picture)
+void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to,
+                     size_t stride_bytes, image *img)
 {
     const conv_type type = sample_format_type(format);
 
-    if (sample_format_is_native(format) && step == sample_bytes(type)) {
-        memcpy(to, from, count * step);
+    if (sample_format_is_native(format) && stride_bytes == sample_bytes(type)) {
+        memcpy(to, from, count * stride_bytes);
         return;
     }
-    if (convert_common_format(from, format, count, to, step))
+    if (convert_common_format(from, format, count, to, stride_bytes))
         return;
-    bool has_warned = strstr(picture->warning, UNFIT) != NULL;
+    bool has_warned = strstr(img->warning, UNFIT) != NULL;
     for (size_t i = 0; i < count; i++) {
         const double value = value_of(load_bits(from, i, format), format);
         const float rounded = (float)value;
         if (rounded != value && (format.kind != 'f' || isinf(rounded)) && !has_warned) {
-            samples_warn_of_rounding(picture, value);
+            samples_warn_of_rounding(img, value);
             has_warned = true;
         }
-        sample_set((char *)to + i * step, type, rounded);
+        sample_set((char *)to + i * stride_bytes, type, rounded);
     }
 }
 
-void samples_widen_to_8_bits(image *picture)
+void samples_widen_to_8_bits(image *img)
 {
-    const int32_t maxval = picture->maxval;
-    const size_t count = view_bytes(&picture->view);
-    uint8_t *samples = picture->view.data;
+    const int32_t maxval = img->maxval;
+    const size_t count = view_bytes(&img->view);
+    uint8_t *samples = img->view.data;
     uint8_t widened[256];
 
     if (maxval <= 0 || maxval >= 255 || (maxval & (maxval + 1)) != 0)
@@ -181,21 +183,21 @@ void samples_widen_to_8_bits(image *picture)
         widened[value] = (uint8_t)((value * 255 + maxval / 2) / maxval);
     for (size_t i = 0; i < count; i++)
         samples[i] = widened[samples[i]];
-    picture->maxval = 255;
+    img->maxval = 255;
 }
 
-void samples_invert(image *picture)
+void samples_invert(image *img)
 {
-    const conv_type type = picture->view.type;
-    const size_t size = sample_bytes(type), total = view_bytes(&picture->view);
-    const size_t pixel = (size_t)picture->view.stride[AXIS_W];
-    const int64_t alpha = image_alpha_channel(picture);
+    const conv_type type = img->view.type;
+    const size_t size = sample_bytes(type), total = view_bytes(&img->view);
+    const size_t pixel = (size_t)img->view.stride[AXIS_W];
+    const int64_t alpha = image_alpha_channel(img);
     const size_t colours = alpha < 0 ? pixel : (size_t)alpha * size;
 
     for (size_t start = 0; start < total; start += pixel) {
         for (size_t at = start; at < start + colours; at += size) {
-            void *sample = (char *)picture->view.data + at;
-            sample_set(sample, type, (float)picture->maxval - sample_get(sample, type));
+            void *sample = (char *)img->view.data + at;
+            sample_set(sample, type, (float)img->maxval - sample_get(sample, type));
         }
     }
 }
@@ -211,31 +213,31 @@ void samples_unpremultiply(image *out)
         char *pixel = (char *)out->view.data + start;
         const uint32_t alpha = (uint32_t)sample_get(pixel + alpha_at, type);
         for (size_t at = 0; alpha > 0 && at < alpha_at; at += size) {
-            const uint32_t level =
+            const uint32_t result =
                 ((uint32_t)sample_get(pixel + at, type) * white + alpha / 2) / alpha;
-            sample_set(pixel + at, type, (float)(level < white ? level : white));
+            sample_set(pixel + at, type, (float)(result < white ? result : white));
         }
     }
 }
 
-void samples_inks_to_rgb(image *picture)
+void samples_cmyk_to_rgb(image *img)
 {
-    const conv_tensor inks = picture->view;
-    const size_t size = sample_bytes(inks.type), pixel = (size_t)inks.stride[AXIS_W];
-    const uint32_t white = (uint32_t)picture->maxval;
-    const char *from = inks.data, *end = from + view_bytes(&inks);
-    char *to = inks.data;
+    const conv_tensor cmyk = img->view;
+    const size_t size = sample_bytes(cmyk.type), pixel = (size_t)cmyk.stride[AXIS_W];
+    const uint32_t white = (uint32_t)img->maxval;
+    const char *from = cmyk.data, *end = from + view_bytes(&cmyk);
+    char *to = cmyk.data;
 
     for (; from < end; from += pixel, to += pixel - size) {
-        const uint32_t light = white - (uint32_t)sample_get(from + 3 * size, inks.type);
+        const uint32_t light = white - (uint32_t)sample_get(from + 3 * size, cmyk.type);
         for (size_t at = 0; at < 3 * size; at += size) {
-            const uint32_t own = white - (uint32_t)sample_get(from + at, inks.type);
-            const uint32_t level = (own * light + white / 2) / white;
-            sample_set(to + at, inks.type, (float)level);
+            const uint32_t own = white - (uint32_t)sample_get(from + at, cmyk.type);
+            const uint32_t result = (own * light + white / 2) / white;
+            sample_set(to + at, cmyk.type, (float)result);
         }
         memmove(to + 3 * size, from + 4 * size, pixel - 4 * size);
     }
-    picture->view =
-        conv_tensor_interleaved(inks.data, inks.type, inks.size[AXIS_N], inks.size[AXIS_C] - 1,
-                                inks.size[AXIS_H], inks.size[AXIS_W]);
+    img->view =
+        conv_tensor_interleaved(cmyk.data, cmyk.type, cmyk.size[AXIS_N], cmyk.size[AXIS_C] - 1,
+                                cmyk.size[AXIS_H], cmyk.size[AXIS_W]);
 }

@@ -31,20 +31,20 @@ bool sample_format_is_native(sample_format format);
 unsigned samples_unpack(const uint8_t *row, size_t index, int bits);
 
 /*
- * Stores `count` samples `step` bytes apart, keeping their values. Sets the image's warning if an
- * integer had to be rounded, or a value was too large for f32.
+ * Converts `count` samples, keeping their values, and stores them `stride_bytes` apart. Sets the
+ * image's warning if an integer had to be rounded, or a value was too large for f32.
  */
-void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to, size_t step,
-                     image *picture);
+void samples_convert(const uint8_t *from, sample_format format, size_t count, void *to,
+                     size_t stride_bytes, image *img);
 
-/* Gives that warning, for a value that f32 does not hold. */
+/* Adds the warning for a value that f32 cannot hold. */
 void samples_warn_of_rounding(image *out, double value);
 
 /* Scales a packed image whose maxval is that of 1 to 7 bits to 0..255. Leaves others alone. */
-void samples_widen_to_8_bits(image *picture);
+void samples_widen_to_8_bits(image *img);
 
 /* Replaces each sample v of a packed integer image with maxval - v, except in alpha. */
-void samples_invert(image *picture);
+void samples_invert(image *img);
 
 /* Divides the colours of a packed integer image by its alpha. */
 void samples_unpremultiply(image *out);
@@ -53,6 +53,6 @@ void samples_unpremultiply(image *out);
 void samples_lab_to_rgb(image *out, bool is_icc_encoding);
 
 /* Replaces the first four channels of a packed integer image, which are CMYK, with RGB. */
-void samples_inks_to_rgb(image *picture);
+void samples_cmyk_to_rgb(image *img);
 
 #endif

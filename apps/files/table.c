@@ -1,3 +1,4 @@
+/* Splits lines of text into cells, and detects the separator of each line. */
 #include "files/table.h"
 
 #include "files/failure.h"
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each line shows its own separator, so a title's punctuation cannot mislead. */
+/* The separator is detected for each line, so that punctuation in a title cannot change it. */
 static char find_separator(const char *line)
 {
     bool quoted = false, tab = false, comma = false, comma_then_tab = false;
@@ -62,17 +63,17 @@ static bool split_row(char *at, table_row *row)
     return true;
 }
 
-/* Counts the empty cells that start a row, up to `most`. */
-static size_t empty_on_the_left(const table_row *row, size_t most)
+/* Counts the empty cells that start a row, up to `max`. */
+static size_t leading_empty_cells(const table_row *row, size_t max)
 {
     size_t count = 0;
 
-    while (count < most && count < row->cell_count && !*row->cells[count])
+    while (count < max && count < row->cell_count && !*row->cells[count])
         count++;
     return count;
 }
 
-static size_t most_cells(const text_file *content)
+static size_t max_cells(const text_file *content)
 {
     size_t count = content->line_count;
 
@@ -86,7 +87,7 @@ bool table_split(text_file content, table *out)
 {
     *out = (table){.content = content};
     out->rows = calloc(content.line_count + 1, sizeof *out->rows);
-    out->cell_storage = calloc(most_cells(&content) + 1, sizeof *out->cell_storage);
+    out->cell_storage = calloc(max_cells(&content) + 1, sizeof *out->cell_storage);
     if (!out->rows || !out->cell_storage)
         return FAIL("no memory for a table of %zu rows", content.line_count);
 
@@ -105,7 +106,7 @@ bool table_split(text_file content, table *out)
         }
         out->rows[out->row_count++] = row;
         unused += row.cell_count;
-        margin = empty_on_the_left(&row, margin);
+        margin = leading_empty_cells(&row, margin);
     }
     for (size_t r = 0; r < out->row_count; r++) {
         out->rows[r].cells += margin;

@@ -1,3 +1,4 @@
+/* Decodes UTF-8 or UTF-16 text into lines, and repairs invalid UTF-8. */
 #include "files/text.h"
 
 #include "files/failure.h"
@@ -19,12 +20,12 @@ static bool starts_with(const char *chars, const char *prefix)
 static bool convert_utf16(const void *data, size_t *size, char *chars)
 {
     char *from = (char *)(uintptr_t)data, *to = chars;
-    size_t room = 2 * *size;
+    size_t capacity = 2 * *size;
 
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if (converter == (iconv_t)-1)
         return FAIL("this system cannot convert UTF-16; save the file as UTF-8");
-    const size_t result = iconv(converter, &from, size, &to, &room);
+    const size_t result = iconv(converter, &from, size, &to, &capacity);
     iconv_close(converter);
     *size = (size_t)(to - chars);
     return result != (size_t)-1 || FAIL("the UTF-16 text is damaged");
@@ -53,7 +54,7 @@ static bool decode(const void *data, size_t size, text_file *out)
            FAIL("this is not plain text: byte %zu is zero", strlen(out->storage));
 }
 
-/* A spreadsheet's failed cell must not hide the rest of its row as a comment. */
+/* A spreadsheet's error value, such as #N/A, must not hide the rest of its row as a comment. */
 static bool starts_comment(const char *chars)
 {
     static const char *const failed_cells[] = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
@@ -155,8 +156,8 @@ char *text_as_utf8(const char *bytes)
     while (valid && left > 0) {
         char ignored[256], *to = ignored;
         const char *start = from;
-        size_t room = sizeof ignored;
-        iconv(converter, &from, &left, &to, &room);
+        size_t capacity = sizeof ignored;
+        iconv(converter, &from, &left, &to, &capacity);
         memcpy(valid + length, start, (size_t)(from - start));
         length += (size_t)(from - start);
         if (from == start) {

@@ -1,4 +1,4 @@
-/* The lines of a text file that say something. */
+/* Splits a text file into lines, without blank lines and comments. */
 #ifndef CONV_APPS_TEXT_H
 #define CONV_APPS_TEXT_H
 

@@ -44,7 +44,7 @@ static bool is_inverted_as_stored(const tiff_page *page)
     return page->colours == COLOURS_INVERTED && sample_format_type(page->format) == CONV_F32;
 }
 
-/* What a stored value becomes if white is zero: its bitwise complement. */
+/* The value that a white-is-zero sample becomes: its bitwise complement. */
 static double inverted(sample_format format, double value)
 {
     return (format.kind == 'i' ? 0 : ldexp(1, format.bits)) - 1 - value;
@@ -68,9 +68,9 @@ static void store_row(const tiff_page *page, const tiff_palette *palette, const 
                       size_t width, uint8_t *to, image *out)
 {
     if (!palette->divisor) {
-        const size_t step = (size_t)out->view.stride[page->planar ? AXIS_W : AXIS_C];
-        samples_convert(from, page->format, page->planar ? width : width * page->samples, to, step,
-                        out);
+        const size_t stride_bytes = (size_t)out->view.stride[page->planar ? AXIS_W : AXIS_C];
+        samples_convert(from, page->format, page->planar ? width : width * page->samples, to,
+                        stride_bytes, out);
         return;
     }
     const int bits = page->format.bits;
@@ -122,19 +122,19 @@ static void fill_sparse_row(const row_request *request, int64_t plane, size_t wi
     const tiff_page *page = &request->page;
     const conv_tensor *view = &request->rows;
     const double stored = request->decoder->fill;
-    const double level =
+    const double fill =
         view->type == CONV_F32 ? stored : fmin(fmax(stored, 0), ldexp(1, page->format.bits) - 1);
     const int64_t channels = page->planar && !request->palette.divisor ? 1 : view->size[AXIS_C];
 
     for (int64_t c = 0; c < channels; c++) {
-        double value = level;
+        double value = fill;
         if (request->palette.divisor && c < 3)
             value =
-                floor((double)request->palette.colours[c][(int)level] / request->palette.divisor);
+                floor((double)request->palette.colours[c][(int)fill] / request->palette.divisor);
         else if (request->palette.divisor)
             value = 0;
         else if (is_inverted_as_stored(page) && is_colour(page, plane + c))
-            value = inverted(page->format, level);
+            value = inverted(page->format, fill);
         for (size_t x = 0; x < width; x++)
             sample_set(to + c * view->stride[AXIS_C] + x * view->stride[AXIS_W], view->type,
                        (float)value);
@@ -387,8 +387,8 @@ static void convert_colours(const tiff_page *page, const conv_tensor *rows)
     if (page->colours == COLOURS_INVERTED && !is_inverted_as_stored(page))
         samples_invert(&out);
     samples_widen_to_8_bits(&out);
-    if (page->colours == COLOURS_INKS)
-        samples_inks_to_rgb(&out);
+    if (page->colours == COLOURS_CMYK)
+        samples_cmyk_to_rgb(&out);
     if (page->colours == COLOURS_LAB)
         samples_lab_to_rgb(&out, page->photometric == PHOTOMETRIC_ICCLAB);
 }
@@ -404,7 +404,7 @@ bool tiff_describe_image(tiff_decoder *decoder, int64_t max_pixels, image *out)
 
     if (!image_check_size(size, max_pixels))
         return false;
-    size[AXIS_C] -= page->colours == COLOURS_INKS;
+    size[AXIS_C] -= page->colours == COLOURS_CMYK;
     decoder->fill = meta->has_nodata ? meta->nodata : 0;
     if (!image_describe(out, decoded_type(page), size, max_pixels))
         return false;

@@ -1,3 +1,4 @@
+/* Reads and writes the metadata tags of a TIFF. */
 #include "files/tiff_metadata.h"
 
 #include "files/exif.h"
@@ -102,7 +103,7 @@ void tiff_read_description(TIFF *tiff, image *out)
     const blob text = get_values(tiff, TIFFTAG_IMAGEDESCRIPTION, TIFF_ASCII);
     const metadata_part part = tiff_description_kind(tiff);
 
-    /* A shape alone says no more than the page does, unless there are more pages. */
+    /* tifffile's bare shape adds nothing to the size of a single page. */
     if (part == PART_SHAPE && TIFFLastDirectory(tiff) && !strstr(text.data, "], \""))
         return;
     if (text.data)
@@ -137,7 +138,7 @@ static void read_resolution(TIFF *tiff, image *out)
         part_set_resolution(out, (resolution){x, y, (resolution_unit)unit});
 }
 
-/* Whether a tag is read elsewhere, or tells only how the source was encoded. */
+/* Whether a tag is read elsewhere, or only describes the source's encoding. */
 static bool is_handled(uint32_t tag)
 {
     for (metadata_part part = 0; part < PART_COUNT; part++)
@@ -148,7 +149,8 @@ static bool is_handled(uint32_t tag)
            tag == TIFFTAG_LERC_PARAMETERS;
 }
 
-/* Private text, bytes and reals are carried as they are. An integer may be a position in the file.
+/*
+ * Carries private text, bytes and reals unchanged. Integers are dropped: they may be file offsets.
  */
 static void read_other_tags(TIFF *tiff, image *out)
 {

@@ -1,3 +1,4 @@
+/* Parses a TIFF's directories into page descriptions, and validates them. */
 #include "files/tiff_page.h"
 
 #include "files/failure.h"
@@ -30,7 +31,7 @@ static tiff_colours choose_colours(const tiff_page *page, bool is_imagej)
     case PHOTOMETRIC_PALETTE:
         return is_intensity ? COLOURS_AS_STORED : COLOURS_PALETTE;
     case PHOTOMETRIC_SEPARATED:
-        return COLOURS_INKS;
+        return COLOURS_CMYK;
     case PHOTOMETRIC_CIELAB:
     case PHOTOMETRIC_ICCLAB:
         return is_whole_bytes && page->samples >= 3 ? COLOURS_LAB : COLOURS_RENDERED;
@@ -52,7 +53,7 @@ static bool check_colours(TIFF *tiff, const tiff_page *page)
         (!is_narrow || colours != 1 || (page->has_alpha && page->planar)))
         return FAIL("a TIFF palette with %d samples of %d bits is not supported", page->samples,
                     page->format.bits);
-    if (page->colours == COLOURS_INKS &&
+    if (page->colours == COLOURS_CMYK &&
         (!is_narrow || colours < 4 || short_tag(tiff, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK))
         return FAIL("this TIFF's %d inks of %d bits are not CMYK as integers of up to 16 bits",
                     colours, page->format.bits);
@@ -154,7 +155,7 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
                         i, size, start, file_size);
     }
 
-    /* libtiff lets libjpeg make up the rest of a block, which can take seconds. */
+    /* libjpeg would invent the rest of a truncated block, which can take seconds. */
     const uint64_t pixels = (uint64_t)page->block_height * page->block_width;
     const uint64_t held = TIFFGetStrileByteCount(tiff, 0);
     return !page->is_jpeg || held == 0 || pixels / JPEG_MAX_PIXELS_PER_BYTE <= held ||
@@ -162,7 +163,9 @@ static bool check_blocks(TIFF *tiff, const tiff_page *page, size_t file_size, in
                 held, pixels);
 }
 
-/* ImageJ and tifffile may describe only a stack's first page, which must not pass for all of it. */
+/*
+ * ImageJ and tifffile may write a directory for a stack's first page alone. Such a file is refused.
+ */
 static bool check_stack_is_whole(TIFF *tiff, int64_t pages)
 {
     const char *description = "";
@@ -201,7 +204,7 @@ static bool check_page_is_like_first(const tiff_page *page, const tiff_page *fir
                 first->width, first->samples, first->format.bits);
 }
 
-bool tiff_survey(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out)
+bool tiff_inspect(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out)
 {
     tiff_page page;
     tdir_t start = 0;

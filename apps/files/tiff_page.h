@@ -1,4 +1,6 @@
-/* What a TIFF's pages hold, and whether conv can read them. Thumbnails and masks are no pages. */
+/*
+ * Describes a TIFF's pages, and checks that conv can read them. Thumbnails and masks are skipped.
+ */
 #ifndef CONV_APPS_TIFF_PAGE_H
 #define CONV_APPS_TIFF_PAGE_H
 
@@ -10,9 +12,9 @@ typedef enum tiff_colours {
     COLOURS_AS_STORED,
     COLOURS_INVERTED,
     COLOURS_PALETTE,
-    COLOURS_INKS,
+    COLOURS_CMYK,
     COLOURS_LAB,
-    COLOURS_RENDERED /* YCbCr and the like, which libtiff turns into 8-bit RGB. */
+    COLOURS_RENDERED /* YCbCr and the like, which libtiff converts to 8-bit RGB. */
 } tiff_colours;
 
 typedef struct tiff_page {
@@ -28,12 +30,11 @@ typedef struct tiff_page {
     bool is_raw; /* Uncompressed, with the usual order of bits. */
 } tiff_page;
 
-/* What tiff_survey() finds. */
+/* What tiff_inspect() finds. */
 typedef struct tiff_contents {
     tiff_page first;
     int64_t count;  /* Of the pages to read. */
-    bool is_imagej; /* Its palettes and white-is-zero are for display, and samples are intensities.
-                     */
+    bool is_imagej; /* In ImageJ's files, palettes and white-is-zero are only for display. */
     bool has_other_pages, has_mask;
 } tiff_contents;
 
@@ -47,7 +48,9 @@ bool tiff_pages_are_alike(const tiff_page *a, const tiff_page *b);
 /* Whether a strip or tile was left out of the file, as GDAL does with one that is all nodata. */
 bool tiff_block_is_sparse(TIFF *tiff, uint32_t block);
 
-/* Counts and checks the pages to read, before any memory is spent on them. Stops at the first. */
-bool tiff_survey(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out);
+/*
+ * Counts and checks the pages to read, before any is allocated. The first becomes the current one.
+ */
+bool tiff_inspect(TIFF *tiff, size_t file_size, const read_options *options, tiff_contents *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* TIFF, through libtiff. Pages are a batch. */
+/* Reads TIFF through libtiff, whole or a few rows at a time. Pages are a batch. */
 #include "files/codecs.h"
 #include "files/failure.h"
 #include "files/huge_pages.h"
@@ -34,7 +34,7 @@ static void read_metadata(const tiff_reader *in, const tiff_contents *contents, 
     out->meta.bands = first->bands;
     out->meta.inner_alpha = first->inner_alpha;
     out->meta.premultiplied = first->premultiplied && (out->has_alpha || first->inner_alpha);
-    out->meta.is_excerpt = contents->has_other_pages;
+    out->meta.is_single_page = contents->has_other_pages;
     tiff_read_metadata(in->tiff, in->file, out);
     read_display_palette(in->tiff, first, out);
     if (contents->has_mask)
@@ -52,7 +52,7 @@ static bool read_header(tiff_decoder *decoder, const read_options *options, imag
     /* The first page describes the axes of all. */
     if (options->page_number > 1 && tiff_description_kind(in->tiff) != PART_DESCRIPTION)
         tiff_read_description(in->tiff, out);
-    if (!tiff_survey(in->tiff, in->file->size, options, &decoder->contents))
+    if (!tiff_inspect(in->tiff, in->file->size, options, &decoder->contents))
         return false;
     read_metadata(in, &decoder->contents, out);
     return true;
@@ -165,8 +165,8 @@ static bool visit_pages(row_reader *in)
     return true;
 }
 
-/* The first directory tells most small files, which saves checking all their pages twice. */
-static bool is_plainly_small(const row_reader *in, TIFF *tiff)
+/* The first directory identifies most small files, which saves checking all their pages twice. */
+static bool is_clearly_small(const row_reader *in, TIFF *tiff)
 {
     tiff_page page;
 
@@ -189,7 +189,7 @@ bool rows_open_tiff(row_reader *in, const read_options *options)
     in->decode = decode_rows;
     decoder->max_strip_bytes = in->min_bytes / 2;
     if (!tiff_open_reader(&in->file, &decoder->in) ||
-        (!options->page_number && is_plainly_small(in, decoder->in.tiff)) ||
+        (!options->page_number && is_clearly_small(in, decoder->in.tiff)) ||
         !read_header(decoder, options, out) || first->orientation != ORIENTATION_TOPLEFT ||
         !tiff_describe_image(decoder, INT64_MAX, out) || view_bytes(&out->view) < in->min_bytes ||
         !visit_pages(in))

@@ -1,3 +1,4 @@
+/* The I/O callbacks and error handlers of libtiff. */
 #include "files/tiff_stream.h"
 
 #include "files/failure.h"
@@ -7,7 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The first reason is kept: libtiff follows it with vaguer ones. */
+/* Set by the first error, whose message is kept because libtiff's later ones are vaguer. */
 static _Thread_local bool failed;
 
 /* Set if `failed` is due to the latest read alone, which may have been for a tag of metadata. */
@@ -16,10 +17,10 @@ static _Thread_local bool failed_in_last_read;
 static _Thread_local char dropped_tag[64];
 static _Thread_local toff_t next_strip;
 
-/* Stands for the bytes of a strip that are written by other means. */
+/* A sentinel address for strip data that the caller writes itself. */
 static char absent_data;
 
-/* libtiff goes on without these tags too, and then decodes other samples. */
+/* Whether libtiff would decode different samples if it dropped this tag. */
 static bool affects_samples(const char *name)
 {
     static const char *const names[] = {"Color",  "Photometric", "Predictor",    "FillOrder",
@@ -70,7 +71,10 @@ PRINTF_LIKE(2, 0) static void on_error(const char *module, const char *format, v
     failed = true;
 }
 
-/* Most warnings are about unknown tags. After these, libtiff makes up what is missing. */
+/*
+ * Most warnings are about unknown tags. Those of codecs are errors, as libtiff then invents
+ * samples.
+ */
 PRINTF_LIKE(2, 0) static void on_warning(const char *module, const char *format, va_list arguments)
 {
     const bool from_decoder = module && (strstr(module, "JPEGLib") || strstr(module, "Fax") ||
@@ -82,7 +86,7 @@ PRINTF_LIKE(2, 0) static void on_warning(const char *module, const char *format,
         on_error(module, format, arguments);
 }
 
-/* libtiff takes a page whose link to the next is cut off for the last one. */
+/* A short read is a failure, because libtiff takes a truncated link for the end of the pages. */
 static tmsize_t read_input(thandle_t handle, void *to, tmsize_t count)
 {
     tiff_reader *in = handle;
@@ -208,7 +212,7 @@ const char *tiff_dropped_tag(void)
     return *dropped_tag ? dropped_tag : NULL;
 }
 
-/* libtiff puts a new strip wherever it is told that the file ends. */
+/* libtiff appends a strip at the end of the file, so seek_to() reports `offset` as that end. */
 bool tiff_write_strip_at(TIFF *tiff, uint32_t strip, void *data, size_t size, uint64_t offset)
 {
     next_strip = offset;

@@ -1,4 +1,4 @@
-/* libtiff on an input or on a stdio stream, with its messages turned into failures. */
+/* Opens libtiff on an input or on a stdio stream, and converts its messages to failures. */
 #ifndef CONV_APPS_TIFF_STREAM_H
 #define CONV_APPS_TIFF_STREAM_H
 
@@ -30,10 +30,13 @@ bool tiff_check(bool succeeded);
 /* Starts tiff_check() afresh, on a thread that takes over a handle. */
 void tiff_forget_failure(void);
 
-/* The name of a damaged tag of metadata that was passed over since opening, or NULL. */
+/* The name of a damaged tag of metadata that was skipped since opening, or NULL. */
 const char *tiff_dropped_tag(void);
 
-/* Writes a strip into room that the caller has left in the file. NULL data only lists it. */
+/*
+ * Writes a strip at an offset that the caller has reserved. With NULL data it only records the
+ * strip.
+ */
 bool tiff_write_strip_at(TIFF *tiff, uint32_t strip, void *data, size_t size, uint64_t offset);
 
 #endif

@@ -1,6 +1,7 @@
 /*
- * TIFF, uncompressed, with a page for each image of a batch. All the samples come first, without a
- * gap, because ImageJ reads a stack from its first page's offset on. The directories follow.
+ * Writes uncompressed TIFF, with a page for each image of a batch. All the samples come first,
+ * without a gap, because ImageJ reads a stack from its first page's offset on. The directories
+ * follow.
  */
 #include "files/codecs.h"
 #include "files/failure.h"
@@ -14,17 +15,17 @@
 
 enum { STRIP_BYTES = 1 << 18, DIRECTORY_BYTES = 1024, HEADER_BYTES = 16 };
 
-static bool describe_channels(TIFF *tiff, const image *picture)
+static bool describe_channels(TIFF *tiff, const image *img)
 {
-    const int channels = (int)picture->view.size[AXIS_C];
-    const int colours = image_is_rgb(picture) ? 3 : 1, extra = channels - colours;
-    const int64_t alpha = image_alpha_channel(picture);
+    const int channels = (int)img->view.size[AXIS_C];
+    const int colours = image_is_rgb(img) ? 3 : 1, extra = channels - colours;
+    const int64_t alpha = image_alpha_channel(img);
 
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
-                 colours == 3                                 ? PHOTOMETRIC_RGB
-                 : picture->meta.bands == BANDS_WHITE_IS_ZERO ? PHOTOMETRIC_MINISWHITE
-                                                              : PHOTOMETRIC_MINISBLACK);
+                 colours == 3                             ? PHOTOMETRIC_RGB
+                 : img->meta.bands == BANDS_WHITE_IS_ZERO ? PHOTOMETRIC_MINISWHITE
+                                                          : PHOTOMETRIC_MINISBLACK);
     if (extra == 0)
         return true;
 
@@ -33,17 +34,17 @@ static bool describe_channels(TIFF *tiff, const image *picture)
         return FAIL("no memory to describe %d channels", channels);
     if (alpha >= colours)
         kinds[alpha - colours] =
-            picture->meta.premultiplied ? EXTRASAMPLE_ASSOCALPHA : EXTRASAMPLE_UNASSALPHA;
+            img->meta.premultiplied ? EXTRASAMPLE_ASSOCALPHA : EXTRASAMPLE_UNASSALPHA;
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, extra, kinds);
     free(kinds);
     return true;
 }
 
-static bool write_page(TIFF *tiff, const image *picture, int64_t n, bool big)
+static bool write_page(TIFF *tiff, const image *img, int64_t n, bool big)
 {
-    const conv_tensor *view = &picture->view;
-    const int64_t height = view->size[AXIS_H], pitch = view->stride[AXIS_H];
-    const int64_t strip_rows = STRIP_BYTES / pitch + 1;
+    const conv_tensor *view = &img->view;
+    const int64_t height = view->size[AXIS_H], stride_bytes = view->stride[AXIS_H];
+    const int64_t strip_rows = STRIP_BYTES / stride_bytes + 1;
 
     TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)height);
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)view->size[AXIS_W]);
@@ -52,14 +53,15 @@ static bool write_page(TIFF *tiff, const image *picture, int64_t n, bool big)
                  view->type == CONV_F32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
-    if (!describe_channels(tiff, picture) || !tiff_write_metadata(tiff, picture, n, big))
+    if (!describe_channels(tiff, img) || !tiff_write_metadata(tiff, img, n, big))
         return false;
 
     for (int64_t y = 0; y < height; y += strip_rows) {
         const int64_t rows = height - y < strip_rows ? height - y : strip_rows;
-        if (!tiff_write_strip_at(
-                tiff, (uint32_t)(y / strip_rows), view->data ? view_row(view, n, 0, y) : NULL,
-                (size_t)(rows * pitch), (uint64_t)(HEADER_BYTES + (n * height + y) * pitch)))
+        if (!tiff_write_strip_at(tiff, (uint32_t)(y / strip_rows),
+                                 view->data ? view_row(view, n, 0, y) : NULL,
+                                 (size_t)(rows * stride_bytes),
+                                 (uint64_t)(HEADER_BYTES + (n * height + y) * stride_bytes)))
             return false;
     }
     return tiff_check(TIFFWriteDirectory(tiff));
@@ -78,11 +80,11 @@ static bool needs_big_tiff(const image *source)
     return bytes > 4000000000U;
 }
 
-bool encode_tiff(const image *picture, FILE *file)
+bool encode_tiff(const image *img, FILE *file)
 {
-    const int64_t pages = picture->view.size[AXIS_N];
-    const bool big = needs_big_tiff(picture);
-    const off_t samples_end = HEADER_BYTES + (off_t)view_bytes(&picture->view);
+    const int64_t pages = img->view.size[AXIS_N];
+    const bool big = needs_big_tiff(img);
+    const off_t samples_end = HEADER_BYTES + (off_t)view_bytes(&img->view);
     struct stat status;
 
     if (fstat(fileno(file), &status) == 0 && !S_ISREG(status.st_mode))
@@ -92,7 +94,7 @@ bool encode_tiff(const image *picture, FILE *file)
                        FAIL("%s", strerror(errno)));
 
     for (int64_t n = 0; ok && n < pages; n++)
-        ok = write_page(tiff, picture, n, big);
+        ok = write_page(tiff, img, n, big);
     if (tiff)
         TIFFClose(tiff);
     return ok && (fseeko(file, HEADER_BYTES, SEEK_SET) == 0 || FAIL("%s", strerror(errno)));

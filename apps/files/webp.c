@@ -1,4 +1,4 @@
-/* WebP, through libwebp. An output is lossless unless a quality is given. */
+/* Reads and writes WebP, through libwebp. An output is lossless unless a quality is given. */
 #include "files/codecs.h"
 #include "files/exif.h"
 #include "files/failure.h"

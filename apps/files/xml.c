@@ -1,3 +1,4 @@
+/* A minimal XML scanner that rewrites elements and attributes through a callback. */
 #include "files/xml.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* .npy files. */
+/* Reading .npy files of each dtype and layout, and refusing bad headers. */
 #include "command.h"
 
 TEST(npy_of_each_dtype)

@@ -63,7 +63,7 @@ TEST(pnm_files_that_are_wrong)
     }
 }
 
-TEST(a_doubtful_end_is_reported)
+TEST(a_possibly_truncated_end_is_reported)
 {
     write_text("in.pgm", "P2\n2 1\n255\n100 25");
     shell("conv filter in.pgm out.npy --kernel box:1");

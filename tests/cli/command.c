@@ -1,3 +1,4 @@
+/* Runs the command in a scratch folder, and checks its status, messages and files. */
 #include "command.h"
 
 #include <limits.h>
@@ -154,10 +155,10 @@ conv_tensor read_npy(const char *name)
     return array;
 }
 
-static void append_number(char *text, size_t room, double value)
+static void append_number(char *text, size_t capacity, double value)
 {
     const size_t used = strlen(text);
-    snprintf(text + used, room - used, "%s%g", used ? " " : "", value + 0.0);
+    snprintf(text + used, capacity - used, "%s%g", used ? " " : "", value + 0.0);
 }
 
 bool npy_holds(const char *name, const char *shape, const char *values)

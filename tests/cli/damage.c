@@ -1,4 +1,4 @@
-/* Files that are cut short, promise more than they hold, or change while they are read. */
+/* Files that are truncated, declare more than they hold, or change while they are read. */
 #include "command.h"
 #include "files/formats.h"
 
@@ -8,8 +8,8 @@
 
 static const read_options defaults = {.max_pixels = DEFAULT_MAX_PIXELS};
 
-/* Each cut has a block of its own size, so that a sanitizer sees a read past it. */
-static void check_every_cut(const char *path)
+/* Each prefix gets an allocation of its exact size, so that a sanitizer sees a read past it. */
+static void check_every_truncation(const char *path)
 {
     input file;
 
@@ -18,19 +18,19 @@ static void check_every_cut(const char *path)
     REQUIRE(format);
     for (size_t size = 1; format->decode && size <= file.size; size++) {
         uint8_t *cut = malloc(size);
-        image picture;
+        image img;
         REQUIRE(cut);
-        const bool decoded = image_decode(memcpy(cut, file.data, size), size, &defaults, &picture);
+        const bool decoded = image_decode(memcpy(cut, file.data, size), size, &defaults, &img);
         if (decoded != (size == file.size))
             FAIL("%zu of the %zu bytes of %s: %s", size, file.size, path,
                  decoded ? "accepted" : failure_reason());
-        image_free(&picture);
+        image_free(&img);
         free(cut);
     }
     input_free(&file);
 }
 
-TEST(every_cut_of_a_file_is_refused)
+TEST(every_truncation_of_a_file_is_refused)
 {
     static const char *const paths[] = {
         CORPUS "/bmp/grey4.bmp",       CORPUS "/bmp/os2.bmp",
@@ -39,30 +39,30 @@ TEST(every_cut_of_a_file_is_refused)
         CORPUS "/npy/u1_hwc_v2.npy",   CORPUS "/pnm/alpha.pam",
         CORPUS "/pnm/bits.pnm",        CORPUS "/pnm/floats.pfm",
         CORPUS "/pnm/grey_crlf.pnm",   CORPUS "/pnm/rgb12.pnm",
-        CORPUS "/tiff/cmyk_alpha.tif", CORPUS "/tiff/planes_turned.tif",
+        CORPUS "/tiff/cmyk_alpha.tif", CORPUS "/tiff/planes_rotated.tif",
         CORPUS "/tiff/tiles_big.tif",  CORPUS "/tiff/ycbcr.tif"};
 
     for (int i = 0; i < COUNT_OF(paths); i++)
-        check_every_cut(paths[i]);
+        check_every_truncation(paths[i]);
 }
 
-TEST(every_cut_of_an_output_is_refused)
+TEST(every_truncation_of_an_output_is_refused)
 {
     write_text("in.ppm", "P3 2 2 255 0 200 30 250 90 1 7 7 7 99 0 99");
     write_npy("pages.npy", "|u1", "False", "2, 1, 1, 2", BYTES("\1\2\3\4"));
     if (CONV_HAS_PNG && CHECK_EQUAL(shell("conv filter in.ppm a.png --kernel box:1"), 0))
-        check_every_cut("a.png");
+        check_every_truncation("a.png");
     if (CONV_HAS_JPEG &&
         CHECK_EQUAL(shell("conv filter in.ppm a.jpg --kernel box:1 --border wrap --pad 9"), 0))
-        check_every_cut("a.jpg");
+        check_every_truncation("a.jpg");
     if (CONV_HAS_TIFF && CHECK_EQUAL(shell("conv filter pages.npy a.tif --kernel box:1"), 0))
-        check_every_cut("a.tif");
-    check_every_cut("pages.npy");
+        check_every_truncation("a.tif");
+    check_every_truncation("pages.npy");
 }
 
 #define PNG_RGB(size, crc) "\x89PNG\r\n\x1A\n\0\0\0\rIHDR" size "\x08\2\0\0\0" crc "\0\0\0\0IDAT"
 
-TEST(promises_are_refused_before_memory_is_spent)
+TEST(oversized_headers_are_refused_before_allocation)
 {
     static const struct {
         bool present;
@@ -93,7 +93,7 @@ TEST(promises_are_refused_before_memory_is_spent)
 }
 
 /* A file of INPUT_LARGE_BYTES. Its last sample is 7. */
-static void write_huge_picture(void)
+static void write_huge_image(void)
 {
     shell("printf 'P5 8192 8192 255\\n' >huge.pgm; truncate -s +67108863 huge.pgm; "
           "printf '\\7' >>huge.pgm");
@@ -105,7 +105,7 @@ TEST(a_file_that_shrinks_while_it_is_read_is_an_error)
     uint8_t last;
     input file;
 
-    write_huge_picture();
+    write_huge_image();
     REQUIRE(input_open("huge.pgm", &file) && truncate("huge.pgm", 100) == 0);
     CHECK(!input_read_at(&file, &last, 1, file.size - 1));
     CHECK(!input_load(&file));
@@ -137,10 +137,10 @@ TEST(a_huge_file_is_refused_without_being_loaded)
 
 TEST(a_huge_file_may_shrink_once_it_is_loaded)
 {
-    image picture;
+    image img;
 
-    write_huge_picture();
-    REQUIRE(image_load("huge.pgm", &defaults, &picture) && truncate("huge.pgm", 0) == 0);
-    CHECK_EQUAL(((const uint8_t *)view_row(&picture.view, 0, 0, 8191))[8191], 7);
-    image_free(&picture);
+    write_huge_image();
+    REQUIRE(image_load("huge.pgm", &defaults, &img) && truncate("huge.pgm", 0) == 0);
+    CHECK_EQUAL(((const uint8_t *)view_row(&img.view, 0, 0, 8191))[8191], 7);
+    image_free(&img);
 }

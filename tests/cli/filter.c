@@ -168,7 +168,7 @@ TEST(values_by_a_forced_algorithm)
     }
 }
 
-TEST(kernel_from_a_picture_with_unit_sum)
+TEST(kernel_from_an_image_with_unit_sum)
 {
     write_text("in.pgm", "P2 3 1 255 8 16 0");
     write_text("grey.ppm", "P3 2 1 255 50 50 50 150 150 150");

@@ -1,4 +1,4 @@
-/* The pictures under CONV_TEST_DATA/images, against each folder's expected.tsv. */
+/* The images under CONV_TEST_DATA/images, against each folder's expected.tsv. */
 #include "command.h"
 #include "files/table.h"
 
@@ -26,7 +26,7 @@ static void check_means(const conv_tensor *array, int64_t height, int64_t width,
     }
 }
 
-static void check_picture(const char *path, char *const *cells)
+static void check_image(const char *path, char *const *cells)
 {
     const int64_t height = atoi(cells[HEIGHT]), width = atoi(cells[WIDTH]);
 
@@ -58,41 +58,41 @@ static void check_folder(const char *folder)
     for (size_t i = 1; i < expected.row_count; i++) {
         REQUIRE(expected.rows[i].cell_count >= COLUMNS);
         snprintf(name, sizeof name, "images/%s/%s", folder, expected.rows[i].cells[NAME]);
-        check_picture(test_data(name), expected.rows[i].cells);
+        check_image(test_data(name), expected.rows[i].cells);
     }
     table_free(&expected);
 }
 
-TEST(pictures_in_png)
+TEST(images_in_png)
 {
     if (needs(CONV_HAS_PNG, "libpng"))
         check_folder("png");
 }
 
-TEST(pictures_in_jpeg)
+TEST(images_in_jpeg)
 {
     if (needs(CONV_HAS_JPEG, "libjpeg-turbo") && needs(CONV_HAS_EXIF, "libexif"))
         check_folder("jpeg");
 }
 
-TEST(pictures_in_tiff)
+TEST(images_in_tiff)
 {
     if (needs(CONV_HAS_TIFF, "libtiff"))
         check_folder("tiff");
 }
 
-TEST(pictures_in_bmp)
+TEST(images_in_bmp)
 {
     if (needs(CONV_HAS_BMP, "stb_image"))
         check_folder("bmp");
 }
 
-TEST(pictures_in_pnm)
+TEST(images_in_pnm)
 {
     check_folder("pnm");
 }
 
-TEST(pictures_in_npy)
+TEST(images_in_npy)
 {
     check_folder("npy");
 }

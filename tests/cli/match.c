@@ -1,4 +1,4 @@
-/* conv match and conv digits on pictures that are small enough to read. */
+/* conv match and conv digits on images that are small enough to read. */
 #include "command.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@
 #define FIND_BOTH "conv match in.pgm --template parts "
 
 /* in.pgm shows ell.pgm and bar.pgm, which are also in the folder parts. */
-static void set_scene(void)
+static void write_scene(void)
 {
     shell("rm -rf ./*/ ./*.*");
     write_text("in.pgm", "P2 10 5 255\n"
@@ -49,7 +49,7 @@ TEST(match_options_choose_the_hits)
          "template\nell\ntwin\n"},
     };
 
-    set_scene();
+    write_scene();
     for (int i = 0; i < COUNT_OF(cases); i++)
         prints(cases[i][0], cases[i][1]);
     write_text("peak.pgm", "P2 5 3 255  0 0 0 0 0  0 2 9 2 0  0 0 0 0 0");
@@ -68,7 +68,7 @@ TEST(match_options_choose_the_hits)
 
 TEST(match_reads_folders_and_masks)
 {
-    set_scene();
+    write_scene();
     prints("cd parts; mkdir old.png; touch ._ell.pgm notes.txt; cd ..; " FIND_BOTH
            "| cut -d, -f2 | sort",
            "bar\nell\ntemplate\n");
@@ -87,7 +87,7 @@ TEST(match_takes_alpha_as_a_mask_and_ignores_a_frames)
 
     if (!needs(CONV_HAS_PNG, "libpng"))
         return;
-    set_scene();
+    write_scene();
     write_npy("two.npy", "|u1", "False", "3, 3, 2", spoilt, sizeof spoilt);
     shell("conv filter two.npy ell.png --kernel box:1");
     prints("conv match in.pgm --template ell.png", HEADER "in.pgm" ELL "1\n");
@@ -96,7 +96,7 @@ TEST(match_takes_alpha_as_a_mask_and_ignores_a_frames)
 
 TEST(match_uses_luma_where_grey_meets_colour)
 {
-    set_scene();
+    write_scene();
     write_text("rgb.ppm", "P3 3 1 255  100 0 0  0 100 0  0 0 100");
     write_text("one.pgm", "P2 1 1 255  1");
     write_text("red.ppm", "P3 1 1 255  100 0 0");
@@ -135,11 +135,11 @@ TEST(match_writes_maps)
     decodes_to(CONV_HAS_TIFF ? "out/in.a.tif" : "out/in.a.npy", "1 3", "21 32 53");
 }
 
-TEST(match_draws_on_deep_frames)
+TEST(match_draws_on_16_bit_frames)
 {
     static float frame[60][60];
 
-    set_scene();
+    write_scene();
     frame[0][0] = NAN;
     frame[0][1] = 0.25F;
     frame[30][30] = 1;
@@ -161,7 +161,7 @@ TEST(match_draws_on_deep_frames)
 
 TEST(match_keeps_names_as_text)
 {
-    set_scene();
+    write_scene();
     prints("cp in.pgm 'a,\"b.pgm'; cp ell.pgm '=1+1.pgm'; conv match a,* --template =*",
            HEADER "\"a,\"\"b.pgm\",\"'=1+1\",1,1,3,3,2,2,0,1\n");
     if (needs(CONV_HAS_JSON, "cJSON"))
@@ -175,7 +175,7 @@ TEST(match_goes_on_after_a_bad_frame)
 {
     static const uint8_t pages[2][9] = {{0}, {9, 0, 0, 5, 0, 0, 7, 3, 6}};
 
-    set_scene();
+    write_scene();
     write_text("tiny.pgm", "P2 1 1 255 0");
     shell("printf 'tiny.pgm\\r\\n\\nin.pgm' | conv match absent.png - --template ell.pgm");
     ended_with(1, "conv: absent.png: No such file or directory\nconv: tiny.pgm: the template");
@@ -198,18 +198,18 @@ TEST(match_goes_on_after_a_bad_frame)
            "{\"image\":\"bar.pgm\",\"results\":[]}\n");
 }
 
-TEST(match_spares_every_image_of_a_list)
+TEST(match_protects_every_image_of_a_list)
 {
     static const char *const lists[] = {"in.pgm\\no.in.ppm", "o.in.ppm\\nin.pgm"};
 
-    set_scene();
+    write_scene();
     for (int i = 0; i < COUNT_OF(lists); i++) {
         shell("cp in.pgm o.in.ppm; printf '%s' | conv match - --template ell.pgm --overlay o.ppm",
               lists[i]);
         ended_with(1, "the output o.in.ppm would replace one of the images");
         CHECK_EQUAL(shell("cmp in.pgm o.in.ppm"), 0);
     }
-    /* A path that comes too late for that is not taken for the image that it was meant to be. */
+    /* A path that arrives after an output has replaced its file is reported, not searched. */
     shell("mkfifo q.q; { echo in.pgm; read -r header; echo o.in.ppm; exec >&-; cat >rest.txt; } "
           "<q.q | "
           "conv match - --template ell.pgm --overlay o.ppm >q.q");
@@ -218,7 +218,7 @@ TEST(match_spares_every_image_of_a_list)
 
 TEST(match_takes_lists_as_they_come)
 {
-    set_scene();
+    write_scene();
     prints("printf '\\357\\273\\277in.pgm\\r\\n' | conv match - --template ell.pgm",
            HEADER "in.pgm" ELL "1\n");
     /* The paths straddle the blocks in which the list is read. */
@@ -233,7 +233,7 @@ TEST(match_takes_lists_as_they_come)
 
 TEST(match_counts_all_maps_against_the_limit)
 {
-    set_scene();
+    write_scene();
     shell(FIND_BOTH "--maps maps/ --same --max-pixels 99");
     ended_with(1, "2 maps are together past the limit of 99 pixels");
     shell(FIND_BOTH "--maps maps/ --same --max-pixels 100");
@@ -242,7 +242,7 @@ TEST(match_counts_all_maps_against_the_limit)
 
 TEST(match_stops_when_its_output_is_lost)
 {
-    set_scene();
+    write_scene();
     shell(FIND_ELL "absent.png >/dev/full");
     ended_with(1, "standard output");
     CHECK_TEXT(last_messages(), "conv: standard output: No space left on device\n");
@@ -252,7 +252,7 @@ TEST(match_stops_when_its_output_is_lost)
 
 TEST(digits_prints_lines)
 {
-    set_scene();
+    write_scene();
     prints("conv digits in.pgm --glyphs parts", "ellbar\n");
     prints("conv digits in.pgm bar.pgm --glyphs parts", "in.pgm\tellbar\nbar.pgm\tbar\n");
     prints("mv parts/bar.pgm parts/..pgm; conv digits in.pgm --glyphs parts", "ell.\n");
@@ -278,8 +278,8 @@ TEST(match_names_bad_input)
         {1, "conv match in.pgm --template in.pgm --mask parts", "parts: no mask in this folder"},
         {1, "conv match two.npy --template ell.pgm", "two.npy: the image has 2 channels"},
         {1, FIND_ELL "--template two.npy", "ell.pgm has 1 channels and two.npy has 2"},
-        {1, FIND_ELL "--template pages.npy", "pages.npy: this holds 2 pictures"},
-        {1, FIND_ELL "--template empty", "empty: this folder holds no pictures"},
+        {1, FIND_ELL "--template pages.npy", "pages.npy: this holds 2 images"},
+        {1, FIND_ELL "--template empty", "empty: this folder holds no images"},
         {1, FIND_ELL "--template absent.png", "absent.png: No such file"},
         {1, FIND_ELL "--roi 8,0,5,5", "in.pgm: the region at x 8, y 0, 5 wide"},
         {1, FIND_ELL "--roi 0,0,2,2", "larger than the region"},
@@ -295,7 +295,7 @@ TEST(match_names_bad_input)
          "o.in.pgm would replace one of the images"},
         {1, FIND_ELL "--overlay both.ppm --maps both.ppm", "both.ppm would replace another output"},
         {1, "printf 'a\\0b' | conv match - --template ell.pgm", "zero byte"},
-        {1, "conv digits in.pgm --glyphs empty", "empty: this folder holds no pictures"},
+        {1, "conv digits in.pgm --glyphs empty", "empty: this folder holds no images"},
         {2, "conv digits in.pgm", "--glyphs is missing"},
         {2, "conv match in.pgm", "--template is missing"},
         {2, "conv match --template ell.pgm", "too few arguments"},
@@ -315,7 +315,7 @@ TEST(match_names_bad_input)
         {2, FIND_ELL "--overlay o.gif", "o.gif"},
     };
 
-    set_scene();
+    write_scene();
     shell("mkdir empty");
     write_text("flat.pgm", "P2 2 1 255 7 7");
     write_text("zero.pgm", "P2 3 3 255 0 0 0 0 0 0 0 0 0");

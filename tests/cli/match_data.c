@@ -1,4 +1,4 @@
-/* conv match and conv digits on real pictures and on the demo's frame, on each back end. */
+/* conv match and conv digits on real images and on the demo's frame, on each back end. */
 #include "command.h"
 #include "files/table.h"
 
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A number in a table under its header, or NAN if there is no such column. */
+/* Returns the number in a row's named column, or NAN if there is no such column. */
 static double cell(const table *from, size_t row, const char *column)
 {
     for (size_t i = 0; i < from->rows[0].cell_count && i < from->rows[row].cell_count; i++)
@@ -15,20 +15,20 @@ static double cell(const table *from, size_t row, const char *column)
     return NAN;
 }
 
-static bool agrees(const table *expected, size_t e, const table *found, size_t f, double place,
+static bool agrees(const table *expected, size_t e, const table *found, size_t f, double position,
                    double score)
 {
     for (size_t i = 0; i < expected->rows[0].cell_count; i++) {
         const char *column = expected->rows[0].cells[i];
         if (!(fabs(cell(expected, e, column) - cell(found, f, column)) <=
-              (strcmp(column, "score") == 0 ? score : place)))
+              (strcmp(column, "score") == 0 ? score : position)))
             return false;
     }
     return true;
 }
 
 /* The last output has one hit for each row of a CSV file, and no others. */
-static void check_hits(const char *path, double place_tolerance, double score_tolerance)
+static void check_hits(const char *path, double position_tolerance, double score_tolerance)
 {
     table expected, found;
 
@@ -40,7 +40,7 @@ static void check_hits(const char *path, double place_tolerance, double score_to
     for (size_t e = 1; e < expected.row_count; e++) {
         int partners = 0;
         for (size_t f = 1; f < found.row_count; f++)
-            partners += agrees(&expected, e, &found, f, place_tolerance, score_tolerance);
+            partners += agrees(&expected, e, &found, f, position_tolerance, score_tolerance);
         if (partners != 1)
             FAIL("%d hits agree with row %zu of %s:\n%s", partners, e, path, last_output());
     }
@@ -57,7 +57,7 @@ static bool load_cases(const char *name, table *cases)
     return path != NULL;
 }
 
-TEST(values_of_hits_in_real_pictures)
+TEST(values_of_hits_in_real_images)
 {
     enum { IMAGE = 1, TEMPLATE, EXPECTED, ROTATED, MIN_SCORE };
     char name[256];
@@ -67,13 +67,13 @@ TEST(values_of_hits_in_real_pictures)
         return;
     for (size_t i = 1; i < cases.row_count; i++) {
         char *const *cells = cases.rows[i].cells;
-        const bool turned = strcmp(cells[ROTATED], "yes") == 0;
+        const bool is_rotated = strcmp(cells[ROTATED], "yes") == 0;
         shell("cd \"$CONV_TEST_DATA/match\"; conv match %s --template %s --min-score %s %s "
               "--backend %s",
-              cells[IMAGE], cells[TEMPLATE], cells[MIN_SCORE], turned ? "--angle -180:180" : "",
+              cells[IMAGE], cells[TEMPLATE], cells[MIN_SCORE], is_rotated ? "--angle -180:180" : "",
               test_backend());
         snprintf(name, sizeof name, "match/%s", cells[EXPECTED]);
-        check_hits(test_data(name), turned ? 1 : 0, turned ? 0.02 : 1e-4);
+        check_hits(test_data(name), is_rotated ? 1 : 0, is_rotated ? 0.02 : 1e-4);
     }
     table_free(&cases);
 }

@@ -55,7 +55,7 @@ TEST(metadata_of_a_photograph_passes_through_every_format)
                  i ? names[i - 1] : "in.jpg", names[i]);
         if (!make(command, names[i]))
             return;
-        /* The stored 4 x 6 was turned upright once. */
+        /* The orientation was applied once to the stored 4 x 6. */
         CHECK(written.view.size[AXIS_H] == 6 && written.view.size[AXIS_W] == 2);
         CHECK(has_resolution(75, 300, UNIT_INCH));
         CHECK(HOLDS(PART_ICC, "mntrRGB ") && written.meta.parts[PART_ICC].size == 132);
@@ -275,8 +275,7 @@ TEST(sparse_blocks_are_nodata)
     CHECK(written.meta.has_nodata && written.meta.nodata == 9);
 }
 
-/* Each result is compared as f32, after a filter that changes nothing has read the expected array.
- */
+/* Each result is compared as f32. An identity filter converts the expected array to that. */
 TEST(shared_cases_on_files)
 {
     static const struct {

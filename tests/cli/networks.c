@@ -118,7 +118,7 @@ TEST(run_names_what_is_wrong)
 }
 
 /* 50 x 40, black but for one cell: blue in colour, and white in grey. */
-static void write_picture(const char *name, int channels, int maxval)
+static void write_image(const char *name, int channels, int maxval)
 {
     static char text[40 * 50 * 3 * 6 + 32];
     int used = sprintf(text, "P%d 50 40 %d\n", channels == 3 ? 3 : 2, maxval);
@@ -133,9 +133,9 @@ static void write_picture(const char *name, int channels, int maxval)
 
 TEST(values_of_faces_at_any_depth)
 {
-    write_picture("a.ppm", 3, 255);
-    write_picture("deep.ppm", 3, 4095);
-    write_picture("grey.pgm", 1, 200);
+    write_image("a.ppm", 3, 255);
+    write_image("deep.ppm", 3, 4095);
+    write_image("grey.pgm", 1, 200);
     shell("conv filter a.ppm bytes.npy --kernel box:1 && "
           "conv filter grey.pgm unit.npy --kernel box:1 --stretch && " FIND
           "a.ppm deep.ppm grey.pgm bytes.npy unit.npy --backend %s",
@@ -153,8 +153,8 @@ static void write_floats(const char *name, float black, float white, float fill)
     for (int y = 0; y < 40; y++)
         for (int x = 0; x < 50; x++) {
             const bool is_lit = y / 16 == 1 && x / 16 == 2;
-            const float level = is_lit ? 1 - (float)x / 1000 : (float)x / 1000;
-            samples[y][x] = y == 39 ? fill : black + (white - black) * level;
+            const float value = is_lit ? 1 - (float)x / 1000 : (float)x / 1000;
+            samples[y][x] = y == 39 ? fill : black + (white - black) * value;
         }
     write_npy(name, "<f4", "False", "40, 50", samples, sizeof samples);
 }
@@ -179,9 +179,9 @@ TEST(values_of_faces_in_any_range)
     }
 }
 
-TEST(faces_pass_over_a_bad_image)
+TEST(faces_skip_a_bad_image)
 {
-    write_picture("a.ppm", 3, 255);
+    write_image("a.ppm", 3, 255);
     write_text("dot.pgm", "P2 1 1 255 7");
     write_npy("two.npy", "|u1", "False", "1, 1, 2", BYTES("ab"));
     shell("printf 'two.npy\\nabsent.png\\ndot.pgm\\na.ppm\\n' | " FIND "-");
@@ -197,7 +197,7 @@ TEST(faces_pass_over_a_bad_image)
 
 TEST(faces_follow_their_options)
 {
-    write_picture("a.ppm", 3, 255);
+    write_image("a.ppm", 3, 255);
     shell("conv faces a.ppm --model yunet.onnx | wc -l; " FIND
           "a.ppm --max-side 25 --min-score 0.7");
     ended_with(0, NULL);
@@ -218,7 +218,7 @@ TEST(faces_follow_their_options)
 
 TEST(faces_are_drawn)
 {
-    write_picture("a.ppm", 3, 255);
+    write_image("a.ppm", 3, 255);
     shell(FIND "a.ppm --overlay drawn.ppm && conv filter drawn.ppm drawn.npy --kernel box:1");
     const conv_tensor drawn = read_npy("drawn.npy");
     REQUIRE(drawn.rank == 3 && drawn.size[0] == 40 && drawn.size[1] == 50);

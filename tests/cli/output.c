@@ -12,7 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-TEST(pictures_keep_their_type)
+TEST(image_formats_keep_the_type)
 {
     static const struct {
         bool present;
@@ -67,7 +67,7 @@ TEST(stretch_leaves_flat_channels_flat)
     }
 }
 
-TEST(floats_round_to_even_in_a_picture)
+TEST(floats_round_to_even_in_an_integer_format)
 {
     const float values[] = {0.5F, 1.5F, 2.5F, NAN, 255.4F, INFINITY};
 
@@ -294,12 +294,12 @@ TEST(a_signal_leaves_the_old_file)
 TEST(sigkill_leaves_no_temporary_file)
 {
     shell("true"); /* Enters the scratch folder. */
-    const int nameless = open(".", O_RDWR | O_TMPFILE, 0600);
-    if (nameless < 0) {
+    const int unnamed = open(".", O_RDWR | O_TMPFILE, 0600);
+    if (unnamed < 0) {
         test_skip("this file system has no O_TMPFILE");
         return;
     }
-    close(nameless);
+    close(unnamed);
     check_signal(SIGKILL);
 }
 

@@ -1,4 +1,4 @@
-/* conv pool. */
+/* The values, options and errors of conv pool. */
 #include "command.h"
 
 static bool pools_to(const char *input, const char *options, const char *shape, const char *values)
@@ -7,7 +7,7 @@ static bool pools_to(const char *input, const char *options, const char *shape, 
     return ended_with(0, NULL) && npy_holds("out.npy", shape, values);
 }
 
-static void write_picture(void)
+static void write_image(void)
 {
     write_text("in.pgm", "P2 5 2 255  1 3 5 7 9  11 13 15 17 19\n");
 }
@@ -15,7 +15,7 @@ static void write_picture(void)
 TEST(values_of_pooling)
 {
     const float negative[] = {-1, -2, -3, -4, -5};
-    write_picture();
+    write_image();
     write_npy("row.npy", "<f4", "False", "1, 5", negative, sizeof negative);
     CHECK(pools_to("in.pgm", "--avg 2", "1 2", "7 11"));
     CHECK(pools_to("in.pgm", "--max 2", "1 2", "13 17"));
@@ -28,7 +28,7 @@ TEST(values_of_pooling)
     CHECK(pools_to("row.npy", "--max 2 --stride 2 --pad 1 --ceil", "1 3", "-1 -2 -4"));
 }
 
-TEST(values_of_a_pooled_picture)
+TEST(values_of_a_pooled_image)
 {
     write_text("in.ppm", "P3 2 1 65535  1 2 65535  4 5 65535\n");
     shell("conv pool in.ppm out.ppm --avg 1x2 --backend %s", test_backend());
@@ -51,7 +51,7 @@ TEST(pool_explains_and_refuses)
         {"--max 2 --pad 2", 1, "wholly in the padding"},
         {"--max 2 --algorithm direct", 1, "it is for convolution"},
     };
-    write_picture();
+    write_image();
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_note("%s", cases[i].options);
         shell("rm -f out.npy; conv pool in.pgm out.npy %s", cases[i].options);

@@ -1,4 +1,7 @@
-/* Large files go through in strips. The same bytes from a pipe are read in one piece. */
+/*
+ * Streaming of large files. The reference is the same bytes from a pipe, which are read in one
+ * piece.
+ */
 #include "command.h"
 #include "files/formats.h"
 

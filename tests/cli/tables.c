@@ -12,12 +12,12 @@ static void check_kernel(const char *text, size_t size, const char *note)
         npy_holds("out.npy", "2 3", "1 -2 0.5 4 0.25 6");
 }
 
-TEST(tables_in_every_spelling)
+TEST(tables_in_every_syntax)
 {
     static const struct {
         const char *text;
         size_t size;
-    } spellings[] = {
+    } variants[] = {
         {BYTES("1 -2 0.5\n4 0.25 6")},
         {BYTES("  1\t-2  .5 \r\n\r\n  +4 2.5e-1\t6.\r\n")},
         {BYTES("1,-2,0.5,\r4, 0.25, 6,\r,,,\r")},
@@ -35,8 +35,8 @@ TEST(tables_in_every_spelling)
         {BYTES("float k[2][3] = {\n    {1, -2, 0.5f},\n    {4, 0.25f, 6},\n};\n")},
     };
 
-    for (int i = 0; i < COUNT_OF(spellings); i++)
-        check_kernel(spellings[i].text, spellings[i].size, NULL);
+    for (int i = 0; i < COUNT_OF(variants); i++)
+        check_kernel(variants[i].text, variants[i].size, NULL);
     check_kernel(BYTES("left,middle,right\n1,-2,0.5\n4,0.25,6\n"), "line 1 was taken for a title");
     check_kernel(BYTES(",0,1,2\n0,1,-2,0.5\n1,4,0.25,6\n"), "line 1 and the first column");
     check_kernel(BYTES("\"\";\"V1\";\"V2\";\"V3\"\n\"1\";1;-2;0,5\n\"2\";4;0,25;6\n"),

@@ -1,4 +1,4 @@
-/* Pictures and batches that are large enough to be cut among threads. */
+/* Images and batches that are large enough to be partitioned among threads. */
 #include "command.h"
 #include "files/formats.h"
 #include "files/parallel.h"
@@ -8,8 +8,8 @@
 
 static const read_options defaults = {.max_pixels = DEFAULT_MAX_PIXELS};
 
-/* Noise, which no codec shrinks, with a flat stretch. Free it even after a failure. */
-static bool make_picture(conv_type type, const int64_t size[4], image *out)
+/* Incompressible noise with one constant run. Free the image even after a failure. */
+static bool make_image(conv_type type, const int64_t size[4], image *out)
 {
     uint32_t state = 1;
 
@@ -32,7 +32,7 @@ static void check_round_trip(const char *extension, conv_type type, const int64_
     char name[16];
 
     shell("true"); /* Enters the scratch folder. */
-    REQUIRE(format_of_output(extension, &format) && make_picture(type, size, &made));
+    REQUIRE(format_of_output(extension, &format) && make_image(type, size, &made));
     for (int threads = 1; threads <= 3; threads += 2) {
         snprintf(name, sizeof name, "%d%s", threads, extension);
         parallel_set_threads(threads);
@@ -47,7 +47,7 @@ static void check_round_trip(const char *extension, conv_type type, const int64_
     CHECK_EQUAL(shell("cmp 1%s 3%s", extension, extension), 0);
 }
 
-TEST(png_bands_join_into_one_stream)
+TEST(png_segments_join_into_one_stream)
 {
     if (!needs(CONV_HAS_PNG, "libpng"))
         return;
@@ -56,7 +56,7 @@ TEST(png_bands_join_into_one_stream)
     check_round_trip(".png", CONV_U8, (int64_t[]){1, 1, 2, PARALLEL_BYTES + 1});
 }
 
-TEST(tiff_strips_of_every_page_are_shared_out)
+TEST(tiff_pages_are_read_on_several_threads)
 {
     if (needs(CONV_HAS_TIFF, "libtiff"))
         check_round_trip(".tif", CONV_U16, (int64_t[]){3, 3, 751, 801});
@@ -69,7 +69,7 @@ static bool fail_after_the_first(void *work, int64_t first, int64_t end)
     return first == 0;
 }
 
-TEST(the_first_part_that_fails_gives_the_reason)
+TEST(the_first_task_that_fails_gives_the_error)
 {
     parallel_set_threads(3);
     CHECK(!parallel_for(9, 9 * PARALLEL_BYTES, fail_after_the_first, NULL));
@@ -77,7 +77,7 @@ TEST(the_first_part_that_fails_gives_the_reason)
     parallel_set_threads(1);
 }
 
-TEST(losses_and_ranges_cover_every_part)
+TEST(clip_counts_and_ranges_cover_every_task)
 {
     enum { SIDE = 900, LAST = SIDE * SIDE - 1 };
     static float values[SIDE * SIDE];
@@ -95,7 +95,7 @@ TEST(losses_and_ranges_cover_every_part)
     CHECK(stretched[0] == 0.3F && stretched[1] == 0 && stretched[LAST] == 1);
 }
 
-TEST(images_that_are_read_ahead_keep_their_turns)
+TEST(images_that_are_read_ahead_keep_their_order)
 {
     static const char *const ways[] = {"conv match 1 2 cut 3 4", "echo 3 | conv match 1 2 cut - 4",
                                        "printf '1\\n2\\ncut\\n3\\n4' | conv match -",

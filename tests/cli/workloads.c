@@ -18,19 +18,19 @@ const operation *operation_find(const char *name)
     return strcmp(name, only.name) == 0 ? &only : NULL;
 }
 
-TEST(workloads_in_every_spelling)
+TEST(workloads_in_every_syntax)
 {
-    static const char *const spellings[] = {
+    static const char *const variants[] = {
         TITLES ",border\nedges,image,conv,1,8,3,1080,1920,2,5,7,1,4,1,1,wrap\n",
         "My layers\r\n\r\nName;Family;Op;N CPU;N-GPU;C;H;W;K;KH;KW;Stride;Pad;Dilation;Groups;"
         "Remarks;Border\r\nedges;image;conv;1;8;3;1080;1920;2;5;7;1;4;1;1;\"a; b\";Wrap\r\n",
         "," TITLES ",border\n0,edges,image,conv,1.0,8.00,3,1.08E+03,1920,2,5,7,1,4,1,1,wrap\n",
     };
 
-    for (int i = 0; i < COUNT_OF(spellings); i++) {
+    for (int i = 0; i < COUNT_OF(variants); i++) {
         workload_list list = {0};
-        write_text("table.csv", spellings[i]);
-        test_note("%s", spellings[i]);
+        write_text("table.csv", variants[i]);
+        test_note("%s", variants[i]);
         if (CHECK(workloads_read("table.csv", &list)) && CHECK_EQUAL(list.count, 1)) {
             const workload *w = list.rows;
             CHECK_TEXT(w->name, "edges");

@@ -1,7 +1,8 @@
-#include "pictures.h"
+/* Fuzzes the BMP decoder. */
+#include "image_checks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    check_picture("BMP", data, size, AXES_ANY);
+    check_image("BMP", data, size, AXES_ANY);
     return 0;
 }

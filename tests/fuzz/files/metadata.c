@@ -1,8 +1,7 @@
-/* Reads an image of any format, and carries its metadata to every format that can hold the image.
- */
+/* Reads an image of any format, and carries its metadata to every format that can hold it. */
 #include "files/carry.h"
 #include "files/png_metadata.h"
-#include "pictures.h"
+#include "image_checks.h"
 
 #include <string.h>
 
@@ -21,7 +20,7 @@ static void carry_and_encode(const image *source, const image_format *format, bo
     if (format_check_size(format, size) && image_allocate(&out, CONV_U8, size, FUZZ_MAX_PIXELS)) {
         memset(out.view.data, 1, view_bytes(&out.view));
         carry_metadata(&change, format, false, &out);
-        /* No metadata may cost the output. */
+        /* No metadata may make the encoder fail. */
         FUZZ_REQUIRE(format->encode(&out, file));
     }
     image_free(&out);

@@ -2,7 +2,7 @@
  * The row readers of TIFF, PNG and .npy, with the scan for PNG metadata that follows the samples.
  * Whatever both they and the one-piece decoder accept must have the same samples and metadata.
  */
-#include "pictures.h"
+#include "image_checks.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Parsers for the values of options, each with the type of the field that it fills. */
-#ifndef CONV_APPS_VALUES_H
-#define CONV_APPS_VALUES_H
+#ifndef CONV_APPS_OPTION_VALUES_H
+#define CONV_APPS_OPTION_VALUES_H
 
 #include "command.h"
 
@@ -15,7 +15,7 @@ typedef struct pad_setting {
     int64_t top, left, bottom, right;
 } pad_setting;
 
-/* The values of an option that may be repeated. Like the settings, it lasts for good. */
+/* The values of an option that may be repeated. It is never freed. */
 typedef struct text_list {
     size_t count;
     const char **items;
@@ -37,7 +37,7 @@ value_parser parse_pad;          /* pad_setting, from P or T,L,B,R */
 
 conv_window window_of(size_2d stride, size_2d dilation, pad_setting pad);
 
-bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value);
+bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value);
 
 /* Finds the text among words separated by '|'. */
 bool parse_choice(const char *text, const char *choices, int *index);

@@ -1,4 +1,5 @@
-#include "list.h"
+/* Splits standard input into paths as it arrives, and can read ahead of the caller. */
+#include "stdin_list.h"
 
 #include "files/failure.h"
 
@@ -11,7 +12,10 @@
 
 enum { BLOCK_BYTES = 1 << 16, MAX_AHEAD_BYTES = 16 << 20 };
 
-/* A writer such as find pauses between its blocks. One that sends single paths gets no wait. */
+/*
+ * A writer such as find pauses between blocks, so a large block is followed by a short wait for
+ * more. A writer of single paths gets no wait.
+ */
 enum { BULK_BYTES = 1024, PAUSE_MILLISECONDS = 200 };
 
 static bool has_input(int milliseconds)
@@ -20,7 +24,7 @@ static bool has_input(int milliseconds)
     return poll(&input, 1, milliseconds) > 0;
 }
 
-static bool make_room(list *paths)
+static bool make_room(stdin_list *paths)
 {
     if (paths->capacity - paths->size > BLOCK_BYTES)
         return true;
@@ -58,7 +62,7 @@ static void trim_blanks(const char *line, char *end)
 }
 
 /* Windows may begin a file with a byte-order mark. */
-static bool split_lines(list *paths)
+static bool split_lines(stdin_list *paths)
 {
     for (;;) {
         char *line = paths->bytes + paths->split;
@@ -80,8 +84,8 @@ static bool split_lines(list *paths)
     }
 }
 
-/* Waits for some bytes, or the end. */
-static bool read_block(list *paths, size_t *count)
+/* Blocks until some bytes arrive, or the input ends. */
+static bool read_block(stdin_list *paths, size_t *count)
 {
     ssize_t got;
 
@@ -100,14 +104,14 @@ static bool read_block(list *paths, size_t *count)
     return split_lines(paths);
 }
 
-static bool skip_to_path(list *paths)
+static bool skip_to_path(stdin_list *paths)
 {
     while (paths->next < paths->split && !paths->bytes[paths->next])
         paths->next++;
     return paths->next < paths->split;
 }
 
-static bool wants_more(list *paths, size_t last_count)
+static bool wants_more(stdin_list *paths, size_t last_count)
 {
     if (!skip_to_path(paths) || paths->has_ended)
         return !paths->has_ended;
@@ -115,20 +119,20 @@ static bool wants_more(list *paths, size_t last_count)
            has_input(last_count >= BULK_BYTES ? PAUSE_MILLISECONDS : 0);
 }
 
-bool list_next(list *paths, const char **next, int room, int *count)
+bool stdin_list_next(stdin_list *paths, const char **next, int capacity, int *count)
 {
     for (size_t got = 0; wants_more(paths, got);)
         if (!read_block(paths, &got))
             return false;
-    for (*count = 0; *count < room && skip_to_path(paths); ++*count) {
+    for (*count = 0; *count < capacity && skip_to_path(paths); ++*count) {
         next[*count] = paths->bytes + paths->next;
         paths->next += strlen(next[*count]);
     }
     return true;
 }
 
-void list_free(list *paths)
+void stdin_list_free(stdin_list *paths)
 {
     free(paths->bytes);
-    *paths = (list){0};
+    *paths = (stdin_list){0};
 }

@@ -1,7 +1,8 @@
-#include "many.h"
+/* Runs conv filter or conv pool on one file, or on many with --out DIR. */
+#include "transform_files.h"
 
 #include "inputs.h"
-#include "spared.h"
+#include "protected_paths.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -22,28 +23,27 @@ static bool can_write(const char *path)
     return format_of_output(path, &format) && format->encode;
 }
 
-/* The input's own name, or its stem and a lossless format if conv cannot write that kind of file.
- */
-static bool name_output(const char *folder, const char *source, char *path, size_t room)
+/* An output has its input's name, with .tif or .npy if conv cannot write the input's format. */
+static bool name_output(const char *folder, const char *source, char *path, size_t capacity)
 {
     const char *name = path_base(source), *own = path_extension(name);
     const char *extension = can_write(name) ? own : can_write("a.tif") ? ".tif" : ".npy";
-    const int length = snprintf(path, room, "%s%s%.*s%s", folder, *path_base(folder) ? "/" : "",
+    const int length = snprintf(path, capacity, "%s%s%.*s%s", folder, *path_base(folder) ? "/" : "",
                                 (int)(own - name), name, extension);
 
-    return (size_t)length < room || FAIL("%s: no room for an output's name", folder);
+    return (size_t)length < capacity || FAIL("%s: no room for an output's name", folder);
 }
 
 static bool process_file(folder_run *run, const char *source)
 {
     char output[2 * PATH_MAX];
 
-    if (!inputs_check(source) || !spared_check_input(source) ||
+    if (!inputs_check(source) || !protected_check_input(source) ||
         !name_output(run->settings->folder, source, output, sizeof output) ||
-        !spared_check_output(output))
+        !protected_check_output(output))
         return false;
     const bool ok = transform_open(source, output, run->settings, run->files) == EXIT_DONE &&
-                    run->steps.process(run->work) && spared_add_output(output);
+                    run->steps.process(run->work) && protect_output(output);
     transform_close(run->files);
     return ok;
 }

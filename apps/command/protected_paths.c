@@ -1,4 +1,5 @@
-#include "spared.h"
+/* Keeps a set of protected files, identified by device and inode. */
+#include "protected_paths.h"
 
 #include "files/failure.h"
 
@@ -7,25 +8,26 @@
 #include <string.h>
 #include <sys/stat.h>
 
-typedef struct spared_file {
+typedef struct protected_file {
     dev_t device;
     ino_t inode;
-    struct timespec written; /* With the size, tells a new file from a deleted one's inode. */
+    struct timespec
+        written; /* With the size, distinguishes a new file that reuses a deleted one's inode. */
     off_t size;
     const char *role;
-} spared_file;
+} protected_file;
 
 static const char output_role[] = "another output";
-static void *spared_files; /* A tree of tsearch(). */
+static void *protected_files; /* A tsearch() tree of protected_file. */
 
 static int compare_files(const void *first, const void *second)
 {
-    const spared_file *a = first, *b = second;
+    const protected_file *a = first, *b = second;
     return a->device != b->device ? (a->device > b->device) - (a->device < b->device)
                                   : (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static bool identify(const char *path, spared_file *file)
+static bool identify(const char *path, protected_file *file)
 {
     struct stat status;
 
@@ -38,54 +40,54 @@ static bool identify(const char *path, spared_file *file)
     return true;
 }
 
-static spared_file *find_spared(const spared_file *file)
+static protected_file *find_protected(const protected_file *file)
 {
-    spared_file *const *known = tfind(file, &spared_files, compare_files);
+    protected_file *const *known = tfind(file, &protected_files, compare_files);
     return known ? *known : NULL;
 }
 
-static bool is_unchanged(const spared_file *a, const spared_file *b)
+static bool is_unchanged(const protected_file *a, const protected_file *b)
 {
     return a->size == b->size && a->written.tv_sec == b->written.tv_sec &&
            a->written.tv_nsec == b->written.tv_nsec;
 }
 
-bool spared_add(const char *path, const char *role)
+bool protect_path(const char *path, const char *role)
 {
-    spared_file file = {.role = role};
+    protected_file file = {.role = role};
 
     if (!identify(path, &file))
         return true;
-    spared_file *known = find_spared(&file);
+    protected_file *known = find_protected(&file);
     if (known) {
         if (role == output_role || !is_unchanged(known, &file))
             *known = file;
         return true;
     }
-    spared_file *kept = malloc(sizeof file);
-    if (kept && tsearch(memcpy(kept, &file, sizeof file), &spared_files, compare_files))
+    protected_file *kept = malloc(sizeof file);
+    if (kept && tsearch(memcpy(kept, &file, sizeof file), &protected_files, compare_files))
         return true; /* NOLINT(clang-analyzer-unix.Malloc): the tree keeps it. */
     free(kept);
     return FAIL("%s: no memory to note this file", path);
 }
 
-bool spared_add_output(const char *path)
+bool protect_output(const char *path)
 {
-    return spared_add(path, output_role);
+    return protect_path(path, output_role);
 }
 
-bool spared_check_output(const char *path)
+bool protected_check_output(const char *path)
 {
-    spared_file file;
-    const spared_file *known = identify(path, &file) ? find_spared(&file) : NULL;
+    protected_file file;
+    const protected_file *known = identify(path, &file) ? find_protected(&file) : NULL;
 
     return !known || FAIL("the output %s would replace %s", path, known->role);
 }
 
-bool spared_check_input(const char *path)
+bool protected_check_input(const char *path)
 {
-    spared_file file;
-    const spared_file *known = identify(path, &file) ? find_spared(&file) : NULL;
+    protected_file file;
+    const protected_file *known = identify(path, &file) ? find_protected(&file) : NULL;
 
     return !known || known->role != output_role || !is_unchanged(known, &file) ||
            FAIL("%s: this run has written that file, so it is not an input; keep outputs "

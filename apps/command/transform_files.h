@@ -1,6 +1,6 @@
 /* The operands of conv filter and conv pool: IN OUT, or IN... with --out DIR. */
-#ifndef CONV_APPS_MANY_H
-#define CONV_APPS_MANY_H
+#ifndef CONV_APPS_TRANSFORM_FILES_H
+#define CONV_APPS_TRANSFORM_FILES_H
 
 #include "transform.h"
 
@@ -11,7 +11,7 @@ typedef struct transform_steps {
     bool (*process)(void *work);
 } transform_steps;
 
-/* Opens `files` for each input in turn. With --out, a failure costs only its own file. */
+/* Opens `files` for each input and processes it. With --out, a failure skips only that file. */
 exit_status transform_all(const arguments *given, const result_settings *settings,
                           transform_steps steps, void *work, transform *files);
 

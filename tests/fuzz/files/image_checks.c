@@ -1,4 +1,5 @@
-#include "pictures.h"
+/* Checks the invariants of a decoded image. */
+#include "image_checks.h"
 
 #include "files/failure.h"
 
@@ -22,23 +23,23 @@ void check_elements(const conv_tensor *view, int32_t maxval)
     }
 }
 
-void check_picture(const char *format_name, const uint8_t *data, size_t size, image_axes layout)
+void check_image(const char *format_name, const uint8_t *data, size_t size, image_axes layout)
 {
     const image_format *format = format_of_content(data, size);
     const read_options options = {.max_pixels = FUZZ_MAX_PIXELS, .layout = layout};
-    image picture;
+    image img;
 
     if (!format || strcmp(format->name, format_name) != 0)
         return;
     failure_set("%s", "");
-    if (image_decode(data, size, &options, &picture)) {
-        FUZZ_REQUIRE(picture.view.rank == 4);
-        FUZZ_REQUIRE(image_check_size(picture.view.size, FUZZ_MAX_PIXELS));
-        FUZZ_REQUIRE(picture.view.size[AXIS_C] > picture.has_alpha);
-        FUZZ_REQUIRE((picture.maxval > 0) == (picture.view.type != CONV_F32));
-        check_elements(&picture.view, picture.maxval);
+    if (image_decode(data, size, &options, &img)) {
+        FUZZ_REQUIRE(img.view.rank == 4);
+        FUZZ_REQUIRE(image_check_size(img.view.size, FUZZ_MAX_PIXELS));
+        FUZZ_REQUIRE(img.view.size[AXIS_C] > img.has_alpha);
+        FUZZ_REQUIRE((img.maxval > 0) == (img.view.type != CONV_F32));
+        check_elements(&img.view, img.maxval);
     } else {
         FUZZ_REQUIRE(*failure_reason());
     }
-    image_free(&picture);
+    image_free(&img);
 }

@@ -1,4 +1,5 @@
-#include "values.h"
+/* Parses the numbers, sizes, regions and choices that options take. */
+#include "option_values.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Reads up to `room` whole numbers between separators. Returns their count, or 0 if malformed. */
-static int read_list(const char *text, char separator, int64_t *values, int room)
+/* Reads up to `capacity` separated integers. Returns their count, or 0 if the text is malformed. */
+static int read_list(const char *text, char separator, int64_t *values, int capacity)
 {
-    for (int count = 0; count < room && isdigit((unsigned char)*text);) {
+    for (int count = 0; count < capacity && isdigit((unsigned char)*text);) {
         char *end;
         errno = 0;
         values[count++] = strtoll(text, &end, 10);
@@ -24,13 +25,13 @@ static int read_list(const char *text, char separator, int64_t *values, int room
     return 0;
 }
 
-bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value)
+bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value)
 {
-    if (read_list(text, ',', value, 1) == 1 && *value >= least && *value <= most)
+    if (read_list(text, ',', value, 1) == 1 && *value >= min && *value <= max)
         return true;
-    if (most == INT64_MAX)
-        return FAIL("expected a whole number from %" PRId64, least);
-    return FAIL("expected a whole number from %" PRId64 " to %" PRId64, least, most);
+    if (max == INT64_MAX)
+        return FAIL("expected a whole number from %" PRId64, min);
+    return FAIL("expected a whole number from %" PRId64 " to %" PRId64, min, max);
 }
 
 bool parse_choice(const char *text, const char *choices, int *index)
