@@ -14,20 +14,23 @@ static void write_heights(float missing)
     write_text("blur.txt", "1/4 1/2 1/4");
 }
 
+/* Runs `conv JOB out.npy`, and checks the array. */
+static void check_result(const char *job, const char *shape, const char *values)
+{
+    shell("conv %s out.npy", job);
+    npy_holds("out.npy", shape, values);
+}
+
 TEST(values_weighted_by_alpha)
 {
     write_file("in.pam", BYTES(GREY_ALPHA(4) "\xC8\x40\x08\0\x10\0\x18\0"));
     write_text("blur.txt", "1/4 1/2 1/4");
-    shell("conv filter in.pam out.npy --kernel blur.txt");
-    npy_holds("out.npy", "1 4 2", "200 32 200 16 16 0 20 0");
-    shell("conv filter in.pam out.npy --kernel blur.txt --plain-alpha");
-    npy_holds("out.npy", "1 4 2", "104 32 58 16 16 0 20 0");
-    shell("conv filter in.pam out.npy --kernel blur.txt --keep-alpha");
-    npy_holds("out.npy", "1 4 2", "104 64 58 0 16 0 20 0");
-    shell("conv pool in.pam out.npy --avg 1x2");
-    npy_holds("out.npy", "1 2 2", "200 32 20 0");
-    shell("conv pool in.pam out.npy --avg 1x2 --plain-alpha");
-    npy_holds("out.npy", "1 2 2", "104 32 20 0");
+    check_result("filter in.pam --kernel blur.txt", "1 4 2", "200 32 200 16 16 0 20 0");
+    check_result("filter in.pam --kernel blur.txt --plain-alpha", "1 4 2",
+                 "104 32 58 16 16 0 20 0");
+    check_result("filter in.pam --kernel blur.txt --keep-alpha", "1 4 2", "104 64 58 0 16 0 20 0");
+    check_result("pool in.pam --avg 1x2", "1 2 2", "200 32 20 0");
+    check_result("pool in.pam --avg 1x2 --plain-alpha", "1 2 2", "104 32 20 0");
     is_refused("in.pam", "--keep-alpha --plain-alpha", 2, "cannot go with");
 }
 
@@ -36,27 +39,25 @@ TEST(other_kernels_copy_alpha_at_any_size)
     write_file("in.pam", BYTES(GREY_ALPHA(4) "\1\12\2\24\4\36\10\50"));
     write_text("slope.txt", "-1 0 1");
     write_text("bias.txt", "100 7");
-    shell("conv filter in.pam out.npy --kernel slope.txt --bias bias.txt");
-    npy_holds("out.npy", "1 4 2", "100 10 103 20 106 30 100 40");
-    shell("conv filter in.pam out.npy --kernel slope.txt --border valid");
-    npy_holds("out.npy", "1 2 2", "3 20 6 30");
-    shell("conv filter in.pam out.npy --kernel slope.txt --stride 2");
-    npy_holds("out.npy", "1 2 2", "0 10 6 30");
-    shell("conv filter in.pam out.npy --kernel slope.txt --border zero --pad 0,2,0,0 --stride 3");
-    npy_holds("out.npy", "1 2 2", "1 10 6 30");
+    check_result("filter in.pam --kernel slope.txt --bias bias.txt", "1 4 2",
+                 "100 10 103 20 106 30 100 40");
+    check_result("filter in.pam --kernel slope.txt --border valid", "1 2 2", "3 20 6 30");
+    check_result("filter in.pam --kernel slope.txt --stride 2", "1 2 2", "0 10 6 30");
+    check_result("filter in.pam --kernel slope.txt --border zero --pad 0,2,0,0 --stride 3", "1 2 2",
+                 "1 10 6 30");
+    check_result("filter in.pam --kernel slope.txt --border wrap --pad 0,2,0,0 --stride 3", "1 2 2",
+                 "-3 40 6 30");
 }
 
 TEST(values_leave_out_nodata)
 {
     write_heights(-9999);
-    shell("conv filter in.npy out.npy --kernel blur.txt --nodata -9999");
-    npy_holds("out.npy", "1 6", "25 30 -9999 80 100 115");
-    shell("conv filter in.npy out.npy --kernel sobel-x --nodata -9999");
-    npy_holds("out.npy", "1 6", "0 -9999 -9999 -9999 240 0");
-    shell("conv pool in.npy out.npy --avg 1x2 --nodata -9999");
-    npy_holds("out.npy", "1 3", "25 70 115");
-    shell("conv filter in.npy out.npy --kernel box:1 --nodata -9999 --stretch");
-    npy_holds("out.npy", "1 6", "0 0.25 -9999 0.5 0.75 1");
+    check_result("filter in.npy --kernel blur.txt --nodata -9999", "1 6", "25 30 -9999 80 100 115");
+    check_result("filter in.npy --kernel sobel-x --nodata -9999", "1 6",
+                 "0 -9999 -9999 -9999 240 0");
+    check_result("pool in.npy --avg 1x2 --nodata -9999", "1 3", "25 70 115");
+    check_result("filter in.npy --kernel box:1 --nodata -9999 --stretch", "1 6",
+                 "0 0.25 -9999 0.5 0.75 1");
     is_refused("in.npy", "--nodata some", 2, "nan or none");
 }
 
@@ -81,8 +82,7 @@ TEST(a_files_nodata_is_honoured_and_written_back)
     shell("conv filter in.npy in.tif --kernel box:1 --nodata -9999 && "
           "conv filter in.tif copy.tif --kernel box:1 && conv pool copy.tif out.npy --avg 1x2");
     npy_holds("out.npy", "1 3", "25 70 115");
-    shell("conv pool copy.tif out.npy --avg 1x2 --nodata none");
-    npy_holds("out.npy", "1 3", "25 -4964.5 115");
+    check_result("pool copy.tif --avg 1x2 --nodata none", "1 3", "25 -4964.5 115");
 }
 
 TEST(many_files_go_into_a_folder)

@@ -179,7 +179,8 @@ TEST(every_layout_and_colour_space_is_read_in_rows)
 {
     struct dirent **entries;
 
-    if (!needs(CONV_HAS_TIFF, "libtiff") || !needs(CONV_HAS_PNG, "libpng"))
+    if (!needs(CONV_HAS_TIFF, "libtiff") || !needs(CONV_HAS_PNG, "libpng") ||
+        !needs(CONV_HAS_EXIF, "libexif"))
         return;
     const int count = scandir(CORPUS "/rows", &entries, NULL, alphasort);
     REQUIRE(count > 2);
