@@ -36,9 +36,9 @@ conv_library_part(conv_cuda
   pool/textures.c
   pool/tiles.cu
   runtime/capture.c
-  runtime/chain.cu
   runtime/copy.cu
   runtime/device.c
+  runtime/launch.cu
   runtime/resources.c
   runtime/runtime.c)
 
@@ -51,7 +51,7 @@ set_source_files_properties(runtime/device.c PROPERTIES
   COMPILE_DEFINITIONS "CONVI_CUDA_ARCHITECTURES=\"${conv_cuda_architectures}\"")
 
 # The C++ that nvcc generates is not pedantically correct, and casts const away.
-set(host_flags ${conv_warnings} -Wno-missing-field-initializers -fno-exceptions)
+set(host_flags ${conv_warnings} -Werror=switch -Wno-missing-field-initializers -fno-exceptions)
 list(REMOVE_ITEM host_flags -Wpedantic -Wcast-qual)
 if(CONV_WARNINGS_AS_ERRORS)
   list(APPEND host_flags -Werror)

@@ -7,16 +7,25 @@
 namespace convi
 {
 
-/* Calls `body` with `data` as a pointer to samples of `type`. */
+/*
+ * Calls `body` with `data` as a pointer to samples of `type`. This is the back end's one dispatch
+ * on types. nvcc checks no switch in device code, but the host compiler checks this one.
+ */
+#pragma nv_exec_check_disable
 template <class Body>
-__device__ __forceinline__ void with_samples(conv_type type, void *data, Body body)
+__host__ __device__ __forceinline__ void with_samples(conv_type type, void *data, Body body)
 {
-    if (type == CONV_F32)
-        body(static_cast<float *>(data));
-    else if (type == CONV_U8)
-        body(static_cast<uint8_t *>(data));
-    else
-        body(static_cast<uint16_t *>(data));
+    switch (type) {
+    case CONV_F32:
+        return body(static_cast<float *>(data));
+    case CONV_U8:
+        return body(static_cast<uint8_t *>(data));
+    case CONV_U16:
+        return body(static_cast<uint16_t *>(data));
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
+    }
+    __builtin_unreachable();
 }
 
 __device__ __forceinline__ float load_sample(conv_type type, void *data, ptrdiff_t index)
@@ -47,14 +56,13 @@ __device__ __forceinline__ void store_sample(uint16_t *at, float value)
     *at = rounded;
 }
 
-/* Unlike fminf() and fmaxf(), lets NaN through. */
-__device__ __forceinline__ float clamp(float value, float low, float high)
+__device__ __forceinline__ void store_sample(conv_type type, void *data, ptrdiff_t index,
+                                             float value)
 {
-    value = value < low ? low : value;
-    return value > high ? high : value;
+    with_samples(type, data, [&](auto *samples) { store_sample(samples + index, value); });
 }
 
-/* Likewise. */
+/* Unlike fmaxf(), propagates NaN. */
 __device__ __forceinline__ float max_or_nan(float a, float b)
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -68,20 +76,17 @@ __device__ __forceinline__ float max_or_nan(float a, float b)
 /* What becomes of a finished sum. Kernels add the bias themselves, after the last product. */
 struct epilogue {
     view out, residual;
-    bool has_residual, has_clamp;
-    float clamp_min, clamp_max;
+    bool has_residual, has_activation;
+    convi_activation activation;
 };
 
 /* `row_stride` is the distance, in image rows, between the rows of a column of sums. */
 inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_stride)
 {
-    return {make_view(problem.out, row_stride),
-            problem.epilogue.has_residual ? make_view(problem.epilogue.residual, row_stride)
-                                          : view{},
-            problem.epilogue.has_residual,
-            convi_has_activation(&problem),
-            problem.epilogue.activation.min,
-            problem.epilogue.activation.max};
+    return {
+        make_view(problem.out, row_stride),
+        problem.epilogue.has_residual ? make_view(problem.epilogue.residual, row_stride) : view{},
+        problem.epilogue.has_residual, convi_has_activation(&problem), problem.epilogue.activation};
 }
 
 inline void bind(epilogue &finish, const convi_operands &operands)
@@ -115,10 +120,10 @@ __device__ __forceinline__ void store_column(const epilogue &finish, position to
 {
     if (finish.has_residual)
         for_rows<ROWS>(finish.residual, top, count, [&](int row, auto *at) { sums[row] += *at; });
-    if (finish.has_clamp) {
+    if (finish.has_activation) {
 #pragma unroll
         for (float &sum : sums)
-            sum = clamp(sum, finish.clamp_min, finish.clamp_max);
+            sum = convi_activate(finish.activation, sum);
     }
     const auto store = [&](int row, auto *at) { store_sample(at, sums[row]); };
     if (count >= ROWS) /* Spares nearly every tile a test per row. */

@@ -5,9 +5,9 @@
 
 enum { MAX_FLAT_CHANNELS = 4 };
 
-_Static_assert((int)U8 == CONV_U8 && (int)U16 == CONV_U16 && (int)WRAP == CONV_BORDER_WRAP &&
-                   (int)REFLECT == CONV_BORDER_REFLECT && (int)REPLICATE == CONV_BORDER_REPLICATE,
-               "the kernels number types and borders as the API does");
+_Static_assert((int)WRAP == CONV_BORDER_WRAP && (int)REFLECT == CONV_BORDER_REFLECT &&
+                   (int)REPLICATE == CONV_BORDER_REPLICATE,
+               "the kernels number borders as the API does");
 
 static void flatten_layout(convi_layout *layout)
 {
@@ -96,7 +96,7 @@ static view view_of(const convi_layout *l)
 
 static sampling sampling_of(const convi_layout *layout)
 {
-    return (sampling){layout->type, layout->w_stride == 1};
+    return (sampling){type_code(layout->type), layout->w_stride == 1};
 }
 
 static bool reaches_far(const convi_axis *a, ptrdiff_t size, ptrdiff_t outputs, ptrdiff_t pixel)
@@ -115,7 +115,7 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
     if (p->epilogue.has_residual)
         made.residual = sampling_of(&p->epilogue.residual);
     made.has_residual = p->epilogue.has_residual;
-    made.clamps = convi_has_activation(p);
+    made.has_activation = convi_has_activation(p);
     made.border = p->border;
     made.is_far =
         p->border > CONV_BORDER_REPLICATE &&
@@ -137,8 +137,8 @@ layer_forms convi_cl_layer_forms(const convi_problem *p)
 
 views convi_cl_views(const convi_problem *p)
 {
-    views made = {view_of(&p->in),       view_of(&p->out), .top = (int)p->y.pad,
-                  .left = (int)p->x.pad, .low = -INFINITY, .high = INFINITY};
+    views made = {view_of(&p->in), view_of(&p->out), .top = (int)p->y.pad, .left = (int)p->x.pad,
+                  .activation = convi_no_activation()};
     if (p->kind == CONVI_POOLING) {
         const convi_pool_axis y = convi_pool_y(p), x = convi_pool_x(p);
         made.border_value = convi_is_max_pooling(p) ? -INFINITY : 0;
@@ -152,8 +152,7 @@ views convi_cl_views(const convi_problem *p)
     if (p->epilogue.has_residual)
         made.residual = view_of(&p->epilogue.residual);
     made.border_value = p->border_value;
-    made.low = p->epilogue.activation.min;
-    made.high = p->epilogue.activation.max;
+    made.activation = p->epilogue.activation;
     return made;
 }
 

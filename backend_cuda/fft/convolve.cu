@@ -36,7 +36,7 @@ conv_status run(const convi_op *op, const convi_operands *operands)
     bind(task.finish, *operands);
     task.output_terms = placed<convi_output_terms>(self.repair.constants, repair.output_terms);
 
-    chain work(self.ctx, operands->queue);
+    launch_sequence work(self.ctx, operands->queue);
     if (checks) {
         task.peaks = placed<float>(workspace, repair.peaks);
         if (repair.strictest.bound == CONVI_BOUND_OUTPUT)

@@ -66,7 +66,7 @@ conv_status make_spectra(correlator &self, const convi_problem &problem)
     if (status != CONV_OK)
         return status;
 
-    chain work(self.ctx, convi_cuda(self.ctx)->set_up);
+    launch_sequence work(self.ctx, convi_cuda(self.ctx)->set_up);
     const job task = spectra_job(plan, pieces, self.whole.spectra);
     if (plan.is_fused())
         run_fused(work, task, count, 1);
@@ -138,7 +138,7 @@ void correlator::release()
     convi_cuda_free(ctx, whole.spectra);
 }
 
-void correlator::run(chain &work, job task, int images, float2 *workspace) const
+void correlator::run(launch_sequence &work, job task, int images, float2 *workspace) const
 {
     const int pairs = images * task.groups.value * count_tiles(task);
     if (plan.is_fused()) {
@@ -156,7 +156,7 @@ void correlator::run(chain &work, job task, int images, float2 *workspace) const
     }
 }
 
-void correlator::measure_gains(chain &work, int filters, float *gains) const
+void correlator::measure_gains(launch_sequence &work, int filters, float *gains) const
 {
     work.launch(gains_kernel, filters, GAIN_THREADS, sizeof(unsigned), whole.spectra, plan.terms,
                 int(plan.area()), gains);

@@ -19,10 +19,10 @@ struct correlator {
     void release();
 
     /* `task` is `whole`, or a part of its outputs and filters. */
-    void run(chain &work, job task, int images, float2 *workspace) const;
+    void run(launch_sequence &work, job task, int images, float2 *workspace) const;
 
     /* Stores for each filter the most that it amplifies any frequency, summed over its terms. */
-    void measure_gains(chain &work, int filters, float *gains) const;
+    void measure_gains(launch_sequence &work, int filters, float *gains) const;
 };
 
 } // namespace convi::fft

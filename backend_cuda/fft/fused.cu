@@ -161,7 +161,7 @@ __global__ __launch_bounds__(THREADS, 1) void fused_kernel(const __grid_constant
 
 const int FUSED_SHARED_BYTES = sizeof(block_storage);
 
-void run_fused(chain &work, const job &task, int pairs, int splits)
+void run_fused(launch_sequence &work, const job &task, int pairs, int splits)
 {
     work.launch(task.near_zero ? fused_kernel<true> : fused_kernel<false>, dim3(pairs, splits),
                 THREADS, FUSED_SHARED_BYTES, with_point_step(task, column::STEP, 0));

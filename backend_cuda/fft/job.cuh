@@ -9,7 +9,7 @@
 #define CONVI_CUDA_FFT_JOB_CUH
 
 #include "backend_cuda/epilogue.cuh"
-#include "backend_cuda/runtime/chain.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 #include "gpu/fft/repair_job.h"
 
 namespace convi::fft
@@ -61,7 +61,7 @@ struct job {
 /* One launch, with tiles of FUSED_SIZE and one term. `splits` blocks share a pair's filters. */
 constexpr int FUSED_SIZE = 128;
 extern const int FUSED_SHARED_BYTES;
-void run_fused(chain &work, const job &task, int pairs, int splits);
+void run_fused(launch_sequence &work, const job &task, int pairs, int splits);
 
 /* Three launches, with tiles whose sides are any of LINE_SIZES. */
 constexpr int LINE_SIZES[] = {64, 256, 512, 1024};
@@ -74,7 +74,8 @@ struct pass_memory {
 };
 
 void fill_roots(int size, float2 *roots);
-void run_passes(chain &work, const job &task, const pass_memory &memory, int first_pair, int pairs);
+void run_passes(launch_sequence &work, const job &task, const pass_memory &memory, int first_pair,
+                int pairs);
 
 } // namespace convi::fft
 

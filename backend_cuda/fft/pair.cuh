@@ -206,7 +206,7 @@ __device__ __forceinline__ void points<POINTS, DY, DX>::store(const job &task, c
     const epilogue &finish = task.finish;
     float lowest = INFINITY;
     position at;
-    if (finish.out.type == CONV_F32 && !finish.has_residual && !finish.has_clamp) {
+    if (finish.out.type == CONV_F32 && !finish.has_residual && !finish.has_activation) {
         /* Streamed, to leave the L2 cache to the tiles and spectra. */
 #pragma unroll
         for (int half = 0; half < 2; half++) {

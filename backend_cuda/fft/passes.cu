@@ -142,7 +142,8 @@ __launch_bounds__(Line::LANES *STRIP, Line::POINTS < 32 ? 4 : 32 / Line::LANES) 
 }
 
 template <direction WAY>
-void run_rows(chain &work, const job &task, const pass_memory &memory, int first_pair, int pairs)
+void run_rows(launch_sequence &work, const job &task, const pass_memory &memory, int first_pair,
+              int pairs)
 {
     with_line(task.x.size, [&](auto row) {
         using Line = decltype(row);
@@ -174,7 +175,8 @@ void fill_roots(int size, float2 *roots)
     });
 }
 
-void run_passes(chain &work, const job &task, const pass_memory &memory, int first_pair, int pairs)
+void run_passes(launch_sequence &work, const job &task, const pass_memory &memory, int first_pair,
+                int pairs)
 {
     run_rows<FORWARD>(work, task, memory, first_pair, pairs);
     with_line(task.y.size, [&](auto column) {

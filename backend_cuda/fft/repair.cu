@@ -82,7 +82,7 @@ conv_status repairer::prepare(const conv_context *context, const convi_problem &
                               const layout &main_layout)
 {
     ctx = context;
-    chain work(ctx, convi_cuda(ctx)->set_up);
+    launch_sequence work(ctx, convi_cuda(ctx)->set_up);
     conv_status status = work.status;
     if (status == CONV_OK)
         status = CONVI_CUDA_CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -118,7 +118,7 @@ void repairer::release()
     convi_cuda_free(ctx, spectra);
 }
 
-void repairer::run(chain &work, const convi_repair_job &repair, const job &task,
+void repairer::run(launch_sequence &work, const convi_repair_job &repair, const job &task,
                    unsigned char *workspace) const
 {
     const arguments given = {repair, task, constants, spectra, workspace};

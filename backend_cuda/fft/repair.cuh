@@ -20,7 +20,7 @@ struct repairer {
     void release();
 
     /* Follows the main pass, whose job gives the images. The workspace is aligned. */
-    void run(chain &work, const convi_repair_job &repair, const job &task,
+    void run(launch_sequence &work, const convi_repair_job &repair, const job &task,
              unsigned char *workspace) const;
 };
 

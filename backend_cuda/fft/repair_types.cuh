@@ -92,7 +92,7 @@ INLINE void write_outputs(const repair_images *images, int n, int k, int y, int 
     if (finish.has_residual)
         for_chosen(finish.residual, [](float &sum, auto *at) { sum += *at; });
     for_chosen(finish.out, [&](float sum, auto *at) {
-        convi::store_sample(at, convi::clamp(sum, finish.clamp_min, finish.clamp_max));
+        convi::store_sample(at, convi_activate(finish.activation, sum));
     });
 }
 

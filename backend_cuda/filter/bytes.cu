@@ -5,14 +5,14 @@
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
 namespace
 {
 
-constexpr int WARP = 32, THREADS = 128;
+constexpr int THREADS = 128;
 constexpr int RUN = 8; /* A thread's samples in each row. */
 /* On an H100, separable 7x7 RGB is a tenth slower on walks of 32 rows, and 30% without prefetch. */
 constexpr int MAX_ROWS = 64, EDGE_ROWS = 4;
@@ -181,7 +181,7 @@ __device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&
 /* Moves each unfinished row on by one kernel row. The last is then complete. */
 template <int SIZE, int STEP, bool SEPARABLE, int SPAN>
 __device__ __forceinline__ void add_row(float (&sums)[SIZE][RUN], const unsigned (&bytes)[SPAN],
-                                        float bias, const near_weights &weights)
+                                        float bias, const param_weights &weights)
 {
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
@@ -205,10 +205,10 @@ __device__ __forceinline__ void add_row(float (&sums)[SIZE][RUN], const unsigned
 template <int SIZE, int STEP, bool SEPARABLE>
 __global__
 __launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_arguments job,
-                                             const __grid_constant__ near_weights weights)
+                                             const __grid_constant__ param_weights weights)
 {
     constexpr int SPAN = RUN + (SIZE - 1) * STEP;
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     int index = blockIdx.x * THREADS + threadIdx.x;
     const bool on_edge = index < job.edge_threads;
     index -= on_edge ? 0 : job.edge_threads;
@@ -240,7 +240,7 @@ __launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_argum
     }
 }
 
-using kernel_pointer = void (*)(bytes_arguments, near_weights);
+using kernel_pointer = void (*)(bytes_arguments, param_weights);
 
 /* For grey, RGB and RGBA pixels. */
 template <int SIZE, bool SEPARABLE> kernel_pointer pick_step(ptrdiff_t step)
@@ -350,7 +350,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 {
     const flat_problem p = flatten(*problem);
     const bytes_shape shape = shape_walks(ctx, p);
-    const launch<bytes_arguments> plan = {
+    const kernel_launch<bytes_arguments> plan = {
         pick_kernel(p),
         nullptr,
         {make_source(p, p.pixel, 1, 1),

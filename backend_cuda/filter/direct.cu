@@ -5,7 +5,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -32,7 +32,7 @@ template <class Weights> constexpr int resident_blocks(int filters, bool tall)
 {
     if (filters == 1)
         return tall ? 6 : 8;
-    return tall || sizeof(Weights) == sizeof(far_weights) ? 4 : 3 + filters;
+    return tall || sizeof(Weights) == sizeof(global_weights) ? 4 : 3 + filters;
 }
 
 /* A unit is one block's share of a group's filters. Its weights follow its biases. */
@@ -132,7 +132,7 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
     if (blockIdx.x < job.first_wave)
         prefetch_window(job.tiles.in, pass{0, job.tiles.y.first, job.x.first}.inputs(
                                           job, outputs, first_channel));
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     if (outputs.rows == 0)
         return;
     const int biases = outputs.corner.c * job.unit_vectors;
@@ -214,7 +214,8 @@ struct direct_shape {
     /* The blocks that run at once. */
     int wave(const conv_context *ctx) const
     {
-        return convi_cuda(ctx)->multiprocessors * resident_blocks<near_weights>(unit_filters, tall);
+        return convi_cuda(ctx)->multiprocessors *
+               resident_blocks<param_weights>(unit_filters, tall);
     }
 
     ptrdiff_t stored_units() const
@@ -233,7 +234,7 @@ direct_shape choose_shape(const conv_context *ctx, const convi_problem &problem)
     const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
                       problem.x.stride == 1 && problem.y.taps <= BAND &&
                       2 * tall.blocks() >= 3 * tall.wave(ctx) &&
-                      tall.stored_units() * tall.unit_vectors() * VECTOR <= near_weights::CAPACITY;
+                      tall.stored_units() * tall.unit_vectors() * VECTOR <= param_weights::CAPACITY;
     return pays ? tall : direct_shape(tall.problem, false);
 }
 
@@ -332,21 +333,22 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const int second_tile = overlap ? tile_floats : 0;
     const float scale = convi_filter_scale(problem);
     const tiling tiles = make_tiling(shape.problem, shape.y, shape.units(), height, WIDTH);
-    const launch<direct_arguments> plan = {shape.tall ? pick_kernel<true, near_weights>(shape)
-                                                      : pick_kernel<false, near_weights>(shape),
-                                           pick_kernel<false, far_weights>(shape),
-                                           {tiles,
-                                            shape.x,
-                                            make_divisor(shape.group_units),
-                                            int(shape.channels),
-                                            int(shape.filters),
-                                            stored_units > 1 ? int(unit_vectors) : 0,
-                                            second_tile,
-                                            has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
-                                            {1 / scale, convi_never_overflows(problem)}},
-                                           shape.blocks(),
-                                           WIDTH,
-                                           second_tile + tile_floats};
+    const kernel_launch<direct_arguments> plan = {shape.tall
+                                                      ? pick_kernel<true, param_weights>(shape)
+                                                      : pick_kernel<false, param_weights>(shape),
+                                                  pick_kernel<false, global_weights>(shape),
+                                                  {tiles,
+                                                   shape.x,
+                                                   make_divisor(shape.group_units),
+                                                   int(shape.channels),
+                                                   int(shape.filters),
+                                                   stored_units > 1 ? int(unit_vectors) : 0,
+                                                   second_tile,
+                                                   has_plain_rows(tiles.in) ? shape.wave(ctx) : 0,
+                                                   {1 / scale, convi_never_overflows(problem)}},
+                                                  shape.blocks(),
+                                                  WIDTH,
+                                                  second_tile + tile_floats};
     const auto pack = [&](float *packed) {
         for (ptrdiff_t unit = 0; unit < stored_units; unit++)
             pack_unit(shape, unit, scale, packed + unit * unit_vectors * VECTOR);

@@ -3,7 +3,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 #include "base/border.h"
 
 namespace convi
@@ -44,7 +44,8 @@ struct long_sum {
     }
 };
 
-__device__ float sum_window(const general_arguments &job, const far_weights &weights, element out)
+__device__ float sum_window(const general_arguments &job, const global_weights &weights,
+                            element out)
 {
     const convi_problem &problem = job.problem;
     const convi_axis &y = problem.y, &x = problem.x;
@@ -75,9 +76,9 @@ __device__ float sum_window(const general_arguments &job, const far_weights &wei
 
 __global__
 __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_arguments job,
-                                               const far_weights weights)
+                                               const global_weights weights)
 {
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const convi_problem &problem = job.problem;
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < job.outputs;
          index += ptrdiff_t(gridDim.x) * THREADS) {
@@ -86,11 +87,8 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
         if (problem.epilogue.has_residual)
             sum += load_sample(problem.epilogue.residual.type, job.residual,
                                out.offset(problem.epilogue.residual));
-        with_samples(problem.out.type, job.out, [&](auto *samples) {
-            store_sample(
-                samples + out.offset(problem.out),
-                clamp(sum, problem.epilogue.activation.min, problem.epilogue.activation.max));
-        });
+        store_sample(problem.out.type, job.out, out.offset(problem.out),
+                     convi_activate(problem.epilogue.activation, sum));
     }
 }
 
@@ -112,12 +110,13 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const ptrdiff_t outputs = convi_element_count(&problem->out);
     const ptrdiff_t rows = problem->y.taps, columns = problem->x.taps, biases = problem->out.c;
     const bool separable = !problem->weights;
-    launch<general_arguments> plan = {nullptr,
-                                      general_kernel,
-                                      {*problem, separable, outputs, nullptr, nullptr, nullptr},
-                                      convi_min(convi_div_up(outputs, THREADS), INT32_MAX),
-                                      THREADS,
-                                      0};
+    kernel_launch<general_arguments> plan = {
+        nullptr,
+        general_kernel,
+        {*problem, separable, outputs, nullptr, nullptr, nullptr},
+        convi_min(convi_div_up(outputs, THREADS), INT32_MAX),
+        THREADS,
+        0};
     if (separable)
         plan.arguments.problem.filter_stride = 0;
     const ptrdiff_t floats = separable ? rows + columns

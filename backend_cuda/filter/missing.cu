@@ -2,7 +2,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 #include "base/border.h"
 #include "gpu/missing.h"
 
@@ -49,9 +49,9 @@ __device__ convi_weighted split_sample(const convi_missing_job &job, void *in, e
 
 __global__
 __launch_bounds__(THREADS) void split_kernel(const __grid_constant__ missing_arguments arguments,
-                                             const far_weights)
+                                             const global_weights)
 {
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const convi_missing_job &job = arguments.job;
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < arguments.count;
          index += ptrdiff_t(gridDim.x) * THREADS) {
@@ -90,9 +90,9 @@ __device__ float merge_sample(const missing_arguments &arguments, element at,
 
 __global__
 __launch_bounds__(THREADS) void merge_kernel(const __grid_constant__ missing_arguments arguments,
-                                             const far_weights filters)
+                                             const global_weights filters)
 {
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const convi_layout &out = arguments.job.out;
     for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < arguments.count;
          index += ptrdiff_t(gridDim.x) * THREADS) {
@@ -108,12 +108,13 @@ conv_status make_step(const conv_context *ctx, const convi_missing_job *job,
                       const convi_missing_filter *filters, convi_op **op)
 {
     const ptrdiff_t count = convi_element_count(filters ? &job->out : &job->split);
-    const launch<missing_arguments> plan = {nullptr,
-                                            filters ? merge_kernel : split_kernel,
-                                            {*job, count, nullptr, nullptr, nullptr},
-                                            convi_min(convi_div_up(count, THREADS), INT32_MAX),
-                                            THREADS,
-                                            0};
+    const kernel_launch<missing_arguments> plan = {
+        nullptr,
+        filters ? merge_kernel : split_kernel,
+        {*job, count, nullptr, nullptr, nullptr},
+        convi_min(convi_div_up(count, THREADS), INT32_MAX),
+        THREADS,
+        0};
     const auto pack = [&](float *packed) {
         if (filters)
             memcpy(packed, filters, job->out.c * sizeof *filters);

@@ -21,10 +21,10 @@ void bind(filter_arguments &arguments, const convi_operands &operands)
 
 __global__
 __launch_bounds__(THREADS) void filter_kernel(const __grid_constant__ filter_arguments job,
-                                              const __grid_constant__ near_weights weights)
+                                              const __grid_constant__ param_weights weights)
 {
     const strip_set &set = job.strips;
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     position top;
     const float *samples;
     if (!load_strips(set, top, samples))
@@ -46,7 +46,7 @@ ptrdiff_t column_floats(const convi_problem &p)
 bool applies(const conv_context *, const convi_problem *p, const char **why)
 {
     *why = "it needs one kernel for all channels, of up to about 800 taps";
-    return convi_channels_alike(p) && p->x.taps <= near_weights::CAPACITY / column_floats(*p) &&
+    return convi_channels_alike(p) && p->x.taps <= param_weights::CAPACITY / column_floats(*p) &&
            convi_plain_sum_suffices(p) && fits_strips(*p, why);
 }
 
@@ -59,7 +59,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 {
     const narrow_shape shape(*p);
     const float scale = convi_filter_scale(p);
-    const launch<filter_arguments> plan = {
+    const kernel_launch<filter_arguments> plan = {
         filter_kernel,
         nullptr,
         {make_strips(*p), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},

@@ -8,7 +8,7 @@
 
 #include "backend_cuda/filter/tiling.cuh"
 #include "backend_cuda/load.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 #include "base/border.h"
 
 namespace convi::narrow

@@ -6,14 +6,13 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
 namespace
 {
 
-constexpr int WARP = 32;
 constexpr int SIDE = WARP; /* A tile's rows, and the outputs in a run. */
 /* Of the turned tile: whole columns go in as vectors and rows come out, both without conflicts. */
 constexpr int TURNED_PITCH = SIDE + VECTOR;
@@ -94,7 +93,7 @@ __global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_ke
     extern __shared__ float4 shared[];
     float *const samples = reinterpret_cast<float *>(shared);
     float4 *const column = shared + threadIdx.x * (TURNED_PITCH / VECTOR);
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const window outputs = block_outputs(job.tiles);
     if (outputs.rows == 0)
         return;
@@ -226,9 +225,9 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
     const float row_scale = convi_overflow_scale(&given, row, row_taps);
     const float column_scale = convi_overflow_scale(&given, column, problem.y.taps);
     const bool is_plain = convi_separable_sums_suffice(&given);
-    const launch<separable_arguments> plan = {
-        is_plain ? separable_kernel<false, near_weights> : separable_kernel<true, near_weights>,
-        is_plain ? separable_kernel<false, far_weights> : separable_kernel<true, far_weights>,
+    const kernel_launch<separable_arguments> plan = {
+        is_plain ? separable_kernel<false, param_weights> : separable_kernel<true, param_weights>,
+        is_plain ? separable_kernel<false, global_weights> : separable_kernel<true, global_weights>,
         {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width),
          make_divisor(lanes),
          make_divisor(problem.x.dilation),

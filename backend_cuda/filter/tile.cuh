@@ -228,7 +228,7 @@ __device__ __forceinline__ void prefetch(const source &in, const T *corner, cons
         asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
 }
 
-/* Only a hint, so it may come before await_earlier_kernels(). Windows on the edge are left out. */
+/* Only a hint, so it may come before await_previous_kernel(). Windows on the edge are left out. */
 __device__ __forceinline__ void prefetch_window(const source &in, const window &area)
 {
     const view &image = in.image;

@@ -1,7 +1,7 @@
 /* A network's small operations. Threads are numbered along the loops, so stores coalesce. */
 #include "backend_cuda/graph/graph.h"
 
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 #include "base/arith.h"
 #include "base/error.h"
 
@@ -12,7 +12,7 @@ namespace convi::net
 namespace
 {
 
-constexpr int THREADS = 256, WARP = 32, QUAD = 4;
+constexpr int THREADS = 256, QUAD = 4;
 
 struct job {
     const char *a;
@@ -121,10 +121,10 @@ __device__ __forceinline__ float finish(const elementwise_job &j, float a, float
     return clamp(evaluate(j.function, a, b), j.low, j.high);
 }
 
-__global__ void elementwise_kernel(const elementwise_job j, far_weights)
+__global__ void elementwise_kernel(const elementwise_job j, global_weights)
 {
     const place at = locate(j.loops, thread_index());
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
     const float a = j.type == CONV_U8    ? float(reinterpret_cast<const uint8_t *>(j.a)[at.a])
@@ -146,10 +146,10 @@ __device__ __forceinline__ float4 load_quad(const float *at, ptrdiff_t step)
 }
 
 /* Each thread has four adjacent outputs. */
-__global__ void quad_kernel(const elementwise_job j, far_weights)
+__global__ void quad_kernel(const elementwise_job j, global_weights)
 {
     const place at = locate(j.loops, thread_index());
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
     const float4 a = load_quad(reinterpret_cast<const float *>(j.a) + at.a, j.a_stride);
@@ -171,12 +171,12 @@ __device__ __forceinline__ double combine(convi_reduction reduction, double tota
 }
 
 /* Threads past the last output stay, for their warp's shuffles. */
-__global__ void reduce_kernel(const reduce_job j, far_weights)
+__global__ void reduce_kernel(const reduce_job j, global_weights)
 {
     const ptrdiff_t output = thread_index() >> (__ffs(j.team) - 1);
     const int member = threadIdx.x & (j.team - 1);
     const place at = locate(j.loops, output);
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     double total = j.reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
     for (ptrdiff_t i = member; i < j.depth && output < j.count; i += j.team) {
         const place term = locate(j.reduced, i);
@@ -191,10 +191,10 @@ __global__ void reduce_kernel(const reduce_job j, far_weights)
             float(j.reduction == CONVI_REDUCTION_MEAN ? total / double(j.depth) : total);
 }
 
-__global__ void resample_kernel(const resample_job j, far_weights table)
+__global__ void resample_kernel(const resample_job j, global_weights table)
 {
     const place at = locate(j.loops, thread_index(), j.along);
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
     const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.position];
@@ -215,7 +215,7 @@ __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int 
 }
 
 template <class Job>
-conv_status prepare(const conv_context *ctx, void (*kernel)(Job, far_weights), Job j, int team,
+conv_status prepare(const conv_context *ctx, void (*kernel)(Job, global_weights), Job j, int team,
                     const convi_blend *blends, ptrdiff_t blend_count, convi_op **op)
 {
     j.count = convi_loops_count(&j.loops);
@@ -226,7 +226,7 @@ conv_status prepare(const conv_context *ctx, void (*kernel)(Job, far_weights), J
         if (blends)
             memcpy(to, blends, blend_count * sizeof *blends);
     };
-    return prepare_launch(ctx, launch<Job>{nullptr, kernel, j, blocks, THREADS, 0},
+    return prepare_launch(ctx, kernel_launch<Job>{nullptr, kernel, j, blocks, THREADS, 0},
                           convi_max(blend_count, 1) * sizeof *blends / sizeof(float), pack, op);
 }
 
@@ -254,7 +254,7 @@ conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, co
     reduce_job j = {{}, r->reduced, convi_loops_count(&r->reduced), r->reduction, 1};
     j.loops = r->kept;
     const bool in_runs = r->reduced.loop[0].a_stride == 1 && r->reduced.loop[0].b_stride <= 1;
-    while (j.team < WARP && 4 * j.team <= j.depth &&
+    while (j.team < convi::WARP && 4 * j.team <= j.depth &&
            (in_runs || j.team * convi_loops_count(&r->kept) < MANY_THREADS))
         j.team *= 2;
     return prepare(ctx, reduce_kernel, j, j.team, nullptr, 0, op);

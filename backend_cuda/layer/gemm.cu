@@ -2,7 +2,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/layer/partial.h"
 #include "backend_cuda/layer/wgmma.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -105,7 +105,7 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const 
                       (own.tile * job.steps + first_step) * (Engine::PARTS * WIDTH * STEP),
                   steps, own.rounds);
     patch_reader reader = open_patches(job, packed, own);
-    await_earlier_kernels(); /* Up to here only weights were read. */
+    await_previous_kernel<TRIGGER_FIRST>(); /* Up to here only weights were read. */
     samples next;
     reader.read(job.input, next);
     __syncthreads(); /* The engine is set up. */
@@ -137,7 +137,7 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &job, const 
 template <class Engine>
 __global__ __launch_bounds__(Engine::MAX_THREADS,
                              1) void gemm_kernel(const __grid_constant__ gemm_arguments job,
-                                                 const far_weights weights)
+                                                 const global_weights weights)
 {
     if constexpr (Engine::IS_COMPILED)
         multiply_tiles<Engine>(job, weights.floats);
@@ -154,18 +154,13 @@ __global__ __launch_bounds__(32 * (HAS_WGMMA                    ? WGMMA
 
 bool has_engine(const conv_context *ctx, engine_kind kind)
 {
-    convi_cuda_scope scope;
-    cudaFuncAttributes attributes = {};
-    if (convi_cuda_enter(ctx, &scope) != CONV_OK)
-        return false;
-    const conv_status status = CONVI_CUDA_CALL(cudaFuncGetAttributes(&attributes, marker_kernel));
-    convi_cuda_leave(&scope);
-    return status == CONV_OK && attributes.maxThreadsPerBlock >= 32 * kind;
+    return launch_sequence(ctx, nullptr).load((const void *)marker_kernel).maxThreadsPerBlock >=
+           32 * kind;
 }
 
 struct variant {
     engine_kind kind;
-    void (*kernel)(gemm_arguments, far_weights);
+    void (*kernel)(gemm_arguments, global_weights);
     int width, parts, shared_floats;
     int max_teams; /* That a multiprocessor's registers hold. */
     bool has_rounds;
@@ -320,19 +315,6 @@ void pack_filter(const convi_problem &problem, const variant &engine, ptrdiff_t 
     });
 }
 
-conv_status allow_shared_memory(const conv_context *ctx, const variant &engine)
-{
-    convi_cuda_scope scope;
-    conv_status status = convi_cuda_enter(ctx, &scope);
-    if (status != CONV_OK)
-        return status;
-    status = CONVI_CUDA_CALL(cudaFuncSetAttribute(engine.kernel,
-                                                  cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                                  int(engine.shared_floats * sizeof(float))));
-    convi_cuda_leave(&scope);
-    return status;
-}
-
 conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
                             const schedule &cut, convi_op **op)
 {
@@ -348,7 +330,7 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
     /* Where quads go float by float, four threads take the filters in turn: fewer sectors. */
     quad_epilogue finish = make_quad_epilogue(problem, shape.filters);
     finish.spacing = finish.whole_quads ? 1 : QUAD;
-    const launch<gemm_arguments> plan = {
+    const kernel_launch<gemm_arguments> plan = {
         nullptr,
         engine.kernel,
         {make_patches(whole), finish, make_divisor(group_tiles), make_divisor(tiles),
@@ -370,9 +352,7 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
             pack_filter(whole, engine, k, int(column), packed + tiles_at + tile * tile_floats);
         }
     };
-    const conv_status status = allow_shared_memory(ctx, engine);
-    return status == CONV_OK ? prepare_launch(ctx, plan, tiles_at + tiles * tile_floats, pack, op)
-                             : status;
+    return prepare_launch(ctx, plan, tiles_at + tiles * tile_floats, pack, op);
 }
 
 template <engine_kind KIND>

@@ -1,7 +1,7 @@
 #include "backend_cuda/layer/partial.h"
 
 #include "backend_cuda/layer/quads.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -25,9 +25,9 @@ void bind(total_arguments &arguments, const convi_operands &operands)
 }
 
 __global__ __launch_bounds__(THREADS) void total_kernel(const __grid_constant__ total_arguments job,
-                                                        const far_weights biases)
+                                                        const global_weights biases)
 {
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const unsigned index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= job.quads)
         return;
@@ -79,7 +79,7 @@ conv_status prepare_total(const conv_context *ctx, const convi_problem &problem,
     const convi_layout &out = problem.out;
     const ptrdiff_t pixel_quads = convi_div_up(out.c, QUAD);
     const ptrdiff_t quads = out.n * out.h * out.w * pixel_quads;
-    const launch<total_arguments> plan = {
+    const kernel_launch<total_arguments> plan = {
         nullptr,
         total_kernel,
         {nullptr, make_quad_epilogue(problem, out.c), make_divisor(pixel_quads),
@@ -107,8 +107,7 @@ convi_problem convi_cuda_partial_problem(const convi_problem *problem, ptrdiff_t
     out.n_stride = out.h * out.h_stride;
     partial.epilogue.bias = nullptr;
     partial.epilogue.has_residual = false;
-    partial.epilogue.activation.min = -INFINITY;
-    partial.epilogue.activation.max = INFINITY;
+    partial.epilogue.activation = convi_no_activation();
     return partial;
 }
 

@@ -23,6 +23,7 @@ constexpr int TERM_FLOATS = sizeof(term) / sizeof(float);
 
 struct patches {
     view in;
+    int sample_bytes;
     short_axis y, x;
     divisor out_w, out_h;
     int pixels;
@@ -52,11 +53,15 @@ inline bool fits_patches(const convi_problem &problem, const char **why)
 
 inline patches make_patches(const convi_problem &problem)
 {
-    return {
-        make_view(problem.in, 1),    make_short_axis(problem.y),
-        make_short_axis(problem.x),  make_divisor(problem.out.w),
-        make_divisor(problem.out.h), int(problem.out.n * problem.out.h * problem.out.w),
-        problem.border_value,        has_whole_quads(problem.in, problem.in.c / problem.groups)};
+    return {make_view(problem.in, 1),
+            int(convi_element_bytes(&problem.in)),
+            make_short_axis(problem.y),
+            make_short_axis(problem.x),
+            make_divisor(problem.out.w),
+            make_divisor(problem.out.h),
+            int(problem.out.n * problem.out.h * problem.out.w),
+            problem.border_value,
+            has_whole_quads(problem.in, problem.in.c / problem.groups)};
 }
 
 inline void bind(patches &input, const convi_operands &operands)
@@ -113,8 +118,7 @@ struct window {
         position at = find_pixel(input, pixel, first_channel);
         at.y = at.y * input.y.stride - input.y.pad;
         at.x = at.x * input.x.stride - input.x.pad;
-        const int bytes = input.in.type == CONV_F32 ? 4 : input.in.type == CONV_U16 ? 2 : 1;
-        first = static_cast<char *>(input.in.data) + offset(input.in, at) * bytes;
+        first = static_cast<char *>(input.in.data) + offset(input.in, at) * input.sample_bytes;
         outside = pixel < input.pixels ? PADDING_LINE : ~0U;
         outside |= lines_outside(input.y, at.y, input.in.h) |
                    lines_outside(input.x, at.x, input.in.w) << input.y.taps;

@@ -156,11 +156,11 @@ __device__ __forceinline__ void store_quads(const quad_epilogue &finish, positio
     if (finish.has_residual)
         for_quads(finish, finish.residual, first, jump, lanes, sums,
                   [](auto &sum, auto &place) { add(sum, place); });
-    if (finish.has_clamp) {
+    if (finish.has_activation) {
 #pragma unroll
         for (int i = 0; i < COUNT * QUAD; i++) {
             float &sum = lane(sums[i / QUAD], i % QUAD);
-            sum = clamp(sum, finish.clamp_min, finish.clamp_max);
+            sum = convi_activate(finish.activation, sum);
         }
     }
     for_quads(finish, finish.out, first, jump, lanes, sums,

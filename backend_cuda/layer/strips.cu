@@ -4,7 +4,7 @@
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/layer/quads.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 #include <type_traits>
 
@@ -169,11 +169,11 @@ __device__ __forceinline__ void add_quads(const strips_arguments &job, const flo
 
 template <mixing MIXING, int TAPS, int STRIDE>
 __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) void strips_kernel(
-    const __grid_constant__ strips_arguments job, const far_weights packed)
+    const __grid_constant__ strips_arguments job, const global_weights packed)
 {
     using Quad = quad_of<MIXING>;
     constexpr int ROWS = strip_rows(STRIDE);
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const unsigned index = blockIdx.x * THREADS + threadIdx.x;
     if (index >= job.threads)
         return;
@@ -216,7 +216,7 @@ __global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) v
 struct variant {
     mixing mix;
     int taps, stride;
-    void (*kernel)(strips_arguments, far_weights);
+    void (*kernel)(strips_arguments, global_weights);
 };
 
 template <mixing MIXING, int TAPS = 1, int STRIDE = 0> constexpr variant make_variant()
@@ -320,7 +320,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
     const strips_shape shape(*problem);
     const auto threads = ptrdiff_t(shape.threads);
     const ptrdiff_t inner = problem->out.c_stride == 1 ? shape.quads : 1;
-    const launch<strips_arguments> plan = {
+    const kernel_launch<strips_arguments> plan = {
         nullptr,
         shape.choice->kernel,
         {make_view(problem->in, 1), make_quad_epilogue(*problem, shape.filters),

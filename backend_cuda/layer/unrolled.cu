@@ -3,7 +3,7 @@
 #include "backend_cuda/layer/blas.h"
 #include "backend_cuda/layer/partial.h"
 #include "backend_cuda/layer/patches.cuh"
-#include "backend_cuda/runtime/launch.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -27,9 +27,9 @@ void bind(unroll_arguments &arguments, const convi_operands &operands)
 
 __global__
 __launch_bounds__(THREADS) void unroll_kernel(const __grid_constant__ unroll_arguments job,
-                                              const far_weights table)
+                                              const global_weights table)
 {
-    await_earlier_kernels();
+    await_previous_kernel<TRIGGER_FIRST>();
     const int index = int(blockIdx.x * THREADS + threadIdx.x);
     int pixel = index;
     const term *terms =
@@ -124,7 +124,7 @@ conv_status prepare_unroll(const conv_context *ctx, const convi_problem &problem
                            const product_shape &shape, convi_op **op)
 {
     const ptrdiff_t row_quads = shape.padded_terms / QUAD;
-    const launch<unroll_arguments> plan = {
+    const kernel_launch<unroll_arguments> plan = {
         nullptr,
         unroll_kernel,
         {make_patches(problem), nullptr, make_divisor(row_quads)},

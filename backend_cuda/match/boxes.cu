@@ -241,8 +241,9 @@ bool is_box(ptrdiff_t width, bool is_masked)
     return !is_masked && width <= MAX_WIDTH;
 }
 
-void measure_boxes(chain &work, const frame &image, const window &shape, const region &part,
-                   conv_method method, bool is_independent, const moment_planes &planes)
+void measure_boxes(launch_sequence &work, const frame &image, const window &shape,
+                   const region &part, conv_method method, bool is_independent,
+                   const moment_planes &planes)
 {
     const int stretch = shape.w <= 128 ? 1 : shape.w <= 384 ? 2 : 4; /* Wider and lower. */
     block_shape block;

@@ -167,7 +167,7 @@ search_job make_job(const candidate_list &self, const region &part, const scored
     return {part, self.templates, batch, owners, self.sign, {self.device, self.records}, self.room};
 }
 
-void run_search(chain &work, const search_job &job, int records)
+void run_search(launch_sequence &work, const search_job &job, int records)
 {
     const ptrdiff_t threads = convi_div_up(job.part.rows, ROWS) * job.part.pitch;
     work.launch(search_kernel, dim3(blocks_for(threads, THREADS), job.batch.count), THREADS, 0,
@@ -219,29 +219,32 @@ void candidate_list::release()
         ctx->device->release(ctx, CONV_BUFFER_PAGE_LOCKED, host);
 }
 
-void candidate_list::begin(chain &work) const
+void candidate_list::begin(launch_sequence &work) const
 {
     work.clear(device, bytes(0));
 }
 
-void candidate_list::search(chain &work, const region &part, const scored_batch &batch) const
+void candidate_list::search(launch_sequence &work, const region &part,
+                            const scored_batch &batch) const
 {
     run_search(work, make_job(*this, part, batch, nullptr), records);
 }
 
-void candidate_list::compete(chain &work, const region &part, const scored_batch &batch,
+void candidate_list::compete(launch_sequence &work, const region &part, const scored_batch &batch,
                              bool is_first, const winners &best) const
 {
     work.launch(compete_kernel, blocks_for(part.rows * part.pitch, THREADS), THREADS, 0,
                 make_job(*this, part, batch, nullptr), is_first, best);
 }
 
-void candidate_list::search_winners(chain &work, const region &part, const winners &best) const
+void candidate_list::search_winners(launch_sequence &work, const region &part,
+                                    const winners &best) const
 {
     run_search(work, make_job(*this, part, {best.scores, 0, 1}, best.templates), records);
 }
 
-conv_status candidate_list::collect(chain &work, const convi_peak **found, ptrdiff_t *count) const
+conv_status candidate_list::collect(launch_sequence &work, const convi_peak **found,
+                                    ptrdiff_t *count) const
 {
     const list_parts copy(host, records);
     work.download(host, device, bytes(convi_min(room, FIRST_COPY)));

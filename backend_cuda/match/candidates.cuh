@@ -34,14 +34,14 @@ struct candidate_list {
     void release();
     size_t bytes(ptrdiff_t candidates) const;
 
-    void begin(chain &work) const;
-    void search(chain &work, const region &part, const scored_batch &batch) const;
+    void begin(launch_sequence &work) const;
+    void search(launch_sequence &work, const region &part, const scored_batch &batch) const;
     /* The templates have one size, and the region lies within their maps. */
-    void compete(chain &work, const region &part, const scored_batch &batch, bool is_first,
-                 const winners &best) const;
-    void search_winners(chain &work, const region &part, const winners &best) const;
+    void compete(launch_sequence &work, const region &part, const scored_batch &batch,
+                 bool is_first, const winners &best) const;
+    void search_winners(launch_sequence &work, const region &part, const winners &best) const;
     /* Waits. `*found` is NULL if there was no room for them all. */
-    conv_status collect(chain &work, const convi_peak **found, ptrdiff_t *count) const;
+    conv_status collect(launch_sequence &work, const convi_peak **found, ptrdiff_t *count) const;
 };
 
 } // namespace convi::score

@@ -21,8 +21,9 @@ struct moment_planes {
 bool is_box(ptrdiff_t width, bool is_masked);
 
 /* `is_independent` says that the kernel before shares nothing with this one: they may overlap. */
-void measure_boxes(chain &work, const frame &image, const window &shape, const region &part,
-                   conv_method method, bool is_independent, const moment_planes &planes);
+void measure_boxes(launch_sequence &work, const frame &image, const window &shape,
+                   const region &part, conv_method method, bool is_independent,
+                   const moment_planes &planes);
 
 /* For each row of a rectangle of the frame, what lies left of each column and of its end. */
 struct row_prefixes {
@@ -33,11 +34,11 @@ struct row_prefixes {
     static constexpr size_t BYTES_EACH = sizeof(double2) + sizeof(int);
 };
 
-void sum_rows(chain &work, const frame &image, const row_prefixes &prefixes);
+void sum_rows(launch_sequence &work, const frame &image, const row_prefixes &prefixes);
 
 /* The prefixes must cover all the windows. */
-void measure_spans(chain &work, const frame &image, const window &shape, const region &part,
-                   const row_prefixes &prefixes, const moment_planes &planes);
+void measure_spans(launch_sequence &work, const frame &image, const window &shape,
+                   const region &part, const row_prefixes &prefixes, const moment_planes &planes);
 
 } // namespace convi::score
 

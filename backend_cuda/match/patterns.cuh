@@ -3,7 +3,7 @@
 #define CONVI_CUDA_MATCH_PATTERNS_CUH
 
 #include "backend_cuda/epilogue.cuh"
-#include "backend_cuda/runtime/chain.cuh"
+#include "backend_cuda/runtime/launch.cuh"
 
 namespace convi::score
 {

@@ -37,7 +37,7 @@ bool same_window(const templ &a, const templ &b)
 struct region_pass {
     const scorer &self;
     const stage &step;
-    chain &work;
+    launch_sequence &work;
     frame image;
     const convi_map *maps; /* NULL in a search. */
     region part;
@@ -167,7 +167,7 @@ struct region_pass {
     }
 };
 
-void score_frame(const scorer &self, chain &work, convi_address at, const convi_map *maps)
+void score_frame(const scorer &self, launch_sequence &work, convi_address at, const convi_map *maps)
 {
     const frame image = {self.problem.frame, convi_pointer(at)};
     for (const stage *step = self.stages; step < self.stages + self.stage_count; step++) {
@@ -187,7 +187,7 @@ void score_frame(const scorer &self, chain &work, convi_address at, const convi_
 conv_status make_maps(convi_scorer *base, convi_address at, const convi_map *maps, void *queue)
 {
     const auto &self = *reinterpret_cast<scorer *>(base);
-    chain work(self.ctx, queue);
+    launch_sequence work(self.ctx, queue);
     score_frame(self, work, at, maps);
     return work.status;
 }
@@ -197,7 +197,7 @@ conv_status find_candidates(convi_scorer *base, convi_address at, void *queue,
                             const convi_peak **found, ptrdiff_t *count)
 {
     auto &self = *reinterpret_cast<scorer *>(base);
-    chain work(self.ctx, queue);
+    launch_sequence work(self.ctx, queue);
     for (;;) {
         self.list.begin(work);
         score_frame(self, work, at, nullptr);

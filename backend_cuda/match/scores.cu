@@ -12,6 +12,13 @@ namespace
 
 constexpr int THREADS = 256;
 
+/* Unlike fminf() and fmaxf(), propagates NaN. */
+__device__ __forceinline__ float clamp(float value, float min, float max)
+{
+    value = value < min ? min : value;
+    return value > max ? max : value;
+}
+
 /*
  * The most that a correlation errs, over its pair's peak times its filter's gain. Noise of full
  * scale comes to this in the largest tiles; steps, stripes and hot pixels stay under it.
@@ -271,7 +278,7 @@ __global__ __launch_bounds__(THREADS,
 }
 
 template <bool ZNCC, int ROWS>
-void launch_moments(chain &work, const score_job &job, const correlations &found,
+void launch_moments(launch_sequence &work, const score_job &job, const correlations &found,
                     const moment_planes &moments)
 {
     const ptrdiff_t threads = convi_div_up(job.part.rows, ROWS) * job.part.pitch;
@@ -281,14 +288,14 @@ void launch_moments(chain &work, const score_job &job, const correlations &found
 
 } // namespace
 
-void score_directly(chain &work, const score_job &job)
+void score_directly(launch_sequence &work, const score_job &job)
 {
     work.launch(direct_kernel,
                 dim3(blocks_for(job.part.rows * job.part.columns, THREADS), job.count), THREADS, 0,
                 job);
 }
 
-void score_from_moments(chain &work, const score_job &job, const correlations &found,
+void score_from_moments(launch_sequence &work, const score_job &job, const correlations &found,
                         const moment_planes &moments)
 {
     if (job.method == CONV_ZNCC)

@@ -17,7 +17,7 @@ struct score_job {
 };
 
 /* In f64. */
-void score_directly(chain &work, const score_job &job);
+void score_directly(launch_sequence &work, const score_job &job);
 
 /*
  * Correlations with the templates less their means, over pixels * sigma: so they are the ZNCC times
@@ -32,7 +32,7 @@ struct correlations {
 };
 
 /* The templates have one window, and the region lies within their maps. */
-void score_from_moments(chain &work, const score_job &job, const correlations &found,
+void score_from_moments(launch_sequence &work, const score_job &job, const correlations &found,
                         const moment_planes &moments);
 
 } // namespace convi::score

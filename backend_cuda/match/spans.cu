@@ -140,14 +140,14 @@ __global__ __launch_bounds__(THREADS) void spans_kernel(const frame image, const
 
 } // namespace
 
-void sum_rows(chain &work, const frame &image, const row_prefixes &prefixes)
+void sum_rows(launch_sequence &work, const frame &image, const row_prefixes &prefixes)
 {
     work.launch(prefixes_kernel, dim3(blocks_for(prefixes.rows, WARPS), unsigned(image.layout.c)),
                 THREADS, 0, image, prefixes);
 }
 
-void measure_spans(chain &work, const frame &image, const window &shape, const region &part,
-                   const row_prefixes &prefixes, const moment_planes &planes)
+void measure_spans(launch_sequence &work, const frame &image, const window &shape,
+                   const region &part, const row_prefixes &prefixes, const moment_planes &planes)
 {
     work.launch(spans_kernel, blocks_for(part.rows, WARPS) * blocks_for(part.columns, WARP),
                 THREADS, 0, image, shape, part, prefixes, planes);

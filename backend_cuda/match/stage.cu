@@ -165,7 +165,7 @@ conv_status stage::prepare(const conv_context *ctx, const convi_score_problem &p
     if (status != CONV_OK)
         return status;
 
-    chain work(ctx, convi_cuda(ctx)->set_up);
+    launch_sequence work(ctx, convi_cuda(ctx)->set_up);
     filters.measure_gains(work, count, gains);
     return work.wait();
 }

@@ -88,7 +88,7 @@ __device__ void pool_block(const pass &job, const Sample *column, element at)
             job.is_last
                 ? finished(Kind(), whole, columns * double(convi_pool_count(&job.down, at.y)))
                 : float(whole);
-        store_at(job.out.type, job.out_data, at.offset(job.out), result);
+        store_sample(job.out.type, job.out_data, at.offset(job.out), result);
     }
 }
 
@@ -156,7 +156,7 @@ struct blocks_plan {
     {
     }
 
-    void run_pass(chain &work, pass job, void *in, float *ends, void *out) const
+    void run_pass(launch_sequence &work, pass job, void *in, float *ends, void *out) const
     {
         job.in_data = in;
         job.ends_data = ends;
@@ -164,7 +164,7 @@ struct blocks_plan {
         work.launch(kernel, blocks_for(job.threads, THREADS), THREADS, 0, job);
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         float *middle =
             static_cast<float *>(static_cast<void *>(convi_aligned_workspace(&operands)));

@@ -167,7 +167,7 @@ __global__ __launch_bounds__(THREADS) void any_kernel(const __grid_constant__ di
         store_floats(static_cast<float *>(job.out.data) + offset(job.out, at), result);
     } else {
         with_samples(job.in.type, job.in.data, pool_from);
-        store_at(job.out.type, job.out.data, offset(job.out, at), result[0]);
+        store_sample(job.out.type, job.out.data, offset(job.out, at), result[0]);
     }
 }
 
@@ -229,7 +229,7 @@ struct direct_plan {
         }
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         direct_job job = {shape};
         bind(job, operands);

@@ -78,7 +78,7 @@ __launch_bounds__(MAX_THREADS) void general_kernel(const __grid_constant__ gener
         if (!job.maximum)
             result /=
                 double(convi_pool_count(&job.y, at.y)) * double(convi_pool_count(&job.x, at.x));
-        store_at(job.out.type, job.out_data, at.offset(job.out), float(result));
+        store_sample(job.out.type, job.out_data, at.offset(job.out), float(result));
     }
 }
 
@@ -118,7 +118,7 @@ struct general_plan {
             team, teams, across ? teams : 1, convi_element_count(&p.out)};
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         general_job job = shape;
         job.in_data = convi_pointer(operands.in);

@@ -60,7 +60,7 @@ struct narrow_plan {
             convi_is_max_pooling(&p) ? maximum::NEUTRAL : average::NEUTRAL;
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         narrow_job job = unbound;
         narrow::bind(job.strips, operands);

@@ -7,10 +7,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/load.cuh"
-#include "backend_cuda/runtime/chain.cuh"
-#include "backend_cuda/runtime/launch.cuh"
-
-#include <new>
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi::pool
 {
@@ -171,44 +168,14 @@ __device__ __forceinline__ void pool_window(const images &job, int y, int x, flo
         value = Kind::finish(value, count);
 }
 
-__device__ __forceinline__ void store_at(conv_type type, void *data, ptrdiff_t index, float value)
-{
-    with_samples(type, data, [&](auto *samples) { store_sample(samples + index, value); });
-}
-
-/* An operation that calls `plan.run(work, operands)`, which queues its kernels on a chain. */
-template <class Plan> struct plan_op {
-    convi_op op;
-    const conv_context *ctx;
-    Plan plan;
-
-    static conv_status run(const convi_op *op, const convi_operands *operands)
-    {
-        const auto &self = *reinterpret_cast<const plan_op *>(op);
-        chain work(self.ctx, operands->queue);
-        if (work.status == CONV_OK)
-            self.plan.run(work, *operands);
-        return work.status;
-    }
-
-    static void destroy(convi_op *op)
-    {
-        auto *self = reinterpret_cast<plan_op *>(op);
-        const conv_context *ctx = self->ctx;
-        self->~plan_op();
-        convi_free(ctx, self);
-    }
-};
-
 /* `Plan` is made from the context and the problem. */
 template <class Plan>
 conv_status prepare_plan(const conv_context *ctx, const convi_problem *problem, convi_op **op)
 {
-    using op_type = plan_op<Plan>;
-    void *memory = convi_allocate(ctx, 1, sizeof(op_type));
-    if (!memory)
+    auto *self = plan_op<Plan>::create(ctx, ctx, *problem);
+    if (!self)
         return CONV_ERR_MEMORY;
-    *op = &(new (memory) op_type{{op_type::run, op_type::destroy}, ctx, Plan(ctx, *problem)})->op;
+    *op = &self->op;
     return CONV_OK;
 }
 

@@ -6,6 +6,8 @@
 #include "backend_cuda/pool/textures.h"
 #include "base/error.h"
 
+#include <type_traits>
+
 namespace convi::pool
 {
 namespace
@@ -37,15 +39,17 @@ __global__ __launch_bounds__(THREADS) void texture_kernel(const __grid_constant_
             tap[0] = tex2D<Sample>(job.texture, float(column - wraps * job.pitch) + 0.5f,
                                    float(top + y + wraps) + 0.5f);
         });
-        store_at(job.out.type, job.out.data, offset(job.out, at), result[0]);
+        store_sample(job.out.type, job.out.data, offset(job.out, at), result[0]);
     }
 }
 
 template <class Kind> auto choose(conv_type type)
 {
-    return type == CONV_F32  ? texture_kernel<Kind, float>
-           : type == CONV_U8 ? texture_kernel<Kind, uint8_t>
-                             : texture_kernel<Kind, uint16_t>;
+    void (*kernel)(texture_job) = nullptr;
+    with_samples(type, nullptr, [&](auto *samples) {
+        kernel = texture_kernel<Kind, std::remove_pointer_t<decltype(samples)>>;
+    });
+    return kernel;
 }
 
 /* In samples. A single row has no pitch of its own, so it gets one that any GPU accepts. */
@@ -82,7 +86,7 @@ struct texture_plan {
         convi_cuda_textures_release(&textures);
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         const ptrdiff_t bytes = convi_element_bytes(&in);
         texture_job job = shape;
@@ -93,8 +97,8 @@ struct texture_plan {
         memory.resType = cudaResourceTypePitch2D;
         memory.res.pitch2D.devPtr = static_cast<char *>(job.in.data) - job.lead * bytes;
         memory.res.pitch2D.desc = {int(8 * bytes), 0, 0, 0,
-                                   in.type == CONV_F32 ? cudaChannelFormatKindFloat
-                                                       : cudaChannelFormatKindUnsigned};
+                                   convi_is_integer(in.type) ? cudaChannelFormatKindUnsigned
+                                                             : cudaChannelFormatKindFloat};
         memory.res.pitch2D.width = job.pitch;
         memory.res.pitch2D.height = rows_of(in, job.lead);
         memory.res.pitch2D.pitchInBytes = job.pitch * bytes;

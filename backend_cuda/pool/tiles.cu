@@ -151,7 +151,7 @@ struct tiles_plan {
     {
     }
 
-    void run(chain &work, const convi_operands &operands) const
+    void run(launch_sequence &work, const convi_operands &operands) const
     {
         tiles_job job = shape;
         bind(job, operands);

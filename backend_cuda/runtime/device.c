@@ -101,7 +101,7 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
      * Older PTX has no wait, whatever it runs on. Graphs can record early starts from CUDA 12.3 on,
      * and a toolkit also runs on the drivers of earlier minor versions.
      */
-    state->starts_early =
+    state->has_dependent_launch =
         code.ptxVersion >= 90 && CUDART_VERSION >= 12030 && driver_version() >= 12030;
     status = convi_cuda_check(error, "loading conv's kernels");
     convi_cuda_leave(&scope);

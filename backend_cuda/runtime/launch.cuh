@@ -1,4 +1,7 @@
-/* An operation that is one launch of one kernel, and an estimate of its time. */
+/*
+ * Launches kernels in order on one stream, with programmatic dependent launch where the GPU has it
+ * (from sm_90 on). A kernel's blocks may then become resident while the previous kernel drains.
+ */
 #ifndef CONVI_CUDA_RUNTIME_LAUNCH_CUH
 #define CONVI_CUDA_RUNTIME_LAUNCH_CUH
 
@@ -7,166 +10,122 @@
 namespace convi
 {
 
-/*
- * Kernels take `Arguments`, which bind() completes for each run, and then their weights in one of
- * these two forms. Nothing is kept in __constant__ symbols, which all plans would share.
- */
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
 
-/* Weights that travel with the launch, and so lie in its constant bank. */
-struct near_weights {
-    static constexpr int CAPACITY = 896; /* What 4 KB of parameters leave. */
-    float4 vectors[CAPACITY / 4];
+/* The shared memory that a block gets on every GPU without opting in. */
+constexpr int DEFAULT_SHARED_BYTES = 48 * 1024;
 
-    __device__ float4 vector(int index) const
-    {
-        return vectors[index];
-    }
-    __device__ float scalar(int index) const
-    {
-        return reinterpret_cast<const float *>(vectors)[index];
-    }
+/* When a kernel triggers the launch of the next one. */
+enum launch_order {
+    /*
+     * The next kernel starts only once the previous one is complete. If the next shares no data
+     * with this one, it may therefore put off its own wait until the end of its last block.
+     */
+    WAIT_FIRST,
+    /* Several kernels may be resident and waiting, each with its prologue already done. */
+    TRIGGER_FIRST
 };
 
-/* Any number of weights, in device memory. */
-struct far_weights {
-    float *floats;
-
-    __device__ float4 vector(int index) const
-    {
-        return __ldg(reinterpret_cast<const float4 *>(floats) + index);
-    }
-    __device__ float scalar(ptrdiff_t index) const
-    {
-        return __ldg(floats + index);
-    }
-};
-
-/*
- * Every kernel calls this before it touches memory. From sm_90 on, its blocks may then take their
- * places while the stream's previous kernel ends, which closes the gap between the two.
- */
-__device__ __forceinline__ void await_earlier_kernels()
+/* Waits until the previous kernel is complete. A kernel calls this before it touches a tensor. */
+template <launch_order ORDER = WAIT_FIRST> __device__ __forceinline__ void await_previous_kernel()
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;\n\tgriddepcontrol.wait;" ::: "memory");
+    if constexpr (ORDER == TRIGGER_FIRST)
+        cudaTriggerProgrammaticLaunchCompletion();
+    cudaGridDependencySynchronize();
+    if constexpr (ORDER == WAIT_FIRST)
+        cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 
-template <class Arguments> struct launch {
-    /* The first is used if it is given and the weights fit. */
-    void (*near_kernel)(Arguments, near_weights);
-    void (*far_kernel)(Arguments, far_weights);
-    Arguments arguments;
-    ptrdiff_t blocks;
-    int threads, shared_floats;
-};
-
-template <class Arguments> struct launch_op {
-    convi_op op;
-    const conv_context *ctx;
-    launch<Arguments> plan;
-    near_weights near;
-    far_weights far;
-
-    const void *kernel() const
-    {
-        return far.floats ? (const void *)plan.far_kernel : (const void *)plan.near_kernel;
-    }
-
-    /* So that no run has to. */
-    conv_status load_kernel() const
-    {
-        convi_cuda_scope scope;
-        conv_status status = convi_cuda_enter(ctx, &scope);
-        if (status != CONV_OK)
-            return status;
-        cudaFuncAttributes attributes = {};
-        status = CONVI_CUDA_CALL(cudaFuncGetAttributes(&attributes, kernel()));
-        convi_cuda_leave(&scope);
-        return status;
-    }
-
-    static conv_status run(const convi_op *op, const convi_operands *operands)
-    {
-        const auto &self = *reinterpret_cast<const launch_op *>(op);
-        Arguments arguments = self.plan.arguments;
-        bind(arguments, *operands);
-        void *parameters[] = {&arguments, self.far.floats ? (void *)&self.far : (void *)&self.near};
-        cudaLaunchAttribute early = {};
-        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-        early.val.programmaticStreamSerializationAllowed = 1;
-        const cudaLaunchConfig_t config = {unsigned(self.plan.blocks),
-                                           unsigned(self.plan.threads),
-                                           self.plan.shared_floats * sizeof(float),
-                                           cudaStream_t(operands->queue),
-                                           &early,
-                                           convi_cuda(self.ctx)->starts_early};
-
-        convi_cuda_scope scope;
-        conv_status status = convi_cuda_enter(self.ctx, &scope);
-        if (status != CONV_OK)
-            return status;
-        status = CONVI_CUDA_CALL(cudaLaunchKernelExC(&config, self.kernel(), parameters));
-        convi_cuda_leave(&scope);
-        return status;
-    }
-
-    static void destroy(convi_op *op)
-    {
-        auto *self = reinterpret_cast<launch_op *>(op);
-        convi_cuda_free(self->ctx, self->far.floats);
-        convi_free(self->ctx, self);
-    }
-};
-
-/* `pack` writes the weights into `floats` zeros. */
-template <class Arguments, class Pack>
-conv_status prepare_launch(const conv_context *ctx, const launch<Arguments> &plan, ptrdiff_t floats,
-                           Pack pack, convi_op **op)
+/* The block's dynamic shared memory. */
+template <class Item> __device__ __forceinline__ Item *shared_memory()
 {
-    using op_type = launch_op<Arguments>;
-    auto *self = static_cast<op_type *>(convi_allocate_zeroed(ctx, 1, sizeof(op_type)));
-    if (!self)
-        return CONV_ERR_MEMORY;
-    self->op.run = op_type::run;
-    self->op.destroy = op_type::destroy;
-    self->ctx = ctx;
-    self->plan = plan;
+    extern __shared__ float4 block_memory[];
+    return reinterpret_cast<Item *>(block_memory);
+}
 
-    conv_status status = CONV_OK;
-    if (plan.near_kernel && floats <= near_weights::CAPACITY) {
-        pack(reinterpret_cast<float *>(self->near.vectors));
-    } else if (void *packed = convi_allocate_zeroed(ctx, floats, sizeof(float))) {
-        pack(static_cast<float *>(packed));
-        void *uploaded;
-        status = convi_cuda_upload(ctx, packed, floats * sizeof(float), &uploaded);
-        self->far.floats = static_cast<float *>(uploaded);
-        convi_free(ctx, packed);
-    } else {
-        status = CONV_ERR_MEMORY;
+/* Keeps the context's device current while it lives. After a failure it queues nothing more. */
+class launch_sequence
+{
+  public:
+    launch_sequence(const conv_context *ctx, void *queue);
+    launch_sequence(const launch_sequence &) = delete;
+    ~launch_sequence();
+
+    /* A kernel that takes more than DEFAULT_SHARED_BYTES must take the same amount every time. */
+    template <class... Parameters, class... Arguments>
+    void launch(void (*kernel)(Parameters...), dim3 grid, int threads, int shared_bytes,
+                const Arguments &...arguments)
+    {
+        allow_shared((const void *)kernel, shared_bytes);
+        [&](Parameters... converted) {
+            void *parameters[] = {&converted...};
+            launch_untyped((const void *)kernel, grid, threads, shared_bytes, parameters);
+        }(arguments...);
     }
-    if (status == CONV_OK)
-        status = self->load_kernel();
-    if (status == CONV_OK)
-        *op = &self->op;
-    else
-        op_type::destroy(&self->op);
+
+    /* All the blocks run at once, so they may wait for each other. They must fit the GPU. */
+    template <class Argument>
+    void launch_cooperative(void (*kernel)(Argument), int blocks, int threads, int shared_bytes,
+                            Argument argument)
+    {
+        void *parameters[] = {&argument};
+        if (status == CONV_OK)
+            status = CONVI_CUDA_CALL(cudaLaunchCooperativeKernel(kernel, blocks, threads,
+                                                                 parameters, shared_bytes, stream));
+    }
+
+    /* The two halves of launch(), for an operation that does the first while it is prepared. */
+    void allow_shared(const void *kernel, int shared_bytes);
+    void launch_untyped(const void *kernel, dim3 grid, int threads, int shared_bytes,
+                        void **parameters);
+
+    /* Loads a kernel, which CUDA would otherwise do at its first launch. Zeros on failure. */
+    cudaFuncAttributes load(const void *kernel);
+
+    void clear(void *memory, size_t bytes); /* For a few 32-bit words. */
+    void download(void *host, const void *memory, size_t bytes);
+    conv_status wait();
+
+    conv_status status;
+    const int multiprocessors;
+
+  private:
+    convi_cuda_scope scope;
+    cudaStream_t stream;
+    bool entered, has_dependent_launch;
+};
+
+template <class Item> conv_status allocate(const conv_context *ctx, size_t count, Item **memory)
+{
+    void *made = nullptr;
+    const conv_status status =
+        count ? ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, count * sizeof(Item), &made)
+              : CONV_OK;
+    *memory = static_cast<Item *>(made);
     return status;
 }
 
-/*
- * Seconds for so many threads of so many instructions, with an H100's rates. Only the order of the
- * estimates matters. A multiprocessor with under 256 threads is no faster than one with 256.
- */
-inline double estimate_seconds(const conv_context *ctx, const convi_problem &problem,
-                               double threads, double instructions)
+/* New device memory that holds what `fill` writes over `count` zeroed items on the host. */
+template <class Item, class Fill>
+conv_status upload(const conv_context *ctx, size_t count, Item **memory, Fill fill)
 {
-    constexpr double LAUNCH = 3e-6, LANE_RATE = 128 * 1.7e9, BYTE_RATE = 3e12;
-    const double bytes =
-        double(convi_element_count(&problem.in)) * double(convi_element_bytes(&problem.in)) +
-        double(convi_element_count(&problem.out)) * double(convi_element_bytes(&problem.out));
-    const double resident = fmax(threads / convi_cuda(ctx)->multiprocessors, 256);
-    return LAUNCH + hypot(resident * instructions / LANE_RATE, bytes / BYTE_RATE);
+    auto *host = static_cast<Item *>(convi_allocate_zeroed(ctx, count, sizeof(Item)));
+    if (!host)
+        return CONV_ERR_MEMORY;
+    fill(host);
+    void *made;
+    const conv_status status = convi_cuda_upload(ctx, host, count * sizeof(Item), &made);
+    *memory = static_cast<Item *>(made);
+    convi_free(ctx, host);
+    return status;
+}
+
+inline unsigned blocks_for(ptrdiff_t items, ptrdiff_t per_block)
+{
+    return unsigned((items + per_block - 1) / per_block);
 }
 
 } // namespace convi

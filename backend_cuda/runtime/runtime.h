@@ -14,10 +14,10 @@ extern "C" {
 typedef struct convi_cuda_state {
     int ordinal;
     int multiprocessors;
-    int capability;      /* 90 for sm_90. */
-    int shared_bytes;    /* The most that a block can have; past 48 KB its kernel must opt in. */
-    bool starts_early;   /* Kernels await the one before them, so they may start while it ends. */
-    cudaStream_t set_up; /* For convi_cuda_upload(). */
+    int capability;   /* 90 for sm_90. */
+    int shared_bytes; /* The most that a block can have; past 48 KB its kernel must opt in. */
+    bool has_dependent_launch; /* Programmatic dependent launch: see launch.cuh. */
+    cudaStream_t set_up;       /* For convi_cuda_upload(). */
 } convi_cuda_state;
 
 static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)

@@ -5,14 +5,18 @@
 #ifndef CONVI_CL_JOB_COMMON_H
 #define CONVI_CL_JOB_COMMON_H
 
+#include "backend/activation.h"
+
 #ifdef __OPENCL_C_VERSION__
 typedef long wide;
 #else
 typedef long long wide __attribute__((aligned(8))); /* As on the device, on i386 too. */
 #endif
 
-/* As conv_type and conv_border. */
+/* The types that load(), store() and type_bytes() handle. The host sets them by type_code(). */
 enum { F32, U8, U16 };
+
+/* The values of conv_border. */
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
 
 /* What a window does with its samples. */
@@ -25,6 +29,23 @@ typedef struct divisor {
 
 #ifndef __OPENCL_C_VERSION__
 #include <assert.h>
+#include <base/types.h>
+
+/* Kernels are compiled at run time, so this switch is where a new type fails to compile. */
+static inline int type_code(conv_type type)
+{
+    switch (type) {
+    case CONV_F32:
+        return F32;
+    case CONV_U8:
+        return U8;
+    case CONV_U16:
+        return U16;
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
+    }
+    __builtin_unreachable();
+}
 
 static inline divisor divisor_of(wide value)
 {
@@ -52,7 +73,7 @@ typedef struct view {
 /* What the families of all filters have in common. */
 typedef struct forms {
     sampling in, out, residual;
-    int combination, has_residual, clamps;
+    int combination, has_residual, has_activation;
     int border;
     int is_far;    /* Whether a window reaches out by an image's size or more. */
     int pixel;     /* The columns that a border moves as one. */
@@ -63,7 +84,8 @@ typedef struct forms {
 typedef struct views {
     view in, out, residual;
     int top, left; /* The padding. */
-    float border_value, low, high;
+    float border_value;
+    convi_activation activation;
     float scale; /* Against overflow: of an average's samples, or of a tiled filter's weights. */
     /* An average divides by its taps within these. */
     int counted_top, counted_bottom, counted_left, counted_right;

@@ -83,7 +83,7 @@ KERNEL general(const general_job job, OPERANDS)
             if (f.has_residual)
                 value += load(AT(uchar, residual), f.residual.type, offset_of(&job.residual, at));
             store(AT(uchar, out), f.out.type, offset_of(&job.out, at),
-                  limited(value, job.low, job.high));
+                  convi_activate(job.activation, value));
         }
     }
 }

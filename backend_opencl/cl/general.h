@@ -10,7 +10,8 @@ typedef struct general_job {
     wide_axis y, x;
     wide outputs, channels, filters; /* The last two of a group. */
     wide filter_stride;
-    float border_value, low, high;
+    float border_value;
+    convi_activation activation;
     float scale; /* Of an average's samples, as convi_pool_scale(). */
     int is_separable;
     int team_rows, team_columns; /* Powers of two: the work-items that share a window. */

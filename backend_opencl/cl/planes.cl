@@ -110,8 +110,8 @@ INLINE void put(const forms *f, const views *v, sink to, int down, float value)
 {
     if (f->has_residual)
         value += load(to.residual, f->residual.type, (ptrdiff_t)down * v->residual.h_stride);
-    if (f->clamps)
-        value = limited(value, v->low, v->high);
+    if (f->has_activation)
+        value = convi_activate(v->activation, value);
     store(to.out, f->out.type, (ptrdiff_t)down * v->out.h_stride, value);
 }
 

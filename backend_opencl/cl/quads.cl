@@ -51,8 +51,11 @@ INLINE void put_quad(const forms *f, const views *v, const quad_sink *to, int2 p
     if (to->has_vectors) {
         if (f->has_residual)
             values += load_vector(to->residual, pixel.y + k);
-        if (f->clamps)
-            values = values < v->low ? v->low : values > v->high ? v->high : values;
+        if (f->has_activation)
+            values = (float4)(convi_activate(v->activation, values.x),
+                              convi_activate(v->activation, values.y),
+                              convi_activate(v->activation, values.z),
+                              convi_activate(v->activation, values.w));
         *(global float4 *)((global float *)to->out + pixel.x + k) = values;
         return;
     }
@@ -62,7 +65,7 @@ INLINE void put_quad(const forms *f, const views *v, const quad_sink *to, int2 p
         if (f->has_residual)
             value += load(to->residual, f->residual.type, pixel.y + i * (int)v->residual.c_stride);
         store(to->out, f->out.type, pixel.x + i * (int)v->out.c_stride,
-              limited(value, v->low, v->high));
+              convi_activate(v->activation, value));
     }
 }
 

@@ -40,7 +40,7 @@ INLINE void write_outputs(const repair_images *images, int n, int k, int y, int 
 {
     const forms *f = images->forms;
     const views *v = images->views;
-    if (f->out.type == F32 && !f->has_residual && !f->clamps) {
+    if (f->out.type == F32 && !f->has_residual && !f->has_activation) {
         global float *to =
             (global float *)(images->out + sample_offset(f->out, &v->out, n, k, y, x));
         const ptrdiff_t gap =

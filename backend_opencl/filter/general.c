@@ -36,8 +36,7 @@ static general_job job_of(const conv_context *ctx, const convi_problem *p)
                        .filters = pools ? 1 : p->out.c / p->groups,
                        .filter_stride = p->filter_stride,
                        .border_value = v.border_value,
-                       .low = v.low,
-                       .high = v.high,
+                       .activation = v.activation,
                        .scale = v.scale,
                        .is_separable = !p->weights,
                        .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};

@@ -21,8 +21,8 @@ static conv_status make_step(const conv_context *ctx, const convi_missing_job *g
                              .groups = given->groups,
                              .count = count,
                              .rule = given->rule,
-                             .in_type = given->in.type,
-                             .out_type = given->out.type,
+                             .in_type = type_code(given->in.type),
+                             .out_type = type_code(given->out.type),
                              .border = given->border,
                              .has_anchor = given->missing.has_anchor,
                              .border_value = given->border_value};

@@ -29,8 +29,8 @@ static convi_cl_recipe recipe_for(const conv_context *ctx, const char *kernel, c
 /* With work to spare, a work-item finds one place, and goes on from it along the coarsest loop. */
 static conv_status elementwise(const conv_context *ctx, const convi_elementwise *e, convi_op **op)
 {
-    elementwise_job job = {nest_of(&e->loops), .run = 1,      .function = e->function,
-                           .type = e->type,    .low = e->low, .high = e->high};
+    elementwise_job job = {nest_of(&e->loops),         .run = 1,      .function = e->function,
+                           .type = type_code(e->type), .low = e->low, .high = e->high};
     const bool is_large = job.loops.count >= (wide)RUN * FULL_ITEMS * convi_cl(ctx)->units;
     for (int i = job.loops.rank - 1; is_large && i >= 0 && job.run == 1; i--) {
         loop *split = &job.loops.loop[i];

@@ -108,8 +108,8 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     self->base = (convi_scorer){make_maps, find_candidates, destroy};
     self->ctx = ctx;
     self->problem = *problem;
-    self->family =
-        (score_family){problem->frame.type, (int)problem->frame.c, problem->method, has_transforms};
+    self->family = (score_family){type_code(problem->frame.type), (int)problem->frame.c,
+                                  problem->method, has_transforms};
     for (int size = has_transforms ? 0 : -1, first = 0; first < problem->count; size++) {
         convi_cl_stage *stage = &self->stages[self->stage_count];
         convi_cl_stage_lay_out(ctx, problem, size, stage);

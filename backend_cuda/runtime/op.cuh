@@ -1,0 +1,155 @@
+/* Turns kernel launches into a convi_op, and estimates their time. */
+#ifndef CONVI_CUDA_RUNTIME_OP_CUH
+#define CONVI_CUDA_RUNTIME_OP_CUH
+
+#include "backend_cuda/runtime/launch.cuh"
+
+#include <new>
+
+namespace convi
+{
+
+/* An operation whose run is `plan.run(sequence, operands)`, which launches its kernels. */
+template <class Plan> struct plan_op {
+    convi_op op;
+    const conv_context *ctx;
+    Plan plan;
+
+    static conv_status run(const convi_op *op, const convi_operands *operands)
+    {
+        const auto &self = *reinterpret_cast<const plan_op *>(op);
+        launch_sequence sequence(self.ctx, operands->queue);
+        if (sequence.status == CONV_OK)
+            self.plan.run(sequence, *operands);
+        return sequence.status;
+    }
+
+    static void destroy(convi_op *op)
+    {
+        auto *self = reinterpret_cast<plan_op *>(op);
+        const conv_context *ctx = self->ctx;
+        self->~plan_op();
+        convi_free(ctx, self);
+    }
+
+    /* Initialises the plan from `members`. Returns NULL if there is no memory. */
+    template <class... Members>
+    static plan_op *create(const conv_context *ctx, const Members &...members)
+    {
+        void *memory = convi_allocate(ctx, 1, sizeof(plan_op));
+        return memory ? new (memory) plan_op{{run, destroy}, ctx, Plan{members...}} : nullptr;
+    }
+};
+
+/*
+ * A kernel with weights takes its arguments, and then the weights in one of these two forms.
+ * Nothing is kept in __constant__ symbols, which all plans would share.
+ */
+
+/* Weights that are passed as a kernel parameter, and so lie in the constant bank. */
+struct param_weights {
+    static constexpr int CAPACITY = 896; /* What the arguments leave of 4 KB of parameters. */
+    float4 vectors[CAPACITY / 4];
+
+    __device__ float4 vector(int index) const
+    {
+        return vectors[index];
+    }
+    __device__ float scalar(int index) const
+    {
+        return reinterpret_cast<const float *>(vectors)[index];
+    }
+};
+
+/* Any number of weights, in global memory. */
+struct global_weights {
+    float *floats;
+
+    __device__ float4 vector(int index) const
+    {
+        return __ldg(reinterpret_cast<const float4 *>(floats) + index);
+    }
+    __device__ float scalar(ptrdiff_t index) const
+    {
+        return __ldg(floats + index);
+    }
+};
+
+/* One launch of such a kernel. Each run calls bind(arguments, operands) to set the addresses. */
+template <class Arguments> struct kernel_launch {
+    /* Either may be NULL. The first is used if it is given and the weights fit. */
+    void (*param_kernel)(Arguments, param_weights);
+    void (*global_kernel)(Arguments, global_weights);
+    Arguments arguments;
+    ptrdiff_t blocks;
+    int threads, shared_floats;
+};
+
+/* The plan that owns a launch's weights. */
+template <class Arguments> struct weighted_plan {
+    const conv_context *ctx;
+    kernel_launch<Arguments> launch;
+    param_weights param;
+    global_weights global;
+
+    ~weighted_plan()
+    {
+        convi_cuda_free(ctx, global.floats);
+    }
+
+    const void *kernel() const
+    {
+        return global.floats ? (const void *)launch.global_kernel
+                             : (const void *)launch.param_kernel;
+    }
+
+    void run(launch_sequence &sequence, const convi_operands &operands) const
+    {
+        Arguments arguments = launch.arguments;
+        bind(arguments, operands);
+        void *parameters[] = {&arguments, global.floats ? (void *)&global : (void *)&param};
+        sequence.launch_untyped(kernel(), unsigned(launch.blocks), launch.threads,
+                                launch.shared_floats * int(sizeof(float)), parameters);
+    }
+};
+
+/* Makes an operation of one launch. `pack` writes the weights into `floats` zeros. */
+template <class Arguments, class Pack>
+conv_status prepare_launch(const conv_context *ctx, const kernel_launch<Arguments> &launch,
+                           ptrdiff_t floats, Pack pack, convi_op **op)
+{
+    auto *self = plan_op<weighted_plan<Arguments>>::create(ctx, ctx, launch);
+    if (!self)
+        return CONV_ERR_MEMORY;
+    weighted_plan<Arguments> &plan = self->plan;
+    launch_sequence setup(ctx, nullptr);
+    if (launch.param_kernel && floats <= param_weights::CAPACITY)
+        pack(reinterpret_cast<float *>(plan.param.vectors));
+    else if (setup.status == CONV_OK)
+        setup.status = upload(ctx, floats, &plan.global.floats, pack);
+    setup.load(plan.kernel());
+    setup.allow_shared(plan.kernel(), launch.shared_floats * int(sizeof(float)));
+    if (setup.status == CONV_OK)
+        *op = &self->op;
+    else
+        convi_op_destroy(&self->op);
+    return setup.status;
+}
+
+/*
+ * Estimates the time of a kernel with `threads` threads of `instructions` instructions each, at an
+ * H100's rates. Only the order of the estimates matters. A multiprocessor with under 256 threads is
+ * no faster than one with 256.
+ */
+inline double estimate_seconds(const conv_context *ctx, const convi_problem &problem,
+                               double threads, double instructions)
+{
+    constexpr double LAUNCH = 3e-6, LANE_RATE = 128 * 1.7e9, BYTE_RATE = 3e12;
+    const double bytes = convi_packed_bytes(&problem.in) + convi_packed_bytes(&problem.out);
+    const double resident = fmax(threads / convi_cuda(ctx)->multiprocessors, 256);
+    return LAUNCH + hypot(resident * instructions / LANE_RATE, bytes / BYTE_RATE);
+}
+
+} // namespace convi
+
+#endif
