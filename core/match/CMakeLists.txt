@@ -1,27 +1,27 @@
 conv_library_part(conv_match
   ccorr.c
-  climb.c
-  compass.c
   feed.c
   find.c
-  guide.c
-  lines.c
+  image.c
   maps.c
   matcher.c
-  pattern.c
-  picture.c
-  pose.c
-  pose_limits.c
+  nms.c
   probe.c
-  pyramid.c
-  rotated.c
-  rotation_plan.c
-  rotation_refine.c
-  rotation_search.c
   scoring.c
-  shortlist.c
-  stencil.c
-  subpixel.c
-  suppress.c
-  unread.c
-  windows.c)
+  refine/align.c
+  refine/candidate.c
+  refine/direct_search.c
+  refine/jacobian.c
+  refine/limits.c
+  refine/subpixel.c
+  search/coarse_to_fine.c
+  search/pyramid.c
+  search/top_peaks.c
+  search/upright.c
+  search/windows.c
+  templates/builder.c
+  templates/levels.c
+  templates/rotate.c
+  templates/sparse.c
+  text/lines.c
+  text/unread.c)

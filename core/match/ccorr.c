@@ -58,7 +58,7 @@ static bool applies(const conv_context *ctx, const convi_score_problem *p, const
 }
 
 /* Plans a bank's convolution into `out`, from as many of the frame's rows as that takes. */
-static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t pitch)
+static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t stride)
 {
     static const float ZEROS[MAX_BANK] = {0};
     const convi_score_problem *p = &s->problem;
@@ -78,8 +78,8 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
                             rows,
                             columns,
                             0,
-                            b->count > 1 ? rows * pitch : 0,
-                            rows > 1 ? pitch : 0,
+                            b->count > 1 ? rows * stride : 0,
+                            rows > 1 ? stride : 0,
                             columns > 1};
     convi_problem convolution = {.in = p->frame,
                                  .out = b->out,
@@ -249,15 +249,15 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
     static const float ONE = 1;
     const convi_score_problem *p = &s->problem;
     const convi_packed_template *first = &p->templates[b->first];
-    const ptrdiff_t pitch = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
-    const ptrdiff_t row_bytes = b->count * pitch * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t stride = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
+    const ptrdiff_t row_bytes = b->count * stride * (ptrdiff_t)sizeof(float);
     const ptrdiff_t all_rows = p->frame.h - first->h + 1;
     const ptrdiff_t max_rows = convi_max(STRIP_BYTES / row_bytes, MIN_STRIP_WINDOWS * first->h);
     const ptrdiff_t rows = convi_div_up(all_rows, convi_div_up(all_rows, max_rows));
     conv_status status =
         convi_block_reserve(s->ctx, &s->strips, CONV_BUFFER_DEVICE, rows * row_bytes);
     if (status == CONV_OK)
-        status = plan_bank(s, b, rows, pitch);
+        status = plan_bank(s, b, rows, stride);
     if (status != CONV_OK)
         return status;
 

@@ -2,7 +2,7 @@
 #ifndef CONVI_FEED_H
 #define CONVI_FEED_H
 
-#include "match/picture.h"
+#include "match/image.h"
 #include "runtime/staging_buffer.h"
 
 enum { CONVI_FEED_LANES = 2 }; /* The host fills one strip while the link carries the other. */

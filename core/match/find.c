@@ -23,9 +23,9 @@ static conv_status crop_to_region(const conv_find_options *region, convi_image *
     return CONV_OK;
 }
 
-static bool is_turned(const convi_search *search)
+static bool searches_angles(const convi_search *search)
 {
-    return search->matcher->rotation && !search->is_reading;
+    return search->matcher->pose_search && !search->is_reading;
 }
 
 static conv_status begin(convi_search *search, const conv_tensor *frame,
@@ -42,9 +42,9 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
         status = crop_to_region(options, &search->frame);
     if (status == CONV_OK)
         status = convi_check_fit(matcher, has_region ? "region" : "frame", &search->frame.layout,
-                                 is_turned(search));
+                                 searches_angles(search));
     for (ptrdiff_t i = 0; search->is_reading && i < matcher->count; i++)
-        if (isnan(matcher->targets[i].min_merit))
+        if (isnan(matcher->prepared[i].min_score))
             return convi_fail(CONV_ERR_ARGUMENT,
                               "template %td has no threshold, which reading needs", i);
     if (status != CONV_OK || !ctx->device->gpu)
@@ -57,11 +57,11 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
 static conv_status run(convi_search *search)
 {
     conv_matcher *matcher = search->matcher;
-    if (is_turned(search))
+    if (searches_angles(search))
         return convi_search_turned(search);
     conv_status status = convi_search_upright(search);
     if (status == CONV_OK && matcher->options.subpixel)
-        status = convi_refine_upright(search);
+        status = convi_refine_subpixel(search);
     if (status == CONV_OK && search->is_reading)
         status = convi_order_lines(matcher);
     if (status == CONV_OK && search->marks_unread)
@@ -77,7 +77,7 @@ static void publish(conv_matcher *matcher, const conv_find_options *options)
         hits[i].cy += (double)options->top;
         hits[i].x += (double)options->left;
         hits[i].cx += (double)options->left;
-        hits[i].score = convi_merit(matcher->options.method, hits[i].score);
+        hits[i].score = convi_signed_score(matcher->options.method, hits[i].score);
     }
 }
 

@@ -88,9 +88,9 @@ static conv_status place_maps(const request *job)
             (convi_map){job->given[i].at, layout->h > 1 ? layout->h_stride : layout->w};
         if (layout->memory == memory)
             continue;
-        const ptrdiff_t pitch = convi_round_up(layout->w, CONVI_STRIP_ALIGNMENT / sizeof(float));
-        job->scored[i] = (convi_map){{NULL, bytes}, pitch};
-        bytes += pitch * layout->h * (ptrdiff_t)sizeof(float);
+        const ptrdiff_t stride = convi_round_up(layout->w, CONVI_STRIP_ALIGNMENT / sizeof(float));
+        job->scored[i] = (convi_map){{NULL, bytes}, stride};
+        bytes += stride * layout->h * (ptrdiff_t)sizeof(float);
     }
     const conv_status status =
         convi_block_reserve(matcher->ctx, &matcher->feed.maps, CONV_BUFFER_DEVICE, bytes);
@@ -104,22 +104,22 @@ static void stretch_on_host(const void *argument, ptrdiff_t index, int worker)
 {
     (void)worker;
     const convi_image *map = (const convi_image *)argument + index;
-    float least = INFINITY, greatest = -INFINITY;
+    float min_score = INFINITY, max_score = -INFINITY;
     for (ptrdiff_t y = 0; y < map->layout.h; y++) {
         const float *row = (const float *)convi_pixel(map, 0, y, 0);
         for (ptrdiff_t x = 0; x < map->layout.w; x++) {
-            least = row[x] < least && isfinite(row[x]) ? row[x] : least;
-            greatest = row[x] > greatest && isfinite(row[x]) ? row[x] : greatest;
+            min_score = row[x] < min_score && isfinite(row[x]) ? row[x] : min_score;
+            max_score = row[x] > max_score && isfinite(row[x]) ? row[x] : max_score;
         }
     }
     for (ptrdiff_t y = 0; y < map->layout.h; y++) {
         float *row = (float *)convi_pixel(map, 0, y, 0);
         for (ptrdiff_t x = 0; x < map->layout.w; x++)
-            row[x] = convi_stretched(row[x], least, greatest);
+            row[x] = convi_stretched(row[x], min_score, max_score);
     }
 }
 
-static conv_status stretch(const request *job, convi_address scratch)
+static conv_status stretch(const request *job, convi_address stretch_scratch)
 {
     const conv_context *ctx = job->matcher->ctx;
     const convi_gpu *gpu = ctx->device->gpu;
@@ -128,7 +128,7 @@ static conv_status stretch(const request *job, convi_address scratch)
         convi_parallel_for(ctx, ctx->threads, job->matcher->count, stretch_on_host, job->given);
     for (ptrdiff_t i = 0; gpu && i < job->matcher->count && status == CONV_OK; i++)
         status = gpu->stretch(ctx, job->scored[i], job->given[i].layout.h, job->given[i].layout.w,
-                              scratch, job->queue);
+                              stretch_scratch, job->queue);
     return status;
 }
 
@@ -142,21 +142,21 @@ static conv_status score(request *job)
                                          .mode = CONVI_MAPS,
                                          .same_size = job->options.same_size != 0};
     convi_scoring *scoring = &matcher->scoring[CONVI_MAPS];
-    convi_address scratch;
+    convi_address stretch_scratch;
     conv_status status =
         convi_is_capturing(matcher->ctx, job->queue)
             ? convi_scoring_for_graph(matcher, job->queue, &problem, job->scored, &scoring)
             : convi_scoring_prepare(matcher, scoring, &problem);
     if (status == CONV_OK)
-        status = convi_scratch_acquire(matcher->turn, job->queue, &scratch);
+        status = convi_scratch_acquire(matcher->scratch, job->queue, &stretch_scratch);
     if (status != CONV_OK)
         return status;
     status = scoring->scorer->maps(scoring->scorer, job->frame.at, job->scored, job->queue);
     matcher->workspace_bytes = scoring->scorer->workspace_bytes;
     if (status == CONV_OK && job->options.stretch)
-        status = stretch(job, scratch);
-    const conv_status released = convi_scratch_release(matcher->turn, job->queue);
-    matcher->is_busy = matcher->turn && !job->is_staged;
+        status = stretch(job, stretch_scratch);
+    const conv_status released = convi_scratch_release(matcher->scratch, job->queue);
+    matcher->is_busy = matcher->scratch && !job->is_staged;
     return status != CONV_OK ? status : released;
 }
 

@@ -75,7 +75,7 @@ static conv_status check_contrast(const conv_matcher *matcher, ptrdiff_t index)
     return CONV_OK;
 }
 
-static conv_status add_target(conv_matcher *matcher, const conv_template *given, ptrdiff_t index)
+static conv_status add_template(conv_matcher *matcher, const conv_template *given, ptrdiff_t index)
 {
     const conv_method method = matcher->options.method;
     if (check_threshold(method, given->threshold) != CONV_OK)
@@ -84,7 +84,7 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
     if (isnan(threshold) && convi_is_normalised(method))
         threshold = DEFAULT_THRESHOLD;
 
-    convi_target *target = &matcher->targets[index];
+    convi_prepared_template *prepared = &matcher->prepared[index];
     convi_packed_template *templ = &matcher->templates[index];
     conv_status status = convi_template_read(matcher->ctx, given, index, &matcher->channels, templ);
     if (status == CONV_OK)
@@ -95,23 +95,23 @@ static conv_status add_target(conv_matcher *matcher, const conv_template *given,
     }
     templ->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
     matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
-    status = convi_stencil_create(matcher->ctx, templ, matcher->channels, &target->stencil);
-    target->min_merit = convi_merit(method, threshold);
+    status = convi_sparse_create(matcher->ctx, templ, matcher->channels, &prepared->sparse);
+    prepared->min_score = convi_signed_score(method, threshold);
     if (status != CONV_OK)
         return status;
-    target->ink = convi_ink_of(&target->stencil);
+    prepared->ink = convi_ink_of(&prepared->sparse);
     if (templ->centred_energy == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
         return CONV_OK;
-    return convi_guide_create(matcher->ctx, &target->stencil, (double)(templ->h - 1) / 2,
-                              (double)(templ->w - 1) / 2, &target->guide);
+    return convi_alignment_model_create(matcher->ctx, &prepared->sparse, (double)(templ->h - 1) / 2,
+                                        (double)(templ->w - 1) / 2, &prepared->model);
 }
 
 static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
 {
     const conv_context *ctx = matcher->ctx;
-    matcher->targets = convi_allocate_zeroed(ctx, count, sizeof *matcher->targets);
+    matcher->prepared = convi_allocate_zeroed(ctx, count, sizeof *matcher->prepared);
     matcher->templates = convi_allocate_zeroed(ctx, count, sizeof *matcher->templates);
-    if (!matcher->targets || !matcher->templates)
+    if (!matcher->prepared || !matcher->templates)
         return CONV_ERR_MEMORY;
     matcher->count = count;
 
@@ -120,12 +120,12 @@ static conv_status prepare(conv_matcher *matcher, const conv_template *templates
         conv_template known;
         status = read_template(templates, i, &known);
         if (status == CONV_OK)
-            status = add_target(matcher, &known, i);
+            status = add_template(matcher, &known, i);
     }
     if (status == CONV_OK && has_angles(&matcher->options))
-        status = convi_rotation_create(matcher);
+        status = convi_pose_search_create(matcher);
     if (status == CONV_OK && ctx->device->gpu)
-        status = convi_scratch_create(ctx, CONVI_STRETCH_BYTES, &matcher->turn);
+        status = convi_scratch_create(ctx, CONVI_STRETCH_BYTES, &matcher->scratch);
     return status;
 }
 
@@ -179,24 +179,24 @@ void conv_matcher_destroy(conv_matcher *matcher)
         convi_scoring_release(matcher, &matcher->scoring[mode]);
     convi_scoring_release_graphs(matcher);
     convi_scoring_release(matcher, &matcher->strip_scoring);
-    convi_rotation_destroy(matcher);
+    convi_pose_search_destroy(matcher);
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
-        convi_stencil_destroy(ctx, &matcher->targets[i].stencil);
-        convi_free(ctx, matcher->targets[i].guide.slopes);
+        convi_sparse_destroy(ctx, &matcher->prepared[i].sparse);
+        convi_free(ctx, matcher->prepared[i].model.jacobian);
     }
     convi_feed_release(&matcher->feed);
-    convi_scratch_destroy(matcher->turn);
-    const void *const owned[] = {matcher->targets,
+    convi_scratch_destroy(matcher->scratch);
+    const void *const owned[] = {matcher->prepared,
                                  matcher->templates,
                                  matcher->hits.items,
                                  matcher->maps.items,
-                                 matcher->climbers.items,
-                                 matcher->seen.items,
+                                 matcher->cursors.items,
+                                 matcher->visited.items,
                                  matcher->windows.items,
                                  matcher->samples.items,
                                  matcher->table.items,
-                                 matcher->shortlist.items,
-                                 matcher->tallies.items,
+                                 matcher->top_peaks.items,
+                                 matcher->counts.items,
                                  matcher->cutoffs.items,
                                  matcher};
     for (int i = 0; i < CONVI_COUNT(owned); i++)
@@ -204,18 +204,18 @@ void conv_matcher_destroy(conv_matcher *matcher)
 }
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
-                             convi_image *picture)
+                             convi_image *image)
 {
-    conv_status status = convi_image_read("the frame", frame, picture);
+    conv_status status = convi_image_read("the frame", frame, image);
     if (status == CONV_OK)
-        status = convi_tensor_locate(matcher->ctx, "the frame", CONVI_READS, frame, &picture->at);
+        status = convi_tensor_locate(matcher->ctx, "the frame", CONVI_READS, frame, &image->at);
     if (status != CONV_OK)
         return status;
-    if (picture->layout.c != matcher->channels)
+    if (image->layout.c != matcher->channels)
         return convi_fail(CONV_ERR_ARGUMENT,
-                          "the frame has %td channels, but the templates have %td",
-                          picture->layout.c, matcher->channels);
-    if (picture->layout.memory != CONV_HOST && !matcher->ctx->device->gpu)
+                          "the frame has %td channels, but the templates have %td", image->layout.c,
+                          matcher->channels);
+    if (image->layout.memory != CONV_HOST && !matcher->ctx->device->gpu)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "the frame is in device memory, but back end %s has none",
                           matcher->ctx->backend);
@@ -223,11 +223,11 @@ conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *fra
 }
 
 conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
-                            bool may_turn)
+                            bool may_rotate)
 {
     for (ptrdiff_t i = 0; i < matcher->count; i++) {
         const ptrdiff_t h = matcher->templates[i].h, w = matcher->templates[i].w;
-        if ((h > size->h || w > size->w) && (!may_turn || w > size->h || h > size->w))
+        if ((h > size->h || w > size->w) && (!may_rotate || w > size->h || h > size->w))
             return convi_fail(CONV_ERR_ARGUMENT,
                               "template %td is %td wide and %td high, larger than the %s, which is "
                               "%td wide and %td high",

@@ -3,7 +3,7 @@
 #define CONVI_MATCHER_H
 
 #include "match/feed.h"
-#include "match/pose.h"
+#include "match/refine/pose.h"
 #include "runtime/array.h"
 #include "runtime/scratch.h"
 
@@ -12,7 +12,7 @@
 
 #define CONVI_SCORE_SECONDS 0.4e-9 /* For each sample of an exact score, with AVX2 on Zen 3. */
 
-typedef struct convi_rotation convi_rotation;
+typedef struct convi_pose_search convi_pose_search;
 
 /* A scorer, kept for as long as the problem stays the same. */
 typedef struct convi_scoring {
@@ -35,36 +35,36 @@ typedef struct convi_ink {
     double contrast[CONVI_MAX_TEMPLATE_CHANNELS]; /* The darkest ink, less the blank. */
 } convi_ink;
 
-typedef struct convi_target {
-    convi_stencil stencil;
-    convi_guide guide; /* Only where poses are refined, and the template is not flat. */
-    double min_merit;  /* NAN if only the best hit is wanted. */
+typedef struct convi_prepared_template {
+    convi_sparse_template sparse;
+    convi_alignment_model model; /* Only where poses are refined, and the template is not flat. */
+    double min_score;            /* NAN if only the best hit is wanted. */
     convi_ink ink;
-} convi_target;
+} convi_prepared_template;
 
 struct conv_matcher {
     const conv_context *ctx;
     conv_matcher_options options;
     ptrdiff_t count, channels;
-    convi_target *targets;
+    convi_prepared_template *prepared;
     convi_packed_template
-        *templates;           /* The targets' own, side by side, with thresholds for scorers. */
-    ptrdiff_t max_samples;    /* Of any stencil. */
-    convi_rotation *rotation; /* NULL without a range of angles. */
+        *templates;        /* The targets' own, side by side, with thresholds for scorers. */
+    ptrdiff_t max_samples; /* Of any stencil. */
+    convi_pose_search *pose_search; /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
     convi_scoring strip_scoring;
     const char *algorithm;
     size_t workspace_bytes;
     convi_feed feed;
-    convi_scratch *turn;            /* On a GPU: orders the calls' work, and serves stretching. */
+    convi_scratch *scratch;         /* On a GPU: orders the calls' work, and serves stretching. */
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
     /* While a search runs, the scores of hits are merits and coordinates are the region's. */
     convi_array hits;
     ptrdiff_t hit_count;
-    convi_array maps, climbers, seen, windows, samples, table, shortlist, tallies, cutoffs;
+    convi_array maps, cursors, visited, windows, samples, table, top_peaks, counts, cutoffs;
 };
 
 /* One call of conv_matcher_find() or conv_matcher_read(). */
@@ -79,11 +79,11 @@ typedef struct convi_search {
 /* matcher.c */
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
-                             convi_image *picture);
+                             convi_image *image);
 
 /* Checks that each template fits within `what`. */
 conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
-                            bool may_turn);
+                            bool may_rotate);
 
 /* The hit of a template whose centre lies at cy, cx. */
 conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx);
@@ -112,34 +112,34 @@ conv_status convi_report_overflow(const conv_matcher *matcher);
  * Scores a picture in either memory. The candidates last until the scoring's next use, and are
  * not valid if their count is past `max_candidates`.
  */
-conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
-                                     convi_score_problem problem, convi_image picture,
-                                     const convi_peak **found, ptrdiff_t *count);
+conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scoring,
+                                convi_score_problem problem, convi_image image,
+                                const convi_peak **found, ptrdiff_t *count);
 
 /* shortlist.c */
 
-typedef struct convi_request {
+typedef struct convi_peak_request {
     convi_score_problem problem;
-    convi_image picture;
+    convi_image image;
     convi_scoring *scoring, *strip_scoring;
-    ptrdiff_t quota; /* The most candidates that are wanted of each template; 0 for all. */
-} convi_request;
+    ptrdiff_t max_peaks; /* The most candidates that are wanted of each template; 0 for all. */
+} convi_peak_request;
 
-typedef struct convi_template_tally {
+typedef struct convi_peak_count {
     ptrdiff_t count;
     float best_dropped; /* A merit; -INFINITY if all the template's candidates were kept. */
-} convi_template_tally;
+} convi_peak_count;
 
-typedef struct convi_shortlist {
+typedef struct convi_peak_list {
     const convi_peak *found;
     ptrdiff_t count;
-    const convi_template_tally *tallies; /* By template; NULL if nothing was dropped. */
-    bool has_overflowed;                 /* There were more than `max_candidates`. */
-} convi_shortlist;
+    const convi_peak_count *counts; /* By template; NULL if nothing was dropped. */
+    bool has_overflowed;            /* There were more than `max_candidates`. */
+} convi_peak_list;
 
 /* The list lasts until the next call. Without a quota, too many candidates are CONV_ERR_LIMIT. */
-conv_status convi_shortlist_make(const convi_search *search, const convi_request *request,
-                                 convi_shortlist *list);
+conv_status convi_top_peaks(const convi_search *search, const convi_peak_request *request,
+                            convi_peak_list *list);
 
 /* windows.c */
 
@@ -163,33 +163,33 @@ conv_status convi_search_upright(convi_search *search);
 
 /* subpixel.c */
 
-conv_status convi_refine_upright(convi_search *search);
+conv_status convi_refine_subpixel(convi_search *search);
 
 /* rotation_plan.c and rotation_search.c */
 
 /* Sets the matcher's `rotation`, which must be destroyed after a failure too. */
-conv_status convi_rotation_create(conv_matcher *matcher);
-void convi_rotation_destroy(conv_matcher *matcher);
+conv_status convi_pose_search_create(conv_matcher *matcher);
+void convi_pose_search_destroy(conv_matcher *matcher);
 
 /* Leaves the hits at any angle of the range, best first. */
 conv_status convi_search_turned(convi_search *search);
 
 /* suppress.c */
 
-typedef enum convi_rivalry {
-    CONVI_BOXES,  /* Intersection over union, of the rotated masks or boxes. */
-    CONVI_SYMBOLS /* The intersection of the ink's boxes, over the smaller one. */
-} convi_rivalry;
+typedef enum convi_overlap_metric {
+    CONVI_OVERLAP_IOU, /* Intersection over union, of the rotated masks or boxes. */
+    CONVI_OVERLAP_INK  /* The intersection of the ink's boxes, over the smaller one. */
+} convi_overlap_metric;
 
 /* Moves the `*kept` hits that remain to the front, best first. The others follow them. */
-conv_status convi_suppress(conv_matcher *matcher, convi_rivalry rivalry, ptrdiff_t *kept);
+conv_status convi_nms(conv_matcher *matcher, convi_overlap_metric metric, ptrdiff_t *kept);
 
 /* lines.c */
 
 /* Of the height of a line's tallest symbols. A full stop or a dash would lead a line astray. */
 #define CONVI_FULL_SIZE 0.8
 
-convi_ink convi_ink_of(const convi_stencil *stencil);
+convi_ink convi_ink_of(const convi_sparse_template *sparse);
 
 /* Puts the hits in reading order, and numbers their lines. */
 conv_status convi_order_lines(conv_matcher *matcher);

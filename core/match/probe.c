@@ -7,11 +7,11 @@
 
 enum { GRID_SIDE = 16, GRID_POINTS = GRID_SIDE * GRID_SIDE };
 
-static void subsample(ptrdiff_t *size, ptrdiff_t *step)
+static void subsample(ptrdiff_t *size, ptrdiff_t *stride)
 {
     const ptrdiff_t every = convi_div_up(*size, GRID_SIDE);
     *size = convi_div_up(*size, every);
-    *step *= every;
+    *stride *= every;
 }
 
 conv_status convi_probe_prepare(const conv_context *ctx, const convi_score_algorithm *direct,

@@ -78,10 +78,10 @@ static conv_status create_scorer(const request *r, const char *name)
 }
 
 /* Waits for the work that earlier calls left queued. */
-static void settle(conv_matcher *matcher)
+static void wait_until_idle(conv_matcher *matcher)
 {
     if (matcher->is_busy)
-        (void)convi_scratch_wait(matcher->ctx, matcher->turn);
+        (void)convi_scratch_wait(matcher->ctx, matcher->scratch);
     matcher->is_busy = false;
 }
 
@@ -89,12 +89,12 @@ void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring)
 {
     if (!scoring->scorer)
         return;
-    settle(matcher);
+    wait_until_idle(matcher);
     scoring->scorer->destroy(scoring->scorer);
     scoring->scorer = NULL;
 }
 
-static bool serves(const convi_scoring *scoring, const convi_score_problem *problem)
+static bool is_prepared_for(const convi_scoring *scoring, const convi_score_problem *problem)
 {
     return scoring && scoring->scorer && scoring->problem.same_size == problem->same_size &&
            convi_same_arrangement(&scoring->problem.frame, &problem->frame);
@@ -103,7 +103,7 @@ static bool serves(const convi_scoring *scoring, const convi_score_problem *prob
 conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
                                   const convi_score_problem *problem)
 {
-    if (!serves(scoring, problem)) {
+    if (!is_prepared_for(scoring, problem)) {
         convi_scoring_release(matcher, scoring);
         scoring->problem = *problem;
         const conv_status status =
@@ -125,11 +125,12 @@ static void destroy_captured(const conv_context *ctx, void *owned)
 }
 
 /* A scorer that a graph already uses must not replace any of its memory. */
-static bool serves_unchanged(const convi_scoring *scoring, const convi_score_problem *problem,
-                             const convi_map *maps)
+static bool is_reusable_by_graph(const convi_scoring *scoring, const convi_score_problem *problem,
+                                 const convi_map *maps)
 {
-    return serves(scoring, problem) && (scoring->algorithm != convi_score_by_convolution.name ||
-                                        convi_ccorr_is_planned_for(scoring->scorer, maps));
+    return is_prepared_for(scoring, problem) &&
+           (scoring->algorithm != convi_score_by_convolution.name ||
+            convi_ccorr_is_planned_for(scoring->scorer, maps));
 }
 
 conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
@@ -138,13 +139,13 @@ conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
 {
     const conv_context *ctx = matcher->ctx;
     convi_capture *capture = convi_capture_find(ctx, matcher->captures, queue);
-    if (!capture || !serves_unchanged(capture->owned, problem, maps)) {
+    if (!capture || !is_reusable_by_graph(capture->owned, problem, maps)) {
         const conv_status status = convi_capture_add(ctx, &matcher->captures, queue);
         if (status != CONV_OK)
             return status;
         capture = matcher->captures;
     }
-    if (!serves(capture->owned, problem)) {
+    if (!is_prepared_for(capture->owned, problem)) {
         if (capture->owned) /* That of a graph which is destroyed. */
             destroy_captured(ctx, capture->owned);
         capture->owned = convi_allocate_zeroed(ctx, 1, sizeof **scoring);
@@ -160,31 +161,31 @@ void convi_scoring_release_graphs(conv_matcher *matcher)
 
 conv_status convi_report_overflow(const conv_matcher *matcher)
 {
-    double least = NAN;
+    double min_score = NAN;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
-        least = fmin(least, matcher->targets[i].min_merit);
+        min_score = fmin(min_score, matcher->prepared[i].min_score);
     const ptrdiff_t limit = (ptrdiff_t)matcher->options.max_candidates;
-    if (isnan(least))
+    if (isnan(min_score))
         return convi_fail(CONV_ERR_LIMIT,
                           "there are more than %td candidates; raise max_candidates", limit);
     return convi_fail(CONV_ERR_LIMIT,
                       "more than %td places are candidates at the threshold of %g; make it "
                       "stricter, or raise max_candidates",
-                      limit, convi_merit(matcher->options.method, least));
+                      limit, convi_signed_score(matcher->options.method, min_score));
 }
 
-conv_status convi_scoring_candidates(const convi_search *search, convi_scoring *scoring,
-                                     convi_score_problem problem, convi_image picture,
-                                     const convi_peak **found, ptrdiff_t *count)
+conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scoring,
+                                convi_score_problem problem, convi_image image,
+                                const convi_peak **found, ptrdiff_t *count)
 {
     conv_matcher *matcher = search->matcher;
-    conv_status status = convi_feed_upload(&matcher->feed, &picture, search->queue);
-    problem.frame = picture.layout;
+    conv_status status = convi_feed_upload(&matcher->feed, &image, search->queue);
+    problem.frame = image.layout;
     problem.capacity = (ptrdiff_t)matcher->options.max_candidates;
     if (status == CONV_OK)
         status = convi_scoring_prepare(matcher, scoring, &problem);
     if (status == CONV_OK)
         status =
-            scoring->scorer->candidates(scoring->scorer, picture.at, search->queue, found, count);
+            scoring->scorer->candidates(scoring->scorer, image.at, search->queue, found, count);
     return status == CONV_OK ? status : convi_queue_finish(matcher->ctx, search->queue, status);
 }

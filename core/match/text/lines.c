@@ -3,40 +3,40 @@
 #include "match/matcher.h"
 
 /* The most that a pixel differs from the first, in any channel. */
-static float contrast_at(const convi_stencil *stencil, ptrdiff_t pixel)
+static float contrast_at(const convi_sparse_template *sparse, ptrdiff_t pixel)
 {
-    float most = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const float *plane = stencil->packed + c * stencil->templ.pixels;
-        most = fmaxf(most, fabsf(plane[pixel] - plane[0]));
+    float max_contrast = 0;
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
+        const float *plane = sparse->compact + c * sparse->dense.pixels;
+        max_contrast = fmaxf(max_contrast, fabsf(plane[pixel] - plane[0]));
     }
-    return most;
+    return max_contrast;
 }
 
 /* The box holds the pixels with a quarter of the darkest one's contrast. Those with half count. */
-convi_ink convi_ink_of(const convi_stencil *stencil)
+convi_ink convi_ink_of(const convi_sparse_template *sparse)
 {
-    const convi_packed_template *templ = &stencil->templ;
+    const convi_packed_template *templ = &sparse->dense;
     ptrdiff_t darkest = 0;
-    float most = 0;
+    float max_contrast = 0;
     for (ptrdiff_t i = 0; i < templ->pixels; i++) {
-        const float contrast = contrast_at(stencil, i);
-        darkest = contrast > most ? i : darkest;
-        most = contrast > most ? contrast : most;
+        const float contrast = contrast_at(sparse, i);
+        darkest = contrast > max_contrast ? i : darkest;
+        max_contrast = contrast > max_contrast ? contrast : max_contrast;
     }
     convi_ink ink = {.pixels = 0};
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
-        const float *plane = stencil->packed + c * templ->pixels;
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
+        const float *plane = sparse->compact + c * templ->pixels;
         ink.contrast[c] = (double)plane[darkest] - plane[0];
     }
 
     ptrdiff_t top = templ->h, left = templ->w, bottom = 0, right = 0, i = 0;
-    for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
+    for (const convi_mask_span *s = sparse->spans; s < sparse->spans + sparse->span_count; s++) {
         for (ptrdiff_t x = s->x; x < s->x + s->length; x++) {
-            const float contrast = contrast_at(stencil, i++);
-            if (contrast < most / 4)
+            const float contrast = contrast_at(sparse, i++);
+            if (contrast < max_contrast / 4)
                 continue;
-            ink.pixels += contrast >= most / 2;
+            ink.pixels += contrast >= max_contrast / 2;
             top = convi_min(top, s->y);
             bottom = convi_max(bottom, s->y + 1);
             left = convi_min(left, x);
@@ -69,12 +69,12 @@ typedef struct page {
 static line *line_for(page *p, const conv_hit *hit)
 {
     line *best = NULL;
-    double least = INFINITY;
+    double min_distance = INFINITY;
     for (line *l = p->lines; l < p->lines + p->count; l++) {
         const double distance = fabs(l->y + p->rise / p->run * (hit->cx - l->x) - hit->cy);
-        if (distance < least && 2 * distance <= fmax(l->height, (double)hit->height)) {
+        if (distance < min_distance && 2 * distance <= fmax(l->height, (double)hit->height)) {
             best = l;
-            least = distance;
+            min_distance = distance;
         }
     }
     if (!best) {

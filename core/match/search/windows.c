@@ -11,7 +11,7 @@ enum {
 typedef struct batch {
     const conv_matcher *matcher;
     const convi_visit *visit;
-    ptrdiff_t first, pitch;
+    ptrdiff_t first, stride;
 } batch;
 
 static void work(const void *argument, ptrdiff_t index, int worker)
@@ -20,7 +20,7 @@ static void work(const void *argument, ptrdiff_t index, int worker)
     const convi_image *windows = job->matcher->windows.items;
     float *samples = job->matcher->samples.items;
     job->visit->work(job->matcher, job->visit->argument, job->first + index, &windows[index],
-                     samples + worker * job->pitch);
+                     samples + worker * job->stride);
 }
 
 static conv_status fetch(convi_search *search, convi_image *windows, ptrdiff_t count)
@@ -57,9 +57,9 @@ static conv_status run_batch(convi_search *search, const convi_visit *visit, ptr
     const batch job = {matcher, visit, first,
                        convi_round_up(matcher->max_samples, CONVI_ALIGNMENT / sizeof(float))};
     const int workers = convi_workers_for(ctx, samples * visit->seconds_per_sample,
-                                          job.pitch * sizeof(float), MAX_SCRATCH_BYTES);
+                                          job.stride * sizeof(float), MAX_SCRATCH_BYTES);
     if (status == CONV_OK)
-        status = convi_array_reserve(ctx, &matcher->samples, workers * job.pitch, sizeof(float));
+        status = convi_array_reserve(ctx, &matcher->samples, workers * job.stride, sizeof(float));
     if (status == CONV_OK)
         convi_parallel_for(ctx, workers, count, work, &job);
     return status;

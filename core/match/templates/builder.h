@@ -1,22 +1,22 @@
 /* Making templates, from the caller's templates or from other templates. */
-#ifndef CONVI_PATTERN_H
-#define CONVI_PATTERN_H
+#ifndef CONVI_MATCH_TEMPLATES_BUILDER_H
+#define CONVI_MATCH_TEMPLATES_BUILDER_H
 
 #include "backend/context.h"
 
 /* A template while it is being filled in. */
-typedef struct convi_draft {
+typedef struct convi_template_builder {
     ptrdiff_t channels, h, w;
     float *values;
     uint8_t *mask;
-} convi_draft;
+} convi_template_builder;
 
 /* All zero. One block holds both arrays; convi_free() takes its `values`. */
-conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
-                               ptrdiff_t w, convi_draft *draft);
+conv_status convi_builder_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
+                                 ptrdiff_t w, convi_template_builder *builder);
 
 /* Clears what lies outside the mask, and takes the statistics. The template has the same memory. */
-convi_packed_template convi_draft_finish(const convi_draft *draft);
+convi_packed_template convi_builder_finish(const convi_template_builder *builder);
 
 /*
  * Checks and copies template `index`, all but its threshold. `*channels` is 0 for the first, and

@@ -1,5 +1,5 @@
 /* Rotated copies of a template, which see nothing of what lies around the part. */
-#include "match/rotation.h"
+#include "match/search/pose_search.h"
 
 #include <string.h>
 
@@ -59,15 +59,15 @@ static bool stays_inside(const convi_guard *guard, double y, double x, double sp
  */
 static bool is_guarded(const convi_guard *guard, double y, double x, double spread)
 {
-    const convi_guide *guide = guard->guide;
-    const convi_stencil *stencil = guide->stencil;
-    const convi_mask_span *first = stencil->spans, *last = first + stencil->span_count - 1;
+    const convi_alignment_model *model = guard->model;
+    const convi_sparse_template *sparse = model->sparse;
+    const convi_mask_span *first = sparse->spans, *last = first + sparse->span_count - 1;
     if (guard->is_filter)
         return true;
     if (!guard->whole->mask &&
-        (fabs(y) > guide->cy - first->y + 0.5 || fabs(y) > last->y - guide->cy + 0.5 ||
-         fabs(x) > guide->cx - first->x + 0.5 ||
-         fabs(x) > first->x + first->length - guide->cx - 0.5))
+        (fabs(y) > model->cy - first->y + 0.5 || fabs(y) > last->y - model->cy + 0.5 ||
+         fabs(x) > model->cx - first->x + 0.5 ||
+         fabs(x) > first->x + first->length - model->cx - 0.5))
         return false;
     return stays_inside(guard, y, x, spread);
 }
@@ -76,29 +76,29 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
                                convi_packed_template *part)
 {
     static const double MEAN_SPREAD = 1.27; /* Of |cos| + |sin|. */
-    const convi_guide *guide = guard->guide;
-    const convi_packed_template *p = &guide->stencil->templ;
-    convi_draft draft;
+    const convi_alignment_model *model = guard->model;
+    const convi_packed_template *p = &model->sparse->dense;
+    convi_template_builder builder;
     const conv_status status =
-        convi_draft_create(ctx, guide->stencil->channels, p->h, p->w, &draft);
+        convi_builder_create(ctx, model->sparse->channels, p->h, p->w, &builder);
     if (status != CONV_OK)
         return status;
-    for (ptrdiff_t i = 0; i < draft.channels * p->h * p->w; i++)
-        draft.values[i] = p->values[i];
+    for (ptrdiff_t i = 0; i < builder.channels * p->h * p->w; i++)
+        builder.values[i] = p->values[i];
     for (ptrdiff_t y = 0; y < p->h; y++)
         for (ptrdiff_t x = 0; x < p->w; x++)
-            draft.mask[y * p->w + x] =
+            builder.mask[y * p->w + x] =
                 convi_template_has(p, y, x) &&
-                is_guarded(guard, (double)y - guide->cy, (double)x - guide->cx, MEAN_SPREAD);
-    *part = convi_draft_finish(&draft);
+                is_guarded(guard, (double)y - model->cy, (double)x - model->cx, MEAN_SPREAD);
+    *part = convi_builder_finish(&builder);
     return CONV_OK;
 }
 
 /* Bilinearly. Under a mask of the caller's, its pixels need at least half of the weight. */
-static void sample_template(const convi_guard *guard, double y, double x, const convi_draft *to,
-                            ptrdiff_t at)
+static void sample_template(const convi_guard *guard, double y, double x,
+                            const convi_template_builder *to, ptrdiff_t at)
 {
-    const convi_packed_template *from = &guard->guide->stencil->templ;
+    const convi_packed_template *from = &guard->model->sparse->dense;
     const ptrdiff_t top = (ptrdiff_t)floor(y), left = (ptrdiff_t)floor(x);
     double weights = 0, sums[CONVI_MAX_TEMPLATE_CHANNELS] = {0};
     for (int corner = 0; corner < 4; corner++) {
@@ -116,7 +116,7 @@ static void sample_template(const convi_guard *guard, double y, double x, const 
 }
 
 /* Replaces a draft by a template without its empty rows and columns, about the same middle. */
-static conv_status trim(const conv_context *ctx, const convi_draft *wide,
+static conv_status trim(const conv_context *ctx, const convi_template_builder *wide,
                         convi_packed_template *trimmed)
 {
     ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
@@ -128,18 +128,18 @@ static conv_status trim(const conv_context *ctx, const convi_draft *wide,
             }
         }
     }
-    convi_draft draft;
+    convi_template_builder builder;
     const conv_status status =
-        convi_draft_create(ctx, wide->channels, 2 * rows + 1, 2 * columns + 1, &draft);
-    for (ptrdiff_t y = 0; status == CONV_OK && y < draft.h; y++) {
+        convi_builder_create(ctx, wide->channels, 2 * rows + 1, 2 * columns + 1, &builder);
+    for (ptrdiff_t y = 0; status == CONV_OK && y < builder.h; y++) {
         const ptrdiff_t first = (wide->h / 2 - rows + y) * wide->w + wide->w / 2 - columns;
-        memcpy(draft.mask + y * draft.w, wide->mask + first, draft.w);
-        for (ptrdiff_t c = 0; c < draft.channels; c++)
-            memcpy(draft.values + (c * draft.h + y) * draft.w,
-                   wide->values + c * wide->h * wide->w + first, draft.w * sizeof(float));
+        memcpy(builder.mask + y * builder.w, wide->mask + first, builder.w);
+        for (ptrdiff_t c = 0; c < builder.channels; c++)
+            memcpy(builder.values + (c * builder.h + y) * builder.w,
+                   wide->values + c * wide->h * wide->w + first, builder.w * sizeof(float));
     }
     if (status == CONV_OK)
-        *trimmed = convi_draft_finish(&draft);
+        *trimmed = convi_builder_finish(&builder);
     convi_free(ctx, wide->values);
     return status;
 }
@@ -147,19 +147,19 @@ static conv_status trim(const conv_context *ctx, const convi_draft *wide,
 conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
                                   convi_packed_template *rotated)
 {
-    const convi_guide *guide = guard->guide;
-    const convi_stencil *stencil = guide->stencil;
+    const convi_alignment_model *model = guard->model;
+    const convi_sparse_template *sparse = model->sparse;
     const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
     ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
-    for (ptrdiff_t i = 0; i < 2 * stencil->span_count; i++) {
-        const convi_mask_span *s = &stencil->spans[i / 2];
-        const double y = s->y - guide->cy, x = s->x + (i % 2 ? s->length - 1 : 0) - guide->cx;
+    for (ptrdiff_t i = 0; i < 2 * sparse->span_count; i++) {
+        const convi_mask_span *s = &sparse->spans[i / 2];
+        const double y = s->y - model->cy, x = s->x + (i % 2 ? s->length - 1 : 0) - model->cx;
         rows = convi_max(rows, lround(fabs(y * cosine - x * sine)) + guard->is_filter);
         columns = convi_max(columns, lround(fabs(x * cosine + y * sine)) + guard->is_filter);
     }
-    convi_draft draft;
+    convi_template_builder builder;
     const conv_status status =
-        convi_draft_create(ctx, stencil->channels, 2 * rows + 1, 2 * columns + 1, &draft);
+        convi_builder_create(ctx, sparse->channels, 2 * rows + 1, 2 * columns + 1, &builder);
     if (status != CONV_OK)
         return status;
     for (ptrdiff_t row = -rows, at = 0; row <= rows; row++) {
@@ -167,8 +167,8 @@ conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *gu
             const double y = (double)row * cosine + (double)column * sine;
             const double x = (double)column * cosine - (double)row * sine;
             if (is_guarded(guard, y, x, fabs(cosine) + fabs(sine)))
-                sample_template(guard, guide->cy + y, guide->cx + x, &draft, at);
+                sample_template(guard, model->cy + y, model->cx + x, &builder, at);
         }
     }
-    return trim(ctx, &draft, rotated);
+    return trim(ctx, &builder, rotated);
 }

@@ -1,12 +1,12 @@
-#include "match/picture.h"
+#include "match/image.h"
 
 #include "base/error.h"
 
-conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *picture)
+conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image)
 {
-    *picture = (convi_image){.top = 0};
-    const convi_layout *layout = &picture->layout;
-    const conv_status status = convi_layout_read(name, tensor, &picture->layout);
+    *image = (convi_image){.top = 0};
+    const convi_layout *layout = &image->layout;
+    const conv_status status = convi_layout_read(name, tensor, &image->layout);
     if (status != CONV_OK)
         return status;
     if (layout->n != 1)
@@ -15,5 +15,5 @@ conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_
     if (layout->h > INT32_MAX || layout->w > INT32_MAX)
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %td wide and %td high; the most is %d", name,
                           layout->w, layout->h, INT32_MAX);
-    return convi_address_read(name, tensor, &picture->at);
+    return convi_address_read(name, tensor, &image->at);
 }

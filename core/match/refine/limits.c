@@ -3,8 +3,8 @@
  * margins and corners stick out, so what has to be inside is nearly all of the template's strong
  * edges, or else the ellipse within its box.
  */
-#include "match/pyramid.h"
-#include "match/rotation.h"
+#include "match/search/pose_search.h"
+#include "match/search/pyramid.h"
 
 enum { POINTS = 128, POINTS_OUTSIDE = 4 };
 
@@ -13,13 +13,13 @@ typedef struct point {
 } point;
 
 /* The squared gradient, summed over the channels. */
-static double edge_energy(const convi_stencil *stencil, ptrdiff_t y, ptrdiff_t x)
+static double edge_energy(const convi_sparse_template *sparse, ptrdiff_t y, ptrdiff_t x)
 {
-    const convi_packed_template *p = &stencil->templ;
+    const convi_packed_template *p = &sparse->dense;
     const bool has_below = convi_template_has(p, y + 1, x),
                has_next = convi_template_has(p, y, x + 1);
     double energy = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
         const double here = convi_template_at(p, c, y, x);
         const double down = convi_template_at(p, c, y + has_below, x) - here;
         const double right = convi_template_at(p, c, y, x + has_next) - here;
@@ -32,15 +32,15 @@ static double edge_energy(const convi_stencil *stencil, ptrdiff_t y, ptrdiff_t x
  * Sums the edge energy above `noise`. Lists a point, from the template's centre, at the middle of
  * each `spacing` of that sum (systematic sampling), and counts them.
  */
-static double sample_edges(const convi_stencil *stencil, double noise, double spacing,
+static double sample_edges(const convi_sparse_template *sparse, double noise, double spacing,
                            point *points, int *count)
 {
-    const float cy = (float)(stencil->templ.h - 1) / 2, cx = (float)(stencil->templ.w - 1) / 2;
+    const float cy = (float)(sparse->dense.h - 1) / 2, cx = (float)(sparse->dense.w - 1) / 2;
     double sum = 0;
     *count = 0;
-    for (const convi_mask_span *s = stencil->spans; s < stencil->spans + stencil->span_count; s++) {
+    for (const convi_mask_span *s = sparse->spans; s < sparse->spans + sparse->span_count; s++) {
         for (int32_t x = s->x; x < s->x + s->length; x++) {
-            const double energy = edge_energy(stencil, s->y, x);
+            const double energy = edge_energy(sparse, s->y, x);
             sum += energy > noise ? energy - noise : 0;
             while (*count < POINTS && sum > (*count + 0.5) * spacing)
                 points[(*count)++] = (point){(float)s->y - cy, (float)x - cx};
@@ -49,14 +49,14 @@ static double sample_edges(const convi_stencil *stencil, double noise, double sp
     return sum;
 }
 
-void convi_measure_support(const convi_stencil *stencil, float support[CONVI_DIRECTIONS])
+void convi_measure_support(const convi_sparse_template *sparse, float support[CONVI_DIRECTIONS])
 {
     point points[POINTS];
     int count;
     const double mean =
-        sample_edges(stencil, 0, INFINITY, points, &count) / (double)stencil->templ.pixels;
-    const double strong = sample_edges(stencil, mean, INFINITY, points, &count);
-    sample_edges(stencil, mean, strong / POINTS, points, &count);
+        sample_edges(sparse, 0, INFINITY, points, &count) / (double)sparse->dense.pixels;
+    const double strong = sample_edges(sparse, mean, INFINITY, points, &count);
+    sample_edges(sparse, mean, strong / POINTS, points, &count);
     for (int d = 0; d < CONVI_DIRECTIONS; d++) {
         const double radians = d * 360 * CONVI_DEGREE / CONVI_DIRECTIONS;
         const float cosine = (float)cos(radians), sine = (float)sin(radians);
@@ -73,11 +73,11 @@ void convi_measure_support(const convi_stencil *stencil, float support[CONVI_DIR
 }
 
 /* Towards the frame's right for a direction of `angle`, its bottom for 90 more, and so on. */
-static double support_at(const convi_ladder *ladder, double direction)
+static double support_at(const convi_template_pyramid *pyramid, double direction)
 {
     const int below = (int)floor(direction * CONVI_DIRECTIONS / 360);
-    const float a = ladder->support[(unsigned)below % CONVI_DIRECTIONS];
-    const float b = ladder->support[(unsigned)(below + 1) % CONVI_DIRECTIONS];
+    const float a = pyramid->support[(unsigned)below % CONVI_DIRECTIONS];
+    const float b = pyramid->support[(unsigned)(below + 1) % CONVI_DIRECTIONS];
     return a < 0 || b < 0 ? 0 : a < b ? a : b; /* The centre stays inside. */
 }
 
@@ -86,8 +86,8 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, dou
 {
     static const double TOLERANCE = 1; /* Pixels. */
     const conv_matcher_options *options = &matcher->options;
-    const convi_ladder *ladder = &matcher->rotation->ladders[index];
-    const convi_layout *frame = &matcher->rotation->level[0].frame.layout;
+    const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    const convi_layout *frame = &matcher->pose_search->levels[0].frame.layout;
     const double a = (double)(matcher->templates[index].h - 1) / 2;
     const double b = (double)(matcher->templates[index].w - 1) / 2;
     const double cosine = cos(angle * CONVI_DEGREE), square = cosine * cosine;
@@ -99,9 +99,9 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, dou
                            .high.at[CONVI_ANGLE] = is_free ? INFINITY : options->angle_to};
     for (int i = CONVI_Y; i <= CONVI_X; i++) {
         const double forwards = angle + (i == CONVI_Y ? 90 : 0),
-                     most = fmin(ellipse[i], last[i] / 2);
-        const double before = fmin(most, support_at(ladder, forwards + 180)) - TOLERANCE;
-        const double after = fmin(most, support_at(ladder, forwards)) - TOLERANCE;
+                     max_extent = fmin(ellipse[i], last[i] / 2);
+        const double before = fmin(max_extent, support_at(pyramid, forwards + 180)) - TOLERANCE;
+        const double after = fmin(max_extent, support_at(pyramid, forwards)) - TOLERANCE;
         limits.low.at[i] = convi_at_level(before, level);
         limits.high.at[i] = convi_at_level(last[i] - after, level);
     }

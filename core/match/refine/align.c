@@ -3,7 +3,7 @@
  * known in advance, and being symmetric they ignore blur: the score's own peak does not, and leans
  * towards whole pixels, where sampling blurs least.
  */
-#include "match/pose.h"
+#include "match/refine/pose.h"
 
 #include "kernels/kernels.h"
 
@@ -11,35 +11,36 @@
 
 enum { AXES = CONVI_POSE_AXES, MAX_STEPS = 12 };
 
-double convi_pose_distance(const convi_guide *guide, const convi_pose *a, const convi_pose *b)
+double convi_pose_distance(const convi_alignment_model *model, const convi_pose *a,
+                           const convi_pose *b)
 {
     double squares = 0;
     for (int i = 0; i < AXES; i++) {
-        const double apart = (a->at[i] - b->at[i]) * convi_pixels_per_unit(guide, i);
+        const double apart = (a->at[i] - b->at[i]) * convi_pixels_per_unit(model, i);
         squares += apart * apart;
     }
     return sqrt(squares);
 }
 
-convi_value_range convi_value_range_of(const conv_context *ctx, const convi_stencil *whole,
+convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sparse_template *whole,
                                        const convi_packed_template *seen, const float *window,
                                        double min_gain)
 {
     /* Of the template's own range, for noise, uneven light and an inexact gain. */
     static const double WIDENING = 1.5;
     const double pixels = (double)seen->pixels;
-    double mean[CONVI_MAX_TEMPLATE_CHANNELS], deviation = 0;
+    double mean[CONVI_MAX_TEMPLATE_CHANNELS], centred_energy = 0;
     for (ptrdiff_t c = 0; c < whole->channels; c++, window += seen->pixels) {
         const convi_moments sums =
             ctx->kernels->compare->moments(window, window[0], window, 0, seen->pixels);
         mean[c] = window[0] + sums.sum / pixels;
-        deviation += sums.squares - sums.sum * sums.sum / pixels;
+        centred_energy += sums.squares - sums.sum * sums.sum / pixels;
     }
-    const double gain = fmax(sqrt(deviation / seen->centred_energy), min_gain);
+    const double gain = fmax(sqrt(centred_energy / seen->centred_energy), min_gain);
     const double middle = (double)whole->low / 2 + (double)whole->high / 2;
     convi_value_range range = {.radius = (float)(WIDENING * gain * (whole->high - middle))};
     for (ptrdiff_t c = 0; c < whole->channels; c++) {
-        range.centre[c] = (float)(mean[c] + gain * (whole->templ.mean[c] + middle - seen->mean[c]));
+        range.centre[c] = (float)(mean[c] + gain * (whole->dense.mean[c] + middle - seen->mean[c]));
         if (!(fabsf(range.centre[c]) + range.radius < FLT_MAX))
             return (convi_value_range){.radius = 0};
     }
@@ -49,23 +50,24 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sten
 /* The kernel gets the pixels around the pose, so that its positions are small enough for f32. */
 static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose, convi_image *part)
 {
-    const convi_guide *guide = sampler->guide;
-    const convi_stencil *stencil = guide->stencil;
-    const convi_image *whole = sampler->picture;
+    const convi_alignment_model *model = sampler->model;
+    const convi_sparse_template *sparse = model->sparse;
+    const convi_image *whole = sampler->image;
     const double angle = pose->at[CONVI_ANGLE], quarters = angle / 90;
-    const bool is_square = quarters == floor(quarters);
+    const bool is_right_angle = quarters == floor(quarters);
     double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
-    cosine = is_square ? round(cosine) : cosine;
-    sine = is_square ? round(sine) : sine;
+    cosine = is_right_angle ? round(cosine) : cosine;
+    sine = is_right_angle ? round(sine) : sine;
 
-    const ptrdiff_t reach = (stencil->templ.h + stencil->templ.w) / 2 + 4;
+    const ptrdiff_t half_side = (sparse->dense.h + sparse->dense.w) / 2 + 4;
     const ptrdiff_t row =
         convi_clamp((ptrdiff_t)pose->at[CONVI_Y], whole->top, whole->top + whole->layout.h - 1);
     const ptrdiff_t column =
         convi_clamp((ptrdiff_t)pose->at[CONVI_X], whole->left, whole->left + whole->layout.w - 1);
-    *part = convi_crop(whole, row - reach, column - reach, 2 * reach + 1, 2 * reach + 1);
-    const double y = pose->at[CONVI_Y] - (double)part->top - guide->cy * cosine + guide->cx * sine;
-    const double x = pose->at[CONVI_X] - (double)part->left - guide->cx * cosine - guide->cy * sine;
+    *part = convi_crop(whole, row - half_side, column - half_side, 2 * half_side + 1,
+                       2 * half_side + 1);
+    const double y = pose->at[CONVI_Y] - (double)part->top - model->cy * cosine + model->cx * sine;
+    const double x = pose->at[CONVI_X] - (double)part->left - model->cx * cosine - model->cy * sine;
     return (convi_warp){.type = part->layout.type,
                         .h = (int32_t)part->layout.h,
                         .w = (int32_t)part->layout.w,
@@ -75,20 +77,20 @@ static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose,
                         .x = x,
                         .cosine = cosine,
                         .sine = sine,
-                        .is_on_grid = is_square && y == floor(y) && x == floor(x),
+                        .is_on_grid = is_right_angle && y == floor(y) && x == floor(x),
                         .radius = INFINITY,
-                        .spans = stencil->spans,
-                        .span_count = stencil->span_count};
+                        .spans = sparse->spans,
+                        .span_count = sparse->span_count};
 }
 
-convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
+convi_window_score convi_score_pose(convi_sampler *sampler, conv_method method,
                                     const convi_pose *pose)
 {
     const convi_resample_kernels *kernels = sampler->ctx->kernels->resample;
-    const convi_stencil *stencil = sampler->guide->stencil;
+    const convi_sparse_template *sparse = sampler->model->sparse;
     convi_image part;
     const convi_warp unclamped = warp_for(sampler, pose, &part);
-    for (ptrdiff_t c = 0; c < stencil->channels; c++) {
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
         convi_warp warp = unclamped;
         warp.plane = convi_pixel(&part, c, part.top, part.left);
         /* ZNCC ignores the centre, and f32 then has its bits for the differences. */
@@ -98,26 +100,27 @@ convi_comparison convi_compare_pose(convi_sampler *sampler, conv_method method,
             warp.offset = method == CONV_ZNCC ? 0 : warp.centre;
         } else if (method == CONV_ZNCC) {
             convi_warp first = warp;
-            const convi_mask_span pixel = {stencil->spans->y, stencil->spans->x, 1};
+            const convi_mask_span pixel = {sparse->spans->y, sparse->spans->x, 1};
             first.spans = &pixel;
             first.span_count = 1;
             kernels->warp(&first, &warp.centre);
         }
-        kernels->warp(&warp, sampler->samples + c * stencil->templ.pixels);
+        kernels->warp(&warp, sampler->samples + c * sparse->dense.pixels);
     }
-    return convi_stencil_compare(sampler->ctx, stencil, method, sampler->samples);
+    return convi_score_window(sampler->ctx, sparse, method, sampler->samples);
 }
 
 /* Along the first `axes`. Damping holds still what the template leaves open, as a ring's angle. */
-static void solve(const convi_guide *guide, int axes, const double *pull, double *shift)
+static void solve(const convi_alignment_model *model, int axes, const double *gradient,
+                  double *shift)
 {
-    const double damping = 1e-4 * (guide->gram[0][0] + guide->gram[1][1]) +
-                           1e-9 * guide->stencil->templ.centred_energy;
+    const double damping = 1e-4 * (model->hessian[0][0] + model->hessian[1][1]) +
+                           1e-9 * model->sparse->dense.centred_energy;
     double rows[AXES][AXES + 1];
     for (int i = 0; i < axes; i++) {
         for (int j = 0; j < axes; j++)
-            rows[i][j] = guide->gram[i][j] + (i == j ? damping : 0);
-        rows[i][axes] = pull[i];
+            rows[i][j] = model->hessian[i][j] + (i == j ? damping : 0);
+        rows[i][axes] = gradient[i];
     }
     for (int pivot = 0; pivot < axes; pivot++) {
         for (int i = 0; i < axes; i++) {
@@ -133,62 +136,62 @@ static void solve(const convi_guide *guide, int axes, const double *pull, double
 /* Along the frame's axes, and all in pixels. */
 typedef struct step {
     double by[AXES];
-    double promise; /* The share by which the score should rise. */
+    double predicted_gain; /* The share by which the score should rise. */
 } step;
 
 /* From a shift along the axes of a template at this angle. */
-static step in_frame(const double *shift, double angle, double promise)
+static step in_frame(const double *shift, double angle, double predicted_gain)
 {
     const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
     return (step){{shift[CONVI_Y] * cosine - shift[CONVI_X] * sine,
                    shift[CONVI_X] * cosine + shift[CONVI_Y] * sine, shift[CONVI_ANGLE]},
-                  promise};
+                  predicted_gain};
 }
 
-convi_pose convi_pose_moved(const convi_guide *guide, const convi_pose *pose,
+convi_pose convi_pose_moved(const convi_alignment_model *model, const convi_pose *pose,
                             const double direction[CONVI_POSE_AXES], double pixels)
 {
     const step along = in_frame(direction, pose->at[CONVI_ANGLE], 0);
     convi_pose moved = *pose;
     for (int i = 0; i < AXES; i++)
-        moved.at[i] += pixels * along.by[i] / convi_pixels_per_unit(guide, i);
+        moved.at[i] += pixels * along.by[i] / convi_pixels_per_unit(model, i);
     return moved;
 }
 
 /* The Hessian's eigenvector of the least eigenvalue, by inverse iteration. */
-bool convi_weak_direction(const convi_guide *guide, double direction[CONVI_POSE_AXES])
+bool convi_weak_direction(const convi_alignment_model *model, double direction[CONVI_POSE_AXES])
 {
     static const double MAX_SHARE_OF_TRACE = 0.02;
     enum { ITERATIONS = 8 };
     double vector[AXES] = {0.53, 0.66, 0.53}, length = 0;
     for (int k = 0; k < ITERATIONS; k++) {
-        solve(guide, AXES, vector, direction);
+        solve(model, AXES, vector, direction);
         length = hypot(hypot(direction[0], direction[1]), direction[2]);
         for (int i = 0; i < AXES; i++)
             vector[i] = direction[i] /= length;
     }
-    const double trace = guide->gram[0][0] + guide->gram[1][1] + guide->gram[2][2];
+    const double trace = model->hessian[0][0] + model->hessian[1][1] + model->hessian[2][2];
     return isfinite(length) && 1 / length < MAX_SHARE_OF_TRACE * trace;
 }
 
-static step propose(const convi_sampler *sampler, const convi_limits *limits, double angle,
-                    double gain)
+static step gauss_newton_step(const convi_sampler *sampler, const convi_limits *limits,
+                              double angle, double gain)
 {
-    const convi_guide *guide = sampler->guide;
+    const convi_alignment_model *model = sampler->model;
     const bool may_rise = angle < limits->high.at[CONVI_ANGLE];
     const bool may_fall = angle > limits->low.at[CONVI_ANGLE];
     const int axes = may_rise || may_fall ? AXES : AXES - 1;
-    double pull[AXES], shift[AXES], promise = 0;
-    sampler->ctx->kernels->resample->project(guide->slopes, sampler->samples,
-                                             convi_stencil_samples(guide->stencil), pull);
+    double gradient[AXES], shift[AXES], predicted_gain = 0;
+    sampler->ctx->kernels->resample->project(model->jacobian, sampler->samples,
+                                             convi_sparse_samples(model->sparse), gradient);
     for (int i = 0; i < AXES; i++)
-        pull[i] /= -gain;
-    solve(guide, axes, pull, shift);
+        gradient[i] /= -gain;
+    solve(model, axes, gradient, shift);
     if (shift[CONVI_ANGLE] > 0 ? !may_rise : !may_fall)
-        solve(guide, AXES - 1, pull, shift);
+        solve(model, AXES - 1, gradient, shift);
     for (int i = 0; i < axes; i++)
-        promise += shift[i] * pull[i] / (2 * guide->stencil->templ.centred_energy);
-    return in_frame(shift, angle, promise);
+        predicted_gain += shift[i] * gradient[i] / (2 * model->sparse->dense.centred_energy);
+    return in_frame(shift, angle, predicted_gain);
 }
 
 static double dot(const step *a, const step *b)
@@ -207,12 +210,12 @@ static double secant_rate(const step *moved, const step *before, const step *aft
 }
 
 /* Gives the move that the limits allowed. */
-static step shift_within(const convi_guide *guide, const convi_limits *limits, const step *proposal,
-                         double scale, convi_pose *pose)
+static step shift_within(const convi_alignment_model *model, const convi_limits *limits,
+                         const step *proposal, double scale, convi_pose *pose)
 {
-    step moved = {.promise = 0};
+    step moved = {.predicted_gain = 0};
     for (int i = 0; i < AXES; i++) {
-        const double pixels = convi_pixels_per_unit(guide, i);
+        const double pixels = convi_pixels_per_unit(model, i);
         const double from = pose->at[i], wanted = from + proposal->by[i] * scale / pixels;
         pose->at[i] = fmin(fmax(wanted, limits->low.at[i]), limits->high.at[i]);
         moved.by[i] = (pose->at[i] - from) * pixels;
@@ -221,11 +224,11 @@ static step shift_within(const convi_guide *guide, const convi_limits *limits, c
 }
 
 /* Slopes say nothing about more than a pixel. */
-static step advance(const convi_guide *guide, const convi_limits *limits, const step *proposal,
-                    double rate, convi_pose *pose)
+static step take_step(const convi_alignment_model *model, const convi_limits *limits,
+                      const step *proposal, double rate, convi_pose *pose)
 {
     const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
-    return shift_within(guide, limits, proposal, scale, pose);
+    return shift_within(model, limits, proposal, scale, pose);
 }
 
 /*
@@ -233,16 +236,16 @@ static step advance(const convi_guide *guide, const convi_limits *limits, const 
  * it, each time twice as far, for as long as the score rises. False if it never does.
  */
 static bool extend_move(convi_sampler *sampler, const convi_limits *limits, const step *move,
-                        double *merit, convi_pose *pose)
+                        double *score, convi_pose *pose)
 {
     int factor = 2;
-    for (; factor < sampler->guide->radius; factor *= 2) {
+    for (; factor < sampler->model->radius; factor *= 2) {
         convi_pose next = *pose;
-        shift_within(sampler->guide, limits, move, factor, &next);
-        const double further = convi_compare_pose(sampler, CONV_ZNCC, &next).merit;
-        if (!(further > *merit))
+        shift_within(sampler->model, limits, move, factor, &next);
+        const double further = convi_score_pose(sampler, CONV_ZNCC, &next).score;
+        if (!(further > *score))
             break;
-        *merit = further;
+        *score = further;
         *pose = next;
     }
     return factor > 2;
@@ -251,45 +254,45 @@ static bool extend_move(convi_sampler *sampler, const convi_limits *limits, cons
 double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose)
 {
     /* Far from a peak, the promise falls short. */
-    static const double OPTIMISM = 4, SLACK = 0.03;
+    static const double GAIN_FACTOR = 4, SLACK = 0.03;
     static const double LONG_MOVE = 0.5; /* Pixels. */
-    const convi_guide *guide = sampler->guide;
+    const convi_alignment_model *model = sampler->model;
     convi_pose next = *pose;
-    step moved = {.promise = 0}, before = moved;
+    step moved = {.predicted_gain = 0}, before = moved;
     double best = -INFINITY;
     for (int i = 0, long_moves = 0; i < MAX_STEPS; i++) {
         const convi_pose at = next;
-        const convi_comparison now = convi_compare_pose(sampler, CONV_ZNCC, &at);
+        const convi_window_score now = convi_score_pose(sampler, CONV_ZNCC, &at);
         const bool is_long = dot(&moved, &moved) >= LONG_MOVE * LONG_MOVE;
-        long_moves = is_long && now.merit > best ? long_moves + 1 : 0;
-        if (now.merit > best) {
-            best = now.merit;
+        long_moves = is_long && now.score > best ? long_moves + 1 : 0;
+        if (now.score > best) {
+            best = now.score;
             *pose = at;
         }
-        if (now.merit <= 0)
+        if (now.score <= 0)
             break;
-        const step proposal = propose(sampler, limits, at.at[CONVI_ANGLE], now.gain);
+        const step proposal = gauss_newton_step(sampler, limits, at.at[CONVI_ANGLE], now.gain);
         if (!isfinite(dot(&proposal, &proposal))) /* Slopes near FLT_MAX overflow. */
             break;
-        moved = advance(guide, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
+        moved = take_step(model, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
         before = proposal;
         if (sqrt(dot(&moved, &moved)) < limits->tolerance) {
             /*
              * If blur cannot explain that an earlier pose scored more, the slopes have led astray,
              * as uneven light or an occlusion makes them do along an edge.
              */
-            if (convi_pose_distance(guide, &at, pose) > CONVI_MAX_LEAN ||
-                now.merit < limits->min_score)
+            if (convi_pose_distance(model, &at, pose) > CONVI_MAX_PIXEL_LOCKING ||
+                now.score < limits->min_score)
                 break;
             *pose = limits->extrapolates ? next : at;
-            return now.merit;
+            return now.score;
         }
-        if (now.merit * (1 + OPTIMISM * proposal.promise) + SLACK < limits->min_score)
+        if (now.score * (1 + GAIN_FACTOR * proposal.predicted_gain) + SLACK < limits->min_score)
             break;
         if (long_moves >= 2 && dot(&moved, &moved) >= LONG_MOVE * LONG_MOVE &&
             extend_move(sampler, limits, &moved, &best, pose)) {
             next = *pose;
-            moved = (step){.promise = 0};
+            moved = (step){.predicted_gain = 0};
         }
     }
     return best;

@@ -1,4 +1,4 @@
-#include "match/pyramid.h"
+#include "match/search/pyramid.h"
 
 #include "kernels/kernels.h"
 
@@ -36,14 +36,15 @@ static void halve_band(const void *argument, ptrdiff_t band, int worker)
     const convi_image *to = work->to;
     const ptrdiff_t top = to->top + band * BAND, right = to->left + to->layout.w;
     const ptrdiff_t bottom = convi_min(top + BAND, to->top + to->layout.h);
-    float ring[TAPS][ROW_FLOATS] = {{0}}; /* Each row of the result brings in two new ones. */
+    float line_buffer[TAPS][ROW_FLOATS] = {
+        {0}}; /* Each row of the result brings in two new ones. */
     for (ptrdiff_t c = 0; c < to->layout.c; c++) {
         for (ptrdiff_t x = to->left; x < right; x += BLOCK) {
             const ptrdiff_t count = convi_min(BLOCK, right - x);
             for (ptrdiff_t y = top; y < bottom; y++) {
                 const float *rows[TAPS];
                 for (int tap = 0; tap < TAPS; tap++) {
-                    float *row = ring[(2 * (y - top) + tap) % TAPS];
+                    float *row = line_buffer[(2 * (y - top) + tap) % TAPS];
                     if (y == top || tap >= 2)
                         load_row(work, c, 2 * y - 1 + tap, 2 * x - 1, 2 * count + 2, row);
                     rows[tap] = row;
@@ -80,8 +81,8 @@ static void fill_bands(const conv_context *ctx, const convi_image *from, convi_t
 }
 
 /* `to` comes with its height, width and origin. */
-static conv_status make(const conv_context *ctx, const convi_image *from, convi_task *fill,
-                        convi_array *memory, convi_image *to)
+static conv_status make_image(const conv_context *ctx, const convi_image *from, convi_task *fill,
+                              convi_array *memory, convi_image *to)
 {
     const ptrdiff_t c = from->layout.c, h = to->layout.h, w = to->layout.w;
     const conv_status status = convi_array_reserve(ctx, memory, c * h * w, sizeof(float));
@@ -99,19 +100,21 @@ conv_status convi_image_halve(const conv_context *ctx, const convi_image *from, 
     *half = (convi_image){.top = -BORDER, .left = -BORDER};
     half->layout.h = convi_div_up(from->layout.h + 2 * from->top, 2) + 2 * (ptrdiff_t)BORDER;
     half->layout.w = convi_div_up(from->layout.w + 2 * from->left, 2) + 2 * (ptrdiff_t)BORDER;
-    return make(ctx, from, halve_band, memory, half);
+    return make_image(ctx, from, halve_band, memory, half);
 }
 
 conv_status convi_image_pad(const conv_context *ctx, const convi_image *from, convi_array *memory,
                             convi_image *part)
 {
-    return make(ctx, from, pad_band, memory, part);
+    return make_image(ctx, from, pad_band, memory, part);
 }
 
-static convi_image picture_of(const convi_draft *draft, ptrdiff_t border)
+static convi_image image_of(const convi_template_builder *builder, ptrdiff_t border)
 {
-    return (convi_image){
-        planes_of(draft->channels, draft->h, draft->w), {draft->values, 0}, -border, -border};
+    return (convi_image){planes_of(builder->channels, builder->h, builder->w),
+                         {builder->values, 0},
+                         -border,
+                         -border};
 }
 
 /* Whether the mask has the square of `side` taps in the middle of a halved pixel. */
@@ -125,7 +128,7 @@ static bool has_taps(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t 
 }
 
 /* A pixel outside the mask, as the mean of its neighbours within it; 0 if it has none. */
-static float continued(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+static float extrapolate(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
 {
     double sum = 0, count = 0;
     for (int i = 0; i < 9; i++) {
@@ -138,14 +141,15 @@ static float continued(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_
 }
 
 /* Copies a template into a draft that is a pixel larger on each side. */
-static void surround(const convi_packed_template *from, convi_rim rim, const convi_draft *to)
+static void pad_template(const convi_packed_template *from, convi_rim rim,
+                         const convi_template_builder *to)
 {
     float *at = to->values;
     for (ptrdiff_t c = 0; c < to->channels; c++)
         for (ptrdiff_t y = -1; y <= from->h; y++)
             for (ptrdiff_t x = -1; x <= from->w; x++)
                 *at++ = convi_template_has(from, y, x) ? convi_template_at(from, c, y, x)
-                        : rim == CONVI_RIM_KEEP        ? continued(from, c, y, x)
+                        : rim == CONVI_RIM_KEEP        ? extrapolate(from, c, y, x)
                                                        : 0;
 }
 
@@ -154,24 +158,24 @@ conv_status convi_template_halve(const conv_context *ctx, const convi_packed_tem
 {
     const bool is_filter = rim == CONVI_RIM_ZEROS;
     const ptrdiff_t border = is_filter ? BORDER : 0;
-    convi_draft whole = {.values = NULL}, draft;
-    conv_status status = convi_draft_create(ctx, channels, from->h + 2, from->w + 2, &whole);
+    convi_template_builder whole = {.values = NULL}, builder;
+    conv_status status = convi_builder_create(ctx, channels, from->h + 2, from->w + 2, &whole);
     if (status == CONV_OK)
-        status = convi_draft_create(ctx, channels, convi_div_up(from->h, 2) + 2 * border,
-                                    convi_div_up(from->w, 2) + 2 * border, &draft);
+        status = convi_builder_create(ctx, channels, convi_div_up(from->h, 2) + 2 * border,
+                                      convi_div_up(from->w, 2) + 2 * border, &builder);
     if (status == CONV_OK) {
-        const convi_image source = picture_of(&whole, 1), result = picture_of(&draft, border);
-        surround(from, rim, &whole);
+        const convi_image source = image_of(&whole, 1), result = image_of(&builder, border);
+        pad_template(from, rim, &whole);
         fill_bands(ctx, &source, halve_band, &result);
-        for (ptrdiff_t y = 0, i = 0; y < draft.h; y++) {
-            for (ptrdiff_t x = 0; x < draft.w; x++, i++) {
-                draft.mask[i] =
+        for (ptrdiff_t y = 0, i = 0; y < builder.h; y++) {
+            for (ptrdiff_t x = 0; x < builder.w; x++, i++) {
+                builder.mask[i] =
                     !is_filter && has_taps(from, y, x, rim == CONVI_RIM_KEEP ? 2 : TAPS);
                 for (ptrdiff_t c = 0; is_filter && c < channels; c++)
-                    draft.mask[i] |= draft.values[c * draft.h * draft.w + i] != 0;
+                    builder.mask[i] |= builder.values[c * builder.h * builder.w + i] != 0;
             }
         }
-        *half = convi_draft_finish(&draft);
+        *half = convi_builder_finish(&builder);
     }
     convi_free(ctx, whole.values);
     return status;

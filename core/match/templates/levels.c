@@ -1,8 +1,8 @@
 /* Derives from each template how far up the pyramid it can go, and its angles and thresholds. */
 #include "base/caps.h"
 #include "base/error.h"
-#include "match/pyramid.h"
-#include "match/rotation.h"
+#include "match/search/pose_search.h"
+#include "match/search/pyramid.h"
 
 /* The other methods start at the level at which ZNCC would with this threshold. */
 static const double NOMINAL_SCORE = 0.7;
@@ -11,22 +11,22 @@ static const double NOMINAL_SCORE = 0.7;
 static const double SLACK = 0.02;
 
 /* The share of its score that a match may lose to lying between two angles. */
-static const double TURN_LOSS = 0.05, EXHAUSTIVE_TURN_LOSS = 0.02, MAX_STEP_DEGREES = 15;
+static const double ANGLE_LOSS = 0.05, EXHAUSTIVE_ANGLE_LOSS = 0.02, MAX_STEP_DEGREES = 15;
 
 enum { MIN_PIXELS = 64 }; /* Of a reduced template. */
 
 /* How fast a template stops resembling itself. */
-typedef struct texture {
+typedef struct self_similarity {
     double shift_loss; /* The share of the score that half a pixel along both axes costs. */
-    double turn_loss;  /* Likewise, for a radian squared. */
-} texture;
+    double angle_loss; /* Likewise, for a radian squared. */
+} self_similarity;
 
 /* Between adjacent pixels, since a guide's slopes are blind to the finest texture. */
-static texture texture_of(const convi_guide *guide)
+static self_similarity texture_of(const convi_alignment_model *model)
 {
-    const convi_packed_template *p = &guide->stencil->templ;
-    double shifts = 0, turns = 0;
-    for (ptrdiff_t c = 0; c < guide->stencil->channels; c++) {
+    const convi_packed_template *p = &model->sparse->dense;
+    double shifts = 0, rotations = 0;
+    for (ptrdiff_t c = 0; c < model->sparse->channels; c++) {
         for (ptrdiff_t i = 0; i < p->h * p->w; i++) {
             const ptrdiff_t y = i / p->w, x = i % p->w;
             if (!convi_template_has(p, y, x))
@@ -36,17 +36,18 @@ static texture texture_of(const convi_guide *guide)
                 convi_template_has(p, y + 1, x) ? convi_template_at(p, c, y + 1, x) - here : 0;
             const double right =
                 convi_template_has(p, y, x + 1) ? convi_template_at(p, c, y, x + 1) - here : 0;
-            const double along = right * ((double)y - guide->cy) - down * ((double)x - guide->cx);
+            const double along = right * ((double)y - model->cy) - down * ((double)x - model->cx);
             shifts += down * down + right * right;
-            turns += along * along;
+            rotations += along * along;
         }
     }
-    return (texture){fmin(shifts / (8 * p->centred_energy), 0.75), turns / (2 * p->centred_energy)};
+    return (self_similarity){fmin(shifts / (8 * p->centred_energy), 0.75),
+                             rotations / (2 * p->centred_energy)};
 }
 
-static double turn_loss_for(const conv_matcher_options *options)
+static double angle_loss_for(const conv_matcher_options *options)
 {
-    return options->exhaustive ? EXHAUSTIVE_TURN_LOSS : TURN_LOSS;
+    return options->exhaustive ? EXHAUSTIVE_ANGLE_LOSS : ANGLE_LOSS;
 }
 
 static double range_of(const conv_matcher_options *options)
@@ -64,25 +65,25 @@ static ptrdiff_t symmetry_of(const conv_matcher *matcher, ptrdiff_t index)
     return !convi_is_full_circle(&matcher->options) ? 1 : p->h == p->w ? 4 : 2;
 }
 
-static double count_turns(const conv_matcher *matcher, ptrdiff_t index, texture grain)
+static double count_angles(const conv_matcher *matcher, ptrdiff_t index, self_similarity texture)
 {
     const conv_matcher_options *options = &matcher->options;
-    const double step = 2 * sqrt(turn_loss_for(options) / grain.turn_loss) / CONVI_DEGREE;
+    const double step = 2 * sqrt(angle_loss_for(options) / texture.angle_loss) / CONVI_DEGREE;
     const double group = (double)symmetry_of(matcher, index);
     return group * fmax(ceil(range_of(options) / fmin(step, MAX_STEP_DEGREES) / group), 1);
 }
 
 /* One template at one level. */
-typedef struct appraisal {
+typedef struct level_stats {
     const conv_matcher *matcher;
     ptrdiff_t index;
     int level;
-    texture grain;
+    self_similarity texture;
     convi_packed_template whole, guarded; /* Their statistics. */
-} appraisal;
+} level_stats;
 
 /* The share of the template's variance that a part of this level has. */
-static double kept_by(const appraisal *a, const convi_packed_template *part)
+static double variance_share(const level_stats *a, const convi_packed_template *part)
 {
     return fmin(ldexp(part->centred_energy, 2 * a->level) /
                     a->matcher->templates[a->index].centred_energy,
@@ -93,16 +94,16 @@ static double kept_by(const appraisal *a, const convi_packed_template *part)
  * At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. It
  * seldom spares the rim as well, so what a guard band drops counts by half.
  */
-static double zncc_bound(const appraisal *a, const convi_packed_template *part, double wanted,
+static double zncc_bound(const level_stats *a, const convi_packed_template *part, double wanted,
                          double loss)
 {
-    const double kept = sqrt(kept_by(a, part) * kept_by(a, &a->whole));
+    const double kept = sqrt(variance_share(a, part) * variance_share(a, &a->whole));
     const double bound = wanted * sqrt(kept / (1 - (1 - kept) * wanted * wanted));
     return bound - fabs(bound) * loss - SLACK;
 }
 
 /* Likewise for SSD. A loss of ZNCC is half a squared distance between unit vectors. */
-static double ssd_bound(const appraisal *a, const convi_packed_template *part, double allowed,
+static double ssd_bound(const level_stats *a, const convi_packed_template *part, double allowed,
                         double loss)
 {
     static const double CROSS_TERM = 1.2; /* The two errors are only about orthogonal. */
@@ -110,11 +111,11 @@ static double ssd_bound(const appraisal *a, const convi_packed_template *part, d
 }
 
 /* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
-static double merit_bound(const appraisal *a, const convi_packed_template *part, double loss)
+static double score_bound(const level_stats *a, const convi_packed_template *part, double loss)
 {
     static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
     const conv_method method = a->matcher->options.method;
-    const double wanted = a->matcher->targets[a->index].min_merit;
+    const double wanted = a->matcher->prepared[a->index].min_score;
     if (isnan(wanted) || wanted == -INFINITY)
         return -INFINITY;
     if (method == CONV_ZNCC)
@@ -122,7 +123,7 @@ static double merit_bound(const appraisal *a, const convi_packed_template *part,
     if (method == CONV_SSD)
         return -ssd_bound(a, part, -wanted, loss);
     if (method == CONV_CCORR) {
-        const double share = loss + FILTER_SLACK + (1 - kept_by(a, part));
+        const double share = loss + FILTER_SLACK + (1 - variance_share(a, part));
         return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
     }
     /* NCC is the cosine of an angle, whose squared sine is the SSD at the best gain, normalised. */
@@ -132,29 +133,30 @@ static double merit_bound(const appraisal *a, const convi_packed_template *part,
 }
 
 /* What lying between whole pixels and steps of the angle costs. */
-static double grid_loss(const appraisal *a)
+static double grid_loss(const level_stats *a)
 {
-    return a->grain.shift_loss + turn_loss_for(&a->matcher->options);
+    return a->texture.shift_loss + angle_loss_for(&a->matcher->options);
 }
 
 /* How much a turn by a given angle changes a template. */
-static double sense_of_angle(const convi_guide *guide)
+static double angle_sensitivity(const convi_alignment_model *model)
 {
-    return guide->gram[CONVI_ANGLE][CONVI_ANGLE] * guide->radius * guide->radius /
-           guide->stencil->templ.centred_energy;
+    return model->hessian[CONVI_ANGLE][CONVI_ANGLE] * model->radius * model->radius /
+           model->sparse->dense.centred_energy;
 }
 
 /* Half the radius explains a factor of 4. With much more, a gear's teeth or the like have gone. */
-static bool keeps_its_angle(const convi_ladder *ladder, int level)
+static bool keeps_its_angle(const convi_template_pyramid *pyramid, int level)
 {
-    const double sense = 1.5 * sense_of_angle(&ladder->rung[level].guide);
+    const double sensitivity = 1.5 * angle_sensitivity(&pyramid->levels[level].model);
     for (int below = 0; below < level; below++)
-        if (ldexp(sense, 2 * (level - below)) < sense_of_angle(&ladder->rung[below].guide))
+        if (ldexp(sensitivity, 2 * (level - below)) <
+            angle_sensitivity(&pyramid->levels[below].model))
             return false;
     return true;
 }
 
-static bool can_start_at(const appraisal *a)
+static bool can_start_at(const level_stats *a)
 {
     static const double MIN_KEPT = 0.2, MIN_KEPT_OF_FILTER = 0.8;
     /* Noise scores about 1 / sqrt(pixels), and should seldom pass. */
@@ -172,17 +174,17 @@ static bool can_start_at(const appraisal *a)
                                     MIN_KEPT_OF_FILTER * matcher->templates[a->index].energy)
         return false;
     const double wanted =
-        method == CONV_ZNCC ? matcher->targets[a->index].min_merit : NOMINAL_SCORE;
+        method == CONV_ZNCC ? matcher->prepared[a->index].min_score : NOMINAL_SCORE;
     const double threshold = zncc_bound(a, &a->guarded, wanted, grid_loss(a));
-    return kept_by(a, &a->guarded) >= MIN_KEPT &&
+    return variance_share(a, &a->guarded) >= MIN_KEPT &&
            threshold * sqrt((double)a->guarded.pixels) >= NOISE_DEVIATIONS &&
-           keeps_its_angle(&matcher->rotation->ladders[a->index], a->level);
+           keeps_its_angle(&matcher->pose_search->pyramids[a->index], a->level);
 }
 
-static void aim_guard(const conv_matcher *matcher, const convi_guide *guide, int level,
-                      double angles, convi_guard *guard)
+static void set_guard_level(const conv_matcher *matcher, const convi_alignment_model *model,
+                            int level, double angles, convi_guard *guard)
 {
-    guard->guide = guide;
+    guard->model = model;
     guard->level = level;
     guard->half_step = range_of(&matcher->options) / angles / 2 * CONVI_DEGREE;
 }
@@ -196,18 +198,18 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
      */
     static const double OVERHANGS[] = {0, 2, INFINITY};
     const conv_method method = matcher->options.method;
-    convi_ladder *ladder = &matcher->rotation->ladders[index];
-    convi_rung *rung = &ladder->rung[level];
-    appraisal a = {matcher, index, level, texture_of(&rung->guide),
-                   .whole = rung->guide.stencil->templ};
-    const double angles = count_turns(matcher, index, a.grain);
-    aim_guard(matcher, &rung->guide, level, angles, guard);
-    rung->min_merit = merit_bound(&a, &a.whole, a.grain.shift_loss / 2);
-    if (level == 0 && !isnan(matcher->targets[index].min_merit))
-        rung->min_merit = matcher->targets[index].min_merit;
+    convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    convi_template_level *templ_level = &pyramid->levels[level];
+    level_stats a = {matcher, index, level, texture_of(&templ_level->model),
+                     .whole = templ_level->model.sparse->dense};
+    const double angles = count_angles(matcher, index, a.texture);
+    set_guard_level(matcher, &templ_level->model, level, angles, guard);
+    templ_level->min_score = score_bound(&a, &a.whole, a.texture.shift_loss / 2);
+    if (level == 0 && !isnan(matcher->prepared[index].min_score))
+        templ_level->min_score = matcher->prepared[index].min_score;
     for (int i = 0; i < CONVI_COUNT(OVERHANGS); i++) {
         /* A coarser level is not worth a narrower guard band. */
-        if (level > 0 && OVERHANGS[i] > fmin(ladder->overhang, 2))
+        if (level > 0 && OVERHANGS[i] > fmin(pyramid->overhang, 2))
             break;
         guard->overhang = OVERHANGS[i];
         const conv_status status = convi_guarded_part(matcher->ctx, guard, &a.guarded);
@@ -216,41 +218,44 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
         convi_free(matcher->ctx, a.guarded.values);
         if (!can_start_at(&a))
             continue;
-        ladder->top = level;
-        ladder->overhang = guard->overhang;
-        ladder->angle_count = (ptrdiff_t)fmin(angles, INT32_MAX);
-        ladder->threshold = convi_merit(method, merit_bound(&a, &a.guarded, grid_loss(&a))) -
-                            (method == CONV_NCC ? CONVI_SCORE_MARGIN : 0);
+        pyramid->top = level;
+        pyramid->overhang = guard->overhang;
+        pyramid->angle_count = (ptrdiff_t)fmin(angles, INT32_MAX);
+        pyramid->threshold =
+            convi_signed_score(method, score_bound(&a, &a.guarded, grid_loss(&a))) -
+            (method == CONV_NCC ? CONVI_SCORE_MARGIN : 0);
         break;
     }
     return CONV_OK;
 }
 
-static void reserve_samples(conv_matcher *matcher, const convi_stencil *stencil)
+static void reserve_samples(conv_matcher *matcher, const convi_sparse_template *sparse)
 {
-    matcher->max_samples = convi_max(matcher->max_samples, convi_stencil_samples(stencil));
+    matcher->max_samples = convi_max(matcher->max_samples, convi_sparse_samples(sparse));
 }
 
 /* Leaves the level without a guide if too little of the template remains. */
-static conv_status halve_rung(const conv_matcher *matcher, convi_rim rim, convi_rung *rung)
+static conv_status halve_level(const conv_matcher *matcher, convi_rim rim,
+                               convi_template_level *templ_level)
 {
     const conv_context *ctx = matcher->ctx;
-    const convi_guide *below = &rung[-1].guide;
+    const convi_alignment_model *below = &templ_level[-1].model;
     const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
     convi_packed_template half;
     conv_status status =
-        convi_template_halve(ctx, &below->stencil->templ, matcher->channels, rim, &half);
+        convi_template_halve(ctx, &below->sparse->dense, matcher->channels, rim, &half);
     if (status != CONV_OK)
         return status;
     if (half.pixels < MIN_PIXELS || half.centred_energy == 0) {
         convi_free(ctx, half.values);
         return CONV_OK;
     }
-    status = convi_stencil_create(ctx, &half, matcher->channels, &rung->stencil);
+    status = convi_sparse_create(ctx, &half, matcher->channels, &templ_level->sparse);
     if (status != CONV_OK)
         return status;
-    return convi_guide_create(ctx, &rung->stencil, convi_at_level(below->cy, 1) + border,
-                              convi_at_level(below->cx, 1) + border, &rung->guide);
+    return convi_alignment_model_create(ctx, &templ_level->sparse,
+                                        convi_at_level(below->cy, 1) + border,
+                                        convi_at_level(below->cx, 1) + border, &templ_level->model);
 }
 
 /* Gives level 0 the template without a rim of two pixels, or of one, if that keeps its shape. */
@@ -258,72 +263,74 @@ static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, conv
 {
     static const double MIN_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
     const conv_context *ctx = matcher->ctx;
-    const convi_target *target = &matcher->targets[index];
-    convi_rung *rung = &matcher->rotation->ladders[index].rung[0];
-    const appraisal a = {matcher, index, 0, .whole = target->stencil.templ};
-    *guard = (convi_guard){guard->whole, guard->sums, &target->guide};
+    const convi_prepared_template *prepared = &matcher->prepared[index];
+    convi_template_level *templ_level = &matcher->pose_search->pyramids[index].levels[0];
+    const level_stats a = {matcher, index, 0, .whole = prepared->sparse.dense};
+    *guard = (convi_guard){guard->whole, guard->sums, &prepared->model};
     for (int width = CONVI_COUNT(MIN_KEPT); width > 0; width--) {
         convi_packed_template core;
         guard->overhang = 1 - width;
         conv_status status = convi_guarded_part(ctx, guard, &core);
         if (status != CONV_OK)
             return status;
-        if (kept_by(&a, &core) < MIN_KEPT[width - 1] ||
-            (target->stencil.templ.mask && core.pixels < target->stencil.templ.pixels / 2) ||
+        if (variance_share(&a, &core) < MIN_KEPT[width - 1] ||
+            (prepared->sparse.dense.mask && core.pixels < prepared->sparse.dense.pixels / 2) ||
             core.pixels < MIN_PIXELS) {
             convi_free(ctx, core.values);
             continue;
         }
-        rung->min_merit = merit_bound(&a, &core, 0);
-        status = convi_stencil_create(ctx, &core, matcher->channels, &rung->stencil);
-        rung->guide.slopes = NULL;
+        templ_level->min_score = score_bound(&a, &core, 0);
+        status = convi_sparse_create(ctx, &core, matcher->channels, &templ_level->sparse);
+        templ_level->model.jacobian = NULL;
         if (status != CONV_OK)
             return status;
-        return convi_guide_create(ctx, &rung->stencil, target->guide.cy, target->guide.cx,
-                                  &rung->guide);
+        return convi_alignment_model_create(ctx, &templ_level->sparse, prepared->model.cy,
+                                            prepared->model.cx, &templ_level->model);
     }
     return CONV_OK;
 }
 
-static conv_status build_ladder(conv_matcher *matcher, ptrdiff_t index)
+static conv_status build_pyramid(conv_matcher *matcher, ptrdiff_t index)
 {
-    convi_ladder *ladder = &matcher->rotation->ladders[index];
-    ladder->rung[0].guide = matcher->targets[index].guide;
-    convi_measure_support(&matcher->targets[index].stencil, ladder->support);
+    convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    pyramid->levels[0].model = matcher->prepared[index].model;
+    convi_measure_support(&matcher->prepared[index].sparse, pyramid->support);
     convi_guard guard;
     conv_status status = convi_guard_create(matcher, index, &guard);
     if (status == CONV_OK)
         status = try_level(matcher, index, 0, &guard);
-    const convi_rim rim = guard.is_filter        ? CONVI_RIM_ZEROS
-                          : ladder->overhang > 0 ? CONVI_RIM_KEEP
-                                                 : CONVI_RIM_DROP;
+    const convi_rim rim = guard.is_filter         ? CONVI_RIM_ZEROS
+                          : pyramid->overhang > 0 ? CONVI_RIM_KEEP
+                                                  : CONVI_RIM_DROP;
     const int levels = matcher->options.exhaustive ? 1 : CONVI_MAX_LEVELS;
-    for (int level = 1; level < levels && ladder->top == level - 1 && status == CONV_OK; level++) {
-        status = halve_rung(matcher, rim, &ladder->rung[level]);
-        if (status == CONV_OK && ladder->rung[level].guide.slopes) {
-            reserve_samples(matcher, &ladder->rung[level].stencil);
+    for (int level = 1; level < levels && pyramid->top == level - 1 && status == CONV_OK; level++) {
+        status = halve_level(matcher, rim, &pyramid->levels[level]);
+        if (status == CONV_OK && pyramid->levels[level].model.jacobian) {
+            reserve_samples(matcher, &pyramid->levels[level].sparse);
             status = try_level(matcher, index, level, &guard);
         }
     }
     if (status == CONV_OK && !guard.is_filter)
         status = remove_rim(matcher, index, &guard);
     if (status == CONV_OK)
-        ladder->can_slide = convi_weak_direction(&ladder->rung[0].guide, ladder->weak_direction);
+        pyramid->has_weak_direction =
+            convi_weak_direction(&pyramid->levels[0].model, pyramid->weak_direction);
     convi_free(matcher->ctx, guard.sums);
     return status;
 }
 
 /* Adds an estimate of what add_turns() would take to `*bytes`, and checks the sum. */
-static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, double *bytes)
+static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t index, double *bytes)
 {
     const conv_matcher_options *options = &matcher->options;
-    const convi_ladder *ladder = &matcher->rotation->ladders[index];
-    const convi_guide *guide = &ladder->rung[ladder->top].guide;
-    const double h = (double)guide->stencil->templ.h, w = (double)guide->stencil->templ.w;
+    const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    const convi_alignment_model *model = &pyramid->levels[pyramid->top].model;
+    const double h = (double)model->sparse->dense.h, w = (double)model->sparse->dense.w;
     const double farthest = fmax(-options->angle_from, options->angle_to) * CONVI_DEGREE;
     const double box = h * w + (h * h + w * w) * fmin(farthest, 0.5);
-    const double count = (double)ladder->angle_count;
-    *bytes += count * (box * (double)(matcher->channels * sizeof(float) + 1) + sizeof(convi_turn));
+    const double count = (double)pyramid->angle_count;
+    *bytes += count * (box * (double)(matcher->channels * sizeof(float) + 1) +
+                       sizeof(convi_posed_template));
     if (*bytes <= CONVI_MAX_TURNED_BYTES)
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
@@ -333,10 +340,10 @@ static conv_status afford_turns(const conv_matcher *matcher, ptrdiff_t index, do
                       options->exhaustive ? ", or do not search exhaustively" : "");
 }
 
-static conv_status add_turn(conv_matcher *matcher, ptrdiff_t index, const convi_guard *guard,
-                            double angle)
+static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index, const convi_guard *guard,
+                             double angle)
 {
-    convi_level *level = &matcher->rotation->level[guard->level];
+    convi_search_level *level = &matcher->pose_search->levels[guard->level];
     convi_packed_template *templ = (convi_packed_template *)level->templates.items + level->count;
     const conv_status status = convi_rotate_template(matcher->ctx, guard, angle, templ);
     if (status != CONV_OK)
@@ -345,45 +352,49 @@ static conv_status add_turn(conv_matcher *matcher, ptrdiff_t index, const convi_
         convi_free(matcher->ctx, templ->values);
         return CONV_OK;
     }
-    templ->threshold = matcher->rotation->ladders[index].threshold;
-    convi_turn *turn = (convi_turn *)level->turns.items + level->count++;
-    *turn = (convi_turn){.target = index, .angle = angle};
+    templ->threshold = matcher->pose_search->pyramids[index].threshold;
+    convi_posed_template *posed = (convi_posed_template *)level->posed.items + level->count++;
+    *posed = (convi_posed_template){.index = index, .angle = angle};
     matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
-    return convi_stencil_outline(matcher->ctx, templ, matcher->channels, &turn->outline);
+    return convi_sparse_create_spans(matcher->ctx, templ, matcher->channels, &posed->sparse);
 }
 
-static conv_status add_turns(conv_matcher *matcher, ptrdiff_t index)
+static conv_status add_all_posed(conv_matcher *matcher, ptrdiff_t index)
 {
     const conv_context *ctx = matcher->ctx;
     const conv_matcher_options *options = &matcher->options;
-    const convi_ladder *ladder = &matcher->rotation->ladders[index];
-    convi_level *level = &matcher->rotation->level[ladder->top];
-    const ptrdiff_t count = ladder->angle_count, group = symmetry_of(matcher, index);
+    const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    convi_search_level *level = &matcher->pose_search->levels[pyramid->top];
+    const ptrdiff_t count = pyramid->angle_count, group = symmetry_of(matcher, index);
     convi_guard guard;
     conv_status status = convi_guard_create(matcher, index, &guard);
-    aim_guard(matcher, &ladder->rung[ladder->top].guide, ladder->top, (double)count, &guard);
-    guard.overhang = ladder->overhang;
+    set_guard_level(matcher, &pyramid->levels[pyramid->top].model, pyramid->top, (double)count,
+                    &guard);
+    guard.overhang = pyramid->overhang;
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->templates, level->count + count,
                                      sizeof(convi_packed_template));
     if (status == CONV_OK)
-        status = convi_array_reserve(ctx, &level->turns, level->count + count, sizeof(convi_turn));
+        status = convi_array_reserve(ctx, &level->posed, level->count + count,
+                                     sizeof(convi_posed_template));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
         const ptrdiff_t step = i / group + i % group * (count / group);
         const double share = ((double)step + 0.5) / (double)count;
-        status = add_turn(matcher, index, &guard, options->angle_from + range_of(options) * share);
+        status = add_posed(matcher, index, &guard, options->angle_from + range_of(options) * share);
     }
     convi_free(ctx, guard.sums);
     return status;
 }
 
-conv_status convi_rotation_create(conv_matcher *matcher)
+conv_status convi_pose_search_create(conv_matcher *matcher)
 {
     const conv_context *ctx = matcher->ctx;
-    convi_rotation *rotation = matcher->rotation = convi_allocate_zeroed(ctx, 1, sizeof *rotation);
-    if (rotation)
-        rotation->ladders = convi_allocate_zeroed(ctx, matcher->count, sizeof *rotation->ladders);
-    if (!rotation || !rotation->ladders)
+    convi_pose_search *pose_search = matcher->pose_search =
+        convi_allocate_zeroed(ctx, 1, sizeof *pose_search);
+    if (pose_search)
+        pose_search->pyramids =
+            convi_allocate_zeroed(ctx, matcher->count, sizeof *pose_search->pyramids);
+    if (!pose_search || !pose_search->pyramids)
         return CONV_ERR_MEMORY;
     conv_status status = CONV_OK;
     double bytes = 0;
@@ -391,40 +402,40 @@ conv_status convi_rotation_create(conv_matcher *matcher)
         if (matcher->templates[i].centred_energy == 0)
             return convi_fail(CONV_ERR_ARGUMENT, "template %td is flat, so it has no angle to find",
                               i);
-        status = build_ladder(matcher, i);
+        status = build_pyramid(matcher, i);
         if (status == CONV_OK)
-            status = afford_turns(matcher, i, &bytes);
-        rotation->top = (int)convi_max(rotation->top, rotation->ladders[i].top);
+            status = check_posed_bytes(matcher, i, &bytes);
+        pose_search->top = (int)convi_max(pose_search->top, pose_search->pyramids[i].top);
     }
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++)
-        status = add_turns(matcher, i);
+        status = add_all_posed(matcher, i);
     return status;
 }
 
-void convi_rotation_destroy(conv_matcher *matcher)
+void convi_pose_search_destroy(conv_matcher *matcher)
 {
     const conv_context *ctx = matcher->ctx;
-    convi_rotation *rotation = matcher->rotation;
-    if (!rotation)
+    convi_pose_search *pose_search = matcher->pose_search;
+    if (!pose_search)
         return;
     for (int i = 0; i < CONVI_MAX_LEVELS; i++) {
-        convi_level *level = &rotation->level[i];
+        convi_search_level *level = &pose_search->levels[i];
         convi_scoring_release(matcher, &level->scoring);
         convi_scoring_release(matcher, &level->strip_scoring);
-        for (ptrdiff_t turn = 0; turn < level->count; turn++)
-            convi_stencil_destroy(ctx, &((convi_turn *)level->turns.items)[turn].outline);
+        for (ptrdiff_t k = 0; k < level->count; k++)
+            convi_sparse_destroy(ctx, &((convi_posed_template *)level->posed.items)[k].sparse);
         convi_free(ctx, level->templates.items);
-        convi_free(ctx, level->turns.items);
+        convi_free(ctx, level->posed.items);
         convi_free(ctx, level->pixels.items);
-        for (ptrdiff_t target = 0; rotation->ladders && target < matcher->count; target++) {
-            convi_rung *rung = &rotation->ladders[target].rung[i];
-            convi_stencil_destroy(ctx, &rung->stencil);
-            if (rung->guide.slopes != matcher->targets[target].guide.slopes)
-                convi_free(ctx, rung->guide.slopes);
+        for (ptrdiff_t index = 0; pose_search->pyramids && index < matcher->count; index++) {
+            convi_template_level *templ_level = &pose_search->pyramids[index].levels[i];
+            convi_sparse_destroy(ctx, &templ_level->sparse);
+            if (templ_level->model.jacobian != matcher->prepared[index].model.jacobian)
+                convi_free(ctx, templ_level->model.jacobian);
         }
     }
-    convi_free(ctx, rotation->padded.items);
-    convi_free(ctx, rotation->candidates.items);
-    convi_free(ctx, rotation->ladders);
-    convi_free(ctx, rotation);
+    convi_free(ctx, pose_search->padded.items);
+    convi_free(ctx, pose_search->candidates.items);
+    convi_free(ctx, pose_search->pyramids);
+    convi_free(ctx, pose_search);
 }

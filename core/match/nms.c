@@ -19,7 +19,7 @@ typedef struct polygon {
 } polygon;
 
 /* A point that lies y, x from a template's centre, in the frame. */
-static point turn(const conv_hit *hit, double y, double x)
+static point to_frame(const conv_hit *hit, double y, double x)
 {
     const double cosine = cos(hit->angle * CONVI_DEGREE), sine = sin(hit->angle * CONVI_DEGREE);
     return (point){hit->cy + y * cosine - x * sine, hit->cx + x * cosine + y * sine};
@@ -57,9 +57,9 @@ static double shared_area(const conv_hit *a, convi_box in_a, const conv_hit *b, 
     const conv_hit back = {.cy = -in_a.y, .cx = -in_a.x, .angle = -a->angle};
     polygon shape = {.count = 4}; /* The second box, as the first one sees it. */
     for (int i = 0; i < 4; i++) {
-        const point corner = turn(b, in_b.y + (i < 2 ? -in_b.h : in_b.h) / 2,
-                                  in_b.x + (i == 0 || i == 3 ? -in_b.w : in_b.w) / 2);
-        shape.at[i] = turn(&back, corner.y - a->cy, corner.x - a->cx);
+        const point corner = to_frame(b, in_b.y + (i < 2 ? -in_b.h : in_b.h) / 2,
+                                      in_b.x + (i == 0 || i == 3 ? -in_b.w : in_b.w) / 2);
+        shape.at[i] = to_frame(&back, corner.y - a->cy, corner.x - a->cx);
     }
     for (int sign = -1; sign <= 1; sign += 2) {
         shape = clip(&shape, sign, 0, in_a.h / 2);
@@ -77,14 +77,14 @@ static double shared_area(const conv_hit *a, convi_box in_a, const conv_hit *b, 
 static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
                                double limit)
 {
-    const convi_stencil *own = &matcher->targets[a->index].stencil;
+    const convi_sparse_template *own = &matcher->prepared[a->index].sparse;
     const convi_packed_template *other = &matcher->templates[b->index];
-    const point corner = turn(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
+    const point corner = to_frame(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
     const conv_hit back = {
         .cy = (double)b->height / 2, .cx = (double)b->width / 2, .angle = -b->angle};
-    const point origin = turn(&back, corner.y - b->cy, corner.x - b->cx);
-    const point along = turn(&(conv_hit){.angle = a->angle - b->angle}, 0, 1);
-    ptrdiff_t shared = 0, unseen = own->templ.pixels;
+    const point origin = to_frame(&back, corner.y - b->cy, corner.x - b->cx);
+    const point along = to_frame(&(conv_hit){.angle = a->angle - b->angle}, 0, 1);
+    ptrdiff_t shared = 0, unseen = own->dense.pixels;
     for (const convi_mask_span *s = own->spans; (double)shared <= limit; s++) {
         if ((double)(shared + unseen) <= limit)
             return false;
@@ -104,9 +104,9 @@ static bool masks_overlap(const conv_matcher *matcher, const conv_hit *a, const 
 {
     const double pixels_a = (double)matcher->templates[a->index].pixels;
     const double pixels_b = (double)matcher->templates[b->index].pixels;
-    const double most = matcher->options.max_overlap;
+    const double max_overlap = matcher->options.max_overlap;
     /* shared / (a + b - shared) > most, with room for rounding where the two are equal. */
-    const double limit = most * (pixels_a + pixels_b) / (1 + most) * (1 + 1e-12);
+    const double limit = max_overlap * (pixels_a + pixels_b) / (1 + max_overlap) * (1 + 1e-12);
     return in_boxes > limit && (pixels_a <= pixels_b ? shares_more_pixels(matcher, a, b, limit)
                                                      : shares_more_pixels(matcher, b, a, limit));
 }
@@ -116,17 +116,17 @@ static bool are_twins(const conv_matcher *matcher, const conv_hit *a, const conv
 {
     const convi_pose first = {{a->cy, a->cx, a->angle}}, second = {{b->cy, b->cx, b->angle}};
     return a->index == b->index &&
-           convi_are_twins(&matcher->targets[a->index].guide, &first, &second, 1);
+           convi_is_same_pose(&matcher->prepared[a->index].model, &first, &second, 1);
 }
 
 typedef struct contest {
     const conv_matcher *matcher;
-    convi_rivalry rivalry;
+    convi_overlap_metric metric;
     bool by_template;
     const conv_hit *hits;
     ptrdiff_t slots;
     ptrdiff_t *first, *next; /* Chains of kept hits, by slot; they end with -1. */
-    ptrdiff_t *tally;        /* Of kept hits, by template. */
+    ptrdiff_t *counted;      /* Of kept hits, by template. */
     uint64_t scales;         /* A bit for each grid that is in use. */
 } contest;
 
@@ -134,20 +134,21 @@ static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b
 {
     if (self->by_template && a->index != b->index)
         return false;
-    if (self->rivalry == CONVI_BOXES && self->matcher->rotation && are_twins(self->matcher, a, b))
+    if (self->metric == CONVI_OVERLAP_IOU && self->matcher->pose_search &&
+        are_twins(self->matcher, a, b))
         return true;
     convi_box in_a = {0, 0, (double)a->height, (double)a->width};
     convi_box in_b = {0, 0, (double)b->height, (double)b->width};
-    if (self->rivalry == CONVI_SYMBOLS) {
-        in_a = self->matcher->targets[a->index].ink.box;
-        in_b = self->matcher->targets[b->index].ink.box;
+    if (self->metric == CONVI_OVERLAP_INK) {
+        in_a = self->matcher->prepared[a->index].ink.box;
+        in_b = self->matcher->prepared[b->index].ink.box;
     }
     const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
     const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);
     const convi_packed_template *templates = self->matcher->templates;
-    if (self->rivalry == CONVI_BOXES && (templates[a->index].mask || templates[b->index].mask))
+    if (self->metric == CONVI_OVERLAP_IOU && (templates[a->index].mask || templates[b->index].mask))
         return masks_overlap(self->matcher, a, b, shared);
-    const double whole = self->rivalry == CONVI_SYMBOLS ? smaller : area_a + area_b - shared;
+    const double whole = self->metric == CONVI_OVERLAP_INK ? smaller : area_a + area_b - shared;
     return shared / whole > self->matcher->options.max_overlap;
 }
 
@@ -183,12 +184,12 @@ static bool has_rival_at(const contest *self, const conv_hit *hit, int scale)
 static bool is_beaten(const contest *self, const conv_hit *hit)
 {
     const conv_matcher *matcher = self->matcher;
-    const ptrdiff_t tally = self->tally[hit->index];
-    if (tally > 0 && (isnan(matcher->targets[hit->index].min_merit) ||
-                      (self->by_template && tally == matcher->options.max_hits)))
+    const ptrdiff_t counted = self->counted[hit->index];
+    if (counted > 0 && (isnan(matcher->prepared[hit->index].min_score) ||
+                        (self->by_template && counted == matcher->options.max_hits)))
         return true;
     for (int scale = SCALES;
-         scale-- > 0 && (matcher->options.max_overlap < 1 || matcher->rotation);)
+         scale-- > 0 && (matcher->options.max_overlap < 1 || matcher->pose_search);)
         if ((self->scales >> scale & 1) && has_rival_at(self, hit, scale))
             return true;
     return false;
@@ -203,7 +204,7 @@ static void enter(contest *self, ptrdiff_t index)
     self->next[index] = self->first[slot];
     self->first[slot] = index;
     self->scales |= UINT64_C(1) << scale;
-    self->tally[hit->index]++;
+    self->counted[hit->index]++;
 }
 
 static bool is_better(const void *first, const void *second)
@@ -226,7 +227,7 @@ static bool is_better_symbol(const void *first, const void *second)
     return lead != 0 ? lead > 0 : is_better(a, b);
 }
 
-conv_status convi_suppress(conv_matcher *matcher, convi_rivalry rivalry, ptrdiff_t *kept)
+conv_status convi_nms(conv_matcher *matcher, convi_overlap_metric metric, ptrdiff_t *kept)
 {
     const ptrdiff_t count = matcher->hit_count, slots = convi_hash_slots(count);
     *kept = 0;
@@ -237,15 +238,16 @@ conv_status convi_suppress(conv_matcher *matcher, convi_rivalry rivalry, ptrdiff
     conv_hit *hits = matcher->hits.items;
     ptrdiff_t *table = memset(matcher->table.items, 0xff, slots * sizeof *table);
     contest self = {.matcher = matcher,
-                    .rivalry = rivalry,
-                    .by_template = matcher->options.per_template && rivalry != CONVI_SYMBOLS,
+                    .metric = metric,
+                    .by_template = matcher->options.per_template && metric != CONVI_OVERLAP_INK,
                     .hits = hits,
                     .slots = slots,
                     .first = table,
                     .next = table + slots,
-                    .tally = memset(table + slots + count, 0, matcher->count * sizeof *table)};
+                    .counted = memset(table + slots + count, 0, matcher->count * sizeof *table)};
 
-    const bool by_size = rivalry == CONVI_SYMBOLS && convi_is_normalised(matcher->options.method);
+    const bool by_size =
+        metric == CONVI_OVERLAP_INK && convi_is_normalised(matcher->options.method);
     convi_sort(hits, count, sizeof *hits, by_size ? is_better_symbol : is_better);
     const int64_t limit = self.by_template ? 0 : matcher->options.max_hits;
     for (ptrdiff_t i = 0; i < count && (limit == 0 || *kept < limit); i++) {

@@ -3,11 +3,11 @@
  * midway between two of the level below. A limiter keeps each result between its two middle taps.
  * So glare, a fill value or NaN reaches only the pixels that cover it, and not their neighbours.
  */
-#ifndef CONVI_PYRAMID_H
-#define CONVI_PYRAMID_H
+#ifndef CONVI_MATCH_SEARCH_PYRAMID_H
+#define CONVI_MATCH_SEARCH_PYRAMID_H
 
-#include "match/pattern.h"
-#include "match/picture.h"
+#include "match/image.h"
+#include "match/templates/builder.h"
 #include "runtime/array.h"
 
 /* Pixels around a halved image. Beyond them, repeating its edges is as repeating the original's. */

@@ -8,9 +8,9 @@
 /* A heap of `quota` candidates for each template, with the worst on top. Scores are merits. */
 typedef struct selection {
     conv_method method;
-    ptrdiff_t quota;
+    ptrdiff_t max_peaks;
     convi_peak *heaps;
-    convi_template_tally *tallies;
+    convi_peak_count *counts;
 } selection;
 
 static bool is_better(const void *first, const void *second)
@@ -19,47 +19,46 @@ static bool is_better(const void *first, const void *second)
     return a->score != b->score ? a->score > b->score : a->y != b->y ? a->y < b->y : a->x < b->x;
 }
 
-static void offer(const selection *s, convi_peak offered)
+static void push(const selection *s, convi_peak peak)
 {
-    convi_template_tally *tally = &s->tallies[offered.index];
-    convi_peak *heap = s->heaps + offered.index * s->quota;
-    offered.score = (float)convi_merit(s->method, offered.score);
-    if (tally->count < s->quota) {
-        heap[tally->count++] = offered;
-        if (tally->count == s->quota)
-            convi_heapify(heap, s->quota, sizeof *heap, is_better);
+    convi_peak_count *counted = &s->counts[peak.index];
+    convi_peak *heap = s->heaps + peak.index * s->max_peaks;
+    peak.score = (float)convi_signed_score(s->method, peak.score);
+    if (counted->count < s->max_peaks) {
+        heap[counted->count++] = peak;
+        if (counted->count == s->max_peaks)
+            convi_heapify(heap, s->max_peaks, sizeof *heap, is_better);
         return;
     }
-    const bool enters = is_better(&offered, heap);
-    const float dropped = enters ? heap->score : offered.score;
-    tally->best_dropped = dropped > tally->best_dropped ? dropped : tally->best_dropped;
+    const bool enters = is_better(&peak, heap);
+    const float dropped = enters ? heap->score : peak.score;
+    counted->best_dropped = dropped > counted->best_dropped ? dropped : counted->best_dropped;
     if (enters) {
-        *heap = offered;
-        convi_sift_down(heap, 0, s->quota, sizeof *heap, is_better);
+        *heap = peak;
+        convi_sift_down(heap, 0, s->max_peaks, sizeof *heap, is_better);
     }
 }
 
-static conv_status begin(conv_matcher *matcher, const convi_request *request, selection *s)
+static conv_status begin(conv_matcher *matcher, const convi_peak_request *request, selection *s)
 {
     const ptrdiff_t templates = request->problem.count;
-    conv_status status = convi_array_reserve(matcher->ctx, &matcher->shortlist,
-                                             templates * s->quota, sizeof *s->heaps);
+    conv_status status = convi_array_reserve(matcher->ctx, &matcher->top_peaks,
+                                             templates * s->max_peaks, sizeof *s->heaps);
     if (status == CONV_OK)
-        status =
-            convi_array_reserve(matcher->ctx, &matcher->tallies, templates, sizeof *s->tallies);
-    s->heaps = matcher->shortlist.items;
-    s->tallies = matcher->tallies.items;
+        status = convi_array_reserve(matcher->ctx, &matcher->counts, templates, sizeof *s->counts);
+    s->heaps = matcher->top_peaks.items;
+    s->counts = matcher->counts.items;
     for (ptrdiff_t i = 0; i < templates && status == CONV_OK; i++)
-        s->tallies[i] = (convi_template_tally){0, -INFINITY};
+        s->counts[i] = (convi_peak_count){0, -INFINITY};
     return status;
 }
 
 /* The rows of positions in a strip. */
-static ptrdiff_t first_strip_rows(const conv_matcher *matcher, const convi_request *request,
+static ptrdiff_t first_strip_rows(const conv_matcher *matcher, const convi_peak_request *request,
                                   ptrdiff_t tallest)
 {
     /* At most every fourth position is a peak. Strips overlap, so thin ones waste work. */
-    const convi_layout *frame = &request->picture.layout,
+    const convi_layout *frame = &request->image.layout,
                        *last = &request->strip_scoring->problem.frame;
     const double safe = 3 * (double)matcher->options.max_candidates /
                         ((double)request->problem.count * (double)frame->w);
@@ -68,10 +67,10 @@ static ptrdiff_t first_strip_rows(const conv_matcher *matcher, const convi_reque
     return convi_max(is_known ? convi_min(rows, last->h - tallest + 1) : rows, 1);
 }
 
-static conv_status offer_strips(const convi_search *search, const convi_request *request,
-                                const selection *s)
+static conv_status push_strips(const convi_search *search, const convi_peak_request *request,
+                               const selection *s)
 {
-    const convi_image *whole = &request->picture;
+    const convi_image *whole = &request->image;
     ptrdiff_t tallest = 0;
     for (ptrdiff_t i = 0; i < request->problem.count; i++)
         tallest = convi_max(tallest, request->problem.templates[i].h);
@@ -86,8 +85,8 @@ static conv_status offer_strips(const convi_search *search, const convi_request 
             convi_crop(whole, whole->top + top, whole->left, rows + tallest - 1, whole->layout.w);
         const convi_peak *found;
         ptrdiff_t count;
-        const conv_status status = convi_scoring_candidates(
-            search, request->strip_scoring, request->problem, strip, &found, &count);
+        const conv_status status = convi_scoring_peaks(search, request->strip_scoring,
+                                                       request->problem, strip, &found, &count);
         if (status != CONV_OK)
             return status;
         if (count > search->matcher->options.max_candidates) {
@@ -100,32 +99,32 @@ static conv_status offer_strips(const convi_search *search, const convi_request 
             convi_peak moved = found[i];
             moved.y += (int32_t)top;
             if (moved.y >= done && moved.y < end)
-                offer(s, moved);
+                push(s, moved);
         }
         done = end;
     }
     return CONV_OK;
 }
 
-conv_status convi_shortlist_make(const convi_search *search, const convi_request *request,
-                                 convi_shortlist *list)
+conv_status convi_top_peaks(const convi_search *search, const convi_peak_request *request,
+                            convi_peak_list *list)
 {
     conv_matcher *matcher = search->matcher;
     const ptrdiff_t capacity = (ptrdiff_t)matcher->options.max_candidates;
     const ptrdiff_t templates = request->problem.count;
     selection s = {.method = request->problem.method,
-                   .quota = convi_min(request->quota, capacity / templates)};
+                   .max_peaks = convi_min(request->max_peaks, capacity / templates)};
     const convi_peak *found;
     ptrdiff_t count;
-    *list = (convi_shortlist){.count = 0};
-    conv_status status = convi_scoring_candidates(search, request->scoring, request->problem,
-                                                  request->picture, &found, &count);
+    *list = (convi_peak_list){.count = 0};
+    conv_status status = convi_scoring_peaks(search, request->scoring, request->problem,
+                                             request->image, &found, &count);
     if (status != CONV_OK)
         return status;
     list->has_overflowed = count > capacity;
-    if (list->has_overflowed && s.quota == 0)
+    if (list->has_overflowed && s.max_peaks == 0)
         return convi_report_overflow(matcher);
-    if (s.quota == 0 || (!list->has_overflowed && count <= request->quota)) {
+    if (s.max_peaks == 0 || (!list->has_overflowed && count <= request->max_peaks)) {
         list->found = found;
         list->count = count;
         return CONV_OK;
@@ -133,19 +132,19 @@ conv_status convi_shortlist_make(const convi_search *search, const convi_request
 
     status = begin(matcher, request, &s);
     if (status == CONV_OK && list->has_overflowed)
-        status = offer_strips(search, request, &s);
+        status = push_strips(search, request, &s);
     if (status != CONV_OK)
         return status;
     for (ptrdiff_t i = 0; !list->has_overflowed && i < count; i++)
-        offer(&s, found[i]);
+        push(&s, found[i]);
     for (ptrdiff_t p = 0; p < templates; p++) {
-        for (ptrdiff_t i = 0; i < s.tallies[p].count; i++) {
+        for (ptrdiff_t i = 0; i < s.counts[p].count; i++) {
             convi_peak *kept = &s.heaps[list->count++];
-            *kept = s.heaps[p * s.quota + i];
-            kept->score = (float)convi_merit(s.method, kept->score);
+            *kept = s.heaps[p * s.max_peaks + i];
+            kept->score = (float)convi_signed_score(s.method, kept->score);
         }
     }
     list->found = s.heaps;
-    list->tallies = s.tallies;
+    list->counts = s.counts;
     return CONV_OK;
 }

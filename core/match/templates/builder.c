@@ -1,50 +1,51 @@
-#include "match/pattern.h"
+#include "match/templates/builder.h"
 
 #include "base/caps.h"
 #include "base/error.h"
 #include "kernels/kernels.h"
-#include "match/picture.h"
+#include "match/image.h"
 
 #include <stdio.h>
 
-conv_status convi_draft_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
-                               ptrdiff_t w, convi_draft *draft)
+conv_status convi_builder_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
+                                 ptrdiff_t w, convi_template_builder *builder)
 {
     float *values = convi_allocate_zeroed(ctx, h * w, channels * sizeof(float) + 1);
     if (!values)
         return CONV_ERR_MEMORY;
-    *draft = (convi_draft){channels, h, w, values, (uint8_t *)(values + channels * h * w)};
+    *builder =
+        (convi_template_builder){channels, h, w, values, (uint8_t *)(values + channels * h * w)};
     return CONV_OK;
 }
 
-convi_packed_template convi_draft_finish(const convi_draft *draft)
+convi_packed_template convi_builder_finish(const convi_template_builder *builder)
 {
-    const ptrdiff_t area = draft->h * draft->w;
-    convi_packed_template templ = {.h = draft->h, .w = draft->w, .values = draft->values};
+    const ptrdiff_t area = builder->h * builder->w;
+    convi_packed_template templ = {.h = builder->h, .w = builder->w, .values = builder->values};
     for (ptrdiff_t i = 0; i < area; i++)
-        templ.pixels += draft->mask[i];
-    templ.mask = templ.pixels < area ? draft->mask : NULL;
+        templ.pixels += builder->mask[i];
+    templ.mask = templ.pixels < area ? builder->mask : NULL;
 
-    for (ptrdiff_t c = 0; c < draft->channels && templ.pixels > 0; c++) {
-        float *plane = draft->values + c * area;
+    for (ptrdiff_t c = 0; c < builder->channels && templ.pixels > 0; c++) {
+        float *plane = builder->values + c * area;
         double sum = 0;
         for (ptrdiff_t i = 0; i < area; i++) {
-            plane[i] = draft->mask[i] ? plane[i] : 0;
+            plane[i] = builder->mask[i] ? plane[i] : 0;
             sum += plane[i];
             templ.abs_sum += fabsf(plane[i]);
             templ.energy += (double)plane[i] * plane[i];
         }
         const double mean = templ.mean[c] = sum / (double)templ.pixels;
         for (ptrdiff_t i = 0; i < area; i++)
-            templ.centred_energy += draft->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
+            templ.centred_energy += builder->mask[i] ? (plane[i] - mean) * (plane[i] - mean) : 0;
     }
     return templ;
 }
 
-static conv_status read_on_host(const char *name, const conv_tensor *tensor, convi_image *picture)
+static conv_status read_on_host(const char *name, const conv_tensor *tensor, convi_image *image)
 {
-    const conv_status status = convi_image_read(name, tensor, picture);
-    if (status == CONV_OK && picture->layout.memory != CONV_HOST)
+    const conv_status status = convi_image_read(name, tensor, image);
+    if (status == CONV_OK && image->layout.memory != CONV_HOST)
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name);
     return status;
 }
@@ -84,15 +85,15 @@ static conv_status read_mask(const char *name, const conv_tensor *tensor, const 
 }
 
 static void fill(const conv_context *ctx, const convi_image *image, const convi_image *mask,
-                 const convi_draft *draft)
+                 const convi_template_builder *builder)
 {
-    for (ptrdiff_t y = 0; y < draft->h; y++) {
-        for (ptrdiff_t c = 0; c < draft->channels; c++)
+    for (ptrdiff_t y = 0; y < builder->h; y++) {
+        for (ptrdiff_t c = 0; c < builder->channels; c++)
             ctx->kernels->line->load(image->layout.type, convi_pixel(image, c, y, 0),
-                                     image->layout.w_stride, draft->w,
-                                     draft->values + (c * draft->h + y) * draft->w);
-        for (ptrdiff_t x = 0; x < draft->w; x++)
-            draft->mask[y * draft->w + x] =
+                                     image->layout.w_stride, builder->w,
+                                     builder->values + (c * builder->h + y) * builder->w);
+        for (ptrdiff_t x = 0; x < builder->w; x++)
+            builder->mask[y * builder->w + x] =
                 !mask || convi_sample(mask->layout.type, convi_pixel(mask, 0, y, x)) != 0;
     }
 }
@@ -104,18 +105,19 @@ conv_status convi_template_read(const conv_context *ctx, const conv_template *gi
     snprintf(name, sizeof name, "template %td", index);
     const bool has_mask = given->mask.rank != 0;
     convi_image image, mask;
-    convi_draft draft;
+    convi_template_builder builder;
     conv_status status = read_image(name, &given->image, *channels, &image);
     if (status == CONV_OK && has_mask)
         status = read_mask(name, &given->mask, &image.layout, &mask);
     if (status == CONV_OK)
-        status = convi_draft_create(ctx, image.layout.c, image.layout.h, image.layout.w, &draft);
+        status =
+            convi_builder_create(ctx, image.layout.c, image.layout.h, image.layout.w, &builder);
     if (status != CONV_OK)
         return status;
 
-    *channels = draft.channels;
-    fill(ctx, &image, has_mask ? &mask : NULL, &draft);
-    *templ = convi_draft_finish(&draft);
+    *channels = builder.channels;
+    fill(ctx, &image, has_mask ? &mask : NULL, &builder);
+    *templ = convi_builder_finish(&builder);
     if (templ->pixels == 0)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has an empty mask: all of it is zero", name);
     if (!isfinite(templ->energy))

@@ -39,7 +39,7 @@ typedef struct gap {
 static convi_box ink_of(const text_line *line, ptrdiff_t index)
 {
     const conv_hit *hit = (const conv_hit *)line->matcher->hits.items + index;
-    const convi_ink *ink = &line->matcher->targets[hit->index].ink;
+    const convi_ink *ink = &line->matcher->prepared[hit->index].ink;
     if (ink->is_tight)
         return (convi_box){hit->cy, hit->cx, (double)hit->height, (double)hit->width};
     return (convi_box){hit->cy + ink->box.y, hit->cx + ink->box.x, ink->box.h, ink->box.w};
@@ -93,12 +93,12 @@ static void check_polarity(const text_line *line, const conv_hit *hit, lighting 
     const convi_layout *frame = &line->frame->layout;
     const ptrdiff_t top = lround(hit->y) - 1, bottom = top + (ptrdiff_t)hit->height + 1;
     const ptrdiff_t left = lround(hit->x) - 1, right = left + (ptrdiff_t)hit->width + 1;
-    ptrdiff_t lead = 0;
+    ptrdiff_t votes = 0;
     for (ptrdiff_t y = top; y <= bottom; y++)
         for (ptrdiff_t x = left; x <= right; x += y == top || y == bottom ? 1 : right - left)
             if (y >= 0 && y < frame->h && x >= 0 && x < frame->w)
-                lead += darkness(line, light, y, x) > 0.5 ? 1 : -1;
-    if (lead <= 0)
+                votes += darkness(line, light, y, x) > 0.5 ? 1 : -1;
+    if (votes <= 0)
         return;
     light->paper = -(light->paper + 1);
     for (ptrdiff_t c = 0; c < frame->c; c++)
@@ -110,29 +110,29 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
 {
     const conv_matcher *matcher = line->matcher;
     const conv_hit *hit = (const conv_hit *)matcher->hits.items + index;
-    const convi_target *target = &matcher->targets[hit->index];
-    const convi_stencil *stencil = &target->stencil;
-    const ptrdiff_t pixels = stencil->templ.pixels;
+    const convi_prepared_template *prepared = &matcher->prepared[hit->index];
+    const convi_sparse_template *sparse = &prepared->sparse;
+    const ptrdiff_t pixels = sparse->dense.pixels;
     float *window = matcher->samples.items;
-    const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - stencil->templ.h);
-    const ptrdiff_t x = convi_clamp(lround(hit->x), 0, line->frame->layout.w - stencil->templ.w);
-    convi_stencil_cut(matcher->ctx, stencil, line->frame, y, x, window);
-    const double gain = convi_stencil_compare(matcher->ctx, stencil, CONV_ZNCC, window).gain;
+    const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - sparse->dense.h);
+    const ptrdiff_t x = convi_clamp(lround(hit->x), 0, line->frame->layout.w - sparse->dense.w);
+    convi_gather_window(matcher->ctx, sparse, line->frame, y, x, window);
+    const double gain = convi_score_window(matcher->ctx, sparse, CONV_ZNCC, window).gain;
     if (!(gain > 0))
         return false;
     double squares = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++)
-        squares += target->ink.contrast[c] * target->ink.contrast[c];
+    for (ptrdiff_t c = 0; c < sparse->channels; c++)
+        squares += prepared->ink.contrast[c] * prepared->ink.contrast[c];
     light->paper = 0;
-    for (ptrdiff_t c = 0; c < stencil->channels; c++, window += pixels) {
+    for (ptrdiff_t c = 0; c < sparse->channels; c++, window += pixels) {
         const double mean =
             matcher->ctx->kernels->compare->moments(window, 0, window, 0, pixels).sum /
             (double)pixels;
-        light->weights[c] = target->ink.contrast[c] / (squares * gain);
+        light->weights[c] = prepared->ink.contrast[c] / (squares * gain);
         light->paper += light->weights[c] *
-                        (mean + gain * (stencil->packed[c * pixels] - stencil->templ.mean[c]));
+                        (mean + gain * (sparse->compact[c * pixels] - sparse->dense.mean[c]));
     }
-    if (target->ink.is_tight)
+    if (prepared->ink.is_tight)
         check_polarity(line, hit, light);
     return isfinite(light->paper);
 }
@@ -140,7 +140,7 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
 /* Also lets the level of the paper follow the light, where the column is blank. */
 static column scan_column(const text_line *line, gap *g, ptrdiff_t x)
 {
-    static const double FOLLOWING = 0.25, CROSSED_SHARE = 0.9;
+    static const double ADAPTATION_RATE = 0.25, CROSSED_SHARE = 0.9;
     const double middle = g->y + line->slope * ((double)x - g->x);
     const ptrdiff_t last = line->frame->layout.h - 1, half = lround(line->height / 2);
     const ptrdiff_t top = lround(middle - (line->height - 1) / 2),
@@ -161,7 +161,7 @@ static column scan_column(const text_line *line, gap *g, ptrdiff_t x)
     }
     found.is_crossed = inked >= CROSSED_SHARE * rows && rows > line->height + 1;
     if (found.ink == 0)
-        g->light.paper += FOLLOWING * blank / line->height;
+        g->light.paper += ADAPTATION_RATE * blank / line->height;
     return found;
 }
 
@@ -254,13 +254,13 @@ static conv_status scan_beside(const text_line *line, ptrdiff_t index, ptrdiff_t
     if (g.count < 1 || g.start < 0 || g.start > last || !measure_light(line, index, &g.light))
         return CONV_OK;
 
-    ptrdiff_t guide = index; /* The nearest full-size symbol, by preference to the left. */
-    while (guide > line->first && !is_full_size(line, guide))
-        guide--;
-    while (!is_full_size(line, guide))
-        guide++;
-    g.y = ink_of(line, guide).y;
-    g.x = ink_of(line, guide).x;
+    ptrdiff_t anchor = index; /* The nearest full-size symbol, by preference to the left. */
+    while (anchor > line->first && !is_full_size(line, anchor))
+        anchor--;
+    while (!is_full_size(line, anchor))
+        anchor++;
+    g.y = ink_of(line, anchor).y;
+    g.x = ink_of(line, anchor).x;
     return scan_gap(line, &g);
 }
 
@@ -279,7 +279,8 @@ conv_status convi_mark_unread(convi_search *search)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
 
     text_line line = {matcher, &search->frame, .min_ink = INFINITY, .min_height = INFINITY};
-    for (const convi_target *t = matcher->targets; t < matcher->targets + matcher->count; t++) {
+    for (const convi_prepared_template *t = matcher->prepared;
+         t < matcher->prepared + matcher->count; t++) {
         line.min_ink = fmin(line.min_ink, (double)t->ink.pixels);
         line.min_height = fmin(line.min_height, t->ink.box.h);
     }

@@ -1,50 +1,50 @@
 /* What a matcher prepares for searching a range of angles, coarse to fine. */
-#ifndef CONVI_ROTATION_H
-#define CONVI_ROTATION_H
+#ifndef CONVI_MATCH_SEARCH_POSE_SEARCH_H
+#define CONVI_MATCH_SEARCH_POSE_SEARCH_H
 
 #include "match/matcher.h"
 
 enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 
 /* A template at one level of the pyramid. */
-typedef struct convi_rung {
+typedef struct convi_template_level {
     /*
      * At level 0, the template without its rim, so that what lies around the part cannot lead a
      * pose astray. Where that would leave too little, it is empty and the guide is the target's.
      */
-    convi_stencil stencil;
-    convi_guide guide;
-    double min_merit; /* For a pose to go on to the next level. */
-} convi_rung;
+    convi_sparse_template sparse;
+    convi_alignment_model model;
+    double min_score; /* For a pose to go on to the next level. */
+} convi_template_level;
 
-typedef struct convi_ladder {
+typedef struct convi_template_pyramid {
     int top;               /* The level at which the search for the template starts. */
     double overhang;       /* There; see convi_guard. */
     double threshold;      /* For the scorer there. */
     ptrdiff_t angle_count; /* Of its rotated templates. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
     float support[CONVI_DIRECTIONS];
-    bool can_slide; /* At level 0; see convi_weak_direction(). */
+    bool has_weak_direction; /* At level 0; see convi_weak_direction(). */
     double weak_direction[CONVI_POSE_AXES];
-    convi_rung rung[CONVI_MAX_LEVELS];
-} convi_ladder;
+    convi_template_level levels[CONVI_MAX_LEVELS];
+} convi_template_pyramid;
 
 /* What a rotated template shows. Its middle pixel is the template's centre. */
-typedef struct convi_turn {
-    ptrdiff_t target;
+typedef struct convi_posed_template {
+    ptrdiff_t index;
     double angle;
-    convi_stencil outline; /* Owns the template's memory. */
-} convi_turn;
+    convi_sparse_template sparse; /* Owns the template's memory. */
+} convi_posed_template;
 
-typedef struct convi_level {
+typedef struct convi_search_level {
     /* Of the templates that start here, at all their angles. */
-    convi_array templates, turns;
+    convi_array templates, posed;
     ptrdiff_t count;
     convi_scoring scoring, strip_scoring;
 
     convi_array pixels;
     convi_image frame;
-} convi_level;
+} convi_search_level;
 
 /* Poses that are scored, but are refined at level 0 only if no better hit suppresses them. */
 typedef enum convi_deferral {
@@ -56,17 +56,17 @@ typedef enum convi_deferral {
 /* A pose on its way down the pyramid. */
 typedef struct convi_pose_candidate {
     convi_pose pose; /* In pixels of level 0. */
-    double merit;    /* At the last level that scored it; -INFINITY once it has failed. */
+    double score;    /* At the last level that scored it; -INFINITY once it has failed. */
     convi_value_range range;
-    int32_t target;
-    int32_t turn; /* The rotated template that found it. */
+    int32_t index;
+    int32_t posed; /* The rotated template that found it. */
     convi_deferral deferral;
 } convi_pose_candidate;
 
-struct convi_rotation {
-    convi_ladder *ladders; /* By template. */
+struct convi_pose_search {
+    convi_template_pyramid *pyramids; /* By template. */
     int top;
-    convi_level level[CONVI_MAX_LEVELS];
+    convi_search_level levels[CONVI_MAX_LEVELS];
     convi_array padded, candidates;
     ptrdiff_t candidate_count;
 };
@@ -85,7 +85,7 @@ static inline bool convi_is_full_circle(const conv_matcher_options *options)
 typedef struct convi_guard {
     const convi_packed_template *whole; /* At level 0. */
     int32_t *sums;                      /* The summed-area table of its mask, if it has one. */
-    const convi_guide *guide;           /* At `level`. */
+    const convi_alignment_model *model; /* At `level`. */
     int level;
     double half_step; /* In radians. */
     double overhang;  /* How far outside the mask a pixel may look, in pixels of level 0. */
@@ -104,7 +104,7 @@ conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *gu
 
 /* pose_limits.c */
 
-void convi_measure_support(const convi_stencil *stencil, float support[CONVI_DIRECTIONS]);
+void convi_measure_support(const convi_sparse_template *sparse, float support[CONVI_DIRECTIONS]);
 
 /* Where the centre of a template at this angle may lie in the frame, in pixels of a level. */
 convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, double angle,

@@ -1,0 +1,42 @@
+/* One image, or a part of one that remembers where it lies in the whole. */
+#ifndef CONVI_MATCH_IMAGE_H
+#define CONVI_MATCH_IMAGE_H
+
+#include "base/arith.h"
+#include "base/layout.h"
+
+typedef struct convi_image {
+    convi_layout layout;
+    convi_address at;
+    ptrdiff_t top, left;
+} convi_image;
+
+/* Checks that the tensor is a single image. */
+conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image);
+
+/* What lies of a rectangle within the picture, which must be something. */
+static inline convi_image convi_crop(const convi_image *image, ptrdiff_t top, ptrdiff_t left,
+                                     ptrdiff_t height, ptrdiff_t width)
+{
+    convi_image part = *image;
+    part.top = convi_max(top, image->top);
+    part.left = convi_max(left, image->left);
+    part.layout.h = convi_min(top + height, image->top + image->layout.h) - part.top;
+    part.layout.w = convi_min(left + width, image->left + image->layout.w) - part.left;
+    part.at.offset +=
+        convi_byte_offset(&part.layout, 0, 0, part.top - image->top, part.left - image->left);
+    if (part.layout.h == 1)
+        part.layout.h_stride = 0;
+    if (part.layout.w == 1)
+        part.layout.w_stride = 0;
+    return part;
+}
+
+/* The address of a sample in host memory, by the coordinates of the whole. */
+static inline char *convi_pixel(const convi_image *image, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+{
+    return convi_pointer(image->at) +
+           convi_byte_offset(&image->layout, 0, c, y - image->top, x - image->left);
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* Prepares a template for alignment: how its samples change with its pose, but not with light. */
+#include "match/refine/pose.h"
+
+#include "kernels/kernels.h"
+
+enum { AXES = CONVI_POSE_AXES, BASIS_VECTORS = 3 };
+
+/* 0 at the rim of the mask, where the frame's background would mislead. */
+static float central_difference(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y,
+                                ptrdiff_t x, ptrdiff_t dy, ptrdiff_t dx)
+{
+    if (!convi_template_has(templ, y - dy, x - dx) || !convi_template_has(templ, y + dy, x + dx))
+        return 0;
+    return convi_template_at(templ, c, y + dy, x + dx) / 2 -
+           convi_template_at(templ, c, y - dy, x - dx) / 2;
+}
+
+static void fill_jacobian(convi_alignment_model *model)
+{
+    const convi_sparse_template *sparse = model->sparse;
+    const convi_mask_span *const end = sparse->spans + sparse->span_count;
+    const ptrdiff_t count = convi_sparse_samples(sparse);
+    double squares = 0;
+    for (const convi_mask_span *s = sparse->spans; s < end; s++)
+        for (int32_t x = s->x; x < s->x + s->length; x++)
+            squares += (s->y - model->cy) * (s->y - model->cy) + (x - model->cx) * (x - model->cx);
+    model->radius = sqrt(squares / (double)sparse->dense.pixels);
+
+    float *to = model->jacobian;
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
+        for (const convi_mask_span *s = sparse->spans; s < end; s++) {
+            for (int32_t x = s->x; x < s->x + s->length; x++, to++) {
+                const float down = to[CONVI_Y * count] =
+                    central_difference(&sparse->dense, c, s->y, x, 1, 0);
+                const float right = to[CONVI_X * count] =
+                    central_difference(&sparse->dense, c, s->y, x, 0, 1);
+                to[CONVI_ANGLE * count] =
+                    (float)((right * (s->y - model->cy) - down * (x - model->cx)) / model->radius);
+            }
+        }
+    }
+}
+
+/*
+ * What light adds to a window: more of the template, and a ramp along each axis. To ignore ramps
+ * of contrast as well would leave too little to tell where along its stripes a part lies.
+ */
+static void fill_illumination_basis(const convi_alignment_model *model, float *basis)
+{
+    const convi_sparse_template *sparse = model->sparse;
+    const ptrdiff_t count = convi_sparse_samples(sparse);
+    ptrdiff_t i = 0;
+    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
+        for (const convi_mask_span *s = sparse->spans; s < sparse->spans + sparse->span_count;
+             s++) {
+            for (int32_t x = s->x; x < s->x + s->length; x++, i++) {
+                basis[i] = (float)(sparse->compact[i] - sparse->dense.mean[c]);
+                basis[count + i] = (float)(s->y - model->cy);
+                basis[2 * count + i] = (float)(x - model->cx);
+            }
+        }
+    }
+}
+
+static void remove_means(const convi_sparse_template *sparse, float *vectors, int number)
+{
+    const ptrdiff_t pixels = sparse->dense.pixels;
+    for (ptrdiff_t plane = 0; plane < number * sparse->channels; plane++, vectors += pixels) {
+        double sum = 0;
+        for (ptrdiff_t i = 0; i < pixels; i++)
+            sum += vectors[i];
+        const float mean = (float)(sum / (double)pixels);
+        for (ptrdiff_t i = 0; i < pixels; i++)
+            vectors[i] -= mean;
+    }
+}
+
+static void project_out(const conv_context *ctx, const float *part, double square, ptrdiff_t count,
+                        float *vectors, int number)
+{
+    for (int k = 0; k < number; k++, vectors += count) {
+        const float share = (float)(ctx->kernels->compare->dot(vectors, part, count) / square);
+        for (ptrdiff_t i = 0; i < count; i++)
+            vectors[i] -= share * part[i];
+    }
+}
+
+/* Makes the slopes orthogonal to the lighting, so that light is not taken for a move. */
+static void remove_illumination(const conv_context *ctx, const convi_alignment_model *model,
+                                float *basis)
+{
+    const ptrdiff_t count = convi_sparse_samples(model->sparse);
+    double whole[BASIS_VECTORS];
+    fill_illumination_basis(model, basis);
+    for (int k = 0; k < BASIS_VECTORS; k++)
+        whole[k] = ctx->kernels->compare->dot(basis + k * count, basis + k * count, count);
+    remove_means(model->sparse, basis, BASIS_VECTORS);
+    remove_means(model->sparse, model->jacobian, AXES);
+    for (int k = 0; k < BASIS_VECTORS; k++) {
+        float *vector = basis + k * count;
+        const double square = ctx->kernels->compare->dot(vector, vector, count);
+        if (square > 1e-6 * whole[k]) { /* Otherwise only rounding errors are left of it. */
+            project_out(ctx, vector, square, count, vector + count, BASIS_VECTORS - 1 - k);
+            project_out(ctx, vector, square, count, model->jacobian, AXES);
+        }
+    }
+}
+
+conv_status convi_alignment_model_create(const conv_context *ctx,
+                                         const convi_sparse_template *sparse, double cy, double cx,
+                                         convi_alignment_model *model)
+{
+    const ptrdiff_t count = convi_sparse_samples(sparse);
+    float *basis = convi_allocate(ctx, count, BASIS_VECTORS * sizeof *basis);
+    float *jacobian = basis ? convi_allocate(ctx, count, AXES * sizeof *jacobian) : NULL;
+    if (jacobian) {
+        *model =
+            (convi_alignment_model){.sparse = sparse, .cy = cy, .cx = cx, .jacobian = jacobian};
+        fill_jacobian(model);
+        remove_illumination(ctx, model, basis);
+        for (int i = 0; i < AXES; i++)
+            for (int j = 0; j <= i; j++)
+                model->hessian[i][j] = model->hessian[j][i] =
+                    ctx->kernels->compare->dot(jacobian + i * count, jacobian + j * count, count);
+    }
+    convi_free(ctx, basis);
+    return jacobian ? CONV_OK : CONV_ERR_MEMORY;
+}
