@@ -1,5 +1,4 @@
-/* Turns names into back ends, and says which of them this machine can run. */
-#include "backend/backend.h"
+#include "api/backends.h"
 
 #include "base/error.h"
 #include "cpu/cpu.h"
@@ -21,7 +20,8 @@ static const convi_backend_entry *find(const char *name)
     return NULL;
 }
 
-/* Swaps a name for the library's own copy of it. `source` says where it came from. */
+/* Replaces a name by the library's own copy of it. `source` says where it came from, for messages.
+ */
 static conv_status check_name(const char *source, const char **name)
 {
     if (!*name)

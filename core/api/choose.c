@@ -1,28 +1,15 @@
-/* CPU or GPU: an estimate of where a job finishes first, made without waking a driver. */
-#include "runtime/job.h"
-
-#include "backend/context.h"
+/* Chooses between the CPU and a GPU by estimating where a job finishes first, without loading a
+ * driver. */
+#include "api/backends.h"
 #include "base/error.h"
 #include "cpu/cpu.h"
 #include "runtime/executor.h"
 
 /* A modest desktop GPU that is fed from pageable memory, so that a wrong guess favours the CPU. */
 static const double GPU_FLOPS = 5e12, LINK_BYTES_PER_SECOND = 6e9;
-/* Loading the driver, once per process; page-locking the staging buffers, once per job. */
+/* The time to load the driver, once for each process, and to page-lock staging buffers, once for
+ * each job. */
 static const double GPU_START_SECONDS = 0.5, GPU_JOB_SECONDS = 0.02;
-
-conv_status convi_job_add(conv_job *job, double flops, double bytes, bool on_device)
-{
-    conv_job sum = CONV_JOB_INIT;
-    const conv_status status =
-        job ? convi_struct_read("conv_job", job, &sum, sizeof sum) : convi_fail_null("the job");
-    if (status != CONV_OK)
-        return status;
-    sum.flops += flops;
-    sum.bytes += bytes;
-    sum.on_device |= on_device;
-    return convi_struct_write("conv_job", job, &sum, sizeof sum);
-}
 
 static double cpu_seconds(const conv_job *job, int threads)
 {

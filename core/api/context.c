@@ -1,6 +1,7 @@
+/* Creates a context: picks its back end, threads and allocator, and opens its device. */
 #include "backend/context.h"
 
-#include "base/arith.h"
+#include "api/backends.h"
 #include "base/error.h"
 #include "base/platform.h"
 #include "runtime/executor.h"
@@ -13,32 +14,6 @@ static atomic_bool gpu_started;
 bool convi_gpu_started(void)
 {
     return atomic_load(&gpu_started);
-}
-
-void *convi_allocate(const conv_context *ctx, size_t count, size_t item_bytes)
-{
-    ptrdiff_t bytes;
-    void *memory = NULL;
-    if (!__builtin_mul_overflow(count, item_bytes, &bytes) && bytes < PTRDIFF_MAX - CONVI_ALIGNMENT)
-        memory = ctx->allocator.allocate(ctx->allocator.user,
-                                         convi_round_up(convi_max(bytes, 1), CONVI_ALIGNMENT),
-                                         CONVI_ALIGNMENT);
-    if (!memory)
-        convi_set_message("cannot allocate %.0f bytes of host memory",
-                          (double)count * (double)item_bytes);
-    return memory;
-}
-
-void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_bytes)
-{
-    void *memory = convi_allocate(ctx, count, item_bytes);
-    return memory ? memset(memory, 0, count * item_bytes) : NULL;
-}
-
-void convi_free(const conv_context *ctx, const void *memory)
-{
-    if (memory)
-        ctx->allocator.release(ctx->allocator.user, (void *)(uintptr_t)memory);
 }
 
 static conv_status find_backend(const conv_context_options *options,

@@ -33,21 +33,6 @@ typedef struct convi_backend_entry {
 /* Within each kind, the best comes first. Ends with a NULL name. */
 extern const convi_backend_entry convi_backends[];
 
-/* Finds the usable back end that a name means, "cpu" and "gpu" included. */
-conv_status convi_backend_resolve(const char *name, const convi_backend_entry **entry);
-
-/* Fails unless a usable back end has a device of this number. */
-conv_status convi_backend_check_device(const convi_backend_entry *entry, int index);
-
-/* CONV_BACKEND, as a static name; NULL if it is unset or "auto". */
-conv_status convi_backend_from_environment(const char **name);
-
-/* The fastest kernels that this CPU runs. */
-const convi_backend_entry *convi_best_kernels(void);
-
-/* The device of a back end that is built. */
-const convi_device *convi_backend_device(const convi_backend *backend);
-
 #ifdef __cplusplus
 }
 #endif

@@ -1,4 +1,4 @@
-/* The inside of a context, and the host memory and threads that it lends to the rest. */
+/* The fields of a context, and the host memory and threads that core provides through it. */
 #ifndef CONVI_BACKEND_CONTEXT_H
 #define CONVI_BACKEND_CONTEXT_H
 
@@ -10,7 +10,8 @@ extern "C" {
 
 enum { CONVI_ALIGNMENT = 64 }; /* A cache line, and the widest vector. */
 
-/* Constant after creation. A GPU's context has kernels and threads too, for the host's share. */
+/* Constant after creation. A GPU's context has kernels and threads too, for the work that stays on
+ * the host. */
 struct conv_context {
     const char *backend;
     const convi_device *device;
@@ -31,15 +32,13 @@ void *convi_allocate_zeroed(const conv_context *ctx, size_t count, size_t item_b
 /* Accepts NULL. */
 void convi_free(const conv_context *ctx, const void *memory);
 
-/* Where a workspace starts for an algorithm that asked for CONVI_ALIGNMENT bytes to spare. */
+/* The aligned start of a workspace. The algorithm must have asked for CONVI_ALIGNMENT extra bytes.
+ */
 static inline char *convi_aligned_workspace(const convi_operands *operands)
 {
     char *start = convi_pointer(operands->workspace);
     return start + (-(uintptr_t)start & (CONVI_ALIGNMENT - 1));
 }
-
-/* Whether this process has already paid for starting a GPU. */
-bool convi_gpu_started(void);
 
 /*
  * Calls task(argument, index, worker) for each index below `count`, on at most `workers` threads.
@@ -61,7 +60,8 @@ bool convi_parallel_overflows(const conv_context *ctx, int workers, ptrdiff_t co
 void convi_parallel_saturating(const conv_context *ctx, int workers, ptrdiff_t count,
                                convi_task *task, const void *argument);
 
-/* How many workers a job of about `seconds` on one thread is worth, given what each one needs. */
+/* How many workers to use for a job that takes about `seconds` on one thread, if each needs
+ * `bytes_each` of the workspace. */
 int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
                       size_t workspace_limit);
 

@@ -1,6 +1,6 @@
 /*
- * The seam between core and a kind of device. A callback that fails sets the message, and stores
- * no handle.
+ * The interface between core and a kind of device. A callback that fails sets the message, and
+ * stores no handle.
  */
 #ifndef CONVI_BACKEND_DEVICE_H
 #define CONVI_BACKEND_DEVICE_H
@@ -15,19 +15,20 @@ extern "C" {
 #endif
 
 typedef struct convi_copy_axis {
-    ptrdiff_t count, from_stride, to_stride; /* Steps are in bytes. */
+    ptrdiff_t count, from_stride, to_stride; /* In bytes. */
 } convi_copy_axis;
 
-/* Runs of adjacent bytes, repeated along some axes. The two sides share no byte. */
+/* A strided copy: runs of contiguous bytes, repeated along some axes. The two sides do not overlap.
+ */
 typedef struct convi_copy {
     convi_address from, to;
     conv_memory from_memory, to_memory;
     ptrdiff_t run_bytes;
     int rank;
-    convi_copy_axis axis[CONV_MAX_RANK]; /* By rising `to_stride`, which is positive. */
+    convi_copy_axis axis[CONV_MAX_RANK]; /* In ascending order of `to_stride`, which is positive. */
 } convi_copy;
 
-/* Of a graph of the caller's that has recorded some of conv's work. */
+/* The state of a caller's CUDA graph that has captured some of conv's work. */
 typedef enum convi_graph_state {
     CONVI_GRAPH_RECORDING, /* The queue that is asked about is still being captured into it. */
     CONVI_GRAPH_ALIVE,
@@ -51,9 +52,9 @@ typedef struct convi_gpu {
     size_t strip_bytes;
 
     /*
-     * Only where memory goes by handles. Fails unless the handle is this context's, allows the
-     * access, and holds the bytes from `begin` to `end` about the address. Then two addresses that
-     * can share a byte have the same base.
+     * Only for a device whose memory has handles instead of pointers. Fails unless the handle is
+     * this context's, allows the access, and holds the bytes from `begin` to `end`, relative to the
+     * address. It resolves sub-buffers, so that two addresses that can overlap have the same base.
      */
     conv_status (*locate)(const conv_context *ctx, const char *name, convi_access access,
                           ptrdiff_t begin, ptrdiff_t end, convi_address *address);
@@ -64,7 +65,7 @@ typedef struct convi_gpu {
 
     /*
      * Queues a copy. Within the device it may be any copy. To or from the host it has at most one
-     * axis, and both steps are at least `run_bytes`.
+     * axis, and both strides are at least `run_bytes`.
      */
     conv_status (*copy)(const conv_context *ctx, const convi_copy *copy, void *queue);
 
@@ -73,22 +74,24 @@ typedef struct convi_gpu {
     conv_status (*queue_check)(const conv_context *ctx, void *queue);
     void (*queue_destroy)(const conv_context *ctx, void *queue); /* Its work still runs. */
     conv_status (*queue_wait)(const conv_context *ctx, void *queue);
-    /* Whether the queue's work is being recorded for later, instead of run. */
+    /* Whether the queue's work is being captured into a graph, instead of run. */
     bool (*is_capturing)(const conv_context *ctx, void *queue);
-    /* Only where it can be. A watch follows the graph that the queue is being captured into. */
+    /* Only for a device that can capture. A watch tracks the lifetime of the graph that the queue
+     * is being captured into. */
     conv_status (*graph_watch)(const conv_context *ctx, void *queue, void **watch);
     convi_graph_state (*graph_state)(const conv_context *ctx, void *watch, void *queue);
     void (*graph_unwatch)(const conv_context *ctx, void *watch);
 
     conv_status (*event_create)(const conv_context *ctx, void **event);
     void (*event_destroy)(const conv_context *ctx, void *event);
-    /* Makes the event stand for all the work that is now on the queue. */
+    /* As cudaEventRecord(): the event completes with the work that is now on the queue. */
     conv_status (*event_record)(const conv_context *ctx, void *event, void *queue);
-    /* Holds the queue's later work until what the event now stands for, if anything, is done. */
+    /* As cudaStreamWaitEvent(): the queue's later work waits for the event, if that was recorded.
+     */
     conv_status (*event_await)(const conv_context *ctx, void *event, void *queue);
 
     /*
-     * Queues convi_stretched() over a map, between its least and greatest finite scores. `scratch`
+     * Queues convi_stretched() over a map, between its lowest and highest finite scores. `scratch`
      * is CONVI_STRETCH_BYTES of device memory.
      */
     conv_status (*stretch)(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,

@@ -13,8 +13,8 @@ static void move_array(const float **array, ptrdiff_t count, float **to)
 
 conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *p, float **storage)
 {
-    const ptrdiff_t count = p->weights ? convi_distinct_filters(p) * (ptrdiff_t)convi_filter_taps(p)
-                                       : p->y.taps + p->x.taps;
+    const ptrdiff_t count =
+        p->weights ? convi_weight_planes(p) * p->y.taps * p->x.taps : p->y.taps + p->x.taps;
     float *next = *storage = convi_allocate(ctx, count + p->out.c, sizeof(float));
     if (!next)
         return CONV_ERR_MEMORY;

@@ -137,6 +137,12 @@ static inline ptrdiff_t convi_distinct_filters(const convi_problem *problem)
     return problem->weights && problem->filter_stride ? problem->out.c : 1;
 }
 
+/* The number of [y.taps][x.taps] planes in `weights`. */
+static inline ptrdiff_t convi_weight_planes(const convi_problem *problem)
+{
+    return convi_distinct_filters(problem) * (problem->in.c / problem->groups);
+}
+
 /* The bytes that a run must read and write. */
 static inline double convi_problem_bytes(const convi_problem *problem)
 {

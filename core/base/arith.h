@@ -50,7 +50,7 @@ static inline ptrdiff_t convi_gcd(ptrdiff_t a, ptrdiff_t b)
     return a;
 }
 
-/* Splits the fastest coordinate, of `size` values, off a flat index. */
+/* Returns *index % size, the fastest coordinate of a flat index, and divides *index by size. */
 static inline ptrdiff_t convi_take_index(ptrdiff_t *index, ptrdiff_t size)
 {
     const ptrdiff_t coordinate = *index % size;

@@ -1,4 +1,5 @@
-/* Which pixel stands in for one outside the image. Shared by host and device code. */
+/* Maps a coordinate outside the image to the one that its border mode reads. Shared by host and
+ * device code. */
 #ifndef CONVI_BORDER_H
 #define CONVI_BORDER_H
 

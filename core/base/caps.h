@@ -1,4 +1,4 @@
-/* The fixed limits on what a caller may bring. docs/limits.md states them. */
+/* The fixed limits on a caller's input. docs/limits.md states them. */
 #ifndef CONVI_CAPS_H
 #define CONVI_CAPS_H
 
@@ -10,7 +10,8 @@ enum {
     CONVI_MAX_NODES = 100000,
     CONVI_MAX_NAMES = 500000,   /* Each use of a value's name counts. */
     CONVI_MAX_ATTRIBUTES = 256, /* Of a node. */
-    /* What planning a net may compute, and more for each element that is stored or given. */
+    /* The budget for constant folding: a fixed part, and a part for each element that the net
+       stores or is given. */
     CONVI_PLANNING_BYTES = 256 << 20,
     CONVI_PLANNING_BYTES_PER_ELEMENT = 32
 };

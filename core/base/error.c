@@ -1,3 +1,4 @@
+/* The thread's last error message, and the names of statuses. */
 #include "base/error.h"
 
 #include <stdarg.h>

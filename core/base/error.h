@@ -1,4 +1,5 @@
-/* The thread's last message, and the checks that every public call begins with. */
+/* Error messages, which are kept for each thread, and the reading of structs that begin with their
+ * size. */
 #ifndef CONVI_ERROR_H
 #define CONVI_ERROR_H
 

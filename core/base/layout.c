@@ -1,3 +1,4 @@
+/* Checks a caller's tensor: its type, sizes, strides and alignment. */
 #include "base/layout.h"
 
 #include "base/error.h"
@@ -74,21 +75,22 @@ conv_status convi_layout_read(const char *name, const conv_tensor *tensor, convi
     if (status != CONV_OK)
         return status;
 
-    ptrdiff_t size[AXES] = {1, 1, 1, 1}, step[AXES] = {0};
+    ptrdiff_t size[AXES] = {1, 1, 1, 1}, stride[AXES] = {0};
     const int missing = AXES - (int)tensor->rank;
     for (int axis = 0; axis < tensor->rank; axis++) {
         size[missing + axis] = (ptrdiff_t)tensor->size[axis];
         if (tensor->size[axis] > 1)
-            step[missing + axis] = (ptrdiff_t)(tensor->stride[axis] / conv_type_size(tensor->type));
+            stride[missing + axis] =
+                (ptrdiff_t)(tensor->stride[axis] / conv_type_size(tensor->type));
     }
-    *layout = (convi_layout){tensor->type, tensor->memory, size[0], size[1], size[2],
-                             size[3],      step[0],        step[1], step[2], step[3]};
+    *layout = (convi_layout){tensor->type, tensor->memory, size[0],   size[1],   size[2],
+                             size[3],      stride[0],      stride[1], stride[2], stride[3]};
     return CONV_OK;
 }
 
 static const char *describe(const convi_layout *layout, char text[DESCRIPTION_BYTES])
 {
-    const char *type = layout->type == CONV_F32 ? "f32" : layout->type == CONV_U8 ? "u8" : "u16";
+    const char *type = convi_traits(layout->type).name;
     const ptrdiff_t bytes = convi_element_bytes(layout);
     snprintf(text, DESCRIPTION_BYTES, CONVI_SIZES " %s on the %s with strides %td, %td, %td, %td",
              CONVI_SIZES_OF(layout), type, layout->memory == CONV_HOST ? "host" : "device",

@@ -14,7 +14,7 @@ extern "C" {
 #define CONVI_MAX_EXTENT (PTRDIFF_MAX / 32)
 
 /*
- * Steps are in elements, and 0 along an axis of size 1. The number of elements, and the bytes
+ * Strides are in elements, and 0 along an axis of size 1. The number of elements, and the bytes
  * between any two, fit in ptrdiff_t.
  */
 typedef struct convi_layout {
@@ -24,7 +24,7 @@ typedef struct convi_layout {
     ptrdiff_t n_stride, c_stride, h_stride, w_stride;
 } convi_layout;
 
-/* Kept in two parts, since not every device's memory handle is a pointer. */
+/* A base and an offset, since OpenCL's memory handles cannot be added to. */
 typedef struct convi_address {
     void *base;
     ptrdiff_t offset; /* In bytes. */
@@ -48,7 +48,8 @@ conv_status convi_layout_expect(const char *name, const convi_layout *given,
 bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout *b,
                    convi_address b_at);
 
-/* False only if each axis steps over all that the finer axes cover. */
+/* Whether two elements may share a byte: false if each stride exceeds the reach of the smaller
+ * ones. */
 bool convi_overlaps_itself(const convi_layout *layout);
 
 static inline ptrdiff_t convi_element_bytes(const convi_layout *layout)
@@ -61,7 +62,7 @@ static inline ptrdiff_t convi_element_count(const convi_layout *layout)
     return layout->n * layout->c * layout->h * layout->w;
 }
 
-/* For estimates. */
+/* The size without gaps, for estimates. */
 static inline double convi_packed_bytes(const convi_layout *layout)
 {
     return (double)(convi_element_count(layout) * convi_element_bytes(layout));
@@ -92,7 +93,7 @@ static inline bool convi_same_sizes(const convi_layout *a, const convi_layout *b
     return a->n == b->n && a->c == b->c && a->h == b->h && a->w == b->w;
 }
 
-/* Whether the type, the sizes and the steps agree. */
+/* Whether the type, the sizes and the strides agree. */
 static inline bool convi_same_arrangement(const convi_layout *a, const convi_layout *b)
 {
     return a->type == b->type && convi_same_sizes(a, b) && a->n_stride == b->n_stride &&

@@ -1,14 +1,15 @@
 /*
  * Two views may interleave without touching: the halves of an image, or two of its channels. So
- * overlap is decided element by element, as the question whether a sum of bounded multiples of
- * the strides can reach a target.
+ * overlap is decided element by element, by a search for a solution of the bounded linear
+ * Diophantine equation that the strides of both views give.
  */
 #include "base/arith.h"
 #include "base/layout.h"
 
 enum { AXES = 4, MAX_TRIES = 4096 /* Views of one array need a handful. */ };
 
-/* The sum of stride[i] * x[i], with each x[i] in 0..last[i]. Strides are distinct, and fall. */
+/* The sum of stride[i] * x[i], with each x[i] in 0..last[i]. Strides are distinct, and in
+ * descending order. */
 typedef struct sum {
     int terms;
     uint64_t stride[2 * AXES], last[2 * AXES];
@@ -33,22 +34,23 @@ static void add_term(sum *s, uint64_t stride, uint64_t last)
     s->last[at] = last;
 }
 
-/* Adds a view's axes, as if each ran upwards. Returns how far it reaches below its first byte. */
+/* Adds a view's axes, with their strides made positive. Returns how many bytes it reaches below its
+ * first element. */
 static uint64_t add_axes(sum *s, const convi_layout *layout)
 {
     const ptrdiff_t size[AXES] = {layout->n, layout->c, layout->h, layout->w};
-    const ptrdiff_t step[AXES] = {layout->n_stride, layout->c_stride, layout->h_stride,
-                                  layout->w_stride};
+    const ptrdiff_t element_stride[AXES] = {layout->n_stride, layout->c_stride, layout->h_stride,
+                                            layout->w_stride};
     uint64_t below = 0;
     for (int axis = 0; axis < AXES; axis++) {
-        const uint64_t stride = convi_abs(step[axis]) * convi_element_bytes(layout);
+        const uint64_t stride = convi_abs(element_stride[axis]) * convi_element_bytes(layout);
         add_term(s, stride, size[axis] - 1);
-        below += step[axis] < 0 ? stride * (size[axis] - 1) : 0;
+        below += element_stride[axis] < 0 ? stride * (size[axis] - 1) : 0;
     }
     return below;
 }
 
-static uint64_t largest(const sum *s, int first_term)
+static uint64_t max_sum(const sum *s, int first_term)
 {
     uint64_t total = 0;
     for (int i = first_term; i < s->terms; i++)
@@ -61,7 +63,7 @@ static bool reaches(const sum *s, int term, uint64_t target, uint64_t slack, int
 {
     if (term == s->terms)
         return target <= slack;
-    const uint64_t stride = s->stride[term], rest = largest(s, term + 1) + slack;
+    const uint64_t stride = s->stride[term], rest = max_sum(s, term + 1) + slack;
     const uint64_t first = target > rest ? (target - rest - 1) / stride + 1 : 0;
     for (uint64_t x = first; x <= s->last[term] && x * stride <= target; x++)
         if (++*tries > MAX_TRIES || reaches(s, term + 1, target - x * stride, slack, tries))
@@ -75,11 +77,12 @@ bool convi_overlap(const convi_layout *a, convi_address a_at, const convi_layout
     if (a->memory != b->memory)
         return false;
 
-    /* Counting up from the lowest byte of `a` must meet counting down from the highest of `b`. */
+    /* They share a byte if (offset in a from its lowest byte) + (offset in b from its highest byte)
+     * can equal b_high - a_low. */
     sum s = {0};
     const uint64_t b_below = add_axes(&s, b);
     const uint64_t b_high = (uint64_t)(uintptr_t)b_at.base + b_at.offset - b_below +
-                            largest(&s, 0) + convi_element_bytes(b) - 1;
+                            max_sum(&s, 0) + convi_element_bytes(b) - 1;
     const uint64_t a_low = (uint64_t)(uintptr_t)a_at.base + a_at.offset - add_axes(&s, a);
     const uint64_t slack = convi_element_bytes(a) + convi_element_bytes(b) - 2;
     int tries = 0;
@@ -93,7 +96,7 @@ bool convi_overlaps_itself(const convi_layout *layout)
     if (s.terms < (layout->n > 1) + (layout->c > 1) + (layout->h > 1) + (layout->w > 1))
         return true; /* A stride is zero, or two are the same. */
     for (int i = 0; i < s.terms; i++)
-        if (s.stride[i] <= largest(&s, i + 1))
+        if (s.stride[i] <= max_sum(&s, i + 1))
             return true;
     return false;
 }

@@ -21,7 +21,7 @@ void convi_mutex_destroy(convi_mutex *mutex);
 void convi_mutex_lock(convi_mutex *mutex);
 void convi_mutex_unlock(convi_mutex *mutex);
 
-/* Zeroed, it has not been used. Calls return once the first one's function has. */
+/* As pthread_once(). A convi_once starts as 0. */
 typedef int convi_once;
 void convi_system_once(convi_once *once, void (*function)(void));
 
@@ -75,8 +75,7 @@ void *convi_system_open_library(const char *name, const char **reason);
 /* Keeps the shared library that holds `function` loaded until the process ends. */
 void convi_system_keep_loaded(void (*function)(void));
 
-/* The environment's value, or NULL if it is empty, or if the program has rights that its user
- * lacks. */
+/* The environment's value, or NULL if it is empty, or if the program is setuid or the like. */
 const char *convi_system_trusted_setting(const char *name);
 
 /* NULL if the library has none of that name. */

@@ -1,3 +1,4 @@
+/* base/platform.h on Linux. */
 #define _GNU_SOURCE
 #include "base/platform.h"
 

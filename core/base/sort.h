@@ -7,7 +7,7 @@
 
 typedef bool convi_precedes(const void *a, const void *b);
 
-/* Items are whole 32-bit words. Equal ones may change places. */
+/* `item_bytes` is a multiple of 4. The sort is not stable. */
 void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
 
 /* Makes a binary heap, whose first item is one that would be sorted last. */

@@ -1,3 +1,4 @@
+/* Lets a program and the library disagree on the size of a struct that has grown at its end. */
 #include "base/error.h"
 
 #include <string.h>

@@ -19,11 +19,11 @@ convi_axis_request convi_horizontal(const conv_window *w, conv_padding padding, 
                                 w->stride_x,  w->dilation_x, w->pad_left, w->pad_right, padding};
 }
 
-static conv_status check_range(const char *what, const char *which, int64_t value, int64_t least)
+static conv_status check_range(const char *what, const char *which, int64_t value, int64_t min)
 {
-    if (value < least)
-        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at least %d",
-                          which, what, value, (int)least);
+    if (value < min)
+        return convi_fail(CONV_ERR_ARGUMENT, "the %s %s is %" PRId64 "; it must be at min %d",
+                          which, what, value, (int)min);
     if (value > CONVI_MAX_EXTENT)
         return convi_fail(CONV_ERR_ARGUMENT, "the %s %s, %" PRId64 ", overflows", which, what,
                           value);
@@ -58,7 +58,7 @@ static conv_status check_axis(const convi_axis_request *r)
     return CONV_OK;
 }
 
-/* Of a request that has been checked. */
+/* The window's extent in pixels, for a request that has been checked. */
 static int64_t span_of(const convi_axis_request *r)
 {
     return (r->taps - 1) * r->dilation + 1;
@@ -69,11 +69,11 @@ static int64_t padding_of(const convi_axis_request *r)
     return r->padding == CONV_PAD_SAME ? span_of(r) - 1 : r->before + r->after;
 }
 
-/* A step that is never taken becomes 1, which more algorithms accept. */
-static convi_axis make_axis(const convi_axis_request *r, bool strides)
+/* A stride or a dilation that has no effect becomes 1, which more algorithms accept. */
+static convi_axis make_axis(const convi_axis_request *r, bool uses_stride)
 {
     return (convi_axis){.taps = (ptrdiff_t)r->taps,
-                        .stride = strides ? (ptrdiff_t)r->stride : 1,
+                        .stride = uses_stride ? (ptrdiff_t)r->stride : 1,
                         .dilation = r->taps > 1 ? (ptrdiff_t)r->dilation : 1,
                         .pad =
                             (ptrdiff_t)(r->padding == CONV_PAD_SAME ? span_of(r) / 2 : r->before)};
@@ -105,14 +105,14 @@ conv_status convi_axis_read(const convi_axis_request *r, convi_axis *axis, ptrdi
     return count_windows(r, false, axis, outputs);
 }
 
-/* A window that holds no pixel, or -1. */
+/* Returns the index of a window that lies wholly in the padding, or -1. */
 static ptrdiff_t find_empty_window(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 {
     if (axis->pad >= convi_window_span(axis))
         return 0;
     if ((outputs - 1) * axis->stride - axis->pad >= size)
         return outputs - 1;
-    /* Taps may step over the whole input. Where they land repeats within `size` windows. */
+    /* A dilation may skip the whole input. The taps' positions repeat within `size` windows. */
     for (ptrdiff_t i = 0; axis->dilation > size && i < convi_min(outputs, size + 1); i++) {
         const ptrdiff_t before = axis->pad - i * axis->stride;
         if (before > 0 && convi_round_up(before, axis->dilation) - before >= size)

@@ -1,4 +1,4 @@
-/* Checks how a caller lays windows along one axis, and counts the outputs. */
+/* Checks the window's size, stride, dilation and padding along one axis, and counts the outputs. */
 #ifndef CONVI_AXIS_H
 #define CONVI_AXIS_H
 

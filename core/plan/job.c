@@ -20,7 +20,8 @@ conv_status conv_desc_job(const conv_desc *desc, const conv_tensor *input,
     if (status != CONV_OK)
         return status;
 
-    /* By FFT a kernel of any size costs about this many taps per channel, at every position. */
+    /* An FFT, for a kernel of any size, costs about as much as this many taps for each channel and
+     * input pixel. */
     static const double FFT_TAPS = 120;
     const ptrdiff_t channels = p.in.c / p.groups;
     const double taps =

@@ -13,11 +13,12 @@ enum {
     MAX_TRANSPOSED_WIDTH = 8 /* In samples. */
 };
 
-/* Tap i of the folded `axis` stands for tap `first` + i of the given one, and maybe for others. */
+/* Tap i of the folded `axis` sums tap `first` + i of the given axis, and any others that read the
+ * same samples. */
 typedef struct axis_fold {
     convi_axis axis;
     ptrdiff_t given_taps, first;
-    bool is_periodic; /* Taps that lie axis.taps apart are added. */
+    bool is_periodic; /* The border repeats, so taps that lie axis.taps apart are summed. */
     /* Otherwise the taps beyond either end are added to that end's, or dropped if they read 0. */
     bool drops;
 } axis_fold;
@@ -114,18 +115,13 @@ static bool fold_plane(const float *from, const axis_fold *y, const axis_fold *x
     return true;
 }
 
-static ptrdiff_t count_planes(const convi_problem *p)
-{
-    return (p->filter_stride ? p->out.c : 1) * (p->in.c / p->groups);
-}
-
 /* Points `p` at weights in `to`, for the folded axes. On failure it is left as it was. */
 static bool fold_weights(convi_problem *p, const axis_fold *y, const axis_fold *x, bool transposes,
                          float *to)
 {
     const ptrdiff_t taps = y->axis.taps * x->axis.taps;
     if (p->weights) {
-        for (ptrdiff_t i = 0; i < count_planes(p); i++)
+        for (ptrdiff_t i = 0; i < convi_weight_planes(p); i++)
             if (!fold_plane(p->weights + i * p->y.taps * p->x.taps, y, x, transposes,
                             to + i * taps))
                 return false;
@@ -153,7 +149,7 @@ static void swap(ptrdiff_t *a, ptrdiff_t *b)
     *b = first;
 }
 
-/* All but the weights. */
+/* Exchanges the two axes in all of a problem but its weights. */
 static void transpose(convi_problem *p)
 {
     convi_layout *layouts[] = {&p->in, &p->out, &p->epilogue.residual};
@@ -168,7 +164,8 @@ static void transpose(convi_problem *p)
     p->x = y;
 }
 
-/* Pooling has kernels for narrow planes of floats, but none for rows with gaps. */
+/* Pooling has microkernels for narrow f32 planes, and none for strided rows, so only its single
+ * columns are transposed. */
 static bool is_narrow(const convi_problem *p, const convi_layout *layout)
 {
     if (p->kind == CONVI_POOLING && p->in.type == CONV_F32)
@@ -177,8 +174,9 @@ static bool is_narrow(const convi_problem *p, const convi_layout *layout)
     return layout->w == 1 || layout->w * pixel <= MAX_TRANSPOSED_WIDTH;
 }
 
-/* The estimates do not depend on the order of the weights, which is left as it is. */
-static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p, double handicap)
+/* Compares the estimates. They do not depend on the order of the weights, so those are not
+ * transposed. */
+static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p, double penalty)
 {
     convi_problem given = *p;
     convi_measure_sums(&given);
@@ -186,7 +184,7 @@ static bool is_faster_transposed(const conv_context *ctx, const convi_problem *p
     transpose(&transposed);
     transposed.column = p->row;
     transposed.row = p->column;
-    return handicap * convi_min_cost(ctx, &transposed) < convi_min_cost(ctx, &given);
+    return penalty * convi_min_cost(ctx, &transposed) < convi_min_cost(ctx, &given);
 }
 
 bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
@@ -206,7 +204,7 @@ static bool should_transpose(const conv_context *ctx, const convi_problem *p)
         return false;
     if (p->out.w == 1)
         return !is_gpu || is_faster_transposed(ctx, p, 1);
-    /* What the transpose's strided rows cost beyond the estimate, as measured for 3x3 on Zen 5. */
+    /* The factor by which strided rows exceed their estimate, as measured for 3x3 on Zen 5. */
     return is_faster_transposed(ctx, p, p->in.type == CONV_F32 ? 1.5 : 2.5);
 }
 
@@ -224,7 +222,7 @@ conv_status convi_problem_simplify(const conv_context *ctx, convi_problem *p, fl
         if (!transposes && (!folds || (1 - kept) * work < MIN_SAVING))
             return CONV_OK;
         *storage = convi_allocate(ctx,
-                                  p->weights ? count_planes(p) * y.axis.taps * x.axis.taps
+                                  p->weights ? convi_weight_planes(p) * y.axis.taps * x.axis.taps
                                              : y.axis.taps + x.axis.taps,
                                   sizeof(float));
         if (!*storage)

@@ -1,6 +1,7 @@
 /*
- * Outputs that lie a stride apart meet the same taps of the kernel. So each such phase is a
- * convolution with stride 1, by those taps alone, into a strided view of the output.
+ * A polyphase decomposition. Outputs that lie a stride apart use the same taps of the kernel. So
+ * each such phase is a convolution with stride 1, by those taps alone, into a strided view of the
+ * output.
  */
 #include "plan/transposed.h"
 
@@ -11,24 +12,25 @@
 /* A phase along one axis. */
 typedef struct phase {
     ptrdiff_t out_first, out_stride, outputs;
-    ptrdiff_t in_first, inputs;     /* 0 inputs if no tap meets a pixel. */
+    ptrdiff_t in_first, inputs;     /* 0 inputs if no tap reads a pixel. */
     ptrdiff_t last_tap, tap_stride; /* Its tap i is the kernel's last_tap - i * tap_stride. */
     convi_axis axis;
 } phase;
 
-typedef struct part {
+/* The convolution of one phase. */
+typedef struct phase_op {
     convi_op *op;
     ptrdiff_t in, out, residual; /* Where its views start, in bytes. */
-} part;
+} phase_op;
 
 typedef struct transposed_op {
     convi_op op;
     const conv_context *ctx;
-    part *parts;
+    phase_op *phase_ops;
     ptrdiff_t count;
 } transposed_op;
 
-/* What preparing the parts needs. */
+/* The state while the phases are prepared. */
 typedef struct builder {
     transposed_op *self;
     const convi_problem *whole;
@@ -68,23 +70,19 @@ static phase without_taps(phase f)
     return f;
 }
 
-static void narrow(ptrdiff_t *size, ptrdiff_t *step, ptrdiff_t count, ptrdiff_t every)
+/* Keeps `count` elements of an axis, which lie `every` apart. */
+static void slice_axis(ptrdiff_t *size, ptrdiff_t *stride, ptrdiff_t count, ptrdiff_t every)
 {
     *size = count;
-    *step = count > 1 ? *step * every : 0;
+    *stride = count > 1 ? *stride * every : 0;
 }
 
-static ptrdiff_t narrow_output(convi_layout *layout, const phase *y, const phase *x)
+static ptrdiff_t slice_output(convi_layout *layout, const phase *y, const phase *x)
 {
     const ptrdiff_t offset = convi_byte_offset(layout, 0, 0, y->out_first, x->out_first);
-    narrow(&layout->h, &layout->h_stride, y->outputs, y->out_stride);
-    narrow(&layout->w, &layout->w_stride, x->outputs, x->out_stride);
+    slice_axis(&layout->h, &layout->h_stride, y->outputs, y->out_stride);
+    slice_axis(&layout->w, &layout->w_stride, x->outputs, x->out_stride);
     return offset;
-}
-
-static ptrdiff_t count_planes(const convi_problem *p)
-{
-    return (p->filter_stride ? p->out.c : 1) * (p->in.c / p->groups);
 }
 
 static float *pick_taps(const float *from, const phase *f, float *to)
@@ -105,14 +103,14 @@ static void pick_weights(const convi_problem *whole, const phase *y, const phase
     }
     p->weights = to;
     p->filter_stride = whole->filter_stride ? p->in.c / p->groups * y->axis.taps * x->axis.taps : 0;
-    for (ptrdiff_t plane = 0; plane < count_planes(whole); plane++)
+    for (ptrdiff_t plane = 0; plane < convi_weight_planes(whole); plane++)
         for (ptrdiff_t i = 0; i < y->axis.taps; i++) {
             const ptrdiff_t row = plane * whole->y.taps + y->last_tap - i * y->tap_stride;
             to = pick_taps(whole->weights + row * whole->x.taps, x, to);
         }
 }
 
-static conv_status add_part(builder *b, phase y, phase x)
+static conv_status add_phase(builder *b, phase y, phase x)
 {
     static const float zero = 0;
     const bool has_taps = y.inputs > 0 && x.inputs > 0;
@@ -122,7 +120,7 @@ static conv_status add_part(builder *b, phase y, phase x)
     } else {
         y = without_taps(y);
         x = without_taps(x);
-        narrow(&p.in.c, &p.in.c_stride, 1, 1);
+        slice_axis(&p.in.c, &p.in.c_stride, 1, 1);
         p.groups = 1;
         p.weights = &zero;
         p.filter_stride = 0;
@@ -132,18 +130,19 @@ static conv_status add_part(builder *b, phase y, phase x)
     p.y = y.axis;
     p.x = x.axis;
 
-    part *added = &b->self->parts[b->self->count++];
+    phase_op *added = &b->self->phase_ops[b->self->count++];
     added->in = convi_byte_offset(&p.in, 0, 0, y.in_first, x.in_first);
-    narrow(&p.in.h, &p.in.h_stride, y.inputs, 1);
-    narrow(&p.in.w, &p.in.w_stride, x.inputs, 1);
-    added->out = narrow_output(&p.out, &y, &x);
-    added->residual = p.epilogue.has_residual ? narrow_output(&p.epilogue.residual, &y, &x) : 0;
+    slice_axis(&p.in.h, &p.in.h_stride, y.inputs, 1);
+    slice_axis(&p.in.w, &p.in.w_stride, x.inputs, 1);
+    added->out = slice_output(&p.out, &y, &x);
+    added->residual = p.epilogue.has_residual ? slice_output(&p.epilogue.residual, &y, &x) : 0;
     const conv_status status =
         convi_op_create(b->self->ctx, &p, has_taps ? b->algorithm : NULL, &added->op);
     if (status != CONV_OK)
         return status;
 
-    /* The parts run in turn, in one workspace. The one with the most taps gives the name. */
+    /* The phases run one after another, in one workspace. The one with the most taps gives the
+     * name. */
     convi_op *op = &b->self->op;
     const ptrdiff_t taps = has_taps ? p.y.taps * p.x.taps : 0;
     if (added->op->workspace_bytes > op->workspace_bytes)
@@ -154,7 +153,7 @@ static conv_status add_part(builder *b, phase y, phase x)
     return CONV_OK;
 }
 
-static conv_status add_parts(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
+static conv_status add_phases(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
 {
     const convi_problem *p = b->whole;
     const phase whole_rows = {.out_stride = 1, .outputs = p->out.w};
@@ -162,9 +161,9 @@ static conv_status add_parts(builder *b, ptrdiff_t y_phases, ptrdiff_t x_phases)
     for (ptrdiff_t i = 0; i < y_phases && status == CONV_OK; i++) {
         const phase y = find_phase(&p->y, p->in.h, p->out.h, i);
         if (y.inputs == 0)
-            status = add_part(b, y, whole_rows);
+            status = add_phase(b, y, whole_rows);
         for (ptrdiff_t j = 0; y.inputs > 0 && j < x_phases && status == CONV_OK; j++)
-            status = add_part(b, y, find_phase(&p->x, p->in.w, p->out.w, j));
+            status = add_phase(b, y, find_phase(&p->x, p->in.w, p->out.w, j));
     }
     if (status == CONV_OK && b->algorithm && b->max_taps == 0)
         return convi_fail(CONV_ERR_UNSUPPORTED,
@@ -177,7 +176,8 @@ static conv_status run(const convi_op *op, const convi_operands *operands)
 {
     const transposed_op *self = (const transposed_op *)op;
     conv_status status = CONV_OK;
-    for (const part *p = self->parts; p < self->parts + self->count && status == CONV_OK; p++) {
+    for (const phase_op *p = self->phase_ops;
+         p < self->phase_ops + self->count && status == CONV_OK; p++) {
         convi_operands moved = *operands;
         moved.in.offset += p->in;
         moved.out.offset += p->out;
@@ -191,8 +191,8 @@ static void destroy(convi_op *op)
 {
     transposed_op *self = (transposed_op *)op;
     for (ptrdiff_t i = 0; i < self->count; i++)
-        convi_op_destroy(self->parts[i].op);
-    convi_free(self->ctx, self->parts);
+        convi_op_destroy(self->phase_ops[i].op);
+    convi_free(self->ctx, self->phase_ops);
     convi_free(self->ctx, self);
 }
 
@@ -202,19 +202,19 @@ conv_status convi_transposed_create(const conv_context *ctx, const convi_problem
     const convi_axis *y = &problem->y, *x = &problem->x;
     const ptrdiff_t y_phases = convi_min(y->stride, problem->out.h);
     const ptrdiff_t x_phases = convi_min(x->stride, problem->out.w);
-    const ptrdiff_t max_parts = y_phases + convi_min(y_phases, y->taps) * x_phases;
+    const ptrdiff_t max_phases = y_phases + convi_min(y_phases, y->taps) * x_phases;
     const ptrdiff_t weights =
-        problem->weights ? count_planes(problem) * y->taps * x->taps : y->taps + x->taps;
+        problem->weights ? convi_weight_planes(problem) * y->taps * x->taps : y->taps + x->taps;
     transposed_op *self = convi_allocate(ctx, 1, sizeof *self);
     if (!self)
         return CONV_ERR_MEMORY;
     *self = (transposed_op){.op = {.run = run, .destroy = destroy},
                             .ctx = ctx,
-                            .parts = convi_allocate(ctx, max_parts, sizeof(part))};
+                            .phase_ops = convi_allocate(ctx, max_phases, sizeof(phase_op))};
 
     builder b = {self, problem, algorithm, convi_allocate(ctx, weights, sizeof(float)), -1};
     const conv_status status =
-        self->parts && b.weights ? add_parts(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
+        self->phase_ops && b.weights ? add_phases(&b, y_phases, x_phases) : CONV_ERR_MEMORY;
     convi_free(ctx, b.weights);
     if (status == CONV_OK)
         *op = &self->op;

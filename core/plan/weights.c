@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "plan/problem.h"
 
-/* Where plane [c][k] of transposed weights belongs among the planes [k][c] of its group. */
+/* Transposed weights are [c][k] within each group. Returns a plane's index in the order [k][c]. */
 static ptrdiff_t transposed_plane(const convi_layout *weights, ptrdiff_t groups, ptrdiff_t plane)
 {
     const ptrdiff_t channels = weights->n / groups, within = plane % (channels * weights->c);

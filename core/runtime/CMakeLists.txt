@@ -1,11 +1,13 @@
 conv_library_part(conv_runtime
   address.c
+  allocate.c
   array.c
   block.c
   buffer.c
   capture.c
   copy.c
   executor.c
+  job.c
   packed.c
   parallel.c
   scratch.c

@@ -1,4 +1,5 @@
-/* Addresses on a context's device, whose memory may go by handles instead of pointers. */
+/* Addresses on a context's device, whose memory may have handles, such as OpenCL's cl_mem, instead
+ * of pointers. */
 #ifndef CONVI_RUNTIME_ADDRESS_H
 #define CONVI_RUNTIME_ADDRESS_H
 
@@ -12,7 +13,7 @@ extern "C" {
 conv_status convi_tensor_locate(const conv_context *ctx, const char *name, convi_access access,
                                 const conv_tensor *tensor, convi_address *address);
 
-/* The workspace of a run that has one, and uses `bytes` of it. */
+/* Likewise for the caller's workspace, of which a run uses `bytes`. */
 conv_status convi_workspace_locate(const conv_context *ctx, const conv_run_options *options,
                                    size_t bytes, convi_address *address);
 

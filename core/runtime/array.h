@@ -1,4 +1,5 @@
-/* Host memory that only grows, so that repeated calls stop allocating; and hashing into it. */
+/* A host array that only grows, so that repeated calls stop allocating; and helpers for an
+ * open-addressing hash table in one. */
 #ifndef CONVI_RUNTIME_ARRAY_H
 #define CONVI_RUNTIME_ARRAY_H
 
@@ -23,6 +24,7 @@ static inline ptrdiff_t convi_hash_slots(ptrdiff_t count)
     return slots;
 }
 
+/* The first slot to probe for a key of three integers, by Fibonacci hashing. */
 static inline ptrdiff_t convi_hash(int64_t a, int64_t b, int64_t c, ptrdiff_t slots)
 {
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);

@@ -1,3 +1,4 @@
+/* The public buffers: device memory, and page-locked host memory. */
 #include "backend/context.h"
 #include "base/error.h"
 #include "runtime/packed.h"
@@ -62,7 +63,8 @@ conv_status conv_buffer_lock(conv_context *ctx, void *memory, size_t bytes, conv
     return make_buffer((conv_buffer){ctx, CONV_BUFFER_PAGE_LOCKED, true, memory, bytes}, buffer);
 }
 
-/* Unlike a layout's steps, a view's strides are of use along an axis of size 1: as its pitch. */
+/* A layout's stride is 0 along an axis of size 1, but a caller may need the true one, as a row's
+ * pitch. */
 static void set_packed_strides(conv_tensor *view, const convi_layout *packed, bool interleaved,
                                ptrdiff_t image_bytes)
 {

@@ -11,7 +11,7 @@
 typedef struct convi_capture {
     struct convi_capture *next;
     void *watch, *queue;
-    void *owned; /* For the list's owner to set. */
+    void *owned; /* The memory of the captured runs. The list's owner sets it. */
 } convi_capture;
 
 static inline bool convi_is_capturing(const conv_context *ctx, void *queue)
@@ -19,12 +19,13 @@ static inline bool convi_is_capturing(const conv_context *ctx, void *queue)
     return ctx->device->gpu && ctx->device->gpu->is_capturing(ctx, queue);
 }
 
-/* The newest entry for this queue in its present capture, whose runs take turns; or NULL. */
+/* The newest entry for this queue's present capture, or NULL. Runs on one queue do not overlap, so
+ * they can share it. */
 convi_capture *convi_capture_find(const conv_context *ctx, convi_capture *list, void *queue);
 
 /*
- * Puts an entry for a capturing queue at the head of the list. If it takes the place of one whose
- * graph is destroyed, it keeps what that owned.
+ * Puts an entry for a capturing queue at the head of the list. It reuses an entry whose graph has
+ * been destroyed, if there is one, together with its `owned` memory.
  */
 conv_status convi_capture_add(const conv_context *ctx, convi_capture **list, void *queue);
 

@@ -1,32 +1,32 @@
-/* conv_copy(): its checks, and the detour of a copy that a GPU cannot transfer directly. */
+/* conv_copy(): its checks, and the packing of a copy that a GPU cannot transfer directly. */
 #include "base/error.h"
 #include "runtime/address.h"
 #include "runtime/packed.h"
 #include "runtime/stream.h"
 #include "runtime/strided.h"
 
-typedef struct place {
+typedef struct view {
     convi_layout layout;
     convi_address at;
-} place;
+} view;
 
-static convi_copy copy_of(const place *from, const place *to)
+static convi_copy copy_of(const view *from, const view *to)
 {
     return convi_copy_between(&from->layout, from->at, &to->layout, to->at);
 }
 
-static bool is_direct(const place *from, const place *to)
+static bool is_direct(const view *from, const view *to)
 {
     const convi_copy copy = copy_of(from, to);
     return convi_copy_is_direct(&copy);
 }
 
-/* Copies from each place to the next, after the queue's work, and returns complete. */
-static conv_status copy_along(const conv_context *ctx, const place *route, int count, void *queue)
+/* Copies from each view to the next, after the queue's work, and returns complete. */
+static conv_status copy_along(const conv_context *ctx, const view *path, int count, void *queue)
 {
     conv_status status = ctx->device->gpu->queue_wait(ctx, queue);
     for (int i = 1; i < count && status == CONV_OK; i++) {
-        const convi_copy copy = copy_of(&route[i - 1], &route[i]);
+        const convi_copy copy = copy_of(&path[i - 1], &path[i]);
         if (copy.from_memory == CONV_HOST && copy.to_memory == CONV_HOST)
             convi_copy_on_host(ctx, &copy);
         else
@@ -36,22 +36,23 @@ static conv_status copy_along(const conv_context *ctx, const place *route, int c
 }
 
 /*
- * Crosses the link between packed images, on whichever sides need one. They have the host's order
- * of axes, since a GPU changes it faster.
+ * Transfers through a packed temporary image on the host, on the device, or on both. The
+ * temporaries have the host's order of axes, since a GPU transposes faster. No staging buffer can
+ * serve here, since the gaps in the caller's device memory must stay as they are.
  */
-static conv_status copy_by_detour(const conv_context *ctx, const place *from, const place *to,
-                                  void *queue)
+static conv_status copy_through_packed(const conv_context *ctx, const view *from, const view *to,
+                                       void *queue)
 {
     if (ctx->device->gpu->is_capturing(ctx, queue))
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "a copy that rearranges host memory cannot be captured in a graph");
     const bool upload = from->layout.memory == CONV_HOST;
-    place on_host = {.layout = upload ? from->layout : to->layout};
+    view on_host = {.layout = upload ? from->layout : to->layout};
     size_t bytes;
     conv_status status = convi_layout_pack(&on_host.layout, 1, &bytes);
     if (status != CONV_OK)
         return status;
-    place on_device = on_host;
+    view on_device = on_host;
     on_device.layout.memory = CONV_DEVICE;
 
     const bool pack_host = !(upload ? is_direct(from, &on_device) : is_direct(&on_device, to));
@@ -63,14 +64,14 @@ static conv_status copy_by_detour(const conv_context *ctx, const place *from, co
         status = ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, bytes, &on_device.at.base);
 
     if (status == CONV_OK) {
-        place route[4] = {*from};
+        view path[4] = {*from};
         int count = 1;
         if (upload ? pack_host : pack_device)
-            route[count++] = upload ? on_host : on_device;
+            path[count++] = upload ? on_host : on_device;
         if (upload ? pack_device : pack_host)
-            route[count++] = upload ? on_device : on_host;
-        route[count++] = *to;
-        status = copy_along(ctx, route, count, queue);
+            path[count++] = upload ? on_device : on_host;
+        path[count++] = *to;
+        status = copy_along(ctx, path, count, queue);
     }
     if (on_device.at.base)
         ctx->device->release(ctx, CONV_BUFFER_DEVICE, on_device.at.base);
@@ -78,7 +79,7 @@ static conv_status copy_by_detour(const conv_context *ctx, const place *from, co
     return status;
 }
 
-static conv_status check_pair(const conv_context *ctx, const place *from, const place *to)
+static conv_status check_pair(const conv_context *ctx, const view *from, const view *to)
 {
     if (from->layout.type != to->layout.type)
         return convi_fail(CONV_ERR_ARGUMENT,
@@ -99,7 +100,7 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
 {
     if (!ctx || !from || !to)
         return convi_fail_null(!ctx ? "the context" : !from ? "the source" : "the destination");
-    place source, target;
+    view source, target;
     void *queue = NULL;
     conv_status status = convi_stream_queue(ctx, stream, &queue);
     if (status == CONV_OK)
@@ -122,5 +123,5 @@ conv_status conv_copy(conv_context *ctx, const conv_tensor *from, const conv_ten
     }
     if (copy.from_memory == copy.to_memory || convi_copy_is_direct(&copy))
         return convi_copy_queue(ctx, &copy, queue);
-    return copy_by_detour(ctx, &source, &target, queue);
+    return copy_through_packed(ctx, &source, &target, queue);
 }

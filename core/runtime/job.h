@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* `job` is the caller's, of any size, and is checked here. */
+/* Adds to the caller's `job`, after checking its struct_size. */
 conv_status convi_job_add(conv_job *job, double flops, double bytes, bool on_device);
 
 #endif

@@ -9,8 +9,9 @@ struct convi_scratch {
     convi_mutex mutex;
     void *memory;
     size_t bytes;
-    convi_capture *captures; /* Each owns as many bytes, unless its run brought a workspace. */
-    /* A GPU's last use. Each release records it, since that queue may be gone by the next run. */
+    convi_capture *captures; /* Each owns `bytes` too, unless its run has the caller's workspace. */
+    /* Marks the last use on a GPU. Each release records it, since that queue may be gone by the
+     * next run. */
     void *event;
     bool ordered; /* Whether the present borrower's work is tied to the event. */
 };
@@ -37,7 +38,7 @@ conv_status convi_scratch_create(const conv_context *ctx, size_t bytes, convi_sc
     return status;
 }
 
-/* Under the mutex. `memory` is NULL for a run that needs none. */
+/* Gives a captured run its graph's memory, unless `memory` is NULL. The caller holds the mutex. */
 static conv_status join_capture(convi_scratch *scratch, void *queue, void **memory)
 {
     const conv_context *ctx = scratch->ctx;

@@ -25,7 +25,7 @@ conv_status convi_scratch_wait(const conv_context *ctx, convi_scratch *scratch);
 
 /* The next three take no NULL. */
 
-/* For a captured run that brings its own workspace, so that the next function knows of it. */
+/* Registers a captured run that uses the caller's workspace, for convi_scratch_serves_graphs(). */
 conv_status convi_scratch_note_capture(convi_scratch *scratch, void *queue);
 
 /* Whether a graph that has captured a run can still be launched. */

@@ -1,4 +1,4 @@
-/* Operations on host tensors on a GPU. */
+/* Runs an operation on a GPU when some of its tensors are in host memory. */
 #ifndef CONVI_RUNTIME_STAGED_OP_H
 #define CONVI_RUNTIME_STAGED_OP_H
 

@@ -1,3 +1,4 @@
+/* The public streams, which wrap a device's queues. */
 #include "runtime/stream.h"
 
 #include "backend/context.h"

@@ -8,8 +8,8 @@
 conv_status convi_stream_queue(const conv_context *ctx, const conv_stream *stream, void **queue);
 
 /*
- * Waits for a queue whatever the status so far is, since its work may use memory that is then
- * freed. Gives the first failure.
+ * Waits for a queue even if `status` is a failure, since its work may use memory that is then
+ * freed. Returns the first failure.
  */
 conv_status convi_queue_finish(const conv_context *ctx, void *queue, conv_status status);
 

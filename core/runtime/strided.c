@@ -5,15 +5,15 @@
 #include <string.h>
 
 enum {
-    /* Host copies go by lines: pieces of their fastest axis that stay in the first-level cache. */
+    /* A host copy is cut into lines: blocks of its fastest axis that stay in the L1 cache. */
     LINE_RUNS = 256,
     LONG_RUN_BYTES = 4 << 10,
     TASK_BYTES = 128 << 10,
     SHORT_AXIS = 8,
-    /* A transfer costs a few microseconds, in which a link moves this much. */
+    /* Starting a transfer takes a few microseconds, in which PCIe moves this much. */
     TRANSFER_BYTES = 64 << 10,
     FEW_TRANSFERS = 8,
-    /* Copy engines take as long over a shorter row. */
+    /* A copy engine takes as long for a shorter row as for one of this length. */
     TRANSFER_ROW_BYTES = 128,
     FEW_ROWS = 1024
 };
@@ -77,7 +77,7 @@ convi_copy convi_copy_between(const convi_layout *from, convi_address from_at,
     return convi_copy_simplified(&copy);
 }
 
-/* How many indices the axes have between them. */
+/* The product of the axes' counts. */
 static ptrdiff_t count_indices(const convi_copy *copy)
 {
     ptrdiff_t count = 1;
@@ -175,7 +175,8 @@ void convi_copy_on_host(const conv_context *ctx, const convi_copy *copy)
     convi_parallel_for(ctx, (int)convi_min(ctx->threads, tasks), tasks, copy_lines, &job);
 }
 
-/* Takes the longest axis that a transfer can have out of `outer`, and gives the first one. */
+/* Returns the first 2-D transfer of a copy, along its longest suitable axis. The axes that are left
+ * in `outer` repeat that transfer. */
 static convi_copy split_transfers(convi_copy *outer)
 {
     int best = -1;

@@ -3,14 +3,15 @@
 #include "base/arith.h"
 #include "runtime/packed.h"
 
-/* Neighbours both load the rows between them. A strip's own are at least this many times those. */
-enum { OWN_TO_SHARED_ROWS = 2 };
+/* Neighbouring strips both upload the halo between them. A strip is at least this many times as
+ * tall. */
+enum { MIN_ROWS_PER_HALO_ROW = 2 };
 
-/* How many items fit, from 1 to `most`. */
-static ptrdiff_t count_that_fit(size_t bytes, double item_bytes, ptrdiff_t most)
+/* How many items fit, from 1 to `max`. */
+static ptrdiff_t count_that_fit(size_t bytes, double item_bytes, ptrdiff_t max)
 {
     const double count = (double)bytes / item_bytes;
-    return count >= (double)most ? most : convi_max((ptrdiff_t)count, 1);
+    return count >= (double)max ? max : convi_max((ptrdiff_t)count, 1);
 }
 
 static ptrdiff_t rows_read(const convi_axis *y, ptrdiff_t out_rows)
@@ -24,7 +25,8 @@ static ptrdiff_t count_strips(const convi_strips *strips)
            strips->shape[CONVI_TAIL].repeats;
 }
 
-/* Into strips of about `rows` output rows; false if they would save nothing. */
+/* Cuts an image into strips of about `rows` output rows. Returns false if one would need all the
+ * input. */
 static bool cut_rows(convi_strips *strips, ptrdiff_t in_h, ptrdiff_t out_h, conv_border border,
                      ptrdiff_t rows)
 {
@@ -62,10 +64,10 @@ convi_strips convi_strips_cut(const convi_layout *in, const convi_layout *out, c
     const double in_row = convi_packed_row_bytes(in, CONVI_STRIP_ALIGNMENT);
     const double out_row = convi_packed_row_bytes(out, CONVI_STRIP_ALIGNMENT);
     const double image = in_row * (double)in->h + out_row * (double)out->h;
-    const ptrdiff_t shared = convi_max(convi_window_span(y) - y->stride, 0);
+    const ptrdiff_t halo = convi_max(convi_window_span(y) - y->stride, 0);
     const ptrdiff_t rows =
         convi_max(count_that_fit(bytes, in_row * (double)y->stride + out_row, out->h),
-                  convi_div_up(OWN_TO_SHARED_ROWS * shared, y->stride));
+                  convi_div_up(MIN_ROWS_PER_HALO_ROW * halo, y->stride));
 
     convi_strips strips = {.y = *y};
     strips.of_rows = image > (double)bytes && cut_rows(&strips, in->h, out->h, border, rows);

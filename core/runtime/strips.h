@@ -5,14 +5,15 @@
 #include "backend/problem.h"
 
 enum {
-    CONVI_STRIP_ALIGNMENT = 16, /* Of the rows on the device: a GPU's widest load. */
+    CONVI_STRIP_ALIGNMENT = 16, /* In bytes, of the rows on the device: a GPU's widest load. */
     CONVI_HEAD = 0,
     CONVI_BODY,
     CONVI_TAIL,
     CONVI_STRIP_SHAPES
 };
 
-/* A smaller problem, with the whole one's columns, that serves `repeats` strips in succession. */
+/* The sizes of `repeats` successive strips, which share one operation. Strips have the full width.
+ */
 typedef struct convi_strip_shape {
     ptrdiff_t repeats;
     ptrdiff_t images, in_rows, out_rows;
@@ -20,9 +21,9 @@ typedef struct convi_strip_shape {
 } convi_strip_shape;
 
 /*
- * Strips are either rows of one image or whole images. With a constant border the head has all the
- * windows that reach above the image, and the tail those that reach below. With any other border
- * no strip of rows has padding: its input takes in the rows that the border stands for.
+ * Strips are either rows of one image, or whole images. With a constant border, the head strip has
+ * all the windows that reach above the image, and the tail strip those that reach below. With any
+ * other border no strip of rows has padding, because its upload includes the rows of the border.
  */
 typedef struct convi_strips {
     ptrdiff_t count;

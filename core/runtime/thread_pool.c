@@ -156,11 +156,12 @@ static void offer(team *t, worker *w)
     signal_state(w, OFFERED);
 }
 
-/* A worker runs on its caller's CPUs. With `may_move`, one that has other CPUs is moved there. */
-static void add_idle_workers(team *t, int limit, bool may_move)
+/* A worker runs on its caller's CPUs. With `may_migrate`, one that has other CPUs is moved there.
+ */
+static void add_idle_workers(team *t, int limit, bool may_migrate)
 {
     for (worker *w = workers; w < workers + limit && !is_complete(t); w++) {
-        if ((!may_move && atomic_load(&w->affinity) != t->affinity) ||
+        if ((!may_migrate && atomic_load(&w->affinity) != t->affinity) ||
             !change_state(w, IDLE, RESERVED))
             continue;
         if (atomic_load(&w->affinity) != t->affinity) {

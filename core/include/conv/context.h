@@ -39,8 +39,8 @@ typedef struct conv_context_options {
      */
     int device;
     /**
-     * The most CPU threads. 0 means CONV_THREADS if it is set, else the CPUs that the process may
-     * use, but no more than OMP_NUM_THREADS.
+     * The maximum number of CPU threads. 0 means CONV_THREADS if it is set, else the CPUs that the
+     * process may use, but no more than OMP_NUM_THREADS.
      */
     int threads;
     conv_executor executor;   /**< Optional. Its `user` must outlive the context. */
@@ -76,7 +76,7 @@ CONV_API const char *conv_context_backend(const conv_context *ctx);
 /** The cl_context, which lasts as long as the context; NULL on other back ends. */
 CONV_API void *conv_context_native(const conv_context *ctx);
 
-/** The most CPU threads that a call uses. */
+/** The maximum number of CPU threads that a call uses. */
 CONV_API int conv_context_threads(const conv_context *ctx);
 
 /**

@@ -67,7 +67,7 @@ typedef struct conv_desc {
     conv_padding padding;
     conv_border border;
     float border_value;
-    /** 0 for cross-correlation; 1 for true convolution, with the kernel turned by 180 degrees. */
+    /** 0 for cross-correlation; 1 for true convolution, with the kernel rotated by 180 degrees. */
     int flip;
     /** 0 and INFINITY give ReLU. NaN passes through. */
     float clamp_min, clamp_max;

@@ -2,8 +2,8 @@
  * Face detection with YuNet, whose weights are the caller's ONNX file. These functions are in the
  * optional library conv::onnx.
  *
- * A detector serves one call at a time, and allocates only when a picture's layout changes or it
- * finds more than it has before. A picture is one u8 image of any size, strides and memory, with 1
+ * A detector serves one call at a time, and allocates only when an image's layout changes or it
+ * finds more than it has before. An image is one u8 image of any size, strides and memory, with 1
  * channel, 3, or 4 of which the last is ignored.
  */
 #ifndef CONV_FACES_H
@@ -13,18 +13,18 @@
 
 typedef struct conv_detector conv_detector;
 
-/** A grey picture may be given as either. */
+/** A grey image may be given as either. */
 typedef enum conv_channel_order { CONV_RGB = 0, CONV_BGR = 1 } conv_channel_order;
 
 typedef struct conv_detector_options {
     size_t struct_size;
     const conv_onnx_options *onnx; /**< For loading the model. */
-    double threshold;              /**< The least score of a face, from 0 to 1. */
+    double threshold;              /**< The lowest score of a face, from 0 to 1. */
     /** A face is dropped if its box and a better one's exceed this intersection over union. */
     double max_overlap;
-    /** A picture with a longer side is shrunk to this first. 0 keeps every picture's size. */
+    /** An image with a longer side is shrunk to this first. 0 keeps every image's size. */
     int64_t max_side;
-    /** The most places that may reach `threshold` in one picture. */
+    /** How many candidates may reach `threshold` in one image. */
     int64_t max_candidates;
 } conv_detector_options;
 
@@ -37,7 +37,7 @@ typedef enum conv_landmark {
     CONV_LEFT_MOUTH_CORNER = 4
 } conv_landmark;
 
-/** In pixels of the picture as it was given, from its top-left corner. A box may leave it. */
+/** In pixels of the image as it was given, from its top-left corner. A box may leave it. */
 typedef struct conv_face {
     double y, x, height, width;
     double landmark_y[5], landmark_x[5]; /**< By conv_landmark. */
@@ -67,18 +67,18 @@ CONV_API conv_status conv_detector_load_memory(conv_context *ctx, const void *da
 CONV_API void conv_detector_destroy(conv_detector *detector);
 
 /**
- * Finds the faces in a picture. On a GPU its bytes go up, and only the candidates come down. The
- * call returns complete; conv_detector_faces() gives the faces, best first.
+ * Finds the faces in an image. On a GPU its bytes are uploaded, and only the candidates are
+ * downloaded. The call returns complete; conv_detector_faces() gives the faces, best first.
  *
  * @param count  Receives their number, unless it is NULL.
  *
  * @retval CONV_OK
- * @retval CONV_ERR_ARGUMENT  The view is not such a picture.
- * @retval CONV_ERR_LIMIT     More places reach the threshold than `max_candidates`.
+ * @retval CONV_ERR_ARGUMENT  The view is not such an image.
+ * @retval CONV_ERR_LIMIT     More candidates reach the threshold than `max_candidates`.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */
-CONV_API conv_status conv_detector_find(conv_detector *detector, const conv_tensor *picture,
+CONV_API conv_status conv_detector_find(conv_detector *detector, const conv_tensor *image,
                                         conv_channel_order order, const conv_run_options *options,
                                         size_t *count);
 
@@ -90,12 +90,12 @@ CONV_API conv_status conv_detector_find(conv_detector *detector, const conv_tens
 CONV_API size_t conv_detector_faces(const conv_detector *detector, conv_face *faces,
                                     size_t face_size, size_t capacity);
 
-/** As conv_net_plan(): prepares for pictures like this one, whose `data` may be NULL. */
-CONV_API conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *picture,
+/** As conv_net_plan(): prepares for images like this one, whose `data` may be NULL. */
+CONV_API conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *image,
                                         conv_channel_order order);
 
 /** As conv_net_profile(). */
-CONV_API conv_status conv_detector_profile(conv_detector *detector, const conv_tensor *picture,
+CONV_API conv_status conv_detector_profile(conv_detector *detector, const conv_tensor *image,
                                            conv_channel_order order);
 
 /** The detector's own net, for conv_net_job(), conv_net_node_info() and the like. */

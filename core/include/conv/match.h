@@ -20,7 +20,7 @@ typedef struct conv_matcher conv_matcher;
  * 0 for a window that is flat or holds a value that is not finite.
  */
 typedef enum conv_method {
-    CONV_ZNCC = 0,  /**< Normalised correlation, less each channel's mean. */
+    CONV_ZNCC = 0,  /**< Normalised correlation, after subtracting each channel's mean. */
     CONV_NCC = 1,   /**< Normalised correlation. */
     CONV_CCORR = 2, /**< Plain correlation. */
     CONV_SSD = 3    /**< The sum of squared differences; lower is better. */
@@ -28,7 +28,7 @@ typedef enum conv_method {
 
 typedef struct conv_template {
     size_t struct_size;
-    conv_tensor image; /**< One picture of 1 to 4 channels, in host memory. */
+    conv_tensor image; /**< One image of 1 to 4 channels, in host memory. */
     conv_tensor mask;  /**< Optional: one channel of that size, nonzero where pixels count. */
     double threshold;  /**< NAN takes the matcher's. */
 } conv_template;
@@ -59,7 +59,7 @@ typedef struct conv_matcher_options {
      * too; it is then reported at its true angle.
      */
     double angle_from, angle_to;
-    /** The most places that may pass the threshold in one frame, if all hits are wanted. */
+    /** How many positions may pass the threshold in one frame, if all hits are wanted. */
     int64_t max_candidates;
     /** "direct" or "fft" to force how frames are scored; NULL or "auto" takes the fastest. */
     const char *algorithm;
@@ -82,7 +82,7 @@ typedef struct conv_map_options {
     conv_stream *stream;
     /** Pad the frame with zeros as CONV_PAD_SAME does, so that maps have the frame's size. */
     int same_size;
-    /** Scale each map's least and greatest score to 0 and 1. */
+    /** Scale each map's lowest and highest score to 0 and 1. */
     int stretch;
 } conv_map_options;
 
@@ -130,15 +130,15 @@ CONV_API conv_status conv_matcher_create(conv_context *ctx, const conv_template 
 CONV_API void conv_matcher_destroy(conv_matcher *matcher);
 
 /**
- * Finds the 3x3 local best scores that pass the threshold, less those that overlap a better one.
- * No score map is made. The call returns complete; conv_matcher_hits() gives the hits, best
+ * Finds the 3x3 local best scores that pass the threshold, and drops those that overlap a better
+ * one. No score map is made. The call returns complete; conv_matcher_hits() gives the hits, best
  * first, and among equals by template, y and x. @p count, unless NULL, receives their number.
  *
  * @retval CONV_OK
  * @retval CONV_ERR_ARGUMENT  A template is larger than the frame or the region, the region leaves
  *                            the frame, or the channel counts differ.
- * @retval CONV_ERR_LIMIT     More places pass the threshold than `max_candidates`, and the best of
- *                            them do not fill a list of `max_hits`.
+ * @retval CONV_ERR_LIMIT     More positions pass the threshold than `max_candidates`, and the best
+ * of them do not fill a list of `max_hits`.
  * @retval CONV_ERR_MEMORY
  * @retval CONV_ERR_DEVICE
  */
@@ -146,7 +146,7 @@ CONV_API conv_status conv_matcher_find(conv_matcher *matcher, const conv_tensor 
                                        const conv_find_options *options, size_t *count);
 
 /**
- * As conv_matcher_find(), for templates that are the symbols of a script: each place keeps its
+ * As conv_matcher_find(), for templates that are the symbols of a script: each position keeps its
  * best symbol, and the hits come in reading order, line by line and left to right. `max_overlap`
  * limits the share of the smaller symbol's ink box that another covers. Symbols are upright.
  */

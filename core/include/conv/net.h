@@ -24,7 +24,7 @@ typedef struct conv_net_options {
     size_t struct_size;
     /**
      * A name from conv_context_algorithm(), for each convolution or pooling that it applies to.
-     * On the CPU also "chain", which runs layers together row by row wherever it can. NULL or
+     * On the CPU also "chain", which fuses layers depth first, row by row, wherever it can. NULL or
      * "auto" takes the fastest.
      */
     const char *algorithm;
@@ -202,7 +202,7 @@ CONV_API conv_status conv_net_select(conv_net *net, const conv_tensor *inputs, s
                                      float threshold, const conv_run_options *options,
                                      conv_selection *selection);
 
-/** Runs a few passes node by node, and keeps each node's least time for conv_net_node_info(). */
+/** Runs a few passes node by node, and keeps each node's shortest time for conv_net_node_info(). */
 CONV_API conv_status conv_net_profile(conv_net *net, const conv_tensor *inputs, size_t input_count);
 
 /** Nodes count in the order in which they were added. Their info needs a plan. */

@@ -12,7 +12,7 @@ typedef struct conv_onnx_options {
      * otherwise. NULL means the model's own folder, and for a model in memory refuses such data.
      */
     const char *folder;
-    /** The most that the model may take, and also its tensors once they are read and converted. */
+    /** The limit on the file's size, and also on its tensors' once they are read and converted. */
     size_t max_bytes;
 } conv_onnx_options;
 

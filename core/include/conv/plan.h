@@ -10,7 +10,7 @@
 
 typedef struct conv_plan conv_plan;
 
-/** The least precision that a plan may multiply with. Sums are always kept in f32 or better. */
+/** The lowest precision that a plan may multiply with. Sums are always kept in f32 or better. */
 typedef enum conv_precision {
     CONV_PRECISION_F32 = 0, /**< A relative error (L2) of at most 2e-5 on random data. */
     CONV_PRECISION_TF32 = 1 /**< Factors may be rounded to 11 bits, for tensor cores: 2e-3. */
@@ -20,7 +20,7 @@ typedef struct conv_plan_options {
     size_t struct_size;
     /** A name from conv_context_algorithm() to force; NULL or "auto" takes the fastest. */
     const char *algorithm;
-    /** The most that conv_plan_workspace_size() may be. Only missing data cannot run with 0. */
+    /** The limit on conv_plan_workspace_size(). Only missing data cannot run with 0. */
     size_t workspace_limit;
     conv_precision precision;
     int reserved; /**< Must be 0. */

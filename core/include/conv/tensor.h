@@ -46,11 +46,18 @@ typedef struct conv_tensor {
 /** Bytes in one element, or 0 for an unknown type. */
 static inline int64_t conv_type_size(conv_type type)
 {
-    return type == CONV_F32                       ? 4
-           : type == CONV_U16                     ? 2
-           : type == CONV_U8                      ? 1
-           : type == CONV_I64 || type == CONV_F64 ? 8
-                                                  : 0;
+    switch (type) {
+    case CONV_U8:
+        return 1;
+    case CONV_U16:
+        return 2;
+    case CONV_F32:
+        return 4;
+    case CONV_I64:
+    case CONV_F64:
+        return 8;
+    }
+    return 0;
 }
 
 /*
@@ -108,7 +115,7 @@ static inline conv_tensor conv_tensor_interleaved(const void *data, conv_type ty
     return tensor;
 }
 
-/** One interleaved picture whose rows start `pitch` bytes apart, as in a cv::Mat. */
+/** One interleaved image whose rows start `pitch` bytes apart, as in a cv::Mat. */
 static inline conv_tensor conv_tensor_pitched(const void *data, conv_type type, int64_t channels,
                                               int64_t height, int64_t width, int64_t pitch)
 {
