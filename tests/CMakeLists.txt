@@ -58,6 +58,8 @@ function(conv_register_test name labels)
     ENVIRONMENT "CONV_TEST_DATA=${CONV_TEST_DATA}")
 endfunction()
 
+conv_register_test(includes unit "${CMAKE_CURRENT_SOURCE_DIR}/structure/includes.sh"
+                   "${PROJECT_SOURCE_DIR}")
 add_subdirectory(headers)
 add_subdirectory(library)
 add_subdirectory(memory)
