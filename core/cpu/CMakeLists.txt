@@ -16,8 +16,8 @@ conv_library_part(conv_cpu
   filter/planes.c
   filter/row_blocks.c
   filter/separable.c
-  filter/sweep_plan.c
-  filter/sweep_run.c
+  filter/line_buffer_plan.c
+  filter/line_buffer_run.c
   graph/depth_first.c
   graph/operations.c
   layer/blocks_plan.c

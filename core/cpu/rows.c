@@ -6,8 +6,11 @@
 
 #include <string.h>
 
-enum { CHUNK = 256 };                           /* Columns that pass through the stack at a time. */
-enum { LARGEST_MOVE = 16, LARGEST_PIXEL = 16 }; /* Bytes, and channels that are written at once. */
+enum { CHUNK = 256 }; /* Columns that pass through the stack at a time. */
+enum {
+    MAX_MOVE_BYTES = 16,
+    MAX_PIXEL_CHANNELS = 16
+}; /* Bytes, and channels that are written at once. */
 enum { WIDE_BORDER = 12 };
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
@@ -24,10 +27,11 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
     for (ptrdiff_t i = 0; i < count; i++) {
         const ptrdiff_t x = convi_border_index(r->border, first + i * stride, r->width);
         if (r->pixel > CONVI_MAX_INTERLEAVE)
-            r->kernels->load(r->type, row + x * r->step * bytes, 1, r->pixel, line + i * r->pixel);
+            r->kernels->load(r->type, row + x * r->stride * bytes, 1, r->pixel,
+                             line + i * r->pixel);
         else
             for (ptrdiff_t c = 0; c < r->pixel; c++)
-                line[i * r->pixel + c] = convi_sample(r->type, row + (x * r->step + c) * bytes);
+                line[i * r->pixel + c] = convi_sample(r->type, row + (x * r->stride + c) * bytes);
     }
 }
 
@@ -37,14 +41,15 @@ static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff
 {
     for (ptrdiff_t i = 0, run; i < count; i += run) {
         const ptrdiff_t x = convi_border_index(r->border, first + i, r->width);
-        const ptrdiff_t way = convi_border_index(r->border, first + i + 1, r->width) - x;
+        const ptrdiff_t direction = convi_border_index(r->border, first + i + 1, r->width) - x;
         run = r->border == CONV_BORDER_REPLICATE ? count
-              : way == 1                         ? r->width - x
-              : way == -1                        ? x + 1
+              : direction == 1                   ? r->width - x
+              : direction == -1                  ? x + 1
                                                  : 1;
         run = convi_min(run, count - i);
-        r->kernels->load(r->type, row + x * r->step * conv_type_size(r->type),
-                         r->border == CONV_BORDER_REPLICATE ? 0 : way * r->step, run, line + i);
+        r->kernels->load(r->type, row + x * r->stride * conv_type_size(r->type),
+                         r->border == CONV_BORDER_REPLICATE ? 0 : direction * r->stride, run,
+                         line + i);
     }
 }
 
@@ -61,47 +66,47 @@ static inline void read_border(const convi_row_reader *r, const char *row, ptrdi
 }
 
 /* Each move but the last takes `move` bytes, a constant; the next overwrites what was too much. */
-static inline void pack_pixels(const char *from, ptrdiff_t from_stride, ptrdiff_t count, char *to,
+static inline void pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count, char *to,
                                ptrdiff_t pixel_bytes, size_t move)
 {
 #pragma GCC unroll 8
-    for (; count > 1; count--, from += from_stride, to += pixel_bytes)
+    for (; count > 1; count--, from += stride_bytes, to += pixel_bytes)
         memcpy(to, from, move);
     memcpy(to, from, pixel_bytes);
 }
 
-void convi_pack_pixels(const char *from, ptrdiff_t step, ptrdiff_t count, ptrdiff_t pixel_bytes,
-                       char *to)
+void convi_pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count,
+                       ptrdiff_t pixel_bytes, char *to)
 {
     if (pixel_bytes == 1)
-        pack_pixels(from, step, count, to, 1, 1);
+        pack_pixels(from, stride_bytes, count, to, 1, 1);
     else if (pixel_bytes == 2)
-        pack_pixels(from, step, count, to, 2, 2);
+        pack_pixels(from, stride_bytes, count, to, 2, 2);
     else if (pixel_bytes <= 4)
-        pack_pixels(from, step, count, to, pixel_bytes, 4);
+        pack_pixels(from, stride_bytes, count, to, pixel_bytes, 4);
     else if (pixel_bytes <= 8)
-        pack_pixels(from, step, count, to, pixel_bytes, 8);
-    else if (pixel_bytes <= LARGEST_MOVE)
-        pack_pixels(from, step, count, to, pixel_bytes, LARGEST_MOVE);
+        pack_pixels(from, stride_bytes, count, to, pixel_bytes, 8);
+    else if (pixel_bytes <= MAX_MOVE_BYTES)
+        pack_pixels(from, stride_bytes, count, to, pixel_bytes, MAX_MOVE_BYTES);
     else
         for (ptrdiff_t x = 0; x < count; x++)
-            memcpy(to + x * pixel_bytes, from + x * step, pixel_bytes);
+            memcpy(to + x * pixel_bytes, from + x * stride_bytes, pixel_bytes);
 }
 
 /* Pixels with gaps between them are packed first, so that whole vectors can be converted. */
-static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrdiff_t step,
+static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrdiff_t stride,
                                ptrdiff_t count, float *line)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(r->type), pixel_bytes = r->pixel * bytes;
-    if (pixel_bytes > LARGEST_MOVE) {
+    if (pixel_bytes > MAX_MOVE_BYTES) {
         for (ptrdiff_t x = 0; x < count; x++)
-            r->kernels->load(r->type, from + x * step * bytes, 1, r->pixel, line + x * r->pixel);
+            r->kernels->load(r->type, from + x * stride * bytes, 1, r->pixel, line + x * r->pixel);
         return;
     }
-    _Alignas(float) char packed[CHUNK * LARGEST_MOVE];
+    _Alignas(float) char packed[CHUNK * MAX_MOVE_BYTES];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t pixels = convi_min(CHUNK, count - x);
-        convi_pack_pixels(from + x * step * bytes, step * bytes, pixels, pixel_bytes, packed);
+        convi_pack_pixels(from + x * stride * bytes, stride * bytes, pixels, pixel_bytes, packed);
         r->kernels->load(r->type, packed, 1, pixels * r->pixel, line + x * r->pixel);
     }
 }
@@ -109,14 +114,14 @@ static void read_spaced_pixels(const convi_row_reader *r, const char *from, ptrd
 static inline void read_inside(const convi_row_reader *r, const char *row, ptrdiff_t first,
                                ptrdiff_t stride, ptrdiff_t count, float *line)
 {
-    const char *from = row + first * r->step * conv_type_size(r->type);
-    const ptrdiff_t step = count > 1 ? stride * r->step : r->pixel;
-    if (step == r->pixel)
+    const char *from = row + first * r->stride * conv_type_size(r->type);
+    const ptrdiff_t from_stride = count > 1 ? stride * r->stride : r->pixel;
+    if (from_stride == r->pixel)
         r->kernels->load(r->type, from, 1, count * r->pixel, line);
     else if (r->pixel == 1)
-        r->kernels->load(r->type, from, step, count, line);
+        r->kernels->load(r->type, from, from_stride, count, line);
     else
-        read_spaced_pixels(r, from, step, count, line);
+        read_spaced_pixels(r, from, from_stride, count, line);
 }
 
 /* How many of first, first + stride, ... lie below `limit`, out of `count`. */
@@ -154,15 +159,15 @@ static void store_pixels(const convi_kernels *kernels, const convi_layout *layou
                          const convi_row_sums *row, char *out)
 {
     float chunk[CHUNK * CONVI_MAX_INTERLEAVE];
-    const ptrdiff_t most =
-        row->channels > CONVI_MAX_INTERLEAVE ? CONVI_COUNT(chunk) / LARGEST_PIXEL : CHUNK;
-    for (ptrdiff_t x = 0; x < row->count; x += most) {
-        const ptrdiff_t columns = convi_min(most, row->count - x);
+    const ptrdiff_t max_columns =
+        row->channels > CONVI_MAX_INTERLEAVE ? CONVI_COUNT(chunk) / MAX_PIXEL_CHANNELS : CHUNK;
+    for (ptrdiff_t x = 0; x < row->count; x += max_columns) {
+        const ptrdiff_t columns = convi_min(max_columns, row->count - x);
         if (row->channels > CONVI_MAX_INTERLEAVE)
-            kernels->layer->transpose(row->sums + x, row->pitch, row->channels, columns, chunk,
+            kernels->layer->transpose(row->sums + x, row->stride, row->channels, columns, chunk,
                                       row->channels);
         else
-            kernels->line->interleave(row->sums + x, row->pitch, row->channels, columns, chunk);
+            kernels->line->interleave(row->sums + x, row->stride, row->channels, columns, chunk);
         kernels->line->store(chunk, columns * row->channels, layout->type,
                              out + convi_byte_offset(layout, 0, 0, 0, x), 1);
     }
@@ -174,11 +179,11 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
     const convi_layout *layout = &problem->out, *residual = &problem->epilogue.residual;
     char *out =
         convi_pointer(operands->out) + convi_byte_offset(layout, row->n, row->c, row->y, row->x);
-    const bool whole_pixels =
-        convi_is_interleaved(layout) && row->channels == layout->c && layout->c <= LARGEST_PIXEL;
+    const bool whole_pixels = convi_is_interleaved(layout) && row->channels == layout->c &&
+                              layout->c <= MAX_PIXEL_CHANNELS;
 
     for (ptrdiff_t c = 0; c < row->channels; c++) {
-        float *sums = row->sums + c * row->pitch;
+        float *sums = row->sums + c * row->stride;
         if (problem->epilogue.has_residual)
             add_residual(kernels->line, residual,
                          convi_pointer(operands->residual) +

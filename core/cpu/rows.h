@@ -9,9 +9,9 @@
 typedef struct convi_row_reader {
     const convi_line_kernels *kernels;
     conv_type type;
-    ptrdiff_t width; /* In pixels. */
-    ptrdiff_t step;  /* Samples from one pixel to the next. */
-    ptrdiff_t pixel; /* Samples that are read of each: 1, or all `step` of them. */
+    ptrdiff_t width;  /* In pixels. */
+    ptrdiff_t stride; /* Samples from one pixel to the next. */
+    ptrdiff_t pixel;  /* Samples that are read of each: 1, or all `step` of them. */
     conv_border border;
     float border_value;
 } convi_row_reader;
@@ -32,13 +32,13 @@ void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t f
                     ptrdiff_t stride, ptrdiff_t count, float *line);
 
 /* Closes the gaps between one or more pixels that lie `step` bytes apart. */
-void convi_pack_pixels(const char *from, ptrdiff_t step, ptrdiff_t count, ptrdiff_t pixel_bytes,
-                       char *to);
+void convi_pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count,
+                       ptrdiff_t pixel_bytes, char *to);
 
 /* Sums of weights and bias for part of one output row: `channels` lines, `pitch` floats apart. */
 typedef struct convi_row_sums {
     float *sums;
-    ptrdiff_t pitch;
+    ptrdiff_t stride;
     ptrdiff_t n, c, y, x;
     ptrdiff_t channels, count;
 } convi_row_sums;

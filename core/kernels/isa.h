@@ -105,15 +105,15 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
 }
 
 /* Asks for the coming rows from byte `*asked` on, as far as column `x`. */
-INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *asked)
+INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *done_bytes)
 {
     if (ahead->count == 0)
         return;
     const ptrdiff_t end = ahead->start + x * ahead->column_bytes;
-    for (; *asked < end; *asked += 2 * CONVI_CACHE_LINE) {
+    for (; *done_bytes < end; *done_bytes += 2 * CONVI_CACHE_LINE) {
         ptrdiff_t i = ahead->count;
         do {
-            const uintptr_t at = (uintptr_t)ahead->rows[i - 1] + *asked;
+            const uintptr_t at = (uintptr_t)ahead->rows[i - 1] + *done_bytes;
             prefetch_far(at);
             prefetch_far(at + CONVI_CACHE_LINE);
         } while (--i != 0);

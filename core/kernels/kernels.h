@@ -33,11 +33,11 @@ enum { CONVI_CACHE_LINE = 64, CONVI_MAX_INTERLEAVE = 4 };
 
 /* Work on runs of `count` samples; nothing past them is touched. Steps are in samples. */
 typedef struct convi_line_kernels {
-    void (*load)(conv_type type, const void *from, ptrdiff_t step, ptrdiff_t count, float *to);
-    void (*store)(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t step);
+    void (*load)(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to);
+    void (*store)(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride);
     /* Makes pixels of 2 to CONVI_MAX_INTERLEAVE lines that are `pitch` apart. */
-    void (*interleave)(const float *from, ptrdiff_t pitch, ptrdiff_t channels, ptrdiff_t count,
-                       float *to);
+    void (*interleave)(const float *from, ptrdiff_t line_stride, ptrdiff_t channels,
+                       ptrdiff_t count, float *to);
     void (*add)(const float *from, ptrdiff_t count, float *to);
     void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
     void (*clamp)(float low, float high, ptrdiff_t count, float *values);
@@ -91,16 +91,16 @@ typedef struct convi_direct_kernel {
 } convi_direct_kernel;
 
 /* Taps that share their loads: they lie whole vectors apart, or one shift makes up the rest. */
-enum { CONVI_MAX_CHAIN = 4, CONVI_MAX_SHIFTED_CHAIN = 2 };
-typedef struct convi_tap_chain {
+enum { CONVI_MAX_TAP_GROUP = 4, CONVI_MAX_SHIFTED_TAP_GROUP = 2 };
+typedef struct convi_tap_group {
     ptrdiff_t offset;
     int length;
-    float weights[CONVI_MAX_CHAIN];
-} convi_tap_chain;
+    float weights[CONVI_MAX_TAP_GROUP];
+} convi_tap_group;
 
 /* The horizontal half of a separable filter. */
 typedef struct convi_row_filter {
-    const convi_tap_chain *chains; /* The longest first. */
+    const convi_tap_group *tap_groups; /* The longest first. */
     ptrdiff_t count;
     bool compensates; /* For long sums. */
 } convi_row_filter;

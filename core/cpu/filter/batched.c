@@ -148,7 +148,7 @@ static void destroy(convi_op *base)
 static batched_op design(const conv_context *ctx, const convi_problem *p)
 {
     batched_op op = {{run, destroy}, ctx,           *ctx,
-                     .in = p->in,    .out = p->out, .pixel = convi_pool_pixel(p)};
+                     .in = p->in,    .out = p->out, .pixel = convi_pixel_samples(p)};
     const ptrdiff_t item_bytes =
         convi_max(item_samples(&op, &p->in) * convi_element_bytes(&p->in),
                   item_samples(&op, &p->out) * convi_element_bytes(&p->out));
@@ -185,7 +185,7 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
 
 bool convi_cpu_can_batch(const convi_problem *p, const char **why)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p);
+    const ptrdiff_t pixel = convi_pixel_samples(p);
     *why = "it needs one kernel for all channels, and no residual";
     if (p->kind != CONVI_POOLING && (p->epilogue.has_residual || !convi_channels_alike(p)))
         return false;
@@ -196,7 +196,7 @@ bool convi_cpu_can_batch(const convi_problem *p, const char **why)
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p);
+    const ptrdiff_t pixel = convi_pixel_samples(p);
     (void)ctx;
     if (!convi_cpu_can_batch(p, why))
         return false;

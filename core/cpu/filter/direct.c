@@ -1,6 +1,6 @@
 /* Few channels and a small kernel: every tap is one multiply-add. */
 #include "cpu/cpu.h"
-#include "cpu/filter/sweep.h"
+#include "cpu/filter/line_buffer.h"
 
 static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {

@@ -8,7 +8,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 8 << 10, MIN_ROWS = 12, CROWDED_STEP = 512, TASKS_PER_WORKER = 4 };
+enum { BLOCK_BYTES = 8 << 10, MIN_ROWS = 12, ALIASING_STRIDE = 512, TASKS_PER_WORKER = 4 };
 
 typedef struct planes_op {
     convi_op op;
@@ -112,10 +112,10 @@ static bool applies_to_filter(const conv_context *ctx, const convi_problem *p, c
 }
 
 /* What walking down costs beside going along the rows, as measured on Zen 5. */
-static double handicap(const conv_context *ctx, const convi_problem *p)
+static double cache_penalty(const conv_context *ctx, const convi_problem *p)
 {
     /* Such rows crowd into few of the cache's sets. */
-    if (p->in.h_stride % (CROWDED_STEP * p->x.stride) == 0)
+    if (p->in.h_stride % (ALIASING_STRIDE * p->x.stride) == 0)
         return 2.5;
     if (p->x.stride > 1)
         return 1;
@@ -132,7 +132,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
     const ptrdiff_t strips = p->out.n * p->out.c * convi_div_up(p->out.w, ctx->kernels->lanes);
     const double rows = (double)(p->out.h * p->y.stride + p->y.taps);
     return convi_pool_seconds((double)strips * rows * (3.5 + 1.1 * (double)p->x.taps) *
-                              handicap(ctx, p));
+                              cache_penalty(ctx, p));
 }
 
 static void cut_into_blocks(planes_op *op, double seconds)

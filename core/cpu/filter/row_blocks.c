@@ -20,7 +20,7 @@ typedef struct row_blocks_op {
     const conv_context *ctx;
     convi_op *middle, *ends;
     convi_layout in, out;
-    convi_layout short_in, short_out;                           /* Of one item, in the workspace. */
+    convi_layout ends_in, ends_out;                             /* Of one item, in the workspace. */
     ptrdiff_t first_input, first_output, block_outputs, blocks; /* Rows of the middle. */
     ptrdiff_t top_inputs;          /* The short image takes so many rows from the top. */
     ptrdiff_t in_bytes, out_bytes; /* Of the short image. */
@@ -40,11 +40,11 @@ static void copy_ends(const convi_layout *whole, char *item, const convi_layout 
 /* The middle comes last, since it replaces the outputs whose windows cross the ends' joint. */
 static void run_item(const row_blocks_op *op, char *in, char *out, char *memory)
 {
-    char *short_out = memory + op->in_bytes, *workspace = short_out + op->out_bytes;
-    copy_ends(&op->in, in, &op->short_in, memory, op->top_inputs, true);
+    char *ends_out = memory + op->in_bytes, *workspace = ends_out + op->out_bytes;
+    copy_ends(&op->in, in, &op->ends_in, memory, op->top_inputs, true);
     op->ends->run(op->ends,
-                  &(convi_operands){.in = {memory}, .out = {short_out}, .workspace = {workspace}});
-    copy_ends(&op->out, out, &op->short_out, short_out, op->first_output, false);
+                  &(convi_operands){.in = {memory}, .out = {ends_out}, .workspace = {workspace}});
+    copy_ends(&op->out, out, &op->ends_out, ends_out, op->first_output, false);
     const convi_operands middle = {
         .in = {in, convi_byte_offset(&op->in, 0, 0, op->first_input, 0)},
         .out = {out, convi_byte_offset(&op->out, 0, 0, op->first_output, 0)},
@@ -56,7 +56,7 @@ static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const row_blocks_op *op = (const row_blocks_op *)base;
     for (ptrdiff_t n = 0; n < op->in.n; n++)
-        for (ptrdiff_t c = 0; c < op->in.c; c += op->short_in.c)
+        for (ptrdiff_t c = 0; c < op->in.c; c += op->ends_in.c)
             run_item(op, convi_pointer(operands->in) + convi_byte_offset(&op->in, n, c, 0, 0),
                      convi_pointer(operands->out) + convi_byte_offset(&op->out, n, c, 0, 0),
                      convi_aligned_workspace(operands));
@@ -79,7 +79,7 @@ static ptrdiff_t aligned_bytes(const convi_layout *l)
 /* A block has four windows' height where it can, so that its halo adds about a third. */
 static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p), span = convi_window_span(&p->y);
+    const ptrdiff_t pixel = convi_pixel_samples(p), span = convi_window_span(&p->y);
     const ptrdiff_t stride = p->y.stride;
     const ptrdiff_t samples = convi_max(p->in.w, p->out.w) * pixel;
     const ptrdiff_t row_bytes = convi_max(samples * convi_element_bytes(&p->in), 1);
@@ -91,7 +91,7 @@ static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
     op.first_output = convi_div_up(p->y.pad, stride);
     op.first_input = op.first_output * stride - p->y.pad;
     /* A mirrored border reads as many rows as it is high, and one more. */
-    const ptrdiff_t below = convi_pool_inputs(&p->y, p->out.h) - p->y.pad - p->in.h;
+    const ptrdiff_t below = convi_input_span(&p->y, p->out.h) - p->y.pad - p->in.h;
     const ptrdiff_t margin = convi_max(p->y.pad, below) + span + stride;
     if (rows < span + span / 2 || p->in.h <= 2 * margin)
         return op;
@@ -103,10 +103,10 @@ static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
     const ptrdiff_t skipped = convi_min(op.blocks * op.block_outputs - convi_div_up(margin, stride),
                                         (p->in.h - 2 * margin) / stride);
     op.top_inputs = margin;
-    op.short_in = convi_packed_pixels(p->in.type, pixel, p->in.h - skipped * stride, p->in.w);
-    op.short_out = convi_packed_pixels(p->out.type, pixel, p->out.h - skipped, p->out.w);
-    op.in_bytes = aligned_bytes(&op.short_in);
-    op.out_bytes = aligned_bytes(&op.short_out);
+    op.ends_in = convi_packed_pixels(p->in.type, pixel, p->in.h - skipped * stride, p->in.w);
+    op.ends_out = convi_packed_pixels(p->out.type, pixel, p->out.h - skipped, p->out.w);
+    op.in_bytes = aligned_bytes(&op.ends_in);
+    op.out_bytes = aligned_bytes(&op.ends_out);
     return op;
 }
 
@@ -114,8 +114,8 @@ static convi_problem describe_ends(const row_blocks_op *op, const convi_problem 
 {
     const size_t own_bytes = (size_t)(op->in_bytes + op->out_bytes) + CONVI_ALIGNMENT;
     convi_problem q = *p;
-    q.in = op->short_in;
-    q.out = op->short_out;
+    q.in = op->ends_in;
+    q.out = op->ends_out;
     q.groups = q.in.c;
     q.workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
     return q;
@@ -134,7 +134,7 @@ static convi_problem describe_middle(const row_blocks_op *op, const convi_proble
 {
     const ptrdiff_t outputs = op->block_outputs;
     convi_problem q = describe_ends(op, p);
-    cut_into_blocks(&q.in, &p->in, op->blocks, convi_pool_inputs(&p->y, outputs),
+    cut_into_blocks(&q.in, &p->in, op->blocks, convi_input_span(&p->y, outputs),
                     outputs * p->y.stride);
     cut_into_blocks(&q.out, &p->out, op->blocks, outputs, outputs);
     q.y.pad = q.pooling.pad_bottom = 0;
@@ -151,17 +151,17 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
     if (!convi_cpu_can_batch(p, why))
         return false;
     *why = "it needs rows of up to 64 samples, and an image that is many windows high";
-    if (convi_max(p->in.w, p->out.w) > MAX_ROW_SAMPLES / convi_pool_pixel(p))
+    if (convi_max(p->in.w, p->out.w) > MAX_ROW_SAMPLES / convi_pixel_samples(p))
         return false;
     const row_blocks_op op = design(ctx, p);
-    return op.blocks >= MIN_BLOCKS && 2 * op.short_in.h < p->in.h;
+    return op.blocks >= MIN_BLOCKS && 2 * op.ends_in.h < p->in.h;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const row_blocks_op op = design(ctx, p);
     const convi_problem middle = describe_middle(&op, p), ends = describe_ends(&op, p);
-    const ptrdiff_t items = p->in.n * p->in.c / op.short_in.c;
+    const ptrdiff_t items = p->in.n * p->in.c / op.ends_in.c;
     return (double)items *
            (batched_for(p)->configure(ctx, &middle, NULL).seconds + convi_min_cost(ctx, &ends));
 }

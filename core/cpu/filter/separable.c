@@ -1,6 +1,6 @@
 /* A column times a row: each input row is filtered once, and the column runs over the results. */
 #include "cpu/cpu.h"
-#include "cpu/filter/sweep.h"
+#include "cpu/filter/line_buffer.h"
 
 static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
 {

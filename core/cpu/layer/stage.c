@@ -117,7 +117,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
     const ptrdiff_t pitch = l->x.out_stride;
     const bool plain = !p->epilogue.has_residual && convi_has_float_rows(&p->out);
     float lines[CHANNELS * PITCH];
-    convi_row_sums row = {.sums = lines, .pitch = PITCH, .n = at.n, .y = at.y};
+    convi_row_sums row = {.sums = lines, .stride = PITCH, .n = at.n, .y = at.y};
 
     for (row.c = block->first_filter; row.c < block->end_filter; row.c += CHANNELS)
         for (ptrdiff_t x = 0; x < count; x += COLUMNS) {

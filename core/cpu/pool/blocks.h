@@ -19,7 +19,7 @@ typedef struct convi_blocks_memory {
     ptrdiff_t loaded;  /* [rows_at_once][in_stride] */
     ptrdiff_t columns; /* A vector for each sample of whole blocks. */
     ptrdiff_t ring;    /* [depth][pitch] */
-    ptrdiff_t starts[2], carried, neutral, counts, result; /* [pitch] */
+    ptrdiff_t prefixes[2], carried, identity, counts, result; /* [pitch] */
     ptrdiff_t size;
 } convi_blocks_memory;
 
@@ -29,9 +29,9 @@ typedef struct convi_pool_blocks {
     ptrdiff_t lanes, rows_at_once;
     ptrdiff_t pixel, planes; /* The floats of a pixel in a line, and the slices of the channels. */
     /* With dilation, every `phases`th output row has lines of its own, `line_stride` further on. */
-    ptrdiff_t phases, line_stride;
+    ptrdiff_t phases, row_stride;
     ptrdiff_t tile, tiles, band, bands;
-    ptrdiff_t in_stride, pitch, depth;
+    ptrdiff_t in_stride, line_stride, depth;
     bool sliced, reads_in_place, stores_directly, stream;
     bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     convi_blocks_memory memory;

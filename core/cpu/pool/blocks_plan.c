@@ -35,18 +35,18 @@ static void lay_out(convi_pool_blocks *op)
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t pixels = (convi_count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
     convi_blocks_memory *m = &op->memory;
-    op->in_stride = pitch_for(op, convi_pool_inputs(x, op->tile) * op->pixel);
-    op->pitch = pitch_for(op, op->tile * op->pixel);
+    op->in_stride = pitch_for(op, convi_input_span(x, op->tile) * op->pixel);
+    op->line_stride = pitch_for(op, op->tile * op->pixel);
     op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->rows_at_once) + op->rows_at_once;
     m->loaded = reserve(m, op->sliced ? 0 : op->rows_at_once * op->in_stride);
     m->columns = reserve(m, op->rows_at_once * (pixels * op->pixel + op->lanes));
-    m->ring = reserve(m, op->depth * op->pitch);
-    m->starts[0] = reserve(m, op->pitch);
-    m->starts[1] = reserve(m, op->pitch);
-    m->carried = reserve(m, op->pitch);
-    m->neutral = reserve(m, op->pitch);
-    m->counts = reserve(m, op->pitch);
-    m->result = reserve(m, op->pitch);
+    m->ring = reserve(m, op->depth * op->line_stride);
+    m->prefixes[0] = reserve(m, op->line_stride);
+    m->prefixes[1] = reserve(m, op->line_stride);
+    m->carried = reserve(m, op->line_stride);
+    m->identity = reserve(m, op->line_stride);
+    m->counts = reserve(m, op->line_stride);
+    m->result = reserve(m, op->line_stride);
 }
 
 /* Roughly those of lay_out(), for sizes that might overflow there. */
@@ -63,7 +63,8 @@ static double worker_bytes(const convi_pool_blocks *op)
 
 static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t channels = convi_pool_pixel(p), common = convi_gcd(p->y.stride, p->y.dilation);
+    const ptrdiff_t channels = convi_pixel_samples(p),
+                    common = convi_gcd(p->y.stride, p->y.dilation);
     const ptrdiff_t span = convi_window_span(&p->x);
     const bool large = (double)span * (double)p->y.taps > LARGE_WINDOW;
     convi_pool_blocks op = {.pool = convi_pool_op_of(ctx, p),
@@ -74,9 +75,9 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
                             .rows_at_once = ctx->kernels->lanes,
                             .pixel = channels,
                             .phases = convi_min(p->y.dilation / common, p->out.h),
-                            .line_stride = p->y.stride / common,
+                            .row_stride = p->y.stride / common,
                             .sliced = channels >= (large ? LINE_FLOATS / 2 : MIN_SLICED),
-                            .reads_in_place = convi_pool_is_packed(&p->in, channels),
+                            .reads_in_place = convi_pool_has_packed_floats(&p->in, channels),
                             .compensates = !convi_separable_sums_suffice(p)};
     if (op.compensates)
         op.pool.reducer = &ctx->kernels->pool->compensated_sum;
@@ -86,7 +87,7 @@ static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
         op.pixel = convi_round_up(convi_div_up(channels, slices), LINE_FLOATS);
     }
     op.planes = convi_div_up(p->in.c, op.pixel);
-    op.stores_directly = !op.sliced && convi_pool_is_packed(&p->out, channels);
+    op.stores_directly = !op.sliced && convi_pool_has_packed_floats(&p->out, channels);
     op.stream =
         op.stores_directly && convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
 
@@ -118,11 +119,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
                           32 / (double)p->x.taps + gathering +
                           converting; /* Cycles on a Xeon, and on Zen 3. */
     const double samples =
-        (double)(convi_pool_inputs(&p->x, convi_div_up(p->out.w, op.tiles)) * op.pixel);
+        (double)(convi_input_span(&p->x, convi_div_up(p->out.w, op.tiles)) * op.pixel);
     return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **written)
 {
     convi_pool_blocks op = design(ctx, p);
     lay_out(&op);
@@ -134,13 +135,13 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     const ptrdiff_t rows = convi_div_up(p->out.h, op.phases);
     const ptrdiff_t strips = p->out.n * op.planes * op.phases * op.tiles;
     const ptrdiff_t wanted = workers > 1 ? convi_div_up(TASKS_PER_WORKER * workers, strips) : 1;
-    op.band = convi_max(convi_div_up(rows, wanted), WINDOWS_PER_BAND * p->y.taps / op.line_stride);
+    op.band = convi_max(convi_div_up(rows, wanted), WINDOWS_PER_BAND * p->y.taps / op.row_stride);
     op.bands = convi_div_up(rows, op.band);
     op.pool.task = convi_pool_blocks_task;
     op.pool.tasks = strips * op.bands;
     op.pool.workers = (int)convi_min(workers, op.pool.tasks);
     op.pool.op.workspace_bytes = op.pool.workers * bytes + CONVI_ALIGNMENT;
-    return convi_pool_op_keep(&op.pool, sizeof op, made);
+    return convi_pool_op_keep(&op.pool, sizeof op, written);
 }
 
 CONVI_ADAPT(convi_cpu_pool_blocks, "pool-blocks", applies, cost, prepare, false);

@@ -18,7 +18,7 @@ typedef struct task {
 
 static float *line_at(const task *t, ptrdiff_t line)
 {
-    return t->memory + t->op->memory.ring + line % t->op->depth * t->op->pitch;
+    return t->memory + t->op->memory.ring + line % t->op->depth * t->op->line_stride;
 }
 
 /* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
@@ -34,7 +34,7 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
                        inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
                        1, end - begin, loaded + i * op->in_stride);
     }
-    op->pool.ctx->kernels->pool->to_columns(loaded, op->in_stride, end - begin, columns);
+    op->pool.ctx->kernels->pool->transpose_in(loaded, op->in_stride, end - begin, columns);
 }
 
 /* Likewise, but reads in place what it can. */
@@ -48,21 +48,24 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
         load_columns(t, y, begin, end, columns);
         return;
     }
-    const ptrdiff_t pitch = lanes > 1 ? dilation * op->pool.in.h_stride : 0;
+    const ptrdiff_t line_stride = lanes > 1 ? dilation * op->pool.in.h_stride : 0;
     load_columns(t, y, begin, first, columns);
-    op->pool.ctx->kernels->pool->to_columns((const float *)t->in + y * op->pool.in.h_stride + first,
-                                            pitch, count, columns + (first - begin) * lanes);
+    op->pool.ctx->kernels->pool->transpose_in(
+        (const float *)t->in + y * op->pool.in.h_stride + first, line_stride, count,
+        columns + (first - begin) * lanes);
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
 }
 
 /* The next rows to read, from row `y` and sample `begin` on. They arrive while the blocks slide. */
-static convi_prefetch look_ahead(const task *t, ptrdiff_t y, ptrdiff_t begin, const char **rows)
+static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t begin,
+                                       const char **rows)
 {
     const convi_pool_blocks *op = t->op;
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t bytes = convi_element_bytes(&op->pool.in);
     convi_prefetch ahead = {rows, 0, begin * bytes, x->taps * x->dilation * op->pixel * bytes};
-    for (ptrdiff_t i = 0; op->reader.step == 1 && i < op->lanes; i++, y += op->pool.y.axis.dilation)
+    for (ptrdiff_t i = 0; op->reader.stride == 1 && i < op->lanes;
+         i++, y += op->pool.y.axis.dilation)
         if (y >= 0 && y < op->pool.in.h)
             rows[ahead.count++] = t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0);
     return ahead;
@@ -72,20 +75,19 @@ static convi_prefetch look_ahead(const task *t, ptrdiff_t y, ptrdiff_t begin, co
  * Pools the windows along `columns`, which has items of `size` floats. What the last blocks have
  * past the inputs is cleared, or it would grow from row to row and overflow.
  */
-static void slide_columns(const task *t, float *columns, ptrdiff_t size,
-                          const convi_prefetch *ahead)
+static void pool_columns(const task *t, float *columns, ptrdiff_t size, const convi_prefetch *ahead)
 {
     const convi_pool_op *p = &t->op->pool;
     const convi_pool_kernels *kernels = p->ctx->kernels->pool;
     const convi_axis *x = &p->x.axis;
     const ptrdiff_t blocks = convi_count_blocks(x, t->count);
-    const ptrdiff_t floats = convi_pool_inputs(x, t->count) * size;
+    const ptrdiff_t floats = convi_input_span(x, t->count) * size;
     if (p->overflow_scale != 1)
         memset(columns + floats, 0,
                ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
     if (t->scale != 1)
         kernels->scale(columns, floats, t->scale);
-    p->reducer->slide(columns, x->dilation * size, x->taps, blocks, ahead);
+    p->reducer->van_herk(columns, x->dilation * size, x->taps, blocks, ahead);
     if (x->stride > 1)
         kernels->gather(columns, size, x->stride * size, t->count);
 }
@@ -101,12 +103,12 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
 
     const ptrdiff_t top = t->phase * y->stride - y->pad + line * y->dilation;
     read_columns(t, top, begin,
-                 begin + convi_round_up(convi_pool_inputs(x, t->count) * op->pixel, op->lanes),
+                 begin + convi_round_up(convi_input_span(x, t->count) * op->pixel, op->lanes),
                  columns);
     const char *rows[MAX_LANES];
-    const convi_prefetch ahead = look_ahead(t, top + op->lanes * y->dilation, begin, rows);
-    slide_columns(t, columns, item, &ahead);
-    kernels->to_lines(columns, t->floats, line_at(t, line), op->pitch);
+    const convi_prefetch ahead = rows_to_prefetch(t, top + op->lanes * y->dilation, begin, rows);
+    pool_columns(t, columns, item, &ahead);
+    kernels->transpose_out(columns, t->floats, line_at(t, line), op->line_stride);
 }
 
 /* Fills one line of the ring. */
@@ -117,19 +119,19 @@ static void pool_along_sliced_row(const task *t, ptrdiff_t line)
     const convi_layout *in = &op->pool.in;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
-    const ptrdiff_t left = t->x * x->stride - x->pad, pixels = convi_pool_inputs(x, t->count);
+    const ptrdiff_t left = t->x * x->stride - x->pad, pixels = convi_input_span(x, t->count);
     float *columns = t->memory + op->memory.columns;
 
     for (ptrdiff_t i = 0; i < pixels; i++) {
         const bool inside = row >= 0 && row < in->h && left + i >= 0 && left + i < in->w;
         float *to = columns + i * op->pixel;
         if (!inside || t->channels < op->pixel)
-            memcpy(to, t->memory + op->memory.neutral, op->pixel * sizeof *to);
+            memcpy(to, t->memory + op->memory.identity, op->pixel * sizeof *to);
         if (inside)
             kernels->line->load(in->type, t->in + convi_byte_offset(in, 0, 0, row, left + i), 1,
                                 t->channels, to);
     }
-    slide_columns(t, columns, op->pixel, &(convi_prefetch){0});
+    pool_columns(t, columns, op->pixel, &(convi_prefetch){0});
     memcpy(line_at(t, line), columns, t->floats * sizeof *columns);
 }
 
@@ -144,7 +146,7 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     join.carried = t->memory + op->memory.carried;
     join.count = t->count * op->pixel;
     join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
-    join.next_row = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
+    join.prefetch_bytes = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
     join.stream = op->stream;
     op->pool.reducer->join(&join);
     const convi_line_kernels *line = op->pool.ctx->kernels->line;
@@ -157,12 +159,12 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
 }
 
 /* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */
-static void pool_ends(const task *t, ptrdiff_t top, ptrdiff_t last)
+static void scan_suffixes(const task *t, ptrdiff_t top, ptrdiff_t last)
 {
     while (last > top) {
         const ptrdiff_t rows = convi_min(last - top, (last - 1) % t->op->depth + 1);
-        t->op->pool.reducer->merge(line_at(t, last), line_at(t, last - 1), t->floats, rows,
-                                   -t->op->pitch);
+        t->op->pool.reducer->scan(line_at(t, last), line_at(t, last - 1), t->floats, rows,
+                                  -t->op->line_stride);
         last -= rows;
     }
 }
@@ -171,9 +173,10 @@ static void pool_ends(const task *t, ptrdiff_t top, ptrdiff_t last)
 static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
     const convi_pool_blocks *op = t->op;
-    const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->line_stride;
-    const float *neutral = t->memory + op->memory.neutral;
-    float *start = t->memory + op->memory.starts[0], *spare = t->memory + op->memory.starts[1];
+    const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->row_stride;
+    const float *identity = t->memory + op->memory.identity;
+    float *prefix_line = t->memory + op->memory.prefixes[0],
+          *spare = t->memory + op->memory.prefixes[1];
     float *carried = t->memory + op->memory.carried;
 
     ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
@@ -182,28 +185,29 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
             (op->sliced ? pool_along_sliced_row : pool_along_rows)(t, filled);
             filled += op->rows_at_once;
         }
-        const ptrdiff_t top = row * op->line_stride;
+        const ptrdiff_t top = row * op->row_stride;
         const bool straddles = top <= block_end - taps;
-        const float *lower = straddles && line > block_end - taps + 1 ? start : neutral;
-        if (op->compensates && lower == neutral)
-            memset(carried, 0, op->pitch * sizeof *carried);
+        const float *prefix = straddles && line > block_end - taps + 1 ? prefix_line : identity;
+        if (op->compensates && prefix == identity)
+            memset(carried, 0, op->line_stride * sizeof *carried);
         else if (op->compensates && line % CONVI_COMPENSATED_RUN == 0)
-            op->pool.ctx->kernels->pool->carry(carried, start, t->floats);
+            op->pool.ctx->kernels->pool->carry(carried, prefix_line, t->floats);
         if (line == block_end) {
-            pool_ends(t, top, line);
+            scan_suffixes(t, top, line);
             block_end += taps;
         }
         if (line == top + taps - 1) {
             write_row(t, row++,
-                      (convi_pool_join){line_at(t, top), lower,
-                                        straddles ? line_at(t, line) : neutral, .both = spare});
+                      (convi_pool_join){line_at(t, top), prefix,
+                                        straddles ? line_at(t, line) : identity,
+                                        .next_prefix = spare});
         } else if (straddles) {
             memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
-            op->pool.reducer->merge(lower, spare, t->floats, 1, 0);
+            op->pool.reducer->scan(prefix, spare, t->floats, 1, 0);
         }
-        float *const made = spare;
-        spare = start;
-        start = made;
+        float *const written = spare;
+        spare = prefix_line;
+        prefix_line = written;
     }
 }
 
@@ -229,7 +233,7 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
     if (op->pool.overflow_scale != 1)
         memset(t.memory, 0, op->memory.size * sizeof(float));
     for (ptrdiff_t i = 0; i < t.floats; i++)
-        t.memory[op->memory.neutral + i] = op->reader.border_value;
+        t.memory[op->memory.identity + i] = op->reader.border_value;
     for (ptrdiff_t x = 0; x < t.count; x++) {
         const float count = (float)convi_pool_count(&op->pool.x, t.x + x);
         for (ptrdiff_t i = 0; i < op->pixel; i++)

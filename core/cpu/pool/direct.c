@@ -11,7 +11,7 @@ typedef struct direct_op {
     ptrdiff_t pixel, planes;
     ptrdiff_t inside_begin, inside_end; /* The columns whose windows need no padding. */
     ptrdiff_t task_rows;
-    bool stream, takes_several;
+    bool stream, interleaves_rows;
 } direct_op;
 
 /*
@@ -39,21 +39,21 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
 
 /* Pools at least one and at most `most` rows from `y` on, and says how many. */
 static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, ptrdiff_t y,
-                           ptrdiff_t most)
+                           ptrdiff_t max_rows)
 {
     const direct_op *op = run->op;
     const convi_operands *operands = run->operands;
     const convi_pool_op *p = &op->pool;
     const convi_taps rows = convi_pool_taps(&p->y, y);
-    const bool several = op->takes_several && most >= STREAMED_ROWS &&
-                         rows.count == p->y.axis.taps &&
-                         convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
+    const bool interleaves = op->interleaves_rows && max_rows >= STREAMED_ROWS &&
+                             rows.count == p->y.axis.taps &&
+                             convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
     const convi_pool_windows row = {
         .in = (const float *)(convi_pointer(operands->in) +
                               convi_byte_offset(&p->in, n, c, rows.first, 0)),
         .out = (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
         .length = op->pixel,
-        .runs = several ? STREAMED_ROWS : 1,
+        .runs = interleaves ? STREAMED_ROWS : 1,
         .in_stride = convi_min(p->y.axis.stride, p->in.h) * p->in.h_stride,
         .out_stride = p->out.h_stride,
         .rows = rows.count,
@@ -89,10 +89,11 @@ static void pool_rows(const void *argument, ptrdiff_t task, int worker)
 
 static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p);
+    const ptrdiff_t pixel = convi_pixel_samples(p);
     (void)ctx;
     *why = "it needs packed rows of f32, planar or interleaved alike, in and out";
-    if (!convi_pool_is_packed(&p->in, pixel) || !convi_pool_is_packed(&p->out, pixel))
+    if (!convi_pool_has_packed_floats(&p->in, pixel) ||
+        !convi_pool_has_packed_floats(&p->out, pixel))
         return false;
     *why = "its sums would be too long for f32";
     return convi_separable_sums_suffice(p);
@@ -100,7 +101,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 
 static double cost(const conv_context *ctx, const convi_problem *p)
 {
-    const double lanes = ctx->kernels->lanes, pixel = (double)convi_pool_pixel(p);
+    const double lanes = ctx->kernels->lanes, pixel = (double)convi_pixel_samples(p);
     const double taps = (double)p->y.taps * (double)p->x.taps, width = (double)p->out.w;
     const double edges =
         fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
@@ -118,7 +119,7 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
 {
-    const ptrdiff_t pixel = convi_pool_pixel(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
+    const ptrdiff_t pixel = convi_pixel_samples(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
     const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
     direct_op op = {.pool = convi_pool_op_of(ctx, p),
                     .pixel = pixel,
@@ -128,9 +129,9 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
                         last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
                     .stream = p->x.stride == 1 && convi_packed_bytes(&p->out) >=
                                                       convi_cpu_tuning()->min_streamed_bytes};
-    op.takes_several = op.stream;
+    op.interleaves_rows = op.stream;
     for (uintptr_t apart = 1; apart < STREAMED_ROWS; apart++)
-        op.takes_several &=
+        op.interleaves_rows &=
             !convi_streams_alias(convi_cpu_tuning(), apart * p->out.h_stride * sizeof(float));
     op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
     op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);

@@ -11,34 +11,35 @@ typedef struct general_op {
     ptrdiff_t task_outputs;
 } general_op;
 
-static double fold_row(const convi_pool_op *op, double so_far, const char *row, ptrdiff_t step,
-                       ptrdiff_t count)
+static double reduce_row(const convi_pool_op *op, double partial, const char *row, ptrdiff_t stride,
+                         ptrdiff_t count)
 {
-    if (op->in.type == CONV_F32 && step == 1)
-        return op->reducer->fold(so_far, (const float *)row, count);
+    if (op->in.type == CONV_F32 && stride == 1)
+        return op->reducer->reduce_line(partial, (const float *)row, count);
     float line[CHUNK];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t samples = convi_min(CHUNK, count - x);
-        op->ctx->kernels->line->load(op->in.type, row + x * step * convi_element_bytes(&op->in),
-                                     step, samples, line);
-        so_far = op->reducer->fold(so_far, line, samples);
+        op->ctx->kernels->line->load(op->in.type, row + x * stride * convi_element_bytes(&op->in),
+                                     stride, samples, line);
+        partial = op->reducer->reduce_line(partial, line, samples);
     }
-    return so_far;
+    return partial;
 }
 
 static float pool_window(const convi_pool_op *op, const char *plane, ptrdiff_t y, ptrdiff_t x)
 {
     convi_taps rows = convi_pool_taps(&op->y, y), columns = convi_pool_taps(&op->x, x);
-    const ptrdiff_t step = columns.count > 1 ? op->x.axis.dilation * op->in.w_stride : 1;
-    if (op->y.axis.dilation == 1 && step == 1 && op->in.h_stride == columns.count) {
+    const ptrdiff_t stride = columns.count > 1 ? op->x.axis.dilation * op->in.w_stride : 1;
+    if (op->y.axis.dilation == 1 && stride == 1 && op->in.h_stride == columns.count) {
         columns.count *= rows.count; /* The rows adjoin. */
         rows.count = 1;
     }
     double result = op->maximum ? -INFINITY : 0;
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const ptrdiff_t row = rows.first + i * op->y.axis.dilation;
-        result = fold_row(op, result, plane + convi_byte_offset(&op->in, 0, 0, row, columns.first),
-                          step, columns.count);
+        result =
+            reduce_row(op, result, plane + convi_byte_offset(&op->in, 0, 0, row, columns.first),
+                       stride, columns.count);
     }
     if (!op->maximum)
         result /= (double)convi_pool_count(&op->y, y) * (double)convi_pool_count(&op->x, x);

@@ -17,25 +17,26 @@ typedef struct convi_term {
     int level, tap;
 } convi_term;
 
-typedef struct convi_recipe {
+typedef struct convi_decomposition {
     int radix, levels, count;
     convi_term terms[CONVI_MAX_TERMS];
-    bool runs; /* Its one level holds whole windows, each summed from the one before it. */
-} convi_recipe;
+    bool
+        is_running_sum; /* Its one level holds whole windows, each summed from the one before it. */
+} convi_decomposition;
 
 typedef struct convi_pool_lines {
     convi_pool_op pool;
     const convi_pool_line_kernels *kernels;
-    convi_recipe recipe;
+    convi_decomposition decomposition;
     conv_type type;         /* Of the lines. */
     ptrdiff_t bytes, pixel; /* A pixel of a line has so many samples of so many bytes. */
-    ptrdiff_t sharing, band, chunk;
+    ptrdiff_t shared_rows, band, chunk;
     ptrdiff_t tile, tiles, bands, task_bands;
-    ptrdiff_t pitch;
-    bool picks;  /* The kernel cannot take the stride. */
-    bool slides; /* The sums of columns are exact, so each follows from the one above. */
+    ptrdiff_t line_bytes;
+    bool subsamples;      /* The kernel cannot take the stride. */
+    bool running_columns; /* The sums of columns are exact, so each follows from the one above. */
     bool stream, prefetch;
-    ptrdiff_t counts_at, worker_bytes;
+    ptrdiff_t counts_offset, worker_bytes;
 } convi_pool_lines;
 
 convi_task convi_pool_lines_task;

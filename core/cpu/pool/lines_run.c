@@ -18,52 +18,59 @@ typedef struct task {
 /* After the band's lines comes a chunk for each level, and then two to spare. */
 static char *chunk_at(const task *t, int index)
 {
-    return t->lines + (t->op->band + index * t->op->chunk) * t->op->pitch;
+    return t->lines + (t->op->band + index * t->op->chunk) * t->op->line_bytes;
 }
 
 static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_lines *op = t->op;
     const char *terms[CONVI_MAX_RADIX];
-    convi_pool_along pass = {terms, op->recipe.radix,        op->pitch,       1,
-                             rows,  .out_stride = op->pitch, .type = op->type};
+    convi_pool_horizontal pass = {terms,
+                                  op->decomposition.radix,
+                                  op->line_bytes,
+                                  1,
+                                  rows,
+                                  .out_stride_bytes = op->line_bytes,
+                                  .type = op->type};
     const ptrdiff_t vector = op->pool.ctx->kernels->lanes * (ptrdiff_t)sizeof(float) / op->bytes;
-    ptrdiff_t step = op->pool.x.axis.dilation * op->pixel, count = t->pixels * op->pixel;
-    for (int level = 0; level < op->recipe.levels; level++, step *= op->recipe.radix) {
-        for (int i = 0; i < op->recipe.radix; i++)
-            terms[i] = levels[level] + i * step * op->bytes;
-        count -= (op->recipe.radix - 1) * step;
+    ptrdiff_t stride = op->pool.x.axis.dilation * op->pixel, count = t->pixels * op->pixel;
+    for (int level = 0; level < op->decomposition.levels;
+         level++, stride *= op->decomposition.radix) {
+        for (int i = 0; i < op->decomposition.radix; i++)
+            terms[i] = levels[level] + i * stride * op->bytes;
+        count -= (op->decomposition.radix - 1) * stride;
         pass.count = (count + vector - 1) & -vector;
         pass.out = levels[level + 1];
-        op->kernels->along(&pass);
+        op->kernels->horizontal(&pass);
     }
 }
 
 /* Returns where the sums begin. */
-static char *run_sums(const task *t, char *const *levels, ptrdiff_t rows)
+static char *running_sums(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_op *p = &t->op->pool;
-    for (ptrdiff_t at = 0; at < rows * t->op->pitch; at += t->op->pitch)
-        p->ctx->kernels->pool->run_sums((const float *)(levels[0] + at), p->x.axis.taps,
-                                        t->pixels - p->x.axis.taps + 1, (float *)(levels[1] + at));
+    for (ptrdiff_t at = 0; at < rows * t->op->line_bytes; at += t->op->line_bytes)
+        p->ctx->kernels->pool->running_sums((const float *)(levels[0] + at), p->x.axis.taps,
+                                            t->pixels - p->x.axis.taps + 1,
+                                            (float *)(levels[1] + at));
     return levels[1] + (p->ctx->kernels->lanes - 1) * sizeof(float);
 }
 
 /* Pools at every pixel, and returns the lines of those that count. */
-static const char *pool_and_pick(const task *t, convi_pool_along pass)
+static const char *pool_and_subsample(const task *t, convi_pool_horizontal pass)
 {
     const convi_pool_lines *op = t->op;
     const ptrdiff_t stride = op->pool.x.axis.stride, pixel_bytes = op->pixel * op->bytes;
-    char *picked = chunk_at(t, op->recipe.levels + 1);
+    char *subsampled = chunk_at(t, op->decomposition.levels + 1);
     pass.count = ((t->count - 1) * stride + 1) * op->pixel;
-    pass.out = chunk_at(t, op->recipe.levels);
-    pass.out_stride = op->pitch;
+    pass.out = chunk_at(t, op->decomposition.levels);
+    pass.out_stride_bytes = op->line_bytes;
     pass.type = op->type;
-    op->kernels->along(&pass);
+    op->kernels->horizontal(&pass);
     for (ptrdiff_t y = 0; y < pass.rows; y++)
-        convi_pack_pixels(pass.out + y * op->pitch, stride * pixel_bytes, t->count, pixel_bytes,
-                          picked + y * op->pitch);
-    return picked;
+        convi_pack_pixels(pass.out + y * op->line_bytes, stride * pixel_bytes, t->count,
+                          pixel_bytes, subsampled + y * op->line_bytes);
+    return subsampled;
 }
 
 /* Turns `rows` lines from `line` on into outputs. */
@@ -71,21 +78,21 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
 {
     const convi_pool_lines *op = t->op;
     const convi_pool_op *p = &op->pool;
-    char *levels[CONVI_MAX_LEVELS + 1] = {t->lines + line * op->pitch};
-    for (int level = 0; level < op->recipe.levels; level++)
+    char *levels[CONVI_MAX_LEVELS + 1] = {t->lines + line * op->line_bytes};
+    for (int level = 0; level < op->decomposition.levels; level++)
         levels[level + 1] = chunk_at(t, level);
-    if (op->recipe.runs)
-        levels[1] = run_sums(t, levels, rows);
+    if (op->decomposition.is_running_sum)
+        levels[1] = running_sums(t, levels, rows);
     else
         pool_levels(t, levels, rows);
 
     const char *terms[CONVI_MAX_TERMS];
-    for (int i = 0; i < op->recipe.count; i++)
-        terms[i] = levels[op->recipe.terms[i].level] +
-                   op->recipe.terms[i].tap * p->x.axis.dilation * op->pixel * op->bytes;
-    convi_pool_along pass = {terms, op->recipe.count, op->pitch, 1, rows};
-    if (op->picks) {
-        terms[0] = pool_and_pick(t, pass);
+    for (int i = 0; i < op->decomposition.count; i++)
+        terms[i] = levels[op->decomposition.terms[i].level] +
+                   op->decomposition.terms[i].tap * p->x.axis.dilation * op->pixel * op->bytes;
+    convi_pool_horizontal pass = {terms, op->decomposition.count, op->line_bytes, 1, rows};
+    if (op->subsamples) {
+        terms[0] = pool_and_subsample(t, pass);
         pass.term_count = 1;
     } else {
         pass.stride = p->x.axis.stride;
@@ -94,38 +101,40 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     pass.divisors = p->maximum ? NULL : &t->divisors;
     pass.count = t->count * op->pixel;
     pass.out = out;
-    pass.out_stride = convi_byte_offset(&p->out, 0, 0, 1, 0);
+    pass.out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0);
     pass.type = p->out.type;
     pass.stream = op->stream;
     pass.prefetch = op->prefetch && !op->stream;
-    op->kernels->along(&pass);
+    op->kernels->horizontal(&pass);
 }
 
 /* If it `follows`, the lines still hold the band above. */
-static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t rows, bool follows)
+static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t rows,
+                      bool continues)
 {
     const convi_pool_lines *op = t->op;
     const convi_pool_op *p = &op->pool;
     const convi_axis *axis = &p->y.axis;
     const ptrdiff_t first = convi_max(t->left, 0), end = convi_min(t->left + t->pixels, p->in.w);
-    convi_pool_down down = {.in = in + convi_byte_offset(&p->in, 0, 0, 0, first),
-                            .in_stride = convi_byte_offset(&p->in, 0, 0, 1, 0),
-                            .height = p->in.h,
-                            .top = y * axis->stride - axis->pad,
-                            .stride = axis->stride,
-                            .dilation = axis->dilation,
-                            .taps = axis->taps,
-                            .rows = rows,
-                            .count = (end - first) * op->pixel,
-                            .sharing = op->sharing,
-                            .lines = t->lines + (first - t->left) * op->pixel * op->bytes,
-                            .pitch = op->pitch,
-                            .scale = t->scale};
-    down.ahead = op->prefetch ? op->band * axis->stride * down.in_stride : 0;
-    if (op->slides && follows)
-        down.above = memcpy(chunk_at(t, op->recipe.levels), down.lines + (op->band - 1) * op->pitch,
-                            down.count * op->bytes);
-    op->kernels->down(&down);
+    convi_pool_vertical vertical = {.in = in + convi_byte_offset(&p->in, 0, 0, 0, first),
+                                    .in_stride_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                                    .height = p->in.h,
+                                    .top = y * axis->stride - axis->pad,
+                                    .stride = axis->stride,
+                                    .dilation = axis->dilation,
+                                    .taps = axis->taps,
+                                    .rows = rows,
+                                    .count = (end - first) * op->pixel,
+                                    .shared_rows = op->shared_rows,
+                                    .lines = t->lines + (first - t->left) * op->pixel * op->bytes,
+                                    .line_bytes = op->line_bytes,
+                                    .scale = t->scale};
+    vertical.prefetch_bytes = op->prefetch ? op->band * axis->stride * vertical.in_stride_bytes : 0;
+    if (op->running_columns && continues)
+        vertical.above =
+            memcpy(chunk_at(t, op->decomposition.levels),
+                   vertical.lines + (op->band - 1) * op->line_bytes, vertical.count * op->bytes);
+    op->kernels->vertical(&vertical);
     for (ptrdiff_t i = 0; i < rows; i += op->chunk)
         pool_chunk(t, i, convi_min(op->chunk, rows - i),
                    out + convi_byte_offset(&p->out, 0, 0, y + i, t->x));
@@ -137,8 +146,8 @@ static void pad_lines(const task *t)
     const convi_pool_lines *op = t->op;
     const ptrdiff_t before = convi_max(-t->left, 0) * op->pixel;
     const ptrdiff_t after = convi_min(op->pool.in.w - t->left, t->pixels) * op->pixel;
-    const ptrdiff_t ranges[2][2] = {{0, before}, {after, op->pitch / op->bytes}};
-    for (char *line = t->lines; line < chunk_at(t, 0); line += op->pitch)
+    const ptrdiff_t ranges[2][2] = {{0, before}, {after, op->line_bytes / op->bytes}};
+    for (char *line = t->lines; line < chunk_at(t, 0); line += op->line_bytes)
         for (int side = 0; side < 2; side++) {
             const ptrdiff_t begin = ranges[side][0], end = ranges[side][1];
             if (op->pool.maximum && op->type == CONV_F32)
@@ -181,11 +190,11 @@ void convi_pool_lines_task(const void *argument, ptrdiff_t index, int worker)
     const convi_pool_op *p = &op->pool;
     task t = {op, (char *)convi_aligned_workspace(run->operands) + worker * op->worker_bytes};
     t.scale = run->scale;
-    t.row_counts = (float *)(t.lines + op->counts_at);
+    t.row_counts = (float *)(t.lines + op->counts_offset);
     t.x = convi_take_index(&index, op->tiles) * op->tile;
     t.count = convi_min(op->tile, p->out.w - t.x);
     t.left = t.x * p->x.axis.stride - p->x.axis.pad;
-    t.pixels = convi_pool_inputs(&p->x.axis, t.count);
+    t.pixels = convi_input_span(&p->x.axis, t.count);
     pad_lines(&t);
     if (!p->maximum)
         count_columns(&t, t.row_counts + op->band);

@@ -15,14 +15,14 @@ typedef struct pixels_op {
 } pixels_op;
 
 /* What the padding does to the rows of outputs from `y` on. */
-static void fit_to_edges(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass *pass)
+static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass *pass)
 {
     const ptrdiff_t top = y * a->axis.stride - a->axis.pad;
-    const ptrdiff_t inputs = convi_pool_inputs(&a->axis, CONVI_PIXEL_ROWS);
-    pass->present = (1U << convi_min(a->size - top, inputs)) - (1U << convi_max(-top, 0));
-    pass->counts_all = top >= a->counted_begin && top + inputs <= a->counted_end;
+    const ptrdiff_t inputs = convi_input_span(&a->axis, CONVI_PIXEL_ROWS);
+    pass->valid_rows = (1U << convi_min(a->size - top, inputs)) - (1U << convi_max(-top, 0));
+    pass->has_full_rows = top >= a->counted_begin && top + inputs <= a->counted_end;
     for (int i = 0; i < CONVI_PIXEL_ROWS; i++) /* A row past the last may count none. */
-        pass->counted[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
+        pass->row_counts[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
 }
 
 /* The last vector of channels overlaps the one before it, unless the kernel takes a part. */
@@ -42,19 +42,19 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
     const convi_pool_op *p = &op->pool;
     const ptrdiff_t first = convi_take_index(&task, op->bands) * op->band;
     const char *in = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, task, 0, 0, 0);
-    convi_pixel_pass pass = {.in_stride = convi_byte_offset(&p->in, 0, 0, 1, 0),
-                             .out_stride = convi_byte_offset(&p->out, 0, 0, 1, 0),
+    convi_pixel_pass pass = {.in_stride_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
+                             .out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
                              .x = p->x,
                              .scale = run->scale};
     assert(op->band % CONVI_PIXEL_ROWS == 0);
     (void)worker;
     for (ptrdiff_t y = first; y < convi_min(first + op->band, p->out.h); y += CONVI_PIXEL_ROWS) {
-        pass.in =
-            (uintptr_t)in + (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride;
+        pass.in = (uintptr_t)in +
+                  (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride_bytes;
         pass.out = convi_pointer(run->operands->out) + convi_byte_offset(&p->out, task, 0, y, 0);
-        pass.is_single = y + 1 == p->out.h;
-        fit_to_edges(&p->y, y, &pass);
+        pass.is_single_row = y + 1 == p->out.h;
+        describe_rows(&p->y, y, &pass);
         pool_rows(op, &pass);
     }
 }
@@ -92,7 +92,7 @@ static ptrdiff_t run_count(const conv_context *ctx, const convi_problem *p)
 }
 
 /* What a vector's way from pixel to pixel costs beside reading in order, as measured on Zen 5. */
-static double handicap(const conv_context *ctx, const convi_problem *p)
+static double cache_penalty(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t lanes = ctx->kernels->lanes;
     const bool reads_lines = lanes * sizeof(float) >= CONVI_CACHE_LINE;
@@ -109,9 +109,9 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 {
     const double bands = (double)(p->out.n * convi_div_up(p->out.h, CONVI_PIXEL_ROWS));
     const double vectors = (double)convi_div_up(p->out.c, ctx->kernels->lanes);
-    const double loads = (double)(p->x.stride * convi_pool_inputs(&p->y, CONVI_PIXEL_ROWS));
+    const double loads = (double)(p->x.stride * convi_input_span(&p->y, CONVI_PIXEL_ROWS));
     const double row = 20 * (double)run_count(ctx, p) + (double)p->out.w * (3 + 0.7 * loads);
-    return convi_pool_seconds(bands * (60 + vectors * row) * handicap(ctx, p));
+    return convi_pool_seconds(bands * (60 + vectors * row) * cache_penalty(ctx, p));
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)

@@ -12,7 +12,7 @@
 typedef struct convi_pool_op {
     convi_op op;
     const conv_context *ctx;
-    const convi_pool_reducer *reducer;
+    const convi_reducer_kernels *reducer;
     convi_layout in, out;
     convi_pool_axis y, x;
     bool maximum;
@@ -42,7 +42,7 @@ convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *pro
 conv_status convi_pool_op_keep(const convi_pool_op *op, size_t bytes, convi_op **made);
 
 /* The channels that are taken together: all of them if both images are interleaved, or else 1. */
-static inline ptrdiff_t convi_pool_pixel(const convi_problem *p)
+static inline ptrdiff_t convi_pixel_samples(const convi_problem *p)
 {
     return convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) ? p->in.c : 1;
 }
@@ -53,7 +53,7 @@ static inline bool convi_pool_has_packed_rows(const convi_layout *layout, ptrdif
 }
 
 /* Whether rows of such pixels are packed floats. */
-static inline bool convi_pool_is_packed(const convi_layout *layout, ptrdiff_t pixel)
+static inline bool convi_pool_has_packed_floats(const convi_layout *layout, ptrdiff_t pixel)
 {
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
@@ -86,7 +86,7 @@ static inline bool convi_has_square_window(const convi_problem *p, int taps, int
 }
 
 /* The inputs along an axis, padding included, under so many outputs. */
-static inline ptrdiff_t convi_pool_inputs(const convi_axis *x, ptrdiff_t outputs)
+static inline ptrdiff_t convi_input_span(const convi_axis *x, ptrdiff_t outputs)
 {
     return (outputs - 1) * x->stride + convi_window_span(x);
 }

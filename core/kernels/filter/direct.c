@@ -9,7 +9,13 @@
 
 #include <float.h>
 
-enum { MAX_SUMS = 32, MAX_HELD = 8, MAX_WIDTH = 16, STORE_AHEAD = 512, VECTOR_BYTES = sizeof(vec) };
+enum {
+    MAX_ACCUMULATORS = 32,
+    MAX_LOADED = 8,
+    MAX_KW = 16,
+    STORE_AHEAD = 512,
+    VECTOR_BYTES = sizeof(vec)
+};
 
 /* Constants of one specialisation. */
 typedef struct shape {
@@ -19,51 +25,51 @@ typedef struct shape {
 
 /* The high parts of compensated sums, whose low parts are the accumulators. */
 typedef struct totals {
-    vec each[MAX_SUMS];
-    int room; /* The taps that are left before the next carry. */
+    vec each[MAX_ACCUMULATORS];
+    int until_carry; /* The taps that are left before the next carry. */
 } totals;
 
-INLINE int sum_count(shape s)
+INLINE int accumulator_count(shape s)
 {
     return s.rows * s.filters * s.vectors;
 }
 
-INLINE void count_tap(shape s, vec *sums, totals *high)
+INLINE void count_tap(shape s, vec *acc, totals *high)
 {
-    if (!s.compensates || __builtin_expect(--high->room > 0, 1))
+    if (!s.compensates || __builtin_expect(--high->until_carry > 0, 1))
         return;
     vec *each = high->each + opaque_index(0); /* They must stay out of registers. */
-    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
-        sums[i] = carry_into(each + i, sums[i]);
-    high->room = CONVI_COMPENSATED_RUN;
+    UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
+        acc[i] = carry_into(each + i, acc[i]);
+    high->until_carry = CONVI_COMPENSATED_RUN;
 }
 
 /*
  * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_stride` back.
  * Of the samples and the weights, whichever are fewer stay in registers.
  */
-INLINE void add_tap(shape s, int first, int last, vec *sums, const float *samples,
+INLINE void add_tap(shape s, int first, int last, vec *acc, const float *samples,
                     const float *weights, ptrdiff_t row_stride)
 {
     const int begin = first * s.filters, end = (last + 1) * s.filters;
     if (end - begin < s.vectors) {
-        vec_factor held[MAX_HELD];
+        vec_factor loaded[MAX_LOADED];
         UNROLLED_FOR (int i = begin; i < end; i++)
-            held[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_stride);
+            loaded[i] = vec_load_factor(weights + i % s.filters - i / s.filters * row_stride);
         UNROLLED_FOR (int v = 0; v < s.vectors; v++) {
             const vec x = vec_load(samples + v * LANES);
             UNROLLED_FOR (int i = begin; i < end; i++)
-                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], x, held[i]);
+                acc[i * s.vectors + v] = vec_add_scaled(acc[i * s.vectors + v], x, loaded[i]);
         }
     } else {
-        vec held[MAX_HELD];
+        vec loaded[MAX_LOADED];
         UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-            held[v] = vec_load(samples + v * LANES);
+            loaded[v] = vec_load(samples + v * LANES);
         UNROLLED_FOR (int i = begin; i < end; i++) {
             const vec_factor w =
                 vec_load_factor(weights + i % s.filters - i / s.filters * row_stride);
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-                sums[i * s.vectors + v] = vec_add_scaled(sums[i * s.vectors + v], held[v], w);
+                acc[i * s.vectors + v] = vec_add_scaled(acc[i * s.vectors + v], loaded[v], w);
         }
     }
 }
@@ -77,30 +83,30 @@ INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
  * Whether a block's prefetches are spread over its lines. A Skylake stalls on more at once than it
  * has buffers for, which costs 5x5 a tenth. Smaller blocks lose more by the counting.
  */
-INLINE bool spreads_requests(shape s)
+INLINE bool spreads_prefetches(shape s)
 {
     return LANES >= 16 && (s.kw == 0 || s.kw > 3);
 }
 
 /* What a block prefetches: some bytes of each coming input row, then of each f32 output row. */
-typedef struct requests {
+typedef struct prefetch_queue {
     const convi_direct_pass *pass;
-    ptrdiff_t made, all;
+    ptrdiff_t issued, total;
     ptrdiff_t in_begin, in_end, out_begin;
-} requests;
+} prefetch_queue;
 
-INLINE void start_requests(requests *r, ptrdiff_t x, ptrdiff_t columns)
+INLINE void start_prefetches(prefetch_queue *r, ptrdiff_t x, ptrdiff_t columns)
 {
     const ptrdiff_t end = r->pass->ahead.start + (x + columns) * r->pass->ahead.column_bytes;
-    r->made = 0;
+    r->issued = 0;
     r->in_begin = r->in_end;
     r->in_end = (end + CONVI_CACHE_LINE - 1) & -CONVI_CACHE_LINE;
     r->out_begin = (x + columns) * (ptrdiff_t)sizeof(float);
 }
 
-INLINE void request_row(shape s, requests *r)
+INLINE void prefetch_next_row(shape s, prefetch_queue *r)
 {
-    const ptrdiff_t i = r->made++, inputs = r->pass->ahead.count;
+    const ptrdiff_t i = r->issued++, inputs = r->pass->ahead.count;
     if (i < inputs) {
         ROLLED_FOR (ptrdiff_t at = r->in_begin; at < r->in_end; at += CONVI_CACHE_LINE)
             prefetch_far((uintptr_t)r->pass->ahead.rows[i] + at);
@@ -111,63 +117,63 @@ INLINE void request_row(shape s, requests *r)
 }
 
 /* `weights` is the kernel row that output row 0 would use with this line. */
-INLINE void add_line(shape s, int first, int last, vec *sums, totals *high, const float *line,
-                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, requests *r)
+INLINE void add_line(shape s, int first, int last, vec *acc, totals *high, const float *line,
+                     const float *weights, const ptrdiff_t *taps, ptrdiff_t kw, prefetch_queue *r)
 {
     line = opaque(line);
     weights = opaque(weights);
-    if (spreads_requests(s)) {
-        if (r->made < r->all)
-            request_row(s, r);
+    if (spreads_prefetches(s)) {
+        if (r->issued < r->total)
+            prefetch_next_row(s, r);
         UNROLLED_FOR (int v = 1; v <= s.vectors; v++) /* What the next block reads. */
             prefetch_near((uintptr_t)line + (s.vectors + v) * VECTOR_BYTES);
     }
     if (s.kw) {
         UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
-            add_tap(s, first, last, sums, kx ? tap_at(line, taps[kx]) : line,
+            add_tap(s, first, last, acc, kx ? tap_at(line, taps[kx]) : line,
                     weights + kx * s.filters, s.kw * s.filters);
     } else {
         ptrdiff_t kx = -kw; /* Counting up to 0 saves a comparison. */
         do {
-            add_tap(s, first, last, sums, tap_at(line, taps[kw + kx]),
+            add_tap(s, first, last, acc, tap_at(line, taps[kw + kx]),
                     weights + (kw + kx) * s.filters, kw * s.filters);
-            count_tap(s, sums, high);
+            count_tap(s, acc, high);
         } while (++kx != 0);
     }
 }
 
 /* The first and the last lines of a channel reach only some of the output rows. */
-INLINE void sum_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *taps, ptrdiff_t x,
-                      vec *sums, requests *ahead)
+INLINE void accumulate_block(shape s, const convi_direct_pass *pass, const ptrdiff_t *taps,
+                             ptrdiff_t x, vec *acc, prefetch_queue *ahead)
 {
-    const ptrdiff_t kw = s.kw ? s.kw : pass->kw, step = kw * s.filters;
+    const ptrdiff_t kw = s.kw ? s.kw : pass->kw, row_stride = kw * s.filters;
     const float *const *lines = pass->lines;
     const float *w = pass->weights;
 
     totals high;
-    high.room = CONVI_COMPENSATED_RUN;
-    UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
-        sums[i] = high.each[i] = vec_set(0);
-    for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * step) {
-        UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += step)
-            add_line(s, 0, r, sums, &high, *lines++ + x, w, taps, kw, ahead);
-        for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += step)
-            add_line(s, 0, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
-        UNROLLED_FOR (int r = 1; r < s.rows; r++, w += step)
-            add_line(s, r, s.rows - 1, sums, &high, *lines++ + x, w, taps, kw, ahead);
+    high.until_carry = CONVI_COMPENSATED_RUN;
+    UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
+        acc[i] = high.each[i] = vec_set(0);
+    for (ptrdiff_t c = pass->channels; c > 0; c--, w -= (s.rows - 1) * row_stride) {
+        UNROLLED_FOR (int r = 0; r < s.rows - 1; r++, w += row_stride)
+            add_line(s, 0, r, acc, &high, *lines++ + x, w, taps, kw, ahead);
+        for (ptrdiff_t left = pass->kh - (s.rows - 1); left > 0; left--, w += row_stride)
+            add_line(s, 0, s.rows - 1, acc, &high, *lines++ + x, w, taps, kw, ahead);
+        UNROLLED_FOR (int r = 1; r < s.rows; r++, w += row_stride)
+            add_line(s, r, s.rows - 1, acc, &high, *lines++ + x, w, taps, kw, ahead);
     }
     if (s.compensates) {
-        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
-            sums[i] = vec_add(sums[i], high.each[i]);
+        UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
+            acc[i] = vec_add(acc[i], high.each[i]);
     }
     if (pass->bias) {
-        UNROLLED_FOR (int i = 0; i < sum_count(s); i++)
-            sums[i] = vec_add(sums[i], vec_set(pass->bias[i / s.vectors % s.filters]));
+        UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
+            acc[i] = vec_add(acc[i], vec_set(pass->bias[i / s.vectors % s.filters]));
     }
 }
 
 INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, ptrdiff_t x,
-                        const vec *sums)
+                        const vec *acc)
 {
     const int bytes = s.vectors * LANES * (int)conv_type_size(type);
     UNROLLED_FOR (int i = 0; i < s.rows * s.filters; i++) {
@@ -176,10 +182,10 @@ INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, 
         char *to = out[i] + x * conv_type_size(type);
         if (stream) {
             UNROLLED_FOR (int v = 0; v < s.vectors; v++)
-                vec_stream((float *)to + v * LANES, sums[i * s.vectors + v]);
+                vec_stream((float *)to + v * LANES, acc[i * s.vectors + v]);
         } else {
-            store_vectors(type, to, sums + i * s.vectors, s.vectors);
-            if (type == CONV_F32 && spreads_requests(s))
+            store_vectors(type, to, acc + i * s.vectors, s.vectors);
+            if (type == CONV_F32 && spreads_prefetches(s))
                 continue;
             UNROLLED_FOR (int at = 0; at < bytes; at += CONVI_CACHE_LINE)
                 prefetch_near((uintptr_t)to + STORE_AHEAD + at);
@@ -188,29 +194,31 @@ INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, 
 }
 
 /* A sum that only its rounding takes past the largest float becomes that float. */
-static void unscale(const convi_unscaling *how, int filter, float *sums, int columns)
+static void unscale(const convi_unscaling *unscaling, int filter, float *acc, int columns)
 {
-    const vec limit = vec_set(FLT_MAX * how->scale * CONVI_SATURATION);
-    const vec bias = vec_set(how->bias ? how->bias[filter] : 0);
+    const vec limit = vec_set(FLT_MAX * unscaling->scale * CONVI_SATURATION);
+    const vec bias = vec_set(unscaling->bias ? unscaling->bias[filter] : 0);
     for (int x = 0; x < columns; x += LANES) {
-        const vec sum = vec_load(sums + x), whole = vec_mul(sum, vec_set(1 / how->scale));
-        const vec kept = vec_if_less(vec_abs(sum), limit,
-                                     vec_clamp(whole, vec_set(-FLT_MAX), vec_set(FLT_MAX)), whole);
-        vec_store(sums + x, vec_clamp(vec_add(kept, bias), vec_set(how->low), vec_set(how->high)));
+        const vec sum = vec_load(acc + x), unscaled = vec_mul(sum, vec_set(1 / unscaling->scale));
+        const vec saturated =
+            vec_if_less(vec_abs(sum), limit,
+                        vec_clamp(unscaled, vec_set(-FLT_MAX), vec_set(FLT_MAX)), unscaled);
+        vec_store(acc + x, vec_clamp(vec_add(saturated, bias), vec_set(unscaling->low),
+                                     vec_set(unscaling->high)));
     }
 }
 
 /* For the block at the end of a row, which holds more columns than the output has, and scaled ones.
  */
 static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
-                                                    ptrdiff_t x, float *sums)
+                                                    ptrdiff_t x, float *acc)
 {
     const int columns = s.vectors * LANES;
-    for (int i = 0; i < s.rows * s.filters; i++, sums += columns) {
+    for (int i = 0; i < s.rows * s.filters; i++, acc += columns) {
         if (pass->unscaling)
-            unscale(pass->unscaling, i % s.filters, sums, columns);
+            unscale(pass->unscaling, i % s.filters, acc, columns);
         if (pass->out[i])
-            ISA_NAME(line).store(sums, convi_min(pass->width - x, columns), pass->type,
+            ISA_NAME(line).store(acc, convi_min(pass->width - x, columns), pass->type,
                                  pass->out[i] + x * conv_type_size(pass->type), 1);
     }
 }
@@ -218,40 +226,41 @@ static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_
 INLINE void run_pass(shape s, const convi_direct_pass *pass)
 {
     CLAIM_REGISTERS();
-    const int columns = s.vectors * LANES, count = sum_count(s);
-    ptrdiff_t taps[MAX_WIDTH]; /* A copy that stores cannot alias, so it may stay in registers. */
+    const int columns = s.vectors * LANES, count = accumulator_count(s);
+    ptrdiff_t taps[MAX_KW]; /* A copy that stores cannot alias, so it may stay in registers. */
     UNROLLED_FOR (int kx = 0; kx < s.kw; kx++)
         taps[kx] = pass->taps[kx];
 
     const int outputs = pass->type == CONV_F32 && !pass->stream ? s.rows * s.filters : 0;
-    requests r = {.pass = pass, .all = pass->ahead.count + outputs, .in_end = pass->ahead.start};
+    prefetch_queue r = {
+        .pass = pass, .total = pass->ahead.count + outputs, .in_end = pass->ahead.start};
 
     for (ptrdiff_t x = 0; x < pass->width; x += columns) {
-        vec sums[MAX_SUMS];
-        if (spreads_requests(s))
-            start_requests(&r, x, columns);
+        vec acc[MAX_ACCUMULATORS];
+        if (spreads_prefetches(s))
+            start_prefetches(&r, x, columns);
         else
             prefetch_up_to(&pass->ahead, x + columns, &r.in_end);
-        sum_block(s, pass, s.kw ? taps : pass->taps, x, sums, &r);
-        while (spreads_requests(s) && r.made < r.all)
-            request_row(s, &r);
+        accumulate_block(s, pass, s.kw ? taps : pass->taps, x, acc, &r);
+        while (spreads_prefetches(s) && r.issued < r.total)
+            prefetch_next_row(s, &r);
         if (pass->clamp) {
             UNROLLED_FOR (int i = 0; i < count; i++)
-                sums[i] = vec_clamp(sums[i], vec_set(pass->low), vec_set(pass->high));
+                acc[i] = vec_clamp(acc[i], vec_set(pass->low), vec_set(pass->high));
         }
 
         if (x + columns > pass->width || pass->unscaling) {
-            float spilled[MAX_SUMS * LANES];
-            store_vectors(CONV_F32, spilled, sums, count);
+            float spilled[MAX_ACCUMULATORS * LANES];
+            store_vectors(CONV_F32, spilled, acc, count);
             store_spilled(s, pass, x, spilled);
         } else if (pass->stream) {
-            store_block(s, CONV_F32, true, pass->out, x, sums);
+            store_block(s, CONV_F32, true, pass->out, x, acc);
         } else if (pass->type == CONV_F32) {
-            store_block(s, CONV_F32, false, pass->out, x, sums);
+            store_block(s, CONV_F32, false, pass->out, x, acc);
         } else if (pass->type == CONV_U8) {
-            store_block(s, CONV_U8, false, pass->out, x, sums);
+            store_block(s, CONV_U8, false, pass->out, x, acc);
         } else {
-            store_block(s, CONV_U16, false, pass->out, x, sums);
+            store_block(s, CONV_U16, false, pass->out, x, acc);
         }
     }
 }

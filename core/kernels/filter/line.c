@@ -21,35 +21,35 @@ INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float
     }
 }
 
-INLINE void load_strided(conv_type type, const char *restrict from, ptrdiff_t step, ptrdiff_t count,
-                         float *restrict to)
+INLINE void load_strided(conv_type type, const char *restrict from, ptrdiff_t stride,
+                         ptrdiff_t count, float *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
-        to[x] = convi_sample(type, from + x * step * conv_type_size(type));
+        to[x] = convi_sample(type, from + x * stride * conv_type_size(type));
 }
 
-INLINE void load_as(conv_type type, const char *from, ptrdiff_t step, ptrdiff_t count, float *to)
+INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_t count, float *to)
 {
-    if (step == 1 && count >= LANES)
+    if (stride == 1 && count >= LANES)
         load_packed(type, from, count, to);
-    else if (step == 2)
+    else if (stride == 2)
         load_strided(type, from, 2, count, to);
-    else if (step == 3)
+    else if (stride == 3)
         load_strided(type, from, 3, count, to);
-    else if (step == 4)
+    else if (stride == 4)
         load_strided(type, from, 4, count, to);
     else
-        load_strided(type, from, step, count, to);
+        load_strided(type, from, stride, count, to);
 }
 
-static void load(conv_type type, const void *from, ptrdiff_t step, ptrdiff_t count, float *to)
+static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to)
 {
     if (type == CONV_F32)
-        load_as(CONV_F32, from, step, count, to);
+        load_as(CONV_F32, from, stride, count, to);
     else if (type == CONV_U8)
-        load_as(CONV_U8, from, step, count, to);
+        load_as(CONV_U8, from, stride, count, to);
     else
-        load_as(CONV_U16, from, step, count, to);
+        load_as(CONV_U16, from, stride, count, to);
 }
 
 INLINE void store_group(const float *from, int vectors, conv_type type, char *to)
@@ -77,7 +77,7 @@ INLINE void store_packed(const float *from, ptrdiff_t count, conv_type type, cha
 }
 
 INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, char *to,
-                          ptrdiff_t step)
+                          ptrdiff_t stride)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     for (ptrdiff_t x = 0; x < count; x += LANES) {
@@ -91,45 +91,45 @@ INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, ch
             store_group(padded, 1, type, converted);
         }
         ROLLED_FOR (ptrdiff_t i = 0; i < samples; i++)
-            memcpy(to + (x + i) * step * bytes, converted + i * bytes, bytes);
+            memcpy(to + (x + i) * stride * bytes, converted + i * bytes, bytes);
     }
 }
 
-INLINE void store_as(const float *from, ptrdiff_t count, conv_type type, char *to, ptrdiff_t step)
+INLINE void store_as(const float *from, ptrdiff_t count, conv_type type, char *to, ptrdiff_t stride)
 {
-    if (step == 1 && count >= LANES)
+    if (stride == 1 && count >= LANES)
         store_packed(from, count, type, to);
     else
-        store_strided(from, count, type, to, step);
+        store_strided(from, count, type, to, stride);
 }
 
-static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t step)
+static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride)
 {
     if (type == CONV_F32)
-        store_as(from, count, CONV_F32, to, step);
+        store_as(from, count, CONV_F32, to, stride);
     else if (type == CONV_U8)
-        store_as(from, count, CONV_U8, to, step);
+        store_as(from, count, CONV_U8, to, stride);
     else
-        store_as(from, count, CONV_U16, to, step);
+        store_as(from, count, CONV_U16, to, stride);
 }
 
-INLINE void interleave_by(const float *restrict from, ptrdiff_t pitch, int channels,
+INLINE void interleave_by(const float *restrict from, ptrdiff_t line_stride, int channels,
                           ptrdiff_t count, float *restrict to)
 {
     ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
         UNROLLED_FOR (int c = 0; c < channels; c++)
-            to[x * channels + c] = from[c * pitch + x];
+            to[x * channels + c] = from[c * line_stride + x];
 }
 
-static void interleave(const float *from, ptrdiff_t pitch, ptrdiff_t channels, ptrdiff_t count,
-                       float *to)
+static void interleave(const float *from, ptrdiff_t line_stride, ptrdiff_t channels,
+                       ptrdiff_t count, float *to)
 {
     if (channels == 2)
-        interleave_by(from, pitch, 2, count, to);
+        interleave_by(from, line_stride, 2, count, to);
     else if (channels == 3)
-        interleave_by(from, pitch, 3, count, to);
+        interleave_by(from, line_stride, 3, count, to);
     else
-        interleave_by(from, pitch, 4, count, to);
+        interleave_by(from, line_stride, 4, count, to);
 }
 
 static void add(const float *restrict from, ptrdiff_t count, float *restrict to)

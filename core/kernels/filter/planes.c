@@ -45,7 +45,7 @@ INLINE vec load_source(uintptr_t column, const source *from, vec padding)
 enum { MIN_WIDTH = LANES, EDGES_ARE_FREE = false };
 
 typedef struct source {
-    ptrdiff_t moved; /* The bytes by which it is loaded further left, to lie within the row. */
+    ptrdiff_t shift; /* The bytes by which it is loaded further left, to lie within the row. */
     vec_order order;
     vec outside; /* Above 0 in the lanes that are padding. */
 } source;
@@ -53,16 +53,16 @@ typedef struct source {
 INLINE source source_at(ptrdiff_t column, ptrdiff_t size)
 {
     static const int32_t rotations[2 * MAX_LANES] = {LANE_NUMBERS, LANE_NUMBERS};
-    const ptrdiff_t moved = column - convi_clamp(column, 0, size - LANES);
-    const vec lane = vec_add(vec_load(lane_numbers), vec_set((float)moved));
-    return (source){moved * (ptrdiff_t)sizeof(float),
-                    vec_load_order(rotations + (moved & (MAX_LANES - 1))),
+    const ptrdiff_t shift = column - convi_clamp(column, 0, size - LANES);
+    const vec lane = vec_add(vec_load(lane_numbers), vec_set((float)shift));
+    return (source){shift * (ptrdiff_t)sizeof(float),
+                    vec_load_order(rotations + (shift & (MAX_LANES - 1))),
                     vec_larger(vec_sub(vec_set(0), lane), vec_sub(lane, vec_set(LANES - 1)))};
 }
 
 INLINE vec load_source(uintptr_t column, const source *from, vec padding)
 {
-    const vec within = vec_load((const float *)(column - from->moved));
+    const vec within = vec_load((const float *)(column - from->shift));
     return vec_if_less(vec_set(0), from->outside, padding, vec_permute(within, from->order));
 }
 
@@ -116,17 +116,18 @@ INLINE vec padding_of(shape s)
 
 INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
 {
-    const int sources = source_count(s), step = source_stride(s);
+    const int sources = source_count(s), stride = source_stride(s);
     if (!EDGES_ARE_FREE && k->inside)
         UNROLLED_FOR (int i = 0; i < sources; i++)
-            loaded[i] = vec_load((const float *)row + i * step);
+            loaded[i] = vec_load((const float *)row + i * stride);
     else
         UNROLLED_FOR (int i = 0; i < sources; i++)
-            loaded[i] = load_source(row + i * step * sizeof(float), k->sources + i, padding_of(s));
+            loaded[i] =
+                load_source(row + i * stride * sizeof(float), k->sources + i, padding_of(s));
 }
 
 /* Turns the vectors of the sources into those under each tap. */
-INLINE void pick_taps(shape s, vec *taps)
+INLINE void deinterleave_taps(shape s, vec *taps)
 {
     if (s.stride == 1)
         return;
@@ -141,7 +142,7 @@ INLINE void pick_taps(shape s, vec *taps)
 
 INLINE vec pool(shape s, const vec *values)
 {
-    return pool_taps(s.job == CONVI_PLANE_MAXIMUM, s.taps, values);
+    return reduce_taps(s.job == CONVI_PLANE_MAXIMUM, s.taps, values);
 }
 
 /*
@@ -152,32 +153,32 @@ INLINE void filter_row(shape s, vec *row, int tap, const vec *weights, vec *stat
 {
     UNROLLED_FOR (int y = tap; y >= 0; y -= s.stride)
         state[y + 1] = state[y];
-    pick_taps(s, row);
+    deinterleave_taps(s, row);
     UNROLLED_FOR (int x = 0; x < s.taps; x++)
         UNROLLED_FOR (int y = tap; y >= 0; y -= s.stride)
             state[y + 1] = vec_fma(row[x], weights[y * s.taps + x], state[y + 1]);
 }
 
 /* The state is the last rows, each pooled along its length. */
-INLINE void pool_shared_row(shape s, vec *row, vec *state)
+INLINE void pool_overlapping_row(shape s, vec *row, vec *state)
 {
     UNROLLED_FOR (int i = 1; i < s.taps; i++)
         state[i - 1] = state[i];
-    pick_taps(s, row);
+    deinterleave_taps(s, row);
     state[s.taps - 1] = pool(s, row);
 }
 
 /* Windows that share no row are pooled down first, so that their taps are picked only once. */
-INLINE void pool_own_row(shape s, const vec *row, int tap, vec *state)
+INLINE void pool_disjoint_row(shape s, const vec *row, int tap, vec *state)
 {
     UNROLLED_FOR (int i = 0; i < s.taps; i++)
-        state[i] = tap == 0 ? row[i] : both(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
+        state[i] = tap == 0 ? row[i] : reduce2(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
     if (tap == s.taps - 1)
-        pick_taps(s, state);
+        deinterleave_taps(s, state);
 }
 
-INLINE void take_row(shape s, const strip *k, uintptr_t in, bool exists, int tap,
-                     const vec *weights, vec *state)
+INLINE void consume_row(shape s, const strip *k, uintptr_t in, bool exists, int tap,
+                        const vec *weights, vec *state)
 {
     vec row[MAX_TAPS];
     UNROLLED_FOR (int i = 0; i < MAX_TAPS; i++)
@@ -189,9 +190,9 @@ INLINE void take_row(shape s, const strip *k, uintptr_t in, bool exists, int tap
     if (s.job == CONVI_PLANE_FILTER)
         filter_row(s, row, tap, weights, state);
     else if (s.taps > s.stride)
-        pool_shared_row(s, row, state);
+        pool_overlapping_row(s, row, state);
     else
-        pool_own_row(s, row, tap, state);
+        pool_disjoint_row(s, row, tap, state);
 }
 
 /* Of the window whose first row of inputs is `top`. */
@@ -231,7 +232,7 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
         UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_stride * sizeof(float)) {
             UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += LINE_FLOATS)
                 prefetch_near(in + (p->in_ahead + i) * sizeof(float));
-            take_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
+            consume_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
         }
         if (shared == 0 || __builtin_expect(top >= k->first_top, 1)) {
             prefetch_near((uintptr_t)(out + at) + p->out_ahead * sizeof(float));
@@ -241,11 +242,11 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
     } while ((top += s.stride) < k->end_top);
 }
 
-INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *place)
+INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *given_strip)
 {
     /* Copies that no store can alias. */
     const convi_plane_pass p = *given;
-    const strip copy = *place, *k = &copy;
+    const strip copy = *given_strip, *k = &copy;
     ptrdiff_t plane = 0;
     do
         walk_down(s, &p, k, k->in + plane * p.in_plane_stride * sizeof(float),

@@ -5,21 +5,21 @@
 #include "backend/accuracy.h"
 #include "kernels/isa.h"
 
-INLINE void add_chain(int length, int spacing, vec *sums, const float *from,
-                      const convi_tap_chain *chain)
+INLINE void add_tap_group(int length, int spacing, vec *acc, const float *from,
+                          const convi_tap_group *group)
 {
-    const float *samples = opaque(from + chain->offset);
-    vec_factor weights[CONVI_MAX_CHAIN];
+    const float *samples = opaque(from + group->offset);
+    vec_factor weights[CONVI_MAX_TAP_GROUP];
     vec last = vec_set(0);
     UNROLLED_FOR (int tap = 0; tap < length; tap++)
-        weights[tap] = vec_load_factor(chain->weights + tap);
+        weights[tap] = vec_load_factor(group->weights + tap);
     UNROLLED_FOR (int i = 0; i < ROW_VECTORS + ((length - 1) * spacing + LANES - 1) / LANES; i++) {
         const vec x = vec_keep(vec_load(samples + i * LANES));
         UNROLLED_FOR (int tap = 0; tap < length; tap++) {
             const int v = i - (tap * spacing + LANES - 1) / LANES, shift = tap * spacing % LANES;
             if (v >= 0 && v < ROW_VECTORS)
-                sums[v] =
-                    vec_add_scaled(sums[v], shift ? vec_between(last, x, shift) : x, weights[tap]);
+                acc[v] =
+                    vec_add_scaled(acc[v], shift ? vec_between(last, x, shift) : x, weights[tap]);
         }
         last = x;
     }
@@ -28,27 +28,27 @@ INLINE void add_chain(int length, int spacing, vec *sums, const float *from,
 INLINE void filter_line(int spacing, bool compensates, const convi_row_filter *filter,
                         const float *from, ptrdiff_t width, float *to, convi_prefetch ahead)
 {
-    const convi_tap_chain *const first = filter->chains, *const end = first + filter->count;
-    const int longest = spacing % LANES ? CONVI_MAX_SHIFTED_CHAIN : CONVI_MAX_CHAIN;
-    for (ptrdiff_t x = 0, asked = ahead.start; x < width; x += ROW_VECTORS * LANES) {
-        vec sums[ROW_VECTORS], totals[ROW_VECTORS];
-        prefetch_up_to(&ahead, x + ROW_VECTORS * LANES, &asked);
+    const convi_tap_group *const first = filter->tap_groups, *const end = first + filter->count;
+    const int max_length = spacing % LANES ? CONVI_MAX_SHIFTED_TAP_GROUP : CONVI_MAX_TAP_GROUP;
+    for (ptrdiff_t x = 0, done_bytes = ahead.start; x < width; x += ROW_VECTORS * LANES) {
+        vec acc[ROW_VECTORS], totals[ROW_VECTORS];
+        prefetch_up_to(&ahead, x + ROW_VECTORS * LANES, &done_bytes);
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-            sums[v] = totals[v] = vec_set(0);
-        int room = CONVI_COMPENSATED_RUN / longest; /* Chains before the next carry. */
-        const convi_tap_chain *chain = first;
-        UNROLLED_FOR (int length = longest; length > 0; length--)
-            for (; chain < end && chain->length == length; chain++) {
-                add_chain(length, spacing, sums, from + x, chain);
-                if (compensates && --room == 0) {
+            acc[v] = totals[v] = vec_set(0);
+        int until_carry = CONVI_COMPENSATED_RUN / max_length; /* Chains before the next carry. */
+        const convi_tap_group *group = first;
+        UNROLLED_FOR (int length = max_length; length > 0; length--)
+            for (; group < end && group->length == length; group++) {
+                add_tap_group(length, spacing, acc, from + x, group);
+                if (compensates && --until_carry == 0) {
                     UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
-                        sums[v] = carry_into(totals + v, sums[v]);
-                    room = CONVI_COMPENSATED_RUN / longest;
+                        acc[v] = carry_into(totals + v, acc[v]);
+                    until_carry = CONVI_COMPENSATED_RUN / max_length;
                 }
             }
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS * compensates; v++)
-            sums[v] = vec_add(sums[v], totals[v]);
-        store_vectors(CONV_F32, to + x, sums, ROW_VECTORS);
+            acc[v] = vec_add(acc[v], totals[v]);
+        store_vectors(CONV_F32, to + x, acc, ROW_VECTORS);
     }
 }
 

@@ -7,23 +7,23 @@
 
 enum { GROUP = 4 }; /* Vectors in flight. */
 
-typedef struct kind {
+typedef struct variant {
     bool max;
     conv_type in, line;
     bool scales;
-} kind;
+} variant;
 
 INLINE ptrdiff_t bytes_of(conv_type type)
 {
     return (ptrdiff_t)conv_type_size(type);
 }
 
-INLINE ptrdiff_t vector_samples(kind k)
+INLINE ptrdiff_t vector_samples(variant k)
 {
     return (ptrdiff_t)sizeof(vec) / bytes_of(k.line);
 }
 
-INLINE vec both(kind k, vec a, vec b)
+INLINE vec reduce2(variant k, vec a, vec b)
 {
     if (k.line == CONV_F32)
         return k.max ? vec_max(a, b) : vec_add(a, b);
@@ -49,7 +49,7 @@ static __attribute__((noinline)) const char *pad_part(const char *from, ptrdiff_
 }
 
 /* A whole vector if `part` is 0, and else so many samples. */
-INLINE vec load_input(kind k, const char *from, ptrdiff_t part)
+INLINE vec load_input(variant k, const char *from, ptrdiff_t part)
 {
     _Alignas(vec) char padded[sizeof(vec)];
     if (part && k.in == CONV_F32)
@@ -72,46 +72,48 @@ INLINE void store_part(conv_type type, char *to, vec bits, ptrdiff_t part)
 
 /* Some columns of a pass down. */
 typedef struct strip {
-    kind kind;
+    variant variant;
     int vectors;
     ptrdiff_t part;
     const char *in;
-    ptrdiff_t in_stride, height;
+    ptrdiff_t in_stride_bytes, height;
     float scale;
 } strip;
 
 INLINE void clear(const strip *s, vec *pooled)
 {
     UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-        pooled[v] = vec_set(s->kind.max && s->kind.line == CONV_F32 ? -INFINITY : 0);
+        pooled[v] = vec_set(s->variant.max && s->variant.line == CONV_F32 ? -INFINITY : 0);
 }
 
-INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t ahead)
+INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t prefetch_bytes)
 {
-    const ptrdiff_t bytes = s->vectors * vector_samples(s->kind) * bytes_of(s->kind.in);
-    if (ahead && s->vectors == GROUP)
+    const ptrdiff_t bytes = s->vectors * vector_samples(s->variant) * bytes_of(s->variant.in);
+    if (prefetch_bytes && s->vectors == GROUP)
         UNROLLED_FOR (int i = 0; i < bytes; i += CONVI_CACHE_LINE)
-            prefetch_far((uintptr_t)s->in + (uintptr_t)y * (uintptr_t)s->in_stride + ahead + i);
+            prefetch_far((uintptr_t)s->in + (uintptr_t)y * (uintptr_t)s->in_stride_bytes +
+                         prefetch_bytes + i);
 }
 
 INLINE vec load_vector(const strip *s, ptrdiff_t y, int v)
 {
-    const ptrdiff_t step = vector_samples(s->kind) * bytes_of(s->kind.in);
-    const vec samples = load_input(s->kind, s->in + y * s->in_stride + v * step, s->part);
-    return s->kind.scales ? vec_mul(samples, vec_set(s->scale)) : samples;
+    const ptrdiff_t stride = vector_samples(s->variant) * bytes_of(s->variant.in);
+    const vec samples =
+        load_input(s->variant, s->in + y * s->in_stride_bytes + v * stride, s->part);
+    return s->variant.scales ? vec_mul(samples, vec_set(s->scale)) : samples;
 }
 
-INLINE void take_row(const strip *s, ptrdiff_t y, vec *pooled)
+INLINE void accumulate_row(const strip *s, ptrdiff_t y, vec *pooled)
 {
     if ((size_t)y < (size_t)s->height)
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-            pooled[v] = both(s->kind, pooled[v], load_vector(s, y, v));
+            pooled[v] = reduce2(s->variant, pooled[v], load_vector(s, y, v));
 }
 
 INLINE void store_line(const strip *s, char *line, const vec *pooled)
 {
     if (s->part)
-        store_part(s->kind.line, line, pooled[0], s->part);
+        store_part(s->variant.line, line, pooled[0], s->part);
     else
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
             store_bits(line + v * sizeof(vec), pooled[v]);
@@ -121,64 +123,66 @@ INLINE void store_line(const strip *s, char *line, const vec *pooled)
  * Windows that start on `count` adjacent rows share the rows of the last that lie in the first.
  * From there they grow upwards, and then downwards, so each row is loaded once.
  */
-INLINE void pool_strip(const strip *s, const convi_pool_down *d, ptrdiff_t top, ptrdiff_t count,
+INLINE void pool_strip(const strip *s, const convi_pool_vertical *d, ptrdiff_t top, ptrdiff_t count,
                        char *lines)
 {
     vec pooled[GROUP];
     clear(s, pooled);
     for (ptrdiff_t i = d->taps - 1; i >= count; i--)
-        take_row(s, top + i * d->dilation, pooled);
+        accumulate_row(s, top + i * d->dilation, pooled);
     for (ptrdiff_t i = count - 1; i >= 0; i--) {
-        take_row(s, top + i, pooled);
-        store_line(s, lines + i * d->pitch, pooled);
-        prefetch_row(s, top + (d->taps - 1) * d->dilation + i, d->ahead);
+        accumulate_row(s, top + i, pooled);
+        store_line(s, lines + i * d->line_bytes, pooled);
+        prefetch_row(s, top + (d->taps - 1) * d->dilation + i, d->prefetch_bytes);
     }
     clear(s, pooled);
     for (ptrdiff_t i = 1; i < count; i++) {
-        char *line = lines + i * d->pitch;
+        char *line = lines + i * d->line_bytes;
         vec whole[GROUP];
-        take_row(s, top + d->taps - 1 + i, pooled);
+        accumulate_row(s, top + d->taps - 1 + i, pooled);
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-            whole[v] = both(s->kind, pooled[v], load_bits(line + v * sizeof(vec)));
+            whole[v] = reduce2(s->variant, pooled[v], load_bits(line + v * sizeof(vec)));
         store_line(s, line, whole);
     }
 }
 
-INLINE void slide_strip(const strip *s, const convi_pool_down *d, const char *above, char *lines)
+INLINE void running_sum_strip(const strip *s, const convi_pool_vertical *d, const char *above,
+                              char *lines)
 {
     vec sums[GROUP];
     UNROLLED_FOR (int v = 0; v < s->vectors; v++)
         sums[v] = load_bits(above + v * sizeof(vec));
-    for (ptrdiff_t y = d->top; y < d->top + d->rows; y++, lines += d->pitch) {
+    for (ptrdiff_t y = d->top; y < d->top + d->rows; y++, lines += d->line_bytes) {
         if ((size_t)(y - 1) < (size_t)s->height)
             UNROLLED_FOR (int v = 0; v < s->vectors; v++) {
-                const vec gone = load_vector(s, y - 1, v);
-                sums[v] =
-                    s->kind.line == CONV_F32 ? vec_sub(sums[v], gone) : vec_sub_u16(sums[v], gone);
+                const vec leaving = load_vector(s, y - 1, v);
+                sums[v] = s->variant.line == CONV_F32 ? vec_sub(sums[v], leaving)
+                                                      : vec_sub_u16(sums[v], leaving);
             }
-        take_row(s, y + d->taps - 1, sums);
+        accumulate_row(s, y + d->taps - 1, sums);
         store_line(s, lines, sums);
-        prefetch_row(s, y + d->taps - 1, d->ahead);
+        prefetch_row(s, y + d->taps - 1, d->prefetch_bytes);
     }
 }
 
-INLINE void pool_columns(kind k, int vectors, ptrdiff_t part, const convi_pool_down *d, ptrdiff_t x)
+INLINE void pool_columns(variant k, int vectors, ptrdiff_t part, const convi_pool_vertical *d,
+                         ptrdiff_t x)
 {
-    const strip s = {k,         vectors, part, d->in + x * bytes_of(k.in), d->in_stride,
+    const strip s = {k,         vectors, part, d->in + x * bytes_of(k.in), d->in_stride_bytes,
                      d->height, d->scale};
     const ptrdiff_t offset = x * bytes_of(k.line);
     if (!k.max && k.in != CONV_F32 && d->above)
-        slide_strip(&s, d, d->above + offset, d->lines + offset);
+        running_sum_strip(&s, d, d->above + offset, d->lines + offset);
     else
-        for (ptrdiff_t y = 0; y < d->rows; y += d->sharing)
-            pool_strip(&s, d, d->top + y * d->stride, convi_min(d->sharing, d->rows - y),
-                       d->lines + y * d->pitch + offset);
+        for (ptrdiff_t y = 0; y < d->rows; y += d->shared_rows)
+            pool_strip(&s, d, d->top + y * d->stride, convi_min(d->shared_rows, d->rows - y),
+                       d->lines + y * d->line_bytes + offset);
 }
 
 /* The last group, or the last vector, overlaps the one before it. */
-INLINE void down(kind k, const convi_pool_down *given)
+INLINE void vertical(variant k, const convi_pool_vertical *given)
 {
-    const convi_pool_down d = *given; /* A copy that no store can alias. */
+    const convi_pool_vertical d = *given; /* A copy that no store can alias. */
     const ptrdiff_t samples = vector_samples(k), group = GROUP * samples;
     ptrdiff_t x = 0;
     if (LANES > 1 && d.count > 0 && d.count < samples) {
@@ -191,7 +195,7 @@ INLINE void down(kind k, const convi_pool_down *given)
         pool_columns(k, 1, 0, &d, convi_min(x, d.count - samples));
 }
 
-INLINE void pool_terms(kind k, int vectors, const convi_pool_along *a, ptrdiff_t offset,
+INLINE void pool_terms(variant k, int vectors, const convi_pool_horizontal *a, ptrdiff_t offset,
                        vec *pooled)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -200,7 +204,7 @@ INLINE void pool_terms(kind k, int vectors, const convi_pool_along *a, ptrdiff_t
         const float *term = opaque((const float *)(a->terms[i] + offset));
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const vec next = load_bits((const char *)term + v * sizeof(vec));
-            pooled[v] = both(k, pooled[v], k.max && k.line == CONV_F32 ? vec_keep(next) : next);
+            pooled[v] = reduce2(k, pooled[v], k.max && k.line == CONV_F32 ? vec_keep(next) : next);
         }
     }
 }
@@ -215,16 +219,17 @@ INLINE void widen(int vectors, vec *sums)
         sums[v] = vec_load_u16(stored + v * LANES);
 }
 
-INLINE bool are_whole(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, ptrdiff_t count)
+INLINE bool are_full_windows(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x,
+                             ptrdiff_t count)
 {
-    return d->rows[y] == d->whole_rows && x >= d->whole_begin && x + count <= d->whole_end;
+    return d->rows[y] == d->full_rows && x >= d->full_begin && x + count <= d->full_end;
 }
 
 INLINE void divide(const convi_pool_divisors *d, ptrdiff_t y, ptrdiff_t x, int vectors, vec *sums)
 {
-    if (are_whole(d, y, x, vectors * LANES))
+    if (are_full_windows(d, y, x, vectors * LANES))
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            sums[v] = divide_by(sums[v], d->columns[x] * d->whole_rows, d->inverse);
+            sums[v] = divide_by(sums[v], d->columns[x] * d->full_rows, d->inverse);
     else
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             sums[v] = vec_div(sums[v],
@@ -240,12 +245,12 @@ INLINE void store_averages(conv_type type, char *to, const vec *averages, int ve
         memcpy(to, converted, part * bytes_of(type));
 }
 
-INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
-                         const convi_pool_along *a, ptrdiff_t y, ptrdiff_t x)
+INLINE void pool_outputs(variant k, int vectors, ptrdiff_t part, bool stream,
+                         const convi_pool_horizontal *a, ptrdiff_t y, ptrdiff_t x)
 {
-    const ptrdiff_t offset = y * a->pitch + x * a->stride * bytes_of(k.line);
+    const ptrdiff_t offset = y * a->line_bytes + x * a->stride * bytes_of(k.line);
     const conv_type out_type = k.max ? k.line : a->type;
-    char *to = a->out + y * a->out_stride + x * bytes_of(out_type);
+    char *to = a->out + y * a->out_stride_bytes + x * bytes_of(out_type);
     vec pooled[2 * GROUP];
     if (k.line == CONV_F32 && a->stride == 2) {
         pool_terms(k, 2 * vectors, a, offset, pooled);
@@ -256,7 +261,7 @@ INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
     }
     if (!k.max && a->divisors && k.line == CONV_U16) {
         const convi_short_inverse by = a->divisors->short_inverse;
-        if (!part && by.factor && are_whole(a->divisors, y, x, 2 * vectors * LANES)) {
+        if (!part && by.factor && are_full_windows(a->divisors, y, x, 2 * vectors * LANES)) {
             UNROLLED_FOR (int v = 0; v < vectors; v++)
                 vec_store_quotients((uint8_t *)to + 2 * v * LANES, pooled[v], by.half, by.factor,
                                     by.shift);
@@ -284,9 +289,9 @@ INLINE void pool_outputs(kind k, int vectors, ptrdiff_t part, bool stream,
 }
 
 /* Groups are stored aligned, and single vectors overlap them. */
-INLINE void along(kind k, const convi_pool_along *given)
+INLINE void horizontal(variant k, const convi_pool_horizontal *given)
 {
-    const convi_pool_along a = *given;
+    const convi_pool_horizontal a = *given;
     const ptrdiff_t samples = vector_samples(k), group = GROUP * samples;
     const ptrdiff_t out_bytes = bytes_of(a.type);
     if (LANES > 1 && a.count > 0 && a.count < samples) {
@@ -295,13 +300,13 @@ INLINE void along(kind k, const convi_pool_along *given)
         return;
     }
     for (ptrdiff_t y = 0; y < a.rows; y++) {
-        const uintptr_t out = (uintptr_t)(a.out + y * a.out_stride);
+        const uintptr_t out = (uintptr_t)(a.out + y * a.out_stride_bytes);
         const bool aligns = a.type == k.line && a.count >= 2 * group;
         const ptrdiff_t first = aligns ? (ptrdiff_t)(-out % sizeof(vec)) / out_bytes : 0;
         ptrdiff_t x = first;
         for (; x + group <= a.count; x += group) {
             for (ptrdiff_t i = 0; a.prefetch && i < group * out_bytes; i += CONVI_CACHE_LINE)
-                prefetch_far(out + a.out_stride + x * out_bytes + i);
+                prefetch_far(out + a.out_stride_bytes + x * out_bytes + i);
             pool_outputs(k, GROUP, 0, a.stream && aligns, &a, y, x);
         }
         for (; x < a.count + (first > 0) * samples; x += samples)
@@ -312,22 +317,22 @@ INLINE void along(kind k, const convi_pool_along *given)
 #define SPECIALISE(kernel, name, max, in, line)                                                    \
     static void kernel##_##name(const convi_pool_##kernel *pass)                                   \
     {                                                                                              \
-        kernel((kind){max, in, line}, pass);                                                       \
+        kernel((variant){max, in, line}, pass);                                                    \
     }
-#define SPECIALISE_BOTH(...) SPECIALISE(down, __VA_ARGS__) SPECIALISE(along, __VA_ARGS__)
+#define SPECIALISE_BOTH(...) SPECIALISE(vertical, __VA_ARGS__) SPECIALISE(horizontal, __VA_ARGS__)
 
-static void down_sum(const convi_pool_down *pass)
+static void vertical_sum(const convi_pool_vertical *pass)
 {
     if (pass->scale == 1)
-        down((kind){false, CONV_F32, CONV_F32, false}, pass);
+        vertical((variant){false, CONV_F32, CONV_F32, false}, pass);
     else
-        down((kind){false, CONV_F32, CONV_F32, true}, pass);
+        vertical((variant){false, CONV_F32, CONV_F32, true}, pass);
 }
 
-SPECIALISE(along, sum, false, CONV_F32, CONV_F32)
+SPECIALISE(horizontal, sum, false, CONV_F32, CONV_F32)
 SPECIALISE_BOTH(max, true, CONV_F32, CONV_F32)
-SPECIALISE(down, sum_u8, false, CONV_U8, CONV_F32)
-SPECIALISE(down, sum_u16, false, CONV_U16, CONV_F32)
+SPECIALISE(vertical, sum_u8, false, CONV_U8, CONV_F32)
+SPECIALISE(vertical, sum_u16, false, CONV_U16, CONV_F32)
 #if LANES > 1
 SPECIALISE_BOTH(short_sum, false, CONV_U8, CONV_U16)
 SPECIALISE_BOTH(max_u8, true, CONV_U8, CONV_U8)
@@ -336,13 +341,13 @@ SPECIALISE_BOTH(max_u16, true, CONV_U16, CONV_U16)
 
 const convi_pool_line_kernels ISA_NAME(pool_lines)[] = {
 #if LANES > 1
-    {down_short_sum, along_short_sum, false, CONV_U8, CONV_U16},
-    {down_max_u8, along_max_u8, true, CONV_U8, CONV_U8},
-    {down_max_u16, along_max_u16, true, CONV_U16, CONV_U16},
+    {vertical_short_sum, horizontal_short_sum, false, CONV_U8, CONV_U16},
+    {vertical_max_u8, horizontal_max_u8, true, CONV_U8, CONV_U8},
+    {vertical_max_u16, horizontal_max_u16, true, CONV_U16, CONV_U16},
 #endif
-    {down_max, along_max, true, CONV_F32, CONV_F32},
-    {down_sum, along_sum, false, CONV_F32, CONV_F32},
-    {down_sum_u8, along_sum, false, CONV_U8, CONV_F32},
-    {down_sum_u16, along_sum, false, CONV_U16, CONV_F32},
+    {vertical_max, horizontal_max, true, CONV_F32, CONV_F32},
+    {vertical_sum, horizontal_sum, false, CONV_F32, CONV_F32},
+    {vertical_sum_u8, horizontal_sum, false, CONV_U8, CONV_F32},
+    {vertical_sum_u16, horizontal_sum, false, CONV_U16, CONV_F32},
     {NULL},
 };

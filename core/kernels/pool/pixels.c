@@ -25,29 +25,29 @@ typedef struct shape {
     bool scales;
 } shape;
 
-typedef struct slider {
+typedef struct window_state {
     uintptr_t in, out;
     int lanes;
     vec columns[ROWS][MAX_TAPS]; /* The last ones, each pooled down the rows of a window. */
-} slider;
+} window_state;
 
-INLINE void take_column(shape s, const convi_pixel_pass *p, slider *k, bool exists)
+INLINE void consume_column(shape s, const convi_pixel_pass *p, window_state *k, bool exists)
 {
     vec inputs[(ROWS - 1) * MAX_STRIDE + MAX_TAPS];
-    const unsigned present = exists ? p->present : 0;
+    const unsigned valid_rows = exists ? p->valid_rows : 0;
     const float *pixel = (const float *)k->in;
     UNROLLED_FOR (int y = 0; y < (ROWS - 1) * s.stride + s.taps; y++) {
         inputs[y] = vec_set(neutral(s.max));
-        if (__builtin_expect((present & 1U << y) != 0, 1))
+        if (__builtin_expect((valid_rows & 1U << y) != 0, 1))
             inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
         if (s.scales)
             inputs[y] = vec_mul(inputs[y], vec_set(p->scale));
-        pixel = opaque((const float *)((uintptr_t)pixel + p->in_stride));
+        pixel = opaque((const float *)((uintptr_t)pixel + p->in_stride_bytes));
     }
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
         UNROLLED_FOR (int x = 1; x < s.taps; x++)
             k->columns[y][x - 1] = k->columns[y][x];
-        k->columns[y][s.taps - 1] = pool_taps(s.max, s.taps, inputs + y * s.stride);
+        k->columns[y][s.taps - 1] = reduce_taps(s.max, s.taps, inputs + y * s.stride);
     }
     k->in += p->channels * sizeof(float);
 }
@@ -57,26 +57,27 @@ INLINE void divide(shape s, const convi_pixel_pass *p, ptrdiff_t left, vec *sums
 {
     const float area = (float)(s.taps * s.taps);
     const ptrdiff_t begin = p->x.counted_begin, end = p->x.counted_end;
-    if (!s.scales && __builtin_expect(p->counts_all && left >= begin && left + s.taps <= end, 1)) {
+    if (!s.scales &&
+        __builtin_expect(p->has_full_rows && left >= begin && left + s.taps <= end, 1)) {
         UNROLLED_FOR (int y = 0; y < ROWS; y++)
             sums[y] = divide_by(sums[y], area, convi_inverse_of(area));
         return;
     }
     const float columns = (float)(convi_min(left + s.taps, end) - convi_max(left, begin));
     UNROLLED_FOR (int y = 0; y < ROWS; y++)
-        sums[y] = vec_div(sums[y], vec_set(columns * p->counted[y] * (s.scales ? p->scale : 1)));
+        sums[y] = vec_div(sums[y], vec_set(columns * p->row_counts[y] * (s.scales ? p->scale : 1)));
 }
 
-INLINE void store_column(shape s, const convi_pixel_pass *p, slider *k, ptrdiff_t left)
+INLINE void store_column(shape s, const convi_pixel_pass *p, window_state *k, ptrdiff_t left)
 {
     vec pooled[ROWS];
     UNROLLED_FOR (int y = 0; y < ROWS; y++)
-        pooled[y] = pool_taps(s.max, s.taps, k->columns[y]);
+        pooled[y] = reduce_taps(s.max, s.taps, k->columns[y]);
     if (!s.max)
         divide(s, p, left, pooled);
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
-        float *out = (float *)(k->out + y * p->out_stride);
-        if (y > 0 && __builtin_expect(p->is_single, 0))
+        float *out = (float *)(k->out + y * p->out_stride_bytes);
+        if (y > 0 && __builtin_expect(p->is_single_row, 0))
             break;
         if (MASKS)
             vec_store_part(out, pooled[y], k->lanes);
@@ -95,12 +96,12 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
     const ptrdiff_t first = x * s.stride - p->x.axis.pad, last = end * s.stride - p->x.axis.pad;
     const ptrdiff_t begin = convi_max(first, 0);
     ptrdiff_t left = first - convi_round_up(shared, s.stride);
-    slider k = {p->in + ((left + shared) * p->channels + channel) * sizeof(float),
-                (uintptr_t)p->out + (x * p->channels + channel) * sizeof(float),
-                (int)convi_min(p->channels - channel, LANES)};
+    window_state k = {p->in + ((left + shared) * p->channels + channel) * sizeof(float),
+                      (uintptr_t)p->out + (x * p->channels + channel) * sizeof(float),
+                      (int)convi_min(p->channels - channel, LANES)};
     do {
         UNROLLED_FOR (int i = shared; i < s.taps; i++)
-            take_column(s, p, &k, (size_t)(left + i - begin) < (size_t)(p->x.size - begin));
+            consume_column(s, p, &k, (size_t)(left + i - begin) < (size_t)(p->x.size - begin));
         if (__builtin_expect(left >= first, 1))
             store_column(s, p, &k, left);
     } while ((left += s.stride) < last);

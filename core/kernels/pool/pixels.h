@@ -10,13 +10,13 @@ enum { CONVI_PIXEL_ROWS = 2 };
 typedef struct convi_pixel_pass {
     uintptr_t in; /* Column 0, under the first row of taps. */
     char *out;
-    ptrdiff_t in_stride, out_stride, channels;
-    convi_pool_axis x; /* Without dilation. */
-    unsigned present;  /* A bit for each row of inputs that exists. */
-    bool is_single;
-    bool counts_all;                 /* Each average counts all its rows of taps, */
-    float counted[CONVI_PIXEL_ROWS]; /* or else so many. */
-    float scale;                     /* As convi_pool_scale(), or 1. */
+    ptrdiff_t in_stride_bytes, out_stride_bytes, channels;
+    convi_pool_axis x;   /* Without dilation. */
+    unsigned valid_rows; /* A bit for each row of inputs that exists. */
+    bool is_single_row;
+    bool has_full_rows;                 /* Each average counts all its rows of taps, */
+    float row_counts[CONVI_PIXEL_ROWS]; /* or else so many. */
+    float scale;                        /* As convi_pool_scale(), or 1. */
 } convi_pixel_pass;
 
 typedef struct convi_pixel_kernel {

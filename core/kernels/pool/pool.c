@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-#define BY_FOURS_FOR _Pragma("GCC unroll 4") for
+#define UNROLLED_BY_4_FOR _Pragma("GCC unroll 4") for
 
 enum {
     GROUP = 4,          /* Vectors in flight, where each is a long chain of steps. */
@@ -17,10 +17,10 @@ enum {
     LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
     LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    FOLD_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
+    PARTIAL_SUM_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
 };
 
-INLINE double both_scalars(bool max, double a, double b)
+INLINE double reduce_scalars(bool max, double a, double b)
 {
     return !max ? a + b : a > b || isnan(a) ? a : b;
 }
@@ -55,17 +55,17 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
         result[v] = vec_load(tap[0] + v * LANES);
         UNROLLED_FOR (int i = 1; i < side * side; i += 2) {
             const vec next = load_sample(max, tap[i] + v * LANES);
-            result[v] = i + 1 < side * side ? all_three(max, result[v], next,
-                                                        load_sample(max, tap[i + 1] + v * LANES))
-                                            : both(max, result[v], next);
+            result[v] = i + 1 < side * side ? reduce3(max, result[v], next,
+                                                      load_sample(max, tap[i + 1] + v * LANES))
+                                            : reduce2(max, result[v], next);
         }
     }
 }
 
 INLINE vec pool_column(bool max, const convi_pool_windows *w, const float *in)
 {
-    return all_three(max, vec_load(in), load_sample(max, in + w->row_stride),
-                     load_sample(max, in + 2 * w->row_stride));
+    return reduce3(max, vec_load(in), load_sample(max, in + w->row_stride),
+                   load_sample(max, in + 2 * w->row_stride));
 }
 
 /* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
@@ -76,11 +76,10 @@ INLINE void sliding_windows(bool max, int vectors, const convi_pool_windows *w, 
     UNROLLED_FOR (int v = 0; v < vectors; v++, in += LANES) {
         if (v + 1 == vectors) {
             result[v] =
-                all_three(max, left, pool_column(max, w, in + 1), pool_column(max, w, in + 2));
+                reduce3(max, left, pool_column(max, w, in + 1), pool_column(max, w, in + 2));
         } else {
             const vec next = pool_column(max, w, in + LANES);
-            result[v] =
-                all_three(max, left, vec_between(left, next, 1), vec_between(left, next, 2));
+            result[v] = reduce3(max, left, vec_between(left, next, 1), vec_between(left, next, 2));
             left = next;
         }
     }
@@ -100,10 +99,10 @@ INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_win
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_stride;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                row[v] = both(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
+                row[v] = reduce2(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            result[v] = both(max, result[v], row[v]);
+            result[v] = reduce2(max, result[v], row[v]);
     }
 }
 
@@ -141,9 +140,9 @@ INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const flo
 INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
 {
     /* Any window is a long chain of steps, which a last group that overlaps runs side by side. */
-    const ptrdiff_t least = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
+    const ptrdiff_t min_length = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
     ptrdiff_t x = 0;
-    for (; x + least <= w->length; x += GROUP_FLOATS) {
+    for (; x + min_length <= w->length; x += GROUP_FLOATS) {
         x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
         if (w->length >= LONG_RUN) {
             UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
@@ -210,11 +209,11 @@ INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff
             at += w->column_stride;
             UNROLLED_FOR (int i = 0; i < count; i++)
                 row[i] =
-                    both(max, row[i],
-                         scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length)));
+                    reduce2(max, row[i],
+                            scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length)));
         }
         UNROLLED_FOR (int i = 0; i < count; i++)
-            result[i] = both(max, result[i], row[i]);
+            result[i] = reduce2(max, result[i], row[i]);
     }
     UNROLLED_FOR (int i = 0; i < count; i++)
         vec_store_part(w->out + (run + i) * w->out_stride,
@@ -262,10 +261,10 @@ INLINE void windows(bool max, const convi_pool_windows *given)
 
 INLINE vec join_vector(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x)
 {
-    const vec lower = both(max, vec_load(j->lower + x), vec_load(j->last + x));
-    const vec whole = both(max, vec_load(j->upper + x),
-                           compensates ? vec_add(lower, vec_load(j->carried + x)) : lower);
-    vec_store(j->both + x, lower);
+    const vec prefix = reduce2(max, vec_load(j->prefix + x), vec_load(j->last + x));
+    const vec whole = reduce2(max, vec_load(j->suffix + x),
+                              compensates ? vec_add(prefix, vec_load(j->carried + x)) : prefix);
+    vec_store(j->next_prefix + x, prefix);
     if (max)
         return whole;
     const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
@@ -283,7 +282,7 @@ INLINE void join_part(bool max, bool compensates, const convi_pool_join *j, ptrd
     for (; x + LANES <= end; x += LANES) {
         vec_store(j->out + x, join_vector(max, compensates, j, x));
         if (LANES > 1)
-            prefetch_far((uintptr_t)(j->out + x) + j->next_row);
+            prefetch_far((uintptr_t)(j->out + x) + j->prefetch_bytes);
     }
     if (x < end) {
         float last[LANES];
@@ -309,64 +308,65 @@ INLINE void join(bool max, bool compensates, const convi_pool_join *given)
 }
 
 /* A running maximum or sum. A compensated sum is `total` + `rest`; the others are `rest`. */
-typedef struct running {
+typedef struct accumulator {
     vec total, rest;
-} running;
+} accumulator;
 
 /* Takes in term number `index`, and returns the result so far. */
-INLINE vec take(bool max, bool compensates, running *r, ptrdiff_t index, vec term)
+INLINE vec accumulate(bool max, bool compensates, accumulator *r, ptrdiff_t index, vec term)
 {
-    r->rest = both(max, r->rest, term);
+    r->rest = reduce2(max, r->rest, term);
     if (compensates && index % CONVI_COMPENSATED_RUN == 0)
         r->rest = carry_into(&r->total, r->rest);
     return compensates ? vec_add(r->total, r->rest) : r->rest;
 }
 
-INLINE void merge(bool max, bool compensates, const float *first, float *lines, ptrdiff_t count,
-                  ptrdiff_t rows, ptrdiff_t pitch)
+INLINE void scan(bool max, bool compensates, const float *first, float *lines, ptrdiff_t count,
+                 ptrdiff_t rows, ptrdiff_t line_stride)
 {
     for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
-        running part[GROUP];
+        accumulator part[GROUP];
         UNROLLED_FOR (int v = 0; v < GROUP; v++)
-            part[v] = (running){vec_set(0), vec_load(first + x + v * LANES)};
+            part[v] = (accumulator){vec_set(0), vec_load(first + x + v * LANES)};
         for (ptrdiff_t y = 0; y < rows; y++)
             UNROLLED_FOR (int v = 0; v < GROUP; v++) {
-                float *at = lines + y * pitch + x + v * LANES;
-                vec_store(at, take(max, compensates, part + v, y, vec_load(at)));
+                float *at = lines + y * line_stride + x + v * LANES;
+                vec_store(at, accumulate(max, compensates, part + v, y, vec_load(at)));
             }
     }
 }
 
 /* A window is the end of one block and the start of the next. */
-INLINE void slide_block(bool max, bool compensates, float *item, ptrdiff_t size, ptrdiff_t taps)
+INLINE void van_herk_block(bool max, bool compensates, float *item, ptrdiff_t size, ptrdiff_t taps)
 {
     float *last = item + (taps - 1) * size, *at = last;
-    running part = {vec_set(0), vec_load(last)};
-    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    accumulator part = {vec_set(0), vec_load(last)};
+    UNROLLED_BY_4_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at -= size;
-        vec_store(at, take(max, compensates, &part, i, vec_load(at)));
+        vec_store(at, accumulate(max, compensates, &part, i, vec_load(at)));
     }
-    part = (running){vec_set(0), vec_set(neutral(max))};
-    BY_FOURS_FOR(ptrdiff_t i = 1; i < taps; i++)
+    part = (accumulator){vec_set(0), vec_set(neutral(max))};
+    UNROLLED_BY_4_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at += size;
         last += size;
-        vec_store(at, both(max, take(max, compensates, &part, i, vec_load(last)), vec_load(at)));
+        vec_store(
+            at, reduce2(max, accumulate(max, compensates, &part, i, vec_load(last)), vec_load(at)));
     }
 }
 
-INLINE void slide(bool max, bool compensates, float *items, ptrdiff_t size, ptrdiff_t taps,
-                  ptrdiff_t blocks, const convi_prefetch *ahead)
+INLINE void van_herk(bool max, bool compensates, float *items, ptrdiff_t size, ptrdiff_t taps,
+                     ptrdiff_t blocks, const convi_prefetch *ahead)
 {
-    ptrdiff_t asked = ahead->start;
+    ptrdiff_t done_bytes = ahead->start;
     for (ptrdiff_t block = 0; block < blocks; block++) {
-        prefetch_up_to(ahead, block + 1, &asked);
+        prefetch_up_to(ahead, block + 1, &done_bytes);
         if (size == LANES)
-            slide_block(max, compensates, items + block * taps * LANES, LANES, taps);
+            van_herk_block(max, compensates, items + block * taps * LANES, LANES, taps);
         else
             for (ptrdiff_t x = 0; x < size; x += LANES)
-                slide_block(max, compensates, items + block * taps * size + x, size, taps);
+                van_herk_block(max, compensates, items + block * taps * size + x, size, taps);
     }
 }
 
@@ -381,30 +381,30 @@ static double wide_sum(const float *line, ptrdiff_t count)
     return lanes[DOUBLE_LANES - 1];
 }
 
-INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
+INLINE double reduce_line(bool max, double partial, const float *line, ptrdiff_t count)
 {
     ptrdiff_t x = 0;
     while (x + LANES <= count) {
-        const ptrdiff_t begin = x, end = convi_min(x + FOLD_FLOATS, count);
-        const double before = so_far;
+        const ptrdiff_t begin = x, end = convi_min(x + PARTIAL_SUM_FLOATS, count);
+        const double before = partial;
         vec part[GROUP];
         UNROLLED_FOR (int v = 0; v < GROUP; v++)
             part[v] = vec_set(neutral(max));
         for (; x + GROUP_FLOATS <= end; x += GROUP_FLOATS)
             UNROLLED_FOR (int v = 0; v < GROUP; v++)
-                part[v] = both(max, part[v], vec_load(line + x + v * LANES));
+                part[v] = reduce2(max, part[v], vec_load(line + x + v * LANES));
         for (; x + LANES <= end; x += LANES)
-            part[0] = both(max, part[0], vec_load(line + x));
+            part[0] = reduce2(max, part[0], vec_load(line + x));
         float lanes[LANES];
-        vec_store(lanes, all_three(max, both(max, part[0], part[1]), part[2], part[3]));
+        vec_store(lanes, reduce3(max, reduce2(max, part[0], part[1]), part[2], part[3]));
         for (int i = 0; i < LANES; i++)
-            so_far = both_scalars(max, so_far, lanes[i]);
-        if (!max && !isfinite(so_far) && !isnan(before))
-            so_far = before + wide_sum(line + begin, x - begin);
+            partial = reduce_scalars(max, partial, lanes[i]);
+        if (!max && !isfinite(partial) && !isnan(before))
+            partial = before + wide_sum(line + begin, x - begin);
     }
     for (; x < count; x++)
-        so_far = both_scalars(max, so_far, line[x]);
-    return so_far;
+        partial = reduce_scalars(max, partial, line[x]);
+    return partial;
 }
 
 #define SPECIALISE_BLOCKS(name, max, compensates)                                                  \
@@ -412,15 +412,15 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
     {                                                                                              \
         join(max, compensates, j);                                                                 \
     }                                                                                              \
-    static void name##_merge(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,    \
-                             ptrdiff_t pitch)                                                      \
+    static void name##_scan(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,     \
+                            ptrdiff_t line_stride)                                                 \
     {                                                                                              \
-        merge(max, compensates, first, lines, count, rows, pitch);                                 \
+        scan(max, compensates, first, lines, count, rows, line_stride);                            \
     }                                                                                              \
-    static void name##_slide(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,       \
-                             const convi_prefetch *ahead)                                          \
+    static void name##_van_herk(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,    \
+                                const convi_prefetch *ahead)                                       \
     {                                                                                              \
-        slide(max, compensates, items, size, taps, blocks, ahead);                                 \
+        van_herk(max, compensates, items, size, taps, blocks, ahead);                              \
     }
 
 #define SPECIALISE(name, max)                                                                      \
@@ -429,9 +429,9 @@ INLINE double fold(bool max, double so_far, const float *line, ptrdiff_t count)
     {                                                                                              \
         windows(max, w);                                                                           \
     }                                                                                              \
-    static double name##_fold(double so_far, const float *line, ptrdiff_t count)                   \
+    static double name##_reduce_line(double partial, const float *line, ptrdiff_t count)           \
     {                                                                                              \
-        return fold(max, so_far, line, count);                                                     \
+        return reduce_line(max, partial, line, count);                                             \
     }
 
 SPECIALISE(sum, false)
@@ -453,27 +453,28 @@ static void scale(float *values, ptrdiff_t count, float factor)
         vec_store(values + x, vec_mul(vec_load(values + x), vec_set(factor)));
 }
 
-static void to_columns(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns)
+static void transpose_in(const float *lines, ptrdiff_t line_stride, ptrdiff_t count, float *columns)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_transpose(columns + x * LANES, LANES, lines + x, pitch);
+        vec_transpose(columns + x * LANES, LANES, lines + x, line_stride);
 }
 
-static void to_lines(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch)
+static void transpose_out(const float *columns, ptrdiff_t count, float *lines,
+                          ptrdiff_t line_stride)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_transpose(lines + x, pitch, columns + x * LANES, LANES);
+        vec_transpose(lines + x, line_stride, columns + x * LANES, LANES);
 }
 
-static void gather(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count)
+static void gather(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count)
 {
     for (ptrdiff_t i = 1; i < count; i++)
         for (ptrdiff_t x = 0; x < size; x += LANES)
-            vec_store(items + i * size + x, vec_keep(vec_load(items + i * step + x)));
+            vec_store(items + i * size + x, vec_keep(vec_load(items + i * stride + x)));
 }
 
 /* A vector of sums is the one before it, plus for each lane the last LANES changes. */
-static void run_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
+static void running_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
 {
     enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
     vec earlier[DOUBLINGS + 1], total = vec_set(0);
@@ -498,15 +499,15 @@ static void run_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *
 }
 
 const convi_pool_kernels ISA_NAME(pool) = {
-    .sum = {sum_windows, sum_join, sum_merge, sum_slide, sum_fold},
-    .maximum = {max_windows, max_join, max_merge, max_slide, max_fold},
+    .sum = {sum_windows, sum_join, sum_scan, sum_van_herk, sum_reduce_line},
+    .maximum = {max_windows, max_join, max_scan, max_van_herk, max_reduce_line},
     .compensated_sum = {.join = compensated_join,
-                        .merge = compensated_merge,
-                        .slide = compensated_slide},
+                        .scan = compensated_scan,
+                        .van_herk = compensated_van_herk},
     .carry = carry,
     .scale = scale,
-    .to_columns = to_columns,
-    .to_lines = to_lines,
+    .transpose_in = transpose_in,
+    .transpose_out = transpose_out,
     .gather = gather,
-    .run_sums = run_sums,
+    .running_sums = running_sums,
 };

@@ -53,37 +53,37 @@ typedef struct convi_pool_windows {
 
 /* A line of `count` windows, each in two parts that have been pooled already. */
 typedef struct convi_pool_join {
-    const float *upper, *lower, *last; /* The lower part is `lower` and the line `last`. */
+    const float *suffix, *prefix, *last; /* The lower part is `lower` and the line `last`. */
     const float *carried; /* For compensated sums: more of the lower part, which stays apart. */
-    float *both;          /* Receives the lower part. */
+    float *next_prefix;   /* Receives the lower part. */
     const float *counts;  /* A sum is divided by counts[x] * rows. */
     float rows;
     ptrdiff_t count;
     float *out;
-    ptrdiff_t next_row; /* The bytes to the output that is prefetched. */
+    ptrdiff_t prefetch_bytes; /* The bytes to the output that is prefetched. */
     bool stream;
 } convi_pool_join;
 
-typedef struct convi_pool_reducer {
+typedef struct convi_reducer_kernels {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
     /* Each of `rows` lines takes in `first` and the lines before it, four vectors at a time. */
-    void (*merge)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
-                  ptrdiff_t pitch);
+    void (*scan)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
+                 ptrdiff_t line_stride);
     /*
      * In `blocks` + 1 blocks of `taps` items of `size` floats, which is whole vectors: each item
      * but those of the last block becomes that of the `taps` items from it on. A column of `ahead`
      * is a block.
      */
-    void (*slide)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
-                  const struct convi_prefetch *ahead);
+    void (*van_herk)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
+                     const struct convi_prefetch *ahead);
     /* That of `so_far` and all of a line. Only short sums are made in f32. */
-    double (*fold)(double so_far, const float *line, ptrdiff_t count);
-} convi_pool_reducer;
+    double (*reduce_line)(double partial, const float *line, ptrdiff_t count);
+} convi_reducer_kernels;
 
 typedef struct convi_pool_kernels {
-    convi_pool_reducer sum, maximum;
-    convi_pool_reducer compensated_sum; /* It has `join`, `merge` and `slide`. */
+    convi_reducer_kernels sum, maximum;
+    convi_reducer_kernels compensated_sum; /* It has `join`, `merge` and `slide`. */
     /* These two take whole vectors. The first is a step of a compensated sum, as carry_into(). */
     void (*carry)(float *totals, float *rests, ptrdiff_t count);
     void (*scale)(float *values, ptrdiff_t count, float factor);
@@ -91,16 +91,18 @@ typedef struct convi_pool_kernels {
      * Between as many lines as a vector has lanes, `pitch` floats apart, and a vector for each of
      * their `count` columns, which is whole vectors.
      */
-    void (*to_columns)(const float *lines, ptrdiff_t pitch, ptrdiff_t count, float *columns);
-    void (*to_lines)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t pitch);
+    void (*transpose_in)(const float *lines, ptrdiff_t line_stride, ptrdiff_t count,
+                         float *columns);
+    void (*transpose_out)(const float *columns, ptrdiff_t count, float *lines,
+                          ptrdiff_t line_stride);
     /* Packs `count` items of `size` floats, which is whole vectors, that lie `step` apart. */
-    void (*gather)(float *items, ptrdiff_t size, ptrdiff_t step, ptrdiff_t count);
+    void (*gather)(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
     /*
      * The sums of `count` windows of `taps` whole numbers, each from the one before it, so they
      * must be exact. They begin in the last lane of the first vector of `sums`. It may read and
      * write for a vector past the ends.
      */
-    void (*run_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
+    void (*running_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
 } convi_pool_kernels;
 
 #endif

@@ -11,24 +11,24 @@ INLINE float neutral(bool max)
     return max ? -INFINITY : 0;
 }
 
-INLINE vec both(bool max, vec a, vec b)
+INLINE vec reduce2(bool max, vec a, vec b)
 {
     return max ? vec_max(a, b) : vec_add(a, b);
 }
 
-INLINE vec all_three(bool max, vec a, vec b, vec c)
+INLINE vec reduce3(bool max, vec a, vec b, vec c)
 {
     return max ? vec_max3(a, b, c) : vec_add(a, vec_add(b, c));
 }
 
 /* `taps` is 2 or odd. */
-INLINE vec pool_taps(bool max, int taps, const vec *values)
+INLINE vec reduce_taps(bool max, int taps, const vec *values)
 {
     if (taps == 2)
-        return both(max, values[0], values[1]);
+        return reduce2(max, values[0], values[1]);
     vec pooled = values[0];
     UNROLLED_FOR (int i = 1; i < taps; i += 2)
-        pooled = all_three(max, pooled, values[i], values[i + 1]);
+        pooled = reduce3(max, pooled, values[i], values[i + 1]);
     return pooled;
 }
 

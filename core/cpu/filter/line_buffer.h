@@ -5,25 +5,25 @@
  * they lie. Other rows, and the columns that touch a border, are loaded once each into a ring of
  * lines; a separable filter's row is applied on the way in. So no copy of the image is made.
  */
-#ifndef CONVI_CPU_FILTER_SWEEP_H
-#define CONVI_CPU_FILTER_SWEEP_H
+#ifndef CONVI_CPU_FILTER_LINE_BUFFER_H
+#define CONVI_CPU_FILTER_LINE_BUFFER_H
 
 #include "cpu/rows.h"
 
-enum { CONVI_SWEEP_SEGMENTS = 3 }; /* A tile's left edge, its middle and its right edge. */
+enum { CONVI_TILE_SEGMENTS = 3 }; /* A tile's left edge, its middle and its right edge. */
 
 /* Where the arrays of one worker lie in its share of the workspace, in bytes. */
-typedef struct convi_sweep_memory {
+typedef struct convi_line_buffer_memory {
     ptrdiff_t ring;   /* float [channels][ring_lines][ring_stride] */
     ptrdiff_t loaded; /* float [line_stride]: a row before the row filter. */
     ptrdiff_t sums;   /* float [rows][filters][sums_stride], unless the kernel stores by itself. */
     ptrdiff_t lines;  /* pointers [segments][channels][depth] */
     ptrdiff_t ahead;  /* pointers [channels][depth] */
     ptrdiff_t size;
-} convi_sweep_memory;
+} convi_line_buffer_memory;
 
-typedef struct convi_sweep {
-    convi_op op;
+typedef struct convi_line_buffer_op {
+    convi_op base;
     const conv_context *ctx;
     /*
      * Interleaved channels that are filtered alike have become one wide channel here. Columns are
@@ -58,8 +58,8 @@ typedef struct convi_sweep {
     ptrdiff_t block, line_stride, ring_stride, sums_stride;
     bool reads_in_place, stores_directly;
     ptrdiff_t out_row_bytes, out_filter_bytes; /* Where the kernel stores: the output, or sums. */
-    ptrdiff_t prefetch_stride;                 /* Input bytes per output column; 0 not to. */
-    convi_sweep_memory memory;
+    ptrdiff_t prefetch_column_bytes;           /* Input bytes per output column; 0 not to. */
+    convi_line_buffer_memory memory;
     int workers;
 
     /* What all passes have in common. Weights and bias are in blocks of kernel->filters. */
@@ -73,19 +73,19 @@ typedef struct convi_sweep {
     float scale, row_scale;
     const convi_row_kernel *row_kernel;
     convi_row_filter row_filter;
-} convi_sweep;
+} convi_line_buffer_op;
 
-static inline ptrdiff_t convi_sweep_tasks_per_band(const convi_sweep *s)
+static inline ptrdiff_t convi_line_buffer_strips(const convi_line_buffer_op *op)
 {
-    return s->problem.out.n * (s->problem.groups / s->bundle) * s->row_phases * s->tiles;
+    return op->problem.out.n * (op->problem.groups / op->bundle) * op->row_phases * op->tiles;
 }
 
 bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
                          const char **why);
 double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable);
 conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *problem,
-                                bool separable, convi_op **op);
+                                bool separable, convi_op **base);
 
-conv_status convi_sweep_run(const convi_op *op, const convi_operands *operands);
+conv_status convi_line_buffer_run(const convi_op *base, const convi_operands *operands);
 
 #endif

@@ -1,0 +1,504 @@
+/* Chooses a sweep's kernel and tiles, and packs its weights. */
+#include "cpu/filter/line_buffer.h"
+
+#include "backend/accuracy.h"
+#include "backend/context.h"
+#include "base/arith.h"
+#include "cpu/cpu.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum {
+    MAX_TAPS = 16384,        /* This bounds the lines of a ring. */
+    MAX_WORKSPACE = 7 << 20, /* Per worker. */
+    /* A column too tall for that may have this per tap: an FFT tile would be far more. */
+    TALL_LINE_BYTES = 4096,
+    MAX_BUNDLED_LINES = 2048, /* So many of the narrowest lines fit MAX_WORKSPACE. */
+    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
+    TASKS_PER_WORKER = 16 /* Evens out cores that are shared, or of different speeds. */
+};
+
+/* A row of interleaved pixels is a row of samples whose taps lie a pixel apart. */
+static void flatten_channels(convi_line_buffer_op *op)
+{
+    convi_problem *p = &op->problem;
+    const ptrdiff_t reach = p->in.w + p->out.w + p->x.pad + convi_window_span(&p->x);
+    if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out) ||
+        (p->epilogue.has_residual && !convi_is_interleaved(&p->epilogue.residual)) ||
+        !convi_channels_alike(p) || reach > CONVI_MAX_EXTENT / p->in.c)
+        return;
+
+    op->reader.pixel = op->reader.stride = p->in.c;
+    convi_layout *layouts[] = {&p->in, &p->out, &p->epilogue.residual};
+    for (int i = 0; i < CONVI_COUNT(layouts); i++) {
+        layouts[i]->w *= op->reader.pixel;
+        layouts[i]->w_stride = layouts[i]->c = 1;
+        layouts[i]->c_stride = 0;
+    }
+    p->groups = 1;
+}
+
+static void split_into_phases(convi_line_buffer_op *op)
+{
+    const convi_axis *y = &op->problem.y, *x = &op->problem.x;
+    const ptrdiff_t y_common = convi_gcd(y->stride, y->dilation);
+    const ptrdiff_t x_common = convi_gcd(x->stride, x->dilation);
+    op->row_phases = convi_min(y->dilation / y_common, op->problem.out.h);
+    op->row_stride = y->stride / y_common;
+    op->phases = convi_min(x->stride / x_common, x->taps);
+    op->tap_stride = x->dilation / x_common * op->reader.pixel;
+    op->halo = (x->taps - 1) / op->phases * op->tap_stride;
+    op->overhang = op->halo + 2 * (op->reader.pixel - 1);
+}
+
+/* A carry takes seven instructions for each accumulator. */
+static double carry_factor(const convi_line_buffer_op *op)
+{
+    return op->compensates ? 1 + 7.0 / CONVI_COMPENSATED_RUN : 1;
+}
+
+/* The time that a kernel would take, in multiply-adds of one lane. */
+static double kernel_work(const convi_line_buffer_op *op, const convi_direct_kernel *k)
+{
+    const convi_problem *p = &op->problem;
+    const double kh = (double)op->pass.kh, kw = (double)op->pass.kw;
+    const double vectors = (double)k->columns / op->ctx->kernels->lanes;
+    const double fmas = k->rows * k->filters * vectors * kh * kw;
+    /* Two loads or two multiply-adds issue per cycle, and an unaligned load may count twice. */
+    const double line_taps = (kh + k->rows - 1) * kw;
+    const double loads = line_taps * vectors * 1.5 + k->rows * k->filters * kh * kw;
+    const double loops = k->kw ? 0 : line_taps;
+    const double block = (double)op->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + 40;
+
+    const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, op->row_phases), k->rows);
+    return block * carry_factor(op) * op->ctx->kernels->lanes *
+           (double)(p->out.n * op->row_phases * passes) *
+           (double)convi_div_up(p->out.w, k->columns) *
+           (double)(p->groups * convi_div_up(op->group_filters, k->filters));
+}
+
+static void choose_kernel(convi_line_buffer_op *op)
+{
+    double min_work = INFINITY;
+    for (const convi_direct_kernel *k = op->ctx->kernels->direct; k->run; k++) {
+        const bool fits = (k->kw == 0 || k->kw == op->pass.kw) &&
+                          (k->run_compensated || !op->compensates) &&
+                          (k->rows == 1 || (op->row_stride == 1 && op->pass.kh >= k->rows - 1));
+        if (fits && kernel_work(op, k) < min_work) {
+            min_work = kernel_work(op, k);
+            op->kernel = k;
+        }
+    }
+    assert(op->kernel && op->kernel->columns > 0); /* Each table has a kernel that fits anything. */
+}
+
+static bool has_adjacent_channels(const convi_layout *layout)
+{
+    return layout->c > 1 && convi_abs(layout->c_stride) < convi_abs(layout->w_stride);
+}
+
+static void choose_bundle(convi_line_buffer_op *op)
+{
+    const convi_problem *p = &op->problem;
+    op->bundle = 1;
+    if (has_adjacent_channels(&p->in) || has_adjacent_channels(&p->out))
+        for (ptrdiff_t groups = 2; groups <= LINE_FLOATS; groups++)
+            if (p->groups % groups == 0 && groups * op->pass.channels <= LINE_FLOATS &&
+                groups * op->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
+                op->bundle = groups;
+    op->channels = op->bundle * op->pass.channels;
+    op->filters = op->bundle * op->group_filters;
+}
+
+/* An odd number of cache lines, so that lines that are read together fall in different sets. */
+static ptrdiff_t pitch_for(ptrdiff_t floats)
+{
+    return convi_round_up(floats, LINE_FLOATS) | LINE_FLOATS;
+}
+
+/* Appends an array to the workspace. A size past every limit only needs to stay past them. */
+static ptrdiff_t reserve(convi_line_buffer_memory *memory, ptrdiff_t lines, ptrdiff_t count,
+                         size_t item_bytes)
+{
+    const ptrdiff_t at = memory->size;
+    const double bytes = fmin((double)lines * (double)count * (double)item_bytes,
+                              (double)MAX_TAPS * TALL_LINE_BYTES);
+    memory->size += convi_round_up((ptrdiff_t)bytes, CONVI_ALIGNMENT);
+    return at;
+}
+
+static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
+{
+    /* Each segment begins on a cache line, and kernels read on to the end of their block. */
+    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + LINE_FLOATS);
+    const ptrdiff_t lines = convi_min(op->channels, MAX_WORKSPACE / op->depth + 1) * op->depth;
+    op->tile = tile;
+    op->phase_stride = pitch_for(tile + slack + CONVI_TILE_SEGMENTS * op->overhang);
+    op->line_stride = pitch_for(op->phases * op->phase_stride);
+    op->sums_stride = pitch_for(tile + slack);
+    op->ring_stride = op->separable ? op->sums_stride : op->line_stride;
+
+    convi_line_buffer_memory m = {0};
+    m.ring = reserve(&m, lines / op->depth * op->ring_lines, op->ring_stride, sizeof(float));
+    m.loaded = reserve(&m, op->separable, op->line_stride, sizeof(float));
+    m.sums = reserve(&m, op->stores_directly ? 0 : op->kernel->rows * op->filters, op->sums_stride,
+                     sizeof(float));
+    m.lines = reserve(&m, lines, CONVI_TILE_SEGMENTS, sizeof(void *));
+    m.ahead = reserve(&m, lines, 1, sizeof(void *));
+    op->memory = m;
+}
+
+/*
+ * Half of L2, which has a megabyte beside AVX-512. Memory likes long rows: tiles that fit L1 are a
+ * fifth slower on Zen 3 and Zen 4.
+ */
+static double cached_bytes(const convi_kernels *kernels)
+{
+    return kernels->lanes >= 16 ? 512 << 10 : 256 << 10;
+}
+
+/* The widest tiles whose lines stay in the cache, and whose workspace is within the limits. */
+static void choose_tile(convi_line_buffer_op *op)
+{
+    const convi_problem *p = &op->problem;
+    const ptrdiff_t unit =
+        op->kernel->columns / convi_gcd(op->kernel->columns, LINE_FLOATS) * LINE_FLOATS;
+    const double lines =
+        (double)op->channels * (double)op->ring_lines * (double)(op->separable ? 1 : op->phases) +
+        (op->stores_directly ? 0 : (double)(op->kernel->rows * op->filters));
+    const double cached = cached_bytes(op->ctx->kernels) / (lines * sizeof(float));
+    const ptrdiff_t widest =
+        convi_max(convi_max((ptrdiff_t)cached, 4 * unit), op->separable ? 0 : op->halo);
+    const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
+
+    assert(widest > 0);
+    const ptrdiff_t tiles = convi_div_up(p->out.w, widest);
+    assert(tiles > 0);
+    ptrdiff_t tile = convi_round_up(convi_div_up(p->out.w, tiles), unit);
+    for (;; tile = convi_round_up(tile / 2, unit)) {
+        lay_out_memory(op, tile);
+        if (tile == unit || (size_t)op->memory.size + CONVI_ALIGNMENT <= limit)
+            break;
+    }
+    op->tiles = convi_div_up(p->out.w, op->tile);
+}
+
+/*
+ * Whether the rows of a pass would crowd one set of the first-level cache. Copying them is then
+ * faster: by 40% for 7x7 on rows of 5120 floats, on Zen 3.
+ */
+static bool rows_collide(const convi_line_buffer_op *op)
+{
+    enum { WAY_FLOATS = 4096 / sizeof(float), WAYS = 8 };
+    const convi_layout *in = &op->problem.in;
+    const ptrdiff_t planes = in->c_stride % WAY_FLOATS == 0 ? op->pass.channels : 1;
+    return !op->separable && in->h_stride % WAY_FLOATS == 0 && planes * op->depth > WAYS;
+}
+
+/* Fills in all that does not depend on the threads or the values of the weights. */
+static void design(convi_line_buffer_op *op, const conv_context *ctx, const convi_problem *problem,
+                   bool separable)
+{
+    *op = (convi_line_buffer_op){.ctx = ctx,
+                                 .problem = *problem,
+                                 .reader = convi_input_reader(ctx->kernels, problem),
+                                 .separable = separable,
+                                 .compensates = separable ? !convi_separable_sums_suffice(problem)
+                                                          : !convi_plain_sum_suffices(problem)};
+    const convi_problem *p = &op->problem;
+    flatten_channels(op);
+    split_into_phases(op);
+    op->pass.channels = p->in.c / p->groups;
+    op->group_filters = p->out.c / p->groups;
+    op->pass.kh = p->y.taps;
+    op->pass.kw = separable ? 1 : p->x.taps;
+    choose_kernel(op);
+    choose_bundle(op);
+    op->depth = p->y.taps + op->kernel->rows - 1;
+    op->keeps_image = separable && p->y.taps > p->in.h;
+    op->ring_lines = op->keeps_image ? p->in.h + 1 : op->depth;
+    op->block = convi_max(op->kernel->columns, separable ? ctx->kernels->row->columns : 0);
+    op->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(op);
+    op->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual;
+    choose_tile(op);
+}
+
+bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
+                         const char **why)
+{
+    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
+                                  : convi_filter_taps(problem);
+    *why = "it adds at most 16384 taps in a row";
+    if (taps > MAX_TAPS)
+        return false;
+
+    *why = "the rows that it keeps would not fit its workspace";
+    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
+        return false;
+    convi_line_buffer_op op;
+    design(&op, ctx, problem, separable);
+    return op.memory.size < convi_max(MAX_WORKSPACE, separable ? op.pass.kh * TALL_LINE_BYTES : 0);
+}
+
+/* Past a picture's few channels, the samples of a row are moved nearly one at a time. */
+static double scattered_work(const convi_line_buffer_op *op, const convi_layout *layout)
+{
+    return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE ? 2.5 * op->ctx->kernels->lanes : 0;
+}
+
+static double seconds(const convi_line_buffer_op *op)
+{
+    const convi_problem *p = &op->problem;
+    const double rows = (double)(p->in.n * p->in.c) * (double)p->out.h *
+                        (double)convi_min(op->row_stride, p->y.taps);
+    const double loaded = rows * (double)op->phases * (double)(p->out.w + op->tiles * op->halo);
+    const double filtered = op->separable ? rows * (double)p->out.w : 0;
+    const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + 4;
+    const double work = kernel_work(op, op->kernel) + filtered * row_taps * carry_factor(op) +
+                        (op->reads_in_place ? 0 : 3 * loaded) +
+                        (op->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
+    const double scattered = scattered_work(op, &p->in) * loaded +
+                             scattered_work(op, &p->out) * (double)convi_element_count(&p->out);
+    /* On small maps, most of the time goes to starting rows and to their last, partial blocks. */
+    const double ends =
+        p->out.w % op->kernel->columns ? (double)(p->out.n * p->out.c * p->out.h) : 0;
+    const double starts = 20e-9 * (rows * (double)op->tiles + ends);
+    return starts + convi_cpu_seconds(op->ctx->kernels, work + scattered);
+}
+
+double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable)
+{
+    convi_line_buffer_op op;
+    design(&op, ctx, problem, separable);
+    return seconds(&op);
+}
+
+/*
+ * Cuts the rows into bands, so that the workers get equal numbers of tasks. Each band loads its
+ * first lines anew, which limits how many are worth having.
+ */
+static void share_out(convi_line_buffer_op *op)
+{
+    const convi_problem *p = &op->problem;
+    const size_t each = (size_t)op->memory.size, limit = p->workspace_limit;
+    op->workers = convi_workers_for(op->ctx, seconds(op), each,
+                                    limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
+    op->base.workspace_bytes = op->workers * each + CONVI_ALIGNMENT;
+
+    const ptrdiff_t rows = convi_div_up(p->out.h, op->row_phases);
+    const ptrdiff_t tasks = convi_line_buffer_strips(op), enough = op->workers * TASKS_PER_WORKER;
+    ptrdiff_t bands = 1;
+    if (op->workers > 1 && tasks < enough) {
+        const ptrdiff_t even = op->workers / convi_gcd(op->workers, tasks);
+        const ptrdiff_t worthwhile = rows / ((op->separable ? 16 : 8) * op->depth);
+        bands = convi_max(convi_min(enough / tasks, worthwhile) / even, 1) * even;
+    }
+    op->band = convi_round_up(convi_div_up(rows, bands), op->kernel->rows);
+    op->bands = convi_div_up(rows, op->band);
+}
+
+static ptrdiff_t tap_offset(const convi_line_buffer_op *op, ptrdiff_t kx)
+{
+    return kx % op->phases * op->phase_stride + kx / op->phases * op->tap_stride;
+}
+
+static int longer_first(const void *a, const void *b)
+{
+    const convi_tap_group *first = a, *second = b;
+    if (first->length != second->length)
+        return second->length - first->length;
+    return first->offset < second->offset ? -1 : 1;
+}
+
+/*
+ * Links the taps that lie `spacing` samples apart, and returns the number of chains. Without
+ * `chains` it only counts them.
+ */
+static ptrdiff_t group_taps(const convi_line_buffer_op *op, int spacing,
+                            convi_tap_group *tap_groups)
+{
+    const ptrdiff_t taps = op->problem.x.taps;
+    const int max_length =
+        spacing % op->ctx->kernels->lanes ? CONVI_MAX_SHIFTED_TAP_GROUP : CONVI_MAX_TAP_GROUP;
+    const ptrdiff_t apart =
+        spacing % op->tap_stride ? taps : convi_min(spacing / op->tap_stride * op->phases, taps);
+    ptrdiff_t count = 0;
+    for (ptrdiff_t first = 0; first < apart; first++) {
+        ptrdiff_t left = convi_div_up(taps - first, apart), kx = first;
+        for (ptrdiff_t pieces = convi_div_up(left, max_length); pieces > 0; pieces--, count++) {
+            convi_tap_group group = {.offset = tap_offset(op, kx), .length = (int)(left / pieces)};
+            for (int i = 0; i < group.length; i++, left--, kx += apart)
+                group.weights[i] = op->problem.row[kx] * op->row_scale;
+            if (tap_groups)
+                tap_groups[count] = group;
+        }
+    }
+    return count;
+}
+
+/* Takes the spacing with the least work, where an unaligned load counts as two shifts. */
+static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_groups)
+{
+    ptrdiff_t min_work = PTRDIFF_MAX;
+    for (const convi_row_kernel *k = op->ctx->kernels->row; k->run; k++) {
+        const ptrdiff_t loads = group_taps(op, k->spacing, NULL);
+        const ptrdiff_t shifts =
+            k->spacing % op->ctx->kernels->lanes ? op->problem.x.taps - loads : 0;
+        if (2 * loads + shifts < min_work) {
+            min_work = 2 * loads + shifts;
+            op->row_kernel = k;
+        }
+    }
+    op->row_filter = (convi_row_filter){
+        tap_groups, group_taps(op, op->row_kernel->spacing, tap_groups), op->compensates};
+    qsort(tap_groups, op->row_filter.count, sizeof *tap_groups, longer_first);
+}
+
+/* Filters that only fill up a block keep their weights of zero; their outputs are dropped. */
+static void pack_weights(const convi_line_buffer_op *op, float *weights, float *bias)
+{
+    const convi_problem *p = &op->problem;
+    const ptrdiff_t group_filters = op->group_filters, block_filters = op->kernel->filters;
+    for (ptrdiff_t k = 0; k < p->out.c; k++) {
+        const ptrdiff_t f = k % group_filters;
+        const ptrdiff_t block = k / group_filters * op->group_blocks + f / block_filters;
+        float *to = weights + block * op->block_weights + f % block_filters;
+        bias[block * block_filters + f % block_filters] = p->epilogue.bias[k];
+        for (ptrdiff_t c = 0; c < op->pass.channels; c++)
+            for (ptrdiff_t y = 0; y < op->pass.kh; y++)
+                for (ptrdiff_t x = 0; x < op->pass.kw; x++, to += block_filters)
+                    *to =
+                        op->separable ? p->column[y] / op->row_scale : convi_weight(p, k, c, y, x);
+    }
+}
+
+static void scale_weights(convi_line_buffer_op *op, ptrdiff_t count, float *scaled)
+{
+    op->scale = convi_filter_scale(&op->problem);
+    op->scaled_weights = op->scale < 1 ? scaled : NULL;
+    for (ptrdiff_t i = 0; i < count; i++)
+        scaled[i] = op->pass.weights[i] * op->scale;
+}
+
+static double l1_norm(const float *values, ptrdiff_t count)
+{
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        sum += fabsf(values[i]);
+    return sum;
+}
+
+static bool block_rows_alias(const convi_line_buffer_op *op)
+{
+    const ptrdiff_t filters = convi_min(op->kernel->filters, op->group_filters);
+    const uintptr_t row = op->out_row_bytes, filter = op->out_filter_bytes;
+    for (ptrdiff_t i = 1; i < op->kernel->rows * filters; i++)
+        if (convi_streams_alias(convi_cpu_tuning(), i / filters * row + i % filters * filter))
+            return true;
+    return false;
+}
+
+/*
+ * Streaming stores pay only where every row of a block fills whole cache lines. Rows that alias do
+ * no harm in a separable filter, which reads no memory while it stores.
+ */
+static bool should_stream(const convi_line_buffer_op *op)
+{
+    const convi_layout *out = &op->problem.out;
+    const bool stalls = !op->separable && block_rows_alias(op);
+    return out->type == CONV_F32 && op->kernel->columns % LINE_FLOATS == 0 &&
+           out->h_stride % LINE_FLOATS == 0 &&
+           (op->filters == 1 || out->c_stride % LINE_FLOATS == 0) &&
+           convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes && !stalls;
+}
+
+/* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */
+static void set_up_stores(convi_line_buffer_op *op)
+{
+    const convi_problem *p = &op->problem;
+    convi_direct_pass *pass = &op->pass;
+    if (!op->stores_directly) {
+        pass->type = CONV_F32;
+        op->out_filter_bytes = op->sums_stride * (ptrdiff_t)sizeof(float);
+        op->out_row_bytes = op->filters * op->out_filter_bytes;
+        return;
+    }
+    op->out_filter_bytes = convi_byte_offset(&p->out, 0, 1, 0, 0);
+    op->out_row_bytes =
+        convi_byte_offset(&p->out, 0, 0, convi_min(op->row_phases, p->out.h - 1), 0);
+    pass->type = p->out.type;
+    pass->stream = should_stream(op);
+    pass->clamp = convi_has_activation(p);
+    pass->low = p->epilogue.activation.min;
+    pass->high = p->epilogue.activation.max;
+    if (p->out.type == CONV_F32)
+        return;
+
+    const double gain = l1_norm(pass->weights, p->groups * op->group_blocks * op->block_weights) *
+                        (op->separable ? l1_norm(p->row, p->x.taps) : 1);
+    const double sample = p->in.type == CONV_F32 ? INFINITY : UINT16_MAX + fabsf(p->border_value);
+    pass->clamp |= !(gain * sample + l1_norm(p->epilogue.bias, p->out.c) < 0x1p30);
+    pass->high = fminf(pass->high, UINT16_MAX);
+}
+
+/* Prefetching pays for an input that is not in the cache, and whose rows are read densely. */
+static ptrdiff_t prefetch_column_bytes(const convi_problem *p)
+{
+    const double stride_bytes = (double)convi_byte_offset(&p->in, 0, 0, 0, 1) * (double)p->x.stride;
+    return stride_bytes > 0 && stride_bytes <= CONVI_CACHE_LINE &&
+                   convi_packed_bytes(&p->in) > 1 << 20
+               ? (ptrdiff_t)stride_bytes
+               : 0;
+}
+
+static void destroy(convi_op *base)
+{
+    convi_line_buffer_op *op = (convi_line_buffer_op *)base;
+    convi_free(op->ctx, op->pass.weights);
+    convi_free(op->ctx, op->pass.taps);
+    convi_free(op->ctx, op->row_filter.tap_groups);
+    convi_free(op->ctx, op);
+}
+
+conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *problem,
+                                bool separable, convi_op **base)
+{
+    convi_line_buffer_op *op = convi_allocate(ctx, 1, sizeof *op);
+    if (!op)
+        return CONV_ERR_MEMORY;
+    design(op, ctx, problem, separable);
+    op->base = (convi_op){.run = convi_line_buffer_run, .destroy = destroy};
+    share_out(op);
+
+    const convi_problem *p = &op->problem;
+    op->group_blocks = convi_div_up(op->group_filters, op->kernel->filters);
+    op->block_weights = op->pass.channels * op->pass.kh * op->pass.kw * op->kernel->filters;
+    const ptrdiff_t blocks = p->groups * op->group_blocks;
+    float *weights = convi_allocate_zeroed(
+        ctx, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(float));
+    ptrdiff_t *taps = convi_allocate(ctx, op->pass.kw, sizeof *taps);
+    convi_tap_group *tap_groups =
+        convi_allocate(ctx, separable ? p->x.taps : 0, sizeof *tap_groups);
+    op->pass.weights = weights;
+    op->pass.taps = taps;
+    op->row_filter.tap_groups = tap_groups;
+    if (!weights || !taps || !tap_groups) {
+        destroy(&op->base);
+        return CONV_ERR_MEMORY;
+    }
+
+    float *bias = weights + blocks * op->block_weights;
+    op->pass.bias = l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
+    op->row_scale = separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
+    pack_weights(op, weights, bias);
+    scale_weights(op, blocks * op->block_weights, bias + blocks * op->kernel->filters);
+    for (ptrdiff_t kx = 0; kx < op->pass.kw; kx++)
+        taps[kx] = tap_offset(op, kx) * (ptrdiff_t)sizeof(float);
+    if (separable)
+        choose_tap_groups(op, tap_groups);
+    set_up_stores(op);
+    op->prefetch_column_bytes = prefetch_column_bytes(p);
+    *base = &op->base;
+    return CONV_OK;
+}
