@@ -39,29 +39,39 @@ static double sum_error(double terms, double mean_partial_sum)
 }
 
 /* The mean partial sum is the larger of that in the given order, and that in a random order. */
-static convi_sum_measures measure_filter(const float *weights, ptrdiff_t count)
+static convi_filter_measures measure_weights(const float *weights, ptrdiff_t count)
 {
-    double sum = 0, gain = 0, partial_sums = 0;
+    convi_filter_measures m = {0};
+    double partial_sums = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
-        sum += weights[i];
-        gain += fabsf(weights[i]);
-        partial_sums += fabs(sum);
+        m.sum += weights[i];
+        m.gain += fabsf(weights[i]);
+        m.has_negative |= weights[i] < 0;
+        m.has_positive |= weights[i] > 0;
+        partial_sums += fabs(m.sum);
     }
-    const double mean = fmax(partial_sums / (double)count, fabs(sum) / 2);
-    return (convi_sum_measures){gain, gain > 0 ? mean / gain : 0};
+    const double mean = fmax(partial_sums / (double)count, fabs(m.sum) / 2);
+    m.mean_partial_sum = m.gain > 0 ? mean / m.gain : 0;
+    return m;
+}
+
+convi_filter_measures convi_measure_filter(const convi_problem *p, ptrdiff_t k)
+{
+    if (p->weights)
+        return measure_weights(p->weights + k * p->filter_stride, (ptrdiff_t)convi_filter_taps(p));
+    const convi_filter_measures y = measure_weights(p->column, p->y.taps);
+    const convi_filter_measures x = measure_weights(p->row, p->x.taps);
+    return (convi_filter_measures){
+        y.sum * x.sum, y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum),
+        (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
+        (y.has_positive && x.has_positive) || (y.has_negative && x.has_negative)};
 }
 
 static convi_sum_measures measure_filters(const convi_problem *p)
 {
-    if (!p->weights) {
-        const convi_sum_measures y = measure_filter(p->column, p->y.taps);
-        const convi_sum_measures x = measure_filter(p->row, p->x.taps);
-        return (convi_sum_measures){y.gain * x.gain, fmax(y.mean_partial_sum, x.mean_partial_sum)};
-    }
     convi_sum_measures all = {0, 0};
-    for (ptrdiff_t k = 0; k < (p->filter_stride ? p->out.c : 1); k++) {
-        const convi_sum_measures filter =
-            measure_filter(p->weights + k * p->filter_stride, (ptrdiff_t)convi_filter_taps(p));
+    for (ptrdiff_t k = 0; k < convi_distinct_filters(p); k++) {
+        const convi_filter_measures filter = convi_measure_filter(p, k);
         all.gain = fmax(all.gain, filter.gain);
         all.mean_partial_sum = fmax(all.mean_partial_sum, filter.mean_partial_sum);
     }
@@ -115,7 +125,7 @@ static float scale_for(const convi_problem *p, double gain)
 
 float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)
 {
-    return scale_for(p, measure_filter(weights, count).gain);
+    return scale_for(p, measure_weights(weights, count).gain);
 }
 
 float convi_filter_scale(const convi_problem *p)
@@ -128,7 +138,7 @@ float convi_filter_scale(const convi_problem *p)
 bool convi_never_overflows(const convi_problem *p)
 {
     return p->in.type == CONV_F32 && measure_filters(p).gain <= CONVI_SATURATION &&
-           measure_filter(p->epilogue.bias, p->out.c).gain == 0;
+           measure_weights(p->epilogue.bias, p->out.c).gain == 0;
 }
 
 bool convi_is_blur(const convi_problem *p)

@@ -16,9 +16,16 @@ extern "C" {
 /* The most terms between two steps of a compensated sum, which then keeps every bound. */
 enum { CONVI_COMPENSATED_RUN = 24 };
 
-/* A scaled sum that is past the largest float by at most this factor, within its error, stays
- * finite. */
-#define CONVI_SATURATION 1.00005f
+/* A summary of one filter's weights. The numbers are NaN if a weight is. */
+typedef struct convi_filter_measures {
+    double sum;
+    double gain;             /* S = sum(abs(weights)) */
+    double mean_partial_sum; /* As in convi_sum_measures. */
+    bool has_negative, has_positive;
+} convi_filter_measures;
+
+/* Measures filter `k`, which may be separable. */
+convi_filter_measures convi_measure_filter(const convi_problem *problem, ptrdiff_t k);
 
 /* Fills `problem->sums` from the weights. */
 void convi_measure_sums(convi_problem *problem);

@@ -12,6 +12,12 @@
 #include <stdbool.h>
 #endif
 
+/*
+ * A sum of finite products that exceeds FLT_MAX by at most this factor, which is half the error
+ * bound, saturates to FLT_MAX instead of overflowing.
+ */
+#define CONVI_SATURATION 1.00005f
+
 /* A clamp, which covers ReLU and ReLU6. NaN passes through. */
 typedef struct convi_activation {
     float min, max;

@@ -9,7 +9,7 @@
 #ifndef CONVI_BACKEND_FFT_ERROR_H
 #define CONVI_BACKEND_FFT_ERROR_H
 
-#include "base/anywhere.h"
+#include "backend/activation.h"
 
 #ifndef __OPENCL_C_VERSION__
 #include <float.h>
@@ -143,10 +143,10 @@ CONVI_ANYWHERE static inline int convi_counted_signs(double count, double base)
     return (count - n * base > 0.5) + 2 * (n > 0.5);
 }
 
-/* Rounds to f32. A value that passes FLT_MAX by less than the error bound stays finite. */
+/* Rounds to f32. A value that passes FLT_MAX by at most CONVI_SATURATION stays finite. */
 CONVI_ANYWHERE static inline float convi_narrow(double value)
 {
-    const float rounded = (float)value, reduced = (float)(value * (1 - 0x1p-15));
+    const float rounded = (float)value, reduced = (float)(value * (1.0 / CONVI_SATURATION));
     const float largest = reduced < 0 ? -FLT_MAX : FLT_MAX;
     const int overflows = (rounded > FLT_MAX) | (rounded < -FLT_MAX);
     return (overflows & (reduced <= FLT_MAX) & (reduced >= -FLT_MAX)) ? largest : rounded;

@@ -14,12 +14,6 @@
 extern "C" {
 #endif
 
-/* Takes a description's fields into a problem whose sizes and axes are known. */
-conv_status convi_missing_read(conv_missing missing, float value, convi_problem *problem);
-
-/* Settles the method by the signs of the weights, once those are loaded. */
-conv_status convi_missing_choose_method(convi_problem *problem);
-
 /* What splitting and merging need to know. */
 typedef struct convi_missing_job {
     convi_missing_rule rule;

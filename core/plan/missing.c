@@ -4,6 +4,7 @@
 #include "backend/context.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "plan/problem.h"
 
 static ptrdiff_t anchor_of(const convi_axis *a, bool keeps_size)
 {
@@ -47,40 +48,17 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
     return check_kind(missing, p);
 }
 
-typedef struct weight_summary {
-    double sum;
-    bool has_negative, has_positive;
-} weight_summary;
-
-static weight_summary summarize(const float *weights, ptrdiff_t count)
-{
-    weight_summary s = {0};
-    for (ptrdiff_t i = 0; i < count; i++) {
-        s.sum += weights[i];
-        s.has_negative |= weights[i] < 0;
-        s.has_positive |= weights[i] > 0;
-    }
-    return s;
-}
-
-/* Of `count` filters from `first` on. */
-static weight_summary summarize_filters(const convi_problem *p, ptrdiff_t first, ptrdiff_t count)
-{
-    if (p->weights)
-        return summarize(p->weights + first * p->filter_stride,
-                         (p->filter_stride ? count : 1) * (ptrdiff_t)convi_filter_taps(p));
-    const weight_summary y = summarize(p->column, p->y.taps), x = summarize(p->row, p->x.taps);
-    return (weight_summary){
-        y.sum * x.sum, (y.has_negative && x.has_positive) || (y.has_positive && x.has_negative),
-        (y.has_positive && x.has_positive) || (y.has_negative && x.has_negative)};
-}
-
 conv_status convi_missing_choose_method(convi_problem *p)
 {
     if (p->missing.method == CONVI_MISSING_NONE)
         return CONV_OK;
-    const weight_summary all = summarize_filters(p, 0, p->out.c);
-    const bool smooths = all.has_positive && !all.has_negative;
+    bool has_negative = false, has_positive = false;
+    for (ptrdiff_t k = 0; k < convi_distinct_filters(p); k++) {
+        const convi_filter_measures filter = convi_measure_filter(p, k);
+        has_negative |= filter.has_negative;
+        has_positive |= filter.has_positive;
+    }
+    const bool smooths = has_positive && !has_negative;
     if (p->missing.method != CONVI_MISSING_ALPHA)
         p->missing.method = smooths ? CONVI_MISSING_MEAN : CONVI_MISSING_PROPAGATE;
     else if (!smooths || p->groups != p->in.c || p->groups != p->out.c || p->filter_stride != 0)
@@ -96,9 +74,10 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
     for (ptrdiff_t k = 0; filters && k < p->out.c; k++) {
         filters[k] = (convi_missing_filter){1, 0};
         if (p->kind != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
-            filters[k] = (convi_missing_filter){
-                k > 0 && !p->filter_stride ? filters[0].sum : (float)summarize_filters(p, k, 1).sum,
-                p->epilogue.bias[k]};
+            filters[k] = (convi_missing_filter){k < convi_distinct_filters(p)
+                                                    ? (float)convi_measure_filter(p, k).sum
+                                                    : filters[0].sum,
+                                                p->epilogue.bias[k]};
     }
     return filters;
 }

@@ -1,7 +1,6 @@
 /* Checks a pooling against its tensors. */
 #include "plan/problem.h"
 
-#include "backend/missing.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/axis.h"

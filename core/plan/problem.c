@@ -1,7 +1,6 @@
 /* Checks a convolution against its tensors. Past this point its sizes cannot overflow. */
 #include "plan/problem.h"
 
-#include "backend/missing.h"
 #include "base/caps.h"
 #include "base/error.h"
 #include "plan/axis.h"

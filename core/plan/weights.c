@@ -1,6 +1,5 @@
 /* Copies the caller's weights and bias into packed floats, in cross-correlation's order. */
 #include "backend/context.h"
-#include "backend/missing.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "plan/problem.h"

@@ -189,7 +189,7 @@ INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filt
             for (int i = 0; i < POINTS && tap + i < job->x.taps; i++)
                 add_to(&sum, weights[tap + i] * (samples[i] * scale));
         }
-    const bool nearly_fits = fabs(sum.total) * (1 - 0x1p-15f) <= FLT_MAX * scale;
+    const bool nearly_fits = fabs(sum.total) * (1 / CONVI_SATURATION) <= FLT_MAX * scale;
     return (nearly_fits ? saturated(sum.total, scale) : sum.total) * inverse_of(scale);
 }
 #endif
