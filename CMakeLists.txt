@@ -41,5 +41,8 @@ endif()
 enable_testing()
 conv_part(tests tests "The tests")
 conv_part(bench apps/bench "The benchmark, conv-bench")
+if(CONV_HAS_TESTS OR CONV_HAS_BENCH)
+  add_subdirectory(support)
+endif()
 
 conv_print_summary()

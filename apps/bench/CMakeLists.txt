@@ -1,16 +1,11 @@
-if(NOT TARGET conv_reference)
-  add_subdirectory("${PROJECT_SOURCE_DIR}/tests/reference" reference)
-endif()
-
-file(READ workloads.tsv bytes HEX)
+file(READ workloads/workloads.tsv bytes HEX)
 string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")
-configure_file(builtin_workloads.c.in builtin_workloads.c @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads.tsv)
+configure_file(src/builtin_workloads.c.in builtin_workloads.c @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads/workloads.tsv)
 
 function(conv_bench_defaults target)
   conv_target_defaults(${target})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
-  # Not this folder, where the script `compare` would hide the C++ header of that name.
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
   target_link_libraries(${target} PRIVATE conv::conv)
 endfunction()
@@ -20,8 +15,8 @@ set(table_reader failure.c huge_pages.c input.c table.c text.c)
 list(TRANSFORM table_reader PREPEND "${PROJECT_SOURCE_DIR}/apps/files/")
 
 add_executable(conv-bench
-  cases.c check.c contest.c conv_driver.c copy_driver.c harness.cpp implementations.c main.c
-  operation.c problem.c survey.c workload.c
+  src/autotune.c src/cases.c src/check.c src/conv_driver.c src/copy_driver.c src/harness.cpp
+  src/implementations.c src/main.c src/operation.c src/problem.c src/survey.c src/workload.c
   "${CMAKE_CURRENT_BINARY_DIR}/builtin_workloads.c" ${table_reader})
 conv_bench_defaults(conv-bench)
 target_compile_definitions(conv-bench PRIVATE
@@ -31,42 +26,39 @@ target_link_libraries(conv-bench PRIVATE conv_reference benchmark::benchmark Ico
 
 include(peers/peers.cmake)
 
-target_sources(conv-bench PRIVATE job_scene.c jobs.c)
+target_sources(conv-bench PRIVATE src/job_scene.c src/jobs.c)
 if(TARGET conv_bench_opencv)
   target_sources(conv_bench_opencv PRIVATE peers/opencv_match.cpp peers/opencv_umat.cpp)
 endif()
 if(CONV_HAS_APPS AND CONV_BMP_INCLUDE_DIR)
-  target_sources(conv-bench PRIVATE stb_png.c)
+  target_sources(conv-bench PRIVATE src/stb_png.c)
   target_include_directories(conv-bench SYSTEM PRIVATE ${CONV_BMP_INCLUDE_DIR})
   target_compile_definitions(conv-bench PRIVATE BENCH_HAS_STB)
 endif()
 
 if(CONV_HAS_ONNX)
-  if(NOT TARGET conv_writer)
-    add_subdirectory("${PROJECT_SOURCE_DIR}/tests/writer" writer)
-  endif()
-  target_sources(conv-bench PRIVATE conv_net_driver.c net_models.c nets.c)
-  target_link_libraries(conv-bench PRIVATE conv::onnx conv_writer)
+  target_sources(conv-bench PRIVATE src/conv_net_driver.c src/net_models.c src/nets.c)
+  target_link_libraries(conv-bench PRIVATE conv::onnx conv_onnx_writer)
   target_compile_definitions(conv-bench PRIVATE BENCH_HAS_ONNX)
 endif()
 
-add_executable(conv-bench-hard hard_data.c)
+add_executable(conv-bench-hard src/hard_data.c)
 conv_bench_defaults(conv-bench-hard)
 target_link_libraries(conv-bench-hard PRIVATE m)
 
 if(CONV_HAS_CUDA)
-  add_executable(conv-bench-launch launch.cu)
+  add_executable(conv-bench-launch src/launch.cu)
   conv_bench_defaults(conv-bench-launch)
   set_target_properties(conv-bench-launch PROPERTIES CUDA_STANDARD 17)
 endif()
 
 # Every CPU implementation must pass its check on small problems; the times are ignored.
 if(CONV_HAS_TESTS)
-  conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv"
+  conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/workloads/small.tsv"
                      "--benchmark_filter=-/(conv_opencl|opencv_umat|conv_cuda|copy_cuda|cudnn|npp)/"
                      --benchmark_min_time=0.0001)
   conv_register_test(bench-survey unit conv-bench --survey=cpu
-                     "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/small.tsv")
+                     "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/workloads/small.tsv")
   set(tests bench bench-survey)
   if(CONV_HAS_ONNX)
     conv_register_test(bench-net unit conv-bench --benchmark_min_time=0.0001

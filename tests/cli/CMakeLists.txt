@@ -4,7 +4,7 @@ conv_add_test(cli
   LIBRARIES conv_files -lm
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
-target_sources(conv-test-cli PRIVATE workloads.c "${PROJECT_SOURCE_DIR}/apps/bench/workload.c")
+target_sources(conv-test-cli PRIVATE workloads.c "${PROJECT_SOURCE_DIR}/apps/bench/src/workload.c")
 add_dependencies(conv-test-cli conv_cli conv-example-make-welds)
 if(CONV_HAS_ONNX)
   target_sources(conv-test-cli PRIVATE networks.c)

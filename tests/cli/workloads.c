@@ -1,5 +1,5 @@
 /* The benchmark's workload tables, as people type or export them. */
-#include "bench/operation.h"
+#include "bench/src/operation.h"
 #include "command.h"
 
 #include <stdlib.h>

@@ -35,7 +35,7 @@ endif()
 
 conv_register_test(docs.listed unit bash "${CMAKE_CURRENT_SOURCE_DIR}/blocks.sh" listed)
 conv_register_test(docs.chart unit bash -c [["$0" "$1" | cmp - "$2"]]
-                   "${PROJECT_SOURCE_DIR}/apps/bench/chart" "${PROJECT_SOURCE_DIR}/docs/performance.md"
+                   "${PROJECT_SOURCE_DIR}/apps/bench/scripts/chart" "${PROJECT_SOURCE_DIR}/docs/performance.md"
                    "${PROJECT_SOURCE_DIR}/docs/images/speed.svg")
 if(CONV_HAS_APPS)
   set(parts "$<JOIN:$<TARGET_PROPERTY:conv_optional,INTERFACE_COMPILE_DEFINITIONS>, >")

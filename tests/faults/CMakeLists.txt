@@ -1,19 +1,19 @@
 # Errands, and the ordeals that they go through. A famine reaches into a context, as the mock does.
-add_library(conv_test_ordeals STATIC errand.c famine.c ordeal_float.c ordeal_process.c soak.c)
-conv_target_defaults(conv_test_ordeals)
-target_include_directories(conv_test_ordeals PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/core")
-target_link_libraries(conv_test_ordeals PUBLIC conv_test_support -lm)
+add_library(conv_test_stress STATIC workload.c alloc_faults.c stress_float.c stress_process.c soak.c)
+conv_target_defaults(conv_test_stress)
+target_include_directories(conv_test_stress PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/core")
+target_link_libraries(conv_test_stress PUBLIC conv_test_harness -lm)
 
 # These join the library's test program.
-target_sources(conv-test-library PRIVATE errand_match.c errand_net.c errand_plan.c test_faults.c
+target_sources(conv-test-library PRIVATE workload_match.c workload_net.c workload_plan.c test_faults.c
                                          test_huge.c test_limits.c test_limits_net.c test_one_call.c)
-target_link_libraries(conv-test-library PRIVATE conv_test_ordeals)
+target_link_libraries(conv-test-library PRIVATE conv_test_stress)
 conv_add_test(faults PROGRAM library PER_BACKEND CASES faults_)
 conv_add_test(limits PROGRAM library CASES limits_)
 
 if(CONV_HAS_ONNX)
   target_sources(conv-test-onnx PRIVATE test_onnx_faults.c)
-  target_link_libraries(conv-test-onnx PRIVATE conv_test_ordeals)
+  target_link_libraries(conv-test-onnx PRIVATE conv_test_stress)
   conv_add_test(onnx-faults PROGRAM onnx PER_BACKEND CASES faults_)
   conv_add_test(onnx-huge PROGRAM onnx PER_BACKEND CASES huge_ LABELS slow)
 endif()

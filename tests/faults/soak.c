@@ -1,9 +1,9 @@
 /* Frame after frame of changing sizes, on memory that stays flat. The context is in a famine. */
 #define _POSIX_C_SOURCE 200809L
 
-#include "errand.h"
-#include "famine.h"
+#include "alloc_faults.h"
 #include "random.h"
+#include "workload.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@ void check_flat_memory(frame_search *search, void *object, const conv_tensor *pi
 {
     rng random = {test_seed()};
     const size_t found = search(object, picture);
-    holdings first = {0}, held = {0};
+    live_allocations first = {0}, held = {0};
     long first_resident = 0;
     CHECK_THAT(found, >, 0);
     for (int checkpoint = 0; checkpoint < CHECKPOINTS && !test_failed(); checkpoint++) {
@@ -37,7 +37,7 @@ void check_flat_memory(frame_search *search, void *object, const conv_tensor *pi
             search(object, &part);
         }
         CHECK_EQUAL(search(object, picture), found);
-        held = famine_holdings();
+        held = alloc_faults_live();
         first = checkpoint == 0 ? held : first;
         first_resident = checkpoint == 0 ? resident_bytes() : first_resident;
         CHECK_THAT(held.count, <=, first.count);

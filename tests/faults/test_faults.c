@@ -1,8 +1,8 @@
 /* Plans, matchers and nets through every ordeal. */
 #include "../match/mock_scorer.h"
 #include "../net/mock_net.h"
-#include "errand.h"
-#include "famine.h"
+#include "alloc_faults.h"
+#include "workload.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ static int variant_step(void)
 static int problem_for(conv_context *ctx, int algorithm)
 {
     int problem = 0;
-    while (problem < PLAN_PROBLEMS && !plan_errand(ctx, plan_variant(problem, algorithm, true)))
+    while (problem < PLAN_PROBLEMS && !plan_workload(ctx, plan_variant(problem, algorithm, true)))
         problem++;
     return problem;
 }
@@ -52,14 +52,14 @@ static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, in
 
 static void starve_plan(conv_context *ctx, int variant)
 {
-    check_in_famine(ctx, plan_errand, variant, test_scaled(60));
+    check_with_alloc_faults(ctx, plan_workload, variant, test_scaled(60));
 }
 
 TEST(faults_of_memory_in_plans)
 {
     conv_context *ctx = test_context(2);
     for_each_plan(ctx, starve_plan);
-    report_famines();
+    report_alloc_faults();
     conv_context_destroy(ctx);
 }
 
@@ -67,8 +67,8 @@ TEST(faults_of_memory_in_matchers)
 {
     conv_context *ctx = test_context(2);
     for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
-        check_in_famine(ctx, match_errand, variant, sparingly(200));
-    report_famines();
+        check_with_alloc_faults(ctx, match_workload, variant, test_scaled_twice(200));
+    report_alloc_faults();
     conv_context_destroy(ctx);
 }
 
@@ -76,8 +76,8 @@ TEST(faults_of_memory_in_nets)
 {
     conv_context *ctx = test_context(2);
     for (int variant = first_variant(); variant < NET_VARIANTS; variant += variant_step())
-        check_in_famine(ctx, net_errand, variant, sparingly(1000));
-    report_famines();
+        check_with_alloc_faults(ctx, net_workload, variant, test_scaled_twice(1000));
+    report_alloc_faults();
     conv_context_destroy(ctx);
 }
 
@@ -88,21 +88,22 @@ TEST(mock_faults_of_memory)
     static const int problems[] = {0, 1, 6, 7};
     conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
     for (int i = 0; i < 2 * COUNT_OF(problems); i++)
-        check_in_famine(ctx, plan_errand, plan_variant(problems[i / 2], -1, i % 2), sparingly(200));
+        check_with_alloc_faults(ctx, plan_workload, plan_variant(problems[i / 2], -1, i % 2),
+                                test_scaled_twice(200));
     for (int variant = 0; variant < MATCH_VARIANTS / 2; variant++)
-        check_in_famine(ctx, match_errand, variant, sparingly(200));
+        check_with_alloc_faults(ctx, match_workload, variant, test_scaled_twice(200));
     mock_gpu_destroy(ctx);
     ctx = mock_net_gpu();
     for (int variant = 0; variant < NET_VARIANTS / 2; variant++)
-        check_in_famine(ctx, net_errand, variant, sparingly(1000));
+        check_with_alloc_faults(ctx, net_workload, variant, test_scaled_twice(1000));
     mock_gpu_destroy(ctx);
-    report_famines();
+    report_alloc_faults();
 }
 
 static void check_plan_in_odd_modes(conv_context *ctx, int variant)
 {
     (void)ctx;
-    check_in_odd_float_modes(plan_errand, variant);
+    check_in_odd_float_modes(plan_workload, variant);
 }
 
 TEST(faults_spare_the_float_mode)
@@ -111,16 +112,16 @@ TEST(faults_spare_the_float_mode)
     for_each_plan(ctx, check_plan_in_odd_modes);
     conv_context_destroy(ctx);
     for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
-        check_in_odd_float_modes(match_errand, variant);
+        check_in_odd_float_modes(match_workload, variant);
     for (int variant = first_variant(); variant < NET_VARIANTS; variant += variant_step())
-        check_in_odd_float_modes(net_errand, variant);
+        check_in_odd_float_modes(net_workload, variant);
 }
 
 TEST(faults_spare_four_threads_on_one_context)
 {
-    check_on_four_threads(plan_errand, plan_variant(0, 0, false) / thinning());
-    check_on_four_threads(match_errand, MATCH_VARIANTS / thinning());
-    check_on_four_threads(net_errand, NET_VARIANTS);
+    check_on_four_threads(plan_workload, plan_variant(0, 0, false) / thinning());
+    check_on_four_threads(match_workload, MATCH_VARIANTS / thinning());
+    check_on_four_threads(net_workload, NET_VARIANTS);
 }
 
 TEST(faults_spare_a_forked_child)
@@ -129,8 +130,8 @@ TEST(faults_spare_a_forked_child)
         test_skip("a GPU does not survive fork()");
         return;
     }
-    check_in_child(match_errand, MATCH_VARIANTS - 1);
-    check_in_child(net_errand, 0);
+    check_in_child(match_workload, MATCH_VARIANTS - 1);
+    check_in_child(net_workload, 0);
 }
 
 static size_t find_parts(void *matcher, const conv_tensor *picture)
@@ -142,7 +143,7 @@ static size_t find_parts(void *matcher, const conv_tensor *picture)
 
 static void soak_matcher(int frames, double angle)
 {
-    const conv_tensor picture = errand_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 64), 1);
+    const conv_tensor picture = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 64), 1);
     conv_template parts[] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     conv_context *ctx = test_context(2);
@@ -154,7 +155,7 @@ static void soak_matcher(int frames, double angle)
     options.angle_to = angle;
     for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
         if (round == 1)
-            famine_begin(ctx);
+            alloc_faults_begin(ctx);
         REQUIRE_OK(conv_matcher_create(ctx, parts, COUNT_OF(parts), &options, &matcher));
         if (round == 1)
             check_flat_memory(find_parts, matcher, &picture, 15, frames);
@@ -162,7 +163,7 @@ static void soak_matcher(int frames, double angle)
             find_parts(matcher, &picture);
         conv_matcher_destroy(matcher);
     }
-    famine_end(ctx);
+    alloc_faults_end(ctx);
     conv_context_destroy(ctx);
     free(picture.data);
 }

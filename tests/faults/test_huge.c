@@ -1,7 +1,7 @@
 /* Pooling, matching and a net on a picture of more than 2^31 pixels, which is black but for its
  * end. */
 #include "../net/net_builder.h"
-#include "errand.h"
+#include "workload.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ static bool make_picture(conv_tensor *picture)
 
 static conv_tensor make_output(void)
 {
-    return errand_noise(conv_tensor_planar(NULL, CONV_F32, 1, 1, ROWS, COLUMNS), 1);
+    return workload_noise(conv_tensor_planar(NULL, CONV_F32, 1, 1, ROWS, COLUMNS), 1);
 }
 
 /* Frees the output. */
@@ -48,7 +48,7 @@ TEST(huge_pooling)
         return;
     void *const pixels = picture.data;
     conv_context *ctx = test_context(0);
-    conv_buffer *buffer = errand_upload(ctx, test_backend_is_gpu(), &picture);
+    conv_buffer *buffer = workload_upload(ctx, test_backend_is_gpu(), &picture);
     conv_pool_desc desc = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     desc.height = desc.width = desc.window.stride_y = desc.window.stride_x = SIDE;

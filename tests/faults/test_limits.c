@@ -1,6 +1,6 @@
 /* The limits of plans and matchers: what lies at one is taken, and what lies past it is refused. */
-#include "errand.h"
-#include "ledger.h"
+#include "counting_allocator.h"
+#include "workload.h"
 
 #include <stdlib.h>
 
@@ -55,7 +55,7 @@ TEST(limits_of_transposed_strides)
 TEST(limits_of_templates)
 {
     enum { MOST = 100000 };
-    const conv_tensor frame = errand_noise(conv_tensor_matrix(NULL, 2, 3), 1);
+    const conv_tensor frame = workload_noise(conv_tensor_matrix(NULL, 2, 3), 1);
     conv_template *parts = calloc(MOST + 1, sizeof *parts);
     conv_context *ctx = test_context(1);
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
@@ -86,18 +86,18 @@ TEST(limits_of_templates)
 /* Fine texture needs fine steps, and a thin template a large box at each. */
 TEST(limits_of_turned_templates)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     conv_matcher *matcher;
     conv_template part = CONV_TEMPLATE_INIT;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
-    part.image = errand_noise(conv_tensor_matrix(NULL, 20, 600), 1);
+    part.image = workload_noise(conv_tensor_matrix(NULL, 20, 600), 1);
     options.angle_to = 360;
     options.exhaustive = 1;
-    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     CHECK_ERROR(conv_matcher_create(ctx, &part, 1, &options, &matcher), CONV_ERR_ARGUMENT,
                 "template 0 angles 1073741824 exhaustively");
-    CHECK_THAT(book.total_bytes, <, MEGABYTE);
+    CHECK_THAT(counts.total_bytes, <, MEGABYTE);
     options.angle_to = 1;
     CHECK_OK(conv_matcher_create(ctx, &part, 1, &options, &matcher));
     conv_matcher_destroy(matcher);
@@ -109,10 +109,10 @@ TEST(limits_of_turned_templates)
 TEST(limits_of_candidates_hold_on_a_plateau)
 {
     enum { SIDE = 400 };
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     conv_matcher *matcher;
-    const conv_tensor frame = errand_noise(conv_tensor_matrix(NULL, SIDE, SIDE), 1);
+    const conv_tensor frame = workload_noise(conv_tensor_matrix(NULL, SIDE, SIDE), 1);
     for (int y = 0; y < SIDE; y++)
         for (int x = 0; x < SIDE; x++)
             ((float *)frame.data)[y * SIDE + x] = (float)(x + y);
@@ -120,7 +120,7 @@ TEST(limits_of_candidates_hold_on_a_plateau)
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     part.image = conv_tensor_region(frame, 0, 0, 4, 4);
     options.algorithm = "direct";
-    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     for (options.max_candidates = 100; options.max_candidates <= 1000000;
          options.max_candidates *= 100) {
         size_t count;

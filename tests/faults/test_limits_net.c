@@ -1,6 +1,6 @@
 /* The limits of nets, and vast graphs within them. */
 #include "../net/net_builder.h"
-#include "ledger.h"
+#include "counting_allocator.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 enum { MEGABYTE = 1000000, CHANNELS = 2, MOST_NODES = 100000 };
 
 typedef struct workshop {
-    ledger book;
+    counting_allocator counts;
     conv_context *ctx;
     conv_net *net;
 } workshop;
@@ -19,8 +19,8 @@ static void begin(workshop *s)
 {
     static const float exchange[] = {0, 1, 1, 0};
     const conv_tensor weights = conv_tensor_planar(exchange, CONV_F32, CHANNELS, CHANNELS, 1, 1);
-    s->book = (ledger){0};
-    REQUIRE_OK(open_with_ledger(&s->book, 1, &s->ctx));
+    s->counts = (counting_allocator){0};
+    REQUIRE_OK(create_counting_context(&s->counts, 1, &s->ctx));
     REQUIRE_OK(conv_net_create(s->ctx, NULL, &s->net));
     REQUIRE_OK(conv_net_add_input(s->net, "x", CONV_NET_ANY, NULL));
     REQUIRE_OK(conv_net_add_constant(s->net, "w", &weights));
@@ -30,7 +30,7 @@ static void end(workshop *s)
 {
     conv_net_destroy(s->net);
     conv_context_destroy(s->ctx);
-    CHECK_EQUAL(s->book.live, 0);
+    CHECK_EQUAL(s->counts.live, 0);
 }
 
 TEST_PRINTF(2) static conv_status add(const workshop *s, const char *format, ...)
@@ -115,7 +115,7 @@ static void check_bomb(const char *blamed, const char *const *nodes)
     for (; *nodes; nodes++)
         REQUIRE_OK(add_node_from_text(s.net, *nodes));
     CHECK_ERROR(finish_and_run(&s, y), CONV_ERR_ARGUMENT, blamed);
-    CHECK_THAT(s.book.total_bytes, <, MEGABYTE);
+    CHECK_THAT(s.counts.total_bytes, <, MEGABYTE);
     end(&s);
 }
 

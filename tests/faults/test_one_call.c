@@ -1,7 +1,7 @@
 /* The one-call wrappers take no allocator, so their allocations are failed beneath the library. */
 #define _GNU_SOURCE
 
-#include "errand.h"
+#include "workload.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -34,8 +34,8 @@ static conv_status call(int which, const conv_tensor *input, const conv_tensor *
 /* The sanitizers look for leaks. */
 TEST(api_one_call_survives_each_failed_allocation)
 {
-    const conv_tensor input = errand_noise(conv_tensor_matrix(NULL, 12, 12), 1);
-    const conv_tensor expected = errand_noise(input, 2), actual = errand_noise(input, 3);
+    const conv_tensor input = workload_noise(conv_tensor_matrix(NULL, 12, 12), 1);
+    const conv_tensor expected = workload_noise(input, 2), actual = workload_noise(input, 3);
     for (int which = 0; which < 3; which++) {
         REQUIRE_OK(call(which, &input, &expected));
         int refusals = 0;

@@ -1,7 +1,7 @@
 /* Loading models and finding faces, through every ordeal. */
-#include "errand.h"
-#include "famine.h"
+#include "alloc_faults.h"
 #include "fixtures.h"
+#include "workload.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,10 +44,10 @@ static void remove_models(void)
         writer_destroy(yunets[i]);
 }
 
-static uint64_t model_errand(conv_context *ctx, int variant)
+static uint64_t model_workload(conv_context *ctx, int variant)
 {
-    const conv_tensor input = errand_noise(conv_tensor_matrix(NULL, 9 + variant, 2), 1);
-    const conv_tensor output = errand_noise(input, 2);
+    const conv_tensor input = workload_noise(conv_tensor_matrix(NULL, 9 + variant, 2), 1);
+    const conv_tensor output = workload_noise(input, 2);
     conv_net *net;
     STEP(conv_onnx_load(ctx, model_path, NULL, &net));
     STEP(conv_net_run(net, &input, 1, &output, 1, NULL));
@@ -59,16 +59,16 @@ static uint64_t model_errand(conv_context *ctx, int variant)
 }
 
 /* From variant 2 on, the model has a fixed size. */
-static uint64_t detector_errand(conv_context *ctx, int variant)
+static uint64_t detector_workload(conv_context *ctx, int variant)
 {
     const ProtobufCBinaryData model = yunet_bytes[variant / 2];
-    conv_tensor picture = errand_noise(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 41, 70), 1);
+    conv_tensor picture = workload_noise(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 41, 70), 1);
     void *const pixels = picture.data;
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     conv_detector *detector;
     options.max_side = 59;
     STEP(conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
-    conv_buffer *buffer = errand_upload(ctx, variant % 2, &picture);
+    conv_buffer *buffer = workload_upload(ctx, variant % 2, &picture);
     conv_face faces[MOST_FACES];
     STEP(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
     const size_t count = conv_detector_faces(detector, faces, sizeof *faces, MOST_FACES);
@@ -84,10 +84,10 @@ TEST(faults_of_memory_in_models_and_detectors)
 {
     conv_context *ctx = test_context(2);
     write_models();
-    check_in_famine(ctx, model_errand, 0, test_scaled(200));
+    check_with_alloc_faults(ctx, model_workload, 0, test_scaled(200));
     for (int variant = 0; variant < VARIANTS; variant += VARIANTS - 1)
-        check_in_famine(ctx, detector_errand, variant, sparingly(300));
-    report_famines();
+        check_with_alloc_faults(ctx, detector_workload, variant, test_scaled_twice(300));
+    report_alloc_faults();
     remove_models();
     conv_context_destroy(ctx);
 }
@@ -95,13 +95,13 @@ TEST(faults_of_memory_in_models_and_detectors)
 TEST(faults_spare_the_float_mode_and_other_threads)
 {
     write_models();
-    check_in_odd_float_modes(model_errand, 0);
+    check_in_odd_float_modes(model_workload, 0);
     for (int variant = 0; variant < VARIANTS; variant += VARIANTS - 1)
-        check_in_odd_float_modes(detector_errand, variant);
-    check_on_four_threads(model_errand, VARIANTS);
-    check_on_four_threads(detector_errand, VARIANTS);
+        check_in_odd_float_modes(detector_workload, variant);
+    check_on_four_threads(model_workload, VARIANTS);
+    check_on_four_threads(detector_workload, VARIANTS);
     if (!test_backend_is_gpu())
-        check_in_child(detector_errand, 0);
+        check_in_child(detector_workload, 0);
     remove_models();
 }
 
@@ -115,7 +115,7 @@ static size_t find_faces(void *detector, const conv_tensor *picture)
 /* The model is a file, or the small one. With a least score of 0, every cell is a candidate. */
 static void soak_detector(const char *path, int frames)
 {
-    const conv_tensor picture = errand_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);
+    const conv_tensor picture = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     conv_context *ctx = test_context(2);
     conv_detector *detector;
@@ -124,7 +124,7 @@ static void soak_detector(const char *path, int frames)
     options.threshold = 0;
     for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
         if (round == 1)
-            famine_begin(ctx);
+            alloc_faults_begin(ctx);
         REQUIRE_OK(
             path ? conv_detector_load(ctx, path, &options, &detector)
                  : conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
@@ -134,7 +134,7 @@ static void soak_detector(const char *path, int frames)
             find_faces(detector, &picture);
         conv_detector_destroy(detector);
     }
-    famine_end(ctx);
+    alloc_faults_end(ctx);
     writer_destroy(w);
     conv_context_destroy(ctx);
     free(picture.data);

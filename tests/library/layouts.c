@@ -40,7 +40,7 @@ guarded layout_create(rng *random, conv_type type, const int64_t size[4], unsign
         between_rows = between_rows || axis == AXIS_H;
         if (flags & LAYOUT_SPARSE && random_chance(random, 50))
             stride += element;
-        if (flags & LAYOUT_PITCHED && between_rows)
+        if (flags & LAYOUT_PADDED && between_rows)
             stride += element * random_int(random, 1, 9);
         if (flags & LAYOUT_ALIGNED && between_rows)
             stride = (stride + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT;
@@ -64,7 +64,7 @@ static unsigned sometimes(rng *random, int percent, unsigned flag)
 unsigned layout_usual(rng *random)
 {
     unsigned flags = sometimes(random, 30, LAYOUT_ALIGNED);
-    flags |= sometimes(random, 30, LAYOUT_PITCHED);
+    flags |= sometimes(random, 30, LAYOUT_PADDED);
     flags |= sometimes(random, 30, LAYOUT_LOW_RANK);
     return flags | sometimes(random, 35, LAYOUT_AT_START);
 }

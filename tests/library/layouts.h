@@ -10,7 +10,7 @@ enum {
     LAYOUT_INTERLEAVED = 1 << 0,
     LAYOUT_PERMUTED = 1 << 1,  /* The axes in any order. */
     LAYOUT_ALIGNED = 1 << 2,   /* Each row starts a cache line. */
-    LAYOUT_PITCHED = 1 << 3,   /* Gaps between rows and between planes, as in a region. */
+    LAYOUT_PADDED = 1 << 3,    /* Gaps between rows and between planes, as in a region. */
     LAYOUT_SPARSE = 1 << 4,    /* Gaps along any axis, as in RGB out of RGBA. */
     LAYOUT_REVERSED = 1 << 5,  /* Some strides are negative. */
     LAYOUT_BROADCAST = 1 << 6, /* Some strides are zero. */

@@ -3,7 +3,7 @@
 
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

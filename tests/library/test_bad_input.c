@@ -1,6 +1,6 @@
 /* Each mistake gives its status and a message with the values at fault, and writes nothing. */
 #include "harness.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <stdio.h>
 
@@ -188,7 +188,7 @@ TEST(bad_workspace)
 {
     request r = request_create(WEIGHTS_SEPARABLE);
     int tried = 0;
-    FOR_EACH_ROUTE (way, r.ctx) {
+    FOR_EACH_RUN_CONFIG (way, r.ctx) {
         conv_plan *plan;
         if (plan_problem(r.ctx, &r.valid, &way.options, &plan) == CONV_OK &&
             conv_plan_workspace_size(plan) > 1) {
@@ -283,7 +283,7 @@ static void check_neighbours(problem *p, conv_tensor input, conv_tensor output)
     problem_note(p, "");
     guarded before = guarded_copy(&p->input);
     expected e = expected_everywhere(p);
-    FOR_EACH_ROUTE (r, ctx) {
+    FOR_EACH_RUN_CONFIG (r, ctx) {
         conv_plan *plan;
         if (r.buffers || plan_problem(ctx, p, &r.options, &plan) == CONV_ERR_UNSUPPORTED)
             continue;

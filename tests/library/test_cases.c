@@ -1,7 +1,7 @@
 /* Small cases that other libraries get wrong. */
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <string.h>
 
@@ -203,7 +203,7 @@ TEST(case_vast_sums_saturate)
                                      .kernel_width = 3};
         problem p = problem_create(&random, shape, NULL);
         problem_fill_weights(&p, &random, -1e10, 2e10);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -222,8 +222,8 @@ static void check_spoilt_window(conv_context *ctx, problem_shape shape, double v
     }
 
     expected e = expected_everywhere(&p);
-    FOR_EACH_ROUTE (r, ctx) {
-        const char *algorithm = route_run(&r, &p);
+    FOR_EACH_RUN_CONFIG (r, ctx) {
+        const char *algorithm = run_config_run(&r, &p);
         if (algorithm && expected_check(&e, &p, algorithm))
             CHECK_EQUAL(tensor_count_nonfinite(&p.output.view),
                         shape.kernel_height * shape.kernel_width);
@@ -271,7 +271,7 @@ TEST(case_widths_1_to_65_touch_no_guard_page)
         shape.channels = random_chance(&random, 50) ? 1 : 3;
         shape.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
         problem p = problem_create(&random, shape, NULL);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -289,7 +289,7 @@ TEST(case_pixels_of_many_filters_are_written_whole)
                                      .out_type = (conv_type)random_int(&random, CONV_F32, CONV_U16),
                                      .out_layout = LAYOUT_INTERLEAVED};
         problem p = problem_create(&random, shape, NULL);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -318,7 +318,7 @@ TEST(case_tall_windows_reach_far_into_the_padding)
         desc.window.pad_top = desc.window.pad_bottom = shape.kernel_height;
         desc.window.pad_left = desc.window.pad_right = 2;
         problem p = problem_create(&random, shape, &desc);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -346,8 +346,8 @@ TEST(case_gaussian_of_sigma_250)
     fill_gaussian(&p.desc.column, 250);
     fill_gaussian(&p.desc.row, 250);
     expected e = expected_sample(&p, &random, 2, 4);
-    const route r = route_default(ctx);
-    route_check(&r, &p, &e);
+    const run_config r = run_config_default(ctx);
+    run_config_check(&r, &p, &e);
     expected_destroy(&e);
     problem_destroy(&p);
 
@@ -361,7 +361,7 @@ TEST(case_gaussian_of_sigma_250)
                               .border = CONV_BORDER_REPLICATE});
     fill_gaussian(&p.desc.column, 250);
     fill_gaussian(&p.desc.row, 250);
-    check_every_route(ctx, &p, NULL);
+    check_every_config(ctx, &p, NULL);
     problem_destroy(&p);
     conv_context_destroy(ctx);
 }
@@ -372,7 +372,7 @@ TEST(case_tall_columns_stay_separable)
     static const int64_t heights[] = {2001, 16384};
     conv_context *ctx = test_context(1);
     rng random = {test_seed()};
-    const route r = route_default(ctx);
+    const run_config r = run_config_default(ctx);
     for (int i = 0; i < COUNT_OF(heights); i++) {
         problem p = small((problem_shape){.form = WEIGHTS_SEPARABLE,
                                           .channels = 4,
@@ -384,7 +384,7 @@ TEST(case_tall_columns_stay_separable)
                                           .border = CONV_BORDER_REFLECT101});
         problem_fill_weights(&p, &random, 0, 1);
         expected e = expected_sample(&p, &random, 2, 4);
-        const char *algorithm = route_check(&r, &p, &e);
+        const char *algorithm = run_config_check(&r, &p, &e);
         CHECK(algorithm && (test_backend_is_gpu() || strcmp(algorithm, "separable") == 0));
         expected_destroy(&e);
         problem_destroy(&p);
@@ -404,7 +404,7 @@ static void check_layer(problem_shape shape, bool positive)
             tensor_fill(&p.input.view, &random, 0, 1);
             problem_fill_weights(&p, &random, 0, 1);
         }
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);

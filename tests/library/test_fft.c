@@ -2,7 +2,7 @@
 #include "hard_data.h"
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -16,9 +16,9 @@ static void set_sample(const problem *p, int64_t c, int64_t y, int64_t x, float 
 static bool run_by_fft(int threads, const problem *p)
 {
     conv_context *ctx = test_context(threads);
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     r.options.algorithm = "fft";
-    const bool ran = CHECK(route_run(&r, p) != NULL);
+    const bool ran = CHECK(run_config_run(&r, p) != NULL);
     conv_context_destroy(ctx);
     return ran;
 }
@@ -27,9 +27,9 @@ static void check_sample_of(problem *p, rng *random)
 {
     conv_context *ctx = test_context(2);
     expected e = expected_sample(p, random, 24, 40);
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     r.options.algorithm = "fft";
-    CHECK(route_check(&r, p, &e) != NULL);
+    CHECK(run_config_check(&r, p, &e) != NULL);
     expected_destroy(&e);
     conv_context_destroy(ctx);
     problem_destroy(p);
@@ -103,7 +103,7 @@ TEST(fft_keeps_outliers_to_their_windows)
     set_sample(&p, 1, 20, 170, -2e38f);
 
     conv_context *ctx = test_context(2);
-    check_every_route(ctx, &p, NULL);
+    check_every_config(ctx, &p, NULL);
     conv_context_destroy(ctx);
     problem_destroy(&p);
 }
@@ -111,10 +111,10 @@ TEST(fft_keeps_outliers_to_their_windows)
 static void check_by_fft(conv_context *ctx, const problem *p, size_t workspace_limit)
 {
     expected e = expected_everywhere(p);
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     r.options.algorithm = "fft";
     r.options.workspace_limit = workspace_limit;
-    CHECK(route_check(&r, p, &e) != NULL);
+    CHECK(run_config_check(&r, p, &e) != NULL);
     expected_destroy(&e);
 }
 

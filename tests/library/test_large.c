@@ -1,7 +1,7 @@
 /* Sizes at which stores bypass the cache, grids run out and 32-bit indices overflow. */
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ static void check_sample(problem_shape shape, int64_t rows)
         memcpy(p.input.memory + i, &bits, sizeof bits);
     }
     expected e = expected_sample(&p, &random, rows, INT64_MAX);
-    check_every_route(ctx, &p, &e);
+    check_every_config(ctx, &p, &e);
     expected_destroy(&e);
     problem_destroy(&p);
     conv_context_destroy(ctx);
@@ -32,7 +32,7 @@ TEST(large_outputs_of_over_32_mb)
          .width = 2045,
          .form = WEIGHTS_FULL,
          .filters = 3,
-         .out_layout = LAYOUT_PITCHED},
+         .out_layout = LAYOUT_PADDED},
         {.height = 2100, .width = 4090, .form = WEIGHTS_SEPARABLE, .out_layout = LAYOUT_ALIGNED},
         {.height = 2800,
          .width = 4096,
@@ -116,7 +116,7 @@ TEST(large_layers_with_short_sums)
         problem_add_bias(&p, &random);
         problem_add_residual_in_place(&p, &random);
         expected e = expected_sample(&p, &random, test_scaled(300), INT64_MAX);
-        check_every_route(ctx, &p, &e);
+        check_every_config(ctx, &p, &e);
         expected_destroy(&e);
         problem_destroy(&p);
     }

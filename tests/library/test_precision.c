@@ -1,7 +1,7 @@
 /* Layers where a split into TF32 halves could show, and TF32 itself, which needs a request. */
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 static problem create_layer(rng *random, int64_t kernel, unsigned layout)
 {
@@ -45,10 +45,10 @@ TEST(precision_of_tf32_comes_only_on_request)
             problem_add_residual_in_place(&p, &random);
         }
         expected e = expected_everywhere(&p);
-        FOR_EACH_ROUTE (r, ctx) {
-            route_check(&r, &p, &e);
+        FOR_EACH_RUN_CONFIG (r, ctx) {
+            run_config_check(&r, &p, &e);
             r.options.precision = CONV_PRECISION_TF32;
-            if (route_run(&r, &p))
+            if (run_config_run(&r, &p))
                 CHECK_THAT(relative_error(&p, &e), <=, 2e-3);
         }
         expected_destroy(&e);
@@ -67,7 +67,7 @@ TEST(precision_keeps_infinities_in_layers)
         tensor_store(&p.input.view, 0, 3, 0, 0, INFINITY);
         tensor_store(&p.input.view, 0, 71, 4, 5, -INFINITY);
         tensor_store(&p.input.view, 1, 40, 8, 10, NAN);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);

@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 
 #include "harness.h"
-#include "route.h"
+#include "run_config.h"
 #include "sanitizer.h"
 #include "thread_count.h"
 

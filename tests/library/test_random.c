@@ -1,9 +1,9 @@
-/* Seeded random problems on every route, against the reference. */
+/* Seeded random problems on every run configuration, against the reference. */
 #include "generate.h"
 #include "hard_data.h"
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +21,7 @@ static void check_output_size(const problem *p)
 }
 
 /* Turns the knobs that must not change a result. */
-static route vary(route r, rng *random, conv_stream *stream)
+static run_config vary(run_config r, rng *random, conv_stream *stream)
 {
     if (r.buffers == 0 && random_chance(random, test_backend_is_gpu() ? 30 : 5))
         r.buffers = (unsigned)random_int(random, 1, ALL_IN_BUFFERS);
@@ -79,8 +79,8 @@ static bool is_short(conv_context *ctx, const tally *t, const char *name, int le
 typedef problem generator(rng *random, double budget);
 
 /*
- * Checks `count` problems on every route. Then it draws on, for just the algorithms that have not
- * yet taken `least` problems, so that none passes untested at any scale.
+ * Checks `count` problems on every run configuration. Then it draws on, for just the algorithms
+ * that have not yet taken `least` problems, so that none passes untested at any scale.
  */
 static void check_drawn(generator *generate, int count, int least)
 {
@@ -97,12 +97,12 @@ static void check_drawn(generator *generate, int count, int least)
         problem p = generate(&random, i >= count ? 3e5 : i % 16 ? 1.5e6 : 1.5e7);
         expected e = expected_everywhere(&p);
         check_output_size(&p);
-        FOR_EACH_ROUTE (r, ctx) {
+        FOR_EACH_RUN_CONFIG (r, ctx) {
             if (i >= count &&
                 !(r.options.algorithm && is_short(ctx, &t, r.options.algorithm, least)))
                 continue;
-            const route varied = vary(r, &random, stream);
-            const bool ran = route_check(&varied, &p, &e);
+            const run_config varied = vary(r, &random, stream);
+            const bool ran = run_config_check(&varied, &p, &e);
             for (int a = 0; ran && a < t.algorithms; a++)
                 t.served[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
         }
@@ -176,7 +176,7 @@ TEST(random_data_for_each_kernel_size)
         if (size > 12 && shape.form != WEIGHTS_SEPARABLE)
             shape.height = random_int(&random, 3, 9);
         problem p = problem_create(&random, shape, NULL);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -208,7 +208,7 @@ TEST(random_layers_of_each_width)
         problem_add_bias(&p, &random);
         if (!depthwise && random_chance(&random, 50))
             problem_add_residual_in_place(&p, &random);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -238,7 +238,7 @@ TEST(random_planes_of_each_width)
         problem_add_bias(&p, &random);
         if (!depthwise && random_chance(&random, 50))
             problem_add_residual_in_place(&p, &random);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -262,7 +262,7 @@ TEST(random_integer_weights)
         p.desc.column.type = CONV_U8;
         p.desc.row.type = CONV_U16;
         problem_fill_weights(&p, &random, 0, 300);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);

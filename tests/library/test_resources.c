@@ -1,8 +1,8 @@
 /* The memory that plans take: from the caller's allocator, and as workspace. */
+#include "counting_allocator.h"
 #include "generate.h"
 #include "harness.h"
-#include "ledger.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,42 +11,43 @@ enum { MEGABYTE = 1000000 };
 
 TEST(resources_come_from_the_allocator_before_the_run)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     rng random = {test_seed()};
-    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
     for (int i = 0; i < test_scaled(100) && !test_failed(); i++) {
         problem p = generate_problem(&random, 5e5);
         expected e = expected_everywhere(&p);
         problem_note(&p, "");
-        FOR_EACH_ROUTE (r, ctx) {
+        FOR_EACH_RUN_CONFIG (r, ctx) {
             conv_plan *plan;
-            const int live = book.live;
+            const int live = counts.live;
             if (r.buffers || plan_problem(ctx, &p, &r.options, &plan) == CONV_ERR_UNSUPPORTED)
                 continue;
-            REQUIRE(plan && book.live > live);
-            const int calls = book.calls;
+            REQUIRE(plan && counts.live > live);
+            const int calls = counts.calls;
             if (CHECK_OK(run_problem(plan, &p, NULL)))
                 expected_check(&e, &p, conv_plan_algorithm(plan));
             if (!test_backend_is_gpu())
-                CHECK_EQUAL(book.calls, calls);
+                CHECK_EQUAL(counts.calls, calls);
             conv_plan_destroy(plan);
         }
         expected_destroy(&e);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
-    CHECK_EQUAL(book.live, 0);
+    CHECK_EQUAL(counts.live, 0);
 }
 
 /* Makes one of each object, as far as it gets. */
-static conv_status make_everything(ledger *book, const problem *p, const conv_plan_options *options)
+static conv_status make_everything(counting_allocator *counts, const problem *p,
+                                   const conv_plan_options *options)
 {
     conv_context *ctx = NULL;
     conv_stream *stream = NULL;
     conv_buffer *buffer = NULL;
     conv_plan *plan = NULL;
-    conv_status status = open_with_ledger(book, 2, &ctx);
+    conv_status status = create_counting_context(counts, 2, &ctx);
     if (status == CONV_OK)
         status = conv_stream_create(ctx, &stream);
     if (status == CONV_OK)
@@ -59,7 +60,7 @@ static conv_status make_everything(ledger *book, const problem *p, const conv_pl
     conv_buffer_destroy(buffer);
     conv_stream_destroy(stream);
     conv_context_destroy(ctx);
-    CHECK_EQUAL(book->live, 0);
+    CHECK_EQUAL(counts->live, 0);
     return status;
 }
 
@@ -70,13 +71,13 @@ TEST(resources_may_run_out_at_any_allocation)
     for (int i = 0; i < test_scaled(test_backend_is_gpu() ? 10 : 60) && !test_failed(); i++) {
         problem p = generate_problem(&random, 1e5);
         problem_note(&p, "");
-        FOR_EACH_ROUTE (r, ctx) {
-            ledger enough = {0};
+        FOR_EACH_RUN_CONFIG (r, ctx) {
+            counting_allocator enough = {0};
             if (r.buffers || make_everything(&enough, &p, &r.options) == CONV_ERR_UNSUPPORTED)
                 continue;
             CHECK_THAT(enough.calls, >, 0);
             for (int call = 1; call <= enough.calls; call++) {
-                ledger scarce = {.fail_at = call};
+                counting_allocator scarce = {.fail_at = call};
                 CHECK_EQUAL(make_everything(&scarce, &p, &r.options), CONV_ERR_MEMORY);
             }
         }
@@ -104,11 +105,11 @@ TEST(resources_stay_within_the_workspace_limit)
         problem small = problem_create(&random, shape, NULL);
         expected e = expected_everywhere(&small);
         for (int i = 0; i < COUNT_OF(limits); i++) {
-            route r = route_default(ctx);
+            run_config r = run_config_default(ctx);
             conv_plan *plan;
             r.options.workspace_limit = limits[i];
             r.own_workspace = true;
-            route_check(&r, &small, &e);
+            run_config_check(&r, &small, &e);
             problem_note(&large, "");
             if (CHECK_OK(plan_problem(ctx, &large, &r.options, &plan)))
                 CHECK_THAT(conv_plan_workspace_size(plan), <=, limits[i]);
@@ -122,20 +123,20 @@ TEST(resources_stay_within_the_workspace_limit)
 }
 
 /* All that the plan allocates counts, so a copy of the image cannot hide outside the workspace. */
-static void check_footprint(conv_context *ctx, ledger *book, const conv_desc *desc,
+static void check_footprint(conv_context *ctx, counting_allocator *counts, const conv_desc *desc,
                             const conv_tensor *image)
 {
     const size_t most = (size_t)conv_context_threads(ctx) * 8 * MEGABYTE;
-    FOR_EACH_ROUTE (r, ctx) {
+    FOR_EACH_RUN_CONFIG (r, ctx) {
         conv_plan *plan;
-        book->total_bytes = 0;
+        counts->total_bytes = 0;
         const conv_status status = conv_plan_create(ctx, desc, image, image, &r.options, &plan);
         if ((r.options.algorithm && status == CONV_ERR_UNSUPPORTED) || !CHECK_OK(status))
             continue;
         test_note("%s on %lldx%lld", conv_plan_algorithm(plan), (long long)image->size[2],
                   (long long)image->size[3]);
         CHECK_THAT(conv_plan_workspace_size(plan), <, most);
-        CHECK_THAT(book->total_bytes, <, most);
+        CHECK_THAT(counts->total_bytes, <, most);
         conv_plan_destroy(plan);
     }
 }
@@ -148,10 +149,10 @@ TEST(resources_do_not_grow_with_the_image)
     }
     static const int64_t sizes[][2] = {{2000000, 8}, {8, 2000000}, {4000, 5000}};
     static const int64_t kernels[] = {3, 31, 101};
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     rng random = {test_seed()};
-    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
     for (int i = 0; i < 2 * COUNT_OF(kernels); i++) {
         const problem_shape shape = {.form = (weight_form)(i % 2),
                                      .kernel_height = kernels[i / 2],
@@ -163,8 +164,8 @@ TEST(resources_do_not_grow_with_the_image)
                 conv_tensor_planar(NULL, CONV_F32, 1, 1, sizes[s][0], sizes[s][1]);
             const conv_tensor picture =
                 conv_tensor_interleaved(NULL, CONV_U8, 1, 3, sizes[s][0], sizes[s][1]);
-            check_footprint(ctx, &book, &p.desc, &planar);
-            check_footprint(ctx, &book, &p.desc, &picture);
+            check_footprint(ctx, &counts, &p.desc, &planar);
+            check_footprint(ctx, &counts, &p.desc, &picture);
         }
         problem_destroy(&p);
     }
@@ -207,7 +208,7 @@ TEST(resources_include_a_copy_of_the_description)
 {
     conv_context *ctx = test_context(0);
     for (int form = WEIGHTS_SHARED; form <= WEIGHTS_FULL; form++) {
-        FOR_EACH_ROUTE (r, ctx) {
+        FOR_EACH_RUN_CONFIG (r, ctx) {
             rng random = {test_seed()};
             const problem_shape shape = {.form = (weight_form)form,
                                          .height = 9,

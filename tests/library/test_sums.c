@@ -1,7 +1,7 @@
 /* Long sums, large biases, and the shapes that a plan rewrites before it picks an algorithm. */
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <float.h>
 #include <string.h>
@@ -9,9 +9,9 @@
 /* Checks that all outputs of every algorithm but the FFT lie within `tolerance` of `value`. */
 static void check_flat(conv_context *ctx, const problem *p, double value, double tolerance)
 {
-    FOR_EACH_ROUTE (r, ctx) {
+    FOR_EACH_RUN_CONFIG (r, ctx) {
         const char *forced = r.options.algorithm;
-        if (!(forced && strcmp(forced, "fft") == 0) && route_run(&r, p))
+        if (!(forced && strcmp(forced, "fft") == 0) && run_config_run(&r, p))
             check_all_outputs(p, value, tolerance);
     }
 }
@@ -120,7 +120,7 @@ TEST(sums_on_the_largest_floats_do_not_overflow)
     const conv_desc valid = CONV_DESC_INIT;
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     for (int i = 0; i < 24 && !test_failed(); i++) {
         const bool blurs = i >= 4;
         const int64_t taps = blurs ? i / 2 + 1 : 3;
@@ -138,7 +138,7 @@ TEST(sums_on_the_largest_floats_do_not_overflow)
         }
         tensor_fill(&p.input.view, &random, -FLT_MAX, -FLT_MAX);
         r.options.algorithm = algorithms[i % 2];
-        if (CHECK(route_run(&r, &p)))
+        if (CHECK(run_config_run(&r, &p)))
             check_all_outputs(&p, blurs ? -FLT_MAX : 0, 1e-4 * FLT_MAX);
         problem_destroy(&p);
     }
@@ -174,7 +174,7 @@ TEST(sums_of_a_blur_stay_finite_on_the_largest_floats_in_any_shape)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    const route r = route_default(ctx);
+    const run_config r = run_config_default(ctx);
     for (int i = 0; i < 30 + test_scaled(150) && !test_failed(); i++) {
         problem p = draw_blur(&random);
         const conv_tensor image = reference_image(&p.input.view);
@@ -184,7 +184,8 @@ TEST(sums_of_a_blur_stay_finite_on_the_largest_floats_in_any_shape)
         if (has_infinity)
             tensor_store(&image, 0, 0, 0, 0, -INFINITY);
         expected e = expected_everywhere(&p);
-        CHECK(route_check(&r, &p, &e) && route_run(&r, &p)); /* The check erases the output. */
+        CHECK(run_config_check(&r, &p, &e) &&
+              run_config_run(&r, &p)); /* The check erases the output. */
         const conv_tensor out = reference_image(&p.output.view);
         int64_t infinite = 0;
         FOR_EACH_ROW (out, n, c, y)
@@ -234,7 +235,7 @@ TEST(sums_of_folded_kernels_equal_the_whole_ones)
     rng random = {test_seed()};
     for (int i = 0; i < 10 + test_scaled(150) && !test_failed(); i++) {
         problem p = draw_wide_kernel(&random);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -245,7 +246,7 @@ TEST(sums_fold_a_box_of_a_million_taps_for_every_border)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     r.options.algorithm = "separable";
     for (int border = CONV_BORDER_CONSTANT; border <= CONV_BORDER_WRAP; border++) {
         const problem_shape shape = {.form = WEIGHTS_SEPARABLE,
@@ -260,7 +261,7 @@ TEST(sums_fold_a_box_of_a_million_taps_for_every_border)
         p.desc.border_value = 60001;
         problem_fill_weights(&p, &random, 0x1p-20, 0x1p-20);
         tensor_fill(&p.input.view, &random, 60001, 60001);
-        if (CHECK(route_run(&r, &p)))
+        if (CHECK(run_config_run(&r, &p)))
             check_all_outputs(&p, 60001, 0);
         problem_destroy(&p);
     }
@@ -283,10 +284,10 @@ TEST(sums_on_batches_of_small_images_equal_the_reference)
         s.out_type = i % 7 == 6 ? CONV_F32 : s.in_type;
         s.in_layout = s.out_layout = i < 6 ? LAYOUT_INTERLEAVED : layout_usual(&random);
         problem p = problem_create(&random, s, NULL);
-        route r = route_default(ctx);
-        check_every_route(ctx, &p, NULL);
+        run_config r = run_config_default(ctx);
+        check_every_config(ctx, &p, NULL);
         r.options.algorithm = test_backend_is_gpu() ? NULL : "batched";
-        CHECK(route_compare(&r, other, &p) || i >= 6);
+        CHECK(run_config_compare(&r, other, &p) || i >= 6);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);
@@ -313,7 +314,7 @@ TEST(sums_on_tall_narrow_images_equal_the_reference)
         problem p = problem_create(&random, s, &settings);
         if (random_chance(&random, 30))
             problem_add_residual(&p, &random, s.out_type, s.out_layout);
-        check_every_route(ctx, &p, NULL);
+        check_every_config(ctx, &p, NULL);
         problem_destroy(&p);
     }
     conv_context_destroy(ctx);

@@ -3,7 +3,7 @@
 
 #include "generate.h"
 #include "harness.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <fenv.h>
 #include <pthread.h>
@@ -59,15 +59,15 @@ static void check_same_bits(conv_context *first, conv_context *const *others, in
     rng random = {test_seed()};
     for (int i = 0; i < test_scaled(60) && !test_failed(); i++) {
         problem p = (i % 3 ? generate_problem : generate_layer)(&random, 1e7);
-        FOR_EACH_ROUTE (r, first) {
-            if (!route_run(&r, &p))
+        FOR_EACH_RUN_CONFIG (r, first) {
+            if (!run_config_run(&r, &p))
                 continue;
             guarded kept = guarded_copy(&p.output);
             for (int other = 0; other < count; other++) {
-                route again = r;
+                run_config again = r;
                 again.ctx = others[other];
                 fesetround(rounding);
-                CHECK(route_run(&again, &p) && guarded_equal(&p.output, &kept));
+                CHECK(run_config_run(&again, &p) && guarded_equal(&p.output, &kept));
                 CHECK_EQUAL(fegetround(), rounding);
                 fesetround(FE_TONEAREST);
             }
@@ -113,9 +113,9 @@ TEST(threads_of_any_number_skip_the_same_padding)
             tensor_store(&p.input.view, 0, c, i / shape.width, i % shape.width, -0.0);
 
     conv_context *several = test_context(5);
-    route one = route_default(test_context(1));
+    run_config one = run_config_default(test_context(1));
     one.options.algorithm = "gemm";
-    REQUIRE(route_compare(&one, several, &p));
+    REQUIRE(run_config_compare(&one, several, &p));
     problem_destroy(&p);
     conv_context_destroy(one.ctx);
     conv_context_destroy(several);
@@ -141,8 +141,8 @@ TEST(threads_stay_asleep_for_a_small_call)
     problem p = problem_create(
         &random, (problem_shape){.height = 64, .width = 64, .kernel_height = 3, .kernel_width = 3},
         NULL);
-    const route r = route_default(ctx);
-    CHECK(route_run(&r, &p));
+    const run_config r = run_config_default(ctx);
+    CHECK(run_config_run(&r, &p));
     CHECK_EQUAL(counted.most_tasks, 0);
     problem_destroy(&p);
     conv_context_destroy(ctx);
@@ -167,8 +167,8 @@ TEST(threads_of_the_callers_executor)
         &random,
         (problem_shape){.height = 600, .width = 800, .kernel_height = 5, .kernel_width = 5}, NULL);
     for (int i = 0; i < COUNT_OF(pools); i++) {
-        const route r = route_default(pooled[i]);
-        route_run(&r, &p);
+        const run_config r = run_config_default(pooled[i]);
+        run_config_run(&r, &p);
         if (!test_backend_is_gpu())
             CHECK_THAT(pools[i].most_tasks, >, 1);
         conv_context_destroy(pooled[i]);

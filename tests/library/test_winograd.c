@@ -1,7 +1,7 @@
 /* Winograd's outputs depend only on their own windows, whatever else their tile holds. */
 #include "harness.h"
 #include "reference.h"
-#include "route.h"
+#include "run_config.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -90,10 +90,10 @@ static void check_layer(const problem *p, bool nonnegative)
 {
     conv_context *one = test_context(1), *many = test_context(5);
     expected e = expected_everywhere(p);
-    route r = route_default(one);
+    run_config r = run_config_default(one);
     for (int i = 0; i < COUNT_OF(algorithms); i++) {
         r.options.algorithm = algorithms[i];
-        if (CHECK(route_compare(&r, many, p)))
+        if (CHECK(run_config_compare(&r, many, p)))
             check_outputs(p, &e, nonnegative);
     }
     expected_destroy(&e);

@@ -1,6 +1,6 @@
 /* The memory that matchers take. */
+#include "counting_allocator.h"
 #include "harness.h"
-#include "ledger.h"
 #include "shapes.h"
 #include "way.h"
 
@@ -43,54 +43,54 @@ static conv_status use(int call, conv_matcher *matcher, const scene *s, const gu
 
 TEST(match_allocates_nothing_for_a_repeated_frame)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     rng random = {test_seed()};
     scene s = small_scene(&random);
     guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
-    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
     for (int call = 0; call < CALLS; call++) {
         conv_matcher *matcher;
         REQUIRE_OK(create_for(call, ctx, &s, &matcher));
         int calls = 0;
         for (int round = 0; round < 2; round++) {
-            calls = book.calls;
+            calls = counts.calls;
             CHECK_OK(use(call, matcher, &s, &map));
             CHECK_OK(use((call + 1) % 3, matcher, &s, &map));
         }
-        CHECK_EQUAL(book.calls, calls);
+        CHECK_EQUAL(counts.calls, calls);
         conv_matcher_destroy(matcher);
     }
     conv_context_destroy(ctx);
-    CHECK_EQUAL(book.live, 0);
+    CHECK_EQUAL(counts.live, 0);
     guarded_destroy(&map);
     scene_destroy(&s);
 }
 
 TEST(match_may_run_out_of_memory_at_any_allocation)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     rng random = {test_seed()};
     scene s = small_scene(&random);
     guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
-    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
-    const int live = book.live;
+    REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
+    const int live = counts.live;
     for (int call = 0; call < CALLS; call++) {
-        for (int nth = 1; book.calls >= book.fail_at && !test_failed(); nth++) {
+        for (int nth = 1; counts.calls >= counts.fail_at && !test_failed(); nth++) {
             test_note("call %d, allocation %d", call, nth);
-            book.fail_at = book.calls + nth;
+            counts.fail_at = counts.calls + nth;
             conv_matcher *matcher;
             conv_status status = create_for(call, ctx, &s, &matcher);
             if (status == CONV_OK)
                 status = use(call, matcher, &s, &map);
-            CHECK_EQUAL(status, book.calls >= book.fail_at ? CONV_ERR_MEMORY : CONV_OK);
+            CHECK_EQUAL(status, counts.calls >= counts.fail_at ? CONV_ERR_MEMORY : CONV_OK);
             if (matcher && status != CONV_OK)
                 CHECK_OK(use(call, matcher, &s, &map));
             conv_matcher_destroy(matcher);
-            CHECK_EQUAL(book.live, live);
+            CHECK_EQUAL(counts.live, live);
         }
-        book.fail_at = 0;
+        counts.fail_at = 0;
     }
     conv_context_destroy(ctx);
     guarded_destroy(&map);
@@ -100,7 +100,7 @@ TEST(match_may_run_out_of_memory_at_any_allocation)
 /* The templates are cut from the frame. Gives all the memory taken, in megabytes. */
 static double search_for_many(int64_t side, int count, int64_t part_side)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     conv_matcher *matcher;
     rng random = {test_seed()};
@@ -115,7 +115,7 @@ static double search_for_many(int64_t side, int count, int64_t part_side)
             conv_tensor_region(frame.view, i / 32 * pitch, i % 32 * pitch, part_side, part_side);
     }
     size_t found;
-    REQUIRE_OK(open_with_ledger(&book, 2, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
     REQUIRE_OK(conv_matcher_create(ctx, parts, (size_t)count, NULL, &matcher));
     CHECK_OK(conv_matcher_find(matcher, &frame.view, NULL, &found));
     CHECK_EQUAL(found, count);
@@ -129,7 +129,7 @@ static double search_for_many(int64_t side, int count, int64_t part_side)
     free(hits);
     free(parts);
     guarded_destroy(&frame);
-    return (double)(book.total_bytes + on_device) / MEGABYTE;
+    return (double)(counts.total_bytes + on_device) / MEGABYTE;
 }
 
 /* Their maps would take 400 MB. */

@@ -46,14 +46,14 @@ void check_output(const problem *p, const conv_plan *plan)
     guarded_poison(&p->output);
 }
 
-void check_locked(const route *r, const problem *p, const expected *e)
+void check_locked(const run_config *r, const problem *p, const expected *e)
 {
     const guarded *const tensors[] = {&p->input, &p->output, &p->residual};
     conv_buffer *locks[COUNT_OF(tensors)] = {NULL};
     for (int i = 0; i < COUNT_OF(tensors); i++)
         if (tensors[i]->memory)
             REQUIRE_OK(conv_buffer_lock(r->ctx, tensors[i]->memory, tensors[i]->bytes, &locks[i]));
-    route_check(r, p, e);
+    run_config_check(r, p, e);
     for (int i = 0; i < COUNT_OF(tensors); i++)
         conv_buffer_destroy(locks[i]);
 }

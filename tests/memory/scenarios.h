@@ -2,7 +2,7 @@
 #ifndef CONV_TESTS_SCENARIOS_H
 #define CONV_TESTS_SCENARIOS_H
 
-#include "route.h"
+#include "run_config.h"
 
 #include <conv/buffer.h>
 
@@ -23,8 +23,8 @@ void resident_destroy(resident *r);
 /* Checks the problem's output against the reference, then poisons it. */
 void check_output(const problem *p, const conv_plan *plan);
 
-/* As route_check(), with the pages of the problem's host tensors locked. */
-void check_locked(const route *r, const problem *p, const expected *e);
+/* As run_config_check(), with the pages of the problem's host tensors locked. */
+void check_locked(const run_config *r, const problem *p, const expected *e);
 
 void check_random_copies(conv_context *ctx, int count);
 void check_two_streams(conv_context *ctx);

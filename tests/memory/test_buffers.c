@@ -39,14 +39,14 @@ TEST(memory_large_host_images_pass_in_strips)
         return;
     }
     rng random = {test_seed()};
-    const route on_host = {.ctx = test_context(0), .options = CONV_PLAN_OPTIONS_INIT};
+    const run_config on_host = {.ctx = test_context(0), .options = CONV_PLAN_OPTIONS_INIT};
     for (conv_border border = CONV_BORDER_CONSTANT; border <= CONV_BORDER_WRAP; border++) {
-        const unsigned layout = border % 2 ? LAYOUT_INTERLEAVED : LAYOUT_PITCHED;
+        const unsigned layout = border % 2 ? LAYOUT_INTERLEAVED : LAYOUT_PADDED;
         problem p = border == CONV_BORDER_REFLECT
                         ? filter_problem(&random, 701, 50, 61, border, layout)
                         : filter_problem(&random, 1, 2111, 1003, border, layout);
         expected e = expected_everywhere(&p);
-        route_check(&on_host, &p, &e);
+        run_config_check(&on_host, &p, &e);
         check_locked(&on_host, &p, &e);
         expected_destroy(&e);
         problem_destroy(&p);

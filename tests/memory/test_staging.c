@@ -6,15 +6,15 @@
 
 enum { SMALL_STRIP = 4096 };
 
-static route on_host(conv_context *ctx)
+static run_config on_host(conv_context *ctx)
 {
-    return (route){.ctx = ctx, .options = CONV_PLAN_OPTIONS_INIT};
+    return (run_config){.ctx = ctx, .options = CONV_PLAN_OPTIONS_INIT};
 }
 
 /* With a random size of strip and mix of memories. Gives the number of strips. */
 static int check_staged(rng *random, problem *p)
 {
-    route r = on_host(mock_gpu_create((size_t)1 << random_int(random, 4, 14)));
+    run_config r = on_host(mock_gpu_create((size_t)1 << random_int(random, 4, 14)));
     expected e = expected_everywhere(p);
     if (random_chance(random, 40))
         r.buffers = (unsigned)random_int(random, 0, ALL_IN_BUFFERS);
@@ -23,7 +23,7 @@ static int check_staged(rng *random, problem *p)
     if (random_chance(random, 50))
         check_locked(&r, p, &e);
     else
-        route_check(&r, p, &e);
+        run_config_check(&r, p, &e);
 
     const int strips = mock_gpu_state(r.ctx)->kernels;
     expected_destroy(&e);
@@ -93,8 +93,8 @@ TEST(mock_strips_overlap_in_bounded_memory)
 TEST(mock_locked_memory_is_transferred_as_it_lies)
 {
     rng random = {test_seed()};
-    const route r = on_host(mock_gpu_create(SMALL_STRIP));
-    problem p = filter_problem(&random, 1, 100, 40, CONV_BORDER_REFLECT, LAYOUT_PITCHED);
+    const run_config r = on_host(mock_gpu_create(SMALL_STRIP));
+    problem p = filter_problem(&random, 1, 100, 40, CONV_BORDER_REFLECT, LAYOUT_PADDED);
     expected e = expected_everywhere(&p);
     check_locked(&r, &p, &e);
     const mock_state *state = mock_gpu_state(r.ctx);
@@ -119,7 +119,7 @@ TEST(mock_changing_layout_takes_few_transfers)
 {
     rng random = {test_seed()};
     conv_context *ctx = mock_gpu_create(SMALL_STRIP);
-    problem p = filter_problem(&random, 2, 40, 50, CONV_BORDER_CONSTANT, LAYOUT_PITCHED);
+    problem p = filter_problem(&random, 2, 40, 50, CONV_BORDER_CONSTANT, LAYOUT_PADDED);
     conv_tensor pixels = conv_tensor_interleaved(NULL, CONV_F32, 2, 3, 40, 50);
     conv_buffer *buffer;
     REQUIRE_OK(conv_buffer_create_like(ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, &pixels, &pixels,

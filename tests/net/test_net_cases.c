@@ -1,5 +1,5 @@
 /* What planning promises: fusion, folding, a small arena, new sizes, and no allocation in a run. */
-#include "ledger.h"
+#include "counting_allocator.h"
 #include "random_net.h"
 
 #include <math.h>
@@ -193,26 +193,26 @@ TEST(net_functions_hold_over_the_whole_range)
 
 TEST(net_survives_each_failed_allocation_and_runs_without_any)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
-    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     options.algorithm = test_backend_is_gpu() ? NULL : "chain";
     net_builder *s = detector_net(ctx, &options, 16, 16);
     conv_status status = CONV_ERR_MEMORY;
-    const int live = book.live, step = test_backend_is_gpu() ? 7 : 1;
+    const int live = counts.live, step = test_backend_is_gpu() ? 7 : 1;
     int failures = 0;
     for (; status != CONV_OK && !test_failed(); failures += step) {
-        book.fail_at = book.calls + failures + 1;
+        counts.fail_at = counts.calls + failures + 1;
         status = conv_net_plan(s->net, s->input_views, 1);
-        CHECK(status == CONV_OK || (status == CONV_ERR_MEMORY && book.live == live));
+        CHECK(status == CONV_OK || (status == CONV_ERR_MEMORY && counts.live == live));
     }
     CHECK_THAT(failures, >, 50);
-    book.fail_at = 0;
+    counts.fail_at = 0;
     check_net(s, s->net, 0);
-    const int calls = book.calls;
+    const int calls = counts.calls;
     check_net(s, s->net, 0);
-    CHECK_EQUAL(book.calls, calls);
+    CHECK_EQUAL(counts.calls, calls);
     end(s);
-    CHECK_EQUAL(book.live, 0);
+    CHECK_EQUAL(counts.live, 0);
 }

@@ -5,10 +5,10 @@ add_library(conv_test_models STATIC fixtures.c)
 conv_target_defaults(conv_test_models)
 target_include_directories(conv_test_models PUBLIC .)
 target_compile_definitions(conv_test_models PUBLIC _XOPEN_SOURCE=700)
-target_link_libraries(conv_test_models PUBLIC conv::onnx conv_test_support conv_writer -lm)
+target_link_libraries(conv_test_models PUBLIC conv::onnx conv_test_harness conv_onnx_writer -lm)
 
 conv_add_test(onnx LIBRARIES conv_test_models CASES reader_
-  SOURCES ../library/ledger.c test_conformance.c test_detector.c test_external.c test_grids.c
+  SOURCES ../library/counting_allocator.c test_conformance.c test_detector.c test_external.c test_grids.c
           test_reader.c test_resources.c test_semantics.c)
 target_include_directories(conv-test-onnx PRIVATE ../library)
 set_source_files_properties(test_semantics.c PROPERTIES

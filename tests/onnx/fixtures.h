@@ -3,7 +3,7 @@
 #define CONV_TESTS_ONNX_FIXTURES_H
 
 #include "harness.h"
-#include "writer.h"
+#include "onnx_writer.h"
 
 /* y = Relu(Conv(x, w)), for x of 1 x 1 x any x 3 and a w of [1 -10]. */
 writer *small_filter(void);

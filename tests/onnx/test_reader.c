@@ -104,7 +104,7 @@ static writer *model_of_raw(Convi__Element element, const char *sizes, const cha
     Convi__Tensor *tensor;
     writer *w = model_of_one_tensor(element, sizes, &tensor);
     tensor->has_raw = true;
-    tensor->raw = (ProtobufCBinaryData){bytes, memcpy(writer_take(w, bytes), raw, bytes)};
+    tensor->raw = (ProtobufCBinaryData){bytes, memcpy(writer_allocate(w, bytes), raw, bytes)};
     return w;
 }
 
@@ -318,7 +318,7 @@ TEST(reader_survives_damage)
     conv_context *ctx = test_context(1);
     writer *w = small_yunet(false);
     const ProtobufCBinaryData whole = writer_pack(w);
-    uint8_t *bytes = writer_take(w, whole.len);
+    uint8_t *bytes = writer_allocate(w, whole.len);
     rng random = {test_seed()};
     int loaded = 0, refused = 0;
     for (int trial = 0; trial < 100 + test_scaled(400); trial++) {

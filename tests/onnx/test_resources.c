@@ -1,6 +1,6 @@
 /* The caller's allocator: all memory comes from it, and any of its calls may fail. */
+#include "counting_allocator.h"
 #include "fixtures.h"
-#include "ledger.h"
 
 #include <string.h>
 
@@ -23,22 +23,23 @@ static conv_status load_and_find(conv_context *ctx, ProtobufCBinaryData model)
 
 TEST(reader_and_detector_survive_each_failed_allocation)
 {
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
-    REQUIRE_OK(open_with_ledger(&book, 1, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     writer *w = small_yunet(false);
     const ProtobufCBinaryData model = writer_pack(w);
-    const int idle = book.live;
-    book.calls = 0;
+    const int idle = counts.live;
+    counts.calls = 0;
     REQUIRE_OK(load_and_find(ctx, model));
-    const int calls = book.calls, trials = test_scaled(calls) < calls ? test_scaled(calls) : calls;
+    const int calls = counts.calls,
+              trials = test_scaled(calls) < calls ? test_scaled(calls) : calls;
     REQUIRE(calls > 0);
     for (int trial = 0; trial < trials && !test_failed(); trial++) {
-        book.calls = 0;
-        book.fail_at = 1 + test_shuffled(trial, calls);
-        test_note("allocation %d of %d", book.fail_at, calls);
+        counts.calls = 0;
+        counts.fail_at = 1 + test_shuffled(trial, calls);
+        test_note("allocation %d of %d", counts.fail_at, calls);
         CHECK_ERROR(load_and_find(ctx, model), CONV_ERR_MEMORY, "memory");
-        CHECK_EQUAL(book.live, idle);
+        CHECK_EQUAL(counts.live, idle);
     }
     writer_destroy(w);
     conv_context_destroy(ctx);
@@ -48,21 +49,21 @@ TEST(detector_allocates_nothing_for_a_picture_like_the_last)
 {
     static uint8_t grey[2][40][50];
     memset(grey, 255, sizeof grey);
-    ledger book = {0};
+    counting_allocator counts = {0};
     conv_context *ctx;
     conv_detector *detector;
     writer *w = small_yunet(false);
     const ProtobufCBinaryData model = writer_pack(w);
-    REQUIRE_OK(open_with_ledger(&book, 0, &ctx));
+    REQUIRE_OK(create_counting_context(&counts, 0, &ctx));
     REQUIRE_OK(conv_detector_load_memory(ctx, model.data, model.len, NULL, &detector));
     for (int i = 0; i < 2; i++) {
         const conv_tensor picture = conv_tensor_planar(grey[i], CONV_U8, 1, 1, 40, 50);
         size_t count;
-        book.calls = 0;
+        counts.calls = 0;
         CHECK_OK(conv_detector_find(detector, &picture, CONV_RGB, NULL, &count));
         CHECK_THAT(count, >, 0);
     }
-    CHECK_EQUAL(book.calls, 0);
+    CHECK_EQUAL(counts.calls, 0);
     conv_detector_destroy(detector);
     writer_destroy(w);
     conv_context_destroy(ctx);

@@ -1,9 +1,9 @@
 /* What conv does when the driver fails, and what it leaves behind. */
 #include "../match/way.h"
 #include "../net/random_net.h"
+#include "alloc_faults.h"
 #include "driver.h"
-#include "errand.h"
-#include "famine.h"
+#include "workload.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -50,22 +50,22 @@ TEST(opencl_driver_may_fail_any_call_in_opening)
     CHECK_EQUAL(driver->objects, 0);
 }
 
-TEST(opencl_driver_may_fail_any_call_in_an_errand)
+TEST(opencl_driver_may_fail_any_call_in_a_workload)
 {
     driver_state *driver = find_driver();
     if (!driver)
         return;
     conv_context *ctx = test_context(1);
     const int trials = test_scaled(500);
-    driver->refuses = famine_refuses_device;
+    driver->refuses = alloc_faults_fail_device_call;
     for (int problem = 0; problem < PLAN_PROBLEMS; problem++)
-        check_in_famine(ctx, plan_errand, plan_variant(problem, -1, problem % 2), trials);
+        check_with_alloc_faults(ctx, plan_workload, plan_variant(problem, -1, problem % 2), trials);
     for (int variant = 0; variant < MATCH_VARIANTS; variant += 5)
-        check_in_famine(ctx, match_errand, variant, trials);
+        check_with_alloc_faults(ctx, match_workload, variant, trials);
     for (int variant = 0; variant < NET_VARIANTS; variant += 3)
-        check_in_famine(ctx, net_errand, variant, trials);
+        check_with_alloc_faults(ctx, net_workload, variant, trials);
     driver->refuses = NULL;
-    report_famines();
+    report_alloc_faults();
     conv_context_destroy(ctx);
     CHECK_EQUAL(driver->objects, 0);
 }
@@ -76,10 +76,10 @@ TEST(opencl_driver_compiles_a_program_once_for_each_context)
     for (int contexts = 0; driver && contexts < 2; contexts++) {
         conv_context *ctx = test_context(1);
         driver->builds = 0;
-        plan_errand(ctx, plan_variant(0, -1, true));
+        plan_workload(ctx, plan_variant(0, -1, true));
         CHECK_THAT(driver->builds, >, 0);
         driver->builds = 0;
-        plan_errand(ctx, plan_variant(0, -1, true));
+        plan_workload(ctx, plan_variant(0, -1, true));
         CHECK_EQUAL(driver->builds, 0);
         conv_context_destroy(ctx);
     }

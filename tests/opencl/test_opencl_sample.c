@@ -9,10 +9,10 @@
 static void check_algorithms(conv_context *ctx, problem *p, const char *const *algorithms)
 {
     expected e = expected_everywhere(p);
-    route r = route_default(ctx);
+    run_config r = run_config_default(ctx);
     r.no_canaries = true;
     for (; (r.options.algorithm = *algorithms); algorithms++)
-        CHECK(route_check(&r, p, &e));
+        CHECK(run_config_check(&r, p, &e));
     expected_destroy(&e);
     problem_destroy(p);
 }

@@ -29,16 +29,16 @@ problem pooling_create(rng *random, problem_shape shape, const conv_pool_desc *d
 
 void pooling_check(conv_context *ctx, problem *p)
 {
-    check_every_route(ctx, p, NULL);
+    check_every_config(ctx, p, NULL);
     problem_destroy(p);
 }
 
 int check_in_strips(rng *random, const problem *p)
 {
-    const route r = {.ctx = mock_gpu_create((size_t)1 << random_int(random, 4, 12)),
-                     .options = CONV_PLAN_OPTIONS_INIT};
+    const run_config r = {.ctx = mock_gpu_create((size_t)1 << random_int(random, 4, 12)),
+                          .options = CONV_PLAN_OPTIONS_INIT};
     expected e = expected_everywhere(p);
-    route_check(&r, p, &e);
+    run_config_check(&r, p, &e);
     const int strips = mock_gpu_state(r.ctx)->kernels;
     expected_destroy(&e);
     mock_gpu_destroy(r.ctx);

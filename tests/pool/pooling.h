@@ -1,9 +1,9 @@
-/* Poolings as problems, which take the same routes as convolutions. */
+/* Poolings as problems, which take the same run configurations as convolutions. */
 #ifndef CONV_TESTS_POOLING_H
 #define CONV_TESTS_POOLING_H
 
 #include "harness.h"
-#include "route.h"
+#include "run_config.h"
 
 /* A square window, with the same stride and padding all round. */
 conv_pool_desc pooling_square(conv_pooling pooling, int64_t side, int64_t stride, int64_t pad);
@@ -11,7 +11,7 @@ conv_pool_desc pooling_square(conv_pooling pooling, int64_t side, int64_t stride
 /* Random data. Of `shape`, only the image's sizes, the types and the layouts count. */
 problem pooling_create(rng *random, problem_shape shape, const conv_pool_desc *desc);
 
-/* Checks a problem on every route, and destroys it. */
+/* Checks a problem on every run configuration, and destroys it. */
 void pooling_check(conv_context *ctx, problem *p);
 
 /* Checks a problem on a mock GPU that takes it in strips of a random size. Gives their number. */

@@ -185,7 +185,7 @@ static void check_output(const oracle *o, const answer *next, const char *algori
     CHECK(guarded_is_untouched(&o->p->output));
 }
 
-/* Checks a problem on every route, and destroys it. */
+/* Checks a problem on every run configuration, and destroys it. */
 static void check_missing(conv_context *ctx, problem *p, rng *random)
 {
     oracle o = oracle_create(p, random);
@@ -196,8 +196,8 @@ static void check_missing(conv_context *ctx, problem *p, rng *random)
     FOR_EACH_ROW (o.out, n, c, y)
         for (int64_t x = 0; x < size[3]; x++)
             *next++ = answer_at(&o, (int64_t[]){n, c, y, x});
-    FOR_EACH_ROUTE (r, ctx) {
-        const char *algorithm = test_failed() ? NULL : route_run(&r, p);
+    FOR_EACH_RUN_CONFIG (r, ctx) {
+        const char *algorithm = test_failed() ? NULL : run_config_run(&r, p);
         if (algorithm)
             check_output(&o, answers, algorithm);
     }
@@ -368,8 +368,8 @@ TEST(missing_results_ignore_the_threads)
                                      .kernel_height = i < 2 ? 3 : 15,
                                      .kernel_width = i < 2 ? 3 : 15};
         problem p = create_filter(&random, shape, i % 2 ? CONV_MISSING_ALPHA : CONV_MISSING_VALUE);
-        const route r = route_default(few);
-        CHECK(route_compare(&r, many, &p));
+        const run_config r = run_config_default(few);
+        CHECK(run_config_compare(&r, many, &p));
         problem_destroy(&p);
     }
     conv_context_destroy(few);

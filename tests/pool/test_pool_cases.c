@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Pools one row, through every route, and checks the reference against the known answer too. */
+/* Pools one row, through every run configuration, and checks the reference against the known answer
+ * too. */
 static void check_row(conv_pool_desc desc, conv_type type, const double *row, int width,
                       const double *answer, int outputs)
 {
@@ -19,8 +20,8 @@ static void check_row(conv_pool_desc desc, conv_type type, const double *row, in
     for (int x = 0; x < width; x++)
         tensor_store(&p.input.view, 0, 0, 0, x, row[x]);
     REQUIRE(CHECK_EQUAL(p.output.view.size[3], outputs));
-    FOR_EACH_ROUTE (r, ctx)
-        if (route_run(&r, &p))
+    FOR_EACH_RUN_CONFIG (r, ctx)
+        if (run_config_run(&r, &p))
             for (int x = 0; x < outputs; x++)
                 CHECK_EQUAL(reference_load(&p.output.view, 0, 0, 0, x), answer[x]);
     pooling_check(ctx, &p);
@@ -69,8 +70,8 @@ TEST(pool_nan_spoils_only_its_windows)
         const conv_pool_desc desc = pooling_square((conv_pooling)(i % 2), side, 1, 0);
         problem p = pooling_create(&random, (problem_shape){.height = 64, .width = 64}, &desc);
         tensor_store(&p.input.view, 0, 0, 32, 32, NAN);
-        FOR_EACH_ROUTE (r, ctx)
-            if (route_run(&r, &p))
+        FOR_EACH_RUN_CONFIG (r, ctx)
+            if (run_config_run(&r, &p))
                 CHECK_EQUAL(tensor_count_nonfinite(&p.output.view), side * side);
         problem_destroy(&p);
     }
@@ -111,7 +112,8 @@ TEST(pool_global_average_of_equal_values)
     conv_context_destroy(ctx);
 }
 
-/* Every route must give `level`, within `tolerance`, as the mean of an image that is all `level`.
+/* Every run configuration must give `level`, within `tolerance`, as the mean of an image that is
+ * all `level`.
  */
 static void check_flat_mean(conv_context *ctx, problem_shape shape, int64_t stride, double level,
                             double tolerance)
@@ -125,8 +127,8 @@ static void check_flat_mean(conv_context *ctx, problem_shape shape, int64_t stri
     shape.out_layout = shape.in_layout;
     problem p = pooling_create(&random, shape, &desc);
     tensor_fill(&p.input.view, &random, level, level);
-    FOR_EACH_ROUTE (r, ctx)
-        if (route_run(&r, &p))
+    FOR_EACH_RUN_CONFIG (r, ctx)
+        if (run_config_run(&r, &p))
             check_all_outputs(&p, level, tolerance);
     problem_destroy(&p);
 }
@@ -351,8 +353,8 @@ TEST(pool_takes_small_windows_on_planes_of_every_width)
 /* Destroys the problem. */
 static void compare_contexts(conv_context *one, conv_context *several, problem p)
 {
-    FOR_EACH_ROUTE (r, one)
-        route_compare(&r, several, &p);
+    FOR_EACH_RUN_CONFIG (r, one)
+        run_config_compare(&r, several, &p);
     problem_destroy(&p);
 }
 
@@ -427,8 +429,8 @@ TEST(large_pooling)
             pooling_square((conv_pooling)(i % 2), (int64_t[]){3, 5, 31}[i % 3], 1, 1);
         problem p = pooling_create(&random, (problem_shape){.height = 2400, .width = 3001}, &desc);
         expected e = expected_sample(&p, &random, 8, 3001);
-        const route r = route_default(ctx);
-        route_check(&r, &p, &e);
+        const run_config r = run_config_default(ctx);
+        run_config_check(&r, &p, &e);
         expected_destroy(&e);
         problem_destroy(&p);
     }

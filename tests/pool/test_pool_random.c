@@ -1,4 +1,4 @@
-/* Seeded random poolings on every route, against the reference. */
+/* Seeded random poolings on every run configuration, against the reference. */
 #include "pooling.h"
 #include "reference.h"
 #include "reference_pool.h"
@@ -176,15 +176,16 @@ static problem draw_any(rng *random, int index)
     return p;
 }
 
-/* Runs a route on new problems, up to so many, until it has served `wanted`. Gives that count. */
-static int serve(const route *r, rng *random, int problems, int wanted)
+/* Runs a run configuration on new problems, up to so many, until it has served `wanted`. Gives that
+ * count. */
+static int serve(const run_config *r, rng *random, int problems, int wanted)
 {
     int served = 0;
     for (int i = 0; i < problems && served < wanted && !test_failed(); i++) {
         problem p = draw_any(random, i);
-        if (route_run(r, &p)) {
+        if (run_config_run(r, &p)) {
             expected e = expected_everywhere(&p);
-            served += route_check(r, &p, &e) != NULL;
+            served += run_config_check(r, &p, &e) != NULL;
             expected_destroy(&e);
         }
         problem_destroy(&p);
@@ -200,27 +201,27 @@ static bool needs_vectors(const char *algorithm)
 /* Each output is judged by the samples of its own window. */
 TEST(pool_random_problems)
 {
-    enum { MOST_ROUTES = 80 };
+    enum { MAX_CONFIGS = 80 };
     const int count = test_scaled(1500), wanted = 3 + count / 100;
-    int served[MOST_ROUTES] = {0};
+    int served[MAX_CONFIGS] = {0};
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++) {
         problem p = draw_any(&random, i);
         expected e = expected_everywhere(&p);
-        FOR_EACH_ROUTE (r, ctx) {
-            REQUIRE(r.index < MOST_ROUTES);
+        FOR_EACH_RUN_CONFIG (r, ctx) {
+            REQUIRE(r.index < MAX_CONFIGS);
             r.own_workspace = random_chance(&random, 30);
             if (!r.options.algorithm && random_chance(&random, 25))
                 r.options.workspace_limit = 0;
-            served[r.index] += route_check(&r, &p, &e) != NULL;
+            served[r.index] += run_config_check(&r, &p, &e) != NULL;
         }
         expected_destroy(&e);
         problem_destroy(&p);
     }
 
     /* An algorithm that declined nearly everything would pass untested. Two need vectors. */
-    FOR_EACH_ROUTE (r, ctx) {
+    FOR_EACH_RUN_CONFIG (r, ctx) {
         const char *name = r.options.algorithm;
         if (!name || !is_pooling(name) || test_failed() ||
             (needs_vectors(name) && strcmp(conv_context_backend(ctx), "scalar") == 0))

@@ -1,4 +1,4 @@
-/* Transposed convolution on every route. */
+/* Transposed convolution on every run configuration. */
 #include "pooling.h"
 #include "reference.h"
 
@@ -65,10 +65,10 @@ TEST(transposed_random_problems)
     for (int i = 0; i < test_scaled(300) && !test_failed(); i++) {
         problem p = draw_problem(&random);
         expected e = expected_everywhere(&p);
-        FOR_EACH_ROUTE (r, ctx) {
+        FOR_EACH_RUN_CONFIG (r, ctx) {
             r.own_workspace = random_chance(&random, 30);
             r.options.workspace_limit = random_chance(&random, 15) ? 0 : SIZE_MAX;
-            route_check(&r, &p, &e);
+            run_config_check(&r, &p, &e);
         }
         expected_destroy(&e);
         problem_destroy(&p);

@@ -1,10 +1,10 @@
 /* The built-in executors, through conv_context_executor(). */
 #define _GNU_SOURCE
 
-#include "errand.h"
 #include "harness.h"
 #include "sanitizer.h"
 #include "thread_count.h"
+#include "workload.h"
 
 #include <fenv.h>
 #include <pthread.h>

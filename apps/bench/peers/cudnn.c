@@ -1,5 +1,5 @@
 /* cuDNN at f32 accuracy, on copies of the data in either layout. The copying is not timed. */
-#include "bench/driver.h"
+#include "bench/src/driver.h"
 
 #include <cudnn.h>
 #include <stdio.h>

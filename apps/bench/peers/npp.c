@@ -2,7 +2,7 @@
  * NPP, one plane or interleaved picture per call. Its only border is `replicate`, so it is timed
  * and checked with that, whatever the row asks for.
  */
-#include "bench/driver.h"
+#include "bench/src/driver.h"
 
 #include <cuda_runtime_api.h>
 #include <nppi_filtering_functions.h>

@@ -1,5 +1,5 @@
 /* oneDNN, on copies of the data in each layout that it may prefer. The copying is not timed. */
-#include "bench/driver.h"
+#include "bench/src/driver.h"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>

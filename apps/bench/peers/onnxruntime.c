@@ -1,6 +1,6 @@
 /* ONNX Runtime on the CPU: all graph optimisations, sizes known ahead, and bound tensors. */
-#include "bench/net_driver.h"
-#include "bench/problem.h"
+#include "bench/src/net_driver.h"
+#include "bench/src/problem.h"
 
 #include <onnxruntime_c_api.h>
 

@@ -2,7 +2,7 @@
 #include <conv/conv.h>
 
 extern "C" {
-#include "bench/job_scene.h"
+#include "bench/src/job_scene.h"
 #include "files/failure.h"
 }
 

@@ -2,7 +2,7 @@
 #include <conv/conv.h>
 
 extern "C" {
-#include "bench/driver.h"
+#include "bench/src/driver.h"
 }
 
 #include <opencv2/core/ocl.hpp>

@@ -1,5 +1,5 @@
 /* XNNPACK, on channels-last layers and max pools. */
-#include "bench/driver.h"
+#include "bench/src/driver.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Makes any matcher, and searches or scores two small frames with it. */
+#include "capped_context.h"
 #include "draw.h"
 #include "fuzz.h"
-#include "thrifty.h"
 
 #include <conv/match.h>
 
@@ -65,7 +65,7 @@ static void score(conv_matcher *matcher, const conv_template *parts, size_t coun
             conv_tensor_matrix(NULL, frame->size[2] - cut[2] + 1, frame->size[3] - cut[3] + 1);
         give_data(&maps[i], 1);
     }
-    const bool scored = went_well(conv_matcher_maps(matcher, frame, maps, &options));
+    const bool scored = succeeded(conv_matcher_maps(matcher, frame, maps, &options));
     for (size_t i = 0; i < count; i++) {
         for (int64_t at = 0; scored && at < maps[i].size[0] * maps[i].size[1]; at++)
             FUZZ_REQUIRE(isfinite(((const float *)maps[i].data)[at]));
@@ -80,7 +80,7 @@ static bool search(source *from, conv_matcher *matcher, const conv_tensor *frame
     for (int i = 0; i < 4 && (flags & 1); i++)
         *region[i] = draw_number(from, 0, 30);
     options.mark_unread = 1;
-    return went_well(
+    return succeeded(
         (flags & 2 ? conv_matcher_read : conv_matcher_find)(matcher, frame, &options, NULL));
 }
 
@@ -88,7 +88,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     source from = {data, data + size};
     const int choices = draw_below(&from, 256);
-    conv_context *ctx = thrifty_open(choices & 1 ? "scalar" : "cpu", choices & 2 ? 3 : 1);
+    conv_context *ctx = capped_context_create(choices & 1 ? "scalar" : "cpu", choices & 2 ? 3 : 1);
     const conv_matcher_options options = draw_options(&from);
     const int64_t channels = 1 + (choices >> 2 & 7) % 5;
     const size_t count = 1 + (size_t)(choices >> 5) % MOST_TEMPLATES;
@@ -103,7 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
     }
     conv_matcher *matcher;
-    const bool made = went_well(conv_matcher_create(ctx, parts, count, &options, &matcher));
+    const bool made = succeeded(conv_matcher_create(ctx, parts, count, &options, &matcher));
     for (int round = 0; made && round < 2; round++) {
         const conv_tensor frame = draw_picture(&from, channels, 60, MOST_SAMPLES);
         const int flags = draw_below(&from, 8);
@@ -114,7 +114,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         free(frame.data);
     }
     conv_matcher_destroy(matcher);
-    thrifty_close(ctx);
+    capped_context_destroy(ctx);
     for (size_t i = 0; i < count; i++) {
         free(parts[i].image.data);
         free(parts[i].mask.data);

@@ -1,7 +1,7 @@
 /* Loads any bytes as a model and as a detector, plans them, and runs what is small. */
+#include "capped_context.h"
 #include "draw.h"
 #include "fuzz.h"
-#include "thrifty.h"
 
 #include <conv/faces.h>
 
@@ -49,15 +49,15 @@ static void plan_and_run(conv_net *net)
     bool ready = true;
     for (; ready && conv_net_input_name(net, inputs); inputs++)
         ready = inputs < MOST_PORTS && make_input(net, inputs, &in[inputs]);
-    ready = ready && went_well(conv_net_plan(net, in, inputs)) && is_quick(net);
+    ready = ready && succeeded(conv_net_plan(net, in, inputs)) && is_quick(net);
     for (; ready && conv_net_output_name(net, outputs); outputs++)
         ready = outputs < MOST_PORTS &&
-                went_well(conv_net_output_shape(net, outputs, &out[outputs])) &&
+                succeeded(conv_net_output_shape(net, outputs, &out[outputs])) &&
                 fill(&out[outputs]);
     if (ready) {
         conv_selection kept = CONV_SELECTION_INIT;
         FUZZ_REQUIRE(conv_net_run(net, in, inputs, out, outputs, NULL) == CONV_OK);
-        went_well(conv_net_select(net, in, inputs, 2, NULL, &kept));
+        succeeded(conv_net_select(net, in, inputs, 2, NULL, &kept));
     }
     for (int i = 0; i < MOST_PORTS; i++) {
         free(in[i].data);
@@ -69,28 +69,28 @@ static void find_faces(conv_detector *detector)
 {
     conv_tensor picture = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 20, 37);
     FUZZ_REQUIRE(give_data(&picture, 256));
-    if (went_well(conv_detector_plan(detector, &picture, CONV_RGB)) &&
+    if (succeeded(conv_detector_plan(detector, &picture, CONV_RGB)) &&
         is_quick(conv_detector_net(detector)))
-        went_well(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
+        succeeded(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
     free(picture.data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    conv_context *ctx = thrifty_open("cpu", 2);
+    conv_context *ctx = capped_context_create("cpu", 2);
     conv_net_options net_options = CONV_NET_OPTIONS_INIT;
     conv_onnx_options options = CONV_ONNX_OPTIONS_INIT;
     net_options.algorithm = size % 2 ? "chain" : NULL;
     options.net = &net_options;
     conv_net *net;
     conv_detector *detector = NULL;
-    if (went_well(conv_onnx_load_memory(ctx, data, size, &options, &net))) {
+    if (succeeded(conv_onnx_load_memory(ctx, data, size, &options, &net))) {
         plan_and_run(net);
-        if (went_well(conv_detector_load_memory(ctx, data, size, NULL, &detector)))
+        if (succeeded(conv_detector_load_memory(ctx, data, size, NULL, &detector)))
             find_faces(detector);
     }
     conv_detector_destroy(detector);
     conv_net_destroy(net);
-    thrifty_close(ctx);
+    capped_context_destroy(ctx);
     return 0;
 }

@@ -1,9 +1,9 @@
 /* Plans any convolution or pooling. One that is small is run too, and must meet the reference. */
+#include "capped_context.h"
 #include "draw.h"
 #include "fuzz.h"
 #include "reference.h"
 #include "reference_pool.h"
-#include "thrifty.h"
 
 enum { MOST_PRODUCTS = 300000, FARTHEST = 600, CHECKED_OUTPUTS = 4 };
 
@@ -96,7 +96,7 @@ static bool draw_request(source *from, request *r)
     } else {
         draw_convolution(from, kind, r);
     }
-    if (!went_well(r->pools ? conv_pool_desc_output_size(&r->pool, &r->input, size)
+    if (!succeeded(r->pools ? conv_pool_desc_output_size(&r->pool, &r->input, size)
                             : conv_desc_output_size(&r->desc, &r->input, size)))
         return false;
     r->output = draw_view(from, size);
@@ -155,7 +155,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const size_t limits[] = {SIZE_MAX, SIZE_MAX, 0, 20000};
     source from = {data, data + size};
     const int choices = draw_below(&from, 256);
-    conv_context *ctx = thrifty_open(choices & 1 ? "scalar" : "cpu", choices & 2 ? 3 : 1);
+    conv_context *ctx = capped_context_create(choices & 1 ? "scalar" : "cpu", choices & 2 ? 3 : 1);
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     options.workspace_limit = limits[choices >> 2 & 3];
     options.algorithm = conv_context_algorithm(ctx, (choices >> 4) - 1);
@@ -163,14 +163,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     request r = {.desc = CONV_DESC_INIT, .pool = CONV_POOL_DESC_INIT, .depth = 1};
     conv_plan *plan = NULL;
     if (draw_request(&from, &r) &&
-        went_well(r.pools
+        succeeded(r.pools
                       ? conv_plan_create_pool(ctx, &r.pool, &r.input, &r.output, &options, &plan)
                       : conv_plan_create(ctx, &r.desc, &r.input, &r.output, &options, &plan))) {
         FUZZ_REQUIRE(conv_plan_workspace_size(plan) <= options.workspace_limit);
         run_if_small(plan, &r);
     }
     conv_plan_destroy(plan);
-    thrifty_close(ctx);
+    capped_context_destroy(ctx);
     const conv_tensor *const views[] = {&r.input,    &r.output,    &r.desc.weights, &r.desc.column,
                                         &r.desc.row, &r.desc.bias, &r.desc.residual};
     for (size_t i = 0; i < sizeof views / sizeof *views; i++)

@@ -1,0 +1,127 @@
+#include "cases.h"
+
+#include "autotune.h"
+#include "harness.h"
+#include "implementations.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { THREAD_COUNTS = 3 }; /* One, two and all. */
+
+typedef struct bench_case {
+    struct suite *suite;
+    const workload *work;
+    const implementation *implementation;
+    attempt attempt;   /* Has state while the case is set up. */
+    char skipped[256]; /* Why set-up failed, so that it is not tried again. */
+} bench_case;
+
+/* Only the row that ran last holds memory, so a table may be far larger than the machine. */
+typedef struct suite {
+    const settings *settings;
+    bench_case *cases;
+    size_t count;
+    const workload *current;
+    problem *on_cpu, *on_cuda, *on_opencl;
+    int wrong_results;
+} suite;
+
+static void switch_row(suite *s, const workload *w)
+{
+    for (size_t i = 0; i < s->count; i++)
+        attempt_release(s->cases[i].implementation->driver, &s->cases[i].attempt);
+    problem_destroy(s->on_cpu);
+    problem_destroy(s->on_cuda);
+    problem_destroy(s->on_opencl);
+    s->on_cpu = s->on_cuda = s->on_opencl = NULL;
+    s->current = w;
+}
+
+static bool set_up(bench_case *c)
+{
+    suite *s = c->suite;
+    const implementation *how = c->implementation;
+    if (s->current != c->work)
+        switch_row(s, c->work);
+
+    problem **shared = !how->on_gpu                        ? &s->on_cpu
+                       : strcmp(how->backend, "cuda") == 0 ? &s->on_cuda
+                                                           : &s->on_opencl;
+    if (!*shared)
+        *shared = problem_create(c->work, how->on_gpu ? how->backend : NULL, s->settings);
+    if (!*shared)
+        return false;
+
+    c->attempt.problem = *shared;
+    const verdict result = contest_hold(how->driver, &c->attempt);
+    s->wrong_results += result == VERDICT_WRONG && how->driver->role == ROLE_CONV;
+    return result == VERDICT_READY;
+}
+
+static bool prepare_case(void *argument, harness_report *report)
+{
+    bench_case *c = argument;
+    if (!c->attempt.state && !c->skipped[0] && !set_up(c))
+        snprintf(c->skipped, sizeof c->skipped, "%s", failure_reason());
+    *report = (harness_report){c->attempt.label, c->attempt.flops, c->attempt.bytes};
+    return c->attempt.state || FAIL("%s", c->skipped);
+}
+
+static bool run_case(void *argument, int64_t count)
+{
+    bench_case *c = argument;
+    return attempt_repeat(c->implementation->driver, &c->attempt, count);
+}
+
+static void add_case(suite *s, const workload *w, const implementation *how, int threads)
+{
+    if (!implementation_applies(how, w, threads))
+        return;
+
+    bench_case *c = &s->cases[s->count++];
+    *c = (bench_case){.suite = s,
+                      .work = w,
+                      .implementation = how,
+                      .attempt = {.backend = how->backend,
+                                  .algorithm = s->settings->algorithm,
+                                  .threads = threads}};
+    char name[sizeof w->name + 64];
+    snprintf(name, sizeof name, "%s/%s/t%d", w->name, how->name, threads);
+    harness_add(name, prepare_case, run_case, c);
+}
+
+static void add_row(suite *s, const workload *w)
+{
+    for (int i = 0; i < implementation_count; i++) {
+        const implementation *how = &implementations[i];
+        conv_device_info cpu = CONV_DEVICE_INFO_INIT;
+        if (how->on_gpu) {
+            add_case(s, w, how, 1); /* To ask whether the GPU is there would start its driver. */
+        } else if (conv_device_query(how->backend, 0, &cpu) == CONV_OK) {
+            add_case(s, w, how, 1);
+            add_case(s, w, how, 2);
+            if (cpu.compute_units > 2)
+                add_case(s, w, how, (int)cpu.compute_units);
+        }
+    }
+}
+
+bool cases_run(const workload_list *list, const settings *chosen)
+{
+    suite s = {.settings = chosen};
+    s.cases = calloc(list->count * implementation_count * THREAD_COUNTS, sizeof *s.cases);
+    if (!s.cases)
+        return FAIL("no memory for the cases of %zu rows", list->count);
+    for (size_t i = 0; i < list->count; i++)
+        add_row(&s, &list->rows[i]);
+
+    const bool any = harness_finish();
+    switch_row(&s, NULL);
+    free(s.cases);
+    if (!any)
+        return FAIL("no case was selected; --benchmark_list_tests names them");
+    return s.wrong_results == 0 ||
+           FAIL("conv disagreed with the reference in %d of the cases", s.wrong_results);
+}

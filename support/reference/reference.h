@@ -1,0 +1,50 @@
+/*
+ * Convolution in float64, written from its definition and sharing no code with the library.
+ * It checks nothing: problems must be valid, with every tensor in host memory. The residual is
+ * read through desc->residual.
+ */
+#ifndef CONV_SUPPORT_REFERENCE_H
+#define CONV_SUPPORT_REFERENCE_H
+
+#include <conv/convolution.h>
+
+#include <stdbool.h>
+
+/* The same view with rank 4: axes of size 1 stand in for the missing first ones. */
+conv_tensor reference_image(const conv_tensor *tensor);
+
+/* The address and the value of an element of a tensor of rank 1 to 4. */
+void *reference_address(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x);
+double reference_load(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x);
+
+/* What an integer type holds for `value`: half to even, saturated, 0 for NaN. f32 leaves it. */
+double reference_round(conv_type type, double value);
+
+/* The output's N, C, H, W. A height or a width is 0 if no window fits. */
+void reference_output_size(const conv_desc *desc, const conv_tensor *input, int64_t size[4]);
+
+/* One output, clamped but not rounded to the output's type. */
+double reference_at(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                    int64_t y, int64_t x);
+
+/*
+ * As reference_at(), for `count` outputs from x on. `magnitude` receives the sum of the absolute
+ * values of each output's terms, which is what rounding errors scale with.
+ */
+void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
+                   int64_t x, int64_t count, double *value, double *magnitude);
+
+/* What the documented error bounds of one output depend on. */
+typedef struct reference_window {
+    double peak;       /* The largest magnitude among its finite samples. */
+    double gain;       /* The sum of its filter's absolute weights. */
+    double addend;     /* The magnitudes of its bias and its residual. */
+    double products;   /* The sum of the magnitudes of its products. */
+    bool has_negative; /* Among its samples or its weights. */
+} reference_window;
+
+/* For the same outputs as reference_row(). */
+void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
+                       int64_t y, int64_t x, int64_t count, reference_window *windows);
+
+#endif

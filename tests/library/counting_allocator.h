@@ -1,0 +1,16 @@
+/* An allocator that counts, and fails on request. */
+#ifndef CONV_TESTS_COUNTING_ALLOCATOR_H
+#define CONV_TESTS_COUNTING_ALLOCATOR_H
+
+#include <conv/context.h>
+
+typedef struct counting_allocator {
+    int calls, live;
+    int fail_at; /* The call that returns NULL, from 1. */
+    size_t total_bytes;
+} counting_allocator;
+
+/* A context on the back end under test. */
+conv_status create_counting_context(counting_allocator *counts, int threads, conv_context **ctx);
+
+#endif
