@@ -76,7 +76,7 @@ typedef struct convi_filter_norm {
 } convi_filter_norm;
 
 typedef struct convi_error_limits {
-    unsigned window_code; /* M must reach this code. */
+    unsigned window_code; /* The code of M must be at least this. */
     /* Where M is below this code, the output must be below `negative` or reach `positive`. */
     unsigned output_code;
     float negative, positive;
@@ -116,7 +116,7 @@ CONVI_ANYWHERE static inline float convi_without_negative_noise(convi_error_limi
 }
 
 /*
- * Windows that hold an infinity are settled by counting. The indicator of one sign of infinity is
+ * Windows that hold an infinity are resolved by counting. The indicator of one sign of infinity is
  * correlated with convi_sign_weight() of the filter, which gives p + base * n for p products of
  * that sign and n of the other. A weight of zero counts as both, since 0 * inf is NaN.
  * `base` is a power of two above twice the filter's taps.

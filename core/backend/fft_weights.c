@@ -1,3 +1,4 @@
+/* Derives the FFT's error bounds and limits from a problem's weights. */
 #include "backend/fft_weights.h"
 
 #include "backend/accuracy.h"

@@ -1,10 +1,11 @@
 /*
  * Convolves a tile whose samples span a wide range, or are not finite.
  *
- * The largest magnitude in each window settles the windows of zeros and those with a NaN. The rest
- * are computed in bands, from the highest down. A band transforms the samples up to some magnitude,
- * and serves the windows that hold no larger one. The next band ends at the largest of those
- * windows whose output missed its bound.
+ * A sliding maximum gives the largest magnitude in each window. That identifies the windows of
+ * zeros and those with a NaN, which need no transform. The others are computed in bands, from the
+ * highest magnitude down. A band transforms only the samples up to some magnitude, its `top`, and
+ * yields the outputs whose windows hold no larger one. The top of the next band is the largest
+ * magnitude of any window whose output missed its error bound.
  */
 #include "cpu/fft/convolve.h"
 
@@ -13,17 +14,17 @@
 typedef struct band_job {
     const convi_fft_tile *tile;
     const convi_band_kernels *kernels;
-    ptrdiff_t k, count; /* The filters. */
+    ptrdiff_t k, count; /* The first filter, and their number. */
     float *planes;
-    convi_code_range codes; /* Of the windows. */
+    convi_code_range codes; /* The range of the windows' largest magnitudes. */
     bool bounds_outputs;    /* Whether CONVI_BOUND_OUTPUT can apply to any of them. */
 } band_job;
 
-/* The samples that are transformed, and the spectra that they meet. */
+/* The samples that are transformed, and the spectra that they are multiplied by. */
 typedef struct band {
     convi_spectrum_kind kind;
-    unsigned top;   /* The highest code, for weights. */
-    float infinity; /* The one that is counted, for signs. */
+    unsigned top;   /* The highest magnitude code that is kept. */
+    float infinity; /* For CONVI_SIGNS_F64: the infinity that is counted. */
 } band;
 
 static void transform_band(const band_job *job, band b)
@@ -117,13 +118,13 @@ static void add_infinities(const band_job *job, float infinity)
     }
 }
 
-/* Whether a band would be accurate enough for the smallest window, outputs near zero aside. */
-static bool serves_all(const band_job *job, band b)
+/* Whether a band would be accurate enough for the smallest window, except for outputs near 0. */
+static bool covers_all_windows(const band_job *job, band b)
 {
     return limits_of(job, job->tile->op->strictest, b).window_code <= job->codes.min_nonzero;
 }
 
-/* A band in f64 takes over twice the time of one in f32, and spans 1e10 in place of 60. */
+/* A band in f64 takes over twice the time of one in f32, and spans a ratio of 1e10, not 60. */
 static band choose_band(const band_job *job, unsigned top, bool follows_f32)
 {
     const band f32 = {CONVI_WEIGHTS_F32, top}, f64 = {CONVI_WEIGHTS_F64, top};
@@ -131,8 +132,9 @@ static band choose_band(const band_job *job, unsigned top, bool follows_f32)
         return f64;
     /* Beside windows of zeros, or much smaller ones, some outputs are nearly zero. */
     if (job->bounds_outputs)
-        return serves_all(job, f32) && job->codes.min > 0 && !follows_f32 ? f32 : f64;
-    return serves_all(job, f32) || !(serves_all(job, f64) || follows_f32) ? f32 : f64;
+        return covers_all_windows(job, f32) && job->codes.min > 0 && !follows_f32 ? f32 : f64;
+    return covers_all_windows(job, f32) || !(covers_all_windows(job, f64) || follows_f32) ? f32
+                                                                                          : f64;
 }
 
 void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool f32_failed,
@@ -144,7 +146,7 @@ void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count
     job.bounds_outputs =
         op->strictest.bound == CONVI_BOUND_OUTPUT && !convi_windows_hold_negatives(tile);
     const int infinities = convi_window_codes(tile);
-    job.codes = job.kernels->summarise(tile->codes, area.rows * area.pitch);
+    job.codes = job.kernels->summarize(tile->codes, area.rows * area.pitch);
     const bool all_are_in_bands = job.codes.min > 0 && job.codes.max < CONVI_CODE_INFINITY;
     for (ptrdiff_t i = 0; i < count && !all_are_in_bands; i++)
         job.kernels->clear(tile->codes, area.rows * area.pitch,

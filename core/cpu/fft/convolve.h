@@ -1,9 +1,10 @@
 /*
- * Convolution by overlap-save: each tile of the input is transformed once for all its filters. A
- * tile whose samples span too wide a range for that is convolved in bands of magnitude.
+ * The CPU's FFT convolution, by overlap-save. Each tile of the input is transformed once for all
+ * its filters. If a tile's dynamic range is too wide for the error bounds, its samples are split
+ * into bands of magnitude, which are convolved separately.
  */
-#ifndef CONVI_FFT_CONVOLVE_H
-#define CONVI_FFT_CONVOLVE_H
+#ifndef CONVI_CPU_FFT_CONVOLVE_H
+#define CONVI_CPU_FFT_CONVOLVE_H
 
 #include "backend/fft_weights.h"
 #include "base/platform.h"
@@ -13,7 +14,7 @@
 typedef enum convi_spectrum_kind {
     CONVI_WEIGHTS_F32,
     CONVI_WEIGHTS_F64,
-    CONVI_SIGNS_F64, /* Of convi_sign_weight(). */
+    CONVI_SIGNS_F64, /* The spectrum of convi_sign_weight(), to count infinities. */
     CONVI_SPECTRUM_KINDS
 } convi_spectrum_kind;
 
@@ -30,12 +31,12 @@ typedef struct convi_fft_op {
     convi_problem problem;
     convi_tiling tiling;
     convi_fft fft, fft_f64;
-    ptrdiff_t channels, filters; /* Of a group. */
-    /* Output channels written together, to make whole pixels; then a task has all groups. */
-    ptrdiff_t bundle;
-    ptrdiff_t planes; /* Of outputs: a bundle, or the filters that share a tile's bands. */
+    ptrdiff_t channels, filters; /* Per group. */
+    /* Output channels that are stored together as pixels, or 1. If more, a task has all groups. */
+    ptrdiff_t interleave;
+    ptrdiff_t planes; /* Output planes: `interleave`, or the filters that share bands. */
     bool stores_directly, streams;
-    bool fits_f32;       /* The weights do. */
+    bool fits_f32;       /* The weights are within the range of an f32 transform. */
     bool needs_no_check; /* Any samples of the input's type meet the bound. */
     int workers;
     ptrdiff_t worker_bytes;
@@ -45,15 +46,15 @@ typedef struct convi_fft_op {
     convi_filter_spectra *spectra;
 } convi_fft_op;
 
-/* One group's channels at one place, and a worker's memory. */
+/* One tile of one group's channels, and the workspace of the worker that computes it. */
 typedef struct convi_fft_tile {
     const convi_fft_op *op;
     const convi_operands *operands;
     ptrdiff_t n, group, y, x; /* Its first output. */
-    ptrdiff_t rows, columns;  /* Of outputs. */
-    ptrdiff_t height, width;  /* Of the samples that they read. */
+    ptrdiff_t rows, columns;  /* The size of its output. */
+    ptrdiff_t height, width;  /* The size of its input. */
     const char *corner;    /* Its first sample in channel 0; NULL if it reaches into the border. */
-    convi_area windows;    /* All that fit those samples, as if the stride were 1. */
+    convi_area windows;    /* All windows within the input, as if the stride were 1. */
     convi_fft_ahead ahead; /* The input of the tile that is likely to come next. */
 
     float *planes;
@@ -75,7 +76,7 @@ static inline const convi_fft *convi_fft_of(const convi_fft_op *op, convi_spectr
 /* convolve_run.c */
 
 ptrdiff_t convi_fft_task_count(const convi_fft_op *op);
-/* Lays a tile's memory out from `memory`, which may be NULL. Returns its bytes. */
+/* Points the tile's buffers into `memory`, which may be NULL. Returns their size in bytes. */
 ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *tile, char *memory);
 /* Reads row `y` of the tile in the group's channel `c`. */
 void convi_fft_read_row(const convi_fft_tile *tile, ptrdiff_t c, ptrdiff_t y, float *row);
@@ -85,13 +86,16 @@ conv_status convi_fft_run(const convi_op *base, const convi_operands *operands);
 
 conv_status convi_fft_spectra_create(convi_fft_op *op);
 void convi_fft_spectra_destroy(convi_fft_op *op);
-/* Those of filter `k`. The first call for a kind computes them, and overwrites `plane`. */
+/* Returns the spectra of filter `k`. The first call for a kind computes them in `plane`. */
 const void *convi_fft_spectra_of(const convi_fft_op *op, convi_spectrum_kind kind, ptrdiff_t k,
                                  void *plane);
 
 /* window_max.c */
 
-/* The first two look at a few rows of each window, so they can give a false "no". */
+/*
+ * Whether every window holds a sample of at least this magnitude code, or a negative sample. Both
+ * tests read only a few rows of each window, so they can give a false "no".
+ */
 bool convi_windows_reach(const convi_fft_tile *tile, unsigned code);
 bool convi_windows_hold_negatives(const convi_fft_tile *tile);
 /*
@@ -103,8 +107,8 @@ int convi_window_codes(const convi_fft_tile *tile);
 /* bands.c */
 
 /*
- * Computes `count` filters from `k` on into `planes`, whatever the samples. `f32_failed` says that
- * the whole tile has been tried in f32. Overwrites the tile's spectra.
+ * Computes `count` filters from `k` on into `planes`, for any samples. `f32_failed` means that
+ * an f32 transform of the whole tile has missed the bounds. Overwrites the tile's spectra.
  */
 void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count, bool f32_failed,
                         float *planes);

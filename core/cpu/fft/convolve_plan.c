@@ -1,25 +1,24 @@
-/* The "fft" row of the CPU's algorithms. */
+/* The CPU's "fft" algorithm: chooses the tiles, estimates the time, and prepares the spectra. */
 #include "base/arith.h"
-#include "base/error.h"
 #include "cpu/cpu.h"
 #include "cpu/fft/convolve.h"
 
-/* Up to these areas a kernel, or one of whole numbers, is left to the exact sums of other rows. */
-enum { SMALL_KERNEL = 7 * 7, SMALL_WHOLE_KERNEL = 15 * 15 };
+/* Up to these areas, a kernel or a kernel of integers is left to direct sums, which are exact. */
+enum { SMALL_KERNEL = 7 * 7, SMALL_INTEGER_KERNEL = 15 * 15 };
 enum { SMALL_LAYER_KERNEL = 5 * 5, LAYER_CHANNELS = 8 }; /* Channels share their transforms. */
-enum { BAND_FILTERS = 4 }; /* The most that share the forward transforms of a tile's bands. */
+enum { BAND_FILTERS = 4 }; /* Filters that share the forward transforms of a tile's bands. */
 
-static void design(convi_fft_op *op, const conv_context *ctx, const convi_problem *p)
+static void choose_tiles(convi_fft_op *op, const conv_context *ctx, const convi_problem *p)
 {
     const bool pixels = convi_is_interleaved(&p->out) && p->out.c <= CONVI_MAX_INTERLEAVE;
     *op = (convi_fft_op){.ctx = ctx,
                          .problem = *p,
                          .channels = p->in.c / p->groups,
                          .filters = p->out.c / p->groups,
-                         .bundle = pixels ? p->out.c : 1};
-    op->planes = op->bundle > 1 ? op->bundle : convi_min(op->filters, BAND_FILTERS);
-    op->stores_directly = convi_has_float_rows(&p->out) && op->bundle == 1 && p->x.stride == 1 &&
-                          !p->epilogue.has_residual && !convi_has_activation(p);
+                         .interleave = pixels ? p->out.c : 1};
+    op->planes = op->interleave > 1 ? op->interleave : convi_min(op->filters, BAND_FILTERS);
+    op->stores_directly = convi_has_float_rows(&p->out) && op->interleave == 1 &&
+                          p->x.stride == 1 && !p->epilogue.has_residual && !convi_has_activation(p);
     op->streams = op->stores_directly &&
                   convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
 
@@ -32,17 +31,17 @@ static void design(convi_fft_op *op, const conv_context *ctx, const convi_proble
         .inverses = images * (double)p->out.c,
         .products = images * (double)p->out.c * (double)op->channels,
         .spectra = (double)convi_distinct_filters(p) * (double)op->channels,
-        .busy_planes = (double)(op->bundle + op->channels),
-        .planes = (double)(op->bundle + op->channels),
+        .busy_planes = (double)(op->interleave + op->channels),
+        .planes = (double)(op->interleave + op->channels),
         /* For bands: more outputs, spectra and a work plane in f64, and the codes. */
-        .spare_planes = (double)(op->planes - op->bundle + op->channels) + 2.5,
-        .spare_spectra = (p->in.type == CONV_F32 ? 4 : 2) * (double)convi_distinct_filters(p) *
-                         (double)op->channels,
+        .spare_planes = (double)(op->planes - op->interleave + op->channels) + 2.5,
+        .spare_spectra = (convi_is_integer(p->in.type) ? 2 : 4) *
+                         (double)convi_distinct_filters(p) * (double)op->channels,
         .workspace_limit = p->workspace_limit};
     op->tiling = convi_fft_tiling(ctx->kernels, &job);
 }
 
-static bool has_whole_weights(const convi_problem *p)
+static bool has_integer_weights(const convi_problem *p)
 {
     const ptrdiff_t rows = p->in.c / p->groups * p->y.taps;
     for (ptrdiff_t i = 0; i < convi_distinct_filters(p) * rows; i++)
@@ -54,28 +53,20 @@ static bool has_whole_weights(const convi_problem *p)
     return true;
 }
 
-/* The checks take time, so they wait until the row is chosen. */
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    (void)ctx, (void)p, (void)why;
-    return true;
-}
-
 static double seconds(const convi_fft_op *op)
 {
     const convi_problem *p = &op->problem;
-    const double loads = p->in.type == CONV_F32 ? 0 : 6 * (double)convi_element_count(&p->in);
+    const double loads = convi_is_integer(p->in.type) ? 6 * (double)convi_element_count(&p->in) : 0;
     const double stores = op->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out);
-    /* Channels that `direct` filters as one long row have to be parted and joined here. */
-    const bool parts =
+    /* Channels that `direct` filters as one long row must be deinterleaved here. */
+    const bool interleaves =
         convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) && convi_channels_alike(p);
-    const double parting =
-        parts ? 1.5 * op->ctx->kernels->lanes * (double)convi_element_count(&p->out) : 0;
-    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores + parting);
+    const double interleaving =
+        interleaves ? 1.5 * op->ctx->kernels->lanes * (double)convi_element_count(&p->out) : 0;
+    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores + interleaving);
 }
 
-/* Unlike the algorithms for layers, this keeps far more than the weights, and shares out only
- * tiles. */
+/* Spectra are far larger than weights, and only whole tiles can be given to threads. */
 static bool suits_layer(const convi_fft_op *op)
 {
     const double spectrum = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
@@ -83,23 +74,32 @@ static bool suits_layer(const convi_fft_op *op)
            convi_fft_task_count(op) >= 8;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
+/* Infinite for a problem that takes the FFT only if the caller forces it. */
+static double cost(const convi_fft_op *op)
 {
+    const conv_context *ctx = op->ctx;
+    const convi_problem *p = &op->problem;
     const double area = (double)p->y.taps * (double)p->x.taps;
     const double small = p->in.c / p->groups >= LAYER_CHANNELS ? SMALL_LAYER_KERNEL : SMALL_KERNEL;
-    if (area <= small || (area <= SMALL_WHOLE_KERNEL && has_whole_weights(p)))
+    if (area <= small || (area <= SMALL_INTEGER_KERNEL && has_integer_weights(p)))
         return INFINITY;
-    convi_fft_op op;
-    design(&op, ctx, p);
-    if (area <= SMALL_KERNEL && !suits_layer(&op))
+    if (area <= SMALL_KERNEL && !suits_layer(op))
         return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
-    const double handicap =
+    const double penalty =
         convi_cpu_tuning()->has_slow_outer_caches ? 1 + ctx->kernels->lanes / 7.0 : 1;
-    const double tile_bytes = (double)op.tiling.height * (double)op.tiling.width * sizeof(float);
-    return op.tiling.height > 0
-               ? handicap * convi_fft_separable_penalty(p, tile_bytes) * seconds(&op)
-               : INFINITY;
+    const double tile_bytes = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
+    return penalty * convi_fft_separable_penalty(p, tile_bytes) * seconds(op);
+}
+
+/* The weights are checked only by prepare(), because that takes a pass over them. */
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    CONVI_ASSERT_CONFIG_FITS(convi_fft_op);
+    convi_fft_op *op = config;
+    choose_tiles(op, ctx, p);
+    return op->tiling.height > 0 ? convi_takes(cost(op))
+                                 : convi_decline("its tiles and spectra would be too large");
 }
 
 static conv_status measure_filters(convi_fft_op *op)
@@ -136,19 +136,15 @@ static void destroy(convi_op *base)
     convi_free(op->ctx, op);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **made)
 {
     convi_fft_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
         return CONV_ERR_MEMORY;
-    design(op, ctx, p);
+    *op = *(const convi_fft_op *)config;
     op->op = (convi_op){.run = convi_fft_run, .destroy = destroy};
-    conv_status status =
-        op->tiling.height > 0
-            ? measure_filters(op)
-            : convi_fail(
-                  CONV_ERR_UNSUPPORTED,
-                  "the fft algorithm does not apply: its tiles and spectra would be too large");
+    conv_status status = measure_filters(op);
     if (status == CONV_OK)
         status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
     if (status == CONV_OK)
@@ -169,4 +165,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-CONVI_ADAPT(convi_cpu_fft, "fft", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_F32_U8_U16, configure, prepare};

@@ -1,4 +1,4 @@
-/* Runs the tiles: in f32 where that meets the error bounds, and otherwise in bands. */
+/* Convolves each tile with one f32 transform if that meets the error bounds, or else in bands. */
 #include "base/arith.h"
 #include "cpu/fft/convolve.h"
 
@@ -8,24 +8,25 @@ typedef struct fft_run {
     char *workspace;
 } fft_run;
 
-static void *take(char *memory, ptrdiff_t *used, ptrdiff_t count, ptrdiff_t element_bytes)
+static void *suballocate(char *memory, ptrdiff_t *used, ptrdiff_t count, ptrdiff_t element_bytes)
 {
-    char *taken = memory ? memory + *used : NULL;
+    char *buffer = memory ? memory + *used : NULL;
     *used += convi_round_up(count * element_bytes, CONVI_ALIGNMENT);
-    return taken;
+    return buffer;
 }
 
 ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *t, char *memory)
 {
     const convi_fft *f32 = &t->op->fft, *f64 = &t->op->fft_f64;
     ptrdiff_t used = 0;
-    t->line = take(memory, &used, f32->line_elements, sizeof(double));
-    t->row = take(memory, &used, f32->pitch, sizeof *t->row);
-    t->planes = take(memory, &used, t->op->planes * f32->plane_elements, sizeof *t->planes);
-    t->spectra = take(memory, &used, t->op->channels * f64->spectrum_elements, sizeof(double));
-    t->work =
-        take(memory, &used, convi_max(f32->plane_elements, f64->plane_elements), sizeof(double));
-    t->codes = take(memory, &used, f32->plane_elements + CONVI_CODE_SLACK, sizeof *t->codes);
+    t->line = suballocate(memory, &used, f32->line_elements, sizeof(double));
+    t->row = suballocate(memory, &used, f32->pitch, sizeof *t->row);
+    t->planes = suballocate(memory, &used, t->op->planes * f32->plane_elements, sizeof *t->planes);
+    t->spectra =
+        suballocate(memory, &used, t->op->channels * f64->spectrum_elements, sizeof(double));
+    t->work = suballocate(memory, &used, convi_max(f32->plane_elements, f64->plane_elements),
+                          sizeof(double));
+    t->codes = suballocate(memory, &used, f32->plane_elements + CONVI_CODE_SLACK, sizeof *t->codes);
     return used;
 }
 
@@ -46,8 +47,7 @@ void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float
     convi_read_row(&reader, from, t->x * p->x.stride - p->x.pad, 1, t->width, row);
 }
 
-/* Reads a channel into a whole plane. Returns its largest magnitude, if the operation needs that.
- */
+/* Loads a channel, padded with zeros. Returns max(abs(sample)), or 0 if nothing needs it. */
 static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 {
     const convi_fft_op *op = t->op;
@@ -67,8 +67,8 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 }
 
 /*
- * Transforms the channels in f32, by way of `plane`, and finds their largest magnitude. Gives up if
- * some window may be too small beside that.
+ * Transforms the channels in f32, with `plane` as scratch, and finds their largest magnitude.
+ * Returns false if some window's own largest magnitude may be too far below that.
  */
 static bool transform_channels(const convi_fft_tile *t, float *plane, float *peak)
 {
@@ -97,40 +97,40 @@ static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float pea
     const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
     if (norm.bound != CONVI_BOUND_OUTPUT)
         return true;
-    const float least = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
-    return (plane[0] >= least && t->op->ctx->kernels->bands->lowest(t->windows, plane) >= least) ||
+    const float min = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
+    return (plane[0] >= min && t->op->ctx->kernels->bands->minimum(t->windows, plane) >= min) ||
            convi_windows_hold_negatives(t);
 }
 
-/* Writes output channel `k` and the rest of its bundle. */
-static void write_bundle(const convi_fft_tile *t, ptrdiff_t k, float *planes)
+/* The epilogue for `op->interleave` output channels, from `k` on. */
+static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
 {
     const convi_fft_op *op = t->op;
     const convi_problem *p = &op->problem;
     const convi_kernels *kernels = op->ctx->kernels;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        float *sums = planes + y * p->y.stride * op->fft.pitch;
+        float *outputs = planes + y * p->y.stride * op->fft.pitch;
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
-            kernels->line->emit(sums, t->columns, p->epilogue.bias[k], op->streams, (float *)out,
+            kernels->line->emit(outputs, t->columns, p->epilogue.bias[k], op->streams, (float *)out,
                                 convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
-        for (ptrdiff_t c = 0; c < op->bundle; c++) {
-            float *line = sums + c * op->fft.plane_elements;
+        for (ptrdiff_t c = 0; c < op->interleave; c++) {
+            float *line = outputs + c * op->fft.plane_elements;
             for (ptrdiff_t x = 1; p->x.stride > 1 && x < t->columns; x++)
                 line[x] = line[x * p->x.stride];
             if (p->epilogue.bias[k + c] != 0)
                 kernels->line->emit(line, t->columns, p->epilogue.bias[k + c], false, line, 0);
         }
-        const convi_row_sums row = {
-            sums, op->fft.plane_elements, t->n, k, t->y + y, t->x, op->bundle, t->columns};
+        const convi_row_sums row = {outputs, op->fft.plane_elements, t->n,      k, t->y + y,
+                                    t->x,    op->interleave,         t->columns};
         convi_write_row(kernels, p, t->operands, &row);
     }
 }
 
-/* Returns the first filter of the group that f32 did not serve. */
+/* Computes the group's filters in turn. Returns the first that missed its bound, or the end. */
 static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
 {
     const convi_fft_op *op = t->op;
@@ -139,7 +139,7 @@ static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
     ahead.rows = convi_div_up(ahead.rows, op->filters);
     ptrdiff_t k = t->group * op->filters;
     for (; k < (t->group + 1) * op->filters; k++) {
-        float *plane = t->planes + k % op->bundle * fft->plane_elements;
+        float *plane = t->planes + k % op->interleave * fft->plane_elements;
         const convi_fft_product product = {
             t->spectra,   convi_fft_spectra_of(op, CONVI_WEIGHTS_F32, k, NULL),
             op->channels, t->windows.columns,
@@ -148,8 +148,8 @@ static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
         fft->kernels->inverse(fft, &product, plane);
         if (!outputs_are_accurate(t, k, peak, plane))
             break;
-        if ((k + 1) % op->bundle == 0)
-            write_bundle(t, k + 1 - op->bundle, t->planes);
+        if ((k + 1) % op->interleave == 0)
+            write_channels(t, k + 1 - op->interleave, t->planes);
     }
     return k;
 }
@@ -161,18 +161,18 @@ static void filter_group(const convi_fft_tile *t)
     const ptrdiff_t plane = op->fft.plane_elements;
     float peak;
     const bool tries_f32 =
-        op->fits_f32 && transform_channels(t, t->planes + first % op->bundle * plane, &peak);
+        op->fits_f32 && transform_channels(t, t->planes + first % op->interleave * plane, &peak);
     for (ptrdiff_t k = tries_f32 ? filter_in_f32(t, peak) : first; k < end; k += op->planes) {
-        const ptrdiff_t count = convi_min(op->planes, end - k), bundled = k % op->bundle;
-        convi_fft_by_bands(t, k, count, tries_f32, t->planes + bundled * plane);
-        for (ptrdiff_t i = 0; i + op->bundle <= bundled + count; i += op->bundle)
-            write_bundle(t, k - bundled + i, t->planes + i * plane);
+        const ptrdiff_t count = convi_min(op->planes, end - k), in_pixel = k % op->interleave;
+        convi_fft_by_bands(t, k, count, tries_f32, t->planes + in_pixel * plane);
+        for (ptrdiff_t i = 0; i + op->interleave <= in_pixel + count; i += op->interleave)
+            write_channels(t, k - in_pixel + i, t->planes + i * plane);
     }
 }
 
 static ptrdiff_t groups_per_task(const convi_fft_op *op)
 {
-    return op->bundle > 1 ? op->problem.groups : 1;
+    return op->interleave > 1 ? op->problem.groups : 1;
 }
 
 ptrdiff_t convi_fft_task_count(const convi_fft_op *op)
@@ -181,7 +181,7 @@ ptrdiff_t convi_fft_task_count(const convi_fft_op *op)
            op->tiling.across;
 }
 
-static convi_fft_tile place(const fft_run *run, ptrdiff_t index)
+static convi_fft_tile tile_of_task(const fft_run *run, ptrdiff_t index)
 {
     const convi_fft_op *op = run->op;
     const convi_problem *p = &op->problem;
@@ -210,9 +210,9 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     const fft_run *run = argument;
     const convi_fft_op *op = run->op;
     const convi_problem *p = &op->problem;
-    convi_fft_tile t = place(run, index);
+    convi_fft_tile t = tile_of_task(run, index);
     if (index + op->workers < convi_fft_task_count(op)) {
-        const convi_fft_tile next = place(run, index + op->workers);
+        const convi_fft_tile next = tile_of_task(run, index + op->workers);
         const char *pixels = convi_pointer(run->operands->in) +
                              convi_byte_offset(&p->in, next.n, next.group * op->channels, 0, 0);
         t.ahead = convi_fft_rows_ahead(&p->in, pixels, next.y * p->y.stride - p->y.pad,

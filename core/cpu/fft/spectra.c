@@ -1,4 +1,4 @@
-/* The spectra of an operation's filters. */
+/* Computes the filters' spectra: in f32 with the plan, and in f64 when a run first needs them. */
 #include "base/float_mode.h"
 #include "cpu/fft/convolve.h"
 
@@ -48,8 +48,8 @@ conv_status convi_fft_spectra_create(convi_fft_op *op)
     if (!op->spectra)
         return CONV_ERR_MEMORY;
     convi_mutex_init(&op->spectra->mutex);
-    const bool meets_infinities = p->in.type == CONV_F32 || isinf(p->border_value);
-    for (int kind = 0; kind < (meets_infinities ? CONVI_SPECTRUM_KINDS : CONVI_SIGNS_F64); kind++) {
+    const bool may_be_infinite = !convi_is_integer(p->in.type) || isinf(p->border_value);
+    for (int kind = 0; kind < (may_be_infinite ? CONVI_SPECTRUM_KINDS : CONVI_SIGNS_F64); kind++) {
         op->spectra->of_kind[kind] =
             convi_allocate(ctx, convi_distinct_filters(p) * op->channels, spectrum_bytes(op, kind));
         if (!op->spectra->of_kind[kind])

@@ -1,4 +1,4 @@
-/* The cost model that picks the size of a tile. */
+/* The cost model that picks the tile size for overlap-save. */
 #include "base/arith.h"
 #include "cpu/cpu.h"
 #include "cpu/fft/transform.h"
@@ -8,7 +8,8 @@ enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 /* In bytes. A job goes past the first two only where that saves much time. */
 static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6;
 static const double MAX_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
-static const double COMPACT_GAIN = 1.13; /* The time that staying compact is worth. */
+static const double COMPACT_GAIN =
+    1.13; /* A tiling that is not is_compact() must be this much faster. */
 
 typedef struct tile_side {
     ptrdiff_t samples, outputs, tiles;
@@ -36,7 +37,7 @@ static int list_sides(const convi_tiled_axis *axis, ptrdiff_t unit, tile_side *s
 
 /*
  * What a transform costs per sample, in multiply-adds, while `planes` are in use. Fitted to tiles
- * from 64x64 to 768x768 on Zen 3, whose second cache of 512 KB is the smallest that is common;
+ * from 64x64 to 768x768 on Zen 3, whose L2 cache of 512 KB is the smallest that is common;
  * on Zen 5 for the passes of radix 3 or 5, and for planes of many megabytes; and on Skylake for
  * slow caches.
  */
@@ -78,7 +79,7 @@ static double worker_bytes(const convi_kernels *kernels, double planes, const co
            8 * CONVI_ALIGNMENT;
 }
 
-/* Whether all that a plan for two threads reserves is under 8 MB for each. */
+/* Whether a plan for two threads reserves under 8 MB per thread, spectra included. */
 static bool is_compact(const convi_fft_job *job, double plane_bytes, double reserved)
 {
     return job->spare_planes == 0 ||
@@ -93,7 +94,7 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
     const int width_count = list_sides(&job->x, unit, widths);
 
     convi_tiling best = {0};
-    double min_excess = INFINITY, min_price = INFINITY;
+    double min_excess = INFINITY, min_score = INFINITY;
     for (int i = 0; i < height_count * width_count; i++) {
         const tile_side *y = &heights[i / width_count], *x = &widths[i % width_count];
         const double plane = sizeof(float) * (double)y->samples * (double)x->samples;
@@ -110,12 +111,13 @@ convi_tiling convi_fft_tiling(const convi_kernels *kernels, const convi_fft_job 
         const double reserved = worker_bytes(kernels, job->planes + job->spare_planes, &tiling);
         const double excess = fmax(1, reserved / fmax((double)job->workspace_limit, 1));
         /* Past a budget, twice the memory has to save a fifth of the time. */
-        const double greed = fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
-        const double price = tiling.seconds * cbrt(fmax(1, greed)) *
+        const double over_budget =
+            fmax(bytes / WORKER_BUDGET, plane * job->spectra / SPECTRA_BUDGET);
+        const double score = tiling.seconds * cbrt(fmax(1, over_budget)) *
                              (is_compact(job, plane, reserved) ? 1 : COMPACT_GAIN);
-        if (excess < min_excess || (excess == min_excess && price < min_price)) {
+        if (excess < min_excess || (excess == min_excess && score < min_score)) {
             min_excess = excess;
-            min_price = price;
+            min_score = score;
             best = tiling;
         }
     }

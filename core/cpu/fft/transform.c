@@ -1,4 +1,4 @@
-/* Passes and twiddle factors. */
+/* Plans a 2-D FFT: the radix of each pass, the twiddle factors, and the layout of its planes. */
 #include "cpu/fft/transform.h"
 
 #include "base/arith.h"
@@ -7,7 +7,7 @@
 
 enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
 
-static const double TURN = 6.283185307179586;
+static const double TWO_PI = 6.283185307179586;
 
 /* Radix 8 spills from 16 registers, and loses 8% on Zen 3. With AVX-512 it gains 4% on Zen 5. */
 static void choose_passes(const convi_kernels *kernels, ptrdiff_t points, convi_fft_axis *axis)
@@ -21,7 +21,7 @@ static void choose_passes(const convi_kernels *kernels, ptrdiff_t points, convi_
     }
 }
 
-/* The angle, in turns, of the constant c of a block's modulus; `turns` is that of the whole. */
+/* Returns arg(c) / (2 pi) for a block's modulus z^n - c. `turns` is that of the whole axis. */
 static double block_turns(const convi_fft_axis *axis, int pass, ptrdiff_t block, double turns)
 {
     const ptrdiff_t first = block * axis->pass[pass].radix * axis->pass[pass].gap;
@@ -32,14 +32,14 @@ static double block_turns(const convi_fft_axis *axis, int pass, ptrdiff_t block,
     return turns;
 }
 
-/* Writes less than `points` pairs. */
+/* Writes fewer than `points` complex numbers. */
 static void fill_twiddles(convi_fft_axis *axis, double turns, int element_bytes, char *to)
 {
     for (int i = turns == 0 && axis->passes > 1; i < axis->passes; i++) {
         convi_fft_pass *pass = &axis->pass[i];
         pass->twiddles = to;
         for (ptrdiff_t block = 0; block < axis->points / (pass->radix * pass->gap); block++) {
-            const double angle = TURN * block_turns(axis, i, block, turns) / pass->radix;
+            const double angle = TWO_PI * block_turns(axis, i, block, turns) / pass->radix;
             for (int r = 1; r < pass->radix; r++) {
                 const double pair[2] = {cos(angle * r), sin(angle * r)};
                 const float rounded[2] = {(float)pair[0], (float)pair[1]};
@@ -54,7 +54,7 @@ static void fill_twiddles(convi_fft_axis *axis, double turns, int element_bytes,
 void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *tiling,
                           convi_fft *fft)
 {
-    /* An odd number of vectors spreads the legs of a butterfly over the sets of the cache. */
+    /* An odd number of vectors spreads the inputs of a butterfly over the sets of the cache. */
     const ptrdiff_t vector = convi_max(kernels->lanes, 8);
     fft->kernels = kernels;
     fft->y.points = tiling->height / 2;

@@ -1,6 +1,6 @@
-/* Tiles for overlap-save: which size is cheapest, and the tables that transform one. */
-#ifndef CONVI_TRANSFORM_H
-#define CONVI_TRANSFORM_H
+/* Chooses the tile size for overlap-save, and plans its FFT. Filters and matching share this. */
+#ifndef CONVI_CPU_FFT_TRANSFORM_H
+#define CONVI_CPU_FFT_TRANSFORM_H
 
 #include "backend/context.h"
 #include "kernels/kernels.h"
@@ -13,17 +13,17 @@ typedef struct convi_tiled_axis {
 
 typedef struct convi_fft_job {
     convi_tiled_axis y, x;
-    double forwards, inverses, products; /* At each place of a tile. */
-    double spectra;                      /* Of kernels, which are prepared once. */
-    double planes, busy_planes;          /* That a worker has, and that it uses all the time. */
-    double spare_planes, spare_spectra;  /* More of each, which most data leaves untouched. */
+    double forwards, inverses, products; /* Transforms and products per tile. */
+    double spectra;                      /* Spectra of kernels, which are prepared once. */
+    double planes, busy_planes;          /* A worker's planes, and its working set. */
+    double spare_planes, spare_spectra;  /* Reserved for hard data only. */
     size_t workspace_limit;
 } convi_fft_job;
 
 typedef struct convi_tiling {
-    ptrdiff_t height, width; /* Of a tile. 0 if the job is too large for any. */
-    ptrdiff_t rows, columns; /* The outputs of one. */
-    ptrdiff_t down, across;  /* How many cover the job. */
+    ptrdiff_t height, width; /* The tile size; 0 if the job is too large for any. */
+    ptrdiff_t rows, columns; /* The outputs per tile. */
+    ptrdiff_t down, across;  /* The number of tiles. */
     double seconds;
 } convi_tiling;
 
@@ -36,10 +36,10 @@ static inline ptrdiff_t convi_tile_of_task(ptrdiff_t task, ptrdiff_t tasks, int 
     return task < share * workers ? task % workers * share + task / workers : task;
 }
 
-/* What one transform costs. */
+/* The estimated time of one transform. */
 double convi_fft_seconds(const convi_kernels *kernels, const convi_fft *fft);
 
-/* Sets the pitch and the sizes of planes, which need not be transformed. */
+/* Sets only the layout of planes and spectra in `fft`, without the passes. */
 void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *tiling,
                           convi_fft *fft);
 
@@ -47,17 +47,17 @@ void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *
 void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,
                        const convi_tiling *tiling, convi_fft *fft);
 
-/* What a kernel is multiplied by, so that the two transforms together scale nothing. */
+/* The normalization, 1 / points, which is folded into the kernel. */
 static inline double convi_fft_scale(const convi_fft *fft)
 {
     return 1 / ((double)fft->y.points * (double)fft->x.points);
 }
 
-/* The part of a rectangle that lies in the image at `pixels`; nothing if its rows are sparse. */
+/* The rows to prefetch: a rectangle, clipped to the image. None if its samples lie far apart. */
 convi_fft_ahead convi_fft_rows_ahead(const convi_layout *layout, const char *pixels, ptrdiff_t y,
                                      ptrdiff_t x, ptrdiff_t height, ptrdiff_t width);
 
-/* Sets all of a plane to `value`, but for its first rows and columns. */
+/* Sets all of a plane to `value`, except for its first rows and columns. */
 void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns, float value,
                    float *plane);
 

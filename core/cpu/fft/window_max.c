@@ -1,4 +1,7 @@
-/* The largest magnitude in each window of a tile, as a code: exactly, or from below and cheaply. */
+/*
+ * Finds the largest magnitude code (backend/fft_error.h) in each window of a tile: exactly, by a
+ * sliding maximum, or as a cheap lower bound from a few rows of each window.
+ */
 #include "base/arith.h"
 #include "cpu/fft/convolve.h"
 
@@ -9,17 +12,17 @@
  * small, or all positive, in about one window of 1e14 and 1e7.
  */
 enum { MAGNITUDE_SAMPLES = 8, SIGN_SAMPLES = 24 };
-enum { CACHED_ROWS = 8 }; /* Of codes, which stay in the first cache for all their passes. */
+enum { CACHED_ROWS = 8 }; /* Rows of codes that stay in the L1 cache for all their passes. */
 
 /* A sliding maximum over `taps` codes that lie `stride` apart, in log2(taps) passes. */
-static void slide(const convi_band_kernels *kernels, uint16_t *codes, ptrdiff_t count,
-                  ptrdiff_t taps, ptrdiff_t stride)
+static void sliding_max(const convi_band_kernels *kernels, uint16_t *codes, ptrdiff_t count,
+                        ptrdiff_t taps, ptrdiff_t stride)
 {
     for (ptrdiff_t covered = 1; covered < taps;) {
         const ptrdiff_t more = convi_min(covered, taps - covered);
         covered += more;
         count -= more * stride;
-        kernels->raise(codes, count, more * stride);
+        kernels->max_shifted(codes, count, more * stride);
     }
 }
 
@@ -44,14 +47,14 @@ static int encode_rows(const convi_fft_tile *t, bool of_signs, ptrdiff_t y, ptrd
 
 /*
  * Takes the maximum over a window's width. Places where no window starts get the code of the row's
- * first window, so that whole rows can be summarised.
+ * first window, so that whole rows can be summarized.
  */
-static void slide_along_rows(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t rows)
+static void horizontal_max(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t rows)
 {
     const convi_axis *axis = &t->op->problem.x;
     const ptrdiff_t pitch = t->windows.pitch;
     memset(codes + rows * pitch, 0, CONVI_CODE_SLACK * sizeof *codes);
-    slide(t->op->ctx->kernels->bands, codes, rows * pitch, axis->taps, axis->dilation);
+    sliding_max(t->op->ctx->kernels->bands, codes, rows * pitch, axis->taps, axis->dilation);
     for (; rows > 0; rows--, codes += pitch) {
         const uint16_t first = codes[0];
         for (ptrdiff_t x = t->windows.columns; x < pitch; x++)
@@ -89,8 +92,8 @@ static bool sampled_rows_reach(const convi_fft_tile *t, bool of_signs, unsigned 
             y += first * dilation;
             encode_rows(t, of_signs, y, last + 1 - first, t->codes + count * t->windows.pitch);
         }
-    slide_along_rows(t, t->codes, count);
-    return t->op->ctx->kernels->bands->summarise(t->codes, count * t->windows.pitch).min >= code;
+    horizontal_max(t, t->codes, count);
+    return t->op->ctx->kernels->bands->summarize(t->codes, count * t->windows.pitch).min >= code;
 }
 
 bool convi_windows_reach(const convi_fft_tile *tile, unsigned code)
@@ -113,9 +116,9 @@ int convi_window_codes(const convi_fft_tile *tile)
         const ptrdiff_t end = convi_min(top + CACHED_ROWS, tile->height);
         for (ptrdiff_t y = top; y < end; y++)
             infinities |= encode_rows(tile, false, y, 1, tile->codes + y * pitch);
-        slide_along_rows(tile, tile->codes + top * pitch, end - top);
+        horizontal_max(tile, tile->codes + top * pitch, end - top);
     }
-    slide(tile->op->ctx->kernels->bands, tile->codes, tile->height * pitch, axis->taps,
-          axis->dilation * pitch);
+    sliding_max(tile->op->ctx->kernels->bands, tile->codes, tile->height * pitch, axis->taps,
+                axis->dilation * pitch);
     return infinities;
 }

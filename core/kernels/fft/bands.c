@@ -1,10 +1,13 @@
-/* Most of these loops mix 16-bit codes with floats, and are left to the compiler to vectorise. */
+/*
+ * The microkernels of kernels/fft/bands.h. Most of the loops mix 16-bit codes with floats, and are
+ * left to the compiler to vectorize.
+ */
 #include "base/arith.h"
 #include "kernels/isa.h"
 
 enum { ROWS = 4 }; /* Independent chains of comparisons. */
 
-INLINE float largest_of(const vec *parts)
+INLINE float reduce_max(const vec *parts)
 {
     float lanes[LANES], largest = -INFINITY;
     vec_store(lanes, vec_max(vec_max(parts[0], parts[1]), vec_max(parts[2], parts[3])));
@@ -23,7 +26,7 @@ static float peak(convi_area area, const float *plane)
             UNROLLED_FOR (int r = 0; r < ROWS; r++)
                 peaks[r] = vec_max3(peaks[r], vec_abs(vec_load(plane + r * area.pitch + x)),
                                     vec_abs(vec_load(plane + (r + ROWS) * area.pitch + x)));
-    return largest_of(peaks);
+    return reduce_max(peaks);
 }
 
 INLINE vec copy_magnitude(const float *from, float *to)
@@ -51,17 +54,17 @@ static float copy_with_peak(convi_area area, const float *from, ptrdiff_t stride
                 peaks[r] = vec_max(peaks[r], copy_magnitude(from + at, plane + at));
         }
     }
-    return largest_of(peaks);
+    return reduce_max(peaks);
 }
 
-static float lowest(convi_area area, const float *plane)
+static float minimum(convi_area area, const float *plane)
 {
     if (area.columns < LANES) {
-        float least = INFINITY;
+        float min = INFINITY;
         for (ptrdiff_t y = 0; y < area.rows; y++)
             for (ptrdiff_t x = 0; x < area.columns; x++)
-                least = fminf(least, plane[y * area.pitch + x]);
-        return least;
+                min = fminf(min, plane[y * area.pitch + x]);
+        return min;
     }
     vec negated[ROWS];
     UNROLLED_FOR (int r = 0; r < ROWS; r++)
@@ -74,15 +77,15 @@ static float lowest(convi_area area, const float *plane)
                                      convi_min(x, area.columns - LANES);
                 negated[r] = vec_larger(negated[r], vec_sub(vec_set(0), vec_load(plane + at)));
             }
-    return -largest_of(negated);
+    return -reduce_max(negated);
 }
 
-INLINE uint16_t larger_code(uint16_t a, uint16_t b)
+INLINE uint16_t max_code(uint16_t a, uint16_t b)
 {
     return a > b ? a : b;
 }
 
-INLINE uint16_t smaller_code(uint16_t a, uint16_t b)
+INLINE uint16_t min_code(uint16_t a, uint16_t b)
 {
     return a < b ? a : b;
 }
@@ -91,7 +94,7 @@ static int encode(const float *samples, ptrdiff_t count, uint16_t *codes)
 {
     int signs = 0;
     for (ptrdiff_t x = 0; x < count; x++) {
-        codes[x] = larger_code(codes[x], (uint16_t)convi_magnitude_code(samples[x]));
+        codes[x] = max_code(codes[x], (uint16_t)convi_magnitude_code(samples[x]));
         signs |= (samples[x] == INFINITY ? CONVI_PLUS_INFINITY : 0) |
                  (samples[x] == -INFINITY ? CONVI_MINUS_INFINITY : 0);
     }
@@ -104,28 +107,28 @@ static void mark_negative(const float *samples, ptrdiff_t count, uint16_t *codes
         codes[x] |= samples[x] < 0;
 }
 
-static void raise_codes(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift)
+static void max_shifted(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift)
 {
     _Static_assert(2 * LANES <= CONVI_CODE_SLACK, "a vector of codes fits the slack");
-    for (uint16_t *at = codes; at<codes + count; at += LANES> 1 ? 2 * LANES : 1) {
+    const ptrdiff_t vector = LANES == 1 ? 1 : 2 * LANES;
+    for (uint16_t *at = codes; at < codes + count; at += vector) {
         if (LANES == 1)
-            *at = larger_code(*at, at[shift]);
+            *at = max_code(*at, at[shift]);
         else
             vec_store((float *)at, vec_max_u16(vec_load((const float *)at),
                                                vec_load((const float *)(at + shift))));
     }
 }
 
-static convi_code_range summarise(const uint16_t *codes, ptrdiff_t count)
+static convi_code_range summarize(const uint16_t *codes, ptrdiff_t count)
 {
-    /* Less one, a zero wraps around to the highest code. */
+    /* The minimum of code - 1 ignores zeros, which wrap around. */
     uint16_t min = UINT16_MAX, max = 0, below_min = UINT16_MAX, max_finite = 0, has_infinity = 0;
     for (ptrdiff_t x = 0; x < count; x++) {
-        min = smaller_code(min, codes[x]);
-        max = larger_code(max, codes[x]);
-        below_min = smaller_code(below_min, codes[x] - 1);
-        max_finite =
-            larger_code(max_finite, (uint16_t)(codes[x] & -(codes[x] < CONVI_CODE_INFINITY)));
+        min = min_code(min, codes[x]);
+        max = max_code(max, codes[x]);
+        below_min = min_code(below_min, codes[x] - 1);
+        max_finite = max_code(max_finite, (uint16_t)(codes[x] & -(codes[x] < CONVI_CODE_INFINITY)));
         has_infinity |= codes[x] == CONVI_CODE_INFINITY;
     }
     return (convi_code_range){min, max, below_min + 1, max_finite, has_infinity};
@@ -185,5 +188,5 @@ static void add_infinities(const uint16_t *codes, const double *counts, ptrdiff_
 }
 
 const convi_band_kernels ISA_NAME(bands) = {
-    peak,           copy_with_peak, lowest, encode, mark_negative, raise_codes, summarise,
-    select_samples, indicate,       widen,  narrow, clear,         merge,       add_infinities};
+    peak,           copy_with_peak, minimum, encode, mark_negative, max_shifted, summarize,
+    select_samples, indicate,       widen,   narrow, clear,         merge,       add_infinities};

@@ -1,4 +1,4 @@
-/* Kernels that check an FFT's error, and convolve bands of magnitude apart. See cpu/fft/bands.c. */
+/* Kernels that check an FFT's error, and split a tile by magnitude. See cpu/fft/bands.c. */
 #ifndef CONVI_KERNELS_FFT_BANDS_H
 #define CONVI_KERNELS_FFT_BANDS_H
 
@@ -23,17 +23,18 @@ enum { CONVI_PLUS_INFINITY = 1, CONVI_MINUS_INFINITY = 2 };
 typedef struct convi_band_kernels {
     /* The largest magnitude, or NaN, in whole vectors of a multiple of 8 rows. */
     float (*peak)(convi_area area, const float *plane);
-    /* Likewise while it copies rows that lie `stride` apart, of at least a vector each. */
+    /* The same, while it copies rows that lie `stride` apart, of at least a vector each. */
     float (*copy_with_peak)(convi_area area, const float *from, ptrdiff_t stride, float *plane);
-    float (*lowest)(convi_area area, const float *plane);
+    /* The smallest element of any area. */
+    float (*minimum)(convi_area area, const float *plane);
 
-    /* Raises each code to that of its sample. Returns the signs of the infinities among them. */
+    /* codes[i] = max(codes[i], code(samples[i])). Returns the signs of any infinities. */
     int (*encode)(const float *samples, ptrdiff_t count, uint16_t *codes);
     /* Sets a code to 1 where its sample is negative, and leaves the others. */
     void (*mark_negative)(const float *samples, ptrdiff_t count, uint16_t *codes);
     /* codes[i] = max(codes[i], codes[i + shift]), for a positive shift. */
-    void (*raise)(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift);
-    convi_code_range (*summarise)(const uint16_t *codes, ptrdiff_t count);
+    void (*max_shifted)(uint16_t *codes, ptrdiff_t count, ptrdiff_t shift);
+    convi_code_range (*summarize)(const uint16_t *codes, ptrdiff_t count);
 
     /* Zeroes the samples whose code is above `top`. */
     void (*select)(float *samples, ptrdiff_t count, unsigned top);

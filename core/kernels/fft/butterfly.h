@@ -41,7 +41,7 @@ INLINE cvec minus_scaled(cvec a, real factor, cvec b)
     return (cvec){rvec_fnma(rvec_set(factor), b.re, a.re), rvec_fnma(rvec_set(factor), b.im, a.im)};
 }
 
-/* A transform between two swaps is the inverse one, and a product one with the conjugate. */
+/* swap(dft(swap(x))) is the unnormalized inverse DFT, and swap(swap(a) * b) is a * conj(b). */
 INLINE cvec swapped(cvec a)
 {
     return (cvec){a.im, a.re};
@@ -54,7 +54,7 @@ INLINE cvec times(cvec a, cvec b)
 }
 
 /* x = a - i factor b, and y = a + i factor b. */
-INLINE void turn_both_ways(cvec a, real factor, cvec b, cvec *x, cvec *y)
+INLINE void add_sub_i(cvec a, real factor, cvec b, cvec *x, cvec *y)
 {
     const rvec f = rvec_set(factor);
     *x = (cvec){rvec_fma(f, b.im, a.re), rvec_fnma(f, b.re, a.im)};
@@ -63,9 +63,9 @@ INLINE void turn_both_ways(cvec a, real factor, cvec b, cvec *x, cvec *y)
 
 INLINE void dft3(cvec *x)
 {
-    const real sine = (real)0.8660254037844386; /* Of a third of a turn. */
+    const real sine = (real)0.8660254037844386; /* sin(2 pi / 3) */
     const cvec both = sum(x[1], x[2]);
-    turn_both_ways(minus_scaled(x[0], 0.5f, both), sine, difference(x[1], x[2]), &x[1], &x[2]);
+    add_sub_i(minus_scaled(x[0], 0.5f, both), sine, difference(x[1], x[2]), &x[1], &x[2]);
     x[0] = sum(x[0], both);
 }
 
@@ -80,15 +80,15 @@ INLINE void dft4(cvec *y, cvec a, cvec b, cvec c, cvec d)
 
 INLINE void dft5(cvec *x)
 {
-    /* Of one and two fifths of a turn. */
+    /* The cosines and sines of 2 pi / 5 and 4 pi / 5. */
     const real cos1 = (real)0.30901699437494745, cos2 = (real)-0.8090169943749475;
     const real sin1 = (real)0.9510565162951535, sin2 = (real)0.5877852522924731;
     const cvec outer = sum(x[1], x[4]), inner = sum(x[2], x[3]);
     const cvec wide = difference(x[1], x[4]), narrow = difference(x[2], x[3]);
-    turn_both_ways(plus_scaled(plus_scaled(x[0], cos1, outer), cos2, inner), sin1,
-                   plus_scaled(wide, sin2 / sin1, narrow), &x[1], &x[4]);
-    turn_both_ways(plus_scaled(plus_scaled(x[0], cos2, outer), cos1, inner), sin1,
-                   minus_scaled(narrow, sin2 / sin1, wide), &x[3], &x[2]);
+    add_sub_i(plus_scaled(plus_scaled(x[0], cos1, outer), cos2, inner), sin1,
+              plus_scaled(wide, sin2 / sin1, narrow), &x[1], &x[4]);
+    add_sub_i(plus_scaled(plus_scaled(x[0], cos2, outer), cos1, inner), sin1,
+              minus_scaled(narrow, sin2 / sin1, wide), &x[3], &x[2]);
     x[0] = sum(x[0], sum(outer, inner));
 }
 

@@ -1,10 +1,11 @@
 /*
- * Transforms of real tiles, for correlation by overlap-save.
+ * 2-D FFTs of real tiles, for correlation by overlap-save.
  *
- * The top half of a tile is the real part of a complex one, and the bottom half its imaginary
- * part. That is the tile's remainder by y^(height / 2) - i, which holds all of its remainder by
- * y^height + 1. So what wraps around vertically changes its sign, and is dropped all the same; and
- * no pass is needed to untangle the halves.
+ * The vertical transform is that of a right-angle convolution: the top half of a tile is the real
+ * part of a complex tile, and the bottom half is its imaginary part. As a polynomial in y, that is
+ * the tile modulo y^(height / 2) - i, which determines it modulo y^height + 1. The convolution is
+ * thus negacyclic vertically, which is harmless because overlap-save discards what wraps around.
+ * Unlike the usual real FFT, this needs no pass to separate the halves.
  */
 #ifndef CONVI_KERNELS_FFT_FFT_H
 #define CONVI_KERNELS_FFT_FFT_H
@@ -15,7 +16,7 @@
 
 enum { CONVI_FFT_MAX_PASSES = 8 };
 
-/* Splits each remainder by z^(radix * gap) - c into `radix` remainders of `gap` points. */
+/* Splits each residue modulo z^(radix * gap) - c into `radix` residues of `gap` points. */
 typedef struct convi_fft_pass {
     int radix; /* 3, 4, 5 or 8; the last pass of an axis has 4 or 8. */
     ptrdiff_t gap;
@@ -39,7 +40,7 @@ typedef struct convi_fft {
     ptrdiff_t plane_elements, spectrum_elements, line_elements; /* Whole cache lines. */
 } convi_fft;
 
-/* Rows that will be needed soon, to be prefetched bit by bit. Sizes are in bytes. */
+/* Rows that will be needed soon, to be prefetched between the passes. Sizes are in bytes. */
 typedef struct convi_fft_ahead {
     uintptr_t at;
     ptrdiff_t pitch, length, rows;
@@ -49,7 +50,7 @@ typedef struct convi_fft_ahead {
 typedef struct convi_fft_product {
     const void *tiles, *kernels; /* [channels] spectra. The result is not divided by the points. */
     ptrdiff_t channels;
-    ptrdiff_t columns; /* How many of the result are wanted. */
+    ptrdiff_t columns; /* The columns of the result that are needed. */
     void *line;        /* Scratch. */
     convi_fft_ahead ahead;
 } convi_fft_product;

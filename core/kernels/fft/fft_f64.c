@@ -1,4 +1,4 @@
-/* Transforms of doubles. */
+/* Instantiates the FFT passes for f64. */
 #define REAL_IS_DOUBLE
 #include "kernels/fft/passes.h"
 

@@ -1,7 +1,7 @@
 /*
  * Transforms of tiles, in the precision of kernels/fft/real.h. Vertical passes run along the rows
  * of a plane. Horizontal ones run on a strip of REAL_LANES rows, transposed into a line, so that no
- * butterfly needs a shuffle. Passes go depth first, which keeps all but the outermost in the first
+ * butterfly needs a shuffle. Passes go depth first, which keeps all but the outermost in the L1
  * cache.
  */
 #ifndef CONVI_KERNELS_FFT_PASSES_H
@@ -11,16 +11,16 @@
 
 enum { MAX_RADIX = 8, POINT = 2 * REAL_LANES /* The elements of a point on a line. */ };
 
-/* Constants of one specialisation. */
-typedef struct form {
+/* The compile-time constants that a pass is specialized for. */
+typedef struct pass_variant {
     int radix;
     bool inverse, twiddled;
-} form;
+} pass_variant;
 
-/* Where the legs of a butterfly lie, in elements. */
-typedef struct legs {
+/* The strides, in elements, between the inputs of a butterfly and to their imaginary parts. */
+typedef struct leg_strides {
     ptrdiff_t apart, imaginary;
-} legs;
+} leg_strides;
 
 INLINE cvec load_point(const real *from, ptrdiff_t imaginary)
 {
@@ -33,7 +33,7 @@ INLINE void store_point(real *to, ptrdiff_t imaginary, cvec a)
     rvec_store(to + imaginary, a.im);
 }
 
-INLINE void load_twiddles(form f, const real *twiddles, ptrdiff_t block, cvec *w)
+INLINE void load_twiddles(pass_variant f, const real *twiddles, ptrdiff_t block, cvec *w)
 {
     if (!f.twiddled)
         return;
@@ -43,7 +43,7 @@ INLINE void load_twiddles(form f, const real *twiddles, ptrdiff_t block, cvec *w
     }
 }
 
-INLINE void load_legs(form f, const real *from, legs at, const cvec *w, cvec *x)
+INLINE void load_legs(pass_variant f, const real *from, leg_strides at, const cvec *w, cvec *x)
 {
     UNROLLED_FOR (int r = 0; r < f.radix; r++) {
         x[r] = load_point(from + r * at.apart, at.imaginary);
@@ -54,7 +54,7 @@ INLINE void load_legs(form f, const real *from, legs at, const cvec *w, cvec *x)
     }
 }
 
-INLINE void store_legs(form f, real *to, legs at, const cvec *w, const cvec *x)
+INLINE void store_legs(pass_variant f, real *to, leg_strides at, const cvec *w, const cvec *x)
 {
     UNROLLED_FOR (int r = 0; r < f.radix; r++) {
         const cvec y = f.inverse && f.twiddled && r > 0 ? times(x[r], w[r]) : x[r];
@@ -62,7 +62,7 @@ INLINE void store_legs(form f, real *to, legs at, const cvec *w, const cvec *x)
     }
 }
 
-INLINE void butterfly(form f, const real *from, real *to, legs at, const cvec *w)
+INLINE void butterfly(pass_variant f, const real *from, real *to, leg_strides at, const cvec *w)
 {
     cvec x[MAX_RADIX];
     load_legs(f, from, at, w, x);
@@ -79,10 +79,10 @@ typedef struct vertical_block {
     real *to;
 } vertical_block;
 
-INLINE void vertical(form f, const vertical_block *b)
+INLINE void vertical(pass_variant f, const vertical_block *b)
 {
     const ptrdiff_t pitch = b->fft->pitch, gap = b->pass->gap, columns = b->columns;
-    const legs at = {gap * pitch, b->fft->y.points * pitch};
+    const leg_strides at = {gap * pitch, b->fft->y.points * pitch};
     const real *from = b->from + b->index * f.radix * at.apart;
     real *to = b->to + b->index * f.radix * at.apart;
     cvec w[MAX_RADIX];
@@ -92,10 +92,10 @@ INLINE void vertical(form f, const vertical_block *b)
             butterfly(f, (f.inverse ? to : from) + x, to + x, at, w);
 }
 
-INLINE void horizontal(form f, const convi_fft_pass *pass, ptrdiff_t gap, ptrdiff_t points,
+INLINE void horizontal(pass_variant f, const convi_fft_pass *pass, ptrdiff_t gap, ptrdiff_t points,
                        real *line)
 {
-    const legs at = {gap * POINT, REAL_LANES};
+    const leg_strides at = {gap * POINT, REAL_LANES};
     const real *twiddles = pass->twiddles, *end = line + points * POINT;
     for (ptrdiff_t block = 0; line < end; block++, line += (f.radix - 1) * at.apart) {
         cvec w[MAX_RADIX];
@@ -109,21 +109,21 @@ INLINE void horizontal(form f, const convi_fft_pass *pass, ptrdiff_t gap, ptrdif
 INLINE void multiply_pass(int radix, const convi_fft *fft, const real *tile, const real *kernel,
                           ptrdiff_t channels, real *line)
 {
-    const form f = {radix, true, true};
+    const pass_variant f = {radix, true, true};
     const real *twiddles = fft->x.pass[fft->x.passes - 1].twiddles;
-    const ptrdiff_t blocks = fft->x.points / radix, step = fft->spectrum_elements;
+    const ptrdiff_t blocks = fft->x.points / radix, stride = fft->spectrum_elements;
     for (ptrdiff_t block = 0; block < blocks; block++) {
         cvec x[MAX_RADIX], w[MAX_RADIX];
         UNROLLED_FOR (int r = 0; r < radix; r++)
             x[r] = times(swapped(load_point(tile + r * POINT, REAL_LANES)),
                          load_point(kernel + r * POINT, REAL_LANES));
-        for (ptrdiff_t at = step; at < channels * step; at += step)
+        for (ptrdiff_t at = stride; at < channels * stride; at += stride)
             UNROLLED_FOR (int r = 0; r < radix; r++)
                 x[r] = sum(x[r], times(swapped(load_point(tile + at + r * POINT, REAL_LANES)),
                                        load_point(kernel + at + r * POINT, REAL_LANES)));
         dft(radix, x);
         load_twiddles(f, twiddles, block, w);
-        store_legs(f, line, (legs){POINT, REAL_LANES}, w, x);
+        store_legs(f, line, (leg_strides){POINT, REAL_LANES}, w, x);
         tile += radix * POINT, kernel += radix * POINT, line += radix * POINT;
     }
 }
@@ -135,22 +135,22 @@ INLINE void multiply_pass(int radix, const convi_fft *fft, const real *tile, con
 __attribute__((noinline)) static void any_vertical(bool inverse, const vertical_block *block)
 {
 #define CALL(radix)                                                                                \
-    (inverse ? vertical((form){radix, true, true}, block)                                          \
-             : vertical((form){radix, false, true}, block))
+    (inverse ? vertical((pass_variant){radix, true, true}, block)                                  \
+             : vertical((pass_variant){radix, false, true}, block))
     BY_RADIX(block->pass->radix, CALL);
 #undef CALL
 }
 
-/* Here and in multiply(), a single lane goes without the special cases, to save room. */
+/* Here and in multiply(), the scalar back end is not worth the special cases. */
 INLINE void horizontal_of(int radix, bool inverse, const convi_fft_pass *pass, ptrdiff_t points,
                           real *line)
 {
     if (!pass->twiddles)
-        horizontal((form){radix, inverse, false}, pass, pass->gap, points, line);
+        horizontal((pass_variant){radix, inverse, false}, pass, pass->gap, points, line);
     else if (REAL_LANES > 1 && radix % 4 == 0 && !inverse && pass->gap == 1)
-        horizontal((form){radix, inverse, true}, pass, 1, points, line);
+        horizontal((pass_variant){radix, inverse, true}, pass, 1, points, line);
     else
-        horizontal((form){radix, inverse, true}, pass, pass->gap, points, line);
+        horizontal((pass_variant){radix, inverse, true}, pass, pass->gap, points, line);
 }
 
 __attribute__((noinline)) static void any_horizontal(bool inverse, const convi_fft_pass *pass,
@@ -185,8 +185,8 @@ INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
             prefetch_far(at);
 }
 
-/* The rows to ask for after each horizontal pass and transposition. */
-INLINE ptrdiff_t share_of(const convi_fft *fft, const convi_fft_ahead *ahead)
+/* The rows to prefetch after each horizontal pass and transposition. */
+INLINE ptrdiff_t prefetch_rows_per_pass(const convi_fft *fft, const convi_fft_ahead *ahead)
 {
     return ahead->rows / (fft->y.points / REAL_LANES * (fft->x.passes + 1)) + 1;
 }
@@ -196,7 +196,7 @@ static void forward(const convi_fft *fft, const void *plane, void *work_plane, v
 {
     real *work = work_plane, *spectrum = to;
     convi_fft_ahead ahead = coming ? *coming : (convi_fft_ahead){0};
-    const ptrdiff_t share = share_of(fft, &ahead);
+    const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
     const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, points = fft->x.points;
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0}; /* Blocks of each vertical pass. */
     for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES, spectrum += fft->line_elements) {
@@ -224,7 +224,7 @@ static void inverse(const convi_fft *fft, const convi_fft_product *product, void
     const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, columns = product->columns;
     real *plane = to, *line = product->line;
     convi_fft_ahead ahead = product->ahead;
-    const ptrdiff_t share = share_of(fft, &ahead);
+    const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0};
     for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES) {
         multiply(fft, product, y / REAL_LANES);
