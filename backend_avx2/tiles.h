@@ -21,18 +21,18 @@
 #define ROW_SPACINGS(X) X(8) X(24) X(4) X(12)
 
 /* 12 sums, 2 vectors of weights and a broadcast input. */
-#define GEMM_VECTORS 2
-#define GEMM_PIXELS(vectors) ((vectors) == 1 ? 8 : 6)
-#define GEMM_PAIRED_VECTORS 0
+#define GEMM_NR_VECTORS 2
+#define GEMM_MR(vectors) ((vectors) == 1 ? 8 : 6)
+#define GEMM_KR2_NR_VECTORS 0
 
 /* On Zen 4, a stride of 2 gains a fifth from short slides that fetch the next cache line. */
 #define SLIDING_ROWS 2
 #define SLIDING_COLUMNS 14
-#define SLIDING_AHEAD 64
+#define SLIDING_PREFETCH_BYTES 64
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
-#define DEPTHWISE_BLOCKS(X) \
+#define DEPTHWISE_TILES(X) \
     X(3, 1, 12, 0) X(3, 2, 12, 0) X(5, 1, 10, 0) X(5, 2, 10, 0) X(7, 1, 8, 0) X(1, 1, 12, 0) \
     X(3, 1, 10, 1) X(3, 2, 10, 1) X(1, 1, 10, 1)
 /* clang-format on */

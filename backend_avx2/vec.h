@@ -18,7 +18,7 @@ INLINE vec vec_set(float a)
     return _mm256_set1_ps(a);
 }
 
-#include "kernels/x86.h"
+#include "x86.h"
 
 INLINE vec vec_load(const float *from)
 {

@@ -22,18 +22,18 @@
 #define ROW_SPACINGS(X) X(16) X(48) X(1) X(3) X(4)
 
 /* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
-#define GEMM_VECTORS 4
-#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
+#define GEMM_NR_VECTORS 4
+#define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
 /* With two inputs at a time, 8 and 24 filters fill their vectors, and 16 need half the loads. */
-#define GEMM_PAIRED_VECTORS 3
+#define GEMM_KR2_NR_VECTORS 3
 
 #define SLIDING_ROWS 4
 #define SLIDING_COLUMNS 32
-#define SLIDING_AHEAD 0
+#define SLIDING_PREFETCH_BYTES 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
-#define DEPTHWISE_BLOCKS(X) \
+#define DEPTHWISE_TILES(X) \
     X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(7, 2, 10, 0) \
     X(1, 1, 14, 0) X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
 /* clang-format on */

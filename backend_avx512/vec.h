@@ -20,7 +20,7 @@ INLINE vec vec_set(float a)
     return _mm512_set1_ps(a);
 }
 
-#include "kernels/x86.h"
+#include "../backend_avx2/x86.h"
 
 INLINE vec vec_load(const float *from)
 {
@@ -116,7 +116,7 @@ INLINE vec vec_add_scaled_from(vec sum, vec a, const float *factor)
     return _mm512_fmadd_ps(a, vec_set(*factor), sum);
 }
 
-/* These three serve GEMM_PAIRED_VECTORS. Two floats, in every two lanes. */
+/* These three serve GEMM_KR2_NR_VECTORS. Two floats, in every two lanes. */
 INLINE vec vec_load_pair(const float *from)
 {
     double pair;

@@ -17,17 +17,17 @@
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
 /* As many sums as 8 pixels of 3 vectors, but 16 filters divide most layers. */
-#define GEMM_VECTORS 4
-#define GEMM_PIXELS(vectors) ((vectors) <= 2 ? 8 : 6)
-#define GEMM_PAIRED_VECTORS 0
+#define GEMM_NR_VECTORS 4
+#define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
+#define GEMM_KR2_NR_VECTORS 0
 
 #define SLIDING_ROWS 4
 #define SLIDING_COLUMNS 32
-#define SLIDING_AHEAD 0
+#define SLIDING_PREFETCH_BYTES 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
-#define DEPTHWISE_BLOCKS(X) \
+#define DEPTHWISE_TILES(X) \
     X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(1, 1, 14, 0) \
     X(3, 1, 14, 1) X(3, 2, 14, 1) X(1, 1, 14, 1)
 /* clang-format on */
@@ -47,17 +47,17 @@
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
 /* 8 sums, 2 vectors of weights and 4 inputs. */
-#define GEMM_VECTORS 2
-#define GEMM_PIXELS(vectors) 4
-#define GEMM_PAIRED_VECTORS 0
+#define GEMM_NR_VECTORS 2
+#define GEMM_MR(vectors) 4
+#define GEMM_KR2_NR_VECTORS 0
 
 #define SLIDING_ROWS 1
 #define SLIDING_COLUMNS 32
-#define SLIDING_AHEAD 0
+#define SLIDING_PREFETCH_BYTES 0
 
 /* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
 /* clang-format off */
-#define DEPTHWISE_BLOCKS(X) \
+#define DEPTHWISE_TILES(X) \
     X(3, 1, 8, 0) X(3, 2, 8, 0) X(5, 1, 8, 0) X(1, 1, 8, 0) X(3, 1, 7, 1) X(1, 1, 8, 1)
 /* clang-format on */
 

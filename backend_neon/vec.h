@@ -381,7 +381,7 @@ INLINE dvec dvec_last(dvec a)
 }
 
 #else
-#include "kernels/one_double.h"
+#include "../backend_scalar/dvec.h"
 #endif
 
 #endif

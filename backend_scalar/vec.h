@@ -272,6 +272,6 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
 }
 
 /* The vectors of doubles, `dvec`, have their contracts there. */
-#include "kernels/one_double.h"
+#include "dvec.h"
 
 #endif

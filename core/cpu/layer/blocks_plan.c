@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    MAX_REACH = 4096,         /* Of a window, a stride or a padding. */
+    MAX_DISTANCE = 4096,      /* Of a window, a stride or a padding. */
     MAX_WORKSPACE = 7 << 20,  /* Per worker. */
     STAGED_BYTES = 320 << 10, /* Most of Zen 3's L2. */
     MIN_PIXELS = 48,  /* Blocks grow past the cache rather than read the weights for fewer. */
@@ -12,10 +12,10 @@ enum {
     MAX_TASKS = 8     /* For each worker. */
 };
 
-static bool is_near(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
+static bool is_within_limits(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 {
-    return convi_window_span(axis) <= MAX_REACH && axis->stride <= MAX_REACH &&
-           axis->pad <= MAX_REACH && (outputs - 1) * axis->stride - size <= MAX_REACH;
+    return convi_window_span(axis) <= MAX_DISTANCE && axis->stride <= MAX_DISTANCE &&
+           axis->pad <= MAX_DISTANCE && (outputs - 1) * axis->stride - size <= MAX_DISTANCE;
 }
 
 bool convi_layer_applies(const convi_problem *p, const char **why)
@@ -27,7 +27,7 @@ bool convi_layer_applies(const convi_problem *p, const char **why)
     if (!p->weights)
         return false;
     *why = "it takes windows, strides and paddings of at most 4096 pixels";
-    return is_near(&p->y, p->in.h, p->out.h) && is_near(&p->x, p->in.w, p->out.w);
+    return is_within_limits(&p->y, p->in.h, p->out.h) && is_within_limits(&p->x, p->in.w, p->out.w);
 }
 
 static bool is_one_to_one(const convi_axis *axis, ptrdiff_t inputs, ptrdiff_t outputs)
@@ -40,7 +40,7 @@ bool convi_is_pointwise(const convi_problem *p)
     return is_one_to_one(&p->y, p->in.h, p->out.h) && is_one_to_one(&p->x, p->in.w, p->out.w);
 }
 
-static bool has_pixels(const convi_layout *layout)
+static bool is_channels_last(const convi_layout *layout)
 {
     return layout->type == CONV_F32 && (layout->c_stride == 1 || layout->c == 1);
 }
@@ -58,8 +58,8 @@ static bool needs_border(const convi_layer *l, bool vertical)
                     : is_padded(&p->x, p->in.w, p->out.w) && !(zeros && l->skips_columns);
 }
 
-static void cut_axis(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs, ptrdiff_t size,
-                     bool staged)
+static void set_axis_block_size(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs,
+                                ptrdiff_t size, bool staged)
 {
     a->size = convi_min(size, outputs);
     a->count = convi_div_up(outputs, a->size);
@@ -99,7 +99,7 @@ static ptrdiff_t array_bytes(ptrdiff_t rows, ptrdiff_t row_floats)
                           CONVI_ALIGNMENT);
 }
 
-static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
+static void set_block_size(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
 {
     const convi_problem *p = &l->problem;
     convi_block_axis *y = &l->y, *x = &l->x;
@@ -109,8 +109,8 @@ static void cut(convi_layer *l, ptrdiff_t rows, ptrdiff_t columns)
     *x = (convi_block_axis){.in_stride = p->in.w_stride,
                             .out_stride = p->out.w_stride,
                             .residual_stride = p->epilogue.residual.w_stride};
-    cut_axis(y, &p->y, p->out.h, rows, l->stages_input);
-    cut_axis(x, &p->x, p->out.w, columns, l->stages_input);
+    set_axis_block_size(y, &p->y, p->out.h, rows, l->stages_input);
+    set_axis_block_size(x, &p->x, p->out.w, columns, l->stages_input);
     if (l->stages_input) {
         x->in_stride = pixel_stride(convi_max(p->in.c, l->min_channels));
         y->has_border = needs_border(l, true) || y->jump != y->period;
@@ -150,9 +150,9 @@ static bool shrink(convi_layer *l)
     const bool rows = l->y.size > l->unit_rows, columns = l->x.size > l->unit_columns;
     const bool flat = l->y.size < 4 * (p->y.taps - 1) && l->x.size > 8 * l->y.size;
     if (rows && !(columns && flat))
-        cut(l, part_of(l->y.size, 2, l->unit_rows), l->x.size);
+        set_block_size(l, part_of(l->y.size, 2, l->unit_rows), l->x.size);
     else if (columns)
-        cut(l, l->y.size, part_of(l->x.size, 2, l->unit_columns));
+        set_block_size(l, l->y.size, part_of(l->x.size, 2, l->unit_columns));
     return rows || columns;
 }
 
@@ -160,16 +160,16 @@ bool convi_layer_design(convi_layer *l, const char **why)
 {
     const convi_problem *p = &l->problem;
     if (!l->is_planar) {
-        l->stages_input = !has_pixels(&p->in) || p->in.c < l->min_channels ||
+        l->stages_input = !is_channels_last(&p->in) || p->in.c < l->min_channels ||
                           needs_border(l, true) || needs_border(l, false);
-        l->stages_output = !has_pixels(&p->out) ||
-                           (p->epilogue.has_residual && !has_pixels(&p->epilogue.residual));
+        l->stages_output = !is_channels_last(&p->out) ||
+                           (p->epilogue.has_residual && !is_channels_last(&p->epilogue.residual));
     }
 
     const ptrdiff_t columns =
         part_of(p->out.w, convi_div_up(p->out.w, l->max_columns), l->unit_columns);
-    const ptrdiff_t tallest = convi_div_up(l->best_pixels, convi_min(columns, p->out.w));
-    cut(l, part_of(p->out.h, convi_div_up(p->out.h, tallest), l->unit_rows), columns);
+    const ptrdiff_t tallest = convi_div_up(l->target_pixels, convi_min(columns, p->out.w));
+    set_block_size(l, part_of(p->out.h, convi_div_up(p->out.h, tallest), l->unit_rows), columns);
     while (is_too_large(l) && shrink(l))
         continue;
     *why = "the pixels that it keeps would not fit its workspace";
@@ -202,23 +202,24 @@ double convi_layer_seconds(const convi_layer *l)
  * worker even out unequal cores, but on Zen 3 they cost a 1 ms layer up to 15%, as its data moves
  * between the caches.
  */
-static void share_out(convi_layer *l)
+static void partition(convi_layer *l)
 {
     static const double TASK_SECONDS = 1e-3;
     const convi_problem *p = &l->problem;
     const ptrdiff_t workers = l->workers, blocks = convi_block_count(l);
-    const bool light = l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
+    const bool has_small_weights =
+        l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
     const ptrdiff_t all = blocks * convi_filter_units(l);
     const bool uneven = all < EVEN_BLOCKS * workers && all % workers != 0 &&
                         2 * p->out.h * p->out.w >= MIN_PIXELS * workers;
-    if (blocks < EVEN_BLOCKS * workers && (light || uneven || all < 2 * workers)) {
+    if (blocks < EVEN_BLOCKS * workers && (has_small_weights || uneven || all < 2 * workers)) {
         const ptrdiff_t even = workers / convi_gcd(workers, p->out.n * l->x.count);
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
         const convi_block_axis whole = l->y;
-        cut(l, convi_min(rows, whole.size), l->x.size);
+        set_block_size(l, convi_min(rows, whole.size), l->x.size);
         /* Zeros that are multiplied, and no longer skipped, could change a result. */
         if (l->y.has_border != whole.has_border)
-            cut(l, whole.size, l->x.size);
+            set_block_size(l, whole.size, l->x.size);
     }
     const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MAX_TASKS);
     l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),
@@ -244,7 +245,7 @@ void *convi_layer_create(const convi_layer *design, size_t bytes)
                                    limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
     l->tasks = 1;
     if (l->workers > 1)
-        share_out(l);
+        partition(l);
     l->op = (convi_op){.run = convi_layer_run, .destroy = destroy};
     if (l->worker_bytes > 0)
         l->op.workspace_bytes = l->workers * (size_t)l->worker_bytes + CONVI_ALIGNMENT;

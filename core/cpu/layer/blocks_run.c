@@ -1,10 +1,10 @@
 /* Runs the blocks of a layer. */
 #include "cpu/layer/layer.h"
 
-static convi_extent extent_of(const convi_block_axis *a, const convi_axis *axis, ptrdiff_t first,
-                              ptrdiff_t outputs, ptrdiff_t size)
+static convi_block_extent extent_of(const convi_block_axis *a, const convi_axis *axis,
+                                    ptrdiff_t first, ptrdiff_t outputs, ptrdiff_t size)
 {
-    convi_extent e = {.outputs = convi_min(a->size, outputs - first)};
+    convi_block_extent e = {.outputs = convi_min(a->size, outputs - first)};
     e.end = convi_inputs_under(a, axis, e.outputs);
     if (!a->has_border) {
         const ptrdiff_t start = first * axis->stride - axis->pad;
@@ -14,8 +14,8 @@ static convi_extent extent_of(const convi_block_axis *a, const convi_axis *axis,
     return e;
 }
 
-static void find_input(const convi_layer *l, const convi_operands *operands, convi_place at,
-                       convi_block *b)
+static void find_input(const convi_layer *l, const convi_operands *operands, convi_block_origin at,
+                       convi_layer_block *b)
 {
     const convi_problem *p = &l->problem;
     const ptrdiff_t y = convi_clamp(at.y * p->y.stride - p->y.pad, 0, p->in.h - 1);
@@ -25,28 +25,28 @@ static void find_input(const convi_layer *l, const convi_operands *operands, con
     const ptrdiff_t rows = l->y.size * p->y.stride, next = y + convi_max(rows, p->y.taps);
     if (l->x.count == 1 && p->in.c_stride <= 1 && p->in.h_stride == p->in.w * p->in.c &&
         next < p->in.h)
-        b->next_input = (convi_span){
+        b->next_input = (convi_prefetch_range){
             (uintptr_t)convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, next, 0),
             convi_byte_offset(&p->in, 0, 0, convi_min(rows, p->in.h - next), 0)};
 }
 
-static convi_sink sink_of(const convi_layer *l, const convi_operands *operands, convi_place at,
-                          float *staged)
+static convi_kernel_epilogue epilogue_of(const convi_layer *l, const convi_operands *operands,
+                                         convi_block_origin at, float *staged)
 {
     const convi_problem *p = &l->problem;
-    convi_sink sink = {staged, NULL, convi_has_activation(p), p->epilogue.activation.min,
-                       p->epilogue.activation.max};
+    convi_kernel_epilogue epilogue = {staged, NULL, convi_has_activation(p),
+                                      p->epilogue.activation.min, p->epilogue.activation.max};
     if (l->stages_output) {
-        sink.clamp &= !p->epilogue.has_residual;
-        return sink;
+        epilogue.clamp &= !p->epilogue.has_residual;
+        return epilogue;
     }
-    sink.out =
+    epilogue.out =
         (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, at.n, 0, at.y, at.x));
     if (p->epilogue.has_residual)
-        sink.residual =
+        epilogue.residual =
             (const float *)(convi_pointer(operands->residual) +
                             convi_byte_offset(&p->epilogue.residual, at.n, 0, at.y, at.x));
-    return sink;
+    return epilogue;
 }
 
 typedef struct layer_run {
@@ -59,23 +59,23 @@ static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_uni
 {
     const convi_layer *l = run->layer;
     const convi_problem *p = &l->problem;
-    convi_place at;
+    convi_block_origin at;
     at.x = convi_take_index(&index, l->x.count) * l->x.size;
     at.y = convi_take_index(&index, l->y.count) * l->y.size;
     at.n = index;
 
     char *input = NULL, *output = NULL;
-    convi_block block = {.at = at,
-                         .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
-                         .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
-                         .first_filter = first_unit * l->unit_filters,
-                         .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
+    convi_layer_block block = {.at = at,
+                               .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
+                               .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
+                               .first_filter = first_unit * l->unit_filters,
+                               .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
     if (l->worker_bytes > 0) {
         input = convi_aligned_workspace(run->operands) + worker * l->worker_bytes;
         output = input + l->staged_input_bytes;
         block.scratch = output + l->staged_output_bytes;
     }
-    block.sink = sink_of(l, run->operands, at, (float *)output);
+    block.epilogue = epilogue_of(l, run->operands, at, (float *)output);
     if (l->is_planar)
         block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_stride;
     else

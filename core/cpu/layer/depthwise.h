@@ -18,7 +18,7 @@ typedef struct convi_depthwise_layer {
     convi_layer layer;
     ptrdiff_t channels, filters; /* Of a group. */
     /* Filters are dealt out to vectors in runs: as many whole groups as fit, or else one. */
-    ptrdiff_t run_filters, run_vectors;
+    ptrdiff_t set_filters, set_vectors;
     ptrdiff_t vector_count, weights_stride;
     ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
     const convi_depthwise_kernel *plain, *permuting;
@@ -39,9 +39,9 @@ static inline ptrdiff_t convi_phases_of(const convi_depthwise_kernel *k, ptrdiff
     return k->taps > 1 ? dilation : 1;
 }
 
-void convi_depthwise_compute(const convi_layer *layer, const convi_block *block);
+void convi_depthwise_compute(const convi_layer *layer, const convi_layer_block *block);
 
 /* Only for 3x3 filters of one channel each, without a residual. */
-void convi_depthwise_slide(const convi_layer *layer, const convi_block *block);
+void convi_depthwise_slide(const convi_layer *layer, const convi_layer_block *block);
 
 #endif

@@ -57,14 +57,14 @@ static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_
     return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + (k->permutes ? 0.55 : 0.2)) + 4;
 }
 
-static void deal_filters(convi_depthwise_layer *d)
+static void assign_filters(convi_depthwise_layer *d)
 {
     const convi_problem *p = &d->layer.problem;
     const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
     const ptrdiff_t groups = lanes / convi_max(d->channels, d->filters);
-    d->run_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
-    d->run_vectors = convi_div_up(d->run_filters, lanes);
-    d->vector_count = convi_div_up(p->out.c, d->run_filters) * d->run_vectors;
+    d->set_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
+    d->set_vectors = convi_div_up(d->set_filters, lanes);
+    d->vector_count = convi_div_up(p->out.c, d->set_filters) * d->set_vectors;
     if (d->channels == 1 && d->filters == 1) {
         /* The last vector overlaps the one before it, unless that may have replaced a residual. */
         d->plain_vectors = p->epilogue.has_residual ? p->out.c / lanes : d->vector_count;
@@ -82,7 +82,7 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
                                  .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
                                  .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
                                  .short_runs = needs_short_runs(ctx, p)};
-    deal_filters(d);
+    assign_filters(d);
     d->band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1;
     const bool slides = can_slide(d);
 
@@ -93,7 +93,7 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
     l->saturates = p->is_blur;
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->out.c;
-    l->best_pixels = 1 << 14;
+    l->target_pixels = 1 << 14;
     l->max_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
     if (d->narrow && !slides)
         l->max_columns = CONVI_MAX_NARROW_COLUMNS;
@@ -102,7 +102,7 @@ static bool design(convi_depthwise_layer *d, const conv_context *ctx, const conv
     l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
                                   (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
     const ptrdiff_t ragged =
-        permuted > 0 && d->run_filters % lanes ? d->vector_count / d->run_vectors : 0;
+        permuted > 0 && d->set_filters % lanes ? d->vector_count / d->set_vectors : 0;
     const double work = slides ? 12 * (double)d->vector_count
                                : (double)d->plain_vectors * vector_work(d, d->plain) +
                                      (double)permuted * vector_work(d, d->permuting) +
@@ -134,8 +134,9 @@ static bool applies_depthwise(const conv_context *ctx, const convi_problem *p, c
 static bool applies_grouped(const conv_context *ctx, const convi_problem *p, const char **why)
 {
     *why = "it needs several groups, each of more than one input channel but at most a vector";
-    const ptrdiff_t channels = p->in.c / p->groups, most = convi_max(ctx->kernels->lanes, 4);
-    return p->groups > 1 && channels > 1 && channels <= most && applies(ctx, p, why);
+    const ptrdiff_t channels = p->in.c / p->groups,
+                    max_channels = convi_max(ctx->kernels->lanes, 4);
+    return p->groups > 1 && channels > 1 && channels <= max_channels && applies(ctx, p, why);
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p)
@@ -150,11 +151,11 @@ static double cost(const conv_context *ctx, const convi_problem *p)
 static convi_filter_vector place_vector(const convi_depthwise_layer *d, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;
-    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, run = index / d->run_vectors;
+    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, set = index / d->set_vectors;
     const ptrdiff_t filter = index < d->plain_vectors
                                  ? convi_clamp(p->out.c - lanes, 0, index * lanes)
-                                 : run * d->run_filters + index % d->run_vectors * lanes;
-    const ptrdiff_t end = convi_min((run + 1) * d->run_filters, p->out.c);
+                                 : set * d->set_filters + index % d->set_vectors * lanes;
+    const ptrdiff_t end = convi_min((set + 1) * d->set_filters, p->out.c);
     return (convi_filter_vector){
         convi_clamp(filter / d->filters * d->channels, 0, convi_max(p->in.c - lanes, 0)), filter,
         convi_min(lanes, end - filter)};
@@ -187,10 +188,10 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
         return CONV_ERR_MEMORY;
 
     convi_layer *l = &d->layer;
-    const ptrdiff_t count = d->vector_count, order_step = d->channels * ctx->kernels->lanes;
+    const ptrdiff_t count = d->vector_count, order_stride = d->channels * ctx->kernels->lanes;
     convi_filter_vector *vectors = convi_allocate(ctx, count, sizeof *vectors);
     float *weights = convi_allocate_zeroed(ctx, count, d->weights_stride * sizeof *weights);
-    int32_t *order = convi_allocate_zeroed(ctx, count, order_step * sizeof *order);
+    int32_t *order = convi_allocate_zeroed(ctx, count, order_stride * sizeof *order);
     d->vectors = l->arrays[0] = vectors;
     d->weights = l->arrays[1] = weights;
     d->lanes = l->arrays[2] = order;
@@ -198,7 +199,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     for (ptrdiff_t v = 0; v < count && status == CONV_OK; v++) {
         vectors[v] = place_vector(d, v);
         pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
-                    weights + v * d->weights_stride, order + v * order_step);
+                    weights + v * d->weights_stride, order + v * order_stride);
     }
     return status;
 }

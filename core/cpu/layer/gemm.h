@@ -13,25 +13,25 @@ enum { CONVI_MAX_SKIPPING_TAPS = 11 }; /* Along an axis. With more, the border i
 typedef struct convi_gemm_layer {
     convi_layer layer;
     ptrdiff_t channels, filters; /* Of a group. */
-    ptrdiff_t padded_filters, panel;
-    ptrdiff_t fold;               /* 2 if the inputs are taken in pairs, or else 1. */
-    ptrdiff_t depth, round_depth; /* Inputs count through channels, then columns, then rows. */
+    ptrdiff_t padded_filters, nr;
+    ptrdiff_t kr;        /* 2 if the inputs are taken in pairs, or else 1. */
+    ptrdiff_t depth, kc; /* Inputs count through channels, then columns, then rows. */
     /* For each group, round and panel, [inputs][filters]. */
     const float *weights;
     const float *bias; /* [groups][filters], and room for a vector. */
 } convi_gemm_layer;
 
-static inline bool convi_has_rounds(const convi_gemm_layer *g)
+static inline bool convi_splits_depth(const convi_gemm_layer *g)
 {
-    return g->round_depth < g->depth;
+    return g->kc < g->depth;
 }
 
 /* In whole pairs. */
 static inline ptrdiff_t convi_packed_depth(const convi_gemm_layer *g)
 {
-    return (g->depth + g->fold - 1) & -g->fold;
+    return (g->depth + g->kr - 1) & -g->kr;
 }
 
-void convi_gemm_compute(const convi_layer *layer, const convi_block *block);
+void convi_gemm_compute(const convi_layer *layer, const convi_layer_block *block);
 
 #endif

@@ -28,9 +28,9 @@ static double pixel_work(const convi_gemm_layer *g)
     const convi_kernels *kernels = g->layer.ctx->kernels;
     /* Each group passes over all the pixels anew, for a little of each. */
     const ptrdiff_t starts = 2 * segment_count(g) + (g->layer.problem.groups > 1 ? 25 : 0);
-    const double panels = (double)convi_div_up(g->filters, g->panel);
+    const double panels = (double)convi_div_up(g->filters, g->nr);
     /* A single vector has a load for each multiply-add. */
-    const double vectors = fmax((double)g->padded_filters / kernels->lanes, 1.2 / (double)g->fold);
+    const double vectors = fmax((double)g->padded_filters / kernels->lanes, 1.2 / (double)g->kr);
     const double ragged = g->filters < g->padded_filters ? 3 : 0;
     return kernels->lanes *
            (vectors * (double)(g->depth + 2) + panels * (double)(starts + 2) + ragged);
@@ -40,12 +40,11 @@ static double pixel_work(const convi_gemm_layer *g)
 static bool should_skip_columns(const convi_gemm_layer *g)
 {
     const convi_problem *p = &g->layer.problem;
-    const ptrdiff_t narrowness = convi_div_up(g->layer.ctx->kernels->layer->panel, g->panel);
-    const ptrdiff_t rows =
-        convi_min(convi_div_up(g->round_depth, g->channels * p->x.taps), p->y.taps);
+    const ptrdiff_t narrowness = convi_div_up(g->layer.ctx->kernels->layer->panel, g->nr);
+    const ptrdiff_t rows = convi_min(convi_div_up(g->kc, g->channels * p->x.taps), p->y.taps);
     const ptrdiff_t corners = (rows - 1) / p->y.stride * ((p->x.taps - 1) / p->x.stride);
     return convi_max(p->y.taps, p->x.taps) <= CONVI_MAX_SKIPPING_TAPS &&
-           (!convi_has_rounds(g) || p->out.h >= MIN_SKIPPING_HEIGHT) &&
+           (!convi_splits_depth(g) || p->out.h >= MIN_SKIPPING_HEIGHT) &&
            corners * narrowness * 16 <= p->out.h * p->out.w;
 }
 
@@ -53,7 +52,7 @@ static bool should_skip_columns(const convi_gemm_layer *g)
 static bool should_skip_rows(const convi_gemm_layer *g)
 {
     const convi_problem *p = &g->layer.problem;
-    return p->y.taps <= CONVI_MAX_SKIPPING_TAPS && p->out.w >= (convi_has_rounds(g) ? 3 : 10);
+    return p->y.taps <= CONVI_MAX_SKIPPING_TAPS && p->out.w >= (convi_splits_depth(g) ? 3 : 10);
 }
 
 /* Pairs pay where the filters would leave half a vector empty, or where loads set the pace. */
@@ -99,19 +98,19 @@ static bool design(convi_gemm_layer *g, const conv_context *ctx, const convi_pro
         .filters = given->out.c / given->groups};
     const convi_problem *p = &g->layer.problem;
     g->depth = g->channels * p->y.taps * p->x.taps;
-    g->fold = should_pair(g) ? 2 : 1;
-    g->padded_filters = convi_round_up(g->filters, ctx->kernels->lanes / g->fold);
-    g->panel = convi_even_part(g->filters, ctx->kernels->layer->panel, ctx->kernels->lanes);
-    g->round_depth = convi_even_part(g->depth, CONVI_ROUND_DEPTH, CONVI_LINE_FLOATS);
+    g->kr = should_pair(g) ? 2 : 1;
+    g->padded_filters = convi_round_up(g->filters, ctx->kernels->lanes / g->kr);
+    g->nr = convi_balanced_size(g->filters, ctx->kernels->layer->panel, ctx->kernels->lanes);
+    g->kc = convi_balanced_size(g->depth, CONVI_GEMM_MAX_KC, CONVI_LINE_FLOATS);
 
     convi_layer *l = &g->layer;
     const double read =
-        fmin((double)p->in.c * (double)(p->y.stride * p->x.stride), CONVI_ROUND_DEPTH);
+        fmin((double)p->in.c * (double)(p->y.stride * p->x.stride), CONVI_GEMM_MAX_KC);
     l->unit_rows = l->unit_columns = 1;
-    l->unit_filters = p->groups > 1 ? g->filters : g->panel;
+    l->unit_filters = p->groups > 1 ? g->filters : g->nr;
     l->skips_columns = should_skip_columns(g);
     l->skips_rows = l->skips_columns || should_skip_rows(g);
-    l->best_pixels = (ptrdiff_t)fmin(INPUT_BYTES / (read * sizeof(float)), MAX_PIXELS);
+    l->target_pixels = (ptrdiff_t)fmin(INPUT_BYTES / (read * sizeof(float)), MAX_PIXELS);
     l->max_columns = MAX_COLUMNS;
     l->weight_bytes =
         (double)p->groups * (double)g->padded_filters * (double)g->depth * sizeof(float);
@@ -126,7 +125,7 @@ static bool applies(const conv_context *ctx, const convi_problem *p, const char 
 {
     *why = "its sums would be too long for f32";
     convi_gemm_layer g;
-    return convi_filter_taps(p) <= 1e6 && convi_blocked_sum_suffices(p, CONVI_ROUND_DEPTH) &&
+    return convi_filter_taps(p) <= 1e6 && convi_blocked_sum_suffices(p, CONVI_GEMM_MAX_KC) &&
            convi_layer_applies(p, why) && design(&g, ctx, p, why);
 }
 
@@ -144,28 +143,28 @@ static float *pack_panel(const convi_gemm_layer *g, ptrdiff_t k, ptrdiff_t filte
 {
     const convi_problem *p = &g->layer.problem;
     const ptrdiff_t taps = p->y.taps * p->x.taps;
-    const ptrdiff_t width = convi_round_up(filters, g->layer.ctx->kernels->lanes / g->fold);
+    const ptrdiff_t width = convi_round_up(filters, g->layer.ctx->kernels->lanes / g->kr);
     /* A few filters at a time: more, a power of two apart, would evict each other. */
     for (ptrdiff_t begin = 0; begin < width; begin += PACKED_AT_ONCE)
         for (ptrdiff_t i = 0, c = first % g->channels, tap = first / g->channels; i < depth; i++) {
             const float *from = p->weights + k * p->filter_stride + c * taps + tap;
-            float *row = to + (i & -g->fold) * width + (i & (g->fold - 1));
+            float *row = to + (i & -g->kr) * width + (i & (g->kr - 1));
             for (ptrdiff_t f = begin; f < convi_min(begin + PACKED_AT_ONCE, width); f++)
-                row[f * g->fold] = f < filters ? from[f * p->filter_stride] : 0;
+                row[f * g->kr] = f < filters ? from[f * p->filter_stride] : 0;
             if (++c == g->channels)
                 c = 0, tap++;
         }
-    return to + convi_round_up(depth, g->fold) * width;
+    return to + convi_round_up(depth, g->kr) * width;
 }
 
 static void pack_weights(const convi_gemm_layer *g, float *weights, float *bias)
 {
     const convi_problem *p = &g->layer.problem;
     for (ptrdiff_t group = 0; group < p->groups; group++) {
-        for (ptrdiff_t first = 0; first < g->depth; first += g->round_depth)
-            for (ptrdiff_t k = 0; k < g->filters; k += g->panel)
-                weights = pack_panel(g, group * g->filters + k, convi_min(g->panel, g->filters - k),
-                                     first, convi_min(g->round_depth, g->depth - first), weights);
+        for (ptrdiff_t first = 0; first < g->depth; first += g->kc)
+            for (ptrdiff_t k = 0; k < g->filters; k += g->nr)
+                weights = pack_panel(g, group * g->filters + k, convi_min(g->nr, g->filters - k),
+                                     first, convi_min(g->kc, g->depth - first), weights);
     }
     memcpy(bias, p->epilogue.bias, p->out.c * sizeof *bias);
 }

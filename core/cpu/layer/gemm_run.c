@@ -3,22 +3,22 @@
 
 #include <assert.h>
 
-enum { MAX_BANDS = 2 * CONVI_MAX_SKIPPING_TAPS + 1 };
+enum { MAX_INTERVALS = 2 * CONVI_MAX_SKIPPING_TAPS + 1 };
 
 /* Outputs along one axis whose taps on the input are the same. */
-typedef struct band {
+typedef struct interval {
     ptrdiff_t first, outputs;
     ptrdiff_t first_tap, end_tap;
-} band;
+} interval;
 
-typedef struct bands {
-    band each[MAX_BANDS];
+typedef struct intervals {
+    interval each[MAX_INTERVALS];
     int count;
-} bands;
+} intervals;
 
 /* Only the taps from `low` to before `high` tell bands apart. */
-static void find_bands(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high, convi_extent e,
-                       bands *found)
+static void find_intervals(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high,
+                           convi_block_extent e, intervals *found)
 {
     found->count = 0;
     for (ptrdiff_t first = 0, end; first < e.outputs; first = end) {
@@ -32,25 +32,26 @@ static void find_bands(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high,
                 convi_min(end, convi_steps_to(e.begin - (first_tap - 1) * a->dilation, a->stride));
         if (end_tap > low)
             end = convi_min(end, convi_steps_to(e.end - (end_tap - 1) * a->dilation, a->stride));
-        assert(found->count < MAX_BANDS);
-        found->each[found->count++] = (band){first, end - first, first_tap, end_tap};
+        assert(found->count < MAX_INTERVALS);
+        found->each[found->count++] = (interval){first, end - first, first_tap, end_tap};
     }
 }
 
 /* One round of one panel of filters, on a block. */
-typedef struct panel_round {
-    const convi_block *block;
+typedef struct panel_state {
+    const convi_layer_block *block;
     ptrdiff_t begin, end; /* The inputs of the round. */
-    bands y, x;
+    intervals y, x;
     ptrdiff_t channel;
-    convi_sink sink;
+    convi_kernel_epilogue epilogue;
     ptrdiff_t weights_ahead, input_ahead; /* The bytes that are prefetched for each pixel. */
     convi_gemm_pass pass;
-    convi_segment segments[CONVI_ROUND_DEPTH];
-} panel_round;
+    convi_segment segments[CONVI_GEMM_MAX_KC];
+} panel_state;
 
 /* Offsets lead from the block's input to that of the first pixel. */
-static void list_segments(const convi_gemm_layer *g, const band *y, const band *x, panel_round *r)
+static void list_segments(const convi_gemm_layer *g, const interval *y, const interval *x,
+                          panel_state *r)
 {
     const convi_layer *l = &g->layer;
     const ptrdiff_t row_depth = l->problem.x.taps * g->channels;
@@ -77,8 +78,8 @@ static void list_segments(const convi_gemm_layer *g, const band *y, const band *
         }
 }
 
-static void compute_rectangle(const convi_gemm_layer *g, const band *y, const band *x,
-                              panel_round *r)
+static void compute_rectangle(const convi_gemm_layer *g, const interval *y, const interval *x,
+                              panel_state *r)
 {
     convi_gemm_pass *pass = &r->pass;
     list_segments(g, y, x, r);
@@ -86,8 +87,8 @@ static void compute_rectangle(const convi_gemm_layer *g, const band *y, const ba
         return;
     pass->rows = y->outputs;
     pass->columns = x->outputs;
-    pass->sink = convi_sink_at(r->sink, y->first * pass->y.out + x->first * pass->x.out,
-                               y->first * pass->y.residual + x->first * pass->x.residual);
+    pass->epilogue = convi_epilogue_at(r->epilogue, y->first * pass->y.out + x->first * pass->x.out,
+                                       y->first * pass->y.residual + x->first * pass->x.residual);
     pass->next_weights.bytes = r->weights_ahead * y->outputs * x->outputs;
     pass->next_input.bytes = r->input_ahead * y->outputs * x->outputs;
     g->layer.ctx->kernels->layer->gemm(pass);
@@ -96,19 +97,19 @@ static void compute_rectangle(const convi_gemm_layer *g, const band *y, const ba
 }
 
 /* After the first round, the output takes the place of the residual. */
-static convi_steps steps_of(const convi_block_axis *a, bool first_round)
+static convi_operand_strides strides_of(const convi_block_axis *a, bool is_first_kc)
 {
-    return (convi_steps){a->stride * a->in_stride, a->out_stride,
-                         first_round ? a->residual_stride : a->out_stride};
+    return (convi_operand_strides){a->stride * a->in_stride, a->out_stride,
+                                   is_first_kc ? a->residual_stride : a->out_stride};
 }
 
 /* A round meets only some of the taps, so its bands are fewer and wider than the whole sum's. */
-static void find_round_bands(const convi_gemm_layer *g, panel_round *r)
+static void find_kc_intervals(const convi_gemm_layer *g, panel_state *r)
 {
     const convi_layer *l = &g->layer;
     const ptrdiff_t width = l->problem.x.taps;
     ptrdiff_t top = 0, bottom = l->problem.y.taps, left = 0, right = width;
-    if (convi_has_rounds(g)) {
+    if (convi_splits_depth(g)) {
         const ptrdiff_t first = r->begin / g->channels, last = (r->end - 1) / g->channels;
         top = first / width;
         bottom = last / width + 1;
@@ -117,38 +118,38 @@ static void find_round_bands(const convi_gemm_layer *g, panel_round *r)
             right = last % width + 1;
         }
     }
-    find_bands(&l->y, top, bottom, r->block->y, &r->y);
-    find_bands(&l->x, left, right, r->block->x, &r->x);
+    find_intervals(&l->y, top, bottom, r->block->y, &r->y);
+    find_intervals(&l->x, left, right, r->block->x, &r->x);
 }
 
 /* Filters `begin` to before `end` of one group. */
 static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t begin,
-                          ptrdiff_t end, panel_round *r)
+                          ptrdiff_t end, panel_state *r)
 {
     const convi_layer *l = &g->layer;
     const ptrdiff_t pixels = r->block->y.outputs * r->block->x.outputs;
     convi_gemm_pass *pass = &r->pass;
     r->channel = group * g->channels;
     for (r->begin = 0; r->begin < g->depth; r->begin = r->end) {
-        r->end = convi_min(r->begin + g->round_depth, g->depth);
-        find_round_bands(g, r);
-        pass->y = steps_of(&l->y, r->begin == 0);
-        pass->x = steps_of(&l->x, r->begin == 0);
-        const ptrdiff_t depth = r->end - r->begin, floats = g->panel * depth;
+        r->end = convi_min(r->begin + g->kc, g->depth);
+        find_kc_intervals(g, r);
+        pass->y = strides_of(&l->y, r->begin == 0);
+        pass->x = strides_of(&l->x, r->begin == 0);
+        const ptrdiff_t depth = r->end - r->begin, floats = g->nr * depth;
         const float *weights =
             g->weights + (group * convi_packed_depth(g) + r->begin) * g->padded_filters;
         r->weights_ahead =
             l->weight_bytes > 65536 ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels) : 0;
-        for (ptrdiff_t k = begin; k < end; k += g->panel) {
+        for (ptrdiff_t k = begin; k < end; k += g->nr) {
             const ptrdiff_t filter = group * g->filters + k;
-            pass->filters = convi_min(g->panel, end - k);
+            pass->filters = convi_min(g->nr, end - k);
             pass->weights = weights + k * depth;
             pass->bias = r->end == g->depth ? g->bias + filter : NULL;
             pass->next_weights.start = (uintptr_t)pass->weights + floats * sizeof(float);
-            r->sink = convi_sink_at(r->block->sink, filter, filter);
-            r->sink.clamp &= r->end == g->depth;
+            r->epilogue = convi_epilogue_at(r->block->epilogue, filter, filter);
+            r->epilogue.clamp &= r->end == g->depth;
             if (r->begin > 0)
-                r->sink.residual = r->sink.out;
+                r->epilogue.residual = r->epilogue.out;
             for (int i = 0; i < r->y.count; i++)
                 for (int j = 0; j < r->x.count; j++)
                     compute_rectangle(g, r->y.each + i, r->x.each + j, r);
@@ -156,19 +157,19 @@ static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t 
     }
 }
 
-void convi_gemm_compute(const convi_layer *layer, const convi_block *block)
+void convi_gemm_compute(const convi_layer *layer, const convi_layer_block *block)
 {
     const convi_gemm_layer *g = (const convi_gemm_layer *)layer;
     const ptrdiff_t passes =
-        convi_div_up(block->end_filter - block->first_filter, convi_min(g->panel, g->filters)) *
-        convi_div_up(g->depth, g->round_depth);
-    panel_round r; /* Too large to clear. */
+        convi_div_up(block->end_filter - block->first_filter, convi_min(g->nr, g->filters)) *
+        convi_div_up(g->depth, g->kc);
+    panel_state r; /* Too large to clear. */
     r.block = block;
     r.input_ahead =
         convi_div_up(block->next_input.bytes, passes * block->y.outputs * block->x.outputs);
     r.pass = (convi_gemm_pass){.in = block->in,
                                .segments = r.segments,
-                               .paired = g->fold == 2,
+                               .paired = g->kr == 2,
                                .next_input = block->next_input};
     for (ptrdiff_t group = block->first_filter / g->filters; group * g->filters < block->end_filter;
          group++)

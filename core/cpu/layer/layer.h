@@ -13,7 +13,7 @@
 
 enum {
     CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    CONVI_ROUND_DEPTH = 512 /* Longer sums are made in rounds, which keeps their error down. */
+    CONVI_GEMM_MAX_KC = 512 /* Longer sums are made in rounds, which keeps their error down. */
 };
 
 /* How many steps it takes to go so far, if at all. Divisions would show in small layers. */
@@ -24,32 +24,32 @@ static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
 }
 
 /* The size of as few nearly equal parts as will do. */
-static inline ptrdiff_t convi_even_part(ptrdiff_t whole, ptrdiff_t most, ptrdiff_t unit)
+static inline ptrdiff_t convi_balanced_size(ptrdiff_t whole, ptrdiff_t max_size, ptrdiff_t unit)
 {
-    return convi_round_up(convi_div_up(whole, convi_div_up(whole, most)), unit);
+    return convi_round_up(convi_div_up(whole, convi_div_up(whole, max_size)), unit);
 }
 
 /* Where a block lies in the output. */
-typedef struct convi_place {
+typedef struct convi_block_origin {
     ptrdiff_t n, y, x;
-} convi_place;
+} convi_block_origin;
 
 /* A block's input along one axis, counted from the first tap of its first output. */
-typedef struct convi_extent {
+typedef struct convi_block_extent {
     ptrdiff_t outputs;
     ptrdiff_t begin, end; /* The inputs that exist. The others are 0. */
-} convi_extent;
+} convi_block_extent;
 
 /* Addresses are those of channel 0 and filter 0, whichever filters are asked for. */
-typedef struct convi_block {
-    convi_place at;
+typedef struct convi_layer_block {
+    convi_block_origin at;
     const float *in; /* Pixel (y.begin, x.begin). For a planar layer, the first of the image. */
-    convi_extent y, x;
+    convi_block_extent y, x;
     ptrdiff_t first_filter, end_filter;
-    convi_sink sink;
-    convi_span next_input; /* Roughly what the block below will stage. */
+    convi_kernel_epilogue epilogue;
+    convi_prefetch_range next_input; /* Roughly what the block below will stage. */
     char *scratch;
-} convi_block;
+} convi_layer_block;
 
 /* One axis, as blocks show it. Staging leaves out the inputs that no tap falls on. */
 typedef struct convi_block_axis {
@@ -68,9 +68,9 @@ struct convi_layer {
     convi_problem problem; /* Its arrays last only while the layer is prepared. */
 
     /* Set by the algorithm. The result of `compute` must not depend on how blocks are cut. */
-    void (*compute)(const convi_layer *layer, const convi_block *block);
+    void (*compute)(const convi_layer *layer, const convi_layer_block *block);
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
-    ptrdiff_t best_pixels, max_columns;              /* Of a block. */
+    ptrdiff_t target_pixels, max_columns;            /* Of a block. */
     ptrdiff_t min_pixels;           /* That share a reading of the weights, if it can be. */
     ptrdiff_t min_channels;         /* That must be readable in a pixel. */
     bool skips_rows, skips_columns; /* Of a border of zeros. If not, it is staged. */
@@ -128,18 +128,18 @@ conv_status convi_layer_run(const convi_op *op, const convi_operands *operands);
 
 /* Copies all the channels under a block, with their border. */
 void convi_stage_input(const convi_layer *layer, const convi_operands *operands,
-                       const convi_block *block, float *to);
+                       const convi_layer_block *block, float *to);
 
 /* Writes out what `compute` left in the block's sink. */
 void convi_unstage_output(const convi_layer *layer, const convi_operands *operands,
-                          const convi_block *block);
+                          const convi_layer_block *block);
 
 bool convi_planar_layer_applies(const convi_problem *problem, const char **why);
 
 void convi_fill_lines(const convi_layer *layer, float value, convi_lines to);
 
 /* Reads pixels x, x + stride, ... of rows of the input that lie `step` apart, and their border. */
-void convi_gather_lines(const convi_layer *layer, const float *rows, ptrdiff_t step, ptrdiff_t x,
-                        convi_lines to);
+void convi_gather_lines(const convi_layer *layer, const float *rows, ptrdiff_t row_stride,
+                        ptrdiff_t x, convi_lines to);
 
 #endif

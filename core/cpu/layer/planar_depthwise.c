@@ -14,7 +14,7 @@ typedef struct planar_layer {
     const convi_depthwise_kernel *kernel;
     ptrdiff_t filters; /* Of a channel. */
     ptrdiff_t phases;
-    ptrdiff_t pitch, phase_stride; /* Of the copy, in floats. */
+    ptrdiff_t row_stride, phase_stride; /* Of the copy, in floats. */
     ptrdiff_t weight_count;
     const float *weights; /* For each filter its bias and [kw][kh]. */
 } planar_layer;
@@ -38,18 +38,19 @@ static void copy_phase(const convi_layer *l, const float *plane, phase f)
         f.lines.count = y >= 0 && y < p->in.h ? convi_min(end, p->in.h) - y : 1;
         if (source >= 0)
             convi_gather_lines(l, plane + source * p->in.h_stride, p->in.h_stride, f.left, f.lines);
-        f.lines.first += f.lines.count * f.lines.step;
+        f.lines.first += f.lines.count * f.lines.stride;
     }
 }
 
 /* Leaves out a constant border, which is the same in every plane. */
-static phase find_phase(const planar_layer *d, const convi_block *b, ptrdiff_t index)
+static phase find_phase(const planar_layer *d, const convi_layer_block *b, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;
     phase f = {b->at.y * p->y.stride - p->y.pad,
                b->at.x * p->x.stride - p->x.pad + index,
                {(float *)b->scratch + index * d->phase_stride, rows_under(p, b->y.outputs),
-                b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride, d->pitch}};
+                b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride,
+                d->row_stride}};
     if (p->border == CONV_BORDER_CONSTANT) {
         const ptrdiff_t before = convi_min(convi_steps_to(-f.left, p->x.stride), f.lines.length);
         const ptrdiff_t within = convi_steps_to(p->in.w - f.left, p->x.stride);
@@ -61,20 +62,21 @@ static phase find_phase(const planar_layer *d, const convi_block *b, ptrdiff_t i
 }
 
 /* With a dilation, the rows of outputs fall into that many sets that have none. */
-static void filter_plane(const planar_layer *d, const convi_block *b, convi_depthwise_pass *pass,
-                         convi_tap_row *taps, float *out, ptrdiff_t out_stride)
+static void filter_plane(const planar_layer *d, const convi_layer_block *b,
+                         convi_depthwise_pass *pass, convi_tap_row *taps, float *out,
+                         ptrdiff_t out_stride)
 {
     const convi_axis *y = &d->layer.problem.y;
     const ptrdiff_t sets = d->kernel->taps > 1 ? y->dilation : 1;
     const ptrdiff_t used = convi_min(sets, b->y.outputs);
-    pass->x.in = (d->kernel->taps > 1 ? sets : y->stride) * d->pitch;
+    pass->x.in = (d->kernel->taps > 1 ? sets : y->stride) * d->row_stride;
     pass->x.out = sets * out_stride;
     for (ptrdiff_t set = 0; set < used; set++) {
         pass->width = convi_steps_to(b->y.outputs - set, sets);
-        pass->sink.out = out + set * out_stride;
+        pass->epilogue.out = out + set * out_stride;
         d->kernel->run(pass);
         for (ptrdiff_t i = 0; i < pass->row_count && used > 1; i++)
-            taps[i].pixels += (set + 1 < used ? 1 : -set) * d->pitch * sizeof(float);
+            taps[i].pixels += (set + 1 < used ? 1 : -set) * d->row_stride * sizeof(float);
     }
 }
 
@@ -86,14 +88,14 @@ static ptrdiff_t list_taps(const planar_layer *d, const float *copy, convi_tap_r
         for (ptrdiff_t ky = 0; ky < p->y.taps; ky += d->kernel->taps)
             taps[count++] = (convi_tap_row){
                 .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_stride + x / p->x.stride +
-                                      ky * p->y.dilation * d->pitch),
+                                      ky * p->y.dilation * d->row_stride),
                 .end = PTRDIFF_MAX,
                 .weights = (int)(1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
     return count;
 }
 
 /* The last vector of a row overlaps the one before it. A narrower row goes through the scratch. */
-static void compute(const convi_layer *l, const convi_block *b)
+static void compute(const convi_layer *l, const convi_layer_block *b)
 {
     const planar_layer *d = (const planar_layer *)l;
     const convi_problem *p = &l->problem;
@@ -108,7 +110,7 @@ static void compute(const convi_layer *l, const convi_block *b)
                                  .vectors = vectors,
                                  .height = 1,
                                  .weights = weights.first,
-                                 .sink = b->sink};
+                                 .epilogue = b->epilogue};
     for (ptrdiff_t x = 0; x < b->x.outputs; x += lanes) {
         const ptrdiff_t at = convi_max(convi_min(x, b->x.outputs - lanes), 0);
         vectors[pass.vector_count++] = (convi_filter_vector){at, at, lanes};
@@ -123,11 +125,11 @@ static void compute(const convi_layer *l, const convi_block *b)
         for (ptrdiff_t i = 0; i < d->phases; i++)
             copy_phase(l, plane, phases[i]);
         for (const ptrdiff_t end = k + d->filters; k < end; k++) {
-            const convi_lines out = {b->sink.out + k * p->out.c_stride, b->y.outputs, b->x.outputs,
-                                     p->out.h_stride};
+            const convi_lines out = {b->epilogue.out + k * p->out.c_stride, b->y.outputs,
+                                     b->x.outputs, p->out.h_stride};
             kernels->gather(d->weights + k * d->weight_count, 1, 0, &weights);
             if (out.length >= lanes) {
-                filter_plane(d, b, &pass, taps, out.first, out.step);
+                filter_plane(d, b, &pass, taps, out.first, out.stride);
             } else {
                 filter_plane(d, b, &pass, taps, narrow, lanes);
                 kernels->gather(narrow, lanes, 1, &out);
@@ -146,8 +148,8 @@ static double seconds(const planar_layer *d)
     const double copies = 5 * (double)(d->phases * p->y.stride) / (double)d->filters;
     const double work = vectors * (taps * (fmax(loads, 1) + 0.2) + copies + 4) + 4 * taps + 300;
     /* A dilated window's copy is mostly border, which each block fills once. */
-    const double blocks = (double)(p->out.n * p->out.h * p->out.w) / (double)d->layer.best_pixels;
-    const double border = (double)(d->phase_stride - d->layer.best_pixels * p->y.stride);
+    const double blocks = (double)(p->out.n * p->out.h * p->out.w) / (double)d->layer.target_pixels;
+    const double border = (double)(d->phase_stride - d->layer.target_pixels * p->y.stride);
     const double filling = 2 * blocks * (double)d->phases * border;
     return convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
            convi_cpu_seconds(kernels, kernels->lanes * planes * work + filling);
@@ -163,17 +165,17 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
                         .weight_count = 1 + p->y.taps * p->x.taps};
     convi_layer *l = &d->layer;
     const ptrdiff_t lanes = ctx->kernels->lanes;
-    const ptrdiff_t columns = convi_even_part(p->out.w, MAX_VECTORS * lanes, lanes);
-    d->pitch = convi_round_up(columns + (convi_window_span(&p->x) - 1) / p->x.stride, lanes);
-    const ptrdiff_t row_bytes = d->phases * d->pitch * p->y.stride * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t columns = convi_balanced_size(p->out.w, MAX_VECTORS * lanes, lanes);
+    d->row_stride = convi_round_up(columns + (convi_window_span(&p->x) - 1) / p->x.stride, lanes);
+    const ptrdiff_t row_bytes = d->phases * d->row_stride * p->y.stride * (ptrdiff_t)sizeof(float);
     const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, MIN_ROWS), p->out.h);
-    d->phase_stride = rows_under(p, rows) * d->pitch;
+    d->phase_stride = rows_under(p, rows) * d->row_stride;
 
     l->saturates = p->is_blur;
     l->unit_rows = 1;
     l->unit_columns = l->max_columns = columns;
     l->unit_filters = d->filters;
-    l->best_pixels = rows * convi_min(columns, p->out.w);
+    l->target_pixels = rows * convi_min(columns, p->out.w);
     l->scratch_bytes =
         ((double)d->phases * (double)d->phase_stride + (double)((d->weight_count + rows) * lanes)) *
         sizeof(float);

@@ -12,7 +12,7 @@ typedef struct planar_layer {
     convi_layer layer;
     ptrdiff_t channels, filters; /* Of a group. */
     ptrdiff_t width;             /* Of the output, whose rows the layer may have joined. */
-    ptrdiff_t depth, round_depth;
+    ptrdiff_t depth, kc;
     const float *weights; /* For each filter [taps][channels], and its bias. */
 } planar_layer;
 
@@ -22,7 +22,7 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
 {
     const convi_layer *l = &g->layer;
     const convi_problem *p = &l->problem;
-    convi_lines to = {.count = g->channels, .step = panel.step};
+    convi_lines to = {.count = g->channels, .stride = panel.stride};
     ptrdiff_t y = first / g->width, x = first % g->width;
     for (ptrdiff_t done = 0; done < count; done += to.length, y++, x = 0) {
         to.length = convi_min(g->width - x, count - done);
@@ -30,7 +30,7 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
             const ptrdiff_t row = convi_border_index(
                 p->border, y * p->y.stride - p->y.pad + ky * p->y.dilation, p->in.h);
             for (ptrdiff_t kx = 0; kx < p->x.taps; kx++, line += g->channels) {
-                to.first = panel.first + line * panel.step + done;
+                to.first = panel.first + line * panel.stride + done;
                 if (row < 0)
                     convi_fill_lines(l, p->border_value, to);
                 else
@@ -39,74 +39,73 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
             }
         }
     }
-    if (count < panel.step)
+    if (count < panel.stride)
         convi_fill_lines(
-            l, 0, (convi_lines){panel.first + count, g->depth, panel.step - count, panel.step});
-    convi_fill_lines(l, 1,
-                     (convi_lines){panel.first + (g->depth - 1) * panel.step, 1, panel.step, 0});
+            l, 0, (convi_lines){panel.first + count, g->depth, panel.stride - count, panel.stride});
+    convi_fill_lines(
+        l, 1, (convi_lines){panel.first + (g->depth - 1) * panel.stride, 1, panel.stride, 0});
 }
 
 /* Each of two panels asks for what the next two need in half of `count` planes. */
-static convi_span planes_ahead(const float *pixel, ptrdiff_t count, ptrdiff_t step, ptrdiff_t panel,
-                               bool second)
+static convi_prefetch_range planes_ahead(const float *pixel, ptrdiff_t count,
+                                         ptrdiff_t plane_stride, ptrdiff_t nr, bool second)
 {
-    const ptrdiff_t half = (count + 1) / 2, bytes = step * (ptrdiff_t)sizeof(float);
-    const ptrdiff_t ahead = (second ? panel : 2 * panel) * (ptrdiff_t)sizeof(float);
-    return (convi_span){(uintptr_t)pixel + ahead + second * half * bytes, half * bytes, bytes};
+    const ptrdiff_t half = (count + 1) / 2, bytes = plane_stride * (ptrdiff_t)sizeof(float);
+    const ptrdiff_t ahead = (second ? nr : 2 * nr) * (ptrdiff_t)sizeof(float);
+    return (convi_prefetch_range){(uintptr_t)pixel + ahead + second * half * bytes, half * bytes,
+                                  bytes};
 }
 
 static void multiply(const planar_layer *g, convi_gemm_pass pass, convi_lines panel)
 {
-    const bool clamp = pass.sink.clamp;
-    convi_segment round = {0};
-    pass.segments = &round;
+    const bool clamp = pass.epilogue.clamp;
+    convi_segment segment = {0};
+    pass.segments = &segment;
     pass.segment_count = 1;
-    for (; round.gap < g->depth; round.gap += g->round_depth) {
-        pass.depth = round.length = convi_min(g->round_depth, g->depth - round.gap);
-        pass.weights = panel.first + round.gap * panel.step;
-        pass.sink.clamp = clamp && round.gap + round.length == g->depth;
+    for (; segment.gap < g->depth; segment.gap += g->kc) {
+        pass.depth = segment.length = convi_min(g->kc, g->depth - segment.gap);
+        pass.weights = panel.first + segment.gap * panel.stride;
+        pass.epilogue.clamp = clamp && segment.gap + segment.length == g->depth;
         g->layer.ctx->kernels->layer->gemm(&pass);
-        pass.sink.residual = pass.sink.out;
+        pass.epilogue.residual = pass.epilogue.out;
         pass.x.residual = pass.x.out;
         pass.next_weights.bytes = pass.next_input.bytes = 0;
     }
 }
 
 /* Filters `begin` to before `end`, all of one group, on one row of a block. */
-static void compute_run(const planar_layer *g, const convi_block *b, ptrdiff_t y, ptrdiff_t begin,
-                        ptrdiff_t end)
+static void compute_run(const planar_layer *g, const convi_layer_block *b, ptrdiff_t y,
+                        ptrdiff_t begin, ptrdiff_t end)
 {
     const convi_layer *l = &g->layer;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t lanes = l->ctx->kernels->lanes, most = l->ctx->kernels->layer->panel;
+    const ptrdiff_t lanes = l->ctx->kernels->lanes, nr = l->ctx->kernels->layer->panel;
     const ptrdiff_t first = (b->at.y + y) * p->out.w + b->at.x;
     const float *planes = b->in + begin / g->filters * g->channels * p->in.c_stride;
-    const convi_sink sink =
-        convi_sink_at(b->sink, begin * p->out.c_stride + y * p->out.h_stride,
-                      begin * p->epilogue.residual.c_stride + y * p->epilogue.residual.h_stride);
+    const convi_kernel_epilogue epilogue = convi_epilogue_at(
+        b->epilogue, begin * p->out.c_stride + y * p->out.h_stride,
+        begin * p->epilogue.residual.c_stride + y * p->epilogue.residual.h_stride);
     convi_gemm_pass pass = {.in = g->weights + begin * g->depth,
                             .rows = 1,
                             .columns = end - begin,
                             .x = {g->depth, p->out.c_stride, p->epilogue.residual.c_stride}};
     for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
         const ptrdiff_t left = b->x.outputs - x;
-        pass.filters = left <= most      ? left
-                       : left < 2 * most ? convi_round_up(left / 2, lanes)
-                                         : most;
-        pass.sink = convi_sink_at(sink, x, x);
+        pass.filters = left <= nr ? left : left < 2 * nr ? convi_round_up(left / 2, lanes) : nr;
+        pass.epilogue = convi_epilogue_at(epilogue, x, x);
         if (p->in.w == p->out.w)
             pass.next_weights =
-                planes_ahead(planes + first + x, g->channels, p->in.c_stride, most, index % 2);
+                planes_ahead(planes + first + x, g->channels, p->in.c_stride, nr, index % 2);
         pass.next_input =
-            planes_ahead(pass.sink.out, end - begin, p->out.c_stride, most, index % 2);
+            planes_ahead(pass.epilogue.out, end - begin, p->out.c_stride, nr, index % 2);
         const convi_lines panel = {(float *)b->scratch,
-                                   .step = (pass.filters + lanes - 1) & -lanes};
+                                   .stride = (pass.filters + lanes - 1) & -lanes};
         fill_panel(g, planes, first + x, pass.filters, panel);
         multiply(g, pass, panel);
     }
 }
 
-static void compute(const convi_layer *l, const convi_block *b)
+static void compute(const convi_layer *l, const convi_layer_block *b)
 {
     const planar_layer *g = (const planar_layer *)l;
     for (ptrdiff_t k = b->first_filter, end; k < b->end_filter; k = end) {
@@ -161,15 +160,15 @@ static bool design(planar_layer *g, const conv_context *ctx, const convi_problem
                         .filters = p->out.c / p->groups};
     reshape(g, p);
     g->depth = g->channels * p->y.taps * p->x.taps + 1;
-    g->round_depth = convi_even_part(g->depth, CONVI_ROUND_DEPTH + 4, 4);
+    g->kc = convi_balanced_size(g->depth, CONVI_GEMM_MAX_KC + 4, 4);
 
     convi_layer *l = &g->layer;
-    const ptrdiff_t panel = ctx->kernels->layer->panel;
+    const ptrdiff_t nr = ctx->kernels->layer->panel;
     l->unit_rows = 1;
-    l->unit_columns = 2 * panel;
+    l->unit_columns = 2 * nr;
     l->unit_filters = p->groups > 1 ? g->filters : 48;
-    l->best_pixels = l->max_columns = BLOCK_PANELS * panel;
-    l->scratch_bytes = (double)(g->depth * panel) * sizeof(float);
+    l->target_pixels = l->max_columns = BLOCK_PANELS * nr;
+    l->scratch_bytes = (double)(g->depth * nr) * sizeof(float);
     l->weight_bytes = (double)p->out.c * (double)g->depth * sizeof(float);
     l->compute_seconds = seconds(g);
     return convi_layer_design(l, why);

@@ -4,40 +4,41 @@
 #include "cpu/rows.h"
 
 /* What passes through the stack at a time. */
-enum { CHANNELS = CONVI_LINE_FLOATS, COLUMNS = 256, PITCH = COLUMNS + CONVI_LINE_FLOATS };
+enum { CHANNELS = CONVI_LINE_FLOATS, COLUMNS = 256, LINE_STRIDE = COLUMNS + CONVI_LINE_FLOATS };
 
-/* Copies `count` pixels of the input that are `step` samples apart. */
-static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t step, ptrdiff_t count,
-                        float *to)
+/* Copies `count` pixels of the input that are `from_stride` samples apart. */
+static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t from_stride,
+                        ptrdiff_t count, float *to)
 {
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_layout *in = &l->problem.in;
-    const ptrdiff_t pitch = l->x.in_stride, bytes = convi_element_bytes(in);
-    if (pitch == 1) {
-        kernels->line->load(in->type, from, step, count, to);
-    } else if (in->c_stride == 1 && step == in->c && pitch == in->c) {
+    const ptrdiff_t pixel_stride = l->x.in_stride, bytes = convi_element_bytes(in);
+    if (pixel_stride == 1) {
+        kernels->line->load(in->type, from, from_stride, count, to);
+    } else if (in->c_stride == 1 && from_stride == in->c && pixel_stride == in->c) {
         kernels->line->load(in->type, from, 1, count * in->c, to);
     } else if (in->c_stride == 1 && in->type == CONV_F32) {
-        kernels->layer->gather((const float *)from, step, 1,
-                               &(convi_lines){to, count, in->c, pitch});
+        kernels->layer->gather((const float *)from, from_stride, 1,
+                               &(convi_lines){to, count, in->c, pixel_stride});
     } else if (count == 1 || (in->c_stride == 1 && in->c >= kernels->lanes)) {
         for (ptrdiff_t x = 0; x < count; x++)
-            kernels->line->load(in->type, from + x * step * bytes, in->c_stride, in->c,
-                                to + x * pitch);
-    } else if (in->type == CONV_F32 && step == 1) {
-        kernels->layer->transpose((const float *)from, in->c_stride, in->c, count, to, pitch);
+            kernels->line->load(in->type, from + x * from_stride * bytes, in->c_stride, in->c,
+                                to + x * pixel_stride);
+    } else if (in->type == CONV_F32 && from_stride == 1) {
+        kernels->layer->transpose((const float *)from, in->c_stride, in->c, count, to,
+                                  pixel_stride);
     } else {
-        float lines[CHANNELS * PITCH];
+        float lines[CHANNELS * LINE_STRIDE];
         for (ptrdiff_t x = 0; x < count; x += COLUMNS)
             for (ptrdiff_t c = 0; c < in->c; c += CHANNELS) {
                 const ptrdiff_t columns = convi_min(COLUMNS, count - x);
                 const ptrdiff_t channels = convi_min(CHANNELS, in->c - c);
                 for (ptrdiff_t i = 0; i < channels; i++)
                     kernels->line->load(in->type,
-                                        from + ((c + i) * in->c_stride + x * step) * bytes, step,
-                                        columns, lines + i * PITCH);
-                kernels->layer->transpose(lines, PITCH, channels, columns, to + x * pitch + c,
-                                          pitch);
+                                        from + ((c + i) * in->c_stride + x * from_stride) * bytes,
+                                        from_stride, columns, lines + i * LINE_STRIDE);
+                kernels->layer->transpose(lines, LINE_STRIDE, channels, columns,
+                                          to + x * pixel_stride + c, pixel_stride);
             }
     }
 }
@@ -89,9 +90,9 @@ static bool rows_adjoin(const convi_layout *layout, ptrdiff_t columns)
 }
 
 void convi_stage_input(const convi_layer *l, const convi_operands *operands,
-                       const convi_block *block, float *to)
+                       const convi_layer_block *block, float *to)
 {
-    const convi_place at = block->at;
+    const convi_block_origin at = block->at;
     const convi_problem *p = &l->problem;
     const ptrdiff_t top = at.y * p->y.stride - p->y.pad + block->y.begin;
     const ptrdiff_t left = at.x * p->x.stride - p->x.pad + block->x.begin;
@@ -109,15 +110,16 @@ void convi_stage_input(const convi_layer *l, const convi_operands *operands,
     }
 }
 
-static void store_pixels(const convi_layer *l, const convi_operands *operands, convi_place at,
-                         const convi_block *block, const float *from, ptrdiff_t count)
+static void store_pixels(const convi_layer *l, const convi_operands *operands,
+                         convi_block_origin at, const convi_layer_block *block, const float *from,
+                         ptrdiff_t count)
 {
     const convi_kernels *kernels = l->ctx->kernels;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t pitch = l->x.out_stride;
-    const bool plain = !p->epilogue.has_residual && convi_has_float_rows(&p->out);
-    float lines[CHANNELS * PITCH];
-    convi_row_sums row = {.sums = lines, .stride = PITCH, .n = at.n, .y = at.y};
+    const ptrdiff_t pixel_stride = l->x.out_stride;
+    const bool is_direct = !p->epilogue.has_residual && convi_has_float_rows(&p->out);
+    float lines[CHANNELS * LINE_STRIDE];
+    convi_row_sums row = {.sums = lines, .stride = LINE_STRIDE, .n = at.n, .y = at.y};
 
     for (row.c = block->first_filter; row.c < block->end_filter; row.c += CHANNELS)
         for (ptrdiff_t x = 0; x < count; x += COLUMNS) {
@@ -126,23 +128,23 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands, c
             row.x = at.x + x;
             char *out = convi_pointer(operands->out) +
                         convi_byte_offset(&p->out, row.n, row.c, row.y, row.x);
-            kernels->layer->transpose(from + x * pitch + row.c, pitch, row.count, row.channels,
-                                      plain ? (float *)out : lines,
-                                      plain ? p->out.c_stride : PITCH);
-            if (!plain)
+            kernels->layer->transpose(from + x * pixel_stride + row.c, pixel_stride, row.count,
+                                      row.channels, is_direct ? (float *)out : lines,
+                                      is_direct ? p->out.c_stride : LINE_STRIDE);
+            if (!is_direct)
                 convi_write_row(kernels, p, operands, &row);
         }
 }
 
 void convi_unstage_output(const convi_layer *l, const convi_operands *operands,
-                          const convi_block *block)
+                          const convi_layer_block *block)
 {
-    convi_place at = block->at;
+    convi_block_origin at = block->at;
     const convi_problem *p = &l->problem;
     const ptrdiff_t rows = block->y.outputs, columns = block->x.outputs;
     const bool as_one = rows_adjoin(&p->out, columns) &&
                         (!p->epilogue.has_residual || rows_adjoin(&p->epilogue.residual, columns));
     for (ptrdiff_t y = 0; y < (as_one ? 1 : rows); y++, at.y++)
-        store_pixels(l, operands, at, block, block->sink.out + y * l->y.out_stride,
+        store_pixels(l, operands, at, block, block->epilogue.out + y * l->y.out_stride,
                      as_one ? rows * columns : columns);
 }

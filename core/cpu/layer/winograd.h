@@ -15,7 +15,7 @@ enum {
     CONVI_WINOGRAD_TAPS = 3 * 3,
     /* Of a batch. For small images, where one batch less saves much reading of weights. */
     CONVI_WINOGRAD_MAX_TILES = 54,
-    CONVI_WINOGRAD_MAX_PANEL = 64
+    CONVI_WINOGRAD_MAX_NR = 64
 };
 
 /*
@@ -27,7 +27,7 @@ typedef struct convi_winograd_bound {
     float sensitivity[CONVI_WINOGRAD_MAX_SIDE * CONVI_WINOGRAD_MAX_SIDE]
                      [CONVI_WINOGRAD_MAX_M * CONVI_WINOGRAD_MAX_M];
     /* For each 2x2 outputs, the largest sum of an output's sensitivities. */
-    float quad_sensitivity[CONVI_WINOGRAD_MAX_QUADS];
+    float quadrant_sensitivity[CONVI_WINOGRAD_MAX_QUADRANTS];
     float max_sample;
 } convi_winograd_bound;
 
@@ -36,7 +36,7 @@ typedef struct convi_winograd_layer {
     int m, points;
     ptrdiff_t batch;
     ptrdiff_t input_stride, product_stride; /* Floats between points. */
-    convi_steps tile;                       /* Floats between tiles, among inputs and products. */
+    convi_operand_strides tile;             /* Floats between tiles, among inputs and products. */
     /* For each panel, [points][channels][filters], and as given, [taps][channels][filters]. */
     const float *weights, *direct_weights;
     const float *bias, *zeros;
@@ -54,7 +54,7 @@ static inline ptrdiff_t convi_winograd_tiles_along(int m, ptrdiff_t dilation, pt
     return outputs / (m * dilation) * dilation + convi_min(outputs % (m * dilation), dilation);
 }
 
-void convi_winograd_compute(const convi_layer *layer, const convi_block *block);
+void convi_winograd_compute(const convi_layer *layer, const convi_layer_block *block);
 
 /*
  * Whether some filter has positive weights and no negative one. Its small outputs must be accurate

@@ -14,7 +14,7 @@
 enum {
     SIDE = CONVI_WINOGRAD_MAX_SIDE,
     MAX_M = CONVI_WINOGRAD_MAX_M,
-    PANEL = CONVI_WINOGRAD_MAX_PANEL
+    MAX_NR = CONVI_WINOGRAD_MAX_NR
 };
 
 static const double TOLERANCE = 1e-4;
@@ -64,11 +64,11 @@ static double absolute_sum(const convi_problem *p, ptrdiff_t k)
 static void rounded_squares(const float *weights, ptrdiff_t channels, ptrdiff_t width,
                             const float *scale, float *squares)
 {
-    float all[PANEL] = {0};
-    for (ptrdiff_t first = 0; first < channels; first += CONVI_ROUND_DEPTH) {
-        float equal[PANEL] = {0}, random[PANEL] = {0}, aligned[PANEL] = {0};
-        float count[PANEL] = {0}, square[PANEL] = {0};
-        for (ptrdiff_t c = first; c < convi_min(first + CONVI_ROUND_DEPTH, channels); c++) {
+    float all[MAX_NR] = {0};
+    for (ptrdiff_t first = 0; first < channels; first += CONVI_GEMM_MAX_KC) {
+        float equal[MAX_NR] = {0}, random[MAX_NR] = {0}, aligned[MAX_NR] = {0};
+        float count[MAX_NR] = {0}, square[MAX_NR] = {0};
+        for (ptrdiff_t c = first; c < convi_min(first + CONVI_GEMM_MAX_KC, channels); c++) {
             const float *row = weights + c * width, *previous = c > first ? row - width : row;
             for (ptrdiff_t f = 0; f < width; f++) {
                 const float weight = row[f] * scale[f];
@@ -107,12 +107,12 @@ static float gain(int m, int output, int point, int pixel)
 }
 
 /* Adds up the variances of a line of points, which lie `stride` apart. */
-static void propagate(int m, int output, int pixel, float (*points)[PANEL], int stride, float *sum)
+static void propagate(int m, int output, int pixel, float (*points)[MAX_NR], int stride, float *sum)
 {
-    float all[PANEL] = {0};
+    float all[MAX_NR] = {0};
     for (int point = 0; point < m + 2; point++) {
         const float factor = gain(m, output, point, pixel);
-        for (int f = 0; factor != 0 && f < PANEL; f++)
+        for (int f = 0; factor != 0 && f < MAX_NR; f++)
             all[f] += factor * points[point * stride][f];
     }
     memcpy(sum, all, sizeof all);
@@ -124,7 +124,7 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
 {
     const convi_problem *p = &w->layer.problem;
     const ptrdiff_t width = convi_round_up(filters, w->layer.ctx->kernels->lanes);
-    float scale[PANEL] = {0}, squares[SIDE * SIDE][PANEL] = {{0}};
+    float scale[MAX_NR] = {0}, squares[SIDE * SIDE][MAX_NR] = {{0}};
     for (ptrdiff_t f = 0; f < filters; f++) {
         const double sum = absolute_sum(p, k + f);
         scale[f] = (float)(1 / fmax(sum, FLT_MIN));
@@ -138,14 +138,16 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
     const int m = w->m, side = m + 2;
     const float unit = (float)(ROUNDING / TOLERANCE * ROUNDING / TOLERANCE);
     for (int y = 0; y < m * side; y++) {
-        float columns[SIDE][PANEL] = {{0}}, variance[PANEL];
+        float columns[SIDE][MAX_NR] = {{0}}, variance[MAX_NR];
         for (int point = 0; point < side; point++)
             propagate(m, y / side, y % side, squares + point, side, columns[point]);
         for (int x = 0; x < m * side; x++) {
-            float *most = &bound->sensitivity[y % side * side + x % side][y / side * m + x / side];
+            float *max_variance =
+                &bound->sensitivity[y % side * side + x % side][y / side * m + x / side];
             propagate(m, x / side, x % side, columns, 1, variance);
             for (ptrdiff_t f = 0; f < filters; f++)
-                *most = unit * variance[f] > *most ? unit * variance[f] : *most;
+                *max_variance =
+                    unit * variance[f] > *max_variance ? unit * variance[f] : *max_variance;
         }
     }
 }
@@ -153,19 +155,19 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
 convi_winograd_bound convi_winograd_bound_of(const convi_winograd_layer *w)
 {
     const convi_problem *p = &w->layer.problem;
-    const ptrdiff_t panel = w->layer.ctx->kernels->layer->panel;
+    const ptrdiff_t nr = w->layer.ctx->kernels->layer->panel;
     convi_winograd_bound bound = {.max_sample = 0};
     if (convi_has_nonnegative_filter(p))
         return bound;
     bound.max_sample = FLT_MAX;
-    for (ptrdiff_t k = 0; k < p->out.c; k += panel)
-        bound_panel(w, k, convi_min(panel, p->out.c - k), &bound);
+    for (ptrdiff_t k = 0; k < p->out.c; k += nr)
+        bound_panel(w, k, convi_min(nr, p->out.c - k), &bound);
     for (int i = 0; i < w->m * w->m; i++) {
-        float *quad = &bound.quad_sensitivity[i / w->m / 2 * 2 + i % w->m / 2];
+        float *quadrant = &bound.quadrant_sensitivity[i / w->m / 2 * 2 + i % w->m / 2];
         float sum = 0;
         for (int pixel = 0; pixel < w->points; pixel++)
             sum += bound.sensitivity[pixel][i];
-        *quad = fmaxf(*quad, sum);
+        *quadrant = fmaxf(*quadrant, sum);
     }
     return bound;
 }
@@ -224,13 +226,13 @@ convi_winograd_masks convi_winograd_classify(const convi_winograd_layer *w,
                                              const convi_tile_magnitudes *magnitudes,
                                              unsigned wanted)
 {
-    static const int first_output[CONVI_WINOGRAD_MAX_QUADS] = {0, 2, 2 * MAX_M, 2 * MAX_M + 2};
+    static const int first_output[CONVI_WINOGRAD_MAX_QUADRANTS] = {0, 2, 2 * MAX_M, 2 * MAX_M + 2};
     if (magnitudes->tile == 0)
         return (convi_winograd_masks){.zero = wanted};
-    for (int quad = 0; quad < w->m * w->m / 4; quad++)
-        if ((wanted >> first_output[quad] & 1) &&
-            !is_accurate(&w->bound, w->bound.quad_sensitivity[quad], magnitudes->quads[quad],
-                         magnitudes->tile))
+    for (int quadrant = 0; quadrant < w->m * w->m / 4; quadrant++)
+        if ((wanted >> first_output[quadrant] & 1) &&
+            !is_accurate(&w->bound, w->bound.quadrant_sensitivity[quadrant],
+                         magnitudes->quadrants[quadrant], magnitudes->tile))
             return classify_each(w, pixels, magnitudes->tile, wanted);
     return (convi_winograd_masks){.transformed = wanted};
 }

@@ -9,7 +9,7 @@ enum {
     MIN_CHANNELS = 16, /* A vector on every back end. */
     MAX_CHANNELS = 2048,
     FLOAT_BYTES = sizeof(float),
-    BEST_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
+    TARGET_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
     MAX_TILES = CONVI_WINOGRAD_MAX_TILES,
     BATCH_BYTES = 4 << 20
 };
@@ -40,21 +40,21 @@ static bool design(convi_winograd_layer *w, const conv_context *ctx, const convi
                                 .m = m,
                                 .points = (m + 2) * (m + 2)};
     convi_layer *l = &w->layer;
-    const ptrdiff_t panel = ctx->kernels->layer->panel;
+    const ptrdiff_t nr = ctx->kernels->layer->panel;
     const ptrdiff_t tile_stride = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
     const ptrdiff_t tiles = convi_winograd_tiles_along(m, p->y.dilation, p->out.h) *
                             convi_winograd_tiles_along(m, p->x.dilation, p->out.w);
-    w->batch = convi_min(convi_min(tiles <= 2 * MAX_TILES ? MAX_TILES : BEST_TILES, tiles),
+    w->batch = convi_min(convi_min(tiles <= 2 * MAX_TILES ? MAX_TILES : TARGET_TILES, tiles),
                          BATCH_BYTES / (w->points * tile_stride * FLOAT_BYTES));
     /* Odd numbers of lines spread the points over the sets of the cache. */
     w->input_stride = w->batch * tile_stride | CONVI_LINE_FLOATS;
-    w->product_stride = convi_round_up(w->batch * panel, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
-    w->tile = (convi_steps){tile_stride, panel, panel};
+    w->product_stride = convi_round_up(w->batch * nr, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
+    w->tile = (convi_operand_strides){tile_stride, nr, nr};
 
     l->unit_rows = m * p->y.dilation;
     l->unit_columns = m * p->x.dilation;
-    l->unit_filters = panel;
-    l->best_pixels = 2 * w->batch * m * m;
+    l->unit_filters = nr;
+    l->target_pixels = 2 * w->batch * m * m;
     l->min_pixels = w->batch * m * m / 2;
     l->max_columns = 2 * w->batch * m;
     l->scratch_bytes = (double)(w->points * (w->input_stride + w->product_stride)) * sizeof(float);
@@ -87,11 +87,11 @@ static double cost(const conv_context *ctx, const convi_problem *p, int m)
 }
 
 /* A row of numbers for each filter of a panel, so that the loops over them are vectorised. */
-typedef double panel_row[CONVI_WINOGRAD_MAX_PANEL];
+typedef double panel_row[CONVI_WINOGRAD_MAX_NR];
 
-/* Takes three taps that are `step` rows apart to m + 2 points that are `to_stride` apart. */
-static void weights_1d(int m, panel_row *from, ptrdiff_t step, ptrdiff_t width, panel_row *to,
-                       ptrdiff_t to_stride)
+/* Takes three taps that are `from_stride` rows apart to m + 2 points that are `to_stride` apart. */
+static void weights_1d(int m, panel_row *from, ptrdiff_t from_stride, ptrdiff_t width,
+                       panel_row *to, ptrdiff_t to_stride)
 {
     static const double two[][3] = {{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}};
     static const double four[][3] = {{1. / 4, 0, 0},
@@ -104,7 +104,7 @@ static void weights_1d(int m, panel_row *from, ptrdiff_t step, ptrdiff_t width, 
         const double *g = m == 2 ? two[i] : four[i];
         for (ptrdiff_t f = 0; f < width; f++)
             to[i * to_stride][f] =
-                g[0] * from[0][f] + g[1] * from[step][f] + g[2] * from[2 * step][f];
+                g[0] * from[0][f] + g[1] * from[from_stride][f] + g[2] * from[2 * from_stride][f];
     }
 }
 
@@ -143,7 +143,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
 
     convi_layer *l = &w->layer;
     const ptrdiff_t filters = convi_round_up(p->out.c, ctx->kernels->lanes);
-    const ptrdiff_t panel = ctx->kernels->layer->panel, each = w->points * p->in.c;
+    const ptrdiff_t nr = ctx->kernels->layer->panel, each = w->points * p->in.c;
     w->weights = l->arrays[0] = convi_allocate(ctx, filters, each * sizeof(float));
     w->bias = l->arrays[1] = convi_allocate_zeroed(ctx, filters, sizeof(float));
     w->zeros = l->arrays[2] =
@@ -153,8 +153,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, int 
     if (status != CONV_OK)
         return status;
 
-    for (ptrdiff_t k = 0; k < p->out.c; k += panel)
-        pack_panel(w, k, convi_min(panel, p->out.c - k), (float *)l->arrays[0] + k * each,
+    for (ptrdiff_t k = 0; k < p->out.c; k += nr)
+        pack_panel(w, k, convi_min(nr, p->out.c - k), (float *)l->arrays[0] + k * each,
                    (float *)l->arrays[3] + k * TAPS * p->in.c);
     w->bound = convi_winograd_bound_of(w);
     memcpy(l->arrays[1], p->epilogue.bias, p->out.c * sizeof(float));

@@ -17,7 +17,7 @@ typedef struct position {
 /* A worker's state within one block. */
 typedef struct block_run {
     const convi_winograd_layer *w;
-    const convi_block *block;
+    const convi_layer_block *block;
     const convi_winograd_kernels *kernels;
     float *inputs, *products;
 } block_run;
@@ -25,8 +25,8 @@ typedef struct block_run {
 /* The first output of the next tile along an axis. */
 static ptrdiff_t next_start(int m, ptrdiff_t dilation, ptrdiff_t start)
 {
-    const bool interlocks = dilation > 1 && (start + 1) % dilation != 0;
-    return start + 1 + (interlocks ? 0 : (m - 1) * dilation);
+    const bool interleaves = dilation > 1 && (start + 1) % dilation != 0;
+    return start + 1 + (interleaves ? 0 : (m - 1) * dilation);
 }
 
 static position next_tile(const block_run *r, position tile)
@@ -48,7 +48,7 @@ static position output_of(const convi_winograd_layer *w, position tile, int bit)
 static inline void list_pixels(const block_run *r, position first, int side, const float **pixels)
 {
     const convi_block_axis *y = &r->w->layer.y, *x = &r->w->layer.x;
-    const convi_block *b = r->block;
+    const convi_layer_block *b = r->block;
     const ptrdiff_t stride = x->dilation * x->in_stride;
     const ptrdiff_t begin = convi_steps_to(b->x.begin - first.x, x->dilation);
     const ptrdiff_t end = convi_steps_to(b->x.end - first.x, x->dilation);
@@ -78,11 +78,11 @@ static unsigned outputs_inside(const block_run *r, position tile)
            ((1U << convi_min(rows, m) * m) - 1);
 }
 
-static convi_sink sink_at(const block_run *r, position at, ptrdiff_t k)
+static convi_kernel_epilogue epilogue_at(const block_run *r, position at, ptrdiff_t k)
 {
     const convi_block_axis *y = &r->w->layer.y, *x = &r->w->layer.x;
-    return convi_sink_at(r->block->sink, at.y * y->out_stride + at.x * x->out_stride + k,
-                         at.y * y->residual_stride + at.x * x->residual_stride + k);
+    return convi_epilogue_at(r->block->epilogue, at.y * y->out_stride + at.x * x->out_stride + k,
+                             at.y * y->residual_stride + at.x * x->residual_stride + k);
 }
 
 /*
@@ -99,26 +99,27 @@ static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, p
 {
     const convi_kernels *kernels = r->w->layer.ctx->kernels;
     const ptrdiff_t channels = r->w->layer.problem.in.c;
-    convi_segment round;
+    convi_segment segment;
     convi_gemm_pass pass = {.rows = 1,
                             .columns = batch->rows,
                             .x = r->w->tile,
-                            .segments = &round,
+                            .segments = &segment,
                             .segment_count = 1,
                             .weights = batch->weights + k * batch->count * channels,
                             .filters = convi_round_up(filters, kernels->lanes)};
     pass.next_input.bytes = batch->rows * channels * FLOAT_BYTES;
     for (int i = 0; i < batch->count; i++)
-        for (ptrdiff_t c = 0; c < channels; c += CONVI_ROUND_DEPTH) {
-            round = (convi_segment){c, convi_min(CONVI_ROUND_DEPTH, channels - c)};
-            const float *next = pass.weights + round.length * pass.filters;
+        for (ptrdiff_t c = 0; c < channels; c += CONVI_GEMM_MAX_KC) {
+            segment = (convi_segment){c, convi_min(CONVI_GEMM_MAX_KC, channels - c)};
+            const float *next = pass.weights + segment.length * pass.filters;
             const bool adds = c > 0 || (i > 0 && batch->product_stride == 0);
             pass.in = r->inputs + i * batch->input_stride;
             pass.next_input.start = (uintptr_t)(pass.in + batch->input_stride);
-            pass.depth = round.length;
-            pass.sink.out = r->products + i * batch->product_stride;
-            pass.sink.residual = adds ? pass.sink.out : NULL;
-            pass.next_weights = (convi_span){(uintptr_t)next, (next - pass.weights) * FLOAT_BYTES};
+            pass.depth = segment.length;
+            pass.epilogue.out = r->products + i * batch->product_stride;
+            pass.epilogue.residual = adds ? pass.epilogue.out : NULL;
+            pass.next_weights =
+                (convi_prefetch_range){(uintptr_t)next, (next - pass.weights) * FLOAT_BYTES};
             kernels->layer->gemm(&pass);
             pass.weights = next;
         }
@@ -130,18 +131,18 @@ static void finish_tiles(const block_run *r, const position *tiles, const unsign
 {
     const convi_winograd_layer *w = r->w;
     const convi_block_axis *y = &w->layer.y, *x = &w->layer.x;
-    const ptrdiff_t panel = w->layer.unit_filters;
+    const ptrdiff_t nr = w->layer.unit_filters;
     const gemm_batch batch = {w->points, count, w->input_stride, w->product_stride, w->weights};
-    convi_tile_sink to = {.out_y = y->dilation * y->out_stride,
-                          .out_x = x->dilation * x->out_stride,
-                          .residual_y = y->dilation * y->residual_stride,
-                          .residual_x = x->dilation * x->residual_stride};
-    for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += panel) {
-        const ptrdiff_t filters = convi_min(panel, r->block->end_filter - k);
+    convi_winograd_epilogue to = {.out_y = y->dilation * y->out_stride,
+                                  .out_x = x->dilation * x->out_stride,
+                                  .residual_y = y->dilation * y->residual_stride,
+                                  .residual_x = x->dilation * x->residual_stride};
+    for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += nr) {
+        const ptrdiff_t filters = convi_min(nr, r->block->end_filter - k);
         multiply(r, &batch, k, filters);
         to.bias = w->bias + k;
         for (ptrdiff_t t = 0; t < count; t++) {
-            to.sink = sink_at(r, tiles[t], k);
+            to.epilogue = epilogue_at(r, tiles[t], k);
             to.mask = masks[t];
             r->kernels->output(r->products + t * w->tile.out, w->product_stride, filters, &to);
         }
@@ -152,7 +153,7 @@ static void finish_tiles(const block_run *r, const position *tiles, const unsign
 static void sum_directly(const block_run *r, const position *outputs, ptrdiff_t count)
 {
     const convi_winograd_layer *w = r->w;
-    const ptrdiff_t panel = w->layer.unit_filters;
+    const ptrdiff_t nr = w->layer.unit_filters;
     const gemm_batch batch = {TAPS, count, count * w->tile.in, 0, w->direct_weights};
     for (ptrdiff_t i = 0; i < count; i++) {
         const float *pixels[TAPS];
@@ -160,12 +161,12 @@ static void sum_directly(const block_run *r, const position *outputs, ptrdiff_t 
         r->kernels->copy_window(pixels, w->layer.problem.in.c, r->inputs + i * w->tile.in,
                                 batch.input_stride);
     }
-    for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += panel) {
-        const ptrdiff_t filters = convi_min(panel, r->block->end_filter - k);
+    for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += nr) {
+        const ptrdiff_t filters = convi_min(nr, r->block->end_filter - k);
         multiply(r, &batch, k, filters);
         for (ptrdiff_t i = 0; i < count; i++) {
-            const convi_sink sink = sink_at(r, outputs[i], k);
-            r->kernels->store(r->products + i * w->tile.out, w->bias + k, filters, &sink);
+            const convi_kernel_epilogue epilogue = epilogue_at(r, outputs[i], k);
+            r->kernels->store(r->products + i * w->tile.out, w->bias + k, filters, &epilogue);
         }
     }
 }
@@ -174,8 +175,9 @@ static void store_zero_sums(const block_run *r, position tile, unsigned mask)
 {
     const ptrdiff_t k = r->block->first_filter;
     for (; mask; mask &= mask - 1) {
-        const convi_sink sink = sink_at(r, output_of(r->w, tile, __builtin_ctz(mask)), k);
-        r->kernels->store(r->w->zeros, r->w->bias + k, r->block->end_filter - k, &sink);
+        const convi_kernel_epilogue epilogue =
+            epilogue_at(r, output_of(r->w, tile, __builtin_ctz(mask)), k);
+        r->kernels->store(r->w->zeros, r->w->bias + k, r->block->end_filter - k, &epilogue);
     }
 }
 
@@ -229,7 +231,7 @@ static void compute_batch(const block_run *r, position *next, ptrdiff_t count, d
         enqueue(r, tiles[t], direct[t], queue);
 }
 
-void convi_winograd_compute(const convi_layer *l, const convi_block *block)
+void convi_winograd_compute(const convi_layer *l, const convi_layer_block *block)
 {
     const convi_winograd_layer *w = (const convi_winograd_layer *)l;
     float *inputs = (float *)block->scratch;

@@ -14,21 +14,21 @@ typedef struct shape {
 } shape;
 
 /* The pixels of a row of taps, for one block of outputs. */
-typedef struct window {
+typedef struct input_row {
     uintptr_t pixels;
-    ptrdiff_t step, begin, end;
-} window;
+    ptrdiff_t stride_bytes, begin, end;
+} input_row;
 
 /* Where a run of outputs lies in its pass. */
-typedef struct place {
+typedef struct tile_position {
     ptrdiff_t vector, y, x, count;
-} place;
+} tile_position;
 
-INLINE void add_row(shape s, vec *sums, window w, const float *weights, const int32_t *lanes)
+INLINE void add_row(shape s, vec *acc, input_row w, const float *weights, const int32_t *lanes)
 {
-    vec held[MAX_TAPS];
+    vec weight_vectors[MAX_TAPS];
     UNROLLED_FOR (int tap = 0; tap < s.taps; tap++)
-        held[tap] = vec_load(weights + tap * LANES);
+        weight_vectors[tap] = vec_load(weights + tap * LANES);
     const vec_order order = s.permutes ? vec_load_order(lanes) : (vec_order){0};
 
     const float *pixel = (const float *)w.pixels;
@@ -40,62 +40,62 @@ INLINE void add_row(shape s, vec *sums, window w, const float *weights, const in
             UNROLLED_FOR (int tap = s.taps - 1; tap >= 0; tap--) {
                 const int p = (i - tap) / s.stride;
                 if (i >= tap && (i - tap) % s.stride == 0 && p < s.pixels)
-                    sums[p] = vec_add_product(sums[p], x, held[tap]);
+                    acc[p] = vec_add_product(acc[p], x, weight_vectors[tap]);
             }
         }
-        pixel = opaque((const float *)((uintptr_t)pixel + w.step));
+        pixel = opaque((const float *)((uintptr_t)pixel + w.stride_bytes));
     }
 }
 
-INLINE void sum_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
+INLINE void accumulate_tile(shape s, const convi_depthwise_pass *pass, tile_position at, vec *acc)
 {
     const ptrdiff_t v = at.vector;
     const float *bias = pass->weights + v * pass->weights_stride;
-    const ptrdiff_t step = pass->x.in * (ptrdiff_t)sizeof(float), first = at.x * s.stride;
+    const ptrdiff_t stride_bytes = pass->x.in * (ptrdiff_t)sizeof(float), first = at.x * s.stride;
     const ptrdiff_t needed = (at.count - 1) * s.stride + s.taps;
     const ptrdiff_t channels = s.permutes ? pass->channels : 1;
     const uintptr_t offset =
-        (uintptr_t)first * step +
+        (uintptr_t)first * stride_bytes +
         ((uintptr_t)at.y * pass->y.in + pass->vectors[v].channel) * sizeof(float);
 
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-        sums[p] = vec_set(0);
+        acc[p] = vec_set(0);
     for (const convi_tap_row *row = pass->rows; row < pass->rows + pass->row_count; row++) {
         if (row->missing >> at.y & 1)
             continue;
-        window w = {row->pixels + offset, step, row->begin - first,
-                    row->end - first < needed ? row->end - first : needed};
+        input_row w = {row->pixels + offset, stride_bytes, row->begin - first,
+                       row->end - first < needed ? row->end - first : needed};
         /* A single lane cannot hold a group, so it steps through the channels. */
         for (ptrdiff_t c = 0; c < channels; c++, w.pixels += LANES == 1 ? sizeof(float) : 0)
-            add_row(s, sums, w, bias + row->weights + c * s.taps * LANES,
+            add_row(s, acc, w, bias + row->weights + c * s.taps * LANES,
                     s.permutes ? pass->lanes + (v * channels + c) * LANES : NULL);
     }
     UNROLLED_FOR (int p = 0; p < s.pixels; p++)
-        sums[p] = vec_add(sums[p], vec_load(bias));
+        acc[p] = vec_add(acc[p], vec_load(bias));
 }
 
-INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec *sums)
+INLINE void store_tile(shape s, const convi_depthwise_pass *pass, tile_position at, vec *acc)
 {
     const convi_filter_vector *v = pass->vectors + at.vector;
     const ptrdiff_t out_stride = pass->x.out, residual_stride = pass->x.residual;
     ptrdiff_t out_at = at.y * pass->y.out + at.x * out_stride + v->filter;
     ptrdiff_t residual_at = at.y * pass->y.residual + at.x * residual_stride + v->filter;
     const int part = s.permutes ? (int)v->filters % LANES : 0;
-    const float *residual = pass->sink.residual;
-    float *out = pass->sink.out;
+    const float *residual = pass->epilogue.residual;
+    float *out = pass->epilogue.out;
     if (residual) {
         UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
             if (p >= at.count)
                 break;
-            sums[p] = vec_add(sums[p], load_lanes(residual + residual_at, part));
+            acc[p] = vec_add(acc[p], load_lanes(residual + residual_at, part));
             residual_at = opaque_index(residual_at + residual_stride);
         }
     }
-    clamp_sums(&pass->sink, sums, s.pixels);
+    activate(&pass->epilogue, acc, s.pixels);
     UNROLLED_FOR (int p = 0; p < s.pixels; p++) {
         if (__builtin_expect(p >= at.count, 0))
             break;
-        store_lanes(out + out_at, sums[p], part);
+        store_lanes(out + out_at, acc[p], part);
         out_at = opaque_index(out_at + out_stride);
     }
 }
@@ -103,17 +103,17 @@ INLINE void store_block(shape s, const convi_depthwise_pass *pass, place at, vec
 /* Blocks are of nearly equal widths: a narrow one cannot hide the latency of its sums. */
 INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
 {
-    const ptrdiff_t blocks = (pass->width + s.pixels - 1) / s.pixels;
-    const ptrdiff_t narrow = pass->width / blocks, wider = pass->width % blocks;
+    const ptrdiff_t tiles = (pass->width + s.pixels - 1) / s.pixels;
+    const ptrdiff_t narrow = pass->width / tiles, wider = pass->width % tiles;
 
-    place at = {0};
-    for (ptrdiff_t block = 0; block < blocks; block++, at.x += at.count) {
-        at.count = narrow + (block < wider);
+    tile_position at = {0};
+    for (ptrdiff_t tile = 0; tile < tiles; tile++, at.x += at.count) {
+        at.count = narrow + (tile < wider);
         for (at.vector = 0; at.vector < pass->vector_count; at.vector++)
             for (at.y = 0; at.y < pass->height; at.y++) {
-                vec sums[MAX_PIXELS];
-                sum_block(s, pass, at, sums);
-                store_block(s, pass, at, sums);
+                vec acc[MAX_PIXELS];
+                accumulate_tile(s, pass, at, acc);
+                store_tile(s, pass, at, acc);
             }
     }
 }
@@ -123,8 +123,8 @@ INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
     {                                                                                              \
         run_pass((shape){taps, stride, pixels, permutes}, pass);                                   \
     }
-DEPTHWISE_BLOCKS(DEFINE)
+DEPTHWISE_TILES(DEFINE)
 
 #define LIST(taps, stride, pixels, permutes)                                                       \
     {run_##taps##_##stride##_##permutes, taps, stride, permutes},
-const convi_depthwise_kernel ISA_NAME(depthwise)[] = {DEPTHWISE_BLOCKS(LIST){NULL, 0, 0, false}};
+const convi_depthwise_kernel ISA_NAME(depthwise)[] = {DEPTHWISE_TILES(LIST){NULL, 0, 0, false}};

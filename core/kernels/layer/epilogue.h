@@ -25,13 +25,13 @@ INLINE void store_lanes(float *to, vec a, int part)
         vec_store(to, a);
 }
 
-INLINE void clamp_sums(const convi_sink *sink, vec *sums, int count)
+INLINE void activate(const convi_kernel_epilogue *epilogue, vec *acc, int count)
 {
-    if (!sink->clamp)
+    if (!epilogue->clamp)
         return;
-    const vec low = vec_set(sink->low), high = vec_set(sink->high);
+    const vec low = vec_set(epilogue->low), high = vec_set(epilogue->high);
     UNROLLED_FOR (int i = 0; i < count; i++)
-        sums[i] = vec_clamp(sums[i], low, high);
+        acc[i] = vec_clamp(acc[i], low, high);
 }
 
 #endif

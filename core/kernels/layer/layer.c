@@ -36,18 +36,19 @@ INLINE vec load_strided(int stride, const float *from, int part)
 }
 
 /* The last vector of a line overlaps the one before it. */
-INLINE void gather_vectors(int stride, const float *from, ptrdiff_t step, convi_lines to)
+INLINE void gather_vectors(int stride, const float *from, ptrdiff_t line_stride, convi_lines to)
 {
     const ptrdiff_t last = to.length - LANES;
     if (last < 0) {
         for (ptrdiff_t i = 0; i < to.count; i++)
-            vec_store_part(to.first + i * to.step,
-                           load_strided(stride, from + i * step, (int)to.length), (int)to.length);
+            vec_store_part(to.first + i * to.stride,
+                           load_strided(stride, from + i * line_stride, (int)to.length),
+                           (int)to.length);
         return;
     }
     for (ptrdiff_t i = 0; i < to.count; i++) {
-        const float *row = from + i * step;
-        float *line = to.first + i * to.step;
+        const float *row = from + i * line_stride;
+        float *line = to.first + i * to.stride;
         ROLLED_FOR (ptrdiff_t x = 0; x < last; x = opaque_index(x + LANES))
             vec_store(line + x,
                       stride == 2 ? vec_evens(vec_load(row + 2 * x), vec_load(row + 2 * x + LANES))
@@ -56,23 +57,24 @@ INLINE void gather_vectors(int stride, const float *from, ptrdiff_t step, convi_
     }
 }
 
-static void gather(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to)
+static void gather(const float *from, ptrdiff_t line_stride, ptrdiff_t stride,
+                   const convi_lines *to)
 {
     if (stride == 0)
-        gather_vectors(0, from, step, *to);
+        gather_vectors(0, from, line_stride, *to);
     else if (stride == 1)
-        gather_vectors(1, from, step, *to);
+        gather_vectors(1, from, line_stride, *to);
     else if (stride == 2)
-        gather_vectors(2, from, step, *to);
+        gather_vectors(2, from, line_stride, *to);
     else
         for (ptrdiff_t i = 0; i < to->count; i++)
-            ISA_NAME(line).load(CONV_F32, from + i * step, stride, to->length,
-                                to->first + i * to->step);
+            ISA_NAME(line).load(CONV_F32, from + i * line_stride, stride, to->length,
+                                to->first + i * to->stride);
 }
 
 const convi_layer_kernels ISA_NAME(layer) = {.gemm = ISA_NAME(gemm),
-                                             .panel = GEMM_VECTORS * LANES,
-                                             .paired_panel = GEMM_PAIRED_VECTORS * LANES / 2,
+                                             .panel = GEMM_NR_VECTORS * LANES,
+                                             .paired_panel = GEMM_KR2_NR_VECTORS * LANES / 2,
                                              .winograd = ISA_NAME(winograd),
                                              .depthwise = ISA_NAME(depthwise),
                                              .sliding = ISA_NAME(sliding),

@@ -5,28 +5,30 @@
 #include "kernels/kernels.h"
 
 /* Where sums go: out = clamp(sum + residual). */
-typedef struct convi_sink {
+typedef struct convi_kernel_epilogue {
     float *out;
     const float *residual; /* May be NULL, or `out`. */
     bool clamp;
     float low, high;
-} convi_sink;
+} convi_kernel_epilogue;
 
 /* The sink for the pixel and filter that lie so many floats on. */
-static inline convi_sink convi_sink_at(convi_sink sink, ptrdiff_t out_at, ptrdiff_t residual_at)
+static inline convi_kernel_epilogue convi_epilogue_at(convi_kernel_epilogue epilogue,
+                                                      ptrdiff_t out_at, ptrdiff_t residual_at)
 {
-    sink.out += out_at;
-    if (sink.residual)
-        sink.residual += residual_at;
-    return sink;
+    epilogue.out += out_at;
+    if (epilogue.residual)
+        epilogue.residual += residual_at;
+    return epilogue;
 }
 
 /* Memory that a later call will touch, to be prefetched during this one. */
-typedef struct convi_span {
+typedef struct convi_prefetch_range {
     uintptr_t start;
     ptrdiff_t bytes;
-    ptrdiff_t step; /* If not 0, only the width of two panels is wanted of every so many bytes. */
-} convi_span;
+    ptrdiff_t
+        stride_bytes; /* If not 0, only the width of two panels is wanted of every so many bytes. */
+} convi_prefetch_range;
 
 /* Adjacent inputs that a pixel's sums run over. */
 typedef struct convi_segment {
@@ -36,9 +38,9 @@ typedef struct convi_segment {
 } convi_segment;
 
 /* From one pixel to another, in floats. */
-typedef struct convi_steps {
+typedef struct convi_operand_strides {
     ptrdiff_t in, out, residual;
-} convi_steps;
+} convi_operand_strides;
 
 /*
  * Multiplies a rectangle of pixels by one panel of filters. Sums are added in one order, whatever
@@ -47,7 +49,7 @@ typedef struct convi_steps {
 typedef struct convi_gemm_pass {
     const float *in;
     ptrdiff_t rows, columns;
-    convi_steps y, x;
+    convi_operand_strides y, x;
     const convi_segment *segments;
     const float *weights; /* [][filters], padded to whole vectors. */
     const float *bias;    /* Readable to a whole vector, or NULL. It is added last. */
@@ -55,42 +57,43 @@ typedef struct convi_gemm_pass {
     ptrdiff_t depth; /* The sum of the segments' lengths. */
     /* Weights are [][filters][2] for pairs of inputs. */
     bool paired;
-    convi_sink sink;
-    convi_span next_weights, next_input;
+    convi_kernel_epilogue epilogue;
+    convi_prefetch_range next_weights, next_input;
 } convi_gemm_pass;
 
-enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADS = 4 };
+enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADRANTS = 4 };
 
 /* A sink for the m x m outputs of a tile. Steps are in floats. */
-typedef struct convi_tile_sink {
-    convi_sink sink;
+typedef struct convi_winograd_epilogue {
+    convi_kernel_epilogue epilogue;
     const float *bias; /* Padded to whole vectors. */
     unsigned mask;     /* Output (y, x) is written if bit y * m + x is set. */
     ptrdiff_t out_y, out_x, residual_y, residual_x;
-} convi_tile_sink;
+} convi_winograd_epilogue;
 
 /* The largest abs(sample) over all channels, in parts of a tile's input. */
 typedef struct convi_tile_magnitudes {
     float tile; /* NaN or infinity if any sample is. */
     /* For each 2x2 outputs, in the 2x2 pixels that all their windows hold. */
-    float quads[CONVI_WINOGRAD_MAX_QUADS];
+    float quadrants[CONVI_WINOGRAD_MAX_QUADRANTS];
 } convi_tile_magnitudes;
 
-/* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `pitch` apart. */
+/* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `stride` apart. */
 typedef struct convi_winograd_kernels {
     /* These three need a whole vector of channels. */
-    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t pitch,
+    void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t stride,
                   convi_tile_magnitudes *magnitudes);
     /* The largest abs(sample) of each pixel. A NaN counts as infinity. */
     void (*magnitudes)(const float *const *pixels, ptrdiff_t channels, float *each);
     /* Copies the 3x3 pixels of one window, untransformed. */
     void (*copy_window)(const float *const *pixels, ptrdiff_t channels, float *taps,
-                        ptrdiff_t pitch);
+                        ptrdiff_t stride);
     /* These two read whole vectors. */
-    void (*output)(const float *points, ptrdiff_t pitch, ptrdiff_t filters,
-                   const convi_tile_sink *to);
+    void (*output)(const float *points, ptrdiff_t stride, ptrdiff_t filters,
+                   const convi_winograd_epilogue *to);
     /* Writes one pixel whose sums were found without the transforms. */
-    void (*store)(const float *sums, const float *bias, ptrdiff_t filters, const convi_sink *to);
+    void (*store)(const float *sums, const float *bias, ptrdiff_t filters,
+                  const convi_kernel_epilogue *to);
 } convi_winograd_kernels;
 
 /* The filters that share a vector, and the vector of channels that they read. */
@@ -116,8 +119,9 @@ typedef struct convi_depthwise_pass {
     const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
     ptrdiff_t row_count, vector_count, channels, weights_stride;
     ptrdiff_t height, width;
-    convi_steps y, x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
-    convi_sink sink;
+    convi_operand_strides y,
+        x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
+    convi_kernel_epilogue epilogue;
 } convi_depthwise_pass;
 
 typedef struct convi_depthwise_kernel {
@@ -131,17 +135,17 @@ typedef struct convi_sliding_pass {
     uintptr_t in; /* The pixel under the first tap of the first output. */
     ptrdiff_t rows, columns, channels;
     ptrdiff_t stride;              /* 1 or 2. */
-    convi_steps y, x;              /* Between taps, and between outputs. */
+    convi_operand_strides y, x;    /* Between taps, and between outputs. */
     bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
     bool short_runs;      /* Turn to the next vector soon, so that memory is read in order. */
     const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
-    convi_sink sink;
+    convi_kernel_epilogue epilogue;
 } convi_sliding_pass;
 
-/* `count` lines of `length` floats, which start `step` apart. */
+/* `count` lines of `length` floats, which start `line_stride` apart. */
 typedef struct convi_lines {
     float *first;
-    ptrdiff_t count, length, step;
+    ptrdiff_t count, length, stride;
 } convi_lines;
 
 typedef struct convi_layer_kernels {
@@ -154,7 +158,8 @@ typedef struct convi_layer_kernels {
     void (*transpose)(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_stride);
     /* Line i takes the floats that lie `stride` apart, maybe 0, from `from + i * step` on. */
-    void (*gather)(const float *from, ptrdiff_t step, ptrdiff_t stride, const convi_lines *to);
+    void (*gather)(const float *from, ptrdiff_t line_stride, ptrdiff_t stride,
+                   const convi_lines *to);
 } convi_layer_kernels;
 
 #endif

@@ -13,30 +13,30 @@ typedef struct shape {
     bool narrow; /* The channels do not fill a vector. */
 } shape;
 
-typedef struct slider {
+typedef struct window {
     uintptr_t in;
     float *out;
     bool top, bottom;  /* Whether the first and the last row of inputs exist. */
     const float *bias; /* It stays in memory, since AVX2 has no register to spare. */
     vec weights[3][3];
-    vec sums[3][MAX_ROWS]; /* By the column of taps that each takes next. */
-} slider;
+    vec acc[3][MAX_ROWS]; /* By the column of taps that each takes next. */
+} window;
 
 /* Adds a column of pixels under the columns of taps `first` to `last`, and moves on. */
-INLINE void add_column(shape s, const convi_sliding_pass *pass, slider *k, int first, int last)
+INLINE void add_column(shape s, const convi_sliding_pass *pass, window *k, int first, int last)
 {
     const int last_row = (s.rows - 1) * s.stride + 2;
     const float *pixel = (const float *)k->in;
     UNROLLED_FOR (int row = 0; row <= last_row; row++) {
         if (__builtin_expect(row == 0 ? k->top : row < last_row || k->bottom, 1)) {
             const vec x = s.narrow ? vec_load_part(pixel, (int)pass->channels) : vec_load(pixel);
-            if (SLIDING_AHEAD > 0)
-                prefetch_near((uintptr_t)pixel + SLIDING_AHEAD);
+            if (SLIDING_PREFETCH_BYTES > 0)
+                prefetch_near((uintptr_t)pixel + SLIDING_PREFETCH_BYTES);
             UNROLLED_FOR (int y = 0; y < s.rows; y++) {
                 const int ky = row - y * s.stride;
                 UNROLLED_FOR (int kx = last; kx >= first; kx -= s.stride)
                     if (ky >= 0 && ky < 3)
-                        k->sums[kx][y] = vec_add_product(k->sums[kx][y], x, k->weights[ky][kx]);
+                        k->acc[kx][y] = vec_add_product(k->acc[kx][y], x, k->weights[ky][kx]);
             }
         }
         pixel = opaque((const float *)((uintptr_t)pixel + pass->y.in * sizeof(float)));
@@ -44,25 +44,25 @@ INLINE void add_column(shape s, const convi_sliding_pass *pass, slider *k, int f
     k->in += pass->x.in * sizeof(float);
 }
 
-INLINE void store_column(shape s, const convi_sliding_pass *pass, slider *k)
+INLINE void store_column(shape s, const convi_sliding_pass *pass, window *k)
 {
     UNROLLED_FOR (int y = 0; y < s.rows; y++)
-        k->sums[2][y] = vec_add(k->sums[2][y], vec_load(k->bias));
-    clamp_sums(&pass->sink, k->sums[2], s.rows);
+        k->acc[2][y] = vec_add(k->acc[2][y], vec_load(k->bias));
+    activate(&pass->epilogue, k->acc[2], s.rows);
     ptrdiff_t at = 0;
     UNROLLED_FOR (int y = 0; y < s.rows; y++, at += pass->y.out)
         if (s.narrow)
-            vec_store_part(k->out + at, k->sums[2][y], (int)pass->channels);
+            vec_store_part(k->out + at, k->acc[2][y], (int)pass->channels);
         else
-            vec_store(k->out + at, k->sums[2][y]);
+            vec_store(k->out + at, k->acc[2][y]);
 }
 
-INLINE void next_sums(shape s, slider *k)
+INLINE void shift_accumulators(shape s, window *k)
 {
     UNROLLED_FOR (int y = 0; y < s.rows; y++) {
-        k->sums[2][y] = k->sums[1][y];
-        k->sums[1][y] = k->sums[0][y];
-        k->sums[0][y] = vec_set(0);
+        k->acc[2][y] = k->acc[1][y];
+        k->acc[1][y] = k->acc[0][y];
+        k->acc[0][y] = vec_set(0);
     }
 }
 
@@ -72,30 +72,30 @@ INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_
 {
     const float *weights = pass->weights + v * 10 * LANES;
     const ptrdiff_t channel = s.narrow ? 0 : convi_min(v * LANES, pass->channels - LANES);
-    slider k = {.in = pass->in +
+    window k = {.in = pass->in +
                       ((y * pass->y.in + x * pass->x.in) * s.stride + channel) * sizeof(float),
-                .out = pass->sink.out + y * pass->y.out + x * pass->x.out + channel,
+                .out = pass->epilogue.out + y * pass->y.out + x * pass->x.out + channel,
                 .top = y > 0 || pass->top,
                 .bottom = y + s.rows < pass->rows || pass->bottom,
                 .bias = weights};
     UNROLLED_FOR (int i = 0; i < 9; i++)
         k.weights[i / 3][i % 3] = vec_load(weights + (1 + i) * LANES);
 
-    next_sums(s, &k);
+    shift_accumulators(s, &k);
     if (x > 0 || pass->left)
         add_column(s, pass, &k, 0, 0);
     else
         k.in += pass->x.in * sizeof(float);
     if (s.stride == 1) {
-        next_sums(s, &k);
+        shift_accumulators(s, &k);
         add_column(s, pass, &k, 0, 1);
     }
     for (;; k.out += pass->x.out) {
         if (s.stride == 2) {
-            next_sums(s, &k);
+            shift_accumulators(s, &k);
             add_column(s, pass, &k, 1, 1);
         }
-        next_sums(s, &k);
+        shift_accumulators(s, &k);
         if (++x == end)
             break;
         add_column(s, pass, &k, 0, 2);
@@ -109,8 +109,8 @@ INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_
 INLINE void slide_rows(shape s, const convi_sliding_pass *given, ptrdiff_t y)
 {
     const convi_sliding_pass pass = *given; /* A copy that no store can alias. */
-    const int most = pass.short_runs ? SHORT_RUN : SLIDING_COLUMNS;
-    const int runs = ((int)pass.columns + most - 1) / most;
+    const int max_width = pass.short_runs ? SHORT_RUN : SLIDING_COLUMNS;
+    const int runs = ((int)pass.columns + max_width - 1) / max_width;
     const int width = ((int)pass.columns + runs - 1) / runs;
     for (ptrdiff_t x = 0; x < pass.columns; x += width)
         for (ptrdiff_t v = 0; v * LANES < pass.channels; v++)

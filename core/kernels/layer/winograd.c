@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { SIDE = CONVI_WINOGRAD_MAX_SIDE, QUADS = CONVI_WINOGRAD_MAX_QUADS };
+enum { SIDE = CONVI_WINOGRAD_MAX_SIDE, QUADRANTS = CONVI_WINOGRAD_MAX_QUADRANTS };
 
 INLINE void input_1d(int m, vec *t, const vec *d)
 {
@@ -75,35 +75,35 @@ INLINE void store_max_lanes(const vec *four, float *to)
 
 /* Lane by lane, the largest magnitudes so far: in each quad's pixels, and in the tile's rim. */
 typedef struct running_magnitudes {
-    vec quads[QUADS], rim;
+    vec quadrants[QUADRANTS], edge;
     vec zero; /* Becomes NaN with any sample that is not finite. */
 } running_magnitudes;
 
 INLINE void measure_column(int m, int x, const vec *d, running_magnitudes *r)
 {
-    vec rim = vec_larger_abs(d[0], d[m + 1]);
+    vec edge = vec_larger_abs(d[0], d[m + 1]);
     UNROLLED_FOR (int y = 0; y < m; y += 2) {
         const vec pair = vec_larger_abs(d[y + 1], d[y + 2]);
         if (x == 0 || x == m + 1)
-            rim = vec_larger(rim, pair);
+            edge = vec_larger(edge, pair);
         else
-            r->quads[y + (x - 1) / 2] = vec_larger(r->quads[y + (x - 1) / 2], pair);
+            r->quadrants[y + (x - 1) / 2] = vec_larger(r->quadrants[y + (x - 1) / 2], pair);
     }
-    r->rim = vec_larger(r->rim, rim);
+    r->edge = vec_larger(r->edge, edge);
 }
 
 INLINE void store_magnitudes(const running_magnitudes *r, convi_tile_magnitudes *to)
 {
     float lanes[LANES];
-    vec tile = r->rim;
-    UNROLLED_FOR (int i = 0; i < QUADS; i++)
-        tile = vec_larger(tile, r->quads[i]);
+    vec tile = r->edge;
+    UNROLLED_FOR (int i = 0; i < QUADRANTS; i++)
+        tile = vec_larger(tile, r->quadrants[i]);
     tile = vec_add(tile, r->zero);
     UNROLLED_FOR (int left = LANES; left > 1; left /= 2)
         tile = max_of_pairs(tile, tile);
     vec_store(lanes, tile);
     to->tile = lanes[0];
-    store_max_lanes(r->quads, to->quads);
+    store_max_lanes(r->quadrants, to->quadrants);
 }
 
 /* The last vector of channels overlaps the one before it. */
@@ -113,7 +113,7 @@ INLINE ptrdiff_t vector_start(ptrdiff_t next, ptrdiff_t channels)
 }
 
 INLINE void transform_input(int m, const float *const *pixels, ptrdiff_t channels, float *points,
-                            ptrdiff_t pitch, convi_tile_magnitudes *magnitudes)
+                            ptrdiff_t stride, convi_tile_magnitudes *magnitudes)
 {
     const int side = m + 2;
     const vec zero = vec_set(0);
@@ -135,7 +135,7 @@ INLINE void transform_input(int m, const float *const *pixels, ptrdiff_t channel
             /* Every pixel contributes to one of the four corner points. */
             if (y == 0 || y == side - 1)
                 running.zero = vec_fma(vec_add(t[0], t[side - 1]), zero, running.zero);
-            UNROLLED_FOR (int x = 0; x < side; x++, at = opaque_index(at + pitch))
+            UNROLLED_FOR (int x = 0; x < side; x++, at = opaque_index(at + stride))
                 vec_store(points + at, t[x]);
         }
     }
@@ -158,57 +158,58 @@ static void measure_pixels(int count, const float *const *pixels, ptrdiff_t chan
 }
 
 static void copy_window(const float *const *pixels, ptrdiff_t channels, float *taps,
-                        ptrdiff_t pitch)
+                        ptrdiff_t stride)
 {
     for (ptrdiff_t next = 0; next < channels; next += LANES) {
         const ptrdiff_t c = vector_start(next, channels);
         UNROLLED_FOR (int tap = 0; tap < 3 * 3; tap++)
-            vec_store(taps + tap * pitch + c, vec_load(pixels[tap] + c));
+            vec_store(taps + tap * stride + c, vec_load(pixels[tap] + c));
     }
 }
 
 /* One vector of filters, from `k` on, in row `y` of the tile. */
-INLINE void store_row(int m, const convi_tile_sink *to, int y, ptrdiff_t k, int part, vec *sums)
+INLINE void store_row(int m, const convi_winograd_epilogue *to, int y, ptrdiff_t k, int part,
+                      vec *acc)
 {
     const unsigned mask = to->mask >> y * m;
     const vec bias = vec_load(to->bias + k);
     UNROLLED_FOR (int x = 0; x < m; x++)
-        sums[x] = vec_add(sums[x], bias);
-    if (to->sink.residual) {
-        const float *residual = to->sink.residual + y * to->residual_y + k;
+        acc[x] = vec_add(acc[x], bias);
+    if (to->epilogue.residual) {
+        const float *residual = to->epilogue.residual + y * to->residual_y + k;
         UNROLLED_FOR (int x = 0; x < m; x++)
             if (mask >> x & 1)
-                sums[x] = vec_add(sums[x], load_lanes(residual + x * to->residual_x, part));
+                acc[x] = vec_add(acc[x], load_lanes(residual + x * to->residual_x, part));
     }
-    clamp_sums(&to->sink, sums, m);
-    float *out = to->sink.out + y * to->out_y + k;
+    activate(&to->epilogue, acc, m);
+    float *out = to->epilogue.out + y * to->out_y + k;
     UNROLLED_FOR (int x = 0; x < m; x++)
         if (mask >> x & 1) {
-            store_lanes(out + x * to->out_x, sums[x], part);
+            store_lanes(out + x * to->out_x, acc[x], part);
             prefetch_near((uintptr_t)out + (x + m) * to->out_x * sizeof *out); /* The next tile. */
         }
 }
 
-static void store_pixel(const float *sums, const float *bias, ptrdiff_t filters,
-                        const convi_sink *sink)
+static void store_pixel(const float *acc, const float *bias, ptrdiff_t filters,
+                        const convi_kernel_epilogue *epilogue)
 {
-    const convi_tile_sink to = {.sink = *sink, .bias = bias, .mask = 1};
+    const convi_winograd_epilogue to = {.epilogue = *epilogue, .bias = bias, .mask = 1};
     for (ptrdiff_t k = 0; k < filters; k += LANES) {
-        vec sum = vec_load(sums + k);
+        vec sum = vec_load(acc + k);
         store_row(1, &to, 0, k, k + LANES <= filters ? 0 : (int)(filters - k), &sum);
     }
 }
 
-INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t k, int part,
-                          const convi_tile_sink *to)
+INLINE void output_vector(int m, const float *points, ptrdiff_t stride, ptrdiff_t k, int part,
+                          const convi_winograd_epilogue *to)
 {
     const int side = m + 2;
-    vec half[SIDE][SIDE], t[SIDE], sums[SIDE];
+    vec half[SIDE][SIDE], t[SIDE], acc[SIDE];
     points += k;
     UNROLLED_FOR (int x = 0; x < side; x++) {
-        const float *column = opaque(points + x * pitch);
+        const float *column = opaque(points + x * stride);
         UNROLLED_FOR (int y = 0; y < side; y++)
-            t[y] = vec_load(column + y * side * pitch);
+            t[y] = vec_load(column + y * side * stride);
         output_1d(m, half[x], t);
     }
     UNROLLED_FOR (int y = 0; y < m; y++) {
@@ -216,36 +217,36 @@ INLINE void output_vector(int m, const float *points, ptrdiff_t pitch, ptrdiff_t
             break;
         UNROLLED_FOR (int x = 0; x < side; x++)
             t[x] = half[x][y];
-        output_1d(m, sums, t);
-        store_row(m, to, y, k, part, sums);
+        output_1d(m, acc, t);
+        store_row(m, to, y, k, part, acc);
     }
 }
 
-INLINE void transform_output(int m, const float *points, ptrdiff_t pitch, ptrdiff_t filters,
-                             const convi_tile_sink *to)
+INLINE void transform_output(int m, const float *points, ptrdiff_t stride, ptrdiff_t filters,
+                             const convi_winograd_epilogue *to)
 {
-    const convi_tile_sink given = *to;
+    const convi_winograd_epilogue given = *to;
     ptrdiff_t k = 0;
     for (; k + LANES <= filters; k += LANES)
-        output_vector(m, points, pitch, k, 0, &given);
+        output_vector(m, points, stride, k, 0, &given);
     if (LANES > 1 && filters % LANES)
-        output_vector(m, points, pitch, k, (int)(filters % LANES), &given);
+        output_vector(m, points, stride, k, (int)(filters % LANES), &given);
 }
 
 #define DEFINE(m)                                                                                  \
     static void input_##m(const float *const *pixels, ptrdiff_t channels, float *points,           \
-                          ptrdiff_t pitch, convi_tile_magnitudes *magnitudes)                      \
+                          ptrdiff_t stride, convi_tile_magnitudes *magnitudes)                     \
     {                                                                                              \
-        transform_input(m, pixels, channels, points, pitch, magnitudes);                           \
+        transform_input(m, pixels, channels, points, stride, magnitudes);                          \
     }                                                                                              \
     static void magnitudes_##m(const float *const *pixels, ptrdiff_t channels, float *each)        \
     {                                                                                              \
         measure_pixels(((m) + 2) * ((m) + 2), pixels, channels, each);                             \
     }                                                                                              \
-    static void output_##m(const float *points, ptrdiff_t pitch, ptrdiff_t filters,                \
-                           const convi_tile_sink *to)                                              \
+    static void output_##m(const float *points, ptrdiff_t stride, ptrdiff_t filters,               \
+                           const convi_winograd_epilogue *to)                                      \
     {                                                                                              \
-        transform_output(m, points, pitch, filters, to);                                           \
+        transform_output(m, points, stride, filters, to);                                          \
     }
 DEFINE(2)
 DEFINE(4)
