@@ -9,21 +9,15 @@
 #include <stdint.h>
 
 #define LANES 8
+#define DOUBLE_LANES 4
 #define VEC_NEEDS (CONVI_CPU_AVX2 | CONVI_CPU_FMA)
+#define MM(intrinsic) _mm256_##intrinsic
 
 typedef __m256 vec;
-
-INLINE vec vec_set(float a)
-{
-    return _mm256_set1_ps(a);
-}
+typedef __m256d dvec;
+typedef __m256i ivec;
 
 #include "x86.h"
-
-INLINE vec vec_load(const float *from)
-{
-    return _mm256_loadu_ps(from);
-}
 
 INLINE vec vec_load_u8(const uint8_t *from)
 {
@@ -33,11 +27,6 @@ INLINE vec vec_load_u8(const uint8_t *from)
 INLINE vec vec_load_u16(const uint16_t *from)
 {
     return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)from)));
-}
-
-INLINE void vec_store(float *to, vec a)
-{
-    _mm256_storeu_ps(to, a);
 }
 
 /* In pieces, since masked moves take AMD's cores dozens of operations. */
@@ -62,11 +51,6 @@ INLINE void vec_store_part(float *to, vec a, int count)
     }
     if (count & 1)
         _mm_store_ss(to + count - 1, rest);
-}
-
-INLINE void vec_stream(float *to, vec a)
-{
-    _mm256_stream_ps(to, a);
 }
 
 /* The first `quarters` times 8 bytes. */
@@ -101,11 +85,6 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
     store_quarters(to, _mm256_permute4x64_epi64(words, _MM_SHUFFLE(3, 1, 2, 0)), 2 * count);
 }
 
-INLINE vec vec_fma(vec a, vec b, vec c)
-{
-    return _mm256_fmadd_ps(a, b, c);
-}
-
 INLINE vec vec_between(vec a, vec b, int shift)
 {
     const vec half = _mm256_permute2f128_ps(a, b, 0x21);
@@ -115,14 +94,6 @@ INLINE vec vec_between(vec a, vec b, int shift)
                  : shift % 4 == 2 ? _mm256_alignr_epi8(high, low, 8)
                                   : _mm256_alignr_epi8(high, low, 12));
 }
-
-/* Given a NaN, these instructions return their second operand. */
-INLINE vec vec_clamp(vec a, vec low, vec high)
-{
-    return _mm256_min_ps(high, _mm256_max_ps(low, a));
-}
-
-typedef __m256i vec_order;
 
 INLINE vec_order vec_load_order(const int32_t *lanes)
 {
@@ -134,31 +105,6 @@ INLINE vec vec_permute(vec a, vec_order order)
     return _mm256_permutevar8x32_ps(a, order);
 }
 
-INLINE vec vec_add(vec a, vec b)
-{
-    return _mm256_add_ps(a, b);
-}
-
-INLINE vec vec_sub(vec a, vec b)
-{
-    return _mm256_sub_ps(a, b);
-}
-
-INLINE vec vec_mul(vec a, vec b)
-{
-    return _mm256_mul_ps(a, b);
-}
-
-INLINE vec vec_fnma(vec a, vec b, vec c)
-{
-    return _mm256_fnmadd_ps(a, b, c);
-}
-
-INLINE vec vec_div(vec a, vec b)
-{
-    return _mm256_div_ps(a, b);
-}
-
 /* The instruction passes on a NaN in its second operand; a comparison's all ones are NaN too. */
 INLINE vec vec_max(vec a, vec b)
 {
@@ -168,26 +114,6 @@ INLINE vec vec_max(vec a, vec b)
 INLINE vec vec_max3(vec a, vec b, vec c)
 {
     return _mm256_or_ps(_mm256_max_ps(_mm256_max_ps(b, c), a), _mm256_cmp_ps(b, c, _CMP_UNORD_Q));
-}
-
-INLINE vec vec_max_u8(vec a, vec b)
-{
-    return (vec)_mm256_max_epu8((__m256i)a, (__m256i)b);
-}
-
-INLINE vec vec_max_u16(vec a, vec b)
-{
-    return (vec)_mm256_max_epu16((__m256i)a, (__m256i)b);
-}
-
-INLINE vec vec_add_u16(vec a, vec b)
-{
-    return (vec)_mm256_add_epi16((__m256i)a, (__m256i)b);
-}
-
-INLINE vec vec_sub_u16(vec a, vec b)
-{
-    return (vec)_mm256_sub_epi16((__m256i)a, (__m256i)b);
 }
 
 INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
@@ -214,16 +140,6 @@ INLINE vec vec_odds(vec a, vec b)
 {
     const vec pairs = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
     return (vec)_mm256_permute4x64_pd((__m256d)pairs, _MM_SHUFFLE(3, 1, 2, 0));
-}
-
-INLINE vec vec_abs(vec a)
-{
-    return _mm256_andnot_ps(vec_set(-0.0f), a);
-}
-
-INLINE vec vec_larger(vec a, vec b)
-{
-    return _mm256_max_ps(a, b);
 }
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
@@ -258,25 +174,6 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
     }
 }
 
-#define DOUBLE_LANES 4
-
-typedef __m256d dvec;
-
-INLINE dvec dvec_set(double a)
-{
-    return _mm256_set1_pd(a);
-}
-
-INLINE dvec dvec_load(const double *from)
-{
-    return _mm256_loadu_pd(from);
-}
-
-INLINE void dvec_store(double *to, dvec a)
-{
-    _mm256_storeu_pd(to, a);
-}
-
 INLINE dvec dvec_load_f32(const float *from)
 {
     return _mm256_cvtps_pd(_mm_loadu_ps(from));
@@ -285,11 +182,6 @@ INLINE dvec dvec_load_f32(const float *from)
 INLINE void dvec_store_f32(float *to, dvec a)
 {
     _mm_storeu_ps(to, _mm256_cvtpd_ps(a));
-}
-
-INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
-{
-    return _mm256_fmadd_pd(a, b, c);
 }
 
 /* Two doubles from each of two rows that lie `step` apart. */

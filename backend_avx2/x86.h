@@ -2,6 +2,114 @@
 #ifndef CONVI_X86_H
 #define CONVI_X86_H
 
+typedef ivec vec_order;
+
+INLINE vec vec_set(float a)
+{
+    return MM(set1_ps)(a);
+}
+
+INLINE vec vec_load(const float *from)
+{
+    return MM(loadu_ps)(from);
+}
+
+INLINE void vec_store(float *to, vec a)
+{
+    MM(storeu_ps)(to, a);
+}
+
+INLINE void vec_stream(float *to, vec a)
+{
+    MM(stream_ps)(to, a);
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return MM(fmadd_ps)(a, b, c);
+}
+
+/* Given a NaN, these instructions return their second operand. */
+INLINE vec vec_clamp(vec a, vec low, vec high)
+{
+    return MM(min_ps)(high, MM(max_ps)(low, a));
+}
+
+INLINE vec vec_add(vec a, vec b)
+{
+    return MM(add_ps)(a, b);
+}
+
+INLINE vec vec_sub(vec a, vec b)
+{
+    return MM(sub_ps)(a, b);
+}
+
+INLINE vec vec_mul(vec a, vec b)
+{
+    return MM(mul_ps)(a, b);
+}
+
+INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return MM(fnmadd_ps)(a, b, c);
+}
+
+INLINE vec vec_div(vec a, vec b)
+{
+    return MM(div_ps)(a, b);
+}
+
+INLINE vec vec_max_u8(vec a, vec b)
+{
+    return (vec)MM(max_epu8)((ivec)a, (ivec)b);
+}
+
+INLINE vec vec_max_u16(vec a, vec b)
+{
+    return (vec)MM(max_epu16)((ivec)a, (ivec)b);
+}
+
+INLINE vec vec_add_u16(vec a, vec b)
+{
+    return (vec)MM(add_epi16)((ivec)a, (ivec)b);
+}
+
+INLINE vec vec_sub_u16(vec a, vec b)
+{
+    return (vec)MM(sub_epi16)((ivec)a, (ivec)b);
+}
+
+INLINE vec vec_abs(vec a)
+{
+    return MM(andnot_ps)(vec_set(-0.0f), a);
+}
+
+INLINE vec vec_larger(vec a, vec b)
+{
+    return MM(max_ps)(a, b);
+}
+
+INLINE dvec dvec_set(double a)
+{
+    return MM(set1_pd)(a);
+}
+
+INLINE dvec dvec_load(const double *from)
+{
+    return MM(loadu_pd)(from);
+}
+
+INLINE void dvec_store(double *to, dvec a)
+{
+    MM(storeu_pd)(to, a);
+}
+
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
+{
+    return MM(fmadd_pd)(a, b, c);
+}
+
 /* Pins a value in a register here, or gcc may repeat its load, or reorder FMAs and spill. */
 INLINE vec vec_keep(vec a)
 {

@@ -9,23 +9,17 @@
 #include <stdint.h>
 
 #define LANES 16
+#define DOUBLE_LANES 8
 #define VEC_NEEDS                                                                                  \
     (CONVI_CPU_AVX2 | CONVI_CPU_FMA | CONVI_CPU_AVX512F | CONVI_CPU_AVX512BW |                     \
      CONVI_CPU_AVX512DQ | CONVI_CPU_AVX512VL)
+#define MM(intrinsic) _mm512_##intrinsic
 
 typedef __m512 vec;
+typedef __m512d dvec;
+typedef __m512i ivec;
 
-INLINE vec vec_set(float a)
-{
-    return _mm512_set1_ps(a);
-}
-
-#include "../backend_avx2/x86.h"
-
-INLINE vec vec_load(const float *from)
-{
-    return _mm512_loadu_ps(from);
-}
+#include "backend_avx2/x86.h"
 
 INLINE vec vec_load_u8(const uint8_t *from)
 {
@@ -35,11 +29,6 @@ INLINE vec vec_load_u8(const uint8_t *from)
 INLINE vec vec_load_u16(const uint16_t *from)
 {
     return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)from)));
-}
-
-INLINE void vec_store(float *to, vec a)
-{
-    _mm512_storeu_ps(to, a);
 }
 
 INLINE vec vec_load_part(const float *from, int count)
@@ -64,11 +53,6 @@ INLINE vec_mask vec_mask_between(int begin, int end)
 INLINE vec vec_load_masked(const float *from, vec_mask lanes, vec others)
 {
     return _mm512_mask_loadu_ps(others, lanes, from);
-}
-
-INLINE void vec_stream(float *to, vec a)
-{
-    _mm512_stream_ps(to, a);
 }
 
 /* The first `quarters` times 16 bytes. */
@@ -102,11 +86,6 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
         _mm512_packus_epi32(_mm512_cvtps_epi32(a[0]), _mm512_cvtps_epi32(a[count - 1]));
     const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
     store_quarters(to, _mm512_permutexvar_epi64(order, words), 2 * count);
-}
-
-INLINE vec vec_fma(vec a, vec b, vec c)
-{
-    return _mm512_fmadd_ps(a, b, c);
 }
 
 /* On Zen 4, a factor that is used once is a fifth faster as an operand than in a register. */
@@ -145,14 +124,6 @@ INLINE vec vec_between(vec a, vec b, int shift)
     return _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(shift)), b);
 }
 
-/* Given a NaN, these instructions return their second operand. */
-INLINE vec vec_clamp(vec a, vec low, vec high)
-{
-    return _mm512_min_ps(high, _mm512_max_ps(low, a));
-}
-
-typedef __m512i vec_order;
-
 INLINE vec_order vec_load_order(const int32_t *lanes)
 {
     return _mm512_loadu_si512(lanes);
@@ -161,31 +132,6 @@ INLINE vec_order vec_load_order(const int32_t *lanes)
 INLINE vec vec_permute(vec a, vec_order order)
 {
     return _mm512_permutexvar_ps(order, a);
-}
-
-INLINE vec vec_add(vec a, vec b)
-{
-    return _mm512_add_ps(a, b);
-}
-
-INLINE vec vec_sub(vec a, vec b)
-{
-    return _mm512_sub_ps(a, b);
-}
-
-INLINE vec vec_mul(vec a, vec b)
-{
-    return _mm512_mul_ps(a, b);
-}
-
-INLINE vec vec_fnma(vec a, vec b, vec c)
-{
-    return _mm512_fnmadd_ps(a, b, c);
-}
-
-INLINE vec vec_div(vec a, vec b)
-{
-    return _mm512_div_ps(a, b);
 }
 
 /* The instruction passes on a NaN in its second operand. */
@@ -198,26 +144,6 @@ INLINE vec vec_max3(vec a, vec b, vec c)
 {
     return _mm512_mask_max_ps(vec_set(__builtin_nanf("")), _mm512_cmp_ps_mask(b, c, _CMP_ORD_Q),
                               _mm512_max_ps(b, c), a);
-}
-
-INLINE vec vec_max_u8(vec a, vec b)
-{
-    return (vec)_mm512_max_epu8((__m512i)a, (__m512i)b);
-}
-
-INLINE vec vec_max_u16(vec a, vec b)
-{
-    return (vec)_mm512_max_epu16((__m512i)a, (__m512i)b);
-}
-
-INLINE vec vec_add_u16(vec a, vec b)
-{
-    return (vec)_mm512_add_epi16((__m512i)a, (__m512i)b);
-}
-
-INLINE vec vec_sub_u16(vec a, vec b)
-{
-    return (vec)_mm512_sub_epi16((__m512i)a, (__m512i)b);
 }
 
 INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)
@@ -243,16 +169,6 @@ INLINE vec vec_odds(vec a, vec b)
 {
     return _mm512_permutex2var_ps(
         a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b);
-}
-
-INLINE vec vec_abs(vec a)
-{
-    return _mm512_andnot_ps(vec_set(-0.0f), a);
-}
-
-INLINE vec vec_larger(vec a, vec b)
-{
-    return _mm512_max_ps(a, b);
 }
 
 /* vec_larger(vec_abs(a), vec_abs(b)) in one instruction. */
@@ -297,25 +213,6 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
     }
 }
 
-#define DOUBLE_LANES 8
-
-typedef __m512d dvec;
-
-INLINE dvec dvec_set(double a)
-{
-    return _mm512_set1_pd(a);
-}
-
-INLINE dvec dvec_load(const double *from)
-{
-    return _mm512_loadu_pd(from);
-}
-
-INLINE void dvec_store(double *to, dvec a)
-{
-    _mm512_storeu_pd(to, a);
-}
-
 INLINE dvec dvec_load_f32(const float *from)
 {
     return _mm512_cvtps_pd(_mm256_loadu_ps(from));
@@ -324,11 +221,6 @@ INLINE dvec dvec_load_f32(const float *from)
 INLINE void dvec_store_f32(float *to, dvec a)
 {
     _mm256_storeu_ps(to, _mm512_cvtpd_ps(a));
-}
-
-INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
-{
-    return _mm512_fmadd_pd(a, b, c);
 }
 
 INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,

@@ -381,7 +381,7 @@ INLINE dvec dvec_last(dvec a)
 }
 
 #else
-#include "../backend_scalar/dvec.h"
+#include "backend_scalar/dvec.h"
 #endif
 
 #endif

@@ -1,6 +1,6 @@
 /* Vectors of doubles, on one lane. This file states their contracts for every back end. */
-#ifndef CONVI_ONE_DOUBLE_H
-#define CONVI_ONE_DOUBLE_H
+#ifndef CONVI_DVEC_H
+#define CONVI_DVEC_H
 
 #define DOUBLE_LANES 1
 
