@@ -18,16 +18,15 @@ static bool is_within_limits(const convi_axis *axis, ptrdiff_t size, ptrdiff_t o
            axis->pad <= MAX_DISTANCE && (outputs - 1) * axis->stride - size <= MAX_DISTANCE;
 }
 
-bool convi_layer_applies(const convi_problem *p, const char **why)
+const char *convi_layer_why_not(const convi_problem *p)
 {
-    *why = "its partial sums could overflow";
     if (p->excludes_layers)
-        return false;
-    *why = "it takes no separable filter";
+        return "its partial sums could overflow";
     if (!p->weights)
-        return false;
-    *why = "it takes windows, strides and paddings of at most 4096 pixels";
-    return is_within_limits(&p->y, p->in.h, p->out.h) && is_within_limits(&p->x, p->in.w, p->out.w);
+        return "it takes no separable filter";
+    if (!is_within_limits(&p->y, p->in.h, p->out.h) || !is_within_limits(&p->x, p->in.w, p->out.w))
+        return "it takes windows, strides and paddings of at most 4096 pixels";
+    return NULL;
 }
 
 static bool is_one_to_one(const convi_axis *axis, ptrdiff_t inputs, ptrdiff_t outputs)
@@ -56,6 +55,21 @@ static bool needs_border(const convi_layer *l, bool vertical)
     const bool zeros = p->border == CONV_BORDER_CONSTANT && p->border_value == 0;
     return vertical ? is_padded(&p->y, p->in.h, p->out.h) && !(zeros && l->skips_rows)
                     : is_padded(&p->x, p->in.w, p->out.w) && !(zeros && l->skips_columns);
+}
+
+bool convi_stages_input(const convi_layer *l)
+{
+    const convi_layout *in = &l->problem.in;
+    return !l->is_planar && (!is_channels_last(in) || in->c < l->min_channels ||
+                             needs_border(l, true) || needs_border(l, false));
+}
+
+bool convi_stages_output(const convi_layer *l)
+{
+    const convi_problem *p = &l->problem;
+    return !l->is_planar &&
+           (!is_channels_last(&p->out) ||
+            (p->epilogue.has_residual && !is_channels_last(&p->epilogue.residual)));
 }
 
 static void set_axis_block_size(convi_block_axis *a, const convi_axis *axis, ptrdiff_t outputs,
@@ -156,15 +170,11 @@ static bool shrink(convi_layer *l)
     return rows || columns;
 }
 
-bool convi_layer_design(convi_layer *l, const char **why)
+static void choose_blocks(convi_layer *l)
 {
     const convi_problem *p = &l->problem;
-    if (!l->is_planar) {
-        l->stages_input = !is_channels_last(&p->in) || p->in.c < l->min_channels ||
-                          needs_border(l, true) || needs_border(l, false);
-        l->stages_output = !is_channels_last(&p->out) ||
-                           (p->epilogue.has_residual && !is_channels_last(&p->epilogue.residual));
-    }
+    l->stages_input = convi_stages_input(l);
+    l->stages_output = convi_stages_output(l);
 
     const ptrdiff_t columns =
         part_of(p->out.w, convi_div_up(p->out.w, l->max_columns), l->unit_columns);
@@ -172,20 +182,19 @@ bool convi_layer_design(convi_layer *l, const char **why)
     set_block_size(l, part_of(p->out.h, convi_div_up(p->out.h, tallest), l->unit_rows), columns);
     while (is_too_large(l) && shrink(l))
         continue;
-    *why = "the pixels that it keeps would not fit its workspace";
-    return l->worker_bytes < MAX_WORKSPACE;
 }
 
 /* In multiply-adds of one lane, for each sample. */
 static double staging_work(const convi_layer *l, const convi_layout *layout)
 {
-    const ptrdiff_t lanes = l->ctx->kernels->lanes;
+    enum { COPY = 4, TRANSPOSE = 14, SCALAR_COPY_VECTORS = 2 };
+    const double lanes = l->ctx->kernels->lanes;
     if (layout->c_stride == 1 || layout->c == 1)
-        return layout == &l->problem.in ? 4 : 4 * (double)lanes;
-    return layout->c >= lanes ? 14 : 2 * (double)lanes;
+        return layout == &l->problem.in ? COPY : COPY * lanes;
+    return (double)layout->c >= lanes ? TRANSPOSE : SCALAR_COPY_VECTORS * lanes;
 }
 
-double convi_layer_seconds(const convi_layer *l)
+static double total_seconds(const convi_layer *l)
 {
     const convi_problem *p = &l->problem;
     const double floats = (double)convi_block_count(l) / sizeof(float);
@@ -193,6 +202,14 @@ double convi_layer_seconds(const convi_layer *l)
            convi_cpu_seconds(l->ctx->kernels,
                              floats * ((double)l->staged_input_bytes * staging_work(l, &p->in) +
                                        (double)l->staged_output_bytes * staging_work(l, &p->out)));
+}
+
+convi_estimate convi_layer_configure(convi_layer *l)
+{
+    choose_blocks(l);
+    if (l->worker_bytes >= MAX_WORKSPACE)
+        return convi_decline("the pixels that it keeps would not fit its workspace");
+    return convi_takes(total_seconds(l));
 }
 
 /*
@@ -221,7 +238,7 @@ static void partition(convi_layer *l)
         if (l->y.has_border != whole.has_border)
             set_block_size(l, whole.size, l->x.size);
     }
-    const double each = fmin(convi_layer_seconds(l) / (double)workers / TASK_SECONDS, MAX_TASKS);
+    const double each = fmin(total_seconds(l) / (double)workers / TASK_SECONDS, MAX_TASKS);
     l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),
                          convi_block_count(l) * convi_filter_units(l));
 }
@@ -234,14 +251,16 @@ static void destroy(convi_op *op)
     convi_free(l->ctx, l);
 }
 
-void *convi_layer_create(const convi_layer *design, size_t bytes)
+conv_status convi_layer_prepare(const conv_context *ctx, const convi_problem *problem,
+                                const void *config, convi_op **op)
 {
-    convi_layer *l = convi_allocate(design->ctx, 1, bytes);
+    const convi_layer *configured = config;
+    convi_layer *l = convi_allocate(ctx, 1, configured->struct_bytes);
     if (!l)
-        return NULL;
-    memcpy(l, design, bytes);
-    const size_t limit = l->problem.workspace_limit;
-    l->workers = convi_workers_for(l->ctx, convi_layer_seconds(l), (size_t)l->worker_bytes,
+        return CONV_ERR_MEMORY;
+    memcpy(l, configured, configured->struct_bytes);
+    const size_t limit = problem->workspace_limit;
+    l->workers = convi_workers_for(l->ctx, total_seconds(l), (size_t)l->worker_bytes,
                                    limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
     l->tasks = 1;
     if (l->workers > 1)
@@ -249,16 +268,10 @@ void *convi_layer_create(const convi_layer *design, size_t bytes)
     l->op = (convi_op){.run = convi_layer_run, .destroy = destroy};
     if (l->worker_bytes > 0)
         l->op.workspace_bytes = l->workers * (size_t)l->worker_bytes + CONVI_ALIGNMENT;
-    return l;
-}
-
-conv_status convi_layer_deliver(convi_layer *layer, int arrays, convi_op **op)
-{
-    for (int i = 0; i < arrays; i++)
-        if (!layer->arrays[i]) {
-            destroy(&layer->op);
-            return CONV_ERR_MEMORY;
-        }
-    *op = &layer->op;
+    if (!l->pack(l)) {
+        destroy(&l->op);
+        return CONV_ERR_MEMORY;
+    }
+    *op = &l->op;
     return CONV_OK;
 }

@@ -35,9 +35,9 @@ static convi_kernel_epilogue epilogue_of(const convi_layer *l, const convi_opera
 {
     const convi_problem *p = &l->problem;
     convi_kernel_epilogue epilogue = {staged, NULL, convi_has_activation(p),
-                                      p->epilogue.activation.min, p->epilogue.activation.max};
+                                      p->epilogue.activation};
     if (l->stages_output) {
-        epilogue.clamp &= !p->epilogue.has_residual;
+        epilogue.activates &= !p->epilogue.has_residual;
         return epilogue;
     }
     epilogue.out =

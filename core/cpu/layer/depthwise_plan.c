@@ -5,8 +5,15 @@
 
 #include <assert.h>
 
-/* For the input under one row of a block: half of Zen 3's L2. */
-enum { CACHED_BYTES = 256 << 10 };
+enum {
+    TARGET_PIXELS = 1 << 14, /* Of a block. */
+    MIN_COLUMNS = 32,
+    /* For the input under one row of a staged block: half of Zen 3's L2. */
+    STAGED_ROW_BYTES = 256 << 10
+};
+
+/* For one vector of one pixel, in vector multiply-adds. */
+enum { EPILOGUE_WORK = 4, PARTIAL_STORE_WORK = 16, SLIDING_WORK = 12 };
 
 const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
                                                          const convi_axis *x, bool permutes)
@@ -53,8 +60,11 @@ static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
 /* The time for one pixel of one vector, in multiply-adds of a vector. */
 static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_kernel *k)
 {
-    const double loads = (k->permutes ? 2.5 + 0.5 * k->stride : 1.2 * k->stride) / k->taps;
-    return convi_filter_taps(&d->layer.problem) * (fmax(loads, 1) + (k->permutes ? 0.55 : 0.2)) + 4;
+    /* The loads for each output and row of taps, and each tap's overhead. */
+    const double loads = k->permutes ? 2.5 + 0.5 * k->stride : 1.2 * k->stride;
+    const double overhead = k->permutes ? 0.55 : 0.2;
+    return convi_filter_taps(&d->layer.problem) * (fmax(loads / k->taps, 1) + overhead) +
+           EPILOGUE_WORK;
 }
 
 static void assign_filters(convi_depthwise_layer *d)
@@ -71,80 +81,6 @@ static void assign_filters(convi_depthwise_layer *d)
         d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
     }
     d->weights_stride = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
-}
-
-static bool design(convi_depthwise_layer *d, const conv_context *ctx, const convi_problem *p,
-                   const char **why)
-{
-    *d = (convi_depthwise_layer){.layer = {.ctx = ctx, .problem = *p},
-                                 .channels = p->in.c / p->groups,
-                                 .filters = p->out.c / p->groups,
-                                 .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
-                                 .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
-                                 .short_runs = needs_short_runs(ctx, p)};
-    assign_filters(d);
-    d->band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1;
-    const bool slides = can_slide(d);
-
-    convi_layer *l = &d->layer;
-    const ptrdiff_t lanes = ctx->kernels->lanes, permuted = d->vector_count - d->plain_vectors;
-    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
-    l->compute = slides ? convi_depthwise_slide : convi_depthwise_compute;
-    l->saturates = p->is_blur;
-    l->unit_rows = l->unit_columns = 1;
-    l->unit_filters = p->out.c;
-    l->target_pixels = 1 << 14;
-    l->max_columns = (ptrdiff_t)fmax(CACHED_BYTES / column_bytes, 32);
-    if (d->narrow && !slides)
-        l->max_columns = CONVI_MAX_NARROW_COLUMNS;
-    l->min_channels = slides ? 1 : lanes;
-    l->skips_rows = true;
-    l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
-                                  (permuted == 0 || can_skip_zeros(d->permuting, &p->x)));
-    const ptrdiff_t ragged =
-        permuted > 0 && d->set_filters % lanes ? d->vector_count / d->set_vectors : 0;
-    const double work = slides ? 12 * (double)d->vector_count
-                               : (double)d->plain_vectors * vector_work(d, d->plain) +
-                                     (double)permuted * vector_work(d, d->permuting) +
-                                     16 * (double)ragged;
-    /* So little is done with each pixel that even the cache's speed counts. */
-    l->compute_seconds = convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
-                         convi_cpu_seconds(ctx->kernels, (double)(p->out.n * p->out.h * p->out.w) *
-                                                             (double)lanes * work);
-    return convi_layer_design(l, why);
-}
-
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    *why = "its sums would be too long for f32";
-    if (!convi_plain_sum_suffices(p))
-        return false;
-    *why = "it takes kernels of at most 256 taps";
-    convi_depthwise_layer d;
-    return (double)p->y.taps * (double)p->x.taps <= CONVI_MAX_TAP_ROWS &&
-           convi_layer_applies(p, why) && design(&d, ctx, p, why);
-}
-
-static bool applies_depthwise(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    *why = "it needs several groups of one input channel each";
-    return p->groups > 1 && p->in.c == p->groups && applies(ctx, p, why);
-}
-
-static bool applies_grouped(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    *why = "it needs several groups, each of more than one input channel but at most a vector";
-    const ptrdiff_t channels = p->in.c / p->groups,
-                    max_channels = convi_max(ctx->kernels->lanes, 4);
-    return p->groups > 1 && channels > 1 && channels <= max_channels && applies(ctx, p, why);
-}
-
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const char *why;
-    convi_depthwise_layer d;
-    design(&d, ctx, p, &why);
-    return convi_layer_seconds(&d.layer);
 }
 
 /* The vector of input channels ends where the pixel does, at the latest. */
@@ -178,31 +114,111 @@ static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, p
     }
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+static bool pack(convi_layer *l)
 {
-    const char *why;
-    convi_depthwise_layer designed;
-    design(&designed, ctx, p, &why);
-    convi_depthwise_layer *d = convi_layer_create(&designed.layer, sizeof designed);
-    if (!d)
-        return CONV_ERR_MEMORY;
-
-    convi_layer *l = &d->layer;
-    const ptrdiff_t count = d->vector_count, order_stride = d->channels * ctx->kernels->lanes;
-    convi_filter_vector *vectors = convi_allocate(ctx, count, sizeof *vectors);
-    float *weights = convi_allocate_zeroed(ctx, count, d->weights_stride * sizeof *weights);
-    int32_t *order = convi_allocate_zeroed(ctx, count, order_stride * sizeof *order);
+    convi_depthwise_layer *d = (convi_depthwise_layer *)l;
+    const ptrdiff_t count = d->vector_count, order_stride = d->channels * l->ctx->kernels->lanes;
+    convi_filter_vector *vectors = convi_allocate(l->ctx, count, sizeof *vectors);
+    float *weights = convi_allocate_zeroed(l->ctx, count, d->weights_stride * sizeof *weights);
+    int32_t *order = convi_allocate_zeroed(l->ctx, count, order_stride * sizeof *order);
     d->vectors = l->arrays[0] = vectors;
     d->weights = l->arrays[1] = weights;
     d->lanes = l->arrays[2] = order;
-    const conv_status status = convi_layer_deliver(l, 3, op);
-    for (ptrdiff_t v = 0; v < count && status == CONV_OK; v++) {
+    if (!vectors || !weights || !order)
+        return false;
+    for (ptrdiff_t v = 0; v < count; v++) {
         vectors[v] = place_vector(d, v);
         pack_vector(d, vectors[v], (v < d->plain_vectors ? d->plain : d->permuting)->taps,
                     weights + v * d->weights_stride, order + v * order_stride);
     }
-    return status;
+    return true;
 }
 
-CONVI_ADAPT(convi_cpu_depthwise, "depthwise", applies_depthwise, cost, prepare, false);
-CONVI_ADAPT(convi_cpu_grouped, "grouped", applies_grouped, cost, prepare, false);
+static double seconds(const convi_depthwise_layer *d, bool slides)
+{
+    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_problem *p = &d->layer.problem;
+    const ptrdiff_t permuted = d->vector_count - d->plain_vectors;
+    const ptrdiff_t partial =
+        permuted > 0 && d->set_filters % kernels->lanes ? d->vector_count / d->set_vectors : 0;
+    const double work = slides ? SLIDING_WORK * (double)d->vector_count
+                               : (double)d->plain_vectors * vector_work(d, d->plain) +
+                                     (double)permuted * vector_work(d, d->permuting) +
+                                     PARTIAL_STORE_WORK * (double)partial;
+    return convi_cache_seconds(p) +
+           convi_cpu_seconds(kernels,
+                             (double)(p->out.n * p->out.h * p->out.w) * kernels->lanes * work);
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
+                                convi_depthwise_layer *d)
+{
+    if (!convi_plain_sum_suffices(p))
+        return convi_decline("its sums would be too long for f32");
+    if ((double)p->y.taps * (double)p->x.taps > CONVI_MAX_TAP_ROWS)
+        return convi_decline("it takes kernels of at most 256 taps");
+    const char *why_not = convi_layer_why_not(p);
+    if (why_not)
+        return convi_decline(why_not);
+
+    CONVI_ASSERT_CONFIG_FITS(convi_depthwise_layer);
+    *d = (convi_depthwise_layer){
+        .layer = {.ctx = ctx, .problem = *p, .pack = pack, .struct_bytes = sizeof *d},
+        .channels = p->in.c / p->groups,
+        .filters = p->out.c / p->groups,
+        .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
+        .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
+        .band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1,
+        .short_runs = needs_short_runs(ctx, p)};
+    assign_filters(d);
+    const bool slides = can_slide(d), permutes = d->plain_vectors < d->vector_count;
+
+    convi_layer *l = &d->layer;
+    l->compute = slides ? convi_depthwise_slide : convi_depthwise_compute;
+    l->saturates = p->is_blur;
+    l->unit_rows = l->unit_columns = 1;
+    l->unit_filters = p->out.c;
+    l->target_pixels = TARGET_PIXELS;
+    l->min_channels = slides ? 1 : ctx->kernels->lanes;
+    l->skips_rows = true;
+    l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
+                                  (!permutes || can_skip_zeros(d->permuting, &p->x)));
+    /* The size of staged blocks enters the estimate, so only others may follow this CPU's cache. */
+    const ptrdiff_t row_bytes = convi_stages_input(l) || convi_stages_output(l)
+                                    ? STAGED_ROW_BYTES
+                                    : convi_cpu_tuning()->l2_bytes / 2;
+    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
+    l->max_columns = d->narrow && !slides
+                         ? CONVI_MAX_NARROW_COLUMNS
+                         : (ptrdiff_t)fmax((double)row_bytes / column_bytes, MIN_COLUMNS);
+    l->compute_seconds = seconds(d, slides);
+    return convi_layer_configure(l);
+}
+
+static convi_estimate configure_depthwise(const conv_context *ctx, const convi_problem *p,
+                                          void *config)
+{
+    if (p->groups == 1 || p->in.c != p->groups)
+        return convi_decline("it needs several groups of one input channel each");
+    return configure(ctx, p, config);
+}
+
+static convi_estimate configure_grouped(const conv_context *ctx, const convi_problem *p,
+                                        void *config)
+{
+    const ptrdiff_t channels = p->in.c / p->groups;
+    if (p->groups == 1 || channels == 1 || channels > convi_max(ctx->kernels->lanes, 4))
+        return convi_decline(
+            "it needs several groups, each of more than one input channel but at most a vector");
+    return configure(ctx, p, config);
+}
+
+const convi_algorithm convi_cpu_depthwise = {.name = "depthwise",
+                                             .types = CONVI_TYPES_F32_U8_U16,
+                                             .configure = configure_depthwise,
+                                             .prepare = convi_layer_prepare};
+
+const convi_algorithm convi_cpu_grouped = {.name = "grouped",
+                                           .types = CONVI_TYPES_F32_U8_U16,
+                                           .configure = configure_grouped,
+                                           .prepare = convi_layer_prepare};

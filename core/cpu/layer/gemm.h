@@ -12,9 +12,9 @@ enum { CONVI_MAX_SKIPPING_TAPS = 11 }; /* Along an axis. With more, the border i
 
 typedef struct convi_gemm_layer {
     convi_layer layer;
+    const convi_gemm_kernel *kernel;
     ptrdiff_t channels, filters; /* Of a group. */
     ptrdiff_t padded_filters, nr;
-    ptrdiff_t kr;        /* 2 if the inputs are taken in pairs, or else 1. */
     ptrdiff_t depth, kc; /* Inputs count through channels, then columns, then rows. */
     /* For each group, round and panel, [inputs][filters]. */
     const float *weights;
@@ -29,7 +29,7 @@ static inline bool convi_splits_depth(const convi_gemm_layer *g)
 /* In whole pairs. */
 static inline ptrdiff_t convi_packed_depth(const convi_gemm_layer *g)
 {
-    return (g->depth + g->kr - 1) & -g->kr;
+    return (g->depth + g->kernel->kr - 1) & -g->kernel->kr;
 }
 
 void convi_gemm_compute(const convi_layer *layer, const convi_layer_block *block);

@@ -3,7 +3,10 @@
 
 #include <assert.h>
 
-enum { MAX_INTERVALS = 2 * CONVI_MAX_SKIPPING_TAPS + 1 };
+enum {
+    MAX_INTERVALS = 2 * CONVI_MAX_SKIPPING_TAPS + 1,
+    CACHED_WEIGHT_BYTES = 64 << 10 /* Fewer stay in the cache, and need no prefetching. */
+};
 
 /* Outputs along one axis whose taps on the input are the same. */
 typedef struct interval {
@@ -91,7 +94,7 @@ static void compute_rectangle(const convi_gemm_layer *g, const interval *y, cons
                                        y->first * pass->y.residual + x->first * pass->x.residual);
     pass->next_weights.bytes = r->weights_ahead * y->outputs * x->outputs;
     pass->next_input.bytes = r->input_ahead * y->outputs * x->outputs;
-    g->layer.ctx->kernels->layer->gemm(pass);
+    g->kernel->run(pass);
     pass->next_weights.start += pass->next_weights.bytes;
     pass->next_input.start += pass->next_input.bytes;
 }
@@ -138,8 +141,9 @@ static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t 
         const ptrdiff_t depth = r->end - r->begin, floats = g->nr * depth;
         const float *weights =
             g->weights + (group * convi_packed_depth(g) + r->begin) * g->padded_filters;
-        r->weights_ahead =
-            l->weight_bytes > 65536 ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels) : 0;
+        r->weights_ahead = l->weight_bytes > CACHED_WEIGHT_BYTES
+                               ? convi_div_up(floats * (ptrdiff_t)sizeof(float), pixels)
+                               : 0;
         for (ptrdiff_t k = begin; k < end; k += g->nr) {
             const ptrdiff_t filter = group * g->filters + k;
             pass->filters = convi_min(g->nr, end - k);
@@ -147,7 +151,7 @@ static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t 
             pass->bias = r->end == g->depth ? g->bias + filter : NULL;
             pass->next_weights.start = (uintptr_t)pass->weights + floats * sizeof(float);
             r->epilogue = convi_epilogue_at(r->block->epilogue, filter, filter);
-            r->epilogue.clamp &= r->end == g->depth;
+            r->epilogue.activates &= r->end == g->depth;
             if (r->begin > 0)
                 r->epilogue.residual = r->epilogue.out;
             for (int i = 0; i < r->y.count; i++)
@@ -169,7 +173,7 @@ void convi_gemm_compute(const convi_layer *layer, const convi_layer_block *block
         convi_div_up(block->next_input.bytes, passes * block->y.outputs * block->x.outputs);
     r.pass = (convi_gemm_pass){.in = block->in,
                                .segments = r.segments,
-                               .paired = g->kr == 2,
+
                                .next_input = block->next_input};
     for (ptrdiff_t group = block->first_filter / g->filters; group * g->filters < block->end_filter;
          group++)

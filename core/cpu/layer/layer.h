@@ -11,10 +11,8 @@
 #include "cpu/cpu.h"
 #include "kernels/layer/layer.h"
 
-enum {
-    CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    CONVI_GEMM_MAX_KC = 512 /* Longer sums are made in rounds, which keeps their error down. */
-};
+/* The largest KC. Summing K in blocks of KC also keeps the rounding error down. */
+enum { CONVI_GEMM_MAX_KC = 512 };
 
 /* How many steps it takes to go so far, if at all. Divisions would show in small layers. */
 static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
@@ -69,6 +67,9 @@ struct convi_layer {
 
     /* Set by the algorithm. The result of `compute` must not depend on how blocks are cut. */
     void (*compute)(const convi_layer *layer, const convi_layer_block *block);
+    /* Allocates `arrays` and packs the weights into them. False if there is no memory. */
+    bool (*pack)(convi_layer *layer);
+    size_t struct_bytes;                             /* Of the algorithm's struct. */
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
     ptrdiff_t target_pixels, max_columns;            /* Of a block. */
     ptrdiff_t min_pixels;           /* That share a reading of the weights, if it can be. */
@@ -77,9 +78,9 @@ struct convi_layer {
     bool saturates;                 /* It runs by convi_parallel_saturating(). */
     bool is_planar; /* It takes planes and borders as they are, and nothing is staged. */
     double scratch_bytes, weight_bytes, compute_seconds;
-    void *arrays[4]; /* Freed with the layer. */
+    void *arrays[5]; /* Freed with the layer. */
 
-    /* Set by convi_layer_design(). */
+    /* Set by convi_layer_configure(). */
     bool stages_input, stages_output;
     convi_block_axis y, x;
     ptrdiff_t staged_input_bytes, staged_output_bytes, worker_bytes;
@@ -93,6 +94,13 @@ static inline ptrdiff_t convi_inputs_under(const convi_block_axis *a, const conv
     return (outputs - 1) * a->stride + (axis->taps - 1) * a->dilation + 1;
 }
 
+/* A depthwise layer does so little with each pixel that even the cache's bandwidth counts. */
+static inline double convi_cache_seconds(const convi_problem *problem)
+{
+    enum { CACHE_SPEEDUP = 8 }; /* Over main memory. */
+    return convi_problem_bytes(problem) / (CACHE_SPEEDUP * CONVI_CPU_BYTES_PER_SECOND);
+}
+
 static inline ptrdiff_t convi_block_count(const convi_layer *l)
 {
     return l->problem.out.n * l->y.count * l->x.count;
@@ -103,8 +111,12 @@ static inline ptrdiff_t convi_filter_units(const convi_layer *l)
     return convi_div_up(l->problem.out.c, l->unit_filters);
 }
 
-/* Whether any algorithm for layers can take the problem. */
-bool convi_layer_applies(const convi_problem *problem, const char **why);
+/* Why no algorithm for layers can take the problem, or NULL. */
+const char *convi_layer_why_not(const convi_problem *problem);
+
+/* The fastest GEMM for inputs and weights of these types that this CPU can run, or NULL. */
+const convi_gemm_kernel *convi_gemm_kernel_for(const conv_context *ctx, conv_type in_type,
+                                               conv_type weight_type);
 
 /* Whether each output reads just the input in its own place. */
 bool convi_is_pointwise(const convi_problem *problem);
@@ -113,16 +125,16 @@ bool convi_is_pointwise(const convi_problem *problem);
 const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
                                                          const convi_axis *x, bool permutes);
 
-/* Cuts the output into blocks for one thread. False if even the smallest needs too much memory. */
-bool convi_layer_design(convi_layer *layer, const char **why);
+/* Whether a tensor must pass through the workspace, given the fields that the algorithm sets. */
+bool convi_stages_input(const convi_layer *layer);
+bool convi_stages_output(const convi_layer *layer);
 
-double convi_layer_seconds(const convi_layer *layer);
+/* Ends each configure(): chooses the block size for one thread, and adds the time for staging. */
+convi_estimate convi_layer_configure(convi_layer *layer);
 
-/* Copies a design of `bytes` into an operation, and cuts it for the threads. NULL on failure. */
-void *convi_layer_create(const convi_layer *design, size_t bytes);
-
-/* Hands out the operation if its first `arrays` could be allocated, and destroys it if not. */
-conv_status convi_layer_deliver(convi_layer *layer, int arrays, convi_op **op);
+/* The prepare() of every algorithm for layers. */
+conv_status convi_layer_prepare(const conv_context *ctx, const convi_problem *problem,
+                                const void *config, convi_op **op);
 
 conv_status convi_layer_run(const convi_op *op, const convi_operands *operands);
 
@@ -134,7 +146,7 @@ void convi_stage_input(const convi_layer *layer, const convi_operands *operands,
 void convi_unstage_output(const convi_layer *layer, const convi_operands *operands,
                           const convi_layer_block *block);
 
-bool convi_planar_layer_applies(const convi_problem *problem, const char **why);
+const char *convi_planar_layer_why_not(const convi_problem *problem);
 
 void convi_fill_lines(const convi_layer *layer, float value, convi_lines to);
 

@@ -2,12 +2,12 @@
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 
-bool convi_planar_layer_applies(const convi_problem *p, const char **why)
+const char *convi_planar_layer_why_not(const convi_problem *p)
 {
-    *why = "it needs planar f32 tensors";
-    return convi_has_float_rows(&p->in) && convi_has_float_rows(&p->out) &&
-           (!p->epilogue.has_residual || convi_has_float_rows(&p->epilogue.residual)) &&
-           convi_layer_applies(p, why);
+    const bool is_planar =
+        convi_has_float_rows(&p->in) && convi_has_float_rows(&p->out) &&
+        (!p->epilogue.has_residual || convi_has_float_rows(&p->epilogue.residual));
+    return is_planar ? convi_layer_why_not(p) : "it needs planar f32 tensors";
 }
 
 void convi_fill_lines(const convi_layer *l, float value, convi_lines to)

@@ -140,25 +140,61 @@ static void compute(const convi_layer *l, const convi_layer_block *b)
 
 static double seconds(const planar_layer *d)
 {
+    /* In vector multiply-adds: for each vector, each weight's broadcast, and each plane. */
+    enum { LOAD_WORK = 2, COPY_WORK = 5, EPILOGUE_WORK = 4, WEIGHT_WORK = 4, PLANE_WORK = 300 };
+    static const double TAP_OVERHEAD = 0.2;
     const convi_kernels *kernels = d->layer.ctx->kernels;
     const convi_problem *p = &d->layer.problem;
     const double planes = (double)(p->out.n * p->out.c), taps = (double)d->weight_count;
     const double vectors = (double)(p->out.h * convi_div_up(p->out.w, kernels->lanes));
-    const double loads = 2.0 * d->kernel->stride / d->kernel->taps;
-    const double copies = 5 * (double)(d->phases * p->y.stride) / (double)d->filters;
-    const double work = vectors * (taps * (fmax(loads, 1) + 0.2) + copies + 4) + 4 * taps + 300;
+    const double loads = (double)LOAD_WORK * d->kernel->stride / d->kernel->taps;
+    const double copies = COPY_WORK * (double)(d->phases * p->y.stride) / (double)d->filters;
+    const double work =
+        vectors * (taps * (fmax(loads, 1) + TAP_OVERHEAD) + copies + EPILOGUE_WORK) +
+        WEIGHT_WORK * taps + PLANE_WORK;
     /* A dilated window's copy is mostly border, which each block fills once. */
     const double blocks = (double)(p->out.n * p->out.h * p->out.w) / (double)d->layer.target_pixels;
     const double border = (double)(d->phase_stride - d->layer.target_pixels * p->y.stride);
     const double filling = 2 * blocks * (double)d->phases * border;
-    return convi_problem_bytes(p) / (8 * CONVI_CPU_BYTES_PER_SECOND) +
+    return convi_cache_seconds(p) +
            convi_cpu_seconds(kernels, kernels->lanes * planes * work + filling);
 }
 
-static bool design(planar_layer *d, const conv_context *ctx, const convi_problem *p,
-                   const char **why)
+static bool pack(convi_layer *l)
 {
-    *d = (planar_layer){.layer = {.ctx = ctx, .problem = *p, .compute = compute, .is_planar = true},
+    planar_layer *d = (planar_layer *)l;
+    const convi_problem *p = &l->problem;
+    float *weights = convi_allocate(l->ctx, p->out.c, d->weight_count * sizeof(float));
+    d->weights = l->arrays[0] = weights;
+    if (!weights)
+        return false;
+    for (ptrdiff_t k = 0; k < p->out.c; k++) {
+        *weights++ = p->epilogue.bias[k];
+        for (ptrdiff_t kx = 0; kx < p->x.taps; kx++)
+            for (ptrdiff_t ky = 0; ky < p->y.taps; ky++)
+                *weights++ = convi_weight(p, k, 0, ky, kx);
+    }
+    return true;
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    if (p->in.c != p->groups || p->epilogue.has_residual)
+        return convi_decline("it needs one input channel for each group, and no residual");
+    if (convi_filter_taps(p) > MAX_TAPS || convi_max(p->y.stride, p->x.stride) > MAX_PHASES)
+        return convi_decline("it takes kernels of at most 256 taps, and strides of at most 4");
+    const char *why_not = convi_planar_layer_why_not(p);
+    if (why_not)
+        return convi_decline(why_not);
+
+    CONVI_ASSERT_CONFIG_FITS(planar_layer);
+    planar_layer *d = config;
+    *d = (planar_layer){.layer = {.ctx = ctx,
+                                  .problem = *p,
+                                  .compute = compute,
+                                  .pack = pack,
+                                  .struct_bytes = sizeof *d,
+                                  .is_planar = true},
                         .kernel = convi_depthwise_kernel_for(ctx, &p->y, false),
                         .filters = p->out.c / p->groups,
                         .phases = convi_min(p->x.stride, convi_window_span(&p->x)),
@@ -180,47 +216,10 @@ static bool design(planar_layer *d, const conv_context *ctx, const convi_problem
         ((double)d->phases * (double)d->phase_stride + (double)((d->weight_count + rows) * lanes)) *
         sizeof(float);
     l->compute_seconds = seconds(d);
-    return convi_layer_design(l, why);
+    return convi_layer_configure(l);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    *why = "it needs one input channel for each group, and no residual";
-    if (p->in.c != p->groups || p->epilogue.has_residual)
-        return false;
-    *why = "it takes kernels of at most 256 taps, and strides of at most 4";
-    planar_layer d;
-    return convi_filter_taps(p) <= MAX_TAPS && convi_max(p->y.stride, p->x.stride) <= MAX_PHASES &&
-           convi_planar_layer_applies(p, why) && design(&d, ctx, p, why);
-}
-
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const char *why;
-    planar_layer d;
-    design(&d, ctx, p, &why);
-    return convi_layer_seconds(&d.layer);
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
-{
-    const char *why;
-    planar_layer designed;
-    design(&designed, ctx, p, &why);
-    planar_layer *d = convi_layer_create(&designed.layer, sizeof designed);
-    if (!d)
-        return CONV_ERR_MEMORY;
-
-    float *weights = convi_allocate(ctx, p->out.c, d->weight_count * sizeof(float));
-    d->weights = d->layer.arrays[0] = weights;
-    const conv_status status = convi_layer_deliver(&d->layer, 1, op);
-    for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
-        *weights++ = p->epilogue.bias[k];
-        for (ptrdiff_t kx = 0; kx < p->x.taps; kx++)
-            for (ptrdiff_t ky = 0; ky < p->y.taps; ky++)
-                *weights++ = convi_weight(p, k, 0, ky, kx);
-    }
-    return status;
-}
-
-CONVI_ADAPT(convi_cpu_planar_depthwise, "planar_depthwise", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_planar_depthwise = {.name = "planar_depthwise",
+                                                    .types = CONVI_TYPES_F32,
+                                                    .configure = configure,
+                                                    .prepare = convi_layer_prepare};

@@ -6,10 +6,11 @@
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 
-enum { MAX_DEPTH = 2048, BLOCK_PANELS = 8 };
+enum { MAX_DEPTH = 2048, BLOCK_PANELS = 8, TASK_FILTERS = 48 };
 
 typedef struct planar_layer {
     convi_layer layer;
+    const convi_gemm_kernel *kernel;
     ptrdiff_t channels, filters; /* Of a group. */
     ptrdiff_t width;             /* Of the output, whose rows the layer may have joined. */
     ptrdiff_t depth, kc;
@@ -58,15 +59,15 @@ static convi_prefetch_range planes_ahead(const float *pixel, ptrdiff_t count,
 
 static void multiply(const planar_layer *g, convi_gemm_pass pass, convi_lines panel)
 {
-    const bool clamp = pass.epilogue.clamp;
+    const bool activates = pass.epilogue.activates;
     convi_segment segment = {0};
     pass.segments = &segment;
     pass.segment_count = 1;
     for (; segment.gap < g->depth; segment.gap += g->kc) {
         pass.depth = segment.length = convi_min(g->kc, g->depth - segment.gap);
         pass.weights = panel.first + segment.gap * panel.stride;
-        pass.epilogue.clamp = clamp && segment.gap + segment.length == g->depth;
-        g->layer.ctx->kernels->layer->gemm(&pass);
+        pass.epilogue.activates = activates && segment.gap + segment.length == g->depth;
+        g->kernel->run(&pass);
         pass.epilogue.residual = pass.epilogue.out;
         pass.x.residual = pass.x.out;
         pass.next_weights.bytes = pass.next_input.bytes = 0;
@@ -79,7 +80,7 @@ static void compute_run(const planar_layer *g, const convi_layer_block *b, ptrdi
 {
     const convi_layer *l = &g->layer;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t lanes = l->ctx->kernels->lanes, nr = l->ctx->kernels->layer->panel;
+    const ptrdiff_t nr = g->kernel->nr, nr_unit = g->kernel->nr_unit;
     const ptrdiff_t first = (b->at.y + y) * p->out.w + b->at.x;
     const float *planes = b->in + begin / g->filters * g->channels * p->in.c_stride;
     const convi_kernel_epilogue epilogue = convi_epilogue_at(
@@ -91,7 +92,7 @@ static void compute_run(const planar_layer *g, const convi_layer_block *b, ptrdi
                             .x = {g->depth, p->out.c_stride, p->epilogue.residual.c_stride}};
     for (ptrdiff_t x = 0, index = 0; x < b->x.outputs; x += pass.filters, index++) {
         const ptrdiff_t left = b->x.outputs - x;
-        pass.filters = left <= nr ? left : left < 2 * nr ? convi_round_up(left / 2, lanes) : nr;
+        pass.filters = left <= nr ? left : left < 2 * nr ? convi_round_up(left / 2, nr_unit) : nr;
         pass.epilogue = convi_epilogue_at(epilogue, x, x);
         if (p->in.w == p->out.w)
             pass.next_weights =
@@ -99,7 +100,7 @@ static void compute_run(const planar_layer *g, const convi_layer_block *b, ptrdi
         pass.next_input =
             planes_ahead(pass.epilogue.out, end - begin, p->out.c_stride, nr, index % 2);
         const convi_lines panel = {(float *)b->scratch,
-                                   .stride = (pass.filters + lanes - 1) & -lanes};
+                                   .stride = (pass.filters + nr_unit - 1) & -nr_unit};
         fill_panel(g, planes, first + x, pass.filters, panel);
         multiply(g, pass, panel);
     }
@@ -140,22 +141,57 @@ static void reshape(planar_layer *g, const convi_problem *given)
 
 static double seconds(const planar_layer *g)
 {
+    /* In vector multiply-adds: for each vector, each call that copies lines, and each panel. */
+    enum { EPILOGUE_WORK = 4, COPY_WORK = 6, CALL_WORK = 150, PANEL_WORK = 300 };
+    enum { MIN_MR = 4 }; /* Fewer rows cannot hide the latency of the multiply-adds. */
     const convi_kernels *kernels = g->layer.ctx->kernels;
     const convi_problem *p = &g->layer.problem;
     const double rows = (double)(p->out.n * p->out.h * p->groups), depth = (double)g->depth;
     const double vectors = rows * (double)convi_div_up(p->out.w, kernels->lanes);
-    const double panels = rows * (double)convi_div_up(p->out.w, kernels->layer->panel);
+    const double panels = rows * (double)convi_div_up(p->out.w, g->kernel->nr);
     const double pieces = panels + rows * ((double)p->out.w / (double)g->width - 1);
-    const double products = vectors * (double)convi_max(g->filters, 4) * (depth + 4);
-    const double copies = (vectors + pieces) * depth * (p->x.stride > 2 ? kernels->lanes : 6) +
-                          pieces * (double)(p->y.taps * p->x.taps) * 150;
-    return convi_cpu_seconds(kernels, kernels->lanes * (products + copies + 300 * panels));
+    const double products =
+        vectors * (double)convi_max(g->filters, MIN_MR) * (depth + EPILOGUE_WORK);
+    const double copies =
+        (vectors + pieces) * depth * (p->x.stride > 2 ? kernels->lanes : COPY_WORK) +
+        pieces * (double)(p->y.taps * p->x.taps) * CALL_WORK;
+    return convi_cpu_seconds(kernels, kernels->lanes * (products + copies + PANEL_WORK * panels));
 }
 
-static bool design(planar_layer *g, const conv_context *ctx, const convi_problem *p,
-                   const char **why)
+static bool pack(convi_layer *l)
 {
-    *g = (planar_layer){.layer = {.ctx = ctx, .compute = compute, .is_planar = true},
+    planar_layer *g = (planar_layer *)l;
+    const convi_problem *p = &l->problem;
+    const ptrdiff_t taps = p->y.taps * p->x.taps;
+    float *weights = convi_allocate(l->ctx, p->out.c, g->depth * sizeof(float));
+    g->weights = l->arrays[0] = weights;
+    if (!weights)
+        return false;
+    for (ptrdiff_t k = 0; k < p->out.c; k++) {
+        for (ptrdiff_t tap = 0; tap < taps; tap++)
+            for (ptrdiff_t c = 0; c < g->channels; c++)
+                *weights++ = p->weights[k * p->filter_stride + c * taps + tap];
+        *weights++ = p->epilogue.bias[k];
+    }
+    return true;
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    if (convi_filter_taps(p) > MAX_DEPTH)
+        return convi_decline("it adds at most 2048 taps");
+    const char *why_not = convi_planar_layer_why_not(p);
+    if (why_not)
+        return convi_decline(why_not);
+
+    CONVI_ASSERT_CONFIG_FITS(planar_layer);
+    planar_layer *g = config;
+    *g = (planar_layer){.layer = {.ctx = ctx,
+                                  .compute = compute,
+                                  .pack = pack,
+                                  .struct_bytes = sizeof *g,
+                                  .is_planar = true},
+                        .kernel = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
                         .channels = p->in.c / p->groups,
                         .filters = p->out.c / p->groups};
     reshape(g, p);
@@ -163,54 +199,19 @@ static bool design(planar_layer *g, const conv_context *ctx, const convi_problem
     g->kc = convi_balanced_size(g->depth, CONVI_GEMM_MAX_KC + 4, 4);
 
     convi_layer *l = &g->layer;
-    const ptrdiff_t nr = ctx->kernels->layer->panel;
+    const ptrdiff_t nr = g->kernel->nr;
     l->unit_rows = 1;
     l->unit_columns = 2 * nr;
-    l->unit_filters = p->groups > 1 ? g->filters : 48;
+    l->unit_filters = p->groups > 1 ? g->filters : convi_round_up(TASK_FILTERS, g->kernel->mr);
     l->target_pixels = l->max_columns = BLOCK_PANELS * nr;
     l->scratch_bytes = (double)(g->depth * nr) * sizeof(float);
     l->weight_bytes = (double)p->out.c * (double)g->depth * sizeof(float);
     l->compute_seconds = seconds(g);
-    return convi_layer_design(l, why);
+    return convi_layer_configure(l);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    *why = "it adds at most 2048 taps";
-    planar_layer g;
-    return convi_filter_taps(p) <= MAX_DEPTH && convi_planar_layer_applies(p, why) &&
-           design(&g, ctx, p, why);
-}
-
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const char *why;
-    planar_layer g;
-    design(&g, ctx, p, &why);
-    return convi_layer_seconds(&g.layer);
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
-{
-    const char *why;
-    planar_layer designed;
-    design(&designed, ctx, p, &why);
-    planar_layer *g = convi_layer_create(&designed.layer, sizeof designed);
-    if (!g)
-        return CONV_ERR_MEMORY;
-
-    convi_layer *l = &g->layer;
-    float *weights = convi_allocate(ctx, p->out.c, g->depth * sizeof(float));
-    g->weights = l->arrays[0] = weights;
-    const conv_status status = convi_layer_deliver(l, 1, op);
-    const ptrdiff_t taps = p->y.taps * p->x.taps;
-    for (ptrdiff_t k = 0; k < p->out.c && status == CONV_OK; k++) {
-        for (ptrdiff_t tap = 0; tap < taps; tap++)
-            for (ptrdiff_t c = 0; c < g->channels; c++)
-                *weights++ = p->weights[k * p->filter_stride + c * taps + tap];
-        *weights++ = p->epilogue.bias[k];
-    }
-    return status;
-}
-
-CONVI_ADAPT(convi_cpu_planar_gemm, "planar_gemm", applies, cost, prepare, true);
+const convi_algorithm convi_cpu_planar_gemm = {.name = "planar_gemm",
+                                               .types = CONVI_TYPES_F32,
+                                               .configure = configure,
+                                               .prepare = convi_layer_prepare,
+                                               .may_overflow = true};

@@ -33,6 +33,8 @@ typedef struct convi_winograd_bound {
 
 typedef struct convi_winograd_layer {
     convi_layer layer;
+    const convi_gemm_kernel *gemm;
+    const convi_winograd_kernels *transforms;
     int m, points;
     ptrdiff_t batch;
     ptrdiff_t input_stride, product_stride; /* Floats between points. */
@@ -40,7 +42,7 @@ typedef struct convi_winograd_layer {
     /* For each panel, [points][channels][filters], and as given, [taps][channels][filters]. */
     const float *weights, *direct_weights;
     const float *bias, *zeros;
-    convi_winograd_bound bound;
+    const convi_winograd_bound *bound;
 } convi_winograd_layer;
 
 /* How each output of a tile is computed. Output (y, x) has bit y * m + x in one of the masks. */

@@ -123,7 +123,7 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
                         convi_winograd_bound *bound)
 {
     const convi_problem *p = &w->layer.problem;
-    const ptrdiff_t width = convi_round_up(filters, w->layer.ctx->kernels->lanes);
+    const ptrdiff_t width = convi_round_up(filters, w->gemm->nr_unit);
     float scale[MAX_NR] = {0}, squares[SIDE * SIDE][MAX_NR] = {{0}};
     for (ptrdiff_t f = 0; f < filters; f++) {
         const double sum = absolute_sum(p, k + f);
@@ -155,7 +155,7 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
 convi_winograd_bound convi_winograd_bound_of(const convi_winograd_layer *w)
 {
     const convi_problem *p = &w->layer.problem;
-    const ptrdiff_t nr = w->layer.ctx->kernels->layer->panel;
+    const ptrdiff_t nr = w->gemm->nr;
     convi_winograd_bound bound = {.max_sample = 0};
     if (convi_has_nonnegative_filter(p))
         return bound;
@@ -191,8 +191,7 @@ static convi_winograd_masks classify_each(const convi_winograd_layer *w, const f
 {
     const int m = w->m, side = m + 2;
     float magnitudes[SIDE * SIDE], rows[SIDE * MAX_M] = {0};
-    w->layer.ctx->kernels->layer->winograd[m / 4].magnitudes(pixels, w->layer.problem.in.c,
-                                                             magnitudes);
+    w->transforms->magnitudes(pixels, w->layer.problem.in.c, magnitudes);
     for (int y = 0; y < side; y++)
         for (int x = 0; x < m; x++)
             rows[y * m + x] = max_of_three(magnitudes + y * side + x, 1);
@@ -201,14 +200,14 @@ static convi_winograd_masks classify_each(const convi_winograd_layer *w, const f
     for (int pixel = 0; pixel < w->points; pixel++) {
         const float relative = magnitudes[pixel] / tile;
         for (int i = 0; i < MAX_M * MAX_M; i++)
-            min_squares[i] += w->bound.sensitivity[pixel][i] * relative * relative;
+            min_squares[i] += w->bound->sensitivity[pixel][i] * relative * relative;
     }
 
     convi_winograd_masks masks = {0};
     for (int i = 0; i < m * m; i++) {
         const float window = max_of_three(rows + i, m);
         masks.zero |= (unsigned)(window == 0) << i;
-        masks.transformed |= (unsigned)is_accurate(&w->bound, min_squares[i], window, tile) << i;
+        masks.transformed |= (unsigned)is_accurate(w->bound, min_squares[i], window, tile) << i;
     }
     masks.zero &= wanted;
     masks.transformed &= wanted;
@@ -231,7 +230,7 @@ convi_winograd_masks convi_winograd_classify(const convi_winograd_layer *w,
         return (convi_winograd_masks){.zero = wanted};
     for (int quadrant = 0; quadrant < w->m * w->m / 4; quadrant++)
         if ((wanted >> first_output[quadrant] & 1) &&
-            !is_accurate(&w->bound, w->bound.quadrant_sensitivity[quadrant],
+            !is_accurate(w->bound, w->bound->quadrant_sensitivity[quadrant],
                          magnitudes->quadrants[quadrant], magnitudes->tile))
             return classify_each(w, pixels, magnitudes->tile, wanted);
     return (convi_winograd_masks){.transformed = wanted};

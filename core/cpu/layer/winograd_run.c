@@ -18,7 +18,6 @@ typedef struct position {
 typedef struct block_run {
     const convi_winograd_layer *w;
     const convi_layer_block *block;
-    const convi_winograd_kernels *kernels;
     float *inputs, *products;
 } block_run;
 
@@ -97,7 +96,6 @@ typedef struct gemm_batch {
 
 static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, ptrdiff_t filters)
 {
-    const convi_kernels *kernels = r->w->layer.ctx->kernels;
     const ptrdiff_t channels = r->w->layer.problem.in.c;
     convi_segment segment;
     convi_gemm_pass pass = {.rows = 1,
@@ -105,23 +103,23 @@ static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, p
                             .x = r->w->tile,
                             .segments = &segment,
                             .segment_count = 1,
-                            .weights = batch->weights + k * batch->count * channels,
-                            .filters = convi_round_up(filters, kernels->lanes)};
+                            .filters = convi_round_up(filters, r->w->gemm->nr_unit)};
+    const float *weights = batch->weights + k * batch->count * channels;
     pass.next_input.bytes = batch->rows * channels * FLOAT_BYTES;
     for (int i = 0; i < batch->count; i++)
         for (ptrdiff_t c = 0; c < channels; c += CONVI_GEMM_MAX_KC) {
             segment = (convi_segment){c, convi_min(CONVI_GEMM_MAX_KC, channels - c)};
-            const float *next = pass.weights + segment.length * pass.filters;
+            const ptrdiff_t floats = segment.length * pass.filters;
             const bool adds = c > 0 || (i > 0 && batch->product_stride == 0);
             pass.in = r->inputs + i * batch->input_stride;
-            pass.next_input.start = (uintptr_t)(pass.in + batch->input_stride);
+            pass.next_input.start = (uintptr_t)(r->inputs + (i + 1) * batch->input_stride);
             pass.depth = segment.length;
             pass.epilogue.out = r->products + i * batch->product_stride;
             pass.epilogue.residual = adds ? pass.epilogue.out : NULL;
-            pass.next_weights =
-                (convi_prefetch_range){(uintptr_t)next, (next - pass.weights) * FLOAT_BYTES};
-            kernels->layer->gemm(&pass);
-            pass.weights = next;
+            pass.weights = weights;
+            weights += floats;
+            pass.next_weights = (convi_prefetch_range){(uintptr_t)weights, floats * FLOAT_BYTES};
+            r->w->gemm->run(&pass);
         }
 }
 
@@ -144,7 +142,8 @@ static void finish_tiles(const block_run *r, const position *tiles, const unsign
         for (ptrdiff_t t = 0; t < count; t++) {
             to.epilogue = epilogue_at(r, tiles[t], k);
             to.mask = masks[t];
-            r->kernels->output(r->products + t * w->tile.out, w->product_stride, filters, &to);
+            r->w->transforms->output(r->products + t * w->tile.out, w->product_stride, filters,
+                                     &to);
         }
     }
 }
@@ -158,15 +157,15 @@ static void sum_directly(const block_run *r, const position *outputs, ptrdiff_t 
     for (ptrdiff_t i = 0; i < count; i++) {
         const float *pixels[TAPS];
         list_pixels(r, outputs[i], 3, pixels);
-        r->kernels->copy_window(pixels, w->layer.problem.in.c, r->inputs + i * w->tile.in,
-                                batch.input_stride);
+        r->w->transforms->copy_window(pixels, w->layer.problem.in.c, r->inputs + i * w->tile.in,
+                                      batch.input_stride);
     }
     for (ptrdiff_t k = r->block->first_filter; k < r->block->end_filter; k += nr) {
         const ptrdiff_t filters = convi_min(nr, r->block->end_filter - k);
         multiply(r, &batch, k, filters);
         for (ptrdiff_t i = 0; i < count; i++) {
             const convi_kernel_epilogue epilogue = epilogue_at(r, outputs[i], k);
-            r->kernels->store(r->products + i * w->tile.out, w->bias + k, filters, &epilogue);
+            r->w->transforms->store(r->products + i * w->tile.out, w->bias + k, filters, &epilogue);
         }
     }
 }
@@ -177,7 +176,7 @@ static void store_zero_sums(const block_run *r, position tile, unsigned mask)
     for (; mask; mask &= mask - 1) {
         const convi_kernel_epilogue epilogue =
             epilogue_at(r, output_of(r->w, tile, __builtin_ctz(mask)), k);
-        r->kernels->store(r->w->zeros, r->w->bias + k, r->block->end_filter - k, &epilogue);
+        r->w->transforms->store(r->w->zeros, r->w->bias + k, r->block->end_filter - k, &epilogue);
     }
 }
 
@@ -214,8 +213,8 @@ static void compute_batch(const block_run *r, position *next, ptrdiff_t count, d
             list_pixels(r, tiles[t], 6, pixels);
         else
             list_pixels(r, tiles[t], 4, pixels);
-        r->kernels->input(pixels, l->problem.in.c, r->inputs + kept * w->tile.in, w->input_stride,
-                          &magnitudes);
+        r->w->transforms->input(pixels, l->problem.in.c, r->inputs + kept * w->tile.in,
+                                w->input_stride, &magnitudes);
         const convi_winograd_masks masks =
             convi_winograd_classify(w, pixels, &magnitudes, outputs_inside(r, tiles[t]));
         store_zero_sums(r, tiles[t], masks.zero);
@@ -235,8 +234,7 @@ void convi_winograd_compute(const convi_layer *l, const convi_layer_block *block
 {
     const convi_winograd_layer *w = (const convi_winograd_layer *)l;
     float *inputs = (float *)block->scratch;
-    const block_run r = {w, block, &l->ctx->kernels->layer->winograd[w->m / 4], inputs,
-                         inputs + w->points * w->input_stride};
+    const block_run r = {w, block, inputs, inputs + w->points * w->input_stride};
     const ptrdiff_t tiles = convi_winograd_tiles_along(w->m, l->y.dilation, block->y.outputs) *
                             convi_winograd_tiles_along(w->m, l->x.dilation, block->x.outputs);
     direct_queue queue; /* Too large to clear. */

@@ -6,10 +6,10 @@
 #include "kernels/layer/layer.h"
 
 extern const convi_layer_kernels ISA_NAME(layer);
+extern const convi_gemm_kernel ISA_NAME(gemm)[];
 extern const convi_winograd_kernels ISA_NAME(winograd)[];
 extern const convi_depthwise_kernel ISA_NAME(depthwise)[];
 void ISA_NAME(sliding)(const convi_sliding_pass *pass);
-void ISA_NAME(gemm)(const convi_gemm_pass *pass);
 
 /* These two take a whole vector if `part` is 0, and else so many lanes. */
 INLINE vec load_lanes(const float *from, int part)
@@ -27,11 +27,11 @@ INLINE void store_lanes(float *to, vec a, int part)
 
 INLINE void activate(const convi_kernel_epilogue *epilogue, vec *acc, int count)
 {
-    if (!epilogue->clamp)
+    if (!epilogue->activates)
         return;
-    const vec low = vec_set(epilogue->low), high = vec_set(epilogue->high);
+    const convi_activation activation = epilogue->activation;
     UNROLLED_FOR (int i = 0; i < count; i++)
-        acc[i] = vec_clamp(acc[i], low, high);
+        acc[i] = vec_activate(activation, acc[i]);
 }
 
 #endif

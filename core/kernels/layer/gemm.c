@@ -15,7 +15,7 @@ enum {
     PREFETCH_PANEL_DEPTH = 160, /* On Skylake, shorter ones lose by prefetching their panel. */
     PREFETCH_INPUT_BYTES =
         1024, /* Bytes. Short sums prefetch their input, for a tenth on Skylake. */
-    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
+    PACKED_FILTERS = 8
 };
 
 /* Constants of one specialisation. */
@@ -43,7 +43,9 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
 /* Enough to fetch the next panel while two tiles use this one. Thin tiles have no loads spare. */
 INLINE int lines_ahead(shape s)
 {
-    return s.vectors <= s.kr ? 0 : (UNROLL * s.vectors * LANES / 2 + LINE_FLOATS - 1) / LINE_FLOATS;
+    return s.vectors <= s.kr
+               ? 0
+               : (UNROLL * s.vectors * LANES / 2 + CONVI_LINE_FLOATS - 1) / CONVI_LINE_FLOATS;
 }
 
 /* Few requests are repeated, since on Skylake each takes a buffer that the loads need. */
@@ -104,7 +106,7 @@ INLINE void add_half_row(shape s, vec *acc, const float **inputs, const float *w
 /* Whether to prefetch the panel into the first cache. Narrow vectors have no loads to spare. */
 INLINE bool should_prefetch_panel(shape s, const convi_gemm_pass *pass)
 {
-    return LANES >= LINE_FLOATS && s.vectors == GEMM_NR_VECTORS &&
+    return LANES >= CONVI_LINE_FLOATS && s.vectors == GEMM_NR_VECTORS &&
            pass->depth >= PREFETCH_PANEL_DEPTH;
 }
 
@@ -117,7 +119,7 @@ INLINE void add_rows(shape s, bool prefetches_panel, vec *acc, const float **inp
         *ahead += lines_ahead(s) ? rate : 0;
         UNROLLED_FOR (int row = 0; row < UNROLL; row++) {
             if (prefetches_panel) {
-                UNROLLED_FOR (int i = 0; i < width; i += LINE_FLOATS)
+                UNROLLED_FOR (int i = 0; i < width; i += CONVI_LINE_FLOATS)
                     prefetch_near((uintptr_t)weights +
                                   ((row + UNROLL) * width + i) * sizeof(float));
             }
@@ -149,7 +151,8 @@ INLINE void accumulate_tile(shape s, const convi_gemm_pass *pass, tile_run *run,
     for (; segment != end; segment++) {
         const ptrdiff_t early = segment->first_weight & (s.kr - 1);
         const ptrdiff_t length = segment->length - early;
-        const float *weights = pass->weights + (segment->first_weight + early) * filters;
+        const float *weights =
+            (const float *)pass->weights + (segment->first_weight + early) * filters;
         const float *odd = weights + (length & ((UNROLL - 1) * s.kr)) * filters;
         const float *last = weights + (length & -s.kr) * filters;
         move_inputs(s, inputs, segment->gap);
@@ -217,7 +220,7 @@ INLINE void prefetch_tile(shape s, const tile_run *run, const convi_kernel_epilo
     UNROLLED_FOR (int p = 0; p < s.mr; p++) {
         const float *pixel = residual ? epilogue->residual + run->pixels[p].residual
                                       : epilogue->out + run->pixels[p].out;
-        UNROLLED_FOR (int i = 0; i < s.vectors * LANES; i += LINE_FLOATS)
+        UNROLLED_FOR (int i = 0; i < s.vectors * LANES; i += CONVI_LINE_FLOATS)
             prefetch_near((uintptr_t)pixel + i * sizeof *pixel);
     }
 }
@@ -236,7 +239,7 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
             prefetch_tile(reduced(s), run, &epilogue, true);
         if (pass->depth >= PREFETCH_OUTPUT_DEPTH && epilogue.out != epilogue.residual)
             prefetch_tile(reduced(s), run, &epilogue, false);
-        if (LANES >= LINE_FLOATS && pass->depth < PREFETCH_OUTPUT_DEPTH) {
+        if (LANES >= CONVI_LINE_FLOATS && pass->depth < PREFETCH_OUTPUT_DEPTH) {
             UNROLLED_FOR (int p = 0; p < s.mr; p++)
                 prefetch_near((uintptr_t)inputs[p] + PREFETCH_INPUT_BYTES);
         }
@@ -353,9 +356,8 @@ INLINE int take_tiles(shape s, pixel_cursor *w, tile_run *run)
     return s.mr;
 }
 
-void ISA_NAME(gemm)(const convi_gemm_pass *pass)
+INLINE void multiply(int kr, const convi_gemm_pass *pass)
 {
-    const int kr = GEMM_KR2_NR_VECTORS && pass->paired ? 2 : 1;
     const int vectors = ((int)pass->filters * kr + LANES - 1) / LANES;
     const shape s = {GEMM_MR(vectors), vectors, kr};
     microkernel *const *kernels = microkernels + ((kr - 1) * MAX_VECTORS + vectors - 1) * MAX_MR;
@@ -368,3 +370,45 @@ void ISA_NAME(gemm)(const convi_gemm_pass *pass)
     while (w.pixels > 0)
         kernels[take_tiles(s, &w, &run) - 1](pass, &run);
 }
+
+INLINE void *pack(int kr, const convi_gemm_weights *w, ptrdiff_t first, ptrdiff_t kc, float *panel)
+{
+    const ptrdiff_t width = convi_round_up(w->filters, LANES / kr);
+    /* A few filters at a time: more, a power of two apart, would evict each other from L1. */
+    for (ptrdiff_t begin = 0; begin < width; begin += PACKED_FILTERS)
+        for (ptrdiff_t i = 0, c = first % w->channels, tap = first / w->channels; i < kc; i++) {
+            const float *from = (const float *)w->first + c * w->taps + tap;
+            float *row = panel + (i & -kr) * width + (i & (kr - 1));
+            for (ptrdiff_t f = begin; f < convi_min(begin + PACKED_FILTERS, width); f++)
+                row[f * kr] = f < w->filters ? from[f * w->filter_stride] : 0;
+            if (++c == w->channels)
+                c = 0, tap++;
+        }
+    return panel + convi_round_up(kc, kr) * width;
+}
+
+#define DEFINE_KR(kr)                                                                              \
+    static void multiply_##kr(const convi_gemm_pass *pass)                                         \
+    {                                                                                              \
+        multiply(kr, pass);                                                                        \
+    }                                                                                              \
+    static void *pack_##kr(const convi_gemm_weights *w, ptrdiff_t first, ptrdiff_t kc,             \
+                           void *panel)                                                            \
+    {                                                                                              \
+        return pack(kr, w, first, kc, panel);                                                      \
+    }
+#define F32_RECORD(KR, vectors)                                                                    \
+    .in_type = CONV_F32, .weight_type = CONV_F32, .needs = VEC_NEEDS, .mr = GEMM_MR(vectors),      \
+    .nr = (vectors)*LANES / (KR), .kr = (KR), .nr_unit = LANES / (KR), .pack = pack_##KR,          \
+    .run = multiply_##KR
+
+DEFINE_KR(1)
+#if GEMM_KR2_NR_VECTORS
+DEFINE_KR(2)
+#define NARROW (&(const convi_gemm_kernel){F32_RECORD(2, GEMM_KR2_NR_VECTORS)})
+#else
+#define NARROW NULL
+#endif
+
+const convi_gemm_kernel ISA_NAME(gemm)[] = {{F32_RECORD(1, GEMM_NR_VECTORS), .narrow = NARROW},
+                                            {0}};

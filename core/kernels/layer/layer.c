@@ -73,8 +73,6 @@ static void gather(const float *from, ptrdiff_t line_stride, ptrdiff_t stride,
 }
 
 const convi_layer_kernels ISA_NAME(layer) = {.gemm = ISA_NAME(gemm),
-                                             .panel = GEMM_NR_VECTORS * LANES,
-                                             .paired_panel = GEMM_KR2_NR_VECTORS * LANES / 2,
                                              .winograd = ISA_NAME(winograd),
                                              .depthwise = ISA_NAME(depthwise),
                                              .sliding = ISA_NAME(sliding),

@@ -2,14 +2,17 @@
 #ifndef CONVI_KERNELS_LAYER_LAYER_H
 #define CONVI_KERNELS_LAYER_LAYER_H
 
+#include "backend/activation.h"
 #include "kernels/kernels.h"
+
+enum { CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 
 /* Where sums go: out = clamp(sum + residual). */
 typedef struct convi_kernel_epilogue {
     float *out;
     const float *residual; /* May be NULL, or `out`. */
-    bool clamp;
-    float low, high;
+    bool activates;
+    convi_activation activation;
 } convi_kernel_epilogue;
 
 /* The sink for the pixel and filter that lie so many floats on. */
@@ -47,19 +50,39 @@ typedef struct convi_operand_strides {
  * its sizes.
  */
 typedef struct convi_gemm_pass {
-    const float *in;
+    const void *in;
     ptrdiff_t rows, columns;
     convi_operand_strides y, x;
     const convi_segment *segments;
-    const float *weights; /* [][filters], padded to whole vectors. */
-    const float *bias;    /* Readable to a whole vector, or NULL. It is added last. */
+    const void *weights; /* [][filters], padded to whole vectors. */
+    const float *bias;   /* Readable to a whole vector, or NULL. It is added last. */
     ptrdiff_t segment_count, filters;
     ptrdiff_t depth; /* The sum of the segments' lengths. */
-    /* Weights are [][filters][2] for pairs of inputs. */
-    bool paired;
     convi_kernel_epilogue epilogue;
     convi_prefetch_range next_weights, next_input;
 } convi_gemm_pass;
+
+/* Filters as the caller stores them, [filters][channels][taps]. K counts through channels first. */
+typedef struct convi_gemm_weights {
+    const void *first;
+    ptrdiff_t filters, filter_stride, channels, taps;
+} convi_gemm_weights;
+
+/*
+ * A GEMM microkernel with all that its drivers need to know. Another type of operand, or another
+ * instruction for one, is another record.
+ */
+typedef struct convi_gemm_kernel {
+    conv_type in_type, weight_type;
+    unsigned needs; /* CONVI_CPU_* bits. */
+    int mr, nr;     /* The register tile, in pixels and filters. */
+    int kr;         /* The consecutive values of K that one instruction multiplies. */
+    int nr_unit;    /* A panel is padded with zeros to a multiple of this many filters. */
+    /* Packs rows [first, first + kc) of at most NR filters into a panel. Returns its end. */
+    void *(*pack)(const convi_gemm_weights *weights, ptrdiff_t first, ptrdiff_t kc, void *panel);
+    void (*run)(const convi_gemm_pass *pass);
+    const struct convi_gemm_kernel *narrow; /* NULL, or a variant for few filters. */
+} convi_gemm_kernel;
 
 enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADRANTS = 4 };
 
@@ -149,8 +172,7 @@ typedef struct convi_lines {
 } convi_lines;
 
 typedef struct convi_layer_kernels {
-    void (*gemm)(const convi_gemm_pass *pass);
-    int panel, paired_panel;                 /* The most filters of a pass. */
+    const convi_gemm_kernel *gemm;           /* The fastest first. Ends with a NULL `run`. */
     const convi_winograd_kernels *winograd;  /* For m = 2 and 4. */
     const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
     void (*sliding)(const convi_sliding_pass *pass);
