@@ -39,7 +39,7 @@ double *array_element(const array *a, const int64_t *position)
     return a->at + index;
 }
 
-array reference_map(double (*function)(double, double), const array *a, const array *b)
+array reference_elementwise(double (*function)(double, double), const array *a, const array *b)
 {
     const array *shorter = a->rank < b->rank ? a : b;
     array out = shorter == a ? *b : *a;
@@ -71,7 +71,7 @@ static const double *under_tap(const array *x, const int64_t *p, square_window w
     return x->at + (p[0] * x->size[1] * x->size[2] + row) * x->size[3] + column;
 }
 
-array reference_layer(const array *x, const array *weights, const array *bias, square_window w)
+array reference_conv(const array *x, const array *weights, const array *bias, square_window w)
 {
     const int64_t channels = weights->size[1], plane = x->size[2] * x->size[3];
     const int64_t group_filters = weights->size[0] / (x->size[1] / channels);
@@ -90,7 +90,7 @@ array reference_layer(const array *x, const array *weights, const array *bias, s
     return out;
 }
 
-array reference_pooled(const array *x, bool maximum, square_window w)
+array reference_pool(const array *x, bool maximum, square_window w)
 {
     const array out = windows_of(x, x->size[1], w);
     FOR_EACH_ELEMENT (out, i, p) {
@@ -110,7 +110,7 @@ array reference_pooled(const array *x, bool maximum, square_window w)
 }
 
 /* `b` is one matrix, or has as many as `a`. */
-array reference_product(const array *a, const array *b)
+array reference_matmul(const array *a, const array *b)
 {
     const int64_t depth = a->size[a->rank - 1], rows = a->size[a->rank - 2];
     const int64_t columns = b->size[b->rank - 1];
@@ -147,7 +147,7 @@ array reference_softmax(const array *x, int axis)
     return out;
 }
 
-array reference_transposed(const array *x, const int *order)
+array reference_transpose(const array *x, const int *order)
 {
     array out = *x;
     for (int axis = 0; axis < x->rank; axis++)
@@ -162,7 +162,7 @@ array reference_transposed(const array *x, const int *order)
     return out;
 }
 
-array reference_joined(const array *a, const array *b, int axis)
+array reference_concat(const array *a, const array *b, int axis)
 {
     array out = *a;
     out.size[axis] += b->size[axis];
@@ -175,7 +175,7 @@ array reference_joined(const array *a, const array *b, int axis)
     return out;
 }
 
-array reference_sampled(const array *x, int axis, const double *from, int64_t count)
+array reference_resample(const array *x, int axis, const double *from, int64_t count)
 {
     array out = *x;
     out.size[axis] = count;

@@ -27,17 +27,17 @@ void array_position(const array *a, int64_t index, int64_t *position);
 double *array_element(const array *a, const int64_t *position);
 
 /* Broadcasts both ways. */
-array reference_map(double (*function)(double, double), const array *a, const array *b);
-array reference_layer(const array *x, const array *weights, const array *bias, square_window w);
-array reference_pooled(const array *x, bool maximum, square_window w);
-array reference_product(const array *a, const array *b);
+array reference_elementwise(double (*function)(double, double), const array *a, const array *b);
+array reference_conv(const array *x, const array *weights, const array *bias, square_window w);
+array reference_pool(const array *x, bool maximum, square_window w);
+array reference_matmul(const array *a, const array *b);
 /* Leaves size 1 along the axis. */
 array reference_mean(const array *x, int axis);
 array reference_softmax(const array *x, int axis);
-array reference_transposed(const array *x, const int *order);
-array reference_joined(const array *a, const array *b, int axis);
+array reference_transpose(const array *x, const int *order);
+array reference_concat(const array *a, const array *b, int axis);
 
 /* Along the axis, output i lies at from[i]: between two elements, or outside, where all is 0. */
-array reference_sampled(const array *x, int axis, const double *from, int64_t count);
+array reference_resample(const array *x, int axis, const double *from, int64_t count);
 
 #endif

@@ -58,7 +58,7 @@ static void run_in_odd_mode(void *user, int count, void (*task)(void *argument, 
     run_on_new_threads(user, count, run_watched, &(watched){task, argument});
 }
 
-void check_in_odd_float_modes(workload *run, int variant)
+void check_in_other_float_modes(workload *run, int variant)
 {
     static const int roundings[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
     conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;

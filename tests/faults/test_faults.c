@@ -103,7 +103,7 @@ TEST(mock_faults_of_memory)
 static void check_plan_in_odd_modes(conv_context *ctx, int variant)
 {
     (void)ctx;
-    check_in_odd_float_modes(plan_workload, variant);
+    check_in_other_float_modes(plan_workload, variant);
 }
 
 TEST(faults_spare_the_float_mode)
@@ -112,9 +112,9 @@ TEST(faults_spare_the_float_mode)
     for_each_plan(ctx, check_plan_in_odd_modes);
     conv_context_destroy(ctx);
     for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
-        check_in_odd_float_modes(match_workload, variant);
+        check_in_other_float_modes(match_workload, variant);
     for (int variant = first_variant(); variant < NET_VARIANTS; variant += variant_step())
-        check_in_odd_float_modes(net_workload, variant);
+        check_in_other_float_modes(net_workload, variant);
 }
 
 TEST(faults_spare_four_threads_on_one_context)

@@ -95,9 +95,9 @@ TEST(faults_of_memory_in_models_and_detectors)
 TEST(faults_spare_the_float_mode_and_other_threads)
 {
     write_models();
-    check_in_odd_float_modes(model_workload, 0);
+    check_in_other_float_modes(model_workload, 0);
     for (int variant = 0; variant < VARIANTS; variant += VARIANTS - 1)
-        check_in_odd_float_modes(detector_workload, variant);
+        check_in_other_float_modes(detector_workload, variant);
     check_on_four_threads(model_workload, VARIANTS);
     check_on_four_threads(detector_workload, VARIANTS);
     if (!test_backend_is_gpu())

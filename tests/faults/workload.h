@@ -64,7 +64,7 @@ static inline int test_scaled_twice(int count)
 void report_alloc_faults(void);
 
 /* With traps, other rounding and no flushing, on the caller's thread and on its executor's. */
-void check_in_odd_float_modes(workload *run, int variant);
+void check_in_other_float_modes(workload *run, int variant);
 
 /* The first `variants` on four threads, which share a new context. */
 void check_on_four_threads(workload *run, int variants);

@@ -29,8 +29,8 @@ static conv_status queue_work(const conv_context *ctx, void *queue, mock_call *c
     REQUIRE(work);
     *work = *head;
     for (ptrdiff_t i = 0; i < count; i++)
-        work->maps[i] = (convi_map){mock_gpu_reach(ctx, maps[i].at), maps[i].stride};
-    const conv_status status = mock_gpu_later(ctx, queue, call, work);
+        work->maps[i] = (convi_map){mock_gpu_host_address(ctx, maps[i].at), maps[i].stride};
+    const conv_status status = mock_gpu_enqueue(ctx, queue, call, work);
     if (status != CONV_OK)
         free(work);
     return status;
@@ -47,9 +47,10 @@ static void do_maps(void *argument)
 static conv_status maps(convi_scorer *scorer, convi_address frame, const convi_map *to, void *queue)
 {
     mock_scorer *self = (mock_scorer *)scorer;
-    const conv_status status = queue_work(
-        self->ctx, queue, do_maps,
-        &(map_work){.self = self, .frame = mock_gpu_reach(self->ctx, frame)}, to, self->count);
+    const conv_status status =
+        queue_work(self->ctx, queue, do_maps,
+                   &(map_work){.self = self, .frame = mock_gpu_host_address(self->ctx, frame)}, to,
+                   self->count);
     self->queued += status == CONV_OK;
     return status;
 }
@@ -76,7 +77,7 @@ static conv_status stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, 
                            convi_address scratch, void *queue)
 {
     scratch.offset += CONVI_STRETCH_BYTES - 1;
-    mock_gpu_reach(ctx, scratch);
+    mock_gpu_host_address(ctx, scratch);
     return queue_work(ctx, queue, do_stretch, &(map_work){.h = h, .w = w}, &map, 1);
 }
 
@@ -87,8 +88,8 @@ static conv_status candidates(convi_scorer *scorer, convi_address frame, void *q
     const conv_status status = self->ctx->device->gpu->queue_wait(self->ctx, queue);
     if (status != CONV_OK)
         return status;
-    return self->on_cpu->candidates(self->on_cpu, mock_gpu_reach(self->ctx, frame), NULL, found,
-                                    count);
+    return self->on_cpu->candidates(self->on_cpu, mock_gpu_host_address(self->ctx, frame), NULL,
+                                    found, count);
 }
 
 static void destroy(convi_scorer *scorer)

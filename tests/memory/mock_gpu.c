@@ -437,12 +437,12 @@ convi_device *mock_gpu_device(const conv_context *ctx, convi_gpu **gpu)
     return &mock_of(ctx)->device;
 }
 
-conv_status mock_gpu_later(const conv_context *ctx, void *queue, mock_call *call, void *argument)
+conv_status mock_gpu_enqueue(const conv_context *ctx, void *queue, mock_call *call, void *argument)
 {
     return enqueue(ctx, queue, (work){.call = call, .argument = argument});
 }
 
-convi_address mock_gpu_reach(const conv_context *ctx, convi_address at)
+convi_address mock_gpu_host_address(const conv_context *ctx, convi_address at)
 {
     return (convi_address){reach(mock_of(ctx), CONV_DEVICE, at, 1), 0};
 }

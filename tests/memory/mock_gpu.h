@@ -12,10 +12,10 @@
 
 typedef struct mock_state {
     /* What has happened. */
-    size_t allocated[2];  /* Live bytes, by conv_buffer_kind. */
-    size_t locked_bytes;  /* Transferred to or from memory that conv_buffer_lock() was given. */
-    int transfers;        /* Copies to or from the host. */
-    int kernels;          /* Runs of an operation. */
+    size_t allocated[2]; /* Live bytes, by conv_buffer_kind. */
+    size_t locked_bytes; /* Transferred to or from memory that conv_buffer_lock() was given. */
+    int transfers;       /* Copies to or from the host. */
+    int kernels;         /* Runs of an operation. */
     int max_busy_queues; /* That had work at one time. */
 
     /* What the test asks for. */
@@ -32,8 +32,8 @@ mock_state *mock_gpu_state(const conv_context *ctx);
 typedef void mock_call(void *argument);
 struct convi_gpu;
 struct convi_device *mock_gpu_device(const conv_context *ctx, struct convi_gpu **gpu);
-conv_status mock_gpu_later(const conv_context *ctx, void *queue, mock_call *call, void *argument);
-convi_address mock_gpu_reach(const conv_context *ctx, convi_address at);
+conv_status mock_gpu_enqueue(const conv_context *ctx, void *queue, mock_call *call, void *argument);
+convi_address mock_gpu_host_address(const conv_context *ctx, convi_address at);
 
 /* Also checks that no work, memory, queue or event is left. */
 void mock_gpu_destroy(conv_context *ctx);

@@ -29,7 +29,7 @@ static conv_status later(const conv_context *ctx, void *queue, mock_call *call, 
     REQUIRE(kept);
     *kept = what;
     kept->ctx = ctx;
-    const conv_status status = mock_gpu_later(ctx, queue, call, kept);
+    const conv_status status = mock_gpu_enqueue(ctx, queue, call, kept);
     if (status != CONV_OK)
         free(kept);
     return status;
@@ -41,7 +41,7 @@ static void do_step(void *argument)
     convi_address *const tensors[] = {&q->operands.in, &q->operands.out, &q->operands.residual};
     for (int i = 0; i < COUNT_OF(tensors); i++)
         if (tensors[i]->base)
-            *tensors[i] = mock_gpu_reach(q->ctx, *tensors[i]);
+            *tensors[i] = mock_gpu_host_address(q->ctx, *tensors[i]);
     CHECK_OK(q->on_cpu->run(q->on_cpu, &q->operands));
     free(q);
 }
@@ -89,8 +89,8 @@ static void do_select(void *argument)
 {
     queued *q = argument;
     const convi_select *s = &q->select;
-    const float *table = mock_gpu_reach(q->ctx, s->table).base;
-    uint32_t *count = mock_gpu_reach(q->ctx, s->kept).base;
+    const float *table = mock_gpu_host_address(q->ctx, s->table).base;
+    uint32_t *count = mock_gpu_host_address(q->ctx, s->kept).base;
     *count = 0;
     for (ptrdiff_t row = s->rows - 1; row >= 0; row--)
         if (table[row * s->columns] >= s->threshold) {

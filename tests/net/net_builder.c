@@ -191,8 +191,8 @@ const value *build_binary(net_builder *s, const char *op, const value *x, const 
                                                : *op == 'M' ? multiply
                                                : *op == 'D' ? divide
                                                             : prelu;
-    return build_node(s, reference_map(function, &x->expected, &y->expected), "%s %s %s", op,
-                      x->name, y->name);
+    return build_node(s, reference_elementwise(function, &x->expected, &y->expected), "%s %s %s",
+                      op, x->name, y->name);
 }
 
 #define WINDOW "kernel_shape=%d,%d strides=%d,%d pads=%d,%d,%d,%d"
@@ -207,14 +207,14 @@ const value *build_conv(net_builder *s, const value *x, int64_t filters, int64_t
     const value *weights =
         build_constant(s, (array){4, .size = {filters, channels, w.taps, w.taps}}, -most, most);
     const value *bias = build_constant(s, (array){1, .size = {filters}}, -0.5, 0.5);
-    return build_node(s, reference_layer(&x->expected, &weights->expected, &bias->expected, w),
+    return build_node(s, reference_conv(&x->expected, &weights->expected, &bias->expected, w),
                       "Conv %s %s %s group=%" PRId64 " " WINDOW, x->name, weights->name, bias->name,
                       groups, WINDOW_OF(w));
 }
 
 const value *build_pool(net_builder *s, const value *x, bool maximum, square_window w)
 {
-    return build_node(s, reference_pooled(&x->expected, maximum, w), "%sPool %s " WINDOW,
+    return build_node(s, reference_pool(&x->expected, maximum, w), "%sPool %s " WINDOW,
                       maximum ? "Max" : "Average", x->name, WINDOW_OF(w));
 }
 
@@ -238,7 +238,7 @@ const value *build_batch_norm(net_builder *s, const value *x)
 
 const value *build_concat(net_builder *s, const value *x, const value *y, int axis)
 {
-    return build_node(s, reference_joined(&x->expected, &y->expected, axis), "Concat %s %s axis=%d",
+    return build_node(s, reference_concat(&x->expected, &y->expected, axis), "Concat %s %s axis=%d",
                       x->name, y->name, axis);
 }
 
@@ -247,7 +247,7 @@ const value *build_transpose(net_builder *s, const value *x, const int *order)
     char list[2 * CONV_MAX_RANK + 1] = "";
     for (int axis = 0; axis < x->expected.rank; axis++)
         snprintf(list + 2 * axis, 3, "%c,", '0' + order[axis]);
-    return build_node(s, reference_transposed(&x->expected, order), "Transpose %s perm=%s", x->name,
+    return build_node(s, reference_transpose(&x->expected, order), "Transpose %s perm=%s", x->name,
                       list);
 }
 
@@ -268,7 +268,7 @@ static array sampled(const array *x, int axis, int64_t count, double first, doub
         const double at = rounds ? floor(first + (double)i * step) : first + (double)i * step;
         from.at[i] = holds ? clamp(at, 0, (double)(x->size[axis] - 1)) : at;
     }
-    const array out = reference_sampled(x, axis, from.at, count);
+    const array out = reference_resample(x, axis, from.at, count);
     free(from.at);
     return out;
 }

@@ -191,7 +191,7 @@ static const value *product(maker *m, const value *x)
     const array shape = {2, .size = {size_of(x, 3), draw(m, 1, 20)}};
     const value *y = draw(m, 0, 1) ? build_constant(m->s, shape, -most, most)
                                    : build_transpose(m->s, x, (int[]){0, 1, 3, 2});
-    const value *z = build_node(m->s, reference_product(&x->expected, &y->expected), "MatMul %s %s",
+    const value *z = build_node(m->s, reference_matmul(&x->expected, &y->expected), "MatMul %s %s",
                                 x->name, y->name);
     return y->expected.rank == 2 ? z : build_unary(m->s, "Sigmoid", z);
 }
