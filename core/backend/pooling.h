@@ -9,6 +9,33 @@
 extern "C" {
 #endif
 
+enum { CONVI_REDUCERS = CONVI_REDUCE_MAX + 1 };
+
+/* Whether the result is one of the samples. A sample may then be taken twice, and none is divided.
+ */
+static inline bool convi_is_selection(convi_reducer reducer)
+{
+    switch (reducer) {
+    case CONVI_REDUCE_MAX:
+        return true;
+    case CONVI_REDUCE_MEAN:
+        break;
+    }
+    return false;
+}
+
+/* The value that leaves a reduction unchanged, and so stands in for the padding. */
+static inline float convi_reducer_identity(convi_reducer reducer)
+{
+    switch (reducer) {
+    case CONVI_REDUCE_MAX:
+        return -INFINITY;
+    case CONVI_REDUCE_MEAN:
+        break;
+    }
+    return 0;
+}
+
 /*
  * A power of two by which an average multiplies its samples, so that their sum cannot overflow, and
  * then its divisor.
@@ -32,15 +59,15 @@ typedef struct convi_taps {
 CONVI_ANYWHERE static inline convi_taps convi_taps_within(const convi_axis *axis, ptrdiff_t output,
                                                           ptrdiff_t begin, ptrdiff_t end)
 {
-    const ptrdiff_t step = axis->dilation;
+    const ptrdiff_t dilation = axis->dilation;
     convi_taps taps = {output * axis->stride - axis->pad, axis->taps};
     if (taps.first < begin) {
-        const ptrdiff_t skipped = (begin - taps.first + step - 1) / step;
-        taps.first += skipped * step;
+        const ptrdiff_t skipped = (begin - taps.first + dilation - 1) / dilation;
+        taps.first += skipped * dilation;
         taps.count -= skipped;
     }
-    if (taps.first + (taps.count - 1) * step >= end)
-        taps.count = (end - taps.first + step - 1) / step;
+    if (taps.first + (taps.count - 1) * dilation >= end)
+        taps.count = (end - taps.first + dilation - 1) / dilation;
     return taps;
 }
 

@@ -10,14 +10,12 @@ conv_library_part(conv_cpu
   fft/transform.c
   fft/window_max.c
   filter/batched.c
-  filter/direct.c
   filter/general.c
+  filter/line_buffer_plan.c
+  filter/line_buffer_run.c
   filter/missing.c
   filter/planes.c
   filter/row_blocks.c
-  filter/separable.c
-  filter/line_buffer_plan.c
-  filter/line_buffer_run.c
   graph/depth_first.c
   graph/operations.c
   layer/blocks_plan.c
@@ -39,6 +37,7 @@ conv_library_part(conv_cpu
   match/refine.c
   match/tiles.c
   match/view.c
+  partition.c
   pool/blocks_plan.c
   pool/blocks_run.c
   pool/direct.c

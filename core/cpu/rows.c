@@ -190,8 +190,7 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
                              convi_byte_offset(residual, row->n, row->c + c, row->y, row->x),
                          sums, row->count);
         if (convi_has_activation(problem))
-            kernels->line->clamp(problem->epilogue.activation.min, problem->epilogue.activation.max,
-                                 row->count, sums);
+            kernels->line->activate(problem->epilogue.activation, row->count, sums);
         if (!whole_pixels)
             kernels->line->store(sums, row->count, layout->type,
                                  out + convi_byte_offset(layout, 0, c, 0, 0), layout->w_stride);

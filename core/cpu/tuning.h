@@ -11,6 +11,8 @@
 typedef struct convi_tuning {
     /* An output of at least this size is written faster with non-temporal (streaming) stores. */
     double min_streamed_bytes;
+    /* An input above this size is slow to read many rows at a time. 0 where none was found so. */
+    double max_multirow_input_bytes;
     /* Whether rows that are streamed side by side stall each other when whole pages apart. */
     bool has_4k_aliasing;
     /* Whether L2 and L3 are slow beside the core's arithmetic, as those of a Xeon are. */
@@ -37,6 +39,7 @@ static inline bool convi_streams_alias(const convi_tuning *tuning, uintptr_t dis
 /* Estimates only rank algorithms and size parallel jobs, so one typical core stands for all. */
 #define CONVI_CPU_BYTES_PER_SECOND 20e9
 #define CONVI_CPU_VECTOR_FMAS_PER_SECOND 5e9
+#define CONVI_CYCLES(count) ((count) / 3e9) /* In seconds. */
 
 /* The time for a number of scalar multiply-adds that fill whole vectors. */
 static inline double convi_cpu_seconds(const convi_kernels *kernels, double multiply_adds)

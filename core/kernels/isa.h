@@ -66,6 +66,31 @@ INLINE vec vec_activate(convi_activation activation, vec value)
     return vec_clamp(value, vec_set(activation.min), vec_set(activation.max));
 }
 
+/* Clamps to the range of an integer type. store_vectors() saturates only values below 2^31. */
+INLINE vec vec_saturate(conv_type type, vec value)
+{
+    const convi_type_traits traits = convi_traits(type);
+    return traits.is_integer
+               ? vec_clamp(value, vec_set((float)traits.min), vec_set((float)traits.max))
+               : value;
+}
+
+/* Calls function(type, ...) with `type` as a constant, so that it is specialised for each type. */
+#define DISPATCH_TYPE(type, function, ...)                                                         \
+    switch (type) {                                                                                \
+    case CONV_F32:                                                                                 \
+        function(CONV_F32, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONV_U8:                                                                                  \
+        function(CONV_U8, __VA_ARGS__);                                                            \
+        break;                                                                                     \
+    case CONV_U16:                                                                                 \
+        function(CONV_U16, __VA_ARGS__);                                                           \
+        break;                                                                                     \
+    case CONVI_NOT_SAMPLE_TYPES:                                                                   \
+        __builtin_unreachable();                                                                   \
+    }
+
 /* Loads LANES contiguous samples as floats. */
 INLINE vec load_samples(conv_type type, const char *from)
 {

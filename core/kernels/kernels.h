@@ -5,6 +5,7 @@
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
 
+#include "backend/activation.h"
 #include "kernels/fft/bands.h"
 #include "kernels/fft/fft.h"
 #include "kernels/filter/missing.h"
@@ -29,7 +30,8 @@ enum {
     CONVI_CPU_NEON = 1 << 6
 };
 
-enum { CONVI_CACHE_LINE = 64, CONVI_MAX_INTERLEAVE = 4 };
+enum { CONVI_CACHE_LINE = 64, CONVI_CACHE_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { CONVI_MAX_INTERLEAVE = 4 };
 
 /* Work on runs of `count` samples; nothing past them is touched. Steps are in samples. */
 typedef struct convi_line_kernels {
@@ -40,7 +42,7 @@ typedef struct convi_line_kernels {
                        ptrdiff_t count, float *to);
     void (*add)(const float *from, ptrdiff_t count, float *to);
     void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
-    void (*clamp)(float low, float high, ptrdiff_t count, float *values);
+    void (*activate)(convi_activation activation, ptrdiff_t count, float *values);
     /* Interleaves four adjacent runs of `count` integers each, and the inverse of that. */
     void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
@@ -63,7 +65,7 @@ typedef struct convi_prefetch {
 typedef struct convi_unscaling {
     float scale;
     const float *bias; /* [filters], or NULL. */
-    float low, high;
+    convi_activation activation;
 } convi_unscaling;
 
 /* One pass of a direct kernel: `rows` consecutive output rows of `filters` filters. */
@@ -76,9 +78,10 @@ typedef struct convi_direct_pass {
 
     char *const *out; /* [rows][filters], each `width` packed samples, or NULL to drop them. */
     conv_type type;
-    bool clamp; /* Needed for an integer type unless the sums stay below 2^31. */
-    float low, high;
-    bool stream; /* Bypass the caches. Needs aligned f32 rows, and a fence later. */
+    bool has_activation;
+    convi_activation activation;
+    bool saturates; /* Needed for an integer type unless the results stay below 2^31. */
+    bool stream;    /* Bypass the caches. Needs aligned f32 rows, and a fence later. */
     convi_prefetch ahead;
     const convi_unscaling *unscaling; /* Or NULL. It takes the place of the bias and the clamp. */
 } convi_direct_pass;

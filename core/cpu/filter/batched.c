@@ -3,7 +3,8 @@
  * image that has them as its interleaved channels. Another algorithm filters or pools that, and the
  * result is transposed back.
  */
-#include "cpu/pool/pool.h"
+#include "cpu/filter/batched.h"
+
 #include "kernels/layer/layer.h"
 
 #include <assert.h>
@@ -12,8 +13,7 @@
 enum {
     MIN_GROUP = 16, /* Groups have a power of four of items. */
     MAX_GROUP = 256,
-    GROUP_BYTES = 32 << 10,
-    TASKS_PER_WORKER = 4
+    GROUP_BYTES = 32 << 10
 };
 
 /* An item is a plane, or an image of a few interleaved channels. */
@@ -25,9 +25,10 @@ typedef struct batched_op {
     convi_layout in, out;
     ptrdiff_t pixel, items, group;
     ptrdiff_t buffer_bytes, worker_bytes; /* A worker has three buffers, and the inner workspace. */
-    ptrdiff_t task_groups;
-    int workers;
+    double seconds;
+    convi_partition partition; /* Its rows are groups. */
 } batched_op;
+CONVI_ASSERT_CONFIG_FITS(batched_op);
 
 /* The items that one pass takes, and its buffers. */
 typedef struct group {
@@ -80,7 +81,7 @@ static void transpose(const group *g, const convi_layout *l, bool back, const ch
 {
     const convi_kernels *kernels = g->op->ctx->kernels;
     const ptrdiff_t items = g->op->group, samples = item_samples(g->op, l);
-    if (l->type == CONV_F32) {
+    if (convi_element_bytes(l) == sizeof(float)) {
         const ptrdiff_t rows = back ? samples : items, columns = back ? items : samples;
         kernels->layer->transpose((const float *)from, columns, rows, columns, (float *)to, rows);
         return;
@@ -122,7 +123,7 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
     const batched_op *op = run->op;
     char *memory = convi_aligned_workspace(run->operands) + worker * op->worker_bytes;
     group g = {op, .buffers = {memory, memory + op->buffer_bytes, memory + 2 * op->buffer_bytes}};
-    const ptrdiff_t each = op->task_groups * op->group,
+    const ptrdiff_t each = op->partition.band * op->group,
                     end = convi_min((task + 1) * each, op->items);
     for (g.first = task * each; g.first < end; g.first += op->group) {
         g.count = convi_min(op->group, end - g.first);
@@ -133,8 +134,8 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
 static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const batched_op *op = (const batched_op *)base;
-    convi_parallel_for(op->ctx, op->workers, convi_div_up(op->items, op->task_groups * op->group),
-                       run_task, &(convi_pool_run){op, operands});
+    convi_parallel_for(op->ctx, op->partition.workers, op->partition.tasks, run_task,
+                       &(convi_pool_run){op, operands});
     return CONV_OK;
 }
 
@@ -143,23 +144,6 @@ static void destroy(convi_op *base)
     batched_op *op = (batched_op *)base;
     convi_op_destroy(op->inner);
     convi_free(op->ctx, op);
-}
-
-static batched_op design(const conv_context *ctx, const convi_problem *p)
-{
-    batched_op op = {{run, destroy}, ctx,           *ctx,
-                     .in = p->in,    .out = p->out, .pixel = convi_pixel_samples(p)};
-    const ptrdiff_t item_bytes =
-        convi_max(item_samples(&op, &p->in) * convi_element_bytes(&p->in),
-                  item_samples(&op, &p->out) * convi_element_bytes(&p->out));
-    op.serial.threads = 1;
-    op.items = p->in.n * p->in.c / op.pixel;
-    op.group = MIN_GROUP;
-    while (op.group < MAX_GROUP && 4 * op.group <= op.items &&
-           4 * op.group * item_bytes <= GROUP_BYTES)
-        op.group *= 4;
-    op.buffer_bytes = convi_round_up(op.group * item_bytes, CONVI_ALIGNMENT);
-    return op;
 }
 
 typedef struct inner_problem {
@@ -176,53 +160,64 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
     q->in = convi_packed_pixels(p->in.type, q->groups, p->in.h, p->in.w);
     q->out = convi_packed_pixels(p->out.type, q->groups, p->out.h, p->out.w);
     q->workspace_limit = p->workspace_limit > own_bytes ? p->workspace_limit - own_bytes : 0;
-    q->excludes_layers = p->in.type == CONV_F32 && !p->is_blur && p->kind != CONVI_POOLING &&
-                         convi_filter_scale(p) < 1;
+    q->excludes_layers =
+        p->in.type == CONV_F32 && !p->is_blur && convi_has_weights(p) && convi_filter_scale(p) < 1;
     q->epilogue.bias = inner->bias;
     for (ptrdiff_t c = 0; c < q->groups; c++)
         inner->bias[c] = p->epilogue.bias ? p->epilogue.bias[0] : 0;
 }
 
-bool convi_cpu_can_batch(const convi_problem *p, const char **why)
+const char *convi_why_not_batched(const convi_problem *p)
 {
     const ptrdiff_t pixel = convi_pixel_samples(p);
-    *why = "it needs one kernel for all channels, and no residual";
-    if (p->kind != CONVI_POOLING && (p->epilogue.has_residual || !convi_channels_alike(p)))
-        return false;
-    *why = "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
-    return pixel <= CONVI_MAX_INTERLEAVE && convi_pool_has_packed_rows(&p->in, pixel) &&
-           convi_pool_has_packed_rows(&p->out, pixel);
+    if (convi_has_weights(p) && (p->epilogue.has_residual || !convi_channels_alike(p)))
+        return "it needs one kernel for all channels, and no residual";
+    if (pixel > CONVI_MAX_INTERLEAVE || !convi_pool_has_packed_rows(&p->in, pixel) ||
+        !convi_pool_has_packed_rows(&p->out, pixel))
+        return "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
+    return NULL;
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    const ptrdiff_t pixel = convi_pixel_samples(p);
-    (void)ctx;
-    if (!convi_cpu_can_batch(p, why))
-        return false;
-    *why = "it needs several images or planes, of up to 4096 samples each";
-    return p->in.n * p->in.c > pixel &&
-           convi_max(p->in.h * p->in.w, p->out.h * p->out.w) * pixel <= CONVI_MAX_BATCHED_SAMPLES;
-}
+    const double per_group = 100e-9, transpose_multiply_adds = 12; /* The latter for each sample. */
+    const char *why = convi_why_not_batched(p);
+    if (why)
+        return convi_decline(why);
+    const ptrdiff_t pixel = convi_pixel_samples(p), items = p->in.n * p->in.c / pixel;
+    if (items < 2 ||
+        convi_max(p->in.h * p->in.w, p->out.h * p->out.w) * pixel > CONVI_MAX_BATCHED_SAMPLES)
+        return convi_decline("it needs several images or planes, of up to 4096 samples each");
 
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    enum { TRANSPOSING = 12 }; /* Multiply-adds of one lane, for each sample. */
-    const batched_op op = design(ctx, p);
+    batched_op *op = config;
+    *op = (batched_op){{run, destroy}, ctx,           *ctx, .in = p->in, .out = p->out,
+                       .pixel = pixel, .items = items};
+    op->serial.threads = 1;
+    const ptrdiff_t inputs = item_samples(op, &p->in), outputs = item_samples(op, &p->out);
+    const ptrdiff_t item_bytes =
+        convi_max(inputs * convi_element_bytes(&p->in), outputs * convi_element_bytes(&p->out));
+    op->group = MIN_GROUP;
+    while (op->group < MAX_GROUP && 4 * op->group <= items &&
+           4 * op->group * item_bytes <= GROUP_BYTES)
+        op->group *= 4;
+    op->buffer_bytes = convi_round_up(op->group * item_bytes, CONVI_ALIGNMENT);
+
     inner_problem inner;
-    describe_inner(&op, p, &inner);
-    const ptrdiff_t samples = op.group * (item_samples(&op, &p->in) + item_samples(&op, &p->out));
-    return (double)convi_div_up(op.items, op.group) *
-           (100e-9 + convi_cpu_seconds(ctx->kernels, TRANSPOSING * (double)samples) +
-            convi_min_cost(ctx, &inner.problem));
+    describe_inner(op, p, &inner);
+    const double samples = (double)(op->group * (inputs + outputs));
+    op->seconds = (double)convi_div_up(items, op->group) *
+                  (per_group + convi_cpu_seconds(ctx->kernels, transpose_multiply_adds * samples) +
+                   convi_min_cost(ctx, &inner.problem));
+    return convi_takes(op->seconds);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **made)
 {
     batched_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
         return CONV_ERR_MEMORY;
-    *op = design(ctx, p);
+    *op = *(const batched_op *)config;
     inner_problem inner;
     describe_inner(op, p, &inner);
     const conv_status status = convi_op_create(&op->serial, &inner.problem, NULL, &op->inner);
@@ -232,18 +227,16 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     }
 
     assert(op->inner);
-    const ptrdiff_t groups = convi_div_up(op->items, op->group);
     op->worker_bytes = 3 * op->buffer_bytes +
                        convi_round_up((ptrdiff_t)op->inner->workspace_bytes, CONVI_ALIGNMENT);
-    op->workers =
-        (int)convi_min(convi_workers_for(ctx, cost(ctx, p), op->worker_bytes + CONVI_ALIGNMENT,
-                                         p->workspace_limit),
-                       groups);
-    op->task_groups = convi_div_up(groups, TASKS_PER_WORKER * op->workers);
-    op->op.workspace_bytes = op->workers * (size_t)op->worker_bytes + CONVI_ALIGNMENT;
+    const convi_work work = {op->seconds, 1, convi_div_up(op->items, op->group),
+                             .worker_bytes = op->worker_bytes};
+    op->partition = convi_partition_work(ctx, &work, p->workspace_limit);
+    op->op.workspace_bytes = op->partition.workspace_bytes;
     *made = &op->op;
     return CONV_OK;
 }
 
-CONVI_ADAPT(convi_cpu_batched, "batched", applies, cost, prepare, false);
-CONVI_ADAPT(convi_cpu_pool_batched, "pool-batched", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_batched = {"batched", CONVI_TYPES_F32_U8_U16, configure, prepare};
+const convi_algorithm convi_cpu_pool_batched = {"pool-batched", CONVI_TYPES_F32_U8_U16, configure,
+                                                prepare};

@@ -88,21 +88,21 @@ static void destroy(convi_op *base)
     convi_free(op->ctx, op);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+/* The configuration is the estimate in seconds. */
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    (void)ctx, (void)p, (void)why;
-    return true;
+    /* In multiply-adds: a tap loads and stores a double, and its call takes so many vectors. */
+    enum { TAP_COST = 8, CALL_COST = 60, EPILOGUE_TAPS = 8 };
+    const double tap =
+        TAP_COST + (double)CALL_COST * ctx->kernels->lanes / (double)convi_min(p->out.w, COLUMNS);
+    double *seconds = config;
+    *seconds = convi_cpu_seconds(ctx->kernels, tap * (convi_filter_taps(p) + EPILOGUE_TAPS) *
+                                                   (double)convi_element_count(&p->out));
+    return convi_takes(*seconds);
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    /* Each multiply-add loads and stores a double, and each tap has a call's overhead. */
-    const double slowdown = 8 + 60.0 * ctx->kernels->lanes / (double)convi_min(p->out.w, COLUMNS);
-    return convi_cpu_seconds(ctx->kernels, slowdown * (convi_filter_taps(p) + 8) *
-                                               (double)convi_element_count(&p->out));
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **made)
 {
     general_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
@@ -110,7 +110,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     *op = (general_op){.op = {.run = run, .destroy = destroy},
                        .ctx = ctx,
                        .problem = *p,
-                       .workers = convi_workers_for(ctx, cost(ctx, p), 0, 0)};
+                       .workers = convi_workers_for(ctx, *(const double *)config, 0, 0)};
     const conv_status status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
     if (status == CONV_OK)
         *made = &op->op;
@@ -119,4 +119,4 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return status;
 }
 
-CONVI_ADAPT(convi_cpu_general, "general", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_general = {"general", CONVI_SAMPLE_TYPES, configure, prepare};

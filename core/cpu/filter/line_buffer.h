@@ -8,6 +8,7 @@
 #ifndef CONVI_CPU_FILTER_LINE_BUFFER_H
 #define CONVI_CPU_FILTER_LINE_BUFFER_H
 
+#include "cpu/partition.h"
 #include "cpu/rows.h"
 
 enum { CONVI_TILE_SEGMENTS = 3 }; /* A tile's left edge, its middle and its right edge. */
@@ -54,13 +55,14 @@ typedef struct convi_line_buffer_op {
 
     /* A task takes `bundle` groups, so that it reads or writes whole interleaved pixels. */
     ptrdiff_t bundle, channels, filters; /* The last two count over the whole bundle. */
-    ptrdiff_t tile, tiles, band, bands;
+    ptrdiff_t tile, tiles;
     ptrdiff_t block, line_stride, ring_stride, sums_stride;
     bool reads_in_place, stores_directly;
     ptrdiff_t out_row_bytes, out_filter_bytes; /* Where the kernel stores: the output, or sums. */
     ptrdiff_t prefetch_column_bytes;           /* Input bytes per output column; 0 not to. */
     convi_line_buffer_memory memory;
-    int workers;
+    double seconds;
+    convi_partition partition;
 
     /* What all passes have in common. Weights and bias are in blocks of kernel->filters. */
     convi_direct_pass pass;
@@ -74,17 +76,7 @@ typedef struct convi_line_buffer_op {
     const convi_row_kernel *row_kernel;
     convi_row_filter row_filter;
 } convi_line_buffer_op;
-
-static inline ptrdiff_t convi_line_buffer_strips(const convi_line_buffer_op *op)
-{
-    return op->problem.out.n * (op->problem.groups / op->bundle) * op->row_phases * op->tiles;
-}
-
-bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
-                         const char **why);
-double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable);
-conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *problem,
-                                bool separable, convi_op **base);
+CONVI_ASSERT_CONFIG_FITS(convi_line_buffer_op);
 
 conv_status convi_line_buffer_run(const convi_op *base, const convi_operands *operands);
 

@@ -2,21 +2,20 @@
 #include "cpu/filter/line_buffer.h"
 
 #include "backend/accuracy.h"
-#include "backend/context.h"
-#include "base/arith.h"
+#include "base/sort.h"
 #include "cpu/cpu.h"
 
 #include <assert.h>
-#include <stdlib.h>
+#include <float.h>
 
 enum {
     MAX_TAPS = 16384,        /* This bounds the lines of a ring. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
     /* A column too tall for that may have this per tap: an FFT tile would be far more. */
     TALL_LINE_BYTES = 4096,
-    MAX_BUNDLED_LINES = 2048, /* So many of the narrowest lines fit MAX_WORKSPACE. */
-    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
-    TASKS_PER_WORKER = 16 /* Evens out cores that are shared, or of different speeds. */
+    MAX_BUNDLED_LINES = 2048,   /* So many of the narrowest lines fit MAX_WORKSPACE. */
+    NOMINAL_L2_BYTES = 1 << 20, /* Estimates take this, so that a cache's size changes no result. */
+    TASKS_PER_WORKER = 16       /* Evens out cores that are shared, or of different speeds. */
 };
 
 /* A row of interleaved pixels is a row of samples whose taps lie a pixel apart. */
@@ -52,10 +51,19 @@ static void split_into_phases(convi_line_buffer_op *op)
     op->overhang = op->halo + 2 * (op->reader.pixel - 1);
 }
 
-/* A carry takes seven instructions for each accumulator. */
+/* Costs in multiply-adds of one lane, which convi_cpu_seconds() converts. */
+enum {
+    CARRY_COST = 7,      /* Of one step of a compensated sum. */
+    BLOCK_COST = 40,     /* Of starting and storing a microkernel's block, for each lane. */
+    ROW_FILTER_COST = 4, /* Of an output of the row filter, beside its taps. */
+    LOAD_COST = 3,       /* Of copying a sample into the line buffer. */
+    EPILOGUE_COST = 8    /* Of an output that passes through convi_write_row(). */
+};
+static const double UNALIGNED_LOAD_COST = 1.5, SCATTERED_SAMPLE_COST = 2.5, ROW_SECONDS = 20e-9;
+
 static double carry_factor(const convi_line_buffer_op *op)
 {
-    return op->compensates ? 1 + 7.0 / CONVI_COMPENSATED_RUN : 1;
+    return op->compensates ? 1 + (double)CARRY_COST / CONVI_COMPENSATED_RUN : 1;
 }
 
 /* The time that a kernel would take, in multiply-adds of one lane. */
@@ -67,9 +75,10 @@ static double kernel_work(const convi_line_buffer_op *op, const convi_direct_ker
     const double fmas = k->rows * k->filters * vectors * kh * kw;
     /* Two loads or two multiply-adds issue per cycle, and an unaligned load may count twice. */
     const double line_taps = (kh + k->rows - 1) * kw;
-    const double loads = line_taps * vectors * 1.5 + k->rows * k->filters * kh * kw;
+    const double loads = line_taps * vectors * UNALIGNED_LOAD_COST + k->rows * k->filters * kh * kw;
     const double loops = k->kw ? 0 : line_taps;
-    const double block = (double)op->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + 40;
+    const double block =
+        (double)op->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + BLOCK_COST;
 
     const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, op->row_phases), k->rows);
     return block * carry_factor(op) * op->ctx->kernels->lanes *
@@ -103,71 +112,51 @@ static void choose_bundle(convi_line_buffer_op *op)
     const convi_problem *p = &op->problem;
     op->bundle = 1;
     if (has_adjacent_channels(&p->in) || has_adjacent_channels(&p->out))
-        for (ptrdiff_t groups = 2; groups <= LINE_FLOATS; groups++)
-            if (p->groups % groups == 0 && groups * op->pass.channels <= LINE_FLOATS &&
+        for (ptrdiff_t groups = 2; groups <= CONVI_CACHE_LINE_FLOATS; groups++)
+            if (p->groups % groups == 0 && groups * op->pass.channels <= CONVI_CACHE_LINE_FLOATS &&
                 groups * op->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
                 op->bundle = groups;
     op->channels = op->bundle * op->pass.channels;
     op->filters = op->bundle * op->group_filters;
 }
 
-/* An odd number of cache lines, so that lines that are read together fall in different sets. */
-static ptrdiff_t pitch_for(ptrdiff_t floats)
-{
-    return convi_round_up(floats, LINE_FLOATS) | LINE_FLOATS;
-}
-
-/* Appends an array to the workspace. A size past every limit only needs to stay past them. */
-static ptrdiff_t reserve(convi_line_buffer_memory *memory, ptrdiff_t lines, ptrdiff_t count,
-                         size_t item_bytes)
-{
-    const ptrdiff_t at = memory->size;
-    const double bytes = fmin((double)lines * (double)count * (double)item_bytes,
-                              (double)MAX_TAPS * TALL_LINE_BYTES);
-    memory->size += convi_round_up((ptrdiff_t)bytes, CONVI_ALIGNMENT);
-    return at;
-}
-
 static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 {
     /* Each segment begins on a cache line, and kernels read on to the end of their block. */
-    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + LINE_FLOATS);
+    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_CACHE_LINE_FLOATS);
     const ptrdiff_t lines = convi_min(op->channels, MAX_WORKSPACE / op->depth + 1) * op->depth;
     op->tile = tile;
-    op->phase_stride = pitch_for(tile + slack + CONVI_TILE_SEGMENTS * op->overhang);
-    op->line_stride = pitch_for(op->phases * op->phase_stride);
-    op->sums_stride = pitch_for(tile + slack);
+    op->phase_stride =
+        convi_padded_stride(tile + slack + CONVI_TILE_SEGMENTS * op->overhang, sizeof(float));
+    op->line_stride = convi_padded_stride(op->phases * op->phase_stride, sizeof(float));
+    op->sums_stride = convi_padded_stride(tile + slack, sizeof(float));
     op->ring_stride = op->separable ? op->sums_stride : op->line_stride;
 
     convi_line_buffer_memory m = {0};
-    m.ring = reserve(&m, lines / op->depth * op->ring_lines, op->ring_stride, sizeof(float));
-    m.loaded = reserve(&m, op->separable, op->line_stride, sizeof(float));
-    m.sums = reserve(&m, op->stores_directly ? 0 : op->kernel->rows * op->filters, op->sums_stride,
-                     sizeof(float));
-    m.lines = reserve(&m, lines, CONVI_TILE_SEGMENTS, sizeof(void *));
-    m.ahead = reserve(&m, lines, 1, sizeof(void *));
+    m.ring =
+        convi_reserve(&m.size, lines / op->depth * op->ring_lines, op->ring_stride, sizeof(float));
+    m.loaded = convi_reserve(&m.size, op->separable, op->line_stride, sizeof(float));
+    m.sums = convi_reserve(&m.size, op->stores_directly ? 0 : op->kernel->rows * op->filters,
+                           op->sums_stride, sizeof(float));
+    m.lines = convi_reserve(&m.size, lines, CONVI_TILE_SEGMENTS, sizeof(void *));
+    m.ahead = convi_reserve(&m.size, lines, 1, sizeof(void *));
     op->memory = m;
 }
 
 /*
- * Half of L2, which has a megabyte beside AVX-512. Memory likes long rows: tiles that fit L1 are a
- * fifth slower on Zen 3 and Zen 4.
+ * Chooses the widest tiles whose lines fill at most half of L2, within the limits on the workspace.
+ * Memory favours long rows: tiles that fit L1 are a fifth slower on Zen 3 and Zen 4.
  */
-static double cached_bytes(const convi_kernels *kernels)
-{
-    return kernels->lanes >= 16 ? 512 << 10 : 256 << 10;
-}
-
-/* The widest tiles whose lines stay in the cache, and whose workspace is within the limits. */
-static void choose_tile(convi_line_buffer_op *op)
+static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
 {
     const convi_problem *p = &op->problem;
-    const ptrdiff_t unit =
-        op->kernel->columns / convi_gcd(op->kernel->columns, LINE_FLOATS) * LINE_FLOATS;
+    const ptrdiff_t unit = op->kernel->columns /
+                           convi_gcd(op->kernel->columns, CONVI_CACHE_LINE_FLOATS) *
+                           CONVI_CACHE_LINE_FLOATS;
     const double lines =
         (double)op->channels * (double)op->ring_lines * (double)(op->separable ? 1 : op->phases) +
         (op->stores_directly ? 0 : (double)(op->kernel->rows * op->filters));
-    const double cached = cached_bytes(op->ctx->kernels) / (lines * sizeof(float));
+    const double cached = (double)l2_bytes / 2 / (lines * sizeof(float));
     const ptrdiff_t widest =
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), op->separable ? 0 : op->halo);
     const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
@@ -197,13 +186,14 @@ static bool rows_collide(const convi_line_buffer_op *op)
 }
 
 /* Fills in all that does not depend on the threads or the values of the weights. */
-static void design(convi_line_buffer_op *op, const conv_context *ctx, const convi_problem *problem,
-                   bool separable)
+static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
+                          const convi_problem *problem, bool separable)
 {
     *op = (convi_line_buffer_op){.ctx = ctx,
                                  .problem = *problem,
                                  .reader = convi_input_reader(ctx->kernels, problem),
                                  .separable = separable,
+                                 .pass.activation = convi_no_activation(),
                                  .compensates = separable ? !convi_separable_sums_suffice(problem)
                                                           : !convi_plain_sum_suffices(problem)};
     const convi_problem *p = &op->problem;
@@ -221,81 +211,81 @@ static void design(convi_line_buffer_op *op, const conv_context *ctx, const conv
     op->block = convi_max(op->kernel->columns, separable ? ctx->kernels->row->columns : 0);
     op->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(op);
     op->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual;
-    choose_tile(op);
-}
-
-bool convi_sweep_applies(const conv_context *ctx, const convi_problem *problem, bool separable,
-                         const char **why)
-{
-    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
-                                  : convi_filter_taps(problem);
-    *why = "it adds at most 16384 taps in a row";
-    if (taps > MAX_TAPS)
-        return false;
-
-    *why = "the rows that it keeps would not fit its workspace";
-    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
-        return false;
-    convi_line_buffer_op op;
-    design(&op, ctx, problem, separable);
-    return op.memory.size < convi_max(MAX_WORKSPACE, separable ? op.pass.kh * TALL_LINE_BYTES : 0);
+    choose_tile(op, NOMINAL_L2_BYTES);
 }
 
 /* Past a picture's few channels, the samples of a row are moved nearly one at a time. */
 static double scattered_work(const convi_line_buffer_op *op, const convi_layout *layout)
 {
-    return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE ? 2.5 * op->ctx->kernels->lanes : 0;
+    return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE
+               ? SCATTERED_SAMPLE_COST * op->ctx->kernels->lanes
+               : 0;
 }
 
-static double seconds(const convi_line_buffer_op *op)
+static double estimate_seconds(const convi_line_buffer_op *op)
 {
     const convi_problem *p = &op->problem;
     const double rows = (double)(p->in.n * p->in.c) * (double)p->out.h *
                         (double)convi_min(op->row_stride, p->y.taps);
     const double loaded = rows * (double)op->phases * (double)(p->out.w + op->tiles * op->halo);
     const double filtered = op->separable ? rows * (double)p->out.w : 0;
-    const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + 4;
-    const double work = kernel_work(op, op->kernel) + filtered * row_taps * carry_factor(op) +
-                        (op->reads_in_place ? 0 : 3 * loaded) +
-                        (op->stores_directly ? 0 : 8 * (double)convi_element_count(&p->out));
+    const double row_taps = (double)p->x.taps + 0.5 * fmin((double)p->x.taps, 8) + ROW_FILTER_COST;
+    const double work =
+        kernel_work(op, op->kernel) + filtered * row_taps * carry_factor(op) +
+        (op->reads_in_place ? 0 : LOAD_COST * loaded) +
+        (op->stores_directly ? 0 : EPILOGUE_COST * (double)convi_element_count(&p->out));
     const double scattered = scattered_work(op, &p->in) * loaded +
                              scattered_work(op, &p->out) * (double)convi_element_count(&p->out);
     /* On small maps, most of the time goes to starting rows and to their last, partial blocks. */
     const double ends =
         p->out.w % op->kernel->columns ? (double)(p->out.n * p->out.c * p->out.h) : 0;
-    const double starts = 20e-9 * (rows * (double)op->tiles + ends);
+    const double starts = ROW_SECONDS * (rows * (double)op->tiles + ends);
     return starts + convi_cpu_seconds(op->ctx->kernels, work + scattered);
 }
 
-double convi_sweep_cost(const conv_context *ctx, const convi_problem *problem, bool separable)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *problem,
+                                bool separable, convi_line_buffer_op *op)
 {
-    convi_line_buffer_op op;
-    design(&op, ctx, problem, separable);
-    return seconds(&op);
+    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
+                                  : convi_filter_taps(problem);
+    if (taps > MAX_TAPS)
+        return convi_decline("it adds at most 16384 taps in a row");
+    const char *too_large = "the rows that it keeps would not fit its workspace";
+    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
+        return convi_decline(too_large);
+    choose_layout(op, ctx, problem, separable);
+    if (op->memory.size >= convi_max(MAX_WORKSPACE, separable ? op->pass.kh * TALL_LINE_BYTES : 0))
+        return convi_decline(too_large);
+    op->seconds = estimate_seconds(op);
+    return convi_takes(op->seconds);
 }
 
-/*
- * Cuts the rows into bands, so that the workers get equal numbers of tasks. Each band loads its
- * first lines anew, which limits how many are worth having.
- */
-static void share_out(convi_line_buffer_op *op)
+static convi_estimate configure_direct(const conv_context *ctx, const convi_problem *p,
+                                       void *config)
+{
+    return configure(ctx, p, false, config);
+}
+
+static convi_estimate configure_separable(const conv_context *ctx, const convi_problem *p,
+                                          void *config)
+{
+    if (p->weights)
+        return convi_decline("it needs the kernel as a column and a row");
+    return configure(ctx, p, true, config);
+}
+
+static void partition_rows(convi_line_buffer_op *op)
 {
     const convi_problem *p = &op->problem;
-    const size_t each = (size_t)op->memory.size, limit = p->workspace_limit;
-    op->workers = convi_workers_for(op->ctx, seconds(op), each,
-                                    limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
-    op->base.workspace_bytes = op->workers * each + CONVI_ALIGNMENT;
-
-    const ptrdiff_t rows = convi_div_up(p->out.h, op->row_phases);
-    const ptrdiff_t tasks = convi_line_buffer_strips(op), enough = op->workers * TASKS_PER_WORKER;
-    ptrdiff_t bands = 1;
-    if (op->workers > 1 && tasks < enough) {
-        const ptrdiff_t even = op->workers / convi_gcd(op->workers, tasks);
-        const ptrdiff_t worthwhile = rows / ((op->separable ? 16 : 8) * op->depth);
-        bands = convi_max(convi_min(enough / tasks, worthwhile) / even, 1) * even;
-    }
-    op->band = convi_round_up(convi_div_up(rows, bands), op->kernel->rows);
-    op->bands = convi_div_up(rows, op->band);
+    const convi_work work = {.seconds = op->seconds,
+                             .strips =
+                                 p->out.n * (p->groups / op->bundle) * op->row_phases * op->tiles,
+                             .rows = convi_div_up(p->out.h, op->row_phases),
+                             .halo = (op->separable ? 2 : 1) * op->depth,
+                             .row_multiple = op->kernel->rows,
+                             .worker_bytes = op->memory.size,
+                             .tasks_per_worker = TASKS_PER_WORKER};
+    op->partition = convi_partition_work(op->ctx, &work, p->workspace_limit);
 }
 
 static ptrdiff_t tap_offset(const convi_line_buffer_op *op, ptrdiff_t kx)
@@ -303,12 +293,11 @@ static ptrdiff_t tap_offset(const convi_line_buffer_op *op, ptrdiff_t kx)
     return kx % op->phases * op->phase_stride + kx / op->phases * op->tap_stride;
 }
 
-static int longer_first(const void *a, const void *b)
+static bool longer_first(const void *a, const void *b)
 {
     const convi_tap_group *first = a, *second = b;
-    if (first->length != second->length)
-        return second->length - first->length;
-    return first->offset < second->offset ? -1 : 1;
+    return first->length != second->length ? first->length > second->length
+                                           : first->offset < second->offset;
 }
 
 /*
@@ -352,7 +341,7 @@ static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_gro
     }
     op->row_filter = (convi_row_filter){
         tap_groups, group_taps(op, op->row_kernel->spacing, tap_groups), op->compensates};
-    qsort(tap_groups, op->row_filter.count, sizeof *tap_groups, longer_first);
+    convi_sort(tap_groups, op->row_filter.count, sizeof *tap_groups, longer_first);
 }
 
 /* Filters that only fill up a block keep their weights of zero; their outputs are dropped. */
@@ -407,9 +396,9 @@ static bool should_stream(const convi_line_buffer_op *op)
 {
     const convi_layout *out = &op->problem.out;
     const bool stalls = !op->separable && block_rows_alias(op);
-    return out->type == CONV_F32 && op->kernel->columns % LINE_FLOATS == 0 &&
-           out->h_stride % LINE_FLOATS == 0 &&
-           (op->filters == 1 || out->c_stride % LINE_FLOATS == 0) &&
+    return out->type == CONV_F32 && op->kernel->columns % CONVI_CACHE_LINE_FLOATS == 0 &&
+           out->h_stride % CONVI_CACHE_LINE_FLOATS == 0 &&
+           (op->filters == 1 || out->c_stride % CONVI_CACHE_LINE_FLOATS == 0) &&
            convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes && !stalls;
 }
 
@@ -429,17 +418,16 @@ static void set_up_stores(convi_line_buffer_op *op)
         convi_byte_offset(&p->out, 0, 0, convi_min(op->row_phases, p->out.h - 1), 0);
     pass->type = p->out.type;
     pass->stream = should_stream(op);
-    pass->clamp = convi_has_activation(p);
-    pass->low = p->epilogue.activation.min;
-    pass->high = p->epilogue.activation.max;
-    if (p->out.type == CONV_F32)
+    pass->has_activation = convi_has_activation(p);
+    pass->activation = p->epilogue.activation;
+    if (!convi_is_integer(p->out.type))
         return;
 
     const double gain = l1_norm(pass->weights, p->groups * op->group_blocks * op->block_weights) *
                         (op->separable ? l1_norm(p->row, p->x.taps) : 1);
-    const double sample = p->in.type == CONV_F32 ? INFINITY : UINT16_MAX + fabsf(p->border_value);
-    pass->clamp |= !(gain * sample + l1_norm(p->epilogue.bias, p->out.c) < 0x1p30);
-    pass->high = fminf(pass->high, UINT16_MAX);
+    const double max_sample = convi_traits(p->in.type).max + fabsf(p->border_value);
+    const double max_sum = gain * max_sample + l1_norm(p->epilogue.bias, p->out.c);
+    pass->saturates = !(convi_activate(pass->activation, (float)fmin(max_sum, FLT_MAX)) < 0x1p30);
 }
 
 /* Prefetching pays for an input that is not in the cache, and whose rows are read densely. */
@@ -447,7 +435,7 @@ static ptrdiff_t prefetch_column_bytes(const convi_problem *p)
 {
     const double stride_bytes = (double)convi_byte_offset(&p->in, 0, 0, 0, 1) * (double)p->x.stride;
     return stride_bytes > 0 && stride_bytes <= CONVI_CACHE_LINE &&
-                   convi_packed_bytes(&p->in) > 1 << 20
+                   convi_packed_bytes(&p->in) > NOMINAL_L2_BYTES
                ? (ptrdiff_t)stride_bytes
                : 0;
 }
@@ -461,15 +449,17 @@ static void destroy(convi_op *base)
     convi_free(op->ctx, op);
 }
 
-conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *problem,
-                                bool separable, convi_op **base)
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
+                           const void *config, convi_op **made)
 {
     convi_line_buffer_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
         return CONV_ERR_MEMORY;
-    design(op, ctx, problem, separable);
-    op->base = (convi_op){.run = convi_line_buffer_run, .destroy = destroy};
-    share_out(op);
+    (void)problem; /* The configuration has it, perhaps with its channels flattened. */
+    *op = *(const convi_line_buffer_op *)config;
+    choose_tile(op, convi_cpu_tuning()->l2_bytes);
+    partition_rows(op);
+    op->base = (convi_op){convi_line_buffer_run, destroy, op->partition.workspace_bytes};
 
     const convi_problem *p = &op->problem;
     op->group_blocks = convi_div_up(op->group_filters, op->kernel->filters);
@@ -479,7 +469,7 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
         ctx, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(float));
     ptrdiff_t *taps = convi_allocate(ctx, op->pass.kw, sizeof *taps);
     convi_tap_group *tap_groups =
-        convi_allocate(ctx, separable ? p->x.taps : 0, sizeof *tap_groups);
+        convi_allocate(ctx, op->separable ? p->x.taps : 0, sizeof *tap_groups);
     op->pass.weights = weights;
     op->pass.taps = taps;
     op->row_filter.tap_groups = tap_groups;
@@ -490,15 +480,19 @@ conv_status convi_sweep_prepare(const conv_context *ctx, const convi_problem *pr
 
     float *bias = weights + blocks * op->block_weights;
     op->pass.bias = l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
-    op->row_scale = separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
+    op->row_scale = op->separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
     pack_weights(op, weights, bias);
     scale_weights(op, blocks * op->block_weights, bias + blocks * op->kernel->filters);
     for (ptrdiff_t kx = 0; kx < op->pass.kw; kx++)
         taps[kx] = tap_offset(op, kx) * (ptrdiff_t)sizeof(float);
-    if (separable)
+    if (op->separable)
         choose_tap_groups(op, tap_groups);
     set_up_stores(op);
     op->prefetch_column_bytes = prefetch_column_bytes(p);
-    *base = &op->base;
+    *made = &op->base;
     return CONV_OK;
 }
+
+const convi_algorithm convi_cpu_direct = {"direct", CONVI_SAMPLE_TYPES, configure_direct, prepare};
+const convi_algorithm convi_cpu_separable = {"separable", CONVI_SAMPLE_TYPES, configure_separable,
+                                             prepare};

@@ -1,13 +1,10 @@
 /* Runs a sweep: keeps each segment's lines ready, and hands them to the kernel pass by pass. */
 #include "cpu/filter/line_buffer.h"
 
-#include "backend/context.h"
-#include "base/arith.h"
 #include "base/border.h"
 #include "base/float_mode.h"
 
 enum {
-    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     MAX_BLOCK_LINES = 16, /* Rows times filters, of any kernel. */
     MIN_BLOCKS = 4        /* A narrower middle is not worth a segment of its own. */
 };
@@ -80,7 +77,7 @@ static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
     if (t->segment_count > 1) {
         const segment *last = next - 1;
         const ptrdiff_t used = last->width + op->block + (op->separable ? 0 : op->overhang);
-        next->ring = last->ring + convi_round_up(used, LINE_FLOATS);
+        next->ring = last->ring + convi_round_up(used, CONVI_CACHE_LINE_FLOATS);
         next->lines = last->lines + op->channels * op->depth;
     }
 }
@@ -94,7 +91,7 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     ptrdiff_t first = x, last = end;
 
     if (op->reads_in_place && pad > x)
-        first += convi_round_up(pad - x, op->separable ? LINE_FLOATS : columns);
+        first += convi_round_up(pad - x, op->separable ? CONVI_CACHE_LINE_FLOATS : columns);
     if (op->pass.stream && first < end)
         first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (op->reads_in_place) {
@@ -258,12 +255,11 @@ static void run_kernel(const convi_line_buffer_op *op, const convi_direct_pass *
     run(pass);
     if (!op->scaled_weights || !convi_take_overflow())
         return;
-    const convi_unscaling unscaling = {op->scale, pass->bias, pass->clamp ? pass->low : -INFINITY,
-                                       pass->clamp ? pass->high : INFINITY};
+    const convi_unscaling unscaling = {op->scale, pass->bias, pass->activation};
     convi_direct_pass scaled = *pass;
     scaled.weights = op->scaled_weights + (pass->weights - op->pass.weights);
     scaled.bias = NULL;
-    scaled.clamp = false;
+    scaled.has_activation = false;
     scaled.unscaling = &unscaling;
     run(&scaled);
     convi_take_overflow(); /* Some outputs may truly be too large. */
@@ -306,8 +302,9 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
 
     const ptrdiff_t x = convi_take_index(&index, op->tiles) * op->tile;
     t.phase = convi_take_index(&index, op->row_phases);
-    t.row = convi_take_index(&index, op->bands) * op->band;
-    t.end_row = convi_min(t.row + op->band, convi_div_up(p->out.h - t.phase, op->row_phases));
+    t.row = convi_take_index(&index, op->partition.bands) * op->partition.band;
+    t.end_row =
+        convi_min(t.row + op->partition.band, convi_div_up(p->out.h - t.phase, op->row_phases));
     if (t.row >= t.end_row)
         return;
     const ptrdiff_t bundle = convi_take_index(&index, p->groups / op->bundle);
@@ -347,7 +344,6 @@ conv_status convi_line_buffer_run(const convi_op *base, const convi_operands *op
                          .out = convi_pointer(operands->out),
                          .row_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
                          .channel_bytes = convi_byte_offset(&p->in, 0, 1, 0, 0)};
-    convi_parallel_for(op->ctx, op->workers, op->bands * convi_line_buffer_strips(op), run_task,
-                       &common);
+    convi_parallel_for(op->ctx, op->partition.workers, op->partition.tasks, run_task, &common);
     return CONV_OK;
 }

@@ -3,7 +3,7 @@
  * blocks of rows, which need no vertical border and which `batched` takes. The rows above and below
  * it are copied into one short image, which has the same borders as the whole.
  */
-#include "cpu/pool/pool.h"
+#include "cpu/filter/batched.h"
 
 #include <assert.h>
 #include <string.h>
@@ -25,6 +25,7 @@ typedef struct row_blocks_op {
     ptrdiff_t top_inputs;          /* The short image takes so many rows from the top. */
     ptrdiff_t in_bytes, out_bytes; /* Of the short image. */
 } row_blocks_op;
+CONVI_ASSERT_CONFIG_FITS(row_blocks_op);
 
 /* Copies an item's first `top` rows, and enough of its last ones, to or from the short image. */
 static void copy_ends(const convi_layout *whole, char *item, const convi_layout *ends, char *packed,
@@ -77,7 +78,7 @@ static ptrdiff_t aligned_bytes(const convi_layout *l)
 }
 
 /* A block has four windows' height where it can, so that its halo adds about a third. */
-static row_blocks_op design(const conv_context *ctx, const convi_problem *p)
+static row_blocks_op choose_blocks(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t pixel = convi_pixel_samples(p), span = convi_window_span(&p->y);
     const ptrdiff_t stride = p->y.stride;
@@ -143,37 +144,39 @@ static convi_problem describe_middle(const row_blocks_op *op, const convi_proble
 
 static const convi_algorithm *batched_for(const convi_problem *p)
 {
-    return p->kind == CONVI_POOLING ? &convi_cpu_pool_batched : &convi_cpu_batched;
+    return convi_has_weights(p) ? &convi_cpu_batched : &convi_cpu_pool_batched;
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    if (!convi_cpu_can_batch(p, why))
-        return false;
-    *why = "it needs rows of up to 64 samples, and an image that is many windows high";
+    const char *why = convi_why_not_batched(p);
+    if (why)
+        return convi_decline(why);
+    why = "it needs rows of up to 64 samples, and an image that is many windows high";
     if (convi_max(p->in.w, p->out.w) > MAX_ROW_SAMPLES / convi_pixel_samples(p))
-        return false;
-    const row_blocks_op op = design(ctx, p);
-    return op.blocks >= MIN_BLOCKS && 2 * op.ends_in.h < p->in.h;
+        return convi_decline(why);
+    row_blocks_op *op = config;
+    *op = choose_blocks(ctx, p);
+    if (op->blocks < MIN_BLOCKS || 2 * op->ends_in.h >= p->in.h)
+        return convi_decline(why);
+
+    const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
+    const ptrdiff_t items = p->in.n * p->in.c / op->ends_in.c;
+    convi_config unused;
+    convi_estimate estimate = batched_for(p)->configure(ctx, &middle, &unused);
+    estimate.seconds = (double)items * (estimate.seconds + convi_min_cost(ctx, &ends));
+    return estimate;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const row_blocks_op op = design(ctx, p);
-    const convi_problem middle = describe_middle(&op, p), ends = describe_ends(&op, p);
-    const ptrdiff_t items = p->in.n * p->in.c / op.ends_in.c;
-    return (double)items *
-           (batched_for(p)->configure(ctx, &middle, NULL).seconds + convi_min_cost(ctx, &ends));
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **made)
 {
     row_blocks_op *op = convi_allocate(ctx, 1, sizeof *op);
     if (!op)
         return CONV_ERR_MEMORY;
-    *op = design(ctx, p);
+    *op = *(const row_blocks_op *)config;
     const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
-    conv_status status = batched_for(p)->prepare(ctx, &middle, NULL, &op->middle);
+    conv_status status = convi_op_create(ctx, &middle, batched_for(p)->name, &op->middle);
     if (status == CONV_OK)
         status = convi_op_create(ctx, &ends, NULL, &op->ends);
     if (status != CONV_OK) {
@@ -188,5 +191,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return CONV_OK;
 }
 
-CONVI_ADAPT(convi_cpu_row_blocks, "row_blocks", applies, cost, prepare, false);
-CONVI_ADAPT(convi_cpu_pool_row_blocks, "pool-row-blocks", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_row_blocks = {"row_blocks", CONVI_TYPES_F32_U8_U16, configure,
+                                              prepare};
+const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", CONVI_TYPES_F32_U8_U16,
+                                                   configure, prepare};

@@ -30,12 +30,13 @@ typedef struct convi_pool_blocks {
     ptrdiff_t pixel, planes; /* The floats of a pixel in a line, and the slices of the channels. */
     /* With dilation, every `phases`th output row has lines of its own, `line_stride` further on. */
     ptrdiff_t phases, row_stride;
-    ptrdiff_t tile, tiles, band, bands;
+    ptrdiff_t tile, tiles;
     ptrdiff_t in_stride, line_stride, depth;
     bool sliced, reads_in_place, stores_directly, stream;
     bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     convi_blocks_memory memory;
 } convi_pool_blocks;
+CONVI_ASSERT_CONFIG_FITS(convi_pool_blocks);
 
 /* The blocks in which the windows of so many outputs start. */
 static inline ptrdiff_t convi_count_blocks(const convi_axis *x, ptrdiff_t outputs)

@@ -1,52 +1,35 @@
 /* Chooses the tiles of pool-blocks, and lays out its workspace. */
 #include "cpu/pool/blocks.h"
 
-#include <assert.h>
-
 enum {
     TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
     MIN_SLICED = 32,    /* Channels. */
     MAX_SLICE = 64,
+    THIN_SLICE = CONVI_CACHE_LINE_FLOATS,
     /* Windows of a larger area take thin slices, of fewer channels too, to save memory. */
     LARGE_WINDOW = 10000,
     WORKER_BYTES = 7 << 20, /* Passed only where a tile would be under half a window wide. */
-    MAX_WORKER_BYTES = 256 << 20,
-    WINDOWS_PER_TILE = 4, /* At least, since neighbours both read the columns between them. */
-    WINDOWS_PER_BAND = 8, /* Likewise. */
-    TASKS_PER_WORKER = 4,
-    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float)
+    WINDOWS_PER_TILE = 4, /* At least, since neighbouring tiles both read the halo between them. */
+    SPARE_VECTORS = 4     /* The microkernels may run this far past the end of a line. */
 };
-
-static ptrdiff_t reserve(convi_blocks_memory *m, ptrdiff_t floats)
-{
-    const ptrdiff_t at = m->size;
-    m->size += convi_round_up(floats, LINE_FLOATS);
-    return at;
-}
-
-/* An odd number of cache lines spreads rows over the cache's sets. Four vectors are to spare. */
-static ptrdiff_t pitch_for(const convi_pool_blocks *op, ptrdiff_t floats)
-{
-    return (convi_div_up(floats + 4 * op->lanes, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
 
 static void lay_out(convi_pool_blocks *op)
 {
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t pixels = (convi_count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
     convi_blocks_memory *m = &op->memory;
-    op->in_stride = pitch_for(op, convi_input_span(x, op->tile) * op->pixel);
-    op->line_stride = pitch_for(op, op->tile * op->pixel);
-    op->depth = convi_round_up(op->pool.y.axis.taps - 1, op->rows_at_once) + op->rows_at_once;
-    m->loaded = reserve(m, op->sliced ? 0 : op->rows_at_once * op->in_stride);
-    m->columns = reserve(m, op->rows_at_once * (pixels * op->pixel + op->lanes));
-    m->ring = reserve(m, op->depth * op->line_stride);
-    m->prefixes[0] = reserve(m, op->line_stride);
-    m->prefixes[1] = reserve(m, op->line_stride);
-    m->carried = reserve(m, op->line_stride);
-    m->identity = reserve(m, op->line_stride);
-    m->counts = reserve(m, op->line_stride);
-    m->result = reserve(m, op->line_stride);
+    const ptrdiff_t spare = SPARE_VECTORS * op->lanes, rows = op->rows_at_once;
+    op->in_stride =
+        convi_padded_stride(convi_input_span(x, op->tile) * op->pixel + spare, sizeof(float));
+    op->line_stride = convi_padded_stride(op->tile * op->pixel + spare, sizeof(float));
+    op->depth = convi_round_up(op->pool.y.axis.taps - 1, rows) + rows;
+    m->loaded = convi_reserve(&m->size, op->sliced ? 0 : rows, op->in_stride, sizeof(float));
+    m->columns = convi_reserve(&m->size, rows, pixels * op->pixel + op->lanes, sizeof(float));
+    m->ring = convi_reserve(&m->size, op->depth, op->line_stride, sizeof(float));
+    ptrdiff_t *lines[] = {m->prefixes,  m->prefixes + 1, &m->carried,
+                          &m->identity, &m->counts,      &m->result};
+    for (int i = 0; i < CONVI_COUNT(lines); i++)
+        *lines[i] = convi_reserve(&m->size, 1, op->line_stride, sizeof(float));
 }
 
 /* Roughly those of lay_out(), for sizes that might overflow there. */
@@ -56,92 +39,84 @@ static double worker_bytes(const convi_pool_blocks *op)
     const double tile = (double)op->tile, rows = (double)op->rows_at_once;
     const double row = tile * (double)x->stride + 3 * (double)(x->taps * x->dilation);
     const double pixel = (double)op->pixel,
-                 line = tile * pixel + 4 * (double)op->lanes + 2 * LINE_FLOATS;
+                 line =
+                     tile * pixel + SPARE_VECTORS * (double)op->lanes + 2 * CONVI_CACHE_LINE_FLOATS;
     return sizeof(float) *
            (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 6) * line);
 }
 
-static convi_pool_blocks design(const conv_context *ctx, const convi_problem *p)
+static void choose_tile(convi_pool_blocks *op, const convi_problem *p)
+{
+    const ptrdiff_t span = convi_window_span(&p->x);
+    const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op->pixel, WINDOWS_PER_TILE * span);
+    const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
+    op->tile = convi_round_up(convi_div_up(pixels, p->x.stride), CONVI_CACHE_LINE_FLOATS);
+    op->tile = convi_min(op->tile, p->out.w);
+    while (worker_bytes(op) > WORKER_BYTES && op->tile > min_tile)
+        op->tile = convi_max(op->tile / 2, min_tile);
+    op->tiles = convi_div_up(p->out.w, op->tile);
+}
+
+static double estimate_seconds(const convi_pool_blocks *op, const convi_problem *p)
+{
+    const double per_tile = CONVI_CYCLES(200), per_line = CONVI_CYCLES(50),
+                 per_block = CONVI_CYCLES(32);
+    const double per_gathered_sample = CONVI_CYCLES(2), per_conversion = CONVI_CYCLES(6);
+    /* On a Xeon, and on Zen 3. */
+    const double per_vector = CONVI_CYCLES(convi_cpu_tuning()->has_slow_outer_caches ? 24 : 14);
+
+    const double lanes = (double)op->lanes;
+    const double lines =
+        (double)(p->out.h * p->y.stride + p->y.taps) + (double)op->rows_at_once / 2;
+    const double tiles = (double)(p->out.n * op->planes * op->tiles);
+    const double vector = per_vector + per_block / (double)p->x.taps +
+                          (op->pixel > 1 || p->in.w_stride == 1 ? 0 : per_gathered_sample * lanes) +
+                          (p->in.type == CONV_F32 ? 0 : per_conversion);
+    const double samples =
+        (double)(convi_input_span(&p->x, convi_div_up(p->out.w, op->tiles)) * op->pixel);
+    return tiles * (per_tile + lines * (per_line + vector * samples / lanes));
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
     const ptrdiff_t channels = convi_pixel_samples(p),
                     common = convi_gcd(p->y.stride, p->y.dilation);
-    const ptrdiff_t span = convi_window_span(&p->x);
-    const bool large = (double)span * (double)p->y.taps > LARGE_WINDOW;
-    convi_pool_blocks op = {.pool = convi_pool_op_of(ctx, p),
-                            .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
-                                       channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
-                                       convi_is_max_pooling(p) ? -INFINITY : 0},
-                            .lanes = ctx->kernels->lanes,
-                            .rows_at_once = ctx->kernels->lanes,
-                            .pixel = channels,
-                            .phases = convi_min(p->y.dilation / common, p->out.h),
-                            .row_stride = p->y.stride / common,
-                            .sliced = channels >= (large ? LINE_FLOATS / 2 : MIN_SLICED),
-                            .reads_in_place = convi_pool_has_packed_floats(&p->in, channels),
-                            .compensates = !convi_separable_sums_suffice(p)};
-    if (op.compensates)
-        op.pool.reducer = &ctx->kernels->pool->compensated_sum;
-    if (op.sliced) {
-        const ptrdiff_t slices = convi_div_up(channels, large ? LINE_FLOATS : MAX_SLICE);
-        op.rows_at_once = 1;
-        op.pixel = convi_round_up(convi_div_up(channels, slices), LINE_FLOATS);
+    const bool large = (double)convi_window_span(&p->x) * (double)p->y.taps > LARGE_WINDOW;
+    convi_pool_blocks *op = config;
+    *op = (convi_pool_blocks){.pool = convi_pool_op_of(ctx, p, convi_pool_blocks_task, sizeof *op),
+                              .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
+                                         channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
+                                         convi_reducer_identity(p->pooling.reducer)},
+                              .lanes = ctx->kernels->lanes,
+                              .rows_at_once = ctx->kernels->lanes,
+                              .pixel = channels,
+                              .phases = convi_min(p->y.dilation / common, p->out.h),
+                              .row_stride = p->y.stride / common,
+                              .sliced = channels >= (large ? THIN_SLICE / 2 : MIN_SLICED),
+                              .reads_in_place = convi_pool_has_packed_floats(&p->in, channels),
+                              .compensates = !convi_separable_sums_suffice(p)};
+    if (op->compensates)
+        op->pool.kernels = &ctx->kernels->pool->compensated_sum;
+    if (op->sliced) {
+        const ptrdiff_t slices = convi_div_up(channels, large ? THIN_SLICE : MAX_SLICE);
+        op->rows_at_once = 1;
+        op->pixel = convi_round_up(convi_div_up(channels, slices), THIN_SLICE);
     }
-    op.planes = convi_div_up(p->in.c, op.pixel);
-    op.stores_directly = !op.sliced && convi_pool_has_packed_floats(&p->out, channels);
-    op.stream =
-        op.stores_directly && convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
+    op->planes = convi_div_up(p->in.c, op->pixel);
+    op->stores_directly = !op->sliced && convi_pool_has_packed_floats(&p->out, channels);
+    op->stream = op->stores_directly && convi_should_stream(&p->out);
+    choose_tile(op, p);
+    if (worker_bytes(op) > CONVI_MAX_WORKER_BYTES)
+        return convi_decline("its lines would not fit in memory");
 
-    const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op.pixel, WINDOWS_PER_TILE * span);
-    op.tile = convi_min(convi_round_up(convi_div_up(pixels, p->x.stride), LINE_FLOATS), p->out.w);
-    const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
-    while (worker_bytes(&op) > WORKER_BYTES && op.tile > min_tile)
-        op.tile = convi_max(op.tile / 2, min_tile);
-    op.tiles = convi_div_up(p->out.w, op.tile);
-    return op;
+    lay_out(op);
+    const convi_work work = {.seconds = estimate_seconds(op, p),
+                             .strips = p->out.n * op->planes * op->phases * op->tiles,
+                             .rows = convi_div_up(p->out.h, op->phases),
+                             .halo = p->y.taps / op->row_stride,
+                             .worker_bytes = op->memory.size};
+    return convi_pool_schedule(&op->pool, p, work);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    const convi_pool_blocks op = design(ctx, p);
-    *why = "its lines would not fit in memory";
-    return worker_bytes(&op) <= MAX_WORKER_BYTES;
-}
-
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const convi_pool_blocks op = design(ctx, p);
-    const double lanes = (double)op.lanes;
-    const double lines = (double)(p->out.h * p->y.stride + p->y.taps) + (double)op.rows_at_once / 2;
-    const double tiles = (double)(p->out.n * op.planes * op.tiles);
-    const double gathering = op.pixel > 1 || p->in.w_stride == 1 ? 0 : 2 * lanes;
-    const double converting = p->in.type == CONV_F32 ? 0 : 6;
-    const double vector = (convi_cpu_tuning()->has_slow_outer_caches ? 24 : 14) +
-                          32 / (double)p->x.taps + gathering +
-                          converting; /* Cycles on a Xeon, and on Zen 3. */
-    const double samples =
-        (double)(convi_input_span(&p->x, convi_div_up(p->out.w, op.tiles)) * op.pixel);
-    return convi_pool_seconds(tiles * (200 + lines * (50 + vector * samples / lanes)));
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **written)
-{
-    convi_pool_blocks op = design(ctx, p);
-    lay_out(&op);
-
-    const size_t bytes = op.memory.size * sizeof(float);
-    const int workers =
-        convi_workers_for(ctx, cost(ctx, p), bytes + CONVI_ALIGNMENT, p->workspace_limit);
-    assert(op.phases > 0);
-    const ptrdiff_t rows = convi_div_up(p->out.h, op.phases);
-    const ptrdiff_t strips = p->out.n * op.planes * op.phases * op.tiles;
-    const ptrdiff_t wanted = workers > 1 ? convi_div_up(TASKS_PER_WORKER * workers, strips) : 1;
-    op.band = convi_max(convi_div_up(rows, wanted), WINDOWS_PER_BAND * p->y.taps / op.row_stride);
-    op.bands = convi_div_up(rows, op.band);
-    op.pool.task = convi_pool_blocks_task;
-    op.pool.tasks = strips * op.bands;
-    op.pool.workers = (int)convi_min(workers, op.pool.tasks);
-    op.pool.op.workspace_bytes = op.pool.workers * bytes + CONVI_ALIGNMENT;
-    return convi_pool_op_keep(&op.pool, sizeof op, written);
-}
-
-CONVI_ADAPT(convi_cpu_pool_blocks, "pool-blocks", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", CONVI_SAMPLE_TYPES, configure,
+                                               convi_pool_prepare};

@@ -9,23 +9,28 @@ typedef struct task {
     const convi_pool_blocks *op;
     const char *in; /* The planes. */
     char *out;
-    float *memory;
+    char *memory;
     ptrdiff_t phase, x, count; /* Output columns. */
     ptrdiff_t channels;
     ptrdiff_t floats; /* Of a line, in whole vectors. */
     float scale;
 } task;
 
+static float *array_at(const task *t, ptrdiff_t offset_bytes)
+{
+    return (float *)(t->memory + offset_bytes);
+}
+
 static float *line_at(const task *t, ptrdiff_t line)
 {
-    return t->memory + t->op->memory.ring + line % t->op->depth * t->op->line_stride;
+    return array_at(t, t->op->memory.ring) + line % t->op->depth * t->op->line_stride;
 }
 
 /* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
 static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
 {
     const convi_pool_blocks *op = t->op;
-    float *loaded = t->memory + op->memory.loaded;
+    float *loaded = array_at(t, op->memory.loaded);
     if (begin == end)
         return;
     for (ptrdiff_t i = 0; i < op->lanes; i++, y += op->pool.y.axis.dilation) {
@@ -87,7 +92,7 @@ static void pool_columns(const task *t, float *columns, ptrdiff_t size, const co
                ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
     if (t->scale != 1)
         kernels->scale(columns, floats, t->scale);
-    p->reducer->van_herk(columns, x->dilation * size, x->taps, blocks, ahead);
+    p->kernels->van_herk(columns, x->dilation * size, x->taps, blocks, ahead);
     if (x->stride > 1)
         kernels->gather(columns, size, x->stride * size, t->count);
 }
@@ -99,7 +104,7 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     const convi_pool_kernels *kernels = op->pool.ctx->kernels->pool;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
-    float *columns = t->memory + op->memory.columns;
+    float *columns = array_at(t, op->memory.columns);
 
     const ptrdiff_t top = t->phase * y->stride - y->pad + line * y->dilation;
     read_columns(t, top, begin,
@@ -120,13 +125,13 @@ static void pool_along_sliced_row(const task *t, ptrdiff_t line)
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
     const ptrdiff_t left = t->x * x->stride - x->pad, pixels = convi_input_span(x, t->count);
-    float *columns = t->memory + op->memory.columns;
+    float *columns = array_at(t, op->memory.columns);
 
     for (ptrdiff_t i = 0; i < pixels; i++) {
         const bool inside = row >= 0 && row < in->h && left + i >= 0 && left + i < in->w;
         float *to = columns + i * op->pixel;
         if (!inside || t->channels < op->pixel)
-            memcpy(to, t->memory + op->memory.identity, op->pixel * sizeof *to);
+            memcpy(to, array_at(t, op->memory.identity), op->pixel * sizeof *to);
         if (inside)
             kernels->line->load(in->type, t->in + convi_byte_offset(in, 0, 0, row, left + i), 1,
                                 t->channels, to);
@@ -141,14 +146,14 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     const convi_layout *out = &op->pool.out;
     const ptrdiff_t y = t->phase + row * op->phases;
     char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
-    join.counts = t->memory + op->memory.counts;
+    join.counts = array_at(t, op->memory.counts);
     join.rows = (float)convi_pool_count(&op->pool.y, y) * t->scale;
-    join.carried = t->memory + op->memory.carried;
+    join.carried = array_at(t, op->memory.carried);
     join.count = t->count * op->pixel;
-    join.out = op->stores_directly ? (float *)to : t->memory + op->memory.result;
+    join.out = op->stores_directly ? (float *)to : array_at(t, op->memory.result);
     join.prefetch_bytes = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
     join.stream = op->stream;
-    op->pool.reducer->join(&join);
+    op->pool.kernels->join(&join);
     const convi_line_kernels *line = op->pool.ctx->kernels->line;
     if (op->sliced)
         for (ptrdiff_t x = 0; x < t->count; x++)
@@ -163,7 +168,7 @@ static void scan_suffixes(const task *t, ptrdiff_t top, ptrdiff_t last)
 {
     while (last > top) {
         const ptrdiff_t rows = convi_min(last - top, (last - 1) % t->op->depth + 1);
-        t->op->pool.reducer->scan(line_at(t, last), line_at(t, last - 1), t->floats, rows,
+        t->op->pool.kernels->scan(line_at(t, last), line_at(t, last - 1), t->floats, rows,
                                   -t->op->line_stride);
         last -= rows;
     }
@@ -174,10 +179,10 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
     const convi_pool_blocks *op = t->op;
     const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->row_stride;
-    const float *identity = t->memory + op->memory.identity;
-    float *prefix_line = t->memory + op->memory.prefixes[0],
-          *spare = t->memory + op->memory.prefixes[1];
-    float *carried = t->memory + op->memory.carried;
+    const float *identity = array_at(t, op->memory.identity);
+    float *prefix_line = array_at(t, op->memory.prefixes[0]),
+          *spare = array_at(t, op->memory.prefixes[1]);
+    float *carried = array_at(t, op->memory.carried);
 
     ptrdiff_t filled = first - first % op->rows_at_once, block_end = (first / taps + 1) * taps - 1;
     for (ptrdiff_t line = first; row < end_row; line++) {
@@ -203,7 +208,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
                                         .next_prefix = spare});
         } else if (straddles) {
             memcpy(spare, line_at(t, line), t->floats * sizeof *spare);
-            op->pool.reducer->scan(prefix, spare, t->floats, 1, 0);
+            op->pool.kernels->scan(prefix, spare, t->floats, 1, 0);
         }
         float *const written = spare;
         spare = prefix_line;
@@ -216,11 +221,11 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
     const convi_pool_run *run = argument;
     const convi_pool_blocks *op = run->op;
     const convi_layout *out = &op->pool.out;
-    task t = {op,
-              .memory = (float *)convi_aligned_workspace(run->operands) + worker * op->memory.size};
+    task t = {op, .memory = convi_aligned_workspace(run->operands) + worker * op->memory.size};
     t.x = convi_take_index(&index, op->tiles) * op->tile;
     t.phase = convi_take_index(&index, op->phases);
-    const ptrdiff_t row = convi_take_index(&index, op->bands) * op->band;
+    const ptrdiff_t row =
+        convi_take_index(&index, op->pool.partition.bands) * op->pool.partition.band;
     const ptrdiff_t c = convi_take_index(&index, op->planes) * op->pixel;
     t.channels = convi_min(op->pixel, out->c - c);
     t.in = convi_pointer(run->operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
@@ -231,15 +236,16 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
 
     /* Kernels run on past the ends of lines, where stale values must not overflow. */
     if (op->pool.overflow_scale != 1)
-        memset(t.memory, 0, op->memory.size * sizeof(float));
+        memset(t.memory, 0, op->memory.size);
     for (ptrdiff_t i = 0; i < t.floats; i++)
-        t.memory[op->memory.identity + i] = op->reader.border_value;
+        array_at(&t, op->memory.identity)[i] = op->reader.border_value;
     for (ptrdiff_t x = 0; x < t.count; x++) {
         const float count = (float)convi_pool_count(&op->pool.x, t.x + x);
         for (ptrdiff_t i = 0; i < op->pixel; i++)
-            t.memory[op->memory.counts + x * op->pixel + i] = count;
+            array_at(&t, op->memory.counts)[x * op->pixel + i] = count;
     }
-    pool_band(&t, row, convi_min(row + op->band, convi_div_up(out->h - t.phase, op->phases)));
+    pool_band(&t, row,
+              convi_min(row + op->pool.partition.band, convi_div_up(out->h - t.phase, op->phases)));
     if (op->stream)
         op->pool.ctx->kernels->fence();
 }

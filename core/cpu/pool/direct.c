@@ -1,18 +1,15 @@
 /* Small windows on packed floats, read where they lie, with vectors along channels or rows. */
 #include "cpu/pool/pool.h"
 
-enum {
-    TASKS_PER_WORKER = 4,
-    STREAMED_ROWS = 4 /* On Zen 4, 3x3 on a large frame is a third slower a row at a time. */
-};
+enum { STREAMED_ROWS = 4 }; /* On Zen 4, 3x3 on a large frame is a third slower a row at a time. */
 
 typedef struct direct_op {
     convi_pool_op pool;
     ptrdiff_t pixel, planes;
     ptrdiff_t inside_begin, inside_end; /* The columns whose windows need no padding. */
-    ptrdiff_t task_rows;
     bool stream, interleaves_rows;
 } direct_op;
+CONVI_ASSERT_CONFIG_FITS(direct_op);
 
 /*
  * `row` has the windows' rows, and a run for each row of outputs: one, if there is a stride. The
@@ -34,7 +31,7 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
     } else {
         w.length *= count;
     }
-    op->pool.reducer->windows(&w);
+    op->pool.kernels->windows(&w);
 }
 
 /* Pools at least one and at most `most` rows from `y` on, and says how many. */
@@ -74,10 +71,11 @@ static void pool_rows(const void *argument, ptrdiff_t task, int worker)
     const convi_pool_run *run = argument;
     const direct_op *op = run->op;
     const convi_layout *out = &op->pool.out;
+    const ptrdiff_t band = op->pool.partition.band;
     (void)worker;
 
-    const ptrdiff_t end = convi_min((task + 1) * op->task_rows, out->n * op->planes * out->h);
-    for (ptrdiff_t row = task * op->task_rows; row < end;) {
+    const ptrdiff_t end = convi_min((task + 1) * band, out->n * op->planes * out->h);
+    for (ptrdiff_t row = task * band; row < end;) {
         const ptrdiff_t plane = row / out->h, n = plane / op->planes, c = plane % op->planes;
         const ptrdiff_t top = plane * out->h, bottom = convi_min(top + out->h, end);
         while (row < bottom)
@@ -87,57 +85,53 @@ static void pool_rows(const void *argument, ptrdiff_t task, int worker)
         op->pool.ctx->kernels->fence();
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+static double estimate_seconds(const conv_context *ctx, const convi_problem *p)
 {
-    const ptrdiff_t pixel = convi_pixel_samples(p);
-    (void)ctx;
-    *why = "it needs packed rows of f32, planar or interleaved alike, in and out";
-    if (!convi_pool_has_packed_floats(&p->in, pixel) ||
-        !convi_pool_has_packed_floats(&p->out, pixel))
-        return false;
-    *why = "its sums would be too long for f32";
-    return convi_separable_sums_suffice(p);
-}
+    const double per_row = CONVI_CYCLES(60), per_vector = CONVI_CYCLES(2),
+                 per_edge = CONVI_CYCLES(40);
+    /* One tap of one vector. A serial tap has no other vector in flight to hide its latency. */
+    const double aligned_tap = CONVI_CYCLES(0.5), unaligned_tap = CONVI_CYCLES(1);
+    const double serial_tap = CONVI_CYCLES(1.6), partial_tap = CONVI_CYCLES(2);
 
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
     const double lanes = ctx->kernels->lanes, pixel = (double)convi_pixel_samples(p);
     const double taps = (double)p->y.taps * (double)p->x.taps, width = (double)p->out.w;
     const double edges =
         fmin(width, (double)(p->x.pad + p->pooling.pad_right) / (double)p->x.stride);
     const double runs = pixel >= lanes || p->x.stride > 1 ? width : 1, run = pixel * width / runs;
-    const double inside = runs * ceil(run / lanes);
-    /* Loads along a row straddle cache lines, but 3x3 shares them. Short parts are slow. */
-    const bool shares = p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1;
-    const double tap = pixel >= lanes || shares ? 0.5 : run < lanes && run <= 4 ? 2 : 1;
-    const bool waits = taps > 9 && run >= lanes && run < 4 * lanes; /* One vector at a time. */
-    const double edge = 40 + (pixel >= lanes ? 0 : 2 * taps);
+    const bool shares_loads = p->y.taps == 3 && p->x.taps == 3 && run > lanes && pixel == 1;
+    const double tap = taps > 9 && run >= lanes && run < 4 * lanes ? serial_tap
+                       : pixel >= lanes || shares_loads            ? aligned_tap
+                       : run < lanes && run <= 4                   ? partial_tap
+                                                                   : unaligned_tap;
+    const double edge = per_edge + (pixel >= lanes ? 0 : partial_tap * taps);
     const double rows = (double)convi_element_count(&p->out) / (width * pixel);
-    return convi_pool_seconds(rows *
-                              (60 + inside * (2 + (waits ? 1.6 : tap) * taps) + edges * edge));
+    return rows * (per_row + runs * ceil(run / lanes) * (per_vector + tap * taps) + edges * edge);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    const ptrdiff_t pixel = convi_pixel_samples(p), rows = p->out.n * (p->out.c / pixel) * p->out.h;
+    const ptrdiff_t pixel = convi_pixel_samples(p);
+    if (!convi_pool_has_packed_rows(&p->in, pixel) || !convi_pool_has_packed_rows(&p->out, pixel))
+        return convi_decline("it needs packed rows, planar or interleaved alike, in and out");
+    if (!convi_separable_sums_suffice(p))
+        return convi_decline("its sums would be too long for f32");
+
     const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
-    direct_op op = {.pool = convi_pool_op_of(ctx, p),
-                    .pixel = pixel,
-                    .planes = p->out.c / pixel,
-                    .inside_begin = convi_div_up(p->x.pad, p->x.stride),
-                    .inside_end =
-                        last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
-                    .stream = p->x.stride == 1 && convi_packed_bytes(&p->out) >=
-                                                      convi_cpu_tuning()->min_streamed_bytes};
-    op.interleaves_rows = op.stream;
-    for (uintptr_t apart = 1; apart < STREAMED_ROWS; apart++)
-        op.interleaves_rows &=
-            !convi_streams_alias(convi_cpu_tuning(), apart * p->out.h_stride * sizeof(float));
-    op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
-    op.task_rows = convi_div_up(rows, TASKS_PER_WORKER * op.pool.workers);
-    op.pool.task = pool_rows;
-    op.pool.tasks = convi_div_up(rows, op.task_rows);
-    return convi_pool_op_keep(&op.pool, sizeof op, made);
+    direct_op *op = config;
+    *op = (direct_op){.pool = convi_pool_op_of(ctx, p, pool_rows, sizeof *op),
+                      .pixel = pixel,
+                      .planes = p->out.c / pixel,
+                      .inside_begin = convi_div_up(p->x.pad, p->x.stride),
+                      .inside_end =
+                          last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
+                      .stream = p->x.stride == 1 && convi_should_stream(&p->out)};
+    op->interleaves_rows = op->stream;
+    for (uintptr_t rows = 1; op->interleaves_rows && rows < STREAMED_ROWS; rows++)
+        op->interleaves_rows =
+            !convi_streams_alias(convi_cpu_tuning(), rows * p->out.h_stride * sizeof(float));
+    const convi_work work = {estimate_seconds(ctx, p), 1, p->out.n * op->planes * p->out.h};
+    return convi_pool_schedule(&op->pool, p, work);
 }
 
-CONVI_ADAPT(convi_cpu_pool_direct, "pool-direct", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_pool_direct = {"pool-direct", CONVI_TYPES_F32, configure,
+                                               convi_pool_prepare};

@@ -1,27 +1,20 @@
 /* Every valid pooling, in no workspace, a window at a time. It suits global windows too. */
 #include "cpu/pool/pool.h"
 
-enum {
-    CHUNK = 1024, /* Samples that pass through the stack at a time. */
-    TASK_TAPS = 1 << 14
-};
-
-typedef struct general_op {
-    convi_pool_op pool;
-    ptrdiff_t task_outputs;
-} general_op;
+enum { CHUNK = 1024 }; /* Samples that pass through the stack at a time. */
+CONVI_ASSERT_CONFIG_FITS(convi_pool_op);
 
 static double reduce_row(const convi_pool_op *op, double partial, const char *row, ptrdiff_t stride,
                          ptrdiff_t count)
 {
     if (op->in.type == CONV_F32 && stride == 1)
-        return op->reducer->reduce_line(partial, (const float *)row, count);
+        return op->kernels->reduce_line(partial, (const float *)row, count);
     float line[CHUNK];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t samples = convi_min(CHUNK, count - x);
         op->ctx->kernels->line->load(op->in.type, row + x * stride * convi_element_bytes(&op->in),
                                      stride, samples, line);
-        partial = op->reducer->reduce_line(partial, line, samples);
+        partial = op->kernels->reduce_line(partial, line, samples);
     }
     return partial;
 }
@@ -34,14 +27,14 @@ static float pool_window(const convi_pool_op *op, const char *plane, ptrdiff_t y
         columns.count *= rows.count; /* The rows adjoin. */
         rows.count = 1;
     }
-    double result = op->maximum ? -INFINITY : 0;
+    double result = convi_reducer_identity(op->reducer);
     for (ptrdiff_t i = 0; i < rows.count; i++) {
         const ptrdiff_t row = rows.first + i * op->y.axis.dilation;
         result =
             reduce_row(op, result, plane + convi_byte_offset(&op->in, 0, 0, row, columns.first),
                        stride, columns.count);
     }
-    if (!op->maximum)
+    if (op->reducer == CONVI_REDUCE_MEAN)
         result /= (double)convi_pool_count(&op->y, y) * (double)convi_pool_count(&op->x, x);
     return (float)result;
 }
@@ -51,7 +44,7 @@ static void pool_outputs(const void *argument, ptrdiff_t task, int worker)
     const convi_pool_run *run = argument;
     const convi_pool_op *op = run->op;
     const convi_layout *out = &op->out;
-    const ptrdiff_t count = ((const general_op *)op)->task_outputs;
+    const ptrdiff_t count = op->partition.band;
     (void)worker;
 
     ptrdiff_t n = task * count;
@@ -76,33 +69,30 @@ static void pool_outputs(const void *argument, ptrdiff_t task, int worker)
     }
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+static double estimate_seconds(const conv_context *ctx, const convi_problem *p)
 {
-    (void)ctx, (void)p, (void)why;
-    return true;
-}
+    const double per_output = CONVI_CYCLES(30), per_call = CONVI_CYCLES(40);
+    const double per_load = CONVI_CYCLES(1), per_scattered_load = CONVI_CYCLES(3);
 
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
     const double rows = (double)convi_min(p->y.taps, p->in.h);
     const double columns = (double)convi_min(p->x.taps, p->in.w);
     const bool packed = p->in.w_stride == 1 && p->x.dilation == 1;
     const double calls = packed && p->in.h_stride == p->x.taps ? 1 : rows;
-    const double sample = packed                          ? 1.0 / ctx->kernels->lanes
-                          : convi_abs(p->in.w_stride) > 4 ? 3
-                                                          : 1;
-    return convi_pool_seconds((double)convi_element_count(&p->out) *
-                              (30 + 40 * calls + sample * rows * columns));
+    const double sample = packed ? per_load / ctx->kernels->lanes
+                          : convi_abs(p->in.w_stride) > CONVI_MAX_INTERLEAVE ? per_scattered_load
+                                                                             : per_load;
+    return (double)convi_element_count(&p->out) *
+           (per_output + per_call * calls + sample * rows * columns);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    general_op op = {convi_pool_op_of(ctx, p), convi_max(TASK_TAPS / p->y.taps / p->x.taps, 1)};
-    op.pool.overflow_scale = 1; /* Its sums are f64 wherever they have to be. */
-    op.pool.task = pool_outputs;
-    op.pool.tasks = convi_div_up(convi_element_count(&p->out), op.task_outputs);
-    op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
-    return convi_pool_op_keep(&op.pool, sizeof op, made);
+    convi_pool_op *op = config;
+    *op = convi_pool_op_of(ctx, p, pool_outputs, sizeof *op);
+    op->overflow_scale = 1; /* It sums in f64 wherever f32 could overflow. */
+    const convi_work work = {estimate_seconds(ctx, p), 1, convi_element_count(&p->out)};
+    return convi_pool_schedule(op, p, work);
 }
 
-CONVI_ADAPT(convi_cpu_pool_general, "pool-general", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_pool_general = {"pool-general", CONVI_SAMPLE_TYPES, configure,
+                                                convi_pool_prepare};

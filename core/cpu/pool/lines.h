@@ -31,13 +31,14 @@ typedef struct convi_pool_lines {
     conv_type type;         /* Of the lines. */
     ptrdiff_t bytes, pixel; /* A pixel of a line has so many samples of so many bytes. */
     ptrdiff_t shared_rows, band, chunk;
-    ptrdiff_t tile, tiles, bands, task_bands;
+    ptrdiff_t tile, tiles, bands;
     ptrdiff_t line_bytes;
     bool subsamples;      /* The kernel cannot take the stride. */
     bool running_columns; /* The sums of columns are exact, so each follows from the one above. */
     bool stream, prefetch;
     ptrdiff_t counts_offset, worker_bytes;
 } convi_pool_lines;
+CONVI_ASSERT_CONFIG_FITS(convi_pool_lines);
 
 convi_task convi_pool_lines_task;
 

@@ -98,7 +98,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
         pass.stride = p->x.axis.stride;
     }
     t->divisors.rows = t->row_counts + line;
-    pass.divisors = p->maximum ? NULL : &t->divisors;
+    pass.divisors = p->reducer == CONVI_REDUCE_MEAN ? &t->divisors : NULL;
     pass.count = t->count * op->pixel;
     pass.out = out;
     pass.out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0);
@@ -146,13 +146,14 @@ static void pad_lines(const task *t)
     const convi_pool_lines *op = t->op;
     const ptrdiff_t before = convi_max(-t->left, 0) * op->pixel;
     const ptrdiff_t after = convi_min(op->pool.in.w - t->left, t->pixels) * op->pixel;
+    const float identity = convi_line_identity(op->pool.reducer, op->type);
     const ptrdiff_t ranges[2][2] = {{0, before}, {after, op->line_bytes / op->bytes}};
     for (char *line = t->lines; line < chunk_at(t, 0); line += op->line_bytes)
         for (int side = 0; side < 2; side++) {
             const ptrdiff_t begin = ranges[side][0], end = ranges[side][1];
-            if (op->pool.maximum && op->type == CONV_F32)
+            if (identity != 0)
                 for (ptrdiff_t i = begin; i < end; i++)
-                    ((float *)line)[i] = -INFINITY;
+                    ((float *)line)[i] = identity;
             else
                 memset(line + begin * op->bytes, 0, (end - begin) * op->bytes);
         }
@@ -195,16 +196,17 @@ void convi_pool_lines_task(const void *argument, ptrdiff_t index, int worker)
     t.count = convi_min(op->tile, p->out.w - t.x);
     t.left = t.x * p->x.axis.stride - p->x.axis.pad;
     t.pixels = convi_input_span(&p->x.axis, t.count);
+    const bool averages = p->reducer == CONVI_REDUCE_MEAN;
     pad_lines(&t);
-    if (!p->maximum)
+    if (averages)
         count_columns(&t, t.row_counts + op->band);
 
-    ptrdiff_t n = index * op->task_bands, counted = -1;
+    ptrdiff_t n = index * p->partition.band, counted = -1;
     ptrdiff_t y = convi_take_index(&n, op->bands) * op->band;
     ptrdiff_t c = convi_take_index(&n, p->out.c / op->pixel);
-    for (ptrdiff_t band = 0; band < op->task_bands && n < p->out.n; band++) {
+    for (ptrdiff_t band = 0; band < p->partition.band && n < p->out.n; band++) {
         const ptrdiff_t rows = convi_min(op->band, p->out.h - y);
-        for (ptrdiff_t i = 0; !p->maximum && y != counted && i < rows; i++)
+        for (ptrdiff_t i = 0; averages && y != counted && i < rows; i++)
             t.row_counts[i] = (float)convi_pool_count(&p->y, y + i) * t.scale;
         counted = y;
         pool_band(&t, convi_pointer(run->operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),

@@ -1,18 +1,14 @@
 /* Pools channels-last floats with a small square window, in one pass. */
 #include "cpu/pool/pool.h"
 
-#include <assert.h>
-
-enum {
-    MAX_RUN = 24, /* Columns. What the vectors of a run share stays in the first-level cache. */
-    TASKS_PER_WORKER = 4
-};
+enum { MAX_RUN = 24 }; /* Columns. The cache lines that a run's vectors share then stay in L1. */
 
 typedef struct pixels_op {
     convi_pool_op pool;
     const convi_pixel_kernel *kernel;
-    ptrdiff_t run, band, bands; /* A task has a band of one image's rows, in whole passes. */
+    ptrdiff_t run; /* Columns of one microkernel call. */
 } pixels_op;
+CONVI_ASSERT_CONFIG_FITS(pixels_op);
 
 /* What the padding does to the rows of outputs from `y` on. */
 static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass *pass)
@@ -40,16 +36,16 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
     const convi_pool_run *run = argument;
     const pixels_op *op = run->op;
     const convi_pool_op *p = &op->pool;
-    const ptrdiff_t first = convi_take_index(&task, op->bands) * op->band;
+    const ptrdiff_t band = p->partition.band,
+                    first = convi_take_index(&task, p->partition.bands) * band;
     const char *in = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, task, 0, 0, 0);
     convi_pixel_pass pass = {.in_stride_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
                              .out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
                              .x = p->x,
                              .scale = run->scale};
-    assert(op->band % CONVI_PIXEL_ROWS == 0);
     (void)worker;
-    for (ptrdiff_t y = first; y < convi_min(first + op->band, p->out.h); y += CONVI_PIXEL_ROWS) {
+    for (ptrdiff_t y = first; y < convi_min(first + band, p->out.h); y += CONVI_PIXEL_ROWS) {
         pass.in = (uintptr_t)in +
                   (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride_bytes;
         pass.out = convi_pointer(run->operands->out) + convi_byte_offset(&p->out, task, 0, y, 0);
@@ -59,73 +55,54 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
     }
 }
 
-/* NULL if there is none. */
-static const convi_pixel_kernel *kernel_for(const conv_context *ctx, const convi_problem *p)
-{
-    for (const convi_pixel_kernel *k = ctx->kernels->pool_pixels; k->run; k++)
-        if (k->maximum == convi_is_max_pooling(p) && convi_has_square_window(p, k->taps, k->stride))
-            return k;
-    return NULL;
-}
-
-static bool has_float_pixels(const convi_layout *layout)
-{
-    return layout->type == CONV_F32 && convi_is_interleaved(layout);
-}
-
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    const convi_pixel_kernel *kernel = kernel_for(ctx, p);
-    *why = "it needs interleaved f32 tensors";
-    if (!has_float_pixels(&p->in) || !has_float_pixels(&p->out))
-        return false;
-    *why = "it needs an undilated 3x3 or 5x5, with a stride that this back end has a kernel for";
-    if (!kernel)
-        return false;
-    *why = "its channels must fill a vector";
-    return p->in.c >= kernel->min_channels;
-}
-
-static ptrdiff_t run_count(const conv_context *ctx, const convi_problem *p)
-{
-    return p->in.c <= ctx->kernels->lanes ? 1 : convi_div_up(p->out.w, MAX_RUN);
-}
-
-/* What a vector's way from pixel to pixel costs beside reading in order, as measured on Zen 5. */
+/* The slowdown from striding over pixels rather than reading in order, as measured on Zen 5. */
 static double cache_penalty(const conv_context *ctx, const convi_problem *p)
 {
+    const double l2_sized = 2e6, l3_sized = 16e6, mild = 2, severe = 4;
     const ptrdiff_t lanes = ctx->kernels->lanes;
-    const bool reads_lines = lanes * sizeof(float) >= CONVI_CACHE_LINE;
-    const double cached = reads_lines && !convi_cpu_tuning()->has_slow_outer_caches ? 16e6 : 2e6;
-    if (convi_packed_bytes(&p->in) + convi_packed_bytes(&p->out) > cached)
-        return 4;
-    /* Such pixels crowd into few of the cache's sets. */
-    if (p->in.c % (16 * lanes) == 0)
-        return reads_lines ? 2 : 4;
-    return 2 * p->in.c < lanes ? 2 : 1;
+    const bool reads_cache_lines = lanes >= CONVI_CACHE_LINE_FLOATS;
+    const bool l3_serves = reads_cache_lines && !convi_cpu_tuning()->has_slow_outer_caches;
+    if (convi_problem_bytes(p) > (l3_serves ? l3_sized : l2_sized))
+        return severe;
+    if (p->in.c % (16 * lanes) == 0) /* Such pixels map to few of the cache's sets. */
+        return reads_cache_lines ? mild : severe;
+    return 2 * p->in.c < lanes ? mild : 1;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
+static double estimate_seconds(const conv_context *ctx, const convi_problem *p, ptrdiff_t runs)
 {
-    const double bands = (double)(p->out.n * convi_div_up(p->out.h, CONVI_PIXEL_ROWS));
+    const double per_pass = CONVI_CYCLES(60), per_run = CONVI_CYCLES(20);
+    const double per_column = CONVI_CYCLES(3), per_load = CONVI_CYCLES(0.7);
+
+    const double passes = (double)(p->out.n * convi_div_up(p->out.h, CONVI_PIXEL_ROWS));
     const double vectors = (double)convi_div_up(p->out.c, ctx->kernels->lanes);
     const double loads = (double)(p->x.stride * convi_input_span(&p->y, CONVI_PIXEL_ROWS));
-    const double row = 20 * (double)run_count(ctx, p) + (double)p->out.w * (3 + 0.7 * loads);
-    return convi_pool_seconds(bands * (60 + vectors * row) * cache_penalty(ctx, p));
+    const double row = per_run * (double)runs + (double)p->out.w * (per_column + per_load * loads);
+    return passes * (per_pass + vectors * row) * cache_penalty(ctx, p);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **made)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    pixels_op op = {.pool = convi_pool_op_of(ctx, p), .kernel = kernel_for(ctx, p)};
-    assert(op.kernel); /* applies() saw to it. */
-    op.run = convi_div_up(p->out.w, run_count(ctx, p));
-    op.pool.workers = convi_workers_for(ctx, cost(ctx, p), 0, 0);
-    const ptrdiff_t wanted = convi_div_up(TASKS_PER_WORKER * op.pool.workers, p->out.n);
-    op.band = convi_round_up(convi_div_up(p->out.h, wanted), CONVI_PIXEL_ROWS);
-    op.bands = convi_div_up(p->out.h, op.band);
-    op.pool.task = pool_band;
-    op.pool.tasks = p->out.n * op.bands;
-    return convi_pool_op_keep(&op.pool, sizeof op, made);
+    if (!convi_is_interleaved(&p->in) || !convi_is_interleaved(&p->out))
+        return convi_decline("it needs interleaved tensors");
+    const convi_pixel_kernel *k = ctx->kernels->pool_pixels;
+    while (k->run &&
+           !(k->reducer == p->pooling.reducer && convi_has_square_window(p, k->taps, k->stride)))
+        k++;
+    if (!k->run)
+        return convi_decline(
+            "it needs an undilated 3x3 or 5x5, with a stride that this back end has a kernel for");
+    if (p->in.c < k->min_channels)
+        return convi_decline("its channels must fill a vector");
+
+    const ptrdiff_t runs = p->in.c <= ctx->kernels->lanes ? 1 : convi_div_up(p->out.w, MAX_RUN);
+    pixels_op *op = config;
+    *op = (pixels_op){convi_pool_op_of(ctx, p, pool_band, sizeof *op), k,
+                      convi_div_up(p->out.w, runs)};
+    const convi_work work = {estimate_seconds(ctx, p, runs), p->out.n, p->out.h,
+                             .row_multiple = CONVI_PIXEL_ROWS};
+    return convi_pool_schedule(&op->pool, p, work);
 }
 
-CONVI_ADAPT(convi_cpu_pool_pixels, "pool-pixels", applies, cost, prepare, false);
+const convi_algorithm convi_cpu_pool_pixels = {"pool-pixels", CONVI_TYPES_F32, configure,
+                                               convi_pool_prepare};

@@ -1,20 +1,20 @@
+/* Creates, runs and destroys the operations of all pooling algorithms. */
 #include "cpu/pool/pool.h"
 
 #include <string.h>
 
-void convi_pool_run_tasks(const conv_context *ctx, int workers, ptrdiff_t tasks, convi_task *task,
-                          convi_pool_run run)
-{
-    const convi_pool_run unscaled = {run.op, run.operands, 1};
-    if (run.scale == 1 || convi_parallel_overflows(ctx, workers, tasks, task, &unscaled))
-        convi_parallel_for(ctx, workers, tasks, task, &run);
-}
-
+/*
+ * Runs the tasks unscaled, and again with `overflow_scale` if a sum has overflowed. Scaling every
+ * time would flush the smallest samples to zero.
+ */
 static conv_status run(const convi_op *base, const convi_operands *operands)
 {
     const convi_pool_op *op = (const convi_pool_op *)base;
-    convi_pool_run_tasks(op->ctx, op->workers, op->tasks, op->task,
-                         (convi_pool_run){op, operands, op->overflow_scale});
+    const convi_partition *p = &op->partition;
+    const convi_pool_run unscaled = {op, operands, 1}, scaled = {op, operands, op->overflow_scale};
+    if (op->overflow_scale == 1 ||
+        convi_parallel_overflows(op->ctx, p->workers, p->tasks, op->task, &unscaled))
+        convi_parallel_for(op->ctx, p->workers, p->tasks, op->task, &scaled);
     return CONV_OK;
 }
 
@@ -23,26 +23,37 @@ static void destroy(convi_op *base)
     convi_free(((convi_pool_op *)base)->ctx, base);
 }
 
-convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem)
+convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem,
+                               convi_task *task, size_t bytes)
 {
-    const convi_pool_kernels *kernels = ctx->kernels->pool;
     return (convi_pool_op){.op = {.run = run, .destroy = destroy},
+                           .bytes = bytes,
                            .ctx = ctx,
-                           .reducer =
-                               convi_is_max_pooling(problem) ? &kernels->maximum : &kernels->sum,
+                           .reducer = problem->pooling.reducer,
+                           .kernels = ctx->kernels->pool->reducers + problem->pooling.reducer,
                            .in = problem->in,
                            .out = problem->out,
                            .y = convi_pool_y(problem),
                            .x = convi_pool_x(problem),
-                           .maximum = convi_is_max_pooling(problem),
-                           .overflow_scale = convi_pool_scale(problem)};
+                           .overflow_scale = convi_pool_scale(problem),
+                           .task = task};
 }
 
-conv_status convi_pool_op_keep(const convi_pool_op *op, size_t bytes, convi_op **made)
+convi_estimate convi_pool_schedule(convi_pool_op *op, const convi_problem *problem, convi_work work)
 {
-    *made = convi_allocate(op->ctx, 1, bytes);
+    op->partition = convi_partition_work(op->ctx, &work, problem->workspace_limit);
+    op->op.workspace_bytes = op->partition.workspace_bytes;
+    return convi_takes(work.seconds);
+}
+
+conv_status convi_pool_prepare(const conv_context *ctx, const convi_problem *problem,
+                               const void *config, convi_op **made)
+{
+    const size_t bytes = ((const convi_pool_op *)config)->bytes;
+    (void)problem;
+    *made = convi_allocate(ctx, 1, bytes);
     if (!*made)
         return CONV_ERR_MEMORY;
-    memcpy(*made, op, bytes);
+    memcpy(*made, config, bytes);
     return CONV_OK;
 }

@@ -3,23 +3,22 @@
 #define CONVI_CPU_POOL_H
 
 #include "backend/accuracy.h"
-#include "backend/context.h"
 #include "backend/pooling.h"
-#include "base/arith.h"
 #include "cpu/cpu.h"
+#include "cpu/partition.h"
 
 /* The first member of each algorithm's own struct, which owns no other memory. */
 typedef struct convi_pool_op {
     convi_op op;
+    size_t bytes; /* Of the algorithm's struct. */
     const conv_context *ctx;
-    const convi_reducer_kernels *reducer;
+    convi_reducer reducer;
+    const convi_reducer_kernels *kernels;
     convi_layout in, out;
     convi_pool_axis y, x;
-    bool maximum;
-    float overflow_scale; /* For convi_pool_run_tasks(). */
+    float overflow_scale; /* If it is not 1, a run in which a sum overflows is repeated with it. */
     convi_task *task;     /* Its argument is a convi_pool_run. */
-    ptrdiff_t tasks;
-    int workers;
+    convi_partition partition;
 } convi_pool_op;
 
 typedef struct convi_pool_run {
@@ -29,17 +28,15 @@ typedef struct convi_pool_run {
 } convi_pool_run;
 
 /*
- * Runs tasks, whose argument is a convi_pool_run, with a scale of 1. If a sum overflowed, it runs
- * them all again with `run.scale`. Scaling every time would flush the smallest samples to zero.
+ * An algorithm's `configure` builds the whole operation in its configuration. It starts with
+ * convi_pool_op_of(), and ends with convi_pool_schedule(). convi_pool_prepare() then copies it.
  */
-void convi_pool_run_tasks(const conv_context *ctx, int workers, ptrdiff_t tasks, convi_task *task,
-                          convi_pool_run run);
-
-/* All but the task, their number and the workers. */
-convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem);
-
-/* Makes the operation from a copy of the `bytes` of an algorithm's struct. */
-conv_status convi_pool_op_keep(const convi_pool_op *op, size_t bytes, convi_op **made);
+convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem,
+                               convi_task *task, size_t bytes);
+convi_estimate convi_pool_schedule(convi_pool_op *op, const convi_problem *problem,
+                                   convi_work work);
+conv_status convi_pool_prepare(const conv_context *ctx, const convi_problem *problem,
+                               const void *config, convi_op **made);
 
 /* The channels that are taken together: all of them if both images are interleaved, or else 1. */
 static inline ptrdiff_t convi_pixel_samples(const convi_problem *p)
@@ -58,26 +55,6 @@ static inline bool convi_pool_has_packed_floats(const convi_layout *layout, ptrd
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
-/* One image of interleaved channels, without gaps. */
-static inline convi_layout convi_packed_pixels(conv_type type, ptrdiff_t channels, ptrdiff_t h,
-                                               ptrdiff_t w)
-{
-    return (convi_layout){type,
-                          CONV_HOST,
-                          1,
-                          channels,
-                          h,
-                          w,
-                          .c_stride = channels > 1,
-                          .h_stride = h > 1 ? w * channels : 0,
-                          .w_stride = w > 1 ? channels : 0};
-}
-
-enum { CONVI_MAX_BATCHED_SAMPLES = 4096 }; /* Of an image that `batched` takes. */
-
-/* Whether `batched` takes the problem's weights and layouts, whatever its sizes are. */
-bool convi_cpu_can_batch(const convi_problem *problem, const char **why);
-
 /* Whether the window has so many taps and this stride along both axes, and no dilation. */
 static inline bool convi_has_square_window(const convi_problem *p, int taps, int stride)
 {
@@ -91,9 +68,10 @@ static inline ptrdiff_t convi_input_span(const convi_axis *x, ptrdiff_t outputs)
     return (outputs - 1) * x->stride + convi_window_span(x);
 }
 
-static inline double convi_pool_seconds(double cycles)
+static inline bool convi_should_stream(const convi_layout *out)
 {
-    return cycles / 3e9;
+    return out->type == CONV_F32 &&
+           convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes;
 }
 
 #endif

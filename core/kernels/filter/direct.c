@@ -172,9 +172,13 @@ INLINE void accumulate_block(shape s, const convi_direct_pass *pass, const ptrdi
     }
 }
 
-INLINE void store_block(shape s, conv_type type, bool stream, char *const *out, ptrdiff_t x,
-                        const vec *acc)
+INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct_pass *pass,
+                        ptrdiff_t x, vec *acc)
 {
+    char *const *out = pass->out;
+    if (convi_is_integer(type) && pass->saturates)
+        UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
+            acc[i] = vec_saturate(type, acc[i]);
     const int bytes = s.vectors * LANES * (int)conv_type_size(type);
     UNROLLED_FOR (int i = 0; i < s.rows * s.filters; i++) {
         if (!out[i])
@@ -203,8 +207,7 @@ static void unscale(const convi_unscaling *unscaling, int filter, float *acc, in
         const vec saturated =
             vec_if_less(vec_abs(sum), limit,
                         vec_clamp(unscaled, vec_set(-FLT_MAX), vec_set(FLT_MAX)), unscaled);
-        vec_store(acc + x, vec_clamp(vec_add(saturated, bias), vec_set(unscaling->low),
-                                     vec_set(unscaling->high)));
+        vec_store(acc + x, vec_activate(unscaling->activation, vec_add(saturated, bias)));
     }
 }
 
@@ -244,9 +247,9 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
         accumulate_block(s, pass, s.kw ? taps : pass->taps, x, acc, &r);
         while (spreads_prefetches(s) && r.issued < r.total)
             prefetch_next_row(s, &r);
-        if (pass->clamp) {
+        if (pass->has_activation) {
             UNROLLED_FOR (int i = 0; i < count; i++)
-                acc[i] = vec_clamp(acc[i], vec_set(pass->low), vec_set(pass->high));
+                acc[i] = vec_activate(pass->activation, acc[i]);
         }
 
         if (x + columns > pass->width || pass->unscaling) {
@@ -254,13 +257,9 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
             store_vectors(CONV_F32, spilled, acc, count);
             store_spilled(s, pass, x, spilled);
         } else if (pass->stream) {
-            store_block(s, CONV_F32, true, pass->out, x, acc);
-        } else if (pass->type == CONV_F32) {
-            store_block(s, CONV_F32, false, pass->out, x, acc);
-        } else if (pass->type == CONV_U8) {
-            store_block(s, CONV_U8, false, pass->out, x, acc);
+            store_block(CONV_F32, s, true, pass, x, acc);
         } else {
-            store_block(s, CONV_U16, false, pass->out, x, acc);
+            DISPATCH_TYPE(pass->type, store_block, s, false, pass, x, acc)
         }
     }
 }

@@ -42,24 +42,14 @@ INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_
         load_strided(type, from, stride, count, to);
 }
 
-static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to)
-{
-    if (type == CONV_F32)
-        load_as(CONV_F32, from, stride, count, to);
-    else if (type == CONV_U8)
-        load_as(CONV_U8, from, stride, count, to);
-    else
-        load_as(CONV_U16, from, stride, count, to);
-}
+static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count,
+                 float *to){DISPATCH_TYPE(type, load_as, from, stride, count, to)}
 
 INLINE void store_group(const float *from, int vectors, conv_type type, char *to)
 {
     vec values[GROUP];
-    UNROLLED_FOR (int i = 0; i < vectors; i++) {
-        values[i] = vec_load(from + i * LANES);
-        if (type != CONV_F32)
-            values[i] = vec_clamp(values[i], vec_set(0), vec_set(UINT16_MAX));
-    }
+    UNROLLED_FOR (int i = 0; i < vectors; i++)
+        values[i] = vec_saturate(type, vec_load(from + i * LANES));
     store_vectors(type, to, values, vectors);
 }
 
@@ -95,7 +85,7 @@ INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, ch
     }
 }
 
-INLINE void store_as(const float *from, ptrdiff_t count, conv_type type, char *to, ptrdiff_t stride)
+INLINE void store_as(conv_type type, const float *from, ptrdiff_t count, char *to, ptrdiff_t stride)
 {
     if (stride == 1 && count >= LANES)
         store_packed(from, count, type, to);
@@ -103,15 +93,8 @@ INLINE void store_as(const float *from, ptrdiff_t count, conv_type type, char *t
         store_strided(from, count, type, to, stride);
 }
 
-static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride)
-{
-    if (type == CONV_F32)
-        store_as(from, count, CONV_F32, to, stride);
-    else if (type == CONV_U8)
-        store_as(from, count, CONV_U8, to, stride);
-    else
-        store_as(from, count, CONV_U16, to, stride);
-}
+static void store(const float *from, ptrdiff_t count, conv_type type, void *to,
+                  ptrdiff_t stride){DISPATCH_TYPE(type, store_as, from, count, to, stride)}
 
 INLINE void interleave_by(const float *restrict from, ptrdiff_t line_stride, int channels,
                           ptrdiff_t count, float *restrict to)
@@ -145,12 +128,10 @@ static void accumulate(const float *restrict from, double weight, ptrdiff_t coun
         to[x] += weight * from[x];
 }
 
-static void clamp(float low, float high, ptrdiff_t count, float *values)
+static void activate(convi_activation activation, ptrdiff_t count, float *values)
 {
-    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++) {
-        const float raised = values[x] < low ? low : values[x];
-        values[x] = raised > high ? high : raised;
-    }
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
+        values[x] = convi_activate(activation, values[x]);
 }
 
 #define DEFINE_SHUFFLES(bits)                                                                      \
@@ -173,7 +154,7 @@ DEFINE_SHUFFLES(16)
 
 static void shuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
 {
-    if (type == CONV_U8)
+    if (conv_type_size(type) == 1)
         shuffle_8(from, count, to);
     else
         shuffle_16(from, count, to);
@@ -181,7 +162,7 @@ static void shuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
 
 static void unshuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
 {
-    if (type == CONV_U8)
+    if (conv_type_size(type) == 1)
         unshuffle_8(from, count, to);
     else
         unshuffle_16(from, count, to);
@@ -190,13 +171,12 @@ static void unshuffle(conv_type type, const void *from, ptrdiff_t count, void *t
 static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
                  ptrdiff_t ahead)
 {
-    enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
     ptrdiff_t x = 0;
     if (stream) { /* Only whole cache lines gain from it. */
         for (; x < count && (uintptr_t)(to + x) % CONVI_CACHE_LINE != 0; x++)
             to[x] = from[x] + bias;
-        for (; x + LINE <= count; x += LINE)
-            UNROLLED_FOR (int i = 0; i < LINE; i += LANES)
+        for (; x + CONVI_CACHE_LINE_FLOATS <= count; x += CONVI_CACHE_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < CONVI_CACHE_LINE_FLOATS; i += LANES)
                 vec_stream(to + x + i, vec_add(vec_load(from + x + i), vec_set(bias)));
     }
     for (; x + LANES <= count; x += LANES) {
@@ -210,5 +190,5 @@ static void emit(const float *from, ptrdiff_t count, float bias, bool stream, fl
     }
 }
 
-const convi_line_kernels ISA_NAME(line) = {load,  store,   interleave, add, accumulate,
-                                           clamp, shuffle, unshuffle,  emit};
+const convi_line_kernels ISA_NAME(line) = {load,     store,   interleave, add, accumulate,
+                                           activate, shuffle, unshuffle,  emit};

@@ -5,19 +5,24 @@
 #include "kernels/filter/planes.h"
 
 #include "base/arith.h"
-#include "kernels/layer/epilogue.h"
 #include "kernels/pool/reduce.h"
 
 #if LANES > 1
 
-enum { MAX_TAPS = 5, MAX_LANES = 16, LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { MAX_TAPS = 5, MAX_LANES = 16 };
 
 /* Constants of one specialisation. */
 typedef struct shape {
-    convi_plane_job job;
+    convi_kind kind;
+    convi_reducer reducer;
     int taps, stride;
     bool scales;
 } shape;
+
+INLINE bool averages(shape s)
+{
+    return s.kind == CONVI_POOLING && s.reducer == CONVI_REDUCE_MEAN;
+}
 
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 static const float lane_numbers[MAX_LANES] = {LANE_NUMBERS};
@@ -96,7 +101,7 @@ INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, stri
 {
     for (int i = 0; i < source_count(s); i++)
         k->sources[i] = source_at(left + i * source_stride(s), x->size);
-    if (s.job != CONVI_PLANE_AVERAGE)
+    if (!averages(s))
         return;
     const vec first = vec_mul(vec_load(lane_numbers), vec_set((float)s.stride));
     const vec begin = vec_set((float)(x->counted_begin - left));
@@ -109,11 +114,6 @@ INLINE void fit_to_edges(shape s, const convi_pool_axis *x, ptrdiff_t left, stri
     k->low = vec_div(vec_fnma(k->high, area, vec_set(1)), area);
 }
 
-INLINE vec padding_of(shape s)
-{
-    return vec_set(neutral(s.job == CONVI_PLANE_MAXIMUM));
-}
-
 INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
 {
     const int sources = source_count(s), stride = source_stride(s);
@@ -122,8 +122,8 @@ INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
             loaded[i] = vec_load((const float *)row + i * stride);
     else
         UNROLLED_FOR (int i = 0; i < sources; i++)
-            loaded[i] =
-                load_source(row + i * stride * sizeof(float), k->sources + i, padding_of(s));
+            loaded[i] = load_source(row + i * stride * sizeof(float), k->sources + i,
+                                    vec_identity(s.reducer));
 }
 
 /* Turns the vectors of the sources into those under each tap. */
@@ -138,11 +138,6 @@ INLINE void deinterleave_taps(shape s, vec *taps)
     taps[2] = vec_between(even, next, 1);
     taps[3] = vec_between(odd, vec_odds(next, next), 1);
     taps[4] = vec_between(even, vec_evens(next, next), 2);
-}
-
-INLINE vec pool(shape s, const vec *values)
-{
-    return reduce_taps(s.job == CONVI_PLANE_MAXIMUM, s.taps, values);
 }
 
 /*
@@ -165,14 +160,14 @@ INLINE void pool_overlapping_row(shape s, vec *row, vec *state)
     UNROLLED_FOR (int i = 1; i < s.taps; i++)
         state[i - 1] = state[i];
     deinterleave_taps(s, row);
-    state[s.taps - 1] = pool(s, row);
+    state[s.taps - 1] = reduce_taps(s.reducer, s.taps, row);
 }
 
 /* Windows that share no row are pooled down first, so that their taps are picked only once. */
 INLINE void pool_disjoint_row(shape s, const vec *row, int tap, vec *state)
 {
     UNROLLED_FOR (int i = 0; i < s.taps; i++)
-        state[i] = tap == 0 ? row[i] : reduce2(s.job == CONVI_PLANE_MAXIMUM, state[i], row[i]);
+        state[i] = tap == 0 ? row[i] : reduce2(s.reducer, state[i], row[i]);
     if (tap == s.taps - 1)
         deinterleave_taps(s, state);
 }
@@ -182,12 +177,12 @@ INLINE void consume_row(shape s, const strip *k, uintptr_t in, bool exists, int 
 {
     vec row[MAX_TAPS];
     UNROLLED_FOR (int i = 0; i < MAX_TAPS; i++)
-        row[i] = padding_of(s);
+        row[i] = vec_identity(s.reducer);
     if (__builtin_expect(exists, 1))
         load_sources(s, k, in, row);
     UNROLLED_FOR (int i = 0; i < source_count(s) * s.scales; i++)
         row[i] = vec_mul(row[i], vec_set(k->scale));
-    if (s.job == CONVI_PLANE_FILTER)
+    if (s.kind == CONVI_CONVOLUTION)
         filter_row(s, row, tap, weights, state);
     else if (s.taps > s.stride)
         pool_overlapping_row(s, row, state);
@@ -199,12 +194,12 @@ INLINE void consume_row(shape s, const strip *k, uintptr_t in, bool exists, int 
 INLINE vec result_of(shape s, const convi_plane_pass *p, const strip *k, ptrdiff_t top,
                      const vec *state, vec bias)
 {
-    if (s.job == CONVI_PLANE_FILTER) {
+    if (s.kind == CONVI_CONVOLUTION) {
         const vec sum = vec_add(state[s.taps], bias);
-        return p->clamp ? vec_clamp(sum, vec_set(p->low), vec_set(p->high)) : sum;
+        return p->has_activation ? vec_activate(p->activation, sum) : sum;
     }
-    const vec pooled = pool(s, state);
-    if (s.job == CONVI_PLANE_MAXIMUM)
+    const vec pooled = reduce_taps(s.reducer, s.taps, state);
+    if (convi_is_selection(s.reducer))
         return pooled;
     if (__builtin_expect(top >= p->y.counted_begin && top + s.taps <= p->y.counted_end, 1))
         return vec_fma(pooled, k->high, vec_mul(pooled, k->low));
@@ -218,11 +213,11 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
                       const float *filter)
 {
     const int shared = s.taps - s.stride;
-    const vec bias = vec_set(s.job == CONVI_PLANE_FILTER ? *filter : 0);
+    const vec bias = vec_set(s.kind == CONVI_CONVOLUTION ? *filter : 0);
     vec weights[MAX_TAPS * MAX_TAPS], state[MAX_TAPS + 1];
     UNROLLED_FOR (int i = 0; i <= s.taps; i++)
-        state[i] = padding_of(s);
-    if (s.job == CONVI_PLANE_FILTER)
+        state[i] = vec_identity(s.reducer);
+    if (s.kind == CONVI_CONVOLUTION)
         UNROLLED_FOR (int i = 0; i < s.taps * s.taps; i++)
             weights[i] = vec_set(filter[1 + i]);
 
@@ -230,13 +225,17 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
     in += (uintptr_t)(top + shared) * p->in_stride * sizeof(float);
     do {
         UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_stride * sizeof(float)) {
-            UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += CONVI_CACHE_LINE_FLOATS)
                 prefetch_near(in + (p->in_ahead + i) * sizeof(float));
             consume_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
         }
         if (shared == 0 || __builtin_expect(top >= k->first_top, 1)) {
             prefetch_near((uintptr_t)(out + at) + p->out_ahead * sizeof(float));
-            store_lanes(out + at, result_of(s, p, k, top, state, bias), k->part);
+            const vec result = result_of(s, p, k, top, state, bias);
+            if (k->part)
+                vec_store_part(out + at, result, k->part);
+            else
+                vec_store(out + at, result);
             at = opaque_index(at + p->out_stride);
         }
     } while ((top += s.stride) < k->end_top);
@@ -251,7 +250,7 @@ INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *giv
     do
         walk_down(s, &p, k, k->in + plane * p.in_plane_stride * sizeof(float),
                   k->out + plane * p.out_plane_stride,
-                  s.job == CONVI_PLANE_FILTER ? p.weights + plane * (1 + s.taps * s.taps) : NULL);
+                  s.kind == CONVI_CONVOLUTION ? p.weights + plane * (1 + s.taps * s.taps) : NULL);
     while (++plane < p.planes);
 }
 
@@ -281,10 +280,12 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
 }
 
 /* clang-format off */
-#define POOLS(X, job) X(job, 2, 1) X(job, 2, 2) X(job, 3, 1) X(job, 3, 2) X(job, 5, 1) X(job, 5, 2)
+#define SIZES(X, ...) \
+    X(__VA_ARGS__, 2, 1) X(__VA_ARGS__, 2, 2) X(__VA_ARGS__, 3, 1) X(__VA_ARGS__, 3, 2) \
+    X(__VA_ARGS__, 5, 1) X(__VA_ARGS__, 5, 2)
 #define SHAPES(X) \
-    POOLS(X, AVERAGE) POOLS(X, MAXIMUM) \
-    X(FILTER, 3, 1) X(FILTER, 3, 2)
+    SIZES(X, POOLING, MEAN) SIZES(X, POOLING, MAX) \
+    X(CONVOLUTION, MEAN, 3, 1) X(CONVOLUTION, MEAN, 3, 2)
 /* clang-format on */
 
 #else
@@ -293,21 +294,22 @@ static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pas
 
 #endif
 
-#define DEFINE(job, taps, stride)                                                                  \
-    static void walk_##job##_##taps##_##stride(const convi_plane_pass *pass, const strip *k)       \
+#define FIELDS(kind, r, taps, stride) CONVI_##kind, CONVI_REDUCE_##r, taps, stride
+#define NAME(prefix, kind, r, taps, stride) prefix##_##kind##_##r##_##taps##_##stride
+
+#define DEFINE(...)                                                                                \
+    static void NAME(walk, __VA_ARGS__)(const convi_plane_pass *pass, const strip *k)              \
     {                                                                                              \
-        if (CONVI_PLANE_##job == CONVI_PLANE_AVERAGE && k->scale != 1)                             \
-            walk_planes((shape){CONVI_PLANE_##job, taps, stride, true}, pass, k);                  \
+        if (averages((shape){FIELDS(__VA_ARGS__)}) && k->scale != 1)                               \
+            walk_planes((shape){FIELDS(__VA_ARGS__), true}, pass, k);                              \
         else                                                                                       \
-            walk_planes((shape){CONVI_PLANE_##job, taps, stride}, pass, k);                        \
+            walk_planes((shape){FIELDS(__VA_ARGS__)}, pass, k);                                    \
     }                                                                                              \
-    static void run_##job##_##taps##_##stride(const convi_plane_pass *pass)                        \
+    static void NAME(run, __VA_ARGS__)(const convi_plane_pass *pass)                               \
     {                                                                                              \
-        walk_strips((shape){CONVI_PLANE_##job, taps, stride}, pass,                                \
-                    walk_##job##_##taps##_##stride);                                               \
+        walk_strips((shape){FIELDS(__VA_ARGS__)}, pass, NAME(walk, __VA_ARGS__));                  \
     }
 SHAPES(DEFINE)
 
-#define LIST(job, taps, stride)                                                                    \
-    {run_##job##_##taps##_##stride, CONVI_PLANE_##job, taps, stride, MIN_WIDTH},
+#define LIST(...) {NAME(run, __VA_ARGS__), FIELDS(__VA_ARGS__), MIN_WIDTH},
 const convi_plane_kernel ISA_NAME(planes)[] = {SHAPES(LIST){NULL}};

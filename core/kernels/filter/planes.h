@@ -4,12 +4,6 @@
 
 #include "backend/pooling.h"
 
-typedef enum convi_plane_job {
-    CONVI_PLANE_AVERAGE,
-    CONVI_PLANE_MAXIMUM,
-    CONVI_PLANE_FILTER /* With a border of zeros. */
-} convi_plane_job;
-
 typedef struct convi_plane_pass {
     const float *in; /* Row 0, and likewise `out`. */
     float *out;
@@ -20,15 +14,16 @@ typedef struct convi_plane_pass {
     convi_pool_axis y, x;          /* Without dilation. */
     const float *weights;          /* For each plane a filter's bias, and then its taps. */
     float scale;                   /* As convi_pool_scale(), or 1. */
-    bool clamp;
-    float low, high;
+    bool has_activation;
+    convi_activation activation;
 } convi_plane_pass;
 
 typedef struct convi_plane_kernel {
     void (*run)(const convi_plane_pass *pass);
-    convi_plane_job job;
-    int taps, stride; /* Along both axes. */
-    int min_width;    /* Of the input. */
+    convi_kind kind;       /* A convolution has a border of zeros. */
+    convi_reducer reducer; /* CONVI_REDUCE_MEAN for a convolution. */
+    int taps, stride;      /* Along both axes. */
+    int min_width;         /* Of the input. */
 } convi_plane_kernel;
 
 #endif

@@ -1,14 +1,13 @@
 /* Each kernel is written once, and specialised by a constant `kind`. */
 #include "base/arith.h"
-#include "kernels/isa.h"
+#include "kernels/pool/reduce.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { GROUP = 4 }; /* Vectors in flight. */
 
 typedef struct variant {
-    bool max;
+    convi_reducer reducer;
     conv_type in, line;
     bool scales;
 } variant;
@@ -23,11 +22,24 @@ INLINE ptrdiff_t vector_samples(variant k)
     return (ptrdiff_t)sizeof(vec) / bytes_of(k.line);
 }
 
-INLINE vec reduce2(variant k, vec a, vec b)
+INLINE vec reduce_samples(variant k, vec a, vec b)
 {
-    if (k.line == CONV_F32)
-        return k.max ? vec_max(a, b) : vec_add(a, b);
-    return !k.max ? vec_add_u16(a, b) : k.line == CONV_U8 ? vec_max_u8(a, b) : vec_max_u16(a, b);
+    switch (k.line) {
+    case CONV_F32:
+        return reduce2(k.reducer, a, b);
+    case CONV_U8:
+    case CONV_U16:
+        switch (k.reducer) {
+        case CONVI_REDUCE_MEAN: /* Integer sums are always 16-bit. */
+            return vec_add_u16(a, b);
+        case CONVI_REDUCE_MAX:
+            return k.line == CONV_U8 ? vec_max_u8(a, b) : vec_max_u16(a, b);
+        }
+        break;
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
+    }
+    __builtin_unreachable();
 }
 
 INLINE vec load_bits(const char *from)
@@ -56,10 +68,9 @@ INLINE vec load_input(variant k, const char *from, ptrdiff_t part)
         return vec_load_part((const float *)from, (int)part);
     if (part)
         from = pad_part(from, part * bytes_of(k.in), padded);
-    return k.line == k.in       ? load_bits(from)
-           : k.line == CONV_U16 ? vec_load_u8_as_u16((const uint8_t *)from)
-           : k.in == CONV_U8    ? vec_load_u8((const uint8_t *)from)
-                                : vec_load_u16((const uint16_t *)from);
+    if (k.in == CONV_U8 && k.line == CONV_U16)
+        return vec_load_u8_as_u16((const uint8_t *)from);
+    return k.line == k.in ? load_bits(from) : load_samples(k.in, from);
 }
 
 INLINE void store_part(conv_type type, char *to, vec bits, ptrdiff_t part)
@@ -83,7 +94,7 @@ typedef struct strip {
 INLINE void clear(const strip *s, vec *pooled)
 {
     UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-        pooled[v] = vec_set(s->variant.max && s->variant.line == CONV_F32 ? -INFINITY : 0);
+        pooled[v] = vec_set(convi_line_identity(s->variant.reducer, s->variant.line));
 }
 
 INLINE void prefetch_row(const strip *s, ptrdiff_t y, ptrdiff_t prefetch_bytes)
@@ -107,7 +118,7 @@ INLINE void accumulate_row(const strip *s, ptrdiff_t y, vec *pooled)
 {
     if ((size_t)y < (size_t)s->height)
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-            pooled[v] = reduce2(s->variant, pooled[v], load_vector(s, y, v));
+            pooled[v] = reduce_samples(s->variant, pooled[v], load_vector(s, y, v));
 }
 
 INLINE void store_line(const strip *s, char *line, const vec *pooled)
@@ -141,7 +152,7 @@ INLINE void pool_strip(const strip *s, const convi_pool_vertical *d, ptrdiff_t t
         vec whole[GROUP];
         accumulate_row(s, top + d->taps - 1 + i, pooled);
         UNROLLED_FOR (int v = 0; v < s->vectors; v++)
-            whole[v] = reduce2(s->variant, pooled[v], load_bits(line + v * sizeof(vec)));
+            whole[v] = reduce_samples(s->variant, pooled[v], load_bits(line + v * sizeof(vec)));
         store_line(s, line, whole);
     }
 }
@@ -171,7 +182,7 @@ INLINE void pool_columns(variant k, int vectors, ptrdiff_t part, const convi_poo
     const strip s = {k,         vectors, part, d->in + x * bytes_of(k.in), d->in_stride_bytes,
                      d->height, d->scale};
     const ptrdiff_t offset = x * bytes_of(k.line);
-    if (!k.max && k.in != CONV_F32 && d->above)
+    if (k.reducer == CONVI_REDUCE_MEAN && convi_is_integer(k.in) && d->above)
         running_sum_strip(&s, d, d->above + offset, d->lines + offset);
     else
         for (ptrdiff_t y = 0; y < d->rows; y += d->shared_rows)
@@ -204,7 +215,9 @@ INLINE void pool_terms(variant k, int vectors, const convi_pool_horizontal *a, p
         const float *term = opaque((const float *)(a->terms[i] + offset));
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const vec next = load_bits((const char *)term + v * sizeof(vec));
-            pooled[v] = reduce2(k, pooled[v], k.max && k.line == CONV_F32 ? vec_keep(next) : next);
+            pooled[v] = reduce_samples(
+                k, pooled[v],
+                convi_is_selection(k.reducer) && k.line == CONV_F32 ? vec_keep(next) : next);
         }
     }
 }
@@ -249,7 +262,7 @@ INLINE void pool_outputs(variant k, int vectors, ptrdiff_t part, bool stream,
                          const convi_pool_horizontal *a, ptrdiff_t y, ptrdiff_t x)
 {
     const ptrdiff_t offset = y * a->line_bytes + x * a->stride * bytes_of(k.line);
-    const conv_type out_type = k.max ? k.line : a->type;
+    const conv_type out_type = convi_is_selection(k.reducer) ? k.line : a->type;
     char *to = a->out + y * a->out_stride_bytes + x * bytes_of(out_type);
     vec pooled[2 * GROUP];
     if (k.line == CONV_F32 && a->stride == 2) {
@@ -259,7 +272,7 @@ INLINE void pool_outputs(variant k, int vectors, ptrdiff_t part, bool stream,
     } else {
         pool_terms(k, vectors, a, offset, pooled);
     }
-    if (!k.max && a->divisors && k.line == CONV_U16) {
+    if (k.reducer == CONVI_REDUCE_MEAN && a->divisors && k.line == CONV_U16) {
         const convi_short_inverse by = a->divisors->short_inverse;
         if (!part && by.factor && are_full_windows(a->divisors, y, x, 2 * vectors * LANES)) {
             UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -272,10 +285,10 @@ INLINE void pool_outputs(variant k, int vectors, ptrdiff_t part, bool stream,
         store_averages(CONV_U8, to, pooled, 2 * vectors, part);
         return;
     }
-    if (!k.max && a->divisors)
+    if (k.reducer == CONVI_REDUCE_MEAN && a->divisors)
         divide(a->divisors, y, x, vectors, pooled);
 
-    if (k.line == CONV_F32 && out_type != CONV_F32) {
+    if (k.line == CONV_F32 && out_type != k.line) {
         store_averages(out_type, to, pooled, vectors, part);
     } else if (part) {
         store_part(k.line, to, pooled[0], part);
@@ -314,40 +327,40 @@ INLINE void horizontal(variant k, const convi_pool_horizontal *given)
     }
 }
 
-#define SPECIALISE(kernel, name, max, in, line)                                                    \
+#define SPECIALISE(kernel, name, reducer, in, line)                                                \
     static void kernel##_##name(const convi_pool_##kernel *pass)                                   \
     {                                                                                              \
-        kernel((variant){max, in, line}, pass);                                                    \
+        kernel((variant){CONVI_REDUCE_##reducer, in, line}, pass);                                 \
     }
 #define SPECIALISE_BOTH(...) SPECIALISE(vertical, __VA_ARGS__) SPECIALISE(horizontal, __VA_ARGS__)
 
 static void vertical_sum(const convi_pool_vertical *pass)
 {
     if (pass->scale == 1)
-        vertical((variant){false, CONV_F32, CONV_F32, false}, pass);
+        vertical((variant){CONVI_REDUCE_MEAN, CONV_F32, CONV_F32, false}, pass);
     else
-        vertical((variant){false, CONV_F32, CONV_F32, true}, pass);
+        vertical((variant){CONVI_REDUCE_MEAN, CONV_F32, CONV_F32, true}, pass);
 }
 
-SPECIALISE(horizontal, sum, false, CONV_F32, CONV_F32)
-SPECIALISE_BOTH(max, true, CONV_F32, CONV_F32)
-SPECIALISE(vertical, sum_u8, false, CONV_U8, CONV_F32)
-SPECIALISE(vertical, sum_u16, false, CONV_U16, CONV_F32)
+SPECIALISE(horizontal, sum, MEAN, CONV_F32, CONV_F32)
+SPECIALISE_BOTH(max, MAX, CONV_F32, CONV_F32)
+SPECIALISE(vertical, sum_u8, MEAN, CONV_U8, CONV_F32)
+SPECIALISE(vertical, sum_u16, MEAN, CONV_U16, CONV_F32)
 #if LANES > 1
-SPECIALISE_BOTH(short_sum, false, CONV_U8, CONV_U16)
-SPECIALISE_BOTH(max_u8, true, CONV_U8, CONV_U8)
-SPECIALISE_BOTH(max_u16, true, CONV_U16, CONV_U16)
+SPECIALISE_BOTH(short_sum, MEAN, CONV_U8, CONV_U16)
+SPECIALISE_BOTH(max_u8, MAX, CONV_U8, CONV_U8)
+SPECIALISE_BOTH(max_u16, MAX, CONV_U16, CONV_U16)
 #endif
 
 const convi_pool_line_kernels ISA_NAME(pool_lines)[] = {
 #if LANES > 1
-    {vertical_short_sum, horizontal_short_sum, false, CONV_U8, CONV_U16},
-    {vertical_max_u8, horizontal_max_u8, true, CONV_U8, CONV_U8},
-    {vertical_max_u16, horizontal_max_u16, true, CONV_U16, CONV_U16},
+    {vertical_short_sum, horizontal_short_sum, CONVI_REDUCE_MEAN, CONV_U8, CONV_U16},
+    {vertical_max_u8, horizontal_max_u8, CONVI_REDUCE_MAX, CONV_U8, CONV_U8},
+    {vertical_max_u16, horizontal_max_u16, CONVI_REDUCE_MAX, CONV_U16, CONV_U16},
 #endif
-    {vertical_max, horizontal_max, true, CONV_F32, CONV_F32},
-    {vertical_sum, horizontal_sum, false, CONV_F32, CONV_F32},
-    {vertical_sum_u8, horizontal_sum, false, CONV_U8, CONV_F32},
-    {vertical_sum_u16, horizontal_sum, false, CONV_U16, CONV_F32},
+    {vertical_max, horizontal_max, CONVI_REDUCE_MAX, CONV_F32, CONV_F32},
+    {vertical_sum, horizontal_sum, CONVI_REDUCE_MEAN, CONV_F32, CONV_F32},
+    {vertical_sum_u8, horizontal_sum, CONVI_REDUCE_MEAN, CONV_U8, CONV_F32},
+    {vertical_sum_u16, horizontal_sum, CONVI_REDUCE_MEAN, CONV_U16, CONV_F32},
     {NULL},
 };

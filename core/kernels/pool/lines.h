@@ -7,11 +7,6 @@
 
 #include "kernels/pool/pool.h"
 
-#include <conv/tensor.h>
-
-#include <stdbool.h>
-#include <stddef.h>
-
 /* Pools the columns of `rows` windows, each into a line. Rows outside the plane are left out. */
 typedef struct convi_pool_vertical {
     const char *in; /* Row 0. */
@@ -52,10 +47,19 @@ typedef struct convi_pool_horizontal {
     bool prefetch;  /* Of the output's next row. */
 } convi_pool_horizontal;
 
+/*
+ * A float whose bits, repeated, are the reducer's identity in lines of this type. For unsigned
+ * integers, the identity of both a sum and a maximum is 0.
+ */
+static inline float convi_line_identity(convi_reducer reducer, conv_type line)
+{
+    return convi_is_integer(line) ? 0 : convi_reducer_identity(reducer);
+}
+
 typedef struct convi_pool_line_kernels {
     void (*vertical)(const convi_pool_vertical *vertical);
     void (*horizontal)(const convi_pool_horizontal *horizontal);
-    bool maximum;
+    convi_reducer reducer;
     conv_type in, line; /* Averages that are summed in 16 bits can only become bytes. */
 } convi_pool_line_kernels;
 

@@ -20,7 +20,7 @@ enum { MASKS = false, MIN_CHANNELS = LANES };
 
 /* Constants of one specialisation. */
 typedef struct shape {
-    bool max;
+    convi_reducer reducer;
     int taps, stride;
     bool scales;
 } shape;
@@ -37,7 +37,7 @@ INLINE void consume_column(shape s, const convi_pixel_pass *p, window_state *k, 
     const unsigned valid_rows = exists ? p->valid_rows : 0;
     const float *pixel = (const float *)k->in;
     UNROLLED_FOR (int y = 0; y < (ROWS - 1) * s.stride + s.taps; y++) {
-        inputs[y] = vec_set(neutral(s.max));
+        inputs[y] = vec_identity(s.reducer);
         if (__builtin_expect((valid_rows & 1U << y) != 0, 1))
             inputs[y] = MASKS ? vec_load_part(pixel, k->lanes) : vec_load(pixel);
         if (s.scales)
@@ -47,7 +47,7 @@ INLINE void consume_column(shape s, const convi_pixel_pass *p, window_state *k, 
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
         UNROLLED_FOR (int x = 1; x < s.taps; x++)
             k->columns[y][x - 1] = k->columns[y][x];
-        k->columns[y][s.taps - 1] = reduce_taps(s.max, s.taps, inputs + y * s.stride);
+        k->columns[y][s.taps - 1] = reduce_taps(s.reducer, s.taps, inputs + y * s.stride);
     }
     k->in += p->channels * sizeof(float);
 }
@@ -72,8 +72,8 @@ INLINE void store_column(shape s, const convi_pixel_pass *p, window_state *k, pt
 {
     vec pooled[ROWS];
     UNROLLED_FOR (int y = 0; y < ROWS; y++)
-        pooled[y] = reduce_taps(s.max, s.taps, k->columns[y]);
-    if (!s.max)
+        pooled[y] = reduce_taps(s.reducer, s.taps, k->columns[y]);
+    if (s.reducer == CONVI_REDUCE_MEAN)
         divide(s, p, left, pooled);
     UNROLLED_FOR (int y = 0; y < ROWS; y++) {
         float *out = (float *)(k->out + y * p->out_stride_bytes);
@@ -109,11 +109,11 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
 
 /* Narrower vectors pass over each cache line again, which only some shapes repay. */
 #if LANES >= 16
-#define POOLS(X, max) X(max, 3, 1) X(max, 3, 2) X(max, 5, 1) X(max, 5, 2)
+#define POOLS(X, r) X(r, 3, 1) X(r, 3, 2) X(r, 5, 1) X(r, 5, 2)
 #else
-#define POOLS(X, max) X(max, 3, 1) X(max, 5, 2)
+#define POOLS(X, r) X(r, 3, 1) X(r, 5, 2)
 #endif
-#define SHAPES(X) POOLS(X, 0) POOLS(X, 1)
+#define SHAPES(X) POOLS(X, MEAN) POOLS(X, MAX)
 
 #else
 
@@ -121,16 +121,17 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
 
 #endif
 
-#define DEFINE(max, taps, stride)                                                                  \
-    static void slide_##max##_##taps##_##stride(const convi_pixel_pass *pass, ptrdiff_t channel,   \
-                                                ptrdiff_t x, ptrdiff_t end)                        \
+#define DEFINE(r, taps, stride)                                                                    \
+    static void slide_##r##_##taps##_##stride(const convi_pixel_pass *pass, ptrdiff_t channel,     \
+                                              ptrdiff_t x, ptrdiff_t end)                          \
     {                                                                                              \
-        if (!(max) && pass->scale != 1)                                                            \
-            slide((shape){max, taps, stride, true}, pass, channel, x, end);                        \
+        if (CONVI_REDUCE_##r == CONVI_REDUCE_MEAN && pass->scale != 1)                             \
+            slide((shape){CONVI_REDUCE_##r, taps, stride, true}, pass, channel, x, end);           \
         else                                                                                       \
-            slide((shape){max, taps, stride}, pass, channel, x, end);                              \
+            slide((shape){CONVI_REDUCE_##r, taps, stride}, pass, channel, x, end);                 \
     }
 SHAPES(DEFINE)
 
-#define LIST(max, taps, stride) {slide_##max##_##taps##_##stride, max, taps, stride, MIN_CHANNELS},
+#define LIST(r, taps, stride)                                                                      \
+    {slide_##r##_##taps##_##stride, CONVI_REDUCE_##r, taps, stride, MIN_CHANNELS},
 const convi_pixel_kernel ISA_NAME(pool_pixels)[] = {SHAPES(LIST){NULL}};

@@ -22,7 +22,7 @@ typedef struct convi_pixel_pass {
 typedef struct convi_pixel_kernel {
     /* Makes the vector from `channel` on, in the columns from `x` to before `end`. */
     void (*run)(const convi_pixel_pass *pass, ptrdiff_t channel, ptrdiff_t x, ptrdiff_t end);
-    bool maximum;
+    convi_reducer reducer;
     int taps, stride; /* Along both axes. */
     int min_channels; /* From `channel` on. */
 } convi_pixel_kernel;

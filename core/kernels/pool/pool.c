@@ -16,13 +16,18 @@ enum {
     STORE_AHEAD = 1024, /* Bytes. */
     LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
-    LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float),
     PARTIAL_SUM_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
 };
 
-INLINE double reduce_scalars(bool max, double a, double b)
+INLINE double reduce_scalars(convi_reducer r, double a, double b)
 {
-    return !max ? a + b : a > b || isnan(a) ? a : b;
+    switch (r) {
+    case CONVI_REDUCE_MEAN:
+        return a + b;
+    case CONVI_REDUCE_MAX:
+        return a > b || isnan(a) ? a : b;
+    }
+    __builtin_unreachable();
 }
 
 /* The floats from `to` to the start of a cache line. */
@@ -32,9 +37,9 @@ INLINE ptrdiff_t floats_to_line(const float *to)
 }
 
 /* A maximum uses a sample twice, and should load it once. */
-INLINE vec load_sample(bool max, const float *from)
+INLINE vec load_sample(convi_reducer r, const float *from)
 {
-    return max ? vec_keep(vec_load(from)) : vec_load(from);
+    return convi_is_selection(r) ? vec_keep(vec_load(from)) : vec_load(from);
 }
 
 INLINE vec scaled(bool scales, const convi_pool_windows *w, vec sample)
@@ -43,7 +48,7 @@ INLINE vec scaled(bool scales, const convi_pool_windows *w, vec sample)
 }
 
 /* Windows of 2x2 or 3x3. */
-INLINE void small_windows(bool max, int side, int vectors, const convi_pool_windows *w,
+INLINE void small_windows(convi_reducer r, int side, int vectors, const convi_pool_windows *w,
                           const float *in, vec *result)
 {
     const float *tap[3 * 3];
@@ -54,43 +59,42 @@ INLINE void small_windows(bool max, int side, int vectors, const convi_pool_wind
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         result[v] = vec_load(tap[0] + v * LANES);
         UNROLLED_FOR (int i = 1; i < side * side; i += 2) {
-            const vec next = load_sample(max, tap[i] + v * LANES);
-            result[v] = i + 1 < side * side ? reduce3(max, result[v], next,
-                                                      load_sample(max, tap[i + 1] + v * LANES))
-                                            : reduce2(max, result[v], next);
+            const vec next = load_sample(r, tap[i] + v * LANES);
+            result[v] = i + 1 < side * side
+                            ? reduce3(r, result[v], next, load_sample(r, tap[i + 1] + v * LANES))
+                            : reduce2(r, result[v], next);
         }
     }
 }
 
-INLINE vec pool_column(bool max, const convi_pool_windows *w, const float *in)
+INLINE vec pool_column(convi_reducer r, const convi_pool_windows *w, const float *in)
 {
-    return reduce3(max, vec_load(in), load_sample(max, in + w->row_stride),
-                   load_sample(max, in + 2 * w->row_stride));
+    return reduce3(r, vec_load(in), load_sample(r, in + w->row_stride),
+                   load_sample(r, in + 2 * w->row_stride));
 }
 
 /* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
-INLINE void sliding_windows(bool max, int vectors, const convi_pool_windows *w, const float *in,
-                            vec *result)
+INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windows *w,
+                            const float *in, vec *result)
 {
-    vec left = pool_column(max, w, in);
+    vec left = pool_column(r, w, in);
     UNROLLED_FOR (int v = 0; v < vectors; v++, in += LANES) {
         if (v + 1 == vectors) {
-            result[v] =
-                reduce3(max, left, pool_column(max, w, in + 1), pool_column(max, w, in + 2));
+            result[v] = reduce3(r, left, pool_column(r, w, in + 1), pool_column(r, w, in + 2));
         } else {
-            const vec next = pool_column(max, w, in + LANES);
-            result[v] = reduce3(max, left, vec_between(left, next, 1), vec_between(left, next, 2));
+            const vec next = pool_column(r, w, in + LANES);
+            result[v] = reduce3(r, left, vec_between(left, next, 1), vec_between(left, next, 2));
             left = next;
         }
     }
 }
 
 /* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
-INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_windows *w,
+INLINE void any_windows(convi_reducer r, bool scales, int vectors, const convi_pool_windows *w,
                         const float *in, vec *result)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
-        result[v] = vec_set(neutral(max));
+        result[v] = vec_identity(r);
     for (ptrdiff_t y = 0; y < w->rows; y++) {
         const float *at = in + y * w->row_stride;
         vec row[GROUP];
@@ -99,26 +103,26 @@ INLINE void any_windows(bool max, bool scales, int vectors, const convi_pool_win
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_stride;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                row[v] = reduce2(max, row[v], scaled(scales, w, load_sample(max, at + v * LANES)));
+                row[v] = reduce2(r, row[v], scaled(scales, w, load_sample(r, at + v * LANES)));
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            result[v] = reduce2(max, result[v], row[v]);
+            result[v] = reduce2(r, result[v], row[v]);
     }
 }
 
 /* `side` is 2, 3, SLIDING, SCALED, or 0 for any window. */
-INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const convi_pool_windows *w,
-                         const float *in, float *out)
+INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
+                         const convi_pool_windows *w, const float *in, float *out)
 {
     vec result[GROUP];
     if (side == SLIDING)
-        sliding_windows(max, vectors, w, in, result);
+        sliding_windows(r, vectors, w, in, result);
     else if (side > 0)
-        small_windows(max, side, vectors, w, in, result);
+        small_windows(r, side, vectors, w, in, result);
     else
-        any_windows(max, side == SCALED, vectors, w, in, result);
+        any_windows(r, side == SCALED, vectors, w, in, result);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
-        if (!max)
+        if (r == CONVI_REDUCE_MEAN)
             result[v] = divide_by(result[v], w->divisor, w->inverse);
         if (stream)
             vec_stream(out + v * LANES, result[v]);
@@ -128,16 +132,17 @@ INLINE void pool_vectors(bool max, int side, int vectors, bool stream, const con
 }
 
 /* Outputs `x` to `end`, which is at least a vector. The last vector overlaps the one before it. */
-INLINE void pool_rest(bool max, int side, const convi_pool_windows *w, const float *in, float *out,
-                      ptrdiff_t x, ptrdiff_t end)
+INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
+                      float *out, ptrdiff_t x, ptrdiff_t end)
 {
     for (; x < end; x += LANES) {
         const ptrdiff_t at = convi_min(x, end - LANES);
-        pool_vectors(max, side, 1, false, w, in + at, out + at);
+        pool_vectors(r, side, 1, false, w, in + at, out + at);
     }
 }
 
-INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const float *in, float *out)
+INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
+                     float *out)
 {
     /* Any window is a long chain of steps, which a last group that overlaps runs side by side. */
     const ptrdiff_t min_length = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
@@ -145,79 +150,83 @@ INLINE void pool_run(bool max, int side, const convi_pool_windows *w, const floa
     for (; x + min_length <= w->length; x += GROUP_FLOATS) {
         x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
         if (w->length >= LONG_RUN) {
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS) {
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_CACHE_LINE_FLOATS) {
                 prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
                 prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_stride + x + i) + LOAD_AHEAD);
             }
         }
-        pool_vectors(max, side, GROUP, false, w, in + x, out + x);
+        pool_vectors(r, side, GROUP, false, w, in + x, out + x);
     }
-    pool_rest(max, side, w, in, out, x, w->length);
+    pool_rest(r, side, w, in, out, x, w->length);
 }
 
 /*
  * The runs are rows, whose whole cache lines go past the caches. They advance side by side, so that
  * an input is loaded from the first-level cache for all its windows but one.
  */
-INLINE void pool_streamed(bool max, int side, const convi_pool_windows *w)
+INLINE void pool_streamed(convi_reducer r, int side, const convi_pool_windows *w)
 {
-    const ptrdiff_t streamed = (w->length - 2 * LANES - LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
+    const ptrdiff_t streamed =
+        (w->length - 2 * LANES - CONVI_CACHE_LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
     const ptrdiff_t ahead = (w->rows - 1) * w->row_stride + w->runs * w->in_stride;
     /* A plain store that misses the caches would hold up the streaming ones behind it. */
     for (ptrdiff_t run = 0; run < w->runs; run++)
-        for (ptrdiff_t x = streamed; x < w->length + 3 * LINE_FLOATS; x += LINE_FLOATS)
+        for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_CACHE_LINE_FLOATS;
+             x += CONVI_CACHE_LINE_FLOATS)
             prefetch_near((uintptr_t)(w->out + run * w->out_stride) + x * sizeof(float));
     for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
         for (ptrdiff_t run = 0; run < w->runs; run++) {
             float *out = w->out + run * w->out_stride;
             const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
             const float *in = w->in + run * w->in_stride + at;
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_CACHE_LINE_FLOATS)
                 prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
-            pool_vectors(max, side, GROUP, true, w, in, out + at);
+            pool_vectors(r, side, GROUP, true, w, in, out + at);
         }
     for (ptrdiff_t run = 0; run < w->runs; run++) {
         float *out = w->out + run * w->out_stride;
         const ptrdiff_t begin = floats_to_line(out + LANES) + LANES;
-        pool_rest(max, side, w, w->in + run * w->in_stride, out, 0, begin);
-        pool_rest(max, side, w, w->in + run * w->in_stride, out, begin + streamed, w->length);
+        pool_rest(r, side, w, w->in + run * w->in_stride, out, 0, begin);
+        pool_rest(r, side, w, w->in + run * w->in_stride, out, begin + streamed, w->length);
     }
 }
 
-INLINE void pool_runs(bool max, int side, const convi_pool_windows *w)
+INLINE void pool_runs(convi_reducer r, int side, const convi_pool_windows *w)
 {
     if (side > 0 && w->length == 2 * LANES) /* Too short to pay for the loops of a run. */
         for (ptrdiff_t run = 0; run < w->runs; run++)
-            pool_vectors(max, side, 2, false, w, w->in + run * w->in_stride,
+            pool_vectors(r, side, 2, false, w, w->in + run * w->in_stride,
                          w->out + run * w->out_stride);
     else
         for (ptrdiff_t run = 0; run < w->runs; run++)
-            pool_run(max, side, w, w->in + run * w->in_stride, w->out + run * w->out_stride);
+            pool_run(r, side, w, w->in + run * w->in_stride, w->out + run * w->out_stride);
 }
 
 /* `count` runs that each fill only a part of a vector. */
-INLINE void pool_parts(bool max, int count, const convi_pool_windows *w, ptrdiff_t run)
+INLINE void pool_parts(convi_reducer r, int count, const convi_pool_windows *w, ptrdiff_t run)
 {
     vec result[GROUP], row[GROUP];
     UNROLLED_FOR (int i = 0; i < count; i++)
-        result[i] = vec_set(neutral(max));
+        result[i] = vec_identity(r);
     for (ptrdiff_t y = 0; y < w->rows; y++) {
         const float *at = w->in + run * w->in_stride + y * w->row_stride;
         UNROLLED_FOR (int i = 0; i < count; i++)
-            row[i] = scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length));
+            row[i] = scaled(r == CONVI_REDUCE_MEAN, w,
+                            vec_load_part(at + i * w->in_stride, (int)w->length));
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_stride;
             UNROLLED_FOR (int i = 0; i < count; i++)
-                row[i] =
-                    reduce2(max, row[i],
-                            scaled(!max, w, vec_load_part(at + i * w->in_stride, (int)w->length)));
+                row[i] = reduce2(r, row[i],
+                                 scaled(r == CONVI_REDUCE_MEAN, w,
+                                        vec_load_part(at + i * w->in_stride, (int)w->length)));
         }
         UNROLLED_FOR (int i = 0; i < count; i++)
-            result[i] = reduce2(max, result[i], row[i]);
+            result[i] = reduce2(r, result[i], row[i]);
     }
     UNROLLED_FOR (int i = 0; i < count; i++)
         vec_store_part(w->out + (run + i) * w->out_stride,
-                       max ? result[i] : divide_by(result[i], w->divisor, w->inverse),
+                       convi_is_selection(r) ? result[i]
+                                             : divide_by(result[i], w->divisor, w->inverse),
                        (int)w->length);
 }
 
@@ -226,46 +235,46 @@ static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *g
 {
     convi_pool_windows w = *given;
     w.inverse = convi_inverse_of(w.divisor);
-    pool_runs(false, SCALED, &w);
+    pool_runs(CONVI_REDUCE_MEAN, SCALED, &w);
 }
 
-INLINE void windows(bool max, const convi_pool_windows *given)
+INLINE void windows(convi_reducer r, const convi_pool_windows *given)
 {
     convi_pool_windows w = *given; /* A copy that no store can alias. */
     const bool slides = LANES > 1 && w.rows == 3 && w.columns == 3 && w.column_stride == 1;
-    if (!max)
+    if (r == CONVI_REDUCE_MEAN)
         w.inverse = convi_inverse_of(w.divisor);
     if (LANES > 1 && w.length < LANES) {
         ptrdiff_t run = 0;
         for (; run + GROUP <= w.runs; run += GROUP)
-            pool_parts(max, GROUP, &w, run);
+            pool_parts(r, GROUP, &w, run);
         for (; run < w.runs; run++)
-            pool_parts(max, 1, &w, run);
-    } else if (!max && w.scale != 1) {
+            pool_parts(r, 1, &w, run);
+    } else if (r == CONVI_REDUCE_MEAN && w.scale != 1) {
         scaled_windows(given);
-    } else if (LANES > 1 && w.stream && w.length >= 16 * LINE_FLOATS) {
+    } else if (LANES > 1 && w.stream && w.length >= 16 * CONVI_CACHE_LINE_FLOATS) {
         if (slides)
-            pool_streamed(max, SLIDING, &w);
+            pool_streamed(r, SLIDING, &w);
         else
-            pool_streamed(max, 0, &w);
+            pool_streamed(r, 0, &w);
     } else if (LANES > 1 && w.rows == 2 && w.columns == 2) {
-        pool_runs(max, 2, &w);
+        pool_runs(r, 2, &w);
     } else if (slides) {
-        pool_runs(max, SLIDING, &w);
+        pool_runs(r, SLIDING, &w);
     } else if (LANES > 1 && w.rows == 3 && w.columns == 3) {
-        pool_runs(max, 3, &w);
+        pool_runs(r, 3, &w);
     } else {
-        pool_runs(max, 0, &w);
+        pool_runs(r, 0, &w);
     }
 }
 
-INLINE vec join_vector(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x)
+INLINE vec join_vector(convi_reducer r, bool compensates, const convi_pool_join *j, ptrdiff_t x)
 {
-    const vec prefix = reduce2(max, vec_load(j->prefix + x), vec_load(j->last + x));
-    const vec whole = reduce2(max, vec_load(j->suffix + x),
+    const vec prefix = reduce2(r, vec_load(j->prefix + x), vec_load(j->last + x));
+    const vec whole = reduce2(r, vec_load(j->suffix + x),
                               compensates ? vec_add(prefix, vec_load(j->carried + x)) : prefix);
     vec_store(j->next_prefix + x, prefix);
-    if (max)
+    if (convi_is_selection(r))
         return whole;
     const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
     if (!compensates)
@@ -276,35 +285,35 @@ INLINE vec join_vector(bool max, bool compensates, const convi_pool_join *j, ptr
 }
 
 /* The lines have room for a vector past their ends. */
-INLINE void join_part(bool max, bool compensates, const convi_pool_join *j, ptrdiff_t x,
+INLINE void join_part(convi_reducer r, bool compensates, const convi_pool_join *j, ptrdiff_t x,
                       ptrdiff_t end)
 {
     for (; x + LANES <= end; x += LANES) {
-        vec_store(j->out + x, join_vector(max, compensates, j, x));
+        vec_store(j->out + x, join_vector(r, compensates, j, x));
         if (LANES > 1)
             prefetch_far((uintptr_t)(j->out + x) + j->prefetch_bytes);
     }
     if (x < end) {
         float last[LANES];
-        vec_store(last, join_vector(max, compensates, j, x));
+        vec_store(last, join_vector(r, compensates, j, x));
         for (int i = 0; i < LANES; i++)
             if (x + i < end)
                 j->out[x + i] = last[i];
     }
 }
 
-INLINE void join(bool max, bool compensates, const convi_pool_join *given)
+INLINE void join(convi_reducer r, bool compensates, const convi_pool_join *given)
 {
     const convi_pool_join j = *given;
     ptrdiff_t x = 0;
     if (LANES > 1 && j.stream) {
         x = convi_min(floats_to_line(j.out), j.count);
-        join_part(max, compensates, &j, 0, x);
-        for (; x + LINE_FLOATS <= j.count; x += LINE_FLOATS)
-            UNROLLED_FOR (int i = 0; i < LINE_FLOATS; i += LANES)
-                vec_stream(j.out + x + i, join_vector(max, compensates, &j, x + i));
+        join_part(r, compensates, &j, 0, x);
+        for (; x + CONVI_CACHE_LINE_FLOATS <= j.count; x += CONVI_CACHE_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < CONVI_CACHE_LINE_FLOATS; i += LANES)
+                vec_stream(j.out + x + i, join_vector(r, compensates, &j, x + i));
     }
-    join_part(max, compensates, &j, x, j.count);
+    join_part(r, compensates, &j, x, j.count);
 }
 
 /* A running maximum or sum. A compensated sum is `total` + `rest`; the others are `rest`. */
@@ -313,16 +322,17 @@ typedef struct accumulator {
 } accumulator;
 
 /* Takes in term number `index`, and returns the result so far. */
-INLINE vec accumulate(bool max, bool compensates, accumulator *r, ptrdiff_t index, vec term)
+INLINE vec accumulate(convi_reducer r, bool compensates, accumulator *acc, ptrdiff_t index,
+                      vec term)
 {
-    r->rest = reduce2(max, r->rest, term);
+    acc->rest = reduce2(r, acc->rest, term);
     if (compensates && index % CONVI_COMPENSATED_RUN == 0)
-        r->rest = carry_into(&r->total, r->rest);
-    return compensates ? vec_add(r->total, r->rest) : r->rest;
+        acc->rest = carry_into(&acc->total, acc->rest);
+    return compensates ? vec_add(acc->total, acc->rest) : acc->rest;
 }
 
-INLINE void scan(bool max, bool compensates, const float *first, float *lines, ptrdiff_t count,
-                 ptrdiff_t rows, ptrdiff_t line_stride)
+INLINE void scan(convi_reducer r, bool compensates, const float *first, float *lines,
+                 ptrdiff_t count, ptrdiff_t rows, ptrdiff_t line_stride)
 {
     for (ptrdiff_t x = 0; x < count; x += GROUP_FLOATS) {
         accumulator part[GROUP];
@@ -331,42 +341,43 @@ INLINE void scan(bool max, bool compensates, const float *first, float *lines, p
         for (ptrdiff_t y = 0; y < rows; y++)
             UNROLLED_FOR (int v = 0; v < GROUP; v++) {
                 float *at = lines + y * line_stride + x + v * LANES;
-                vec_store(at, accumulate(max, compensates, part + v, y, vec_load(at)));
+                vec_store(at, accumulate(r, compensates, part + v, y, vec_load(at)));
             }
     }
 }
 
 /* A window is the end of one block and the start of the next. */
-INLINE void van_herk_block(bool max, bool compensates, float *item, ptrdiff_t size, ptrdiff_t taps)
+INLINE void van_herk_block(convi_reducer r, bool compensates, float *item, ptrdiff_t size,
+                           ptrdiff_t taps)
 {
     float *last = item + (taps - 1) * size, *at = last;
     accumulator part = {vec_set(0), vec_load(last)};
     UNROLLED_BY_4_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at -= size;
-        vec_store(at, accumulate(max, compensates, &part, i, vec_load(at)));
+        vec_store(at, accumulate(r, compensates, &part, i, vec_load(at)));
     }
-    part = (accumulator){vec_set(0), vec_set(neutral(max))};
+    part = (accumulator){vec_set(0), vec_identity(r)};
     UNROLLED_BY_4_FOR(ptrdiff_t i = 1; i < taps; i++)
     {
         at += size;
         last += size;
-        vec_store(
-            at, reduce2(max, accumulate(max, compensates, &part, i, vec_load(last)), vec_load(at)));
+        vec_store(at,
+                  reduce2(r, accumulate(r, compensates, &part, i, vec_load(last)), vec_load(at)));
     }
 }
 
-INLINE void van_herk(bool max, bool compensates, float *items, ptrdiff_t size, ptrdiff_t taps,
-                     ptrdiff_t blocks, const convi_prefetch *ahead)
+INLINE void van_herk(convi_reducer r, bool compensates, float *items, ptrdiff_t size,
+                     ptrdiff_t taps, ptrdiff_t blocks, const convi_prefetch *ahead)
 {
     ptrdiff_t done_bytes = ahead->start;
     for (ptrdiff_t block = 0; block < blocks; block++) {
         prefetch_up_to(ahead, block + 1, &done_bytes);
         if (size == LANES)
-            van_herk_block(max, compensates, items + block * taps * LANES, LANES, taps);
+            van_herk_block(r, compensates, items + block * taps * LANES, LANES, taps);
         else
             for (ptrdiff_t x = 0; x < size; x += LANES)
-                van_herk_block(max, compensates, items + block * taps * size + x, size, taps);
+                van_herk_block(r, compensates, items + block * taps * size + x, size, taps);
     }
 }
 
@@ -381,7 +392,7 @@ static double wide_sum(const float *line, ptrdiff_t count)
     return lanes[DOUBLE_LANES - 1];
 }
 
-INLINE double reduce_line(bool max, double partial, const float *line, ptrdiff_t count)
+INLINE double reduce_line(convi_reducer r, double partial, const float *line, ptrdiff_t count)
 {
     ptrdiff_t x = 0;
     while (x + LANES <= count) {
@@ -389,54 +400,54 @@ INLINE double reduce_line(bool max, double partial, const float *line, ptrdiff_t
         const double before = partial;
         vec part[GROUP];
         UNROLLED_FOR (int v = 0; v < GROUP; v++)
-            part[v] = vec_set(neutral(max));
+            part[v] = vec_identity(r);
         for (; x + GROUP_FLOATS <= end; x += GROUP_FLOATS)
             UNROLLED_FOR (int v = 0; v < GROUP; v++)
-                part[v] = reduce2(max, part[v], vec_load(line + x + v * LANES));
+                part[v] = reduce2(r, part[v], vec_load(line + x + v * LANES));
         for (; x + LANES <= end; x += LANES)
-            part[0] = reduce2(max, part[0], vec_load(line + x));
+            part[0] = reduce2(r, part[0], vec_load(line + x));
         float lanes[LANES];
-        vec_store(lanes, reduce3(max, reduce2(max, part[0], part[1]), part[2], part[3]));
+        vec_store(lanes, reduce3(r, reduce2(r, part[0], part[1]), part[2], part[3]));
         for (int i = 0; i < LANES; i++)
-            partial = reduce_scalars(max, partial, lanes[i]);
-        if (!max && !isfinite(partial) && !isnan(before))
+            partial = reduce_scalars(r, partial, lanes[i]);
+        if (r == CONVI_REDUCE_MEAN && !isfinite(partial) && !isnan(before))
             partial = before + wide_sum(line + begin, x - begin);
     }
     for (; x < count; x++)
-        partial = reduce_scalars(max, partial, line[x]);
+        partial = reduce_scalars(r, partial, line[x]);
     return partial;
 }
 
-#define SPECIALISE_BLOCKS(name, max, compensates)                                                  \
+#define SPECIALISE_BLOCKS(name, r, compensates)                                                    \
     static void name##_join(const convi_pool_join *j)                                              \
     {                                                                                              \
-        join(max, compensates, j);                                                                 \
+        join(r, compensates, j);                                                                   \
     }                                                                                              \
     static void name##_scan(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,     \
                             ptrdiff_t line_stride)                                                 \
     {                                                                                              \
-        scan(max, compensates, first, lines, count, rows, line_stride);                            \
+        scan(r, compensates, first, lines, count, rows, line_stride);                              \
     }                                                                                              \
     static void name##_van_herk(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,    \
                                 const convi_prefetch *ahead)                                       \
     {                                                                                              \
-        van_herk(max, compensates, items, size, taps, blocks, ahead);                              \
+        van_herk(r, compensates, items, size, taps, blocks, ahead);                                \
     }
 
-#define SPECIALISE(name, max)                                                                      \
-    SPECIALISE_BLOCKS(name, max, false)                                                            \
+#define SPECIALISE(name, r)                                                                        \
+    SPECIALISE_BLOCKS(name, r, false)                                                              \
     static void name##_windows(const convi_pool_windows *w)                                        \
     {                                                                                              \
-        windows(max, w);                                                                           \
+        windows(r, w);                                                                             \
     }                                                                                              \
     static double name##_reduce_line(double partial, const float *line, ptrdiff_t count)           \
     {                                                                                              \
-        return reduce_line(max, partial, line, count);                                             \
+        return reduce_line(r, partial, line, count);                                               \
     }
 
-SPECIALISE(sum, false)
-SPECIALISE(max, true)
-SPECIALISE_BLOCKS(compensated, false, true)
+SPECIALISE(sum, CONVI_REDUCE_MEAN)
+SPECIALISE(max, CONVI_REDUCE_MAX)
+SPECIALISE_BLOCKS(compensated, CONVI_REDUCE_MEAN, true)
 
 static void carry(float *totals, float *rests, ptrdiff_t count)
 {
@@ -499,8 +510,8 @@ static void running_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, flo
 }
 
 const convi_pool_kernels ISA_NAME(pool) = {
-    .sum = {sum_windows, sum_join, sum_scan, sum_van_herk, sum_reduce_line},
-    .maximum = {max_windows, max_join, max_scan, max_van_herk, max_reduce_line},
+    .reducers[CONVI_REDUCE_MEAN] = {sum_windows, sum_join, sum_scan, sum_van_herk, sum_reduce_line},
+    .reducers[CONVI_REDUCE_MAX] = {max_windows, max_join, max_scan, max_van_herk, max_reduce_line},
     .compensated_sum = {.join = compensated_join,
                         .scan = compensated_scan,
                         .van_herk = compensated_van_herk},

@@ -2,9 +2,7 @@
 #ifndef CONVI_KERNELS_POOL_POOL_H
 #define CONVI_KERNELS_POOL_POOL_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "backend/pooling.h"
 
 struct convi_prefetch;
 
@@ -82,7 +80,7 @@ typedef struct convi_reducer_kernels {
 } convi_reducer_kernels;
 
 typedef struct convi_pool_kernels {
-    convi_reducer_kernels sum, maximum;
+    convi_reducer_kernels reducers[CONVI_REDUCERS];
     convi_reducer_kernels compensated_sum; /* It has `join`, `merge` and `slide`. */
     /* These two take whole vectors. The first is a step of a compensated sum, as carry_into(). */
     void (*carry)(float *totals, float *rests, ptrdiff_t count);

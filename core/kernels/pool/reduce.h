@@ -4,31 +4,36 @@
 
 #include "kernels/isa.h"
 
-#include <math.h>
-
-INLINE float neutral(bool max)
+INLINE vec reduce2(convi_reducer r, vec a, vec b)
 {
-    return max ? -INFINITY : 0;
+    switch (r) {
+    case CONVI_REDUCE_MEAN:
+        return vec_add(a, b);
+    case CONVI_REDUCE_MAX:
+        return vec_max(a, b);
+    }
+    __builtin_unreachable();
 }
 
-INLINE vec reduce2(bool max, vec a, vec b)
+/* A maximum of three takes fewer instructions than two maxima that each propagate NaN. */
+INLINE vec reduce3(convi_reducer r, vec a, vec b, vec c)
 {
-    return max ? vec_max(a, b) : vec_add(a, b);
+    return r == CONVI_REDUCE_MAX ? vec_max3(a, b, c) : reduce2(r, a, reduce2(r, b, c));
 }
 
-INLINE vec reduce3(bool max, vec a, vec b, vec c)
+INLINE vec vec_identity(convi_reducer r)
 {
-    return max ? vec_max3(a, b, c) : vec_add(a, vec_add(b, c));
+    return vec_set(convi_reducer_identity(r));
 }
 
 /* `taps` is 2 or odd. */
-INLINE vec reduce_taps(bool max, int taps, const vec *values)
+INLINE vec reduce_taps(convi_reducer r, int taps, const vec *values)
 {
     if (taps == 2)
-        return reduce2(max, values[0], values[1]);
+        return reduce2(r, values[0], values[1]);
     vec pooled = values[0];
     UNROLLED_FOR (int i = 1; i < taps; i += 2)
-        pooled = reduce3(max, pooled, values[i], values[i + 1]);
+        pooled = reduce3(r, pooled, values[i], values[i + 1]);
     return pooled;
 }
 
