@@ -41,7 +41,7 @@ function(conv_library_part target)
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE
     "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/core" "${PROJECT_SOURCE_DIR}/core/include")
-  # Only the multiply-adds that the source spells out are fused, so results do not depend on what
+  # Only the multiply-adds that are explicit in the source are fused, so results do not depend on what
   # the compiler chose to inline.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffp-contract=off>)
   # A switch over the types or the kinds must name them all.
@@ -55,7 +55,7 @@ endfunction()
 #
 # Links the library conv to something that users of the static library must link too. FLAGS says
 # the same for pkg-config, and PACKAGE is what find_package() needs to define the LINK targets.
-# System libraries are spelled -l<name>, since a bare name may be a target of the user's project.
+# System libraries are written -l<name>, since a bare name may be a target of the user's project.
 function(conv_library_needs)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" PACKAGE "LINK;FLAGS")
   target_link_libraries(conv PRIVATE ${arg_LINK})

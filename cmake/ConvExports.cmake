@@ -1,4 +1,4 @@
-# A shared library's name and symbols. The file `list` has the symbols, and only grows.
+# Sets a shared library's soname, and exports only the symbols in the file `list`, which only grows.
 function(conv_export_listed target list)
   set_target_properties(${target} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -12,7 +12,7 @@ function(conv_tristate option default help)
   endif()
 endfunction()
 
-# Sets `result` to AUTO, ON or OFF, whichever of CMake's spellings the option has.
+# Sets `result` to AUTO, ON or OFF, whichever of CMake's synonyms the option holds.
 function(conv_read_tristate option result)
   string(TOUPPER "${${option}}" value)
   if(value STREQUAL "AUTO")
@@ -34,11 +34,11 @@ function(conv_summarize part text)
   set_property(GLOBAL APPEND_STRING PROPERTY conv_summary "\n     ${part}${gap} ${text}")
 endfunction()
 
-# Settles an optional part, and sets CONV_HAS_<PART> and, if that is false, CONV_WHY_NO_<PART>.
+# Resolves an optional part, and sets CONV_HAS_<PART> and, if that is false, CONV_WHY_NO_<PART>.
 # Unless the option is OFF, the script `probe` is included. It sets conv_missing to the reason if
 # the part cannot be built, and may set conv_detail for the summary. This is a macro because a
 # probe may enable a language.
-macro(conv_settle part option probe)
+macro(conv_resolve_option part option probe)
   string(TOUPPER ${part} conv_part)
   conv_read_tristate(${option} conv_wanted)
   set(conv_missing "")
@@ -61,7 +61,7 @@ macro(conv_settle part option probe)
   endif()
 endmacro()
 
-# Settles a feature of the library. Other projects use the bare name ENABLE_<FEATURE> too, so it
+# Resolves a feature of the library. Other projects use the bare name ENABLE_<FEATURE> too, so it
 # is read only when conv is the top-level project, and CONV_ENABLE_<FEATURE> wins over it.
 macro(conv_feature feature help probe)
   string(TOUPPER ${feature} conv_part)
@@ -71,10 +71,10 @@ macro(conv_feature feature help probe)
     set(conv_option CONV_ENABLE_${conv_part})
   endif()
   conv_tristate(${conv_option} AUTO "${help}")
-  conv_settle(${feature} ${conv_option} "${probe}")
+  conv_resolve_option(${feature} ${conv_option} "${probe}")
 endmacro()
 
-# Settles CONV_BUILD_<PART> by `folder`/probe.cmake, and adds the folder if the part is on.
+# Resolves CONV_BUILD_<PART> by `folder`/probe.cmake, and adds the folder if the part is on.
 macro(conv_part part folder help)
   string(TOUPPER ${part} conv_part)
   if(PROJECT_IS_TOP_LEVEL)
@@ -82,7 +82,7 @@ macro(conv_part part folder help)
   else()
     conv_tristate(CONV_BUILD_${conv_part} OFF "${help}")
   endif()
-  conv_settle(${part} CONV_BUILD_${conv_part} "${PROJECT_SOURCE_DIR}/${folder}/probe.cmake")
+  conv_resolve_option(${part} CONV_BUILD_${conv_part} "${PROJECT_SOURCE_DIR}/${folder}/probe.cmake")
   if(CONV_HAS_${conv_part})
     add_subdirectory(${folder})
   endif()

@@ -1,4 +1,4 @@
-set(CONV_TEST_DATA "" CACHE PATH "A folder of test pictures; tests that need one skip without it")
+set(CONV_TEST_DATA "" CACHE PATH "A folder of test images; tests that need one skip without it")
 option(CONV_TEST_EMULATE_AVX512 "Build the AVX-512 kernels for AVX2, only to test them" OFF)
 
 add_library(conv_test_harness STATIC harness/guarded.c harness/harness.c)

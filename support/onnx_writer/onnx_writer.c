@@ -1,3 +1,4 @@
+/* Builds an ONNX model as protobuf-c messages in an arena, and serialises it. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "onnx_writer.h"
@@ -32,7 +33,9 @@ static char *duplicate_text(writer *w, const char *text)
     return duplicate(w, text, strlen(text) + 1);
 }
 
-/* Lists move whenever their length reaches a power of two. */
+/*
+ * Makes room for one more item. A list is reallocated whenever its length reaches a power of two.
+ */
 static void *grown(writer *w, void *list, size_t count, size_t item_bytes)
 {
     if ((count & (count - 1)) != 0)

@@ -23,22 +23,22 @@ void writer_destroy(writer *w);
 /* Zeroed memory that lasts as long as the writer. */
 void *writer_allocate(writer *w, size_t bytes);
 
-/* Of floats. */
+/* Adds a graph input of floats. */
 Convi__Value *writer_input(writer *w, const char *name, const char *sizes);
 void writer_output(writer *w, const char *name);
 
-/* An initializer without values. */
+/* Adds an initializer without values. */
 Convi__Tensor *writer_tensor(writer *w, const char *name, Convi__Element element,
                              const char *sizes);
 
-/* An initializer of zeros, and its values for the caller to fill. */
+/* Adds an initializer of zeros, and returns its `*count` values for the caller to fill. */
 float *writer_weights(writer *w, const char *name, const char *sizes, size_t *count);
 
-/* An initializer of FLOAT, DOUBLE, BOOL or integers, with values such as "1 2 3". */
+/* Adds an initializer of FLOAT, DOUBLE, BOOL or integers, with values such as "1 2 3". */
 Convi__Tensor *writer_values(writer *w, const char *name, Convi__Element element, const char *sizes,
                              const char *values);
 
-/* Has the tensor's values lie in another file. `offset` and `length` may be NULL. */
+/* Marks the tensor's values as external data in another file. `offset` and `length` may be NULL. */
 void writer_external(writer *w, Convi__Tensor *tensor, const char *location, const char *offset,
                      const char *length);
 
@@ -48,7 +48,7 @@ void writer_external(writer *w, Convi__Tensor *tensor, const char *location, con
  */
 __attribute__((format(printf, 2, 3))) Convi__Node *writer_node(writer *w, const char *format, ...);
 
-/* The bytes last as long as the writer. */
+/* Serialises the model. The bytes last as long as the writer. */
 ProtobufCBinaryData writer_pack(writer *w);
 bool writer_save(writer *w, const char *path);
 

@@ -1,3 +1,4 @@
+/* The float64 reference of convolution and transposed convolution, as direct loops. */
 #include "reference.h"
 
 #include <stdlib.h>
@@ -102,8 +103,8 @@ void reference_output_size(const conv_desc *desc, const conv_tensor *input, int6
     }
 }
 
-/* Walks a position back into the image, one fold at a time. Gives -1 for the constant. */
-static int64_t inside(conv_border border, int64_t i, int64_t size)
+/* Maps a position into the image by the border rule. Returns -1 for the constant border. */
+static int64_t border_index(conv_border border, int64_t i, int64_t size)
 {
     while (i < 0 || i >= size) {
         if (border == CONV_BORDER_CONSTANT)
@@ -124,9 +125,9 @@ static int64_t inside(conv_border border, int64_t i, int64_t size)
 static void read_line(const conv_desc *desc, const conv_tensor *image, int64_t n, int64_t c,
                       int64_t y, int64_t x, int64_t count, double *line)
 {
-    const int64_t row = inside(desc->border, y, image->size[2]);
+    const int64_t row = border_index(desc->border, y, image->size[2]);
     for (int64_t i = 0; i < count; i++) {
-        const int64_t column = inside(desc->border, x + i, image->size[3]);
+        const int64_t column = border_index(desc->border, x + i, image->size[3]);
         line[i] =
             row < 0 || column < 0 ? desc->border_value : reference_load(image, n, c, row, column);
     }
@@ -140,13 +141,13 @@ static double weight(const conv_desc *desc, int64_t k, int64_t c, int64_t y, int
 }
 
 /* A row of outputs. It collects either their values and magnitudes, or their windows. */
-typedef struct row_sums {
+typedef struct row_accumulators {
     double *value, *magnitude;
     reference_window *windows;
-} row_sums;
+} row_accumulators;
 
-/* Every weight counts for every window, also one that meets no sample. */
-static void add_weight(double factor, int64_t count, row_sums to)
+/* Adds a weight to every window's sum of absolute weights, also where it meets no sample. */
+static void add_weight(double factor, int64_t count, row_accumulators to)
 {
     for (int64_t i = 0; to.windows && i < count; i++) {
         to.windows[i].gain += fabs(factor);
@@ -155,7 +156,7 @@ static void add_weight(double factor, int64_t count, row_sums to)
 }
 
 static void accumulate(double factor, const double *line, int64_t stride, int64_t first,
-                       int64_t count, row_sums to)
+                       int64_t count, row_accumulators to)
 {
     for (int64_t i = 0; to.windows && i < count; i++) {
         reference_window *window = &to.windows[first + i];
@@ -173,12 +174,13 @@ static void accumulate(double factor, const double *line, int64_t stride, int64_
 }
 
 static void add_products(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
-                         int64_t y, int64_t x, int64_t count, row_sums to)
+                         int64_t y, int64_t x, int64_t count, row_accumulators to)
 {
     const conv_tensor image = reference_image(input);
-    const int mixes = desc->weights.rank == 4;
-    const int64_t channels = mixes ? desc->weights.size[1] : 1;
-    const int64_t first = mixes ? k / (desc->weights.size[0] / desc->groups) * channels : k;
+    const int is_filter_bank = desc->weights.rank == 4;
+    const int64_t channels = is_filter_bank ? desc->weights.size[1] : 1;
+    const int64_t first =
+        is_filter_bank ? k / (desc->weights.size[0] / desc->groups) * channels : k;
     axis down, across;
     describe_axes(desc, input, &down, &across);
 
@@ -204,13 +206,14 @@ static void add_products(const conv_desc *desc, const conv_tensor *input, int64_
     free(line);
 }
 
-/* Every input pixel adds its multiple of the kernel; this keeps what lands in part of one row. */
+/* Transposed convolution in scatter form, of which only what lands in this row segment is kept. */
 static void add_transposed(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
-                           int64_t y, int64_t x, int64_t count, row_sums to)
+                           int64_t y, int64_t x, int64_t count, row_accumulators to)
 {
-    const int mixes = desc->weights.rank == 4;
-    const int64_t channels = mixes ? desc->weights.size[0] / desc->groups : 1;
-    const int64_t filters = mixes ? desc->weights.size[1] : 1, first = k / filters * channels;
+    const int is_filter_bank = desc->weights.rank == 4;
+    const int64_t channels = is_filter_bank ? desc->weights.size[0] / desc->groups : 1;
+    const int64_t filters = is_filter_bank ? desc->weights.size[1] : 1,
+                  first = k / filters * channels;
     axis down, across;
     describe_axes(desc, input, &down, &across);
 
@@ -251,7 +254,7 @@ void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t 
         windows[i] = (reference_window){.addend = fabs(bias_at(desc, k)) +
                                                   fabs(residual_at(desc, n, k, y, x + i))};
     (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count,
-                                                       (row_sums){NULL, NULL, windows});
+                                                       (row_accumulators){NULL, NULL, windows});
 }
 
 void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k, int64_t y,
@@ -259,12 +262,12 @@ void reference_row(const conv_desc *desc, const conv_tensor *input, int64_t n, i
 {
     const double bias = bias_at(desc, k);
     for (int64_t i = 0; i < count; i++) {
-        const double extra = residual_at(desc, n, k, y, x + i);
-        value[i] = bias + extra;
-        magnitude[i] = fabs(bias) + fabs(extra);
+        const double residual = residual_at(desc, n, k, y, x + i);
+        value[i] = bias + residual;
+        magnitude[i] = fabs(bias) + fabs(residual);
     }
     (desc->transposed ? add_transposed : add_products)(desc, input, n, k, y, x, count,
-                                                       (row_sums){value, magnitude, NULL});
+                                                       (row_accumulators){value, magnitude, NULL});
     for (int64_t i = 0; i < count; i++) {
         if (value[i] < desc->clamp_min)
             value[i] = desc->clamp_min;

@@ -10,14 +10,16 @@
 
 #include <stdbool.h>
 
-/* The same view with rank 4: axes of size 1 stand in for the missing first ones. */
+/* Returns the same view with rank 4, by adding leading axes of size 1. */
 conv_tensor reference_image(const conv_tensor *tensor);
 
 /* The address and the value of an element of a tensor of rank 1 to 4. */
 void *reference_address(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x);
 double reference_load(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x);
 
-/* What an integer type holds for `value`: half to even, saturated, 0 for NaN. f32 leaves it. */
+/*
+ * Converts `value` to an integer type: half to even, saturated, 0 for NaN. For f32 it is unchanged.
+ */
 double reference_round(conv_type type, double value);
 
 /* The output's N, C, H, W. A height or a width is 0 if no window fits. */
@@ -43,7 +45,7 @@ typedef struct reference_window {
     bool has_negative; /* Among its samples or its weights. */
 } reference_window;
 
-/* For the same outputs as reference_row(). */
+/* Computes those quantities for the same outputs as reference_row(). */
 void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
                        int64_t y, int64_t x, int64_t count, reference_window *windows);
 

@@ -1,3 +1,4 @@
+/* The float64 reference of template matching: scores, peak search and greedy NMS. */
 #include "reference_match.h"
 
 #include "reference.h"
@@ -6,7 +7,7 @@
 
 typedef struct pose {
     double cy, cx, cosine, sine;
-    bool is_whole; /* Upright on whole pixels, with zeros around the frame. */
+    bool is_whole; /* Unrotated, at whole pixels, and with zero padding. */
 } pose;
 
 /* As reference_load() for one image of rank 4, but quick enough for millions of windows. */
@@ -38,11 +39,11 @@ static double sample(const conv_tensor *frame, int64_t c, double y, double x, bo
 }
 
 /* One channel's samples under the mask, as pairs of the template's and the frame's. */
-static int64_t list_pairs(const conv_template *part, const conv_tensor *frame, int64_t c,
+static int64_t list_pairs(const conv_template *templ, const conv_tensor *frame, int64_t c,
                           const pose *at, double (*pairs)[2])
 {
-    const conv_tensor image = reference_image(&part->image);
-    const conv_tensor mask = part->mask.rank > 0 ? reference_image(&part->mask) : part->mask;
+    const conv_tensor image = reference_image(&templ->image);
+    const conv_tensor mask = templ->mask.rank > 0 ? reference_image(&templ->mask) : templ->mask;
     int64_t count = 0;
     for (int64_t y = 0; y < image.size[2]; y++) {
         for (int64_t x = 0; x < image.size[3]; x++) {
@@ -66,16 +67,16 @@ static void *allocate(int64_t count, size_t bytes)
     return memory;
 }
 
-static reference_score score(conv_method method, const conv_template *part,
+static reference_score score(conv_method method, const conv_template *templ,
                              const conv_tensor *given, const pose *at)
 {
-    const conv_tensor image = reference_image(&part->image), frame = reference_image(given);
+    const conv_tensor image = reference_image(&templ->image), frame = reference_image(given);
     double(*pairs)[2] = allocate(image.size[2] * image.size[3], sizeof *pairs);
-    double products = 0, own = 0, other = 0, distance = 0, first = 0;
+    double products = 0, template_squares = 0, window_squares = 0, distance = 0, first = 0;
     bool is_flat = true;
     reference_score result = {0};
     for (int64_t c = 0; c < image.size[1]; c++) {
-        const int64_t count = list_pairs(part, &frame, c, at, pairs);
+        const int64_t count = list_pairs(templ, &frame, c, at, pairs);
         first = c == 0 ? pairs[0][1] : first;
         double mean[2] = {0, 0};
         for (int side = 0; side < 2; side++) {
@@ -89,8 +90,8 @@ static reference_score score(conv_method method, const conv_template *part,
             const double b = method == CONV_ZNCC ? f - mean[1] : f;
             is_flat = is_flat && f == first;
             products += a * b;
-            own += a * a;
-            other += b * b;
+            template_squares += a * a;
+            window_squares += b * b;
             distance += (t - f) * (t - f);
             result.spread += (t - mean[0]) * (t - mean[0]) + (f - mean[0]) * (f - mean[0]);
             result.template_norm += fabs(t);
@@ -98,27 +99,28 @@ static reference_score score(conv_method method, const conv_template *part,
         }
     }
     free(pairs);
-    result.is_blank = is_flat || other == 0 || !isfinite(other);
-    const double normalised = result.is_blank ? 0 : products / sqrt(own * other);
+    result.is_blank = is_flat || window_squares == 0 || !isfinite(window_squares);
+    const double normalised =
+        result.is_blank ? 0 : products / sqrt(template_squares * window_squares);
     result.value = method == CONV_SSD ? distance : method == CONV_CCORR ? products : normalised;
     return result;
 }
 
-reference_score reference_score_at(conv_method method, const conv_template *part,
+reference_score reference_score_at(conv_method method, const conv_template *templ,
                                    const conv_tensor *frame, int64_t y, int64_t x)
 {
-    const conv_tensor image = reference_image(&part->image);
+    const conv_tensor image = reference_image(&templ->image);
     const pose at = {(double)y + (double)(image.size[2] - 1) / 2,
                      (double)x + (double)(image.size[3] - 1) / 2, 1, 0, true};
-    return score(method, part, frame, &at);
+    return score(method, templ, frame, &at);
 }
 
-double reference_score_of_pose(conv_method method, const conv_template *part,
+double reference_score_of_pose(conv_method method, const conv_template *templ,
                                const conv_tensor *frame, double cy, double cx, double degrees)
 {
     const double radians = degrees * acos(-1) / 180;
     const pose at = {cy, cx, cos(radians), sin(radians), false};
-    return score(method, part, frame, &at).value;
+    return score(method, templ, frame, &at).value;
 }
 
 static bool is_peak(const double *map, int64_t h, int64_t w, int64_t at)
@@ -131,21 +133,23 @@ static bool is_peak(const double *map, int64_t h, int64_t w, int64_t at)
     return isfinite(map[at]);
 }
 
-/* Scores are multiplied by `sign`, so that more is better. */
-static int64_t list_peaks(const conv_template *parts, int64_t index,
+/* Lists one template's peaks. Scores are multiplied by `sign`, so that higher is better. */
+static int64_t list_peaks(const conv_template *templates, int64_t index,
                           const conv_matcher_options *options, const conv_tensor *frame,
                           double sign, conv_hit *peaks)
 {
-    const conv_tensor image = reference_image(&parts[index].image);
+    const conv_tensor image = reference_image(&templates[index].image);
     const int64_t height = image.size[2], width = image.size[3];
     const int64_t h = frame->size[2] - height + 1, w = frame->size[3] - width + 1;
-    double threshold = isnan(parts[index].threshold) ? options->threshold : parts[index].threshold;
+    double threshold =
+        isnan(templates[index].threshold) ? options->threshold : templates[index].threshold;
     if (isnan(threshold) && (options->method == CONV_ZNCC || options->method == CONV_NCC))
         threshold = 0.8;
     double *map = allocate(h * w, sizeof *map);
     for (int64_t at = 0; at < h * w; at++)
         map[at] =
-            sign * reference_score_at(options->method, &parts[index], frame, at / w, at % w).value;
+            sign *
+            reference_score_at(options->method, &templates[index], frame, at / w, at % w).value;
 
     int64_t count = 0;
     for (int64_t at = 0; at < h * w; at++) {
@@ -180,19 +184,19 @@ static int compare_hits(const void *first, const void *second)
     return 0;
 }
 
-/* Whether the mask of an upright hit, or else its box, covers a pixel of the frame. */
-static bool covers(const conv_template *parts, const conv_hit *hit, int64_t y, int64_t x)
+/* Whether a hit's mask, or without one its box, covers a pixel of the frame. */
+static bool covers(const conv_template *templates, const conv_hit *hit, int64_t y, int64_t x)
 {
     const int64_t row = y - (int64_t)hit->y, column = x - (int64_t)hit->x;
     if (row < 0 || column < 0 || row >= hit->height || column >= hit->width)
         return false;
-    if (parts[hit->index].mask.rank == 0)
+    if (templates[hit->index].mask.rank == 0)
         return true;
-    const conv_tensor mask = reference_image(&parts[hit->index].mask);
+    const conv_tensor mask = reference_image(&templates[hit->index].mask);
     return load(&mask, 0, row, column) != 0;
 }
 
-static double overlap(const conv_template *parts, const conv_hit *a, const conv_hit *b)
+static double iou(const conv_template *templates, const conv_hit *a, const conv_hit *b)
 {
     if (fabs(a->cy - b->cy) >= (double)(a->height + b->height) / 2 ||
         fabs(a->cx - b->cx) >= (double)(a->width + b->width) / 2)
@@ -200,15 +204,15 @@ static double overlap(const conv_template *parts, const conv_hit *a, const conv_
     double in_a = 0, in_b = 0, shared = 0;
     for (int64_t i = 0; i < a->height * a->width; i++) {
         const int64_t y = (int64_t)a->y + i / a->width, x = (int64_t)a->x + i % a->width;
-        in_a += covers(parts, a, y, x);
-        shared += covers(parts, a, y, x) && covers(parts, b, y, x);
+        in_a += covers(templates, a, y, x);
+        shared += covers(templates, a, y, x) && covers(templates, b, y, x);
     }
     for (int64_t i = 0; i < b->height * b->width; i++)
-        in_b += covers(parts, b, (int64_t)b->y + i / b->width, (int64_t)b->x + i % b->width);
+        in_b += covers(templates, b, (int64_t)b->y + i / b->width, (int64_t)b->x + i % b->width);
     return shared / (in_a + in_b - shared);
 }
 
-conv_hit *reference_hits(const conv_template *parts, int64_t count,
+conv_hit *reference_hits(const conv_template *templates, int64_t count,
                          const conv_matcher_options *options, const conv_tensor *frame,
                          int64_t *hit_count)
 {
@@ -217,7 +221,7 @@ conv_hit *reference_hits(const conv_template *parts, int64_t count,
     conv_hit *hits = allocate(count * image.size[2] * image.size[3], sizeof *hits);
     int64_t peaks = 0, kept = 0;
     for (int64_t i = 0; i < count; i++)
-        peaks += list_peaks(parts, i, options, &image, sign, hits + peaks);
+        peaks += list_peaks(templates, i, options, &image, sign, hits + peaks);
     qsort(hits, (size_t)peaks, sizeof *hits, compare_hits);
 
     for (int64_t i = 0; i < peaks; i++) {
@@ -227,7 +231,7 @@ conv_hit *reference_hits(const conv_template *parts, int64_t count,
             if (options->per_template && hits[j].index != hits[i].index)
                 continue;
             better++;
-            is_covered = is_covered || overlap(parts, &hits[i], &hits[j]) > options->max_overlap;
+            is_covered = is_covered || iou(templates, &hits[i], &hits[j]) > options->max_overlap;
         }
         if (is_covered || (options->max_hits > 0 && better >= options->max_hits))
             continue;

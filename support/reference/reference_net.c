@@ -1,3 +1,4 @@
+/* The float64 reference of the network operators, as direct loops. */
 #include "reference_net.h"
 
 #include <math.h>
@@ -30,7 +31,7 @@ void array_position(const array *a, int64_t index, int64_t *position)
         position[axis] = index % a->size[axis];
 }
 
-/* An axis of size 1 repeats. */
+/* An axis of size 1 is broadcast. */
 double *array_element(const array *a, const int64_t *position)
 {
     int64_t index = 0;
@@ -181,13 +182,13 @@ array reference_resample(const array *x, int axis, const double *from, int64_t c
     out.size[axis] = count;
     out = array_like(out);
     FOR_EACH_ELEMENT (out, i, p) {
-        const double at = from[p[axis]], share = at - floor(at);
+        const double at = from[p[axis]], fraction = at - floor(at);
         if (at < 0 || at > (double)(x->size[axis] - 1))
             continue;
         p[axis] = (int64_t)at;
-        out.at[i] = (1 - share) * *array_element(x, p);
+        out.at[i] = (1 - fraction) * *array_element(x, p);
         p[axis]++;
-        out.at[i] += share > 0 ? share * *array_element(x, p) : 0;
+        out.at[i] += fraction > 0 ? fraction * *array_element(x, p) : 0;
     }
     return out;
 }

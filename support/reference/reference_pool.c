@@ -1,3 +1,4 @@
+/* The float64 reference of max and average pooling, as direct loops. */
 #include "reference_pool.h"
 
 #include "reference.h"
@@ -35,7 +36,7 @@ static int64_t taps_between(const axis *a, int64_t output, int64_t low, int64_t 
     return count;
 }
 
-/* 0 unless all is valid. */
+/* Returns the number of windows along an axis, or 0 if any of them holds no pixel. */
 static int64_t count_windows(const conv_pool_desc *desc, axis a)
 {
     const double steps =

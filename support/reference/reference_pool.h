@@ -1,4 +1,4 @@
-/* Pooling in float64, under the terms of reference.h. */
+/* Pooling in float64. Like reference.h, it needs a valid problem in host memory. */
 #ifndef CONV_SUPPORT_REFERENCE_POOL_H
 #define CONV_SUPPORT_REFERENCE_POOL_H
 

@@ -1,4 +1,7 @@
-/* The manual's C blocks about conv::conv. Each case declares what its block takes for granted. */
+/*
+ * Runs the manual's C blocks about conv::conv. Each case declares the variables that its block
+ * uses.
+ */
 #include "harness.h"
 
 #include <math.h>

@@ -6,8 +6,8 @@ set -euo pipefail
 models=$(dirname "$0")/../compat
 program=("$@")
 
-# picture FILE WIDTH HEIGHT SAMPLE...
-picture() {
+# image FILE WIDTH HEIGHT SAMPLE...
+image() {
     printf 'P2\n%d %d\n255\n%s\n' "$2" "$3" "${*:4}" >plain.pgm
     "${program[@]}" filter plain.pgm "$1" --kernel box:1 2>/dev/null
 }
@@ -20,7 +20,7 @@ array() {
 
 mkdir parts welds frames font
 seven=(0 0 0 0 0 0 9 9 9 0 0 0 0 9 0 0 0 9 0 0 0 0 0 0 0)
-picture weld.png 5 5 "${seven[@]}"
+image weld.png 5 5 "${seven[@]}"
 for copy in psf.png parts/clip.png welds/weld.png font/7.png; do
     cp weld.png $copy
 done
@@ -30,16 +30,16 @@ for row in 0 5 10 15 20; do
     framed+=(0 "${seven[@]:row:5}" 0)
 done
 framed+=(0 0 0 0 0 0 0)
-picture frame.png 7 7 "${framed[@]}"
+image frame.png 7 7 "${framed[@]}"
 cp frame.png tray.png
 cp frame.png meter.png
-picture scan.tif 7 7 "${framed[@]}"
+image scan.tif 7 7 "${framed[@]}"
 cp scan.tif stack.tif
 cp scan.tif frames/1.tif
 
 # The stand-in for YuNet takes white for a face.
 read -ra white < <(printf '255 %.0s' {1..64} && echo)
-picture photo.jpg 8 8 "${white[@]}"
+image photo.jpg 8 8 "${white[@]}"
 cp photo.jpg crew.jpg
 cp photo.jpg party.jpg
 cp "$models/yunet.onnx" .

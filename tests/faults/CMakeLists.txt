@@ -1,4 +1,4 @@
-# Errands, and the ordeals that they go through. A famine reaches into a context, as the mock does.
+# The stress tests and the workloads' helpers. Fault injection needs core's internal headers.
 add_library(conv_test_stress STATIC workload.c alloc_faults.c stress_float.c stress_process.c soak.c)
 conv_target_defaults(conv_test_stress)
 target_include_directories(conv_test_stress PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/core")
@@ -18,12 +18,12 @@ if(CONV_HAS_ONNX)
   conv_add_test(onnx-huge PROGRAM onnx PER_BACKEND CASES huge_ LABELS slow)
 endif()
 
-# With a copy of its own of what the library hides.
+# It compiles its own copy of the platform code, which the library does not export.
 conv_add_test(quota SOURCES test_quota.c "${PROJECT_SOURCE_DIR}/core/base/platform_linux.c"
                     LIBRARIES ${CMAKE_DL_LIBS})
 target_include_directories(conv-test-quota PRIVATE "${PROJECT_SOURCE_DIR}/core")
 
-# The code that opens a CUDA device, on a made-up runtime. It needs neither a GPU nor the library.
+# The code that opens a CUDA device, on a mock runtime. It needs neither a GPU nor the library.
 if(CONV_HAS_CUDA)
   add_executable(conv-test-cuda-devices test_cuda_devices.c)
   conv_target_defaults(conv-test-cuda-devices)

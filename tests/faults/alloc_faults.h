@@ -1,4 +1,7 @@
-/* Stands between any context and its memory, queues and events: counts them, and refuses them. */
+/*
+ * Allocation fault injection. It hooks a context's host and device allocations, page locks, queues
+ * and events, counts them, and fails chosen ones.
+ */
 #ifndef CONV_TESTS_ALLOC_FAULTS_H
 #define CONV_TESTS_ALLOC_FAULTS_H
 
@@ -6,22 +9,25 @@
 
 #include <stdbool.h>
 
-/* Since alloc_faults_begin(). */
+/* What has been allocated since alloc_faults_begin() and not freed. */
 typedef struct live_allocations {
     long count;
     size_t bytes;
 } live_allocations;
 
-/* One context at a time, on one thread. What is taken in between must be freed in between. */
+/*
+ * Hooks one context at a time, on one thread. What is allocated in between must be freed in
+ * between.
+ */
 void alloc_faults_begin(conv_context *ctx);
 void alloc_faults_end(conv_context *ctx);
 
 live_allocations alloc_faults_live(void);
 
-/* For a driver that takes part: counts a request of its own, and says whether that fails. */
+/* For a mock driver: counts one of its calls as a request, and returns whether it must fail. */
 bool alloc_faults_fail_device_call(void);
 
-/* Ends the refusals if they have begun, and says so. */
+/* Stops injecting faults, and returns whether one had been injected. */
 bool alloc_faults_recover(void);
 
 #endif

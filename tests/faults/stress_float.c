@@ -1,4 +1,6 @@
-/* The caller's floating-point mode is not changed, changes no result, and springs no trap. */
+/*
+ * conv keeps the caller's floating-point mode, gives the same results in any, and raises no trap.
+ */
 #define _GNU_SOURCE
 
 #include "workload.h"
@@ -9,7 +11,7 @@
 #include <xmmintrin.h>
 #endif
 
-enum { SERIOUS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW };
+enum { TRAPPED = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW };
 
 static int rounding;
 static _Thread_local unsigned entered;
@@ -23,12 +25,12 @@ static unsigned read_mode(void)
 #endif
 }
 
-static void enter_odd_mode(void)
+static void enter_other_mode(void)
 {
     feclearexcept(FE_ALL_EXCEPT);
     fesetround(rounding);
 #ifdef __GLIBC__
-    feenableexcept(SERIOUS); /* Most ARM cores have no traps; the flags tell there. */
+    feenableexcept(TRAPPED); /* Most ARM cores have no traps, so the flags are checked too. */
 #endif
     entered = read_mode();
 }
@@ -36,26 +38,26 @@ static void enter_odd_mode(void)
 static void check_mode(void)
 {
     CHECK(read_mode() == entered && fegetround() == rounding);
-    CHECK(!fetestexcept(SERIOUS));
+    CHECK(!fetestexcept(TRAPPED));
 }
 
-typedef struct watched {
+typedef struct wrapped_task {
     void (*task)(void *argument, int index);
     void *argument;
-} watched;
+} wrapped_task;
 
-static void run_watched(void *argument, int index)
+static void run_wrapped(void *argument, int index)
 {
-    const watched *work = argument;
-    enter_odd_mode();
+    const wrapped_task *work = argument;
+    enter_other_mode();
     work->task(work->argument, index);
     check_mode();
 }
 
-static void run_in_odd_mode(void *user, int count, void (*task)(void *argument, int index),
-                            void *argument)
+static void run_in_other_mode(void *user, int count, void (*task)(void *argument, int index),
+                              void *argument)
 {
-    run_on_new_threads(user, count, run_watched, &(watched){task, argument});
+    run_on_new_threads(user, count, run_wrapped, &(wrapped_task){task, argument});
 }
 
 void check_in_other_float_modes(workload *run, int variant)
@@ -65,13 +67,13 @@ void check_in_other_float_modes(workload *run, int variant)
     conv_context *usual = test_context(1), *ctx;
     options.backend = test_backend();
     options.threads = 2;
-    options.executor.run = run_in_odd_mode;
+    options.executor.run = run_in_other_mode;
     REQUIRE_OK(conv_context_create(&options, &ctx));
     const uint64_t expected = run(usual, variant);
     for (int i = 0; i < COUNT_OF(roundings) && i < test_scaled(COUNT_OF(roundings)); i++) {
         test_note("variant %d, rounding %d", variant, i);
         rounding = roundings[i];
-        enter_odd_mode();
+        enter_other_mode();
         workload_set_hook(check_mode);
         const uint64_t actual = run(ctx, variant);
         check_mode();

@@ -1,4 +1,4 @@
-/* Workloads side by side on threads, and in a forked child. */
+/* Runs workloads concurrently on one context, and in a forked child. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "workload.h"
@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CALLERS = 4, MOST_VARIANTS = 64, HANG_SECONDS = 120 };
+enum { CALLERS = 4, MAX_VARIANTS = 64, HANG_SECONDS = 120 };
 
 typedef struct thread_task {
     pthread_t thread;
@@ -37,16 +37,16 @@ void run_on_new_threads(void *user, int count, void (*task)(void *argument, int 
         pthread_join(tasks[i].thread, NULL);
 }
 
-typedef struct crowd {
+typedef struct concurrent_run {
     conv_context *ctx;
     workload *run;
     int variants;
-    uint64_t hashes[MOST_VARIANTS];
-} crowd;
+    uint64_t hashes[MAX_VARIANTS];
+} concurrent_run;
 
-static void run_share(void *argument, int index)
+static void run_every_fourth_variant(void *argument, int index)
 {
-    crowd *all = argument;
+    concurrent_run *all = argument;
     for (int variant = index; variant < all->variants; variant += CALLERS)
         all->hashes[variant] = all->run(all->ctx, variant);
 }
@@ -54,13 +54,13 @@ static void run_share(void *argument, int index)
 void check_on_four_threads(workload *run, int variants)
 {
     conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
-    crowd all = {.run = run, .variants = variants};
+    concurrent_run all = {.run = run, .variants = variants};
     options.backend = test_backend();
     options.threads = 3;
     options.executor.run = run_on_new_threads;
-    REQUIRE(variants >= CALLERS && variants <= MOST_VARIANTS);
+    REQUIRE(variants >= CALLERS && variants <= MAX_VARIANTS);
     REQUIRE_OK(conv_context_create(&options, &all.ctx));
-    run_on_new_threads(NULL, CALLERS, run_share, &all);
+    run_on_new_threads(NULL, CALLERS, run_every_fourth_variant, &all);
     conv_context_destroy(all.ctx);
 
     conv_context *alone = test_context(1);

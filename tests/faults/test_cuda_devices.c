@@ -1,4 +1,4 @@
-/* Opens the second of two made-up CUDA devices, with and without code for it in the build. */
+/* Opens the second of two mock CUDA devices, with and without code for it in the build. */
 #include "backend/backend.h"
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/graph/graph.h"

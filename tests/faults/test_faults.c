@@ -1,4 +1,4 @@
-/* Plans, matchers and nets through every ordeal. */
+/* Plans, matchers and nets under every stress test of workload.h. */
 #include "../match/mock_scorer.h"
 #include "../net/mock_net.h"
 #include "alloc_faults.h"
@@ -7,12 +7,14 @@
 #include <stdlib.h>
 
 /* The slowest builds take one variant in three. */
-static int thinning(void)
+static int variant_spacing(void)
 {
     return test_scaled(100) > 10 ? 1 : 3;
 }
 
-/* A GPU's even variants are staged; the CPU's are much like its odd ones. */
+/*
+ * Even variants use host tensors, which a GPU stages. On the CPU they add nothing, and are skipped.
+ */
 static int first_variant(void)
 {
     return !test_backend_is_gpu();
@@ -20,7 +22,7 @@ static int first_variant(void)
 
 static int variant_step(void)
 {
-    return (test_backend_is_gpu() ? 1 : 2) * thinning();
+    return (test_backend_is_gpu() ? 1 : 2) * variant_spacing();
 }
 
 /* The first problem that an algorithm takes, or PLAN_PROBLEMS. */
@@ -39,7 +41,7 @@ static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, in
          variant += variant_step())
         check(ctx, variant);
     for (int algorithm = 0; conv_context_algorithm(ctx, algorithm); algorithm++) {
-        if (algorithm % thinning() != 0)
+        if (algorithm % variant_spacing() != 0)
             continue;
         test_note("algorithm %s", conv_context_algorithm(ctx, algorithm));
         const int problem = problem_for(ctx, algorithm);
@@ -50,7 +52,7 @@ static void for_each_plan(conv_context *ctx, void (*check)(conv_context *ctx, in
     }
 }
 
-static void starve_plan(conv_context *ctx, int variant)
+static void check_plan_with_faults(conv_context *ctx, int variant)
 {
     check_with_alloc_faults(ctx, plan_workload, variant, test_scaled(60));
 }
@@ -58,7 +60,7 @@ static void starve_plan(conv_context *ctx, int variant)
 TEST(faults_of_memory_in_plans)
 {
     conv_context *ctx = test_context(2);
-    for_each_plan(ctx, starve_plan);
+    for_each_plan(ctx, check_plan_with_faults);
     report_alloc_faults();
     conv_context_destroy(ctx);
 }
@@ -100,16 +102,16 @@ TEST(mock_faults_of_memory)
     report_alloc_faults();
 }
 
-static void check_plan_in_odd_modes(conv_context *ctx, int variant)
+static void check_plan_in_other_modes(conv_context *ctx, int variant)
 {
     (void)ctx;
     check_in_other_float_modes(plan_workload, variant);
 }
 
-TEST(faults_spare_the_float_mode)
+TEST(faults_float_mode_is_kept_and_changes_no_result)
 {
     conv_context *ctx = test_context(1);
-    for_each_plan(ctx, check_plan_in_odd_modes);
+    for_each_plan(ctx, check_plan_in_other_modes);
     conv_context_destroy(ctx);
     for (int variant = first_variant(); variant < MATCH_VARIANTS; variant += variant_step())
         check_in_other_float_modes(match_workload, variant);
@@ -117,14 +119,14 @@ TEST(faults_spare_the_float_mode)
         check_in_other_float_modes(net_workload, variant);
 }
 
-TEST(faults_spare_four_threads_on_one_context)
+TEST(faults_four_threads_share_a_context)
 {
-    check_on_four_threads(plan_workload, plan_variant(0, 0, false) / thinning());
-    check_on_four_threads(match_workload, MATCH_VARIANTS / thinning());
+    check_on_four_threads(plan_workload, plan_variant(0, 0, false) / variant_spacing());
+    check_on_four_threads(match_workload, MATCH_VARIANTS / variant_spacing());
     check_on_four_threads(net_workload, NET_VARIANTS);
 }
 
-TEST(faults_spare_a_forked_child)
+TEST(faults_forked_child_gets_the_same_results)
 {
     if (test_backend_is_gpu()) {
         test_skip("a GPU does not survive fork()");
@@ -134,41 +136,41 @@ TEST(faults_spare_a_forked_child)
     check_in_child(net_workload, 0);
 }
 
-static size_t find_parts(void *matcher, const conv_tensor *picture)
+static size_t count_hits(void *matcher, const conv_tensor *image)
 {
     size_t count;
-    REQUIRE_OK(conv_matcher_find(matcher, picture, NULL, &count));
+    REQUIRE_OK(conv_matcher_find(matcher, image, NULL, &count));
     return count;
 }
 
 static void soak_matcher(int frames, double angle)
 {
-    const conv_tensor picture = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 64), 1);
-    conv_template parts[] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
+    const conv_tensor image = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 64), 1);
+    conv_template templates[] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     conv_context *ctx = test_context(2);
     conv_matcher *matcher;
-    parts[0].image = conv_tensor_region(picture, 2, 3, 11, 11);
-    parts[1].image = conv_tensor_region(picture, 20, 30, 13, 15);
+    templates[0].image = conv_tensor_region(image, 2, 3, 11, 11);
+    templates[1].image = conv_tensor_region(image, 20, 30, 13, 15);
     options.subpixel = 1;
     options.angle_from = -angle;
     options.angle_to = angle;
-    for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
+    for (int round = 0; round < 2; round++) { /* Round 0 fills the context's caches. */
         if (round == 1)
             alloc_faults_begin(ctx);
-        REQUIRE_OK(conv_matcher_create(ctx, parts, COUNT_OF(parts), &options, &matcher));
+        REQUIRE_OK(conv_matcher_create(ctx, templates, COUNT_OF(templates), &options, &matcher));
         if (round == 1)
-            check_flat_memory(find_parts, matcher, &picture, 15, frames);
+            check_flat_memory(count_hits, matcher, &image, 15, frames);
         else
-            find_parts(matcher, &picture);
+            count_hits(matcher, &image);
         conv_matcher_destroy(matcher);
     }
     alloc_faults_end(ctx);
     conv_context_destroy(ctx);
-    free(picture.data);
+    free(image.data);
 }
 
-TEST(faults_spare_a_matcher_frame_after_frame)
+TEST(faults_matcher_memory_stays_flat)
 {
     soak_matcher(test_scaled(200), 0);
     soak_matcher(test_scaled(100), 3);

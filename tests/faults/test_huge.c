@@ -1,5 +1,7 @@
-/* Pooling, matching and a net on a picture of more than 2^31 pixels, which is black but for its
- * end. */
+/*
+ * Pooling, matching and a net on an image of over 2^31 pixels, which is zero but for its last
+ * corner.
+ */
 #include "../net/net_builder.h"
 #include "workload.h"
 
@@ -9,15 +11,15 @@
 enum { HEIGHT = 46400, WIDTH = 46400, SIDE = 8, ROWS = HEIGHT / SIDE, COLUMNS = WIDTH / SIDE };
 
 /* The last square of SIDE pixels holds 1, 2, 3 and so on. Skips the case if memory is short. */
-static bool make_picture(conv_tensor *picture)
+static bool make_image(conv_tensor *image)
 {
     const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (sizeof(size_t) < 8 || memory < 7e9) {
         test_skip("this needs 64-bit addresses and 7 GB of memory");
         return false;
     }
-    *picture = conv_tensor_planar(NULL, CONV_U8, 1, 1, HEIGHT, WIDTH);
-    uint8_t *pixels = picture->data = calloc(packed_bytes(picture), 1);
+    *image = conv_tensor_planar(NULL, CONV_U8, 1, 1, HEIGHT, WIDTH);
+    uint8_t *pixels = image->data = calloc(packed_bytes(image), 1);
     REQUIRE(pixels);
     for (int64_t i = 0; i < SIDE * SIDE; i++)
         pixels[(HEIGHT - SIDE + i / SIDE) * WIDTH + WIDTH - SIDE + i % SIDE] = (uint8_t)(i + 1);
@@ -29,8 +31,8 @@ static conv_tensor make_output(void)
     return workload_noise(conv_tensor_planar(NULL, CONV_F32, 1, 1, ROWS, COLUMNS), 1);
 }
 
-/* Frees the output. */
-static void check_last_alone(const conv_tensor *output, float last)
+/* Checks that the last output is `last` and all others are 0, and frees the output. */
+static void check_only_last_is_set(const conv_tensor *output, float last)
 {
     const float *values = output->data;
     int others = 0;
@@ -43,21 +45,21 @@ static void check_last_alone(const conv_tensor *output, float last)
 
 TEST(huge_pooling)
 {
-    conv_tensor picture;
-    if (!make_picture(&picture))
+    conv_tensor image;
+    if (!make_image(&image))
         return;
-    void *const pixels = picture.data;
+    void *const pixels = image.data;
     conv_context *ctx = test_context(0);
-    conv_buffer *buffer = workload_upload(ctx, test_backend_is_gpu(), &picture);
+    conv_buffer *buffer = workload_upload(ctx, test_backend_is_gpu(), &image);
     conv_pool_desc desc = CONV_POOL_DESC_INIT;
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     desc.height = desc.width = desc.window.stride_y = desc.window.stride_x = SIDE;
     for (int i = -1; i < 0 || (options.algorithm = conv_context_algorithm(ctx, i)); i++) {
         conv_tensor output = conv_tensor_planar(NULL, CONV_F32, 1, 1, ROWS, COLUMNS);
         conv_plan *plan;
-        output.memory = picture.memory;
+        output.memory = image.memory;
         const conv_status status =
-            conv_plan_create_pool(ctx, &desc, &picture, &output, &options, &plan);
+            conv_plan_create_pool(ctx, &desc, &image, &output, &options, &plan);
         if ((i >= 0 && status == CONV_ERR_UNSUPPORTED) || !CHECK_OK(status))
             continue;
         test_note("%s", conv_plan_algorithm(plan));
@@ -66,10 +68,10 @@ TEST(huge_pooling)
         REQUIRE_OK(conv_buffer_create_like(ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PACKED, &host,
                                            &output, &result));
         CHECK_OK(conv_copy(ctx, &host, &output, NULL));
-        CHECK_OK(conv_plan_run(plan, &picture, &output, NULL));
+        CHECK_OK(conv_plan_run(plan, &image, &output, NULL));
         CHECK_OK(conv_copy(ctx, &output, &host, NULL));
         CHECK_OK(conv_stream_wait(ctx, NULL));
-        check_last_alone(&host, (SIDE * SIDE + 1) / 2.0F);
+        check_only_last_is_set(&host, (SIDE * SIDE + 1) / 2.0F);
         conv_buffer_destroy(result);
         conv_plan_destroy(plan);
     }
@@ -80,30 +82,30 @@ TEST(huge_pooling)
 
 TEST(huge_frame_to_match)
 {
-    conv_tensor picture;
-    if (!make_picture(&picture))
+    conv_tensor image;
+    if (!make_image(&image))
         return;
     conv_context *ctx = test_context(0);
-    conv_template part = CONV_TEMPLATE_INIT;
+    conv_template templ = CONV_TEMPLATE_INIT;
     conv_matcher *matcher;
     conv_hit hits[2] = {{0}};
-    part.image = conv_tensor_region(picture, HEIGHT - SIDE - 1, WIDTH - SIDE - 1, SIDE, SIDE);
-    part.threshold = 0.999;
-    REQUIRE_OK(conv_matcher_create(ctx, &part, 1, NULL, &matcher));
-    CHECK_OK(conv_matcher_find(matcher, &picture, NULL, NULL));
+    templ.image = conv_tensor_region(image, HEIGHT - SIDE - 1, WIDTH - SIDE - 1, SIDE, SIDE);
+    templ.threshold = 0.999;
+    REQUIRE_OK(conv_matcher_create(ctx, &templ, 1, NULL, &matcher));
+    CHECK_OK(conv_matcher_find(matcher, &image, NULL, NULL));
     CHECK_EQUAL(conv_matcher_hits(matcher, hits, sizeof *hits, COUNT_OF(hits)), 1);
     CHECK_EQUAL(hits->y, HEIGHT - SIDE - 1);
     CHECK_EQUAL(hits->x, WIDTH - SIDE - 1);
     conv_matcher_destroy(matcher);
     conv_context_destroy(ctx);
-    free(picture.data);
+    free(image.data);
 }
 
 /* The slice takes the last pixel of each square. */
 TEST(huge_input_of_a_net)
 {
-    conv_tensor picture;
-    if (!make_picture(&picture))
+    conv_tensor image;
+    if (!make_image(&image))
         return;
     conv_context *ctx = test_context(0);
     const conv_tensor output = make_output();
@@ -117,9 +119,9 @@ TEST(huge_input_of_a_net)
     REQUIRE_OK(add_node_from_text(net, "Add last largest > y"));
     REQUIRE_OK(conv_net_add_output(net, "y"));
     REQUIRE_OK(conv_net_finish(net));
-    CHECK_OK(conv_net_run(net, &picture, 1, &output, 1, NULL));
-    check_last_alone(&output, 2 * SIDE * SIDE);
+    CHECK_OK(conv_net_run(net, &image, 1, &output, 1, NULL));
+    check_only_last_is_set(&output, 2 * SIDE * SIDE);
     conv_net_destroy(net);
     conv_context_destroy(ctx);
-    free(picture.data);
+    free(image.data);
 }

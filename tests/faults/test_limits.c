@@ -1,4 +1,7 @@
-/* The limits of plans and matchers: what lies at one is taken, and what lies past it is refused. */
+/*
+ * The documented limits of plans and matchers: a value at a limit is accepted, and one past it
+ * fails.
+ */
 #include "counting_allocator.h"
 #include "workload.h"
 
@@ -54,58 +57,64 @@ TEST(limits_of_transposed_strides)
 
 TEST(limits_of_templates)
 {
-    enum { MOST = 100000 };
+    enum { MAX_TEMPLATES = 100000 };
     const conv_tensor frame = workload_noise(conv_tensor_matrix(NULL, 2, 3), 1);
-    conv_template *parts = calloc(MOST + 1, sizeof *parts);
+    conv_template *templates = calloc(MAX_TEMPLATES + 1, sizeof *templates);
     conv_context *ctx = test_context(1);
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     conv_matcher *matcher;
     size_t count;
-    REQUIRE(parts);
-    for (int i = 0; i <= MOST; i++) {
-        parts[i] = (conv_template)CONV_TEMPLATE_INIT;
-        parts[i].image = frame;
+    REQUIRE(templates);
+    for (int i = 0; i <= MAX_TEMPLATES; i++) {
+        templates[i] = (conv_template)CONV_TEMPLATE_INIT;
+        templates[i].image = frame;
     }
-    CHECK_ERROR(conv_matcher_create(ctx, parts, MOST + 1, NULL, &matcher), CONV_ERR_ARGUMENT,
-                "100001 100000");
-    const size_t taken = test_scaled(MOST) < MOST ? (size_t)test_scaled(MOST) : MOST;
+    CHECK_ERROR(conv_matcher_create(ctx, templates, MAX_TEMPLATES + 1, NULL, &matcher),
+                CONV_ERR_ARGUMENT, "100001 100000");
+    const size_t taken = test_scaled(MAX_TEMPLATES) < MAX_TEMPLATES
+                             ? (size_t)test_scaled(MAX_TEMPLATES)
+                             : MAX_TEMPLATES;
     options.per_template = 1;
-    REQUIRE_OK(conv_matcher_create(ctx, parts, taken, &options, &matcher));
+    REQUIRE_OK(conv_matcher_create(ctx, templates, taken, &options, &matcher));
     CHECK_OK(conv_matcher_find(matcher, &frame, NULL, &count));
     CHECK_EQUAL(count, taken);
     conv_matcher_destroy(matcher);
 
-    parts[1].image = ones(2, 8193, 8192);
-    CHECK_ERROR(conv_matcher_create(ctx, parts, 2, NULL, &matcher), CONV_ERR_ARGUMENT,
+    templates[1].image = ones(2, 8193, 8192);
+    CHECK_ERROR(conv_matcher_create(ctx, templates, 2, NULL, &matcher), CONV_ERR_ARGUMENT,
                 "template 1 8193 67108864");
     conv_context_destroy(ctx);
-    free(parts);
+    free(templates);
     free(frame.data);
 }
 
-/* Fine texture needs fine steps, and a thin template a large box at each. */
-TEST(limits_of_turned_templates)
+/*
+ * Fine texture needs small angle steps, and a thin template has a large bounding box at each angle.
+ */
+TEST(limits_of_rotated_templates)
 {
     counting_allocator counts = {0};
     conv_context *ctx;
     conv_matcher *matcher;
-    conv_template part = CONV_TEMPLATE_INIT;
+    conv_template templ = CONV_TEMPLATE_INIT;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
-    part.image = workload_noise(conv_tensor_matrix(NULL, 20, 600), 1);
+    templ.image = workload_noise(conv_tensor_matrix(NULL, 20, 600), 1);
     options.angle_to = 360;
     options.exhaustive = 1;
     REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
-    CHECK_ERROR(conv_matcher_create(ctx, &part, 1, &options, &matcher), CONV_ERR_ARGUMENT,
+    CHECK_ERROR(conv_matcher_create(ctx, &templ, 1, &options, &matcher), CONV_ERR_ARGUMENT,
                 "template 0 angles 1073741824 exhaustively");
     CHECK_THAT(counts.total_bytes, <, MEGABYTE);
     options.angle_to = 1;
-    CHECK_OK(conv_matcher_create(ctx, &part, 1, &options, &matcher));
+    CHECK_OK(conv_matcher_create(ctx, &templ, 1, &options, &matcher));
     conv_matcher_destroy(matcher);
     conv_context_destroy(ctx);
-    free(part.image.data);
+    free(templ.image.data);
 }
 
-/* On a ramp every window scores 1, so the few candidates of each tile walk over all the rest. */
+/*
+ * On a ramp every window scores 1, so each tile's candidates cause a search of the whole plateau.
+ */
 TEST(limits_of_candidates_hold_on_a_plateau)
 {
     enum { SIDE = 400 };
@@ -116,15 +125,15 @@ TEST(limits_of_candidates_hold_on_a_plateau)
     for (int y = 0; y < SIDE; y++)
         for (int x = 0; x < SIDE; x++)
             ((float *)frame.data)[y * SIDE + x] = (float)(x + y);
-    conv_template part = CONV_TEMPLATE_INIT;
+    conv_template templ = CONV_TEMPLATE_INIT;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
-    part.image = conv_tensor_region(frame, 0, 0, 4, 4);
+    templ.image = conv_tensor_region(frame, 0, 0, 4, 4);
     options.algorithm = "direct";
     REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     for (options.max_candidates = 100; options.max_candidates <= 1000000;
          options.max_candidates *= 100) {
         size_t count;
-        REQUIRE_OK(conv_matcher_create(ctx, &part, 1, &options, &matcher));
+        REQUIRE_OK(conv_matcher_create(ctx, &templ, 1, &options, &matcher));
         const conv_status status = conv_matcher_find(matcher, &frame, NULL, &count);
         if (options.max_candidates == 100)
             CHECK_ERROR(status, CONV_ERR_LIMIT, "100 max_candidates");

@@ -1,4 +1,4 @@
-/* The limits of nets, and vast graphs within them. */
+/* The documented limits of nets, and very large graphs within them. */
 #include "../net/net_builder.h"
 #include "counting_allocator.h"
 
@@ -6,16 +6,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MEGABYTE = 1000000, CHANNELS = 2, MOST_NODES = 100000 };
+enum { MEGABYTE = 1000000, CHANNELS = 2, MAX_NODES = 100000 };
 
-typedef struct workshop {
+typedef struct fixture {
     counting_allocator counts;
     conv_context *ctx;
     conv_net *net;
-} workshop;
+} fixture;
 
 /* The input x is one pixel of two channels, and the weights w exchange them. */
-static void begin(workshop *s)
+static void set_up(fixture *s)
 {
     static const float exchange[] = {0, 1, 1, 0};
     const conv_tensor weights = conv_tensor_planar(exchange, CONV_F32, CHANNELS, CHANNELS, 1, 1);
@@ -26,14 +26,14 @@ static void begin(workshop *s)
     REQUIRE_OK(conv_net_add_constant(s->net, "w", &weights));
 }
 
-static void end(workshop *s)
+static void tear_down(fixture *s)
 {
     conv_net_destroy(s->net);
     conv_context_destroy(s->ctx);
     CHECK_EQUAL(s->counts.live, 0);
 }
 
-TEST_PRINTF(2) static conv_status add(const workshop *s, const char *format, ...)
+TEST_PRINTF(2) static conv_status add(const fixture *s, const char *format, ...)
 {
     char text[200];
     va_list arguments;
@@ -44,7 +44,7 @@ TEST_PRINTF(2) static conv_status add(const workshop *s, const char *format, ...
 }
 
 /* For an x of 1 and 2. */
-static conv_status finish_and_run(const workshop *s, float y[CHANNELS])
+static conv_status finish_and_run(const fixture *s, float y[CHANNELS])
 {
     static const float x[] = {1, 2};
     const conv_tensor input = conv_tensor_planar(x, CONV_F32, 1, CHANNELS, 1, 1);
@@ -56,39 +56,40 @@ static conv_status finish_and_run(const workshop *s, float y[CHANNELS])
 
 TEST(limits_of_nodes_names_and_attributes)
 {
-    enum { MOST_NAMES = 500000, MOST_ATTRIBUTES = 256 };
-    workshop s;
-    begin(&s);
+    enum { MAX_NAMES = 500000, MAX_ATTRIBUTES = 256 };
+    fixture s;
+    set_up(&s);
     conv_node node = CONV_NODE_INIT;
     node.op = "Relu";
-    node.attribute_count = MOST_ATTRIBUTES + 1;
+    node.attribute_count = MAX_ATTRIBUTES + 1;
     node.attributes = &(conv_attribute){0};
     CHECK_ERROR(conv_net_add_node(s.net, &node), CONV_ERR_ARGUMENT, "257 attributes 256");
 
     node.attribute_count = 0;
     conv_status status = CONV_OK;
-    while (status == CONV_OK && conv_net_node_count(s.net) <= MOST_NODES)
+    while (status == CONV_OK && conv_net_node_count(s.net) <= MAX_NODES)
         status = conv_net_add_node(s.net, &node);
     CHECK_ERROR(status, CONV_ERR_ARGUMENT, "nodes limit 100000");
-    CHECK_EQUAL(conv_net_node_count(s.net), MOST_NODES);
+    CHECK_EQUAL(conv_net_node_count(s.net), MAX_NODES);
 
     int names = 2;
-    while (names <= MOST_NAMES && (status = conv_net_add_output(s.net, "x")) == CONV_OK)
+    while (names <= MAX_NAMES && (status = conv_net_add_output(s.net, "x")) == CONV_OK)
         names++;
     CHECK_ERROR(status, CONV_ERR_ARGUMENT, "names limit 500000");
-    CHECK_EQUAL(names, MOST_NAMES);
-    end(&s);
+    CHECK_EQUAL(names, MAX_NAMES);
+    tear_down(&s);
 }
 
-/* More values than the arena fits tightly, of which every tenth lives to the end. */
-TEST(limits_leave_a_vast_net_right)
+/* More values than the memory planner packs tightly. Every tenth stays live to the end. */
+TEST(limits_allow_a_huge_net)
 {
     const int blocks = 2500 + test_scaled(1000), kept = blocks / 10;
-    workshop s;
+    fixture s;
     float y[CHANNELS] = {0};
-    begin(&s);
+    set_up(&s);
     REQUIRE_OK(add(&s, "Identity x > v0"));
-    for (int i = 0; i < blocks; i++) { /* Each exchanges the channels, by way of two siblings. */
+    /* Each block swaps the channels, by two horizontally fused convolutions. */
+    for (int i = 0; i < blocks; i++) {
         REQUIRE_OK(add(&s, "Conv v%d w > a%d", i, i));
         REQUIRE_OK(add(&s, "Conv v%d w > b%d", i, i));
         REQUIRE_OK(add(&s, "Add a%d b%d > c%d", i, i, i));
@@ -103,24 +104,24 @@ TEST(limits_leave_a_vast_net_right)
         CHECK_EQUAL(y[1], kept);
         CHECK_THAT(conv_net_arena_size(s.net), <, 256 * kept + 100000);
     }
-    end(&s);
+    tear_down(&s);
 }
 
-static void check_bomb(const char *blamed, const char *const *nodes)
+static void check_exceeds_limit(const char *words, const char *const *nodes)
 {
-    workshop s;
+    fixture s;
     float y[CHANNELS];
-    test_note("%s", blamed);
-    begin(&s);
+    test_note("%s", words);
+    set_up(&s);
     for (; *nodes; nodes++)
         REQUIRE_OK(add_node_from_text(s.net, *nodes));
-    CHECK_ERROR(finish_and_run(&s, y), CONV_ERR_ARGUMENT, blamed);
+    CHECK_ERROR(finish_and_run(&s, y), CONV_ERR_ARGUMENT, words);
     CHECK_THAT(s.counts.total_bytes, <, MEGABYTE);
-    end(&s);
+    tear_down(&s);
 }
 
-#define CHECK_BOMB(op, ...)                                                                        \
-    check_bomb(op " planning limit", (const char *const[]){__VA_ARGS__, NULL})
+#define CHECK_EXCEEDS_LIMIT(op, ...)                                                               \
+    check_exceeds_limit(op " planning limit", (const char *const[]){__VA_ARGS__, NULL})
 
 TEST(limits_of_planning)
 {
@@ -130,16 +131,19 @@ TEST(limits_of_planning)
         test_skip("on 32 bits, such sizes overflow first");
         return;
     }
-    CHECK_BOMB("Exp", "Constant > sizes value_ints=30000,30000", zeros, "Exp zeros > y");
-    CHECK_BOMB("MatMul", square, zeros, "MatMul zeros zeros > y");
-    CHECK_BOMB("ReduceMean", "Constant > sizes value_ints=1000000,1000000,1000", zeros,
-               "ReduceMean zeros > y");
-    CHECK_BOMB("Range", "Constant > one value_int=1", "Constant > far value_int=100000000",
-               "Range one far one > y");
-    CHECK_BOMB("Conv", "Constant > sizes value_ints=100000000,2,1,1", zeros, "Conv x zeros > y");
-    CHECK_BOMB("Add", "Constant > sizes value_ints=10,10,10,10,10,10,4",
-               "Constant > one value_int=1", "Expand one sizes > ones", "Add ones ones > y");
-    CHECK_BOMB("Resize", "Constant > sizes value_ints=1,2,1,10000000", "Resize x - - sizes > y");
+    CHECK_EXCEEDS_LIMIT("Exp", "Constant > sizes value_ints=30000,30000", zeros, "Exp zeros > y");
+    CHECK_EXCEEDS_LIMIT("MatMul", square, zeros, "MatMul zeros zeros > y");
+    CHECK_EXCEEDS_LIMIT("ReduceMean", "Constant > sizes value_ints=1000000,1000000,1000", zeros,
+                        "ReduceMean zeros > y");
+    CHECK_EXCEEDS_LIMIT("Range", "Constant > one value_int=1", "Constant > far value_int=100000000",
+                        "Range one far one > y");
+    CHECK_EXCEEDS_LIMIT("Conv", "Constant > sizes value_ints=100000000,2,1,1", zeros,
+                        "Conv x zeros > y");
+    CHECK_EXCEEDS_LIMIT("Add", "Constant > sizes value_ints=10,10,10,10,10,10,4",
+                        "Constant > one value_int=1", "Expand one sizes > ones",
+                        "Add ones ones > y");
+    CHECK_EXCEEDS_LIMIT("Resize", "Constant > sizes value_ints=1,2,1,10000000",
+                        "Resize x - - sizes > y");
 }
 
 TEST(limits_of_declared_types)
@@ -149,9 +153,9 @@ TEST(limits_of_declared_types)
     const conv_tensor integers = conv_tensor_dense(whole, CONV_I64, 0, NULL);
     const conv_tensor pixels = conv_tensor_dense(bytes, CONV_U8, 0, NULL);
     for (int i = 0; i < 2; i++) {
-        workshop s;
+        fixture s;
         conv_tensor shape;
-        begin(&s);
+        set_up(&s);
         CHECK_ERROR(conv_net_declare_type(s.net, "w", CONV_F32), CONV_ERR_ARGUMENT, "no input 'w'");
         CHECK_ERROR(conv_net_declare_type(s.net, "x", CONV_U8), CONV_ERR_ARGUMENT, "f32 i64");
         REQUIRE_OK(conv_net_declare_type(s.net, "x", i ? CONV_I64 : CONV_F32));
@@ -163,6 +167,6 @@ TEST(limits_of_declared_types)
         CHECK_OK(conv_net_plan(s.net, i ? &integers : &pixels, 1));
         CHECK_ERROR(conv_net_plan(s.net, i ? &pixels : &integers, 1), CONV_ERR_ARGUMENT,
                     "'x' i64 takes");
-        end(&s);
+        tear_down(&s);
     }
 }

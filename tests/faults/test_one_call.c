@@ -1,4 +1,4 @@
-/* The one-call wrappers take no allocator, so their allocations are failed beneath the library. */
+/* The one-call functions take no allocator, so this injects their faults in posix_memalign(). */
 #define _GNU_SOURCE
 
 #include "workload.h"
@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static _Thread_local int refuse_in; /* If positive, that request from now is refused. */
+static _Thread_local int fail_in; /* If positive, counts down to the call that fails. */
 
 /* Replaces the C library's for the whole program. */
 int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-    if (refuse_in > 0 && --refuse_in == 0)
+    if (fail_in > 0 && --fail_in == 0)
         return ENOMEM;
     *memptr = memalign(alignment, size);
     return *memptr ? 0 : ENOMEM;
@@ -38,16 +38,16 @@ TEST(api_one_call_survives_each_failed_allocation)
     const conv_tensor expected = workload_noise(input, 2), actual = workload_noise(input, 3);
     for (int which = 0; which < 3; which++) {
         REQUIRE_OK(call(which, &input, &expected));
-        int refusals = 0;
-        for (bool refused = true; refused && !test_failed(); refusals += refused) {
-            test_note("call %d, allocation %d", which, refusals + 1);
-            refuse_in = refusals + 1;
+        int faults = 0;
+        for (bool failed = true; failed && !test_failed(); faults += failed) {
+            test_note("call %d, allocation %d", which, faults + 1);
+            fail_in = faults + 1;
             const conv_status status = call(which, &input, &actual);
-            refused = refuse_in == 0;
-            refuse_in = 0;
-            CHECK_ERROR(status, refused ? CONV_ERR_MEMORY : CONV_OK, refused ? "allocate" : "");
+            failed = fail_in == 0;
+            fail_in = 0;
+            CHECK_ERROR(status, failed ? CONV_ERR_MEMORY : CONV_OK, failed ? "allocate" : "");
         }
-        CHECK_THAT(refusals, >=, 3);
+        CHECK_THAT(faults, >=, 3);
         CHECK(memcmp(actual.data, expected.data, packed_bytes(&actual)) == 0);
     }
     free(input.data);

@@ -1,4 +1,4 @@
-/* Loading models and finding faces, through every ordeal. */
+/* Model loading and face detection under every stress test of workload.h. */
 #include "alloc_faults.h"
 #include "fixtures.h"
 #include "workload.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { VARIANTS = 4, MOST_FACES = 64 };
+enum { VARIANTS = 4, MAX_FACES = 64 };
 
 static char folder[256], model_path[300], data_path[300];
 static writer *yunets[2];
@@ -49,8 +49,8 @@ static uint64_t model_workload(conv_context *ctx, int variant)
     const conv_tensor input = workload_noise(conv_tensor_matrix(NULL, 9 + variant, 2), 1);
     const conv_tensor output = workload_noise(input, 2);
     conv_net *net;
-    STEP(conv_onnx_load(ctx, model_path, NULL, &net));
-    STEP(conv_net_run(net, &input, 1, &output, 1, NULL));
+    TRY(conv_onnx_load(ctx, model_path, NULL, &net));
+    TRY(conv_net_run(net, &input, 1, &output, 1, NULL));
     const uint64_t hash = hash_bytes(1, output.data, packed_bytes(&output));
     conv_net_destroy(net);
     free(input.data);
@@ -62,18 +62,18 @@ static uint64_t model_workload(conv_context *ctx, int variant)
 static uint64_t detector_workload(conv_context *ctx, int variant)
 {
     const ProtobufCBinaryData model = yunet_bytes[variant / 2];
-    conv_tensor picture = workload_noise(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 41, 70), 1);
-    void *const pixels = picture.data;
+    conv_tensor image = workload_noise(conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 41, 70), 1);
+    void *const pixels = image.data;
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     conv_detector *detector;
     options.max_side = 59;
-    STEP(conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
-    conv_buffer *buffer = workload_upload(ctx, variant % 2, &picture);
-    conv_face faces[MOST_FACES];
-    STEP(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
-    const size_t count = conv_detector_faces(detector, faces, sizeof *faces, MOST_FACES);
+    TRY(conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
+    conv_buffer *buffer = workload_upload(ctx, variant % 2, &image);
+    conv_face faces[MAX_FACES];
+    TRY(conv_detector_find(detector, &image, CONV_RGB, NULL, NULL));
+    const size_t count = conv_detector_faces(detector, faces, sizeof *faces, MAX_FACES);
     CHECK(count > 0);
-    STEP(conv_detector_profile(detector, &picture, CONV_RGB));
+    TRY(conv_detector_profile(detector, &image, CONV_RGB));
     conv_detector_destroy(detector);
     conv_buffer_destroy(buffer);
     free(pixels);
@@ -92,7 +92,7 @@ TEST(faults_of_memory_in_models_and_detectors)
     conv_context_destroy(ctx);
 }
 
-TEST(faults_spare_the_float_mode_and_other_threads)
+TEST(faults_of_float_modes_threads_and_fork)
 {
     write_models();
     check_in_other_float_modes(model_workload, 0);
@@ -105,42 +105,45 @@ TEST(faults_spare_the_float_mode_and_other_threads)
     remove_models();
 }
 
-static size_t find_faces(void *detector, const conv_tensor *picture)
+static size_t find_faces(void *detector, const conv_tensor *image)
 {
     size_t count;
-    REQUIRE_OK(conv_detector_find(detector, picture, CONV_RGB, NULL, &count));
+    REQUIRE_OK(conv_detector_find(detector, image, CONV_RGB, NULL, &count));
     return count;
 }
 
-/* The model is a file, or the small one. With a least score of 0, every cell is a candidate. */
+/*
+ * Uses the model at `path`, or for NULL the small one. A threshold of 0 makes every cell a
+ * candidate.
+ */
 static void soak_detector(const char *path, int frames)
 {
-    const conv_tensor picture = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);
+    const conv_tensor image = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, 48, 70), 1);
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
     conv_context *ctx = test_context(2);
     conv_detector *detector;
     writer *w = small_yunet(false);
     const ProtobufCBinaryData model = writer_pack(w);
     options.threshold = 0;
-    for (int round = 0; round < 2; round++) { /* In the first, the context makes what it keeps. */
+    for (int round = 0; round < 2; round++) { /* Round 0 fills the context's caches. */
         if (round == 1)
             alloc_faults_begin(ctx);
         REQUIRE_OK(
             path ? conv_detector_load(ctx, path, &options, &detector)
                  : conv_detector_load_memory(ctx, model.data, model.len, &options, &detector));
         if (round == 1)
-            check_flat_memory(find_faces, detector, &picture, 1, frames);
+            check_flat_memory(find_faces, detector, &image, 1, frames);
         else
-            find_faces(detector, &picture);
+            find_faces(detector, &image);
         conv_detector_destroy(detector);
     }
     alloc_faults_end(ctx);
     writer_destroy(w);
     conv_context_destroy(ctx);
-    free(picture.data);
+    free(image.data);
 }
 
-TEST(faults_spare_a_detector_frame_after_frame)
+TEST(faults_detector_memory_stays_flat)
 {
     soak_detector(NULL, test_scaled(200));
 }

@@ -1,4 +1,4 @@
-/* CPU quotas, read from the files of made-up systems. */
+/* Reads cgroup CPU quotas from mock file systems. */
 #define _XOPEN_SOURCE 700
 
 #include "base/platform.h"
@@ -29,7 +29,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-/* `files` holds names below /sys/fs/cgroup and their texts in turn, and ends with NULL. */
+/* `files` holds pairs of a name below /sys/fs/cgroup and its text, and ends with NULL. */
 static int quota_of(const char *groups, const char *const *files)
 {
     char root[512];

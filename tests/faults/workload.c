@@ -1,3 +1,4 @@
+/* Helpers of the workloads: retries after injected faults, hashing, and random inputs. */
 #include "workload.h"
 
 #include "alloc_faults.h"
@@ -6,20 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static _Thread_local void (*watcher)(void);
+static _Thread_local void (*hook)(void);
 
 void workload_set_hook(void (*check)(void))
 {
-    watcher = check;
+    hook = check;
 }
 
 bool workload_retries(const char *file, int line, const char *source, conv_status status,
                       conv_status tolerated)
 {
-    if (watcher)
-        watcher();
-    const bool was_struck = alloc_faults_recover();
-    const conv_status expected = was_struck            ? CONV_ERR_MEMORY
+    if (hook)
+        hook();
+    const bool was_injected = alloc_faults_recover();
+    const conv_status expected = was_injected          ? CONV_ERR_MEMORY
                                  : status == tolerated ? tolerated
                                                        : CONV_OK;
     if (status != expected)
@@ -28,7 +29,7 @@ bool workload_retries(const char *file, int line, const char *source, conv_statu
         test_fail(file, line, "%s left no message", source);
     if (status != expected)
         test_abandon();
-    return was_struck;
+    return was_injected;
 }
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
@@ -71,8 +72,8 @@ conv_buffer *workload_upload(conv_context *ctx, bool on_device, conv_tensor *vie
     conv_buffer *buffer;
     if (!on_device)
         return NULL;
-    STEP(conv_buffer_create_like(ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, &host, view, &buffer));
-    STEP(conv_copy(ctx, &host, view, NULL));
-    STEP(conv_stream_wait(ctx, NULL));
+    TRY(conv_buffer_create_like(ctx, CONV_BUFFER_DEVICE, CONV_ROWS_PITCHED, &host, view, &buffer));
+    TRY(conv_copy(ctx, &host, view, NULL));
+    TRY(conv_stream_wait(ctx, NULL));
     return buffer;
 }

@@ -1,12 +1,12 @@
-/* A matcher of two templates, one with a mask, on frames of two sizes. */
+/* The matcher's workload: two templates, one with a mask, on frames of two sizes. */
 #include "workload.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { PARTS = 2, MOST_HITS = 8, HEIGHT = 40, WIDTH = 52, SIDE = 20, BLOCK = 4 };
+enum { TEMPLATES = 2, MAX_HITS = 8, HEIGHT = 40, WIDTH = 52, SIDE = 20, BLOCK = 4 };
 
-typedef enum match_call { FIND, READ, MAPS, FIND_TURNED } match_call;
+typedef enum match_call { FIND, READ, MAPS, FIND_ROTATED } match_call;
 
 /* Blocks of noise, which survive a pyramid's first level. */
 static conv_tensor make_frame(conv_type type)
@@ -25,12 +25,12 @@ static conv_tensor make_frame(conv_type type)
 static uint64_t hash_maps(conv_matcher *matcher, const conv_tensor *frame, uint64_t hash)
 {
     conv_map_options options = CONV_MAP_OPTIONS_INIT;
-    conv_tensor maps[PARTS];
+    conv_tensor maps[TEMPLATES];
     options.same_size = options.stretch = 1;
-    for (int i = 0; i < PARTS; i++)
+    for (int i = 0; i < TEMPLATES; i++)
         maps[i] = workload_noise(conv_tensor_matrix(NULL, frame->size[2], frame->size[3]), 2);
-    STEP(conv_matcher_maps(matcher, frame, maps, &options));
-    for (int i = 0; i < PARTS; i++) {
+    TRY(conv_matcher_maps(matcher, frame, maps, &options));
+    for (int i = 0; i < TEMPLATES; i++) {
         hash = hash_bytes(hash, maps[i].data, packed_bytes(&maps[i]));
         free(maps[i].data);
     }
@@ -40,10 +40,10 @@ static uint64_t hash_maps(conv_matcher *matcher, const conv_tensor *frame, uint6
 static uint64_t hash_hits(conv_matcher *matcher, const conv_tensor *frame, match_call call,
                           uint64_t hash)
 {
-    conv_hit hits[MOST_HITS];
-    STEP((call == READ ? conv_matcher_read : conv_matcher_find)(matcher, frame, NULL, NULL));
-    const size_t count = conv_matcher_hits(matcher, hits, sizeof *hits, MOST_HITS);
-    CHECK(count == PARTS);
+    conv_hit hits[MAX_HITS];
+    TRY((call == READ ? conv_matcher_read : conv_matcher_find)(matcher, frame, NULL, NULL));
+    const size_t count = conv_matcher_hits(matcher, hits, sizeof *hits, MAX_HITS);
+    CHECK(count == TEMPLATES);
     return hash_bytes(hash, hits, count * sizeof *hits);
 }
 
@@ -52,30 +52,30 @@ uint64_t match_workload(conv_context *ctx, int variant)
     const match_call call = (match_call)(variant / 2 % 4);
     conv_tensor frame = make_frame(variant / 8 ? CONV_F32 : CONV_U8);
     void *const pixels = frame.data;
-    conv_template parts[PARTS] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
-    parts[0].image = conv_tensor_region(frame, 8, 4, SIDE, SIDE);
-    parts[1].image = conv_tensor_region(frame, 12, 28, SIDE, SIDE - 2);
-    parts[1].mask = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, SIDE, SIDE - 2), 3);
-    memset(parts[1].mask.data, 0, 3);
+    conv_template templates[TEMPLATES] = {CONV_TEMPLATE_INIT, CONV_TEMPLATE_INIT};
+    templates[0].image = conv_tensor_region(frame, 8, 4, SIDE, SIDE);
+    templates[1].image = conv_tensor_region(frame, 12, 28, SIDE, SIDE - 2);
+    templates[1].mask = workload_noise(conv_tensor_planar(NULL, CONV_U8, 1, 1, SIDE, SIDE - 2), 3);
+    memset(templates[1].mask.data, 0, 3);
 
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     conv_matcher *matcher;
     options.algorithm = variant / 8 ? "fft" : "direct";
     options.subpixel = 1;
     options.max_candidates = 1000;
-    options.angle_from = call == FIND_TURNED ? -5 : 0;
-    options.angle_to = call == FIND_TURNED ? 5 : 0;
-    STEP(conv_matcher_create(ctx, parts, PARTS, &options, &matcher));
+    options.angle_from = call == FIND_ROTATED ? -5 : 0;
+    options.angle_to = call == FIND_ROTATED ? 5 : 0;
+    TRY(conv_matcher_create(ctx, templates, TEMPLATES, &options, &matcher));
     conv_buffer *buffer = workload_upload(ctx, variant % 2, &frame);
     uint64_t hash = 1;
     for (int cut = 3; cut >= 0; cut -= 3) {
-        const conv_tensor part = conv_tensor_region(frame, 0, 0, HEIGHT - cut, WIDTH - cut);
+        const conv_tensor crop = conv_tensor_region(frame, 0, 0, HEIGHT - cut, WIDTH - cut);
         hash =
-            call == MAPS ? hash_maps(matcher, &part, hash) : hash_hits(matcher, &part, call, hash);
+            call == MAPS ? hash_maps(matcher, &crop, hash) : hash_hits(matcher, &crop, call, hash);
     }
     conv_matcher_destroy(matcher);
     conv_buffer_destroy(buffer);
-    free(parts[1].mask.data);
+    free(templates[1].mask.data);
     free(pixels);
     return hash;
 }

@@ -1,4 +1,4 @@
-/* A net with every kind of step, which is built, and then run at two sizes in each way. */
+/* The net's workload: builds a net with every kind of step, and runs it at two sizes. */
 #include "../net/net_builder.h"
 #include "workload.h"
 
@@ -31,29 +31,29 @@ static conv_net *build(conv_context *ctx, const char *algorithm)
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     conv_net *net;
     options.algorithm = algorithm;
-    STEP(conv_net_create(ctx, &options, &net));
-    STEP(conv_net_add_input(net, "x", CONV_NET_ANY, NULL));
-    STEP(conv_net_declare_type(net, "x", CONV_F32));
+    TRY(conv_net_create(ctx, &options, &net));
+    TRY(conv_net_add_input(net, "x", CONV_NET_ANY, NULL));
+    TRY(conv_net_declare_type(net, "x", CONV_F32));
     for (int i = 0; i < COUNT_OF(constants); i++) {
         const conv_tensor weights =
             workload_noise(conv_tensor_dense(NULL, CONV_F32, 4, constants[i].size), (uint64_t)i);
-        STEP(conv_net_add_constant(net, constants[i].name, &weights));
+        TRY(conv_net_add_constant(net, constants[i].name, &weights));
         free(weights.data);
     }
     for (int i = 0; i < COUNT_OF(nodes); i++)
-        STEP(add_node_from_text(net, nodes[i]));
-    STEP(conv_net_add_output(net, "y"));
-    STEP(conv_net_finish(net));
+        TRY(add_node_from_text(net, nodes[i]));
+    TRY(conv_net_add_output(net, "y"));
+    TRY(conv_net_finish(net));
     return net;
 }
 
 static uint64_t hash_run(conv_net *net, const conv_tensor *input)
 {
     conv_tensor output;
-    STEP(conv_net_plan(net, input, 1));
-    STEP(conv_net_output_shape(net, 0, &output));
+    TRY(conv_net_plan(net, input, 1));
+    TRY(conv_net_output_shape(net, 0, &output));
     output = workload_noise(output, 1);
-    STEP(conv_net_run(net, input, 1, &output, 1, NULL));
+    TRY(conv_net_run(net, input, 1, &output, 1, NULL));
     const uint64_t hash = hash_bytes(1, output.data, packed_bytes(&output));
     free(output.data);
     return hash;
@@ -62,7 +62,7 @@ static uint64_t hash_run(conv_net *net, const conv_tensor *input)
 static uint64_t hash_selection(conv_net *net, const conv_tensor *input, uint64_t hash)
 {
     conv_selection kept = CONV_SELECTION_INIT;
-    STEP(conv_net_select(net, input, 1, 0, NULL, &kept));
+    TRY(conv_net_select(net, input, 1, 0, NULL, &kept));
     CHECK(kept.count > 0);
     hash = hash_bytes(hash, kept.rows, kept.count * sizeof *kept.rows);
     return hash_bytes(hash, kept.values, kept.count * kept.columns * sizeof *kept.values);
@@ -76,10 +76,10 @@ uint64_t net_workload(conv_context *ctx, int variant)
     void *const pixels = input.data;
     workload_add_special_values(&input);
     conv_buffer *buffer = workload_upload(ctx, variant % 2, &input);
-    const conv_tensor part = conv_tensor_region(input, 0, 0, 12, 14);
-    const uint64_t hash = hash_selection(net, &part, hash_run(net, &input));
+    const conv_tensor crop = conv_tensor_region(input, 0, 0, 12, 14);
+    const uint64_t hash = hash_selection(net, &crop, hash_run(net, &input));
     if (variant / 2)
-        STEP(conv_net_profile(net, &part, 1));
+        TRY(conv_net_profile(net, &crop, 1));
     conv_net_destroy(net);
     conv_buffer_destroy(buffer);
     free(pixels);

@@ -1,4 +1,4 @@
-/* A stream, buffers, copies, and one plan of any kind, which is run twice. */
+/* The plan's workload: a stream, buffers, copies, and one plan of any kind, which is run twice. */
 #include "workload.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@ typedef enum plan_kind {
     TALL_POOLING
 } plan_kind;
 
-/* Between them they suit every algorithm. */
+/* Every algorithm accepts at least one of these. */
 static const struct plan_problem {
     plan_kind kind;
     conv_type type;
@@ -46,7 +46,7 @@ static bool pools(const struct plan_problem *p)
     return p->kind == POOLING || p->kind == HALVING || p->kind == TALL_POOLING;
 }
 
-/* The weights, the row and the bias are to be freed. */
+/* The caller frees the data of the weights, the row and the bias. */
 static conv_desc describe(const struct plan_problem *p)
 {
     conv_desc desc = CONV_DESC_INIT;
@@ -76,7 +76,7 @@ static conv_tensor image_of(const struct plan_problem *p, int64_t channels, int6
                : conv_tensor_interleaved(NULL, p->type, p->images, channels, height, width);
 }
 
-/* By way of a planar copy, which a GPU has to rearrange. */
+/* Hashes a planar copy of the output, so that a GPU also has to change the layout. */
 static uint64_t run_and_hash(conv_context *ctx, conv_plan *plan, const conv_tensor *input,
                              const conv_tensor *output)
 {
@@ -84,12 +84,12 @@ static uint64_t run_and_hash(conv_context *ctx, conv_plan *plan, const conv_tens
         workload_noise(conv_tensor_dense(NULL, output->type, 4, output->size), 3);
     conv_run_options options = CONV_RUN_OPTIONS_INIT;
     conv_buffer *locked;
-    STEP(conv_stream_create(ctx, &options.stream));
-    STEP(conv_buffer_lock(ctx, planar.data, packed_bytes(&planar), &locked));
+    TRY(conv_stream_create(ctx, &options.stream));
+    TRY(conv_buffer_lock(ctx, planar.data, packed_bytes(&planar), &locked));
     for (int run = 0; run < 2; run++)
-        STEP(conv_plan_run(plan, input, output, &options));
-    STEP(conv_copy(ctx, output, &planar, options.stream));
-    STEP(conv_stream_wait(ctx, options.stream));
+        TRY(conv_plan_run(plan, input, output, &options));
+    TRY(conv_copy(ctx, output, &planar, options.stream));
+    TRY(conv_stream_wait(ctx, options.stream));
     const uint64_t hash = hash_bytes(1, planar.data, packed_bytes(&planar));
     conv_buffer_destroy(locked);
     conv_stream_destroy(options.stream);
@@ -112,8 +112,8 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     const int64_t height = p->kind == TALL || p->kind == TALL_POOLING ? 40 * p->side : p->side;
     conv_tensor input = workload_noise(image_of(p, p->channels, height, p->side), 4);
     workload_add_special_values(&input);
-    STEP(pools(p) ? conv_pool_desc_output_size(&pool, &input, size)
-                  : conv_desc_output_size(&desc, &input, size));
+    TRY(pools(p) ? conv_pool_desc_output_size(&pool, &input, size)
+                 : conv_desc_output_size(&desc, &input, size));
     conv_tensor output = workload_noise(image_of(p, size[1], size[2], size[3]), 5);
     void *const owned[] = {input.data, output.data, desc.weights.data, desc.row.data,
                            desc.bias.data};
@@ -121,9 +121,9 @@ uint64_t plan_workload(conv_context *ctx, int variant)
     conv_buffer *out_buffer = workload_upload(ctx, variant % 2, &output);
 
     conv_plan *plan;
-    STEP_OR(pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
-                     : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
-            options.algorithm ? CONV_ERR_UNSUPPORTED : CONV_OK);
+    TRY_OR(pools(p) ? conv_plan_create_pool(ctx, &pool, &input, &output, &options, &plan)
+                    : conv_plan_create(ctx, &desc, &input, &output, &options, &plan),
+           options.algorithm ? CONV_ERR_UNSUPPORTED : CONV_OK);
     const uint64_t hash = plan ? run_and_hash(ctx, plan, &input, &output) : 0;
     conv_plan_destroy(plan);
     conv_buffer_destroy(in_buffer);

@@ -1,6 +1,6 @@
 /*
- * Stands in for libFuzzer's main(): gives the target each file that is named, or lies in a named
- * folder. Arguments that begin with `-` are libFuzzer's, and are passed over.
+ * Replaces libFuzzer's main(): runs the target once on each named file, and on each file in a named
+ * folder. Arguments that begin with `-` are libFuzzer's, and are ignored.
  */
 #include "fuzz.h"
 

@@ -1,3 +1,4 @@
+/* Allocates guarded tensors with mmap() and mprotect(), and fills and compares tensor views. */
 #define _DEFAULT_SOURCE
 
 #include "guarded.h"
@@ -12,7 +13,9 @@
 /* A multiple of any page size, and long enough that a stray row rarely jumps over it. */
 enum { GUARD_BYTES = 1 << 16 };
 
-/* Integer outputs saturate, so all ones would often be the right answer. */
+/*
+ * The poison byte. 0xff is NaN in f32, but would often be the right value of a saturated integer.
+ */
 static int poison_of(conv_type type)
 {
     return type == CONV_F32 ? 0xff : 0xa5;
@@ -22,11 +25,11 @@ guarded guarded_create(conv_tensor layout, guard_side side)
 {
     int64_t below = 0, above = conv_type_size(layout.type);
     for (int axis = 0; axis < layout.rank; axis++) {
-        const int64_t reach = (layout.size[axis] - 1) * layout.stride[axis];
-        if (reach < 0)
-            below -= reach;
+        const int64_t span = (layout.size[axis] - 1) * layout.stride[axis];
+        if (span < 0)
+            below -= span;
         else
-            above += reach;
+            above += span;
     }
     const int64_t page = sysconf(_SC_PAGESIZE);
     const int64_t bytes = (below + above + page - 1) / page * page;

@@ -1,4 +1,7 @@
-/* Host tensors that show any access outside their view. */
+/*
+ * Host tensors between guard pages and filled with poison, so that any access outside the view
+ * shows.
+ */
 #ifndef CONV_TESTS_GUARDED_H
 #define CONV_TESTS_GUARDED_H
 
@@ -6,7 +9,7 @@
 
 #include <conv/tensor.h>
 
-/* Pages that fault lie on both sides; a view can touch only one of them, unless it fills pages. */
+/* A guard page lies on each side of the memory. This says which of the two the view touches. */
 typedef enum guard_side { GUARD_AT_END, GUARD_AT_START } guard_side;
 
 typedef struct guarded {
@@ -16,22 +19,25 @@ typedef struct guarded {
 } guarded;
 
 /*
- * Memory for a view with the type, sizes and strides of `layout`, of rank 1 to 4. Every byte holds
- * poison, which reads as NaN in f32. A zeroed `guarded` may be destroyed too.
+ * Allocates a view with the type, sizes and strides of `layout`, of rank 1 to 4. Every byte holds
+ * the poison pattern, which reads as NaN in f32. guarded_destroy() also accepts a zeroed struct.
  */
 guarded guarded_create(conv_tensor layout, guard_side side);
 void guarded_destroy(guarded *tensor);
 
-/* A copy of all the memory, with the same view of it; and whether two such still agree. */
+/* guarded_copy() and guarded_equal() cover all the pages, not only the view's elements. */
 guarded guarded_copy(const guarded *tensor);
 bool guarded_equal(const guarded *a, const guarded *b);
 
 void guarded_poison(const guarded *tensor);
 
-/* Whether all is still poison. */
+/* Whether every byte still holds the poison pattern. */
 bool guarded_is_untouched(const guarded *tensor);
 
-/* Poisons the view's elements, so that guarded_is_untouched() speaks of the bytes around them. */
+/*
+ * Poisons only the view's elements, so that guarded_is_untouched() then tests the bytes around
+ * them.
+ */
 void guarded_erase_view(const guarded *tensor);
 
 /* Stores a value, rounded to the type, in a view of rank 1 to 4. reference_load() reads one. */

@@ -1,3 +1,4 @@
+/* The test harness: case registration, checks, and main(). harness.h describes the command line. */
 #define _XOPEN_SOURCE 700
 
 #include "harness.h"
@@ -12,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, MOST_REPORTS_PER_CASE = 10 };
+enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, MAX_REPORTS_PER_CASE = 10 };
 
 static test_case *cases;
 static const char *backend = "cpu";
@@ -64,7 +65,7 @@ void test_fail(const char *file, int line, const char *format, ...)
 {
     char message[2048];
     FORMAT_INTO(message, format);
-    if (atomic_fetch_add(&failures, 1) < MOST_REPORTS_PER_CASE)
+    if (atomic_fetch_add(&failures, 1) < MAX_REPORTS_PER_CASE)
         printf("%s:%d: %s\n    %s%s\n", file, line, message, heading, note);
 }
 
@@ -102,8 +103,8 @@ bool test_text(const char *file, int line, const char *source, const char *actua
     return held;
 }
 
-/* A number does not count as part of a longer one. */
-static bool holds_word(const char *text, const char *word, size_t length)
+/* Whether `text` contains `word`. A number does not match inside a longer number. */
+static bool contains_word(const char *text, const char *word, size_t length)
 {
     for (const char *at = text; *at; at++) {
         if (strncmp(at, word, length) != 0)
@@ -124,7 +125,7 @@ bool test_status(const char *file, int line, const char *source, conv_status act
     bool held = actual == expected && (actual == CONV_OK || *message);
     for (const char *word = words; *word; word += strspn(word, " ")) {
         const size_t length = strcspn(word, " ");
-        held = held && holds_word(message, word, length);
+        held = held && contains_word(message, word, length);
         word += length;
     }
     if (!held)
@@ -193,7 +194,10 @@ void test_abandon(void)
 
 static struct sigaction earlier_fault_action;
 
-/* Touching a guard page ends here. On return the fault recurs, for a sanitizer or a core dump. */
+/*
+ * The SIGSEGV handler. It restores the earlier one, so the fault recurs for a sanitizer or a core
+ * dump.
+ */
 static void report_fault(int signal_number)
 {
     const char *const parts[] = {"memory fault\n    ", heading, note, "\n"};
@@ -246,7 +250,7 @@ static bool is_selected(const test_case *test, char **prefixes)
     return named || !any_named;
 }
 
-static _Noreturn void refuse(const char *problem, const char *value)
+static _Noreturn void usage_error(const char *problem, const char *value)
 {
     fprintf(stderr, "%s: %s\narguments: [--backend NAME] [--list] [PREFIX ...] [-PREFIX ...]\n",
             problem, value);
@@ -260,18 +264,18 @@ static void read_environment(void)
     if (text && *text) {
         seed = strtoull(text, &end, 10);
         if (*end)
-            refuse("CONV_TEST_SEED is not a whole number", text);
+            usage_error("CONV_TEST_SEED is not a whole number", text);
     }
     text = getenv("CONV_TEST_SCALE");
     if (text && *text) {
         scale = strtod(text, &end);
         if (*end || !(scale > 0))
-            refuse("CONV_TEST_SCALE is not a positive number", text);
+            usage_error("CONV_TEST_SCALE is not a positive number", text);
     }
 }
 
-/* A device that is only a CPU in disguise is many times slower than the CPU's own back ends. */
-static bool is_emulated(void)
+/* Whether the GPU back end has only CPU devices, as with PoCL. Those are many times slower. */
+static bool has_only_cpu_devices(void)
 {
     conv_device_info device = CONV_DEVICE_INFO_INIT;
     for (int i = 0; i < backend_info.device_count && !device.is_gpu; i++)
@@ -289,20 +293,20 @@ int main(int argc, char **argv)
         else if (strcmp(*prefixes, "--backend") == 0 && prefixes[1])
             backend = *++prefixes;
         else
-            refuse("unknown or incomplete option", *prefixes);
+            usage_error("unknown or incomplete option", *prefixes);
     }
     for (char **prefix = prefixes; *prefix; prefix++) {
         const test_case *test = cases;
         while (test && !begins_with(test->name, *prefix))
             test = test->next;
         if (!test && **prefix != '-')
-            refuse("no case begins with", *prefix);
+            usage_error("no case begins with", *prefix);
     }
     read_environment();
     if (conv_backend_query(backend, &backend_info) != CONV_OK)
-        refuse("--backend", conv_last_error());
+        usage_error("--backend", conv_last_error());
 
-    scale *= is_emulated() ? 0.1 : 1;
+    scale *= has_only_cpu_devices() ? 0.1 : 1;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report_fault}, &earlier_fault_action);

@@ -36,7 +36,7 @@ void test_register(test_case *test);
     }                                                                                              \
     static void name(void)
 
-/* Each check says whether it held. One that did not fails the case, which goes on. */
+/* Each check returns whether it held. A failed check fails the case, which continues. */
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) test_check(__FILE__, __LINE__, #condition, condition)
 #define CHECK_THAT(a, relation, b)                                                                 \
@@ -47,14 +47,14 @@ void test_register(test_case *test);
 /* `words` are separated by spaces, and conv_last_error() must hold each. */
 #define CHECK_ERROR(call, status, words) test_status(__FILE__, __LINE__, #call, call, status, words)
 
-/* For what a case cannot do without: these end the program. */
+/* For preconditions: a failure ends the program. */
 #define REQUIRE(condition) ((condition) ? (void)0 : (FAIL("%s", #condition), test_abandon()))
 #define REQUIRE_OK(call) (CHECK_OK(call) ? (void)0 : test_abandon())
 
 /* Marks the case as skipped; it should then return. */
 void test_skip(const char *format, ...) TEST_PRINTF(1);
 
-/* Says what the case is working on, for the report of any failure or crash that follows. */
+/* Sets the context that is printed with any failure or crash that follows. */
 void test_note(const char *format, ...) TEST_PRINTF(1);
 
 /* Whether the running case has failed. */
@@ -64,22 +64,25 @@ bool test_failed(void);
 const char *test_backend(void);
 bool test_backend_is_gpu(void);
 
-/* A context on that back end, with the default threads for 0. */
+/* Creates a context on that back end. A count of 0 takes the default number of threads. */
 conv_context *test_context(int threads);
 
-/* A seed of the running case's own, so that a case behaves alike whichever others run. */
+/* A seed derived from the running case's name, so that a case is the same whichever others run. */
 uint64_t test_seed(void);
 
 /* `count` times CONV_TEST_SCALE, and at least 1. */
 int test_scaled(int count);
 
-/* Steps 0 to `count` - 1 give each index once, in such an order that the first few are varied. */
+/* A permutation of 0 to `count` - 1, so that a scaled-down loop still covers varied indices. */
 static inline int test_shuffled(int step, int count)
 {
     return (int)((int64_t)step * 1000003 % count);
 }
 
-/* The path of a file under CONV_TEST_DATA, until the next call; or NULL, and the case skips. */
+/*
+ * Returns the path of a file under CONV_TEST_DATA, which is valid until the next call. If the file
+ * is missing, returns NULL and skips the case.
+ */
 const char *test_data(const char *name);
 
 /* Whether the child of a process with threads can start threads here. If not, the case skips. */

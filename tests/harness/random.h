@@ -18,7 +18,7 @@ static inline uint64_t random_bits(rng *random)
     return bits ^ bits >> 31;
 }
 
-/* From `low` to `high`, both included. */
+/* A uniform integer from `low` to `high`, both included. */
 static inline int64_t random_int(rng *random, int64_t low, int64_t high)
 {
     return low + (int64_t)(random_bits(random) % (uint64_t)(high - low + 1));

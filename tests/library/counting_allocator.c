@@ -1,3 +1,4 @@
+/* An allocator that counts calls and live blocks, checks alignments, and fails one chosen call. */
 #include "counting_allocator.h"
 
 #include "harness.h"
@@ -15,7 +16,7 @@ static void *counting_allocate(void *user, size_t bytes, size_t alignment)
     REQUIRE(memory);
     counts->live++;
     counts->total_bytes += bytes;
-    return memset(memory, 0xff, bytes); /* NaN, for whatever is used before it is set. */
+    return memset(memory, 0xff, bytes); /* NaN, to expose reads of uninitialised memory. */
 }
 
 static void counting_release(void *user, void *memory)

@@ -6,11 +6,11 @@
 
 typedef struct counting_allocator {
     int calls, live;
-    int fail_at; /* The call that returns NULL, from 1. */
+    int fail_at; /* The number of the call that returns NULL, counted from 1; or 0 for none. */
     size_t total_bytes;
 } counting_allocator;
 
-/* A context on the back end under test. */
+/* Creates a context on the back end under test, which allocates through `counts`. */
 conv_status create_counting_context(counting_allocator *counts, int threads, conv_context **ctx);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Computes a problem's expected outputs, and holds actual outputs to conv's documented error
+ * bounds.
+ */
 #include "expected.h"
 
 #include "harness.h"
@@ -9,12 +13,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What conv promises for random data. */
+/* The documented bound on the relative L2 error, for random data. */
 #define L2_BOUND 2e-5
 
-typedef struct piece {
+typedef struct segment {
     int64_t n, k, y, x;
-} piece;
+} segment;
 
 bool is_transform(const char *algorithm)
 {
@@ -26,15 +30,15 @@ bool is_pooling(const char *algorithm)
     return strstr(algorithm, "pool") || strstr(algorithm, "texture");
 }
 
-static expected allocate(int64_t pieces, int64_t width)
+static expected allocate(int64_t segments, int64_t width)
 {
-    const expected e = {.pieces = pieces,
+    const expected e = {.segments = segments,
                         .width = width,
-                        .piece = calloc((size_t)pieces, sizeof(piece)),
-                        .value = calloc((size_t)(pieces * width), sizeof(double)),
-                        .magnitude = calloc((size_t)(pieces * width), sizeof(double)),
-                        .window = calloc((size_t)(pieces * width), sizeof(reference_window))};
-    REQUIRE(e.piece && e.value && e.magnitude && e.window);
+                        .segment = calloc((size_t)segments, sizeof(segment)),
+                        .value = calloc((size_t)(segments * width), sizeof(double)),
+                        .magnitude = calloc((size_t)(segments * width), sizeof(double)),
+                        .window = calloc((size_t)(segments * width), sizeof(reference_window))};
+    REQUIRE(e.segment && e.value && e.magnitude && e.window);
     return e;
 }
 
@@ -42,9 +46,9 @@ static void compute(expected *e, const problem *p, int64_t index, int64_t row, i
 {
     const conv_tensor output = reference_image(&p->output.view);
     const int64_t plane = row / output.size[2];
-    const piece at = {plane / output.size[1], plane % output.size[1], row % output.size[2], x};
+    const segment at = {plane / output.size[1], plane % output.size[1], row % output.size[2], x};
     double *magnitude = e->magnitude + index * e->width;
-    e->piece[index] = at;
+    e->segment[index] = at;
     for (int64_t i = 0; p->pools && i < e->width; i++)
         e->value[index * e->width + i] = reference_pool_at(
             &p->pool, &p->input.view, (int64_t[]){at.n, at.k, at.y, at.x + i}, magnitude + i);
@@ -63,21 +67,21 @@ expected expected_everywhere(const problem *p)
 {
     const conv_tensor output = reference_image(&p->output.view);
     expected e = allocate(output.size[0] * output.size[1] * output.size[2], output.size[3]);
-    for (int64_t row = 0; row < e.pieces; row++)
+    for (int64_t row = 0; row < e.segments; row++)
         compute(&e, p, row, row, 0);
     return e;
 }
 
-expected expected_sample(const problem *p, rng *random, int64_t pieces, int64_t width)
+expected expected_sample(const problem *p, rng *random, int64_t segments, int64_t width)
 {
     const conv_tensor output = reference_image(&p->output.view);
-    expected e = allocate(pieces, width < output.size[3] ? width : output.size[3]);
+    expected e = allocate(segments, width < output.size[3] ? width : output.size[3]);
     const int64_t last_row = output.size[0] * output.size[1] * output.size[2] - 1;
     const int64_t last_x = output.size[3] - e.width;
     e.is_sample = true;
     compute(&e, p, 0, 0, 0);
     compute(&e, p, 1, last_row, last_x);
-    for (int64_t i = 2; i < pieces; i++) {
+    for (int64_t i = 2; i < segments; i++) {
         const int64_t row = random_int(random, 0, last_row);
         compute(&e, p, i, row, random_int(random, 0, last_x));
     }
@@ -86,7 +90,7 @@ expected expected_sample(const problem *p, rng *random, int64_t pieces, int64_t 
 
 void expected_destroy(expected *e)
 {
-    free(e->piece);
+    free(e->segment);
     free(e->value);
     free(e->magnitude);
     free(e->window);
@@ -117,7 +121,10 @@ static double documented_bound(conv_type type, const reference_window *window)
 
 static double tolerance_at(const expected *e, const problem *p, const char *algorithm, int64_t at)
 {
-    /* The roundings of a sum in f32 add up like a random walk; this is 6 deviations or more. */
+    /*
+     * Rounding errors of an f32 sum grow like a random walk. This allows 6 standard deviations or
+     * more.
+     */
     const double taps = (double)problem_taps(p), relative = (8 + 2 * sqrt(taps)) * 0x1p-24;
     const double rounding = relative * e->magnitude[at] +
                             (is_transform(algorithm) ? L2_BOUND * e->largest_magnitude : 0);
@@ -129,15 +136,16 @@ static double tolerance_at(const expected *e, const problem *p, const char *algo
     return (p->is_hard ? bound : fmin(rounding, bound)) + underflow;
 }
 
-/* Where finite products can add up past FLT_MAX, so can the partial sums of the layer algorithms,
- * and of OpenCL's general one. */
+/*
+ * Whether an output is exempt because max|sample| * sum|weights| exceeds FLT_MAX. The partial sums
+ * of the layer algorithms, and of OpenCL's `general`, may then overflow.
+ */
 static bool may_overflow(const expected *e, const char *algorithm, int64_t at)
 {
-    const char *exact_to_the_limit = strcmp(test_backend(), "opencl") == 0
-                                         ? "fft direct separable batched"
-                                         : "fft direct separable batched general";
-    return !strstr(exact_to_the_limit, algorithm) &&
-           e->window[at].peak * e->window[at].gain > FLT_MAX;
+    const char *never_overflow = strcmp(test_backend(), "opencl") == 0
+                                     ? "fft direct separable batched"
+                                     : "fft direct separable batched general";
+    return !strstr(never_overflow, algorithm) && e->window[at].peak * e->window[at].gain > FLT_MAX;
 }
 
 /*
@@ -171,17 +179,17 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
     const conv_tensor *output = &p->output.view;
     double error_squares = 0, value_squares = 0, magnitude_squares = 0;
 
-    for (int64_t index = 0; index < e->pieces; index++) {
-        const piece at = e->piece[index];
+    for (int64_t index = 0; index < e->segments; index++) {
+        const segment at = e->segment[index];
         for (int64_t i = 0; i < e->width; i++) {
-            const int64_t place = index * e->width + i;
-            const double value = e->value[place], magnitude = e->magnitude[place];
-            const double tolerance = tolerance_at(e, p, algorithm, place);
+            const int64_t flat = index * e->width + i;
+            const double value = e->value[flat], magnitude = e->magnitude[flat];
+            const double tolerance = tolerance_at(e, p, algorithm, flat);
             const double actual = reference_load(output, at.n, at.k, at.y, at.x + i);
-            if (may_overflow(e, algorithm, place) || is_folded_infinity(p, value, actual))
+            if (may_overflow(e, algorithm, flat) || is_folded_infinity(p, value, actual))
                 continue;
             if (!is_near(output->type, actual, value, tolerance) ||
-                is_wrongly_negative(e, p, place, actual)) {
+                is_wrongly_negative(e, p, flat, actual)) {
                 FAIL("%s gave %.9g at (%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
                      "), expected %.9g within %.2g",
                      algorithm, actual, at.n, at.k, at.y, at.x + i, value, tolerance);
@@ -196,7 +204,7 @@ bool expected_check(const expected *e, const problem *p, const char *algorithm)
     }
     if (e->is_sample && !CHECK_EQUAL(tensor_count_nonfinite(output), 0))
         return false;
-    /* A relative error says nothing where the sums cancel throughout, or a clamp removes them. */
+    /* A relative error is meaningless where the sums cancel throughout, or a clamp removes them. */
     if (output->type != CONV_F32 || sqrt(value_squares) <= sqrt(magnitude_squares) / 64)
         return true;
     const double l2_error = sqrt(error_squares / value_squares);

@@ -1,3 +1,4 @@
+/* Draws random problems. Each draw_*() function is one family of shapes. */
 #include "generate.h"
 
 /* One random number per statement: C leaves open the order of those within an expression. */
@@ -7,21 +8,21 @@ static conv_type any_type(rng *random)
     return (conv_type)random_int(random, CONV_F32, CONV_U16);
 }
 
-/* Up to `usual` as a rule, and now and then up to `rare`. */
+/* A number from 1 to `usual`, or one time in four from 1 to `rare`. */
 static int64_t skewed(rng *random, int64_t usual, int64_t rare)
 {
     const int64_t high = random_chance(random, 25) ? rare : usual;
     return random_int(random, 1, high);
 }
 
-static void draw_groups(rng *random, problem_shape *shape, int64_t most_per_group)
+static void draw_groups(rng *random, problem_shape *shape, int64_t max_per_group)
 {
     shape->form = WEIGHTS_FULL;
-    shape->channels = shape->groups * skewed(random, 4, most_per_group);
-    shape->filters = shape->groups * skewed(random, 4, most_per_group);
+    shape->channels = shape->groups * skewed(random, 4, max_per_group);
+    shape->filters = shape->groups * skewed(random, 4, max_per_group);
 }
 
-/* Small images, with all that a description offers. */
+/* Small images, with every feature of conv_desc. */
 static void draw_anything(rng *random, problem_shape *shape, conv_window *window)
 {
     shape->batch = skewed(random, 1, 3);
@@ -54,8 +55,10 @@ static void draw_anything(rng *random, problem_shape *shape, conv_window *window
     }
 }
 
-/* Pictures: few channels, long rows, and every kernel size that may have code of its own. */
-static void draw_picture(rng *random, problem_shape *shape)
+/*
+ * Image filters: few channels, long rows, and every kernel size that may have a specialised kernel.
+ */
+static void draw_image_filter(rng *random, problem_shape *shape)
 {
     const bool wide = random_chance(random, 70);
     shape->batch = random_chance(random, 10) ? 2 : 1;
@@ -86,14 +89,14 @@ static void draw_picture(rng *random, problem_shape *shape)
         shape->out_layout ^= LAYOUT_INTERLEAVED;
 }
 
-/* A count of channels from 1 to `most`, half the time one that whole vectors make up. */
-static int64_t draw_channels(rng *random, int64_t most)
+/* A channel count from 1 to `max`, which half the time is a multiple of 16. */
+static int64_t draw_channels(rng *random, int64_t max)
 {
     const int64_t multiple = random_chance(random, 50) ? 16 : 1;
-    return multiple * random_int(random, 1, most / multiple);
+    return multiple * random_int(random, 1, max / multiple);
 }
 
-/* Dense, with long sums, depthwise, in groups, or the first of a network. */
+/* Draws the channels of a layer: dense, deep (large K), depthwise, grouped, or a network's stem. */
 static void draw_layer_channels(rng *random, problem_shape *shape)
 {
     const int64_t kind = random_int(random, 0, 99);
@@ -201,10 +204,11 @@ static void draw_planes(rng *random, problem_shape *shape, conv_window *window)
 
 static void shrink(rng *random, problem_shape *shape, double budget)
 {
-    const int64_t links = shape->form == WEIGHTS_FULL
-                              ? shape->channels / shape->groups * shape->filters
-                              : shape->channels;
-    const int64_t per_pixel = shape->batch * links * shape->kernel_height * shape->kernel_width;
+    const int64_t channel_pairs = shape->form == WEIGHTS_FULL
+                                      ? shape->channels / shape->groups * shape->filters
+                                      : shape->channels;
+    const int64_t per_pixel =
+        shape->batch * channel_pairs * shape->kernel_height * shape->kernel_width;
     while ((double)(per_pixel * shape->height * shape->width) > budget &&
            shape->height * shape->width > 1) {
         int64_t *side = random_chance(random, 65) ? &shape->height : &shape->width;
@@ -215,9 +219,9 @@ static void shrink(rng *random, problem_shape *shape, double budget)
 /* Pads one axis, and lengthens the image if no window would fit. */
 static void draw_padding(rng *random, int64_t span, int64_t *size, int64_t *before, int64_t *after)
 {
-    const int64_t most = random_chance(random, 35) ? 0 : span / 2 + skewed(random, 1, 12);
-    *before = random_int(random, 0, most);
-    *after = random_int(random, 0, most);
+    const int64_t max = random_chance(random, 35) ? 0 : span / 2 + skewed(random, 1, 12);
+    *before = random_int(random, 0, max);
+    *after = random_int(random, 0, max);
     if (*before + *size + *after < span)
         *size += span - 1 - *before - *after;
 }
@@ -259,7 +263,7 @@ static void draw_residual(rng *random, problem *p, const problem_shape *shape)
     }
 }
 
-/* `family` is a percentile: the lowest are anything, then pictures, and the highest layers. */
+/* `family`, from 0 to 99, selects the family of shapes. */
 static problem generate(rng *random, int64_t family, double budget)
 {
     conv_desc settings = CONV_DESC_INIT;
@@ -273,7 +277,7 @@ static problem generate(rng *random, int64_t family, double budget)
     else if (family < 44)
         draw_tall(random, &shape, &settings.window);
     else if (family < 80)
-        draw_picture(random, &shape);
+        draw_image_filter(random, &shape);
     else if (family < 85)
         draw_planes(random, &shape, &settings.window);
     else

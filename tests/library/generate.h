@@ -7,10 +7,10 @@
 /* A valid problem whose image is shrunk until it takes about `budget` multiply-adds at most. */
 problem generate_problem(rng *random, double budget);
 
-/* Likewise, but always a layer of a network. */
+/* As generate_problem(), but always a layer of a network. */
 problem generate_layer(rng *random, double budget);
 
-/* Only tall images that are a few pixels wide. */
+/* As generate_problem(), but always a tall image that is a few pixels wide. */
 problem generate_tall(rng *random, double budget);
 
 #endif

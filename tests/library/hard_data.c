@@ -1,3 +1,4 @@
+/* Generates ill-conditioned inputs: wide ranges, offsets, outliers and fill values. */
 #include "hard_data.h"
 
 #include "harness.h"
@@ -5,13 +6,13 @@
 
 #include <float.h>
 
-enum { SKY, SIGNED_NOISE, OFFSET, ZEROS, WIDE_NOISE, WIDE_RAMP, BACKGROUNDS };
+enum { POSITIVE_NOISE, SIGNED_NOISE, OFFSET, ZEROS, WIDE_NOISE, WIDE_RAMP, BACKGROUNDS };
 
 /* `ramp` runs from 0 to 1 across the image. */
 static double draw_background(rng *random, int64_t kind, double ramp)
 {
     const double noise = random_real(random, 0, 1);
-    return kind == SKY            ? 0.5 + noise
+    return kind == POSITIVE_NOISE ? 0.5 + noise
            : kind == SIGNED_NOISE ? 2 * noise - 1
            : kind == OFFSET       ? 30000 + noise
            : kind == ZEROS        ? 0

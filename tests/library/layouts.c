@@ -1,3 +1,4 @@
+/* Turns layout flags into strides, and allocates guarded tensors with them. */
 #include "layouts.h"
 
 enum { AXIS_N, AXIS_C, AXIS_H, AXIS_W, ROW_ALIGNMENT = 64 };
@@ -20,9 +21,9 @@ static void order_axes(rng *random, unsigned flags, int order[4])
     static const int planar[4] = {AXIS_W, AXIS_H, AXIS_C, AXIS_N};
     static const int interleaved[4] = {AXIS_C, AXIS_W, AXIS_H, AXIS_N};
     for (int i = 0; i < 4; i++) {
-        const int64_t place = flags & LAYOUT_PERMUTED ? random_int(random, 0, i) : i;
-        order[i] = order[place];
-        order[place] = flags & LAYOUT_INTERLEAVED ? interleaved[i] : planar[i];
+        const int64_t position = flags & LAYOUT_PERMUTED ? random_int(random, 0, i) : i;
+        order[i] = order[position];
+        order[position] = flags & LAYOUT_INTERLEAVED ? interleaved[i] : planar[i];
     }
 }
 

@@ -1,4 +1,4 @@
-/* The ways in which an image can lie in memory. */
+/* Memory layouts of an image, for tests to combine and to draw at random. */
 #ifndef CONV_TESTS_LAYOUTS_H
 #define CONV_TESTS_LAYOUTS_H
 
@@ -18,16 +18,16 @@ enum {
     LAYOUT_AT_START = 1 << 8   /* Against the guard page before, not the one after. */
 };
 
-/* A poisoned image of N, C, H, W `size`. `random` settles what the flags leave open. */
+/* Allocates a poisoned image of N, C, H, W `size`. `random` decides what the flags leave open. */
 guarded layout_create(rng *random, conv_type type, const int64_t size[4], unsigned flags);
 
-/* Flags for any layout but a broadcast. */
+/* Random flags for any layout but a broadcast. */
 unsigned layout_any(rng *random);
 
-/* Flags for the gaps and the placement that pictures usually have. */
+/* Random flags for the padding and the alignment that images usually have. */
 unsigned layout_usual(rng *random);
 
-/* Leaves out the first axes of a view. */
+/* Drops a view's leading axes, down to `rank`. */
 conv_tensor layout_with_rank(conv_tensor view, int64_t rank);
 
 #endif

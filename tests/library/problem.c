@@ -1,3 +1,4 @@
+/* Creates test problems with random weights and inputs, and formats them for failure reports. */
 #include "problem.h"
 
 #include "harness.h"
@@ -7,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Each filter sums to about `gain`, yet any one weight is large enough to be missed. */
+/* Each filter sums to about `gain`, and every weight is large enough that omitting it shows. */
 static void fill_filters(rng *random, const conv_tensor *weights, double gain, bool symmetric)
 {
     const conv_tensor all = reference_image(weights);
@@ -99,20 +100,20 @@ void problem_destroy(problem *p)
 void problem_add_bias(problem *p, rng *random)
 {
     const conv_tensor output = reference_image(&p->output.view);
-    const double reach = full_scale(output.type) / 4;
+    const double amplitude = full_scale(output.type) / 4;
     const conv_type type = random_chance(random, 10) ? output.type : CONV_F32;
     const unsigned layout = random_chance(random, 25) ? LAYOUT_BROADCAST | LAYOUT_SPARSE : 0;
     p->bias = create_vector(random, type, output.size[1], layout);
     p->desc.bias = p->bias.view;
-    tensor_fill(&p->desc.bias, random, -reach, reach);
+    tensor_fill(&p->desc.bias, random, -amplitude, amplitude);
 }
 
 static void fill_residual(problem *p, rng *random)
 {
-    const double reach = fmax(full_scale(p->output.view.type) / 4, 2);
+    const double amplitude = fmax(full_scale(p->output.view.type) / 4, 2);
     p->desc.residual = p->residual.view;
-    tensor_fill(&p->desc.residual, random, p->desc.residual.type == CONV_F32 ? -reach : 0,
-                fmin(reach, p->desc.residual.type == CONV_U8 ? UINT8_MAX : reach));
+    tensor_fill(&p->desc.residual, random, p->desc.residual.type == CONV_F32 ? -amplitude : 0,
+                fmin(amplitude, p->desc.residual.type == CONV_U8 ? UINT8_MAX : amplitude));
 }
 
 void problem_add_residual(problem *p, rng *random, conv_type type, unsigned layout)
@@ -142,7 +143,7 @@ void problem_fill_weights(const problem *p, rng *random, double low, double high
 int64_t problem_taps(const problem *p)
 {
     const conv_tensor input = reference_image(&p->input.view);
-    if (p->pools) /* Along its rows, then down. */
+    if (p->pools) /* Pooling is separable. */
         return (p->pool.height > 0 ? p->pool.height : input.size[2]) +
                (p->pool.width > 0 ? p->pool.width : input.size[3]);
     if (!p->desc.weights.rank)
@@ -155,13 +156,13 @@ int64_t problem_taps(const problem *p)
 }
 
 typedef struct text {
-    char letters[1800];
+    char chars[1800];
     size_t length;
 } text;
 
 #define APPEND(to, ...)                                                                            \
-    ((to)->length += (size_t)snprintf((to)->letters + (to)->length,                                \
-                                      sizeof(to)->letters - (to)->length, __VA_ARGS__))
+    ((to)->length +=                                                                               \
+     (size_t)snprintf((to)->chars + (to)->length, sizeof(to)->chars - (to)->length, __VA_ARGS__))
 
 static void describe_tensor(text *out, const char *name, const conv_tensor *tensor)
 {
@@ -203,5 +204,5 @@ void problem_note(const problem *p, const char *remark)
         APPEND(&out, "\n    pooling %d of %" PRId64 "x%" PRId64 ", ceil %d, padding counted %d",
                (int)p->pool.pooling, p->pool.height, p->pool.width, p->pool.ceil_mode,
                p->pool.count_padding);
-    test_note("%s%s", remark, out.letters);
+    test_note("%s%s", remark, out.chars);
 }

@@ -25,14 +25,15 @@ typedef struct problem {
     conv_desc desc;
     guarded input, output, residual, weights, column, row, bias;
     bool in_place; /* A run starts by copying the residual to the output, and reads it there. */
-    bool is_hard;  /* The input is not noise, so roundings may add up with one sign. */
-    bool pools;    /* Then `pool` says what to do, and `desc` holds its defaults. */
+    bool is_hard;  /* The input is not noise, so rounding errors may not cancel. */
+    bool pools;    /* `pool` describes the operation, and `desc` holds its defaults. */
     conv_pool_desc pool;
 } problem;
 
 /*
- * Random data, with weights that spread the outputs over the range of their type. `settings` gives
- * the window, the padding, the border's value, the flip and the clamp; NULL means "same" padding.
+ * Creates a problem of random data, with weights that spread the outputs over their type's range.
+ * `settings` gives the window, the padding, the border's value, the flip and the clamp; NULL means
+ * "same" padding.
  */
 problem problem_create(rng *random, problem_shape shape, const conv_desc *settings);
 void problem_destroy(problem *p);

@@ -1,3 +1,4 @@
+/* Plans and runs a problem in a run configuration, with canaries around every device buffer. */
 #include "run_config.h"
 
 #include "harness.h"
@@ -6,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A multiple of any alignment that a kernel may care about. All ones are NaN in f32. */
+/*
+ * CANARY_BYTES is a multiple of any alignment that a kernel may need. CANARY bytes are NaN in f32.
+ */
 enum { CANARY_BYTES = 4096, CANARY = 0xff };
 
 /* A device buffer that holds a copy of some host bytes, between canaries. */
@@ -53,9 +56,11 @@ static void mirror_destroy(const run_config *r, const mirror *m, const char *nam
     conv_buffer_destroy(m->buffer);
 }
 
-/* Gives the view to run on, which lies in a new mirror if the run configuration has the flag
- * `which`. */
-static conv_tensor place(const run_config *r, unsigned which, const guarded *tensor, mirror *m)
+/*
+ * Returns the view to run on: in a new mirror if r->buffers has the flag `which`, else on the host.
+ */
+static conv_tensor view_for_run(const run_config *r, unsigned which, const guarded *tensor,
+                                mirror *m)
 {
     conv_tensor view = tensor->view;
     if (!(r->buffers & which) || !tensor->memory)
@@ -105,7 +110,7 @@ static conv_status plan_with_config(const run_config *r, const problem *p, conv_
 
 static bool run_plan(const run_config *r, const problem *p, conv_plan *plan)
 {
-    mirror in = {0}, out = {0}, extra = {0}, workspace = {0};
+    mirror in = {0}, out = {0}, residual_mirror = {0}, workspace = {0};
     conv_run_options options = CONV_RUN_OPTIONS_INIT;
     options.stream = r->stream;
     if (r->own_workspace) {
@@ -115,10 +120,10 @@ static bool run_plan(const run_config *r, const problem *p, conv_plan *plan)
         options.workspace_offset = workspace.margin;
     }
     reset_output(p);
-    const conv_tensor input = place(r, INPUT_IN_BUFFER, &p->input, &in);
-    const conv_tensor output = place(r, OUTPUT_IN_BUFFER, &p->output, &out);
+    const conv_tensor input = view_for_run(r, INPUT_IN_BUFFER, &p->input, &in);
+    const conv_tensor output = view_for_run(r, OUTPUT_IN_BUFFER, &p->output, &out);
     const conv_tensor residual =
-        p->in_place ? output : place(r, RESIDUAL_IN_BUFFER, &p->residual, &extra);
+        p->in_place ? output : view_for_run(r, RESIDUAL_IN_BUFFER, &p->residual, &residual_mirror);
 
     const bool ran =
         residual.rank ? CHECK_OK(conv_plan_run_residual(plan, &input, &residual, &output, &options))
@@ -127,7 +132,7 @@ static bool run_plan(const run_config *r, const problem *p, conv_plan *plan)
         transfer(r, &out, out.margin, host_bytes(p->output.memory, p->output.bytes), false);
     mirror_destroy(r, &in, "input");
     mirror_destroy(r, &out, "output");
-    mirror_destroy(r, &extra, "residual");
+    mirror_destroy(r, &residual_mirror, "residual");
     mirror_destroy(r, &workspace, "workspace");
     return ran;
 }
@@ -212,7 +217,7 @@ void check_every_config(conv_context *ctx, const problem *p, const expected *e)
 void check_exactly(conv_context *ctx, const problem *p)
 {
     expected rounded = expected_everywhere(p), exact = expected_everywhere(p);
-    memset(exact.magnitude, 0, (size_t)(exact.pieces * exact.width) * sizeof *exact.magnitude);
+    memset(exact.magnitude, 0, (size_t)(exact.segments * exact.width) * sizeof *exact.magnitude);
     exact.largest_magnitude = 0;
     FOR_EACH_RUN_CONFIG (r, ctx) {
         const char *forced = r.options.algorithm;

@@ -1,5 +1,7 @@
-/* The run configurations that a problem can take through one context: each algorithm, from each
- * memory. */
+/*
+ * A run configuration is one way to run a problem on a context: an algorithm, the memory that each
+ * tensor lies in, a workspace and a stream.
+ */
 #ifndef CONV_TESTS_RUN_CONFIG_H
 #define CONV_TESTS_RUN_CONFIG_H
 
@@ -17,17 +19,20 @@ typedef struct run_config {
     int index;
 } run_config;
 
-/* The default algorithm: in buffers on a GPU, and in place on a CPU. */
+/* The default algorithm, on device buffers on a GPU and on the host tensors on a CPU. */
 run_config run_config_default(conv_context *ctx);
 
-/* Moves on to the next forced algorithm; on a GPU, each runs on host tensors too. */
+/*
+ * Advances to the next forced algorithm, and sets `ctx` to NULL after the last. On a GPU, each
+ * algorithm comes twice: on device buffers and on host tensors.
+ */
 void run_config_next(run_config *r);
 
 #define FOR_EACH_RUN_CONFIG(r, context)                                                            \
     for (run_config r = run_config_default(context); (r).ctx; run_config_next(&(r)))
 
 /*
- * Plans and runs a problem into its poisoned output. Gives the name of the algorithm that ran, or
+ * Plans and runs a problem into its poisoned output. Returns the name of the algorithm that ran, or
  * NULL after a failure or if a forced algorithm declined.
  */
 const char *run_config_run(const run_config *r, const problem *p);
@@ -35,11 +40,10 @@ const char *run_config_run(const run_config *r, const problem *p);
 /* As run_config_run(), and checks the output and the bytes around it. */
 const char *run_config_check(const run_config *r, const problem *p, const expected *e);
 
-/* As run_config_run(), and checks that the same run configuration through `other` gives the same
- * bits. */
+/* As run_config_run(), and checks that the context `other` gives the same bits. */
 const char *run_config_compare(const run_config *r, conv_context *other, const problem *p);
 
-/* Checks a problem on every run configuration, against `e` or else against the whole reference. */
+/* Checks a problem in every configuration against `e`, or for NULL against the whole reference. */
 void check_every_config(conv_context *ctx, const problem *p, const expected *e);
 
 /* Checks that the output is exactly the reference, rounded, for all but forced transforms. */

@@ -1,10 +1,13 @@
-/* Each mistake gives its status and a message with the values at fault, and writes nothing. */
+/* Invalid arguments give their status and a message with the values at fault, and write nothing. */
 #include "harness.h"
 #include "run_config.h"
 
 #include <stdio.h>
 
-/* A valid request to spoil. Its sizes all differ, so a message cannot hold one by chance. */
+/*
+ * A valid request, which each check invalidates. Its sizes all differ, so that a message cannot
+ * contain one by chance.
+ */
 typedef struct request {
     conv_context *ctx;
     problem valid;
@@ -60,7 +63,7 @@ static void check_not_run(request *r, conv_plan *plan, const char *mistake, cons
     restore(r);
 }
 
-/* `mistake` is an expression that spoils the request `r`. */
+/* `mistake` is an expression that invalidates the request `r`. */
 #define NOT_PLANNED(mistake, words) ((mistake), check_not_planned(&r, #mistake, words))
 #define NOT_RUN(mistake, words) ((mistake), check_not_run(&r, plan, #mistake, words))
 
@@ -188,9 +191,9 @@ TEST(bad_workspace)
 {
     request r = request_create(WEIGHTS_SEPARABLE);
     int tried = 0;
-    FOR_EACH_RUN_CONFIG (way, r.ctx) {
+    FOR_EACH_RUN_CONFIG (config, r.ctx) {
         conv_plan *plan;
-        if (plan_problem(r.ctx, &r.valid, &way.options, &plan) == CONV_OK &&
+        if (plan_problem(r.ctx, &r.valid, &config.options, &plan) == CONV_OK &&
             conv_plan_workspace_size(plan) > 1) {
             conv_run_options options = CONV_RUN_OPTIONS_INIT;
             conv_buffer *buffer;
@@ -300,7 +303,7 @@ static void check_neighbours(problem *p, conv_tensor input, conv_tensor output)
 
 TEST(bad_overlap_is_not_mere_interleaving)
 {
-    for (int way = 0; way < 3; way++) {
+    for (int split = 0; split < 3; split++) {
         rng random = {test_seed()};
         const problem_shape shape = {.channels = 4,
                                      .height = 20,
@@ -317,7 +320,7 @@ TEST(bad_overlap_is_not_mere_interleaving)
             {conv_tensor_slice(whole, 3, 0, 45), conv_tensor_slice(whole, 3, 45, 45)},
             {conv_tensor_slice(whole, 1, 2, 2), conv_tensor_slice(whole, 1, 0, 2)},
             {even_rows, odd_rows}};
-        check_neighbours(&p, halves[way][0], halves[way][1]);
+        check_neighbours(&p, halves[split][0], halves[split][1]);
         problem_destroy(&p);
     }
 }

@@ -1,4 +1,4 @@
-/* Small cases that other libraries get wrong. */
+/* Small edge cases with known answers: borders, even kernels, rounding, saturation and NaN. */
 #include "harness.h"
 #include "reference.h"
 #include "run_config.h"
@@ -14,7 +14,7 @@ typedef struct values {
 #define VALUES(...)                                                                                \
     ((values){(const double[]){__VA_ARGS__}, COUNT_OF(((const double[]){__VA_ARGS__}))})
 
-static double take(values *list)
+static double next_value(values *list)
 {
     REQUIRE(list->left > 0);
     list->left--;
@@ -26,10 +26,10 @@ static void set_values(const conv_tensor *view, values list)
     const conv_tensor image = reference_image(view);
     FOR_EACH_ROW (image, n, c, y)
         for (int64_t x = 0; x < image.size[3]; x++)
-            tensor_store(&image, n, c, y, x, take(&list));
+            tensor_store(&image, n, c, y, x, next_value(&list));
 }
 
-/* Pins the reference to values that were worked out by hand, and the library to the reference. */
+/* Checks the reference against the listed outputs, and the library against the reference. */
 static void check_known(problem *p, values input, values kernel, values output)
 {
     const conv_tensor image = reference_image(&p->output.view);
@@ -40,7 +40,7 @@ static void check_known(problem *p, values input, values kernel, values output)
         for (int64_t x = 0; x < image.size[3]; x++)
             CHECK_EQUAL(
                 reference_round(image.type, reference_at(&p->desc, &p->input.view, n, k, y, x)),
-                take(&output));
+                next_value(&output));
     CHECK_EQUAL(output.left, 0);
 
     conv_context *ctx = test_context(0);
@@ -166,7 +166,7 @@ TEST(case_integers_round_half_to_even_and_saturate)
 }
 
 /* Weights of one half put many outputs exactly on a tie. */
-TEST(case_ties_in_pictures)
+TEST(case_ties_in_images)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
@@ -189,7 +189,7 @@ TEST(case_ties_in_pictures)
 }
 
 /* Sums past 2^31 are where a conversion by way of int32 goes wrong. */
-TEST(case_vast_sums_saturate)
+TEST(case_huge_sums_saturate)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
@@ -209,8 +209,8 @@ TEST(case_vast_sums_saturate)
     conv_context_destroy(ctx);
 }
 
-/* A kernel that is padded with zeros to a rounder size would spoil more than its window. */
-static void check_spoilt_window(conv_context *ctx, problem_shape shape, double value)
+/* A kernel that is zero-padded to a rounder size would spread `value` beyond its windows. */
+static void check_nonfinite_stays_local(conv_context *ctx, problem_shape shape, double value)
 {
     rng random = {test_seed()};
     problem p = problem_create(&random, shape, NULL);
@@ -232,10 +232,10 @@ static void check_spoilt_window(conv_context *ctx, problem_shape shape, double v
     problem_destroy(&p);
 }
 
-TEST(case_nan_and_infinity_spoil_only_their_windows)
+TEST(case_nan_and_infinity_affect_only_their_windows)
 {
     conv_context *ctx = test_context(0);
-    check_spoilt_window(
+    check_nonfinite_stays_local(
         ctx, (problem_shape){.height = 64, .width = 64, .kernel_height = 13, .kernel_width = 13},
         NAN);
     for (int step = 0; step < test_scaled(35 * 4) && !test_failed(); step++) {
@@ -248,7 +248,10 @@ TEST(case_nan_and_infinity_spoil_only_their_windows)
                                .width = size + 29};
         shape.height = shape.kernel_height + 4;
         shape.in_layout = shape.out_layout = LAYOUT_INTERLEAVED;
-        check_spoilt_window(ctx, shape, i % 3 == 0 ? NAN : i % 3 == 1 ? INFINITY : -INFINITY);
+        check_nonfinite_stays_local(ctx, shape,
+                                    i % 3 == 0   ? NAN
+                                    : i % 3 == 1 ? INFINITY
+                                                 : -INFINITY);
     }
     conv_context_destroy(ctx);
 }
@@ -295,7 +298,10 @@ TEST(case_pixels_of_many_filters_are_written_whole)
     conv_context_destroy(ctx);
 }
 
-/* Each row of outputs near such a border has taps of its own, and a deep sum has several rounds. */
+/*
+ * Each output row near such a border has its own range of taps, and 71 channels need several KC
+ * blocks.
+ */
 TEST(case_tall_windows_reach_far_into_the_padding)
 {
     if (test_backend_is_gpu()) {
@@ -432,8 +438,8 @@ TEST(case_512_positive_channels)
                 true);
 }
 
-/* Winograd's error grows with its sums, so it declines longer ones than these. */
-TEST(case_2048_channels_are_the_most_for_winograd)
+/* Winograd's error grows with the number of channels, so it declines more than these. */
+TEST(case_2048_channels_are_the_limit_of_winograd)
 {
     problem_shape shape = {.form = WEIGHTS_FULL,
                            .channels = 2048,

@@ -1,4 +1,4 @@
-/* What the tiles of a transform could get wrong, on problems that span several of them. */
+/* The tiled FFT convolution: tile boundaries, hard data, determinism, and when it is chosen. */
 #include "hard_data.h"
 #include "harness.h"
 #include "reference.h"
@@ -35,7 +35,7 @@ static void check_sample_of(problem *p, rng *random)
     problem_destroy(p);
 }
 
-/* Each side of the image becomes that of one tile, so the sizes run through the radices. */
+/* The whole image is one tile, and the sizes cover every radix. */
 TEST(fft_takes_a_kernel_as_large_as_the_image)
 {
     rng random = {test_seed()};
@@ -118,7 +118,9 @@ static void check_by_fft(conv_context *ctx, const problem *p, size_t workspace_l
     expected_destroy(&e);
 }
 
-/* A background of noise from `low` to `high`, with `value` at `points` places or else on the left.
+/*
+ * A background of noise from `low` to `high`, with `value` at `points` random pixels, or for 0
+ * points on the image's left part.
  */
 typedef struct scene {
     double low, high, value;
@@ -188,7 +190,7 @@ TEST(fft_is_right_on_hard_data_over_many_tiles)
 }
 
 /* Dilation makes windows that are larger than a GPU's tiles, and so are summed in pieces. */
-TEST(fft_is_right_on_hard_data_under_vast_windows)
+TEST(fft_is_right_on_hard_data_under_huge_windows)
 {
     rng random = {test_seed()};
     conv_context *ctx = test_context(2);
@@ -212,7 +214,7 @@ TEST(fft_is_right_on_hard_data_under_vast_windows)
     conv_context_destroy(ctx);
 }
 
-/* So few tiles would leave most of a GPU idle, if its work-groups did not share them. */
+/* There are so few tiles that a GPU splits each among several work-groups. */
 TEST(fft_is_right_on_hard_data_under_a_large_kernel)
 {
     rng random = {test_seed()};
@@ -244,7 +246,7 @@ TEST(fft_gives_the_same_bits_on_any_threads)
     problem_destroy(&p);
 }
 
-TEST(fft_is_chosen_for_large_kernels_but_not_for_small_whole_ones)
+TEST(fft_is_chosen_for_large_kernels_but_not_for_small_integer_ones)
 {
     rng random = {test_seed()};
     conv_context *ctx = test_context(1);
@@ -263,8 +265,8 @@ TEST(fft_is_chosen_for_large_kernels_but_not_for_small_whole_ones)
     conv_context_destroy(ctx);
 }
 
-/* Two planes of the least tile that holds the kernel would yield two rows for each transform. */
-TEST(fft_gives_a_huge_kernel_tiles_with_room_to_move)
+/* The smallest tile that holds the kernel would yield only two output rows for each transform. */
+TEST(fft_tiles_are_well_larger_than_a_huge_kernel)
 {
     enum { SIDE = 767 };
     if (test_backend_is_gpu())
@@ -276,8 +278,8 @@ TEST(fft_gives_a_huge_kernel_tiles_with_room_to_move)
     problem p = problem_create(&random, shape, NULL);
     conv_plan *plan;
     REQUIRE_OK(conv_plan_create(ctx, &p.desc, &image, &image, NULL, &plan));
-    const double least = 2.0 * SIDE * SIDE * sizeof(float);
-    CHECK_THAT((double)conv_plan_workspace_size(plan), >, 2 * least);
+    const double min_bytes = 2.0 * SIDE * SIDE * sizeof(float);
+    CHECK_THAT((double)conv_plan_workspace_size(plan), >, 2 * min_bytes);
     conv_plan_destroy(plan);
     problem_destroy(&p);
     conv_context_destroy(ctx);

@@ -1,4 +1,4 @@
-/* Sizes at which stores bypass the cache, grids run out and 32-bit indices overflow. */
+/* Sizes that need non-temporal stores, exceed a GPU's grid limits, or overflow 32-bit indices. */
 #include "harness.h"
 #include "reference.h"
 #include "run_config.h"
@@ -51,8 +51,8 @@ TEST(large_outputs_of_over_32_mb)
     }
 }
 
-/* A GPU gives these taller tiles. The sizes leave a part of one below and to the right. */
-TEST(large_pictures_under_middling_kernels)
+/* A GPU gives these taller tiles. The sizes leave partial tiles at the bottom and on the right. */
+TEST(large_images_under_medium_kernels)
 {
     const int64_t height = test_backend_is_gpu() ? 3001 : 301;
     for (int filters = 1; filters <= 3; filters++)
@@ -89,8 +89,8 @@ TEST(large_counts_of_rows_images_and_channels)
     }
 }
 
-/* With many times more pixels than a GPU has threads, a block goes on from tile to tile. */
-TEST(large_layers_with_short_sums)
+/* With many more pixels than a GPU has threads, each block loops over several tiles. */
+TEST(large_layers_with_small_k)
 {
     static const struct {
         int64_t channels, filters, kernel, stride;

@@ -1,4 +1,4 @@
-/* Layers where a split into TF32 halves could show, and TF32 itself, which needs a request. */
+/* f32 accuracy on layers that a GPU may compute as 3xTF32, and plain TF32, which is opt-in. */
 #include "harness.h"
 #include "reference.h"
 #include "run_config.h"
@@ -22,7 +22,7 @@ static double relative_error(const problem *p, const expected *e)
 {
     const conv_tensor *out = &p->output.view;
     double error_squares = 0, value_squares = 0;
-    for (int64_t i = 0; i < e->pieces * e->width; i++) {
+    for (int64_t i = 0; i < e->segments * e->width; i++) {
         const int64_t row = i / e->width, plane = row / out->size[2];
         const double error = reference_load(out, plane / out->size[1], plane % out->size[1],
                                             row % out->size[2], i % e->width) -
@@ -63,7 +63,7 @@ TEST(precision_keeps_infinities_in_layers)
     rng random = {test_seed()};
     for (unsigned layout = LAYOUT_PLANAR; layout <= LAYOUT_INTERLEAVED; layout++) {
         problem p = create_layer(&random, 1, layout);
-        tensor_store(&p.desc.weights, 5, 3, 0, 0, 0.5); /* Its low half is 0. */
+        tensor_store(&p.desc.weights, 5, 3, 0, 0, 0.5); /* Its low TF32 part is 0. */
         tensor_store(&p.input.view, 0, 3, 0, 0, INFINITY);
         tensor_store(&p.input.view, 0, 71, 4, 5, -INFINITY);
         tensor_store(&p.input.view, 1, 40, 8, 10, NAN);

@@ -1,4 +1,4 @@
-/* conv as a guest in a process: the threads it starts, the CPUs it may use, and fork(). */
+/* How conv behaves in its caller's process: the threads it starts, CPU affinity, and fork(). */
 #define _GNU_SOURCE
 
 #include "harness.h"
@@ -139,7 +139,7 @@ TEST(process_openmp_loop_does_not_multiply_threads)
     guarded kept = guarded_copy(&problems[0].output);
     const int levels = omp_get_max_active_levels();
     atomic_int calling = COUNT_OF(problems);
-    long before = 0, most = 0;
+    long before = 0, max_threads = 0;
 
     omp_set_max_active_levels(4);
 #pragma omp parallel num_threads(3)
@@ -155,13 +155,13 @@ TEST(process_openmp_loop_does_not_multiply_threads)
             }
             while (i == COUNT_OF(problems) && calling) {
                 const long now = count_threads();
-                most = now > most ? now : most;
+                max_threads = now > max_threads ? now : max_threads;
             }
         }
     }
     omp_set_max_active_levels(levels);
 
-    CHECK_THAT(most, <=, before);
+    CHECK_THAT(max_threads, <=, before);
     for (int i = 0; i < COUNT_OF(problems); i++) {
         CHECK(guarded_equal(&problems[i].output, &kept));
         problem_destroy(&problems[i]);

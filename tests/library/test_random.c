@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_ALGORITHMS = 32, EXTRA_PROBLEMS = 2000 };
+enum { MAX_ALGORITHMS = 32, EXTRA_PROBLEMS = 2000 };
 
 static void check_output_size(const problem *p)
 {
@@ -20,7 +20,7 @@ static void check_output_size(const problem *p)
             CHECK_EQUAL(size[axis], output.size[axis]);
 }
 
-/* Turns the knobs that must not change a result. */
+/* Randomises the settings that must not change a result. */
 static run_config vary(run_config r, rng *random, conv_stream *stream)
 {
     if (r.buffers == 0 && random_chance(random, test_backend_is_gpu() ? 30 : 5))
@@ -33,8 +33,8 @@ static run_config vary(run_config r, rng *random, conv_stream *stream)
     return r;
 }
 
-/* Whether an algorithm turns down an ordinary layer for want of a GPU, a library or vectors. */
-static bool is_absent(conv_context *ctx, const char *algorithm)
+/* Whether an algorithm cannot run here, because it needs another GPU, a library or SIMD. */
+static bool is_unavailable(conv_context *ctx, const char *algorithm)
 {
     if (strcmp(algorithm, "planes") == 0)
         return strcmp(conv_context_backend(ctx), "scalar") == 0;
@@ -44,33 +44,33 @@ static bool is_absent(conv_context *ctx, const char *algorithm)
     conv_plan_options options = CONV_PLAN_OPTIONS_INIT;
     options.algorithm = algorithm;
     conv_plan *plan;
-    const bool absent =
+    const bool unavailable =
         plan_problem(ctx, &p, &options, &plan) == CONV_ERR_UNSUPPORTED &&
         (strstr(conv_last_error(), "needs a GPU") || strstr(conv_last_error(), "cannot be opened"));
     conv_plan_destroy(plan);
     problem_destroy(&p);
-    return absent;
+    return unavailable;
 }
 
 /* How often each algorithm has run when it was forced; -1 for one that cannot run here. */
-typedef struct tally {
-    int algorithms, served[MOST_ALGORITHMS];
-} tally;
+typedef struct coverage {
+    int algorithms, runs[MAX_ALGORITHMS];
+} coverage;
 
-static tally start_tally(conv_context *ctx)
+static coverage coverage_create(conv_context *ctx)
 {
-    tally t = {0};
-    REQUIRE(!conv_context_algorithm(ctx, MOST_ALGORITHMS));
+    coverage t = {0};
+    REQUIRE(!conv_context_algorithm(ctx, MAX_ALGORITHMS));
     for (const char *name; (name = conv_context_algorithm(ctx, t.algorithms)); t.algorithms++)
-        t.served[t.algorithms] = is_pooling(name) || is_absent(ctx, name) ? -1 : 0;
+        t.runs[t.algorithms] = is_pooling(name) || is_unavailable(ctx, name) ? -1 : 0;
     return t;
 }
 
-/* Whether the named algorithm, or for NULL any, has run less than `least` times. */
-static bool is_short(conv_context *ctx, const tally *t, const char *name, int least)
+/* Whether the named algorithm, or for NULL any, has run fewer than `min_runs` times. */
+static bool is_undertested(conv_context *ctx, const coverage *t, const char *name, int min_runs)
 {
     for (int a = 0; a < t->algorithms; a++)
-        if (t->served[a] >= 0 && t->served[a] < least &&
+        if (t->runs[a] >= 0 && t->runs[a] < min_runs &&
             (!name || name == conv_context_algorithm(ctx, a)))
             return true;
     return false;
@@ -79,19 +79,19 @@ static bool is_short(conv_context *ctx, const tally *t, const char *name, int le
 typedef problem generator(rng *random, double budget);
 
 /*
- * Checks `count` problems on every run configuration. Then it draws on, for just the algorithms
- * that have not yet taken `least` problems, so that none passes untested at any scale.
+ * Checks `count` problems in every run configuration. It then draws more for the algorithms that
+ * have run fewer than `min_runs` times, so that none passes untested at any scale.
  */
-static void check_drawn(generator *generate, int count, int least)
+static void check_generated(generator *generate, int count, int min_runs)
 {
     conv_context *ctx = test_context(0);
     conv_stream *stream;
     REQUIRE_OK(conv_stream_create(ctx, &stream));
-    tally t = start_tally(ctx);
+    coverage t = coverage_create(ctx);
 
     rng seeds = {test_seed()};
-    for (int i = 0; !test_failed() &&
-                    (i < count || (i < count + EXTRA_PROBLEMS && is_short(ctx, &t, NULL, least)));
+    for (int i = 0; !test_failed() && (i < count || (i < count + EXTRA_PROBLEMS &&
+                                                     is_undertested(ctx, &t, NULL, min_runs)));
          i++) {
         rng random = {random_bits(&seeds)};
         problem p = generate(&random, i >= count ? 3e5 : i % 16 ? 1.5e6 : 1.5e7);
@@ -99,23 +99,23 @@ static void check_drawn(generator *generate, int count, int least)
         check_output_size(&p);
         FOR_EACH_RUN_CONFIG (r, ctx) {
             if (i >= count &&
-                !(r.options.algorithm && is_short(ctx, &t, r.options.algorithm, least)))
+                !(r.options.algorithm && is_undertested(ctx, &t, r.options.algorithm, min_runs)))
                 continue;
             const run_config varied = vary(r, &random, stream);
             const bool ran = run_config_check(&varied, &p, &e);
             for (int a = 0; ran && a < t.algorithms; a++)
-                t.served[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
+                t.runs[a] += r.options.algorithm == conv_context_algorithm(ctx, a);
         }
         expected_destroy(&e);
         problem_destroy(&p);
     }
 
-    for (int a = 0; a < t.algorithms && least > 0 && !test_failed(); a++) {
-        if (t.served[a] < 0)
+    for (int a = 0; a < t.algorithms && min_runs > 0 && !test_failed(); a++) {
+        if (t.runs[a] < 0)
             continue;
         test_note("Algorithm %s", conv_context_algorithm(ctx, a));
-        printf("      %s ran %d times\n", conv_context_algorithm(ctx, a), t.served[a]);
-        CHECK_THAT(t.served[a], >=, least);
+        printf("      %s ran %d times\n", conv_context_algorithm(ctx, a), t.runs[a]);
+        CHECK_THAT(t.runs[a], >=, min_runs);
     }
     conv_stream_destroy(stream);
     conv_context_destroy(ctx);
@@ -124,17 +124,17 @@ static void check_drawn(generator *generate, int count, int least)
 TEST(random_problems)
 {
     const int count = test_scaled(1000);
-    check_drawn(generate_problem, count, 2 + count / 100);
+    check_generated(generate_problem, count, 2 + count / 100);
 }
 
 TEST(random_tall_images)
 {
-    check_drawn(generate_tall, 10 + test_scaled(100), 0);
+    check_generated(generate_tall, 10 + test_scaled(100), 0);
 }
 
 TEST(random_layers)
 {
-    check_drawn(generate_layer, test_scaled(600), 0);
+    check_generated(generate_layer, test_scaled(600), 0);
 }
 
 static problem generate_hard_problem(rng *random, double budget)
@@ -151,10 +151,10 @@ static problem generate_hard_problem(rng *random, double budget)
 TEST(random_problems_on_hard_data)
 {
     const int count = test_scaled(1000);
-    check_drawn(generate_hard_problem, count, 2 + count / 100);
+    check_generated(generate_hard_problem, count, 2 + count / 100);
 }
 
-/* Kernels are specialised by size, so none may be left to chance. */
+/* Kernels are specialised by size, so every size is tested. */
 TEST(random_data_for_each_kernel_size)
 {
     conv_context *ctx = test_context(0);
@@ -162,16 +162,16 @@ TEST(random_data_for_each_kernel_size)
     for (int step = 0; step < test_scaled(35 * 6) && !test_failed(); step++) {
         const int i = test_shuffled(step, 35 * 6);
         const int64_t size = 1 + i % 35;
-        const bool picture = i / 35 % 2;
+        const bool is_rgb8 = i / 35 % 2;
         problem_shape shape = {.form = (weight_form)(i / 70 % 3),
-                               .channels = picture ? 3 : 1,
+                               .channels = is_rgb8 ? 3 : 1,
                                .filters = size < 12 ? 3 : 1,
                                .kernel_height = size,
                                .kernel_width = size,
                                .height = size + 6,
-                               .width = size + (picture ? 70 : 170)};
-        shape.in_type = shape.out_type = picture ? CONV_U8 : CONV_F32;
-        shape.in_layout = shape.out_layout = picture ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
+                               .width = size + (is_rgb8 ? 70 : 170)};
+        shape.in_type = shape.out_type = is_rgb8 ? CONV_U8 : CONV_F32;
+        shape.in_layout = shape.out_layout = is_rgb8 ? LAYOUT_INTERLEAVED : LAYOUT_PLANAR;
         shape.border = (conv_border)random_int(&random, CONV_BORDER_CONSTANT, CONV_BORDER_WRAP);
         if (size > 12 && shape.form != WEIGHTS_SEPARABLE)
             shape.height = random_int(&random, 3, 9);
@@ -182,7 +182,7 @@ TEST(random_data_for_each_kernel_size)
     conv_context_destroy(ctx);
 }
 
-/* Likewise for each way to fill a panel of filters, and to slide over a depthwise layer. */
+/* Covers every NR remainder of a GEMM, and every channel remainder of a depthwise layer. */
 TEST(random_layers_of_each_width)
 {
     enum { WIDTHS = 72, KINDS = 5 };
@@ -214,7 +214,7 @@ TEST(random_layers_of_each_width)
     conv_context_destroy(ctx);
 }
 
-/* Planes have a way of their own for each remainder of a row, and for each stride. */
+/* The planar algorithms have a code path for each remainder of a row, and for each stride. */
 TEST(random_planes_of_each_width)
 {
     enum { WIDTHS = 70, KINDS = 4 };
@@ -257,7 +257,7 @@ TEST(random_integer_weights)
                                      .kernel_height = 3,
                                      .kernel_width = 4};
         problem p = problem_create(&random, shape, NULL);
-        /* The floats' places are reused, so these weights have gaps between them too. */
+        /* The strides stay those of floats, so these weights are not dense either. */
         p.desc.weights.type = form == WEIGHTS_FULL ? CONV_U16 : CONV_U8;
         p.desc.column.type = CONV_U8;
         p.desc.row.type = CONV_U16;

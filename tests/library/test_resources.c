@@ -39,7 +39,7 @@ TEST(resources_come_from_the_allocator_before_the_run)
     CHECK_EQUAL(counts.live, 0);
 }
 
-/* Makes one of each object, as far as it gets. */
+/* Creates and destroys a context, a stream, a buffer and a plan, up to the first failure. */
 static conv_status make_everything(counting_allocator *counts, const problem *p,
                                    const conv_plan_options *options)
 {
@@ -77,8 +77,8 @@ TEST(resources_may_run_out_at_any_allocation)
                 continue;
             CHECK_THAT(enough.calls, >, 0);
             for (int call = 1; call <= enough.calls; call++) {
-                counting_allocator scarce = {.fail_at = call};
-                CHECK_EQUAL(make_everything(&scarce, &p, &r.options), CONV_ERR_MEMORY);
+                counting_allocator failing = {.fail_at = call};
+                CHECK_EQUAL(make_everything(&failing, &p, &r.options), CONV_ERR_MEMORY);
             }
         }
         problem_destroy(&p);
@@ -126,7 +126,7 @@ TEST(resources_stay_within_the_workspace_limit)
 static void check_footprint(conv_context *ctx, counting_allocator *counts, const conv_desc *desc,
                             const conv_tensor *image)
 {
-    const size_t most = (size_t)conv_context_threads(ctx) * 8 * MEGABYTE;
+    const size_t max_bytes = (size_t)conv_context_threads(ctx) * 8 * MEGABYTE;
     FOR_EACH_RUN_CONFIG (r, ctx) {
         conv_plan *plan;
         counts->total_bytes = 0;
@@ -135,8 +135,8 @@ static void check_footprint(conv_context *ctx, counting_allocator *counts, const
             continue;
         test_note("%s on %lldx%lld", conv_plan_algorithm(plan), (long long)image->size[2],
                   (long long)image->size[3]);
-        CHECK_THAT(conv_plan_workspace_size(plan), <, most);
-        CHECK_THAT(counts->total_bytes, <, most);
+        CHECK_THAT(conv_plan_workspace_size(plan), <, max_bytes);
+        CHECK_THAT(counts->total_bytes, <, max_bytes);
         conv_plan_destroy(plan);
     }
 }
@@ -162,10 +162,10 @@ TEST(resources_do_not_grow_with_the_image)
         for (int s = 0; s < COUNT_OF(sizes); s++) {
             const conv_tensor planar =
                 conv_tensor_planar(NULL, CONV_F32, 1, 1, sizes[s][0], sizes[s][1]);
-            const conv_tensor picture =
+            const conv_tensor interleaved =
                 conv_tensor_interleaved(NULL, CONV_U8, 1, 3, sizes[s][0], sizes[s][1]);
             check_footprint(ctx, &counts, &p.desc, &planar);
-            check_footprint(ctx, &counts, &p.desc, &picture);
+            check_footprint(ctx, &counts, &p.desc, &interleaved);
         }
         problem_destroy(&p);
     }

@@ -1,4 +1,7 @@
-/* Long sums, large biases, and the shapes that a plan rewrites before it picks an algorithm. */
+/*
+ * Accuracy of long sums and large biases, and shapes that a plan lowers before it picks an
+ * algorithm.
+ */
 #include "harness.h"
 #include "reference.h"
 #include "run_config.h"
@@ -64,7 +67,9 @@ TEST(sums_of_equal_taps_do_not_drift)
     conv_context_destroy(ctx);
 }
 
-/* Each product is under half a unit in the bias's last place, so a sum that began there stays put.
+/*
+ * Each product is under half an ulp of the bias, so it would be lost in an accumulator that started
+ * from the bias.
  */
 TEST(sums_take_the_bias_last)
 {
@@ -268,7 +273,7 @@ TEST(sums_fold_a_box_of_a_million_taps_for_every_border)
     conv_context_destroy(ctx);
 }
 
-/* Whole groups, a last part of one, and images that do not adjoin. */
+/* Covers full groups of images, a partial last group, and images that are not contiguous. */
 TEST(sums_on_batches_of_small_images_equal_the_reference)
 {
     conv_context *ctx = test_context(0), *other = test_context(3);

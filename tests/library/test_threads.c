@@ -1,4 +1,4 @@
-/* Threads, conv's or the caller's, change no bit of a result. */
+/* Results are bit-identical for any number of threads, any executor and concurrent callers. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "generate.h"
@@ -11,7 +11,7 @@
 enum { POOL_THREADS = 5, CALLERS = 4 };
 
 typedef struct pool {
-    int most_tasks;
+    int max_tasks;
     bool backwards; /* Runs the tasks on the calling thread, last first. */
 } pool;
 
@@ -37,8 +37,8 @@ static void pool_run(void *user, int count, void (*run)(void *argument, int inde
     pthread_t threads[POOL_THREADS];
     pool_task tasks[POOL_THREADS];
     REQUIRE(count <= POOL_THREADS);
-    if (count > self->most_tasks)
-        self->most_tasks = count;
+    if (count > self->max_tasks)
+        self->max_tasks = count;
     if (self->backwards) {
         while (count-- > 0)
             run(argument, count);
@@ -85,11 +85,11 @@ TEST(threads_of_any_number_give_the_same_bits)
         conv_context_destroy(contexts[i]);
 }
 
-/* A sum of negative zeros tells padding that is skipped from padding that is multiplied. */
+/* A sum of negative zeros shows whether padding is skipped (-0) or multiplied (+0). */
 TEST(threads_of_any_number_skip_the_same_padding)
 {
     if (test_backend_is_gpu()) {
-        test_skip("only the CPU cuts a layer by its threads");
+        test_skip("only the CPU partitions a layer by its thread count");
         return;
     }
     const problem_shape shape = {.form = WEIGHTS_FULL,
@@ -143,7 +143,7 @@ TEST(threads_stay_asleep_for_a_small_call)
         NULL);
     const run_config r = run_config_default(ctx);
     CHECK(run_config_run(&r, &p));
-    CHECK_EQUAL(counted.most_tasks, 0);
+    CHECK_EQUAL(counted.max_tasks, 0);
     problem_destroy(&p);
     conv_context_destroy(ctx);
 }
@@ -170,7 +170,7 @@ TEST(threads_of_the_callers_executor)
         const run_config r = run_config_default(pooled[i]);
         run_config_run(&r, &p);
         if (!test_backend_is_gpu())
-            CHECK_THAT(pools[i].most_tasks, >, 1);
+            CHECK_THAT(pools[i].max_tasks, >, 1);
         conv_context_destroy(pooled[i]);
     }
     problem_destroy(&p);

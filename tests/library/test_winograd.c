@@ -153,7 +153,7 @@ static void fill_weights(rng *random, const problem *p, int kind)
         problem_fill_weights(p, random, -0.003, -0.003);
 }
 
-/* The largest ratios that the transforms are trusted with lie somewhere among these. */
+/* The ratios span the threshold beyond which a tile is recomputed without the transforms. */
 TEST(winograd_is_accurate_beside_samples_of_any_ratio)
 {
     rng random = {test_seed()};

@@ -1,3 +1,4 @@
+/* The mock GPU of mock_gpu.h: an implementation of convi_device and convi_gpu with lazy queues. */
 #define _DEFAULT_SOURCE
 
 #include "mock_gpu.h"
@@ -28,17 +29,18 @@ typedef struct mock_op {
     atomic_int queued;
 } mock_op;
 
-/* A point in a queue's work, which is what an event stands for. */
-typedef struct mark {
+/* A position in a queue, which is what an event records. */
+typedef struct queue_point {
     struct mock_queue *queue;
     long position;
-} mark;
+} queue_point;
 
 typedef struct work {
     struct work *next;
-    mark awaited;    /* If its queue is set; else */
-    mock_op *op;     /* if this is; else */
-    mock_call *call; /* if this is; else the copy. */
+    /* The first of these that is set says what to do; if none is, it is `copy`. */
+    queue_point awaited;
+    mock_op *op;
+    mock_call *call;
     void *argument;
     convi_operands operands;
     convi_copy copy;
@@ -55,7 +57,7 @@ typedef struct mock {
     conv_context *cpu;
     convi_device device;
     convi_gpu gpu;
-    pthread_mutex_t mutex; /* Over the queues and the state, which runs change. */
+    pthread_mutex_t mutex; /* Guards the queues and the state, which runs change. */
     mock_state state;
     block blocks[MAX_BLOCKS];
     mock_queue queues[MAX_QUEUES]; /* The first is the default. */
@@ -92,7 +94,7 @@ static void add_block(mock *m, block added)
     *b = added;
 }
 
-static char *reach(mock *m, conv_memory memory, convi_address at, size_t size)
+static char *host_pointer(mock *m, conv_memory memory, convi_address at, size_t size)
 {
     if (memory == CONV_HOST)
         return convi_pointer(at);
@@ -162,7 +164,8 @@ static void do_copy(mock *m, const convi_copy *copy)
         }
         if (rest > 0)
             return;
-        memcpy(reach(m, copy->to_memory, to, size), reach(m, copy->from_memory, from, size), size);
+        memcpy(host_pointer(m, copy->to_memory, to, size),
+               host_pointer(m, copy->from_memory, from, size), size);
 
         const convi_address host = copy->from_memory == CONV_HOST ? from : to;
         const block *b = find_block(m, convi_pointer(host), size);
@@ -174,15 +177,16 @@ static void do_op(mock *m, mock_op *op, convi_operands operands)
 {
     op->queued--;
     if (op->op.workspace_bytes > 0)
-        memset(reach(m, CONV_DEVICE, operands.workspace, WORKSPACE_BYTES), 0, WORKSPACE_BYTES);
+        memset(host_pointer(m, CONV_DEVICE, operands.workspace, WORKSPACE_BYTES), 0,
+               WORKSPACE_BYTES);
     convi_address *const tensors[] = {&operands.in, &operands.out, &operands.residual};
     for (int i = 0; i < COUNT_OF(tensors); i++)
         if (tensors[i]->base)
-            *tensors[i] = (convi_address){reach(m, CONV_DEVICE, *tensors[i], 1), 0};
+            *tensors[i] = (convi_address){host_pointer(m, CONV_DEVICE, *tensors[i], 1), 0};
     CHECK_OK(op->on_cpu->run(op->on_cpu, &operands));
 }
 
-static void work_until(mock *m, mark end)
+static void work_until(mock *m, queue_point end)
 {
     mock_queue *queue = end.queue;
     while (queue->done < end.position) {
@@ -201,11 +205,11 @@ static void work_until(mock *m, mark end)
     }
 }
 
-static mark end_of(const conv_context *ctx, void *handle)
+static queue_point end_of(const conv_context *ctx, void *handle)
 {
     mock_queue *queue = handle ? handle : mock_of(ctx)->queues;
     REQUIRE(queue->in_use);
-    return (mark){queue, queue->queued};
+    return (queue_point){queue, queue->queued};
 }
 
 static conv_status enqueue(const conv_context *ctx, void *handle, work added)
@@ -232,7 +236,7 @@ static conv_status enqueue(const conv_context *ctx, void *handle, work added)
     return CONV_OK;
 }
 
-static conv_status copy_later(const conv_context *ctx, const convi_copy *copy, void *queue)
+static conv_status enqueue_copy(const conv_context *ctx, const convi_copy *copy, void *queue)
 {
     CHECK(copy->from_memory == CONV_DEVICE || copy->to_memory == CONV_DEVICE);
     if (copy->from_memory != copy->to_memory && copy->rank > 0) {
@@ -305,7 +309,7 @@ static conv_status event_create(const conv_context *ctx, void **event)
 {
     if (must_fail(ctx))
         return CONV_ERR_DEVICE;
-    *event = calloc(1, sizeof(mark));
+    *event = calloc(1, sizeof(queue_point));
     REQUIRE(*event);
     mock_of(ctx)->events++;
     return CONV_OK;
@@ -321,19 +325,19 @@ static conv_status event_record(const conv_context *ctx, void *event, void *queu
 {
     CHECK(!is_capturing(ctx, queue));
     pthread_mutex_lock(&mock_of(ctx)->mutex);
-    *(mark *)event = end_of(ctx, queue);
+    *(queue_point *)event = end_of(ctx, queue);
     pthread_mutex_unlock(&mock_of(ctx)->mutex);
     return must_fail(ctx) ? CONV_ERR_DEVICE : CONV_OK;
 }
 
 static conv_status event_await(const conv_context *ctx, void *event, void *queue)
 {
-    const mark awaited = *(mark *)event;
+    const queue_point awaited = *(queue_point *)event;
     CHECK(!is_capturing(ctx, queue));
     return awaited.queue ? enqueue(ctx, queue, (work){.awaited = awaited}) : CONV_OK;
 }
 
-static conv_status run_later(const convi_op *op, const convi_operands *operands)
+static conv_status enqueue_run(const convi_op *op, const convi_operands *operands)
 {
     mock_op *self = (mock_op *)(uintptr_t)op;
     const conv_status status =
@@ -378,7 +382,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     REQUIRE(self);
     const size_t workspace = problem->workspace_limit >= WORKSPACE_BYTES ? WORKSPACE_BYTES : 0;
     *self = (mock_op){
-        {.run = run_later, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL, 0};
+        {.run = enqueue_run, .destroy = destroy_op, .workspace_bytes = workspace}, ctx, NULL, 0};
     REQUIRE_OK((*general)->prepare(cpu, &on_host, &config, &self->on_cpu));
     *op = &self->op;
     return CONV_OK;
@@ -398,7 +402,7 @@ conv_context *mock_gpu_create(size_t strip_bytes)
                          .lock = lock,
                          .unlock = unlock,
                          .is_locked = is_locked,
-                         .copy = copy_later,
+                         .copy = enqueue_copy,
                          .queue_create = queue_create,
                          .queue_destroy = queue_destroy,
                          .queue_wait = queue_wait,
@@ -444,7 +448,7 @@ conv_status mock_gpu_enqueue(const conv_context *ctx, void *queue, mock_call *ca
 
 convi_address mock_gpu_host_address(const conv_context *ctx, convi_address at)
 {
-    return (convi_address){reach(mock_of(ctx), CONV_DEVICE, at, 1), 0};
+    return (convi_address){host_pointer(mock_of(ctx), CONV_DEVICE, at, 1), 0};
 }
 
 void mock_gpu_destroy(conv_context *ctx)

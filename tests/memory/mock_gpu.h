@@ -1,7 +1,7 @@
 /*
- * A GPU made of host memory and the CPU's general algorithm, to test core's use of the device seam.
- * The host cannot reach its memory, and its queues do nothing until they are waited for, so a
- * missing wait or copy shows. A misuse fails the running test.
+ * A mock GPU, made of host memory and the CPU's general algorithms, to test how core uses the
+ * device interface. Its memory faults when the host touches it, and its queues run only when they
+ * are waited for, so a missing wait or copy shows. A misuse fails the running test.
  */
 #ifndef CONV_TESTS_MOCK_GPU_H
 #define CONV_TESTS_MOCK_GPU_H
@@ -11,24 +11,27 @@
 #include <conv/context.h>
 
 typedef struct mock_state {
-    /* What has happened. */
+    /* Statistics. */
     size_t allocated[2]; /* Live bytes, by conv_buffer_kind. */
     size_t locked_bytes; /* Transferred to or from memory that conv_buffer_lock() was given. */
     int transfers;       /* Copies to or from the host. */
     int kernels;         /* Runs of an operation. */
-    int max_busy_queues; /* That had work at one time. */
+    int max_busy_queues; /* The most queues that had pending work at one time. */
 
-    /* What the test asks for. */
-    int fail_in;    /* If positive, that call from now fails, of those that can. */
-    bool capturing; /* The work still goes to its queue, where a wait stands for a launch. */
-    int graph,
-        first_live_graph; /* The number of the capture; lower ones than this are destroyed. */
+    /* Controls, which the test sets. */
+    int fail_in;          /* If positive, counts down the fallible calls to one that fails. */
+    bool capturing;       /* Work is still queued; a wait stands for the graph's launch. */
+    int graph;            /* The number of the graph that is being captured. */
+    int first_live_graph; /* Graphs with lower numbers count as destroyed. */
 } mock_state;
 
 conv_context *mock_gpu_create(size_t strip_bytes);
 mock_state *mock_gpu_state(const conv_context *ctx);
 
-/* For a test to add operations: the tables, a way onto a queue, and one into device memory. */
+/*
+ * For mocks of further operations: the device's tables to extend, a function that queues a call,
+ * and one that translates a device address.
+ */
 typedef void mock_call(void *argument);
 struct convi_gpu;
 struct convi_device *mock_gpu_device(const conv_context *ctx, struct convi_gpu **gpu);

@@ -1,3 +1,4 @@
+/* The buffer and stream scenarios that test_buffers.c, test_cuda.c and test_staging.c share. */
 #include "scenarios.h"
 
 #include "harness.h"
@@ -75,7 +76,7 @@ static void copy_pages(conv_context *ctx, const guarded *tensor, conv_buffer *bu
     copy_and_wait(ctx, back ? &device : &host, back ? &host : &device);
 }
 
-/* Copies between two tensors, by way of their likenesses in buffers where `in_buffer` says so. */
+/* Copies side[0] to side[1]. Where `in_buffer` is set, that side is mirrored in a device buffer. */
 static void check_copy(conv_context *ctx, const guarded side[2], const bool in_buffer[2])
 {
     conv_buffer *buffer[2] = {NULL, NULL};
@@ -117,11 +118,11 @@ void check_random_copies(conv_context *ctx, int count)
             side[s] = layout_create(&random, type, size, layout[s]);
         }
         tensor_fill(&side[0].view, &random, 0, full_scale(type));
-        for (int way = 0; way < 4; way++) {
+        for (int buffers = 0; buffers < 4; buffers++) {
             test_note("Copy %d: %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64
                       ", layouts %#x and %#x, buffers %d",
-                      i, size[0], size[1], size[2], size[3], layout[0], layout[1], way);
-            check_copy(ctx, side, (bool[]){way & 1, way & 2});
+                      i, size[0], size[1], size[2], size[3], layout[0], layout[1], buffers);
+            check_copy(ctx, side, (bool[]){buffers & 1, buffers & 2});
         }
         guarded_destroy(&side[0]);
         guarded_destroy(&side[1]);

@@ -10,7 +10,7 @@
 problem filter_problem(rng *random, int64_t batch, int64_t height, int64_t width,
                        conv_border border, unsigned layout);
 
-/* A problem's input and output, again in pitched device memory, and a plan for those. */
+/* Device buffers for a problem's input and output, with padded rows, and a plan for those. */
 typedef struct resident {
     conv_buffer *in_buffer, *out_buffer;
     conv_tensor in, out;

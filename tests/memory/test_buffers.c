@@ -54,7 +54,7 @@ TEST(memory_large_host_images_pass_in_strips)
     conv_context_destroy(on_host.ctx);
 }
 
-TEST(memory_like_keeps_the_order_of_axes)
+TEST(memory_create_like_keeps_the_order_of_axes)
 {
     conv_context *ctx = test_context(1);
     const conv_tensor packed[] = {conv_tensor_planar(NULL, CONV_U16, 2, 3, 5, 7),
@@ -132,12 +132,12 @@ TEST(memory_bad_copies_are_refused)
     float values[12] = {1, 2, 3, 4, 5, 6};
     const conv_tensor from = conv_tensor_matrix(values, 2, 3);
     const conv_tensor to = conv_tensor_matrix(values + 6, 2, 3);
-    const conv_tensor turned = conv_tensor_matrix(values + 6, 3, 2);
+    const conv_tensor transposed = conv_tensor_matrix(values + 6, 3, 2);
     const conv_tensor near = conv_tensor_matrix(values + 5, 2, 3);
     const conv_tensor bytes = conv_tensor_planar(values + 6, CONV_U8, 1, 1, 2, 3);
 
     CHECK_ERROR(conv_copy(ctx, &from, NULL, NULL), CONV_ERR_ARGUMENT, "NULL");
-    CHECK_ERROR(conv_copy(ctx, &from, &turned, NULL), CONV_ERR_ARGUMENT, "2x3 3x2");
+    CHECK_ERROR(conv_copy(ctx, &from, &transposed, NULL), CONV_ERR_ARGUMENT, "2x3 3x2");
     CHECK_ERROR(conv_copy(ctx, &from, &near, NULL), CONV_ERR_ARGUMENT, "overlap");
     CHECK_ERROR(conv_copy(ctx, &from, &bytes, NULL), CONV_ERR_ARGUMENT, "type");
     CHECK_ERROR(conv_copy(ctx, &from, &to, foreign), CONV_ERR_ARGUMENT, "another context");

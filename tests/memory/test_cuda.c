@@ -1,4 +1,4 @@
-/* conv beside the caller's own use of CUDA. */
+/* Interoperation with the caller's own CUDA streams, graphs and current device. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "harness.h"
@@ -20,7 +20,7 @@ typedef struct fixture {
     conv_run_options options;
 } fixture;
 
-/* The long one makes a plan that needs a workspace. */
+/* The long filter makes a plan that needs a workspace. */
 static const problem_shape short_filter = {.height = 90,
                                            .width = 130,
                                            .form = WEIGHTS_SEPARABLE,

@@ -1,4 +1,4 @@
-/* Core's side of the device seam, on the mock GPU. */
+/* Staging of host tensors, streams and graph capture in core, on the mock GPU. */
 #include "generate.h"
 #include "harness.h"
 #include "mock_gpu.h"
@@ -11,7 +11,10 @@ static run_config on_host(conv_context *ctx)
     return (run_config){.ctx = ctx, .options = CONV_PLAN_OPTIONS_INIT};
 }
 
-/* With a random size of strip and mix of memories. Gives the number of strips. */
+/*
+ * Checks and destroys a problem, with a random strip size and mix of memories. Returns the number
+ * of strips.
+ */
 static int check_staged(rng *random, problem *p)
 {
     run_config r = on_host(mock_gpu_create((size_t)1 << random_int(random, 4, 14)));
@@ -90,7 +93,7 @@ TEST(mock_strips_overlap_in_bounded_memory)
     }
 }
 
-TEST(mock_locked_memory_is_transferred_as_it_lies)
+TEST(mock_locked_memory_is_transferred_without_staging)
 {
     rng random = {test_seed()};
     const run_config r = on_host(mock_gpu_create(SMALL_STRIP));

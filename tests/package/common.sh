@@ -91,8 +91,8 @@ expect_project_works() {
     done
 }
 
-# A picture with one bright pixel, and a check of what box:3 makes of it.
-write_picture() {
+# An image with one bright pixel, and a check of what box:3 makes of it.
+write_image() {
     printf 'P5\n5 1\n255\n\0\0\132\0\0' >"$1"
 }
 
@@ -101,12 +101,12 @@ expect_blurred() {
 }
 
 expect_command_works() {
-    write_picture in.pgm
+    write_image in.pgm
     "${emulator[@]}" "$1" filter in.pgm out.pgm --kernel box:3
     expect_blurred out.pgm
 }
 
-# Prints the architectures of a file's GPU code, as CMake spells them, sorted.
+# Prints the architectures of a file's GPU code, as CMake names them, sorted.
 gpu_code() {
     {
         cuobjdump --list-elf "$1" | sed -n 's/.*\.sm_\([0-9a-z]*\)\.cubin$/\1-real/p'

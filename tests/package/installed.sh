@@ -114,7 +114,7 @@ test_command() {
 
     write_project find-package
     snippet components >>app/CMakeLists.txt
-    write_picture app/in.pgm
+    write_image app/in.pgm
     local answers=(FALSE TRUE)
     expect_match "$(configure_app)" "conv has CUDA: ${answers[has_cuda]}"
     "$cmake" --build out --target blur

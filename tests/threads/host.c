@@ -1,6 +1,6 @@
 /*
- * `PROGRAM unload|fork|leave PLUGIN` is a program that knows conv only through plugin.c. Built with
- * OpenMP, it has threads of its own.
+ * `PROGRAM unload|fork|leave PLUGIN` is a host program that uses conv only through plugin.c. When
+ * it is built with OpenMP, it has threads of its own.
  */
 #define _POSIX_C_SOURCE 200809L
 

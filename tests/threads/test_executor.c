@@ -1,4 +1,4 @@
-/* The built-in executors, through conv_context_executor(). */
+/* Tests the built-in executors, the thread pool and OpenMP, through conv_context_executor(). */
 #define _GNU_SOURCE
 
 #include "harness.h"
@@ -66,17 +66,17 @@ static void check_in_new_process(void (*scenario)(void))
 }
 
 /* The counts are not atomic, so that ThreadSanitizer checks what the executor synchronises. */
-typedef struct tally {
+typedef struct call_counts {
     const conv_context *ctx;
     int depth;
     int calls[MAX_TASKS];
-} tally;
+} call_counts;
 
 static void check_each_task_runs_once(const conv_context *ctx, int count, int depth);
 
 static void count_call(void *argument, int index)
 {
-    tally *t = argument;
+    call_counts *t = argument;
     t->calls[index]++;
     if (index % 3 == 0)
         sched_yield(); /* Lets the workers start, even on one CPU. */
@@ -86,7 +86,7 @@ static void count_call(void *argument, int index)
 
 static void check_each_task_runs_once(const conv_context *ctx, int count, int depth)
 {
-    tally t = {.ctx = ctx, .depth = depth};
+    call_counts t = {.ctx = ctx, .depth = depth};
     run(ctx, count, count_call, &t);
     for (int i = 0; i < MAX_TASKS; i++)
         CHECK_EQUAL(t.calls[i], i < count);

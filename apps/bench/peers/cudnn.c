@@ -39,7 +39,7 @@ static bool succeeded(const char *call, cudnnStatus_t status)
     return status == CUDNN_STATUS_SUCCESS || FAIL("%s: %s", call, cudnnGetErrorString(status));
 }
 
-/* It pads evenly. Trying its algorithms on a larger kernel takes many seconds. */
+/* cuDNN's padding is symmetric. Trying its algorithms on over 1024 taps takes many seconds. */
 static bool applies(const workload *w, int threads, int candidate)
 {
     (void)threads, (void)candidate;
@@ -126,7 +126,7 @@ static bool find_algorithm(layer *l)
     return FAIL("none of cuDNN's %d algorithms runs this at f32 accuracy", count);
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const problem *p = a->problem;
     const cudnnTensorFormat_t format = layouts[a->candidate].format;
@@ -150,7 +150,7 @@ static bool prepare(attempt *a)
                 l->input.own, conv_buffer_data(l->input.copy));
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
     const layer *l = a->state;
     if (l->pooling)
@@ -163,7 +163,7 @@ static bool run(attempt *a)
                 l->workspace_size, &zero, l->output.own, conv_buffer_data(l->output.copy));
 }
 
-static bool deliver(attempt *a)
+static bool fetch(trial *a)
 {
     const layer *l = a->state;
     return CALL(cudnnTransformTensor, l->handle, &one, l->output.own,
@@ -179,7 +179,7 @@ static void release_images(images *i)
     conv_buffer_destroy(i->copy);
 }
 
-static void release(attempt *a)
+static void release(trial *a)
 {
     layer *l = a->state;
     release_images(&l->input);
@@ -202,5 +202,5 @@ const driver cudnn_driver = {.role = ROLE_PEER,
                              .applies = applies,
                              .prepare = prepare,
                              .run = run,
-                             .deliver = deliver,
+                             .fetch = fetch,
                              .release = release};

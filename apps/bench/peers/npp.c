@@ -1,6 +1,6 @@
 /*
- * NPP, one plane or interleaved picture per call. Its only border is `replicate`, so it is timed
- * and checked with that, whatever the row asks for.
+ * NPP, with one call for each plane or interleaved image. Its only border is `replicate`, so it is
+ * timed and checked with that, whatever the row asks for.
  */
 #include "bench/src/driver.h"
 
@@ -20,7 +20,7 @@ typedef struct filter {
     conv_buffer *weights;
     conv_buffer *between; /* The row pass's result, or the scratch memory of ZNCC. */
     NppiSize size;
-    int pitch;
+    int stride_bytes;
     bool is_f32, is_colour;
 } filter;
 
@@ -30,8 +30,8 @@ typedef struct filter {
                                      : CALL_STEM(f, u8_stem, from, to, __VA_ARGS__))
 #define CALL_STEM(f, stem, from, to, ...)                                                          \
     ((f)->is_colour ? stem##_C3R_Ctx : stem##_C1R_Ctx)(                                            \
-        from, (f)->pitch, (f)->size, (NppiPoint){0, 0}, to, (f)->pitch, (f)->size, __VA_ARGS__,    \
-        NPP_BORDER_REPLICATE, (f)->context)
+        from, (f)->stride_bytes, (f)->size, (NppiPoint){0, 0}, to, (f)->stride_bytes, (f)->size,   \
+        __VA_ARGS__, NPP_BORDER_REPLICATE, (f)->context)
 
 /* Statuses above zero are warnings. */
 static bool succeeded(const char *call, NppStatus status)
@@ -94,7 +94,7 @@ static bool upload_kernels(filter *f, const problem *p)
     return ok;
 }
 
-static bool prepare_zncc(attempt *a)
+static bool prepare_zncc(trial *a)
 {
     const problem *p = a->problem;
     filter *f = a->state;
@@ -106,13 +106,13 @@ static bool prepare_zncc(attempt *a)
            problem_gpu_buffer(p, p->weights, (size_t)p->weight_bytes, &f->weights);
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const problem *p = a->problem;
     const workload *w = p->work;
     filter *f = a->state;
     f->size = (NppiSize){(int)w->w, (int)w->h};
-    f->pitch = (int)p->input.stride[2];
+    f->stride_bytes = (int)p->input.stride[2];
     f->is_f32 = w->type == CONV_F32;
     f->is_colour = w->interleaved && w->c == 3;
     a->border = CONV_BORDER_REPLICATE;
@@ -131,25 +131,27 @@ static bool prepare(attempt *a)
         return upload_kernels(f, p);
     /* The kernel is square, so the column serves as the row too. */
     return problem_gpu_buffer(p, p->weights, w->kh * sizeof(float), &f->weights) &&
-           (a->candidate == GAUSS || problem_gpu_buffer(p, NULL, w->h * f->pitch, &f->between));
+           (a->candidate == GAUSS ||
+            problem_gpu_buffer(p, NULL, w->h * f->stride_bytes, &f->between));
 }
 
-static bool average_plane(const attempt *a, const float *from, float *to)
+static bool average_plane(const trial *a, const float *from, float *to)
 {
     const filter *f = a->state;
     const workload *w = a->problem->work;
     const NppiSize window = {(int)w->kw, (int)w->kh}, outputs = {(int)w->out_w, (int)w->out_h};
     const NppiPoint origin = {0, 0}, anchor = {(int)w->window.pad_left, (int)w->window.pad_top};
-    const int pitch = (int)a->problem->output.stride[2];
+    const int out_stride_bytes = (int)a->problem->output.stride[2];
     if (!is_padded(w))
-        return succeeded(a->label, nppiFilterBox_32f_C1R_Ctx(from, f->pitch, to, pitch, outputs,
-                                                             window, anchor, f->context));
-    return succeeded(a->label, nppiFilterBoxBorder_32f_C1R_Ctx(from, f->pitch, f->size, origin, to,
-                                                               pitch, outputs, window, anchor,
-                                                               NPP_BORDER_REPLICATE, f->context));
+        return succeeded(a->label,
+                         nppiFilterBox_32f_C1R_Ctx(from, f->stride_bytes, to, out_stride_bytes,
+                                                   outputs, window, anchor, f->context));
+    return succeeded(a->label, nppiFilterBoxBorder_32f_C1R_Ctx(
+                                   from, f->stride_bytes, f->size, origin, to, out_stride_bytes,
+                                   outputs, window, anchor, NPP_BORDER_REPLICATE, f->context));
 }
 
-static bool filter_plane(const attempt *a, const void *from, void *to, const float *taps)
+static bool filter_plane(const trial *a, const void *from, void *to, const float *taps)
 {
     const filter *f = a->state;
     const workload *w = a->problem->work;
@@ -159,7 +161,7 @@ static bool filter_plane(const attempt *a, const void *from, void *to, const flo
     if (w->op->kind == OP_ZNCC)
         return succeeded(a->label,
                          nppiCrossCorrValid_NormLevel_32f_C1R_Ctx(
-                             from, f->pitch, f->size, taps, (int)(w->kw * sizeof *taps),
+                             from, f->stride_bytes, f->size, taps, (int)(w->kw * sizeof *taps),
                              (NppiSize){(int)w->kw, side}, to, (int)a->problem->output.stride[2],
                              conv_buffer_data(f->between), f->context));
     if (a->candidate == FILTER) {
@@ -178,25 +180,25 @@ static bool filter_plane(const attempt *a, const void *from, void *to, const flo
                 side, centre);
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
     const problem *p = a->problem;
     const workload *w = p->work;
     const filter *f = a->state;
     const float *taps = f->weights ? conv_buffer_data(f->weights) : p->weights;
-    const int64_t kernel_step =
+    const int64_t kernel_stride =
         w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t image = 0; image < p->batch; image++) {
         for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
             if (!filter_plane(a, tensor_plane(&p->input, image, k / (w->k / w->c)),
-                              tensor_plane(&p->output, image, k), taps + k * kernel_step))
+                              tensor_plane(&p->output, image, k), taps + k * kernel_stride))
                 return false;
         }
     }
     return true;
 }
 
-static void release(attempt *a)
+static void release(trial *a)
 {
     filter *f = a->state;
     conv_buffer_destroy(f->weights);

@@ -13,7 +13,7 @@
 static const struct layout {
     const char *name;
     dnnl_format_tag_t tag;
-    int64_t least_channels; /* Fewer would leave most of each block empty. */
+    int64_t min_channels; /* Fewer would leave most of each block empty. */
 } layouts[] = {{"any", dnnl_format_tag_any, 1},
                {"nhwc", dnnl_nhwc, 1},
                {"nChw16c", dnnl_nChw16c, 16},
@@ -49,7 +49,7 @@ static bool applies(const workload *w, int threads, int candidate)
     if (layouts[candidate].tag == left_out)
         return false;
     return (is_layer(w) || is_plain_pooling(w)) && w->kh * w->kw <= 256 &&
-           w->c >= layouts[candidate].least_channels;
+           w->c >= layouts[candidate].min_channels;
 }
 
 static bool describe(operand *o, const conv_tensor *tensor, dnnl_format_tag_t wanted)
@@ -96,7 +96,7 @@ static bool describe_primitive(layer *l, const workload *w)
                 stride, gaps, before, after, NULL);
 }
 
-static bool create_primitive(layer *l, attempt *a)
+static bool create_primitive(layer *l, trial *a)
 {
     const char *kernel = "";
     a->border = CONV_BORDER_CONSTANT;
@@ -143,7 +143,7 @@ static bool reorder(const layer *l, dnnl_memory_t from, dnnl_memory_t to)
     return ok;
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const problem *p = a->problem;
     layer *l = a->state;
@@ -159,7 +159,7 @@ static bool prepare(attempt *a)
              reorder(l, l->operands[WEIGHTS].given, l->operands[WEIGHTS].own)));
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
     const layer *l = a->state;
     const dnnl_exec_arg_t arguments[OPERANDS] = {{DNNL_ARG_SRC, l->operands[SOURCE].own},
@@ -169,13 +169,13 @@ static bool run(attempt *a)
     return execute(l, l->primitive, OPERANDS - is_pooling(a->problem->work), arguments);
 }
 
-static bool deliver(attempt *a)
+static bool fetch(trial *a)
 {
     const layer *l = a->state;
     return reorder(l, l->operands[DESTINATION].own, l->operands[DESTINATION].given);
 }
 
-static void release(attempt *a)
+static void release(trial *a)
 {
     layer *l = a->state;
     for (operand *o = l->operands; o < l->operands + OPERANDS; o++) {
@@ -197,5 +197,5 @@ const driver onednn_driver = {.role = ROLE_PEER,
                               .applies = applies,
                               .prepare = prepare,
                               .run = run,
-                              .deliver = deliver,
+                              .fetch = fetch,
                               .release = release};

@@ -28,7 +28,7 @@ static bool ort_ok(OrtStatus *status)
     return false;
 }
 
-static bool open_session(net_attempt *a)
+static bool open_session(net_trial *a)
 {
     static const char *const yunet_axes[] = {"batch", "channels", "height", "width"};
     ort_state *s = a->state;
@@ -47,7 +47,7 @@ static bool open_session(net_attempt *a)
            ort_ok(ort->CreateIoBinding(s->session, &s->binding));
 }
 
-static bool bind_input(net_attempt *a)
+static bool bind_input(net_trial *a)
 {
     ort_state *s = a->state;
     char *name = NULL;
@@ -63,7 +63,7 @@ static bool bind_input(net_attempt *a)
     return ok;
 }
 
-/* To the tensors of the first pass; or, until there was one, to the CPU. */
+/* Binds the outputs to the tensors of the first pass, or before that pass to the CPU. */
 static bool bind_outputs(ort_state *s)
 {
     size_t count;
@@ -79,7 +79,7 @@ static bool bind_outputs(ort_state *s)
     return ok;
 }
 
-static bool run(net_attempt *a, int64_t count)
+static bool run(net_trial *a, int64_t count)
 {
     const ort_state *s = a->state;
     while (count-- > 0)
@@ -88,7 +88,7 @@ static bool run(net_attempt *a, int64_t count)
     return true;
 }
 
-static bool prepare(net_attempt *a)
+static bool prepare(net_trial *a)
 {
     ort_state *s = a->state;
     ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
@@ -101,7 +101,7 @@ static bool prepare(net_attempt *a)
            bind_outputs(s);
 }
 
-static bool deliver(net_attempt *a, float *results, size_t *count)
+static bool fetch(net_trial *a, float *results, size_t *count)
 {
     const ort_state *s = a->state;
     *count = 0;
@@ -123,7 +123,7 @@ static bool deliver(net_attempt *a, float *results, size_t *count)
     return true;
 }
 
-static void release(net_attempt *a)
+static void release(net_trial *a)
 {
     ort_state *s = a->state;
     if (!ort)
@@ -139,4 +139,4 @@ static void release(net_attempt *a)
     ort->ReleaseEnv(s->environment);
 }
 
-const net_driver onnxruntime_driver = {sizeof(ort_state), prepare, run, deliver, release};
+const net_driver onnxruntime_driver = {sizeof(ort_state), prepare, run, fetch, release};

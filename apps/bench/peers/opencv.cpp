@@ -50,7 +50,7 @@ struct scratch {
     cv::Mat term;
 };
 
-std::vector<scratch> *&scratch_of(attempt *a)
+std::vector<scratch> *&scratch_of(trial *a)
 {
     return *static_cast<std::vector<scratch> **>(a->state);
 }
@@ -105,7 +105,7 @@ cv::Mat matrix(const workload *w, const conv_tensor &t, int64_t image, int64_t p
 }
 
 // The output of `source` under one kernel, for as many rows as `result` has, from row `top`.
-void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::Mat &result)
+void filter(const trial *a, const cv::Mat &source, int top, float *taps, cv::Mat &result)
 {
     const workload *w = a->problem->work;
     const int kh = int(w->kh), kw = int(w->kw), border = borders[a->border];
@@ -137,7 +137,7 @@ void filter(const attempt *a, const cv::Mat &source, int top, float *taps, cv::M
 }
 
 // matchTemplate has no border, so it gets a copy of the rows that it reads, with one round them.
-cv::Mat with_border(const attempt *a, const cv::Mat &plane, cv::Range rows, cv::Mat &copy)
+cv::Mat with_border(const trial *a, const cv::Mat &plane, cv::Range rows, cv::Mat &copy)
 {
     const workload *w = a->problem->work;
     const int pad = int(w->window.pad_top), first = rows.start - pad,
@@ -151,7 +151,7 @@ cv::Mat with_border(const attempt *a, const cv::Mat &plane, cv::Range rows, cv::
     return copy;
 }
 
-void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
+void filter_rows(const trial *a, int64_t image, cv::Range rows, scratch &kept)
 {
     const problem *p = a->problem;
     const workload *w = p->work;
@@ -163,7 +163,7 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
             sources[c] = with_border(a, sources[c], rows, kept.padded[c]);
     }
 
-    const int64_t kernel_step =
+    const int64_t kernel_stride =
         w->op->kind == OP_FILTER_BANK || w->op->kind == OP_ZNCC ? w->kh * w->kw : 0;
     for (int64_t k = 0; k < (w->interleaved ? 1 : w->k); k++) {
         cv::Mat sum = matrix(w, p->output, image, k).rowRange(rows);
@@ -171,7 +171,7 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
         for (int64_t c = 0; c < terms(w); c++) {
             if (c > 0)
                 kept.term.create(sum.size(), sum.type());
-            float *taps = p->weights + (k * terms(w) + c) * kernel_step;
+            float *taps = p->weights + (k * terms(w) + c) * kernel_stride;
             filter(a, sources[first + c], rows.start, taps, c == 0 ? sum : kept.term);
             if (c > 0)
                 cv::add(sum, kept.term, sum);
@@ -179,28 +179,29 @@ void filter_rows(const attempt *a, int64_t image, cv::Range rows, scratch &kept)
     }
 }
 
-// One of `count` equal shares of an image's rows.
-void filter_share(attempt *a, int64_t image, int share, int count)
+// Filters partition `index` of `count` equal partitions of an image's rows.
+void filter_partition(trial *a, int64_t image, int index, int count)
 {
     const workload *w = a->problem->work;
     const method &m = methods[a->candidate];
-    const int first = int(w->out_h * share / count), end = int(w->out_h * (share + 1) / count);
-    const int step = m.in_strips && m.function == FILTER_2D && terms(w) > 1 ? 64 : end - first;
-    for (int top = first; top < end; top += step)
-        filter_rows(a, image, {top, std::min(top + step, end)}, (*scratch_of(a))[share]);
+    const int first = int(w->out_h * index / count), end = int(w->out_h * (index + 1) / count);
+    const int strip_rows =
+        m.in_strips && m.function == FILTER_2D && terms(w) > 1 ? 64 : end - first;
+    for (int top = first; top < end; top += strip_rows)
+        filter_rows(a, image, {top, std::min(top + strip_rows, end)}, (*scratch_of(a))[index]);
 }
 
-void filter_image(attempt *a, int64_t image)
+void filter_image(trial *a, int64_t image)
 {
     if (!methods[a->candidate].in_strips)
-        return filter_share(a, image, 0, 1);
-    cv::parallel_for_({0, a->threads}, [=](const cv::Range &shares) {
-        for (int share = shares.start; share < shares.end; share++)
-            filter_share(a, image, share, a->threads);
+        return filter_partition(a, image, 0, 1);
+    cv::parallel_for_({0, a->threads}, [=](const cv::Range &partitions) {
+        for (int index = partitions.start; index < partitions.end; index++)
+            filter_partition(a, image, index, a->threads);
     });
 }
 
-bool prepare(attempt *a)
+bool prepare(trial *a)
 {
     std::snprintf(a->label, sizeof a->label, "%s", methods[a->candidate].name);
     if (a->border == CONV_BORDER_WRAP) // Its filters refuse that.
@@ -208,7 +209,7 @@ bool prepare(attempt *a)
     return true;
 }
 
-bool run(attempt *a)
+bool run(trial *a)
 {
     try {
         if (!scratch_of(a))
@@ -225,7 +226,7 @@ bool run(attempt *a)
     }
 }
 
-void release(attempt *a)
+void release(trial *a)
 {
     delete scratch_of(a);
 }

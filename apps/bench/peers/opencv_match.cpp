@@ -1,4 +1,4 @@
-// OpenCV's share of a matching job: the maps alone, since it has no list of hits and no rotation.
+// OpenCV's part of a matching job: the score maps alone, since it has no hit list and no rotation.
 #include <conv/conv.h>
 
 extern "C" {
@@ -8,9 +8,9 @@ extern "C" {
 
 #include <opencv2/imgproc.hpp>
 
-static cv::Mat matrix(const conv_tensor &picture)
+static cv::Mat matrix(const conv_tensor &image)
 {
-    return cv::Mat(int(picture.size[2]), int(picture.size[3]), CV_8U, picture.data);
+    return cv::Mat(int(image.size[2]), int(image.size[3]), CV_8U, image.data);
 }
 
 bool opencv_match(const job_scene *scene, void **maps)
@@ -20,8 +20,8 @@ bool opencv_match(const job_scene *scene, void **maps)
             *maps = new cv::Mat[MAX_JOB_TEMPLATES];
         if (cv::getNumThreads() != 1)
             cv::setNumThreads(1);
-        for (int i = 0; i < scene->part_count; i++)
-            cv::matchTemplate(matrix(scene->frame), matrix(scene->parts[i].image),
+        for (int i = 0; i < scene->template_count; i++)
+            cv::matchTemplate(matrix(scene->frame), matrix(scene->templates[i].image),
                               static_cast<cv::Mat *>(*maps)[i], cv::TM_CCOEFF_NORMED);
         return true;
     } catch (const std::exception &error) {

@@ -22,7 +22,7 @@ struct images {
     cv::UMat term;
 };
 
-images *&images_of(attempt *a)
+images *&images_of(trial *a)
 {
     return *static_cast<images **>(a->state);
 }
@@ -44,7 +44,7 @@ cv::Mat matrix(const workload *w, const conv_tensor &t, int64_t plane)
     return cv::Mat(int(t.size[2]), int(t.size[3]), type, tensor_plane(&t, 0, plane));
 }
 
-void filter(const attempt *a, const cv::UMat &source, float *taps, cv::UMat &result)
+void filter(const trial *a, const cv::UMat &source, float *taps, cv::UMat &result)
 {
     const workload *w = a->problem->work;
     const int kh = int(w->kh), kw = int(w->kw), border = cv::BORDER_CONSTANT;
@@ -58,7 +58,7 @@ void filter(const attempt *a, const cv::UMat &source, float *taps, cv::UMat &res
         cv::GaussianBlur(source, result, {kw, kh}, gaussian_sigma(kw), gaussian_sigma(kh), border);
 }
 
-template <class Work> bool guarded(attempt *a, Work work)
+template <class Work> bool guarded(trial *a, Work work)
 {
     try {
         return work(a->problem, a->problem->work);
@@ -67,7 +67,7 @@ template <class Work> bool guarded(attempt *a, Work work)
     }
 }
 
-bool prepare(attempt *a)
+bool prepare(trial *a)
 {
     std::snprintf(a->label, sizeof a->label, "%s", names[a->candidate]);
     return guarded(a, [a](const problem *p, const workload *w) {
@@ -84,16 +84,17 @@ bool prepare(attempt *a)
     });
 }
 
-bool run(attempt *a)
+bool run(trial *a)
 {
     return guarded(a, [a](const problem *p, const workload *w) {
         images &kept = *images_of(a);
         const int64_t terms = w->c / w->groups;
-        const int64_t step = w->op->kind == OP_FILTER_BANK ? w->kh * w->kw : 0;
+        const int64_t kernel_stride = w->op->kind == OP_FILTER_BANK ? w->kh * w->kw : 0;
         for (int64_t k = 0; k < int64_t(kept.outputs.size()); k++)
             for (int64_t c = 0; c < terms; c++) {
                 filter(a, kept.inputs[k / (w->k / w->groups) * terms + c],
-                       p->weights + (k * terms + c) * step, c == 0 ? kept.outputs[k] : kept.term);
+                       p->weights + (k * terms + c) * kernel_stride,
+                       c == 0 ? kept.outputs[k] : kept.term);
                 if (c > 0)
                     cv::add(kept.outputs[k], kept.term, kept.outputs[k]);
             }
@@ -102,7 +103,7 @@ bool run(attempt *a)
     });
 }
 
-bool deliver(attempt *a)
+bool fetch(trial *a)
 {
     return guarded(a, [a](const problem *p, const workload *w) {
         const cv::Rect part(0, 0, int(w->out_w), int(w->out_h));
@@ -112,7 +113,7 @@ bool deliver(attempt *a)
     });
 }
 
-void release(attempt *a)
+void release(trial *a)
 {
     delete images_of(a);
 }
@@ -120,4 +121,4 @@ void release(attempt *a)
 } // namespace
 
 const driver opencv_umat_driver = {
-    ROLE_PEER, int(std::size(names)), sizeof(void *), applies, prepare, run, deliver, release};
+    ROLE_PEER, int(std::size(names)), sizeof(void *), applies, prepare, run, fetch, release};

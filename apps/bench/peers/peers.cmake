@@ -8,7 +8,7 @@ list(PREPEND CMAKE_PREFIX_PATH ${CONV_BENCH_PREFIX_PATH})
 function(conv_bench_peer name source)
   string(TOUPPER ${name} peer)
   conv_tristate(CONV_BENCH_${peer} AUTO "Time ${name} in conv-bench")
-  conv_settle(${name} CONV_BENCH_${peer} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cmake")
+  conv_resolve_option(${name} CONV_BENCH_${peer} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cmake")
   if(CONV_HAS_${peer})
     # A target of its own keeps the prefix's other headers, such as iconv.h, from the rest.
     add_library(conv_bench_${name} OBJECT peers/${source})

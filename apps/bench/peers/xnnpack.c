@@ -67,7 +67,7 @@ static bool set_up_max_pool(layer *l, const problem *p)
                 (size_t)w->w, l->input, p->output.data, l->pool);
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const problem *p = a->problem;
     layer *l = a->state;
@@ -86,13 +86,13 @@ static bool prepare(attempt *a)
     return is_layer(p->work) ? set_up_convolution(l, p) : set_up_max_pool(l, p);
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
     const layer *l = a->state;
     return CALL(xnn_run_operator, l->op, l->pool);
 }
 
-static void release(attempt *a)
+static void release(trial *a)
 {
     layer *l = a->state;
     if (l->op)

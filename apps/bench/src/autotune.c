@@ -1,3 +1,4 @@
+/* Prepares, checks and times each candidate of a driver, and keeps the fastest. */
 #include "autotune.h"
 
 #include "check.h"
@@ -6,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-bool attempt_repeat(const driver *d, attempt *a, int64_t count)
+bool trial_repeat(const driver *d, trial *a, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
         if (!d->run(a))
@@ -15,7 +16,7 @@ bool attempt_repeat(const driver *d, attempt *a, int64_t count)
     return problem_wait(a->problem);
 }
 
-void attempt_release(const driver *d, attempt *a)
+void trial_release(const driver *d, trial *a)
 {
     if (a->state && d->release)
         d->release(a);
@@ -24,7 +25,7 @@ void attempt_release(const driver *d, attempt *a)
 }
 
 /* Prepares a candidate, runs it once and checks the result. */
-static verdict qualify(const driver *d, attempt *a)
+static trial_status prepare_and_check(const driver *d, trial *a)
 {
     const problem *p = a->problem;
     a->border = p->work->border;
@@ -33,61 +34,61 @@ static verdict qualify(const driver *d, attempt *a)
     a->state = calloc(1, d->state_size);
     if (!a->state) {
         failure_set("no memory for the case");
-        return VERDICT_FAILED;
+        return TRIAL_FAILED;
     }
-    if (!d->prepare(a) || !problem_spoil_output(p) || !attempt_repeat(d, a, 1) ||
-        (d->deliver && !d->deliver(a)) || !problem_fetch_output(p))
-        return VERDICT_FAILED;
-    if (d->role == ROLE_CEILING || check_output(p, a->border, d->role == ROLE_PEER))
-        return VERDICT_READY;
+    if (!d->prepare(a) || !problem_poison_output(p) || !trial_repeat(d, a, 1) ||
+        (d->fetch && !d->fetch(a)) || !problem_fetch_output(p))
+        return TRIAL_FAILED;
+    if (d->role == ROLE_BANDWIDTH || check_output(p, a->border, d->role == ROLE_PEER))
+        return TRIAL_READY;
     failure_set("%s: %s", a->label, failure_reason());
-    return VERDICT_WRONG;
+    return TRIAL_WRONG;
 }
 
-double attempt_seconds(const driver *d, attempt *a)
+double trial_seconds(const driver *d, trial *a)
 {
     const double budget = a->problem->gpu ? 2e-3 : 20e-3;
-    double least = INFINITY;
+    double min_seconds = INFINITY;
     /* Short runs go in batches, which hide the clock and the wait for a GPU. */
     int64_t runs = 1;
     for (double spent = 0; spent < budget;) {
         const double start = harness_seconds();
-        if (!attempt_repeat(d, a, runs))
+        if (!trial_repeat(d, a, runs))
             return INFINITY;
         const double seconds = harness_seconds() - start;
-        least = fmin(least, seconds / (double)runs);
+        min_seconds = fmin(min_seconds, seconds / (double)runs);
         spent += seconds;
-        runs = (int64_t)ceil(1e-3 / fmax(least, 1e-7));
+        runs = (int64_t)ceil(1e-3 / fmax(min_seconds, 1e-7));
     }
-    return least;
+    return min_seconds;
 }
 
-verdict contest_hold(const driver *d, attempt *best)
+trial_status autotune(const driver *d, trial *best)
 {
-    const attempt blank = *best;
-    verdict last = VERDICT_FAILED;
-    double best_seconds = 0; /* Measured only once there is a rival. */
+    const trial blank = *best;
+    trial_status last = TRIAL_FAILED;
+    double best_seconds = 0; /* Measured only once there is a second candidate. */
 
     for (int candidate = 0; candidate < d->candidate_count; candidate++) {
         if (!d->applies(blank.problem->work, blank.threads, candidate))
             continue;
-        attempt next = blank;
+        trial next = blank;
         next.candidate = candidate;
-        last = qualify(d, &next);
-        bool wins = last == VERDICT_READY;
-        if (!wins && d->candidate_count > 1) /* Or a peer could be slow for a hidden reason. */
-            fprintf(stderr, "conv-bench: %s: a candidate is out: %s\n", blank.problem->work->name,
+        last = prepare_and_check(d, &next);
+        bool wins = last == TRIAL_READY;
+        if (!wins && d->candidate_count > 1) /* Else a peer could be slow for a hidden reason. */
+            fprintf(stderr, "conv-bench: %s: a candidate failed: %s\n", blank.problem->work->name,
                     failure_reason());
         if (wins && best->state) {
             if (best_seconds == 0)
-                best_seconds = attempt_seconds(d, best);
-            const double seconds = attempt_seconds(d, &next);
+                best_seconds = trial_seconds(d, best);
+            const double seconds = trial_seconds(d, &next);
             wins = seconds < best_seconds;
             best_seconds = fmin(best_seconds, seconds);
         }
-        attempt_release(d, wins ? best : &next);
+        trial_release(d, wins ? best : &next);
         if (wins)
             *best = next;
     }
-    return best->state ? VERDICT_READY : last;
+    return best->state ? TRIAL_READY : last;
 }

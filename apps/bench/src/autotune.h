@@ -1,24 +1,24 @@
-/* Finds a driver's fastest candidate among those that give the right answer. */
+/* Autotuning: finds a driver's fastest candidate among those that give the right answer. */
 #ifndef BENCH_AUTOTUNE_H
 #define BENCH_AUTOTUNE_H
 
 #include "driver.h"
 
-typedef enum verdict { VERDICT_READY, VERDICT_FAILED, VERDICT_WRONG } verdict;
+typedef enum trial_status { TRIAL_READY, TRIAL_FAILED, TRIAL_WRONG } trial_status;
 
 /*
- * `best` comes with its problem, back end and threads. If it is ready on return, the caller ends
- * it with attempt_release(); if not, failure_reason() tells of the last candidate.
+ * `best` comes with its problem, back end and threads. After TRIAL_READY the caller releases it
+ * with trial_release(); otherwise failure_reason() says why the last candidate failed.
  */
-verdict contest_hold(const driver *d, attempt *best);
+trial_status autotune(const driver *d, trial *best);
 
-/* Runs back to back, and waits once. */
-bool attempt_repeat(const driver *d, attempt *a, int64_t count);
+/* Runs `count` times back to back, and waits once. */
+bool trial_repeat(const driver *d, trial *a, int64_t count);
 
-/* The least time of a run in a few short trials; infinite if one fails. */
-double attempt_seconds(const driver *d, attempt *a);
+/* The minimum time of one run over a few short batches; infinite if a run fails. */
+double trial_seconds(const driver *d, trial *a);
 
-/* Accepts an attempt that holds nothing. */
-void attempt_release(const driver *d, attempt *a);
+/* Also accepts a trial that holds nothing. */
+void trial_release(const driver *d, trial *a);
 
 #endif

@@ -1,3 +1,7 @@
+/*
+ * Registers the cases of a workload table with Google Benchmark, and sets each up when it first
+ * runs.
+ */
 #include "cases.h"
 
 #include "autotune.h"
@@ -14,7 +18,7 @@ typedef struct bench_case {
     struct suite *suite;
     const workload *work;
     const implementation *implementation;
-    attempt attempt;   /* Has state while the case is set up. */
+    trial trial;       /* Has state while the case is set up. */
     char skipped[256]; /* Why set-up failed, so that it is not tried again. */
 } bench_case;
 
@@ -31,7 +35,7 @@ typedef struct suite {
 static void switch_row(suite *s, const workload *w)
 {
     for (size_t i = 0; i < s->count; i++)
-        attempt_release(s->cases[i].implementation->driver, &s->cases[i].attempt);
+        trial_release(s->cases[i].implementation->driver, &s->cases[i].trial);
     problem_destroy(s->on_cpu);
     problem_destroy(s->on_cuda);
     problem_destroy(s->on_opencl);
@@ -42,68 +46,68 @@ static void switch_row(suite *s, const workload *w)
 static bool set_up(bench_case *c)
 {
     suite *s = c->suite;
-    const implementation *how = c->implementation;
+    const implementation *impl = c->implementation;
     if (s->current != c->work)
         switch_row(s, c->work);
 
-    problem **shared = !how->on_gpu                        ? &s->on_cpu
-                       : strcmp(how->backend, "cuda") == 0 ? &s->on_cuda
-                                                           : &s->on_opencl;
+    problem **shared = !impl->on_gpu                        ? &s->on_cpu
+                       : strcmp(impl->backend, "cuda") == 0 ? &s->on_cuda
+                                                            : &s->on_opencl;
     if (!*shared)
-        *shared = problem_create(c->work, how->on_gpu ? how->backend : NULL, s->settings);
+        *shared = problem_create(c->work, impl->on_gpu ? impl->backend : NULL, s->settings);
     if (!*shared)
         return false;
 
-    c->attempt.problem = *shared;
-    const verdict result = contest_hold(how->driver, &c->attempt);
-    s->wrong_results += result == VERDICT_WRONG && how->driver->role == ROLE_CONV;
-    return result == VERDICT_READY;
+    c->trial.problem = *shared;
+    const trial_status result = autotune(impl->driver, &c->trial);
+    s->wrong_results += result == TRIAL_WRONG && impl->driver->role == ROLE_CONV;
+    return result == TRIAL_READY;
 }
 
 static bool prepare_case(void *argument, harness_report *report)
 {
     bench_case *c = argument;
-    if (!c->attempt.state && !c->skipped[0] && !set_up(c))
+    if (!c->trial.state && !c->skipped[0] && !set_up(c))
         snprintf(c->skipped, sizeof c->skipped, "%s", failure_reason());
-    *report = (harness_report){c->attempt.label, c->attempt.flops, c->attempt.bytes};
-    return c->attempt.state || FAIL("%s", c->skipped);
+    *report = (harness_report){c->trial.label, c->trial.flops, c->trial.bytes};
+    return c->trial.state || FAIL("%s", c->skipped);
 }
 
 static bool run_case(void *argument, int64_t count)
 {
     bench_case *c = argument;
-    return attempt_repeat(c->implementation->driver, &c->attempt, count);
+    return trial_repeat(c->implementation->driver, &c->trial, count);
 }
 
-static void add_case(suite *s, const workload *w, const implementation *how, int threads)
+static void add_case(suite *s, const workload *w, const implementation *impl, int threads)
 {
-    if (!implementation_applies(how, w, threads))
+    if (!implementation_applies(impl, w, threads))
         return;
 
     bench_case *c = &s->cases[s->count++];
     *c = (bench_case){.suite = s,
                       .work = w,
-                      .implementation = how,
-                      .attempt = {.backend = how->backend,
-                                  .algorithm = s->settings->algorithm,
-                                  .threads = threads}};
+                      .implementation = impl,
+                      .trial = {.backend = impl->backend,
+                                .algorithm = s->settings->algorithm,
+                                .threads = threads}};
     char name[sizeof w->name + 64];
-    snprintf(name, sizeof name, "%s/%s/t%d", w->name, how->name, threads);
+    snprintf(name, sizeof name, "%s/%s/t%d", w->name, impl->name, threads);
     harness_add(name, prepare_case, run_case, c);
 }
 
 static void add_row(suite *s, const workload *w)
 {
     for (int i = 0; i < implementation_count; i++) {
-        const implementation *how = &implementations[i];
+        const implementation *impl = &implementations[i];
         conv_device_info cpu = CONV_DEVICE_INFO_INIT;
-        if (how->on_gpu) {
-            add_case(s, w, how, 1); /* To ask whether the GPU is there would start its driver. */
-        } else if (conv_device_query(how->backend, 0, &cpu) == CONV_OK) {
-            add_case(s, w, how, 1);
-            add_case(s, w, how, 2);
+        if (impl->on_gpu) {
+            add_case(s, w, impl, 1); /* To ask whether the GPU is there would start its driver. */
+        } else if (conv_device_query(impl->backend, 0, &cpu) == CONV_OK) {
+            add_case(s, w, impl, 1);
+            add_case(s, w, impl, 2);
             if (cpu.compute_units > 2)
-                add_case(s, w, how, (int)cpu.compute_units);
+                add_case(s, w, impl, (int)cpu.compute_units);
         }
     }
 }

@@ -1,24 +1,28 @@
+/* Checks a sample of a case's outputs against the float64 reference. */
 #include "check.h"
 
 #include "files/failure.h"
+#include "lcg.h"
 #include "operation.h"
-#include "random.h"
 #include "reference.h"
 
 #include <inttypes.h>
 
 enum { SAMPLES = 450 };
 
-/* Relative L2 error. The peers' leaves room for their FFT and Winograd, but not for TF32. */
+/* Relative L2 errors. The peers' tolerance allows for their FFT and Winograd, but not for TF32. */
 static const double float_tolerance = 2e-5, peer_float_tolerance = 1e-4, tf32_tolerance = 2e-3;
 
-/* Levels from the unrounded value. Peers use fixed-point weights, and round between passes. */
+/*
+ * Errors of integers from the unrounded value. Peers use fixed-point weights, and round between
+ * passes.
+ */
 static const double level_tolerance = 0.5, peer_level_tolerance = 2;
 
-/* Place 0 is the first index, 1 the last, and 2 any. */
-static int64_t pick(int place, int64_t size, uint64_t *seed)
+/* Picks an index: the first for `where` 0, the last for 1, and a random one for 2. */
+static int64_t pick(int where, int64_t size, uint64_t *seed)
 {
-    return place == 0 ? 0 : place == 1 ? size - 1 : (int64_t)random_bits(seed) % size;
+    return where == 0 ? 0 : where == 1 ? size - 1 : (int64_t)lcg_bits(seed) % size;
 }
 
 bool check_output(const problem *p, conv_border border, bool is_peer)
@@ -30,10 +34,10 @@ bool check_output(const problem *p, conv_border border, bool is_peer)
 
     for (int i = 0; i < SAMPLES; i++) {
         const bool on_grid = i < SAMPLES / 2; /* Corners, edges and the middle, in turn. */
-        const int places[4] = {2, 2, on_grid ? i % 3 : 2, on_grid ? i / 3 % 3 : 2};
+        const int wheres[4] = {2, 2, on_grid ? i % 3 : 2, on_grid ? i / 3 % 3 : 2};
         int64_t at[4];
         for (int axis = 0; axis < 4; axis++)
-            at[axis] = pick(places[axis], output->size[axis], &seed);
+            at[axis] = pick(wheres[axis], output->size[axis], &seed);
 
         const double exact = p->work->op->expect(p, border, at);
         const double found = reference_load(output, at[0], at[1], at[2], at[3]);

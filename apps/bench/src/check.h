@@ -1,3 +1,4 @@
+/* The correctness check that every case passes before it is timed. */
 #ifndef BENCH_CHECK_H
 #define BENCH_CHECK_H
 

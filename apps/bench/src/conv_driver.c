@@ -1,15 +1,15 @@
-/* conv itself, on any back end. */
+/* The driver that runs conv's plans and matchers, on any back end. */
 #include "driver.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct planned {
+typedef struct conv_state {
     conv_context *cpu;
     conv_plan *plan;
     conv_matcher *matcher;
     conv_tensor *maps;
-} planned;
+} conv_state;
 
 static bool applies(const workload *w, int threads, int candidate)
 {
@@ -18,7 +18,7 @@ static bool applies(const workload *w, int threads, int candidate)
     return is_convolution(w) || is_pooling(w) || w->op->kind == OP_ZNCC;
 }
 
-static bool open_cpu(const attempt *a, conv_context **ctx)
+static bool open_cpu(const trial *a, conv_context **ctx)
 {
     conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
     options.backend = a->backend;
@@ -29,10 +29,10 @@ static bool open_cpu(const attempt *a, conv_context **ctx)
            FAIL("conv would use %d threads, not %d", conv_context_threads(*ctx), a->threads);
 }
 
-static bool score_frames(const attempt *a)
+static bool score_frames(const trial *a)
 {
     const problem *p = a->problem;
-    const planned *s = a->state;
+    const conv_state *s = a->state;
     conv_map_options options = CONV_MAP_OPTIONS_INIT;
     options.stream = p->stream;
     for (int64_t image = 0; image < p->batch; image++) {
@@ -45,11 +45,11 @@ static bool score_frames(const attempt *a)
     return true;
 }
 
-static bool prepare_matcher(attempt *a, conv_context *ctx)
+static bool prepare_matcher(trial *a, conv_context *ctx)
 {
     const problem *p = a->problem;
     const workload *w = p->work;
-    planned *s = a->state;
+    conv_state *s = a->state;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
     options.algorithm = a->algorithm;
     s->maps = problem_allocate(p, w->k * sizeof *s->maps);
@@ -70,10 +70,10 @@ static bool prepare_matcher(attempt *a, conv_context *ctx)
     return ok;
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const problem *p = a->problem;
-    planned *s = a->state;
+    conv_state *s = a->state;
     if (!p->gpu && !open_cpu(a, &s->cpu))
         return false;
 
@@ -93,9 +93,9 @@ static bool prepare(attempt *a)
     return true;
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
-    const planned *s = a->state;
+    const conv_state *s = a->state;
     if (s->matcher)
         return score_frames(a);
     conv_run_options options = CONV_RUN_OPTIONS_INIT;
@@ -103,9 +103,9 @@ static bool run(attempt *a)
     return conv_ok(conv_plan_run(s->plan, &a->problem->input, &a->problem->output, &options));
 }
 
-static void release(attempt *a)
+static void release(trial *a)
 {
-    planned *s = a->state;
+    conv_state *s = a->state;
     free(s->maps);
     conv_matcher_destroy(s->matcher);
     conv_plan_destroy(s->plan);
@@ -114,7 +114,7 @@ static void release(attempt *a)
 
 const driver conv_driver = {.role = ROLE_CONV,
                             .candidate_count = 1,
-                            .state_size = sizeof(planned),
+                            .state_size = sizeof(conv_state),
                             .applies = applies,
                             .prepare = prepare,
                             .run = run,

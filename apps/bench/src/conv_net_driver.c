@@ -1,3 +1,4 @@
+/* The drivers that run a network, or the face detector, with conv. */
 #include "net_driver.h"
 #include "problem.h"
 
@@ -26,7 +27,7 @@ static bool allocate(net_state *s, conv_buffer_kind kind, conv_tensor *view)
     return true;
 }
 
-static bool open_with_input(net_attempt *a, conv_buffer_kind kind)
+static bool open_with_input(net_trial *a, conv_buffer_kind kind)
 {
     net_state *s = a->state;
     conv_context_options options = CONV_CONTEXT_OPTIONS_INIT;
@@ -38,7 +39,7 @@ static bool open_with_input(net_attempt *a, conv_buffer_kind kind)
            conv_ok(conv_stream_wait(s->ctx, NULL));
 }
 
-static bool describe(net_attempt *a, const conv_net *net)
+static bool describe(net_trial *a, const conv_net *net)
 {
     const net_state *s = a->state;
     conv_job job = CONV_JOB_INIT;
@@ -49,7 +50,7 @@ static bool describe(net_attempt *a, const conv_net *net)
     return ok;
 }
 
-static bool prepare_net(net_attempt *a)
+static bool prepare_net(net_trial *a)
 {
     net_state *s = a->state;
     conv_net_options net = CONV_NET_OPTIONS_INIT;
@@ -70,7 +71,7 @@ static bool prepare_net(net_attempt *a)
     return describe(a, s->net);
 }
 
-static bool run_net(net_attempt *a, int64_t count)
+static bool run_net(net_trial *a, int64_t count)
 {
     net_state *s = a->state;
     while (count-- > 0)
@@ -79,7 +80,7 @@ static bool run_net(net_attempt *a, int64_t count)
     return conv_ok(conv_stream_wait(s->ctx, NULL));
 }
 
-static bool deliver_outputs(net_attempt *a, float *results, size_t *count)
+static bool fetch_outputs(net_trial *a, float *results, size_t *count)
 {
     const net_state *s = a->state;
     *count = 0;
@@ -95,7 +96,7 @@ static bool deliver_outputs(net_attempt *a, float *results, size_t *count)
     return conv_ok(conv_stream_wait(s->ctx, NULL));
 }
 
-static bool prepare_detector(net_attempt *a)
+static bool prepare_detector(net_trial *a)
 {
     net_state *s = a->state;
     conv_net_options net = CONV_NET_OPTIONS_INIT;
@@ -112,7 +113,7 @@ static bool prepare_detector(net_attempt *a)
            describe(a, conv_detector_net(s->detector));
 }
 
-static bool run_detector(net_attempt *a, int64_t count)
+static bool run_detector(net_trial *a, int64_t count)
 {
     net_state *s = a->state;
     while (count-- > 0) {
@@ -123,7 +124,7 @@ static bool run_detector(net_attempt *a, int64_t count)
     return true;
 }
 
-static bool deliver_boxes(net_attempt *a, float *results, size_t *count)
+static bool fetch_boxes(net_trial *a, float *results, size_t *count)
 {
     const net_state *s = a->state;
     *count = 0;
@@ -135,7 +136,7 @@ static bool deliver_boxes(net_attempt *a, float *results, size_t *count)
     return s->face_count > 0 || FAIL("no face was found");
 }
 
-static void release(net_attempt *a)
+static void release(net_trial *a)
 {
     net_state *s = a->state;
     conv_net_destroy(s->net);
@@ -145,7 +146,7 @@ static void release(net_attempt *a)
     conv_context_destroy(s->ctx);
 }
 
-const net_driver conv_net_driver = {sizeof(net_state), prepare_net, run_net, deliver_outputs,
+const net_driver conv_net_driver = {sizeof(net_state), prepare_net, run_net, fetch_outputs,
                                     release};
-const net_driver conv_face_driver = {sizeof(net_state), prepare_detector, run_detector,
-                                     deliver_boxes, release};
+const net_driver conv_face_driver = {sizeof(net_state), prepare_detector, run_detector, fetch_boxes,
+                                     release};

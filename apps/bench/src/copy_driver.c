@@ -1,4 +1,7 @@
-/* The memory ceiling: a plain copy between the row's own buffers, as long as the shorter one. */
+/*
+ * A driver that measures memory bandwidth: it copies between the row's input and output buffers,
+ * over the length of the shorter one.
+ */
 #include "driver.h"
 
 #include <stdio.h>
@@ -10,7 +13,7 @@ static bool applies(const workload *w, int threads, int candidate)
     return threads == 1;
 }
 
-static bool prepare(attempt *a)
+static bool prepare(trial *a)
 {
     const size_t input = tensor_bytes(&a->problem->input);
     const size_t output = tensor_bytes(&a->problem->output);
@@ -23,7 +26,7 @@ static bool prepare(attempt *a)
     return true;
 }
 
-static bool run(attempt *a)
+static bool run(trial *a)
 {
     const problem *p = a->problem;
     const size_t count = *(const size_t *)a->state;
@@ -36,7 +39,7 @@ static bool run(attempt *a)
     return conv_ok(conv_copy(p->gpu, &from, &to, p->stream));
 }
 
-const driver copy_driver = {.role = ROLE_CEILING,
+const driver copy_driver = {.role = ROLE_BANDWIDTH,
                             .candidate_count = 1,
                             .state_size = sizeof(size_t),
                             .applies = applies,

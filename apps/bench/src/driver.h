@@ -5,8 +5,8 @@
 #include "files/failure.h"
 #include "operation.h"
 
-/* One way to do a problem, ready to run. */
-typedef struct attempt {
+/* A trial is one candidate of a driver, on one problem and one thread count. */
+typedef struct trial {
     const struct problem *problem;
     const char *backend;   /* conv's name for the device. */
     const char *algorithm; /* For conv to force; NULL leaves it the choice. */
@@ -18,12 +18,12 @@ typedef struct attempt {
     char label[160];
     conv_border border;
     double flops, bytes;
-} attempt;
+} trial;
 
 typedef enum driver_role {
     ROLE_CONV,
-    ROLE_PEER,   /* Checked with a wider tolerance, and a wrong result is not our failure. */
-    ROLE_CEILING /* Computes nothing that could be checked. */
+    ROLE_PEER,     /* Checked with a wider tolerance, and a wrong result is not our failure. */
+    ROLE_BANDWIDTH /* Computes nothing that could be checked. */
 } driver_role;
 
 typedef struct driver {
@@ -33,13 +33,13 @@ typedef struct driver {
     size_t state_size;
     /* Allocates nothing and starts no device. */
     bool (*applies)(const workload *w, int threads, int candidate);
-    bool (*prepare)(attempt *a);
+    bool (*prepare)(trial *a);
     /* The only timed step. On a GPU it queues the work and returns. */
-    bool (*run)(attempt *a);
-    /* Optional: moves the result from a layout of the library's own to the problem's output. */
-    bool (*deliver)(attempt *a);
+    bool (*run)(trial *a);
+    /* Optional: converts the result from the library's own layout into the problem's output. */
+    bool (*fetch)(trial *a);
     /* Optional. Also called after prepare() has failed. */
-    void (*release)(attempt *a);
+    void (*release)(trial *a);
 } driver;
 
 extern const driver conv_driver, copy_driver;

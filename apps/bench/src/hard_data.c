@@ -6,7 +6,7 @@
  */
 #define _POSIX_C_SOURCE 200809L
 
-#include "random.h"
+#include "lcg.h"
 
 #include <conv/conv.h>
 
@@ -16,11 +16,13 @@
 #include <string.h>
 #include <time.h>
 
-/* Noise from `low` to `high`, with `value` on a share of the samples, or else on the left half. */
+/*
+ * Noise from `low` to `high`, with `value` on a fraction of the samples, or for 0 on the left half.
+ */
 typedef struct scene {
     const char *name;
     float low, high, value;
-    double share;
+    double fraction;
 } scene;
 
 static const scene SCENES[] = {{"clean, us", 0.5F, 1.5F, 1, 1e-3},
@@ -73,9 +75,9 @@ static void draw(const job *j, const scene *s)
     float *samples = j->host.data;
     uint64_t state = 1;
     for (int64_t i = 0; i < side * side; i++) {
-        const float noise = s->low + (s->high - s->low) * (random_signed(&state) + 1) / 2;
+        const float noise = s->low + (s->high - s->low) * (lcg_signed(&state) + 1) / 2;
         const int is_special =
-            s->share > 0 ? random_bits(&state) < s->share * UINT32_MAX : i % side < side / 2;
+            s->fraction > 0 ? lcg_bits(&state) < s->fraction * UINT32_MAX : i % side < side / 2;
         samples[i] = is_special ? s->value : noise;
     }
     check(conv_copy(j->ctx, &j->host, &j->in, NULL));
@@ -94,13 +96,13 @@ static double seconds_each(const job *j, int runs)
     return (now() - start) / runs;
 }
 
-static double least_seconds(const job *j)
+static double min_seconds(const job *j)
 {
-    seconds_each(j, 1); /* This one may compile kernels, or make spectra. */
-    double least = seconds_each(j, 1);
-    for (int round = 0; round < ROUNDS && least < 0.1; round++)
-        least = fmin(least, seconds_each(j, 1 + (int)(2e-3 / least)));
-    return least;
+    seconds_each(j, 1); /* A warm-up, which may compile kernels or make spectra. */
+    double best = seconds_each(j, 1);
+    for (int round = 0; round < ROUNDS && best < 0.1; round++)
+        best = fmin(best, seconds_each(j, 1 + (int)(2e-3 / best)));
+    return best;
 }
 
 /* "gauss" is separable and "blur" is its product; "signed" and the template "ccorr" are noise. */
@@ -114,7 +116,7 @@ static void prepare(job *j, const char *kind, int64_t size)
         line[i] /= sum;
     for (int64_t i = 0; i < size * size; i++)
         weights[i] = strcmp(kind, "blur") == 0 ? line[i / size] * line[i % size]
-                                               : random_signed(&state) / (float)(size * size);
+                                               : lcg_signed(&state) / (float)(size * size);
 
     conv_desc desc = CONV_DESC_INIT;
     desc.padding = CONV_PAD_SAME;
@@ -123,14 +125,14 @@ static void prepare(job *j, const char *kind, int64_t size)
         desc.column = desc.row = conv_tensor_vector(line, size);
     else
         desc.weights = conv_tensor_matrix(weights, size, size);
-    conv_template part = CONV_TEMPLATE_INIT;
+    conv_template templ = CONV_TEMPLATE_INIT;
     conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
-    part.image = conv_tensor_planar(weights, CONV_F32, 1, 1, size, size);
+    templ.image = conv_tensor_planar(weights, CONV_F32, 1, 1, size, size);
     options.method = CONV_CCORR;
     j->plan = NULL;
     j->matcher = NULL;
     check(strcmp(kind, "ccorr") == 0
-              ? conv_matcher_create(j->ctx, &part, 1, &options, &j->matcher)
+              ? conv_matcher_create(j->ctx, &templ, 1, &options, &j->matcher)
               : conv_plan_create(j->ctx, &desc, &j->in, &j->out, NULL, &j->plan));
     free(line);
     free(weights);
@@ -150,7 +152,7 @@ static void time_kernel(job *j, char *name)
     double clean = 0;
     for (int i = 0; i < SCENE_COUNT; i++) {
         draw(j, &SCENES[i]);
-        const double seconds = least_seconds(j);
+        const double seconds = min_seconds(j);
         clean = i == 0 ? seconds : clean;
         printf(" %9.1f", i == 0 ? seconds * 1e6 : seconds / clean);
     }

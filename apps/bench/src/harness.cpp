@@ -1,3 +1,4 @@
+// Wraps Google Benchmark in the C interface of harness.h.
 extern "C" {
 #include "harness.h"
 #include "files/failure.h"

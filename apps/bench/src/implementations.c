@@ -1,3 +1,4 @@
+/* The table of implementations that this build can time. */
 #include "implementations.h"
 
 const implementation implementations[] = {
@@ -36,10 +37,10 @@ const implementation implementations[] = {
 
 const int implementation_count = sizeof implementations / sizeof *implementations;
 
-bool implementation_applies(const implementation *how, const workload *w, int threads)
+bool implementation_applies(const implementation *impl, const workload *w, int threads)
 {
-    for (int candidate = 0; candidate < how->driver->candidate_count; candidate++)
-        if (how->driver->applies(w, threads, candidate))
+    for (int candidate = 0; candidate < impl->driver->candidate_count; candidate++)
+        if (impl->driver->applies(w, threads, candidate))
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-/* What can be timed: a driver on a device. */
+/* An implementation is a driver on a back end, under the name that its cases show. */
 #ifndef BENCH_IMPLEMENTATIONS_H
 #define BENCH_IMPLEMENTATIONS_H
 
@@ -14,7 +14,7 @@ typedef struct implementation {
 extern const implementation implementations[];
 extern const int implementation_count;
 
-/* Whether any of its candidates takes the row. */
-bool implementation_applies(const implementation *how, const workload *w, int threads);
+/* Whether any of the driver's candidates applies to the row. */
+bool implementation_applies(const implementation *impl, const workload *w, int threads);
 
 #endif

@@ -1,7 +1,8 @@
+/* Draws or loads the frames and templates of the matching jobs. */
 #include "job_scene.h"
 
 #include "files/failure.h"
-#include "random.h"
+#include "lcg.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,42 +14,42 @@
 
 static const double PI = 3.14159265358979323846;
 
-static bool allocate(int64_t h, int64_t w, int value, conv_tensor *picture)
+static bool allocate(int64_t h, int64_t w, int value, conv_tensor *image)
 {
-    *picture = conv_tensor_planar(NULL, CONV_U8, 1, 1, h, w);
-    picture->data = malloc((size_t)(h * w));
-    if (!picture->data)
-        return FAIL("no memory for a picture");
-    memset(picture->data, value, (size_t)(h * w));
+    *image = conv_tensor_planar(NULL, CONV_U8, 1, 1, h, w);
+    image->data = malloc((size_t)(h * w));
+    if (!image->data)
+        return FAIL("no memory for an image");
+    memset(image->data, value, (size_t)(h * w));
     return true;
 }
 
-/* A grey level, by the distance from the part's centre. */
+/* Returns what template `index` adds to the grey level at (y, x) from its centre. */
 typedef double shading(int64_t index, double y, double x);
 
-/* Adds the part to what is there, out to `reach` pixels from its centre. */
-static void draw(const conv_tensor *picture, shading *shade, const conv_hit *pose, int64_t reach)
+/* Adds a template to the image at a pose, out to `radius` pixels from its centre. */
+static void draw(const conv_tensor *image, shading *shade, const conv_hit *pose, int64_t radius)
 {
     const double cosine = cos(pose->angle * PI / 180), sine = sin(pose->angle * PI / 180);
-    for (int64_t row = (int64_t)pose->cy - reach; row <= (int64_t)pose->cy + reach; row++) {
-        for (int64_t col = (int64_t)pose->cx - reach; col <= (int64_t)pose->cx + reach; col++) {
+    for (int64_t row = (int64_t)pose->cy - radius; row <= (int64_t)pose->cy + radius; row++) {
+        for (int64_t col = (int64_t)pose->cx - radius; col <= (int64_t)pose->cx + radius; col++) {
             const double y = (double)row - pose->cy, x = (double)col - pose->cx;
-            uint8_t *pixel = (uint8_t *)picture->data + row * picture->size[3] + col;
+            uint8_t *pixel = (uint8_t *)image->data + row * image->size[3] + col;
             const double added = shade(pose->index, y * cosine + x * sine, x * cosine - y * sine);
             *pixel = (uint8_t)fmin(fmax(*pixel + added + 0.5, 0), 255);
         }
     }
 }
 
-static bool add_part(job_scene *scene, int64_t side, int background, shading *shade)
+static bool add_template(job_scene *scene, int64_t side, int background, shading *shade)
 {
-    const int index = scene->part_count++;
+    const int index = scene->template_count++;
     const double centre = (double)(side - 1) / 2;
-    scene->parts[index] = (conv_template)CONV_TEMPLATE_INIT;
-    if (!allocate(side, side, background, &scene->parts[index].image))
+    scene->templates[index] = (conv_template)CONV_TEMPLATE_INIT;
+    if (!allocate(side, side, background, &scene->templates[index].image))
         return false;
-    draw(&scene->parts[index].image, shade, &(conv_hit){.index = index, .cy = centre, .cx = centre},
-         (side - 1) / 2);
+    draw(&scene->templates[index].image, shade,
+         &(conv_hit){.index = index, .cy = centre, .cx = centre}, (side - 1) / 2);
     return true;
 }
 
@@ -64,8 +65,8 @@ bool scene_of_welds(const settings *s, job_scene *scene)
     (void)s;
     scene->options = (conv_matcher_options)CONV_MATCHER_OPTIONS_INIT;
     bool ok = allocate(SIDE, SIDE, 0, &scene->frame);
-    while (ok && scene->part_count < MAX_JOB_TEMPLATES)
-        ok = add_part(scene, PART, GREY, weld);
+    while (ok && scene->template_count < MAX_JOB_TEMPLATES)
+        ok = add_template(scene, PART, GREY, weld);
     if (!ok)
         return false;
 
@@ -73,10 +74,10 @@ bool scene_of_welds(const settings *s, job_scene *scene)
     uint8_t *pixel = scene->frame.data;
     for (int y = 0; y < SIDE; y++)
         for (int x = 0; x < SIDE; x++)
-            *pixel++ = (uint8_t)(GREY + (x - y) / 200 + (int)(NOISE * random_signed(&random)));
+            *pixel++ = (uint8_t)(GREY + (x - y) / 200 + (int)(NOISE * lcg_signed(&random)));
     for (int i = 0; i < ROWS * COLUMNS; i++) {
-        const uint32_t y = 100 + i / COLUMNS * 800 + random_bits(&random) % 500;
-        const uint32_t x = 100 + i % COLUMNS * 600 + random_bits(&random) % 500;
+        const uint32_t y = 100 + i / COLUMNS * 800 + lcg_bits(&random) % 500;
+        const uint32_t x = 100 + i % COLUMNS * 600 + lcg_bits(&random) % 500;
         scene->hits[i] = (conv_hit){.index = i % MAX_JOB_TEMPLATES, .cy = y, .cx = x};
         draw(&scene->frame, weld, &scene->hits[scene->hit_count++], PART / 2);
     }
@@ -91,7 +92,7 @@ static double clip(int64_t index, double y, double x)
     return -255 * fmin(fmax(fmax(ring, 14 - hypot(y + 58, x)) + 0.5, 0), 1);
 }
 
-static bool load(const char *folder, const char *name, conv_tensor *picture)
+static bool load(const char *folder, const char *name, conv_tensor *image)
 {
 #ifdef BENCH_HAS_STB
     char path[4096];
@@ -100,10 +101,10 @@ static bool load(const char *folder, const char *name, conv_tensor *picture)
     void *pixels = stbi_load(path, &w, &h, &channels, 1);
     if (!pixels)
         return FAIL("%s: %s", path, stbi_failure_reason());
-    *picture = conv_tensor_planar(pixels, CONV_U8, 1, 1, h, w);
+    *image = conv_tensor_planar(pixels, CONV_U8, 1, 1, h, w);
     return true;
 #else
-    (void)picture;
+    (void)image;
     return FAIL("%s/%s: this build has no stb_image to read it with", folder, name);
 #endif
 }
@@ -120,11 +121,11 @@ bool scene_of_clips(const settings *s, job_scene *scene)
     scene->hit_count = sizeof POSES / sizeof *POSES;
     memcpy(scene->hits, POSES, sizeof POSES);
     if (s->clips) {
-        scene->parts[scene->part_count++] = (conv_template)CONV_TEMPLATE_INIT;
+        scene->templates[scene->template_count++] = (conv_template)CONV_TEMPLATE_INIT;
         return load(s->clips, "clips.png", &scene->frame) &&
-               load(s->clips, "clips.template.png", &scene->parts[0].image);
+               load(s->clips, "clips.template.png", &scene->templates[0].image);
     }
-    if (!allocate(480, 640, 255, &scene->frame) || !add_part(scene, 200, 255, clip))
+    if (!allocate(480, 640, 255, &scene->frame) || !add_template(scene, 200, 255, clip))
         return false;
     for (int i = 0; i < scene->hit_count; i++)
         draw(&scene->frame, clip, &POSES[i], 100);
@@ -134,7 +135,7 @@ bool scene_of_clips(const settings *s, job_scene *scene)
 void job_scene_free(job_scene *scene)
 {
     free(scene->frame.data);
-    for (int i = 0; i < scene->part_count; i++)
-        free(scene->parts[i].image.data);
-    *scene = (job_scene){.part_count = 0};
+    for (int i = 0; i < scene->template_count; i++)
+        free(scene->templates[i].image.data);
+    *scene = (job_scene){.template_count = 0};
 }

@@ -10,10 +10,10 @@ enum { MAX_JOB_TEMPLATES = 3, MAX_JOB_HITS = 64 };
 
 typedef struct job_scene {
     conv_tensor frame;
-    conv_template parts[MAX_JOB_TEMPLATES];
-    int part_count;
+    conv_template templates[MAX_JOB_TEMPLATES];
+    int template_count;
     conv_matcher_options options;
-    conv_hit hits[MAX_JOB_HITS]; /* Where the parts are. */
+    conv_hit hits[MAX_JOB_HITS]; /* Where the templates were drawn. */
     int hit_count;
 } job_scene;
 
@@ -22,7 +22,10 @@ bool scene_of_welds(const settings *s, job_scene *scene);
 bool scene_of_clips(const settings *s, job_scene *scene);
 void job_scene_free(job_scene *scene);
 
-/* One matchTemplate for each template, upright, into maps that `*maps` keeps; at first NULL. */
+/*
+ * Runs matchTemplate once for each template, unrotated. `*maps`, at first NULL, keeps the score
+ * maps.
+ */
 bool opencv_match(const job_scene *scene, void **maps);
 void opencv_match_release(void *maps);
 

@@ -1,3 +1,4 @@
+/* Registers, checks and times the matching jobs. */
 #include "jobs.h"
 
 #include "files/failure.h"
@@ -63,19 +64,19 @@ static bool run(void *argument, int64_t count)
     return true;
 }
 
-/* To a pixel and a degree. */
+/* Checks that every template is found, to within a pixel and a degree. */
 static bool check_hits(const job_case *c)
 {
     const job_scene *scene = &c->job->scene;
     if (c->hit_count != (size_t)scene->hit_count)
         return FAIL("%zu hits, but the frame holds %d parts", c->hit_count, scene->hit_count);
-    for (const conv_hit *part = scene->hits; part < scene->hits + scene->hit_count; part++) {
+    for (const conv_hit *truth = scene->hits; truth < scene->hits + scene->hit_count; truth++) {
         bool found = false;
         for (const conv_hit *hit = c->hits; hit < c->hits + c->hit_count; hit++)
-            found |= hit->index == part->index && fabs(hit->angle - part->angle) <= 1 &&
-                     hypot(hit->cy - part->cy, hit->cx - part->cx) <= 1;
+            found |= hit->index == truth->index && fabs(hit->angle - truth->angle) <= 1 &&
+                     hypot(hit->cy - truth->cy, hit->cx - truth->cx) <= 1;
         if (!found)
-            return FAIL("the part at x %g, y %g was not found", part->cx, part->cy);
+            return FAIL("the part at x %g, y %g was not found", truth->cx, truth->cy);
     }
     return true;
 }
@@ -88,7 +89,7 @@ static bool set_up(job_case *c)
         return false;
     }
     if (!c->backend) {
-        snprintf(c->label, sizeof c->label, "%d x matchTemplate, upright", scene->part_count);
+        snprintf(c->label, sizeof c->label, "%d x matchTemplate, unrotated", scene->template_count);
         return run_once(c);
     }
     conv_context_options context = CONV_CONTEXT_OPTIONS_INIT;
@@ -100,8 +101,8 @@ static bool set_up(job_case *c)
         !conv_ok(conv_buffer_create_like(c->ctx, CONV_BUFFER_PAGE_LOCKED, CONV_ROWS_PACKED,
                                          &scene->frame, &c->frame, &c->buffer)) ||
         !conv_ok(conv_copy(c->ctx, &scene->frame, &c->frame, NULL)) ||
-        !conv_ok(conv_matcher_create(c->ctx, scene->parts, (size_t)scene->part_count, &options,
-                                     &c->matcher)) ||
+        !conv_ok(conv_matcher_create(c->ctx, scene->templates, (size_t)scene->template_count,
+                                     &options, &c->matcher)) ||
         !run_once(c))
         return false;
     snprintf(c->label, sizeof c->label, "%s %s, %zu hits, %.1f MB of workspace",
@@ -120,12 +121,14 @@ static bool prepare(void *argument, harness_report *report)
     if (c->skipped[0])
         return FAIL("%s", c->skipped);
     const double bytes = (double)tensor_bytes(&scene->frame);
-    const double taps = (double)tensor_bytes(&scene->parts[0].image) * scene->part_count;
+    const double taps = (double)tensor_bytes(&scene->templates[0].image) * scene->template_count;
     *report = (harness_report){c->label, 2 * bytes * taps, bytes};
     return true;
 }
 
-/* With 0 threads, conv takes all for the host's share of the work, and the name says t1. */
+/*
+ * With 0 threads, conv uses all CPUs for the host's part of the work, and the case's name says t1.
+ */
 static void add_case(job *work, const settings *s, const char *backend, int threads)
 {
     job_case *c = &cases[case_count++];

@@ -6,7 +6,7 @@
 
 void jobs_add(const settings *s);
 
-/* After the run: frees them, and fails if conv's hits were wrong in any. */
+/* Frees the jobs after the run, and fails if conv's hits were wrong in any. */
 bool jobs_finish(void);
 
 #endif

@@ -1,6 +1,7 @@
+/* Writes ResNet-50 and MobileNetV2 as ONNX models. */
 #include "net_models.h"
 
-#include "random.h"
+#include "lcg.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -25,7 +26,7 @@ static void add_random(classifier *c, char letter, const char *sizes, double lim
     snprintf(name, sizeof name, "%c%d", letter, c->count);
     float *values = writer_weights(c->w, name, sizes, &count);
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)limit * random_signed(&c->seed);
+        values[i] = (float)limit * lcg_signed(&c->seed);
 }
 
 static value activate(classifier *c, value x, activation after)
@@ -37,7 +38,10 @@ static value activate(classifier *c, value x, activation after)
     return (value){c->count, x.channels};
 }
 
-/* The weights' range keeps the values' size about the same from layer to layer. */
+/*
+ * The weights are scaled as in He initialisation, so activations keep their size from layer to
+ * layer.
+ */
 static value convolve(classifier *c, value x, int channels, int side, int stride, int groups,
                       activation after)
 {

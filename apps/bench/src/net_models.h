@@ -1,4 +1,4 @@
-/* Classifiers for 224x224 pictures, with seeded weights into which the batch norms are folded. */
+/* Classifiers for 224x224 images, with seeded weights into which the batch norms are folded. */
 #ifndef BENCH_NET_MODELS_H
 #define BENCH_NET_MODELS_H
 

@@ -1,11 +1,12 @@
+/* Registers, checks and times the cases that run whole networks. */
 #include "nets.h"
 
 #include "files/input.h"
 #include "harness.h"
+#include "lcg.h"
 #include "net_driver.h"
 #include "net_models.h"
 #include "problem.h"
-#include "random.h"
 
 #ifdef BENCH_HAS_STB
 #include <stb_image.h>
@@ -26,20 +27,23 @@ typedef struct network {
 typedef struct net_case {
     const network *network;
     const net_driver *driver;
-    net_attempt attempt; /* Has state while the case is set up. */
+    net_trial trial; /* Has state while the case is set up. */
     char skipped[256];
     bool is_wrong;
 } net_case;
 
-/* A batch holds one picture many times, so the reference needs to run only one. */
-typedef struct materials {
+/*
+ * A network's model, input and expected output. A batch repeats one image, so the reference runs
+ * only one.
+ */
+typedef struct network_data {
     const network *network;
     writer *written;
     input file;
-    net_attempt blank;
+    net_trial blank;
     size_t expected_count;
     float expected[MAX_NET_RESULTS];
-} materials;
+} network_data;
 
 static const network networks[] = {
     {"net_yunet_640", NULL, 1, 480, 640, false},
@@ -61,9 +65,9 @@ enum {
 static net_case cases[NETWORK_COUNT * (3 * (CPU_COUNT + 1) + 2)];
 static int case_count;
 static const settings *chosen;
-static materials current; /* Only the network that ran last holds memory. */
+static network_data current; /* Only the network that ran last holds memory. */
 
-static void release(const net_driver *driver, net_attempt *a)
+static void release(const net_driver *driver, net_trial *a)
 {
     if (a->state)
         driver->release(a);
@@ -71,10 +75,10 @@ static void release(const net_driver *driver, net_attempt *a)
     a->state = NULL;
 }
 
-static void drop_materials(void)
+static void free_network_data(void)
 {
     for (net_case *c = cases; c < cases + case_count; c++)
-        release(c->driver, &c->attempt);
+        release(c->driver, &c->trial);
     writer_destroy(current.written);
     input_free(&current.file);
     free(current.blank.input.data);
@@ -129,10 +133,10 @@ static bool make_input(const network *n)
         return FAIL("no memory for the input");
     if (n->finds_faces)
         return paste_photo(view->data, n->height, n->width);
-    for (int picture = 0; picture < n->batch; picture++) {
+    for (int image = 0; image < n->batch; image++) {
         uint64_t seed = 1;
         for (int i = 0; i < 3 * n->height * n->width; i++)
-            *values++ = n->write ? random_signed(&seed) : 127 * (1 + random_signed(&seed));
+            *values++ = n->write ? lcg_signed(&seed) : 127 * (1 + lcg_signed(&seed));
     }
     return true;
 }
@@ -142,22 +146,25 @@ static const net_driver *conv_driver_for(const network *n)
     return n->finds_faces ? &conv_face_driver : &conv_net_driver;
 }
 
-static bool run_first_pass(const net_driver *driver, net_attempt *a, float *results, size_t *count)
+static bool run_first_pass(const net_driver *driver, net_trial *a, float *results, size_t *count)
 {
     a->state = calloc(1, driver->state_size);
     if (!a->state)
         return FAIL("no memory for the case");
-    return driver->prepare(a) && driver->run(a, 1) && driver->deliver(a, results, count);
+    return driver->prepare(a) && driver->run(a, 1) && driver->fetch(a, results, count);
 }
 
-/* From ONNX Runtime where it can be had, and else from conv's scalar back end. */
+/*
+ * Computes the expected output with ONNX Runtime if it is built, and else with conv's scalar back
+ * end.
+ */
 static bool make_expected(const network *n)
 {
     const net_driver *driver = conv_driver_for(n);
 #ifdef BENCH_HAS_ONNXRUNTIME
     driver = n->finds_faces ? driver : &onnxruntime_driver;
 #endif
-    net_attempt a = current.blank;
+    net_trial a = current.blank;
     a.input.size[0] = 1;
     a.backend = "scalar";
     const bool ok = run_first_pass(driver, &a, current.expected, &current.expected_count);
@@ -185,40 +192,40 @@ static bool set_up(net_case *c)
     static float results[MAX_NET_RESULTS];
     const network *n = c->network;
     if (current.network != n) {
-        drop_materials();
+        free_network_data();
         if (!make_model(n) || !make_input(n) || !make_expected(n))
             return false;
         current.network = n;
     }
-    c->attempt.model = current.blank.model;
-    c->attempt.model_size = current.blank.model_size;
-    c->attempt.input = current.blank.input;
+    c->trial.model = current.blank.model;
+    c->trial.model_size = current.blank.model_size;
+    c->trial.input = current.blank.input;
     size_t count;
-    if (!run_first_pass(c->driver, &c->attempt, results, &count))
+    if (!run_first_pass(c->driver, &c->trial, results, &count))
         return false;
     const bool is_right = check_results(n, results, count);
-    c->is_wrong = !is_right && c->attempt.backend;
+    c->is_wrong = !is_right && c->trial.backend;
     return is_right;
 }
 
 static bool prepare(void *argument, harness_report *report)
 {
     net_case *c = argument;
-    if (!c->attempt.state && !c->skipped[0] && !set_up(c))
+    if (!c->trial.state && !c->skipped[0] && !set_up(c))
         snprintf(c->skipped, sizeof c->skipped, "%s", failure_reason());
     if (c->skipped[0])
         return FAIL("%s", c->skipped);
     /* The threads of the case before this one spin for a while, and would take a core. */
     nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
-    *report = (harness_report){c->attempt.label, c->attempt.flops,
-                               (double)tensor_bytes(&c->attempt.input)};
+    *report =
+        (harness_report){c->trial.label, c->trial.flops, (double)tensor_bytes(&c->trial.input)};
     return true;
 }
 
 static bool run(void *argument, int64_t count)
 {
     net_case *c = argument;
-    return c->driver->run(&c->attempt, count);
+    return c->driver->run(&c->trial, count);
 }
 
 /* Without a back end, the case is ONNX Runtime's. */
@@ -226,10 +233,10 @@ static void add_case(const network *n, const net_driver *driver, const char *bac
 {
     net_case *c = &cases[case_count++];
     *c = (net_case){.network = n, .driver = driver};
-    c->attempt = (net_attempt){.backend = backend,
-                               .algorithm = chosen->algorithm,
-                               .precision = chosen->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32,
-                               .threads = threads};
+    c->trial = (net_trial){.backend = backend,
+                           .algorithm = chosen->algorithm,
+                           .precision = chosen->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32,
+                           .threads = threads};
     char name[64];
     snprintf(name, sizeof name, "%s/%s%s/t%d", n->name, backend ? "conv_" : "onnxruntime",
              backend ? backend : "", threads);
@@ -269,7 +276,7 @@ void nets_add(const settings *s)
 bool nets_finish(void)
 {
     int wrong = 0;
-    drop_materials();
+    free_network_data();
     for (const net_case *c = cases; c < cases + case_count; c++)
         wrong += c->is_wrong;
     return wrong == 0 || FAIL("conv's networks were wrong in %d of the cases", wrong);

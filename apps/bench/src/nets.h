@@ -1,4 +1,4 @@
-/* Whole networks, and face detection from a picture on the host to a list of faces there. */
+/* Cases that time whole networks, and face detection from a host image to a host list of faces. */
 #ifndef BENCH_NETS_H
 #define BENCH_NETS_H
 
@@ -6,7 +6,7 @@
 
 void nets_add(const settings *s);
 
-/* After the run: frees them, and fails if conv's results were wrong in any. */
+/* Frees the networks after the run, and fails if conv's results were wrong in any. */
 bool nets_finish(void);
 
 #endif

@@ -1,13 +1,17 @@
+/* The table of ops: how each makes its weights and description, and computes an exact output. */
 #include "operation.h"
 
 #include "files/failure.h"
-#include "random.h"
+#include "lcg.h"
 #include "reference.h"
 #include "reference_pool.h"
 
 #include <string.h>
 
-/* All but the weights' values and form, for `count` weights of which each output meets `taps`. */
+/*
+ * Fills in all of the description but the weights, and allocates `count` weights. Each output sums
+ * `taps` products.
+ */
 static bool describe_convolution(problem *p, int64_t count, int64_t taps)
 {
     const workload *w = p->work;
@@ -38,7 +42,7 @@ static bool describe_random(problem *p, int64_t filters, int64_t taps)
     const bool is_mean = p->work->type != CONV_F32;
     uint64_t seed = 2;
     for (int64_t i = 0; i < filters * taps; i++)
-        p->weights[i] = random_signed(&seed) + (is_mean ? 1.25F : 0);
+        p->weights[i] = lcg_signed(&seed) + (is_mean ? 1.25F : 0);
     for (int64_t k = 0; is_mean && k < filters; k++)
         scale_to_unit_sum(p->weights + k * taps, taps);
     return true;
@@ -123,7 +127,7 @@ static double expect_zncc(const problem *p, conv_border border, const int64_t at
     return products / sqrt(window_squares * template_squares);
 }
 
-/* The weights are those of the box filter that an average is, for peers that want it so. */
+/* Also makes the weights of the equivalent box filter, for peers that compute an average as one. */
 static bool describe_pooling(problem *p)
 {
     const workload *w = p->work;

@@ -1,4 +1,4 @@
-/* What the `op` column can name. */
+/* The operations that the `op` column of a workload table can name. */
 #ifndef BENCH_OPERATION_H
 #define BENCH_OPERATION_H
 
@@ -7,8 +7,8 @@
 typedef enum operation_kind {
     OP_FILTER_BANK, /* Weights are [k][c / groups][kh][kw]. */
     OP_FILTER,      /* One [kh][kw] kernel for all channels. */
-    OP_GAUSSIAN,    /* Likewise, given as a column and a row. */
-    OP_ZNCC,        /* A map for each template; they lie as the filters of a bank do. */
+    OP_GAUSSIAN,    /* One Gaussian for all channels, as a column and a row. */
+    OP_ZNCC,        /* A score map for each template. Templates are laid out as a filter bank. */
     OP_AVERAGE_POOL,
     OP_MAX_POOL
 } operation_kind;
@@ -16,7 +16,7 @@ typedef enum operation_kind {
 typedef struct operation {
     const char *name;
     operation_kind kind;
-    /* Unless a row says otherwise. */
+    /* The defaults, which a row may override. */
     conv_type type;
     bool interleaved;
     /* Sets the problem's weights, description and flops. */
@@ -38,13 +38,13 @@ static inline bool is_pooling(const workload *w)
     return w->op->kind == OP_AVERAGE_POOL || w->op->kind == OP_MAX_POOL;
 }
 
-/* Likewise, with f32 and no dilation. */
+/* Whether a row is a pooling of f32 without dilation. */
 static inline bool is_plain_pooling(const workload *w)
 {
     return is_pooling(w) && w->type == CONV_F32 && w->dilation == 1;
 }
 
-/* What layer libraries take: f32 weights in four dimensions. */
+/* Whether a row is what deep-learning libraries take: f32, with weights in four dimensions. */
 static inline bool is_layer(const workload *w)
 {
     return w->op->kind == OP_FILTER_BANK && w->type == CONV_F32;

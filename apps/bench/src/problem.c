@@ -1,10 +1,11 @@
+/* Allocates a workload's tensors on the host or a GPU, and fills its input with seeded noise. */
 #define _DEFAULT_SOURCE /* madvise */
 
 #include "problem.h"
 
 #include "files/failure.h"
+#include "lcg.h"
 #include "operation.h"
-#include "random.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +69,7 @@ static bool transfer(const problem *p, const conv_tensor *from, const conv_tenso
     return !p->gpu || (conv_ok(conv_copy(p->gpu, from, to, p->stream)) && problem_wait(p));
 }
 
-bool problem_spoil_output(const problem *p)
+bool problem_poison_output(const problem *p)
 {
     /* NaN, or the largest integer, which no weighted mean of random samples comes near. */
     memset(p->host_output.data, 0xFF, tensor_bytes(&p->host_output));
@@ -107,10 +108,10 @@ static void fill_randomly(const conv_tensor *images)
     const size_t bytes = tensor_bytes(images);
     if (images->type == CONV_F32) {
         for (size_t i = 0; i < bytes / sizeof(float); i++)
-            ((float *)images->data)[i] = random_signed(&seed);
+            ((float *)images->data)[i] = lcg_signed(&seed);
     } else {
         for (size_t i = 0; i < bytes; i++)
-            ((uint8_t *)images->data)[i] = (uint8_t)(random_bits(&seed) >> 24);
+            ((uint8_t *)images->data)[i] = (uint8_t)(lcg_bits(&seed) >> 24);
     }
 }
 

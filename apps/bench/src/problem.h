@@ -33,7 +33,7 @@ void problem_destroy(problem *p);
 bool problem_wait(const problem *p);
 
 /* Overwrites the output with values that no check accepts. */
-bool problem_spoil_output(const problem *p);
+bool problem_poison_output(const problem *p);
 
 /* Brings `host_output` up to date. */
 bool problem_fetch_output(const problem *p);
@@ -47,7 +47,7 @@ bool problem_gpu_buffer(const problem *p, const void *contents, size_t bytes, co
 /* True for CONV_OK; otherwise fails with the library's message. */
 bool conv_ok(conv_status status);
 
-/* Of a dense tensor. */
+/* The size of a dense tensor. */
 size_t tensor_bytes(const conv_tensor *tensor);
 
 /* The first `count` bytes at a tensor's address, as one row. */

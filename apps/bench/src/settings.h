@@ -8,7 +8,7 @@ typedef struct settings {
     const char *workloads;     /* NULL for the built-in table. */
     const char *algorithm;     /* NULL leaves the choice to conv. */
     const char *survey;        /* The back end to survey; NULL runs Google Benchmark's cases. */
-    const char *clips;         /* A folder with the pictures of clips_turned; NULL draws them. */
+    const char *clips;         /* A folder with the images of clips_turned; NULL draws them. */
     const char *yunet, *photo; /* Files; the cases that need them are skipped for NULL. */
     bool plain_malloc;
     bool tf32; /* For conv alone: the peers stay at f32. */

@@ -1,3 +1,7 @@
+/*
+ * Implements --survey, which shows where conv loses to a peer or picks a slower algorithm than it
+ * has.
+ */
 #include "survey.h"
 
 #include "autotune.h"
@@ -6,90 +10,93 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_ENTRANTS = 32, ROUNDS = 3 };
+enum { MAX_ENTRIES = 32, ROUNDS = 3 };
 
 /* With more taps, one run of an algorithm that is not meant for them takes many seconds. */
-enum { MOST_FORCED_TAPS = 625 };
+enum { MAX_FORCED_TAPS = 625 };
 
-typedef struct entrant {
-    const implementation *how;
-    attempt attempt;
+typedef struct entry {
+    const implementation *impl;
+    trial trial;
     double seconds;
-} entrant;
+} entry;
 
-/* The first entrant is conv with the algorithm of its choice. */
-typedef struct race {
+/* The trials that are compared on one row. The first is conv with the algorithm of its choice. */
+typedef struct comparison {
     const problem *problem;
-    entrant entrants[MOST_ENTRANTS];
+    entry entries[MAX_ENTRIES];
     int count;
-} race;
+} comparison;
 
-static verdict enter(race *r, const implementation *how, const char *algorithm)
+static trial_status add_entry(comparison *r, const implementation *impl, const char *algorithm)
 {
-    if (r->count == MOST_ENTRANTS || !implementation_applies(how, r->problem->work, 1))
-        return VERDICT_FAILED;
-    entrant *e = &r->entrants[r->count];
-    *e = (entrant){
-        how,
-        {.problem = r->problem, .backend = how->backend, .algorithm = algorithm, .threads = 1},
+    if (r->count == MAX_ENTRIES || !implementation_applies(impl, r->problem->work, 1))
+        return TRIAL_FAILED;
+    entry *e = &r->entries[r->count];
+    *e = (entry){
+        impl,
+        {.problem = r->problem, .backend = impl->backend, .algorithm = algorithm, .threads = 1},
         INFINITY};
-    const verdict result = contest_hold(how->driver, &e->attempt);
-    r->count += result == VERDICT_READY;
+    const trial_status result = autotune(impl->driver, &e->trial);
+    r->count += result == TRIAL_READY;
     return result;
 }
 
-/* Those that take everything, slowly, are left out. Fails if one gives a wrong result. */
-static bool enter_algorithms(race *r, const conv_context *ctx)
+/* Adds conv's other algorithms, except the slow fallbacks. Fails if one gives a wrong result. */
+static bool add_algorithms(comparison *r, const conv_context *ctx)
 {
     const workload *w = r->problem->work;
-    const char *chosen = strchr(r->entrants->attempt.label, ' ') + 1, *name;
-    if (!is_pooling(w) && w->kh * w->kw > MOST_FORCED_TAPS)
+    const char *chosen = strchr(r->entries->trial.label, ' ') + 1, *name;
+    if (!is_pooling(w) && w->kh * w->kw > MAX_FORCED_TAPS)
         return true;
     for (int i = 0; (name = conv_context_algorithm(ctx, i)); i++)
         if (strcmp(name, chosen) != 0 && !strstr(name, "general") && !strstr(name, "texture") &&
-            enter(r, r->entrants->how, name) == VERDICT_WRONG)
+            add_entry(r, r->entries->impl, name) == TRIAL_WRONG)
             return false;
     return true;
 }
 
-static void enter_peers(race *r)
+static void add_peers(comparison *r)
 {
     for (int i = 0; i < implementation_count; i++) {
         const implementation *peer = &implementations[i];
-        if (peer->driver->role == ROLE_PEER && peer->on_gpu == r->entrants->how->on_gpu &&
+        if (peer->driver->role == ROLE_PEER && peer->on_gpu == r->entries->impl->on_gpu &&
             strcmp(peer->name, "opencv_umat") != 0)
-            enter(r, peer, NULL);
+            add_entry(r, peer, NULL);
     }
 }
 
-/* Interleaved, since a shared machine has slow phases. What is far behind is timed once. */
-static void hold(race *r)
+/*
+ * Times the entries in interleaved rounds, since a shared machine has slow phases. One that is over
+ * five times slower than conv's choice is timed once.
+ */
+static void time_entries(comparison *r)
 {
     for (int round = 0; round < ROUNDS; round++)
-        for (entrant *e = r->entrants; e < r->entrants + r->count; e++)
-            if (round == 0 || e->seconds < 5 * r->entrants->seconds)
-                e->seconds = fmin(e->seconds, attempt_seconds(e->how->driver, &e->attempt));
+        for (entry *e = r->entries; e < r->entries + r->count; e++)
+            if (round == 0 || e->seconds < 5 * r->entries->seconds)
+                e->seconds = fmin(e->seconds, trial_seconds(e->impl->driver, &e->trial));
 }
 
-static void print_fastest(const race *r, driver_role role)
+static void print_fastest(const comparison *r, driver_role role)
 {
-    const entrant *best = NULL;
-    for (const entrant *e = r->entrants; e < r->entrants + r->count; e++)
-        if (e->how->driver->role == role && (!best || e->seconds < best->seconds))
+    const entry *best = NULL;
+    for (const entry *e = r->entries; e < r->entries + r->count; e++)
+        if (e->impl->driver->role == role && (!best || e->seconds < best->seconds))
             best = e;
     if (!best)
         printf("\t-\t-");
     else
-        printf("\t%.2f\t%s %s", best->seconds / r->entrants->seconds, best->how->name,
-               best->attempt.label);
+        printf("\t%.2f\t%s %s", best->seconds / r->entries->seconds, best->impl->name,
+               best->trial.label);
 }
 
-static void print_result(const race *r)
+static void print_result(const comparison *r)
 {
-    const entrant *ours = r->entrants;
+    const entry *ours = r->entries;
     printf("%s\t%.2f\t%s\t%.0f\t%.1f", r->problem->work->name, ours->seconds * 1e6,
-           ours->attempt.label, ours->attempt.flops / ours->seconds / 1e9,
-           ours->attempt.bytes / ours->seconds / 1e9);
+           ours->trial.label, ours->trial.flops / ours->seconds / 1e9,
+           ours->trial.bytes / ours->seconds / 1e9);
     print_fastest(r, ROLE_CONV);
     print_fastest(r, ROLE_PEER);
     putchar('\n');
@@ -100,18 +107,18 @@ static bool survey_row(const implementation *ours, const conv_context *ctx, cons
                        const settings *s)
 {
     problem *p = problem_create(w, ours->on_gpu ? ours->backend : NULL, s);
-    race r = {.problem = p};
+    comparison r = {.problem = p};
     const bool ok =
-        p && enter(&r, ours, s->algorithm) == VERDICT_READY && enter_algorithms(&r, ctx);
+        p && add_entry(&r, ours, s->algorithm) == TRIAL_READY && add_algorithms(&r, ctx);
     if (ok) {
-        enter_peers(&r);
-        hold(&r);
+        add_peers(&r);
+        time_entries(&r);
         print_result(&r);
     } else {
         fprintf(stderr, "conv-bench: %s: %s\n", w->name, failure_reason());
     }
     for (int i = 0; i < r.count; i++)
-        attempt_release(r.entrants[i].how->driver, &r.entrants[i].attempt);
+        trial_release(r.entries[i].impl->driver, &r.entries[i].trial);
     problem_destroy(p);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* A quick look at many rows: conv beside its best peer, and beside its own other algorithms. */
+/* The survey times each row briefly: conv's choice beside its other algorithms and the peers. */
 #ifndef BENCH_SURVEY_H
 #define BENCH_SURVEY_H
 

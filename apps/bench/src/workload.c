@@ -1,3 +1,4 @@
+/* Parses and checks a workload table. */
 #include "workload.h"
 
 #include "files/failure.h"
@@ -12,8 +13,8 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Peers take sizes as int. Larger arrays fit no machine, and their byte counts could overflow. */
-static const int64_t largest_size = 1 << 30;
-static const double most_elements = 0x1p40;
+static const int64_t max_size = 1 << 30;
+static const double max_elements = 0x1p40;
 
 /* A row under its titles. */
 typedef struct record {
@@ -30,12 +31,15 @@ static const char *const columns[] = {
     "kw",   "stride", "pad", "dilation", "groups", "border", "type", "layout", NULL};
 enum { REQUIRED_COLUMNS = 15 };
 
-/* Columns that are passed over. Any other title may be a slip that would change the work. */
+/*
+ * Columns that are ignored. Any other unknown title is an error, since a typo could change the
+ * work.
+ */
 static const char *const remarks[] = {"comment", "comments", "description", "note",
                                       "notes",   "remark",   "remarks",     NULL};
 
-/* People write "N CPU" for n_cpu. */
-static bool spells(const char *typed, const char *word)
+/* Compares without case, and takes a space or a dash for an underscore: "N CPU" equals n_cpu. */
+static bool equals_loosely(const char *typed, const char *word)
 {
     for (; *typed && *word; typed++, word++)
         if (tolower((unsigned char)*typed) != *word && !(*word == '_' && strchr(" -", *typed)))
@@ -43,11 +47,11 @@ static bool spells(const char *typed, const char *word)
     return !*typed && !*word;
 }
 
-/* -1 if the word is not among them. */
+/* Returns the index of `typed` among `words`, or -1. */
 static int index_of(const char *typed, const char *const *words)
 {
     for (int i = 0; words[i]; i++) {
-        if (spells(typed, words[i]))
+        if (equals_loosely(typed, words[i]))
             return i;
     }
     return -1;
@@ -88,25 +92,25 @@ static bool check_titles(const table_row *titles)
 static const char *cell(record r, const char *title)
 {
     for (size_t i = 0; i < r.row->cell_count; i++) {
-        if (spells(r.titles->cells[i], title))
+        if (equals_loosely(r.titles->cells[i], title))
             return r.row->cells[i];
     }
     return "";
 }
 
 /* Spreadsheets write 3 as 3.0 or 3E+00. But 1.000 may be a thousand, and is refused. */
-static bool read_size(record r, const char *title, int64_t least, int64_t *size)
+static bool read_size(record r, const char *title, int64_t min, int64_t *size)
 {
     const char *digits = cell(r, title), *point = strchr(digits, '.');
     const bool may_group = point && strlen(point) == 4 && strspn(point + 1, "0123456789") == 3;
     char *end;
     const double value = strtod(digits, &end);
 
-    *size = value >= (double)least && value <= (double)largest_size ? (int64_t)value : least;
+    *size = value >= (double)min && value <= (double)max_size ? (int64_t)value : min;
     return (end != digits && !*end && !may_group && !strpbrk(digits, "xX") &&
             (double)*size == value) ||
-           FAIL("%s is '%s', not a whole number from %" PRId64 " to %" PRId64, title, digits, least,
-                largest_size);
+           FAIL("%s is '%s', not a whole number from %" PRId64 " to %" PRId64, title, digits, min,
+                max_size);
 }
 
 /* An empty cell or a dash leaves `choice` as it is. */
@@ -139,7 +143,7 @@ static bool read_window(record r, workload *w)
 {
     const int64_t down = (w->kh - 1) * w->dilation, across = (w->kw - 1) * w->dilation;
     int64_t pad = 0;
-    const bool same = spells(cell(r, "pad"), "same");
+    const bool same = equals_loosely(cell(r, "pad"), "same");
     if (!same && !read_size(r, "pad", 0, &pad))
         return false;
     w->window = (conv_window){w->stride,
@@ -156,7 +160,7 @@ static bool read_window(record r, workload *w)
 static bool read_format(record r, workload *w)
 {
     int border = CONV_BORDER_CONSTANT, type = w->op->type;
-    int layout = w->op->interleaved || spells(cell(r, "family"), "layer");
+    int layout = w->op->interleaved || equals_loosely(cell(r, "family"), "layer");
     if (!read_choice(r, "border", borders, &border) || !read_choice(r, "type", types, &type) ||
         !read_choice(r, "layout", layouts, &layout))
         return false;
@@ -178,7 +182,7 @@ static bool count_windows(const workload *w, int64_t padded, int64_t taps, int64
 static bool check_elements(const char *what, int64_t a, int64_t b, int64_t c, int64_t d)
 {
     const double elements = (double)a * (double)b * (double)c * (double)d;
-    return elements <= most_elements || FAIL("the %s would have %g elements", what, elements);
+    return elements <= max_elements || FAIL("the %s would have %g elements", what, elements);
 }
 
 static bool check_shape(workload *w)
@@ -222,7 +226,7 @@ static bool append_row(record r, workload_list *list)
     return true;
 }
 
-/* The first row with three known titles; else the first of all, for the message. */
+/* Returns the first row with three known titles; or else row 0, for the error message. */
 static size_t find_titles(const table *t)
 {
     for (size_t i = 0; i < t->row_count; i++) {

@@ -1,20 +1,21 @@
+/* The fuzz targets' context, with a capped allocator and a serial executor. */
 #include "capped_context.h"
 
 #include "fuzz.h"
 
-enum { MOST_BYTES = 32 << 20 }; /* In all, freed or not, so that time is bounded too. */
+enum { MAX_BYTES = 32 << 20 }; /* Counts freed blocks too, which also bounds the time. */
 
-static size_t taken_bytes;
+static size_t total_bytes;
 static long live;
 
 static void *allocate(void *user, size_t bytes, size_t alignment)
 {
     (void)user;
-    if (bytes > MOST_BYTES - taken_bytes)
+    if (bytes > MAX_BYTES - total_bytes)
         return NULL;
     void *memory = aligned_alloc(alignment, bytes);
     FUZZ_REQUIRE(memory);
-    taken_bytes += bytes;
+    total_bytes += bytes;
     live++;
     return memory;
 }
@@ -26,8 +27,8 @@ static void release(void *user, void *memory)
     free(memory);
 }
 
-static void run_in_turn(void *user, int count, void (*task)(void *argument, int index),
-                        void *argument)
+static void run_serially(void *user, int count, void (*task)(void *argument, int index),
+                         void *argument)
 {
     (void)user;
     while (count-- > 0)
@@ -40,9 +41,9 @@ conv_context *capped_context_create(const char *backend, int threads)
     conv_context *ctx;
     options.backend = backend;
     options.threads = threads;
-    options.executor.run = run_in_turn;
+    options.executor.run = run_serially;
     options.allocator = (conv_allocator){allocate, release, NULL};
-    taken_bytes = 0;
+    total_bytes = 0;
     FUZZ_REQUIRE(conv_context_create(&options, &ctx) == CONV_OK);
     return ctx;
 }

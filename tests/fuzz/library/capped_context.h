@@ -1,10 +1,12 @@
-/* A CPU context for one input: its memory is capped and counted, and its tasks run in turn. */
+/*
+ * A CPU context for one fuzz input. Its memory is capped and counted, and its tasks run serially.
+ */
 #ifndef CONV_TESTS_CAPPED_CONTEXT_H
 #define CONV_TESTS_CAPPED_CONTEXT_H
 
 #include <conv/context.h>
 
-/* Only one may be open at a time. */
+/* Only one may exist at a time. */
 conv_context *capped_context_create(const char *backend, int threads);
 
 /* Aborts if any of the context's memory is still held. */

@@ -1,4 +1,4 @@
-/* Numbers and tensors out of a fuzzer's bytes: mostly small and valid, now and then absurd. */
+/* Decodes numbers and tensors from a fuzzer's bytes: mostly small and valid, sometimes extreme. */
 #ifndef CONV_TESTS_DRAW_H
 #define CONV_TESTS_DRAW_H
 
@@ -6,7 +6,9 @@
 
 #include <stdbool.h>
 
-/* Gives zeros past its end. One draw per statement, since C leaves their order open. */
+/*
+ * The input, which reads as zeros past its end. Draw once per statement: C leaves the order open.
+ */
 typedef struct source {
     const uint8_t *next, *end;
 } source;
@@ -14,19 +16,20 @@ typedef struct source {
 /* From 0 to `count` - 1, for a count of at most 256. */
 int draw_below(source *from, int count);
 
-/* As a rule from `least` to `least` + `count` - 1; otherwise near plus or minus a power of two. */
-int64_t draw_number(source *from, int least, int count);
+/* Usually from `min` to `min` + `count` - 1; otherwise near plus or minus a power of two. */
+int64_t draw_number(source *from, int min, int count);
 
 /* A view of N, C, H, W `size` without data, in any type and with any strides. */
 conv_tensor draw_view(source *from, const int64_t size[4]);
 
 /*
- * Gives a view of rank 1 to 4 exactly the memory that it spans, full of whole numbers below
- * `values`. False if it is malformed or spans over a megabyte. Free `data` either way.
+ * Allocates exactly the memory that a view of rank 1 to 4 spans, and fills it with integers below
+ * `values`. Returns false if the view is malformed or spans over a megabyte. Free `data` either
+ * way.
  */
 bool give_data(conv_tensor *view, unsigned values);
 
-/* Of any view, without overflow. */
+/* The number of elements of any view, as a double so that it cannot overflow. */
 double count_elements(const conv_tensor *view);
 
 #endif

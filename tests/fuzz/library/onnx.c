@@ -1,17 +1,17 @@
-/* Loads any bytes as a model and as a detector, plans them, and runs what is small. */
+/* Fuzzes ONNX: loads any bytes as a model and as a detector, plans them, and runs what is small. */
 #include "capped_context.h"
 #include "draw.h"
 #include "fuzz.h"
 
 #include <conv/faces.h>
 
-enum { MOST_PORTS = 12, MOST_ELEMENTS = 20000, MOST_FLOPS = 1000000, FREE_SIZE = 4 };
+enum { MAX_PORTS = 12, MAX_ELEMENTS = 20000, MAX_FLOPS = 1000000, FREE_SIZE = 4 };
 
 /* Gives a packed view small values, which also serve as sizes, axes and scales. */
 static bool fill(conv_tensor *view)
 {
     const double count = count_elements(view);
-    if (!(count <= MOST_ELEMENTS))
+    if (!(count <= MAX_ELEMENTS))
         return false;
     view->data = malloc((size_t)count * (size_t)conv_type_size(view->type) + (count == 0));
     FUZZ_REQUIRE(view->data);
@@ -39,19 +39,19 @@ static bool is_quick(const conv_net *net)
 {
     conv_job job = CONV_JOB_INIT;
     FUZZ_REQUIRE(conv_net_job(net, &job) == CONV_OK);
-    return job.flops <= MOST_FLOPS;
+    return job.flops <= MAX_FLOPS;
 }
 
 static void plan_and_run(conv_net *net)
 {
-    conv_tensor in[MOST_PORTS] = {{0}}, out[MOST_PORTS] = {{0}};
+    conv_tensor in[MAX_PORTS] = {{0}}, out[MAX_PORTS] = {{0}};
     size_t inputs = 0, outputs = 0;
     bool ready = true;
     for (; ready && conv_net_input_name(net, inputs); inputs++)
-        ready = inputs < MOST_PORTS && make_input(net, inputs, &in[inputs]);
+        ready = inputs < MAX_PORTS && make_input(net, inputs, &in[inputs]);
     ready = ready && succeeded(conv_net_plan(net, in, inputs)) && is_quick(net);
     for (; ready && conv_net_output_name(net, outputs); outputs++)
-        ready = outputs < MOST_PORTS &&
+        ready = outputs < MAX_PORTS &&
                 succeeded(conv_net_output_shape(net, outputs, &out[outputs])) &&
                 fill(&out[outputs]);
     if (ready) {
@@ -59,7 +59,7 @@ static void plan_and_run(conv_net *net)
         FUZZ_REQUIRE(conv_net_run(net, in, inputs, out, outputs, NULL) == CONV_OK);
         succeeded(conv_net_select(net, in, inputs, 2, NULL, &kept));
     }
-    for (int i = 0; i < MOST_PORTS; i++) {
+    for (int i = 0; i < MAX_PORTS; i++) {
         free(in[i].data);
         free(out[i].data);
     }
@@ -67,12 +67,12 @@ static void plan_and_run(conv_net *net)
 
 static void find_faces(conv_detector *detector)
 {
-    conv_tensor picture = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 20, 37);
-    FUZZ_REQUIRE(give_data(&picture, 256));
-    if (succeeded(conv_detector_plan(detector, &picture, CONV_RGB)) &&
+    conv_tensor image = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 20, 37);
+    FUZZ_REQUIRE(give_data(&image, 256));
+    if (succeeded(conv_detector_plan(detector, &image, CONV_RGB)) &&
         is_quick(conv_detector_net(detector)))
-        succeeded(conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL));
-    free(picture.data);
+        succeeded(conv_detector_find(detector, &image, CONV_RGB, NULL, NULL));
+    free(image.data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

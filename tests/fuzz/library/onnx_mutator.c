@@ -1,6 +1,6 @@
 /*
- * Changing bytes seldom leaves a model that parses. So most of the time this changes one field of
- * the parsed model instead: a number, a name, or the length of a list.
+ * A structure-aware mutator for libFuzzer. Changing bytes seldom leaves a model that parses, so
+ * this usually changes one field of the parsed model: a number, a name, or the length of a list.
  */
 #include "random.h"
 #include "schema.pb-c.h"
@@ -11,31 +11,31 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
 
-enum { HEAP_BYTES = 1 << 20, MOST_SLOTS = 4096 };
+enum { ARENA_BYTES = 1 << 20, MAX_FIELDS = 4096 };
 
-typedef struct slot {
+typedef struct field_ref {
     const ProtobufCFieldDescriptor *field;
     char *value;
     char **list; /* NULL unless it is an element of a list. */
     size_t *count;
-} slot;
+} field_ref;
 
-static _Alignas(16) char heap[HEAP_BYTES];
-static size_t heap_used;
-static slot slots[MOST_SLOTS];
-static int slot_count;
+static _Alignas(16) char arena[ARENA_BYTES];
+static size_t arena_used;
+static field_ref field_refs[MAX_FIELDS];
+static int field_count;
 
-static void *take(void *user, size_t bytes)
+static void *arena_allocate(void *user, size_t bytes)
 {
     (void)user;
     bytes = (bytes + 15) / 16 * 16;
-    if (bytes > HEAP_BYTES - heap_used)
+    if (bytes > ARENA_BYTES - arena_used)
         return NULL;
-    heap_used += bytes;
-    return heap + heap_used - bytes;
+    arena_used += bytes;
+    return arena + arena_used - bytes;
 }
 
-static void leave(void *user, void *memory)
+static void arena_free(void *user, void *memory)
 {
     (void)user, (void)memory;
 }
@@ -48,8 +48,11 @@ static size_t bytes_of(ProtobufCType type)
                                                                                : 4;
 }
 
-/* Of a long list of weights, only the first few. */
-static void gather(ProtobufCMessage *message)
+/*
+ * Lists a message's fields recursively in `field_refs`. Of a list of floats it takes the first
+ * four.
+ */
+static void list_fields(ProtobufCMessage *message)
 {
     for (unsigned f = 0; message && f < message->descriptor->n_fields; f++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
@@ -61,25 +64,25 @@ static void gather(ProtobufCMessage *message)
                                                         : 1;
         for (size_t i = 0; i < count && (i < 4 || field->type != PROTOBUF_C_TYPE_FLOAT); i++) {
             char *value = is_list ? *(char **)member + i * bytes_of(field->type) : member;
-            if (slot_count < MOST_SLOTS)
-                slots[slot_count++] =
-                    (slot){field, value, is_list ? (char **)member : NULL, (size_t *)quantifier};
+            if (field_count < MAX_FIELDS)
+                field_refs[field_count++] = (field_ref){
+                    field, value, is_list ? (char **)member : NULL, (size_t *)quantifier};
             if (field->type == PROTOBUF_C_TYPE_MESSAGE)
-                gather(*(ProtobufCMessage **)value);
+                list_fields(*(ProtobufCMessage **)value);
         }
     }
 }
 
-static const slot *any_slot(rng *random)
+static const field_ref *any_field(rng *random)
 {
-    return &slots[random_int(random, 0, slot_count - 1)];
+    return &field_refs[random_int(random, 0, field_count - 1)];
 }
 
-static void change_length(const slot *at, rng *random)
+static void change_length(const field_ref *at, rng *random)
 {
     const size_t item = bytes_of(at->field->type), before = (size_t)(at->value - *at->list);
     const size_t after = *at->count * item - before;
-    char *list = take(NULL, before + after + item);
+    char *list = arena_allocate(NULL, before + after + item);
     if (!list)
         return;
     const bool repeats = random_chance(random, 50);
@@ -92,7 +95,7 @@ static void change_length(const slot *at, rng *random)
     *at->count = repeats ? *at->count + 1 : *at->count - 1;
 }
 
-static void change_value(const slot *at, rng *random)
+static void change_value(const field_ref *at, rng *random)
 {
     static const float reals[] = {0, 0.5F, 1, 2, 3, -1, 0.3F, 1e-40F, 1e9F, 3e38F, INFINITY, NAN};
     const uint64_t power = UINT64_C(1) << random_int(random, 0, 63);
@@ -105,10 +108,10 @@ static void change_value(const slot *at, rng *random)
         *(int32_t *)at->value = (int32_t)random_int(random, 0, 17);
     } else if (at->field->type == PROTOBUF_C_TYPE_FLOAT) {
         *(float *)at->value = reals[random_int(random, 0, sizeof reals / sizeof *reals - 1)];
-    } else { /* Takes the value of a like field: another operator, input or attribute. */
-        const slot *other = any_slot(random);
+    } else { /* Copies the same field of another operator, input or attribute. */
+        const field_ref *other = any_field(random);
         for (int i = 0; i < 100 && other->field != at->field; i++)
-            other = any_slot(random);
+            other = any_field(random);
         if (other->field == at->field)
             memmove(at->value, other->value, bytes_of(at->field->type));
     }
@@ -116,20 +119,20 @@ static void change_value(const slot *at, rng *random)
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
 {
-    ProtobufCAllocator allocator = {take, leave, NULL};
+    ProtobufCAllocator allocator = {arena_allocate, arena_free, NULL};
     rng random = {seed};
-    heap_used = 0;
-    slot_count = 0;
+    arena_used = 0;
+    field_count = 0;
     Convi__Model *model =
         random_chance(&random, 85) ? convi__model__unpack(&allocator, size, data) : NULL;
     if (model)
-        gather(&model->base);
-    if (slot_count == 0)
+        list_fields(&model->base);
+    if (field_count == 0)
         return LLVMFuzzerMutate(data, size, max_size);
 
-    const slot *at = any_slot(&random);
+    const field_ref *at = any_field(&random);
     for (int i = 0; i < 2 && at->field->type != PROTOBUF_C_TYPE_INT64; i++)
-        at = any_slot(&random);
+        at = any_field(&random);
     if (at->list && random_chance(&random, 15))
         change_length(at, &random);
     else

@@ -1,11 +1,13 @@
-/* Plans any convolution or pooling. One that is small is run too, and must meet the reference. */
+/*
+ * Fuzzes planning with any convolution or pooling. A small one is also run against the reference.
+ */
 #include "capped_context.h"
 #include "draw.h"
 #include "fuzz.h"
 #include "reference.h"
 #include "reference_pool.h"
 
-enum { MOST_PRODUCTS = 300000, FARTHEST = 600, CHECKED_OUTPUTS = 4 };
+enum { MAX_PRODUCTS = 300000, MAX_DISTANCE = 600, CHECKED_OUTPUTS = 4 };
 
 typedef enum form { SHARED, SEPARABLE, FULL, POOLING, FORMS } form;
 
@@ -20,11 +22,11 @@ typedef struct request {
 static conv_window draw_window(source *from)
 {
     conv_window w = CONV_WINDOW_INIT;
-    int64_t *const steps[] = {&w.stride_y, &w.stride_x, &w.dilation_y, &w.dilation_x};
+    int64_t *const spacings[] = {&w.stride_y, &w.stride_x, &w.dilation_y, &w.dilation_x};
     int64_t *const pads[] = {&w.pad_top, &w.pad_left, &w.pad_bottom, &w.pad_right};
     const int given = draw_below(from, 8);
     for (int i = 0; i < 4; i++) {
-        *steps[i] = given & (1 << i / 2) ? draw_number(from, 1, 5) : 1;
+        *spacings[i] = given & (1 << i / 2) ? draw_number(from, 1, 5) : 1;
         *pads[i] = given & 4 ? draw_number(from, 0, 9) : 0;
     }
     return w;
@@ -108,24 +110,27 @@ static bool draw_request(source *from, request *r)
     return true;
 }
 
-/* The reference reads a window's whole span, and folds a far position back one step at a time. */
-static bool is_near(const request *r)
+/*
+ * Whether the reference is fast enough: it reads a window's whole span, and reflects or wraps a
+ * distant position one image size at a time.
+ */
+static bool reference_is_quick(const request *r)
 {
     const conv_window *w = &r->desc.window;
     const int64_t pads = w->pad_top | w->pad_left | w->pad_bottom | w->pad_right;
     const double span =
         (double)r->width * (double)w->dilation_x + (double)r->height * (double)w->dilation_y;
-    return r->pools ||
-           (span < FARTHEST && (pads < FARTHEST || r->desc.border <= CONV_BORDER_REPLICATE));
+    return r->pools || (span < MAX_DISTANCE &&
+                        (pads < MAX_DISTANCE || r->desc.border <= CONV_BORDER_REPLICATE));
 }
 
 static void check_outputs(const request *r)
 {
     const int64_t *size = r->output.size, last = (int64_t)count_elements(&r->output) - 1;
-    /* Transforms err in proportion to the largest sum that the window could give. */
+    /* The error of FFT and Winograd scales with the largest sum that the window could give. */
     const double largest = r->pools ? 8 : 16 * (double)(r->height * r->width * r->depth);
-    const double slack = 1e-4 * largest + (r->output.type == CONV_F32 ? 0 : 1);
-    for (int i = 0; i < CHECKED_OUTPUTS && is_near(r); i++) {
+    const double tolerance = 1e-4 * largest + (r->output.type == CONV_F32 ? 0 : 1);
+    for (int i = 0; i < CHECKED_OUTPUTS && reference_is_quick(r); i++) {
         int64_t at[4], rest = last * i / (CHECKED_OUTPUTS - 1);
         for (int axis = 4; axis-- > 0; rest /= size[axis])
             at[axis] = rest % size[axis];
@@ -135,7 +140,7 @@ static void check_outputs(const request *r)
                                 ? reference_pool_at(&r->pool, &r->input, at, &magnitude)
                                 : reference_at(&r->desc, &r->input, at[0], at[1], at[2], at[3]));
         const double actual = reference_load(&r->output, at[0], at[1], at[2], at[3]);
-        FUZZ_REQUIRE(fabs(actual - expected) <= slack);
+        FUZZ_REQUIRE(fabs(actual - expected) <= tolerance);
     }
 }
 
@@ -143,7 +148,7 @@ static void run_if_small(conv_plan *plan, request *r)
 {
     conv_tensor *residual = r->desc.residual.rank ? &r->desc.residual : NULL;
     const double taps = (double)r->height * (double)r->width * (double)r->depth;
-    if (count_elements(&r->output) * taps > MOST_PRODUCTS || !give_data(&r->input, 8) ||
+    if (count_elements(&r->output) * taps > MAX_PRODUCTS || !give_data(&r->input, 8) ||
         !give_data(&r->output, 200) || (residual && !give_data(residual, 8)))
         return;
     FUZZ_REQUIRE(conv_plan_run_residual(plan, &r->input, residual, &r->output, NULL) == CONV_OK);
