@@ -21,6 +21,6 @@ target_include_directories(conv_onnx PRIVATE "${PROJECT_SOURCE_DIR}/core")
 target_compile_options(conv_onnx PRIVATE -Wno-missing-field-initializers)
 target_link_libraries(conv_onnx
   PUBLIC conv PRIVATE $<BUILD_INTERFACE:conv_onnx_schema> conv::protobuf-c -lm)
-if(BUILD_SHARED_LIBS)
-  target_sources(conv_onnx PRIVATE ../core/base/sort.c ../core/base/struct_size.c) # libconv.so hides these.
+if(BUILD_SHARED_LIBS) # libconv.so hides these.
+  target_sources(conv_onnx PRIVATE ../core/base/nms.c ../core/base/sort.c ../core/base/struct_size.c)
 endif()

@@ -1,5 +1,6 @@
 /* From a picture to faces: its checks, and the candidates. */
 #include "base/float_mode.h"
+#include "base/nms.h"
 #include "suppress.h"
 #include "yunet.h"
 
@@ -11,7 +12,7 @@ struct conv_detector {
     convi_heap own, results;
     conv_detector_options options;
     convi_yunet yunet;
-    conv_face *faces; /* In `results`; the links for suppressing them follow. */
+    conv_face *faces; /* In `results`; the workspace of NMS follows. */
     size_t count, capacity;
 };
 
@@ -173,8 +174,8 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
         return CONV_OK;
     convi_heap_clear(&detector->results);
     detector->results.budget = SIZE_MAX;
-    detector->faces =
-        convi_heap_take(&detector->results, 2 * count, sizeof(conv_face) + 2 * sizeof(ptrdiff_t));
+    detector->faces = convi_heap_take(&detector->results, 2 * count,
+                                      sizeof(conv_face) + CONVI_NMS_BYTES_PER_ITEM);
     detector->capacity = detector->faces ? 2 * count : 0;
     if (!detector->faces)
         return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);
@@ -216,7 +217,7 @@ static void add_faces_of_level(conv_detector *detector, const convi_yunet_pass *
             detector->faces[count++] = face;
     }
     detector->count = convi_faces_suppress(detector->faces, count, detector->options.max_overlap,
-                                           (ptrdiff_t *)(detector->faces + detector->capacity));
+                                           detector->faces + detector->capacity);
 }
 
 static conv_status find(conv_detector *detector, const conv_tensor *picture,

@@ -1,6 +1,7 @@
 conv_library_part(conv_base
   error.c
   layout.c
+  nms.c
   overlap.c
   platform_linux.c
   sort.c

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-static void swap(char *restrict a, char *restrict b, size_t bytes)
+void convi_swap(char *restrict a, char *restrict b, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i += sizeof(uint32_t)) {
         uint32_t word;
@@ -22,7 +22,7 @@ void convi_sift_down(void *heap, ptrdiff_t at, ptrdiff_t count, size_t bytes,
             child++;
         if (!precedes(items + at * bytes, items + child * bytes))
             return;
-        swap(items + at * bytes, items + child * bytes, bytes);
+        convi_swap(items + at * bytes, items + child * bytes, bytes);
     }
 }
 
@@ -36,7 +36,7 @@ void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes 
 {
     convi_heapify(items, count, item_bytes, precedes);
     while (--count > 0) {
-        swap(items, (char *)items + count * item_bytes, item_bytes);
+        convi_swap(items, (char *)items + count * item_bytes, item_bytes);
         convi_sift_down(items, 0, count, item_bytes, precedes);
     }
 }

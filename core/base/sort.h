@@ -10,6 +10,8 @@ typedef bool convi_precedes(const void *a, const void *b);
 /* `item_bytes` is a multiple of 4. The sort is not stable. */
 void convi_sort(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
 
+void convi_swap(char *restrict a, char *restrict b, size_t bytes);
+
 /* Makes a binary heap, whose first item is one that would be sorted last. */
 void convi_heapify(void *items, ptrdiff_t count, size_t item_bytes, convi_precedes *precedes);
 

@@ -5,8 +5,8 @@ conv_library_part(conv_match
   image.c
   maps.c
   matcher.c
+  measure.c
   nms.c
-  probe.c
   scoring.c
   refine/align.c
   refine/candidate.c

@@ -6,7 +6,8 @@
 #include "match/ccorr.h"
 
 #include "base/arith.h"
-#include "match/probe.h"
+#include "base/sort.h"
+#include "match/image.h"
 #include "runtime/array.h"
 #include "runtime/block.h"
 
@@ -15,15 +16,21 @@
 
 enum { MAX_TEMPLATES = 64 }; /* Each has a plan, or a share of one. */
 enum { MAX_BANK = 8, STRIP_BYTES = 32 << 20, MIN_STRIP_WINDOWS = 4, ROW_ALIGNMENT = 32 };
+enum { GRID_SIDE = 16, GRID_POINTS = GRID_SIDE * GRID_SIDE };
+
+/* Finds the local maxima of an image, as the direct scorer's peaks for one pixel of ones. */
+typedef struct peak_finder {
+    convi_packed_template ones;
+    convi_score_problem problem;
+    convi_scorer *scorer;
+} peak_finder;
 
 /* Templates that are convolved together. In a search they have one size and one threshold. */
 typedef struct bank {
     ptrdiff_t first, count;
     convi_layout out;
     convi_op *op;
-    convi_packed_template unit;
-    convi_score_problem peak_problem;
-    convi_scorer *peaks;
+    peak_finder peaks;
 } bank;
 
 typedef struct ccorr_scorer {
@@ -33,7 +40,7 @@ typedef struct ccorr_scorer {
     bank banks[MAX_TEMPLATES];
     int bank_count;
     convi_block workspace, strips;
-    convi_probe probe; /* Only for an f32 frame and a threshold. */
+    peak_finder grid; /* On a coarse grid of the frame. Only for an f32 frame and a threshold. */
     convi_array found;
     ptrdiff_t found_count;
 } ccorr_scorer;
@@ -46,15 +53,36 @@ static const convi_score_algorithm *direct_row(const conv_context *ctx)
     return *row;
 }
 
-static bool applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_score_problem *p, void *config)
 {
-    (void)why;
+    (void)config;
     if (p->method != CONV_CCORR || p->mode == CONVI_BEST_CANDIDATES || p->count > MAX_TEMPLATES)
-        return false;
+        return convi_decline("it takes only CCORR, of a few templates that do not compete");
     for (ptrdiff_t k = 0; k < p->count; k++)
         if (p->templates[k].mask)
-            return false;
-    return direct_row(ctx) != NULL;
+            return convi_decline("it takes no mask");
+    return direct_row(ctx) ? convi_takes(0) : convi_decline("it needs a direct scorer");
+}
+
+static void destroy_finder(peak_finder *finder)
+{
+    if (finder->scorer)
+        finder->scorer->destroy(finder->scorer);
+    finder->scorer = NULL;
+}
+
+/* The finder must then stay where it is, since its scorer points into it. */
+static conv_status prepare_finder(const conv_context *ctx, const convi_layout *image,
+                                  double threshold, ptrdiff_t capacity, peak_finder *finder)
+{
+    static const float ONES[CONVI_MAX_TEMPLATE_CHANNELS] = {1, 1, 1, 1};
+    const double channels = (double)image->c;
+    destroy_finder(finder);
+    finder->ones = (convi_packed_template){1, 1,        ONES,      NULL,    1, {1, 1, 1, 1},
+                                           0, channels, threshold, channels};
+    finder->problem = (convi_score_problem){*image, CONV_CCORR,       &finder->ones,
+                                            1,      CONVI_CANDIDATES, .capacity = capacity};
+    return convi_scorer_create(ctx, direct_row(ctx), &finder->problem, &finder->scorer);
 }
 
 /* Plans a bank's convolution into `out`, from as many of the frame's rows as that takes. */
@@ -71,16 +99,7 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
     for (ptrdiff_t k = 0; k < b->count; k++)
         memcpy(weights + k * taps, first[k].values, taps * sizeof *weights);
 
-    b->out = (convi_layout){CONV_F32,
-                            p->frame.memory,
-                            1,
-                            b->count,
-                            rows,
-                            columns,
-                            0,
-                            b->count > 1 ? rows * stride : 0,
-                            rows > 1 ? stride : 0,
-                            columns > 1};
+    b->out = convi_planar_layout(p->frame.memory, b->count, rows, columns, stride);
     convi_problem convolution = {.in = p->frame,
                                  .out = b->out,
                                  .y = {first->h, 1, 1, p->same_size ? first->h / 2 : 0},
@@ -151,7 +170,7 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
     const convi_address plane = {s->strips.memory, convi_byte_offset(&b->out, 0, k, 0, 0)};
     const convi_peak *peaks;
     ptrdiff_t count;
-    conv_status status = b->peaks->candidates(b->peaks, plane, queue, &peaks, &count);
+    conv_status status = b->peaks.scorer->candidates(b->peaks.scorer, plane, queue, &peaks, &count);
     if (status == CONV_OK && count > s->problem.capacity) {
         s->found_count = count;
         return CONV_OK;
@@ -175,10 +194,11 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
 static double map_error(const convi_score_problem *p, const convi_packed_template *templ,
                         double typical)
 {
-    if (p->frame.type == CONV_U16)
-        return UINT16_MAX * fmax(2e-6 * sqrt(templ->energy), 5e-7 * templ->abs_sum);
-    double largest = p->frame.type == CONV_U8 ? UINT8_MAX : 0;
-    for (ptrdiff_t i = 0; p->frame.type == CONV_F32 && i < p->frame.c * templ->h * templ->w; i++)
+    const convi_type_traits type = convi_traits(p->frame.type);
+    if (type.is_integer && type.max > UINT8_MAX)
+        return type.max * fmax(2e-6 * sqrt(templ->energy), 5e-7 * templ->abs_sum);
+    double largest = type.is_integer ? type.max : 0;
+    for (ptrdiff_t i = 0; !type.is_integer && i < p->frame.c * templ->h * templ->w; i++)
         largest = fmax(largest, fabsf(templ->values[i]));
     return fmax(2e-6 * largest, FLT_EPSILON * typical) * templ->abs_sum;
 }
@@ -198,21 +218,31 @@ static conv_status prepare_peaks(const ccorr_scorer *s, bank *b, double typical)
     for (ptrdiff_t k = b->first; k < b->first + b->count; k++)
         threshold =
             fmin(threshold, lenient_threshold(&s->problem, &s->problem.templates[k], typical));
-    if (b->peaks && (isnan(threshold) || threshold == b->unit.threshold))
+    if (b->peaks.scorer && (isnan(threshold) || threshold == b->peaks.ones.threshold))
         return CONV_OK;
-    if (b->peaks)
-        b->peaks->destroy(b->peaks);
-    b->peaks = NULL;
-    b->unit.threshold = threshold;
-    return convi_scorer_create(s->ctx, direct_row(s->ctx), &b->peak_problem, &b->peaks);
+    convi_layout plane = b->out;
+    plane.c = 1, plane.c_stride = 0;
+    return prepare_finder(s->ctx, &plane, threshold, s->problem.capacity, &b->peaks);
+}
+
+static bool is_less(const void *first, const void *second)
+{
+    return *(const float *)first < *(const float *)second;
 }
 
 /* The magnitude is rounded up to a power of four, so that similar frames share their scorers. */
 static conv_status adapt_thresholds(ccorr_scorer *s, convi_address frame, void *queue)
 {
-    double typical;
-    conv_status status = convi_probe_magnitude(&s->probe, frame, queue, &typical);
-    typical = exp2(2 * ceil(log2(typical) / 2));
+    const convi_peak *peaks;
+    ptrdiff_t count, finite = 0;
+    float magnitudes[GRID_POINTS];
+    conv_status status = s->grid.scorer->candidates(s->grid.scorer, frame, queue, &peaks, &count);
+    for (ptrdiff_t i = 0; status == CONV_OK && i < count; i++)
+        if (isfinite(peaks[i].score))
+            magnitudes[finite++] = fabsf(peaks[i].score);
+    convi_sort(magnitudes, finite, sizeof *magnitudes, is_less);
+    const double median = finite > 0 ? magnitudes[(finite - 1) / 2] : 0;
+    const double typical = exp2(2 * ceil(log2(median) / 2));
     for (int i = 0; i < s->bank_count && status == CONV_OK; i++)
         status = prepare_peaks(s, &s->banks[i], typical);
     return status;
@@ -223,7 +253,7 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
 {
     ccorr_scorer *s = (ccorr_scorer *)base;
     const convi_score_problem *p = &s->problem;
-    conv_status status = s->probe.scorer ? adapt_thresholds(s, frame, queue) : CONV_OK;
+    conv_status status = s->grid.scorer ? adapt_thresholds(s, frame, queue) : CONV_OK;
     s->found_count = 0;
     for (const bank *b = s->banks; b < s->banks + s->bank_count; b++) {
         const ptrdiff_t rows = p->frame.h - p->templates[b->first].h + 1;
@@ -244,9 +274,16 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
     return status;
 }
 
+static void subsample(ptrdiff_t *size, ptrdiff_t *stride)
+{
+    const ptrdiff_t every = convi_div_up(*size, GRID_SIDE);
+    *size = convi_div_up(*size, every);
+    *stride *= every;
+}
+
 static conv_status prepare_search(ccorr_scorer *s, bank *b)
 {
-    static const float ONE = 1;
+
     const convi_score_problem *p = &s->problem;
     const convi_packed_template *first = &p->templates[b->first];
     const ptrdiff_t stride = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);
@@ -261,15 +298,11 @@ static conv_status prepare_search(ccorr_scorer *s, bank *b)
     if (status != CONV_OK)
         return status;
 
-    b->unit = (convi_packed_template){1, 1, &ONE, NULL, 1, {1}, 0, 1, NAN, 1};
-    b->peak_problem = *p;
-    b->peak_problem.frame = b->out;
-    b->peak_problem.frame.c = 1;
-    b->peak_problem.frame.c_stride = 0;
-    b->peak_problem.templates = &b->unit;
-    b->peak_problem.count = 1;
-    if (p->frame.type == CONV_F32 && isfinite(first->threshold) && !s->probe.scorer)
-        status = convi_probe_prepare(s->ctx, direct_row(s->ctx), &p->frame, &s->probe);
+    convi_layout grid = p->frame;
+    subsample(&grid.h, &grid.h_stride);
+    subsample(&grid.w, &grid.w_stride);
+    if (!convi_is_integer(p->frame.type) && isfinite(first->threshold) && !s->grid.scorer)
+        status = prepare_finder(s->ctx, &grid, -INFINITY, GRID_POINTS, &s->grid);
     return status == CONV_OK ? prepare_peaks(s, b, 0) : status;
 }
 
@@ -288,11 +321,9 @@ static void destroy(convi_scorer *base)
     ccorr_scorer *s = (ccorr_scorer *)base;
     for (bank *b = s->banks; b < s->banks + s->bank_count; b++) {
         convi_op_destroy(b->op);
-        if (b->peaks)
-            b->peaks->destroy(b->peaks);
+        destroy_finder(&b->peaks);
     }
-    if (s->probe.scorer)
-        s->probe.scorer->destroy(s->probe.scorer);
+    destroy_finder(&s->grid);
     convi_block_release(s->ctx, &s->workspace);
     convi_block_release(s->ctx, &s->strips);
     convi_free(s->ctx, s->found.items);
@@ -300,8 +331,9 @@ static void destroy(convi_scorer *base)
 }
 
 static conv_status prepare(const conv_context *ctx, const convi_score_problem *p,
-                           convi_scorer **made)
+                           const void *config, convi_scorer **made)
 {
+    (void)config;
     ccorr_scorer *s = convi_allocate_zeroed(ctx, 1, sizeof *s);
     if (!s)
         return CONV_ERR_MEMORY;
@@ -323,10 +355,4 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     return status;
 }
 
-static double no_cost(const conv_context *ctx, const convi_score_problem *p)
-{
-    (void)ctx, (void)p;
-    return 0;
-}
-
-CONVI_ADAPT_SCORER(convi_score_by_convolution, "convolution", applies, no_cost, prepare);
+const convi_score_algorithm convi_score_by_convolution = {"convolution", configure, prepare};

@@ -23,18 +23,13 @@ static conv_status crop_to_region(const conv_find_options *region, convi_image *
     return CONV_OK;
 }
 
-static bool searches_angles(const convi_search *search)
-{
-    return search->matcher->pose_search && !search->is_reading;
-}
-
 static conv_status begin(convi_search *search, const conv_tensor *frame,
                          const conv_find_options *options)
 {
     const conv_matcher *matcher = search->matcher;
     const conv_context *ctx = matcher->ctx;
     const bool has_region = options->top || options->left || options->height || options->width;
-    search->marks_unread = search->is_reading && options->mark_unread != 0;
+
     conv_status status = convi_stream_queue(ctx, options->stream, &search->queue);
     if (status == CONV_OK)
         status = convi_frame_read(matcher, frame, &search->frame);
@@ -42,7 +37,7 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
         status = crop_to_region(options, &search->frame);
     if (status == CONV_OK)
         status = convi_check_fit(matcher, has_region ? "region" : "frame", &search->frame.layout,
-                                 searches_angles(search));
+                                 search->has_angles);
     for (ptrdiff_t i = 0; search->is_reading && i < matcher->count; i++)
         if (isnan(matcher->prepared[i].min_score))
             return convi_fail(CONV_ERR_ARGUMENT,
@@ -54,43 +49,62 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
     return CONV_OK;
 }
 
-static conv_status run(convi_search *search)
+static conv_status make_hits(conv_matcher *matcher)
 {
-    conv_matcher *matcher = search->matcher;
-    if (searches_angles(search))
-        return convi_search_turned(search);
-    conv_status status = convi_search_upright(search);
-    if (status == CONV_OK && matcher->options.subpixel)
-        status = convi_refine_subpixel(search);
-    if (status == CONV_OK && search->is_reading)
-        status = convi_order_lines(matcher);
-    if (status == CONV_OK && search->marks_unread)
-        status = convi_mark_unread(search);
+    const convi_candidate *found = matcher->found.array.items;
+    const conv_status status =
+        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->found.count, sizeof(conv_hit));
+    conv_hit *hits = matcher->hits.items;
+    for (ptrdiff_t i = 0; i < matcher->found.count && status == CONV_OK; i++) {
+        const convi_packed_template *templ = &matcher->templates[found[i].index];
+        const double *at = found[i].pose.at;
+        hits[matcher->hit_count++] =
+            (conv_hit){.index = found[i].index,
+                       .y = at[CONVI_Y] - (double)(templ->h - 1) / 2,
+                       .x = at[CONVI_X] - (double)(templ->w - 1) / 2,
+                       .cy = at[CONVI_Y],
+                       .cx = at[CONVI_X],
+                       .angle = at[CONVI_ANGLE],
+                       .score = convi_signed_score(matcher->options.method, found[i].score),
+                       .height = templ->h,
+                       .width = templ->w};
+    }
     return status;
 }
 
-static void publish(conv_matcher *matcher, const conv_find_options *options)
+static conv_status run(convi_search *search, const conv_find_options *options)
 {
+    conv_matcher *matcher = search->matcher;
+    conv_status status = convi_search_frame(search);
+    if (status == CONV_OK)
+        status = make_hits(matcher);
+    if (status == CONV_OK && search->is_reading)
+        status = convi_order_lines(matcher);
+    if (status == CONV_OK && search->is_reading && options->mark_unread)
+        status = convi_mark_unread(search);
+    /* So far, coordinates were the region's. */
     conv_hit *hits = matcher->hits.items;
     for (ptrdiff_t i = 0; i < matcher->hit_count; i++) {
         hits[i].y += (double)options->top;
         hits[i].cy += (double)options->top;
         hits[i].x += (double)options->left;
         hits[i].cx += (double)options->left;
-        hits[i].score = convi_signed_score(matcher->options.method, hits[i].score);
     }
+    return status;
 }
 
-static conv_status search_frame(conv_matcher *matcher, const conv_tensor *frame,
-                                const conv_find_options *options, bool is_reading, size_t *count)
+static conv_status find_hits(conv_matcher *matcher, const conv_tensor *frame,
+                             const conv_find_options *options, bool is_reading, size_t *count)
 {
     if (count)
         *count = 0;
     if (!matcher)
         return convi_fail_null("the matcher");
-    matcher->hit_count = 0;
+    matcher->hit_count = matcher->found.count = 0;
     conv_find_options known = CONV_FIND_OPTIONS_INIT;
-    convi_search search = {.matcher = matcher, .is_reading = is_reading};
+    convi_search search = {.matcher = matcher,
+                           .is_reading = is_reading,
+                           .has_angles = matcher->pose_search && !is_reading};
     conv_status status = convi_struct_read("conv_find_options", options, &known, sizeof known);
     if (status == CONV_OK)
         status = begin(&search, frame, &known);
@@ -98,10 +112,8 @@ static conv_status search_frame(conv_matcher *matcher, const conv_tensor *frame,
         return status;
 
     const convi_float_mode mode = convi_float_mode_enter();
-    status = run(&search);
-    if (status == CONV_OK)
-        publish(matcher, &known);
-    else
+    status = run(&search, &known);
+    if (status != CONV_OK)
         matcher->hit_count = 0;
     convi_float_mode_leave(mode);
     if (count)
@@ -112,11 +124,11 @@ static conv_status search_frame(conv_matcher *matcher, const conv_tensor *frame,
 conv_status conv_matcher_find(conv_matcher *matcher, const conv_tensor *frame,
                               const conv_find_options *options, size_t *count)
 {
-    return search_frame(matcher, frame, options, false, count);
+    return find_hits(matcher, frame, options, false, count);
 }
 
 conv_status conv_matcher_read(conv_matcher *matcher, const conv_tensor *frame,
                               const conv_find_options *options, size_t *count)
 {
-    return search_frame(matcher, frame, options, true, count);
+    return find_hits(matcher, frame, options, true, count);
 }

@@ -11,6 +11,14 @@ typedef struct convi_image {
     ptrdiff_t top, left;
 } convi_image;
 
+/* Planes of f32 that follow each other, with rows `stride` samples apart. */
+static inline convi_layout convi_planar_layout(conv_memory memory, ptrdiff_t c, ptrdiff_t h,
+                                               ptrdiff_t w, ptrdiff_t stride)
+{
+    return (convi_layout){CONV_F32,           memory, 1, c, h, w, 0, c > 1 ? h * stride : 0,
+                          h > 1 ? stride : 0, w > 1};
+}
+
 /* Checks that the tensor is a single image. */
 conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image);
 

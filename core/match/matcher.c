@@ -10,8 +10,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const double DEFAULT_THRESHOLD = 0.8;
-
 static bool has_angles(const conv_matcher_options *options)
 {
     return options->angle_from != 0 || options->angle_to != 0;
@@ -62,33 +60,21 @@ static conv_status read_template(const conv_template *templates, ptrdiff_t index
     return convi_struct_read("conv_template", given, known, sizeof *known);
 }
 
-static conv_status check_contrast(const conv_matcher *matcher, ptrdiff_t index)
-{
-    const convi_packed_template *templ = &matcher->templates[index];
-    if (matcher->options.method == CONV_ZNCC && templ->centred_energy == 0)
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "template %td is flat (every pixel is %g), so ZNCC has nothing to match",
-                          index, templ->mean[0]);
-    if (matcher->options.method == CONV_NCC && templ->energy == 0)
-        return convi_fail(CONV_ERR_ARGUMENT,
-                          "template %td is all zero, so NCC has nothing to match", index);
-    return CONV_OK;
-}
-
 static conv_status add_template(conv_matcher *matcher, const conv_template *given, ptrdiff_t index)
 {
     const conv_method method = matcher->options.method;
+    const convi_measure *measure = &convi_measures[method];
     if (check_threshold(method, given->threshold) != CONV_OK)
         return convi_fail(CONV_ERR_ARGUMENT, "template %td: %s", index, conv_last_error());
     double threshold = isnan(given->threshold) ? matcher->options.threshold : given->threshold;
-    if (isnan(threshold) && convi_is_normalised(method))
-        threshold = DEFAULT_THRESHOLD;
+    if (isnan(threshold))
+        threshold = measure->default_threshold;
 
     convi_prepared_template *prepared = &matcher->prepared[index];
     convi_packed_template *templ = &matcher->templates[index];
     conv_status status = convi_template_read(matcher->ctx, given, index, &matcher->channels, templ);
-    if (status == CONV_OK)
-        status = check_contrast(matcher, index);
+    if (status == CONV_OK && measure->prepare)
+        status = measure->prepare(templ, index);
     if (status != CONV_OK) {
         convi_free(matcher->ctx, templ->values);
         return status;
@@ -186,21 +172,15 @@ void conv_matcher_destroy(conv_matcher *matcher)
     }
     convi_feed_release(&matcher->feed);
     convi_scratch_destroy(matcher->scratch);
-    const void *const owned[] = {matcher->prepared,
-                                 matcher->templates,
-                                 matcher->hits.items,
-                                 matcher->maps.items,
-                                 matcher->cursors.items,
-                                 matcher->visited.items,
-                                 matcher->windows.items,
-                                 matcher->samples.items,
-                                 matcher->table.items,
-                                 matcher->top_peaks.items,
-                                 matcher->counts.items,
-                                 matcher->cutoffs.items,
-                                 matcher};
-    for (int i = 0; i < CONVI_COUNT(owned); i++)
-        convi_free(ctx, owned[i]);
+    const convi_array arrays[] = {matcher->found.array, matcher->hits,    matcher->maps,
+                                  matcher->cursors,     matcher->visited, matcher->windows,
+                                  matcher->samples,     matcher->table,   matcher->top_peaks,
+                                  matcher->counts,      matcher->cutoffs};
+    for (int i = 0; i < CONVI_COUNT(arrays); i++)
+        convi_free(ctx, arrays[i].items);
+    convi_free(ctx, matcher->prepared);
+    convi_free(ctx, matcher->templates);
+    convi_free(ctx, matcher);
 }
 
 conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *frame,
@@ -234,27 +214,6 @@ conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const
                               i, w, h, what, size->w, size->h);
     }
     return CONV_OK;
-}
-
-conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx)
-{
-    const convi_packed_template *templ = &matcher->templates[index];
-    return (conv_hit){.index = index,
-                      .y = cy - (double)(templ->h - 1) / 2,
-                      .x = cx - (double)(templ->w - 1) / 2,
-                      .cy = cy,
-                      .cx = cx,
-                      .height = templ->h,
-                      .width = templ->w};
-}
-
-conv_status convi_add_hit(conv_matcher *matcher, const conv_hit *hit)
-{
-    const conv_status status =
-        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->hit_count + 1, sizeof *hit);
-    if (status == CONV_OK)
-        ((conv_hit *)matcher->hits.items)[matcher->hit_count++] = *hit;
-    return status;
 }
 
 size_t conv_matcher_hits(const conv_matcher *matcher, conv_hit *hits, size_t hit_size,

@@ -3,7 +3,7 @@
 #define CONVI_MATCHER_H
 
 #include "match/feed.h"
-#include "match/refine/pose.h"
+#include "match/measure.h"
 #include "runtime/array.h"
 #include "runtime/scratch.h"
 
@@ -42,6 +42,30 @@ typedef struct convi_prepared_template {
     convi_ink ink;
 } convi_prepared_template;
 
+typedef enum convi_candidate_state {
+    CONVI_ACTIVE,
+    CONVI_REJECTED,
+    /* A deferred candidate is scored, but is refined at level 0 only if it survives NMS. */
+    CONVI_DEFERRED_UPRIGHT, /* It comes from the upright search. */
+    CONVI_DEFERRED_WEAK     /* It passes the threshold, but has a low ZNCC. */
+} convi_candidate_state;
+
+/* A template at a pose: what a search works on. Those that remain at its end become conv_hits. */
+typedef struct convi_candidate {
+    convi_pose pose; /* In the region's pixels, at level 0. */
+    double score;    /* Signed; from the last level that scored it. */
+    int32_t index;   /* Of the template. */
+    int32_t area;    /* Of the template's box. Only the upright search sets it, for reading. */
+    int32_t posed;   /* The convi_posed_template that found it, in a search over angles. */
+    convi_candidate_state state;
+    convi_value_range range;
+} convi_candidate;
+
+typedef struct convi_candidates {
+    convi_array array;
+    ptrdiff_t count;
+} convi_candidates;
+
 struct conv_matcher {
     const conv_context *ctx;
     conv_matcher_options options;
@@ -61,7 +85,7 @@ struct conv_matcher {
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
-    /* While a search runs, the scores of hits are merits and coordinates are the region's. */
+    convi_candidates found; /* The input and the output of NMS. */
     convi_array hits;
     ptrdiff_t hit_count;
     convi_array maps, cursors, visited, windows, samples, table, top_peaks, counts, cutoffs;
@@ -72,7 +96,7 @@ typedef struct convi_search {
     conv_matcher *matcher;
     convi_image frame; /* The region. It moves to the host if that costs less than its windows. */
     void *queue;
-    bool is_reading, marks_unread;
+    bool is_reading, has_angles;
     double fetch_cost; /* So far, in bytes. */
 } convi_search;
 
@@ -84,11 +108,6 @@ conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *fra
 /* Checks that each template fits within `what`. */
 conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
                             bool may_rotate);
-
-/* The hit of a template whose centre lies at cy, cx. */
-conv_hit convi_hit_at(const conv_matcher *matcher, ptrdiff_t index, double cy, double cx);
-
-conv_status convi_add_hit(conv_matcher *matcher, const conv_hit *hit);
 
 /* scoring.c */
 
@@ -116,7 +135,7 @@ conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scori
                                 convi_score_problem problem, convi_image image,
                                 const convi_peak **found, ptrdiff_t *count);
 
-/* shortlist.c */
+/* search/top_peaks.c */
 
 typedef struct convi_peak_request {
     convi_score_problem problem;
@@ -141,7 +160,7 @@ typedef struct convi_peak_list {
 conv_status convi_top_peaks(const convi_search *search, const convi_peak_request *request,
                             convi_peak_list *list);
 
-/* windows.c */
+/* search/windows.c */
 
 /* Work on each of many parts of a search's frame. */
 typedef struct convi_visit {
@@ -156,35 +175,33 @@ typedef struct convi_visit {
 
 conv_status convi_visit_windows(convi_search *search, const convi_visit *visit);
 
-/* climb.c */
+/* search/coarse_to_fine.c */
 
-/* Leaves the upright hits, best first. */
+/* Leaves the candidates that are hits in the matcher's `found`, best first. */
+conv_status convi_search_frame(convi_search *search);
+
+conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list,
+                                 const convi_candidate *added);
+
+/* Orders candidates by template, then by pose, and then best first. */
+bool convi_candidate_precedes(const void *first, const void *second);
+
+/* search/upright.c: likewise finds the upright hits at whole pixels. */
 conv_status convi_search_upright(convi_search *search);
 
-/* subpixel.c */
-
+/* refine/subpixel.c: moves the upright candidates in `found` by less than a pixel. */
 conv_status convi_refine_subpixel(convi_search *search);
 
-/* rotation_plan.c and rotation_search.c */
+/* nms.c: moves the `*kept` candidates of `found` that survive to the front, best first. */
+conv_status convi_suppress(const convi_search *search, ptrdiff_t *kept);
 
-/* Sets the matcher's `rotation`, which must be destroyed after a failure too. */
+/* templates/levels.c */
+
+/* Sets the matcher's `pose_search`, which must be destroyed after a failure too. */
 conv_status convi_pose_search_create(conv_matcher *matcher);
 void convi_pose_search_destroy(conv_matcher *matcher);
 
-/* Leaves the hits at any angle of the range, best first. */
-conv_status convi_search_turned(convi_search *search);
-
-/* suppress.c */
-
-typedef enum convi_overlap_metric {
-    CONVI_OVERLAP_IOU, /* Intersection over union, of the rotated masks or boxes. */
-    CONVI_OVERLAP_INK  /* The intersection of the ink's boxes, over the smaller one. */
-} convi_overlap_metric;
-
-/* Moves the `*kept` hits that remain to the front, best first. The others follow them. */
-conv_status convi_nms(conv_matcher *matcher, convi_overlap_metric metric, ptrdiff_t *kept);
-
-/* lines.c */
+/* text/lines.c */
 
 /* Of the height of a line's tallest symbols. A full stop or a dash would lead a line astray. */
 #define CONVI_FULL_SIZE 0.8
@@ -197,9 +214,7 @@ conv_status convi_order_lines(conv_matcher *matcher);
 /* Puts hits whose lines are known in reading order. */
 void convi_sort_for_reading(conv_matcher *matcher);
 
-/* unread.c */
-
-/* Adds hits of CONV_UNREAD to those of a reading, which are in order. */
+/* text/unread.c: adds hits of CONV_UNREAD to those of a reading, which are in order. */
 conv_status convi_mark_unread(convi_search *search);
 
 #endif

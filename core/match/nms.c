@@ -2,12 +2,13 @@
  * Goes through the hits best first, and drops those that a kept one rivals. The kept ones lie in
  * hashed grids, one for each power of two of their size, so each hit meets only its neighbours.
  */
+#include "base/nms.h"
 #include "base/sort.h"
 #include "match/matcher.h"
 
 #include <string.h>
 
-enum { SCALES = 34, MAX_CORNERS = 16 };
+enum { MAX_CORNERS = 16 };
 
 typedef struct point {
     double y, x;
@@ -19,10 +20,12 @@ typedef struct polygon {
 } polygon;
 
 /* A point that lies y, x from a template's centre, in the frame. */
-static point to_frame(const conv_hit *hit, double y, double x)
+static point to_frame(const convi_pose *pose, double y, double x)
 {
-    const double cosine = cos(hit->angle * CONVI_DEGREE), sine = sin(hit->angle * CONVI_DEGREE);
-    return (point){hit->cy + y * cosine - x * sine, hit->cx + x * cosine + y * sine};
+    const double radians = pose->at[CONVI_ANGLE] * CONVI_DEGREE;
+    const double cosine = cos(radians), sine = sin(radians);
+    return (point){pose->at[CONVI_Y] + y * cosine - x * sine,
+                   pose->at[CONVI_X] + x * cosine + y * sine};
 }
 
 /* The part where `y * p.y + x * p.x` is at most `limit`. */
@@ -48,59 +51,60 @@ static double shared_length(double distance, double a, double b)
 }
 
 /* Of two boxes, each of which turns with its hit. */
-static double shared_area(const conv_hit *a, convi_box in_a, const conv_hit *b, convi_box in_b)
+static double shared_area(const convi_pose *a, convi_box in_a, const convi_pose *b, convi_box in_b)
 {
-    if (a->angle == 0 && b->angle == 0)
-        return shared_length(a->cy + in_a.y - b->cy - in_b.y, in_a.h, in_b.h) *
-               shared_length(a->cx + in_a.x - b->cx - in_b.x, in_a.w, in_b.w);
+    if (a->at[CONVI_ANGLE] == 0 && b->at[CONVI_ANGLE] == 0)
+        return shared_length(a->at[CONVI_Y] + in_a.y - b->at[CONVI_Y] - in_b.y, in_a.h, in_b.h) *
+               shared_length(a->at[CONVI_X] + in_a.x - b->at[CONVI_X] - in_b.x, in_a.w, in_b.w);
 
-    const conv_hit back = {.cy = -in_a.y, .cx = -in_a.x, .angle = -a->angle};
+    const convi_pose inverse = {{-in_a.y, -in_a.x, -a->at[CONVI_ANGLE]}};
     polygon shape = {.count = 4}; /* The second box, as the first one sees it. */
     for (int i = 0; i < 4; i++) {
         const point corner = to_frame(b, in_b.y + (i < 2 ? -in_b.h : in_b.h) / 2,
                                       in_b.x + (i == 0 || i == 3 ? -in_b.w : in_b.w) / 2);
-        shape.at[i] = to_frame(&back, corner.y - a->cy, corner.x - a->cx);
+        shape.at[i] = to_frame(&inverse, corner.y - a->at[CONVI_Y], corner.x - a->at[CONVI_X]);
     }
     for (int sign = -1; sign <= 1; sign += 2) {
         shape = clip(&shape, sign, 0, in_a.h / 2);
         shape = clip(&shape, 0, sign, in_a.w / 2);
     }
-    double twice = 0;
+    double twice_area = 0;
     for (int i = 0; i < shape.count; i++) {
         const point p = shape.at[i], q = shape.at[(i + 1) % shape.count];
-        twice += p.x * q.y - q.x * p.y;
+        twice_area += p.x * q.y - q.x * p.y;
     }
-    return fabs(twice) / 2;
+    return fabs(twice_area) / 2;
 }
 
 /* Whether more than `limit` pixels of one hit's mask, by their middles, lie in the other's. */
-static bool shares_more_pixels(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
-                               double limit)
+static bool shares_more_pixels(const conv_matcher *matcher, const convi_candidate *a,
+                               const convi_candidate *b, double limit)
 {
     const convi_sparse_template *own = &matcher->prepared[a->index].sparse;
     const convi_packed_template *other = &matcher->templates[b->index];
-    const point corner = to_frame(a, -(double)(a->height - 1) / 2, -(double)(a->width - 1) / 2);
-    const conv_hit back = {
-        .cy = (double)b->height / 2, .cx = (double)b->width / 2, .angle = -b->angle};
-    const point origin = to_frame(&back, corner.y - b->cy, corner.x - b->cx);
-    const point along = to_frame(&(conv_hit){.angle = a->angle - b->angle}, 0, 1);
-    ptrdiff_t shared = 0, unseen = own->dense.pixels;
+    const double *at_b = b->pose.at, relative = a->pose.at[CONVI_ANGLE] - at_b[CONVI_ANGLE];
+    const point corner =
+        to_frame(&a->pose, -(double)(own->dense.h - 1) / 2, -(double)(own->dense.w - 1) / 2);
+    const convi_pose inverse = {{(double)other->h / 2, (double)other->w / 2, -at_b[CONVI_ANGLE]}};
+    const point origin = to_frame(&inverse, corner.y - at_b[CONVI_Y], corner.x - at_b[CONVI_X]);
+    const point along = to_frame(&(convi_pose){{0, 0, relative}}, 0, 1);
+    ptrdiff_t shared = 0, remaining = own->dense.pixels;
     for (const convi_mask_span *s = own->spans; (double)shared <= limit; s++) {
-        if ((double)(shared + unseen) <= limit)
+        if ((double)(shared + remaining) <= limit)
             return false;
         for (int32_t u = s->x; u < s->x + s->length; u++) {
             const double y = origin.y + s->y * along.x + u * along.y;
             const double x = origin.x + u * along.x - s->y * along.y;
             shared += y >= 0 && x >= 0 && convi_template_has(other, (ptrdiff_t)y, (ptrdiff_t)x);
         }
-        unseen -= s->length;
+        remaining -= s->length;
     }
     return true;
 }
 
 /* `in_boxes` is the area that the hits' boxes share. */
-static bool masks_overlap(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b,
-                          double in_boxes)
+static bool masks_overlap(const conv_matcher *matcher, const convi_candidate *a,
+                          const convi_candidate *b, double in_boxes)
 {
     const double pixels_a = (double)matcher->templates[a->index].pixels;
     const double pixels_b = (double)matcher->templates[b->index].pixels;
@@ -111,152 +115,90 @@ static bool masks_overlap(const conv_matcher *matcher, const conv_hit *a, const 
                                                      : shares_more_pixels(matcher, b, a, limit));
 }
 
-/* Whether two hits of a search over angles are one pose, however much overlap is allowed. */
-static bool are_twins(const conv_matcher *matcher, const conv_hit *a, const conv_hit *b)
+static bool exceeds_iou(const void *argument, const void *kept, const void *item)
 {
-    const convi_pose first = {{a->cy, a->cx, a->angle}}, second = {{b->cy, b->cx, b->angle}};
-    return a->index == b->index &&
-           convi_is_same_pose(&matcher->prepared[a->index].model, &first, &second, 1);
-}
-
-typedef struct contest {
-    const conv_matcher *matcher;
-    convi_overlap_metric metric;
-    bool by_template;
-    const conv_hit *hits;
-    ptrdiff_t slots;
-    ptrdiff_t *first, *next; /* Chains of kept hits, by slot; they end with -1. */
-    ptrdiff_t *counted;      /* Of kept hits, by template. */
-    uint64_t scales;         /* A bit for each grid that is in use. */
-} contest;
-
-static bool are_rivals(const contest *self, const conv_hit *a, const conv_hit *b)
-{
-    if (self->by_template && a->index != b->index)
-        return false;
-    if (self->metric == CONVI_OVERLAP_IOU && self->matcher->pose_search &&
-        are_twins(self->matcher, a, b))
+    const conv_matcher *matcher = argument;
+    const convi_candidate *a = item, *b = kept;
+    /* A search over angles reports one pose once, however much overlap is allowed. */
+    if (matcher->pose_search && a->index == b->index &&
+        convi_is_same_pose(&matcher->prepared[a->index].model, &a->pose, &b->pose, 1))
         return true;
-    convi_box in_a = {0, 0, (double)a->height, (double)a->width};
-    convi_box in_b = {0, 0, (double)b->height, (double)b->width};
-    if (self->metric == CONVI_OVERLAP_INK) {
-        in_a = self->matcher->prepared[a->index].ink.box;
-        in_b = self->matcher->prepared[b->index].ink.box;
-    }
-    const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w, smaller = fmin(area_a, area_b);
-    const double shared = fmin(shared_area(a, in_a, b, in_b), smaller);
-    const convi_packed_template *templates = self->matcher->templates;
-    if (self->metric == CONVI_OVERLAP_IOU && (templates[a->index].mask || templates[b->index].mask))
-        return masks_overlap(self->matcher, a, b, shared);
-    const double whole = self->metric == CONVI_OVERLAP_INK ? smaller : area_a + area_b - shared;
-    return shared / whole > self->matcher->options.max_overlap;
+    const convi_packed_template *of_a = &matcher->templates[a->index],
+                                *of_b = &matcher->templates[b->index];
+    const convi_box in_a = {0, 0, (double)of_a->h, (double)of_a->w};
+    const convi_box in_b = {0, 0, (double)of_b->h, (double)of_b->w};
+    const double area_a = in_a.h * in_a.w, area_b = in_b.h * in_b.w;
+    const double shared = fmin(shared_area(&a->pose, in_a, &b->pose, in_b), fmin(area_a, area_b));
+    if (of_a->mask || of_b->mask)
+        return masks_overlap(matcher, a, b, shared);
+    return shared / (area_a + area_b - shared) > matcher->options.max_overlap;
 }
 
-/* The side of an upright square about the hit's centre that holds its box. */
-static double extent(const conv_hit *hit)
+/* The metric for text: the intersection of the ink's boxes, over the area of the smaller. */
+static bool exceeds_ink_overlap(const void *argument, const void *kept, const void *item)
 {
-    const double h = (double)hit->height, w = (double)hit->width;
-    return hit->angle == 0 ? fmax(h, w) : hypot(h, w);
+    const conv_matcher *matcher = argument;
+    const convi_candidate *a = item, *b = kept;
+    const convi_box in_a = matcher->prepared[a->index].ink.box,
+                    in_b = matcher->prepared[b->index].ink.box;
+    const double smaller = fmin(in_a.h * in_a.w, in_b.h * in_b.w);
+    return fmin(shared_area(&a->pose, in_a, &b->pose, in_b), smaller) / smaller >
+           matcher->options.max_overlap;
 }
 
-static int64_t cell_of(double coordinate, int scale)
+static convi_nms_box bounds_of(const conv_matcher *matcher, const convi_candidate *c,
+                               bool per_template)
 {
-    return (int64_t)floor(coordinate / (double)(INT64_C(1) << scale));
-}
-
-static ptrdiff_t slot_of(const contest *self, const conv_hit *hit, int scale, int64_t y, int64_t x)
-{
-    return convi_hash((self->by_template ? hit->index : 0) * SCALES + scale, y, x, self->slots);
-}
-
-static bool has_rival_at(const contest *self, const conv_hit *hit, int scale)
-{
-    const double reach = (extent(hit) + (double)(INT64_C(1) << scale)) / 2;
-    for (int64_t y = cell_of(hit->cy - reach, scale); y <= cell_of(hit->cy + reach, scale); y++)
-        for (int64_t x = cell_of(hit->cx - reach, scale); x <= cell_of(hit->cx + reach, scale); x++)
-            for (ptrdiff_t i = self->first[slot_of(self, hit, scale, y, x)]; i >= 0;
-                 i = self->next[i])
-                if (are_rivals(self, hit, &self->hits[i]))
-                    return true;
-    return false;
-}
-
-static bool is_beaten(const contest *self, const conv_hit *hit)
-{
-    const conv_matcher *matcher = self->matcher;
-    const ptrdiff_t counted = self->counted[hit->index];
-    if (counted > 0 && (isnan(matcher->prepared[hit->index].min_score) ||
-                        (self->by_template && counted == matcher->options.max_hits)))
-        return true;
-    for (int scale = SCALES;
-         scale-- > 0 && (matcher->options.max_overlap < 1 || matcher->pose_search);)
-        if ((self->scales >> scale & 1) && has_rival_at(self, hit, scale))
-            return true;
-    return false;
-}
-
-static void enter(contest *self, ptrdiff_t index)
-{
-    const conv_hit *hit = &self->hits[index];
-    const int scale = (int)ceil(log2(extent(hit)));
-    const ptrdiff_t slot =
-        slot_of(self, hit, scale, cell_of(hit->cy, scale), cell_of(hit->cx, scale));
-    self->next[index] = self->first[slot];
-    self->first[slot] = index;
-    self->scales |= UINT64_C(1) << scale;
-    self->counted[hit->index]++;
+    const double h = (double)matcher->templates[c->index].h,
+                 w = (double)matcher->templates[c->index].w;
+    const bool is_upright = c->pose.at[CONVI_ANGLE] == 0;
+    const double down = (is_upright ? h : hypot(h, w)) / 2, across = is_upright ? w / 2 : down;
+    const double y = c->pose.at[CONVI_Y], x = c->pose.at[CONVI_X];
+    return (convi_nms_box){y - down, x - across, y + down, x + across, per_template ? c->index : 0};
 }
 
 static bool is_better(const void *first, const void *second)
 {
-    const conv_hit *a = first, *b = second;
-    if (a->score != b->score)
-        return a->score > b->score;
-    if (a->index != b->index)
-        return a->index < b->index;
-    return a->y != b->y ? a->y < b->y : a->x != b->x ? a->x < b->x : a->angle < b->angle;
+    const convi_candidate *a = first, *b = second;
+    return a->score != b->score ? a->score > b->score : convi_candidate_precedes(a, b);
 }
 
 /* A full stop fits half of a colon as well as the colon fits the whole, so size counts a little. */
 static bool is_better_symbol(const void *first, const void *second)
 {
     static const double BONUS_PER_DOUBLING = 0.03;
-    const conv_hit *a = first, *b = second;
-    const double ratio = (double)(a->height * a->width) / (double)(b->height * b->width);
-    const double lead = a->score - b->score + BONUS_PER_DOUBLING * log2(ratio);
+    const convi_candidate *a = first, *b = second;
+    const double lead = a->score - b->score + BONUS_PER_DOUBLING * log2((double)a->area / b->area);
     return lead != 0 ? lead > 0 : is_better(a, b);
 }
 
-conv_status convi_nms(conv_matcher *matcher, convi_overlap_metric metric, ptrdiff_t *kept)
+conv_status convi_suppress(const convi_search *search, ptrdiff_t *kept)
 {
-    const ptrdiff_t count = matcher->hit_count, slots = convi_hash_slots(count);
+    conv_matcher *matcher = search->matcher;
+    const conv_matcher_options *options = &matcher->options;
+    convi_candidate *all = matcher->found.array.items;
+    const ptrdiff_t count = matcher->found.count;
     *kept = 0;
     const conv_status status = convi_array_reserve(
-        matcher->ctx, &matcher->table, slots + count + matcher->count, sizeof(ptrdiff_t));
+        matcher->ctx, &matcher->table, matcher->count + count, CONVI_NMS_BYTES_PER_ITEM);
     if (status != CONV_OK)
         return status;
-    conv_hit *hits = matcher->hits.items;
-    ptrdiff_t *table = memset(matcher->table.items, 0xff, slots * sizeof *table);
-    contest self = {.matcher = matcher,
-                    .metric = metric,
-                    .by_template = matcher->options.per_template && metric != CONVI_OVERLAP_INK,
-                    .hits = hits,
-                    .slots = slots,
-                    .first = table,
-                    .next = table + slots,
-                    .counted = memset(table + slots + count, 0, matcher->count * sizeof *table)};
+    int64_t *kept_of = memset(matcher->table.items, 0, matcher->count * sizeof *kept_of);
+    const bool by_size = search->is_reading && convi_is_normalised(options->method);
+    convi_sort(all, count, sizeof *all, by_size ? is_better_symbol : is_better);
 
-    const bool by_size =
-        metric == CONVI_OVERLAP_INK && convi_is_normalised(matcher->options.method);
-    convi_sort(hits, count, sizeof *hits, by_size ? is_better_symbol : is_better);
-    const int64_t limit = self.by_template ? 0 : matcher->options.max_hits;
-    for (ptrdiff_t i = 0; i < count && (limit == 0 || *kept < limit); i++) {
-        const conv_hit hit = hits[i];
-        if (is_beaten(&self, &hit))
-            continue;
-        hits[i] = hits[*kept];
-        hits[*kept] = hit;
-        enter(&self, (*kept)++);
+    convi_nms nms = {all, sizeof *all, .argument = matcher};
+    if (options->max_overlap < 1 || matcher->pose_search)
+        nms.overlaps = search->is_reading ? exceeds_ink_overlap : exceeds_iou;
+    convi_nms_begin(&nms, count, kept_of + matcher->count);
+    const bool per_template = options->per_template && !search->is_reading;
+    const int64_t max_hits = options->max_hits > 0 ? options->max_hits : INT64_MAX;
+    for (ptrdiff_t i = 0; i < count && (per_template || nms.kept < max_hits); i++) {
+        const ptrdiff_t index = all[i].index;
+        const convi_nms_box box = bounds_of(matcher, &all[i], per_template);
+        if (kept_of[index] < (isnan(matcher->prepared[index].min_score) ? 1 : max_hits))
+            kept_of[index] += convi_nms_offer(&nms, i, &box);
     }
+    *kept = nms.kept;
     return CONV_OK;
 }

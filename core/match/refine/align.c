@@ -3,9 +3,7 @@
  * known in advance, and being symmetric they ignore blur: the score's own peak does not, and leans
  * towards whole pixels, where sampling blurs least.
  */
-#include "match/refine/pose.h"
-
-#include "kernels/kernels.h"
+#include "match/measure.h"
 
 #include <float.h>
 
@@ -107,7 +105,7 @@ convi_window_score convi_score_pose(convi_sampler *sampler, conv_method method,
         }
         kernels->warp(&warp, sampler->samples + c * sparse->dense.pixels);
     }
-    return convi_score_window(sampler->ctx, sparse, method, sampler->samples);
+    return convi_measures[method].score(sampler->ctx->kernels->compare, sparse, sampler->samples);
 }
 
 /* Along the first `axes`. Damping holds still what the template leaves open, as a ring's angle. */
@@ -296,4 +294,11 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
         }
     }
     return best;
+}
+
+double convi_refine_by_alignment(convi_sampler *sampler, convi_sampler *full_sampler,
+                                 conv_method method, const convi_limits *limits, convi_pose *pose)
+{
+    (void)full_sampler, (void)method;
+    return convi_align(sampler, limits, pose);
 }

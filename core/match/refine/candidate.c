@@ -1,6 +1,5 @@
 /* Refines one candidate at one level of the pyramid, and at level 0 decides whether it is a hit. */
 #include "match/search/pose_search.h"
-#include "match/search/pyramid.h"
 
 typedef struct scored_pose {
     convi_pose pose;
@@ -20,10 +19,17 @@ typedef struct refinement {
 static double dissimilarity(const refinement *r, double score)
 {
     const convi_packed_template *p = &r->full_sampler.model->sparse->dense;
-    return r->method == CONV_ZNCC  ? 1 - score
-           : r->method == CONV_NCC ? (1 - score) * p->energy / p->centred_energy
-           : r->method == CONV_SSD ? -score / (2 * p->centred_energy)
-                                   : 1 - score / p->energy;
+    switch (r->method) {
+    case CONV_ZNCC:
+        return 1 - score;
+    case CONV_NCC:
+        return (1 - score) * p->energy / p->centred_energy;
+    case CONV_CCORR:
+        return 1 - score / p->energy;
+    case CONV_SSD:
+        return -score / (2 * p->centred_energy);
+    }
+    __builtin_unreachable();
 }
 
 /* How far a pose is outside its limits along an axis; negative within them. */
@@ -61,10 +67,11 @@ static bool is_equivalent(const refinement *r, const scored_pose *limited, const
 static scored_pose follow_past_limits(refinement *r, const scored_pose *limited)
 {
     convi_limits unlimited = r->limits;
-    unlimited.low = (convi_pose){{-INFINITY, -INFINITY, -INFINITY}};
-    unlimited.high = (convi_pose){{INFINITY, INFINITY, INFINITY}};
+    for (int i = 0; i < CONVI_POSE_AXES; i++)
+        unlimited.low.at[i] = -INFINITY, unlimited.high.at[i] = INFINITY;
     scored_pose best = *limited;
-    best.score = convi_optimise(&r->sampler, &r->full_sampler, r->method, &unlimited, &best.pose);
+    best.score = convi_measures[r->method].refine(&r->sampler, &r->full_sampler, r->method,
+                                                  &unlimited, &best.pose);
     if (is_within(r, &best.pose, 0))
         return best;
     if (is_equivalent(r, limited, &best))
@@ -170,13 +177,7 @@ static double wrapped(const conv_matcher_options *options, double angle)
     return convi_is_full_circle(options) ? angle - 360 * revolutions : angle;
 }
 
-static convi_pose at_level(const convi_pose *pose, int levels)
-{
-    return (convi_pose){{convi_at_level(pose->at[CONVI_Y], levels),
-                         convi_at_level(pose->at[CONVI_X], levels), pose->at[CONVI_ANGLE]}};
-}
-
-void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_candidate *candidate,
+void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
                             float *samples)
 {
     /* Pixels. Each step of the alignment is a small part of the one before it. */
@@ -186,7 +187,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
     const convi_pose_search *pose_search = matcher->pose_search;
     const convi_template_level *templ_level =
         &pose_search->pyramids[candidate->index].levels[level];
-    scored_pose found = {at_level(&candidate->pose, level), -INFINITY};
+    scored_pose found = {convi_pose_at_level(&candidate->pose, level), -INFINITY};
     const convi_prepared_template *prepared = &matcher->prepared[candidate->index];
     const convi_image *frame = &pose_search->levels[level].frame;
     const convi_sampler sampler = {matcher->ctx, &templ_level->model, frame, samples,
@@ -196,30 +197,31 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_c
         &pose_search->pyramids[candidate->index],
         sampler,
         level > 0 ? sampler : (convi_sampler){matcher->ctx, &prepared->model, frame, samples},
-        convi_pose_limits(matcher, candidate->index, found.pose.at[CONVI_ANGLE], level),
-        {found.pose, candidate->deferral == CONVI_UPRIGHT_HIT ? candidate->score : -INFINITY}};
+        convi_pose_limits(matcher, candidate->index, &found.pose, level),
+        {found.pose, candidate->state == CONVI_DEFERRED_UPRIGHT ? candidate->score : -INFINITY}};
     r.limits.tolerance = level > 0 ? COARSE_TOLERANCE : FINE_TOLERANCE;
     r.limits.extrapolates = true;
     r.limits.min_score = templ_level->min_score;
-    candidate->score = -INFINITY;
-    const bool may_defer = level == 0 && candidate->deferral == CONVI_NOT_DEFERRED;
-    candidate->deferral = CONVI_NOT_DEFERRED;
+    const bool may_defer = level == 0 && candidate->state == CONVI_ACTIVE;
+    candidate->state = CONVI_REJECTED;
     for (int i = CONVI_Y; i <= CONVI_X; i++) {
         if (excess(&r.limits, &found.pose, i) > MAX_EXCESS)
             return;
         found.pose.at[i] = fmin(fmax(found.pose.at[i], r.limits.low.at[i]), r.limits.high.at[i]);
     }
 
-    if (may_defer && is_weak_match(&r, prepared->min_score, &found)) {
-        candidate->deferral = CONVI_WEAK_MATCH;
-    } else {
-        found.score = convi_optimise(&r.sampler, &r.full_sampler, r.method, &r.limits, &found.pose);
+    const bool defers = may_defer && is_weak_match(&r, prepared->min_score, &found);
+    if (!defers) {
+        found.score = convi_measures[r.method].refine(&r.sampler, &r.full_sampler, r.method,
+                                                      &r.limits, &found.pose);
         if (level == 0)
             found = finish(&r, found);
     }
-    if (found.score < (level > 0 ? templ_level->min_score : prepared->min_score))
+    if (!(found.score > -INFINITY) ||
+        found.score < (level > 0 ? templ_level->min_score : prepared->min_score))
         return;
-    candidate->pose = at_level(&found.pose, -level);
+    candidate->state = defers ? CONVI_DEFERRED_WEAK : CONVI_ACTIVE;
+    candidate->pose = convi_pose_at_level(&found.pose, -level);
     candidate->pose.at[CONVI_ANGLE] = wrapped(&matcher->options, found.pose.at[CONVI_ANGLE]);
     candidate->score = found.score;
 }

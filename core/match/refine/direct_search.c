@@ -65,15 +65,14 @@ static bool take_aligned(compass_search *c, const convi_pose *aligned)
     return true;
 }
 
-double convi_optimise(convi_sampler *sampler, convi_sampler *full_sampler, conv_method method,
-                      const convi_limits *limits, convi_pose *pose)
+double convi_refine_by_direct_search(convi_sampler *sampler, convi_sampler *full_sampler,
+                                     conv_method method, const convi_limits *limits,
+                                     convi_pose *pose)
 {
     /* The least ZNCC at which alignment finds the best ZNCC. */
     static const double TRUSTED_SCORE = 0.5;
     /* On a parabola, shorter steps gain at most an eighth of the drops. */
     static const double GAIN_PER_LOSS = 0.25;
-    if (method == CONV_ZNCC)
-        return convi_align(sampler, limits, pose);
 
     const double needed = implied_zncc(method, &sampler->model->sparse->dense, limits->min_score);
     convi_limits aligning = *limits;

@@ -1,8 +1,6 @@
 /* Prepares a template for alignment: how its samples change with its pose, but not with light. */
 #include "match/refine/pose.h"
 
-#include "kernels/kernels.h"
-
 enum { AXES = CONVI_POSE_AXES, BASIS_VECTORS = 3 };
 
 /* 0 at the rim of the mask, where the frame's background would mislead. */

@@ -4,7 +4,6 @@
  * edges, or else the ellipse within its box.
  */
 #include "match/search/pose_search.h"
-#include "match/search/pyramid.h"
 
 enum { POINTS = 128, POINTS_OUTSIDE = 4 };
 
@@ -81,7 +80,7 @@ static double support_at(const convi_template_pyramid *pyramid, double direction
     return a < 0 || b < 0 ? 0 : a < b ? a : b; /* The centre stays inside. */
 }
 
-convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, double angle,
+convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, const convi_pose *pose,
                                int level)
 {
     static const double TOLERANCE = 1; /* Pixels. */
@@ -90,6 +89,7 @@ convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, dou
     const convi_layout *frame = &matcher->pose_search->levels[0].frame.layout;
     const double a = (double)(matcher->templates[index].h - 1) / 2;
     const double b = (double)(matcher->templates[index].w - 1) / 2;
+    const double angle = pose->at[CONVI_ANGLE];
     const double cosine = cos(angle * CONVI_DEGREE), square = cosine * cosine;
     const double ellipse[] = {sqrt(a * a * square + b * b * (1 - square)),
                               sqrt(b * b * square + a * a * (1 - square))};

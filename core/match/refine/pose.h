@@ -110,7 +110,8 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
  * compass.c: moves a pose to a local best of any method, and gives its merit. `sampler` aligns it.
  * For the methods other than ZNCC, `judge` scores it; the two may be the same.
  */
-double convi_optimise(convi_sampler *sampler, convi_sampler *full_sampler, conv_method method,
-                      const convi_limits *limits, convi_pose *pose);
+typedef double convi_refiner(convi_sampler *sampler, convi_sampler *full_sampler,
+                             conv_method method, const convi_limits *limits, convi_pose *pose);
+convi_refiner convi_refine_by_alignment, convi_refine_by_direct_search;
 
 #endif

@@ -5,24 +5,21 @@
  */
 #include "base/sort.h"
 #include "match/search/pose_search.h"
-#include "match/search/pyramid.h"
-
-typedef convi_pose_candidate candidate;
 
 /* Work on the candidates from `first` on, in the picture of a level. */
 typedef struct stage {
     int level;
     const convi_image *image;
-    candidate *first;
+    convi_candidate *first;
 } stage;
 
-static conv_status add_candidate(conv_matcher *matcher, const candidate *added)
+conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list,
+                                 const convi_candidate *added)
 {
-    convi_pose_search *pose_search = matcher->pose_search;
-    const conv_status status = convi_array_reserve(matcher->ctx, &pose_search->candidates,
-                                                   pose_search->candidate_count + 1, sizeof *added);
+    const conv_status status =
+        convi_array_reserve(ctx, &list->array, list->count + 1, sizeof *added);
     if (status == CONV_OK)
-        ((candidate *)pose_search->candidates.items)[pose_search->candidate_count++] = *added;
+        ((convi_candidate *)list->array.items)[list->count++] = *added;
     return status;
 }
 
@@ -40,10 +37,10 @@ static conv_status visit_candidates(convi_search *search, int level, const convi
                                     ptrdiff_t first, convi_visit visit)
 {
     const convi_pose_search *pose_search = search->matcher->pose_search;
-    if (first == pose_search->candidate_count)
+    if (first == pose_search->active.count)
         return CONV_OK;
-    stage at = {level, image, (candidate *)pose_search->candidates.items + first};
-    visit.count = pose_search->candidate_count - first;
+    stage at = {level, image, (convi_candidate *)pose_search->active.array.items + first};
+    visit.count = pose_search->active.count - first;
     visit.argument = &at;
     visit.window = window_of;
     return convi_visit_windows(search, &visit);
@@ -58,48 +55,49 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
 }
 
 /* Sets a new candidate's value range, from the pixels on which it was scored. */
-static void measure(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                    const convi_image *window, float *samples)
+static void set_value_range(const conv_matcher *matcher, void *argument, ptrdiff_t index,
+                            const convi_image *window, float *samples)
 {
     (void)window;
     const stage *at = argument;
-    candidate *c = &at->first[index];
+    convi_candidate *c = &at->first[index];
     const conv_method method = matcher->options.method;
     const convi_sparse_template *whole = &matcher->prepared[c->index].sparse;
     const convi_posed_template *posed = matcher->pose_search->levels[at->level].posed.items;
-    const double y = convi_at_level(c->pose.at[CONVI_Y], at->level);
-    const double x = convi_at_level(c->pose.at[CONVI_X], at->level);
+    const convi_pose pose = convi_pose_at_level(&c->pose, at->level);
     /* CCORR seeks the extreme values, and a weak match is not aligned. */
-    if (method == CONV_CCORR || c->deferral == CONVI_WEAK_MATCH)
+    c->range.radius = 0;
+    if (method == CONV_CCORR || c->state == CONVI_DEFERRED_WEAK)
         return;
     const convi_sparse_template *seen =
-        c->deferral == CONVI_UPRIGHT_HIT ? whole : &posed[c->posed].sparse;
-    convi_gather_window(matcher->ctx, seen, at->image, lround(y - (double)(seen->dense.h - 1) / 2),
-                        lround(x - (double)(seen->dense.w - 1) / 2), samples);
+        c->state == CONVI_DEFERRED_UPRIGHT ? whole : &posed[c->posed].sparse;
+    convi_gather_window(matcher->ctx, seen, at->image,
+                        lround(pose.at[CONVI_Y] - (double)(seen->dense.h - 1) / 2),
+                        lround(pose.at[CONVI_X] - (double)(seen->dense.w - 1) / 2), samples);
     c->range = convi_value_range_of(matcher->ctx, whole, &seen->dense, samples,
                                     method == CONV_SSD ? 1 : 0);
 }
 
-static conv_status measure_from(convi_search *search, int level, const convi_image *image,
-                                ptrdiff_t first)
+static conv_status set_value_ranges(convi_search *search, int level, const convi_image *image,
+                                    ptrdiff_t first)
 {
-    const convi_visit visit = {.seconds_per_sample = CONVI_SCORE_SECONDS, .work = measure};
+    const convi_visit visit = {.seconds_per_sample = CONVI_SCORE_SECONDS, .work = set_value_range};
     return visit_candidates(search, level, image, first, visit);
 }
 
-static void drop_failed(convi_pose_search *pose_search)
+static void drop_rejected(convi_pose_search *pose_search)
 {
-    candidate *all = pose_search->candidates.items;
+    convi_candidate *all = pose_search->active.array.items;
     ptrdiff_t kept = 0;
-    for (ptrdiff_t i = 0; i < pose_search->candidate_count; i++)
-        if (all[i].score > -INFINITY)
+    for (ptrdiff_t i = 0; i < pose_search->active.count; i++)
+        if (all[i].state != CONVI_REJECTED)
             all[kept++] = all[i];
-    pose_search->candidate_count = kept;
+    pose_search->active.count = kept;
 }
 
-static bool is_higher(const void *first, const void *second)
+bool convi_candidate_precedes(const void *first, const void *second)
 {
-    const candidate *a = first, *b = second;
+    const convi_candidate *a = first, *b = second;
     if (a->index != b->index)
         return a->index < b->index;
     for (int i = 0; i < CONVI_POSE_AXES; i++)
@@ -110,29 +108,30 @@ static bool is_higher(const void *first, const void *second)
 
 static bool is_better(const void *first, const void *second)
 {
-    const candidate *a = first, *b = second;
-    return a->index == b->index && a->score != b->score ? a->score > b->score : is_higher(a, b);
+    const convi_candidate *a = first, *b = second;
+    return a->index == b->index && a->score != b->score ? a->score > b->score
+                                                        : convi_candidate_precedes(a, b);
 }
 
 /* Poses that started apart often end together. Of those within a pixel, the best stays. */
 static void merge_duplicates(convi_pose_search *pose_search, int level)
 {
-    drop_failed(pose_search);
-    candidate *const all = pose_search->candidates.items;
-    const ptrdiff_t count = pose_search->candidate_count;
+    drop_rejected(pose_search);
+    convi_candidate *const all = pose_search->active.array.items;
+    const ptrdiff_t count = pose_search->active.count;
     const double pixel = ldexp(1, level);
-    convi_sort(all, count, sizeof *all, is_higher);
+    convi_sort(all, count, sizeof *all, convi_candidate_precedes);
     for (ptrdiff_t i = 0; i < count; i++) {
-        candidate *a = &all[i];
+        convi_candidate *a = &all[i];
         const convi_alignment_model *model = &pose_search->pyramids[a->index].levels[level].model;
-        for (candidate *b = a + 1; b < all + count && a->score > -INFINITY; b++) {
+        for (convi_candidate *b = a + 1; b < all + count && a->state != CONVI_REJECTED; b++) {
             if (b->index != a->index || b->pose.at[CONVI_Y] - a->pose.at[CONVI_Y] > pixel)
                 break;
-            if (convi_is_same_pose(model, &a->pose, &b->pose, pixel))
-                (b->score > a->score ? a : b)->score = -INFINITY;
+            if (b->state != CONVI_REJECTED && convi_is_same_pose(model, &a->pose, &b->pose, pixel))
+                (b->score > a->score ? a : b)->state = CONVI_REJECTED;
         }
     }
-    drop_failed(pose_search);
+    drop_rejected(pose_search);
 }
 
 /*
@@ -159,19 +158,19 @@ static double beam_width(const conv_matcher *matcher, ptrdiff_t index, int level
 static void narrow_beams(conv_matcher *matcher, int level)
 {
     convi_pose_search *pose_search = matcher->pose_search;
-    candidate *const all = pose_search->candidates.items;
+    convi_candidate *const all = pose_search->active.array.items;
     bool is_wide = false;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
-        is_wide |= (double)pose_search->candidate_count > beam_width(matcher, i, level);
+        is_wide |= (double)pose_search->active.count > beam_width(matcher, i, level);
     if (!is_wide)
         return;
-    convi_sort(all, pose_search->candidate_count, sizeof *all, is_better);
-    for (ptrdiff_t i = 0, rank = 0; i < pose_search->candidate_count; i++) {
+    convi_sort(all, pose_search->active.count, sizeof *all, is_better);
+    for (ptrdiff_t i = 0, rank = 0; i < pose_search->active.count; i++) {
         rank = i > 0 && all[i].index == all[i - 1].index ? rank + 1 : 1;
         if ((double)rank > beam_width(matcher, all[i].index, level))
-            all[i].score = -INFINITY;
+            all[i].state = CONVI_REJECTED;
     }
-    drop_failed(pose_search);
+    drop_rejected(pose_search);
 }
 
 /* Copies as much of a level as the templates cover, wherever their centres may lie. */
@@ -181,7 +180,7 @@ static conv_status pad_level(conv_matcher *matcher, int number, convi_image *pad
     const convi_posed_template *all = level->posed.items;
     ptrdiff_t first[] = {PTRDIFF_MAX, PTRDIFF_MAX}, last[] = {PTRDIFF_MIN, PTRDIFF_MIN};
     for (const convi_posed_template *posed = all; posed < all + level->count; posed++) {
-        const convi_limits limits = convi_pose_limits(matcher, posed->index, posed->angle, number);
+        const convi_limits limits = convi_pose_limits(matcher, posed->index, &posed->pose, number);
         const ptrdiff_t size[] = {posed->sparse.dense.h, posed->sparse.dense.w};
         for (int i = CONVI_Y; i <= CONVI_X; i++) {
             first[i] = convi_min(first[i], lround(limits.low.at[i]) - size[i] / 2);
@@ -213,7 +212,7 @@ static conv_status start_level(convi_search *search, int number)
 {
     conv_matcher *matcher = search->matcher;
     convi_search_level *level = &matcher->pose_search->levels[number];
-    const ptrdiff_t first = matcher->pose_search->candidate_count;
+    const ptrdiff_t first = matcher->pose_search->active.count;
     convi_peak_request request = {.problem = {.method = matcher->options.method,
                                               .templates = level->templates.items,
                                               .count = level->count,
@@ -234,14 +233,14 @@ static conv_status start_level(convi_search *search, int number)
             return convi_report_overflow(matcher);
         const ptrdiff_t y = request.image.top + found->y + posed->sparse.dense.h / 2;
         const ptrdiff_t x = request.image.left + found->x + posed->sparse.dense.w / 2;
-        const candidate added = {{{convi_at_level((double)y, -number),
-                                   convi_at_level((double)x, -number), posed->angle}},
+        convi_candidate added = {posed->pose,
                                  convi_signed_score(matcher->options.method, found->score),
-                                 .index = (int32_t)posed->index,
-                                 .posed = found->index};
-        status = add_candidate(matcher, &added);
+                                 (int32_t)posed->index, .posed = found->index};
+        added.pose.at[CONVI_Y] = convi_at_level((double)y, -number);
+        added.pose.at[CONVI_X] = convi_at_level((double)x, -number);
+        status = convi_candidates_add(matcher->ctx, &matcher->pose_search->active, &added);
     }
-    return status == CONV_OK ? measure_from(search, number, &request.image, first) : status;
+    return status == CONV_OK ? set_value_ranges(search, number, &request.image, first) : status;
 }
 
 /* The range's name for upright, or NAN if the upright search does not apply. */
@@ -256,20 +255,17 @@ static double upright_angle(const convi_search *search)
     return from <= 0 && to >= 0 ? 0 : to == 360 ? 360.0 : from == -360 ? -360.0 : NAN;
 }
 
-/* Adds the candidates to the hits, and moves the `*kept` that suppression leaves to the front. */
-static conv_status list_hits(conv_matcher *matcher, ptrdiff_t *kept)
+/* Moves the active candidates to `found`, where the `*kept` that survive NMS come first. */
+static conv_status suppress_active(const convi_search *search, ptrdiff_t *kept)
 {
+    conv_matcher *matcher = search->matcher;
+    convi_candidates *active = &matcher->pose_search->active;
     conv_status status = CONV_OK;
-    for (ptrdiff_t i = 0; i < matcher->pose_search->candidate_count && status == CONV_OK; i++) {
-        const candidate *c = (const candidate *)matcher->pose_search->candidates.items + i;
-        conv_hit hit = convi_hit_at(matcher, c->index, c->pose.at[CONVI_Y], c->pose.at[CONVI_X]);
-        hit.angle = c->pose.at[CONVI_ANGLE];
-        hit.score = c->score;
-        hit.line = c->deferral;
-        status = convi_add_hit(matcher, &hit);
-    }
-    matcher->pose_search->candidate_count = 0;
-    return status == CONV_OK ? convi_nms(matcher, CONVI_OVERLAP_IOU, kept) : status;
+    for (ptrdiff_t i = 0; i < active->count && status == CONV_OK; i++)
+        status = convi_candidates_add(matcher->ctx, &matcher->found,
+                                      (convi_candidate *)active->array.items + i);
+    active->count = 0;
+    return status == CONV_OK ? convi_suppress(search, kept) : status;
 }
 
 static conv_status refine_level(convi_search *search, int level)
@@ -282,71 +278,66 @@ static conv_status refine_level(convi_search *search, int level)
     return status;
 }
 
-/* Turns the deferred ones among the first `count` hits back into candidates. */
-static conv_status take_deferred(conv_matcher *matcher, ptrdiff_t count)
+/* Makes the deferred ones among the first `count` candidates of `found` active again. */
+static conv_status reactivate_deferred(conv_matcher *matcher, ptrdiff_t count)
 {
-    conv_hit *hits = matcher->hits.items;
+    convi_candidate *all = matcher->found.array.items;
     conv_status status = CONV_OK;
     ptrdiff_t others = 0;
-    for (ptrdiff_t i = 0; i < matcher->hit_count && status == CONV_OK; i++) {
-        const conv_hit hit = hits[i];
-        if (hit.line != CONVI_NOT_DEFERRED && i < count)
-            status = add_candidate(matcher, &(candidate){{{hit.cy, hit.cx, hit.angle}},
-                                                         hit.score,
-                                                         .index = (int32_t)hit.index,
-                                                         .deferral = (convi_deferral)hit.line});
+    for (ptrdiff_t i = 0; i < matcher->found.count && status == CONV_OK; i++) {
+        if (all[i].state != CONVI_ACTIVE && i < count)
+            status = convi_candidates_add(matcher->ctx, &matcher->pose_search->active, &all[i]);
         else
-            hits[others++] = hit;
+            all[others++] = all[i];
     }
-    matcher->hit_count = others;
+    matcher->found.count = others;
     return status;
 }
 
 /*
- * Joins the candidates with the hits of the upright search; meanwhile a hit's `line` holds its
- * convi_deferral. Deferred hits that suppression leaves are refined. That may move or drop them and
- * so uncover others, which the next round refines. The last round refines all that remain.
+ * Runs NMS on the active candidates together with the upright search's, and refines the deferred
+ * ones that survive. That may move or reject them, and so uncover others for the next round. The
+ * last round refines all that remain.
  */
 static conv_status refine_deferred(convi_search *search, double upright)
 {
     enum { MAX_ROUNDS = 32 };
     conv_matcher *matcher = search->matcher;
-    conv_hit *hits = matcher->hits.items;
-    for (ptrdiff_t i = 0; i < matcher->hit_count; i++) {
-        hits[i].angle = upright;
-        hits[i].line = CONVI_UPRIGHT_HIT;
+    convi_candidate *all = matcher->found.array.items;
+    for (ptrdiff_t i = 0; i < matcher->found.count; i++) {
+        all[i].pose.at[CONVI_ANGLE] = upright;
+        all[i].state = CONVI_DEFERRED_UPRIGHT;
     }
     ptrdiff_t kept = 0;
-    conv_status status = list_hits(matcher, &kept);
+    conv_status status = suppress_active(search, &kept);
     for (int round = 1; status == CONV_OK; round++) {
-        status = take_deferred(matcher, round < MAX_ROUNDS ? kept : matcher->hit_count);
-        if (status != CONV_OK || matcher->pose_search->candidate_count == 0)
+        status = reactivate_deferred(matcher, round < MAX_ROUNDS ? kept : matcher->found.count);
+        if (status != CONV_OK || matcher->pose_search->active.count == 0)
             break;
-        status = measure_from(search, 0, &search->frame, 0);
+        status = set_value_ranges(search, 0, &search->frame, 0);
         if (status == CONV_OK)
             status = refine_level(search, 0);
         if (status == CONV_OK)
-            status = list_hits(matcher, &kept);
+            status = suppress_active(search, &kept);
     }
-    matcher->hit_count = kept;
+    matcher->found.count = kept;
     return status;
 }
 
-conv_status convi_search_turned(convi_search *search)
+static conv_status descend_pyramid(convi_search *search)
 {
     conv_matcher *matcher = search->matcher;
     convi_pose_search *pose_search = matcher->pose_search;
     convi_search_level *levels = pose_search->levels;
-    const double upright = upright_angle(search);
-    conv_status status = isnan(upright) ? CONV_OK : convi_search_upright(search);
-    if (status == CONV_OK && search->frame.layout.memory != CONV_HOST)
+    conv_status status = CONV_OK;
+    if (search->frame.layout.memory != CONV_HOST)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
     levels[0].frame = search->frame;
     for (int i = 1; i <= pose_search->top && status == CONV_OK; i++)
         status = convi_image_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,
                                    &levels[i].frame);
 
-    pose_search->candidate_count = 0;
+    pose_search->active.count = 0;
     for (int level = pose_search->top; level >= 0 && status == CONV_OK; level--) {
         if (levels[level].count > 0)
             status = start_level(search, level);
@@ -354,5 +345,17 @@ conv_status convi_search_turned(convi_search *search)
         if (status == CONV_OK)
             status = refine_level(search, level);
     }
+    return status;
+}
+
+conv_status convi_search_frame(convi_search *search)
+{
+    const double upright = search->has_angles ? upright_angle(search) : 0;
+    conv_status status = isnan(upright) ? CONV_OK : convi_search_upright(search);
+    if (status != CONV_OK)
+        return status;
+    if (!search->has_angles)
+        return search->matcher->options.subpixel ? convi_refine_subpixel(search) : CONV_OK;
+    status = descend_pyramid(search);
     return status == CONV_OK ? refine_deferred(search, upright) : status;
 }

@@ -3,6 +3,7 @@
 #define CONVI_MATCH_SEARCH_POSE_SEARCH_H
 
 #include "match/matcher.h"
+#include "match/search/pyramid.h"
 
 enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 
@@ -31,8 +32,8 @@ typedef struct convi_template_pyramid {
 
 /* What a rotated template shows. Its middle pixel is the template's centre. */
 typedef struct convi_posed_template {
-    ptrdiff_t index;
-    double angle;
+    ptrdiff_t index;              /* Of the template. */
+    convi_pose pose;              /* At position 0, 0. */
     convi_sparse_template sparse; /* Owns the template's memory. */
 } convi_posed_template;
 
@@ -46,29 +47,12 @@ typedef struct convi_search_level {
     convi_image frame;
 } convi_search_level;
 
-/* Poses that are scored, but are refined at level 0 only if no better hit suppresses them. */
-typedef enum convi_deferral {
-    CONVI_NOT_DEFERRED,
-    CONVI_UPRIGHT_HIT, /* Of the upright search. */
-    CONVI_WEAK_MATCH   /* It passes the threshold, though it hardly resembles the template. */
-} convi_deferral;
-
-/* A pose on its way down the pyramid. */
-typedef struct convi_pose_candidate {
-    convi_pose pose; /* In pixels of level 0. */
-    double score;    /* At the last level that scored it; -INFINITY once it has failed. */
-    convi_value_range range;
-    int32_t index;
-    int32_t posed; /* The rotated template that found it. */
-    convi_deferral deferral;
-} convi_pose_candidate;
-
 struct convi_pose_search {
     convi_template_pyramid *pyramids; /* By template. */
     int top;
     convi_search_level levels[CONVI_MAX_LEVELS];
-    convi_array padded, candidates;
-    ptrdiff_t candidate_count;
+    convi_array padded; /* The frame of the level that is being scored, with its edges repeated. */
+    convi_candidates active; /* Those on their way down the pyramid. */
 };
 
 static inline bool convi_is_full_circle(const conv_matcher_options *options)
@@ -76,7 +60,16 @@ static inline bool convi_is_full_circle(const conv_matcher_options *options)
     return options->angle_to - options->angle_from >= 360;
 }
 
-/* rotated.c */
+/* A pose so many levels further up; or down, for a negative number. Only its position changes. */
+static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
+{
+    convi_pose scaled = *pose;
+    for (int i = CONVI_Y; i <= CONVI_X; i++)
+        scaled.at[i] = convi_at_level(pose->at[i], levels);
+    return scaled;
+}
+
+/* templates/rotate.c */
 
 /*
  * A rotated template stands for all poses within half a pixel of its level, and half a step of the
@@ -102,21 +95,21 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
 conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
                                   convi_packed_template *rotated);
 
-/* pose_limits.c */
+/* refine/limits.c */
 
 void convi_measure_support(const convi_sparse_template *sparse, float support[CONVI_DIRECTIONS]);
 
 /* Where the centre of a template at this angle may lie in the frame, in pixels of a level. */
-convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, double angle,
+convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, const convi_pose *pose,
                                int level);
 
-/* rotation_refine.c */
+/* refine/candidate.c */
 
 /*
  * Moves a candidate to its best pose at a level, or defers that, but only once. `samples` has room
  * for any stencil's.
  */
-void convi_refine_candidate(const conv_matcher *matcher, int level, convi_pose_candidate *candidate,
+void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
                             float *samples);
 
 #endif

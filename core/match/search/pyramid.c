@@ -66,12 +66,6 @@ static void pad_band(const void *argument, ptrdiff_t band, int worker)
             load_row(work, c, y, to->left, to->layout.w, (float *)convi_pixel(to, c, y, to->left));
 }
 
-static convi_layout planes_of(ptrdiff_t c, ptrdiff_t h, ptrdiff_t w)
-{
-    const ptrdiff_t c_stride = c > 1 ? h * w : 0;
-    return (convi_layout){CONV_F32, CONV_HOST, 1, c, h, w, 0, c_stride, h > 1 ? w : 0, w > 1};
-}
-
 static void fill_bands(const conv_context *ctx, const convi_image *from, convi_task *fill,
                        const convi_image *to)
 {
@@ -88,7 +82,7 @@ static conv_status make_image(const conv_context *ctx, const convi_image *from, 
     const conv_status status = convi_array_reserve(ctx, memory, c * h * w, sizeof(float));
     if (status != CONV_OK)
         return status;
-    to->layout = planes_of(c, h, w);
+    to->layout = convi_planar_layout(CONV_HOST, c, h, w, w);
     to->at = (convi_address){memory->items, 0};
     fill_bands(ctx, from, fill, to);
     return CONV_OK;
@@ -111,10 +105,11 @@ conv_status convi_image_pad(const conv_context *ctx, const convi_image *from, co
 
 static convi_image image_of(const convi_template_builder *builder, ptrdiff_t border)
 {
-    return (convi_image){planes_of(builder->channels, builder->h, builder->w),
-                         {builder->values, 0},
-                         -border,
-                         -border};
+    return (convi_image){
+        convi_planar_layout(CONV_HOST, builder->channels, builder->h, builder->w, builder->w),
+        {builder->values, 0},
+        -border,
+        -border};
 }
 
 /* Whether the mask has the square of `side` taps in the middle of a halved pixel. */

@@ -7,6 +7,7 @@
  * On a ramp, millions of places tie within the error of a map. A search for only the best hits
  * therefore has a budget of exact scores, after which it takes the scorer's order as it is.
  */
+#include "base/hash.h"
 #include "base/sort.h"
 #include "match/matcher.h"
 
@@ -55,13 +56,14 @@ static void step_to_best(const conv_matcher *matcher, void *argument, ptrdiff_t 
     const convi_sparse_template *sparse = &matcher->prepared[at->index].sparse;
     const ptrdiff_t last_y = window->top + window->layout.h - sparse->dense.h;
     const ptrdiff_t last_x = window->left + window->layout.w - sparse->dense.w;
+    const convi_measure *measure = &convi_measures[matcher->options.method];
     cursor best = {at->index, at->y, at->x, false, false, -INFINITY};
     double own = -INFINITY;
     for (int32_t y = (int32_t)window->top; y <= last_y; y++) {
         for (int32_t x = (int32_t)window->left; x <= last_x; x++) {
             convi_gather_window(matcher->ctx, sparse, window, y, x, samples);
             const double score =
-                convi_score_window(matcher->ctx, sparse, matcher->options.method, samples).score;
+                measure->score(matcher->ctx->kernels->compare, sparse, samples).score;
             const bool is_own = y == at->y && x == at->x;
             own = is_own ? score : own;
             if (score > best.score)
@@ -147,10 +149,12 @@ static conv_status accept_peak(conv_matcher *matcher, const cursor *at)
     const convi_packed_template *templ = &matcher->templates[at->index];
     if (at->score == -INFINITY || at->score < matcher->prepared[at->index].min_score)
         return CONV_OK;
-    conv_hit hit = convi_hit_at(matcher, at->index, at->y + (double)(templ->h - 1) / 2,
-                                at->x + (double)(templ->w - 1) / 2);
-    hit.score = at->score;
-    return convi_add_hit(matcher, &hit);
+    const convi_candidate added = {
+        {{at->y + (double)(templ->h - 1) / 2, at->x + (double)(templ->w - 1) / 2}},
+        at->score,
+        at->index,
+        (int32_t)(templ->h * templ->w)};
+    return convi_candidates_add(matcher->ctx, &matcher->found, &added);
 }
 
 /*
@@ -253,7 +257,7 @@ static conv_status update_cutoffs(const peak_search *job)
     if (status != CONV_OK)
         return status;
     cutoff *cutoffs = matcher->cutoffs.items;
-    const conv_hit *hits = matcher->hits.items;
+    const convi_candidate *hits = matcher->found.array.items;
     const bool is_full = !options->per_template && job->kept > 0 && job->kept == options->max_hits;
     for (ptrdiff_t i = 0; i < matcher->count; i++)
         cutoffs[i] = (cutoff){0, is_full ? hits[job->kept - 1].score : -INFINITY};
@@ -296,8 +300,7 @@ static conv_status ascend_best_first(peak_search *job, cursor *cursors, ptrdiff_
             continue;
         status = ascend_all(job, cursors, needed);
         if (status == CONV_OK)
-            status =
-                convi_nms(matcher, is_reading ? CONVI_OVERLAP_INK : CONVI_OVERLAP_IOU, &job->kept);
+            status = convi_suppress(job->search, &job->kept);
         if (status == CONV_OK)
             status = update_cutoffs(job);
     }
@@ -371,6 +374,6 @@ conv_status convi_search_upright(convi_search *search)
         if (status == CONV_OK && needs_more(&job, &list))
             status = convi_report_overflow(matcher);
     }
-    matcher->hit_count = job.kept;
+    matcher->found.count = job.kept;
     return status;
 }

@@ -2,7 +2,6 @@
 #include "base/caps.h"
 #include "base/error.h"
 #include "match/search/pose_search.h"
-#include "match/search/pyramid.h"
 
 /* The other methods start at the level at which ZNCC would with this threshold. */
 static const double NOMINAL_SCORE = 0.7;
@@ -110,26 +109,42 @@ static double ssd_bound(const level_stats *a, const convi_packed_template *part,
     return CROSS_TERM * (ldexp(allowed, -2 * a->level) + 2 * (loss + SLACK) * part->centred_energy);
 }
 
+/* NCC is the cosine of an angle, whose squared sine is the SSD at the best gain, normalised. */
+static double ncc_bound(const level_stats *a, const convi_packed_template *part, double wanted,
+                        double loss)
+{
+    const double allowed = a->matcher->templates[a->index].energy * (1 - wanted * wanted);
+    const double sine_squared = ssd_bound(a, part, allowed, loss) / part->energy;
+    return wanted > 0 && sine_squared < 1 ? sqrt(1 - sine_squared) : -1;
+}
+
+static double ccorr_bound(const level_stats *a, const convi_packed_template *part, double wanted,
+                          double loss)
+{
+    static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
+    const double share = loss + FILTER_SLACK + (1 - variance_share(a, part));
+    return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
+}
+
 /* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
 static double score_bound(const level_stats *a, const convi_packed_template *part, double loss)
 {
-    static const double FILTER_SLACK = 0.15; /* The frame may have finer texture than a filter. */
+
     const conv_method method = a->matcher->options.method;
     const double wanted = a->matcher->prepared[a->index].min_score;
     if (isnan(wanted) || wanted == -INFINITY)
         return -INFINITY;
-    if (method == CONV_ZNCC)
+    switch (method) {
+    case CONV_ZNCC:
         return zncc_bound(a, part, wanted, loss);
-    if (method == CONV_SSD)
+    case CONV_NCC:
+        return ncc_bound(a, part, wanted, loss);
+    case CONV_CCORR:
+        return ccorr_bound(a, part, wanted, loss);
+    case CONV_SSD:
         return -ssd_bound(a, part, -wanted, loss);
-    if (method == CONV_CCORR) {
-        const double share = loss + FILTER_SLACK + (1 - variance_share(a, part));
-        return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
     }
-    /* NCC is the cosine of an angle, whose squared sine is the SSD at the best gain, normalised. */
-    const double allowed = a->matcher->templates[a->index].energy * (1 - wanted * wanted);
-    const double sine_squared = ssd_bound(a, part, allowed, loss) / part->energy;
-    return wanted > 0 && sine_squared < 1 ? sqrt(1 - sine_squared) : -1;
+    __builtin_unreachable();
 }
 
 /* What lying between whole pixels and steps of the angle costs. */
@@ -354,7 +369,7 @@ static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index, const convi
     }
     templ->threshold = matcher->pose_search->pyramids[index].threshold;
     convi_posed_template *posed = (convi_posed_template *)level->posed.items + level->count++;
-    *posed = (convi_posed_template){.index = index, .angle = angle};
+    *posed = (convi_posed_template){.index = index, .pose.at[CONVI_ANGLE] = angle};
     matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
     return convi_sparse_create_spans(matcher->ctx, templ, matcher->channels, &posed->sparse);
 }
@@ -435,7 +450,7 @@ void convi_pose_search_destroy(conv_matcher *matcher)
         }
     }
     convi_free(ctx, pose_search->padded.items);
-    convi_free(ctx, pose_search->candidates.items);
+    convi_free(ctx, pose_search->active.array.items);
     convi_free(ctx, pose_search->pyramids);
     convi_free(ctx, pose_search);
 }

@@ -1,7 +1,5 @@
 #include "match/templates/sparse.h"
 
-#include "kernels/kernels.h"
-
 /* Only counts them if `spans` is NULL. */
 static ptrdiff_t list_spans(const convi_packed_template *templ, convi_mask_span *spans)
 {
@@ -79,53 +77,4 @@ void convi_gather_window(const conv_context *ctx, const convi_sparse_template *s
                                      corner + convi_byte_offset(&layout, 0, 0, span->y, span->x),
                                      layout.w_stride, span->length, window);
     }
-}
-
-/* Within rounding of 1 or -1 is exactly that, so a perfect match passes a threshold of 1. */
-static double normalise(double product, double squares, double template_squares)
-{
-    if (!(squares > 0) || !isfinite(squares) || template_squares == 0)
-        return 0;
-    const double score = product / sqrt(squares * template_squares);
-    return fabs(score) > 1 - 1e-12 ? copysign(1, score) : score;
-}
-
-static bool is_flat(const float *window, ptrdiff_t samples)
-{
-    for (ptrdiff_t i = 1; i < samples; i++)
-        if (window[i] != window[0])
-            return false;
-    return true;
-}
-
-convi_window_score convi_score_window(const conv_context *ctx, const convi_sparse_template *sparse,
-                                      conv_method method, const float *window)
-{
-    const convi_packed_template *templ = &sparse->dense;
-    const convi_compare_kernels *kernels = ctx->kernels->compare;
-    const ptrdiff_t pixels = templ->pixels, samples = convi_sparse_samples(sparse);
-    if (method == CONV_ZNCC) {
-        double product = 0, centred_energy = 0;
-        /* Measured from one of its own samples, a flat window is all zero. */
-        for (ptrdiff_t c = 0; c < sparse->channels; c++, window += pixels) {
-            const convi_moments sums = kernels->moments(
-                window, window[0], sparse->compact + c * pixels, templ->mean[c], pixels);
-            product += sums.products;
-            centred_energy += sums.squares - sums.sum * sums.sum / (double)pixels;
-        }
-        return (convi_window_score){normalise(product, centred_energy, templ->centred_energy),
-                                    product / templ->centred_energy};
-    }
-
-    double score;
-    if (method == CONV_SSD) {
-        score = -kernels->distance(window, sparse->compact, samples);
-    } else if (method == CONV_NCC && is_flat(window, samples)) {
-        score = 0;
-    } else {
-        const convi_moments sums = kernels->moments(window, 0, sparse->compact, 0, samples);
-        score = method == CONV_NCC ? normalise(sums.products, sums.squares, templ->energy)
-                                   : sums.products;
-    }
-    return (convi_window_score){.score = isfinite(score) ? score : -INFINITY};
 }

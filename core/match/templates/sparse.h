@@ -2,7 +2,7 @@
 #ifndef CONVI_MATCH_TEMPLATES_SPARSE_H
 #define CONVI_MATCH_TEMPLATES_SPARSE_H
 
-#include "kernels/match/resample.h"
+#include "kernels/kernels.h"
 #include "match/image.h"
 #include "match/templates/builder.h"
 
@@ -40,10 +40,6 @@ typedef struct convi_window_score {
     double score;
     double gain; /* For ZNCC: the window's contrast, as a multiple of the template's. */
 } convi_window_score;
-
-/* In double precision. */
-convi_window_score convi_score_window(const conv_context *ctx, const convi_sparse_template *sparse,
-                                      conv_method method, const float *window);
 
 /* From a score to a merit, or back. */
 static inline double convi_signed_score(conv_method method, double score)

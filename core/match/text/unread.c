@@ -117,7 +117,8 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
     const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - sparse->dense.h);
     const ptrdiff_t x = convi_clamp(lround(hit->x), 0, line->frame->layout.w - sparse->dense.w);
     convi_gather_window(matcher->ctx, sparse, line->frame, y, x, window);
-    const double gain = convi_score_window(matcher->ctx, sparse, CONV_ZNCC, window).gain;
+    const double gain =
+        convi_measures[CONV_ZNCC].score(matcher->ctx->kernels->compare, sparse, window).gain;
     if (!(gain > 0))
         return false;
     double squares = 0;
@@ -178,15 +179,20 @@ static conv_status add_cell(const text_line *line, const gap *g, ptrdiff_t from,
         (double)(all.bottom - all.top + 1) < MIN_HEIGHT_SHARE * line->min_height)
         return CONV_OK;
     const ptrdiff_t left = g->direction > 0 ? g->start + from : g->start - (to - 1);
-    const conv_hit hit = {.index = CONV_UNREAD,
-                          .y = (double)all.top,
-                          .x = (double)left,
-                          .cy = (double)(all.top + all.bottom) / 2,
-                          .cx = (double)left + (double)(to - from - 1) / 2,
-                          .height = all.bottom - all.top + 1,
-                          .width = to - from,
-                          .line = ((const conv_hit *)line->matcher->hits.items)[line->first].line};
-    return convi_add_hit(line->matcher, &hit);
+    conv_matcher *matcher = line->matcher;
+    const conv_status status =
+        convi_array_reserve(matcher->ctx, &matcher->hits, matcher->hit_count + 1, sizeof(conv_hit));
+    conv_hit *hits = matcher->hits.items;
+    if (status == CONV_OK)
+        hits[matcher->hit_count++] = (conv_hit){.index = CONV_UNREAD,
+                                                .y = (double)all.top,
+                                                .x = (double)left,
+                                                .cy = (double)(all.top + all.bottom) / 2,
+                                                .cx = (double)left + (double)(to - from - 1) / 2,
+                                                .height = all.bottom - all.top + 1,
+                                                .width = to - from,
+                                                .line = hits[line->first].line};
+    return status;
 }
 
 /* Cuts a run of columns into cells. A crossed run is a symbol only as a blot between two others. */

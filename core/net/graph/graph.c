@@ -3,6 +3,7 @@
 
 #include "base/caps.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "runtime/strided.h"
 
 #include <inttypes.h>
