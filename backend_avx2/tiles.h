@@ -1,11 +1,11 @@
-/* Register blocks for 16 registers of 8 lanes. */
+/* Register tiles for 16 registers of 8 lanes. */
 #ifndef CONVI_TILES_H
 #define CONVI_TILES_H
 
 /*
- * X(rows, filters, vectors, kernel width or 0): 12 sums, and 4 registers for samples and weights.
- * On Zen 3, 3 rows of 4 vectors beat 4 of 3 and 2 of 6 from 3x3 to 31x31, by up to a fifth, and
- * a constant width gains a tenth.
+ * X(rows, filters, vectors, kernel width or 0): 12 accumulators, and 4 registers for samples and
+ * weights. On Zen 3, 3 rows of 4 vectors beat 4 of 3 and 2 of 6 from 3x3 to 31x31, by up to a
+ * fifth, and a constant width gains a tenth.
  */
 /* clang-format off */
 #define DIRECT_BLOCKS(X) \
@@ -16,21 +16,23 @@
     X(1, 1, 8, 0)
 /* clang-format on */
 
-/* 10 sums, the 4 weights of a chain and a load. */
+/* 10 accumulators, the 4 weights of a chain and a load. */
 #define ROW_VECTORS 10
 #define ROW_SPACINGS(X) X(8) X(24) X(4) X(12)
 
-/* 12 sums, 2 vectors of weights and a broadcast input. */
+/* 12 accumulators, 2 vectors of weights and a broadcast input. */
 #define GEMM_NR_VECTORS 2
 #define GEMM_MR(vectors) ((vectors) == 1 ? 8 : 6)
 #define GEMM_KR2_NR_VECTORS 0
 
-/* On Zen 4, a stride of 2 gains a fifth from short slides that fetch the next cache line. */
+/* On Zen 4, a stride of 2 gains a fifth from few columns and from prefetching the next line. */
 #define SLIDING_ROWS 2
 #define SLIDING_COLUMNS 14
 #define SLIDING_PREFETCH_BYTES 64
 
-/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/*
+ * X(taps, stride, pixels, permutes). Accumulators, a row of weights and one input fit in registers.
+ */
 /* clang-format off */
 #define DEPTHWISE_TILES(X) \
     X(3, 1, 12, 0) X(3, 2, 12, 0) X(5, 1, 10, 0) X(5, 2, 10, 0) X(7, 1, 8, 0) X(1, 1, 12, 0) \

@@ -29,7 +29,7 @@ INLINE vec vec_load_u16(const uint16_t *from)
     return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)from)));
 }
 
-/* In pieces, since masked moves take AMD's cores dozens of operations. */
+/* These move pieces, since a masked move takes dozens of micro-operations on AMD's cores. */
 INLINE vec vec_load_part(const float *from, int count)
 {
     __m128 rest = count & 1 ? _mm_load_ss(from + count - 1) : _mm_setzero_ps();
@@ -53,7 +53,7 @@ INLINE void vec_store_part(float *to, vec a, int count)
         _mm_store_ss(to + count - 1, rest);
 }
 
-/* The first `quarters` times 8 bytes. */
+/* Stores the first `quarters` quarters of a vector. */
 INLINE void store_quarters(void *to, __m256i bytes, int quarters)
 {
     if (quarters == 4)
@@ -66,7 +66,7 @@ INLINE void store_quarters(void *to, __m256i bytes, int quarters)
         _mm_storel_epi64((__m128i_u *)to + 1, _mm256_extracti128_si256(bytes, 1));
 }
 
-/* NaN converts to the least integer, and so saturates to 0. Packing works within each half. */
+/* NaN converts to INT32_MIN, and so saturates to 0. Packing works within each 128-bit lane. */
 INLINE void vec_store_u8(uint8_t *to, const vec *a, int count)
 {
     __m256i whole[4];
@@ -153,10 +153,10 @@ INLINE vec vec_rsqrt(vec a)
     return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
 }
 
-/* Four floats from each of `from`, `from + step`, ... */
-INLINE vec load_quads(const float *from, ptrdiff_t step)
+/* Loads a float4 into each 128-bit lane, from addresses that are `stride` apart. */
+INLINE vec load_float4s(const float *from, ptrdiff_t stride)
 {
-    return _mm256_set_m128(_mm_loadu_ps(from + step), _mm_loadu_ps(from));
+    return _mm256_set_m128(_mm_loadu_ps(from + stride), _mm_loadu_ps(from));
 }
 
 INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
@@ -164,7 +164,7 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
     UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
         vec q[4];
         UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_quads(from + r * from_stride + i, 4 * from_stride);
+            q[r] = load_float4s(from + r * from_stride + i, 4 * from_stride);
         const vec a = _mm256_unpacklo_ps(q[0], q[2]), b = _mm256_unpacklo_ps(q[1], q[3]);
         const vec c = _mm256_unpackhi_ps(q[0], q[2]), d = _mm256_unpackhi_ps(q[1], q[3]);
         vec_store(to + i * to_stride, _mm256_unpacklo_ps(a, b));
@@ -184,11 +184,11 @@ INLINE void dvec_store_f32(float *to, dvec a)
     _mm_storeu_ps(to, _mm256_cvtpd_ps(a));
 }
 
-/* Two doubles from each of two rows that lie `step` apart. */
-INLINE dvec load_pairs(const double *from, ptrdiff_t step)
+/* Loads two doubles from each of two rows that lie `stride` apart. */
+INLINE dvec load_pairs(const double *from, ptrdiff_t stride)
 {
     return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(from)),
-                                _mm_loadu_pd(from + step), 1);
+                                _mm_loadu_pd(from + stride), 1);
 }
 
 INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,

@@ -1,4 +1,7 @@
-/* The part of vec.h that is the same for AVX2 and AVX-512. `vec` and vec_set() come first. */
+/*
+ * The part of vec.h that AVX2 and AVX-512 share. The including file defines the types `vec`, `dvec`
+ * and `ivec`, and MM(), which gives an intrinsic the prefix of its width.
+ */
 #ifndef CONVI_X86_H
 #define CONVI_X86_H
 
@@ -117,7 +120,7 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
-/* Left to choose the instruction's form, gcc moves the sums between registers and spills them. */
+/* Given an intrinsic, gcc picks FMA forms that move the accumulators and spill them. */
 INLINE vec vec_add_product(vec sum, vec a, vec b)
 {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -143,7 +146,7 @@ INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
 #define PREFETCH(level, address) __asm__ volatile("prefetcht" #level " %a0" : : "p"(address))
 #endif
 
-/* Into the second-level cache, and into the first. Any address will do. */
+/* These prefetch into L2 and into L1. The address need not be valid. */
 INLINE void prefetch_far(uintptr_t address)
 {
     PREFETCH(1, address);

@@ -1,10 +1,10 @@
-/* Register blocks for 32 registers of 16 lanes. */
+/* Register tiles for 32 registers of 16 lanes. */
 #ifndef CONVI_TILES_H
 #define CONVI_TILES_H
 
 /*
- * X(rows, filters, vectors, kernel width or 0): 24 sums, as is fastest on Zen 4. With that many
- * to a tap, a constant width matters only for the narrowest kernels.
+ * X(rows, filters, vectors, kernel width or 0): 24 accumulators, as is fastest on Zen 4. With that
+ * many to a tap, a constant width matters only for the narrowest kernels.
  */
 /* clang-format off */
 #define DIRECT_BLOCKS(X) \
@@ -21,17 +21,19 @@
 #define ROW_VECTORS 12
 #define ROW_SPACINGS(X) X(16) X(48) X(1) X(3) X(4)
 
-/* On Zen 4, 6 pixels of 4 vectors beat 7 of 2 by a tenth in 3x3 layers. */
+/* On Zen 4, MR x NR = 6 x 64 beats 7 x 32 by a tenth in 3x3 layers. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
-/* With two inputs at a time, 8 and 24 filters fill their vectors, and 16 need half the loads. */
+/* With KR = 2, 8 and 24 filters fill their vectors, and 16 need half the loads. */
 #define GEMM_KR2_NR_VECTORS 3
 
 #define SLIDING_ROWS 4
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
 
-/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/*
+ * X(taps, stride, pixels, permutes). Accumulators, a row of weights and one input fit in registers.
+ */
 /* clang-format off */
 #define DEPTHWISE_TILES(X) \
     X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(7, 2, 10, 0) \

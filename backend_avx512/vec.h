@@ -41,7 +41,7 @@ INLINE void vec_store_part(float *to, vec a, int count)
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), a);
 }
 
-/* The lanes from `begin` to before `end`. A masked load touches no others. */
+/* A mask of the lanes [begin, end). A masked load touches no others. */
 #define VEC_LOADS_ANY_LANES
 typedef __mmask16 vec_mask;
 
@@ -55,7 +55,7 @@ INLINE vec vec_load_masked(const float *from, vec_mask lanes, vec others)
     return _mm512_mask_loadu_ps(others, lanes, from);
 }
 
-/* The first `quarters` times 16 bytes. */
+/* Stores the first `quarters` quarters of a vector. */
 INLINE void store_quarters(void *to, __m512i bytes, int quarters)
 {
     if (quarters == 4)
@@ -68,7 +68,7 @@ INLINE void store_quarters(void *to, __m512i bytes, int quarters)
         _mm_storeu_si128((__m128i_u *)to + 2, _mm512_extracti32x4_epi32(bytes, 2));
 }
 
-/* NaN converts to the least integer, and so saturates to 0. Packing works within each quarter. */
+/* NaN converts to INT32_MIN, and so saturates to 0. Packing works within each 128-bit lane. */
 INLINE void vec_store_u8(uint8_t *to, const vec *a, int count)
 {
     __m512i whole[4];
@@ -88,14 +88,14 @@ INLINE void vec_store_u16(uint16_t *to, const vec *a, int count)
     store_quarters(to, _mm512_permutexvar_epi64(order, words), 2 * count);
 }
 
-/* On Zen 4, a factor that is used once is a fifth faster as an operand than in a register. */
+/* On Zen 4, a factor that is used once is a fifth faster as a broadcast memory operand. */
 #define VEC_SCALES_FROM_MEMORY
 INLINE vec vec_add_scaled_from(vec sum, vec a, const float *factor)
 {
     return _mm512_fmadd_ps(a, vec_set(*factor), sum);
 }
 
-/* These three serve GEMM_KR2_NR_VECTORS. Two floats, in every two lanes. */
+/* These three serve the GEMM with KR = 2. This one broadcasts a pair of floats. */
 INLINE vec vec_load_pair(const float *from)
 {
     double pair;
@@ -189,13 +189,13 @@ INLINE vec vec_rsqrt(vec a)
     return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
 }
 
-/* Four floats from each of `from`, `from + step`, ... */
-INLINE vec load_quads(const float *from, ptrdiff_t step)
+/* Loads a float4 into each 128-bit lane, from addresses that are `stride` apart. */
+INLINE vec load_float4s(const float *from, ptrdiff_t stride)
 {
     vec a = _mm512_castps128_ps512(_mm_loadu_ps(from));
-    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + step), 1);
-    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 2 * step), 2);
-    return _mm512_insertf32x4(a, _mm_loadu_ps(from + 3 * step), 3);
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + stride), 1);
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 2 * stride), 2);
+    return _mm512_insertf32x4(a, _mm_loadu_ps(from + 3 * stride), 3);
 }
 
 INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
@@ -203,7 +203,7 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
     UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
         vec q[4];
         UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_quads(from + r * from_stride + i, 4 * from_stride);
+            q[r] = load_float4s(from + r * from_stride + i, 4 * from_stride);
         const vec a = _mm512_unpacklo_ps(q[0], q[2]), b = _mm512_unpacklo_ps(q[1], q[3]);
         const vec c = _mm512_unpackhi_ps(q[0], q[2]), d = _mm512_unpackhi_ps(q[1], q[3]);
         vec_store(to + i * to_stride, _mm512_unpacklo_ps(a, b));
@@ -228,8 +228,8 @@ INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
 {
     const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_stride);
     UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
-        const dvec even = _mm512_castps_pd(load_quads(even_rows + 2 * i, 4 * from_stride));
-        const dvec odd = _mm512_castps_pd(load_quads(odd_rows + 2 * i, 4 * from_stride));
+        const dvec even = _mm512_castps_pd(load_float4s(even_rows + 2 * i, 4 * from_stride));
+        const dvec odd = _mm512_castps_pd(load_float4s(odd_rows + 2 * i, 4 * from_stride));
         dvec_store(to + i * to_stride, _mm512_unpacklo_pd(even, odd));
         dvec_store(to + (i + 1) * to_stride, _mm512_unpackhi_pd(even, odd));
     }

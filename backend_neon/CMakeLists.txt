@@ -1,7 +1,8 @@
 conv_add_kernels(neon ${conv_neon_flags})
 
-# gcc moves loads away from their uses, which cores that run in order need. It spills unless it does
-# so last, into the registers that are left. ARMv7 has none left, and only Winograd gains there.
+# In-order cores need loads scheduled ahead of their uses. Done before register allocation, that
+# makes gcc spill, so it is done only afterwards, into spare registers. ARMv7 has none to spare, and
+# only Winograd gains there.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set(late -fno-schedule-insns -Wno-ignored-optimization-argument) # The second is for clang-tidy.
   if(CONV_TARGET_IS_AARCH64)

@@ -1,4 +1,4 @@
-/* Register blocks for registers of 4 lanes: X(rows, filters, vectors, kernel width or 0). */
+/* Register tiles for vectors of 4 lanes. backend_scalar/tiles.h explains the macros. */
 #ifndef CONVI_TILES_H
 #define CONVI_TILES_H
 
@@ -16,7 +16,7 @@
 #define ROW_VECTORS 16
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
-/* As many sums as 8 pixels of 3 vectors, but 16 filters divide most layers. */
+/* 6 x 16 has as many accumulators as 8 x 12, but 16 divides most numbers of filters. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) ((vectors) <= 2 ? 8 : 6)
 #define GEMM_KR2_NR_VECTORS 0
@@ -25,7 +25,9 @@
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
 
-/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/*
+ * X(taps, stride, pixels, permutes). Accumulators, a row of weights and one input fit in registers.
+ */
 /* clang-format off */
 #define DEPTHWISE_TILES(X) \
     X(3, 1, 14, 0) X(3, 2, 14, 0) X(5, 1, 14, 0) X(5, 2, 14, 0) X(7, 1, 14, 0) X(1, 1, 14, 0) \
@@ -46,7 +48,7 @@
 #define ROW_VECTORS 8
 #define ROW_SPACINGS(X) X(4) X(12) X(2) X(6)
 
-/* 8 sums, 2 vectors of weights and 4 inputs. */
+/* 8 accumulators, 2 vectors of weights and 4 inputs. */
 #define GEMM_NR_VECTORS 2
 #define GEMM_MR(vectors) 4
 #define GEMM_KR2_NR_VECTORS 0
@@ -55,7 +57,9 @@
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
 
-/* X(taps, stride, pixels, permutes). The sums, a row of taps and a pixel are in registers. */
+/*
+ * X(taps, stride, pixels, permutes). Accumulators, a row of weights and one input fit in registers.
+ */
 /* clang-format off */
 #define DEPTHWISE_TILES(X) \
     X(3, 1, 8, 0) X(3, 2, 8, 0) X(5, 1, 8, 0) X(1, 1, 8, 0) X(3, 1, 7, 1) X(1, 1, 8, 1)

@@ -13,7 +13,7 @@
 #define LANES 4
 #define VEC_NEEDS CONVI_CPU_NEON
 
-/* A compiler that reorders these before it gives out registers spills. See CMakeLists.txt. */
+/* Reordering these before register allocation causes spills. See CMakeLists.txt. */
 #if defined(__aarch64__) && !defined(__clang__)
 #define INSTRUCTION __asm__
 #else
@@ -123,10 +123,12 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
-/* Left to itself, gcc moves the sums between registers, and spreads factors with a DUP each. */
+/*
+ * Given intrinsics, gcc moves the accumulators between registers, and adds a DUP for each factor.
+ */
 #ifdef __aarch64__
 
-/* gcc loads ahead into spare registers, but not into those that the function would have to save. */
+/* gcc hoists loads into spare registers, but uses callee-saved ones only if they are clobbered. */
 #define CLAIM_REGISTERS()                                                                          \
     __asm__ volatile("" ::: "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15")
 
@@ -176,7 +178,9 @@ INLINE void prefetch_far(uintptr_t address)
     __builtin_prefetch((const void *)address, 0, 2);
 }
 
-/* It would keep a core from noticing that whole lines are overwritten. */
+/*
+ * A prefetch would keep the core out of its write-streaming mode, which skips reading whole lines.
+ */
 INLINE void prefetch_near(uintptr_t address)
 {
     (void)address;
@@ -299,7 +303,7 @@ INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
 #ifdef __aarch64__
     const uint32x4_t less = vcltq_f32(a, b);
-#else /* gcc compares lane by lane, since NEON takes denormals for 0. */
+#else /* gcc would compare lane by lane, since ARMv7's NEON flushes denormals to 0. */
     uint32x4_t less;
     __asm__("vcgt.f32 %q0, %q1, %q2" : "=w"(less) : "w"(b), "w"(a));
 #endif

@@ -1,4 +1,4 @@
-/* Runs tasks on OpenMP's threads. */
+/* The OpenMP back end: an executor that runs tasks on OpenMP's threads. */
 #include "backend/backend.h"
 #include "base/arith.h"
 #include "base/platform.h"
@@ -6,7 +6,10 @@
 #include <fenv.h>
 #include <omp.h>
 
-/* OpenMP's threads outlive a dlclose() of conv, so their code must stay. They die in a fork. */
+/*
+ * OpenMP's threads outlive a dlclose() of conv, so its runtime must stay loaded. They do not
+ * survive a fork, so forks are counted.
+ */
 __attribute__((constructor)) static void prepare_runtime(void)
 {
     convi_system_keep_loaded((void (*)(void))omp_get_num_places);

@@ -1,4 +1,4 @@
-/* Vectors of doubles, on one lane. This file states their contracts for every back end. */
+/* Vectors of doubles with one lane, which ARMv7 uses too, and their contracts for all back ends. */
 #ifndef CONVI_DVEC_H
 #define CONVI_DVEC_H
 
@@ -45,13 +45,13 @@ INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
     *to = *from;
 }
 
-/* Each lane plus those before it. */
+/* The inclusive prefix sum of the lanes. */
 INLINE dvec dvec_running_sum(dvec a)
 {
     return a;
 }
 
-/* The last lane, in every lane. */
+/* Broadcasts the last lane. */
 INLINE dvec dvec_last(dvec a)
 {
     return a;

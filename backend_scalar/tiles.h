@@ -1,4 +1,4 @@
-/* Register blocks for plain C: runs of four columns, which compilers turn into baseline vectors. */
+/* Register tiles for plain C, in multiples of four columns, which compilers auto-vectorise. */
 #ifndef CONVI_TILES_H
 #define CONVI_TILES_H
 
@@ -9,19 +9,18 @@
 #define ROW_VECTORS 8
 #define ROW_SPACINGS(X) X(1) X(3)
 
-/* A panel of filters is at most GEMM_NR_VECTORS wide, 4 or less, and meets up to 8 pixels at once.
- */
+/* The GEMM's NR in vectors, at most 4, and its MR for a panel of that many vectors, at most 8. */
 #define GEMM_NR_VECTORS 4
 #define GEMM_MR(vectors) 3
-/* If not 0, panels of up to so many half vectors may take two inputs at a time. */
+/* If not 0, there is also a GEMM with KR = 2, whose tile is up to this many vectors wide. */
 #define GEMM_KR2_NR_VECTORS 0
 
-/* Depthwise 3x3 slides over 1, 2 or 4 rows, and may prefetch so many bytes past each load. */
+/* The sliding depthwise kernel's rows (1, 2 or 4), columns, and prefetch distance (0 for none). */
 #define SLIDING_ROWS 1
 #define SLIDING_COLUMNS 32
 #define SLIDING_PREFETCH_BYTES 0
 
-/* X(taps, stride, pixels, permutes). Both kinds must be there with a single tap. */
+/* X(taps, stride, pixels, permutes). A single tap must be listed both with and without permutes. */
 #define DEPTHWISE_TILES(X) X(3, 1, 8, 0) X(1, 1, 8, 0) X(1, 1, 8, 1)
 
 #endif

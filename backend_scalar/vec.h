@@ -39,7 +39,9 @@ INLINE void vec_store(float *to, vec a)
     *to = a;
 }
 
-/* The first 1 to LANES - 1 lanes, so never called with one. The rest load as any values. */
+/*
+ * These move 1 to LANES - 1 lanes, so scalar code never calls them. Other lanes load as anything.
+ */
 INLINE vec vec_load_part(const float *from, int count)
 {
     (void)count;
@@ -52,7 +54,7 @@ INLINE void vec_store_part(float *to, vec a, int count)
     *to = a;
 }
 
-/* Past the caches, where that is possible, to an address that is aligned to the vector. */
+/* A non-temporal store, where there is one. The address must be aligned to the vector. */
 INLINE void vec_stream(float *to, vec a)
 {
     *to = a;
@@ -99,7 +101,7 @@ INLINE vec vec_clamp(vec a, vec low, vec high)
     return raised > high ? high : raised;
 }
 
-/* Has the value in a register at this point, where the compiler needs telling. */
+/* Forces the value into a register at this point, where the compiler needs that hint. */
 INLINE vec vec_keep(vec a)
 {
     return a;
@@ -113,7 +115,7 @@ INLINE vec_factor vec_load_factor(const float *from)
     return *from;
 }
 
-/* These two are for a block of sums: they stay in order, and in the register of `sum`. */
+/* These two update accumulators: they keep their order, and the register of `sum`. */
 INLINE vec vec_add_scaled(vec sum, vec a, vec_factor b)
 {
     return a * b + sum;
@@ -124,7 +126,7 @@ INLINE vec vec_add_product(vec sum, vec a, vec b)
     return a * b + sum;
 }
 
-/* For data that is read in some microseconds, and for data that is about to be overwritten. */
+/* Prefetches for data that is needed in some microseconds, and for data that is needed next. */
 INLINE void prefetch_far(uintptr_t address)
 {
     (void)address;
@@ -139,7 +141,9 @@ INLINE void stream_fence(void)
 {
 }
 
-/* Lane i of a permuted vector is lane lanes[i] of the given one, or anything if that is none. */
+/*
+ * Lane i of a permuted vector is lane lanes[i] of the input, or anything if that is out of range.
+ */
 typedef int32_t vec_order;
 
 INLINE vec_order vec_load_order(const int32_t *lanes)
@@ -191,7 +195,7 @@ INLINE vec vec_max3(vec a, vec b, vec c)
     return vec_max(vec_max(a, b), c);
 }
 
-/* These five are for vectors whose bits are packed integers, and never called with one lane. */
+/* These treat a vector's bits as packed integers. Scalar code never calls them. */
 INLINE vec vec_max_u8(vec a, vec b)
 {
     (void)b;
@@ -271,7 +275,7 @@ INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptr
     *to = *from;
 }
 
-/* The vectors of doubles, `dvec`, have their contracts there. */
+/* The vectors of doubles, `dvec`, and their contracts. */
 #include "dvec.h"
 
 #endif

@@ -1,3 +1,4 @@
+/* The CPU's implementation of the device interface: host memory, and the tables of algorithms. */
 #include "cpu/device.h"
 
 #include "backend/context.h"

@@ -1,4 +1,4 @@
-/* The CPU as a device. */
+/* The CPU behind the device interface. */
 #ifndef CONVI_CPU_DEVICE_H
 #define CONVI_CPU_DEVICE_H
 

@@ -2,7 +2,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
-/* What SIMDe 0.7 lacks, from two halves. */
+/* The intrinsics that SIMDe 0.7 lacks, each built from two AVX2 halves. */
 #define LOW(a) simde_mm512_castsi512_si256((__m512i)(a))
 #define HIGH(a) simde_mm512_extracti64x4_epi64((__m512i)(a), 1)
 #define JOIN(low, high)                                                                            \
@@ -24,7 +24,7 @@
 #define _mm512_mulhi_epu16(a, b)                                                                   \
     JOIN(_mm256_mulhi_epu16(LOW(a), LOW(b)), _mm256_mulhi_epu16(HIGH(a), HIGH(b)))
 #define _mm512_rsqrt14_ps(a) _mm512_div_ps(_mm512_set1_ps(1), _mm512_sqrt_ps(a))
-/* Only for the larger magnitude. */
+/* Only for the selector that takes the larger magnitude. */
 #undef _mm512_range_ps
 #define _mm512_range_ps(a, b, selector) _mm512_max_ps(_mm512_abs_ps(a), _mm512_abs_ps(b))
 #undef _mm512_mask3_fmadd_ps
@@ -34,7 +34,7 @@
          _mm256_cvtepu8_epi16(_mm256_extracti128_si256(a, 1)))
 /* Like the instruction, this faults on an address that is not aligned. */
 #define _mm512_stream_ps(to, a) ((uintptr_t)(to) % 64 ? __builtin_trap() : _mm512_storeu_ps(to, a))
-/* Only for masks whose bits are the lowest. */
+/* Only for masks of the lowest lanes. */
 #define MASKED_BYTES(mask) (__builtin_popcount(mask) * sizeof(float))
 #undef _mm512_maskz_loadu_ps
 #define _mm512_maskz_loadu_ps(mask, from)                                                          \
@@ -57,7 +57,7 @@ static inline __m512 emulated_mask_loadu_ps(__m512 others, unsigned mask, const 
 #undef VEC_NEEDS
 #define VEC_NEEDS (CONVI_CPU_AVX2 | CONVI_CPU_FMA)
 
-/* These are assembly, and here no register holds a whole vector. */
+/* These use inline assembly, but no AVX2 register holds a whole 512-bit vector. */
 #define vec_keep(a) (a)
 #define vec_add_product(sum, a, b) vec_fma(a, b, sum)
 #define vec_add_scaled vec_add_product

@@ -1,4 +1,4 @@
-/* Cuts a layer into blocks, and shares them out among the threads. */
+/* Chooses a layer's block size, and partitions the blocks among the threads. */
 #include "cpu/layer/layer.h"
 
 #include <string.h>
@@ -7,8 +7,8 @@ enum {
     MAX_DISTANCE = 4096,      /* Of a window, a stride or a padding. */
     MAX_WORKSPACE = 7 << 20,  /* Per worker. */
     STAGED_BYTES = 320 << 10, /* Most of Zen 3's L2. */
-    MIN_PIXELS = 48,  /* Blocks grow past the cache rather than read the weights for fewer. */
-    EVEN_BLOCKS = 16, /* With so many for each worker, an odd one does not matter. */
+    MIN_PIXELS = 48,  /* Blocks outgrow the cache rather than read the weights for fewer pixels. */
+    EVEN_BLOCKS = 16, /* With this many per worker, one more or less does not matter. */
     MAX_TASKS = 8     /* For each worker. */
 };
 
@@ -91,8 +91,8 @@ static void set_axis_block_size(convi_block_axis *a, const convi_axis *axis, ptr
 }
 
 /*
- * Long pixels start on a line of the cache, where that wastes little. Pixels that lie a multiple of
- * 1 KB apart would crowd into few of its sets.
+ * The stride of staged pixels. Those of many channels are aligned to cache lines, which wastes
+ * little. A multiple of 1 KB is avoided, since it would use few of the cache's sets.
  */
 static ptrdiff_t pixel_stride(ptrdiff_t channels)
 {
@@ -101,7 +101,7 @@ static ptrdiff_t pixel_stride(ptrdiff_t channels)
     return channels % 256 == 0 ? channels + CONVI_LINE_FLOATS : channels;
 }
 
-/* A size past MAX_WORKSPACE only needs to stay past it. */
+/* Saturates a size at MAX_WORKSPACE, so that products of sizes cannot overflow. */
 static ptrdiff_t bounded(double size)
 {
     return (ptrdiff_t)fmin(size, MAX_WORKSPACE);
@@ -157,7 +157,10 @@ static bool is_too_large(const convi_layer *l)
             l->y.size * l->x.size >= 2 * convi_max(l->min_pixels, MIN_PIXELS));
 }
 
-/* Long rows suit the memory, but a block of few rows stages mostly those of its neighbours. */
+/*
+ * Halves the block along one axis, or returns false. Long rows suit the memory, but the input of a
+ * block with few rows is mostly halo.
+ */
 static bool shrink(convi_layer *l)
 {
     const convi_problem *p = &l->problem;
@@ -184,7 +187,7 @@ static void choose_blocks(convi_layer *l)
         continue;
 }
 
-/* In multiply-adds of one lane, for each sample. */
+/* The cost of staging one sample, in scalar multiply-adds. */
 static double staging_work(const convi_layer *l, const convi_layout *layout)
 {
     enum { COPY = 4, TRANSPOSE = 14, SCALAR_COPY_VECTORS = 2 };
@@ -213,11 +216,11 @@ convi_estimate convi_layer_configure(convi_layer *l)
 }
 
 /*
- * A task is a run of units, counted through the filters of one block after another. Tasks that
- * split a block each read its input, and every block reads all the weights, so more blocks are cut
- * where the weights are the smaller, or the units cannot be shared evenly. Several tasks to a
- * worker even out unequal cores, but on Zen 3 they cost a 1 ms layer up to 15%, as its data moves
- * between the caches.
+ * A task is a range of (block, filter unit) pairs, with the filters varying fastest. Tasks that
+ * split a block each read its input, and every block reads all the weights. So blocks are made
+ * smaller if the weights are the smaller operand, or if the pairs do not divide evenly. Several
+ * tasks per worker balance unequal cores, but on Zen 3 they cost a 1 ms layer up to 15%, as its
+ * data moves between caches.
  */
 static void partition(convi_layer *l)
 {
@@ -234,7 +237,7 @@ static void partition(convi_layer *l)
         const ptrdiff_t rows = part_of(p->out.h, convi_round_up(l->y.count, even), l->unit_rows);
         const convi_block_axis whole = l->y;
         set_block_size(l, convi_min(rows, whole.size), l->x.size);
-        /* Zeros that are multiplied, and no longer skipped, could change a result. */
+        /* Multiplying zero padding instead of skipping it could change a result. */
         if (l->y.has_border != whole.has_border)
             set_block_size(l, whole.size, l->x.size);
     }

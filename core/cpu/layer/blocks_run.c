@@ -1,4 +1,4 @@
-/* Runs the blocks of a layer. */
+/* Runs a layer: each task stages, computes and writes out its blocks. */
 #include "cpu/layer/layer.h"
 
 static convi_block_extent extent_of(const convi_block_axis *a, const convi_axis *axis,

@@ -1,7 +1,7 @@
 /*
- * Filters that read one channel each ("depthwise") or a few ("grouped"). A vector holds the filters
- * of several groups. Unless each finds its channel in its own lane, the input is permuted as it is
- * loaded, once for each channel of a group.
+ * Layers whose filters read one channel each ("depthwise") or a few ("grouped"). A vector holds the
+ * filters of several groups. A plain vector finds each filter's channel in the filter's own lane.
+ * For the others, the input is permuted as it is loaded, once for each channel of a group.
  */
 #ifndef CONVI_LAYER_DEPTHWISE_H
 #define CONVI_LAYER_DEPTHWISE_H
@@ -10,14 +10,14 @@
 
 enum {
     CONVI_MAX_TAP_ROWS = 256,
-    CONVI_BAND_ROWS = 4, /* On Zen 5 they save 7x7 a sixth of its time, and more save no more. */
+    CONVI_BAND_ROWS = 4, /* On Zen 5 this saves 7x7 a sixth of its time; more rows save no more. */
     CONVI_MAX_NARROW_COLUMNS = 64
 };
 
 typedef struct convi_depthwise_layer {
     convi_layer layer;
     ptrdiff_t channels, filters; /* Of a group. */
-    /* Filters are dealt out to vectors in runs: as many whole groups as fit, or else one. */
+    /* A set of filters starts a new vector: as many whole groups as fit one, or else one group. */
     ptrdiff_t set_filters, set_vectors;
     ptrdiff_t vector_count, weights_stride;
     ptrdiff_t plain_vectors; /* The first ones, which need no permutation. */
@@ -27,12 +27,12 @@ typedef struct convi_depthwise_layer {
     const int32_t *lanes;
     int band; /* The rows of outputs in a pass. */
     bool short_runs;
-    bool narrow; /* The one plain vector is not full, so its rows pass through the stack. */
+    bool narrow; /* The channels do not fill a vector, so outputs go through the stack. */
 } convi_depthwise_layer;
 
 /*
- * With a stride of 1, every dilation-th output reads the same pixels, so a row falls into that
- * many phases that have no dilation.
+ * With a stride of 1, outputs that lie a dilation apart share their inputs. So a row splits into
+ * `dilation` phases, each of which is an undilated filter (polyphase decomposition).
  */
 static inline ptrdiff_t convi_phases_of(const convi_depthwise_kernel *k, ptrdiff_t dilation)
 {
@@ -41,7 +41,7 @@ static inline ptrdiff_t convi_phases_of(const convi_depthwise_kernel *k, ptrdiff
 
 void convi_depthwise_compute(const convi_layer *layer, const convi_layer_block *block);
 
-/* Only for 3x3 filters of one channel each, without a residual. */
+/* The `compute` for 3x3 filters of one channel each, without a residual. */
 void convi_depthwise_slide(const convi_layer *layer, const convi_layer_block *block);
 
 #endif

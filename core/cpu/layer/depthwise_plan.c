@@ -1,4 +1,4 @@
-/* Deals out the filters of a depthwise or grouped layer to vectors, and chooses its kernels. */
+/* Configures depthwise and grouped layers: assigns filters to vectors, and packs them. */
 #include "cpu/layer/depthwise.h"
 
 #include "backend/accuracy.h"
@@ -49,7 +49,7 @@ static bool can_slide(const convi_depthwise_layer *d)
            can_slide_along(&p->x, p->in.w, p->out.w);
 }
 
-/* Vectors that straddle cache lines share them, and a long run with a stride would evict those. */
+/* Vectors that straddle cache lines share them, and a long strided run would evict those. */
 static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
 {
     const bool straddles = p->in.c % CONVI_LINE_FLOATS != 0;
@@ -57,7 +57,7 @@ static bool needs_short_runs(const conv_context *ctx, const convi_problem *p)
            (convi_cpu_tuning()->has_slow_outer_caches || (straddles && p->x.stride > 1));
 }
 
-/* The time for one pixel of one vector, in multiply-adds of a vector. */
+/* The cost of one vector of one pixel, in vector multiply-adds. */
 static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_kernel *k)
 {
     /* The loads for each output and row of taps, and each tap's overhead. */
@@ -76,14 +76,14 @@ static void assign_filters(convi_depthwise_layer *d)
     d->set_vectors = convi_div_up(d->set_filters, lanes);
     d->vector_count = convi_div_up(p->out.c, d->set_filters) * d->set_vectors;
     if (d->channels == 1 && d->filters == 1) {
-        /* The last vector overlaps the one before it, unless that may have replaced a residual. */
+        /* The last vector overlaps the one before it, unless the residual may be the output. */
         d->plain_vectors = p->epilogue.has_residual ? p->out.c / lanes : d->vector_count;
         d->narrow = d->plain_vectors > 0 && p->out.c < lanes;
     }
     d->weights_stride = (1 + d->channels * p->y.taps * p->x.taps) * lanes;
 }
 
-/* The vector of input channels ends where the pixel does, at the latest. */
+/* The input vector is moved back where it would reach past the pixel's last channel. */
 static convi_filter_vector place_vector(const convi_depthwise_layer *d, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;

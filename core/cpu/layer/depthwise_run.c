@@ -1,7 +1,7 @@
 /* Runs a block of a depthwise or grouped layer. */
 #include "cpu/layer/depthwise.h"
 
-/* The rows of taps for the band at row `y`, from column `x` on. Their pixels lie `spacing`. */
+/* Lists the rows of taps for the band at output (y, x). Their inputs are `spacing` pixels apart. */
 static ptrdiff_t list_rows(const convi_depthwise_layer *d, const convi_depthwise_kernel *k,
                            const convi_layer_block *b, ptrdiff_t y, ptrdiff_t x, ptrdiff_t spacing,
                            convi_tap_row *rows)
@@ -93,7 +93,7 @@ void convi_depthwise_compute(const convi_layer *layer, const convi_layer_block *
     }
 }
 
-/* The outputs of a block from `first` on that lie a dilation apart, along one axis. */
+/* One dilation phase of a block along one axis: outputs first, first + dilation, ... */
 typedef struct sliding_axis {
     ptrdiff_t outputs;
     convi_operand_strides strides;

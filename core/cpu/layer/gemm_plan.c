@@ -1,4 +1,4 @@
-/* Chooses the panels, rounds and blocks of gemm, and packs its weights. */
+/* Configures the gemm algorithm: chooses its microkernel, NR and KC, and packs the weights. */
 #include "cpu/layer/gemm.h"
 
 #include "backend/accuracy.h"
@@ -6,12 +6,15 @@
 #include <string.h>
 
 enum {
-    /* Of a block. On Zen 4, 192 pixels cost a layer of 16 channels 6%. */
+    /* The input of a block. On Zen 4, blocks of 192 pixels cost a layer of 16 channels 6%. */
     INPUT_BYTES = 128 << 10,
     MAX_PIXELS = 2048,
     MAX_COLUMNS = 384,
     MAX_DEPTH = 1000000,
-    /* Skipping a border gives its rows and columns register tiles of their own, which must fill. */
+    /*
+     * Rows and columns that skip padding need register tiles of their own. Small maps cannot fill
+     * those, so their padding is staged instead.
+     */
     MIN_SKIPPING_HEIGHT = 6,
     MIN_SKIPPING_WIDTH = 10,
     MIN_SKIPPING_WIDTH_SPLIT = 3, /* With several KC blocks, each meets few rows of the border. */
@@ -22,7 +25,7 @@ enum {
 enum {
     SEGMENT_WORK = 2,  /* For each segment and panel. */
     PANEL_WORK = 2,    /* For each panel. */
-    GROUP_WORK = 25,   /* For each panel of a grouped layer, whose loads are scattered. */
+    GROUP_WORK = 25,   /* For each panel, since each group makes its own pass over the pixels. */
     EPILOGUE_WORK = 2, /* For each vector. */
     PARTIAL_STORE_WORK = 3,
     PAIR_REDUCTION_WORK = 2 /* Adding up the lanes of a microkernel with KR = 2. */
@@ -40,14 +43,14 @@ const convi_gemm_kernel *convi_gemm_kernel_for(const conv_context *ctx, conv_typ
     return NULL;
 }
 
-/* Of a pixel that is far from the border. */
+/* The number of segments of a pixel that is far from the border. */
 static ptrdiff_t segment_count(const convi_gemm_layer *g)
 {
     const convi_problem *p = &g->layer.problem;
     return p->y.taps * (p->groups == 1 && p->x.dilation == 1 ? 1 : p->x.taps);
 }
 
-/* The time for one pixel of one group, in multiply-adds of one lane. */
+/* The cost of one pixel of one group, in scalar multiply-adds. */
 static double pixel_work(const convi_gemm_layer *g)
 {
     const int lanes = g->layer.ctx->kernels->lanes;
@@ -60,7 +63,7 @@ static double pixel_work(const convi_gemm_layer *g)
                     (g->filters < g->padded_filters ? PARTIAL_STORE_WORK : 0));
 }
 
-/* Each pixel in a corner has taps of its own in a round, and so makes a slow tile. */
+/* Each pixel in a corner has its own set of valid taps, and so needs a slow tile of its own. */
 static bool should_skip_columns(const convi_gemm_layer *g, ptrdiff_t max_nr)
 {
     const convi_problem *p = &g->layer.problem;
@@ -72,7 +75,6 @@ static bool should_skip_columns(const convi_gemm_layer *g, ptrdiff_t max_nr)
            corners * narrowness * MIN_PIXELS_PER_CORNER <= p->out.h * p->out.w;
 }
 
-/* Each row near the border has tiles of its own to fill, but in rounds few rows are near. */
 static bool should_skip_rows(const convi_gemm_layer *g)
 {
     const convi_problem *p = &g->layer.problem;
@@ -80,7 +82,7 @@ static bool should_skip_rows(const convi_gemm_layer *g)
            p->out.w >= (convi_splits_depth(g) ? MIN_SKIPPING_WIDTH_SPLIT : MIN_SKIPPING_WIDTH);
 }
 
-/* Pairs pay where the filters would leave half a vector empty, or where loads set the pace. */
+/* KR = 2 pays where the filters would leave half a vector empty, or where loads are the limit. */
 static bool prefers_narrow(const convi_gemm_layer *g, const convi_gemm_kernel *narrow)
 {
     if (!narrow || g->filters > narrow->nr)
@@ -93,7 +95,7 @@ static bool prefers_narrow(const convi_gemm_layer *g, const convi_gemm_kernel *n
            (double)g->depth * vectors;
 }
 
-/* Makes one column of an image's pixels, if they are f32 and evenly spaced. */
+/* Reshapes an image to one column. Returns whether its pixels are f32 and evenly spaced. */
 static bool make_column(convi_layout *layout)
 {
     const bool even = layout->type == CONV_F32 && layout->c_stride == 1 &&
@@ -104,7 +106,7 @@ static bool make_column(convi_layout *layout)
     return even;
 }
 
-/* A 1x1 layer is taken as a column, which can be cut at any pixel. */
+/* A 1x1 layer is reshaped to one column, so that a block may end at any pixel. */
 static convi_problem reshaped(const convi_problem *given)
 {
     convi_problem p = *given;

@@ -1,4 +1,7 @@
-/* Runs a block of gemm: round by round and panel by panel, in rectangles of like pixels. */
+/*
+ * The loops around the GEMM microkernel for one block: over groups, KC blocks, panels, and
+ * rectangles of pixels that have the same taps outside the padding.
+ */
 #include "cpu/layer/gemm.h"
 
 #include <assert.h>
@@ -8,7 +11,7 @@ enum {
     CACHED_WEIGHT_BYTES = 64 << 10 /* Fewer stay in the cache, and need no prefetching. */
 };
 
-/* Outputs along one axis whose taps on the input are the same. */
+/* Consecutive outputs along one axis whose taps [first_tap, end_tap) lie on the input. */
 typedef struct interval {
     ptrdiff_t first, outputs;
     ptrdiff_t first_tap, end_tap;
@@ -19,7 +22,7 @@ typedef struct intervals {
     int count;
 } intervals;
 
-/* Only the taps from `low` to before `high` tell bands apart. */
+/* Splits an axis into intervals, considering only the taps in [low, high). */
 static void find_intervals(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t high,
                            convi_block_extent e, intervals *found)
 {
@@ -40,10 +43,10 @@ static void find_intervals(const convi_block_axis *a, ptrdiff_t low, ptrdiff_t h
     }
 }
 
-/* One round of one panel of filters, on a block. */
+/* The state while one KC block of one panel is multiplied by a block of pixels. */
 typedef struct panel_state {
     const convi_layer_block *block;
-    ptrdiff_t begin, end; /* The inputs of the round. */
+    ptrdiff_t begin, end; /* The KC block's range of K. */
     intervals y, x;
     ptrdiff_t channel;
     convi_kernel_epilogue epilogue;
@@ -52,7 +55,7 @@ typedef struct panel_state {
     convi_segment segments[CONVI_GEMM_MAX_KC];
 } panel_state;
 
-/* Offsets lead from the block's input to that of the first pixel. */
+/* Lists the segments of a rectangle's first pixel, starting from the block's input. */
 static void list_segments(const convi_gemm_layer *g, const interval *y, const interval *x,
                           panel_state *r)
 {
@@ -99,14 +102,14 @@ static void compute_rectangle(const convi_gemm_layer *g, const interval *y, cons
     pass->next_input.start += pass->next_input.bytes;
 }
 
-/* After the first round, the output takes the place of the residual. */
+/* After the first KC block, the partial sums in the output take the place of the residual. */
 static convi_operand_strides strides_of(const convi_block_axis *a, bool is_first_kc)
 {
     return (convi_operand_strides){a->stride * a->in_stride, a->out_stride,
                                    is_first_kc ? a->residual_stride : a->out_stride};
 }
 
-/* A round meets only some of the taps, so its bands are fewer and wider than the whole sum's. */
+/* A KC block covers only some taps, so it needs fewer intervals than all of K would. */
 static void find_kc_intervals(const convi_gemm_layer *g, panel_state *r)
 {
     const convi_layer *l = &g->layer;
@@ -125,7 +128,7 @@ static void find_kc_intervals(const convi_gemm_layer *g, panel_state *r)
     find_intervals(&l->x, left, right, r->block->x, &r->x);
 }
 
-/* Filters `begin` to before `end` of one group. */
+/* Computes filters [begin, end) of one group. */
 static void compute_group(const convi_gemm_layer *g, ptrdiff_t group, ptrdiff_t begin,
                           ptrdiff_t end, panel_state *r)
 {

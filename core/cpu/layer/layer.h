@@ -1,7 +1,7 @@
 /*
- * What the algorithms for layers share. The output is cut into blocks, and an algorithm sees each
- * block as f32 pixels whose channels are adjacent. A tensor that is not like that is staged: its
- * part of the block passes through the workspace.
+ * The driver that the algorithms for network layers share. It divides the output into blocks, and
+ * an algorithm sees each block as channels-last f32 pixels. A tensor of another type or layout is
+ * staged: its part of the block is converted through the workspace.
  */
 #ifndef CONVI_LAYER_H
 #define CONVI_LAYER_H
@@ -14,14 +14,14 @@
 /* The largest KC. Summing K in blocks of KC also keeps the rounding error down. */
 enum { CONVI_GEMM_MAX_KC = 512 };
 
-/* How many steps it takes to go so far, if at all. Divisions would show in small layers. */
+/* Returns ceil(max(distance, 0) / step). It avoids a division, which would show in small layers. */
 static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
 {
     distance = convi_max(distance, 0);
     return step <= 2 ? (distance + step - 1) >> (step - 1) : convi_div_up(distance, step);
 }
 
-/* The size of as few nearly equal parts as will do. */
+/* Divides `whole` into the fewest equal parts of at most `max_size`, and rounds their size up. */
 static inline ptrdiff_t convi_balanced_size(ptrdiff_t whole, ptrdiff_t max_size, ptrdiff_t unit)
 {
     return convi_round_up(convi_div_up(whole, convi_div_up(whole, max_size)), unit);
@@ -35,27 +35,27 @@ typedef struct convi_block_origin {
 /* A block's input along one axis, counted from the first tap of its first output. */
 typedef struct convi_block_extent {
     ptrdiff_t outputs;
-    ptrdiff_t begin, end; /* The inputs that exist. The others are 0. */
+    ptrdiff_t begin, end; /* The inputs outside [begin, end) are zero padding. */
 } convi_block_extent;
 
-/* Addresses are those of channel 0 and filter 0, whichever filters are asked for. */
+/* One block. Its addresses are those of channel 0 and filter 0, whichever filters it covers. */
 typedef struct convi_layer_block {
     convi_block_origin at;
-    const float *in; /* Pixel (y.begin, x.begin). For a planar layer, the first of the image. */
+    const float *in; /* Pixel (y.begin, x.begin), or for a planar layer the image's first sample. */
     convi_block_extent y, x;
     ptrdiff_t first_filter, end_filter;
     convi_kernel_epilogue epilogue;
-    convi_prefetch_range next_input; /* Roughly what the block below will stage. */
+    convi_prefetch_range next_input; /* Roughly the input of the block below. */
     char *scratch;
 } convi_layer_block;
 
-/* One axis, as blocks show it. Staging leaves out the inputs that no tap falls on. */
+/* One spatial axis, as a block sees it. Staging leaves out the inputs that no tap reads. */
 typedef struct convi_block_axis {
     ptrdiff_t size, count; /* The outputs of a whole block, and the number of blocks. */
     ptrdiff_t stride, dilation;
-    ptrdiff_t period, jump; /* Input i of a block is i / period * jump + i % period. */
+    ptrdiff_t period, jump; /* Staged input i is input i / period * jump + i % period. */
     ptrdiff_t in_stride, out_stride, residual_stride; /* In floats. */
-    bool has_border; /* Whether it is staged, so that all inputs exist. */
+    bool has_border; /* Whether the border is staged, so that there is no implicit padding. */
 } convi_block_axis;
 
 /* The first member of each algorithm's struct. */
@@ -65,18 +65,18 @@ struct convi_layer {
     const conv_context *ctx;
     convi_problem problem; /* Its arrays last only while the layer is prepared. */
 
-    /* Set by the algorithm. The result of `compute` must not depend on how blocks are cut. */
+    /* Set by the algorithm. The result of `compute` must not depend on the block size. */
     void (*compute)(const convi_layer *layer, const convi_layer_block *block);
     /* Allocates `arrays` and packs the weights into them. False if there is no memory. */
     bool (*pack)(convi_layer *layer);
     size_t struct_bytes;                             /* Of the algorithm's struct. */
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
     ptrdiff_t target_pixels, max_columns;            /* Of a block. */
-    ptrdiff_t min_pixels;           /* That share a reading of the weights, if it can be. */
-    ptrdiff_t min_channels;         /* That must be readable in a pixel. */
-    bool skips_rows, skips_columns; /* Of a border of zeros. If not, it is staged. */
+    ptrdiff_t min_pixels;   /* Blocks stay this large if they can, to amortise the weights. */
+    ptrdiff_t min_channels; /* The floats that the microkernel reads of each pixel. */
+    bool skips_rows, skips_columns; /* Whether `compute` skips zero padding, or needs it staged. */
     bool saturates;                 /* It runs by convi_parallel_saturating(). */
-    bool is_planar; /* It takes planes and borders as they are, and nothing is staged. */
+    bool is_planar; /* `compute` reads planes and borders itself, so nothing is staged. */
     double scratch_bytes, weight_bytes, compute_seconds;
     void *arrays[5]; /* Freed with the layer. */
 
@@ -118,10 +118,10 @@ const char *convi_layer_why_not(const convi_problem *problem);
 const convi_gemm_kernel *convi_gemm_kernel_for(const conv_context *ctx, conv_type in_type,
                                                conv_type weight_type);
 
-/* Whether each output reads just the input in its own place. */
+/* Whether the layer is 1x1, with a stride of 1 and no padding. */
 bool convi_is_pointwise(const convi_problem *problem);
 
-/* The kernel whose rows of taps are the longest that divide the axis's. */
+/* The depthwise microkernel with the most taps that divide the axis's. */
 const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
                                                          const convi_axis *x, bool permutes);
 
@@ -142,7 +142,7 @@ conv_status convi_layer_run(const convi_op *op, const convi_operands *operands);
 void convi_stage_input(const convi_layer *layer, const convi_operands *operands,
                        const convi_layer_block *block, float *to);
 
-/* Writes out what `compute` left in the block's sink. */
+/* Converts the block's staged output, and writes it to the tensor. */
 void convi_unstage_output(const convi_layer *layer, const convi_operands *operands,
                           const convi_layer_block *block);
 
@@ -150,7 +150,7 @@ const char *convi_planar_layer_why_not(const convi_problem *problem);
 
 void convi_fill_lines(const convi_layer *layer, float value, convi_lines to);
 
-/* Reads pixels x, x + stride, ... of rows of the input that lie `step` apart, and their border. */
+/* Copies pixels x, x + stride, ... of `to.count` input rows, with their left and right borders. */
 void convi_gather_lines(const convi_layer *layer, const float *rows, ptrdiff_t row_stride,
                         ptrdiff_t x, convi_lines to);
 

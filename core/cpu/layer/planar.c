@@ -1,4 +1,4 @@
-/* What the algorithms for planar tensors share: the way from planes and their border to lines. */
+/* What the planar layer algorithms share: copying rows of planes, with their border, to lines. */
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 

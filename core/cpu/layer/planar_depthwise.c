@@ -1,8 +1,8 @@
 /*
- * Depthwise layers on planar tensors, by the kernels of `depthwise` with the axes exchanged: a
- * vector holds neighbouring pixels, and a run goes down the rows. Each plane's part of a block is
- * first copied with its border, and split into as many phases as the stride has columns.
- * A block takes few calls, so this serves a single small plane too.
+ * Depthwise layers on planar tensors, by the depthwise microkernel with its axes exchanged: a
+ * vector holds adjacent pixels of a row, and the register tile extends down the rows. Each plane's
+ * part of a block is first copied with its border, and split into one phase for each column of the
+ * stride. A block takes few calls, so this also serves a single small plane.
  */
 #include "base/border.h"
 #include "cpu/layer/layer.h"
@@ -12,7 +12,7 @@ enum { MAX_TAPS = 256, MAX_PHASES = 4, MAX_VECTORS = 16, BLOCK_BYTES = 16 << 10,
 typedef struct planar_layer {
     convi_layer layer;
     const convi_depthwise_kernel *kernel;
-    ptrdiff_t filters; /* Of a channel. */
+    ptrdiff_t filters; /* For each channel. */
     ptrdiff_t phases;
     ptrdiff_t row_stride, phase_stride; /* Of the copy, in floats. */
     ptrdiff_t weight_count;
@@ -24,7 +24,7 @@ static ptrdiff_t rows_under(const convi_problem *p, ptrdiff_t outputs)
     return (outputs - 1) * p->y.stride + convi_window_span(&p->y);
 }
 
-/* Where the copy of a phase starts in each plane, and where it goes. */
+/* Where a phase starts in each plane, and the lines that it is copied to. */
 typedef struct phase {
     ptrdiff_t top, left;
     convi_lines lines;
@@ -42,7 +42,7 @@ static void copy_phase(const convi_layer *l, const float *plane, phase f)
     }
 }
 
-/* Leaves out a constant border, which is the same in every plane. */
+/* A constant border is left out, since it is filled once for all the planes. */
 static phase find_phase(const planar_layer *d, const convi_layer_block *b, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;
@@ -61,7 +61,7 @@ static phase find_phase(const planar_layer *d, const convi_layer_block *b, ptrdi
     return f;
 }
 
-/* With a dilation, the rows of outputs fall into that many sets that have none. */
+/* The output rows split into `dilation` interleaved sets, each of which is an undilated filter. */
 static void filter_plane(const planar_layer *d, const convi_layer_block *b,
                          convi_depthwise_pass *pass, convi_tap_row *taps, float *out,
                          ptrdiff_t out_stride)

@@ -1,7 +1,8 @@
 /*
- * Dense layers on planar tensors, by the kernel of `gemm` with the roles exchanged: its panel holds
- * a run of pixels, with a line for each tap and channel, and its pixels are the filters. Nothing is
- * transposed, and any number of filters fills the lanes. A last line of ones meets the bias.
+ * Dense layers on planar tensors, by the GEMM microkernel with M = filters and N = pixels. The
+ * panel is the im2col matrix of NR pixels, with a row for each tap and channel, and a last row of
+ * ones that multiplies the bias. Nothing is transposed, and the vectors are full for any number of
+ * filters.
  */
 #include "base/border.h"
 #include "cpu/layer/layer.h"
@@ -12,12 +13,12 @@ typedef struct planar_layer {
     convi_layer layer;
     const convi_gemm_kernel *kernel;
     ptrdiff_t channels, filters; /* Of a group. */
-    ptrdiff_t width;             /* Of the output, whose rows the layer may have joined. */
+    ptrdiff_t width;             /* The output's width before its rows were merged. */
     ptrdiff_t depth, kc;
     const float *weights; /* For each filter [taps][channels], and its bias. */
 } planar_layer;
 
-/* The lines of `count` pixels, from pixel `first` of an image on. */
+/* Packs the im2col panel of `count` pixels, from pixel `first` of an image on. */
 static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t first, ptrdiff_t count,
                        convi_lines panel)
 {
@@ -47,7 +48,7 @@ static void fill_panel(const planar_layer *g, const float *planes, ptrdiff_t fir
         l, 1, (convi_lines){panel.first + (g->depth - 1) * panel.stride, 1, panel.stride, 0});
 }
 
-/* Each of two panels asks for what the next two need in half of `count` planes. */
+/* Panels prefetch in pairs: each fetches the next pair's pixels in half of `count` planes. */
 static convi_prefetch_range planes_ahead(const float *pixel, ptrdiff_t count,
                                          ptrdiff_t plane_stride, ptrdiff_t nr, bool second)
 {
@@ -74,7 +75,7 @@ static void multiply(const planar_layer *g, convi_gemm_pass pass, convi_lines pa
     }
 }
 
-/* Filters `begin` to before `end`, all of one group, on one row of a block. */
+/* Computes filters [begin, end), all of one group, on one row of a block. */
 static void compute_run(const planar_layer *g, const convi_layer_block *b, ptrdiff_t y,
                         ptrdiff_t begin, ptrdiff_t end)
 {
@@ -124,7 +125,7 @@ static bool join_rows(convi_layout *layout)
     return adjoin;
 }
 
-/* The output is taken as one row if it can be, and under a 1x1 window the input too. */
+/* Merges the output's rows into one where possible, and for a 1x1 layer the input's too. */
 static void reshape(planar_layer *g, const convi_problem *given)
 {
     convi_problem p = *given;

@@ -1,9 +1,9 @@
-/* Brings a block of any type, layout and border into f32 pixels, and takes it out again. */
+/* Staging: converts a block of any type, layout and border to channels-last f32, and back. */
 #include "base/border.h"
 #include "cpu/layer/layer.h"
 #include "cpu/rows.h"
 
-/* What passes through the stack at a time. */
+/* The size of the buffer on the stack through which samples are transposed. */
 enum { CHANNELS = CONVI_LINE_FLOATS, COLUMNS = 256, LINE_STRIDE = COLUMNS + CONVI_LINE_FLOATS };
 
 /* Copies `count` pixels of the input that are `from_stride` samples apart. */
@@ -48,7 +48,7 @@ static void fill_pixels(const convi_layer *l, ptrdiff_t count, float *to)
     convi_fill_lines(l, l->problem.border_value, (convi_lines){to, 1, count * l->x.in_stride, 0});
 }
 
-/* Pixels x, x + stride, ... of a row and of its border. */
+/* Copies pixels x, x + stride, ... of a row and of its border. */
 static void load_run(const convi_layer *l, const char *row, ptrdiff_t x, ptrdiff_t stride,
                      ptrdiff_t count, float *to)
 {
@@ -83,7 +83,7 @@ static void load_row(const convi_layer *l, const char *row, ptrdiff_t first, ptr
             load_run(l, row, first, 1, convi_min(x->period, count - i), to + i * x->in_stride);
 }
 
-/* Whether a block's rows follow each other without a gap, so that they can be taken as one. */
+/* Whether a block's rows are contiguous, so that they can be copied as one. */
 static bool rows_adjoin(const convi_layout *layout, ptrdiff_t columns)
 {
     return columns == layout->w && columns > 1 && layout->h_stride == columns * layout->w_stride;

@@ -1,7 +1,7 @@
 /*
  * 3x3 layers by Winograd's F(m x m, 3 x 3), for m = 4 and 2. A batch of tiles is transformed,
- * multiplied point by point, and transformed back one panel of filters at a time, all in the
- * cache. With dilation, a tile's pixels lie that far apart, and tiles interlock.
+ * multiplied by one GEMM for each point, and transformed back, one panel of filters at a time and
+ * all in the cache. With dilation, a tile's pixels lie that far apart, and tiles are interleaved.
  *
  * The rounding error of a tile is proportional to its largest sample. Outputs whose own window is
  * too small in magnitude for that error are summed directly instead.
@@ -13,7 +13,9 @@
 
 enum {
     CONVI_WINOGRAD_TAPS = 3 * 3,
-    /* Of a batch. For small images, where one batch less saves much reading of weights. */
+    /*
+     * The largest batch. Small images use it, since one batch fewer saves a pass over the weights.
+     */
     CONVI_WINOGRAD_MAX_TILES = 54,
     CONVI_WINOGRAD_MAX_NR = 64
 };
@@ -26,7 +28,7 @@ typedef struct convi_winograd_bound {
     /* [pixel][output] */
     float sensitivity[CONVI_WINOGRAD_MAX_SIDE * CONVI_WINOGRAD_MAX_SIDE]
                      [CONVI_WINOGRAD_MAX_M * CONVI_WINOGRAD_MAX_M];
-    /* For each 2x2 outputs, the largest sum of an output's sensitivities. */
+    /* For each quadrant of 2x2 outputs, the largest sum of an output's sensitivities. */
     float quadrant_sensitivity[CONVI_WINOGRAD_MAX_QUADRANTS];
     float max_sample;
 } convi_winograd_bound;
@@ -38,8 +40,8 @@ typedef struct convi_winograd_layer {
     int m, points;
     ptrdiff_t batch;
     ptrdiff_t input_stride, product_stride; /* Floats between points. */
-    convi_operand_strides tile;             /* Floats between tiles, among inputs and products. */
-    /* For each panel, [points][channels][filters], and as given, [taps][channels][filters]. */
+    convi_operand_strides tile; /* Between tiles, in the transformed inputs and in the products. */
+    /* For each panel, [points][channels][NR]; and for direct sums, [taps][channels][NR]. */
     const float *weights, *direct_weights;
     const float *bias, *zeros;
     const convi_winograd_bound *bound;

@@ -21,8 +21,8 @@ static const double TOLERANCE = 1e-4;
 /* Five standard deviations of one rounding, relative to the rounded value. */
 static const double ROUNDING = 5 * 0.43 * 0x1p-24;
 /*
- * How well the signs of bounded samples can match those of the weights in all points at once. It is
- * the share of sum(abs(weights)) that a partial sum is assumed to reach.
+ * The share of sum(abs(weights)) that a partial sum is assumed to reach. It is below 1 because the
+ * signs of bounded samples cannot match those of the weights in all points at once.
  */
 static const float ALIGNMENT = 1.0f / 3;
 /* The roundings in the three transforms, each relative to a whole sum. */
@@ -172,7 +172,7 @@ convi_winograd_bound convi_winograd_bound_of(const convi_winograd_layer *w)
     return bound;
 }
 
-/* `min_square` is the least (window / tile) squared. */
+/* `min_square` is the lower limit of (window / tile)^2. */
 static bool is_accurate(const convi_winograd_bound *bound, float min_square, float window,
                         float tile)
 {

@@ -1,4 +1,4 @@
-/* Chooses the batches and blocks of a Winograd layer, and transforms its weights. */
+/* Configures a Winograd layer: chooses its batch and block sizes, and transforms its weights. */
 #include "cpu/layer/winograd.h"
 
 #include <string.h>
@@ -6,10 +6,11 @@
 enum {
     SIDE = CONVI_WINOGRAD_MAX_SIDE,
     TAPS = CONVI_WINOGRAD_TAPS,
-    MIN_CHANNELS = 16, /* A vector on every back end. */
+    MIN_CHANNELS = 16, /* At least one vector on every back end. */
     MAX_CHANNELS = 2048,
     FLOAT_BYTES = sizeof(float),
-    TARGET_TILES = 36, /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 4% on Zen 4. */
+    /* Of a batch. 12 were up to 15% slower on Zen 3, and 48 were 4% slower on Zen 4. */
+    TARGET_TILES = 36,
     MAX_TILES = CONVI_WINOGRAD_MAX_TILES,
     BATCH_BYTES = 4 << 20
 };
@@ -33,10 +34,10 @@ static double seconds(const convi_winograd_layer *w, ptrdiff_t image_tiles)
     return fmax(products, reads / CONVI_CPU_BYTES_PER_SECOND) + transforms;
 }
 
-/* A row of numbers for each filter of a panel, so that the loops over them are vectorised. */
+/* One value for each filter of a panel, so that the loops over filters are vectorised. */
 typedef double panel_row[CONVI_WINOGRAD_MAX_NR];
 
-/* Takes three taps that are `from_stride` rows apart to m + 2 points that are `to_stride` apart. */
+/* The weight transform G along one axis, from three taps to m + 2 points. */
 static void weights_1d(int m, panel_row *from, ptrdiff_t from_stride, ptrdiff_t width,
                        panel_row *to, ptrdiff_t to_stride)
 {
@@ -138,7 +139,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                             convi_winograd_tiles_along(m, p->x.dilation, p->out.w);
     w->batch = convi_min(convi_min(tiles <= 2 * MAX_TILES ? MAX_TILES : TARGET_TILES, tiles),
                          BATCH_BYTES / (w->points * tile_stride * FLOAT_BYTES));
-    /* Odd numbers of lines spread the points over the sets of the cache. */
+    /* Strides of an odd number of cache lines spread the points over the cache's sets. */
     w->input_stride = w->batch * tile_stride | CONVI_LINE_FLOATS;
     w->product_stride = convi_round_up(w->batch * nr, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
     w->tile = (convi_operand_strides){tile_stride, nr, nr};

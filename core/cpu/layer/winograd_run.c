@@ -5,11 +5,11 @@ enum {
     SIDE = CONVI_WINOGRAD_MAX_SIDE,
     TAPS = CONVI_WINOGRAD_TAPS,
     MAX_TILES = CONVI_WINOGRAD_MAX_TILES,
-    MAX_DIRECT = MAX_TILES * SIDE * SIDE / TAPS, /* The windows that fit a batch's inputs. */
+    MAX_DIRECT = MAX_TILES * SIDE * SIDE / TAPS, /* The im2col rows that fit a batch's inputs. */
     FLOAT_BYTES = sizeof(float)
 };
 
-/* An output of a block, or the input under its first tap. */
+/* The coordinates of an output in its block, or of the input under its first tap. */
 typedef struct position {
     ptrdiff_t y, x;
 } position;
@@ -85,8 +85,8 @@ static convi_kernel_epilogue epilogue_at(const block_run *r, position at, ptrdif
 }
 
 /*
- * `count` matrix products of `rows` x channels by channels x filters, from the inputs to the
- * products. With a `product_stride` of 0 they are added up.
+ * A batched GEMM: `count` products of `rows` x channels by channels x filters, from the block's
+ * `inputs` to its `products`. With a `product_stride` of 0 they are summed.
  */
 typedef struct gemm_batch {
     int count;
@@ -123,7 +123,7 @@ static void multiply(const block_run *r, const gemm_batch *batch, ptrdiff_t k, p
         }
 }
 
-/* From the transformed inputs of `count` tiles to the outputs in their masks. */
+/* Multiplies the transformed inputs of `count` tiles, and writes the outputs in their masks. */
 static void finish_tiles(const block_run *r, const position *tiles, const unsigned *masks,
                          ptrdiff_t count)
 {
@@ -180,7 +180,7 @@ static void store_zero_sums(const block_run *r, position tile, unsigned mask)
     }
 }
 
-/* Outputs that wait for a direct sum, so that many share one reading of the weights. */
+/* Outputs that wait for a direct sum, so that many share one pass over the weights. */
 typedef struct direct_queue {
     position outputs[MAX_DIRECT];
     ptrdiff_t count;

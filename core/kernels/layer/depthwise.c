@@ -1,25 +1,25 @@
 /*
- * Filters that read one channel each, or a few: one vector of them, for a run of pixels along a
- * row. A pixel is loaded once for all the taps of a row that it lies under. The run then moves
- * down a band of rows, and so finds most of its pixels in the first-level cache.
+ * The microkernel of depthwise and grouped layers. Its register tile is one vector of filters by
+ * consecutive pixels of a row. Each input pixel is loaded once for all the horizontal taps that use
+ * it. The tile then moves down a band of rows, and so finds most of its input in L1.
  */
 #include "kernels/layer/epilogue.h"
 
 enum { MAX_PIXELS = 16, MAX_TAPS = 7 };
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one instantiation. */
 typedef struct shape {
     int taps, stride, pixels;
     bool permutes;
 } shape;
 
-/* The pixels of a row of taps, for one block of outputs. */
+/* The input pixels under one row of taps, for one tile. Those outside [begin, end) are 0. */
 typedef struct input_row {
     uintptr_t pixels;
     ptrdiff_t stride_bytes, begin, end;
 } input_row;
 
-/* Where a run of outputs lies in its pass. */
+/* Where a tile lies in its pass, and its number of pixels. */
 typedef struct tile_position {
     ptrdiff_t vector, y, x, count;
 } tile_position;
@@ -65,7 +65,7 @@ INLINE void accumulate_tile(shape s, const convi_depthwise_pass *pass, tile_posi
             continue;
         input_row w = {row->pixels + offset, stride_bytes, row->begin - first,
                        row->end - first < needed ? row->end - first : needed};
-        /* A single lane cannot hold a group, so it steps through the channels. */
+        /* The scalar back end has nothing to permute, so it advances through the channels. */
         for (ptrdiff_t c = 0; c < channels; c++, w.pixels += LANES == 1 ? sizeof(float) : 0)
             add_row(s, acc, w, bias + row->weights + c * s.taps * LANES,
                     s.permutes ? pass->lanes + (v * channels + c) * LANES : NULL);
@@ -100,7 +100,7 @@ INLINE void store_tile(shape s, const convi_depthwise_pass *pass, tile_position 
     }
 }
 
-/* Blocks are of nearly equal widths: a narrow one cannot hide the latency of its sums. */
+/* Tiles have nearly equal widths: a narrow one cannot hide the latency of the multiply-adds. */
 INLINE void run_pass(shape s, const convi_depthwise_pass *pass)
 {
     const ptrdiff_t tiles = (pass->width + s.pixels - 1) / s.pixels;

@@ -1,4 +1,4 @@
-/* What the layer kernels share: their names, and the way from sums to the output. */
+/* What the layer microkernels share: their exported names, and the parts of an epilogue. */
 #ifndef CONVI_KERNELS_LAYER_EPILOGUE_H
 #define CONVI_KERNELS_LAYER_EPILOGUE_H
 
@@ -11,7 +11,7 @@ extern const convi_winograd_kernels ISA_NAME(winograd)[];
 extern const convi_depthwise_kernel ISA_NAME(depthwise)[];
 void ISA_NAME(sliding)(const convi_sliding_pass *pass);
 
-/* These two take a whole vector if `part` is 0, and else so many lanes. */
+/* These two move the first `part` lanes, or the whole vector if `part` is 0. */
 INLINE vec load_lanes(const float *from, int part)
 {
     return LANES > 1 && part ? vec_load_part(from, part) : vec_load(from);

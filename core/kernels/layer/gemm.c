@@ -1,6 +1,9 @@
 /*
- * The register tile of dense layers: pixels times a panel of filters. Each pixel has a pointer of
- * its own: on Zen 4, addresses with an index cost a single vector of filters a fifth of its speed.
+ * The f32 GEMM microkernel, which multiplies MR pixels by a packed panel of NR filters, and its
+ * records.
+ *
+ * Each pixel has its own pointer: on Zen 4, indexed addresses cost a tile that is one vector wide a
+ * fifth of its speed.
  */
 #include "base/arith.h"
 #include "kernels/layer/epilogue.h"
@@ -11,25 +14,26 @@ enum {
     MAX_MR = 8,
     MAX_VECTORS = 4,
     UNROLL = 4,
-    PREFETCH_OUTPUT_DEPTH = 64, /* On Zen 4, shorter sums lose by prefetching their output. */
-    PREFETCH_PANEL_DEPTH = 160, /* On Skylake, shorter ones lose by prefetching their panel. */
-    PREFETCH_INPUT_BYTES =
-        1024, /* Bytes. Short sums prefetch their input, for a tenth on Skylake. */
+    PREFETCH_OUTPUT_DEPTH = 64, /* On Zen 4, a smaller K loses by prefetching the output. */
+    PREFETCH_PANEL_DEPTH = 160, /* On Skylake, a smaller K loses by prefetching the panel. */
+    /* The distance at which a small K prefetches its input. It gains a tenth on Skylake. */
+    PREFETCH_INPUT_BYTES = 1024,
     PACKED_FILTERS = 8
 };
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one instantiation. NR is vectors * LANES / kr. */
 typedef struct shape {
     int mr, vectors;
-    int kr; /* The inputs that are taken at once, each in a lane of its own: 1 or 2. */
+    int kr; /* 1, or 2 if each filter has two lanes, which take consecutive inputs. */
 } shape;
 
-/* Tiles that lie `stride` apart. They prefetch `rate` bytes for every UNROLL rows of weights. */
+/* Evenly spaced register tiles. They prefetch `rate` bytes for every UNROLL rows of weights. */
 typedef struct tile_run {
-    convi_operand_strides pixels[MAX_MR]; /* Of the first. */
-    convi_operand_strides stride;         /* Among the inputs, from where the last segment ends. */
+    convi_operand_strides pixels[MAX_MR]; /* The offsets of the first tile's pixels. */
+    /* To the next tile. `in` counts from the end of the last segment. */
+    convi_operand_strides stride;
     ptrdiff_t tiles;
-    uintptr_t ahead, range_end; /* At `range_end` one span ends, and the `next` is asked for. */
+    uintptr_t ahead, range_end; /* The address to prefetch, and where `next` takes over. */
     ptrdiff_t rate;
     convi_prefetch_range next;
 } tile_run;
@@ -40,7 +44,10 @@ INLINE void move_inputs(shape s, const float **inputs, ptrdiff_t by)
         inputs[p] = opaque((const float *)((uintptr_t)inputs[p] + by * sizeof(float)));
 }
 
-/* Enough to fetch the next panel while two tiles use this one. Thin tiles have no loads spare. */
+/*
+ * The cache lines to prefetch per UNROLL rows: enough to fetch the next panel while two tiles use
+ * this one. Narrow tiles have no load slots to spare.
+ */
 INLINE int lines_ahead(shape s)
 {
     return s.vectors <= s.kr
@@ -48,7 +55,7 @@ INLINE int lines_ahead(shape s)
                : (UNROLL * s.vectors * LANES / 2 + CONVI_LINE_FLOATS - 1) / CONVI_LINE_FLOATS;
 }
 
-/* Few requests are repeated, since on Skylake each takes a buffer that the loads need. */
+/* Stops early rather than prefetch a line twice: on Skylake, each takes a line fill buffer. */
 INLINE void prefetch_lines(uintptr_t from, int max_lines, ptrdiff_t bytes)
 {
     UNROLLED_FOR (int line = 0; line < max_lines; line++) {
@@ -69,7 +76,7 @@ INLINE vec_factor load_factor(shape s, const float *from)
     return vec_load_factor(from);
 }
 
-/* Row `row` of the weights, and the inputs that go with it. */
+/* One rank-KR update: row `row` of the panel times the matching inputs. */
 INLINE void add_row(shape s, vec *acc, const float *const *inputs, const float *weights, int row)
 {
     vec weight_vectors[MAX_VECTORS];
@@ -88,7 +95,7 @@ INLINE void add_row(shape s, vec *acc, const float *const *inputs, const float *
     }
 }
 
-/* One input of a pair whose other is not in the segment. */
+/* For KR = 2, multiplies an input whose partner lies outside the segment. */
 INLINE void add_half_row(shape s, vec *acc, const float **inputs, const float *weights, int half)
 {
 #if GEMM_KR2_NR_VECTORS
@@ -103,7 +110,9 @@ INLINE void add_half_row(shape s, vec *acc, const float **inputs, const float *w
     move_inputs(s, inputs, 1);
 }
 
-/* Whether to prefetch the panel into the first cache. Narrow vectors have no loads to spare. */
+/*
+ * Whether to prefetch the panel into L1. Vectors narrower than a cache line have no loads to spare.
+ */
 INLINE bool should_prefetch_panel(shape s, const convi_gemm_pass *pass)
 {
     return LANES >= CONVI_LINE_FLOATS && s.vectors == GEMM_NR_VECTORS &&
@@ -129,7 +138,7 @@ INLINE void add_rows(shape s, bool prefetches_panel, vec *acc, const float **inp
     }
 }
 
-/* After the last, one line is asked for again and again. */
+/* After the last range, one cached address is prefetched again and again, which saves a branch. */
 INLINE void start_next_range(tile_run *run)
 {
     run->ahead = run->next.start;
@@ -172,7 +181,7 @@ INLINE void accumulate_tile(shape s, const convi_gemm_pass *pass, tile_run *run,
     run->ahead = ahead;
 }
 
-/* The same tile with a lane for each filter. */
+/* The tile's shape after reduce_pairs(), with one lane for each filter. */
 INLINE shape reduced(shape s)
 {
     return (shape){s.mr, (s.vectors + s.kr - 1) / s.kr, 1};
@@ -253,7 +262,7 @@ INLINE void run_tiles(shape s, const convi_gemm_pass *pass, tile_run *run)
     }
 }
 
-/* Low tiles are for whole panels, and need 8 sums to gain anything. The rest compile to nothing. */
+/* MR remainders are instantiated only at full NR, and with at least 8 accumulators. */
 #define EXISTS(mr, vectors, kr)                                                                    \
     ((vectors) <= ((kr) == 1 ? GEMM_NR_VECTORS : GEMM_KR2_NR_VECTORS) &&                           \
      ((mr) == GEMM_MR(vectors) ||                                                                  \
@@ -305,14 +314,14 @@ INLINE convi_operand_strides add_strides(convi_operand_strides a, convi_operand_
                                    a.residual + b.residual * times};
 }
 
-/* The way through the pixels of a pass. */
+/* An iterator over the pixels of a pass, in row-major order. */
 typedef struct pixel_cursor {
     convi_operand_strides next, stride,
         wrap; /* `wrap` leads from past the end of a row to the next row. */
     ptrdiff_t pixels, columns, left_in_row;
 } pixel_cursor;
 
-/* Rows that follow each other evenly are taken as one, and so is a column. */
+/* Evenly spaced rows are merged into one, and so is a single column. */
 INLINE pixel_cursor first_pixel(const convi_gemm_pass *pass)
 {
     pixel_cursor w = {.stride = pass->columns > 1 ? pass->x : pass->y,
@@ -337,9 +346,9 @@ INLINE convi_operand_strides take_pixels(pixel_cursor *w, ptrdiff_t count)
 }
 
 /*
- * Takes the next tiles, and gives their height: the whole ones that the row holds, or else one.
- * The last three share out what is left, as a low one cannot hide the latency of its sums. Where
- * there is no kernel that low, the last pixel is repeated.
+ * Takes all the whole tiles that the current row holds, or else one tile, and returns their MR. The
+ * last three tiles divide the remaining pixels evenly, since a small MR cannot hide the latency of
+ * the multiply-adds. If no microkernel has so small an MR, the last pixel is repeated.
  */
 INLINE int take_tiles(shape s, pixel_cursor *w, tile_run *run)
 {

@@ -1,7 +1,7 @@
-/* The table of the layer kernels, and the way between planes and pixels. */
+/* The table of the layer microkernels, and the copies that change a tensor's layout. */
 #include "kernels/layer/epilogue.h"
 
-/* The last block each way overlaps the one before it. */
+/* The last square block along each axis overlaps the one before it. */
 static void transpose(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_stride)
 {
@@ -22,7 +22,7 @@ static void transpose(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, 
     }
 }
 
-/* A vector of floats that lie `stride` apart, a constant up to 2. Nothing past the last is read. */
+/* Loads floats that lie `stride` apart, a constant from 0 to 2. Reads nothing past the last. */
 INLINE vec load_strided(int stride, const float *from, int part)
 {
     if (stride == 0)

@@ -1,4 +1,8 @@
-/* The kernels of network layers. Their vectors run across the channels of f32 pixels. */
+/*
+ * The microkernels of network layers: GEMM, Winograd's transforms and depthwise filters. Their
+ * vectors run across the channels of f32 pixels. Strides are in elements unless they are named in
+ * bytes.
+ */
 #ifndef CONVI_KERNELS_LAYER_LAYER_H
 #define CONVI_KERNELS_LAYER_LAYER_H
 
@@ -7,7 +11,7 @@
 
 enum { CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 
-/* Where sums go: out = clamp(sum + residual). */
+/* A microkernel's epilogue: out = activation(accumulator + residual). */
 typedef struct convi_kernel_epilogue {
     float *out;
     const float *residual; /* May be NULL, or `out`. */
@@ -15,7 +19,7 @@ typedef struct convi_kernel_epilogue {
     convi_activation activation;
 } convi_kernel_epilogue;
 
-/* The sink for the pixel and filter that lie so many floats on. */
+/* Returns the epilogue with its pointers advanced by these offsets. */
 static inline convi_kernel_epilogue convi_epilogue_at(convi_kernel_epilogue epilogue,
                                                       ptrdiff_t out_at, ptrdiff_t residual_at)
 {
@@ -29,35 +33,34 @@ static inline convi_kernel_epilogue convi_epilogue_at(convi_kernel_epilogue epil
 typedef struct convi_prefetch_range {
     uintptr_t start;
     ptrdiff_t bytes;
-    ptrdiff_t
-        stride_bytes; /* If not 0, only the width of two panels is wanted of every so many bytes. */
+    ptrdiff_t stride_bytes; /* If not 0, only the first 2 * NR floats at each stride are wanted. */
 } convi_prefetch_range;
 
-/* Adjacent inputs that a pixel's sums run over. */
+/* A contiguous part of a pixel's row of the im2col matrix. The list serves as indirection. */
 typedef struct convi_segment {
-    ptrdiff_t gap; /* Floats from the end of the segment before it, or from the pixel. */
+    ptrdiff_t gap; /* The offset from the end of the previous segment, or from the pixel. */
     ptrdiff_t length;
-    ptrdiff_t first_weight; /* The row of the weights that its first input meets. */
+    ptrdiff_t first_weight; /* The row of the panel that multiplies its first input. */
 } convi_segment;
 
-/* From one pixel to another, in floats. */
+/* The stride between two pixels, or a pixel's offset, in each operand. */
 typedef struct convi_operand_strides {
     ptrdiff_t in, out, residual;
 } convi_operand_strides;
 
 /*
- * Multiplies a rectangle of pixels by one panel of filters. Sums are added in one order, whatever
- * its sizes.
+ * Multiplies a rectangle of pixels (M) by one panel of at most NR filters (N), over at most KC
+ * inputs (K). The order of each sum does not depend on the size of the rectangle.
  */
 typedef struct convi_gemm_pass {
     const void *in;
     ptrdiff_t rows, columns;
     convi_operand_strides y, x;
     const convi_segment *segments;
-    const void *weights; /* [][filters], padded to whole vectors. */
+    const void *weights; /* The panel: [K / KR][filters, padded][KR]. */
     const float *bias;   /* Readable to a whole vector, or NULL. It is added last. */
     ptrdiff_t segment_count, filters;
-    ptrdiff_t depth; /* The sum of the segments' lengths. */
+    ptrdiff_t depth; /* K: the sum of the segments' lengths. */
     convi_kernel_epilogue epilogue;
     convi_prefetch_range next_weights, next_input;
 } convi_gemm_pass;
@@ -86,7 +89,7 @@ typedef struct convi_gemm_kernel {
 
 enum { CONVI_WINOGRAD_MAX_M = 4, CONVI_WINOGRAD_MAX_SIDE = 6, CONVI_WINOGRAD_MAX_QUADRANTS = 4 };
 
-/* A sink for the m x m outputs of a tile. Steps are in floats. */
+/* The epilogue for the m x m outputs of a Winograd tile, with the strides between them. */
 typedef struct convi_winograd_epilogue {
     convi_kernel_epilogue epilogue;
     const float *bias; /* Padded to whole vectors. */
@@ -97,24 +100,27 @@ typedef struct convi_winograd_epilogue {
 /* The largest abs(sample) over all channels, in parts of a tile's input. */
 typedef struct convi_tile_magnitudes {
     float tile; /* NaN or infinity if any sample is. */
-    /* For each 2x2 outputs, in the 2x2 pixels that all their windows hold. */
+    /* For each quadrant of 2x2 outputs, over the 2x2 pixels that all four windows contain. */
     float quadrants[CONVI_WINOGRAD_MAX_QUADRANTS];
 } convi_tile_magnitudes;
 
-/* Transforms of F(m x m, 3 x 3). A tile has m + 2 inputs and points each way, `stride` apart. */
+/*
+ * The transforms of F(m x m, 3 x 3). A tile has (m + 2)^2 input pixels, and as many points in the
+ * transform domain, which lie `stride` apart.
+ */
 typedef struct convi_winograd_kernels {
-    /* These three need a whole vector of channels. */
+    /* These three need at least one vector of channels. */
     void (*input)(const float *const *pixels, ptrdiff_t channels, float *points, ptrdiff_t stride,
                   convi_tile_magnitudes *magnitudes);
     /* The largest abs(sample) of each pixel. A NaN counts as infinity. */
     void (*magnitudes)(const float *const *pixels, ptrdiff_t channels, float *each);
-    /* Copies the 3x3 pixels of one window, untransformed. */
+    /* Copies the 3x3 pixels of one window untransformed (im2col). */
     void (*copy_window)(const float *const *pixels, ptrdiff_t channels, float *taps,
                         ptrdiff_t stride);
     /* These two read whole vectors. */
     void (*output)(const float *points, ptrdiff_t stride, ptrdiff_t filters,
                    const convi_winograd_epilogue *to);
-    /* Writes one pixel whose sums were found without the transforms. */
+    /* Applies the epilogue to one pixel that was summed directly. */
     void (*store)(const float *sums, const float *bias, ptrdiff_t filters,
                   const convi_kernel_epilogue *to);
 } convi_winograd_kernels;
@@ -126,24 +132,23 @@ typedef struct convi_filter_vector {
 
 enum { CONVI_MAX_LEFT_PAD = 3 };
 
-/* Pixels under one row of taps. Only those from `begin` to before `end` exist; the rest are 0. */
+/* The input pixels under one row of taps. Those outside [begin, end) are zero padding. */
 typedef struct convi_tap_row {
-    uintptr_t pixels;     /* For the first row of outputs. */
+    uintptr_t pixels;     /* Their address for the first row of outputs. */
     ptrdiff_t begin, end; /* `begin` is at most CONVI_MAX_LEFT_PAD. */
-    int weights;          /* Floats from a vector's bias to [channels][taps][lanes]. */
-    unsigned missing;     /* A bit for each row of outputs for which these are all 0. */
+    int weights;          /* The offset from a vector's bias to [channels][taps][lanes]. */
+    unsigned missing;     /* Bit y is set if the whole row is padding for output row y. */
 } convi_tap_row;
 
-/* A band of output rows, of filters that each read few channels. */
+/* A band of output rows of a depthwise or grouped layer. */
 typedef struct convi_depthwise_pass {
     const convi_tap_row *rows;
     const convi_filter_vector *vectors;
-    const float *weights; /* For each vector its bias, then its taps; `weights_stride` in all. */
+    const float *weights; /* [vectors][weights_stride]: each vector's bias, then its taps. */
     const int32_t *lanes; /* [vectors][channels][lanes]: the lane that each filter reads. */
     ptrdiff_t row_count, vector_count, channels, weights_stride;
     ptrdiff_t height, width;
-    convi_operand_strides y,
-        x; /* Between outputs, but `x.in` is between the pixels of a row of taps. */
+    convi_operand_strides y, x; /* Between outputs, except that `x.in` is between input pixels. */
     convi_kernel_epilogue epilogue;
 } convi_depthwise_pass;
 
@@ -158,14 +163,15 @@ typedef struct convi_sliding_pass {
     uintptr_t in; /* The pixel under the first tap of the first output. */
     ptrdiff_t rows, columns, channels;
     ptrdiff_t stride;              /* 1 or 2. */
-    convi_operand_strides y, x;    /* Between taps, and between outputs. */
-    bool top, left, bottom, right; /* Whether the outermost inputs exist, or are 0. */
-    bool short_runs;      /* Turn to the next vector soon, so that memory is read in order. */
-    const float *weights; /* For each vector its bias and taps. The last ends with the channels. */
+    convi_operand_strides y, x;    /* `in` is between taps, and `out` between outputs. */
+    bool top, left, bottom, right; /* False where the outermost inputs are zero padding. */
+    bool short_runs; /* Take few columns per vector, so that memory is read in order. */
+    /* Each vector's bias and taps. The last vector ends at the last channel. */
+    const float *weights;
     convi_kernel_epilogue epilogue;
 } convi_sliding_pass;
 
-/* `count` lines of `length` floats, which start `line_stride` apart. */
+/* `count` lines of `length` floats, which start `stride` apart. */
 typedef struct convi_lines {
     float *first;
     ptrdiff_t count, length, stride;
@@ -176,10 +182,10 @@ typedef struct convi_layer_kernels {
     const convi_winograd_kernels *winograd;  /* For m = 2 and 4. */
     const convi_depthwise_kernel *depthwise; /* Ends with a NULL `run`. */
     void (*sliding)(const convi_sliding_pass *pass);
-    /* Turns `rows` rows of `columns` floats into as many columns. */
+    /* Transposes a matrix of `rows` x `columns` floats. */
     void (*transpose)(const float *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
                       float *to, ptrdiff_t to_stride);
-    /* Line i takes the floats that lie `stride` apart, maybe 0, from `from + i * step` on. */
+    /* Sets element x of line i to from[i * line_stride + x * stride]. A stride may be 0. */
     void (*gather)(const float *from, ptrdiff_t line_stride, ptrdiff_t stride,
                    const convi_lines *to);
 } convi_layer_kernels;

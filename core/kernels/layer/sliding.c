@@ -1,13 +1,14 @@
 /*
- * Depthwise 3x3: one vector of filters, with its nine weights in registers, slides along several
- * rows at once. A column of pixels is loaded once for the three outputs that it lies under.
+ * The sliding-window microkernel for 3x3 depthwise layers. One vector of filters, with its nine
+ * weights in registers, slides along several rows at once. Each column of inputs is loaded once for
+ * the three outputs that use it.
  */
 #include "base/arith.h"
 #include "kernels/layer/epilogue.h"
 
 enum { MAX_ROWS = 4, SHORT_RUN = 10 };
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one instantiation. */
 typedef struct shape {
     int rows, stride;
     bool narrow; /* The channels do not fill a vector. */
@@ -19,10 +20,10 @@ typedef struct window {
     bool top, bottom;  /* Whether the first and the last row of inputs exist. */
     const float *bias; /* It stays in memory, since AVX2 has no register to spare. */
     vec weights[3][3];
-    vec acc[3][MAX_ROWS]; /* By the column of taps that each takes next. */
+    vec acc[3][MAX_ROWS]; /* Indexed by the column of taps that each takes next. */
 } window;
 
-/* Adds a column of pixels under the columns of taps `first` to `last`, and moves on. */
+/* Multiplies one column of inputs by the tap columns `first` to `last`, and advances. */
 INLINE void add_column(shape s, const convi_sliding_pass *pass, window *k, int first, int last)
 {
     const int last_row = (s.rows - 1) * s.stride + 2;
@@ -66,7 +67,7 @@ INLINE void shift_accumulators(shape s, window *k)
     }
 }
 
-/* Vector `v` of the outputs from `x` to before `end`, in the rows from `y` on. */
+/* Computes vector `v` of the output columns [x, end), in the rows from `y` on. */
 INLINE void slide(shape s, const convi_sliding_pass *pass, ptrdiff_t v, ptrdiff_t y, ptrdiff_t x,
                   ptrdiff_t end)
 {

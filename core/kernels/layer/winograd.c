@@ -1,6 +1,6 @@
 /*
- * The transforms of Winograd's F(2, 3), at 0, 1, -1 and infinity, and F(4, 3), at 2 and -2 too.
- * Lanes are channels, so nothing is shuffled.
+ * The input and output transforms of Winograd's F(2, 3), with the interpolation points 0, 1, -1 and
+ * infinity, and of F(4, 3), which adds 2 and -2. Lanes are channels, so nothing is shuffled.
  */
 #include "kernels/layer/epilogue.h"
 
@@ -73,7 +73,7 @@ INLINE void store_max_lanes(const vec *four, float *to)
         to[i] = lanes[i % LANES];
 }
 
-/* Lane by lane, the largest magnitudes so far: in each quad's pixels, and in the tile's rim. */
+/* The largest magnitudes so far in each lane: in each quadrant's pixels, and on the tile's edge. */
 typedef struct running_magnitudes {
     vec quadrants[QUADRANTS], edge;
     vec zero; /* Becomes NaN with any sample that is not finite. */
@@ -167,7 +167,7 @@ static void copy_window(const float *const *pixels, ptrdiff_t channels, float *t
     }
 }
 
-/* One vector of filters, from `k` on, in row `y` of the tile. */
+/* The epilogue of row `y` of a tile, for the vector of filters that starts at `k`. */
 INLINE void store_row(int m, const convi_winograd_epilogue *to, int y, ptrdiff_t k, int part,
                       vec *acc)
 {
