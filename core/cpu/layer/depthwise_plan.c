@@ -8,8 +8,8 @@
 enum {
     TARGET_PIXELS = 1 << 14, /* Of a block. */
     MIN_COLUMNS = 32,
-    /* For the input under one row of a staged block: half of Zen 3's L2. */
-    STAGED_ROW_BYTES = 256 << 10
+    /* For the input under one row of a block: half of Zen 3's L2. */
+    FIXED_ROW_BYTES = 256 << 10
 };
 
 /* For one vector of one pixel, in vector multiply-adds. */
@@ -134,6 +134,22 @@ static bool pack(convi_layer *l)
     return true;
 }
 
+/*
+ * The input under one row of a block takes half of L2. That size is fixed for staged blocks, since
+ * it enters their estimate, and for the sliding kernel, which loses 8% by more on Zen 5.
+ */
+static ptrdiff_t max_block_columns(const convi_depthwise_layer *d, bool slides)
+{
+    const convi_layer *l = &d->layer;
+    const convi_problem *p = &l->problem;
+    if (d->narrow && !slides)
+        return CONVI_MAX_NARROW_COLUMNS;
+    const bool is_fixed = slides || convi_stages_input(l) || convi_stages_output(l);
+    const ptrdiff_t row_bytes = is_fixed ? FIXED_ROW_BYTES : convi_cpu_tuning()->l2_bytes / 2;
+    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
+    return (ptrdiff_t)fmax((double)row_bytes / column_bytes, MIN_COLUMNS);
+}
+
 static double seconds(const convi_depthwise_layer *d, bool slides)
 {
     const convi_kernels *kernels = d->layer.ctx->kernels;
@@ -183,14 +199,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     l->skips_rows = true;
     l->skips_columns = slides || (can_skip_zeros(d->plain, &p->x) &&
                                   (!permutes || can_skip_zeros(d->permuting, &p->x)));
-    /* The size of staged blocks enters the estimate, so only others may follow this CPU's cache. */
-    const ptrdiff_t row_bytes = convi_stages_input(l) || convi_stages_output(l)
-                                    ? STAGED_ROW_BYTES
-                                    : convi_cpu_tuning()->l2_bytes / 2;
-    const double column_bytes = (double)p->in.c * (double)(p->y.taps * p->x.stride) * sizeof(float);
-    l->max_columns = d->narrow && !slides
-                         ? CONVI_MAX_NARROW_COLUMNS
-                         : (ptrdiff_t)fmax((double)row_bytes / column_bytes, MIN_COLUMNS);
+    l->max_columns = max_block_columns(d, slides);
     l->compute_seconds = seconds(d, slides);
     return convi_layer_configure(l);
 }
