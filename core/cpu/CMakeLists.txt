@@ -31,12 +31,13 @@ conv_library_part(conv_cpu
   layer/winograd_bound.c
   layer/winograd_plan.c
   layer/winograd_run.c
-  match/exact.c
+  match/direct.c
+  match/estimate.c
+  match/fft.c
   match/peaks.c
   match/plan.c
-  match/refine.c
-  match/tiles.c
-  match/view.c
+  match/run.c
+  match/tile.c
   partition.c
   pool/blocks_plan.c
   pool/blocks_run.c

@@ -1,9 +1,10 @@
 /* The CPU's rows of scorers: batches of templates, their tiles and costs, and what they prepare. */
 #include "base/arith.h"
+#include "base/sort.h"
 #include "cpu/cpu.h"
-#include "cpu/match/scorer.h"
+#include "cpu/match/direct.h"
+#include "cpu/match/run.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -15,7 +16,14 @@ enum {
 /* Threads beyond the first few are used only while their planes fit in this many bytes. */
 static const size_t WORKSPACE_BUDGET = (size_t)48 << 20, FEW_THREADS = 8;
 
-/* What the templates of a batch add up to. */
+typedef struct scorer_config {
+    bool uses_fft;
+    double seconds;
+    convi_tiling tilings[CONVI_MAX_BATCHES];
+} scorer_config;
+CONVI_ASSERT_CONFIG_FITS(scorer_config);
+
+/* Sums over a batch: its distinct unmasked sizes, its distinct masks, and its pixels. */
 typedef struct batch_work {
     double sizes, masks, pixels;
 } batch_work;
@@ -68,16 +76,9 @@ static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, con
     return work;
 }
 
-double convi_exact_seconds(const convi_kernels *kernels, ptrdiff_t channels, double pixels,
-                           double windows)
+static convi_tiling direct_tiling(const convi_kernels *kernels, const convi_score_problem *p,
+                                  const convi_batch *b, batch_work work)
 {
-    /* In multiply-adds of one lane: a pixel takes four operations on doubles. */
-    return windows * (double)channels * (convi_cpu_seconds(kernels, 9 * pixels) + 6e-9);
-}
-
-static convi_tiling direct_tiling(const convi_cpu_scorer *s, const convi_batch *b, batch_work work)
-{
-    const convi_kernels *kernels = s->ctx->kernels;
     convi_tiling t = {.rows = convi_min(b->rows, DIRECT_ROWS),
                       .columns = convi_min(b->columns, DIRECT_COLUMNS)};
     t.height = convi_round_up(t.rows + b->h - 1, 2);
@@ -86,24 +87,19 @@ static convi_tiling direct_tiling(const convi_cpu_scorer *s, const convi_batch *
     t.across = convi_div_up(b->columns, t.columns);
     const double windows =
         (double)b->rows * (double)convi_round_up(b->columns, kernels->score->block);
-    t.seconds = convi_exact_seconds(kernels, s->problem.frame.c, work.pixels / (double)b->count,
-                                    windows * (double)b->count);
+    t.seconds = convi_direct_seconds(kernels, p->frame.c, work.pixels / (double)b->count,
+                                     windows * (double)b->count);
     return t;
 }
 
-/* Counted by laying out a tile of which nothing else has a size. */
-static double planes_of(convi_cpu_scorer *s, convi_batch batch)
+static convi_tiling fft_tiling(const convi_kernels *kernels, const convi_score_problem *p,
+                               const convi_batch *b, batch_work work)
 {
+    /* To count a worker's planes, lay them out so large that nothing else matters. */
     enum { PLANE = 1 << 16 };
-    batch.fft = (convi_fft){.plane_elements = PLANE, .spectrum_elements = PLANE};
-    convi_tile tile = {.scorer = s, .batch = &batch, .kernels = s->ctx->kernels};
-    return (double)convi_tile_lay_out(&tile, NULL) / PLANE;
-}
-
-static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, batch_work work)
-{
-    const convi_kernels *kernels = s->ctx->kernels;
-    const double channels = (double)s->problem.frame.c, count = (double)b->count;
+    const convi_batch nominal = {.has_masks = b->has_masks,
+                                 .fft = {.plane_elements = PLANE, .spectrum_elements = PLANE}};
+    const double channels = (double)p->frame.c, count = (double)b->count;
     /* Running sums cost about as much as a transform, and finishing a third of one. */
     const convi_fft_job job = {
         .y = {b->rows, b->h, 1, 1},
@@ -112,44 +108,53 @@ static convi_tiling transform_tiling(convi_cpu_scorer *s, const convi_batch *b, 
         .inverses = 1.3 * count + work.masks * (channels + 1.5),
         .products = count * channels + work.masks * (channels + 1),
         .spectra = count * channels + work.masks,
-        .planes = planes_of(s, *b),
+        .planes = (double)convi_worker_floats(p, kernels, &nominal, true) / PLANE,
         .busy_planes = 2 * channels + 2,
         .workspace_limit = SIZE_MAX};
     return convi_fft_tiling(kernels, &job);
 }
 
 /* Returns the estimated seconds, or INFINITY if some template is too large to transform. */
-static double design(convi_cpu_scorer *s, const conv_context *ctx, const convi_score_problem *p,
-                     bool transforms)
+static double choose_tilings(const conv_context *ctx, const convi_score_problem *p, bool uses_fft,
+                             scorer_config *config)
 {
-    memset(s, 0, sizeof *s);
-    s->ctx = ctx;
-    s->problem = *p;
-    s->transforms = transforms;
-    double seconds = 0;
-    for (ptrdiff_t placed = 0, done = 0; placed < p->count;) {
-        convi_batch *b = &s->batches[s->batch_count++];
-        const batch_work work = gather_batch(p, done, b);
-        b->tiling = transforms ? transform_tiling(s, b, work) : direct_tiling(s, b, work);
-        seconds += b->tiling.height > 0 ? b->tiling.seconds : INFINITY;
-        placed += b->count;
-        done = b->longest;
+    config->uses_fft = uses_fft;
+    config->seconds = 0;
+    convi_batch b = {.longest = 0};
+    for (ptrdiff_t i = 0, placed = 0; placed < p->count; i++, placed += b.count) {
+        const batch_work work = gather_batch(p, b.longest, &b);
+        config->tilings[i] = (uses_fft ? fft_tiling : direct_tiling)(ctx->kernels, p, &b, work);
+        config->seconds += config->tilings[i].height > 0 ? config->tilings[i].seconds : INFINITY;
     }
-    return seconds;
+    return config->seconds;
 }
 
-static int by_size(const void *left, const void *right)
+static convi_estimate configure_direct(const conv_context *ctx, const convi_score_problem *p,
+                                       void *config)
 {
-    const convi_packed_template *a = ((const convi_member *)left)->templ;
-    const convi_packed_template *b = ((const convi_member *)right)->templ;
-    const ptrdiff_t order = longer_side(a) != longer_side(b) ? longer_side(a) - longer_side(b)
-                            : a->h != b->h                   ? a->h - b->h
-                            : a->w != b->w                   ? a->w - b->w
-                                                             : a - b;
-    return (order > 0) - (order < 0);
+    return convi_takes(choose_tilings(ctx, p, false, config));
 }
 
-static conv_status list_members(convi_cpu_scorer *s)
+static convi_estimate configure_fft(const conv_context *ctx, const convi_score_problem *p,
+                                    void *config)
+{
+    static const double PLANNING_SECONDS = 20e-6; /* Choosing the tiles, and making their tables. */
+    const double seconds = choose_tilings(ctx, p, true, config) + PLANNING_SECONDS;
+    return seconds < INFINITY ? convi_takes(seconds)
+                              : convi_decline("its tiles and spectra would be too large");
+}
+
+static bool is_smaller(const void *first, const void *second)
+{
+    const convi_packed_template *a = ((const convi_member *)first)->templ;
+    const convi_packed_template *b = ((const convi_member *)second)->templ;
+    return longer_side(a) != longer_side(b) ? longer_side(a) < longer_side(b)
+           : a->h != b->h                   ? a->h < b->h
+           : a->w != b->w                   ? a->w < b->w
+                                            : a < b;
+}
+
+static conv_status make_batches(convi_cpu_scorer *s, const scorer_config *config)
 {
     const convi_score_problem *p = &s->problem;
     convi_member *m = s->members = convi_allocate(s->ctx, p->count, sizeof *m);
@@ -157,13 +162,19 @@ static conv_status list_members(convi_cpu_scorer *s)
         return CONV_ERR_MEMORY;
     for (ptrdiff_t k = 0; k < p->count; k++)
         m[k] = (convi_member){.templ = &p->templates[k]};
-    qsort(m, p->count, sizeof *m, by_size);
+    convi_sort(m, p->count, sizeof *m, is_smaller);
     for (ptrdiff_t k = 1; k < p->count; k++) {
         m[k].same_size = have_same_size(m[k - 1].templ, m[k].templ);
         m[k].same_window = have_same_window(m[k - 1].templ, m[k].templ);
     }
-    for (int i = 0; i < s->batch_count; m += s->batches[i++].count)
-        s->batches[i].members = m;
+    for (ptrdiff_t placed = 0, done = 0; placed < p->count; s->batch_count++) {
+        convi_batch *b = &s->batches[s->batch_count];
+        gather_batch(p, done, b);
+        b->tiling = config->tilings[s->batch_count];
+        b->members = m + placed;
+        placed += b->count;
+        done = b->longest;
+    }
     return CONV_OK;
 }
 
@@ -189,7 +200,7 @@ static void transform_template(const convi_cpu_scorer *s, const convi_fft *fft,
 static conv_status make_spectra(convi_cpu_scorer *s, convi_batch *b)
 {
     const ptrdiff_t channels = s->problem.frame.c;
-    convi_member *members = s->members + (b->members - s->members);
+    convi_member *members = b->members;
     ptrdiff_t count = b->count * channels;
     for (ptrdiff_t k = 0; k < b->count; k++)
         count += members[k].templ->mask && !members[k].same_window;
@@ -216,8 +227,9 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
     ptrdiff_t max_tiles = 1;
     for (convi_batch *b = s->batches; b < s->batches + s->batch_count; b++) {
         convi_fft_set_planes(s->ctx->kernels->fft, &b->tiling, &b->fft);
-        convi_tile tile = {.scorer = s, .batch = b, .kernels = s->ctx->kernels};
-        s->worker_floats = convi_max(s->worker_floats, convi_tile_lay_out(&tile, NULL));
+
+        s->worker_floats =
+            convi_max(s->worker_floats, convi_worker_floats(p, s->ctx->kernels, b, s->uses_fft));
         max_tiles = convi_max(max_tiles, b->tiling.down * b->tiling.across);
     }
     const size_t each = s->worker_floats * sizeof(float);
@@ -232,9 +244,9 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
 
     s->scorer.workspace_bytes += (p->capacity + s->workers * p->count) * sizeof *s->found;
     s->found = convi_allocate(s->ctx, p->capacity, sizeof *s->found);
-    s->leaders =
-        s->found ? convi_allocate(s->ctx, p->count, s->workers * sizeof *s->leaders) : NULL;
-    return s->leaders ? CONV_OK : CONV_ERR_MEMORY;
+    s->best_peaks =
+        s->found ? convi_allocate(s->ctx, p->count, s->workers * sizeof *s->best_peaks) : NULL;
+    return s->best_peaks ? CONV_OK : CONV_ERR_MEMORY;
 }
 
 static void destroy(convi_scorer *base)
@@ -247,22 +259,23 @@ static void destroy(convi_scorer *base)
     convi_free(s->ctx, s->members);
     convi_free(s->ctx, s->memory);
     convi_free(s->ctx, s->found);
-    convi_free(s->ctx, s->leaders);
+    convi_free(s->ctx, s->best_peaks);
     convi_free(s->ctx, s);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_score_problem *p, bool transforms,
-                           convi_scorer **made)
+static conv_status prepare(const conv_context *ctx, const convi_score_problem *p,
+                           const void *configured, convi_scorer **made)
 {
+    const scorer_config *config = configured;
     convi_cpu_scorer *s = convi_allocate(ctx, 1, sizeof *s);
     if (!s)
         return CONV_ERR_MEMORY;
-    const double seconds = design(s, ctx, p, transforms);
-    s->scorer = (convi_scorer){convi_score_maps, convi_score_candidates, destroy, 0};
-    conv_status status = list_members(s);
+    *s = (convi_cpu_scorer){
+        {convi_score_maps, convi_score_peaks, destroy}, ctx, *p, config->uses_fft};
+    conv_status status = make_batches(s, config);
     if (status == CONV_OK)
-        status = make_workspace(s, seconds);
-    for (int i = 0; transforms && status == CONV_OK && i < s->batch_count; i++)
+        status = make_workspace(s, config->seconds);
+    for (int i = 0; s->uses_fft && status == CONV_OK && i < s->batch_count; i++)
         status = make_spectra(s, &s->batches[i]);
     if (status == CONV_OK)
         *made = &s->scorer;
@@ -271,42 +284,5 @@ static conv_status prepare(const conv_context *ctx, const convi_score_problem *p
     return status;
 }
 
-static bool direct_applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
-{
-    (void)ctx, (void)p, (void)why;
-    return true;
-}
-
-static double direct_cost(const conv_context *ctx, const convi_score_problem *p)
-{
-    convi_cpu_scorer s;
-    return design(&s, ctx, p, false);
-}
-
-static conv_status direct_prepare(const conv_context *ctx, const convi_score_problem *p,
-                                  convi_scorer **made)
-{
-    return prepare(ctx, p, false, made);
-}
-
-static double fft_cost(const conv_context *ctx, const convi_score_problem *p)
-{
-    static const double PLANNING_SECONDS = 20e-6; /* Sizing the tiles, and their tables. */
-    convi_cpu_scorer s;
-    return design(&s, ctx, p, true) + PLANNING_SECONDS;
-}
-
-static bool fft_applies(const conv_context *ctx, const convi_score_problem *p, const char **why)
-{
-    *why = "its tiles and spectra would be too large";
-    return fft_cost(ctx, p) < INFINITY;
-}
-
-static conv_status fft_prepare(const conv_context *ctx, const convi_score_problem *p,
-                               convi_scorer **made)
-{
-    return prepare(ctx, p, true, made);
-}
-
-CONVI_ADAPT_SCORER(convi_cpu_score_fft, "fft", fft_applies, fft_cost, fft_prepare);
-CONVI_ADAPT_SCORER(convi_cpu_score_direct, "direct", direct_applies, direct_cost, direct_prepare);
+const convi_score_algorithm convi_cpu_score_fft = {"fft", configure_fft, prepare};
+const convi_score_algorithm convi_cpu_score_direct = {"direct", configure_direct, prepare};

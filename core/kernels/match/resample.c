@@ -3,6 +3,7 @@
  * each position's two pairs of pixels, and interpolation in vectors. That needs no gather
  * instruction, and serves every type.
  */
+
 #include "kernels/isa.h"
 
 #include <assert.h>
@@ -14,11 +15,8 @@ enum { CHUNK = 256, PADDED = CHUNK + LANES };
 typedef struct chunk {
     float y[PADDED], x[PADDED]; /* Positions, and then their fractions. */
     ptrdiff_t offsets[PADDED];  /* In bytes, of the upper left pixels. */
-    union {
-        uint8_t u8[2 * PADDED];
-        uint16_t u16[2 * PADDED];
-        float f32[2 * PADDED];
-    } pairs[2]; /* From the upper row, and from the lower. */
+    _Alignas(float) char pairs[2][2 * PADDED *
+                                  sizeof(float)]; /* From the upper row, and from the lower. */
 } chunk;
 
 /* Fills the positions from pixel `*done` of `*span` on, and moves on. Returns their number. */
@@ -55,14 +53,15 @@ INLINE int list_positions(const convi_warp *warp, const convi_mask_span **span, 
 INLINE void split(const convi_warp *warp, int32_t last_row, int32_t last_column, int count,
                   chunk *c)
 {
-    const ptrdiff_t row_bytes = warp->row_bytes, column_bytes = warp->column_bytes;
+    const ptrdiff_t row_stride_bytes = warp->row_stride_bytes,
+                    column_stride_bytes = warp->column_stride_bytes;
     for (int first = 0; first < count; first += LANES) {
         ROLLED_FOR (int i = first; i < first + LANES; i++) {
             const int32_t y = (int32_t)c->y[i], row = y < last_row ? y : last_row;
             const int32_t x = (int32_t)c->x[i], column = x < last_column ? x : last_column;
             c->y[i] -= (float)row;
             c->x[i] -= (float)column;
-            c->offsets[i] = row * row_bytes + column * column_bytes;
+            c->offsets[i] = row * row_stride_bytes + column * column_stride_bytes;
         }
     }
 }
@@ -72,7 +71,7 @@ INLINE void copy_pairs(const char *plane, ptrdiff_t size, ptrdiff_t below, ptrdi
                        int count, chunk *c)
 {
     enum { GROUP = LANES == 1 ? 1 : 4 };
-    char *upper = (char *)&c->pairs[0], *lower = (char *)&c->pairs[1];
+    char *upper = c->pairs[0], *lower = c->pairs[1];
     if (beside == size) {
         for (ptrdiff_t first = 0; first < count; first += GROUP) {
             UNROLLED_FOR (int k = 0; k < GROUP; k++) {
@@ -98,7 +97,8 @@ INLINE vec lerp(vec a, vec b, vec share)
 }
 
 /* Leaves the samples in `c->y`. */
-INLINE void interpolate(conv_type type, bool clamps, const convi_warp *warp, int count, chunk *c)
+INLINE void interpolate(conv_type type, ptrdiff_t size, bool clamps, const convi_warp *warp,
+                        int count, chunk *c)
 {
     const vec centre = vec_set(warp->centre), offset = vec_set(warp->offset);
     const vec high = vec_set(warp->radius), low = vec_set(-warp->radius);
@@ -107,11 +107,8 @@ INLINE void interpolate(conv_type type, bool clamps, const convi_warp *warp, int
         UNROLLED_FOR (int r = 0; r < 2; r++) {
             vec p[2];
             UNROLLED_FOR (int k = 0; k < 2; k++) {
-                const int at = 2 * i + k * LANES;
-                p[k] = vec_sub(type == CONV_U8    ? vec_load_u8(c->pairs[r].u8 + at)
-                               : type == CONV_U16 ? vec_load_u16(c->pairs[r].u16 + at)
-                                                  : vec_load(c->pairs[r].f32 + at),
-                               centre);
+                p[k] =
+                    vec_sub(load_samples(type, c->pairs[r] + (2 * i + k * LANES) * size), centre);
                 if (clamps)
                     p[k] = vec_larger(vec_if_less(p[k], high, p[k], high), low);
             }
@@ -125,20 +122,21 @@ INLINE void warp_as(conv_type type, ptrdiff_t size, const convi_warp *warp, floa
 {
     const bool has_below = warp->h > 1 && !warp->is_on_grid;
     const bool has_beside = warp->w > 1 && !warp->is_on_grid;
-    const float middle = (type == CONV_U8 ? UINT8_MAX : UINT16_MAX) / 2.0F;
+    const float middle = (float)convi_traits(type).max / 2;
     const bool clamps =
-        warp->radius < (type == CONV_F32 ? INFINITY : middle + fabsf(warp->centre - middle));
+        warp->radius < (convi_is_integer(type) ? middle + fabsf(warp->centre - middle) : INFINITY);
     const convi_mask_span *span = warp->spans;
     chunk c;
     for (int32_t done = 0; span < warp->spans + warp->span_count;) {
         const int count = list_positions(warp, &span, &done, &c);
         split(warp, warp->h - 1 - has_below, warp->w - 1 - has_beside, count, &c);
-        copy_pairs(warp->plane, size, has_below ? warp->row_bytes : 0,
-                   has_beside ? warp->column_bytes : 0, (count + LANES - 1) / LANES * LANES, &c);
+        copy_pairs(warp->plane, size, has_below ? warp->row_stride_bytes : 0,
+                   has_beside ? warp->column_stride_bytes : 0, (count + LANES - 1) / LANES * LANES,
+                   &c);
         if (clamps)
-            interpolate(type, true, warp, count, &c);
+            interpolate(type, size, true, warp, count, &c);
         else
-            interpolate(type, false, warp, count, &c);
+            interpolate(type, size, false, warp, count, &c);
         memcpy(to, c.y, count * sizeof *to);
         to += count;
     }
@@ -147,12 +145,19 @@ INLINE void warp_as(conv_type type, ptrdiff_t size, const convi_warp *warp, floa
 static void warp(const convi_warp *given, float *to)
 {
     const convi_warp own = *given;
-    if (own.type == CONV_U8)
-        warp_as(CONV_U8, sizeof(uint8_t), &own, to);
-    else if (own.type == CONV_U16)
-        warp_as(CONV_U16, sizeof(uint16_t), &own, to);
-    else
+    switch (own.type) {
+    case CONV_F32:
         warp_as(CONV_F32, sizeof(float), &own, to);
+        break;
+    case CONV_U8:
+        warp_as(CONV_U8, sizeof(uint8_t), &own, to);
+        break;
+    case CONV_U16:
+        warp_as(CONV_U16, sizeof(uint16_t), &own, to);
+        break;
+    case CONVI_NOT_SAMPLE_TYPES:
+        break;
+    }
 }
 
 static void project(const float *vectors, const float *samples, ptrdiff_t count, double *products)

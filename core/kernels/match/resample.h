@@ -23,7 +23,7 @@ typedef struct convi_warp {
     conv_type type;
     const char *plane;
     int32_t h, w;
-    ptrdiff_t row_bytes, column_bytes;
+    ptrdiff_t row_stride_bytes, column_stride_bytes;
     double y, x, cosine, sine;
     bool is_on_grid; /* All positions are whole pixels, so no neighbour is read. */
     /* Each pixel p counts as clamp(p - centre, -radius, radius) + offset, and NaN as the largest.

@@ -20,8 +20,8 @@ INLINE float largest_lane(vec a)
     return lanes[0];
 }
 
-INLINE convi_loudness centre_as(bool marks, convi_area area, const float *from, float pivot,
-                                float radius, float *to, float *outside)
+INLINE convi_magnitudes centre_as(bool marks, convi_area area, const float *from, float pivot,
+                                  float radius, float *to, float *clipped)
 {
     const vec zero = vec_set(0);
     vec squares[2] = {zero, zero}, peak[2] = {zero, zero};
@@ -32,21 +32,21 @@ INLINE convi_loudness centre_as(bool marks, convi_area area, const float *from, 
                 vec a = vec_sub(vec_load(from + at), vec_set(pivot));
                 if (marks) {
                     const vec distance = vec_abs(a), limit = vec_set(radius);
-                    vec_store(outside + at, vec_if_less(distance, limit, zero, vec_set(1)));
+                    vec_store(clipped + at, vec_if_less(distance, limit, zero, vec_set(1)));
                     a = vec_if_less(distance, limit, a, zero);
                 }
                 vec_store(to + at, a);
                 squares[r] = vec_fma(a, a, squares[r]);
                 peak[r] = vec_larger(peak[r], vec_abs(a));
             }
-    return (convi_loudness){sum_of_lanes(vec_add(squares[0], squares[1])),
-                            largest_lane(vec_larger(peak[0], peak[1]))};
+    return (convi_magnitudes){sum_of_lanes(vec_add(squares[0], squares[1])),
+                              largest_lane(vec_larger(peak[0], peak[1]))};
 }
 
-static convi_loudness centre(convi_area area, const float *from, float pivot, float radius,
-                             float *to, float *outside)
+static convi_magnitudes centre(convi_area area, const float *from, float pivot, float radius,
+                               float *to, float *clipped)
 {
-    return outside ? centre_as(true, area, from, pivot, radius, to, outside)
+    return clipped ? centre_as(true, area, from, pivot, radius, to, clipped)
                    : centre_as(false, area, from, pivot, radius, to, NULL);
 }
 
@@ -96,8 +96,8 @@ INLINE dvec next_windows(const double *columns, ptrdiff_t w, dvec *carry)
     return sums;
 }
 
-static void box(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
-                bool adds, float *variance, float *mean)
+static void box_stats(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
+                      bool adds, float *variance, float *mean)
 {
     const ptrdiff_t count = area.columns + w - 1, length = area.pitch + 2 * LANES;
     double *sums = scratch + DOUBLE_LANES, *squares = sums + length;
@@ -112,11 +112,11 @@ static void box(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, do
         dvec sum = first_columns(sums, w), square = first_columns(squares, w);
         for (ptrdiff_t x = 0; x < area.columns; x += DOUBLE_LANES) {
             const dvec average = next_windows(sums + x, w, &sum) * share;
-            dvec spread =
+            dvec window_variance =
                 dvec_fma(next_windows(squares + x, w, &square), share, -average * average);
             if (adds)
-                spread += dvec_load_f32(variance + row + x);
-            dvec_store_f32(variance + row + x, spread);
+                window_variance += dvec_load_f32(variance + row + x);
+            dvec_store_f32(variance + row + x, window_variance);
             if (mean)
                 dvec_store_f32(mean + row + x, average);
         }
@@ -132,13 +132,13 @@ static void add_squares(convi_area area, const float *from, float factor, float 
         }
 }
 
-INLINE vec shifted_mean(const convi_windows *w, ptrdiff_t c, ptrdiff_t at, float origin)
+INLINE vec shifted_mean(const convi_window_stats *w, ptrdiff_t c, ptrdiff_t at, float origin)
 {
-    return vec_add(vec_load(w->means + c * w->step + at), vec_set(w->shifts[c] - origin));
+    return vec_add(vec_load(w->means + c * w->plane_stride + at), vec_set(w->shifts[c] - origin));
 }
 
 /* The mean square of each window, after the shifts. */
-INLINE vec mean_square(const convi_windows *w, ptrdiff_t at)
+INLINE vec mean_square(const convi_window_stats *w, ptrdiff_t at)
 {
     vec total = vec_load(w->variance + at);
     for (ptrdiff_t c = 0; c < w->channels; c++) {
@@ -149,90 +149,93 @@ INLINE vec mean_square(const convi_windows *w, ptrdiff_t at)
 }
 
 /* Zero only if all samples of all channels are equal. */
-INLINE vec variety(const convi_windows *w, ptrdiff_t at)
+INLINE vec variance_across_channels(const convi_window_stats *w, ptrdiff_t at)
 {
     vec total = vec_load(w->variance + at);
     for (ptrdiff_t c = 1; c < w->channels; c++) {
-        const vec apart = vec_sub(shifted_mean(w, c, at, w->shifts[0]), vec_load(w->means + at));
-        total = vec_fma(apart, apart, total);
+        const vec difference =
+            vec_sub(shifted_mean(w, c, at, w->shifts[0]), vec_load(w->means + at));
+        total = vec_fma(difference, difference, total);
     }
     return total;
 }
 
-INLINE bool weigh_as(bool has_means, convi_area area, convi_windows w, convi_weight_limits limits,
-                     float *weights)
+INLINE bool make_weights_as(bool has_means, convi_area area, convi_window_stats w,
+                            convi_weight_limits limits, float *weights)
 {
     const vec zero = vec_set(0), floor = vec_set(limits.squares);
-    vec refused = zero;
+    vec has_nan = zero;
     for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
         FOR_EACH_VECTOR (x, area.columns) {
-            const vec squares = has_means
-                                    ? vec_if_less(vec_set(limits.variance), variety(&w, row + x),
-                                                  mean_square(&w, row + x), zero)
-                                    : vec_load(w.variance + row + x);
+            const vec squares = has_means ? vec_if_less(vec_set(limits.variance),
+                                                        variance_across_channels(&w, row + x),
+                                                        mean_square(&w, row + x), zero)
+                                          : vec_load(w.variance + row + x);
             vec_store(weights + row + x,
                       vec_if_less(floor, squares, vec_rsqrt(squares), vec_set(limits.otherwise)));
-            refused = vec_larger(refused, vec_if_less(floor, squares, zero, vec_set(1)));
+            has_nan = vec_larger(has_nan, vec_if_less(floor, squares, zero, vec_set(1)));
         }
-    return isnan(limits.otherwise) && largest_lane(refused) > 0;
+    return isnan(limits.otherwise) && largest_lane(has_nan) > 0;
 }
 
-static bool weigh(convi_area area, const convi_windows *windows, const convi_weight_limits *limits,
-                  float *weights)
+static bool make_weights(convi_area area, const convi_window_stats *windows,
+                         const convi_weight_limits *limits, float *weights)
 {
-    return windows->means ? weigh_as(true, area, *windows, *limits, weights)
-                          : weigh_as(false, area, *windows, *limits, weights);
+    return windows->means ? make_weights_as(true, area, *windows, *limits, weights)
+                          : make_weights_as(false, area, *windows, *limits, weights);
 }
 
-INLINE bool finish_as(bool weighs, bool doubts, convi_area area, const float *correlation,
-                      const float *weights, convi_score_terms terms, convi_score_rows to)
+INLINE bool finish_correlation_as(bool has_weights, bool checks_error, convi_area area,
+                                  const float *correlation, const float *weights,
+                                  convi_score_terms terms, convi_score_rows to)
 {
     const vec zero = vec_set(0), one = vec_set(1);
-    vec refused = zero;
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+    vec has_nan = zero;
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
-            const vec weight = weighs ? vec_load(weights + row + x) : vec_set(terms.gain);
+            const vec weight = has_weights ? vec_load(weights + row + x) : vec_set(terms.gain);
             const vec sum = vec_add(vec_load(correlation + row + x), vec_set(terms.offset));
             vec score = vec_fma(sum, weight, zero); /* Never -0. */
-            if (doubts) {
-                const vec doubt =
-                    vec_mul(vec_mul(vec_abs(score), weight), vec_mul(weight, vec_set(terms.doubt)));
-                score = vec_if_less(one, doubt, vec_set(NAN), score);
-                refused = vec_if_less(one, doubt, one, refused);
+            if (checks_error) {
+                const vec error_bound = vec_mul(vec_mul(vec_abs(score), weight),
+                                                vec_mul(weight, vec_set(terms.error_bound)));
+                score = vec_if_less(one, error_bound, vec_set(NAN), score);
+                has_nan = vec_if_less(one, error_bound, one, has_nan);
             }
-            vec_store(to.at + x, weighs ? vec_clamp(score, vec_set(-1), one) : score);
+            vec_store(to.at + x, has_weights ? vec_clamp(score, vec_set(-1), one) : score);
         }
-    return largest_lane(refused) > 0;
+    return largest_lane(has_nan) > 0;
 }
 
-static bool finish(convi_area area, const float *correlation, const float *weights,
-                   const convi_score_terms *terms, convi_score_rows to)
+static bool finish_correlation(convi_area area, const float *correlation, const float *weights,
+                               const convi_score_terms *terms, convi_score_rows to)
 {
-    return !weights           ? finish_as(false, false, area, correlation, NULL, *terms, to)
-           : terms->doubt > 0 ? finish_as(true, true, area, correlation, weights, *terms, to)
-                              : finish_as(true, false, area, correlation, weights, *terms, to);
+    return !weights ? finish_correlation_as(false, false, area, correlation, NULL, *terms, to)
+           : terms->error_bound > 0
+               ? finish_correlation_as(true, true, area, correlation, weights, *terms, to)
+               : finish_correlation_as(true, false, area, correlation, weights, *terms, to);
 }
 
-static bool differ(convi_area area, const float *correlation, const convi_windows *windows,
-                   const convi_score_terms *terms, convi_score_rows to)
+static bool finish_ssd(convi_area area, const float *correlation, const convi_window_stats *windows,
+                       const convi_score_terms *terms, convi_score_rows to)
 {
-    const convi_windows w = *windows;
+    const convi_window_stats w = *windows;
     const vec zero = vec_set(0), floor = vec_set(terms->floor), gain = vec_set(terms->gain);
-    const vec own = vec_set(terms->deviation * terms->deviation);
-    const vec twice = vec_set(2 * terms->deviation);
-    vec refused = zero;
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+    const vec own = vec_set(terms->sigma * terms->sigma);
+    const vec twice = vec_set(2 * terms->sigma);
+    vec has_nan = zero;
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec both = vec_add(mean_square(&w, row + x), own);
-            const vec apart =
+            const vec difference =
                 vec_larger(vec_fnma(vec_load(correlation + row + x), twice, both), zero);
-            vec_store(to.at + x, vec_if_less(both, floor, vec_set(NAN), vec_mul(apart, gain)));
-            refused = vec_larger(refused, vec_if_less(both, floor, vec_set(1), zero));
+            vec_store(to.at + x, vec_if_less(both, floor, vec_set(NAN), vec_mul(difference, gain)));
+            has_nan = vec_larger(has_nan, vec_if_less(both, floor, vec_set(1), zero));
         }
-    return largest_lane(refused) > 0;
+    return largest_lane(has_nan) > 0;
 }
 
-static float highest(convi_area area, const float *scores)
+static float max_score(convi_area area, const float *scores)
 {
     const vec lowest = vec_set(-INFINITY);
     vec best = lowest;
@@ -256,11 +259,11 @@ static void keep_best(convi_area area, const float *scores, float index, float *
 
 static ptrdiff_t find_nan(const float *row, ptrdiff_t count)
 {
-    enum { STRETCH = 32 }; /* For the compiler to test in vectors. */
+    enum { CHUNK = 32 }; /* For the compiler to test in vectors. */
     ptrdiff_t x = 0;
-    for (; x + STRETCH <= count; x += STRETCH) {
+    for (; x + CHUNK <= count; x += CHUNK) {
         int found = 0;
-        ROLLED_FOR (int i = 0; i < STRETCH; i++)
+        ROLLED_FOR (int i = 0; i < CHUNK; i++)
             found |= isnan(row[x + i]);
         if (found)
             break;
@@ -270,43 +273,43 @@ static ptrdiff_t find_nan(const float *row, ptrdiff_t count)
     return x;
 }
 
-static void settle(convi_area area, const float *from, const float *touched, float limit,
-                   convi_score_rows to)
+static void fill_nan(convi_area area, const float *from, const float *clipped_share, float limit,
+                     convi_score_rows to)
 {
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec held = vec_load(to.at + x);
-            const vec offered = vec_if_less(vec_load(touched + row + x), vec_set(limit),
+            const vec offered = vec_if_less(vec_load(clipped_share + row + x), vec_set(limit),
                                             vec_load(from + row + x), held);
             const vec is_number = vec_clamp(held, vec_set(0), vec_set(0)); /* 0, or NaN. */
             vec_store(to.at + x, vec_if_less(is_number, vec_set(1), held, offered));
         }
 }
 
-static void spoil(convi_area area, float score, const float *touched, float limit,
-                  convi_score_rows to)
+static void invalidate(convi_area area, float score, const float *clipped_share, float limit,
+                       convi_score_rows to)
 {
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.pitch)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns)
-            vec_store(to.at + x, vec_if_less(vec_load(touched + row + x), vec_set(limit),
+            vec_store(to.at + x, vec_if_less(vec_load(clipped_share + row + x), vec_set(limit),
                                              vec_load(to.at + x), vec_set(score)));
 }
 
-static void follow_columns(const convi_steadiness *rows)
+static void find_flat_columns(const convi_flat_columns *rows)
 {
-    const convi_steadiness r = *rows;
-    int32_t *restrict depths = r.depths;
-    uint8_t *restrict steady = r.steady, *restrict joined = r.joined;
-    for (ptrdiff_t at = 0; at < r.channels * r.step; at += r.step)
+    const convi_flat_columns r = *rows;
+    int32_t *restrict run_lengths = r.run_lengths;
+    uint8_t *restrict is_constant = r.is_constant, *restrict equals_next = r.equals_next;
+    for (ptrdiff_t at = 0; at < r.channels * r.plane_stride; at += r.plane_stride)
         for (ptrdiff_t x = 0; x < r.count; x++)
-            depths[x] &= -(int32_t)(r.row[at + x] == r.above[at + x]);
+            run_lengths[x] &= -(int32_t)(r.row[at + x] == r.above[at + x]);
     for (ptrdiff_t x = 0; x < r.count; x++)
-        steady[x] = ++depths[x] >= r.depth;
+        is_constant[x] = ++run_lengths[x] >= r.min_run;
     for (ptrdiff_t x = 0; x < r.count - 1; x++)
-        joined[x] = steady[x + 1];
-    for (ptrdiff_t at = 0; at < r.channels * r.step; at += r.step)
+        equals_next[x] = is_constant[x + 1];
+    for (ptrdiff_t at = 0; at < r.channels * r.plane_stride; at += r.plane_stride)
         for (ptrdiff_t x = 0; x < r.count - 1; x++)
-            joined[x] &= r.row[at + x] == r.row[at + x + 1];
+            equals_next[x] &= r.row[at + x] == r.row[at + x + 1];
 }
 
 INLINE void sum_block(const convi_window_run *run, ptrdiff_t first_tap, ptrdiff_t x)
@@ -318,7 +321,7 @@ INLINE void sum_block(const convi_window_run *run, ptrdiff_t first_tap, ptrdiff_
         origin[v] = dvec_load_f32(samples + first_tap + v * DOUBLE_LANES);
         sum[v] = square[v] = product[v] = dvec_set(0);
     }
-    for (ptrdiff_t y = 0, tap = 0; y < run->h; y++, samples += run->pitch)
+    for (ptrdiff_t y = 0, tap = 0; y < run->h; y++, samples += run->stride)
         for (ptrdiff_t kx = 0; kx < run->w; kx++, tap++) {
             if (mask && !mask[tap])
                 continue;
@@ -343,11 +346,12 @@ static void sum_windows(const convi_window_run *run)
     ptrdiff_t first = 0;
     while (run->mask && !run->mask[first])
         first++;
-    const ptrdiff_t first_tap = first / run->w * run->pitch + first % run->w;
+    const ptrdiff_t first_tap = first / run->w * run->stride + first % run->w;
     for (ptrdiff_t x = 0; x < run->count; x += BLOCK)
         sum_block(run, first_tap, x);
 }
 
 const convi_score_kernels ISA_NAME(score) = {
-    centre,    rescale,  box,    add_squares, weigh,          finish,      differ, highest,
-    keep_best, find_nan, settle, spoil,       follow_columns, sum_windows, BLOCK};
+    centre,    rescale,   box_stats, add_squares, make_weights, finish_correlation, finish_ssd,
+    max_score, keep_best, find_nan,  fill_nan,    invalidate,   find_flat_columns,  sum_windows,
+    BLOCK};

@@ -11,18 +11,18 @@ typedef struct convi_area {
     ptrdiff_t rows, columns, pitch;
 } convi_area;
 
-typedef struct convi_loudness {
+typedef struct convi_magnitudes {
     float squares; /* Not finite if a sample is not. */
     float peak;    /* The largest magnitude. */
-} convi_loudness;
+} convi_magnitudes;
 
 /* What is known of each window: planes, of which `means` has one per channel, `step` apart. */
-typedef struct convi_windows {
+typedef struct convi_window_stats {
     float *variance; /* Summed over the channels. */
     float *means;
-    ptrdiff_t channels, step;
+    ptrdiff_t channels, plane_stride;
     const float *shifts; /* [channels], added to the means. */
-} convi_windows;
+} convi_window_stats;
 
 /* Windows that are not above these limits get `otherwise` in place of a weight. */
 typedef struct convi_weight_limits {
@@ -32,21 +32,21 @@ typedef struct convi_weight_limits {
 
 /* A score is (correlation + offset) * weight, or NaN if |score| * weight^2 * doubt exceeds 1. */
 typedef struct convi_score_terms {
-    float offset, doubt;
-    float gain;      /* For the methods that are not normalised. */
-    float deviation; /* The template's, per pixel. */
-    float floor;     /* SSD is NaN where the mean squares of window and template add up to less. */
+    float offset, error_bound;
+    float gain;  /* For the methods that are not normalised. */
+    float sigma; /* The template's, per pixel. */
+    float floor; /* SSD is NaN where the mean squares of window and template add up to less. */
 } convi_score_terms;
 
 typedef struct convi_score_rows {
     float *at;
-    ptrdiff_t pitch;
+    ptrdiff_t stride;
 } convi_score_rows;
 
 /* A row of windows, to be summed in double precision about the first sample of each. */
 typedef struct convi_window_run {
     const float *samples; /* Readable to a whole block of windows. */
-    ptrdiff_t pitch, count;
+    ptrdiff_t stride, count;
     const float *values; /* [h][w] */
     const uint8_t *mask; /* Likewise, or NULL. */
     ptrdiff_t h, w;
@@ -54,14 +54,16 @@ typedef struct convi_window_run {
 } convi_window_run;
 
 /* One row of a tile, on the way down its columns. The planes of its channels are `step` apart. */
-typedef struct convi_steadiness {
+typedef struct convi_flat_columns {
     const float *row, *above;
-    ptrdiff_t channels, step, count;
-    int32_t depth;
-    int32_t *depths; /* Of the run of equal pixels that ends here. Zero before the first row. */
-    uint8_t *steady; /* Whether that is at least `depth`. */
-    uint8_t *joined; /* Whether the next column is steady too, and equal. One fewer are written. */
-} convi_steadiness;
+    ptrdiff_t channels, plane_stride, count;
+    int32_t min_run;
+    int32_t
+        *run_lengths; /* Of the run of equal pixels that ends here. Zero before the first row. */
+    uint8_t *is_constant; /* Whether that is at least `depth`. */
+    uint8_t
+        *equals_next; /* Whether the next column is steady too, and equal. One fewer are written. */
+} convi_flat_columns;
 
 /* Functions that return bool say whether they wrote a NaN. They cannot work in place. */
 typedef struct convi_score_kernels {
@@ -69,30 +71,30 @@ typedef struct convi_score_kernels {
      * Subtracts `pivot` from whole vectors of an even number of rows. With `outside`, samples that
      * are not within `radius` of it become 0, and are marked there by 1 among zeros.
      */
-    convi_loudness (*centre)(convi_area area, const float *from, float pivot, float radius,
-                             float *to, float *outside);
+    convi_magnitudes (*centre)(convi_area area, const float *from, float pivot, float radius,
+                               float *to, float *clipped);
     /* Multiplies whole vectors in place. Returns the sum of the products' squares. */
     double (*rescale)(convi_area area, float scale, float *samples);
     /*
      * The variance and, unless that is NULL, the mean of each window, by running sums. `scratch`
      * holds 2 * (pitch + 2 * lanes) doubles.
      */
-    void (*box)(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
-                bool adds, float *variance, float *mean);
+    void (*box_stats)(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
+                      bool adds, float *variance, float *mean);
     /* to += factor * from^2, on whole vectors. */
     void (*add_squares)(convi_area area, const float *from, float factor, float *to);
 
     /* One over the root of the variance or, if there are means, of the mean square. */
-    bool (*weigh)(convi_area area, const convi_windows *windows, const convi_weight_limits *limits,
-                  float *weights);
+    bool (*make_weights)(convi_area area, const convi_window_stats *windows,
+                         const convi_weight_limits *limits, float *weights);
     /* Without weights, scores are (correlation + offset) * gain. Reports only NaN of its own. */
-    bool (*finish)(convi_area area, const float *correlation, const float *weights,
-                   const convi_score_terms *terms, convi_score_rows to);
+    bool (*finish_correlation)(convi_area area, const float *correlation, const float *weights,
+                               const convi_score_terms *terms, convi_score_rows to);
     /* `gain` times the mean squared difference. */
-    bool (*differ)(convi_area area, const float *correlation, const convi_windows *windows,
-                   const convi_score_terms *terms, convi_score_rows to);
+    bool (*finish_ssd)(convi_area area, const float *correlation, const convi_window_stats *windows,
+                       const convi_score_terms *terms, convi_score_rows to);
 
-    float (*highest)(convi_area area, const float *scores); /* Passes over NaN. */
+    float (*max_score)(convi_area area, const float *scores); /* Passes over NaN. */
     /* Where a score is above the best so far, it takes its place, and `index` the owner's. */
     void (*keep_best)(convi_area area, const float *scores, float index, float *best,
                       float *owners);
@@ -100,12 +102,12 @@ typedef struct convi_score_kernels {
     /* The index of the first NaN, or `count`. */
     ptrdiff_t (*find_nan)(const float *row, ptrdiff_t count);
     /* Replaces each NaN at `to` by the score at `from`, where `touched` is below `limit`. */
-    void (*settle)(convi_area area, const float *from, const float *touched, float limit,
-                   convi_score_rows to);
+    void (*fill_nan)(convi_area area, const float *from, const float *clipped_share, float limit,
+                     convi_score_rows to);
     /* Sets the scores at `to` where it is not. */
-    void (*spoil)(convi_area area, float score, const float *touched, float limit,
-                  convi_score_rows to);
-    void (*follow_columns)(const convi_steadiness *rows);
+    void (*invalidate)(convi_area area, float score, const float *clipped_share, float limit,
+                       convi_score_rows to);
+    void (*find_flat_columns)(const convi_flat_columns *rows);
 
     void (*sum_windows)(const convi_window_run *run);
     int block; /* Of windows. */

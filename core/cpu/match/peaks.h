@@ -1,0 +1,31 @@
+/* Finds the local maxima in a tile's signed scores, and lists those that pass the threshold. */
+#ifndef CONVI_CPU_MATCH_PEAKS_H
+#define CONVI_CPU_MATCH_PEAKS_H
+
+#include "cpu/match/tile.h"
+
+/* One worker's state on one tile. */
+typedef struct convi_peak_finder {
+    convi_cpu_scorer *scorer;
+    const convi_member *end; /* Of the batch's members. */
+    int worker;
+    /* For CONVI_BEST_CANDIDATES: each position's best score so far, and its member after the first.
+     */
+    float *best, *owners;
+    const convi_member *first_of_size;
+} convi_peak_finder;
+
+/* Errors of CCORR scores, in the units of convi_centred_tile's `error`. All zero for exact scores.
+ */
+typedef struct convi_score_errors {
+    double any, resolved;
+    const float *weights; /* NaN where only `resolved` applies. May be NULL. */
+} convi_score_errors;
+
+void convi_peaks_begin(convi_cpu_scorer *s);
+void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_peak_finder *f,
+                     const float *scores, const convi_score_errors *errors);
+/* Returns the number of peaks, which may exceed the capacity. */
+ptrdiff_t convi_peaks_end(convi_cpu_scorer *s);
+
+#endif

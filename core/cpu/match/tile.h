@@ -1,0 +1,38 @@
+/* One tile of the frame, the windows of one template on it, and scratch memory for both. */
+#ifndef CONVI_CPU_MATCH_TILE_H
+#define CONVI_CPU_MATCH_TILE_H
+
+#include "cpu/match/scorer.h"
+
+typedef struct convi_tile_scratch {
+    float *samples; /* [channels]: the cache of convi_tile_samples(). */
+    bool has_samples;
+    float *plane, *line;   /* For transforms. No function keeps anything in these or in `sums`. */
+    double *sums;          /* For running sums. */
+    convi_fft_ahead ahead; /* The rows that the next transform prefetches. */
+} convi_tile_scratch;
+
+typedef struct convi_tile {
+    const convi_score_problem *problem;
+    const convi_kernels *kernels;
+    const convi_fft *fft; /* It also gives the layout of every plane. */
+    const char *frame;
+    convi_tile_scratch *scratch;
+    ptrdiff_t y, x, height, width; /* The tile's samples, in the frame. */
+} convi_tile;
+
+typedef struct convi_tile_windows {
+    const convi_member *member;
+    const convi_packed_template *templ; /* The member's. */
+    ptrdiff_t columns;
+    convi_area area; /* It may be wider than `columns`, to fill a vector. */
+    float sign;      /* -1 to make SSD a signed score, and otherwise 1. */
+} convi_tile_windows;
+
+/* Converts the tile to f32 planes, one per channel, with zeros outside the frame. */
+void convi_tile_read(const convi_tile *t, float *planes);
+
+/* Such planes, read on first use: most tiles of the FFT never need them. */
+float *convi_tile_samples(const convi_tile *t);
+
+#endif
