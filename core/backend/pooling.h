@@ -1,4 +1,4 @@
-/* A pooling that has been checked, and where its windows lie. Shared by host and device code. */
+/* A pooling's reducers, and the geometry of its windows. Host and CUDA code share this file. */
 #ifndef CONVI_BACKEND_POOLING_H
 #define CONVI_BACKEND_POOLING_H
 
@@ -11,8 +11,7 @@ extern "C" {
 
 enum { CONVI_REDUCERS = CONVI_REDUCE_MAX + 1 };
 
-/* Whether the result is one of the samples. A sample may then be taken twice, and none is divided.
- */
+/* Whether the result is one of the samples, so that repeats are harmless and nothing is divided. */
 static inline bool convi_is_selection(convi_reducer reducer)
 {
     switch (reducer) {
@@ -37,21 +36,20 @@ static inline float convi_reducer_identity(convi_reducer reducer)
 }
 
 /*
- * A power of two by which an average multiplies its samples, so that their sum cannot overflow, and
- * then its divisor.
+ * Returns a power of two that scales an average's samples and divisor, so its sum cannot overflow.
  */
 float convi_pool_scale(const convi_problem *problem);
 
 typedef struct convi_pool_axis {
     convi_axis axis;
     ptrdiff_t size;
-    ptrdiff_t counted_begin, counted_end; /* An average divides by its taps within these. */
+    ptrdiff_t counted_begin, counted_end; /* An average's divisor counts taps in this range. */
 } convi_pool_axis;
 
 convi_pool_axis convi_pool_y(const convi_problem *problem);
 convi_pool_axis convi_pool_x(const convi_problem *problem);
 
-/* Some taps of a window: the pixel that the first reads, and their number. */
+/* A range of a window's taps: the pixel that the first tap reads, and the number of taps. */
 typedef struct convi_taps {
     ptrdiff_t first, count;
 } convi_taps;
@@ -71,13 +69,13 @@ CONVI_ANYWHERE static inline convi_taps convi_taps_within(const convi_axis *axis
     return taps;
 }
 
-/* The taps that lie on the input: at least one. */
+/* Returns the taps that lie inside the input. There is at least one. */
 CONVI_ANYWHERE static inline convi_taps convi_pool_taps(const convi_pool_axis *a, ptrdiff_t output)
 {
     return convi_taps_within(&a->axis, output, 0, a->size);
 }
 
-/* This axis's factor of an average's divisor. */
+/* Returns this axis's factor of an average's divisor. */
 CONVI_ANYWHERE static inline ptrdiff_t convi_pool_count(const convi_pool_axis *a, ptrdiff_t output)
 {
     return convi_taps_within(&a->axis, output, a->counted_begin, a->counted_end).count;

@@ -1,3 +1,4 @@
+/* The CPU's algorithms for each kind of problem. Of two equal estimates, the earlier row wins. */
 #include "cpu/cpu.h"
 
 const convi_algorithm *const convi_cpu_convolutions[] = {

@@ -1,3 +1,4 @@
+/* Reads input rows with their borders, and writes output rows through the epilogue. */
 #include "cpu/rows.h"
 
 #include "base/arith.h"
@@ -7,10 +8,7 @@
 #include <string.h>
 
 enum { CHUNK = 256 }; /* Columns that pass through the stack at a time. */
-enum {
-    MAX_MOVE_BYTES = 16,
-    MAX_PIXEL_CHANNELS = 16
-}; /* Bytes, and channels that are written at once. */
+enum { MAX_MOVE_BYTES = 16, MAX_PIXEL_CHANNELS = 16 };
 enum { WIDE_BORDER = 12 };
 
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
@@ -35,7 +33,7 @@ static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t fi
     }
 }
 
-/* A wide border is a few runs of the row's samples: forwards, backwards, or one repeated. */
+/* Copies a wide border as a few runs of the row: forwards, backwards, or one sample repeated. */
 static void copy_border_runs(const convi_row_reader *r, const char *row, ptrdiff_t first,
                              ptrdiff_t count, float *line)
 {
@@ -65,7 +63,10 @@ static inline void read_border(const convi_row_reader *r, const char *row, ptrdi
         copy_border(r, row, first, stride, count, line);
 }
 
-/* Each move but the last takes `move` bytes, a constant; the next overwrites what was too much. */
+/*
+ * Copies a constant `move` bytes per pixel. The next pixel overwrites the excess; the last is
+ * exact.
+ */
 static inline void pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count, char *to,
                                ptrdiff_t pixel_bytes, size_t move)
 {
@@ -124,7 +125,7 @@ static inline void read_inside(const convi_row_reader *r, const char *row, ptrdi
         read_spaced_pixels(r, from, from_stride, count, line);
 }
 
-/* How many of first, first + stride, ... lie below `limit`, out of `count`. */
+/* Returns how many of the `count` values first, first + stride, ... are below `limit`. */
 static ptrdiff_t count_below(ptrdiff_t limit, ptrdiff_t first, ptrdiff_t stride, ptrdiff_t count)
 {
     const ptrdiff_t room = convi_max(limit - first, 0);

@@ -1,17 +1,17 @@
-/* Rows of any type, stride and border come in as packed floats, and go out from them. */
+/* Converts image rows of any type, stride and border to contiguous floats, and back. */
 #ifndef CONVI_ROWS_H
 #define CONVI_ROWS_H
 
 #include "backend/algorithm.h"
 #include "kernels/kernels.h"
 
-/* How to read the rows of one image. */
+/* Describes the rows of one input image. */
 typedef struct convi_row_reader {
     const convi_line_kernels *kernels;
     conv_type type;
     ptrdiff_t width;  /* In pixels. */
     ptrdiff_t stride; /* Samples from one pixel to the next. */
-    ptrdiff_t pixel;  /* Samples that are read of each: 1, or all `step` of them. */
+    ptrdiff_t pixel;  /* Samples to read from each pixel: 1, or all `stride` of them. */
     conv_border border;
     float border_value;
 } convi_row_reader;
@@ -23,19 +23,19 @@ static inline convi_row_reader convi_input_reader(const convi_kernels *kernels,
                               p->border,     p->border_value};
 }
 
-/* Input row `y`, which may lie in the border; NULL if the border is a constant there. */
+/* Returns input row `y`, which may lie in the border, or NULL for a row of a constant border. */
 const char *convi_input_row(const convi_problem *problem, const convi_operands *operands,
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y);
 
-/* Reads pixels first, first + stride, ... of a row, which may be NULL, and of its border. */
+/* Converts pixels first, first + stride, ... of a row and its border. A NULL row is all border. */
 void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t first,
                     ptrdiff_t stride, ptrdiff_t count, float *line);
 
-/* Closes the gaps between one or more pixels that lie `step` bytes apart. */
+/* Copies `count` pixels, at least one, from `stride_bytes` apart to contiguous memory. */
 void convi_pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count,
                        ptrdiff_t pixel_bytes, char *to);
 
-/* Sums of weights and bias for part of one output row: `channels` lines, `pitch` floats apart. */
+/* Weighted sums plus bias for part of one output row: `channels` lines, `stride` floats apart. */
 typedef struct convi_row_sums {
     float *sums;
     ptrdiff_t stride;
@@ -43,7 +43,7 @@ typedef struct convi_row_sums {
     ptrdiff_t channels, count;
 } convi_row_sums;
 
-/* Adds the residual, clamps, converts and stores. Spoils the sums. */
+/* Runs the rest of the epilogue (residual, activation, conversion), and overwrites the sums. */
 void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
                      const convi_operands *operands, const convi_row_sums *row);
 

@@ -1,4 +1,4 @@
-/* What each kernel's source starts from. CMake defines CONVI_ISA as the back end's name. */
+/* What every microkernel's source includes. CMake defines CONVI_ISA as the back end's name. */
 #ifndef CONVI_ISA_H
 #define CONVI_ISA_H
 
@@ -9,7 +9,7 @@
 #include "tiles.h"
 #include "vec.h"
 
-/* Begins a kernel whose sums leave few registers over. */
+/* A back end may define this, to open a microkernel whose accumulators leave few registers free. */
 #ifndef CLAIM_REGISTERS
 #define CLAIM_REGISTERS() ((void)0)
 #endif
@@ -43,8 +43,8 @@ INLINE float sum_of_lanes(vec a)
 }
 
 /*
- * A step of a compensated sum (Dekker's Fast2Sum): adds `rest` to `*total`, and returns what the
- * rounding lost. The next terms are added to that.
+ * A step of a compensated sum (Dekker's Fast2Sum). Adds `rest` to `*total`, and returns the
+ * rounding error, to which the caller adds the next terms.
  */
 INLINE vec carry_into(vec *total, vec rest)
 {
@@ -53,7 +53,7 @@ INLINE vec carry_into(vec *total, vec rest)
     return vec_if_less(vec_abs(sum), vec_set(__builtin_inff()), lost, vec_set(0));
 }
 
-/* One lane may have no fused multiply-add. */
+/* Multiplies by the reciprocal. The scalar back end divides, since it may have no FMA. */
 INLINE vec divide_by(vec sum, float divisor, convi_inverse inverse)
 {
     return LANES > 1 ? vec_fma(sum, vec_set(inverse.high), vec_mul(sum, vec_set(inverse.low)))
@@ -129,7 +129,9 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
     __builtin_unreachable();
 }
 
-/* Asks for the coming rows from byte `*asked` on, as far as column `x`. */
+/*
+ * Prefetches the rows of `ahead` from `*done_bytes` up to column `x`, and advances `*done_bytes`.
+ */
 INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *done_bytes)
 {
     if (ahead->count == 0)

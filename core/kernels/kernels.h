@@ -1,6 +1,6 @@
 /*
- * The table of CPU kernels. The other files of this folder are compiled once per instruction set,
- * against that back end's vec.h and tiles.h. Kernels know nothing of borders, threads or tiles.
+ * The table of CPU microkernels. The sources in this folder are compiled once per instruction set,
+ * against that back end's vec.h and tiles.h. Microkernels know nothing of threads or tiling.
  */
 #ifndef CONVI_KERNELS_H
 #define CONVI_KERNELS_H
@@ -33,67 +33,67 @@ enum {
 enum { CONVI_CACHE_LINE = 64, CONVI_CACHE_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 enum { CONVI_MAX_INTERLEAVE = 4 };
 
-/* Work on runs of `count` samples; nothing past them is touched. Steps are in samples. */
+/* Each works on `count` samples, and touches nothing past them. Strides are in samples. */
 typedef struct convi_line_kernels {
     void (*load)(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to);
     void (*store)(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride);
-    /* Makes pixels of 2 to CONVI_MAX_INTERLEAVE lines that are `pitch` apart. */
+    /* Interleaves 2 to CONVI_MAX_INTERLEAVE lines into pixels. */
     void (*interleave)(const float *from, ptrdiff_t line_stride, ptrdiff_t channels,
                        ptrdiff_t count, float *to);
     void (*add)(const float *from, ptrdiff_t count, float *to);
     void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
     void (*activate)(convi_activation activation, ptrdiff_t count, float *values);
-    /* Interleaves four adjacent runs of `count` integers each, and the inverse of that. */
+    /* A four-way perfect shuffle of 4 * `count` samples of one or two bytes, and its inverse. */
     void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     /*
-     * Copies a row and adds `bias`. With `stream` it bypasses the caches, and the caller fences.
-     * Without, it prefetches `ahead` bytes past what it writes.
+     * Sets to = from + bias. With `stream` the stores are non-temporal, and the caller must fence.
+     * Otherwise it prefetches `ahead` bytes past each store.
      */
     void (*emit)(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
                  ptrdiff_t ahead);
 } convi_line_kernels;
 
-/* Rows that a later call will read, to be prefetched as this one moves along. */
+/* Input rows that a later call will read. This call prefetches them as it advances. */
 typedef struct convi_prefetch {
     const char *const *rows;
     ptrdiff_t count;
     ptrdiff_t start, column_bytes; /* Column x lies at start + x * column_bytes in each. */
 } convi_prefetch;
 
-/* For weights that hold a factor against overflow: out = clamp(sum / scale + bias). */
+/* Undoes a scaling of the weights against overflow: out = activation(sum / scale + bias). */
 typedef struct convi_unscaling {
     float scale;
     const float *bias; /* [filters], or NULL. */
     convi_activation activation;
 } convi_unscaling;
 
-/* One pass of a direct kernel: `rows` consecutive output rows of `filters` filters. */
+/* One call of a direct microkernel: `rows` consecutive output rows of `filters` filters. */
 typedef struct convi_direct_pass {
-    const float *const *lines; /* [channels][kh + rows - 1], readable to a whole block. */
-    const ptrdiff_t *taps;     /* [kw]: bytes from a line's start to each tap; 0 first. */
+    const float *const *lines; /* [channels][kh + rows - 1], padded to a whole register tile. */
+    const ptrdiff_t *taps;     /* [kw]: each tap's offset in a line, in bytes. The first is 0. */
     const float *weights;      /* [channels][kh][kw][filters] */
     const float *bias;         /* [filters], or NULL. It is added last. */
     ptrdiff_t channels, kh, kw, width;
 
-    char *const *out; /* [rows][filters], each `width` packed samples, or NULL to drop them. */
+    char *const *out; /* [rows][filters], each `width` samples, or NULL to discard them. */
     conv_type type;
     bool has_activation;
     convi_activation activation;
     bool saturates; /* Needed for an integer type unless the results stay below 2^31. */
-    bool stream;    /* Bypass the caches. Needs aligned f32 rows, and a fence later. */
+    bool stream;    /* Non-temporal stores. They need aligned f32 rows, and a fence later. */
     convi_prefetch ahead;
-    const convi_unscaling *unscaling; /* Or NULL. It takes the place of the bias and the clamp. */
+    const convi_unscaling *unscaling; /* Or NULL. It replaces the bias and the activation. */
 } convi_direct_pass;
 
 typedef struct convi_direct_kernel {
     void (*run)(const convi_direct_pass *pass);             /* Needs kh >= rows - 1. */
     void (*run_compensated)(const convi_direct_pass *pass); /* For long sums. May be NULL. */
-    int rows, filters, columns; /* The block that it keeps in registers. */
-    int kw;                     /* 0 if it takes any. */
+    int rows, filters, columns;                             /* The register tile. */
+    int kw; /* The kernel width that it is specialised for, or 0 for any. */
 } convi_direct_kernel;
 
-/* Taps that share their loads: they lie whole vectors apart, or one shift makes up the rest. */
+/* A tap group shares its loads: the taps lie whole vectors apart, or need one lane shift more. */
 enum { CONVI_MAX_TAP_GROUP = 4, CONVI_MAX_SHIFTED_TAP_GROUP = 2 };
 typedef struct convi_tap_group {
     ptrdiff_t offset;
@@ -101,19 +101,19 @@ typedef struct convi_tap_group {
     float weights[CONVI_MAX_TAP_GROUP];
 } convi_tap_group;
 
-/* The horizontal half of a separable filter. */
+/* The horizontal pass of a separable filter. */
 typedef struct convi_row_filter {
-    const convi_tap_group *tap_groups; /* The longest first. */
+    const convi_tap_group *tap_groups; /* Sorted by descending length. */
     ptrdiff_t count;
     bool compensates; /* For long sums. */
 } convi_row_filter;
 
 typedef struct convi_row_kernel {
-    /* Reads and writes whole blocks, and reads less than a vector past the last tap. */
+    /* Rounds `width` up to whole `columns`, and reads less than a vector past the last tap. */
     void (*run)(const convi_row_filter *filter, const float *from, ptrdiff_t width, float *to,
                 const convi_prefetch *ahead);
-    int columns; /* The same for all of a table. */
-    int spacing; /* Samples between the taps of a chain. */
+    int columns; /* The register tile, which is the same for all of a back end's row kernels. */
+    int spacing; /* Samples between the taps of a group. */
 } convi_row_kernel;
 
 /* Sums of a, a * a and a * b, where each run is measured from an origin of its own. */

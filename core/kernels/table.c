@@ -1,3 +1,4 @@
+/* Gathers one instruction set's microkernels into the table that its back end exports. */
 #include "backend/backend.h"
 #include "kernels/graph/elementwise.h"
 #include "kernels/isa.h"

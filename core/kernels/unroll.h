@@ -1,4 +1,4 @@
-/* Register tiles are arrays. They stay in registers only if every loop over them is unrolled. */
+/* Unrolling and inlining. An array of accumulators stays in registers only if its loops unroll. */
 #ifndef CONVI_UNROLL_H
 #define CONVI_UNROLL_H
 
@@ -9,24 +9,26 @@
 #ifndef __clang__
 #define UNROLLED_FOR _Pragma("GCC unroll 32") for
 #elif __has_feature(undefined_behavior_sanitizer)
-/* Its overflow checks give loops a bound of INT_MAX, up to which clang would try to unroll. */
+/* UBSan's overflow checks bound loops by INT_MAX, up to which clang would try to unroll them. */
 #define UNROLLED_FOR for
 #else
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
 #endif
 
-/* For a loop whose copies would only take room, or would no longer be vectorised. */
+/* For a loop that gains nothing from unrolling, or that the compiler would then not vectorise. */
 #define ROLLED_FOR _Pragma("GCC unroll 1") for
 
-/* Hides where a pointer came from, or gcc keeps each constant offset from it in a register. */
+/*
+ * An optimisation barrier. Without it, gcc keeps each constant offset of a pointer in a register.
+ */
 INLINE const float *opaque(const float *pointer)
 {
     __asm__("" : "+r"(pointer));
     return pointer;
 }
 
-/* Keeps one index for several arrays, where gcc would step a pointer through each. */
+/* Likewise, so that gcc keeps one index for several arrays instead of a pointer into each. */
 INLINE ptrdiff_t opaque_index(ptrdiff_t index)
 {
     __asm__("" : "+r"(index));

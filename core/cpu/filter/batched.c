@@ -1,7 +1,7 @@
 /*
- * Many small images, whose rows are too short for vectors. A group of them is transposed into one
- * image that has them as its interleaved channels. Another algorithm filters or pools that, and the
- * result is transposed back.
+ * The batched algorithm, for many small images whose rows are too short for vectors. It transposes
+ * a group of them into the interleaved channels of one image, has another algorithm filter or pool
+ * that, and transposes the result back.
  */
 #include "cpu/filter/batched.h"
 
@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum {
-    MIN_GROUP = 16, /* Groups have a power of four of items. */
+    MIN_GROUP = 16, /* The number of items in a group is a power of four. */
     MAX_GROUP = 256,
     GROUP_BYTES = 32 << 10
 };
@@ -30,7 +30,7 @@ typedef struct batched_op {
 } batched_op;
 CONVI_ASSERT_CONFIG_FITS(batched_op);
 
-/* The items that one pass takes, and its buffers. */
+/* The items that one pass takes, and the worker's buffers. */
 typedef struct group {
     const batched_op *op;
     ptrdiff_t first, count;
@@ -48,7 +48,7 @@ static ptrdiff_t item_offset(const batched_op *op, const convi_layout *layout, p
     return convi_byte_offset(layout, item / planes, item % planes, 0, 0);
 }
 
-/* Whether the group is whole, and lies in the tensor without gaps. */
+/* Whether the group is full, and contiguous in the tensor. */
 static bool is_contiguous(const group *g, const convi_layout *l)
 {
     const ptrdiff_t samples = item_samples(g->op, l), planes = l->c / g->op->pixel;
@@ -57,7 +57,7 @@ static bool is_contiguous(const group *g, const convi_layout *l)
            (l->n == 1 || l->n_stride == planes * samples);
 }
 
-/* Copies the rows of the group's items between a tensor and a buffer without gaps. */
+/* Copies the group's items from a tensor into a contiguous buffer if `packs`, or else back. */
 static void copy_rows(const group *g, const convi_layout *l, char *tensor, char *packed, bool packs)
 {
     const ptrdiff_t samples = l->w * g->op->pixel, rows = l->h_stride == samples ? 1 : l->h;
@@ -74,8 +74,8 @@ static void copy_rows(const group *g, const convi_layout *l, char *tensor, char 
 }
 
 /*
- * From [item][sample] to [sample][item], or back. Integers take a four-way perfect shuffle for each
- * factor of four in the group, by way of the buffers other than `from`.
+ * Transposes [item][sample] to [sample][item], or back. Narrow samples take one four-way perfect
+ * shuffle for each factor of four in the group, alternating between the buffers.
  */
 static void transpose(const group *g, const convi_layout *l, bool back, const char *from, char *to)
 {

@@ -1,4 +1,4 @@
-/* Every valid convolution, in no workspace: a piece of an output row at a time, tap by tap. */
+/* The general algorithm takes any convolution, with no workspace. It adds one tap at a time. */
 #include "backend/context.h"
 #include "base/arith.h"
 #include "cpu/cpu.h"
@@ -6,7 +6,7 @@
 
 enum {
     COLUMNS = 512, /* Of one task. */
-    HALO = 512     /* Taps within this many columns share one reading of their row. */
+    HALO = 512     /* Taps within this many columns share one conversion of their row. */
 };
 
 typedef struct general_op {

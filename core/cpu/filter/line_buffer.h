@@ -1,9 +1,10 @@
 /*
- * The loops around the direct kernels, shared by the direct and the separable algorithm.
+ * The direct and the separable algorithm, which are one loop nest over a line buffer.
  *
- * A task walks down a tile of columns, a few output rows per pass. Packed f32 rows are read where
- * they lie. Other rows, and the columns that touch a border, are loaded once each into a ring of
- * lines; a separable filter's row is applied on the way in. So no copy of the image is made.
+ * A task walks down a tile of columns, a few output rows per pass. Contiguous f32 rows are read in
+ * place. Other rows, and the columns that touch a border, are converted once into a ring of lines.
+ * A separable filter runs its horizontal pass on the way into the ring, and its vertical pass as a
+ * direct filter of width 1. No copy of the whole image is made.
  */
 #ifndef CONVI_CPU_FILTER_LINE_BUFFER_H
 #define CONVI_CPU_FILTER_LINE_BUFFER_H
@@ -13,11 +14,11 @@
 
 enum { CONVI_TILE_SEGMENTS = 3 }; /* A tile's left edge, its middle and its right edge. */
 
-/* Where the arrays of one worker lie in its share of the workspace, in bytes. */
+/* The byte offsets of one worker's arrays within its share of the workspace. */
 typedef struct convi_line_buffer_memory {
     ptrdiff_t ring;   /* float [channels][ring_lines][ring_stride] */
     ptrdiff_t loaded; /* float [line_stride]: a row before the row filter. */
-    ptrdiff_t sums;   /* float [rows][filters][sums_stride], unless the kernel stores by itself. */
+    ptrdiff_t sums;   /* float [rows][filters][sums_stride], unless `stores_directly`. */
     ptrdiff_t lines;  /* pointers [segments][channels][depth] */
     ptrdiff_t ahead;  /* pointers [channels][depth] */
     ptrdiff_t size;
@@ -27,8 +28,8 @@ typedef struct convi_line_buffer_op {
     convi_op base;
     const conv_context *ctx;
     /*
-     * Interleaved channels that are filtered alike have become one wide channel here. Columns are
-     * then samples, while `problem.x` still counts pixels, of `reader.pixel` samples each.
+     * Interleaved channels that are filtered alike are flattened into one wide channel. Columns
+     * then count samples, while `problem.x` still counts pixels of `reader.pixel` samples each.
      */
     convi_problem problem;
     convi_row_reader reader;
@@ -36,40 +37,42 @@ typedef struct convi_line_buffer_op {
     bool separable;
     bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     /*
-     * A separable window that is taller than the image meets rows several times. The ring then has
-     * a line for each row of the image and one for a constant border, and each is filtered once.
+     * A separable window that is taller than the image reads rows several times. The ring then
+     * holds every row of the image and one for a constant border, so that each is filtered once.
      */
     bool keeps_image;
 
     /*
-     * With dilation, every `row_phases`th output row reads rows that are a dilation apart. Among
-     * those, the next output row begins `row_stride` lines on, and a pass needs `depth` of them.
+     * Vertical polyphase decomposition: output rows that are `row_phases` apart read the same grid
+     * of dilated rows. In that grid they start `row_stride` lines apart, and a pass reads `depth`.
      */
     ptrdiff_t row_phases, row_stride, depth, ring_lines;
     /*
-     * With a stride, a line holds `phases` runs of every stride-th pixel, `phase_stride` apart.
-     * Within a run, taps lie `tap_stride` apart, and reach `halo` samples past the last column.
+     * Horizontal polyphase decomposition: a line holds `phases` runs of every stride-th pixel,
+     * `phase_stride` apart. In a run, taps are `tap_stride` apart, and end `halo` past the tile.
      */
     ptrdiff_t phases, phase_stride, tap_stride, halo;
-    ptrdiff_t overhang; /* The halo, and what completes the first and the last pixel. */
+    ptrdiff_t overhang; /* The halo, rounded out to whole pixels at both ends. */
 
     /* A task takes `bundle` groups, so that it reads or writes whole interleaved pixels. */
     ptrdiff_t bundle, channels, filters; /* The last two count over the whole bundle. */
     ptrdiff_t tile, tiles;
     ptrdiff_t block, line_stride, ring_stride, sums_stride;
     bool reads_in_place, stores_directly;
-    ptrdiff_t out_row_bytes, out_filter_bytes; /* Where the kernel stores: the output, or sums. */
-    ptrdiff_t prefetch_column_bytes;           /* Input bytes per output column; 0 not to. */
+    ptrdiff_t out_row_bytes, out_filter_bytes; /* Strides of the output, or of `sums`. */
+    ptrdiff_t prefetch_column_bytes; /* Input bytes per output column, or 0 for no prefetch. */
     convi_line_buffer_memory memory;
     double seconds;
     convi_partition partition;
 
-    /* What all passes have in common. Weights and bias are in blocks of kernel->filters. */
+    /*
+     * The fields that all passes share. Weights and bias are packed in blocks of kernel->filters.
+     */
     convi_direct_pass pass;
     ptrdiff_t group_filters, group_blocks, block_weights;
     /*
-     * A pass in which a sum overflows is repeated with `scaled_weights`, which are NULL if none
-     * can. The row of a separable filter is always scaled, and the column makes up for that.
+     * A pass that overflows is repeated with `scaled_weights`, which are NULL if none can overflow.
+     * A separable filter's row is always multiplied by `row_scale`, and its column divided by it.
      */
     const float *scaled_weights;
     float scale, row_scale;

@@ -1,4 +1,4 @@
-/* Chooses a sweep's kernel and tiles, and packs its weights. */
+/* Configures the direct and separable algorithms (microkernel, tiles), and packs their weights. */
 #include "cpu/filter/line_buffer.h"
 
 #include "backend/accuracy.h"
@@ -9,13 +9,15 @@
 #include <float.h>
 
 enum {
-    MAX_TAPS = 16384,        /* This bounds the lines of a ring. */
+    MAX_TAPS = 16384,        /* This bounds the height of the line buffer. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
-    /* A column too tall for that may have this per tap: an FFT tile would be far more. */
+    /*
+     * A separable column too tall for that may use this much per tap. An FFT would need far more.
+     */
     TALL_LINE_BYTES = 4096,
-    MAX_BUNDLED_LINES = 2048,   /* So many of the narrowest lines fit MAX_WORKSPACE. */
+    MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit MAX_WORKSPACE. */
     NOMINAL_L2_BYTES = 1 << 20, /* Estimates take this, so that a cache's size changes no result. */
-    TASKS_PER_WORKER = 16       /* Evens out cores that are shared, or of different speeds. */
+    TASKS_PER_WORKER = 16       /* Balances cores that are shared, or that differ in speed. */
 };
 
 /* A row of interleaved pixels is a row of samples whose taps lie a pixel apart. */
@@ -66,7 +68,7 @@ static double carry_factor(const convi_line_buffer_op *op)
     return op->compensates ? 1 + (double)CARRY_COST / CONVI_COMPENSATED_RUN : 1;
 }
 
-/* The time that a kernel would take, in multiply-adds of one lane. */
+/* Estimates a microkernel's time for the whole problem, in multiply-adds of one lane. */
 static double kernel_work(const convi_line_buffer_op *op, const convi_direct_kernel *k)
 {
     const convi_problem *p = &op->problem;
@@ -99,7 +101,8 @@ static void choose_kernel(convi_line_buffer_op *op)
             op->kernel = k;
         }
     }
-    assert(op->kernel && op->kernel->columns > 0); /* Each table has a kernel that fits anything. */
+    /* Each back end has one that fits any problem. */
+    assert(op->kernel && op->kernel->columns > 0);
 }
 
 static bool has_adjacent_channels(const convi_layout *layout)
@@ -122,7 +125,7 @@ static void choose_bundle(convi_line_buffer_op *op)
 
 static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 {
-    /* Each segment begins on a cache line, and kernels read on to the end of their block. */
+    /* Each segment starts on a cache line, and microkernels read to the end of a register tile. */
     const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_CACHE_LINE_FLOATS);
     const ptrdiff_t lines = convi_min(op->channels, MAX_WORKSPACE / op->depth + 1) * op->depth;
     op->tile = tile;
@@ -174,8 +177,8 @@ static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
 }
 
 /*
- * Whether the rows of a pass would crowd one set of the first-level cache. Copying them is then
- * faster: by 40% for 7x7 on rows of 5120 floats, on Zen 3.
+ * Whether the rows of a pass would overflow one set of L1. Copying them is then faster: by 40% for
+ * 7x7 on rows of 5120 floats, on Zen 3.
  */
 static bool rows_collide(const convi_line_buffer_op *op)
 {
@@ -185,7 +188,7 @@ static bool rows_collide(const convi_line_buffer_op *op)
     return !op->separable && in->h_stride % WAY_FLOATS == 0 && planes * op->depth > WAYS;
 }
 
-/* Fills in all that does not depend on the threads or the values of the weights. */
+/* Chooses everything that depends on neither the threads nor the values of the weights. */
 static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
                           const convi_problem *problem, bool separable)
 {
@@ -214,7 +217,7 @@ static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
     choose_tile(op, NOMINAL_L2_BYTES);
 }
 
-/* Past a picture's few channels, the samples of a row are moved nearly one at a time. */
+/* With more than an image's few channels, a row's samples are moved nearly one at a time. */
 static double scattered_work(const convi_line_buffer_op *op, const convi_layout *layout)
 {
     return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE
@@ -236,7 +239,7 @@ static double estimate_seconds(const convi_line_buffer_op *op)
         (op->stores_directly ? 0 : EPILOGUE_COST * (double)convi_element_count(&p->out));
     const double scattered = scattered_work(op, &p->in) * loaded +
                              scattered_work(op, &p->out) * (double)convi_element_count(&p->out);
-    /* On small maps, most of the time goes to starting rows and to their last, partial blocks. */
+    /* On small images, most of the time goes to starting rows and to their last, partial tiles. */
     const double ends =
         p->out.w % op->kernel->columns ? (double)(p->out.n * p->out.c * p->out.h) : 0;
     const double starts = ROW_SECONDS * (rows * (double)op->tiles + ends);
@@ -301,8 +304,8 @@ static bool longer_first(const void *a, const void *b)
 }
 
 /*
- * Links the taps that lie `spacing` samples apart, and returns the number of chains. Without
- * `chains` it only counts them.
+ * Groups the taps that lie `spacing` samples apart, and returns the number of groups. With a NULL
+ * `tap_groups` it only counts them.
  */
 static ptrdiff_t group_taps(const convi_line_buffer_op *op, int spacing,
                             convi_tap_group *tap_groups)
@@ -326,7 +329,7 @@ static ptrdiff_t group_taps(const convi_line_buffer_op *op, int spacing,
     return count;
 }
 
-/* Takes the spacing with the least work, where an unaligned load counts as two shifts. */
+/* Chooses the spacing with the least work, where an unaligned load counts as two lane shifts. */
 static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_groups)
 {
     ptrdiff_t min_work = PTRDIFF_MAX;
@@ -344,7 +347,7 @@ static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_gro
     convi_sort(tap_groups, op->row_filter.count, sizeof *tap_groups, longer_first);
 }
 
-/* Filters that only fill up a block keep their weights of zero; their outputs are dropped. */
+/* Filters that only pad a block keep weights of zero, and their outputs are discarded. */
 static void pack_weights(const convi_line_buffer_op *op, float *weights, float *bias)
 {
     const convi_problem *p = &op->problem;
@@ -389,20 +392,19 @@ static bool block_rows_alias(const convi_line_buffer_op *op)
 }
 
 /*
- * Streaming stores pay only where every row of a block fills whole cache lines. Rows that alias do
- * no harm in a separable filter, which reads no memory while it stores.
+ * Non-temporal stores pay only where each row of a register tile fills whole cache lines. 4K
+ * aliasing is harmless in a separable filter, which reads no memory while it stores.
  */
 static bool should_stream(const convi_line_buffer_op *op)
 {
     const convi_layout *out = &op->problem.out;
     const bool stalls = !op->separable && block_rows_alias(op);
-    return out->type == CONV_F32 && op->kernel->columns % CONVI_CACHE_LINE_FLOATS == 0 &&
+    return convi_should_stream(out) && op->kernel->columns % CONVI_CACHE_LINE_FLOATS == 0 &&
            out->h_stride % CONVI_CACHE_LINE_FLOATS == 0 &&
-           (op->filters == 1 || out->c_stride % CONVI_CACHE_LINE_FLOATS == 0) &&
-           convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes && !stalls;
+           (op->filters == 1 || out->c_stride % CONVI_CACHE_LINE_FLOATS == 0) && !stalls;
 }
 
-/* A clamp costs as much as two taps, so it guards the conversion only where sums can be huge. */
+/* Saturation costs as much as two taps, so it is enabled only where results can be huge. */
 static void set_up_stores(convi_line_buffer_op *op)
 {
     const convi_problem *p = &op->problem;

@@ -1,11 +1,11 @@
-/* Runs a sweep: keeps each segment's lines ready, and hands them to the kernel pass by pass. */
+/* Runs the direct and separable algorithms: advances the line buffer, and calls the microkernel. */
 #include "cpu/filter/line_buffer.h"
 
 #include "base/border.h"
 #include "base/float_mode.h"
 
 enum {
-    MAX_BLOCK_LINES = 16, /* Rows times filters, of any kernel. */
+    MAX_BLOCK_LINES = 16, /* The maximum of rows times filters over all microkernels. */
     MIN_BLOCKS = 4        /* A narrower middle is not worth a segment of its own. */
 };
 
@@ -13,9 +13,10 @@ enum {
 typedef struct segment {
     ptrdiff_t x, width;
     bool in_place;
-    ptrdiff_t first_pixel, pixels, skip; /* What it reads, and the samples before its first. */
-    float *ring;                         /* Its columns of the ring. */
-    const float **lines;                 /* [channels][depth], in the order of the current pass. */
+    /* The input pixels, and the samples to skip in the first. */
+    ptrdiff_t first_pixel, pixels, skip;
+    float *ring;         /* Its columns of the ring. */
+    const float **lines; /* [channels][depth], in the order of the current pass. */
 } segment;
 
 typedef struct task {
@@ -32,7 +33,7 @@ typedef struct task {
     int segment_count;
 } task;
 
-/* In the bundle's first filter. */
+/* Returns the address of column `x` in the current output row of the bundle's first filter. */
 static char *output_at(const task *t, ptrdiff_t x)
 {
     const convi_line_buffer_op *op = t->op;
@@ -45,14 +46,14 @@ static bool starts_cache_line(const char *address)
     return (uintptr_t)address % CONVI_CACHE_LINE == 0;
 }
 
-/* Row `y` of the bundle's first channel; NULL for a constant border. */
+/* Returns input row `y` of the bundle's first channel, or NULL for a constant border. */
 static inline const char *input_row(const task *t, ptrdiff_t y)
 {
     y = convi_border_index(t->op->problem.border, y, t->op->problem.in.h);
     return y < 0 ? NULL : t->in + y * t->row_bytes;
 }
 
-/* The input row of line `line` of the current pass. */
+/* Returns the input row that a line of the current pass holds. */
 static ptrdiff_t row_of_line(const task *t, ptrdiff_t line)
 {
     const convi_axis *y = &t->op->problem.y;
@@ -82,7 +83,9 @@ static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
     }
 }
 
-/* The middle lies clear of the borders, and starts where streaming stores fill whole lines. */
+/*
+ * Splits a tile into segments. The middle avoids the borders, and is aligned for streaming stores.
+ */
 static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
 {
     const convi_line_buffer_op *op = t->op;
@@ -95,7 +98,7 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     if (op->pass.stream && first < end)
         first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (op->reads_in_place) {
-        /* Kernels read whole blocks, which must end within the input's row. */
+        /* Microkernels read whole register tiles, which must end within the input's row. */
         const ptrdiff_t block = op->separable ? op->ctx->kernels->row->columns : columns;
         const ptrdiff_t reach = op->halo + (op->separable ? op->ctx->kernels->lanes - 1 : 0);
         const ptrdiff_t clear = (p->in.w + pad - reach - first) / block * block;
@@ -111,7 +114,7 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     add_segment(t, last, end, false);
 }
 
-/* Gives a segment's part of an input row as floats: where they lie, or else in `buffer`. */
+/* Returns a segment's part of an input row as floats: in place, or converted into `buffer`. */
 static inline const float *load_line(const convi_line_buffer_op *op, const segment *seg,
                                      const char *row, float *buffer)
 {
@@ -125,7 +128,9 @@ static inline const float *load_line(const convi_line_buffer_op *op, const segme
     return buffer + seg->skip;
 }
 
-/* A row filter prefetches the `next` row, which leaves the pass only its stores to wait for. */
+/*
+ * Runs the horizontal pass. It prefetches the `next` row, so the vertical pass waits only to store.
+ */
 static __attribute__((noinline)) const float *
 filter_line(const task *t, const segment *seg, const char *row, const char *next, float *slot)
 {
@@ -139,7 +144,7 @@ filter_line(const task *t, const segment *seg, const char *row, const char *next
     return slot;
 }
 
-/* Makes input row `y` of channel `c` line `line` of each segment. */
+/* Loads input row `y` of channel `c` as line `line` of each segment. */
 static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptrdiff_t y,
                                                  ptrdiff_t line)
 {
@@ -159,7 +164,7 @@ static __attribute__((noinline)) void fetch_line(const task *t, ptrdiff_t c, ptr
         seg->lines[at] = filter_line(t, seg, row, next, seg->ring + slot);
 }
 
-/* Fills the ring of a sweep that keeps the image. */
+/* For `keeps_image`: runs the horizontal pass on every row of the image. */
 static void filter_image(const task *t)
 {
     const convi_line_buffer_op *op = t->op;
@@ -172,7 +177,7 @@ static void filter_image(const task *t)
     }
 }
 
-/* As fetch_line(), from the image that is kept. */
+/* For `keeps_image`: as fetch_line(), but the row is already in the ring. */
 static void find_kept_line(const task *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t line)
 {
     const convi_line_buffer_op *op = t->op;
@@ -182,7 +187,7 @@ static void find_kept_line(const task *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t li
         seg->lines[c * op->depth + line] = seg->ring + slot * op->ring_stride;
 }
 
-/* Moves the window of lines down, keeping those that the last pass and this one share. */
+/* Moves the line buffer down by `new_lines`, and keeps the lines that both passes read. */
 static void advance(task *t, ptrdiff_t new_lines)
 {
     const convi_line_buffer_op *op = t->op;
@@ -200,7 +205,7 @@ static void advance(task *t, ptrdiff_t new_lines)
     }
 }
 
-/* Lists the rows that the next pass will add. */
+/* Lists the input rows that the next pass will load. */
 static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t new_lines)
 {
     const convi_line_buffer_op *op = t->op;
@@ -218,7 +223,7 @@ static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t new_lines)
     return ahead;
 }
 
-/* Points a pass at `rows` rows of `count` filters. The rest of its block is dropped. */
+/* Points `out` at `rows` rows of `count` filters. The rest of the register tile is discarded. */
 static void set_outputs(const convi_line_buffer_op *op, char *start, ptrdiff_t rows,
                         ptrdiff_t count, char **out)
 {
@@ -265,7 +270,7 @@ static void run_kernel(const convi_line_buffer_op *op, const convi_direct_pass *
     convi_take_overflow(); /* Some outputs may truly be too large. */
 }
 
-/* `pass` is the task's, and has the rows to prefetch. */
+/* Runs all the bundle's filters on a segment. Only the first call prefetches `pass->ahead`. */
 static void compute(const task *t, const segment *seg, convi_direct_pass *pass, char **out)
 {
     const convi_line_buffer_op *op = t->op;

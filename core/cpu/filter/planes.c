@@ -1,4 +1,6 @@
-/* Pools or filters planes with a small window, in one pass. Their rows may be short. */
+/*
+ * The planes and pool-planes algorithms: one pass of a small window over planar f32 of any width.
+ */
 #include "kernels/filter/planes.h"
 
 #include "cpu/pool/pool.h"
@@ -15,8 +17,8 @@ enum {
 typedef struct planes_op {
     convi_pool_op pool;
     const convi_plane_kernel *kernel;
-    convi_plane_pass pass;                  /* What all blocks have in common. */
-    ptrdiff_t band, bands, bundle, bundles; /* A block has so many rows, of so many planes. */
+    convi_plane_pass pass;                  /* The fields that all blocks share. */
+    ptrdiff_t band, bands, bundle, bundles; /* A block is `band` rows of `bundle` planes. */
     ptrdiff_t filter_floats;
     float weights[];
 } planes_op;

@@ -1,7 +1,8 @@
 /*
- * Tall images whose rows are too short for vectors. The middle of each is a batch of overlapping
- * blocks of rows, which need no vertical border and which `batched` takes. The rows above and below
- * it are copied into one short image, which has the same borders as the whole.
+ * The row_blocks algorithm, for tall images whose rows are too short for vectors. The middle of an
+ * image is viewed as a batch of overlapping blocks of rows, which need no vertical border, for the
+ * batched algorithm. The top and bottom rows are copied into one short image, the "ends", which has
+ * the same borders as the whole. An item is a plane, or an image of interleaved channels.
  */
 #include "cpu/filter/batched.h"
 
@@ -22,12 +23,12 @@ typedef struct row_blocks_op {
     convi_layout in, out;
     convi_layout ends_in, ends_out;                             /* Of one item, in the workspace. */
     ptrdiff_t first_input, first_output, block_outputs, blocks; /* Rows of the middle. */
-    ptrdiff_t top_inputs;          /* The short image takes so many rows from the top. */
-    ptrdiff_t in_bytes, out_bytes; /* Of the short image. */
+    ptrdiff_t top_inputs;          /* The rows of the ends that come from the top. */
+    ptrdiff_t in_bytes, out_bytes; /* Of the ends. */
 } row_blocks_op;
 CONVI_ASSERT_CONFIG_FITS(row_blocks_op);
 
-/* Copies an item's first `top` rows, and enough of its last ones, to or from the short image. */
+/* Copies an item's first `top` rows and its last rows into the ends if `packs`, or else back. */
 static void copy_ends(const convi_layout *whole, char *item, const convi_layout *ends, char *packed,
                       ptrdiff_t top, bool packs)
 {
@@ -38,7 +39,7 @@ static void copy_ends(const convi_layout *whole, char *item, const convi_layout 
     }
 }
 
-/* The middle comes last, since it replaces the outputs whose windows cross the ends' joint. */
+/* The middle runs last, since it replaces the outputs whose windows span both parts of the ends. */
 static void run_item(const row_blocks_op *op, char *in, char *out, char *memory)
 {
     char *ends_out = memory + op->in_bytes, *workspace = ends_out + op->out_bytes;
@@ -77,7 +78,7 @@ static ptrdiff_t aligned_bytes(const convi_layout *l)
     return convi_round_up(convi_element_count(l) * convi_element_bytes(l), CONVI_ALIGNMENT);
 }
 
-/* A block has four windows' height where it can, so that its halo adds about a third. */
+/* A block is four windows high where possible, so that its halo adds about a third. */
 static row_blocks_op choose_blocks(const conv_context *ctx, const convi_problem *p)
 {
     const ptrdiff_t pixel = convi_pixel_samples(p), span = convi_window_span(&p->y);
@@ -100,7 +101,7 @@ static row_blocks_op choose_blocks(const conv_context *ctx, const convi_problem 
     op.block_outputs = (rows - span) / stride + 1;
     op.blocks = (p->in.h - op.first_input - span + stride) / stride / op.block_outputs;
     op.blocks = convi_min(op.blocks, (p->out.h - op.first_output) / op.block_outputs);
-    /* The short image lacks so many outputs. Its top and bottom parts each keep a margin. */
+    /* The ends skip this many output rows. Their top and bottom parts each keep a margin. */
     const ptrdiff_t skipped = convi_min(op.blocks * op.block_outputs - convi_div_up(margin, stride),
                                         (p->in.h - 2 * margin) / stride);
     op.top_inputs = margin;

@@ -1,25 +1,25 @@
 /*
- * Windows of any size at a fixed cost per pixel, after van Herk, Gil and Werman. An axis is cut
- * into blocks as long as the window, so that each window is the end of one block and the start of
- * the next. Nothing is ever subtracted: sums cannot drift, and a sample touches only its windows.
+ * pool-blocks: the van Herk/Gil-Werman method, whose cost per pixel does not grow with the window.
+ * An axis is cut into blocks as long as the window, so each window is a suffix of one block and a
+ * prefix of the next. Nothing is subtracted, so sums cannot drift and a NaN stays in its windows.
  *
- * A task walks down a tile of columns. It pools a vector's worth of rows at once along their
- * length, transposed, into a ring of lines, and then pools the lines. Pixels of many channels fill
- * vectors as they are: a task takes a slice of their channels, a row at a time. Tiles and blocks
- * lie where the problem alone puts them, so the threads change no result.
+ * A task walks down a tile of columns. It transposes one row into each vector lane, pools those
+ * horizontally into a line buffer, and then pools the lines vertically. Pixels of many channels
+ * fill vectors without transposing, so a task takes a slice of the channels, one row at a time.
+ * Tiles and blocks depend only on the problem, so the number of threads changes no result.
  */
-#ifndef CONVI_POOL_BLOCKS_H
-#define CONVI_POOL_BLOCKS_H
+#ifndef CONVI_CPU_POOL_BLOCKS_H
+#define CONVI_CPU_POOL_BLOCKS_H
 
 #include "cpu/pool/pool.h"
 #include "cpu/rows.h"
 
-/* Where the arrays of one worker lie in its share of the workspace, in floats. */
+/* The byte offsets of one worker's arrays of floats within its share of the workspace. */
 typedef struct convi_blocks_memory {
     ptrdiff_t loaded;  /* [rows_at_once][in_stride] */
     ptrdiff_t columns; /* A vector for each sample of whole blocks. */
-    ptrdiff_t ring;    /* [depth][pitch] */
-    ptrdiff_t prefixes[2], carried, identity, counts, result; /* [pitch] */
+    ptrdiff_t ring;    /* [depth][line_stride] */
+    ptrdiff_t prefixes[2], carried, identity, counts, result; /* [line_stride] */
     ptrdiff_t size;
 } convi_blocks_memory;
 
@@ -27,8 +27,10 @@ typedef struct convi_pool_blocks {
     convi_pool_op pool;
     convi_row_reader reader;
     ptrdiff_t lanes, rows_at_once;
-    ptrdiff_t pixel, planes; /* The floats of a pixel in a line, and the slices of the channels. */
-    /* With dilation, every `phases`th output row has lines of its own, `line_stride` further on. */
+    ptrdiff_t pixel, planes; /* Floats per pixel of a line, and the number of channel slices. */
+    /*
+     * Output rows that are `phases` apart read one grid of dilated rows, `row_stride` lines apart.
+     */
     ptrdiff_t phases, row_stride;
     ptrdiff_t tile, tiles;
     ptrdiff_t in_stride, line_stride, depth;
@@ -38,7 +40,7 @@ typedef struct convi_pool_blocks {
 } convi_pool_blocks;
 CONVI_ASSERT_CONFIG_FITS(convi_pool_blocks);
 
-/* The blocks in which the windows of so many outputs start. */
+/* Returns the number of blocks in which the windows of `outputs` outputs start. */
 static inline ptrdiff_t convi_count_blocks(const convi_axis *x, ptrdiff_t outputs)
 {
     return (outputs - 1) * x->stride / (x->taps * x->dilation) + 1;

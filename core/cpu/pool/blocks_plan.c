@@ -1,14 +1,14 @@
-/* Chooses the tiles of pool-blocks, and lays out its workspace. */
+/* Configures pool-blocks: chooses its tiles, lays out its workspace, and estimates its time. */
 #include "cpu/pool/blocks.h"
 
 enum {
     TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
-    MIN_SLICED = 32,    /* Channels. */
+    MIN_SLICED = 32,    /* Pixels of at least this many channels are sliced. */
     MAX_SLICE = 64,
     THIN_SLICE = CONVI_CACHE_LINE_FLOATS,
-    /* Windows of a larger area take thin slices, of fewer channels too, to save memory. */
+    /* Above this area, slices are thin and start at fewer channels, to save memory. */
     LARGE_WINDOW = 10000,
-    WORKER_BYTES = 7 << 20, /* Passed only where a tile would be under half a window wide. */
+    WORKER_BYTES = 7 << 20, /* Exceeded only where a tile would be under half a window wide. */
     WINDOWS_PER_TILE = 4, /* At least, since neighbouring tiles both read the halo between them. */
     SPARE_VECTORS = 4     /* The microkernels may run this far past the end of a line. */
 };
@@ -32,7 +32,7 @@ static void lay_out(convi_pool_blocks *op)
         *lines[i] = convi_reserve(&m->size, 1, op->line_stride, sizeof(float));
 }
 
-/* Roughly those of lay_out(), for sizes that might overflow there. */
+/* Approximates the size that lay_out() gives, in doubles, so that it cannot overflow. */
 static double worker_bytes(const convi_pool_blocks *op)
 {
     const convi_axis *x = &op->pool.x.axis;

@@ -1,4 +1,6 @@
-/* Runs pool-blocks: fills a ring with rows that are pooled along their length, and joins them. */
+/*
+ * Runs pool-blocks: fills the line buffer with horizontally pooled rows, and pools it vertically.
+ */
 #include "cpu/pool/blocks.h"
 
 #include <string.h>
@@ -7,12 +9,12 @@ enum { MAX_LANES = 16 };
 
 typedef struct task {
     const convi_pool_blocks *op;
-    const char *in; /* The planes. */
+    const char *in; /* The task's first plane, as is `out`. */
     char *out;
     char *memory;
     ptrdiff_t phase, x, count; /* Output columns. */
     ptrdiff_t channels;
-    ptrdiff_t floats; /* Of a line, in whole vectors. */
+    ptrdiff_t floats; /* The length of a line, rounded up to whole vectors. */
     float scale;
 } task;
 
@@ -42,7 +44,7 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
     op->pool.ctx->kernels->pool->transpose_in(loaded, op->in_stride, end - begin, columns);
 }
 
-/* Likewise, but reads in place what it can. */
+/* As load_columns(), but transposes straight from the input where it needs no conversion. */
 static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
 {
     const convi_pool_blocks *op = t->op;
@@ -61,7 +63,7 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
 }
 
-/* The next rows to read, from row `y` and sample `begin` on. They arrive while the blocks slide. */
+/* Lists the next input rows, from row `y` and sample `begin` on. */
 static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t begin,
                                        const char **rows)
 {
@@ -77,8 +79,8 @@ static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t beg
 }
 
 /*
- * Pools the windows along `columns`, which has items of `size` floats. What the last blocks have
- * past the inputs is cleared, or it would grow from row to row and overflow.
+ * Pools along `columns`, whose items are `size` floats. The last blocks are cleared past the
+ * inputs, or their stale sums would grow from row to row and overflow.
  */
 static void pool_columns(const task *t, float *columns, ptrdiff_t size, const convi_prefetch *ahead)
 {
@@ -97,7 +99,7 @@ static void pool_columns(const task *t, float *columns, ptrdiff_t size, const co
         kernels->gather(columns, size, x->stride * size, t->count);
 }
 
-/* Fills as many lines of the ring as a vector has lanes. */
+/* Fills one line of the ring for each vector lane. */
 static void pool_along_rows(const task *t, ptrdiff_t line)
 {
     const convi_pool_blocks *op = t->op;
@@ -163,7 +165,7 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
         line->store(join.out, join.count, out->type, to, op->pixel > 1 ? 1 : out->w_stride);
 }
 
-/* Makes each of the lines from `top` to `last` take in those that follow it, up to `last`. */
+/* Replaces each line i from `top` to `last` by reduce(lines[i..last]). */
 static void scan_suffixes(const task *t, ptrdiff_t top, ptrdiff_t last)
 {
     while (last > top) {
@@ -174,7 +176,7 @@ static void scan_suffixes(const task *t, ptrdiff_t top, ptrdiff_t last)
     }
 }
 
-/* Rows count within the task's phase. The window of row r is lines r * line_stride and on. */
+/* Rows count within the task's phase. The window of row r starts at line r * row_stride. */
 static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
     const convi_pool_blocks *op = t->op;
@@ -234,7 +236,7 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
     t.floats = convi_round_up(t.count * op->pixel, op->lanes);
     t.scale = run->scale;
 
-    /* Kernels run on past the ends of lines, where stale values must not overflow. */
+    /* Microkernels run past the ends of lines, where stale values must not overflow. */
     if (op->pool.overflow_scale != 1)
         memset(t.memory, 0, op->memory.size);
     for (ptrdiff_t i = 0; i < t.floats; i++)

@@ -1,4 +1,4 @@
-/* Small windows on packed floats, read where they lie, with vectors along channels or rows. */
+/* pool-direct: reduces each window tap by tap, with vectors along the channels or the rows. */
 #include "cpu/pool/pool.h"
 
 enum { STREAMED_ROWS = 4 }; /* On Zen 4, 3x3 on a large frame is a third slower a row at a time. */
@@ -12,8 +12,8 @@ typedef struct direct_op {
 CONVI_ASSERT_CONFIG_FITS(direct_op);
 
 /*
- * `row` has the windows' rows, and a run for each row of outputs: one, if there is a stride. The
- * windows of the `count` pixels from `x` on must be of one shape.
+ * Pools `count` pixels from `x` on, whose windows must have one shape. `row` describes the vertical
+ * taps, and has one run per output row. With a horizontal stride it must have only one.
  */
 static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrdiff_t x,
                         ptrdiff_t count)
@@ -34,7 +34,7 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
     op->pool.kernels->windows(&w);
 }
 
-/* Pools at least one and at most `most` rows from `y` on, and says how many. */
+/* Pools between 1 and `max_rows` rows from `y` on, and returns their number. */
 static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, ptrdiff_t y,
                            ptrdiff_t max_rows)
 {

@@ -1,4 +1,6 @@
-/* Every valid pooling, in no workspace, a window at a time. It suits global windows too. */
+/*
+ * pool-general takes any pooling, one window at a time and with no workspace. It suits global ones.
+ */
 #include "cpu/pool/pool.h"
 
 enum { CHUNK = 1024 }; /* Samples that pass through the stack at a time. */
@@ -24,7 +26,7 @@ static float pool_window(const convi_pool_op *op, const char *plane, ptrdiff_t y
     convi_taps rows = convi_pool_taps(&op->y, y), columns = convi_pool_taps(&op->x, x);
     const ptrdiff_t stride = columns.count > 1 ? op->x.axis.dilation * op->in.w_stride : 1;
     if (op->y.axis.dilation == 1 && stride == 1 && op->in.h_stride == columns.count) {
-        columns.count *= rows.count; /* The rows adjoin. */
+        columns.count *= rows.count; /* The rows are contiguous. */
         rows.count = 1;
     }
     double result = convi_reducer_identity(op->reducer);

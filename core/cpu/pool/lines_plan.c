@@ -1,22 +1,22 @@
-/* Chooses the kernels, the levels and the tiles of pool-lines. */
+/* Configures pool-lines: chooses its microkernels, levels and tiles, and estimates its time. */
 #include "cpu/pool/lines.h"
 
 enum {
-    MAX_SHARED_ROWS = 12, /* More lines than this leave the first-level cache. */
-    RUNNING_LOADS = 7,    /* What a running sum costs. */
+    MAX_SHARED_ROWS = 12, /* More lines than this do not stay in L1. */
+    RUNNING_LOADS = 7,    /* The cost of a running sum, in loads. */
     MAX_TAPS = 512,       /* Along an axis. */
     MIN_RUNNING_ROWS = 3,
     MAX_EXACT_SUM = 1 << 24, /* Floats hold all integers up to this. */
     CACHED_BYTES = 512 << 10,
     TILE_BYTES = 8 << 10,
     OVERRUN_BYTES = 2 * CONVI_CACHE_LINE, /* Loads may pass the end of a line by this much. */
-    WINDOWS_PER_TILE = 4,  /* At least, since neighbours both read the columns between them. */
-    BAND_BYTES = 16 << 10, /* Short rows are taken in bands of this size, */
-    CHUNK_BYTES = 3 << 10, /* and pooled along their length in chunks of this. */
+    WINDOWS_PER_TILE = 4,  /* At least, since neighbouring tiles both read the halo between them. */
+    BAND_BYTES = 16 << 10, /* Short rows are pooled vertically in bands of this size. */
+    CHUNK_BYTES = 3 << 10, /* They are pooled horizontally in chunks of this size. */
     MAX_WORKER_BYTES = 4 << 20
 };
 
-/* A maximum may take a sample twice, so its last term overlaps. `count` is 0 for too many. */
+/* Splits a window into terms, of which the last may overlap. Returns a count of 0 on failure. */
 static convi_decomposition decompose(int taps, bool may_overlap, int radix, int levels)
 {
     convi_decomposition r = {radix, levels};
@@ -33,7 +33,7 @@ static convi_decomposition decompose(int taps, bool may_overlap, int radix, int 
     return r;
 }
 
-/* For each vector. A level's store and loop cost about two. */
+/* A level's store and loop cost about two loads. */
 static int loads_per_vector(const convi_decomposition *r)
 {
     return (r->is_running_sum ? RUNNING_LOADS : r->levels * (r->radix + 2)) + r->count;
@@ -72,7 +72,7 @@ static void lay_out(convi_pool_lines *op)
     op->counts_offset = convi_reserve(&op->worker_bytes, 1, counts, sizeof(float));
 }
 
-/* NULL if there are none. */
+/* Returns NULL if the back end has none for this reducer and type. */
 static const convi_pool_line_kernels *kernels_for(const conv_context *ctx, const convi_problem *p)
 {
     const bool floats_stride = p->x.stride == 2 && convi_pixel_samples(p) == 1;

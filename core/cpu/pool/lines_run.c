@@ -1,4 +1,6 @@
-/* Runs pool-lines: a band at a time down its columns, then a chunk at a time along its rows. */
+/*
+ * Runs pool-lines: the vertical pass on a band, and then the horizontal pass on each chunk of it.
+ */
 #include "cpu/pool/lines.h"
 #include "cpu/rows.h"
 #include "kernels/layer/layer.h"
@@ -15,7 +17,7 @@ typedef struct task {
     float scale;
 } task;
 
-/* After the band's lines comes a chunk for each level, and then two to spare. */
+/* The band's lines are followed by one chunk for each level, and two scratch chunks. */
 static char *chunk_at(const task *t, int index)
 {
     return t->lines + (t->op->band + index * t->op->chunk) * t->op->line_bytes;
@@ -45,7 +47,7 @@ static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
     }
 }
 
-/* Returns where the sums begin. */
+/* Fills level 1 with running sums, and returns the address of the first. */
 static char *running_sums(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_op *p = &t->op->pool;
@@ -56,7 +58,7 @@ static char *running_sums(const task *t, char *const *levels, ptrdiff_t rows)
     return levels[1] + (p->ctx->kernels->lanes - 1) * sizeof(float);
 }
 
-/* Pools at every pixel, and returns the lines of those that count. */
+/* Pools with a stride of 1, and returns lines that hold every stride-th pixel of the result. */
 static const char *pool_and_subsample(const task *t, convi_pool_horizontal pass)
 {
     const convi_pool_lines *op = t->op;
@@ -108,7 +110,7 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     op->kernels->horizontal(&pass);
 }
 
-/* If it `follows`, the lines still hold the band above. */
+/* If it `continues`, the lines still hold the band above. */
 static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t rows,
                       bool continues)
 {
@@ -140,7 +142,7 @@ static void pool_band(task *t, const char *in, char *out, ptrdiff_t y, ptrdiff_t
                    out + convi_byte_offset(&p->out, 0, 0, y + i, t->x));
 }
 
-/* The pass down never touches the lines' padding, so it is written once. */
+/* The vertical pass never writes the lines' padding, so that is filled once. */
 static void pad_lines(const task *t)
 {
     const convi_pool_lines *op = t->op;
@@ -166,7 +168,7 @@ static void count_columns(task *t, float *counts)
     const ptrdiff_t last_start = x->counted_end + x->axis.pad - convi_window_span(&x->axis);
     const ptrdiff_t begin = convi_div_up(x->counted_begin + x->axis.pad, x->axis.stride) - t->x;
     const ptrdiff_t end = (last_start < 0 ? 0 : last_start / x->axis.stride + 1) - t->x;
-    /* What most windows count, also where the image is lower than they are. */
+    /* The usual count of rows, also where the image is shorter than the window. */
     const ptrdiff_t rows = convi_pool_count(&op->pool.y, op->pool.out.h / 2);
     t->divisors = (convi_pool_divisors){counts,
                                         NULL,

@@ -1,4 +1,4 @@
-/* Pools channels-last floats with a small square window, in one pass. */
+/* pool-pixels: one pass of a small square window over channels-last f32. */
 #include "cpu/pool/pool.h"
 
 enum { MAX_RUN = 24 }; /* Columns. The cache lines that a run's vectors share then stay in L1. */
@@ -10,7 +10,7 @@ typedef struct pixels_op {
 } pixels_op;
 CONVI_ASSERT_CONFIG_FITS(pixels_op);
 
-/* What the padding does to the rows of outputs from `y` on. */
+/* Fills in which rows are padding, and the divisors, for the output rows from `y` on. */
 static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pass *pass)
 {
     const ptrdiff_t top = y * a->axis.stride - a->axis.pad;
@@ -21,7 +21,7 @@ static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pas
         pass->row_counts[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
 }
 
-/* The last vector of channels overlaps the one before it, unless the kernel takes a part. */
+/* The last vector of channels overlaps the one before it, unless the microkernel has masks. */
 static void pool_rows(const pixels_op *op, const convi_pixel_pass *pass)
 {
     const ptrdiff_t width = op->pool.out.w, lanes = op->pool.ctx->kernels->lanes;

@@ -1,4 +1,4 @@
-/* What the CPU's pooling algorithms share. */
+/* The operation struct and the layout tests that the CPU's pooling algorithms share. */
 #ifndef CONVI_CPU_POOL_H
 #define CONVI_CPU_POOL_H
 
@@ -24,7 +24,7 @@ typedef struct convi_pool_op {
 typedef struct convi_pool_run {
     const void *op;
     const convi_operands *operands;
-    float scale; /* By which an average multiplies its samples, and its divisor. */
+    float scale; /* An average multiplies its samples and its divisor by this. */
 } convi_pool_run;
 
 /*
@@ -38,7 +38,9 @@ convi_estimate convi_pool_schedule(convi_pool_op *op, const convi_problem *probl
 conv_status convi_pool_prepare(const conv_context *ctx, const convi_problem *problem,
                                const void *config, convi_op **made);
 
-/* The channels that are taken together: all of them if both images are interleaved, or else 1. */
+/*
+ * Returns the samples that count as one pixel: all channels if both tensors interleave them, or 1.
+ */
 static inline ptrdiff_t convi_pixel_samples(const convi_problem *p)
 {
     return convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) ? p->in.c : 1;
@@ -49,29 +51,22 @@ static inline bool convi_pool_has_packed_rows(const convi_layout *layout, ptrdif
     return layout->w_stride == pixel || layout->w == 1;
 }
 
-/* Whether rows of such pixels are packed floats. */
 static inline bool convi_pool_has_packed_floats(const convi_layout *layout, ptrdiff_t pixel)
 {
     return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
 }
 
-/* Whether the window has so many taps and this stride along both axes, and no dilation. */
+/* Whether the window is undilated, and has these taps and this stride along both axes. */
 static inline bool convi_has_square_window(const convi_problem *p, int taps, int stride)
 {
     return p->y.taps == taps && p->x.taps == taps && p->y.stride == stride &&
            p->x.stride == stride && p->y.dilation == 1 && p->x.dilation == 1;
 }
 
-/* The inputs along an axis, padding included, under so many outputs. */
+/* Returns the number of inputs, padding included, that `outputs` adjacent outputs read. */
 static inline ptrdiff_t convi_input_span(const convi_axis *x, ptrdiff_t outputs)
 {
     return (outputs - 1) * x->stride + convi_window_span(x);
-}
-
-static inline bool convi_should_stream(const convi_layout *out)
-{
-    return out->type == CONV_F32 &&
-           convi_packed_bytes(out) >= convi_cpu_tuning()->min_streamed_bytes;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * Direct convolution with vectors along the row. Most loads are unaligned, so each one feeds
- * several output rows or filters. Every output adds its taps in the same order, wherever in a
- * row it lies.
+ * Microkernels for direct convolution, vectorised along the row. Most loads are unaligned, so each
+ * is reused for several output rows or filters. Every output adds its taps in the same order,
+ * wherever in a row it lies.
  */
 #include "backend/accuracy.h"
 #include "base/arith.h"
@@ -17,7 +17,7 @@ enum {
     VECTOR_BYTES = sizeof(vec)
 };
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one specialisation. */
 typedef struct shape {
     int rows, filters, vectors, kw;
     bool compensates;
@@ -38,15 +38,15 @@ INLINE void count_tap(shape s, vec *acc, totals *high)
 {
     if (!s.compensates || __builtin_expect(--high->until_carry > 0, 1))
         return;
-    vec *each = high->each + opaque_index(0); /* They must stay out of registers. */
+    vec *each = high->each + opaque_index(0); /* This keeps the totals out of registers. */
     UNROLLED_FOR (int i = 0; i < accumulator_count(s); i++)
         acc[i] = carry_into(each + i, acc[i]);
     high->until_carry = CONVI_COMPENSATED_RUN;
 }
 
 /*
- * Adds one tap of a line to output rows first..last. Row r's weights lie r * `row_stride` back.
- * Of the samples and the weights, whichever are fewer stay in registers.
+ * Adds one tap of a line to the accumulators of output rows first..last. Row r's weights lie r *
+ * `row_stride` before `weights`. Samples or weights, whichever are fewer, are loaded first.
  */
 INLINE void add_tap(shape s, int first, int last, vec *acc, const float *samples,
                     const float *weights, ptrdiff_t row_stride)
@@ -80,15 +80,15 @@ INLINE const float *tap_at(const float *line, ptrdiff_t bytes)
 }
 
 /*
- * Whether a block's prefetches are spread over its lines. A Skylake stalls on more at once than it
- * has buffers for, which costs 5x5 a tenth. Smaller blocks lose more by the counting.
+ * Whether a register tile spreads its prefetches over its lines. Skylake stalls once its fill
+ * buffers are full, which costs 5x5 a tenth. Smaller kernels lose more to the bookkeeping.
  */
 INLINE bool spreads_prefetches(shape s)
 {
     return LANES >= 16 && (s.kw == 0 || s.kw > 3);
 }
 
-/* What a block prefetches: some bytes of each coming input row, then of each f32 output row. */
+/* What a register tile prefetches: part of each coming input row, then of each f32 output row. */
 typedef struct prefetch_queue {
     const convi_direct_pass *pass;
     ptrdiff_t issued, total;
@@ -125,7 +125,7 @@ INLINE void add_line(shape s, int first, int last, vec *acc, totals *high, const
     if (spreads_prefetches(s)) {
         if (r->issued < r->total)
             prefetch_next_row(s, r);
-        UNROLLED_FOR (int v = 1; v <= s.vectors; v++) /* What the next block reads. */
+        UNROLLED_FOR (int v = 1; v <= s.vectors; v++) /* What the next tile reads. */
             prefetch_near((uintptr_t)line + (s.vectors + v) * VECTOR_BYTES);
     }
     if (s.kw) {
@@ -197,7 +197,7 @@ INLINE void store_block(conv_type type, shape s, bool stream, const convi_direct
     }
 }
 
-/* A sum that only its rounding takes past the largest float becomes that float. */
+/* Undoes the weights' scale. A sum that exceeds FLT_MAX only by its rounding error saturates. */
 static void unscale(const convi_unscaling *unscaling, int filter, float *acc, int columns)
 {
     const vec limit = vec_set(FLT_MAX * unscaling->scale * CONVI_SATURATION);
@@ -211,7 +211,8 @@ static void unscale(const convi_unscaling *unscaling, int filter, float *acc, in
     }
 }
 
-/* For the block at the end of a row, which holds more columns than the output has, and scaled ones.
+/*
+ * The slow epilogue, through memory: for a partial tile at the end of a row, and for scaled sums.
  */
 static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
                                                     ptrdiff_t x, float *acc)
@@ -264,7 +265,7 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
     }
 }
 
-/* Only the blocks for one filter of any width have a compensated form. */
+/* Only the tiles for one filter of any width have a compensated form. */
 #define EXISTS(filters, kw, compensates) (!(compensates) || ((filters) == 1 && (kw) == 0))
 
 #define DEFINE(rows, filters, vectors, kw, compensates)                                            \

@@ -1,12 +1,13 @@
-/* Conversions and sums along one line. The plain loops are left for the compiler to vectorise. */
+/* Microkernels that convert, add and shuffle one line. The compiler vectorises the plain loops. */
 #include "base/layout.h"
 #include "kernels/isa.h"
 
 #include <string.h>
 
-enum { GROUP = 4, GROUP_SAMPLES = GROUP * LANES }; /* Four vectors make one of bytes. */
+/* Four vectors of floats pack into one of bytes. */
+enum { GROUP = 4, GROUP_SAMPLES = GROUP * LANES };
 
-/* Needs a whole vector. The first and the last overlap the others, whose stores are aligned. */
+/* Needs count >= LANES. The first and last vectors overlap the others, whose stores are aligned. */
 INLINE void load_packed(conv_type type, const char *from, ptrdiff_t count, float *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
@@ -53,7 +54,7 @@ INLINE void store_group(const float *from, int vectors, conv_type type, char *to
     store_vectors(type, to, values, vectors);
 }
 
-/* Needs a whole vector. The last one overlaps the one before it. */
+/* Needs count >= LANES. The last vector overlaps the one before it. */
 INLINE void store_packed(const float *from, ptrdiff_t count, conv_type type, char *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);

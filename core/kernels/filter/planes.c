@@ -1,6 +1,6 @@
 /*
- * A vector of outputs walks down its planes, so that what the left and right edges need is worked
- * out once. A row of inputs is loaded once for all the windows that it lies under.
+ * Filters or pools planes in strips that are one vector wide. A strip walks down its planes, so its
+ * masks for the left and right padding are computed once, and each input row is loaded once.
  */
 #include "kernels/filter/planes.h"
 
@@ -11,7 +11,7 @@
 
 enum { MAX_TAPS = 5, MAX_LANES = 16 };
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one specialisation. */
 typedef struct shape {
     convi_kind kind;
     convi_reducer reducer;
@@ -27,7 +27,7 @@ INLINE bool averages(shape s)
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 static const float lane_numbers[MAX_LANES] = {LANE_NUMBERS};
 
-/* A `source` loads the vector that starts at some column, which may stick out of its row. */
+/* A `source` describes the load of one vector, which may overhang either end of its row. */
 #ifdef VEC_LOADS_ANY_LANES
 
 enum { MIN_WIDTH = 1, EDGES_ARE_FREE = true };
@@ -50,7 +50,7 @@ INLINE vec load_source(uintptr_t column, const source *from, vec padding)
 enum { MIN_WIDTH = LANES, EDGES_ARE_FREE = false };
 
 typedef struct source {
-    ptrdiff_t shift; /* The bytes by which it is loaded further left, to lie within the row. */
+    ptrdiff_t shift; /* The load moves left by this many bytes, to lie within the row. */
     vec_order order;
     vec outside; /* Above 0 in the lanes that are padding. */
 } source;
@@ -73,20 +73,20 @@ INLINE vec load_source(uintptr_t column, const source *from, vec padding)
 
 #endif
 
-/* What a vector of outputs needs in every row and plane. */
+/* What is the same for one vector of outputs in every row and plane. */
 typedef struct strip {
     uintptr_t in; /* In row 0 of the first plane, under the first tap. */
     float *out;
-    ptrdiff_t first_top, end_top; /* The rows of inputs where its windows start. */
+    ptrdiff_t first_top, end_top; /* The input rows where its windows start. */
     int part;
     float scale;
-    bool inside; /* No source sticks out of the row. */
+    bool inside; /* No source overhangs the row. */
     source sources[MAX_TAPS];
-    vec columns;   /* That each average counts, times the scale. */
-    vec high, low; /* The inverse of that many whole columns, as in convi_inverse. */
+    vec columns;   /* The columns in each average's divisor, times the scale. */
+    vec high, low; /* The reciprocal of columns * taps, split as in convi_inverse. */
 } strip;
 
-/* With a stride, the taps are picked from adjacent vectors. */
+/* With a stride of 2, the taps are deinterleaved from adjacent vectors. */
 INLINE int source_count(shape s)
 {
     return s.stride == 1 || s.taps == 2 ? s.taps : 3;
@@ -126,7 +126,7 @@ INLINE void load_sources(shape s, const strip *k, uintptr_t row, vec *loaded)
                                     vec_identity(s.reducer));
 }
 
-/* Turns the vectors of the sources into those under each tap. */
+/* Turns the loaded sources into one vector for each tap. */
 INLINE void deinterleave_taps(shape s, vec *taps)
 {
     if (s.stride == 1)
@@ -141,8 +141,8 @@ INLINE void deinterleave_taps(shape s, vec *taps)
 }
 
 /*
- * Takes in the sources of a row, which is tap `tap` of the next window.
- * state[i] is the sum over the first i rows of taps, in the window that has come so far.
+ * Accumulates an input row, which is kernel row `tap` of the next output. state[i] is the partial
+ * sum of the window that has seen i rows so far.
  */
 INLINE void filter_row(shape s, vec *row, int tap, const vec *weights, vec *state)
 {
@@ -154,7 +154,7 @@ INLINE void filter_row(shape s, vec *row, int tap, const vec *weights, vec *stat
             state[y + 1] = vec_fma(row[x], weights[y * s.taps + x], state[y + 1]);
 }
 
-/* The state is the last rows, each pooled along its length. */
+/* For windows that overlap vertically. The state is the last rows, each pooled horizontally. */
 INLINE void pool_overlapping_row(shape s, vec *row, vec *state)
 {
     UNROLLED_FOR (int i = 1; i < s.taps; i++)
@@ -163,7 +163,7 @@ INLINE void pool_overlapping_row(shape s, vec *row, vec *state)
     state[s.taps - 1] = reduce_taps(s.reducer, s.taps, row);
 }
 
-/* Windows that share no row are pooled down first, so that their taps are picked only once. */
+/* Windows that share no row are pooled vertically first, so they are deinterleaved only once. */
 INLINE void pool_disjoint_row(shape s, const vec *row, int tap, vec *state)
 {
     UNROLLED_FOR (int i = 0; i < s.taps; i++)
@@ -190,7 +190,7 @@ INLINE void consume_row(shape s, const strip *k, uintptr_t in, bool exists, int 
         pool_disjoint_row(s, row, tap, state);
 }
 
-/* Of the window whose first row of inputs is `top`. */
+/* Returns the outputs of the windows whose first input row is `top`. */
 INLINE vec result_of(shape s, const convi_plane_pass *p, const strip *k, ptrdiff_t top,
                      const vec *state, vec bias)
 {
@@ -208,7 +208,7 @@ INLINE vec result_of(shape s, const convi_plane_pass *p, const strip *k, ptrdiff
     return vec_div(pooled, vec_mul(k->columns, vec_set((float)rows)));
 }
 
-/* It starts some windows early, to take in the first rows of the first that it stores. */
+/* Starts some windows early, without storing them, to fill the state. */
 INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintptr_t in, float *out,
                       const float *filter)
 {
@@ -254,7 +254,7 @@ INLINE void walk_planes(shape s, const convi_plane_pass *given, const strip *giv
     while (++plane < p.planes);
 }
 
-/* The last vector overlaps the one before it. */
+/* The last strip overlaps the one before it. */
 static __attribute__((noinline)) void walk_strips(shape s, const convi_plane_pass *p,
                                                   void (*walk)(const convi_plane_pass *,
                                                                const strip *))

@@ -1,19 +1,19 @@
-/* Small square windows on planes of floats, read where they lie. Steps are in floats. */
+/* Microkernels that filter or pool f32 planes with small square windows. Strides are in floats. */
 #ifndef CONVI_KERNELS_FILTER_PLANES_H
 #define CONVI_KERNELS_FILTER_PLANES_H
 
 #include "backend/pooling.h"
 
 typedef struct convi_plane_pass {
-    const float *in; /* Row 0, and likewise `out`. */
+    const float *in; /* Row 0 of the first plane, as is `out`. */
     float *out;
     ptrdiff_t planes, in_plane_stride, out_plane_stride;
     ptrdiff_t first_row, end_row, in_stride, out_stride;
     ptrdiff_t width;               /* Of the output. */
-    ptrdiff_t in_ahead, out_ahead; /* From a sample to one that is prefetched. */
+    ptrdiff_t in_ahead, out_ahead; /* Prefetch distances. */
     convi_pool_axis y, x;          /* Without dilation. */
-    const float *weights;          /* For each plane a filter's bias, and then its taps. */
-    float scale;                   /* As convi_pool_scale(), or 1. */
+    const float *weights;          /* For each plane, the bias and then the taps. */
+    float scale;                   /* convi_pool_scale(), or 1. */
     bool has_activation;
     convi_activation activation;
 } convi_plane_pass;

@@ -1,6 +1,6 @@
 /*
- * Filters one line along its length. Here a load cannot feed several rows, so it feeds the taps
- * of a chain instead: what is tap 0 to one vector of outputs is tap 1 to the vector before it.
+ * The microkernel for a separable filter's horizontal pass. A load is reused for all the taps of a
+ * group: the samples under tap 0 of one vector of outputs lie under tap 1 of the vector before it.
  */
 #include "backend/accuracy.h"
 #include "kernels/isa.h"
@@ -35,7 +35,7 @@ INLINE void filter_line(int spacing, bool compensates, const convi_row_filter *f
         prefetch_up_to(&ahead, x + ROW_VECTORS * LANES, &done_bytes);
         UNROLLED_FOR (int v = 0; v < ROW_VECTORS; v++)
             acc[v] = totals[v] = vec_set(0);
-        int until_carry = CONVI_COMPENSATED_RUN / max_length; /* Chains before the next carry. */
+        int until_carry = CONVI_COMPENSATED_RUN / max_length; /* In tap groups. */
         const convi_tap_group *group = first;
         UNROLLED_FOR (int length = max_length; length > 0; length--)
             for (; group < end && group->length == length; group++) {

@@ -1,4 +1,4 @@
-/* Each kernel is written once, and specialised by a constant `kind`. */
+/* The microkernels of pool-lines, each specialised by a constant `variant`. */
 #include "base/arith.h"
 #include "kernels/pool/reduce.h"
 
@@ -60,7 +60,7 @@ static __attribute__((noinline)) const char *pad_part(const char *from, ptrdiff_
     return memcpy(to, from, bytes);
 }
 
-/* A whole vector if `part` is 0, and else so many samples. */
+/* Loads a whole vector if `part` is 0, or else `part` samples. */
 INLINE vec load_input(variant k, const char *from, ptrdiff_t part)
 {
     _Alignas(vec) char padded[sizeof(vec)];
@@ -81,7 +81,7 @@ INLINE void store_part(conv_type type, char *to, vec bits, ptrdiff_t part)
         memcpy(to, (vec[]){bits}, part * bytes_of(type));
 }
 
-/* Some columns of a pass down. */
+/* The columns that the vertical pass holds in registers. */
 typedef struct strip {
     variant variant;
     int vectors;
@@ -131,8 +131,8 @@ INLINE void store_line(const strip *s, char *line, const vec *pooled)
 }
 
 /*
- * Windows that start on `count` adjacent rows share the rows of the last that lie in the first.
- * From there they grow upwards, and then downwards, so each row is loaded once.
+ * Pools `count` windows that start on adjacent rows. It reduces the rows that they all share once,
+ * and extends that upwards and then downwards, so that each row is loaded once.
  */
 INLINE void pool_strip(const strip *s, const convi_pool_vertical *d, ptrdiff_t top, ptrdiff_t count,
                        char *lines)
@@ -222,7 +222,7 @@ INLINE void pool_terms(variant k, int vectors, const convi_pool_horizontal *a, p
     }
 }
 
-/* Each vector of 16-bit sums becomes two of floats. */
+/* Widens each vector of 16-bit sums to two vectors of floats. */
 INLINE void widen(int vectors, vec *sums)
 {
     _Alignas(vec) uint16_t words[2 * GROUP * LANES];
@@ -301,7 +301,7 @@ INLINE void pool_outputs(variant k, int vectors, ptrdiff_t part, bool stream,
     }
 }
 
-/* Groups are stored aligned, and single vectors overlap them. */
+/* Groups of vectors are stored aligned. Single vectors, which overlap them, cover the ends. */
 INLINE void horizontal(variant k, const convi_pool_horizontal *given)
 {
     const convi_pool_horizontal a = *given;

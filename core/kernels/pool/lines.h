@@ -1,39 +1,38 @@
 /*
- * Kernels that pool one axis at a time. Lines hold floats, or else integers, which fill a vector
- * two or four times as well: for their maximum, and for short sums of bytes. Steps are in bytes.
+ * Microkernels that pool one axis at a time. Lines hold floats, or else integers, of which two or
+ * four times as many fit a vector. Integer lines serve for maxima, and for short sums of bytes.
  */
 #ifndef CONVI_KERNELS_POOL_LINES_H
 #define CONVI_KERNELS_POOL_LINES_H
 
 #include "kernels/pool/pool.h"
 
-/* Pools the columns of `rows` windows, each into a line. Rows outside the plane are left out. */
+/* The vertical pass: pools `rows` windows down their columns into lines, skipping the padding. */
 typedef struct convi_pool_vertical {
     const char *in; /* Row 0. */
     ptrdiff_t in_stride_bytes, height;
     ptrdiff_t top, stride, dilation, taps;
     ptrdiff_t rows, count;
     ptrdiff_t
-        shared_rows; /* Up to `taps` windows at a time, if stride and dilation are 1; else 1. */
-    /* For exact sums of integers: the line of the window a row above the first, or NULL. */
+        shared_rows; /* Windows per group: up to `taps` if stride and dilation are 1, or else 1. */
+    /* For running sums of integers, the line of the window one row above the first. Or NULL. */
     const char *above;
     char *lines;
     ptrdiff_t line_bytes;
-    ptrdiff_t
-        prefetch_bytes; /* The bytes from each window's last row to one that is prefetched, or 0. */
-    float scale;        /* Of the floats that are summed. */
+    ptrdiff_t prefetch_bytes; /* The prefetch distance from a window's last row, or 0. */
+    float scale;              /* Multiplies f32 samples before they are summed. */
 } convi_pool_vertical;
 
-/* An average is its sum over columns[x] * rows[y]. */
+/* An average is its sum divided by columns[x] * rows[y]. */
 typedef struct convi_pool_divisors {
     const float *columns, *rows;
-    ptrdiff_t full_begin, full_end; /* The samples whose windows count all their columns. */
-    float full_rows;                /* What the windows of most rows count. */
-    convi_inverse inverse;          /* Of a whole window's area, and so is the next. */
+    ptrdiff_t full_begin, full_end; /* The samples whose divisors count every column. */
+    float full_rows;                /* The usual value of rows[y]. */
+    convi_inverse inverse;          /* Both inverses are those of a full window's area. */
     convi_short_inverse short_inverse;
 } convi_pool_divisors;
 
-/* Output x of row y pools sample x * stride of row y of each of the `terms`. */
+/* The horizontal pass: out[y][x] = reduce over i of terms[i][y][x * stride]. */
 typedef struct convi_pool_horizontal {
     const char *const *terms; /* Each may be read for a vector past its last sample. */
     ptrdiff_t term_count, line_bytes;
@@ -43,8 +42,8 @@ typedef struct convi_pool_horizontal {
     char *out;
     ptrdiff_t out_stride_bytes;
     conv_type type; /* A sum may become an integer if it is below 2^31. */
-    bool stream;    /* Only for floats. Needs a fence later. */
-    bool prefetch;  /* Of the output's next row. */
+    bool stream;    /* Non-temporal stores, only for floats. They need a fence later. */
+    bool prefetch;  /* Whether to prefetch the output's next row. */
 } convi_pool_horizontal;
 
 /*

@@ -1,6 +1,6 @@
 /*
- * A vector of channels slides along two rows of outputs at once. A column of inputs is loaded and
- * pooled once for all the windows that it lies under.
+ * The microkernels of pool-pixels. One vector of channels slides along two output rows at once.
+ * Each input column is loaded and pooled vertically once, and reused by all the windows over it.
  */
 #include "kernels/pool/pixels.h"
 
@@ -11,14 +11,14 @@
 
 enum { ROWS = CONVI_PIXEL_ROWS, MAX_TAPS = 5, MAX_STRIDE = 2 };
 
-/* Where masks are free, the last vector of channels may be a part. */
+/* Where masked loads are free, the last vector of channels may be partial. */
 #ifdef VEC_LOADS_ANY_LANES
 enum { MASKS = true, MIN_CHANNELS = 1 };
 #else
 enum { MASKS = false, MIN_CHANNELS = LANES };
 #endif
 
-/* Constants of one specialisation. */
+/* The compile-time constants of one specialisation. */
 typedef struct shape {
     convi_reducer reducer;
     int taps, stride;
@@ -28,7 +28,7 @@ typedef struct shape {
 typedef struct window_state {
     uintptr_t in, out;
     int lanes;
-    vec columns[ROWS][MAX_TAPS]; /* The last ones, each pooled down the rows of a window. */
+    vec columns[ROWS][MAX_TAPS]; /* The latest input columns, each pooled vertically. */
 } window_state;
 
 INLINE void consume_column(shape s, const convi_pixel_pass *p, window_state *k, bool exists)
@@ -52,7 +52,7 @@ INLINE void consume_column(shape s, const convi_pixel_pass *p, window_state *k, 
     k->in += p->channels * sizeof(float);
 }
 
-/* Of the windows whose first column of inputs is `left`. */
+/* Divides the sums of the windows whose first input column is `left`. */
 INLINE void divide(shape s, const convi_pixel_pass *p, ptrdiff_t left, vec *sums)
 {
     const float area = (float)(s.taps * s.taps);
@@ -87,7 +87,7 @@ INLINE void store_column(shape s, const convi_pixel_pass *p, window_state *k, pt
     k->out += p->channels * sizeof(float);
 }
 
-/* It starts some windows before output `x`, to take in the first columns of that one. */
+/* Starts some windows before output `x`, without storing them, to fill the state. */
 INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptrdiff_t x,
                   ptrdiff_t end)
 {
@@ -107,7 +107,7 @@ INLINE void slide(shape s, const convi_pixel_pass *given, ptrdiff_t channel, ptr
     } while ((left += s.stride) < last);
 }
 
-/* Narrower vectors pass over each cache line again, which only some shapes repay. */
+/* Vectors narrower than a cache line read each line several times, which only some shapes repay. */
 #if LANES >= 16
 #define POOLS(X, r) X(r, 3, 1) X(r, 3, 2) X(r, 5, 1) X(r, 5, 2)
 #else

@@ -1,4 +1,4 @@
-/* Each kernel is written once, and specialised for sums and for maxima by the constant `max`. */
+/* Microkernels of pool-direct, pool-blocks and pool-general, specialised by a constant reducer. */
 #include "backend/accuracy.h"
 #include "base/arith.h"
 #include "kernels/pool/reduce.h"
@@ -9,14 +9,15 @@
 #define UNROLLED_BY_4_FOR _Pragma("GCC unroll 4") for
 
 enum {
-    GROUP = 4,          /* Vectors in flight, where each is a long chain of steps. */
-    SLIDING = -3,       /* As a window's side: 3, with adjacent columns. */
-    SCALED = -1,        /* As a window's side: any, with samples that are scaled. */
-    LONG_RUN = 512,     /* Such runs prefetch, which saves a Skylake a quarter. */
+    GROUP = 4,          /* Vectors in flight, which hide each other's latency. */
+    SLIDING = -3,       /* A value of `side`: 3x3, with adjacent columns. */
+    SCALED = -1,        /* A value of `side`: any window, with scaled samples. */
+    LONG_RUN = 512,     /* Runs of this length prefetch, which saves a quarter on Skylake. */
     STORE_AHEAD = 1024, /* Bytes. */
     LOAD_AHEAD = 2048,
     GROUP_FLOATS = GROUP * LANES,
-    PARTIAL_SUM_FLOATS = 32 * GROUP_FLOATS /* So many are added in f32, and their sums in f64. */
+    /* Partial sums of this length are f32, and their total is f64. */
+    PARTIAL_SUM_FLOATS = 32 * GROUP_FLOATS
 };
 
 INLINE double reduce_scalars(convi_reducer r, double a, double b)
@@ -30,13 +31,13 @@ INLINE double reduce_scalars(convi_reducer r, double a, double b)
     __builtin_unreachable();
 }
 
-/* The floats from `to` to the start of a cache line. */
+/* Returns the number of floats from `to` to the next cache line boundary. */
 INLINE ptrdiff_t floats_to_line(const float *to)
 {
     return (ptrdiff_t)(-(uintptr_t)to % CONVI_CACHE_LINE / sizeof(float));
 }
 
-/* A maximum uses a sample twice, and should load it once. */
+/* vec_max() reads an operand twice. vec_keep() stops the compiler from loading it twice. */
 INLINE vec load_sample(convi_reducer r, const float *from)
 {
     return convi_is_selection(r) ? vec_keep(vec_load(from)) : vec_load(from);
@@ -73,7 +74,7 @@ INLINE vec pool_column(convi_reducer r, const convi_pool_windows *w, const float
                    load_sample(r, in + 2 * w->row_stride));
 }
 
-/* Windows of 3x3 whose columns adjoin, and so are shared where vectors can be shifted. */
+/* Windows of 3x3 with adjacent columns. Each column is pooled once, and reused by lane shifts. */
 INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windows *w,
                             const float *in, vec *result)
 {
@@ -89,7 +90,7 @@ INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windo
     }
 }
 
-/* Row by row, so that a sum's rounding errors grow with its sides and not with its area. */
+/* Sums row by row, so that the rounding error grows with the window's sides and not its area. */
 INLINE void any_windows(convi_reducer r, bool scales, int vectors, const convi_pool_windows *w,
                         const float *in, vec *result)
 {
@@ -131,7 +132,7 @@ INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
     }
 }
 
-/* Outputs `x` to `end`, which is at least a vector. The last vector overlaps the one before it. */
+/* Pools outputs `x` to `end`, where end >= LANES. The last vector overlaps the one before it. */
 INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
                       float *out, ptrdiff_t x, ptrdiff_t end)
 {
@@ -144,7 +145,7 @@ INLINE void pool_rest(convi_reducer r, int side, const convi_pool_windows *w, co
 INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, const float *in,
                      float *out)
 {
-    /* Any window is a long chain of steps, which a last group that overlaps runs side by side. */
+    /* A general window is latency-bound, so an overlapping last group beats single vectors. */
     const ptrdiff_t min_length = side == 0 && w->length > GROUP_FLOATS ? LANES + 1 : GROUP_FLOATS;
     ptrdiff_t x = 0;
     for (; x + min_length <= w->length; x += GROUP_FLOATS) {
@@ -161,15 +162,15 @@ INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, con
 }
 
 /*
- * The runs are rows, whose whole cache lines go past the caches. They advance side by side, so that
- * an input is loaded from the first-level cache for all its windows but one.
+ * Pools runs that are rows, with non-temporal stores for whole cache lines. The rows advance side
+ * by side, so that all windows but the first find an input in L1.
  */
 INLINE void pool_streamed(convi_reducer r, int side, const convi_pool_windows *w)
 {
     const ptrdiff_t streamed =
         (w->length - 2 * LANES - CONVI_CACHE_LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
     const ptrdiff_t ahead = (w->rows - 1) * w->row_stride + w->runs * w->in_stride;
-    /* A plain store that misses the caches would hold up the streaming ones behind it. */
+    /* Prefetches the rows' ends: a plain store that misses would stall the streaming stores. */
     for (ptrdiff_t run = 0; run < w->runs; run++)
         for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_CACHE_LINE_FLOATS;
              x += CONVI_CACHE_LINE_FLOATS)
@@ -202,7 +203,7 @@ INLINE void pool_runs(convi_reducer r, int side, const convi_pool_windows *w)
             pool_run(r, side, w, w->in + run * w->in_stride, w->out + run * w->out_stride);
 }
 
-/* `count` runs that each fill only a part of a vector. */
+/* Pools `count` runs, each of which is shorter than a vector. */
 INLINE void pool_parts(convi_reducer r, int count, const convi_pool_windows *w, ptrdiff_t run)
 {
     vec result[GROUP], row[GROUP];
@@ -230,7 +231,7 @@ INLINE void pool_parts(convi_reducer r, int count, const convi_pool_windows *w, 
                        (int)w->length);
 }
 
-/* Kept apart, so that it takes no registers from the usual paths. */
+/* It is not inlined, so that it takes no registers from the usual paths. */
 static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *given)
 {
     convi_pool_windows w = *given;
@@ -279,7 +280,7 @@ INLINE vec join_vector(convi_reducer r, bool compensates, const convi_pool_join 
     const vec mean = vec_div(whole, vec_mul(vec_load(j->counts + x), vec_set(j->rows)));
     if (!compensates)
         return mean;
-    /* Rounding may take the mean of the largest floats just past them. */
+    /* Rounding may take the mean of finite floats just past FLT_MAX. */
     return vec_if_less(vec_abs(whole), vec_set(INFINITY),
                        vec_clamp(mean, vec_set(-FLT_MAX), vec_set(FLT_MAX)), mean);
 }
@@ -316,12 +317,12 @@ INLINE void join(convi_reducer r, bool compensates, const convi_pool_join *given
     join_part(r, compensates, &j, x, j.count);
 }
 
-/* A running maximum or sum. A compensated sum is `total` + `rest`; the others are `rest`. */
+/* The state of a reduction. A compensated sum is `total` + `rest`; the others use only `rest`. */
 typedef struct accumulator {
     vec total, rest;
 } accumulator;
 
-/* Takes in term number `index`, and returns the result so far. */
+/* Accumulates term number `index`, and returns the result so far. */
 INLINE vec accumulate(convi_reducer r, bool compensates, accumulator *acc, ptrdiff_t index,
                       vec term)
 {
@@ -346,7 +347,7 @@ INLINE void scan(convi_reducer r, bool compensates, const float *first, float *l
     }
 }
 
-/* A window is the end of one block and the start of the next. */
+/* Scans the block backwards for its suffixes, and joins each with a prefix of the next block. */
 INLINE void van_herk_block(convi_reducer r, bool compensates, float *item, ptrdiff_t size,
                            ptrdiff_t taps)
 {
@@ -381,7 +382,7 @@ INLINE void van_herk(convi_reducer r, bool compensates, float *items, ptrdiff_t 
     }
 }
 
-/* In f64, for whole vectors whose sum in f32 may have overflowed. */
+/* Sums whole vectors in f64, where their sum in f32 may have overflowed. */
 static double wide_sum(const float *line, ptrdiff_t count)
 {
     dvec sums = dvec_set(0);
@@ -484,7 +485,7 @@ static void gather(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t cou
             vec_store(items + i * size + x, vec_keep(vec_load(items + i * stride + x)));
 }
 
-/* A vector of sums is the one before it, plus for each lane the last LANES changes. */
+/* sums[i] = sums[i - LANES] + the last LANES differences, which a doubling scan adds up. */
 static void running_sums(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums)
 {
     enum { DOUBLINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };

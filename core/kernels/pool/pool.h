@@ -1,4 +1,4 @@
-/* The pooling kernels. Each either adds samples, or takes their maximum, which passes NaN on. */
+/* Microkernels that pool floats: they sum, or take a maximum that propagates NaN. */
 #ifndef CONVI_KERNELS_POOL_POOL_H
 #define CONVI_KERNELS_POOL_POOL_H
 
@@ -7,8 +7,8 @@
 struct convi_prefetch;
 
 /*
- * A fused sum * high + sum * low is the quotient wherever a float can hold that, so halves stay
- * halves. Both parts are positive, so an infinite sum stays infinite.
+ * A reciprocal in two parts. fma(sum, high, sum * low) is the exact quotient wherever a float can
+ * hold that, so ties stay ties. Both parts are positive, so an infinite sum stays infinite.
  */
 typedef struct convi_inverse {
     float high, low;
@@ -21,12 +21,14 @@ static inline convi_inverse convi_inverse_of(double divisor)
     return (convi_inverse){high, (float)(inverse - high)};
 }
 
-/* (sum + half) * factor >> (16 + shift) is the nearest integer to the average of some bytes. */
+/* A fixed-point reciprocal: (sum + half) * factor >> (16 + shift) is the rounded mean of bytes. */
 typedef struct convi_short_inverse {
     uint16_t half, factor, shift;
 } convi_short_inverse;
 
-/* The factor is 0 for an even count, which has ties, and past 127, where it could be too coarse. */
+/*
+ * Returns a factor of 0 for an even count, which has ties, and above 127, where it is too coarse.
+ */
 static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
 {
     if (count % 2 == 0 || count < 3 || count > 127)
@@ -38,67 +40,68 @@ static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
                                  shift};
 }
 
-/* Runs of adjacent outputs, whose windows are adjacent and of one shape. Steps are in floats. */
+/* `runs` runs of `length` adjacent outputs, whose windows have one shape. Strides are in floats. */
 typedef struct convi_pool_windows {
     const float *in;
     float *out;
     ptrdiff_t runs, length, in_stride, out_stride;
     ptrdiff_t rows, columns, row_stride, column_stride;
-    float scale, divisor;  /* Of a sum's samples, and of the sum. */
-    convi_inverse inverse; /* The kernel's own. */
-    bool stream; /* The runs are a few rows, and bypass the caches. Needs a fence later. */
+    float scale, divisor;  /* An average is sum(sample * scale) / divisor. */
+    convi_inverse inverse; /* The microkernel sets this. */
+    bool stream; /* Non-temporal stores, which need a fence later. The runs are then rows. */
 } convi_pool_windows;
 
-/* A line of `count` windows, each in two parts that have been pooled already. */
+/* The last step of van Herk's method, for `count` columns: out = reduce(suffix, prefix, last). */
 typedef struct convi_pool_join {
-    const float *suffix, *prefix, *last; /* The lower part is `lower` and the line `last`. */
-    const float *carried; /* For compensated sums: more of the lower part, which stays apart. */
-    float *next_prefix;   /* Receives the lower part. */
-    const float *counts;  /* A sum is divided by counts[x] * rows. */
+    const float *suffix, *prefix, *last; /* Lines of `count` floats. */
+    const float *carried;                /* The high part of a compensated prefix. */
+    float *next_prefix;                  /* Receives reduce(prefix, last). */
+    const float *counts;                 /* A sum is divided by counts[x] * rows. */
     float rows;
     ptrdiff_t count;
     float *out;
-    ptrdiff_t prefetch_bytes; /* The bytes to the output that is prefetched. */
+    ptrdiff_t prefetch_bytes; /* The prefetch distance from `out`. */
     bool stream;
 } convi_pool_join;
 
 typedef struct convi_reducer_kernels {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
-    /* Each of `rows` lines takes in `first` and the lines before it, four vectors at a time. */
+    /*
+     * An inclusive scan down `rows` lines, in place, from `first`. Rounds `count` up to 4 vectors.
+     */
     void (*scan)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
                  ptrdiff_t line_stride);
     /*
-     * In `blocks` + 1 blocks of `taps` items of `size` floats, which is whole vectors: each item
-     * but those of the last block becomes that of the `taps` items from it on. A column of `ahead`
-     * is a block.
+     * Van Herk's method in place, on `blocks` + 1 blocks of `taps` items. An item is `size` floats,
+     * in whole vectors. Item i outside the last block becomes reduce(items[i..i + taps)). For
+     * `ahead`, a column is one block.
      */
     void (*van_herk)(float *items, ptrdiff_t size, ptrdiff_t taps, ptrdiff_t blocks,
                      const struct convi_prefetch *ahead);
-    /* That of `so_far` and all of a line. Only short sums are made in f32. */
+    /* Returns reduce(partial, line[0..count)). Only short partial sums are made in f32. */
     double (*reduce_line)(double partial, const float *line, ptrdiff_t count);
 } convi_reducer_kernels;
 
 typedef struct convi_pool_kernels {
     convi_reducer_kernels reducers[CONVI_REDUCERS];
-    convi_reducer_kernels compensated_sum; /* It has `join`, `merge` and `slide`. */
-    /* These two take whole vectors. The first is a step of a compensated sum, as carry_into(). */
+    convi_reducer_kernels compensated_sum; /* It has only `join`, `scan` and `van_herk`. */
+    /* These two take whole vectors. `carry` applies carry_into() to each. */
     void (*carry)(float *totals, float *rests, ptrdiff_t count);
     void (*scale)(float *values, ptrdiff_t count, float factor);
-    /*
-     * Between as many lines as a vector has lanes, `pitch` floats apart, and a vector for each of
-     * their `count` columns, which is whole vectors.
-     */
+    /* Transpose between LANES lines and one vector per column. `count` is a multiple of LANES. */
     void (*transpose_in)(const float *lines, ptrdiff_t line_stride, ptrdiff_t count,
                          float *columns);
     void (*transpose_out)(const float *columns, ptrdiff_t count, float *lines,
                           ptrdiff_t line_stride);
-    /* Packs `count` items of `size` floats, which is whole vectors, that lie `step` apart. */
+    /*
+     * Packs `count` items that lie `stride` floats apart. An item is `size` floats, in whole
+     * vectors.
+     */
     void (*gather)(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
     /*
-     * The sums of `count` windows of `taps` whole numbers, each from the one before it, so they
-     * must be exact. They begin in the last lane of the first vector of `sums`. It may read and
-     * write for a vector past the ends.
+     * The running sums of `count` windows of `taps` integers, which must be exact in f32. They
+     * start at sums[LANES - 1]. It may read and write one vector past the ends.
      */
     void (*running_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
 } convi_pool_kernels;

@@ -1,4 +1,7 @@
-/* Sums or, for a constant `max`, maxima: what the kernels that pool floats share. */
+/*
+ * The reduction of vectors of floats. The reducer `r` is a constant, so no switch is left at run
+ * time.
+ */
 #ifndef CONVI_KERNELS_POOL_REDUCE_H
 #define CONVI_KERNELS_POOL_REDUCE_H
 
