@@ -1,3 +1,4 @@
+/* Builds pooling problems with random data, and checks them against the reference. */
 #include "pooling.h"
 
 #include "mock_gpu.h"

@@ -6,8 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Pools one row, through every run configuration, and checks the reference against the known answer
- * too. */
+static void check_random_data(conv_context *ctx, rng *random, problem_shape shape,
+                              const conv_pool_desc *desc)
+{
+    problem p = pooling_create(random, shape, desc);
+    pooling_check(ctx, &p);
+}
+
+static bool skips_gpu(const char *reason)
+{
+    if (test_backend_is_gpu())
+        test_skip("%s", reason);
+    return test_backend_is_gpu();
+}
+
+/* Checks one row's result against a known answer, and against the reference. */
 static void check_row(conv_pool_desc desc, conv_type type, const double *row, int width,
                       const double *answer, int outputs)
 {
@@ -61,7 +74,7 @@ TEST(pool_rounds_halves_to_even)
               3);
 }
 
-TEST(pool_nan_spoils_only_its_windows)
+TEST(pool_nan_affects_only_its_windows)
 {
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
@@ -112,9 +125,7 @@ TEST(pool_global_average_of_equal_values)
     conv_context_destroy(ctx);
 }
 
-/* Every run configuration must give `level`, within `tolerance`, as the mean of an image that is
- * all `level`.
- */
+/* Checks that the mean of an image that is all `level` is `level`, within `tolerance`. */
 static void check_flat_mean(conv_context *ctx, problem_shape shape, int64_t stride, double level,
                             double tolerance)
 {
@@ -171,10 +182,8 @@ TEST(pool_means_of_the_largest_floats_do_not_overflow)
 
 TEST(pool_means_of_the_smallest_floats_do_not_vanish)
 {
-    if (test_backend_is_gpu()) {
-        test_skip("an OpenCL device may flush the scaled samples");
+    if (skips_gpu("an OpenCL device may flush the scaled samples"))
         return;
-    }
     conv_context *ctx = test_context(0);
     const problem_shape shape = {.kernel_height = 3, .kernel_width = 3, .height = 3, .width = 40};
     check_flat_mean(ctx, shape, 1, 0x1p-124, 0x1p-124 * 2e-6);
@@ -190,8 +199,7 @@ TEST(pool_batches_of_small_images)
         const conv_type type = (conv_type)(i % 3);
         const problem_shape shape = {
             .batch = 300, .height = 8, .width = 7, .in_type = type, .out_type = type};
-        problem p = pooling_create(&random, shape, &desc);
-        pooling_check(ctx, &p);
+        check_random_data(ctx, &random, shape, &desc);
     }
     conv_context_destroy(ctx);
 }
@@ -208,8 +216,7 @@ TEST(pool_tall_narrow_images)
         desc.ceil_mode = desc.count_padding = i % 5 < 3;
         const problem_shape shape = {
             .height = 601, .width = 1 + i % 3, .in_type = type, .out_type = type};
-        problem p = pooling_create(&random, shape, &desc);
-        pooling_check(ctx, &p);
+        check_random_data(ctx, &random, shape, &desc);
     }
     conv_context_destroy(ctx);
 }
@@ -221,9 +228,7 @@ TEST(pool_every_width_ends_at_an_unmapped_page)
     for (int step = 0; step < test_scaled(65 * 4) && !test_failed(); step++) {
         const int i = test_shuffled(step, 65 * 4);
         const conv_pool_desc desc = pooling_square((conv_pooling)(i / 65 % 2), 3, 1 + i / 130, 1);
-        problem p =
-            pooling_create(&random, (problem_shape){.height = 19, .width = 1 + i % 65}, &desc);
-        pooling_check(ctx, &p);
+        check_random_data(ctx, &random, (problem_shape){.height = 19, .width = 1 + i % 65}, &desc);
     }
     conv_context_destroy(ctx);
 }
@@ -239,8 +244,7 @@ TEST(pool_wide_windows_on_wide_rows)
         desc.width = random_int(&random, 8, 12) * (int64_t[]){1, 5, 25}[i / 3 % 3];
         desc.window.pad_left = random_int(&random, 0, desc.width - 1);
         const problem_shape shape = {.height = 3, .width = 8500, .in_type = type, .out_type = type};
-        problem p = pooling_create(&random, shape, &desc);
-        pooling_check(ctx, &p);
+        check_random_data(ctx, &random, shape, &desc);
     }
     conv_context_destroy(ctx);
 }
@@ -248,13 +252,13 @@ TEST(pool_wide_windows_on_wide_rows)
 /* The reciprocal of an area is seldom exact, but a mean that lies halfway still goes to even. */
 TEST(pool_rounds_halves_to_even_for_any_area)
 {
-    enum { WIDTH = 256, MOST_ROWS = 50 };
-    static uint8_t in[MOST_ROWS][WIDTH];
+    enum { WIDTH = 256, MAX_ROWS = 50 };
+    static uint8_t in[MAX_ROWS][WIDTH];
     uint8_t out[WIDTH - 1];
-    for (int i = 0; i < MOST_ROWS * WIDTH; i++)
+    for (int i = 0; i < MAX_ROWS * WIDTH; i++)
         in[i / WIDTH][i % WIDTH] = (uint8_t)(i % WIDTH);
     conv_context *ctx = test_context(0);
-    for (int rows = 1; rows <= MOST_ROWS; rows += test_backend_is_gpu() ? 20 : 1) {
+    for (int rows = 1; rows <= MAX_ROWS; rows += test_backend_is_gpu() ? 20 : 1) {
         conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 2, 1, 0);
         desc.height = rows;
         const conv_tensor input = conv_tensor_planar(in, CONV_U8, 1, 1, rows, WIDTH);
@@ -269,7 +273,7 @@ TEST(pool_rounds_halves_to_even_for_any_area)
     conv_context_destroy(ctx);
 }
 
-/* Column x adds up to x, so the row holds every sum that so many bytes can have. */
+/* Column x sums to x, so the row holds every possible sum of `rows` bytes. */
 TEST(pool_rounds_every_sum_of_an_odd_count_of_bytes)
 {
     conv_context *ctx = test_context(0);
@@ -340,17 +344,16 @@ TEST(pool_takes_small_windows_on_planes_of_every_width)
                 pooling_square(kind, taps, stride, random_int(&random, 0, taps - 1));
             desc.ceil_mode = random_chance(&random, 50);
             desc.count_padding = random_chance(&random, 50);
-            /* Many low planes share a block, and a tall one takes several. */
+            /* Many short planes share a block, and a tall one takes several. */
             const bool tall = random_chance(&random, 10);
             const problem_shape shape = {
                 .channels = tall ? 2 : 18, .height = tall ? 201 : 7, .width = width};
-            problem p = pooling_create(&random, shape, &desc);
-            pooling_check(ctx, &p);
+            check_random_data(ctx, &random, shape, &desc);
         }
     conv_context_destroy(ctx);
 }
 
-/* Destroys the problem. */
+/* Checks that both contexts give the same bits, and destroys the problem. */
 static void compare_contexts(conv_context *one, conv_context *several, problem p)
 {
     FOR_EACH_RUN_CONFIG (r, one)
@@ -400,26 +403,20 @@ TEST(api_pool_workspace_stays_under_8_mb)
 
 TEST(pool_huge_windows_take_thin_slices_of_channels)
 {
-    if (test_backend_is_gpu()) {
-        test_skip("only the CPU slices channels");
+    if (skips_gpu("only the CPU slices channels"))
         return;
-    }
     conv_context *ctx = test_context(2);
     rng random = {test_seed()};
     for (int64_t channels = 9; channels < 40; channels += 26) {
         const conv_pool_desc desc = pooling_square(CONV_POOL_AVERAGE, 101, 2, 1);
-        const problem_shape shape = {.channels = channels,
-                                     .height = 103,
-                                     .width = 107,
-                                     .in_layout = LAYOUT_INTERLEAVED,
-                                     .out_layout = LAYOUT_INTERLEAVED};
-        problem p = pooling_create(&random, shape, &desc);
-        pooling_check(ctx, &p);
+        problem_shape shape = {.channels = channels, .height = 103, .width = 107};
+        shape.in_layout = shape.out_layout = LAYOUT_INTERLEAVED;
+        check_random_data(ctx, &random, shape, &desc);
     }
     conv_context_destroy(ctx);
 }
 
-/* Large enough for stores that bypass the caches, with rows at every alignment. */
+/* Large enough for non-temporal stores, with rows at every alignment. */
 TEST(large_pooling)
 {
     conv_context *ctx = test_context(0);

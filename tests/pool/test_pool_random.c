@@ -9,15 +9,15 @@
 
 /* One random number per statement: C leaves open the order of those within an expression. */
 
-static void draw_axis(rng *random, int64_t most, int64_t *taps, int64_t *stride, int64_t *dilation)
+static void draw_axis(rng *random, int64_t max, int64_t *taps, int64_t *stride, int64_t *dilation)
 {
-    *taps = random_int(random, 1, most);
+    *taps = random_int(random, 1, max);
     *stride = random_chance(random, 50) ? 1 : random_int(random, 1, *taps + 2);
     *dilation = random_chance(random, 80) ? 1 : random_int(random, 2, 4);
 }
 
-/* Not always valid. */
-static conv_pool_desc draw_desc(rng *random, int64_t most_taps)
+/* The description may be invalid. */
+static conv_pool_desc draw_desc(rng *random, int64_t max_taps)
 {
     conv_pool_desc d = CONV_POOL_DESC_INIT;
     conv_window *w = &d.window;
@@ -26,11 +26,11 @@ static conv_pool_desc draw_desc(rng *random, int64_t most_taps)
         d.height = d.width = random_int(random, 2, 3);
         w->stride_y = w->stride_x = random_int(random, 1, 2);
     } else if (family < 50) {
-        d.height = random_int(random, 4, most_taps);
-        d.width = random_int(random, 4, most_taps);
+        d.height = random_int(random, 4, max_taps);
+        d.width = random_int(random, 4, max_taps);
     } else if (family < 92) {
-        draw_axis(random, family < 70 ? 5 : most_taps, &d.height, &w->stride_y, &w->dilation_y);
-        draw_axis(random, family < 70 ? 5 : most_taps, &d.width, &w->stride_x, &w->dilation_x);
+        draw_axis(random, family < 70 ? 5 : max_taps, &d.height, &w->stride_y, &w->dilation_y);
+        draw_axis(random, family < 70 ? 5 : max_taps, &d.width, &w->stride_x, &w->dilation_x);
     }
     if (random_chance(random, 15)) {
         d.padding = CONV_PAD_SAME;
@@ -77,10 +77,10 @@ static problem_shape draw_shape(rng *random)
 }
 
 /* Draws until a problem is valid and small. The library must agree on which are valid. */
-static problem draw_problem(rng *random, int64_t most_taps, double budget)
+static problem draw_problem(rng *random, int64_t max_taps, double budget)
 {
     for (;;) {
-        const conv_pool_desc desc = draw_desc(random, most_taps);
+        const conv_pool_desc desc = draw_desc(random, max_taps);
         const problem_shape s = draw_shape(random);
         const conv_tensor input =
             conv_tensor_planar(NULL, CONV_F32, s.batch, s.channels, s.height, s.width);
@@ -96,12 +96,12 @@ static problem draw_problem(rng *random, int64_t most_taps, double budget)
     }
 }
 
-static int64_t least_size(int64_t taps, int64_t padding)
+static int64_t min_size(int64_t taps, int64_t padding)
 {
     return padding < taps ? taps - padding : 1;
 }
 
-/* A network's: 3x3 or 5x5 on channels-last floats, for which the CPU has kernels of its own. */
+/* Draws a network's layer: 3x3 or 5x5 on channels-last f32, which pool-pixels takes. */
 static problem draw_layer(rng *random)
 {
     const int64_t taps = random_chance(random, 50) ? 3 : 5, stride = random_int(random, 1, 2);
@@ -117,8 +117,8 @@ static problem draw_layer(rng *random)
 
     problem_shape s = {.channels = random_int(random, 2, 40)};
     s.batch = random_chance(random, 25) ? 2 : 1;
-    s.height = random_int(random, least_size(taps, w->pad_top + w->pad_bottom), 11);
-    s.width = random_int(random, least_size(taps, w->pad_left + w->pad_right),
+    s.height = random_int(random, min_size(taps, w->pad_top + w->pad_bottom), 11);
+    s.width = random_int(random, min_size(taps, w->pad_left + w->pad_right),
                          random_chance(random, 30) ? 110 : 12);
     s.in_layout = LAYOUT_INTERLEAVED | layout_usual(random);
     s.out_layout = LAYOUT_INTERLEAVED | layout_usual(random);
@@ -141,7 +141,7 @@ static void plant_outliers(rng *random, const conv_tensor *input)
 typedef enum data_kind { WIDE_RANGE, OFFSET, FILL, SPARSE } data_kind;
 
 /* Rewrites the samples of a random rectangle, in all planes. */
-static void harden(rng *random, const conv_tensor *input)
+static void make_hard(rng *random, const conv_tensor *input)
 {
     static const double fills[] = {-9999, -FLT_MAX, FLT_MAX, 9.97e36, 0, NAN};
     const conv_tensor image = reference_image(input);
@@ -163,34 +163,33 @@ static void harden(rng *random, const conv_tensor *input)
         }
 }
 
-/* One in five is a layer, for the CPU's sake. Half have hard data. */
+/* On the CPU, one in five is a layer. Half have hard data. */
 static problem draw_any(rng *random, int index)
 {
     problem p = index % 5 == 4 && !test_backend_is_gpu()
                     ? draw_layer(random)
                     : draw_problem(random, 40, index % 8 ? 1e6 : 1e7);
     for (int i = 0; i < 3 && random_chance(random, 50); i++)
-        harden(random, &p.input.view);
+        make_hard(random, &p.input.view);
     if (p.input.view.type == CONV_F32 && random_chance(random, 30))
         plant_outliers(random, &p.input.view);
     return p;
 }
 
-/* Runs a run configuration on new problems, up to so many, until it has served `wanted`. Gives that
- * count. */
-static int serve(const run_config *r, rng *random, int problems, int wanted)
+/* Checks up to `problems` new problems, until `r` has accepted `wanted`. Returns that count. */
+static int run_until(const run_config *r, rng *random, int problems, int wanted)
 {
-    int served = 0;
-    for (int i = 0; i < problems && served < wanted && !test_failed(); i++) {
+    int accepted = 0;
+    for (int i = 0; i < problems && accepted < wanted && !test_failed(); i++) {
         problem p = draw_any(random, i);
         if (run_config_run(r, &p)) {
             expected e = expected_everywhere(&p);
-            served += run_config_check(r, &p, &e) != NULL;
+            accepted += run_config_check(r, &p, &e) != NULL;
             expected_destroy(&e);
         }
         problem_destroy(&p);
     }
-    return served;
+    return accepted;
 }
 
 static bool needs_vectors(const char *algorithm)
@@ -203,7 +202,7 @@ TEST(pool_random_problems)
 {
     enum { MAX_CONFIGS = 80 };
     const int count = test_scaled(1500), wanted = 3 + count / 100;
-    int served[MAX_CONFIGS] = {0};
+    int accepted[MAX_CONFIGS] = {0};
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
     for (int i = 0; i < count && !test_failed(); i++) {
@@ -214,7 +213,7 @@ TEST(pool_random_problems)
             r.own_workspace = random_chance(&random, 30);
             if (!r.options.algorithm && random_chance(&random, 25))
                 r.options.workspace_limit = 0;
-            served[r.index] += run_config_check(&r, &p, &e) != NULL;
+            accepted[r.index] += run_config_check(&r, &p, &e) != NULL;
         }
         expected_destroy(&e);
         problem_destroy(&p);
@@ -226,10 +225,10 @@ TEST(pool_random_problems)
         if (!name || !is_pooling(name) || test_failed() ||
             (needs_vectors(name) && strcmp(conv_context_backend(ctx), "scalar") == 0))
             continue;
-        served[r.index] += serve(&r, &random, 500, wanted - served[r.index]);
+        accepted[r.index] += run_until(&r, &random, 500, wanted - accepted[r.index]);
         test_note("Algorithm %s", name);
-        printf("      %s ran %d times\n", name, served[r.index]);
-        CHECK_THAT(served[r.index], >=, wanted);
+        printf("      %s ran %d times\n", name, accepted[r.index]);
+        CHECK_THAT(accepted[r.index], >=, wanted);
     }
     conv_context_destroy(ctx);
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Gives a kernel size, and lays an axis of `size` pixels out so that an output is left. */
+/* Draws a window that leaves an axis of `size` pixels at least one output. Returns its taps. */
 static int64_t draw_axis(rng *random, int64_t size, int64_t *stride, int64_t *dilation,
                          int64_t *before, int64_t *after, int64_t *output_pad)
 {
@@ -13,9 +13,9 @@ static int64_t draw_axis(rng *random, int64_t size, int64_t *stride, int64_t *di
     *dilation = random_chance(random, 60) ? 1 : random_int(random, 2, 6);
     *output_pad = random_int(random, 0, (*stride > *dilation ? *stride : *dilation) - 1);
     const int64_t spare = (size - 1) * *stride + (taps - 1) * *dilation + *output_pad;
-    const int64_t most = random_chance(random, 80) ? spare / 8 : spare;
-    *before = random_int(random, 0, most);
-    *after = random_int(random, 0, most - *before);
+    const int64_t max = random_chance(random, 80) ? spare / 8 : spare;
+    *before = random_int(random, 0, max);
+    *after = random_int(random, 0, max - *before);
     return taps;
 }
 
@@ -24,14 +24,14 @@ static problem draw_problem(rng *random)
     conv_desc d = CONV_DESC_INIT;
     conv_window *w = &d.window;
     problem_shape s = {.form = (weight_form)random_int(random, WEIGHTS_SHARED, WEIGHTS_FULL + 2)};
-    const int64_t most_channels = random_chance(random, 15) ? 24 : 3;
+    const int64_t max_channels = random_chance(random, 15) ? 24 : 3;
     s.form = s.form > WEIGHTS_FULL ? WEIGHTS_FULL : s.form;
-    s.groups = s.form == WEIGHTS_FULL && most_channels == 3 ? random_int(random, 1, 3) : 1;
-    s.channels = s.groups * random_int(random, 1, most_channels);
-    s.filters = s.groups * random_int(random, 1, most_channels);
+    s.groups = s.form == WEIGHTS_FULL && max_channels == 3 ? random_int(random, 1, 3) : 1;
+    s.channels = s.groups * random_int(random, 1, max_channels);
+    s.filters = s.groups * random_int(random, 1, max_channels);
     s.batch = random_int(random, 1, 2);
     s.height = random_int(random, 1, 7);
-    s.width = random_int(random, 1, most_channels == 3 ? 24 : 7);
+    s.width = random_int(random, 1, max_channels == 3 ? 24 : 7);
     s.kernel_height = draw_axis(random, s.height, &w->stride_y, &w->dilation_y, &w->pad_top,
                                 &w->pad_bottom, &d.output_pad_y);
     s.kernel_width = draw_axis(random, s.width, &w->stride_x, &w->dilation_x, &w->pad_left,
