@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CALLERS = 4, MAX_VARIANTS = 64, HANG_SECONDS = 120 };
+enum { CALLERS = 4, MAX_TASKS = 8, MAX_VARIANTS = 64, HANG_SECONDS = 120 };
 
 typedef struct thread_task {
     pthread_t thread;
@@ -26,9 +26,9 @@ static void *run_task(void *argument)
 void run_on_new_threads(void *user, int count, void (*task)(void *argument, int index),
                         void *argument)
 {
-    thread_task tasks[CALLERS];
+    thread_task tasks[MAX_TASKS];
     (void)user;
-    REQUIRE(count <= CALLERS);
+    REQUIRE(count <= MAX_TASKS);
     for (int i = 0; i < count; i++) {
         tasks[i] = (thread_task){.task = task, .argument = argument, .index = i};
         REQUIRE(pthread_create(&tasks[i].thread, NULL, run_task, &tasks[i]) == 0);

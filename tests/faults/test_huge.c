@@ -6,18 +6,14 @@
 #include "workload.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { HEIGHT = 46400, WIDTH = 46400, SIDE = 8, ROWS = HEIGHT / SIDE, COLUMNS = WIDTH / SIDE };
 
 /* The last square of SIDE pixels holds 1, 2, 3 and so on. Skips the case if memory is short. */
 static bool make_image(conv_tensor *image)
 {
-    const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (sizeof(size_t) < 8 || memory < 7e9) {
-        test_skip("this needs 64-bit addresses and 7 GB of memory");
+    if (!test_has_huge_memory())
         return false;
-    }
     *image = conv_tensor_planar(NULL, CONV_U8, 1, 1, HEIGHT, WIDTH);
     uint8_t *pixels = image->data = calloc(packed_bytes(image), 1);
     REQUIRE(pixels);

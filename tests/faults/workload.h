@@ -45,9 +45,9 @@ enum { PLAN_PROBLEMS = 18, MATCH_VARIANTS = 16, NET_VARIANTS = 4 };
 
 /* Returns 0 if the algorithm declines the problem. An algorithm of -1 is the default. */
 workload plan_workload;
-static inline int plan_variant(int problem, int algorithm, bool on_device)
+static inline int plan_variant(int problem_index, int algorithm, bool on_device)
 {
-    return ((algorithm + 1) * PLAN_PROBLEMS + problem) * 2 + on_device;
+    return ((algorithm + 1) * PLAN_PROBLEMS + problem_index) * 2 + on_device;
 }
 
 workload match_workload, net_workload;
@@ -78,7 +78,7 @@ void check_on_four_threads(workload *run, int variants);
 /* Runs before fork() and in the child. Only for the CPU. */
 void check_in_child(workload *run, int variant);
 
-/* An executor that runs each of up to four tasks on a new thread. */
+/* An executor that runs each of up to eight tasks on a new thread. */
 void run_on_new_threads(void *user, int count, void (*task)(void *argument, int index),
                         void *argument);
 

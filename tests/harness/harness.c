@@ -56,6 +56,15 @@ bool test_can_fork(void)
 #endif
 }
 
+bool test_has_huge_memory(void)
+{
+    const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    if (sizeof(size_t) >= 8 && memory >= 7e9)
+        return true;
+    test_skip("this needs 64-bit addresses and 7 GB of memory");
+    return false;
+}
+
 void test_note(const char *format, ...)
 {
     FORMAT_INTO(note, format);

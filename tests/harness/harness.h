@@ -88,6 +88,9 @@ const char *test_data(const char *name);
 /* Whether the child of a process with threads can start threads here. If not, the case skips. */
 bool test_can_fork(void);
 
+/* Whether there is room for tensors of over 2^31 elements. If not, the case skips. */
+bool test_has_huge_memory(void);
+
 /* What the macros call. Checks may be made from any thread. */
 void test_fail(const char *file, int line, const char *format, ...) TEST_PRINTF(3);
 bool test_check(const char *file, int line, const char *source, bool held);

@@ -4,7 +4,6 @@
 #include "run_config.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static void check_sample(problem_shape shape, int64_t rows)
 {
@@ -126,11 +125,8 @@ TEST(large_layers_with_small_k)
 /* Two planes hold more than 2^31 elements, and one holds fewer. */
 static void check_huge(weight_form form, int64_t channels, int64_t filters)
 {
-    const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (sizeof(size_t) < 8 || memory < 7e9) {
-        test_skip("this needs 64-bit addresses and 7 GB of memory");
+    if (!test_has_huge_memory())
         return;
-    }
     check_sample((problem_shape){.form = form,
                                  .channels = channels,
                                  .filters = filters,

@@ -182,6 +182,19 @@ TEST(random_data_for_each_kernel_size)
     conv_context_destroy(ctx);
 }
 
+/* Checks a layer with a bias, half the time a ReLU, and half the time a residual if it may. */
+static void check_with_epilogue(conv_context *ctx, rng *random, problem_shape shape,
+                                conv_desc settings, bool may_add_residual)
+{
+    settings.clamp_min = random_chance(random, 50) ? 0 : -INFINITY;
+    problem p = problem_create(random, shape, &settings);
+    problem_add_bias(&p, random);
+    if (may_add_residual && random_chance(random, 50))
+        problem_add_residual_in_place(&p, random);
+    check_every_config(ctx, &p, NULL);
+    problem_destroy(&p);
+}
+
 /* Covers every NR remainder of a GEMM, and every channel remainder of a depthwise layer. */
 TEST(random_layers_of_each_width)
 {
@@ -203,13 +216,7 @@ TEST(random_layers_of_each_width)
         conv_desc settings = CONV_DESC_INIT;
         settings.padding = CONV_PAD_SAME;
         settings.window.stride_y = settings.window.stride_x = kind == 3 ? 2 : 1;
-        settings.clamp_min = random_chance(&random, 50) ? 0 : -INFINITY;
-        problem p = problem_create(&random, shape, &settings);
-        problem_add_bias(&p, &random);
-        if (!depthwise && random_chance(&random, 50))
-            problem_add_residual_in_place(&p, &random);
-        check_every_config(ctx, &p, NULL);
-        problem_destroy(&p);
+        check_with_epilogue(ctx, &random, shape, settings, !depthwise);
     }
     conv_context_destroy(ctx);
 }
@@ -233,13 +240,7 @@ TEST(random_planes_of_each_width)
         settings.padding = CONV_PAD_SAME;
         settings.window.stride_y = settings.window.stride_x = 1 + kind % 2;
         settings.window.dilation_y = settings.window.dilation_x = i % 4 == 0 ? 2 : 1;
-        settings.clamp_min = random_chance(&random, 50) ? 0 : -INFINITY;
-        problem p = problem_create(&random, shape, &settings);
-        problem_add_bias(&p, &random);
-        if (!depthwise && random_chance(&random, 50))
-            problem_add_residual_in_place(&p, &random);
-        check_every_config(ctx, &p, NULL);
-        problem_destroy(&p);
+        check_with_epilogue(ctx, &random, shape, settings, !depthwise);
     }
     conv_context_destroy(ctx);
 }

@@ -4,6 +4,7 @@
 #include "generate.h"
 #include "harness.h"
 #include "run_config.h"
+#include "workload.h"
 
 #include <fenv.h>
 #include <pthread.h>
@@ -18,24 +19,20 @@ typedef struct pool {
 typedef struct pool_task {
     void (*run)(void *argument, int index);
     void *argument;
-    int index;
 } pool_task;
 
 /* The caller's threads may be in any rounding mode. */
-static void *run_task(void *argument)
+static void run_task(void *argument, int index)
 {
     const pool_task *task = argument;
     fesetround(FE_DOWNWARD);
-    task->run(task->argument, task->index);
+    task->run(task->argument, index);
     CHECK_EQUAL(fegetround(), FE_DOWNWARD);
-    return NULL;
 }
 
 static void pool_run(void *user, int count, void (*run)(void *argument, int index), void *argument)
 {
     pool *self = user;
-    pthread_t threads[POOL_THREADS];
-    pool_task tasks[POOL_THREADS];
     REQUIRE(count <= POOL_THREADS);
     if (count > self->max_tasks)
         self->max_tasks = count;
@@ -44,12 +41,7 @@ static void pool_run(void *user, int count, void (*run)(void *argument, int inde
             run(argument, count);
         return;
     }
-    for (int i = 0; i < count; i++) {
-        tasks[i] = (pool_task){run, argument, i};
-        REQUIRE(pthread_create(&threads[i], NULL, run_task, &tasks[i]) == 0);
-    }
-    for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+    run_on_new_threads(NULL, count, run_task, &(pool_task){run, argument});
 }
 
 /* Runs random problems on `first`, again on each of `others`, and compares the bits. */

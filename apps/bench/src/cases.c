@@ -12,8 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREAD_COUNTS = 3 }; /* One, two and all. */
-
 typedef struct bench_case {
     struct suite *suite;
     const workload *work;
@@ -100,22 +98,18 @@ static void add_row(suite *s, const workload *w)
 {
     for (int i = 0; i < implementation_count; i++) {
         const implementation *impl = &implementations[i];
-        conv_device_info cpu = CONV_DEVICE_INFO_INIT;
-        if (impl->on_gpu) {
-            add_case(s, w, impl, 1); /* To ask whether the GPU is there would start its driver. */
-        } else if (conv_device_query(impl->backend, 0, &cpu) == CONV_OK) {
-            add_case(s, w, impl, 1);
-            add_case(s, w, impl, 2);
-            if (cpu.compute_units > 2)
-                add_case(s, w, impl, (int)cpu.compute_units);
-        }
+        /* A GPU is not queried, since that would start its driver. */
+        int threads[MAX_THREAD_COUNTS] = {1};
+        const int count = impl->on_gpu ? 1 : cpu_thread_counts(impl->backend, threads);
+        for (int t = 0; t < count; t++)
+            add_case(s, w, impl, threads[t]);
     }
 }
 
 bool cases_run(const workload_list *list, const settings *chosen)
 {
     suite s = {.settings = chosen};
-    s.cases = calloc(list->count * implementation_count * THREAD_COUNTS, sizeof *s.cases);
+    s.cases = calloc(list->count * implementation_count * MAX_THREAD_COUNTS, sizeof *s.cases);
     if (!s.cases)
         return FAIL("no memory for the cases of %zu rows", list->count);
     for (size_t i = 0; i < list->count; i++)

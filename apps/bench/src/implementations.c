@@ -44,3 +44,16 @@ bool implementation_applies(const implementation *impl, const workload *w, int t
             return true;
     return false;
 }
+
+const char *const cpu_backends[CPU_BACKEND_COUNT] = {"cpu", "avx512", "avx2", "neon", "scalar"};
+
+int cpu_thread_counts(const char *backend, int threads[MAX_THREAD_COUNTS])
+{
+    conv_device_info cpu = CONV_DEVICE_INFO_INIT;
+    if (conv_device_query(backend, 0, &cpu) != CONV_OK)
+        return 0;
+    threads[0] = 1;
+    threads[1] = 2;
+    threads[2] = (int)cpu.compute_units;
+    return cpu.compute_units > 2 ? 3 : 2;
+}

@@ -17,4 +17,15 @@ extern const int implementation_count;
 /* Whether any of the driver's candidates applies to the row. */
 bool implementation_applies(const implementation *impl, const workload *w, int threads);
 
+enum { CPU_BACKEND_COUNT = 5, MAX_THREAD_COUNTS = 3 };
+
+/* The names of conv's CPU back ends. The first is the one that conv picks. */
+extern const char *const cpu_backends[CPU_BACKEND_COUNT];
+
+/*
+ * Lists the thread counts at which a CPU back end is timed: one, two and all. Returns how many
+ * there are, which is 0 if the back end is not available.
+ */
+int cpu_thread_counts(const char *backend, int threads[MAX_THREAD_COUNTS]);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "files/failure.h"
 #include "harness.h"
+#include "implementations.h"
 #include "job_scene.h"
 #include "problem.h"
 
@@ -33,15 +34,11 @@ typedef struct job_case {
 
 static job jobs[] = {{.name = "weld_hits", .make = scene_of_welds},
                      {.name = "clips_turned", .make = scene_of_clips}};
-static const char *const CPU_BACKENDS[] = {"cpu", "avx512", "avx2", "neon", "scalar"};
 
-enum {
-    JOB_COUNT = sizeof jobs / sizeof *jobs,
-    CPU_COUNT = sizeof CPU_BACKENDS / sizeof *CPU_BACKENDS
-};
+enum { JOB_COUNT = sizeof jobs / sizeof *jobs };
 
-/* Three thread counts on each CPU back end, and then the GPUs and OpenCV. */
-static job_case cases[JOB_COUNT * (3 * CPU_COUNT + 3)];
+/* Each thread count on each CPU back end, and then the GPUs and OpenCV. */
+static job_case cases[JOB_COUNT * (MAX_THREAD_COUNTS * CPU_BACKEND_COUNT + 3)];
 static int case_count;
 
 static bool run_once(job_case *c)
@@ -142,14 +139,11 @@ static void add_case(job *work, const settings *s, const char *backend, int thre
 void jobs_add(const settings *s)
 {
     for (job *work = jobs; work < jobs + JOB_COUNT; work++) {
-        for (int i = 0; i < CPU_COUNT; i++) {
-            conv_device_info cpu = CONV_DEVICE_INFO_INIT;
-            if (conv_device_query(CPU_BACKENDS[i], 0, &cpu) != CONV_OK)
-                continue;
-            add_case(work, s, CPU_BACKENDS[i], 1);
-            add_case(work, s, CPU_BACKENDS[i], 2);
-            if (cpu.compute_units > 2)
-                add_case(work, s, CPU_BACKENDS[i], (int)cpu.compute_units);
+        for (int i = 0; i < CPU_BACKEND_COUNT; i++) {
+            int threads[MAX_THREAD_COUNTS];
+            const int count = cpu_thread_counts(cpu_backends[i], threads);
+            for (int t = 0; t < count; t++)
+                add_case(work, s, cpu_backends[i], threads[t]);
         }
 #ifdef BENCH_HAS_OPENCV
         add_case(work, s, NULL, 1);

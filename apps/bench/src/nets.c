@@ -3,6 +3,7 @@
 
 #include "files/input.h"
 #include "harness.h"
+#include "implementations.h"
 #include "lcg.h"
 #include "net_driver.h"
 #include "net_models.h"
@@ -54,23 +55,19 @@ static const network networks[] = {
     {"net_resnet50_x32", write_resnet50, 32, 224, 224, false},
     {"net_mobilenetv2_x32", write_mobilenetv2, 32, 224, 224, false},
 };
-static const char *const CPU_BACKENDS[] = {"cpu", "avx512", "avx2", "neon", "scalar"};
 
-enum {
-    NETWORK_COUNT = sizeof networks / sizeof *networks,
-    CPU_COUNT = sizeof CPU_BACKENDS / sizeof *CPU_BACKENDS
-};
+enum { NETWORK_COUNT = sizeof networks / sizeof *networks };
 
-/* Three thread counts on each CPU back end and on ONNX Runtime, and then the GPUs. */
-static net_case cases[NETWORK_COUNT * (3 * (CPU_COUNT + 1) + 2)];
+/* Each thread count on each CPU back end and on ONNX Runtime, and then the GPUs. */
+static net_case cases[NETWORK_COUNT * (MAX_THREAD_COUNTS * (CPU_BACKEND_COUNT + 1) + 2)];
 static int case_count;
 static const settings *chosen;
 static network_data current; /* Only the network that ran last holds memory. */
 
-static void release(const net_driver *driver, net_trial *a)
+static void release(const net_driver *d, net_trial *a)
 {
     if (a->state)
-        driver->release(a);
+        d->release(a);
     free(a->state);
     a->state = NULL;
 }
@@ -146,12 +143,12 @@ static const net_driver *conv_driver_for(const network *n)
     return n->finds_faces ? &conv_face_driver : &conv_net_driver;
 }
 
-static bool run_first_pass(const net_driver *driver, net_trial *a, float *results, size_t *count)
+static bool run_first_pass(const net_driver *d, net_trial *a, float *results, size_t *count)
 {
-    a->state = calloc(1, driver->state_size);
+    a->state = calloc(1, d->state_size);
     if (!a->state)
         return FAIL("no memory for the case");
-    return driver->prepare(a) && driver->run(a, 1) && driver->fetch(a, results, count);
+    return d->prepare(a) && d->run(a, 1) && d->fetch(a, results, count);
 }
 
 /*
@@ -160,15 +157,15 @@ static bool run_first_pass(const net_driver *driver, net_trial *a, float *result
  */
 static bool make_expected(const network *n)
 {
-    const net_driver *driver = conv_driver_for(n);
+    const net_driver *d = conv_driver_for(n);
 #ifdef BENCH_HAS_ONNXRUNTIME
-    driver = n->finds_faces ? driver : &onnxruntime_driver;
+    d = n->finds_faces ? d : &onnxruntime_driver;
 #endif
     net_trial a = current.blank;
     a.input.size[0] = 1;
     a.backend = "scalar";
-    const bool ok = run_first_pass(driver, &a, current.expected, &current.expected_count);
-    release(driver, &a);
+    const bool ok = run_first_pass(d, &a, current.expected, &current.expected_count);
+    release(d, &a);
     return ok;
 }
 
@@ -229,10 +226,10 @@ static bool run(void *argument, int64_t count)
 }
 
 /* Without a back end, the case is ONNX Runtime's. */
-static void add_case(const network *n, const net_driver *driver, const char *backend, int threads)
+static void add_case(const network *n, const net_driver *d, const char *backend, int threads)
 {
     net_case *c = &cases[case_count++];
-    *c = (net_case){.network = n, .driver = driver};
+    *c = (net_case){.network = n, .driver = d};
     c->trial = (net_trial){.backend = backend,
                            .algorithm = chosen->algorithm,
                            .precision = chosen->tf32 ? CONV_PRECISION_TF32 : CONV_PRECISION_F32,
@@ -243,23 +240,20 @@ static void add_case(const network *n, const net_driver *driver, const char *bac
     harness_add(name, prepare, run, c);
 }
 
-static void add_cpu_cases(const network *n, const net_driver *driver, const char *backend)
+static void add_cpu_cases(const network *n, const net_driver *d, const char *backend)
 {
-    conv_device_info cpu = CONV_DEVICE_INFO_INIT;
-    if (n->batch > 1 || conv_device_query(backend ? backend : "cpu", 0, &cpu) != CONV_OK)
-        return;
-    add_case(n, driver, backend, 1);
-    add_case(n, driver, backend, 2);
-    if (cpu.compute_units > 2)
-        add_case(n, driver, backend, (int)cpu.compute_units);
+    int threads[MAX_THREAD_COUNTS];
+    const int count = n->batch > 1 ? 0 : cpu_thread_counts(backend ? backend : "cpu", threads);
+    for (int t = 0; t < count; t++)
+        add_case(n, d, backend, threads[t]);
 }
 
 void nets_add(const settings *s)
 {
     chosen = s;
     for (const network *n = networks; n < networks + NETWORK_COUNT; n++) {
-        for (int i = 0; i < CPU_COUNT; i++)
-            add_cpu_cases(n, conv_driver_for(n), CPU_BACKENDS[i]);
+        for (int i = 0; i < CPU_BACKEND_COUNT; i++)
+            add_cpu_cases(n, conv_driver_for(n), cpu_backends[i]);
 #ifdef BENCH_HAS_ONNXRUNTIME
         if (!n->finds_faces)
             add_cpu_cases(n, &onnxruntime_driver, NULL);

@@ -4,6 +4,7 @@
 #include "files/failure.h"
 #include "lcg.h"
 #include "reference.h"
+#include "reference_match.h"
 #include "reference_pool.h"
 
 #include <string.h>
@@ -104,27 +105,12 @@ static bool describe_templates(problem *p)
 static double expect_zncc(const problem *p, conv_border border, const int64_t at[4])
 {
     const workload *w = p->work;
-    const int64_t area = w->kh * w->kw;
-    double products = 0, window_squares = 0, template_squares = 0;
+    const conv_tensor frame = conv_tensor_slice(p->host_input, 0, at[0], 1);
+    conv_template templ = CONV_TEMPLATE_INIT;
     (void)border;
-    for (int64_t c = 0; c < w->c; c++) {
-        const float *taps = p->weights + (at[1] * w->c + c) * area;
-        double a_sum = 0, b_sum = 0;
-        for (int64_t i = 0; i < area; i++) {
-            const double a =
-                reference_load(&p->host_input, at[0], c, at[2] + i / w->kw, at[3] + i % w->kw);
-            const double b = taps[i];
-            a_sum += a;
-            b_sum += b;
-            products += a * b;
-            window_squares += a * a;
-            template_squares += b * b;
-        }
-        products -= a_sum * b_sum / (double)area;
-        window_squares -= a_sum * a_sum / (double)area;
-        template_squares -= b_sum * b_sum / (double)area;
-    }
-    return products / sqrt(window_squares * template_squares);
+    templ.image = conv_tensor_slice(
+        conv_tensor_planar(p->weights, CONV_F32, w->k, w->c, w->kh, w->kw), 0, at[1], 1);
+    return reference_score_at(CONV_ZNCC, &templ, &frame, at[2], at[3]).value;
 }
 
 /* Also makes the weights of the equivalent box filter, for peers that compute an average as one. */
