@@ -1,6 +1,6 @@
 /*
- * What a device does for matching: it scores one frame against templates, tile by tile, into maps
- * or candidates. Core does the rest: rescoring, suppression, pyramids, and moving frames and maps.
+ * The scorer interface: a device scores one frame against templates, and gives score maps or their
+ * peaks. core/match does the rest: exact rescoring, NMS, pyramids, and transfers.
  */
 #ifndef CONVI_BACKEND_SCORER_H
 #define CONVI_BACKEND_SCORER_H
@@ -21,26 +21,30 @@ static inline bool convi_is_normalised(conv_method method)
     return method == CONV_ZNCC || method == CONV_NCC;
 }
 
-/* A checked template, in host memory that outlives the scorer. Sums run over the mask. */
+/*
+ * A conv_template after checking, as dense f32 planes with their statistics over the mask. It lies
+ * in host memory that outlives the scorer.
+ */
 typedef struct convi_packed_template {
     ptrdiff_t h, w;
     const float *values; /* [channels][h][w], as given; 0 outside the mask. */
     const uint8_t *mask; /* [h][w] of 0 and 1; NULL if every pixel counts. */
-    ptrdiff_t pixels;    /* That count. */
+    ptrdiff_t pixels;    /* The number of pixels that count. */
     double mean[CONVI_MAX_TEMPLATE_CHANNELS];
-    double centred_energy; /* The summed squares about each channel's mean. */
-    double energy;         /* The summed squares. */
+    double centred_energy; /* sum((t - mean)^2), with each channel's mean. */
+    double energy;         /* sum(t^2). */
     /*
-     * Candidates score at least this, or for SSD at most. For a normalised method core's margin is
-     * in it; for the others the scorer allows for its own error. NAN: see CONVI_CANDIDATES.
+     * A peak must score at least this, or for SSD at most. For a normalised method, core has
+     * lowered it by the scorers' error bound; for the others the scorer allows for its own error.
+     * NAN asks for the best peak only; see CONVI_CANDIDATES.
      */
     double threshold;
-    double abs_sum; /* The summed absolute values. */
+    double abs_sum; /* sum(abs(t)). */
 } convi_packed_template;
 
 /*
- * The error that a CCORR score may have, as a share of the largest that it could be with the same
- * summed squares in the window. The second term is the bound relative to the window's own peak.
+ * The error that a CCORR score may have, relative to norm(template) * norm(window). The second term
+ * keeps the bound that is relative to the window's largest magnitude.
  */
 static inline float convi_ccorr_tolerance(const convi_packed_template *given)
 {
@@ -51,10 +55,10 @@ static inline float convi_ccorr_tolerance(const convi_packed_template *given)
 typedef enum convi_score_mode {
     CONVI_MAPS,
     /*
-     * Positions that pass the threshold, beat the neighbours (of 3x3) that come before them in
-     * row order, and are not beaten by the others. Neighbours in another tile may be ignored: core
-     * climbs from each candidate on exact scores. Without a threshold, any positions will do that
-     * include the best, such as the best of each tile. A score that is not finite is the worst.
+     * The peaks that pass the threshold. A peak is better than those of its 3x3 neighbours that
+     * precede it in row order, and no worse than the others. Neighbours in another tile may be
+     * ignored, since core hill-climbs from each peak on exact scores. Without a threshold, any set
+     * of positions that includes the best will do. A score that is not finite counts as the worst.
      */
     CONVI_CANDIDATES,
     /* Likewise, on the best score of each position among the templates of one size. */
@@ -69,7 +73,7 @@ typedef struct convi_score_problem {
     ptrdiff_t count;
     convi_score_mode mode;
     bool same_size;     /* For maps: zeros lie around the frame, h / 2 above and w / 2 left. */
-    ptrdiff_t capacity; /* For candidates. */
+    ptrdiff_t capacity; /* The maximum number of peaks. */
 } convi_score_problem;
 
 typedef struct convi_map {
@@ -90,8 +94,8 @@ struct convi_scorer {
     conv_status (*maps)(convi_scorer *scorer, convi_address frame, const convi_map *maps,
                         void *queue);
     /*
-     * Returns complete, with the candidates in host memory of its own, in any order. `*count` is
-     * past the capacity if there were more; then they need not be valid.
+     * Waits for the queue, and gives the peaks in any order, in host memory that the scorer owns.
+     * If `*count` exceeds the capacity, they need not be valid.
      */
     conv_status (*candidates)(convi_scorer *scorer, convi_address frame, void *queue,
                               const convi_peak **found, ptrdiff_t *count);

@@ -6,7 +6,7 @@ enum {
     CONVI_MAX_TAPS = 1 << 26,   /* Of a kernel's plane, or a template's; and of a column or row. */
     CONVI_MAX_PHASES = 1 << 16, /* Of a transposed convolution: each is an operation of its own. */
     CONVI_MAX_TEMPLATES = 100000,
-    CONVI_MAX_TURNED_BYTES = 1 << 30, /* Of all the templates, at all the angles that are tried. */
+    CONVI_MAX_ROTATED_BYTES = 1 << 30, /* Of all the templates, at all the angles that are tried. */
     CONVI_MAX_NODES = 100000,
     CONVI_MAX_NAMES = 500000,   /* Each use of a value's name counts. */
     CONVI_MAX_ATTRIBUTES = 256, /* Of a node. */

@@ -1,7 +1,6 @@
 /*
- * Without a mask, a CCORR map is a convolution, whose algorithms take a bounded time on any data.
- * A search convolves the frame strip by strip. The device's direct scorer then finds each strip's
- * peaks, as the candidates of a template that is a single 1.
+ * Without a mask, a CCORR map is a convolution, whose algorithms take a bounded time on any data. A
+ * search convolves the frame strip by strip, and finds the local maxima of each strip.
  */
 #include "match/ccorr.h"
 
@@ -25,7 +24,10 @@ typedef struct peak_finder {
     convi_scorer *scorer;
 } peak_finder;
 
-/* Templates that are convolved together. In a search they have one size and one threshold. */
+/*
+ * A filter bank: templates that are convolved together. In a search they have one size and one
+ * threshold, and for maps each is alone.
+ */
 typedef struct bank {
     ptrdiff_t first, count;
     convi_layout out;
@@ -145,7 +147,10 @@ bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *map
     return true;
 }
 
-/* A map's pitch is known only now. All are planned first, since that may replace the workspace. */
+/*
+ * A map's stride is known only now. All banks are planned first, since that may replace the
+ * workspace.
+ */
 static conv_status make_maps(convi_scorer *base, convi_address frame, const convi_map *maps,
                              void *queue)
 {
@@ -186,10 +191,11 @@ static conv_status collect_peaks(ccorr_scorer *s, const bank *b, ptrdiff_t k, pt
 }
 
 /*
- * The error of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. In f32, the template's
- * own largest sample stands in for that, and a large offset adds two roundings of the frame's
- * `typical` magnitude. A u16 frame often uses little of its range, and that bound would then pass
- * its noise. It gets a tighter one, since the errors of many weights add up like a random walk.
+ * The error bound of a map: 2e-6 * sum(abs(t)) times the frame's largest sample. In f32, the
+ * template's largest sample stands in for that, and a large offset adds two roundings of the
+ * frame's `typical` magnitude. A u16 frame often uses little of its range, so that this bound would
+ * let its noise pass. It gets a tighter one, as the errors of many weights add up like a random
+ * walk.
  */
 static double map_error(const convi_score_problem *p, const convi_packed_template *templ,
                         double typical)
@@ -230,7 +236,10 @@ static bool is_less(const void *first, const void *second)
     return *(const float *)first < *(const float *)second;
 }
 
-/* The magnitude is rounded up to a power of four, so that similar frames share their scorers. */
+/*
+ * Takes the frame's typical magnitude as the median over the local maxima of the coarse grid. It is
+ * rounded up to a power of four, so that similar frames reuse the peak finders.
+ */
 static conv_status adapt_thresholds(ccorr_scorer *s, convi_address frame, void *queue)
 {
     const convi_peak *peaks;

@@ -4,10 +4,10 @@
 
 #include "backend/scorer.h"
 
-/* It has no cost: where it applies, it is preferred to the device's own rows. */
+/* It gives no estimate: where it applies, it is preferred to the device's own scorers. */
 extern const convi_score_algorithm convi_score_by_convolution;
 
-/* Whether such a scorer has planned for these maps' pitches, and so would replace no plan. */
+/* Whether such a scorer has plans for these maps' strides, so that a run would replace none. */
 bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *maps);
 
 #endif

@@ -1,4 +1,6 @@
-/* conv_matcher_find() and conv_matcher_read(): their checks, and the order of their steps. */
+/*
+ * conv_matcher_find() and conv_matcher_read(): checks, the search, and its candidates as conv_hits.
+ */
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "match/matcher.h"

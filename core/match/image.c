@@ -1,3 +1,4 @@
+/* Reads a tensor as a single image. */
 #include "match/image.h"
 
 #include "base/error.h"

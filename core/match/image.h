@@ -1,4 +1,4 @@
-/* One image, or a part of one that remembers where it lies in the whole. */
+/* A single image, or a crop of one that keeps the coordinates of the whole. */
 #ifndef CONVI_MATCH_IMAGE_H
 #define CONVI_MATCH_IMAGE_H
 
@@ -22,7 +22,7 @@ static inline convi_layout convi_planar_layout(conv_memory memory, ptrdiff_t c, 
 /* Checks that the tensor is a single image. */
 conv_status convi_image_read(const char *name, const conv_tensor *tensor, convi_image *image);
 
-/* What lies of a rectangle within the picture, which must be something. */
+/* The intersection of a rectangle with the image, which must not be empty. */
 static inline convi_image convi_crop(const convi_image *image, ptrdiff_t top, ptrdiff_t left,
                                      ptrdiff_t height, ptrdiff_t width)
 {

@@ -1,4 +1,4 @@
-/* conv_matcher_maps(): its checks, the detour of host maps through a GPU, and stretching. */
+/* conv_matcher_maps(): its checks, the staging of host maps on a GPU, and stretching. */
 #include "backend/stretch.h"
 #include "base/error.h"
 #include "base/float_mode.h"
@@ -76,7 +76,7 @@ static conv_status read_maps(request *job, const conv_tensor *maps)
     return status;
 }
 
-/* Maps in the device's memory are written where they lie; the others get room there. */
+/* Maps in the device's memory are written in place. The others get a buffer there. */
 static conv_status place_maps(const request *job)
 {
     conv_matcher *matcher = job->matcher;

@@ -1,4 +1,4 @@
-/* Making a matcher, and asking it questions. */
+/* Creates and destroys a matcher, checks what it is given, and answers queries about it. */
 #include "match/matcher.h"
 
 #include "base/caps.h"
@@ -51,7 +51,7 @@ static conv_status check_options(const conv_matcher_options *options)
     return check_threshold(options->method, options->threshold);
 }
 
-/* The caller's array has elements of the size that its first one states. */
+/* The caller's array has a stride of its first element's `struct_size`. */
 static conv_status read_template(const conv_template *templates, ptrdiff_t index,
                                  conv_template *known)
 {
@@ -243,7 +243,7 @@ size_t conv_matcher_workspace_size(const conv_matcher *matcher)
 conv_status conv_match_job(const conv_template *templates, size_t count, const conv_tensor *frame,
                            conv_job *job)
 {
-    /* For each sample and template, a transform costs about what a window of this size does. */
+    /* Per sample and template, the FFT costs about as much as a direct window of this many taps. */
     enum { TRANSFORM_TAPS = 100 };
     double flops = 0;
     convi_layout image, part;

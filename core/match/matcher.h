@@ -1,4 +1,7 @@
-/* The inside of a matcher, and the steps of a search. */
+/*
+ * The matcher's state, and the steps of a search. Inside a search every score is a signed score
+ * (convi_signed_score()), so that higher is better for all methods.
+ */
 #ifndef CONVI_MATCHER_H
 #define CONVI_MATCHER_H
 
@@ -7,32 +10,31 @@
 #include "runtime/array.h"
 #include "runtime/scratch.h"
 
-/* Twice the most that a scorer's normalised score errs by. */
+/* Twice the error bound of a scorer's normalised score. */
 #define CONVI_SCORE_MARGIN 2e-3
 
-#define CONVI_SCORE_SECONDS 0.4e-9 /* For each sample of an exact score, with AVX2 on Zen 3. */
+#define CONVI_SCORE_SECONDS 0.4e-9 /* Per sample of an exact score, with AVX2 on Zen 3. */
 
 typedef struct convi_pose_search convi_pose_search;
 
-/* A scorer, kept for as long as the problem stays the same. */
+/* A prepared scorer, cached for as long as the problem stays the same. */
 typedef struct convi_scoring {
     convi_score_problem problem;
     convi_scorer *scorer;
     const char *algorithm;
 } convi_scoring;
 
-/* A box's centre, from that of its template, and its size. */
+/* A rectangle: its centre, relative to the template's centre, and its size. */
 typedef struct convi_box {
     double y, x, h, w;
 } convi_box;
 
-/* What a symbol's template has besides its blank margins. */
+/* The ink of a symbol: what differs from the blank margins of its template. */
 typedef struct convi_ink {
     convi_box box;
-    bool
-        is_tight; /* It has no margin on some side, so its first pixel may be ink, and not blank. */
+    bool is_tight; /* The ink touches a side, so the first pixel may be ink rather than blank. */
     ptrdiff_t pixels;
-    double contrast[CONVI_MAX_TEMPLATE_CHANNELS]; /* The darkest ink, less the blank. */
+    double contrast[CONVI_MAX_TEMPLATE_CHANNELS]; /* The strongest ink minus the blank. */
 } convi_ink;
 
 typedef struct convi_prepared_template {
@@ -72,8 +74,8 @@ struct conv_matcher {
     ptrdiff_t count, channels;
     convi_prepared_template *prepared;
     convi_packed_template
-        *templates;        /* The targets' own, side by side, with thresholds for scorers. */
-    ptrdiff_t max_samples; /* Of any stencil. */
+        *templates;        /* Copies of each `sparse.dense`, as one array for the scorers. */
+    ptrdiff_t max_samples; /* The largest convi_sparse_samples() of any template. */
     convi_pose_search *pose_search; /* NULL without a range of angles. */
 
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
@@ -81,7 +83,8 @@ struct conv_matcher {
     const char *algorithm;
     size_t workspace_bytes;
     convi_feed feed;
-    convi_scratch *scratch;         /* On a GPU: orders the calls' work, and serves stretching. */
+    /* On a GPU: orders the calls' work, and is the scratch memory for stretching. */
+    convi_scratch *scratch;
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
@@ -94,10 +97,11 @@ struct conv_matcher {
 /* One call of conv_matcher_find() or conv_matcher_read(). */
 typedef struct convi_search {
     conv_matcher *matcher;
-    convi_image frame; /* The region. It moves to the host if that costs less than its windows. */
+    /* The region to search. It is downloaded once that is cheaper than its windows. */
+    convi_image frame;
     void *queue;
     bool is_reading, has_angles;
-    double fetch_cost; /* So far, in bytes. */
+    double fetch_cost; /* What downloading windows has cost so far, in bytes. */
 } convi_search;
 
 /* matcher.c */
@@ -111,25 +115,25 @@ conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const
 
 /* scoring.c */
 
-/* Gives the row's own copy of the name, or NULL to leave the choice open. */
+/* Checks an algorithm's name, and replaces it by a static copy, or by NULL for "auto". */
 conv_status convi_scoring_name(const conv_context *ctx, const char **name);
 
 conv_status convi_scoring_prepare(conv_matcher *matcher, convi_scoring *scoring,
                                   const convi_score_problem *problem);
 void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring);
 
-/* Prepares a scorer that only the graph uses which the queue is being captured into. */
+/* Prepares a scorer that belongs to the GPU graph into which the queue is being captured. */
 conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
                                     const convi_score_problem *problem, const convi_map *maps,
                                     convi_scoring **scoring);
 void convi_scoring_release_graphs(conv_matcher *matcher);
 
-/* CONV_ERR_LIMIT, with the message for more places than `max_candidates`. */
+/* Returns CONV_ERR_LIMIT, with the message that `max_candidates` is exceeded. */
 conv_status convi_report_overflow(const conv_matcher *matcher);
 
 /*
- * Scores a picture in either memory. The candidates last until the scoring's next use, and are
- * not valid if their count is past `max_candidates`.
+ * Finds the peaks of an image in host or device memory. They last until the scorer's next use, and
+ * are not valid if their count exceeds `max_candidates`.
  */
 conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scoring,
                                 convi_score_problem problem, convi_image image,
@@ -141,12 +145,12 @@ typedef struct convi_peak_request {
     convi_score_problem problem;
     convi_image image;
     convi_scoring *scoring, *strip_scoring;
-    ptrdiff_t max_peaks; /* The most candidates that are wanted of each template; 0 for all. */
+    ptrdiff_t max_peaks; /* How many of each template's best peaks are wanted; 0 for all. */
 } convi_peak_request;
 
 typedef struct convi_peak_count {
     ptrdiff_t count;
-    float best_dropped; /* A merit; -INFINITY if all the template's candidates were kept. */
+    float best_dropped; /* A signed score; -INFINITY if all the template's peaks were kept. */
 } convi_peak_count;
 
 typedef struct convi_peak_list {
@@ -156,19 +160,19 @@ typedef struct convi_peak_list {
     bool has_overflowed;            /* There were more than `max_candidates`. */
 } convi_peak_list;
 
-/* The list lasts until the next call. Without a quota, too many candidates are CONV_ERR_LIMIT. */
+/* The list lasts until the next call. With a `max_peaks` of 0, an overflow is CONV_ERR_LIMIT. */
 conv_status convi_top_peaks(const convi_search *search, const convi_peak_request *request,
                             convi_peak_list *list);
 
 /* search/windows.c */
 
-/* Work on each of many parts of a search's frame. */
+/* A parallel loop on the host over windows of a search's frame. */
 typedef struct convi_visit {
     ptrdiff_t count;
     double seconds_per_sample; /* Of a window, on one thread. */
     void *argument;
     convi_image (*window)(const convi_search *search, void *argument, ptrdiff_t index);
-    /* The window is in host memory. `samples` has room for any stencil's. */
+    /* The window is in host memory. `samples` has room for the matcher's `max_samples`. */
     void (*work)(const conv_matcher *matcher, void *argument, ptrdiff_t index,
                  const convi_image *window, float *samples);
 } convi_visit;
@@ -203,7 +207,10 @@ void convi_pose_search_destroy(conv_matcher *matcher);
 
 /* text/lines.c */
 
-/* Of the height of a line's tallest symbols. A full stop or a dash would lead a line astray. */
+/*
+ * A symbol of at least this share of its line's height is full-size. Only those set the line's
+ * course, from which a full stop or a dash would deviate.
+ */
 #define CONVI_FULL_SIZE 0.8
 
 convi_ink convi_ink_of(const convi_sparse_template *sparse);

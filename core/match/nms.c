@@ -1,7 +1,4 @@
-/*
- * Goes through the hits best first, and drops those that a kept one rivals. The kept ones lie in
- * hashed grids, one for each power of two of their size, so each hit meets only its neighbours.
- */
+/* Non-maximum suppression of a search's candidates: their order, and their overlap metrics. */
 #include "base/nms.h"
 #include "base/sort.h"
 #include "match/matcher.h"
@@ -19,7 +16,7 @@ typedef struct polygon {
     point at[MAX_CORNERS];
 } polygon;
 
-/* A point that lies y, x from a template's centre, in the frame. */
+/* Maps a point y, x, relative to a template's centre, into the frame. */
 static point to_frame(const convi_pose *pose, double y, double x)
 {
     const double radians = pose->at[CONVI_ANGLE] * CONVI_DEGREE;
@@ -28,7 +25,7 @@ static point to_frame(const convi_pose *pose, double y, double x)
                    pose->at[CONVI_X] + x * cosine + y * sine};
 }
 
-/* The part where `y * p.y + x * p.x` is at most `limit`. */
+/* One step of Sutherland-Hodgman clipping: keeps the part where y * p.y + x * p.x <= limit. */
 static polygon clip(const polygon *whole, double y, double x, double limit)
 {
     polygon part = {0};
@@ -50,7 +47,7 @@ static double shared_length(double distance, double a, double b)
     return fmax(0, fmin(fmin(a, b), (a + b) / 2 - fabs(distance)));
 }
 
-/* Of two boxes, each of which turns with its hit. */
+/* The area of the intersection of two boxes, each of which rotates with its pose. */
 static double shared_area(const convi_pose *a, convi_box in_a, const convi_pose *b, convi_box in_b)
 {
     if (a->at[CONVI_ANGLE] == 0 && b->at[CONVI_ANGLE] == 0)
@@ -58,7 +55,7 @@ static double shared_area(const convi_pose *a, convi_box in_a, const convi_pose 
                shared_length(a->at[CONVI_X] + in_a.x - b->at[CONVI_X] - in_b.x, in_a.w, in_b.w);
 
     const convi_pose inverse = {{-in_a.y, -in_a.x, -a->at[CONVI_ANGLE]}};
-    polygon shape = {.count = 4}; /* The second box, as the first one sees it. */
+    polygon shape = {.count = 4}; /* Box b, in the coordinates of box a. */
     for (int i = 0; i < 4; i++) {
         const point corner = to_frame(b, in_b.y + (i < 2 ? -in_b.h : in_b.h) / 2,
                                       in_b.x + (i == 0 || i == 3 ? -in_b.w : in_b.w) / 2);
@@ -76,7 +73,7 @@ static double shared_area(const convi_pose *a, convi_box in_a, const convi_pose 
     return fabs(twice_area) / 2;
 }
 
-/* Whether more than `limit` pixels of one hit's mask, by their middles, lie in the other's. */
+/* Whether more than `limit` pixel centres of a's mask lie in b's mask. */
 static bool shares_more_pixels(const conv_matcher *matcher, const convi_candidate *a,
                                const convi_candidate *b, double limit)
 {
@@ -102,19 +99,22 @@ static bool shares_more_pixels(const conv_matcher *matcher, const convi_candidat
     return true;
 }
 
-/* `in_boxes` is the area that the hits' boxes share. */
+/* Whether the masks' IoU exceeds `max_overlap`. `in_boxes` is the intersection of their boxes. */
 static bool masks_overlap(const conv_matcher *matcher, const convi_candidate *a,
                           const convi_candidate *b, double in_boxes)
 {
     const double pixels_a = (double)matcher->templates[a->index].pixels;
     const double pixels_b = (double)matcher->templates[b->index].pixels;
     const double max_overlap = matcher->options.max_overlap;
-    /* shared / (a + b - shared) > most, with room for rounding where the two are equal. */
+    /* Solves shared / (a + b - shared) > max_overlap, with room for rounding at equality. */
     const double limit = max_overlap * (pixels_a + pixels_b) / (1 + max_overlap) * (1 + 1e-12);
     return in_boxes > limit && (pixels_a <= pixels_b ? shares_more_pixels(matcher, a, b, limit)
                                                      : shares_more_pixels(matcher, b, a, limit));
 }
 
+/*
+ * The metric for parts: intersection over union (IoU) of the rotated masks, or else of the boxes.
+ */
 static bool exceeds_iou(const void *argument, const void *kept, const void *item)
 {
     const conv_matcher *matcher = argument;

@@ -1,4 +1,4 @@
-/* Picks a row of the device's scorers, keeps what it prepares, and asks it for candidates. */
+/* Selects one of the device's scorers, caches the prepared scorer, and asks it for peaks. */
 #include "base/error.h"
 #include "match/ccorr.h"
 #include "match/matcher.h"
@@ -64,7 +64,7 @@ static conv_status prepare_row(const void *argument, int row, const void *config
     return prepare(r, r->ctx->device->scorers[row], config);
 }
 
-/* A convolution comes first, where it applies and no algorithm is named. */
+/* Unless an algorithm is named, the convolution scorer is preferred wherever it applies. */
 static conv_status create_scorer(const request *r, const char *name)
 {
     convi_config config;
@@ -146,7 +146,7 @@ conv_status convi_scoring_for_graph(conv_matcher *matcher, void *queue,
         capture = matcher->captures;
     }
     if (!is_prepared_for(capture->owned, problem)) {
-        if (capture->owned) /* That of a graph which is destroyed. */
+        if (capture->owned) /* It belonged to a graph that has been destroyed. */
             destroy_captured(ctx, capture->owned);
         capture->owned = convi_allocate_zeroed(ctx, 1, sizeof **scoring);
     }

@@ -1,4 +1,6 @@
-/* What is worked out from a tile's own samples, beyond doubt: single scores, and flatness. */
+/*
+ * Computes scores from sums over each window in f64, and finds the windows that are exactly flat.
+ */
 #include "cpu/match/direct.h"
 
 #include "base/arith.h"
@@ -8,10 +10,10 @@
 
 enum { RUN = 48 }; /* Windows at a time: whole blocks of every back end. */
 
-/* Of a run of windows, summed over the channels. */
+/* The sums of a run of windows, over all channels. */
 typedef struct totals {
-    double centred_energy[RUN]; /* The squares about each channel's mean. */
-    double covariance[RUN];     /* The products about the means. */
+    double centred_energy[RUN]; /* sum((f - mean)^2), with each channel's mean. */
+    double covariance[RUN];     /* sum((f - mean) * (t - mean)). */
     double of_means[RUN];       /* What the means add to the method's sum, per pixel. */
     double squared_means[RUN];
     double first_origin[RUN], origin_spread[RUN]; /* The second is 0 if all origins are equal. */
@@ -135,7 +137,7 @@ bool convi_clear_flat_windows(const convi_tile *t, const convi_tile_windows *w, 
         t->kernels->score->find_flat_columns(&rows);
         if (y < 0)
             continue;
-        /* Windows are flat within a run of steady columns, each of which is joined to the next. */
+        /* The flat windows lie within runs of constant columns that each equal the next. */
         for (ptrdiff_t x = 0, run; (x = next_with(1, is_constant, x, count)) < w->columns;
              x += run) {
             run = next_with(0, equals_next, x, count - 1) + 1 - x;

@@ -1,6 +1,7 @@
 /*
- * Estimates of scores from the transforms of a tile. They are in units of one pixel: variances
- * and mean squares, and correlations with a template whose mean square is 1.
+ * The normalised cross-correlation of Lewis: correlations by FFT, and window statistics by running
+ * sums, or under a mask by FFT too. All quantities are per pixel: variances, mean squares, and
+ * correlations with a template whose mean square is 1.
  */
 #include "cpu/match/estimate.h"
 
@@ -8,20 +9,22 @@
 #include "base/arith.h"
 
 /*
- * Errors of a correlation relative to the view's level, and of a variance relative to its square:
- * by running sums, and by transforms under a mask.
+ * The error of a correlation relative to the centred tile's `level`, and that of a variance
+ * relative to level^2: by running sums, and by FFT under a mask.
  */
 static const double TRANSFORM_ERROR = 4e-7, BOX_ERROR = 1e-12, MASK_ERROR = 1.6e-6;
 
-/* The parts of the bounds that those errors may use: for normalised scores, SSD and CCORR. */
+/*
+ * The shares of the error bounds that those errors may use: for normalised scores, SSD and CCORR.
+ */
 static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6, CCORR_TOLERANCE = 9e-5;
 
 /* Between these magnitudes, sums of squares neither overflow nor vanish in single precision. */
 static const double SMALLEST = 1e-10, LARGEST = 1e13;
-/* Views beyond them are scaled to about these. */
+/* Tiles beyond them are scaled to about these. */
 static const double SMALL_SCALED = 0x1p-10, LARGE_SCALED = 0x1p40;
 
-enum { PIVOT_GRID = 6 }; /* The first pivot is the mean of this many samples, squared. */
+enum { PIVOT_GRID = 6 }; /* The first pivot is the mean of a grid with this many samples a side. */
 
 static bool is_moderate(double magnitude)
 {
@@ -70,7 +73,7 @@ static void centre(const convi_tile *t, convi_centred_tile *centred, float *from
     }
 }
 
-/* The length of the pivots, less `origins` if there are any. */
+/* The norm of the pivots, less `origins` unless that is NULL. */
 static double pivot_distance(const convi_tile *t, const convi_centred_tile *centred,
                              const double *origins)
 {
@@ -82,7 +85,7 @@ static double pivot_distance(const convi_tile *t, const convi_centred_tile *cent
     return sqrt(squares);
 }
 
-/* How far what is correlated lies from zero, beyond the view's own samples. */
+/* The offset that NCC and CCORR must add back, since they correlate the uncentred samples. */
 static double offset_of(const convi_tile *t, const convi_centred_tile *centred)
 {
     const conv_method method = t->problem->method;
@@ -100,8 +103,8 @@ static bool is_usable(const convi_tile *t, const convi_centred_tile *centred)
 }
 
 /*
- * Scales a view of huge or tiny samples into the moderate range. SSD would scale the
- * template too, which could overflow, so there tiny samples stay as they are.
+ * Scales huge or tiny samples into the moderate range. SSD would have to scale the template too,
+ * which could overflow, so there tiny samples stay as they are.
  */
 static void rescale(const convi_tile *t, convi_centred_tile *centred)
 {
@@ -197,7 +200,7 @@ static void measure_under_mask(const convi_tile *t, const convi_tile_windows *w,
     const convi_fft *fft = t->fft;
     const float *mask = w->member->mask_spectrum;
     correlate(t, w, centred->squares_spectrum, mask, 1, variance);
-    /* No correlation exceeds the root of the highest mean square. */
+    /* By Cauchy-Schwarz, no correlation exceeds the largest RMS of a window. */
     const double squares =
         fmax(t->kernels->score->max_score(w->area, variance), centred->mean_square);
     centred->level = fmin(centred->peak,
@@ -232,8 +235,8 @@ static void measure_variance(const convi_tile *t, const convi_tile_windows *w,
 }
 
 /*
- * Gives a weight of NaN to the windows that are too small for the bound of CCORR, which is that of
- * a convolution. The root of a window's mean square stands in for its largest magnitude.
+ * Gives a weight of NaN to the windows whose samples are too small for CCORR's error bound, which
+ * is that of a convolution. A window's RMS stands in for its largest magnitude.
  */
 static void mark_small_windows(const convi_tile *t, const convi_tile_windows *w,
                                convi_centred_tile *centred, const convi_window_stats *stats)
@@ -276,7 +279,10 @@ void convi_measure_windows(const convi_tile *t, const convi_tile_windows *w,
         mark_small_windows(t, w, centred, &stats);
         return;
     }
-    /* Above this floor the variance is roughly right. How right it must be depends on the score. */
+    /*
+     * Above this floor the variance is roughly right. The precision that it needs depends on the
+     * score.
+     */
     const double min_rms =
         TRANSFORM_ERROR * (centred->level + offset_of(t, centred)) / SCORE_TOLERANCE;
     const convi_weight_limits limits = {(float)fmax(min_rms * min_rms, 8 * centred->variance_error),

@@ -1,8 +1,9 @@
 /*
- * Settles the scores that a tile's first view leaves as NaN: those of windows that are too quiet
- * beside the rest. A few are summed one by one. Where they are many, a second view is taken about
- * the level of one of them, without the samples that are far from it. That view is as quiet as the
- * window, and serves all the windows that hold no sample which it left out.
+ * Resolves the scores that the first estimate leaves as NaN: those of windows whose variance is too
+ * low beside the rest of the tile. A few are summed directly. If there are many, the tile is
+ * centred again on the mean of one of them, with the samples far from it clipped. The FFT's error
+ * is then as small as that window needs, and the estimate serves all windows without a clipped
+ * sample.
  */
 #include "cpu/match/fft.h"
 
@@ -11,9 +12,12 @@
 
 #include <float.h>
 
-enum { MAX_FAILURES = 3 }; /* Second views that did not pay. */
+enum { MAX_FAILURES = 3 }; /* Second centrings that resolved too few windows to pay. */
 
-/* A view's radius in deviations of its window: wide, yet leaving that window well audible. */
+/*
+ * Clip radius, in standard deviations of the window. A larger one keeps more samples but raises the
+ * FFT's rounding error.
+ */
 static const double PLAIN_RADIUS = 128, MASKED_RADIUS = 16, SSD_RADIUS = 4;
 
 /* The next run of NaN in a row, from `*x`, with gaps of less than a block bridged; 0 for none. */
@@ -28,7 +32,7 @@ static ptrdiff_t next_run(const convi_tile *t, const convi_tile_windows *w, cons
     return convi_min(end, w->columns) - *x;
 }
 
-/* Counts the windows that summing the unsettled ones would take, and finds the `wanted`th. */
+/* Counts the unresolved windows in whole blocks, and sets `*offset` to about the `wanted`th. */
 static ptrdiff_t count_unresolved(const convi_tile *t, const convi_tile_windows *w,
                                   convi_score_rows scores, ptrdiff_t wanted, ptrdiff_t *offset)
 {
@@ -44,7 +48,7 @@ static ptrdiff_t count_unresolved(const convi_tile *t, const convi_tile_windows 
     return count;
 }
 
-/* Takes the second view about the window at `offset`. */
+/* Centres the tile on the mean of the window at `offset`. */
 static void centre_on_window(const convi_tile *t, const convi_tile_windows *w, ptrdiff_t offset,
                              convi_centred_tile *centred)
 {
@@ -93,7 +97,7 @@ static void resolve(const convi_tile *t, const convi_tile_windows *w, convi_fft_
                               convi_direct_seconds(t->kernels, channels, (double)templ->pixels, 1);
     ptrdiff_t offset = 0, left = count_unresolved(t, w, scores, 0, &offset);
     for (int failures = 0; (double)left > break_even && failures < MAX_FAILURES;) {
-        /* From the middle of the unsettled ones, or after a failure a sixth or five sixths in. */
+        /* Take the middle one of the unresolved windows, or after a failure that at 1/6 or 5/6. */
         count_unresolved(t, w, scores, left / 6 * ((3 + 4 * failures) % 6), &offset);
         centre_on_window(t, w, offset, &f->second);
         f->second_error = fmax(f->second_error, f->second.error);

@@ -1,4 +1,4 @@
-/* Picks candidates from a tile of merits: scores, with the sign of SSD turned. */
+/* Finds the 3x3 local maxima in a tile's signed scores, and collects them from all workers. */
 #include "cpu/match/peaks.h"
 
 #include "base/arith.h"
@@ -60,8 +60,9 @@ static bool is_peak(const convi_tile_windows *w, const float *scores, ptrdiff_t 
 }
 
 /*
- * Marks the positions of a row, from `x` on, that reach `least` and that none of their four nearest
- * neighbours beats. It has no branches, since on a ramp every position passes the threshold.
+ * Marks the positions of a row, from `x` on, that reach `threshold` and that none of their four
+ * nearest neighbours beats. It has no branches, since on a ramp every position passes the
+ * threshold.
  */
 static void mark_possible_peaks(const convi_tile_windows *w, const float *scores, ptrdiff_t y,
                                 ptrdiff_t x, ptrdiff_t count, float threshold,

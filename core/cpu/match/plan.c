@@ -1,4 +1,7 @@
-/* The CPU's rows of scorers: batches of templates, their tiles and costs, and what they prepare. */
+/*
+ * Configures and prepares the CPU's scorers: batches of templates, their tiles, spectra and
+ * workspace.
+ */
 #include "base/arith.h"
 #include "base/sort.h"
 #include "cpu/cpu.h"
@@ -10,7 +13,7 @@
 enum {
     SMALL_SIDE = 32, /* Templates up to this size all share a batch. */
     DIRECT_ROWS = 32,
-    DIRECT_COLUMNS = 240 /* The outputs of a tile that is not transformed. */
+    DIRECT_COLUMNS = 240 /* The outputs per tile of the direct scorer. */
 };
 
 /* Threads beyond the first few are used only while their planes fit in this many bytes. */
@@ -44,7 +47,9 @@ static ptrdiff_t longer_side(const convi_packed_template *templ)
     return convi_max(templ->h, templ->w);
 }
 
-/* Gathers the smallest templates whose longer side is above `done`. */
+/*
+ * Makes a batch of the smallest templates whose longer side is above `done`, within a factor of 2.
+ */
 static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, convi_batch *b)
 {
     *b = (convi_batch){.shortest = PTRDIFF_MAX};

@@ -1,4 +1,7 @@
-/* Walks the tiles of a frame, and sends each template's scores to its map or to the candidates. */
+/*
+ * Walks the tiles of a frame in parallel, and sends each template's scores to its map or to
+ * peaks.c.
+ */
 #include "cpu/match/run.h"
 
 #include "base/arith.h"

@@ -1,7 +1,10 @@
-/* Sums over two runs of samples, in double precision and in one order on every back end. */
+/*
+ * Moments, squared distance and dot product of two arrays, in f64 and in one order on every back
+ * end.
+ */
 #include "kernels/isa.h"
 
-enum { WIDTH = 8 }; /* Independent sums, for the compiler to keep in vectors. */
+enum { WIDTH = 8 }; /* Independent accumulators, for the compiler to keep in vectors. */
 
 INLINE double total(const double *lanes)
 {

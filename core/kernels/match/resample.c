@@ -1,7 +1,7 @@
 /*
- * Bilinear sampling goes in chunks, and in three passes: positions in vectors, scalar copies of
- * each position's two pairs of pixels, and interpolation in vectors. That needs no gather
- * instruction, and serves every type.
+ * Bilinear warping, and the pyramid's filter. The warp works on chunks, in three passes: positions
+ * in vectors, scalar copies of each position's two pairs of pixels, and interpolation in vectors.
+ * That needs no gather instruction, and serves every type.
  */
 
 #include "kernels/isa.h"
@@ -19,7 +19,10 @@ typedef struct chunk {
                                   sizeof(float)]; /* From the upper row, and from the lower. */
 } chunk;
 
-/* Fills the positions from pixel `*done` of `*span` on, and moves on. Returns their number. */
+/*
+ * Fills a chunk's positions from pixel `*done` of `*span` on, and advances both. Returns their
+ * count.
+ */
 INLINE int list_positions(const convi_warp *warp, const convi_mask_span **span, int32_t *done,
                           chunk *c)
 {

@@ -1,4 +1,4 @@
-/* Kernels that resample a frame for matching: at a pose, and to half its size. */
+/* Microkernels that resample a frame for matching: at a pose, and to half its size. */
 #ifndef CONVI_KERNELS_MATCH_RESAMPLE_H
 #define CONVI_KERNELS_MATCH_RESAMPLE_H
 
@@ -10,7 +10,7 @@
 
 enum { CONVI_HALVE_BLOCK = 256, CONVI_HALVE_SLACK = 64 };
 
-/* Adjacent pixels of a mask. */
+/* A horizontal run of a mask's pixels. */
 typedef struct convi_mask_span {
     int32_t y, x, length;
 } convi_mask_span;
@@ -26,8 +26,7 @@ typedef struct convi_warp {
     ptrdiff_t row_stride_bytes, column_stride_bytes;
     double y, x, cosine, sine;
     bool is_on_grid; /* All positions are whole pixels, so no neighbour is read. */
-    /* Each pixel p counts as clamp(p - centre, -radius, radius) + offset, and NaN as the largest.
-     */
+    /* Each pixel p counts as clamp(p - centre, -radius, radius) + offset; NaN as the maximum. */
     float centre, radius, offset;
     const convi_mask_span *spans;
     ptrdiff_t span_count;

@@ -1,4 +1,4 @@
-/* Window statistics and scores, along the rows of a tile. */
+/* The matching microkernels of score.h, vectorised along the rows of a tile. */
 #include "kernels/isa.h"
 
 #include <math.h>
@@ -87,7 +87,10 @@ INLINE dvec first_columns(const double *columns, ptrdiff_t w)
     return dvec_last(dvec_running_sum(total)) + dvec_set(rest);
 }
 
-/* The sums of the next windows. `carry` holds that of the window before them. */
+/*
+ * The next vector of sliding sums, by a prefix sum. `carry` holds the sum of the window before
+ * them.
+ */
 INLINE dvec next_windows(const double *columns, ptrdiff_t w, dvec *carry)
 {
     const dvec change = dvec_running_sum(dvec_load(columns + w - 1) - dvec_load(columns - 1));

@@ -1,4 +1,6 @@
-/* Kernels that turn the correlations of a tile into scores, and that score windows one by one. */
+/*
+ * Microkernels that turn the correlations of a tile into scores, and that score windows directly.
+ */
 #ifndef CONVI_KERNELS_MATCH_SCORE_H
 #define CONVI_KERNELS_MATCH_SCORE_H
 
@@ -6,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The first rows and columns of planes. It is at least one vector wide. */
+/* The top left rectangle of planes. It is at least one vector wide. */
 typedef struct convi_area {
     ptrdiff_t rows, columns, pitch;
 } convi_area;
@@ -16,7 +18,7 @@ typedef struct convi_magnitudes {
     float peak;    /* The largest magnitude. */
 } convi_magnitudes;
 
-/* What is known of each window: planes, of which `means` has one per channel, `step` apart. */
+/* Planes of window statistics. `means` has one per channel, `plane_stride` apart. */
 typedef struct convi_window_stats {
     float *variance; /* Summed over the channels. */
     float *means;
@@ -30,11 +32,11 @@ typedef struct convi_weight_limits {
     float otherwise;
 } convi_weight_limits;
 
-/* A score is (correlation + offset) * weight, or NaN if |score| * weight^2 * doubt exceeds 1. */
+/* A score is (correlation + offset) * weight, or NaN if |score| * weight^2 * error_bound > 1. */
 typedef struct convi_score_terms {
     float offset, error_bound;
     float gain;  /* For the methods that are not normalised. */
-    float sigma; /* The template's, per pixel. */
+    float sigma; /* The template's standard deviation. */
     float floor; /* SSD is NaN where the mean squares of window and template add up to less. */
 } convi_score_terms;
 
@@ -53,38 +55,39 @@ typedef struct convi_window_run {
     double *origins, *sums, *squares, *products; /* Written in whole blocks. */
 } convi_window_run;
 
-/* One row of a tile, on the way down its columns. The planes of its channels are `step` apart. */
+/* The state of a scan down a tile's columns, for runs of equal pixels. */
 typedef struct convi_flat_columns {
     const float *row, *above;
     ptrdiff_t channels, plane_stride, count;
     int32_t min_run;
-    int32_t
-        *run_lengths; /* Of the run of equal pixels that ends here. Zero before the first row. */
-    uint8_t *is_constant; /* Whether that is at least `depth`. */
+    int32_t *run_lengths; /* Of the run that ends in this row. Zero before the first row. */
+    uint8_t *is_constant; /* Whether that is at least `min_run`. */
     uint8_t
-        *equals_next; /* Whether the next column is steady too, and equal. One fewer are written. */
+        /* Whether the next column is constant too, and equal. `count` - 1 are written. */
+        *equals_next;
 } convi_flat_columns;
 
 /* Functions that return bool say whether they wrote a NaN. They cannot work in place. */
 typedef struct convi_score_kernels {
     /*
-     * Subtracts `pivot` from whole vectors of an even number of rows. With `outside`, samples that
-     * are not within `radius` of it become 0, and are marked there by 1 among zeros.
+     * Subtracts `pivot` from whole vectors of an even number of rows. Unless `clipped` is NULL,
+     * samples that are not within `radius` of it become 0, and `clipped` gets 1 for those and 0 for
+     * the others.
      */
     convi_magnitudes (*centre)(convi_area area, const float *from, float pivot, float radius,
                                float *to, float *clipped);
     /* Multiplies whole vectors in place. Returns the sum of the products' squares. */
     double (*rescale)(convi_area area, float scale, float *samples);
     /*
-     * The variance and, unless that is NULL, the mean of each window, by running sums. `scratch`
-     * holds 2 * (pitch + 2 * lanes) doubles.
+     * The variance of each window and, unless `mean` is NULL, its mean, by running sums. `scratch`
+     * holds 2 * (the area's stride + 2 * lanes) doubles.
      */
     void (*box_stats)(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
                       bool adds, float *variance, float *mean);
     /* to += factor * from^2, on whole vectors. */
     void (*add_squares)(convi_area area, const float *from, float factor, float *to);
 
-    /* One over the root of the variance or, if there are means, of the mean square. */
+    /* 1 / sqrt(variance) or, if there are means, 1 / sqrt(mean square). */
     bool (*make_weights)(convi_area area, const convi_window_stats *windows,
                          const convi_weight_limits *limits, float *weights);
     /* Without weights, scores are (correlation + offset) * gain. Reports only NaN of its own. */
@@ -94,23 +97,26 @@ typedef struct convi_score_kernels {
     bool (*finish_ssd)(convi_area area, const float *correlation, const convi_window_stats *windows,
                        const convi_score_terms *terms, convi_score_rows to);
 
-    float (*max_score)(convi_area area, const float *scores); /* Passes over NaN. */
-    /* Where a score is above the best so far, it takes its place, and `index` the owner's. */
+    float (*max_score)(convi_area area, const float *scores); /* Ignores NaN. */
+    /*
+     * A running maximum and argmax: where a score exceeds `best`, stores it, and `index` in
+     * `owners`.
+     */
     void (*keep_best)(convi_area area, const float *scores, float index, float *best,
                       float *owners);
 
     /* The index of the first NaN, or `count`. */
     ptrdiff_t (*find_nan)(const float *row, ptrdiff_t count);
-    /* Replaces each NaN at `to` by the score at `from`, where `touched` is below `limit`. */
+    /* Replaces each NaN in `to` by the score in `from`, where `clipped_share` is below `limit`. */
     void (*fill_nan)(convi_area area, const float *from, const float *clipped_share, float limit,
                      convi_score_rows to);
-    /* Sets the scores at `to` where it is not. */
+    /* Sets the scores in `to` to `score`, where `clipped_share` is not below `limit`. */
     void (*invalidate)(convi_area area, float score, const float *clipped_share, float limit,
                        convi_score_rows to);
     void (*find_flat_columns)(const convi_flat_columns *rows);
 
     void (*sum_windows)(const convi_window_run *run);
-    int block; /* Of windows. */
+    int block; /* The windows per block of `sum_windows`. */
 } convi_score_kernels;
 
 #endif

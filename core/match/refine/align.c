@@ -1,7 +1,7 @@
 /*
- * Gauss-Newton steps on the ZNCC, with the template's slopes standing in for the frame's. They are
- * known in advance, and being symmetric they ignore blur: the score's own peak does not, and leans
- * towards whole pixels, where sampling blurs least.
+ * Aligns a pose by Gauss-Newton steps on the ZNCC, with the template's Jacobian in place of the
+ * frame's. That is known in advance, and its central differences ignore blur, so the result is free
+ * of the pixel locking that the score's own peak has.
  */
 #include "match/measure.h"
 
@@ -24,7 +24,7 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_spar
                                        const convi_packed_template *seen, const float *window,
                                        double min_gain)
 {
-    /* Of the template's own range, for noise, uneven light and an inexact gain. */
+    /* Widens the template's own range, for noise, uneven light and an inexact gain. */
     static const double WIDENING = 1.5;
     const double pixels = (double)seen->pixels;
     double mean[CONVI_MAX_TEMPLATE_CHANNELS], centred_energy = 0;
@@ -45,7 +45,7 @@ convi_value_range convi_value_range_of(const conv_context *ctx, const convi_spar
     return range;
 }
 
-/* The kernel gets the pixels around the pose, so that its positions are small enough for f32. */
+/* The kernel gets a crop around the pose, so that its coordinates are small enough for f32. */
 static convi_warp warp_for(const convi_sampler *sampler, const convi_pose *pose, convi_image *part)
 {
     const convi_alignment_model *model = sampler->model;
@@ -91,7 +91,10 @@ convi_window_score convi_score_pose(convi_sampler *sampler, conv_method method,
     for (ptrdiff_t c = 0; c < sparse->channels; c++) {
         convi_warp warp = unclamped;
         warp.plane = convi_pixel(&part, c, part.top, part.left);
-        /* ZNCC ignores the centre, and f32 then has its bits for the differences. */
+        /*
+         * ZNCC ignores an offset, so one is subtracted to leave f32's precision for the
+         * differences.
+         */
         if (sampler->range.radius > 0) {
             warp.centre = sampler->range.centre[c];
             warp.radius = sampler->range.radius;
@@ -108,7 +111,11 @@ convi_window_score convi_score_pose(convi_sampler *sampler, conv_method method,
     return convi_measures[method].score(sampler->ctx->kernels->compare, sparse, sampler->samples);
 }
 
-/* Along the first `axes`. Damping holds still what the template leaves open, as a ring's angle. */
+/*
+ * Solves (Hessian + damping) * shift = gradient along the first `axes`, by Gauss-Jordan
+ * elimination. The Levenberg damping holds still what the template does not determine, such as a
+ * ring's angle.
+ */
 static void solve(const convi_alignment_model *model, int axes, const double *gradient,
                   double *shift)
 {
@@ -131,13 +138,13 @@ static void solve(const convi_alignment_model *model, int axes, const double *gr
         shift[i] = i < axes ? rows[i][axes] / rows[i][i] : 0;
 }
 
-/* Along the frame's axes, and all in pixels. */
+/* A change of pose along the frame's axes, all in pixels. */
 typedef struct step {
     double by[AXES];
     double predicted_gain; /* The share by which the score should rise. */
 } step;
 
-/* From a shift along the axes of a template at this angle. */
+/* Rotates a shift from the axes of a template at this angle into the frame's. */
 static step in_frame(const double *shift, double angle, double predicted_gain)
 {
     const double cosine = cos(angle * CONVI_DEGREE), sine = sin(angle * CONVI_DEGREE);
@@ -156,7 +163,7 @@ convi_pose convi_pose_moved(const convi_alignment_model *model, const convi_pose
     return moved;
 }
 
-/* The Hessian's eigenvector of the least eigenvalue, by inverse iteration. */
+/* The Hessian's eigenvector of the smallest eigenvalue, by inverse iteration. */
 bool convi_weak_direction(const convi_alignment_model *model, double direction[CONVI_POSE_AXES])
 {
     static const double MAX_SHARE_OF_TRACE = 0.02;
@@ -198,8 +205,8 @@ static double dot(const step *a, const step *b)
 }
 
 /*
- * Proposals overshoot on fine texture and fall short on a blurred frame. How much the last move
- * changed them tells by what factor.
+ * The step length, by the secant (Barzilai-Borwein) rule. Gauss-Newton steps overshoot on fine
+ * texture and fall short on a blurred frame.
  */
 static double secant_rate(const step *moved, const step *before, const step *after)
 {
@@ -207,7 +214,7 @@ static double secant_rate(const step *moved, const step *before, const step *aft
     return change > 0 ? fmin(fmax(dot(moved, moved) / change, 0.25), 2) : 1;
 }
 
-/* Gives the move that the limits allowed. */
+/* Adds `scale` times a step to the pose, within the limits. Returns the move that was made. */
 static step shift_within(const convi_alignment_model *model, const convi_limits *limits,
                          const step *proposal, double scale, convi_pose *pose)
 {
@@ -221,7 +228,7 @@ static step shift_within(const convi_alignment_model *model, const convi_limits 
     return moved;
 }
 
-/* Slopes say nothing about more than a pixel. */
+/* The trust region is one pixel, beyond which the Jacobian does not hold. */
 static step take_step(const convi_alignment_model *model, const convi_limits *limits,
                       const step *proposal, double rate, convi_pose *pose)
 {
@@ -230,8 +237,8 @@ static step take_step(const convi_alignment_model *model, const convi_limits *li
 }
 
 /*
- * Far from the peak of a large template, a move covers a pixel at most. This line search repeats
- * it, each time twice as far, for as long as the score rises. False if it never does.
+ * A line search for a large template far from its peak, where a step covers at most a pixel. It
+ * repeats the move, twice as far each time, while the score rises. Returns whether it did.
  */
 static bool extend_move(convi_sampler *sampler, const convi_limits *limits, const step *move,
                         double *score, convi_pose *pose)
@@ -251,7 +258,7 @@ static bool extend_move(convi_sampler *sampler, const convi_limits *limits, cons
 
 double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose)
 {
-    /* Far from a peak, the promise falls short. */
+    /* Far from a peak, the predicted gain is too low. */
     static const double GAIN_FACTOR = 4, SLACK = 0.03;
     static const double LONG_MOVE = 0.5; /* Pixels. */
     const convi_alignment_model *model = sampler->model;
@@ -270,14 +277,14 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
         if (now.score <= 0)
             break;
         const step proposal = gauss_newton_step(sampler, limits, at.at[CONVI_ANGLE], now.gain);
-        if (!isfinite(dot(&proposal, &proposal))) /* Slopes near FLT_MAX overflow. */
+        if (!isfinite(dot(&proposal, &proposal))) /* A Jacobian near FLT_MAX overflows. */
             break;
         moved = take_step(model, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
         before = proposal;
         if (sqrt(dot(&moved, &moved)) < limits->tolerance) {
             /*
-             * If blur cannot explain that an earlier pose scored more, the slopes have led astray,
-             * as uneven light or an occlusion makes them do along an edge.
+             * If an earlier pose scored more and pixel locking cannot explain that, the steps have
+             * drifted, as they do along an edge under uneven light or occlusion.
              */
             if (convi_pose_distance(model, &at, pose) > CONVI_MAX_PIXEL_LOCKING ||
                 now.score < limits->min_score)

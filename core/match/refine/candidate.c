@@ -10,12 +10,13 @@ typedef struct refinement {
     conv_method method;
     const convi_template_pyramid *pyramid;
     convi_sampler sampler,
-        full_sampler; /* At level 0, the judge has the whole template, and no clamp. */
+        /* At level 0, `full_sampler` has the template with its rim, and clamps nothing. */
+        full_sampler;
     convi_limits limits;
-    scored_pose upright; /* The upright hit that it began as, or a merit of -INFINITY. */
+    scored_pose upright; /* The upright hit that it began as; otherwise a score of -INFINITY. */
 } refinement;
 
-/* What a merit lacks of an exact copy's, in units that are about those of ZNCC. */
+/* How far a score is below that of an exact copy, in units of about one ZNCC. */
 static double dissimilarity(const refinement *r, double score)
 {
     const convi_packed_template *p = &r->full_sampler.model->sparse->dense;
@@ -46,11 +47,11 @@ static bool is_within(const refinement *r, const convi_pose *pose, double cleara
     return true;
 }
 
-/* Whether a pose at the limits is as good as the local best beyond them, as far as one can tell. */
+/* Whether a pose at the limits is, within noise, as good as the local optimum beyond them. */
 static bool is_equivalent(const refinement *r, const scored_pose *limited, const scored_pose *best)
 {
     static const double MAX_PIXELS = 0.5, MAX_DEGREES = 1;
-    /* Noise alone moves a ring's angle, or a place along stripes, for gains of this size. */
+    /* Noise alone changes a ring's angle, or a position along stripes, for gains of this size. */
     static const double NOISE_SHARE = 0.1, MIN_GAIN = 1e-4, MAX_GAIN = 5e-3;
     if (convi_pose_distance(r->sampler.model, &limited->pose, &best->pose) <= MAX_PIXELS &&
         excess(&r->limits, &best->pose, CONVI_ANGLE) <= MAX_DEGREES)
@@ -61,8 +62,9 @@ static bool is_equivalent(const refinement *r, const scored_pose *limited, const
 }
 
 /*
- * Follows a pose beyond the limits that hold it, and drops it if it belongs there. An upright hit
- * is never dropped: it moves if that clearly is the part's true pose, and otherwise stays upright.
+ * Refines a pose without the limits that hold it, and rejects it if its optimum is beyond them. An
+ * upright hit is never lost: it moves if that is clearly its true pose, and otherwise stays
+ * upright.
  */
 static scored_pose follow_past_limits(refinement *r, const scored_pose *limited)
 {
@@ -105,8 +107,8 @@ static void snap_to_grid(refinement *r, scored_pose *found)
 }
 
 /*
- * Along stripes or an arc, alignment has little to go by, and uneven light misleads it. A line
- * search on the score itself then finds where the part ends. It ignores what noise could gain.
+ * Along stripes or an arc, alignment is ill-conditioned and uneven light biases it. A line search
+ * on the score itself then finds the part's ends. It ignores gains that noise could explain.
  */
 static void search_weak_direction(refinement *r, scored_pose *found)
 {
@@ -124,7 +126,7 @@ static void search_weak_direction(refinement *r, scored_pose *found)
         if (dissimilarity(r, next.score) < (1 - MIN_GAIN_SHARE) * remaining - MIN_GAIN) {
             *found = next;
             moves++;
-            misses = 1; /* The way back is known to be worse. */
+            misses = 1; /* The step back is known to be worse. */
         } else {
             sign = -sign;
             i += ++misses / 2;
@@ -133,7 +135,7 @@ static void search_weak_direction(refinement *r, scored_pose *found)
     }
 }
 
-/* Gives the pose that is reported, with the merit of the whole template on unclamped pixels. */
+/* Returns the pose to report, with the score of the whole template on unclamped pixels. */
 static scored_pose finish(refinement *r, scored_pose found)
 {
     static const double CLEARANCE = 0.1; /* Pixels. */
@@ -157,8 +159,8 @@ static scored_pose finish(refinement *r, scored_pose found)
 }
 
 /*
- * With a lax threshold, most poses pass without resembling the template, and overlap each other.
- * Refining one takes some fifty scores, and gains little once a coarser level has done so.
+ * With a low threshold, most poses pass without resembling the template, and overlap each other.
+ * Refining one takes some fifty scores, and gains little once a coarser level has refined it.
  */
 static bool is_weak_match(refinement *r, double min_score, scored_pose *found)
 {
@@ -169,7 +171,10 @@ static bool is_weak_match(refinement *r, double min_score, scored_pose *found)
     return found->score >= min_score;
 }
 
-/* Of a range that is wider than a circle, the part nearest to upright. */
+/*
+ * Wraps an angle into a full-circle range; if that is wider than 360, into the part nearest
+ * upright.
+ */
 static double wrapped(const conv_matcher_options *options, double angle)
 {
     const double first = fmax(options->angle_from, fmin(-180, options->angle_to - 360));
@@ -180,7 +185,7 @@ static double wrapped(const conv_matcher_options *options, double angle)
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
                             float *samples)
 {
-    /* Pixels. Each step of the alignment is a small part of the one before it. */
+    /* In pixels. Each step of the alignment is a small fraction of the one before it. */
     static const double COARSE_TOLERANCE = 0.15, FINE_TOLERANCE = 0.02;
     /* Half a pixel of a coarser level, and what half a step of the angle changes the limits by. */
     static const double MAX_EXCESS = 2;

@@ -1,6 +1,7 @@
 /*
  * Refines a pose by SSD, NCC or CCORR. Where the window resembles the template, alignment finds the
- * place. A compass search, which tries a step either way along each axis, serves everywhere else.
+ * pose. Elsewhere a derivative-free compass search does: it tries a step either way along each
+ * axis, and halves the step when none improves the score.
  */
 #include "match/refine/pose.h"
 
@@ -12,11 +13,11 @@ typedef struct compass_search {
     const convi_limits *limits;
     convi_pose pose;
     double score;
-    int direction; /* Of the last step that paid. */
-    double losses; /* What the steps that did not pay lost, summed. */
+    int direction; /* Of the last step that improved the score. */
+    double losses; /* The summed losses of the steps that did not. */
 } compass_search;
 
-/* Takes the first step that improves the merit. */
+/* Takes the first step that improves the score. */
 static bool try_steps(compass_search *c, double pixels)
 {
     c->losses = 0;
@@ -41,7 +42,9 @@ static bool try_steps(compass_search *c, double pixels)
     return false;
 }
 
-/* The ZNCC that a merit needs, since no gain or offset leaves less than deviation * (1 - ZNCC^2).
+/*
+ * The ZNCC that a score implies. No gain or offset leaves an SSD below centred_energy * (1 -
+ * ZNCC^2).
  */
 static double implied_zncc(conv_method method, const convi_packed_template *templ, double score)
 {
@@ -51,8 +54,7 @@ static double implied_zncc(conv_method method, const convi_packed_template *temp
     return sqrt(fmax(1 - residual / templ->centred_energy, 0));
 }
 
-/* Takes the aligned pose, unless it is worse by more than the lean towards whole pixels explains.
- */
+/* Takes the aligned pose, unless it scores worse than pixel locking explains. */
 static bool take_aligned(compass_search *c, const convi_pose *aligned)
 {
     const double score = convi_score_pose(c->sampler, c->method, aligned).score;
@@ -69,9 +71,9 @@ double convi_refine_by_direct_search(convi_sampler *sampler, convi_sampler *full
                                      conv_method method, const convi_limits *limits,
                                      convi_pose *pose)
 {
-    /* The least ZNCC at which alignment finds the best ZNCC. */
+    /* Above this ZNCC, alignment finds the best ZNCC. */
     static const double TRUSTED_SCORE = 0.5;
-    /* On a parabola, shorter steps gain at most an eighth of the drops. */
+    /* On a parabola, shorter steps gain at most an eighth of the losses. */
     static const double GAIN_PER_LOSS = 0.25;
 
     const double needed = implied_zncc(method, &sampler->model->sparse->dense, limits->min_score);
@@ -92,7 +94,7 @@ double convi_refine_by_direct_search(convi_sampler *sampler, convi_sampler *full
             moves++;
         else if ((is_aligned && moves == 0) ||
                  c.score + GAIN_PER_LOSS * c.losses < limits->min_score)
-            break; /* From an aligned pose, shorter steps would only follow the lean. */
+            break; /* From an aligned pose, shorter steps would only add pixel locking. */
         else
             pixels /= 2;
     }

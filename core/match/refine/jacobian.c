@@ -1,9 +1,12 @@
-/* Prepares a template for alignment: how its samples change with its pose, but not with light. */
+/*
+ * Makes a template's alignment model: its Jacobian with illumination projected out, and the
+ * Hessian.
+ */
 #include "match/refine/pose.h"
 
 enum { AXES = CONVI_POSE_AXES, BASIS_VECTORS = 3 };
 
-/* 0 at the rim of the mask, where the frame's background would mislead. */
+/* It is 0 at the rim of the mask, where the frame's background would bias the alignment. */
 static float central_difference(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y,
                                 ptrdiff_t x, ptrdiff_t dy, ptrdiff_t dx)
 {
@@ -40,8 +43,8 @@ static void fill_jacobian(convi_alignment_model *model)
 }
 
 /*
- * What light adds to a window: more of the template, and a ramp along each axis. To ignore ramps
- * of contrast as well would leave too little to tell where along its stripes a part lies.
+ * The basis of illumination changes: a gain, and a ramp along each axis. Adding ramps of the gain
+ * would leave too little to locate a striped part along its stripes.
  */
 static void fill_illumination_basis(const convi_alignment_model *model, float *basis)
 {
@@ -83,7 +86,9 @@ static void project_out(const conv_context *ctx, const float *part, double squar
     }
 }
 
-/* Makes the slopes orthogonal to the lighting, so that light is not taken for a move. */
+/*
+ * Gram-Schmidt: makes the Jacobian orthogonal to that basis, so that light is not taken for motion.
+ */
 static void remove_illumination(const conv_context *ctx, const convi_alignment_model *model,
                                 float *basis)
 {

@@ -28,8 +28,8 @@ static double edge_energy(const convi_sparse_template *sparse, ptrdiff_t y, ptrd
 }
 
 /*
- * Sums the edge energy above `noise`. Lists a point, from the template's centre, at the middle of
- * each `spacing` of that sum (systematic sampling), and counts them.
+ * Returns the sum of the edge energy above `noise`. Also lists one point, relative to the
+ * template's centre, for each `spacing` of that sum (systematic sampling).
  */
 static double sample_edges(const convi_sparse_template *sparse, double noise, double spacing,
                            point *points, int *count)
@@ -71,7 +71,9 @@ void convi_measure_support(const convi_sparse_template *sparse, float support[CO
     }
 }
 
-/* Towards the frame's right for a direction of `angle`, its bottom for 90 more, and so on. */
+/*
+ * The support function in a direction: the pose's angle is the frame's right, 90 more its bottom.
+ */
 static double support_at(const convi_template_pyramid *pyramid, double direction)
 {
     const int below = (int)floor(direction * CONVI_DIRECTIONS / 360);

@@ -1,4 +1,4 @@
-/* Scores and refines poses between whole pixels. */
+/* Poses, and how they are scored and refined to a fraction of a pixel. */
 #ifndef CONVI_MATCH_REFINE_POSE_H
 #define CONVI_MATCH_REFINE_POSE_H
 
@@ -6,15 +6,15 @@
 
 #define CONVI_DEGREE (3.14159265358979323846 / 180)
 #define CONVI_POSE_TOLERANCE 0.01 /* Pixels, for a pose that is reported. */
-#define CONVI_ALIGN_SECONDS 5e-9  /* For each sample, on Zen 3. */
+#define CONVI_ALIGN_SECONDS 5e-9  /* Per sample of a whole alignment, on Zen 3. */
 
 /*
- * Sampling blurs least at whole pixels, so the score's peak leans towards them from the true pose,
- * by at most this many pixels: half a pixel along both axes.
+ * Pixel locking: bilinear sampling blurs least at whole pixels, so the score's peak is biased
+ * towards them, by at most this many pixels. That is half a pixel along both axes.
  */
 #define CONVI_MAX_PIXEL_LOCKING 0.75
 
-#define CONVI_TRUSTED_ZNCC 0.7 /* The least at which alignment finds a part's place. */
+#define CONVI_TRUSTED_ZNCC 0.7 /* Above this ZNCC, alignment converges on the part. */
 
 /* A pose is where a template's centre lands, and its angle in degrees. */
 enum { CONVI_Y, CONVI_X, CONVI_ANGLE, CONVI_POSE_AXES };
@@ -23,16 +23,17 @@ typedef struct convi_pose {
     double at[CONVI_POSE_AXES];
 } convi_pose;
 
-/* How a stencil's samples change along each axis of a pose. */
+/* A template linearised in its pose, for inverse compositional alignment (Baker and Matthews). */
 typedef struct convi_alignment_model {
     const convi_sparse_template *sparse;
-    double cy, cx;   /* The template's centre, among the stencil's pixels. */
-    double radius;   /* Root mean square. Turns are measured in pixels at this distance. */
-    float *jacobian; /* [axis][samples], less what a change of light explains. */
+    double cy, cx; /* The template's centre, in the pixels of `sparse`. */
+    /* The RMS distance from the centre. Angles are measured as arcs at this radius. */
+    double radius;
+    float *jacobian; /* [axis][samples], made orthogonal to changes of illumination. */
     double hessian[CONVI_POSE_AXES][CONVI_POSE_AXES];
 } convi_alignment_model;
 
-/* The stencil is not flat, and outlives the guide. convi_free() takes `slopes`. */
+/* `sparse` is not flat, and outlives the model. The caller frees `jacobian`. */
 conv_status convi_alignment_model_create(const conv_context *ctx,
                                          const convi_sparse_template *sparse, double cy, double cx,
                                          convi_alignment_model *model);
@@ -43,8 +44,8 @@ static inline double convi_pixels_per_unit(const convi_alignment_model *model, i
 }
 
 /*
- * Finds the move that changes the template least, as along stripes or an arc: a unit vector along
- * its own axes, in pixels. False if that still changes it enough to fix a pose.
+ * Finds the motion that changes the template least (the aperture problem), as along stripes or an
+ * arc. It is a unit vector in the template's axes. Returns false if even that one fixes the pose.
  */
 bool convi_weak_direction(const convi_alignment_model *model, double direction[CONVI_POSE_AXES]);
 
@@ -56,7 +57,9 @@ convi_pose convi_pose_moved(const convi_alignment_model *model, const convi_pose
 double convi_pose_distance(const convi_alignment_model *model, const convi_pose *a,
                            const convi_pose *b);
 
-/* Whether two poses, whose pixels are `pixel` long, are too near to be two local bests. */
+/*
+ * Whether two poses are too close to be separate optima, at a level whose pixels are `pixel` long.
+ */
 static inline bool convi_is_same_pose(const convi_alignment_model *model, const convi_pose *a,
                                       const convi_pose *b, double pixel)
 {
@@ -68,27 +71,27 @@ static inline bool convi_is_same_pose(const convi_alignment_model *model, const 
 }
 
 /*
- * The values that one part can have in the frame. While a pose moves, pixels are clamped to them
- * (winsorised), so that glare or NaN beside the part weighs no more than an ordinary background.
+ * The range of values that one part can have in the frame. During alignment, pixels are clamped to
+ * it (winsorised), so that glare or NaN beside the part weighs no more than ordinary background.
  */
 typedef struct convi_value_range {
     float centre[CONVI_MAX_TEMPLATE_CHANNELS], radius; /* A radius of 0 clamps nothing. */
 } convi_value_range;
 
 /*
- * Estimates it from `window`, the frame's packed samples under `seen`. That is `whole`, or a
- * reduced or rotated part of it. The part has at least `min_gain` times the template's contrast.
+ * Estimates the range from `window`, the frame's gathered samples under `seen`, which is `whole` or
+ * a halved or rotated copy of it. The part has at least `min_gain` times the template's contrast.
  */
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sparse_template *whole,
                                        const convi_packed_template *seen, const float *window,
                                        double min_gain);
 
-/* Compares one template with a host picture, which it samples bilinearly with repeated edges. */
+/* Samples a host image under a template at any pose, bilinearly and with repeated edges. */
 typedef struct convi_sampler {
     const conv_context *ctx;
     const convi_alignment_model *model;
     const convi_image *image;
-    float *samples; /* Scratch, of the stencil's size. */
+    float *samples; /* Scratch, for convi_sparse_samples() floats. */
     convi_value_range range;
 } convi_sampler;
 
@@ -99,16 +102,16 @@ typedef struct convi_limits {
     convi_pose low, high;
     double tolerance; /* A step of fewer pixels is not taken. */
     double min_score; /* A pose that cannot reach this is given up. */
-    /* The last step is taken without a look at where it ends. The score is from before it. */
+    /* Whether to take the last step without scoring it. The score is then from before that step. */
     bool extrapolates;
 } convi_limits;
 
-/* Moves a pose until the picture is in register with the stencil, and gives the ZNCC there. */
+/* Moves a pose until the image is aligned with the template, and returns the ZNCC there. */
 double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pose *pose);
 
 /*
- * compass.c: moves a pose to a local best of any method, and gives its merit. `sampler` aligns it.
- * For the methods other than ZNCC, `judge` scores it; the two may be the same.
+ * Moves a pose to a local optimum of `method`, and returns its signed score. Alignment uses
+ * `sampler`, and direct search scores with `full_sampler`. The two may be the same.
  */
 typedef double convi_refiner(convi_sampler *sampler, convi_sampler *full_sampler,
                              conv_method method, const convi_limits *limits, convi_pose *pose);

@@ -1,4 +1,6 @@
-/* Moves upright hits by less than a pixel. They keep their scores, and so their order. */
+/*
+ * Aligns upright candidates to a fraction of a pixel. They keep their scores, and so their order.
+ */
 #include "match/matcher.h"
 
 static ptrdiff_t first_pixel(const convi_candidate *c, int axis, ptrdiff_t size)

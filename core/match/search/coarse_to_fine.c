@@ -1,12 +1,13 @@
 /*
- * The search over a range of angles. The device scores each template's rotated templates at its top
- * level. From there down, every pose is refined, and goes on only if it can still become a hit.
- * The hits of the upright search join them at the end, so that a range never finds less.
+ * The driver of a search. The device scores each template's posed copies at its top pyramid level.
+ * From there down, every candidate is refined, and goes on only if it can still become a hit. The
+ * upright search's candidates join them at the end, so that a range of angles never finds less.
+ * Without such a range, the upright search is all there is.
  */
 #include "base/sort.h"
 #include "match/search/pose_search.h"
 
-/* Work on the candidates from `first` on, in the picture of a level. */
+/* A parallel pass over the candidates from `first` on, in the image of one level. */
 typedef struct stage {
     int level;
     const convi_image *image;
@@ -23,7 +24,7 @@ conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list
     return status;
 }
 
-/* The pictures are on the host, so this only tells how much work a candidate is. */
+/* The image is on the host, so this window only sizes the work of a candidate. */
 static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
     const stage *at = argument;
@@ -54,7 +55,7 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
     convi_refine_candidate(matcher, at->level, &at->first[index], samples);
 }
 
-/* Sets a new candidate's value range, from the pixels on which it was scored. */
+/* Sets a new candidate's value range from the pixels on which it was scored. */
 static void set_value_range(const conv_matcher *matcher, void *argument, ptrdiff_t index,
                             const convi_image *window, float *samples)
 {
@@ -65,7 +66,7 @@ static void set_value_range(const conv_matcher *matcher, void *argument, ptrdiff
     const convi_sparse_template *whole = &matcher->prepared[c->index].sparse;
     const convi_posed_template *posed = matcher->pose_search->levels[at->level].posed.items;
     const convi_pose pose = convi_pose_at_level(&c->pose, at->level);
-    /* CCORR seeks the extreme values, and a weak match is not aligned. */
+    /* CCORR looks for extreme values, and a weak match is not aligned, so neither is clamped. */
     c->range.radius = 0;
     if (method == CONV_CCORR || c->state == CONVI_DEFERRED_WEAK)
         return;
@@ -113,7 +114,7 @@ static bool is_better(const void *first, const void *second)
                                                         : convi_candidate_precedes(a, b);
 }
 
-/* Poses that started apart often end together. Of those within a pixel, the best stays. */
+/* Candidates that started apart often converge. Of those within a pixel, the best stays. */
 static void merge_duplicates(convi_pose_search *pose_search, int level)
 {
     drop_rejected(pose_search);
@@ -135,9 +136,9 @@ static void merge_duplicates(convi_pose_search *pose_search, int level)
 }
 
 /*
- * How many poses of a template are refined at a level, where only its best hits are wanted (a beam
- * search). Coarse poses are cheap and their scores say less, so each level up takes four times as
- * many, as does the template's top level, whose scores are from before any refinement.
+ * The beam width: how many candidates of a template are refined at a level, if only the best hits
+ * are wanted. Coarse candidates are cheap and their scores less reliable, so each level up takes
+ * four times as many. So does the top level, whose scores are from before any refinement.
  */
 static double beam_width(const conv_matcher *matcher, ptrdiff_t index, int level)
 {
@@ -147,7 +148,7 @@ static double beam_width(const conv_matcher *matcher, ptrdiff_t index, int level
     const double windows =
         (double)convi_element_count(&matcher->pose_search->levels[0].frame.layout) /
         (double)convi_sparse_samples(&matcher->prepared[index].sparse);
-    /* A round part has a pose for each angle. */
+    /* A round part has a candidate for each angle. */
     const double for_hits = hits * fmax(MIN_POSES, (double)pyramid->angle_count);
     const double poses = isnan(matcher->prepared[index].min_score) ? MIN_POSES
                          : hits > 0 ? fmax(for_hits, fmin(POSES_PER_WINDOW * windows, 1024))
@@ -173,7 +174,7 @@ static void narrow_beams(conv_matcher *matcher, int level)
     drop_rejected(pose_search);
 }
 
-/* Copies as much of a level as the templates cover, wherever their centres may lie. */
+/* Copies a level's frame, padded so that it covers each template wherever its centre may lie. */
 static conv_status pad_level(conv_matcher *matcher, int number, convi_image *padded)
 {
     const convi_search_level *level = &matcher->pose_search->levels[number];
@@ -194,7 +195,7 @@ static conv_status pad_level(conv_matcher *matcher, int number, convi_image *pad
     return convi_image_pad(matcher->ctx, &level->frame, &matcher->pose_search->padded, padded);
 }
 
-/* The most candidates of one rotated template that are of use; 0 for all. */
+/* How many peaks of one posed template can enter a beam; 0 for all. */
 static ptrdiff_t max_peaks_for(const conv_matcher *matcher, int number)
 {
     double widest = 0, narrowest = INFINITY;
@@ -243,7 +244,7 @@ static conv_status start_level(convi_search *search, int number)
     return status == CONV_OK ? set_value_ranges(search, number, &request.image, first) : status;
 }
 
-/* The range's name for upright, or NAN if the upright search does not apply. */
+/* The angle within the range that means upright, or NAN if the upright search does not apply. */
 static double upright_angle(const convi_search *search)
 {
     const conv_matcher *matcher = search->matcher;

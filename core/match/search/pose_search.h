@@ -1,4 +1,4 @@
-/* What a matcher prepares for searching a range of angles, coarse to fine. */
+/* The state of a coarse-to-fine search over position and angle. */
 #ifndef CONVI_MATCH_SEARCH_POSE_SEARCH_H
 #define CONVI_MATCH_SEARCH_POSE_SEARCH_H
 
@@ -10,8 +10,9 @@ enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 /* A template at one level of the pyramid. */
 typedef struct convi_template_level {
     /*
-     * At level 0, the template without its rim, so that what lies around the part cannot lead a
-     * pose astray. Where that would leave too little, it is empty and the guide is the target's.
+     * At level 0, the template without its rim, so that the background cannot bias the alignment.
+     * If that would leave too little, this is empty, and `model` is a copy of the prepared
+     * template's.
      */
     convi_sparse_template sparse;
     convi_alignment_model model;
@@ -20,9 +21,9 @@ typedef struct convi_template_level {
 
 typedef struct convi_template_pyramid {
     int top;               /* The level at which the search for the template starts. */
-    double overhang;       /* There; see convi_guard. */
-    double threshold;      /* For the scorer there. */
-    ptrdiff_t angle_count; /* Of its rotated templates. */
+    double overhang;       /* At the top level; see convi_guard. */
+    double threshold;      /* For the scorer at the top level. */
+    ptrdiff_t angle_count; /* The number of its rotated copies. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
     float support[CONVI_DIRECTIONS];
     bool has_weak_direction; /* At level 0; see convi_weak_direction(). */
@@ -30,15 +31,20 @@ typedef struct convi_template_pyramid {
     convi_template_level levels[CONVI_MAX_LEVELS];
 } convi_template_pyramid;
 
-/* What a rotated template shows. Its middle pixel is the template's centre. */
+/*
+ * A template resampled at one pose of the search grid. Its middle pixel is the template's centre.
+ */
 typedef struct convi_posed_template {
     ptrdiff_t index;              /* Of the template. */
     convi_pose pose;              /* At position 0, 0. */
-    convi_sparse_template sparse; /* Owns the template's memory. */
+    convi_sparse_template sparse; /* Only the spans. It owns the template's memory. */
 } convi_posed_template;
 
 typedef struct convi_search_level {
-    /* Of the templates that start here, at all their angles. */
+    /*
+     * The templates whose top level this is, at all their poses: packed, and as
+     * convi_posed_template.
+     */
     convi_array templates, posed;
     ptrdiff_t count;
     convi_scoring scoring, strip_scoring;
@@ -72,8 +78,8 @@ static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
 /* templates/rotate.c */
 
 /*
- * A rotated template stands for all poses within half a pixel of its level, and half a step of the
- * angle. A guard band drops the pixels that any of those poses would take from outside the mask.
+ * A rotated copy stands for all poses within half a pixel of its level and half an angle step. Its
+ * guard band drops the pixels that any of those poses would sample from outside the mask.
  */
 typedef struct convi_guard {
     const convi_packed_template *whole; /* At level 0. */
@@ -81,11 +87,11 @@ typedef struct convi_guard {
     const convi_alignment_model *model; /* At `level`. */
     int level;
     double half_step; /* In radians. */
-    double overhang;  /* How far outside the mask a pixel may look, in pixels of level 0. */
+    double overhang;  /* How far outside the mask a pixel may sample, in pixels of level 0. */
     bool is_filter;   /* For CCORR, where zeros lie around the template and nothing is dropped. */
 } convi_guard;
 
-/* Sets `whole`, `sums` and `is_filter`. convi_free() takes `sums`. */
+/* Sets `whole`, `sums` and `is_filter`. The caller frees `sums`. */
 conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard);
 
 /* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */
@@ -99,15 +105,15 @@ conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *gu
 
 void convi_measure_support(const convi_sparse_template *sparse, float support[CONVI_DIRECTIONS]);
 
-/* Where the centre of a template at this angle may lie in the frame, in pixels of a level. */
+/* The range of poses near `pose` that keep the template in the frame, in pixels of a level. */
 convi_limits convi_pose_limits(const conv_matcher *matcher, ptrdiff_t index, const convi_pose *pose,
                                int level);
 
 /* refine/candidate.c */
 
 /*
- * Moves a candidate to its best pose at a level, or defers that, but only once. `samples` has room
- * for any stencil's.
+ * Moves a candidate to its best pose at a level, or rejects it, or defers it if it was not deferred
+ * before. `samples` has room for the matcher's `max_samples`.
  */
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
                             float *samples);

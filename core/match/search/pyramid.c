@@ -1,3 +1,4 @@
+/* Halves and pads images in bands of rows, and halves templates with their masks. */
 #include "match/search/pyramid.h"
 
 #include "kernels/kernels.h"
@@ -5,14 +6,14 @@
 enum { TAPS = 4, BLOCK = CONVI_HALVE_BLOCK, BAND = 16, BORDER = CONVI_PYRAMID_BORDER };
 enum { ROW_FLOATS = 2 * BLOCK + CONVI_HALVE_SLACK };
 
-static const double SECONDS_PER_SAMPLE = 0.3e-9; /* That is read, on Zen 3. */
+static const double SECONDS_PER_SAMPLE = 0.3e-9; /* Per input sample, on Zen 3. */
 
 typedef struct job {
     const conv_context *ctx;
     const convi_image *from, *to;
 } job;
 
-/* Columns `first` on of a row, any of which may lie outside the picture. */
+/* Loads `count` samples of a row from column `first`, with the image's edges repeated. */
 static void load_row(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first, ptrdiff_t count,
                      float *to)
 {
@@ -36,8 +37,7 @@ static void halve_band(const void *argument, ptrdiff_t band, int worker)
     const convi_image *to = work->to;
     const ptrdiff_t top = to->top + band * BAND, right = to->left + to->layout.w;
     const ptrdiff_t bottom = convi_min(top + BAND, to->top + to->layout.h);
-    float line_buffer[TAPS][ROW_FLOATS] = {
-        {0}}; /* Each row of the result brings in two new ones. */
+    float line_buffer[TAPS][ROW_FLOATS] = {{0}}; /* Circular; each output row loads two rows. */
     for (ptrdiff_t c = 0; c < to->layout.c; c++) {
         for (ptrdiff_t x = to->left; x < right; x += BLOCK) {
             const ptrdiff_t count = convi_min(BLOCK, right - x);
@@ -74,7 +74,7 @@ static void fill_bands(const conv_context *ctx, const convi_image *from, convi_t
                        fill, &(job){ctx, from, to});
 }
 
-/* `to` comes with its height, width and origin. */
+/* The caller sets the height, width and origin of `to`. */
 static conv_status make_image(const conv_context *ctx, const convi_image *from, convi_task *fill,
                               convi_array *memory, convi_image *to)
 {
@@ -112,7 +112,7 @@ static convi_image image_of(const convi_template_builder *builder, ptrdiff_t bor
         -border};
 }
 
-/* Whether the mask has the square of `side` taps in the middle of a halved pixel. */
+/* Whether the mask holds the middle `side` x `side` taps of the halved pixel y, x. */
 static bool has_taps(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t x, int side)
 {
     const ptrdiff_t top = 2 * y + 1 - side / 2, left = 2 * x + 1 - side / 2;
@@ -122,7 +122,9 @@ static bool has_taps(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t 
     return true;
 }
 
-/* A pixel outside the mask, as the mean of its neighbours within it; 0 if it has none. */
+/*
+ * Extrapolates a pixel outside the mask as the mean of its neighbours inside; 0 if there are none.
+ */
 static float extrapolate(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
 {
     double sum = 0, count = 0;
@@ -135,7 +137,7 @@ static float extrapolate(const convi_packed_template *templ, ptrdiff_t c, ptrdif
     return count > 0 ? (float)(sum / count) : 0;
 }
 
-/* Copies a template into a draft that is a pixel larger on each side. */
+/* Copies a template into a builder that is a pixel larger on each side. */
 static void pad_template(const convi_packed_template *from, convi_rim rim,
                          const convi_template_builder *to)
 {

@@ -1,11 +1,11 @@
 /*
- * Keeps the best candidates of each template, for a search that wants only its best hits. A ramp or
- * a plateau can have more candidates than a scorer holds. The frame is then scored strip by strip.
+ * Top-k selection of each template's peaks, for a search that wants only its best hits. A ramp or a
+ * plateau can have more peaks than a scorer holds. The frame is then scored strip by strip.
  */
 #include "base/sort.h"
 #include "match/matcher.h"
 
-/* A heap of `quota` candidates for each template, with the worst on top. Scores are merits. */
+/* A heap of `max_peaks` peaks for each template, with the worst on top. Their scores are signed. */
 typedef struct selection {
     conv_method method;
     ptrdiff_t max_peaks;
@@ -77,8 +77,10 @@ static conv_status push_strips(const convi_search *search, const convi_peak_requ
     const ptrdiff_t positions = whole->layout.h - tallest + 1;
     ptrdiff_t rows = convi_min(first_strip_rows(search->matcher, request, tallest), positions);
     for (ptrdiff_t done = 0; done < positions;) {
-        /* The last strip moves up, so that all have one layout. It also has the shorter templates'
-         * rows. */
+        /*
+         * The last strip moves up, so that all strips have one layout. It also has the extra rows
+         * of positions of the shorter templates.
+         */
         const ptrdiff_t top = convi_min(done, positions - rows);
         const ptrdiff_t end = top + rows == positions ? whole->layout.h : top + rows;
         const convi_image strip =

@@ -1,11 +1,10 @@
 /*
- * The upright search. From each of the scorer's candidates a climber steps to the best of its 3x3
- * positions, by exact scores, until it stands on that. One that reaches another's track gives up,
- * so a long plateau is walked once. Every place on a track is as good as a candidate, so the tracks
- * count against `max_candidates` too.
+ * The upright search. From each of the scorer's peaks, a cursor hill-climbs on exact scores until
+ * it is the best of its 3x3 neighbourhood. A cursor that reaches a visited position stops, so a
+ * long plateau is walked once. Visited positions count against `max_candidates` too.
  *
- * On a ramp, millions of places tie within the error of a map. A search for only the best hits
- * therefore has a budget of exact scores, after which it takes the scorer's order as it is.
+ * On a ramp, millions of positions tie within the error of a map. A search for only the best hits
+ * therefore has a budget of exact scores, after which it trusts the scorer's order.
  */
 #include "base/hash.h"
 #include "base/sort.h"
@@ -31,12 +30,12 @@ typedef struct cutoff {
 typedef struct peak_search {
     convi_search *search;
     cursor *cursors;
-    int margin; /* 1 to look at the neighbours, 0 only to take the score. */
+    int margin; /* 1 to score the neighbours too, 0 to score only the cursor's position. */
     ptrdiff_t visited,
-        visited_slots;   /* Of the hash table of places; a free slot has a template of -1. */
+        visited_slots;   /* Of the hash set of visited positions. A free slot has an index of -1. */
     double budget;       /* In samples that may still be scored. */
-    ptrdiff_t kept;      /* The hits that suppression has left so far. */
-    bool has_overflowed; /* The frame has more candidates than `max_candidates`. */
+    ptrdiff_t kept;      /* The number of candidates that have survived NMS so far. */
+    bool has_overflowed; /* The frame has more peaks than `max_candidates`. */
 } peak_search;
 
 static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
@@ -86,7 +85,7 @@ static conv_status step_all(peak_search *job, cursor *cursors, ptrdiff_t count, 
     return convi_visit_windows(job->search, &visit);
 }
 
-/* Whether the place was new. The table has room. */
+/* Returns whether the position was new. The table has room. */
 static bool insert(position *table, ptrdiff_t slots, position added)
 {
     ptrdiff_t slot = convi_hash(added.index, added.y, added.x, slots);
@@ -97,7 +96,7 @@ static bool insert(position *table, ptrdiff_t slots, position added)
     return true;
 }
 
-/* The old table waits behind the new one while its places move. */
+/* To rehash, the old table is first copied behind the new one. */
 static conv_status grow_table(peak_search *job, ptrdiff_t more)
 {
     conv_matcher *matcher = job->search->matcher;
@@ -118,14 +117,14 @@ static conv_status grow_table(peak_search *job, ptrdiff_t more)
     return CONV_OK;
 }
 
-/* Each candidate may take a step, and one may cross the frame. */
+/* The limit lets each cursor take one step, and one cursor cross the frame. */
 static bool has_visited_too_many(const peak_search *job)
 {
     const convi_layout *frame = &job->search->frame.layout;
     return job->visited > 2 * job->search->matcher->options.max_candidates + frame->h + frame->w;
 }
 
-/* Keeps the climbers that stand where none has stood. Without a threshold, each climbs alone. */
+/* Keeps the cursors at new positions. Those of a template without a threshold always stay. */
 static conv_status keep_unvisited(peak_search *job, cursor *cursors, ptrdiff_t *count)
 {
     const conv_matcher *matcher = job->search->matcher;
@@ -158,8 +157,8 @@ static conv_status accept_peak(conv_matcher *matcher, const cursor *at)
 }
 
 /*
- * Crosses a plateau in halving jumps, upwards and then to the left. A jump may reach another
- * plateau that is as good, so this is for a template of which one hit is wanted.
+ * Crosses a plateau in halving jumps, upwards and then to the left. A jump may land on another
+ * plateau that is as good, so this serves only where one hit of the template is wanted.
  */
 static conv_status cross_plateau(peak_search *job, cursor *at)
 {
@@ -224,11 +223,11 @@ static bool is_better_by_template(const void *first, const void *second)
     return a->index != b->index ? a->index < b->index : is_better(a, b);
 }
 
-/* Of the candidates of a template without a threshold, only the best needs to climb. */
+/* Of the peaks of a template without a threshold, keeps only the one with the best exact score. */
 static conv_status keep_best(peak_search *job, cursor *cursors, ptrdiff_t *count)
 {
     const convi_prepared_template *prepared = job->search->matcher->prepared;
-    ptrdiff_t first = *count; /* They go to the end. */
+    ptrdiff_t first = *count; /* Those peaks are moved to the end. */
     for (ptrdiff_t i = *count; i-- > 0;) {
         const cursor moved = cursors[i];
         if (isnan(prepared[moved.index].min_score)) {
@@ -246,8 +245,7 @@ static conv_status keep_best(peak_search *job, cursor *cursors, ptrdiff_t *count
     return status;
 }
 
-/* Sets the merit that a template's next hit would have to beat, or -INFINITY while there is room.
- */
+/* Sets the score that each template's next hit must beat, or -INFINITY while there is room. */
 static conv_status update_cutoffs(const peak_search *job)
 {
     conv_matcher *matcher = job->search->matcher;
@@ -267,7 +265,7 @@ static conv_status update_cutoffs(const peak_search *job)
     return CONV_OK;
 }
 
-/* Whether a candidate could still change the list. Only normalised scores have a known error. */
+/* Whether a peak could still change the hits. Only normalised scores have a known error bound. */
 static bool is_needed(const peak_search *job, ptrdiff_t index, double score)
 {
     const conv_matcher *matcher = job->search->matcher;
@@ -279,7 +277,7 @@ static bool is_needed(const peak_search *job, ptrdiff_t index, double score)
     return score + (job->budget > 0 ? CONVI_SCORE_MARGIN : -CONVI_SCORE_MARGIN) >= to_beat;
 }
 
-/* With a limit on the hits, the best candidates go first, in batches that double. */
+/* With `max_hits`, the best peaks go first, in batches that double. */
 static conv_status ascend_best_first(peak_search *job, cursor *cursors, ptrdiff_t count)
 {
     conv_matcher *matcher = job->search->matcher;
@@ -327,7 +325,7 @@ static conv_status search_from_peaks(peak_search *job, const convi_peak_request 
     return status == CONV_OK ? ascend_best_first(job, cursors, count) : status;
 }
 
-/* Whether a candidate that the shortlist dropped could change the hits. */
+/* Whether a peak that convi_top_peaks() dropped could change the hits. */
 static bool needs_more(const peak_search *job, const convi_peak_list *list)
 {
     const conv_matcher *matcher = job->search->matcher;
@@ -340,7 +338,7 @@ static bool needs_more(const peak_search *job, const convi_peak_list *list)
 
 conv_status convi_search_upright(convi_search *search)
 {
-    /* A part takes 9 scores, so this examines identical parts that cover a third of the frame. */
+    /* A hit takes 9 exact scores, so this suffices for identical parts on a third of the frame. */
     static const double BUDGET_PER_SAMPLE = 3, MIN_BUDGET = 16e6;
     static const double MIN_PEAKS = 4096, PEAKS_PER_HIT = 64;
     conv_matcher *matcher = search->matcher;
@@ -366,7 +364,10 @@ conv_status convi_search_upright(convi_search *search)
     convi_peak_list list;
     conv_status status = search_from_peaks(&job, &request, &list);
     if (status == CONV_OK && needs_more(&job, &list)) {
-        /* What was dropped is no better by the map, so a full list can do without it. */
+        /*
+         * The dropped peaks are no better by the scorer, so a full list of hits can do without
+         * them.
+         */
         job.budget = list.has_overflowed ? 0 : job.budget;
         request.max_peaks = (ptrdiff_t)options->max_candidates;
         if (needs_more(&job, &list))

@@ -1,4 +1,7 @@
-/* Brings parts of the frame to the host's threads, wherever the frame lies. */
+/*
+ * Runs work on windows of the frame on the host's threads, and first downloads them if it is on a
+ * GPU.
+ */
 #include "match/matcher.h"
 
 enum {

@@ -1,3 +1,6 @@
+/*
+ * Checks a caller's template and mask, converts them to f32 planes, and computes their statistics.
+ */
 #include "match/templates/builder.h"
 
 #include "base/caps.h"

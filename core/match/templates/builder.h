@@ -1,26 +1,26 @@
-/* Making templates, from the caller's templates or from other templates. */
+/* Builds packed templates, from a conv_template or from other packed templates. */
 #ifndef CONVI_MATCH_TEMPLATES_BUILDER_H
 #define CONVI_MATCH_TEMPLATES_BUILDER_H
 
 #include "backend/context.h"
 
-/* A template while it is being filled in. */
+/* The writable planes and mask of a packed template under construction. */
 typedef struct convi_template_builder {
     ptrdiff_t channels, h, w;
     float *values;
     uint8_t *mask;
 } convi_template_builder;
 
-/* All zero. One block holds both arrays; convi_free() takes its `values`. */
+/* Both arrays start as zero. They share one allocation, which is freed through `values`. */
 conv_status convi_builder_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
                                  ptrdiff_t w, convi_template_builder *builder);
 
-/* Clears what lies outside the mask, and takes the statistics. The template has the same memory. */
+/* Zeroes the values outside the mask, and computes the statistics. The memory stays the same. */
 convi_packed_template convi_builder_finish(const convi_template_builder *builder);
 
 /*
- * Checks and copies template `index`, all but its threshold. `*channels` is 0 for the first, and
- * binds the rest. The template's values must be freed after a failure too.
+ * Checks and packs template `index`, except for its threshold. `*channels` is 0 for the first
+ * template, and then what the others must have. Free the values after a failure too.
  */
 conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
                                 ptrdiff_t index, ptrdiff_t *channels, convi_packed_template *templ);

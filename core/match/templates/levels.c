@@ -1,26 +1,29 @@
-/* Derives from each template how far up the pyramid it can go, and its angles and thresholds. */
+/*
+ * Prepares a search over angles: each template's pyramid, its angle step, the threshold at each
+ * level, and its rotated copies at the top level.
+ */
 #include "base/caps.h"
 #include "base/error.h"
 #include "match/search/pose_search.h"
 
-/* The other methods start at the level at which ZNCC would with this threshold. */
+/* The other methods start at the level at which ZNCC would start with this threshold. */
 static const double NOMINAL_SCORE = 0.7;
 
-/* The share of a score that is left for what the estimates below miss. */
+/* A safety margin on a ZNCC, for what the estimates below miss. */
 static const double SLACK = 0.02;
 
-/* The share of its score that a match may lose to lying between two angles. */
+/* The share of its score that a match may lose by lying halfway between two sampled angles. */
 static const double ANGLE_LOSS = 0.05, EXHAUSTIVE_ANGLE_LOSS = 0.02, MAX_STEP_DEGREES = 15;
 
-enum { MIN_PIXELS = 64 }; /* Of a reduced template. */
+enum { MIN_PIXELS = 64 }; /* The minimum for a template at a pyramid level. */
 
-/* How fast a template stops resembling itself. */
+/* How fast a template's autocorrelation falls. */
 typedef struct self_similarity {
-    double shift_loss; /* The share of the score that half a pixel along both axes costs. */
-    double angle_loss; /* Likewise, for a radian squared. */
+    double shift_loss; /* The share of the score lost to a shift of half a pixel along both axes. */
+    double angle_loss; /* Likewise for a rotation, per radian squared. */
 } self_similarity;
 
-/* Between adjacent pixels, since a guide's slopes are blind to the finest texture. */
+/* Uses forward differences, since the Jacobian's central ones miss the finest texture. */
 static self_similarity texture_of(const convi_alignment_model *model)
 {
     const convi_packed_template *p = &model->sparse->dense;
@@ -55,8 +58,8 @@ static double range_of(const conv_matcher_options *options)
 }
 
 /*
- * A rectangle covers the same pixels after half a turn, and a square after a quarter. Scorers share
- * two thirds of their work between such templates, if those follow each other.
+ * A rectangle covers the same pixels after 180 degrees, and a square after 90. Scorers share two
+ * thirds of their work between such templates, if those are listed one after another.
  */
 static ptrdiff_t symmetry_of(const conv_matcher *matcher, ptrdiff_t index)
 {
@@ -78,10 +81,11 @@ typedef struct level_stats {
     ptrdiff_t index;
     int level;
     self_similarity texture;
-    convi_packed_template whole, guarded; /* Their statistics. */
+    /* Without and with the guard band. Only their statistics are valid. */
+    convi_packed_template whole, guarded;
 } level_stats;
 
-/* The share of the template's variance that a part of this level has. */
+/* The share of the full template's variance that `part`, at this level, has kept. */
 static double variance_share(const level_stats *a, const convi_packed_template *part)
 {
     return fmin(ldexp(part->centred_energy, 2 * a->level) /
@@ -90,8 +94,9 @@ static double variance_share(const level_stats *a, const convi_packed_template *
 }
 
 /*
- * At worst, all that keeps a hit from being perfect is coarse enough to survive at this level. It
- * seldom spares the rim as well, so what a guard band drops counts by half.
+ * The lowest ZNCC at this level of a hit that has `wanted` at level 0. At worst, all of the hit's
+ * residual is coarse enough to survive here. The residual seldom avoids the rim as well, so the
+ * variance that the guard band drops counts by half (a geometric mean).
  */
 static double zncc_bound(const level_stats *a, const convi_packed_template *part, double wanted,
                          double loss)
@@ -101,7 +106,7 @@ static double zncc_bound(const level_stats *a, const convi_packed_template *part
     return bound - fabs(bound) * loss - SLACK;
 }
 
-/* Likewise for SSD. A loss of ZNCC is half a squared distance between unit vectors. */
+/* Likewise the highest SSD. A loss of ZNCC is half a squared distance between unit vectors. */
 static double ssd_bound(const level_stats *a, const convi_packed_template *part, double allowed,
                         double loss)
 {
@@ -126,7 +131,7 @@ static double ccorr_bound(const level_stats *a, const convi_packed_template *par
     return ldexp(wanted * (wanted > 0 ? 1 - fmin(share, 0.9) : 1 + share), -2 * a->level);
 }
 
-/* The least merit that a hit has on a part of this level, if its pose costs `loss` of a ZNCC. */
+/* The lowest signed score of a hit on `part`, if the error of its pose costs `loss` of a ZNCC. */
 static double score_bound(const level_stats *a, const convi_packed_template *part, double loss)
 {
 
@@ -147,20 +152,23 @@ static double score_bound(const level_stats *a, const convi_packed_template *par
     __builtin_unreachable();
 }
 
-/* What lying between whole pixels and steps of the angle costs. */
+/* The share of the score lost by lying between whole pixels and between sampled angles. */
 static double grid_loss(const level_stats *a)
 {
     return a->texture.shift_loss + angle_loss_for(&a->matcher->options);
 }
 
-/* How much a turn by a given angle changes a template. */
+/* How much a rotation changes a template: the Hessian's angular term, relative to the variance. */
 static double angle_sensitivity(const convi_alignment_model *model)
 {
     return model->hessian[CONVI_ANGLE][CONVI_ANGLE] * model->radius * model->radius /
            model->sparse->dense.centred_energy;
 }
 
-/* Half the radius explains a factor of 4. With much more, a gear's teeth or the like have gone. */
+/*
+ * Halving the radius divides the sensitivity by 4. If it falls much more, the detail that fixes the
+ * angle, such as a gear's teeth, has been blurred away.
+ */
 static bool keeps_its_angle(const convi_template_pyramid *pyramid, int level)
 {
     const double sensitivity = 1.5 * angle_sensitivity(&pyramid->levels[level].model);
@@ -208,8 +216,8 @@ static void set_guard_level(const conv_matcher *matcher, const convi_alignment_m
 static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, convi_guard *guard)
 {
     /*
-     * A mask that hugs the part's outline has little left behind a whole guard band. What lies
-     * within two pixels of it is sampled with the part anyway.
+     * A mask that hugs the part's outline has little left inside a full guard band. The band may
+     * then be two pixels narrower, since those are sampled with the part anyway, or be left out.
      */
     static const double OVERHANGS[] = {0, 2, INFINITY};
     const conv_method method = matcher->options.method;
@@ -249,7 +257,7 @@ static void reserve_samples(conv_matcher *matcher, const convi_sparse_template *
     matcher->max_samples = convi_max(matcher->max_samples, convi_sparse_samples(sparse));
 }
 
-/* Leaves the level without a guide if too little of the template remains. */
+/* Leaves the level without an alignment model if too little of the template remains. */
 static conv_status halve_level(const conv_matcher *matcher, convi_rim rim,
                                convi_template_level *templ_level)
 {
@@ -334,7 +342,7 @@ static conv_status build_pyramid(conv_matcher *matcher, ptrdiff_t index)
     return status;
 }
 
-/* Adds an estimate of what add_turns() would take to `*bytes`, and checks the sum. */
+/* Adds an estimate of the memory of add_all_posed() to `*bytes`, and checks the sum. */
 static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t index, double *bytes)
 {
     const conv_matcher_options *options = &matcher->options;
@@ -346,12 +354,12 @@ static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t inde
     const double count = (double)pyramid->angle_count;
     *bytes += count * (box * (double)(matcher->channels * sizeof(float) + 1) +
                        sizeof(convi_posed_template));
-    if (*bytes <= CONVI_MAX_TURNED_BYTES)
+    if (*bytes <= CONVI_MAX_ROTATED_BYTES)
         return CONV_OK;
     return convi_fail(CONV_ERR_ARGUMENT,
-                      "template %td needs %.0f angles, which take the turned templates past the "
+                      "template %td needs %.0f angles, which take the rotated templates past the "
                       "limit of %d bytes; narrow the range%s",
-                      index, count, CONVI_MAX_TURNED_BYTES,
+                      index, count, CONVI_MAX_ROTATED_BYTES,
                       options->exhaustive ? ", or do not search exhaustively" : "");
 }
 

@@ -1,4 +1,6 @@
-/* Rotated copies of a template, which see nothing of what lies around the part. */
+/*
+ * Makes rotated copies of a template, with a guard band so that they see nothing of the background.
+ */
 #include "match/search/pose_search.h"
 
 #include <string.h>
@@ -25,9 +27,9 @@ conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, con
 }
 
 /*
- * Whether the level's pixel at y, x from the template's centre stays within the mask. It covers a
- * square of the frame, and the pose may be off by half its side: a half-side of 1 in all, which is
- * `spread` along the template's axes.
+ * Whether the level's pixel at y, x from the template's centre stays within the mask. The pixel
+ * covers a square of the frame, and the pose may be off by half its side. That makes a square of
+ * half-side 1, whose half-extent along the template's axes is `spread`.
  */
 static bool stays_inside(const convi_guard *guard, double y, double x, double spread)
 {
@@ -37,7 +39,7 @@ static bool stays_inside(const convi_guard *guard, double y, double x, double sp
     const double across = scale * (spread + fabs(y) * guard->half_step) - guard->overhang;
     if (down <= 0 && across <= 0)
         return true;
-    /* From the template's corner. A pixel counts if the rectangle holds its middle. */
+    /* Relative to the template's corner. A pixel counts if the rectangle holds its centre. */
     const double row = scale * y + (double)p->h / 2, column = scale * x + (double)p->w / 2;
     const double half_h = down > 0.5 ? down : 0.5, half_w = across > 0.5 ? across : 0.5;
     if (row - half_h < -0.5 || column - half_w < -0.5)
@@ -55,7 +57,9 @@ static bool stays_inside(const convi_guard *guard, double y, double x, double sp
            (bottom - top) * (right - left);
 }
 
-/* Halving leaves a rectangle off centre. Its templates are cut to be symmetric, to share windows.
+/*
+ * Halving leaves a rectangle off centre. It is cropped to be symmetric, so that rotated copies can
+ * share the scorer's window statistics.
  */
 static bool is_guarded(const convi_guard *guard, double y, double x, double spread)
 {
@@ -75,7 +79,7 @@ static bool is_guarded(const convi_guard *guard, double y, double x, double spre
 conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
                                convi_packed_template *part)
 {
-    static const double MEAN_SPREAD = 1.27; /* Of |cos| + |sin|. */
+    static const double MEAN_SPREAD = 1.27; /* The mean of |cos| + |sin|. */
     const convi_alignment_model *model = guard->model;
     const convi_packed_template *p = &model->sparse->dense;
     convi_template_builder builder;
@@ -94,7 +98,7 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
     return CONV_OK;
 }
 
-/* Bilinearly. Under a mask of the caller's, its pixels need at least half of the weight. */
+/* Samples bilinearly. With a caller's mask, at least half of the weight must lie inside it. */
 static void sample_template(const convi_guard *guard, double y, double x,
                             const convi_template_builder *to, ptrdiff_t at)
 {
@@ -115,7 +119,7 @@ static void sample_template(const convi_guard *guard, double y, double x,
         to->values[c * to->h * to->w + at] = (float)(sums[c] / (guard->is_filter ? 1 : weights));
 }
 
-/* Replaces a draft by a template without its empty rows and columns, about the same middle. */
+/* Finishes `wide` without its empty outer rows and columns, about the same centre, and frees it. */
 static conv_status trim(const conv_context *ctx, const convi_template_builder *wide,
                         convi_packed_template *trimmed)
 {

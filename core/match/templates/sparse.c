@@ -1,3 +1,4 @@
+/* Run-length encodes a template's mask, and gathers the samples under it. */
 #include "match/templates/sparse.h"
 
 /* Only counts them if `spans` is NULL. */

@@ -1,8 +1,8 @@
-/* Reading: where a symbol's ink lies, and how symbols form lines of text. */
+/* Finds the ink of a symbol's template, and groups hits into lines of text in reading order. */
 #include "base/sort.h"
 #include "match/matcher.h"
 
-/* The most that a pixel differs from the first, in any channel. */
+/* The largest difference between a pixel and the first pixel, in any channel. */
 static float contrast_at(const convi_sparse_template *sparse, ptrdiff_t pixel)
 {
     float max_contrast = 0;
@@ -13,7 +13,7 @@ static float contrast_at(const convi_sparse_template *sparse, ptrdiff_t pixel)
     return max_contrast;
 }
 
-/* The box holds the pixels with a quarter of the darkest one's contrast. Those with half count. */
+/* The box bounds the pixels with a quarter of the maximum contrast. Those with half are counted. */
 convi_ink convi_ink_of(const convi_sparse_template *sparse)
 {
     const convi_packed_template *templ = &sparse->dense;
@@ -52,20 +52,20 @@ convi_ink convi_ink_of(const convi_sparse_template *sparse)
     return ink;
 }
 
-/* A line follows its full-size symbols. */
+/* A line of text, tracked from left to right by its full-size symbols. */
 typedef struct line {
     double y, x, height; /* Of the last such symbol. */
     ptrdiff_t number, rank;
 } line;
 
-/* The lines share one slope, so that a short one knows its course across a gap. */
+/* The lines share one slope, so that even a short line can be extrapolated across a gap. */
 typedef struct page {
     line *lines;
     ptrdiff_t count;
     double rise, run;
 } page;
 
-/* The nearest line that shares half of the symbol's height, or of its own; else a new one. */
+/* The nearest line within half of its own height or the symbol's; or else a new one. */
 static line *line_for(page *p, const conv_hit *hit)
 {
     line *best = NULL;
@@ -137,7 +137,9 @@ conv_status convi_order_lines(conv_matcher *matcher)
     if (status != CONV_OK || count == 0)
         return status;
     convi_sort_for_reading(matcher);
-    /* A level start, since the slope between the first few symbols is mostly rounding. */
+    /*
+     * The slope starts damped towards 0, since between the first few symbols it is mostly rounding.
+     */
     page p = {.lines = matcher->table.items, .run = 2 * (double)hits->height};
     for (conv_hit *hit = hits; hit < hits + count; hit++) {
         line *l = line_for(&p, hit);

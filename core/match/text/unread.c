@@ -19,12 +19,12 @@ typedef struct text_line {
     ptrdiff_t first, end; /* Its hits. */
     double height, width; /* Of the ink of its tallest symbol, and of its mean one. */
     double pitch, slope;
-    double min_ink, min_height; /* Of all templates, in pixels. */
+    double min_ink, min_height; /* The minima over all templates, in pixels. */
 } text_line;
 
-/* What a symbol says of the paper beside it. A pixel's darkness is its product with `weights`. */
+/* The local illumination, fitted on a symbol: darkness = dot(pixel, weights) - paper. */
 typedef struct lighting {
-    double weights[CONVI_MAX_TEMPLATE_CHANNELS], paper; /* Ink is darker than paper by 1. */
+    double weights[CONVI_MAX_TEMPLATE_CHANNELS], paper; /* Darkness is 0 for paper and 1 for ink. */
 } lighting;
 
 /* The columns beside one symbol, as far as the next one or the frame's edge. */
@@ -138,7 +138,7 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
     return isfinite(light->paper);
 }
 
-/* Also lets the level of the paper follow the light, where the column is blank. */
+/* Counts a column's ink. A blank column also updates the paper's level, as a moving average. */
 static column scan_column(const text_line *line, gap *g, ptrdiff_t x)
 {
     static const double ADAPTATION_RATE = 0.25, CROSSED_SHARE = 0.9;
