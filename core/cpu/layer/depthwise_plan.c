@@ -3,8 +3,6 @@
 
 #include "backend/accuracy.h"
 
-#include <assert.h>
-
 enum {
     TARGET_PIXELS = 1 << 14, /* Of a block. */
     MIN_COLUMNS = 32,
@@ -18,14 +16,15 @@ enum { EPILOGUE_WORK = 4, PARTIAL_STORE_WORK = 16, SLIDING_WORK = 12 };
 const convi_depthwise_kernel *convi_depthwise_kernel_for(const conv_context *ctx,
                                                          const convi_axis *x, bool permutes)
 {
-    const convi_depthwise_kernel *best = NULL;
-    for (const convi_depthwise_kernel *k = ctx->kernels->layer->depthwise; k->run; k++) {
-        const bool fits = k->taps == 1 || (x->taps % k->taps == 0 && k->stride == x->stride &&
-                                           (x->stride == 1 || x->dilation == 1));
-        if (fits && k->permutes == permutes && (!best || k->taps > best->taps))
+    const convi_depthwise_kernel *const table = ctx->kernels->layer->depthwise, *best = table;
+    while (best->taps != 1 || best->permutes != permutes) /* A single tap fits any filter. */
+        best++;
+    for (const convi_depthwise_kernel *k = table; k->run; k++) {
+        const bool fits = x->taps % k->taps == 0 && k->stride == x->stride &&
+                          (x->stride == 1 || x->dilation == 1);
+        if (fits && k->permutes == permutes && k->taps > best->taps)
             best = k;
     }
-    assert(best); /* A single tap fits any filter. */
     return best;
 }
 
