@@ -54,7 +54,8 @@ endif()
 
 # Every CPU implementation must pass its check on small problems; the times are ignored.
 if(CONV_HAS_TESTS)
-  conv_register_test(bench unit conv-bench "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/workloads/small.tsv"
+  conv_register_test(bench unit conv-bench
+                     "--workloads=${CMAKE_CURRENT_SOURCE_DIR}/workloads/small.tsv"
                      "--benchmark_filter=-/(conv_opencl|opencv_umat|conv_cuda|copy_cuda|cudnn|npp)/"
                      --benchmark_min_time=0.0001)
   conv_register_test(bench-survey unit conv-bench --survey=cpu

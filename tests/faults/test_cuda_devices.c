@@ -98,16 +98,16 @@ static bool refuses_pascal(void)
     return opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, "needs sm_70");
 }
 
-static bool starts_early_on(int driver_version)
+static bool has_dependent_launch_on(int driver_version)
 {
     conv_context ctx = {.device = convi_backend_cuda.device};
     loading = cudaSuccess;
     driver = driver_version;
     if (ctx.device->open(&ctx, 1) != CONV_OK)
         abort();
-    const bool starts_early = convi_cuda(&ctx)->starts_early;
+    const bool enabled = convi_cuda(&ctx)->has_dependent_launch;
     ctx.device->close(&ctx);
-    return starts_early;
+    return enabled;
 }
 
 int main(void)
@@ -117,6 +117,6 @@ int main(void)
              opens_as(cudaErrorNoKernelImageForDevice, CONV_ERR_UNAVAILABLE, message) &&
              opens_as(cudaErrorUnsupportedPtxVersion, CONV_ERR_UNAVAILABLE, message) &&
              opens_as(cudaErrorMemoryAllocation, CONV_ERR_MEMORY, "loading conv's kernels") &&
-             !starts_early_on(12020) && starts_early_on(12030) == (CUDART_VERSION >= 12030) &&
-             refuses_pascal());
+             !has_dependent_launch_on(12020) &&
+             has_dependent_launch_on(12030) == (CUDART_VERSION >= 12030) && refuses_pascal());
 }
