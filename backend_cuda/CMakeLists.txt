@@ -1,9 +1,7 @@
 conv_library_part(conv_cuda
   algorithms.c
-  fft/convolve.cu
   fft/correlator.cu
   fft/fused.cu
-  fft/layout.cu
   fft/passes.cu
   fft/repair.cu
   filter/bytes.cu
@@ -21,12 +19,10 @@ conv_library_part(conv_cuda
   layer/strips.cu
   layer/unrolled.cu
   match/boxes.cu
-  match/candidates.cu
-  match/patterns.cu
   match/scorer.cu
   match/scores.cu
+  match/search.cu
   match/spans.cu
-  match/stage.cu
   match/stretch.cu
   pool/blocks.cu
   pool/direct.cu

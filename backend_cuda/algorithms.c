@@ -4,7 +4,7 @@
 
 const convi_algorithm *const convi_cuda_convolutions[] = {
     &convi_cuda_direct, &convi_cuda_separable,  &convi_cuda_bytes,    &convi_cuda_narrow,
-    &convi_cuda_fft,    &convi_cuda_gemm_wgmma, &convi_cuda_gemm_mma, &convi_cuda_gemm_fma,
+    &convi_gpu_fft,     &convi_cuda_gemm_wgmma, &convi_cuda_gemm_mma, &convi_cuda_gemm_fma,
     &convi_cuda_strips, &convi_cuda_cublas,     &convi_cuda_general,  NULL,
 };
 

@@ -3,14 +3,14 @@
 #define CONVI_CUDA_ALGORITHMS_H
 
 #include "backend/algorithm.h"
-#include "backend/scorer.h"
+#include "gpu/match/device.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
-    convi_cuda_narrow, convi_cuda_fft, convi_cuda_general;
+    convi_cuda_narrow, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
     convi_cuda_pool_narrow, convi_cuda_pool_texture, convi_cuda_pool_general;
 extern const convi_algorithm convi_cuda_gemm_wgmma, convi_cuda_gemm_mma, convi_cuda_gemm_fma;
@@ -18,8 +18,12 @@ extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
 convi_op_factory convi_cuda_missing;
 
-/* Ends with NULL. */
-extern const convi_score_algorithm *const convi_cuda_scorers[];
+extern const convi_fft_device convi_cuda_fft;
+extern const convi_match_device convi_cuda_match;
+
+/* The `stretch` of convi_gpu. */
+conv_status convi_cuda_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
+                               convi_address scratch, void *queue);
 
 /* A separable filter as two operations, columns then rows, with an image of floats between them. */
 size_t convi_cuda_two_pass_workspace(const convi_problem *problem);

@@ -25,6 +25,11 @@ struct view {
     conv_type type;
 };
 
+template <class Item> Item *pointer_to(convi_address at)
+{
+    return static_cast<Item *>(static_cast<void *>(convi_pointer(at)));
+}
+
 /* Whether make_view() can describe a layout. Loads step over up to four rows of a tile at once. */
 inline bool fits_view(const convi_layout &layout, ptrdiff_t row_stride)
 {

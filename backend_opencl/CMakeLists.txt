@@ -9,9 +9,7 @@ add_custom_command(OUTPUT sources.c
 
 conv_library_part(conv_opencl
   algorithms.c
-  fft/convolve.c
   fft/correlator.c
-  fft/layout.c
   fft/repair.c
   filter/direct.c
   filter/general.c
@@ -20,12 +18,8 @@ conv_library_part(conv_opencl
   graph/operations.c
   layer/gemm.c
   layer/strips.c
-  match/candidates.c
   match/moments.c
-  match/patterns.c
-  match/regions.c
   match/scorer.c
-  match/stage.c
   runtime/capacity.c
   runtime/copy.c
   runtime/device.c

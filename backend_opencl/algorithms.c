@@ -1,7 +1,7 @@
 #include "backend_opencl/algorithms.h"
 
 const convi_algorithm *const convi_cl_convolutions[] = {
-    &convi_cl_direct, &convi_cl_separable, &convi_cl_fft, &convi_cl_gemm,
+    &convi_cl_direct, &convi_cl_separable, &convi_gpu_fft, &convi_cl_gemm,
     &convi_cl_strips, &convi_cl_general,   NULL,
 };
 

@@ -1,14 +1,100 @@
-#include "backend_cuda/fft/correlator.cuh"
+/* CUDA's convi_fft_device: its limits and estimates, and the launches of a correlation. */
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/fft/job.cuh"
 
 namespace convi::fft
 {
 namespace
 {
 
-job_axis make_axis(const cut &way, const convi_axis &axis, ptrdiff_t outputs)
+/* Times on an H100, from 5120x5120 and 1920x1080 images under 1 to 10 filters. */
+constexpr double LAUNCH = 3e-6, PASSES_ROUND = 8e-6;
+constexpr double PRODUCT_POINT = 0.5e-9; /* On one multiprocessor, for each term but the last. */
+
+convi_fft_limits limits(const conv_context *)
 {
-    return {
-        int(-axis.pad), int(outputs), way.size, way.step, way.piece, make_divisor(way.pieces), {}};
+    convi_fft_limits made = {};
+    made.fused_size = FUSED_SIZE;
+    made.min_aligned_height = INT32_MAX;
+    made.min_aligned_width = 64;
+    made.max_batch_bytes = made.max_workspace_bytes = made.max_small_planes = INFINITY;
+    made.max_spectra_bytes = 2e9; /* That also keeps their number within a grid's y and z. */
+    made.check_launch_seconds = 8e-6;
+    made.check_window_seconds = 80e-12;
+    return made;
+}
+
+bool fits_int32(const convi_problem *p)
+{
+    const auto image_fits = [](const convi_layout &image) {
+        return fits_view(image, 4) && convi_abs(image.w_stride) <= MAX_COORDINATE / WARP;
+    };
+    const auto axis_fits = [](const convi_axis &axis) {
+        return convi_window_span(&axis) <= MAX_COORDINATE && axis.dilation <= MAX_COORDINATE &&
+               convi_abs(axis.pad) <= MAX_COORDINATE;
+    };
+    return image_fits(p->in) && image_fits(p->out) && axis_fits(p->y) && axis_fits(p->x) &&
+           (!p->epilogue.has_residual || image_fits(p->epilogue.residual));
+}
+
+/* The transforms that the busiest multiprocessor does in the fused kernel. */
+ptrdiff_t fused_transforms(const conv_context *ctx, ptrdiff_t pairs, ptrdiff_t filters, int splits)
+{
+    return convi_div_up(pairs * splits, convi_cuda(ctx)->multiprocessors) *
+           (1 + convi_div_up(filters, splits));
+}
+
+/* How many blocks of the fused kernel should share the filters of each pair. */
+int choose_splits(const conv_context *ctx, ptrdiff_t pairs, ptrdiff_t filters)
+{
+    int best = 1;
+    for (int splits = 2; splits <= convi_min(filters, convi_cuda(ctx)->multiprocessors); splits++)
+        if (fused_transforms(ctx, pairs, filters, splits) <
+            fused_transforms(ctx, pairs, filters, best))
+            best = splits;
+    return best;
+}
+
+/* A pair's transform, on one multiprocessor, takes longer the more of its points are outputs. */
+void estimate(const conv_context *ctx, const convi_problem *p, ptrdiff_t pairs, convi_fft_tiling *t)
+{
+    const convi_cuda_state &gpu = *convi_cuda(ctx);
+    const ptrdiff_t filters = p->out.c / p->groups;
+    const double area = t->y.size * t->x.size, share = t->y.step * t->x.step / area;
+    if (t->is_fused && FUSED_SHARED_BYTES <= gpu.shared_bytes) {
+        const double transform = area * fmax(0.38e-9, 0.23e-9 + 0.44e-9 * share);
+        const int splits = choose_splits(ctx, pairs, filters);
+        t->seconds = LAUNCH + transform * double(fused_transforms(ctx, pairs, filters, splits));
+    }
+    if (t->y.size == FUSED_SIZE || t->x.size == FUSED_SIZE ||
+        passes_shared_bytes(t->y.size) > gpu.shared_bytes)
+        return;
+    const ptrdiff_t rounds = convi_div_up(filters, t->batch_filters);
+    const double transform = area * (0.55e-9 + 0.55e-9 * share + 0.1e-9 * area / (1024 * 1024));
+    const double pair = double(rounds * t->terms + filters) * transform +
+                        double(filters * (t->terms - 1)) * area * PRODUCT_POINT;
+    t->workspace_bytes = t->batch_pairs * (t->terms + t->batch_filters) * convi_fft_tile_bytes(t);
+    t->seconds = double(pairs) * pair / gpu.multiprocessors +
+                 double(convi_div_up(pairs, t->batch_pairs) * rounds) * PASSES_ROUND + LAUNCH;
+}
+
+struct correlator {
+    const conv_context *ctx;
+    convi_fft_tiling tiling;
+    job whole;
+    int images;
+    const float2 *y_roots, *x_roots;
+};
+
+job_axis make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t outputs)
+{
+    return {int(-axis.pad),
+            int(outputs),
+            cut.size,
+            cut.step,
+            cut.partition_size,
+            make_divisor(cut.partitions),
+            {}};
 }
 
 /* Returns the pairs in each plane. */
@@ -18,64 +104,6 @@ int count_tiles(job &task)
     task.x.tiles = make_divisor(convi_div_up(task.x.outputs, task.x.step));
     task.pairs = make_divisor(convi_div_up(ptrdiff_t(task.y.tiles.value) * task.x.tiles.value, 2));
     return task.pairs.value;
-}
-
-/* [filter][channel][piece y][piece x][y][x], scaled for a transform there and back. */
-void pack_pieces(const convi_problem &problem, const layout &plan, float *pieces)
-{
-    const ptrdiff_t channels = problem.in.c / problem.groups;
-    const float scale = 1 / float(plan.area());
-    for (ptrdiff_t plane = 0; plane < convi_distinct_filters(&problem) * channels; plane++)
-        for (ptrdiff_t i = 0; i < problem.y.taps; i++)
-            for (ptrdiff_t j = 0; j < problem.x.taps; j++) {
-                const ptrdiff_t y = i * problem.y.dilation, x = j * problem.x.dilation;
-                const ptrdiff_t piece =
-                    (plane * plan.y.pieces + y / plan.y.piece) * plan.x.pieces + x / plan.x.piece;
-                pieces[(piece * plan.y.piece + y % plan.y.piece) * plan.x.piece +
-                       x % plan.x.piece] =
-                    scale * convi_weight(&problem, plane / channels, plane % channels, i, j);
-            }
-}
-
-/* The job that transforms a batch of pieces, each an image of a single tile. */
-job spectra_job(const layout &plan, float *pieces, float2 *spectra)
-{
-    constexpr convi_axis point = {1, 1, 1, 0};
-    const int h = plan.y.piece, w = plan.x.piece;
-    job task = {};
-    task.in = {pieces, h * w, 0, w, 1, 0, h, w, CONV_F32};
-    task.y = make_axis({plan.y.size, h, 1, 1}, point, h);
-    task.x = make_axis({plan.x.size, w, 1, 1}, point, w);
-    task.border = CONV_BORDER_CONSTANT;
-    task.groups = make_divisor(1);
-    task.channels = task.terms = 1;
-    task.spectra = spectra;
-    count_tiles(task);
-    return task;
-}
-
-conv_status make_spectra(correlator &self, const convi_problem &problem)
-{
-    const layout &plan = self.plan;
-    const int count = int(convi_distinct_filters(&problem)) * plan.terms;
-    float *pieces = nullptr;
-    conv_status status = allocate(self.ctx, count * plan.area(), &self.whole.spectra);
-    if (status == CONV_OK)
-        status = upload(self.ctx, size_t(count) * plan.y.piece * plan.x.piece, &pieces,
-                        [&](float *host) { pack_pieces(problem, plan, host); });
-    if (status != CONV_OK)
-        return status;
-
-    launch_sequence work(self.ctx, convi_cuda(self.ctx)->set_up);
-    const job task = spectra_job(plan, pieces, self.whole.spectra);
-    if (plan.is_fused())
-        run_fused(work, task, count, 1);
-    else
-        run_passes(work, task, {self.roots, self.roots + plan.y.size, task.spectra, nullptr}, 0,
-                   count);
-    status = work.wait();
-    convi_cuda_free(self.ctx, pieces);
-    return status;
 }
 
 constexpr int GAIN_THREADS = 1024;
@@ -104,62 +132,128 @@ __global__ __launch_bounds__(GAIN_THREADS) void gains_kernel(const float2 *spect
         gains[blockIdx.x] = gain;
 }
 
-} // namespace
-
-conv_status correlator::prepare(const conv_context *context, const convi_problem &problem,
-                                const layout &chosen)
+conv_status make_spectra(const correlator &self, const convi_correlator_setup &setup)
 {
-    ctx = context;
-    plan = chosen;
-    whole.in = make_view(problem.in, 1);
-    whole.finish = make_epilogue(problem, 1);
-    whole.y = make_axis(plan.y, problem.y, problem.out.h);
-    whole.x = make_axis(plan.x, problem.x, problem.out.w);
-    whole.border = problem.border;
-    whole.border_value = problem.border == CONV_BORDER_CONSTANT ? problem.border_value : 0;
-    whole.groups = make_divisor(problem.groups);
-    whole.channels = int(problem.in.c / problem.groups);
-    whole.terms = plan.terms;
-    whole.group_filters = whole.filters = int(problem.out.c / problem.groups);
-    whole.filter_stride = convi_distinct_filters(&problem) > 1;
+    const int count = int(setup.partitions->in.n), terms = self.tiling.terms;
+    job task = make_job(*setup.partitions, setup.partition_tiling);
+    task.in.data = setup.weights;
+    task.spectra = self.whole.spectra;
+    task.filters = 0;
+    count_tiles(task);
 
-    conv_status status = CONV_OK;
-    if (!plan.is_fused())
-        status = upload(ctx, plan.y.size + plan.x.size, &roots, [&](float2 *host) {
-            fill_roots(plan.y.size, host);
-            fill_roots(plan.x.size, host + plan.y.size);
-        });
-    return status == CONV_OK ? make_spectra(*this, problem) : status;
+    launch_sequence work(self.ctx, convi_cuda(self.ctx)->set_up);
+    if (self.tiling.is_fused)
+        run_fused(work, task, count, 1);
+    else
+        run_passes(work, task, {self.y_roots, self.x_roots, task.spectra, nullptr}, 0, count);
+    if (setup.gains)
+        work.launch(gains_kernel, count / terms, GAIN_THREADS, sizeof(unsigned), task.spectra,
+                    terms, task.y.size * task.x.size, static_cast<float *>(setup.gains));
+    return work.wait();
 }
 
-void correlator::release()
+void *prepare_correlator(convi_resources *owner, const convi_correlator_setup *setup)
 {
-    convi_cuda_free(ctx, roots);
-    convi_cuda_free(ctx, whole.spectra);
-}
-
-void correlator::run(launch_sequence &work, job task, int images, float2 *workspace) const
-{
-    const int pairs = images * task.groups.value * count_tiles(task);
-    if (plan.is_fused()) {
-        run_fused(work, task, pairs, choose_splits(ctx, pairs, task.filters));
-        return;
+    const convi_fft_tiling &t = setup->tiling;
+    float2 roots[2 * CONVI_FFT_MAX_SIZE], *uploaded = nullptr;
+    if (!t.is_fused) {
+        fill_roots(t.y.size, roots);
+        fill_roots(t.x.size, roots + t.y.size);
+        uploaded = static_cast<float2 *>(
+            convi_own_upload(owner, roots, (t.y.size + t.x.size) * sizeof *roots));
     }
-    const pass_memory memory = {roots, roots + plan.y.size, workspace,
-                                workspace + plan.batch_pairs * plan.terms * plan.area()};
-    const int end = task.first_filter + task.filters;
-    const int batch = int(convi_div_up(pairs, convi_div_up(pairs, plan.batch_pairs)));
-    for (; task.first_filter < end; task.first_filter += plan.batch_filters) {
-        task.filters = int(convi_min(plan.batch_filters, end - task.first_filter));
+    auto *self = static_cast<correlator *>(convi_own_host(owner, 1, sizeof(correlator)));
+    if (!self)
+        return nullptr;
+    *self = {owner->ctx,
+             t,
+             make_job(*setup->problem, t),
+             int(setup->problem->out.n),
+             uploaded,
+             uploaded ? uploaded + t.y.size : nullptr};
+    job &whole = self->whole;
+    whole.spectra = static_cast<float2 *>(setup->spectra);
+    whole.is_relative = setup->tracking == CONVI_TRACK_CENTRED;
+    whole.any_border = whole.is_relative && whole.border != CONV_BORDER_CONSTANT;
+    if (whole.any_border)
+        whole.border = CONV_BORDER_CONSTANT;
+    owner->status = make_spectra(*self, *setup);
+    return self;
+}
+
+conv_status correlate(const void *prepared, const convi_correlation *run)
+{
+    const auto &self = *static_cast<const correlator *>(prepared);
+    const convi_fft_tiling &t = self.tiling;
+    const ptrdiff_t term_points = ptrdiff_t(t.terms) * t.y.size * t.x.size;
+    job task = self.whole;
+    task.in.data = convi_pointer(run->operands.in);
+    bind(task.finish, run->operands);
+    task.y.first += run->top;
+    task.x.first += run->left;
+    task.y.outputs = run->rows;
+    task.x.outputs = run->columns;
+    task.spectra += run->first_filter * term_points;
+    task.group_filters = task.filters = run->filters;
+    task.output_terms = pointer_to<convi_output_terms>(run->output_terms);
+    task.peaks = pointer_to<float>(run->max_abs);
+    task.near_zero = pointer_to<unsigned>(run->near_zero);
+
+    launch_sequence work(self.ctx, run->operands.queue);
+    const int pairs = self.images * task.groups.value * count_tiles(task);
+    if (t.is_fused) {
+        run_fused(work, task, pairs, choose_splits(self.ctx, pairs, task.filters));
+        return work.status;
+    }
+    float2 *workspace = pointer_to<float2>(run->operands.workspace);
+    const pass_memory memory = {self.y_roots, self.x_roots, workspace,
+                                workspace + t.batch_pairs * term_points};
+    const int batch = int(convi_div_up(pairs, convi_div_up(pairs, t.batch_pairs)));
+    for (; task.first_filter < run->filters; task.first_filter += t.batch_filters) {
+        task.filters = int(convi_min(t.batch_filters, run->filters - task.first_filter));
         for (int first = 0; first < pairs; first += batch)
             run_passes(work, task, memory, first, int(convi_min(batch, pairs - first)));
     }
+    return work.status;
 }
 
-void correlator::measure_gains(launch_sequence &work, int filters, float *gains) const
+conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void *queue)
 {
-    work.launch(gains_kernel, filters, GAIN_THREADS, sizeof(unsigned), whole.spectra, plan.terms,
-                int(plan.area()), gains);
+    launch_sequence work(ctx, queue);
+    work.clear(convi_pointer(at), bytes);
+    return work.status;
+}
+
+} // namespace
+
+job make_job(const convi_problem &problem, const convi_fft_tiling &tiling)
+{
+    job made = {};
+    made.in = make_view(problem.in, 1);
+    made.finish = make_epilogue(problem, 1);
+    made.y = make_axis(tiling.y, problem.y, problem.out.h);
+    made.x = make_axis(tiling.x, problem.x, problem.out.w);
+    made.border = problem.border;
+    made.border_value = problem.border == CONV_BORDER_CONSTANT ? problem.border_value : 0;
+    made.groups = make_divisor(problem.groups);
+    made.channels = int(problem.in.c / problem.groups);
+    made.terms = tiling.terms;
+    made.group_filters = made.filters = int(problem.out.c / problem.groups);
+    made.filter_stride = convi_distinct_filters(&problem) > 1;
+    return made;
 }
 
 } // namespace convi::fft
+
+using namespace convi::fft;
+
+const convi_fft_device convi_cuda_fft = {convi_cuda_upload,
+                                         clear,
+                                         limits,
+                                         fits_int32,
+                                         estimate,
+                                         /* scales_weights */ true,
+                                         prepare_correlator,
+                                         correlate,
+                                         prepare_repair,
+                                         run_repair};

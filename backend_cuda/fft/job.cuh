@@ -10,7 +10,7 @@
 
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/runtime/launch.cuh"
-#include "gpu/fft/repair_job.h"
+#include "gpu/fft/repair.h"
 
 namespace convi::fft
 {
@@ -48,7 +48,7 @@ struct job {
     /* Optional: the largest magnitude in each pair, with infinity for NaN too. They start as zeros.
      */
     float *peaks;
-    unsigned *near_zero; /* Optional, with both of those. See gpu/fft/repair_job.h. */
+    unsigned *near_zero; /* Optional, with both of those. See gpu/fft/repair_args.h. */
 
     /*
      * For filters whose channels each sum to 0: a tile is taken relative to one of its own samples.
@@ -58,13 +58,21 @@ struct job {
     bool any_border; /* With `is_relative`: no output that is wanted depends on the border. */
 };
 
+/* All but the addresses, for every output and filter. */
+job make_job(const convi_problem &problem, const convi_fft_tiling &tiling);
+
+/* Two functions of convi_cuda_fft. */
+convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *problem,
+                                  const convi_fft_tiling *tiling);
+conv_status run_repair(const convi_repair_plan *plan, const convi_repair_args *args,
+                       const convi_operands *operands);
+
 /* One launch, with tiles of FUSED_SIZE and one term. `splits` blocks share a pair's filters. */
 constexpr int FUSED_SIZE = 128;
 extern const int FUSED_SHARED_BYTES;
 void run_fused(launch_sequence &work, const job &task, int pairs, int splits);
 
-/* Three launches, with tiles whose sides are any of LINE_SIZES. */
-constexpr int LINE_SIZES[] = {64, 256, 512, 1024};
+/* Three launches, with tiles whose sides are any power of two but FUSED_SIZE. */
 int passes_shared_bytes(int height);
 
 struct pass_memory {

@@ -1,6 +1,4 @@
 /* The kernels that check and repair an FFT. Their work is in core/gpu. */
-#include "backend_cuda/fft/repair.cuh"
-
 #include "backend_cuda/fft/repair_types.cuh"
 
 #include "gpu/fft/repair_check.h"
@@ -16,7 +14,7 @@ constexpr size_t SLOT_BUDGET = 64 << 20; /* On an H200, half or twice that is up
 constexpr size_t MAX_SPECTRA_BYTES = 4000000000;
 
 struct arguments {
-    convi_repair_job repair;
+    convi_repair_args repair;
     job images;
     unsigned char *constants, *spectra, *workspace;
 
@@ -76,53 +74,58 @@ __global__ __launch_bounds__(GROUP, BLOCKS_PER_MULTIPROCESSOR) void repair_kerne
     }
 }
 
+struct repairer {
+    convi_repair_plan plan;
+    const conv_context *ctx;
+    arguments prepared;
+    int blocks; /* That the GPU runs at once. */
+};
+
 } // namespace
 
-conv_status repairer::prepare(const conv_context *context, const convi_problem &problem,
-                              const layout &main_layout)
+convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *problem,
+                                  const convi_fft_tiling *tiling)
 {
-    ctx = context;
-    launch_sequence work(ctx, convi_cuda(ctx)->set_up);
-    conv_status status = work.status;
-    if (status == CONV_OK)
-        status = CONVI_CUDA_CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-            &blocks, repair_kernel, GROUP, SHARED_BYTES));
-    blocks = int(convi_min(blocks, BLOCKS_PER_MULTIPROCESSOR)) * work.multiprocessors;
+    auto *self = static_cast<repairer *>(convi_own_host(owner, 1, sizeof(repairer)));
+    if (!self)
+        return nullptr;
+    convi_repair_plan &plan = self->plan;
+    self->ctx = owner->ctx;
+    launch_sequence work(self->ctx, convi_cuda(self->ctx)->set_up);
+    if ((owner->status = work.status) == CONV_OK)
+        owner->status = CONVI_CUDA_CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+            &self->blocks, repair_kernel, GROUP, SHARED_BYTES));
+    self->blocks = int(convi_min(self->blocks, BLOCKS_PER_MULTIPROCESSOR)) * work.multiprocessors;
 
-    const convi_repair_device device = {GROUP, blocks, HAS_F64, 1, SLOT_BUDGET, MAX_SPECTRA_BYTES};
-    const convi_main_pass main_pass = {main_layout.y.step, main_layout.x.step,
-                                       main_layout.workspace() * sizeof(float2)};
-    void *host = nullptr, *uploaded = nullptr;
-    if (status == CONV_OK)
-        status = convi_repair_choose_tiles(&problem, &device, main_pass, &plan);
-    if (status == CONV_OK)
-        status = convi_repair_make_constants(ctx, &problem, &plan, &host);
-    if (status == CONV_OK)
-        status = convi_cuda_upload(ctx, host, plan.constant_bytes, &uploaded);
-    constants = static_cast<unsigned char *>(uploaded);
-    convi_free(ctx, host);
-    if (status == CONV_OK)
-        status = allocate(ctx, plan.spectra_bytes, &spectra);
-    if (status != CONV_OK || plan.needs_no_check)
-        return status;
+    const convi_repair_device device = {GROUP, self->blocks, HAS_F64,
+                                        1,     SLOT_BUDGET,  MAX_SPECTRA_BYTES};
+    if (owner->status == CONV_OK)
+        owner->status = convi_repair_choose_tiles(problem, &device, tiling, &plan);
+    convi_repair_upload(owner, problem, &plan);
+    if (owner->status != CONV_OK || plan.needs_no_check)
+        return &plan;
 
-    const arguments given = {plan.job, {}, constants, spectra, nullptr};
-    work.launch(spectra_kernel<true>, unsigned(plan.spectra_groups), GROUP, SHARED_BYTES, given);
-    work.launch(spectra_kernel<false>, unsigned(plan.spectra_groups), GROUP, SHARED_BYTES, given);
-    return work.wait();
+    self->prepared = {plan.args, make_job(*problem, *tiling),
+                      static_cast<unsigned char *>(plan.constants),
+                      static_cast<unsigned char *>(plan.spectra), nullptr};
+    for (const auto kernel : {spectra_kernel<true>, spectra_kernel<false>})
+        work.launch(kernel, unsigned(plan.spectra_groups), GROUP, SHARED_BYTES, self->prepared);
+    owner->status = work.wait();
+    return &plan;
 }
 
-void repairer::release()
+conv_status run_repair(const convi_repair_plan *plan, const convi_repair_args *args,
+                       const convi_operands *operands)
 {
-    convi_cuda_free(ctx, constants);
-    convi_cuda_free(ctx, spectra);
-}
-
-void repairer::run(launch_sequence &work, const convi_repair_job &repair, const job &task,
-                   unsigned char *workspace) const
-{
-    const arguments given = {repair, task, constants, spectra, workspace};
-    work.launch_cooperative(repair_kernel, blocks, GROUP, SHARED_BYTES, given);
+    const auto &self = *reinterpret_cast<const repairer *>(plan);
+    arguments given = self.prepared;
+    given.repair = *args;
+    given.images.in.data = convi_pointer(operands->in);
+    bind(given.images.finish, *operands);
+    given.workspace = pointer_to<unsigned char>(operands->workspace);
+    launch_sequence work(self.ctx, operands->queue);
+    work.launch_cooperative(repair_kernel, self.blocks, GROUP, SHARED_BYTES, given);
+    return work.status;
 }
 
 } // namespace convi::fft

@@ -3,23 +3,14 @@
 #define CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 
 #include "backend_cuda/fft/pair.cuh"
+#include "backend_cuda/portable.cuh"
 #include "gpu/fft/line_points.h"
 
 #define GROUP 128
 #define HAS_F64 1
 #define IS_FIXED false
-#define INLINE static __device__ __forceinline__
-#define LOCAL
-#define GLOBAL
-#define ITEM int(threadIdx.x)
-#define SYNC() __syncthreads()
-#define UNROLL _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
 #define UNROLL_FIXED ROLLED
 #define UNROLL_BY_8 _Pragma("unroll 8")
-#define ATOMIC_ADD atomicAdd
-#define ATOMIC_MAX atomicMax
-#define ATOMIC_OR atomicOr
 #define COMPLEX(re, im) make_double2(re, im)
 #define HALF_ROOT M_SQRT1_2
 

@@ -3,7 +3,7 @@
  * subtracted as a window slides, and samples are taken relative to a value from within the window.
  * So a result depends on its own window alone, however bright or broken its surroundings.
  */
-#include "backend_cuda/match/moments.cuh"
+#include "backend_cuda/match/kernels.cuh"
 
 namespace convi::score
 {
@@ -11,8 +11,7 @@ namespace
 {
 
 constexpr int THREADS = 256;
-constexpr int GROUP = 16;      /* The most neighbouring windows that one thread measures. */
-constexpr int MAX_WIDTH = 768; /* Of a window. */
+constexpr int GROUP = 16; /* The most neighbouring windows that one thread measures. */
 constexpr int PLANE = GROUP * (THREADS + 1) + 2 * GROUP; /* With room for slide()'s last loads. */
 
 /* Of a sample, or of a column of them. The mean is `level + offset`. */
@@ -166,31 +165,29 @@ __device__ __noinline__ void measure_column(const Sample *column, int step, int 
 }
 
 __device__ __forceinline__ void store_moments(const block_storage &shared, int pitch, int x,
-                                              int rows, int c, const region &part, int first,
+                                              int rows, int c, const convi_region &part, int first,
                                               const moment_planes &planes)
 {
     float *variance = planes.variance + first;
     if (c == 0) {
 #pragma unroll 4
         for (int y = 0; y < rows; y++)
-            variance[y * part.pitch] = shared.variance[y * pitch + x];
+            variance[y * part.stride] = shared.variance[y * pitch + x];
     } else {
 #pragma unroll 4
         for (int y = 0; y < rows; y++)
-            variance[y * part.pitch] += shared.variance[y * pitch + x];
+            variance[y * part.stride] += shared.variance[y * pitch + x];
     }
 #pragma unroll 4
     for (int y = 0; planes.means && y < rows; y++)
-        planes.means[c * part.area + first + y * part.pitch] = {shared.level[y * pitch + x],
-                                                                shared.offset[y * pitch + x]};
+        planes.means[c * part.area + first + y * part.stride] = {shared.level[y * pitch + x],
+                                                                 shared.offset[y * pitch + x]};
 }
 
 template <bool UP, int BLOCKS>
-__global__ __launch_bounds__(THREADS,
-                             BLOCKS) void boxes_kernel(const frame image, const window shape,
-                                                       const region part, const block_shape block,
-                                                       const moment_planes planes,
-                                                       bool is_independent)
+__global__ __launch_bounds__(THREADS, BLOCKS) void boxes_kernel(
+    const frame image, const convi_gpu_template shape, const convi_region part,
+    const block_shape block, const moment_planes planes, bool is_independent)
 {
     if (!is_independent)
         await_previous_kernel();
@@ -227,7 +224,7 @@ __global__ __launch_bounds__(THREADS,
         __syncthreads();
 #pragma unroll 1
         for (int x = threadIdx.x; x < columns; x += THREADS)
-            store_moments(shared, block.pitch, x, rows, c, part, top * part.pitch + left + x,
+            store_moments(shared, block.pitch, x, rows, c, part, top * part.stride + left + x,
                           planes);
     }
     if (is_independent && blockIdx.x == gridDim.x - 1)
@@ -236,15 +233,13 @@ __global__ __launch_bounds__(THREADS,
 
 } // namespace
 
-bool is_box(ptrdiff_t width, bool is_masked)
+conv_status measure_boxes(const convi_score_step *step)
 {
-    return !is_masked && width <= MAX_WIDTH;
-}
-
-void measure_boxes(launch_sequence &work, const frame &image, const window &shape,
-                   const region &part, conv_method method, bool is_independent,
-                   const moment_planes &planes)
-{
+    const convi_gpu_template &shape = step->scorer->templates[step->first];
+    const convi_region &part = step->clipped;
+    /* After a correlation, which shares no data with it, the kernel may start at once. */
+    const bool is_independent = step->first == step->batch_first;
+    launch_sequence work(step->scorer->ctx, step->queue);
     const int stretch = shape.w <= 128 ? 1 : shape.w <= 384 ? 2 : 4; /* Wider and lower. */
     block_shape block;
     block.rows = int(convi_min(shape.h, GROUP / stretch));
@@ -255,11 +250,12 @@ void measure_boxes(launch_sequence &work, const frame &image, const window &shap
     const int blocks = blocks_for(part.rows, block.rows) * blocks_for(part.columns, block.columns);
     /* Three blocks to a multiprocessor spill registers, which pays on an H100 to save a wave. */
     const bool crowded = blocks > 2 * work.multiprocessors && blocks <= 3 * work.multiprocessors;
-    work.launch(method == CONV_SSD ? boxes_kernel<false, 2>
-                : crowded          ? boxes_kernel<true, 3>
-                                   : boxes_kernel<true, 2>,
-                blocks, THREADS, sizeof(block_storage), image, shape, part, block, planes,
-                is_independent);
+    work.launch(step->scorer->problem.method == CONV_SSD ? boxes_kernel<false, 2>
+                : crowded                                ? boxes_kernel<true, 3>
+                                                         : boxes_kernel<true, 2>,
+                blocks, THREADS, sizeof(block_storage), frame_of(step), shape, part, block,
+                moments_of(step), is_independent);
+    return work.status;
 }
 
 } // namespace convi::score

@@ -3,7 +3,7 @@
  * erred too much for so quiet a window, the correlation is summed directly in f32. Where the
  * moments cannot be used, everything is summed directly in f64.
  */
-#include "backend_cuda/match/scores.cuh"
+#include "backend_cuda/match/kernels.cuh"
 
 namespace convi::score
 {
@@ -19,26 +19,37 @@ __device__ __forceinline__ float clamp(float value, float min, float max)
     return value > max ? max : value;
 }
 
-/*
- * The most that a correlation errs, over its pair's peak times its filter's gain. Noise of full
- * scale comes to this in the largest tiles; steps, stripes and hot pixels stay under it.
- */
-constexpr float TRANSFORM_ERROR = 1e-6f;
-/* What the correlation may take of the promised 1e-3 and 1e-5. */
-constexpr float NORMALISED_TOLERANCE = 9.5e-4f, PLAIN_TOLERANCE = 8e-6f;
-constexpr float MIN_SQUARE = 1e-30f; /* Below it, f32 has lost digits. */
+struct score_job {
+    frame image;
+    conv_method method;
+    convi_region part;
+    const template_info *templates;
+    /* Where each template's scores go, from the region's first position on. */
+    struct {
+        float *at[CONVI_MAX_BATCH];
+        ptrdiff_t stride[CONVI_MAX_BATCH];
+    } maps;
+};
+
+struct correlations {
+    const float *planes; /* One for each template. The scores may overwrite them. */
+    /* What bounds their error: the filters' gains, and the peaks of the pairs of tiles. */
+    const float *gains, *peaks;
+    divisor tile_rows, tile_columns;
+    int tiles_across;
+};
 
 /* Calls visit(sample, the template's value) for a channel of a window, and done() after a span. */
 template <class Visit, class Done>
-__device__ __forceinline__ void for_window(const frame &image, const templ &of, int c, ptrdiff_t y,
-                                           ptrdiff_t x, Visit visit, Done done)
+__device__ __forceinline__ void for_window(const frame &image, const template_info &of, int c,
+                                           ptrdiff_t y, ptrdiff_t x, Visit visit, Done done)
 {
-    const window shape = of.shape;
+    const span *const end = of.spans + of.span_count;
     const ptrdiff_t step = image.layout.w_stride;
-    for (const span *next = shape.spans; next < shape.spans + shape.span_count; next++) {
+    for (const span *next = of.spans; next < end; next++) {
         const span run = *next;
-        const ptrdiff_t row = y + shape.top + run.y, first = x + shape.left + run.x;
-        const float *values = of.values + (ptrdiff_t(c) * shape.h + run.y) * shape.w + run.x;
+        const ptrdiff_t row = y + of.top + run.y, first = x + of.left + run.x;
+        const float *values = of.values + (ptrdiff_t(c) * of.h + run.y) * of.w + run.x;
         if (image.has_row(row) && first >= 0 && first + run.length <= image.layout.w) {
             with_samples(image.layout.type, image.data, [&](const auto *samples) {
                 samples += image.offset(c, row, first);
@@ -56,10 +67,10 @@ __device__ __forceinline__ void for_window(const frame &image, const templ &of, 
     }
 }
 
-__device__ float first_sample(const frame &image, const window &shape, int c, ptrdiff_t y,
+__device__ float first_sample(const frame &image, const template_info &of, int c, ptrdiff_t y,
                               ptrdiff_t x)
 {
-    return image.sample(c, y + shape.top + shape.spans[0].y, x + shape.left + shape.spans[0].x);
+    return image.sample(c, y + of.top + of.spans[0].y, x + of.left + of.spans[0].x);
 }
 
 __device__ float normalise(double product, double squares, double template_squares)
@@ -70,16 +81,16 @@ __device__ float normalise(double product, double squares, double template_squar
 }
 
 /* Normalised methods measure from one of the window's own samples, so a flat one is all zero. */
-__device__ __noinline__ float exact_score(const frame &image, conv_method method, const templ &of,
-                                          ptrdiff_t y, ptrdiff_t x)
+__device__ __noinline__ float exact_score(const frame &image, conv_method method,
+                                          const template_info &of, ptrdiff_t y, ptrdiff_t x)
 {
     const bool normalised = method == CONV_ZNCC || method == CONV_NCC;
-    const double pixels = double(of.shape.pixels), taken = method == CONV_SSD;
+    const double pixels = of.exact_pixels, taken = method == CONV_SSD;
     double products = 0, squares = 0, energy = 0, level = 0;
     for (int c = 0; c < image.layout.c; c++) {
         if (method == CONV_ZNCC || (method == CONV_NCC && c == 0))
-            level = first_sample(image, of.shape, c, y, x);
-        const double mean = method == CONV_ZNCC ? of.mean[c] : 0;
+            level = first_sample(image, of, c, y, x);
+        const double mean = method == CONV_ZNCC ? of.exact_mean[c] : 0;
         double plain = 0, own_squares = 0;
         const auto visit = [&](float sample, float value) {
             const double difference = fma(-taken, double(value), sample - level);
@@ -91,12 +102,12 @@ __device__ __noinline__ float exact_score(const frame &image, conv_method method
         squares += own_squares - (method == CONV_ZNCC ? plain * plain / pixels : 0);
         if (method == CONV_NCC) {
             energy += own_squares + level * (2 * plain + level * pixels);
-            products += level * of.mean[c] * pixels;
+            products += level * of.exact_mean[c] * pixels;
         }
     }
     if (!normalised)
         return float(method == CONV_SSD ? squares : products);
-    return method == CONV_ZNCC ? normalise(products, squares, of.deviation)
+    return method == CONV_ZNCC ? normalise(products, squares, of.centred_energy)
                                : normalise(products, squares > 0 ? energy : 0, of.energy);
 }
 
@@ -104,12 +115,12 @@ __device__ __noinline__ float exact_score(const frame &image, conv_method method
 __global__ __launch_bounds__(THREADS) void direct_kernel(const __grid_constant__ score_job job)
 {
     await_previous_kernel();
-    const templ &of = job.templates[blockIdx.y];
-    const region part = job.part.within(of);
+    const template_info &of = job.templates[blockIdx.y];
+    const convi_region part = convi_clip_region(job.part, of.rows, of.columns);
     const int position = blockIdx.x * THREADS + threadIdx.x;
     if (part.columns > 0 && position < part.rows * part.columns) {
         const int y = position / part.columns, x = position % part.columns;
-        job.maps.at[blockIdx.y][y * job.maps.pitch[blockIdx.y] + x] =
+        job.maps.at[blockIdx.y][y * job.maps.stride[blockIdx.y] + x] =
             exact_score(job.image, job.method, of, part.top + y, part.left + x);
     }
 }
@@ -120,15 +131,17 @@ struct comparison {
     float product = 0, squares = 0; /* Of the channels' means; for SSD, of their differences. */
     bool is_flat;                   /* In all the channels together. */
 
-    __device__ __forceinline__ comparison(const score_job &job, conv_method method, const templ &of,
-                                          float window_variance, const float2 *means)
+    __device__ __forceinline__ comparison(const score_job &job, conv_method method,
+                                          const template_info &of, float window_variance,
+                                          const float2 *means)
         : variance(window_variance), is_flat(variance == 0)
     {
         for (int c = 0; method != CONV_ZNCC && c < job.image.layout.c; c++) {
-            const float2 mean = means[c * job.part.area], level = of.level[c];
+            const float2 mean = means[c * job.part.area];
+            const auto level = of.mean[c];
             const float value =
-                method == CONV_SSD ? (mean.x - level.x) + (mean.y - level.y) : mean.x + mean.y;
-            product = fmaf(value, level.x * of.inverse_rms, product);
+                method == CONV_SSD ? (mean.x - level.high) + (mean.y - level.low) : mean.x + mean.y;
+            product = fmaf(value, level.high * of.inverse_rms, product);
             squares = __fmaf_ru(value, value, squares);
             is_flat = is_flat && mean.x == means[0].x;
         }
@@ -137,13 +150,13 @@ struct comparison {
     /* Whether the moments are within the range in which f32 can score them. */
     __device__ bool is_usable() const
     {
-        return isfinite(variance + squares) && (variance == 0 || variance > MIN_SQUARE) &&
-               (squares == 0 || variance + squares > MIN_SQUARE);
+        return isfinite(variance + squares) && (variance == 0 || variance > CONVI_MIN_SQUARE) &&
+               (squares == 0 || variance + squares > CONVI_MIN_SQUARE);
     }
 
     /* Gives NaN if an `error` in the correlation would be too much. */
-    __device__ __forceinline__ float score(conv_method method, const templ &of, float correlation,
-                                           float error) const
+    __device__ __forceinline__ float score(conv_method method, const template_info &of,
+                                           float correlation, float error) const
     {
         if (variance == 0)
             correlation = error = 0;
@@ -152,33 +165,34 @@ struct comparison {
         if (method == CONV_SSD) {
             const float scale = fmaf(of.sigma, of.sigma, energy);
             const float distance = clamp(fmaf(-2 * of.sigma, correlation, scale), 0, INFINITY);
-            const bool close = 2 * of.sigma * error <= PLAIN_TOLERANCE * scale;
-            return close ? distance * float(of.shape.pixels) : NAN;
+            const bool close = 2 * of.sigma * error <= CONVI_PLAIN_TOLERANCE * scale;
+            return close ? distance * of.pixels : NAN;
         }
         const float share = method == CONV_ZNCC ? 1 : of.sigma * of.inverse_rms;
         const float sum = fmaf(correlation, share, product), inverse = rsqrtf(energy);
         if (method != CONV_CCORR) {
-            const bool close = error * share * inverse <= NORMALISED_TOLERANCE;
+            const bool close = error * share * inverse <= CONVI_NORMALISED_TOLERANCE;
             return is_flat ? 0 : close ? clamp(sum * inverse, -1, 1) : NAN;
         }
         if (error * share * inverse > of.ccorr_tolerance)
             return NAN;
         /* A candidate must not be lost to the error, and core takes its score anew. */
-        const float lenience = isnan(of.min_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrtf(energy);
-        return (sum + lenience) * of.rms * float(of.shape.pixels);
+        const float lenience =
+            isnan(of.min_signed_score) ? 0 : 2 * CONVI_PLAIN_TOLERANCE * sqrtf(energy);
+        return (sum + lenience) * of.rms * of.pixels;
     }
 };
 
 /* Samples are taken relative to the window's mean if that is known, or else to one of them. */
-__device__ float correlate_directly(const score_job &job, const templ &of, int y, int x,
+__device__ float correlate_directly(const score_job &job, const template_info &of, int y, int x,
                                     const float2 *means)
 {
-    const float scale = 1 / (of.sigma * float(of.shape.pixels));
+    const float scale = 1 / (of.sigma * of.pixels);
     double total = 0;
     for (int c = 0; of.sigma > 0 && c < job.image.layout.c; c++) {
         const float level = means ? means[c * job.part.area].x + means[c * job.part.area].y
-                                  : first_sample(job.image, of.shape, c, y, x);
-        const float high = of.level[c].x, low = -of.level[c].y * scale;
+                                  : first_sample(job.image, of, c, y, x);
+        const float high = of.mean[c].high, low = -of.mean[c].low * scale;
         float sum = 0;
         const auto visit = [&](float sample, float value) {
             sum = fmaf(sample - level, fmaf(value - high, scale, low), sum);
@@ -193,9 +207,9 @@ __device__ float correlate_directly(const score_job &job, const templ &of, int y
 }
 
 __device__ __noinline__ float score_again(const score_job &job, const moment_planes &moments,
-                                          const templ &of, int y, int x)
+                                          const template_info &of, int y, int x)
 {
-    const int at = y * job.part.pitch + x;
+    const int at = y * job.part.stride + x;
     const float2 *means = moments.means ? moments.means + at : nullptr;
     const comparison window(job, job.method, of, moments.variance[at], means);
     y += job.part.top;
@@ -252,15 +266,17 @@ __global__ __launch_bounds__(THREADS,
         variances[i] = moments.variance[at];
         scores[i] = found.planes[k * job.part.area + at];
     }
-    const templ &of = job.templates[k];
-    const float error = TRANSFORM_ERROR * found.gains[k] * find_peak(found, top, top + rows - 1, x);
-    const float min_sigma = error * (1 / NORMALISED_TOLERANCE);
-    float *map = job.maps.at[k] + top * job.maps.pitch[k] + x;
+    const template_info &of = job.templates[k];
+    const float error =
+        CONVI_CORRELATION_ERROR * found.gains[k] * find_peak(found, top, top + rows - 1, x);
+    const float min_sigma = error * (1 / CONVI_NORMALISED_TOLERANCE);
+    float *map = job.maps.at[k] + top * job.maps.stride[k] + x;
 #pragma unroll
-    for (int i = 0; i < ROWS; i++, map += job.maps.pitch[k]) {
+    for (int i = 0; i < ROWS; i++, map += job.maps.stride[k]) {
         float score;
         if constexpr (ZNCC) {
-            score = quick_zncc(variances[i], scores[i], fmaf(min_sigma, min_sigma, MIN_SQUARE));
+            score =
+                quick_zncc(variances[i], scores[i], fmaf(min_sigma, min_sigma, CONVI_MIN_SQUARE));
         } else {
             const comparison window(job, job.method, of, variances[i],
                                     moments.means + first + min(i, rows - 1) * pitch.value);
@@ -273,35 +289,46 @@ __global__ __launch_bounds__(THREADS,
 
 #pragma unroll 1
     for (int y = top; isnan(probe) && y < top + rows; y++)
-        if (float &score = job.maps.at[k][y * job.maps.pitch[k] + x]; !isfinite(score))
+        if (float &score = job.maps.at[k][y * job.maps.stride[k] + x]; !isfinite(score))
             score = score_again(job, moments, of, y, x);
 }
 
 template <bool ZNCC, int ROWS>
-void launch_moments(launch_sequence &work, const score_job &job, const correlations &found,
-                    const moment_planes &moments)
+void launch_moments(launch_sequence &work, const convi_score_step *step, const score_job &job)
 {
-    const ptrdiff_t threads = convi_div_up(job.part.rows, ROWS) * job.part.pitch;
-    work.launch(moments_kernel<ZNCC, ROWS>, dim3(blocks_for(threads, THREADS), job.count), THREADS,
-                0, job, found, moments, make_divisor(job.part.pitch));
+    const convi_template_bank &bank = *step->bank;
+    const correlations found = {pointer_to<float>(convi_step_plane(step, step->first)),
+                                static_cast<float *>(bank.gains) + (step->first - bank.first),
+                                pointer_to<float>(convi_step_scratch(step, bank.scratch.max_abs)),
+                                make_divisor(bank.tiling.y.step),
+                                make_divisor(bank.tiling.x.step),
+                                int(blocks_for(step->region.columns, bank.tiling.x.step))};
+    const ptrdiff_t threads = convi_div_up(job.part.rows, ROWS) * job.part.stride;
+    work.launch(moments_kernel<ZNCC, ROWS>, dim3(blocks_for(threads, THREADS), step->count),
+                THREADS, 0, job, found, moments_of(step), make_divisor(job.part.stride));
 }
 
 } // namespace
 
-void score_directly(launch_sequence &work, const score_job &job)
+conv_status score_step(const convi_score_step *step)
 {
-    work.launch(direct_kernel,
-                dim3(blocks_for(job.part.rows * job.part.columns, THREADS), job.count), THREADS, 0,
-                job);
-}
-
-void score_from_moments(launch_sequence &work, const score_job &job, const correlations &found,
-                        const moment_planes &moments)
-{
-    if (job.method == CONV_ZNCC)
-        launch_moments<true, 8>(work, job, found, moments);
+    score_job job = {frame_of(step), step->scorer->problem.method, step->clipped,
+                     state_of(step).device + step->first};
+    for (int i = 0; i < step->count; i++) {
+        const convi_map map = convi_step_scores(step, step->first + i);
+        job.maps.at[i] = pointer_to<float>(map.at);
+        job.maps.stride[i] = map.stride;
+    }
+    launch_sequence work(step->scorer->ctx, step->queue);
+    if (!step->scorer->uses_fft)
+        work.launch(direct_kernel,
+                    dim3(blocks_for(job.part.rows * job.part.columns, THREADS), step->count),
+                    THREADS, 0, job);
+    else if (job.method == CONV_ZNCC)
+        launch_moments<true, 8>(work, step, job);
     else
-        launch_moments<false, 4>(work, job, found, moments);
+        launch_moments<false, 4>(work, step, job);
+    return work.status;
 }
 
 } // namespace convi::score

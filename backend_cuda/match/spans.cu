@@ -1,5 +1,5 @@
 /* Moments of windows of any shape, span by span, as differences of sums along the rows in f64. */
-#include "backend_cuda/match/moments.cuh"
+#include "backend_cuda/match/kernels.cuh"
 
 namespace convi::score
 {
@@ -10,6 +10,27 @@ constexpr int THREADS = 256, WARPS = THREADS / WARP;
 
 /* The prefixes err by about 1e-15 of their size; a sum of squares is kept if it is this much. */
 constexpr double MIN_SHARE = 1e-10;
+
+/* For each row of a rectangle of the frame, what lies left of each column and of its end. */
+struct row_prefixes {
+    double2 *sums; /* Of the samples and their squares, relative to the rectangle's middle. */
+    int *changes;  /* How many of the samples differ from the one before. */
+    int top, left, rows, columns;
+};
+
+/* The rectangle holds all the windows of the region. */
+row_prefixes prefixes_of(const convi_score_step *step)
+{
+    const convi_template_bank &bank = *step->bank;
+    const convi_region &region = step->region;
+    const int rows = region.rows + int(bank.y.taps) - 1,
+              columns = region.columns + int(bank.x.taps) - 1;
+    auto *sums = pointer_to<double2>(convi_step_scratch(step, bank.scratch.partials));
+    auto *changes =
+        reinterpret_cast<int *>(sums + step->scorer->problem.frame.c * rows * (columns + 1));
+    return {sums, changes, region.top - int(bank.y.pad), region.left - int(bank.x.pad),
+            rows, columns};
+}
 
 __device__ double middle_level(const frame &image, int c, const row_prefixes &prefixes)
 {
@@ -65,7 +86,7 @@ __global__ __launch_bounds__(THREADS) void prefixes_kernel(const frame image,
 /* One channel of the window whose corner is at (y, x) of the prefixes' rectangle. */
 struct spanned_window {
     const frame &image;
-    const window &shape;
+    const template_info &shape;
     const row_prefixes &prefixes;
     int c, y, x;
 
@@ -103,7 +124,7 @@ struct spanned_window {
             squares += end.y - first.y;
             magnitude += end.y;
         }
-        const double share = 1 / double(shape.pixels), deviation = squares - plain * plain * share;
+        const double share = 1 / shape.exact_pixels, deviation = squares - plain * plain * share;
         mean = middle_level(image, c, prefixes) + plain * share;
         /* The prefixes of small integers are exact. */
         if (deviation > MIN_SHARE * (image.layout.type == CONV_U8 ? squares : magnitude))
@@ -114,8 +135,9 @@ struct spanned_window {
 };
 
 /* A block's warps are on neighbouring rows, whose windows share prefixes in the L1 cache. */
-__global__ __launch_bounds__(THREADS) void spans_kernel(const frame image, const window shape,
-                                                        const region part,
+__global__ __launch_bounds__(THREADS) void spans_kernel(const frame image,
+                                                        const template_info shape,
+                                                        const convi_region part,
                                                         const row_prefixes prefixes,
                                                         const moment_planes planes)
 {
@@ -132,25 +154,32 @@ __global__ __launch_bounds__(THREADS) void spans_kernel(const frame image, const
         double mean;
         variance += spanned_window{image, shape, prefixes, c, top, left}.measure(mean);
         if (planes.means)
-            planes.means[c * part.area + y * part.pitch + x] = {float(mean),
-                                                                float(mean - float(mean))};
+            planes.means[c * part.area + y * part.stride + x] = {float(mean),
+                                                                 float(mean - float(mean))};
     }
-    planes.variance[y * part.pitch + x] = variance;
+    planes.variance[y * part.stride + x] = variance;
 }
 
 } // namespace
 
-void sum_rows(launch_sequence &work, const frame &image, const row_prefixes &prefixes)
+conv_status sum_rows(const convi_score_step *step)
 {
+    const frame image = frame_of(step);
+    const row_prefixes prefixes = prefixes_of(step);
+    launch_sequence work(step->scorer->ctx, step->queue);
     work.launch(prefixes_kernel, dim3(blocks_for(prefixes.rows, WARPS), unsigned(image.layout.c)),
                 THREADS, 0, image, prefixes);
+    return work.status;
 }
 
-void measure_spans(launch_sequence &work, const frame &image, const window &shape,
-                   const region &part, const row_prefixes &prefixes, const moment_planes &planes)
+conv_status measure_spans(const convi_score_step *step)
 {
+    const convi_region &part = step->clipped;
+    launch_sequence work(step->scorer->ctx, step->queue);
     work.launch(spans_kernel, blocks_for(part.rows, WARPS) * blocks_for(part.columns, WARP),
-                THREADS, 0, image, shape, part, prefixes, planes);
+                THREADS, 0, frame_of(step), state_of(step).host[step->first], part,
+                prefixes_of(step), moments_of(step));
+    return work.status;
 }
 
 } // namespace convi::score

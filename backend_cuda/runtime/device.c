@@ -165,7 +165,9 @@ static const convi_device cuda_device = {
     .memory = CONV_DEVICE,
     .algorithms =
         {[CONVI_CONVOLUTION] = convi_cuda_convolutions, [CONVI_POOLING] = convi_cuda_poolings},
-    .scorers = convi_cuda_scorers,
+    .scorers = convi_gpu_scorers,
+    .fft = &convi_cuda_fft,
+    .match = &convi_cuda_match,
     .net = &convi_cuda_net,
     .missing = convi_cuda_missing,
 };

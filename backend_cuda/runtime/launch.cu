@@ -64,13 +64,6 @@ void launch_sequence::clear(void *memory, size_t bytes)
     launch(clear_kernel, 1, THREADS, 0, static_cast<int *>(memory), bytes / sizeof(int));
 }
 
-void launch_sequence::download(void *host, const void *memory, size_t bytes)
-{
-    if (status == CONV_OK)
-        status =
-            CONVI_CUDA_CALL(cudaMemcpyAsync(host, memory, bytes, cudaMemcpyDeviceToHost, stream));
-}
-
 conv_status launch_sequence::wait()
 {
     if (status == CONV_OK)

@@ -86,7 +86,6 @@ class launch_sequence
     cudaFuncAttributes load(const void *kernel);
 
     void clear(void *memory, size_t bytes); /* For a few 32-bit words. */
-    void download(void *host, const void *memory, size_t bytes);
     conv_status wait();
 
     conv_status status;
@@ -97,16 +96,6 @@ class launch_sequence
     cudaStream_t stream;
     bool entered, has_dependent_launch;
 };
-
-template <class Item> conv_status allocate(const conv_context *ctx, size_t count, Item **memory)
-{
-    void *made = nullptr;
-    const conv_status status =
-        count ? ctx->device->allocate(ctx, CONV_BUFFER_DEVICE, count * sizeof(Item), &made)
-              : CONV_OK;
-    *memory = static_cast<Item *>(made);
-    return status;
-}
 
 /* New device memory that holds what `fill` writes over `count` zeroed items on the host. */
 template <class Item, class Fill>

@@ -1,6 +1,6 @@
 #include "backend_cuda/runtime/resources.h"
 
-#include "backend_cuda/match/stretch.h"
+#include "backend_cuda/algorithms.h"
 #include "backend_cuda/runtime/capture.h"
 #include "backend_cuda/runtime/copy.h"
 #include "base/error.h"

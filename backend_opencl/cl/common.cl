@@ -40,6 +40,9 @@
 #define GLOBAL global
 #define ITEM ((int)get_local_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_MAX atomic_max
+#define ATOMIC_OR atomic_or
 
 /* Each of `count` indices goes to one work-item, however many there are. */
 #define FOR_EACH_INDEX(index, count)                                                               \

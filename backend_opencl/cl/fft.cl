@@ -4,7 +4,7 @@
  */
 #include "complex.cl"
 #include "fft.h"
-#include "gpu/fft/repair_job.h"
+#include "gpu/fft/repair_args.h"
 #include "planes.cl"
 
 #include "gpu/fft/stockham.h"

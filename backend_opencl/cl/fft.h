@@ -25,7 +25,6 @@ typedef struct fft_axis {
     int step;    /* The outputs of a tile. */
     int tiles;
     int piece, pieces; /* The inputs under one piece of the window. */
-    int taps, dilation;
 } fft_axis;
 
 /* Pairs are numbered by image, then place, then group. */

@@ -54,13 +54,13 @@ INLINE void merge_item(merger *m, item it, float share, moments part)
 KERNEL merge(const merge_job job, MOMENT_BUFFERS)
 {
     const score_family f = FAMILY(job);
-    const region part = job.part;
+    const convi_region part = job.part;
     uint c = get_global_id(0);
     const int x = split(&c, job.across), y = split(&c, job.down);
     if (x >= part.columns || c >= f.channels)
         return;
     global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
-    const int own = c * part.area + y * part.pitch + x, top = part.top + y, left = part.left + x;
+    const int own = c * part.area + y * part.stride + x, top = part.top + y, left = part.left + x;
     global const item *next = AT(const item, items) + job.step.first_item;
     merger m = {sample_moments(&job.frame, f.type, samples, top + next->y, left + next->x), 0, 0};
     UNROLL
@@ -72,7 +72,7 @@ KERNEL merge(const merge_job job, MOMENT_BUFFERS)
             const item it = *next;
             merge_item(&m, it, job.step.source[s].share,
                        s < MERGE_SOURCES - 1
-                           ? from[it.y * part.pitch + it.x]
+                           ? from[it.y * part.stride + it.x]
                            : sample_moments(&job.frame, f.type, samples, top + it.y, left + it.x));
         }
     }
@@ -144,7 +144,7 @@ KERNEL box(const merge_job job, MOMENT_BUFFERS)
 {
     local box_tile tile;
     const score_family f = FAMILY(job);
-    const region part = job.part;
+    const convi_region part = job.part;
     const int h = job.step.height, w = job.step.width, width = box_width(GROUP, w);
     uint c = get_group_id(0);
     const int left = split(&c, job.across) * width, top = split(&c, job.down) * BOX_RUN;
@@ -167,8 +167,8 @@ KERNEL box(const merge_job job, MOMENT_BUFFERS)
     SYNC();
 
     const int rows = ITEM < min(width, part.columns - left) ? min(BOX_RUN, part.rows - top) : 0;
-    for (int i = 0, at = c * part.area + top * part.pitch + left + ITEM; i < rows;
-         i++, at += part.pitch) {
+    for (int i = 0, at = c * part.area + top * part.stride + left + ITEM; i < rows;
+         i++, at += part.stride) {
         AT(float, variances)[at] = tile.variance[i][ITEM];
         if (f.method != ZNCC)
             AT(float2, means)[at] = (float2)(tile.level[i][ITEM], tile.offset[i][ITEM]);

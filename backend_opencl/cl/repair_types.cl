@@ -8,9 +8,6 @@
 #include "repair.h"
 
 #define UNROLL_BY_8 _Pragma("unroll 8")
-#define ATOMIC_ADD atomic_add
-#define ATOMIC_MAX atomic_max
-#define ATOMIC_OR atomic_or
 
 typedef struct repair_images {
     const forms *forms;

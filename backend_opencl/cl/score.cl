@@ -5,16 +5,6 @@
 #include "moments.cl"
 #include "window.cl"
 
-/*
- * The most that a correlation errs, over its pair's peak times its filter's gain. Noise of full
- * scale comes to this in the largest tiles; steps, stripes and hot pixels stay under it.
- */
-#define TRANSFORM_ERROR 1e-6f
-/* What the correlation may take of the promised 1e-3 and 1e-5. */
-#define NORMALISED_TOLERANCE 9.5e-4f
-#define PLAIN_TOLERANCE 8e-6f
-#define MIN_SQUARE 1e-30f /* Below it, f32 has lost digits. */
-
 /* One window's moments as they bear on one template. */
 typedef struct comparison {
     float variance;
@@ -34,16 +24,16 @@ INLINE comparison compare(const score_family *f, global const template_info *of,
             continue;
         const float2 m = means[c * area];
         const float mean =
-            f->method == SSD ? (m.x - of->level[c]) + (m.y - of->offset[c]) : m.x + m.y;
-        made.product += mean * (of->level[c] * of->inverse_rms);
+            f->method == SSD ? (m.x - of->mean[c].high) + (m.y - of->mean[c].low) : m.x + m.y;
+        made.product += mean * (of->mean[c].high * of->inverse_rms);
         made.squares += mean * mean;
         made.is_flat = made.is_flat && m.x == means->x;
         is_zero = is_zero && mean == 0;
     }
     const float energy = made.variance + made.squares;
     made.is_flat = made.is_flat && made.variance == 0;
-    made.is_usable = isfinite(energy) && (made.variance == 0 || made.variance > MIN_SQUARE) &&
-                     (is_zero || energy > MIN_SQUARE);
+    made.is_usable = isfinite(energy) && (made.variance == 0 || made.variance > CONVI_MIN_SQUARE) &&
+                     (is_zero || energy > CONVI_MIN_SQUARE);
     return made;
 }
 
@@ -62,17 +52,18 @@ INLINE float score_of(int method, global const template_info *of, comparison win
     if (method == SSD) {
         const float scale = of->sigma * of->sigma + energy;
         const float distance = larger(scale - 2 * of->sigma * correlation, 0);
-        return 2 * of->sigma * error <= PLAIN_TOLERANCE * scale ? distance * of->pixels : NAN;
+        return 2 * of->sigma * error <= CONVI_PLAIN_TOLERANCE * scale ? distance * of->pixels : NAN;
     }
     const float share = method == ZNCC ? 1 : of->sigma * of->inverse_rms;
     const float sum = correlation * share + window.product, inverse = rsqrt(energy);
     if (method != CCORR) {
-        const bool is_close = error * share * inverse <= NORMALISED_TOLERANCE;
+        const bool is_close = error * share * inverse <= CONVI_NORMALISED_TOLERANCE;
         return window.is_flat ? 0 : is_close ? clamp(sum * inverse, -1.f, 1.f) : NAN;
     }
     if (error * share * inverse > of->ccorr_tolerance)
         return NAN;
-    const float lenience = isnan(of->min_merit) ? 0 : 2 * PLAIN_TOLERANCE * sqrt(energy);
+    const float lenience =
+        isnan(of->min_signed_score) ? 0 : 2 * CONVI_PLAIN_TOLERANCE * sqrt(energy);
     return (sum + lenience) * of->rms * of->pixels;
 }
 
@@ -91,7 +82,7 @@ KERNEL score(const score_job job, INPUT(in), INPUT(templates), INPUT(values), OU
              OUTPUT(correlations), INPUT(variances), INPUT(means), INPUT(gains), INPUT(peaks))
 {
     const score_family f = FAMILY(job);
-    const region part = job.part;
+    const convi_region part = job.part;
     const int run = f.has_moments ? SCORE_ROWS : 1;
     uint k = get_group_id(0), band = split(&k, job.blocks) * GROUP + ITEM;
     const int x = split(&band, job.pitch), top = band * run;
@@ -103,7 +94,7 @@ KERNEL score(const score_job job, INPUT(in), INPUT(templates), INPUT(values), OU
 
     uint doubtful = f.has_moments ? 0 : 1;
     if (f.has_moments) {
-        const float error = TRANSFORM_ERROR * AT(const float, gains)[k] *
+        const float error = CONVI_CORRELATION_ERROR * AT(const float, gains)[k] *
                             find_peak(&job, AT(const float, peaks), top, top + rows - 1, x);
         float scores[SCORE_ROWS];
         UNROLL
@@ -113,7 +104,7 @@ KERNEL score(const score_job job, INPUT(in), INPUT(templates), INPUT(values), OU
                 score_of(f.method, of,
                          compare(&f, of, AT(const float, variances) + at,
                                  AT(const float2, means) + at, job.moment_area),
-                         AT(float, correlations)[k * part.area + y * part.pitch + x], error);
+                         AT(float, correlations)[k * part.area + y * part.stride + x], error);
         }
         UNROLL
         for (int i = 0; i < SCORE_ROWS; i++)

@@ -3,24 +3,13 @@
 #define CONVI_CL_JOB_SCORE_H
 
 #include "common.h"
+#include "gpu/match/match_args.h"
 
 enum { ZNCC, NCC, CCORR, SSD }; /* As conv_method. */
-enum { MAX_CHANNELS = 4, MERGE_SOURCES = 4, SCORE_ROWS = 4, BOX_RUN = 8 };
+enum { MERGE_SOURCES = 4, SCORE_ROWS = 4, BOX_RUN = 8 };
 enum { FRAME = -1, RESULT = -2 }; /* In place of the number of a plane. */
 
-typedef struct template_info {
-    wide values; /* Where its [channel][y][x] begin among all. Outside the mask they are NaN. */
-    int h, w;
-    int top, left;     /* From a position to its window's corner; negative for same-size maps. */
-    int rows, columns; /* Of its map. */
-    int index;         /* In the problem. */
-    float pixels;
-    float level[MAX_CHANNELS], offset[MAX_CHANNELS]; /* The mean is their sum. */
-    float sigma, rms;  /* The roots of the deviation and the energy, per pixel. */
-    float inverse_rms; /* Or 0. */
-    float ccorr_tolerance;
-    float min_merit; /* Of a candidate, or NaN. Merit is the score, or minus the SSD. */
-} template_info;
+typedef convi_gpu_template template_info;
 
 typedef struct score_family {
     int type, channels, method;
@@ -31,12 +20,6 @@ typedef struct frame {
     wide c_stride, h_stride, w_stride;
     int h, w;
 } frame;
-
-/* The positions that are scored together. Scratch planes hold one value for each, row by row. */
-typedef struct region {
-    int top, left, rows, columns;
-    int pitch, area; /* Of the planes. */
-} region;
 
 /* A part of a window, in the order in which the parts are merged. */
 typedef struct item {
@@ -59,7 +42,7 @@ typedef struct merge_step {
 typedef struct merge_job {
     score_family family;
     frame frame;
-    region part; /* Of the target, whose corner is in the frame's coordinates. */
+    convi_region part; /* Of the target, whose corner is in the frame's coordinates. */
     merge_step step;
     divisor across, down; /* Of the work-items of merge(), or the work-groups of box(). */
 } merge_job;
@@ -74,7 +57,7 @@ typedef struct score_job {
     score_family family;
     frame frame;
     wide row_stride, map_stride;
-    region part;
+    convi_region part;
     int first;
     divisor blocks, pitch; /* The work-groups for each template, and the region's. */
     int moment_stride, moment_area;
@@ -82,33 +65,9 @@ typedef struct score_job {
     int tiles_across;
 } score_job;
 
-typedef struct candidate {
-    int templ, y, x;
-    float score;
-} candidate;
-
-/* The best place of a template that has no threshold. */
-typedef struct record {
-    unsigned rank, position; /* In the current region; the latter with its bits inverted. */
-    candidate best;
-    int has_best;
-} record;
-
-/* The list is this, then the records, then the candidates. */
-typedef struct list_head {
-    unsigned count;
-} list_head;
-
-enum { SEARCH_ROWS = 8 };
-
 typedef struct search_job {
-    region part;
-    int first, count; /* Of the templates whose planes are given. */
-    int blocks;       /* The work-groups for each plane. */
-    int has_owners;   /* Whether the one plane is that of compete(). */
-    int is_second;    /* The pass that only finds where the records' ranks lie; or a later batch. */
-    int records, room;
-    float sign;
+    convi_search_args shared;
+    int blocks; /* The work-groups for each plane. */
 } search_job;
 
 #endif

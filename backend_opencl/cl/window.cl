@@ -114,7 +114,7 @@ INLINE float normalised_score(const window *in, int channels, int method,
         const float shrink = reach / wider, centred = method == ZNCC;
         const float3 sums =
             sum_channel(in, c, centred * (float2)(found.first, found.mean), 1 / wider,
-                        centred * (float2)(of->level[c], of->offset[c]), 1 / spread);
+                        centred * (float2)(of->mean[c].high, of->mean[c].low), 1 / spread);
         squares = squares * shrink * shrink + sums.y - centred * sums.x * sums.x / of->pixels;
         products = products * shrink + sums.z;
         reach = wider;
@@ -126,10 +126,10 @@ INLINE float normalised_score(const window *in, int channels, int method,
 INLINE float exact_score(const score_family *f, const frame *image, global const uchar *samples,
                          global const float *values, global const template_info *of, wide y, wide x)
 {
-    const window in = {samples, values + of->values, image,       f->type, of->h,
-                       of->w,   y + of->top,         x + of->left};
+    const window in = {
+        samples, values + of->first_value, image, f->type, of->h, of->w, y + of->top, x + of->left};
     if (f->method == CCORR || f->method == SSD)
-        return plain_score(&in, f->channels, f->method, !isnan(of->min_merit));
+        return plain_score(&in, f->channels, f->method, !isnan(of->min_signed_score));
     return normalised_score(&in, f->channels, f->method, of);
 }
 

@@ -1,36 +1,118 @@
-#include "backend_opencl/fft/correlator.h"
-
+/* OpenCL's convi_fft_device: its limits and estimates, and the launches of a correlation. */
+#include "backend_opencl/algorithms.h"
+#include "backend_opencl/cl/fft.h"
+#include "backend_opencl/fft/device.h"
+#include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
 #include "gpu/fft/roots.h"
 
 enum { IN, OUT, RESIDUAL, FILTERS, ROOTS, SPECTRA, INPUTS, OUTPUTS, PEAKS, NEAR_ZERO, BUFFERS };
 
-static conv_status upload_roots(convi_cl_correlator *self)
+typedef struct correlator {
+    const conv_context *ctx;
+    convi_fft_tiling tiling;
+    fft_job whole;
+    ptrdiff_t images;
+    const convi_cl_kernel *rows_forward, *columns_forward, *columns_back, *rows_back;
+    void *roots, *spectra;
+} correlator;
+
+static void release_kernel(const conv_context *ctx, void *kernel)
 {
-    const int height = self->tiling.y.size, width = self->tiling.x.size;
-    const size_t bytes = 2 * sizeof(float) * (height + width);
-    float *roots = convi_allocate_zeroed(self->ctx, bytes, 1);
-    if (roots) {
-        convi_fill_roots(width, sizeof *roots, roots);
-        convi_fill_roots(height, sizeof *roots, roots + 2 * width);
-    }
-    return convi_cl_hand_over(self->ctx, roots, bytes, &self->roots);
+    (void)ctx;
+    convi_cl_kernel_release(kernel);
 }
 
-static fft_axis axis_of(const convi_cl_tile_axis *cut, const convi_axis *axis, ptrdiff_t outputs)
+const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_cl_build *build,
+                                           const char *name)
 {
-    return (fft_axis){(int)-axis->pad, (int)outputs, cut->step,       0,
-                      cut->piece,      cut->pieces,  (int)axis->taps, (int)axis->dilation};
+    convi_cl_kernel *kernel = convi_own_host(owner, 1, sizeof *kernel);
+    if (kernel)
+        owner->status = convi_cl_kernel_create(owner->ctx, build, name, kernel);
+    return convi_own(owner, kernel, release_kernel);
 }
 
-static conv_status run_rows(const convi_cl_correlator *self, const convi_cl_kernel *kernel,
+/* The device may be small, so batches and spectra take only a share of its memory. */
+static convi_fft_limits limits(const conv_context *ctx)
+{
+    const double largest = (double)convi_cl(ctx)->largest_buffer;
+    const double memory = (double)convi_cl(ctx)->memory_bytes;
+    return (convi_fft_limits){.min_aligned_height = 128,
+                              .min_aligned_width = 128,
+                              .max_batch_bytes = memory / 32,
+                              .max_workspace_bytes = largest,
+                              .max_spectra_bytes =
+                                  fmin(fmin(largest, 4.0 * CONVI_CL_MOST), memory / 8),
+                              .max_small_planes = 256};
+}
+
+static bool fits_int32(const convi_problem *problem)
+{
+    const char *why;
+    return convi_cl_fits_planes(problem, 2 * CONVI_FFT_MAX_SIZE, &why);
+}
+
+/* Instructions for each point of a line: a radix-8 stage for each three bits, a load and a store.
+ */
+static double line_cost(int size)
+{
+    return 14 + 22 * ceil(log2(size) / 3);
+}
+
+static void estimate(const conv_context *ctx, const convi_problem *p, ptrdiff_t pairs,
+                     convi_fft_tiling *t)
+{
+    const int group_points = convi_cl(ctx)->group * POINTS;
+    if (t->y.size > group_points || t->x.size > group_points)
+        return;
+    const ptrdiff_t group_filters = p->out.c / p->groups;
+    const double terms = t->terms, filters = (double)group_filters;
+    const double points = (double)pairs * t->y.size * t->x.size;
+    const double kept = (double)t->y.step / t->y.size; /* The share of rows that are outputs. */
+    /* Too few columns in a work-group leave parts of sectors unused. */
+    const double waste = 1 + 1.5 * t->y.size / group_points;
+    const double instructions = (terms + filters * kept) * (line_cost(t->x.size) + 20) +
+                                (terms + filters) * line_cost(t->y.size) * waste +
+                                filters * terms * 8;
+    const double bytes = 8 * (terms * 3 + filters * (3 * kept + (terms - 1) / 2)) * waste;
+    const double launches = (double)convi_div_up(pairs, t->batch_pairs) *
+                            (double)convi_div_up(group_filters, t->batch_filters) *
+                            (terms > 1 ? 4 : 3);
+    t->workspace_bytes = (size_t)(t->batch_pairs * (terms + t->batch_filters * kept) *
+                                  (double)convi_fft_tile_bytes(t));
+    t->seconds =
+        launches * convi_cl_seconds(ctx, points / POINTS / launches, instructions * POINTS, 0) +
+        convi_cl_seconds(ctx, 0, 0, points * bytes) / 2;
+}
+
+static fft_axis axis_of(const convi_fft_axis *cut, const convi_axis *axis, ptrdiff_t outputs)
+{
+    return (fft_axis){(int)-axis->pad,     (int)outputs,   cut->step, 1,
+                      cut->partition_size, cut->partitions};
+}
+
+/* It counts one tile in each plane, which is so for the spectra. */
+static fft_job make_job(const convi_problem *p, const convi_fft_tiling *t)
+{
+    return (fft_job){{convi_cl_forms(p, 1), t->y.size, t->x.size},
+                     convi_cl_views(p),
+                     axis_of(&t->y, &p->y, p->out.h),
+                     axis_of(&t->x, &p->x, p->out.w),
+                     .groups = (int)p->groups,
+                     .places = 1,
+                     .channels = (int)(p->in.c / p->groups),
+                     .terms = t->terms,
+                     .filter_stride = convi_distinct_filters(p) > 1};
+}
+
+static conv_status run_rows(const correlator *self, const convi_cl_kernel *kernel,
                             convi_cl_launch *launch, ptrdiff_t planes, int rows, void *queue)
 {
     launch->groups = planes * convi_div_up(rows, kernel->group * POINTS / self->tiling.x.size);
     return convi_cl_run(self->ctx, kernel, launch, queue);
 }
 
-static conv_status run_columns(const convi_cl_correlator *self, const convi_cl_kernel *kernel,
+static conv_status run_columns(const correlator *self, const convi_cl_kernel *kernel,
                                convi_cl_launch *launch, ptrdiff_t planes, void *queue)
 {
     launch->groups =
@@ -38,186 +120,148 @@ static conv_status run_columns(const convi_cl_correlator *self, const convi_cl_k
     return convi_cl_run(self->ctx, kernel, launch, queue);
 }
 
-static conv_status run_forward(const convi_cl_correlator *self, convi_cl_launch *launch,
+static conv_status run_forward(const correlator *self, convi_cl_launch *launch, const fft_job *job,
                                ptrdiff_t pairs, void *queue)
 {
-    const fft_job *job = launch->job;
-    const conv_status status = run_rows(self, &self->rows_forward, launch, pairs * job->terms,
+    const conv_status status = run_rows(self, self->rows_forward, launch, pairs * job->terms,
                                         job->y.step + job->y.piece - 1, queue);
     if (status != CONV_OK || job->family.is_fused)
         return status;
-    return run_columns(self, &self->columns_forward, launch, pairs * job->terms, queue);
+    return run_columns(self, self->columns_forward, launch, pairs * job->terms, queue);
 }
 
-static conv_status make_kernels(convi_cl_correlator *self, const fft_family *family)
+/* With kernels of the program for all families. */
+static void make_spectra(convi_resources *owner, correlator self,
+                         const convi_correlator_setup *setup)
 {
-    const convi_cl_build build = {convi_cl_source_fft, convi_cl(self->ctx)->group, .family = family,
+    const convi_cl_build build = {convi_cl_source_fft, convi_cl(self.ctx)->group};
+    self.rows_forward = convi_cl_own_kernel(owner, &build, "rows_forward");
+    self.columns_forward = convi_cl_own_kernel(owner, &build, "columns_forward");
+    const convi_cl_kernel *gains =
+        setup->gains ? convi_cl_own_kernel(owner, &build, "gains") : NULL;
+
+    void *queue = convi_cl(self.ctx)->set_up;
+    const ptrdiff_t count = setup->partitions->in.n;
+    const fft_job job = make_job(setup->partitions, &setup->partition_tiling);
+    convi_cl_launch launch = {
+        &job,
+        sizeof job,
+        0,
+        BUFFERS,
+        {[IN] = {setup->weights}, [ROOTS] = {self.roots}, [INPUTS] = {self.spectra}}};
+    if (owner->status == CONV_OK)
+        owner->status = run_forward(&self, &launch, &job, count, queue);
+    launch = (convi_cl_launch){&self.whole,
+                               sizeof self.whole,
+                               count / self.tiling.terms,
+                               2,
+                               {{self.spectra}, {setup->gains}}};
+    if (owner->status == CONV_OK && gains)
+        owner->status = convi_cl_run(self.ctx, gains, &launch, queue);
+    if (owner->status == CONV_OK)
+        owner->status = CONVI_CL(clFinish, queue);
+}
+
+static void *prepare_correlator(convi_resources *owner, const convi_correlator_setup *setup)
+{
+    enum { WORK_PER_POINT = 16 }; /* A point takes about as long as so many multiply-adds. */
+    const convi_problem *p = setup->problem;
+    const convi_fft_tiling *t = &setup->tiling;
+    const size_t root_bytes = 2 * sizeof(float) * (t->y.size + t->x.size);
+    float *roots = convi_own_temporary(owner, root_bytes, 1);
+    correlator *self = convi_own_host(owner, 1, sizeof *self);
+    if (!self)
+        return NULL;
+    convi_fill_roots(t->x.size, sizeof *roots, roots);
+    convi_fill_roots(t->y.size, sizeof *roots, roots + 2 * t->x.size);
+    *self = (correlator){owner->ctx,
+                         *t,
+                         make_job(p, t),
+                         p->out.n,
+                         .roots = convi_own_upload(owner, roots, root_bytes),
+                         .spectra = setup->spectra};
+    make_spectra(owner, *self, setup);
+
+    const bool is_specialised = convi_cl_specialises(
+        self->ctx, WORK_PER_POINT * (double)convi_element_count(&p->out) * t->terms);
+    fft_family *family = &self->whole.family;
+    family->is_fused = is_specialised && t->terms == 1;
+    family->has_peaks = setup->tracking != CONVI_TRACK_NOTHING;
+    family->has_near_zero = setup->tracking == CONVI_TRACK_NEAR_ZERO;
+    family->is_relative = setup->tracking == CONVI_TRACK_CENTRED;
+    const convi_cl_build build = {convi_cl_source_fft, convi_cl(self->ctx)->group,
+                                  .family = is_specialised ? family : NULL,
                                   .family_bytes = sizeof *family};
-    const struct {
-        const char *name;
-        convi_cl_kernel *kernel;
-    } wanted[] = {{"rows_forward", &self->rows_forward},
-                  {"columns_forward", &self->columns_forward},
-                  {"columns_back", &self->columns_back},
-                  {"rows_back", &self->rows_back}};
-    conv_status status = CONV_OK;
-    for (int i = 0; i < CONVI_COUNT(wanted) && status == CONV_OK; i++)
-        status = convi_cl_kernel_create(self->ctx, &build, wanted[i].name, wanted[i].kernel);
-    return status;
+    self->rows_forward = convi_cl_own_kernel(owner, &build, "rows_forward");
+    self->columns_forward = convi_cl_own_kernel(owner, &build, "columns_forward");
+    self->columns_back = convi_cl_own_kernel(owner, &build, "columns_back");
+    self->rows_back = convi_cl_own_kernel(owner, &build, "rows_back");
+    return self;
 }
 
-/* The filters as a batch of images, with their dilation written out as zeros. */
-static conv_status upload_filters(const conv_context *ctx, const convi_problem *p, view *as_image,
-                                  void **buffer)
-{
-    const ptrdiff_t h = convi_window_span(&p->y), w = convi_window_span(&p->x);
-    const ptrdiff_t channels = p->in.c / p->groups, planes = convi_distinct_filters(p) * channels;
-    const size_t bytes = planes * h * w * sizeof(float);
-    float *dense = convi_allocate_zeroed(ctx, bytes, 1);
-    for (ptrdiff_t plane = 0; dense && plane < planes; plane++)
-        for (ptrdiff_t y = 0; y < p->y.taps; y++)
-            for (ptrdiff_t x = 0; x < p->x.taps; x++)
-                dense[(plane * h + y * p->y.dilation) * w + x * p->x.dilation] =
-                    convi_weight(p, plane / channels, plane % channels, y, x);
-    *as_image = (view){channels * h * w, h * w, (int)w, 1, (int)h, (int)w};
-    return convi_cl_hand_over(ctx, dense, bytes, buffer);
-}
-
-/* Each filter is a pair of one tile with one output, whose terms are the pieces of its window. */
-static conv_status make_spectra(convi_cl_correlator *self, const convi_problem *p)
-{
-    const conv_context *ctx = self->ctx;
-    const ptrdiff_t filters = convi_distinct_filters(p);
-    fft_job job = self->whole;
-    job.family = (fft_family){{.pixel = 1}, job.family.height, job.family.width};
-    job.views = (views){0};
-    job.y.first = job.x.first = 0;
-    job.y.step = job.x.step = job.y.tiles = job.x.tiles = job.groups = job.places = 1;
-
-    convi_cl_correlator maker = {ctx, self->tiling};
-    convi_cl_launch launch = {&job, sizeof job, 0, BUFFERS};
-    conv_status status = upload_filters(ctx, p, &job.views.in, &launch.buffer[IN].base);
-    if (status == CONV_OK)
-        status = convi_cl_allocate(ctx, CONV_BUFFER_DEVICE,
-                                   2 * sizeof(float) * filters * job.terms * job.family.height *
-                                       job.family.width,
-                                   &self->spectra);
-    launch.buffer[ROOTS].base = self->roots;
-    launch.buffer[INPUTS].base = self->spectra;
-    if (status == CONV_OK)
-        status = make_kernels(&maker, NULL);
-    if (status == CONV_OK)
-        status = run_forward(&maker, &launch, filters, convi_cl(ctx)->set_up);
-    if (status == CONV_OK)
-        status = CONVI_CL(clFinish, convi_cl(ctx)->set_up);
-    convi_cl_correlator_release(&maker);
-    convi_cl_free(launch.buffer[IN].base);
-    return status;
-}
-
-conv_status convi_cl_correlator_prepare(const conv_context *ctx, const convi_problem *p,
-                                        const convi_cl_tiling *tiling, convi_cl_peaks peaks,
-                                        convi_cl_correlator *self)
-{
-    /* A point of a tile takes about as long as so many multiply-adds. */
-    const bool is_specialised =
-        convi_cl_specialises(ctx, 16 * (double)convi_element_count(&p->out) * tiling->terms);
-    self->ctx = ctx;
-    self->tiling = *tiling;
-    self->whole =
-        (fft_job){{convi_cl_forms(p, 1), tiling->y.size, tiling->x.size,
-                   is_specialised && tiling->terms == 1, peaks != CONVI_CL_NO_PEAKS,
-                   peaks == CONVI_CL_PEAKS_AND_NEAR_ZERO, peaks == CONVI_CL_RELATIVE_PEAKS},
-                  convi_cl_views(p),
-                  axis_of(&tiling->y, &p->y, p->out.h),
-                  axis_of(&tiling->x, &p->x, p->out.w),
-                  .groups = (int)p->groups,
-                  .channels = (int)(p->in.c / p->groups),
-                  .terms = tiling->terms,
-                  .group_filters = (int)(p->out.c / p->groups),
-                  .filter_stride = convi_distinct_filters(p) > 1};
-    conv_status status = upload_roots(self);
-    if (status == CONV_OK)
-        status = make_spectra(self, p);
-    if (status == CONV_OK)
-        status = make_kernels(self, is_specialised ? &self->whole.family : NULL);
-    return status;
-}
-
-void convi_cl_correlator_release(convi_cl_correlator *self)
-{
-    convi_cl_kernel_release(&self->rows_forward);
-    convi_cl_kernel_release(&self->columns_forward);
-    convi_cl_kernel_release(&self->columns_back);
-    convi_cl_kernel_release(&self->rows_back);
-    convi_cl_free(self->roots);
-    convi_cl_free(self->spectra);
-}
-
-conv_status convi_cl_correlator_gains(const convi_cl_correlator *self, int filters, void **gains)
-{
-    const conv_context *ctx = self->ctx;
-    const convi_cl_build build = {convi_cl_source_fft, convi_cl(ctx)->group};
-    convi_cl_kernel kernel = {0};
-    conv_status status = convi_cl_allocate(ctx, CONV_BUFFER_DEVICE, filters * sizeof(float), gains);
-    const convi_cl_launch launch = {
-        &self->whole, sizeof self->whole, filters, 2, {{self->spectra}, {*gains}}};
-    if (status == CONV_OK)
-        status = convi_cl_kernel_create(ctx, &build, "gains", &kernel);
-    if (status == CONV_OK)
-        status = convi_cl_run(ctx, &kernel, &launch, convi_cl(ctx)->set_up);
-    if (status == CONV_OK)
-        status = CONVI_CL(clFinish, convi_cl(ctx)->set_up);
-    convi_cl_kernel_release(&kernel);
-    return status;
-}
-
-/* A batch of pairs is transformed once, and then meets the filters in rounds. */
-static conv_status run_batch(const convi_cl_correlator *self, convi_cl_launch *launch, fft_job *job,
+/* A batch of pairs is transformed once, and then multiplied by the filters in rounds. */
+static conv_status run_batch(const correlator *self, convi_cl_launch *launch, fft_job *job,
                              ptrdiff_t pairs, void *queue)
 {
-    conv_status status = run_forward(self, launch, pairs, queue);
+    conv_status status = run_forward(self, launch, job, pairs, queue);
     for (job->first_filter = 0; job->first_filter < job->group_filters && status == CONV_OK;
          job->first_filter += job->filters) {
         job->filters =
             (int)convi_min(self->tiling.batch_filters, job->group_filters - job->first_filter);
-        status = run_columns(self, &self->columns_back, launch, pairs, queue);
+        status = run_columns(self, self->columns_back, launch, pairs, queue);
         if (status == CONV_OK)
             status =
-                run_rows(self, &self->rows_back, launch, pairs * job->filters, job->y.step, queue);
+                run_rows(self, self->rows_back, launch, pairs * job->filters, job->y.step, queue);
     }
     return status;
 }
 
-conv_status convi_cl_correlate(const convi_cl_correlator *self, convi_cl_correlation work)
+static conv_status correlate(const void *prepared, const convi_correlation *run)
 {
-    const convi_cl_tiling *tiling = &self->tiling;
-    const convi_operands *at = &work.operands;
-    fft_job *job = &work.job;
-    job->y.tiles = (int)convi_div_up(job->y.outputs, job->y.step);
-    job->x.tiles = (int)convi_div_up(job->x.outputs, job->x.step);
-    job->places = (int)convi_div_up((ptrdiff_t)job->y.tiles * job->x.tiles, 2);
-    const ptrdiff_t pairs = work.images * job->groups * job->places;
-    const ptrdiff_t spectrum = (ptrdiff_t)tiling->input_bytes / tiling->batch_pairs;
+    const correlator *self = prepared;
+    const convi_fft_tiling *t = &self->tiling;
+    const convi_operands *at = &run->operands;
+    fft_job job = self->whole;
+    job.y.first += run->top;
+    job.x.first += run->left;
+    job.y.outputs = run->rows;
+    job.x.outputs = run->columns;
+    job.y.tiles = (int)convi_div_up(run->rows, t->y.step);
+    job.x.tiles = (int)convi_div_up(run->columns, t->x.step);
+    job.places = (int)convi_div_up((ptrdiff_t)job.y.tiles * job.x.tiles, 2);
+    job.group_filters = run->filters;
+    const ptrdiff_t pairs = self->images * job.groups * job.places;
+    const ptrdiff_t term_bytes = t->terms * (ptrdiff_t)convi_fft_tile_bytes(t);
     convi_cl_launch launch = {
-        job,
-        sizeof *job,
+        &job,
+        sizeof job,
         0,
         BUFFERS,
         {[IN] = at->in,
          [OUT] = at->out,
          [RESIDUAL] = at->residual,
-         [FILTERS] = work.filters,
+         [FILTERS] = run->output_terms,
          [ROOTS] = {self->roots},
-         [SPECTRA] = {self->spectra, work.first_spectrum * spectrum},
+         [SPECTRA] = {self->spectra, run->first_filter * term_bytes},
          [INPUTS] = at->workspace,
-         [OUTPUTS] = {at->workspace.base, at->workspace.offset + (ptrdiff_t)tiling->input_bytes},
-         [PEAKS] = work.peaks,
-         [NEAR_ZERO] = work.near_zero}};
+         [OUTPUTS] = {at->workspace.base, at->workspace.offset + t->batch_pairs * term_bytes},
+         [PEAKS] = run->max_abs,
+         [NEAR_ZERO] = run->near_zero}};
     conv_status status = CONV_OK;
-    for (job->first_pair = 0; job->first_pair < pairs && status == CONV_OK;
-         job->first_pair += tiling->batch_pairs)
-        status = run_batch(self, &launch, job,
-                           convi_min(tiling->batch_pairs, pairs - job->first_pair), at->queue);
+    for (; job.first_pair < pairs && status == CONV_OK; job.first_pair += t->batch_pairs)
+        status = run_batch(self, &launch, &job, convi_min(t->batch_pairs, pairs - job.first_pair),
+                           at->queue);
     return status;
 }
+
+const convi_fft_device convi_cl_fft = {
+    .upload = convi_cl_upload,
+    .clear = convi_cl_clear,
+    .limits = limits,
+    .fits_int32 = fits_int32,
+    .estimate = estimate,
+    .prepare_correlator = prepare_correlator,
+    .correlate = correlate,
+    .prepare_repair = convi_cl_prepare_repair,
+    .repair = convi_cl_repair,
+};

@@ -1,5 +1,6 @@
-#include "backend_opencl/fft/repair.h"
-
+/* Plans and launches the kernels that check and repair an FFT. See gpu/fft/repair_args.h. */
+#include "backend_opencl/cl/repair.h"
+#include "backend_opencl/fft/device.h"
 #include "backend_opencl/views.h"
 
 enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
@@ -15,6 +16,14 @@ static const double SLOT_BUDGET = 500e6; /* All the tiles of 5120x5120 under 127
  * The codes take twice that.
  */
 static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 3.8e-9;
+
+typedef struct repairer {
+    convi_repair_plan plan;
+    const conv_context *ctx;
+    repair_arguments arguments;
+    int work_groups, team_launches;
+    const convi_cl_kernel *check, *repair;
+} repairer;
 
 static conv_status describe_device(const conv_context *ctx, convi_repair_device *device)
 {
@@ -35,7 +44,7 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     return status;
 }
 
-static double count_turns(const convi_repair_job *job)
+static double count_turns(const convi_repair_args *job)
 {
     return ceil((double)job->tiles / job->slots);
 }
@@ -44,13 +53,11 @@ static double count_turns(const convi_repair_job *job)
  * Steps that teams share cost a launch each, on clean data too. So there are none if lone
  * work-groups could repair every tile within a few times the main pass's time.
  */
-static conv_status choose_tiles(const convi_problem *problem, const convi_cl_tiling *main_tiling,
-                                convi_repair_device device, convi_cl_repair *self)
+static conv_status choose_tiles(const convi_problem *problem, const convi_fft_tiling *main_tiling,
+                                convi_repair_device device, repairer *self)
 {
-    const convi_main_pass main_pass = {main_tiling->y.step, main_tiling->x.step,
-                                       main_tiling->workspace_bytes};
-    const convi_repair_job *job = &self->plan.job;
-    conv_status status = convi_repair_choose_tiles(problem, &device, main_pass, &self->plan);
+    const convi_repair_args *job = &self->plan.args;
+    conv_status status = convi_repair_choose_tiles(problem, &device, main_tiling, &self->plan);
     if (status != CONV_OK)
         return status;
     const double bands = USUAL_BANDS * job->group_filters;
@@ -59,7 +66,7 @@ static conv_status choose_tiles(const convi_problem *problem, const convi_cl_til
         return CONV_OK;
 
     device.busy_tiles = 1;
-    status = convi_repair_choose_tiles(problem, &device, main_pass, &self->plan);
+    status = convi_repair_choose_tiles(problem, &device, main_tiling, &self->plan);
     const double affordable =
         fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.025 * main_tiling->seconds / IDLE_LAUNCH);
     self->team_launches =
@@ -67,71 +74,60 @@ static conv_status choose_tiles(const convi_problem *problem, const convi_cl_til
     return status;
 }
 
-static convi_cl_launch launch_on(const convi_cl_repair *self, const repair_arguments *arguments)
+static convi_cl_launch launch_on(const repairer *self, const repair_arguments *arguments)
 {
-    return (convi_cl_launch){arguments,
-                             sizeof *arguments,
-                             0,
-                             BUFFERS,
-                             {[CONSTANTS] = {self->constants}, [SPECTRA] = {self->spectra}}};
+    return (convi_cl_launch){
+        arguments,
+        sizeof *arguments,
+        0,
+        BUFFERS,
+        {[CONSTANTS] = {self->plan.constants}, [SPECTRA] = {self->plan.spectra}}};
 }
 
-static conv_status make_spectra(convi_cl_repair *self, const convi_cl_build *build)
+static void make_spectra(convi_resources *owner, const repairer *self, const convi_cl_build *build)
 {
-    static const char *const KERNELS[] = {"spectra_rows", "spectra_columns"};
-    const conv_context *ctx = self->ctx;
-    conv_status status =
-        convi_cl_allocate(ctx, CONV_BUFFER_DEVICE, self->plan.spectra_bytes, &self->spectra);
+    const convi_cl_kernel *kernels[] = {convi_cl_own_kernel(owner, build, "spectra_rows"),
+                                        convi_cl_own_kernel(owner, build, "spectra_columns")};
+    void *queue = convi_cl(self->ctx)->set_up;
     convi_cl_launch launch = launch_on(self, &self->arguments);
     launch.groups = self->plan.spectra_groups;
-    for (int i = 0; i < CONVI_COUNT(KERNELS) && status == CONV_OK; i++) {
-        convi_cl_kernel kernel = {0};
-        status = convi_cl_kernel_create(ctx, build, KERNELS[i], &kernel);
-        if (status == CONV_OK)
-            status = convi_cl_run(ctx, &kernel, &launch, convi_cl(ctx)->set_up);
-        convi_cl_kernel_release(&kernel);
-    }
-    return status == CONV_OK ? CONVI_CL(clFinish, convi_cl(ctx)->set_up) : status;
+    for (int i = 0; i < CONVI_COUNT(kernels) && owner->status == CONV_OK; i++)
+        owner->status = convi_cl_run(self->ctx, kernels[i], &launch, queue);
+    if (owner->status == CONV_OK)
+        owner->status = CONVI_CL(clFinish, queue);
 }
 
-conv_status convi_cl_repair_prepare(const conv_context *ctx, const convi_problem *problem,
-                                    const convi_cl_tiling *main_tiling, convi_cl_repair *self)
+convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_problem *problem,
+                                           const convi_fft_tiling *tiling)
 {
     convi_repair_device device;
-    void *constants;
-    self->ctx = ctx;
-    conv_status status = describe_device(ctx, &device);
-    if (status == CONV_OK)
-        status = choose_tiles(problem, main_tiling, device, self);
-    if (status == CONV_OK)
-        status = convi_repair_make_constants(ctx, problem, &self->plan, &constants);
-    if (status == CONV_OK)
-        status = convi_cl_hand_over(ctx, constants, self->plan.constant_bytes, &self->constants);
-    if (status != CONV_OK || self->plan.needs_no_check)
-        return status;
+    repairer *self = convi_own_host(owner, 1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->ctx = owner->ctx;
+    owner->status = describe_device(self->ctx, &device);
+    if (owner->status == CONV_OK)
+        owner->status = choose_tiles(problem, tiling, device, self);
+    convi_repair_upload(owner, problem, &self->plan);
+    if (self->plan.needs_no_check)
+        return &self->plan;
 
     const convi_cl_build build = {
         convi_cl_source_repair, device.group, {{"HAS_F64", device.has_f64}}};
     self->arguments =
-        (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.job};
+        (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.args};
     self->work_groups = device.work_groups;
-    status = convi_cl_kernel_create(ctx, &build, "check", &self->check);
-    if (status == CONV_OK)
-        status = convi_cl_kernel_create(ctx, &build, "repair", &self->repair);
-    return status == CONV_OK && device.has_f64 ? make_spectra(self, &build) : status;
+    self->check = convi_cl_own_kernel(owner, &build, "check");
+    self->repair = convi_cl_own_kernel(owner, &build, "repair");
+    if (device.has_f64)
+        make_spectra(owner, self, &build);
+    return &self->plan;
 }
 
-void convi_cl_repair_release(convi_cl_repair *self)
+conv_status convi_cl_repair(const convi_repair_plan *plan, const convi_repair_args *job,
+                            const convi_operands *operands)
 {
-    convi_cl_kernel_release(&self->check);
-    convi_cl_kernel_release(&self->repair);
-    convi_cl_free(self->constants);
-    convi_cl_free(self->spectra);
-}
-
-conv_status convi_cl_repair_run(const convi_cl_repair *self, const convi_repair_job *job,
-                                const convi_operands *operands)
-{
+    const repairer *self = (const repairer *)plan;
     repair_arguments arguments = self->arguments;
     arguments.repair = *job;
     convi_cl_launch launch = launch_on(self, &arguments);
@@ -139,12 +135,12 @@ conv_status convi_cl_repair_run(const convi_cl_repair *self, const convi_repair_
     launch.buffer[OUT] = operands->out;
     launch.buffer[RESIDUAL] = operands->residual;
     launch.buffer[WORKSPACE] = operands->workspace;
-    launch.groups = convi_div_up((ptrdiff_t)job->tiles * job->check_parts, self->check.group);
-    conv_status status = convi_cl_run(self->ctx, &self->check, &launch, operands->queue);
+    launch.groups = convi_div_up((ptrdiff_t)job->tiles * job->check_parts, self->check->group);
+    conv_status status = convi_cl_run(self->ctx, self->check, &launch, operands->queue);
     for (; arguments.launch <= self->team_launches && status == CONV_OK; arguments.launch++) {
         arguments.is_last = arguments.launch == self->team_launches;
         launch.groups = arguments.is_last ? job->slots : self->work_groups;
-        status = convi_cl_run(self->ctx, &self->repair, &launch, operands->queue);
+        status = convi_cl_run(self->ctx, self->repair, &launch, operands->queue);
     }
     return status;
 }

@@ -1,5 +1,6 @@
 #include "backend_opencl/match/moments.h"
 
+#include "backend_opencl/runtime/runtime.h"
 #include "runtime/array.h"
 
 #include <string.h>
@@ -119,34 +120,28 @@ static bool is_box(const conv_context *ctx, conv_method method, const convi_pack
            convi_max(given->h, given->w) <= convi_cl(ctx)->group / 2;
 }
 
-conv_status convi_cl_moments_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                     const convi_cl_templates *set, convi_cl_moments *moments)
+convi_cl_moments convi_cl_moments_prepare(convi_resources *owner, const convi_gpu_scorer *scorer)
 {
-    moments->merges = convi_allocate_zeroed(ctx, problem->count, sizeof *moments->merges);
-    planner p = {ctx, moments->merges ? CONV_OK : CONV_ERR_MEMORY};
-    for (int k = 0; k < problem->count && p.status == CONV_OK; k++) {
-        const convi_packed_template *given = &problem->templates[set->host[k].index];
-        const bool is_new =
-            k == 0 || convi_cl_compare_windows(&problem->templates[set->host[k - 1].index], given);
-        p.merges = &moments->merges[k];
-        p.merges->is_box = is_box(ctx, problem->method, given);
-        if (is_new && given->mask)
+    const convi_score_problem *problem = &scorer->problem;
+    convi_cl_merges *merges = convi_own_host(owner, problem->count, sizeof *merges);
+    planner p = {owner->ctx, owner->status};
+    for (int k = 0; merges && k < problem->count && p.status == CONV_OK; k++) {
+        const convi_packed_template *given = &problem->templates[scorer->templates[k].index];
+        if (scorer->templates[k].window != k)
+            continue;
+        p.merges = &merges[k];
+        p.merges->is_box = is_box(p.ctx, problem->method, given);
+        if (given->mask)
             plan_mask(&p, given);
-        else if (is_new && p.merges->is_box)
+        else if (p.merges->is_box)
             begin_step(&p, (level){RESULT, (int)given->h, (int)given->w}, 0);
-        else if (is_new)
+        else
             plan_rectangle(&p, (int)given->h, (int)given->w);
     }
-    if (p.status == CONV_OK && p.count > 0)
-        p.status = convi_cl_upload(ctx, p.items.items, p.count * sizeof(item), &moments->items);
-    convi_free(ctx, p.items.items);
-    return p.status;
-}
-
-void convi_cl_moments_release(const conv_context *ctx, convi_cl_moments *moments)
-{
-    convi_free(ctx, moments->merges);
-    convi_cl_free(moments->items);
+    owner->status = p.status;
+    void *items = convi_own_upload(owner, p.items.items, p.count * sizeof(item));
+    convi_free(p.ctx, p.items.items);
+    return (convi_cl_moments){merges, items};
 }
 
 int convi_cl_moment_planes(const conv_context *ctx, conv_method method,

@@ -1,194 +1,234 @@
-/* The scorers "fft" and "direct": their costs, and their making. */
-#include "backend_opencl/match/scorer.h"
-
+/* OpenCL's convi_match_device: its limits and estimates, and the launches of its kernels. */
 #include "backend_opencl/algorithms.h"
+#include "backend_opencl/fft/device.h"
+#include "backend_opencl/match/moments.h"
 #include "backend_opencl/runtime/op.h"
 
-enum { SIZE_CLASSES = 28 }; /* Enough for any side below 2^31. */
+_Static_assert((int)NCC == CONV_NCC && (int)CCORR == CONV_CCORR && (int)SSD == CONV_SSD,
+               "the kernels number methods as the API does");
 
-static conv_status make_maps(convi_scorer *base, convi_address at, const convi_map *maps,
-                             void *queue)
+typedef struct scorer_state {
+    score_family family;
+    void *templates;
+    convi_cl_moments moments;
+    const convi_cl_kernel *merge, *box, *score, *search, *update_best_peaks, *update_winners;
+} scorer_state;
+
+static int partial_bytes(const conv_context *ctx, conv_method method,
+                         const convi_packed_template *given)
 {
-    return convi_cl_score_frame((convi_cl_scorer *)base, at, maps, queue);
+    enum { MOMENTS_BYTES = 16 }; /* The struct of cl/moments.cl. */
+    return MOMENTS_BYTES * convi_cl_moment_planes(ctx, method, given);
 }
 
-/* A list that was too short grows, and the frame is scored again. */
-static conv_status find_candidates(convi_scorer *base, convi_address at, void *queue,
-                                   const convi_peak **found, ptrdiff_t *count)
+static double fft_seconds(const conv_context *ctx, const convi_score_problem *problem,
+                          const convi_packed_template *of)
 {
-    convi_cl_scorer *self = (convi_cl_scorer *)base;
-    convi_cl_list *list = &self->list;
-    for (;;) {
-        conv_status status = convi_cl_list_begin(list, queue);
-        if (status == CONV_OK)
-            status = convi_cl_score_frame(self, at, NULL, queue);
-        if (status == CONV_OK)
-            status = convi_cl_list_collect(list, queue, found, count);
-        if (status != CONV_OK || *found || *count > self->problem.capacity)
-            return status;
-        base->workspace_bytes -= convi_cl_list_bytes(list, list->room);
-        status = convi_cl_list_reserve(list,
-                                       *count + convi_min(*count, self->problem.capacity - *count));
-        base->workspace_bytes += convi_cl_list_bytes(list, list->room);
-        if (status != CONV_OK)
-            return status;
-    }
+    enum { ITEM_INSTRUCTIONS = 35, SCORE_INSTRUCTIONS = 60 };
+    const double positions = convi_map_positions(problem, of);
+    const double scoring = convi_cl_seconds(ctx, positions, SCORE_INSTRUCTIONS, 0);
+    if (of > problem->templates && convi_compare_windows(of - 1, of) == 0)
+        return scoring;
+    const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
+    const double instructions = ITEM_INSTRUCTIONS * convi_cl_moment_items(ctx, problem->method, of);
+    return scoring + steps * convi_cl_seconds(ctx, positions * (double)problem->frame.c,
+                                              instructions / steps, 0);
 }
 
-static void destroy(convi_scorer *base)
+static double direct_seconds(const conv_context *ctx, const convi_score_problem *problem,
+                             const convi_packed_template *of)
 {
-    convi_cl_scorer *self = (convi_cl_scorer *)base;
-    for (int i = 0; i < self->stage_count; i++)
-        convi_cl_stage_release(&self->stages[i]);
-    convi_cl_kernel_release(&self->merge);
-    convi_cl_kernel_release(&self->box);
-    convi_cl_kernel_release(&self->score);
-    convi_cl_list_release(&self->list);
-    convi_cl_moments_release(self->ctx, &self->moments);
-    convi_cl_templates_release(self->ctx, &self->set);
-    convi_cl_free(self->memory);
-    convi_free(self->ctx, self);
+    const double sample_instructions = convi_is_normalised(problem->method) ? 70 : 40;
+    const double together = (double)convi_min(problem->count, CONVI_MAX_BATCH);
+    return convi_cl_seconds(ctx, convi_map_positions(problem, of) * together,
+                            sample_instructions * (double)(problem->frame.c * of->h * of->w), 0) /
+           together;
 }
 
-static double count_positions(const convi_score_problem *problem, const convi_packed_template *of)
+static double estimate(const conv_context *ctx, const convi_score_problem *problem, bool uses_fft)
 {
-    return (double)convi_cl_map_side(problem, problem->frame.h, of->h) *
-           convi_cl_map_side(problem, problem->frame.w, of->w);
+    double seconds = 0;
+    for (ptrdiff_t k = 0; k < problem->count; k++)
+        seconds += (uses_fft ? fft_seconds : direct_seconds)(ctx, problem, &problem->templates[k]);
+    return seconds;
 }
 
-static conv_status make_kernels(convi_cl_scorer *self)
+static void *prepare(convi_resources *owner, const convi_gpu_scorer *scorer)
 {
-    enum { WORK_PER_POSITION = 16 };
-    const conv_context *ctx = self->ctx;
-    const convi_score_problem *problem = &self->problem;
-    const double work =
-        WORK_PER_POSITION * count_positions(problem, problem->templates) * (double)problem->count;
+    enum { WORK_PER_POSITION = 16 }; /* In multiply-adds. */
+    const conv_context *ctx = owner->ctx;
+    const convi_score_problem *p = &scorer->problem;
+    scorer_state *self = convi_own_host(owner, 1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->family =
+        (score_family){type_code(p->frame.type), (int)p->frame.c, p->method, scorer->uses_fft};
+    self->templates = convi_own_upload(owner, scorer->templates, p->count * sizeof(template_info));
+
+    const double work = WORK_PER_POSITION * convi_map_positions(p, p->templates) * (double)p->count;
     convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
                             .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
                             .family_bytes = sizeof self->family, .is_elastic = true};
-    conv_status status = convi_cl_kernel_create(ctx, &build, "score", &self->score);
-    if (status != CONV_OK || !self->family.has_moments)
-        return status;
-    status = convi_cl_kernel_create(ctx, &build, "merge", &self->merge);
-    build.is_elastic = false;
-    return status == CONV_OK ? convi_cl_kernel_create(ctx, &build, "box", &self->box) : status;
+    self->score = convi_cl_own_kernel(owner, &build, "score");
+    if (scorer->uses_fft) {
+        self->moments = convi_cl_moments_prepare(owner, scorer);
+        self->merge = convi_cl_own_kernel(owner, &build, "merge");
+        build.is_elastic = false;
+        self->box = convi_cl_own_kernel(owner, &build, "box");
+    }
+    if (p->mode != CONVI_MAPS) {
+        build = (convi_cl_build){convi_cl_source_search, convi_cl(ctx)->group, .is_elastic = true};
+        self->search = convi_cl_own_kernel(owner, &build, "search");
+        self->update_best_peaks = convi_cl_own_kernel(owner, &build, "update_best_peaks");
+        self->update_winners = convi_cl_own_kernel(owner, &build, "update_winners");
+    }
+    return self;
 }
 
-static conv_status prepare_parts(convi_cl_scorer *self)
+static frame frame_of(const convi_score_step *step)
 {
-    const conv_context *ctx = self->ctx;
-    const convi_score_problem *problem = &self->problem;
-    ptrdiff_t bytes = 0;
-    conv_status status = convi_cl_templates_prepare(ctx, problem, &self->set);
-    if (status == CONV_OK)
-        status = make_kernels(self);
-    if (status == CONV_OK && self->family.has_moments)
-        status = convi_cl_moments_prepare(ctx, problem, &self->set, &self->moments);
-    for (int i = 0; i < self->stage_count && status == CONV_OK; i++) {
-        status = convi_cl_stage_prepare(ctx, problem, &self->set, &self->stages[i]);
-        bytes = convi_max(bytes, self->stages[i].scratch.end);
-    }
-    if (status == CONV_OK && bytes > 0)
-        status = convi_cl_allocate(ctx, CONV_BUFFER_DEVICE, bytes, &self->memory);
-    self->base.workspace_bytes = bytes;
-    if (status != CONV_OK || problem->mode == CONVI_MAPS)
-        return status;
-    status = convi_cl_list_prepare(ctx, problem, &self->set, &self->list);
-    self->base.workspace_bytes += convi_cl_list_bytes(&self->list, self->list.room);
+    const convi_layout *l = &step->scorer->problem.frame;
+    return (frame){l->c_stride, l->h_stride, l->w_stride, (int)l->h, (int)l->w};
+}
+
+static conv_status run_merge(const convi_score_step *step, const merge_step *merge, bool is_box)
+{
+    const scorer_state *self = step->scorer->state;
+    const convi_region_scratch *at = &step->bank->scratch;
+    const template_info *of = &step->scorer->templates[step->first];
+    const convi_cl_kernel *kernel = is_box ? self->box : self->merge;
+    const convi_region target = {step->clipped.top + of->top,
+                                 step->clipped.left + of->left,
+                                 step->clipped.rows + of->h - merge->height,
+                                 step->clipped.columns + of->w - merge->width,
+                                 step->bank->moment_stride,
+                                 step->bank->moment_area};
+    const ptrdiff_t across =
+        is_box ? convi_div_up(target.columns, box_width(kernel->group, of->w)) : target.stride;
+    const ptrdiff_t down = convi_div_up(target.rows, is_box ? BOX_RUN : 1);
+    const merge_job job = {self->family, frame_of(step),     target,
+                           *merge,       divisor_of(across), divisor_of(down)};
+    const convi_cl_launch launch = {
+        &job,
+        sizeof job,
+        convi_div_up(self->family.channels * down * across, is_box ? 1 : kernel->group),
+        5,
+        {step->frame,
+         {self->moments.items},
+         convi_step_scratch(step, at->partials),
+         convi_step_scratch(step, at->variances),
+         convi_step_scratch(step, at->means)}};
+    return convi_cl_run(step->scorer->ctx, kernel, &launch, step->queue);
+}
+
+static conv_status measure_moments(const convi_score_step *step)
+{
+    const scorer_state *self = step->scorer->state;
+    const convi_cl_merges *merges = &self->moments.merges[step->first];
+    conv_status status = CONV_OK;
+    for (int i = 0; i < merges->count && status == CONV_OK; i++)
+        status = run_merge(step, &merges->step[i], merges->is_box);
     return status;
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_score_problem *problem,
-                           bool has_transforms, convi_scorer **made)
+static conv_status run_score(const convi_score_step *step, int first, int count)
 {
-    convi_cl_scorer *self =
-        convi_allocate_zeroed(ctx, 1, sizeof *self + SIZE_CLASSES * sizeof *self->stages);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    self->base = (convi_scorer){make_maps, find_candidates, destroy};
-    self->ctx = ctx;
-    self->problem = *problem;
-    self->family = (score_family){type_code(problem->frame.type), (int)problem->frame.c,
-                                  problem->method, has_transforms};
-    for (int size = has_transforms ? 0 : -1, first = 0; first < problem->count; size++) {
-        convi_cl_stage *stage = &self->stages[self->stage_count];
-        convi_cl_stage_lay_out(ctx, problem, size, stage);
-        stage->first = first;
-        first += stage->count;
-        self->stage_count += stage->count > 0;
-    }
-    const conv_status status = prepare_parts(self);
-    if (status == CONV_OK)
-        *made = &self->base;
-    else
-        destroy(&self->base);
+    const scorer_state *self = step->scorer->state;
+    const convi_template_bank *bank = step->bank;
+    const convi_region *region = &step->clipped;
+    const convi_map to = convi_step_scores(step, first);
+    const ptrdiff_t bands = convi_div_up(region->rows, step->scorer->uses_fft ? SCORE_ROWS : 1);
+    const ptrdiff_t tile_columns = convi_max(bank->tiling.x.step, 1);
+    const score_job job = {self->family,
+                           frame_of(step),
+                           to.stride,
+                           region->area,
+                           *region,
+                           first,
+                           divisor_of(convi_div_up(bands * region->stride, self->score->group)),
+                           divisor_of(region->stride),
+                           bank->moment_stride,
+                           bank->moment_area,
+                           divisor_of(convi_max(bank->tiling.y.step, 1)),
+                           divisor_of(tile_columns),
+                           (int)convi_div_up(step->region.columns, tile_columns)};
+    const convi_cl_launch launch = {
+        &job,
+        sizeof job,
+        (ptrdiff_t)job.blocks.value * count,
+        9,
+        {step->frame,
+         {self->templates},
+         {step->scorer->values},
+         to.at,
+         convi_step_plane(step, first),
+         convi_step_scratch(step, bank->scratch.variances),
+         convi_step_scratch(step, bank->scratch.means),
+         {bank->gains, (ptrdiff_t)sizeof(float) * (first - bank->first)},
+         convi_step_scratch(step, bank->scratch.max_abs)}};
+    return convi_cl_run(step->scorer->ctx, self->score, &launch, step->queue);
+}
+
+/* Maps take a launch each, since each may lie in another buffer. */
+static conv_status score(const convi_score_step *step)
+{
+    const int each = step->maps ? 1 : step->count;
+    conv_status status = CONV_OK;
+    for (int i = 0; i < step->count && status == CONV_OK; i += each)
+        status = run_score(step, step->first + i, each);
     return status;
 }
 
-static conv_status fft_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                               convi_scorer **made)
+static conv_status run_search(const convi_score_step *step, const convi_cl_kernel *kernel,
+                              search_job job, ptrdiff_t groups)
 {
-    return prepare(ctx, problem, true, made);
+    const scorer_state *self = step->scorer->state;
+    const convi_cl_launch launch = {&job,
+                                    sizeof job,
+                                    groups,
+                                    4,
+                                    {{self->templates},
+                                     convi_step_plane(step, step->first),
+                                     {step->list},
+                                     convi_step_scratch(step, step->bank->scratch.winners)}};
+    return convi_cl_run(step->scorer->ctx, kernel, &launch, step->queue);
 }
 
-static conv_status direct_prepare(const conv_context *ctx, const convi_score_problem *problem,
-                                  convi_scorer **made)
+static conv_status search(const convi_score_step *step, const convi_search_args *args)
 {
-    return prepare(ctx, problem, false, made);
+    const scorer_state *self = step->scorer->state;
+    const ptrdiff_t items =
+        convi_div_up(args->region.rows, CONVI_SEARCH_ROWS) * args->region.stride;
+    const ptrdiff_t blocks = convi_div_up(items, self->search->group);
+    search_job job = {*args, (int)blocks};
+    conv_status status = run_search(step, self->search, job, blocks * args->count);
+    if (status != CONV_OK || args->best_peaks == 0)
+        return status;
+    job.shared.is_second_pass = true;
+    status = run_search(step, self->search, job, blocks * args->count);
+    if (status != CONV_OK)
+        return status;
+    return run_search(step, self->update_best_peaks, job,
+                      convi_div_up(args->best_peaks, self->update_best_peaks->group));
 }
 
-static double fft_cost(const conv_context *ctx, const convi_score_problem *problem)
+static conv_status update_winners(const convi_score_step *step, const convi_search_args *args)
 {
-    enum { ITEM_INSTRUCTIONS = 35, SCORE_INSTRUCTIONS = 60 };
-    double seconds = 0;
-    convi_cl_stage stage;
-    for (int size = 0, first = 0; first < problem->count; size++, first += stage.count) {
-        convi_cl_stage_lay_out(ctx, problem, size, &stage);
-        seconds += stage.tiling.seconds;
-    }
-    for (const convi_packed_template *of = problem->templates;
-         of < problem->templates + problem->count; of++) {
-        const double positions = count_positions(problem, of);
-        const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
-        if (of == problem->templates || convi_cl_compare_windows(of - 1, of) != 0)
-            seconds += steps *
-                       convi_cl_seconds(ctx, positions * (double)problem->frame.c,
-                                        ITEM_INSTRUCTIONS *
-                                            convi_cl_moment_items(ctx, problem->method, of) / steps,
-                                        0);
-        seconds += convi_cl_seconds(ctx, positions, SCORE_INSTRUCTIONS, 0);
-    }
-    return seconds;
+    const convi_cl_kernel *kernel = ((const scorer_state *)step->scorer->state)->update_winners;
+    return run_search(
+        step, kernel, (search_job){*args},
+        convi_div_up((ptrdiff_t)args->region.rows * args->region.stride, kernel->group));
 }
 
-static double direct_cost(const conv_context *ctx, const convi_score_problem *problem)
-{
-    const double instructions = convi_is_normalised(problem->method) ? 70 : 40;
-    const double together = (double)convi_min(problem->count, CONVI_CL_BATCH);
-    double seconds = 0;
-    for (const convi_packed_template *of = problem->templates;
-         of < problem->templates + problem->count; of++)
-        seconds += convi_cl_seconds(ctx, count_positions(problem, of) * together,
-                                    instructions * (double)(problem->frame.c * of->h * of->w), 0) /
-                   together;
-    return seconds;
-}
-
-static bool fft_applies(const conv_context *ctx, const convi_score_problem *problem,
-                        const char **why)
-{
-    *why = "the frame's coordinates or the templates' spectra are too large";
-    return isfinite(fft_cost(ctx, problem));
-}
-
-static bool direct_applies(const conv_context *ctx, const convi_score_problem *problem,
-                           const char **why)
-{
-    (void)ctx, (void)problem, (void)why;
-    return true;
-}
-
-CONVI_ADAPT_SCORER(fft_row, "fft", fft_applies, fft_cost, fft_prepare);
-CONVI_ADAPT_SCORER(direct_row, "direct", direct_applies, direct_cost, direct_prepare);
-
-const convi_score_algorithm *const convi_cl_scorers[] = {&fft_row, &direct_row, NULL};
+const convi_match_device convi_cl_match = {
+    .tile_bytes = 24000000,
+    .has_moment_halo = true,
+    .max_moment_bytes = INT32_MAX,
+    .partial_bytes = partial_bytes,
+    .estimate = estimate,
+    .prepare = prepare,
+    .moments = measure_moments,
+    .score = score,
+    .search = search,
+    .update_winners = update_winners,
+};

@@ -120,7 +120,9 @@ static const convi_device opencl_device = {
     .memory = CONV_DEVICE,
     .algorithms =
         {[CONVI_CONVOLUTION] = convi_cl_convolutions, [CONVI_POOLING] = convi_cl_poolings},
-    .scorers = convi_cl_scorers,
+    .scorers = convi_gpu_scorers,
+    .fft = &convi_cl_fft,
+    .match = &convi_cl_match,
     .net = &convi_cl_net,
     .missing = convi_cl_missing,
 };

@@ -129,6 +129,9 @@ typedef struct convi_device {
     const convi_algorithm *const *algorithms[CONVI_KINDS];
     const convi_score_algorithm *const *scorers; /* Ends with NULL. */
     const struct convi_net_device *net;          /* See backend/graph.h. */
+    /* For a GPU whose tables list the algorithms that core/gpu makes of its kernels. */
+    const struct convi_fft_device *fft;
+    const struct convi_match_device *match;
     convi_op_factory *missing; /* For problems with missing data. See backend/missing.h. */
 } convi_device;
 

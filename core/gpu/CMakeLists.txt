@@ -1,4 +1,12 @@
 conv_library_part(conv_gpu
+  fft/convolve.c
+  fft/correlator.c
   fft/repair.c
   fft/roots.c
-  missing.c)
+  fft/tiling.c
+  match/banks.c
+  match/frame.c
+  match/scorer.c
+  match/templates.c
+  missing.c
+  resources.c)

@@ -69,7 +69,9 @@ static conv_status queue_create(const conv_context *ctx, void **queue) { return 
 const convi_gpu convi_cuda_gpu = {.queue_create = queue_create};
 const convi_algorithm *const convi_cuda_convolutions[] = {NULL}, *const convi_cuda_poolings[] = {
                                                                      NULL};
-const convi_score_algorithm *const convi_cuda_scorers[] = {NULL};
+const convi_score_algorithm *const convi_gpu_scorers[] = {NULL};
+const convi_fft_device convi_cuda_fft = {0};
+const convi_match_device convi_cuda_match = {0};
 const convi_net_device convi_cuda_net = {0};
 
 cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code)

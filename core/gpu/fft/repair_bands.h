@@ -15,7 +15,7 @@
 #if HAS_F64
 
 /* In complex points. */
-INLINE int plane_points(const convi_repair_job *job)
+INLINE int plane_points(const convi_repair_args *job)
 {
     return job->y.size / 2 * job->x.size;
 }
@@ -43,24 +43,24 @@ INLINE complex_real conjugate(complex_real a)
 }
 
 /* A work-group takes GROUP * POINTS points of a plane at a time: a strip of rows, or of columns. */
-INLINE int count_strips(const convi_repair_job *job)
+INLINE int count_strips(const convi_repair_args *job)
 {
     return plane_points(job) / (GROUP * POINTS);
 }
 
-INLINE int row_of_strip(const convi_repair_job *job, int strip)
+INLINE int row_of_strip(const convi_repair_args *job, int strip)
 {
     const int members = job->x.size / POINTS;
     return strip * (GROUP / members) + ITEM / members;
 }
 
 /* The offset in a plane of this work-item's first point. The others follow at column_gap(). */
-INLINE int column_of_strip(const convi_repair_job *job, const line *l, int strip)
+INLINE int column_of_strip(const convi_repair_args *job, const line *l, int strip)
 {
     return strip * l->step + ITEM % l->step + l->member * job->x.size;
 }
 
-INLINE int column_gap(const convi_repair_job *job)
+INLINE int column_gap(const convi_repair_args *job)
 {
     return plane_points(job) / POINTS;
 }
@@ -69,7 +69,7 @@ typedef struct filter_term {
     int channel, piece_y, piece_x;
 } filter_term;
 
-INLINE filter_term term_of(const convi_repair_job *job, int index)
+INLINE filter_term term_of(const convi_repair_args *job, int index)
 {
     const filter_term term = {index / job->x.pieces / job->y.pieces,
                               index / job->x.pieces % job->y.pieces, index % job->x.pieces};
@@ -91,7 +91,7 @@ INLINE void transform_row(const repair_run *run, const line *l, int y, complex_r
 }
 
 /* Likewise. */
-INLINE void transform_column(const convi_repair_job *job, const line *l,
+INLINE void transform_column(const convi_repair_args *job, const line *l,
                              GLOBAL const complex_real *column, complex_real *v)
 {
     UNROLL
@@ -103,7 +103,7 @@ INLINE void transform_column(const convi_repair_job *job, const line *l,
 /* Stored as [weights, signs][distinct filter][term][a plane]. */
 INLINE GLOBAL complex_real *spectra_of(const repair_run *run, bool of_signs, int distinct)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     return (GLOBAL complex_real *)run->spectra +
            (size_t)(of_signs * job->distinct_filters + distinct) * job->terms * plane_points(job);
 }
@@ -111,7 +111,7 @@ INLINE GLOBAL complex_real *spectra_of(const repair_run *run, bool of_signs, int
 /* What lies at (y, x) of the plane that a term's spectrum is made from. */
 INLINE double placed_weight(const repair_run *run, int filter, filter_term term, int y, int x)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int down = y / job->y.dilation, across = x / job->x.dilation;
     if (y % job->y.dilation != 0 || down >= taps_in_piece(&job->y, term.piece_y) ||
         x % job->x.dilation != 0 || across >= taps_in_piece(&job->x, term.piece_x))
@@ -128,7 +128,7 @@ INLINE double placed_weight(const repair_run *run, int filter, filter_term term,
 
 INLINE void spectrum_rows(const repair_run *run, int work_group, LOCAL complex_real *exchange)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const line l = line_along_row(run, exchange);
     const int plane = work_group / count_strips(job), filter = plane / job->terms;
     const int y = row_of_strip(job, work_group % count_strips(job));
@@ -142,7 +142,7 @@ INLINE void spectrum_rows(const repair_run *run, int work_group, LOCAL complex_r
 
 INLINE void spectrum_columns(const repair_run *run, int work_group, LOCAL complex_real *exchange)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const line l = line_down_column(run, exchange);
     GLOBAL complex_real *column = spectra_of(run, false, 0) +
                                   (size_t)(work_group / count_strips(job)) * plane_points(job) +
@@ -165,7 +165,7 @@ INLINE float in_band(const convi_repair_cursor *band, float sample)
 INLINE void forward_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
                          const convi_repair_cursor *band, LOCAL complex_real *exchange)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const line l = line_along_row(run, exchange);
     const int strips = count_strips(job), half_height = job->y.size / 2;
     for (int item = team->part; item < job->terms * strips; item += team->parts) {
@@ -198,7 +198,7 @@ INLINE void multiply_columns(const repair_run *run, const repair_team *team,
                              const repair_tile *tile, const convi_repair_cursor *band,
                              LOCAL complex_real *exchange)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const line l = line_down_column(run, exchange);
     GLOBAL const complex_real *spectra =
         spectra_of(run, band->top == 0, distinct_filter(job, tile, band->filter));
@@ -242,7 +242,7 @@ INLINE unsigned accept_sum(convi_error_limits limits, unsigned top, unsigned cod
     return code == top || (code < top && convi_is_accurate(limits, code, narrow)) ? 0 : code;
 }
 
-INLINE unsigned accept_count(const convi_repair_job *job, const convi_repair_cursor *band,
+INLINE unsigned accept_count(const convi_repair_args *job, const convi_repair_cursor *band,
                              bool is_last, unsigned code, double count, float *sum)
 {
     const unsigned found = convi_counted_signs(count, job->sign_base);
@@ -264,7 +264,7 @@ typedef struct band_outputs {
 INLINE unsigned finish_row(const repair_run *run, const repair_tile *tile, const band_outputs *to,
                            int y, const double *results)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int members = job->x.size / POINTS, x = ITEM & (members - 1), at = y * job->x.step + x;
     output_places accepted = {y, x, 0, members, 0};
     unsigned codes[POINTS], next = 0;
@@ -293,7 +293,7 @@ INLINE unsigned finish_row(const repair_run *run, const repair_tile *tile, const
 INLINE void back_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
                       const convi_repair_cursor *band, LOCAL complex_real *exchange)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const line l = line_along_row(run, exchange);
     const convi_filter_norm norm =
         IN_CONSTANTS(convi_filter_norm, run, norms)[distinct_filter(job, tile, band->filter)];

@@ -20,7 +20,7 @@ typedef struct main_result {
 /* Over the pairs that computed any of the tile's outputs. */
 INLINE main_result main_result_of(const repair_run *run, const repair_tile *tile)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int places = (job->y.main_tiles * job->x.main_tiles + 1) / 2;
     const int bottom = (tile->top + tile->rows - 1) / job->y.main_step;
     const int left = tile->left / job->x.main_step;
@@ -30,7 +30,7 @@ INLINE main_result main_result_of(const repair_run *run, const repair_tile *tile
         for (int x = left; x <= right; x++) {
             const int place = tile->n * places + (y * job->x.main_tiles + x) / 2;
             const int pair = place * job->groups + tile->group;
-            all.peak = fmax(all.peak, IN_WORKSPACE(float, run, peaks)[pair]);
+            all.peak = fmax(all.peak, IN_WORKSPACE(float, run, max_abs)[pair]);
             all.is_near_zero |= IN_WORKSPACE(unsigned, run, near_zero)[pair];
         }
     return all;
@@ -62,7 +62,7 @@ INLINE int last_output(const convi_repair_axis *axis, int start, int end, int co
 INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, int x, float least,
                         bool needs_negative)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int top = job->y.first + tile->top + last_output(&job->y, y, tile->rows, job->y.cell);
     const int left = job->x.first + tile->left, gap = job->x.cell * job->x.dilation;
     const int last = last_output(&job->x, x, tile->columns, POINTS * job->x.cell);
@@ -99,7 +99,7 @@ INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, i
 
 INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, int part)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int across = count_blocks(&job->x, job->x.step, POINTS * job->x.cell);
     const int y = block_start(&job->y, job->y.step, job->y.cell, part / across);
     const int x = block_start(&job->x, job->x.step, POINTS * job->x.cell, part % across);
@@ -117,7 +117,7 @@ INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, i
 /* Work-items share the job's tiles * check_parts rows of cells. */
 INLINE void check_cells(const repair_run *run, int item)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     if (item >= job->tiles * job->check_parts)
         return;
     const repair_tile tile = tile_of(job, item / job->check_parts);

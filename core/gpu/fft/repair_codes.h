@@ -89,7 +89,7 @@ INLINE unsigned encode_row(const repair_run *run, const repair_tile *tile, int y
 INLINE void code_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
                       LOCAL unsigned short *lines)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int members = job->x.size / POINTS, member = ITEM % members, rows = GROUP / members;
     const int height = reach(&job->y, tile->rows, job->y.taps);
     GLOBAL unsigned short *row_codes = IN_SLOT(unsigned short, run, team, job->row_codes);
@@ -156,7 +156,7 @@ INLINE void write_sums(const repair_run *run, const repair_tile *tile, int filte
                   at.chosen, biased);
 }
 
-INLINE int distinct_filter(const convi_repair_job *job, const repair_tile *tile, int filter)
+INLINE int distinct_filter(const convi_repair_args *job, const repair_tile *tile, int filter)
 {
     return job->distinct_filters > 1 ? tile->group * job->group_filters + filter : 0;
 }
@@ -164,7 +164,7 @@ INLINE int distinct_filter(const convi_repair_job *job, const repair_tile *tile,
 /* [channel][y][x] */
 INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     return IN_CONSTANTS(float, run, weights) +
            (size_t)distinct * job->channels * job->y.taps * job->x.taps;
 }
@@ -174,7 +174,7 @@ INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
 INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filter, int y, int x,
                         unsigned code)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     GLOBAL const float *weights = weights_of(run, distinct_filter(job, tile, filter));
     /* S is below 2^40, so no partial sum of a window of huge samples overflows at this scale. */
     const float scale = code > convi_magnitude_code(0x1p80f) ? 0x1p-41f : 1;
@@ -214,7 +214,7 @@ INLINE void settle_windows(const repair_run *run, const repair_tile *tile, outpu
 
 INLINE void code_columns(const repair_run *run, const repair_team *team, const repair_tile *tile)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int dilation = job->y.dilation, pitch = job->x.step;
     const int items = count_blocks(&job->y, tile->rows, POINTS) * tile->columns;
     GLOBAL const unsigned short *row_codes = IN_SLOT(unsigned short, run, team, job->row_codes);

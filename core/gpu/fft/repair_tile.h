@@ -12,10 +12,10 @@
 #define CONVI_GPU_FFT_REPAIR_TILE_H
 
 #include "gpu/fft/line_points.h"
-#include "gpu/fft/repair_job.h"
+#include "gpu/fft/repair_args.h"
 
 typedef struct repair_run {
-    const convi_repair_job *job;
+    const convi_repair_args *job;
     const repair_images *images;
     GLOBAL const unsigned char *constants;
     GLOBAL unsigned char *spectra, *workspace;
@@ -30,7 +30,7 @@ typedef struct repair_tile {
     int top, left, rows, columns; /* Of its outputs. */
 } repair_tile;
 
-INLINE repair_tile tile_of(const convi_repair_job *job, int index)
+INLINE repair_tile tile_of(const convi_repair_args *job, int index)
 {
     const int place = index / job->groups, row = place / job->x.tiles;
     repair_tile tile;
@@ -48,7 +48,7 @@ INLINE repair_tile tile_of(const convi_repair_job *job, int index)
 INLINE void tile_samples(const repair_run *run, const repair_tile *tile, int c, int y, int x,
                          int width, float *samples)
 {
-    const convi_repair_job *job = run->job;
+    const convi_repair_args *job = run->job;
     const int members = job->x.size / POINTS, first = job->x.first + tile->left + x;
     read_samples(run->images, tile->n, tile->group * job->channels + c,
                  job->y.first + tile->top + y, first + (ITEM & (members - 1)), members,

@@ -7,8 +7,8 @@
  * the repair (gpu/fft/repair_steps.h) computes those again, in f64 and in bands of magnitude. The
  * check and the repair have tiles of their own. The host never waits for either.
  */
-#ifndef CONVI_GPU_FFT_REPAIR_JOB_H
-#define CONVI_GPU_FFT_REPAIR_JOB_H
+#ifndef CONVI_GPU_FFT_REPAIR_ARGS_H
+#define CONVI_GPU_FFT_REPAIR_ARGS_H
 
 #include "backend/fft_error.h"
 
@@ -32,7 +32,7 @@ typedef struct convi_repair_axis {
 } convi_repair_axis;
 
 /* Tiles are numbered by image, then place, then group; and so are the main pass's pairs. */
-typedef struct convi_repair_job {
+typedef struct convi_repair_args {
     convi_repair_axis y, x;
     int groups, channels, group_filters;
     int distinct_filters;
@@ -46,7 +46,7 @@ typedef struct convi_repair_job {
     /* In the constants, after the roots for x, those for y, and the rows' factors. */
     int output_terms, norms, weights;
     /* In the workspace, which starts with the count of listed tiles. */
-    int peaks, near_zero; /* A word for each pair. */
+    int max_abs, near_zero; /* A word for each pair. */
     int records;
     int checked, arrivals; /* For barriers: a count for all work-groups, and one for each slot. */
     int cleared;           /* Up to here, all is zero before the main pass. */
@@ -54,7 +54,7 @@ typedef struct convi_repair_job {
     int scratch; /* The main pass's own workspace, and then the slots. */
     /* In a slot, which starts with the top of the next band. */
     int planes, row_codes, codes, pending, slot_size;
-} convi_repair_job;
+} convi_repair_args;
 
 typedef struct convi_tile_record {
     unsigned is_listed;
