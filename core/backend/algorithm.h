@@ -14,6 +14,11 @@ typedef struct convi_operands {
     convi_address in, out, residual;
     convi_address workspace; /* Of any alignment. */
     void *queue;             /* The device's own handle; NULL is its default. */
+    /*
+     * An optional hint for a CPU filter with strides of 1: floats with the strides of `in`, one for
+     * each output. Where one is 0, the output is discarded, and need not meet the error bounds.
+     */
+    const float *mask;
 } convi_operands;
 
 /* The first member of each algorithm's own struct. Runs leave it unchanged, so they may overlap. */

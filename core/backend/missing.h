@@ -14,23 +14,29 @@
 extern "C" {
 #endif
 
-/* What splitting and merging need to know. */
+/* The arguments of the split and the merge. */
 typedef struct convi_missing_job {
     convi_missing_rule rule;
-    convi_layout in, out;         /* The caller's. */
+    convi_layout in, out;         /* The caller's tensors. */
     convi_layout split, filtered; /* One tile's values. Its weights follow, in the same layout. */
     /* Samples outside the counted range are absent: they have no weight, and win no maximum. */
     convi_pool_axis y, x;
     conv_border border;
     float border_value;
     convi_missing missing;
-    ptrdiff_t groups;
+    ptrdiff_t groups, binned_rows;
 } convi_missing_job;
 
-/* The outputs of a tile, which has either all the channels or, if they are filtered alike, one. */
+/* The output size of a tile, which has either all the channels or, if they are filtered alike, one.
+ */
 typedef struct convi_missing_tile {
     ptrdiff_t images, channels, rows, columns;
     bool is_interleaved;
+    /*
+     * For an average pooling, the split may average so many adjacent rows into one. It must divide
+     * the window's height and stride. Each split row is then followed by that many spare ones.
+     */
+    ptrdiff_t binned_rows;
 } convi_missing_tile;
 
 enum {
@@ -50,10 +56,10 @@ conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_j
                                   const convi_problem *ordinary, const char *algorithm,
                                   convi_op **op);
 
-/* One for each output channel, for the caller to convi_free(); or NULL. */
+/* Returns an entry for each output channel, which the caller frees with convi_free(); or NULL. */
 convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi_problem *problem);
 
-/* The floats from a tile's values to its weights. */
+/* The offset, in floats, from a tile's values to its weights. */
 CONVI_ANYWHERE static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
 {
     return values->n * values->n_stride;

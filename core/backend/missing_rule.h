@@ -1,11 +1,12 @@
 /*
- * What becomes of one sample on its way into and out of an operation with missing data. CUDA and
- * OpenCL share these functions, and kernels/filter/missing.c has their vector forms.
+ * The arithmetic of missing data for one sample: how an input is split into a value and a weight,
+ * and how the filtered parts are merged into an output. CUDA and OpenCL share these functions, and
+ * kernels/filter/missing.c has their vector forms.
  */
 #ifndef CONVI_BACKEND_MISSING_RULE_H
 #define CONVI_BACKEND_MISSING_RULE_H
 
-#include "base/anywhere.h"
+#include "backend/activation.h"
 
 #ifndef __OPENCL_C_VERSION__
 #include <float.h>
@@ -31,9 +32,11 @@ typedef struct convi_missing_rule {
     float centre, radius; /* A sample is valid if abs(sample - centre) > radius. */
     float fill;           /* The value of a missing sample. */
     float min_weight;     /* Up to this share of the kernel's sum, a weight is rounding error. */
-    float low, high;      /* The clamp. */
-    /* To avoid the marker, outputs under `pivot` are at most `below`, and others at least `above`.
-     */
+    convi_activation activation;
+    int has_activation;
+    float min, max; /* The range of valid outputs, which excludes a marker at either end of it. */
+    /* To avoid any other marker, outputs under `pivot` are at most `below`; others, at least
+     * `above`. */
     float pivot, below, above;
     float marker; /* A missing output. */
 } convi_missing_rule;
@@ -43,7 +46,7 @@ typedef struct convi_weighted {
     float value, weight;
 } convi_weighted;
 
-/* Of the filter of one output channel. */
+/* The sum of the weights, and the bias, of one output channel. */
 typedef struct convi_missing_filter {
     float sum, bias;
 } convi_missing_filter;
@@ -70,25 +73,22 @@ CONVI_ANYWHERE static inline convi_weighted convi_alpha_split(float sample, floa
     return split;
 }
 
-CONVI_ANYWHERE static inline float convi_within(float value, float limit)
-{
-    return value > limit ? limit : value < -limit ? -limit : value;
-}
-
-/* total / weight * sum + bias. A finite total stays finite, however the quotient is rounded. */
+/* total * (sum / weight) + bias. A finite total stays finite, however that is rounded. */
 CONVI_ANYWHERE static inline float convi_missing_mean(float total, float weight,
                                                       convi_missing_filter filter)
 {
     const float magnitude = total < 0 ? -total : total;
     const float limit = magnitude > FLT_MAX ? magnitude : FLT_MAX;
-    return convi_within(convi_within(total / weight, limit) * filter.sum, limit) + filter.bias;
+    const float mean = total * (filter.sum / weight);
+    return (mean > limit ? limit : mean < -limit ? -limit : mean) + filter.bias;
 }
 
-/* Clamps an output and keeps it off the marker. NaN stands for a missing one. */
+/* Applies the activation, and keeps the output off the marker. NaN becomes the marker. */
 CONVI_ANYWHERE static inline float convi_missing_finish(const convi_missing_rule *rule, float value)
 {
-    value = value < rule->low ? rule->low : value;
-    value = value > rule->high ? rule->high : value;
+    value = convi_activate(rule->activation, value);
+    value = value < rule->min ? rule->min : value;
+    value = value > rule->max ? rule->max : value;
     if (value < rule->pivot)
         return value < rule->below ? value : rule->below;
     return value >= rule->above ? value : value < rule->above ? rule->above : rule->marker;

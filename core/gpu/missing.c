@@ -42,8 +42,8 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
                            convi_missing_step *make_step)
 {
     const conv_context *ctx = self->ctx;
-    const convi_missing_tile whole = {p->in.n, p->in.c, p->out.h, p->out.w,
-                                      convi_is_interleaved(&p->in)};
+    const convi_missing_tile whole = {
+        p->in.n, p->in.c, p->out.h, p->out.w, convi_is_interleaved(&p->in), 1};
     convi_missing_job job;
     convi_problem ordinary;
     conv_status status = convi_missing_lower(p, whole, &job, &ordinary);

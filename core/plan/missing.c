@@ -1,3 +1,4 @@
+/* Checks a description of missing data, and lowers it as backend/missing.h describes. */
 #include "backend/missing.h"
 
 #include "backend/accuracy.h"
@@ -40,7 +41,7 @@ conv_status convi_missing_read(conv_missing missing, float value, convi_problem 
                                             : CONVI_MISSING_MEAN,
         .value = is_alpha || missing == CONV_MISSING_NAN ? NAN : value,
         .marker = missing == CONV_MISSING_VALUE ? value : NAN,
-        .has_anchor = !is_alpha && (p->kind != CONVI_POOLING || (keeps_height && keeps_width)),
+        .has_anchor = !is_alpha && (convi_has_weights(p) || (keeps_height && keeps_width)),
         .anchor_y = anchor_of(&p->y, keeps_height),
         .anchor_x = anchor_of(&p->x, keeps_width)};
     if (is_alpha && p->y.taps == 1 && p->x.taps == 1) /* Alpha cancels, but for rounding errors. */
@@ -58,10 +59,11 @@ conv_status convi_missing_choose_method(convi_problem *p)
         has_negative |= filter.has_negative;
         has_positive |= filter.has_positive;
     }
-    const bool smooths = has_positive && !has_negative;
+    const bool is_nonnegative = has_positive && !has_negative;
     if (p->missing.method != CONVI_MISSING_ALPHA)
-        p->missing.method = smooths ? CONVI_MISSING_MEAN : CONVI_MISSING_PROPAGATE;
-    else if (!smooths || p->groups != p->in.c || p->groups != p->out.c || p->filter_stride != 0)
+        p->missing.method = is_nonnegative ? CONVI_MISSING_MEAN : CONVI_MISSING_PROPAGATE;
+    else if (!is_nonnegative || p->groups != p->in.c || p->groups != p->out.c ||
+             p->filter_stride != 0)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "weighting by alpha needs one kernel for all channels, "
                           "with some positive weights and no negative one");
@@ -73,7 +75,7 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
     convi_missing_filter *filters = convi_allocate(ctx, p->out.c, sizeof *filters);
     for (ptrdiff_t k = 0; filters && k < p->out.c; k++) {
         filters[k] = (convi_missing_filter){1, 0};
-        if (p->kind != CONVI_POOLING && convi_missing_has_weights(p->missing.method))
+        if (convi_has_weights(p) && convi_missing_has_weights(p->missing.method))
             filters[k] = (convi_missing_filter){k < convi_distinct_filters(p)
                                                     ? (float)convi_measure_filter(p, k).sum
                                                     : filters[0].sum,
@@ -86,20 +88,18 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
 static void avoid_marker(conv_type type, convi_missing_rule *rule)
 {
     const float marker = rule->marker;
-    const bool is_float = type == CONV_F32;
-    const float max = is_float ? FLT_MAX : type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
-    const float min = is_float ? -FLT_MAX : 0;
+    const convi_type_traits traits = convi_traits(type);
+    const bool is_float = !traits.is_integer;
+    const float min = (float)fmax(traits.min, -FLT_MAX), max = (float)fmin(traits.max, FLT_MAX);
     if (!(marker >= min && marker <= max) || (!is_float && marker != truncf(marker)))
         return;
     /* Some processors take the subnormal neighbours of 0 for 0. */
     const float below = !is_float ? marker - 1 : marker == 0 ? -FLT_MIN : nextafterf(marker, min);
     const float above = !is_float ? marker + 1 : marker == 0 ? FLT_MIN : nextafterf(marker, max);
     if (marker == min) {
-        rule->low = fmaxf(rule->low, above);
-        rule->high = fmaxf(rule->high, above);
+        rule->min = above;
     } else if (marker == max) {
-        rule->low = fminf(rule->low, below);
-        rule->high = fminf(rule->high, below);
+        rule->max = below;
     } else {
         rule->pivot = marker;
         rule->below = below;
@@ -112,7 +112,8 @@ static convi_missing_rule make_rule(const convi_problem *p)
     /* Twice what an FFT may leave of a sum of zeros: 1e-12 * M * S. */
     static const float ROUNDING_ERROR = 2e-12f;
     const convi_missing *m = &p->missing;
-    const float max_alpha = p->in.type == CONV_U16 ? UINT16_MAX : UINT8_MAX;
+    const convi_type_traits in = convi_traits(p->in.type), out = convi_traits(p->out.type);
+    const float max_alpha = in.is_integer ? (float)in.max : UINT8_MAX;
     convi_missing_rule rule = {.method = m->method,
                                .centre = isnan(m->value) ? 0 : m->value,
                                .radius = isnan(m->value) ? -1 : 0,
@@ -121,30 +122,31 @@ static convi_missing_rule make_rule(const convi_problem *p)
                                                                             : 0,
                                .min_weight = ROUNDING_ERROR *
                                              (m->method == CONVI_MISSING_ALPHA ? max_alpha : 1),
-                               .low = p->epilogue.activation.min,
-                               .high = p->epilogue.activation.max,
+                               .activation = p->epilogue.activation,
+                               .has_activation = convi_has_activation(p),
+                               .min = (float)out.min,
+                               .max = (float)out.max,
                                .pivot = -INFINITY,
                                .below = -INFINITY,
                                .above = -INFINITY,
                                .marker = m->marker};
     avoid_marker(p->out.type, &rule);
-    if (p->out.type != CONV_F32) { /* Vectors are converted to integers without a check. */
-        rule.low = fminf(fmaxf(rule.low, 0), UINT16_MAX);
-        rule.high = fminf(fmaxf(rule.high, 0), UINT16_MAX);
-        rule.marker = fminf(fmaxf(rule.marker, 0), UINT16_MAX);
-    }
+    if (out.is_integer) /* Vectors are converted to integers without a range check. */
+        rule.marker = (float)fmin(fmax(rule.marker, out.min), out.max);
     return rule;
 }
 
-/* Gives packed steps to a layout of floats that has its sizes. False if it would be too large. */
-static bool lay_out(convi_layout *l, bool is_interleaved)
+/* Sets the strides of a layout of floats from its sizes. Returns false if it is too large. */
+static bool lay_out(convi_layout *l, bool is_interleaved, ptrdiff_t binned_rows)
 {
     const ptrdiff_t pixel = is_interleaved ? l->c : 1;
     const ptrdiff_t room = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
-    if ((double)l->n * (double)l->c * (double)l->h * 2 * (double)room > (double)CONVI_MAX_EXTENT)
+    const ptrdiff_t rows = binned_rows > 1 ? 1 + binned_rows : 1;
+    if ((double)l->n * (double)l->c * (double)l->h * 2 * (double)rows * (double)room >
+        (double)CONVI_MAX_EXTENT)
         return false;
     /* An odd number of cache lines, so that the rows of a window fall in different cache sets. */
-    const ptrdiff_t row = room * pixel | CONVI_MISSING_ROW_PIXELS;
+    const ptrdiff_t row = rows * room * pixel | CONVI_MISSING_ROW_PIXELS;
     l->type = CONV_F32;
     l->w_stride = pixel;
     l->h_stride = row;
@@ -153,8 +155,8 @@ static bool lay_out(convi_layout *l, bool is_interleaved)
     return true;
 }
 
-/* Algorithms expect a step of 0 along an axis of size 1. */
-static convi_layout without_unused_steps(convi_layout l)
+/* Algorithms expect a stride of 0 along an axis of size 1. */
+static convi_layout without_unused_strides(convi_layout l)
 {
     l.n_stride *= l.n > 1;
     l.c_stride *= l.c > 1;
@@ -165,8 +167,8 @@ static convi_layout without_unused_steps(convi_layout l)
 
 static convi_pool_axis counted_axis(const convi_problem *p, convi_pool_axis axis)
 {
-    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p)) {
-        const bool all = p->kind != CONVI_POOLING; /* A filter's border holds samples. */
+    if (convi_has_weights(p) || convi_is_max_pooling(p)) {
+        const bool all = convi_has_weights(p); /* A filter's border holds samples. */
         axis.counted_begin = all ? -axis.axis.pad : 0;
         axis.counted_end = all ? PTRDIFF_MAX / 2 : axis.size;
     }
@@ -178,7 +180,7 @@ static bool needs_compensation(const convi_problem *problem)
 {
     convi_problem p = *problem;
     convi_measure_sums(&p);
-    return p.out.type != CONV_F32 && p.kind != CONVI_POOLING &&
+    return convi_is_integer(p.out.type) && convi_has_weights(&p) &&
            !(p.weights ? convi_plain_sum_suffices(&p) : convi_separable_sums_suffice(&p));
 }
 
@@ -201,7 +203,8 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .split = {.memory = p->in.memory,
                   .n = tile.images,
                   .c = tile.channels,
-                  .h = (tile.rows - 1) * p->y.stride + convi_window_span(&p->y),
+                  .h =
+                      ((tile.rows - 1) * p->y.stride + convi_window_span(&p->y)) / tile.binned_rows,
                   .w = (tile.columns - 1) * p->x.stride + convi_window_span(&p->x)},
         .filtered = {.memory = p->in.memory,
                      .n = tile.images,
@@ -213,26 +216,29 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .border = p->border,
         .border_value = p->border_value,
         .missing = p->missing,
-        .groups = p->groups};
+        .groups = p->groups,
+        .binned_rows = tile.binned_rows};
     if (is_mostly_border(job))
         return convi_fail(
             CONV_ERR_UNSUPPORTED,
             "a window of %tdx%td is too large for missing data or alpha in an image of %tdx%td",
             convi_window_span(&p->y), convi_window_span(&p->x), p->in.h, p->in.w);
-    if (!lay_out(&job->split, tile.is_interleaved) || !lay_out(&job->filtered, tile.is_interleaved))
+    if (!lay_out(&job->split, tile.is_interleaved, tile.binned_rows) ||
+        !lay_out(&job->filtered, tile.is_interleaved, 1))
         return convi_fail(CONV_ERR_MEMORY, "no memory can hold a padded input of " CONVI_SIZES,
                           CONVI_SIZES_OF(&job->split));
 
     *ordinary = *p;
-    ordinary->in = without_unused_steps(job->split);
-    ordinary->out = without_unused_steps(job->filtered);
+    ordinary->in = without_unused_strides(job->split);
+    ordinary->out = without_unused_strides(job->filtered);
     ordinary->groups = convi_min(p->groups, tile.channels);
+    ordinary->y.taps /= tile.binned_rows;
+    ordinary->y.stride /= tile.binned_rows;
     ordinary->y.pad = ordinary->x.pad = 0;
     ordinary->pooling.pad_bottom = ordinary->pooling.pad_right = 0;
     ordinary->border = CONV_BORDER_CONSTANT;
     ordinary->border_value = 0;
-    ordinary->epilogue.activation.min = -INFINITY;
-    ordinary->epilogue.activation.max = INFINITY;
+    ordinary->epilogue.activation = convi_no_activation();
     ordinary->needs_compensation = needs_compensation(p);
     ordinary->missing = (convi_missing){0};
     return CONV_OK;

@@ -68,9 +68,11 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 
 /*
  * Transforms the channels in f32, with `plane` as scratch, and finds their largest magnitude.
- * Returns false if some window's own largest magnitude may be too far below that.
+ * Clears `*windows_reach` if some window's own largest magnitude may be too far below that. Returns
+ * false, and stops, once it is clear that f32 will not do.
  */
-static bool transform_channels(const convi_fft_tile *t, float *plane, float *peak)
+static bool transform_channels(const convi_fft_tile *t, float *plane, float *peak,
+                               bool *windows_reach)
 {
     const convi_fft_op *op = t->op;
     const convi_fft *fft = &op->fft;
@@ -82,7 +84,8 @@ static bool transform_channels(const convi_fft_tile *t, float *plane, float *pea
         *peak = fmaxf(*peak, own);
         const convi_error_limits limits =
             convi_limits_of(op->strictest, CONVI_FFT_ERROR_F32, *peak);
-        if (c + 1 == op->channels && !convi_windows_reach(t, limits.window_code))
+        *windows_reach = c + 1 < op->channels || convi_windows_reach(t, limits.window_code);
+        if (!*windows_reach && !t->operands->mask)
             return false;
         fft->kernels->forward(fft, plane, plane, (float *)t->spectra + c * fft->spectrum_elements,
                               NULL);
@@ -100,6 +103,31 @@ static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float pea
     const float min = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
     return (plane[0] >= min && t->op->ctx->kernels->bands->minimum(t->windows, plane) >= min) ||
            convi_windows_hold_negatives(t);
+}
+
+/*
+ * Whether the outputs that the caller's mask keeps prove their own accuracy. As abs(output) is at
+ * most M * S, a large output shows that its window's M is close enough to the tile's peak.
+ */
+static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float peak,
+                                        const float *plane)
+{
+    const convi_layout *in = &t->op->problem.in;
+    const convi_kernels *kernels = t->op->ctx->kernels;
+    const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
+    const float min = norm.gain * convi_code_ceiling(
+                                      convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).window_code);
+    for (ptrdiff_t y = 0; t->operands->mask && y < t->rows; y++) {
+        const char *mask =
+            (const char *)t->operands->mask + convi_byte_offset(in, t->n, k, t->y + y, t->x);
+        if (in->w_stride != 1)
+            kernels->line->load(CONV_F32, mask, in->w_stride, t->columns, t->row);
+        if (kernels->bands->any_below(plane + y * t->op->fft.pitch,
+                                      in->w_stride == 1 ? (const float *)mask : t->row, t->columns,
+                                      min))
+            return false;
+    }
+    return t->operands->mask != NULL;
 }
 
 /* The epilogue for `op->interleave` output channels, from `k` on. */
@@ -131,7 +159,7 @@ static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
 }
 
 /* Computes the group's filters in turn. Returns the first that missed its bound, or the end. */
-static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
+static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak, bool windows_reach)
 {
     const convi_fft_op *op = t->op;
     const convi_fft *fft = &op->fft;
@@ -146,7 +174,8 @@ static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak)
             t->line,      ahead};
         ahead.at += ahead.rows * ahead.pitch;
         fft->kernels->inverse(fft, &product, plane);
-        if (!outputs_are_accurate(t, k, peak, plane))
+        if (!(windows_reach && outputs_are_accurate(t, k, peak, plane)) &&
+            !masked_outputs_are_accurate(t, k, peak, plane))
             break;
         if ((k + 1) % op->interleave == 0)
             write_channels(t, k + 1 - op->interleave, t->planes);
@@ -160,9 +189,12 @@ static void filter_group(const convi_fft_tile *t)
     const ptrdiff_t first = t->group * op->filters, end = first + op->filters;
     const ptrdiff_t plane = op->fft.plane_elements;
     float peak;
+    bool windows_reach = false;
     const bool tries_f32 =
-        op->fits_f32 && transform_channels(t, t->planes + first % op->interleave * plane, &peak);
-    for (ptrdiff_t k = tries_f32 ? filter_in_f32(t, peak) : first; k < end; k += op->planes) {
+        op->fits_f32 &&
+        transform_channels(t, t->planes + first % op->interleave * plane, &peak, &windows_reach);
+    for (ptrdiff_t k = tries_f32 ? filter_in_f32(t, peak, windows_reach) : first; k < end;
+         k += op->planes) {
         const ptrdiff_t count = convi_min(op->planes, end - k), in_pixel = k % op->interleave;
         convi_fft_by_bands(t, k, count, tries_f32, t->planes + in_pixel * plane);
         for (ptrdiff_t i = 0; i + op->interleave <= in_pixel + count; i += op->interleave)

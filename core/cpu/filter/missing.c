@@ -1,6 +1,7 @@
 /*
  * Runs backend/missing.h tile by tile, so that the values and the weights stay in the cache. Tiles
- * do not depend on the number of threads. One without missing samples skips its weights.
+ * do not depend on the number of threads. A tile filters its weights only if some output needs
+ * them.
  */
 #include "backend/missing.h"
 
@@ -23,6 +24,7 @@ enum {
     /* A side is this many times its halo, up to LONG_SIDE pixels, and from there on twice. */
     SIDE_TO_HALO = 8,
     LONG_SIDE = 512,
+    MAX_BINNED_ROWS = 8, /* Their plain sum adds little to the rounding error. */
     GAP_ROWS = 16,
     MAX_GAP_ROW = 2 * ROW_SAMPLES,
     MAX_INTERLEAVED = 64 /* Channels. */
@@ -34,14 +36,16 @@ static const double MIN_SHARED_SECONDS = 300e-6;
 typedef struct missing_op {
     convi_op op;
     const conv_context *ctx;
-    /* Threads share out the tiles or, if those are few, the work within each through this. */
+    /* For the work within a tile. It has several threads only if the tiles are few. */
     conv_context tile_ctx;
     convi_missing_job job;
+    convi_row_reader reader;
     convi_missing_filter *filters;
     convi_op *ordinary;
     ptrdiff_t tiles_down, tiles_across, tile_count;
     ptrdiff_t worker_bytes;
     int workers, row_workers;
+    bool streams; /* The output is written with non-temporal stores. */
 } missing_op;
 
 typedef struct missing_run {
@@ -53,9 +57,17 @@ typedef struct tile {
     const missing_op *self;
     const convi_operands *operands;
     ptrdiff_t n, c, y, x; /* Its first output. */
+    uintptr_t next_input; /* Where the worker's next tile is likely to begin reading. */
     float *split, *filtered;
-    atomic_bool *has_missing;
+    atomic_bool *needs_weights;
+    atomic_bool *has_transparent; /* Among its inputs, and later among its outputs. */
 } tile;
+
+static void set_flag(atomic_bool *flag, bool condition)
+{
+    if (condition && !atomic_load_explicit(flag, memory_order_relaxed))
+        atomic_store_explicit(flag, true, memory_order_relaxed);
+}
 
 /* A row of whole pixels if the layout is interleaved, and else of channel `c`. */
 static convi_missing_row row_of(const convi_layout *l, float *values, ptrdiff_t c, ptrdiff_t y,
@@ -83,33 +95,40 @@ static bool has_packed_rows(const convi_missing_job *job)
     return job->in.w_stride == pixel && (pixel > 1 || job->rule.method != CONVI_MISSING_ALPHA);
 }
 
-/* Loads the part of a row that split() cannot read from the input, and returns the part it can. */
-static convi_packed_run load_row(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
-                                 const convi_missing_row *row)
+/* Stages what split() cannot read in place of the `binned_rows` input rows from `y` on. */
+static convi_sample_row load_rows(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x,
+                                  const convi_missing_row *row)
 {
     const convi_missing_job *job = &t->self->job;
-    const convi_kernels *kernels = t->self->ctx->kernels;
     const convi_layout *in = &job->in;
-    const ptrdiff_t source = convi_border_index(job->border, y, in->h), pixel = row->pixel;
+    const ptrdiff_t pixel = row->pixel, rows = job->binned_rows;
+    const ptrdiff_t source =
+        y + rows > in->h && rows > 1 ? -1 : convi_border_index(job->border, y, in->h);
     const ptrdiff_t pixels = convi_round_up(job->split.w, CONVI_MISSING_ROW_PIXELS);
-    const convi_row_reader reader = {kernels->line, in->type,         in->w, in->w_stride, pixel,
-                                     job->border,   job->border_value};
+    const ptrdiff_t stride_bytes = convi_byte_offset(in, 0, 0, 1, 0);
     char *from = source < 0 ? NULL
                             : convi_pointer(t->operands->in) +
                                   convi_byte_offset(in, t->n, t->c + c, source, 0);
-    const ptrdiff_t begin = convi_round_up(convi_max(-x, 0), CONVI_MISSING_ROW_PIXELS);
-    const ptrdiff_t end =
-        convi_clamp(in->w - x, 0, pixels) / CONVI_MISSING_ROW_PIXELS * CONVI_MISSING_ROW_PIXELS;
-    if (!from || begin >= end || !has_packed_rows(job)) {
-        convi_read_row(&reader, from, x, 1, pixels, row->values);
-        return (convi_packed_run){.type = CONV_F32};
+    ptrdiff_t begin = convi_round_up(convi_max(-x, 0), CONVI_MISSING_ROW_PIXELS);
+    ptrdiff_t end = convi_clamp(in->w - x, 0, pixels) & -CONVI_MISSING_ROW_PIXELS;
+    if (!from || begin >= end || !has_packed_rows(job))
+        begin = end = 0;
+    float *staged = row->values + (rows > 1 ? row->count : 0);
+    for (ptrdiff_t r = 0; r < rows; r++) {
+        const char *line = from ? from + r * stride_bytes : NULL;
+        float *to = staged + r * row->count;
+        if (begin > 0)
+            convi_read_row(&t->self->reader, line, x, 1, begin, to);
+        if (end < pixels)
+            convi_read_row(&t->self->reader, line, x + end, 1, pixels - end, to + end * pixel);
     }
-    if (begin > 0)
-        convi_read_row(&reader, from, x, 1, begin, row->values);
-    if (end < pixels)
-        convi_read_row(&reader, from, x + end, 1, pixels - end, row->values + end * pixel);
-    return (convi_packed_run){in->type, from + convi_byte_offset(in, 0, 0, 0, x + begin),
-                              begin * pixel, end * pixel};
+    return (convi_sample_row){staged,
+                              in->type,
+                              end > 0 ? from + convi_byte_offset(in, 0, 0, 0, x + begin) : NULL,
+                              begin * pixel,
+                              end * pixel,
+                              rows,
+                              stride_bytes};
 }
 
 /* Fills whole vectors with samples, so that what the workspace held before has no effect. */
@@ -117,30 +136,39 @@ static void split_row(const tile *t, ptrdiff_t index)
 {
     const convi_missing_job *job = &t->self->job;
     const convi_layout *l = &job->split;
-    const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index;
+    const ptrdiff_t y = t->y * job->y.axis.stride - job->y.axis.pad + index * job->binned_rows;
     const ptrdiff_t x = t->x * job->x.axis.stride - job->x.axis.pad;
     const ptrdiff_t pixels = convi_round_up(l->w, CONVI_MISSING_ROW_PIXELS);
-    const ptrdiff_t rows = l->w_stride > 1 ? 1 : l->c;
+    const ptrdiff_t planes = l->w_stride > 1 ? 1 : l->c;
     const bool counts = y >= job->y.counted_begin && y < job->y.counted_end;
     const ptrdiff_t begin = counts ? convi_clamp(job->x.counted_begin - x, 0, l->w) : l->w;
     const ptrdiff_t end = convi_clamp(job->x.counted_end - x, begin, l->w);
-    const bool loads_alpha_first = job->rule.method == CONVI_MISSING_ALPHA && rows > 1;
-    bool has_missing = begin > 0 || end < l->w;
-    if (loads_alpha_first) {
-        const convi_missing_row alpha = row_of(l, t->split, rows - 1, index, pixels);
-        load_row(t, rows - 1, y, x, &alpha);
-    }
-    for (ptrdiff_t c = 0; c < rows; c++) {
+    const bool has_alpha = job->rule.method == CONVI_MISSING_ALPHA;
+    set_flag(t->needs_weights, begin > 0 || end < l->w);
+    /* The last plane is loaded first, since the others may need its alpha. */
+    const convi_missing_row last = row_of(l, t->split, planes - 1, index, pixels);
+    const convi_sample_row last_input = load_rows(t, planes - 1, y, x, &last);
+    for (ptrdiff_t c = 0; c < planes; c++) {
         const convi_missing_row row = row_of(l, t->split, c, index, pixels);
-        const convi_packed_run input = loads_alpha_first && c == rows - 1
-                                           ? (convi_packed_run){.type = CONV_F32}
-                                           : load_row(t, c, y, x, &row);
-        has_missing |= t->self->ctx->kernels->missing->split(&job->rule, &row, &input);
+        const convi_sample_row input = c == planes - 1 ? last_input : load_rows(t, c, y, x, &row);
+        set_flag(has_alpha ? t->has_transparent : t->needs_weights,
+                 t->self->ctx->kernels->missing->split(&job->rule, &row, &input));
         clear_absent(&job->rule, &row, 0, begin);
         clear_absent(&job->rule, &row, end, l->w);
     }
-    if (has_missing && !atomic_load_explicit(t->has_missing, memory_order_relaxed))
-        atomic_store_explicit(t->has_missing, true, memory_order_relaxed);
+}
+
+/* With alpha, the weights are the plain colours, which only fully transparent outputs take. */
+static void find_transparent_outputs(const tile *t, ptrdiff_t y)
+{
+    const missing_op *self = t->self;
+    const convi_layout *l = &self->job.filtered;
+    const convi_missing_row row = row_of(l, t->filtered, l->w_stride > 1 ? 0 : l->c - 1, y,
+                                         convi_min(l->w, self->job.out.w - t->x));
+    set_flag(t->needs_weights,
+             !*t->needs_weights &&
+                 self->ctx->kernels->missing->has_transparent(
+                     &self->job.rule, &row, self->job.rule.min_weight * self->filters->sum));
 }
 
 /* The anchors of a row of outputs. With a stride they are packed into `spare`. */
@@ -171,21 +199,22 @@ static void merge_pixels(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x, p
     const convi_layout *out = &job->out;
     const ptrdiff_t pixel = job->filtered.w_stride;
     convi_missing_row row = row_of(&job->filtered, t->filtered + x * pixel, c, y, pixels);
-    if (!atomic_load_explicit(t->has_missing, memory_order_relaxed) ||
-        !convi_missing_has_weights(job->rule.method))
+    if (!*t->needs_weights || !convi_missing_has_weights(job->rule.method))
         row.weights = NULL;
-    const convi_packed_run packed = {out->type,
-                                     convi_pointer(t->operands->out) +
-                                         convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x),
-                                     0,
-                                     out->w_stride == pixel ? row.count / CONVI_MISSING_ROW_PIXELS *
-                                                                  CONVI_MISSING_ROW_PIXELS
-                                                            : 0};
-    kernels->missing->merge(&job->rule, &row, anchors, t->self->filters[t->c + c], &packed);
-    if (packed.end < row.count)
-        kernels->line->store(row.values + packed.end, row.count - packed.end, out->type,
-                             packed.samples + packed.end * convi_element_bytes(out),
-                             pixel > 1 ? 1 : out->w_stride);
+    char *to = convi_pointer(t->operands->out) +
+               convi_byte_offset(out, t->n, t->c + c, t->y + y, t->x + x);
+    const ptrdiff_t end = out->w_stride == pixel ? row.count & -CONVI_MISSING_ROW_PIXELS : 0;
+    const bool streams = t->self->streams && (uintptr_t)to % CONVI_CACHE_LINE == 0;
+    /* Non-temporal stores need no prefetch, so the next tile's input gets it. */
+    const uintptr_t prefetched = streams
+                                     ? t->next_input + y * convi_byte_offset(&job->in, 0, 0, 1, 0)
+                                     : (uintptr_t)to + CONVI_MISSING_PREFETCH_BYTES;
+    kernels->missing->merge(&job->rule, &row, anchors, t->self->filters[t->c + c],
+                            &(convi_sample_row){row.values, out->type, to, 0, end,
+                                                .streams = streams, .prefetched = prefetched});
+    if (end < row.count)
+        kernels->line->store(row.values + end, row.count - end, out->type,
+                             to + end * convi_element_bytes(out), pixel > 1 ? 1 : out->w_stride);
 }
 
 static void merge_row(const tile *t, ptrdiff_t y)
@@ -194,8 +223,7 @@ static void merge_row(const tile *t, ptrdiff_t y)
     const convi_missing_job *job = &t->self->job;
     const convi_layout *l = &job->filtered;
     const ptrdiff_t pixels = convi_min(l->w, job->out.w - t->x), rows = l->w_stride > 1 ? 1 : l->c;
-    const bool has_anchors =
-        job->missing.has_anchor && atomic_load_explicit(t->has_missing, memory_order_relaxed);
+    const bool has_anchors = job->missing.has_anchor && *t->needs_weights;
     const ptrdiff_t chunk = has_anchors && job->x.axis.stride > 1
                                 ? MAX_INTERLEAVED / l->w_stride * CONVI_MISSING_ROW_PIXELS
                                 : pixels;
@@ -221,6 +249,8 @@ static void run_band(const void *argument, ptrdiff_t band, int worker)
     (void)worker;
     for (ptrdiff_t y = band * rows; y < convi_min((band + 1) * rows, pass->rows); y++)
         pass->process(pass->t, y);
+    if (pass->t->self->streams && pass->process == merge_row)
+        pass->t->self->ctx->kernels->fence();
 }
 
 /* Each thread takes adjacent rows, as it does when it filters them. */
@@ -230,6 +260,17 @@ static void run_rows(row_pass pass)
     convi_parallel_for(&self->tile_ctx, self->row_workers, self->row_workers, run_band, &pass);
 }
 
+static tile tile_at(const missing_run *run, ptrdiff_t index)
+{
+    const missing_op *self = run->self;
+    tile t = {self, run->operands};
+    t.x = convi_take_index(&index, self->tiles_across) * self->job.filtered.w;
+    t.y = convi_take_index(&index, self->tiles_down) * self->job.filtered.h;
+    t.c = convi_take_index(&index, self->job.in.c / self->job.split.c);
+    t.n = index;
+    return t;
+}
+
 static void run_tile(const void *argument, ptrdiff_t index, int worker)
 {
     const missing_run *run = argument;
@@ -237,25 +278,35 @@ static void run_tile(const void *argument, ptrdiff_t index, int worker)
     const convi_missing_job *job = &self->job;
     char *split = convi_aligned_workspace(run->operands) + worker * self->worker_bytes;
     char *filtered = split + convi_missing_bytes(job, &job->split);
-    atomic_bool has_missing = false;
-    tile t = {self, run->operands, .split = (float *)split, .filtered = (float *)filtered,
-              .has_missing = &has_missing};
-    t.x = convi_take_index(&index, self->tiles_across) * job->filtered.w;
-    t.y = convi_take_index(&index, self->tiles_down) * job->filtered.h;
-    t.c = convi_take_index(&index, job->in.c / job->split.c);
-    t.n = index;
+    atomic_bool needs_weights = false, has_transparent = false;
+    tile t = tile_at(run, index);
+    const tile next = tile_at(run, convi_min(index + self->workers, self->tile_count - 1));
+    t.next_input = (uintptr_t)convi_pointer(run->operands->in) +
+                   convi_byte_offset(&job->in, next.n, next.c, next.y * job->y.axis.stride,
+                                     next.x * job->x.axis.stride);
+    t.split = (float *)split;
+    t.filtered = (float *)filtered;
+    t.needs_weights = &needs_weights;
+    t.has_transparent = &has_transparent;
 
     run_rows((row_pass){&t, split_row, job->split.h});
     convi_operands operands = {.in = {split},
                                .out = {filtered},
                                .workspace = {filtered, convi_missing_bytes(job, &job->filtered)}};
+    /* The mask spares an FFT the f64 pass that the windows of zeros within a hole would need. */
+    if (needs_weights && job->rule.method == CONVI_MISSING_MEAN && job->missing.has_anchor &&
+        job->in.c == job->out.c && job->y.axis.stride == 1 && job->x.axis.stride == 1)
+        operands.mask = find_anchors(&t, 0, 0, 0, 0, NULL);
+    const ptrdiff_t rows = convi_min(job->filtered.h, job->out.h - t.y);
     (void)self->ordinary->run(self->ordinary, &operands); /* No run on the CPU can fail. */
-    if (has_missing && convi_missing_has_weights(job->rule.method)) {
+    if (has_transparent)
+        run_rows((row_pass){&t, find_transparent_outputs, rows});
+    if (needs_weights && convi_missing_has_weights(job->rule.method)) {
         operands.in.base = t.split + convi_missing_weights_at(&job->split);
         operands.out.base = t.filtered + convi_missing_weights_at(&job->filtered);
         (void)self->ordinary->run(self->ordinary, &operands);
     }
-    run_rows((row_pass){&t, merge_row, convi_min(job->filtered.h, job->out.h - t.y)});
+    run_rows((row_pass){&t, merge_row, rows});
 }
 
 static conv_status run(const convi_op *op, const convi_operands *operands)
@@ -283,11 +334,23 @@ static ptrdiff_t choose_side(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t i
     return convi_div_up(outputs, convi_max((outputs + wanted / 2) / wanted, 1));
 }
 
+/* For floats it is a power of two, so that no mean of finite samples can round to infinity. */
+static ptrdiff_t choose_binned_rows(const convi_problem *p)
+{
+    const bool is_inside = p->y.pad == 0 && (p->out.h - 1) * p->y.stride + p->y.taps <= p->in.h;
+    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p) || p->y.dilation > 1 || !is_inside)
+        return 1;
+    ptrdiff_t rows = MAX_BINNED_ROWS;
+    while (p->y.taps % rows != 0 || p->y.stride % rows != 0)
+        rows = convi_is_integer(p->in.type) ? rows - 1 : rows / 2;
+    return rows;
+}
+
 static convi_missing_tile choose_tile(const conv_context *ctx, const convi_problem *p)
 {
     const bool alike = p->kind == CONVI_POOLING || convi_channels_alike(p);
     const bool has_alpha = p->missing.method == CONVI_MISSING_ALPHA;
-    convi_missing_tile t = {.images = 1};
+    convi_missing_tile t = {.images = 1, .binned_rows = choose_binned_rows(p)};
     t.is_interleaved =
         alike && convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) &&
         (has_alpha ? ctx->kernels->lanes % p->in.c == 0 : p->in.c <= MAX_INTERLEAVED);
@@ -297,7 +360,7 @@ static convi_missing_tile choose_tile(const conv_context *ctx, const convi_probl
     if (t.columns > CONVI_MISSING_ROW_PIXELS)
         t.columns = convi_min(convi_round_up(t.columns, CONVI_MISSING_ROW_PIXELS), p->out.w);
     const ptrdiff_t rows = MIN_TILE_SAMPLES / t.channels / t.columns / p->x.stride;
-    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS));
+    t.rows = choose_side(&p->y, p->out.h, convi_max(rows, MIN_ROWS) * t.binned_rows);
     return t;
 }
 
@@ -309,6 +372,8 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     conv_status status = convi_missing_lower(p, choose_tile(ctx, p), &self->job, &ordinary);
     if (status != CONV_OK)
         return status;
+    self->reader = convi_input_reader(ctx->kernels, p);
+    self->reader.pixel = job->split.w_stride;
     self->tiles_down = convi_div_up(p->out.h, job->filtered.h);
     self->tiles_across = convi_div_up(p->out.w, job->filtered.w);
     self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_down * self->tiles_across;
@@ -317,9 +382,9 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         convi_missing_bytes(job, &job->split) + convi_missing_bytes(job, &job->filtered);
     const double moving = (double)bytes / CONVI_CPU_BYTES_PER_SECOND;
     const double seconds = moving + convi_min_cost(ctx, &ordinary);
-    const bool shares_tiles = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
-                              self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
-    self->tile_ctx.threads = shares_tiles ? 1 : ctx->threads;
+    const bool tiles_in_parallel = self->tile_count >= 2 * (ptrdiff_t)ctx->threads ||
+                                   self->tile_count == ctx->threads || seconds < MIN_SHARED_SECONDS;
+    self->tile_ctx.threads = tiles_in_parallel ? 1 : ctx->threads;
     status = convi_missing_prepare(&self->tile_ctx, job, &ordinary, algorithm, &self->ordinary);
     if (status != CONV_OK)
         return status;
@@ -332,11 +397,13 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     if (ctx->threads > 1 && (size_t)(self->worker_bytes + gap) < p->workspace_limit / 2)
         self->worker_bytes += gap;
     self->row_workers = convi_workers_for(&self->tile_ctx, moving / 4, 0, 0);
-    self->workers = shares_tiles ? convi_workers_for(ctx, seconds * (double)self->tile_count,
-                                                     (size_t)self->worker_bytes,
-                                                     p->workspace_limit - CONVI_ALIGNMENT)
-                                 : 1;
+    self->workers = tiles_in_parallel ? convi_workers_for(ctx, seconds * (double)self->tile_count,
+                                                          (size_t)self->worker_bytes,
+                                                          p->workspace_limit - CONVI_ALIGNMENT)
+                                      : 1;
     self->op.workspace_bytes = (size_t)self->workers * (size_t)self->worker_bytes + CONVI_ALIGNMENT;
+    self->streams = p->out.type == CONV_F32 &&
+                    convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
     self->op.algorithm = self->ordinary->algorithm;
     self->filters = convi_missing_filters(ctx, p);
     return self->filters ? CONV_OK : CONV_ERR_MEMORY;

@@ -80,6 +80,14 @@ static float minimum(convi_area area, const float *plane)
     return -reduce_max(negated);
 }
 
+static bool any_below(const float *outputs, const float *mask, ptrdiff_t count, float min)
+{
+    int found = 0;
+    for (ptrdiff_t x = 0; x < count; x++)
+        found |= (mask[x] != 0) & (fabsf(outputs[x]) < min);
+    return found;
+}
+
 INLINE uint16_t max_code(uint16_t a, uint16_t b)
 {
     return a > b ? a : b;
@@ -188,5 +196,6 @@ static void add_infinities(const uint16_t *codes, const double *counts, ptrdiff_
 }
 
 const convi_band_kernels ISA_NAME(bands) = {
-    peak,           copy_with_peak, minimum, encode, mark_negative, max_shifted, summarize,
-    select_samples, indicate,       widen,   narrow, clear,         merge,       add_infinities};
+    peak,          copy_with_peak, minimum,   any_below,      encode,
+    mark_negative, max_shifted,    summarize, select_samples, indicate,
+    widen,         narrow,         clear,     merge,          add_infinities};

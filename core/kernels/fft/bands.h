@@ -28,6 +28,8 @@ typedef struct convi_band_kernels {
     /* The smallest element of any area. */
     float (*minimum)(convi_area area, const float *plane);
 
+    /* Whether abs(outputs[i]) < min for any i where mask[i] is not 0. */
+    bool (*any_below)(const float *outputs, const float *mask, ptrdiff_t count, float min);
     /* codes[i] = max(codes[i], code(samples[i])). Returns the signs of any infinities. */
     int (*encode)(const float *samples, ptrdiff_t count, uint16_t *codes);
     /* Sets a code to 1 where its sample is negative, and leaves the others. */

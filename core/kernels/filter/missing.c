@@ -1,25 +1,44 @@
-/* The vector forms of backend/missing_rule.h. */
+/* The vector forms of backend/missing_rule.h, specialized by method and sample type. */
 #include "kernels/isa.h"
 
-enum { GROUP = 4 }; /* Four vectors make one of bytes. */
-enum { PREFETCH_BYTES = 2048 };
+enum { GROUP = 4 }; /* Four vectors of floats make one of bytes. */
 
-/* Finds each lane's alpha within a vector of the alpha channel's row. */
-typedef struct alpha_lanes {
-    vec_order order;
-    vec is_alpha; /* 1 or 0. */
-} alpha_lanes;
+/* Copies of the arguments, so that the compiler keeps them in registers across stores. */
+typedef struct row_state {
+    vec_order alpha_order; /* Gives each lane its pixel's alpha. */
+    vec is_alpha;          /* 1 in the lanes of the alpha channel, and 0 in the others. */
+    convi_missing_row row;
+    convi_missing_rule rule;
+    const float *anchors;
+    convi_missing_filter filter;
+} row_state;
 
-INLINE alpha_lanes find_alpha_lanes(const convi_missing_row *row)
+INLINE row_state begin_row(const convi_missing_rule *rule, const convi_missing_row *row)
 {
     const int32_t last = (int32_t)row->pixel - 1; /* A divisor of the lanes is a power of two. */
+    const int32_t alpha_lane = row->alpha == 0 ? last : -1;
     int32_t order[LANES];
     float is_alpha[LANES];
     for (int32_t i = 0; i < LANES; i++) {
         order[i] = i | last;
-        is_alpha[i] = (float)(row->alpha == 0 && order[i] == i);
+        is_alpha[i] = (i & last) == alpha_lane ? 1 : 0;
     }
-    return (alpha_lanes){vec_load_order(order), vec_load(is_alpha)};
+    row_state s;
+    s.alpha_order = vec_load_order(order);
+    s.is_alpha = vec_load(is_alpha);
+    s.row = *row;
+    s.rule = *rule;
+    return s;
+}
+
+INLINE bool any_nonzero(vec a)
+{
+    float lanes[LANES];
+    int any = 0;
+    vec_store(lanes, a);
+    for (int i = 0; i < LANES; i++)
+        any |= lanes[i] != 0;
+    return any;
 }
 
 INLINE vec if_positive(vec a, vec yes, vec no)
@@ -27,86 +46,131 @@ INLINE vec if_positive(vec a, vec yes, vec no)
     return vec_if_less(vec_set(0), a, yes, no);
 }
 
-/* The rule and the row are copies, so that the compiler keeps them in registers. */
-typedef struct row_state {
-    alpha_lanes lanes;
-    convi_missing_row row;
-    const float *anchors;
-    convi_missing_rule rule;
-    convi_missing_filter filter;
-} row_state;
+/* `is_missing` is 1 where a sample was missing or transparent, and else 0. */
+typedef struct split_parts {
+    vec value, weight, is_missing;
+} split_parts;
 
-INLINE row_state begin_row(const convi_missing_rule *rule, const convi_missing_row *row, int method)
+/* `staged` is the place of these samples in the staged row. */
+INLINE split_parts split_vector(const row_state *s, int method, vec sample, const float *staged,
+                                vec is_missing)
 {
-    row_state s;
-    s.rule = *rule;
-    s.row = *row;
-    if (method == CONVI_MISSING_ALPHA)
-        s.lanes = find_alpha_lanes(row);
-    return s;
+    const vec zero = vec_set(0), one = vec_set(1), radius = vec_set(s->rule.radius);
+    if (method == CONVI_MISSING_ALPHA) {
+        const vec alpha =
+            vec_permute(s->row.alpha ? vec_load(staged + s->row.alpha) : sample, s->alpha_order);
+        const vec colour = if_positive(s->is_alpha, one, sample);
+        return (split_parts){if_positive(alpha, vec_mul(colour, alpha), zero), colour,
+                             vec_if_less(vec_set(2 * s->rule.min_weight), alpha, is_missing, one)};
+    }
+    const vec distance = vec_abs(vec_sub(sample, vec_set(s->rule.centre)));
+    const vec fill = method == CONVI_MISSING_MEAN ? zero : vec_set(s->rule.fill);
+    return (split_parts){vec_if_less(radius, distance, sample, fill),
+                         vec_if_less(radius, distance, one, zero),
+                         vec_if_less(radius, distance, is_missing, one)};
 }
 
-/* Sets the lanes of `found` to 1 where it meets a missing sample. */
-INLINE vec split_run(const row_state *s, int method, conv_type type, const char *from,
-                     ptrdiff_t begin, ptrdiff_t end, vec found)
+/* Splits the part of the input from `begin` to before `end`. Returns `found`, updated. */
+INLINE vec split_run(const row_state *s, int method, bool bins, conv_type type, convi_sample_row in,
+                     vec found)
 {
-    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
-    const vec zero = vec_set(0), one = vec_set(1), radius = vec_set(s->rule.radius);
-    for (ptrdiff_t x = begin; x < end; x += LANES, from += LANES * bytes) {
-        const vec sample = load_samples(type, from);
-        prefetch_far((uintptr_t)from + PREFETCH_BYTES);
-        if (method == CONVI_MISSING_ALPHA) {
-            const vec alpha = vec_permute(
-                s->row.alpha ? vec_load(s->row.values + s->row.alpha + x) : sample, s->lanes.order);
-            const vec colour = if_positive(s->lanes.is_alpha, one, sample);
-            vec_store(s->row.values + x, if_positive(alpha, vec_mul(colour, alpha), zero));
-            vec_store(s->row.weights + x, colour);
-            found = vec_if_less(vec_set(2 * s->rule.min_weight), alpha, found, one);
-        } else {
-            const vec distance = vec_abs(vec_sub(sample, vec_set(s->rule.centre)));
-            vec_store(s->row.values + x,
-                      vec_if_less(radius, distance, sample, vec_set(s->rule.fill)));
-            if (method == CONVI_MISSING_MEAN)
-                vec_store(s->row.weights + x, vec_if_less(radius, distance, one, zero));
-            found = vec_if_less(radius, distance, found, one);
+    const vec zero = vec_set(0), scale = vec_set(1 / (float)in.rows);
+    for (ptrdiff_t x = in.begin; x < in.end;
+         x += LANES, in.samples += LANES * conv_type_size(type)) {
+        split_parts total = {zero, zero, zero};
+        for (ptrdiff_t r = 0; r < (bins ? in.rows : 1); r++) {
+            const char *from = in.samples + r * in.stride_bytes;
+            prefetch_far((uintptr_t)from +
+                         (bins ? in.rows * in.stride_bytes : CONVI_MISSING_PREFETCH_BYTES));
+            const split_parts parts =
+                split_vector(s, method, load_samples(type, from), in.staged + r * s->row.count + x,
+                             total.is_missing);
+            total =
+                !bins ? parts
+                      : (split_parts){vec_fma(parts.value, scale, total.value),
+                                      vec_fma(parts.weight, scale, total.weight), parts.is_missing};
         }
+        vec_store(s->row.values + x, total.value);
+        if (convi_missing_has_weights(method))
+            vec_store(s->row.weights + x, total.weight);
+        found = vec_larger(found, total.is_missing);
     }
     return found;
 }
 
-INLINE bool split_as(int method, const convi_missing_rule *rule, const convi_missing_row *row,
-                     const convi_packed_run *in)
+/* Evaluates CALL with `type` as a constant. */
+#define WITH_TYPE(type, CALL)                                                                      \
+    switch (type) {                                                                                \
+    case CONV_F32:                                                                                 \
+        CALL(CONV_F32);                                                                            \
+        break;                                                                                     \
+    case CONV_U8:                                                                                  \
+        CALL(CONV_U8);                                                                             \
+        break;                                                                                     \
+    case CONV_U16:                                                                                 \
+        CALL(CONV_U16);                                                                            \
+        break;                                                                                     \
+    case CONVI_NOT_SAMPLE_TYPES:                                                                   \
+        __builtin_unreachable();                                                                   \
+    }
+
+INLINE bool split_as(int method, bool bins, const row_state *s, convi_sample_row in)
 {
-    const row_state s = begin_row(rule, row, method);
-    vec found = split_run(&s, method, CONV_F32, (char *)row->values, 0, in->begin, vec_set(0));
-    if (in->type == CONV_F32)
-        found = split_run(&s, method, CONV_F32, in->samples, in->begin, in->end, found);
-    else if (in->type == CONV_U8)
-        found = split_run(&s, method, CONV_U8, in->samples, in->begin, in->end, found);
-    else
-        found = split_run(&s, method, CONV_U16, in->samples, in->begin, in->end, found);
-    found = split_run(&s, method, CONV_F32, (char *)(row->values + in->end), in->end, row->count,
-                      found);
-    return sum_of_lanes(found) > 0;
+    const ptrdiff_t stride_bytes = s->row.count * (ptrdiff_t)sizeof(float);
+    const convi_sample_row head = {in.staged, CONV_F32, (char *)in.staged, 0,
+                                   in.begin,  in.rows,  stride_bytes};
+    const convi_sample_row tail = {in.staged,   CONV_F32,     (char *)(in.staged + in.end),
+                                   in.end,      s->row.count, in.rows,
+                                   stride_bytes};
+    vec found = vec_set(0);
+#define SPLIT(type) found = split_run(s, method, bins, type, in, found)
+    WITH_TYPE(in.type, SPLIT)
+    found = split_run(s, method, bins, CONV_F32, head, found);
+    return any_nonzero(split_run(s, method, bins, CONV_F32, tail, found));
 }
 
 static bool split(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const convi_packed_run *input)
+                  const convi_sample_row *input)
 {
+    const row_state s = begin_row(rule, row);
     if (rule->method == CONVI_MISSING_ALPHA)
-        return split_as(CONVI_MISSING_ALPHA, rule, row, input);
-    return rule->method == CONVI_MISSING_MEAN ? split_as(CONVI_MISSING_MEAN, rule, row, input)
-                                              : split_as(CONVI_MISSING_PROPAGATE, rule, row, input);
+        return input->rows > 1 ? split_as(CONVI_MISSING_ALPHA, true, &s, *input)
+                               : split_as(CONVI_MISSING_ALPHA, false, &s, *input);
+    if (rule->method == CONVI_MISSING_MEAN)
+        return input->rows > 1 ? split_as(CONVI_MISSING_MEAN, true, &s, *input)
+                               : split_as(CONVI_MISSING_MEAN, false, &s, *input);
+    return split_as(CONVI_MISSING_PROPAGATE, false, &s, *input);
 }
 
-/* For an integer type, the rule's clamp takes care of an overflow. */
+static bool has_transparent(const convi_missing_rule *rule, const convi_missing_row *row,
+                            float threshold)
+{
+    const row_state s = begin_row(rule, row);
+    vec found = vec_set(0);
+    ptrdiff_t x = 0;
+    for (; x + LANES <= row->count; x += LANES)
+        found = vec_if_less(vec_set(threshold), vec_load(row->values + x), found, s.is_alpha);
+    for (x += row->pixel - 1; x < row->count; x += row->pixel)
+        if (!(row->values[x] > threshold))
+            return true;
+    return any_nonzero(found);
+}
+
+/* As convi_missing_mean(). For an integer type, the rule's range takes care of an overflow. */
 INLINE vec mean_of(conv_type type, vec total, vec weight, convi_missing_filter filter)
 {
-    const vec sum = vec_set(filter.sum), bias = vec_set(filter.bias), mean = vec_div(total, weight);
-    if (type != CONV_F32)
-        return vec_add(vec_mul(mean, sum), bias);
-    const vec high = vec_larger(vec_abs(total), vec_set(FLT_MAX)), low = vec_sub(vec_set(0), high);
-    return vec_add(vec_clamp(vec_mul(vec_clamp(mean, low, high), sum), low, high), bias);
+    const vec gain = vec_div(vec_set(filter.sum), weight), bias = vec_set(filter.bias);
+    if (convi_is_integer(type))
+        return vec_fma(total, gain, bias);
+    const vec limit = vec_larger(vec_abs(total), vec_set(FLT_MAX));
+    return vec_add(vec_clamp(vec_mul(total, gain), vec_sub(vec_set(0), limit), limit), bias);
+}
+
+INLINE vec activate_within_range(const convi_missing_rule *rule, vec value)
+{
+    if (rule->has_activation)
+        value = vec_activate(rule->activation, value);
+    return vec_clamp(value, vec_set(rule->min), vec_set(rule->max));
 }
 
 /* An output is missing if `support` is not above `threshold`, or if it is NaN. */
@@ -114,7 +178,7 @@ INLINE vec finish(const convi_missing_rule *rule, vec value, vec threshold, vec 
 {
     const vec below = vec_set(rule->below), above = vec_set(rule->above);
     support = vec_if_less(vec_set(-1), vec_abs(value), support, threshold);
-    value = vec_clamp(value, vec_set(rule->low), vec_set(rule->high));
+    value = activate_within_range(rule, value);
     if (rule->pivot > -INFINITY)
         value = vec_if_less(value, vec_set(rule->pivot), vec_if_less(value, below, value, below),
                             vec_larger(value, above));
@@ -125,17 +189,16 @@ INLINE vec merge_alpha(const row_state *s, conv_type type, ptrdiff_t x)
 {
     const convi_missing_row *row = &s->row;
     const vec value = vec_load(row->values + x);
-    const vec alpha = vec_permute(vec_load(row->values + row->alpha + x), s->lanes.order);
-    vec total = value, weight = if_positive(s->lanes.is_alpha, vec_set(s->filter.sum), alpha);
+    const vec alpha = vec_permute(vec_load(row->values + row->alpha + x), s->alpha_order);
+    vec total = value, weight = if_positive(s->is_alpha, vec_set(s->filter.sum), alpha);
     if (row->weights) {
         const vec visible = vec_set(s->rule.min_weight * s->filter.sum);
-        const vec count = vec_permute(vec_load(row->weights + row->alpha + x), s->lanes.order);
-        const vec plain = if_positive(s->lanes.is_alpha, value, vec_load(row->weights + x));
+        const vec count = vec_permute(vec_load(row->weights + row->alpha + x), s->alpha_order);
+        const vec plain = if_positive(s->is_alpha, value, vec_load(row->weights + x));
         total = vec_if_less(visible, alpha, value, plain);
-        weight = vec_if_less(visible, alpha, if_positive(s->lanes.is_alpha, count, alpha), count);
+        weight = vec_if_less(visible, alpha, if_positive(s->is_alpha, count, alpha), count);
     }
-    return vec_clamp(mean_of(type, total, weight, s->filter), vec_set(s->rule.low),
-                     vec_set(s->rule.high));
+    return activate_within_range(&s->rule, mean_of(type, total, weight, s->filter));
 }
 
 INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_t x)
@@ -156,47 +219,50 @@ INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_
     return finish(&s->rule, vec_add(value, vec_set(s->filter.bias)), lowest, support);
 }
 
-INLINE void merge_run(const row_state *s, int method, conv_type type, char *to, ptrdiff_t x,
-                      ptrdiff_t end)
+INLINE void merge_run(const row_state *s, int method, conv_type type, convi_sample_row out)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
-    for (; type != CONV_F32 && x + GROUP * LANES <= end; x += GROUP * LANES) {
+    ptrdiff_t x = out.begin;
+    for (; convi_is_integer(type) && x + GROUP * LANES <= out.end; x += GROUP * LANES) {
         vec outputs[GROUP];
         UNROLLED_FOR (int i = 0; i < GROUP; i++)
             outputs[i] = merge_vector(s, method, type, x + i * LANES);
-        store_vectors(type, to + x * bytes, outputs, GROUP);
+        prefetch_far(out.prefetched + x * bytes);
+        store_vectors(type, out.samples + x * bytes, outputs, GROUP);
     }
-    for (; x < end; x += LANES) {
+    for (; x < out.end; x += LANES) {
         const vec output = merge_vector(s, method, type, x);
-        prefetch_far((uintptr_t)(to + x * bytes) + PREFETCH_BYTES);
-        store_vectors(type, to + x * bytes, &output, 1);
+        prefetch_far(out.prefetched + x * bytes);
+        if (type == CONV_F32 && out.streams)
+            vec_stream((float *)out.samples + x, output);
+        else
+            store_vectors(type, out.samples + x * bytes, &output, 1);
     }
 }
 
-INLINE void merge_as(int method, const convi_missing_rule *rule, const convi_missing_row *row,
-                     const float *anchors, convi_missing_filter filter, convi_packed_run out)
+INLINE void merge_as(int method, const row_state *s, convi_sample_row out)
 {
-    row_state s = begin_row(rule, row, method);
-    s.anchors = anchors;
-    s.filter = filter;
-    if (out.type == CONV_F32)
-        merge_run(&s, method, CONV_F32, out.samples, 0, out.end);
-    else if (out.type == CONV_U8)
-        merge_run(&s, method, CONV_U8, out.samples, 0, out.end);
-    else
-        merge_run(&s, method, CONV_U16, out.samples, 0, out.end);
-    merge_run(&s, method, CONV_F32, (char *)s.row.values, out.end, s.row.count);
+#define MERGE(type) merge_run(s, method, type, out)
+    WITH_TYPE(out.type, MERGE)
+    merge_run(s, method, CONV_F32,
+              (convi_sample_row){.samples = (char *)out.staged,
+                                 out.end,
+                                 s->row.count,
+                                 .prefetched = (uintptr_t)out.staged});
 }
 
 static void merge(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const float *anchors, convi_missing_filter filter, const convi_packed_run *output)
+                  const float *anchors, convi_missing_filter filter, const convi_sample_row *output)
 {
+    row_state s = begin_row(rule, row);
+    s.anchors = anchors;
+    s.filter = filter;
     if (rule->method == CONVI_MISSING_ALPHA)
-        merge_as(CONVI_MISSING_ALPHA, rule, row, anchors, filter, *output);
+        merge_as(CONVI_MISSING_ALPHA, &s, *output);
     else if (row->weights)
-        merge_as(CONVI_MISSING_MEAN, rule, row, anchors, filter, *output);
+        merge_as(CONVI_MISSING_MEAN, &s, *output);
     else
-        merge_as(CONVI_MISSING_PROPAGATE, rule, row, anchors, filter, *output);
+        merge_as(CONVI_MISSING_PROPAGATE, &s, *output);
 }
 
-const convi_missing_kernels ISA_NAME(missing) = {split, merge};
+const convi_missing_kernels ISA_NAME(missing) = {split, has_transparent, merge};

@@ -1,4 +1,4 @@
-/* Splits rows with missing data into values and weights, and merges the filtered rows. */
+/* Microkernels that split rows with missing data into values and weights, and merge the results. */
 #ifndef CONVI_KERNELS_FILTER_MISSING_H
 #define CONVI_KERNELS_FILTER_MISSING_H
 
@@ -7,6 +7,9 @@
 #include <conv/tensor.h>
 
 #include <stddef.h>
+#include <stdint.h>
+
+enum { CONVI_MISSING_PREFETCH_BYTES = 2048 };
 
 /* Each array has room for `count` floats, rounded up to whole vectors, which are all processed. */
 typedef struct convi_missing_row {
@@ -19,27 +22,36 @@ typedef struct convi_missing_row {
     ptrdiff_t pixel, alpha;
 } convi_missing_row;
 
-/* Whole vectors of a row, from `begin` to before `end`, that lie packed in the caller's tensor. */
-typedef struct convi_packed_run {
+/*
+ * A row of samples. The whole vectors from `begin` to before `end` are contiguous in the caller's
+ * tensor. The others pass through `staged`, as floats.
+ */
+typedef struct convi_sample_row {
+    float *staged; /* Indexed from the start of the row. It may be the row's `values`. */
     conv_type type;
     char *samples; /* Sample `begin`. */
     ptrdiff_t begin, end;
-} convi_packed_run;
+    /* An input may be several rows to average. Those in `staged` are the row's `count` apart. */
+    ptrdiff_t rows, stride_bytes;
+    /* An f32 output may have non-temporal stores, if it is aligned to a cache line. */
+    bool streams;
+    uintptr_t prefetched; /* Is prefetched in step with an output's stores. */
+} convi_sample_row;
 
 typedef struct convi_missing_kernels {
-    /*
-     * Splits the samples of `input`, and the rest of the row, which is in `values` already. Returns
-     * whether any is missing or transparent.
-     */
+    /* Returns whether any sample is missing or transparent. */
     bool (*split)(const convi_missing_rule *rule, const convi_missing_row *row,
-                  const convi_packed_run *input);
+                  const convi_sample_row *input);
+    /* Whether any filtered alpha in a row that holds the alpha channel is at most `threshold`. */
+    bool (*has_transparent)(const convi_missing_rule *rule, const convi_missing_row *row,
+                            float threshold);
     /*
-     * Stores the outputs in `output`, which begins with the row, and leaves the rest in `values`.
-     * `weights` may be NULL where split() found nothing missing, and `anchors` if there are none.
+     * `output->begin` must be 0. `weights` may be NULL where no output needs them, and `anchors`
+     * if none is missing.
      */
     void (*merge)(const convi_missing_rule *rule, const convi_missing_row *row,
                   const float *anchors, convi_missing_filter filter,
-                  const convi_packed_run *output);
+                  const convi_sample_row *output);
 } convi_missing_kernels;
 
 #endif
