@@ -147,10 +147,7 @@ bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *map
     return true;
 }
 
-/*
- * A map's stride is known only now. All banks are planned first, since that may replace the
- * workspace.
- */
+/* A map's stride is known only now. Planning may replace the workspace, so it all comes first. */
 static conv_status make_maps(convi_scorer *base, convi_address frame, const convi_map *maps,
                              void *queue)
 {
@@ -292,7 +289,6 @@ static void subsample(ptrdiff_t *size, ptrdiff_t *stride)
 
 static conv_status prepare_search(ccorr_scorer *s, bank *b)
 {
-
     const convi_score_problem *p = &s->problem;
     const convi_packed_template *first = &p->templates[b->first];
     const ptrdiff_t stride = convi_round_up(p->frame.w - first->w + 1, ROW_ALIGNMENT);

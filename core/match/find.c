@@ -1,6 +1,4 @@
-/*
- * conv_matcher_find() and conv_matcher_read(): checks, the search, and its candidates as conv_hits.
- */
+/* conv_matcher_find() and conv_matcher_read(): they check, search, and make the conv_hits. */
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "match/matcher.h"

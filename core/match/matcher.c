@@ -66,9 +66,8 @@ static conv_status add_template(conv_matcher *matcher, const conv_template *give
     const convi_measure *measure = &convi_measures[method];
     if (check_threshold(method, given->threshold) != CONV_OK)
         return convi_fail(CONV_ERR_ARGUMENT, "template %td: %s", index, conv_last_error());
-    double threshold = isnan(given->threshold) ? matcher->options.threshold : given->threshold;
-    if (isnan(threshold))
-        threshold = measure->default_threshold;
+    const double chosen = isnan(given->threshold) ? matcher->options.threshold : given->threshold;
+    const double threshold = isnan(chosen) ? measure->default_threshold : chosen;
 
     convi_prepared_template *prepared = &matcher->prepared[index];
     convi_packed_template *templ = &matcher->templates[index];
@@ -81,15 +80,15 @@ static conv_status add_template(conv_matcher *matcher, const conv_template *give
     }
     templ->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
     matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
-    status = convi_sparse_create(matcher->ctx, templ, matcher->channels, &prepared->sparse);
     prepared->min_score = convi_signed_score(method, threshold);
-    if (status != CONV_OK)
-        return status;
-    prepared->ink = convi_ink_of(&prepared->sparse);
-    if (templ->centred_energy == 0 || !(matcher->options.subpixel || has_angles(&matcher->options)))
-        return CONV_OK;
-    return convi_alignment_model_create(matcher->ctx, &prepared->sparse, (double)(templ->h - 1) / 2,
-                                        (double)(templ->w - 1) / 2, &prepared->model);
+    const double centre[] = {(double)(templ->h - 1) / 2, (double)(templ->w - 1) / 2};
+    const bool aligns =
+        templ->centred_energy != 0 && (matcher->options.subpixel || has_angles(&matcher->options));
+    status = convi_prepared_create(matcher->ctx, templ, matcher->channels, aligns ? centre : NULL,
+                                   prepared);
+    if (status == CONV_OK)
+        matcher->inks[index] = convi_ink_of(&prepared->sparse);
+    return status;
 }
 
 static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
@@ -97,7 +96,8 @@ static conv_status prepare(conv_matcher *matcher, const conv_template *templates
     const conv_context *ctx = matcher->ctx;
     matcher->prepared = convi_allocate_zeroed(ctx, count, sizeof *matcher->prepared);
     matcher->templates = convi_allocate_zeroed(ctx, count, sizeof *matcher->templates);
-    if (!matcher->prepared || !matcher->templates)
+    matcher->inks = convi_allocate(ctx, count, sizeof *matcher->inks);
+    if (!matcher->prepared || !matcher->templates || !matcher->inks)
         return CONV_ERR_MEMORY;
     matcher->count = count;
 
@@ -166,10 +166,8 @@ void conv_matcher_destroy(conv_matcher *matcher)
     convi_scoring_release_graphs(matcher);
     convi_scoring_release(matcher, &matcher->strip_scoring);
     convi_pose_search_destroy(matcher);
-    for (ptrdiff_t i = 0; i < matcher->count; i++) {
-        convi_sparse_destroy(ctx, &matcher->prepared[i].sparse);
-        convi_free(ctx, matcher->prepared[i].model.jacobian);
-    }
+    for (ptrdiff_t i = 0; i < matcher->count; i++)
+        convi_prepared_destroy(ctx, &matcher->prepared[i]);
     convi_feed_release(&matcher->feed);
     convi_scratch_destroy(matcher->scratch);
     const convi_array arrays[] = {matcher->found.array, matcher->hits,    matcher->maps,
@@ -179,6 +177,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
     for (int i = 0; i < CONVI_COUNT(arrays); i++)
         convi_free(ctx, arrays[i].items);
     convi_free(ctx, matcher->prepared);
+    convi_free(ctx, matcher->inks);
     convi_free(ctx, matcher->templates);
     convi_free(ctx, matcher);
 }

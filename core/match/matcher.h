@@ -37,13 +37,6 @@ typedef struct convi_ink {
     double contrast[CONVI_MAX_TEMPLATE_CHANNELS]; /* The strongest ink minus the blank. */
 } convi_ink;
 
-typedef struct convi_prepared_template {
-    convi_sparse_template sparse;
-    convi_alignment_model model; /* Only where poses are refined, and the template is not flat. */
-    double min_score;            /* NAN if only the best hit is wanted. */
-    convi_ink ink;
-} convi_prepared_template;
-
 typedef enum convi_candidate_state {
     CONVI_ACTIVE,
     CONVI_REJECTED,
@@ -73,18 +66,16 @@ struct conv_matcher {
     conv_matcher_options options;
     ptrdiff_t count, channels;
     convi_prepared_template *prepared;
-    convi_packed_template
-        *templates;        /* Copies of each `sparse.dense`, as one array for the scorers. */
-    ptrdiff_t max_samples; /* The largest convi_sparse_samples() of any template. */
-    convi_pose_search *pose_search; /* NULL without a range of angles. */
+    convi_ink *inks;
+    convi_packed_template *templates; /* Copies of each `sparse.dense`, for the scorers. */
+    ptrdiff_t max_samples;            /* The largest convi_sparse_samples() of any template. */
+    convi_pose_search *pose_search;   /* NULL without a range of angles. */
 
-    convi_scoring scoring[CONVI_BEST_CANDIDATES + 1]; /* By mode. */
-    convi_scoring strip_scoring;
+    convi_scoring scoring[CONVI_BEST_CANDIDATES + 1], strip_scoring; /* The first is by mode. */
     const char *algorithm;
     size_t workspace_bytes;
     convi_feed feed;
-    /* On a GPU: orders the calls' work, and is the scratch memory for stretching. */
-    convi_scratch *scratch;
+    convi_scratch *scratch;         /* On a GPU: orders the calls' work, and serves stretching. */
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */
 
@@ -97,8 +88,7 @@ struct conv_matcher {
 /* One call of conv_matcher_find() or conv_matcher_read(). */
 typedef struct convi_search {
     conv_matcher *matcher;
-    /* The region to search. It is downloaded once that is cheaper than its windows. */
-    convi_image frame;
+    convi_image frame; /* The region. It is downloaded once that is cheaper than its windows. */
     void *queue;
     bool is_reading, has_angles;
     double fetch_cost; /* What downloading windows has cost so far, in bytes. */

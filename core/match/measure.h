@@ -1,5 +1,4 @@
-/* The similarity measures, one for each conv_method: what a search needs of a method on the host.
- */
+/* The similarity measures: what a search needs of each conv_method on the host. */
 #ifndef CONVI_MATCH_MEASURE_H
 #define CONVI_MATCH_MEASURE_H
 

@@ -112,9 +112,7 @@ static bool masks_overlap(const conv_matcher *matcher, const convi_candidate *a,
                                                      : shares_more_pixels(matcher, b, a, limit));
 }
 
-/*
- * The metric for parts: intersection over union (IoU) of the rotated masks, or else of the boxes.
- */
+/* The metric for parts: intersection over union (IoU) of the rotated masks or boxes. */
 static bool exceeds_iou(const void *argument, const void *kept, const void *item)
 {
     const conv_matcher *matcher = argument;
@@ -139,8 +137,7 @@ static bool exceeds_ink_overlap(const void *argument, const void *kept, const vo
 {
     const conv_matcher *matcher = argument;
     const convi_candidate *a = item, *b = kept;
-    const convi_box in_a = matcher->prepared[a->index].ink.box,
-                    in_b = matcher->prepared[b->index].ink.box;
+    const convi_box in_a = matcher->inks[a->index].box, in_b = matcher->inks[b->index].box;
     const double smaller = fmin(in_a.h * in_a.w, in_b.h * in_b.w);
     return fmin(shared_area(&a->pose, in_a, &b->pose, in_b), smaller) / smaller >
            matcher->options.max_overlap;

@@ -47,49 +47,37 @@ static convi_estimate configure_row(const void *argument, int row, void *config)
     return r->ctx->device->scorers[row]->configure(r->ctx, &r->scoring->problem, config);
 }
 
-static conv_status prepare(const request *r, const convi_score_algorithm *row, const void *config)
-{
-    convi_scorer *scorer;
-    const conv_status status = row->prepare(r->ctx, &r->scoring->problem, config, &scorer);
-    if (status == CONV_OK) {
-        r->scoring->scorer = scorer;
-        r->scoring->algorithm = row->name;
-    }
-    return status;
-}
-
 static conv_status prepare_row(const void *argument, int row, const void *config)
 {
     const request *r = argument;
-    return prepare(r, r->ctx->device->scorers[row], config);
+    const convi_score_algorithm *algorithm = r->ctx->device->scorers[row];
+    convi_scorer *scorer;
+    const conv_status status = algorithm->prepare(r->ctx, &r->scoring->problem, config, &scorer);
+    r->scoring->scorer = status == CONV_OK ? scorer : NULL;
+    r->scoring->algorithm = algorithm->name;
+    return status;
 }
 
 /* Unless an algorithm is named, the convolution scorer is preferred wherever it applies. */
 static conv_status create_scorer(const request *r, const char *name)
 {
-    convi_config config;
-    const convi_score_algorithm *convolution = &convi_score_by_convolution;
-    if (!name && !convolution->configure(r->ctx, &r->scoring->problem, &config).why_not) {
-        const conv_status status = prepare(r, convolution, &config);
-        if (status != CONV_ERR_UNSUPPORTED)
-            return status;
-    }
+    convi_scoring *s = r->scoring;
+    s->algorithm = convi_score_by_convolution.name;
+    const conv_status status =
+        name ? CONV_ERR_UNSUPPORTED
+             : convi_scorer_create(r->ctx, &convi_score_by_convolution, &s->problem, &s->scorer);
+    if (status != CONV_ERR_UNSUPPORTED)
+        return status;
     return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, r}, name);
-}
-
-/* Waits for the work that earlier calls left queued. */
-static void wait_until_idle(conv_matcher *matcher)
-{
-    if (matcher->is_busy)
-        (void)convi_scratch_wait(matcher->ctx, matcher->scratch);
-    matcher->is_busy = false;
 }
 
 void convi_scoring_release(conv_matcher *matcher, convi_scoring *scoring)
 {
     if (!scoring->scorer)
         return;
-    wait_until_idle(matcher);
+    if (matcher->is_busy)
+        (void)convi_scratch_wait(matcher->ctx, matcher->scratch);
+    matcher->is_busy = false;
     scoring->scorer->destroy(scoring->scorer);
     scoring->scorer = NULL;
 }

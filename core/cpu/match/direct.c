@@ -1,6 +1,4 @@
-/*
- * Computes scores from sums over each window in f64, and finds the windows that are exactly flat.
- */
+/* Computes scores from f64 sums over each window, and finds the windows that are exactly flat. */
 #include "cpu/match/direct.h"
 
 #include "base/arith.h"

@@ -14,9 +14,7 @@
  */
 static const double TRANSFORM_ERROR = 4e-7, BOX_ERROR = 1e-12, MASK_ERROR = 1.6e-6;
 
-/*
- * The shares of the error bounds that those errors may use: for normalised scores, SSD and CCORR.
- */
+/* The shares of the error bounds that those may use: for normalised scores, SSD and CCORR. */
 static const double SCORE_TOLERANCE = 4.5e-4, SSD_TOLERANCE = 8e-6, CCORR_TOLERANCE = 9e-5;
 
 /* Between these magnitudes, sums of squares neither overflow nor vanish in single precision. */
@@ -234,21 +232,22 @@ static void measure_variance(const convi_tile *t, const convi_tile_windows *w,
             convi_fft_pad(fft, 0, 0, 0, means + at);
 }
 
-/*
- * Gives a weight of NaN to the windows whose samples are too small for CCORR's error bound, which
- * is that of a convolution. A window's RMS stands in for its largest magnitude.
- */
-static void mark_small_windows(const convi_tile *t, const convi_tile_windows *w,
-                               convi_centred_tile *centred, const convi_window_stats *stats)
+/* Windows below these limits get a weight of NaN, since their scores might err too much. */
+static convi_weight_limits weight_limits(const convi_tile *t, const convi_centred_tile *centred)
 {
-    const double error =
-        CONVI_FFT_ERROR_F32 * centred->peak + 2 * FLT_EPSILON * offset_of(t, centred);
-    const double min_rms = error / CCORR_TOLERANCE;
-    const convi_weight_limits limits = {
-        (float)((double)t->problem->frame.c * min_rms * min_rms + 2 * centred->variance_error),
-        -INFINITY, centred->peak > 0 ? NAN : 0};
-    centred->has_unresolved =
-        t->kernels->score->make_weights(w->area, stats, &limits, centred->weights);
+    const double offset = offset_of(t, centred), variance_error = centred->variance_error;
+    const float otherwise = centred->peak > 0 ? NAN : 0;
+    if (t->problem->method == CONV_CCORR) {
+        /* The bound is a convolution's. A window's RMS stands in for its largest magnitude. */
+        const double rms =
+            (CONVI_FFT_ERROR_F32 * centred->peak + 2 * FLT_EPSILON * offset) / CCORR_TOLERANCE;
+        const double squares = (double)t->problem->frame.c * rms * rms + 2 * variance_error;
+        return (convi_weight_limits){(float)squares, -INFINITY, otherwise};
+    }
+    /* Above this the variance is roughly right. How precise it must be depends on the score. */
+    const double rms = TRANSFORM_ERROR * (centred->level + offset) / SCORE_TOLERANCE;
+    return (convi_weight_limits){(float)fmax(rms * rms, 8 * variance_error),
+                                 (float)(2 * variance_error), otherwise};
 }
 
 void convi_measure_windows(const convi_tile *t, const convi_tile_windows *w,
@@ -256,7 +255,6 @@ void convi_measure_windows(const convi_tile *t, const convi_tile_windows *w,
 {
     const convi_score_problem *p = t->problem;
     const convi_packed_template *templ = w->templ;
-
     if (centred->has_clipped && templ->mask)
         correlate(t, w, centred->clipped_spectrum, w->member->mask_spectrum, 1,
                   centred->clipped_share);
@@ -275,19 +273,7 @@ void convi_measure_windows(const convi_tile *t, const convi_tile_windows *w,
     measure_variance(t, w, centred, stats.variance, stats.means);
     if (p->method == CONV_SSD)
         return;
-    if (p->method == CONV_CCORR) {
-        mark_small_windows(t, w, centred, &stats);
-        return;
-    }
-    /*
-     * Above this floor the variance is roughly right. The precision that it needs depends on the
-     * score.
-     */
-    const double min_rms =
-        TRANSFORM_ERROR * (centred->level + offset_of(t, centred)) / SCORE_TOLERANCE;
-    const convi_weight_limits limits = {(float)fmax(min_rms * min_rms, 8 * centred->variance_error),
-                                        (float)(2 * centred->variance_error),
-                                        centred->peak > 0 ? NAN : 0};
+    const convi_weight_limits limits = weight_limits(t, centred);
     centred->has_unresolved =
         t->kernels->score->make_weights(w->area, &stats, &limits, centred->weights);
 }

@@ -31,8 +31,7 @@ static convi_peak *best_peak_of(const convi_peak_finder *f, const convi_packed_t
     return f->scorer->best_peaks + f->worker * p->count + (templ - p->templates);
 }
 
-/* The lowest signed score that passes, with room for the error of a method that is not normalised.
- */
+/* The lowest signed score that passes, with room for the error of SSD or CCORR. */
 static double min_score(const convi_peak_finder *f, const convi_packed_template *templ,
                         double error)
 {

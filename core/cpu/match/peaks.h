@@ -9,14 +9,12 @@ typedef struct convi_peak_finder {
     convi_cpu_scorer *scorer;
     const convi_member *end; /* Of the batch's members. */
     int worker;
-    /* For CONVI_BEST_CANDIDATES: each position's best score so far, and its member after the first.
-     */
+    /* For CONVI_BEST_CANDIDATES: the running maximum, and its argmax from `first_of_size`. */
     float *best, *owners;
     const convi_member *first_of_size;
 } convi_peak_finder;
 
-/* Errors of CCORR scores, in the units of convi_centred_tile's `error`. All zero for exact scores.
- */
+/* Errors of CCORR scores, as in convi_centred_tile. All are zero for exact scores. */
 typedef struct convi_score_errors {
     double any, resolved;
     const float *weights; /* NaN where only `resolved` applies. May be NULL. */

@@ -1,7 +1,4 @@
-/*
- * Configures and prepares the CPU's scorers: batches of templates, their tiles, spectra and
- * workspace.
- */
+/* Configures and prepares the CPU's scorers: batches of templates, tiles, spectra, workspace. */
 #include "base/arith.h"
 #include "base/sort.h"
 #include "cpu/cpu.h"
@@ -47,9 +44,7 @@ static ptrdiff_t longer_side(const convi_packed_template *templ)
     return convi_max(templ->h, templ->w);
 }
 
-/*
- * Makes a batch of the smallest templates whose longer side is above `done`, within a factor of 2.
- */
+/* Batches the smallest templates whose longer side is above `done`, within a factor of 2. */
 static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, convi_batch *b)
 {
     *b = (convi_batch){.shortest = PTRDIFF_MAX};

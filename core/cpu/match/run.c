@@ -1,7 +1,4 @@
-/*
- * Walks the tiles of a frame in parallel, and sends each template's scores to its map or to
- * peaks.c.
- */
+/* Walks the tiles of a frame in parallel, and sends the scores to maps or to peaks.c. */
 #include "cpu/match/run.h"
 
 #include "base/arith.h"
@@ -114,8 +111,7 @@ static void score_into_peaks(const score_run *run, const convi_tile *t, const co
                              worker_state *state)
 {
     score_windows(run, t, w, state, (convi_score_rows){state->scores, w->area.pitch});
-    /* A CCORR window that the first centring left unresolved escapes its error, which may be huge.
-     */
+    /* A resolved CCORR window does not have the first centring's error, which may be huge. */
     const convi_fft_scoring *f = &state->fft;
     const bool has_resolved = t->problem->mode == CONVI_CANDIDATES && f->first.has_unresolved;
     const convi_score_errors errors = {f->error, f->second_error,
@@ -149,14 +145,14 @@ static void score_tile(const void *argument, ptrdiff_t task, int worker)
         return; /* The list has overflowed, and is of no use. */
     worker_state state = {.peaks = {s, b->members + b->count, worker}};
     const convi_tile t = tile_of_task(run, task, &state.scratch);
-    const convi_tile next =
-        tile_of_task(run, task + s->workers, NULL); /* Probably this worker's. */
+    const convi_tile next = tile_of_task(run, task + s->workers, NULL); /* To prefetch. */
     lay_out(p, t.kernels, b, s->uses_fft, (arena){s->memory + worker * s->worker_floats}, &state);
     state.scratch.ahead =
         convi_fft_rows_ahead(&p->frame, run->frame, next.y, next.x, next.height, next.width);
     if (s->uses_fft)
         convi_fft_scoring_begin(&t, b->has_masks, &state.fft);
 
+    const float sign = p->method == CONV_SSD && !run->maps ? -1 : 1;
     for (const convi_member *m = b->members; m < b->members + b->count; m++) {
         const ptrdiff_t y = t.y + (p->same_size ? m->templ->h / 2 : 0);
         const ptrdiff_t x = t.x + (p->same_size ? m->templ->w / 2 : 0);
@@ -166,11 +162,8 @@ static void score_tile(const void *argument, ptrdiff_t task, int worker)
             convi_min(p->frame.w - (p->same_size ? 0 : m->templ->w - 1) - x, b->tiling.columns);
         if (rows <= 0 || columns <= 0)
             continue;
-        const convi_tile_windows w = {m,
-                                      m->templ,
-                                      columns,
-                                      {rows, convi_max(columns, t.kernels->lanes), b->fft.pitch},
-                                      p->method == CONV_SSD && !run->maps ? -1 : 1};
+        const convi_area area = {rows, convi_max(columns, t.kernels->lanes), b->fft.pitch};
+        const convi_tile_windows w = {m, m->templ, columns, area, sign};
         if (run->maps)
             score_into_map(run, &t, &w, &state, y, x);
         else

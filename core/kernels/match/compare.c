@@ -1,7 +1,4 @@
-/*
- * Moments, squared distance and dot product of two arrays, in f64 and in one order on every back
- * end.
- */
+/* Moments, squared distance and dot product, in f64 and in the same order on every back end. */
 #include "kernels/isa.h"
 
 enum { WIDTH = 8 }; /* Independent accumulators, for the compiler to keep in vectors. */

@@ -19,10 +19,7 @@ typedef struct chunk {
                                   sizeof(float)]; /* From the upper row, and from the lower. */
 } chunk;
 
-/*
- * Fills a chunk's positions from pixel `*done` of `*span` on, and advances both. Returns their
- * count.
- */
+/* Lists positions from pixel `*done` of `*span` on, advances both, and returns the count. */
 INLINE int list_positions(const convi_warp *warp, const convi_mask_span **span, int32_t *done,
                           chunk *c)
 {

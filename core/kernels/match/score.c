@@ -87,10 +87,7 @@ INLINE dvec first_columns(const double *columns, ptrdiff_t w)
     return dvec_last(dvec_running_sum(total)) + dvec_set(rest);
 }
 
-/*
- * The next vector of sliding sums, by a prefix sum. `carry` holds the sum of the window before
- * them.
- */
+/* The next vector of sliding sums, by a prefix sum. `carry` is that of the previous window. */
 INLINE dvec next_windows(const double *columns, ptrdiff_t w, dvec *carry)
 {
     const dvec change = dvec_running_sum(dvec_load(columns + w - 1) - dvec_load(columns - 1));

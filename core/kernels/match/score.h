@@ -1,6 +1,4 @@
-/*
- * Microkernels that turn the correlations of a tile into scores, and that score windows directly.
- */
+/* Microkernels that make scores from the correlations of a tile, or from single windows. */
 #ifndef CONVI_KERNELS_MATCH_SCORE_H
 #define CONVI_KERNELS_MATCH_SCORE_H
 
@@ -98,10 +96,7 @@ typedef struct convi_score_kernels {
                        const convi_score_terms *terms, convi_score_rows to);
 
     float (*max_score)(convi_area area, const float *scores); /* Ignores NaN. */
-    /*
-     * A running maximum and argmax: where a score exceeds `best`, stores it, and `index` in
-     * `owners`.
-     */
+    /* A running maximum in `best`, and its argmax in `owners`, where `index` names `scores`. */
     void (*keep_best)(convi_area area, const float *scores, float index, float *best,
                       float *owners);
 

@@ -91,10 +91,7 @@ convi_window_score convi_score_pose(convi_sampler *sampler, conv_method method,
     for (ptrdiff_t c = 0; c < sparse->channels; c++) {
         convi_warp warp = unclamped;
         warp.plane = convi_pixel(&part, c, part.top, part.left);
-        /*
-         * ZNCC ignores an offset, so one is subtracted to leave f32's precision for the
-         * differences.
-         */
+        /* ZNCC ignores an offset, and without one f32 has more precision for differences. */
         if (sampler->range.radius > 0) {
             warp.centre = sampler->range.centre[c];
             warp.radius = sampler->range.radius;

@@ -9,9 +9,8 @@ typedef struct scored_pose {
 typedef struct refinement {
     conv_method method;
     const convi_template_pyramid *pyramid;
-    convi_sampler sampler,
-        /* At level 0, `full_sampler` has the template with its rim, and clamps nothing. */
-        full_sampler;
+    convi_sampler sampler;
+    convi_sampler full_sampler; /* At level 0 it has the template's rim, and clamps nothing. */
     convi_limits limits;
     scored_pose upright; /* The upright hit that it began as; otherwise a score of -INFINITY. */
 } refinement;
@@ -171,10 +170,7 @@ static bool is_weak_match(refinement *r, double min_score, scored_pose *found)
     return found->score >= min_score;
 }
 
-/*
- * Wraps an angle into a full-circle range; if that is wider than 360, into the part nearest
- * upright.
- */
+/* Wraps an angle into the 360 degrees of a full-circle range that are nearest upright. */
 static double wrapped(const conv_matcher_options *options, double angle)
 {
     const double first = fmax(options->angle_from, fmin(-180, options->angle_to - 360));
@@ -190,13 +186,11 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
     /* Half a pixel of a coarser level, and what half a step of the angle changes the limits by. */
     static const double MAX_EXCESS = 2;
     const convi_pose_search *pose_search = matcher->pose_search;
-    const convi_template_level *templ_level =
-        &pose_search->pyramids[candidate->index].levels[level];
+    const convi_prepared_template *own = &pose_search->pyramids[candidate->index].levels[level];
     scored_pose found = {convi_pose_at_level(&candidate->pose, level), -INFINITY};
     const convi_prepared_template *prepared = &matcher->prepared[candidate->index];
     const convi_image *frame = &pose_search->levels[level].frame;
-    const convi_sampler sampler = {matcher->ctx, &templ_level->model, frame, samples,
-                                   candidate->range};
+    const convi_sampler sampler = {matcher->ctx, &own->model, frame, samples, candidate->range};
     refinement r = {
         matcher->options.method,
         &pose_search->pyramids[candidate->index],
@@ -206,7 +200,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
         {found.pose, candidate->state == CONVI_DEFERRED_UPRIGHT ? candidate->score : -INFINITY}};
     r.limits.tolerance = level > 0 ? COARSE_TOLERANCE : FINE_TOLERANCE;
     r.limits.extrapolates = true;
-    r.limits.min_score = templ_level->min_score;
+    r.limits.min_score = own->min_score;
     const bool may_defer = level == 0 && candidate->state == CONVI_ACTIVE;
     candidate->state = CONVI_REJECTED;
     for (int i = CONVI_Y; i <= CONVI_X; i++) {
@@ -223,7 +217,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
             found = finish(&r, found);
     }
     if (!(found.score > -INFINITY) ||
-        found.score < (level > 0 ? templ_level->min_score : prepared->min_score))
+        found.score < (level > 0 ? own->min_score : prepared->min_score))
         return;
     candidate->state = defers ? CONVI_DEFERRED_WEAK : CONVI_ACTIVE;
     candidate->pose = convi_pose_at_level(&found.pose, -level);

@@ -42,10 +42,7 @@ static bool try_steps(compass_search *c, double pixels)
     return false;
 }
 
-/*
- * The ZNCC that a score implies. No gain or offset leaves an SSD below centred_energy * (1 -
- * ZNCC^2).
- */
+/* The ZNCC that a score implies: at any gain and offset, SSD >= centred_energy (1 - ZNCC^2). */
 static double implied_zncc(conv_method method, const convi_packed_template *templ, double score)
 {
     if (method == CONV_CCORR || (method == CONV_NCC && score <= 0))

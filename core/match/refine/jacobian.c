@@ -1,7 +1,4 @@
-/*
- * Makes a template's alignment model: its Jacobian with illumination projected out, and the
- * Hessian.
- */
+/* Makes an alignment model: the Jacobian with illumination projected out, and the Hessian. */
 #include "match/refine/pose.h"
 
 enum { AXES = CONVI_POSE_AXES, BASIS_VECTORS = 3 };
@@ -86,9 +83,7 @@ static void project_out(const conv_context *ctx, const float *part, double squar
     }
 }
 
-/*
- * Gram-Schmidt: makes the Jacobian orthogonal to that basis, so that light is not taken for motion.
- */
+/* Projects the basis out of the Jacobian (Gram-Schmidt), so that light is not taken for motion. */
 static void remove_illumination(const conv_context *ctx, const convi_alignment_model *model,
                                 float *basis)
 {
@@ -109,16 +104,21 @@ static void remove_illumination(const conv_context *ctx, const convi_alignment_m
     }
 }
 
-conv_status convi_alignment_model_create(const conv_context *ctx,
-                                         const convi_sparse_template *sparse, double cy, double cx,
-                                         convi_alignment_model *model)
+conv_status convi_prepared_create(const conv_context *ctx, const convi_packed_template *templ,
+                                  ptrdiff_t channels, const double *centre,
+                                  convi_prepared_template *prepared)
 {
+    convi_sparse_template *sparse = &prepared->sparse;
+    convi_alignment_model *model = &prepared->model;
+    const conv_status status = convi_sparse_create(ctx, templ, channels, sparse);
+    if (status != CONV_OK || !centre)
+        return status;
     const ptrdiff_t count = convi_sparse_samples(sparse);
     float *basis = convi_allocate(ctx, count, BASIS_VECTORS * sizeof *basis);
     float *jacobian = basis ? convi_allocate(ctx, count, AXES * sizeof *jacobian) : NULL;
     if (jacobian) {
         *model =
-            (convi_alignment_model){.sparse = sparse, .cy = cy, .cx = cx, .jacobian = jacobian};
+            (convi_alignment_model){sparse, centre[CONVI_Y], centre[CONVI_X], .jacobian = jacobian};
         fill_jacobian(model);
         remove_illumination(ctx, model, basis);
         for (int i = 0; i < AXES; i++)
@@ -128,4 +128,11 @@ conv_status convi_alignment_model_create(const conv_context *ctx,
     }
     convi_free(ctx, basis);
     return jacobian ? CONV_OK : CONV_ERR_MEMORY;
+}
+
+void convi_prepared_destroy(const conv_context *ctx, convi_prepared_template *prepared)
+{
+    if (prepared->model.sparse == &prepared->sparse)
+        convi_free(ctx, prepared->model.jacobian);
+    convi_sparse_destroy(ctx, &prepared->sparse);
 }

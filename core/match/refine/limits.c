@@ -14,14 +14,10 @@ typedef struct point {
 /* The squared gradient, summed over the channels. */
 static double edge_energy(const convi_sparse_template *sparse, ptrdiff_t y, ptrdiff_t x)
 {
-    const convi_packed_template *p = &sparse->dense;
-    const bool has_below = convi_template_has(p, y + 1, x),
-               has_next = convi_template_has(p, y, x + 1);
     double energy = 0;
     for (ptrdiff_t c = 0; c < sparse->channels; c++) {
-        const double here = convi_template_at(p, c, y, x);
-        const double down = convi_template_at(p, c, y + has_below, x) - here;
-        const double right = convi_template_at(p, c, y, x + has_next) - here;
+        const double down = convi_forward_difference(&sparse->dense, c, y, x, 1, 0);
+        const double right = convi_forward_difference(&sparse->dense, c, y, x, 0, 1);
         energy += down * down + right * right;
     }
     return energy;
@@ -71,9 +67,7 @@ void convi_measure_support(const convi_sparse_template *sparse, float support[CO
     }
 }
 
-/*
- * The support function in a direction: the pose's angle is the frame's right, 90 more its bottom.
- */
+/* The support function. A direction of the pose's angle points right, and 90 more points down. */
 static double support_at(const convi_template_pyramid *pyramid, double direction)
 {
     const int below = (int)floor(direction * CONVI_DIRECTIONS / 360);

@@ -33,10 +33,20 @@ typedef struct convi_alignment_model {
     double hessian[CONVI_POSE_AXES][CONVI_POSE_AXES];
 } convi_alignment_model;
 
-/* `sparse` is not flat, and outlives the model. The caller frees `jacobian`. */
-conv_status convi_alignment_model_create(const conv_context *ctx,
-                                         const convi_sparse_template *sparse, double cy, double cx,
-                                         convi_alignment_model *model);
+/* A template, or one level of its pyramid, in the forms that score and refine single poses. */
+typedef struct convi_prepared_template {
+    convi_sparse_template sparse;
+    convi_alignment_model model; /* Only where poses are refined, and the template is not flat. */
+    double min_score; /* The signed score that a pose needs. NAN if only the best is wanted. */
+} convi_prepared_template;
+
+/* Takes over the memory of `templ`. Makes the model about `centre` (y, x), unless that is NULL. */
+conv_status convi_prepared_create(const conv_context *ctx, const convi_packed_template *templ,
+                                  ptrdiff_t channels, const double *centre,
+                                  convi_prepared_template *prepared);
+
+/* Call it after a failure too. Accepts a zeroed struct, and one whose model is another's. */
+void convi_prepared_destroy(const conv_context *ctx, convi_prepared_template *prepared);
 
 static inline double convi_pixels_per_unit(const convi_alignment_model *model, int axis)
 {
@@ -57,9 +67,7 @@ convi_pose convi_pose_moved(const convi_alignment_model *model, const convi_pose
 double convi_pose_distance(const convi_alignment_model *model, const convi_pose *a,
                            const convi_pose *b);
 
-/*
- * Whether two poses are too close to be separate optima, at a level whose pixels are `pixel` long.
- */
+/* Whether two poses are too close to be separate optima, at a level with this pixel size. */
 static inline bool convi_is_same_pose(const convi_alignment_model *model, const convi_pose *a,
                                       const convi_pose *b, double pixel)
 {

@@ -1,6 +1,4 @@
-/*
- * Aligns upright candidates to a fraction of a pixel. They keep their scores, and so their order.
- */
+/* Aligns upright candidates to a fraction of a pixel. They keep their scores and their order. */
 #include "match/matcher.h"
 
 static ptrdiff_t first_pixel(const convi_candidate *c, int axis, ptrdiff_t size)
@@ -28,7 +26,6 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
     const convi_limits limits = {.low = {{top + model->cy, left + model->cx, 0}},
                                  .high = {{bottom - model->cy, right - model->cx, 0}},
                                  .tolerance = CONVI_POSE_TOLERANCE};
-
     const convi_sparse_template *sparse = model->sparse;
     convi_gather_window(matcher->ctx, sparse, window, first_pixel(c, CONVI_Y, sparse->dense.h),
                         first_pixel(c, CONVI_X, sparse->dense.w), samples);

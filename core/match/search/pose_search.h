@@ -7,33 +7,37 @@
 
 enum { CONVI_MAX_LEVELS = 10, CONVI_DIRECTIONS = 128 };
 
-/* A template at one level of the pyramid. */
-typedef struct convi_template_level {
-    /*
-     * At level 0, the template without its rim, so that the background cannot bias the alignment.
-     * If that would leave too little, this is empty, and `model` is a copy of the prepared
-     * template's.
-     */
-    convi_sparse_template sparse;
-    convi_alignment_model model;
-    double min_score; /* For a pose to go on to the next level. */
-} convi_template_level;
+/*
+ * A rotated copy stands for all poses within half a pixel of its level and half an angle step. Its
+ * guard band drops the pixels that any of those poses would sample from outside the mask.
+ */
+typedef struct convi_guard {
+    const convi_packed_template *whole; /* At level 0. */
+    int32_t *sums;                      /* The summed-area table of its mask, if it has one. */
+    const convi_alignment_model *model; /* At `level`. */
+    int level;
+    double half_step; /* In radians. */
+    double overhang;  /* How far outside the mask a pixel may sample, in pixels of level 0. */
+    bool is_filter;   /* For CCORR, where zeros lie around the template and nothing is dropped. */
+} convi_guard;
 
 typedef struct convi_template_pyramid {
     int top;               /* The level at which the search for the template starts. */
-    double overhang;       /* At the top level; see convi_guard. */
+    convi_guard guard;     /* At the top level. It owns `sums`. */
     double threshold;      /* For the scorer at the top level. */
     ptrdiff_t angle_count; /* The number of its rotated copies. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
     float support[CONVI_DIRECTIONS];
     bool has_weak_direction; /* At level 0; see convi_weak_direction(). */
     double weak_direction[CONVI_POSE_AXES];
-    convi_template_level levels[CONVI_MAX_LEVELS];
+    /*
+     * Level 0 lacks the template's rim, so that the background cannot bias the alignment. If that
+     * would leave too little, it has only a copy of the whole template's model.
+     */
+    convi_prepared_template levels[CONVI_MAX_LEVELS];
 } convi_template_pyramid;
 
-/*
- * A template resampled at one pose of the search grid. Its middle pixel is the template's centre.
- */
+/* A template resampled at one pose of the search grid, with its centre on the middle pixel. */
 typedef struct convi_posed_template {
     ptrdiff_t index;              /* Of the template. */
     convi_pose pose;              /* At position 0, 0. */
@@ -41,10 +45,7 @@ typedef struct convi_posed_template {
 } convi_posed_template;
 
 typedef struct convi_search_level {
-    /*
-     * The templates whose top level this is, at all their poses: packed, and as
-     * convi_posed_template.
-     */
+    /* The posed templates that start at this level: packed, and as convi_posed_template. */
     convi_array templates, posed;
     ptrdiff_t count;
     convi_scoring scoring, strip_scoring;
@@ -54,11 +55,12 @@ typedef struct convi_search_level {
 } convi_search_level;
 
 struct convi_pose_search {
-    convi_template_pyramid *pyramids; /* By template. */
+
     int top;
     convi_search_level levels[CONVI_MAX_LEVELS];
     convi_array padded; /* The frame of the level that is being scored, with its edges repeated. */
-    convi_candidates active; /* Those on their way down the pyramid. */
+    convi_candidates active;           /* Those on their way down the pyramid. */
+    convi_template_pyramid pyramids[]; /* By template. */
 };
 
 static inline bool convi_is_full_circle(const conv_matcher_options *options)
@@ -77,21 +79,7 @@ static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
 
 /* templates/rotate.c */
 
-/*
- * A rotated copy stands for all poses within half a pixel of its level and half an angle step. Its
- * guard band drops the pixels that any of those poses would sample from outside the mask.
- */
-typedef struct convi_guard {
-    const convi_packed_template *whole; /* At level 0. */
-    int32_t *sums;                      /* The summed-area table of its mask, if it has one. */
-    const convi_alignment_model *model; /* At `level`. */
-    int level;
-    double half_step; /* In radians. */
-    double overhang;  /* How far outside the mask a pixel may sample, in pixels of level 0. */
-    bool is_filter;   /* For CCORR, where zeros lie around the template and nothing is dropped. */
-} convi_guard;
-
-/* Sets `whole`, `sums` and `is_filter`. The caller frees `sums`. */
+/* Sets `whole`, `sums` and `is_filter`.  */
 conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard);
 
 /* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */

@@ -122,9 +122,7 @@ static bool has_taps(const convi_packed_template *templ, ptrdiff_t y, ptrdiff_t 
     return true;
 }
 
-/*
- * Extrapolates a pixel outside the mask as the mean of its neighbours inside; 0 if there are none.
- */
+/* The mean of a pixel's neighbours inside the mask, or 0 if there are none. */
 static float extrapolate(const convi_packed_template *templ, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
 {
     double sum = 0, count = 0;

@@ -364,10 +364,7 @@ conv_status convi_search_upright(convi_search *search)
     convi_peak_list list;
     conv_status status = search_from_peaks(&job, &request, &list);
     if (status == CONV_OK && needs_more(&job, &list)) {
-        /*
-         * The dropped peaks are no better by the scorer, so a full list of hits can do without
-         * them.
-         */
+        /* No dropped peak is better by the scorer, so a full list of hits can do without. */
         job.budget = list.has_overflowed ? 0 : job.budget;
         request.max_peaks = (ptrdiff_t)options->max_candidates;
         if (needs_more(&job, &list))

@@ -1,7 +1,4 @@
-/*
- * Runs work on windows of the frame on the host's threads, and first downloads them if it is on a
- * GPU.
- */
+/* Runs host work on windows of the frame, which it first downloads if they are on a GPU. */
 #include "match/matcher.h"
 
 enum {

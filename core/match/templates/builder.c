@@ -1,6 +1,4 @@
-/*
- * Checks a caller's template and mask, converts them to f32 planes, and computes their statistics.
- */
+/* Checks a caller's template and mask, and packs them as f32 planes with their statistics. */
 #include "match/templates/builder.h"
 
 #include "base/caps.h"

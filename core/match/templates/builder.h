@@ -38,4 +38,14 @@ static inline float convi_template_at(const convi_packed_template *templ, ptrdif
     return templ->values[(c * templ->h + y) * templ->w + x];
 }
 
+/* From pixel y, x to the one that is dy, dx further; 0 if that lies outside the mask. */
+static inline double convi_forward_difference(const convi_packed_template *templ, ptrdiff_t c,
+                                              ptrdiff_t y, ptrdiff_t x, int dy, int dx)
+{
+    const double here = convi_template_at(templ, c, y, x);
+    return convi_template_has(templ, y + dy, x + dx)
+               ? convi_template_at(templ, c, y + dy, x + dx) - here
+               : 0;
+}
+
 #endif

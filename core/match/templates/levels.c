@@ -33,11 +33,8 @@ static self_similarity texture_of(const convi_alignment_model *model)
             const ptrdiff_t y = i / p->w, x = i % p->w;
             if (!convi_template_has(p, y, x))
                 continue;
-            const double here = convi_template_at(p, c, y, x);
-            const double down =
-                convi_template_has(p, y + 1, x) ? convi_template_at(p, c, y + 1, x) - here : 0;
-            const double right =
-                convi_template_has(p, y, x + 1) ? convi_template_at(p, c, y, x + 1) - here : 0;
+            const double down = convi_forward_difference(p, c, y, x, 1, 0);
+            const double right = convi_forward_difference(p, c, y, x, 0, 1);
             const double along = right * ((double)y - model->cy) - down * ((double)x - model->cx);
             shifts += down * down + right * right;
             rotations += along * along;
@@ -134,12 +131,10 @@ static double ccorr_bound(const level_stats *a, const convi_packed_template *par
 /* The lowest signed score of a hit on `part`, if the error of its pose costs `loss` of a ZNCC. */
 static double score_bound(const level_stats *a, const convi_packed_template *part, double loss)
 {
-
-    const conv_method method = a->matcher->options.method;
     const double wanted = a->matcher->prepared[a->index].min_score;
     if (isnan(wanted) || wanted == -INFINITY)
         return -INFINITY;
-    switch (method) {
+    switch (a->matcher->options.method) {
     case CONV_ZNCC:
         return zncc_bound(a, part, wanted, loss);
     case CONV_NCC:
@@ -204,16 +199,8 @@ static bool can_start_at(const level_stats *a)
            keeps_its_angle(&matcher->pose_search->pyramids[a->index], a->level);
 }
 
-static void set_guard_level(const conv_matcher *matcher, const convi_alignment_model *model,
-                            int level, double angles, convi_guard *guard)
-{
-    guard->model = model;
-    guard->level = level;
-    guard->half_step = range_of(&matcher->options) / angles / 2 * CONVI_DEGREE;
-}
-
 /* Makes a level the template's top, if the search can start there. Level 0 always serves. */
-static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, convi_guard *guard)
+static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level)
 {
     /*
      * A mask that hugs the part's outline has little left inside a full guard band. The band may
@@ -222,27 +209,30 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
     static const double OVERHANGS[] = {0, 2, INFINITY};
     const conv_method method = matcher->options.method;
     convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
-    convi_template_level *templ_level = &pyramid->levels[level];
-    level_stats a = {matcher, index, level, texture_of(&templ_level->model),
-                     .whole = templ_level->model.sparse->dense};
+    convi_prepared_template *own = &pyramid->levels[level];
+    level_stats a = {matcher, index, level, texture_of(&own->model),
+                     .whole = own->model.sparse->dense};
     const double angles = count_angles(matcher, index, a.texture);
-    set_guard_level(matcher, &templ_level->model, level, angles, guard);
-    templ_level->min_score = score_bound(&a, &a.whole, a.texture.shift_loss / 2);
+    convi_guard guard = pyramid->guard;
+    guard.model = &own->model;
+    guard.level = level;
+    guard.half_step = range_of(&matcher->options) / angles / 2 * CONVI_DEGREE;
+    own->min_score = score_bound(&a, &a.whole, a.texture.shift_loss / 2);
     if (level == 0 && !isnan(matcher->prepared[index].min_score))
-        templ_level->min_score = matcher->prepared[index].min_score;
+        own->min_score = matcher->prepared[index].min_score;
     for (int i = 0; i < CONVI_COUNT(OVERHANGS); i++) {
         /* A coarser level is not worth a narrower guard band. */
-        if (level > 0 && OVERHANGS[i] > fmin(pyramid->overhang, 2))
+        if (level > 0 && OVERHANGS[i] > fmin(pyramid->guard.overhang, 2))
             break;
-        guard->overhang = OVERHANGS[i];
-        const conv_status status = convi_guarded_part(matcher->ctx, guard, &a.guarded);
+        guard.overhang = OVERHANGS[i];
+        const conv_status status = convi_guarded_part(matcher->ctx, &guard, &a.guarded);
         if (status != CONV_OK)
             return status;
         convi_free(matcher->ctx, a.guarded.values);
         if (!can_start_at(&a))
             continue;
         pyramid->top = level;
-        pyramid->overhang = guard->overhang;
+        pyramid->guard = guard;
         pyramid->angle_count = (ptrdiff_t)fmin(angles, INT32_MAX);
         pyramid->threshold =
             convi_signed_score(method, score_bound(&a, &a.guarded, grid_loss(&a))) -
@@ -252,20 +242,14 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level, 
     return CONV_OK;
 }
 
-static void reserve_samples(conv_matcher *matcher, const convi_sparse_template *sparse)
-{
-    matcher->max_samples = convi_max(matcher->max_samples, convi_sparse_samples(sparse));
-}
-
 /* Leaves the level without an alignment model if too little of the template remains. */
-static conv_status halve_level(const conv_matcher *matcher, convi_rim rim,
-                               convi_template_level *templ_level)
+static conv_status halve_level(conv_matcher *matcher, convi_rim rim, convi_prepared_template *own)
 {
     const conv_context *ctx = matcher->ctx;
-    const convi_alignment_model *below = &templ_level[-1].model;
+    const convi_alignment_model *below = &own[-1].model;
     const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
     convi_packed_template half;
-    conv_status status =
+    const conv_status status =
         convi_template_halve(ctx, &below->sparse->dense, matcher->channels, rim, &half);
     if (status != CONV_OK)
         return status;
@@ -273,27 +257,27 @@ static conv_status halve_level(const conv_matcher *matcher, convi_rim rim,
         convi_free(ctx, half.values);
         return CONV_OK;
     }
-    status = convi_sparse_create(ctx, &half, matcher->channels, &templ_level->sparse);
-    if (status != CONV_OK)
-        return status;
-    return convi_alignment_model_create(ctx, &templ_level->sparse,
-                                        convi_at_level(below->cy, 1) + border,
-                                        convi_at_level(below->cx, 1) + border, &templ_level->model);
+    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * half.pixels);
+    const double centre[] = {convi_at_level(below->cy, 1) + border,
+                             convi_at_level(below->cx, 1) + border};
+    return convi_prepared_create(ctx, &half, matcher->channels, centre, own);
 }
 
 /* Gives level 0 the template without a rim of two pixels, or of one, if that keeps its shape. */
-static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
+static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index)
 {
     static const double MIN_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
     const conv_context *ctx = matcher->ctx;
     const convi_prepared_template *prepared = &matcher->prepared[index];
-    convi_template_level *templ_level = &matcher->pose_search->pyramids[index].levels[0];
+    convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    const double centre[] = {prepared->model.cy, prepared->model.cx};
     const level_stats a = {matcher, index, 0, .whole = prepared->sparse.dense};
-    *guard = (convi_guard){guard->whole, guard->sums, &prepared->model};
+
     for (int width = CONVI_COUNT(MIN_KEPT); width > 0; width--) {
         convi_packed_template core;
-        guard->overhang = 1 - width;
-        conv_status status = convi_guarded_part(ctx, guard, &core);
+        const convi_guard guard = {pyramid->guard.whole, pyramid->guard.sums, &prepared->model,
+                                   .overhang = 1 - width};
+        const conv_status status = convi_guarded_part(ctx, &guard, &core);
         if (status != CONV_OK)
             return status;
         if (variance_share(&a, &core) < MIN_KEPT[width - 1] ||
@@ -302,13 +286,8 @@ static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index, conv
             convi_free(ctx, core.values);
             continue;
         }
-        templ_level->min_score = score_bound(&a, &core, 0);
-        status = convi_sparse_create(ctx, &core, matcher->channels, &templ_level->sparse);
-        templ_level->model.jacobian = NULL;
-        if (status != CONV_OK)
-            return status;
-        return convi_alignment_model_create(ctx, &templ_level->sparse, prepared->model.cy,
-                                            prepared->model.cx, &templ_level->model);
+        pyramid->levels->min_score = score_bound(&a, &core, 0);
+        return convi_prepared_create(ctx, &core, matcher->channels, centre, pyramid->levels);
     }
     return CONV_OK;
 }
@@ -318,27 +297,24 @@ static conv_status build_pyramid(conv_matcher *matcher, ptrdiff_t index)
     convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
     pyramid->levels[0].model = matcher->prepared[index].model;
     convi_measure_support(&matcher->prepared[index].sparse, pyramid->support);
-    convi_guard guard;
-    conv_status status = convi_guard_create(matcher, index, &guard);
+    conv_status status = convi_guard_create(matcher, index, &pyramid->guard);
     if (status == CONV_OK)
-        status = try_level(matcher, index, 0, &guard);
-    const convi_rim rim = guard.is_filter         ? CONVI_RIM_ZEROS
-                          : pyramid->overhang > 0 ? CONVI_RIM_KEEP
-                                                  : CONVI_RIM_DROP;
+        status = try_level(matcher, index, 0);
+    const convi_rim rim = pyramid->guard.is_filter      ? CONVI_RIM_ZEROS
+                          : pyramid->guard.overhang > 0 ? CONVI_RIM_KEEP
+                                                        : CONVI_RIM_DROP;
     const int levels = matcher->options.exhaustive ? 1 : CONVI_MAX_LEVELS;
     for (int level = 1; level < levels && pyramid->top == level - 1 && status == CONV_OK; level++) {
         status = halve_level(matcher, rim, &pyramid->levels[level]);
-        if (status == CONV_OK && pyramid->levels[level].model.jacobian) {
-            reserve_samples(matcher, &pyramid->levels[level].sparse);
-            status = try_level(matcher, index, level, &guard);
-        }
+        if (status == CONV_OK && pyramid->levels[level].model.jacobian)
+            status = try_level(matcher, index, level);
     }
-    if (status == CONV_OK && !guard.is_filter)
-        status = remove_rim(matcher, index, &guard);
+    if (status == CONV_OK && !pyramid->guard.is_filter)
+        status = remove_rim(matcher, index);
     if (status == CONV_OK)
         pyramid->has_weak_direction =
             convi_weak_direction(&pyramid->levels[0].model, pyramid->weak_direction);
-    convi_free(matcher->ctx, guard.sums);
+
     return status;
 }
 
@@ -363,19 +339,19 @@ static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t inde
                       options->exhaustive ? ", or do not search exhaustively" : "");
 }
 
-static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index, const convi_guard *guard,
-                             double angle)
+static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index, double angle)
 {
-    convi_search_level *level = &matcher->pose_search->levels[guard->level];
+    const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
+    convi_search_level *level = &matcher->pose_search->levels[pyramid->top];
     convi_packed_template *templ = (convi_packed_template *)level->templates.items + level->count;
-    const conv_status status = convi_rotate_template(matcher->ctx, guard, angle, templ);
+    const conv_status status = convi_rotate_template(matcher->ctx, &pyramid->guard, angle, templ);
     if (status != CONV_OK)
         return status;
     if (templ->centred_energy == 0) { /* A few scattered pixels may not survive the rotation. */
         convi_free(matcher->ctx, templ->values);
         return CONV_OK;
     }
-    templ->threshold = matcher->pose_search->pyramids[index].threshold;
+    templ->threshold = pyramid->threshold;
     convi_posed_template *posed = (convi_posed_template *)level->posed.items + level->count++;
     *posed = (convi_posed_template){.index = index, .pose.at[CONVI_ANGLE] = angle};
     matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
@@ -389,35 +365,26 @@ static conv_status add_all_posed(conv_matcher *matcher, ptrdiff_t index)
     const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
     convi_search_level *level = &matcher->pose_search->levels[pyramid->top];
     const ptrdiff_t count = pyramid->angle_count, group = symmetry_of(matcher, index);
-    convi_guard guard;
-    conv_status status = convi_guard_create(matcher, index, &guard);
-    set_guard_level(matcher, &pyramid->levels[pyramid->top].model, pyramid->top, (double)count,
-                    &guard);
-    guard.overhang = pyramid->overhang;
-    if (status == CONV_OK)
-        status = convi_array_reserve(ctx, &level->templates, level->count + count,
-                                     sizeof(convi_packed_template));
+    conv_status status = convi_array_reserve(ctx, &level->templates, level->count + count,
+                                             sizeof(convi_packed_template));
     if (status == CONV_OK)
         status = convi_array_reserve(ctx, &level->posed, level->count + count,
                                      sizeof(convi_posed_template));
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
         const ptrdiff_t step = i / group + i % group * (count / group);
         const double share = ((double)step + 0.5) / (double)count;
-        status = add_posed(matcher, index, &guard, options->angle_from + range_of(options) * share);
+        status = add_posed(matcher, index, options->angle_from + range_of(options) * share);
     }
-    convi_free(ctx, guard.sums);
+
     return status;
 }
 
 conv_status convi_pose_search_create(conv_matcher *matcher)
 {
-    const conv_context *ctx = matcher->ctx;
+    const size_t size = sizeof(convi_pose_search) + matcher->count * sizeof(convi_template_pyramid);
     convi_pose_search *pose_search = matcher->pose_search =
-        convi_allocate_zeroed(ctx, 1, sizeof *pose_search);
-    if (pose_search)
-        pose_search->pyramids =
-            convi_allocate_zeroed(ctx, matcher->count, sizeof *pose_search->pyramids);
-    if (!pose_search || !pose_search->pyramids)
+        convi_allocate_zeroed(matcher->ctx, 1, size);
+    if (!pose_search)
         return CONV_ERR_MEMORY;
     conv_status status = CONV_OK;
     double bytes = 0;
@@ -450,15 +417,13 @@ void convi_pose_search_destroy(conv_matcher *matcher)
         convi_free(ctx, level->templates.items);
         convi_free(ctx, level->posed.items);
         convi_free(ctx, level->pixels.items);
-        for (ptrdiff_t index = 0; pose_search->pyramids && index < matcher->count; index++) {
-            convi_template_level *templ_level = &pose_search->pyramids[index].levels[i];
-            convi_sparse_destroy(ctx, &templ_level->sparse);
-            if (templ_level->model.jacobian != matcher->prepared[index].model.jacobian)
-                convi_free(ctx, templ_level->model.jacobian);
-        }
+        for (ptrdiff_t index = 0; index < matcher->count; index++)
+            convi_prepared_destroy(ctx, &pose_search->pyramids[index].levels[i]);
     }
+    for (ptrdiff_t index = 0; index < matcher->count; index++)
+        convi_free(ctx, pose_search->pyramids[index].guard.sums);
     convi_free(ctx, pose_search->padded.items);
     convi_free(ctx, pose_search->active.array.items);
-    convi_free(ctx, pose_search->pyramids);
+
     convi_free(ctx, pose_search);
 }

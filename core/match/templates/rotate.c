@@ -1,6 +1,4 @@
-/*
- * Makes rotated copies of a template, with a guard band so that they see nothing of the background.
- */
+/* Makes rotated copies of a template, with a guard band that keeps out the background. */
 #include "match/search/pose_search.h"
 
 #include <string.h>

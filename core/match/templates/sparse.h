@@ -1,7 +1,4 @@
-/*
- * A template in the form for scoring single windows: its mask as run-length spans, and only the
- * samples under it.
- */
+/* A template for scoring single windows: its mask in run-length form, and the samples under it. */
 #ifndef CONVI_MATCH_TEMPLATES_SPARSE_H
 #define CONVI_MATCH_TEMPLATES_SPARSE_H
 

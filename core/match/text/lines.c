@@ -137,9 +137,7 @@ conv_status convi_order_lines(conv_matcher *matcher)
     if (status != CONV_OK || count == 0)
         return status;
     convi_sort_for_reading(matcher);
-    /*
-     * The slope starts damped towards 0, since between the first few symbols it is mostly rounding.
-     */
+    /* The slope is damped at first, since between a few symbols it is mostly rounding. */
     page p = {.lines = matcher->table.items, .run = 2 * (double)hits->height};
     for (conv_hit *hit = hits; hit < hits + count; hit++) {
         line *l = line_for(&p, hit);

@@ -39,7 +39,7 @@ typedef struct gap {
 static convi_box ink_of(const text_line *line, ptrdiff_t index)
 {
     const conv_hit *hit = (const conv_hit *)line->matcher->hits.items + index;
-    const convi_ink *ink = &line->matcher->prepared[hit->index].ink;
+    const convi_ink *ink = &line->matcher->inks[hit->index];
     if (ink->is_tight)
         return (convi_box){hit->cy, hit->cx, (double)hit->height, (double)hit->width};
     return (convi_box){hit->cy + ink->box.y, hit->cx + ink->box.x, ink->box.h, ink->box.w};
@@ -110,8 +110,8 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
 {
     const conv_matcher *matcher = line->matcher;
     const conv_hit *hit = (const conv_hit *)matcher->hits.items + index;
-    const convi_prepared_template *prepared = &matcher->prepared[hit->index];
-    const convi_sparse_template *sparse = &prepared->sparse;
+    const convi_ink *ink = &matcher->inks[hit->index];
+    const convi_sparse_template *sparse = &matcher->prepared[hit->index].sparse;
     const ptrdiff_t pixels = sparse->dense.pixels;
     float *window = matcher->samples.items;
     const ptrdiff_t y = convi_clamp(lround(hit->y), 0, line->frame->layout.h - sparse->dense.h);
@@ -123,17 +123,17 @@ static bool measure_light(const text_line *line, ptrdiff_t index, lighting *ligh
         return false;
     double squares = 0;
     for (ptrdiff_t c = 0; c < sparse->channels; c++)
-        squares += prepared->ink.contrast[c] * prepared->ink.contrast[c];
+        squares += ink->contrast[c] * ink->contrast[c];
     light->paper = 0;
     for (ptrdiff_t c = 0; c < sparse->channels; c++, window += pixels) {
         const double mean =
             matcher->ctx->kernels->compare->moments(window, 0, window, 0, pixels).sum /
             (double)pixels;
-        light->weights[c] = prepared->ink.contrast[c] / (squares * gain);
+        light->weights[c] = ink->contrast[c] / (squares * gain);
         light->paper += light->weights[c] *
                         (mean + gain * (sparse->compact[c * pixels] - sparse->dense.mean[c]));
     }
-    if (prepared->ink.is_tight)
+    if (ink->is_tight)
         check_polarity(line, hit, light);
     return isfinite(light->paper);
 }
@@ -285,10 +285,9 @@ conv_status convi_mark_unread(convi_search *search)
         status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
 
     text_line line = {matcher, &search->frame, .min_ink = INFINITY, .min_height = INFINITY};
-    for (const convi_prepared_template *t = matcher->prepared;
-         t < matcher->prepared + matcher->count; t++) {
-        line.min_ink = fmin(line.min_ink, (double)t->ink.pixels);
-        line.min_height = fmin(line.min_height, t->ink.box.h);
+    for (const convi_ink *ink = matcher->inks; ink < matcher->inks + matcher->count; ink++) {
+        line.min_ink = fmin(line.min_ink, (double)ink->pixels);
+        line.min_height = fmin(line.min_height, ink->box.h);
     }
     for (; line.end < count && status == CONV_OK; line.first = line.end) {
         const conv_hit *hits = matcher->hits.items;
