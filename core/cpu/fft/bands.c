@@ -84,15 +84,15 @@ static unsigned convolve_band(const band_job *job, band b)
         float *outputs = job->planes + i * op->fft.plane_elements;
         correlate(job, b, job->k + i);
         for (ptrdiff_t y = 0; y < area.rows; y += op->problem.y.stride) {
-            const float *results = (const float *)t->work + y * area.pitch;
+            const float *results = (const float *)t->work + y * area.stride;
             if (b.kind == CONVI_WEIGHTS_F64) {
                 job->kernels->narrow((const double *)t->work + y * op->fft_f64.pitch, area.columns,
                                      t->row);
                 results = t->row;
             }
             const unsigned failed =
-                job->kernels->merge(t->codes + y * area.pitch, results, area.columns, b.top, limits,
-                                    outputs + y * area.pitch);
+                job->kernels->merge(t->codes + y * area.stride, results, area.columns, b.top,
+                                    limits, outputs + y * area.stride);
             next = failed > next ? failed : next;
         }
     }
@@ -111,10 +111,10 @@ static void add_infinities(const band_job *job, float infinity)
     for (ptrdiff_t i = 0; i < job->count; i++) {
         correlate(job, b, job->k + i);
         for (ptrdiff_t y = 0; y < area.rows; y++)
-            job->kernels->add_infinities(t->codes + y * area.pitch,
-                                         (const double *)t->work + y * op->fft_f64.pitch,
-                                         area.columns, base, infinity,
-                                         job->planes + i * op->fft.plane_elements + y * area.pitch);
+            job->kernels->add_infinities(
+                t->codes + y * area.stride, (const double *)t->work + y * op->fft_f64.pitch,
+                area.columns, base, infinity,
+                job->planes + i * op->fft.plane_elements + y * area.stride);
     }
 }
 
@@ -146,10 +146,10 @@ void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count
     job.bounds_outputs =
         op->strictest.bound == CONVI_BOUND_OUTPUT && !convi_windows_hold_negatives(tile);
     const int infinities = convi_window_codes(tile);
-    job.codes = job.kernels->summarize(tile->codes, area.rows * area.pitch);
+    job.codes = job.kernels->summarize(tile->codes, area.rows * area.stride);
     const bool all_are_in_bands = job.codes.min > 0 && job.codes.max < CONVI_CODE_INFINITY;
     for (ptrdiff_t i = 0; i < count && !all_are_in_bands; i++)
-        job.kernels->clear(tile->codes, area.rows * area.pitch,
+        job.kernels->clear(tile->codes, area.rows * area.stride,
                            planes + i * op->fft.plane_elements);
 
     bool follows_f32 = f32_failed;

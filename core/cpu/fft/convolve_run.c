@@ -57,11 +57,11 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
     if (t->corner && convi_has_float_rows(in) && t->width >= op->ctx->kernels->lanes) {
         const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
         convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
-        return kernels->copy_with_peak((convi_area){t->height, t->width, whole.pitch},
+        return kernels->copy_with_peak((convi_area){t->height, t->width, whole.stride},
                                        (const float *)from, in->h_stride, plane);
     }
     for (ptrdiff_t y = 0; y < t->height; y++)
-        convi_fft_read_row(t, c, y, plane + y * whole.pitch);
+        convi_fft_read_row(t, c, y, plane + y * whole.stride);
     convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
     return op->needs_no_check ? 0 : kernels->peak(whole, plane);
 }

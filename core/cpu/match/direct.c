@@ -25,9 +25,9 @@ static void add_channel(const convi_tile *t, const convi_tile_windows *w, ptrdif
     const double share = 1 / (double)templ->pixels, own_mean = templ->mean[c];
     double origins[RUN], sums[RUN], squares[RUN], products[RUN];
     const convi_window_run run = {
-        samples,     w->area.pitch, count,    templ->values + c * templ->h * templ->w,
-        templ->mask, templ->h,      templ->w, origins,
-        sums,        squares,       products};
+        samples,     w->area.stride, count,    templ->values + c * templ->h * templ->w,
+        templ->mask, templ->h,       templ->w, origins,
+        sums,        squares,        products};
     t->kernels->score->sum_windows(&run);
     for (ptrdiff_t i = 0; i < count; i++) {
         const double above = sums[i] * share, mean = origins[i] + above;
@@ -78,13 +78,13 @@ void convi_score_directly(const convi_tile *t, const convi_tile_windows *w, ptrd
     const float *tile = convi_tile_samples(t);
     /* match/ccorr.c finds the peaks of a map with a template that leaves it as it is. */
     if (p->method == CONV_CCORR && p->frame.c * templ->h * templ->w == 1 && *templ->values == 1) {
-        const float *samples = tile + y * w->area.pitch + x;
+        const float *samples = tile + y * w->area.stride + x;
         for (ptrdiff_t i = 0; i < count; i++)
             to[i] = samples[i] + 0 * samples[i]; /* An infinity becomes NaN, and so no peak. */
         return;
     }
     for (ptrdiff_t done = 0; done < count; done += RUN) {
-        const float *samples = tile + y * w->area.pitch + x + done;
+        const float *samples = tile + y * w->area.stride + x + done;
         const ptrdiff_t windows = convi_min(RUN, count - done);
         totals all;
         ptrdiff_t c = 0;
@@ -115,7 +115,7 @@ static ptrdiff_t next_with(uint8_t value, const uint8_t *marks, ptrdiff_t x, ptr
 bool convi_clear_flat_windows(const convi_tile *t, const convi_tile_windows *w, float *weights)
 {
     const convi_packed_template *templ = w->templ;
-    const ptrdiff_t stride = w->area.pitch, count = w->columns + templ->w - 1;
+    const ptrdiff_t stride = w->area.stride, count = w->columns + templ->w - 1;
     int32_t *run_lengths = memset(t->scratch->sums, 0, count * sizeof *run_lengths);
     uint8_t *is_constant = (uint8_t *)(run_lengths + count), *equals_next = is_constant + count;
     convi_flat_columns rows = {.channels = t->problem->frame.c,

@@ -42,7 +42,7 @@ static ptrdiff_t count_unresolved(const convi_tile *t, const convi_tile_windows 
         for (ptrdiff_t x = 0, run; (run = next_run(t, w, scores.at + y * scores.stride, &x));
              x += run) {
             if (count <= wanted)
-                *offset = y * w->area.pitch + x + convi_round_up(run, block) / block / 2 * block;
+                *offset = y * w->area.stride + x + convi_round_up(run, block) / block / 2 * block;
             count += convi_round_up(run, block);
         }
     return count;
@@ -64,8 +64,8 @@ static void centre_on_window(const convi_tile *t, const convi_tile_windows *w, p
             for (ptrdiff_t x = 0; x < templ->w; x++) {
                 if (templ->mask && !templ->mask[y * templ->w + x])
                     continue;
-                origin = count++ > 0 ? origin : samples[y * w->area.pitch + x];
-                const double above = samples[y * w->area.pitch + x] - origin;
+                origin = count++ > 0 ? origin : samples[y * w->area.stride + x];
+                const double above = samples[y * w->area.stride + x] - origin;
                 sum += above;
                 sum_of_squares += above * above;
                 range = fabs(above) > range ? fabs(above) : range;
@@ -103,7 +103,7 @@ static void resolve(const convi_tile *t, const convi_tile_windows *w, convi_fft_
         f->second_error = fmax(f->second_error, f->second.error);
         f->error = fmax(f->error, f->second.error);
         convi_measure_windows(t, w, &f->second);
-        convi_estimate_scores(t, w, &f->second, (convi_score_rows){f->retry, w->area.pitch});
+        convi_estimate_scores(t, w, &f->second, (convi_score_rows){f->retry, w->area.stride});
         t->kernels->score->fill_nan(w->area, f->retry, f->second.clipped_share, half_a_sample(w),
                                     scores);
         const ptrdiff_t before = left;
@@ -142,7 +142,7 @@ void convi_score_by_fft(const convi_tile *t, const convi_tile_windows *w, convi_
         convi_measure_windows(t, w, centred);
         if (centred->has_unresolved && t->problem->method != CONV_CCORR) {
             set_non_finite_windows(t, w, centred,
-                                   (convi_score_rows){centred->weights, w->area.pitch}, 0);
+                                   (convi_score_rows){centred->weights, w->area.stride}, 0);
             centred->has_unresolved = convi_clear_flat_windows(t, w, centred->weights);
         }
     }

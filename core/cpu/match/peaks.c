@@ -48,10 +48,10 @@ static double min_score(const convi_peak_finder *f, const convi_packed_template 
 
 static bool is_peak(const convi_tile_windows *w, const float *scores, ptrdiff_t y, ptrdiff_t x)
 {
-    const ptrdiff_t centre = y * w->area.pitch + x;
+    const ptrdiff_t centre = y * w->area.stride + x;
     for (ptrdiff_t v = convi_max(y - 1, 0); v < convi_min(y + 2, w->area.rows); v++)
         for (ptrdiff_t u = convi_max(x - 1, 0); u < convi_min(x + 2, w->columns); u++) {
-            const ptrdiff_t other = v * w->area.pitch + u;
+            const ptrdiff_t other = v * w->area.stride + u;
             if (other < centre ? scores[other] >= scores[centre] : scores[other] > scores[centre])
                 return false;
         }
@@ -67,9 +67,9 @@ static void mark_possible_peaks(const convi_tile_windows *w, const float *scores
                                 ptrdiff_t x, ptrdiff_t count, float threshold,
                                 uint8_t *restrict marks)
 {
-    const float *row = scores + y * w->area.pitch + x;
-    const float *above = y > 0 ? row - w->area.pitch : row;
-    const float *below = y + 1 < w->area.rows ? row + w->area.pitch : row;
+    const float *row = scores + y * w->area.stride + x;
+    const float *above = y > 0 ? row - w->area.stride : row;
+    const float *below = y + 1 < w->area.rows ? row + w->area.stride : row;
     const int is_top = y == 0;
     for (ptrdiff_t i = 1; i < count - 1; i++)
         marks[i] = (row[i] >= threshold) & !(row[i - 1] >= row[i]) & !(row[i + 1] > row[i]) &
@@ -90,7 +90,7 @@ static void offer_peak(const convi_peak_finder *f, convi_peak peak, double error
 static void find_peaks(const convi_tile *t, const convi_tile_windows *w, const convi_peak_finder *f,
                        const float *scores, const float *owners, const convi_score_errors *errors)
 {
-    const convi_area one_row = {1, w->area.columns, w->area.pitch};
+    const convi_area one_row = {1, w->area.columns, w->area.stride};
     double threshold = INFINITY;
     for (const convi_member *m = f->first_of_size; m <= w->member; m++)
         threshold = fmin(threshold, min_score(f, m->templ, errors->any));
@@ -98,7 +98,7 @@ static void find_peaks(const convi_tile *t, const convi_tile_windows *w, const c
         return;
 
     for (ptrdiff_t y = 0; y < w->area.rows; y++) {
-        const float *row = scores + y * w->area.pitch;
+        const float *row = scores + y * w->area.stride;
         if (t->kernels->score->max_score(one_row, row) < threshold)
             continue;
         for (ptrdiff_t left = 0; left < w->columns; left += RUN) {
@@ -108,7 +108,7 @@ static void find_peaks(const convi_tile *t, const convi_tile_windows *w, const c
                                 (float)fmin(fmax(threshold, -FLT_MAX), FLT_MAX), marks);
             for (const uint8_t *mark = marks;
                  (mark = memchr(mark, 1, marks + count - mark)) != NULL; mark++) {
-                const ptrdiff_t x = left + (mark - marks), at = y * w->area.pitch + x;
+                const ptrdiff_t x = left + (mark - marks), at = y * w->area.stride + x;
                 if (!(row[x] >= threshold && row[x] > -INFINITY && is_peak(w, scores, y, x)))
                     continue;
                 const convi_member *owner = f->first_of_size + (owners ? (ptrdiff_t)owners[at] : 0);

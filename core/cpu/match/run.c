@@ -100,7 +100,7 @@ static void score_into_map(const score_run *run, const convi_tile *t, const conv
         score_windows(run, t, w, state, to);
         return;
     }
-    const ptrdiff_t skipped = convi_max(-x, 0), stride = w->area.pitch;
+    const ptrdiff_t skipped = convi_max(-x, 0), stride = w->area.stride;
     score_windows(run, t, w, state, (convi_score_rows){state->scores, stride});
     for (ptrdiff_t row = convi_max(-y, 0); row < w->area.rows && skipped < w->columns; row++)
         memcpy(scores + (y + row) * map->stride + x + skipped,
@@ -110,7 +110,7 @@ static void score_into_map(const score_run *run, const convi_tile *t, const conv
 static void score_into_peaks(const score_run *run, const convi_tile *t, const convi_tile_windows *w,
                              worker_state *state)
 {
-    score_windows(run, t, w, state, (convi_score_rows){state->scores, w->area.pitch});
+    score_windows(run, t, w, state, (convi_score_rows){state->scores, w->area.stride});
     /* A resolved CCORR window does not have the first centring's error, which may be huge. */
     const convi_fft_scoring *f = &state->fft;
     const bool has_resolved = t->problem->mode == CONVI_CANDIDATES && f->first.has_unresolved;

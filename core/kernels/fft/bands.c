@@ -21,11 +21,11 @@ static float peak(convi_area area, const float *plane)
     vec peaks[ROWS];
     UNROLLED_FOR (int r = 0; r < ROWS; r++)
         peaks[r] = vec_set(0);
-    for (ptrdiff_t y = 0; y < area.rows; y += 2 * ROWS, plane += 2 * ROWS * area.pitch)
+    for (ptrdiff_t y = 0; y < area.rows; y += 2 * ROWS, plane += 2 * ROWS * area.stride)
         for (ptrdiff_t x = 0; x < area.columns; x += LANES)
             UNROLLED_FOR (int r = 0; r < ROWS; r++)
-                peaks[r] = vec_max3(peaks[r], vec_abs(vec_load(plane + r * area.pitch + x)),
-                                    vec_abs(vec_load(plane + (r + ROWS) * area.pitch + x)));
+                peaks[r] = vec_max3(peaks[r], vec_abs(vec_load(plane + r * area.stride + x)),
+                                    vec_abs(vec_load(plane + (r + ROWS) * area.stride + x)));
     return reduce_max(peaks);
 }
 
@@ -42,7 +42,7 @@ static float copy_with_peak(convi_area area, const float *from, ptrdiff_t stride
     vec peaks[ROWS];
     UNROLLED_FOR (int r = 0; r < ROWS; r++)
         peaks[r] = vec_set(0);
-    for (ptrdiff_t y = 0; y < area.rows; y++, from += stride, plane += area.pitch) {
+    for (ptrdiff_t y = 0; y < area.rows; y++, from += stride, plane += area.stride) {
         ptrdiff_t x = 0;
         for (; x + ROWS * LANES <= area.columns; x += ROWS * LANES)
             UNROLLED_FOR (int r = 0; r < ROWS; r++)
@@ -63,7 +63,7 @@ static float minimum(convi_area area, const float *plane)
         float min = INFINITY;
         for (ptrdiff_t y = 0; y < area.rows; y++)
             for (ptrdiff_t x = 0; x < area.columns; x++)
-                min = fminf(min, plane[y * area.pitch + x]);
+                min = fminf(min, plane[y * area.stride + x]);
         return min;
     }
     vec negated[ROWS];
@@ -73,7 +73,7 @@ static float minimum(convi_area area, const float *plane)
         for (ptrdiff_t x = 0; x < area.columns; x += LANES)
             UNROLLED_FOR (int r = 0; r < ROWS; r++) {
                 /* The last vectors and rows overlap those before them. */
-                const ptrdiff_t at = convi_min(y + r, area.rows - 1) * area.pitch +
+                const ptrdiff_t at = convi_min(y + r, area.rows - 1) * area.stride +
                                      convi_min(x, area.columns - LANES);
                 negated[r] = vec_larger(negated[r], vec_sub(vec_set(0), vec_load(plane + at)));
             }

@@ -28,7 +28,7 @@ INLINE convi_magnitudes centre_as(bool marks, convi_area area, const float *from
     for (ptrdiff_t y = 0; y < area.rows; y += 2)
         for (ptrdiff_t x = 0; x < area.columns; x += LANES)
             UNROLLED_FOR (int r = 0; r < 2; r++) {
-                const ptrdiff_t at = (y + r) * area.pitch + x;
+                const ptrdiff_t at = (y + r) * area.stride + x;
                 vec a = vec_sub(vec_load(from + at), vec_set(pivot));
                 if (marks) {
                     const vec distance = vec_abs(a), limit = vec_set(radius);
@@ -53,7 +53,7 @@ static convi_magnitudes centre(convi_area area, const float *from, float pivot, 
 static double rescale(convi_area area, float scale, float *samples)
 {
     vec squares = vec_set(0);
-    for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
+    for (ptrdiff_t row = 0; row < area.rows * area.stride; row += area.stride)
         for (ptrdiff_t at = row; at < row + area.columns; at += LANES) {
             const vec a = vec_mul(vec_load(samples + at), vec_set(scale));
             vec_store(samples + at, a);
@@ -99,16 +99,17 @@ INLINE dvec next_windows(const double *columns, ptrdiff_t w, dvec *carry)
 static void box_stats(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
                       bool adds, float *variance, float *mean)
 {
-    const ptrdiff_t count = area.columns + w - 1, length = area.pitch + 2 * LANES;
+    const ptrdiff_t count = area.columns + w - 1, length = area.stride + 2 * LANES;
     double *sums = scratch + DOUBLE_LANES, *squares = sums + length;
     const dvec share = dvec_set(1 / ((double)h * (double)w));
     memset(scratch, 0, 2 * length * sizeof *scratch);
     for (ptrdiff_t y = 0; y < h; y++)
-        slide(from + y * area.pitch, NULL, count, sums, squares);
+        slide(from + y * area.stride, NULL, count, sums, squares);
 
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch) {
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.stride) {
         if (y > 0)
-            slide(from + row + (h - 1) * area.pitch, from + row - area.pitch, count, sums, squares);
+            slide(from + row + (h - 1) * area.stride, from + row - area.stride, count, sums,
+                  squares);
         dvec sum = first_columns(sums, w), square = first_columns(squares, w);
         for (ptrdiff_t x = 0; x < area.columns; x += DOUBLE_LANES) {
             const dvec average = next_windows(sums + x, w, &sum) * share;
@@ -125,7 +126,7 @@ static void box_stats(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t
 
 static void add_squares(convi_area area, const float *from, float factor, float *to)
 {
-    for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
+    for (ptrdiff_t row = 0; row < area.rows * area.stride; row += area.stride)
         for (ptrdiff_t at = row; at < row + area.columns; at += LANES) {
             const vec a = vec_load(from + at);
             vec_store(to + at, vec_fma(vec_mul(a, vec_set(factor)), a, vec_load(to + at)));
@@ -165,7 +166,7 @@ INLINE bool make_weights_as(bool has_means, convi_area area, convi_window_stats 
 {
     const vec zero = vec_set(0), floor = vec_set(limits.squares);
     vec has_nan = zero;
-    for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
+    for (ptrdiff_t row = 0; row < area.rows * area.stride; row += area.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec squares = has_means ? vec_if_less(vec_set(limits.variance),
                                                         variance_across_channels(&w, row + x),
@@ -191,7 +192,7 @@ INLINE bool finish_correlation_as(bool has_weights, bool checks_error, convi_are
 {
     const vec zero = vec_set(0), one = vec_set(1);
     vec has_nan = zero;
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.stride, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec weight = has_weights ? vec_load(weights + row + x) : vec_set(terms.gain);
             const vec sum = vec_add(vec_load(correlation + row + x), vec_set(terms.offset));
@@ -224,7 +225,7 @@ static bool finish_ssd(convi_area area, const float *correlation, const convi_wi
     const vec own = vec_set(terms->sigma * terms->sigma);
     const vec twice = vec_set(2 * terms->sigma);
     vec has_nan = zero;
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.stride, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec both = vec_add(mean_square(&w, row + x), own);
             const vec difference =
@@ -239,7 +240,7 @@ static float max_score(convi_area area, const float *scores)
 {
     const vec lowest = vec_set(-INFINITY);
     vec best = lowest;
-    for (ptrdiff_t y = 0; y < area.rows; y++, scores += area.pitch)
+    for (ptrdiff_t y = 0; y < area.rows; y++, scores += area.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec score = vec_load(scores + x);
             best = vec_larger(best, vec_if_less(lowest, score, score, lowest));
@@ -249,7 +250,7 @@ static float max_score(convi_area area, const float *scores)
 
 static void keep_best(convi_area area, const float *scores, float index, float *best, float *owners)
 {
-    for (ptrdiff_t row = 0; row < area.rows * area.pitch; row += area.pitch)
+    for (ptrdiff_t row = 0; row < area.rows * area.stride; row += area.stride)
         for (ptrdiff_t at = row; at < row + area.columns; at += LANES) {
             const vec score = vec_load(scores + at), held = vec_load(best + at);
             vec_store(best + at, vec_if_less(held, score, score, held));
@@ -276,7 +277,7 @@ static ptrdiff_t find_nan(const float *row, ptrdiff_t count)
 static void fill_nan(convi_area area, const float *from, const float *clipped_share, float limit,
                      convi_score_rows to)
 {
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.stride, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns) {
             const vec held = vec_load(to.at + x);
             const vec offered = vec_if_less(vec_load(clipped_share + row + x), vec_set(limit),
@@ -289,7 +290,7 @@ static void fill_nan(convi_area area, const float *from, const float *clipped_sh
 static void invalidate(convi_area area, float score, const float *clipped_share, float limit,
                        convi_score_rows to)
 {
-    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.pitch, to.at += to.stride)
+    for (ptrdiff_t y = 0, row = 0; y < area.rows; y++, row += area.stride, to.at += to.stride)
         FOR_EACH_VECTOR (x, area.columns)
             vec_store(to.at + x, vec_if_less(vec_load(clipped_share + row + x), vec_set(limit),
                                              vec_load(to.at + x), vec_set(score)));

@@ -8,7 +8,7 @@
 
 /* The top left rectangle of planes. It is at least one vector wide. */
 typedef struct convi_area {
-    ptrdiff_t rows, columns, pitch;
+    ptrdiff_t rows, columns, stride;
 } convi_area;
 
 typedef struct convi_magnitudes {
@@ -78,7 +78,7 @@ typedef struct convi_score_kernels {
     double (*rescale)(convi_area area, float scale, float *samples);
     /*
      * The variance of each window and, unless `mean` is NULL, its mean, by running sums. `scratch`
-     * holds 2 * (the area's stride + 2 * lanes) doubles.
+     * holds 2 * (area.stride + 2 * lanes) doubles.
      */
     void (*box_stats)(convi_area area, const float *from, ptrdiff_t h, ptrdiff_t w, double *scratch,
                       bool adds, float *variance, float *mean);
