@@ -16,7 +16,7 @@
     X(1, 1, 8, 0)
 /* clang-format on */
 
-/* 10 accumulators, the 4 weights of a chain and a load. */
+/* 10 accumulators, the 4 weights of a tap group and a load. */
 #define ROW_VECTORS 10
 #define ROW_SPACINGS(X) X(8) X(24) X(4) X(12)
 

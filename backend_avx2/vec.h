@@ -2,11 +2,7 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/unroll.h"
-
 #include <immintrin.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #define LANES 8
 #define DOUBLE_LANES 4
@@ -95,11 +91,6 @@ INLINE vec vec_between(vec a, vec b, int shift)
                                   : _mm256_alignr_epi8(high, low, 12));
 }
 
-INLINE vec_order vec_load_order(const int32_t *lanes)
-{
-    return _mm256_loadu_si256((const __m256i_u *)lanes);
-}
-
 INLINE vec vec_permute(vec a, vec_order order)
 {
     return _mm256_permutevar8x32_ps(a, order);
@@ -153,25 +144,9 @@ INLINE vec vec_rsqrt(vec a)
     return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
 }
 
-/* Loads a float4 into each 128-bit lane, from addresses that are `stride` apart. */
 INLINE vec load_float4s(const float *from, ptrdiff_t stride)
 {
     return _mm256_set_m128(_mm_loadu_ps(from + stride), _mm_loadu_ps(from));
-}
-
-INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
-{
-    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
-        vec q[4];
-        UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_float4s(from + r * from_stride + i, 4 * from_stride);
-        const vec a = _mm256_unpacklo_ps(q[0], q[2]), b = _mm256_unpacklo_ps(q[1], q[3]);
-        const vec c = _mm256_unpackhi_ps(q[0], q[2]), d = _mm256_unpackhi_ps(q[1], q[3]);
-        vec_store(to + i * to_stride, _mm256_unpacklo_ps(a, b));
-        vec_store(to + (i + 1) * to_stride, _mm256_unpackhi_ps(a, b));
-        vec_store(to + (i + 2) * to_stride, _mm256_unpacklo_ps(c, d));
-        vec_store(to + (i + 3) * to_stride, _mm256_unpackhi_ps(c, d));
-    }
 }
 
 INLINE dvec dvec_load_f32(const float *from)
@@ -182,24 +157,6 @@ INLINE dvec dvec_load_f32(const float *from)
 INLINE void dvec_store_f32(float *to, dvec a)
 {
     _mm_storeu_ps(to, _mm256_cvtpd_ps(a));
-}
-
-/* Loads two doubles from each of two rows that lie `stride` apart. */
-INLINE dvec load_pairs(const double *from, ptrdiff_t stride)
-{
-    return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(from)),
-                                _mm_loadu_pd(from + stride), 1);
-}
-
-INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
-                           ptrdiff_t from_stride)
-{
-    UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
-        const dvec even = load_pairs(from + i, 2 * from_stride);
-        const dvec odd = load_pairs(from + from_stride + i, 2 * from_stride);
-        dvec_store(to + i * to_stride, _mm256_unpacklo_pd(even, odd));
-        dvec_store(to + (i + 1) * to_stride, _mm256_unpackhi_pd(even, odd));
-    }
 }
 
 INLINE dvec dvec_running_sum(dvec a)

@@ -1,9 +1,14 @@
 /*
  * The part of vec.h that AVX2 and AVX-512 share. The including file defines the types `vec`, `dvec`
- * and `ivec`, and MM(), which gives an intrinsic the prefix of its width.
+ * and `ivec`, the function load_float4s(), and MM(), which gives an intrinsic the prefix of its
+ * width.
  */
 #ifndef CONVI_X86_H
 #define CONVI_X86_H
+
+#include "kernels/unroll.h"
+
+#include <stdint.h>
 
 typedef ivec vec_order;
 
@@ -111,6 +116,43 @@ INLINE void dvec_store(double *to, dvec a)
 INLINE dvec dvec_fma(dvec a, dvec b, dvec c)
 {
     return MM(fmadd_pd)(a, b, c);
+}
+
+/* Loads a float4 into each 128-bit lane, from addresses that are `stride` apart. */
+INLINE vec load_float4s(const float *from, ptrdiff_t stride);
+
+INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
+{
+    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
+        vec q[4];
+        UNROLLED_FOR (int r = 0; r < 4; r++)
+            q[r] = load_float4s(from + r * from_stride + i, 4 * from_stride);
+        const vec a = MM(unpacklo_ps)(q[0], q[2]), b = MM(unpacklo_ps)(q[1], q[3]);
+        const vec c = MM(unpackhi_ps)(q[0], q[2]), d = MM(unpackhi_ps)(q[1], q[3]);
+        vec_store(to + i * to_stride, MM(unpacklo_ps)(a, b));
+        vec_store(to + (i + 1) * to_stride, MM(unpackhi_ps)(a, b));
+        vec_store(to + (i + 2) * to_stride, MM(unpacklo_ps)(c, d));
+        vec_store(to + (i + 3) * to_stride, MM(unpackhi_ps)(c, d));
+    }
+}
+
+INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
+                           ptrdiff_t from_stride)
+{
+    const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_stride);
+    UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
+        const dvec even = MM(castps_pd)(load_float4s(even_rows + 2 * i, 4 * from_stride));
+        const dvec odd = MM(castps_pd)(load_float4s(odd_rows + 2 * i, 4 * from_stride));
+        dvec_store(to + i * to_stride, MM(unpacklo_pd)(even, odd));
+        dvec_store(to + (i + 1) * to_stride, MM(unpackhi_pd)(even, odd));
+    }
+}
+
+INLINE vec_order vec_load_order(const int32_t *lanes)
+{
+    vec_order order;
+    __builtin_memcpy(&order, lanes, sizeof order);
+    return order;
 }
 
 /* Pins a value in a register here, or gcc may repeat its load, or reorder FMAs and spill. */

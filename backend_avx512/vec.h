@@ -2,11 +2,7 @@
 #ifndef CONVI_VEC_H
 #define CONVI_VEC_H
 
-#include "kernels/unroll.h"
-
 #include <immintrin.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #define LANES 16
 #define DOUBLE_LANES 8
@@ -124,11 +120,6 @@ INLINE vec vec_between(vec a, vec b, int shift)
     return _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(shift)), b);
 }
 
-INLINE vec_order vec_load_order(const int32_t *lanes)
-{
-    return _mm512_loadu_si512(lanes);
-}
-
 INLINE vec vec_permute(vec a, vec_order order)
 {
     return _mm512_permutexvar_ps(order, a);
@@ -189,28 +180,12 @@ INLINE vec vec_rsqrt(vec a)
     return guess * vec_fnma(a * guess, guess * vec_set(0.5f), vec_set(1.5f));
 }
 
-/* Loads a float4 into each 128-bit lane, from addresses that are `stride` apart. */
 INLINE vec load_float4s(const float *from, ptrdiff_t stride)
 {
     vec a = _mm512_castps128_ps512(_mm_loadu_ps(from));
     a = _mm512_insertf32x4(a, _mm_loadu_ps(from + stride), 1);
     a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 2 * stride), 2);
     return _mm512_insertf32x4(a, _mm_loadu_ps(from + 3 * stride), 3);
-}
-
-INLINE void vec_transpose(float *to, ptrdiff_t to_stride, const float *from, ptrdiff_t from_stride)
-{
-    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
-        vec q[4];
-        UNROLLED_FOR (int r = 0; r < 4; r++)
-            q[r] = load_float4s(from + r * from_stride + i, 4 * from_stride);
-        const vec a = _mm512_unpacklo_ps(q[0], q[2]), b = _mm512_unpacklo_ps(q[1], q[3]);
-        const vec c = _mm512_unpackhi_ps(q[0], q[2]), d = _mm512_unpackhi_ps(q[1], q[3]);
-        vec_store(to + i * to_stride, _mm512_unpacklo_ps(a, b));
-        vec_store(to + (i + 1) * to_stride, _mm512_unpackhi_ps(a, b));
-        vec_store(to + (i + 2) * to_stride, _mm512_unpacklo_ps(c, d));
-        vec_store(to + (i + 3) * to_stride, _mm512_unpackhi_ps(c, d));
-    }
 }
 
 INLINE dvec dvec_load_f32(const float *from)
@@ -221,18 +196,6 @@ INLINE dvec dvec_load_f32(const float *from)
 INLINE void dvec_store_f32(float *to, dvec a)
 {
     _mm256_storeu_ps(to, _mm512_cvtpd_ps(a));
-}
-
-INLINE void dvec_transpose(double *to, ptrdiff_t to_stride, const double *from,
-                           ptrdiff_t from_stride)
-{
-    const float *even_rows = (const float *)from, *odd_rows = (const float *)(from + from_stride);
-    UNROLLED_FOR (int i = 0; i < DOUBLE_LANES; i += 2) {
-        const dvec even = _mm512_castps_pd(load_float4s(even_rows + 2 * i, 4 * from_stride));
-        const dvec odd = _mm512_castps_pd(load_float4s(odd_rows + 2 * i, 4 * from_stride));
-        dvec_store(to + i * to_stride, _mm512_unpacklo_pd(even, odd));
-        dvec_store(to + (i + 1) * to_stride, _mm512_unpackhi_pd(even, odd));
-    }
 }
 
 INLINE dvec dvec_running_sum(dvec a)
