@@ -10,14 +10,13 @@ conv_library_part(conv_cuda
   filter/missing.cu
   filter/narrow.cu
   filter/separable.cu
-  filter/two_pass.c
   graph/operations.cu
   graph/record.c
-  layer/blas.c
+  layer/cublas.c
   layer/gemm.cu
-  layer/partial.cu
+  layer/im2col.cu
+  layer/split_k.cu
   layer/strips.cu
-  layer/unrolled.cu
   match/boxes.cu
   match/scorer.cu
   match/scores.cu

@@ -1,7 +1,5 @@
 #include "backend_cuda/algorithms.h"
 
-#include "backend_cuda/runtime/runtime.h"
-
 const convi_algorithm *const convi_cuda_convolutions[] = {
     &convi_cuda_direct, &convi_cuda_separable,  &convi_cuda_bytes,    &convi_cuda_narrow,
     &convi_gpu_fft,     &convi_cuda_gemm_wgmma, &convi_cuda_gemm_mma, &convi_cuda_gemm_fma,

@@ -18,17 +18,15 @@ extern const convi_algorithm convi_cuda_strips, convi_cuda_cublas;
 
 convi_op_factory convi_cuda_missing;
 
+/* Each table ends with NULL. */
+extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[];
+
 extern const convi_fft_device convi_cuda_fft;
 extern const convi_match_device convi_cuda_match;
 
 /* The `stretch` of convi_gpu. */
 conv_status convi_cuda_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
                                convi_address scratch, void *queue);
-
-/* A separable filter as two operations, columns then rows, with an image of floats between them. */
-size_t convi_cuda_two_pass_workspace(const convi_problem *problem);
-conv_status convi_cuda_two_pass_prepare(const conv_context *ctx, const convi_problem *problem,
-                                        convi_op **op);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 
 #include "backend/algorithm.h"
 #include "base/arith.h"
+#include "gpu/filter.h"
 
 namespace convi
 {
@@ -38,6 +39,23 @@ inline bool fits_view(const convi_layout &layout, ptrdiff_t row_stride)
     return largest <= MAX_COORDINATE && convi_abs(layout.w_stride) <= MAX_COORDINATE &&
            convi_abs(layout.h_stride) <= MAX_COORDINATE / row_stride;
 }
+
+/* Whether the coordinates of `outputs` windows along an axis fit an int. */
+inline bool fits_axis(const convi_axis &axis, ptrdiff_t outputs)
+{
+    return convi_window_span(&axis) <= MAX_COORDINATE && convi_abs(axis.pad) <= MAX_COORDINATE &&
+           axis.stride <= MAX_COORDINATE / convi_max(outputs, axis.dilation);
+}
+
+/* Whether views can describe a problem's tensors, for tiles whose rows are so far apart. */
+inline bool fits_views(const convi_problem &p, ptrdiff_t in_row_stride, ptrdiff_t out_row_stride)
+{
+    return fits_view(p.in, in_row_stride) && fits_view(p.out, out_row_stride) &&
+           (!p.epilogue.has_residual || fits_view(p.epilogue.residual, out_row_stride));
+}
+
+constexpr const char *TOO_LARGE_FOR_INT = "its coordinates do not fit in 32 bits";
+constexpr const char *TOO_LONG_FOR_F32 = "its sums would be too long for f32";
 
 /* For tiles of every `row_stride`-th row. A run sets `data`. */
 inline view make_view(const convi_layout &layout, ptrdiff_t row_stride)

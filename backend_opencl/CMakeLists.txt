@@ -20,9 +20,9 @@ conv_library_part(conv_opencl
   layer/strips.c
   match/moments.c
   match/scorer.c
-  runtime/capacity.c
   runtime/copy.c
   runtime/device.c
+  runtime/limits.c
   runtime/loader.c
   runtime/memory.c
   runtime/op.c

@@ -9,32 +9,11 @@ _Static_assert((int)WRAP == CONV_BORDER_WRAP && (int)REFLECT == CONV_BORDER_REFL
                    (int)REPLICATE == CONV_BORDER_REPLICATE,
                "the kernels number borders as the API does");
 
-static void flatten_layout(convi_layout *layout)
-{
-    layout->w *= layout->c;
-    layout->w_stride = 1;
-    layout->c = 1;
-    layout->c_stride = 0;
-}
-
 convi_cl_flat convi_cl_flatten(const convi_problem *problem)
 {
     convi_cl_flat flat = {*problem, 1};
-    convi_problem *p = &flat.problem;
-    const ptrdiff_t c = p->in.c;
-    if (c > MAX_FLAT_CHANNELS || p->x.stride != 1 || !convi_is_interleaved(&p->in) ||
-        !convi_is_interleaved(&p->out) ||
-        (p->epilogue.has_residual && !convi_is_interleaved(&p->epilogue.residual)) ||
-        (p->kind == CONVI_CONVOLUTION && !convi_channels_alike(p)))
-        return flat;
-    flatten_layout(&p->in);
-    flatten_layout(&p->out);
-    flatten_layout(&p->epilogue.residual);
-    p->groups = 1;
-    p->x.dilation *= c;
-    p->x.pad *= c;
-    p->pooling.pad_right *= c;
-    flat.pixel = (int)c;
+    if (problem->in.c <= MAX_FLAT_CHANNELS)
+        flat.pixel = (int)convi_merge_channels(&flat.problem);
     return flat;
 }
 
@@ -75,17 +54,16 @@ bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile, const char **w
     return fits(p, plane_reach, tile) && p->in.c < CONVI_CL_MOST && p->out.c < CONVI_CL_MOST;
 }
 
-bool convi_cl_fits_layers(const convi_problem *p, const char **why)
+const char *convi_cl_check_layer(const convi_problem *p)
 {
     enum { MAX_ROWS = 8 };
-    *why = "it needs a constant border";
-    if (p->kind == CONVI_CONVOLUTION && p->border != CONV_BORDER_CONSTANT)
-        return false;
-    *why = "its offsets do not fit in 32 bits";
-    return fits(p, whole_reach, MAX_ROWS) &&
-           axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_stride) +
-                   axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_stride) <
-               CONVI_CL_MOST;
+    if (convi_has_weights(p) && p->border != CONV_BORDER_CONSTANT)
+        return "it needs a constant border";
+    const double reach = axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_stride) +
+                         axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_stride);
+    return fits(p, whole_reach, MAX_ROWS) && reach < CONVI_CL_MOST
+               ? NULL
+               : "its offsets do not fit in 32 bits";
 }
 
 static view view_of(const convi_layout *l)
@@ -105,11 +83,22 @@ static bool reaches_far(const convi_axis *a, ptrdiff_t size, ptrdiff_t outputs, 
     return convi_max(a->pad, past) > size - pixel;
 }
 
+static int reducer_code(convi_reducer reducer)
+{
+    switch (reducer) {
+    case CONVI_REDUCE_MEAN:
+        return AVERAGE;
+    case CONVI_REDUCE_MAX:
+        return LARGEST;
+    }
+    __builtin_unreachable();
+}
+
 forms convi_cl_forms(const convi_problem *p, int pixel)
 {
     forms made = {sampling_of(&p->in), sampling_of(&p->out), .pixel = pixel};
     if (p->kind == CONVI_POOLING) {
-        made.combination = convi_is_max_pooling(p) ? LARGEST : AVERAGE;
+        made.combination = reducer_code(p->pooling.reducer);
         return made;
     }
     if (p->epilogue.has_residual)
@@ -125,8 +114,7 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
 
 static bool has_quads(const convi_layout *l)
 {
-    return l->type == CONV_F32 && l->c_stride == 1 &&
-           (l->c | l->n_stride | l->h_stride | l->w_stride) % 4 == 0;
+    return convi_is_float4_aligned(l, l->c);
 }
 
 layer_forms convi_cl_layer_forms(const convi_problem *p)
@@ -181,9 +169,7 @@ ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows)
 
 double convi_cl_work(const convi_problem *p)
 {
-    const double taps =
-        p->kind == CONVI_POOLING ? (double)p->y.taps * (double)p->x.taps : convi_filter_taps(p);
-    return taps * (double)convi_element_count(&p->out);
+    return convi_filter_taps(p) * (double)convi_element_count(&p->out);
 }
 
 double convi_cl_scatter(const convi_layout *layout)

@@ -4,12 +4,10 @@
 
 #include "backend/accuracy.h"
 #include "backend_opencl/cl/layer.h"
+#include "gpu/filter.h"
 
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
 enum { CONVI_CL_MOST = 1 << 29 };
-
-/* Of one sum in a tiled kernel. A plain f32 sum of this many random terms errs by about 5e-6. */
-enum { CONVI_CL_MAX_TERMS = 1 << 17 };
 
 /* A problem whose few interleaved channels, if they are filtered alike, have become columns. */
 typedef struct convi_cl_flat {
@@ -22,8 +20,8 @@ convi_cl_flat convi_cl_flatten(const convi_problem *problem);
 /* Whether ints hold the offsets within a plane, for tiles of so many outputs along each axis. */
 bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile, const char **why);
 
-/* Whether they can hold those of whole tensors, and the border is a constant. */
-bool convi_cl_fits_layers(const convi_problem *problem, const char **why);
+/* Returns NULL if the offsets within whole tensors fit and the border is constant, else why not. */
+const char *convi_cl_check_layer(const convi_problem *problem);
 
 forms convi_cl_forms(const convi_problem *problem, int pixel);
 layer_forms convi_cl_layer_forms(const convi_problem *problem);

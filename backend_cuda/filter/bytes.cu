@@ -5,7 +5,6 @@
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -307,37 +306,9 @@ bool can_scale(const float *weights, ptrdiff_t count)
     return true;
 }
 
-bool applies(const conv_context *ctx, const convi_problem *given, const char **why)
-{
-    const flat_problem p = flatten(*given);
-    *why = "it needs packed rows of u8 in and out, with every channel filtered alike";
-    if (p.in.type != CONV_U8 || p.out.type != CONV_U8 || p.in.w_stride != 1 ||
-        p.out.w_stride != 1 || !convi_channels_alike(given))
-        return false;
-    *why = "it has no stride, dilation, residual or clamp";
-    if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.epilogue.has_residual ||
-        convi_has_activation(&p))
-        return false;
-    *why = "it takes 3x3 and 5x5, and up to 9x9 if separable, on pixels of 1, 3 or 4 samples";
-    if (!pick_kernel(p))
-        return false;
-    *why = "it needs a border value that is a byte, and weights of at most 2^20";
-    if ((p.border == CONV_BORDER_CONSTANT && !is_byte(p.border_value)) ||
-        !(p.weights ? can_scale(p.weights, p.y.taps * p.x.taps)
-                    : can_scale(p.row, p.x.taps) && can_scale(p.column, p.y.taps)))
-        return false;
-    *why = "the image is too narrow, or too large to number in 32 bits";
-    if (!fits_tiles(p))
-        return false;
-    const bytes_shape shape = shape_walks(ctx, p);
-    return shape.inner_runs > 0 && shape.threads <= INT32_MAX - THREADS;
-}
-
-double cost(const conv_context *ctx, const convi_problem *problem)
+double cost(const conv_context *ctx, const flat_problem &p, const bytes_shape &shape)
 {
     constexpr double EDGE_ROW_SECONDS = 2e-6; /* No launch is shorter than an edge's walk. */
-    const flat_problem p = flatten(*problem);
-    const bytes_shape shape = shape_walks(ctx, p);
     const double rows = double(shape.rows + p.y.taps - 1);
     const double taps = double(p.weights ? p.y.taps * p.x.taps : p.y.taps + p.x.taps);
     const double row = RUN * (taps + 4) + 1.5 * double(convi_window_span(&p.x)) + 25;
@@ -346,10 +317,34 @@ double cost(const conv_context *ctx, const convi_problem *problem)
                 double(EDGE_ROWS + p.y.taps) * EDGE_ROW_SECONDS);
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+convi_estimate configure(const conv_context *ctx, const convi_problem *given, void *config)
 {
+    const flat_problem p = flatten(*given);
+    if (p.in.w_stride != 1 || p.out.w_stride != 1 || !convi_channels_alike(given))
+        return convi_decline("it needs packed rows, with every channel filtered alike");
+    if (p.y.stride != 1 || p.x.stride != 1 || p.y.dilation != 1 || p.epilogue.has_residual ||
+        convi_has_activation(&p))
+        return convi_decline("it has no stride, dilation, residual or activation");
+    if (!pick_kernel(p))
+        return convi_decline(
+            "it takes 3x3 and 5x5, and up to 9x9 if separable, on pixels of 1, 3 or 4 samples");
+    if ((p.border == CONV_BORDER_CONSTANT && !is_byte(p.border_value)) ||
+        !(p.weights ? can_scale(p.weights, p.y.taps * p.x.taps)
+                    : can_scale(p.row, p.x.taps) && can_scale(p.column, p.y.taps)))
+        return convi_decline("it needs a border value that is a byte, and weights of at most 2^20");
+    if (!fits_tiles(p))
+        return convi_decline(TOO_LARGE_FOR_INT);
+    const bytes_shape &shape = set_config(config, shape_walks(ctx, p));
+    if (shape.inner_runs <= 0 || shape.threads > INT32_MAX - THREADS)
+        return convi_decline("the image is too narrow, or too large to number in 32 bits");
+    return convi_takes(cost(ctx, p, shape));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
+{
+    const auto &shape = *static_cast<const bytes_shape *>(config);
     const flat_problem p = flatten(*problem);
-    const bytes_shape shape = shape_walks(ctx, p);
     const kernel_launch<bytes_arguments> plan = {
         pick_kernel(p),
         nullptr,
@@ -380,4 +375,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_bytes, "bytes", convi::applies, convi::cost, convi::prepare, false);
+const convi_algorithm convi_cuda_bytes = {"bytes", CONVI_TYPES_U8, convi::configure, convi::prepare,
+                                          false};

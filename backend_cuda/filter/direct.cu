@@ -5,7 +5,6 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -18,8 +17,6 @@ constexpr int PITCH = tile_stride(WIDTH + HALO);
 constexpr int MAX_ROW_TAPS = 3 * BAND;
 constexpr int MAX_FILTERS = 3;
 static_assert(MAX_FILTERS < VECTOR, "a unit's biases are followed by a zero");
-/* Of one sum. In plain f32, this many random terms err by about 5e-6. */
-constexpr ptrdiff_t MAX_TERMS = 1 << 17;
 
 /* A thread's rows. Tall tiles spend less on loading, but fewer are resident to hide its latency. */
 __host__ __device__ constexpr int tile_height(int filters, bool tall)
@@ -163,19 +160,6 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
             store_column(job.tiles.finish, top, outputs.rows, sums[filter]);
 }
 
-/*
- * Filters that share a block share its loads, but a block with too few wastes work. On an H100,
- * eight 9x9 filters ran in 479 us by twos, 506 singly and 560 by fours; five ran fastest singly.
- */
-int filters_per_unit(ptrdiff_t filters)
-{
-    if (filters % 2 == 0)
-        return 2;
-    if (filters % 3 == 0)
-        return 3;
-    return filters < 8 ? 1 : 2;
-}
-
 /* How a problem is cut up. */
 struct direct_shape {
     flat_problem problem;
@@ -188,7 +172,7 @@ struct direct_shape {
     direct_shape(const flat_problem &flat, bool is_tall)
         : problem(flat), compensates(!convi_plain_sum_suffices(&flat)), tall(is_tall),
           channels(flat.in.c / flat.groups), filters(flat.out.c / flat.groups),
-          unit_filters(compensates ? 1 : filters_per_unit(filters)),
+          unit_filters(compensates ? 1 : convi_filters_per_block(filters)),
           height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
           y(cut_axis(flat.y, MAX_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
     {
@@ -228,14 +212,14 @@ struct direct_shape {
  * On an H100, tall tiles save up to a tenth. They cost 30% with a stride, 25% if they do not fill
  * the GPU, and 5% with filters in twos.
  */
-direct_shape choose_shape(const conv_context *ctx, const convi_problem &problem)
+direct_shape choose_shape(const conv_context *ctx, const flat_problem &problem)
 {
-    const direct_shape tall(flatten(problem), true);
+    const direct_shape tall(problem, true);
     const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
                       problem.x.stride == 1 && problem.y.taps <= BAND &&
                       2 * tall.blocks() >= 3 * tall.wave(ctx) &&
                       tall.stored_units() * tall.unit_vectors() * VECTOR <= param_weights::CAPACITY;
-    return pays ? tall : direct_shape(tall.problem, false);
+    return pays ? tall : direct_shape(problem, false);
 }
 
 /* In the order in which the kernel reads them. Filters past the group's last stay 0. */
@@ -265,32 +249,17 @@ void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *pa
         });
 }
 
-bool applies(const conv_context *, const convi_problem *problem, const char **why)
-{
-    const flat_problem flat = flatten(*problem);
-    *why = "its coordinates do not fit in 32 bits";
-    if (!fits_tiles(flat))
-        return false;
-    *why = "it takes sums of up to 131,072 terms";
-    if (flat.y.taps * flat.x.taps > MAX_TERMS / (flat.in.c / flat.groups))
-        return false;
-    const direct_shape shape(flat, false);
-    *why = "it has too many tiles or weights to number in 32 bits";
-    return shape.blocks() <= INT32_MAX && shape.units() * shape.unit_vectors() <= INT32_MAX;
-}
-
 /* Threads run along a row, so many interleaved channels give each its own sector of memory. */
 double scatter(const convi_layout &layout)
 {
     return double(convi_clamp(convi_abs(layout.w_stride) / 4, 1, 6));
 }
 
-double cost(const conv_context *ctx, const convi_problem *problem)
+double cost(const conv_context *ctx, const direct_shape &shape)
 {
-    const direct_shape shape = choose_shape(ctx, *problem);
     const int height = shape.height;
     /* With a stride, samples come one by one, and half of each sector is wasted. */
-    const int row_loads = problem->x.stride > 1 ? 2 * VECTOR : 1;
+    const int row_loads = shape.x.stride > 1 ? 2 * VECTOR : 1;
     double channel = 0, passes = 0;
     for_pieces(shape.y, [&](const piece &rows) {
         for_pieces(shape.x, [&](const piece &columns) {
@@ -303,9 +272,22 @@ double cost(const conv_context *ctx, const convi_problem *problem)
     constexpr double PASS_LATENCY = 3e-6;
     return hypot(
         (passes - 1) * PASS_LATENCY,
-        estimate_seconds(ctx, *problem, double(shape.blocks()) * WIDTH,
+        estimate_seconds(ctx, shape.problem, double(shape.blocks()) * WIDTH,
                          double(shape.channels) * channel +
                              scatter(shape.problem.out) * store_cost(shape.unit_filters * height)));
+}
+
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
+{
+    const flat_problem flat = flatten(*problem);
+    if (!fits_tiles(flat))
+        return convi_decline(TOO_LARGE_FOR_INT);
+    if (convi_filter_taps(&flat) > CONVI_GPU_MAX_TERMS)
+        return convi_decline("it takes sums of up to 131,072 terms");
+    const direct_shape &shape = set_config(config, choose_shape(ctx, flat));
+    if (shape.blocks() > INT32_MAX || shape.units() * shape.unit_vectors() > INT32_MAX)
+        return convi_decline("it has too many tiles or weights to number in 32 bits");
+    return convi_takes(cost(ctx, shape));
 }
 
 template <bool TALL, class Weights> auto pick_kernel(const direct_shape &shape)
@@ -318,9 +300,10 @@ template <bool TALL, class Weights> auto pick_kernel(const direct_shape &shape)
                           : direct_kernel<3, TALL, Weights>;
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
 {
-    const direct_shape shape = choose_shape(ctx, *problem);
+    const auto &shape = *static_cast<const direct_shape *>(config);
     const int height = shape.height;
     const ptrdiff_t stored_units = shape.stored_units();
     const ptrdiff_t unit_vectors = shape.unit_vectors();
@@ -359,4 +342,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_direct, "direct", convi::applies, convi::cost, convi::prepare, false);
+const convi_algorithm convi_cuda_direct = {"direct", CONVI_TYPES_F32_U8_U16, convi::configure,
+                                           convi::prepare, false};

@@ -92,23 +92,18 @@ __launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_a
     }
 }
 
-bool applies(const conv_context *, const convi_problem *, const char **)
-{
-    return true;
-}
-
-double cost(const conv_context *ctx, const convi_problem *problem)
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *)
 {
     const double taps = double(problem->y.taps) * double(problem->x.taps);
     const double channels = double(problem->in.c / problem->groups);
-    return estimate_seconds(ctx, *problem, double(convi_element_count(&problem->out)),
-                            400 + taps * (60 + 40 * channels));
+    return convi_takes(estimate_seconds(ctx, *problem, double(convi_element_count(&problem->out)),
+                                        400 + taps * (60 + 40 * channels)));
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *,
+                    convi_op **op)
 {
     const ptrdiff_t outputs = convi_element_count(&problem->out);
-    const ptrdiff_t rows = problem->y.taps, columns = problem->x.taps, biases = problem->out.c;
     const bool separable = !problem->weights;
     kernel_launch<general_arguments> plan = {
         nullptr,
@@ -119,22 +114,12 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
         0};
     if (separable)
         plan.arguments.problem.filter_stride = 0;
-    const ptrdiff_t floats = separable ? rows + columns
-                                       : (biases - 1) * problem->filter_stride +
-                                             problem->in.c / problem->groups * rows * columns;
-    const auto pack = [&](float *packed) {
-        memcpy(packed, problem->epilogue.bias, biases * sizeof(float));
-        if (separable) {
-            memcpy(packed + biases, problem->column, rows * sizeof(float));
-            memcpy(packed + biases + rows, problem->row, columns * sizeof(float));
-        } else {
-            memcpy(packed + biases, problem->weights, floats * sizeof(float));
-        }
-    };
-    return prepare_launch(ctx, plan, biases + floats, pack, op);
+    const auto pack = [&](float *packed) { convi_pack_general_weights(problem, packed); };
+    return prepare_launch(ctx, plan, convi_general_weight_count(problem), pack, op);
 }
 
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_general, "general", convi::applies, convi::cost, convi::prepare, true);
+const convi_algorithm convi_cuda_general = {"general", CONVI_TYPES_F32_U8_U16, convi::configure,
+                                            convi::prepare, true};

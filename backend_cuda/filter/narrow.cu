@@ -43,26 +43,26 @@ ptrdiff_t column_floats(const convi_problem &p)
     return convi_round_up(p.y.taps, VECTOR);
 }
 
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    *why = "it needs one kernel for all channels, of up to about 800 taps";
-    return convi_channels_alike(p) && p->x.taps <= param_weights::CAPACITY / column_floats(*p) &&
-           convi_plain_sum_suffices(p) && fits_strips(*p, why);
+    if (!convi_channels_alike(p) || p->x.taps > param_weights::CAPACITY / column_floats(*p) ||
+        !convi_plain_sum_suffices(p))
+        return convi_decline("it needs one kernel for all channels, of up to about 800 taps");
+    if (const char *why_not = check_strips(*p))
+        return convi_decline(why_not);
+    const double instructions = double(p->x.taps) * slide_cost(double(p->y.taps), 1, HEIGHT);
+    return convi_takes(strip_seconds(ctx, *p, set_config(config, narrow_shape(*p)), instructions));
 }
 
-double cost(const conv_context *ctx, const convi_problem *p)
+conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                    convi_op **op)
 {
-    return strip_seconds(ctx, *p, double(p->x.taps) * slide_cost(double(p->y.taps), 1, HEIGHT));
-}
-
-conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
-{
-    const narrow_shape shape(*p);
+    const auto &shape = *static_cast<const narrow_shape *>(config);
     const float scale = convi_filter_scale(p);
     const kernel_launch<filter_arguments> plan = {
         filter_kernel,
         nullptr,
-        {make_strips(*p), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},
+        {make_strips(*p, shape), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},
         shape.blocks(),
         THREADS,
         shape.shared_floats()};
@@ -77,5 +77,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 } // namespace
 } // namespace convi::narrow
 
-CONVI_ADAPT(convi_cuda_narrow, "narrow", convi::narrow::applies, convi::narrow::cost,
-            convi::narrow::prepare, false);
+const convi_algorithm convi_cuda_narrow = {"narrow", CONVI_TYPES_F32_U8_U16,
+                                           convi::narrow::configure, convi::narrow::prepare, false};

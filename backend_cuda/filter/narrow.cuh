@@ -8,7 +8,6 @@
 
 #include "backend_cuda/filter/tiling.cuh"
 #include "backend_cuda/load.cuh"
-#include "backend_cuda/runtime/op.cuh"
 #include "base/border.h"
 
 namespace convi::narrow
@@ -124,9 +123,8 @@ struct narrow_shape {
     }
 };
 
-inline strip_set make_strips(const convi_problem &p)
+inline strip_set make_strips(const convi_problem &p, const narrow_shape &shape)
 {
-    const narrow_shape shape(p);
     return {make_view(p.in, 1),
             make_epilogue(p, 1),
             p.border,
@@ -147,24 +145,24 @@ inline strip_set make_strips(const convi_problem &p)
             make_divisor(shape.down)};
 }
 
-inline bool fits_strips(const convi_problem &p, const char **why)
+/* Returns NULL, or the reason why strips cannot hold the problem. */
+inline const char *check_strips(const convi_problem &p)
 {
-    *why = "it needs outputs up to 32 pixels wide, and no vertical stride or dilation";
     if (p.out.w > MAX_WIDTH || p.y.stride != 1 || convi_window_span(&p.y) != p.y.taps)
-        return false;
-    *why = "its coordinates do not fit in 32 bits";
+        return "it needs outputs up to 32 pixels wide, and no vertical stride or dilation";
     if (!fits_tiles({p, 1}))
-        return false;
+        return TOO_LARGE_FOR_INT;
     const narrow_shape shape(p);
-    *why = "it has too many strips, or too large a window";
-    return shape.strips <= INT32_MAX && shape.block_strips > 0;
+    return shape.strips > INT32_MAX || shape.block_strips == 0
+               ? "it has too many strips, or too large a window"
+               : nullptr;
 }
 
 /* For a kernel whose threads take so many instructions between loading and storing. */
-inline double strip_seconds(const conv_context *ctx, const convi_problem &p, double instructions)
+inline double strip_seconds(const conv_context *ctx, const convi_problem &p,
+                            const narrow_shape &shape, double instructions)
 {
     constexpr double LOAD_INSTRUCTIONS = 25;
-    const narrow_shape shape(p);
     /* Threads run along a row, so many interleaved channels give each its own sector of memory. */
     const double scatter = double(convi_clamp(convi_abs(p.in.w_stride) / 2, 1, 4));
     const double loads =

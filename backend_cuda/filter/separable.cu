@@ -6,7 +6,7 @@
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
-#include "backend_cuda/runtime/op.cuh"
+#include "backend_cuda/filter/two_pass.cuh"
 
 namespace convi
 {
@@ -147,9 +147,8 @@ tile_shape shape_tile(const flat_problem &problem, int width)
 /* The cheapest width that is a whole number of runs for each of the columns between two taps. */
 tile_shape choose_tile(const flat_problem &problem)
 {
-    constexpr ptrdiff_t MAX_TAPS = 1 << 17;
     tile_shape best = {};
-    if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > MAX_TAPS)
+    if (!fits_tiles(problem) || problem.x.stride != 1 || problem.y.taps > CONVI_GPU_MAX_TERMS)
         return best;
     const auto work = [](const tile_shape &shape) {
         return shape.instructions * shape.threads * double(shape.blocks);
@@ -164,17 +163,9 @@ tile_shape choose_tile(const flat_problem &problem)
     return best;
 }
 
-double fused_cost(const conv_context *ctx, const convi_problem &problem)
-{
-    const tile_shape shape = choose_tile(flatten(problem));
-    if (!shape.width)
-        return INFINITY;
-    return estimate_seconds(ctx, problem, double(shape.blocks) * shape.threads, shape.instructions);
-}
-
 double two_pass_cost(const conv_context *ctx, const convi_problem &problem)
 {
-    const size_t workspace = convi_cuda_two_pass_workspace(&problem);
+    const size_t workspace = two_pass_workspace(problem);
     if (problem.y.taps == 1 || problem.x.taps == 1 || workspace == SIZE_MAX ||
         workspace > problem.workspace_limit)
         return INFINITY;
@@ -187,28 +178,31 @@ double two_pass_cost(const conv_context *ctx, const convi_problem &problem)
                             ends + double(problem.x.taps) * slide_cost(1, 1, SIDE));
 }
 
-double cost(const conv_context *ctx, const convi_problem *problem)
-{
-    return fmin(fused_cost(ctx, *problem), two_pass_cost(ctx, *problem));
-}
-
 /* A single row or column of weights is separable as it stands. */
 bool is_line(const convi_problem &problem)
 {
     return (problem.y.taps == 1 || problem.x.taps == 1) && convi_channels_alike(&problem);
 }
 
-bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+/* A width of 0 in the configuration stands for two passes. */
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    *why = "it needs a row and a column in place of weights";
     if (problem->weights && !is_line(*problem))
-        return false;
-    *why = "the row is strided or too long for a tile, and two passes gain nothing or do not fit "
-           "the workspace";
-    return cost(ctx, problem) < INFINITY;
+        return convi_decline("it needs a row and a column in place of weights");
+    const tile_shape shape = choose_tile(flatten(*problem));
+    const double threads = double(shape.blocks) * shape.threads;
+    const double fused =
+        shape.width ? estimate_seconds(ctx, *problem, threads, shape.instructions) : INFINITY;
+    const double two_pass = two_pass_cost(ctx, *problem);
+    if (fmin(fused, two_pass) == INFINITY)
+        return convi_decline("the row is strided or too long for a tile, and two passes gain "
+                             "nothing or do not fit the workspace");
+    set_config(config, fused <= two_pass ? shape : tile_shape{});
+    return convi_takes(fmin(fused, two_pass));
 }
 
-conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, convi_op **op)
+conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
+                          const tile_shape &shape, convi_op **op)
 {
     const float one = 1;
     const flat_problem problem = flatten(given);
@@ -216,7 +210,6 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
     const float *row = !problem.weights ? problem.row : is_row ? problem.weights : &one;
     const float *column = !problem.weights ? problem.column : is_row ? &one : problem.weights;
 
-    const tile_shape shape = choose_tile(problem);
     const int row_taps = int(problem.x.taps), lanes = shape.pitch / VECTOR;
     int biases = line_vectors(row_taps, 1) * VECTOR;
     for_pieces(shape.y, [&](const piece &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
@@ -256,14 +249,16 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given, c
     return prepare_launch(ctx, plan, biases + bias_count, pack, op);
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
 {
-    if (fused_cost(ctx, *problem) <= two_pass_cost(ctx, *problem))
-        return prepare_fused(ctx, *problem, op);
-    return convi_cuda_two_pass_prepare(ctx, problem, op);
+    const auto &shape = *static_cast<const tile_shape *>(config);
+    return shape.width ? prepare_fused(ctx, *problem, shape, op)
+                       : prepare_two_passes(ctx, *problem, op);
 }
 
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_separable, "separable", convi::applies, convi::cost, convi::prepare, false);
+const convi_algorithm convi_cuda_separable = {"separable", CONVI_TYPES_F32_U8_U16, convi::configure,
+                                              convi::prepare, false};

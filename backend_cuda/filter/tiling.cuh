@@ -8,12 +8,12 @@
 #define CONVI_CUDA_FILTER_TILING_CUH
 
 #include "backend_cuda/filter/tile.cuh"
+#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
 
-/* The shared memory that a block gets on every GPU without asking. */
-constexpr int MAX_SHARED_FLOATS = 48 * 1024 / sizeof(float);
+constexpr int MAX_SHARED_FLOATS = DEFAULT_SHARED_BYTES / sizeof(float);
 
 /* How far ahead blocks prefetch. On an H100, 8-bit 3x3 gains 11%; at 600, f32 3x3 loses 12%. */
 constexpr int PREFETCH_TILES = 180;
@@ -98,14 +98,6 @@ struct flat_problem : convi_problem {
     ptrdiff_t pixel; /* The channels that were merged into the rows. */
 };
 
-inline void merge_channels(convi_layout &layout)
-{
-    layout.w *= layout.c;
-    layout.w_stride = 1;
-    layout.c = 1;
-    layout.c_stride = 0;
-}
-
 /* One filter for all channels of interleaved pixels is a filter on longer rows, taps set apart. */
 inline flat_problem flatten(const convi_problem &problem)
 {
@@ -114,26 +106,9 @@ inline flat_problem flatten(const convi_problem &problem)
         if (axis->taps == 1)
             axis->dilation = 1;
     const ptrdiff_t reach = convi_max(convi_window_span(&flat.x), convi_abs(flat.x.pad));
-    if (!convi_channels_alike(&problem) || flat.x.stride != 1 || !convi_is_interleaved(&flat.in) ||
-        !convi_is_interleaved(&flat.out) || reach > MAX_COORDINATE / flat.in.c ||
-        (flat.epilogue.has_residual && !convi_is_interleaved(&flat.epilogue.residual)))
-        return flat;
-
-    flat.pixel = flat.in.c;
-    flat.groups = 1;
-    flat.x.pad *= flat.pixel;
-    flat.x.dilation *= flat.x.taps > 1 ? flat.pixel : 1;
-    merge_channels(flat.in);
-    merge_channels(flat.out);
-    if (flat.epilogue.has_residual)
-        merge_channels(flat.epilogue.residual);
+    if (reach <= MAX_COORDINATE / flat.in.c)
+        flat.pixel = convi_merge_channels(&flat);
     return flat;
-}
-
-inline bool fits_axis(const convi_axis &axis, ptrdiff_t outputs)
-{
-    return convi_window_span(&axis) <= MAX_COORDINATE && convi_abs(axis.pad) <= MAX_COORDINATE &&
-           axis.stride <= MAX_COORDINATE / convi_max(outputs, axis.dilation);
 }
 
 /* Whether the coordinates fit an int. */
@@ -142,8 +117,7 @@ inline bool fits_tiles(const flat_problem &problem)
     if (!fits_axis(problem.y, problem.out.h) || !fits_axis(problem.x, problem.out.w))
         return false;
     const ptrdiff_t spacing = tap_spacing(problem.y);
-    return fits_view(problem.in, spacing * problem.y.stride) && fits_view(problem.out, spacing) &&
-           (!problem.epilogue.has_residual || fits_view(problem.epilogue.residual, spacing));
+    return fits_views(problem, spacing * problem.y.stride, spacing);
 }
 
 /*

@@ -1,8 +1,7 @@
 /* Layers as implicit matrix products: pixels by terms, times terms by filters. */
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/layer/partial.h"
+#include "backend_cuda/layer/split_k.cuh"
 #include "backend_cuda/layer/wgmma.cuh"
-#include "backend_cuda/runtime/op.cuh"
 
 namespace convi
 {
@@ -244,7 +243,7 @@ double estimate(const conv_context *ctx, const convi_problem &problem, const sch
     const variant &engine = *cut.engine;
     const ptrdiff_t each = convi_div_up(cut.blocks(shape), convi_cuda(ctx)->multiprocessors);
     const ptrdiff_t resident = cut.resident(ctx);
-    const double loads = has_whole_quads(problem.in, shape.channels) ? 0 : SINGLE_LOADS;
+    const double loads = convi_is_float4_aligned(&problem.in, shape.channels) ? 0 : SINGLE_LOADS;
     const double steps = double(convi_div_up(shape.steps, cut.parts));
     const auto wave = [&](ptrdiff_t blocks) {
         const double teams = double(blocks * cut.teams);
@@ -254,8 +253,7 @@ double estimate(const conv_context *ctx, const convi_problem &problem, const sch
     };
     const double busy = double(each / resident) * wave(resident) + wave(each % resident);
     const double microseconds = LAUNCH + hypot(busy, convi_problem_bytes(&problem) / BYTE_RATE);
-    return 1e-6 * microseconds +
-           (cut.parts > 1 ? convi_cuda_partial_seconds(&problem, cut.parts) : 0);
+    return 1e-6 * microseconds + (cut.parts > 1 ? split_k_seconds(problem, cut.parts) : 0);
 }
 
 /* So many rounds that all the blocks run at once. Long sums gain nothing by it. */
@@ -283,7 +281,7 @@ schedule best_schedule(const conv_context *ctx, const convi_problem &problem, en
         if (engine.kind != kind || engine.parts != value_parts)
             continue;
         for (ptrdiff_t parts = 1; parts <= convi_min(shape.steps, 32); parts++) {
-            if (parts > 1 && (convi_cuda_partial_bytes(&problem, parts) > room ||
+            if (parts > 1 && (split_k_bytes(problem, parts) > room ||
                               (parts - 1) * convi_div_up(shape.steps, parts) >= shape.steps))
                 continue;
             for (ptrdiff_t teams = 1; teams <= engine.max_teams; teams++) {
@@ -318,8 +316,7 @@ void pack_filter(const convi_problem &problem, const variant &engine, ptrdiff_t 
 conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
                             const schedule &cut, convi_op **op)
 {
-    const convi_problem problem =
-        cut.parts > 1 ? convi_cuda_partial_problem(&whole, cut.parts) : whole;
+    const convi_problem problem = cut.parts > 1 ? split_k_problem(whole, cut.parts) : whole;
     const gemm_shape shape(whole);
     const variant &engine = *cut.engine;
     const ptrdiff_t group_tiles = convi_div_up(shape.filters, engine.width);
@@ -356,51 +353,42 @@ conv_status prepare_product(const conv_context *ctx, const convi_problem &whole,
 }
 
 template <engine_kind KIND>
-bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    if (!is_layer(*problem, why))
-        return false;
-    *why = "it needs 5 filters or more in a group, and sums of 16 to 65,536 terms";
-    if (!is_product(*problem) || !fits_patches(*problem, why))
-        return false;
-    *why = "its sums would be too long for f32";
+    if (const char *why_not = check_gemm(*problem))
+        return convi_decline(why_not);
     if (!convi_blocked_sum_suffices(problem, STEP))
-        return false;
-    *why = "it has too many tiles or weights to number in 32 bits";
+        return convi_decline(TOO_LONG_FOR_F32);
     const gemm_shape shape(*problem);
     const double filters = double(problem->groups * convi_round_up(shape.filters, 128));
     if (filters * double(shape.steps + 1) * 2 * STEP > INT32_MAX / 2 ||
         filters / 32 * double(convi_div_up(shape.pixels, TEAM_PIXELS)) > INT32_MAX)
-        return false;
-    *why = KIND == WGMMA ? "it needs a GPU of sm_90, and conv built for 90a"
-                         : "it needs a GPU, and a build of conv, for sm_80 or later";
-    return KIND == FMA || has_engine(ctx, KIND);
+        return convi_decline("it has too many tiles or weights to number in 32 bits");
+    if (KIND != FMA && !has_engine(ctx, KIND))
+        return convi_decline(KIND == WGMMA
+                                 ? "it needs a GPU of sm_90, and conv built for 90a"
+                                 : "it needs a GPU, and a build of conv, for sm_80 or later");
+    const schedule &cut = set_config(config, best_schedule(ctx, *problem, KIND));
+    return convi_takes(cut.seconds + ragged_seconds(*problem, shape.filters));
 }
 
-template <engine_kind KIND> double cost(const conv_context *ctx, const convi_problem *problem)
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
 {
-    return best_schedule(ctx, *problem, KIND).seconds +
-           ragged_seconds(*problem, gemm_shape(*problem).filters);
-}
-
-template <engine_kind KIND>
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
-{
-    const schedule cut = best_schedule(ctx, *problem, KIND);
+    const auto &cut = *static_cast<const schedule *>(config);
     if (cut.parts == 1)
         return prepare_product(ctx, *problem, cut, op);
-    convi_op *sums;
-    const conv_status status = prepare_product(ctx, *problem, cut, &sums);
-    return status == CONV_OK ? convi_cuda_partial_prepare(ctx, problem, cut.parts, sums, op)
-                             : status;
+    convi_op *gemm;
+    const conv_status status = prepare_product(ctx, *problem, cut, &gemm);
+    return status == CONV_OK ? split_k_prepare(ctx, *problem, cut.parts, gemm, op) : status;
 }
 
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_gemm_wgmma, "gemm_wgmma", convi::applies<convi::WGMMA>,
-            convi::cost<convi::WGMMA>, convi::prepare<convi::WGMMA>, true);
-CONVI_ADAPT(convi_cuda_gemm_mma, "gemm_mma", convi::applies<convi::MMA>, convi::cost<convi::MMA>,
-            convi::prepare<convi::MMA>, true);
-CONVI_ADAPT(convi_cuda_gemm_fma, "gemm_fma", convi::applies<convi::FMA>, convi::cost<convi::FMA>,
-            convi::prepare<convi::FMA>, true);
+const convi_algorithm convi_cuda_gemm_wgmma = {
+    "gemm_wgmma", CONVI_TYPES_F32_U8_U16, convi::configure<convi::WGMMA>, convi::prepare, true};
+const convi_algorithm convi_cuda_gemm_mma = {"gemm_mma", CONVI_TYPES_F32_U8_U16,
+                                             convi::configure<convi::MMA>, convi::prepare, true};
+const convi_algorithm convi_cuda_gemm_fma = {"gemm_fma", CONVI_TYPES_F32_U8_U16,
+                                             convi::configure<convi::FMA>, convi::prepare, true};

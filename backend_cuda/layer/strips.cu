@@ -3,7 +3,7 @@
  * quad of filters and a strip of pixels, one above another, whose windows share their loads.
  */
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/layer/quads.cuh"
+#include "backend_cuda/layer/float4.cuh"
 #include "backend_cuda/runtime/op.cuh"
 
 #include <type_traits>
@@ -256,7 +256,7 @@ struct strips_shape {
         const bool depthwise = problem.groups == problem.in.c && problem.groups == problem.out.c;
         channels = problem.in.c / problem.groups;
         filters = depthwise ? problem.out.c : problem.out.c / problem.groups;
-        whole_quads = has_whole_quads(problem.in, depthwise ? filters : channels);
+        whole_quads = convi_is_float4_aligned(&problem.in, depthwise ? filters : channels);
         const bool is_lone = depthwise && !whole_quads && problem.in.type == CONV_F32;
         const mixing mix = is_lone ? LONE : depthwise ? DEPTHWISE : whole_quads ? BY_QUADS : SINGLY;
         const convi_axis &y = problem.y;
@@ -271,26 +271,10 @@ struct strips_shape {
     }
 };
 
-bool applies(const conv_context *, const convi_problem *problem, const char **why)
-{
-    if (!is_layer(*problem, why))
-        return false;
-    const strips_shape shape(*problem);
-    *why = "it needs 4 filters or more, and a channels-last output unless it is depthwise";
-    if (problem->out.c < QUAD || (problem->out.c_stride != 1 && shape.choice->mix != LONE))
-        return false;
-    *why = "it takes sums of up to 1,024 terms, and fewer for integer outputs";
-    if (convi_filter_taps(problem) > MAX_TERMS || !convi_plain_sum_suffices(problem))
-        return false;
-    *why = "it has too many strips or weights to number in 32 bits";
-    return shape.threads <= INT32_MAX && double(shape.quads) * (MAX_TERMS + 1) <= INT32_MAX;
-}
-
-double cost(const conv_context *ctx, const convi_problem *problem)
+double cost(const conv_context *ctx, const convi_problem *problem, const strips_shape &shape)
 {
     /* In instructions: a load with its address and its share of the L1 cache, and a wait for it. */
     constexpr double QUAD_LOAD = 10, SINGLE_LOAD = 5, LATENCY = 150;
-    const strips_shape shape(*problem);
     const variant &choice = *shape.choice;
     const bool is_single = choice.mix == SINGLY || choice.mix == LONE;
     const bool is_fast = is_single ? problem->in.type == CONV_F32 : shape.whole_quads;
@@ -315,9 +299,25 @@ double cost(const conv_context *ctx, const convi_problem *problem)
            (size == QUAD ? ragged_seconds(*problem, shape.filters) : 0);
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    const strips_shape shape(*problem);
+    if (const char *why_not = check_layer(*problem))
+        return convi_decline(why_not);
+    const strips_shape &shape = set_config(config, strips_shape(*problem));
+    if (problem->out.c < QUAD || (problem->out.c_stride != 1 && shape.choice->mix != LONE))
+        return convi_decline(
+            "it needs 4 filters or more, and a channels-last output unless it is depthwise");
+    if (convi_filter_taps(problem) > MAX_TERMS || !convi_plain_sum_suffices(problem))
+        return convi_decline("it takes sums of up to 1,024 terms, and fewer for integer outputs");
+    if (shape.threads > INT32_MAX || double(shape.quads) * (MAX_TERMS + 1) > INT32_MAX)
+        return convi_decline("it has too many strips or weights to number in 32 bits");
+    return convi_takes(cost(ctx, problem, shape));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
+{
+    const auto &shape = *static_cast<const strips_shape *>(config);
     const auto threads = ptrdiff_t(shape.threads);
     const ptrdiff_t inner = problem->out.c_stride == 1 ? shape.quads : 1;
     const kernel_launch<strips_arguments> plan = {
@@ -348,4 +348,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_strips, "strips", convi::applies, convi::cost, convi::prepare, true);
+const convi_algorithm convi_cuda_strips = {"strips", CONVI_TYPES_F32_U8_U16, convi::configure,
+                                           convi::prepare, true};

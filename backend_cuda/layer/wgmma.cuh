@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_LAYER_WGMMA_CUH
 #define CONVI_CUDA_LAYER_WGMMA_CUH
 
-#include "backend_cuda/layer/engines.cuh"
+#include "backend_cuda/layer/mainloop.cuh"
 
 namespace convi
 {

@@ -149,8 +149,8 @@ struct blocks_plan {
     void (*kernel)(pass);
     pass columns, rows;
 
-    blocks_plan(const conv_context *, const convi_problem &p)
-        : kernel(convi_is_max_pooling(&p) ? blocks_kernel<maximum> : blocks_kernel<average>),
+    explicit blocks_plan(const convi_problem &p)
+        : kernel(with_reducer(p, [](auto kind) { return blocks_kernel<decltype(kind)>; })),
           columns(make_pass(p, p.in, transposed(packed(p, p.in.w, p.out.h)), false)),
           rows(make_pass(p, packed(p, p.in.w, p.out.h), transposed(p.out), true))
     {
@@ -174,21 +174,15 @@ struct blocks_plan {
     }
 };
 
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    *why = "it needs a dilation of 1";
     if (p->y.dilation > 1 || p->x.dilation > 1)
-        return false;
-    *why = "its workspace would be too large";
-    return workspace_floats(*p) *
-               double(convi_max(p->y.stride / p->y.taps, p->x.stride / p->x.taps) + 1) <
-           0x1p32;
-}
-
-double cost(const conv_context *ctx, const convi_problem *p)
-{
+        return convi_decline("it needs a dilation of 1");
+    const ptrdiff_t skipped = convi_max(p->y.stride / p->y.taps, p->x.stride / p->x.taps);
+    if (workspace_floats(*p) * double(skipped + 1) >= 0x1p32)
+        return convi_decline("its workspace would be too large");
+    const blocks_plan &plan = set_config(config, blocks_plan(*p));
     double seconds = 0;
-    const blocks_plan plan(ctx, *p);
     for (const pass *each : {&plan.columns, &plan.rows}) {
         const double taps = double(each->down.axis.taps),
                      outputs = ceil(taps / double(each->down.axis.stride));
@@ -196,12 +190,13 @@ double cost(const conv_context *ctx, const convi_problem *p)
         seconds += estimate_seconds(ctx, *p, double(each->threads),
                                     400 + 100 * taps + 300 * fmin(outputs, double(each->out.h)));
     }
-    return seconds;
+    return convi_takes(seconds);
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                    convi_op **op)
 {
-    const conv_status status = prepare_plan<blocks_plan>(ctx, p, op);
+    const conv_status status = prepare_plan<blocks_plan>(ctx, p, config, op);
     if (status == CONV_OK)
         (*op)->workspace_bytes = size_t(workspace_floats(*p)) * sizeof(float) + CONVI_ALIGNMENT;
     return status;
@@ -210,5 +205,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_blocks, "pool-blocks", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare, false);
+const convi_algorithm convi_cuda_pool_blocks = {
+    "pool-blocks", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};

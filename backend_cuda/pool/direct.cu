@@ -202,16 +202,14 @@ template <class Kind, int N> variant choose(const convi_problem &p)
 
 template <int N> variant choose(const convi_problem &p)
 {
-    return convi_is_max_pooling(&p) ? choose<maximum, N>(p) : choose<average, N>(p);
+    return with_reducer(p, [&](auto kind) { return choose<decltype(kind), N>(p); });
 }
 
 variant choose_widest(const convi_problem &p)
 {
-    const auto is_wide = [](const convi_layout &l) {
-        return l.type == CONV_F32 && l.c_stride == 1 &&
-               (l.c | l.n_stride | l.h_stride | l.w_stride) % WIDE == 0;
-    };
-    return is_wide(p.in) && is_wide(p.out) ? choose<WIDE>(p) : choose<1>(p);
+    const bool is_wide =
+        convi_is_float4_aligned(&p.in, p.in.c) && convi_is_float4_aligned(&p.out, p.out.c);
+    return is_wide ? choose<WIDE>(p) : choose<1>(p);
 }
 
 struct direct_plan {
@@ -219,7 +217,7 @@ struct direct_plan {
     variant variants[2]; /* For data at any address, and for data at multiples of 16 bytes. */
     thread_grid grids[2];
 
-    direct_plan(const conv_context *, const convi_problem &p)
+    explicit direct_plan(const convi_problem &p)
         : shape(make_images(p)), variants{choose<1>(p), choose_widest(p)}
     {
         for (int i = 0; i < 2; i++) {
@@ -241,27 +239,25 @@ struct direct_plan {
     }
 };
 
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    *why = "its sums would be too long for f32";
-    return convi_separable_sums_suffice(p) && fits_images(*p, convi_element_count(&p->out), why);
-}
-
-double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const variant v = choose_widest(*p);
+    if (const char *why_not = check_images(*p, convi_element_count(&p->out)))
+        return convi_decline(why_not);
+    const variant v = set_config(config, direct_plan(*p)).variants[1];
     const double taps = double(p->y.taps) * double(p->x.taps);
     /* Threads that read far apart each take a cache access of their own. */
     const double spread =
         p->out.c_stride == 1 ? 1 : fmin(p->out.w > 1 ? double(p->x.stride) : 32, 32);
     const double per_tap = fmax(5 + v.channels, 4 * fmax(spread, v.channels));
-    return estimate_seconds(ctx, *p, double(convi_element_count(&p->out)) / (v.channels * v.rows),
-                            v.rows > 1 ? 80 + (22 + 2 * taps) * v.rows * v.channels
-                                       : 150 + taps * per_tap);
+    return convi_takes(estimate_seconds(
+        ctx, *p, double(convi_element_count(&p->out)) / (v.channels * v.rows),
+        v.rows > 1 ? 80 + (22 + 2 * taps) * v.rows * v.channels : 150 + taps * per_tap));
 }
+
+constexpr auto prepare = prepare_plan<direct_plan>;
 
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_direct, "pool-direct", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare_plan<convi::pool::direct_plan>, false);
+const convi_algorithm convi_cuda_pool_direct = {
+    "pool-direct", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};

@@ -23,6 +23,12 @@ struct general_job {
     void *in_data, *out_data;
 };
 
+void bind(general_job &job, const convi_operands &operands)
+{
+    job.in_data = convi_pointer(operands.in);
+    job.out_data = convi_pointer(operands.out);
+}
+
 __device__ double both(bool maximum, double a, double b)
 {
     return !maximum ? a + b : a > b || isnan(a) ? a : b;
@@ -105,43 +111,31 @@ int team_size(const conv_context *ctx, const convi_problem &p)
     return team;
 }
 
-struct general_plan {
-    general_job shape;
-
-    general_plan(const conv_context *ctx, const convi_problem &p)
-    {
-        const bool across = goes_across_channels(p);
-        const int team = team_size(ctx, p),
-                  teams = int(convi_max(THREADS / team, across ? SECTOR : 1));
-        shape = {
-            p.in, p.out, convi_pool_y(&p),   convi_pool_x(&p),           convi_is_max_pooling(&p),
-            team, teams, across ? teams : 1, convi_element_count(&p.out)};
-    }
-
-    void run(launch_sequence &work, const convi_operands &operands) const
-    {
-        general_job job = shape;
-        job.in_data = convi_pointer(operands.in);
-        job.out_data = convi_pointer(operands.out);
-        const ptrdiff_t blocks = convi_min(convi_div_up(job.outputs, job.teams), INT32_MAX);
-        work.launch(general_kernel, unsigned(blocks), job.team * job.teams, 0, job);
-    }
-};
-
-bool applies(const conv_context *, const convi_problem *, const char **)
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    return true;
+    const bool across = goes_across_channels(*p);
+    const int team = team_size(ctx, *p);
+    const int teams = int(convi_max(THREADS / team, across ? SECTOR : 1));
+    const general_job job = {p->in,
+                             p->out,
+                             convi_pool_y(p),
+                             convi_pool_x(p),
+                             convi_is_max_pooling(p),
+                             team,
+                             teams,
+                             across ? teams : 1,
+                             convi_element_count(&p->out)};
+    const ptrdiff_t blocks = convi_min(convi_div_up(job.outputs, teams), INT32_MAX);
+    set_config(config, launch_plan<general_job>{general_kernel, job, blocks, team * teams, 0});
+
+    const double instructions = 600 + 30 * fmax(double(team) / THREADS, 1) * count_taps(*p) / team;
+    return convi_takes(estimate_seconds(ctx, *p, team * double(job.outputs), instructions));
 }
 
-double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const double team = team_size(ctx, *p), threads = team * double(convi_element_count(&p->out));
-    return estimate_seconds(ctx, *p, threads,
-                            600 + 30 * fmax(team / THREADS, 1) * count_taps(*p) / team);
-}
+constexpr auto prepare = prepare_plan<launch_plan<general_job>>;
 
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_general, "pool-general", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare_plan<convi::pool::general_plan>, false);
+const convi_algorithm convi_cuda_pool_general = {
+    "pool-general", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};

@@ -45,47 +45,36 @@ __launch_bounds__(narrow::THREADS) void narrow_kernel(const __grid_constant__ na
     store_column(set.finish, top, set.finish.out.h - top.y, results);
 }
 
-struct narrow_plan {
-    narrow::narrow_shape shape;
-    narrow_job unbound;
-    void (*kernel)(narrow_job);
-
-    narrow_plan(const conv_context *, const convi_problem &p)
-        : shape(p), unbound{narrow::make_strips(p), convi_pool_y(&p), convi_pool_x(&p),
-                            convi_pool_scale(&p)},
-          kernel(convi_is_max_pooling(&p) ? narrow_kernel<maximum> : narrow_kernel<average>)
-    {
-        unbound.strips.border = CONV_BORDER_CONSTANT;
-        unbound.strips.border_value =
-            convi_is_max_pooling(&p) ? maximum::NEUTRAL : average::NEUTRAL;
-    }
-
-    void run(launch_sequence &work, const convi_operands &operands) const
-    {
-        narrow_job job = unbound;
-        narrow::bind(job.strips, operands);
-        work.launch(kernel, unsigned(shape.blocks()), narrow::THREADS,
-                    shape.shared_floats() * int(sizeof(float)), job);
-    }
-};
-
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+void bind(narrow_job &job, const convi_operands &operands)
 {
-    *why = "it needs pixels that lie at most 4 samples apart";
+    narrow::bind(job.strips, operands);
+}
+
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
     if (convi_abs(p->in.w_stride) > 4)
-        return false;
-    *why = "its sums would be too long for f32";
-    return convi_separable_sums_suffice(p) && narrow::fits_strips(*p, why);
+        return convi_decline("it needs pixels that lie at most 4 samples apart");
+    if (!convi_separable_sums_suffice(p))
+        return convi_decline(TOO_LONG_FOR_F32);
+    if (const char *why_not = narrow::check_strips(*p))
+        return convi_decline(why_not);
+    const narrow::narrow_shape shape(*p);
+    narrow_job job = {narrow::make_strips(*p, shape), convi_pool_y(p), convi_pool_x(p),
+                      convi_pool_scale(p)};
+    job.strips.border = CONV_BORDER_CONSTANT;
+    job.strips.border_value = with_reducer(*p, [](auto kind) { return kind.NEUTRAL; });
+    const auto kernel = with_reducer(*p, [](auto kind) { return narrow_kernel<decltype(kind)>; });
+    set_config(config, launch_plan<narrow_job>{kernel, job, shape.blocks(), narrow::THREADS,
+                                               shape.shared_floats() * int(sizeof(float))});
+
+    const double instructions = 100 + double(shape.tile_rows) * (30 + 4 * double(p->x.taps));
+    return convi_takes(narrow::strip_seconds(ctx, *p, shape, instructions));
 }
 
-double cost(const conv_context *ctx, const convi_problem *p)
-{
-    const double rows = double(narrow::HEIGHT + p->y.taps - 1);
-    return narrow::strip_seconds(ctx, *p, 100 + rows * (30 + 4 * double(p->x.taps)));
-}
+constexpr auto prepare = prepare_plan<launch_plan<narrow_job>>;
 
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_narrow, "pool-narrow", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare_plan<convi::pool::narrow_plan>, false);
+const convi_algorithm convi_cuda_pool_narrow = {
+    "pool-narrow", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};

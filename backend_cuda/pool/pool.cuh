@@ -58,6 +58,18 @@ struct maximum {
     }
 };
 
+/* Returns body(an object of the problem's reducer), so that the body can pick a kernel for it. */
+template <class Body> auto with_reducer(const convi_problem &problem, Body body)
+{
+    switch (problem.pooling.reducer) {
+    case CONVI_REDUCE_MEAN:
+        return body(average());
+    case CONVI_REDUCE_MAX:
+        return body(maximum());
+    }
+    __builtin_unreachable();
+}
+
 /* A pooling as kernels with 32-bit coordinates see it. Its arguments begin with one. */
 struct images {
     view in, out;
@@ -65,14 +77,17 @@ struct images {
     float scale;
 };
 
-inline bool fits_images(const convi_problem &p, ptrdiff_t threads, const char **why)
+/* Returns NULL, or the reason why f32 sums or 32-bit indices would not serve. */
+inline const char *check_images(const convi_problem &p, ptrdiff_t threads)
 {
     const auto reach = [](const convi_axis &a, ptrdiff_t size) {
         return size + convi_window_span(&a) + a.stride;
     };
-    *why = "a size or a stride is too large for it";
-    return fits_view(p.in, 1) && fits_view(p.out, 1) && threads <= INT32_MAX - THREADS &&
-           convi_max(reach(p.y, p.in.h), reach(p.x, p.in.w)) <= MAX_COORDINATE;
+    if (!convi_separable_sums_suffice(&p))
+        return TOO_LONG_FOR_F32;
+    const bool fits = fits_views(p, 1, 1) && threads <= INT32_MAX - THREADS &&
+                      convi_max(reach(p.y, p.in.h), reach(p.x, p.in.w)) <= MAX_COORDINATE;
+    return fits ? nullptr : TOO_LARGE_FOR_INT;
 }
 
 inline images make_images(const convi_problem &p)
@@ -168,16 +183,20 @@ __device__ __forceinline__ void pool_window(const images &job, int y, int x, flo
         value = Kind::finish(value, count);
 }
 
-/* `Plan` is made from the context and the problem. */
-template <class Plan>
-conv_status prepare_plan(const conv_context *ctx, const convi_problem *problem, convi_op **op)
-{
-    auto *self = plan_op<Plan>::create(ctx, ctx, *problem);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    *op = &self->op;
-    return CONV_OK;
-}
+/* The plan of one launch. Each run calls bind(arguments, operands) to set the addresses. */
+template <class Arguments> struct launch_plan {
+    void (*kernel)(Arguments);
+    Arguments arguments;
+    ptrdiff_t blocks;
+    int threads, shared_bytes;
+
+    void run(launch_sequence &sequence, const convi_operands &operands) const
+    {
+        Arguments bound = arguments;
+        bind(bound, operands);
+        sequence.launch(kernel, unsigned(blocks), threads, shared_bytes, bound);
+    }
+};
 
 } // namespace convi::pool
 

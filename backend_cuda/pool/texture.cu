@@ -69,12 +69,10 @@ struct texture_plan {
     void (*kernel)(texture_job);
     texture_job shape;
     convi_layout in;
-    int alignment = 0;
     mutable convi_cuda_textures textures;
 
     texture_plan(const conv_context *ctx, const convi_problem &p)
-        : kernel(convi_is_max_pooling(&p) ? choose<maximum>(p.in.type)
-                                          : choose<average>(p.in.type)),
+        : kernel(with_reducer(p, [&](auto kind) { return choose<decltype(kind)>(p.in.type); })),
           shape{make_images(p), make_grid(p.out, 1, ROWS), 0, int(pitch_of(p.in))}, in(p.in)
     {
         convi_cuda_textures_init(ctx, &textures);
@@ -91,7 +89,8 @@ struct texture_plan {
         const ptrdiff_t bytes = convi_element_bytes(&in);
         texture_job job = shape;
         bind(job, operands);
-        job.lead = int(uintptr_t(job.in.data) % alignment / bytes);
+        job.lead =
+            int(uintptr_t(job.in.data) % convi_cuda(textures.ctx)->texture.alignment / bytes);
 
         cudaResourceDesc memory = {};
         memory.resType = cudaResourceTypePitch2D;
@@ -113,21 +112,15 @@ struct texture_plan {
     }
 };
 
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+/* Plain loads pass through the same cache and are faster, so it runs only when it is named. */
+convi_estimate configure(const conv_context *, const convi_problem *p, void *)
 {
     const convi_layout &in = p->in;
-    *why = "it needs an input of separate rows, without negative strides";
     if (in.n_stride < 0 || in.c_stride < 0 || in.w_stride < 0 ||
         (in.w - 1) * in.w_stride >= pitch_of(in))
-        return false;
-    *why = "its sums would be too long for f32";
-    return convi_separable_sums_suffice(p) && fits_images(*p, convi_element_count(&p->out), why);
-}
-
-/* Plain loads pass through the same cache, so it runs only when it is asked for. */
-double cost(const conv_context *, const convi_problem *)
-{
-    return INFINITY;
+        return convi_decline("it needs an input of separate rows, without negative strides");
+    const char *why_not = check_images(*p, convi_element_count(&p->out));
+    return why_not ? convi_decline(why_not) : convi_takes(INFINITY);
 }
 
 conv_status check_limits(const convi_cuda_texture_limits &most, const convi_layout &in)
@@ -147,21 +140,19 @@ conv_status check_limits(const convi_cuda_texture_limits &most, const convi_layo
     return CONV_OK;
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *, convi_op **op)
 {
-    convi_cuda_texture_limits limits;
-    conv_status status = convi_cuda_read_texture_limits(ctx, &limits);
-    if (status == CONV_OK)
-        status = check_limits(limits, p->in);
-    if (status == CONV_OK)
-        status = prepare_plan<texture_plan>(ctx, p, op);
-    if (status == CONV_OK)
-        reinterpret_cast<plan_op<texture_plan> *>(*op)->plan.alignment = limits.alignment;
-    return status;
+    if (const conv_status status = check_limits(convi_cuda(ctx)->texture, p->in); status != CONV_OK)
+        return status;
+    auto *self = plan_op<texture_plan>::create(ctx, ctx, *p);
+    if (!self)
+        return CONV_ERR_MEMORY;
+    *op = &self->op;
+    return CONV_OK;
 }
 
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_texture, "texture", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare, false);
+const convi_algorithm convi_cuda_pool_texture = {
+    "texture", CONVI_TYPES_F32_U8_U16, convi::pool::configure, convi::pool::prepare, false};

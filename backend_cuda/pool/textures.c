@@ -1,25 +1,5 @@
 #include "backend_cuda/pool/textures.h"
 
-conv_status convi_cuda_read_texture_limits(const conv_context *ctx,
-                                           convi_cuda_texture_limits *limits)
-{
-    int *const values[] = {&limits->width, &limits->height, &limits->pitch, &limits->alignment,
-                           &limits->pitch_alignment};
-    const enum cudaDeviceAttr attributes[] = {
-        cudaDevAttrMaxTexture2DLinearWidth, cudaDevAttrMaxTexture2DLinearHeight,
-        cudaDevAttrMaxTexture2DLinearPitch, cudaDevAttrTextureAlignment,
-        cudaDevAttrTexturePitchAlignment};
-    convi_cuda_scope scope;
-    conv_status status = convi_cuda_enter(ctx, &scope);
-    if (status != CONV_OK)
-        return status;
-    for (size_t i = 0; i < sizeof values / sizeof *values && status == CONV_OK; i++)
-        status = CONVI_CUDA_CALL(
-            cudaDeviceGetAttribute(values[i], attributes[i], convi_cuda(ctx)->ordinal));
-    convi_cuda_leave(&scope);
-    return status;
-}
-
 void convi_cuda_textures_init(const conv_context *ctx, convi_cuda_textures *textures)
 {
     *textures = (convi_cuda_textures){.ctx = ctx};

@@ -9,14 +9,6 @@
 extern "C" {
 #endif
 
-/* For pitched memory. The pitch and the alignments are in bytes. */
-typedef struct convi_cuda_texture_limits {
-    int width, height, pitch, alignment, pitch_alignment;
-} convi_cuda_texture_limits;
-
-conv_status convi_cuda_read_texture_limits(const conv_context *ctx,
-                                           convi_cuda_texture_limits *limits);
-
 typedef struct convi_cuda_texture {
     cudaTextureObject_t object;
     cudaEvent_t done;

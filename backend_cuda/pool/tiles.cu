@@ -121,64 +121,38 @@ __global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant
     });
 }
 
-ptrdiff_t tile_width(const convi_problem &p)
-{
-    return (THREADS + 1 - p.x.taps) / SIDE * SIDE;
-}
-
-ptrdiff_t count_blocks(const convi_problem &p)
-{
-    return p.out.n * p.out.c * convi_div_up(p.out.h, SIDE) * convi_div_up(p.out.w, tile_width(p));
-}
-
 double loads_per_window(const convi_axis &axis)
 {
     const double run = exp2(floor(log2(fmin(double(axis.taps), SIDE))));
     return (double(axis.taps) + run) / run;
 }
 
-struct tiles_plan {
-    void (*kernel)(tiles_job);
-    tiles_job shape;
-    ptrdiff_t blocks;
-
-    tiles_plan(const conv_context *, const convi_problem &p)
-        : kernel(convi_is_max_pooling(&p) ? tiles_kernel<maximum> : tiles_kernel<average>),
-          shape{make_images(p), make_divisor(p.out.c),
-                make_divisor(convi_div_up(p.out.w, tile_width(p))),
-                make_divisor(convi_div_up(p.out.h, SIDE)), int(tile_width(p))},
-          blocks(count_blocks(p))
-    {
-    }
-
-    void run(launch_sequence &work, const convi_operands &operands) const
-    {
-        tiles_job job = shape;
-        bind(job, operands);
-        work.launch(kernel, unsigned(blocks), THREADS, 0, job);
-    }
-};
-
-bool applies(const conv_context *, const convi_problem *p, const char **why)
+convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    *why = "it needs a window of up to 128 pixels a side, with a stride and a dilation of 1";
     for (const convi_axis *axis : {&p->y, &p->x})
         if (axis->taps > MAX_TAPS || axis->stride > 1 || axis->dilation > 1)
-            return false;
-    *why = "its sums would be too long for f32";
-    return convi_separable_sums_suffice(p) && fits_images(*p, count_blocks(*p), why);
-}
+            return convi_decline(
+                "it needs a window of up to 128 pixels a side, with a stride and a dilation of 1");
+    const ptrdiff_t width = (THREADS + 1 - p->x.taps) / SIDE * SIDE;
+    const ptrdiff_t across = convi_div_up(p->out.w, width), down = convi_div_up(p->out.h, SIDE);
+    const ptrdiff_t blocks = p->out.n * p->out.c * down * across;
+    if (const char *why_not = check_images(*p, blocks))
+        return convi_decline(why_not);
+    const auto kernel = with_reducer(*p, [](auto kind) { return tiles_kernel<decltype(kind)>; });
+    const tiles_job job = {make_images(*p), make_divisor(p->out.c), make_divisor(across),
+                           make_divisor(down), int(width)};
+    set_config(config, launch_plan<tiles_job>{kernel, job, blocks, THREADS, 0});
 
-double cost(const conv_context *ctx, const convi_problem *p)
-{
     const double spread = fmin(double(convi_abs(p->in.w_stride)), 32);
     const double loads = loads_per_window(p->y) * (6 + 4 * spread) + loads_per_window(p->x) * 4;
-    return estimate_seconds(ctx, *p, double(count_blocks(*p)) * THREADS,
-                            100 + SIDE * (20 + 4 * spread + loads));
+    return convi_takes(estimate_seconds(ctx, *p, double(blocks) * THREADS,
+                                        100 + SIDE * (20 + 4 * spread + loads)));
 }
+
+constexpr auto prepare = prepare_plan<launch_plan<tiles_job>>;
 
 } // namespace
 } // namespace convi::pool
 
-CONVI_ADAPT(convi_cuda_pool_tiles, "pool-tiles", convi::pool::applies, convi::pool::cost,
-            convi::pool::prepare_plan<convi::pool::tiles_plan>, false);
+const convi_algorithm convi_cuda_pool_tiles = {"pool-tiles", CONVI_TYPES_F32_U8_U16,
+                                               convi::pool::configure, convi::pool::prepare, false};

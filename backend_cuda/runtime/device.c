@@ -80,7 +80,12 @@ static conv_status read_limits(convi_cuda_state *state)
     } wanted[] = {{&major, cudaDevAttrComputeCapabilityMajor},
                   {&minor, cudaDevAttrComputeCapabilityMinor},
                   {&state->multiprocessors, cudaDevAttrMultiProcessorCount},
-                  {&state->shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin}};
+                  {&state->shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+                  {&state->texture.width, cudaDevAttrMaxTexture2DLinearWidth},
+                  {&state->texture.height, cudaDevAttrMaxTexture2DLinearHeight},
+                  {&state->texture.pitch, cudaDevAttrMaxTexture2DLinearPitch},
+                  {&state->texture.alignment, cudaDevAttrTextureAlignment},
+                  {&state->texture.pitch_alignment, cudaDevAttrTexturePitchAlignment}};
     conv_status status = CONV_OK;
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted && status == CONV_OK; i++)
         status = CONVI_CUDA_CALL(

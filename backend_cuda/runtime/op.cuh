@@ -41,6 +41,66 @@ template <class Plan> struct plan_op {
     }
 };
 
+/* Stores what an algorithm's configure() has chosen, for its prepare(). */
+template <class Config> Config &set_config(void *config, const Config &chosen)
+{
+    CONVI_ASSERT_CONFIG_FITS(Config);
+    return *new (config) Config(chosen);
+}
+
+/* The prepare() of an algorithm whose configuration is its whole plan. */
+template <class Plan>
+conv_status prepare_plan(const conv_context *ctx, const convi_problem *, const void *config,
+                         convi_op **op)
+{
+    auto *self = plan_op<Plan>::create(ctx, *static_cast<const Plan *>(config));
+    if (!self)
+        return CONV_ERR_MEMORY;
+    *op = &self->op;
+    return CONV_OK;
+}
+
+/* Two operations, of which the second reads what the first has written to the workspace. */
+struct two_stage_plan {
+    convi_op *first, *second;
+    ptrdiff_t middle_bytes; /* The first operation's own workspace follows these. */
+
+    ~two_stage_plan()
+    {
+        convi_op_destroy(first);
+        convi_op_destroy(second);
+    }
+
+    void run(launch_sequence &sequence, const convi_operands &operands) const
+    {
+        convi_operands writing = operands, reading = operands;
+        writing.out = reading.in = {convi_aligned_workspace(&operands), 0};
+        writing.workspace = {writing.out.base, middle_bytes};
+        sequence.status = first->run(first, &writing);
+        if (sequence.status == CONV_OK)
+            sequence.status = second->run(second, &reading);
+    }
+};
+
+/*
+ * Joins `first`, which it takes over even on failure, to the operation that make_second(&op)
+ * prepares. That one must need no workspace.
+ */
+template <class Make>
+conv_status prepare_two_stages(const conv_context *ctx, convi_op *first, ptrdiff_t middle_bytes,
+                               Make make_second, convi_op **op)
+{
+    auto *self = plan_op<two_stage_plan>::create(ctx, first, nullptr, middle_bytes);
+    const conv_status status = self ? make_second(&self->plan.second) : CONV_ERR_MEMORY;
+    if (status != CONV_OK) {
+        convi_op_destroy(self ? &self->op : first);
+        return status;
+    }
+    self->op.workspace_bytes = CONVI_ALIGNMENT + middle_bytes + first->workspace_bytes;
+    *op = &self->op;
+    return CONV_OK;
+}
+
 /*
  * A kernel with weights takes its arguments, and then the weights in one of these two forms.
  * Nothing is kept in __constant__ symbols, which all plans would share.

@@ -10,6 +10,11 @@
 extern "C" {
 #endif
 
+/* The limits of a pitched 2-D texture. The pitch and the alignments are in bytes. */
+typedef struct convi_cuda_texture_limits {
+    int width, height, pitch, alignment, pitch_alignment;
+} convi_cuda_texture_limits;
+
 /* A context's device_state. */
 typedef struct convi_cuda_state {
     int ordinal;
@@ -17,16 +22,14 @@ typedef struct convi_cuda_state {
     int capability;   /* 90 for sm_90. */
     int shared_bytes; /* The most that a block can have; past 48 KB its kernel must opt in. */
     bool has_dependent_launch; /* Programmatic dependent launch: see launch.cuh. */
-    cudaStream_t set_up;       /* For convi_cuda_upload(). */
+    convi_cuda_texture_limits texture;
+    cudaStream_t set_up; /* For convi_cuda_upload(). */
 } convi_cuda_state;
 
 static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)
 {
     return (const convi_cuda_state *)ctx->device_state;
 }
-
-/* Ends with NULL. */
-extern const convi_algorithm *const convi_cuda_convolutions[], *const convi_cuda_poolings[];
 
 /* Sets the message from `call`, up to any parenthesis, and from the error's name. */
 void convi_cuda_report(cudaError_t error, const char *call);

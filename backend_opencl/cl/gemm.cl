@@ -3,7 +3,7 @@
  * pixels by FILTERS filters, and takes DEPTH terms in each step. It fetches the next step into
  * registers while it multiplies this one from local memory.
  */
-#include "quads.cl"
+#include "float4.cl"
 
 /* A work-item has PIXELS pixels, by VECTORS quads of filters. */
 #define VECTORS (FILTERS > 32 ? 2 : 1)

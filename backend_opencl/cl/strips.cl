@@ -2,7 +2,7 @@
  * Depthwise layers, small groups, and pooling across channels. A work-item has four filters for a
  * column of ROWS pixels. Its neighbours have the next filters, and the cache does the sharing.
  */
-#include "quads.cl"
+#include "float4.cl"
 
 typedef struct reader {
     global const uchar *in;

@@ -20,22 +20,17 @@ typedef struct shape {
     ptrdiff_t channels, filters, units; /* Of a group. */
     ptrdiff_t across, bands;
 } shape;
+CONVI_ASSERT_CONFIG_FITS(shape);
 
-/* Filters that share a work-group share its loads, but one with too few wastes work. */
-static int filters_per_unit(ptrdiff_t filters)
-{
-    return filters % 2 == 0 ? 2 : filters % 3 == 0 ? 3 : filters < 8 ? 1 : 2;
-}
-
-static shape shape_of(const conv_context *ctx, const convi_problem *problem)
+static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
 {
     const convi_cl_state *device = convi_cl(ctx);
-    shape s = {convi_cl_flatten(problem), convi_cl_specialises(ctx, convi_cl_work(problem)),
+    shape s = {*flat, convi_cl_specialises(ctx, convi_cl_work(&flat->problem)),
                (int)convi_min(WIDTH, device->group)};
     const convi_problem *p = &s.flat.problem;
     s.channels = p->in.c / p->groups;
     s.filters = p->out.c / p->groups;
-    s.unit_filters = s.is_specialised ? filters_per_unit(s.filters) : 1;
+    s.unit_filters = s.is_specialised ? convi_filters_per_block(s.filters) : 1;
     s.units = convi_div_up(s.filters, s.unit_filters);
 
     s.x = convi_cl_cut(&p->x, 1 + HALO / convi_cl_cut(&p->x, 1).spacing);
@@ -59,31 +54,32 @@ static ptrdiff_t unit_floats(const shape *s)
     return (1 + s->channels * s->y.taps * s->x.taps) * s->unit_filters;
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
+static double cost(const conv_context *ctx, const shape *s)
 {
-    const convi_cl_flat flat = convi_cl_flatten(problem);
-    if (!convi_cl_fits_planes(&flat.problem, WIDTH, why))
-        return false;
-    *why = "it takes sums of up to 131,072 terms";
-    if (convi_filter_taps(problem) > CONVI_CL_MAX_TERMS)
-        return false;
-    const shape s = shape_of(ctx, problem);
-    *why = "it has too many tiles or weights to number in 32 bits";
-    return count_groups(&s) * s.group < INT32_MAX &&
-           (double)(problem->groups * s.units) * (double)unit_floats(&s) < CONVI_CL_MOST;
+    const double tile_rows = s->rows + s->y.piece - 1, outputs = s->rows * s->unit_filters;
+    const double loading = 60 + 8 * tile_rows * convi_cl_scatter(&s->flat.problem.in);
+    const double sliding = s->x.piece * (2.5 * tile_rows + s->y.piece * outputs * 1.1);
+    return convi_cl_seconds(
+        ctx, count_groups(s) * s->group,
+        100 + (double)s->channels * s->y.pieces * s->x.pieces * (loading + sliding) +
+            6 * outputs * convi_cl_scatter(&s->flat.problem.out),
+        convi_problem_bytes(&s->flat.problem));
 }
 
-static double cost(const conv_context *ctx, const convi_problem *problem)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    const shape s = shape_of(ctx, problem);
-    const double tile_rows = s.rows + s.y.piece - 1, outputs = s.rows * s.unit_filters;
-    const double loading = 60 + 8 * tile_rows * convi_cl_scatter(&s.flat.problem.in);
-    const double sliding = s.x.piece * (2.5 * tile_rows + s.y.piece * outputs * 1.1);
-    return convi_cl_seconds(ctx, count_groups(&s) * s.group,
-                            100 +
-                                (double)s.channels * s.y.pieces * s.x.pieces * (loading + sliding) +
-                                6 * outputs * convi_cl_scatter(&s.flat.problem.out),
-                            convi_problem_bytes(problem));
+    const convi_cl_flat flat = convi_cl_flatten(problem);
+    const char *why_not;
+    if (!convi_cl_fits_planes(&flat.problem, WIDTH, &why_not))
+        return convi_decline(why_not);
+    if (convi_filter_taps(problem) > CONVI_GPU_MAX_TERMS)
+        return convi_decline("it takes sums of up to 131,072 terms");
+    shape *s = config;
+    *s = shape_of(ctx, &flat);
+    if (count_groups(s) * s->group >= INT32_MAX ||
+        (double)(problem->groups * s->units) * (double)unit_floats(s) >= CONVI_CL_MOST)
+        return convi_decline("it has too many tiles or weights to number in 32 bits");
+    return convi_takes(cost(ctx, s));
 }
 
 /* Filters past the group's last stay 0. */
@@ -102,43 +98,45 @@ static void pack_unit(const shape *s, ptrdiff_t unit, float scale, float *packed
     }
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
+                           const void *config, convi_op **op)
 {
-    const shape s = shape_of(ctx, problem);
-    const convi_problem *p = &s.flat.problem;
-    const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s.units;
-    direct_job job = {{convi_cl_forms(p, s.flat.pixel), s.y, s.x, s.channels == 1},
+    const shape *s = config;
+    const convi_problem *p = &s->flat.problem;
+    const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s->units;
+    direct_job job = {{convi_cl_forms(p, s->flat.pixel), s->y, s->x, s->channels == 1},
                       convi_cl_views(p),
-                      divisor_of(s.across),
-                      divisor_of(s.bands),
+                      divisor_of(s->across),
+                      divisor_of(s->bands),
                       divisor_of(p->groups),
-                      divisor_of(s.units),
-                      (int)s.channels,
-                      (int)s.filters,
-                      stored > 1 ? (int)unit_floats(&s) : 0};
+                      divisor_of(s->units),
+                      (int)s->channels,
+                      (int)s->filters,
+                      stored > 1 ? (int)unit_floats(s) : 0};
     job.views.scale = convi_filter_scale(problem);
     job.family.forms.saturates = convi_never_overflows(problem);
     const convi_cl_recipe recipe = {
         {convi_cl_source_direct,
-         s.group,
-         {{"ROWS", s.rows},
-          {"FILTERS", s.unit_filters},
+         s->group,
+         {{"ROWS", s->rows},
+          {"FILTERS", s->unit_filters},
           {"COMPENSATES", !convi_plain_sum_suffices(problem)},
-          {"IS_SMALL",
-           s.is_specialised && s.y.pieces * s.x.pieces == 1 && s.y.taps * s.x.taps <= SMALL_TAPS}},
-         s.is_specialised ? &job.family : NULL,
+          {"IS_SMALL", s->is_specialised && s->y.pieces * s->x.pieces == 1 &&
+                           s->y.taps * s->x.taps <= SMALL_TAPS}},
+         s->is_specialised ? &job.family : NULL,
          sizeof job.family},
         "direct",
         &job,
         sizeof job,
-        (ptrdiff_t)count_groups(&s),
-        sizeof(float) * (s.rows + s.y.piece - 1) * (s.group + (s.x.piece - 1) * s.x.spacing)};
+        (ptrdiff_t)count_groups(s),
+        sizeof(float) * (s->rows + s->y.piece - 1) * (s->group + (s->x.piece - 1) * s->x.spacing)};
 
-    const size_t bytes = stored * unit_floats(&s) * sizeof(float);
+    const size_t bytes = stored * unit_floats(s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     for (ptrdiff_t unit = 0; weights && unit < stored; unit++)
-        pack_unit(&s, unit, job.views.scale, weights + unit * unit_floats(&s));
+        pack_unit(s, unit, job.views.scale, weights + unit * unit_floats(s));
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-CONVI_ADAPT(convi_cl_direct, "direct", applies, cost, prepare, false);
+const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_F32_U8_U16, configure, prepare,
+                                         false};

@@ -5,8 +5,6 @@
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
 
-#include <string.h>
-
 enum { GROUP = CONVI_CL_MIN_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
 
 /* Teams form where the outputs are too few to fill the device. */
@@ -24,7 +22,6 @@ static void form_teams(const conv_context *ctx, general_job *job)
 static general_job job_of(const conv_context *ctx, const convi_problem *p)
 {
     const views v = convi_cl_views(p);
-    const bool pools = p->kind == CONVI_POOLING;
     general_job job = {.family = convi_cl_forms(p, 1),
                        .in = wide_view_of(&p->in),
                        .out = wide_view_of(&p->out),
@@ -32,8 +29,8 @@ static general_job job_of(const conv_context *ctx, const convi_problem *p)
                        .y = wide_axis_of(convi_pool_y(p)),
                        .x = wide_axis_of(convi_pool_x(p)),
                        .outputs = convi_element_count(&p->out),
-                       .channels = pools ? 1 : p->in.c / p->groups,
-                       .filters = pools ? 1 : p->out.c / p->groups,
+                       .channels = p->in.c / p->groups,
+                       .filters = p->out.c / p->groups,
                        .filter_stride = p->filter_stride,
                        .border_value = v.border_value,
                        .activation = v.activation,
@@ -44,40 +41,39 @@ static general_job job_of(const conv_context *ctx, const convi_problem *p)
     return job;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
+CONVI_ASSERT_CONFIG_FITS(general_job);
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    const general_job job = job_of(ctx, p);
-    const double team = job.team_rows * job.team_columns, outputs = (double)job.outputs;
-    return convi_cl_seconds(ctx, team * outputs, 500 + 60 * convi_cl_work(p) / outputs / team,
-                            convi_problem_bytes(p));
+    general_job *job = config;
+    *job = job_of(ctx, p);
+    const double team = job->team_rows * job->team_columns, outputs = (double)job->outputs;
+    return convi_takes(convi_cl_seconds(
+        ctx, team * outputs, 500 + 60 * convi_cl_work(p) / outputs / team, convi_problem_bytes(p)));
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **op)
 {
-    const general_job job = job_of(ctx, p);
+    const general_job *job = config;
     const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MOST / GROUP) *
-                            job.team_rows * job.team_columns;
+                            job->team_rows * job->team_columns;
     const convi_cl_recipe recipe = {{convi_cl_source_general, GROUP},
                                     "general",
-                                    &job,
-                                    sizeof job,
+                                    job,
+                                    sizeof *job,
                                     convi_cl_groups(GROUP, items)};
-    if (p->kind == CONVI_POOLING)
+    if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
-    const ptrdiff_t first = !p->weights        ? p->y.taps
-                            : p->filter_stride ? p->out.c * p->filter_stride
-                                               : (ptrdiff_t)convi_filter_taps(p);
-    const size_t bytes = (p->out.c + first + (p->weights ? 0 : p->x.taps)) * sizeof(float);
+    const size_t bytes = convi_general_weight_count(p) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
-    if (weights) {
-        memcpy(weights, p->epilogue.bias, p->out.c * sizeof(float));
-        memcpy(weights + p->out.c, p->weights ? p->weights : p->column, first * sizeof(float));
-        if (!p->weights)
-            memcpy(weights + p->out.c + first, p->row, p->x.taps * sizeof(float));
-    }
+    if (weights)
+        convi_pack_general_weights(p, weights);
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-CONVI_ADAPT(convi_cl_general, "general", convi_cl_always, cost, prepare, true);
-CONVI_ADAPT(convi_cl_pool_general, "pool-general", convi_cl_always, cost, prepare, false);
+const convi_algorithm convi_cl_general = {"general", CONVI_TYPES_F32_U8_U16, configure, prepare,
+                                          true};
+const convi_algorithm convi_cl_pool_general = {"pool-general", CONVI_TYPES_F32_U8_U16, configure,
+                                               prepare, false};

@@ -20,15 +20,15 @@ typedef struct shape {
     separable_family family;
     ptrdiff_t across, bands, tile_floats;
 } shape;
+CONVI_ASSERT_CONFIG_FITS(shape);
 
 /* The width is 0 if the taps of a row are too far apart. */
-static shape shape_of(const conv_context *ctx, const convi_problem *problem)
+static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
 {
-    const double taps = (double)problem->y.taps + (double)problem->x.taps;
-    shape s = {convi_cl_flatten(problem),
-               convi_cl_specialises(ctx, taps * (double)convi_element_count(&problem->out)),
+    const convi_problem *p = &flat->problem;
+    const double taps = (double)p->y.taps + (double)p->x.taps;
+    shape s = {*flat, convi_cl_specialises(ctx, taps * (double)convi_element_count(&p->out)),
                convi_cl(ctx)->group};
-    const convi_problem *p = &s.flat.problem;
     s.rows = s.is_specialised ? 16 : 8;
     axis_cut x = convi_cl_cut(&p->x, MAX_TAPS);
     x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
@@ -55,42 +55,40 @@ static double count_groups(const shape *s)
     return (double)(out->n * out->c) * (double)(s->across * s->bands);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *problem, const char **why)
-{
-    const convi_cl_flat flat = convi_cl_flatten(problem);
-    const bool pools = problem->kind == CONVI_POOLING;
-    *why = "it needs a row and a column";
-    if (!pools && problem->weights)
-        return false;
-    if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, why))
-        return false;
-    *why = "it takes up to 32,768 taps along an axis";
-    if (convi_max(problem->y.taps, problem->x.taps) > MAX_TAPS)
-        return false;
-    const shape s = shape_of(ctx, problem);
-    *why = "its columns are too far apart for a tile";
-    if (s.family.width == 0 || s.tile_floats > convi_cl(ctx)->local_bytes / (int)sizeof(float))
-        return false;
-    *why = "it has too many tiles to number in 32 bits";
-    return count_groups(&s) * s.group < INT32_MAX;
-}
-
 static double slide_cost(const shape *s, const axis_cut *cut, double taps, double load)
 {
     return taps * (s->rows + 1 + load) + fmin(cut->phases, taps) * (s->rows - 1) * load;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *problem)
+static double cost(const conv_context *ctx, const shape *s)
 {
-    const shape s = shape_of(ctx, problem);
-    const axis_cut *y = &s.family.y, *x = &s.family.x;
-    const double piece = 30 + 2 * s.rows +
-                         slide_cost(&s, y, y->taps, 5 * convi_cl_scatter(&s.flat.problem.in)) +
-                         slide_cost(&s, x, x->piece, 2);
-    return convi_cl_seconds(ctx, count_groups(&s) * s.group,
+    const axis_cut *y = &s->family.y, *x = &s->family.x;
+    const double piece = 30 + 2 * s->rows +
+                         slide_cost(s, y, y->taps, 5 * convi_cl_scatter(&s->flat.problem.in)) +
+                         slide_cost(s, x, x->piece, 2);
+    return convi_cl_seconds(ctx, count_groups(s) * s->group,
                             100 + x->pieces * piece +
-                                s.rows * (4 + 6 * convi_cl_scatter(&s.flat.problem.out)),
-                            convi_problem_bytes(problem));
+                                s->rows * (4 + 6 * convi_cl_scatter(&s->flat.problem.out)),
+                            convi_problem_bytes(&s->flat.problem));
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
+{
+    if (convi_has_weights(problem) && problem->weights)
+        return convi_decline("it needs a row and a column");
+    const convi_cl_flat flat = convi_cl_flatten(problem);
+    const char *why_not;
+    if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, &why_not))
+        return convi_decline(why_not);
+    if (convi_max(problem->y.taps, problem->x.taps) > MAX_TAPS)
+        return convi_decline("it takes up to 32,768 taps along an axis");
+    shape *s = config;
+    *s = shape_of(ctx, &flat);
+    if (s->family.width == 0 || s->tile_floats > convi_cl(ctx)->local_bytes / (int)sizeof(float))
+        return convi_decline("its columns are too far apart for a tile");
+    if (count_groups(s) * s->group >= INT32_MAX)
+        return convi_decline("it has too many tiles to number in 32 bits");
+    return convi_takes(cost(ctx, s));
 }
 
 /* The column and then the row, each scaled against overflow. */
@@ -104,16 +102,17 @@ static void pack_weights(const convi_problem *p, float *to)
         *to++ = row_scale * p->row[x];
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
+                           const void *config, convi_op **op)
 {
-    const shape s = shape_of(ctx, problem);
-    const convi_problem *p = &s.flat.problem;
-    separable_job job = {s.family, convi_cl_views(p), divisor_of(s.across), divisor_of(s.bands),
+    const shape *s = config;
+    const convi_problem *p = &s->flat.problem;
+    separable_job job = {s->family, convi_cl_views(p), divisor_of(s->across), divisor_of(s->bands),
                          divisor_of(p->out.c)};
-    const bool is_short = s.is_specialised && p->kind != CONVI_POOLING &&
-                          s.family.y.pieces * s.family.x.pieces * s.family.x.phases == 1 &&
+    const bool is_short = s->is_specialised && convi_has_weights(p) &&
+                          s->family.y.pieces * s->family.x.pieces * s->family.x.phases == 1 &&
                           convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
-    if (p->kind != CONVI_POOLING) {
+    if (convi_has_weights(p)) {
         job.views.scale = convi_filter_scale(p);
         job.family.forms.saturates = convi_never_overflows(p);
     }
@@ -121,19 +120,19 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
         pack_weights(p, job.weights);
     const convi_cl_recipe recipe = {
         {convi_cl_source_separable,
-         s.group,
-         {{"ROWS", s.rows},
+         s->group,
+         {{"ROWS", s->rows},
           {"IS_SHORT", is_short},
           {"COMPENSATES", !convi_separable_sums_suffice(problem)},
-          {"IS_LONG", s.is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
-         s.is_specialised ? &job.family : NULL,
+          {"IS_LONG", s->is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
+         s->is_specialised ? &job.family : NULL,
          sizeof job.family},
         "separable",
         &job,
         sizeof job,
-        (ptrdiff_t)count_groups(&s),
-        s.tile_floats * sizeof(float)};
-    if (p->kind == CONVI_POOLING)
+        (ptrdiff_t)count_groups(s),
+        s->tile_floats * sizeof(float)};
+    if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
     const size_t bytes = (p->y.taps + p->x.taps + p->out.c) * sizeof(float);
@@ -145,5 +144,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-CONVI_ADAPT(convi_cl_separable, "separable", applies, cost, prepare, false);
-CONVI_ADAPT(convi_cl_pool_tiles, "pool-tiles", applies, cost, prepare, false);
+const convi_algorithm convi_cl_separable = {"separable", CONVI_TYPES_F32_U8_U16, configure, prepare,
+                                            false};
+const convi_algorithm convi_cl_pool_tiles = {"pool-tiles", CONVI_TYPES_F32_U8_U16, configure,
+                                             prepare, false};

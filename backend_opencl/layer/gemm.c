@@ -17,6 +17,7 @@ typedef struct shape {
     ptrdiff_t pixels, pixel_tiles, steps, splits;
     double seconds;
 } shape;
+CONVI_ASSERT_CONFIG_FITS(shape);
 
 static ptrdiff_t padded_filters(const convi_problem *p, const shape *s)
 {
@@ -83,23 +84,20 @@ static double weight_floats(const convi_problem *p, const shape *s)
     return (1 + terms) * (double)padded_filters(p, s) + terms * sizeof(term) / sizeof(float);
 }
 
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    *why = "it needs several filters in a group";
-    if (p->out.c == p->groups || !convi_cl_fits_layers(p, why))
-        return false;
-    *why = "its sums would be too long for f32";
-    if (convi_filter_taps(p) > CONVI_CL_MAX_TERMS || !convi_plain_sum_suffices(p))
-        return false;
-    *why = "it has too many tiles or weights to number in 32 bits";
-    const shape s = shape_of(ctx, p);
-    return weight_floats(p, &s) < CONVI_CL_MOST &&
-           (double)count_groups(p, &s) * s.group < INT32_MAX;
-}
-
-static double cost(const conv_context *ctx, const convi_problem *p)
-{
-    return shape_of(ctx, p).seconds;
+    if (p->out.c == p->groups)
+        return convi_decline("it needs several filters in a group");
+    const char *why_not = convi_cl_check_layer(p);
+    if (why_not)
+        return convi_decline(why_not);
+    if (convi_filter_taps(p) > CONVI_GPU_MAX_TERMS || !convi_plain_sum_suffices(p))
+        return convi_decline("its sums would be too long for f32");
+    shape *s = config;
+    *s = shape_of(ctx, p);
+    if (weight_floats(p, s) >= CONVI_CL_MOST || (double)count_groups(p, s) * s->group >= INT32_MAX)
+        return convi_decline("it has too many tiles or weights to number in 32 bits");
+    return convi_takes(s->seconds);
 }
 
 /* Terms go by row, column and then channel. */
@@ -128,34 +126,35 @@ static void pack(const convi_problem *p, const shape *s, float *biases)
     }
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **op)
 {
-    const shape s = shape_of(ctx, p);
+    const shape *s = config;
     gemm_job job = {convi_cl_layer_forms(p), convi_cl_views(p), (int)p->y.stride,
-                    (int)p->x.stride,        (int)s.pixels,     (int)s.pixel_tiles,
-                    (int)p->groups,          (int)s.channels,   (int)s.filters,
-                    (int)s.filter_tiles,     (int)s.steps,      (int)s.splits};
-    job.family.in_quads &= s.channels % 4 == 0;
-    job.family.out_quads &= s.filters % 4 == 0;
+                    (int)p->x.stride,        (int)s->pixels,    (int)s->pixel_tiles,
+                    (int)p->groups,          (int)s->channels,  (int)s->filters,
+                    (int)s->filter_tiles,    (int)s->steps,     (int)s->splits};
+    job.family.in_quads &= s->channels % 4 == 0;
+    job.family.out_quads &= s->filters % 4 == 0;
     convi_cl_recipe recipe = {{convi_cl_source_gemm,
-                               s.group,
-                               {{"FILTERS", s.tile_filters}, {"DEPTH", s.depth}},
-                               s.is_specialised ? &job.family : NULL,
+                               s->group,
+                               {{"FILTERS", s->tile_filters}, {"DEPTH", s->depth}},
+                               s->is_specialised ? &job.family : NULL,
                                sizeof job.family},
                               "gemm",
                               &job,
                               sizeof job,
-                              count_groups(p, &s),
+                              count_groups(p, s),
                               .finisher = "add_splits"};
-    if (s.splits > 1) {
-        recipe.finisher_groups = convi_div_up(s.pixels * padded_filters(p, &s) / 4, s.group);
-        recipe.workspace_bytes = (size_t)partial_floats(p, &s) * sizeof(float) + CONVI_ALIGNMENT;
+    if (s->splits > 1) {
+        recipe.finisher_groups = convi_div_up(s->pixels * padded_filters(p, s) / 4, s->group);
+        recipe.workspace_bytes = (size_t)partial_floats(p, s) * sizeof(float) + CONVI_ALIGNMENT;
     }
-    const size_t bytes = (size_t)weight_floats(p, &s) * sizeof(float);
+    const size_t bytes = (size_t)weight_floats(p, s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     if (weights)
-        pack(p, &s, weights);
+        pack(p, s, weights);
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-CONVI_ADAPT(convi_cl_gemm, "gemm", applies, cost, prepare, true);
+const convi_algorithm convi_cl_gemm = {"gemm", CONVI_TYPES_F32_U8_U16, configure, prepare, true};

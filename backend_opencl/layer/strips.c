@@ -11,53 +11,29 @@ static window_axis window_of(const convi_axis *a)
     return (window_axis){(int)a->taps, (int)a->stride, a->taps > 1 ? (int)a->dilation : 1};
 }
 
-static bool is_specialised(const conv_context *ctx, const convi_problem *p)
-{
-    return p->y.taps <= UNROLLED_TAPS && convi_cl_specialises(ctx, convi_cl_work(p));
-}
+typedef struct shape {
+    bool is_specialised;
+    int rows; /* The outputs in a work-item's column. */
+    strips_job job;
+} shape;
+CONVI_ASSERT_CONFIG_FITS(shape);
 
-static int rows_of(const conv_context *ctx, const convi_problem *p)
+static strips_job job_of(const convi_problem *p, ptrdiff_t bands, ptrdiff_t items)
 {
-    return is_specialised(ctx, p) && p->y.stride == 1 ? 4 : 2;
-}
-
-static ptrdiff_t count_items(const conv_context *ctx, const convi_problem *p)
-{
-    return p->out.n * convi_div_up(p->out.h, rows_of(ctx, p)) * p->out.w *
-           convi_div_up(p->out.c, 4);
-}
-
-static strips_job job_of(const conv_context *ctx, const convi_problem *p)
-{
-    const ptrdiff_t groups = p->kind == CONVI_POOLING ? p->in.c : p->groups;
     strips_job job = {{convi_cl_layer_forms(p), window_of(&p->y), window_of(&p->x)},
                       convi_cl_views(p),
-                      (int)(p->in.c / groups),
-                      (int)(p->out.c / groups),
+                      (int)(p->in.c / p->groups),
+                      (int)(p->out.c / p->groups),
                       (int)p->out.c,
-                      (int)count_items(ctx, p),
+                      (int)items,
                       divisor_of(convi_div_up(p->out.c, 4)),
                       divisor_of(p->out.w),
-                      divisor_of(convi_div_up(p->out.h, rows_of(ctx, p)))};
-    job.family.gathering = job.channels == 1 && job.filters == 1 ? SIDE_BY_SIDE
-                           : job.filters % 4 == 0 || groups == 1 ? SHARED
-                                                                 : SCATTERED;
+                      divisor_of(bands)};
+    job.family.gathering = job.channels == 1 && job.filters == 1    ? SIDE_BY_SIDE
+                           : job.filters % 4 == 0 || p->groups == 1 ? SHARED
+                                                                    : SCATTERED;
     job.family.layer.in_quads &= job.family.gathering == SIDE_BY_SIDE;
     return job;
-}
-
-static double count_terms(const convi_problem *p)
-{
-    return convi_cl_work(p) / (double)convi_element_count(&p->out);
-}
-
-static bool applies(const conv_context *ctx, const convi_problem *p, const char **why)
-{
-    if (!convi_cl_fits_layers(p, why))
-        return false;
-    *why = "it is for short sums";
-    return count_terms(p) <= MAX_TERMS && convi_plain_sum_suffices(p) &&
-           count_items(ctx, p) < CONVI_CL_MOST && count_terms(p) * (double)p->out.c < CONVI_CL_MOST;
 }
 
 /* Work-items lie across the channels, so planes give each its own sector of memory. */
@@ -66,15 +42,33 @@ static double spread(const convi_layout *layout)
     return layout->c_stride == 1 || layout->c <= 4 ? 1 : 4;
 }
 
-static double cost(const conv_context *ctx, const convi_problem *p)
+static double cost(const conv_context *ctx, const convi_problem *p, const shape *s)
 {
-    const strips_family f = job_of(ctx, p).family;
-    const double rows = rows_of(ctx, p);
+    const strips_family f = s->job.family;
+    const double rows = s->rows;
     const double each = (f.layer.in_quads ? 14 : f.gathering == SHARED ? 11 : 28) * spread(&p->in);
-    return convi_cl_seconds(ctx, (double)count_items(ctx, p),
-                            120 + count_terms(p) * (12 + rows * each) +
+    return convi_cl_seconds(ctx, s->job.items,
+                            120 + convi_filter_taps(p) * (12 + rows * each) +
                                 rows * (f.layer.out_quads ? 15 : 80 * spread(&p->out)),
                             convi_problem_bytes(p));
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    const char *why_not = convi_cl_check_layer(p);
+    if (why_not)
+        return convi_decline(why_not);
+    shape *s = config;
+    s->is_specialised = p->y.taps <= UNROLLED_TAPS && convi_cl_specialises(ctx, convi_cl_work(p));
+    s->rows = s->is_specialised && p->y.stride == 1 ? 4 : 2;
+    const ptrdiff_t bands = convi_div_up(p->out.h, s->rows);
+    const ptrdiff_t items = p->out.n * bands * p->out.w * convi_div_up(p->out.c, 4);
+    const double terms = convi_filter_taps(p);
+    if (terms > MAX_TERMS || !convi_plain_sum_suffices(p) || items >= CONVI_CL_MOST ||
+        terms * (double)p->out.c >= CONVI_CL_MOST)
+        return convi_decline("it is for short sums");
+    s->job = job_of(p, bands, items);
+    return convi_takes(cost(ctx, p, s));
 }
 
 static void pack(const convi_problem *p, const strips_job *job, float *packed)
@@ -89,20 +83,22 @@ static void pack(const convi_problem *p, const strips_job *job, float *packed)
     }
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, convi_op **op)
+static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
+                           convi_op **op)
 {
-    const strips_job job = job_of(ctx, p);
+    const shape *s = config;
+    const strips_job job = s->job;
     const int group = (int)convi_min(GROUP, convi_cl(ctx)->group);
     const convi_cl_recipe recipe = {{convi_cl_source_strips,
                                      group,
-                                     {{"ROWS", rows_of(ctx, p)}},
-                                     is_specialised(ctx, p) ? &job.family : NULL,
+                                     {{"ROWS", s->rows}},
+                                     s->is_specialised ? &job.family : NULL,
                                      sizeof job.family},
                                     "strips",
                                     &job,
                                     sizeof job,
                                     convi_div_up(job.items, group)};
-    if (p->kind == CONVI_POOLING)
+    if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
     const size_t bytes = (1 + (size_t)convi_filter_taps(p)) * job.quads.value * 4 * sizeof(float);
@@ -112,5 +108,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, conv
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 
-CONVI_ADAPT(convi_cl_strips, "strips", applies, cost, prepare, true);
-CONVI_ADAPT(convi_cl_pool_strips, "pool-strips", applies, cost, prepare, false);
+const convi_algorithm convi_cl_strips = {"strips", CONVI_TYPES_F32_U8_U16, configure, prepare,
+                                         true};
+const convi_algorithm convi_cl_pool_strips = {"pool-strips", CONVI_TYPES_F32_U8_U16, configure,
+                                              prepare, false};

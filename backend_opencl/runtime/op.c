@@ -80,9 +80,3 @@ double convi_cl_seconds(const conv_context *ctx, double items, double instructio
     const double moving = bytes / units / BYTES_PER_SECOND;
     return LAUNCH + fmax(computing, moving) + fmin(computing, moving) / 4;
 }
-
-bool convi_cl_always(const conv_context *ctx, const convi_problem *problem, const char **why)
-{
-    (void)ctx, (void)problem, (void)why;
-    return true;
-}

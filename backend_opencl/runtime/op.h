@@ -27,7 +27,4 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *r
 /* The seconds that so many work-items take, with so many instructions each, and `bytes` to move. */
 double convi_cl_seconds(const conv_context *ctx, double items, double instructions, double bytes);
 
-/* For the `applies` of a row that takes every problem. */
-bool convi_cl_always(const conv_context *ctx, const convi_problem *problem, const char **why);
-
 #endif

@@ -1,6 +1,6 @@
 #include "backend_opencl/runtime/platforms.h"
 
-#include "backend_opencl/runtime/capacity.h"
+#include "backend_opencl/runtime/limits.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/platform.h"

@@ -4,6 +4,7 @@ conv_library_part(conv_gpu
   fft/repair.c
   fft/roots.c
   fft/tiling.c
+  filter.c
   match/banks.c
   match/frame.c
   match/scorer.c

@@ -1,6 +1,6 @@
 /* cuBLAS, which is opened on first use, so that programs start without it. */
-#ifndef CONVI_CUDA_LAYER_BLAS_H
-#define CONVI_CUDA_LAYER_BLAS_H
+#ifndef CONVI_CUDA_LAYER_CUBLAS_H
+#define CONVI_CUDA_LAYER_CUBLAS_H
 
 #include "backend_cuda/runtime/runtime.h"
 
@@ -27,7 +27,7 @@ conv_status convi_cublas_create(const conv_context *ctx, conv_precision precisio
 /* Accepts NULL. */
 void convi_cublas_destroy(convi_cublas *cublas);
 
-/* Queues the product. Several threads may call it at once, each with its own workspace. */
+/* Call it within convi_cuda_enter(). Several threads may at once, each with its own workspace. */
 conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_product *product,
                                   void *workspace, cudaStream_t stream);
 

@@ -1,4 +1,4 @@
-#include "backend_opencl/runtime/capacity.h"
+#include "backend_opencl/runtime/limits.h"
 
 #include "backend_opencl/runtime/program.h"
 #include "base/arith.h"

@@ -1,9 +1,8 @@
 /* Layers as one product in cuBLAS: of the input itself for 1x1, or else of its unrolled patches. */
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/layer/blas.h"
-#include "backend_cuda/layer/partial.h"
-#include "backend_cuda/layer/patches.cuh"
-#include "backend_cuda/runtime/op.cuh"
+#include "backend_cuda/layer/cublas.h"
+#include "backend_cuda/layer/im2col.cuh"
+#include "backend_cuda/layer/split_k.cuh"
 
 namespace convi
 {
@@ -84,41 +83,37 @@ struct product_shape {
     }
 };
 
-struct product_op {
-    convi_op op;
+struct product_plan {
     const conv_context *ctx;
+    convi_cublas_product product;
     convi_cublas *cublas;
     convi_op *unroll; /* NULL if the input is the matrix. */
-    void *weights;
-    convi_cublas_product product;
-};
+    float *weights;
 
-conv_status run(const convi_op *op, const convi_operands *operands)
-{
-    const auto &self = *reinterpret_cast<const product_op *>(op);
-    char *workspace = convi_pointer(operands->workspace);
-    workspace += -uintptr_t(workspace) % CONVI_CUBLAS_ALIGNMENT;
-    convi_cublas_product product = self.product;
-    product.samples = convi_pointer(operands->in);
-    product.sums = convi_pointer(operands->out);
-    if (self.unroll) {
-        convi_operands unrolling = *operands;
-        unrolling.out = {workspace, CONVI_CUBLAS_WORKSPACE};
-        product.samples = convi_pointer(unrolling.out);
-        if (const conv_status status = self.unroll->run(self.unroll, &unrolling); status != CONV_OK)
-            return status;
+    ~product_plan()
+    {
+        convi_cublas_destroy(cublas);
+        convi_op_destroy(unroll);
+        convi_cuda_free(ctx, weights);
     }
-    return convi_cublas_multiply(self.cublas, &product, workspace, cudaStream_t(operands->queue));
-}
 
-void destroy(convi_op *op)
-{
-    auto *self = reinterpret_cast<product_op *>(op);
-    convi_cublas_destroy(self->cublas);
-    convi_op_destroy(self->unroll);
-    convi_cuda_free(self->ctx, self->weights);
-    convi_free(self->ctx, self);
-}
+    void run(launch_sequence &sequence, const convi_operands &operands) const
+    {
+        char *workspace = convi_pointer(operands.workspace);
+        workspace += -uintptr_t(workspace) % CONVI_CUBLAS_ALIGNMENT;
+        convi_operands unrolling = operands;
+        unrolling.out = {workspace, CONVI_CUBLAS_WORKSPACE};
+        convi_cublas_product bound = product;
+        bound.samples = convi_pointer(unroll ? unrolling.out : operands.in);
+        bound.weights = weights;
+        bound.sums = convi_pointer(operands.out);
+        if (unroll)
+            sequence.status = unroll->run(unroll, &unrolling);
+        if (sequence.status == CONV_OK)
+            sequence.status =
+                convi_cublas_multiply(cublas, &bound, workspace, cudaStream_t(operands.queue));
+    }
+};
 
 conv_status prepare_unroll(const conv_context *ctx, const convi_problem &problem,
                            const product_shape &shape, convi_op **op)
@@ -136,42 +131,21 @@ conv_status prepare_unroll(const conv_context *ctx, const convi_problem &problem
 }
 
 conv_status upload_filters(const conv_context *ctx, const convi_problem &problem, ptrdiff_t pitch,
-                           void **uploaded)
+                           float **uploaded)
 {
-    const size_t floats = problem.out.c * pitch;
-    auto *packed = static_cast<float *>(convi_allocate_zeroed(ctx, floats, sizeof(float)));
-    if (!packed)
-        return CONV_ERR_MEMORY;
-    for (ptrdiff_t k = 0; k < problem.out.c; k++)
-        for_terms(problem, [&](ptrdiff_t index, term, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x) {
-            packed[k * pitch + index] = convi_weight(&problem, k, c, y, x);
-        });
-    const conv_status status = convi_cuda_upload(ctx, packed, floats * sizeof(float), uploaded);
-    convi_free(ctx, packed);
-    return status;
+    return upload(ctx, problem.out.c * pitch, uploaded, [&](float *packed) {
+        for (ptrdiff_t k = 0; k < problem.out.c; k++)
+            for_terms(problem, [&](ptrdiff_t index, term, ptrdiff_t c, ptrdiff_t y, ptrdiff_t x) {
+                packed[k * pitch + index] = convi_weight(&problem, k, c, y, x);
+            });
+    });
 }
 
-bool applies(const conv_context *, const convi_problem *problem, const char **why)
-{
-    if (!is_layer(*problem, why) || !fits_patches(*problem, why))
-        return false;
-    *why = "it needs one group of 5 filters or more, and sums of 16 to 65,536 terms";
-    if (problem->groups != 1 || !is_product(*problem))
-        return false;
-    *why = "its sums would be too long for f32";
-    if (!convi_plain_sum_suffices(problem))
-        return false;
-    *why = "its patches or its sums would take more than 1 GB";
-    return product_shape(*problem).unrolled_bytes() <= MAX_BYTES &&
-           convi_cuda_partial_bytes(problem, 1) <= MAX_BYTES;
-}
-
-double cost(const conv_context *ctx, const convi_problem *problem)
+double cost(const conv_context *ctx, const convi_problem *problem, const product_shape &shape)
 {
     /* An H100's, on the 1x1 layers of ResNet-50; the rates are multiply-adds per multiprocessor. */
     constexpr double LAUNCH = 7e-6, F32_RATE = 1.6e11, TF32_RATE = 1.3e12, BYTE_RATE = 2.7e12;
     constexpr double TERM_LATENCY = 16e-9, SLOW_BYTE_RATE = 1.6e12;
-    const product_shape shape(*problem);
     const bool tf32 =
         problem->precision == CONV_PRECISION_TF32 && convi_cuda(ctx)->capability >= 80;
     const double products =
@@ -182,40 +156,48 @@ double cost(const conv_context *ctx, const convi_problem *problem)
         convi_problem_bytes(problem) / (tf32 && problem->out.c >= 64 ? BYTE_RATE : SLOW_BYTE_RATE);
     return LAUNCH + hypot(multiplying, moving) +
            (shape.unrolls ? LAUNCH + 3 * shape.unrolled_bytes() / BYTE_RATE : 0) +
-           (shape.finishes ? convi_cuda_partial_seconds(problem, 1) : 0);
+           (shape.finishes ? split_k_seconds(*problem, 1) : 0);
 }
 
-conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi_op **op)
+convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
-    const product_shape shape(*problem);
-    auto *self = static_cast<product_op *>(convi_allocate_zeroed(ctx, 1, sizeof(product_op)));
+    if (const char *why_not = check_gemm(*problem))
+        return convi_decline(why_not);
+    if (problem->groups != 1)
+        return convi_decline("it needs one group");
+    if (!convi_plain_sum_suffices(problem))
+        return convi_decline(TOO_LONG_FOR_F32);
+    const product_shape &shape = set_config(config, product_shape(*problem));
+    if (shape.unrolled_bytes() > MAX_BYTES || split_k_bytes(*problem, 1) > MAX_BYTES)
+        return convi_decline("its im2col matrix or its sums would take more than 1 GB");
+    return convi_takes(cost(ctx, problem, shape));
+}
+
+conv_status prepare(const conv_context *ctx, const convi_problem *problem, const void *config,
+                    convi_op **op)
+{
+    const auto &shape = *static_cast<const product_shape *>(config);
+    convi_cublas_product product = {int(shape.pixels), int(problem->out.c), int(shape.terms)};
+    product.samples_stride = int(shape.unrolls ? shape.padded_terms : matrix_stride(problem->in));
+    product.weights_stride = int(shape.padded_terms);
+    product.sums_stride = int(shape.finishes ? split_k_problem(*problem, 1).out.w_stride
+                                             : matrix_stride(problem->out));
+    auto *self = plan_op<product_plan>::create(ctx, ctx, product);
     if (!self)
         return CONV_ERR_MEMORY;
-    self->op = {run, destroy,
-                size_t(shape.unrolled_bytes()) + CONVI_CUBLAS_WORKSPACE + CONVI_CUBLAS_ALIGNMENT,
-                nullptr};
-    self->ctx = ctx;
-    conv_status status = convi_cublas_create(ctx, problem->precision, &self->cublas);
+    self->op.workspace_bytes =
+        size_t(shape.unrolled_bytes()) + CONVI_CUBLAS_WORKSPACE + CONVI_CUBLAS_ALIGNMENT;
+    conv_status status = convi_cublas_create(ctx, problem->precision, &self->plan.cublas);
     if (status == CONV_OK)
-        status = upload_filters(ctx, *problem, shape.padded_terms, &self->weights);
+        status = upload_filters(ctx, *problem, shape.padded_terms, &self->plan.weights);
     if (status == CONV_OK && shape.unrolls)
-        status = prepare_unroll(ctx, *problem, shape, &self->unroll);
+        status = prepare_unroll(ctx, *problem, shape, &self->plan.unroll);
     if (status != CONV_OK) {
-        destroy(&self->op);
+        convi_op_destroy(&self->op);
         return status;
     }
-
-    convi_cublas_product &product = self->product;
-    product.pixels = int(shape.pixels);
-    product.filters = int(problem->out.c);
-    product.terms = int(shape.terms);
-    product.weights = self->weights;
-    product.weights_stride = int(shape.padded_terms);
-    product.samples_stride = int(shape.unrolls ? shape.padded_terms : matrix_stride(problem->in));
-    product.sums_stride = int(shape.finishes ? convi_cuda_partial_problem(problem, 1).out.w_stride
-                                             : matrix_stride(problem->out));
     if (shape.finishes)
-        return convi_cuda_partial_prepare(ctx, problem, 1, &self->op, op);
+        return split_k_prepare(ctx, *problem, 1, &self->op, op);
     *op = &self->op;
     return CONV_OK;
 }
@@ -223,4 +205,5 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, convi
 } // namespace
 } // namespace convi
 
-CONVI_ADAPT(convi_cuda_cublas, "cublas", convi::applies, convi::cost, convi::prepare, true);
+const convi_algorithm convi_cuda_cublas = {"cublas", CONVI_TYPES_F32_U8_U16, convi::configure,
+                                           convi::prepare, true};

@@ -1,4 +1,4 @@
-#include "backend_cuda/layer/blas.h"
+#include "backend_cuda/layer/cublas.h"
 
 #include "base/arith.h"
 #include "base/error.h"
@@ -117,10 +117,6 @@ conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_produ
                                   void *workspace, cudaStream_t stream)
 {
     static const float one = 1, zero = 0;
-    convi_cuda_scope scope;
-    const conv_status status = convi_cuda_enter(cublas->ctx, &scope);
-    if (status != CONV_OK)
-        return status;
     convi_mutex_lock(&cublas->mutex);
     int result = cublas->set_stream(cublas->handle, stream);
     if (result == 0) /* Setting the stream resets it. */
@@ -131,6 +127,5 @@ conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_produ
                                product->samples, product->samples_stride, &zero, product->sums,
                                product->sums_stride);
     convi_mutex_unlock(&cublas->mutex);
-    convi_cuda_leave(&scope);
     return check(cublas, "multiply", result);
 }

@@ -1,6 +1,6 @@
 /* Four neighbouring channels of a pixel, which is what a thread of a layer's kernel moves. */
-#ifndef CONVI_CUDA_LAYER_QUADS_CUH
-#define CONVI_CUDA_LAYER_QUADS_CUH
+#ifndef CONVI_CUDA_LAYER_FLOAT4_CUH
+#define CONVI_CUDA_LAYER_FLOAT4_CUH
 
 #include "backend/accuracy.h"
 #include "backend_cuda/epilogue.cuh"
@@ -10,47 +10,28 @@ namespace convi
 
 constexpr int QUAD = 4;
 
-/* Whether each quad of runs of so many channels is one 16-byte access, given an aligned start. */
-inline bool has_whole_quads(const convi_layout &layout, ptrdiff_t channels)
-{
-    return layout.type == CONV_F32 && layout.c_stride == 1 &&
-           (channels | layout.n_stride | layout.h_stride | layout.w_stride) % QUAD == 0;
-}
-
 inline bool starts_quad(const void *data)
 {
     return reinterpret_cast<uintptr_t>(data) % sizeof(float4) == 0;
 }
 
-/* What all the kernels for layers need. */
-inline bool is_layer(const convi_problem &problem, const char **why)
+/* Returns NULL, or the reason why no algorithm for layers takes the problem. */
+inline const char *check_layer(const convi_problem &p)
 {
-    *why = "it needs 4-D weights";
-    if (!problem.weights || (problem.filter_stride == 0 && problem.out.c > 1))
-        return false;
-    *why = "it needs a constant, finite border";
+    if (!p.weights || (p.filter_stride == 0 && p.out.c > 1))
+        return "it needs 4-D weights";
     const auto stays_inside = [](const convi_axis &axis, ptrdiff_t inputs, ptrdiff_t outputs) {
         return axis.pad <= 0 &&
                (outputs - 1) * axis.stride - axis.pad + convi_window_span(&axis) <= inputs;
     };
-    if (!isfinite(problem.border_value) ||
-        (problem.border != CONV_BORDER_CONSTANT &&
-         !(stays_inside(problem.y, problem.in.h, problem.out.h) &&
-           stays_inside(problem.x, problem.in.w, problem.out.w))))
-        return false;
-    *why = "it needs an output and a residual of f32";
-    if (problem.out.type != CONV_F32 ||
-        (problem.epilogue.has_residual && problem.epilogue.residual.type != CONV_F32))
-        return false;
-    *why = "its coordinates do not fit in 32 bits";
-    const auto fits = [](const convi_axis &axis, ptrdiff_t outputs) {
-        return convi_max(convi_abs(axis.pad), axis.dilation) <= MAX_COORDINATE &&
-               convi_window_span(&axis) <= MAX_COORDINATE &&
-               axis.stride <= MAX_COORDINATE / outputs;
-    };
-    return fits(problem.y, problem.out.h) && fits(problem.x, problem.out.w) &&
-           fits_view(problem.in, 1) && fits_view(problem.out, 1) &&
-           (!problem.epilogue.has_residual || fits_view(problem.epilogue.residual, 1));
+    if (!isfinite(p.border_value) ||
+        (p.border != CONV_BORDER_CONSTANT &&
+         !(stays_inside(p.y, p.in.h, p.out.h) && stays_inside(p.x, p.in.w, p.out.w))))
+        return "it needs a constant, finite border";
+    if (p.out.type != CONV_F32 || (p.epilogue.has_residual && p.epilogue.residual.type != CONV_F32))
+        return "it needs an output and a residual of f32";
+    const bool fits = fits_axis(p.y, p.out.h) && fits_axis(p.x, p.out.w) && fits_views(p, 1, 1);
+    return fits ? nullptr : TOO_LARGE_FOR_INT;
 }
 
 struct short_axis {
@@ -70,18 +51,19 @@ struct quad_epilogue : epilogue {
 /* Quads are counted from the start of each run of `filters` channels. */
 inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t filters)
 {
-    return {
-        make_epilogue(problem, 1),
-        has_whole_quads(problem.out, filters) &&
-            (!problem.epilogue.has_residual || has_whole_quads(problem.epilogue.residual, filters)),
-        1};
+    return {make_epilogue(problem, 1),
+            convi_is_float4_aligned(&problem.out, filters) &&
+                (!problem.epilogue.has_residual ||
+                 convi_is_float4_aligned(&problem.epilogue.residual, filters)),
+            1};
 }
 
 /* What an H100 loses where a channels-last output is stored float by float, in parts of sectors. */
 inline double ragged_seconds(const convi_problem &problem, ptrdiff_t filters)
 {
     constexpr double FLOAT_RATE = 1.9e11;
-    const bool is_ragged = problem.out.c_stride == 1 && !has_whole_quads(problem.out, filters);
+    const bool is_ragged =
+        problem.out.c_stride == 1 && !convi_is_float4_aligned(&problem.out, filters);
     return is_ragged ? double(convi_element_count(&problem.out)) / FLOAT_RATE : 0;
 }
 

@@ -1,8 +1,8 @@
 /* A layer's input as a matrix that is never stored: a row per output pixel, a column per term. */
-#ifndef CONVI_CUDA_LAYER_PATCHES_CUH
-#define CONVI_CUDA_LAYER_PATCHES_CUH
+#ifndef CONVI_CUDA_LAYER_IM2COL_CUH
+#define CONVI_CUDA_LAYER_IM2COL_CUH
 
-#include "backend_cuda/layer/quads.cuh"
+#include "backend_cuda/layer/float4.cuh"
 
 namespace convi
 {
@@ -31,24 +31,22 @@ struct patches {
     bool whole_quads;
 };
 
-/* Whether the matrices are large enough to be worth it, and the sums short enough for f32. */
-inline bool is_product(const convi_problem &problem)
+/* Returns NULL, or the reason why the problem cannot be a GEMM, or is too small to gain by it. */
+inline const char *check_gemm(const convi_problem &problem)
 {
+    if (const char *why_not = check_layer(problem))
+        return why_not;
     const double terms = convi_filter_taps(&problem);
-    return problem.out.c / problem.groups > QUAD && terms >= STEP / 2 && terms <= 1 << 16;
-}
-
-inline bool fits_patches(const convi_problem &problem, const char **why)
-{
-    *why = "its kernel's height and width add up to more than 31";
+    if (problem.out.c / problem.groups <= QUAD || terms < STEP / 2 || terms > 1 << 16)
+        return "it needs 5 filters or more in a group, and sums of 16 to 65,536 terms";
     if (problem.y.taps + problem.x.taps > MAX_WINDOW_LINES)
-        return false;
-    *why = "its coordinates do not fit in 32 bits";
+        return "its kernel's height and width add up to more than 31";
     const convi_layout &in = problem.in;
     const double reach = double(in.c / problem.groups) * fabs(double(in.c_stride)) +
                          double(convi_window_span(&problem.y)) * fabs(double(in.h_stride)) +
                          double(convi_window_span(&problem.x)) * fabs(double(in.w_stride));
-    return reach <= INT32_MAX && convi_element_count(&problem.out) / problem.out.c <= INT32_MAX / 2;
+    const ptrdiff_t pixels = convi_element_count(&problem.out) / problem.out.c;
+    return reach <= INT32_MAX && pixels <= INT32_MAX / 2 ? nullptr : TOO_LARGE_FOR_INT;
 }
 
 inline patches make_patches(const convi_problem &problem)
@@ -61,7 +59,7 @@ inline patches make_patches(const convi_problem &problem)
             make_divisor(problem.out.h),
             int(problem.out.n * problem.out.h * problem.out.w),
             problem.border_value,
-            has_whole_quads(problem.in, problem.in.c / problem.groups)};
+            convi_is_float4_aligned(&problem.in, problem.in.c / problem.groups)};
 }
 
 inline void bind(patches &input, const convi_operands &operands)

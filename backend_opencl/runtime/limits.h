@@ -1,6 +1,6 @@
 /* What a device can do, and whether that is enough. */
-#ifndef CONVI_CL_RUNTIME_CAPACITY_H
-#define CONVI_CL_RUNTIME_CAPACITY_H
+#ifndef CONVI_CL_RUNTIME_LIMITS_H
+#define CONVI_CL_RUNTIME_LIMITS_H
 
 #include "backend_opencl/runtime/loader.h"
 

@@ -2,10 +2,10 @@
  * Ways to multiply a step of samples by a step of weights. A warp has 16 pixels and WIDTH filters.
  * Lane 4 g + q sums, for pixels g and g + 8, quad q of every 16 filters.
  */
-#ifndef CONVI_CUDA_LAYER_ENGINES_CUH
-#define CONVI_CUDA_LAYER_ENGINES_CUH
+#ifndef CONVI_CUDA_LAYER_MAINLOOP_CUH
+#define CONVI_CUDA_LAYER_MAINLOOP_CUH
 
-#include "backend_cuda/layer/patches.cuh"
+#include "backend_cuda/layer/im2col.cuh"
 
 namespace convi
 {
