@@ -1,3 +1,4 @@
+/* The CUDA back end's tables of algorithms. */
 #include "backend_cuda/algorithms.h"
 
 const convi_algorithm *const convi_cuda_convolutions[] = {

@@ -1,4 +1,4 @@
-/* An element of a tensor, for kernels with 64-bit indices. */
+/* The coordinates of a tensor's element, for kernels with 64-bit indices. */
 #ifndef CONVI_CUDA_ELEMENT_CUH
 #define CONVI_CUDA_ELEMENT_CUH
 
@@ -17,7 +17,7 @@ struct element {
     }
 };
 
-/* Numbers the elements so that neighbouring threads reach neighbouring addresses. */
+/* Returns the element with this flat index, in an order that makes accesses coalesce. */
 __device__ inline element find_element(const convi_layout &layout, ptrdiff_t index)
 {
     const auto take = [&](ptrdiff_t size) {

@@ -1,4 +1,4 @@
-/* Samples to floats and back: the residual, the clamp, rounding and saturation. */
+/* Loads and stores samples of any type, and applies the epilogue: residual, activation, store. */
 #ifndef CONVI_CUDA_EPILOGUE_CUH
 #define CONVI_CUDA_EPILOGUE_CUH
 
@@ -73,14 +73,14 @@ __device__ __forceinline__ float max_or_nan(float a, float b)
 #endif
 }
 
-/* What becomes of a finished sum. Kernels add the bias themselves, after the last product. */
+/* What is done to an accumulator. Kernels add the bias themselves, after the last product. */
 struct epilogue {
     view out, residual;
     bool has_residual, has_activation;
     convi_activation activation;
 };
 
-/* `row_stride` is the distance, in image rows, between the rows of a column of sums. */
+/* `row_stride` is the distance, in image rows, between a thread's accumulators. */
 inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_stride)
 {
     return {
@@ -89,11 +89,11 @@ inline epilogue make_epilogue(const convi_problem &problem, ptrdiff_t row_stride
         problem.epilogue.has_residual, convi_has_activation(&problem), problem.epilogue.activation};
 }
 
-inline void bind(epilogue &finish, const convi_operands &operands)
+inline void bind(epilogue &output, const convi_operands &operands)
 {
-    finish.out.data = convi_pointer(operands.out);
-    if (finish.has_residual)
-        finish.residual.data = convi_pointer(operands.residual);
+    output.out.data = convi_pointer(operands.out);
+    if (output.has_residual)
+        output.residual.data = convi_pointer(operands.residual);
 }
 
 /* Calls body(row, its address) for the first `count` of ROWS rows of a tile. */
@@ -111,28 +111,28 @@ __device__ __forceinline__ void for_rows(const view &image, position top, int co
 }
 
 /*
- * Finishes and stores the first `count` of a column of sums, from `top` down. With a warp's threads
- * on neighbouring columns, the stores coalesce whatever the alignment.
+ * Applies the epilogue to the first `count` accumulators, and stores them from `top` down. With a
+ * warp's threads on neighbouring columns, the stores coalesce whatever the alignment.
  */
 template <int ROWS>
-__device__ __forceinline__ void store_column(const epilogue &finish, position top, int count,
-                                             float (&sums)[ROWS])
+__device__ __forceinline__ void store_column(const epilogue &output, position top, int count,
+                                             float (&acc)[ROWS])
 {
-    if (finish.has_residual)
-        for_rows<ROWS>(finish.residual, top, count, [&](int row, auto *at) { sums[row] += *at; });
-    if (finish.has_activation) {
+    if (output.has_residual)
+        for_rows<ROWS>(output.residual, top, count, [&](int row, auto *at) { acc[row] += *at; });
+    if (output.has_activation) {
 #pragma unroll
-        for (float &sum : sums)
-            sum = convi_activate(finish.activation, sum);
+        for (float &sum : acc)
+            sum = convi_activate(output.activation, sum);
     }
-    const auto store = [&](int row, auto *at) { store_sample(at, sums[row]); };
-    if (count >= ROWS) /* Spares nearly every tile a test per row. */
-        for_rows<ROWS>(finish.out, top, ROWS, store);
+    const auto store = [&](int row, auto *at) { store_sample(at, acc[row]); };
+    if (count >= ROWS) /* A full tile needs no bounds check for each row. */
+        for_rows<ROWS>(output.out, top, ROWS, store);
     else
-        for_rows<ROWS>(finish.out, top, count, store);
+        for_rows<ROWS>(output.out, top, count, store);
 }
 
-/* About the instructions per thread that finding and storing so many outputs take. */
+/* Estimates a thread's instructions for addressing and storing its outputs. */
 inline double store_cost(int outputs)
 {
     return 100 + 3 * outputs;

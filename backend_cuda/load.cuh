@@ -1,7 +1,7 @@
 /*
- * Loads of what an earlier kernel may have written. __ldg() and const __restrict__ pointers give
- * ld.global.nc, which promises that the data is constant for the kernel's whole life, and so may
- * move above the wait for the previous kernel. With early starts, only weights keep that promise.
+ * Loads of data that the previous kernel may have written. __ldg() and const __restrict__ pointers
+ * give ld.global.nc, which promises that the data is constant for the kernel's whole life, and so
+ * may move above await_previous_kernel(). With dependent launch, only weights keep that promise.
  *
  * These are ld.global, and volatile like the wait, so they stay behind it. Loads in plain C++ would
  * too, but cost the `bytes` and `pool-tiles` kernels registers, and up to 8% on an H100.

@@ -12,11 +12,13 @@ namespace convi
 /* Sums of a few coordinates of this size fit an int. */
 constexpr ptrdiff_t MAX_COORDINATE = 1 << 28;
 
+constexpr int VECTOR = 4; /* The samples in one vector access, such as a float4. */
+
 struct position {
     int n, c, y, x;
 };
 
-/* Steps are in elements. */
+/* Strides are in elements. */
 struct view {
     void *data;
     ptrdiff_t n_stride, c_stride;
@@ -31,12 +33,12 @@ template <class Item> Item *pointer_to(convi_address at)
     return static_cast<Item *>(static_cast<void *>(convi_pointer(at)));
 }
 
-/* Whether make_view() can describe a layout. Loads step over up to four rows of a tile at once. */
+/* Whether make_view() can describe a layout. A load may advance by up to four tile rows at once. */
 inline bool fits_view(const convi_layout &layout, ptrdiff_t row_stride)
 {
-    const ptrdiff_t largest =
+    const ptrdiff_t max_size =
         convi_max(convi_max(layout.n, layout.c), convi_max(layout.h, layout.w));
-    return largest <= MAX_COORDINATE && convi_abs(layout.w_stride) <= MAX_COORDINATE &&
+    return max_size <= MAX_COORDINATE && convi_abs(layout.w_stride) <= MAX_COORDINATE &&
            convi_abs(layout.h_stride) <= MAX_COORDINATE / row_stride;
 }
 
@@ -57,7 +59,7 @@ inline bool fits_views(const convi_problem &p, ptrdiff_t in_row_stride, ptrdiff_
 constexpr const char *TOO_LARGE_FOR_INT = "its coordinates do not fit in 32 bits";
 constexpr const char *TOO_LONG_FOR_F32 = "its sums would be too long for f32";
 
-/* For tiles of every `row_stride`-th row. A run sets `data`. */
+/* Makes a view for tiles that hold every `row_stride`-th row. Each run sets `data`. */
 inline view make_view(const convi_layout &layout, ptrdiff_t row_stride)
 {
     return {nullptr,

@@ -1,3 +1,4 @@
+/* The OpenCL back end's tables of algorithms. */
 #include "backend_opencl/algorithms.h"
 
 const convi_algorithm *const convi_cl_convolutions[] = {

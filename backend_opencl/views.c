@@ -1,3 +1,4 @@
+/* Checks that a problem fits 32-bit indices, and converts it to the kernels' arguments. */
 #include "backend_opencl/views.h"
 
 #include "backend/pooling.h"
@@ -29,7 +30,7 @@ static double whole_reach(const convi_layout *l)
            (double)l->c * (double)convi_max(convi_abs(l->c_stride), 1);
 }
 
-/* How far from the image's corner a tile may read. */
+/* The largest coordinate that a tile may read. */
 static double axis_reach(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t tile)
 {
     const double dilation = a->taps > 1 ? (double)a->dilation : 1;
@@ -39,9 +40,9 @@ static double axis_reach(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t tile)
 
 static bool fits(const convi_problem *p, double (*reach)(const convi_layout *), ptrdiff_t tile)
 {
-    const double most = 2.0 * CONVI_CL_MOST;
-    return reach(&p->in) < most && reach(&p->out) < most &&
-           (!p->epilogue.has_residual || reach(&p->epilogue.residual) < most) &&
+    const double limit = 2.0 * CONVI_CL_MOST;
+    return reach(&p->in) < limit && reach(&p->out) < limit &&
+           (!p->epilogue.has_residual || reach(&p->epilogue.residual) < limit) &&
            p->in.h < CONVI_CL_MOST && p->in.w < CONVI_CL_MOST &&
            axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MOST &&
            axis_reach(&p->x, p->out.w, tile) < CONVI_CL_MOST &&
@@ -112,15 +113,15 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
     return made;
 }
 
-static bool has_quads(const convi_layout *l)
+static bool is_float4(const convi_layout *l)
 {
     return convi_is_float4_aligned(l, l->c);
 }
 
 layer_forms convi_cl_layer_forms(const convi_problem *p)
 {
-    return (layer_forms){convi_cl_forms(p, 1), has_quads(&p->in), has_quads(&p->out),
-                         p->epilogue.has_residual && has_quads(&p->epilogue.residual)};
+    return (layer_forms){convi_cl_forms(p, 1), is_float4(&p->in), is_float4(&p->out),
+                         p->epilogue.has_residual && is_float4(&p->epilogue.residual)};
 }
 
 views convi_cl_views(const convi_problem *p)
@@ -144,7 +145,7 @@ views convi_cl_views(const convi_problem *p)
     return made;
 }
 
-axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t max_taps)
+axis_partition convi_cl_partition(const convi_axis *axis, ptrdiff_t max_taps)
 {
     assert(axis->stride > 0);
     const ptrdiff_t dilation = axis->taps > 1 ? axis->dilation : axis->stride;
@@ -152,19 +153,20 @@ axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t max_taps)
     const ptrdiff_t phase_taps = convi_div_up(axis->taps, phases);
     const ptrdiff_t each = convi_div_up(phase_taps, max_taps);
     assert(common > 0 && each > 0);
-    return (axis_cut){.taps = (int)axis->taps,
-                      .stride = (int)axis->stride,
-                      .dilation = (int)dilation,
-                      .phases = (int)phases,
-                      .spacing = (int)(dilation / common),
-                      .piece = (int)convi_div_up(phase_taps, each),
-                      .pieces = (int)(convi_min(phases, axis->taps) * each)};
+    return (axis_partition){.taps = (int)axis->taps,
+                            .stride = (int)axis->stride,
+                            .dilation = (int)dilation,
+                            .phases = (int)phases,
+                            .spacing = (int)(dilation / common),
+                            .group_taps = (int)convi_div_up(phase_taps, each),
+                            .tap_groups = (int)(convi_min(phases, axis->taps) * each)};
 }
 
-ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows)
+ptrdiff_t convi_cl_bands(const axis_partition *partition, ptrdiff_t outputs, int rows)
 {
-    const ptrdiff_t round = (ptrdiff_t)cut->spacing * rows;
-    return outputs / round * cut->spacing + convi_min(outputs % round, cut->spacing);
+    const ptrdiff_t band_span = (ptrdiff_t)partition->spacing * rows;
+    return outputs / band_span * partition->spacing +
+           convi_min(outputs % band_span, partition->spacing);
 }
 
 double convi_cl_work(const convi_problem *p)

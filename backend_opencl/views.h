@@ -1,4 +1,4 @@
-/* From a problem to the parts that the jobs of all filters have in common. */
+/* Converts a problem to the arguments that all filter, layer and pooling kernels have in common. */
 #ifndef CONVI_CL_VIEWS_H
 #define CONVI_CL_VIEWS_H
 
@@ -9,7 +9,7 @@
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
 enum { CONVI_CL_MOST = 1 << 29 };
 
-/* A problem whose few interleaved channels, if they are filtered alike, have become columns. */
+/* A problem after convi_merge_channels(), which is applied for up to four channels. */
 typedef struct convi_cl_flat {
     convi_problem problem;
     int pixel;
@@ -27,16 +27,16 @@ forms convi_cl_forms(const convi_problem *problem, int pixel);
 layer_forms convi_cl_layer_forms(const convi_problem *problem);
 views convi_cl_views(const convi_problem *problem);
 
-/* Into pieces of at most so many taps. */
-axis_cut convi_cl_cut(const convi_axis *axis, ptrdiff_t max_taps);
+/* Partitions an axis into tap groups of at most `max_taps`. */
+axis_partition convi_cl_partition(const convi_axis *axis, ptrdiff_t max_taps);
 
-/* The bands of `rows` outputs that cover an axis. */
-ptrdiff_t convi_cl_bands(const axis_cut *cut, ptrdiff_t outputs, int rows);
+/* Counts the bands of `rows` outputs that cover an axis. */
+ptrdiff_t convi_cl_bands(const axis_partition *partition, ptrdiff_t outputs, int rows);
 
-/* The multiply-adds of a direct sum, or the samples that a pooling meets. */
+/* Counts the multiply-adds of direct convolution, or the samples that a pooling reads. */
 double convi_cl_work(const convi_problem *problem);
 
-/* How many times slower than a packed row it is to go along an image's row. */
+/* The slowdown of uncoalesced access along an image's row, relative to a packed row. */
 double convi_cl_scatter(const convi_layout *layout);
 
 #endif

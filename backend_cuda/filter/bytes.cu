@@ -1,7 +1,7 @@
 /*
- * Small square filters from 8-bit pictures to 8-bit pictures, where moving samples through shared
- * memory would cost more than multiplying them. A thread walks down a few packed words of each row,
- * and keeps the unfinished output rows in registers.
+ * Small square filters from u8 to u8, where staging samples in shared memory would cost more than
+ * multiplying them. A thread moves down the image, reads a few packed words of each row, and keeps
+ * the accumulators of the unfinished output rows in registers.
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/tiling.cuh"
@@ -12,38 +12,39 @@ namespace
 {
 
 constexpr int THREADS = 128;
-constexpr int RUN = 8; /* A thread's samples in each row. */
-/* On an H100, separable 7x7 RGB is a tenth slower on walks of 32 rows, and 30% without prefetch. */
+constexpr int RUN = 8; /* A run is the outputs of one thread in each row. */
+/* Rows for each thread. On an H100, separable 7x7 RGB is a tenth slower with 32. */
 constexpr int MAX_ROWS = 64, EDGE_ROWS = 4;
-constexpr int ROWS_AHEAD = 4; /* Also a whole number of words, at any pitch. */
+/* Prefetch distance: whole words at any stride. It gains 30% there. */
+constexpr int ROWS_AHEAD = 4;
 
 /*
  * A byte in the low bits of a float is a denormal, 2^-149 times its value, and a GPU multiplies
  * those at full speed. So samples need no conversion: the weights and the sums are scaled instead.
  */
-constexpr float WEIGHT_SCALE = 0x1p100f, SUM_SCALE = 0x1p49f, LARGEST_WEIGHT = 0x1p20f;
+constexpr float WEIGHT_SCALE = 0x1p100f, SUM_SCALE = 0x1p49f, MAX_WEIGHT = 0x1p20f;
 
 __host__ __device__ constexpr int words_for(int bytes)
 {
     return (bytes + 3) / 4;
 }
 
-/* Threads that take so many runs along each band of so many rows. */
-struct walks {
+/* One thread for each run in each band of `rows` rows. */
+struct thread_layout {
     divisor runs, bands;
     int rows;
 };
 
 /*
- * Inner runs have all their words within the row. The others gather sample by sample, so they get
- * warps of their own, which start first and walk less far.
+ * An inner run can load whole words without leaving the row. Edge runs gather single samples, so
+ * they get warps of their own, which start first and have fewer rows.
  */
 struct bytes_arguments {
     source in;
     view out;
     int pad_y, pad_x;
     float bias;
-    walks edge, inner;
+    thread_layout edge, inner;
     int first_inner_run, edge_threads;
     divisor channels;
     int images;
@@ -67,7 +68,7 @@ __device__ __noinline__ unsigned gather_border(const source &in, const uint8_t *
     unsigned word = 0;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        const int column = column_anywhere(in, x + i);
+        const int column = border_column(in, x + i);
         word |= (column < 0 ? unsigned(in.border_value) : row[column]) << 8 * i;
     }
     return word;
@@ -85,7 +86,7 @@ __device__ __forceinline__ unsigned gather_word(const source &in, const uint8_t 
     return word;
 }
 
-/* SPAN bytes of a row, which begin `shift` bits into the first word. */
+/* Holds SPAN bytes of a row, which begin `shift` bits into the first word. */
 template <int SPAN> struct row_words {
     unsigned word[words_for(SPAN) + 1], shift;
 
@@ -125,27 +126,26 @@ template <int SPAN> struct row_words {
 };
 
 /* Rounds half to even, and saturates. */
-__device__ __forceinline__ unsigned pack_word(const float *sums)
+__device__ __forceinline__ unsigned pack_word(const float *acc)
 {
     unsigned word = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720 /* These lack cvt.pack. */
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        word |= min(__float2uint_rn(sums[i] * SUM_SCALE), 255U) << 8 * i;
+        word |= min(__float2uint_rn(acc[i] * SUM_SCALE), 255U) << 8 * i;
 #else
 #pragma unroll
     for (int i = 2; i >= 0; i -= 2)
         asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
             : "+r"(word)
-            : "r"(__float2int_rn(sums[i + 1] * SUM_SCALE)),
-              "r"(__float2int_rn(sums[i] * SUM_SCALE)));
+            : "r"(__float2int_rn(acc[i + 1] * SUM_SCALE)), "r"(__float2int_rn(acc[i] * SUM_SCALE)));
 #endif
     return word;
 }
 
 /* Stores the lowest of `bytes` as a T, if `wanted`, and moves past them. */
 template <class T>
-__device__ __forceinline__ void store_piece(bool wanted, uint8_t *&to, uint64_t &bytes)
+__device__ __forceinline__ void store_part(bool wanted, uint8_t *&to, uint64_t &bytes)
 {
     if (wanted) {
         *reinterpret_cast<T *>(to) = T(bytes);
@@ -154,9 +154,9 @@ __device__ __forceinline__ void store_piece(bool wanted, uint8_t *&to, uint64_t 
     }
 }
 
-__device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&sums)[RUN])
+__device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&acc)[RUN])
 {
-    const uint2 words = {pack_word(sums), pack_word(sums + 4)};
+    const uint2 words = {pack_word(acc), pack_word(acc + 4)};
     if (count >= RUN && uintptr_t(to) % sizeof words == 0) {
         *reinterpret_cast<uint2 *>(to) = words;
         return;
@@ -165,21 +165,21 @@ __device__ __forceinline__ void store_run(uint8_t *to, int count, const float (&
     if (count < RUN) {
 #pragma unroll 1
         for (int i = 0; i < count; i++)
-            store_piece<uint8_t>(true, to, bytes);
+            store_part<uint8_t>(true, to, bytes);
         return;
     }
     const unsigned past = unsigned(uintptr_t(to)) % 4;
-    store_piece<uint8_t>(past % 2, to, bytes);
-    store_piece<uint16_t>(past == 1 || past == 2, to, bytes);
-    store_piece<uint32_t>(true, to, bytes);
-    store_piece<uint32_t>(past == 0, to, bytes);
-    store_piece<uint16_t>(past >= 2, to, bytes);
-    store_piece<uint8_t>(past % 2, to, bytes);
+    store_part<uint8_t>(past % 2, to, bytes);
+    store_part<uint16_t>(past == 1 || past == 2, to, bytes);
+    store_part<uint32_t>(true, to, bytes);
+    store_part<uint32_t>(past == 0, to, bytes);
+    store_part<uint16_t>(past >= 2, to, bytes);
+    store_part<uint8_t>(past % 2, to, bytes);
 }
 
-/* Moves each unfinished row on by one kernel row. The last is then complete. */
-template <int SIZE, int STEP, bool SEPARABLE, int SPAN>
-__device__ __forceinline__ void add_row(float (&sums)[SIZE][RUN], const unsigned (&bytes)[SPAN],
+/* Adds one input row to every unfinished output row, and shifts them. The last is then complete. */
+template <int SIZE, int DILATION, bool SEPARABLE, int SPAN>
+__device__ __forceinline__ void add_row(float (&acc)[SIZE][RUN], const unsigned (&bytes)[SPAN],
                                         float bias, const param_weights &weights)
 {
 #pragma unroll
@@ -187,81 +187,81 @@ __device__ __forceinline__ void add_row(float (&sums)[SIZE][RUN], const unsigned
         const auto along_row = [&](float sum, int first_weight) {
 #pragma unroll
             for (int x = 0; x < SIZE; x++)
-                sum = add_sample(sum, bytes[i + x * STEP], weights.scalar(first_weight + x));
+                sum = add_sample(sum, bytes[i + x * DILATION], weights.scalar(first_weight + x));
             return sum;
         };
         const float filtered = SEPARABLE ? along_row(0, 0) : 0;
 #pragma unroll
         for (int y = SIZE - 1; y >= 0; y--) {
-            const float above = y > 0 ? sums[y - 1][i] : bias;
-            sums[y][i] = SEPARABLE ? fmaf(filtered, weights.scalar(SIZE + y), above)
-                                   : along_row(above, y * SIZE);
+            const float above = y > 0 ? acc[y - 1][i] : bias;
+            acc[y][i] = SEPARABLE ? fmaf(filtered, weights.scalar(SIZE + y), above)
+                                  : along_row(above, y * SIZE);
         }
     }
 }
 
-/* Taps lie STEP samples apart. */
-template <int SIZE, int STEP, bool SEPARABLE>
+/* Taps lie DILATION samples apart. */
+template <int SIZE, int DILATION, bool SEPARABLE>
 __global__
-__launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_arguments job,
+__launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_arguments args,
                                              const __grid_constant__ param_weights weights)
 {
-    constexpr int SPAN = RUN + (SIZE - 1) * STEP;
+    constexpr int SPAN = RUN + (SIZE - 1) * DILATION;
     await_previous_kernel<TRIGGER_FIRST>();
     int index = blockIdx.x * THREADS + threadIdx.x;
-    const bool on_edge = index < job.edge_threads;
-    index -= on_edge ? 0 : job.edge_threads;
-    const walks &walk = on_edge ? job.edge : job.inner;
-    int run = split(index, walk.runs);
-    run += !on_edge ? job.first_inner_run : run < job.first_inner_run ? 0 : job.inner.runs.value;
-    const int top = split(index, walk.bands) * walk.rows, channel = split(index, job.channels);
-    if (index >= job.images)
+    const bool on_edge = index < args.edge_threads;
+    index -= on_edge ? 0 : args.edge_threads;
+    const thread_layout &layout = on_edge ? args.edge : args.inner;
+    int run = split(index, layout.runs);
+    run += !on_edge ? args.first_inner_run : run < args.first_inner_run ? 0 : args.inner.runs.value;
+    const int top = split(index, layout.bands) * layout.rows, channel = split(index, args.channels);
+    if (index >= args.images)
         return;
 
-    position at = {index, channel, top - job.pad_y, run * RUN - job.pad_x};
-    const uint8_t *from = static_cast<uint8_t *>(job.in.image.data) + offset(job.in.image, at);
-    uint8_t *to = static_cast<uint8_t *>(job.out.data) +
-                  offset(job.out, {index, channel, top - (SIZE - 1), run * RUN});
-    const int rows = min(walk.rows, job.out.h - top), columns = job.out.w - run * RUN;
-    float sums[SIZE][RUN] = {};
+    position at = {index, channel, top - args.pad_y, run * RUN - args.pad_x};
+    const uint8_t *from = static_cast<uint8_t *>(args.in.image.data) + offset(args.in.image, at);
+    uint8_t *to = static_cast<uint8_t *>(args.out.data) +
+                  offset(args.out, {index, channel, top - (SIZE - 1), run * RUN});
+    const int rows = min(layout.rows, args.out.h - top), columns = args.out.w - run * RUN;
+    float acc[SIZE][RUN] = {};
     row_words<SPAN> next = {};
-    next.load(job.in, at, from, on_edge);
+    next.load(args.in, at, from, on_edge);
 #pragma unroll 1
-    for (int row = 1 - SIZE; row < rows; row++, to += job.out.h_stride) {
+    for (int row = 1 - SIZE; row < rows; row++, to += args.out.h_stride) {
         unsigned bytes[SPAN];
         next.unpack(bytes);
-        at.y++, from += job.in.image.h_stride;
+        at.y++, from += args.in.image.h_stride;
         if (row + 1 < rows)
-            next.load(job.in, at, from, on_edge);
-        add_row<SIZE, STEP, SEPARABLE>(sums, bytes, job.bias, weights);
+            next.load(args.in, at, from, on_edge);
+        add_row<SIZE, DILATION, SEPARABLE>(acc, bytes, args.bias, weights);
         if (row >= 0)
-            store_run(to, columns, sums[SIZE - 1]);
+            store_run(to, columns, acc[SIZE - 1]);
     }
 }
 
 using kernel_pointer = void (*)(bytes_arguments, param_weights);
 
 /* For grey, RGB and RGBA pixels. */
-template <int SIZE, bool SEPARABLE> kernel_pointer pick_step(ptrdiff_t step)
+template <int SIZE, bool SEPARABLE> kernel_pointer pick_dilation(ptrdiff_t dilation)
 {
-    return step == 1   ? bytes_kernel<SIZE, 1, SEPARABLE>
-           : step == 3 ? bytes_kernel<SIZE, 3, SEPARABLE>
-           : step == 4 ? bytes_kernel<SIZE, 4, SEPARABLE>
-                       : nullptr;
+    return dilation == 1   ? bytes_kernel<SIZE, 1, SEPARABLE>
+           : dilation == 3 ? bytes_kernel<SIZE, 3, SEPARABLE>
+           : dilation == 4 ? bytes_kernel<SIZE, 4, SEPARABLE>
+                           : nullptr;
 }
 
 kernel_pointer pick_kernel(const flat_problem &problem)
 {
     const ptrdiff_t size = problem.y.taps == problem.x.taps ? problem.x.taps : 0;
-    const ptrdiff_t step = problem.x.dilation;
+    const ptrdiff_t dilation = problem.x.dilation;
     if (problem.weights)
-        return size == 3   ? pick_step<3, false>(step)
-               : size == 5 ? pick_step<5, false>(step)
+        return size == 3   ? pick_dilation<3, false>(dilation)
+               : size == 5 ? pick_dilation<5, false>(dilation)
                            : nullptr;
-    return size == 3   ? pick_step<3, true>(step)
-           : size == 5 ? pick_step<5, true>(step)
-           : size == 7 ? pick_step<7, true>(step)
-           : size == 9 ? pick_step<9, true>(step)
+    return size == 3   ? pick_dilation<3, true>(dilation)
+           : size == 5 ? pick_dilation<5, true>(dilation)
+           : size == 7 ? pick_dilation<7, true>(dilation)
+           : size == 9 ? pick_dilation<9, true>(dilation)
                        : nullptr;
 }
 
@@ -270,7 +270,7 @@ struct bytes_shape {
     ptrdiff_t rows, bands, edge_bands, edge_threads, threads;
 };
 
-bytes_shape shape_walks(const conv_context *ctx, const flat_problem &problem)
+bytes_shape shape_threads(const conv_context *ctx, const flat_problem &problem)
 {
     /* Aligned words reach up to 3 bytes past either end of the samples. */
     const ptrdiff_t runs = convi_div_up(problem.out.w, RUN), pad = problem.x.pad;
@@ -282,7 +282,7 @@ bytes_shape shape_walks(const conv_context *ctx, const flat_problem &problem)
         convi_min(last_start < 0 ? 0 : last_start / RUN + 1, runs) - shape.first_inner_run;
     shape.edge_runs = runs - shape.inner_runs;
 
-    /* Shorter walks, which repeat more rows, if the GPU would not be filled twice over. */
+    /* Threads get fewer rows, and so more halo, if the GPU would not be filled twice over. */
     const ptrdiff_t planes = problem.out.n * problem.out.c;
     const ptrdiff_t wanted = 2048 * ptrdiff_t(convi_cuda(ctx)->multiprocessors);
     shape.rows = convi_clamp(planes * runs * problem.out.h / wanted, problem.y.taps, MAX_ROWS);
@@ -301,14 +301,15 @@ bool is_byte(float value)
 bool can_scale(const float *weights, ptrdiff_t count)
 {
     for (ptrdiff_t i = 0; i < count; i++)
-        if (fabsf(weights[i]) > LARGEST_WEIGHT)
+        if (fabsf(weights[i]) > MAX_WEIGHT)
             return false;
     return true;
 }
 
 double cost(const conv_context *ctx, const flat_problem &p, const bytes_shape &shape)
 {
-    constexpr double EDGE_ROW_SECONDS = 2e-6; /* No launch is shorter than an edge's walk. */
+    /* An edge thread's latency bounds the kernel's time. */
+    constexpr double EDGE_ROW_SECONDS = 2e-6;
     const double rows = double(shape.rows + p.y.taps - 1);
     const double taps = double(p.weights ? p.y.taps * p.x.taps : p.y.taps + p.x.taps);
     const double row = RUN * (taps + 4) + 1.5 * double(convi_window_span(&p.x)) + 25;
@@ -334,7 +335,7 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *given, vo
         return convi_decline("it needs a border value that is a byte, and weights of at most 2^20");
     if (!fits_tiles(p))
         return convi_decline(TOO_LARGE_FOR_INT);
-    const bytes_shape &shape = set_config(config, shape_walks(ctx, p));
+    const bytes_shape &shape = set_config(config, shape_threads(ctx, p));
     if (shape.inner_runs <= 0 || shape.threads > INT32_MAX - THREADS)
         return convi_decline("the image is too narrow, or too large to number in 32 bits");
     return convi_takes(cost(ctx, p, shape));

@@ -1,6 +1,6 @@
 /*
- * Direct filters for few channels. A block loads a tile of one channel at a time. Each thread owns
- * a column of outputs for up to three filters, and slides the kernel's columns down it.
+ * Direct convolution for few channels. A block loads a tile of one channel at a time into shared
+ * memory. Each thread accumulates a column of outputs for up to three filters.
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
@@ -11,10 +11,10 @@ namespace convi
 namespace
 {
 
-constexpr int WIDTH = 128; /* Of a tile of outputs, and so the threads in a block. */
+constexpr int WIDTH = 128; /* The columns of an output tile, one for each thread. */
 constexpr int HALO = 33;   /* The extra columns in a tile of inputs. */
-constexpr int PITCH = tile_stride(WIDTH + HALO);
-constexpr int MAX_ROW_TAPS = 3 * BAND;
+constexpr int TILE_STRIDE = tile_stride(WIDTH + HALO);
+constexpr int MAX_ROW_TAPS = 3 * CHUNK;
 constexpr int MAX_FILTERS = 3;
 static_assert(MAX_FILTERS < VECTOR, "a unit's biases are followed by a zero");
 
@@ -24,7 +24,7 @@ __host__ __device__ constexpr int tile_height(int filters, bool tall)
     return (filters < 3 ? 16 : 8) * (tall ? 3 : 2);
 }
 
-/* What the registers allow. Far weights need some too; near ones go in uniform registers. */
+/* The occupancy that the registers allow. Only global weights need some of a thread's own. */
 template <class Weights> constexpr int resident_blocks(int filters, bool tall)
 {
     if (filters == 1)
@@ -32,15 +32,15 @@ template <class Weights> constexpr int resident_blocks(int filters, bool tall)
     return tall || sizeof(Weights) == sizeof(global_weights) ? 4 : 3 + filters;
 }
 
-/* A unit is one block's share of a group's filters. Its weights follow its biases. */
+/* A unit is the few filters that one block computes. Its packed weights follow its biases. */
 struct direct_arguments {
     tiling tiles;
-    axis_cut x;
+    axis_partition x;
     divisor group_units;
     int group_channels, group_filters;
     int unit_vectors; /* 0 if all units have the same weights. */
-    int second_tile;  /* Its offset in shared memory; 0 if there is only one. */
-    int first_wave;   /* The blocks that prefetch while the kernel before this one ends. */
+    int second_tile;  /* The second buffer's offset in shared memory, or 0 if there is none. */
+    int first_wave;   /* The blocks that prefetch while the previous kernel drains. */
     unscaling unscale;
 };
 
@@ -49,65 +49,69 @@ void bind(direct_arguments &arguments, const convi_operands &operands)
     bind(arguments.tiles, operands);
 }
 
-/* What one tile of inputs serves. */
+/* One iteration of the main loop: the channel and the taps that one input tile serves. */
 struct pass {
     int channel;
-    piece rows, columns;
+    tap_group rows, columns;
 
-    __device__ bool next(const direct_arguments &job)
+    __device__ bool next(const direct_arguments &args)
     {
-        if (job.x.next(columns))
+        if (args.x.next(columns))
             return true;
-        columns = job.x.first;
-        if (job.tiles.y.next(rows))
+        columns = args.x.first;
+        if (args.tiles.y.next(rows))
             return true;
-        rows = job.tiles.y.first;
-        return ++channel < job.group_channels;
+        rows = args.tiles.y.first;
+        return ++channel < args.group_channels;
     }
 
-    __device__ window inputs(const direct_arguments &job, const window &outputs,
+    __device__ window inputs(const direct_arguments &args, const window &outputs,
                              int first_channel) const
     {
         return {{outputs.corner.n, first_channel + channel,
-                 job.tiles.y.input(outputs.corner.y, rows), job.x.input(outputs.corner.x, columns)},
+                 args.tiles.y.input(outputs.corner.y, rows),
+                 args.x.input(outputs.corner.x, columns)},
                 outputs.rows + rows.count - 1,
-                outputs.columns + (columns.count - 1) * job.x.spacing};
+                outputs.columns + (columns.count - 1) * args.x.spacing};
     }
 };
 
-/* With two tiles, each turn loads one and multiplies the other. With one, the turns alternate. */
-template <int FILTERS, int HEIGHT, class Totals, class Weights>
+/*
+ * The main loop. With double buffering, each iteration loads one tile and multiplies the other.
+ * Otherwise iterations load and multiply by turns.
+ */
+template <int FILTERS, int HEIGHT, class HighParts, class Weights>
 __device__ __forceinline__ void
-add_passes(float (&sums)[FILTERS][HEIGHT], Totals &totals, const direct_arguments &job,
+add_passes(float (&acc)[FILTERS][HEIGHT], HighParts &high, const direct_arguments &args,
            const window &outputs, int first_channel, const Weights &weights, int next_weights)
 {
     extern __shared__ float4 shared[];
-    constexpr unsigned LANES = PITCH / VECTOR;
-    pass next = {0, job.tiles.y.first, job.x.first};
+    constexpr unsigned LANES = TILE_STRIDE / VECTOR;
+    pass next = {0, args.tiles.y.first, args.x.first};
     lines ready = {};
     int free_tile = 0;
 #pragma unroll 1
     for (bool more = true;; await_tiles()) {
         lines loading = {};
-        if (more && (job.second_tile || !ready.count)) {
-            const piece rows = next.rows, columns = next.columns;
-            const window inputs = next.inputs(job, outputs, first_channel);
-            const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, PITCH,
+        if (more && (args.second_tile || !ready.count)) {
+            const tap_group rows = next.rows, columns = next.columns;
+            const window inputs = next.inputs(args, outputs, first_channel);
+            const tile buffer = {reinterpret_cast<float *>(shared) + free_tile, TILE_STRIDE,
                                  WIDTH / LANES, int(threadIdx.x % LANES), int(threadIdx.x / LANES)};
-            loading = {load_tile(job.tiles.in, inputs, buffer),
+            loading = {load_tile(args.tiles.in, inputs, buffer),
                        0,
                        0,
                        rows.count,
                        columns.count,
                        next_weights};
             next_weights += columns.count * line_vectors(rows.count, FILTERS);
-            free_tile ^= job.second_tile;
-            more = next.next(job);
+            free_tile ^= args.second_tile;
+            more = next.next(args);
         }
         if (ready.count)
-            slide(sums, totals,
-                  {ready.samples + threadIdx.x, PITCH, job.x.spacing, ready.taps, ready.count,
-                   ready.weights},
+            slide(acc, high,
+                  {ready.samples + threadIdx.x, TILE_STRIDE, args.x.spacing, ready.taps,
+                   ready.count, ready.weights},
                   weights);
         if (!more && !loading.count)
             return;
@@ -119,62 +123,63 @@ add_passes(float (&sums)[FILTERS][HEIGHT], Totals &totals, const direct_argument
 template <int FILTERS, bool TALL, class Weights, bool COMPENSATES = false>
 __global__
 __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) void direct_kernel(
-    const __grid_constant__ direct_arguments job, const __grid_constant__ Weights weights)
+    const __grid_constant__ direct_arguments args, const __grid_constant__ Weights weights)
 {
     constexpr int HEIGHT = tile_height(FILTERS, TALL);
-    const window outputs = block_outputs(job.tiles);
+    const window outputs = block_outputs(args.tiles);
     int group = outputs.corner.c;
-    const int first_filter = split(group, job.group_units) * FILTERS;
-    const int first_channel = group * job.group_channels;
-    if (blockIdx.x < job.first_wave)
-        prefetch_window(job.tiles.in, pass{0, job.tiles.y.first, job.x.first}.inputs(
-                                          job, outputs, first_channel));
+    const int first_filter = split(group, args.group_units) * FILTERS;
+    const int first_channel = group * args.group_channels;
+    if (blockIdx.x < args.first_wave)
+        prefetch_window(args.tiles.in, pass{0, args.tiles.y.first, args.x.first}.inputs(
+                                           args, outputs, first_channel));
     await_previous_kernel<TRIGGER_FIRST>();
     if (outputs.rows == 0)
         return;
-    const int biases = outputs.corner.c * job.unit_vectors;
+    const int biases = outputs.corner.c * args.unit_vectors;
 
     /* The lane after the biases holds 0. From a literal 0, nvcc 13 spills ten registers. */
     const float zero = weights.vector(biases).w;
-    float sums[FILTERS][HEIGHT];
+    float acc[FILTERS][HEIGHT];
 #pragma unroll
     for (int i = 0; i < FILTERS * HEIGHT; i++)
-        sums[i / HEIGHT][i % HEIGHT] = zero;
-    totals_for<COMPENSATES, HEIGHT> totals;
-    add_passes(sums, totals, job, outputs, first_channel, weights, biases + 1);
-    totals.add_to(sums[0]);
+        acc[i / HEIGHT][i % HEIGHT] = zero;
+    high_parts_for<COMPENSATES, HEIGHT> high;
+    add_passes(acc, high, args, outputs, first_channel, weights, biases + 1);
+    high.add_to(acc[0]);
     const float4 vector = weights.vector(biases);
     const float bias[MAX_FILTERS] = {vector.x, vector.y, vector.z};
 #pragma unroll
     for (int filter = 0; filter < FILTERS; filter++)
-        job.unscale.finish(sums[filter], bias[filter]);
+        args.unscale.apply(acc[filter], bias[filter]);
 
     if (threadIdx.x >= outputs.columns)
         return;
     position top = outputs.corner;
-    top.c = group * job.group_filters + first_filter;
+    top.c = group * args.group_filters + first_filter;
     top.x += threadIdx.x;
 #pragma unroll
     for (int filter = 0; filter < FILTERS; filter++, top.c++)
-        if (filter == 0 || first_filter + filter < job.group_filters)
-            store_column(job.tiles.finish, top, outputs.rows, sums[filter]);
+        if (filter == 0 || first_filter + filter < args.group_filters)
+            store_column(args.tiles.output, top, outputs.rows, acc[filter]);
 }
 
-/* How a problem is cut up. */
+/* The algorithm's configuration: how the problem is tiled. */
 struct direct_shape {
     flat_problem problem;
     bool compensates, tall;
-    ptrdiff_t channels, filters; /* Of a group. */
+    ptrdiff_t channels, filters; /* In each group. */
     int unit_filters, height;
     ptrdiff_t group_units;
-    axis_cut y, x;
+    axis_partition y, x;
 
     direct_shape(const flat_problem &flat, bool is_tall)
         : problem(flat), compensates(!convi_plain_sum_suffices(&flat)), tall(is_tall),
           channels(flat.in.c / flat.groups), filters(flat.out.c / flat.groups),
           unit_filters(compensates ? 1 : convi_filters_per_block(filters)),
           height(tile_height(unit_filters, tall)), group_units(convi_div_up(filters, unit_filters)),
-          y(cut_axis(flat.y, MAX_ROW_TAPS)), x(cut_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
+          y(partition_axis(flat.y, MAX_ROW_TAPS)),
+          x(partition_axis(flat.x, 1 + HALO / tap_spacing(flat.x)))
     {
     }
 
@@ -191,7 +196,8 @@ struct direct_shape {
     ptrdiff_t unit_vectors() const
     {
         ptrdiff_t column = 0;
-        for_pieces(y, [&](const piece &rows) { column += line_vectors(rows.count, unit_filters); });
+        for_tap_groups(
+            y, [&](const tap_group &rows) { column += line_vectors(rows.count, unit_filters); });
         return 1 + channels * problem.x.taps * column;
     }
 
@@ -216,13 +222,13 @@ direct_shape choose_shape(const conv_context *ctx, const flat_problem &problem)
 {
     const direct_shape tall(problem, true);
     const bool pays = !tall.compensates && tall.unit_filters != 2 && problem.y.stride == 1 &&
-                      problem.x.stride == 1 && problem.y.taps <= BAND &&
+                      problem.x.stride == 1 && problem.y.taps <= CHUNK &&
                       2 * tall.blocks() >= 3 * tall.wave(ctx) &&
                       tall.stored_units() * tall.unit_vectors() * VECTOR <= param_weights::CAPACITY;
     return pays ? tall : direct_shape(problem, false);
 }
 
-/* In the order in which the kernel reads them. Filters past the group's last stay 0. */
+/* Packs a unit's weights in the kernel's order. Filters past the group's last stay 0. */
 void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *packed)
 {
     const ptrdiff_t first = unit % shape.group_units * shape.unit_filters;
@@ -232,7 +238,7 @@ void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *pa
         packed[filter] = shape.problem.epilogue.bias[k + filter];
     packed += VECTOR;
 
-    const auto pack_column = [&](ptrdiff_t c, const piece &rows, ptrdiff_t x) {
+    const auto pack_column = [&](ptrdiff_t c, const tap_group &rows, ptrdiff_t x) {
         for (ptrdiff_t tap = 0; tap < rows.count; tap++)
             for (ptrdiff_t filter = 0; filter < filters; filter++)
                 packed[tap * shape.unit_filters + filter] =
@@ -241,15 +247,15 @@ void pack_unit(const direct_shape &shape, ptrdiff_t unit, float scale, float *pa
         packed += line_vectors(rows.count, shape.unit_filters) * VECTOR;
     };
     for (ptrdiff_t c = 0; c < shape.channels; c++)
-        for_pieces(shape.y, [&](const piece &rows) {
-            for_pieces(shape.x, [&](const piece &columns) {
+        for_tap_groups(shape.y, [&](const tap_group &rows) {
+            for_tap_groups(shape.x, [&](const tap_group &columns) {
                 for (ptrdiff_t tap = 0; tap < columns.count; tap++)
                     pack_column(c, rows, columns.first + tap * shape.x.phases);
             });
         });
 }
 
-/* Threads run along a row, so many interleaved channels give each its own sector of memory. */
+/* The slowdown from uncoalesced access: interleaved channels put each thread in its own sector. */
 double scatter(const convi_layout &layout)
 {
     return double(convi_clamp(convi_abs(layout.w_stride) / 4, 1, 6));
@@ -261,11 +267,12 @@ double cost(const conv_context *ctx, const direct_shape &shape)
     /* With a stride, samples come one by one, and half of each sector is wasted. */
     const int row_loads = shape.x.stride > 1 ? 2 * VECTOR : 1;
     double channel = 0, passes = 0;
-    for_pieces(shape.y, [&](const piece &rows) {
-        for_pieces(shape.x, [&](const piece &columns) {
-            channel += scatter(shape.problem.in) * load_cost(row_loads * (height + rows.count)) +
-                       columns.count * (slide_cost(rows.count, shape.unit_filters, height) +
-                                        (shape.compensates ? carry_cost(rows.count, height) : 0));
+    for_tap_groups(shape.y, [&](const tap_group &rows) {
+        for_tap_groups(shape.x, [&](const tap_group &columns) {
+            channel +=
+                scatter(shape.problem.in) * load_cost(row_loads * (height + rows.count)) +
+                columns.count * (slide_cost(rows.count, shape.unit_filters, height) +
+                                 (shape.compensates ? compensation_cost(rows.count, height) : 0));
             passes += double(shape.channels);
         });
     });
@@ -307,7 +314,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
     const int height = shape.height;
     const ptrdiff_t stored_units = shape.stored_units();
     const ptrdiff_t unit_vectors = shape.unit_vectors();
-    const int tile_floats = (height + shape.y.piece_taps - 1) * PITCH;
+    const int tile_floats = (height + shape.y.group_taps - 1) * TILE_STRIDE;
     const bool one_pass = shape.channels == 1 && shape.y.first.count == problem->y.taps &&
                           shape.x.first.count == problem->x.taps;
     /* Only floats arrive while the threads multiply. */

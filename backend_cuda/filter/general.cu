@@ -1,4 +1,4 @@
-/* Every valid convolution: a thread per output, 64-bit indices, no workspace. */
+/* The fallback for every convolution: one thread for each output, 64-bit indices, no workspace. */
 #include "backend/accuracy.h"
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/element.cuh"
@@ -15,7 +15,7 @@ constexpr int THREADS = 256;
 /* Terms are added in f32, which every GPU is fast at, and runs of this many in f64. */
 constexpr int RUN = CONVI_COMPENSATED_RUN;
 
-/* The weights are the biases, then the filters, or else the column and the row. */
+/* The weights are those of convi_pack_general_weights(). */
 struct general_arguments {
     convi_problem problem; /* Its host arrays are not read. */
     bool separable;
@@ -31,7 +31,7 @@ void bind(general_arguments &arguments, const convi_operands &operands)
         arguments.residual = convi_pointer(operands.residual);
 }
 
-struct long_sum {
+struct blocked_sum {
     double total;
     float run = 0;
     int terms = 0;
@@ -44,30 +44,30 @@ struct long_sum {
     }
 };
 
-__device__ float sum_window(const general_arguments &job, const global_weights &weights,
+__device__ float sum_window(const general_arguments &args, const global_weights &weights,
                             element out)
 {
-    const convi_problem &problem = job.problem;
+    const convi_problem &problem = args.problem;
     const convi_axis &y = problem.y, &x = problem.x;
     const ptrdiff_t channels = problem.in.c / problem.groups;
     const ptrdiff_t first_channel = out.c / (problem.out.c / problem.groups) * channels;
     const ptrdiff_t filter = problem.out.c + out.c * problem.filter_stride;
 
-    long_sum sum = {weights.scalar(out.c)};
+    blocked_sum sum = {weights.scalar(out.c)};
     for (ptrdiff_t i = 0; i < y.taps; i++) {
         const ptrdiff_t row = convi_border_index(
             problem.border, out.y * y.stride - y.pad + i * y.dilation, problem.in.h);
-        const float scale = job.separable ? weights.scalar(filter + i) : 1;
+        const float scale = args.separable ? weights.scalar(filter + i) : 1;
         for (ptrdiff_t j = 0; j < x.taps; j++) {
             const ptrdiff_t column = convi_border_index(
                 problem.border, out.x * x.stride - x.pad + j * x.dilation, problem.in.w);
             const bool outside = row < 0 || column < 0;
             ptrdiff_t at = element{out.n, first_channel, row, column}.offset(problem.in);
-            ptrdiff_t tap = filter + (job.separable ? y.taps : i * x.taps) + j;
+            ptrdiff_t tap = filter + (args.separable ? y.taps : i * x.taps) + j;
 #pragma unroll 1
             for (ptrdiff_t c = 0; c < channels;
                  c++, at += problem.in.c_stride, tap += y.taps * x.taps)
-                sum.add(outside ? problem.border_value : load_sample(problem.in.type, job.in, at),
+                sum.add(outside ? problem.border_value : load_sample(problem.in.type, args.in, at),
                         scale * weights.scalar(tap));
         }
     }
@@ -75,19 +75,19 @@ __device__ float sum_window(const general_arguments &job, const global_weights &
 }
 
 __global__
-__launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_arguments job,
+__launch_bounds__(THREADS) void general_kernel(const __grid_constant__ general_arguments args,
                                                const global_weights weights)
 {
     await_previous_kernel<TRIGGER_FIRST>();
-    const convi_problem &problem = job.problem;
-    for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < job.outputs;
+    const convi_problem &problem = args.problem;
+    for (ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x; index < args.outputs;
          index += ptrdiff_t(gridDim.x) * THREADS) {
         const element out = find_element(problem.out, index);
-        float sum = sum_window(job, weights, out);
+        float sum = sum_window(args, weights, out);
         if (problem.epilogue.has_residual)
-            sum += load_sample(problem.epilogue.residual.type, job.residual,
+            sum += load_sample(problem.epilogue.residual.type, args.residual,
                                out.offset(problem.epilogue.residual));
-        store_sample(problem.out.type, job.out, out.offset(problem.out),
+        store_sample(problem.out.type, args.out, out.offset(problem.out),
                      convi_activate(problem.epilogue.activation, sum));
     }
 }

@@ -1,4 +1,4 @@
-/* Filters on the strips of narrow.cuh. Each thread slides the kernel down its column. */
+/* Filters on the tiles of narrow.cuh. Each thread slides the kernel down its column. */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/narrow.cuh"
 #include "backend_cuda/filter/slide.cuh"
@@ -9,33 +9,33 @@ namespace
 {
 
 struct filter_arguments {
-    strip_set strips;
+    tile_set tiles;
     float bias;
     unscaling unscale;
 };
 
 void bind(filter_arguments &arguments, const convi_operands &operands)
 {
-    narrow::bind(arguments.strips, operands);
+    narrow::bind(arguments.tiles, operands);
 }
 
 __global__
-__launch_bounds__(THREADS) void filter_kernel(const __grid_constant__ filter_arguments job,
+__launch_bounds__(THREADS) void filter_kernel(const __grid_constant__ filter_arguments args,
                                               const __grid_constant__ param_weights weights)
 {
-    const strip_set &set = job.strips;
+    const tile_set &set = args.tiles;
     await_previous_kernel<TRIGGER_FIRST>();
     position top;
     const float *samples;
-    if (!load_strips(set, top, samples))
+    if (!load_tiles(set, top, samples))
         return;
-    float sums[1][HEIGHT] = {};
-    no_totals totals;
-    slide(sums, totals,
+    float acc[1][HEIGHT] = {};
+    uncompensated high;
+    slide(acc, high,
           {samples, set.tile_columns.value, set.dilation_x, set.column_taps, set.row_taps, 0},
           weights);
-    job.unscale.finish(sums[0], job.bias);
-    store_column(set.finish, top, set.finish.out.h - top.y, sums[0]);
+    args.unscale.apply(acc[0], args.bias);
+    store_column(set.output, top, set.output.out.h - top.y, acc[0]);
 }
 
 ptrdiff_t column_floats(const convi_problem &p)
@@ -48,10 +48,10 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
     if (!convi_channels_alike(p) || p->x.taps > param_weights::CAPACITY / column_floats(*p) ||
         !convi_plain_sum_suffices(p))
         return convi_decline("it needs one kernel for all channels, of up to about 800 taps");
-    if (const char *why_not = check_strips(*p))
+    if (const char *why_not = check_tiles(*p))
         return convi_decline(why_not);
     const double instructions = double(p->x.taps) * slide_cost(double(p->y.taps), 1, HEIGHT);
-    return convi_takes(strip_seconds(ctx, *p, set_config(config, narrow_shape(*p)), instructions));
+    return convi_takes(tile_seconds(ctx, *p, set_config(config, narrow_shape(*p)), instructions));
 }
 
 conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
@@ -62,7 +62,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *p, const void 
     const kernel_launch<filter_arguments> plan = {
         filter_kernel,
         nullptr,
-        {make_strips(*p, shape), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},
+        {make_tiles(*p, shape), p->epilogue.bias[0], {1 / scale, convi_never_overflows(p)}},
         shape.blocks(),
         THREADS,
         shape.shared_floats()};

@@ -1,7 +1,7 @@
 /*
- * Separable filters, both passes in one kernel. Each thread filters a column of a tile. The block
- * then turns the tile over, so that each thread filters a run along a row, and turns it back to
- * store it. Filters that no tile can hold go to two_pass.c.
+ * Separable filters with both passes in one kernel. Each thread filters a column of a tile. The
+ * block transposes the tile in shared memory, each thread filters a run along a row, and the block
+ * transposes it back to store it. Filters that no tile can hold use two_pass.cuh.
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
@@ -14,15 +14,15 @@ namespace
 {
 
 constexpr int SIDE = WARP; /* A tile's rows, and the outputs in a run. */
-/* Of the turned tile: whole columns go in as vectors and rows come out, both without conflicts. */
-constexpr int TURNED_PITCH = SIDE + VECTOR;
-constexpr int MAX_THREADS = MAX_SHARED_FLOATS / TURNED_PITCH / WARP * WARP;
+/* Padded so that neither float4 stores of columns nor loads of rows have bank conflicts. */
+constexpr int TRANSPOSED_STRIDE = SIDE + VECTOR;
+constexpr int MAX_THREADS = MAX_SHARED_FLOATS / TRANSPOSED_STRIDE / WARP * WARP;
 
-/* The weights are the row's, the pieces of the column, and the biases. */
+/* The weights are the row's, then the column's by tap groups, then the biases. */
 struct separable_arguments {
     tiling tiles;
     divisor lanes, spacing;
-    int pitch, sweep;
+    int stride, rows_per_pass;
     int row_taps, row_pad;
     int biases, bias_stride; /* In floats. */
     unscaling unscale;
@@ -34,79 +34,80 @@ void bind(separable_arguments &arguments, const convi_operands &operands)
 }
 
 template <bool COMPENSATES, class Weights>
-__device__ __forceinline__ void filter_column(float (&sums)[1][SIDE], float *shared,
-                                              const separable_arguments &job, const window &outputs,
-                                              const Weights &weights)
+__device__ __forceinline__ void filter_column(float (&acc)[1][SIDE], float *shared,
+                                              const separable_arguments &args,
+                                              const window &outputs, const Weights &weights)
 {
     int row = threadIdx.x;
-    const int lane = split(row, job.lanes);
-    const tile buffer = {shared, job.pitch, job.sweep, lane, row};
-    int next_weights = line_vectors(job.row_taps, 1);
-    piece rows = job.tiles.y.first;
-    totals_for<COMPENSATES, SIDE> totals;
+    const int lane = split(row, args.lanes);
+    const tile buffer = {shared, args.stride, args.rows_per_pass, lane, row};
+    int next_weights = line_vectors(args.row_taps, 1);
+    tap_group rows = args.tiles.y.first;
+    high_parts_for<COMPENSATES, SIDE> high;
     do {
         const window inputs = {{outputs.corner.n, outputs.corner.c,
-                                job.tiles.y.input(outputs.corner.y, rows),
-                                outputs.corner.x - job.row_pad},
+                                args.tiles.y.input(outputs.corner.y, rows),
+                                outputs.corner.x - args.row_pad},
                                outputs.rows + rows.count - 1,
-                               outputs.columns + (job.row_taps - 1) * job.spacing.value};
-        const float *samples = load_tile(job.tiles.in, inputs, buffer) + threadIdx.x;
+                               outputs.columns + (args.row_taps - 1) * args.spacing.value};
+        const float *samples = load_tile(args.tiles.in, inputs, buffer) + threadIdx.x;
         await_tiles();
-        slide(sums, totals, {samples, job.pitch, 0, rows.count, 1, next_weights}, weights);
+        slide(acc, high, {samples, args.stride, 0, rows.count, 1, next_weights}, weights);
         next_weights += line_vectors(rows.count, 1);
         __syncthreads();
-    } while (job.tiles.y.next(rows));
-    totals.add_to(sums[0]);
+    } while (args.tiles.y.next(rows));
+    high.add_to(acc[0]);
 }
 
-/* In place, in the turned tile. Each warp takes a run, and each of its threads one row of that. */
+/* Filters the transposed tile in place. Each warp takes a run, and each thread one row of it. */
 template <bool COMPENSATES, class Weights>
-__device__ __forceinline__ void filter_rows(float *turned, const separable_arguments &job,
+__device__ __forceinline__ void filter_rows(float *transposed, const separable_arguments &args,
                                             float bias, const Weights &weights)
 {
     /* The shuffle shows the compiler that a warp does not diverge below. */
     int run = __shfl_sync(~0u, threadIdx.x / WARP, 0);
-    const bool has_run = run * SIDE < job.tiles.width;
-    const int phase = split(run, job.spacing);
-    const int step = job.spacing.value * TURNED_PITCH;
-    float *const first = turned + run * SIDE * step + phase * TURNED_PITCH + threadIdx.x % WARP;
+    const bool has_run = run * SIDE < args.tiles.width;
+    const int phase = split(run, args.spacing);
+    const int tap_stride = args.spacing.value * TRANSPOSED_STRIDE;
+    float *const first =
+        transposed + run * SIDE * tap_stride + phase * TRANSPOSED_STRIDE + threadIdx.x % WARP;
 
-    float sums[1][SIDE] = {};
+    float acc[1][SIDE] = {};
     if (has_run) {
-        totals_for<COMPENSATES, SIDE> totals;
-        slide(sums, totals, {first, step, 0, job.row_taps, 1, 0}, weights);
-        totals.add_to(sums[0]);
-        job.unscale.finish(sums[0], bias);
+        high_parts_for<COMPENSATES, SIDE> high;
+        slide(acc, high, {first, tap_stride, 0, args.row_taps, 1, 0}, weights);
+        high.add_to(acc[0]);
+        args.unscale.apply(acc[0], bias);
     }
     __syncthreads();
     if (has_run) {
 #pragma unroll
         for (int i = 0; i < SIDE; i++)
-            first[i * step] = sums[0][i];
+            first[i * tap_stride] = acc[0][i];
     }
 }
 
 template <bool COMPENSATES, class Weights>
 __global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_kernel(
-    const __grid_constant__ separable_arguments job, const __grid_constant__ Weights weights)
+    const __grid_constant__ separable_arguments args, const __grid_constant__ Weights weights)
 {
     extern __shared__ float4 shared[];
     float *const samples = reinterpret_cast<float *>(shared);
-    float4 *const column = shared + threadIdx.x * (TURNED_PITCH / VECTOR);
+    float4 *const column = shared + threadIdx.x * (TRANSPOSED_STRIDE / VECTOR);
     await_previous_kernel<TRIGGER_FIRST>();
-    const window outputs = block_outputs(job.tiles);
+    const window outputs = block_outputs(args.tiles);
     if (outputs.rows == 0)
         return;
 
-    float sums[1][SIDE] = {};
-    float(&sum)[SIDE] = sums[0];
-    filter_column<COMPENSATES>(sums, samples, job, outputs, weights);
+    float acc[1][SIDE] = {};
+    float(&sum)[SIDE] = acc[0];
+    filter_column<COMPENSATES>(acc, samples, args, outputs, weights);
 #pragma unroll
     for (int i = 0; i < SIDE; i += VECTOR)
         column[i / VECTOR] = {sum[i], sum[i + 1], sum[i + 2], sum[i + 3]};
     __syncthreads();
     filter_rows<COMPENSATES>(
-        samples, job, weights.scalar(job.biases + outputs.corner.c * job.bias_stride), weights);
+        samples, args, weights.scalar(args.biases + outputs.corner.c * args.bias_stride), weights);
     __syncthreads();
 
     if (threadIdx.x >= outputs.columns)
@@ -118,15 +119,15 @@ __global__ __launch_bounds__(MAX_THREADS, COMPENSATES ? 1 : 3) void separable_ke
     }
     position top = outputs.corner;
     top.x += threadIdx.x;
-    store_column(job.tiles.finish, top, outputs.rows, sum);
+    store_column(args.tiles.output, top, outputs.rows, sum);
 }
 
 struct tile_shape {
     int width; /* In outputs; 0 if no tile holds the filter. */
-    int threads, pitch;
-    axis_cut y;
+    int threads, stride;
+    axis_partition y;
     ptrdiff_t blocks;
-    double instructions; /* Of the average thread. */
+    double instructions; /* For the average thread. */
 };
 
 tile_shape shape_tile(const flat_problem &problem, int width)
@@ -134,17 +135,17 @@ tile_shape shape_tile(const flat_problem &problem, int width)
     const int inputs = width + int(convi_window_span(&problem.x)) - 1;
     tile_shape shape = {width, int(convi_round_up(inputs, WARP)), tile_stride(inputs), {}, 0, 0};
     /* Threads past the last input read on into the next row, or a warp past the last row. */
-    shape.y = cut_axis(problem.y, (MAX_SHARED_FLOATS - WARP) / shape.pitch - (SIDE - 1));
+    shape.y = partition_axis(problem.y, (MAX_SHARED_FLOATS - WARP) / shape.stride - (SIDE - 1));
     shape.blocks = count_tiles(problem, problem.out.c, SIDE, width);
     shape.instructions = (slide_cost(double(problem.x.taps), 1, SIDE) + 2 * store_cost(SIDE)) *
                          width / shape.threads;
-    for_pieces(shape.y, [&](const piece &rows) {
+    for_tap_groups(shape.y, [&](const tap_group &rows) {
         shape.instructions += load_cost(SIDE + rows.count) + slide_cost(rows.count, 1, SIDE);
     });
     return shape;
 }
 
-/* The cheapest width that is a whole number of runs for each of the columns between two taps. */
+/* Picks the cheapest tile whose width is a multiple of SIDE * dilation. */
 tile_shape choose_tile(const flat_problem &problem)
 {
     tile_shape best = {};
@@ -210,9 +211,10 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
     const float *row = !problem.weights ? problem.row : is_row ? problem.weights : &one;
     const float *column = !problem.weights ? problem.column : is_row ? &one : problem.weights;
 
-    const int row_taps = int(problem.x.taps), lanes = shape.pitch / VECTOR;
+    const int row_taps = int(problem.x.taps), lanes = shape.stride / VECTOR;
     int biases = line_vectors(row_taps, 1) * VECTOR;
-    for_pieces(shape.y, [&](const piece &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
+    for_tap_groups(shape.y,
+                   [&](const tap_group &rows) { biases += line_vectors(rows.count, 1) * VECTOR; });
     const ptrdiff_t bias_count = convi_channels_alike(&given) ? 1 : problem.out.c;
 
     const float row_scale = convi_overflow_scale(&given, row, row_taps);
@@ -224,7 +226,7 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
         {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width),
          make_divisor(lanes),
          make_divisor(problem.x.dilation),
-         shape.pitch,
+         shape.stride,
          shape.threads / lanes,
          row_taps,
          int(problem.x.pad),
@@ -233,14 +235,14 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
          {1 / (row_scale * column_scale), convi_never_overflows(&given)}},
         shape.blocks,
         shape.threads,
-        int(convi_max((SIDE + shape.y.piece_taps - 1) * shape.pitch + WARP,
-                      shape.threads * TURNED_PITCH))};
+        int(convi_max((SIDE + shape.y.group_taps - 1) * shape.stride + WARP,
+                      shape.threads * TRANSPOSED_STRIDE))};
     const auto pack = [&](float *packed) {
         memcpy(packed + biases, problem.epilogue.bias, bias_count * sizeof(float));
         for (int tap = 0; tap < row_taps; tap++)
             packed[tap] = row_scale * row[tap];
         packed += line_vectors(row_taps, 1) * VECTOR;
-        for_pieces(shape.y, [&](const piece &rows) {
+        for_tap_groups(shape.y, [&](const tap_group &rows) {
             for (int tap = 0; tap < rows.count; tap++)
                 packed[tap] = column_scale * column[rows.first + tap * shape.y.phases];
             packed += line_vectors(rows.count, 1) * VECTOR;

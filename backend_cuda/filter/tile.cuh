@@ -11,20 +11,18 @@
 namespace convi
 {
 
-/* Samples per load. A window may start up to VECTOR - 1 columns into its tile. */
-constexpr int VECTOR = 4;
 constexpr int CACHE_LINE = 128;
 
 struct source {
     view image;
     divisor row_stride,
         column_stride;     /* A tile holds every so many rows and columns of the image. */
-    divisor pixel;         /* The columns that a border moves as one. */
+    divisor pixel;         /* The columns of one pixel, if channels were merged. */
     bool vectors;          /* Rows are packed, and all aligned alike. */
-    unsigned misalignment; /* Of the first element, in elements. */
+    unsigned misalignment; /* The first element's offset from a vector boundary, in elements. */
     conv_border border;
     float border_value;
-    int lookahead, line_shift; /* For prefetch(); a lookahead of 0 turns it off. */
+    int lookahead, line_shift; /* For prefetch(). A lookahead of 0 disables it. */
 };
 
 inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff_t row_stride,
@@ -55,17 +53,19 @@ inline void bind(source &in, const convi_operands &operands)
     in.misalignment = unsigned(uintptr_t(in.image.data) / conv_type_size(in.image.type) % VECTOR);
 }
 
-/* The floats in a tile's row that a window of so many columns needs. */
+/* A tile's row stride. To align its loads, a window may start up to VECTOR - 1 columns in. */
 constexpr int tile_stride(int columns)
 {
     return (columns + 2 * (VECTOR - 1)) / VECTOR * VECTOR;
 }
 
-/* A block's tile. Its threads fill `sweep` rows at a time, pitch / VECTOR of them on each row. */
+/*
+ * A tile in shared memory. Each pass of the block fills some rows, by stride / VECTOR threads each.
+ */
 struct tile {
     float *samples;
-    int pitch, sweep;
-    int lane, row; /* This thread's place in a sweep; it has none unless row < sweep. */
+    int stride, rows_per_pass;
+    int lane, row; /* This thread's place in a pass. It idles unless row < rows_per_pass. */
 };
 
 struct window {
@@ -77,11 +77,11 @@ struct range {
     int begin, end;
 };
 
-/* The i below `count` for which first + i * step lies in [0, size). */
-__device__ __forceinline__ range inside(int first, const divisor &step, int count, int size)
+/* Returns the i below `count` for which first + i * stride lies in [0, size). */
+__device__ __forceinline__ range inside(int first, const divisor &stride, int count, int size)
 {
-    return {min(divide_up(max(-first, 0), step), count),
-            min(divide_up(max(size - first, 0), step), count)};
+    return {min(divide_up(max(-first, 0), stride), count),
+            min(divide_up(max(size - first, 0), stride), count)};
 }
 
 template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) pack {
@@ -98,7 +98,7 @@ template <class T, int COUNT> __device__ __forceinline__ uint2 load_bits(const T
         return load_coherent(reinterpret_cast<const uint2 *>(at));
 }
 
-/* Sets each integer in the low bits of 2^23 and takes that away: conversions run at 1/8 rate. */
+/* Converts to float as (2^23 | bits) - 2^23, since conversion instructions run at 1/8 rate. */
 template <class T, int COUNT> __device__ __forceinline__ pack<float, COUNT> widen(uint2 bits)
 {
     constexpr unsigned TWO_TO_23 = 0x4B000000;
@@ -114,33 +114,33 @@ template <class T, int COUNT> __device__ __forceinline__ pack<float, COUNT> wide
 }
 
 /*
- * Copies this thread's rows of COUNT columns. Floats go straight to shared memory, where the GPU
- * can do that. Integers pass through registers, many at a time so that the loads overlap.
+ * Copies this thread's rows of COUNT columns. Floats use cp.async where the GPU has it. Integers
+ * pass through registers, in batches so that the loads overlap.
  */
 template <int COUNT, class T>
-__device__ __forceinline__ void copy_rows(const T *from, int step, float *target, int rows,
+__device__ __forceinline__ void copy_rows(const T *from, int source_stride, float *target, int rows,
                                           const tile &to)
 {
     constexpr int BATCH = sizeof(T) * COUNT > 4 ? 6 : 12;
-    const int target_stride = to.sweep * to.pitch;
+    const int target_stride = to.rows_per_pass * to.stride;
     if constexpr (sizeof(T) == sizeof(float)) {
 #pragma unroll 4
-        for (; rows > 0; rows -= to.sweep, from += step, target += target_stride)
+        for (; rows > 0; rows -= to.rows_per_pass, from += source_stride, target += target_stride)
             __pipeline_memcpy_async(target, from, sizeof(pack<T, COUNT>));
     } else {
 #pragma unroll 1
-        for (; rows > 0; rows -= BATCH * to.sweep) {
+        for (; rows > 0; rows -= BATCH * to.rows_per_pass) {
             uint2 bits[BATCH] = {};
 #pragma unroll
-            for (int i = 0; i < BATCH; i++, from += step) {
+            for (int i = 0; i < BATCH; i++, from += source_stride) {
                 asm("" : "+l"(from)); /* Else each row's offset gets registers, and others spill. */
-                if (i * to.sweep < rows)
+                if (i * to.rows_per_pass < rows)
                     bits[i] = load_bits<T, COUNT>(from);
             }
 #pragma unroll
             for (int i = 0; i < BATCH; i++, target += target_stride) {
                 const pack<float, COUNT> wide = widen<T, COUNT>(bits[i]);
-                if (i * to.sweep < rows)
+                if (i * to.rows_per_pass < rows)
                     *reinterpret_cast<pack<float, COUNT> *>(target) = wide;
             }
         }
@@ -152,23 +152,24 @@ template <class T>
 __device__ __forceinline__ void copy_inside(const source &in, const T *corner, const tile &to,
                                             range rows, range columns)
 {
-    const int row = rows.begin + to.row, step = to.sweep * in.image.tile_row_stride;
+    const int row = rows.begin + to.row,
+              source_stride = to.rows_per_pass * in.image.tile_row_stride;
     const T *const from = corner + ptrdiff_t(row) * in.image.tile_row_stride;
-    float *const target = to.samples + row * to.pitch;
+    float *const target = to.samples + row * to.stride;
     if (in.vectors) {
         const int column = columns.begin + to.lane * VECTOR;
         if (column < columns.end)
-            copy_rows<VECTOR>(from + column, step, target + column, rows.end - row, to);
+            copy_rows<VECTOR>(from + column, source_stride, target + column, rows.end - row, to);
         return;
     }
 #pragma unroll 1
-    for (int column = columns.begin + to.lane; column < columns.end; column += to.pitch / VECTOR)
-        copy_rows<1>(from + ptrdiff_t(column * in.column_stride.value) * in.image.w_stride, step,
-                     target + column, rows.end - row, to);
+    for (int column = columns.begin + to.lane; column < columns.end; column += to.stride / VECTOR)
+        copy_rows<1>(from + ptrdiff_t(column * in.column_stride.value) * in.image.w_stride,
+                     source_stride, target + column, rows.end - row, to);
 }
 
-/* The column of the image that stands for any other; negative for the border's value. */
-__device__ __forceinline__ int column_anywhere(const source &in, int column)
+/* Maps any column into the image by the border rule. Negative means the constant border. */
+__device__ __forceinline__ int border_column(const source &in, int column)
 {
     const int width = divide(in.image.w, in.pixel);
     int distance = column < 0 ? ~column : column;
@@ -178,21 +179,21 @@ __device__ __forceinline__ int column_anywhere(const source &in, int column)
     return int(convi_border_index(in.border, x, width)) * in.pixel.value + channel;
 }
 
-/* A sample inside the image or anywhere round it. */
-__device__ __forceinline__ float sample_anywhere(const source &in, position at)
+/* Loads a sample at any position, inside the image or in its border. */
+__device__ __forceinline__ float sample_with_border(const source &in, position at)
 {
     if (unsigned(at.y) >= in.image.h || unsigned(at.x) >= in.image.w) {
         if (in.border == CONV_BORDER_CONSTANT)
             return in.border_value;
-        at.x = column_anywhere(in, at.x);
+        at.x = border_column(in, at.x);
         at.y = int(convi_border_index(in.border, at.y, in.image.h));
     }
     return load_sample(in.image.type, in.image.data, offset(in.image, at));
 }
 
-/* Fills the rest of a window: whole rows above and below, then columns to the left and right. */
-__device__ __forceinline__ void fill_frame(const source &in, const window &area, const tile &to,
-                                           range rows, range columns)
+/* Fills the part of a window outside the image: rows above and below, then the sides. */
+__device__ __forceinline__ void fill_border(const source &in, const window &area, const tile &to,
+                                            range rows, range columns)
 {
     const int inner_rows = rows.end - rows.begin, inner_columns = columns.end - columns.begin;
     const int in_whole_rows = (area.rows - inner_rows) * area.columns;
@@ -212,11 +213,11 @@ __device__ __forceinline__ void fill_frame(const source &in, const window &area,
         position at = area.corner;
         at.y += row * in.row_stride.value;
         at.x += column * in.column_stride.value;
-        to.samples[row * to.pitch + column] = sample_anywhere(in, at);
+        to.samples[row * to.stride + column] = sample_with_border(in, at);
     }
 }
 
-/* Asks L2 for the window so many rows further `down`, 2^line_shift cache lines of each row. */
+/* Prefetches into L2 the window `down` rows below, 2^line_shift cache lines of each row. */
 template <class T>
 __device__ __forceinline__ void prefetch(const source &in, const T *corner, const window &area,
                                          int down)
@@ -269,12 +270,12 @@ __device__ __forceinline__ const float *load_tile(const source &in, window area,
     with_samples(image.type, image.data, [&](const auto *samples) {
         if (in.lookahead && !on_edge && bottom + in.lookahead < image.h)
             prefetch(in, samples + corner, area, in.lookahead);
-        if (to.row < to.sweep)
+        if (to.row < to.rows_per_pass)
             copy_inside(in, samples + corner, to, rows, columns);
     });
     __pipeline_commit();
     if (on_edge)
-        fill_frame(in, area, to, rows, columns);
+        fill_border(in, area, to, rows, columns);
     return to.samples + shift;
 }
 
@@ -284,7 +285,7 @@ __device__ __forceinline__ void await_tiles()
     __syncthreads();
 }
 
-/* About the instructions per thread that load_tile() takes. */
+/* Estimates a thread's instructions in load_tile(). */
 inline double load_cost(int rows)
 {
     return 200 + 3 * rows;

@@ -1,8 +1,9 @@
 /*
- * Cuts a filter into tiles of outputs, and its taps into pieces that one tile of inputs can serve.
+ * Partitions a filter's outputs into tiles, and its taps into groups that one input tile serves.
  *
- * Strides and dilation vanish here. A tile holds every so many rows and columns of the image, and
- * a piece every so many taps, chosen so that neighbouring outputs read neighbouring samples.
+ * Strides and dilation are removed by polyphase decomposition. A tile holds every n-th row and
+ * column of the image, and a tap group every m-th tap, so that neighbouring outputs read
+ * neighbouring samples of the tile.
  */
 #ifndef CONVI_CUDA_FILTER_TILING_CUH
 #define CONVI_CUDA_FILTER_TILING_CUH
@@ -19,45 +20,45 @@ constexpr int MAX_SHARED_FLOATS = DEFAULT_SHARED_BYTES / sizeof(float);
 constexpr int PREFETCH_TILES = 180;
 
 /* Taps first, first + phases, ...: `count` of them, with `left` more to come in this phase. */
-struct piece {
+struct tap_group {
     int phase, first, count, left;
 };
 
-struct axis_cut {
+struct axis_partition {
     int stride, dilation, pad;
     int phases;             /* Taps this far apart meet samples of the same tile. */
     int used_phases;        /* Fewer, if the taps are. */
     int phase_taps, longer; /* The first `longer` phases have one tap more. */
-    int piece_taps;         /* The most in a piece. */
-    int spacing;            /* Between the samples under a piece's taps, in strides. */
-    piece first;
+    int group_taps;         /* The maximum in a tap group. */
+    int spacing;            /* Between the samples under a group's taps, in strides. */
+    tap_group first;
 
-    __host__ __device__ piece start(int phase) const
+    __host__ __device__ tap_group start(int phase) const
     {
         const int taps = phase_taps + (phase < longer);
-        const int count = taps < piece_taps ? taps : piece_taps;
+        const int count = taps < group_taps ? taps : group_taps;
         return {phase, phase, count, taps - count};
     }
 
-    /* Moves to the next piece, if there is one. */
-    __host__ __device__ bool next(piece &part) const
+    /* Advances to the next tap group. Returns false after the last. */
+    __host__ __device__ bool next(tap_group &group) const
     {
-        if (part.left == 0) {
-            if (part.phase + 1 == used_phases)
+        if (group.left == 0) {
+            if (group.phase + 1 == used_phases)
                 return false;
-            part = start(part.phase + 1);
+            group = start(group.phase + 1);
             return true;
         }
-        part.first += part.count * phases;
-        part.count = part.left < piece_taps ? part.left : piece_taps;
-        part.left -= part.count;
+        group.first += group.count * phases;
+        group.count = group.left < group_taps ? group.left : group_taps;
+        group.left -= group.count;
         return true;
     }
 
-    /* The input under a piece's first tap. */
-    __device__ int input(int output, const piece &part) const
+    /* Returns the input coordinate under a group's first tap. */
+    __device__ int input(int output, const tap_group &group) const
     {
-        return output * stride - pad + part.first * dilation;
+        return output * stride - pad + group.first * dilation;
     }
 };
 
@@ -66,31 +67,31 @@ inline ptrdiff_t tap_spacing(const convi_axis &axis)
     return axis.dilation / convi_gcd(axis.stride, axis.dilation);
 }
 
-/* Into pieces of about equal length, none longer than `max_taps`. */
-inline axis_cut cut_axis(const convi_axis &axis, ptrdiff_t max_taps)
+/* Partitions an axis into tap groups of about equal size, with at most `max_taps` each. */
+inline axis_partition partition_axis(const convi_axis &axis, ptrdiff_t max_taps)
 {
     const ptrdiff_t phases = axis.stride / convi_gcd(axis.stride, axis.dilation);
     const ptrdiff_t longest = convi_div_up(axis.taps, phases);
-    axis_cut cut = {int(axis.stride),
-                    int(axis.dilation),
-                    int(axis.pad),
-                    int(phases),
-                    int(convi_min(phases, axis.taps)),
-                    int(axis.taps / phases),
-                    int(axis.taps % phases),
-                    int(convi_div_up(longest, convi_div_up(longest, max_taps))),
-                    int(tap_spacing(axis)),
-                    {}};
-    cut.first = cut.start(0);
-    return cut;
+    axis_partition partition = {int(axis.stride),
+                                int(axis.dilation),
+                                int(axis.pad),
+                                int(phases),
+                                int(convi_min(phases, axis.taps)),
+                                int(axis.taps / phases),
+                                int(axis.taps % phases),
+                                int(convi_div_up(longest, convi_div_up(longest, max_taps))),
+                                int(tap_spacing(axis)),
+                                {}};
+    partition.first = partition.start(0);
+    return partition;
 }
 
-template <class Body> void for_pieces(const axis_cut &cut, Body body)
+template <class Body> void for_tap_groups(const axis_partition &partition, Body body)
 {
-    piece part = cut.first;
+    tap_group group = partition.first;
     do
-        body(part);
-    while (cut.next(part));
+        body(group);
+    while (partition.next(group));
 }
 
 /* A problem as the tiled kernels take it. */
@@ -98,7 +99,9 @@ struct flat_problem : convi_problem {
     ptrdiff_t pixel; /* The channels that were merged into the rows. */
 };
 
-/* One filter for all channels of interleaved pixels is a filter on longer rows, taps set apart. */
+/*
+ * Merges interleaved channels into the rows, as convi_merge_channels(), if coordinates still fit.
+ */
 inline flat_problem flatten(const convi_problem &problem)
 {
     flat_problem flat = {problem, 1};
@@ -121,19 +124,19 @@ inline bool fits_tiles(const flat_problem &problem)
 }
 
 /*
- * A block per tile, numbered along the grid's one long axis. Where channels share cache lines, the
- * units of one place follow each other. Otherwise each unit covers an image before the next
- * starts, so that the constant cache holds one unit's weights at a time.
+ * One block for each tile, in a 1-D grid. A unit is a channel, or a few filters. Where channels
+ * share cache lines, the unit varies fastest. Otherwise it varies slowest, so that the constant
+ * cache holds one unit's weights at a time.
  */
 struct tiling {
     source in;
-    epilogue finish;
-    axis_cut y;
+    epilogue output;
+    axis_partition y;
     divisor inner_units, across, interleaved, down, outer_units;
     int height, width;
 };
 
-/* The rows of a tile are tap_spacing() apart, so that many tiles interleave. */
+/* The rows of a tile are tap_spacing() apart, so this many tiles interleave. */
 inline ptrdiff_t interleaved_tiles(const flat_problem &problem)
 {
     return convi_min(tap_spacing(problem.y), problem.out.h);
@@ -144,14 +147,13 @@ inline ptrdiff_t tiles_down(const flat_problem &problem, int height)
     return convi_div_up(problem.out.h, height * interleaved_tiles(problem));
 }
 
-/* `units` counts the blocks that share a place: one per channel, or per few filters. */
 inline ptrdiff_t count_tiles(const flat_problem &problem, ptrdiff_t units, int height, int width)
 {
     return problem.out.n * units * convi_div_up(problem.out.w, width) * interleaved_tiles(problem) *
            tiles_down(problem, height);
 }
 
-inline tiling make_tiling(const flat_problem &problem, const axis_cut &y, ptrdiff_t units,
+inline tiling make_tiling(const flat_problem &problem, const axis_partition &y, ptrdiff_t units,
                           int height, int width)
 {
     source in = make_source(problem, problem.pixel, y.spacing * y.stride, problem.x.stride);
@@ -176,10 +178,10 @@ inline tiling make_tiling(const flat_problem &problem, const axis_cut &y, ptrdif
 inline void bind(tiling &tiles, const convi_operands &operands)
 {
     bind(tiles.in, operands);
-    bind(tiles.finish, operands);
+    bind(tiles.output, operands);
 }
 
-/* This block's outputs, with its unit in place of a channel. It may have no rows. */
+/* Returns this block's output tile, with its unit in place of a channel. It may have no rows. */
 __device__ __forceinline__ window block_outputs(const tiling &tiles)
 {
     int index = blockIdx.x;
@@ -188,7 +190,7 @@ __device__ __forceinline__ window block_outputs(const tiling &tiles)
     const int phase = split(index, tiles.interleaved);
     const int y = split(index, tiles.down) * tiles.height * tiles.interleaved.value + phase;
     unit += split(index, tiles.outer_units);
-    const view &out = tiles.finish.out;
+    const view &out = tiles.output.out;
     return {{index, unit, y, x},
             min(tiles.height, divide_up(out.h - y, tiles.interleaved)),
             min(tiles.width, out.w - x)};

@@ -1,3 +1,4 @@
+/* Loads cuBLAS at run time, and calls its SGEMM. */
 #include "backend_cuda/layer/cublas.h"
 
 #include "base/arith.h"
@@ -113,8 +114,8 @@ void convi_cublas_destroy(convi_cublas *cublas)
     convi_free(cublas->ctx, cublas);
 }
 
-conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_product *product,
-                                  void *workspace, cudaStream_t stream)
+conv_status convi_cublas_run(convi_cublas *cublas, const convi_cublas_gemm *gemm, void *workspace,
+                             cudaStream_t stream)
 {
     static const float one = 1, zero = 0;
     convi_mutex_lock(&cublas->mutex);
@@ -122,10 +123,9 @@ conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_produ
     if (result == 0) /* Setting the stream resets it. */
         result = cublas->set_workspace(cublas->handle, workspace, CONVI_CUBLAS_WORKSPACE);
     if (result == 0)
-        result = cublas->sgemm(cublas->handle, OP_T, OP_N, product->filters, product->pixels,
-                               product->terms, &one, product->weights, product->weights_stride,
-                               product->samples, product->samples_stride, &zero, product->sums,
-                               product->sums_stride);
+        result =
+            cublas->sgemm(cublas->handle, OP_T, OP_N, gemm->n, gemm->m, gemm->k, &one, gemm->b,
+                          gemm->b_stride, gemm->a, gemm->a_stride, &zero, gemm->c, gemm->c_stride);
     convi_mutex_unlock(&cublas->mutex);
     return check(cublas, "multiply", result);
 }

@@ -12,13 +12,13 @@ enum { CONVI_CUBLAS_WORKSPACE = 4 << 20, CONVI_CUBLAS_ALIGNMENT = 256 };
 
 typedef struct convi_cublas convi_cublas;
 
-/* sums[pixel][filter] = samples[pixel][] . weights[filter][], all floats in device memory. */
-typedef struct convi_cublas_product {
-    int pixels, filters, terms;
-    const void *samples, *weights;
-    void *sums;
-    int samples_stride, weights_stride, sums_stride;
-} convi_cublas_product;
+/* C[m][n] = A[m][k] * transpose(B[n][k]), for row-major f32 matrices in device memory. */
+typedef struct convi_cublas_gemm {
+    int m, n, k;
+    const void *a, *b;
+    void *c;
+    int a_stride, b_stride, c_stride;
+} convi_cublas_gemm;
 
 /* Gives CONV_ERR_UNSUPPORTED if the library is missing. Stores NULL on failure. */
 conv_status convi_cublas_create(const conv_context *ctx, conv_precision precision,
@@ -28,8 +28,8 @@ conv_status convi_cublas_create(const conv_context *ctx, conv_precision precisio
 void convi_cublas_destroy(convi_cublas *cublas);
 
 /* Call it within convi_cuda_enter(). Several threads may at once, each with its own workspace. */
-conv_status convi_cublas_multiply(convi_cublas *cublas, const convi_cublas_product *product,
-                                  void *workspace, cudaStream_t stream);
+conv_status convi_cublas_run(convi_cublas *cublas, const convi_cublas_gemm *gemm, void *workspace,
+                             cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-/* Four neighbouring channels of a pixel, which is what a thread of a layer's kernel moves. */
+/* What the kernels for layers share: float4 vectors of adjacent channels, and their epilogue. */
 #ifndef CONVI_CUDA_LAYER_FLOAT4_CUH
 #define CONVI_CUDA_LAYER_FLOAT4_CUH
 
@@ -8,9 +8,7 @@
 namespace convi
 {
 
-constexpr int QUAD = 4;
-
-inline bool starts_quad(const void *data)
+inline bool is_float4_address(const void *data)
 {
     return reinterpret_cast<uintptr_t>(data) % sizeof(float4) == 0;
 }
@@ -34,22 +32,22 @@ inline const char *check_layer(const convi_problem &p)
     return fits ? nullptr : TOO_LARGE_FOR_INT;
 }
 
-struct short_axis {
+struct int_axis {
     int taps, stride, dilation, pad;
 };
 
-inline short_axis make_short_axis(const convi_axis &axis)
+inline int_axis make_int_axis(const convi_axis &axis)
 {
     return {int(axis.taps), int(axis.stride), int(axis.dilation), int(axis.pad)};
 }
 
-struct quad_epilogue : epilogue {
-    bool whole_quads;
-    int spacing; /* Between the channels of a quad; 1 if they are whole. */
+struct float4_epilogue : epilogue {
+    bool is_vectorised;
+    int spacing; /* Between a vector's channels; 1 if it is stored as a float4. */
 };
 
-/* Quads are counted from the start of each run of `filters` channels. */
-inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t filters)
+/* Vectors are counted from the start of each group of `filters` channels. */
+inline float4_epilogue make_float4_epilogue(const convi_problem &problem, ptrdiff_t filters)
 {
     return {make_epilogue(problem, 1),
             convi_is_float4_aligned(&problem.out, filters) &&
@@ -58,24 +56,25 @@ inline quad_epilogue make_quad_epilogue(const convi_problem &problem, ptrdiff_t 
             1};
 }
 
-/* What an H100 loses where a channels-last output is stored float by float, in parts of sectors. */
-inline double ragged_seconds(const convi_problem &problem, ptrdiff_t filters)
+/* The time that an H100 loses on scalar stores to a channels-last output, in partial sectors. */
+inline double scalar_store_seconds(const convi_problem &problem, ptrdiff_t filters)
 {
     constexpr double FLOAT_RATE = 1.9e11;
-    const bool is_ragged =
+    const bool is_scalar =
         problem.out.c_stride == 1 && !convi_is_float4_aligned(&problem.out, filters);
-    return is_ragged ? double(convi_element_count(&problem.out)) / FLOAT_RATE : 0;
+    return is_scalar ? double(convi_element_count(&problem.out)) / FLOAT_RATE : 0;
 }
 
-inline void bind(quad_epilogue &finish, const convi_operands &operands)
+inline void bind(float4_epilogue &output, const convi_operands &operands)
 {
-    bind(static_cast<epilogue &>(finish), operands);
-    finish.whole_quads &= starts_quad(finish.out.data) && starts_quad(finish.residual.data);
+    bind(static_cast<epilogue &>(output), operands);
+    output.is_vectorised &=
+        is_float4_address(output.out.data) && is_float4_address(output.residual.data);
 }
 
-__device__ __forceinline__ float &lane(float4 &quad, int index)
+__device__ __forceinline__ float &lane(float4 &vector, int index)
 {
-    return index == 0 ? quad.x : index == 1 ? quad.y : index == 2 ? quad.z : quad.w;
+    return index == 0 ? vector.x : index == 1 ? vector.y : index == 2 ? vector.z : vector.w;
 }
 
 __device__ __forceinline__ void add(float4 &sum, float4 term)
@@ -83,7 +82,7 @@ __device__ __forceinline__ void add(float4 &sum, float4 term)
     sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
 }
 
-template <class Lanes = float4> __device__ __forceinline__ Lanes spread(float value)
+template <class Lanes = float4> __device__ __forceinline__ Lanes broadcast(float value)
 {
     if constexpr (sizeof(Lanes) == sizeof value)
         return value;
@@ -102,27 +101,27 @@ __device__ __forceinline__ void multiply_add(float4 &sum, float4 a, float4 b)
            fmaf(a.w, b.w, sum.w)};
 }
 
-/* Calls body(a float4 or a float of the sums, its place in the image). */
+/* Calls body(accumulator, its element of `image`), on float4s if possible and else on floats. */
 template <int COUNT, class Lanes, class Body>
-__device__ __forceinline__ void for_quads(const quad_epilogue &finish, const view &image,
-                                          position first, position jump, Lanes lanes,
-                                          float4 (&sums)[COUNT], Body body)
+__device__ __forceinline__ void for_vectors(const float4_epilogue &output, const view &image,
+                                            position first, position delta, Lanes lanes,
+                                            float4 (&acc)[COUNT], Body body)
 {
     float *at = static_cast<float *>(image.data) + offset(image, first);
-    const ptrdiff_t step = offset(image, jump);
-    if (finish.whole_quads) {
+    const ptrdiff_t stride = offset(image, delta);
+    if (output.is_vectorised) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             if (lanes(i) > 0)
-                body(sums[i], *reinterpret_cast<float4 *>(at + i * step));
+                body(acc[i], *reinterpret_cast<float4 *>(at + i * stride));
         return;
     }
 #pragma unroll
-    for (int i = 0; i < COUNT; i++, at += step)
+    for (int i = 0; i < COUNT; i++, at += stride)
 #pragma unroll
-        for (int c = 0; c < QUAD; c++)
-            if (c * finish.spacing < lanes(i))
-                body(lane(sums[i], c), at[c * finish.spacing * image.c_stride]);
+        for (int c = 0; c < VECTOR; c++)
+            if (c * output.spacing < lanes(i))
+                body(lane(acc[i], c), at[c * output.spacing * image.c_stride]);
 }
 
 __device__ __forceinline__ void add(float &sum, float term)
@@ -130,23 +129,25 @@ __device__ __forceinline__ void add(float &sum, float term)
     sum += term;
 }
 
-/* Finishes and stores quad i, which lies i jumps from `first`, where lanes(i) channels are left. */
+/*
+ * Applies the epilogue and stores. Vector i lies at first + i * delta, and has lanes(i) channels.
+ */
 template <int COUNT, class Lanes>
-__device__ __forceinline__ void store_quads(const quad_epilogue &finish, position first,
-                                            position jump, Lanes lanes, float4 (&sums)[COUNT])
+__device__ __forceinline__ void store_vectors(const float4_epilogue &output, position first,
+                                              position delta, Lanes lanes, float4 (&acc)[COUNT])
 {
-    if (finish.has_residual)
-        for_quads(finish, finish.residual, first, jump, lanes, sums,
-                  [](auto &sum, auto &place) { add(sum, place); });
-    if (finish.has_activation) {
+    if (output.has_residual)
+        for_vectors(output, output.residual, first, delta, lanes, acc,
+                    [](auto &sum, auto &place) { add(sum, place); });
+    if (output.has_activation) {
 #pragma unroll
-        for (int i = 0; i < COUNT * QUAD; i++) {
-            float &sum = lane(sums[i / QUAD], i % QUAD);
-            sum = convi_activate(finish.activation, sum);
+        for (int i = 0; i < COUNT * VECTOR; i++) {
+            float &sum = lane(acc[i / VECTOR], i % VECTOR);
+            sum = convi_activate(output.activation, sum);
         }
     }
-    for_quads(finish, finish.out, first, jump, lanes, sums,
-              [](auto &sum, auto &place) { __stwb(&place, sum); });
+    for_vectors(output, output.out, first, delta, lanes, acc,
+                [](auto &sum, auto &place) { __stwb(&place, sum); });
 }
 
 } // namespace convi

@@ -1,4 +1,7 @@
-/* A layer's input as a matrix that is never stored: a row per output pixel, a column per term. */
+/*
+ * A layer's input as an implicit im2col matrix: a row for each output pixel, and a column for each
+ * term of the sum. A table gives each term's offset, and bit masks find those in the padding.
+ */
 #ifndef CONVI_CUDA_LAYER_IM2COL_CUH
 #define CONVI_CUDA_LAYER_IM2COL_CUH
 
@@ -7,10 +10,10 @@
 namespace convi
 {
 
-/* The terms that a step of the sum takes. */
-constexpr int STEP = 32;
+/* The GEMM's K tile. */
+constexpr int TILE_K = 32;
 
-/* Each row and each column of the window has a bit; the last is for terms that pad a step. */
+/* Each row and each column of the window has a mask bit. The last bit marks terms that pad K. */
 constexpr int MAX_WINDOW_LINES = 31;
 constexpr unsigned PADDING_LINE = 1U << MAX_WINDOW_LINES;
 
@@ -21,14 +24,14 @@ struct alignas(8) term {
 
 constexpr int TERM_FLOATS = sizeof(term) / sizeof(float);
 
-struct patches {
+struct im2col_matrix {
     view in;
     int sample_bytes;
-    short_axis y, x;
+    int_axis y, x;
     divisor out_w, out_h;
     int pixels;
     float border_value;
-    bool whole_quads;
+    bool is_vectorised;
 };
 
 /* Returns NULL, or the reason why the problem cannot be a GEMM, or is too small to gain by it. */
@@ -37,7 +40,7 @@ inline const char *check_gemm(const convi_problem &problem)
     if (const char *why_not = check_layer(problem))
         return why_not;
     const double terms = convi_filter_taps(&problem);
-    if (problem.out.c / problem.groups <= QUAD || terms < STEP / 2 || terms > 1 << 16)
+    if (problem.out.c / problem.groups <= VECTOR || terms < TILE_K / 2 || terms > 1 << 16)
         return "it needs 5 filters or more in a group, and sums of 16 to 65,536 terms";
     if (problem.y.taps + problem.x.taps > MAX_WINDOW_LINES)
         return "its kernel's height and width add up to more than 31";
@@ -49,12 +52,12 @@ inline const char *check_gemm(const convi_problem &problem)
     return reach <= INT32_MAX && pixels <= INT32_MAX / 2 ? nullptr : TOO_LARGE_FOR_INT;
 }
 
-inline patches make_patches(const convi_problem &problem)
+inline im2col_matrix make_im2col_matrix(const convi_problem &problem)
 {
     return {make_view(problem.in, 1),
             int(convi_element_bytes(&problem.in)),
-            make_short_axis(problem.y),
-            make_short_axis(problem.x),
+            make_int_axis(problem.y),
+            make_int_axis(problem.x),
             make_divisor(problem.out.w),
             make_divisor(problem.out.h),
             int(problem.out.n * problem.out.h * problem.out.w),
@@ -62,28 +65,28 @@ inline patches make_patches(const convi_problem &problem)
             convi_is_float4_aligned(&problem.in, problem.in.c / problem.groups)};
 }
 
-inline void bind(patches &input, const convi_operands &operands)
+inline void bind(im2col_matrix &input, const convi_operands &operands)
 {
     input.in.data = convi_pointer(operands.in);
-    input.whole_quads &= starts_quad(input.in.data);
+    input.is_vectorised &= is_float4_address(input.in.data);
 }
 
 /*
- * Calls body(index, term, channel, y, x) for each term of a sum. A step's worth of channels goes
- * through all the taps before the next, so that the L1 cache serves the overlapping windows.
+ * Calls body(index, term, channel, y, x) for each term, in the order of K. TILE_K channels go
+ * through all the taps before the next ones, so that the L1 cache serves the overlapping windows.
  */
 template <class Body> void for_terms(const convi_problem &problem, Body body)
 {
     const convi_layout &in = problem.in;
     const ptrdiff_t channels = in.c / problem.groups;
     ptrdiff_t index = 0;
-    for (ptrdiff_t first = 0; first < channels; first += STEP)
+    for (ptrdiff_t first = 0; first < channels; first += TILE_K)
         for (ptrdiff_t y = 0; y < problem.y.taps; y++)
             for (ptrdiff_t x = 0; x < problem.x.taps; x++) {
                 const ptrdiff_t tap =
                     y * problem.y.dilation * in.h_stride + x * problem.x.dilation * in.w_stride;
                 const unsigned lines = 1U << y | 1U << (problem.y.taps + x);
-                for (ptrdiff_t c = first; c < convi_min(first + STEP, channels); c++)
+                for (ptrdiff_t c = first; c < convi_min(first + TILE_K, channels); c++)
                     body(index++, term{int(tap + c * in.c_stride), lines}, c, y, x);
             }
 }
@@ -99,7 +102,7 @@ inline void pack_terms(const convi_problem &problem, ptrdiff_t count, float *pac
         put(index, term{0, PADDING_LINE});
 }
 
-__device__ __forceinline__ position find_pixel(const patches &input, int pixel, int channel)
+__device__ __forceinline__ position find_pixel(const im2col_matrix &input, int pixel, int channel)
 {
     const int x = split(pixel, input.out_w);
     const int y = split(pixel, input.out_h);
@@ -109,9 +112,9 @@ __device__ __forceinline__ position find_pixel(const patches &input, int pixel, 
 /* One row of the matrix. */
 struct window {
     void *first;      /* Its first sample, which may lie outside the image. */
-    unsigned outside; /* The bits of the lines that do. */
+    unsigned outside; /* The mask of its rows and columns that lie outside. */
 
-    __device__ __forceinline__ window(const patches &input, int pixel, int first_channel)
+    __device__ __forceinline__ window(const im2col_matrix &input, int pixel, int first_channel)
     {
         position at = find_pixel(input, pixel, first_channel);
         at.y = at.y * input.y.stride - input.y.pad;
@@ -122,7 +125,7 @@ struct window {
                    lines_outside(input.x, at.x, input.in.w) << input.y.taps;
     }
 
-    static __device__ __forceinline__ unsigned lines_outside(const short_axis &axis, int start,
+    static __device__ __forceinline__ unsigned lines_outside(const int_axis &axis, int start,
                                                              int size)
     {
         unsigned lines = 0;
@@ -146,60 +149,60 @@ __device__ __forceinline__ term load_term(const term *at)
     return {bits.x, unsigned(bits.y)};
 }
 
-/* A thread's share of a step: for two pixels, its quad in each half of the terms. */
-struct samples {
-    float4 quads[2][2];
+/* A thread's part of a K tile: for each of two pixels, a float4 from each half of the tile. */
+struct a_fragment {
+    float4 vectors[2][2];
 };
 
-/* Reads step after step from global memory straight into the registers that get multiplied. */
-struct patch_reader {
+/* Reads successive K tiles from global memory straight into A fragments. */
+struct im2col_iterator {
     window rows[2];
-    const term *terms; /* The table goes on for a step past the last. */
+    const term *terms; /* The table is padded by one K tile, for the look-ahead. */
     term ahead[2];
 
-    __device__ __forceinline__ patch_reader(const patches &input, int pixel, int first_channel,
-                                            const term *table)
+    __device__ __forceinline__ im2col_iterator(const im2col_matrix &input, int pixel,
+                                               int first_channel, const term *table)
         : rows{{input, pixel, first_channel}, {input, pixel + 8, first_channel}},
-          terms(table + threadIdx.x % 4 * QUAD), ahead{load_term(terms),
-                                                       load_term(terms + STEP / 2)}
+          terms(table + threadIdx.x % 4 * VECTOR), ahead{load_term(terms),
+                                                         load_term(terms + TILE_K / 2)}
     {
     }
 
-    __device__ __forceinline__ void read(const patches &input, samples &next)
+    __device__ __forceinline__ void read(const im2col_matrix &input, a_fragment &next)
     {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            next.quads[i % 2][i / 2] = spread(input.border_value);
-        if (input.whole_quads)
-            read_quads(next);
+            next.vectors[i % 2][i / 2] = broadcast(input.border_value);
+        if (input.is_vectorised)
+            read_vectors(next);
         else
             with_samples(input.in.type, input.in.data,
-                         [&](const auto *data) { read_singly(data, next); });
-        terms += STEP;
+                         [&](const auto *data) { read_scalars(data, next); });
+        terms += TILE_K;
         ahead[0] = load_term(terms);
-        ahead[1] = load_term(terms + STEP / 2);
+        ahead[1] = load_term(terms + TILE_K / 2);
     }
 
-    __device__ __forceinline__ void read_quads(samples &next) const
+    __device__ __forceinline__ void read_vectors(a_fragment &next) const
     {
 #pragma unroll
         for (int i = 0; i < 4; i++)
             if (const window &row = rows[i / 2]; row.holds(ahead[i % 2]))
-                next.quads[i / 2][i % 2] = *reinterpret_cast<const float4 *>(
+                next.vectors[i / 2][i % 2] = *reinterpret_cast<const float4 *>(
                     static_cast<float *>(row.first) + ahead[i % 2].offset);
     }
 
     template <class Sample>
-    __device__ __forceinline__ void read_singly(const Sample *, samples &next) const
+    __device__ __forceinline__ void read_scalars(const Sample *, a_fragment &next) const
     {
 #pragma unroll
-        for (int i = 0; i < 2 * QUAD; i++) {
-            const int half = i / QUAD, c = i % QUAD;
-            const term which = c == 0 ? ahead[half] : load_term(terms + half * STEP / 2 + c);
+        for (int i = 0; i < 2 * VECTOR; i++) {
+            const int half = i / VECTOR, c = i % VECTOR;
+            const term which = c == 0 ? ahead[half] : load_term(terms + half * TILE_K / 2 + c);
 #pragma unroll
             for (int r = 0; r < 2; r++)
                 if (rows[r].holds(which))
-                    lane(next.quads[r][half], c) =
+                    lane(next.vectors[r][half], c) =
                         static_cast<Sample *>(rows[r].first)[which.offset];
         }
     }

@@ -14,16 +14,16 @@ namespace convi
  * The problem that the first kernel solves. It has no epilogue, and a NULL bias. Its output is
  * channels-last, with a whole batch for each slice.
  */
-convi_problem split_k_problem(const convi_problem &problem, ptrdiff_t parts);
+convi_problem split_k_problem(const convi_problem &problem, ptrdiff_t splits);
 
 /* The size of the workspace, as a double so that it cannot overflow in an estimate. */
-double split_k_bytes(const convi_problem &problem, ptrdiff_t parts);
+double split_k_bytes(const convi_problem &problem, ptrdiff_t splits);
 
 /* The time that the second kernel adds. */
-double split_k_seconds(const convi_problem &problem, ptrdiff_t parts);
+double split_k_seconds(const convi_problem &problem, ptrdiff_t splits);
 
 /* Appends the second kernel to `gemm`, which it takes over even on failure. */
-conv_status split_k_prepare(const conv_context *ctx, const convi_problem &problem, ptrdiff_t parts,
+conv_status split_k_prepare(const conv_context *ctx, const convi_problem &problem, ptrdiff_t splits,
                             convi_op *gemm, convi_op **op);
 
 } // namespace convi

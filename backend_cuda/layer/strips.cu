@@ -1,6 +1,7 @@
 /*
- * Layers with short sums: depthwise, in small groups, or the first of a network. A thread has a
- * quad of filters and a strip of pixels, one above another, whose windows share their loads.
+ * Direct convolution for layers with short sums: depthwise, in small groups, or the first of a
+ * network. A thread computes a float4 of filters for a column of pixels, whose windows share their
+ * loads.
  */
 #include "backend_cuda/algorithms.h"
 #include "backend_cuda/layer/float4.cuh"
@@ -16,239 +17,239 @@ namespace
 constexpr int THREADS = 128;
 constexpr double MAX_TERMS = 1024;
 
-/* What a quad of filters reads at a time. */
-enum mixing {
-    DEPTHWISE, /* A quad of channels, one for each filter. */
-    BY_QUADS,  /* A quad of its group's channels. */
-    SINGLY,    /* One of them. */
-    LONE       /* Depthwise, where quads are not whole: "quads" are then single filters. */
+/* How a thread loads its input channels. */
+enum channel_mode {
+    DEPTHWISE,       /* A float4 of channels, one for each filter. */
+    GROUP_FLOAT4,    /* A float4 of the group's channels, which all its filters use. */
+    GROUP_SCALAR,    /* One of the group's channels. */
+    DEPTHWISE_SCALAR /* One channel for one filter, where float4 loads are not possible. */
 };
 
-template <mixing MIXING> using quad_of = std::conditional_t<MIXING == LONE, float, float4>;
+template <channel_mode MODE>
+using vector_of = std::conditional_t<MODE == DEPTHWISE_SCALAR, float, float4>;
 
-__host__ __device__ constexpr int quad_size(mixing mix)
+__host__ __device__ constexpr int vector_size(channel_mode mode)
 {
-    return mix == LONE ? 1 : QUAD;
+    return mode == DEPTHWISE_SCALAR ? 1 : VECTOR;
 }
 
-/* The weights are quads of filters: the biases, then [x][channel][y][quad]. */
+/* The weights are vectors of filters: the biases, then [x][channel][y][vector]. */
 struct strips_arguments {
     view in;
-    quad_epilogue finish;
-    short_axis y, x;
-    divisor quads, group_quads, out_w, strips;
-    divisor inner, outer;  /* Lone filters count fastest, or on planes slowest. */
-    int channels, filters; /* Of a group. A depthwise layer counts as one group with one channel. */
+    float4_epilogue output;
+    int_axis y, x;
+    divisor vectors, group_vectors, out_w, bands;
+    /* For DEPTHWISE_SCALAR: the filter varies fastest, or if planar slowest. */
+    divisor inner, outer;
+    /* In each group. A depthwise layer counts as one group of one channel. */
+    int channels, filters;
     unsigned threads;
     float border_value;
-    bool whole_quads;
+    bool is_vectorised;
 };
 
 void bind(strips_arguments &arguments, const convi_operands &operands)
 {
     arguments.in.data = convi_pointer(operands.in);
-    arguments.whole_quads &= starts_quad(arguments.in.data);
-    bind(arguments.finish, operands);
+    arguments.is_vectorised &= is_float4_address(arguments.in.data);
+    bind(arguments.output, operands);
 }
 
 /* Seven rows divide the maps of networks for 224 x 224 images. A `stride` of 0 is for any. */
-__host__ __device__ constexpr int strip_rows(int stride)
+__host__ __device__ constexpr int thread_rows(int stride)
 {
     return stride == 1 ? 7 : 4;
 }
 
-/* Adds TAPS rows of one column of taps, from the lines that the strip reads for them. */
-template <mixing MIXING, int TAPS, int STRIDE, int LINES, int ROWS, class Quad>
-__device__ __forceinline__ void add_column(const strips_arguments &job, const Quad *weights,
-                                           Quad (&lines)[LINES], Quad (&sums)[ROWS])
+/* Accumulates TAPS rows of one column of taps, from the input rows in `lines`. */
+template <channel_mode MODE, int TAPS, int STRIDE, int LINES, int ROWS, class Vector>
+__device__ __forceinline__ void add_column(const strips_arguments &args, const Vector *weights,
+                                           Vector (&lines)[LINES], Vector (&acc)[ROWS])
 {
-    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1;
+    constexpr int CHANNELS = MODE == GROUP_FLOAT4 ? VECTOR : 1;
 #pragma unroll
     for (int i = 0; i < CHANNELS * TAPS; i++) {
         const int c = i / TAPS, tap = i % TAPS;
-        const Quad weight =
-            __ldg(weights + (c * (TAPS > 1 ? TAPS : job.y.taps) + tap) * job.quads.value);
+        const Vector weight =
+            __ldg(weights + (c * (TAPS > 1 ? TAPS : args.y.taps) + tap) * args.vectors.value);
 #pragma unroll
         for (int row = 0; row < ROWS; row++) {
-            Quad line = lines[row * STRIDE + tap];
-            if constexpr (MIXING == BY_QUADS || MIXING == SINGLY)
-                line = spread(lane(line, c));
-            multiply_add(sums[row], line, weight);
+            Vector line = lines[row * STRIDE + tap];
+            if constexpr (MODE == GROUP_FLOAT4 || MODE == GROUP_SCALAR)
+                line = broadcast(lane(line, c));
+            multiply_add(acc[row], line, weight);
         }
     }
 }
 
 /*
- * `top` is the first sample of the strip's first window, and read(address) gives the samples there.
- * A STRIDE of 0 takes the rows of taps one by one, at any stride and dilation. PLAIN is for
- * interleaved RGB, with all the windows inside the image.
+ * `top` is the first sample of the thread's first window, and read(address) loads the samples
+ * there. A STRIDE of 0 takes the rows of taps one by one, at any stride and dilation. INNER_RGB is
+ * for interleaved RGB, with all the windows inside the image.
  */
-template <mixing MIXING, int TAPS, int STRIDE, bool PLAIN, int ROWS, class Sample, class Read>
-__device__ __forceinline__ void add_windows(const strips_arguments &job, const Sample *data,
-                                            const quad_of<MIXING> *weights, position top, Read read,
-                                            quad_of<MIXING> (&sums)[ROWS])
+template <channel_mode MODE, int TAPS, int STRIDE, bool INNER_RGB, int ROWS, class Sample,
+          class Read>
+__device__ __forceinline__ void add_windows(const strips_arguments &args, const Sample *data,
+                                            const vector_of<MODE> *weights, position top, Read read,
+                                            vector_of<MODE> (&acc)[ROWS])
 {
-    using Quad = quad_of<MIXING>;
-    constexpr int CHANNELS = MIXING == BY_QUADS ? QUAD : 1, SPACING = STRIDE ? STRIDE : 1;
+    using Vector = vector_of<MODE>;
+    constexpr int CHANNELS = MODE == GROUP_FLOAT4 ? VECTOR : 1, SPACING = STRIDE ? STRIDE : 1;
     constexpr int LINES = (ROWS - 1) * SPACING + TAPS;
-    const int gap = STRIDE ? 1 : job.y.stride, tap_rows = STRIDE ? 1 : job.y.taps;
-    const int channels = MIXING == DEPTHWISE || MIXING == LONE ? 1 : PLAIN ? 3 : job.channels;
-    const ptrdiff_t line_stride = ptrdiff_t(gap) * job.in.h_stride;
+    const int gap = STRIDE ? 1 : args.y.stride, tap_rows = STRIDE ? 1 : args.y.taps;
+    const int channels = MODE == DEPTHWISE || MODE == DEPTHWISE_SCALAR ? 1
+                         : INNER_RGB                                   ? 3
+                                                                       : args.channels;
+    const ptrdiff_t line_stride = ptrdiff_t(gap) * args.in.h_stride;
 #pragma unroll 1
-    for (int y = 0; y < tap_rows; y++, top.y += job.y.dilation) {
+    for (int y = 0; y < tap_rows; y++, top.y += args.y.dilation) {
         unsigned rows = 0;
 #pragma unroll
         for (int line = 0; line < LINES; line++)
-            rows |= unsigned(unsigned(top.y + line * gap) < unsigned(job.in.h)) << line;
-        const Sample *pixel = data + offset(job.in, top);
-        const Quad *column = weights + y * job.quads.value;
+            rows |= unsigned(unsigned(top.y + line * gap) < unsigned(args.in.h)) << line;
+        const Sample *pixel = data + offset(args.in, top);
+        const Vector *column = weights + y * args.vectors.value;
 #pragma unroll 1
-        for (int x = 0; x < job.x.taps; x++, pixel += ptrdiff_t(job.x.dilation) * job.in.w_stride) {
+        for (int x = 0; x < args.x.taps;
+             x++, pixel += ptrdiff_t(args.x.dilation) * args.in.w_stride) {
             const unsigned inside =
-                unsigned(top.x + x * job.x.dilation) < unsigned(job.in.w) ? rows : 0;
+                unsigned(top.x + x * args.x.dilation) < unsigned(args.in.w) ? rows : 0;
             ptrdiff_t channel = 0;
-#pragma unroll(MIXING == SINGLY && TAPS > 1 ? 3 : MIXING == BY_QUADS && TAPS == 1 ? 2 : 1)
+#pragma unroll(MODE == GROUP_SCALAR && TAPS > 1 ? 3 : MODE == GROUP_FLOAT4 && TAPS == 1 ? 2 : 1)
             for (int c = 0; c < channels; c += CHANNELS) {
-                Quad lines[LINES];
-                const Sample *at = pixel + (PLAIN ? 0 : channel);
+                Vector lines[LINES];
+                const Sample *at = pixel + (INNER_RGB ? 0 : channel);
 #pragma unroll
                 for (int line = 0; line < LINES; line++, at += line_stride) {
                     asm("" : "+l"(at)); /* Else each address is worked out from the start. */
                     __builtin_assume(__isGlobal(at));
-                    lines[line] = PLAIN                ? read(at + c)
+                    lines[line] = INNER_RGB            ? read(at + c)
                                   : inside >> line & 1 ? read(at)
-                                                       : spread<Quad>(job.border_value);
+                                                       : broadcast<Vector>(args.border_value);
                 }
-                add_column<MIXING, TAPS, SPACING>(job, column, lines, sums);
-                channel += MIXING == BY_QUADS ? QUAD : job.in.c_stride;
-                column += CHANNELS * job.y.taps * job.quads.value;
+                add_column<MODE, TAPS, SPACING>(args, column, lines, acc);
+                channel += MODE == GROUP_FLOAT4 ? VECTOR : args.in.c_stride;
+                column += CHANNELS * args.y.taps * args.vectors.value;
             }
         }
     }
 }
 
-/* For any type and alignment. Only the first `lanes` filters of the quad exist. */
-template <mixing MIXING, int ROWS>
-__device__ __forceinline__ void add_any_windows(const strips_arguments &job, const float4 *weights,
-                                                position top, int lanes, float4 (&sums)[ROWS])
+/* The path for any type and alignment. Only the vector's first `lanes` filters exist. */
+template <channel_mode MODE, int ROWS>
+__device__ __forceinline__ void add_any_windows(const strips_arguments &args, const float4 *weights,
+                                                position top, int lanes, float4 (&acc)[ROWS])
 {
-    with_samples(job.in.type, job.in.data, [&](const auto *data) {
+    with_samples(args.in.type, args.in.data, [&](const auto *data) {
         const auto read = [&](const auto *at) {
-            float4 quad = spread(*at);
+            float4 vector = broadcast(*at);
 #pragma unroll
-            for (int c = 1; c < QUAD; c++)
-                if (MIXING == DEPTHWISE && c < lanes)
-                    lane(quad, c) = at[c * job.in.c_stride];
-            return quad;
+            for (int c = 1; c < VECTOR; c++)
+                if (MODE == DEPTHWISE && c < lanes)
+                    lane(vector, c) = at[c * args.in.c_stride];
+            return vector;
         };
-        add_windows<MIXING == DEPTHWISE ? DEPTHWISE : SINGLY, 1, 0, false>(job, data, weights, top,
-                                                                           read, sums);
+        add_windows<MODE == DEPTHWISE ? DEPTHWISE : GROUP_SCALAR, 1, 0, false>(args, data, weights,
+                                                                               top, read, acc);
     });
 }
 
-template <mixing MIXING, int TAPS, int STRIDE, int ROWS>
-__device__ __forceinline__ void add_quads(const strips_arguments &job, const float4 *weights,
-                                          position top, int lanes, float4 (&sums)[ROWS])
+template <channel_mode MODE, int TAPS, int STRIDE, int ROWS>
+__device__ __forceinline__ void add_vectors(const strips_arguments &args, const float4 *weights,
+                                            position top, int lanes, float4 (&acc)[ROWS])
 {
-    const auto *data = static_cast<const float *>(job.in.data);
+    const auto *data = static_cast<const float *>(args.in.data);
     const auto read = [](const float *at) {
-        return MIXING == SINGLY ? spread(*at) : *reinterpret_cast<const float4 *>(at);
+        return MODE == GROUP_SCALAR ? broadcast(*at) : *reinterpret_cast<const float4 *>(at);
     };
-    const auto is_plain = [&] {
-        return job.channels == 3 && job.in.c_stride == 1 && top.y >= 0 &&
-               top.y + (ROWS - 1) * STRIDE + TAPS <= job.in.h && top.x >= 0 &&
-               top.x + (job.x.taps - 1) * job.x.dilation < job.in.w;
+    const auto is_inner_rgb = [&] {
+        return args.channels == 3 && args.in.c_stride == 1 && top.y >= 0 &&
+               top.y + (ROWS - 1) * STRIDE + TAPS <= args.in.h && top.x >= 0 &&
+               top.x + (args.x.taps - 1) * args.x.dilation < args.in.w;
     };
-    if (MIXING == SINGLY ? job.in.type != CONV_F32 : !job.whole_quads)
-        add_any_windows<MIXING>(job, weights, top, lanes, sums);
-    else if (MIXING == SINGLY && STRIDE != 0 && __all_sync(__activemask(), is_plain()))
-        add_windows<MIXING, TAPS, STRIDE, true>(job, data, weights, top, read, sums);
+    if (MODE == GROUP_SCALAR ? args.in.type != CONV_F32 : !args.is_vectorised)
+        add_any_windows<MODE>(args, weights, top, lanes, acc);
+    else if (MODE == GROUP_SCALAR && STRIDE != 0 && __all_sync(__activemask(), is_inner_rgb()))
+        add_windows<MODE, TAPS, STRIDE, true>(args, data, weights, top, read, acc);
     else
-        add_windows<MIXING, TAPS, STRIDE, false>(job, data, weights, top, read, sums);
+        add_windows<MODE, TAPS, STRIDE, false>(args, data, weights, top, read, acc);
 }
 
-template <mixing MIXING, int TAPS, int STRIDE>
-__global__ __launch_bounds__(THREADS, STRIDE == 0 || MIXING >= SINGLY ? 6 : 4) void strips_kernel(
-    const __grid_constant__ strips_arguments job, const global_weights packed)
+template <channel_mode MODE, int TAPS, int STRIDE>
+__global__
+__launch_bounds__(THREADS, STRIDE == 0 || MODE >= GROUP_SCALAR ? 6 : 4) void strips_kernel(
+    const __grid_constant__ strips_arguments args, const global_weights packed)
 {
-    using Quad = quad_of<MIXING>;
-    constexpr int ROWS = strip_rows(STRIDE);
+    using Vector = vector_of<MODE>;
+    constexpr int ROWS = thread_rows(STRIDE);
     await_previous_kernel<TRIGGER_FIRST>();
     const unsigned index = blockIdx.x * THREADS + threadIdx.x;
-    if (index >= job.threads)
+    if (index >= args.threads)
         return;
     int image = int(index);
-    int quad = split(image, MIXING == LONE ? job.inner : job.quads);
-    const int x = split(image, job.out_w);
-    const int y = split(image, job.strips) * ROWS;
-    if (MIXING == LONE)
-        quad += split(image, job.outer);
-    int group = quad;
-    const int filter = split(group, job.group_quads) * quad_size(MIXING);
+    int vector = split(image, MODE == DEPTHWISE_SCALAR ? args.inner : args.vectors);
+    const int x = split(image, args.out_w);
+    const int y = split(image, args.bands) * ROWS;
+    if (MODE == DEPTHWISE_SCALAR)
+        vector += split(image, args.outer);
+    int group = vector;
+    const int filter = split(group, args.group_vectors) * vector_size(MODE);
 
-    const Quad *bias = reinterpret_cast<const Quad *>(packed.floats) + quad;
-    const Quad *weights = bias + job.quads.value;
-    const Quad own_bias = __ldg(bias);
-    Quad sums[ROWS] = {};
-    const position top = {image,
-                          MIXING == DEPTHWISE || MIXING == LONE ? filter : group * job.channels,
-                          y * job.y.stride - job.y.pad, x * job.x.stride - job.x.pad};
-    const position first = {image, group * job.filters + filter, y, x};
-    if constexpr (MIXING == LONE) {
+    const Vector *bias = reinterpret_cast<const Vector *>(packed.floats) + vector;
+    const Vector *weights = bias + args.vectors.value;
+    const Vector own_bias = __ldg(bias);
+    Vector acc[ROWS] = {};
+    const position top = {
+        image, MODE == DEPTHWISE || MODE == DEPTHWISE_SCALAR ? filter : group * args.channels,
+        y * args.y.stride - args.y.pad, x * args.x.stride - args.x.pad};
+    const position first = {image, group * args.filters + filter, y, x};
+    if constexpr (MODE == DEPTHWISE_SCALAR) {
         const auto read = [](const float *at) { return *at; };
-        add_windows<LONE, TAPS, STRIDE, false>(job, static_cast<const float *>(job.in.data),
-                                               weights, top, read, sums);
+        add_windows<DEPTHWISE_SCALAR, TAPS, STRIDE, false>(
+            args, static_cast<const float *>(args.in.data), weights, top, read, acc);
 #pragma unroll
-        for (float &sum : sums)
+        for (float &sum : acc)
             sum += own_bias;
-        store_column(job.finish, first, job.finish.out.h - y, sums);
+        store_column(args.output, first, args.output.out.h - y, acc);
     } else {
-        const int lanes = job.filters - filter;
-        add_quads<MIXING, TAPS, STRIDE>(job, weights, top, lanes, sums);
+        const int lanes = args.filters - filter;
+        add_vectors<MODE, TAPS, STRIDE>(args, weights, top, lanes, acc);
 #pragma unroll
-        for (float4 &sum : sums)
+        for (float4 &sum : acc)
             add(sum, own_bias);
-        const auto row_lanes = [&](int row) { return y + row < job.finish.out.h ? lanes : 0; };
-        store_quads(job.finish, first, {0, 0, 1, 0}, row_lanes, sums);
+        const auto row_lanes = [&](int row) { return y + row < args.output.out.h ? lanes : 0; };
+        store_vectors(args.output, first, {0, 0, 1, 0}, row_lanes, acc);
     }
 }
 
 struct variant {
-    mixing mix;
+    channel_mode mode;
     int taps, stride;
     void (*kernel)(strips_arguments, global_weights);
 };
 
-template <mixing MIXING, int TAPS = 1, int STRIDE = 0> constexpr variant make_variant()
+template <channel_mode MODE, int TAPS = 1, int STRIDE = 0> constexpr variant make_variant()
 {
-    return {MIXING, TAPS, STRIDE, strips_kernel<MIXING, TAPS, STRIDE>};
+    return {MODE, TAPS, STRIDE, strips_kernel<MODE, TAPS, STRIDE>};
 }
 
 /* The first that fits is taken. */
 const variant variants[] = {
-    make_variant<DEPTHWISE, 3, 1>(),
-    make_variant<DEPTHWISE, 3, 2>(),
-    make_variant<DEPTHWISE, 5, 1>(),
-    make_variant<DEPTHWISE, 5, 2>(),
-    make_variant<DEPTHWISE, 7, 1>(),
-    make_variant<DEPTHWISE>(),
-    make_variant<BY_QUADS, 3, 1>(),
-    make_variant<BY_QUADS>(),
-    make_variant<SINGLY, 3, 2>(),
-    make_variant<SINGLY>(),
-    make_variant<LONE, 3, 1>(),
-    make_variant<LONE, 3, 2>(),
-    make_variant<LONE, 5, 1>(),
-    make_variant<LONE, 5, 2>(),
-    make_variant<LONE, 7, 1>(),
-    make_variant<LONE, 7, 2>(),
-    make_variant<LONE>(),
+    make_variant<DEPTHWISE, 3, 1>(),        make_variant<DEPTHWISE, 3, 2>(),
+    make_variant<DEPTHWISE, 5, 1>(),        make_variant<DEPTHWISE, 5, 2>(),
+    make_variant<DEPTHWISE, 7, 1>(),        make_variant<DEPTHWISE>(),
+    make_variant<GROUP_FLOAT4, 3, 1>(),     make_variant<GROUP_FLOAT4>(),
+    make_variant<GROUP_SCALAR, 3, 2>(),     make_variant<GROUP_SCALAR>(),
+    make_variant<DEPTHWISE_SCALAR, 3, 1>(), make_variant<DEPTHWISE_SCALAR, 3, 2>(),
+    make_variant<DEPTHWISE_SCALAR, 5, 1>(), make_variant<DEPTHWISE_SCALAR, 5, 2>(),
+    make_variant<DEPTHWISE_SCALAR, 7, 1>(), make_variant<DEPTHWISE_SCALAR, 7, 2>(),
+    make_variant<DEPTHWISE_SCALAR>(),
 };
 
 struct strips_shape {
     const variant *choice = variants;
-    ptrdiff_t channels, filters, group_quads, quads, strips;
-    bool whole_quads;
+    ptrdiff_t channels, filters, group_vectors, vectors, bands;
+    bool is_vectorised;
     double threads;
 
     explicit strips_shape(const convi_problem &problem)
@@ -256,47 +257,50 @@ struct strips_shape {
         const bool depthwise = problem.groups == problem.in.c && problem.groups == problem.out.c;
         channels = problem.in.c / problem.groups;
         filters = depthwise ? problem.out.c : problem.out.c / problem.groups;
-        whole_quads = convi_is_float4_aligned(&problem.in, depthwise ? filters : channels);
-        const bool is_lone = depthwise && !whole_quads && problem.in.type == CONV_F32;
-        const mixing mix = is_lone ? LONE : depthwise ? DEPTHWISE : whole_quads ? BY_QUADS : SINGLY;
+        is_vectorised = convi_is_float4_aligned(&problem.in, depthwise ? filters : channels);
+        const bool is_scalar = depthwise && !is_vectorised && problem.in.type == CONV_F32;
+        const channel_mode mode = is_scalar       ? DEPTHWISE_SCALAR
+                                  : depthwise     ? DEPTHWISE
+                                  : is_vectorised ? GROUP_FLOAT4
+                                                  : GROUP_SCALAR;
         const convi_axis &y = problem.y;
-        while (choice->mix != mix ||
+        while (choice->mode != mode ||
                (choice->stride != 0 &&
                 (choice->taps != y.taps || choice->stride != y.stride || y.dilation != 1)))
             choice++;
-        group_quads = convi_div_up(filters, quad_size(mix));
-        quads = problem.out.c / filters * group_quads;
-        strips = convi_div_up(problem.out.h, strip_rows(choice->stride));
-        threads = double(problem.out.n * strips * problem.out.w) * double(quads);
+        group_vectors = convi_div_up(filters, vector_size(mode));
+        vectors = problem.out.c / filters * group_vectors;
+        bands = convi_div_up(problem.out.h, thread_rows(choice->stride));
+        threads = double(problem.out.n * bands * problem.out.w) * double(vectors);
     }
 };
 
 double cost(const conv_context *ctx, const convi_problem *problem, const strips_shape &shape)
 {
     /* In instructions: a load with its address and its share of the L1 cache, and a wait for it. */
-    constexpr double QUAD_LOAD = 10, SINGLE_LOAD = 5, LATENCY = 150;
+    constexpr double VECTOR_LOAD = 10, SINGLE_LOAD = 5, LATENCY = 150;
     const variant &choice = *shape.choice;
-    const bool is_single = choice.mix == SINGLY || choice.mix == LONE;
-    const bool is_fast = is_single ? problem->in.type == CONV_F32 : shape.whole_quads;
-    const int rows = strip_rows(choice.stride), taps = is_fast ? choice.taps : 1;
-    const int channels = choice.mix == BY_QUADS ? QUAD : 1;
+    const bool is_single = choice.mode == GROUP_SCALAR || choice.mode == DEPTHWISE_SCALAR;
+    const bool is_fast = is_single ? problem->in.type == CONV_F32 : shape.is_vectorised;
+    const int rows = thread_rows(choice.stride), taps = is_fast ? choice.taps : 1;
+    const int channels = choice.mode == GROUP_FLOAT4 ? VECTOR : 1;
     const int lines = taps > 1 ? (rows - 1) * choice.stride + taps : rows;
-    const int size = quad_size(choice.mix);
-    const bool is_depthwise = choice.mix == DEPTHWISE || choice.mix == LONE;
+    const int size = vector_size(choice.mode);
+    const bool is_depthwise = choice.mode == DEPTHWISE || choice.mode == DEPTHWISE_SCALAR;
     const double apart = problem->out.c_stride == 1
                              ? double(problem->in.c_stride)
                              : double(problem->in.w_stride * problem->x.stride);
     const double scattered = is_depthwise ? fmin(fabs(apart), 8) : 1;
     const double load = scattered * (is_single ? SINGLE_LOAD
-                                     : is_fast ? QUAD_LOAD
-                                               : QUAD * SINGLE_LOAD);
-    const double weight = size == 1 ? SINGLE_LOAD : QUAD_LOAD;
+                                     : is_fast ? VECTOR_LOAD
+                                               : VECTOR * SINGLE_LOAD);
+    const double weight = size == 1 ? SINGLE_LOAD : VECTOR_LOAD;
     const double column = lines * load + channels * taps * (weight + rows * size);
     const double columns = convi_filter_taps(problem) / (channels * taps);
     return fmax(estimate_seconds(ctx, *problem, shape.threads,
                                  columns * column + store_cost(rows * size)),
                 estimate_seconds(ctx, *problem, 1, columns * LATENCY)) +
-           (size == QUAD ? ragged_seconds(*problem, shape.filters) : 0);
+           (size == VECTOR ? scalar_store_seconds(*problem, shape.filters) : 0);
 }
 
 convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
@@ -304,13 +308,14 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *problem, 
     if (const char *why_not = check_layer(*problem))
         return convi_decline(why_not);
     const strips_shape &shape = set_config(config, strips_shape(*problem));
-    if (problem->out.c < QUAD || (problem->out.c_stride != 1 && shape.choice->mix != LONE))
+    if (problem->out.c < VECTOR ||
+        (problem->out.c_stride != 1 && shape.choice->mode != DEPTHWISE_SCALAR))
         return convi_decline(
             "it needs 4 filters or more, and a channels-last output unless it is depthwise");
     if (convi_filter_taps(problem) > MAX_TERMS || !convi_plain_sum_suffices(problem))
         return convi_decline("it takes sums of up to 1,024 terms, and fewer for integer outputs");
-    if (shape.threads > INT32_MAX || double(shape.quads) * (MAX_TERMS + 1) > INT32_MAX)
-        return convi_decline("it has too many strips or weights to number in 32 bits");
+    if (shape.threads > INT32_MAX || double(shape.vectors) * (MAX_TERMS + 1) > INT32_MAX)
+        return convi_decline("it has too many threads or weights to number in 32 bits");
     return convi_takes(cost(ctx, problem, shape));
 }
 
@@ -319,30 +324,31 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
 {
     const auto &shape = *static_cast<const strips_shape *>(config);
     const auto threads = ptrdiff_t(shape.threads);
-    const ptrdiff_t inner = problem->out.c_stride == 1 ? shape.quads : 1;
+    const ptrdiff_t inner = problem->out.c_stride == 1 ? shape.vectors : 1;
     const kernel_launch<strips_arguments> plan = {
         nullptr,
         shape.choice->kernel,
-        {make_view(problem->in, 1), make_quad_epilogue(*problem, shape.filters),
-         make_short_axis(problem->y), make_short_axis(problem->x), make_divisor(shape.quads),
-         make_divisor(shape.group_quads), make_divisor(problem->out.w), make_divisor(shape.strips),
-         make_divisor(inner), make_divisor(shape.quads / inner), int(shape.channels),
-         int(shape.filters), unsigned(threads), problem->border_value, shape.whole_quads},
+        {make_view(problem->in, 1), make_float4_epilogue(*problem, shape.filters),
+         make_int_axis(problem->y), make_int_axis(problem->x), make_divisor(shape.vectors),
+         make_divisor(shape.group_vectors), make_divisor(problem->out.w), make_divisor(shape.bands),
+         make_divisor(inner), make_divisor(shape.vectors / inner), int(shape.channels),
+         int(shape.filters), unsigned(threads), problem->border_value, shape.is_vectorised},
         convi_div_up(threads, THREADS),
         THREADS,
         0};
-    const ptrdiff_t size = quad_size(shape.choice->mix), pitch = shape.quads * size;
+    const ptrdiff_t size = vector_size(shape.choice->mode), stride = shape.vectors * size;
     const auto pack = [&](float *packed) {
         for (ptrdiff_t k = 0; k < problem->out.c; k++) {
-            float *at = packed + k / shape.filters * shape.group_quads * size + k % shape.filters;
+            float *at = packed + k / shape.filters * shape.group_vectors * size + k % shape.filters;
             *at = problem->epilogue.bias[k];
             for (ptrdiff_t x = 0; x < problem->x.taps; x++)
                 for (ptrdiff_t c = 0; c < shape.channels; c++)
                     for (ptrdiff_t y = 0; y < problem->y.taps; y++)
-                        *(at += pitch) = convi_weight(problem, k, c, y, x);
+                        *(at += stride) = convi_weight(problem, k, c, y, x);
         }
     };
-    return prepare_launch(ctx, plan, (ptrdiff_t(convi_filter_taps(problem)) + 1) * pitch, pack, op);
+    return prepare_launch(ctx, plan, (ptrdiff_t(convi_filter_taps(problem)) + 1) * stride, pack,
+                          op);
 }
 
 } // namespace

@@ -1,7 +1,8 @@
 /*
- * Windows of any size at a fixed cost per pixel, after van Herk, Gil and Werman. A column is cut
- * into blocks as long as the window, so that each window is the end of one block and the start of
- * the next. One pass pools the columns into a transposed image, and a second does the same to that.
+ * Pools windows of any size at a fixed cost per pixel, by the van Herk/Gil-Werman algorithm. A
+ * column is divided into blocks as long as the window, so that each window is a suffix of one block
+ * and a prefix of the next. One pass pools the columns into a transposed image, and a second pass
+ * does the same to that.
  */
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/pool/pool.cuh"
@@ -14,94 +15,94 @@ namespace
 {
 
 struct pass {
-    convi_layout in, ends, out; /* `ends` has the output's sizes, and holds the ends of blocks. */
-    convi_layout work;          /* A thread for each element; its rows are the blocks. */
+    convi_layout in, ends, out; /* `ends` holds the suffix of each output's window. */
+    convi_layout work;          /* One thread for each element; its rows are the blocks. */
     convi_pool_axis down, across;
     bool is_last;
-    float scale; /* Of the sums that are kept as floats. The first pass applies it. */
+    float scale; /* Keeps f32 sums from overflowing. The first pass applies it. */
     ptrdiff_t threads;
     void *in_data, *out_data;
     float *ends_data;
 };
 
-/* Along a block, an average adds in f64. Its steps wait for memory, and not for that. */
-__device__ double extended(average, double sum, float sample)
+/* An average accumulates in f64, which costs nothing in a loop that is bound by memory latency. */
+__device__ double accumulate(average, double sum, float sample)
 {
     return sum + sample;
 }
 
-__device__ float extended(maximum, float largest, float sample)
+__device__ float accumulate(maximum, float value, float sample)
 {
-    return maximum::both(largest, sample);
+    return maximum::combine(value, sample);
 }
 
-__device__ float finished(average, double sum, double count)
+__device__ float finalize(average, double sum, double count)
 {
     return float(sum / count);
 }
 
-__device__ float finished(maximum, float largest, double)
+__device__ float finalize(maximum, float value, double)
 {
-    return largest;
+    return value;
 }
 
 /* Positions count from the start of the padding. */
-template <class Kind, class Sample>
-__device__ void pool_block(const pass &job, const Sample *column, element at)
+template <class Reducer, class Sample>
+__device__ void pool_block(const pass &args, const Sample *column, element at)
 {
-    const convi_axis &axis = job.down.axis;
+    const convi_axis &axis = args.down.axis;
     const ptrdiff_t next_block = (at.y + 1) * axis.taps;
     const ptrdiff_t first = (at.y * axis.taps + axis.stride - 1) / axis.stride;
     const ptrdiff_t beyond = (next_block + axis.stride - 1) / axis.stride;
-    const ptrdiff_t last = (beyond < job.out.h ? beyond : job.out.h) - 1;
+    const ptrdiff_t last = (beyond < args.out.h ? beyond : args.out.h) - 1;
     if (first > last)
         return;
     const auto load = [&](ptrdiff_t position) {
         const ptrdiff_t y = position - axis.pad;
-        return size_t(y) < size_t(job.in.h) ? float(load_coherent(column + y * job.in.h_stride))
-                                            : Kind::NEUTRAL;
+        return size_t(y) < size_t(args.in.h) ? float(load_coherent(column + y * args.in.h_stride))
+                                             : Reducer::IDENTITY;
     };
 
     at.y = last;
-    const float scale = job.is_last ? 1 : job.scale;
-    decltype(extended(Kind(), 0, 0)) part = Kind::NEUTRAL;
+    const float scale = args.is_last ? 1 : args.scale;
+    decltype(accumulate(Reducer(), 0, 0)) part = Reducer::IDENTITY;
 #pragma unroll 4
     for (ptrdiff_t position = next_block - 1; position >= first * axis.stride; position--) {
-        part = extended(Kind(), part, load(position));
+        part = accumulate(Reducer(), part, load(position));
         if (position == at.y * axis.stride) {
-            job.ends_data[at.offset(job.ends)] = float(part * scale);
+            args.ends_data[at.offset(args.ends)] = float(part * scale);
             at.y--;
         }
     }
 
     const double columns =
-        job.is_last ? double(convi_pool_count(&job.across, at.x)) * job.scale : 1;
+        args.is_last ? double(convi_pool_count(&args.across, at.x)) * args.scale : 1;
     ptrdiff_t position = next_block;
-    part = Kind::NEUTRAL;
+    part = Reducer::IDENTITY;
     for (at.y = first; at.y <= last; at.y++) {
-        const float end = job.ends_data[at.offset(job.ends)];
+        const float end = args.ends_data[at.offset(args.ends)];
 #pragma unroll 1
         for (; position < at.y * axis.stride + axis.taps; position++)
-            part = extended(Kind(), part, load(position));
-        const auto whole = extended(Kind(), part * scale, end);
+            part = accumulate(Reducer(), part, load(position));
+        const auto whole = accumulate(Reducer(), part * scale, end);
         const float result =
-            job.is_last
-                ? finished(Kind(), whole, columns * double(convi_pool_count(&job.down, at.y)))
+            args.is_last
+                ? finalize(Reducer(), whole, columns * double(convi_pool_count(&args.down, at.y)))
                 : float(whole);
-        store_sample(job.out.type, job.out_data, at.offset(job.out), result);
+        store_sample(args.out.type, args.out_data, at.offset(args.out), result);
     }
 }
 
-template <class Kind>
-__global__ __launch_bounds__(THREADS) void blocks_kernel(const __grid_constant__ pass job)
+template <class Reducer>
+__global__ __launch_bounds__(THREADS) void blocks_kernel(const __grid_constant__ pass args)
 {
     await_previous_kernel();
     const ptrdiff_t index = ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x;
-    if (index >= job.threads)
+    if (index >= args.threads)
         return;
-    const element at = find_element(job.work, index);
-    with_samples(job.in.type, job.in_data, [&](const auto *samples) {
-        pool_block<Kind>(job, samples + element{at.n, at.c, 0, at.x}.offset(job.in), at);
+    const element at = find_element(args.work, index);
+    with_samples(args.in.type, args.in_data, [&](const auto *samples) {
+        pool_block<Reducer>(args, samples + element{at.n, at.c, 0, at.x}.offset(args.in), at);
     });
 }
 
@@ -110,7 +111,7 @@ convi_layout transposed(const convi_layout &l)
     return {l.type, l.memory, l.n, l.c, l.w, l.h, l.n_stride, l.c_stride, l.w_stride, l.h_stride};
 }
 
-/* Floats without gaps, with the images, the channels and the order of axes of the input. */
+/* A packed f32 layout with the input's batch, channels and order of axes. */
 convi_layout packed(const convi_problem &p, ptrdiff_t h, ptrdiff_t w)
 {
     const ptrdiff_t c = p.in.c, pixel = p.in.c_stride == 1 ? c : 1;
@@ -134,7 +135,7 @@ pass make_pass(const convi_problem &p, const convi_layout &in, const convi_layou
             convi_element_count(&work)};
 }
 
-/* The image between the passes; then the ends of blocks, in either pass. */
+/* The workspace holds the image between the passes, and then the suffixes of either pass. */
 double middle_floats(const convi_problem &p)
 {
     return double(p.out.n * p.out.c * p.out.h) * double(p.in.w);
@@ -150,27 +151,27 @@ struct blocks_plan {
     pass columns, rows;
 
     explicit blocks_plan(const convi_problem &p)
-        : kernel(with_reducer(p, [](auto kind) { return blocks_kernel<decltype(kind)>; })),
+        : kernel(with_reducer(p, [](auto reducer) { return blocks_kernel<decltype(reducer)>; })),
           columns(make_pass(p, p.in, transposed(packed(p, p.in.w, p.out.h)), false)),
           rows(make_pass(p, packed(p, p.in.w, p.out.h), transposed(p.out), true))
     {
     }
 
-    void run_pass(launch_sequence &work, pass job, void *in, float *ends, void *out) const
+    void run_pass(launch_sequence &sequence, pass args, void *in, float *ends, void *out) const
     {
-        job.in_data = in;
-        job.ends_data = ends;
-        job.out_data = out;
-        work.launch(kernel, blocks_for(job.threads, THREADS), THREADS, 0, job);
+        args.in_data = in;
+        args.ends_data = ends;
+        args.out_data = out;
+        sequence.launch(kernel, blocks_for(args.threads, THREADS), THREADS, 0, args);
     }
 
-    void run(launch_sequence &work, const convi_operands &operands) const
+    void run(launch_sequence &sequence, const convi_operands &operands) const
     {
         float *middle =
             static_cast<float *>(static_cast<void *>(convi_aligned_workspace(&operands)));
         float *ends = middle + convi_element_count(&rows.in);
-        run_pass(work, columns, convi_pointer(operands.in), ends, middle);
-        run_pass(work, rows, middle, ends, convi_pointer(operands.out));
+        run_pass(sequence, columns, convi_pointer(operands.in), ends, middle);
+        run_pass(sequence, rows, middle, ends, convi_pointer(operands.out));
     }
 };
 
@@ -186,7 +187,7 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
     for (const pass *each : {&plan.columns, &plan.rows}) {
         const double taps = double(each->down.axis.taps),
                      outputs = ceil(taps / double(each->down.axis.stride));
-        /* Its steps wait for memory one after another, which counts as many instructions. */
+        /* Each iteration waits for memory, which is counted as many instructions. */
         seconds += estimate_seconds(ctx, *p, double(each->threads),
                                     400 + 100 * taps + 300 * fmin(outputs, double(each->out.h)));
     }

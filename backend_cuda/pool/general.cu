@@ -1,6 +1,6 @@
 /*
- * Every valid pooling: 64-bit indices, sums in f64, no workspace. A team of threads shares each
- * window, so that global windows fill the GPU too.
+ * The fallback for every pooling: 64-bit indices, sums in f64, no workspace. A team of threads
+ * reduces each window, so that global pooling fills the GPU too.
  */
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/pool/pool.cuh"
@@ -11,9 +11,9 @@ namespace
 {
 
 constexpr int MAX_THREADS = 1024;
-constexpr int SECTOR = 8; /* The floats that memory delivers at the least. */
+constexpr int SECTOR = 8; /* The floats in a sector, the unit of memory access. */
 
-struct general_job {
+struct general_arguments {
     convi_layout in, out;
     convi_pool_axis y, x;
     bool maximum;
@@ -23,32 +23,33 @@ struct general_job {
     void *in_data, *out_data;
 };
 
-void bind(general_job &job, const convi_operands &operands)
+void bind(general_arguments &args, const convi_operands &operands)
 {
-    job.in_data = convi_pointer(operands.in);
-    job.out_data = convi_pointer(operands.out);
+    args.in_data = convi_pointer(operands.in);
+    args.out_data = convi_pointer(operands.out);
 }
 
-__device__ double both(bool maximum, double a, double b)
+__device__ double combine(bool maximum, double a, double b)
 {
     return !maximum ? a + b : a > b || isnan(a) ? a : b;
 }
 
-/* Every team-th tap of a window, from tap `member` on. */
-__device__ double pool_share(const general_job &job, element at, int member, double result)
+/* Reduces every team-th tap of a window, from tap `member` on. */
+__device__ double pool_partial(const general_arguments &args, element at, int member, double result)
 {
-    const convi_taps rows = convi_pool_taps(&job.y, at.y), columns = convi_pool_taps(&job.x, at.x);
-    const ptrdiff_t row_stride = rows.count > 1 ? job.y.axis.dilation * job.in.h_stride : 0;
-    const ptrdiff_t column_stride = columns.count > 1 ? job.x.axis.dilation * job.in.w_stride : 0;
-    const ptrdiff_t rows_on = job.team / columns.count, columns_on = job.team % columns.count;
-    with_samples(job.in.type, job.in_data, [&](const auto *samples) {
-        samples += element{at.n, at.c, rows.first, columns.first}.offset(job.in);
+    const convi_taps rows = convi_pool_taps(&args.y, at.y),
+                     columns = convi_pool_taps(&args.x, at.x);
+    const ptrdiff_t row_stride = rows.count > 1 ? args.y.axis.dilation * args.in.h_stride : 0;
+    const ptrdiff_t column_stride = columns.count > 1 ? args.x.axis.dilation * args.in.w_stride : 0;
+    const ptrdiff_t rows_on = args.team / columns.count, columns_on = args.team % columns.count;
+    with_samples(args.in.type, args.in_data, [&](const auto *samples) {
+        samples += element{at.n, at.c, rows.first, columns.first}.offset(args.in);
         ptrdiff_t row = member / columns.count, column = member % columns.count;
-        const ptrdiff_t taps = (rows.count * columns.count - member + job.team - 1) / job.team;
+        const ptrdiff_t taps = (rows.count * columns.count - member + args.team - 1) / args.team;
 #pragma unroll 4
         for (ptrdiff_t tap = 0; tap < taps; tap++) {
-            result = both(job.maximum, result,
-                          load_coherent(samples + row * row_stride + column * column_stride));
+            result = combine(args.maximum, result,
+                             load_coherent(samples + row * row_stride + column * column_stride));
             column += columns_on;
             const bool wraps = column >= columns.count;
             row += rows_on + wraps;
@@ -59,32 +60,32 @@ __device__ double pool_share(const general_job &job, element at, int member, dou
 }
 
 __global__
-__launch_bounds__(MAX_THREADS) void general_kernel(const __grid_constant__ general_job job)
+__launch_bounds__(MAX_THREADS) void general_kernel(const __grid_constant__ general_arguments args)
 {
-    __shared__ double shares[MAX_THREADS];
+    __shared__ double partials[MAX_THREADS];
     await_previous_kernel();
-    const int thread = threadIdx.x, member = thread / job.gap % job.team;
-    const int own_team = job.gap == 1 ? thread / job.team : thread % job.gap;
-    for (ptrdiff_t first = ptrdiff_t(blockIdx.x) * job.teams; first < job.outputs;
-         first += ptrdiff_t(gridDim.x) * job.teams) {
-        const bool has_output = first + own_team < job.outputs;
-        const element at = find_element(job.out, first + own_team);
-        double result = job.maximum ? -INFINITY : 0;
+    const int thread = threadIdx.x, member = thread / args.gap % args.team;
+    const int own_team = args.gap == 1 ? thread / args.team : thread % args.gap;
+    for (ptrdiff_t first = ptrdiff_t(blockIdx.x) * args.teams; first < args.outputs;
+         first += ptrdiff_t(gridDim.x) * args.teams) {
+        const bool has_output = first + own_team < args.outputs;
+        const element at = find_element(args.out, first + own_team);
+        double result = args.maximum ? -INFINITY : 0;
         if (has_output)
-            result = pool_share(job, at, member, result);
-        for (int half = job.team / 2; half > 0; half /= 2) {
-            shares[thread] = result;
+            result = pool_partial(args, at, member, result);
+        for (int half = args.team / 2; half > 0; half /= 2) {
+            partials[thread] = result;
             __syncthreads();
             if (member < half)
-                result = both(job.maximum, result, shares[thread + half * job.gap]);
+                result = combine(args.maximum, result, partials[thread + half * args.gap]);
             __syncthreads();
         }
         if (!has_output || member > 0)
             continue;
-        if (!job.maximum)
+        if (!args.maximum)
             result /=
-                double(convi_pool_count(&job.y, at.y)) * double(convi_pool_count(&job.x, at.x));
-        store_sample(job.out.type, job.out_data, at.offset(job.out), float(result));
+                double(convi_pool_count(&args.y, at.y)) * double(convi_pool_count(&args.x, at.x));
+        store_sample(args.out.type, args.out_data, at.offset(args.out), float(result));
     }
 }
 
@@ -102,11 +103,11 @@ bool goes_across_channels(const convi_problem &p)
 int team_size(const conv_context *ctx, const convi_problem &p)
 {
     const double full = 2048.0 * convi_cuda(ctx)->multiprocessors;
-    const int least = goes_across_channels(p) ? 1 : WARP;
-    const int most = goes_across_channels(p) ? MAX_THREADS / SECTOR : MAX_THREADS;
+    const int min_team = goes_across_channels(p) ? 1 : WARP;
+    const int max_team = goes_across_channels(p) ? MAX_THREADS / SECTOR : MAX_THREADS;
     int team = 1;
-    while (team < most && 8 * team <= count_taps(p) &&
-           (team < least || team * double(convi_element_count(&p.out)) < full))
+    while (team < max_team && 8 * team <= count_taps(p) &&
+           (team < min_team || team * double(convi_element_count(&p.out)) < full))
         team *= 2;
     return team;
 }
@@ -116,23 +117,24 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
     const bool across = goes_across_channels(*p);
     const int team = team_size(ctx, *p);
     const int teams = int(convi_max(THREADS / team, across ? SECTOR : 1));
-    const general_job job = {p->in,
-                             p->out,
-                             convi_pool_y(p),
-                             convi_pool_x(p),
-                             convi_is_max_pooling(p),
-                             team,
-                             teams,
-                             across ? teams : 1,
-                             convi_element_count(&p->out)};
-    const ptrdiff_t blocks = convi_min(convi_div_up(job.outputs, teams), INT32_MAX);
-    set_config(config, launch_plan<general_job>{general_kernel, job, blocks, team * teams, 0});
+    const general_arguments args = {p->in,
+                                    p->out,
+                                    convi_pool_y(p),
+                                    convi_pool_x(p),
+                                    convi_is_max_pooling(p),
+                                    team,
+                                    teams,
+                                    across ? teams : 1,
+                                    convi_element_count(&p->out)};
+    const ptrdiff_t blocks = convi_min(convi_div_up(args.outputs, teams), INT32_MAX);
+    set_config(config,
+               launch_plan<general_arguments>{general_kernel, args, blocks, team * teams, 0});
 
     const double instructions = 600 + 30 * fmax(double(team) / THREADS, 1) * count_taps(*p) / team;
-    return convi_takes(estimate_seconds(ctx, *p, team * double(job.outputs), instructions));
+    return convi_takes(estimate_seconds(ctx, *p, team * double(args.outputs), instructions));
 }
 
-constexpr auto prepare = prepare_plan<launch_plan<general_job>>;
+constexpr auto prepare = prepare_plan<launch_plan<general_arguments>>;
 
 } // namespace
 } // namespace convi::pool

@@ -1,4 +1,4 @@
-/* What the pooling kernels share: the reductions, windows, and the operation around a launch. */
+/* What the pooling kernels share: the reducers, the window arithmetic and the thread mapping. */
 #ifndef CONVI_CUDA_POOL_CUH
 #define CONVI_CUDA_POOL_CUH
 
@@ -16,21 +16,21 @@ constexpr int THREADS = 256;
 
 /* Samples and counts are multiplied by convi_pool_scale(), so that sums cannot overflow. */
 struct average {
-    static constexpr float NEUTRAL = 0;
+    static constexpr float IDENTITY = 0;
     __device__ static float scaled(float sample, float scale)
     {
         return sample * scale;
     }
-    __device__ static float both(float a, float b)
+    __device__ static float combine(float a, float b)
     {
         return a + b;
     }
-    __device__ static float finish(float sum, float count)
+    __device__ static float finalize(float sum, float count)
     {
         return sum / count;
     }
-    /* For many sums of one count. Its inverse in two positive parts gives the quotient too. */
-    __device__ static auto finisher(float count)
+    /* Divides many sums by one count, as two multiplications by the parts of its reciprocal. */
+    __device__ static auto finalizer(float count)
     {
         const float high = (1 - 0x1p-22f) / count, low = fmaf(-high, count, 1) / count;
         return [=](float sum) { return fmaf(sum, high, sum * low); };
@@ -38,23 +38,23 @@ struct average {
 };
 
 struct maximum {
-    static constexpr float NEUTRAL = -INFINITY;
+    static constexpr float IDENTITY = -INFINITY;
     __device__ static float scaled(float sample, float)
     {
         return sample;
     }
     /* Unlike fmaxf(), passes NaN on. */
-    __device__ static float both(float a, float b)
+    __device__ static float combine(float a, float b)
     {
         return max_or_nan(a, b);
     }
-    __device__ static float finish(float largest, float)
+    __device__ static float finalize(float value, float)
     {
-        return largest;
+        return value;
     }
-    __device__ static auto finisher(float)
+    __device__ static auto finalizer(float)
     {
-        return [](float largest) { return largest; };
+        return [](float value) { return value; };
     }
 };
 
@@ -70,15 +70,15 @@ template <class Body> auto with_reducer(const convi_problem &problem, Body body)
     __builtin_unreachable();
 }
 
-/* A pooling as kernels with 32-bit coordinates see it. Its arguments begin with one. */
-struct images {
+/* The first arguments of the pooling kernels that use 32-bit coordinates. */
+struct pool_params {
     view in, out;
     convi_pool_axis y, x;
     float scale;
 };
 
 /* Returns NULL, or the reason why f32 sums or 32-bit indices would not serve. */
-inline const char *check_images(const convi_problem &p, ptrdiff_t threads)
+inline const char *check_pooling(const convi_problem &p, ptrdiff_t threads)
 {
     const auto reach = [](const convi_axis &a, ptrdiff_t size) {
         return size + convi_window_span(&a) + a.stride;
@@ -90,16 +90,16 @@ inline const char *check_images(const convi_problem &p, ptrdiff_t threads)
     return fits ? nullptr : TOO_LARGE_FOR_INT;
 }
 
-inline images make_images(const convi_problem &p)
+inline pool_params make_pool_params(const convi_problem &p)
 {
     return {make_view(p.in, 1), make_view(p.out, 1), convi_pool_y(&p), convi_pool_x(&p),
             convi_pool_scale(&p)};
 }
 
-inline void bind(images &job, const convi_operands &operands)
+inline void bind(pool_params &args, const convi_operands &operands)
 {
-    job.in.data = convi_pointer(operands.in);
-    job.out.data = convi_pointer(operands.out);
+    args.in.data = convi_pointer(operands.in);
+    args.out.data = convi_pointer(operands.out);
 }
 
 /* As convi_pool_count(), without dilation, for the window that starts at `first`. */
@@ -116,10 +116,10 @@ __device__ __forceinline__ bool count_all_taps(const convi_pool_axis &a, int fir
            first + count - 1 + int(a.axis.taps) <= int(a.counted_end);
 }
 
-/* Gives each thread some channels of some rows of outputs, in the order of the output's memory. */
+/* Assigns each thread some channels of some output rows, in the order of the output's memory. */
 struct thread_grid {
-    divisor inner, columns, strips, planes;
-    int channels, rows; /* Of one thread. */
+    divisor inner, columns, bands, planes;
+    int channels, rows; /* For each thread. */
     unsigned threads;
 };
 
@@ -127,14 +127,14 @@ inline thread_grid make_grid(const convi_layout &out, int channels, int rows)
 {
     const ptrdiff_t inner = out.c_stride == 1 ? out.c / channels : 1,
                     planes = out.c / channels / inner;
-    const ptrdiff_t strips = convi_div_up(out.h, rows);
+    const ptrdiff_t bands = convi_div_up(out.h, rows);
     return {make_divisor(inner),
             make_divisor(out.w),
-            make_divisor(strips),
+            make_divisor(bands),
             make_divisor(planes),
             channels,
             rows,
-            unsigned(inner * out.w * strips * planes * out.n)};
+            unsigned(inner * out.w * bands * planes * out.n)};
 }
 
 /* The thread's first output; false if it has none. */
@@ -145,7 +145,7 @@ __device__ __forceinline__ bool find_first(const thread_grid &grid, position &at
         return false;
     at.c = split(index, grid.inner) * grid.channels;
     at.x = split(index, grid.columns);
-    at.y = split(index, grid.strips) * grid.rows;
+    at.y = split(index, grid.bands) * grid.rows;
     at.c += split(index, grid.planes);
     at.n = index;
     return true;
@@ -155,32 +155,32 @@ __device__ __forceinline__ bool find_first(const thread_grid &grid, position &at
  * Pools one window of any shape in N channels, which load(y, x, values) reads. It goes row by row,
  * so that a sum's rounding errors grow with its sides and not with its area.
  */
-template <class Kind, int N, class Load>
-__device__ __forceinline__ void pool_window(const images &job, int y, int x, float (&result)[N],
-                                            Load load)
+template <class Reducer, int N, class Load>
+__device__ __forceinline__ void pool_window(const pool_params &args, int y, int x,
+                                            float (&result)[N], Load load)
 {
-    const convi_taps rows = convi_pool_taps(&job.y, y), columns = convi_pool_taps(&job.x, x);
+    const convi_taps rows = convi_pool_taps(&args.y, y), columns = convi_pool_taps(&args.x, x);
     for (float &value : result)
-        value = Kind::NEUTRAL;
+        value = Reducer::IDENTITY;
 #pragma unroll 1
     for (int i = 0; i < int(rows.count); i++) {
         float row[N], tap[N];
         for (float &value : row)
-            value = Kind::NEUTRAL;
+            value = Reducer::IDENTITY;
 #pragma unroll 4
         for (int j = 0; j < int(columns.count); j++) {
-            load(int(rows.first) + i * int(job.y.axis.dilation),
-                 int(columns.first) + j * int(job.x.axis.dilation), tap);
+            load(int(rows.first) + i * int(args.y.axis.dilation),
+                 int(columns.first) + j * int(args.x.axis.dilation), tap);
             for (int c = 0; c < N; c++)
-                row[c] = Kind::both(row[c], Kind::scaled(tap[c], job.scale));
+                row[c] = Reducer::combine(row[c], Reducer::scaled(tap[c], args.scale));
         }
         for (int c = 0; c < N; c++)
-            result[c] = Kind::both(result[c], row[c]);
+            result[c] = Reducer::combine(result[c], row[c]);
     }
-    const float count = float(int(convi_pool_count(&job.y, y))) *
-                        float(int(convi_pool_count(&job.x, x))) * job.scale;
+    const float count = float(int(convi_pool_count(&args.y, y))) *
+                        float(int(convi_pool_count(&args.x, x))) * args.scale;
     for (float &value : result)
-        value = Kind::finish(value, count);
+        value = Reducer::finalize(value, count);
 }
 
 /* The plan of one launch. Each run calls bind(arguments, operands) to set the addresses. */

@@ -1,3 +1,4 @@
+/* Creates texture objects, and destroys each once an event shows that its kernel has finished. */
 #include "backend_cuda/pool/textures.h"
 
 void convi_cuda_textures_init(const conv_context *ctx, convi_cuda_textures *textures)
@@ -6,7 +7,7 @@ void convi_cuda_textures_init(const conv_context *ctx, convi_cuda_textures *text
     convi_mutex_init(&textures->mutex);
 }
 
-/* Gives the next one. */
+/* Returns the next texture in the list. */
 static convi_cuda_texture *destroy(const conv_context *ctx, convi_cuda_texture *texture,
                                    bool on_device)
 {

@@ -15,12 +15,12 @@ typedef struct convi_cuda_texture {
     struct convi_cuda_texture *next;
 } convi_cuda_texture;
 
-/* Those of one operation. Several threads may use it at once. */
+/* The textures of one operation. Several threads may use it at once. */
 typedef struct convi_cuda_textures {
     const conv_context *ctx;
     convi_mutex mutex;
-    convi_cuda_texture *oldest, *newest; /* A queue of those that wait for their events. */
-    convi_cuda_texture *kept;            /* Those whose last use is unknown, as in a graph. */
+    convi_cuda_texture *oldest, *newest; /* A queue of textures that wait for their events. */
+    convi_cuda_texture *kept;            /* Textures whose last use is unknown, as in a graph. */
 } convi_cuda_textures;
 
 void convi_cuda_textures_init(const conv_context *ctx, convi_cuda_textures *textures);

@@ -1,7 +1,7 @@
 /*
- * Windows with stride 1, in one pass. A block pools a tile's columns from global memory,
- * and then its rows in shared memory. A thread takes a run of adjacent windows, which all share
- * the middle of their span; it adds what lies before and after, and subtracts nothing.
+ * Separable pooling with stride 1, in one kernel. A block reduces a tile's columns from global
+ * memory, and then its rows in shared memory. A thread computes a run of adjacent windows as suffix
+ * + common middle + prefix. Unlike a running sum, this never subtracts.
  */
 #include "backend_cuda/pool/pool.cuh"
 
@@ -12,112 +12,114 @@ namespace convi::pool
 namespace
 {
 
-constexpr int SIDE = 16;           /* A tile's rows, and the outputs of a thread in either step. */
-constexpr int PITCH = THREADS + 1; /* Odd, so that a warp's rows lie in different banks. */
+constexpr int SIDE = 16;                 /* A tile's rows, and a thread's outputs in either pass. */
+constexpr int TILE_STRIDE = THREADS + 1; /* Odd, so that a warp's rows lie in different banks. */
 constexpr int MAX_TAPS = 128;
 static_assert(SIDE * SIDE == THREADS);
 
-struct tiles_job : images {
-    divisor channels, tiles, strips;
-    int width; /* Of a tile's outputs: a multiple of SIDE. */
+struct tiles_arguments : pool_params {
+    divisor channels, tiles, bands;
+    int width; /* The output columns of a tile: a multiple of SIDE. */
 };
 
 /* Window i is load(i) to load(i + taps - 1). A run is no longer than a window. */
-template <class Kind, int RUN = SIDE, class Load>
+template <class Reducer, int RUN = SIDE, class Load>
 __device__ __forceinline__ void slide(int taps, float (&result)[SIDE], Load load)
 {
     if constexpr (RUN > 1)
         if (taps < RUN)
-            return slide<Kind, RUN / 2>(taps, result, load);
+            return slide<Reducer, RUN / 2>(taps, result, load);
 #pragma unroll
     for (int first = 0; first < SIDE; first += RUN) {
         float *windows = result + first, after[RUN];
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             windows[i] = load(first + i);
-            after[i] = i > 0 ? load(first + taps - 1 + i) : Kind::NEUTRAL;
+            after[i] = i > 0 ? load(first + taps - 1 + i) : Reducer::IDENTITY;
         }
-        float shared = Kind::NEUTRAL;
+        float shared = Reducer::IDENTITY;
         if constexpr (RUN == SIDE) {
 #pragma unroll(RUN / 2)
             for (int i = RUN; i < taps; i++)
-                shared = Kind::both(shared, load(first + i));
+                shared = Reducer::combine(shared, load(first + i));
         } else { /* Without a loop, the loads of all the runs are in flight together. */
 #pragma unroll
             for (int i = RUN; i < 2 * RUN - 1; i++)
                 if (i < taps)
-                    shared = Kind::both(shared, load(first + i));
+                    shared = Reducer::combine(shared, load(first + i));
         }
 #pragma unroll
         for (int i = RUN - 2; i >= 0; i--)
-            windows[i] = Kind::both(windows[i], windows[i + 1]);
+            windows[i] = Reducer::combine(windows[i], windows[i + 1]);
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
-            shared = Kind::both(shared, after[i]);
-            windows[i] = Kind::both(windows[i], shared);
+            shared = Reducer::combine(shared, after[i]);
+            windows[i] = Reducer::combine(windows[i], shared);
         }
     }
 }
 
-template <class Kind>
-__device__ __forceinline__ void pool_column(const tiles_job &job, position top,
+template <class Reducer>
+__device__ __forceinline__ void pool_column(const tiles_arguments &args, position top,
                                             float (&result)[SIDE])
 {
-    with_samples(job.in.type, job.in.data, [&](const auto *samples) {
-        samples += offset(job.in, top);
-        slide<Kind>(int(job.y.axis.taps), result, [&](int i) {
-            const bool inside = unsigned(top.y + i) < unsigned(job.in.h);
-            return Kind::scaled(inside
-                                    ? float(load_coherent(samples + ptrdiff_t(i) * job.in.h_stride))
-                                    : Kind::NEUTRAL,
-                                job.scale);
+    with_samples(args.in.type, args.in.data, [&](const auto *samples) {
+        samples += offset(args.in, top);
+        slide<Reducer>(int(args.y.axis.taps), result, [&](int i) {
+            const bool inside = unsigned(top.y + i) < unsigned(args.in.h);
+            return Reducer::scaled(
+                inside ? float(load_coherent(samples + ptrdiff_t(i) * args.in.h_stride))
+                       : Reducer::IDENTITY,
+                args.scale);
         });
     });
 }
 
-template <class Kind>
-__global__ __launch_bounds__(THREADS, 4) void tiles_kernel(const __grid_constant__ tiles_job job)
+template <class Reducer>
+__global__ __launch_bounds__(THREADS,
+                             4) void tiles_kernel(const __grid_constant__ tiles_arguments args)
 {
-    __shared__ float tile[SIDE][PITCH];
+    __shared__ float tile[SIDE][TILE_STRIDE];
     await_previous_kernel();
     const int thread = threadIdx.x;
     int index = blockIdx.x;
     position at;
-    at.c = split(index, job.channels);
-    at.x = split(index, job.tiles) * job.width + thread;
-    at.y = split(index, job.strips) * SIDE;
+    at.c = split(index, args.channels);
+    at.x = split(index, args.tiles) * args.width + thread;
+    at.y = split(index, args.bands) * SIDE;
     at.n = index;
-    const int top = at.y - int(job.y.axis.pad), left = at.x - int(job.x.axis.pad);
+    const int top = at.y - int(args.y.axis.pad), left = at.x - int(args.x.axis.pad);
 
     float values[SIDE];
     for (float &value : values)
-        value = Kind::NEUTRAL;
-    if (unsigned(left) < unsigned(job.in.w) && thread < job.width + int(job.x.axis.taps) - 1)
-        pool_column<Kind>(job, {at.n, at.c, top, left}, values);
+        value = Reducer::IDENTITY;
+    if (unsigned(left) < unsigned(args.in.w) && thread < args.width + int(args.x.axis.taps) - 1)
+        pool_column<Reducer>(args, {at.n, at.c, top, left}, values);
     for (int row = 0; row < SIDE; row++)
         tile[row][thread] = values[row];
     __syncthreads();
 
     const int run_start = thread / SIDE * SIDE;
     float *run = &tile[thread % SIDE][run_start];
-    if (run_start < job.width)
-        slide<Kind>(int(job.x.axis.taps), values, [&](int i) { return run[i]; });
+    if (run_start < args.width)
+        slide<Reducer>(int(args.x.axis.taps), values, [&](int i) { return run[i]; });
     __syncthreads();
     for (int i = 0; i < SIDE; i++)
         run[i] = values[i];
     __syncthreads();
 
-    if (thread >= job.width || at.x >= job.out.w)
+    if (thread >= args.width || at.x >= args.out.w)
         return;
-    const float columns = counted_from(job.x, left) * job.scale;
-    if (count_all_taps(job.y, top, SIDE)) {
-        const auto finish = Kind::finisher(columns * float(job.y.axis.taps));
-        for_rows<SIDE>(job.out, at, job.out.h - at.y,
-                       [&](int row, auto *to) { store_sample(to, finish(tile[row][thread])); });
+    const float columns = counted_from(args.x, left) * args.scale;
+    if (count_all_taps(args.y, top, SIDE)) {
+        const auto finalize = Reducer::finalizer(columns * float(args.y.axis.taps));
+        for_rows<SIDE>(args.out, at, args.out.h - at.y,
+                       [&](int row, auto *to) { store_sample(to, finalize(tile[row][thread])); });
         return;
     }
-    for_rows<SIDE>(job.out, at, job.out.h - at.y, [&](int row, auto *to) {
-        store_sample(to, Kind::finish(tile[row][thread], columns * counted_from(job.y, top + row)));
+    for_rows<SIDE>(args.out, at, args.out.h - at.y, [&](int row, auto *to) {
+        store_sample(
+            to, Reducer::finalize(tile[row][thread], columns * counted_from(args.y, top + row)));
     });
 }
 
@@ -136,20 +138,21 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
     const ptrdiff_t width = (THREADS + 1 - p->x.taps) / SIDE * SIDE;
     const ptrdiff_t across = convi_div_up(p->out.w, width), down = convi_div_up(p->out.h, SIDE);
     const ptrdiff_t blocks = p->out.n * p->out.c * down * across;
-    if (const char *why_not = check_images(*p, blocks))
+    if (const char *why_not = check_pooling(*p, blocks))
         return convi_decline(why_not);
-    const auto kernel = with_reducer(*p, [](auto kind) { return tiles_kernel<decltype(kind)>; });
-    const tiles_job job = {make_images(*p), make_divisor(p->out.c), make_divisor(across),
-                           make_divisor(down), int(width)};
-    set_config(config, launch_plan<tiles_job>{kernel, job, blocks, THREADS, 0});
+    const auto kernel =
+        with_reducer(*p, [](auto reducer) { return tiles_kernel<decltype(reducer)>; });
+    const tiles_arguments args = {make_pool_params(*p), make_divisor(p->out.c),
+                                  make_divisor(across), make_divisor(down), int(width)};
+    set_config(config, launch_plan<tiles_arguments>{kernel, args, blocks, THREADS, 0});
 
-    const double spread = fmin(double(convi_abs(p->in.w_stride)), 32);
-    const double loads = loads_per_window(p->y) * (6 + 4 * spread) + loads_per_window(p->x) * 4;
+    const double scatter = fmin(double(convi_abs(p->in.w_stride)), 32);
+    const double loads = loads_per_window(p->y) * (6 + 4 * scatter) + loads_per_window(p->x) * 4;
     return convi_takes(estimate_seconds(ctx, *p, double(blocks) * THREADS,
-                                        100 + SIDE * (20 + 4 * spread + loads)));
+                                        100 + SIDE * (20 + 4 * scatter + loads)));
 }
 
-constexpr auto prepare = prepare_plan<launch_plan<tiles_job>>;
+constexpr auto prepare = prepare_plan<launch_plan<tiles_arguments>>;
 
 } // namespace
 } // namespace convi::pool

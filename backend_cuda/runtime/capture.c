@@ -1,7 +1,7 @@
 /*
- * A CUDA user object tells when a graph, its clones and its executables are all destroyed. Its
- * destructor runs on a thread of the driver's, perhaps after the context is gone. So a watch has a
- * reference count, and does not come from the context's allocator.
+ * Tracks the lifetime of a caller's CUDA graph. A user object signals when the graph, its clones
+ * and its executables are all destroyed. Its destructor runs on a driver thread, perhaps after the
+ * context is gone. So a watch is reference-counted, and does not use the context's allocator.
  */
 #include "backend_cuda/runtime/capture.h"
 

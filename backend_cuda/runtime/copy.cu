@@ -1,3 +1,4 @@
+/* The kernel for strided copies within the device. */
 #include "backend_cuda/runtime/copy.h"
 
 #include "base/arith.h"
@@ -6,7 +7,7 @@
 
 enum { BLOCK_THREADS = 256, MAX_BLOCKS = 1 << 16 };
 
-/* A thread per unit, in the destination's order, so that stores coalesce. */
+/* Each thread copies one Unit. Threads follow the destination's order, so that stores coalesce. */
 template <typename Unit, typename Index>
 static __global__ void copy_units(const convi_copy copy, Index run_units, Index units)
 {

@@ -70,7 +70,7 @@ static conv_status describe(int index, conv_device_info *info)
     return CONV_OK;
 }
 
-/* Attribute by attribute, since cudaGetDeviceProperties() takes milliseconds. */
+/* Reads single attributes, since cudaGetDeviceProperties() takes milliseconds. */
 static conv_status read_limits(convi_cuda_state *state)
 {
     int major = 0, minor = 0;
@@ -103,8 +103,8 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
     struct cudaFuncAttributes code = {0};
     const cudaError_t error = convi_cuda_load_copy(&code);
     /*
-     * Older PTX has no wait, whatever it runs on. Graphs can record early starts from CUDA 12.3 on,
-     * and a toolkit also runs on the drivers of earlier minor versions.
+     * PTX before sm_90 has no griddepcontrol.wait, whatever it runs on. Graphs can capture
+     * dependent launches from CUDA 12.3 on, and a toolkit also runs on older minor drivers.
      */
     state->has_dependent_launch =
         code.ptxVersion >= 90 && CUDART_VERSION >= 12030 && driver_version() >= 12030;

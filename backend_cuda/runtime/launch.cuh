@@ -97,7 +97,7 @@ class launch_sequence
     bool entered, has_dependent_launch;
 };
 
-/* New device memory that holds what `fill` writes over `count` zeroed items on the host. */
+/* Allocates device memory, and uploads what `fill` writes into `count` zeroed host items. */
 template <class Item, class Fill>
 conv_status upload(const conv_context *ctx, size_t count, Item **memory, Fill fill)
 {

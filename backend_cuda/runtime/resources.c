@@ -1,3 +1,4 @@
+/* Memory, copies, streams and events: the CUDA back end's convi_gpu table. */
 #include "backend_cuda/runtime/resources.h"
 
 #include "backend_cuda/algorithms.h"
@@ -18,7 +19,7 @@
         }                                                                                          \
     } while (0)
 
-/* For cleaning up, which must not replace the message of the failure that it may follow. */
+/* The same without a status, so that clean-up does not overwrite an earlier error message. */
 #define ON_DEVICE_QUIETLY(ctx, call)                                                               \
     do {                                                                                           \
         convi_cuda_scope scope;                                                                    \
@@ -167,7 +168,7 @@ static conv_status event_await(const conv_context *ctx, void *event, void *queue
 }
 
 const convi_gpu convi_cuda_gpu = {
-    /* At 50 GB/s a strip spends several times as long on the link as in calls to the driver. */
+    /* At 50 GB/s, transferring a strip takes several times as long as its driver calls. */
     .strip_bytes = 8 << 20,
     .lock = lock,
     .unlock = unlock,

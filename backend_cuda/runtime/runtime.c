@@ -1,3 +1,4 @@
+/* Error messages, the check for fork(), the current device, and uploads. */
 #include "backend_cuda/runtime/runtime.h"
 
 #include "base/error.h"
@@ -6,12 +7,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* The forks that came before the driver, which do it no harm; -1 until it starts. */
+/* The fork count when the driver started, or -1 before. Only a later fork breaks the driver. */
 static atomic_int forks_at_start = -1;
 
 void convi_cuda_report(cudaError_t error, const char *call)
 {
-    (void)cudaGetLastError(); /* Or the next kernel launch would be blamed as well. */
+    (void)cudaGetLastError(); /* Clears the error, or the next launch would report it too. */
     convi_set_message("%.*s failed with %s: %s", (int)strcspn(call, "("), call,
                       cudaGetErrorName(error), cudaGetErrorString(error));
 }
@@ -68,7 +69,7 @@ conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t 
     if (status != CONV_OK)
         return status;
 
-    /* The default stream would wait for the caller's work, and spoil a capture of it. */
+    /* The default stream would wait for the caller's work, and invalidate its graph capture. */
     status = ctx->device->gpu->copy(ctx, &copy, convi_cuda(ctx)->set_up);
     if (status == CONV_OK)
         status = ctx->device->gpu->queue_wait(ctx, convi_cuda(ctx)->set_up);

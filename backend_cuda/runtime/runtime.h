@@ -19,8 +19,8 @@ typedef struct convi_cuda_texture_limits {
 typedef struct convi_cuda_state {
     int ordinal;
     int multiprocessors;
-    int capability;   /* 90 for sm_90. */
-    int shared_bytes; /* The most that a block can have; past 48 KB its kernel must opt in. */
+    int capability;            /* 90 for sm_90. */
+    int shared_bytes;          /* The maximum for a block that opts in. */
     bool has_dependent_launch; /* Programmatic dependent launch: see launch.cuh. */
     convi_cuda_texture_limits texture;
     cudaStream_t set_up; /* For convi_cuda_upload(). */
@@ -54,16 +54,16 @@ typedef struct convi_cuda_scope {
 } convi_cuda_scope;
 
 /*
- * Every call into CUDA lies between these two, which may nest. There the context's device is the
- * current one, and allocating or waiting does not spoil another stream's graph capture. Leave only
- * after a successful enter.
+ * Every call into CUDA lies between these two, which may nest. Between them the context's device is
+ * current, and allocating or waiting does not invalidate another stream's graph capture. Call the
+ * second only if the first succeeded.
  */
 conv_status convi_cuda_enter(const conv_context *ctx, convi_cuda_scope *scope);
 void convi_cuda_leave(const convi_cuda_scope *scope);
 
 /* The next two enter the device themselves. */
 
-/* New device memory with a copy of `host`, complete on return. Stores NULL on failure. */
+/* Allocates device memory and copies `host` to it, synchronously. Stores NULL on failure. */
 conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t bytes,
                               void **memory);
 

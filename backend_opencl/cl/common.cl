@@ -1,4 +1,4 @@
-/* What every kernel uses. GROUP is the size of a work-group, and groups count along one line. */
+/* Helpers for all kernels. GROUP is the work-group size, and every NDRange is 1-D. */
 #ifndef CONVI_COMMON_CL
 #define CONVI_COMMON_CL
 
@@ -10,8 +10,8 @@
 #define ROLLED _Pragma("unroll 1")
 
 /*
- * A specialised program knows its family, so that switches on it vanish and its loops unroll. The
- * other takes any family, and compiles faster.
+ * A specialised program has its constants compiled in, so that branches on them vanish and loops
+ * unroll. The generic program reads them from its arguments, and compiles faster.
  */
 #ifdef FIXED
 #define IS_FIXED true
@@ -28,12 +28,12 @@
 #define UNROLL_SOME ROLLED
 #endif
 
-/* A buffer and an offset in it, as parameters. */
+/* Declare a buffer and a byte offset as kernel parameters. */
 #define INPUT(name) global const uchar *restrict name##_base, long name##_offset
 #define OUTPUT(name) global uchar *name##_base, long name##_offset
 #define AT(type, name) ((global type *)(name##_base + name##_offset))
 
-/* What op.c passes. */
+/* The buffers that runtime/op.c passes. */
 #define OPERANDS INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(weights)
 
 #define LOCAL local
@@ -44,11 +44,11 @@
 #define ATOMIC_MAX atomic_max
 #define ATOMIC_OR atomic_or
 
-/* Each of `count` indices goes to one work-item, however many there are. */
+/* A grid-stride loop. */
 #define FOR_EACH_INDEX(index, count)                                                               \
     for (wide index = get_global_id(0); index < (count); index += get_global_size(0))
 
-/* Splits the fastest coordinate, of `size` values, off a flat index. */
+/* Divides `*index` by `size`, and returns the remainder. */
 INLINE int take(uint *index, uint size)
 {
     const uint rest = *index / size, coordinate = *index - rest * size;
@@ -104,7 +104,7 @@ INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
         ((global ushort *)at)[i] = convert_ushort_sat_rte(value);
 }
 
-/* These two keep a NaN. */
+/* These two propagate NaN. */
 
 INLINE float limited(float value, float low, float high)
 {
@@ -126,7 +126,7 @@ INLINE float neutral(int combination)
     return combination == LARGEST ? -INFINITY : 0;
 }
 
-/* OpenCL's own division may be off by more than 2 units, which would spoil ties of integers. */
+/* Division with one Newton step. OpenCL's own may be off by 2.5 ulp, which would misround ties. */
 INLINE float quotient(float a, float b)
 {
     const float inverse = native_recip(b), guess = a * inverse;
@@ -134,20 +134,19 @@ INLINE float quotient(float a, float b)
     return isfinite(better) ? better : guess;
 }
 
-/* Of a power of two, exactly: it negates the exponent. */
+/* The exact reciprocal of a power of two, by negating its exponent. */
 INLINE float inverse_of(float scale)
 {
     return as_float(2 * as_int(1.0f) - as_int(scale));
 }
 
-/* Takes a finite value that only rounding has made too large back to the largest that can be
- * unscaled. */
+/* Clamps a finite scaled value, so that rounding errors cannot make it overflow when unscaled. */
 INLINE float saturated(float value, float scale)
 {
     return isfinite(value) ? clamp(value, -FLT_MAX * scale, FLT_MAX * scale) : value;
 }
 
-/* Of `count` samples, whose sum was made after multiplying them by `scale`. */
+/* Returns the mean of `count` samples that were multiplied by `scale` before they were summed. */
 INLINE float mean_of(float sum, float count, float scale)
 {
     return saturated(quotient(sum, count), scale) * inverse_of(scale);
@@ -178,8 +177,8 @@ INLINE void add_to(long_sum *sum, float value)
 }
 
 /*
- * Called by the whole group. A team is `members` work-items, a power of two, that lie `gap` apart.
- * Member 0 gets the combination of all their values.
+ * A tree reduction in local memory, which the whole work-group must call. A team is `members`
+ * work-items, a power of two, that lie `gap` apart. Member 0 gets the team's result.
  */
 INLINE float team_total(local float *shares, int combination, float value, int member, int members,
                         int gap)
@@ -194,7 +193,7 @@ INLINE float team_total(local float *shares, int combination, float value, int m
     return value;
 }
 
-/* Ranks rise as floats do, so integer atomics can take their maximum. None is 0. */
+/* These keys are ordered as the floats are, so integer atomics can take a maximum. No key is 0. */
 
 INLINE uint rank_of(float value)
 {
@@ -207,7 +206,7 @@ INLINE float value_of(uint rank)
     return as_float(rank >> 31 ? rank & 0x7fffffffu : ~rank);
 }
 
-/* How many of a window's taps, from `first` on, lie from `begin` to before `end`. */
+/* Counts the taps of the window at `first` that lie in [begin, end). */
 INLINE int taps_within(int first, int taps, int dilation, int begin, int end)
 {
     const uint below = max(begin - first, 0), room = max(end - first, 0);

@@ -1,9 +1,10 @@
 /*
- * The headers in this folder are both C and OpenCL C: they are the arguments of the kernels. A job
- * begins with its family, a struct of ints that a specialised program takes for constants.
+ * The headers in this folder are both C and OpenCL C, and define the kernels' arguments. Each
+ * struct of arguments begins with a struct of ints, which a specialised program compiles in as
+ * constants.
  */
-#ifndef CONVI_CL_JOB_COMMON_H
-#define CONVI_CL_JOB_COMMON_H
+#ifndef CONVI_CL_ARGS_COMMON_H
+#define CONVI_CL_ARGS_COMMON_H
 
 #include "backend/activation.h"
 
@@ -19,7 +20,7 @@ enum { F32, U8, U16 };
 /* The values of conv_border. */
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
 
-/* What a window does with its samples. */
+/* How a window reduces its samples. */
 enum { WEIGH, AVERAGE, LARGEST };
 
 /* Divides numbers below 2^31 by a multiplication. */
@@ -60,45 +61,47 @@ static inline divisor divisor_of(wide value)
 
 typedef struct sampling {
     int type;
-    int is_packed; /* Along its rows. */
+    int is_packed; /* Whether w_stride is 1. */
 } sampling;
 
-/* Steps are in elements. */
+/* Strides are in elements. */
 typedef struct view {
     wide n_stride, c_stride;
     int h_stride, w_stride;
     int h, w;
 } view;
 
-/* What the families of all filters have in common. */
+/* The specialisation constants that all filters have. */
 typedef struct forms {
     sampling in, out, residual;
     int combination, has_residual, has_activation;
     int border;
     int is_far;    /* Whether a window reaches out by an image's size or more. */
-    int pixel;     /* The columns that a border moves as one. */
-    int saturates; /* Of a tiled filter, as convi_never_overflows(). */
+    int pixel;     /* The columns of one pixel, if channels were merged. */
+    int saturates; /* As convi_never_overflows(), for the tiled filters. */
 } forms;
 
-/* Likewise their jobs. */
+/* The run-time arguments that all filters have. */
 typedef struct views {
     view in, out, residual;
     int top, left; /* The padding. */
     float border_value;
     convi_activation activation;
-    float scale; /* Against overflow: of an average's samples, or of a tiled filter's weights. */
+    /* Prevents overflow. It scales an average's samples, or a tiled filter's weights. */
+    float scale;
     /* An average divides by its taps within these. */
     int counted_top, counted_bottom, counted_left, counted_right;
 } views;
 
 /*
- * Every `phases`-th tap meets the samples that an output `spacing` further on meets with the tap
- * before. So the taps of one phase share the samples of a tile, `piece` of them at a time.
+ * The polyphase decomposition of an axis. Tap t + phases of one output reads the same sample as tap
+ * t of the output `spacing` further on. So the taps of one phase can share a tile, in groups of
+ * `group_taps`.
  */
-typedef struct axis_cut {
+typedef struct axis_partition {
     int taps, stride, dilation;
     int phases, spacing;
-    int piece, pieces; /* The latter counts those of all phases. */
-} axis_cut;
+    int group_taps, tap_groups; /* `tap_groups` counts those of all phases. */
+} axis_partition;
 
 #endif

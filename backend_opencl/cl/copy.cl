@@ -4,15 +4,15 @@
 #include "backend/stretch.h"
 #include "copy.h"
 
-KERNEL copy(const copy_job job, INPUT(from), OUTPUT(to))
+KERNEL copy(const copy_args args, INPUT(from), OUTPUT(to))
 {
-    FOR_EACH_INDEX (index, job.loops.count) {
-        const place at = locate(&job.loops, index);
+    FOR_EACH_INDEX (index, args.loops.count) {
+        const place at = locate(&args.loops, index);
         global const uchar *from = AT(const uchar, from) + at.a;
         global uchar *to = AT(uchar, to) + at.out;
-        if (job.unit == 4)
+        if (args.unit == 4)
             *(global uint *)to = *(global const uint *)from;
-        else if (job.unit == 2)
+        else if (args.unit == 2)
             *(global ushort *)to = *(global const ushort *)from;
         else
             *to = *from;
@@ -20,13 +20,13 @@ KERNEL copy(const copy_job job, INPUT(from), OUTPUT(to))
 }
 
 /* `ranks` start as 0, and receive those of the greatest score and the greatest negated one. */
-KERNEL range(const stretch_job job, INPUT(map), OUTPUT(ranks))
+KERNEL range(const stretch_job args, INPUT(map), OUTPUT(ranks))
 {
     local float shares[GROUP];
     float greatest = -INFINITY, least = INFINITY;
-    for (wide y = get_group_id(0); y < job.h; y += get_num_groups(0))
-        for (wide x = ITEM; x < job.w; x += GROUP) {
-            const float score = AT(const float, map)[y * job.pitch + x];
+    for (wide y = get_group_id(0); y < args.h; y += get_num_groups(0))
+        for (wide x = ITEM; x < args.w; x += GROUP) {
+            const float score = AT(const float, map)[y * args.row_stride + x];
             greatest = isfinite(score) ? fmax(greatest, score) : greatest;
             least = isfinite(score) ? fmin(least, score) : least;
         }
@@ -39,13 +39,13 @@ KERNEL range(const stretch_job job, INPUT(map), OUTPUT(ranks))
 }
 
 /* A device's division need not give exactly 1 for equal numbers. */
-KERNEL rescale(const stretch_job job, OUTPUT(map), INPUT(ranks))
+KERNEL rescale(const stretch_job args, OUTPUT(map), INPUT(ranks))
 {
     const float greatest = value_of(AT(const uint, ranks)[0]);
     const float least = -value_of(AT(const uint, ranks)[1]);
-    for (wide y = get_group_id(0); y < job.h; y += get_num_groups(0))
-        for (wide x = ITEM; x < job.w; x += GROUP) {
-            global float *score = AT(float, map) + y * job.pitch + x;
+    for (wide y = get_group_id(0); y < args.h; y += get_num_groups(0))
+        for (wide x = ITEM; x < args.w; x += GROUP) {
+            global float *score = AT(float, map) + y * args.row_stride + x;
             const float stretched = convi_stretched(*score, least, greatest);
             *score = *score <= greatest && (stretched > 1 || (*score == greatest && stretched > 0))
                          ? 1

@@ -1,16 +1,17 @@
-#ifndef CONVI_CL_JOB_COPY_H
-#define CONVI_CL_JOB_COPY_H
+/* The arguments of copy.cl. */
+#ifndef CONVI_CL_ARGS_COPY_H
+#define CONVI_CL_ARGS_COPY_H
 
 #include "loops.h"
 
-/* Steps are in bytes. */
-typedef struct copy_job {
+/* Strides are in bytes. */
+typedef struct copy_args {
     loop_nest loops;
     int unit; /* 1, 2 or 4 bytes. */
-} copy_job;
+} copy_args;
 
 typedef struct stretch_job {
-    wide pitch;
+    wide row_stride;
     int h, w;
 } stretch_job;
 

@@ -1,7 +1,6 @@
 /*
- * Direct filters for few channels. A work-group loads a tile of one channel at a time. Each
- * work-item owns a column of ROWS outputs for FILTERS filters, and slides the kernel's columns down
- * it.
+ * Direct convolution for few channels. A work-group loads a tile of one channel at a time into
+ * local memory. Each work-item accumulates a column of ROWS outputs for FILTERS filters.
  */
 #include "direct.h"
 #include "planes.cl"
@@ -12,33 +11,32 @@
 #define UNROLL_COLUMNS ROLLED
 #endif
 
-/* Compensated sums keep their high parts in a second set of rows. */
+/* Compensated sums keep their high parts in a second set of accumulators. */
 #if COMPENSATES
-#define SUM_SETS 2
+#define ACC_SETS 2
 #else
-#define SUM_SETS 1
+#define ACC_SETS 1
 #endif
-#define SUMS (SUM_SETS * FILTERS)
+#define ACC_ROWS (ACC_SETS * FILTERS)
 
 typedef struct tile {
     local float *samples;
-    int rows, pitch;
+    int rows, stride;
     int top, left, row_stride, column_stride; /* In the image. */
 } tile;
 
 INLINE void load_column(const source *s, const tile *to, column from, bool is_inner)
 {
-
     UNROLL_FIXED
     for (int row = 0; row < to->rows; row++)
-        to->samples[row * to->pitch + ITEM] =
+        to->samples[row * to->stride + ITEM] =
             sample_below(s, from, to->top, row * to->row_stride, is_inner);
 }
 
-/* The columns past the work-items' own are shared out. */
+/* Loads the halo: the columns beyond the GROUP that have a work-item each. */
 INLINE void load_halo(const source *s, const tile *to)
 {
-    const uint halo = to->pitch - GROUP, count = halo * to->rows;
+    const uint halo = to->stride - GROUP, count = halo * to->rows;
     UNROLL_FIXED
     for (uint first = 0; first < count; first += GROUP) {
         uint row = min(first + ITEM, count - 1);
@@ -46,39 +44,39 @@ INLINE void load_halo(const source *s, const tile *to)
         const float sample = sample_at(s, column_of(s, to->left + x * to->column_stride),
                                        to->top + row * to->row_stride);
         if (first + ITEM < count)
-            to->samples[row * to->pitch + x] = sample;
+            to->samples[row * to->stride + x] = sample;
     }
 }
 
-INLINE void slide(float sums[SUMS][ROWS], local const float *samples, int pitch, int taps,
+INLINE void slide(float acc[ACC_ROWS][ROWS], local const float *samples, int stride, int taps,
                   int max_taps, global const float *weights, int weight_stride)
 {
     float window[ROWS];
     UNROLL
     for (int i = 1; i < ROWS; i++)
-        window[i] = samples[(i - 1) * pitch];
+        window[i] = samples[(i - 1) * stride];
     UNROLL_FIXED
     for (int tap = 0; tap < max_taps; tap++) {
         if (tap >= taps)
             break;
-        advance(window, samples[(tap + ROWS - 1) * pitch]);
+        advance(window, samples[(tap + ROWS - 1) * stride]);
         UNROLL
         for (int k = 0; k < FILTERS; k++) {
             const float weight = weights[tap * weight_stride + k];
             UNROLL
             for (int i = 0; i < ROWS; i++)
-                sums[k][i] += window[i] * weight;
+                acc[k][i] += window[i] * weight;
         }
     }
 #if COMPENSATES
     UNROLL
     for (int i = 0; i < FILTERS * ROWS; i++)
-        carry_into(&sums[FILTERS + i / ROWS][i % ROWS], &sums[i / ROWS][i % ROWS]);
+        carry_into(&acc[FILTERS + i / ROWS][i % ROWS], &acc[i / ROWS][i % ROWS]);
 #endif
 }
 
-INLINE void add_piece(float sums[SUMS][ROWS], const direct_family *f, const source *s, tile t,
-                      piece rows, piece columns, global const float *weights)
+INLINE void add_tap_group(float acc[ACC_ROWS][ROWS], const direct_family *f, const source *s,
+                          tile t, tap_group rows, tap_group columns, global const float *weights)
 {
     t.top += rows.first * f->y.dilation;
     t.left += columns.first * f->x.dilation;
@@ -94,72 +92,72 @@ INLINE void add_piece(float sums[SUMS][ROWS], const direct_family *f, const sour
     weights += (columns.first * f->y.taps + rows.first) * FILTERS;
     UNROLL_COLUMNS
     for (int i = 0; i < columns.taps; i++)
-        slide(sums, t.samples + ITEM + i * f->x.spacing, t.pitch, rows.taps, f->y.piece,
+        slide(acc, t.samples + ITEM + i * f->x.spacing, t.stride, rows.taps, f->y.group_taps,
               weights + i * f->x.phases * f->y.taps * FILTERS, f->y.phases * FILTERS);
 }
 
-INLINE void put_column(const direct_family *f, const views *v, sink to, int top, const float *sums)
+INLINE void store_column(const direct_family *f, const views *v, sink to, int top, const float *acc)
 {
     if (IS_FIXED && top + (ROWS - 1) * f->y.spacing < v->out.h) {
         UNROLL
         for (int i = 0; i < ROWS; i++)
-            put(&f->forms, v, to, i * f->y.spacing, sums[i]);
+            put(&f->forms, v, to, i * f->y.spacing, acc[i]);
         return;
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (top + i * f->y.spacing < v->out.h)
-            put(&f->forms, v, to, i * f->y.spacing, sums[i]);
+            put(&f->forms, v, to, i * f->y.spacing, acc[i]);
 }
 
-KERNEL direct(const direct_job job, OPERANDS, local float *samples)
+KERNEL direct(const direct_args args, OPERANDS, local float *samples)
 {
-    const direct_family f = FAMILY(job);
-    const views v = job.views;
+    const direct_family f = FAMILY(args);
+    const views v = args.views;
     uint n = get_group_id(0);
-    const int unit = split(&n, job.units), left = split(&n, job.across) * GROUP;
-    const int top = band_top(&f.y, split(&n, job.bands)), group = split(&n, job.groups);
+    const int unit = split(&n, args.units), left = split(&n, args.across) * GROUP;
+    const int top = band_top(&f.y, split(&n, args.bands)), group = split(&n, args.groups);
     global const float *weights =
-        AT(const float, weights) + (group * job.units.value + unit) * job.unit_step;
+        AT(const float, weights) + (group * args.units.value + unit) * args.unit_stride;
 
     /*
      * With a constant zero, NVIDIA's compiler makes one filter of 11x11 an eighth slower. So it
      * gets the bits of a field that only pooling sets.
      */
     const float zero = FILTERS == 1 ? as_float(v.counted_top) : 0;
-    float sums[SUMS][ROWS];
+    float acc[ACC_ROWS][ROWS];
     UNROLL
-    for (int i = 0; i < SUMS * ROWS; i++)
-        sums[i / ROWS][i % ROWS] = zero;
+    for (int i = 0; i < ACC_ROWS * ROWS; i++)
+        acc[i / ROWS][i % ROWS] = zero;
 
     const tile t = {samples,
-                    ROWS + f.y.piece - 1,
-                    GROUP + (f.x.piece - 1) * f.x.spacing,
+                    ROWS + f.y.group_taps - 1,
+                    GROUP + (f.x.group_taps - 1) * f.x.spacing,
                     top * f.y.stride - v.top,
                     left * f.x.stride - v.left,
                     f.y.stride * f.y.spacing,
                     f.x.stride};
-    const uint passes = (f.has_one_channel ? 1 : job.channels) * f.y.pieces * f.x.pieces;
+    const uint passes = (f.has_one_channel ? 1 : args.channels) * f.y.tap_groups * f.x.tap_groups;
     ROLLED
     for (uint pass = 0; pass < passes; pass++) {
         uint c = pass;
-        const piece columns = piece_of(&f.x, take(&c, f.x.pieces));
-        const piece rows = piece_of(&f.y, take(&c, f.y.pieces));
-        const source s = source_of(&f.forms, &v, AT(const uchar, in), n, group * job.channels + c);
-        add_piece(sums, &f, &s, t, rows, columns,
-                  weights + (1 + c * f.y.taps * f.x.taps) * FILTERS);
+        const tap_group columns = tap_group_of(&f.x, take(&c, f.x.tap_groups));
+        const tap_group rows = tap_group_of(&f.y, take(&c, f.y.tap_groups));
+        const source s = source_of(&f.forms, &v, AT(const uchar, in), n, group * args.channels + c);
+        add_tap_group(acc, &f, &s, t, rows, columns,
+                      weights + (1 + c * f.y.taps * f.x.taps) * FILTERS);
     }
 
     UNROLL
     for (int k = 0; k < FILTERS; k++)
-        finish_sums(&f.forms, &v, sums[SUMS - FILTERS + k], weights[k]);
+        unscale_and_add_bias(&f.forms, &v, acc[ACC_ROWS - FILTERS + k], weights[k]);
     UNROLL
     for (int k = 0; k < FILTERS; k++) {
         const int filter = unit * FILTERS + k;
-        if (left + ITEM < v.out.w && filter < job.filters)
-            put_column(&f, &v,
-                       sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
-                               group * job.filters + filter, top, left + ITEM),
-                       top, sums[SUMS - FILTERS + k]);
+        if (left + ITEM < v.out.w && filter < args.filters)
+            store_column(&f, &v,
+                         sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
+                                 group * args.filters + filter, top, left + ITEM),
+                         top, acc[ACC_ROWS - FILTERS + k]);
     }
 }

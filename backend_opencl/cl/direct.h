@@ -1,23 +1,24 @@
-#ifndef CONVI_CL_JOB_DIRECT_H
-#define CONVI_CL_JOB_DIRECT_H
+/* The arguments of direct.cl. */
+#ifndef CONVI_CL_ARGS_DIRECT_H
+#define CONVI_CL_ARGS_DIRECT_H
 
 #include "common.h"
 
 typedef struct direct_family {
     forms forms;
-    axis_cut y, x;
+    axis_partition y, x;
     int has_one_channel;
 } direct_family;
 
-/* A unit is one work-group's share of a group's filters. */
-typedef struct direct_job {
+/* A unit is the few filters that one work-group computes. */
+typedef struct direct_args {
     direct_family family;
     views views;
     divisor across, bands, groups;
-    divisor units; /* These three of a group. */
+    divisor units; /* This and the next two count within a group. */
     int channels, filters;
-    /* Between the units' weights: FILTERS biases, then [channel][x][y][FILTERS]. May be 0. */
-    int unit_step;
-} direct_job;
+    /* May be 0. A unit's weights are FILTERS biases, then [channel][x][y][FILTERS]. */
+    int unit_stride;
+} direct_args;
 
 #endif

@@ -1,4 +1,4 @@
-/* Four channels of a pixel at a time. */
+/* Loads and stores four adjacent channels of a pixel as a float4. */
 #ifndef CONVI_QUADS_CL
 #define CONVI_QUADS_CL
 
@@ -21,18 +21,19 @@ INLINE float4 gather(global const uchar *at, int type, int4 offsets)
                     load(at, type, offsets.w));
 }
 
-typedef struct quad_sink {
+typedef struct float4_epilogue {
     global uchar *out;
     global const uchar *residual;
     bool has_vectors;
-} quad_sink;
+} float4_epilogue;
 
-INLINE quad_sink quad_sink_of(const layer_forms *f, global uchar *out, global const uchar *residual)
+INLINE float4_epilogue float4_epilogue_of(const layer_forms *f, global uchar *out,
+                                          global const uchar *residual)
 {
-    const quad_sink made = {
+    const float4_epilogue made = {
         out, residual,
-        f->out_quads && is_aligned(out) &&
-            (!f->forms.has_residual || (f->residual_quads && is_aligned(residual)))};
+        f->out_is_float4 && is_aligned(out) &&
+            (!f->forms.has_residual || (f->residual_is_float4 && is_aligned(residual)))};
     return made;
 }
 
@@ -44,9 +45,9 @@ INLINE int2 pixel_offsets(const views *v, int n, int y, int x)
                       x * v->residual.w_stride);
 }
 
-/* Stores channels from `k` on, at most `count` of them. */
-INLINE void put_quad(const forms *f, const views *v, const quad_sink *to, int2 pixel, int k,
-                     int count, float4 values)
+/* Applies the epilogue to at most `count` channels from `k` on, and stores them. */
+INLINE void store_float4(const forms *f, const views *v, const float4_epilogue *to, int2 pixel,
+                         int k, int count, float4 values)
 {
     if (to->has_vectors) {
         if (f->has_residual)

@@ -1,4 +1,4 @@
-/* Every valid convolution and pooling: 64-bit indices, compensated sums, and no workspace. */
+/* The fallback for every convolution and pooling: 64-bit indices, Kahan sums, no workspace. */
 #include "wide.cl"
 
 #include "general.h"
@@ -11,45 +11,45 @@ INLINE wide tap_at(const wide_axis *a, wide output, wide limit)
     return min(distance, a->taps);
 }
 
-INLINE float weight_at(const general_job *job, global const float *weights, wide k, wide c, wide y,
-                       wide x)
+INLINE float weight_at(const general_args *args, global const float *weights, wide k, wide c,
+                       wide y, wide x)
 {
-    weights += job->out.c;
-    if (job->is_separable)
-        return weights[y] * weights[job->y.taps + x];
-    return weights[k * job->filter_stride + (c * job->y.taps + y) * job->x.taps + x];
+    weights += args->out.c;
+    if (args->is_separable)
+        return weights[y] * weights[args->y.taps + x];
+    return weights[k * args->filter_stride + (c * args->y.taps + y) * args->x.taps + x];
 }
 
-/* One member's share of a window. Pooling leaves out the padding. */
-INLINE float window_share(const general_job *job, global const uchar *in,
-                          global const float *weights, element at, int member)
+/* Reduces one team member's part of a window. Pooling skips the padding. */
+INLINE float window_partial(const general_args *args, global const uchar *in,
+                            global const float *weights, element at, int member)
 {
-    const int combination = job->family.combination, border = job->family.border;
+    const int combination = args->family.combination, border = args->family.border;
     const bool pools = combination != WEIGH;
-    const wide top = pools ? tap_at(&job->y, at.y, 0) : 0,
-               left = pools ? tap_at(&job->x, at.x, 0) : 0;
-    const wide bottom = pools ? tap_at(&job->y, at.y, job->in.h) : job->y.taps;
-    const wide right = pools ? tap_at(&job->x, at.x, job->in.w) : job->x.taps;
+    const wide top = pools ? tap_at(&args->y, at.y, 0) : 0,
+               left = pools ? tap_at(&args->x, at.x, 0) : 0;
+    const wide bottom = pools ? tap_at(&args->y, at.y, args->in.h) : args->y.taps;
+    const wide right = pools ? tap_at(&args->x, at.x, args->in.w) : args->x.taps;
     element from = at;
-    take_wide(&from.c, job->filters);
-    from.c *= job->channels;
+    take_wide(&from.c, args->filters);
+    from.c *= args->channels;
 
     long_sum sum = {neutral(combination), 0};
-    for (wide c = 0; c < job->channels; c++, from.c++)
-        for (wide y = top + member / job->team_columns; y < bottom; y += job->team_rows) {
+    for (wide c = 0; c < args->channels; c++, from.c++)
+        for (wide y = top + member / args->team_columns; y < bottom; y += args->team_rows) {
             from.y = wide_border_index(
-                border, at.y * job->y.stride - job->y.pad + y * job->y.dilation, job->in.h);
-            for (wide x = left + member % job->team_columns; x < right; x += job->team_columns) {
+                border, at.y * args->y.stride - args->y.pad + y * args->y.dilation, args->in.h);
+            for (wide x = left + member % args->team_columns; x < right; x += args->team_columns) {
                 from.x = wide_border_index(
-                    border, at.x * job->x.stride - job->x.pad + x * job->x.dilation, job->in.w);
-                const float sample = from.y < 0 || from.x < 0
-                                         ? job->border_value
-                                         : load(in, job->family.in.type, offset_of(&job->in, from));
+                    border, at.x * args->x.stride - args->x.pad + x * args->x.dilation, args->in.w);
+                const float sample = from.y < 0 || from.x < 0 ? args->border_value
+                                                              : load(in, args->family.in.type,
+                                                                     offset_of(&args->in, from));
                 if (combination == LARGEST)
                     sum.total = larger(sum.total, sample);
                 else
-                    add_to(&sum,
-                           sample * (pools ? job->scale : weight_at(job, weights, at.c, c, y, x)));
+                    add_to(&sum, sample * (pools ? args->scale
+                                                 : weight_at(args, weights, at.c, c, y, x)));
             }
         }
     return sum.total;
@@ -61,29 +61,30 @@ INLINE float counted(const wide_axis *a, wide output)
 }
 
 /* Neighbouring work-items take adjacent channels if those are first, and else share a window. */
-KERNEL general(const general_job job, OPERANDS)
+KERNEL general(const general_args args, OPERANDS)
 {
     local float shares[GROUP];
-    const forms f = job.family;
-    const int members = job.team_rows * job.team_columns, teams = GROUP / members;
-    const int member = job.is_channels_first ? ITEM / teams : ITEM % members;
-    const int team = job.is_channels_first ? ITEM % teams : ITEM / members;
-    for (wide first = get_group_id(0) * teams; first < job.outputs;
+    const forms f = args.family;
+    const int members = args.team_rows * args.team_columns, teams = GROUP / members;
+    const int member = args.is_channels_first ? ITEM / teams : ITEM % members;
+    const int team = args.is_channels_first ? ITEM % teams : ITEM / members;
+    for (wide first = get_group_id(0) * teams; first < args.outputs;
          first += get_num_groups(0) * teams) {
         const element at =
-            find_element(&job.out, job.is_channels_first, min(first + team, job.outputs - 1));
-        float value = window_share(&job, AT(const uchar, in), AT(const float, weights), at, member);
+            find_element(&args.out, args.is_channels_first, min(first + team, args.outputs - 1));
+        float value =
+            window_partial(&args, AT(const uchar, in), AT(const float, weights), at, member);
         value = team_total(shares, f.combination, value, member, members,
-                           job.is_channels_first ? teams : 1);
-        if (member == 0 && first + team < job.outputs) {
+                           args.is_channels_first ? teams : 1);
+        if (member == 0 && first + team < args.outputs) {
             if (f.combination == WEIGH)
                 value += AT(const float, weights)[at.c];
             if (f.combination == AVERAGE)
-                value = mean_of(value, counted(&job.y, at.y) * counted(&job.x, at.x), job.scale);
+                value = mean_of(value, counted(&args.y, at.y) * counted(&args.x, at.x), args.scale);
             if (f.has_residual)
-                value += load(AT(uchar, residual), f.residual.type, offset_of(&job.residual, at));
-            store(AT(uchar, out), f.out.type, offset_of(&job.out, at),
-                  convi_activate(job.activation, value));
+                value += load(AT(uchar, residual), f.residual.type, offset_of(&args.residual, at));
+            store(AT(uchar, out), f.out.type, offset_of(&args.out, at),
+                  convi_activate(args.activation, value));
         }
     }
 }

@@ -1,21 +1,22 @@
-#ifndef CONVI_CL_JOB_GENERAL_H
-#define CONVI_CL_JOB_GENERAL_H
+/* The arguments of general.cl. */
+#ifndef CONVI_CL_ARGS_GENERAL_H
+#define CONVI_CL_ARGS_GENERAL_H
 
 #include "wide.h"
 
-/* The weights are the biases, and then the filters, or a column and a row. */
-typedef struct general_job {
+/* The weights are those of convi_pack_general_weights(). */
+typedef struct general_args {
     forms family;
     wide_view in, out, residual;
     wide_axis y, x;
-    wide outputs, channels, filters; /* The last two of a group. */
+    wide outputs, channels, filters; /* The last two count within a group. */
     wide filter_stride;
     float border_value;
     convi_activation activation;
-    float scale; /* Of an average's samples, as convi_pool_scale(). */
+    float scale; /* As convi_pool_scale(). */
     int is_separable;
     int team_rows, team_columns; /* Powers of two: the work-items that share a window. */
     int is_channels_first;       /* Whether neighbouring outputs are channels, not columns. */
-} general_job;
+} general_args;
 
 #endif

@@ -1,55 +1,55 @@
-/* The jobs of the kernels for layers. All of a tensor's offsets fit in an int. */
-#ifndef CONVI_CL_JOB_LAYER_H
-#define CONVI_CL_JOB_LAYER_H
+/* The arguments of the kernels for layers. All of a tensor's offsets fit in an int. */
+#ifndef CONVI_CL_ARGS_LAYER_H
+#define CONVI_CL_ARGS_LAYER_H
 
 #include "common.h"
 
 typedef struct layer_forms {
     forms forms;
-    /* Whether each four channels of a pixel are floats that lie a multiple of 16 bytes apart. */
-    int in_quads, out_quads, residual_quads;
+    /* As convi_is_float4_aligned(), for each tensor. */
+    int in_is_float4, out_is_float4, residual_is_float4;
 } layer_forms;
 
 typedef struct window_axis {
     int taps, stride, dilation;
 } window_axis;
 
-/* How the four filters of a work-item find their channels. */
-enum { SIDE_BY_SIDE, SHARED, SCATTERED };
+/* Which input channels a work-item's four filters read. */
+enum { DEPTHWISE, SAME_GROUP, MIXED_GROUPS };
 
 typedef struct strips_family {
     layer_forms layer;
     window_axis y, x;
-    int gathering;
+    int channel_mode;
 } strips_family;
 
-/* The weights are the biases, and then [channel][y][x][filter], all in whole quads. */
-typedef struct strips_job {
+/* The weights are the biases, and then [channel][y][x][filter], with filters padded to float4s. */
+typedef struct strips_args {
     strips_family family;
     views views;
     int channels, filters; /* Of a group. */
     int all_filters, items;
-    divisor quads, columns, bands;
-} strips_job;
+    divisor vectors, columns, bands;
+} strips_args;
 
-/* One term of a sum: where its sample lies from the window's corner. */
+/* An entry of the im2col table: where a term's sample lies, relative to the window's corner. */
 typedef struct term {
     int offset, y, x;
 } __attribute__((aligned(16))) term;
 
-enum { NO_TERM = -(1 << 30) }; /* The y of those that only fill up a step. */
+enum { NO_TERM = -(1 << 30) }; /* The y of the terms that pad K to whole tiles. */
 
 /*
- * The weights are the biases [group][filter], then the terms, and then for each group and tile of
- * filters [term][filter]; all padded to whole tiles and steps.
+ * The weights are the biases [group][filter], then the im2col table, and then for each group and N
+ * tile [term][filter]. All are padded to whole tiles.
  */
-typedef struct gemm_job {
+typedef struct gemm_args {
     layer_forms family;
     views views;
     int stride_y, stride_x;
     int pixels, pixel_tiles, groups;
     int channels, filters, filter_tiles; /* Of a group. */
-    int steps, splits;
-} gemm_job;
+    int k_tiles, splits;
+} gemm_args;
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading one plane of an image with its border, and writing one with its residual and clamp. */
+/* Reads one plane of an image with its border, and writes one through the epilogue. */
 #ifndef CONVI_PLANES_CL
 #define CONVI_PLANES_CL
 
@@ -30,8 +30,8 @@ INLINE source source_of(const forms *f, const views *v, global const uchar *in, 
 }
 
 /*
- * Always an index within the image, and found without branches, so that many loads can be under
- * way at once. Beyond where windows reach, it is any index.
+ * Maps an index into the image without branches, so that many loads can be in flight at once. For
+ * an index that no window reaches, the result is valid but arbitrary.
  */
 INLINE int border_index(const source *s, int index, int size)
 {
@@ -72,7 +72,7 @@ INLINE float sample_at(const source *s, column c, int y)
     return c.is_constant || (s->border == CONSTANT && row != y) ? s->border_value : sample;
 }
 
-/* Whether so many rows of a column are worth, and fit for, a copy of the code without a border. */
+/* Whether `rows` rows of a column can take the fast path, which has no border handling. */
 INLINE bool is_inner(const source *s, column c, int top, int rows)
 {
     return IS_FIXED && top >= 0 && top + rows <= s->h && !c.is_constant;
@@ -86,7 +86,7 @@ INLINE float sample_below(const source *s, column c, int top, int down, bool is_
                 (ptrdiff_t)down * s->h_stride);
 }
 
-/* One column of the output, from some row down. */
+/* The addresses of one column of the output and of the residual. */
 typedef struct sink {
     global uchar *out;
     global const uchar *residual;
@@ -115,36 +115,37 @@ INLINE void put(const forms *f, const views *v, sink to, int down, float value)
     store(to.out, f->out.type, (ptrdiff_t)down * v->out.h_stride, value);
 }
 
-typedef struct piece {
+typedef struct tap_group {
     int first, taps; /* Its taps are every `phases`-th from the first. There may be none. */
-} piece;
+} tap_group;
 
-INLINE piece piece_of(const axis_cut *cut, int index)
+INLINE tap_group tap_group_of(const axis_partition *partition, int index)
 {
-    const int each = cut->pieces / min(cut->phases, cut->taps);
-    const int first = index / each + index % each * cut->piece * cut->phases;
-    const piece made = {first,
-                        clamp((cut->taps - first + cut->phases - 1) / cut->phases, 0, cut->piece)};
+    const int each = partition->tap_groups / min(partition->phases, partition->taps);
+    const int first = index / each + index % each * partition->group_taps * partition->phases;
+    const tap_group made = {
+        first, clamp((partition->taps - first + partition->phases - 1) / partition->phases, 0,
+                     partition->group_taps)};
     return made;
 }
 
 #ifdef ROWS
-/* A band is ROWS rows of outputs, which lie the cut's spacing apart. */
-INLINE int band_top(const axis_cut *cut, int band)
+/* A band is ROWS rows of outputs, which lie `spacing` apart. */
+INLINE int band_top(const axis_partition *partition, int band)
 {
-    return band / cut->spacing * cut->spacing * ROWS + band % cut->spacing;
+    return band / partition->spacing * partition->spacing * ROWS + band % partition->spacing;
 }
 
 /* Undoes the scale of a filter's weights, which only f32 samples have, and adds its bias. */
-INLINE void finish_sums(const forms *f, const views *v, float *sums, float bias)
+INLINE void unscale_and_add_bias(const forms *f, const views *v, float *acc, float bias)
 {
     const float factor = f->in.type == F32 ? inverse_of(v->scale) : 1;
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        sums[i] = (f->saturates ? saturated(sums[i], v->scale) : sums[i]) * factor + bias;
+        acc[i] = (f->saturates ? saturated(acc[i], v->scale) : acc[i]) * factor + bias;
 }
 
-/* Moves a window of registers on by a sample. In an unrolled loop this costs nothing. */
+/* Shifts a window of registers by one sample. In an unrolled loop this costs nothing. */
 INLINE void advance(float *window, float next)
 {
     UNROLL

@@ -1,12 +1,12 @@
 /*
- * Separable filters, and pooling of planes. Each work-item slides down a column of the image into
- * a tile of ROWS rows, and then along a part of one of those. The results go through the tile once
- * more, so that they are stored row by row.
+ * Separable filters, and pooling of planar images. Each work-item filters a column of the image
+ * into a tile of ROWS rows in local memory, and then a run along one of those rows. The results are
+ * transposed through the tile, so that the stores coalesce.
  */
 #include "planes.cl"
 #include "separable.h"
 
-/* After 16 taps a window's registers are back in their places. */
+/* A window of 16 registers has rotated once in 16 taps, so this unrolling needs no moves. */
 #if IS_LONG
 #define UNROLL_TAPS _Pragma("unroll 16")
 #else
@@ -16,57 +16,57 @@
 /* Arguments cost a GPU nothing to read, provided that their indices are constants. */
 #if IS_SHORT
 typedef const float *weight_list;
-#define WEIGHTS(job) (job).weights
+#define WEIGHTS(args) (args).weights
 #else
 typedef global const float *weight_list;
-#define WEIGHTS(job) AT(const float, weights)
+#define WEIGHTS(args) AT(const float, weights)
 #endif
 
-/* Compensated sums keep their high parts in a second set of totals. */
+/* Compensated sums keep their high parts in a second set of accumulators. */
 #if COMPENSATES
-#define TOTALS (2 * ROWS)
+#define ACC_COUNT (2 * ROWS)
 #else
-#define TOTALS ROWS
+#define ACC_COUNT ROWS
 #endif
 
-/* `index` counts the taps that come in one run. */
-INLINE void add_tap(int combination, float *totals, const float *window, float weight, int index)
+/* `index` numbers the tap within its phase. */
+INLINE void add_tap(int combination, float *acc, const float *window, float weight, int index)
 {
     UNROLL
     for (int i = 0; i < ROWS; i++) {
-        totals[i] = combined(combination, totals[i], window[i], weight);
-        if (TOTALS > ROWS && index % 16 == 0)
-            carry_into(totals + TOTALS - ROWS + i, totals + i);
+        acc[i] = combined(combination, acc[i], window[i], weight);
+        if (ACC_COUNT > ROWS && index % 16 == 0)
+            carry_into(acc + ACC_COUNT - ROWS + i, acc + i);
     }
 }
 
-INLINE void start_totals(int combination, float *totals)
+INLINE void clear_accumulators(int combination, float *acc)
 {
     UNROLL
-    for (int i = 0; i < TOTALS; i++)
-        totals[i] = neutral(combination);
+    for (int i = 0; i < ACC_COUNT; i++)
+        acc[i] = neutral(combination);
 }
 
-INLINE float total_of(const float *totals, int i)
+INLINE float total_of(const float *acc, int i)
 {
-    return TOTALS > ROWS ? totals[TOTALS - ROWS + i] + totals[i] : totals[i];
+    return ACC_COUNT > ROWS ? acc[ACC_COUNT - ROWS + i] + acc[i] : acc[i];
 }
 
-INLINE void slide_down(float *totals, const separable_family *f, const source *s, column from,
-                       int top, weight_list weights, float scale, bool is_inner)
+INLINE void slide_down(float *acc, const separable_family *f, const source *s, column from, int top,
+                       weight_list weights, float scale, bool is_inner)
 {
-    const int step = f->y.stride * f->y.spacing;
-    for (int phase = 0; phase < f->y.pieces; phase++) {
-        const piece rows = piece_of(&f->y, phase);
+    const int stride = f->y.stride * f->y.spacing;
+    for (int phase = 0; phase < f->y.tap_groups; phase++) {
+        const tap_group rows = tap_group_of(&f->y, phase);
         const int y = top + rows.first * f->y.dilation;
         float window[ROWS];
         UNROLL
         for (int i = 1; i < ROWS; i++)
-            window[i] = sample_below(s, from, y, (i - 1) * step, is_inner);
+            window[i] = sample_below(s, from, y, (i - 1) * stride, is_inner);
         UNROLL_TAPS
         for (int tap = 0; tap < rows.taps; tap++) {
-            advance(window, sample_below(s, from, y, (tap + ROWS - 1) * step, is_inner));
-            add_tap(f->forms.combination, totals, window,
+            advance(window, sample_below(s, from, y, (tap + ROWS - 1) * stride, is_inner));
+            add_tap(f->forms.combination, acc, window,
                     f->forms.combination == WEIGH ? weights[rows.first + tap * f->y.phases] : scale,
                     tap);
         }
@@ -77,51 +77,53 @@ INLINE void filter_column(local float *tile, const separable_family *f, const so
                           int x, weight_list weights, float scale)
 {
     const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
-    float totals[TOTALS];
-    start_totals(f->forms.combination, totals);
+    float acc[ACC_COUNT];
+    clear_accumulators(f->forms.combination, acc);
     const column from = column_of(s, x);
     if (is_inner(s, from, top, span))
-        slide_down(totals, f, s, from, top, weights, scale, true);
+        slide_down(acc, f, s, from, top, weights, scale, true);
     else
-        slide_down(totals, f, s, from, top, weights, scale, false);
+        slide_down(acc, f, s, from, top, weights, scale, false);
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        tile[i * f->pitch + ITEM] = total_of(totals, i);
+        tile[i * f->row_stride + ITEM] = total_of(acc, i);
 }
 
 /* `samples` is where the first output meets the first of `taps` neighbouring taps. */
-INLINE void slide_along(float *totals, const separable_family *f, local const float *samples,
-                        int taps, weight_list weights)
+INLINE void slide_along(float *acc, const separable_family *f, local const float *samples, int taps,
+                        weight_list weights)
 {
-    const int step = f->x.stride * f->x.spacing;
+    const int stride = f->x.stride * f->x.spacing;
     for (int phase = 0; phase < min(f->x.phases, taps); phase++) {
         local const float *first = samples + phase * f->x.dilation;
         float window[ROWS];
         UNROLL
         for (int i = 1; i < ROWS; i++)
-            window[i] = first[(i - 1) * step];
+            window[i] = first[(i - 1) * stride];
         UNROLL_TAPS
         for (int tap = 0; tap < (taps - phase + f->x.phases - 1) / f->x.phases; tap++) {
-            advance(window, first[(tap + ROWS - 1) * step]);
-            add_tap(f->forms.combination, totals, window,
+            advance(window, first[(tap + ROWS - 1) * stride]);
+            add_tap(f->forms.combination, acc, window,
                     f->forms.combination == WEIGH ? weights[phase + tap * f->x.phases] : 1, tap);
         }
     }
 }
 
-INLINE void put_column(const separable_family *f, const views *v, sink to, int top, int x,
-                       local const float *results, bool is_whole)
+INLINE void store_column(const separable_family *f, const views *v, sink to, int top, int x,
+                         local const float *results, bool is_whole)
 {
     const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
                                      v->counted_left, v->counted_right);
-    /* The inverse of a whole window's count, in two positive parts, gives the quotient too. */
+    /*
+     * Dividing by a whole window's count takes two multiplications, by the parts of its reciprocal.
+     */
     const float count = across * f->y.taps * v->scale;
-    const bool is_plain_sum = TOTALS == ROWS;
+    const bool is_plain_sum = ACC_COUNT == ROWS;
     const float high = (1 - 0x1p-20f) / count, low = fma(-high, count, 1) / count;
     UNROLL_FIXED
     for (int i = 0; i < ROWS; i++) {
         const int y = top + i * f->y.spacing;
-        float value = results[i * f->pitch];
+        float value = results[i * f->row_stride];
 
         if (f->forms.combination == AVERAGE && is_whole && is_plain_sum)
             value = fma(value, high, value * low);
@@ -145,40 +147,40 @@ INLINE bool is_whole(const separable_family *f, const views *v, int top)
              bottom * f->y.stride - v->top + (f->y.taps - 1) * f->y.dilation < v->counted_bottom));
 }
 
-/* Along the rows, the pieces are runs of neighbouring taps. */
-KERNEL separable(const separable_job job, OPERANDS, local float *tile)
+/* In the horizontal pass, a tap group is a run of adjacent taps. */
+KERNEL separable(const separable_args args, OPERANDS, local float *tile)
 {
-    const separable_family f = FAMILY(job);
-    const views v = job.views;
+    const separable_family f = FAMILY(args);
+    const views v = args.views;
     uint n = get_group_id(0);
-    const int left = split(&n, job.across) * f.width, top = band_top(&f.y, split(&n, job.bands));
-    const int c = split(&n, job.channels);
+    const int left = split(&n, args.across) * f.width, top = band_top(&f.y, split(&n, args.bands));
+    const int c = split(&n, args.channels);
     const source s = source_of(&f.forms, &v, AT(const uchar, in), n, c);
-    const weight_list column_weights = WEIGHTS(job), row_weights = column_weights + f.y.taps;
+    const weight_list column_weights = WEIGHTS(args), row_weights = column_weights + f.y.taps;
 
-    local float *own_row = tile + ITEM % ROWS * f.pitch;
+    local float *own_row = tile + ITEM % ROWS * f.row_stride;
     const int first = band_top(&f.x, ITEM / ROWS);
-    float totals[TOTALS];
-    start_totals(f.forms.combination, totals);
-    for (int tap = 0; tap < f.x.taps; tap += f.x.piece) {
+    float acc[ACC_COUNT];
+    clear_accumulators(f.forms.combination, acc);
+    for (int tap = 0; tap < f.x.taps; tap += f.x.group_taps) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
                       left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights,
                       v.scale);
         SYNC();
         if (first < f.width)
-            slide_along(totals, &f, own_row + first * f.x.stride, min(f.x.piece, f.x.taps - tap),
+            slide_along(acc, &f, own_row + first * f.x.stride, min(f.x.group_taps, f.x.taps - tap),
                         row_weights + tap);
         SYNC();
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        totals[i] = total_of(totals, i);
+        acc[i] = total_of(acc, i);
     if (f.forms.combination == WEIGH)
-        finish_sums(&f.forms, &v, totals, AT(const float, weights)[f.y.taps + f.x.taps + c]);
+        unscale_and_add_bias(&f.forms, &v, acc, AT(const float, weights)[f.y.taps + f.x.taps + c]);
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (first < f.width)
-            own_row[first + i * f.x.spacing] = totals[i];
+            own_row[first + i * f.x.spacing] = acc[i];
     SYNC();
 
     const int x = left + ITEM;
@@ -187,7 +189,7 @@ KERNEL separable(const separable_job job, OPERANDS, local float *tile)
     const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, top, x);
 
     if (IS_FIXED && is_whole(&f, &v, top))
-        put_column(&f, &v, to, top, x, tile + ITEM, true);
+        store_column(&f, &v, to, top, x, tile + ITEM, true);
     else
-        put_column(&f, &v, to, top, x, tile + ITEM, false);
+        store_column(&f, &v, to, top, x, tile + ITEM, false);
 }

@@ -22,7 +22,7 @@ INLINE wide offset_of(const wide_view *v, element at)
     return at.n * v->n_stride + at.c * v->c_stride + at.y * v->h_stride + at.x * v->w_stride;
 }
 
-/* An index below `size`, or -1 where the border is a constant. */
+/* Maps an index into [0, size) by the border rule, or to -1 for the constant border. */
 INLINE wide wide_border_index(int border, wide index, wide size)
 {
     if (index >= 0 && index < size)

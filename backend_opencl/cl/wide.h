@@ -1,6 +1,6 @@
 /* Tensors and windows for kernels with 64-bit indices. */
-#ifndef CONVI_CL_JOB_WIDE_H
-#define CONVI_CL_JOB_WIDE_H
+#ifndef CONVI_CL_ARGS_WIDE_H
+#define CONVI_CL_ARGS_WIDE_H
 
 #include "common.h"
 

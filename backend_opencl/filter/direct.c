@@ -1,23 +1,24 @@
-/* Plans cl/direct.cl. */
+/* The host side of cl/direct.cl: chooses tiles, estimates the time and packs the weights. */
 #include "backend_opencl/cl/direct.h"
 #include "backend_opencl/algorithms.h"
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
 
 enum {
-    WIDTH = 128,                       /* Of a tile of outputs, and so the work-items in a group. */
-    HALO = 32,                         /* The most extra columns in a tile of inputs. */
-    MAX_PIECE = CONVI_COMPENSATED_RUN, /* Of a column of taps, which is unrolled. */
+    WIDTH = 128,                            /* A tile's output columns, one for each work-item. */
+    HALO = 32,                              /* The maximum halo columns of an input tile. */
+    MAX_GROUP_TAPS = CONVI_COMPENSATED_RUN, /* The rows of a tap group, which are unrolled. */
     SMALL_TAPS =
-        36, /* Up to here all columns are unrolled; on an H100 that slows 11x11 by a fifth. */
+        /* Up to here, columns of taps are unrolled too. On an H100 that slows 11x11 by a fifth. */
+    36,
 };
 
 typedef struct shape {
     convi_cl_flat flat;
     bool is_specialised;
     int group, rows, unit_filters;
-    axis_cut y, x;
-    ptrdiff_t channels, filters, units; /* Of a group. */
+    axis_partition y, x;
+    ptrdiff_t channels, filters, units; /* In each group. */
     ptrdiff_t across, bands;
 } shape;
 CONVI_ASSERT_CONFIG_FITS(shape);
@@ -33,11 +34,11 @@ static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
     s.unit_filters = s.is_specialised ? convi_filters_per_block(s.filters) : 1;
     s.units = convi_div_up(s.filters, s.unit_filters);
 
-    s.x = convi_cl_cut(&p->x, 1 + HALO / convi_cl_cut(&p->x, 1).spacing);
-    const int pitch = s.group + (s.x.piece - 1) * s.x.spacing;
-    const int room = device->local_bytes / (int)sizeof(float) / pitch;
-    s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MAX_PIECE ? 16 : 32;
-    s.y = convi_cl_cut(&p->y, convi_min(MAX_PIECE, room - s.rows + 1));
+    s.x = convi_cl_partition(&p->x, 1 + HALO / convi_cl_partition(&p->x, 1).spacing);
+    const int row_stride = s.group + (s.x.group_taps - 1) * s.x.spacing;
+    const int room = device->local_bytes / (int)sizeof(float) / row_stride;
+    s.rows = !s.is_specialised ? 8 : s.unit_filters > 1 || room < 32 + MAX_GROUP_TAPS ? 16 : 32;
+    s.y = convi_cl_partition(&p->y, convi_min(MAX_GROUP_TAPS, room - s.rows + 1));
     s.across = convi_div_up(p->out.w, s.group);
     s.bands = convi_cl_bands(&s.y, p->out.h, s.rows);
     return s;
@@ -56,12 +57,12 @@ static ptrdiff_t unit_floats(const shape *s)
 
 static double cost(const conv_context *ctx, const shape *s)
 {
-    const double tile_rows = s->rows + s->y.piece - 1, outputs = s->rows * s->unit_filters;
+    const double tile_rows = s->rows + s->y.group_taps - 1, outputs = s->rows * s->unit_filters;
     const double loading = 60 + 8 * tile_rows * convi_cl_scatter(&s->flat.problem.in);
-    const double sliding = s->x.piece * (2.5 * tile_rows + s->y.piece * outputs * 1.1);
+    const double sliding = s->x.group_taps * (2.5 * tile_rows + s->y.group_taps * outputs * 1.1);
     return convi_cl_seconds(
         ctx, count_groups(s) * s->group,
-        100 + (double)s->channels * s->y.pieces * s->x.pieces * (loading + sliding) +
+        100 + (double)s->channels * s->y.tap_groups * s->x.tap_groups * (loading + sliding) +
             6 * outputs * convi_cl_scatter(&s->flat.problem.out),
         convi_problem_bytes(&s->flat.problem));
 }
@@ -82,7 +83,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     return convi_takes(cost(ctx, s));
 }
 
-/* Filters past the group's last stay 0. */
+/* Packs one unit's biases and weights. Filters past the group's last stay 0. */
 static void pack_unit(const shape *s, ptrdiff_t unit, float scale, float *packed)
 {
     const convi_problem *p = &s->flat.problem;
@@ -104,37 +105,38 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const shape *s = config;
     const convi_problem *p = &s->flat.problem;
     const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s->units;
-    direct_job job = {{convi_cl_forms(p, s->flat.pixel), s->y, s->x, s->channels == 1},
-                      convi_cl_views(p),
-                      divisor_of(s->across),
-                      divisor_of(s->bands),
-                      divisor_of(p->groups),
-                      divisor_of(s->units),
-                      (int)s->channels,
-                      (int)s->filters,
-                      stored > 1 ? (int)unit_floats(s) : 0};
-    job.views.scale = convi_filter_scale(problem);
-    job.family.forms.saturates = convi_never_overflows(problem);
+    direct_args args = {{convi_cl_forms(p, s->flat.pixel), s->y, s->x, s->channels == 1},
+                        convi_cl_views(p),
+                        divisor_of(s->across),
+                        divisor_of(s->bands),
+                        divisor_of(p->groups),
+                        divisor_of(s->units),
+                        (int)s->channels,
+                        (int)s->filters,
+                        stored > 1 ? (int)unit_floats(s) : 0};
+    args.views.scale = convi_filter_scale(problem);
+    args.family.forms.saturates = convi_never_overflows(problem);
     const convi_cl_recipe recipe = {
         {convi_cl_source_direct,
          s->group,
          {{"ROWS", s->rows},
           {"FILTERS", s->unit_filters},
           {"COMPENSATES", !convi_plain_sum_suffices(problem)},
-          {"IS_SMALL", s->is_specialised && s->y.pieces * s->x.pieces == 1 &&
+          {"IS_SMALL", s->is_specialised && s->y.tap_groups * s->x.tap_groups == 1 &&
                            s->y.taps * s->x.taps <= SMALL_TAPS}},
-         s->is_specialised ? &job.family : NULL,
-         sizeof job.family},
+         s->is_specialised ? &args.family : NULL,
+         sizeof args.family},
         "direct",
-        &job,
-        sizeof job,
+        &args,
+        sizeof args,
         (ptrdiff_t)count_groups(s),
-        sizeof(float) * (s->rows + s->y.piece - 1) * (s->group + (s->x.piece - 1) * s->x.spacing)};
+        sizeof(float) * (s->rows + s->y.group_taps - 1) *
+            (s->group + (s->x.group_taps - 1) * s->x.spacing)};
 
     const size_t bytes = stored * unit_floats(s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     for (ptrdiff_t unit = 0; weights && unit < stored; unit++)
-        pack_unit(s, unit, job.views.scale, weights + unit * unit_floats(s));
+        pack_unit(s, unit, args.views.scale, weights + unit * unit_floats(s));
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 

@@ -1,4 +1,4 @@
-/* Plans cl/general.cl, for convolution and for pooling. */
+/* The host side of cl/general.cl, for convolution and for pooling. */
 #include "backend_opencl/cl/general.h"
 #include "backend/pooling.h"
 #include "backend_opencl/algorithms.h"
@@ -7,47 +7,47 @@
 
 enum { GROUP = CONVI_CL_MIN_GROUP, SECTOR = 8, FULL_ITEMS = 2048 /* For each compute unit. */ };
 
-/* Teams form where the outputs are too few to fill the device. */
-static void form_teams(const conv_context *ctx, general_job *job)
+/* Lets teams of work-items share a window where the outputs are too few to fill the device. */
+static void form_teams(const conv_context *ctx, general_args *args)
 {
-    const double wanted = (double)FULL_ITEMS * convi_cl(ctx)->units / (double)job->outputs;
-    const double most = fmin(wanted, job->is_channels_first ? GROUP / SECTOR : GROUP);
-    job->team_rows = job->team_columns = 1;
-    while (2 * job->team_columns <= most && 2 * job->team_columns <= job->x.taps)
-        job->team_columns *= 2;
-    while (2 * job->team_rows * job->team_columns <= most && 4 * job->team_rows <= job->y.taps)
-        job->team_rows *= 2;
+    const double wanted = (double)FULL_ITEMS * convi_cl(ctx)->units / (double)args->outputs;
+    const double limit = fmin(wanted, args->is_channels_first ? GROUP / SECTOR : GROUP);
+    args->team_rows = args->team_columns = 1;
+    while (2 * args->team_columns <= limit && 2 * args->team_columns <= args->x.taps)
+        args->team_columns *= 2;
+    while (2 * args->team_rows * args->team_columns <= limit && 4 * args->team_rows <= args->y.taps)
+        args->team_rows *= 2;
 }
 
-static general_job job_of(const conv_context *ctx, const convi_problem *p)
+static general_args args_of(const conv_context *ctx, const convi_problem *p)
 {
     const views v = convi_cl_views(p);
-    general_job job = {.family = convi_cl_forms(p, 1),
-                       .in = wide_view_of(&p->in),
-                       .out = wide_view_of(&p->out),
-                       .residual = wide_view_of(&p->epilogue.residual),
-                       .y = wide_axis_of(convi_pool_y(p)),
-                       .x = wide_axis_of(convi_pool_x(p)),
-                       .outputs = convi_element_count(&p->out),
-                       .channels = p->in.c / p->groups,
-                       .filters = p->out.c / p->groups,
-                       .filter_stride = p->filter_stride,
-                       .border_value = v.border_value,
-                       .activation = v.activation,
-                       .scale = v.scale,
-                       .is_separable = !p->weights,
-                       .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};
-    form_teams(ctx, &job);
-    return job;
+    general_args args = {.family = convi_cl_forms(p, 1),
+                         .in = wide_view_of(&p->in),
+                         .out = wide_view_of(&p->out),
+                         .residual = wide_view_of(&p->epilogue.residual),
+                         .y = wide_axis_of(convi_pool_y(p)),
+                         .x = wide_axis_of(convi_pool_x(p)),
+                         .outputs = convi_element_count(&p->out),
+                         .channels = p->in.c / p->groups,
+                         .filters = p->out.c / p->groups,
+                         .filter_stride = p->filter_stride,
+                         .border_value = v.border_value,
+                         .activation = v.activation,
+                         .scale = v.scale,
+                         .is_separable = !p->weights,
+                         .is_channels_first = p->in.c_stride == 1 && p->out.c >= SECTOR};
+    form_teams(ctx, &args);
+    return args;
 }
 
-CONVI_ASSERT_CONFIG_FITS(general_job);
+CONVI_ASSERT_CONFIG_FITS(general_args);
 
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
-    general_job *job = config;
-    *job = job_of(ctx, p);
-    const double team = job->team_rows * job->team_columns, outputs = (double)job->outputs;
+    general_args *args = config;
+    *args = args_of(ctx, p);
+    const double team = args->team_rows * args->team_columns, outputs = (double)args->outputs;
     return convi_takes(convi_cl_seconds(
         ctx, team * outputs, 500 + 60 * convi_cl_work(p) / outputs / team, convi_problem_bytes(p)));
 }
@@ -55,13 +55,13 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
                            convi_op **op)
 {
-    const general_job *job = config;
+    const general_args *args = config;
     const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MOST / GROUP) *
-                            job->team_rows * job->team_columns;
+                            args->team_rows * args->team_columns;
     const convi_cl_recipe recipe = {{convi_cl_source_general, GROUP},
                                     "general",
-                                    job,
-                                    sizeof *job,
+                                    args,
+                                    sizeof *args,
                                     convi_cl_groups(GROUP, items)};
     if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);

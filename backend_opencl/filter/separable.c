@@ -1,4 +1,4 @@
-/* Plans cl/separable.cl, for filters and for pooling. */
+/* The host side of cl/separable.cl, for filters and for pooling. */
 #include "backend_opencl/cl/separable.h"
 #include "backend/pooling.h"
 #include "backend_opencl/algorithms.h"
@@ -10,7 +10,7 @@
 enum {
     MAX_TAPS = 1 << 15, /* Along an axis. */
     UNROLLED_TAPS = 64,
-    SECTOR = 8 /* The floats that memory delivers at the least. */
+    SECTOR = 8 /* The floats in a sector, the unit of memory access. */
 };
 
 typedef struct shape {
@@ -30,22 +30,22 @@ static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
     shape s = {*flat, convi_cl_specialises(ctx, taps * (double)convi_element_count(&p->out)),
                convi_cl(ctx)->group};
     s.rows = s.is_specialised ? 16 : 8;
-    axis_cut x = convi_cl_cut(&p->x, MAX_TAPS);
-    x.pieces = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
-    x.piece = (int)convi_div_up(x.taps, x.pieces);
+    axis_partition x = convi_cl_partition(&p->x, MAX_TAPS);
+    x.tap_groups = (int)convi_div_up(x.taps, 1 + s.group / 2 / x.dilation);
+    x.group_taps = (int)convi_div_up(x.taps, x.tap_groups);
 
-    const int fitting = (s.group - 1 - (x.piece - 1) * x.dilation) / x.stride + 1;
+    const int fitting = (s.group - 1 - (x.group_taps - 1) * x.dilation) / x.stride + 1;
     const int reached = s.group / s.rows / x.spacing * x.spacing * s.rows;
     int width = (int)convi_min(fitting, reached);
     width -= width > 8 * SECTOR && p->out.type == CONV_F32 ? width % SECTOR : 0;
-    /* Neighbouring work-items read other rows, or with a spacing the next column. */
-    const int pitch = s.group + (x.spacing > 1 ? 2 : 1);
-    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel), convi_cl_cut(&p->y, MAX_TAPS), x,
-                                  width, pitch};
+    /* Padded against bank conflicts: neighbours read other rows or, if dilated, the next column. */
+    const int row_stride = s.group + (x.spacing > 1 ? 2 : 1);
+    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel),
+                                  convi_cl_partition(&p->y, MAX_TAPS), x, width, row_stride};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
     s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
     /* The last run of a row reads on past the outputs that are kept. */
-    s.tile_floats = s.rows * (s.family.pitch + (ptrdiff_t)x.spacing * x.stride);
+    s.tile_floats = s.rows * (s.family.row_stride + (ptrdiff_t)x.spacing * x.stride);
     return s;
 }
 
@@ -55,19 +55,19 @@ static double count_groups(const shape *s)
     return (double)(out->n * out->c) * (double)(s->across * s->bands);
 }
 
-static double slide_cost(const shape *s, const axis_cut *cut, double taps, double load)
+static double slide_cost(const shape *s, const axis_partition *partition, double taps, double load)
 {
-    return taps * (s->rows + 1 + load) + fmin(cut->phases, taps) * (s->rows - 1) * load;
+    return taps * (s->rows + 1 + load) + fmin(partition->phases, taps) * (s->rows - 1) * load;
 }
 
 static double cost(const conv_context *ctx, const shape *s)
 {
-    const axis_cut *y = &s->family.y, *x = &s->family.x;
-    const double piece = 30 + 2 * s->rows +
-                         slide_cost(s, y, y->taps, 5 * convi_cl_scatter(&s->flat.problem.in)) +
-                         slide_cost(s, x, x->piece, 2);
+    const axis_partition *y = &s->family.y, *x = &s->family.x;
+    const double per_group = 30 + 2 * s->rows +
+                             slide_cost(s, y, y->taps, 5 * convi_cl_scatter(&s->flat.problem.in)) +
+                             slide_cost(s, x, x->group_taps, 2);
     return convi_cl_seconds(ctx, count_groups(s) * s->group,
-                            100 + x->pieces * piece +
+                            100 + x->tap_groups * per_group +
                                 s->rows * (4 + 6 * convi_cl_scatter(&s->flat.problem.out)),
                             convi_problem_bytes(&s->flat.problem));
 }
@@ -91,7 +91,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     return convi_takes(cost(ctx, s));
 }
 
-/* The column and then the row, each scaled against overflow. */
+/* Packs the column and then the row, each scaled against overflow. */
 static void pack_weights(const convi_problem *p, float *to)
 {
     const float column_scale = convi_overflow_scale(p, p->column, p->y.taps);
@@ -107,17 +107,18 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 {
     const shape *s = config;
     const convi_problem *p = &s->flat.problem;
-    separable_job job = {s->family, convi_cl_views(p), divisor_of(s->across), divisor_of(s->bands),
-                         divisor_of(p->out.c)};
-    const bool is_short = s->is_specialised && convi_has_weights(p) &&
-                          s->family.y.pieces * s->family.x.pieces * s->family.x.phases == 1 &&
-                          convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
+    separable_args args = {s->family, convi_cl_views(p), divisor_of(s->across),
+                           divisor_of(s->bands), divisor_of(p->out.c)};
+    const bool is_short =
+        s->is_specialised && convi_has_weights(p) &&
+        s->family.y.tap_groups * s->family.x.tap_groups * s->family.x.phases == 1 &&
+        convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
     if (convi_has_weights(p)) {
-        job.views.scale = convi_filter_scale(p);
-        job.family.forms.saturates = convi_never_overflows(p);
+        args.views.scale = convi_filter_scale(p);
+        args.family.forms.saturates = convi_never_overflows(p);
     }
     if (is_short)
-        pack_weights(p, job.weights);
+        pack_weights(p, args.weights);
     const convi_cl_recipe recipe = {
         {convi_cl_source_separable,
          s->group,
@@ -125,11 +126,11 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
           {"IS_SHORT", is_short},
           {"COMPENSATES", !convi_separable_sums_suffice(problem)},
           {"IS_LONG", s->is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
-         s->is_specialised ? &job.family : NULL,
-         sizeof job.family},
+         s->is_specialised ? &args.family : NULL,
+         sizeof args.family},
         "separable",
-        &job,
-        sizeof job,
+        &args,
+        sizeof args,
         (ptrdiff_t)count_groups(s),
         s->tile_floats * sizeof(float)};
     if (!convi_has_weights(p))

@@ -1,4 +1,4 @@
-/* Plans cl/gemm.cl. */
+/* The host side of cl/gemm.cl: chooses the tiles and split-K, and packs the weights. */
 #include "backend_opencl/algorithms.h"
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
@@ -7,14 +7,14 @@ enum {
     GROUP = 128,
     MAX_SPLITS = 16,
     MIN_SPLIT_TERMS = 64,
-    DEEP_LOCAL_BYTES = 28 << 10 /* What steps of 16 terms take. */
+    DEEP_LOCAL_BYTES = 28 << 10 /* The local memory that a K tile of 16 needs. */
 };
 
 typedef struct shape {
     bool is_specialised;
-    int group, tile_filters, depth;
-    ptrdiff_t channels, filters, filter_tiles; /* Of a group. */
-    ptrdiff_t pixels, pixel_tiles, steps, splits;
+    int group, tile_filters, tile_k;
+    ptrdiff_t channels, filters, filter_tiles; /* In each group. */
+    ptrdiff_t pixels, pixel_tiles, k_tiles, splits;
     double seconds;
 } shape;
 CONVI_ASSERT_CONFIG_FITS(shape);
@@ -39,14 +39,15 @@ static double estimate(const conv_context *ctx, const convi_problem *p, const sh
 {
     const layer_forms f = convi_cl_layer_forms(p);
     const int units = convi_cl(ctx)->units;
-    const double gathering = f.in_quads && s->channels % 4 == 0 ? 5 : 14 * convi_cl_scatter(&p->in);
-    const double step = s->depth * (s->tile_filters * 1.05 + 6 + fmin(gathering, 40));
-    const double each = 300 + (double)convi_div_up(s->steps, s->splits) * step +
-                        s->tile_filters * (f.out_quads ? 4 : 25);
-    const double turns = (double)convi_div_up(count_groups(p, s), units);
+    const double gathering =
+        f.in_is_float4 && s->channels % 4 == 0 ? 5 : 14 * convi_cl_scatter(&p->in);
+    const double per_k_tile = s->tile_k * (s->tile_filters * 1.05 + 6 + fmin(gathering, 40));
+    const double each = 300 + (double)convi_div_up(s->k_tiles, s->splits) * per_k_tile +
+                        s->tile_filters * (f.out_is_float4 ? 4 : 25);
+    const double waves = (double)convi_div_up(count_groups(p, s), units);
     const double partial = 8 * partial_floats(p, s);
     /* Work-groups that wait on memory cost less than idle units would. */
-    const double busy = fmax(turns, 0.9 + 0.7 * turns) * s->group;
+    const double busy = fmax(waves, 0.9 + 0.7 * waves) * s->group;
     return convi_cl_seconds(ctx, 512.0 * units, each * busy / 512, convi_problem_bytes(p)) +
            (s->splits > 1 ? convi_cl_seconds(ctx, 0, 0, partial) : 0);
 }
@@ -55,12 +56,12 @@ static shape shape_of(const conv_context *ctx, const convi_problem *p)
 {
     const convi_cl_state *device = convi_cl(ctx);
     shape s = {convi_cl_specialises(ctx, convi_cl_work(p)), (int)convi_min(GROUP, device->group)};
-    s.depth = s.is_specialised && device->local_bytes >= DEEP_LOCAL_BYTES ? 16 : 8;
+    s.tile_k = s.is_specialised && device->local_bytes >= DEEP_LOCAL_BYTES ? 16 : 8;
     s.channels = p->in.c / p->groups;
     s.filters = p->out.c / p->groups;
     s.pixels = p->out.n * p->out.h * p->out.w;
     s.pixel_tiles = convi_div_up(s.pixels, s.group);
-    s.steps = convi_div_up((ptrdiff_t)convi_filter_taps(p), s.depth);
+    s.k_tiles = convi_div_up((ptrdiff_t)convi_filter_taps(p), s.tile_k);
 
     shape best = {.seconds = INFINITY};
     for (s.tile_filters = 16; s.tile_filters <= (s.is_specialised ? 64 : 16); s.tile_filters *= 2) {
@@ -68,7 +69,7 @@ static shape shape_of(const conv_context *ctx, const convi_problem *p)
         for (s.splits = 1; s.splits <= MAX_SPLITS; s.splits++) {
             const double floats = partial_floats(p, &s);
             if (s.splits > 1 &&
-                (s.steps * s.depth < s.splits * MIN_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
+                (s.k_tiles * s.tile_k < s.splits * MIN_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
                  4 * floats + CONVI_ALIGNMENT > (double)p->workspace_limit))
                 break;
             s.seconds = estimate(ctx, p, &s);
@@ -80,7 +81,7 @@ static shape shape_of(const conv_context *ctx, const convi_problem *p)
 
 static double weight_floats(const convi_problem *p, const shape *s)
 {
-    const double terms = (double)(s->steps * s->depth);
+    const double terms = (double)(s->k_tiles * s->tile_k);
     return (1 + terms) * (double)padded_filters(p, s) + terms * sizeof(term) / sizeof(float);
 }
 
@@ -100,10 +101,10 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_takes(s->seconds);
 }
 
-/* Terms go by row, column and then channel. */
+/* Packs the biases, the im2col table and the B tiles. K is ordered as [y][x][channel]. */
 static void pack(const convi_problem *p, const shape *s, float *biases)
 {
-    const ptrdiff_t count = s->steps * s->depth, used = (ptrdiff_t)convi_filter_taps(p);
+    const ptrdiff_t count = s->k_tiles * s->tile_k, used = (ptrdiff_t)convi_filter_taps(p);
     assert(s->channels > 0 && s->filters > 0);
     term *terms = (term *)(biases + padded_filters(p, s));
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -130,24 +131,24 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
                            convi_op **op)
 {
     const shape *s = config;
-    gemm_job job = {convi_cl_layer_forms(p), convi_cl_views(p), (int)p->y.stride,
-                    (int)p->x.stride,        (int)s->pixels,    (int)s->pixel_tiles,
-                    (int)p->groups,          (int)s->channels,  (int)s->filters,
-                    (int)s->filter_tiles,    (int)s->steps,     (int)s->splits};
-    job.family.in_quads &= s->channels % 4 == 0;
-    job.family.out_quads &= s->filters % 4 == 0;
+    gemm_args args = {convi_cl_layer_forms(p), convi_cl_views(p), (int)p->y.stride,
+                      (int)p->x.stride,        (int)s->pixels,    (int)s->pixel_tiles,
+                      (int)p->groups,          (int)s->channels,  (int)s->filters,
+                      (int)s->filter_tiles,    (int)s->k_tiles,   (int)s->splits};
+    args.family.in_is_float4 &= s->channels % 4 == 0;
+    args.family.out_is_float4 &= s->filters % 4 == 0;
     convi_cl_recipe recipe = {{convi_cl_source_gemm,
                                s->group,
-                               {{"FILTERS", s->tile_filters}, {"DEPTH", s->depth}},
-                               s->is_specialised ? &job.family : NULL,
-                               sizeof job.family},
+                               {{"FILTERS", s->tile_filters}, {"TILE_K", s->tile_k}},
+                               s->is_specialised ? &args.family : NULL,
+                               sizeof args.family},
                               "gemm",
-                              &job,
-                              sizeof job,
+                              &args,
+                              sizeof args,
                               count_groups(p, s),
-                              .finisher = "add_splits"};
+                              .second_kernel = "reduce_splits"};
     if (s->splits > 1) {
-        recipe.finisher_groups = convi_div_up(s->pixels * padded_filters(p, s) / 4, s->group);
+        recipe.second_groups = convi_div_up(s->pixels * padded_filters(p, s) / 4, s->group);
         recipe.workspace_bytes = (size_t)partial_floats(p, s) * sizeof(float) + CONVI_ALIGNMENT;
     }
     const size_t bytes = (size_t)weight_floats(p, s) * sizeof(float);

@@ -1,4 +1,4 @@
-/* Plans cl/strips.cl, for layers and for pooling. */
+/* The host side of cl/strips.cl, for layers and for pooling. */
 #include "backend/pooling.h"
 #include "backend_opencl/algorithms.h"
 #include "backend_opencl/runtime/op.h"
@@ -14,42 +14,45 @@ static window_axis window_of(const convi_axis *a)
 typedef struct shape {
     bool is_specialised;
     int rows; /* The outputs in a work-item's column. */
-    strips_job job;
+    strips_args args;
 } shape;
 CONVI_ASSERT_CONFIG_FITS(shape);
 
-static strips_job job_of(const convi_problem *p, ptrdiff_t bands, ptrdiff_t items)
+static strips_args args_of(const convi_problem *p, ptrdiff_t bands, ptrdiff_t items)
 {
-    strips_job job = {{convi_cl_layer_forms(p), window_of(&p->y), window_of(&p->x)},
-                      convi_cl_views(p),
-                      (int)(p->in.c / p->groups),
-                      (int)(p->out.c / p->groups),
-                      (int)p->out.c,
-                      (int)items,
-                      divisor_of(convi_div_up(p->out.c, 4)),
-                      divisor_of(p->out.w),
-                      divisor_of(bands)};
-    job.family.gathering = job.channels == 1 && job.filters == 1    ? SIDE_BY_SIDE
-                           : job.filters % 4 == 0 || p->groups == 1 ? SHARED
-                                                                    : SCATTERED;
-    job.family.layer.in_quads &= job.family.gathering == SIDE_BY_SIDE;
-    return job;
+    strips_args args = {{convi_cl_layer_forms(p), window_of(&p->y), window_of(&p->x)},
+                        convi_cl_views(p),
+                        (int)(p->in.c / p->groups),
+                        (int)(p->out.c / p->groups),
+                        (int)p->out.c,
+                        (int)items,
+                        divisor_of(convi_div_up(p->out.c, 4)),
+                        divisor_of(p->out.w),
+                        divisor_of(bands)};
+    args.family.channel_mode = args.channels == 1 && args.filters == 1   ? DEPTHWISE
+                               : args.filters % 4 == 0 || p->groups == 1 ? SAME_GROUP
+                                                                         : MIXED_GROUPS;
+    args.family.layer.in_is_float4 &= args.family.channel_mode == DEPTHWISE;
+    return args;
 }
 
-/* Work-items lie across the channels, so planes give each its own sector of memory. */
-static double spread(const convi_layout *layout)
+/* Neighbouring work-items take adjacent channels, so access to planar images does not coalesce. */
+static double scatter(const convi_layout *layout)
 {
     return layout->c_stride == 1 || layout->c <= 4 ? 1 : 4;
 }
 
 static double cost(const conv_context *ctx, const convi_problem *p, const shape *s)
 {
-    const strips_family f = s->job.family;
+    const strips_family f = s->args.family;
     const double rows = s->rows;
-    const double each = (f.layer.in_quads ? 14 : f.gathering == SHARED ? 11 : 28) * spread(&p->in);
-    return convi_cl_seconds(ctx, s->job.items,
+    const double each = (f.layer.in_is_float4           ? 14
+                         : f.channel_mode == SAME_GROUP ? 11
+                                                        : 28) *
+                        scatter(&p->in);
+    return convi_cl_seconds(ctx, s->args.items,
                             120 + convi_filter_taps(p) * (12 + rows * each) +
-                                rows * (f.layer.out_quads ? 15 : 80 * spread(&p->out)),
+                                rows * (f.layer.out_is_float4 ? 15 : 80 * scatter(&p->out)),
                             convi_problem_bytes(p));
 }
 
@@ -67,19 +70,19 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     if (terms > MAX_TERMS || !convi_plain_sum_suffices(p) || items >= CONVI_CL_MOST ||
         terms * (double)p->out.c >= CONVI_CL_MOST)
         return convi_decline("it is for short sums");
-    s->job = job_of(p, bands, items);
+    s->args = args_of(p, bands, items);
     return convi_takes(cost(ctx, p, s));
 }
 
-static void pack(const convi_problem *p, const strips_job *job, float *packed)
+static void pack(const convi_problem *p, const strips_args *args, float *packed)
 {
-    const ptrdiff_t step = 4 * (ptrdiff_t)job->quads.value;
+    const ptrdiff_t stride = 4 * (ptrdiff_t)args->vectors.value;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
         float *next = packed + k;
         *next = p->epilogue.bias[k];
-        for (ptrdiff_t c = 0; c < job->channels; c++)
+        for (ptrdiff_t c = 0; c < args->channels; c++)
             for (ptrdiff_t tap = 0; tap < p->y.taps * p->x.taps; tap++)
-                *(next += step) = convi_weight(p, k, c, tap / p->x.taps, tap % p->x.taps);
+                *(next += stride) = convi_weight(p, k, c, tap / p->x.taps, tap % p->x.taps);
     }
 }
 
@@ -87,24 +90,25 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
                            convi_op **op)
 {
     const shape *s = config;
-    const strips_job job = s->job;
+    const strips_args args = s->args;
     const int group = (int)convi_min(GROUP, convi_cl(ctx)->group);
     const convi_cl_recipe recipe = {{convi_cl_source_strips,
                                      group,
                                      {{"ROWS", s->rows}},
-                                     s->is_specialised ? &job.family : NULL,
-                                     sizeof job.family},
+                                     s->is_specialised ? &args.family : NULL,
+                                     sizeof args.family},
                                     "strips",
-                                    &job,
-                                    sizeof job,
-                                    convi_div_up(job.items, group)};
+                                    &args,
+                                    sizeof args,
+                                    convi_div_up(args.items, group)};
     if (!convi_has_weights(p))
         return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
 
-    const size_t bytes = (1 + (size_t)convi_filter_taps(p)) * job.quads.value * 4 * sizeof(float);
+    const size_t bytes =
+        (1 + (size_t)convi_filter_taps(p)) * args.vectors.value * 4 * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     if (weights)
-        pack(p, &job, weights);
+        pack(p, &args, weights);
     return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
 }
 

@@ -11,7 +11,9 @@ static conv_status transfer_run(const convi_copy *copy, cl_command_queue queue)
                     copy->run_bytes, convi_pointer(copy->to), 0, NULL, NULL);
 }
 
-/* The last row goes apart, since some drivers want the buffer to hold all of its pitch. */
+/*
+ * The last row is copied separately, since some drivers want the buffer to hold its whole stride.
+ */
 static conv_status transfer_rows(convi_copy copy, cl_command_queue queue)
 {
     const convi_copy_axis rows = copy.axis[0];
@@ -30,7 +32,7 @@ static conv_status transfer_rows(convi_copy copy, cl_command_queue queue)
     return status == CONV_OK ? transfer_run(&copy, queue) : status;
 }
 
-/* The run becomes the first loop, over the widest units that everything is aligned to. */
+/* The contiguous run becomes the innermost loop, in the widest unit that the alignment allows. */
 static conv_status copy_strided(const conv_context *ctx, const convi_copy *copy, void *queue)
 {
     convi_cl_kernel *kernel = &convi_cl(ctx)->copy;
@@ -47,13 +49,13 @@ static conv_status copy_strided(const conv_context *ctx, const convi_copy *copy,
         bits |= copy->axis[i].from_stride | copy->axis[i].to_stride;
     const ptrdiff_t unit = bits & -bits;
 
-    copy_job job = {.unit = (int)unit};
-    add_loop(&job.loops, (loop){copy->run_bytes / unit, unit, 0, unit});
+    copy_args args = {.unit = (int)unit};
+    add_loop(&args.loops, (loop){copy->run_bytes / unit, unit, 0, unit});
     for (const convi_copy_axis *axis = copy->axis; axis < copy->axis + copy->rank; axis++)
-        add_loop(&job.loops, (loop){axis->count, axis->from_stride, 0, axis->to_stride});
-    const convi_cl_launch launch = {&job,
-                                    sizeof job,
-                                    convi_cl_groups(kernel->group, (ptrdiff_t)job.loops.count),
+        add_loop(&args.loops, (loop){axis->count, axis->from_stride, 0, axis->to_stride});
+    const convi_cl_launch launch = {&args,
+                                    sizeof args,
+                                    convi_cl_groups(kernel->group, (ptrdiff_t)args.loops.count),
                                     2,
                                     {copy->from, copy->to}};
     return convi_cl_run(ctx, kernel, &launch, queue);
@@ -85,9 +87,9 @@ conv_status convi_cl_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h
 {
     enum { GROUPS_PER_UNIT = 8 };
     convi_cl_state *state = convi_cl(ctx);
-    const stretch_job job = {map.stride, (int)h, (int)w};
+    const stretch_job args = {map.stride, (int)h, (int)w};
     const convi_cl_launch launch = {
-        &job, sizeof job, convi_min(h, state->units * GROUPS_PER_UNIT), 2, {map.at, scratch}};
+        &args, sizeof args, convi_min(h, state->units * GROUPS_PER_UNIT), 2, {map.at, scratch}};
     conv_status status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "range", &state->range);
     if (status == CONV_OK)
         status = convi_cl_kernel_once(ctx, convi_cl_source_copy, "rescale", &state->rescale);

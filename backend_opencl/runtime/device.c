@@ -9,12 +9,14 @@
 
 enum {
     MAX_GROUP = 256,
-    WIDE_GROUP_LOCAL_BYTES = 32 << 10, /* What the largest groups need. */
+    WIDE_GROUP_LOCAL_BYTES = 32 << 10, /* The local memory that MAX_GROUP needs. */
     MAX_LOCAL_BYTES = 48 << 10,
     SPARE_LOCAL_BYTES = 64 /* Drivers take a few for themselves. */
 };
 
-/* Above it, the faster kernel soon repays the tenths of a second that it takes to compile. */
+/*
+ * From this many multiply-adds, a specialised kernel soon repays its compile time of about 0.3 s.
+ */
 static const double SPECIALISED_WORK = 1 << 24;
 
 static conv_status read_setting(convi_cl_state *state)

@@ -1,3 +1,4 @@
+/* Reads a device's limits, and refuses a device that is below conv's minimum. */
 #include "backend_opencl/runtime/limits.h"
 
 #include "backend_opencl/runtime/program.h"

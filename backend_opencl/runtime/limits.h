@@ -1,4 +1,4 @@
-/* What a device can do, and whether that is enough. */
+/* The limits of an OpenCL device. */
 #ifndef CONVI_CL_RUNTIME_LIMITS_H
 #define CONVI_CL_RUNTIME_LIMITS_H
 

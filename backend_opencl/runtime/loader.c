@@ -1,3 +1,4 @@
+/* Opens the OpenCL loader at run time, names its errors, and detects fork(). */
 #include "backend_opencl/runtime/loader.h"
 
 #include "base/arith.h"
@@ -9,7 +10,7 @@
 
 convi_cl_functions convi_cl_api;
 
-/* The forks that came before the driver, which do it no harm; -1 until it starts. */
+/* The fork count when the driver started, or -1 before. Only a later fork breaks the driver. */
 static atomic_int forks_at_start = -1;
 
 #define NAMED(name) [-CL_##name] = "CL_" #name

@@ -35,7 +35,7 @@ extern convi_cl_functions convi_cl_api;
 /* Opens the loader. Calls must not overlap. */
 conv_status convi_cl_load(void);
 
-/* False in a process that was forked after that, where a driver would hang. */
+/* False in a process that was forked after convi_cl_load(), where a driver would hang. */
 bool convi_cl_is_alive(void);
 conv_status convi_cl_fail_forked(void);
 
@@ -57,7 +57,7 @@ static inline conv_status convi_cl_check(cl_int error, const char *call)
     (convi_cl_is_alive() ? convi_cl_check(convi_cl_api.name(__VA_ARGS__), #name)                   \
                          : convi_cl_fail_forked())
 
-/* Likewise for one that returns an object, and takes the place for its error code last. */
+/* The same for a function that returns an object, and takes its error code's address last. */
 #define CONVI_CL_MAKE(status, object, name, ...)                                                   \
     do {                                                                                           \
         cl_int error_ = CL_SUCCESS;                                                                \
@@ -65,7 +65,7 @@ static inline conv_status convi_cl_check(cl_int error, const char *call)
         (status) = convi_cl_is_alive() ? convi_cl_check(error_, #name) : convi_cl_fail_forked();   \
     } while (0)
 
-/* For cleaning up, which must not replace the message of the failure that it may follow. */
+/* A call without a status, so that clean-up does not overwrite an earlier error message. */
 #define CONVI_CL_QUIETLY(name, object)                                                             \
     ((object) && convi_cl_is_alive() ? (void)convi_cl_api.name(object) : (void)0)
 

@@ -1,3 +1,4 @@
+/* Runs an algorithm's kernels as a convi_op, and estimates their time. */
 #include "backend_opencl/runtime/op.h"
 
 #include "runtime/address.h"
@@ -7,11 +8,11 @@
 typedef struct kernel_op {
     convi_op op;
     const conv_context *ctx;
-    convi_cl_kernel kernel, finisher;
+    convi_cl_kernel kernel, second_kernel;
     convi_cl_launch launch;
-    ptrdiff_t finisher_groups;
+    ptrdiff_t second_groups;
     void *weights;
-    cl_long job[];
+    cl_long args[];
 } kernel_op;
 
 static conv_status run(const convi_op *op, const convi_operands *operands)
@@ -25,17 +26,17 @@ static conv_status run(const convi_op *op, const convi_operands *operands)
     if (op->workspace_bytes > 0)
         launch.buffer[4] = convi_address_align(self->ctx, operands->workspace, CONVI_ALIGNMENT);
     const conv_status status = convi_cl_run(self->ctx, &self->kernel, &launch, operands->queue);
-    if (status != CONV_OK || !self->finisher.kernel)
+    if (status != CONV_OK || !self->second_kernel.kernel)
         return status;
-    launch.groups = self->finisher_groups;
-    return convi_cl_run(self->ctx, &self->finisher, &launch, operands->queue);
+    launch.groups = self->second_groups;
+    return convi_cl_run(self->ctx, &self->second_kernel, &launch, operands->queue);
 }
 
 static void destroy(convi_op *op)
 {
     kernel_op *self = (kernel_op *)op;
     convi_cl_kernel_release(&self->kernel);
-    convi_cl_kernel_release(&self->finisher);
+    convi_cl_kernel_release(&self->second_kernel);
     convi_cl_free(self->weights);
     convi_free(self->ctx, self);
 }
@@ -43,24 +44,25 @@ static void destroy(convi_op *op)
 conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *recipe,
                                void *weights, size_t weight_bytes, convi_op **op)
 {
-    kernel_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self + recipe->job_bytes);
+    kernel_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self + recipe->args_bytes);
     if (!self) {
         convi_free(ctx, weights);
         return CONV_ERR_MEMORY;
     }
     self->op = (convi_op){run, destroy, recipe->workspace_bytes};
     self->ctx = ctx;
-    self->launch = (convi_cl_launch){memcpy(self->job, recipe->job, recipe->job_bytes),
-                                     recipe->job_bytes, recipe->groups, recipe->finisher ? 5 : 4,
-                                     .local_bytes = recipe->local_bytes};
-    self->finisher_groups = recipe->finisher_groups;
+    self->launch = (convi_cl_launch){
+        memcpy(self->args, recipe->args, recipe->args_bytes), recipe->args_bytes, recipe->groups,
+        recipe->second_kernel ? 5 : 4, .local_bytes = recipe->local_bytes};
+    self->second_groups = recipe->second_groups;
 
     conv_status status =
         weight_bytes ? convi_cl_hand_over(ctx, weights, weight_bytes, &self->weights) : CONV_OK;
     if (status == CONV_OK)
         status = convi_cl_kernel_create(ctx, &recipe->build, recipe->kernel, &self->kernel);
-    if (status == CONV_OK && recipe->finisher_groups > 0)
-        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->finisher, &self->finisher);
+    if (status == CONV_OK && recipe->second_groups > 0)
+        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->second_kernel,
+                                        &self->second_kernel);
     if (status == CONV_OK)
         *op = &self->op;
     else
@@ -68,7 +70,9 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *r
     return status;
 }
 
-/* A compute unit of an H100. Only the ratios matter, and those are alike on smaller GPUs. */
+/*
+ * The rates of an H100's compute unit. Only the ratios matter, and smaller GPUs have similar ones.
+ */
 static const double LAUNCH = 4e-6, INSTRUCTIONS_PER_SECOND = 1.7e11, BYTES_PER_SECOND = 2.1e10;
 static const double FULL_ITEMS = 512;
 

@@ -7,24 +7,26 @@
 typedef struct convi_cl_recipe {
     convi_cl_build build;
     const char *kernel;
-    const void *job;
-    size_t job_bytes;
+    const void *args;
+    size_t args_bytes;
     ptrdiff_t groups;
     size_t local_bytes;
-    /* Optional: a second kernel, to which the first hands a workspace as their fifth buffer. */
-    const char *finisher;
-    ptrdiff_t finisher_groups;
+    /*
+     * Optional, as for split-K's reduction. Both kernels then get the workspace as a fifth buffer.
+     */
+    const char *second_kernel;
+    ptrdiff_t second_groups;
     size_t workspace_bytes;
 } convi_cl_recipe;
 
 /*
- * `weights` is from convi_allocate(), and is freed. With `weight_bytes`, NULL stands for a failure
- * of that call.
+ * Takes over `weights`, which is the result of convi_allocate(). If that is NULL and `weight_bytes`
+ * is not 0, the allocation failed, and so does this.
  */
 conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *recipe,
                                void *weights, size_t weight_bytes, convi_op **op);
 
-/* The seconds that so many work-items take, with so many instructions each, and `bytes` to move. */
+/* Estimates the time of `items` work-items of `instructions` each, which move `bytes` in all. */
 double convi_cl_seconds(const conv_context *ctx, double items, double instructions, double bytes);
 
 #endif

@@ -1,3 +1,4 @@
+/* Enumerates platforms and devices, once for each process, and picks the default device. */
 #include "backend_opencl/runtime/platforms.h"
 
 #include "backend_opencl/runtime/limits.h"
@@ -33,7 +34,7 @@ static conv_status read_texts(cl_uint index)
     for (int i = 0; i < TEXTS && status == CONV_OK; i++) {
         size_t bytes = 0;
         status = CONVI_CL(clGetPlatformInfo, found.platform[index], names[i], 0, NULL, &bytes);
-        free(found.text[index][i]); /* That of a broken platform. */
+        free(found.text[index][i]); /* Left over from a broken platform. */
         char *text = found.text[index][i] = calloc(bytes + 1, 1);
         if (status == CONV_OK)
             status = text ? CONVI_CL(clGetPlatformInfo, found.platform[index], names[i], bytes,
@@ -158,13 +159,13 @@ static conv_status pick_default(const cl_device_id *devices, int count, cl_devic
         convi_cl_limits limits;
         if (status == CONV_OK)
             status = convi_cl_read_limits(devices[i], &limits);
-        const int merit = (type & CL_DEVICE_TYPE_GPU   ? 4
-                           : type & CL_DEVICE_TYPE_CPU ? 2
-                                                       : 0) +
-                          (status == CONV_OK);
+        const int priority = (type & CL_DEVICE_TYPE_GPU   ? 4
+                              : type & CL_DEVICE_TYPE_CPU ? 2
+                                                          : 0) +
+                             (status == CONV_OK);
         status = status == CONV_ERR_UNAVAILABLE ? CONV_OK : status;
-        if (merit > best) {
-            best = merit;
+        if (priority > best) {
+            best = priority;
             *device = devices[i];
         }
     }

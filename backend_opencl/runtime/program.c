@@ -1,3 +1,4 @@
+/* Builds and caches OpenCL programs, and sets the arguments of their kernels. */
 #include "backend_opencl/runtime/runtime.h"
 
 #include <assert.h>
@@ -9,8 +10,8 @@ bool convi_cl_specialises(const conv_context *ctx, double work)
     return work >= convi_cl(ctx)->specialised_work;
 }
 
-/* Without warnings, since some drivers print them. */
-static void spell_options(const convi_cl_build *build, char *text)
+/* Warnings are disabled, since some drivers print them. */
+static void format_options(const convi_cl_build *build, char *text)
 {
     const char *const end = text + CONVI_CL_OPTION_BYTES;
     text += snprintf(text, end - text, "-cl-std=CL1.2 -w -DGROUP=%d", build->group);
@@ -64,7 +65,7 @@ static conv_status find_program(const conv_context *ctx, const convi_cl_build *b
 {
     convi_cl_cache *cache = &convi_cl(ctx)->programs;
     struct convi_cl_program wanted = {.source = build->source};
-    spell_options(build, wanted.options);
+    format_options(build, wanted.options);
     for (int i = 0; i < CONVI_CL_PROGRAMS; i++) {
         *program = cache->entry[i].program;
         if (cache->entry[i].source == wanted.source &&
@@ -96,7 +97,7 @@ static conv_status create(const conv_context *ctx, const convi_cl_build *build, 
     convi_cl_state *state = convi_cl(ctx);
     cl_program program = NULL;
     cl_kernel made = NULL;
-    size_t most = 0;
+    size_t max_group = 0;
     convi_mutex_lock(&state->programs.mutex);
     conv_status status = find_program(ctx, build, &program);
     if (status == CONV_OK)
@@ -105,11 +106,11 @@ static conv_status create(const conv_context *ctx, const convi_cl_build *build, 
 
     if (status == CONV_OK)
         status = CONVI_CL(clGetKernelWorkGroupInfo, made, state->device, CL_KERNEL_WORK_GROUP_SIZE,
-                          sizeof most, &most, NULL);
-    if (status == CONV_OK && most < (size_t)build->group)
+                          sizeof max_group, &max_group, NULL);
+    if (status == CONV_OK && max_group < (size_t)build->group)
         status = convi_fail(CONV_ERR_UNSUPPORTED,
                             "the OpenCL device runs the kernel %s in groups of %zu, not of %d",
-                            name, most, build->group);
+                            name, max_group, build->group);
     if (status != CONV_OK) {
         CONVI_CL_QUIETLY(clReleaseKernel, made);
         return status;
@@ -153,14 +154,16 @@ void convi_cl_kernel_release(convi_cl_kernel *kernel)
 
 static conv_status set_arguments(cl_kernel kernel, const convi_cl_launch *launch)
 {
-    /* Here, so that a job that is too large fails on every device, and not just on small ones. */
+    /*
+     * Checked here, so that oversized arguments fail on every device, and not just on small ones.
+     */
     const size_t bytes =
-        launch->job_bytes + (2 * (size_t)launch->buffer_count + 1) * sizeof(cl_long);
+        launch->args_bytes + (2 * (size_t)launch->buffer_count + 1) * sizeof(cl_long);
     if (bytes > CONVI_CL_PARAMETER_BYTES)
         return convi_fail(CONV_ERR_DEVICE, "a kernel has %zu bytes of parameters; the limit is %d",
                           bytes, CONVI_CL_PARAMETER_BYTES);
     cl_uint next = 0;
-    conv_status status = CONVI_CL(clSetKernelArg, kernel, next++, launch->job_bytes, launch->job);
+    conv_status status = CONVI_CL(clSetKernelArg, kernel, next++, launch->args_bytes, launch->args);
     for (int i = 0; i < launch->buffer_count && status == CONV_OK; i++) {
         const cl_long offset = launch->buffer[i].offset;
         status = CONVI_CL(clSetKernelArg, kernel, next++, sizeof(cl_mem), &launch->buffer[i].base);

@@ -24,7 +24,7 @@ extern const char *const convi_cl_source_strips[];
 
 enum {
     CONVI_CL_MIN_GROUP = 64,
-    CONVI_CL_PARAMETER_BYTES = 1024, /* Of a kernel: what every full-profile device takes. */
+    CONVI_CL_PARAMETER_BYTES = 1024, /* The kernel arguments that any full-profile device takes. */
     CONVI_CL_OPTION_BYTES = 512,
     CONVI_CL_PROGRAMS = 128,
     CONVI_CL_BUFFERS = 10
@@ -37,14 +37,13 @@ typedef struct convi_cl_build {
         const char *name;
         int value;
     } sizes[4]; /* More macros. */
-    /* If set, a struct of ints that the kernels take for constants. See cl/common.cl. */
+    /* If set, a struct of ints that is compiled in as constants. See cl/common.cl. */
     const void *family;
     size_t family_bytes;
-    bool is_elastic; /* Whether a smaller group will do, where the kernel is too large for this one.
-                      */
+    bool is_elastic; /* Whether to retry with a smaller group if the kernel needs it. */
 } convi_cl_build;
 
-/* When it is full, the oldest program makes room. Its kernels keep it alive. */
+/* A FIFO cache of programs. An evicted program lives on until its kernels are released. */
 typedef struct convi_cl_cache {
     convi_mutex mutex;
     int next;
@@ -57,10 +56,10 @@ typedef struct convi_cl_cache {
 
 void convi_cl_cache_release(convi_cl_cache *cache);
 
-/* Whether a job of so many multiply-adds gets a program for its family, or the one for all. */
+/* Whether so many multiply-adds justify a specialised program, rather than the generic one. */
 bool convi_cl_specialises(const conv_context *ctx, double work);
 
-/* Zeroed, it is absent. Threads may launch one at once. */
+/* A zeroed struct means no kernel. Several threads may launch the same kernel at once. */
 typedef struct convi_cl_kernel {
     cl_kernel kernel;
     int group;
@@ -71,16 +70,16 @@ typedef struct convi_cl_kernel {
 conv_status convi_cl_kernel_create(const conv_context *ctx, const convi_cl_build *build,
                                    const char *name, convi_cl_kernel *kernel);
 
-/* Likewise for one of the context's own, unless it is there already. */
+/* Creates a kernel that the context owns, unless it exists already. */
 conv_status convi_cl_kernel_once(const conv_context *ctx, const char *const *source,
                                  const char *name, convi_cl_kernel *kernel);
 
 void convi_cl_kernel_release(convi_cl_kernel *kernel);
 
-/* Every kernel takes a job by value, then buffers with their offsets, then any local memory. */
+/* Every kernel takes a struct by value, then buffers with their offsets, then any local memory. */
 typedef struct convi_cl_launch {
-    const void *job;
-    size_t job_bytes;
+    const void *args;
+    size_t args_bytes;
     ptrdiff_t groups;
     int buffer_count;
     convi_address buffer[CONVI_CL_BUFFERS];
@@ -90,7 +89,7 @@ typedef struct convi_cl_launch {
 conv_status convi_cl_run(const conv_context *ctx, const convi_cl_kernel *kernel,
                          const convi_cl_launch *launch, void *queue);
 
-/* The groups for a kernel that strides over `items`, one for each work-item. */
+/* The number of work-groups for a grid-stride loop over `items`. */
 ptrdiff_t convi_cl_groups(int group, ptrdiff_t items);
 
 #endif

@@ -48,7 +48,7 @@ static bool is_capturing(const conv_context *ctx, void *queue)
     return false;
 }
 
-/* An OpenCL event stands for one command, so the seam's event is a place for the latest marker. */
+/* An OpenCL event belongs to one command, so conv's reusable event holds the latest marker. */
 static conv_status event_create(const conv_context *ctx, void **event)
 {
     *event = convi_allocate_zeroed(ctx, 1, sizeof(cl_event));

@@ -15,7 +15,7 @@ typedef struct convi_cl_state {
     cl_command_queue queue;  /* The default one. */
     cl_command_queue set_up; /* For preparing, which need not wait for the caller's work. */
 
-    int group; /* The most work-items that a group is given: a power of two, 64 to 256. */
+    int group; /* The maximum work-group size: a power of two, 64 to 256. */
     int local_bytes;
     int units;
     size_t largest_buffer, memory_bytes;
@@ -23,7 +23,7 @@ typedef struct convi_cl_state {
 
     convi_cl_cache programs;
 
-    convi_mutex mutex; /* Over the rest. */
+    convi_mutex mutex; /* Guards the members below. */
     struct convi_cl_mapping *mappings;
     convi_cl_kernel copy, range, rescale, select; /* Made on first use. */
 } convi_cl_state;
@@ -38,7 +38,7 @@ static inline cl_command_queue convi_cl_queue(const conv_context *ctx, void *que
     return queue ? queue : convi_cl(ctx)->queue;
 }
 
-/* memory.c. The first four are callbacks of the seam. */
+/* In memory.c. The first four are callbacks of convi_device and convi_gpu. */
 conv_status convi_cl_allocate(const conv_context *ctx, conv_buffer_kind kind, size_t bytes,
                               void **memory);
 void convi_cl_release(const conv_context *ctx, conv_buffer_kind kind, void *memory);
@@ -49,21 +49,21 @@ bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t byte
 /* Fails if the flags of a buffer forbid a kernel this access, whose result would be undefined. */
 conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access);
 
-/* A new buffer with a copy of `host`. It and the next leave NULL on failure. */
+/* Creates a buffer with a copy of `host`. This and the next store NULL on failure. */
 conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory);
-/* Likewise, and frees `host`; which, if it is NULL, stands for a failed convi_allocate(). */
+/* The same, and frees `host`. A NULL `host` means that convi_allocate() failed. */
 conv_status convi_cl_hand_over(const conv_context *ctx, void *host, size_t bytes, void **memory);
 /* Accepts NULL. */
 void convi_cl_free(void *memory);
 
-/* copy.c. The first two are callbacks of the seam. */
+/* In copy.c. The first two are callbacks of convi_gpu. */
 conv_status convi_cl_copy(const conv_context *ctx, const convi_copy *copy, void *queue);
 conv_status convi_cl_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
                              convi_address scratch, void *queue);
 /* Queues the zeroing of whole 32-bit words. */
 conv_status convi_cl_clear(const conv_context *ctx, convi_address at, size_t bytes, void *queue);
 
-/* queues.c */
+/* In queues.c. */
 extern const convi_gpu convi_cl_gpu;
 
 #endif

@@ -71,8 +71,8 @@ MAKING(cl_mem, clCreateBuffer, (cl_context a, cl_mem_flags b, size_t c, void *d,
        (a, b, c, d, error))
 MAKING(cl_kernel, clCreateKernel, (cl_program a, const char *b, cl_int *error), (a, b, error))
 MAKING(cl_program, clCreateProgramWithSource, (cl_context a, cl_uint b, const char **c,
-       const size_t *d, cl_int *error), (a, test_driver.spoils_sources ? 1 : b,
-       test_driver.spoils_sources ? &(const char *){"no_such_type x;"} : c, d, error))
+       const size_t *d, cl_int *error), (a, test_driver.corrupts_sources ? 1 : b,
+       test_driver.corrupts_sources ? &(const char *){"no_such_type x;"} : c, d, error))
 MAKING(void *, clEnqueueMapBuffer, (cl_command_queue a, cl_mem b, cl_bool c, cl_map_flags d,
        size_t e, size_t f, WAITS, cl_int *error), (a, b, c, d, e, f, n, list, event, error))
 
@@ -152,7 +152,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
     const cl_int error =
         refuses() ? CL_OUT_OF_HOST_MEMORY
                   : REAL(clGetKernelWorkGroupInfo)(kernel, device, name, room, value, bytes);
-    if (test_driver.cramps_kernels && name == CL_KERNEL_WORK_GROUP_SIZE)
+    if (test_driver.limits_kernels && name == CL_KERNEL_WORK_GROUP_SIZE)
         *(size_t *)value = SMALL_GROUP / 2;
     return error;
 }

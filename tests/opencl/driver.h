@@ -12,8 +12,8 @@ typedef struct driver_state {
     _Atomic int objects; /* That have been made or retained, and not released. */
     _Atomic int builds;
     bool (*refuses)(void); /* If set, says whether a call fails with CL_OUT_OF_HOST_MEMORY. */
-    bool spoils_sources;
-    bool cramps_kernels;      /* Each reports a limit of 64 work-items. */
+    bool corrupts_sources;
+    bool limits_kernels;      /* Each reports a limit of 64 work-items. */
     bool is_old;              /* Devices report OpenCL C 1.1. */
     bool has_few_parameters;  /* Devices report the 256 bytes of the embedded profile. */
     unsigned long fp_lacking; /* Bits that devices leave out of CL_DEVICE_SINGLE_FP_CONFIG. */

@@ -96,10 +96,10 @@ TEST(opencl_driver_gives_the_log_of_a_failed_build)
     conv_context *ctx = test_context(1);
     conv_plan *plan;
     desc.weights = pixel;
-    driver->spoils_sources = true;
+    driver->corrupts_sources = true;
     CHECK_ERROR(conv_plan_create(ctx, &desc, &pixel, &pixel, NULL, &plan), CONV_ERR_DEVICE,
                 "clBuildProgram CL_BUILD_PROGRAM_FAILURE no_such_type");
-    driver->spoils_sources = false;
+    driver->corrupts_sources = false;
     CHECK_OK(conv_plan_create(ctx, &desc, &pixel, &pixel, NULL, &plan));
     conv_plan_destroy(plan);
     conv_context_destroy(ctx);
@@ -116,12 +116,12 @@ TEST(opencl_driver_may_limit_a_kernel_below_the_device)
     scene s = scene_of(noise_image(&random, CONV_U8, 1, 60, 70, LAYOUT_PLANAR, 0, 255));
     scene_cut(&s, 9, 20, 30, 30);
     hit_list hits = {0};
-    driver->cramps_kernels = true;
+    driver->limits_kernels = true;
     if (CHECK(way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits)) &&
         CHECK_EQUAL(hits.count, 1))
         CHECK_EQUAL(hits.at->x, 20);
     check_random_nets(ctx, 2);
-    driver->cramps_kernels = false;
+    driver->limits_kernels = false;
     free(hits.at);
     scene_destroy(&s);
     conv_context_destroy(ctx);
