@@ -33,7 +33,7 @@ static int encode_rows(const convi_fft_tile *t, bool of_signs, ptrdiff_t y, ptrd
     const convi_band_kernels *kernels = t->op->ctx->kernels->bands;
     const ptrdiff_t width = t->op->fft.x.points; /* Whole vectors. */
     int infinities = 0;
-    memset(codes, 0, t->windows.pitch * sizeof *codes);
+    memset(codes, 0, t->windows.stride * sizeof *codes);
     for (ptrdiff_t c = 0; c < t->op->channels; c++)
         for (ptrdiff_t row = 0; row < rows; row++) {
             convi_fft_read_row(t, c, y + row * t->op->problem.y.dilation, t->row);
@@ -52,7 +52,7 @@ static int encode_rows(const convi_fft_tile *t, bool of_signs, ptrdiff_t y, ptrd
 static void horizontal_max(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t rows)
 {
     const convi_axis *axis = &t->op->problem.x;
-    const ptrdiff_t pitch = t->windows.pitch;
+    const ptrdiff_t pitch = t->windows.stride;
     memset(codes + rows * pitch, 0, CONVI_CODE_SLACK * sizeof *codes);
     sliding_max(t->op->ctx->kernels->bands, codes, rows * pitch, axis->taps, axis->dilation);
     for (; rows > 0; rows--, codes += pitch) {
@@ -64,7 +64,7 @@ static void horizontal_max(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t r
 
 static void clear_row_tail(const convi_fft_tile *t)
 {
-    memset(t->row + t->width, 0, (t->windows.pitch - t->width) * sizeof *t->row);
+    memset(t->row + t->width, 0, (t->windows.stride - t->width) * sizeof *t->row);
 }
 
 /* The last tap of the windows in row `y`. A constant border tells nothing, so it is passed over. */
@@ -90,10 +90,10 @@ static bool sampled_rows_reach(const convi_fft_tile *t, bool of_signs, unsigned 
         for (ptrdiff_t y = phase; y < t->windows.rows; y += dilation, count++) {
             const ptrdiff_t last = last_useful_tap(t, y), first = convi_max(last + 1 - rows, 0);
             y += first * dilation;
-            encode_rows(t, of_signs, y, last + 1 - first, t->codes + count * t->windows.pitch);
+            encode_rows(t, of_signs, y, last + 1 - first, t->codes + count * t->windows.stride);
         }
     horizontal_max(t, t->codes, count);
-    return t->op->ctx->kernels->bands->summarize(t->codes, count * t->windows.pitch).min >= code;
+    return t->op->ctx->kernels->bands->summarize(t->codes, count * t->windows.stride).min >= code;
 }
 
 bool convi_windows_reach(const convi_fft_tile *tile, unsigned code)
@@ -109,7 +109,7 @@ bool convi_windows_hold_negatives(const convi_fft_tile *tile)
 int convi_window_codes(const convi_fft_tile *tile)
 {
     const convi_axis *axis = &tile->op->problem.y;
-    const ptrdiff_t pitch = tile->windows.pitch;
+    const ptrdiff_t pitch = tile->windows.stride;
     int infinities = 0;
     clear_row_tail(tile);
     for (ptrdiff_t top = 0; top < tile->height; top += CACHED_ROWS) {
