@@ -16,23 +16,24 @@ static const double OTHER_ROUNDINGS = 3;
 
 static double largest_sample(const convi_problem *p)
 {
-    const double largest = p->in.type == CONV_U8    ? UINT8_MAX
-                           : p->in.type == CONV_U16 ? UINT16_MAX
-                                                    : INFINITY;
+    const convi_type_traits traits = convi_traits(p->in.type);
+    const double largest = fmax(traits.max, -traits.min);
     return p->border == CONV_BORDER_CONSTANT ? fmax(largest, fabsf(p->border_value)) : largest;
 }
 
+/* The error that the sums may have. */
 static double tolerance(const convi_problem *p)
 {
-    const double gain = p->kind == CONVI_POOLING ? 1 : fmax(p->sums.gain, UNIT);
-    const double relative = p->needs_compensation     ? CONVI_COMPENSATED_RUN * UNIT
-                            : p->out.type == CONV_F32 ? 1e-4
-                                                      : 2e-6 + 0.05 / (largest_sample(p) * gain);
+    const double gain = convi_has_weights(p) ? fmax(p->sums.gain, UNIT) : 1;
+    const double relative = p->needs_compensation ? CONVI_COMPENSATED_RUN * UNIT
+                            : !convi_is_integer(p->out.type)
+                                ? 1e-4
+                                : 2e-6 + 0.05 / (largest_sample(p) * gain);
     /* A filter without negative weights must also keep 1e-3 of its output. */
     return fmin(relative, 5e-4) / UNIT - OTHER_ROUNDINGS;
 }
 
-/* The random walk counts with five standard deviations. */
+/* The larger of the drift and five standard deviations of the random walk. */
 static double sum_error(double terms, double mean_partial_sum)
 {
     return fmax(terms * mean_partial_sum, fmin(terms, 1.25 * sqrt(terms)));
@@ -86,7 +87,8 @@ void convi_measure_sums(convi_problem *p)
         p->sums = measure_filters(p);
 }
 
-/* Whether a pooling of so many samples is exact. If not, it drifts by a third of their number. */
+/* Whether f32 holds a pooling's sum of so many samples exactly. If not, its error is up to a third
+ * of their number. */
 static bool is_exact(const convi_problem *p, double samples)
 {
     return convi_is_max_pooling(p) || samples * largest_sample(p) * UNIT <= 1;
@@ -108,7 +110,7 @@ bool convi_blocked_sum_suffices(const convi_problem *p, ptrdiff_t run)
 bool convi_separable_sums_suffice(const convi_problem *p)
 {
     const double height = (double)p->y.taps, width = (double)p->x.taps;
-    if (p->kind != CONVI_POOLING)
+    if (convi_has_weights(p))
         return sum_error(height + width, p->sums.mean_partial_sum) <= tolerance(p);
     const double longest = fmax(height, width);
     const double inexact = is_exact(p, longest) ? longest : height + width;
@@ -120,7 +122,8 @@ static float scale_for(const convi_problem *p, double gain)
     enum { MAX_EXPONENT = 24 }; /* Scaled weights and their inverses stay far from the limits. */
     int exponent;
     frexp(gain * 1.01, &exponent);
-    return p->in.type == CONV_F32 ? ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT)) : 1;
+    return convi_is_integer(p->in.type) ? 1
+                                        : ldexpf(1, -(int)convi_clamp(exponent, 0, MAX_EXPONENT));
 }
 
 float convi_overflow_scale(const convi_problem *p, const float *weights, ptrdiff_t count)

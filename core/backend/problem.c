@@ -54,7 +54,8 @@ convi_pool_axis convi_pool_x(const convi_problem *problem)
 
 float convi_pool_scale(const convi_problem *p)
 {
-    if (p->kind != CONVI_POOLING || convi_is_max_pooling(p) || p->in.type != CONV_F32)
+    if (p->kind != CONVI_POOLING || p->pooling.reducer != CONVI_REDUCE_MEAN ||
+        convi_is_integer(p->in.type))
         return 1;
     int exponent;
     frexp((double)convi_min(p->y.taps, p->in.h) * (double)convi_min(p->x.taps, p->in.w), &exponent);

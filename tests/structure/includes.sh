@@ -21,8 +21,10 @@ all_violations() {
     for folder in core/*/CMakeLists.txt; do
         [[ $folder =~ ^core/($earlier)/ ]] || echo "$folder has no place in the order"
     done
+    # An instruction set takes the vector operations that it does not improve from a simpler one.
+    local -A simpler=([backend_avx512]=backend_avx2 [backend_neon]=backend_scalar)
     for folder in backend_*; do
-        violations "$folder" "base|backend|runtime|kernels|gpu|$folder"
+        violations "$folder" "base|backend|runtime|kernels|gpu|$folder|${simpler[$folder]-none}"
     done
     violations onnx base
     violations apps none
