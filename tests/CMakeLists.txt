@@ -57,6 +57,7 @@ endfunction()
 conv_register_test(includes unit "${CMAKE_CURRENT_SOURCE_DIR}/structure/includes.sh"
                    "${PROJECT_SOURCE_DIR}")
 add_subdirectory(headers)
+add_subdirectory(kernels)
 add_subdirectory(library)
 add_subdirectory(memory)
 add_subdirectory(match)
