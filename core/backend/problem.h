@@ -73,6 +73,8 @@ typedef struct convi_problem {
     convi_missing missing;
     /* An algorithm that can trade speed for memory does so to stay within this. */
     size_t workspace_limit;
+    /* The caller has named the algorithm. If not, one may decline where it could never win. */
+    bool is_forced;
 
     /* Only for CONVI_POOLING. */
     convi_pooling pooling;

@@ -135,6 +135,7 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
                           algorithm, KIND_NAMES[kind]);
 
     convi_problem measured = *problem;
+    measured.is_forced = algorithm != NULL;
     convi_measure_sums(&measured);
     const request r = {ctx, &measured, op};
     return convi_select_row(&(convi_selection){row_name, configure_row, prepare_row, &r},

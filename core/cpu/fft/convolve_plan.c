@@ -74,16 +74,18 @@ static bool suits_layer(const convi_fft_op *op)
            convi_fft_task_count(op) >= 8;
 }
 
-/* Infinite for a problem that takes the FFT only if the caller forces it. */
+static bool prefers_direct_sums(const convi_problem *p)
+{
+    const double area = (double)p->y.taps * (double)p->x.taps;
+    const double small = p->in.c / p->groups >= LAYER_CHANNELS ? SMALL_LAYER_KERNEL : SMALL_KERNEL;
+    return area <= small || (area <= SMALL_INTEGER_KERNEL && has_integer_weights(p));
+}
+
 static double cost(const convi_fft_op *op)
 {
     const conv_context *ctx = op->ctx;
     const convi_problem *p = &op->problem;
-    const double area = (double)p->y.taps * (double)p->x.taps;
-    const double small = p->in.c / p->groups >= LAYER_CHANNELS ? SMALL_LAYER_KERNEL : SMALL_KERNEL;
-    if (area <= small || (area <= SMALL_INTEGER_KERNEL && has_integer_weights(p)))
-        return INFINITY;
-    if (area <= SMALL_KERNEL && !suits_layer(op))
+    if ((double)p->y.taps * (double)p->x.taps <= SMALL_KERNEL && !suits_layer(op))
         return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double penalty =
@@ -97,6 +99,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 {
     CONVI_ASSERT_CONFIG_FITS(convi_fft_op);
     convi_fft_op *op = config;
+    if (!p->is_forced && prefers_direct_sums(p))
+        return convi_decline("direct sums are faster, or exact");
     choose_tiles(op, ctx, p);
     return op->tiling.height > 0 ? convi_takes(cost(op))
                                  : convi_decline("its tiles and spectra would be too large");
