@@ -35,9 +35,7 @@ static inline float convi_reducer_identity(convi_reducer reducer)
     return 0;
 }
 
-/*
- * Returns a power of two that scales an average's samples and divisor, so its sum cannot overflow.
- */
+/* Returns a power of two for an average's samples and divisor, so that no sum overflows. */
 float convi_pool_scale(const convi_problem *problem);
 
 typedef struct convi_pool_axis {

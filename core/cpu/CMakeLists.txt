@@ -39,12 +39,10 @@ conv_library_part(conv_cpu
   match/run.c
   match/tile.c
   partition.c
-  pool/blocks_plan.c
-  pool/blocks_run.c
+  pool/blocks.c
   pool/direct.c
   pool/general.c
-  pool/lines_plan.c
-  pool/lines_run.c
+  pool/lines.c
   pool/pixels.c
   pool/pool.c
   rows.c

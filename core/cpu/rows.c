@@ -63,10 +63,7 @@ static inline void read_border(const convi_row_reader *r, const char *row, ptrdi
         copy_border(r, row, first, stride, count, line);
 }
 
-/*
- * Copies a constant `move` bytes per pixel. The next pixel overwrites the excess; the last is
- * exact.
- */
+/* Copies `move` bytes, a constant, for each pixel but the last. The next overwrites the excess. */
 static inline void pack_pixels(const char *from, ptrdiff_t stride_bytes, ptrdiff_t count, char *to,
                                ptrdiff_t pixel_bytes, size_t move)
 {

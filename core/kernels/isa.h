@@ -77,19 +77,21 @@ INLINE vec vec_saturate(conv_type type, vec value)
 
 /* Calls function(type, ...) with `type` as a constant, so that it is specialised for each type. */
 #define DISPATCH_TYPE(type, function, ...)                                                         \
-    switch (type) {                                                                                \
-    case CONV_F32:                                                                                 \
-        function(CONV_F32, __VA_ARGS__);                                                           \
-        break;                                                                                     \
-    case CONV_U8:                                                                                  \
-        function(CONV_U8, __VA_ARGS__);                                                            \
-        break;                                                                                     \
-    case CONV_U16:                                                                                 \
-        function(CONV_U16, __VA_ARGS__);                                                           \
-        break;                                                                                     \
-    case CONVI_NOT_SAMPLE_TYPES:                                                                   \
-        __builtin_unreachable();                                                                   \
-    }
+    do {                                                                                           \
+        switch (type) {                                                                            \
+        case CONV_F32:                                                                             \
+            function(CONV_F32, __VA_ARGS__);                                                       \
+            break;                                                                                 \
+        case CONV_U8:                                                                              \
+            function(CONV_U8, __VA_ARGS__);                                                        \
+            break;                                                                                 \
+        case CONV_U16:                                                                             \
+            function(CONV_U16, __VA_ARGS__);                                                       \
+            break;                                                                                 \
+        case CONVI_NOT_SAMPLE_TYPES:                                                               \
+            __builtin_unreachable();                                                               \
+        }                                                                                          \
+    } while (0)
 
 /* Loads LANES contiguous samples as floats. */
 INLINE vec load_samples(conv_type type, const char *from)
@@ -129,9 +131,7 @@ INLINE void store_vectors(conv_type type, void *to, const vec *values, int count
     __builtin_unreachable();
 }
 
-/*
- * Prefetches the rows of `ahead` from `*done_bytes` up to column `x`, and advances `*done_bytes`.
- */
+/* Prefetches the rows of `ahead` up to column `x`. `*done_bytes` tracks how far it has come. */
 INLINE void prefetch_up_to(const convi_prefetch *ahead, ptrdiff_t x, ptrdiff_t *done_bytes)
 {
     if (ahead->count == 0)

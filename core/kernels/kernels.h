@@ -13,7 +13,6 @@
 #include "kernels/match/resample.h"
 #include "kernels/match/score.h"
 #include "kernels/pool/lines.h"
-#include "kernels/pool/pixels.h"
 #include "kernels/pool/pool.h"
 
 #include <conv/tensor.h>
@@ -30,7 +29,7 @@ enum {
     CONVI_CPU_NEON = 1 << 6
 };
 
-enum { CONVI_CACHE_LINE = 64, CONVI_CACHE_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
+enum { CONVI_CACHE_LINE = 64, CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
 enum { CONVI_MAX_INTERLEAVE = 4 };
 
 /* Each works on `count` samples, and touches nothing past them. Strides are in samples. */
@@ -43,7 +42,7 @@ typedef struct convi_line_kernels {
     void (*add)(const float *from, ptrdiff_t count, float *to);
     void (*accumulate)(const float *from, double weight, ptrdiff_t count, double *to);
     void (*activate)(convi_activation activation, ptrdiff_t count, float *values);
-    /* A four-way perfect shuffle of 4 * `count` samples of one or two bytes, and its inverse. */
+    /* A four-way perfect shuffle of 4 * `count` samples, and its inverse. */
     void (*shuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     void (*unshuffle)(conv_type type, const void *from, ptrdiff_t count, void *to);
     /*

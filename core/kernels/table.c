@@ -4,11 +4,6 @@
 #include "kernels/isa.h"
 #include "kernels/layer/epilogue.h"
 
-static void fence(void)
-{
-    stream_fence();
-}
-
 static const convi_kernels kernels = {
     .needs = VEC_NEEDS,
     .lanes = LANES,
@@ -28,7 +23,7 @@ static const convi_kernels kernels = {
     .missing = &ISA_NAME(missing),
     .layer = &ISA_NAME(layer),
     .elementwise = &ISA_NAME(elementwise),
-    .fence = fence,
+    .fence = stream_fence,
 };
 
 const convi_backend ISA_NAME(backend) = {.kernels = &kernels};

@@ -19,9 +19,7 @@
 /* For a loop that gains nothing from unrolling, or that the compiler would then not vectorise. */
 #define ROLLED_FOR _Pragma("GCC unroll 1") for
 
-/*
- * An optimisation barrier. Without it, gcc keeps each constant offset of a pointer in a register.
- */
+/* An optimisation barrier, without which gcc keeps each offset of a pointer in a register. */
 INLINE const float *opaque(const float *pointer)
 {
     __asm__("" : "+r"(pointer));

@@ -3,8 +3,7 @@
  * a group of them into the interleaved channels of one image, has another algorithm filter or pool
  * that, and transposes the result back.
  */
-#include "cpu/filter/batched.h"
-
+#include "cpu/pool/pool.h"
 #include "kernels/layer/layer.h"
 
 #include <assert.h>
@@ -169,11 +168,9 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
 
 const char *convi_why_not_batched(const convi_problem *p)
 {
-    const ptrdiff_t pixel = convi_pixel_samples(p);
     if (convi_has_weights(p) && (p->epilogue.has_residual || !convi_channels_alike(p)))
         return "it needs one kernel for all channels, and no residual";
-    if (pixel > CONVI_MAX_INTERLEAVE || !convi_pool_has_packed_rows(&p->in, pixel) ||
-        !convi_pool_has_packed_rows(&p->out, pixel))
+    if (convi_pixel_samples(p) > CONVI_MAX_INTERLEAVE || !convi_has_packed_rows(p))
         return "it needs packed rows, planar or with up to 4 channels interleaved, in and out";
     return NULL;
 }
@@ -190,7 +187,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline("it needs several images or planes, of up to 4096 samples each");
 
     batched_op *op = config;
-    *op = (batched_op){{run, destroy}, ctx,           *ctx, .in = p->in, .out = p->out,
+    *op = (batched_op){{run, destroy}, ctx,           .serial = *ctx, .in = p->in, .out = p->out,
                        .pixel = pixel, .items = items};
     op->serial.threads = 1;
     const ptrdiff_t inputs = item_samples(op, &p->in), outputs = item_samples(op, &p->out);

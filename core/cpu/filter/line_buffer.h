@@ -65,9 +65,7 @@ typedef struct convi_line_buffer_op {
     double seconds;
     convi_partition partition;
 
-    /*
-     * The fields that all passes share. Weights and bias are packed in blocks of kernel->filters.
-     */
+    /* What all passes share. Weights and bias are packed in blocks of kernel->filters. */
     convi_direct_pass pass;
     ptrdiff_t group_filters, group_blocks, block_weights;
     /*

@@ -11,9 +11,7 @@
 enum {
     MAX_TAPS = 16384,        /* This bounds the height of the line buffer. */
     MAX_WORKSPACE = 7 << 20, /* Per worker. */
-    /*
-     * A separable column too tall for that may use this much per tap. An FFT would need far more.
-     */
+    /* A separable column too tall for that may use this per tap. An FFT would need far more. */
     TALL_LINE_BYTES = 4096,
     MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit MAX_WORKSPACE. */
     NOMINAL_L2_BYTES = 1 << 20, /* Estimates take this, so that a cache's size changes no result. */
@@ -101,8 +99,6 @@ static void choose_kernel(convi_line_buffer_op *op)
             op->kernel = k;
         }
     }
-    /* Each back end has one that fits any problem. */
-    assert(op->kernel && op->kernel->columns > 0);
 }
 
 static bool has_adjacent_channels(const convi_layout *layout)
@@ -115,8 +111,8 @@ static void choose_bundle(convi_line_buffer_op *op)
     const convi_problem *p = &op->problem;
     op->bundle = 1;
     if (has_adjacent_channels(&p->in) || has_adjacent_channels(&p->out))
-        for (ptrdiff_t groups = 2; groups <= CONVI_CACHE_LINE_FLOATS; groups++)
-            if (p->groups % groups == 0 && groups * op->pass.channels <= CONVI_CACHE_LINE_FLOATS &&
+        for (ptrdiff_t groups = 2; groups <= CONVI_LINE_FLOATS; groups++)
+            if (p->groups % groups == 0 && groups * op->pass.channels <= CONVI_LINE_FLOATS &&
                 groups * op->pass.channels * p->y.taps <= MAX_BUNDLED_LINES)
                 op->bundle = groups;
     op->channels = op->bundle * op->pass.channels;
@@ -126,7 +122,7 @@ static void choose_bundle(convi_line_buffer_op *op)
 static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 {
     /* Each segment starts on a cache line, and microkernels read to the end of a register tile. */
-    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_CACHE_LINE_FLOATS);
+    const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_LINE_FLOATS);
     const ptrdiff_t lines = convi_min(op->channels, MAX_WORKSPACE / op->depth + 1) * op->depth;
     op->tile = tile;
     op->phase_stride =
@@ -153,9 +149,8 @@ static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
 {
     const convi_problem *p = &op->problem;
-    const ptrdiff_t unit = op->kernel->columns /
-                           convi_gcd(op->kernel->columns, CONVI_CACHE_LINE_FLOATS) *
-                           CONVI_CACHE_LINE_FLOATS;
+    const ptrdiff_t unit =
+        op->kernel->columns / convi_gcd(op->kernel->columns, CONVI_LINE_FLOATS) * CONVI_LINE_FLOATS;
     const double lines =
         (double)op->channels * (double)op->ring_lines * (double)(op->separable ? 1 : op->phases) +
         (op->stores_directly ? 0 : (double)(op->kernel->rows * op->filters));
@@ -207,6 +202,7 @@ static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
     op->pass.kh = p->y.taps;
     op->pass.kw = separable ? 1 : p->x.taps;
     choose_kernel(op);
+    assert(op->kernel && op->kernel->columns > 0); /* Each back end has one that fits anything. */
     choose_bundle(op);
     op->depth = p->y.taps + op->kernel->rows - 1;
     op->keeps_image = separable && p->y.taps > p->in.h;
@@ -399,9 +395,9 @@ static bool should_stream(const convi_line_buffer_op *op)
 {
     const convi_layout *out = &op->problem.out;
     const bool stalls = !op->separable && block_rows_alias(op);
-    return convi_should_stream(out) && op->kernel->columns % CONVI_CACHE_LINE_FLOATS == 0 &&
-           out->h_stride % CONVI_CACHE_LINE_FLOATS == 0 &&
-           (op->filters == 1 || out->c_stride % CONVI_CACHE_LINE_FLOATS == 0) && !stalls;
+    return convi_should_stream(out) && op->kernel->columns % CONVI_LINE_FLOATS == 0 &&
+           out->h_stride % CONVI_LINE_FLOATS == 0 &&
+           (op->filters == 1 || out->c_stride % CONVI_LINE_FLOATS == 0) && !stalls;
 }
 
 /* Saturation costs as much as two taps, so it is enabled only where results can be huge. */

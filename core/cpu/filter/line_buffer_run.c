@@ -41,11 +41,6 @@ static char *output_at(const task *t, ptrdiff_t x)
            convi_byte_offset(&op->problem.out, 0, 0, t->phase + t->row * op->row_phases, x);
 }
 
-static bool starts_cache_line(const char *address)
-{
-    return (uintptr_t)address % CONVI_CACHE_LINE == 0;
-}
-
 /* Returns input row `y` of the bundle's first channel, or NULL for a constant border. */
 static inline const char *input_row(const task *t, ptrdiff_t y)
 {
@@ -78,14 +73,12 @@ static void add_segment(task *t, ptrdiff_t x, ptrdiff_t end, bool in_place)
     if (t->segment_count > 1) {
         const segment *last = next - 1;
         const ptrdiff_t used = last->width + op->block + (op->separable ? 0 : op->overhang);
-        next->ring = last->ring + convi_round_up(used, CONVI_CACHE_LINE_FLOATS);
+        next->ring = last->ring + convi_round_up(used, CONVI_LINE_FLOATS);
         next->lines = last->lines + op->channels * op->depth;
     }
 }
 
-/*
- * Splits a tile into segments. The middle avoids the borders, and is aligned for streaming stores.
- */
+/* Splits a tile, so that its middle avoids the borders and is aligned for streaming stores. */
 static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
 {
     const convi_line_buffer_op *op = t->op;
@@ -94,7 +87,7 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
     ptrdiff_t first = x, last = end;
 
     if (op->reads_in_place && pad > x)
-        first += convi_round_up(pad - x, op->separable ? CONVI_CACHE_LINE_FLOATS : columns);
+        first += convi_round_up(pad - x, op->separable ? CONVI_LINE_FLOATS : columns);
     if (op->pass.stream && first < end)
         first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (op->reads_in_place) {
@@ -128,9 +121,7 @@ static inline const float *load_line(const convi_line_buffer_op *op, const segme
     return buffer + seg->skip;
 }
 
-/*
- * Runs the horizontal pass. It prefetches the `next` row, so the vertical pass waits only to store.
- */
+/* The horizontal pass. It prefetches the `next` row, so the vertical pass waits only to store. */
 static __attribute__((noinline)) const float *
 filter_line(const task *t, const segment *seg, const char *row, const char *next, float *slot)
 {
@@ -278,7 +269,7 @@ static void compute(const task *t, const segment *seg, convi_direct_pass *pass, 
     const ptrdiff_t prefetched_rows = pass->ahead.count, block = t->group * op->group_blocks;
     pass->width = seg->width;
     pass->ahead.start = seg->x * op->prefetch_column_bytes;
-    pass->stream = op->pass.stream && starts_cache_line(to);
+    pass->stream = op->pass.stream && (uintptr_t)to % CONVI_CACHE_LINE == 0;
     pass->weights = op->pass.weights + block * op->block_weights;
     ptrdiff_t filter = block * op->kernel->filters;
 

@@ -1,6 +1,4 @@
-/*
- * The planes and pool-planes algorithms: one pass of a small window over planar f32 of any width.
- */
+/* The planes and pool-planes algorithms: one pass of a small window over planar f32. */
 #include "kernels/filter/planes.h"
 
 #include "cpu/pool/pool.h"
@@ -78,7 +76,7 @@ static double cache_penalty(const conv_context *ctx, const convi_problem *p)
         return aliasing_rows;
     if (p->x.stride > 1)
         return 1;
-    const bool writes_cache_lines = ctx->kernels->lanes >= CONVI_CACHE_LINE_FLOATS;
+    const bool writes_cache_lines = ctx->kernels->lanes >= CONVI_LINE_FLOATS;
     if (!writes_cache_lines && p->kind == CONVI_CONVOLUTION)
         return filter_in_narrow_vectors;
     const bool writes_fast = writes_cache_lines && !convi_cpu_tuning()->has_slow_outer_caches;

@@ -4,7 +4,7 @@
  * batched algorithm. The top and bottom rows are copied into one short image, the "ends", which has
  * the same borders as the whole. An item is a plane, or an image of interleaved channels.
  */
-#include "cpu/filter/batched.h"
+#include "cpu/pool/pool.h"
 
 #include <assert.h>
 #include <string.h>

@@ -111,7 +111,7 @@ static double estimate_seconds(const conv_context *ctx, const convi_problem *p)
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
     const ptrdiff_t pixel = convi_pixel_samples(p);
-    if (!convi_pool_has_packed_rows(&p->in, pixel) || !convi_pool_has_packed_rows(&p->out, pixel))
+    if (!convi_has_packed_rows(p))
         return convi_decline("it needs packed rows, planar or interleaved alike, in and out");
     if (!convi_separable_sums_suffice(p))
         return convi_decline("its sums would be too long for f32");

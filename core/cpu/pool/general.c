@@ -1,6 +1,4 @@
-/*
- * pool-general takes any pooling, one window at a time and with no workspace. It suits global ones.
- */
+/* pool-general takes any pooling, a window at a time, with no workspace. It suits global ones. */
 #include "cpu/pool/pool.h"
 
 enum { CHUNK = 1024 }; /* Samples that pass through the stack at a time. */

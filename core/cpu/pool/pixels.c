@@ -21,16 +21,6 @@ static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pas
         pass->row_counts[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
 }
 
-/* The last vector of channels overlaps the one before it, unless the microkernel has masks. */
-static void pool_rows(const pixels_op *op, const convi_pixel_pass *pass)
-{
-    const ptrdiff_t width = op->pool.out.w, lanes = op->pool.ctx->kernels->lanes;
-    const ptrdiff_t last = pass->channels - op->kernel->min_channels;
-    for (ptrdiff_t x = 0; x < width; x += op->run)
-        for (ptrdiff_t c = 0; c < pass->channels; c += lanes)
-            op->kernel->run(pass, convi_min(c, last), x, convi_min(x + op->run, width));
-}
-
 static void pool_band(const void *argument, ptrdiff_t task, int worker)
 {
     const convi_pool_run *run = argument;
@@ -51,7 +41,11 @@ static void pool_band(const void *argument, ptrdiff_t task, int worker)
         pass.out = convi_pointer(run->operands->out) + convi_byte_offset(&p->out, task, 0, y, 0);
         pass.is_single_row = y + 1 == p->out.h;
         describe_rows(&p->y, y, &pass);
-        pool_rows(op, &pass);
+        /* The last vector of channels overlaps the one before it, unless the kernel has masks. */
+        const ptrdiff_t last = p->out.c - op->kernel->min_channels;
+        for (ptrdiff_t x = 0; x < p->out.w; x += op->run)
+            for (ptrdiff_t c = 0; c < p->out.c; c += p->ctx->kernels->lanes)
+                op->kernel->run(&pass, convi_min(c, last), x, convi_min(x + op->run, p->out.w));
     }
 }
 
@@ -60,7 +54,7 @@ static double cache_penalty(const conv_context *ctx, const convi_problem *p)
 {
     const double l2_sized = 2e6, l3_sized = 16e6, mild = 2, severe = 4;
     const ptrdiff_t lanes = ctx->kernels->lanes;
-    const bool reads_cache_lines = lanes >= CONVI_CACHE_LINE_FLOATS;
+    const bool reads_cache_lines = lanes >= CONVI_LINE_FLOATS;
     const bool l3_serves = reads_cache_lines && !convi_cpu_tuning()->has_slow_outer_caches;
     if (convi_problem_bytes(p) > (l3_serves ? l3_sized : l2_sized))
         return severe;

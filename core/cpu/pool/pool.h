@@ -1,4 +1,4 @@
-/* The operation struct and the layout tests that the CPU's pooling algorithms share. */
+/* What the CPU's poolings share, also with the filters that serve as poolings. */
 #ifndef CONVI_CPU_POOL_H
 #define CONVI_CPU_POOL_H
 
@@ -38,22 +38,22 @@ convi_estimate convi_pool_schedule(convi_pool_op *op, const convi_problem *probl
 conv_status convi_pool_prepare(const conv_context *ctx, const convi_problem *problem,
                                const void *config, convi_op **made);
 
-/*
- * Returns the samples that count as one pixel: all channels if both tensors interleave them, or 1.
- */
+/* Returns the samples of one pixel: all the channels if both tensors interleave them, or 1. */
 static inline ptrdiff_t convi_pixel_samples(const convi_problem *p)
 {
     return convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) ? p->in.c : 1;
 }
 
-static inline bool convi_pool_has_packed_rows(const convi_layout *layout, ptrdiff_t pixel)
+static inline bool convi_row_is_packed(const convi_layout *layout, ptrdiff_t pixel)
 {
     return layout->w_stride == pixel || layout->w == 1;
 }
 
-static inline bool convi_pool_has_packed_floats(const convi_layout *layout, ptrdiff_t pixel)
+/* Whether the rows of both tensors are contiguous, and both planar or both interleaved. */
+static inline bool convi_has_packed_rows(const convi_problem *p)
 {
-    return layout->type == CONV_F32 && convi_pool_has_packed_rows(layout, pixel);
+    const ptrdiff_t pixel = convi_pixel_samples(p);
+    return convi_row_is_packed(&p->in, pixel) && convi_row_is_packed(&p->out, pixel);
 }
 
 /* Whether the window is undilated, and has these taps and this stride along both axes. */
@@ -67,6 +67,21 @@ static inline bool convi_has_square_window(const convi_problem *p, int taps, int
 static inline ptrdiff_t convi_input_span(const convi_axis *x, ptrdiff_t outputs)
 {
     return (outputs - 1) * x->stride + convi_window_span(x);
+}
+
+enum { CONVI_MAX_BATCHED_SAMPLES = 4096 }; /* Of an image that `batched` takes. */
+
+/* Returns NULL if `batched` takes the problem's weights and layouts, or else the reason why not. */
+const char *convi_why_not_batched(const convi_problem *problem);
+
+/* The layout of one image of interleaved channels, without gaps. */
+static inline convi_layout convi_packed_pixels(conv_type type, ptrdiff_t channels, ptrdiff_t h,
+                                               ptrdiff_t w)
+{
+    convi_layout layout = {type, CONV_HOST, 1, channels, h, w, .c_stride = channels > 1};
+    layout.h_stride = h > 1 ? w * channels : 0;
+    layout.w_stride = w > 1 ? channels : 0;
+    return layout;
 }
 
 #endif

@@ -211,9 +211,7 @@ static void unscale(const convi_unscaling *unscaling, int filter, float *acc, in
     }
 }
 
-/*
- * The slow epilogue, through memory: for a partial tile at the end of a row, and for scaled sums.
- */
+/* The slow epilogue, through memory, for a partial tile at a row's end and for scaled sums. */
 static __attribute__((noinline)) void store_spilled(shape s, const convi_direct_pass *pass,
                                                     ptrdiff_t x, float *acc)
 {
@@ -260,7 +258,7 @@ INLINE void run_pass(shape s, const convi_direct_pass *pass)
         } else if (pass->stream) {
             store_block(CONV_F32, s, true, pass, x, acc);
         } else {
-            DISPATCH_TYPE(pass->type, store_block, s, false, pass, x, acc)
+            DISPATCH_TYPE(pass->type, store_block, s, false, pass, x, acc);
         }
     }
 }

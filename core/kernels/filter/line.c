@@ -43,8 +43,10 @@ INLINE void load_as(conv_type type, const char *from, ptrdiff_t stride, ptrdiff_
         load_strided(type, from, stride, count, to);
 }
 
-static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count,
-                 float *to){DISPATCH_TYPE(type, load_as, from, stride, count, to)}
+static void load(conv_type type, const void *from, ptrdiff_t stride, ptrdiff_t count, float *to)
+{
+    DISPATCH_TYPE(type, load_as, from, stride, count, to);
+}
 
 INLINE void store_group(const float *from, int vectors, conv_type type, char *to)
 {
@@ -55,7 +57,7 @@ INLINE void store_group(const float *from, int vectors, conv_type type, char *to
 }
 
 /* Needs count >= LANES. The last vector overlaps the one before it. */
-INLINE void store_packed(const float *from, ptrdiff_t count, conv_type type, char *to)
+INLINE void store_packed(conv_type type, const float *from, ptrdiff_t count, char *to)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
     ptrdiff_t x = 0;
@@ -67,7 +69,7 @@ INLINE void store_packed(const float *from, ptrdiff_t count, conv_type type, cha
     }
 }
 
-INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, char *to,
+INLINE void store_strided(conv_type type, const float *from, ptrdiff_t count, char *to,
                           ptrdiff_t stride)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
@@ -86,16 +88,13 @@ INLINE void store_strided(const float *from, ptrdiff_t count, conv_type type, ch
     }
 }
 
-INLINE void store_as(conv_type type, const float *from, ptrdiff_t count, char *to, ptrdiff_t stride)
+static void store(const float *from, ptrdiff_t count, conv_type type, void *to, ptrdiff_t stride)
 {
     if (stride == 1 && count >= LANES)
-        store_packed(from, count, type, to);
+        DISPATCH_TYPE(type, store_packed, from, count, to);
     else
-        store_strided(from, count, type, to, stride);
+        DISPATCH_TYPE(type, store_strided, from, count, to, stride);
 }
-
-static void store(const float *from, ptrdiff_t count, conv_type type, void *to,
-                  ptrdiff_t stride){DISPATCH_TYPE(type, store_as, from, count, to, stride)}
 
 INLINE void interleave_by(const float *restrict from, ptrdiff_t line_stride, int channels,
                           ptrdiff_t count, float *restrict to)
@@ -135,38 +134,26 @@ static void activate(convi_activation activation, ptrdiff_t count, float *values
         values[x] = convi_activate(activation, values[x]);
 }
 
-#define DEFINE_SHUFFLES(bits)                                                                      \
-    static void shuffle_##bits(const uint##bits##_t *restrict from, ptrdiff_t count,               \
-                               uint##bits##_t *restrict to)                                        \
-    {                                                                                              \
-        ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)                                               \
-            UNROLLED_FOR (int i = 0; i < 4; i++)                                                   \
-                to[4 * x + i] = from[i * count + x];                                               \
-    }                                                                                              \
-    static void unshuffle_##bits(const uint##bits##_t *restrict from, ptrdiff_t count,             \
-                                 uint##bits##_t *restrict to)                                      \
-    {                                                                                              \
-        ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)                                               \
-            UNROLLED_FOR (int i = 0; i < 4; i++)                                                   \
-                to[i * count + x] = from[4 * x + i];                                               \
-    }
-DEFINE_SHUFFLES(8)
-DEFINE_SHUFFLES(16)
-
-static void shuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
+INLINE void shuffle_as(conv_type type, bool inverse, const char *restrict from, ptrdiff_t count,
+                       char *restrict to)
 {
-    if (conv_type_size(type) == 1)
-        shuffle_8(from, count, to);
-    else
-        shuffle_16(from, count, to);
+    const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(type);
+    ROLLED_FOR (ptrdiff_t x = 0; x < count; x++)
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
+            const ptrdiff_t planar = (i * count + x) * bytes, interleaved = (4 * x + i) * bytes;
+            memcpy(to + (inverse ? planar : interleaved), from + (inverse ? interleaved : planar),
+                   bytes);
+        }
 }
 
-static void unshuffle(conv_type type, const void *from, ptrdiff_t count, void *to)
+static void shuffle(conv_type type, const void *restrict from, ptrdiff_t count, void *restrict to)
 {
-    if (conv_type_size(type) == 1)
-        unshuffle_8(from, count, to);
-    else
-        unshuffle_16(from, count, to);
+    DISPATCH_TYPE(type, shuffle_as, false, from, count, to);
+}
+
+static void unshuffle(conv_type type, const void *restrict from, ptrdiff_t count, void *restrict to)
+{
+    DISPATCH_TYPE(type, shuffle_as, true, from, count, to);
 }
 
 static void emit(const float *from, ptrdiff_t count, float bias, bool stream, float *to,
@@ -176,8 +163,8 @@ static void emit(const float *from, ptrdiff_t count, float bias, bool stream, fl
     if (stream) { /* Only whole cache lines gain from it. */
         for (; x < count && (uintptr_t)(to + x) % CONVI_CACHE_LINE != 0; x++)
             to[x] = from[x] + bias;
-        for (; x + CONVI_CACHE_LINE_FLOATS <= count; x += CONVI_CACHE_LINE_FLOATS)
-            UNROLLED_FOR (int i = 0; i < CONVI_CACHE_LINE_FLOATS; i += LANES)
+        for (; x + CONVI_LINE_FLOATS <= count; x += CONVI_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < CONVI_LINE_FLOATS; i += LANES)
                 vec_stream(to + x + i, vec_add(vec_load(from + x + i), vec_set(bias)));
     }
     for (; x + LANES <= count; x += LANES) {

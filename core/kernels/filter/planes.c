@@ -225,7 +225,7 @@ INLINE void walk_down(shape s, const convi_plane_pass *p, const strip *k, uintpt
     in += (uintptr_t)(top + shared) * p->in_stride * sizeof(float);
     do {
         UNROLLED_FOR (int y = shared; y < s.taps; y++, in += p->in_stride * sizeof(float)) {
-            UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += CONVI_CACHE_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < s.stride * LANES; i += CONVI_LINE_FLOATS)
                 prefetch_near(in + (p->in_ahead + i) * sizeof(float));
             consume_row(s, k, in, (size_t)(top + y) < (size_t)p->y.size, y, weights, state);
         }

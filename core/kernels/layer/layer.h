@@ -9,8 +9,6 @@
 #include "backend/activation.h"
 #include "kernels/kernels.h"
 
-enum { CONVI_LINE_FLOATS = CONVI_CACHE_LINE / sizeof(float) };
-
 /* A microkernel's epilogue: out = activation(accumulator + residual). */
 typedef struct convi_kernel_epilogue {
     float *out;

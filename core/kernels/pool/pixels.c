@@ -2,8 +2,6 @@
  * The microkernels of pool-pixels. One vector of channels slides along two output rows at once.
  * Each input column is loaded and pooled vertically once, and reused by all the windows over it.
  */
-#include "kernels/pool/pixels.h"
-
 #include "base/arith.h"
 #include "kernels/pool/reduce.h"
 

@@ -11,6 +11,7 @@
 enum {
     GROUP = 4,          /* Vectors in flight, which hide each other's latency. */
     SLIDING = -3,       /* A value of `side`: 3x3, with adjacent columns. */
+    PARTIAL = -2,       /* A value of `side`: as SCALED, and each vector is one short run. */
     SCALED = -1,        /* A value of `side`: any window, with scaled samples. */
     LONG_RUN = 512,     /* Runs of this length prefetch, which saves a quarter on Skylake. */
     STORE_AHEAD = 1024, /* Bytes. */
@@ -41,11 +42,6 @@ INLINE ptrdiff_t floats_to_line(const float *to)
 INLINE vec load_sample(convi_reducer r, const float *from)
 {
     return convi_is_selection(r) ? vec_keep(vec_load(from)) : vec_load(from);
-}
-
-INLINE vec scaled(bool scales, const convi_pool_windows *w, vec sample)
-{
-    return scales ? vec_mul(sample, vec_set(w->scale)) : sample;
 }
 
 /* Windows of 2x2 or 3x3. */
@@ -90,8 +86,16 @@ INLINE void sliding_windows(convi_reducer r, int vectors, const convi_pool_windo
     }
 }
 
+/* Loads one tap of vector `v`, for any_windows(). */
+INLINE vec load_tap(convi_reducer r, int side, const convi_pool_windows *w, const float *at, int v)
+{
+    const vec sample = side == PARTIAL ? vec_load_part(at + v * w->in_stride, (int)w->length)
+                                       : load_sample(r, at + v * LANES);
+    return side != 0 && r == CONVI_REDUCE_MEAN ? vec_mul(sample, vec_set(w->scale)) : sample;
+}
+
 /* Sums row by row, so that the rounding error grows with the window's sides and not its area. */
-INLINE void any_windows(convi_reducer r, bool scales, int vectors, const convi_pool_windows *w,
+INLINE void any_windows(convi_reducer r, int side, int vectors, const convi_pool_windows *w,
                         const float *in, vec *result)
 {
     UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -100,18 +104,18 @@ INLINE void any_windows(convi_reducer r, bool scales, int vectors, const convi_p
         const float *at = in + y * w->row_stride;
         vec row[GROUP];
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            row[v] = scaled(scales, w, vec_load(at + v * LANES));
+            row[v] = load_tap(r, side, w, at, v);
         for (ptrdiff_t x = 1; x < w->columns; x++) {
             at += w->column_stride;
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                row[v] = reduce2(r, row[v], scaled(scales, w, load_sample(r, at + v * LANES)));
+                row[v] = reduce2(r, row[v], load_tap(r, side, w, at, v));
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             result[v] = reduce2(r, result[v], row[v]);
     }
 }
 
-/* `side` is 2, 3, SLIDING, SCALED, or 0 for any window. */
+/* `side` is 2, 3, SLIDING, SCALED, PARTIAL, or 0 for any window. */
 INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
                          const convi_pool_windows *w, const float *in, float *out)
 {
@@ -121,11 +125,13 @@ INLINE void pool_vectors(convi_reducer r, int side, int vectors, bool stream,
     else if (side > 0)
         small_windows(r, side, vectors, w, in, result);
     else
-        any_windows(r, side == SCALED, vectors, w, in, result);
+        any_windows(r, side, vectors, w, in, result);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         if (r == CONVI_REDUCE_MEAN)
             result[v] = divide_by(result[v], w->divisor, w->inverse);
-        if (stream)
+        if (side == PARTIAL)
+            vec_store_part(out + v * w->out_stride, result[v], (int)w->length);
+        else if (stream)
             vec_stream(out + v * LANES, result[v]);
         else
             vec_store(out + v * LANES, result[v]);
@@ -151,7 +157,7 @@ INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, con
     for (; x + min_length <= w->length; x += GROUP_FLOATS) {
         x = side == 0 ? convi_min(x, w->length - GROUP_FLOATS) : x;
         if (w->length >= LONG_RUN) {
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_CACHE_LINE_FLOATS) {
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_FLOATS) {
                 prefetch_near((uintptr_t)(out + x + i) + STORE_AHEAD);
                 prefetch_far((uintptr_t)(in + (w->rows - 1) * w->row_stride + x + i) + LOAD_AHEAD);
             }
@@ -168,19 +174,18 @@ INLINE void pool_run(convi_reducer r, int side, const convi_pool_windows *w, con
 INLINE void pool_streamed(convi_reducer r, int side, const convi_pool_windows *w)
 {
     const ptrdiff_t streamed =
-        (w->length - 2 * LANES - CONVI_CACHE_LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
+        (w->length - 2 * LANES - CONVI_LINE_FLOATS) / GROUP_FLOATS * GROUP_FLOATS;
     const ptrdiff_t ahead = (w->rows - 1) * w->row_stride + w->runs * w->in_stride;
     /* Prefetches the rows' ends: a plain store that misses would stall the streaming stores. */
     for (ptrdiff_t run = 0; run < w->runs; run++)
-        for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_CACHE_LINE_FLOATS;
-             x += CONVI_CACHE_LINE_FLOATS)
+        for (ptrdiff_t x = streamed; x < w->length + 3 * CONVI_LINE_FLOATS; x += CONVI_LINE_FLOATS)
             prefetch_near((uintptr_t)(w->out + run * w->out_stride) + x * sizeof(float));
     for (ptrdiff_t x = 0; x < streamed; x += GROUP_FLOATS)
         for (ptrdiff_t run = 0; run < w->runs; run++) {
             float *out = w->out + run * w->out_stride;
             const ptrdiff_t at = floats_to_line(out + LANES) + LANES + x;
             const float *in = w->in + run * w->in_stride + at;
-            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_CACHE_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < GROUP_FLOATS; i += CONVI_LINE_FLOATS)
                 prefetch_far((uintptr_t)in + (ahead + i) * sizeof(float));
             pool_vectors(r, side, GROUP, true, w, in, out + at);
         }
@@ -203,34 +208,6 @@ INLINE void pool_runs(convi_reducer r, int side, const convi_pool_windows *w)
             pool_run(r, side, w, w->in + run * w->in_stride, w->out + run * w->out_stride);
 }
 
-/* Pools `count` runs, each of which is shorter than a vector. */
-INLINE void pool_parts(convi_reducer r, int count, const convi_pool_windows *w, ptrdiff_t run)
-{
-    vec result[GROUP], row[GROUP];
-    UNROLLED_FOR (int i = 0; i < count; i++)
-        result[i] = vec_identity(r);
-    for (ptrdiff_t y = 0; y < w->rows; y++) {
-        const float *at = w->in + run * w->in_stride + y * w->row_stride;
-        UNROLLED_FOR (int i = 0; i < count; i++)
-            row[i] = scaled(r == CONVI_REDUCE_MEAN, w,
-                            vec_load_part(at + i * w->in_stride, (int)w->length));
-        for (ptrdiff_t x = 1; x < w->columns; x++) {
-            at += w->column_stride;
-            UNROLLED_FOR (int i = 0; i < count; i++)
-                row[i] = reduce2(r, row[i],
-                                 scaled(r == CONVI_REDUCE_MEAN, w,
-                                        vec_load_part(at + i * w->in_stride, (int)w->length)));
-        }
-        UNROLLED_FOR (int i = 0; i < count; i++)
-            result[i] = reduce2(r, result[i], row[i]);
-    }
-    UNROLLED_FOR (int i = 0; i < count; i++)
-        vec_store_part(w->out + (run + i) * w->out_stride,
-                       convi_is_selection(r) ? result[i]
-                                             : divide_by(result[i], w->divisor, w->inverse),
-                       (int)w->length);
-}
-
 /* It is not inlined, so that it takes no registers from the usual paths. */
 static __attribute__((noinline)) void scaled_windows(const convi_pool_windows *given)
 {
@@ -248,12 +225,14 @@ INLINE void windows(convi_reducer r, const convi_pool_windows *given)
     if (LANES > 1 && w.length < LANES) {
         ptrdiff_t run = 0;
         for (; run + GROUP <= w.runs; run += GROUP)
-            pool_parts(r, GROUP, &w, run);
+            pool_vectors(r, PARTIAL, GROUP, false, &w, w.in + run * w.in_stride,
+                         w.out + run * w.out_stride);
         for (; run < w.runs; run++)
-            pool_parts(r, 1, &w, run);
+            pool_vectors(r, PARTIAL, 1, false, &w, w.in + run * w.in_stride,
+                         w.out + run * w.out_stride);
     } else if (r == CONVI_REDUCE_MEAN && w.scale != 1) {
         scaled_windows(given);
-    } else if (LANES > 1 && w.stream && w.length >= 16 * CONVI_CACHE_LINE_FLOATS) {
+    } else if (LANES > 1 && w.stream && w.length >= 16 * CONVI_LINE_FLOATS) {
         if (slides)
             pool_streamed(r, SLIDING, &w);
         else
@@ -294,13 +273,8 @@ INLINE void join_part(convi_reducer r, bool compensates, const convi_pool_join *
         if (LANES > 1)
             prefetch_far((uintptr_t)(j->out + x) + j->prefetch_bytes);
     }
-    if (x < end) {
-        float last[LANES];
-        vec_store(last, join_vector(r, compensates, j, x));
-        for (int i = 0; i < LANES; i++)
-            if (x + i < end)
-                j->out[x + i] = last[i];
-    }
+    if (LANES > 1 && x < end)
+        vec_store_part(j->out + x, join_vector(r, compensates, j, x), (int)(end - x));
 }
 
 INLINE void join(convi_reducer r, bool compensates, const convi_pool_join *given)
@@ -310,8 +284,8 @@ INLINE void join(convi_reducer r, bool compensates, const convi_pool_join *given
     if (LANES > 1 && j.stream) {
         x = convi_min(floats_to_line(j.out), j.count);
         join_part(r, compensates, &j, 0, x);
-        for (; x + CONVI_CACHE_LINE_FLOATS <= j.count; x += CONVI_CACHE_LINE_FLOATS)
-            UNROLLED_FOR (int i = 0; i < CONVI_CACHE_LINE_FLOATS; i += LANES)
+        for (; x + CONVI_LINE_FLOATS <= j.count; x += CONVI_LINE_FLOATS)
+            UNROLLED_FOR (int i = 0; i < CONVI_LINE_FLOATS; i += LANES)
                 vec_stream(j.out + x + i, join_vector(r, compensates, &j, x + i));
     }
     join_part(r, compensates, &j, x, j.count);
@@ -459,23 +433,16 @@ static void carry(float *totals, float *rests, ptrdiff_t count)
     }
 }
 
-static void scale(float *values, ptrdiff_t count, float factor)
+static void transpose_in(const float *lines, ptrdiff_t stride, ptrdiff_t count, float *columns)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_store(values + x, vec_mul(vec_load(values + x), vec_set(factor)));
+        vec_transpose(columns + x * LANES, LANES, lines + x, stride);
 }
 
-static void transpose_in(const float *lines, ptrdiff_t line_stride, ptrdiff_t count, float *columns)
+static void transpose_out(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t stride)
 {
     for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_transpose(columns + x * LANES, LANES, lines + x, line_stride);
-}
-
-static void transpose_out(const float *columns, ptrdiff_t count, float *lines,
-                          ptrdiff_t line_stride)
-{
-    for (ptrdiff_t x = 0; x < count; x += LANES)
-        vec_transpose(lines + x, line_stride, columns + x * LANES, LANES);
+        vec_transpose(lines + x, stride, columns + x * LANES, LANES);
 }
 
 static void gather(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count)
@@ -517,7 +484,6 @@ const convi_pool_kernels ISA_NAME(pool) = {
                         .scan = compensated_scan,
                         .van_herk = compensated_van_herk},
     .carry = carry,
-    .scale = scale,
     .transpose_in = transpose_in,
     .transpose_out = transpose_out,
     .gather = gather,

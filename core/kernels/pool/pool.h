@@ -26,9 +26,7 @@ typedef struct convi_short_inverse {
     uint16_t half, factor, shift;
 } convi_short_inverse;
 
-/*
- * Returns a factor of 0 for an even count, which has ties, and above 127, where it is too coarse.
- */
+/* The factor is 0 for an even count, which has ties, and above 127, where it is too coarse. */
 static inline convi_short_inverse convi_short_inverse_of(ptrdiff_t count)
 {
     if (count % 2 == 0 || count < 3 || count > 127)
@@ -67,9 +65,7 @@ typedef struct convi_pool_join {
 typedef struct convi_reducer_kernels {
     void (*windows)(const convi_pool_windows *windows);
     void (*join)(const convi_pool_join *join);
-    /*
-     * An inclusive scan down `rows` lines, in place, from `first`. Rounds `count` up to 4 vectors.
-     */
+    /* Scans down `rows` lines in place, starting from `first`. Rounds `count` up to 4 vectors. */
     void (*scan)(const float *first, float *lines, ptrdiff_t count, ptrdiff_t rows,
                  ptrdiff_t line_stride);
     /*
@@ -86,18 +82,12 @@ typedef struct convi_reducer_kernels {
 typedef struct convi_pool_kernels {
     convi_reducer_kernels reducers[CONVI_REDUCERS];
     convi_reducer_kernels compensated_sum; /* It has only `join`, `scan` and `van_herk`. */
-    /* These two take whole vectors. `carry` applies carry_into() to each. */
+    /* Applies carry_into() to `count` floats, which are whole vectors. */
     void (*carry)(float *totals, float *rests, ptrdiff_t count);
-    void (*scale)(float *values, ptrdiff_t count, float factor);
-    /* Transpose between LANES lines and one vector per column. `count` is a multiple of LANES. */
-    void (*transpose_in)(const float *lines, ptrdiff_t line_stride, ptrdiff_t count,
-                         float *columns);
-    void (*transpose_out)(const float *columns, ptrdiff_t count, float *lines,
-                          ptrdiff_t line_stride);
-    /*
-     * Packs `count` items that lie `stride` floats apart. An item is `size` floats, in whole
-     * vectors.
-     */
+    /* These transpose between LANES lines and one vector per column, LANES columns at a time. */
+    void (*transpose_in)(const float *lines, ptrdiff_t stride, ptrdiff_t count, float *columns);
+    void (*transpose_out)(const float *columns, ptrdiff_t count, float *lines, ptrdiff_t stride);
+    /* Packs `count` items of `size` floats (whole vectors) that lie `stride` floats apart. */
     void (*gather)(float *items, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t count);
     /*
      * The running sums of `count` windows of `taps` integers, which must be exact in f32. They
@@ -105,5 +95,28 @@ typedef struct convi_pool_kernels {
      */
     void (*running_sums)(const float *line, ptrdiff_t taps, ptrdiff_t count, float *sums);
 } convi_pool_kernels;
+
+enum { CONVI_PIXEL_ROWS = 2 };
+
+/* One call of pool-pixels: CONVI_PIXEL_ROWS output rows, or a single one. */
+typedef struct convi_pixel_pass {
+    uintptr_t in; /* Column 0, under the first row of taps. */
+    char *out;
+    ptrdiff_t in_stride_bytes, out_stride_bytes, channels;
+    convi_pool_axis x;   /* Without dilation. */
+    unsigned valid_rows; /* One bit for each input row that is not padding. */
+    bool is_single_row;
+    bool has_full_rows;                 /* Whether each average's divisor counts all its rows. */
+    float row_counts[CONVI_PIXEL_ROWS]; /* The rows that it counts otherwise. */
+    float scale;                        /* convi_pool_scale(), or 1. */
+} convi_pixel_pass;
+
+typedef struct convi_pixel_kernel {
+    /* Computes one vector of channels from `channel` on, for output columns [x, end). */
+    void (*run)(const convi_pixel_pass *pass, ptrdiff_t channel, ptrdiff_t x, ptrdiff_t end);
+    convi_reducer reducer;
+    int taps, stride; /* Along both axes. */
+    int min_channels; /* That must exist from `channel` on. */
+} convi_pixel_kernel;
 
 #endif

@@ -1,7 +1,4 @@
-/*
- * The reduction of vectors of floats. The reducer `r` is a constant, so no switch is left at run
- * time.
- */
+/* Reduces vectors of floats. The reducer `r` is a constant, so its switches compile away. */
 #ifndef CONVI_KERNELS_POOL_REDUCE_H
 #define CONVI_KERNELS_POOL_REDUCE_H
 

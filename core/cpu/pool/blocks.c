@@ -1,14 +1,63 @@
 /*
- * Runs pool-blocks: fills the line buffer with horizontally pooled rows, and pools it vertically.
+ * pool-blocks: the van Herk/Gil-Werman method, whose cost per pixel does not grow with the window.
+ * An axis is cut into blocks as long as the window, so each window is a suffix of one block and a
+ * prefix of the next. Nothing is subtracted, so sums cannot drift and a NaN stays in its windows.
+ *
+ * A task walks down a tile of columns. It transposes one row into each vector lane, pools those
+ * horizontally into a line buffer, and then pools the lines vertically. Pixels of many channels
+ * fill vectors without transposing, so a task takes a slice of the channels, one row at a time.
+ * Tiles and blocks depend only on the problem, so the number of threads changes no result.
  */
-#include "cpu/pool/blocks.h"
+#include "cpu/pool/pool.h"
+#include "cpu/rows.h"
 
 #include <string.h>
 
-enum { MAX_LANES = 16 };
+enum {
+    TILE_SAMPLES = 768, /* On Zen 3, 31x31 on 4K frames is a tenth faster than with 512. */
+    MIN_SLICED = 32,    /* Pixels of at least this many channels are sliced. */
+    MAX_SLICE = 64,
+    THIN_SLICE = CONVI_LINE_FLOATS,
+    /* Above this area, slices are thin and start at fewer channels, to save memory. */
+    LARGE_WINDOW = 10000,
+    WORKER_BYTES = 7 << 20, /* Exceeded only where a tile would be under half a window wide. */
+    WINDOWS_PER_TILE = 4, /* At least, since neighbouring tiles both read the halo between them. */
+    SPARE_VECTORS = 4     /* The microkernels may run this far past the end of a line. */
+};
+
+/* The byte offsets of one worker's arrays of floats within its share of the workspace. */
+typedef struct worker_memory {
+    ptrdiff_t loaded;  /* [rows_at_once][in_stride] */
+    ptrdiff_t columns; /* A vector for each sample of whole blocks. */
+    ptrdiff_t ring;    /* [depth][line_stride] */
+    ptrdiff_t prefixes[2], carried, identity, counts, result; /* [line_stride] */
+    ptrdiff_t size;
+} worker_memory;
+
+typedef struct blocks_op {
+    convi_pool_op pool;
+    const convi_pool_kernels *common; /* Those that serve any reducer. */
+    convi_row_reader reader;
+    ptrdiff_t lanes, rows_at_once;
+    ptrdiff_t pixel, planes; /* Floats per pixel of a line, and the number of channel slices. */
+    /* Output rows `phases` apart read one grid of dilated rows, and start `row_stride` apart. */
+    ptrdiff_t phases, row_stride;
+    ptrdiff_t tile, tiles;
+    ptrdiff_t in_stride, line_stride, depth;
+    bool sliced, reads_in_place, stores_directly, stream;
+    bool compensates; /* Plain f32 sums would be too long for the error bounds. */
+    worker_memory memory;
+} blocks_op;
+CONVI_ASSERT_CONFIG_FITS(blocks_op);
+
+/* Returns the number of blocks in which the windows of `outputs` outputs start. */
+static ptrdiff_t count_blocks(const convi_axis *x, ptrdiff_t outputs)
+{
+    return (outputs - 1) * x->stride / (x->taps * x->dilation) + 1;
+}
 
 typedef struct task {
-    const convi_pool_blocks *op;
+    const blocks_op *op;
     const char *in; /* The task's first plane, as is `out`. */
     char *out;
     char *memory;
@@ -31,7 +80,7 @@ static float *line_at(const task *t, ptrdiff_t line)
 /* Transposes samples `begin` to `end` of the input rows from `y` on, converted and padded. */
 static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     float *loaded = array_at(t, op->memory.loaded);
     if (begin == end)
         return;
@@ -41,13 +90,13 @@ static void load_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
                        inside ? t->in + convi_byte_offset(&op->pool.in, 0, 0, y, 0) : NULL, begin,
                        1, end - begin, loaded + i * op->in_stride);
     }
-    op->pool.ctx->kernels->pool->transpose_in(loaded, op->in_stride, end - begin, columns);
+    op->common->transpose_in(loaded, op->in_stride, end - begin, columns);
 }
 
 /* As load_columns(), but transposes straight from the input where it needs no conversion. */
 static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t end, float *columns)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     const ptrdiff_t lanes = op->lanes, dilation = op->pool.y.axis.dilation;
     const ptrdiff_t first = begin + convi_round_up(convi_max(-begin, 0), lanes);
     const ptrdiff_t count = (convi_min(end, op->reader.width) - first) / lanes * lanes;
@@ -57,9 +106,8 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
     }
     const ptrdiff_t line_stride = lanes > 1 ? dilation * op->pool.in.h_stride : 0;
     load_columns(t, y, begin, first, columns);
-    op->pool.ctx->kernels->pool->transpose_in(
-        (const float *)t->in + y * op->pool.in.h_stride + first, line_stride, count,
-        columns + (first - begin) * lanes);
+    op->common->transpose_in((const float *)t->in + y * op->pool.in.h_stride + first, line_stride,
+                             count, columns + (first - begin) * lanes);
     load_columns(t, y, first + count, end, columns + (first + count - begin) * lanes);
 }
 
@@ -67,7 +115,7 @@ static void read_columns(const task *t, ptrdiff_t y, ptrdiff_t begin, ptrdiff_t 
 static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t begin,
                                        const char **rows)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     const convi_axis *x = &op->pool.x.axis;
     const ptrdiff_t bytes = convi_element_bytes(&op->pool.in);
     convi_prefetch ahead = {rows, 0, begin * bytes, x->taps * x->dilation * op->pixel * bytes};
@@ -85,25 +133,24 @@ static convi_prefetch rows_to_prefetch(const task *t, ptrdiff_t y, ptrdiff_t beg
 static void pool_columns(const task *t, float *columns, ptrdiff_t size, const convi_prefetch *ahead)
 {
     const convi_pool_op *p = &t->op->pool;
-    const convi_pool_kernels *kernels = p->ctx->kernels->pool;
     const convi_axis *x = &p->x.axis;
-    const ptrdiff_t blocks = convi_count_blocks(x, t->count);
+    const ptrdiff_t blocks = count_blocks(x, t->count);
     const ptrdiff_t floats = convi_input_span(x, t->count) * size;
     if (p->overflow_scale != 1)
         memset(columns + floats, 0,
                ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
-    if (t->scale != 1)
-        kernels->scale(columns, floats, t->scale);
+    const float scale = t->scale;
+    for (ptrdiff_t i = 0; scale != 1 && i < floats; i++)
+        columns[i] *= scale;
     p->kernels->van_herk(columns, x->dilation * size, x->taps, blocks, ahead);
     if (x->stride > 1)
-        kernels->gather(columns, size, x->stride * size, t->count);
+        t->op->common->gather(columns, size, x->stride * size, t->count);
 }
 
 /* Fills one line of the ring for each vector lane. */
 static void pool_along_rows(const task *t, ptrdiff_t line)
 {
-    const convi_pool_blocks *op = t->op;
-    const convi_pool_kernels *kernels = op->pool.ctx->kernels->pool;
+    const blocks_op *op = t->op;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t begin = (t->x * x->stride - x->pad) * op->pixel, item = op->pixel * op->lanes;
     float *columns = array_at(t, op->memory.columns);
@@ -112,16 +159,16 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
     read_columns(t, top, begin,
                  begin + convi_round_up(convi_input_span(x, t->count) * op->pixel, op->lanes),
                  columns);
-    const char *rows[MAX_LANES];
+    const char *rows[CONVI_LINE_FLOATS]; /* One for each lane of the widest vector. */
     const convi_prefetch ahead = rows_to_prefetch(t, top + op->lanes * y->dilation, begin, rows);
     pool_columns(t, columns, item, &ahead);
-    kernels->transpose_out(columns, t->floats, line_at(t, line), op->line_stride);
+    op->common->transpose_out(columns, t->floats, line_at(t, line), op->line_stride);
 }
 
 /* Fills one line of the ring. */
 static void pool_along_sliced_row(const task *t, ptrdiff_t line)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     const convi_kernels *kernels = op->pool.ctx->kernels;
     const convi_layout *in = &op->pool.in;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
@@ -144,7 +191,7 @@ static void pool_along_sliced_row(const task *t, ptrdiff_t line)
 
 static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     const convi_layout *out = &op->pool.out;
     const ptrdiff_t y = t->phase + row * op->phases;
     char *to = t->out + convi_byte_offset(out, 0, 0, y, t->x);
@@ -179,7 +226,7 @@ static void scan_suffixes(const task *t, ptrdiff_t top, ptrdiff_t last)
 /* Rows count within the task's phase. The window of row r starts at line r * row_stride. */
 static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
 {
-    const convi_pool_blocks *op = t->op;
+    const blocks_op *op = t->op;
     const ptrdiff_t taps = op->pool.y.axis.taps, first = row * op->row_stride;
     const float *identity = array_at(t, op->memory.identity);
     float *prefix_line = array_at(t, op->memory.prefixes[0]),
@@ -198,7 +245,7 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
         if (op->compensates && prefix == identity)
             memset(carried, 0, op->line_stride * sizeof *carried);
         else if (op->compensates && line % CONVI_COMPENSATED_RUN == 0)
-            op->pool.ctx->kernels->pool->carry(carried, prefix_line, t->floats);
+            op->common->carry(carried, prefix_line, t->floats);
         if (line == block_end) {
             scan_suffixes(t, top, line);
             block_end += taps;
@@ -218,10 +265,10 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
     }
 }
 
-void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
+static void run_task(const void *argument, ptrdiff_t index, int worker)
 {
     const convi_pool_run *run = argument;
-    const convi_pool_blocks *op = run->op;
+    const blocks_op *op = run->op;
     const convi_layout *out = &op->pool.out;
     task t = {op, .memory = convi_aligned_workspace(run->operands) + worker * op->memory.size};
     t.x = convi_take_index(&index, op->tiles) * op->tile;
@@ -251,3 +298,112 @@ void convi_pool_blocks_task(const void *argument, ptrdiff_t index, int worker)
     if (op->stream)
         op->pool.ctx->kernels->fence();
 }
+
+static void lay_out(blocks_op *op)
+{
+    const convi_axis *x = &op->pool.x.axis;
+    const ptrdiff_t pixels = (count_blocks(x, op->tile) + 1) * x->taps * x->dilation;
+    worker_memory *m = &op->memory;
+    const ptrdiff_t spare = SPARE_VECTORS * op->lanes, rows = op->rows_at_once;
+    op->in_stride =
+        convi_padded_stride(convi_input_span(x, op->tile) * op->pixel + spare, sizeof(float));
+    op->line_stride = convi_padded_stride(op->tile * op->pixel + spare, sizeof(float));
+    op->depth = convi_round_up(op->pool.y.axis.taps - 1, rows) + rows;
+    m->loaded = convi_reserve(&m->size, op->sliced ? 0 : rows, op->in_stride, sizeof(float));
+    m->columns = convi_reserve(&m->size, rows, pixels * op->pixel + op->lanes, sizeof(float));
+    m->ring = convi_reserve(&m->size, op->depth, op->line_stride, sizeof(float));
+    ptrdiff_t *lines[] = {m->prefixes,  m->prefixes + 1, &m->carried,
+                          &m->identity, &m->counts,      &m->result};
+    for (int i = 0; i < CONVI_COUNT(lines); i++)
+        *lines[i] = convi_reserve(&m->size, 1, op->line_stride, sizeof(float));
+}
+
+/* Approximates the size that lay_out() gives, in doubles, so that it cannot overflow. */
+static double worker_bytes(const blocks_op *op)
+{
+    const convi_axis *x = &op->pool.x.axis;
+    const double tile = (double)op->tile, rows = (double)op->rows_at_once;
+    const double row = tile * (double)x->stride + 3 * (double)(x->taps * x->dilation);
+    const double pixel = (double)op->pixel,
+                 line = tile * pixel + SPARE_VECTORS * (double)op->lanes + 2 * CONVI_LINE_FLOATS;
+    return sizeof(float) *
+           (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 6) * line);
+}
+
+static void choose_tile(blocks_op *op, const convi_problem *p)
+{
+    const ptrdiff_t span = convi_window_span(&p->x);
+    const ptrdiff_t pixels = convi_max(TILE_SAMPLES / op->pixel, WINDOWS_PER_TILE * span);
+    const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
+    op->tile = convi_round_up(convi_div_up(pixels, p->x.stride), CONVI_LINE_FLOATS);
+    op->tile = convi_min(op->tile, p->out.w);
+    while (worker_bytes(op) > WORKER_BYTES && op->tile > min_tile)
+        op->tile = convi_max(op->tile / 2, min_tile);
+    op->tiles = convi_div_up(p->out.w, op->tile);
+}
+
+static double estimate_seconds(const blocks_op *op, const convi_problem *p)
+{
+    const double per_tile = CONVI_CYCLES(200), per_line = CONVI_CYCLES(50),
+                 per_block = CONVI_CYCLES(32);
+    const double per_gathered_sample = CONVI_CYCLES(2), per_conversion = CONVI_CYCLES(6);
+    /* On a Xeon, and on Zen 3. */
+    const double per_vector = CONVI_CYCLES(convi_cpu_tuning()->has_slow_outer_caches ? 24 : 14);
+
+    const double lanes = (double)op->lanes;
+    const double lines =
+        (double)(p->out.h * p->y.stride + p->y.taps) + (double)op->rows_at_once / 2;
+    const double tiles = (double)(p->out.n * op->planes * op->tiles);
+    const double vector = per_vector + per_block / (double)p->x.taps +
+                          (op->pixel > 1 || p->in.w_stride == 1 ? 0 : per_gathered_sample * lanes) +
+                          (p->in.type == CONV_F32 ? 0 : per_conversion);
+    const double samples =
+        (double)(convi_input_span(&p->x, convi_div_up(p->out.w, op->tiles)) * op->pixel);
+    return tiles * (per_tile + lines * (per_line + vector * samples / lanes));
+}
+
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    const ptrdiff_t channels = convi_pixel_samples(p), gcd = convi_gcd(p->y.stride, p->y.dilation);
+    const bool large = (double)convi_window_span(&p->x) * (double)p->y.taps > LARGE_WINDOW;
+    blocks_op *op = config;
+    *op = (blocks_op){.pool = convi_pool_op_of(ctx, p, run_task, sizeof *op),
+                      .common = ctx->kernels->pool,
+                      .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
+                                 channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
+                                 convi_reducer_identity(p->pooling.reducer)},
+                      .lanes = ctx->kernels->lanes,
+                      .rows_at_once = ctx->kernels->lanes,
+                      .pixel = channels,
+                      .phases = convi_min(p->y.dilation / gcd, p->out.h),
+                      .row_stride = p->y.stride / gcd,
+                      .sliced = channels >= (large ? THIN_SLICE / 2 : MIN_SLICED),
+                      .reads_in_place =
+                          p->in.type == CONV_F32 && convi_row_is_packed(&p->in, channels),
+                      .compensates = !convi_separable_sums_suffice(p)};
+    if (op->compensates)
+        op->pool.kernels = &ctx->kernels->pool->compensated_sum;
+    if (op->sliced) {
+        const ptrdiff_t slices = convi_div_up(channels, large ? THIN_SLICE : MAX_SLICE);
+        op->rows_at_once = 1;
+        op->pixel = convi_round_up(convi_div_up(channels, slices), THIN_SLICE);
+    }
+    op->planes = convi_div_up(p->in.c, op->pixel);
+    op->stores_directly =
+        !op->sliced && p->out.type == CONV_F32 && convi_row_is_packed(&p->out, channels);
+    op->stream = op->stores_directly && convi_should_stream(&p->out);
+    choose_tile(op, p);
+    if (worker_bytes(op) > CONVI_MAX_WORKER_BYTES)
+        return convi_decline("its lines would not fit in memory");
+
+    lay_out(op);
+    const convi_work work = {.seconds = estimate_seconds(op, p),
+                             .strips = p->out.n * op->planes * op->phases * op->tiles,
+                             .rows = convi_div_up(p->out.h, op->phases),
+                             .halo = p->y.taps / op->row_stride,
+                             .worker_bytes = op->memory.size};
+    return convi_pool_schedule(&op->pool, p, work);
+}
+
+const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", CONVI_SAMPLE_TYPES, configure,
+                                               convi_pool_prepare};
