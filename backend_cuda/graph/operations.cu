@@ -12,51 +12,53 @@ namespace convi::net
 namespace
 {
 
-constexpr int THREADS = 256, QUAD = 4;
+constexpr int THREADS = 256;
 
 struct job {
-    const char *a;
-    const float *b;
+    const float *in[CONVI_MAX_INPUTS];
     float *out;
     convi_loops loops;
-    ptrdiff_t count; /* Of the loops. */
+    ptrdiff_t count; /* The iterations of the whole loop nest. */
 };
 
 struct elementwise_job : job {
     convi_function function;
-    conv_type type;
-    float low, high;
-    ptrdiff_t a_stride, b_stride; /* Within a quad. */
+    convi_activation activation;
+    conv_type type; /* Of in[0]. */
+    int element_bytes;
+    ptrdiff_t lane_stride[CONVI_MAX_INPUTS]; /* Between the four inputs of a float4 of outputs. */
 };
 
 struct reduce_job : job {
     convi_loops reduced;
-    ptrdiff_t depth;
+    ptrdiff_t terms;
     convi_reduction reduction;
-    int team; /* The threads of one output: a power of two, within a warp. */
+    int threads_per_output; /* A power of two, at most a warp. */
 };
 
 struct resample_job : job {
-    int along;
-    ptrdiff_t along_stride;
+    int table_loop;
+    ptrdiff_t index_stride; /* The input's stride along that loop, which `loops` has as 0. */
 };
 
 void bind(job &j, const convi_operands &operands)
 {
-    j.a = convi_pointer(operands.in);
-    j.b = reinterpret_cast<const float *>(operands.residual.base ? convi_pointer(operands.residual)
-                                                                 : nullptr);
+    for (int i = 0; i < CONVI_MAX_INPUTS; i++) {
+        const convi_address in = convi_input_address(&operands, i);
+        j.in[i] = reinterpret_cast<const float *>(in.base ? convi_pointer(in) : nullptr);
+    }
     j.out = reinterpret_cast<float *>(convi_pointer(operands.out));
 }
 
-/* Offsets in elements, and the count that one loop has come to. */
-struct place {
-    ptrdiff_t a, b, out, position;
+/* The offsets of one iteration, in elements, and its index in the loop `table_loop`. */
+struct offsets {
+    ptrdiff_t in[CONVI_MAX_INPUTS], out, table_index;
 };
 
-__device__ __forceinline__ place locate(const convi_loops &loops, ptrdiff_t index, int along = -1)
+__device__ __forceinline__ offsets locate(const convi_loops &loops, ptrdiff_t index,
+                                          int table_loop = -1)
 {
-    place at = {};
+    offsets at = {};
     for (int i = 0; i < loops.rank; i++) {
         const convi_loop &loop = loops.loop[i];
         ptrdiff_t rest = 0;
@@ -64,10 +66,11 @@ __device__ __forceinline__ place locate(const convi_loops &loops, ptrdiff_t inde
             rest = index <= UINT32_MAX ? ptrdiff_t(uint32_t(index) / uint32_t(loop.count))
                                        : index / loop.count;
         const ptrdiff_t position = index - rest * loop.count;
-        at.a += position * loop.a_stride;
-        at.b += position * loop.b_stride;
+#pragma unroll
+        for (int input = 0; input < CONVI_MAX_INPUTS; input++)
+            at.in[input] += position * loop.in_stride[input];
         at.out += position * loop.out_stride;
-        at.position = i == along ? position : at.position;
+        at.table_index = i == table_loop ? position : at.table_index;
         index = rest;
     }
     return at;
@@ -78,59 +81,22 @@ __device__ __forceinline__ ptrdiff_t thread_index()
     return ptrdiff_t(blockIdx.x) * THREADS + threadIdx.x;
 }
 
-/* NaN stays NaN. */
-__device__ __forceinline__ float clamp(float a, float low, float high)
+__device__ __forceinline__ float evaluate(const elementwise_job &j, float a, float b, float c)
 {
-    return a < low ? low : a > high ? high : a;
+    return convi_activate(j.activation, convi_evaluate(j.function, a, b, c));
 }
 
-__device__ __forceinline__ float evaluate(convi_function function, float a, float b)
+/* ARITY is a constant so that no offset is computed for an input that the function lacks. */
+template <int ARITY> __global__ void elementwise_kernel(const elementwise_job j, global_weights)
 {
-    switch (function) {
-    case CONVI_COPY:
-        return a;
-    case CONVI_SIGMOID:
-        return 1 / (1 + expf(-a));
-    case CONVI_HARD_SWISH:
-        return a * clamp(fmaf(a, 1.f / 6, 0.5f), 0, 1);
-    case CONVI_TANH:
-        return tanhf(a);
-    case CONVI_EXP:
-        return expf(a);
-    case CONVI_SQRT:
-        return sqrtf(a);
-    case CONVI_FLOOR:
-        return floorf(a);
-    case CONVI_ADD:
-        return a + b;
-    case CONVI_SUB:
-        return a - b;
-    case CONVI_MUL:
-        return a * b;
-    case CONVI_DIV:
-        return a / b;
-    case CONVI_PRELU:
-        return a < 0 ? a * b : a;
-    default:
-        return convi_exact_function(function, a, b);
-    }
-}
-
-__device__ __forceinline__ float finish(const elementwise_job &j, float a, float b)
-{
-    return clamp(evaluate(j.function, a, b), j.low, j.high);
-}
-
-__global__ void elementwise_kernel(const elementwise_job j, global_weights)
-{
-    const place at = locate(j.loops, thread_index());
+    const offsets at = locate(j.loops, thread_index());
     await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
-    const float a = j.type == CONV_U8    ? float(reinterpret_cast<const uint8_t *>(j.a)[at.a])
-                    : j.type == CONV_U16 ? float(reinterpret_cast<const uint16_t *>(j.a)[at.a])
-                                         : reinterpret_cast<const float *>(j.a)[at.a];
-    j.out[at.out] = finish(j, a, j.function >= CONVI_ADD ? j.b[at.b] : 0);
+    const float a =
+        convi_sample(j.type, reinterpret_cast<const char *>(j.in[0]) + at.in[0] * j.element_bytes);
+    j.out[at.out] =
+        evaluate(j, a, ARITY > 1 ? j.in[1][at.in[1]] : a, ARITY > 2 ? j.in[2][at.in[2]] : a);
 }
 
 __device__ __forceinline__ bool is_aligned(const float *at)
@@ -138,24 +104,26 @@ __device__ __forceinline__ bool is_aligned(const float *at)
     return reinterpret_cast<uintptr_t>(at) % sizeof(float4) == 0;
 }
 
-__device__ __forceinline__ float4 load_quad(const float *at, ptrdiff_t step)
+__device__ __forceinline__ float4 load_float4(const elementwise_job &j, const offsets &at, int i)
 {
-    if (step == 1 && is_aligned(at))
-        return *reinterpret_cast<const float4 *>(at);
-    return {at[0], at[step], at[2 * step], at[3 * step]};
+    const float *from = j.in[i] + at.in[i];
+    const ptrdiff_t stride = j.lane_stride[i];
+    if (stride == 1 && is_aligned(from))
+        return *reinterpret_cast<const float4 *>(from);
+    return {from[0], from[stride], from[2 * stride], from[3 * stride]};
 }
 
-/* Each thread has four adjacent outputs. */
-__global__ void quad_kernel(const elementwise_job j, global_weights)
+/* Each thread computes four adjacent outputs, from f32 inputs. */
+template <int ARITY> __global__ void float4_kernel(const elementwise_job j, global_weights)
 {
-    const place at = locate(j.loops, thread_index());
+    const offsets at = locate(j.loops, thread_index());
     await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
-    const float4 a = load_quad(reinterpret_cast<const float *>(j.a) + at.a, j.a_stride);
-    const float4 b = j.function >= CONVI_ADD ? load_quad(j.b + at.b, j.b_stride) : a;
-    const float4 result = {finish(j, a.x, b.x), finish(j, a.y, b.y), finish(j, a.z, b.z),
-                           finish(j, a.w, b.w)};
+    const float4 a = load_float4(j, at, 0), b = ARITY > 1 ? load_float4(j, at, 1) : a,
+                 c = ARITY > 2 ? load_float4(j, at, 2) : a;
+    const float4 result = {evaluate(j, a.x, b.x, c.x), evaluate(j, a.y, b.y, c.y),
+                           evaluate(j, a.z, b.z, c.z), evaluate(j, a.w, b.w, c.w)};
     float *out = j.out + at.out;
     if (is_aligned(out))
         *reinterpret_cast<float4 *>(out) = result;
@@ -163,43 +131,37 @@ __global__ void quad_kernel(const elementwise_job j, global_weights)
         out[0] = result.x, out[1] = result.y, out[2] = result.z, out[3] = result.w;
 }
 
-__device__ __forceinline__ double combine(convi_reduction reduction, double total, double value)
-{
-    if (reduction == CONVI_REDUCTION_MAX)
-        return value > total || isnan(value) ? value : total;
-    return total + value;
-}
-
-/* Threads past the last output stay, for their warp's shuffles. */
+/* Threads past the last output do not return early, since they take part in the shuffles. */
 __global__ void reduce_kernel(const reduce_job j, global_weights)
 {
-    const ptrdiff_t output = thread_index() >> (__ffs(j.team) - 1);
-    const int member = threadIdx.x & (j.team - 1);
-    const place at = locate(j.loops, output);
+    const ptrdiff_t output = thread_index() >> (__ffs(j.threads_per_output) - 1);
+    const int lane = threadIdx.x & (j.threads_per_output - 1);
+    const offsets at = locate(j.loops, output);
     await_previous_kernel<TRIGGER_FIRST>();
-    double total = j.reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
-    for (ptrdiff_t i = member; i < j.depth && output < j.count; i += j.team) {
-        const place term = locate(j.reduced, i);
-        const double a = reinterpret_cast<const float *>(j.a)[at.a + term.a];
-        total = combine(j.reduction, total,
-                        j.reduction == CONVI_REDUCTION_DOT ? a * j.b[at.b + term.b] : a);
+    double total = convi_reduction_identity(j.reduction);
+    for (ptrdiff_t i = lane; i < j.terms && output < j.count; i += j.threads_per_output) {
+        const offsets term = locate(j.reduced, i);
+        const double a = j.in[0][at.in[0] + term.in[0]];
+        total = convi_reduction_add(
+            j.reduction, total,
+            j.reduction == CONVI_REDUCTION_DOT ? a * j.in[1][at.in[1] + term.in[1]] : a);
     }
-    for (int distance = j.team / 2; distance > 0; distance /= 2)
-        total = combine(j.reduction, total, __shfl_xor_sync(~0U, total, distance));
-    if (member == 0 && output < j.count)
+    for (int distance = j.threads_per_output / 2; distance > 0; distance /= 2)
+        total = convi_reduction_add(j.reduction, total, __shfl_xor_sync(~0U, total, distance));
+    if (lane == 0 && output < j.count)
         j.out[at.out] =
-            float(j.reduction == CONVI_REDUCTION_MEAN ? total / double(j.depth) : total);
+            float(j.reduction == CONVI_REDUCTION_MEAN ? total / double(j.terms) : total);
 }
 
 __global__ void resample_kernel(const resample_job j, global_weights table)
 {
-    const place at = locate(j.loops, thread_index(), j.along);
+    const offsets at = locate(j.loops, thread_index(), j.table_loop);
     await_previous_kernel<TRIGGER_FIRST>();
     if (thread_index() >= j.count)
         return;
-    const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.position];
-    const float *a = reinterpret_cast<const float *>(j.a) + at.a + blend.index * j.along_stride;
-    j.out[at.out] = blend.weight == 0 ? *a : convi_lerp(*a, a[j.along_stride], blend.weight);
+    const convi_blend blend = reinterpret_cast<const convi_blend *>(table.floats)[at.table_index];
+    const float *a = j.in[0] + at.in[0] + blend.index * j.index_stride;
+    j.out[at.out] = blend.weight == 0 ? *a : convi_lerp(*a, a[j.index_stride], blend.weight);
 }
 
 __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int columns,
@@ -215,11 +177,12 @@ __global__ void select_kernel(const float *table, uint32_t *kept, int rows, int 
 }
 
 template <class Job>
-conv_status prepare(const conv_context *ctx, void (*kernel)(Job, global_weights), Job j, int team,
-                    const convi_blend *blends, ptrdiff_t blend_count, convi_op **op)
+conv_status prepare(const conv_context *ctx, void (*kernel)(Job, global_weights), Job j,
+                    int threads_per_output, const convi_blend *blends, ptrdiff_t blend_count,
+                    convi_op **op)
 {
     j.count = convi_loops_count(&j.loops);
-    const ptrdiff_t blocks = convi_div_up(j.count, THREADS / team);
+    const ptrdiff_t blocks = convi_div_up(j.count, THREADS / threads_per_output);
     if (blocks > INT32_MAX)
         return convi_fail(CONV_ERR_MEMORY, "no GPU can hold %td values", j.count);
     const auto pack = [&](float *to) {
@@ -238,35 +201,45 @@ using namespace convi::net;
 conv_status convi_cuda_elementwise(const conv_context *ctx, const convi_elementwise *e,
                                    convi_op **op)
 {
-    const convi_loop first = e->loops.loop[0];
-    elementwise_job j = {{}, e->function, e->type, e->low, e->high, first.a_stride, first.b_stride};
+    using kernel = void (*)(elementwise_job, convi::global_weights);
+    const kernel scalar[] = {elementwise_kernel<1>, elementwise_kernel<2>, elementwise_kernel<3>};
+    const kernel vector[] = {float4_kernel<1>, float4_kernel<2>, float4_kernel<3>};
+    static_assert(CONVI_COUNT(scalar) == CONVI_MAX_INPUTS);
+    const int variant = convi_arity(e->function) - 1;
+    elementwise_job j = {{}, e->function, e->activation, e->type, int(conv_type_size(e->type)), {}};
     j.loops = e->loops;
-    if (e->type != CONV_F32 || first.out_stride != 1 || first.count % QUAD != 0)
-        return prepare(ctx, elementwise_kernel, j, 1, nullptr, 0, op);
-    j.loops.loop[0] = {first.count / QUAD, first.a_stride * QUAD, first.b_stride * QUAD, QUAD};
-    return prepare(ctx, quad_kernel, j, 1, nullptr, 0, op);
+    convi_loop &inner = j.loops.loop[0];
+    if (e->type != CONV_F32 || inner.out_stride != 1 || inner.count % 4 != 0)
+        return prepare(ctx, scalar[variant], j, 1, nullptr, 0, op);
+    inner.count /= 4;
+    inner.out_stride *= 4;
+    for (int i = 0; i < CONVI_MAX_INPUTS; i++) {
+        j.lane_stride[i] = inner.in_stride[i];
+        inner.in_stride[i] *= 4;
+    }
+    return prepare(ctx, vector[variant], j, 1, nullptr, 0, op);
 }
 
-/* Teams form where their members read side by side, or where the outputs are too few. */
+/* Threads share an output where their loads then coalesce, or where the outputs are too few. */
 conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op)
 {
     constexpr ptrdiff_t MANY_THREADS = 1 << 16;
     reduce_job j = {{}, r->reduced, convi_loops_count(&r->reduced), r->reduction, 1};
     j.loops = r->kept;
-    const bool in_runs = r->reduced.loop[0].a_stride == 1 && r->reduced.loop[0].b_stride <= 1;
-    while (j.team < convi::WARP && 4 * j.team <= j.depth &&
-           (in_runs || j.team * convi_loops_count(&r->kept) < MANY_THREADS))
-        j.team *= 2;
-    return prepare(ctx, reduce_kernel, j, j.team, nullptr, 0, op);
+    const bool coalesces = convi_reduce_is_contiguous(r);
+    while (j.threads_per_output < convi::WARP && 4 * j.threads_per_output <= j.terms &&
+           (coalesces || j.threads_per_output * convi_loops_count(&r->kept) < MANY_THREADS))
+        j.threads_per_output *= 2;
+    return prepare(ctx, reduce_kernel, j, j.threads_per_output, nullptr, 0, op);
 }
 
 conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const convi_loop along = r->loops.loop[r->along];
-    resample_job j = {{}, r->along, along.a_stride};
+    const convi_loop axis = r->loops.loop[r->table_loop];
+    resample_job j = {{}, r->table_loop, axis.in_stride[0]};
     j.loops = r->loops;
-    j.loops.loop[r->along].a_stride = 0;
-    return prepare(ctx, resample_kernel, j, 1, r->blends, along.count, op);
+    j.loops.loop[r->table_loop].in_stride[0] = 0;
+    return prepare(ctx, resample_kernel, j, 1, r->blends, axis.count, op);
 }
 
 conv_status convi_cuda_select(const conv_context *ctx, const convi_select *s, void *queue)

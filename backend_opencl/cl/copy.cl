@@ -7,8 +7,8 @@
 KERNEL copy(const copy_args args, INPUT(from), OUTPUT(to))
 {
     FOR_EACH_INDEX (index, args.loops.count) {
-        const place at = locate(&args.loops, index);
-        global const uchar *from = AT(const uchar, from) + at.a;
+        const loop_offsets at = locate(&args.loops, index);
+        global const uchar *from = AT(const uchar, from) + at.in[0];
         global uchar *to = AT(uchar, to) + at.out;
         if (args.unit == 4)
             *(global uint *)to = *(global const uint *)from;

@@ -1,48 +1,50 @@
-/* Nested loops over up to three arrays, of which the first has the finest steps. */
+/* A loop nest over several inputs and one output, as convi_loops. The first loop is innermost. */
 #ifndef CONVI_CL_JOB_LOOPS_H
 #define CONVI_CL_JOB_LOOPS_H
 
 #include "common.h"
 
-enum { MAX_LOOPS = 9 }; /* A tensor's axes, and a copy's run of bytes. */
+enum { MAX_LOOPS = 9 };       /* The axes of a tensor, and the contiguous bytes of a copy. */
+enum { MAX_LOOP_INPUTS = 3 }; /* CONVI_MAX_INPUTS */
 
 typedef struct loop {
-    wide count, a_stride, b_stride, out_stride;
+    wide count, in_stride[MAX_LOOP_INPUTS], out_stride;
 } loop;
 
 typedef struct loop_nest {
-    wide count; /* Of all of them together. */
+    wide count; /* The iterations of the whole nest. */
     int rank;
-    int along; /* The one whose position is wanted. */
+    int table_loop; /* The loop whose index locate() reports. */
     loop loop[MAX_LOOPS];
 } loop_nest;
 
 #ifdef __OPENCL_C_VERSION__
 
-typedef struct place {
-    wide a, b, out, position;
-} place;
+typedef struct loop_offsets {
+    wide in[MAX_LOOP_INPUTS], out, table_index;
+} loop_offsets;
 
 /* Unrolled, since an array that is indexed by a variable would be copied to private memory. */
-INLINE place locate(const loop_nest *nest, wide index)
+INLINE loop_offsets locate(const loop_nest *nest, wide index)
 {
-    place at = {0, 0, 0, 0};
+    loop_offsets at = {{0, 0, 0}, 0, 0};
     UNROLL
     for (int i = 0; i < MAX_LOOPS; i++) {
         if (i >= nest->rank)
             break;
         const wide position = take_wide(&index, nest->loop[i].count);
-        at.a += position * nest->loop[i].a_stride;
-        at.b += position * nest->loop[i].b_stride;
+        UNROLL
+        for (int input = 0; input < MAX_LOOP_INPUTS; input++)
+            at.in[input] += position * nest->loop[i].in_stride[input];
         at.out += position * nest->loop[i].out_stride;
-        at.position = i == nest->along ? position : at.position;
+        at.table_index = i == nest->table_loop ? position : at.table_index;
     }
     return at;
 }
 
 #else
 
-/* Zeroed, a nest is empty. */
+/* Appends an outer loop. A zeroed nest is empty. */
 static inline void add_loop(loop_nest *nest, loop added)
 {
     nest->count = (nest->rank > 0 ? nest->count : 1) * added.count;

@@ -1,31 +1,32 @@
-/* The jobs of a network's small operations, which backend/graph.h defines. */
+/* The arguments of the kernels in net.cl. backend/graph.h defines the operations. */
 #ifndef CONVI_CL_JOB_NET_H
 #define CONVI_CL_JOB_NET_H
 
+#include "backend/activation.h"
 #include "loops.h"
 
-typedef struct elementwise_job {
+typedef struct elementwise_args {
     loop_nest loops;
-    wide a_stride, b_stride, out_stride; /* Within a work-item's run. */
-    int run, function, type;
-    float low, high;
-} elementwise_job;
+    loop per_item; /* The outputs that each work-item computes. */
+    int function, arity, type;
+    convi_activation activation;
+} elementwise_args;
 
-typedef struct reduce_job {
+typedef struct reduce_args {
     loop_nest kept, reduced;
     int reduction;
-    int team; /* The work-items of one output: a power of two. */
-} reduce_job;
+    int items_per_output; /* A power of two. */
+} reduce_args;
 
-/* The weights are a convi_blend for each position. */
-typedef struct resample_job {
+/* The kernel's `weights` are the table: a convi_blend for each index of the table's loop. */
+typedef struct resample_args {
     loop_nest loops;
-    wide along_stride;
-} resample_job;
+    wide index_stride; /* The input's stride along the table's loop, which `loops` has as 0. */
+} resample_args;
 
-typedef struct select_job {
+typedef struct select_args {
     int rows, columns;
     float threshold;
-} select_job;
+} select_args;
 
 #endif

@@ -50,9 +50,9 @@ static conv_status copy_strided(const conv_context *ctx, const convi_copy *copy,
     const ptrdiff_t unit = bits & -bits;
 
     copy_args args = {.unit = (int)unit};
-    add_loop(&args.loops, (loop){copy->run_bytes / unit, unit, 0, unit});
+    add_loop(&args.loops, (loop){copy->run_bytes / unit, {unit}, unit});
     for (const convi_copy_axis *axis = copy->axis; axis < copy->axis + copy->rank; axis++)
-        add_loop(&args.loops, (loop){axis->count, axis->from_stride, 0, axis->to_stride});
+        add_loop(&args.loops, (loop){axis->count, {axis->from_stride}, axis->to_stride});
     const convi_cl_launch launch = {&args,
                                     sizeof args,
                                     convi_cl_groups(kernel->group, (ptrdiff_t)args.loops.count),

@@ -11,6 +11,7 @@ typedef struct kernel_op {
     convi_cl_kernel kernel, second_kernel;
     convi_cl_launch launch;
     ptrdiff_t second_groups;
+    int more_inputs;
     void *weights;
     cl_long args[];
 } kernel_op;
@@ -25,6 +26,8 @@ static conv_status run(const convi_op *op, const convi_operands *operands)
     launch.buffer[3].base = self->weights;
     if (op->workspace_bytes > 0)
         launch.buffer[4] = convi_address_align(self->ctx, operands->workspace, CONVI_ALIGNMENT);
+    for (int i = 0; i < self->more_inputs; i++)
+        launch.buffer[launch.buffer_count++] = operands->more_in[i];
     const conv_status status = convi_cl_run(self->ctx, &self->kernel, &launch, operands->queue);
     if (status != CONV_OK || !self->second_kernel.kernel)
         return status;
@@ -55,6 +58,7 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *r
         memcpy(self->args, recipe->args, recipe->args_bytes), recipe->args_bytes, recipe->groups,
         recipe->second_kernel ? 5 : 4, .local_bytes = recipe->local_bytes};
     self->second_groups = recipe->second_groups;
+    self->more_inputs = recipe->more_inputs;
 
     conv_status status =
         weight_bytes ? convi_cl_hand_over(ctx, weights, weight_bytes, &self->weights) : CONV_OK;

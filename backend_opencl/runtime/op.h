@@ -17,6 +17,7 @@ typedef struct convi_cl_recipe {
     const char *second_kernel;
     ptrdiff_t second_groups;
     size_t workspace_bytes;
+    int more_inputs; /* How many of convi_operands.more_in are the kernel's last buffers. */
 } convi_cl_recipe;
 
 /*

@@ -29,15 +29,29 @@ CONVI_ANYWHERE static inline convi_activation convi_no_activation(void)
     return identity;
 }
 
+CONVI_ANYWHERE static inline bool convi_same_activation(convi_activation a, convi_activation b)
+{
+    return a.min == b.min && a.max == b.max;
+}
+
 CONVI_ANYWHERE static inline bool convi_is_identity(convi_activation activation)
 {
-    return activation.min == -INFINITY && activation.max == INFINITY;
+    return convi_same_activation(activation, convi_no_activation());
 }
 
 CONVI_ANYWHERE static inline float convi_activate(convi_activation activation, float value)
 {
     value = value < activation.min ? activation.min : value;
     return value > activation.max ? activation.max : value;
+}
+
+/* The activation that equals `first` followed by `second`. */
+CONVI_ANYWHERE static inline convi_activation convi_compose_activations(convi_activation first,
+                                                                        convi_activation second)
+{
+    const convi_activation both = {convi_activate(second, first.min),
+                                   convi_activate(second, first.max)};
+    return both;
 }
 
 #endif

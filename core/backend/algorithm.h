@@ -9,6 +9,8 @@
 extern "C" {
 #endif
 
+enum { CONVI_MAX_INPUTS = 3 }; /* Of one operation, not counting a residual. */
+
 /* Where one run's data lies. Core has checked all of it. */
 typedef struct convi_operands {
     convi_address in, out, residual;
@@ -19,6 +21,8 @@ typedef struct convi_operands {
      * each output. Where one is 0, the output is discarded, and need not meet the error bounds.
      */
     const float *mask;
+    /* The inputs after `in`, for the operations of backend/graph.h that have several. */
+    convi_address more_in[CONVI_MAX_INPUTS - 1];
 } convi_operands;
 
 /* The first member of each algorithm's own struct. Runs leave it unchanged, so they may overlap. */

@@ -1,77 +1,125 @@
-/* What the small operations of backend/graph.h compute. Shared by host and device code. */
+/*
+ * The scalar formulas of a network's elementwise, reducing and resampling operations. Host code and
+ * the kernels of every device share this file.
+ */
 #ifndef CONVI_BACKEND_FUNCTIONS_H
 #define CONVI_BACKEND_FUNCTIONS_H
 
-/* Of a, the operands' `in`; from CONVI_ADD on, also of b, their `residual`. Up to CONVI_PRELU, NaN
- * passes through. */
-typedef enum convi_function {
-    CONVI_COPY,
-    CONVI_SIGMOID,
-    CONVI_HARD_SWISH, /* a * clamp(a / 6 + 1 / 2, 0, 1) */
-    CONVI_TANH,
-    CONVI_EXP,
-    CONVI_SQRT,
-    CONVI_FLOOR,
-    CONVI_ADD,
-    CONVI_SUB,
-    CONVI_MUL,
-    CONVI_DIV,
-    CONVI_PRELU, /* a < 0 ? a * b : a */
+#include "base/anywhere.h"
 
-    /* convi_exact_function() has the rest, which serve booleans and integers of up to 16 bits. */
-    CONVI_EQUAL,         /* 1 or 0 */
-    CONVI_KEEP_IF,       /* b != 0 ? a : -0, which leaves any number that it is added to as it is */
-    CONVI_KEEP_UNLESS,   /* b == 0 ? a : -0 */
-    CONVI_LOW_PRODUCT,   /* The low 16 bits of a * b, as f32 would round the whole product */
-    CONVI_QUOTIENT,      /* a / b, truncated; 0 where b is 0 */
-    CONVI_WRAP_UNSIGNED, /* a, truncated, modulo the power of two b: from 0 to b - 1 */
-    CONVI_WRAP_SIGNED    /* Likewise, from -b / 2 to b / 2 - 1 */
-} convi_function;
-
-typedef enum convi_reduction {
-    CONVI_REDUCTION_SUM,
-    CONVI_REDUCTION_MEAN,
-    CONVI_REDUCTION_MAX,
-    CONVI_REDUCTION_DOT /* The sum of a * b. */
-} convi_reduction;
-
-#ifdef __CUDACC__
-#define CONVI_NET_INLINE static inline __host__ __device__
-#else
-#define CONVI_NET_INLINE static inline
+#ifndef __OPENCL_C_VERSION__
+#include <math.h>
 #endif
 
-/* 0 for NaN, and for what an int cannot hold. */
-CONVI_NET_INLINE int convi_truncated(float a)
+/*
+ * The elementwise functions, as X(name, arity, formula). A formula is an expression in the inputs
+ * a, b and c, which have the floating-point type `real`, and must be valid C, CUDA and OpenCL C.
+ *
+ * A new function needs only a row here, and a row in net/ops/operators.c for its ONNX operator. The
+ * CPU evaluates the formula lane by lane unless kernels/graph/elementwise.c has a vector form.
+ */
+/* clang-format off */
+#define CONVI_FUNCTIONS(X)                                                                         \
+    X(CONVI_COPY,       1, a)                                                                      \
+    X(CONVI_SIGMOID,    1, 1 / (1 + exp(-a)))                                                      \
+    X(CONVI_HARD_SWISH, 1, a * CONVI_SATURATE(a * ((real)1 / 6) + 0.5f))                           \
+    X(CONVI_TANH,       1, tanh(a))                                                                \
+    X(CONVI_EXP,        1, exp(a))                                                                 \
+    X(CONVI_SQRT,       1, sqrt(a))                                                                \
+    X(CONVI_FLOOR,      1, floor(a))                                                               \
+    X(CONVI_ADD,        2, a + b)                                                                  \
+    X(CONVI_SUB,        2, a - b)                                                                  \
+    X(CONVI_MUL,        2, a * b)                                                                  \
+    X(CONVI_DIV,        2, a / b)                                                                  \
+    X(CONVI_PRELU,      2, a < 0 ? a * b : a)                                                      \
+    X(CONVI_EQUAL,      2, a == b)                                                                 \
+    X(CONVI_WHERE,      3, c != 0 ? a : b)                                                         \
+    /* For integers of up to 16 bits, which are held as f32. */                                    \
+    X(CONVI_INTEGER_MUL,   2, convi_integer_mul((float)a, (float)b))                               \
+    X(CONVI_INTEGER_DIV,   2, convi_integer_div((float)a, (float)b))                               \
+    X(CONVI_WRAP_UNSIGNED, 2, convi_wrap((float)a, (int)b, 0))                                     \
+    X(CONVI_WRAP_SIGNED,   2, convi_wrap((float)a, (int)b, (int)b / 2))
+/* clang-format on */
+
+/* Clamps to [0, 1]. NaN passes through. */
+#define CONVI_SATURATE(x) ((x) < 0 ? 0 : (x) > 1 ? 1 : (x))
+
+/* Rounds towards zero. Returns 0 for NaN, and for a value that an int cannot hold. */
+CONVI_ANYWHERE static inline int convi_truncate(float a)
 {
     return a > -0x1p31f && a < 0x1p31f ? (int)a : 0;
 }
 
-CONVI_NET_INLINE float convi_exact_function(convi_function function, float a, float b)
+/* Returns the low 16 bits of the product, which rounding it to f32 would lose. */
+CONVI_ANYWHERE static inline int convi_integer_mul(float a, float b)
 {
-    const int x = convi_truncated(a), y = convi_truncated(b);
-    const int bias = function == CONVI_WRAP_SIGNED ? y / 2 : 0;
-    switch (function) {
-    case CONVI_EQUAL:
-        return (float)(a == b);
-    case CONVI_KEEP_IF:
-        return b != 0 ? a : -0.0f;
-    case CONVI_KEEP_UNLESS:
-        return b == 0 ? a : -0.0f;
-    case CONVI_LOW_PRODUCT:
-        return (float)(((unsigned)x * (unsigned)y) & 0xffff);
-    case CONVI_QUOTIENT:
-        return (float)(y != 0 ? x / y : 0);
-    default:
-        return (float)((int)(((unsigned)x + (unsigned)bias) & (unsigned)(y - 1)) - bias);
-    }
+    return (int)((unsigned)convi_truncate(a) * (unsigned)convi_truncate(b) & 0xffff);
 }
 
+/* Rounds towards zero. A division by 0 gives 0. */
+CONVI_ANYWHERE static inline int convi_integer_div(float a, float b)
+{
+    return convi_truncate(b) != 0 ? convi_truncate(a) / convi_truncate(b) : 0;
+}
+
+/* Wraps a, truncated, into [-bias, modulus - bias). The modulus is a power of two. */
+CONVI_ANYWHERE static inline int convi_wrap(float a, int modulus, int bias)
+{
+    return (int)(((unsigned)convi_truncate(a) + (unsigned)bias) & (unsigned)(modulus - 1)) - bias;
+}
+
+#define CONVI_FUNCTION_NAME(name, arity, formula) name,
+typedef enum convi_function { CONVI_FUNCTIONS(CONVI_FUNCTION_NAME) } convi_function;
+
+#define CONVI_FUNCTION_ARITY(name, arity, formula) +(function == (name)) * (arity)
+CONVI_ANYWHERE static inline int convi_arity(convi_function function)
+{
+    return CONVI_FUNCTIONS(CONVI_FUNCTION_ARITY);
+}
+
+/* A case of a switch over a function, where a, b, c and the type `real` are in scope. */
+#define CONVI_FUNCTION_CASE(name, arity, formula)                                                  \
+    case name:                                                                                     \
+        return (real)(formula);
+
+/* Inputs beyond the function's arity are ignored. */
+CONVI_ANYWHERE static inline float convi_evaluate(convi_function function, float a, float b,
+                                                  float c)
+{
+    typedef float real;
+    switch (function) {
+        CONVI_FUNCTIONS(CONVI_FUNCTION_CASE)
+    }
+    return a;
+}
+
+typedef enum convi_reduction {
+    CONVI_REDUCTION_SUM,
+    CONVI_REDUCTION_MEAN,
+    CONVI_REDUCTION_MAX, /* NaN if any term is NaN. */
+    CONVI_REDUCTION_DOT  /* The sum of a * b, over two inputs. */
+} convi_reduction;
+
+#ifndef __OPENCL_C_VERSION__ /* OpenCL may lack f64, and uses a compensated sum instead. */
+CONVI_ANYWHERE static inline double convi_reduction_identity(convi_reduction reduction)
+{
+    return reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
+}
+
+CONVI_ANYWHERE static inline double convi_reduction_add(convi_reduction reduction, double total,
+                                                        double term)
+{
+    if (reduction == CONVI_REDUCTION_MAX)
+        return term > total || isnan(term) ? term : total;
+    return total + term;
+}
+#endif
+
 /*
- * Linear interpolation, for a weight between 0 and 1. The first form keeps equal samples exact.
+ * Linear interpolation, for a weight between 0 and 1. The first form is exact for equal samples.
  * The second is for an infinite sample, or a difference that overflows.
  */
-CONVI_NET_INLINE float convi_lerp(float a, float b, float weight)
+CONVI_ANYWHERE static inline float convi_lerp(float a, float b, float weight)
 {
     const float difference = b - a;
     return difference > -0x1p127f && difference < 0x1p127f ? a + weight * difference

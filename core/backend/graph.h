@@ -12,9 +12,9 @@
 extern "C" {
 #endif
 
-/* Steps are in elements. Those of a and b may be zero or negative. */
+/* Strides are in elements. Those of inputs may be negative or zero, as for an absent input. */
 typedef struct convi_loop {
-    ptrdiff_t count, a_stride, b_stride, out_stride;
+    ptrdiff_t count, in_stride[CONVI_MAX_INPUTS], out_stride;
 } convi_loop;
 
 /* At least one loop, and as few as can be. The first has the finest steps. */
@@ -23,12 +23,12 @@ typedef struct convi_loops {
     convi_loop loop[CONV_MAX_RANK];
 } convi_loops;
 
-/* out = clamp(function(a, b)), which is also the strided copy. The output is f32. */
+/* out = activation(function(inputs)), in f32. CONVI_COPY makes it a strided copy. */
 typedef struct convi_elementwise {
     convi_loops loops;
     convi_function function;
-    conv_type type; /* Of a. Only CONVI_COPY has others than f32. */
-    float low, high;
+    convi_activation activation;
+    conv_type type; /* Of the first input. It is f32 unless the function is CONVI_COPY. */
 } convi_elementwise;
 
 /* For each output of the `kept` loops, reduces the `reduced` ones, always in one order. */
@@ -46,7 +46,7 @@ typedef struct convi_blend {
 /* A copy in which one loop reads through a table: one axis of a resize, a gather or a border. */
 typedef struct convi_resample {
     convi_loops loops;
-    int along;
+    int table_loop;
     /* One for each count of that loop. Host memory that lasts while it is prepared. */
     const convi_blend *blends;
 } convi_resample;
@@ -90,12 +90,23 @@ typedef struct convi_net_device {
     void (*destroy_recording)(const conv_context *ctx, void *recording);
 } convi_net_device;
 
+static inline convi_address convi_input_address(const convi_operands *operands, int index)
+{
+    return index == 0 ? operands->in : operands->more_in[index - 1];
+}
+
 static inline ptrdiff_t convi_loops_count(const convi_loops *loops)
 {
     ptrdiff_t count = 1;
     for (int i = 0; i < loops->rank; i++)
         count *= loops->loop[i].count;
     return count;
+}
+
+/* Whether consecutive terms of an output are adjacent in memory, so that a GPU's loads coalesce. */
+static inline bool convi_reduce_is_contiguous(const convi_reduce *r)
+{
+    return r->reduced.loop[0].in_stride[0] == 1 && r->reduced.loop[0].in_stride[1] <= 1;
 }
 
 #ifdef __cplusplus

@@ -17,7 +17,7 @@ struct conv_net {
     convi_graph graph;
     convi_program *program;
     convi_program *retired; /* A list of earlier programs, whose weights captured graphs read. */
-    convi_docks docks;
+    convi_net_transfers transfers;
     convi_selected_rows kept;
 };
 
@@ -78,9 +78,9 @@ void conv_net_destroy(conv_net *net)
         net->retired = program->next_retired;
         convi_program_destroy(program);
     }
-    convi_block_release(net->ctx, &net->docks.inbound);
-    convi_block_release(net->ctx, &net->docks.outbound);
-    convi_block_release(net->ctx, &net->docks.kept_rows);
+    convi_block_release(net->ctx, &net->transfers.inputs.locked);
+    convi_block_release(net->ctx, &net->transfers.outputs.locked);
+    convi_block_release(net->ctx, &net->transfers.selected_rows);
     convi_graph_clear(&net->graph);
     convi_free(net->ctx, net->kept.rows.items);
     convi_free(net->ctx, net->kept.values.items);
@@ -228,7 +228,15 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
     if (status != CONV_OK)
         return status;
     retire_program(net); /* First, so that the two need not fit together. */
-    return convi_compile(&net->graph, inputs, &net->options, &net->docks, &net->program);
+    status = convi_compile(&net->graph, inputs, &net->options, &net->program);
+    if (status == CONV_OK)
+        status = convi_staging_reserve(net->ctx, &net->transfers.inputs,
+                                       (size_t)net->program->staged_input_bytes);
+    if (status != CONV_OK) {
+        convi_program_destroy(net->program);
+        net->program = NULL;
+    }
+    return status;
 }
 
 conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor *shape)
@@ -238,7 +246,7 @@ conv_status conv_net_output_shape(const conv_net *net, size_t index, conv_tensor
         status = expect_index("output", &net->graph.outputs, index);
     if (status != CONV_OK)
         return status;
-    const convi_view packed = convi_view_packed(net->program->outputs[index]->in);
+    const convi_view packed = convi_view_packed(*net->program->outputs[index]->in);
     *shape = convi_view_tensor(&packed, packed.buffer->type, NULL);
     return CONV_OK;
 }
@@ -255,7 +263,8 @@ static conv_status begin_execution(conv_net *net, const conv_tensor *inputs, siz
     if (known.workspace && known.workspace_size < conv_net_arena_size(net))
         return convi_fail(CONV_ERR_ARGUMENT, "the workspace has %zu bytes, but the net needs %zu",
                           known.workspace_size, conv_net_arena_size(net));
-    *run = (convi_execution){.program = net->program, .inputs = inputs};
+    *run =
+        (convi_execution){.program = net->program, .transfers = &net->transfers, .inputs = inputs};
     if (known.workspace)
         status =
             convi_workspace_locate(net->ctx, &known, conv_net_arena_size(net), &run->workspace);
@@ -343,6 +352,6 @@ conv_status conv_net_job(const conv_net *net, conv_job *job)
         on_device |= binding->planned.memory == CONV_DEVICE;
     }
     for (ptrdiff_t i = 0; i < net->graph.outputs.count; i++)
-        bytes += bytes_of(&p->outputs[i]->in, CONV_F32);
+        bytes += bytes_of(p->outputs[i]->in, CONV_F32);
     return convi_job_add(job, p->flops, bytes, on_device);
 }

@@ -38,7 +38,8 @@ static conv_status later(const conv_context *ctx, void *queue, mock_call *call, 
 static void do_step(void *argument)
 {
     queued *q = argument;
-    convi_address *const tensors[] = {&q->operands.in, &q->operands.out, &q->operands.residual};
+    convi_address *const tensors[] = {&q->operands.in, &q->operands.out, &q->operands.more_in[0],
+                                      &q->operands.more_in[1]};
     for (int i = 0; i < COUNT_OF(tensors); i++)
         if (tensors[i]->base)
             *tensors[i] = mock_gpu_host_address(q->ctx, *tensors[i]);

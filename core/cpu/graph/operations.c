@@ -10,11 +10,11 @@
 
 #include <string.h>
 
-enum { TILE_FLOATS = 1024, TURNED_COLUMNS = 32, LONG_ROW = 32, TASK_FLOATS = 16 << 10 };
+enum { TILE_FLOATS = 1024, TRANSPOSED_COLUMNS = 32, LONG_ROW = 32, TASK_FLOATS = 16 << 10 };
 
 /* Offsets are in elements. */
 typedef struct tile {
-    ptrdiff_t a, b, out;
+    ptrdiff_t in[CONVI_MAX_INPUTS], out;
     ptrdiff_t first[CONV_MAX_RANK]; /* Its index in each loop. */
     ptrdiff_t columns, rows;
 } tile;
@@ -28,10 +28,15 @@ struct tiled_op {
     ptrdiff_t columns, rows, tiles, tiles_per_task;
     int workers;
 
-    convi_elementwise elementwise;
-    convi_reduce reduce;
-    int along;
-    ptrdiff_t along_stride;
+    union {
+        convi_elementwise elementwise;
+        convi_reduce reduce;
+        struct {
+            int table_loop;
+            ptrdiff_t
+                index_stride; /* The input's stride along that loop, which `loops` has as 0. */
+        } resample;
+    };
     convi_blend blends[];
 };
 
@@ -47,8 +52,8 @@ static tile find_tile(const tiled_op *self, ptrdiff_t index)
     for (int i = 0; i < self->loops.rank; i++) {
         const ptrdiff_t side = i == 0 ? self->columns : i == 1 ? self->rows : 1;
         t.first[i] = side * convi_take_index(&index, convi_div_up(loop[i].count, side));
-        t.a += t.first[i] * loop[i].a_stride;
-        t.b += t.first[i] * loop[i].b_stride;
+        for (int j = 0; j < CONVI_MAX_INPUTS; j++)
+            t.in[j] += t.first[i] * loop[i].in_stride[j];
         t.out += t.first[i] * loop[i].out_stride;
     }
     t.columns = convi_min(self->columns, loop[0].count - t.first[0]);
@@ -93,9 +98,10 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
     if (loops->rank == 1)
         self->loops.loop[self->loops.rank++] = (convi_loop){1};
     const convi_loop *loop = self->loops.loop;
-    const ptrdiff_t outputs = convi_loops_count(loops), most = convi_max(TILE_FLOATS / depth, 1);
-    self->columns = convi_min(loop[0].count, convi_min(max_columns, most));
-    self->rows = convi_min(loop[1].count, most / self->columns);
+    const ptrdiff_t outputs = convi_loops_count(loops),
+                    max_outputs = convi_max(TILE_FLOATS / depth, 1);
+    self->columns = convi_min(loop[0].count, convi_min(max_columns, max_outputs));
+    self->rows = convi_min(loop[1].count, max_outputs / self->columns);
     self->tiles = outputs / loop[0].count / loop[1].count *
                   convi_div_up(loop[0].count, self->columns) *
                   convi_div_up(loop[1].count, self->rows);
@@ -105,78 +111,94 @@ static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdi
     return self;
 }
 
-static convi_strided_rows grid_at(convi_address address, ptrdiff_t offset, ptrdiff_t step,
-                                  ptrdiff_t row_stride)
+static convi_strided_rows input_rows(const tiled_op *self, const convi_operands *operands,
+                                     const tile *t, int i)
 {
-    return (convi_strided_rows){(float *)convi_pointer(address) + offset, step, row_stride};
+    const convi_loop *loop = self->loops.loop;
+    float *base = (float *)convi_pointer(convi_input_address(operands, i));
+    return (convi_strided_rows){base + t->in[i], loop[0].in_stride[i], loop[1].in_stride[i]};
 }
 
-static bool is_one_run(convi_strided_rows grid, const tile *t)
+static convi_strided_rows output_rows(const tiled_op *self, const convi_operands *operands,
+                                      const tile *t)
 {
-    return (grid.step == 1 || t->columns == 1) && (grid.row_stride == t->columns || t->rows == 1);
+    const convi_loop *loop = self->loops.loop;
+    return (convi_strided_rows){(float *)convi_pointer(operands->out) + t->out, loop[0].out_stride,
+                                loop[1].out_stride};
+}
+
+static bool is_contiguous(convi_strided_rows rows, const tile *t)
+{
+    return (rows.stride == 1 || t->columns == 1) && (rows.row_stride == t->columns || t->rows == 1);
 }
 
 /* A tile as one run: where it lies, or else copied to `spare`. */
-static const float *as_run(const tiled_op *self, convi_strided_rows from, const tile *t,
-                           float *spare)
+static const float *as_contiguous(const tiled_op *self, convi_strided_rows from, const tile *t,
+                                  float *scratch)
 {
-    if (is_one_run(from, t))
+    if (is_contiguous(from, t))
         return from.at;
-    self->ctx->kernels->elementwise->copy(from, (convi_strided_rows){spare, 1, t->columns},
+    self->ctx->kernels->elementwise->copy(from, (convi_strided_rows){scratch, 1, t->columns},
                                           t->columns, t->rows);
-    return spare;
+    return scratch;
 }
 
 static convi_strided_rows converted(const tiled_op *self, convi_address in, const tile *t,
-                                    float *spare)
+                                    float *scratch)
 {
     const convi_loop *loop = self->loops.loop;
     const conv_type type = self->elementwise.type;
     for (ptrdiff_t y = 0; y < t->rows; y++)
         self->ctx->kernels->line->load(type,
-                                       convi_pointer(in) + (t->a + y * loop[1].a_stride) *
+                                       convi_pointer(in) + (t->in[0] + y * loop[1].in_stride[0]) *
                                                                (ptrdiff_t)conv_type_size(type),
-                                       loop[0].a_stride, t->columns, spare + y * t->columns);
-    return (convi_strided_rows){spare, 1, t->columns};
+                                       loop[0].in_stride[0], t->columns, scratch + y * t->columns);
+    return (convi_strided_rows){scratch, 1, t->columns};
 }
 
 static void compute_elementwise(const tiled_op *self, const convi_operands *operands, const tile *t)
 {
     const convi_elementwise_kernels *kernels = self->ctx->kernels->elementwise;
     const convi_elementwise *e = &self->elementwise;
-    const convi_loop *loop = self->loops.loop;
-    _Alignas(CONVI_ALIGNMENT) float spare_a[TILE_FLOATS], spare_b[TILE_FLOATS];
-    const convi_strided_rows out =
-        grid_at(operands->out, t->out, loop[0].out_stride, loop[1].out_stride);
-    const convi_strided_rows a =
-        e->type == CONV_F32 ? grid_at(operands->in, t->a, loop[0].a_stride, loop[1].a_stride)
-                            : converted(self, operands->in, t, spare_a);
-    const bool is_binary = e->function >= CONVI_ADD;
-    const convi_strided_rows b =
-        is_binary ? grid_at(operands->residual, t->b, loop[0].b_stride, loop[1].b_stride) : a;
-
-    if (e->function == CONVI_COPY && e->low == -INFINITY && e->high == INFINITY) {
-        kernels->copy(a, out, t->columns, t->rows);
-    } else if (a.step == 1 && b.step == 1 && out.step == 1 && t->columns % LONG_ROW == 0) {
-        for (ptrdiff_t y = 0; y < t->rows; y++)
-            kernels->apply(e, a.at + y * a.row_stride, b.at + y * b.row_stride, t->columns,
-                           out.at + y * out.row_stride);
-    } else {
-        const bool is_direct = is_one_run(out, t);
-        kernels->apply(e, as_run(self, a, t, spare_a),
-                       is_binary ? as_run(self, b, t, spare_b) : NULL, t->columns * t->rows,
-                       is_direct ? out.at : spare_a);
-        if (!is_direct)
-            kernels->copy((convi_strided_rows){spare_a, 1, t->columns}, out, t->columns, t->rows);
+    _Alignas(CONVI_ALIGNMENT) float scratch[CONVI_MAX_INPUTS][TILE_FLOATS];
+    const convi_strided_rows out = output_rows(self, operands, t);
+    convi_strided_rows in[CONVI_MAX_INPUTS] = {e->type == CONV_F32
+                                                   ? input_rows(self, operands, t, 0)
+                                                   : converted(self, operands->in, t, scratch[0])};
+    if (e->function == CONVI_COPY && convi_is_identity(e->activation)) {
+        kernels->copy(in[0], out, t->columns, t->rows);
+        return;
     }
+    const int arity = convi_arity(e->function);
+    bool has_long_rows = out.stride == 1 && in[0].stride == 1 && t->columns % LONG_ROW == 0;
+    for (int i = 1; i < arity; i++) {
+        in[i] = input_rows(self, operands, t, i);
+        has_long_rows &= in[i].stride == 1;
+    }
+
+    const float *arrays[CONVI_MAX_INPUTS] = {NULL};
+    if (has_long_rows) {
+        for (ptrdiff_t y = 0; y < t->rows; y++) {
+            for (int i = 0; i < arity; i++)
+                arrays[i] = in[i].at + y * in[i].row_stride;
+            kernels->apply(e, arrays, t->columns, out.at + y * out.row_stride);
+        }
+        return;
+    }
+    for (int i = 0; i < arity; i++)
+        arrays[i] = as_contiguous(self, in[i], t, scratch[i]);
+    const bool is_direct = is_contiguous(out, t);
+    kernels->apply(e, arrays, t->columns * t->rows, is_direct ? out.at : scratch[0]);
+    if (!is_direct)
+        kernels->copy((convi_strided_rows){scratch[0], 1, t->columns}, out, t->columns, t->rows);
 }
 
 /* The loop that gives a tile its rows: one that turns the input, or else the first long one. */
-static int choose_rows(const convi_loops *loops, bool *turns)
+static int choose_rows(const convi_loops *loops, bool *transposes)
 {
     const convi_loop *loop = loops->loop;
     for (int i = 1; i < loops->rank; i++)
-        if ((*turns = convi_abs(loop[0].a_stride) > 1 && loop[i].a_stride == 1))
+        if ((*transposes = convi_abs(loop[0].in_stride[0]) > 1 && loop[i].in_stride[0] == 1))
             return i;
     int best = 1;
     for (int i = 2; i < loops->rank && loop[best].count * loop[0].count < TILE_FLOATS; i++)
@@ -187,13 +209,13 @@ static int choose_rows(const convi_loops *loops, bool *turns)
 static conv_status prepare_elementwise(const conv_context *ctx, const convi_elementwise *e,
                                        convi_op **op)
 {
-    bool turns = false;
-    const int rows = choose_rows(&e->loops, &turns);
+    bool transposes = false;
+    const int rows = choose_rows(&e->loops, &transposes);
     convi_loops loops = e->loops;
     loops.loop[rows] = e->loops.loop[1];
     loops.loop[1] = e->loops.loop[rows];
     const ptrdiff_t columns =
-        turns ? convi_max(TURNED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
+        transposes ? convi_max(TRANSPOSED_COLUMNS, TILE_FLOATS / loops.loop[1].count) : TILE_FLOATS;
     tiled_op *self = create(ctx, &loops, columns, 1, 0);
     if (!self)
         return CONV_ERR_MEMORY;
@@ -203,46 +225,42 @@ static conv_status prepare_elementwise(const conv_context *ctx, const convi_elem
     return CONV_OK;
 }
 
-static double reduce_run(convi_reduction reduction, const convi_loop *loop, const float *a,
-                         const float *b, double total)
+/* Reduces the terms of one output, whose first are at `a` and `b`, in f64. */
+static float reduce_terms(const convi_reduce *r, const float *a, const float *b)
 {
-    for (ptrdiff_t i = 0; i < loop->count; i++) {
-        const double value = a[i * loop->a_stride];
-        if (reduction == CONVI_REDUCTION_MAX)
-            total = value > total || isnan(value) ? value : total;
-        else
-            total += reduction == CONVI_REDUCTION_DOT ? value * b[i * loop->b_stride] : value;
+    const convi_loop *loop = r->reduced.loop;
+    const convi_reduction reduction = r->reduction;
+    const ptrdiff_t count = convi_loops_count(&r->reduced);
+    double total = convi_reduction_identity(reduction);
+    for (ptrdiff_t done = 0, row = 0; done < count; done += loop[0].count, row++) {
+        const float *x = a, *y = b;
+        for (ptrdiff_t i = 1, rest = row; i < r->reduced.rank; i++) {
+            const ptrdiff_t index = convi_take_index(&rest, loop[i].count);
+            x += index * loop[i].in_stride[0];
+            y += index * loop[i].in_stride[1];
+        }
+        for (ptrdiff_t i = 0; i < loop[0].count; i++) {
+            const double term = x[i * loop[0].in_stride[0]];
+            total = convi_reduction_add(
+                reduction, total,
+                reduction == CONVI_REDUCTION_DOT ? term * y[i * loop[0].in_stride[1]] : term);
+        }
     }
-    return total;
+    return (float)(reduction == CONVI_REDUCTION_MEAN ? total / (double)count : total);
 }
 
-/* Large reductions in networks are poolings and pointwise layers, so these can be plain. */
+/* It is scalar: the large reductions in CNNs are lowered to poolings and pointwise layers. */
 static void compute_reduce(const tiled_op *self, const convi_operands *operands, const tile *t)
 {
-    const convi_loops *reduced = &self->reduce.reduced;
-    const convi_loop *loop = self->loops.loop;
-    const convi_reduction reduction = self->reduce.reduction;
-    const ptrdiff_t count = convi_loops_count(reduced), runs = count / reduced->loop[0].count;
-    const float *in = (const float *)convi_pointer(operands->in);
-    const float *other =
-        reduction == CONVI_REDUCTION_DOT ? (float *)convi_pointer(operands->residual) : in;
-    float *out = (float *)convi_pointer(operands->out) + t->out;
+    const convi_strided_rows a = input_rows(self, operands, t, 0),
+                             out = output_rows(self, operands, t);
+    const convi_strided_rows b =
+        self->reduce.reduction == CONVI_REDUCTION_DOT ? input_rows(self, operands, t, 1) : a;
     for (ptrdiff_t y = 0; y < t->rows; y++)
-        for (ptrdiff_t x = 0; x < t->columns; x++) {
-            double total = reduction == CONVI_REDUCTION_MAX ? -INFINITY : 0;
-            for (ptrdiff_t r = 0; r < runs; r++) {
-                ptrdiff_t a = t->a + y * loop[1].a_stride + x * loop[0].a_stride;
-                ptrdiff_t b = t->b + y * loop[1].b_stride + x * loop[0].b_stride, rest = r;
-                for (int i = 1; i < reduced->rank; i++) {
-                    const ptrdiff_t index = convi_take_index(&rest, reduced->loop[i].count);
-                    a += index * reduced->loop[i].a_stride;
-                    b += index * reduced->loop[i].b_stride;
-                }
-                total = reduce_run(reduction, reduced->loop, in + a, other + b, total);
-            }
-            out[y * loop[1].out_stride + x * loop[0].out_stride] =
-                (float)(reduction == CONVI_REDUCTION_MEAN ? total / (double)count : total);
-        }
+        for (ptrdiff_t x = 0; x < t->columns; x++)
+            out.at[y * out.row_stride + x * out.stride] =
+                reduce_terms(&self->reduce, a.at + y * a.row_stride + x * a.stride,
+                             b.at + y * b.row_stride + x * b.stride);
 }
 
 static conv_status prepare_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op)
@@ -259,42 +277,41 @@ static conv_status prepare_reduce(const conv_context *ctx, const convi_reduce *r
 static void compute_resample(const tiled_op *self, const convi_operands *operands, const tile *t)
 {
     const convi_elementwise_kernels *kernels = self->ctx->kernels->elementwise;
-    const convi_loop *loop = self->loops.loop;
-    const ptrdiff_t step = self->along_stride;
+    const int table_loop = self->resample.table_loop;
+    const ptrdiff_t stride = self->resample.index_stride;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        const convi_blend *blend =
-            self->blends + t->first[self->along] + (self->along == 1 ? y : 0);
-        convi_strided_rows a =
-            grid_at(operands->in, t->a + y * loop[1].a_stride, loop[0].a_stride, 0);
-        const convi_strided_rows out =
-            grid_at(operands->out, t->out + y * loop[1].out_stride, loop[0].out_stride, 0);
-        if (self->along > 0 && a.step == 1 && out.step == 1) {
-            a.at += blend->index * step;
+        const convi_blend *blend = self->blends + t->first[table_loop] + (table_loop == 1 ? y : 0);
+        convi_strided_rows a = input_rows(self, operands, t, 0),
+                           out = output_rows(self, operands, t);
+        a.at += y * a.row_stride;
+        out.at += y * out.row_stride;
+        if (table_loop > 0 && a.stride == 1 && out.stride == 1) {
+            a.at += blend->index * stride;
             if (blend->weight == 0)
                 kernels->copy(a, out, t->columns, 1);
             else
-                kernels->blend(a.at, a.at + step, blend->weight, t->columns, out.at);
+                kernels->blend(a.at, a.at + stride, blend->weight, t->columns, out.at);
             continue;
         }
-        for (ptrdiff_t x = 0; x < t->columns; x++, blend += self->along == 0) {
-            const float *at = a.at + x * a.step + blend->index * step;
-            out.at[x * out.step] =
-                blend->weight == 0 ? *at : convi_lerp(*at, at[step], blend->weight);
+        for (ptrdiff_t x = 0; x < t->columns; x++, blend += table_loop == 0) {
+            const float *at = a.at + x * a.stride + blend->index * stride;
+            out.at[x * out.stride] =
+                blend->weight == 0 ? *at : convi_lerp(*at, at[stride], blend->weight);
         }
     }
 }
 
 static conv_status prepare_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const convi_loop *along = &r->loops.loop[r->along];
-    tiled_op *self = create(ctx, &r->loops, TILE_FLOATS, 1, along->count);
+    const convi_loop *axis = &r->loops.loop[r->table_loop];
+    tiled_op *self = create(ctx, &r->loops, TILE_FLOATS, 1, axis->count);
     if (!self)
         return CONV_ERR_MEMORY;
     self->compute = compute_resample;
-    self->along = r->along;
-    self->along_stride = along->a_stride;
-    self->loops.loop[r->along].a_stride = 0;
-    memcpy(self->blends, r->blends, along->count * sizeof *r->blends);
+    self->resample.table_loop = r->table_loop;
+    self->resample.index_stride = axis->in_stride[0];
+    self->loops.loop[r->table_loop].in_stride[0] = 0;
+    memcpy(self->blends, r->blends, axis->count * sizeof *r->blends);
     *op = &self->op;
     return CONV_OK;
 }

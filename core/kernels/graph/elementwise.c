@@ -57,20 +57,25 @@ INLINE vec hyperbolic_tangent(vec a)
                        far);
 }
 
-/* Networks use these two on shapes and weights, so speed does not matter. */
-INLINE vec by_lanes(float (*function)(float), vec a)
+/* The scalar formula, lane by lane. */
+INLINE vec evaluate_lanes(convi_function function, vec a, vec b, vec c)
 {
-    float lanes[LANES];
-    vec_store(lanes, a);
+    float x[LANES], y[LANES], z[LANES];
+    vec_store(x, a);
+    vec_store(y, b);
+    vec_store(z, c);
     for (int i = 0; i < LANES; i++)
-        lanes[i] = function(lanes[i]);
-    return vec_load(lanes);
+        x[i] = convi_evaluate(function, x[i], y[i], z[i]);
+    return vec_load(x);
 }
 
-INLINE vec evaluate(convi_function function, vec a, vec b)
+/* Only the functions whose speed matters to networks have a vector form. */
+INLINE vec evaluate(convi_function function, vec a, vec b, vec c)
 {
     const vec zero = vec_set(0), one = vec_set(1);
     switch (function) {
+    case CONVI_COPY:
+        return a;
     case CONVI_SIGMOID:
         return vec_div(one, vec_add(one, exponential(vec_sub(zero, a))));
     case CONVI_HARD_SWISH:
@@ -79,10 +84,6 @@ INLINE vec evaluate(convi_function function, vec a, vec b)
         return hyperbolic_tangent(a);
     case CONVI_EXP:
         return exponential(a);
-    case CONVI_SQRT:
-        return by_lanes(sqrtf, a);
-    case CONVI_FLOOR:
-        return by_lanes(floorf, a);
     case CONVI_ADD:
         return vec_add(a, b);
     case CONVI_SUB:
@@ -94,56 +95,48 @@ INLINE vec evaluate(convi_function function, vec a, vec b)
     case CONVI_PRELU:
         return vec_if_less(a, zero, vec_mul(a, b), a);
     default:
-        return a;
+        return evaluate_lanes(function, a, b, c);
     }
 }
 
-INLINE void apply_as(convi_function function, const convi_elementwise *e, const float *a,
-                     const float *b, ptrdiff_t count, float *out)
+/* `count` is a multiple of LANES, and `function` is a constant. */
+INLINE void apply_function(convi_function function, convi_activation activation,
+                           const float *const *in, ptrdiff_t count, float *out)
 {
-    const vec low = vec_set(e->low), high = vec_set(e->high);
+    const int arity = convi_arity(function);
+    const float *a = in[0], *b = arity > 1 ? in[1] : a, *c = arity > 2 ? in[2] : a;
     for (ptrdiff_t i = 0; i < count; i += LANES) {
-        const vec x = vec_load(a + i), y = function >= CONVI_ADD ? vec_load(b + i) : x;
-        vec_store(out + i, vec_clamp(evaluate(function, x, y), low, high));
+        const vec value = evaluate(function, vec_load(a + i), vec_load(b + i), vec_load(c + i));
+        vec_store(out + i, vec_activate(activation, value));
     }
 }
 
-#define CASE(function)                                                                             \
-    case function:                                                                                 \
-        apply_as(function, e, a, b, count, out);                                                   \
+#define APPLY_CASE(name, arity, formula)                                                           \
+    case name:                                                                                     \
+        apply_function(name, e->activation, in, count, out);                                       \
         break;
-/* clang-format off */
-#define FUNCTIONS(X) \
-    X(CONVI_COPY) X(CONVI_SIGMOID) X(CONVI_HARD_SWISH) X(CONVI_TANH) X(CONVI_EXP) X(CONVI_SQRT) \
-    X(CONVI_FLOOR) X(CONVI_ADD) X(CONVI_SUB) X(CONVI_MUL) X(CONVI_DIV) X(CONVI_PRELU)
-/* clang-format on */
 
-__attribute__((noinline)) static void apply_to_vectors(const convi_elementwise *e, const float *a,
-                                                       const float *b, ptrdiff_t count, float *out)
+__attribute__((noinline)) static void
+apply_to_vectors(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out)
 {
     switch (e->function) {
-        FUNCTIONS(CASE)
-    default:
-        for (ptrdiff_t i = 0; i < count; i++)
-            out[i] = convi_exact_function(e->function, a[i], b[i]);
-        apply_as(CONVI_COPY, e, out, b, count, out);
+        CONVI_FUNCTIONS(APPLY_CASE)
     }
 }
 
-static void apply(const convi_elementwise *e, const float *a, const float *b, ptrdiff_t count,
-                  float *out)
+/* The remainder is padded to a vector, so that it gets the same bits as any other element. */
+static void apply(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out)
 {
     const ptrdiff_t whole = count / LANES * LANES;
-    const size_t rest = (count - whole) * sizeof(float);
-    apply_to_vectors(e, a, b, whole, out);
-    if (rest == 0)
+    const size_t remainder_bytes = (count - whole) * sizeof(float);
+    apply_to_vectors(e, in, whole, out);
+    if (remainder_bytes == 0)
         return;
-    float x[LANES] = {0}, y[LANES] = {0};
-    memcpy(x, a + whole, rest);
-    if (e->function >= CONVI_ADD)
-        memcpy(y, b + whole, rest);
-    apply_to_vectors(e, x, y, LANES, x);
-    memcpy(out + whole, x, rest);
+    float padded[CONVI_MAX_INPUTS][LANES] = {{0}};
+    for (int i = 0; i < convi_arity(e->function); i++)
+        memcpy(padded[i], in[i] + whole, remainder_bytes);
+    apply_to_vectors(e, (const float *[]){padded[0], padded[1], padded[2]}, LANES, padded[0]);
+    memcpy(out + whole, padded[0], remainder_bytes);
 }
 
 /* The last vector of a row overlaps the one before. */
@@ -168,17 +161,18 @@ INLINE void copy_short_rows(convi_strided_rows from, convi_strided_rows to, ptrd
     }
 }
 
-static void copy_singly(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
-                        ptrdiff_t rows)
+static void copy_scalars(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
+                         ptrdiff_t rows)
 {
     for (ptrdiff_t y = 0; y < rows; y++)
         for (ptrdiff_t x = 0; x < columns; x++)
-            to.at[y * to.row_stride + x * to.step] = from.at[y * from.row_stride + x * from.step];
+            to.at[y * to.row_stride + x * to.stride] =
+                from.at[y * from.row_stride + x * from.stride];
 }
 
-static convi_strided_rows turned(convi_strided_rows grid)
+static convi_strided_rows transposed(convi_strided_rows rows)
 {
-    return (convi_strided_rows){grid.at, grid.row_stride, grid.step};
+    return (convi_strided_rows){rows.at, rows.row_stride, rows.stride};
 }
 
 static void transpose(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
@@ -188,28 +182,29 @@ static void transpose(convi_strided_rows from, convi_strided_rows to, ptrdiff_t 
         for (ptrdiff_t column = 0; column < columns; column += LANES) {
             const ptrdiff_t y = row < rows - LANES ? row : rows - LANES;
             const ptrdiff_t x = column < columns - LANES ? column : columns - LANES;
-            vec_transpose(to.at + y * to.row_stride + x, to.row_stride, from.at + x * from.step + y,
-                          from.step);
+            vec_transpose(to.at + y * to.row_stride + x, to.row_stride,
+                          from.at + x * from.stride + y, from.stride);
         }
 }
 
 static void copy(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns, ptrdiff_t rows)
 {
-    const bool in_runs = to.step == 1 && from.step == 1, wide = to.step == 1 && columns >= LANES;
-    if (wide && from.step == 1)
+    const bool is_contiguous = to.stride == 1 && from.stride == 1,
+               wide = to.stride == 1 && columns >= LANES;
+    if (wide && from.stride == 1)
         copy_rows(from, to, columns, rows, false);
-    else if (wide && from.step == 0)
+    else if (wide && from.stride == 0)
         copy_rows(from, to, columns, rows, true);
     else if (wide && from.row_stride == 1 && rows >= LANES)
         transpose(from, to, columns, rows);
-    else if (in_runs && columns >= 8)
+    else if (is_contiguous && columns >= 8)
         copy_short_rows(from, to, columns, rows, 8);
-    else if (in_runs && columns >= 4)
+    else if (is_contiguous && columns >= 4)
         copy_short_rows(from, to, columns, rows, 4);
     else if (columns >= rows)
-        copy_singly(from, to, columns, rows);
+        copy_scalars(from, to, columns, rows);
     else
-        copy_singly(turned(from), turned(to), rows, columns);
+        copy_scalars(transposed(from), transposed(to), rows, columns);
 }
 
 static void blend(const float *a, const float *b, float weight, ptrdiff_t count, float *out)

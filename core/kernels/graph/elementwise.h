@@ -7,13 +7,12 @@
 /* Rows of floats. Steps are in floats, and may be zero or negative in a source. */
 typedef struct convi_strided_rows {
     float *at;
-    ptrdiff_t step, row_stride;
+    ptrdiff_t stride, row_stride;
 } convi_strided_rows;
 
 typedef struct convi_elementwise_kernels {
-    /* On runs of adjacent floats; `out` may be `a`. A function of one operand does not read `b`. */
-    void (*apply)(const convi_elementwise *e, const float *a, const float *b, ptrdiff_t count,
-                  float *out);
+    /* `in` has a contiguous array for each input of the function. `out` may be one of them. */
+    void (*apply)(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out);
     void (*copy)(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns, ptrdiff_t rows);
     /* convi_lerp() of each pair. */
     void (*blend)(const float *a, const float *b, float weight, ptrdiff_t count, float *out);

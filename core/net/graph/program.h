@@ -41,54 +41,57 @@ typedef struct convi_zero_padding {
 } convi_zero_padding;
 
 typedef enum convi_step_kind {
-    CONVI_STEP_REMOVED,
-    CONVI_STEP_LAYER, /* A convolution or a pooling, on views of N, C, H, W. */
+    CONVI_STEP_REMOVED, /* It has no operands. */
+    /* A convolution or a pooling, on views of N, C, H, W. A second input is its residual. */
+    CONVI_STEP_LAYER,
     CONVI_STEP_ELEMENTWISE,
-    CONVI_STEP_REDUCE, /* Along the axes where `out` has size 1. */
+    CONVI_STEP_REDUCE, /* Along the axes where the output has size 1. */
     CONVI_STEP_RESAMPLE,
-    CONVI_STEP_OUTPUT /* Runs nothing: `in` is what the caller gets. */
+    CONVI_STEP_OUTPUT /* Runs nothing. Its input is an output of the net. */
 } convi_step_kind;
 
+typedef struct convi_layer {
+    convi_problem problem; /* Its layouts and array pointers are set when the step is prepared. */
+    /* The weights of each filter, then the biases; NULL for a pooling. The step owns them. */
+    float *parameters;
+} convi_layer;
+
+/* One instruction of a program. */
 typedef struct convi_step {
     convi_step_kind kind;
-    const convi_node *node;    /* NULL for a copy on the way in or out. */
-    convi_view in, other, out; /* Without a buffer where there is none. */
+    const convi_node *node; /* NULL for a copy of one of the net's inputs or outputs. */
+    convi_view *in, *out;   /* The operands. Each has the type of its buffer. */
+    int input_count, output_count;
+    union {
+        convi_layer layer;
+        struct {
+            convi_function function;
+            convi_activation activation;
+        } elementwise;
+        convi_reduction reduction;
+        struct {
+            int axis;
+            const convi_blend *blends;
+        } resample;
+    };
 
-    convi_function function;
-    float low, high; /* The clamp of a layer, too. */
-    convi_reduction reduction;
-    int axis;
-    const convi_blend *blends;
-    /* A layer. `arrays` is its weights, for each filter, and then its bias; the step owns it. */
-    convi_problem problem;
-    float *arrays;
-
+    /* Set when the step is prepared. */
     convi_op *op;
     convi_buffer *workspace;
-    double seconds;
+    double seconds; /* Set by profiling. */
 } convi_step;
 
 typedef struct convi_input_binding {
-    conv_tensor planned; /* The input that was planned for. Only a setting has data: a copy. */
-    convi_view given;    /* Its sizes and steps. */
-    convi_view view;     /* Where the steps find it; no buffer for a setting. */
-    ptrdiff_t inbound;   /* Where it passes through a GPU's page-locked memory. */
+    conv_tensor planned;      /* The input that was planned for. Only a setting has data: a copy. */
+    convi_view given;         /* Its sizes and steps. */
+    convi_view view;          /* Where the steps find it; no buffer for a setting. */
+    ptrdiff_t staging_offset; /* Of a GPU's input in host memory, in the staging buffer. */
 } convi_input_binding;
 
 typedef struct convi_node_report {
     const char *algorithm;
     double seconds;
 } convi_node_report;
-
-/*
- * What a GPU's inputs and results pass through. It outlasts the programs of a net, since to
- * page-lock memory takes longer than a pass.
- */
-typedef struct convi_docks {
-    convi_block inbound, outbound; /* Page-locked. */
-    convi_block kept_rows;         /* On the device. */
-    ptrdiff_t kept_bytes;          /* By the last selection. */
-} convi_docks;
 
 typedef struct convi_program {
     const conv_context *ctx;
@@ -107,7 +110,7 @@ typedef struct convi_program {
 
     /* The rest is a GPU's. Its f32 outputs lie packed, one after the other, in one buffer. */
     convi_block constants;
-    convi_docks *docks;
+    ptrdiff_t staged_input_bytes; /* The staging buffer that the inputs in host memory need. */
     void *recording;
     bool is_queued; /* Whether a pass may still be running. */
     struct convi_program *next_retired;
@@ -120,6 +123,9 @@ void convi_analyze_liveness(convi_program *program);
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_storage storage,
                                        conv_type type, ptrdiff_t count);
 
+/* Appends a copy of the step and of its operands. On success it owns a layer's parameters. */
+conv_status convi_program_add_step(convi_program *program, const convi_step *step);
+
 /* Prepares a step that is no layer and no output. */
 conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *device,
                                const convi_step *step, convi_op **op);
@@ -130,10 +136,22 @@ void convi_step_remove(const conv_context *ctx, convi_step *step);
 /* `arena` matters only for a buffer that lies in it. */
 convi_address convi_buffer_address(const convi_buffer *buffer, convi_address arena);
 convi_address convi_view_address(const convi_view *view, convi_address arena);
+convi_operands convi_step_operands(const convi_step *step, convi_address arena, void *queue);
 
 static inline convi_step *convi_step_at(const convi_program *program, ptrdiff_t index)
 {
     return convi_list_at(&program->steps, index);
+}
+
+/* A step's operands are its inputs followed by its outputs. */
+static inline int convi_operand_count(const convi_step *step)
+{
+    return step->input_count + step->output_count;
+}
+
+static inline convi_view *convi_operand(const convi_step *step, int index)
+{
+    return index < step->input_count ? &step->in[index] : &step->out[index - step->input_count];
 }
 
 static inline ptrdiff_t convi_buffer_bytes(const convi_buffer *buffer)
@@ -154,28 +172,41 @@ static inline bool convi_covers_buffer(const convi_view *view)
            convi_view_count(view) == view->buffer->count;
 }
 
-static inline bool convi_step_convolves(const convi_step *step)
+/* Whether it is one of the four functions that integers and a layer's parameters also have. */
+static inline bool convi_is_arithmetic(convi_function function)
 {
-    return step->kind == CONVI_STEP_LAYER && step->problem.kind != CONVI_POOLING;
+    return function == CONVI_ADD || function == CONVI_SUB || function == CONVI_MUL ||
+           function == CONVI_DIV;
+}
+
+/* Whether the step copies, and perhaps converts, with no activation. */
+static inline bool convi_step_copies(const convi_step *step)
+{
+    return step->kind == CONVI_STEP_ELEMENTWISE && step->elementwise.function == CONVI_COPY &&
+           convi_is_identity(step->elementwise.activation);
+}
+
+static inline bool convi_step_has_residual(const convi_step *step)
+{
+    return step->kind == CONVI_STEP_LAYER && step->input_count > 1;
 }
 
 static inline float *convi_step_bias(const convi_step *step)
 {
-    return step->arrays + step->out.size[1] * step->problem.filter_stride;
+    return step->layer.parameters + step->out->size[1] * step->layer.problem.filter_stride;
 }
 
-/* The layer that alone reads all of this layer's output, as its input; or NULL. Needs a survey. */
+/*
+ * Returns the layer that is the only consumer of this layer's output and takes all of it as its
+ * input. Returns NULL if there is none, or if this layer has a residual. Needs liveness.
+ */
 static inline convi_step *convi_next_layer(const convi_program *program, const convi_step *step)
 {
-    if (step->other.buffer || !convi_covers_buffer(&step->out) || step->out.buffer->readers != 1)
+    if (convi_step_has_residual(step) || !convi_covers_buffer(step->out) ||
+        step->out->buffer->readers != 1)
         return NULL;
-    convi_step *next = convi_step_at(program, step->out.buffer->last);
-    return next->kind == CONVI_STEP_LAYER && convi_view_equal(&next->in, &step->out) ? next : NULL;
-}
-
-static inline bool convi_step_clamps(const convi_step *step)
-{
-    return step->low > -INFINITY || step->high < INFINITY;
+    convi_step *next = convi_step_at(program, step->out->buffer->last);
+    return next->kind == CONVI_STEP_LAYER && convi_view_equal(next->in, step->out) ? next : NULL;
 }
 
 #endif

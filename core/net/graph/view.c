@@ -166,6 +166,14 @@ convi_view convi_view_unbroadcast(convi_view view)
     return view;
 }
 
+convi_view convi_view_reduced_axes(convi_view view, const convi_view *result)
+{
+    for (int axis = 0; axis < view.rank; axis++)
+        if (result->size[axis] != 1)
+            view.size[axis] = 1;
+    return view;
+}
+
 bool convi_view_broadcast(convi_view *view, const convi_view *shape)
 {
     convi_view result = *view;
@@ -209,21 +217,23 @@ bool convi_view_reshape(convi_view *view, const convi_view *shape)
 
 static bool is_contiguous(const convi_loop *inner, const convi_loop *outer)
 {
-    return outer->a_stride == inner->count * inner->a_stride &&
-           outer->b_stride == inner->count * inner->b_stride &&
-           outer->out_stride == inner->count * inner->out_stride;
+    bool is = outer->out_stride == inner->count * inner->out_stride;
+    for (int i = 0; i < CONVI_MAX_INPUTS; i++)
+        is &= outer->in_stride[i] == inner->count * inner->in_stride[i];
+    return is;
 }
 
-convi_loops convi_view_loops(const convi_view *a, const convi_view *b, const convi_view *out,
+convi_loops convi_view_loops(const convi_view *in, int input_count, const convi_view *out,
                              int separate_axis, int *separate_loop)
 {
     const convi_axes order = convi_view_order(out);
-    convi_loops loops = {0, {{1, 0, 0, 0}}};
+    convi_loops loops = {0, {{.count = 1}}};
     bool may_merge = false;
     for (int i = out->rank; i-- > 0;) {
         const int axis = order.at[i];
-        const convi_loop loop = {out->size[axis], a->stride[axis], b ? b->stride[axis] : 0,
-                                 out->stride[axis]};
+        convi_loop loop = {.count = out->size[axis], .out_stride = out->stride[axis]};
+        for (int input = 0; input < input_count; input++)
+            loop.in_stride[input] = in[input].stride[axis];
         if (axis == separate_axis)
             *separate_loop = loops.rank;
         else if (loop.count == 1)

@@ -58,13 +58,18 @@ convi_view convi_view_insert(convi_view view, int axis, ptrdiff_t size);
 convi_view convi_view_remove(convi_view view, int axis);
 /* Shrinks each axis along which the view repeats to size 1. */
 convi_view convi_view_unbroadcast(convi_view view);
+/* Keeps the axes where the result of a reduction has size 1, and shrinks the others to size 1. */
+convi_view convi_view_reduced_axes(convi_view view, const convi_view *result);
 
 /* These two leave the view as it was, and return false, if no steps can do it. */
 bool convi_view_broadcast(convi_view *view, const convi_view *shape);
 bool convi_view_reshape(convi_view *view, const convi_view *shape);
 
-/* The loops over three views of one shape. Axis `apart`, unless it is -1, joins no other. */
-convi_loops convi_view_loops(const convi_view *a, const convi_view *b, const convi_view *out,
+/*
+ * The loop nest over an output and up to CONVI_MAX_INPUTS inputs of its rank. Contiguous axes merge
+ * into one loop, except for `separate_axis` (-1 for none), whose loop's index is stored.
+ */
+convi_loops convi_view_loops(const convi_view *in, int input_count, const convi_view *out,
                              int separate_axis, int *separate_loop);
 
 /* Checks all of a caller's tensor but its data. `name` is for messages. */

@@ -1,9 +1,13 @@
 /* Operators that work element by element. */
 #include "net/ops/operators.h"
 
-convi_view convi_op_unary(convi_builder *b)
+/* For an operator that is one row of backend/functions.h, which its variant names. */
+convi_view convi_op_function(convi_builder *b)
 {
-    return convi_unary(b, (convi_function)b->node->schema->variant, convi_input(b, 0));
+    convi_view in[CONVI_MAX_INPUTS];
+    for (int i = 0; i < b->node->input_count; i++)
+        in[i] = convi_input(b, i);
+    return convi_apply(b, (convi_function)b->node->schema->variant, in);
 }
 
 /* Adds axes at the end, so that the value's first axis meets axis `first` of `rank` axes. */
@@ -18,13 +22,13 @@ static convi_view arithmetic(convi_builder *b, convi_function function, convi_vi
 {
     if (!convi_is_narrow_integer(b->node->element))
         return convi_binary(b, function, x, y);
-    function = function == CONVI_MUL   ? CONVI_LOW_PRODUCT
-               : function == CONVI_DIV ? CONVI_QUOTIENT
+    function = function == CONVI_MUL   ? CONVI_INTEGER_MUL
+               : function == CONVI_DIV ? CONVI_INTEGER_DIV
                                        : function;
     return convi_wrapped(b, convi_binary(b, function, x, y), b->node->element);
 }
 
-convi_view convi_op_binary(convi_builder *b)
+convi_view convi_op_arithmetic(convi_builder *b)
 {
     convi_view x = convi_input(b, 0);
     for (ptrdiff_t i = 1; i < b->node->input_count; i++) {
@@ -59,7 +63,7 @@ convi_view convi_op_pow(convi_builder *b)
 
 convi_view convi_op_relu(convi_builder *b)
 {
-    return convi_clamped(b, convi_input(b, 0), 0, INFINITY);
+    return convi_activated(b, convi_input(b, 0), (convi_activation){0, INFINITY});
 }
 
 convi_view convi_op_leaky_relu(convi_builder *b)
@@ -102,7 +106,7 @@ convi_view convi_op_clip(convi_builder *b)
     const convi_view x = convi_input(b, 0);
     if (b->node->element == CONV_ELEMENT_DOUBLE && convi_is_constant(&x))
         return clip_doubles(b, x, limit_in_double(b, 1, low), limit_in_double(b, 2, high));
-    return convi_clamped(b, x, fminf(low, high), high);
+    return convi_activated(b, x, (convi_activation){fminf(low, high), high});
 }
 
 /* In steps that each fold into a convolution before them, as those of the next operator do. */
@@ -111,7 +115,7 @@ convi_view convi_op_hard_sigmoid(convi_builder *b)
     const convi_view alpha = convi_constant_scalar(b, convi_float(b, "alpha", 0.2f));
     const convi_view beta = convi_constant_scalar(b, convi_float(b, "beta", 0.5f));
     const convi_view scaled = convi_binary(b, CONVI_MUL, convi_input(b, 0), alpha);
-    return convi_clamped(b, convi_binary(b, CONVI_ADD, scaled, beta), 0, 1);
+    return convi_activated(b, convi_binary(b, CONVI_ADD, scaled, beta), (convi_activation){0, 1});
 }
 
 convi_view convi_op_batch_norm(convi_builder *b)
@@ -143,8 +147,7 @@ convi_view convi_op_softmax(convi_builder *b)
     const bool flattens = b->node->opset < 13;
     const int axis = convi_axis_of(b, convi_int(b, "axis", flattens ? 1 : -1), x.rank);
     const unsigned axes = flattens ? ~0U << axis : 1U << axis;
-    const convi_view largest = convi_reduced(b, CONVI_REDUCTION_MAX, x, NULL, axes);
+    const convi_view largest = convi_reduced(b, CONVI_REDUCTION_MAX, &x, axes);
     const convi_view powers = convi_unary(b, CONVI_EXP, convi_binary(b, CONVI_SUB, x, largest));
-    return convi_binary(b, CONVI_DIV, powers,
-                        convi_reduced(b, CONVI_REDUCTION_SUM, powers, NULL, axes));
+    return convi_binary(b, CONVI_DIV, powers, convi_reduced(b, CONVI_REDUCTION_SUM, &powers, axes));
 }

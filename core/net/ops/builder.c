@@ -123,29 +123,29 @@ convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view 
 
 convi_view convi_emit(convi_builder *b, convi_step step)
 {
-    convi_program *p = b->program;
+    const convi_view result = *convi_operand(&step, convi_operand_count(&step) - 1);
+    bool is_empty = step.output_count > 0, is_appended = false;
+    for (int i = 0; i < step.output_count; i++)
+        is_empty &= convi_view_count(&step.out[i]) == 0;
     step.node = b->node;
-    if (convi_failed(b) || (step.out.buffer && convi_view_count(&step.out) == 0)) {
-        convi_free(p->ctx, step.arrays);
-    } else if (step.out.buffer && convi_is_constant(&step.out)) {
-        convi_fold(b, &step);
-    } else {
-        convi_step *kept = convi_zone_copy(&p->zone, &step, 1, sizeof step);
-        convi_set_status(b, kept ? convi_list_add(p->ctx, &p->steps, kept) : CONV_ERR_MEMORY);
-        if (convi_failed(b))
-            convi_free(p->ctx, step.arrays);
+    if (!convi_failed(b) && !is_empty) {
+        const bool folds = step.output_count > 0 && convi_is_constant(step.out);
+        b->status =
+            folds ? convi_fold(b->program->ctx, &step) : convi_program_add_step(b->program, &step);
+        is_appended = !folds && !convi_failed(b);
     }
-    return convi_failed(b) ? convi_set_status(b, CONV_OK) : step.out;
+    if (!is_appended)
+        convi_step_remove(b->program->ctx, &step);
+    return convi_failed(b) ? convi_set_status(b, CONV_OK) : result;
 }
 
-static convi_step elementwise(convi_function function, convi_view in, convi_view out)
+static convi_view emit_elementwise(convi_builder *b, convi_function function,
+                                   convi_activation activation, convi_view *in, convi_view out)
 {
-    return (convi_step){.kind = CONVI_STEP_ELEMENTWISE,
-                        .in = in,
-                        .out = out,
-                        .function = function,
-                        .low = -INFINITY,
-                        .high = INFINITY};
+    convi_step step = convi_step_of(CONVI_STEP_ELEMENTWISE, in, convi_arity(function), &out);
+    step.elementwise.function = function;
+    step.elementwise.activation = activation;
+    return convi_emit(b, step);
 }
 
 static conv_type computed_type(const convi_view *view)
@@ -157,14 +157,14 @@ void convi_copy_into(convi_builder *b, convi_view from, convi_view to)
 {
     if (computed_type(&from) != to.buffer->type)
         convi_reject(b, "it mixes integers and floats");
-    convi_emit(b, elementwise(CONVI_COPY, from, to));
+    emit_elementwise(b, CONVI_COPY, convi_no_activation(), &from, to);
 }
 
 convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *model)
 {
     const convi_view copy =
         convi_new_value(b, view, model, computed_type(&view), convi_is_constant(&view));
-    return convi_emit(b, elementwise(CONVI_COPY, view, copy));
+    return emit_elementwise(b, CONVI_COPY, convi_no_activation(), &view, copy);
 }
 
 convi_view convi_as_f32(convi_builder *b, convi_view view)
@@ -176,26 +176,7 @@ convi_view convi_as_f32(convi_builder *b, convi_view view)
     return view.buffer->type == CONV_F32 ? view : convi_copy_of(b, view, &view);
 }
 
-static convi_step unary_step(convi_builder *b, convi_function function, convi_view x)
-{
-    x = convi_as_f32(b, x);
-    return elementwise(function, x, convi_new_value(b, x, &x, CONV_F32, convi_is_constant(&x)));
-}
-
-convi_view convi_unary(convi_builder *b, convi_function function, convi_view x)
-{
-    return convi_emit(b, unary_step(b, function, x));
-}
-
-convi_view convi_clamped(convi_builder *b, convi_view x, float low, float high)
-{
-    convi_step step = unary_step(b, CONVI_COPY, x);
-    step.low = low;
-    step.high = high;
-    return convi_emit(b, step);
-}
-
-bool convi_broadcast_both(convi_builder *b, convi_view *x, convi_view *y)
+static bool broadcast_pair(convi_builder *b, convi_view *x, convi_view *y)
 {
     const convi_view given_x = *x, given_y = *y, *shorter = x->rank < y->rank ? x : y;
     convi_view shape = shorter == x ? *y : *x;
@@ -208,51 +189,88 @@ bool convi_broadcast_both(convi_builder *b, convi_view *x, convi_view *y)
     return convi_expect_fit(b, &shape);
 }
 
-convi_view convi_binary(convi_builder *b, convi_function function, convi_view x, convi_view y)
+bool convi_broadcast(convi_builder *b, convi_view *views, int count)
 {
-    const bool integers =
-        function <= CONVI_DIV && x.buffer->type == CONV_I64 && y.buffer->type == CONV_I64;
-    if (!integers) {
-        x = convi_as_f32(b, x);
-        y = convi_as_f32(b, y);
-    }
-    const bool follows_y =
-        convi_view_count(&y) > convi_view_count(&x) ||
-        (convi_view_count(&y) == convi_view_count(&x) && !convi_covers_buffer(&x));
-    if (!convi_broadcast_both(b, &x, &y))
-        return convi_set_status(b, CONV_OK);
-    const convi_view out = convi_new_value(b, x, follows_y ? &y : &x, x.buffer->type,
-                                           convi_is_constant(&x) && convi_is_constant(&y));
-    convi_step step = elementwise(function, x, out);
-    step.other = y;
-    return convi_emit(b, step);
+    for (int round = 0; round < 2; round++) /* The first gives views[0] the common shape. */
+        for (int i = 1; i < count; i++)
+            if (!broadcast_pair(b, &views[0], &views[i]))
+                return false;
+    return true;
 }
 
-convi_view convi_reduced(convi_builder *b, convi_reduction reduction, convi_view x,
-                         const convi_view *y, unsigned axes)
+/* The output takes the layout of the largest input, preferably of one that covers its buffer. */
+static convi_view apply(convi_builder *b, convi_function function, convi_activation activation,
+                        convi_view *in)
 {
-    convi_step step = {.kind = CONVI_STEP_REDUCE, .reduction = reduction, .in = convi_as_f32(b, x)};
-    convi_view shape = step.in;
-    for (int axis = 0; axis < shape.rank; axis++)
+    const bool on_integers = convi_is_arithmetic(function) && in[0].buffer->type == CONV_I64 &&
+                             in[1].buffer->type == CONV_I64;
+    const convi_view *layout = in;
+    bool is_constant = true;
+    for (convi_view *x = in; x < in + convi_arity(function); x++) {
+        *x = on_integers ? *x : convi_as_f32(b, *x);
+        const ptrdiff_t surplus = convi_view_count(x) - convi_view_count(layout);
+        layout = surplus > 0 || (surplus == 0 && !convi_covers_buffer(layout)) ? x : layout;
+        is_constant &= convi_is_constant(x);
+    }
+    if (!convi_broadcast(b, in, convi_arity(function)))
+        return convi_set_status(b, CONV_OK);
+    return emit_elementwise(b, function, activation, in,
+                            convi_new_value(b, *in, layout, in->buffer->type, is_constant));
+}
+
+convi_view convi_apply(convi_builder *b, convi_function function, convi_view *in)
+{
+    return apply(b, function, convi_no_activation(), in);
+}
+
+convi_view convi_unary(convi_builder *b, convi_function function, convi_view x)
+{
+    return convi_apply(b, function, (convi_view[CONVI_MAX_INPUTS]){x});
+}
+
+convi_view convi_binary(convi_builder *b, convi_function function, convi_view x, convi_view y)
+{
+    return convi_apply(b, function, (convi_view[CONVI_MAX_INPUTS]){x, y});
+}
+
+convi_view convi_activated(convi_builder *b, convi_view x, convi_activation activation)
+{
+    return apply(b, CONVI_COPY, activation, &x);
+}
+
+convi_view convi_reduced(convi_builder *b, convi_reduction reduction, const convi_view *inputs,
+                         unsigned axes)
+{
+    const int count = reduction == CONVI_REDUCTION_DOT ? 2 : 1;
+    convi_view in[2], out = *inputs;
+    bool is_constant = true;
+    for (int i = 0; i < count; i++) {
+        is_constant &= convi_is_constant(&inputs[i]);
+        in[i] = convi_as_f32(b, inputs[i]);
+    }
+    for (int axis = 0; axis < out.rank; axis++)
         if (axes >> axis & 1)
-            shape.size[axis] = 1;
-    if (y)
-        step.other = *y;
-    const bool is_constant = convi_is_constant(&x) && (!y || convi_is_constant(y));
-    convi_charge(b, is_constant ? sizeof(float) * (double)convi_view_count(&x) : 0);
-    step.out = convi_new_value(b, shape, &step.in, CONV_F32, is_constant);
-    if (convi_view_count(&x) == 0 && convi_view_count(&step.out) > 0)
-        return convi_reject(b, "it reduces %s, which is empty", convi_view_format(&x).text);
+            out.size[axis] = 1;
+    convi_charge(b, is_constant ? sizeof(float) * (double)convi_view_count(in) : 0);
+    out = convi_new_value(b, out, in, CONV_F32, is_constant);
+    if (convi_view_count(in) == 0 && convi_view_count(&out) > 0)
+        return convi_reject(b, "it reduces %s, which is empty", convi_view_format(in).text);
+    if (out.buffer->doubles)
+        convi_charge_traversal(b, in);
+    convi_step step = convi_step_of(CONVI_STEP_REDUCE, in, count, &out);
+    step.reduction = reduction;
     return convi_emit(b, step);
 }
 
 convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
                            ptrdiff_t count)
 {
-    convi_step step = {.kind = CONVI_STEP_RESAMPLE, .axis = axis, .blends = blends};
-    convi_view shape = step.in = x.buffer->type == CONV_I64 ? x : convi_as_f32(b, x);
-    shape.size[axis] = count;
-    step.out = convi_new_value(b, shape, &step.in, computed_type(&x), convi_is_constant(&x));
+    convi_view in = x.buffer->type == CONV_I64 ? x : convi_as_f32(b, x), out = in;
+    out.size[axis] = count;
+    out = convi_new_value(b, out, &in, computed_type(&x), convi_is_constant(&x));
+    convi_step step = convi_step_of(CONVI_STEP_RESAMPLE, &in, 1, &out);
+    step.resample.axis = axis;
+    step.resample.blends = blends;
     return convi_emit(b, step);
 }
 

@@ -9,7 +9,7 @@
 #define CONVI_NET_OPS_BUILDER_H
 
 #include "base/error.h"
-#include "net/graph/program.h"
+#include "net/ops/fold.h"
 
 typedef struct convi_builder {
     convi_program *program;
@@ -96,7 +96,18 @@ convi_view convi_constant_scalar(convi_builder *b, float value);
 convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *model,
                            conv_type type, bool is_constant);
 
-/* Runs the step if its output is a constant, and otherwise adds it. Takes over its arrays. */
+/* A step with one output. It points at the caller's views until convi_emit() copies them. */
+static inline convi_step convi_step_of(convi_step_kind kind, convi_view *in, int input_count,
+                                       convi_view *out)
+{
+    return (convi_step){
+        .kind = kind, .in = in, .out = out, .input_count = input_count, .output_count = 1};
+}
+
+/*
+ * Folds the step if its outputs are constants, and otherwise appends a copy of it to the program.
+ * Takes over a layer's parameters. Returns the step's last operand, which is normally its output.
+ */
 convi_view convi_emit(convi_builder *b, convi_step step);
 
 void convi_copy_into(convi_builder *b, convi_view from, convi_view to);
@@ -105,33 +116,24 @@ convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *mo
 /* The value itself if it is f32. Those of u8 and u16 are converted; i64 is refused. */
 convi_view convi_as_f32(convi_builder *b, convi_view view);
 
+/*
+ * Applies an elementwise function to as many inputs as its arity, which it converts and broadcasts
+ * in place. Arithmetic on two i64 values gives i64, and all else gives f32.
+ */
+convi_view convi_apply(convi_builder *b, convi_function function, convi_view *in);
 convi_view convi_unary(convi_builder *b, convi_function function, convi_view x);
-convi_view convi_clamped(convi_builder *b, convi_view x, float low, float high);
-/* Broadcasts both ways. Two i64 values give a third. */
 convi_view convi_binary(convi_builder *b, convi_function function, convi_view x, convi_view y);
-/* Leaves size 1 on the axes whose bits are set. `y` is NULL except for CONVI_REDUCTION_DOT. */
-convi_view convi_reduced(convi_builder *b, convi_reduction reduction, convi_view x,
-                         const convi_view *y, unsigned axes);
+convi_view convi_activated(convi_builder *b, convi_view x, convi_activation activation);
+
+/* Reduces the axes whose bits are set to size 1. CONVI_REDUCTION_DOT takes two inputs. */
+convi_view convi_reduced(convi_builder *b, convi_reduction reduction, const convi_view *inputs,
+                         unsigned axes);
 convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
                            ptrdiff_t count);
 /* Copies only if no view can do it. The shape has as many elements as the value. */
 convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape);
 
-/* Gives both views the shape that they broadcast to. */
-bool convi_broadcast_both(convi_builder *b, convi_view *x, convi_view *y);
-
-/* Constants (fold.c) */
-
-/* Runs a step whose operands and output are constants. */
-void convi_fold(convi_builder *b, const convi_step *step);
-
-/* An element of a constant that is not i64, in the best precision that the buffer has. */
-double convi_real_at(const convi_buffer *buffer, ptrdiff_t offset);
-void convi_store_real(convi_buffer *buffer, ptrdiff_t offset, double value);
-
-static inline int64_t *convi_integer_at(const convi_view *view, ptrdiff_t index)
-{
-    return (int64_t *)view->buffer->host + convi_view_at(view, index);
-}
+/* Gives the views the shape that they all broadcast to. */
+bool convi_broadcast(convi_builder *b, convi_view *views, int count);
 
 #endif

@@ -116,16 +116,12 @@ static conv_tensor tensor_of(const convi_view *view)
     return convi_view_tensor(view, view->buffer->type, view->buffer->host);
 }
 
-static convi_step layer_step(convi_builder *b, convi_view in, const int64_t *size)
+static convi_view new_image(convi_builder *b, const int64_t *size)
 {
     convi_view shape = {.rank = 4};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.size[axis] = (ptrdiff_t)size[axis];
-    return (convi_step){.kind = CONVI_STEP_LAYER,
-                        .in = in,
-                        .out = convi_new_value(b, shape, NULL, CONV_F32, false),
-                        .low = -INFINITY,
-                        .high = INFINITY};
+    return convi_new_value(b, shape, NULL, CONV_F32, false);
 }
 
 static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc)
@@ -135,19 +131,21 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
     int64_t size[4] = {0};
     if (!convi_failed(b))
         convi_set_status(b, conv_desc_output_size(desc, &in, size));
-    convi_step step = layer_step(b, x, size);
-    const conv_tensor out = tensor_of(&step.out);
+    convi_view y = new_image(b, size);
+    const conv_tensor out = tensor_of(&y);
+    convi_step step = convi_step_of(CONVI_STEP_LAYER, &x, 1, &y);
+    convi_problem *p = &step.layer.problem;
     if (!convi_failed(b))
-        convi_set_status(b, convi_problem_read(desc, &in, &out, &step.problem));
-    enum { PHASE_BYTES = 1000 }; /* About what an operation takes besides its weights. */
-    const convi_problem *p = &step.problem;
+        convi_set_status(b, convi_problem_read(desc, &in, &out, p));
+    /* A transposed convolution has an operation for each phase, of about this size plus weights. */
+    enum { PHASE_BYTES = 1000 };
     const double phases = desc->transposed ? (double)p->y.stride * (double)p->x.stride : 0;
     if (convi_failed(b) || !convi_charge(b, sizeof(float) * (double)size[1] * convi_filter_taps(p) +
                                                 PHASE_BYTES * phases))
-        return step.out;
-    convi_set_status(
-        b, convi_problem_load_weights(b->program->ctx, desc, &step.problem, &step.arrays));
-    step.problem.filter_stride = (ptrdiff_t)convi_filter_taps(&step.problem);
+        return y;
+    convi_set_status(b,
+                     convi_problem_load_weights(b->program->ctx, desc, p, &step.layer.parameters));
+    p->filter_stride = (ptrdiff_t)convi_filter_taps(p);
     return convi_emit(b, step);
 }
 
@@ -249,10 +247,11 @@ static convi_view pool(convi_builder *b, convi_view x, const conv_pool_desc *des
     int64_t size[4] = {0};
     if (!convi_failed(b))
         convi_set_status(b, conv_pool_desc_output_size(desc, &in, size));
-    convi_step step = layer_step(b, x, size);
-    const conv_tensor out = tensor_of(&step.out);
+    convi_view y = new_image(b, size);
+    const conv_tensor out = tensor_of(&y);
+    convi_step step = convi_step_of(CONVI_STEP_LAYER, &x, 1, &y);
     if (!convi_failed(b))
-        convi_set_status(b, convi_pooling_read(desc, &in, &out, &step.problem));
+        convi_set_status(b, convi_pooling_read(desc, &in, &out, &step.layer.problem));
     return convi_emit(b, step);
 }
 
@@ -281,7 +280,7 @@ static convi_view pool_axes(convi_builder *b, convi_view x, conv_pooling pooling
     if (x.rank == 4 && (axes & 0xf) == 0xc && !convi_is_constant(&x))
         return pool(b, x, &desc);
     return convi_reduced(b, pooling == CONV_POOL_MAX ? CONVI_REDUCTION_MAX : CONVI_REDUCTION_MEAN,
-                         x, NULL, axes);
+                         &x, axes);
 }
 
 convi_view convi_op_global_pool(convi_builder *b)
@@ -333,12 +332,11 @@ static convi_view multiply(convi_builder *b, convi_view x, convi_view y)
     if (y.rank == 2 && convi_is_constant(&y) && !convi_is_constant(&x) && y.size[0] > 0)
         return multiply_by_weights(b, x, y);
 
-    x = convi_view_insert(x, x.rank, 1);
-    y = convi_view_insert(y, y.rank - 2, 1);
-    if (!convi_broadcast_both(b, &x, &y))
+    convi_view factors[] = {convi_view_insert(x, x.rank, 1), convi_view_insert(y, y.rank - 2, 1)};
+    if (!convi_broadcast(b, factors, 2))
         return x;
-    const int depth = x.rank - 2;
-    const convi_view sums = convi_reduced(b, CONVI_REDUCTION_DOT, x, &y, 1U << depth);
+    const int depth = factors->rank - 2;
+    const convi_view sums = convi_reduced(b, CONVI_REDUCTION_DOT, factors, 1U << depth);
     return convi_failed(b) ? sums : convi_view_remove(sums, depth);
 }
 

@@ -42,23 +42,11 @@ convi_view convi_op_range(convi_builder *b)
     return out;
 }
 
-/* Gives all the node's inputs the shape that they broadcast to. */
-static bool broadcast_inputs(convi_builder *b, convi_view *in, int count)
-{
-    for (int i = 0; i < count; i++)
-        in[i] = convi_input(b, i);
-    for (int round = 0; round < 2; round++) /* The first gives in[0] the shape of the result. */
-        for (int i = 1; i < count; i++)
-            if (!convi_broadcast_both(b, &in[0], &in[i]))
-                return false;
-    return true;
-}
-
 /* Constants are compared here, since f32 would merge neighbouring integers and doubles. */
 convi_view convi_op_equal(convi_builder *b)
 {
-    convi_view in[2];
-    if (!broadcast_inputs(b, in, 2))
+    convi_view in[] = {convi_input(b, 0), convi_input(b, 1)};
+    if (!convi_broadcast(b, in, 2))
         return convi_set_status(b, CONV_OK);
     if (!convi_is_constant(&in[0]) || !convi_is_constant(&in[1]))
         return convi_binary(b, CONVI_EQUAL, convi_input(b, 0), convi_input(b, 1));
@@ -74,8 +62,8 @@ convi_view convi_op_equal(convi_builder *b)
 
 static convi_view choose_integers(convi_builder *b)
 {
-    convi_view in[3];
-    if (!broadcast_inputs(b, in, 3) || !convi_expect_constant(b, &in[0], "choice of integers"))
+    convi_view in[] = {convi_input(b, 0), convi_input(b, 1), convi_input(b, 2)};
+    if (!convi_broadcast(b, in, 3) || !convi_expect_constant(b, &in[0], "choice of integers"))
         return convi_set_status(b, CONV_OK);
     const convi_view out = convi_new_value(b, in[0], NULL, CONV_I64, true);
     for (ptrdiff_t i = 0; i < convi_view_count(&out); i++)
@@ -83,13 +71,11 @@ static convi_view choose_integers(convi_builder *b)
     return out;
 }
 
-/* A step has two operands, so each branch is masked, and the two are added. That is exact. */
 convi_view convi_op_where(convi_builder *b)
 {
     const convi_view yes = convi_input(b, 1), no = convi_input(b, 2);
     if (yes.buffer->type == CONV_I64 && no.buffer->type == CONV_I64)
         return choose_integers(b);
     const convi_view condition = convi_as_declared(b, convi_input(b, 0), CONV_ELEMENT_BOOL);
-    const convi_view kept = convi_binary(b, CONVI_KEEP_IF, yes, condition);
-    return convi_binary(b, CONVI_ADD, kept, convi_binary(b, CONVI_KEEP_UNLESS, no, condition));
+    return convi_apply(b, CONVI_WHERE, (convi_view[]){yes, no, condition});
 }

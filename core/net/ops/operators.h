@@ -46,8 +46,9 @@ convi_lowering convi_op_conv, convi_op_conv_transpose, convi_op_pool, convi_op_g
     convi_op_reduce_mean, convi_op_gemm, convi_op_matmul;
 
 /* arithmetic.c */
-convi_lowering convi_op_unary, convi_op_binary, convi_op_relu, convi_op_leaky_relu, convi_op_prelu,
-    convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax, convi_op_pow;
+convi_lowering convi_op_function, convi_op_arithmetic, convi_op_relu, convi_op_leaky_relu,
+    convi_op_prelu, convi_op_clip, convi_op_hard_sigmoid, convi_op_batch_norm, convi_op_softmax,
+    convi_op_pow;
 
 /* casts.c */
 convi_lowering convi_op_cast;

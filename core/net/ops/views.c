@@ -234,9 +234,8 @@ convi_view convi_op_split(convi_builder *b)
 
 convi_view convi_op_expand(convi_builder *b)
 {
-    convi_view x = convi_input(b, 0);
-    convi_view shape = shape_from(b, convi_ints(b, "shape", 1));
-    if (!convi_expect_fit(b, &shape) || !convi_broadcast_both(b, &x, &shape))
+    convi_view views[] = {convi_input(b, 0), shape_from(b, convi_ints(b, "shape", 1))};
+    if (!convi_expect_fit(b, &views[1]) || !convi_broadcast(b, views, 2))
         return convi_set_status(b, CONV_OK);
-    return x;
+    return views[0];
 }

@@ -6,15 +6,13 @@
 #include <string.h>
 
 conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,
-                          const conv_net_options *options, convi_docks *docks,
-                          convi_program **program)
+                          const conv_net_options *options, convi_program **program)
 {
     const conv_context *ctx = graph->zone.ctx;
     convi_program *p = *program = convi_allocate(ctx, 1, sizeof *p);
     if (!p)
         return CONV_ERR_MEMORY;
-    *p = (convi_program){
-        .ctx = ctx, .graph = graph, .options = *options, .zone = {ctx}, .docks = docks};
+    *p = (convi_program){.ctx = ctx, .graph = graph, .options = *options, .zone = {ctx}};
 
     const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = convi_lower(p, inputs);
@@ -25,10 +23,6 @@ conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,
     if (status == CONV_OK)
         status = convi_plan_memory(p);
     convi_float_mode_leave(mode);
-    if (status != CONV_OK) {
-        convi_program_destroy(p);
-        *program = NULL;
-    }
     return status;
 }
 

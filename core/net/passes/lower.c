@@ -180,7 +180,7 @@ static void lower_outputs(convi_builder *b)
             value = convi_copy_of(b, value, &value);
         else if (value.buffer->type != CONV_I64)
             value = convi_as_f32(b, value);
-        convi_emit(b, (convi_step){.kind = CONVI_STEP_OUTPUT, .in = value});
+        convi_emit(b, (convi_step){.kind = CONVI_STEP_OUTPUT, .in = &value, .input_count = 1});
         if (!convi_failed(b))
             p->outputs[i] = convi_step_at(p, p->steps.count - 1);
     }

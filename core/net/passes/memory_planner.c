@@ -35,18 +35,19 @@ static void overwrite_residuals(convi_program *p)
 {
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
         const convi_step *step = convi_step_at(p, i);
-        convi_buffer *residual = step->other.buffer, *out = step->out.buffer;
-        if (step->kind != CONVI_STEP_LAYER || !residual || residual->last != i ||
-            residual == step->in.buffer || !convi_covers_buffer(&step->other) ||
-            !convi_covers_buffer(&step->out) ||
-            !convi_view_same_strides(&step->other, &step->out) || !convi_may_scan(p, out->last - i))
+        if (!convi_step_has_residual(step))
+            continue;
+        convi_buffer *residual = step->in[1].buffer, *out = step->out->buffer;
+        if (residual->last != i || residual == step->in[0].buffer ||
+            !convi_covers_buffer(&step->in[1]) || !convi_covers_buffer(step->out) ||
+            !convi_view_same_strides(&step->in[1], step->out) || !convi_may_scan(p, out->last - i))
             continue;
         residual->last = out->last;
         for (ptrdiff_t j = i; j <= out->last; j++) {
             convi_step *user = convi_step_at(p, j);
-            convi_view *const views[] = {&user->in, &user->other, &user->out};
-            for (int v = 0; v < CONVI_COUNT(views); v++)
-                views[v]->buffer = views[v]->buffer == out ? residual : views[v]->buffer;
+            for (int k = 0; k < convi_operand_count(user); k++)
+                if (convi_operand(user, k)->buffer == out)
+                    convi_operand(user, k)->buffer = residual;
         }
     }
 }
@@ -177,16 +178,13 @@ static conv_status upload_constants(convi_program *p)
     return status;
 }
 
-static conv_status reserve_inbound(convi_program *p)
+static void lay_out_staged_inputs(convi_program *p)
 {
-    ptrdiff_t bytes = 0;
-    for (convi_input_binding *binding = p->inputs; binding < p->inputs + p->graph->inputs.count;
-         binding++)
-        if (binding->view.buffer && binding->planned.memory == CONV_HOST) {
-            binding->inbound = bytes;
-            bytes += room_for(binding->view.buffer);
+    for (convi_input_binding *in = p->inputs; in < p->inputs + p->graph->inputs.count; in++)
+        if (in->view.buffer && in->planned.memory == CONV_HOST) {
+            in->staging_offset = p->staged_input_bytes;
+            p->staged_input_bytes += room_for(in->view.buffer);
         }
-    return convi_block_reserve(p->ctx, &p->docks->inbound, CONV_BUFFER_PAGE_LOCKED, bytes);
 }
 
 conv_status convi_plan_memory(convi_program *program)
@@ -195,8 +193,9 @@ conv_status convi_plan_memory(convi_program *program)
     convi_analyze_liveness(program);
     overwrite_residuals(program);
     convi_analyze_liveness(program);
-    conv_status status = place_in_arena(program);
-    if (status == CONV_OK && program->ctx->device->gpu)
-        status = upload_constants(program);
-    return status == CONV_OK && program->ctx->device->gpu ? reserve_inbound(program) : status;
+    const conv_status status = place_in_arena(program);
+    if (status != CONV_OK || !program->ctx->device->gpu)
+        return status;
+    lay_out_staged_inputs(program);
+    return upload_constants(program);
 }

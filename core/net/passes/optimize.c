@@ -1,72 +1,81 @@
 /*
- * The second pass: fewer steps for the same outputs. Since nothing is written twice, a step can
- * always move to a later place, as long as it stays before its readers.
+ * Graph optimisation: dead-step elimination, epilogue fusion, horizontal fusion and copy elision.
+ * The program is in single-assignment form, so a step may move to any later place that is before
+ * its consumers.
  */
+#include "base/arith.h"
 #include "net/passes/passes.h"
 
-static void drop_unread(convi_program *p)
+/* Also brings the liveness up to date. */
+static void eliminate_dead_steps(convi_program *p)
 {
     convi_analyze_liveness(p);
     for (ptrdiff_t i = p->steps.count; i-- > 0;) {
         convi_step *step = convi_step_at(p, i);
-        if (!step->out.buffer || step->out.buffer->readers > 0)
+        bool is_live = step->kind == CONVI_STEP_OUTPUT;
+        for (int j = 0; j < step->output_count; j++)
+            is_live |= step->out[j].buffer->readers > 0;
+        if (is_live)
             continue;
-        step->in.buffer->readers--;
-        if (step->other.buffer)
-            step->other.buffer->readers--;
+        for (int j = 0; j < step->input_count; j++)
+            step->in[j].buffer->readers--;
         convi_step_remove(p->ctx, step);
     }
     convi_analyze_liveness(p);
 }
 
-/* The one step that writes all that a view holds, which is a whole buffer; or NULL. */
-static convi_step *writer_of(const convi_program *p, const convi_view *view)
+/* Returns the only step that writes the view's buffer, if the view covers it; or else NULL. */
+static convi_step *producer_of(const convi_program *p, const convi_view *view)
 {
     const convi_buffer *buffer = view->buffer;
-    return buffer && buffer->writers == 1 && buffer->first >= 0 && convi_covers_buffer(view)
+    return buffer->writers == 1 && buffer->first >= 0 && convi_covers_buffer(view)
                ? convi_step_at(p, buffer->first)
                : NULL;
 }
 
-static bool is_plain_copy(const convi_step *step)
+static bool is_f32_copy(const convi_step *step)
 {
-    return step->kind == CONVI_STEP_ELEMENTWISE && step->function == CONVI_COPY &&
-           !convi_step_clamps(step) && step->in.buffer->type == CONV_F32;
+    return convi_step_copies(step) && step->in->buffer->type == CONV_F32;
 }
 
-/* Whether a constant that meets a layer's output `x` varies only by channel, and by what step. */
-static bool find_channel_step(const convi_view *x, const convi_view *constant, ptrdiff_t channels,
-                              ptrdiff_t *step)
+static bool is_convolution(const convi_step *step)
 {
-    *step = 0;
+    return step->kind == CONVI_STEP_LAYER && convi_has_weights(&step->layer.problem);
+}
+
+/* Whether `y` is a constant that varies only along the channels of the layer's output `x`. */
+static bool find_channel_stride(const convi_view *x, const convi_view *y, ptrdiff_t channels,
+                                ptrdiff_t *stride)
+{
+    *stride = 0;
     for (int axis = 0; axis < x->rank; axis++)
-        if (x->size[axis] > 1 && constant->stride[axis] != 0) {
+        if (x->size[axis] > 1 && y->stride[axis] != 0) {
             if (x->stride[axis] != 1 || x->size[axis] != channels)
                 return false;
-            *step = constant->stride[axis];
+            *stride = y->stride[axis];
         }
-    return convi_is_constant(constant);
+    return convi_is_constant(y);
 }
 
-/* Takes an operation with one number per channel, such as batch norm's, into the layer's arrays. */
-static bool fold(convi_step *layer, convi_function function, const convi_view *x,
-                 const convi_view *constant)
+/* Folds a per-channel scale or shift `y`, such as batch norm's, into the weights and the bias. */
+static bool fold_into_parameters(convi_step *layer, convi_function function, const convi_view *x,
+                                 const convi_view *y)
 {
-    const ptrdiff_t channels = layer->out.size[1], taps = layer->problem.filter_stride;
+    const ptrdiff_t channels = layer->out->size[1], taps = layer->layer.problem.filter_stride;
     const bool scales = function == CONVI_MUL || function == CONVI_DIV;
-    ptrdiff_t step;
-    if ((scales && layer->other.buffer) || !find_channel_step(x, constant, channels, &step))
+    ptrdiff_t stride;
+    if ((scales && convi_step_has_residual(layer)) || !find_channel_stride(x, y, channels, &stride))
         return false;
-    const float *values = (const float *)constant->buffer->host + constant->offset;
+    const float *values = (const float *)y->buffer->host + y->offset;
     for (ptrdiff_t k = 0; k < channels; k++)
-        if (!(fabsf(function == CONVI_DIV ? 1 / values[k * step] : values[k * step]) < 0x1p60f))
-            return false; /* Weights must stay finite. */
+        if (!(fabsf(function == CONVI_DIV ? 1 / values[k * stride] : values[k * stride]) < 0x1p60f))
+            return false; /* The weights must stay finite. */
 
     float *bias = convi_step_bias(layer);
     for (ptrdiff_t k = 0; k < channels; k++) {
-        const float value = values[k * step], factor = function == CONVI_DIV ? 1 / value : value;
+        const float value = values[k * stride], factor = function == CONVI_DIV ? 1 / value : value;
         for (ptrdiff_t i = 0; i < taps && scales; i++)
-            layer->arrays[k * taps + i] *= factor;
+            layer->layer.parameters[k * taps + i] *= factor;
         bias[k] = scales                  ? bias[k] * factor
                   : function == CONVI_SUB ? bias[k] - value
                                           : bias[k] + value;
@@ -74,58 +83,74 @@ static bool fold(convi_step *layer, convi_function function, const convi_view *x
     return true;
 }
 
-/* Has `writer` also do what `step` does to its output `x`, with `y`. */
-static bool absorb(convi_step *writer, const convi_step *step, const convi_view *x,
-                   const convi_view *y)
+static bool fuse_activation(convi_step *producer, convi_activation activation)
 {
-    const convi_function function = step->function;
-    if (function == CONVI_COPY) {
-        if (!convi_step_convolves(writer) && writer->kind != CONVI_STEP_ELEMENTWISE)
-            return false;
-        writer->low = fminf(fmaxf(writer->low, step->low), step->high);
-        writer->high = fminf(fmaxf(writer->high, step->low), step->high);
-        return true;
-    }
+    if (!is_convolution(producer) && producer->kind != CONVI_STEP_ELEMENTWISE)
+        return false;
+    convi_activation *own = is_convolution(producer) ? &producer->layer.problem.epilogue.activation
+                                                     : &producer->elementwise.activation;
+    *own = convi_compose_activations(*own, activation);
+    return true;
+}
+
+/* Fuses arithmetic, whose input number `input` is the layer's output, as parameters or residual. */
+static bool fuse_arithmetic(convi_step *layer, convi_step *step, int input)
+{
+    const convi_function function = step->elementwise.function;
     const bool commutes = function == CONVI_ADD || function == CONVI_MUL;
-    if (!convi_step_convolves(writer) || convi_step_clamps(writer) || function < CONVI_ADD ||
-        function > CONVI_DIV || (x != &step->in && !commutes))
+    if (!is_convolution(layer) || convi_has_activation(&layer->layer.problem) ||
+        !convi_is_arithmetic(function) || (input > 0 && !commutes))
         return false;
-    if (fold(writer, function, x, y))
+    const convi_view x = step->in[input], y = step->in[1 - input];
+    if (fold_into_parameters(layer, function, &x, &y))
         return true;
-    if (function != CONVI_ADD || writer->other.buffer || !convi_view_same_strides(x, y))
+    if (function != CONVI_ADD || convi_step_has_residual(layer) || !convi_view_same_strides(&x, &y))
         return false;
-    writer->other = writer->out;
-    writer->other.buffer = y->buffer;
-    writer->other.offset = y->offset;
+    /* The layer takes over the step's array of inputs, which has room for the residual. */
+    step->in[0] = layer->in[0];
+    step->in[1] = *layer->out;
+    step->in[1].buffer = y.buffer;
+    step->in[1].offset = y.offset;
+    layer->in = step->in;
+    layer->input_count = 2;
     return true;
 }
 
-static bool fuse_into_writer(convi_program *p, convi_step *step, const convi_view *x,
-                             const convi_view *y)
+/* Fuses an elementwise step into the producer of one of its inputs, which moves to its place. */
+static bool fuse_into_producer(convi_program *p, convi_step *step, int input)
 {
-    convi_step *writer = writer_of(p, x);
-    if (!writer || x->buffer->readers != 1 || !convi_covers_buffer(&step->out) ||
-        !convi_view_same_strides(x, &step->out) || !absorb(writer, step, x, y))
+    const convi_view *x = &step->in[input];
+    convi_step *producer = producer_of(p, x);
+    if (!producer || x->buffer->readers != 1 || !convi_covers_buffer(step->out) ||
+        !convi_view_same_strides(x, step->out))
         return false;
-    writer->out.buffer = step->out.buffer;
-    *step = *writer;
-    *writer = (convi_step){0};
+    const bool is_fused = step->elementwise.function == CONVI_COPY
+                              ? fuse_activation(producer, step->elementwise.activation)
+                              : fuse_arithmetic(producer, step, input);
+    if (!is_fused)
+        return false;
+    producer->out->buffer = step->out->buffer;
+    *step = *producer;
+    *producer = (convi_step){0};
     return true;
 }
 
-/* Scales, biases, residuals and clamps join the layer before them. */
 static void fuse_epilogues(convi_program *p)
 {
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
         convi_step *step = convi_step_at(p, i);
-        if (step->kind == CONVI_STEP_ELEMENTWISE &&
-            !fuse_into_writer(p, step, &step->in, &step->other))
-            fuse_into_writer(p, step, &step->other, &step->in);
+        for (int input = 0; step->kind == CONVI_STEP_ELEMENTWISE && input < step->input_count;
+             input++)
+            if (fuse_into_producer(p, step, input))
+                break;
     }
 }
 
-/* Gives `view` the shape of `to`, pairing them as `from` and `to` lie in one whole buffer. */
-static bool translate(convi_view *view, const convi_view *from, const convi_view *to)
+/*
+ * `from` and `to` are two views that cover one buffer. Re-indexes a view that has the shape of
+ * `from` to the shape of `to`, so that it pairs with the same elements. False if no strides can.
+ */
+static bool reindex(convi_view *view, const convi_view *from, const convi_view *to)
 {
     const convi_axes order = convi_view_order(to);
     const convi_view shape = convi_view_permute(*to, order);
@@ -136,101 +161,103 @@ static bool translate(convi_view *view, const convi_view *from, const convi_view
     return true;
 }
 
-/* Has a step read what a copy would read, in the step's own shape or else in the copy's. */
-static void read_through_copy(const convi_program *p, convi_step *step, convi_view *operand)
+/* Makes a step read a copy's source, in the step's own shape or else in the copy's. */
+static void propagate_copy(const convi_program *p, convi_step *step, convi_view *input)
 {
-    const convi_step *copy = writer_of(p, operand);
-    if (!copy || !is_plain_copy(copy))
+    const convi_step *copy = producer_of(p, input);
+    if (!copy || !is_f32_copy(copy))
         return;
-    convi_view source = copy->in;
-    if (step->kind == CONVI_STEP_OUTPUT) {
-        if (!p->ctx->device->gpu && source.buffer->storage != CONVI_STORAGE_EXTERNAL &&
-            translate(&source, &copy->out, operand))
-            *operand = source;
+    convi_view source = *copy->in;
+    /* A GPU's outputs must be packed, and the caller's output may alias the caller's input. */
+    if (step->kind == CONVI_STEP_OUTPUT &&
+        (p->ctx->device->gpu || source.buffer->storage == CONVI_STORAGE_EXTERNAL))
         return;
-    }
-    convi_view *partner = operand == &step->in ? &step->other : &step->in;
-    convi_view other = *partner, out = step->out;
-    if (translate(&source, &copy->out, operand)) {
-        *operand = source;
-    } else if (translate(&out, operand, &copy->out) &&
-               (!other.buffer || translate(&other, operand, &copy->out))) {
-        *operand = source;
-        *partner = other;
-        step->out = out;
+    if (reindex(&source, copy->out, input)) {
+        *input = source;
+    } else if (step->kind == CONVI_STEP_ELEMENTWISE) {
+        convi_view operands[CONVI_MAX_INPUTS + 1];
+        const int count = convi_operand_count(step);
+        for (int i = 0; i < count; i++) {
+            const convi_view *operand = convi_operand(step, i);
+            operands[i] = operand == input ? source : *operand;
+            if (operand != input && !reindex(&operands[i], input, copy->out))
+                return;
+        }
+        for (int i = 0; i < count; i++)
+            *convi_operand(step, i) = operands[i];
     }
 }
 
-static void skip_copies(convi_program *p)
+static void propagate_copies(convi_program *p)
 {
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
         convi_step *step = convi_step_at(p, i);
-        if (step->kind == CONVI_STEP_ELEMENTWISE || step->kind == CONVI_STEP_OUTPUT) {
-            read_through_copy(p, step, &step->in);
-            read_through_copy(p, step, &step->other);
-        }
+        if (step->kind == CONVI_STEP_ELEMENTWISE || step->kind == CONVI_STEP_OUTPUT)
+            for (int input = 0; input < step->input_count; input++)
+                propagate_copy(p, step, &step->in[input]);
     }
 }
 
 /*
- * Moves the buffer that a copy reads to where the copy writes, so that its writer fills its part of
- * a concatenation. If that has other steps, every user must see the buffer as the copy does.
+ * Redirects every use of a copy's source buffer to the copy's destination, so that a producer
+ * writes straight into its part of a concatenation. If the destination has other strides, each use
+ * must be the same view as the copy's, and a layer must keep its channels adjacent.
  */
-static bool move_buffer(convi_program *p, const convi_step *copy, bool only_asks)
+static bool redirect_buffer(convi_program *p, const convi_step *copy, bool is_dry_run)
 {
-    const convi_view from = copy->in, to = copy->out;
-    const bool keeps_steps = convi_view_same_strides(&from, &to);
+    const convi_view from = *copy->in, to = *copy->out;
+    const bool keeps_strides = convi_view_same_strides(&from, &to);
     for (ptrdiff_t i = from.buffer->first; i <= from.buffer->last; i++) {
-        convi_step *step = convi_step_at(p, i);
-        convi_view *const views[] = {&step->in, &step->other, &step->out, NULL};
-        for (convi_view *const *view = views; *view; view++) {
-            if ((*view)->buffer != from.buffer)
+        const convi_step *step = convi_step_at(p, i);
+        const bool separates_channels =
+            step->kind == CONVI_STEP_LAYER && to.size[1] > 1 && to.stride[1] != 1;
+        for (int j = 0; j < convi_operand_count(step); j++) {
+            convi_view *view = convi_operand(step, j);
+            if (view->buffer != from.buffer)
                 continue;
-            const bool parts_channels =
-                step->kind == CONVI_STEP_LAYER && to.size[1] > 1 && to.stride[1] != 1;
-            if (!keeps_steps && (parts_channels || !convi_view_equal(*view, &from)))
+            if (!keeps_strides && (separates_channels || !convi_view_equal(view, &from)))
                 return false;
-            if (only_asks)
+            if (is_dry_run)
                 continue;
-            const ptrdiff_t offset = (*view)->offset + to.offset;
-            if (!keeps_steps)
-                **view = to;
-            (*view)->buffer = to.buffer;
-            (*view)->offset = offset;
+            const ptrdiff_t offset = view->offset + to.offset;
+            if (!keeps_strides)
+                *view = to;
+            view->buffer = to.buffer;
+            view->offset = offset;
         }
     }
     return true;
 }
 
-static void write_in_place(convi_program *p)
+static void elide_copies(convi_program *p)
 {
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
         convi_step *step = convi_step_at(p, i);
-        if (!is_plain_copy(step) || !convi_covers_buffer(&step->in) || step->in.buffer->first < 0 ||
-            !convi_may_scan(p, step->in.buffer->last - step->in.buffer->first) ||
-            !move_buffer(p, step, true))
+        if (!is_f32_copy(step) || !convi_covers_buffer(step->in))
             continue;
-        const convi_buffer *from = step->in.buffer;
-        convi_buffer *to = step->out.buffer;
-        move_buffer(p, step, false);
-        to->first = from->first < to->first ? from->first : to->first;
-        to->last = from->last > to->last ? from->last : to->last;
+        const convi_buffer *from = step->in->buffer;
+        convi_buffer *to = step->out->buffer;
+        if (from->first < 0 || !convi_may_scan(p, from->last - from->first) ||
+            !redirect_buffer(p, step, true))
+            continue;
+        redirect_buffer(p, step, false);
+        to->first = convi_min(from->first, to->first);
+        to->last = convi_max(from->last, to->last);
         convi_step_remove(p->ctx, step);
     }
 }
 
 conv_status convi_optimize(convi_program *program)
 {
-    drop_unread(program);
+    eliminate_dead_steps(program);
     fuse_epilogues(program);
     convi_analyze_liveness(program);
     const conv_status status = convi_fuse_horizontally(program);
     if (status != CONV_OK)
         return status;
-    convi_analyze_liveness(program);
-    skip_copies(program);
-    drop_unread(program);
-    write_in_place(program);
+    propagate_copies(program);
+    eliminate_dead_steps(program);
+    elide_copies(program);
     convi_analyze_liveness(program);
     return CONV_OK;
 }

@@ -11,10 +11,9 @@ conv_status convi_graph_declare_element(convi_graph *graph, const char *name, co
 /* Finds the operators, an order and the types, and marks what is needed. */
 conv_status convi_graph_validate(convi_graph *graph);
 
-/* Stores NULL on failure. The inputs are as many as the graph has. */
+/* Runs the passes below for one tensor per input. Destroy the program even after a failure. */
 conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,
-                          const conv_net_options *options, convi_docks *docks,
-                          convi_program **program);
+                          const conv_net_options *options, convi_program **program);
 void convi_program_destroy(convi_program *program);
 
 /* Whether the program was made for inputs like these. */

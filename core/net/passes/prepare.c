@@ -6,8 +6,6 @@
 
 static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
 {
-    if (!view->buffer)
-        return (convi_layout){0};
     const ptrdiff_t *size = view->size;
     ptrdiff_t step[4];
     for (int axis = 0; axis < 4; axis++)
@@ -28,16 +26,15 @@ static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
 static const convi_problem *problem_of(const convi_program *p, convi_step *step)
 {
     const conv_context *ctx = p->ctx;
-    convi_problem *problem = &step->problem;
-    problem->in = layout_of(ctx, &step->in);
-    problem->out = layout_of(ctx, &step->out);
-    problem->epilogue.residual = layout_of(ctx, &step->other);
-    problem->epilogue.has_residual = step->other.buffer != NULL;
+    convi_problem *problem = &step->layer.problem;
+    problem->in = layout_of(ctx, step->in);
+    problem->out = layout_of(ctx, step->out);
+    problem->epilogue.has_residual = convi_step_has_residual(step);
+    if (problem->epilogue.has_residual)
+        problem->epilogue.residual = layout_of(ctx, &step->in[1]);
     problem->precision = p->options.precision;
-    problem->epilogue.activation.min = step->low;
-    problem->epilogue.activation.max = step->high;
-    if (step->arrays) {
-        problem->weights = step->arrays;
+    if (convi_has_weights(problem)) {
+        problem->weights = step->layer.parameters;
         problem->epilogue.bias = convi_step_bias(step);
     }
     return problem;
@@ -63,7 +60,7 @@ static conv_status prepare_chain(convi_program *p, convi_step *first, bool is_fo
     if (status != CONV_OK)
         return status;
     last->op->algorithm = CONVI_DEPTH_FIRST_NAME;
-    last->in = first->in;
+    last->in[0] = first->in[0];
     last->node = first->node;
     for (convi_step **step = steps; *step != last; step++)
         convi_step_remove(p->ctx, *step);
@@ -86,7 +83,7 @@ static conv_status prepare_layer(convi_program *p, convi_step *step)
 
 static conv_status prepare_step(convi_program *p, convi_step *step)
 {
-    if (step->op || !step->out.buffer)
+    if (step->op || step->output_count == 0)
         return CONV_OK;
     if (step->kind == CONVI_STEP_LAYER)
         return prepare_layer(p, step);
@@ -94,24 +91,22 @@ static conv_status prepare_step(convi_program *p, convi_step *step)
     if (status == CONV_OK)
         step->op->algorithm = step->kind == CONVI_STEP_REDUCE     ? "reduce"
                               : step->kind == CONVI_STEP_RESAMPLE ? "resample"
-                              : step->function == CONVI_COPY && !convi_step_clamps(step)
-                                  ? "copy"
-                                  : "elementwise";
+                              : convi_step_copies(step)           ? "copy"
+                                                                  : "elementwise";
     return status;
 }
 
 static double flops_of(const convi_step *step)
 {
-    const convi_problem *layer = &step->problem;
-    if (!step->out.buffer)
+    if (step->output_count == 0)
         return 0;
-    const double outputs = (double)convi_view_count(&step->out);
+    const double outputs = (double)convi_view_count(step->out);
     if (step->kind != CONVI_STEP_LAYER)
-        return fmax(outputs, (double)convi_view_count(&step->in));
-    const double strides = (double)layer->y.stride * (double)layer->x.stride;
-    return layer->kind == CONVI_POOLING ? outputs * (double)layer->y.taps * (double)layer->x.taps
-                                        : 2 * outputs * (double)layer->filter_stride /
-                                              (layer->kind == CONVI_TRANSPOSED ? strides : 1);
+        return fmax(outputs, (double)convi_view_count(step->in));
+    const convi_problem *p = &step->layer.problem;
+    const double phases =
+        p->kind == CONVI_TRANSPOSED ? (double)p->y.stride * (double)p->x.stride : 1;
+    return (convi_has_weights(p) ? 2 : 1) * outputs * convi_filter_taps(p) / phases;
 }
 
 conv_status convi_prepare_steps(convi_program *program)
@@ -128,8 +123,10 @@ conv_status convi_prepare_steps(convi_program *program)
             return node ? convi_node_error(node, status) : status;
         if (!step->op)
             continue;
-        convi_free(program->ctx, step->arrays);
-        step->arrays = NULL;
+        if (step->kind == CONVI_STEP_LAYER) { /* The operation has its own packed copy. */
+            convi_free(program->ctx, step->layer.parameters);
+            step->layer.parameters = NULL;
+        }
         if (node && node != named)
             program->reports[node->index].algorithm = step->op->algorithm;
         named = step->kind == CONVI_STEP_LAYER ? node : named;

@@ -12,26 +12,18 @@ static const char *name_at(const convi_list *values, ptrdiff_t index)
     return ((const convi_value *)convi_list_at(values, index))->name;
 }
 
-/* From the caller's memory to the arena: directly, or packed in page-locked memory first. */
+/* Queues the copy of an input, from host or device memory, to its buffer in the arena. */
 static conv_status upload(const convi_execution *run, const convi_input_binding *binding,
                           const conv_tensor *tensor, convi_address from)
 {
-    const convi_program *p = run->program;
-    const convi_gpu *gpu = p->ctx->device->gpu;
     const convi_address to = convi_buffer_address(binding->view.buffer, run->arena);
     const convi_view distinct = convi_view_unbroadcast(binding->view);
     convi_copy copy = convi_view_copy(&binding->given, from, &distinct, to, tensor->type);
     copy.from_memory = tensor->memory;
     copy.to_memory = CONV_DEVICE;
-    if (tensor->memory == CONV_HOST &&
-        (copy.rank > 0 || !gpu->is_locked(p->ctx, convi_pointer(copy.from), copy.run_bytes))) {
-        const convi_address staged = {p->docks->inbound.memory, binding->inbound};
-        copy = convi_view_copy(&binding->given, from, &distinct, staged, tensor->type);
-        convi_copy_on_host(p->ctx, &copy);
-        copy =
-            (convi_copy){staged, to, CONV_HOST, CONV_DEVICE, convi_buffer_bytes(distinct.buffer)};
-    }
-    return gpu->copy(p->ctx, &copy, run->queue);
+    convi_staging_buffer *staging = &run->transfers->inputs;
+    staging->device = (convi_address){to.base, to.offset - binding->staging_offset};
+    return convi_staging_upload(run->program->ctx, staging, &copy, run->queue);
 }
 
 static conv_status bring_inputs(const convi_execution *run)
@@ -56,11 +48,7 @@ static conv_status bring_inputs(const convi_execution *run)
 
 conv_status convi_queue_step(const convi_execution *run, const convi_step *step, void *queue)
 {
-    const convi_operands operands = {.in = convi_view_address(&step->in, run->arena),
-                                     .out = convi_view_address(&step->out, run->arena),
-                                     .residual = convi_view_address(&step->other, run->arena),
-                                     .workspace = convi_buffer_address(step->workspace, run->arena),
-                                     .queue = queue};
+    const convi_operands operands = convi_step_operands(step, run->arena, queue);
     const conv_status status = step->op->run(step->op, &operands);
     return status == CONV_OK || !step->node ? status : convi_node_error(step->node, status);
 }
@@ -135,7 +123,7 @@ static bool keeps_elements_apart(const convi_view *view)
 static conv_status check_output(const convi_program *p, ptrdiff_t index, const conv_tensor *tensor)
 {
     const convi_label name = convi_label_of("output", name_at(&p->graph->outputs, index));
-    const convi_view *value = &p->outputs[index]->in;
+    const convi_view *value = p->outputs[index]->in;
     const bool integers = value->buffer->type == CONV_I64;
     convi_view view;
     convi_address at;
@@ -156,68 +144,69 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
     return convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, tensor, &at);
 }
 
-/* Fills a checked output. `outbox` is where a GPU's buffer of outputs now lies on the host. */
-static conv_status deliver(const convi_execution *run, const convi_view *value,
-                           const conv_tensor *tensor, void *outbox)
+/* The copy from the program's buffer to a checked output. */
+static convi_copy output_copy(const convi_execution *run, ptrdiff_t index,
+                              const conv_tensor *tensor)
 {
-    const conv_context *ctx = run->program->ctx;
+    const convi_view *value = run->program->outputs[index]->in;
     convi_view view;
-    const conv_status status = convi_view_read("", tensor, &view);
-    if (status != CONV_OK || convi_view_count(&view) == 0)
-        return status;
-    const convi_address from = outbox && tensor->type == CONV_F32
-                                   ? (convi_address){outbox}
-                                   : convi_buffer_address(value->buffer, run->arena);
-    const convi_address to = {tensor->data, (ptrdiff_t)tensor->offset};
-    convi_copy copy = convi_view_copy(value, from, &view, to, tensor->type);
-    copy.from_memory = copy.to_memory = tensor->memory;
-    if (tensor->memory == CONV_DEVICE)
-        return ctx->device->gpu->copy(ctx, &copy, run->queue);
-    convi_copy_on_host(ctx, &copy);
-    return CONV_OK;
+    convi_view_read("", tensor, &view);
+    convi_copy copy =
+        convi_view_copy(value, convi_buffer_address(value->buffer, run->arena), &view,
+                        (convi_address){tensor->data, (ptrdiff_t)tensor->offset}, tensor->type);
+    copy.from_memory = convi_is_constant(value) ? CONV_HOST : run->program->ctx->device->memory;
+    copy.to_memory = tensor->memory;
+    return copy;
 }
 
-/* One transfer brings all the outputs that the host wants. */
-static conv_status download(const convi_execution *run, const conv_tensor *outputs)
+static bool is_empty_output(const convi_execution *run, ptrdiff_t index)
 {
-    convi_program *p = run->program;
-    const convi_buffer *outbox = NULL;
-    ptrdiff_t begin = PTRDIFF_MAX, end = 0;
-    for (ptrdiff_t i = 0; i < p->graph->outputs.count; i++) {
-        const convi_view *value = &p->outputs[i]->in;
-        if (outputs[i].memory == CONV_HOST && outputs[i].type == CONV_F32) {
-            outbox = value->buffer;
-            begin = convi_min(begin, value->offset * (ptrdiff_t)sizeof(float));
-            end = (value->offset + convi_view_count(value)) * (ptrdiff_t)sizeof(float);
+    return convi_view_count(run->program->outputs[index]->in) == 0;
+}
+
+/* Queues a GPU's copies to outputs in device memory, and one download for all those on the host. */
+static conv_status queue_outputs(const convi_execution *run, const conv_tensor *outputs)
+{
+    const convi_program *p = run->program;
+    convi_staging_buffer *staging = &run->transfers->outputs;
+    convi_byte_range range = {PTRDIFF_MAX, 0};
+    conv_status status = CONV_OK;
+    for (ptrdiff_t i = 0; i < p->graph->outputs.count && status == CONV_OK; i++) {
+        if (is_empty_output(run, i) || convi_is_constant(p->outputs[i]->in))
+            continue;
+        const convi_copy copy = output_copy(run, i, &outputs[i]);
+        if (copy.to_memory == CONV_DEVICE) {
+            status = p->ctx->device->gpu->copy(p->ctx, &copy, run->queue);
+        } else { /* The outputs lie in order in one buffer. */
+            staging->device = convi_buffer_address(p->outputs[i]->in->buffer, run->arena);
+            const convi_byte_range own = convi_staging_range(staging, &copy);
+            range = (convi_byte_range){convi_min(range.begin, own.begin), own.end};
         }
     }
-    if (end <= begin)
-        return CONV_OK;
-    const conv_status status =
-        convi_block_reserve(p->ctx, &p->docks->outbound, CONV_BUFFER_PAGE_LOCKED, end);
-    convi_copy copy = {convi_buffer_address(outbox, run->arena),
-                       {p->docks->outbound.memory, begin},
-                       CONV_DEVICE,
-                       CONV_HOST,
-                       end - begin};
-    copy.from.offset += begin;
-    return status == CONV_OK ? p->ctx->device->gpu->copy(p->ctx, &copy, run->queue) : status;
+    if (status == CONV_OK)
+        status = convi_staging_reserve(p->ctx, staging, (size_t)range.end);
+    return status == CONV_OK ? convi_staging_transfer(p->ctx, staging, range, CONV_HOST, run->queue)
+                             : status;
 }
 
 static conv_status run_and_deliver(convi_execution *run, void *argument)
 {
     const conv_tensor *outputs = *(const conv_tensor **)argument;
-    convi_program *p = run->program;
-    const ptrdiff_t count = p->graph->outputs.count;
+    const convi_program *p = run->program;
     conv_status status = convi_queue_steps(run);
-    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
-        if (outputs[i].memory == CONV_DEVICE)
-            status = deliver(run, &p->outputs[i]->in, &outputs[i], NULL);
-    if (status == CONV_OK && run->waits && p->ctx->device->gpu)
-        status = convi_queue_finish(p->ctx, run->queue, download(run, outputs));
-    for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++)
-        if (outputs[i].memory == CONV_HOST)
-            status = deliver(run, &p->outputs[i]->in, &outputs[i], p->docks->outbound.memory);
+    if (status == CONV_OK && p->ctx->device->gpu)
+        status = queue_outputs(run, outputs);
+    if (status == CONV_OK && p->ctx->device->gpu && run->waits)
+        status = convi_queue_finish(p->ctx, run->queue, CONV_OK);
+    for (ptrdiff_t i = 0; i < p->graph->outputs.count && status == CONV_OK; i++) {
+        if (outputs[i].memory != CONV_HOST || is_empty_output(run, i))
+            continue;
+        const convi_copy copy = output_copy(run, i, &outputs[i]);
+        if (copy.from_memory == CONV_DEVICE)
+            convi_staging_copy_on_host(p->ctx, &run->transfers->outputs, &copy);
+        else
+            convi_copy_on_host(p->ctx, &copy);
+    }
     return status;
 }
 

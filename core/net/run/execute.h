@@ -3,9 +3,19 @@
 #define CONVI_NET_RUN_EXECUTE_H
 
 #include "net/graph/program.h"
+#include "runtime/staging_buffer.h"
+
+/* A net's memory for transfers. It outlives its programs, since page-locking is slower than a run.
+ */
+typedef struct convi_net_transfers {
+    convi_staging_buffer inputs, outputs;
+    convi_block selected_rows; /* On the device, as convi_select leaves them. */
+    ptrdiff_t selected_bytes;  /* Of the previous selection. */
+} convi_net_transfers;
 
 typedef struct convi_execution {
     convi_program *program;
+    convi_net_transfers *transfers;
     const conv_tensor *inputs; /* That the program serves. */
     void *queue;
     convi_address workspace; /* The caller's; without a base, the program's own arena. */

@@ -53,14 +53,11 @@ static conv_status select_on_host(convi_execution *run, void *argument)
 
 static conv_status fetch(const convi_execution *run, ptrdiff_t begin, ptrdiff_t end)
 {
-    const convi_program *p = run->program;
-    const convi_copy copy = {{p->docks->kept_rows.memory, begin},
-                             {p->docks->outbound.memory, begin},
-                             CONV_DEVICE,
-                             CONV_HOST,
-                             end - begin};
-    return convi_queue_finish(p->ctx, run->queue,
-                              p->ctx->device->gpu->copy(p->ctx, &copy, run->queue));
+    const conv_context *ctx = run->program->ctx;
+    const convi_byte_range range = {begin, end};
+    return convi_queue_finish(
+        ctx, run->queue,
+        convi_staging_transfer(ctx, &run->transfers->outputs, range, CONV_HOST, run->queue));
 }
 
 static bool comes_first(const void *a, const void *b)
@@ -72,19 +69,17 @@ static bool comes_first(const void *a, const void *b)
 static conv_status select_on_device(convi_execution *run, void *argument)
 {
     const request *r = argument;
-    convi_program *p = run->program;
+    const convi_program *p = run->program;
+    convi_net_transfers *t = run->transfers;
     const ptrdiff_t word = sizeof(uint32_t), record = (r->kept->columns + 1) * word;
     const ptrdiff_t most = word + r->rows * record;
-    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * p->docks->kept_bytes);
-    conv_status status =
-        convi_block_reserve(p->ctx, &p->docks->kept_rows, CONV_BUFFER_DEVICE, most);
+    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * t->selected_bytes);
+    conv_status status = convi_block_reserve(p->ctx, &t->selected_rows, CONV_BUFFER_DEVICE, most);
     if (status == CONV_OK)
-        status = convi_block_reserve(p->ctx, &p->docks->outbound, CONV_BUFFER_PAGE_LOCKED, most);
-    const convi_select select = {convi_view_address(r->table, run->arena),
-                                 {p->docks->kept_rows.memory},
-                                 r->rows,
-                                 r->kept->columns,
-                                 r->threshold};
+        status = convi_staging_reserve(p->ctx, &t->outputs, most);
+    t->outputs.device = (convi_address){t->selected_rows.memory};
+    const convi_select select = {convi_view_address(r->table, run->arena), t->outputs.device,
+                                 r->rows, r->kept->columns, r->threshold};
     if (status == CONV_OK)
         status = convi_queue_steps(run);
     if (status == CONV_OK)
@@ -94,11 +89,11 @@ static conv_status select_on_device(convi_execution *run, void *argument)
     if (status != CONV_OK)
         return status;
 
-    const ptrdiff_t count = *(const uint32_t *)p->docks->outbound.memory;
-    char *records = (char *)p->docks->outbound.memory + word;
-    p->docks->kept_bytes = count * record;
-    if (word + p->docks->kept_bytes > first)
-        status = fetch(run, first, word + p->docks->kept_bytes);
+    const ptrdiff_t count = *(const uint32_t *)t->outputs.locked.memory;
+    char *records = (char *)t->outputs.locked.memory + word;
+    t->selected_bytes = count * record;
+    if (word + t->selected_bytes > first)
+        status = fetch(run, first, word + t->selected_bytes);
     if (status == CONV_OK)
         convi_sort(records, count, record, comes_first);
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++, records += record)
@@ -110,7 +105,7 @@ static conv_status select_on_device(convi_execution *run, void *argument)
 conv_status convi_execute_select(convi_execution *run, float threshold, convi_selected_rows *kept)
 {
     const convi_program *p = run->program;
-    const convi_view *table = &p->outputs[0]->in;
+    const convi_view *table = p->outputs[0]->in;
     if (p->graph->outputs.count != 1)
         return convi_fail(CONV_ERR_ARGUMENT, "a selection needs one output, but the net has %td",
                           p->graph->outputs.count);
