@@ -34,6 +34,12 @@ void convi_nms_begin(convi_nms *nms, ptrdiff_t count, void *workspace)
     nms->buckets = memset(nms->entries + count, 0xff, nms->bucket_count * sizeof *nms->buckets);
 }
 
+/* The finest grid, from 1 to 32, whose cells are larger than the box. */
+static int grid_of(const entry *e)
+{
+    return 64 - __builtin_clzll((e->bottom - e->top) | (e->right - e->left) | 1);
+}
+
 static ptrdiff_t *bucket_of(const convi_nms *nms, const entry *e, int grid, int64_t y, int64_t x)
 {
     return &nms->buckets[convi_hash((int64_t)e->group * 64 + grid, y, x, nms->bucket_count)];
@@ -50,8 +56,11 @@ static inline bool suppresses(const convi_nms *nms, ptrdiff_t kept, const entry 
 
 static bool is_suppressed(const convi_nms *nms, const entry *e, const void *item)
 {
-    for (uint64_t grids = nms->used_grids; grids; grids &= grids - 1) {
-        const int grid = __builtin_ctzll(grids);
+    /* Items of about the same size are the likeliest to suppress it, so their grids come first. */
+    const int first = grid_of(e) - 1;
+    const uint64_t used = nms->used_grids;
+    for (uint64_t grids = used >> first | used << 1 << (63 - first); grids; grids &= grids - 1) {
+        const int grid = (first + __builtin_ctzll(grids)) % 64;
         const int64_t top = ((int64_t)e->top >> grid) - 1, bottom = (int64_t)e->bottom >> grid;
         const int64_t left = ((int64_t)e->left >> grid) - 1, right = (int64_t)e->right >> grid;
         /* A large box covers many cells of a fine grid. It is then quicker to try every item. */
@@ -77,7 +86,7 @@ bool convi_nms_offer(convi_nms *nms, ptrdiff_t index, const convi_nms_box *box)
                box->group};
     if (nms->overlaps && is_suppressed(nms, &e, items + index * nms->item_bytes))
         return false;
-    const int grid = 64 - __builtin_clzll((e.bottom - e.top) | (e.right - e.left) | 1);
+    const int grid = grid_of(&e);
     ptrdiff_t *bucket = bucket_of(nms, &e, grid, (int64_t)e.top >> grid, (int64_t)e.left >> grid);
     e.next = *bucket;
     *bucket = nms->kept;
