@@ -1,6 +1,6 @@
 # These join the library's test program.
 target_sources(conv-test-library PRIVATE
-  mock_scorer.c poses.c scene.c shapes.c way.c test_match_bad_input.c test_match_cases.c
+  mock_scorer.c poses.c scene.c shapes.c match_config.c test_match_bad_input.c test_match_cases.c
   test_match_ccorr.c test_match_mock.c test_match_poses.c test_match_ramps.c test_match_random.c
   test_match_range.c test_match_reading.c test_match_resources.c test_match_surroundings.c
   test_match_tiles.c)
@@ -13,7 +13,7 @@ conv_add_test(large-match PROGRAM library PER_BACKEND CASES ${large_cases})
 # Apart, so that the library's tests need no image library.
 if(CONV_HAS_APPS)
   conv_add_test(match-data PER_BACKEND LIBRARIES conv_files
-    SOURCES ../library/layouts.c pictures.c scene.c way.c test_match_data.c)
+    SOURCES ../library/layouts.c images.c scene.c match_config.c test_match_data.c)
   target_include_directories(conv-test-match-data PRIVATE ../library)
 
   conv_register_test(example-find-parts unit conv-example-find-parts)

@@ -1,3 +1,4 @@
+/* A scorer for the mock GPU, which queues the CPU's scorer and checks that it outlives its work. */
 #include "mock_scorer.h"
 
 #include "backend/context.h"
@@ -58,15 +59,16 @@ static conv_status maps(convi_scorer *scorer, convi_address frame, const convi_m
 static void do_stretch(void *argument)
 {
     map_work *work = argument;
-    float *map = (float *)convi_pointer(work->maps->at), least = INFINITY, greatest = -INFINITY;
+    float *map = (float *)convi_pointer(work->maps->at), min_score = INFINITY,
+          max_score = -INFINITY;
     for (int pass = 0; pass < 2; pass++) {
         for (ptrdiff_t i = 0; i < work->h * work->w; i++) {
             float *score = &map[i / work->w * work->maps->stride + i % work->w];
             if (pass == 1) {
-                *score = convi_stretched(*score, least, greatest);
+                *score = convi_stretched(*score, min_score, max_score);
             } else if (isfinite(*score)) {
-                least = fminf(least, *score);
-                greatest = fmaxf(greatest, *score);
+                min_score = fminf(min_score, *score);
+                max_score = fmaxf(max_score, *score);
             }
         }
     }

@@ -1,10 +1,10 @@
-/* The mock GPU, taught to score and to stretch. */
+/* The mock GPU, with a scorer and stretching that run on the CPU. */
 #ifndef CONV_TESTS_MOCK_SCORER_H
 #define CONV_TESTS_MOCK_SCORER_H
 
 #include "../memory/mock_gpu.h"
 
-/* mock_gpu_destroy() takes it. */
+/* Free it with mock_gpu_destroy(). */
 conv_context *mock_matching_gpu(size_t strip_bytes);
 
 #endif

@@ -1,7 +1,8 @@
+/* Compares hits with true poses, and their scores with the float64 reference. */
 #include "poses.h"
 
-#include "harness.h"
 #include "reference_match.h"
+#include "shapes.h"
 
 #include <stdlib.h>
 
@@ -43,11 +44,11 @@ void check_poses(const scene *s, const hit_list *hits, const hit_list *poses)
 
 hit_list find_in_any_memory(conv_context *ctx, const scene *s, rng *random)
 {
-    way w = way_default(ctx);
+    match_config w = match_config_default(ctx);
     if (test_backend_is_gpu())
-        w.frame = (residence)random_int(random, 0, RESIDENCES - 1);
+        w.frame = (memory_kind)random_int(random, 0, MEMORY_KINDS - 1);
     hit_list hits;
-    way_search(&w, s, conv_matcher_find, &hits);
+    search_with(&w, s, conv_matcher_find, &hits);
     return hits;
 }
 
@@ -58,7 +59,7 @@ void check_found(conv_context *ctx, const scene *s, rng *random, conv_hit *poses
     free(hits.at);
 }
 
-scene backdrop(rng *random, int64_t channels, int64_t h, int64_t w)
+scene background_scene(rng *random, int64_t channels, int64_t h, int64_t w)
 {
     const conv_type type = (conv_type)random_int(random, 0, 2);
     return scene_of(noise_image(random, type, channels, h, w, layout_any(random), 60, 100));
@@ -68,4 +69,25 @@ void allow_every_angle(scene *s)
 {
     s->options.angle_from = -180;
     s->options.angle_to = 180;
+}
+
+scene one_part_scene(rng *random, int64_t h, int64_t w, int64_t part_h, int64_t part_w,
+                     const conv_hit *pose)
+{
+    scene s = background_scene(random, 1, h, w);
+    const shape part = random_shape(random, SHAPE_BLOCKS, part_h, part_w);
+    scene_add_shape(&s, &part);
+    scene_draw(&s, &part, pose, random, 2);
+    return s;
+}
+
+void run_scenes(int threads, int count, scene_case *check)
+{
+    conv_context *ctx = test_context(threads);
+    rng random = {test_seed()};
+    for (int i = 0; i < count && !test_failed(); i++) {
+        test_note("scene %d", i);
+        check(ctx, &random, i);
+    }
+    conv_context_destroy(ctx);
 }

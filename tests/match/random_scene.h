@@ -4,7 +4,7 @@
 
 #include <conv/context.h>
 
-/* Each checks `count` problems against the reference, in every way. */
+/* Each checks `count` problems against the reference, in every run configuration. */
 void check_random_maps(conv_context *ctx, int count);
 void check_random_hits(conv_context *ctx, int count);
 

@@ -1,3 +1,4 @@
+/* Builds test scenes from noise, crops and masks. */
 #include "scene.h"
 
 #include "harness.h"

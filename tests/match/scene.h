@@ -1,4 +1,4 @@
-/* A frame, the templates to look for in it, and what the reference makes of them. */
+/* A test scene: a frame, the templates to look for in it, the options, and the reference's hits. */
 #ifndef CONV_TESTS_SCENE_H
 #define CONV_TESTS_SCENE_H
 

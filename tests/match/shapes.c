@@ -1,3 +1,4 @@
+/* Renders analytic parts as templates, and into frames at any pose. */
 #include "shapes.h"
 
 #include "reference.h"

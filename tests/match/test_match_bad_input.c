@@ -1,6 +1,6 @@
 /* Each mistake gets a message that names it, and leaves the matcher usable. */
 #include "harness.h"
-#include "way.h"
+#include "match_config.h"
 
 #include <string.h>
 
@@ -186,7 +186,8 @@ TEST(match_refuses_bad_maps)
 TEST(match_reports_too_many_candidates)
 {
     fixture f = set_up();
-    FOR_EACH_WAY (w, f.ctx) {
+    FOR_EACH_MATCH_CONFIG(w, f.ctx)
+    {
         conv_matcher_options options = CONV_MATCHER_OPTIONS_INIT;
         options.threshold = 0.05;
         options.max_candidates = 20;

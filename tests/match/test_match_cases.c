@@ -1,7 +1,7 @@
 /* Frames that matchers are known to get wrong. */
 #include "harness.h"
+#include "match_config.h"
 #include "reference.h"
-#include "way.h"
 
 #include <stdlib.h>
 
@@ -134,8 +134,9 @@ TEST(match_twelve_objects_in_every_type)
         FOR_EACH_ROW (bytes.view, n, c, y)
             for (int64_t x = 0; x < 100; x++)
                 tensor_store(&s.frame.view, n, c, y, x, reference_load(&bytes.view, n, c, y, x));
-        FOR_EACH_WAY (w, ctx) {
-            if (way_search(&w, &s, conv_matcher_find, &hits))
+        FOR_EACH_MATCH_CONFIG(w, ctx)
+        {
+            if (search_with(&w, &s, conv_matcher_find, &hits))
                 check_same_hits(&hits, &expected);
             free(hits.at);
         }
@@ -174,8 +175,9 @@ TEST(match_orders_equal_hits_by_template_and_position)
     for (int i = 0; i < COUNT_OF(PLACES); i++)
         scene_paste(&s, PLACES[i][0], PLACES[i][1], PLACES[i][2], &random, 0);
     hit_list hits;
-    FOR_EACH_WAY (w, ctx) {
-        if (way_search(&w, &s, conv_matcher_find, &hits) && CHECK_EQUAL(hits.count, 5))
+    FOR_EACH_MATCH_CONFIG(w, ctx)
+    {
+        if (search_with(&w, &s, conv_matcher_find, &hits) && CHECK_EQUAL(hits.count, 5))
             for (int i = 0; i < 5; i++)
                 CHECK(hits.at[i].index == PLACES[i][0] && hits.at[i].y == PLACES[i][1] &&
                       hits.at[i].x == PLACES[i][2] && hits.at[i].score == 1);

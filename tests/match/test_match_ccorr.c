@@ -1,8 +1,8 @@
 /* CCORR on hard data: a pixel outside a window, or outside its mask, never matters. */
 #include "hard_data.h"
 #include "harness.h"
+#include "match_config.h"
 #include "reference.h"
-#include "way.h"
 
 #include <stdlib.h>
 
@@ -75,7 +75,7 @@ TEST(match_ccorr_finds_a_hit_at_its_threshold_on_a_large_offset)
         }
         s.options.threshold = score - 1e-4;
         hit_list hits;
-        if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits) &&
+        if (search_with(&(match_config){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits) &&
             CHECK_EQUAL(hits.count, 1))
             CHECK(hits.at[0].y == TOP && hits.at[0].x == LEFT);
         free(hits.at);
@@ -104,7 +104,7 @@ TEST(match_ccorr_passes_no_noise_of_a_dark_u16_frame)
     s.options.threshold = 324;
     s.options.max_candidates = 1;
     hit_list hits;
-    if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
+    if (search_with(&(match_config){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
         CHECK_EQUAL(hits.count, 0);
     free(hits.at);
     scene_destroy(&s);
@@ -125,7 +125,7 @@ TEST(large_ccorr_search_joins_its_strips)
     s.options.threshold = 30;
     s.options.max_overlap = 1;
     hit_list hits;
-    if (way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
+    if (search_with(&(match_config){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits))
         CHECK_EQUAL(hits.count, TEMPLATES);
     for (int64_t i = 0; hits.at && i < hits.count; i++) {
         CHECK_EQUAL(hits.at[i].y, 542 + hits.at[i].index);

@@ -1,8 +1,8 @@
-/* Real pictures, against results that other programs computed. */
+/* Real images, against results that other programs computed. */
 #include "harness.h"
-#include "pictures.h"
+#include "images.h"
+#include "match_config.h"
 #include "reference.h"
-#include "way.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,16 +59,16 @@ static double number(const table *t, int field)
 
 static guarded load(const char *folder, const char *name)
 {
-    guarded picture;
+    guarded out;
     const char *why;
-    if (!picture_load(data_path(folder, name), &picture, &why)) {
+    if (!load_test_image(data_path(folder, name), &out, &why)) {
         FAIL("%s", why);
         test_abandon();
     }
-    return picture;
+    return out;
 }
 
-static void check_listed(const char *name, bool is_turned, const hit_list *hits)
+static void check_listed(const char *name, bool is_rotated, const hit_list *hits)
 {
     table rows;
     int64_t count = 0;
@@ -77,11 +77,11 @@ static void check_listed(const char *name, bool is_turned, const hit_list *hits)
         const double x = number(&rows, 0), y = number(&rows, 1);
         bool found = false;
         for (const conv_hit *hit = hits->at; hit < hits->at + hits->count; hit++)
-            found |= is_turned ? hypot(hit->cx - x, hit->cy - y) <= 1 &&
-                                     fabs(hit->angle - number(&rows, 2)) <= 1 &&
-                                     fabs(hit->score - number(&rows, 3)) <= 0.02
-                               : hit->x == x && hit->y == y &&
-                                     fabs(hit->score - number(&rows, 2)) <= 1e-5;
+            found |= is_rotated ? hypot(hit->cx - x, hit->cy - y) <= 1 &&
+                                      fabs(hit->angle - number(&rows, 2)) <= 1 &&
+                                      fabs(hit->score - number(&rows, 3)) <= 0.02
+                                : hit->x == x && hit->y == y &&
+                                      fabs(hit->score - number(&rows, 2)) <= 1e-5;
         if (!found)
             FAIL("no hit agrees with the one at x %g, y %g", x, y);
     }
@@ -98,17 +98,18 @@ TEST(data_gives_the_listed_hits)
     while (next_row(&cases)) {
         scene s = scene_of(load("match", cases.field[IMAGE]));
         const conv_tensor part = s.parts[scene_add(&s, load("match", cases.field[TEMPLATE]))].image;
-        const bool is_turned = strcmp(cases.field[ROTATED], "yes") == 0;
+        const bool is_rotated = strcmp(cases.field[ROTATED], "yes") == 0;
         const bool is_large = s.frame.view.size[2] * part.size[2] > 100000;
         s.options.threshold = number(&cases, MIN_SCORE);
-        s.options.angle_from = is_turned ? -180 : 0;
-        s.options.angle_to = is_turned ? 180 : 0;
-        FOR_EACH_WAY (w, ctx) {
-            test_note("%s, way %d", cases.field[NAME], w.index);
+        s.options.angle_from = is_rotated ? -180 : 0;
+        s.options.angle_to = is_rotated ? 180 : 0;
+        FOR_EACH_MATCH_CONFIG(w, ctx)
+        {
+            test_note("%s, configuration %d", cases.field[NAME], w.index);
             hit_list hits = {0};
             const bool is_slow = is_large && w.algorithm && strcmp(w.algorithm, "direct") == 0;
-            if (!is_slow && way_search(&w, &s, conv_matcher_find, &hits))
-                check_listed(cases.field[EXPECTED], is_turned, &hits);
+            if (!is_slow && search_with(&w, &s, conv_matcher_find, &hits))
+                check_listed(cases.field[EXPECTED], is_rotated, &hits);
             free(hits.at);
         }
         scene_destroy(&s);
@@ -124,7 +125,7 @@ TEST(data_crops_on_white_and_black_are_found_over_angles)
         return;
     fclose(cases.file);
     conv_context *ctx = test_context(2);
-    const way w = way_default(ctx);
+    const match_config w = match_config_default(ctx);
     rng random = {test_seed()};
     for (int i = 0; i < 3 + test_scaled(30) && !test_failed(); i++) {
         test_note("crop %d", i);
@@ -140,7 +141,7 @@ TEST(data_crops_on_white_and_black_are_found_over_angles)
         s.options.angle_from = -10;
         s.options.angle_to = 10;
         hit_list hits;
-        if (way_search(&w, &s, conv_matcher_find, &hits) && CHECK(hits.count > 0))
+        if (search_with(&w, &s, conv_matcher_find, &hits) && CHECK(hits.count > 0))
             CHECK(hits.at->y == (double)y && hits.at->x == (double)x && hits.at->angle == 0 &&
                   hits.at->score == 1);
         free(hits.at);
@@ -185,10 +186,11 @@ TEST(data_gives_the_digits_that_were_drawn)
         scene s = scene_of(load("digits", pages.field[0]));
         for (char name[] = "0.png"; name[0] <= '9'; name[0]++)
             scene_add(&s, load("digits/glyphs", name));
-        FOR_EACH_WAY (w, ctx) {
+        FOR_EACH_MATCH_CONFIG(w, ctx)
+        {
             hit_list hits;
             char text[LINE_BYTES] = "", *at = text;
-            if (!way_search(&w, &s, conv_matcher_read, &hits))
+            if (!search_with(&w, &s, conv_matcher_read, &hits))
                 continue;
             for (int64_t i = 0; i < hits.count && i < LINE_BYTES / 2 - 1; i++) {
                 if (i > 0 && hits.at[i].line != hits.at[i - 1].line)

@@ -1,10 +1,12 @@
-/* Core's share of matching on a GPU: uploads, windows, downloads and their order. */
+/*
+ * The host's side of matching on a GPU, on the mock: uploads, windows, downloads and their order.
+ */
 #include "harness.h"
+#include "match_config.h"
 #include "mock_scorer.h"
 #include "random_scene.h"
 #include "reference.h"
 #include "shapes.h"
-#include "way.h"
 
 #include <stdlib.h>
 
@@ -38,10 +40,10 @@ TEST(mock_match_fetches_only_windows_and_in_one_transfer)
         scene s = sparse_scene(&random, subpixel ? LAYOUT_INTERLEAVED : LAYOUT_REVERSED);
         s.options.subpixel = subpixel;
         hit_list expected;
-        REQUIRE(way_search(&(way){.ctx = cpu}, &s, conv_matcher_find, &expected));
+        REQUIRE(search_with(&(match_config){.ctx = cpu}, &s, conv_matcher_find, &expected));
         CHECK_EQUAL(expected.count, 5);
 
-        const placed frame = place_tensor(ctx, &s.frame, ON_DEVICE);
+        const placed_tensor frame = place_tensor(ctx, &s.frame, ON_DEVICE);
         conv_matcher *matcher;
         conv_hit hits[8];
         REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, &s.options, &matcher));
@@ -69,7 +71,7 @@ TEST(mock_match_uploads_a_locked_frame_as_it_lies)
     conv_buffer *lock;
     hit_list hits;
     REQUIRE_OK(conv_buffer_lock(ctx, s.frame.memory, s.frame.bytes, &lock));
-    if (way_search(&(way){.ctx = ctx}, &s, conv_matcher_find, &hits))
+    if (search_with(&(match_config){.ctx = ctx}, &s, conv_matcher_find, &hits))
         CHECK_EQUAL(hits.count, 5);
     CHECK_EQUAL(state->transfers, 1);
     CHECK_EQUAL(state->locked_bytes, 2 * 300 * 500 * sizeof(float));
@@ -79,12 +81,30 @@ TEST(mock_match_uploads_a_locked_frame_as_it_lies)
     mock_gpu_destroy(ctx);
 }
 
+static conv_context *set_up_maps(map_fixture *f)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    map_fixture_create(ctx, 20, 30, 5, f);
+    return ctx;
+}
+
+static void tear_down_maps(conv_context *ctx, map_fixture *f)
+{
+    map_fixture_destroy(f);
+    mock_gpu_destroy(ctx);
+}
+
+static void download_map(conv_context *ctx, const map_fixture *f, conv_stream *stream)
+{
+    CHECK_OK(conv_copy(ctx, &f->device_map.view, &f->map.view, stream));
+    CHECK_OK(conv_stream_wait(ctx, stream));
+}
+
 /* The mock's scorer checks that it is not destroyed with work on a queue. */
 TEST(mock_match_only_queues_maps_on_the_device)
 {
-    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
     map_fixture f;
-    map_fixture_create(ctx, 20, 30, 5, &f);
+    conv_context *ctx = set_up_maps(&f);
 
     mock_gpu_state(ctx)->capturing = true;
     f.s.find.stream = f.s.map.stream;
@@ -94,50 +114,44 @@ TEST(mock_match_only_queues_maps_on_the_device)
                 CONV_ERR_UNSUPPORTED, "captured");
     mock_gpu_state(ctx)->capturing = false;
 
-    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.there.view, &f.s.map));
+    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.device_map.view, &f.s.map));
     for (int destroyed = 0; destroyed < 2; destroyed++) {
-        CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, NULL));
-        CHECK_OK(conv_stream_wait(ctx, NULL));
+        download_map(ctx, &f, NULL);
         CHECK_THAT(fabs(reference_load(&f.map.view, 0, 0, 3, 4) - destroyed), <, 1e-3);
         conv_matcher_destroy(f.matcher);
         f.matcher = NULL;
     }
-    map_fixture_destroy(&f);
-    mock_gpu_destroy(ctx);
+    tear_down_maps(ctx, &f);
 }
 
 /* The queued work stands for the graph, and the mock's scorer checks that it outlasts that. */
 TEST(mock_match_keeps_a_captured_scorer_through_other_frames)
 {
-    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
     map_fixture f;
-    map_fixture_create(ctx, 20, 30, 5, &f);
+    conv_context *ctx = set_up_maps(&f);
     const conv_tensor other = conv_tensor_region(f.s.frame.view, 9, 9, 6, 7);
     const conv_tensor other_map = conv_tensor_region(f.map.view, 0, 0, 2, 3);
 
     mock_gpu_state(ctx)->capturing = true;
-    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.there.view, &f.s.map));
+    CHECK_OK(conv_matcher_maps(f.matcher, &f.frame.view, &f.device_map.view, &f.s.map));
     mock_gpu_state(ctx)->capturing = false;
     CHECK_OK(conv_matcher_maps(f.matcher, &other, &other_map, NULL));
-    CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, f.s.map.stream));
-    CHECK_OK(conv_stream_wait(ctx, f.s.map.stream));
+    download_map(ctx, &f, f.s.map.stream);
     CHECK_THAT(fabs(reference_load(&f.map.view, 0, 0, 3, 4) - 1), <, 1e-3);
 
-    map_fixture_destroy(&f);
-    mock_gpu_destroy(ctx);
+    tear_down_maps(ctx, &f);
 }
 
-TEST(mock_match_keeps_a_captured_convolution_through_maps_of_another_pitch)
+TEST(mock_match_keeps_a_captured_convolution_through_maps_of_another_stride)
 {
-    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
     map_fixture f;
-    map_fixture_create(ctx, 20, 30, 5, &f);
+    conv_context *ctx = set_up_maps(&f);
     conv_matcher_destroy(f.matcher);
     f.s.options.method = CONV_CCORR;
     REQUIRE_OK(conv_matcher_create(ctx, f.s.parts, 1, &f.s.options, &f.matcher));
     const conv_tensor frame = conv_tensor_region(f.frame.view, 3, 4, 6, 5);
-    const conv_tensor adjacent_rows = conv_tensor_region(f.there.view, 0, 0, 2, 1);
-    conv_tensor alternate_rows = conv_tensor_region(f.there.view, 0, 1, 2, 1);
+    const conv_tensor adjacent_rows = conv_tensor_region(f.device_map.view, 0, 0, 2, 1);
+    conv_tensor alternate_rows = conv_tensor_region(f.device_map.view, 0, 1, 2, 1);
     alternate_rows.stride[2] *= 2;
 
     mock_gpu_state(ctx)->capturing = true;
@@ -145,13 +159,11 @@ TEST(mock_match_keeps_a_captured_convolution_through_maps_of_another_pitch)
     CHECK_OK(conv_matcher_maps(f.matcher, &frame, &alternate_rows, &f.s.map));
     mock_gpu_state(ctx)->capturing = false;
     CHECK_TEXT(conv_matcher_algorithm(f.matcher), "convolution");
-    CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, f.s.map.stream));
-    CHECK_OK(conv_stream_wait(ctx, f.s.map.stream));
+    download_map(ctx, &f, f.s.map.stream);
     const double second_score = reference_load(&f.map.view, 0, 0, 1, 0);
     CHECK(second_score > 0 && second_score == reference_load(&f.map.view, 0, 0, 2, 1));
 
-    map_fixture_destroy(&f);
-    mock_gpu_destroy(ctx);
+    tear_down_maps(ctx, &f);
 }
 
 /* A search, or maps if there is a view for them; and after a failure, the same again. */
@@ -186,14 +198,14 @@ TEST(mock_match_survives_a_failure_at_any_call)
     scene_draw(&s, &part, &(conv_hit){.cy = 35.5, .cx = 30.5}, &random, 2);
     s.map.stretch = 1;
     guarded map = noise_image(&random, CONV_F32, 1, 39, 39, LAYOUT_PLANAR, 0, 0);
-    for (int i = 0; i < 3 * RESIDENCES; i++) {
-        const placed frame = place_tensor(ctx, &s.frame, (residence)(i % RESIDENCES));
-        s.options.angle_to = i / RESIDENCES == 1 ? 10 : 0;
+    for (int i = 0; i < 3 * MEMORY_KINDS; i++) {
+        const placed_tensor frame = place_tensor(ctx, &s.frame, (memory_kind)(i % MEMORY_KINDS));
+        s.options.angle_to = i / MEMORY_KINDS == 1 ? 10 : 0;
         for (int call = 1; state->fail_in == 0 && !test_failed(); call++) {
             test_note("case %d, call %d", i, call);
             state->fail_in = call;
             const conv_status status =
-                try_twice(ctx, &s, &frame.view, i / RESIDENCES == 2 ? &map.view : NULL);
+                try_twice(ctx, &s, &frame.view, i / MEMORY_KINDS == 2 ? &map.view : NULL);
             CHECK((status == CONV_OK) == (state->fail_in > 0));
         }
         state->fail_in = 0;

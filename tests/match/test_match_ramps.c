@@ -1,4 +1,4 @@
-/* Frames on which far more places tie than `max_candidates`, searched for their best hits. */
+/* Frames on which far more positions tie than `max_candidates`, searched for their best hits. */
 #include "harness.h"
 #include "poses.h"
 #include "reference.h"
@@ -31,12 +31,14 @@ TEST(match_the_best_hit_on_a_ramp)
         scene s = ramp_scene(&random, i ? CONV_F32 : CONV_U16);
         s.options.max_hits = 1;
         const double score = reference_score_at(CONV_ZNCC, s.parts, &s.frame.view, 0, 0).value;
-        FOR_EACH_WAY (w, ctx) {
-            test_note("ramp %d, way %d", i, w.index);
+        FOR_EACH_MATCH_CONFIG(w, ctx)
+        {
+            test_note("ramp %d, configuration %d", i, w.index);
             hit_list hits;
-            if (way_search(&w, &s, conv_matcher_find, &hits) && CHECK_EQUAL(hits.count, 1)) {
+            if (search_with(&w, &s, conv_matcher_find, &hits) && CHECK_EQUAL(hits.count, 1)) {
                 CHECK_THAT(fabs(hits.at->score - score), <, 1e-5);
-                CHECK(hits.at->y == 0 && (i || hits.at->x == 0)); /* The plateau's first place. */
+                /* The plateau's first position. */
+                CHECK(hits.at->y == 0 && (i || hits.at->x == 0));
             }
             free(hits.at);
         }
@@ -58,10 +60,11 @@ TEST(match_parts_ahead_of_the_ramp_that_they_lie_on)
     for (int i = 0; i < COUNT_OF(PLACES); i++)
         scene_paste(&s, PLACES[i][0], PLACES[i][1], PLACES[i][2], &random, 0);
     s.options.max_hits = COUNT_OF(PLACES) + 3;
-    FOR_EACH_WAY (w, ctx) {
-        test_note("way %d", w.index);
+    FOR_EACH_MATCH_CONFIG(w, ctx)
+    {
+        test_note("configuration %d", w.index);
         hit_list hits;
-        if (way_search(&w, &s, conv_matcher_find, &hits) &&
+        if (search_with(&w, &s, conv_matcher_find, &hits) &&
             CHECK_EQUAL(hits.count, s.options.max_hits))
             for (int i = 0; i < COUNT_OF(PLACES); i++)
                 CHECK(hits.at[i].index == PLACES[i][0] && hits.at[i].y == PLACES[i][1] &&
@@ -93,7 +96,7 @@ TEST(match_the_best_hits_of_more_candidates_than_are_held)
     conv_context_destroy(ctx);
 }
 
-TEST(match_turned_the_best_hit_on_a_ramp)
+TEST(match_rotated_best_hit_on_a_ramp)
 {
     conv_context *ctx = test_context(2);
     rng random = {test_seed()};

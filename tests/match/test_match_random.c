@@ -1,9 +1,10 @@
+/* Seeded random matching problems, against the float64 reference. */
 #include "random_scene.h"
 
 #include "harness.h"
+#include "match_config.h"
 #include "reference.h"
 #include "reference_match.h"
-#include "way.h"
 
 /* Products for the reference, in one problem. */
 static const double BUDGET = 6e5;
@@ -43,12 +44,12 @@ static void add_part(scene *s, rng *random, int64_t h, int64_t w, range values)
 }
 
 /* Small frames with large templates, and frames of several tiles with small ones. */
-static scene random_scene(rng *random, int64_t least_side, bool same_size)
+static scene random_scene(rng *random, int64_t min_side, bool same_size)
 {
     const conv_type type = (conv_type)random_int(random, 0, 2);
     const conv_method method = (conv_method)random_int(random, 0, 4) % 4;
     const int64_t channels = random_chance(random, 60) ? 1 : random_int(random, 2, 4);
-    const int64_t count = random_int(random, 1, 4), side = random_int(random, least_side + 1, 24);
+    const int64_t count = random_int(random, 1, 4), side = random_int(random, min_side + 1, 24);
     const double positions = 2 * BUDGET / (double)(channels * count * side * side);
     const int64_t rows = (int64_t)pow(positions, random_real(random, 0, 1));
     const int64_t h = side - 1 + rows, w = side - 1 + (int64_t)(positions / (double)rows);
@@ -62,8 +63,8 @@ static scene random_scene(rng *random, int64_t least_side, bool same_size)
     int64_t part_h = 0, part_w = 0;
     for (int i = 0; i < count; i++) {
         while (part_h * part_w < 2 || (i > 0 && !one_size && random_chance(random, 80))) {
-            part_h = random_int(random, least_side, side + (same_size ? 2 : 0));
-            part_w = random_int(random, least_side, side + (same_size ? 2 : 0));
+            part_h = random_int(random, min_side, side + (same_size ? 2 : 0));
+            part_w = random_int(random, min_side, side + (same_size ? 2 : 0));
         }
         add_part(&s, random, part_h, part_w, values);
     }

@@ -1,7 +1,7 @@
 /* Every method on frames whose samples are huge, tiny, or of a wide range. */
 #include "hard_data.h"
 #include "harness.h"
-#include "way.h"
+#include "match_config.h"
 
 #include <float.h>
 

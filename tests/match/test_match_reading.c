@@ -1,6 +1,6 @@
 /* Symbols of different sizes, set closely, on sloping lines. */
 #include "harness.h"
-#include "way.h"
+#include "match_config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +64,7 @@ static void print_text(const scene *s, const char *text, double top, double slop
     }
 }
 
-static void spell(const hit_list *hits, char *text, const char *end)
+static void format_text(const hit_list *hits, char *text, const char *end)
 {
     for (const conv_hit *hit = hits->at; hit < hits->at + hits->count && text + 2 < end; hit++) {
         if (hit > hits->at && hit->line != hit[-1].line && CHECK_EQUAL(hit->line, hit[-1].line + 1))
@@ -88,12 +88,13 @@ TEST(match_reads_narrow_and_small_symbols_on_sloping_lines)
         scene s = blank_page(&random, 150, 280);
         print_text(&s, PRINTED, 32, 0.09 * slope, &random);
         s.find.mark_unread = 1;
-        FOR_EACH_WAY (w, ctx) {
+        FOR_EACH_MATCH_CONFIG(w, ctx)
+        {
             hit_list hits;
             char text[2 * sizeof PRINTED];
-            if (!way_search(&w, &s, conv_matcher_read, &hits))
+            if (!search_with(&w, &s, conv_matcher_read, &hits))
                 continue;
-            spell(&hits, text, text + sizeof text);
+            format_text(&hits, text, text + sizeof text);
             CHECK_TEXT(text, READ);
             free(hits.at);
         }
@@ -124,13 +125,13 @@ TEST(match_marks_the_ink_that_it_cannot_read)
     blot(&s, 70, 33, 36, 2, &random);   /* and nor is a rule between two words. */
     for (int marks = 0; marks < 2; marks++) {
         s.find.mark_unread = marks;
-        way w = way_default(ctx);
+        match_config w = match_config_default(ctx);
         w.frame = test_backend_is_gpu() ? ON_DEVICE : IN_PLACE;
         s.options.threshold = 0.9;
         hit_list hits;
         char text[64];
-        if (way_search(&w, &s, conv_matcher_read, &hits)) {
-            spell(&hits, text, text + sizeof text);
+        if (search_with(&w, &s, conv_matcher_read, &hits)) {
+            format_text(&hits, text, text + sizeof text);
             CHECK_TEXT(text, marks ? "?HH??HH\nHH?HHH?\nHHHH" : "HHHH\nHHHHH\nHHHH");
             if (marks && hits.count > 0)
                 CHECK(hits.at->x == 5 && hits.at->y == 12 && hits.at->width == 10 &&
@@ -148,7 +149,7 @@ TEST(match_reads_nothing_on_a_blank_page)
     rng random = {test_seed()};
     scene s = blank_page(&random, 40, 40);
     hit_list hits;
-    if (way_search(&(way){.ctx = ctx}, &s, conv_matcher_read, &hits))
+    if (search_with(&(match_config){.ctx = ctx}, &s, conv_matcher_read, &hits))
         CHECK_EQUAL(hits.count, 0);
     free(hits.at);
     scene_destroy(&s);

@@ -1,25 +1,27 @@
 /* The memory that matchers take. */
 #include "counting_allocator.h"
 #include "harness.h"
+#include "match_config.h"
 #include "shapes.h"
-#include "way.h"
 
 #include <stdlib.h>
 
 enum { MEGABYTE = 1000000, CALLS = 4 };
 
-static scene small_scene(rng *random)
+static scene small_scene(guarded *map)
 {
-    scene s = scene_of(noise_image(random, CONV_U8, 1, 60, 90, LAYOUT_PLANAR, 60, 100));
-    const shape part = random_shape(random, SHAPE_SMOOTH, 32, 32);
-    scene_mask(&s, scene_add_shape(&s, &part), random, 0);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 60, 90, LAYOUT_PLANAR, 60, 100));
+    const shape part = random_shape(&random, SHAPE_SMOOTH, 32, 32);
+    scene_mask(&s, scene_add_shape(&s, &part), &random, 0);
     for (int i = 0; i < 2; i++)
-        scene_draw(&s, &part, &(conv_hit){.cy = 30.2, .cx = 22.4 + 44 * i}, random, 2);
+        scene_draw(&s, &part, &(conv_hit){.cy = 30.2, .cx = 22.4 + 44 * i}, &random, 2);
     s.options.subpixel = 1;
     s.options.threshold = 0.9;
     s.options.max_candidates = 1000;
     s.map.stretch = 1;
     s.find.mark_unread = 1;
+    *map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
     return s;
 }
 
@@ -45,9 +47,8 @@ TEST(match_allocates_nothing_for_a_repeated_frame)
 {
     counting_allocator counts = {0};
     conv_context *ctx;
-    rng random = {test_seed()};
-    scene s = small_scene(&random);
-    guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
+    guarded map;
+    scene s = small_scene(&map);
     REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
     for (int call = 0; call < CALLS; call++) {
         conv_matcher *matcher;
@@ -71,9 +72,8 @@ TEST(match_may_run_out_of_memory_at_any_allocation)
 {
     counting_allocator counts = {0};
     conv_context *ctx;
-    rng random = {test_seed()};
-    scene s = small_scene(&random);
-    guarded map = noise_image(&random, CONV_F32, 1, 29, 59, LAYOUT_PLANAR, 0, 0);
+    guarded map;
+    scene s = small_scene(&map);
     REQUIRE_OK(create_counting_context(&counts, 1, &ctx));
     const int live = counts.live;
     for (int call = 0; call < CALLS; call++) {
@@ -108,11 +108,11 @@ static double search_for_many(int64_t side, int count, int64_t part_side)
     conv_template *parts = calloc((size_t)count, sizeof *parts);
     conv_hit *hits = calloc((size_t)count, sizeof *hits);
     REQUIRE(parts && hits);
-    const int64_t pitch = (side - part_side) / 32;
+    const int64_t spacing = (side - part_side) / 32;
     for (int i = 0; i < count; i++) {
         parts[i] = (conv_template)CONV_TEMPLATE_INIT;
-        parts[i].image =
-            conv_tensor_region(frame.view, i / 32 * pitch, i % 32 * pitch, part_side, part_side);
+        parts[i].image = conv_tensor_region(frame.view, i / 32 * spacing, i % 32 * spacing,
+                                            part_side, part_side);
     }
     size_t found;
     REQUIRE_OK(create_counting_context(&counts, 2, &ctx));
@@ -121,8 +121,8 @@ static double search_for_many(int64_t side, int count, int64_t part_side)
     CHECK_EQUAL(found, count);
     const int64_t listed = (int64_t)conv_matcher_hits(matcher, hits, sizeof *hits, (size_t)count);
     for (int64_t i = 0; i < listed && !test_failed(); i++)
-        CHECK(hits[i].index == i && (int64_t)hits[i].y == i / 32 * pitch &&
-              (int64_t)hits[i].x == i % 32 * pitch);
+        CHECK(hits[i].index == i && (int64_t)hits[i].y == i / 32 * spacing &&
+              (int64_t)hits[i].x == i % 32 * spacing);
     const size_t on_device = test_backend_is_gpu() ? conv_matcher_workspace_size(matcher) : 0;
     conv_matcher_destroy(matcher);
     conv_context_destroy(ctx);

@@ -41,71 +41,59 @@ static void paste_exactly(const scene *s, const conv_hit *pose)
     }
 }
 
-TEST(match_turned_exact_copies_of_faint_parts_on_white_and_black)
+TEST_SCENES(match_rotated_exact_copies_of_faint_parts_on_white_and_black, 2, 4 + test_scaled(28))
 {
-    conv_context *ctx = test_context(2);
-    rng random = {test_seed()};
-    for (int i = 0; i < 4 + test_scaled(28) && !test_failed(); i++) {
-        test_note("scene %d", i);
-        scene s = plain_scene(&random, CONV_U8, 110, 110, i / 4 % 2 ? 0 : 255);
-        const int64_t h = 2 * random_int(&random, 12, 32), w = 2 * random_int(&random, 12, 32);
-        const shape part = random_shape(&random, i % 3 ? SHAPE_BLOCKS : SHAPE_SMOOTH, h, w);
-        const conv_tensor image = s.parts[scene_add_shape(&s, &part)].image;
-        FOR_EACH_ROW (image, n, c, y)
-            for (int64_t x = 0; x < w; x++)
-                tensor_store(&image, n, c, y, x, 110 + reference_load(&image, n, c, y, x) / 6);
-        const conv_hit pose = {.cy = 0.5 + (double)random_int(&random, 40, 70),
-                               .cx = 0.5 + (double)random_int(&random, 40, 70),
-                               .angle = 90 * (i % 4)};
-        paste_exactly(&s, &pose);
-        s.options.angle_from = pose.angle - 10;
-        s.options.angle_to = pose.angle + 14;
-        s.options.method = i % 5 == 4 ? CONV_SSD : CONV_ZNCC;
-        hit_list hits = find_in_any_memory(ctx, &s, &random);
-        if (CHECK(hits.count > 0)) {
-            CHECK_THAT(hypot(hits.at->cy - pose.cy, hits.at->cx - pose.cx), ==, 0);
-            CHECK_THAT(hits.at->angle, ==, pose.angle);
-            CHECK(hits.at->score == (s.options.method == CONV_SSD ? 0 : 1));
-        }
-        free(hits.at);
-        scene_destroy(&s);
+    scene s = plain_scene(random, CONV_U8, 110, 110, i / 4 % 2 ? 0 : 255);
+    const int64_t h = 2 * random_int(random, 12, 32), w = 2 * random_int(random, 12, 32);
+    const shape part = random_shape(random, i % 3 ? SHAPE_BLOCKS : SHAPE_SMOOTH, h, w);
+    const conv_tensor image = s.parts[scene_add_shape(&s, &part)].image;
+    FOR_EACH_ROW (image, n, c, y)
+        for (int64_t x = 0; x < w; x++)
+            tensor_store(&image, n, c, y, x, 110 + reference_load(&image, n, c, y, x) / 6);
+    const conv_hit pose = {.cy = 0.5 + (double)random_int(random, 40, 70),
+                           .cx = 0.5 + (double)random_int(random, 40, 70),
+                           .angle = 90 * (i % 4)};
+    paste_exactly(&s, &pose);
+    s.options.angle_from = pose.angle - 10;
+    s.options.angle_to = pose.angle + 14;
+    s.options.method = i % 5 == 4 ? CONV_SSD : CONV_ZNCC;
+    hit_list hits = find_in_any_memory(ctx, &s, random);
+    if (CHECK(hits.count > 0)) {
+        CHECK_THAT(hypot(hits.at->cy - pose.cy, hits.at->cx - pose.cx), ==, 0);
+        CHECK_THAT(hits.at->angle, ==, pose.angle);
+        CHECK(hits.at->score == (s.options.method == CONV_SSD ? 0 : 1));
     }
-    conv_context_destroy(ctx);
+    free(hits.at);
+    scene_destroy(&s);
 }
 
 /* Noise between pixels, which scores more at the nearest whole pixel than it does when sampled. */
-TEST(match_turned_keeps_each_upright_hit_and_its_score)
+TEST_SCENES(match_rotated_keeps_each_upright_hit_and_its_score, 2, 2 + test_scaled(10))
 {
-    conv_context *ctx = test_context(2);
-    rng random = {test_seed()};
-    for (int i = 0; i < 2 + test_scaled(10) && !test_failed(); i++) {
-        test_note("scene %d", i);
-        scene s = scene_of(noise_image(&random, CONV_F32, 1, 60, 90, layout_any(&random), 0, 255));
-        scene_add(&s, noise_image(&random, CONV_U8, 1, 16, 20, LAYOUT_PLANAR, 0, 255));
-        for (int k = 0; k < 6; k++)
-            scene_paste(&s, 0, k / 3 * INT64_C(44), k % 3 * INT64_C(34), &random, 30 * k);
-        const conv_tensor frame = s.frame.view;
-        FOR_EACH_ROW (frame, n, c, y)
-            for (int64_t x = 89; x > 0; x--)
-                tensor_store(&frame, n, c, y, x,
-                             0.75 * reference_load(&frame, n, c, y, x) +
-                                 0.25 * reference_load(&frame, n, c, y, x - 1));
-        s.options.threshold = 0.4;
-        hit_list upright = scene_hits(&s);
-        CHECK_EQUAL(upright.count, 6);
-        s.options.angle_from = i % 2 ? 345 : -4;
-        s.options.angle_to = i % 2 ? 360 : 11;
-        hit_list hits = find_in_any_memory(ctx, &s, &random);
-        for (const conv_hit *e = upright.at; e < upright.at + upright.count; e++) {
-            const conv_hit *hit = nearest_hit(&hits, e);
-            if (CHECK(hit && hypot(hit->cy - e->cy, hit->cx - e->cx) < 1))
-                CHECK_THAT(hit->score, >=, e->score - 1e-12);
-        }
-        free(hits.at);
-        free(upright.at);
-        scene_destroy(&s);
+    scene s = scene_of(noise_image(random, CONV_F32, 1, 60, 90, layout_any(random), 0, 255));
+    scene_add(&s, noise_image(random, CONV_U8, 1, 16, 20, LAYOUT_PLANAR, 0, 255));
+    for (int k = 0; k < 6; k++)
+        scene_paste(&s, 0, k / 3 * INT64_C(44), k % 3 * INT64_C(34), random, 30 * k);
+    const conv_tensor frame = s.frame.view;
+    FOR_EACH_ROW (frame, n, c, y)
+        for (int64_t x = 89; x > 0; x--)
+            tensor_store(&frame, n, c, y, x,
+                         0.75 * reference_load(&frame, n, c, y, x) +
+                             0.25 * reference_load(&frame, n, c, y, x - 1));
+    s.options.threshold = 0.4;
+    hit_list upright = scene_hits(&s);
+    CHECK_EQUAL(upright.count, 6);
+    s.options.angle_from = i % 2 ? 345 : -4;
+    s.options.angle_to = i % 2 ? 360 : 11;
+    hit_list hits = find_in_any_memory(ctx, &s, random);
+    for (const conv_hit *e = upright.at; e < upright.at + upright.count; e++) {
+        const conv_hit *hit = nearest_hit(&hits, e);
+        if (CHECK(hit && hypot(hit->cy - e->cy, hit->cx - e->cx) < 1))
+            CHECK_THAT(hit->score, >=, e->score - 1e-12);
     }
-    conv_context_destroy(ctx);
+    free(hits.at);
+    free(upright.at);
+    scene_destroy(&s);
 }
 
 /* Fills what is 3 pixels or more outside a square template, or outside the disc within it. */
@@ -122,30 +110,24 @@ static void surround(const scene *s, const conv_hit *pose, double radius, bool i
     }
 }
 
-TEST(match_turned_amid_glare_fill_and_nan)
+TEST_SCENES(match_rotated_amid_glare_fill_and_nan, 2, 4 + test_scaled(20))
 {
     static const double VALUES[] = {65535, -9999, NAN, INFINITY};
-    conv_context *ctx = test_context(2);
-    rng random = {test_seed()};
-    for (int i = 0; i < 4 + test_scaled(20) && !test_failed(); i++) {
-        test_note("scene %d", i);
-        const int64_t side = random_int(&random, 48, 110), size = side * 16 / 10;
-        scene s = plain_scene(&random, i % 4 ? CONV_F32 : CONV_U16, size, size, 128);
-        const shape part = random_shape(&random, i % 5 ? SHAPE_BLOCKS : SHAPE_SMOOTH, side, side);
-        scene_add_shape(&s, &part);
-        if (i % 3 == 2)
-            scene_mask(&s, 0, &random, 0);
-        conv_hit pose = {.cy = (double)size / 2 + random_real(&random, -4, 4),
-                         .cx = (double)size / 2 + random_real(&random, -4, 4),
-                         .angle = random_real(&random, -180, 180)};
-        scene_draw(&s, &part, &pose, &random, 2);
-        surround(&s, &pose, (double)side / 2, i % 3 == 2, VALUES[i % 4]);
-        allow_every_angle(&s);
-        s.options.threshold = 0.9;
-        check_found(ctx, &s, &random, &pose, 1);
-        scene_destroy(&s);
-    }
-    conv_context_destroy(ctx);
+    const int64_t side = random_int(random, 48, 110), size = side * 16 / 10;
+    scene s = plain_scene(random, i % 4 ? CONV_F32 : CONV_U16, size, size, 128);
+    const shape part = random_shape(random, i % 5 ? SHAPE_BLOCKS : SHAPE_SMOOTH, side, side);
+    scene_add_shape(&s, &part);
+    if (i % 3 == 2)
+        scene_mask(&s, 0, random, 0);
+    conv_hit pose = {.cy = (double)size / 2 + random_real(random, -4, 4),
+                     .cx = (double)size / 2 + random_real(random, -4, 4),
+                     .angle = random_real(random, -180, 180)};
+    scene_draw(&s, &part, &pose, random, 2);
+    surround(&s, &pose, (double)side / 2, i % 3 == 2, VALUES[i % 4]);
+    allow_every_angle(&s);
+    s.options.threshold = 0.9;
+    check_found(ctx, &s, random, &pose, 1);
+    scene_destroy(&s);
 }
 
 /* An L of bright metal, with blank margins in its template. Its centre lies between its arms. */
@@ -199,54 +181,42 @@ static double bracket_reach(double angle, double down, double right)
     return reach;
 }
 
-TEST(match_turned_whole_parts_at_the_edge_of_frame_and_region)
+TEST_SCENES(match_rotated_whole_parts_at_the_edge_of_frame_and_region, 2, 4 + test_scaled(20))
 {
     enum { SIZE = 140, INSET = 9 };
-    conv_context *ctx = test_context(2);
-    rng random = {test_seed()};
-    for (int i = 0; i < 4 + test_scaled(20) && !test_failed(); i++) {
-        test_note("scene %d", i);
-        scene s = bracket_scene(&random, SIZE, i % 3 == 1);
-        const int inset = i % 5 < 2 ? INSET : 0;
-        const double sign = i % 2 ? 1 : -1, down = i / 2 % 2 ? sign : 0, right = sign - down;
-        conv_hit pose = {.angle = random_real(&random, -180, 180)};
-        const double shift = SIZE / 2.0 - inset - random_real(&random, 1.5, 4) -
-                             bracket_reach(pose.angle, down, right);
-        pose.cy = (SIZE - 1) / 2.0 + down * shift;
-        pose.cx = (SIZE - 1) / 2.0 + right * shift;
-        draw_bracket(&s.frame.view, &pose);
-        s.find.top = s.find.left = inset;
-        s.find.height = s.find.width = SIZE - 2 * inset;
-        check_found(ctx, &s, &random, &pose, 1);
-        scene_destroy(&s);
-    }
-    conv_context_destroy(ctx);
+    scene s = bracket_scene(random, SIZE, i % 3 == 1);
+    const int inset = i % 5 < 2 ? INSET : 0;
+    const double sign = i % 2 ? 1 : -1, down = i / 2 % 2 ? sign : 0, right = sign - down;
+    conv_hit pose = {.angle = random_real(random, -180, 180)};
+    const double shift =
+        SIZE / 2.0 - inset - random_real(random, 1.5, 4) - bracket_reach(pose.angle, down, right);
+    pose.cy = (SIZE - 1) / 2.0 + down * shift;
+    pose.cx = (SIZE - 1) / 2.0 + right * shift;
+    draw_bracket(&s.frame.view, &pose);
+    s.find.top = s.find.left = inset;
+    s.find.height = s.find.width = SIZE - 2 * inset;
+    check_found(ctx, &s, random, &pose, 1);
+    scene_destroy(&s);
 }
 
 /* Each lies in the crook of the other, so their boxes are nearly the same. */
-TEST(match_turned_masks_decide_the_overlap)
+TEST_SCENES(match_rotated_masks_decide_the_overlap, 2, 1 + test_scaled(3))
 {
-    conv_context *ctx = test_context(2);
-    rng random = {test_seed()};
-    for (int i = 0; i < 1 + test_scaled(3); i++) {
-        test_note("scene %d", i);
-        scene s = bracket_scene(&random, 150, true);
-        const double angle = random_real(&random, -180, 0);
-        const double cosine = cos(angle * DEGREE), sine = sin(angle * DEGREE);
-        conv_hit poses[] = {{.cy = 70.3, .cx = 72.6, .angle = angle},
-                            {.cy = 70.3 + 18 * cosine - 4 * sine,
-                             .cx = 72.6 + 4 * cosine + 18 * sine,
-                             .angle = angle + 180}};
-        for (int k = 0; k < 2; k++)
-            draw_bracket(&s.frame.view, &poses[k]);
-        s.options.max_overlap = 0.05;
-        check_found(ctx, &s, &random, poses, 2);
-        scene_destroy(&s);
-    }
-    conv_context_destroy(ctx);
+    scene s = bracket_scene(random, 150, true);
+    const double angle = random_real(random, -180, 0);
+    const double cosine = cos(angle * DEGREE), sine = sin(angle * DEGREE);
+    conv_hit poses[] = {{.cy = 70.3, .cx = 72.6, .angle = angle},
+                        {.cy = 70.3 + 18 * cosine - 4 * sine,
+                         .cx = 72.6 + 4 * cosine + 18 * sine,
+                         .angle = angle + 180}};
+    for (int k = 0; k < 2; k++)
+        draw_bracket(&s.frame.view, &poses[k]);
+    s.options.max_overlap = 0.05;
+    check_found(ctx, &s, random, poses, 2);
+    scene_destroy(&s);
 }
 
-TEST(match_turned_drops_a_part_beyond_the_range)
+TEST(match_rotated_drops_a_part_beyond_the_range)
 {
     static const double ANGLES[] = {13, -13, 11.5, -16};
     conv_context *ctx = test_context(1);
@@ -274,38 +244,32 @@ TEST(match_turned_drops_a_part_beyond_the_range)
 }
 
 /* Noise decides the angle of a disc. That is no reason to lose it. */
-TEST(match_turned_keeps_a_round_part_in_any_range)
+TEST_SCENES(match_rotated_keeps_a_round_part_in_any_range, 1, 2 + test_scaled(8))
 {
-    conv_context *ctx = test_context(1);
-    rng random = {test_seed()};
-    for (int i = 0; i < 2 + test_scaled(8); i++) {
-        test_note("scene %d", i);
-        scene s = scene_of(noise_image(&random, CONV_U8, 1, 90, 90, LAYOUT_PLANAR, 55, 65));
-        scene_add(&s, noise_image(&random, CONV_U8, 1, 51, 51, LAYOUT_PLANAR, 55, 65));
-        for (int k = 0; k < 2; k++) {
-            const conv_tensor image = k ? s.frame.view : s.parts[0].image;
-            FOR_EACH_ROW (image, n, c, y)
-                for (int64_t x = 0; x < image.size[3]; x++)
-                    tensor_store(&image, n, c, y, x,
-                                 reference_load(&image, n, c, y, x) +
-                                     60 * (1 + tanh(20 - hypot((double)y - (k ? 44.3 : 25),
-                                                               (double)x - (k ? 40.6 : 25)))));
-        }
-        s.options.angle_from = 20;
-        s.options.angle_to = 24;
-        hit_list hits = find_in_any_memory(ctx, &s, &random);
-        if (CHECK_EQUAL(hits.count, 1)) {
-            CHECK_THAT(hypot(hits.at->cy - 44.3, hits.at->cx - 40.6), <, 0.1);
-            CHECK(hits.at->angle >= 20 && hits.at->angle <= 24);
-        }
-        free(hits.at);
-        scene_destroy(&s);
+    scene s = scene_of(noise_image(random, CONV_U8, 1, 90, 90, LAYOUT_PLANAR, 55, 65));
+    scene_add(&s, noise_image(random, CONV_U8, 1, 51, 51, LAYOUT_PLANAR, 55, 65));
+    for (int k = 0; k < 2; k++) {
+        const conv_tensor image = k ? s.frame.view : s.parts[0].image;
+        FOR_EACH_ROW (image, n, c, y)
+            for (int64_t x = 0; x < image.size[3]; x++)
+                tensor_store(&image, n, c, y, x,
+                             reference_load(&image, n, c, y, x) +
+                                 60 * (1 + tanh(20 - hypot((double)y - (k ? 44.3 : 25),
+                                                           (double)x - (k ? 40.6 : 25)))));
     }
-    conv_context_destroy(ctx);
+    s.options.angle_from = 20;
+    s.options.angle_to = 24;
+    hit_list hits = find_in_any_memory(ctx, &s, random);
+    if (CHECK_EQUAL(hits.count, 1)) {
+        CHECK_THAT(hypot(hits.at->cy - 44.3, hits.at->cx - 40.6), <, 0.1);
+        CHECK(hits.at->angle >= 20 && hits.at->angle <= 24);
+    }
+    free(hits.at);
+    scene_destroy(&s);
 }
 
 /* A bright bar, whose faint grain is not the template's. Its ZNCC is about 0. */
-TEST(match_turned_by_the_method_that_was_asked_for)
+TEST(match_rotated_by_the_method_that_was_asked_for)
 {
     static const struct {
         conv_method method;

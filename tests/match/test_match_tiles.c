@@ -1,18 +1,18 @@
-/* Frames whose quiet parts are large enough that a scorer treats them wholesale. */
+/* Frames with large regions of low variance, which the FFT scorer must centre again or clear. */
 #include "harness.h"
+#include "match_config.h"
 #include "reference.h"
-#include "way.h"
 
 enum { HEIGHT = 110, WIDTH = 180, SIDE = 14 };
 
-typedef enum landscape { TERRACES, FADE, HOT_PIXEL, HOLE, LANDSCAPES } landscape;
+typedef enum frame_kind { PLATEAUS, FADE, HOT_PIXEL, HOLE, FRAME_KINDS } frame_kind;
 
-static float sample_of(landscape kind, int64_t c, int64_t y, int64_t x, float noise)
+static float sample_of(frame_kind kind, int64_t c, int64_t y, int64_t x, float noise)
 {
-    const int64_t terrace = y / 55 * 3 + x / 60;
-    if (kind == TERRACES) /* Two are flat: one grey, and one coloured. */
-        return (float)(terrace * 7 % 6 * 9000 + (terrace == 4) * c) +
-               (terrace % 3 == 1 ? 0 : noise);
+    const int64_t plateau = y / 55 * 3 + x / 60;
+    if (kind == PLATEAUS) /* Two are flat: one grey, and one coloured. */
+        return (float)(plateau * 7 % 6 * 9000 + (plateau == 4) * c) +
+               (plateau % 3 == 1 ? 0 : noise);
     if (kind == FADE)
         return (1 + noise) * expf(-0.1f * (float)x);
     if (kind == HOT_PIXEL)
@@ -20,7 +20,7 @@ static float sample_of(landscape kind, int64_t c, int64_t y, int64_t x, float no
     return y > 50 && x > 120 && c == 0 ? NAN : x < 60 ? 60000 * noise : 100 + noise;
 }
 
-static scene scene_in(landscape kind, int64_t channels, rng *random)
+static scene scene_in(frame_kind kind, int64_t channels, rng *random)
 {
     scene s = scene_of(noise_image(random, CONV_F32, channels, HEIGHT, WIDTH, LAYOUT_PLANAR, 0, 1));
     for (int64_t c = 0; c < channels; c++)
@@ -34,15 +34,15 @@ static scene scene_in(landscape kind, int64_t channels, rng *random)
     return s;
 }
 
-TEST(match_large_quiet_regions_of_many_levels)
+TEST(match_large_low_variance_regions_at_many_offsets)
 {
     static const conv_method METHODS[] = {CONV_ZNCC, CONV_NCC, CONV_SSD};
     rng random = {test_seed()};
     conv_context *ctx = test_context(2);
-    for (int i = 0; i < LANDSCAPES * COUNT_OF(METHODS); i++) {
-        test_note("landscape %d, method %d", i % LANDSCAPES, METHODS[i / LANDSCAPES]);
-        scene s = scene_in(i % LANDSCAPES, i % LANDSCAPES == TERRACES ? 2 : 1, &random);
-        s.options.method = METHODS[i / LANDSCAPES];
+    for (int i = 0; i < FRAME_KINDS * COUNT_OF(METHODS); i++) {
+        test_note("frame %d, method %d", i % FRAME_KINDS, METHODS[i / FRAME_KINDS]);
+        scene s = scene_in(i % FRAME_KINDS, i % FRAME_KINDS == PLATEAUS ? 2 : 1, &random);
+        s.options.method = METHODS[i / FRAME_KINDS];
         s.map.same_size = i % 3 == 1;
         check_maps(ctx, &s, &random);
         scene_destroy(&s);

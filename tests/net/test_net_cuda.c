@@ -1,5 +1,5 @@
 /* Networks and matchers inside the caller's own CUDA graphs. */
-#include "../match/way.h"
+#include "../match/match_config.h"
 #include "random_net.h"
 #include "reference.h"
 
@@ -136,7 +136,7 @@ TEST(cuda_graph_of_a_matcher_outlasts_other_frames)
 
     for (int left = 0; left < 4; left++) { /* Later rounds replace the scorer of an earlier one. */
         const conv_tensor part = conv_tensor_region(f.frame.view, 0, left, 200, 300 - left);
-        const conv_tensor scores = conv_tensor_region(f.there.view, 0, 0, 170, 270 - left);
+        const conv_tensor scores = conv_tensor_region(f.device_map.view, 0, 0, 170, 270 - left);
         const conv_tensor other = conv_tensor_region(f.s.frame.view, 0, 0, 90, 90);
         const conv_tensor other_scores = conv_tensor_region(f.map.view, 100, 100, 60, 60);
         begin_capture(f.s.map.stream);
@@ -144,7 +144,7 @@ TEST(cuda_graph_of_a_matcher_outlasts_other_frames)
         cudaGraphExec_t graph = end_capture(f.s.map.stream);
         CHECK_OK(conv_matcher_maps(f.matcher, &other, &other_scores, &f.s.map));
         launch(graph, f.s.map.stream);
-        CHECK_OK(conv_copy(ctx, &f.there.view, &f.map.view, f.s.map.stream));
+        CHECK_OK(conv_copy(ctx, &f.device_map.view, &f.map.view, f.s.map.stream));
         CHECK_OK(conv_stream_wait(ctx, f.s.map.stream));
         CHECK_THAT(fabs(reference_load(&f.map.view, 0, 0, 3, 4 - left) - 1), <, 1e-3);
         REQUIRE_CUDA(cudaGraphExecDestroy(graph));

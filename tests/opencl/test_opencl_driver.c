@@ -1,5 +1,5 @@
 /* What conv does when the driver fails, and what it leaves behind. */
-#include "../match/way.h"
+#include "../match/match_config.h"
 #include "../net/random_net.h"
 #include "alloc_faults.h"
 #include "driver.h"
@@ -117,7 +117,7 @@ TEST(opencl_driver_may_limit_a_kernel_below_the_device)
     scene_cut(&s, 9, 20, 30, 30);
     hit_list hits = {0};
     driver->limits_kernels = true;
-    if (CHECK(way_search(&(way){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits)) &&
+    if (CHECK(search_with(&(match_config){ctx, NULL, IN_PLACE, 0}, &s, conv_matcher_find, &hits)) &&
         CHECK_EQUAL(hits.count, 1))
         CHECK_EQUAL(hits.at->x, 20);
     check_random_nets(ctx, 2);

@@ -1,5 +1,5 @@
 /* Every kernel on a few tiles, few enough for a simulator that watches each access. */
-#include "../match/way.h"
+#include "../match/match_config.h"
 #include "../net/net_builder.h"
 #include "../pool/pooling.h"
 
@@ -83,10 +83,10 @@ TEST(opencl_sample_of_layers_and_pooling)
     conv_context_destroy(ctx);
 }
 
-static void check_search(const way *w, const scene *s)
+static void check_search(const match_config *w, const scene *s)
 {
     hit_list expected_hits = scene_hits(s), hits;
-    if (CHECK(way_search(w, s, conv_matcher_find, &hits)) && CHECK_THAT(hits.count, >, 0))
+    if (CHECK(search_with(w, s, conv_matcher_find, &hits)) && CHECK_THAT(hits.count, >, 0))
         check_same_hits(&hits, &expected_hits);
     free(hits.at);
     free(expected_hits.at);
@@ -99,14 +99,15 @@ TEST(opencl_sample_of_matching)
     scene s = scene_of(noise_image(&random, CONV_U8, 1, 12, 13, LAYOUT_PLANAR, 0, 255));
     scene_cut(&s, 1, 2, 9, 8);
     scene_mask(&s, scene_cut(&s, 1, 1, 10, 11), &random, 0);
-    check_search(&(way){ctx, "fft", ON_DEVICE, 0}, &s);
+    check_search(&(match_config){ctx, "fft", ON_DEVICE, 0}, &s);
 
     hit_list read;
-    if (CHECK(way_search(&(way){ctx, "direct", ON_DEVICE, 0}, &s, conv_matcher_read, &read)))
+    if (CHECK(search_with(&(match_config){ctx, "direct", ON_DEVICE, 0}, &s, conv_matcher_read,
+                          &read)))
         CHECK_THAT(read.count, >, 0);
     free(read.at);
     s.options.method = CONV_SSD;
-    check_search(&(way){ctx, "direct", ON_DEVICE, 0}, &s);
+    check_search(&(match_config){ctx, "direct", ON_DEVICE, 0}, &s);
     scene_destroy(&s);
     conv_context_destroy(ctx);
 }

@@ -1,39 +1,42 @@
-/* The ways in which one context can match: each algorithm, with the data in each memory. */
-#ifndef CONV_TESTS_WAY_H
-#define CONV_TESTS_WAY_H
+/*
+ * The run configurations of a matcher on one context: each algorithm, with the data in each memory.
+ */
+#ifndef CONV_TESTS_MATCH_CONFIG_H
+#define CONV_TESTS_MATCH_CONFIG_H
 
 #include "scene.h"
 
-typedef enum residence { IN_PLACE, ON_DEVICE, PAGE_LOCKED, RESIDENCES } residence;
+typedef enum memory_kind { IN_PLACE, ON_DEVICE, PAGE_LOCKED, MEMORY_KINDS } memory_kind;
 
-typedef struct way {
+typedef struct match_config {
     conv_context *ctx;
     const char *algorithm;
-    residence frame;
+    memory_kind frame;
     int index;
-} way;
+} match_config;
 
 /* The default algorithm on the scene's own memory. */
-way way_default(conv_context *ctx);
+match_config match_config_default(conv_context *ctx);
 
 /* Moves on to the next forced algorithm or, on a GPU, the next memory. */
-void way_next(way *w);
+void match_config_next(match_config *w);
 
-#define FOR_EACH_WAY(w, context) for (way w = way_default(context); (w).ctx; way_next(&(w)))
+#define FOR_EACH_MATCH_CONFIG(w, context)                                                          \
+    for (match_config w = match_config_default(context); (w).ctx; match_config_next(&(w)))
 
 /* A copy of a host tensor in a buffer, with the same strides; or the tensor itself. */
-typedef struct placed {
+typedef struct placed_tensor {
     conv_tensor view;
     conv_buffer *buffer;
-} placed;
+} placed_tensor;
 
-placed place_tensor(conv_context *ctx, const guarded *tensor, residence where);
+placed_tensor place_tensor(conv_context *ctx, const guarded *tensor, memory_kind where);
 
 /* A frame of noise and its map on the device, a stream, and a matcher for the square at 3, 4. */
 typedef struct map_fixture {
     scene s;
     guarded map;
-    placed frame, there;
+    placed_tensor frame, device_map;
     conv_matcher *matcher;
 } map_fixture;
 
@@ -44,12 +47,12 @@ typedef conv_status search_call(conv_matcher *matcher, const conv_tensor *frame,
                                 const conv_find_options *options, size_t *count);
 
 /* Gives the hits, for the caller to free. False on failure, or if a forced algorithm declined. */
-bool way_search(const way *w, const scene *s, search_call *call, hit_list *hits);
+bool search_with(const match_config *w, const scene *s, search_call *call, hit_list *hits);
 
 /* Checks that two lists hold the same hits in the same order. */
 void check_same_hits(const hit_list *actual, const hit_list *expected);
 
-/* These check every way against the reference. The first gives the number of hits. */
+/* These check every configuration against the reference. The first returns the number of hits. */
 int64_t check_hits(conv_context *ctx, const scene *s);
 void check_maps(conv_context *ctx, const scene *s, rng *random);
 

@@ -1,4 +1,5 @@
-#include "way.h"
+/* Runs searches and maps in each configuration, and compares them with the float64 reference. */
+#include "match_config.h"
 
 #include "harness.h"
 #include "reference.h"
@@ -13,21 +14,21 @@ static bool is_gpu(const conv_context *ctx)
     return test_backend_is_gpu() || strcmp(conv_context_backend(ctx), "mock") == 0;
 }
 
-way way_default(conv_context *ctx)
+match_config match_config_default(conv_context *ctx)
 {
-    return (way){.ctx = ctx};
+    return (match_config){.ctx = ctx};
 }
 
-void way_next(way *w)
+void match_config_next(match_config *w)
 {
     static const char *const ALGORITHMS[] = {"direct", "fft"};
-    const int memories = is_gpu(w->ctx) ? RESIDENCES : 1, next = w->index++;
+    const int memories = is_gpu(w->ctx) ? MEMORY_KINDS : 1, next = w->index++;
     if (next / memories >= COUNT_OF(ALGORITHMS)) {
         w->ctx = NULL;
         return;
     }
     w->algorithm = ALGORITHMS[next / memories];
-    w->frame = (residence)(next % memories);
+    w->frame = (memory_kind)(next % memories);
 }
 
 static conv_tensor bytes_of(void *data, size_t count, conv_memory memory)
@@ -37,8 +38,9 @@ static conv_tensor bytes_of(void *data, size_t count, conv_memory memory)
     return bytes;
 }
 
-/* All the memory goes, so that the poison around the view does too. */
-static void copy_memory(conv_context *ctx, const guarded *tensor, const placed *copy, bool back)
+/* Copies the whole allocation, so that the guard bytes around the view are copied too. */
+static void copy_memory(conv_context *ctx, const guarded *tensor, const placed_tensor *copy,
+                        bool back)
 {
     const conv_tensor here = bytes_of(tensor->memory, tensor->bytes, CONV_HOST);
     const conv_tensor there = bytes_of(copy->view.data, tensor->bytes, copy->view.memory);
@@ -46,9 +48,9 @@ static void copy_memory(conv_context *ctx, const guarded *tensor, const placed *
     REQUIRE_OK(conv_stream_wait(ctx, NULL));
 }
 
-placed place_tensor(conv_context *ctx, const guarded *tensor, residence where)
+placed_tensor place_tensor(conv_context *ctx, const guarded *tensor, memory_kind where)
 {
-    placed copy = {tensor->view, NULL};
+    placed_tensor copy = {tensor->view, NULL};
     if (where == IN_PLACE)
         return copy;
     const conv_buffer_kind kind = where == ON_DEVICE ? CONV_BUFFER_DEVICE : CONV_BUFFER_PAGE_LOCKED;
@@ -59,30 +61,30 @@ placed place_tensor(conv_context *ctx, const guarded *tensor, residence where)
     return copy;
 }
 
-static conv_status create(const way *w, const scene *s, conv_matcher **matcher)
+static conv_status create(const match_config *w, const scene *s, conv_matcher **matcher)
 {
     conv_matcher_options options = s->options;
     options.algorithm = w->algorithm;
     return conv_matcher_create(w->ctx, s->parts, (size_t)s->count, &options, matcher);
 }
 
-static bool has_run(const way *w, const conv_matcher *matcher, conv_status status)
+static bool has_run(const match_config *w, const conv_matcher *matcher, conv_status status)
 {
     if ((status == CONV_ERR_UNSUPPORTED && w->algorithm) || !CHECK_OK(status))
         return false;
     return !w->algorithm || CHECK_TEXT(conv_matcher_algorithm(matcher), w->algorithm);
 }
 
-static void blame(const way *w)
+static void report_config(const match_config *w)
 {
     static const char *const MEMORIES[] = {"host", "device", "page-locked"};
     FAIL("that was the %s algorithm, with a frame in %s memory",
          w->algorithm ? w->algorithm : "default", MEMORIES[w->frame]);
 }
 
-bool way_search(const way *w, const scene *s, search_call *call, hit_list *hits)
+bool search_with(const match_config *w, const scene *s, search_call *call, hit_list *hits)
 {
-    const placed frame = place_tensor(w->ctx, &s->frame, w->frame);
+    const placed_tensor frame = place_tensor(w->ctx, &s->frame, w->frame);
     conv_matcher *matcher;
     size_t count = 0;
     conv_status status = create(w, s, &matcher);
@@ -115,14 +117,15 @@ void check_same_hits(const hit_list *actual, const hit_list *expected)
 int64_t check_hits(conv_context *ctx, const scene *s)
 {
     hit_list expected = scene_hits(s), hits;
-    FOR_EACH_WAY (w, ctx) {
+    FOR_EACH_MATCH_CONFIG(w, ctx)
+    {
         if (test_failed())
             break;
-        if (way_search(&w, s, conv_matcher_find, &hits))
+        if (search_with(&w, s, conv_matcher_find, &hits))
             check_same_hits(&hits, &expected);
         free(hits.at);
         if (test_failed())
-            blame(&w);
+            report_config(&w);
     }
     free(expected.at);
     return expected.count;
@@ -145,20 +148,21 @@ static double largest_finite(const conv_tensor *frame)
     return largest;
 }
 
-/* An error in a score or an end moves the result. A map that is all error may be anything. */
+/* Stretching spreads the errors of the minimum and maximum. A constant map may become anything. */
 static void stretch_expected(const expected_map *map)
 {
-    double least = INFINITY, greatest = -INFINITY, error = 0;
+    double min_score = INFINITY, max_score = -INFINITY, error = 0;
     for (int64_t i = 0; i < map->h * map->w; i++) {
         if (!isfinite(map->value[i]))
             continue;
-        least = fmin(least, map->value[i]);
-        greatest = fmax(greatest, map->value[i]);
+        min_score = fmin(min_score, map->value[i]);
+        max_score = fmax(max_score, map->value[i]);
         error = fmax(error, map->tolerance[i]);
     }
     for (int64_t i = 0; i < map->h * map->w; i++) {
-        map->value[i] = (map->value[i] - least) / (greatest > least ? greatest - least : 1);
-        map->tolerance[i] = greatest > least ? 4 * error / (greatest - least) : 1;
+        map->value[i] =
+            (map->value[i] - min_score) / (max_score > min_score ? max_score - min_score : 1);
+        map->tolerance[i] = max_score > min_score ? 4 * error / (max_score - min_score) : 1;
     }
 }
 
@@ -195,12 +199,12 @@ static void compare_map(const scene *s, int index, const guarded *map, const exp
     const bool is_normalised = method == CONV_ZNCC || method == CONV_NCC;
     const double lowest = s->map.stretch || method == CONV_SSD ? 0 : is_normalised ? -1 : -INFINITY;
     const double highest = s->map.stretch || is_normalised ? 1 : INFINITY;
-    double least = INFINITY, greatest = -INFINITY;
+    double min_score = INFINITY, max_score = -INFINITY;
     for (int64_t i = 0; i < expected->h * expected->w; i++) {
         const double score = reference_load(&map->view, 0, 0, i / expected->w, i % expected->w);
         const double right = expected->value[i];
-        least = isfinite(score) ? fmin(least, score) : least;
-        greatest = isfinite(score) ? fmax(greatest, score) : greatest;
+        min_score = isfinite(score) ? fmin(min_score, score) : min_score;
+        max_score = isfinite(score) ? fmax(max_score, score) : max_score;
         /* A score that is too large for a float is an infinity of its sign. */
         if (isinf(score) && copysign(1, score) * right + expected->tolerance[i] > FLT_MAX)
             continue;
@@ -213,22 +217,22 @@ static void compare_map(const scene *s, int index, const guarded *map, const exp
         return;
     }
     if (s->map.stretch)
-        CHECK(least == 0 && (greatest == 1 || greatest == 0));
+        CHECK(min_score == 0 && (max_score == 1 || max_score == 0));
     guarded_erase_view(map);
     CHECK(guarded_is_untouched(map));
 }
 
-static void check_maps_one_way(const way *w, const scene *s, const expected_map *expected,
-                               rng *random)
+static void check_maps_with(const match_config *w, const scene *s, const expected_map *expected,
+                            rng *random)
 {
-    const placed frame = place_tensor(w->ctx, &s->frame, w->frame);
+    const placed_tensor frame = place_tensor(w->ctx, &s->frame, w->frame);
     const bool beside_frame = !is_gpu(w->ctx) || random_chance(random, 60);
     guarded maps[MAX_PARTS];
-    placed copies[MAX_PARTS];
+    placed_tensor copies[MAX_PARTS];
     conv_tensor views[MAX_PARTS];
     for (int i = 0; i < s->count; i++) {
         const int64_t size[] = {1, 1, expected[i].h, expected[i].w};
-        const residence where = beside_frame ? w->frame : (residence)random_int(random, 0, 2);
+        const memory_kind where = beside_frame ? w->frame : (memory_kind)random_int(random, 0, 2);
         maps[i] = layout_create(random, CONV_F32, size, layout_usual(random));
         copies[i] = place_tensor(w->ctx, &maps[i], where);
         views[i] = copies[i].view;
@@ -255,12 +259,13 @@ void check_maps(conv_context *ctx, const scene *s, rng *random)
     expected_map expected[MAX_PARTS];
     for (int i = 0; i < s->count; i++)
         expected[i] = expect_map(s, i);
-    FOR_EACH_WAY (w, ctx) {
+    FOR_EACH_MATCH_CONFIG(w, ctx)
+    {
         if (test_failed())
             break;
-        check_maps_one_way(&w, s, expected, random);
+        check_maps_with(&w, s, expected, random);
         if (test_failed())
-            blame(&w);
+            report_config(&w);
     }
     for (int i = 0; i < s->count; i++)
         free(expected[i].value);
@@ -274,7 +279,7 @@ void map_fixture_create(conv_context *ctx, int height, int width, int side, map_
     f->map =
         noise_image(&random, CONV_F32, 1, height - side + 1, width - side + 1, LAYOUT_PLANAR, 0, 0);
     f->frame = place_tensor(ctx, &f->s.frame, ON_DEVICE);
-    f->there = place_tensor(ctx, &f->map, ON_DEVICE);
+    f->device_map = place_tensor(ctx, &f->map, ON_DEVICE);
     REQUIRE_OK(conv_stream_create(ctx, &f->s.map.stream));
     REQUIRE_OK(conv_matcher_create(ctx, f->s.parts, 1, NULL, &f->matcher));
 }
@@ -283,7 +288,7 @@ void map_fixture_destroy(map_fixture *f)
 {
     conv_matcher_destroy(f->matcher);
     conv_stream_destroy(f->s.map.stream);
-    conv_buffer_destroy(f->there.buffer);
+    conv_buffer_destroy(f->device_map.buffer);
     conv_buffer_destroy(f->frame.buffer);
     guarded_destroy(&f->map);
     scene_destroy(&f->s);
