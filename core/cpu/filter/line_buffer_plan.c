@@ -90,6 +90,7 @@ static double kernel_work(const convi_line_buffer_op *op, const convi_direct_ker
 static void choose_kernel(convi_line_buffer_op *op)
 {
     double min_work = INFINITY;
+    op->kernel = op->ctx->kernels->direct;
     for (const convi_direct_kernel *k = op->ctx->kernels->direct; k->run; k++) {
         const bool fits = (k->kw == 0 || k->kw == op->pass.kw) &&
                           (k->run_compensated || !op->compensates) &&
@@ -99,6 +100,7 @@ static void choose_kernel(convi_line_buffer_op *op)
             op->kernel = k;
         }
     }
+    assert(min_work < INFINITY); /* Each back end has one that fits any problem. */
 }
 
 static bool has_adjacent_channels(const convi_layout *layout)
@@ -202,7 +204,6 @@ static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
     op->pass.kh = p->y.taps;
     op->pass.kw = separable ? 1 : p->x.taps;
     choose_kernel(op);
-    assert(op->kernel && op->kernel->columns > 0); /* Each back end has one that fits anything. */
     choose_bundle(op);
     op->depth = p->y.taps + op->kernel->rows - 1;
     op->keeps_image = separable && p->y.taps > p->in.h;
