@@ -127,23 +127,6 @@ static inline conv_status convi_scorer_create(const conv_context *ctx,
     return row->prepare(ctx, problem, &config, scorer);
 }
 
-/* TEMPORARY. Replace each use by a row with a configure() of its own. */
-#define CONVI_ADAPT_SCORER(symbol, name, applies, cost, prepare)                                   \
-    static convi_estimate symbol##_configure(const conv_context *ctx,                              \
-                                             const convi_score_problem *p, void *config)           \
-    {                                                                                              \
-        const char *why = "";                                                                      \
-        (void)config;                                                                              \
-        return applies(ctx, p, &why) ? convi_takes(cost(ctx, p)) : convi_decline(why);             \
-    }                                                                                              \
-    static conv_status symbol##_prepare(const conv_context *ctx, const convi_score_problem *p,     \
-                                        const void *config, convi_scorer **op)                     \
-    {                                                                                              \
-        (void)config;                                                                              \
-        return prepare(ctx, p, op);                                                                \
-    }                                                                                              \
-    const convi_score_algorithm symbol = {name, symbol##_configure, symbol##_prepare}
-
 #ifdef __cplusplus
 }
 #endif
