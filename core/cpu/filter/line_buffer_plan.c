@@ -100,7 +100,7 @@ static void choose_kernel(convi_line_buffer_op *op)
             op->kernel = k;
         }
     }
-    assert(min_work < INFINITY); /* Each back end has one that fits any problem. */
+    assert(min_work < INFINITY && op->kernel->columns > 0); /* Some kernel fits any problem. */
 }
 
 static bool has_adjacent_channels(const convi_layout *layout)
