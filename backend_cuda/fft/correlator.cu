@@ -217,6 +217,11 @@ conv_status correlate(const void *prepared, const convi_correlation *run)
     return work.status;
 }
 
+void *setup_queue(const conv_context *ctx)
+{
+    return convi_cuda(ctx)->set_up;
+}
+
 conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void *queue)
 {
     launch_sequence work(ctx, queue);
@@ -247,7 +252,7 @@ job make_job(const convi_problem &problem, const convi_fft_tiling &tiling)
 
 using namespace convi::fft;
 
-const convi_fft_device convi_cuda_fft = {convi_cuda_upload,
+const convi_fft_device convi_cuda_fft = {setup_queue,
                                          clear,
                                          limits,
                                          fits_int32,

@@ -26,10 +26,15 @@ static void release_kernel(const conv_context *ctx, void *kernel)
 const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_cl_build *build,
                                            const char *name)
 {
-    convi_cl_kernel *kernel = convi_own_host(owner, 1, sizeof *kernel);
+    convi_cl_kernel *kernel = convi_own(owner, sizeof *kernel, release_kernel);
     if (kernel)
         owner->status = convi_cl_kernel_create(owner->ctx, build, name, kernel);
-    return convi_own(owner, kernel, release_kernel);
+    return owner->status == CONV_OK ? kernel : NULL;
+}
+
+static void *setup_queue(const conv_context *ctx)
+{
+    return convi_cl(ctx)->set_up;
 }
 
 /* The device may be small, so batches and spectra take only a share of its memory. */
@@ -255,7 +260,7 @@ static conv_status correlate(const void *prepared, const convi_correlation *run)
 }
 
 const convi_fft_device convi_cl_fft = {
-    .upload = convi_cl_upload,
+    .setup_queue = setup_queue,
     .clear = convi_cl_clear,
     .limits = limits,
     .fits_int32 = fits_int32,

@@ -5,82 +5,83 @@
 
 typedef struct convi_resource {
     struct convi_resource *older;
-    void *object;
-    convi_release *release;
+    convi_release *release; /* Or NULL. */
+    max_align_t object[];
 } resource;
 
-static void *push(convi_resources *owner, resource **list, void *object, convi_release *release)
+static void *push(convi_resources *owner, resource **list, size_t count, size_t item_bytes,
+                  convi_release *release)
 {
-    resource *added = object ? convi_allocate(owner->ctx, 1, sizeof *added) : NULL;
-    if (added) {
-        *added = (resource){*list, object, release};
-        *list = added;
-        return object;
+    if (owner->status != CONV_OK)
+        return NULL;
+    /* Whole items stand in for the header, so that the allocation checks the size for overflow. */
+    resource *added =
+        convi_allocate_zeroed(owner->ctx, count + sizeof *added / item_bytes + 1, item_bytes);
+    if (!added) {
+        owner->status = CONV_ERR_MEMORY;
+        return NULL;
     }
-    if (object)
-        release(owner->ctx, object);
-    owner->status = CONV_ERR_MEMORY;
-    return NULL;
+    added->older = *list;
+    added->release = release;
+    *list = added;
+    return added->object;
 }
 
 static void release_list(const conv_context *ctx, resource *list)
 {
-    while (list) {
-        const resource newest = *list;
+    for (resource *older; list; list = older) {
+        older = list->older;
+        if (list->release)
+            list->release(ctx, list->object);
         convi_free(ctx, list);
-        newest.release(ctx, newest.object);
-        list = newest.older;
     }
 }
 
-static void release_host(const conv_context *ctx, void *memory)
+static void release_device(const conv_context *ctx, void *object)
 {
-    convi_free(ctx, memory);
+    if (*(void **)object)
+        ctx->device->release(ctx, CONV_BUFFER_DEVICE, *(void **)object);
 }
 
-static void release_device(const conv_context *ctx, void *memory)
+void *convi_own(convi_resources *owner, size_t bytes, convi_release *release)
 {
-    ctx->device->release(ctx, CONV_BUFFER_DEVICE, memory);
-}
-
-static void *push_host(convi_resources *owner, resource **list, size_t count, size_t item_bytes)
-{
-    if (owner->status != CONV_OK)
-        return NULL;
-    return push(owner, list, convi_allocate_zeroed(owner->ctx, count, item_bytes), release_host);
-}
-
-void *convi_own(convi_resources *owner, void *object, convi_release *release)
-{
-    return owner->status == CONV_OK ? push(owner, &owner->kept, object, release) : NULL;
+    return push(owner, &owner->kept, bytes, 1, release);
 }
 
 void *convi_own_host(convi_resources *owner, size_t count, size_t item_bytes)
 {
-    return push_host(owner, &owner->kept, count, item_bytes);
+    return push(owner, &owner->kept, count, item_bytes, NULL);
 }
 
 void *convi_own_temporary(convi_resources *owner, size_t count, size_t item_bytes)
 {
-    return push_host(owner, &owner->temporary, count, item_bytes);
+    return push(owner, &owner->temporary, count, item_bytes, NULL);
 }
 
 void *convi_own_device(convi_resources *owner, size_t bytes)
 {
-    void *memory = NULL;
-    if (owner->status != CONV_OK || bytes == 0)
+    void **memory = bytes > 0 ? convi_own(owner, sizeof *memory, release_device) : NULL;
+    if (!memory)
         return NULL;
-    owner->status = owner->ctx->device->allocate(owner->ctx, CONV_BUFFER_DEVICE, bytes, &memory);
-    return convi_own(owner, memory, release_device);
+    owner->status = owner->ctx->device->allocate(owner->ctx, CONV_BUFFER_DEVICE, bytes, memory);
+    return *memory;
 }
 
 void *convi_own_upload(convi_resources *owner, const void *host, size_t bytes)
 {
-    void *memory = NULL;
-    if (owner->status != CONV_OK || bytes == 0)
+    const conv_context *ctx = owner->ctx;
+    void *queue = ctx->device->fft->setup_queue(ctx);
+    const convi_copy copy = {.from = {(void *)(uintptr_t)host},
+                             .to = {convi_own_device(owner, bytes)},
+                             .from_memory = CONV_HOST,
+                             .to_memory = CONV_DEVICE,
+                             .run_bytes = (ptrdiff_t)bytes};
+    if (!copy.to.base)
         return NULL;
-    owner->status = owner->ctx->device->fft->upload(owner->ctx, host, bytes, &memory);
-    return convi_own(owner, memory, release_device);
+    owner->status = ctx->device->gpu->copy(ctx, &copy, queue);
+    if (owner->status == CONV_OK)
+        owner->status = ctx->device->gpu->queue_wait(ctx, queue);
+    return owner->status == CONV_OK ? copy.to.base : NULL;
 }
 
 conv_status convi_resources_finish(convi_resources *owner)

@@ -19,8 +19,8 @@ typedef struct convi_resources {
 
 typedef void convi_release(const conv_context *ctx, void *object);
 
-/* Takes an object over. If that fails, it releases the object at once. */
-void *convi_own(convi_resources *owner, void *object, convi_release *release);
+/* A zeroed object in host memory. `release` will be called on it, also if it stays zeroed. */
+void *convi_own(convi_resources *owner, size_t bytes, convi_release *release);
 
 /* Zeroed host memory. The temporary kind lasts until convi_resources_finish(). */
 void *convi_own_host(convi_resources *owner, size_t count, size_t item_bytes);

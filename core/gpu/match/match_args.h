@@ -78,7 +78,7 @@ typedef struct convi_best_peak {
     unsigned position, rank;
     convi_gpu_peak peak;
     int has_peak;
-} convi_best_peak;
+} __attribute__((aligned(8))) convi_best_peak;
 
 typedef struct convi_search_args {
     convi_region region;
