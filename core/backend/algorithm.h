@@ -54,24 +54,6 @@ typedef struct convi_algorithm {
     bool may_overflow;
 } convi_algorithm;
 
-/* TEMPORARY. Replace each use by a row with a configure() of its own. */
-#define CONVI_ADAPT(symbol, name, applies, cost, prepare, may_overflow)                            \
-    static convi_estimate symbol##_configure(const conv_context *ctx, const convi_problem *p,      \
-                                             void *config)                                         \
-    {                                                                                              \
-        const char *why = "";                                                                      \
-        (void)config;                                                                              \
-        return applies(ctx, p, &why) ? convi_takes(cost(ctx, p)) : convi_decline(why);             \
-    }                                                                                              \
-    static conv_status symbol##_prepare(const conv_context *ctx, const convi_problem *p,           \
-                                        const void *config, convi_op **op)                         \
-    {                                                                                              \
-        (void)config;                                                                              \
-        return prepare(ctx, p, op);                                                                \
-    }                                                                                              \
-    const convi_algorithm symbol = {name, CONVI_TYPES_F32_U8_U16, symbol##_configure,              \
-                                    symbol##_prepare, may_overflow}
-
 /*
  * Core provides the rest, in plan/select.c, also to algorithms that are built on other operations.
  * This one prepares the named algorithm or, for NULL, the fastest one within the workspace limit.
