@@ -54,11 +54,11 @@ static bool mark_rows(void *argument, int64_t first, int64_t end)
         const char *from = view_row(m->floats, n, c, y);
         char *to = view_row(m->to, n, c, y);
         for (int64_t x = 0; x < size[AXIS_W]; x++, to += m->to->stride[AXIS_W]) {
-            const float floats = sample_get(from + x * m->floats->stride[AXIS_W], CONV_F32);
-            if (isnan(floats))
+            const float exact = sample_get(from + x * m->floats->stride[AXIS_W], CONV_F32);
+            if (isnan(exact))
                 sample_set(to, m->to->type, m->marker);
             else if (sample_get(to, m->to->type) == m->marker)
-                sample_set(to, m->to->type, floats < m->marker ? m->below : m->above);
+                sample_set(to, m->to->type, exact < m->marker ? m->below : m->above);
         }
     }
     return true;

@@ -56,15 +56,19 @@ conv_tensor result_channels_to_process(result *out, const image *source)
     return conv_tensor_slice(source->view, AXIS_C, 0, source->view.size[AXIS_C] - without_alpha);
 }
 
-static conv_type choose_type(const result *out)
+static conv_type choose_type(const result *out, conv_type own)
 {
-    const conv_type own = out->source->view.type;
-
     if (out->settings.type.given)
         return out->settings.type.type;
     if (out->format->is_array)
         return CONV_F32;
     return out->format->types & TYPE_BIT(own) ? own : CONV_U8;
+}
+
+bool result_widens_to_floats(const result *out, conv_type source_type)
+{
+    return source_type != CONV_F32 &&
+           (out->settings.stretch || choose_type(out, source_type) == CONV_F32);
 }
 
 /* Where the format forces fewer bits on integers, they are scaled so that white stays white. */
@@ -100,7 +104,7 @@ static bool allocate_stored(result *out, const int64_t size[4], const read_optio
     if (out->format->is_array)
         stored->axes = choose_axes(source, limits->layout, whole);
     if (!format_check_size(out->format, whole) ||
-        !image_allocate(stored, choose_type(out), whole, limits->max_pixels))
+        !image_allocate(stored, choose_type(out, source->view.type), whole, limits->max_pixels))
         return false;
     stored->has_alpha = source->has_alpha && channels == source->view.size[AXIS_C];
     if (channels == source->view.size[AXIS_C])

@@ -70,6 +70,9 @@ exit_status result_open(const char *path, const result_settings *settings, resul
  */
 conv_tensor result_channels_to_process(result *out, const image *source);
 
+/* Whether the options make an f32 target for a source of integers. */
+bool result_widens_to_floats(const result *out, conv_type source_type);
+
 /*
  * Allocates the target, of the given N, C, H, W. `gain` bounds its values as a multiple of the
  * source's maxval, and is infinite if they may be negative.

@@ -16,6 +16,7 @@
  * A strip has about STRIP_SAMPLES. One that will be compressed is larger, so that many threads can
  * work on it. A tall kernel makes a strip up to MAX_HALOS times its halo, to waste less work, but
  * only MIN_HALOS times if that is past MAX_STRIP_SAMPLES (four buffers of u16 then take 128 MiB).
+ * Strips that are larger still get two buffers, because their filter takes most of the time anyway.
  */
 enum { STRIP_SAMPLES = 4 << 20, COMPRESSED_STRIP_SAMPLES = 12 << 20, MAX_STRIP_SAMPLES = 16 << 20 };
 enum { MIN_HALOS = 2, MAX_HALOS = 8 };
@@ -45,11 +46,10 @@ typedef struct pipeline {
     image whole; /* The output. It has samples only if they cannot be written strip by strip. */
     FILE *file;
     int64_t samples_start;
-    unsigned long checksum; /* The format's running checksum. */
-    void *next_input, *previous_output;
+    unsigned long checksum;             /* The format's running checksum. */
+    void *next_input, *previous_output; /* NULL without double buffering. */
     strip current, next, finished;
-    conv_tensor
-        finished_rows; /* Rows in `previous_output` that are yet to be written; or rank 0. */
+    conv_tensor finished_rows; /* Output rows that are yet to be written; or rank 0. */
     bool is_output_at_fault;
 } pipeline;
 
@@ -68,7 +68,7 @@ static int64_t round_up(int64_t value, int64_t multiple)
 }
 
 /* Returns false if strips would save no memory. */
-static bool choose_height(const conv_tensor *view, row_windows windows, const image_format *output,
+static bool choose_height(const conv_tensor *view, row_windows windows, const result *out,
                           strips *stream)
 {
     const conv_window *w = &windows.window;
@@ -81,15 +81,19 @@ static bool choose_height(const conv_tensor *view, row_windows windows, const im
     const double lead = ceil(pad_top / stride) * stride - pad_top;
     const double halo = fmax(lead + extent - stride, 0);
     const double row_samples = (double)view->size[AXIS_C] * (double)view->size[AXIS_W];
-    const double usual = output->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
+    const double usual = out->format->append_rows ? COMPRESSED_STRIP_SAMPLES : STRIP_SAMPLES;
+    /* With a target of f32, the buffers for u16 take 12 bytes a sample instead of 8. */
+    const double max_samples =
+        MAX_STRIP_SAMPLES * (result_widens_to_floats(out, view->type) ? 8.0 / 12 : 1);
     /* A strip holds a window, and all the rows that a reflected border repeats. */
     const double min_rows = fmax(fmax(lead + extent, MIN_HALOS * halo),
                                  fmax((double)w->pad_top, (double)w->pad_bottom) + 1);
     const double rows = fmax(fmax(usual / row_samples, min_rows),
-                             fmin(MAX_HALOS * halo, MAX_STRIP_SAMPLES / row_samples));
+                             fmin(MAX_HALOS * halo, max_samples / row_samples));
 
     stream->height = height;
     stream->stride = w->stride_y;
+    stream->is_double_buffered = min_rows * row_samples <= max_samples;
     if (windows.taps == 0 || rows + stride >= (double)height)
         return view->size[AXIS_N] > 1; /* Each page is one strip. */
     /* The strips are evened out, since the last overlaps the one before by whatever is left. */
@@ -114,7 +118,7 @@ bool strips_open(const char *path, const read_options *options, row_windows wind
                        .max_pixels_in_memory = options->max_pixels};
     stream->reader = rows_open(path, options);
     const image *header = stream->reader ? &stream->reader->header : NULL;
-    if (!header || !choose_height(&header->view, windows, out->format, stream)) {
+    if (!header || !choose_height(&header->view, windows, out, stream)) {
         strips_close(stream);
         return true;
     }
@@ -187,7 +191,8 @@ static bool read_next(pipeline *job)
 
     if (next.page == page_count(job))
         return true;
-    to.data = job->next_input;
+    if (job->next_input)
+        to.data = job->next_input;
     if (kept > 0) {
         const conv_tensor from = conv_tensor_slice(job->source->view, AXIS_H, height - kept, kept);
         const conv_tensor start = conv_tensor_slice(to, AXIS_H, 0, kept);
@@ -246,12 +251,14 @@ static void join_transfer(const transfer *task)
         pthread_join(task->thread, NULL);
 }
 
-static void swap_storage(image *strip_image, void **protect)
+static void swap_storage(image *strip_image, void **spare)
 {
     void *used = strip_image->storage;
 
-    strip_image->storage = strip_image->view.data = *protect;
-    *protect = used;
+    if (!*spare)
+        return;
+    strip_image->storage = strip_image->view.data = *spare;
+    *spare = used;
 }
 
 /* Hands the strip's output to the writer, and points the result at the other buffer. */
@@ -259,6 +266,8 @@ static void swap_outputs(pipeline *job, strip_rows rows)
 {
     result *out = job->out;
 
+    if (job->pass != PASS_WRITE)
+        return;
     job->finished = job->current;
     job->finished_rows = conv_tensor_slice(out->stored.view, AXIS_H, rows.first, rows.count);
     swap_storage(&out->stored, &job->previous_output);
@@ -266,9 +275,21 @@ static void swap_outputs(pipeline *job, strip_rows rows)
         out->target.data = out->stored.view.data;
 }
 
+static bool process(pipeline *job, strip_rows rows)
+{
+    if (!job->step(job->work, rows))
+        return false;
+    if (job->pass == PASS_MEASURE)
+        result_measure_rows(job->out, rows.first, rows.count);
+    if (job->pass == PASS_WRITE)
+        result_convert_rows(job->out, rows.first, rows.count);
+    return true;
+}
+
 /*
  * Processes the next strip, while the one after it is read and the one before it is written. A
  * codec that is parallel itself runs afterwards instead, or it would find the thread pool taken.
+ * Without double buffering, the strip is processed first, and then written while the next is read.
  */
 static bool advance(pipeline *job)
 {
@@ -277,25 +298,29 @@ static bool advance(pipeline *job)
     const strip now = job->next;
     const strip_rows rows = {now.page, now.first - now.top / job->stream->stride,
                              now.end - now.first};
+    const bool is_double_buffered = job->stream->is_double_buffered;
     const bool overlaps =
         parallel_threads() > 1 && view_bytes(&job->source->view) >= MIN_OVERLAPPED_BYTES;
 
     swap_storage(job->source, &job->next_input);
     job->current = now;
     job->next = strip_from(job, now.page, now.end);
+    if (!is_double_buffered) {
+        job->is_output_at_fault = false;
+        if (!process(job, rows))
+            return false;
+        swap_outputs(job, rows);
+    }
     start_transfer(&reading, overlaps && !job->stream->reader->is_parallel);
     start_transfer(&writing, overlaps && job->pass == PASS_WRITE && !job->out->format->append_rows);
-    const bool processed = job->step(job->work, rows);
-    if (processed && job->pass == PASS_MEASURE)
-        result_measure_rows(job->out, rows.first, rows.count);
-    if (processed && job->pass == PASS_WRITE)
-        result_convert_rows(job->out, rows.first, rows.count);
+    const bool processed = !is_double_buffered || process(job, rows);
     run_here_unless_started(&reading);
     run_here_unless_started(&writing);
     join_transfer(&reading);
     join_transfer(&writing);
 
-    if (job->pass == PASS_WRITE)
+    job->finished_rows.rank = 0;
+    if (is_double_buffered)
         swap_outputs(job, rows);
     job->is_output_at_fault = processed && reading.ok;
     return processed && (reading.ok || FAIL("%s: %s", job->stream->path, reading.reason)) &&
@@ -383,14 +408,21 @@ static pipeline make_pipeline(const strips *stream, image *source, result *out, 
                       .out = out,
                       .step = step,
                       .work = work,
-                      .output_height = out->target.size[AXIS_H] + more_rows,
-                      .next_input = malloc_in_huge_pages(view_bytes(&source->view))};
+                      .output_height = out->target.size[AXIS_H] + more_rows};
+}
+
+static bool allocate_spare(const strips *stream, const image *strip_image, void **spare)
+{
+    if (!stream->is_double_buffered)
+        return true;
+    *spare = malloc_in_huge_pages(view_bytes(&strip_image->view));
+    return *spare || FAIL("no memory for a strip");
 }
 
 bool strips_scan(const strips *stream, image *source, result *out, strip_step *step, void *work)
 {
     pipeline job = make_pipeline(stream, source, out, step, work);
-    const bool ok = job.next_input ? run_pass(&job, PASS_SCAN) : FAIL("no memory for a strip");
+    const bool ok = allocate_spare(stream, source, &job.next_input) && run_pass(&job, PASS_SCAN);
 
     if (ok)
         notify_of_warning(stream->path, &stream->reader->chunk);
@@ -404,8 +436,8 @@ bool strips_run(const strips *stream, image *source, result *out, strip_step *st
     pipeline *const content = &job;
 
     job.is_output_at_fault = true;
-    job.previous_output = malloc_in_huge_pages(view_bytes(&out->stored.view));
-    const bool ok = ((job.next_input && job.previous_output) || FAIL("no memory for a strip")) &&
+    const bool ok = allocate_spare(stream, source, &job.next_input) &&
+                    allocate_spare(stream, &out->stored, &job.previous_output) &&
                     describe_output(&job) &&
                     output_write(out->path, fill_file, (const void *)&content);
     if (ok) {

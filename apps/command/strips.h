@@ -25,8 +25,9 @@ typedef struct strips {
     int64_t max_pixels; /* The limit for the whole input, and for the whole output. */
     int64_t max_pixels_in_memory;
     int64_t height, stride, extent, pad_top;
-    int64_t last_top; /* The first input row of a page's last strip. */
-    bool wraps;       /* Strips reach past the page, and get the rows of its other end. */
+    int64_t last_top;        /* The first input row of a page's last strip. */
+    bool wraps;              /* Strips reach past the page, and get the rows of its other end. */
+    bool is_double_buffered; /* Otherwise reading and writing wait for the filter. */
 } strips;
 
 /*

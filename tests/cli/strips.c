@@ -77,6 +77,18 @@ TEST(strips_wrap_around_and_stretch)
                             "in.npy", "npy");
 }
 
+/* The windows are so tall that a strip has over 16 million samples. */
+TEST(strips_without_double_buffering_match_one_piece)
+{
+    write_array("floats.npy", "4100, 2051");
+    write_npy("in.npy", "|u1", "False", "4100, 8204", "", 0);
+    shell("tail -c %d floats.npy >>in.npy", 4 * COUNT);
+    check_against_one_piece("pool --max 2 --dilation 1100x1 --stride 1x8", "in.npy", "npy");
+    check_against_one_piece("filter --kernel sobel-y --algorithm direct --dilation 550x1 "
+                            "--stride 1x8 --border wrap --stretch",
+                            "in.npy", "npy");
+}
+
 TEST(strips_feed_a_format_that_is_written_whole)
 {
     write_array("in.npy", "4100, 2051");
