@@ -7,6 +7,7 @@
 
 #include "files/failure.h"
 #include "files/parallel.h"
+#include "files/tiff_predictor.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -175,9 +176,10 @@ static bool open_page_again(const row_request *request, tiff_reader *in)
            tiff_check(TIFFSetSubDirectory(in->tiff, request->directory));
 }
 
-static bool decode_blocks(TIFF *tiff, const row_request *request, int64_t first, int64_t end,
-                          image *out)
+static bool decode_blocks(const tiff_reader *in, const row_request *request, int64_t first,
+                          int64_t end, image *out)
 {
+    TIFF *tiff = in->tiff;
     const tiff_page *page = &request->page;
     const tmsize_t row_bytes = prepare_codec(tiff, page);
     const int64_t across = request->blocks_across, down = request->blocks_down;
@@ -188,13 +190,11 @@ static bool decode_blocks(TIFF *tiff, const row_request *request, int64_t first,
         const int64_t left = i % across * page->block_width, plane = i / across / down;
         const int64_t y = i / across % down * page->block_height;
         const int64_t count = min_i64(page->block_height, request->rows.size[AXIS_H] - y);
-        const tmsize_t needed = (tmsize_t)(count * row_bytes);
         const uint32_t index = block_index(request, plane, request->top + y, left);
         const bool is_sparse = tiff_block_is_sparse(tiff, index);
-        const tmsize_t got = is_sparse        ? needed
-                             : page->is_tiled ? TIFFReadEncodedTile(tiff, index, block, -1)
-                                              : TIFFReadEncodedStrip(tiff, index, block, needed);
-        ok = tiff_check(got >= needed);
+        const int64_t rows = page->is_tiled ? page->block_height : count;
+        ok = is_sparse ||
+             tiff_decompress_block((tiff_block){in, page, index, rows, (size_t)row_bytes}, block);
         if (ok)
             store_rows(request, is_sparse ? NULL : block, row_bytes, plane, y, left, count, out);
     }
@@ -211,7 +211,7 @@ static bool read_blocks(void *argument, int64_t first, int64_t end)
 
     const bool ok =
         (first == 0 || open_page_again(request, &own)) &&
-        decode_blocks(first == 0 ? request->decoder->in.tiff : own.tiff, request, first, end, &out);
+        decode_blocks(first == 0 ? &request->decoder->in : &own, request, first, end, &out);
     tiff_close_reader(&own);
     parallel_lock();
     if (*out.warning && first < request->first_warned) {
@@ -233,15 +233,16 @@ static bool read_raw_rows(const row_request *request, uint32_t strip, int64_t ro
     if (!tiff_check(skipped + size <= TIFFGetStrileByteCount(in->tiff, strip)) ||
         !input_read_at(in->file, to, size, TIFFGetStrileOffset(in->tiff, strip) + skipped))
         return false;
-    if (TIFFIsByteSwapped(in->tiff) && request->page.format.bits >= 16)
-        swap_bytes(to, size, (size_t)request->page.format.bits / 8);
+    tiff_swap_samples(&request->page, to, size);
     return true;
 }
 
 static void close_scanners(tiff_decoder *decoder)
 {
-    for (int i = 0; i < decoder->scanner_count; i++)
+    for (int i = 0; i < decoder->scanner_count; i++) {
+        tiff_decompressor_close(decoder->scanners[i].decompressor);
         tiff_close_reader(&decoder->scanners[i].in);
+    }
     free(decoder->scanners);
     decoder->scanners = NULL;
     decoder->scanner_count = 0;
@@ -269,6 +270,20 @@ static bool open_scanners(const row_request *request)
     return true;
 }
 
+static bool start_strip(const row_request *request, int64_t plane, int64_t top, int64_t row_bytes)
+{
+    const tiff_page *page = &request->page;
+    tiff_scanner *scanner = &request->decoder->scanners[plane];
+    const tiff_block strip = {&scanner->in, page, block_index(request, plane, top, 0),
+                              min_i64(page->block_height, page->height - top), (size_t)row_bytes};
+    const bool suits = tiff_decompressor_suits(strip);
+
+    tiff_decompressor_close(scanner->decompressor);
+    scanner->decompressor = suits ? tiff_decompressor_open(strip) : NULL;
+    scanner->next_row = top;
+    return !suits || scanner->decompressor;
+}
+
 /* Decodes rows of one compressed strip. Codecs cannot seek, so earlier rows are decoded too. */
 static bool scan_rows(const row_request *request, int64_t plane, int64_t row, int64_t count,
                       int64_t row_bytes, uint8_t *to)
@@ -276,12 +291,15 @@ static bool scan_rows(const row_request *request, int64_t plane, int64_t row, in
     tiff_scanner *scanner = &request->decoder->scanners[plane];
     const int64_t strip_top = row - row % request->page.block_height;
 
-    if (scanner->next_row > row || scanner->next_row < strip_top)
-        scanner->next_row = strip_top;
+    if ((scanner->next_row > row || scanner->next_row <= strip_top) &&
+        !start_strip(request, plane, strip_top, row_bytes))
+        return false;
     for (; scanner->next_row < row + count; scanner->next_row++) {
         uint8_t *line = to + (scanner->next_row > row ? scanner->next_row - row : 0) * row_bytes;
-        if (!tiff_check(TIFFReadScanline(scanner->in.tiff, line, (uint32_t)scanner->next_row,
-                                         (uint16_t)plane) >= 0))
+        if (scanner->decompressor
+                ? !tiff_decompress_row(scanner->decompressor, line)
+                : !tiff_check(TIFFReadScanline(scanner->in.tiff, line, (uint32_t)scanner->next_row,
+                                               (uint16_t)plane) >= 0))
             return false;
     }
     return true;
@@ -296,7 +314,7 @@ static bool read_row_by_row(row_request *request)
                            sample_format_is_native(page->format);
     image out = {.view = request->rows};
 
-    if (!tiff_check(row_bytes > 0) || (!page->is_raw && !open_scanners(request)))
+    if (!tiff_check(row_bytes > 0) || (page->codec != CODEC_NONE && !open_scanners(request)))
         return false;
     const int64_t batch = is_direct ? height : ROW_BUFFER_BYTES / row_bytes + 1;
     uint8_t *buffer = is_direct ? NULL : calloc((size_t)batch, (size_t)row_bytes);
@@ -309,9 +327,9 @@ static bool read_row_by_row(row_request *request)
             uint8_t *to = is_direct ? view_row(&out.view, 0, 0, y) : buffer;
             count =
                 min_i64(min_i64(batch, height - y), page->block_height - row % page->block_height);
-            ok = is_sparse ||
-                 (page->is_raw ? read_raw_rows(request, strip, row, count, row_bytes, to)
-                               : scan_rows(request, plane, row, count, row_bytes, to));
+            ok = is_sparse || (page->codec == CODEC_NONE
+                                   ? read_raw_rows(request, strip, row, count, row_bytes, to)
+                                   : scan_rows(request, plane, row, count, row_bytes, to));
             if (ok && (is_sparse || !is_direct))
                 store_rows(request, is_sparse ? NULL : buffer, row_bytes, plane, y, 0, count, &out);
         }
@@ -429,7 +447,7 @@ int64_t tiff_row_alignment(const tiff_decoder *decoder, const tiff_page *page)
         return page->block_height;
     const bool is_scanned =
         strip_bytes > (double)decoder->max_strip_bytes && plane_count(page) <= MAX_SCANNERS;
-    return page->is_raw || is_scanned ? 0 : page->block_height;
+    return page->codec == CODEC_NONE || is_scanned ? 0 : page->block_height;
 }
 
 bool tiff_decode_rows(tiff_decoder *decoder, int64_t top, int64_t count, void *to, image *warnings)

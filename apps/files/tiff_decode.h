@@ -2,11 +2,12 @@
 #ifndef CONV_APPS_TIFF_DECODE_H
 #define CONV_APPS_TIFF_DECODE_H
 
-#include "files/tiff_page.h"
+#include "files/tiff_decompress.h"
 
 /* Decodes one plane of a compressed strip row by row, and so keeps the codec's state. */
 typedef struct tiff_scanner {
     tiff_reader in;
+    tiff_decompressor *decompressor; /* Of the current strip; NULL if libtiff decodes that. */
     int64_t next_row;
 } tiff_scanner;
 

@@ -82,6 +82,25 @@ static void describe_bands(TIFF *tiff, tiff_page *page)
     }
 }
 
+static void describe_codec(TIFF *tiff, tiff_page *page)
+{
+    const uint16_t compression = short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+
+    page->is_jpeg = compression == COMPRESSION_JPEG;
+    page->is_swapped = TIFFIsByteSwapped(tiff);
+    page->predictor = PREDICTOR_NONE;
+    if (short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB)
+        return;
+    if (compression == COMPRESSION_NONE) {
+        page->codec = CODEC_NONE;
+    } else if ((compression == COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE ||
+                compression == COMPRESSION_DEFLATE) &&
+               TIFFIsCODECConfigured(compression)) {
+        page->codec = compression == COMPRESSION_LZW ? CODEC_LZW : CODEC_DEFLATE;
+        page->predictor = short_tag(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
+    }
+}
+
 bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page)
 {
     const uint16_t kind = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
@@ -92,9 +111,7 @@ bool tiff_describe_page(TIFF *tiff, bool is_imagej, tiff_page *page)
     page->format.kind = "?uifu?"[kind <= SAMPLEFORMAT_VOID ? kind : 0];
     page->format.bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
     page->photometric = short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
-    page->is_jpeg = short_tag(tiff, TIFFTAG_COMPRESSION, 0) == COMPRESSION_JPEG;
-    page->is_raw = short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE &&
-                   short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
+    describe_codec(tiff, page);
     page->is_tiled = TIFFIsTiled(tiff);
     page->colours = choose_colours(page, is_imagej);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &page->height);

@@ -17,6 +17,9 @@ typedef enum tiff_colours {
     COLOURS_RENDERED /* YCbCr and the like, which libtiff converts to 8-bit RGB. */
 } tiff_colours;
 
+/* The codecs that need a path of their own. With an unusual order of bits, any is CODEC_OTHER. */
+typedef enum tiff_codec { CODEC_OTHER, CODEC_NONE, CODEC_DEFLATE, CODEC_LZW } tiff_codec;
+
 typedef struct tiff_page {
     uint32_t height, width;
     uint32_t block_height, block_width; /* Of a strip or a tile. */
@@ -27,7 +30,9 @@ typedef struct tiff_page {
     int inner_alpha; /* As in the metadata record. */
     bool planar, has_alpha, premultiplied;
     bool is_jpeg, is_tiled;
-    bool is_raw; /* Uncompressed, with the usual order of bits. */
+    bool is_swapped; /* The file's byte order is not the machine's. */
+    tiff_codec codec;
+    uint16_t predictor; /* PREDICTOR_NONE unless the codec is deflate or LZW. */
 } tiff_page;
 
 /* What tiff_inspect() finds. */

@@ -194,7 +194,8 @@ bool rows_open_tiff(row_reader *in, const read_options *options)
         !tiff_describe_image(decoder, INT64_MAX, out) || view_bytes(&out->view) < in->min_bytes ||
         !visit_pages(in))
         return false;
-    in->is_parallel = in->block_rows && !first->is_raw && first->colours != COLOURS_RENDERED;
+    in->is_parallel =
+        in->block_rows && first->codec != CODEC_NONE && first->colours != COLOURS_RENDERED;
     in->extra_channels = tiff_decoded_channels(first) - out->view.size[AXIS_C];
     if (in->extra_channels && !in->block_rows)
         in->block_rows = 1;

@@ -1,7 +1,8 @@
 conv_add_test(cli
-  SOURCES arrays.c bitmaps.c command.c damage.c filter.c images.c match.c match_data.c
-          metadata.c missing.c output.c pool.c strips.c tables.c threads.c tiff.c usage.c
-  LIBRARIES conv_files -lm
+  SOURCES arrays.c bitmaps.c command.c compression.c damage.c filter.c images.c match.c
+          match_data.c metadata.c missing.c output.c pool.c strips.c tables.c threads.c tiff.c
+          usage.c
+  LIBRARIES conv_files conv_with_tiff -lm
   CASES -values_)
 conv_add_test(cli-values PROGRAM cli CASES values_ PER_BACKEND)
 target_sources(conv-test-cli PRIVATE workloads.c "${PROJECT_SOURCE_DIR}/apps/bench/src/workload.c")

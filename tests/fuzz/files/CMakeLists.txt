@@ -8,4 +8,5 @@ foreach(format npy pnm bmp tiff)
   conv_add_fuzzer(${format} SOURCES ${format}.c LIBRARIES conv_fuzz_images CORPUS corpus/${format})
 endforeach()
 conv_add_fuzzer(metadata SOURCES metadata.c LIBRARIES conv_fuzz_images CORPUS corpus/metadata)
-conv_add_fuzzer(rows SOURCES rows.c LIBRARIES conv_fuzz_images conv_with_png CORPUS corpus/rows)
+conv_add_fuzzer(rows SOURCES rows.c LIBRARIES conv_fuzz_images conv_with_png conv_with_tiff
+                CORPUS corpus/rows)

@@ -9,6 +9,9 @@
 #if CONV_HAS_PNG
 #include <zlib.h>
 #endif
+#if CONV_HAS_TIFF
+#include "files/tiff_page.h"
+#endif
 
 /* So low that tiny files are streamed, and that some of their strips are decoded row by row. */
 enum { MIN_BYTES = 64, STEP_ROWS = 3 };
@@ -54,14 +57,34 @@ static bool read_all_rows(row_reader *in, const conv_tensor *to)
     return true;
 }
 
+/* libtiff's other codecs may accept a damaged strip, and then differ between strips and rows. */
+static bool has_lenient_codec(const input *file)
+{
+    bool found = false;
+#if CONV_HAS_TIFF
+    tiff_reader in = {0};
+    tiff_page page;
+
+    if (format_of_file(file)->is_tiff && tiff_open_reader(file, &in)) {
+        do
+            found = !tiff_describe_page(in.tiff, false, &page) || page.codec == CODEC_OTHER ||
+                    page.colours == COLOURS_RENDERED;
+        while (!found && TIFFReadDirectory(in.tiff));
+    }
+    tiff_close_reader(&in);
+#else
+    (void)file;
+#endif
+    return found;
+}
+
 static void check_same(const image *whole, const image *header, const conv_tensor *samples,
-                       bool is_tiff)
+                       bool may_differ)
 {
     FUZZ_REQUIRE(memcmp(whole->view.size, samples->size, 4 * sizeof *samples->size) == 0);
     FUZZ_REQUIRE(whole->view.type == samples->type && whole->has_alpha == header->has_alpha);
     FUZZ_REQUIRE(whole->maxval == header->maxval);
-    /* libtiff's codecs may accept a damaged strip, and then differ between strips and rows. */
-    FUZZ_REQUIRE(is_tiff ||
+    FUZZ_REQUIRE(may_differ ||
                  !memcmp(view_row(&whole->view, 0, 0, 0), samples->data, view_bytes(samples)));
     for (metadata_part part = 0; part < PART_COUNT; part++) {
         const blob a = whole->meta.parts[part], b = header->meta.parts[part];
@@ -88,7 +111,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const bool has_whole = image_decode(copy, size, &options, &whole);
         /* The second pass makes the reader go back. */
         for (int pass = 0; pass < 2 && read_all_rows(in, &streamed.view) && has_whole; pass++)
-            check_same(&whole, &in->header, &streamed.view, format_of_file(&in->file)->is_tiff);
+            check_same(&whole, &in->header, &streamed.view, has_lenient_codec(&in->file));
     }
     image_free(&streamed);
     image_free(&whole);
