@@ -11,7 +11,7 @@
 /* A new table in convi_kernels needs checks, and a CHECK_CALLED() in the case of its family. */
 ASSERT_MEMBERS(convi_kernels, 17, 2);
 
-enum { MAX_BUFFERS = 16, MAX_BYTES = 1 << 18, CANARY_BYTES = 512, POISON = 0x7b, MAX_SLOTS = 512 };
+enum { MAX_BUFFERS = 16, MAX_BYTES = 1 << 19, CANARY_BYTES = 512, POISON = 0x7b, MAX_SLOTS = 512 };
 
 typedef struct buffer {
     guarded pages; /* They are mapped once, and reused by every trial. */

@@ -17,7 +17,7 @@ typedef struct convi_pool_vertical {
         shared_rows; /* Windows per group: up to `taps` if stride and dilation are 1, or else 1. */
     /* For running sums of integers, the line of the window one row above the first. Or NULL. */
     const char *above;
-    char *lines;
+    char *lines; /* Each, and `above`, may be read for a whole vector even if `count` is less. */
     ptrdiff_t line_bytes;
     ptrdiff_t prefetch_bytes; /* The prefetch distance from a window's last row, or 0. */
     float scale;              /* Multiplies f32 samples before they are summed. */
