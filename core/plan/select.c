@@ -80,12 +80,25 @@ static bool takes_types(const convi_algorithm *algorithm, const convi_problem *p
            (!p->epilogue.has_residual || convi_set_has_type(types, p->epilogue.residual.type));
 }
 
+static const char *needed_types(convi_type_set types)
+{
+    switch (types) {
+    case CONVI_TYPES_F32:
+        return "it needs f32 tensors";
+    case CONVI_TYPES_U8:
+        return "it needs u8 tensors";
+    case CONVI_TYPES_F32_U8_U16:
+        break;
+    }
+    return "it needs f32, u8 or u16 tensors";
+}
+
 static convi_estimate configure_row(const void *argument, int row, void *config)
 {
     const request *r = argument;
     const convi_algorithm *algorithm = row_of(r, row);
     if (!takes_types(algorithm, r->problem))
-        return convi_decline("it does not take tensors of these types");
+        return convi_decline(needed_types(algorithm->types));
     convi_estimate estimate = algorithm->configure(r->ctx, r->problem, config);
     if (r->problem->is_blur && algorithm->may_overflow)
         estimate.seconds = INFINITY;

@@ -52,8 +52,7 @@ TEST(pool_refuses_bad_plans)
     CHECK_ERROR(plan(&desc, input, input, NULL), CONV_ERR_ARGUMENT, "1x1x4x6 1x1x2x3");
     CHECK_ERROR(plan(&desc, input, output, "general"), CONV_ERR_UNSUPPORTED, "general convolution");
     if (!test_backend_is_gpu())
-        CHECK_ERROR(plan(&desc, bytes, output, "pool-direct"), CONV_ERR_UNSUPPORTED,
-                    "pool-direct types");
+        CHECK_ERROR(plan(&desc, bytes, output, "pool-direct"), CONV_ERR_UNSUPPORTED, "f32");
 }
 
 TEST(pool_refuses_a_texture_past_the_limits)
