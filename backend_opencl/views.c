@@ -49,9 +49,8 @@ static bool fits(const convi_problem *p, double (*reach)(const convi_layout *), 
            convi_max(p->pooling.pad_bottom, p->pooling.pad_right) < CONVI_CL_MOST;
 }
 
-bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile, const char **why)
+bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile)
 {
-    *why = "its coordinates do not fit in 32 bits";
     return fits(p, plane_reach, tile) && p->in.c < CONVI_CL_MOST && p->out.c < CONVI_CL_MOST;
 }
 
@@ -113,15 +112,13 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
     return made;
 }
 
-static bool is_float4(const convi_layout *l)
-{
-    return convi_is_float4_aligned(l, l->c);
-}
-
 layer_forms convi_cl_layer_forms(const convi_problem *p)
 {
-    return (layer_forms){convi_cl_forms(p, 1), is_float4(&p->in), is_float4(&p->out),
-                         p->epilogue.has_residual && is_float4(&p->epilogue.residual)};
+    const convi_layout *residual = &p->epilogue.residual;
+    return (layer_forms){convi_cl_forms(p, 1), convi_is_float4_aligned(&p->in, p->in.c),
+                         convi_is_float4_aligned(&p->out, p->out.c),
+                         p->epilogue.has_residual &&
+                             convi_is_float4_aligned(residual, residual->c)};
 }
 
 views convi_cl_views(const convi_problem *p)

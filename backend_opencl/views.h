@@ -18,7 +18,7 @@ typedef struct convi_cl_flat {
 convi_cl_flat convi_cl_flatten(const convi_problem *problem);
 
 /* Whether ints hold the offsets within a plane, for tiles of so many outputs along each axis. */
-bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile, const char **why);
+bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile);
 
 /* Returns NULL if the offsets within whole tensors fit and the border is constant, else why not. */
 const char *convi_cl_check_layer(const convi_problem *problem);

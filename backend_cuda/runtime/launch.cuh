@@ -97,21 +97,6 @@ class launch_sequence
     bool entered, has_dependent_launch;
 };
 
-/* Allocates device memory, and uploads what `fill` writes into `count` zeroed host items. */
-template <class Item, class Fill>
-conv_status upload(const conv_context *ctx, size_t count, Item **memory, Fill fill)
-{
-    auto *host = static_cast<Item *>(convi_allocate_zeroed(ctx, count, sizeof(Item)));
-    if (!host)
-        return CONV_ERR_MEMORY;
-    fill(host);
-    void *made;
-    const conv_status status = convi_cuda_upload(ctx, host, count * sizeof(Item), &made);
-    *memory = static_cast<Item *>(made);
-    convi_free(ctx, host);
-    return status;
-}
-
 inline unsigned blocks_for(ptrdiff_t items, ptrdiff_t per_block)
 {
     return unsigned((items + per_block - 1) / per_block);

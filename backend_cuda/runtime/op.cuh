@@ -145,6 +145,21 @@ template <class Arguments> struct kernel_launch {
     int threads, shared_floats;
 };
 
+/* Allocates device memory, and uploads what `fill` writes into `count` zeroed host items. */
+template <class Item, class Fill>
+conv_status upload(const conv_context *ctx, size_t count, Item **memory, Fill fill)
+{
+    auto *host = static_cast<Item *>(convi_allocate_zeroed(ctx, count, sizeof(Item)));
+    if (!host)
+        return CONV_ERR_MEMORY;
+    fill(host);
+    void *made;
+    const conv_status status = convi_cuda_upload(ctx, host, count * sizeof(Item), &made);
+    *memory = static_cast<Item *>(made);
+    convi_free(ctx, host);
+    return status;
+}
+
 /* The plan that owns a launch's weights. */
 template <class Arguments> struct weighted_plan {
     const conv_context *ctx;

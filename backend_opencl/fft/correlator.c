@@ -53,8 +53,7 @@ static convi_fft_limits limits(const conv_context *ctx)
 
 static bool fits_int32(const convi_problem *problem)
 {
-    const char *why;
-    return convi_cl_fits_planes(problem, 2 * CONVI_FFT_MAX_SIZE, &why);
+    return convi_cl_fits_planes(problem, 2 * CONVI_FFT_MAX_SIZE);
 }
 
 /* Instructions for each point of a line: a radix-8 stage for each three bits, a load and a store.

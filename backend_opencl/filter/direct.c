@@ -70,9 +70,8 @@ static double cost(const conv_context *ctx, const shape *s)
 static convi_estimate configure(const conv_context *ctx, const convi_problem *problem, void *config)
 {
     const convi_cl_flat flat = convi_cl_flatten(problem);
-    const char *why_not;
-    if (!convi_cl_fits_planes(&flat.problem, WIDTH, &why_not))
-        return convi_decline(why_not);
+    if (!convi_cl_fits_planes(&flat.problem, WIDTH))
+        return convi_decline("its coordinates do not fit in 32 bits");
     if (convi_filter_taps(problem) > CONVI_GPU_MAX_TERMS)
         return convi_decline("it takes sums of up to 131,072 terms");
     shape *s = config;

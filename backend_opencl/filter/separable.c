@@ -77,9 +77,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     if (convi_has_weights(problem) && problem->weights)
         return convi_decline("it needs a row and a column");
     const convi_cl_flat flat = convi_cl_flatten(problem);
-    const char *why_not;
-    if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group, &why_not))
-        return convi_decline(why_not);
+    if (!convi_cl_fits_planes(&flat.problem, convi_cl(ctx)->group))
+        return convi_decline("its coordinates do not fit in 32 bits");
     if (convi_max(problem->y.taps, problem->x.taps) > MAX_TAPS)
         return convi_decline("it takes up to 32,768 taps along an axis");
     shape *s = config;

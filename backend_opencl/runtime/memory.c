@@ -111,14 +111,6 @@ conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t by
     return status;
 }
 
-conv_status convi_cl_hand_over(const conv_context *ctx, void *host, size_t bytes, void **memory)
-{
-    *memory = NULL;
-    const conv_status status = host ? convi_cl_upload(ctx, host, bytes, memory) : CONV_ERR_MEMORY;
-    convi_free(ctx, host);
-    return status;
-}
-
 void convi_cl_free(void *memory)
 {
     CONVI_CL_QUIETLY(clReleaseMemObject, memory);

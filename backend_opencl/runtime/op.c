@@ -60,8 +60,11 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *r
     self->second_groups = recipe->second_groups;
     self->more_inputs = recipe->more_inputs;
 
-    conv_status status =
-        weight_bytes ? convi_cl_hand_over(ctx, weights, weight_bytes, &self->weights) : CONV_OK;
+    conv_status status = CONV_OK;
+    if (weight_bytes > 0)
+        status =
+            weights ? convi_cl_upload(ctx, weights, weight_bytes, &self->weights) : CONV_ERR_MEMORY;
+    convi_free(ctx, weights);
     if (status == CONV_OK)
         status = convi_cl_kernel_create(ctx, &recipe->build, recipe->kernel, &self->kernel);
     if (status == CONV_OK && recipe->second_groups > 0)

@@ -49,10 +49,8 @@ bool convi_cl_is_locked(const conv_context *ctx, const void *memory, size_t byte
 /* Fails if the flags of a buffer forbid a kernel this access, whose result would be undefined. */
 conv_status convi_cl_check_access(const char *name, cl_mem buffer, convi_access access);
 
-/* Creates a buffer with a copy of `host`. This and the next store NULL on failure. */
+/* Creates a buffer with a copy of `host`. Stores NULL on failure. */
 conv_status convi_cl_upload(const conv_context *ctx, const void *host, size_t bytes, void **memory);
-/* The same, and frees `host`. A NULL `host` means that convi_allocate() failed. */
-conv_status convi_cl_hand_over(const conv_context *ctx, void *host, size_t bytes, void **memory);
 /* Accepts NULL. */
 void convi_cl_free(void *memory);
 
