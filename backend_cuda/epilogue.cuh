@@ -15,17 +15,17 @@ namespace convi
 template <class Body>
 __host__ __device__ __forceinline__ void with_samples(conv_type type, void *data, Body body)
 {
-    switch (type) {
-    case CONV_F32:
+    if (type == CONV_F32) /* Tested apart, so that nvcc schedules the common type first. */
         return body(static_cast<float *>(data));
+    switch (type) {
     case CONV_U8:
         return body(static_cast<uint8_t *>(data));
     case CONV_U16:
-        return body(static_cast<uint16_t *>(data));
+    case CONV_F32:
     case CONVI_NOT_SAMPLE_TYPES:
         break;
     }
-    __builtin_unreachable();
+    body(static_cast<uint16_t *>(data));
 }
 
 __device__ __forceinline__ float load_sample(conv_type type, void *data, ptrdiff_t index)

@@ -98,10 +98,10 @@ __device__ __forceinline__ void multiply_tiles(const gemm_arguments &args, const
 {
     constexpr int TILE_N = Mainloop::TILE_N;
     const work_tile work = find_work_tile(args, TILE_N, 0);
-    const int first_step = work.k_slice * args.slice_k_tiles;
-    const int k_tiles = min(args.slice_k_tiles, args.k_tiles - first_step);
+    const int first_k_tile = work.k_slice * args.slice_k_tiles;
+    const int k_tiles = min(args.slice_k_tiles, args.k_tiles - first_k_tile);
     Mainloop mainloop(packed + args.tiles_at +
-                          (work.tile * args.k_tiles + first_step) *
+                          (work.tile * args.k_tiles + first_k_tile) *
                               (Mainloop::PARTS * TILE_N * TILE_K),
                       k_tiles, work.m_tiles);
     im2col_iterator iterator = open_iterator(args, packed, work);

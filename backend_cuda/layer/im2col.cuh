@@ -26,7 +26,6 @@ constexpr int TERM_FLOATS = sizeof(term) / sizeof(float);
 
 struct im2col_matrix {
     view in;
-    int sample_bytes;
     int_axis y, x;
     divisor out_w, out_h;
     int pixels;
@@ -55,7 +54,7 @@ inline const char *check_gemm(const convi_problem &problem)
 inline im2col_matrix make_im2col_matrix(const convi_problem &problem)
 {
     return {make_view(problem.in, 1),
-            int(convi_element_bytes(&problem.in)),
+
             make_int_axis(problem.y),
             make_int_axis(problem.x),
             make_divisor(problem.out.w),
@@ -119,7 +118,9 @@ struct window {
         position at = find_pixel(input, pixel, first_channel);
         at.y = at.y * input.y.stride - input.y.pad;
         at.x = at.x * input.x.stride - input.x.pad;
-        first = static_cast<char *>(input.in.data) + offset(input.in, at) * input.sample_bytes;
+        int bytes;
+        with_samples(input.in.type, nullptr, [&](auto *samples) { bytes = sizeof *samples; });
+        first = static_cast<char *>(input.in.data) + offset(input.in, at) * bytes;
         outside = pixel < input.pixels ? PADDING_LINE : ~0U;
         outside |= lines_outside(input.y, at.y, input.in.h) |
                    lines_outside(input.x, at.x, input.in.w) << input.y.taps;
