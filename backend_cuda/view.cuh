@@ -4,6 +4,7 @@
 
 #include "backend/algorithm.h"
 #include "base/arith.h"
+#include "gpu/divisor.h"
 #include "gpu/filter.h"
 
 namespace convi
@@ -79,33 +80,18 @@ __device__ __forceinline__ ptrdiff_t offset(const view &image, position at)
            ptrdiff_t(at.x) * image.w_stride;
 }
 
-/* Division of a number below 2^31 by a constant, as a multiplication (Granlund and Montgomery). */
-struct divisor {
-    int value;
-    unsigned multiplier, shift;
-};
-
-inline divisor make_divisor(ptrdiff_t value)
-{
-    unsigned shift = 0;
-    while ((int64_t(1) << shift) < value)
-        shift++;
-    const uint64_t excess = (uint64_t(1) << shift) - value;
-    return {int(value), unsigned((excess << 32) / value + 1), shift};
-}
-
-__device__ __forceinline__ int divide(unsigned number, const divisor &by)
+__device__ __forceinline__ int divide(unsigned number, const convi_divisor &by)
 {
     return int((__umulhi(number, by.multiplier) + number) >> by.shift);
 }
 
-__device__ __forceinline__ int divide_up(int number, const divisor &by)
+__device__ __forceinline__ int divide_up(int number, const convi_divisor &by)
 {
     return divide(number + by.value - 1, by);
 }
 
 /* Leaves the quotient in `number`, and returns the remainder. */
-__device__ __forceinline__ int split(int &number, const divisor &by)
+__device__ __forceinline__ int fast_divmod(int &number, const convi_divisor &by)
 {
     const int whole = number;
     number = divide(whole, by);

@@ -40,18 +40,19 @@ static double axis_reach(const convi_axis *a, ptrdiff_t outputs, ptrdiff_t tile)
 
 static bool fits(const convi_problem *p, double (*reach)(const convi_layout *), ptrdiff_t tile)
 {
-    const double limit = 2.0 * CONVI_CL_MOST;
+    const double limit = 2.0 * CONVI_CL_MAX_INDEX;
     return reach(&p->in) < limit && reach(&p->out) < limit &&
            (!p->epilogue.has_residual || reach(&p->epilogue.residual) < limit) &&
-           p->in.h < CONVI_CL_MOST && p->in.w < CONVI_CL_MOST &&
-           axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MOST &&
-           axis_reach(&p->x, p->out.w, tile) < CONVI_CL_MOST &&
-           convi_max(p->pooling.pad_bottom, p->pooling.pad_right) < CONVI_CL_MOST;
+           p->in.h < CONVI_CL_MAX_INDEX && p->in.w < CONVI_CL_MAX_INDEX &&
+           axis_reach(&p->y, p->out.h, tile) < CONVI_CL_MAX_INDEX &&
+           axis_reach(&p->x, p->out.w, tile) < CONVI_CL_MAX_INDEX &&
+           convi_max(p->pooling.pad_bottom, p->pooling.pad_right) < CONVI_CL_MAX_INDEX;
 }
 
 bool convi_cl_fits_planes(const convi_problem *p, ptrdiff_t tile)
 {
-    return fits(p, plane_reach, tile) && p->in.c < CONVI_CL_MOST && p->out.c < CONVI_CL_MOST;
+    return fits(p, plane_reach, tile) && p->in.c < CONVI_CL_MAX_INDEX &&
+           p->out.c < CONVI_CL_MAX_INDEX;
 }
 
 const char *convi_cl_check_layer(const convi_problem *p)
@@ -61,7 +62,7 @@ const char *convi_cl_check_layer(const convi_problem *p)
         return "it needs a constant border";
     const double reach = axis_reach(&p->y, p->out.h, 0) * (double)convi_abs(p->in.h_stride) +
                          axis_reach(&p->x, p->out.w, 0) * (double)convi_abs(p->in.w_stride);
-    return fits(p, whole_reach, MAX_ROWS) && reach < CONVI_CL_MOST
+    return fits(p, whole_reach, MAX_ROWS) && reach < CONVI_CL_MAX_INDEX
                ? NULL
                : "its offsets do not fit in 32 bits";
 }
@@ -89,16 +90,16 @@ static int reducer_code(convi_reducer reducer)
     case CONVI_REDUCE_MEAN:
         return AVERAGE;
     case CONVI_REDUCE_MAX:
-        return LARGEST;
+        return MAXIMUM;
     }
     __builtin_unreachable();
 }
 
-forms convi_cl_forms(const convi_problem *p, int pixel)
+traits convi_cl_traits(const convi_problem *p, int pixel)
 {
-    forms made = {sampling_of(&p->in), sampling_of(&p->out), .pixel = pixel};
+    traits made = {sampling_of(&p->in), sampling_of(&p->out), .pixel = pixel};
     if (p->kind == CONVI_POOLING) {
-        made.combination = reducer_code(p->pooling.reducer);
+        made.reducer = reducer_code(p->pooling.reducer);
         return made;
     }
     if (p->epilogue.has_residual)
@@ -112,13 +113,13 @@ forms convi_cl_forms(const convi_problem *p, int pixel)
     return made;
 }
 
-layer_forms convi_cl_layer_forms(const convi_problem *p)
+layer_traits convi_cl_layer_traits(const convi_problem *p)
 {
     const convi_layout *residual = &p->epilogue.residual;
-    return (layer_forms){convi_cl_forms(p, 1), convi_is_float4_aligned(&p->in, p->in.c),
-                         convi_is_float4_aligned(&p->out, p->out.c),
-                         p->epilogue.has_residual &&
-                             convi_is_float4_aligned(residual, residual->c)};
+    return (layer_traits){convi_cl_traits(p, 1), convi_is_float4_aligned(&p->in, p->in.c),
+                          convi_is_float4_aligned(&p->out, p->out.c),
+                          p->epilogue.has_residual &&
+                              convi_is_float4_aligned(residual, residual->c)};
 }
 
 views convi_cl_views(const convi_problem *p)

@@ -7,7 +7,7 @@
 #include "gpu/filter.h"
 
 /* Coordinates and offsets stay below this, so that sums of a few fit in an int. */
-enum { CONVI_CL_MOST = 1 << 29 };
+enum { CONVI_CL_MAX_INDEX = 1 << 29 };
 
 /* A problem after convi_merge_channels(), which is applied for up to four channels. */
 typedef struct convi_cl_flat {
@@ -23,8 +23,8 @@ bool convi_cl_fits_planes(const convi_problem *problem, ptrdiff_t tile);
 /* Returns NULL if the offsets within whole tensors fit and the border is constant, else why not. */
 const char *convi_cl_check_layer(const convi_problem *problem);
 
-forms convi_cl_forms(const convi_problem *problem, int pixel);
-layer_forms convi_cl_layer_forms(const convi_problem *problem);
+traits convi_cl_traits(const convi_problem *problem, int pixel);
+layer_traits convi_cl_layer_traits(const convi_problem *problem);
 views convi_cl_views(const convi_problem *problem);
 
 /* Partitions an axis into tap groups of at most `max_taps`. */

@@ -93,16 +93,17 @@ job_axis make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t 
             cut.size,
             cut.step,
             cut.partition_size,
-            make_divisor(cut.partitions),
+            convi_make_divisor(cut.partitions),
             {}};
 }
 
 /* Returns the pairs in each plane. */
 int count_tiles(job &task)
 {
-    task.y.tiles = make_divisor(convi_div_up(task.y.outputs, task.y.step));
-    task.x.tiles = make_divisor(convi_div_up(task.x.outputs, task.x.step));
-    task.pairs = make_divisor(convi_div_up(ptrdiff_t(task.y.tiles.value) * task.x.tiles.value, 2));
+    task.y.tiles = convi_make_divisor(convi_div_up(task.y.outputs, task.y.step));
+    task.x.tiles = convi_make_divisor(convi_div_up(task.x.outputs, task.x.step));
+    task.pairs =
+        convi_make_divisor(convi_div_up(ptrdiff_t(task.y.tiles.value) * task.x.tiles.value, 2));
     return task.pairs.value;
 }
 
@@ -141,7 +142,7 @@ conv_status make_spectra(const correlator &self, const convi_correlator_setup &s
     task.filters = 0;
     count_tiles(task);
 
-    launch_sequence work(self.ctx, convi_cuda(self.ctx)->set_up);
+    launch_sequence work(self.ctx, convi_cuda(self.ctx)->setup_stream);
     if (self.tiling.is_fused)
         run_fused(work, task, count, 1);
     else
@@ -219,7 +220,7 @@ conv_status correlate(const void *prepared, const convi_correlation *run)
 
 void *setup_queue(const conv_context *ctx)
 {
-    return convi_cuda(ctx)->set_up;
+    return convi_cuda(ctx)->setup_stream;
 }
 
 conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void *queue)
@@ -240,7 +241,7 @@ job make_job(const convi_problem &problem, const convi_fft_tiling &tiling)
     made.x = make_axis(tiling.x, problem.x, problem.out.w);
     made.border = problem.border;
     made.border_value = problem.border == CONV_BORDER_CONSTANT ? problem.border_value : 0;
-    made.groups = make_divisor(problem.groups);
+    made.groups = convi_make_divisor(problem.groups);
     made.channels = int(problem.in.c / problem.groups);
     made.terms = tiling.terms;
     made.group_filters = made.filters = int(problem.out.c / problem.groups);

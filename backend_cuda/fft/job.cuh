@@ -21,7 +21,7 @@ struct job_axis {
     int size;    /* Of a tile's transform. */
     int step;    /* The outputs of a tile. */
     int piece;   /* The inputs under one piece of the window. */
-    divisor pieces, tiles;
+    convi_divisor pieces, tiles;
 
     /* The inputs on which a tile's outputs depend. */
     __host__ __device__ int needed() const
@@ -37,8 +37,8 @@ struct job {
     conv_border border;
     float border_value;
 
-    divisor groups, pairs; /* Pairs are numbered by image, then place, then group. */
-    int channels, terms;   /* Of a filter. */
+    convi_divisor groups, pairs; /* Pairs are numbered by image, then place, then group. */
+    int channels, terms;         /* Of a filter. */
     int group_filters;
     int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
     int filter_stride;         /* Between the filters in `spectra`: 1, or 0. */

@@ -18,15 +18,15 @@ struct pair {
 
     __device__ pair(const job &task, int given) : number(given), n(given)
     {
-        group = split(n, task.groups);
-        index = split(n, task.pairs);
+        group = fast_divmod(n, task.groups);
+        index = fast_divmod(n, task.pairs);
     }
 
     /* A tile's first output. The last pair's second tile may lie below all the outputs. */
     __device__ position corner(const job &task, int half) const
     {
         int row = 2 * index + half;
-        const int column = split(row, task.x.tiles);
+        const int column = fast_divmod(row, task.x.tiles);
         return {n, group, row * task.y.step, column * task.x.step};
     }
 };
@@ -130,7 +130,8 @@ template <int POINTS, int DY, int DX> struct points {
     __device__ __forceinline__ static void load(const job &task, const pair &tiles, int term, int y,
                                                 int x, float2 (&v)[POINTS])
     {
-        const int piece_x = split(term, task.x.pieces), piece_y = split(term, task.y.pieces);
+        const int piece_x = fast_divmod(term, task.x.pieces),
+                  piece_y = fast_divmod(term, task.y.pieces);
         position at[2];
         ptrdiff_t level_at[2];
         unsigned bits[2];

@@ -91,7 +91,7 @@ convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *p
         return nullptr;
     convi_repair_plan &plan = self->plan;
     self->ctx = owner->ctx;
-    launch_sequence work(self->ctx, convi_cuda(self->ctx)->set_up);
+    launch_sequence work(self->ctx, convi_cuda(self->ctx)->setup_stream);
     if ((owner->status = work.status) == CONV_OK)
         owner->status = CONVI_CUDA_CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
             &self->blocks, repair_kernel, GROUP, SHARED_BYTES));

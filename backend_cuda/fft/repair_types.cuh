@@ -8,8 +8,8 @@
 
 #define GROUP 128
 #define HAS_F64 1
-#define IS_FIXED false
-#define UNROLL_FIXED ROLLED
+#define IS_SPECIALISED false
+#define UNROLL_SPECIALISED ROLLED
 #define UNROLL_BY_8 _Pragma("unroll 8")
 #define COMPLEX(re, im) make_double2(re, im)
 #define HALF_ROOT M_SQRT1_2

@@ -31,7 +31,7 @@ __host__ __device__ constexpr int words_for(int bytes)
 
 /* One thread for each run in each band of `rows` rows. */
 struct thread_layout {
-    divisor runs, bands;
+    convi_divisor runs, bands;
     int rows;
 };
 
@@ -46,7 +46,7 @@ struct bytes_arguments {
     float bias;
     thread_layout edge, inner;
     int first_inner_run, edge_threads;
-    divisor channels;
+    convi_divisor channels;
     int images;
 };
 
@@ -212,9 +212,10 @@ __launch_bounds__(THREADS) void bytes_kernel(const __grid_constant__ bytes_argum
     const bool on_edge = index < args.edge_threads;
     index -= on_edge ? 0 : args.edge_threads;
     const thread_layout &layout = on_edge ? args.edge : args.inner;
-    int run = split(index, layout.runs);
+    int run = fast_divmod(index, layout.runs);
     run += !on_edge ? args.first_inner_run : run < args.first_inner_run ? 0 : args.inner.runs.value;
-    const int top = split(index, layout.bands) * layout.rows, channel = split(index, args.channels);
+    const int top = fast_divmod(index, layout.bands) * layout.rows,
+              channel = fast_divmod(index, args.channels);
     if (index >= args.images)
         return;
 
@@ -354,11 +355,11 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
          int(p.y.pad),
          int(p.x.pad),
          p.epilogue.bias[0] / SUM_SCALE,
-         {make_divisor(shape.edge_runs), make_divisor(shape.edge_bands), EDGE_ROWS},
-         {make_divisor(shape.inner_runs), make_divisor(shape.bands), int(shape.rows)},
+         {convi_make_divisor(shape.edge_runs), convi_make_divisor(shape.edge_bands), EDGE_ROWS},
+         {convi_make_divisor(shape.inner_runs), convi_make_divisor(shape.bands), int(shape.rows)},
          int(shape.first_inner_run),
          int(shape.edge_threads),
-         make_divisor(p.out.c),
+         convi_make_divisor(p.out.c),
          int(p.out.n)},
         convi_div_up(shape.threads, THREADS),
         THREADS,

@@ -36,7 +36,7 @@ template <class Weights> constexpr int resident_blocks(int filters, bool tall)
 struct direct_arguments {
     tiling tiles;
     axis_partition x;
-    divisor group_units;
+    convi_divisor group_units;
     int group_channels, group_filters;
     int unit_vectors; /* 0 if all units have the same weights. */
     int second_tile;  /* The second buffer's offset in shared memory, or 0 if there is none. */
@@ -128,7 +128,7 @@ __launch_bounds__(WIDTH, resident_blocks<Weights>(FILTERS + COMPENSATES, TALL)) 
     constexpr int HEIGHT = tile_height(FILTERS, TALL);
     const window outputs = block_outputs(args.tiles);
     int group = outputs.corner.c;
-    const int first_filter = split(group, args.group_units) * FILTERS;
+    const int first_filter = fast_divmod(group, args.group_units) * FILTERS;
     const int first_channel = group * args.group_channels;
     if (blockIdx.x < args.first_wave)
         prefetch_window(args.tiles.in, pass{0, args.tiles.y.first, args.x.first}.inputs(
@@ -329,7 +329,7 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
                                                   pick_kernel<false, global_weights>(shape),
                                                   {tiles,
                                                    shape.x,
-                                                   make_divisor(shape.group_units),
+                                                   convi_make_divisor(shape.group_units),
                                                    int(shape.channels),
                                                    int(shape.filters),
                                                    stored_units > 1 ? int(unit_vectors) : 0,

@@ -27,7 +27,7 @@ struct tile_set {
     int pad_top, pad_left, stride_x, dilation_x, row_taps, column_taps;
     int tiles, block_tiles;
     int tile_rows, tile_floats; /* Of an input tile, without rows that no output needs. */
-    divisor tile_columns, width, channels, down;
+    convi_divisor tile_columns, width, channels, down;
 };
 
 inline void bind(tile_set &args, const convi_operands &operands)
@@ -39,7 +39,8 @@ inline void bind(tile_set &args, const convi_operands &operands)
 /* Returns the position of a tile's first output. */
 __device__ __forceinline__ position find_tile(const tile_set &args, int tile_index)
 {
-    const int c = split(tile_index, args.channels), y = split(tile_index, args.down) * HEIGHT;
+    const int c = fast_divmod(tile_index, args.channels),
+              y = fast_divmod(tile_index, args.down) * HEIGHT;
     return {tile_index, c, y, 0};
 }
 
@@ -81,7 +82,7 @@ __device__ __forceinline__ bool load_tiles(const tile_set &args, position &outpu
     with_samples(args.in.type, args.in.data, [&](const auto *samples) {
         for (int index = threadIdx.x; index < tiles * args.tile_columns.value; index += THREADS) {
             int tile_index = index;
-            const int x = split(tile_index, args.tile_columns);
+            const int x = fast_divmod(tile_index, args.tile_columns);
             position top = find_tile(args, first + tile_index);
             top.y -= args.pad_top;
             top.x = x - args.pad_left;
@@ -91,7 +92,7 @@ __device__ __forceinline__ bool load_tiles(const tile_set &args, position &outpu
     __syncthreads();
 
     int tile_index = threadIdx.x;
-    const int x = split(tile_index, args.width);
+    const int x = fast_divmod(tile_index, args.width);
     output = find_tile(args, first + tile_index);
     output.x = x;
     column = buffer + tile_index * args.tile_floats + x * args.stride_x;
@@ -139,10 +140,10 @@ inline tile_set make_tiles(const convi_problem &p, const narrow_shape &shape)
             int(shape.block_tiles),
             int(convi_min(HEIGHT, p.out.h) + p.y.taps - 1),
             int(shape.tile_floats),
-            make_divisor(shape.tile_columns),
-            make_divisor(p.out.w),
-            make_divisor(p.out.c),
-            make_divisor(shape.down)};
+            convi_make_divisor(shape.tile_columns),
+            convi_make_divisor(p.out.w),
+            convi_make_divisor(p.out.c),
+            convi_make_divisor(shape.down)};
 }
 
 /* Returns NULL, or the reason why these tiles cannot hold the problem. */

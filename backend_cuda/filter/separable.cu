@@ -21,7 +21,7 @@ constexpr int MAX_THREADS = MAX_SHARED_FLOATS / TRANSPOSED_STRIDE / WARP * WARP;
 /* The weights are the row's, then the column's by tap groups, then the biases. */
 struct separable_arguments {
     tiling tiles;
-    divisor lanes, spacing;
+    convi_divisor lanes, spacing;
     int stride, rows_per_pass;
     int row_taps, row_pad;
     int biases, bias_stride; /* In floats. */
@@ -39,7 +39,7 @@ __device__ __forceinline__ void filter_column(float (&acc)[1][SIDE], float *shar
                                               const window &outputs, const Weights &weights)
 {
     int row = threadIdx.x;
-    const int lane = split(row, args.lanes);
+    const int lane = fast_divmod(row, args.lanes);
     const tile buffer = {shared, args.stride, args.rows_per_pass, lane, row};
     int next_weights = line_vectors(args.row_taps, 1);
     tap_group rows = args.tiles.y.first;
@@ -67,7 +67,7 @@ __device__ __forceinline__ void filter_rows(float *transposed, const separable_a
     /* The shuffle shows the compiler that a warp does not diverge below. */
     int run = __shfl_sync(~0u, threadIdx.x / WARP, 0);
     const bool has_run = run * SIDE < args.tiles.width;
-    const int phase = split(run, args.spacing);
+    const int phase = fast_divmod(run, args.spacing);
     const int tap_stride = args.spacing.value * TRANSPOSED_STRIDE;
     float *const first =
         transposed + run * SIDE * tap_stride + phase * TRANSPOSED_STRIDE + threadIdx.x % WARP;
@@ -224,8 +224,8 @@ conv_status prepare_fused(const conv_context *ctx, const convi_problem &given,
         is_plain ? separable_kernel<false, param_weights> : separable_kernel<true, param_weights>,
         is_plain ? separable_kernel<false, global_weights> : separable_kernel<true, global_weights>,
         {make_tiling(problem, shape.y, problem.out.c, SIDE, shape.width),
-         make_divisor(lanes),
-         make_divisor(problem.x.dilation),
+         convi_make_divisor(lanes),
+         convi_make_divisor(problem.x.dilation),
          shape.stride,
          shape.threads / lanes,
          row_taps,

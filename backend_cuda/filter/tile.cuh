@@ -15,9 +15,9 @@ constexpr int CACHE_LINE = 128;
 
 struct source {
     view image;
-    divisor row_stride,
+    convi_divisor row_stride,
         column_stride;     /* A tile holds every so many rows and columns of the image. */
-    divisor pixel;         /* The columns of one pixel, if channels were merged. */
+    convi_divisor pixel;   /* The columns of one pixel, if channels were merged. */
     bool vectors;          /* Rows are packed, and all aligned alike. */
     unsigned misalignment; /* The first element's offset from a vector boundary, in elements. */
     conv_border border;
@@ -30,9 +30,9 @@ inline source make_source(const convi_problem &problem, ptrdiff_t pixel, ptrdiff
 {
     const convi_layout &in = problem.in;
     return {make_view(in, row_stride),
-            make_divisor(row_stride),
-            make_divisor(column_stride),
-            make_divisor(pixel),
+            convi_make_divisor(row_stride),
+            convi_make_divisor(column_stride),
+            convi_make_divisor(pixel),
             in.w_stride == 1 && column_stride == 1 && in.h_stride * row_stride % VECTOR == 0,
             0,
             problem.border,
@@ -78,7 +78,7 @@ struct range {
 };
 
 /* Returns the i below `count` for which first + i * stride lies in [0, size). */
-__device__ __forceinline__ range inside(int first, const divisor &stride, int count, int size)
+__device__ __forceinline__ range inside(int first, const convi_divisor &stride, int count, int size)
 {
     return {min(divide_up(max(-first, 0), stride), count),
             min(divide_up(max(size - first, 0), stride), count)};
@@ -173,7 +173,7 @@ __device__ __forceinline__ int border_column(const source &in, int column)
 {
     const int width = divide(in.image.w, in.pixel);
     int distance = column < 0 ? ~column : column;
-    const int rest = split(distance, in.pixel);
+    const int rest = fast_divmod(distance, in.pixel);
     const int x = column < 0 ? ~distance : distance;
     const int channel = column < 0 ? in.pixel.value - 1 - rest : rest;
     return int(convi_border_index(in.border, x, width)) * in.pixel.value + channel;

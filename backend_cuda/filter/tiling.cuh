@@ -132,7 +132,7 @@ struct tiling {
     source in;
     epilogue output;
     axis_partition y;
-    divisor inner_units, across, interleaved, down, outer_units;
+    convi_divisor inner_units, across, interleaved, down, outer_units;
     int height, width;
 };
 
@@ -158,7 +158,7 @@ inline tiling make_tiling(const flat_problem &problem, const axis_partition &y, 
 {
     source in = make_source(problem, problem.pixel, y.spacing * y.stride, problem.x.stride);
     const ptrdiff_t lines = convi_div_up(width * convi_element_bytes(&problem.in), CACHE_LINE);
-    in.line_shift = int(make_divisor(lines).shift);
+    in.line_shift = int(convi_make_divisor(lines).shift);
     if (problem.in.c == problem.groups && has_plain_rows(in))
         in.lookahead =
             int(convi_div_up(PREFETCH_TILES, convi_div_up(problem.out.w, width))) * height;
@@ -166,11 +166,11 @@ inline tiling make_tiling(const flat_problem &problem, const axis_partition &y, 
     return {in,
             make_epilogue(problem, y.spacing),
             y,
-            make_divisor(share_lines ? units : 1),
-            make_divisor(convi_div_up(problem.out.w, width)),
-            make_divisor(interleaved_tiles(problem)),
-            make_divisor(tiles_down(problem, height)),
-            make_divisor(share_lines ? 1 : units),
+            convi_make_divisor(share_lines ? units : 1),
+            convi_make_divisor(convi_div_up(problem.out.w, width)),
+            convi_make_divisor(interleaved_tiles(problem)),
+            convi_make_divisor(tiles_down(problem, height)),
+            convi_make_divisor(share_lines ? 1 : units),
             height,
             width};
 }
@@ -185,11 +185,11 @@ inline void bind(tiling &tiles, const convi_operands &operands)
 __device__ __forceinline__ window block_outputs(const tiling &tiles)
 {
     int index = blockIdx.x;
-    int unit = split(index, tiles.inner_units);
-    const int x = split(index, tiles.across) * tiles.width;
-    const int phase = split(index, tiles.interleaved);
-    const int y = split(index, tiles.down) * tiles.height * tiles.interleaved.value + phase;
-    unit += split(index, tiles.outer_units);
+    int unit = fast_divmod(index, tiles.inner_units);
+    const int x = fast_divmod(index, tiles.across) * tiles.width;
+    const int phase = fast_divmod(index, tiles.interleaved);
+    const int y = fast_divmod(index, tiles.down) * tiles.height * tiles.interleaved.value + phase;
+    unit += fast_divmod(index, tiles.outer_units);
     const view &out = tiles.output.out;
     return {{index, unit, y, x},
             min(tiles.height, divide_up(out.h - y, tiles.interleaved)),

@@ -16,7 +16,7 @@ constexpr double MAX_SPLIT_K_BYTES = 64 << 20;
 struct gemm_arguments {
     im2col_matrix input;
     float4_epilogue output;
-    divisor group_tiles, filter_tiles, m_blocks;
+    convi_divisor group_tiles, filter_tiles, m_blocks;
     int channels, filters; /* In each group. */
     int m_tiles, pixel_tiles;
     int k_tiles, slice_k_tiles, images;
@@ -42,12 +42,12 @@ __device__ __forceinline__ work_tile find_work_tile(const gemm_arguments &args, 
     unsigned block, thread;
     asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%tid.x;" : "=r"(block), "=r"(thread));
     int k_slice = int(block);
-    const int tile = split(k_slice, args.filter_tiles);
-    const int first = split(k_slice, args.m_blocks) * args.m_tiles;
+    const int tile = fast_divmod(k_slice, args.filter_tiles);
+    const int first = fast_divmod(k_slice, args.m_blocks) * args.m_tiles;
     const int pixel = int((first + m_tile) * (blockDim.x / WARPGROUP * WARPGROUP_M) +
                           thread / 32 * 16 + thread % 32 / 4);
     int group = tile;
-    const int filter = split(group, args.group_tiles) * tile_n +
+    const int filter = fast_divmod(group, args.group_tiles) * tile_n +
                        int(thread % 4 * (args.output.spacing == 1 ? VECTOR : 1));
     return {k_slice, tile, group, min(args.m_tiles, args.pixel_tiles - first), pixel, filter};
 }
@@ -339,11 +339,11 @@ conv_status prepare_gemm(const conv_context *ctx, const convi_problem &whole,
     const kernel_launch<gemm_arguments> plan = {
         nullptr,
         mainloop.kernel,
-        {make_im2col_matrix(whole), output, make_divisor(group_tiles), make_divisor(tiles),
-         make_divisor(convi_div_up(pixel_tiles, tiling.m_tiles)), int(shape.channels),
-         int(shape.filters), int(tiling.m_tiles), int(pixel_tiles), int(shape.k_tiles),
-         int(convi_div_up(shape.k_tiles, tiling.splits)), int(whole.out.n), int(terms_at),
-         int(tiles_at)},
+        {make_im2col_matrix(whole), output, convi_make_divisor(group_tiles),
+         convi_make_divisor(tiles), convi_make_divisor(convi_div_up(pixel_tiles, tiling.m_tiles)),
+         int(shape.channels), int(shape.filters), int(tiling.m_tiles), int(pixel_tiles),
+         int(shape.k_tiles), int(convi_div_up(shape.k_tiles, tiling.splits)), int(whole.out.n),
+         int(terms_at), int(tiles_at)},
         tiling.blocks(shape),
         int(tiling.warpgroups * WARPGROUP),
         mainloop.shared_floats};

@@ -15,7 +15,7 @@ constexpr double MAX_BYTES = 1 << 30;
 struct im2col_arguments {
     im2col_matrix input;
     float4 *matrix;
-    divisor row_vectors;
+    convi_divisor row_vectors;
 };
 
 void bind(im2col_arguments &arguments, const convi_operands &operands)
@@ -31,8 +31,8 @@ __launch_bounds__(THREADS) void im2col_kernel(const __grid_constant__ im2col_arg
     await_previous_kernel<TRIGGER_FIRST>();
     const int index = int(blockIdx.x * THREADS + threadIdx.x);
     int pixel = index;
-    const term *terms =
-        reinterpret_cast<const term *>(table.floats) + split(pixel, args.row_vectors) * VECTOR;
+    const term *terms = reinterpret_cast<const term *>(table.floats) +
+                        fast_divmod(pixel, args.row_vectors) * VECTOR;
     if (pixel >= args.input.pixels)
         return;
     const window row(args.input, pixel, 0);
@@ -122,7 +122,7 @@ conv_status prepare_im2col(const conv_context *ctx, const convi_problem &problem
     const kernel_launch<im2col_arguments> plan = {
         nullptr,
         im2col_kernel,
-        {make_im2col_matrix(problem), nullptr, make_divisor(row_vectors)},
+        {make_im2col_matrix(problem), nullptr, convi_make_divisor(row_vectors)},
         convi_div_up(shape.pixels * row_vectors, THREADS),
         THREADS,
         0};

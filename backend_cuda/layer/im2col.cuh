@@ -27,7 +27,7 @@ constexpr int TERM_FLOATS = sizeof(term) / sizeof(float);
 struct im2col_matrix {
     view in;
     int_axis y, x;
-    divisor out_w, out_h;
+    convi_divisor out_w, out_h;
     int pixels;
     float border_value;
     bool is_vectorised;
@@ -57,8 +57,8 @@ inline im2col_matrix make_im2col_matrix(const convi_problem &problem)
 
             make_int_axis(problem.y),
             make_int_axis(problem.x),
-            make_divisor(problem.out.w),
-            make_divisor(problem.out.h),
+            convi_make_divisor(problem.out.w),
+            convi_make_divisor(problem.out.h),
             int(problem.out.n * problem.out.h * problem.out.w),
             problem.border_value,
             convi_is_float4_aligned(&problem.in, problem.in.c / problem.groups)};
@@ -103,8 +103,8 @@ inline void pack_terms(const convi_problem &problem, ptrdiff_t count, float *pac
 
 __device__ __forceinline__ position find_pixel(const im2col_matrix &input, int pixel, int channel)
 {
-    const int x = split(pixel, input.out_w);
-    const int y = split(pixel, input.out_h);
+    const int x = fast_divmod(pixel, input.out_w);
+    const int y = fast_divmod(pixel, input.out_h);
     return {pixel, channel, y, x};
 }
 

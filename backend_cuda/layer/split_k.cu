@@ -13,7 +13,7 @@ constexpr int THREADS = 256;
 struct reduce_arguments {
     const float4 *acc;
     float4_epilogue output;
-    divisor pixel_vectors, out_w, out_h;
+    convi_divisor pixel_vectors, out_w, out_h;
     int filters, splits;
     unsigned vectors; /* In one slice. */
 };
@@ -33,9 +33,9 @@ __launch_bounds__(THREADS) void reduce_kernel(const __grid_constant__ reduce_arg
     if (index >= args.vectors)
         return;
     int rest = int(index);
-    const int vector = split(rest, args.pixel_vectors);
-    const int x = split(rest, args.out_w);
-    const int y = split(rest, args.out_h);
+    const int vector = fast_divmod(rest, args.pixel_vectors);
+    const int x = fast_divmod(rest, args.out_w);
+    const int y = fast_divmod(rest, args.out_h);
 
     float4 total[1] = {};
 #pragma unroll 8
@@ -55,8 +55,9 @@ conv_status prepare_reduction(const conv_context *ctx, const convi_problem &prob
     const kernel_launch<reduce_arguments> plan = {
         nullptr,
         reduce_kernel,
-        {nullptr, make_float4_epilogue(problem, out.c), make_divisor(pixel_vectors),
-         make_divisor(out.w), make_divisor(out.h), int(out.c), int(splits), unsigned(vectors)},
+        {nullptr, make_float4_epilogue(problem, out.c), convi_make_divisor(pixel_vectors),
+         convi_make_divisor(out.w), convi_make_divisor(out.h), int(out.c), int(splits),
+         unsigned(vectors)},
         convi_div_up(vectors, THREADS),
         THREADS,
         0};

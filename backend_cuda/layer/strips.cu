@@ -38,9 +38,9 @@ struct strips_arguments {
     view in;
     float4_epilogue output;
     int_axis y, x;
-    divisor vectors, group_vectors, out_w, bands;
+    convi_divisor vectors, group_vectors, out_w, bands;
     /* For DEPTHWISE_SCALAR: the filter varies fastest, or if planar slowest. */
-    divisor inner, outer;
+    convi_divisor inner, outer;
     /* In each group. A depthwise layer counts as one group of one channel. */
     int channels, filters;
     unsigned threads;
@@ -187,13 +187,13 @@ __launch_bounds__(THREADS, STRIDE == 0 || MODE >= GROUP_SCALAR ? 6 : 4) void str
     if (index >= args.threads)
         return;
     int image = int(index);
-    int vector = split(image, MODE == DEPTHWISE_SCALAR ? args.inner : args.vectors);
-    const int x = split(image, args.out_w);
-    const int y = split(image, args.bands) * ROWS;
+    int vector = fast_divmod(image, MODE == DEPTHWISE_SCALAR ? args.inner : args.vectors);
+    const int x = fast_divmod(image, args.out_w);
+    const int y = fast_divmod(image, args.bands) * ROWS;
     if (MODE == DEPTHWISE_SCALAR)
-        vector += split(image, args.outer);
+        vector += fast_divmod(image, args.outer);
     int group = vector;
-    const int filter = split(group, args.group_vectors) * vector_size(MODE);
+    const int filter = fast_divmod(group, args.group_vectors) * vector_size(MODE);
 
     const Vector *bias = reinterpret_cast<const Vector *>(packed.floats) + vector;
     const Vector *weights = bias + args.vectors.value;
@@ -329,10 +329,11 @@ conv_status prepare(const conv_context *ctx, const convi_problem *problem, const
         nullptr,
         shape.choice->kernel,
         {make_view(problem->in, 1), make_float4_epilogue(*problem, shape.filters),
-         make_int_axis(problem->y), make_int_axis(problem->x), make_divisor(shape.vectors),
-         make_divisor(shape.group_vectors), make_divisor(problem->out.w), make_divisor(shape.bands),
-         make_divisor(inner), make_divisor(shape.vectors / inner), int(shape.channels),
-         int(shape.filters), unsigned(threads), problem->border_value, shape.is_vectorised},
+         make_int_axis(problem->y), make_int_axis(problem->x), convi_make_divisor(shape.vectors),
+         convi_make_divisor(shape.group_vectors), convi_make_divisor(problem->out.w),
+         convi_make_divisor(shape.bands), convi_make_divisor(inner),
+         convi_make_divisor(shape.vectors / inner), int(shape.channels), int(shape.filters),
+         unsigned(threads), problem->border_value, shape.is_vectorised},
         convi_div_up(threads, THREADS),
         THREADS,
         0};

@@ -35,7 +35,7 @@ struct correlations {
     const float *planes; /* One for each template. The scores may overwrite them. */
     /* What bounds their error: the filters' gains, and the peaks of the pairs of tiles. */
     const float *gains, *peaks;
-    divisor tile_rows, tile_columns;
+    convi_divisor tile_rows, tile_columns;
     int tiles_across;
 };
 
@@ -250,11 +250,11 @@ __global__ __launch_bounds__(THREADS,
                              4) void moments_kernel(const __grid_constant__ score_job job,
                                                     const correlations found,
                                                     const __grid_constant__ moment_planes moments,
-                                                    const divisor pitch)
+                                                    const convi_divisor pitch)
 {
     await_previous_kernel();
     int band = blockIdx.x * THREADS + threadIdx.x;
-    const int k = blockIdx.y, x = split(band, pitch), top = band * ROWS;
+    const int k = blockIdx.y, x = fast_divmod(band, pitch), top = band * ROWS;
     const int rows = min(ROWS, job.part.rows - top), first = top * pitch.value + x;
     if (rows <= 0 || x >= job.part.columns)
         return;
@@ -300,12 +300,12 @@ void launch_moments(launch_sequence &work, const convi_score_step *step, const s
     const correlations found = {pointer_to<float>(convi_step_plane(step, step->first)),
                                 static_cast<float *>(bank.gains) + (step->first - bank.first),
                                 pointer_to<float>(convi_step_scratch(step, bank.scratch.max_abs)),
-                                make_divisor(bank.tiling.y.step),
-                                make_divisor(bank.tiling.x.step),
+                                convi_make_divisor(bank.tiling.y.step),
+                                convi_make_divisor(bank.tiling.x.step),
                                 int(blocks_for(step->region.columns, bank.tiling.x.step))};
     const ptrdiff_t threads = convi_div_up(job.part.rows, ROWS) * job.part.stride;
     work.launch(moments_kernel<ZNCC, ROWS>, dim3(blocks_for(threads, THREADS), step->count),
-                THREADS, 0, job, found, moments_of(step), make_divisor(job.part.stride));
+                THREADS, 0, job, found, moments_of(step), convi_make_divisor(job.part.stride));
 }
 
 } // namespace

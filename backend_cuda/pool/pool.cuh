@@ -118,7 +118,7 @@ __device__ __forceinline__ bool count_all_taps(const convi_pool_axis &a, int fir
 
 /* Assigns each thread some channels of some output rows, in the order of the output's memory. */
 struct thread_grid {
-    divisor inner, columns, bands, planes;
+    convi_divisor inner, columns, bands, planes;
     int channels, rows; /* For each thread. */
     unsigned threads;
 };
@@ -128,10 +128,10 @@ inline thread_grid make_grid(const convi_layout &out, int channels, int rows)
     const ptrdiff_t inner = out.c_stride == 1 ? out.c / channels : 1,
                     planes = out.c / channels / inner;
     const ptrdiff_t bands = convi_div_up(out.h, rows);
-    return {make_divisor(inner),
-            make_divisor(out.w),
-            make_divisor(bands),
-            make_divisor(planes),
+    return {convi_make_divisor(inner),
+            convi_make_divisor(out.w),
+            convi_make_divisor(bands),
+            convi_make_divisor(planes),
             channels,
             rows,
             unsigned(inner * out.w * bands * planes * out.n)};
@@ -143,10 +143,10 @@ __device__ __forceinline__ bool find_first(const thread_grid &grid, position &at
     int index = blockIdx.x * THREADS + threadIdx.x;
     if (unsigned(index) >= grid.threads)
         return false;
-    at.c = split(index, grid.inner) * grid.channels;
-    at.x = split(index, grid.columns);
-    at.y = split(index, grid.bands) * grid.rows;
-    at.c += split(index, grid.planes);
+    at.c = fast_divmod(index, grid.inner) * grid.channels;
+    at.x = fast_divmod(index, grid.columns);
+    at.y = fast_divmod(index, grid.bands) * grid.rows;
+    at.c += fast_divmod(index, grid.planes);
     at.n = index;
     return true;
 }

@@ -18,7 +18,7 @@ constexpr int MAX_TAPS = 128;
 static_assert(SIDE * SIDE == THREADS);
 
 struct tiles_arguments : pool_params {
-    divisor channels, tiles, bands;
+    convi_divisor channels, tiles, bands;
     int width; /* The output columns of a tile: a multiple of SIDE. */
 };
 
@@ -84,9 +84,9 @@ __global__ __launch_bounds__(THREADS,
     const int thread = threadIdx.x;
     int index = blockIdx.x;
     position at;
-    at.c = split(index, args.channels);
-    at.x = split(index, args.tiles) * args.width + thread;
-    at.y = split(index, args.bands) * SIDE;
+    at.c = fast_divmod(index, args.channels);
+    at.x = fast_divmod(index, args.tiles) * args.width + thread;
+    at.y = fast_divmod(index, args.bands) * SIDE;
     at.n = index;
     const int top = at.y - int(args.y.axis.pad), left = at.x - int(args.x.axis.pad);
 
@@ -142,8 +142,8 @@ convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *
         return convi_decline(why_not);
     const auto kernel =
         with_reducer(*p, [](auto reducer) { return tiles_kernel<decltype(reducer)>; });
-    const tiles_arguments args = {make_pool_params(*p), make_divisor(p->out.c),
-                                  make_divisor(across), make_divisor(down), int(width)};
+    const tiles_arguments args = {make_pool_params(*p), convi_make_divisor(p->out.c),
+                                  convi_make_divisor(across), convi_make_divisor(down), int(width)};
     set_config(config, launch_plan<tiles_arguments>{kernel, args, blocks, THREADS, 0});
 
     const double scatter = fmin(double(convi_abs(p->in.w_stride)), 32);

@@ -127,8 +127,8 @@ static conv_status inspect_code(const conv_context *ctx, convi_cuda_state *state
 
 static void close_device(conv_context *ctx)
 {
-    if (convi_cuda(ctx)->set_up)
-        convi_cuda_gpu.queue_destroy(ctx, convi_cuda(ctx)->set_up);
+    if (convi_cuda(ctx)->setup_stream)
+        convi_cuda_gpu.queue_destroy(ctx, convi_cuda(ctx)->setup_stream);
     convi_free(ctx, ctx->device_state);
     ctx->device_state = NULL;
 }
@@ -152,7 +152,7 @@ static conv_status open_device(conv_context *ctx, int index)
         status = inspect_code(ctx, state);
     if (status == CONV_OK)
         status = convi_cuda_gpu.queue_create(ctx, &queue);
-    state->set_up = queue;
+    state->setup_stream = queue;
     if (status != CONV_OK)
         close_device(ctx);
     return status;

@@ -70,9 +70,9 @@ conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t 
         return status;
 
     /* The default stream would wait for the caller's work, and invalidate its graph capture. */
-    status = ctx->device->gpu->copy(ctx, &copy, convi_cuda(ctx)->set_up);
+    status = ctx->device->gpu->copy(ctx, &copy, convi_cuda(ctx)->setup_stream);
     if (status == CONV_OK)
-        status = ctx->device->gpu->queue_wait(ctx, convi_cuda(ctx)->set_up);
+        status = ctx->device->gpu->queue_wait(ctx, convi_cuda(ctx)->setup_stream);
     if (status == CONV_OK)
         *memory = copy.to.base;
     else

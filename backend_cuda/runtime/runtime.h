@@ -23,7 +23,7 @@ typedef struct convi_cuda_state {
     int shared_bytes;          /* The maximum for a block that opts in. */
     bool has_dependent_launch; /* Programmatic dependent launch: see launch.cuh. */
     convi_cuda_texture_limits texture;
-    cudaStream_t set_up; /* For convi_cuda_upload(). */
+    cudaStream_t setup_stream; /* For convi_cuda_upload(). */
 } convi_cuda_state;
 
 static inline const convi_cuda_state *convi_cuda(const conv_context *ctx)

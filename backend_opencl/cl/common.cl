@@ -13,18 +13,18 @@
  * A specialised program has its constants compiled in, so that branches on them vanish and loops
  * unroll. The generic program reads them from its arguments, and compiles faster.
  */
-#ifdef FIXED
-#define IS_FIXED true
-#define FAMILY(job)                                                                                \
+#ifdef SPECIALISED
+#define IS_SPECIALISED true
+#define CONSTANTS(args)                                                                            \
     {                                                                                              \
-        FIXED                                                                                      \
+        SPECIALISED                                                                                \
     }
-#define UNROLL_FIXED UNROLL
+#define UNROLL_SPECIALISED UNROLL
 #define UNROLL_SOME _Pragma("unroll 4")
 #else
-#define IS_FIXED false
-#define FAMILY(job) (job).family
-#define UNROLL_FIXED ROLLED
+#define IS_SPECIALISED false
+#define CONSTANTS(args) (args).constants
+#define UNROLL_SPECIALISED ROLLED
 #define UNROLL_SOME ROLLED
 #endif
 
@@ -49,19 +49,19 @@
     for (wide index = get_global_id(0); index < (count); index += get_global_size(0))
 
 /* Divides `*index` by `size`, and returns the remainder. */
-INLINE int take(uint *index, uint size)
+INLINE int divmod(uint *index, uint size)
 {
     const uint rest = *index / size, coordinate = *index - rest * size;
     *index = rest;
     return coordinate;
 }
 
-INLINE uint divide(uint number, divisor by)
+INLINE uint divide(uint number, convi_divisor by)
 {
     return (mul_hi(number, by.multiplier) + number) >> by.shift;
 }
 
-INLINE int split(uint *index, divisor size)
+INLINE int fast_divmod(uint *index, convi_divisor size)
 {
     const uint rest = divide(*index, size), coordinate = *index - rest * size.value;
     *index = rest;
@@ -69,7 +69,7 @@ INLINE int split(uint *index, divisor size)
 }
 
 /* Division in 64 bits is several times slower. */
-INLINE wide take_wide(wide *index, wide size)
+INLINE wide divmod_wide(wide *index, wide size)
 {
     const wide rest = (*index | size) >> 32 ? *index / size : (uint)*index / (uint)size;
     const wide coordinate = *index - rest * size;
@@ -104,30 +104,24 @@ INLINE void store(global uchar *at, int type, ptrdiff_t i, float value)
         ((global ushort *)at)[i] = convert_ushort_sat_rte(value);
 }
 
-/* These two propagate NaN. */
-
-INLINE float limited(float value, float low, float high)
-{
-    return value < low ? low : value > high ? high : value;
-}
-
-INLINE float larger(float a, float b)
+/* Unlike fmax(), propagates NaN. */
+INLINE float max_or_nan(float a, float b)
 {
     return a > b || isnan(a) ? a : b;
 }
 
-INLINE float combined(int combination, float total, float sample, float weight)
+INLINE float accumulate(int reducer, float total, float sample, float weight)
 {
-    return combination == LARGEST ? larger(total, sample) : total + sample * weight;
+    return reducer == MAXIMUM ? max_or_nan(total, sample) : total + sample * weight;
 }
 
-INLINE float neutral(int combination)
+INLINE float identity(int reducer)
 {
-    return combination == LARGEST ? -INFINITY : 0;
+    return reducer == MAXIMUM ? -INFINITY : 0;
 }
 
 /* Division with one Newton step. OpenCL's own may be off by 2.5 ulp, which would misround ties. */
-INLINE float quotient(float a, float b)
+INLINE float precise_divide(float a, float b)
 {
     const float inverse = native_recip(b), guess = a * inverse;
     const float better = fma(fma(-guess, b, a), inverse, guess);
@@ -149,14 +143,14 @@ INLINE float saturated(float value, float scale)
 /* Returns the mean of `count` samples that were multiplied by `scale` before they were summed. */
 INLINE float mean_of(float sum, float count, float scale)
 {
-    return saturated(quotient(sum, count), scale) * inverse_of(scale);
+    return saturated(precise_divide(sum, count), scale) * inverse_of(scale);
 }
 
 /*
  * A step of a compensated sum (Dekker's Fast2Sum): moves `*rest` into `*total`, and leaves in it
  * what the rounding lost. The next terms are added to that.
  */
-INLINE void carry_into(float *total, float *rest)
+INLINE void fast_two_sum(float *total, float *rest)
 {
     const float sum = *total + *rest;
     *rest = isfinite(sum) ? *rest - (sum - *total) : 0;
@@ -180,14 +174,14 @@ INLINE void add_to(long_sum *sum, float value)
  * A tree reduction in local memory, which the whole work-group must call. A team is `members`
  * work-items, a power of two, that lie `gap` apart. Member 0 gets the team's result.
  */
-INLINE float team_total(local float *shares, int combination, float value, int member, int members,
-                        int gap)
+INLINE float team_reduce(local float *partials, int reducer, float value, int member, int members,
+                         int gap)
 {
     for (int distance = members / 2; distance > 0; distance /= 2) {
-        shares[ITEM] = value;
+        partials[ITEM] = value;
         SYNC();
         if (member < distance)
-            value = combined(combination, value, shares[ITEM + distance * gap], 1);
+            value = accumulate(reducer, value, partials[ITEM + distance * gap], 1);
         SYNC();
     }
     return value;

@@ -7,6 +7,7 @@
 #define CONVI_CL_ARGS_COMMON_H
 
 #include "backend/activation.h"
+#include "gpu/divisor.h"
 
 #ifdef __OPENCL_C_VERSION__
 typedef long wide;
@@ -21,15 +22,9 @@ enum { F32, U8, U16 };
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
 
 /* How a window reduces its samples. */
-enum { WEIGH, AVERAGE, LARGEST };
-
-/* Divides numbers below 2^31 by a multiplication. */
-typedef struct divisor {
-    unsigned value, multiplier, shift;
-} divisor;
+enum { WEIGHTED_SUM, AVERAGE, MAXIMUM };
 
 #ifndef __OPENCL_C_VERSION__
-#include <assert.h>
 #include <base/types.h>
 
 /* Kernels are compiled at run time, so this switch is where a new type fails to compile. */
@@ -47,16 +42,6 @@ static inline int type_code(conv_type type)
     }
     __builtin_unreachable();
 }
-
-static inline divisor divisor_of(wide value)
-{
-    assert(value > 0);
-    unsigned shift = 0;
-    while ((wide)1 << shift < value)
-        shift++;
-    const wide multiplier = ((((wide)1 << shift) - value) << 32) / value + 1;
-    return (divisor){(unsigned)value, (unsigned)multiplier, shift};
-}
 #endif
 
 typedef struct sampling {
@@ -72,14 +57,14 @@ typedef struct view {
 } view;
 
 /* The specialisation constants that all filters have. */
-typedef struct forms {
+typedef struct traits {
     sampling in, out, residual;
-    int combination, has_residual, has_activation;
+    int reducer, has_residual, has_activation;
     int border;
     int is_far;    /* Whether a window reaches out by an image's size or more. */
     int pixel;     /* The columns of one pixel, if channels were merged. */
     int saturates; /* As convi_never_overflows(), for the tiled filters. */
-} forms;
+} traits;
 
 /* The run-time arguments that all filters have. */
 typedef struct views {

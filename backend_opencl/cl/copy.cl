@@ -22,7 +22,7 @@ KERNEL copy(const copy_args args, INPUT(from), OUTPUT(to))
 /* `ranks` start as 0, and receive those of the greatest score and the greatest negated one. */
 KERNEL range(const stretch_job args, INPUT(map), OUTPUT(ranks))
 {
-    local float shares[GROUP];
+    local float partials[GROUP];
     float greatest = -INFINITY, least = INFINITY;
     for (wide y = get_group_id(0); y < args.h; y += get_num_groups(0))
         for (wide x = ITEM; x < args.w; x += GROUP) {
@@ -30,8 +30,8 @@ KERNEL range(const stretch_job args, INPUT(map), OUTPUT(ranks))
             greatest = isfinite(score) ? fmax(greatest, score) : greatest;
             least = isfinite(score) ? fmin(least, score) : least;
         }
-    greatest = team_total(shares, LARGEST, greatest, ITEM, GROUP, 1);
-    least = -team_total(shares, LARGEST, -least, ITEM, GROUP, 1);
+    greatest = team_reduce(partials, MAXIMUM, greatest, ITEM, GROUP, 1);
+    least = -team_reduce(partials, MAXIMUM, -least, ITEM, GROUP, 1);
     if (ITEM == 0) {
         atomic_max(AT(uint, ranks), rank_of(greatest));
         atomic_max(AT(uint, ranks) + 1, rank_of(-least));

@@ -27,7 +27,7 @@ typedef struct tile {
 
 INLINE void load_column(const source *s, const tile *to, column from, bool is_inner)
 {
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (int row = 0; row < to->rows; row++)
         to->samples[row * to->stride + ITEM] =
             sample_below(s, from, to->top, row * to->row_stride, is_inner);
@@ -37,10 +37,10 @@ INLINE void load_column(const source *s, const tile *to, column from, bool is_in
 INLINE void load_halo(const source *s, const tile *to)
 {
     const uint halo = to->stride - GROUP, count = halo * to->rows;
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (uint first = 0; first < count; first += GROUP) {
         uint row = min(first + ITEM, count - 1);
-        const int x = GROUP + take(&row, halo);
+        const int x = GROUP + divmod(&row, halo);
         const float sample = sample_at(s, column_of(s, to->left + x * to->column_stride),
                                        to->top + row * to->row_stride);
         if (first + ITEM < count)
@@ -55,7 +55,7 @@ INLINE void slide(float acc[ACC_ROWS][ROWS], local const float *samples, int str
     UNROLL
     for (int i = 1; i < ROWS; i++)
         window[i] = samples[(i - 1) * stride];
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (int tap = 0; tap < max_taps; tap++) {
         if (tap >= taps)
             break;
@@ -71,11 +71,11 @@ INLINE void slide(float acc[ACC_ROWS][ROWS], local const float *samples, int str
 #if COMPENSATES
     UNROLL
     for (int i = 0; i < FILTERS * ROWS; i++)
-        carry_into(&acc[FILTERS + i / ROWS][i % ROWS], &acc[i / ROWS][i % ROWS]);
+        fast_two_sum(&acc[FILTERS + i / ROWS][i % ROWS], &acc[i / ROWS][i % ROWS]);
 #endif
 }
 
-INLINE void add_tap_group(float acc[ACC_ROWS][ROWS], const direct_family *f, const source *s,
+INLINE void add_tap_group(float acc[ACC_ROWS][ROWS], const direct_constants *f, const source *s,
                           tile t, tap_group rows, tap_group columns, global const float *weights)
 {
     t.top += rows.first * f->y.dilation;
@@ -96,27 +96,29 @@ INLINE void add_tap_group(float acc[ACC_ROWS][ROWS], const direct_family *f, con
               weights + i * f->x.phases * f->y.taps * FILTERS, f->y.phases * FILTERS);
 }
 
-INLINE void store_column(const direct_family *f, const views *v, sink to, int top, const float *acc)
+INLINE void store_column(const direct_constants *f, const views *v, epilogue to, int top,
+                         const float *acc)
 {
-    if (IS_FIXED && top + (ROWS - 1) * f->y.spacing < v->out.h) {
+    if (IS_SPECIALISED && top + (ROWS - 1) * f->y.spacing < v->out.h) {
         UNROLL
         for (int i = 0; i < ROWS; i++)
-            put(&f->forms, v, to, i * f->y.spacing, acc[i]);
+            store_output(&f->traits, v, to, i * f->y.spacing, acc[i]);
         return;
     }
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (top + i * f->y.spacing < v->out.h)
-            put(&f->forms, v, to, i * f->y.spacing, acc[i]);
+            store_output(&f->traits, v, to, i * f->y.spacing, acc[i]);
 }
 
 KERNEL direct(const direct_args args, OPERANDS, local float *samples)
 {
-    const direct_family f = FAMILY(args);
+    const direct_constants f = CONSTANTS(args);
     const views v = args.views;
     uint n = get_group_id(0);
-    const int unit = split(&n, args.units), left = split(&n, args.across) * GROUP;
-    const int top = band_top(&f.y, split(&n, args.bands)), group = split(&n, args.groups);
+    const int unit = fast_divmod(&n, args.units), left = fast_divmod(&n, args.across) * GROUP;
+    const int top = band_top(&f.y, fast_divmod(&n, args.bands)),
+              group = fast_divmod(&n, args.groups);
     global const float *weights =
         AT(const float, weights) + (group * args.units.value + unit) * args.unit_stride;
 
@@ -141,23 +143,24 @@ KERNEL direct(const direct_args args, OPERANDS, local float *samples)
     ROLLED
     for (uint pass = 0; pass < passes; pass++) {
         uint c = pass;
-        const tap_group columns = tap_group_of(&f.x, take(&c, f.x.tap_groups));
-        const tap_group rows = tap_group_of(&f.y, take(&c, f.y.tap_groups));
-        const source s = source_of(&f.forms, &v, AT(const uchar, in), n, group * args.channels + c);
+        const tap_group columns = tap_group_of(&f.x, divmod(&c, f.x.tap_groups));
+        const tap_group rows = tap_group_of(&f.y, divmod(&c, f.y.tap_groups));
+        const source s =
+            source_of(&f.traits, &v, AT(const uchar, in), n, group * args.channels + c);
         add_tap_group(acc, &f, &s, t, rows, columns,
                       weights + (1 + c * f.y.taps * f.x.taps) * FILTERS);
     }
 
     UNROLL
     for (int k = 0; k < FILTERS; k++)
-        unscale_and_add_bias(&f.forms, &v, acc[ACC_ROWS - FILTERS + k], weights[k]);
+        unscale_and_add_bias(&f.traits, &v, acc[ACC_ROWS - FILTERS + k], weights[k]);
     UNROLL
     for (int k = 0; k < FILTERS; k++) {
         const int filter = unit * FILTERS + k;
         if (left + ITEM < v.out.w && filter < args.filters)
             store_column(&f, &v,
-                         sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n,
-                                 group * args.filters + filter, top, left + ITEM),
+                         epilogue_of(&f.traits, &v, AT(uchar, out), AT(uchar, residual), n,
+                                     group * args.filters + filter, top, left + ITEM),
                          top, acc[ACC_ROWS - FILTERS + k]);
     }
 }

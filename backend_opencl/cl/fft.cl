@@ -24,9 +24,9 @@ INLINE pair pair_of(const fft_job *job, int index)
 {
     uint n = job->first_pair + index;
     pair made;
-    made.group = take(&n, job->groups);
-    uint row = 2 * take(&n, job->places);
-    const int across = take(&row, job->x.tiles);
+    made.group = divmod(&n, job->groups);
+    uint row = 2 * divmod(&n, job->places);
+    const int across = divmod(&row, job->x.tiles);
     const bool wraps = across + 1 == job->x.tiles;
     made.n = n;
     made.has_second = !wraps || row + 1 < job->y.tiles;
@@ -45,13 +45,14 @@ INLINE int needed(const fft_axis *a)
 INLINE int take_row(const fft_family *f, uint *group, int rows)
 {
     const uint lines = GROUP * POINTS / f->width;
-    return take(group, (rows + lines - 1) / lines) * lines + ITEM / (uint)(f->width / POINTS);
+    return divmod(group, (rows + lines - 1) / lines) * lines + ITEM / (uint)(f->width / POINTS);
 }
 
 /* Likewise, and gives the offset of this work-item's first point in a tile. */
 INLINE int take_column(const fft_family *f, uint *group, const line *l)
 {
-    return take(group, f->width / l->step) * l->step + ITEM % (uint)l->step + l->member * f->width;
+    return divmod(group, f->width / l->step) * l->step + ITEM % (uint)l->step +
+           l->member * f->width;
 }
 
 INLINE float level_of(const fft_job *job, const source *s, int top, int left)
@@ -64,17 +65,17 @@ INLINE float level_of(const fft_job *job, const source *s, int top, int left)
 KERNEL rows_forward(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = FAMILY(job);
+    const fft_family f = CONSTANTS(job);
     const line l = row_line(f.width, exchange, AT(const float2, roots));
     const int team = f.width / POINTS;
     uint plane = get_group_id(0);
     const int row = take_row(&f, &plane, needed(&job.y));
-    uint index = plane, c = take(&index, job.terms);
+    uint index = plane, c = divmod(&index, job.terms);
     const pair p = pair_of(&job, index);
-    const int2 x = p.left + job.x.first + take(&c, job.x.pieces) * job.x.piece + l.member;
-    const int2 y = p.top + job.y.first + take(&c, job.y.pieces) * job.y.piece + row;
+    const int2 x = p.left + job.x.first + divmod(&c, job.x.pieces) * job.x.piece + l.member;
+    const int2 y = p.top + job.y.first + divmod(&c, job.y.pieces) * job.y.piece + row;
     const source s =
-        source_of(&f.forms, &job.views, AT(const uchar, in), p.n, p.group * job.channels + c);
+        source_of(&f.traits, &job.views, AT(const uchar, in), p.n, p.group * job.channels + c);
     const float2 level = f.is_relative ? (float2)(level_of(&job, &s, p.top.x, p.left.x),
                                                   level_of(&job, &s, p.top.y, p.left.y))
                                        : 0;
@@ -129,7 +130,7 @@ INLINE void store_column(const float2 *v, const fft_family *f, const line *l, gl
 KERNEL columns_forward(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = FAMILY(job);
+    const fft_family f = CONSTANTS(job);
     const line l = column_line(f.height, exchange, AT(const float2, roots) + f.width);
     uint plane = get_group_id(0);
     const int first = take_column(&f, &plane, &l);
@@ -143,10 +144,10 @@ KERNEL columns_forward(const fft_job job, FFT_BUFFERS)
 KERNEL columns_back(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = FAMILY(job);
+    const fft_family f = CONSTANTS(job);
     const line l = column_line(f.height, exchange, AT(const float2, roots) + f.width);
     const size_t area = f.height * f.width;
-    const bool is_fused = IS_FIXED && f.is_fused;
+    const bool is_fused = IS_SPECIALISED && f.is_fused;
     uint index = get_group_id(0);
     const int first = take_column(&f, &index, &l), terms = is_fused ? 1 : job.terms;
     const int group = (job.first_pair + index) % job.groups;
@@ -183,7 +184,7 @@ KERNEL columns_back(const fft_job job, FFT_BUFFERS)
 KERNEL rows_back(const fft_job job, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = FAMILY(job);
+    const fft_family f = CONSTANTS(job);
     const line l = row_line(f.width, exchange, AT(const float2, roots));
     const int team = f.width / POINTS;
     uint plane = get_group_id(0);
@@ -196,7 +197,7 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
         v[i] = from[l.member + i * team];
     transform_back(v, &l);
 
-    const int own = take(&plane, job.filters);
+    const int own = divmod(&plane, job.filters);
     const pair p = pair_of(&job, plane);
     const int k = p.group * job.group_filters + job.first_filter + own;
     const convi_output_terms none = {0, 0};
@@ -216,10 +217,10 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
             (is_second ? y.y : y.x) >= job.y.outputs || at >= (is_second ? room.y : room.x))
             continue;
         lowest = fmin(lowest, value * scale);
-        put(&f.forms, &job.views,
-            sink_of(&f.forms, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
-                    is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
-            0, value * scale + terms.bias);
+        store_output(&f.traits, &job.views,
+                     epilogue_of(&f.traits, &job.views, AT(uchar, out), AT(uchar, residual), p.n, k,
+                                 is_second ? y.y : y.x, (is_second ? x.y : x.x) + at),
+                     0, value * scale + terms.bias);
     }
     if (f.has_near_zero && terms.min_output > 0 &&
         lowest < terms.min_output * AT(float, peaks)[job.first_pair + plane])
@@ -229,15 +230,15 @@ KERNEL rows_back(const fft_job job, FFT_BUFFERS)
 /* A group for each filter adds up the largest magnitudes of its terms' spectra. */
 KERNEL gains(const fft_job job, INPUT(spectra), OUTPUT(gains))
 {
-    local float shares[GROUP];
-    const int area = job.family.height * job.family.width;
+    local float partials[GROUP];
+    const int area = job.constants.height * job.constants.width;
     global const float2 *spectrum = AT(const float2, spectra) + get_group_id(0) * job.terms * area;
     float gain = 0;
     for (int term = 0; term < job.terms; term++, spectrum += area) {
         float largest = 0;
         for (int i = ITEM; i < area; i += GROUP)
             largest = fmax(largest, dot(spectrum[i], spectrum[i]));
-        gain += sqrt(team_total(shares, LARGEST, largest, ITEM, GROUP, 1));
+        gain += sqrt(team_reduce(partials, MAXIMUM, largest, ITEM, GROUP, 1));
     }
     if (ITEM == 0)
         AT(float, gains)[get_group_id(0)] = gain;

@@ -10,7 +10,7 @@
 #include "gpu/fft/line_points.h"
 
 typedef struct fft_family {
-    forms forms;
+    traits traits;
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
     int is_fused;  /* For one term, in a specialised program: columns_back() goes forward too. */
     int has_peaks; /* The largest magnitude in each pair is kept; infinity stands for NaN too. */
@@ -29,7 +29,7 @@ typedef struct fft_axis {
 
 /* Pairs are numbered by image, then place, then group. */
 typedef struct fft_job {
-    fft_family family;
+    fft_family constants;
     views views;
     fft_axis y, x;
     int groups, places, first_pair;

@@ -27,13 +27,13 @@ typedef struct float4_epilogue {
     bool has_vectors;
 } float4_epilogue;
 
-INLINE float4_epilogue float4_epilogue_of(const layer_forms *f, global uchar *out,
+INLINE float4_epilogue float4_epilogue_of(const layer_traits *f, global uchar *out,
                                           global const uchar *residual)
 {
     const float4_epilogue made = {
         out, residual,
         f->out_is_float4 && is_aligned(out) &&
-            (!f->forms.has_residual || (f->residual_is_float4 && is_aligned(residual)))};
+            (!f->traits.has_residual || (f->residual_is_float4 && is_aligned(residual)))};
     return made;
 }
 
@@ -46,7 +46,7 @@ INLINE int2 pixel_offsets(const views *v, int n, int y, int x)
 }
 
 /* Applies the epilogue to at most `count` channels from `k` on, and stores them. */
-INLINE void store_float4(const forms *f, const views *v, const float4_epilogue *to, int2 pixel,
+INLINE void store_float4(const traits *f, const views *v, const float4_epilogue *to, int2 pixel,
                          int k, int count, float4 values)
 {
     if (to->has_vectors) {

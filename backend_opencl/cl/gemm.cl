@@ -37,14 +37,14 @@ INLINE float outside(const views *v, term t)
     return t.y == NO_TERM ? 0 : v->border_value;
 }
 
-INLINE float sample_of(const forms *f, const views *v, const prefetcher *from, int i, term t)
+INLINE float sample_of(const traits *f, const views *v, const prefetcher *from, int i, term t)
 {
     return is_inside(&v->in, from->corner[i], t)
                ? load(from->in, f->in.type, from->corner[i].x + t.offset)
                : outside(v, t);
 }
 
-INLINE void fetch(prefetcher *to, const layer_forms *f, const views *v, int k_tile)
+INLINE void fetch(prefetcher *to, const layer_traits *f, const views *v, int k_tile)
 {
     global const term *terms = to->terms + k_tile * TILE_K;
     if (f->in_is_float4 && is_aligned(to->in)) {
@@ -59,8 +59,8 @@ INLINE void fetch(prefetcher *to, const layer_forms *f, const views *v, int k_ti
         UNROLL
         for (int i = 0; i < K_VECTORS; i++)
             to->samples[i] =
-                (float4)(sample_of(&f->forms, v, to, i, a), sample_of(&f->forms, v, to, i, b),
-                         sample_of(&f->forms, v, to, i, c), sample_of(&f->forms, v, to, i, d));
+                (float4)(sample_of(&f->traits, v, to, i, a), sample_of(&f->traits, v, to, i, b),
+                         sample_of(&f->traits, v, to, i, c), sample_of(&f->traits, v, to, i, d));
     }
     UNROLL
     for (int i = 0; i < B_LOADS; i++)
@@ -81,7 +81,7 @@ INLINE void store_stage(const prefetcher *from, local stage *to)
 
 INLINE void multiply(float4 acc[PIXELS][VECTORS], local const stage *from)
 {
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (int k_vector = 0; k_vector < K_VECTORS; k_vector++) {
         float4 samples[PIXELS];
         UNROLL
@@ -105,7 +105,7 @@ INLINE void multiply(float4 acc[PIXELS][VECTORS], local const stage *from)
 /* Returns a pixel's image, row and column. */
 INLINE int3 find_pixel(const views *v, uint pixel)
 {
-    const int x = take(&pixel, v->out.w), y = take(&pixel, v->out.h);
+    const int x = divmod(&pixel, v->out.w), y = divmod(&pixel, v->out.h);
     return (int3)(pixel, y, x);
 }
 
@@ -137,12 +137,12 @@ KERNEL gemm(const gemm_args args, OPERANDS, OUTPUT(partial))
 {
     local stage stages[2];
     local int2 outputs[GROUP];
-    const layer_forms f = FAMILY(args);
+    const layer_traits f = CONSTANTS(args);
     const views v = args.views;
     uint split = get_group_id(0);
-    const int tile = take(&split, args.groups * args.filter_tiles),
+    const int tile = divmod(&split, args.groups * args.filter_tiles),
               group = tile / args.filter_tiles;
-    const int first_pixel = take(&split, args.pixel_tiles) * GROUP;
+    const int first_pixel = divmod(&split, args.pixel_tiles) * GROUP;
     const int begin = args.k_tiles * split / args.splits,
               end = args.k_tiles * (split + 1) / args.splits;
 
@@ -183,7 +183,7 @@ KERNEL gemm(const gemm_args args, OPERANDS, OUTPUT(partial))
             partials[(split * args.pixels + pixel) * (padded_filters(&args) / 4) + own_vector] =
                 sum;
         else
-            store_float4(&f.forms, &v, &to, outputs[own], group * args.filters + k,
+            store_float4(&f.traits, &v, &to, outputs[own], group * args.filters + k,
                          args.filters - k, sum + biases[own_vector]);
     }
 }
@@ -191,12 +191,12 @@ KERNEL gemm(const gemm_args args, OPERANDS, OUTPUT(partial))
 /* The reduction of split-K. Each work-item adds up one float4, always in the same order. */
 KERNEL reduce_splits(const gemm_args args, OPERANDS, INPUT(partial))
 {
-    const layer_forms f = FAMILY(args);
+    const layer_traits f = CONSTANTS(args);
     const views v = args.views;
     const int index = get_global_id(0), vectors = args.pixels * (padded_filters(&args) / 4);
     uint pixel = index;
-    const int k = 4 * take(&pixel, args.filter_tiles * FILTERS / 4),
-              group = take(&pixel, args.groups);
+    const int k = 4 * divmod(&pixel, args.filter_tiles * FILTERS / 4),
+              group = divmod(&pixel, args.groups);
     if (index >= vectors || k >= args.filters)
         return;
     float4 acc = 0;
@@ -205,6 +205,6 @@ KERNEL reduce_splits(const gemm_args args, OPERANDS, INPUT(partial))
     acc += AT(const float4, weights)[index % (padded_filters(&args) / 4)];
     const int3 at = find_pixel(&v, pixel);
     const float4_epilogue to = float4_epilogue_of(&f, AT(uchar, out), AT(uchar, residual));
-    store_float4(&f.forms, &v, &to, pixel_offsets(&v, at.x, at.y, at.z), group * args.filters + k,
+    store_float4(&f.traits, &v, &to, pixel_offsets(&v, at.x, at.y, at.z), group * args.filters + k,
                  args.filters - k, acc);
 }

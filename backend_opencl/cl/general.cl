@@ -7,7 +7,7 @@
 INLINE wide tap_at(const wide_axis *a, wide output, wide limit)
 {
     wide distance = max(limit - (output * a->stride - a->pad), (wide)0) + a->dilation - 1;
-    take_wide(&distance, a->dilation);
+    divmod_wide(&distance, a->dilation);
     return min(distance, a->taps);
 }
 
@@ -24,17 +24,17 @@ INLINE float weight_at(const general_args *args, global const float *weights, wi
 INLINE float window_partial(const general_args *args, global const uchar *in,
                             global const float *weights, element at, int member)
 {
-    const int combination = args->family.combination, border = args->family.border;
-    const bool pools = combination != WEIGH;
+    const int reducer = args->constants.reducer, border = args->constants.border;
+    const bool pools = reducer != WEIGHTED_SUM;
     const wide top = pools ? tap_at(&args->y, at.y, 0) : 0,
                left = pools ? tap_at(&args->x, at.x, 0) : 0;
     const wide bottom = pools ? tap_at(&args->y, at.y, args->in.h) : args->y.taps;
     const wide right = pools ? tap_at(&args->x, at.x, args->in.w) : args->x.taps;
     element from = at;
-    take_wide(&from.c, args->filters);
+    divmod_wide(&from.c, args->filters);
     from.c *= args->channels;
 
-    long_sum sum = {neutral(combination), 0};
+    long_sum sum = {identity(reducer), 0};
     for (wide c = 0; c < args->channels; c++, from.c++)
         for (wide y = top + member / args->team_columns; y < bottom; y += args->team_rows) {
             from.y = wide_border_index(
@@ -43,10 +43,10 @@ INLINE float window_partial(const general_args *args, global const uchar *in,
                 from.x = wide_border_index(
                     border, at.x * args->x.stride - args->x.pad + x * args->x.dilation, args->in.w);
                 const float sample = from.y < 0 || from.x < 0 ? args->border_value
-                                                              : load(in, args->family.in.type,
+                                                              : load(in, args->constants.in.type,
                                                                      offset_of(&args->in, from));
-                if (combination == LARGEST)
-                    sum.total = larger(sum.total, sample);
+                if (reducer == MAXIMUM)
+                    sum.total = max_or_nan(sum.total, sample);
                 else
                     add_to(&sum, sample * (pools ? args->scale
                                                  : weight_at(args, weights, at.c, c, y, x)));
@@ -63,8 +63,8 @@ INLINE float counted(const wide_axis *a, wide output)
 /* Neighbouring work-items take adjacent channels if those are first, and else share a window. */
 KERNEL general(const general_args args, OPERANDS)
 {
-    local float shares[GROUP];
-    const forms f = args.family;
+    local float partials[GROUP];
+    const traits f = args.constants;
     const int members = args.team_rows * args.team_columns, teams = GROUP / members;
     const int member = args.is_channels_first ? ITEM / teams : ITEM % members;
     const int team = args.is_channels_first ? ITEM % teams : ITEM / members;
@@ -74,12 +74,12 @@ KERNEL general(const general_args args, OPERANDS)
             find_element(&args.out, args.is_channels_first, min(first + team, args.outputs - 1));
         float value =
             window_partial(&args, AT(const uchar, in), AT(const float, weights), at, member);
-        value = team_total(shares, f.combination, value, member, members,
-                           args.is_channels_first ? teams : 1);
+        value = team_reduce(partials, f.reducer, value, member, members,
+                            args.is_channels_first ? teams : 1);
         if (member == 0 && first + team < args.outputs) {
-            if (f.combination == WEIGH)
+            if (f.reducer == WEIGHTED_SUM)
                 value += AT(const float, weights)[at.c];
-            if (f.combination == AVERAGE)
+            if (f.reducer == AVERAGE)
                 value = mean_of(value, counted(&args.y, at.y) * counted(&args.x, at.x), args.scale);
             if (f.has_residual)
                 value += load(AT(uchar, residual), f.residual.type, offset_of(&args.residual, at));

@@ -6,7 +6,7 @@
 
 /* The weights are those of convi_pack_general_weights(). */
 typedef struct general_args {
-    forms family;
+    traits constants;
     wide_view in, out, residual;
     wide_axis y, x;
     wide outputs, channels, filters; /* The last two count within a group. */

@@ -4,11 +4,11 @@
 
 #include "common.h"
 
-typedef struct layer_forms {
-    forms forms;
+typedef struct layer_traits {
+    traits traits;
     /* As convi_is_float4_aligned(), for each tensor. */
     int in_is_float4, out_is_float4, residual_is_float4;
-} layer_forms;
+} layer_traits;
 
 typedef struct window_axis {
     int taps, stride, dilation;
@@ -17,19 +17,19 @@ typedef struct window_axis {
 /* Which input channels a work-item's four filters read. */
 enum { DEPTHWISE, SAME_GROUP, MIXED_GROUPS };
 
-typedef struct strips_family {
-    layer_forms layer;
+typedef struct strips_constants {
+    layer_traits layer;
     window_axis y, x;
     int channel_mode;
-} strips_family;
+} strips_constants;
 
 /* The weights are the biases, and then [channel][y][x][filter], with filters padded to float4s. */
 typedef struct strips_args {
-    strips_family family;
+    strips_constants constants;
     views views;
     int channels, filters; /* Of a group. */
     int all_filters, items;
-    divisor vectors, columns, bands;
+    convi_divisor vectors, columns, bands;
 } strips_args;
 
 /* An entry of the im2col table: where a term's sample lies, relative to the window's corner. */
@@ -44,7 +44,7 @@ enum { NO_TERM = -(1 << 30) }; /* The y of the terms that pad K to whole tiles. 
  * tile [term][filter]. All are padded to whole tiles.
  */
 typedef struct gemm_args {
-    layer_forms family;
+    layer_traits constants;
     views views;
     int stride_y, stride_x;
     int pixels, pixel_tiles, groups;

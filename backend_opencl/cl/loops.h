@@ -32,7 +32,7 @@ INLINE loop_offsets locate(const loop_nest *nest, wide index)
     for (int i = 0; i < MAX_LOOPS; i++) {
         if (i >= nest->rank)
             break;
-        const wide position = take_wide(&index, nest->loop[i].count);
+        const wide position = divmod_wide(&index, nest->loop[i].count);
         UNROLL
         for (int input = 0; input < MAX_LOOP_INPUTS; input++)
             at.in[input] += position * nest->loop[i].in_stride[input];

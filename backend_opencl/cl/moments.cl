@@ -53,10 +53,10 @@ INLINE void merge_item(merger *m, item it, float share, moments part)
 /* One step towards windows of any shape. The frame is its last source. */
 KERNEL merge(const merge_job job, MOMENT_BUFFERS)
 {
-    const score_family f = FAMILY(job);
+    const score_family f = CONSTANTS(job);
     const convi_region part = job.part;
     uint c = get_global_id(0);
-    const int x = split(&c, job.across), y = split(&c, job.down);
+    const int x = fast_divmod(&c, job.across), y = fast_divmod(&c, job.down);
     if (x >= part.columns || c >= f.channels)
         return;
     global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
@@ -143,11 +143,11 @@ INLINE void to_tile(local box_tile *tile, int y, int x, float level, float2 sums
 KERNEL box(const merge_job job, MOMENT_BUFFERS)
 {
     local box_tile tile;
-    const score_family f = FAMILY(job);
+    const score_family f = CONSTANTS(job);
     const convi_region part = job.part;
     const int h = job.step.height, w = job.step.width, width = box_width(GROUP, w);
     uint c = get_group_id(0);
-    const int left = split(&c, job.across) * width, top = split(&c, job.down) * BOX_RUN;
+    const int left = fast_divmod(&c, job.across) * width, top = fast_divmod(&c, job.down) * BOX_RUN;
     global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
     run r;
     SLIDE(r, h,

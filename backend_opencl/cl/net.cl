@@ -8,7 +8,7 @@
 INLINE float evaluate(int function, float a, float b, float c)
 {
     if (function == CONVI_DIV && fabs(b) > 0x1p-100f && fabs(b) < 0x1p100f)
-        return quotient(a, b);
+        return precise_divide(a, b);
     return convi_evaluate((convi_function)function, a, b, c);
 }
 
@@ -32,7 +32,7 @@ KERNEL elementwise(const elementwise_args args, OPERANDS, INPUT(b), INPUT(c))
 KERNEL reduce(const reduce_args args, OPERANDS, INPUT(b))
 {
     local float partials[GROUP];
-    const int combination = args.reduction == CONVI_REDUCTION_MAX ? LARGEST : AVERAGE;
+    const int reducer = args.reduction == CONVI_REDUCTION_MAX ? MAXIMUM : AVERAGE;
     const int outputs_per_group = GROUP / args.items_per_output,
               lane = ITEM % args.items_per_output;
     /* The terms of a mean are scaled down by a power of two, so that their sum cannot overflow. */
@@ -42,19 +42,19 @@ KERNEL reduce(const reduce_args args, OPERANDS, INPUT(b))
          first += get_num_groups(0) * outputs_per_group) {
         const wide output = first + ITEM / args.items_per_output;
         const loop_offsets at = locate(&args.kept, min(output, args.kept.count - 1));
-        long_sum sum = {neutral(combination), 0};
+        long_sum sum = {identity(reducer), 0};
         for (wide i = lane; i < args.reduced.count; i += args.items_per_output) {
             const loop_offsets term = locate(&args.reduced, i);
             const float a = AT(const float, in)[at.in[0] + term.in[0]];
-            if (combination == LARGEST)
-                sum.total = larger(sum.total, a);
+            if (reducer == MAXIMUM)
+                sum.total = max_or_nan(sum.total, a);
             else
                 add_to(&sum, args.reduction == CONVI_REDUCTION_DOT
                                  ? a * AT(const float, b)[at.in[1] + term.in[1]]
                                  : a * scale);
         }
         const float total =
-            team_total(partials, combination, sum.total, lane, args.items_per_output, 1);
+            team_reduce(partials, reducer, sum.total, lane, args.items_per_output, 1);
         global float *out = AT(float, out) + at.out;
         if (lane == 0 && output < args.kept.count)
             *out = is_mean ? mean_of(total, args.reduced.count, scale) : total;

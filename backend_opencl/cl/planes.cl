@@ -21,7 +21,7 @@ INLINE int column_stride(sampling how, const view *image)
     return how.is_packed ? 1 : image->w_stride;
 }
 
-INLINE source source_of(const forms *f, const views *v, global const uchar *in, int n, int c)
+INLINE source source_of(const traits *f, const views *v, global const uchar *in, int n, int c)
 {
     const source made = {
         in + plane_offset(f->in, &v->in, n, c), f->in.type, v->in.h,   v->in.w,  v->in.h_stride,
@@ -75,7 +75,7 @@ INLINE float sample_at(const source *s, column c, int y)
 /* Whether `rows` rows of a column can take the fast path, which has no border handling. */
 INLINE bool is_inner(const source *s, column c, int top, int rows)
 {
-    return IS_FIXED && top >= 0 && top + rows <= s->h && !c.is_constant;
+    return IS_SPECIALISED && top >= 0 && top + rows <= s->h && !c.is_constant;
 }
 
 INLINE float sample_below(const source *s, column c, int top, int down, bool is_inner)
@@ -87,10 +87,10 @@ INLINE float sample_below(const source *s, column c, int top, int down, bool is_
 }
 
 /* The addresses of one column of the output and of the residual. */
-typedef struct sink {
+typedef struct epilogue {
     global uchar *out;
     global const uchar *residual;
-} sink;
+} epilogue;
 
 INLINE wide sample_offset(sampling how, const view *image, int n, int c, int y, int x)
 {
@@ -98,15 +98,15 @@ INLINE wide sample_offset(sampling how, const view *image, int n, int c, int y, 
            (wide)(y * image->h_stride + x * column_stride(how, image)) * type_bytes(how.type);
 }
 
-INLINE sink sink_of(const forms *f, const views *v, global uchar *out, global const uchar *residual,
-                    int n, int c, int y, int x)
+INLINE epilogue epilogue_of(const traits *f, const views *v, global uchar *out,
+                            global const uchar *residual, int n, int c, int y, int x)
 {
-    const sink made = {out + sample_offset(f->out, &v->out, n, c, y, x),
-                       residual + sample_offset(f->residual, &v->residual, n, c, y, x)};
+    const epilogue made = {out + sample_offset(f->out, &v->out, n, c, y, x),
+                           residual + sample_offset(f->residual, &v->residual, n, c, y, x)};
     return made;
 }
 
-INLINE void put(const forms *f, const views *v, sink to, int down, float value)
+INLINE void store_output(const traits *f, const views *v, epilogue to, int down, float value)
 {
     if (f->has_residual)
         value += load(to.residual, f->residual.type, (ptrdiff_t)down * v->residual.h_stride);
@@ -137,7 +137,7 @@ INLINE int band_top(const axis_partition *partition, int band)
 }
 
 /* Undoes the scale of a filter's weights, which only f32 samples have, and adds its bias. */
-INLINE void unscale_and_add_bias(const forms *f, const views *v, float *acc, float bias)
+INLINE void unscale_and_add_bias(const traits *f, const views *v, float *acc, float bias)
 {
     const float factor = f->in.type == F32 ? inverse_of(v->scale) : 1;
     UNROLL

@@ -8,7 +8,7 @@
     INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(constants), OUTPUT(spectra), OUTPUT(workspace)
 
 #define DECLARE_RUN                                                                                \
-    const repair_images images = {&job.forms, &job.views, AT(const uchar, in), AT(uchar, out),     \
+    const repair_images images = {&job.traits, &job.views, AT(const uchar, in), AT(uchar, out),    \
                                   AT(uchar, residual)};                                            \
     const repair_run run = {&job.repair, &images, AT(const uchar, constants), AT(uchar, spectra),  \
                             AT(uchar, workspace)}

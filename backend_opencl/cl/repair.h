@@ -6,7 +6,7 @@
 #include "gpu/fft/repair_args.h"
 
 typedef struct repair_arguments {
-    forms forms;
+    traits traits;
     views views;
     convi_repair_args repair;
     int launch;  /* Counts those of repair(), from 0. */

@@ -10,7 +10,7 @@
 #define UNROLL_BY_8 _Pragma("unroll 8")
 
 typedef struct repair_images {
-    const forms *forms;
+    const traits *traits;
     const views *views;
     global const uchar *in;
     global uchar *out, *residual;
@@ -19,7 +19,7 @@ typedef struct repair_images {
 INLINE void read_samples(const repair_images *images, int n, int c, int y, int x, int gap, int last,
                          float *to)
 {
-    const source s = source_of(images->forms, images->views, images->in, n, c);
+    const source s = source_of(images->traits, images->views, images->in, n, c);
     if (s.type == F32 && is_within(y, s.h) && x >= 0 && last >= 0 && last < s.w) {
         global const float *row = (global const float *)s.at + y * s.h_stride;
         UNROLL
@@ -35,7 +35,7 @@ INLINE void read_samples(const repair_images *images, int n, int c, int y, int x
 INLINE void write_outputs(const repair_images *images, int n, int k, int y, int x, int down,
                           int across, unsigned chosen, const float *sums)
 {
-    const forms *f = images->forms;
+    const traits *f = images->traits;
     const views *v = images->views;
     if (f->out.type == F32 && !f->has_residual && !f->has_activation) {
         global float *to =
@@ -51,9 +51,10 @@ INLINE void write_outputs(const repair_images *images, int n, int k, int y, int 
     UNROLL
     for (int i = 0; i < POINTS; i++)
         if (chosen >> i & 1)
-            put(f, v,
-                sink_of(f, v, images->out, images->residual, n, k, y + i * down, x + i * across), 0,
-                sums[i]);
+            store_output(f, v,
+                         epilogue_of(f, v, images->out, images->residual, n, k, y + i * down,
+                                     x + i * across),
+                         0, sums[i]);
 }
 
 #endif

@@ -51,7 +51,7 @@ INLINE float score_of(int method, global const template_info *of, comparison win
     const float energy = window.variance + window.squares;
     if (method == SSD) {
         const float scale = of->sigma * of->sigma + energy;
-        const float distance = larger(scale - 2 * of->sigma * correlation, 0);
+        const float distance = max_or_nan(scale - 2 * of->sigma * correlation, 0);
         return 2 * of->sigma * error <= CONVI_PLAIN_TOLERANCE * scale ? distance * of->pixels : NAN;
     }
     const float share = method == ZNCC ? 1 : of->sigma * of->inverse_rms;
@@ -81,11 +81,11 @@ INLINE float find_peak(const score_job *job, global const float *peaks, int top,
 KERNEL score(const score_job job, INPUT(in), INPUT(templates), INPUT(values), OUTPUT(maps),
              OUTPUT(correlations), INPUT(variances), INPUT(means), INPUT(gains), INPUT(peaks))
 {
-    const score_family f = FAMILY(job);
+    const score_family f = CONSTANTS(job);
     const convi_region part = job.part;
     const int run = f.has_moments ? SCORE_ROWS : 1;
-    uint k = get_group_id(0), band = split(&k, job.blocks) * GROUP + ITEM;
-    const int x = split(&band, job.pitch), top = band * run;
+    uint k = get_group_id(0), band = fast_divmod(&k, job.blocks) * GROUP + ITEM;
+    const int x = fast_divmod(&band, job.pitch), top = band * run;
     global const template_info *of = AT(const template_info, templates) + job.first + k;
     const int rows = min(run, min(part.rows, of->rows - part.top) - top);
     if (rows <= 0 || x >= min(part.columns, of->columns - part.left))

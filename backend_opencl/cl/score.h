@@ -40,11 +40,11 @@ typedef struct merge_step {
 } merge_step;
 
 typedef struct merge_job {
-    score_family family;
+    score_family constants;
     frame frame;
     convi_region part; /* Of the target, whose corner is in the frame's coordinates. */
     merge_step step;
-    divisor across, down; /* Of the work-items of merge(), or the work-groups of box(). */
+    convi_divisor across, down; /* Of the work-items of merge(), or the work-groups of box(). */
 } merge_job;
 
 /* The positions that a work-group of box() has along a row. */
@@ -54,14 +54,14 @@ static inline int box_width(int group, int window)
 }
 
 typedef struct score_job {
-    score_family family;
+    score_family constants;
     frame frame;
     wide row_stride, map_stride;
     convi_region part;
     int first;
-    divisor blocks, pitch; /* The work-groups for each template, and the region's. */
+    convi_divisor blocks, pitch; /* The work-groups for each template, and the region's. */
     int moment_stride, moment_area;
-    divisor tile_rows, tile_columns; /* With the next, for finding the peaks. */
+    convi_divisor tile_rows, tile_columns; /* With the next, for finding the peaks. */
     int tiles_across;
 } score_job;
 

@@ -31,7 +31,7 @@ KERNEL search(const search_job job, SEARCH_BUFFERS)
     SYNC();
     DECLARE_BUFFERS;
     uint plane = get_group_id(0);
-    const int item = take(&plane, job.blocks) * GROUP + ITEM;
+    const int item = divmod(&plane, job.blocks) * GROUP + ITEM;
     search_column(&job.shared, buffers, &group_rank, plane, item);
 }
 

@@ -10,7 +10,7 @@
 #if IS_LONG
 #define UNROLL_TAPS _Pragma("unroll 16")
 #else
-#define UNROLL_TAPS UNROLL_FIXED
+#define UNROLL_TAPS UNROLL_SPECIALISED
 #endif
 
 /* Arguments cost a GPU nothing to read, provided that their indices are constants. */
@@ -30,21 +30,21 @@ typedef global const float *weight_list;
 #endif
 
 /* `index` numbers the tap within its phase. */
-INLINE void add_tap(int combination, float *acc, const float *window, float weight, int index)
+INLINE void add_tap(int reducer, float *acc, const float *window, float weight, int index)
 {
     UNROLL
     for (int i = 0; i < ROWS; i++) {
-        acc[i] = combined(combination, acc[i], window[i], weight);
+        acc[i] = accumulate(reducer, acc[i], window[i], weight);
         if (ACC_COUNT > ROWS && index % 16 == 0)
-            carry_into(acc + ACC_COUNT - ROWS + i, acc + i);
+            fast_two_sum(acc + ACC_COUNT - ROWS + i, acc + i);
     }
 }
 
-INLINE void clear_accumulators(int combination, float *acc)
+INLINE void clear_accumulators(int reducer, float *acc)
 {
     UNROLL
     for (int i = 0; i < ACC_COUNT; i++)
-        acc[i] = neutral(combination);
+        acc[i] = identity(reducer);
 }
 
 INLINE float total_of(const float *acc, int i)
@@ -52,8 +52,8 @@ INLINE float total_of(const float *acc, int i)
     return ACC_COUNT > ROWS ? acc[ACC_COUNT - ROWS + i] + acc[i] : acc[i];
 }
 
-INLINE void slide_down(float *acc, const separable_family *f, const source *s, column from, int top,
-                       weight_list weights, float scale, bool is_inner)
+INLINE void slide_down(float *acc, const separable_constants *f, const source *s, column from,
+                       int top, weight_list weights, float scale, bool is_inner)
 {
     const int stride = f->y.stride * f->y.spacing;
     for (int phase = 0; phase < f->y.tap_groups; phase++) {
@@ -66,19 +66,20 @@ INLINE void slide_down(float *acc, const separable_family *f, const source *s, c
         UNROLL_TAPS
         for (int tap = 0; tap < rows.taps; tap++) {
             advance(window, sample_below(s, from, y, (tap + ROWS - 1) * stride, is_inner));
-            add_tap(f->forms.combination, acc, window,
-                    f->forms.combination == WEIGH ? weights[rows.first + tap * f->y.phases] : scale,
+            add_tap(f->traits.reducer, acc, window,
+                    f->traits.reducer == WEIGHTED_SUM ? weights[rows.first + tap * f->y.phases]
+                                                      : scale,
                     tap);
         }
     }
 }
 
-INLINE void filter_column(local float *tile, const separable_family *f, const source *s, int top,
+INLINE void filter_column(local float *tile, const separable_constants *f, const source *s, int top,
                           int x, weight_list weights, float scale)
 {
     const int span = (ROWS - 1) * f->y.stride * f->y.spacing + (f->y.taps - 1) * f->y.dilation + 1;
     float acc[ACC_COUNT];
-    clear_accumulators(f->forms.combination, acc);
+    clear_accumulators(f->traits.reducer, acc);
     const column from = column_of(s, x);
     if (is_inner(s, from, top, span))
         slide_down(acc, f, s, from, top, weights, scale, true);
@@ -90,8 +91,8 @@ INLINE void filter_column(local float *tile, const separable_family *f, const so
 }
 
 /* `samples` is where the first output meets the first of `taps` neighbouring taps. */
-INLINE void slide_along(float *acc, const separable_family *f, local const float *samples, int taps,
-                        weight_list weights)
+INLINE void slide_along(float *acc, const separable_constants *f, local const float *samples,
+                        int taps, weight_list weights)
 {
     const int stride = f->x.stride * f->x.spacing;
     for (int phase = 0; phase < min(f->x.phases, taps); phase++) {
@@ -103,13 +104,14 @@ INLINE void slide_along(float *acc, const separable_family *f, local const float
         UNROLL_TAPS
         for (int tap = 0; tap < (taps - phase + f->x.phases - 1) / f->x.phases; tap++) {
             advance(window, first[(tap + ROWS - 1) * stride]);
-            add_tap(f->forms.combination, acc, window,
-                    f->forms.combination == WEIGH ? weights[phase + tap * f->x.phases] : 1, tap);
+            add_tap(f->traits.reducer, acc, window,
+                    f->traits.reducer == WEIGHTED_SUM ? weights[phase + tap * f->x.phases] : 1,
+                    tap);
         }
     }
 }
 
-INLINE void store_column(const separable_family *f, const views *v, sink to, int top, int x,
+INLINE void store_column(const separable_constants *f, const views *v, epilogue to, int top, int x,
                          local const float *results, bool is_whole)
 {
     const float across = taps_within(x * f->x.stride - v->left, f->x.taps, f->x.dilation,
@@ -120,29 +122,29 @@ INLINE void store_column(const separable_family *f, const views *v, sink to, int
     const float count = across * f->y.taps * v->scale;
     const bool is_plain_sum = ACC_COUNT == ROWS;
     const float high = (1 - 0x1p-20f) / count, low = fma(-high, count, 1) / count;
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (int i = 0; i < ROWS; i++) {
         const int y = top + i * f->y.spacing;
         float value = results[i * f->row_stride];
 
-        if (f->forms.combination == AVERAGE && is_whole && is_plain_sum)
+        if (f->traits.reducer == AVERAGE && is_whole && is_plain_sum)
             value = fma(value, high, value * low);
-        else if (f->forms.combination == AVERAGE)
+        else if (f->traits.reducer == AVERAGE)
             value = mean_of(value,
                             across * taps_within(y * f->y.stride - v->top, f->y.taps, f->y.dilation,
                                                  v->counted_top, v->counted_bottom),
                             v->scale);
         if (is_whole || y < v->out.h)
-            put(&f->forms, v, to, i * f->y.spacing, value);
+            store_output(&f->traits, v, to, i * f->y.spacing, value);
     }
 }
 
 /* Whether all of a band's outputs exist, and count all their rows. */
-INLINE bool is_whole(const separable_family *f, const views *v, int top)
+INLINE bool is_whole(const separable_constants *f, const views *v, int top)
 {
     const int bottom = top + (ROWS - 1) * f->y.spacing;
     return bottom < v->out.h &&
-           (f->forms.combination != AVERAGE ||
+           (f->traits.reducer != AVERAGE ||
             (top * f->y.stride - v->top >= v->counted_top &&
              bottom * f->y.stride - v->top + (f->y.taps - 1) * f->y.dilation < v->counted_bottom));
 }
@@ -150,18 +152,19 @@ INLINE bool is_whole(const separable_family *f, const views *v, int top)
 /* In the horizontal pass, a tap group is a run of adjacent taps. */
 KERNEL separable(const separable_args args, OPERANDS, local float *tile)
 {
-    const separable_family f = FAMILY(args);
+    const separable_constants f = CONSTANTS(args);
     const views v = args.views;
     uint n = get_group_id(0);
-    const int left = split(&n, args.across) * f.width, top = band_top(&f.y, split(&n, args.bands));
-    const int c = split(&n, args.channels);
-    const source s = source_of(&f.forms, &v, AT(const uchar, in), n, c);
+    const int left = fast_divmod(&n, args.across) * f.width,
+              top = band_top(&f.y, fast_divmod(&n, args.bands));
+    const int c = fast_divmod(&n, args.channels);
+    const source s = source_of(&f.traits, &v, AT(const uchar, in), n, c);
     const weight_list column_weights = WEIGHTS(args), row_weights = column_weights + f.y.taps;
 
     local float *own_row = tile + ITEM % ROWS * f.row_stride;
     const int first = band_top(&f.x, ITEM / ROWS);
     float acc[ACC_COUNT];
-    clear_accumulators(f.forms.combination, acc);
+    clear_accumulators(f.traits.reducer, acc);
     for (int tap = 0; tap < f.x.taps; tap += f.x.group_taps) {
         filter_column(tile, &f, &s, top * f.y.stride - v.top,
                       left * f.x.stride - v.left + tap * f.x.dilation + ITEM, column_weights,
@@ -175,8 +178,8 @@ KERNEL separable(const separable_args args, OPERANDS, local float *tile)
     UNROLL
     for (int i = 0; i < ROWS; i++)
         acc[i] = total_of(acc, i);
-    if (f.forms.combination == WEIGH)
-        unscale_and_add_bias(&f.forms, &v, acc, AT(const float, weights)[f.y.taps + f.x.taps + c]);
+    if (f.traits.reducer == WEIGHTED_SUM)
+        unscale_and_add_bias(&f.traits, &v, acc, AT(const float, weights)[f.y.taps + f.x.taps + c]);
     UNROLL
     for (int i = 0; i < ROWS; i++)
         if (first < f.width)
@@ -186,9 +189,10 @@ KERNEL separable(const separable_args args, OPERANDS, local float *tile)
     const int x = left + ITEM;
     if (ITEM >= f.width || x >= v.out.w)
         return;
-    const sink to = sink_of(&f.forms, &v, AT(uchar, out), AT(uchar, residual), n, c, top, x);
+    const epilogue to =
+        epilogue_of(&f.traits, &v, AT(uchar, out), AT(uchar, residual), n, c, top, x);
 
-    if (IS_FIXED && is_whole(&f, &v, top))
+    if (IS_SPECIALISED && is_whole(&f, &v, top))
         store_column(&f, &v, to, top, x, tile + ITEM, true);
     else
         store_column(&f, &v, to, top, x, tile + ITEM, false);

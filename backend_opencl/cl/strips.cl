@@ -10,38 +10,38 @@ typedef struct reader {
     int y, x;      /* The first window's corner. */
 } reader;
 
-INLINE float4 samples_at(const strips_family *f, const reader *r, int offset, bool has_vectors)
+INLINE float4 samples_at(const strips_constants *f, const reader *r, int offset, bool has_vectors)
 {
     if (has_vectors)
         return load_vector(r->in, offset + r->channels.x);
     if (f->channel_mode == SAME_GROUP)
-        return load(r->in, f->layer.forms.in.type, offset + r->channels.x);
-    return gather(r->in, f->layer.forms.in.type, offset + r->channels);
+        return load(r->in, f->layer.traits.in.type, offset + r->channels.x);
+    return gather(r->in, f->layer.traits.in.type, offset + r->channels);
 }
 
-INLINE float4 accumulate_float4(int combination, float4 total, float4 samples, float4 weights)
+INLINE float4 accumulate_float4(int reducer, float4 total, float4 samples, float4 weights)
 {
-    if (combination == LARGEST)
+    if (reducer == MAXIMUM)
         return total > samples || isnan(total) ? total : samples;
     return total + samples * weights;
 }
 
 /* Loads are clamped into the image, not skipped, so that windows which overlap share them. */
-INLINE void add_windows(float4 *acc, const strips_family *f, const strips_args *args,
+INLINE void add_windows(float4 *acc, const strips_constants *f, const strips_args *args,
                         const reader *r, global const float4 *weights, bool has_vectors)
 {
     const view in = args->views.in;
-    const int combination = f->layer.forms.combination;
+    const int reducer = f->layer.traits.reducer;
     const int channels = f->channel_mode == DEPTHWISE ? 1 : args->channels;
     for (int c = 0; c < channels; c++)
         for (int across = 0; across < f->x.taps; across++) {
             const int x = r->x + across * f->x.dilation;
             const int start = c * (int)in.c_stride + clamp(x, 0, in.w - 1) * in.w_stride;
-            UNROLL_FIXED
+            UNROLL_SPECIALISED
             for (int down = 0; down < f->y.taps; down++) {
                 const int tap = (c * f->y.taps + down) * f->x.taps + across;
-                const float4 weight =
-                    combination == WEIGH ? weights[tap * args->vectors.value] : args->views.scale;
+                const float4 weight = reducer == WEIGHTED_SUM ? weights[tap * args->vectors.value]
+                                                              : args->views.scale;
                 UNROLL
                 for (int i = 0; i < ROWS; i++) {
                     const int y = r->y + (i * f->y.stride + down * f->y.dilation);
@@ -49,13 +49,13 @@ INLINE void add_windows(float4 *acc, const strips_family *f, const strips_args *
                         samples_at(f, r, start + clamp(y, 0, in.h - 1) * in.h_stride, has_vectors);
                     samples = is_within(y, in.h) && is_within(x, in.w) ? samples
                                                                        : args->views.border_value;
-                    acc[i] = accumulate_float4(combination, acc[i], samples, weight);
+                    acc[i] = accumulate_float4(reducer, acc[i], samples, weight);
                 }
             }
         }
 }
 
-INLINE float4 averaged(const strips_family *f, const views *v, int y, int x, float4 acc)
+INLINE float4 averaged(const strips_constants *f, const views *v, int y, int x, float4 acc)
 {
     const float count =
         (float)taps_within(y, f->y.taps, f->y.dilation, v->counted_top, v->counted_bottom) *
@@ -66,14 +66,14 @@ INLINE float4 averaged(const strips_family *f, const views *v, int y, int x, flo
 
 KERNEL strips(const strips_args args, OPERANDS)
 {
-    const strips_family f = FAMILY(args);
+    const strips_constants f = CONSTANTS(args);
     const views v = args.views;
-    const int combination = f.layer.forms.combination;
+    const int reducer = f.layer.traits.reducer;
     uint n = get_global_id(0);
     if (n >= args.items)
         return;
-    const int own_vector = split(&n, args.vectors), x = split(&n, args.columns),
-              top = split(&n, args.bands) * ROWS;
+    const int own_vector = fast_divmod(&n, args.vectors), x = fast_divmod(&n, args.columns),
+              top = fast_divmod(&n, args.bands) * ROWS;
 
     const int4 filters = min(4 * own_vector + (int4)(0, 1, 2, 3), args.all_filters - 1);
     const int4 channels = f.channel_mode == DEPTHWISE ? filters
@@ -87,7 +87,7 @@ KERNEL strips(const strips_args args, OPERANDS)
     float4 acc[ROWS];
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        acc[i] = neutral(combination);
+        acc[i] = identity(reducer);
     if (f.layer.in_is_float4 && is_aligned(r.in))
         add_windows(acc, &f, &args, &r, weights + args.vectors.value, true);
     else
@@ -96,12 +96,12 @@ KERNEL strips(const strips_args args, OPERANDS)
     const float4_epilogue to = float4_epilogue_of(&f.layer, AT(uchar, out), AT(uchar, residual));
     UNROLL
     for (int i = 0; i < ROWS; i++) {
-        if (combination == WEIGH)
+        if (reducer == WEIGHTED_SUM)
             acc[i] += *weights;
-        if (combination == AVERAGE)
+        if (reducer == AVERAGE)
             acc[i] = averaged(&f, &v, r.y + i * f.y.stride, r.x, acc[i]);
         if (top + i < v.out.h)
-            store_float4(&f.layer.forms, &v, &to, pixel_offsets(&v, n, top + i, x), 4 * own_vector,
+            store_float4(&f.layer.traits, &v, &to, pixel_offsets(&v, n, top + i, x), 4 * own_vector,
                          args.all_filters - 4 * own_vector, acc[i]);
     }
 }

@@ -9,10 +9,10 @@ typedef struct element {
 INLINE element find_element(const wide_view *v, bool is_channels_first, wide index)
 {
     element at;
-    at.c = take_wide(&index, is_channels_first ? v->c : 1);
-    at.x = take_wide(&index, v->w);
-    at.y = take_wide(&index, v->h);
-    at.c += take_wide(&index, is_channels_first ? 1 : v->c);
+    at.c = divmod_wide(&index, is_channels_first ? v->c : 1);
+    at.x = divmod_wide(&index, v->w);
+    at.y = divmod_wide(&index, v->h);
+    at.c += divmod_wide(&index, is_channels_first ? 1 : v->c);
     at.n = index;
     return at;
 }

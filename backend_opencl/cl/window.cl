@@ -69,7 +69,7 @@ INLINE survey survey_channel(const window *in, int c, float pixels)
             found.first = has_first ? found.first : sample;
             has_first = true;
             sum += (sample - found.first) * share;
-            found.reach = larger(found.reach, fabs(sample - found.first));
+            found.reach = max_or_nan(found.reach, fabs(sample - found.first));
         }
         found.mean += sum;
     }

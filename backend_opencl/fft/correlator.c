@@ -34,7 +34,7 @@ const convi_cl_kernel *convi_cl_own_kernel(convi_resources *owner, const convi_c
 
 static void *setup_queue(const conv_context *ctx)
 {
-    return convi_cl(ctx)->set_up;
+    return convi_cl(ctx)->setup_queue;
 }
 
 /* The device may be small, so batches and spectra take only a share of its memory. */
@@ -47,7 +47,7 @@ static convi_fft_limits limits(const conv_context *ctx)
                               .max_batch_bytes = memory / 32,
                               .max_workspace_bytes = largest,
                               .max_spectra_bytes =
-                                  fmin(fmin(largest, 4.0 * CONVI_CL_MOST), memory / 8),
+                                  fmin(fmin(largest, 4.0 * CONVI_CL_MAX_INDEX), memory / 8),
                               .max_small_planes = 256};
 }
 
@@ -98,7 +98,7 @@ static fft_axis axis_of(const convi_fft_axis *cut, const convi_axis *axis, ptrdi
 /* It counts one tile in each plane, which is so for the spectra. */
 static fft_job make_job(const convi_problem *p, const convi_fft_tiling *t)
 {
-    return (fft_job){{convi_cl_forms(p, 1), t->y.size, t->x.size},
+    return (fft_job){{convi_cl_traits(p, 1), t->y.size, t->x.size},
                      convi_cl_views(p),
                      axis_of(&t->y, &p->y, p->out.h),
                      axis_of(&t->x, &p->x, p->out.w),
@@ -129,7 +129,7 @@ static conv_status run_forward(const correlator *self, convi_cl_launch *launch, 
 {
     const conv_status status = run_rows(self, self->rows_forward, launch, pairs * job->terms,
                                         job->y.step + job->y.piece - 1, queue);
-    if (status != CONV_OK || job->family.is_fused)
+    if (status != CONV_OK || job->constants.is_fused)
         return status;
     return run_columns(self, self->columns_forward, launch, pairs * job->terms, queue);
 }
@@ -144,7 +144,7 @@ static void make_spectra(convi_resources *owner, correlator self,
     const convi_cl_kernel *gains =
         setup->gains ? convi_cl_own_kernel(owner, &build, "gains") : NULL;
 
-    void *queue = convi_cl(self.ctx)->set_up;
+    void *queue = convi_cl(self.ctx)->setup_queue;
     const ptrdiff_t count = setup->partitions->in.n;
     const fft_job job = make_job(setup->partitions, &setup->partition_tiling);
     convi_cl_launch launch = {
@@ -188,14 +188,14 @@ static void *prepare_correlator(convi_resources *owner, const convi_correlator_s
 
     const bool is_specialised = convi_cl_specialises(
         self->ctx, WORK_PER_POINT * (double)convi_element_count(&p->out) * t->terms);
-    fft_family *family = &self->whole.family;
-    family->is_fused = is_specialised && t->terms == 1;
-    family->has_peaks = setup->tracking != CONVI_TRACK_NOTHING;
-    family->has_near_zero = setup->tracking == CONVI_TRACK_NEAR_ZERO;
-    family->is_relative = setup->tracking == CONVI_TRACK_CENTRED;
+    fft_family *constants = &self->whole.constants;
+    constants->is_fused = is_specialised && t->terms == 1;
+    constants->has_peaks = setup->tracking != CONVI_TRACK_NOTHING;
+    constants->has_near_zero = setup->tracking == CONVI_TRACK_NEAR_ZERO;
+    constants->is_relative = setup->tracking == CONVI_TRACK_CENTRED;
     const convi_cl_build build = {convi_cl_source_fft, convi_cl(self->ctx)->group,
-                                  .family = is_specialised ? family : NULL,
-                                  .family_bytes = sizeof *family};
+                                  .constants = is_specialised ? constants : NULL,
+                                  .constants_bytes = sizeof *constants};
     self->rows_forward = convi_cl_own_kernel(owner, &build, "rows_forward");
     self->columns_forward = convi_cl_own_kernel(owner, &build, "columns_forward");
     self->columns_back = convi_cl_own_kernel(owner, &build, "columns_back");

@@ -88,7 +88,7 @@ static void make_spectra(convi_resources *owner, const repairer *self, const con
 {
     const convi_cl_kernel *kernels[] = {convi_cl_own_kernel(owner, build, "spectra_rows"),
                                         convi_cl_own_kernel(owner, build, "spectra_columns")};
-    void *queue = convi_cl(self->ctx)->set_up;
+    void *queue = convi_cl(self->ctx)->setup_queue;
     convi_cl_launch launch = launch_on(self, &self->arguments);
     launch.groups = self->plan.spectra_groups;
     for (int i = 0; i < CONVI_COUNT(kernels) && owner->status == CONV_OK; i++)
@@ -115,7 +115,7 @@ convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_p
     const convi_cl_build build = {
         convi_cl_source_repair, device.group, {{"HAS_F64", device.has_f64}}};
     self->arguments =
-        (repair_arguments){convi_cl_forms(problem, 1), convi_cl_views(problem), self->plan.args};
+        (repair_arguments){convi_cl_traits(problem, 1), convi_cl_views(problem), self->plan.args};
     self->work_groups = device.work_groups;
     self->check = convi_cl_own_kernel(owner, &build, "check");
     self->repair = convi_cl_own_kernel(owner, &build, "repair");

@@ -77,7 +77,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     shape *s = config;
     *s = shape_of(ctx, &flat);
     if (count_groups(s) * s->group >= INT32_MAX ||
-        (double)(problem->groups * s->units) * (double)unit_floats(s) >= CONVI_CL_MOST)
+        (double)(problem->groups * s->units) * (double)unit_floats(s) >= CONVI_CL_MAX_INDEX)
         return convi_decline("it has too many tiles or weights to number in 32 bits");
     return convi_takes(cost(ctx, s));
 }
@@ -104,18 +104,18 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     const shape *s = config;
     const convi_problem *p = &s->flat.problem;
     const ptrdiff_t stored = convi_channels_alike(problem) ? 1 : p->groups * s->units;
-    direct_args args = {{convi_cl_forms(p, s->flat.pixel), s->y, s->x, s->channels == 1},
+    direct_args args = {{convi_cl_traits(p, s->flat.pixel), s->y, s->x, s->channels == 1},
                         convi_cl_views(p),
-                        divisor_of(s->across),
-                        divisor_of(s->bands),
-                        divisor_of(p->groups),
-                        divisor_of(s->units),
+                        convi_make_divisor(s->across),
+                        convi_make_divisor(s->bands),
+                        convi_make_divisor(p->groups),
+                        convi_make_divisor(s->units),
                         (int)s->channels,
                         (int)s->filters,
                         stored > 1 ? (int)unit_floats(s) : 0};
     args.views.scale = convi_filter_scale(problem);
-    args.family.forms.saturates = convi_never_overflows(problem);
-    const convi_cl_recipe recipe = {
+    args.constants.traits.saturates = convi_never_overflows(problem);
+    const convi_cl_op_desc desc = {
         {convi_cl_source_direct,
          s->group,
          {{"ROWS", s->rows},
@@ -123,8 +123,8 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
           {"COMPENSATES", !convi_plain_sum_suffices(problem)},
           {"IS_SMALL", s->is_specialised && s->y.tap_groups * s->x.tap_groups == 1 &&
                            s->y.taps * s->x.taps <= SMALL_TAPS}},
-         s->is_specialised ? &args.family : NULL,
-         sizeof args.family},
+         s->is_specialised ? &args.constants : NULL,
+         sizeof args.constants},
         "direct",
         &args,
         sizeof args,
@@ -136,7 +136,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     for (ptrdiff_t unit = 0; weights && unit < stored; unit++)
         pack_unit(s, unit, args.views.scale, weights + unit * unit_floats(s));
-    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+    return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
 const convi_algorithm convi_cl_direct = {"direct", CONVI_TYPES_F32_U8_U16, configure, prepare,

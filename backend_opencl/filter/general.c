@@ -22,7 +22,7 @@ static void form_teams(const conv_context *ctx, general_args *args)
 static general_args args_of(const conv_context *ctx, const convi_problem *p)
 {
     const views v = convi_cl_views(p);
-    general_args args = {.family = convi_cl_forms(p, 1),
+    general_args args = {.constants = convi_cl_traits(p, 1),
                          .in = wide_view_of(&p->in),
                          .out = wide_view_of(&p->out),
                          .residual = wide_view_of(&p->epilogue.residual),
@@ -56,21 +56,21 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
                            convi_op **op)
 {
     const general_args *args = config;
-    const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MOST / GROUP) *
+    const ptrdiff_t items = convi_min(convi_element_count(&p->out), CONVI_CL_MAX_INDEX / GROUP) *
                             args->team_rows * args->team_columns;
-    const convi_cl_recipe recipe = {{convi_cl_source_general, GROUP},
-                                    "general",
-                                    args,
-                                    sizeof *args,
-                                    convi_cl_groups(GROUP, items)};
+    const convi_cl_op_desc desc = {{convi_cl_source_general, GROUP},
+                                   "general",
+                                   args,
+                                   sizeof *args,
+                                   convi_cl_groups(GROUP, items)};
     if (!convi_has_weights(p))
-        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+        return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 
     const size_t bytes = convi_general_weight_count(p) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
     if (weights)
         convi_pack_general_weights(p, weights);
-    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+    return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
 const convi_algorithm convi_cl_general = {"general", CONVI_TYPES_F32_U8_U16, configure, prepare,

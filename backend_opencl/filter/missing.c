@@ -27,16 +27,16 @@ static conv_status make_step(const conv_context *ctx, const convi_missing_job *g
                              .has_anchor = given->missing.has_anchor,
                              .border_value = given->border_value};
     const int group = convi_cl(ctx)->group;
-    const convi_cl_recipe recipe = {{convi_cl_source_missing, group, .is_elastic = true},
-                                    filters ? "merge_missing" : "split_missing",
-                                    &job,
-                                    sizeof job,
-                                    convi_cl_groups(group, count)};
+    const convi_cl_op_desc desc = {{convi_cl_source_missing, group, .is_elastic = true},
+                                   filters ? "merge_missing" : "split_missing",
+                                   &job,
+                                   sizeof job,
+                                   convi_cl_groups(group, count)};
     if (!filters)
-        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+        return convi_cl_op_create(ctx, &desc, NULL, 0, op);
     const size_t bytes = given->out.c * sizeof *filters;
     void *copy = convi_allocate(ctx, bytes, 1);
-    return convi_cl_op_create(ctx, &recipe, copy ? memcpy(copy, filters, bytes) : NULL, bytes, op);
+    return convi_cl_op_create(ctx, &desc, copy ? memcpy(copy, filters, bytes) : NULL, bytes, op);
 }
 
 conv_status convi_cl_missing(const conv_context *ctx, const convi_problem *problem,

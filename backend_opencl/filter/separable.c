@@ -17,7 +17,7 @@ typedef struct shape {
     convi_cl_flat flat;
     bool is_specialised;
     int group, rows;
-    separable_family family;
+    separable_constants constants;
     ptrdiff_t across, bands, tile_floats;
 } shape;
 CONVI_ASSERT_CONFIG_FITS(shape);
@@ -40,12 +40,12 @@ static shape shape_of(const conv_context *ctx, const convi_cl_flat *flat)
     width -= width > 8 * SECTOR && p->out.type == CONV_F32 ? width % SECTOR : 0;
     /* Padded against bank conflicts: neighbours read other rows or, if dilated, the next column. */
     const int row_stride = s.group + (x.spacing > 1 ? 2 : 1);
-    s.family = (separable_family){convi_cl_forms(p, s.flat.pixel),
-                                  convi_cl_partition(&p->y, MAX_TAPS), x, width, row_stride};
+    s.constants = (separable_constants){convi_cl_traits(p, s.flat.pixel),
+                                        convi_cl_partition(&p->y, MAX_TAPS), x, width, row_stride};
     s.across = width > 0 ? convi_div_up(p->out.w, width) : 0;
-    s.bands = convi_cl_bands(&s.family.y, p->out.h, s.rows);
+    s.bands = convi_cl_bands(&s.constants.y, p->out.h, s.rows);
     /* The last run of a row reads on past the outputs that are kept. */
-    s.tile_floats = s.rows * (s.family.row_stride + (ptrdiff_t)x.spacing * x.stride);
+    s.tile_floats = s.rows * (s.constants.row_stride + (ptrdiff_t)x.spacing * x.stride);
     return s;
 }
 
@@ -62,7 +62,7 @@ static double slide_cost(const shape *s, const axis_partition *partition, double
 
 static double cost(const conv_context *ctx, const shape *s)
 {
-    const axis_partition *y = &s->family.y, *x = &s->family.x;
+    const axis_partition *y = &s->constants.y, *x = &s->constants.x;
     const double per_group = 30 + 2 * s->rows +
                              slide_cost(s, y, y->taps, 5 * convi_cl_scatter(&s->flat.problem.in)) +
                              slide_cost(s, x, x->group_taps, 2);
@@ -83,7 +83,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
         return convi_decline("it takes up to 32,768 taps along an axis");
     shape *s = config;
     *s = shape_of(ctx, &flat);
-    if (s->family.width == 0 || s->tile_floats > convi_cl(ctx)->local_bytes / (int)sizeof(float))
+    if (s->constants.width == 0 || s->tile_floats > convi_cl(ctx)->local_bytes / (int)sizeof(float))
         return convi_decline("its columns are too far apart for a tile");
     if (count_groups(s) * s->group >= INT32_MAX)
         return convi_decline("it has too many tiles to number in 32 bits");
@@ -106,34 +106,34 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
 {
     const shape *s = config;
     const convi_problem *p = &s->flat.problem;
-    separable_args args = {s->family, convi_cl_views(p), divisor_of(s->across),
-                           divisor_of(s->bands), divisor_of(p->out.c)};
+    separable_args args = {s->constants, convi_cl_views(p), convi_make_divisor(s->across),
+                           convi_make_divisor(s->bands), convi_make_divisor(p->out.c)};
     const bool is_short =
         s->is_specialised && convi_has_weights(p) &&
-        s->family.y.tap_groups * s->family.x.tap_groups * s->family.x.phases == 1 &&
+        s->constants.y.tap_groups * s->constants.x.tap_groups * s->constants.x.phases == 1 &&
         convi_max(p->y.taps, p->x.taps) <= SHORT_TAPS;
     if (convi_has_weights(p)) {
         args.views.scale = convi_filter_scale(p);
-        args.family.forms.saturates = convi_never_overflows(p);
+        args.constants.traits.saturates = convi_never_overflows(p);
     }
     if (is_short)
         pack_weights(p, args.weights);
-    const convi_cl_recipe recipe = {
+    const convi_cl_op_desc desc = {
         {convi_cl_source_separable,
          s->group,
          {{"ROWS", s->rows},
           {"IS_SHORT", is_short},
           {"COMPENSATES", !convi_separable_sums_suffice(problem)},
           {"IS_LONG", s->is_specialised && convi_max(p->y.taps, p->x.taps) > UNROLLED_TAPS}},
-         s->is_specialised ? &args.family : NULL,
-         sizeof args.family},
+         s->is_specialised ? &args.constants : NULL,
+         sizeof args.constants},
         "separable",
         &args,
         sizeof args,
         (ptrdiff_t)count_groups(s),
         s->tile_floats * sizeof(float)};
     if (!convi_has_weights(p))
-        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+        return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 
     const size_t bytes = (p->y.taps + p->x.taps + p->out.c) * sizeof(float);
     float *weights = convi_allocate(ctx, bytes, 1);
@@ -141,7 +141,7 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
         pack_weights(p, weights);
         memcpy(weights + p->y.taps + p->x.taps, p->epilogue.bias, p->out.c * sizeof(float));
     }
-    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+    return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
 const convi_algorithm convi_cl_separable = {"separable", CONVI_TYPES_F32_U8_U16, configure, prepare,

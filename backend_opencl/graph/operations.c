@@ -19,15 +19,15 @@ static loop_nest nest_of(const convi_loops *given)
     return nest;
 }
 
-static convi_cl_recipe recipe_for(const conv_context *ctx, const char *kernel, const void *args,
-                                  size_t args_bytes, wide items)
+static convi_cl_op_desc desc_for(const conv_context *ctx, const char *kernel, const void *args,
+                                 size_t args_bytes, wide items)
 {
     const int group = convi_cl(ctx)->group;
-    return (convi_cl_recipe){{convi_cl_source_net, group, .is_elastic = true},
-                             kernel,
-                             args,
-                             args_bytes,
-                             convi_cl_groups(group, convi_max((ptrdiff_t)items, 1))};
+    return (convi_cl_op_desc){{convi_cl_source_net, group, .is_elastic = true},
+                              kernel,
+                              args,
+                              args_bytes,
+                              convi_cl_groups(group, convi_max((ptrdiff_t)items, 1))};
 }
 
 /* In a large job, a work-item computes several outputs along the outermost loop that allows it. */
@@ -51,9 +51,9 @@ static conv_status elementwise(const conv_context *ctx, const convi_elementwise 
         for (int input = 0; input < MAX_LOOP_INPUTS; input++)
             args.per_item.in_stride[input] = split->in_stride[input] * split->count;
     }
-    convi_cl_recipe recipe = recipe_for(ctx, "elementwise", &args, sizeof args, args.loops.count);
-    recipe.more_inputs = CONVI_MAX_INPUTS - 1;
-    return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+    convi_cl_op_desc desc = desc_for(ctx, "elementwise", &args, sizeof args, args.loops.count);
+    desc.more_inputs = CONVI_MAX_INPUTS - 1;
+    return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 }
 
 /* Work-items share an output where their loads then coalesce, or where outputs are too few. */
@@ -68,10 +68,10 @@ static conv_status reduce(const conv_context *ctx, const convi_reduce *r, convi_
            ((coalesces && args.items_per_output < COALESCED_ITEMS) ||
             args.items_per_output * args.kept.count < (wide)FULL_ITEMS * device->units))
         args.items_per_output *= 2;
-    convi_cl_recipe recipe =
-        recipe_for(ctx, "reduce", &args, sizeof args, args.kept.count * args.items_per_output);
-    recipe.more_inputs = 1;
-    return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+    convi_cl_op_desc desc =
+        desc_for(ctx, "reduce", &args, sizeof args, args.kept.count * args.items_per_output);
+    desc.more_inputs = 1;
+    return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 }
 
 static conv_status resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
@@ -80,11 +80,10 @@ static conv_status resample(const conv_context *ctx, const convi_resample *r, co
     resample_args args = {nest_of(&r->loops), axis.in_stride[0]};
     args.loops.table_loop = r->table_loop;
     args.loops.loop[r->table_loop].in_stride[0] = 0;
-    const convi_cl_recipe recipe =
-        recipe_for(ctx, "resample", &args, sizeof args, args.loops.count);
+    const convi_cl_op_desc desc = desc_for(ctx, "resample", &args, sizeof args, args.loops.count);
     const size_t bytes = axis.count * sizeof *r->blends;
     void *blends = convi_allocate(ctx, bytes, 1);
-    return convi_cl_op_create(ctx, &recipe, blends ? memcpy(blends, r->blends, bytes) : NULL, bytes,
+    return convi_cl_op_create(ctx, &desc, blends ? memcpy(blends, r->blends, bytes) : NULL, bytes,
                               op);
 }
 

@@ -37,7 +37,7 @@ static double partial_floats(const convi_problem *p, const shape *s)
 /* The busiest compute unit sets the time, and it needs a few work-groups to be busy. */
 static double estimate(const conv_context *ctx, const convi_problem *p, const shape *s)
 {
-    const layer_forms f = convi_cl_layer_forms(p);
+    const layer_traits f = convi_cl_layer_traits(p);
     const int units = convi_cl(ctx)->units;
     const double gathering =
         f.in_is_float4 && s->channels % 4 == 0 ? 5 : 14 * convi_cl_scatter(&p->in);
@@ -68,9 +68,9 @@ static shape shape_of(const conv_context *ctx, const convi_problem *p)
         s.filter_tiles = convi_div_up(s.filters, s.tile_filters);
         for (s.splits = 1; s.splits <= MAX_SPLITS; s.splits++) {
             const double floats = partial_floats(p, &s);
-            if (s.splits > 1 &&
-                (s.k_tiles * s.tile_k < s.splits * MIN_SPLIT_TERMS || floats >= CONVI_CL_MOST ||
-                 4 * floats + CONVI_ALIGNMENT > (double)p->workspace_limit))
+            if (s.splits > 1 && (s.k_tiles * s.tile_k < s.splits * MIN_SPLIT_TERMS ||
+                                 floats >= CONVI_CL_MAX_INDEX ||
+                                 4 * floats + CONVI_ALIGNMENT > (double)p->workspace_limit))
                 break;
             s.seconds = estimate(ctx, p, &s);
             best = s.seconds < best.seconds ? s : best;
@@ -96,7 +96,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline("its sums would be too long for f32");
     shape *s = config;
     *s = shape_of(ctx, p);
-    if (weight_floats(p, s) >= CONVI_CL_MOST || (double)count_groups(p, s) * s->group >= INT32_MAX)
+    if (weight_floats(p, s) >= CONVI_CL_MAX_INDEX ||
+        (double)count_groups(p, s) * s->group >= INT32_MAX)
         return convi_decline("it has too many tiles or weights to number in 32 bits");
     return convi_takes(s->seconds);
 }
@@ -131,31 +132,31 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
                            convi_op **op)
 {
     const shape *s = config;
-    gemm_args args = {convi_cl_layer_forms(p), convi_cl_views(p), (int)p->y.stride,
-                      (int)p->x.stride,        (int)s->pixels,    (int)s->pixel_tiles,
-                      (int)p->groups,          (int)s->channels,  (int)s->filters,
-                      (int)s->filter_tiles,    (int)s->k_tiles,   (int)s->splits};
-    args.family.in_is_float4 &= s->channels % 4 == 0;
-    args.family.out_is_float4 &= s->filters % 4 == 0;
-    convi_cl_recipe recipe = {{convi_cl_source_gemm,
-                               s->group,
-                               {{"FILTERS", s->tile_filters}, {"TILE_K", s->tile_k}},
-                               s->is_specialised ? &args.family : NULL,
-                               sizeof args.family},
-                              "gemm",
-                              &args,
-                              sizeof args,
-                              count_groups(p, s),
-                              .second_kernel = "reduce_splits"};
+    gemm_args args = {convi_cl_layer_traits(p), convi_cl_views(p), (int)p->y.stride,
+                      (int)p->x.stride,         (int)s->pixels,    (int)s->pixel_tiles,
+                      (int)p->groups,           (int)s->channels,  (int)s->filters,
+                      (int)s->filter_tiles,     (int)s->k_tiles,   (int)s->splits};
+    args.constants.in_is_float4 &= s->channels % 4 == 0;
+    args.constants.out_is_float4 &= s->filters % 4 == 0;
+    convi_cl_op_desc desc = {{convi_cl_source_gemm,
+                              s->group,
+                              {{"FILTERS", s->tile_filters}, {"TILE_K", s->tile_k}},
+                              s->is_specialised ? &args.constants : NULL,
+                              sizeof args.constants},
+                             "gemm",
+                             &args,
+                             sizeof args,
+                             count_groups(p, s),
+                             .second_kernel = "reduce_splits"};
     if (s->splits > 1) {
-        recipe.second_groups = convi_div_up(s->pixels * padded_filters(p, s) / 4, s->group);
-        recipe.workspace_bytes = (size_t)partial_floats(p, s) * sizeof(float) + CONVI_ALIGNMENT;
+        desc.second_groups = convi_div_up(s->pixels * padded_filters(p, s) / 4, s->group);
+        desc.workspace_bytes = (size_t)partial_floats(p, s) * sizeof(float) + CONVI_ALIGNMENT;
     }
     const size_t bytes = (size_t)weight_floats(p, s) * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     if (weights)
         pack(p, s, weights);
-    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+    return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
 const convi_algorithm convi_cl_gemm = {"gemm", CONVI_TYPES_F32_U8_U16, configure, prepare, true};

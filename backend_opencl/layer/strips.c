@@ -20,19 +20,19 @@ CONVI_ASSERT_CONFIG_FITS(shape);
 
 static strips_args args_of(const convi_problem *p, ptrdiff_t bands, ptrdiff_t items)
 {
-    strips_args args = {{convi_cl_layer_forms(p), window_of(&p->y), window_of(&p->x)},
+    strips_args args = {{convi_cl_layer_traits(p), window_of(&p->y), window_of(&p->x)},
                         convi_cl_views(p),
                         (int)(p->in.c / p->groups),
                         (int)(p->out.c / p->groups),
                         (int)p->out.c,
                         (int)items,
-                        divisor_of(convi_div_up(p->out.c, 4)),
-                        divisor_of(p->out.w),
-                        divisor_of(bands)};
-    args.family.channel_mode = args.channels == 1 && args.filters == 1   ? DEPTHWISE
-                               : args.filters % 4 == 0 || p->groups == 1 ? SAME_GROUP
-                                                                         : MIXED_GROUPS;
-    args.family.layer.in_is_float4 &= args.family.channel_mode == DEPTHWISE;
+                        convi_make_divisor(convi_div_up(p->out.c, 4)),
+                        convi_make_divisor(p->out.w),
+                        convi_make_divisor(bands)};
+    args.constants.channel_mode = args.channels == 1 && args.filters == 1   ? DEPTHWISE
+                                  : args.filters % 4 == 0 || p->groups == 1 ? SAME_GROUP
+                                                                            : MIXED_GROUPS;
+    args.constants.layer.in_is_float4 &= args.constants.channel_mode == DEPTHWISE;
     return args;
 }
 
@@ -44,7 +44,7 @@ static double scatter(const convi_layout *layout)
 
 static double cost(const conv_context *ctx, const convi_problem *p, const shape *s)
 {
-    const strips_family f = s->args.family;
+    const strips_constants f = s->args.constants;
     const double rows = s->rows;
     const double each = (f.layer.in_is_float4           ? 14
                          : f.channel_mode == SAME_GROUP ? 11
@@ -67,8 +67,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const ptrdiff_t bands = convi_div_up(p->out.h, s->rows);
     const ptrdiff_t items = p->out.n * bands * p->out.w * convi_div_up(p->out.c, 4);
     const double terms = convi_filter_taps(p);
-    if (terms > MAX_TERMS || !convi_plain_sum_suffices(p) || items >= CONVI_CL_MOST ||
-        terms * (double)p->out.c >= CONVI_CL_MOST)
+    if (terms > MAX_TERMS || !convi_plain_sum_suffices(p) || items >= CONVI_CL_MAX_INDEX ||
+        terms * (double)p->out.c >= CONVI_CL_MAX_INDEX)
         return convi_decline("it is for short sums");
     s->args = args_of(p, bands, items);
     return convi_takes(cost(ctx, p, s));
@@ -92,24 +92,24 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *p, cons
     const shape *s = config;
     const strips_args args = s->args;
     const int group = (int)convi_min(GROUP, convi_cl(ctx)->group);
-    const convi_cl_recipe recipe = {{convi_cl_source_strips,
-                                     group,
-                                     {{"ROWS", s->rows}},
-                                     s->is_specialised ? &args.family : NULL,
-                                     sizeof args.family},
-                                    "strips",
-                                    &args,
-                                    sizeof args,
-                                    convi_div_up(args.items, group)};
+    const convi_cl_op_desc desc = {{convi_cl_source_strips,
+                                    group,
+                                    {{"ROWS", s->rows}},
+                                    s->is_specialised ? &args.constants : NULL,
+                                    sizeof args.constants},
+                                   "strips",
+                                   &args,
+                                   sizeof args,
+                                   convi_div_up(args.items, group)};
     if (!convi_has_weights(p))
-        return convi_cl_op_create(ctx, &recipe, NULL, 0, op);
+        return convi_cl_op_create(ctx, &desc, NULL, 0, op);
 
     const size_t bytes =
         (1 + (size_t)convi_filter_taps(p)) * args.vectors.value * 4 * sizeof(float);
     float *weights = convi_allocate_zeroed(ctx, bytes, 1);
     if (weights)
         pack(p, &args, weights);
-    return convi_cl_op_create(ctx, &recipe, weights, bytes, op);
+    return convi_cl_op_create(ctx, &desc, weights, bytes, op);
 }
 
 const convi_algorithm convi_cl_strips = {"strips", CONVI_TYPES_F32_U8_U16, configure, prepare,

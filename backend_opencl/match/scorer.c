@@ -8,7 +8,7 @@ _Static_assert((int)NCC == CONV_NCC && (int)CCORR == CONV_CCORR && (int)SSD == C
                "the kernels number methods as the API does");
 
 typedef struct scorer_state {
-    score_family family;
+    score_family constants;
     void *templates;
     convi_cl_moments moments;
     const convi_cl_kernel *merge, *box, *score, *search, *update_best_peaks, *update_winners;
@@ -61,14 +61,14 @@ static void *prepare(convi_resources *owner, const convi_gpu_scorer *scorer)
     scorer_state *self = convi_own_host(owner, 1, sizeof *self);
     if (!self)
         return NULL;
-    self->family =
+    self->constants =
         (score_family){type_code(p->frame.type), (int)p->frame.c, p->method, scorer->uses_fft};
     self->templates = convi_own_upload(owner, scorer->templates, p->count * sizeof(template_info));
 
     const double work = WORK_PER_POSITION * convi_map_positions(p, p->templates) * (double)p->count;
     convi_cl_build build = {convi_cl_source_score, convi_cl(ctx)->group,
-                            .family = convi_cl_specialises(ctx, work) ? &self->family : NULL,
-                            .family_bytes = sizeof self->family, .is_elastic = true};
+                            .constants = convi_cl_specialises(ctx, work) ? &self->constants : NULL,
+                            .constants_bytes = sizeof self->constants, .is_elastic = true};
     self->score = convi_cl_own_kernel(owner, &build, "score");
     if (scorer->uses_fft) {
         self->moments = convi_cl_moments_prepare(owner, scorer);
@@ -106,12 +106,13 @@ static conv_status run_merge(const convi_score_step *step, const merge_step *mer
     const ptrdiff_t across =
         is_box ? convi_div_up(target.columns, box_width(kernel->group, of->w)) : target.stride;
     const ptrdiff_t down = convi_div_up(target.rows, is_box ? BOX_RUN : 1);
-    const merge_job job = {self->family, frame_of(step),     target,
-                           *merge,       divisor_of(across), divisor_of(down)};
+    const merge_job job = {
+        self->constants,         frame_of(step), target, *merge, convi_make_divisor(across),
+        convi_make_divisor(down)};
     const convi_cl_launch launch = {
         &job,
         sizeof job,
-        convi_div_up(self->family.channels * down * across, is_box ? 1 : kernel->group),
+        convi_div_up(self->constants.channels * down * across, is_box ? 1 : kernel->group),
         5,
         {step->frame,
          {self->moments.items},
@@ -139,19 +140,20 @@ static conv_status run_score(const convi_score_step *step, int first, int count)
     const convi_map to = convi_step_scores(step, first);
     const ptrdiff_t bands = convi_div_up(region->rows, step->scorer->uses_fft ? SCORE_ROWS : 1);
     const ptrdiff_t tile_columns = convi_max(bank->tiling.x.step, 1);
-    const score_job job = {self->family,
-                           frame_of(step),
-                           to.stride,
-                           region->area,
-                           *region,
-                           first,
-                           divisor_of(convi_div_up(bands * region->stride, self->score->group)),
-                           divisor_of(region->stride),
-                           bank->moment_stride,
-                           bank->moment_area,
-                           divisor_of(convi_max(bank->tiling.y.step, 1)),
-                           divisor_of(tile_columns),
-                           (int)convi_div_up(step->region.columns, tile_columns)};
+    const score_job job = {
+        self->constants,
+        frame_of(step),
+        to.stride,
+        region->area,
+        *region,
+        first,
+        convi_make_divisor(convi_div_up(bands * region->stride, self->score->group)),
+        convi_make_divisor(region->stride),
+        bank->moment_stride,
+        bank->moment_area,
+        convi_make_divisor(convi_max(bank->tiling.y.step, 1)),
+        convi_make_divisor(tile_columns),
+        (int)convi_div_up(step->region.columns, tile_columns)};
     const convi_cl_launch launch = {
         &job,
         sizeof job,

@@ -44,21 +44,21 @@ static void destroy(convi_op *op)
     convi_free(self->ctx, self);
 }
 
-conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *recipe,
-                               void *weights, size_t weight_bytes, convi_op **op)
+conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_op_desc *desc, void *weights,
+                               size_t weight_bytes, convi_op **op)
 {
-    kernel_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self + recipe->args_bytes);
+    kernel_op *self = convi_allocate_zeroed(ctx, 1, sizeof *self + desc->args_bytes);
     if (!self) {
         convi_free(ctx, weights);
         return CONV_ERR_MEMORY;
     }
-    self->op = (convi_op){run, destroy, recipe->workspace_bytes};
+    self->op = (convi_op){run, destroy, desc->workspace_bytes};
     self->ctx = ctx;
-    self->launch = (convi_cl_launch){
-        memcpy(self->args, recipe->args, recipe->args_bytes), recipe->args_bytes, recipe->groups,
-        recipe->second_kernel ? 5 : 4, .local_bytes = recipe->local_bytes};
-    self->second_groups = recipe->second_groups;
-    self->more_inputs = recipe->more_inputs;
+    self->launch = (convi_cl_launch){memcpy(self->args, desc->args, desc->args_bytes),
+                                     desc->args_bytes, desc->groups, desc->second_kernel ? 5 : 4,
+                                     .local_bytes = desc->local_bytes};
+    self->second_groups = desc->second_groups;
+    self->more_inputs = desc->more_inputs;
 
     conv_status status = CONV_OK;
     if (weight_bytes > 0)
@@ -66,10 +66,10 @@ conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *r
             weights ? convi_cl_upload(ctx, weights, weight_bytes, &self->weights) : CONV_ERR_MEMORY;
     convi_free(ctx, weights);
     if (status == CONV_OK)
-        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->kernel, &self->kernel);
-    if (status == CONV_OK && recipe->second_groups > 0)
-        status = convi_cl_kernel_create(ctx, &recipe->build, recipe->second_kernel,
-                                        &self->second_kernel);
+        status = convi_cl_kernel_create(ctx, &desc->build, desc->kernel, &self->kernel);
+    if (status == CONV_OK && desc->second_groups > 0)
+        status =
+            convi_cl_kernel_create(ctx, &desc->build, desc->second_kernel, &self->second_kernel);
     if (status == CONV_OK)
         *op = &self->op;
     else

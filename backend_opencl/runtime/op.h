@@ -4,7 +4,7 @@
 
 #include "backend_opencl/runtime/runtime.h"
 
-typedef struct convi_cl_recipe {
+typedef struct convi_cl_op_desc {
     convi_cl_build build;
     const char *kernel;
     const void *args;
@@ -18,14 +18,14 @@ typedef struct convi_cl_recipe {
     ptrdiff_t second_groups;
     size_t workspace_bytes;
     int more_inputs; /* How many of convi_operands.more_in are the kernel's last buffers. */
-} convi_cl_recipe;
+} convi_cl_op_desc;
 
 /*
  * Takes over `weights`, which is the result of convi_allocate(). If that is NULL and `weight_bytes`
  * is not 0, the allocation failed, and so does this.
  */
-conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_recipe *recipe,
-                               void *weights, size_t weight_bytes, convi_op **op);
+conv_status convi_cl_op_create(const conv_context *ctx, const convi_cl_op_desc *desc, void *weights,
+                               size_t weight_bytes, convi_op **op);
 
 /* Estimates the time of `items` work-items of `instructions` each, which move `bytes` in all. */
 double convi_cl_seconds(const conv_context *ctx, double items, double instructions, double bytes);

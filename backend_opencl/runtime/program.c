@@ -17,9 +17,9 @@ static void format_options(const convi_cl_build *build, char *text)
     text += snprintf(text, end - text, "-cl-std=CL1.2 -w -DGROUP=%d", build->group);
     for (int i = 0; i < CONVI_COUNT(build->sizes) && build->sizes[i].name; i++)
         text += snprintf(text, end - text, " -D%s=%d", build->sizes[i].name, build->sizes[i].value);
-    const int *fields = build->family;
-    for (size_t i = 0; fields && i < build->family_bytes / sizeof *fields; i++) {
-        text += snprintf(text, end - text, "%s%d", i ? "," : " -DFIXED=", fields[i]);
+    const int *fields = build->constants;
+    for (size_t i = 0; fields && i < build->constants_bytes / sizeof *fields; i++) {
+        text += snprintf(text, end - text, "%s%d", i ? "," : " -DSPECIALISED=", fields[i]);
         assert(text < end);
     }
 }

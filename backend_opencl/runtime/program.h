@@ -38,8 +38,8 @@ typedef struct convi_cl_build {
         int value;
     } sizes[4]; /* More macros. */
     /* If set, a struct of ints that is compiled in as constants. See cl/common.cl. */
-    const void *family;
-    size_t family_bytes;
+    const void *constants;
+    size_t constants_bytes;
     bool is_elastic; /* Whether to retry with a smaller group if the kernel needs it. */
 } convi_cl_build;
 

@@ -69,7 +69,7 @@ INLINE int padded(int index)
 INLINE LOCAL complex_real *point(const line *l, int base, int offset)
 {
     const int at =
-        IS_FIXED && offset % 16 == 0 ? padded(base) + padded(offset) : padded(base + offset);
+        IS_SPECIALISED && offset % 16 == 0 ? padded(base) + padded(offset) : padded(base + offset);
     return l->points + at * l->step;
 }
 
@@ -113,7 +113,7 @@ INLINE void transform(complex_real *v, const line *l)
 {
     const int radix = first_radix(l->size), team = l->size / POINTS, each = POINTS / radix;
     first_stage(v, radix);
-    UNROLL_FIXED
+    UNROLL_SPECIALISED
     for (int done = radix; done < l->size; done *= 8) {
         const int before = l->member & (done / 8 - 1), position = l->member & (done - 1);
         SYNC();
