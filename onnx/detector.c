@@ -1,4 +1,4 @@
-/* From a picture to faces: its checks, and the candidates. */
+/* The face detector's public functions: argument checks, candidate decoding and NMS. */
 #include "base/float_mode.h"
 #include "base/nms.h"
 #include "suppress.h"
@@ -42,15 +42,15 @@ static conv_status create(convi_model *model, const conv_detector_options *optio
 {
     const convi_heap empty = {.allocator = model->heap.allocator, .budget = SIZE_MAX};
     convi_heap own = empty;
-    conv_detector *made = convi_heap_take(&own, 1, sizeof *made);
-    if (!made)
+    conv_detector *created = convi_heap_allocate(&own, 1, sizeof *created);
+    if (!created)
         return CONV_ERR_MEMORY;
-    *made = (conv_detector){.own = own, .results = empty, .options = *options};
-    const conv_status status = convi_yunet_build(model, options->max_side, &made->yunet);
+    *created = (conv_detector){.own = own, .results = empty, .options = *options};
+    const conv_status status = convi_yunet_build(model, options->max_side, &created->yunet);
     if (status == CONV_OK)
-        *detector = made;
+        *detector = created;
     else
-        conv_detector_destroy(made);
+        conv_detector_destroy(created);
     return status;
 }
 
@@ -97,22 +97,22 @@ void conv_detector_destroy(conv_detector *detector)
     convi_heap_clear(&own);
 }
 
-/* Views any picture as 1 x 3 x H x W in the order B, G, R. No sample moves. */
-static conv_status view_as_bgr(const conv_tensor *picture, conv_channel_order order,
+/* Views any image as 1 x 3 x H x W in the order B, G, R, without copying. */
+static conv_status view_as_bgr(const conv_tensor *image, conv_channel_order order,
                                conv_tensor *view)
 {
-    if (picture->rank < 2 || picture->rank > 4)
-        return convi_fail(CONV_ERR_ARGUMENT, "the picture has %" PRId64 " axes, not 2, 3 or 4",
-                          picture->rank);
-    if (picture->type != CONV_U8)
-        return convi_fail(CONV_ERR_ARGUMENT, "the picture's samples must be u8");
+    if (image->rank < 2 || image->rank > 4)
+        return convi_fail(CONV_ERR_ARGUMENT, "the image has %" PRId64 " axes, not 2, 3 or 4",
+                          image->rank);
+    if (image->type != CONV_U8)
+        return convi_fail(CONV_ERR_ARGUMENT, "the image's samples must be u8");
     if (order != CONV_RGB && order != CONV_BGR)
         return convi_fail(CONV_ERR_ARGUMENT, "%d is not a channel order", (int)order);
-    *view = *picture;
+    *view = *image;
     view->rank = 4;
-    for (int64_t axis = 0, from = picture->rank - 4; axis < 4; axis++, from++) {
-        view->size[axis] = from < 0 ? 1 : picture->size[from];
-        view->stride[axis] = from < 0 ? 0 : picture->stride[from];
+    for (int64_t axis = 0, from = image->rank - 4; axis < 4; axis++, from++) {
+        view->size[axis] = from < 0 ? 1 : image->size[from];
+        view->stride[axis] = from < 0 ? 0 : image->stride[from];
     }
 
     const int64_t *size = view->size, channels = size[1];
@@ -120,7 +120,7 @@ static conv_status view_as_bgr(const conv_tensor *picture, conv_channel_order or
         size[3] < 1 || size[2] > INT32_MAX || size[3] > INT32_MAX)
         return convi_fail(CONV_ERR_ARGUMENT,
                           "the view is %" PRId64 " x %" PRId64 " x %" PRId64 " x %" PRId64
-                          ", not one picture of 1, 3 or 4 channels",
+                          ", not one image of 1, 3 or 4 channels",
                           size[0], channels, size[2], size[3]);
     view->size[1] = 3;
     if (channels == 1) {
@@ -133,35 +133,35 @@ static conv_status view_as_bgr(const conv_tensor *picture, conv_channel_order or
     return CONV_OK;
 }
 
-static conv_status plan(conv_detector *detector, const conv_tensor *picture,
-                        conv_channel_order order, convi_yunet_pass *pass)
+static conv_status plan(conv_detector *detector, const conv_tensor *image, conv_channel_order order,
+                        convi_yunet_frame *frame)
 {
-    if (!detector || !picture)
-        return convi_fail_null(detector ? "the picture" : "the detector");
+    if (!detector || !image)
+        return convi_fail_null(detector ? "the image" : "the detector");
     conv_tensor view;
-    conv_status status = view_as_bgr(picture, order, &view);
+    conv_status status = view_as_bgr(image, order, &view);
     const convi_float_mode mode = convi_float_mode_enter();
     if (status == CONV_OK)
-        status = convi_yunet_plan(&detector->yunet, &view, pass);
+        status = convi_yunet_plan(&detector->yunet, &view, frame);
     convi_float_mode_leave(mode);
     return status;
 }
 
-conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *picture,
+conv_status conv_detector_plan(conv_detector *detector, const conv_tensor *image,
                                conv_channel_order order)
 {
-    convi_yunet_pass pass;
-    return plan(detector, picture, order, &pass);
+    convi_yunet_frame frame;
+    return plan(detector, image, order, &frame);
 }
 
-conv_status conv_detector_profile(conv_detector *detector, const conv_tensor *picture,
+conv_status conv_detector_profile(conv_detector *detector, const conv_tensor *image,
                                   conv_channel_order order)
 {
-    convi_yunet_pass pass;
-    const conv_status status = plan(detector, picture, order, &pass);
+    convi_yunet_frame frame;
+    const conv_status status = plan(detector, image, order, &frame);
     if (status != CONV_OK)
         return status;
-    return conv_net_profile(detector->yunet.net, pass.inputs, pass.input_count);
+    return conv_net_profile(detector->yunet.net, frame.inputs, frame.input_count);
 }
 
 static conv_status reserve_faces(conv_detector *detector, size_t count)
@@ -174,8 +174,8 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
         return CONV_OK;
     convi_heap_clear(&detector->results);
     detector->results.budget = SIZE_MAX;
-    detector->faces = convi_heap_take(&detector->results, 2 * count,
-                                      sizeof(conv_face) + CONVI_NMS_BYTES_PER_ITEM);
+    detector->faces = convi_heap_allocate(&detector->results, 2 * count,
+                                          sizeof(conv_face) + CONVI_NMS_BYTES_PER_ITEM);
     detector->capacity = detector->faces ? 2 * count : 0;
     if (!detector->faces)
         return convi_fail(CONV_ERR_MEMORY, "no memory for %zu candidates", count);
@@ -190,7 +190,10 @@ static bool is_finite(const conv_face *face)
     return isfinite(sum);
 }
 
-/* Whether the centre of `part` lies in the ellipse that fills the box of a face as good. */
+/*
+ * Whether the centre of `part` lies in the ellipse inscribed in a face that scores at least as
+ * high.
+ */
 static bool is_part_of_any(const conv_face *part, const conv_face *faces, size_t count)
 {
     for (const conv_face *face = faces; face < faces + count; face++) {
@@ -202,15 +205,17 @@ static bool is_part_of_any(const conv_face *part, const conv_face *faces, size_t
     return false;
 }
 
-/* The faces of the coarser levels are known by now. A finer level may take their parts for faces.
+/*
+ * Adds one pyramid level's faces to those of the coarser levels. It drops candidates inside those
+ * faces, since a fine level may detect a part of a large face as a face.
  */
-static void add_faces_of_level(conv_detector *detector, const convi_yunet_pass *pass, int level,
+static void add_faces_of_level(conv_detector *detector, const convi_yunet_frame *frame, int level,
                                const conv_selection *cells)
 {
     size_t count = detector->count;
     for (size_t i = 0; i < cells->count; i++) {
         conv_face face;
-        if (convi_yunet_decode(pass, level, cells->rows[i], cells->values + i * cells->columns,
+        if (convi_yunet_decode(frame, level, cells->rows[i], cells->values + i * cells->columns,
                                &face) &&
             face.score >= detector->options.threshold && is_finite(&face) &&
             !is_part_of_any(&face, detector->faces, detector->count))
@@ -220,28 +225,28 @@ static void add_faces_of_level(conv_detector *detector, const convi_yunet_pass *
                                            detector->faces + detector->capacity);
 }
 
-static conv_status find(conv_detector *detector, const conv_tensor *picture,
-                        conv_channel_order order, const conv_run_options *options)
+static conv_status find(conv_detector *detector, const conv_tensor *image, conv_channel_order order,
+                        const conv_run_options *options)
 {
     const double threshold = detector->options.threshold;
     const float min_square = nextafterf((float)(threshold * threshold), 0);
-    convi_yunet_pass pass;
+    convi_yunet_frame frame;
     conv_selection cells = CONV_SELECTION_INIT;
-    conv_status status = plan(detector, picture, order, &pass);
+    conv_status status = plan(detector, image, order, &frame);
     if (status == CONV_OK)
-        status = conv_net_select(detector->yunet.net, pass.inputs, pass.input_count, min_square,
+        status = conv_net_select(detector->yunet.net, frame.inputs, frame.input_count, min_square,
                                  options, &cells);
     if (status == CONV_OK)
         status = reserve_faces(detector, cells.count);
     if (status != CONV_OK || cells.count == 0)
         return status;
 
-    for (int level = pass.level_count; level-- > 0;)
-        add_faces_of_level(detector, &pass, level, &cells);
+    for (int level = frame.level_count; level-- > 0;)
+        add_faces_of_level(detector, &frame, level, &cells);
     return CONV_OK;
 }
 
-conv_status conv_detector_find(conv_detector *detector, const conv_tensor *picture,
+conv_status conv_detector_find(conv_detector *detector, const conv_tensor *image,
                                conv_channel_order order, const conv_run_options *options,
                                size_t *count)
 {
@@ -252,7 +257,7 @@ conv_status conv_detector_find(conv_detector *detector, const conv_tensor *pictu
         return convi_fail_null("the detector");
     detector->count = 0;
     const convi_float_mode mode = convi_float_mode_enter();
-    const conv_status status = find(detector, picture, order, options);
+    const conv_status status = find(detector, image, order, options);
     convi_float_mode_leave(mode);
     *count = detector->count;
     return status;

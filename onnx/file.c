@@ -1,3 +1,4 @@
+/* Reads a model's files, and confines external data to the model's folder. */
 #define _XOPEN_SOURCE 700
 #define _FILE_OFFSET_BITS 64
 
@@ -37,8 +38,8 @@ conv_status convi_file_open(const char *path, convi_file *file)
     return CONV_OK;
 }
 
-/* By its spelling alone, so that the answer tells nothing about the files outside. */
-static bool leads_up(const char *path)
+/* A purely lexical check, so that the answer reveals nothing about files outside the folder. */
+static bool escapes_folder(const char *path)
 {
     for (const char *at = path; (at = strstr(at, "..")); at += 2)
         if ((at == path || at[-1] == '/') && (at[2] == '/' || at[2] == '\0'))
@@ -56,7 +57,7 @@ conv_status convi_file_open_within(const char *folder, const char *path, convi_f
 {
     char real_folder[PATH_MAX], joined[PATH_MAX], real_path[PATH_MAX];
     *file = (convi_file){-1, 0};
-    if (leads_up(path))
+    if (escapes_folder(path))
         return convi_fail(CONV_ERR_ARGUMENT, "the path must stay inside the model's folder");
     if (snprintf(joined, sizeof joined, "%s/%s", folder, path) >= PATH_MAX)
         return fail_with(ENAMETOOLONG);

@@ -1,4 +1,4 @@
-/* The files of a model. Messages leave it to the caller to name them. */
+/* The files of a model. Error messages do not name the file; the caller adds that. */
 #ifndef CONVI_ONNX_FILE_H
 #define CONVI_ONNX_FILE_H
 
@@ -15,7 +15,7 @@ typedef struct convi_file {
 /* Opens a regular file. Close it even after a failure. */
 conv_status convi_file_open(const char *path, convi_file *file);
 
-/* Likewise, for a relative path that must end up inside the folder once links are followed. */
+/* Opens a relative path, which must resolve to a file inside the folder. */
 conv_status convi_file_open_within(const char *folder, const char *path, convi_file *file);
 
 conv_status convi_file_read(const convi_file *file, uint64_t offset, size_t bytes, void *to);

@@ -1,11 +1,11 @@
-/* A model's initializers and nodes, handed to a net. The net judges what they mean. */
+/* Adds a model's initializers and nodes to a net, which validates and interprets them. */
 #include "base/caps.h"
 #include "tensor.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* The oldest models leave the kind out. */
+/* The oldest models omit an attribute's kind, which is then inferred from the field that is set. */
 static Convi__Attribute__Kind kind_of(const Convi__Attribute *stored)
 {
     return stored->kind             ? stored->kind
@@ -24,7 +24,7 @@ static conv_status read_tensor_attribute(convi_model *model, const Convi__Attrib
     if (!stored->tensor)
         return convi_fail(CONV_ERR_ARGUMENT, "it holds no tensor");
     void *view;
-    const conv_status status = convi_model_take(model, 1, sizeof(conv_tensor), &view);
+    const conv_status status = convi_model_allocate(model, 1, sizeof(conv_tensor), &view);
     out->kind = CONV_ATTRIBUTE_TENSOR;
     out->tensor = view;
     return status == CONV_OK ? convi_tensor_read(model, stored->tensor, view) : status;
@@ -85,7 +85,7 @@ static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_
 {
     void *memory;
     conv_status status =
-        convi_model_take(model, stored->n_attributes, sizeof(conv_attribute), &memory);
+        convi_model_allocate(model, stored->n_attributes, sizeof(conv_attribute), &memory);
     if (status != CONV_OK)
         return status;
     conv_attribute *attributes = memory;
@@ -96,7 +96,9 @@ static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_
                                  name_of(stored), stored->op, stored->attributes[i]->name);
     }
 
-    /* With its domain in front, another's operator is never taken for one of ONNX's. */
+    /*
+     * An operator of another domain gets that as a prefix, so that it cannot match a standard one.
+     */
     char foreign[160];
     const bool is_standard = !*stored->domain || strcmp(stored->domain, "ai.onnx") == 0;
     snprintf(foreign, sizeof foreign, "%.79s.%.79s", stored->domain, stored->op);
@@ -128,7 +130,7 @@ conv_status convi_model_prefix(convi_model *model, const char *prefix, char **na
 {
     const size_t bytes = strlen(prefix) + strlen(*name) + 1;
     void *joined;
-    const conv_status status = convi_model_take(model, bytes, 1, &joined);
+    const conv_status status = convi_model_allocate(model, bytes, 1, &joined);
     if (status == CONV_OK) {
         snprintf(joined, bytes, "%s%s", prefix, *name);
         *name = joined;
@@ -136,16 +138,16 @@ conv_status convi_model_prefix(convi_model *model, const char *prefix, char **na
     return status;
 }
 
-/* Replaces a list of names with a copy. Initializers, and names that are left out, stay. */
+/* Replaces a list of names with a prefixed copy. Initializers and empty names are unchanged. */
 static conv_status prefix_values(convi_model *model, const char *prefix, char ***names,
                                  size_t count)
 {
     void *memory;
-    conv_status status = convi_model_take(model, count, sizeof **names, &memory);
+    conv_status status = convi_model_allocate(model, count, sizeof **names, &memory);
     char **copy = memory;
     for (size_t i = 0; status == CONV_OK && i < count; i++) {
         copy[i] = (*names)[i];
-        if (*copy[i] && !convi_model_stores(model, copy[i]))
+        if (*copy[i] && !convi_model_has_initializer(model, copy[i]))
             status = convi_model_prefix(model, prefix, &copy[i]);
     }
     *names = copy;
@@ -172,11 +174,11 @@ conv_status convi_model_add_graph(convi_model *model, conv_net *net)
 {
     const Convi__Graph *graph = model->graph;
     conv_status status = CONV_OK;
-    if (graph->n_nodes > CONVI_MAX_NODES) /* Sooner than the net would say so. */
+    if (graph->n_nodes > CONVI_MAX_NODES) /* Fails before any node is added. */
         return convi_fail(CONV_ERR_ARGUMENT, "the model has %zu nodes; the limit is %d",
                           graph->n_nodes, CONVI_MAX_NODES);
     if (graph->n_sparse_initializers > 0)
-        convi_model_lacks(model, "sparse initializers");
+        convi_model_note_unsupported(model, "sparse initializers");
     for (size_t i = 0; status == CONV_OK && i < graph->n_initializers; i++)
         status = add_initializer(model, graph->initializers[i], net);
     for (size_t i = 0; status == CONV_OK && i < graph->n_nodes; i++)

@@ -1,3 +1,4 @@
+/* A bump allocator: small pieces share blocks, and a large one gets a block of its own. */
 #include "heap.h"
 
 #include "base/arith.h"
@@ -7,7 +8,7 @@
 
 enum { ALIGNMENT = 16, SHARED_BLOCK_BYTES = 1 << 16 };
 
-/* The first ALIGNMENT bytes of each allocation. */
+/* The header of a block, in its first ALIGNMENT bytes. */
 struct convi_heap_block {
     struct convi_heap_block *older;
 };
@@ -26,7 +27,7 @@ static char *add_block(convi_heap *heap, size_t bytes)
     return (char *)block + ALIGNMENT;
 }
 
-void *convi_heap_take(convi_heap *heap, size_t count, size_t item_bytes)
+void *convi_heap_allocate(convi_heap *heap, size_t count, size_t item_bytes)
 {
     size_t wanted;
     if (__builtin_mul_overflow(count, item_bytes, &wanted) || wanted > heap->budget ||
@@ -39,14 +40,14 @@ void *convi_heap_take(convi_heap *heap, size_t count, size_t item_bytes)
     if (bytes > SHARED_BLOCK_BYTES / 8)
         return add_block(heap, bytes);
 
-    if (bytes > heap->room) {
+    if (bytes > heap->available) {
         heap->next = add_block(heap, SHARED_BLOCK_BYTES);
-        heap->room = heap->next ? SHARED_BLOCK_BYTES : 0;
+        heap->available = heap->next ? SHARED_BLOCK_BYTES : 0;
         if (!heap->next)
             return NULL;
     }
     heap->next += bytes;
-    heap->room -= bytes;
+    heap->available -= bytes;
     return heap->next - bytes;
 }
 
@@ -57,5 +58,5 @@ void convi_heap_clear(convi_heap *heap)
         heap->blocks = block->older;
         heap->allocator->release(heap->allocator->user, block);
     }
-    heap->room = 0;
+    heap->available = 0;
 }

@@ -1,4 +1,4 @@
-/* A model as it was exported, with its own inputs and outputs. */
+/* conv_onnx_load(): builds a net with the model's own inputs and outputs. */
 #include "base/float_mode.h"
 #include "tensor.h"
 
@@ -8,7 +8,7 @@ static conv_status add_shaped_input(convi_model *model, const Convi__Value *inpu
     if (type)
         convi_element_check(model, type->element);
     else if (input->type)
-        convi_model_lacks(model, "inputs that are not tensors");
+        convi_model_note_unsupported(model, "inputs that are not tensors");
     if (!type || !type->shape)
         return conv_net_add_input(net, input->name, CONV_NET_ANY, NULL);
 
@@ -16,14 +16,14 @@ static conv_status add_shaped_input(convi_model *model, const Convi__Value *inpu
     if (shape->n_axes > CONV_MAX_RANK)
         return convi_fail(CONV_ERR_UNSUPPORTED, "input '%.200s' has %zu axes, and the limit is %d",
                           input->name, shape->n_axes, CONV_MAX_RANK);
-    /* Exporters write a free size as a name, as nothing, as 0 or as -1. */
+    /* Exporters write a dynamic size as a name, as nothing, as 0 or as -1. */
     int64_t size[CONV_MAX_RANK] = {0};
     for (size_t axis = 0; axis < shape->n_axes; axis++)
         size[axis] = shape->axes[axis]->size > 0 ? shape->axes[axis]->size : CONV_NET_ANY;
     return conv_net_add_input(net, input->name, (int64_t)shape->n_axes, size);
 }
 
-/* A truth may come as a u8 or as an integer. */
+/* A bool input gets no tensor type, so that the caller may pass it as u8 or as i64. */
 static conv_status add_input(convi_model *model, const Convi__Value *input, conv_net *net)
 {
     const Convi__Value__TensorType *type = input->type ? input->type->tensor : NULL;
@@ -42,7 +42,7 @@ static conv_status fill_net(convi_model *model, conv_net *net)
     const Convi__Graph *graph = model->graph;
     conv_status status = CONV_OK;
     for (size_t i = 0; status == CONV_OK && i < graph->n_inputs; i++)
-        if (!convi_model_stores(model, graph->inputs[i]->name))
+        if (!convi_model_has_initializer(model, graph->inputs[i]->name))
             status = add_input(model, graph->inputs[i], net);
     if (status == CONV_OK)
         status = convi_model_add_graph(model, net);

@@ -1,4 +1,4 @@
-/* From a file or bytes to a parsed model. */
+/* Parses a model from a file or from memory, within a memory budget. */
 #include "model.h"
 
 #include "base/arith.h"
@@ -13,10 +13,10 @@
 #include <string.h>
 
 /*
- * Parsing copies the weights once, and makes about a kilobyte of each node. A file of millions of
- * empty parts would take a hundred times its size, and is stopped by this budget.
+ * The parser's budget. Parsing copies the weights once, and takes about a kilobyte for each node. A
+ * file of millions of empty messages would otherwise take a hundred times its size.
  */
-enum { PARSED_BYTES_PER_BYTE = 3, PARSED_BYTES_BESIDES = 128 << 20 };
+enum { PARSED_BYTES_PER_BYTE = 3, PARSED_BYTES_EXTRA = 128 << 20 };
 
 static conv_status refuse_content(const char *data, size_t size)
 {
@@ -43,7 +43,7 @@ static conv_status refuse_content(const char *data, size_t size)
 
 static conv_status find_opset(const Convi__Model *parsed, int64_t *opset)
 {
-    *opset = parsed->ir_version < 3 ? 1 : 0; /* Before that, models did not say. */
+    *opset = parsed->ir_version < 3 ? 1 : 0; /* Older models name no opset. */
     for (size_t i = 0; i < parsed->n_opsets; i++)
         if (!*parsed->opsets[i]->domain || strcmp(parsed->opsets[i]->domain, "ai.onnx") == 0)
             *opset = parsed->opsets[i]->version;
@@ -53,12 +53,12 @@ static conv_status find_opset(const Convi__Model *parsed, int64_t *opset)
     return CONV_OK;
 }
 
-static void *take_for_parser(void *heap, size_t bytes)
+static void *parser_allocate(void *heap, size_t bytes)
 {
-    return convi_heap_take(heap, 1, bytes);
+    return convi_heap_allocate(heap, 1, bytes);
 }
 
-static void leave_to_heap(void *heap, void *memory)
+static void parser_free(void *heap, void *memory)
 {
     (void)heap;
     (void)memory;
@@ -66,8 +66,8 @@ static void leave_to_heap(void *heap, void *memory)
 
 static conv_status parse(convi_model *model, const void *data, size_t size)
 {
-    ProtobufCAllocator allocator = {take_for_parser, leave_to_heap, &model->heap};
-    const uint64_t budget = (uint64_t)size * PARSED_BYTES_PER_BYTE + PARSED_BYTES_BESIDES;
+    ProtobufCAllocator allocator = {parser_allocate, parser_free, &model->heap};
+    const uint64_t budget = (uint64_t)size * PARSED_BYTES_PER_BYTE + PARSED_BYTES_EXTRA;
     model->heap.budget = budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
 
     const Convi__Model *parsed = convi__model__unpack(&allocator, size, data);
@@ -101,7 +101,7 @@ static conv_status parse_file(convi_model *model, const char *path)
     conv_status status = convi_file_open(path, &file);
     if (status == CONV_OK)
         status = check_size(model, file.size);
-    if (status == CONV_OK && !(data = convi_heap_take(&scratch, 1, (size_t)file.size)))
+    if (status == CONV_OK && !(data = convi_heap_allocate(&scratch, 1, (size_t)file.size)))
         status = convi_fail(CONV_ERR_MEMORY, "no memory for its %" PRIu64 " bytes", file.size);
     if (status == CONV_OK)
         status = convi_file_read(&file, 0, (size_t)file.size, data);
@@ -112,12 +112,12 @@ static conv_status parse_file(convi_model *model, const char *path)
     return status;
 }
 
-static conv_status take_folder_of(convi_model *model, const char *path)
+static conv_status copy_folder_of(convi_model *model, const char *path)
 {
     const char *slash = strrchr(path, '/');
     const size_t length = slash ? (size_t)(slash - path) + 1 : 0;
     void *folder;
-    const conv_status status = convi_model_take(model, length + 2, 1, &folder);
+    const conv_status status = convi_model_allocate(model, length + 2, 1, &folder);
     if (status == CONV_OK)
         snprintf(folder, length + 2, "%.*s.", (int)length, path);
     model->options.folder = folder;
@@ -129,7 +129,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static bool comes_first(const void *a, const void *b)
+static bool name_is_less(const void *a, const void *b)
 {
     return compare_names(a, b) < 0;
 }
@@ -138,19 +138,19 @@ static conv_status index_initializers(convi_model *model)
 {
     const size_t count = model->graph->n_initializers;
     void *names;
-    const conv_status status = convi_model_take(model, count, sizeof(char *), &names);
+    const conv_status status = convi_model_allocate(model, count, sizeof(char *), &names);
     if (status != CONV_OK)
         return status;
-    model->stored_names = names;
+    model->initializer_names = names;
     for (size_t i = 0; i < count; i++)
-        model->stored_names[i] = model->graph->initializers[i]->name;
-    convi_sort(names, (ptrdiff_t)count, sizeof(char *), comes_first);
+        model->initializer_names[i] = model->graph->initializers[i]->name;
+    convi_sort(names, (ptrdiff_t)count, sizeof(char *), name_is_less);
     return CONV_OK;
 }
 
-bool convi_model_stores(const convi_model *model, const char *name)
+bool convi_model_has_initializer(const convi_model *model, const char *name)
 {
-    return bsearch(&name, model->stored_names, model->graph->n_initializers, sizeof name,
+    return bsearch(&name, model->initializer_names, model->graph->n_initializers, sizeof name,
                    compare_names);
 }
 
@@ -171,7 +171,7 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
     if (status == CONV_OK && !source.path)
         status = parse(model, source.data, source.size);
     if (status == CONV_OK && source.path && !model->options.folder)
-        status = take_folder_of(model, source.path);
+        status = copy_folder_of(model, source.path);
     return status == CONV_OK ? index_initializers(model) : status;
 }
 
@@ -181,9 +181,9 @@ conv_status convi_model_close(convi_model *model, convi_model_source source, con
     return status != CONV_OK && source.path ? convi_fail_in(status, "%s", source.path) : status;
 }
 
-conv_status convi_model_take(convi_model *model, size_t count, size_t item_bytes, void **memory)
+conv_status convi_model_allocate(convi_model *model, size_t count, size_t item_bytes, void **memory)
 {
-    *memory = convi_heap_take(&model->heap, count, item_bytes);
+    *memory = convi_heap_allocate(&model->heap, count, item_bytes);
     if (*memory)
         return CONV_OK;
     if (model->heap.status != CONV_ERR_LIMIT)
@@ -192,7 +192,7 @@ conv_status convi_model_take(convi_model *model, size_t count, size_t item_bytes
                       model->options.max_bytes);
 }
 
-void convi_model_lacks(convi_model *model, const char *format, ...)
+void convi_model_note_unsupported(convi_model *model, const char *format, ...)
 {
     char item[160];
     va_list arguments;

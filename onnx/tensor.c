@@ -1,3 +1,4 @@
+/* Decodes ONNX's TensorProto: raw, listed or external data of each supported element type. */
 #include "tensor.h"
 
 #include "base/arith.h"
@@ -30,9 +31,9 @@ bool convi_element_check(convi_model *model, Convi__Element element)
     const ProtobufCEnumValue *known =
         protobuf_c_enum_descriptor_get_value(&convi__element__descriptor, element);
     if (known)
-        convi_model_lacks(model, "tensors of the type %s", known->name);
+        convi_model_note_unsupported(model, "tensors of the type %s", known->name);
     else
-        convi_model_lacks(model, "tensors of ONNX's type number %d", (int)element);
+        convi_model_note_unsupported(model, "tensors of ONNX's type number %d", (int)element);
     return false;
 }
 
@@ -45,7 +46,7 @@ conv_status convi_element_declare(conv_net *net, const char *name, Convi__Elemen
                                     computes_as_float ? CONV_ELEMENT_FLOAT : (conv_element)element);
 }
 
-/* As conv_net_declare_element() takes it. */
+/* The tensor type in which a net takes constants of this element type. */
 static conv_type held_type(Convi__Element element)
 {
     if (element == CONVI__ELEMENT__INT32 || element == CONVI__ELEMENT__INT64)
@@ -53,14 +54,15 @@ static conv_type held_type(Convi__Element element)
     return element == CONVI__ELEMENT__DOUBLE ? CONV_F64 : CONV_F32;
 }
 
-/* Gives the view its sizes and its type. */
+/* Sets the view's sizes and type, and stores its element count. */
 static conv_status describe(const Convi__Tensor *stored, conv_tensor *view, size_t *count)
 {
     if (stored->n_sizes > CONV_MAX_RANK)
         return convi_fail(CONV_ERR_UNSUPPORTED, "it has %zu axes, and the limit is %d",
                           stored->n_sizes, CONV_MAX_RANK);
     bool is_empty = false;
-    ptrdiff_t bytes = sizeof(int64_t); /* Of the widest type, had no axis the size 0. */
+    /* The size in the widest type, with empty axes counted as 1. */
+    ptrdiff_t bytes = sizeof(int64_t);
     for (size_t axis = 0; axis < stored->n_sizes; axis++) {
         const int64_t size = stored->sizes[axis];
         if (size < 0)
@@ -110,9 +112,9 @@ static void store_bits(Convi__Element element, uint64_t bits, const conv_tensor 
             type.kind == REAL ? real_of_bits(element, bits) : (float)integer;
 }
 
-static conv_status take_values(convi_model *model, size_t count, conv_tensor *view)
+static conv_status allocate_values(convi_model *model, size_t count, conv_tensor *view)
 {
-    return convi_model_take(model, count, (size_t)conv_type_size(view->type), &view->data);
+    return convi_model_allocate(model, count, (size_t)conv_type_size(view->type), &view->data);
 }
 
 static bool is_native(Convi__Element element)
@@ -120,7 +122,7 @@ static bool is_native(Convi__Element element)
     return (int64_t)element_types[element].bytes == conv_type_size(held_type(element));
 }
 
-/* From little-endian bytes in the model's heap. */
+/* Reads little-endian bytes, which last as long as the model, in place if their type allows it. */
 static conv_status read_raw(convi_model *model, Convi__Element element, uint8_t *raw, size_t count,
                             conv_tensor *view)
 {
@@ -129,7 +131,7 @@ static conv_status read_raw(convi_model *model, Convi__Element element, uint8_t 
         view->data = raw;
         return CONV_OK;
     }
-    const conv_status status = take_values(model, count, view);
+    const conv_status status = allocate_values(model, count, view);
     for (size_t i = 0; status == CONV_OK && i < count; i++) {
         uint64_t bits = 0;
         for (size_t byte = bytes; byte-- > 0;)
@@ -139,7 +141,7 @@ static conv_status read_raw(convi_model *model, Convi__Element element, uint8_t 
     return status;
 }
 
-/* From the list of numbers that ONNX keeps for the type. */
+/* Reads the repeated field that ONNX uses for the element type. */
 static conv_status read_listed(convi_model *model, const Convi__Tensor *stored, size_t count,
                                conv_tensor *view)
 {
@@ -157,7 +159,7 @@ static conv_status read_listed(convi_model *model, const Convi__Tensor *stored, 
                                               : (void *)stored->int64s;
         return CONV_OK;
     }
-    const conv_status status = take_values(model, count, view);
+    const conv_status status = allocate_values(model, count, view);
     for (size_t i = 0; status == CONV_OK && i < count; i++)
         store_bits(element, (uint64_t)stored->int32s[i], view, i);
     return status;
@@ -201,7 +203,7 @@ static conv_status read_range(convi_model *model, const Convi__Tensor *stored,
                           "truncated: %zu bytes from %" PRIu64
                           " on are wanted, and it has %" PRIu64,
                           bytes, offset, file->size);
-    status = convi_model_take(model, bytes, 1, raw);
+    status = convi_model_allocate(model, bytes, 1, raw);
     return status == CONV_OK ? convi_file_read(file, offset, bytes, *raw) : status;
 }
 

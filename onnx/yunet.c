@@ -1,3 +1,4 @@
+/* Wraps YuNet in a net that resizes, pads and builds the pyramid, and decodes that net's output. */
 #include "yunet.h"
 
 #include "base/arith.h"
@@ -15,11 +16,13 @@ enum {
     /* An image with a longer side gets a level 1. So 640 x 640, YuNet's usual input, gets none. */
     MAX_SIDE_WITHOUT_PYRAMID = 640,
     /*
-     * In a level's own pixels. YuNet-n's boxes are true up to this size. It breaks a larger face
-     * into several boxes, nearly all of 500 to 700 pixels.
+     * In a level's own pixels. YuNet-n's boxes are accurate up to this size. It splits a larger
+     * face into several boxes, nearly all of 500 to 700 pixels.
      */
     MAX_FACE_SIDE = 480,
-    /* From level 1 on. It is 384 pixels of the level before, so that no size falls between two. */
+    /*
+     * For level 1 and up. It equals 384 pixels of the level before, so the ranges of sizes overlap.
+     */
     MIN_FACE_SIDE = 96
 };
 
@@ -30,7 +33,7 @@ static const char *const HEADS[STRIDE_COUNT][HEAD_COUNT] = {
     {"cls_32", "obj_32", "bbox_32", "kps_32"},
 };
 
-/* Begins the names of the second copy of the model. */
+/* The prefix of the names in the second copy of the model. */
 #define MOSAIC "mosaic:"
 
 typedef struct value_name {
@@ -78,19 +81,19 @@ static conv_status find_input(const convi_model *model, const Convi__Value **inp
 {
     size_t count = 0;
     for (size_t i = 0; i < model->graph->n_inputs; i++) {
-        if (!convi_model_stores(model, model->graph->inputs[i]->name)) {
+        if (!convi_model_has_initializer(model, model->graph->inputs[i]->name)) {
             *input = model->graph->inputs[i];
             count++;
         }
     }
     if (count != 1)
         return convi_fail(CONV_ERR_ARGUMENT,
-                          "not a YuNet face detector: it takes %zu inputs, not one picture", count);
+                          "not a YuNet face detector: it takes %zu inputs, not one image", count);
     return CONV_OK;
 }
 
-/* Zeros unless the input declares a size that YuNet could run at. */
-static convi_extent declared_extent(const Convi__Value *input)
+/* Returns the input's declared size if YuNet could run at it, and otherwise zeros. */
+static convi_image_size declared_size(const Convi__Value *input)
 {
     const Convi__Value__Shape *shape =
         input->type && input->type->tensor ? input->type->tensor->shape : NULL;
@@ -100,8 +103,8 @@ static convi_extent declared_extent(const Convi__Value *input)
             shape = NULL;
     }
     if (!shape || shape->n_axes != 4)
-        return (convi_extent){0, 0};
-    return (convi_extent){shape->axes[2]->size, shape->axes[3]->size};
+        return (convi_image_size){0, 0};
+    return (convi_image_size){shape->axes[2]->size, shape->axes[3]->size};
 }
 
 /* `inputs` ends with NULL. The attribute is optional. */
@@ -143,7 +146,7 @@ static conv_status add_input(conv_net *net, const char *name)
     return conv_net_add_input(net, name, CONV_NET_ANY, NULL);
 }
 
-static conv_status add_front(const convi_yunet *yunet, const char *model_input)
+static conv_status add_preprocessing(const convi_yunet *yunet, const char *model_input)
 {
     static const conv_attribute linear = {"mode", CONV_ATTRIBUTE_TEXT, .text = "linear"};
     static const char *const resize_inputs[] = {"conv:picture", "", "", "conv:sizes", NULL};
@@ -159,7 +162,7 @@ static conv_status add_front(const convi_yunet *yunet, const char *model_input)
     return status == CONV_OK ? add_node(net, "Pad", pad_inputs, model_input, NULL) : status;
 }
 
-/* The mean of each 4 x 4 block, or of what there is of it at the right and the bottom. */
+/* A pyramid level is the mean of each 4 x 4 block, including partial blocks at the edges. */
 static conv_status add_level(conv_net *net, const char *finer, const char *level)
 {
     enum { SIDE = CONVI_FACE_LEVEL_RATIO };
@@ -172,7 +175,9 @@ static conv_status add_level(conv_net *net, const char *finer, const char *level
     return conv_net_add_node(net, &node);
 }
 
-/* Each level's Pad fits it to the mosaic, or cuts all its rows if the image has no use for it. */
+/*
+ * Each level's Pad fits it to the mosaic, or crops all its rows if the image is too small for it.
+ */
 static conv_status add_mosaic(const convi_yunet *yunet, const char *mosaic)
 {
     value_name levels[CONVI_FACE_LEVELS], tiles[CONVI_FACE_LEVELS];
@@ -194,7 +199,9 @@ static conv_status add_mosaic(const convi_yunet *yunet, const char *mosaic)
     return status == CONV_OK ? add_concat(yunet->net, parts, 2, mosaic) : status;
 }
 
-/* Joins each stride's outputs, in the copy of the model with this prefix, and names the results. */
+/*
+ * Concatenates each stride's outputs, in the copy with this prefix, and stores the results' names.
+ */
 static conv_status add_rows(conv_net *net, const char *prefix, value_name *rows)
 {
     conv_status status = CONV_OK;
@@ -213,7 +220,7 @@ static conv_status add_rows(conv_net *net, const char *prefix, value_name *rows)
     return status;
 }
 
-/* For a small image the Slice keeps no rows, and planning drops all that leads to it. */
+/* For a small image the Slice keeps no rows, and planning removes all the steps that feed it. */
 static conv_status add_pyramid(convi_model *model, char *input, const convi_yunet *yunet)
 {
     static const char *const slice_inputs[] = {"conv:mosaic_cells", "conv:zero", "conv:mosaic_rows",
@@ -251,7 +258,7 @@ static conv_status build_net(convi_model *model, char *input, convi_yunet *yunet
     conv_net_destroy(yunet->net);
     conv_status status = conv_net_create(model->ctx, model->options.net, &yunet->net);
     if (status == CONV_OK)
-        status = add_front(yunet, input);
+        status = add_preprocessing(yunet, input);
     if (status == CONV_OK)
         status = convi_model_add_graph(model, yunet->net);
     if (status == CONV_OK)
@@ -265,13 +272,13 @@ static conv_status build_net(convi_model *model, char *input, convi_yunet *yunet
     return status == CONV_OK ? convi_model_finish(model, yunet->net) : status;
 }
 
-/* Planning for any small picture shows whether the graph has YuNet's shapes. */
+/* Plans for a small image, which shows whether the graph has YuNet's shapes. */
 static conv_status try_planning(const convi_yunet *yunet)
 {
-    const conv_tensor picture =
+    const conv_tensor image =
         conv_tensor_interleaved(NULL, CONV_U8, 1, 3, COARSEST_STRIDE, 2 * COARSEST_STRIDE);
-    convi_yunet_pass pass;
-    const conv_status status = convi_yunet_plan(yunet, &picture, &pass);
+    convi_yunet_frame frame;
+    const conv_status status = convi_yunet_plan(yunet, &image, &frame);
     if (status == CONV_ERR_ARGUMENT)
         return convi_fail_in(status, "%s", "not a YuNet face detector");
     return status;
@@ -289,30 +296,33 @@ conv_status convi_yunet_build(convi_model *model, int64_t max_side, convi_yunet 
     if (status != CONV_OK)
         return status;
 
-    /* A fixed size is seldom more than declared, but a simplifier may write it into the nodes. */
+    /*
+     * A declared size seldom constrains the graph, but a simplifier may have built it into the
+     * nodes.
+     */
     status = try_planning(yunet);
-    if (status != CONV_ERR_ARGUMENT || declared_extent(input).height == 0)
+    if (status != CONV_ERR_ARGUMENT || declared_size(input).height == 0)
         return status;
-    yunet->fixed = declared_extent(input);
+    yunet->fixed = declared_size(input);
     status = build_net(model, input->name, yunet);
     return status == CONV_OK ? try_planning(yunet) : status;
 }
 
-static convi_extent shrink_to_fit(convi_extent given, convi_extent room)
+static convi_image_size shrink_to_fit(convi_image_size given, convi_image_size limit)
 {
     const double height = (double)given.height, width = (double)given.width;
-    const double scale = fmin((double)room.height / height, (double)room.width / width);
-    if (room.height == 0 || scale >= 1)
+    const double scale = fmin((double)limit.height / height, (double)limit.width / width);
+    if (limit.height == 0 || scale >= 1)
         return given;
-    return (convi_extent){llround(fmax(height * scale, 1)), llround(fmax(width * scale, 1))};
+    return (convi_image_size){llround(fmax(height * scale, 1)), llround(fmax(width * scale, 1))};
 }
 
-static int64_t cell_count(convi_extent padded, int64_t stride)
+static int64_t cell_count(convi_image_size padded, int64_t stride)
 {
     return (padded.height / stride) * (padded.width / stride);
 }
 
-static int64_t row_count(convi_extent padded)
+static int64_t row_count(convi_image_size padded)
 {
     int64_t cells = 0;
     for (int64_t stride = FINEST_STRIDE; stride <= COARSEST_STRIDE; stride *= 2)
@@ -320,9 +330,9 @@ static int64_t row_count(convi_extent padded)
     return cells;
 }
 
-static conv_status check_table(const conv_net *net, const convi_yunet_pass *pass)
+static conv_status check_table(const conv_net *net, const convi_yunet_frame *frame)
 {
-    const int64_t cells = row_count(pass->padded) + pass->mosaic_rows;
+    const int64_t cells = row_count(frame->padded) + frame->mosaic_rows;
     conv_tensor table;
     const conv_status status = conv_net_output_shape(net, 0, &table);
     if (status == CONV_OK && (table.rank != 3 || table.size[0] != 1 || table.size[1] != cells ||
@@ -330,121 +340,125 @@ static conv_status check_table(const conv_net *net, const convi_yunet_pass *pass
         return convi_fail(CONV_ERR_ARGUMENT,
                           "at %" PRId64 " x %" PRId64 " the outputs should give %" PRId64
                           " cells of %d values, and give %" PRId64 " of %" PRId64,
-                          pass->padded.width, pass->padded.height, cells, COLUMN_COUNT,
+                          frame->padded.width, frame->padded.height, cells, COLUMN_COUNT,
                           table.size[0] * table.size[1], table.size[2]);
     return status;
 }
 
-static int64_t whole_cells(int64_t pixels)
+static int64_t round_up_to_cells(int64_t pixels)
 {
     return pixels + (-pixels & (COARSEST_STRIDE - 1));
 }
 
-static void give_integers(convi_yunet_pass *pass, const int64_t *values, int64_t count)
+static void append_integer_input(convi_yunet_frame *frame, const int64_t *values, int64_t count)
 {
-    pass->inputs[pass->input_count++] = conv_tensor_dense(values, CONV_I64, 1, &count);
+    frame->inputs[frame->input_count++] = conv_tensor_dense(values, CONV_I64, 1, &count);
 }
 
 /* Level 1 always has a place in the mosaic, since YuNet cannot be planned for an empty image. */
-static void lay_out_mosaic(convi_yunet_pass *pass)
+static void lay_out_mosaic(convi_yunet_frame *frame)
 {
     enum { RATIO = CONVI_FACE_LEVEL_RATIO, BOTTOM = 6, RIGHT = 7 };
-    convi_extent level = pass->shrunk;
+    convi_image_size level = frame->shrunk;
     for (int i = 1; i < CONVI_FACE_LEVELS; i++) {
         const int64_t max_side = i == 1 ? MAX_SIDE_WITHOUT_PYRAMID : MAX_FACE_SIDE;
-        if (pass->level_count == i && (level.height > max_side || level.width > max_side))
-            pass->level_count++;
-        level =
-            (convi_extent){(level.height + RATIO - 1) / RATIO, (level.width + RATIO - 1) / RATIO};
+        if (frame->level_count == i && (level.height > max_side || level.width > max_side))
+            frame->level_count++;
+        level = (convi_image_size){(level.height + RATIO - 1) / RATIO,
+                                   (level.width + RATIO - 1) / RATIO};
         if (i == 1)
-            pass->mosaic.width = whole_cells(level.width);
-        const int64_t height = i == 1 || i < pass->level_count ? whole_cells(level.height) : 0;
-        pass->level_top[i] = pass->mosaic.height;
-        pass->mosaic.height += height;
-        pass->pads[i][BOTTOM] = height - level.height;
-        pass->pads[i][RIGHT] = pass->mosaic.width - level.width;
-        give_integers(pass, pass->pads[i], CONVI_COUNT(pass->pads[i]));
+            frame->mosaic.width = round_up_to_cells(level.width);
+        const int64_t height =
+            i == 1 || i < frame->level_count ? round_up_to_cells(level.height) : 0;
+        frame->level_top[i] = frame->mosaic.height;
+        frame->mosaic.height += height;
+        frame->pads[i][BOTTOM] = height - level.height;
+        frame->pads[i][RIGHT] = frame->mosaic.width - level.width;
+        append_integer_input(frame, frame->pads[i], CONVI_COUNT(frame->pads[i]));
     }
-    pass->mosaic_rows = pass->level_count > 1 ? row_count(pass->mosaic) : 0;
-    give_integers(pass, &pass->mosaic_rows, 1);
+    frame->mosaic_rows = frame->level_count > 1 ? row_count(frame->mosaic) : 0;
+    append_integer_input(frame, &frame->mosaic_rows, 1);
 }
 
-conv_status convi_yunet_plan(const convi_yunet *yunet, const conv_tensor *picture,
-                             convi_yunet_pass *pass)
+conv_status convi_yunet_plan(const convi_yunet *yunet, const conv_tensor *image,
+                             convi_yunet_frame *frame)
 {
-    const convi_extent given = {picture->size[2], picture->size[3]};
-    const convi_extent shrunk = shrink_to_fit(
-        shrink_to_fit(given, (convi_extent){yunet->max_side, yunet->max_side}), yunet->fixed);
-    convi_extent padded = yunet->fixed;
+    const convi_image_size given = {image->size[2], image->size[3]};
+    const convi_image_size shrunk = shrink_to_fit(
+        shrink_to_fit(given, (convi_image_size){yunet->max_side, yunet->max_side}), yunet->fixed);
+    convi_image_size padded = yunet->fixed;
     if (padded.height == 0)
-        padded = (convi_extent){whole_cells(shrunk.height), whole_cells(shrunk.width)};
-    *pass = (convi_yunet_pass){
+        padded =
+            (convi_image_size){round_up_to_cells(shrunk.height), round_up_to_cells(shrunk.width)};
+    *frame = (convi_yunet_frame){
         .given = given,
         .shrunk = shrunk,
         .padded = padded,
         .level_count = 1,
         .pads = {{[6] = padded.height - shrunk.height, [7] = padded.width - shrunk.width}},
         .sizes = {1, 3, shrunk.height, shrunk.width},
-        .inputs = {*picture},
+        .inputs = {*image},
         .input_count = 1};
-    give_integers(pass, pass->pads[0], CONVI_COUNT(pass->pads[0]));
+    append_integer_input(frame, frame->pads[0], CONVI_COUNT(frame->pads[0]));
     if (shrinks(yunet))
-        give_integers(pass, pass->sizes, CONVI_COUNT(pass->sizes));
+        append_integer_input(frame, frame->sizes, CONVI_COUNT(frame->sizes));
     if (has_pyramid(yunet))
-        lay_out_mosaic(pass);
-    const conv_status status = conv_net_plan(yunet->net, pass->inputs, pass->input_count);
-    return status == CONV_OK ? check_table(yunet->net, pass) : status;
+        lay_out_mosaic(frame);
+    const conv_status status = conv_net_plan(yunet->net, frame->inputs, frame->input_count);
+    return status == CONV_OK ? check_table(yunet->net, frame) : status;
 }
 
-/* `y` and `x` count cells of the stride, from the corner of the cell's level. */
+/* An anchor point. `y` and `x` count cells of the stride, from the corner of its level. */
 typedef struct cell {
     int level;
     int64_t stride, y, x;
 } cell;
 
-static cell cell_of_row(const convi_yunet_pass *pass, int64_t row)
+static cell cell_of_row(const convi_yunet_frame *frame, int64_t row)
 {
-    const bool is_in_mosaic = row >= row_count(pass->padded);
-    const convi_extent image = is_in_mosaic ? pass->mosaic : pass->padded;
+    const bool is_in_mosaic = row >= row_count(frame->padded);
+    const convi_image_size image = is_in_mosaic ? frame->mosaic : frame->padded;
     cell c = {.stride = FINEST_STRIDE};
-    row -= is_in_mosaic ? row_count(pass->padded) : 0;
+    row -= is_in_mosaic ? row_count(frame->padded) : 0;
     for (; row >= cell_count(image, c.stride); c.stride *= 2)
         row -= cell_count(image, c.stride);
     c.y = row / (image.width / c.stride);
     c.x = row % (image.width / c.stride);
-    while (is_in_mosaic && c.level + 1 < pass->level_count &&
-           c.y * c.stride >= pass->level_top[c.level + 1])
+    while (is_in_mosaic && c.level + 1 < frame->level_count &&
+           c.y * c.stride >= frame->level_top[c.level + 1])
         c.level++;
-    c.y -= pass->level_top[c.level] / c.stride;
+    c.y -= frame->level_top[c.level] / c.stride;
     return c;
 }
 
-bool convi_yunet_decode(const convi_yunet_pass *pass, int level, int64_t row, const float *values,
+bool convi_yunet_decode(const convi_yunet_frame *frame, int level, int64_t row, const float *values,
                         conv_face *face)
 {
-    const cell c = cell_of_row(pass, row);
+    const cell c = cell_of_row(frame, row);
     if (c.level != level)
         return false;
     const float *box = values + BOX_COLUMN, *landmarks = values + LANDMARK_COLUMN;
     const double rows = exp((double)box[3]), columns = exp((double)box[2]);
     const double side = (double)c.stride * fmax(rows, columns);
     if ((level > 0 && side < MIN_FACE_SIDE) ||
-        (level + 1 < pass->level_count && side > MAX_FACE_SIDE))
+        (level + 1 < frame->level_count && side > MAX_FACE_SIDE))
         return false;
 
-    /* The given image's pixels in one cell. */
-    const double step = (double)c.stride * pow(CONVI_FACE_LEVEL_RATIO, level);
-    const double tall = step * (double)pass->given.height / (double)pass->shrunk.height;
-    const double wide = step * (double)pass->given.width / (double)pass->shrunk.width;
+    /* The size of one cell, in pixels of the caller's image. */
+    const double cell_pixels = (double)c.stride * pow(CONVI_FACE_LEVEL_RATIO, level);
+    const double cell_height =
+        cell_pixels * (double)frame->given.height / (double)frame->shrunk.height;
+    const double cell_width =
+        cell_pixels * (double)frame->given.width / (double)frame->shrunk.width;
     const double y = (double)c.y, x = (double)c.x;
-    *face = (conv_face){.height = tall * rows,
-                        .width = wide * columns,
+    *face = (conv_face){.height = cell_height * rows,
+                        .width = cell_width * columns,
                         .score = sqrt(fmin(values[SCORE_COLUMN], 1))};
-    face->y = tall * (y + box[1]) - face->height / 2;
-    face->x = wide * (x + box[0]) - face->width / 2;
+    face->y = cell_height * (y + box[1]) - face->height / 2;
+    face->x = cell_width * (x + box[0]) - face->width / 2;
     for (int i = 0; i < CONVI_COUNT(face->landmark_y); i++) {
-        face->landmark_y[i] = tall * (y + landmarks[2 * i + 1]);
-        face->landmark_x[i] = wide * (x + landmarks[2 * i]);
+        face->landmark_y[i] = cell_height * (y + landmarks[2 * i + 1]);
+        face->landmark_x[i] = cell_width * (x + landmarks[2 * i]);
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* The CUDA back end's side of backend/graph.h. */
+/* The CUDA back end's implementation of backend/graph.h. */
 #ifndef CONVI_CUDA_GRAPH_GRAPH_H
 #define CONVI_CUDA_GRAPH_GRAPH_H
 

@@ -1,4 +1,7 @@
-/* A network's small operations. Threads are numbered along the loops, so stores coalesce. */
+/*
+ * The elementwise, reducing, resampling and selecting kernels of networks. Consecutive threads take
+ * consecutive iterations of the loop nest, so stores coalesce.
+ */
 #include "backend_cuda/graph/graph.h"
 
 #include "backend_cuda/runtime/op.cuh"

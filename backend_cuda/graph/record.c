@@ -1,7 +1,7 @@
-/* Records a network's pass as a CUDA graph, so that one call launches all of its kernels. */
+/* Records a network's steps as a CUDA graph, so that one call launches all of its kernels. */
 #include "backend_cuda/graph/graph.h"
 
-/* Ends the capture even if the work fails, whose message then stays. */
+/* Ends the capture even if the work fails, and then keeps the work's error message. */
 static conv_status capture(cudaStream_t stream, convi_queue_work *work, void *argument,
                            cudaGraph_t *graph)
 {
@@ -17,7 +17,7 @@ static conv_status capture(cudaStream_t stream, convi_queue_work *work, void *ar
     return status;
 }
 
-/* On a stream of its own, since the default one cannot be captured. */
+/* Captures on a temporary stream, since the default stream cannot be captured. */
 static conv_status record(const conv_context *ctx, convi_queue_work *work, void *argument,
                           void **recording)
 {

@@ -1,4 +1,7 @@
-/* A network's small operations. Work-items are numbered along the loops, so stores coalesce. */
+/*
+ * The elementwise, reducing, resampling and selecting kernels of networks. Consecutive work-items
+ * take consecutive iterations of the loop nest, so stores coalesce.
+ */
 #include "common.cl"
 
 #include "backend/functions.h"

@@ -1,6 +1,6 @@
 /*
- * What a device adds to convolution and pooling in order to run networks. Core owns the graph, its
- * rewriting, the arena and the transfers.
+ * The operations that a device provides, besides convolution and pooling, to run networks. Core
+ * owns the graph, its optimisation, the arena and the transfers.
  */
 #ifndef CONVI_BACKEND_GRAPH_H
 #define CONVI_BACKEND_GRAPH_H
@@ -17,7 +17,7 @@ typedef struct convi_loop {
     ptrdiff_t count, in_stride[CONVI_MAX_INPUTS], out_stride;
 } convi_loop;
 
-/* At least one loop, and as few as can be. The first has the finest steps. */
+/* A loop nest of at least one loop. The first is innermost, and has the smallest output stride. */
 typedef struct convi_loops {
     int rank;
     convi_loop loop[CONV_MAX_RANK];
@@ -31,29 +31,30 @@ typedef struct convi_elementwise {
     conv_type type; /* Of the first input. It is f32 unless the function is CONVI_COPY. */
 } convi_elementwise;
 
-/* For each output of the `kept` loops, reduces the `reduced` ones, always in one order. */
+/* For each output of the `kept` loops, reduces over the `reduced` loops in a fixed order. */
 typedef struct convi_reduce {
     convi_loops kept, reduced;
     convi_reduction reduction;
 } convi_reduce;
 
-/* convi_lerp() of a[index] and a[index + 1]; for a weight of 0, a[index] alone is read. */
+/* The sample convi_lerp(a[index], a[index + 1], weight). A weight of 0 reads only a[index]. */
 typedef struct convi_blend {
     int32_t index;
     float weight;
 } convi_blend;
 
-/* A copy in which one loop reads through a table: one axis of a resize, a gather or a border. */
+/* A copy in which one loop reads through a table: one axis of a resize, a gather or a padding. */
 typedef struct convi_resample {
     convi_loops loops;
     int table_loop;
-    /* One for each count of that loop. Host memory that lasts while it is prepared. */
+    /* One for each index of that loop, in host memory that lasts only while the op is prepared. */
     const convi_blend *blends;
 } convi_resample;
 
 /*
- * Keeps the rows of a packed f32 table whose first value is at least the threshold. At `kept` it
- * leaves their number as a uint32_t, and then the rows in any order, each after its uint32_t index.
+ * Stream compaction: keeps the rows of a packed f32 table whose first value is at least the
+ * threshold. It writes their count to `kept` as a uint32_t, followed by the rows in any order, each
+ * after its uint32_t index.
  */
 typedef struct convi_select {
     convi_address table, kept;
@@ -65,7 +66,7 @@ enum { CONVI_MAX_FUSED_LAYERS = 16 };
 
 typedef conv_status convi_queue_work(void *argument, void *queue);
 
-/* As in the rest of the seam, a callback that fails sets the message and stores no handle. */
+/* As in convi_device, a callback that fails sets the message and stores no handle. */
 typedef struct convi_net_device {
     conv_status (*elementwise)(const conv_context *ctx, const convi_elementwise *e, convi_op **op);
     conv_status (*reduce)(const conv_context *ctx, const convi_reduce *r, convi_op **op);
@@ -75,9 +76,10 @@ typedef struct convi_net_device {
     conv_status (*select)(const conv_context *ctx, const convi_select *s, void *queue);
 
     /*
-     * Optional. Each of the layers alone reads the output of the one before, and only the last may
-     * have a residual. Says how many, from the first, the device would run as one operation, which
-     * never stores what passes between them: 0 for none. If forced, as many as it can.
+     * Optional: depth-first fusion, which runs consecutive layers as one operation and never stores
+     * the values between them. Each layer is the only consumer of the one before, and only the last
+     * may have a residual. fusable_layers() returns how many layers, from the first, are worth
+     * fusing, or if forced how many can be; 0 means none.
      */
     int (*fusable_layers)(const convi_problem *const *layers, int count, bool is_forced);
     conv_status (*depth_first)(const conv_context *ctx, const convi_problem *const *layers,

@@ -1,4 +1,4 @@
-/* The public calls: their checks, and the choice between the present plan and a new one. */
+/* The public functions of a net: their argument checks, and the decision to plan again. */
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "net/passes/passes.h"
@@ -16,12 +16,13 @@ struct conv_net {
     conv_net_options options;
     convi_graph graph;
     convi_program *program;
-    convi_program *retired; /* A list of earlier programs, whose weights captured graphs read. */
+    /* Earlier programs, whose weights the caller's captured CUDA graphs still read. */
+    convi_program *retired;
     convi_net_transfers transfers;
     convi_selected_rows kept;
 };
 
-/* Replaces the caller's name of an algorithm with one that lasts, or with NULL for the fastest. */
+/* Replaces the caller's algorithm name with a static string, or with NULL for the fastest. */
 static conv_status find_algorithm(const conv_context *ctx, const char **algorithm)
 {
     const char *name = *algorithm;
@@ -194,7 +195,7 @@ conv_status conv_net_input_shape(const conv_net *net, size_t index, conv_tensor 
     return status;
 }
 
-/* Ends the present program, and each earlier one that no captured graph needs any more. */
+/* Retires the current program, and destroys the retired ones that no captured graph needs. */
 static void retire_program(conv_net *net)
 {
     if (net->program) {
@@ -227,7 +228,7 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
         status = convi_scratch_wait(net->ctx, net->program->arena);
     if (status != CONV_OK)
         return status;
-    retire_program(net); /* First, so that the two need not fit together. */
+    retire_program(net); /* Before compiling, so that both need not fit in memory. */
     status = convi_compile(&net->graph, inputs, &net->options, &net->program);
     if (status == CONV_OK)
         status = convi_staging_reserve(net->ctx, &net->transfers.inputs,

@@ -1,3 +1,4 @@
+/* A network device for the mock GPU, which queues the CPU's operations and runs them later. */
 #include "mock_net.h"
 
 #include "backend/context.h"
@@ -107,7 +108,7 @@ static conv_status select_rows(const conv_context *ctx, const convi_select *s, v
     return later(ctx, queue, do_select, (queued){.select = *s});
 }
 
-/* Like a real one, it holds the addresses of the pass that was recorded. */
+/* Like a real recording, it keeps the addresses of the run that was recorded. */
 typedef struct mock_recording {
     convi_queue_work *work;
     convi_execution run;

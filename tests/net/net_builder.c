@@ -1,3 +1,4 @@
+/* Adds nodes to a net, and computes each one's expected output with the float64 reference. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "net_builder.h"
@@ -12,11 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WORDS = 12, LINE_BYTES = 200 };
+enum { MAX_WORDS = 12, LINE_BYTES = 200 };
 
 typedef struct numbers {
-    int64_t ints[MOST_WORDS];
-    float floats[MOST_WORDS];
+    int64_t ints[MAX_WORDS];
+    float floats[MAX_WORDS];
 } numbers;
 
 static conv_attribute read_attribute(const char *name, char *text, numbers *n)
@@ -26,7 +27,7 @@ static conv_attribute read_attribute(const char *name, char *text, numbers *n)
     conv_attribute a = {name, strchr(text, '.') ? CONV_ATTRIBUTE_FLOATS : CONV_ATTRIBUTE_INTS, 0,
                         .ints = n->ints, .floats = n->floats};
     for (; *text; text += *text == ',', a.count++) {
-        REQUIRE(a.count < MOST_WORDS);
+        REQUIRE(a.count < MAX_WORDS);
         n->ints[a.count] = strtoll(text, NULL, 10);
         n->floats[a.count] = strtof(text, &text);
     }
@@ -36,9 +37,9 @@ static conv_attribute read_attribute(const char *name, char *text, numbers *n)
 conv_status add_node_from_text(conv_net *net, const char *text)
 {
     char line[LINE_BYTES], *rest;
-    const char *inputs[MOST_WORDS], *outputs[MOST_WORDS];
-    conv_attribute attributes[MOST_WORDS];
-    numbers values[MOST_WORDS];
+    const char *inputs[MAX_WORDS], *outputs[MAX_WORDS];
+    conv_attribute attributes[MAX_WORDS];
+    numbers values[MAX_WORDS];
     snprintf(line, sizeof line, "%s", text);
     conv_node node = CONV_NODE_INIT;
     node.op = strtok_r(line, " ", &rest);
@@ -146,8 +147,8 @@ const value *build_node(net_builder *s, array expected, const char *format, ...)
     va_end(arguments);
     snprintf(line + length, sizeof line - length, " > %s", v->name);
     REQUIRE_OK(add_node_from_text(s->net, line));
-    const size_t told = strlen(s->description);
-    snprintf(s->description + told, sizeof s->description - told, "%s; ", line);
+    const size_t used = strlen(s->description);
+    snprintf(s->description + used, sizeof s->description - used, "%s; ", line);
     return v;
 }
 
@@ -203,9 +204,9 @@ const value *build_conv(net_builder *s, const value *x, int64_t filters, int64_t
                         square_window w)
 {
     const int64_t channels = x->expected.size[1] / groups;
-    const double most = 2 / sqrt((double)(channels * w.taps * w.taps));
+    const double bound = 2 / sqrt((double)(channels * w.taps * w.taps));
     const value *weights =
-        build_constant(s, (array){4, .size = {filters, channels, w.taps, w.taps}}, -most, most);
+        build_constant(s, (array){4, .size = {filters, channels, w.taps, w.taps}}, -bound, bound);
     const value *bias = build_constant(s, (array){1, .size = {filters}}, -0.5, 0.5);
     return build_node(s, reference_conv(&x->expected, &weights->expected, &bias->expected, w),
                       "Conv %s %s %s group=%" PRId64 " " WINDOW, x->name, weights->name, bias->name,
@@ -259,14 +260,14 @@ const value *build_reshape(net_builder *s, const value *x, array shape)
     return build_node(s, shape, "Reshape %s %s", x->name, sizes);
 }
 
-/* Samples at first + i * step, which may be rounded down, and held within the axis. */
+/* Samples an axis at first + i * step, optionally rounded down and clamped to the axis. */
 static array sampled(const array *x, int axis, int64_t count, double first, double step,
-                     bool rounds, bool holds)
+                     bool rounds, bool clamps)
 {
     const array from = array_like((array){1, .size = {count}});
     for (int64_t i = 0; i < count; i++) {
         const double at = rounds ? floor(first + (double)i * step) : first + (double)i * step;
-        from.at[i] = holds ? clamp(at, 0, (double)(x->size[axis] - 1)) : at;
+        from.at[i] = clamps ? clamp(at, 0, (double)(x->size[axis] - 1)) : at;
     }
     const array out = reference_resample(x, axis, from.at, count);
     free(from.at);

@@ -1,4 +1,4 @@
-/* Builds a net and, node by node, what it should give in float64. */
+/* A net builder: adds nodes to a net, and computes what each should give in float64. */
 #ifndef CONV_TESTS_NET_BUILDER_H
 #define CONV_TESTS_NET_BUILDER_H
 
@@ -13,7 +13,7 @@ typedef struct value {
     array expected;
 } value;
 
-/* Two sketches from one seed have the same weights, whatever the sizes of their inputs. */
+/* Two builders with one seed have the same weights, whatever the sizes of their inputs. */
 typedef struct net_builder {
     conv_context *ctx;
     conv_net *net;
@@ -26,18 +26,18 @@ typedef struct net_builder {
     char description[3000]; /* The nodes, for the report of a failure. */
 } net_builder;
 
-/* Adds a node such as "Conv x w > y pads=1,1,1,1 auto_pad=VALID alpha=0.5". A "-" is left out. */
+/* Adds a node such as "Conv x w > y pads=1,1,1,1 auto_pad=VALID". A "-" is an omitted input. */
 conv_status add_node_from_text(conv_net *net, const char *text);
 
 net_builder *net_builder_create(conv_context *ctx, const conv_net_options *options, uint64_t seed);
 void net_builder_destroy(net_builder *s);
 
-/* An image of any size to the net, and of this one to the reference. Values are near 1. */
+/* An input of dynamic shape, with random values near 1 of this size for the reference. */
 const value *build_input(net_builder *s, conv_type type, const int64_t size[4], unsigned layout);
 const value *build_constant(net_builder *s, array shape, double low, double high);
 void build_output(net_builder *s, const value *x);
 
-/* Adds a node as add_node_from_text() does, but for its output. Takes over the expected array. */
+/* Like add_node_from_text(), but names the output itself. Takes over the expected array. */
 const value *build_node(net_builder *s, array expected, const char *format, ...) TEST_PRINTF(3);
 
 /* Relu, Clip (to -0.5 and 0.75), Sigmoid and the like; and Add, Sub, Mul, Div and PRelu. */
@@ -53,7 +53,7 @@ const value *build_transpose(net_builder *s, const value *x, const int *order);
 const value *build_reshape(net_builder *s, const value *x, array shape);
 const value *build_slice(net_builder *s, const value *x, int axis, int64_t first, int64_t count,
                          int64_t step);
-/* The height and the width: with zeros or the edge, and by nearest or linear samples. */
+/* These two act on the height and the width. */
 const value *build_pad(net_builder *s, const value *x, bool repeats_edge, int before, int after);
 const value *build_resize(net_builder *s, const value *x, bool linear, double scale);
 
@@ -61,12 +61,12 @@ const value *build_resize(net_builder *s, const value *x, bool linear, double sc
 enum { INPUTS_IN_BUFFERS = 1, OUTPUTS_IN_BUFFERS = 2, OWN_WORKSPACE = 4 };
 
 /*
- * Runs a finished net on the sketch's inputs, and checks the outputs and the bytes around them.
- * Returns a hash of their bits.
+ * Runs a finished net on the builder's inputs, and checks the outputs and the guard bytes around
+ * them. Returns a hash of their bits.
  */
 uint64_t check_net(net_builder *s, conv_net *net, unsigned where);
 
-/* A sketch's one input and its one table in device memory, and a stream for runs on them. */
+/* A net's one input and one output table in device memory, and a stream for runs on them. */
 typedef struct resident_net {
     const net_builder *s;
     conv_tensor in, out;

@@ -1,3 +1,4 @@
+/* Generates random graphs from a list of patterns, and a fixed small detector. */
 #include "random_net.h"
 
 #include <math.h>
@@ -7,19 +8,19 @@
 
 enum { MOST_IMAGES = 40, MOST_ELEMENTS = 12000 };
 
-typedef struct maker {
+typedef struct generator {
     net_builder *s;
     rng random;
     const value *images[MOST_IMAGES];
     int count;
-} maker;
+} generator;
 
 #define ONE_OF(m, choices) ((choices)[random_int(&(m)->random, 0, COUNT_OF(choices) - 1)])
 
 static const square_window POINT = {1, 1, 0, 0}, SAME = {3, 1, 1, 1};
 static const int64_t CHANNELS[] = {1, 2, 3, 4, 6, 8, 16, 16, 20, 32, 48};
 
-static int draw(maker *m, int64_t low, int64_t high)
+static int draw(generator *m, int64_t low, int64_t high)
 {
     return (int)random_int(&m->random, low, high);
 }
@@ -29,7 +30,7 @@ static int64_t size_of(const value *x, int axis)
     return x->expected.size[axis];
 }
 
-static square_window draw_window(maker *m, const value *x)
+static square_window draw_window(generator *m, const value *x)
 {
     square_window w = {.taps = draw(m, 2, 3)};
     w.stride = draw(m, 1, 2);
@@ -39,7 +40,7 @@ static square_window draw_window(maker *m, const value *x)
 }
 
 /* An earlier image whose sizes are those of `x`, except along one axis or, for -1, none. */
-static const value *partner_of(maker *m, const value *x, int free_axis)
+static const value *partner_of(generator *m, const value *x, int free_axis)
 {
     for (int i = 0, first = draw(m, 0, m->count); i < m->count; i++) {
         const value *y = m->images[(first + i) % m->count];
@@ -52,38 +53,38 @@ static const value *partner_of(maker *m, const value *x, int free_axis)
     return x;
 }
 
-static const value *dense(maker *m, const value *x)
+static const value *dense(generator *m, const value *x)
 {
     const int64_t filters = draw(m, 0, 1) ? size_of(x, 1) : ONE_OF(m, CHANNELS);
     const square_window w = draw(m, 0, 3) ? POINT : draw(m, 0, 1) ? SAME : draw_window(m, x);
     return build_conv(m->s, x, filters, 1, w);
 }
 
-static const value *depthwise(maker *m, const value *x)
+static const value *depthwise(generator *m, const value *x)
 {
     const square_window w = draw(m, 0, 2) ? SAME : draw_window(m, x);
     return build_conv(m->s, x, size_of(x, 1), size_of(x, 1), w);
 }
 
-static const value *pooling(maker *m, const value *x)
+static const value *pooling(generator *m, const value *x)
 {
     const square_window w = draw_window(m, x);
     return build_pool(m->s, x, draw(m, 0, 2), w);
 }
 
-static const value *activation(maker *m, const value *x)
+static const value *activation(generator *m, const value *x)
 {
     static const char *const OPS[] = {"Relu", "Relu",      "Clip",        "Sigmoid",  "Identity",
                                       "Tanh", "LeakyRelu", "HardSigmoid", "HardSwish"};
     return build_unary(m->s, ONE_OF(m, OPS), x);
 }
 
-static const value *batch_norm(maker *m, const value *x)
+static const value *batch_norm(generator *m, const value *x)
 {
     return build_batch_norm(m->s, x);
 }
 
-static const value *with_constant(maker *m, const value *x)
+static const value *with_constant(generator *m, const value *x)
 {
     static const char *const OPS[] = {"Add", "Sub", "Mul", "Div", "PRelu"};
     const char *op = ONE_OF(m, OPS);
@@ -98,7 +99,7 @@ static const value *with_constant(maker *m, const value *x)
                                                      : build_binary(m->s, op, x, y);
 }
 
-static const value *with_partner(maker *m, const value *x)
+static const value *with_partner(generator *m, const value *x)
 {
     static const char *const OPS[] = {"Add", "Add", "Add", "Sub", "Mul"};
     const char *op = ONE_OF(m, OPS);
@@ -108,13 +109,13 @@ static const value *with_partner(maker *m, const value *x)
     return draw(m, 0, 1) ? build_binary(m->s, op, x, y) : build_binary(m->s, op, y, x);
 }
 
-static const value *concatenation(maker *m, const value *x)
+static const value *concatenation(generator *m, const value *x)
 {
     const int axis = draw(m, 0, 1) ? 1 : draw(m, 0, 3);
     return build_concat(m->s, x, partner_of(m, x, axis), axis);
 }
 
-static const value *heads(maker *m, const value *x)
+static const value *heads(generator *m, const value *x)
 {
     const bool have_tails = draw(m, 0, 1);
     const value *all = NULL;
@@ -131,13 +132,13 @@ static const value *heads(maker *m, const value *x)
     return all;
 }
 
-static const value *transposition(maker *m, const value *x)
+static const value *transposition(generator *m, const value *x)
 {
     static const int ORDERS[][4] = {{0, 2, 3, 1}, {0, 3, 1, 2}, {0, 1, 3, 2}, {1, 0, 2, 3}};
     return build_transpose(m->s, x, ONE_OF(m, ORDERS));
 }
 
-static const value *reshaping(maker *m, const value *x)
+static const value *reshaping(generator *m, const value *x)
 {
     const int64_t *size = x->expected.size;
     if (size[1] % 2 == 0 && draw(m, 0, 1)) { /* As ShuffleNet does. */
@@ -152,29 +153,29 @@ static const value *reshaping(maker *m, const value *x)
     return build_reshape(m->s, x, shape);
 }
 
-static const value *slicing(maker *m, const value *x)
+static const value *slicing(generator *m, const value *x)
 {
     static const int STEPS[] = {1, 1, 1, 2, -1, -2};
     const int axis = draw(m, 1, 3), step = ONE_OF(m, STEPS), stride = step < 0 ? -step : step;
     const int64_t last = size_of(x, axis) - 1, skipped = draw(m, 0, last / 2);
-    const int64_t most = (last - skipped) / stride + 1, count = draw(m, (most + 1) / 2, most);
+    const int64_t max = (last - skipped) / stride + 1, count = draw(m, (max + 1) / 2, max);
     return build_slice(m->s, x, axis, step < 0 ? last - skipped : skipped, count, step);
 }
 
-static const value *padding(maker *m, const value *x)
+static const value *padding(generator *m, const value *x)
 {
     const int before = draw(m, 0, 2), after = draw(m, 0, 2);
     return build_pad(m->s, x, draw(m, 0, 2) == 0, before, after);
 }
 
-static const value *resizing(maker *m, const value *x)
+static const value *resizing(generator *m, const value *x)
 {
     const bool linear = draw(m, 0, 1);
     const bool halves = size_of(x, 2) > 1 && size_of(x, 3) > 1 && draw(m, 0, 2) == 0;
     return build_resize(m->s, x, linear, halves ? 0.5 : linear && draw(m, 0, 1) ? 1.5 : 2);
 }
 
-static const value *reduction(maker *m, const value *x)
+static const value *reduction(generator *m, const value *x)
 {
     const int axis = draw(m, 0, 3);
     if (draw(m, 0, 1))
@@ -185,18 +186,18 @@ static const value *reduction(maker *m, const value *x)
     return build_binary(m->s, "Sub", x, mean);
 }
 
-static const value *product(maker *m, const value *x)
+static const value *product(generator *m, const value *x)
 {
-    const double most = 1 / sqrt((double)size_of(x, 3));
+    const double max = 1 / sqrt((double)size_of(x, 3));
     const array shape = {2, .size = {size_of(x, 3), draw(m, 1, 20)}};
-    const value *y = draw(m, 0, 1) ? build_constant(m->s, shape, -most, most)
+    const value *y = draw(m, 0, 1) ? build_constant(m->s, shape, -max, max)
                                    : build_transpose(m->s, x, (int[]){0, 1, 3, 2});
     const value *z = build_node(m->s, reference_matmul(&x->expected, &y->expected), "MatMul %s %s",
                                 x->name, y->name);
     return y->expected.rank == 2 ? z : build_unary(m->s, "Sigmoid", z);
 }
 
-static const value *draw_input(maker *m)
+static const value *draw_input(generator *m)
 {
     int64_t size[4] = {draw(m, 0, 3) ? 1 : 2};
     size[1] = ONE_OF(m, CHANNELS);
@@ -210,12 +211,12 @@ static const value *draw_input(maker *m)
 
 static net_builder *random_net(conv_context *ctx, uint64_t seed)
 {
-    static const value *(*const STEPS[])(maker *, const value *) = {
+    static const value *(*const STEPS[])(generator *, const value *) = {
         dense,        dense,      dense,         dense,         depthwise,     depthwise,
         pooling,      activation, activation,    batch_norm,    with_constant, with_partner,
         with_partner, heads,      concatenation, concatenation, transposition, reshaping,
         slicing,      padding,    resizing,      reduction,     product};
-    maker m = {net_builder_create(ctx, NULL, seed), .random = {seed * 3}};
+    generator m = {net_builder_create(ctx, NULL, seed), .random = {seed * 3}};
     m.images[m.count++] = draw_input(&m);
     for (int steps = draw(&m, 1, 14); steps > 0; steps--) {
         const value *x = m.images[draw(&m, 0, 5) ? m.count - 1 : draw(&m, 0, m.count - 1)];
@@ -242,29 +243,29 @@ void check_random_nets(conv_context *ctx, int count)
     }
 }
 
-static const value *wide_depthwise(maker *m, const value *x)
+static const value *wide_depthwise(generator *m, const value *x)
 {
     const int reach = draw(m, 2, 3);
     const square_window w = {2 * reach + 1, draw(m, 1, 2), reach, reach};
     return build_conv(m->s, x, size_of(x, 1), size_of(x, 1), w);
 }
 
-static const value *skipping(maker *m, const value *x)
+static const value *skipping(generator *m, const value *x)
 {
     return build_conv(m->s, x, ONE_OF(m, CHANNELS), 1, (square_window){1, 2, 0, 0});
 }
 
-uint64_t check_random_chains(conv_context *ctx, int count)
+uint64_t check_random_fused_layers(conv_context *ctx, int count)
 {
-    static const value *(*const LAYERS[])(maker *, const value *) = {
+    static const value *(*const LAYERS[])(generator *, const value *) = {
         dense, dense, dense, depthwise, depthwise, pooling, pooling, wide_depthwise, skipping};
     conv_net_options options = CONV_NET_OPTIONS_INIT;
     options.algorithm = "chain";
     uint64_t hash = 0;
-    int chains = 0;
+    int fused = 0;
     for (int i = 0; i < count && !test_failed(); i++) {
-        maker m = {net_builder_create(ctx, &options, test_seed() + i),
-                   .random = {test_seed() * 3 + i}};
+        generator m = {net_builder_create(ctx, &options, test_seed() + i),
+                       .random = {test_seed() * 3 + i}};
         const value *x = m.images[m.count++] = draw_input(&m);
         for (int layers = draw(&m, 2, 6); layers > 0; layers--) {
             x = ONE_OF(&m, LAYERS)(&m, x);
@@ -274,10 +275,10 @@ uint64_t check_random_chains(conv_context *ctx, int count)
         build_output(m.s, x);
         REQUIRE_OK(conv_net_finish(m.s->net));
         hash = hash * 31 + check_net(m.s, m.s->net, i % 2 ? OWN_WORKSPACE : 0);
-        chains += count_nodes(m.s->net, "chain");
+        fused += count_nodes(m.s->net, "chain");
         net_builder_destroy(m.s);
     }
-    CHECK_THAT(chains, >=, floor(0.5 * count));
+    CHECK_THAT(fused, >=, floor(0.5 * count));
     return hash;
 }
 

@@ -1,4 +1,4 @@
-/* Runs a sketch's net, and compares it with the reference. */
+/* Runs a builder's net, and compares it with the reference. */
 #include "net_builder.h"
 #include "reference.h"
 
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A sketch's values are near 1, so that is the least that errors are measured against. */
+/* The values are near 1, so errors are relative to a magnitude of at least 1. */
 void check_near(const float *actual, const array *expected)
 {
     double error = 0, norm = 0, count = 0;

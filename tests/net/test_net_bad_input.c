@@ -179,7 +179,7 @@ static conv_tensor draw_tensor(rng *random, bool integers, int rank, void *data)
 }
 
 /* Each tensor of the node is an input or a constant. Returns the number of inputs. */
-static int add_nonsense(conv_net *net, rng *random, conv_tensor *inputs)
+static int add_random_node(conv_net *net, rng *random, conv_tensor *inputs)
 {
     static int64_t data[5][MOST_ELEMENTS];
     const int rank = (int)random_int(random, 1, 4);
@@ -220,7 +220,7 @@ static void release(void *user, void *memory)
     free(memory);
 }
 
-TEST(net_nodes_with_random_numbers_run_or_are_blamed)
+TEST(net_random_nodes_run_or_are_named_in_the_error)
 {
     if (test_backend_is_gpu()) {
         test_skip("the allocator cannot hold a GPU to little memory");
@@ -239,7 +239,7 @@ TEST(net_nodes_with_random_numbers_run_or_are_blamed)
         conv_net *net;
         conv_tensor inputs[5], out;
         REQUIRE_OK(conv_net_create(ctx, NULL, &net));
-        const int input_count = add_nonsense(net, &random, inputs);
+        const int input_count = add_random_node(net, &random, inputs);
         const conv_status status = conv_net_plan(net, inputs, input_count);
         if (status != CONV_OK) {
             CHECK(status == CONV_ERR_MEMORY || strncmp(conv_last_error(), "node '", 6) == 0);

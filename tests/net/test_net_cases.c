@@ -28,7 +28,7 @@ static void end(net_builder *s)
     conv_context_destroy(ctx);
 }
 
-TEST(net_batch_norm_residual_and_relu_join_their_layer)
+TEST(net_fuses_batch_norm_residual_and_relu)
 {
     net_builder *s;
     const value *x = begin(&s, 32, 9, 11);
@@ -76,10 +76,10 @@ TEST(net_arena_does_not_grow_with_depth)
     end(s);
 }
 
-TEST(net_chains_keep_large_values_out_of_the_arena)
+TEST(net_depth_first_fusion_keeps_large_values_out_of_the_arena)
 {
     if (test_backend_is_gpu()) {
-        test_skip("only the CPU has chains");
+        test_skip("only the CPU fuses layers depth-first");
         return;
     }
     net_builder *s;

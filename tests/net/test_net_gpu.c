@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* A context that counts what passes through the seam of another. */
+/* A context that counts the calls to another context's device. */
 static struct spy {
     conv_context ctx;
     convi_device device;
@@ -70,27 +70,27 @@ static void check_transfers(const conv_context *real)
     const ptrdiff_t table_bytes = (ptrdiff_t)array_count(&s->outputs[0]->expected) * 4;
     REQUIRE_OK(conv_net_plan(s->net, s->input_views, 1));
     spy.counts = (struct counts){0};
-    for (int pass = 0; pass < 2; pass++) {
+    for (int run = 0; run < 2; run++) {
         check_net(s, s->net, 0);
         CHECK_EQUAL(spy.counts.bytes_up, 3 * HEIGHT * WIDTH);
         CHECK_EQUAL(spy.counts.bytes_down, table_bytes);
-        check_counts(1, 1, pass == 0);
+        check_counts(1, 1, run == 0);
     }
 
     conv_selection kept = CONV_SELECTION_INIT;
     CHECK_OK(conv_net_select(s->net, s->input_views, 1, 2, NULL, &kept));
     CHECK_THAT(spy.counts.bytes_down, <, table_bytes);
     check_counts(1, 1, 0);
-    for (int pass = 0; pass < 2; pass++) { /* The first is surprised by so many rows. */
+    for (int run = 0; run < 2; run++) { /* The first selection underestimates the rows. */
         CHECK_OK(conv_net_select(s->net, s->input_views, 1, 0, NULL, &kept));
         CHECK_EQUAL(kept.count, s->outputs[0]->expected.size[0]);
         check_near(kept.values, &s->outputs[0]->expected);
-        check_counts(1, pass == 0 ? 2 : 1, 0);
+        check_counts(1, run == 0 ? 2 : 1, 0);
     }
     net_builder_destroy(s);
 }
 
-TEST(net_gpu_pass_is_one_upload_one_replay_and_one_download)
+TEST(net_gpu_run_is_one_upload_one_replay_and_one_download)
 {
     if (!test_backend_is_gpu()) {
         test_skip("the back end is no GPU");
@@ -101,7 +101,7 @@ TEST(net_gpu_pass_is_one_upload_one_replay_and_one_download)
     conv_context_destroy(ctx);
 }
 
-TEST(mock_net_pass_is_one_upload_one_replay_and_one_download)
+TEST(mock_net_run_is_one_upload_one_replay_and_one_download)
 {
     conv_context *ctx = mock_net_gpu();
     check_transfers(ctx);

@@ -1,3 +1,4 @@
+/* Writes the small models that the tests share, and runs and compares nets. */
 #include "fixtures.h"
 
 #include <inttypes.h>
@@ -18,7 +19,7 @@ writer *small_filter(void)
 }
 
 static void add_head(writer *w, const char *kind, int stride, int channels, const char *bias,
-                     bool is_rigid)
+                     bool has_fixed_size)
 {
     char output[16], name[32], text[32];
     size_t count;
@@ -30,7 +31,8 @@ static void add_head(writer *w, const char *kind, int stride, int channels, cons
     snprintf(text, sizeof text, "%d", channels);
     writer_values(w, name, CONVI__ELEMENT__FLOAT, text, bias);
     snprintf(name, sizeof name, "%s.shape", output);
-    snprintf(text, sizeof text, "1 %d %d", is_rigid ? 96 * 64 / (stride * stride) : -1, channels);
+    snprintf(text, sizeof text, "1 %d %d", has_fixed_size ? 96 * 64 / (stride * stride) : -1,
+             channels);
     writer_values(w, name, CONVI__ELEMENT__INT64, "3", text);
 
     writer_node(w, "%s.planes = Conv(cells_%d,%s.w,%s.b)", output, stride, output, output);
@@ -39,17 +41,17 @@ static void add_head(writer *w, const char *kind, int stride, int channels, cons
     writer_output(w, output);
 }
 
-writer *small_yunet(bool is_rigid)
+writer *small_yunet(bool has_fixed_size)
 {
     writer *w = writer_create(11);
     writer_input(w, "input", "1 3 64 96");
     for (int s = 8; s <= 32; s *= 2) {
         writer_node(w, "cells_%d = AveragePool(input) kernel_shape=[%d,%d] strides=[%d,%d]", s, s,
                     s, s, s);
-        add_head(w, "cls", s, 1, "0", is_rigid);
-        add_head(w, "obj", s, 1, s == 8 ? "0.64" : s == 16 ? "1" : "0.25", is_rigid);
-        add_head(w, "bbox", s, 4, "0.5 0.5 0 0", is_rigid);
-        add_head(w, "kps", s, 10, "0 0 0.125 0.25 0.25 0.5 0.375 0.75 0.5 1", is_rigid);
+        add_head(w, "cls", s, 1, "0", has_fixed_size);
+        add_head(w, "obj", s, 1, s == 8 ? "0.64" : s == 16 ? "1" : "0.25", has_fixed_size);
+        add_head(w, "bbox", s, 4, "0.5 0.5 0 0", has_fixed_size);
+        add_head(w, "kps", s, 10, "0 0 0.125 0.25 0.25 0.5 0.375 0.75 0.5 1", has_fixed_size);
     }
     return w;
 }

@@ -12,9 +12,9 @@ writer *small_filter(void);
  * A model with YuNet's inputs and outputs, whose faces are blue cells. A cell's box is the cell,
  * and landmark k lies k / 8 of the way across it and k / 4 of the way down. Its score is the root
  * of its blueness, times 0.8, 1 and 0.5 at the strides 8, 16 and 32. The declared size is 96 x 64,
- * and with `is_rigid` the nodes allow no other.
+ * and with `has_fixed_size` the nodes allow no other.
  */
-writer *small_yunet(bool is_rigid);
+writer *small_yunet(bool has_fixed_size);
 
 /* Loads from memory, and destroys the writer. */
 conv_status load_written(conv_context *ctx, writer *w, conv_net **net);

@@ -90,7 +90,7 @@ static void check_face(const conv_face *face, FILE *table, double pixels, double
 }
 
 /* False if the test is skipped. */
-static bool load_photo(const char *photo, image *picture)
+static bool load_photo(const char *photo, image *frame)
 {
     const read_options reading = {.max_pixels = DEFAULT_MAX_PIXELS};
     const char *path = data_file("faces/", photo, ".png");
@@ -98,14 +98,14 @@ static bool load_photo(const char *photo, image *picture)
         test_skip("this build has no libpng");
     if (!path || !CONV_HAS_PNG)
         return false;
-    REQUIRE(image_load(path, &reading, picture));
+    REQUIRE(image_load(path, &reading, frame));
     return true;
 }
 
 static void check_photo(const char *model, const char *photo, size_t face_count, int64_t max_side)
 {
-    image picture = {0};
-    if (!load_photo(photo, &picture))
+    image frame = {0};
+    if (!load_photo(photo, &frame))
         return;
     conv_context *ctx = test_context(0);
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
@@ -113,7 +113,7 @@ static void check_photo(const char *model, const char *photo, size_t face_count,
     conv_detector *detector;
     conv_face faces[4];
     REQUIRE_OK(conv_detector_load(ctx, data_file("models/", model, ".onnx"), &options, &detector));
-    CHECK_OK(conv_detector_find(detector, &picture.view, CONV_RGB, NULL, NULL));
+    CHECK_OK(conv_detector_find(detector, &frame.view, CONV_RGB, NULL, NULL));
     if (CHECK_EQUAL(conv_detector_faces(detector, faces, sizeof *faces, 4), face_count)) {
         FILE *table = fopen(data_file("faces/", photo, ".yunet_n.csv"), "r");
         REQUIRE(table && fscanf(table, "%*s") == 0);
@@ -124,7 +124,7 @@ static void check_photo(const char *model, const char *photo, size_t face_count,
     }
     conv_detector_destroy(detector);
     conv_context_destroy(ctx);
-    image_free(&picture);
+    image_free(&frame);
 }
 
 TEST(faces_with_the_fixed_model)
@@ -200,9 +200,9 @@ TEST(faces_take_a_small_arena)
         return;
     conv_context *ctx = test_context(2);
     conv_detector *detector;
-    const conv_tensor picture = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 480, 640);
+    const conv_tensor frame = conv_tensor_interleaved(NULL, CONV_U8, 1, 3, 480, 640);
     REQUIRE_OK(conv_detector_load(ctx, path, NULL, &detector));
-    CHECK_OK(conv_detector_plan(detector, &picture, CONV_BGR));
+    CHECK_OK(conv_detector_plan(detector, &frame, CONV_BGR));
     CHECK_THAT(conv_net_arena_size(conv_detector_net(detector)), <, 12e6);
     conv_detector_destroy(detector);
     conv_context_destroy(ctx);

@@ -22,12 +22,12 @@ static conv_status load(conv_context *ctx, writer *w, const conv_detector_option
 }
 
 /* With an overlap of 0.2, a cell of 16 suppresses the four of 8 within it. */
-static bench open_bench(bool is_rigid, double threshold, double max_overlap, int64_t max_side)
+static bench open_bench(bool has_fixed_size, double threshold, double max_overlap, int64_t max_side)
 {
     const conv_detector_options options = {sizeof options, NULL,     threshold,
                                            max_overlap,    max_side, 100};
     bench b = {test_context(0), NULL};
-    REQUIRE_OK(load(b.ctx, small_yunet(is_rigid), &options, &b.detector));
+    REQUIRE_OK(load(b.ctx, small_yunet(has_fixed_size), &options, &b.detector));
     return b;
 }
 
@@ -40,13 +40,13 @@ static void close_bench(bench b)
 /* In one channel, a square on black. Every other channel is white. */
 static guarded draw(conv_tensor layout, int channel, int top, int left, int side)
 {
-    const guarded picture = guarded_create(layout, GUARD_AT_END);
-    FOR_EACH_ROW (picture.view, n, c, y)
+    const guarded image = guarded_create(layout, GUARD_AT_END);
+    FOR_EACH_ROW (image.view, n, c, y)
         for (int64_t x = 0; x < layout.size[3]; x++) {
             const bool is_inside = y >= top && y < top + side && x >= left && x < left + side;
-            tensor_store(&picture.view, n, c, y, x, c != channel || is_inside ? 255 : 0);
+            tensor_store(&image.view, n, c, y, x, c != channel || is_inside ? 255 : 0);
         }
-    return picture;
+    return image;
 }
 
 static guarded draw_grey(int height, int width, int top, int left, int side)
@@ -54,10 +54,10 @@ static guarded draw_grey(int height, int width, int top, int left, int side)
     return draw(conv_tensor_planar(NULL, CONV_U8, 1, 1, height, width), 0, top, left, side);
 }
 
-static size_t count_faces(bench b, const conv_tensor *picture, conv_channel_order order)
+static size_t count_faces(bench b, const conv_tensor *image, conv_channel_order order)
 {
     size_t count;
-    CHECK_OK(conv_detector_find(b.detector, picture, order, NULL, &count));
+    CHECK_OK(conv_detector_find(b.detector, image, order, NULL, &count));
     return count;
 }
 
@@ -98,10 +98,10 @@ TEST(detector_takes_every_layout)
     const bench b = open_bench(false, 0.6, 0.2, 0);
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_note("layout %d", i);
-        guarded picture = draw(cases[i].layout, cases[i].blue, 16, 48, 16);
-        CHECK_EQUAL(count_faces(b, &picture.view, cases[i].order), 1);
+        guarded image = draw(cases[i].layout, cases[i].blue, 16, 48, 16);
+        CHECK_EQUAL(count_faces(b, &image.view, cases[i].order), 1);
         check_best(b, 16, 48, 16, 1);
-        guarded_destroy(&picture);
+        guarded_destroy(&image);
     }
     close_bench(b);
 }
@@ -153,12 +153,12 @@ TEST(detector_thresholds_and_suppresses)
         double threshold, max_overlap;
         size_t count;
     } cases[] = {{0.81, 1, 1}, {0.79, 1, 5}, {0.2, 1, 6}, {0.2, 0.25, 6}, {0.2, 0.24, 1}};
-    guarded picture = draw_grey(64, 64, 48, 32, 16);
+    guarded image = draw_grey(64, 64, 48, 32, 16);
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_note("case %d", i);
         const bench b = open_bench(false, cases[i].threshold, cases[i].max_overlap, 0);
         conv_face faces[8];
-        const size_t count = count_faces(b, &picture.view, CONV_RGB);
+        const size_t count = count_faces(b, &image.view, CONV_RGB);
         CHECK_EQUAL(count, cases[i].count);
         CHECK_EQUAL(conv_detector_faces(b.detector, faces, sizeof *faces, 8), count);
         check_best(b, 48, 32, 16, 1);
@@ -166,15 +166,15 @@ TEST(detector_thresholds_and_suppresses)
             CHECK_EQUAL(faces[k].width, k < 5 ? 8 : 32);
         close_bench(b);
     }
-    guarded_destroy(&picture);
+    guarded_destroy(&image);
 }
 
 TEST(detector_shrinks_only_what_is_too_large)
 {
     guarded small = draw_grey(40, 90, 16, 64, 16), large = draw_grey(150, 288, 48, 192, 48);
-    for (int is_rigid = 0; is_rigid < 2; is_rigid++) {
-        test_note("%s", is_rigid ? "to a rigid model's size" : "to max_side");
-        const bench b = open_bench(is_rigid, 0.6, 0.2, is_rigid ? 0 : 96);
+    for (int has_fixed_size = 0; has_fixed_size < 2; has_fixed_size++) {
+        test_note("%s", has_fixed_size ? "to a rigid model's size" : "to max_side");
+        const bench b = open_bench(has_fixed_size, 0.6, 0.2, has_fixed_size ? 0 : 96);
         CHECK_EQUAL(count_faces(b, &small.view, CONV_RGB), 1);
         check_best(b, 16, 64, 16, 1);
         CHECK_EQUAL(count_faces(b, &large.view, CONV_RGB), 1);
@@ -212,14 +212,14 @@ TEST(detector_finds_a_large_face_and_not_its_parts)
     REQUIRE_OK(load(b.ctx, yunet_of_large_boxes(), &options, &b.detector));
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const int top = cases[i].top, left = cases[i].left, side = cases[i].side;
-        guarded picture = draw_grey(cases[i].height, cases[i].width, top, left, side);
+        guarded image = draw_grey(cases[i].height, cases[i].width, top, left, side);
         conv_face face = {0};
-        CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 1);
+        CHECK_EQUAL(count_faces(b, &image.view, CONV_RGB), 1);
         conv_detector_faces(b.detector, &face, sizeof face, 1);
         CHECK_THAT(fabs(face.width - 4 * side) + fabs(face.height - 4 * side), <, 0.01);
         CHECK_THAT(fabs(face.y - (top - 1.5 * side)) + fabs(face.x - (left - 1.5 * side)), <, 0.01);
         CHECK(face.landmark_y[0] == top && face.landmark_x[0] == left);
-        guarded_destroy(&picture);
+        guarded_destroy(&image);
     }
     close_bench(b);
 }
@@ -229,14 +229,14 @@ TEST(detector_leaves_small_faces_to_the_first_level)
     const conv_detector_options options = {sizeof options, NULL, 0.95, 0.3, 0, 1000};
     bench b = {test_context(0), NULL};
     REQUIRE_OK(load(b.ctx, small_yunet(false), &options, &b.detector));
-    guarded picture = draw_grey(128, 700, 64, 128, 64);
-    CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 16);
+    guarded image = draw_grey(128, 700, 64, 128, 64);
+    CHECK_EQUAL(count_faces(b, &image.view, CONV_RGB), 16);
     check_best(b, 64, 128, 16, 1);
-    guarded_destroy(&picture);
+    guarded_destroy(&image);
     close_bench(b);
 }
 
-TEST(detector_refuses_bad_pictures_and_goes_on)
+TEST(detector_refuses_bad_images_and_goes_on)
 {
     const bench b = open_bench(false, 0.6, 0.2, 0);
     guarded good = draw_grey(32, 32, 0, 16, 16), white = draw_grey(96, 96, 0, 0, 96);
@@ -248,7 +248,7 @@ TEST(detector_refuses_bad_pictures_and_goes_on)
     } cases[] = {
         {white.view, CONV_ERR_LIMIT, "180 max_candidates 100"},
         {conv_tensor_planar(data, CONV_U16, 1, 3, 8, 8), CONV_ERR_ARGUMENT, "u8"},
-        {conv_tensor_planar(data, CONV_U8, 2, 3, 8, 8), CONV_ERR_ARGUMENT, "one picture"},
+        {conv_tensor_planar(data, CONV_U8, 2, 3, 8, 8), CONV_ERR_ARGUMENT, "one image"},
         {conv_tensor_planar(data, CONV_U8, 1, 2, 8, 8), CONV_ERR_ARGUMENT, "channels"},
         {conv_tensor_planar(data, CONV_U8, 1, 3, 0, 8), CONV_ERR_ARGUMENT, "0"},
         {conv_tensor_planar(NULL, CONV_U8, 1, 3, 8, 8), CONV_ERR_ARGUMENT, "NULL"},
@@ -305,23 +305,23 @@ TEST(detector_refuses_other_models_and_bad_options)
 TEST(detector_gives_faces_of_the_size_that_the_caller_knows)
 {
     const bench b = open_bench(false, 0.6, 1, 0);
-    guarded picture = draw_grey(32, 48, 16, 32, 16);
+    guarded image = draw_grey(32, 48, 16, 32, 16);
     double older[2][2];
     struct {
         conv_face face;
         double more;
     } newer[2];
     memset(newer, 1, sizeof newer);
-    CHECK_EQUAL(count_faces(b, &picture.view, CONV_RGB), 5);
+    CHECK_EQUAL(count_faces(b, &image.view, CONV_RGB), 5);
     CHECK_EQUAL(conv_detector_faces(b.detector, (conv_face *)older, sizeof *older, 2), 2);
     CHECK_EQUAL(conv_detector_faces(b.detector, &newer->face, sizeof *newer, 2), 2);
     CHECK(older[1][0] == 16 && older[1][1] == 32);
     CHECK(newer[1].face.width == 8 && newer[0].more == 0 && newer[1].more == 0);
-    guarded_destroy(&picture);
+    guarded_destroy(&image);
     close_bench(b);
 }
 
-static size_t find_all(conv_context *ctx, const conv_tensor *picture, double max_overlap,
+static size_t find_all(conv_context *ctx, const conv_tensor *image, double max_overlap,
                        conv_face *faces, size_t capacity)
 {
     conv_detector_options options = CONV_DETECTOR_OPTIONS_INIT;
@@ -329,7 +329,7 @@ static size_t find_all(conv_context *ctx, const conv_tensor *picture, double max
     options.threshold = 0;
     options.max_overlap = max_overlap;
     REQUIRE_OK(load(ctx, small_yunet(false), &options, &detector));
-    CHECK_OK(conv_detector_find(detector, picture, CONV_RGB, NULL, NULL));
+    CHECK_OK(conv_detector_find(detector, image, CONV_RGB, NULL, NULL));
     const size_t count = conv_detector_faces(detector, faces, sizeof *faces, capacity);
     conv_detector_destroy(detector);
     return count;
@@ -347,17 +347,16 @@ TEST(detector_suppresses_a_crowd_as_comparing_all_pairs_does)
     enum { CELLS = 7 * 9 * (16 + 4 + 1) };
     conv_context *ctx = test_context(0);
     rng random = {test_seed()};
-    guarded picture =
+    guarded image =
         guarded_create(conv_tensor_planar(NULL, CONV_U8, 1, 1, 7 * 32, 9 * 32), GUARD_AT_END);
     for (int cell = 0; cell < 7 * 9 * 16; cell++) {
-        const conv_tensor part =
-            conv_tensor_region(picture.view, cell / 36 * 8, cell % 36 * 8, 8, 8);
+        const conv_tensor part = conv_tensor_region(image.view, cell / 36 * 8, cell % 36 * 8, 8, 8);
         tensor_fill(&part, &random, 0, random_real(&random, 0, 255));
     }
     conv_face *all = calloc(2 * CELLS, sizeof *all), *kept = all + CELLS;
-    REQUIRE(all && find_all(ctx, &picture.view, 1, all, CELLS) == CELLS);
+    REQUIRE(all && find_all(ctx, &image.view, 1, all, CELLS) == CELLS);
     for (int tenths = 0; tenths <= 2; tenths += 2) {
-        const size_t count = find_all(ctx, &picture.view, tenths / 10.0, kept, CELLS);
+        const size_t count = find_all(ctx, &image.view, tenths / 10.0, kept, CELLS);
         size_t expected = 0;
         for (const conv_face *face = all; face < all + CELLS && !test_failed(); face++) {
             size_t better = 0;
@@ -369,6 +368,6 @@ TEST(detector_suppresses_a_crowd_as_comparing_all_pairs_does)
         CHECK_EQUAL(count, expected);
     }
     free(all);
-    guarded_destroy(&picture);
+    guarded_destroy(&image);
     conv_context_destroy(ctx);
 }

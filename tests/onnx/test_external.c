@@ -13,10 +13,10 @@ static char root[512];
 static const char *in_root(const char *name)
 {
     static char paths[2][1024];
-    static int turn;
-    turn = !turn;
-    snprintf(paths[turn], sizeof *paths, "%s/%s", root, name);
-    return paths[turn];
+    static int current;
+    current = !current;
+    snprintf(paths[current], sizeof *paths, "%s/%s", root, name);
+    return paths[current];
 }
 
 static void write_weights(const char *name)

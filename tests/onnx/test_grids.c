@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { HEIGHT = 3, MOST_WIDTH = 19 };
+enum { HEIGHT = 3, MAX_WIDTH = 19 };
 
 /* y = (x's first row, on every row) ^ exponent + 8 * column. */
 static writer *head(const char *exponent, const char *step)
@@ -35,7 +35,7 @@ static writer *head(const char *exponent, const char *step)
 
 static void check_head(conv_net *net, int width, double exponent)
 {
-    float x[2 * MOST_WIDTH] = {0}, y[HEIGHT * MOST_WIDTH];
+    float x[2 * MAX_WIDTH] = {0}, y[HEIGHT * MAX_WIDTH];
     for (int i = 0; i < HEIGHT * width; i++) {
         const int column = i % width;
         x[column] = (float)(column % 5) + 0.5F;
@@ -55,7 +55,7 @@ static void check_exponent(const char *text, double exponent)
     conv_net *net;
     REQUIRE_OK(load_written(ctx, head(text, "1"), &net));
     check_head(net, 4, exponent);
-    check_head(net, MOST_WIDTH, exponent);
+    check_head(net, MAX_WIDTH, exponent);
     conv_net_destroy(net);
     conv_context_destroy(ctx);
 }

@@ -46,7 +46,7 @@ static void expect_refused(writer *w, conv_status status, const char *words)
     writer_destroy(w);
 }
 
-TEST(reader_takes_the_habits_of_exporters)
+TEST(reader_takes_the_quirks_of_exporters)
 {
     expect_filtered(small_filter());
 
@@ -292,7 +292,7 @@ TEST(reader_keeps_floats_and_integers_apart)
     conv_context_destroy(ctx);
 }
 
-TEST(reader_survives_depth_and_multitudes)
+TEST(reader_survives_deep_nesting_and_many_messages)
 {
     enum { DEPTH = 100000, SIZE = 6000000 };
     uint8_t *bytes = malloc(SIZE), *end = bytes + SIZE, *start = end;

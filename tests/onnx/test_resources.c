@@ -8,14 +8,14 @@ static conv_status load_and_find(conv_context *ctx, ProtobufCBinaryData model)
 {
     static uint8_t white[40][50];
     memset(white, 255, sizeof white);
-    const conv_tensor picture = conv_tensor_planar(white, CONV_U8, 1, 1, 40, 50);
+    const conv_tensor image = conv_tensor_planar(white, CONV_U8, 1, 1, 40, 50);
     conv_net *net;
     conv_detector *detector = NULL;
     conv_status status = conv_onnx_load_memory(ctx, model.data, model.len, NULL, &net);
     if (status == CONV_OK)
         status = conv_detector_load_memory(ctx, model.data, model.len, NULL, &detector);
     if (status == CONV_OK)
-        status = conv_detector_find(detector, &picture, CONV_RGB, NULL, NULL);
+        status = conv_detector_find(detector, &image, CONV_RGB, NULL, NULL);
     conv_net_destroy(net);
     conv_detector_destroy(detector);
     return status;
@@ -45,7 +45,7 @@ TEST(reader_and_detector_survive_each_failed_allocation)
     conv_context_destroy(ctx);
 }
 
-TEST(detector_allocates_nothing_for_a_picture_like_the_last)
+TEST(detector_allocates_nothing_for_an_image_like_the_last)
 {
     static uint8_t grey[2][40][50];
     memset(grey, 255, sizeof grey);
@@ -57,10 +57,10 @@ TEST(detector_allocates_nothing_for_a_picture_like_the_last)
     REQUIRE_OK(create_counting_context(&counts, 0, &ctx));
     REQUIRE_OK(conv_detector_load_memory(ctx, model.data, model.len, NULL, &detector));
     for (int i = 0; i < 2; i++) {
-        const conv_tensor picture = conv_tensor_planar(grey[i], CONV_U8, 1, 1, 40, 50);
+        const conv_tensor image = conv_tensor_planar(grey[i], CONV_U8, 1, 1, 40, 50);
         size_t count;
         counts.calls = 0;
-        CHECK_OK(conv_detector_find(detector, &picture, CONV_RGB, NULL, &count));
+        CHECK_OK(conv_detector_find(detector, &image, CONV_RGB, NULL, &count));
         CHECK_THAT(count, >, 0);
     }
     CHECK_EQUAL(counts.calls, 0);

@@ -1,9 +1,10 @@
 /*
- * Runs a chain of layers row by row, so that what passes between them stays in the cache.
+ * Depth-first fusion: runs consecutive layers row by row, so that the values between them stay in
+ * the cache.
  *
- * Each layer reads a ring of as many rows as its window is high, with the padding written in. To
- * the layer's own algorithm that is a small image with one row of output. Rows never move in the
- * ring: the weights turn instead, so a convolution has one operation for each turn.
+ * Each layer reads a line buffer of kh rows with the padding written in, which the layer's own
+ * algorithm sees as a small image with one output row. The line buffer is circular, so a
+ * convolution has kh operations, with the weights rotated by rows, and first_row % kh chooses one.
  */
 #include "backend/context.h"
 #include "base/arith.h"
@@ -15,39 +16,44 @@
 
 enum {
     MAX_TAPS = 7,
-    MAX_OVERLAP = 8,             /* Rows that two threads both compute, over all the layers. */
-    MAX_WEIGHT_BYTES = 64 << 10, /* Each row reads them all. */
-    /* On Zen 4, chains add 4% to YuNet's time with values of 1.3 MB, and save 20% with 33 MB. */
+    /* Halo rows, summed over the layers, that two threads both compute. */
+    MAX_HALO_ROWS = 8,
+    MAX_WEIGHT_BYTES = 64 << 10, /* Each output row reads all of a layer's weights. */
+    /* On Zen 4, fusion adds 4% to YuNet's time with values of 1.3 MB, and saves 20% with 33 MB. */
     MIN_VALUE_BYTES = 2 << 20,
     MIN_WIDTH = 48
 };
 
 typedef struct stage {
-    convi_op *turns[MAX_TAPS]; /* By the slot of the window's first row. A pooling has one. */
+    convi_op
+        *rotations[MAX_TAPS]; /* One for each rotation of the weights. A pooling has only one. */
     convi_axis y;
     ptrdiff_t height; /* Of the input. */
     float padding;
-    /* In floats: the ring among a worker's, a row with its padding, and the input within that. */
-    ptrdiff_t ring, pitch, left, length;
+    /*
+     * In floats: the line buffer's offset in a worker's memory, its row stride, and the offset and
+     * length of the unpadded part of a row.
+     */
+    ptrdiff_t buffer_offset, row_stride, left, length;
 } stage;
 
-typedef struct chain {
+typedef struct fused_op {
     convi_op op;
     const conv_context *ctx;
-    conv_context serial; /* For the layers, which run within a task. */
+    conv_context serial; /* A single-threaded context for the layers, which run within a task. */
     convi_layout in, out, residual;
-    bool reads_in_place; /* Then the first layer has no ring. */
-    ptrdiff_t ring_floats, worker_bytes;
+    bool reads_in_place; /* Whether the first layer reads the input with no line buffer. */
+    ptrdiff_t buffer_floats, worker_bytes;
     int workers, count;
     stage stages[];
-} chain;
+} fused_op;
 
-/* One worker's way down an image. */
+/* The state of one worker, which computes a band of output rows. */
 typedef struct band {
-    const chain *chain;
+    const fused_op *fused;
     convi_address in, workspace;
-    float *rings;
-    ptrdiff_t next[CONVI_MAX_FUSED_LAYERS]; /* The first row that each ring does not have yet. */
+    float *line_buffers;
+    ptrdiff_t next[CONVI_MAX_FUSED_LAYERS]; /* The first row that each line buffer lacks. */
 } band;
 
 static void fill(float *to, ptrdiff_t count, float value)
@@ -68,8 +74,8 @@ static bool has_packed_rows(const convi_layout *layout)
 
 static void load_row(const band *b, ptrdiff_t y, float *to)
 {
-    const convi_layout *in = &b->chain->in;
-    const convi_kernels *kernels = b->chain->ctx->kernels;
+    const convi_layout *in = &b->fused->in;
+    const convi_kernels *kernels = b->fused->ctx->kernels;
     const void *from = convi_pointer(row_of(in, b->in, 0, y));
     if (has_packed_rows(in))
         kernels->line->load(in->type, from, 1, in->w * in->c, to);
@@ -77,17 +83,21 @@ static void load_row(const band *b, ptrdiff_t y, float *to)
         kernels->layer->transpose(from, in->c_stride, in->c, in->w, to, in->c);
 }
 
-/* Computes row `y` of a layer, and before it all that this needs. Ring rows count the padding. */
+/*
+ * Computes row `y` of a layer, after recursively filling its line buffer. Input rows are numbered
+ * from the top of the padding.
+ */
 static void compute_row(band *b, int layer, ptrdiff_t y, convi_address out, convi_address residual)
 {
-    const stage *s = &b->chain->stages[layer];
+    const stage *s = &b->fused->stages[layer];
     const ptrdiff_t first = y * s->y.stride, end = first + s->y.taps;
-    convi_operands operands = {{b->rings + s->ring}, out, residual, b->workspace};
-    if (layer == 0 && b->chain->reads_in_place)
-        operands.in = row_of(&b->chain->in, b->in, 0, first);
+    convi_operands operands = {{b->line_buffers + s->buffer_offset}, out, residual, b->workspace};
+    if (layer == 0 && b->fused->reads_in_place)
+        operands.in = row_of(&b->fused->in, b->in, 0, first);
     else
         for (ptrdiff_t row = convi_max(first, b->next[layer]); row < end; row++) {
-            float *to = b->rings + s->ring + row % s->y.taps * s->pitch + s->left;
+            float *to =
+                b->line_buffers + s->buffer_offset + row % s->y.taps * s->row_stride + s->left;
             if (row < s->y.pad || row - s->y.pad >= s->height)
                 fill(to, s->length, s->padding);
             else if (layer == 0)
@@ -96,26 +106,27 @@ static void compute_row(band *b, int layer, ptrdiff_t y, convi_address out, conv
                 compute_row(b, layer - 1, row - s->y.pad, (convi_address){to}, (convi_address){0});
         }
     b->next[layer] = end;
-    const convi_op *op = s->turns[s->turns[1] ? first % s->y.taps : 0];
+    const convi_op *op = s->rotations[s->rotations[1] ? first % s->y.taps : 0];
     op->run(op, &operands); /* The CPU's operations cannot fail. */
 }
 
 typedef struct job {
-    const chain *chain;
+    const fused_op *fused;
     const convi_operands *operands;
 } job;
 
 static void run_task(const void *argument, ptrdiff_t task, int worker)
 {
-    const chain *c = ((const job *)argument)->chain;
+    const fused_op *c = ((const job *)argument)->fused;
     const convi_operands *operands = ((const job *)argument)->operands;
-    float *rings = (float *)(convi_aligned_workspace(operands) + worker * c->worker_bytes);
-    band b = {.chain = c, .workspace = {rings + c->ring_floats}, .rings = rings};
+    float *line_buffers = (float *)(convi_aligned_workspace(operands) + worker * c->worker_bytes);
+    band b = {
+        .fused = c, .workspace = {line_buffers + c->buffer_floats}, .line_buffers = line_buffers};
     for (const stage *s = c->stages + c->reads_in_place; s < c->stages + c->count; s++)
-        for (ptrdiff_t slot = 0; slot < s->y.taps; slot++) {
-            float *row = rings + s->ring + slot * s->pitch;
+        for (ptrdiff_t line = 0; line < s->y.taps; line++) {
+            float *row = line_buffers + s->buffer_offset + line * s->row_stride;
             fill(row, s->left, s->padding);
-            fill(row + s->left + s->length, s->pitch - s->left - s->length, s->padding);
+            fill(row + s->left + s->length, s->row_stride - s->left - s->length, s->padding);
         }
 
     const ptrdiff_t rows = c->out.n * c->out.h, each = convi_div_up(rows, c->workers);
@@ -131,21 +142,21 @@ static void run_task(const void *argument, ptrdiff_t task, int worker)
 
 static conv_status run(const convi_op *op, const convi_operands *operands)
 {
-    const job j = {(const chain *)op, operands};
-    convi_parallel_for(j.chain->ctx, j.chain->workers, j.chain->workers, run_task, &j);
+    const job j = {(const fused_op *)op, operands};
+    convi_parallel_for(j.fused->ctx, j.fused->workers, j.fused->workers, run_task, &j);
     return CONV_OK;
 }
 
 static void destroy(convi_op *op)
 {
-    chain *c = (chain *)op;
+    fused_op *c = (fused_op *)op;
     for (int i = 0; i < c->count; i++)
-        for (int turn = 0; turn < MAX_TAPS; turn++)
-            convi_op_destroy(c->stages[i].turns[turn]);
+        for (int rotation = 0; rotation < MAX_TAPS; rotation++)
+            convi_op_destroy(c->stages[i].rotations[rotation]);
     convi_free(c->ctx, c);
 }
 
-/* The inputs that the windows along an axis cover, with the padding. */
+/* The length of padded input that the windows along an axis cover. */
 static ptrdiff_t covered(const convi_axis *axis, ptrdiff_t outputs)
 {
     return (outputs - 1) * axis->stride + axis->taps;
@@ -157,44 +168,45 @@ static bool is_padded(const convi_problem *p)
            covered(&p->x, p->out.w) > p->in.w;
 }
 
-static ptrdiff_t ring_width(const convi_problem *p)
+static ptrdiff_t buffer_width(const convi_problem *p)
 {
     return convi_max(covered(&p->x, p->out.w), p->x.pad + p->in.w);
 }
 
 static convi_layout packed_rows(ptrdiff_t channels, ptrdiff_t rows, ptrdiff_t width)
 {
-    const ptrdiff_t pitch = convi_round_up(width * channels, CONVI_ALIGNMENT / sizeof(float));
-    return (convi_layout){CONV_F32, CONV_HOST, 1, channels, rows, width, 0, 1, pitch, channels};
+    const ptrdiff_t row_stride = convi_round_up(width * channels, CONVI_ALIGNMENT / sizeof(float));
+    return (convi_layout){CONV_F32, CONV_HOST, 1, channels,   rows,
+                          width,    0,         1, row_stride, channels};
 }
 
-/* `row` has the layer's own weights. */
-static conv_status prepare_turns(chain *c, stage *s, convi_problem row)
+/* Prepares the one-row problem `row` once for each rotation of its weights. */
+static conv_status prepare_rotations(fused_op *c, stage *s, convi_problem row)
 {
     const ptrdiff_t count = row.out.c * row.filter_stride, window = row.y.taps * row.x.taps;
     if (row.kind == CONVI_POOLING || row.y.taps == 1)
-        return convi_op_create(&c->serial, &row, NULL, s->turns);
+        return convi_op_create(&c->serial, &row, NULL, s->rotations);
     const float *given = row.weights;
-    float *turned = convi_allocate(c->ctx, count, sizeof *turned);
-    conv_status status = turned ? CONV_OK : CONV_ERR_MEMORY;
-    row.weights = turned;
-    for (ptrdiff_t turn = 0; turn < row.y.taps && status == CONV_OK; turn++) {
+    float *rotated = convi_allocate(c->ctx, count, sizeof *rotated);
+    conv_status status = rotated ? CONV_OK : CONV_ERR_MEMORY;
+    row.weights = rotated;
+    for (ptrdiff_t rotation = 0; rotation < row.y.taps && status == CONV_OK; rotation++) {
         for (ptrdiff_t i = 0; i < count; i++)
-            turned[i - i % window + (i + turn * row.x.taps) % window] = given[i];
-        status = convi_op_create(&c->serial, &row, NULL, &s->turns[turn]);
+            rotated[i - i % window + (i + rotation * row.x.taps) % window] = given[i];
+        status = convi_op_create(&c->serial, &row, NULL, &s->rotations[rotation]);
     }
-    convi_free(c->ctx, turned);
+    convi_free(c->ctx, rotated);
     return status;
 }
 
-static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
+static conv_status prepare_stage(fused_op *c, int layer, const convi_problem *p)
 {
     convi_problem row = *p;
     row.y.pad = row.x.pad = row.pooling.pad_bottom = row.pooling.pad_right = 0;
     row.y.stride = row.in.n = row.in.h = row.out.n = row.out.h = 1;
     row.epilogue.residual.n = row.epilogue.residual.h = 1;
     if (layer > 0 || !c->reads_in_place)
-        row.in = packed_rows(p->in.c, p->y.taps, ring_width(p));
+        row.in = packed_rows(p->in.c, p->y.taps, buffer_width(p));
     if (layer < c->count - 1)
         row.out = packed_rows(p->out.c, 1, p->out.w);
 
@@ -202,13 +214,13 @@ static conv_status prepare_stage(chain *c, int layer, const convi_problem *p)
     *s = (stage){.y = p->y,
                  .height = p->in.h,
                  .padding = p->kind == CONVI_POOLING ? -INFINITY : 0,
-                 .ring = c->ring_floats,
-                 .pitch = row.in.h_stride,
+                 .buffer_offset = c->buffer_floats,
+                 .row_stride = row.in.h_stride,
                  .left = p->x.pad * p->in.c,
                  .length = p->in.w * p->in.c};
     if (layer > 0 || !c->reads_in_place)
-        c->ring_floats += s->y.taps * s->pitch;
-    return prepare_turns(c, s, row);
+        c->buffer_floats += s->y.taps * s->row_stride;
+    return prepare_rotations(c, s, row);
 }
 
 static double seconds_of(const conv_context *ctx, const convi_problem *p)
@@ -221,11 +233,11 @@ conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *
                                   int count, convi_op **op)
 {
     const convi_problem *first = layers[0], *last = layers[count - 1];
-    chain *c = convi_allocate_zeroed(ctx, sizeof *c + count * sizeof *c->stages, 1);
+    fused_op *c = convi_allocate_zeroed(ctx, sizeof *c + count * sizeof *c->stages, 1);
     if (!c)
         return CONV_ERR_MEMORY;
-    *c = (chain){{run, destroy},          ctx,           *ctx, first->in, last->out,
-                 last->epilogue.residual, .count = count};
+    *c = (fused_op){{run, destroy},          ctx,           *ctx, first->in, last->out,
+                    last->epilogue.residual, .count = count};
     c->serial.threads = 1;
     c->reads_in_place = first->y.taps == 1 && !is_padded(first);
 
@@ -237,11 +249,11 @@ conv_status convi_cpu_depth_first(const conv_context *ctx, const convi_problem *
             destroy(&c->op);
             return status;
         }
-        for (int turn = 0; turn < MAX_TAPS && c->stages[i].turns[turn]; turn++)
-            workspace = convi_max(workspace, c->stages[i].turns[turn]->workspace_bytes);
+        for (int rotation = 0; rotation < MAX_TAPS && c->stages[i].rotations[rotation]; rotation++)
+            workspace = convi_max(workspace, c->stages[i].rotations[rotation]->workspace_bytes);
         seconds += seconds_of(ctx, layers[i]);
     }
-    c->worker_bytes = convi_round_up(c->ring_floats * sizeof(float) + workspace, CONVI_ALIGNMENT);
+    c->worker_bytes = convi_round_up(c->buffer_floats * sizeof(float) + workspace, CONVI_ALIGNMENT);
     c->workers = convi_workers_for(ctx, seconds, 0, 0);
     c->op.workspace_bytes = c->workers * (size_t)c->worker_bytes + CONVI_ALIGNMENT;
     *op = &c->op;
@@ -254,41 +266,43 @@ static bool has_small_window(const convi_axis *axis)
            axis->dilation == 1;
 }
 
-static bool can_chain(const convi_problem *p)
+static bool can_fuse(const convi_problem *p)
 {
     return has_small_window(&p->y) && has_small_window(&p->x) &&
-           ring_width(p) <= p->in.w + 2 * MAX_TAPS &&
+           buffer_width(p) <= p->in.w + 2 * MAX_TAPS &&
            (p->kind == CONVI_CONVOLUTION ||
             (p->kind == CONVI_POOLING && (convi_is_max_pooling(p) || !is_padded(p))));
 }
 
 /*
- * Dense windows on many channels are left to Winograd, which needs several rows. A pooling ends a
- * chain: each row that threads shared after it would be two before it.
+ * Whether fusing layer `p` after `before` saves time. Dense windows on many channels are left to
+ * Winograd, which needs several rows. A pooling ends the sequence, since each halo row after it
+ * would cost two before it.
  */
-static bool pays(const convi_problem *before, const convi_problem *p)
+static bool is_profitable(const convi_problem *before, const convi_problem *p)
 {
     const double weights = (double)p->out.c * (double)p->filter_stride * (double)p->y.taps;
     const bool is_thin = p->y.taps == 1 || p->in.c <= CONVI_MAX_INTERLEAVE;
     if (p->in.w < MIN_WIDTH || weights * sizeof(float) > MAX_WEIGHT_BYTES)
         return false;
-    if (!before) /* Its ring would be one more copy of the input. */
+    if (!before) /* A first layer's line buffer costs an extra copy of the input. */
         return is_thin;
     return (is_thin || p->kind == CONVI_POOLING || p->groups == p->in.c) &&
            before->kind != CONVI_POOLING && convi_packed_bytes(&p->in) >= MIN_VALUE_BYTES;
 }
 
-/* The number of threads plays no part, since the turns change the order of a sum. */
+/* The thread count must play no part, since rotating the weights changes the order of a sum. */
 int convi_cpu_fusable_layers(const convi_problem *const *layers, int count, bool is_forced)
 {
     const convi_layout *in = &layers[0]->in;
     if (!has_packed_rows(in) && !convi_has_float_rows(in))
         return 0;
     int length = 0;
-    for (ptrdiff_t overlap = 0; length < count; length++) {
+    for (ptrdiff_t halo_rows = 0; length < count; length++) {
         const convi_problem *p = layers[length], *before = length > 0 ? layers[length - 1] : NULL;
-        overlap += before ? convi_max(p->y.taps - p->y.stride, 0) : 0;
-        if (!can_chain(p) || !(is_forced || (pays(before, p) && overlap <= MAX_OVERLAP)))
+        halo_rows += before ? convi_max(p->y.taps - p->y.stride, 0) : 0;
+        if (!can_fuse(p) ||
+            !(is_forced || (is_profitable(before, p) && halo_rows <= MAX_HALO_ROWS)))
             break;
     }
     return length > 1 ? length : 0;

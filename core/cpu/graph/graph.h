@@ -1,5 +1,4 @@
-/* The CPU's side of backend/graph.h. Its operations take any context, so planning can use them too.
- */
+/* The CPU's implementation of backend/graph.h. Constant folding uses it with any context. */
 #ifndef CONVI_CPU_GRAPH_GRAPH_H
 #define CONVI_CPU_GRAPH_GRAPH_H
 

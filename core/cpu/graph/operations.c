@@ -1,6 +1,6 @@
 /*
- * A network's small operations. Each cuts its first two loops into tiles, and hands runs of tiles
- * to the threads.
+ * The CPU's elementwise, reducing and resampling operations. Each tiles its two innermost loops,
+ * and a task is a range of tiles.
  */
 #include "backend/context.h"
 #include "base/arith.h"
@@ -12,7 +12,7 @@
 
 enum { TILE_FLOATS = 1024, TRANSPOSED_COLUMNS = 32, LONG_ROW = 32, TASK_FLOATS = 16 << 10 };
 
-/* Offsets are in elements. */
+/* `in` and `out` are the offsets of its first element, in elements. */
 typedef struct tile {
     ptrdiff_t in[CONVI_MAX_INPUTS], out;
     ptrdiff_t first[CONV_MAX_RANK]; /* Its index in each loop. */
@@ -24,7 +24,7 @@ struct tiled_op {
     convi_op op;
     const conv_context *ctx;
     void (*compute)(const tiled_op *self, const convi_operands *operands, const tile *t);
-    convi_loops loops; /* Two at least. */
+    convi_loops loops; /* At least two. */
     ptrdiff_t columns, rows, tiles, tiles_per_task;
     int workers;
 
@@ -85,7 +85,7 @@ static void destroy(convi_op *op)
     convi_free(((tiled_op *)op)->ctx, op);
 }
 
-/* Each output reads `depth` elements. NULL on failure. */
+/* Tiles a loop nest in which each output reads `depth` elements. Returns NULL on failure. */
 static tiled_op *create(const conv_context *ctx, const convi_loops *loops, ptrdiff_t max_columns,
                         ptrdiff_t depth, ptrdiff_t blends)
 {
@@ -132,7 +132,7 @@ static bool is_contiguous(convi_strided_rows rows, const tile *t)
     return (rows.stride == 1 || t->columns == 1) && (rows.row_stride == t->columns || t->rows == 1);
 }
 
-/* A tile as one run: where it lies, or else copied to `spare`. */
+/* Returns the tile as a contiguous array: in place, or else copied to `scratch`. */
 static const float *as_contiguous(const tiled_op *self, convi_strided_rows from, const tile *t,
                                   float *scratch)
 {
@@ -193,7 +193,10 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
         kernels->copy((convi_strided_rows){scratch[0], 1, t->columns}, out, t->columns, t->rows);
 }
 
-/* The loop that gives a tile its rows: one that turns the input, or else the first long one. */
+/*
+ * Chooses the loop for a tile's rows: one along which a transposed input is contiguous, or else the
+ * first that is long enough to fill the tile.
+ */
 static int choose_rows(const convi_loops *loops, bool *transposes)
 {
     const convi_loop *loop = loops->loop;

@@ -1,3 +1,4 @@
+/* Elementwise functions, strided copies and linear interpolation, for each instruction set. */
 #include "kernels/graph/elementwise.h"
 
 #include "kernels/isa.h"
@@ -6,7 +7,7 @@
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
-/* Adding this rounds a small number to an integer, which then lies in the lowest bits. */
+/* Adding this rounds a number below 2^22 to an integer, which the low mantissa bits then hold. */
 #define ROUNDER 0x1.8p23f
 
 INLINE vec nearest_integer(vec a)
@@ -14,7 +15,7 @@ INLINE vec nearest_integer(vec a)
     return vec_sub(vec_add(a, vec_set(ROUNDER)), vec_set(ROUNDER));
 }
 
-/* For an integer from -126 to 127. */
+/* Returns 2^n, for an integer n from -126 to 127. */
 INLINE vec power_of_two(vec n)
 {
     enum { EXPONENT_BIAS = 127, FRACTION_BITS = 23 };
@@ -34,7 +35,10 @@ INLINE vec polynomial(vec x, const float *highest_first, int count)
     return sum;
 }
 
-/* 2^n * e^r with |r| <= ln(2) / 2, by Taylor's series. In two factors, 2^n cannot overflow. */
+/*
+ * exp(a) = 2^n * exp(r), with |r| <= ln(2) / 2 by Cody-Waite reduction and exp(r) by its Taylor
+ * series. 2^n is applied as two factors, so that neither overflows.
+ */
 INLINE vec exponential(vec a)
 {
     static const float SERIES[] = {1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1};
@@ -47,7 +51,7 @@ INLINE vec exponential(vec a)
                    power_of_two(vec_sub(n, half)));
 }
 
-/* Near 0 the formula cancels, and a series takes over. */
+/* 1 - 2 / (exp(2a) + 1). That cancels near 0, where the Taylor series is used instead. */
 INLINE vec hyperbolic_tangent(vec a)
 {
     static const float SERIES[] = {62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3, 1};
@@ -139,19 +143,19 @@ static void apply(const convi_elementwise *e, const float *const *in, ptrdiff_t 
     memcpy(out + whole, padded[0], remainder_bytes);
 }
 
-/* The last vector of a row overlaps the one before. */
+/* Copies rows of at least one vector. The last vector of a row overlaps the one before. */
 INLINE void copy_rows(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
-                      ptrdiff_t rows, bool fills)
+                      ptrdiff_t rows, bool broadcasts)
 {
     for (; rows > 0; rows--, from.at += from.row_stride, to.at += to.row_stride) {
         const ptrdiff_t last = columns - LANES;
         for (ptrdiff_t i = 0; i < last; i += LANES)
-            vec_store(to.at + i, fills ? vec_set(*from.at) : vec_load(from.at + i));
-        vec_store(to.at + last, fills ? vec_set(*from.at) : vec_load(from.at + last));
+            vec_store(to.at + i, broadcasts ? vec_set(*from.at) : vec_load(from.at + i));
+        vec_store(to.at + last, broadcasts ? vec_set(*from.at) : vec_load(from.at + last));
     }
 }
 
-/* Likewise, for rows of `piece` to 2 * `piece` floats. */
+/* Copies rows of `piece` to 2 * `piece` floats, as two overlapping pieces. */
 INLINE void copy_short_rows(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns,
                             ptrdiff_t rows, int piece)
 {

@@ -1,10 +1,12 @@
-/* The kernels of a network's small operations. A value's result does not depend on its place. */
+/*
+ * The SIMD kernels of a network's elementwise steps. No result depends on its position in a vector.
+ */
 #ifndef CONVI_KERNELS_GRAPH_ELEMENTWISE_H
 #define CONVI_KERNELS_GRAPH_ELEMENTWISE_H
 
 #include "backend/graph.h"
 
-/* Rows of floats. Steps are in floats, and may be zero or negative in a source. */
+/* A matrix of floats. Strides are in floats, and may be zero or negative in a source. */
 typedef struct convi_strided_rows {
     float *at;
     ptrdiff_t stride, row_stride;

@@ -1,12 +1,12 @@
 /*
- * How a net holds each of ONNX's types of elements.
+ * How a net represents each of ONNX's element types.
  *
  *     float                      f32; an input may be u8 or u16
  *     8 and 16 bits, and bool    as float, which holds each of their values exactly
- *     int32 and int64            i64, and known while planning
- *     double                     f32, and also f64 where it is known while planning
+ *     int32 and int64            i64, and constant for each plan
+ *     double                     f32, and also f64 where it is constant
  *
- * A value without a declared type computes as float or as int64, whichever it is held as.
+ * A value without a declared type is computed as float or as int64, whichever it is held as.
  */
 #ifndef CONVI_NET_GRAPH_ELEMENT_H
 #define CONVI_NET_GRAPH_ELEMENT_H
@@ -33,7 +33,7 @@ static inline bool convi_is_element(conv_element element)
            element == CONV_ELEMENT_BOOL || element == CONV_ELEMENT_DOUBLE;
 }
 
-/* The value's low bits, as an integer type of fewer than 64 reads them. */
+/* Wraps a value into the range of an integer type, in two's complement. */
 static inline int64_t convi_wrap_integer(int64_t value, conv_element element)
 {
     switch (element) {

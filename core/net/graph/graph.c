@@ -1,4 +1,4 @@
-/* Takes copies of the caller's values and nodes, and ties them together by name. */
+/* Builds the graph: copies the caller's values and nodes, and links them by name. */
 #include "net/graph/graph.h"
 
 #include "base/caps.h"
@@ -39,7 +39,7 @@ const conv_attribute *convi_node_attribute(const convi_node *node, const char *n
 }
 
 conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_tensor *tensor,
-                               conv_tensor *kept)
+                               conv_tensor *clone)
 {
     convi_view view;
     convi_address from = {0};
@@ -62,14 +62,14 @@ conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_te
         const convi_copy copy = convi_view_copy(&view, from, &packed, to, tensor->type);
         convi_copy_on_host(zone->ctx, &copy);
     }
-    *kept = convi_view_tensor(&packed, tensor->type, to.base);
+    *clone = convi_view_tensor(&packed, tensor->type, to.base);
     return CONV_OK;
 }
 
-/* The slot that holds the name, or the empty one where it belongs. */
+/* Returns the slot that holds the name, or the empty slot where it belongs. */
 static convi_value **find_slot(const convi_graph *graph, const char *name)
 {
-    uint64_t hash = (uintptr_t)graph; /* So that no set of names collides in every process. */
+    uint64_t hash = (uintptr_t)graph; /* The seed varies, against crafted collisions. */
     for (const char *c = name; *c; c++)
         hash = (hash ^ hash >> 32 ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
     ptrdiff_t i = convi_hash((int64_t)(hash >> 1), (int64_t)(hash & 1), 0, graph->slot_count);
@@ -108,12 +108,12 @@ conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value 
         return status;
     convi_value **slot = find_slot(graph, name);
     if (!*slot) {
-        convi_value *made = convi_zone_allocate(&graph->zone, 1, sizeof *made);
-        if (!made || !(made->name = convi_zone_strdup(&graph->zone, name)))
+        convi_value *created = convi_zone_allocate(&graph->zone, 1, sizeof *created);
+        if (!created || !(created->name = convi_zone_strdup(&graph->zone, name)))
             return CONV_ERR_MEMORY;
-        made->index = graph->values.count;
-        status = convi_list_add(graph->zone.ctx, &graph->values, made);
-        *slot = status == CONV_OK ? made : NULL;
+        created->index = graph->values.count;
+        status = convi_list_add(graph->zone.ctx, &graph->values, created);
+        *slot = status == CONV_OK ? created : NULL;
     }
     *value = *slot;
     return status;
@@ -196,40 +196,41 @@ conv_status convi_graph_add_output(convi_graph *graph, const char *name)
     return status == CONV_OK ? convi_list_add(graph->zone.ctx, &graph->outputs, value) : status;
 }
 
-static conv_status keep_tensor(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
+static conv_status copy_tensor_attribute(convi_zone *zone, const conv_attribute *given,
+                                         conv_attribute *a)
 {
-    conv_tensor *kept = convi_zone_allocate(zone, 1, sizeof *kept);
-    a->tensor = kept;
-    return kept ? convi_tensor_clone(zone, convi_label_of("attribute", a->name).text, given->tensor,
-                                     kept)
-                : CONV_ERR_MEMORY;
+    conv_tensor *clone = convi_zone_allocate(zone, 1, sizeof *clone);
+    a->tensor = clone;
+    return clone ? convi_tensor_clone(zone, convi_label_of("attribute", a->name).text,
+                                      given->tensor, clone)
+                 : CONV_ERR_MEMORY;
 }
 
-static conv_status keep_attribute(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
+static conv_status copy_attribute(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
 {
     if (!given->name)
         return convi_fail_null("the name of an attribute");
     *a = (conv_attribute){convi_zone_strdup(zone, given->name), given->kind};
-    const void *kept = a->name;
-    if (!kept)
+    const void *clone = a->name;
+    if (!clone)
         return CONV_ERR_MEMORY;
     if (a->kind == CONV_ATTRIBUTE_TENSOR)
-        return keep_tensor(zone, given, a);
+        return copy_tensor_attribute(zone, given, a);
 
     if (a->kind == CONV_ATTRIBUTE_INTS && (given->ints || given->count == 0))
-        kept = a->ints = convi_zone_copy(zone, given->ints, given->count, sizeof *a->ints);
+        clone = a->ints = convi_zone_copy(zone, given->ints, given->count, sizeof *a->ints);
     else if (a->kind == CONV_ATTRIBUTE_FLOATS && (given->floats || given->count == 0))
-        kept = a->floats = convi_zone_copy(zone, given->floats, given->count, sizeof *a->floats);
+        clone = a->floats = convi_zone_copy(zone, given->floats, given->count, sizeof *a->floats);
     else if (a->kind == CONV_ATTRIBUTE_TEXT && given->text)
-        kept = a->text = convi_zone_strdup(zone, given->text);
+        clone = a->text = convi_zone_strdup(zone, given->text);
     else if (a->kind != CONV_ATTRIBUTE_OTHER)
         return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' has no value of its kind, %d",
                           a->name, (int)a->kind);
     a->count = a->ints || a->floats ? given->count : 1;
-    return kept ? CONV_OK : CONV_ERR_MEMORY;
+    return clone ? CONV_OK : CONV_ERR_MEMORY;
 }
 
-static conv_status keep_attributes(convi_zone *zone, const conv_node *given, convi_node *node)
+static conv_status copy_attributes(convi_zone *zone, const conv_node *given, convi_node *node)
 {
     if (given->attribute_count > 0 && !given->attributes)
         return convi_fail_null("the array of attributes");
@@ -239,7 +240,7 @@ static conv_status keep_attributes(convi_zone *zone, const conv_node *given, con
     node->attributes = convi_zone_allocate(zone, given->attribute_count, sizeof *node->attributes);
     conv_status status = node->attributes ? CONV_OK : CONV_ERR_MEMORY;
     for (size_t i = 0; i < given->attribute_count && status == CONV_OK; i++) {
-        status = keep_attribute(zone, &given->attributes[i], &node->attributes[i]);
+        status = copy_attribute(zone, &given->attributes[i], &node->attributes[i]);
         if (status == CONV_OK && convi_node_attribute(node, node->attributes[i].name))
             return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' is given twice",
                               node->attributes[i].name);
@@ -248,7 +249,7 @@ static conv_status keep_attributes(convi_zone *zone, const conv_node *given, con
     return status;
 }
 
-/* Values that are left out at the end do not count. */
+/* Looks up a node's inputs or outputs. Omitted ones at the end are not counted. */
 static conv_status find_values(convi_graph *graph, const char *const *names, size_t given,
                                convi_value ***values, ptrdiff_t *count)
 {
@@ -301,7 +302,7 @@ conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
     node->index = graph->nodes.count;
     node->opset = given->opset;
 
-    conv_status status = keep_attributes(&graph->zone, given, node);
+    conv_status status = copy_attributes(&graph->zone, given, node);
     if (status == CONV_OK)
         status = find_values(graph, given->inputs, given->input_count, &node->inputs,
                              &node->input_count);

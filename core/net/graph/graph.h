@@ -1,4 +1,4 @@
-/* A network as the caller gave it. Nothing here depends on the sizes of the inputs. */
+/* The dataflow graph as the caller gave it. Nothing here depends on the sizes of the inputs. */
 #ifndef CONVI_NET_GRAPH_GRAPH_H
 #define CONVI_NET_GRAPH_GRAPH_H
 
@@ -10,8 +10,8 @@
 #include <conv/net.h>
 
 typedef enum convi_source {
-    CONVI_SOURCE_UNDEFINED, /* So far only named. */
-    CONVI_SOURCE_INPUT,     /* By each run. */
+    CONVI_SOURCE_UNDEFINED, /* It has been named, but not yet defined. */
+    CONVI_SOURCE_INPUT,
     CONVI_SOURCE_CONSTANT,
     CONVI_SOURCE_NODE
 } convi_source;
@@ -20,11 +20,14 @@ typedef struct convi_value {
     const char *name;
     ptrdiff_t index;
     convi_source source;
-    conv_tensor tensor;      /* An input's declared shape, or a stored value, packed. */
-    struct convi_node *node; /* That computes it. */
-    /* Whether an output depends on it, and whether planning depends on its elements. */
+    conv_tensor tensor;      /* An input's declared shape, or a constant's packed elements. */
+    struct convi_node *node; /* The producer, if the source is a node. */
+    /*
+     * A value is needed if an output depends on it. It is static if planning needs its elements, as
+     * for a shape; a new value of a static input thus needs a new plan.
+     */
     bool is_needed, is_static;
-    bool is_typed;        /* An input whose declared type counts. */
+    bool is_typed;        /* Whether it is an input whose `tensor.type` was declared. */
     conv_element element; /* As declared, or as convi_graph_validate() infers it. */
 } convi_value;
 
@@ -32,8 +35,8 @@ typedef struct convi_node {
     const char *op, *name;
     ptrdiff_t index;
     int64_t opset;
-    convi_value **inputs, **outputs; /* NULL where one is left out. */
-    conv_attribute *attributes;      /* Tensors are packed. */
+    convi_value **inputs, **outputs; /* NULL for an omitted optional one. */
+    conv_attribute *attributes;      /* Deep copies, with packed tensors. */
     ptrdiff_t input_count, output_count, attribute_count;
 
     /* Set by convi_graph_validate(). */
@@ -42,7 +45,7 @@ typedef struct convi_node {
     bool is_needed;
 } convi_node;
 
-/* Pointers. Zeroed, it is empty. */
+/* A growable array of pointers. Zeroed, it is empty. */
 typedef struct convi_list {
     convi_array array;
     ptrdiff_t count;
@@ -51,10 +54,10 @@ typedef struct convi_list {
 typedef struct convi_graph {
     convi_zone zone;
     convi_list values, nodes, inputs, outputs;
-    convi_value **slots; /* A hash table of the values. */
+    convi_value **slots; /* The values by name: a hash table with linear probing. */
     ptrdiff_t slot_count;
-    ptrdiff_t names;    /* How many times a value has been named. */
-    convi_node **order; /* Each node after those that it reads. NULL until the graph is checked. */
+    ptrdiff_t names;    /* References to values, which CONVI_MAX_NAMES bounds. */
+    convi_node **order; /* A topological order; NULL until the graph is validated. */
 } convi_graph;
 
 conv_status convi_list_add(const conv_context *ctx, convi_list *list, void *item);
@@ -80,12 +83,12 @@ void convi_graph_clear(convi_graph *graph);
 
 /* Checks a tensor in host memory, and makes a packed copy of it. */
 conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_tensor *tensor,
-                               conv_tensor *kept);
+                               conv_tensor *clone);
 
 /* NULL if the node has none of that name. */
 const conv_attribute *convi_node_attribute(const convi_node *node, const char *name);
 
-/* Puts the node before the message, and returns the status. */
+/* Prefixes the error message with the node's name and operator, and returns the status. */
 conv_status convi_node_error(const convi_node *node, conv_status status);
 
 /* Such as "the input 'image'", for messages. */

@@ -1,4 +1,4 @@
-/* A program's life, and what its passes share. */
+/* Operations on the intermediate representation, and its liveness analysis. */
 #include "net/graph/program.h"
 
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_storage storage,

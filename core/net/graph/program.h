@@ -1,6 +1,6 @@
 /*
- * A graph planned for inputs of one size: a list of steps on views of buffers. It is made in four
- * passes: lower, rewrite, prepare, and place in the arena.
+ * The intermediate representation: a graph specialised to the shapes of its inputs, as a list of
+ * steps whose operands are views of buffers. net/passes builds it, and net/run executes it.
  */
 #ifndef CONVI_NET_GRAPH_PROGRAM_H
 #define CONVI_NET_GRAPH_PROGRAM_H
@@ -9,30 +9,32 @@
 #include "runtime/block.h"
 #include "runtime/scratch.h"
 
-enum { CONVI_ARENA_ALIGNMENT = 256 }; /* As a GPU's own allocations have. */
+enum { CONVI_ARENA_ALIGNMENT = 256 }; /* The alignment of a GPU's own allocations. */
 
 typedef enum convi_storage {
     CONVI_STORAGE_ARENA,
     CONVI_STORAGE_CONSTANT, /* Known while planning, as all i64 values are. */
-    CONVI_STORAGE_EXTERNAL  /* An input that the CPU reads where it lies. */
+    CONVI_STORAGE_EXTERNAL  /* An input in the caller's memory, which the CPU reads in place. */
 } convi_storage;
 
-/* Until the last rewrite, each element is written once in a pass. */
+/* The storage of a value. Until the memory planner runs, each element is written once in a run. */
 typedef struct convi_buffer {
     convi_storage storage;
     conv_type type;
     ptrdiff_t count;
     void *host;       /* A constant's elements. */
-    double *doubles;  /* Those of a constant of doubles, before they were rounded to f32. */
-    convi_address at; /* In the arena, only the offset. */
+    double *doubles;  /* Of a constant of ONNX's double: its elements before rounding to f32. */
+    convi_address at; /* For a buffer in the arena, only the offset is set. */
 
-    /* If it is an image in a border of zeros: the two of them, and the border. */
+    /* Set if a Pad with zeros made it, so that a convolution can read the unpadded image. */
     const struct convi_zero_padding *padded;
 
-    /* Set by convi_analyze_liveness(). Steps go by their index. An input is written by step -1, and
-     * an output lasts to the end. */
+    /*
+     * The live range, from convi_analyze_liveness(): `first` and `last` are indices of steps. An
+     * input of the net is written by step -1, and an output lives to the last step.
+     */
     ptrdiff_t readers, writers, first, last;
-    struct convi_buffer *next_free; /* While the arena is laid out. */
+    struct convi_buffer *next_free; /* For the memory planner's free lists. */
 } convi_buffer;
 
 typedef struct convi_zero_padding {
@@ -82,9 +84,10 @@ typedef struct convi_step {
 } convi_step;
 
 typedef struct convi_input_binding {
-    conv_tensor planned;      /* The input that was planned for. Only a setting has data: a copy. */
-    convi_view given;         /* Its sizes and steps. */
-    convi_view view;          /* Where the steps find it; no buffer for a setting. */
+    /* The tensor that was planned for. Only a static input has data: a copy. */
+    conv_tensor planned;
+    convi_view given;         /* Its sizes and strides. */
+    convi_view view;          /* What the steps read. It has no buffer for a static input. */
     ptrdiff_t staging_offset; /* Of a GPU's input in host memory, in the staging buffer. */
 } convi_input_binding;
 
@@ -101,39 +104,39 @@ typedef struct convi_program {
     convi_list steps, buffers;
     convi_input_binding *inputs;
     convi_step **outputs;
-    convi_node_report *reports; /* Of each node. */
+    convi_node_report *reports; /* One for each node. */
     double flops;
     ptrdiff_t scanned; /* See convi_may_scan(). */
 
     convi_scratch *arena;
     ptrdiff_t arena_bytes;
 
-    /* The rest is a GPU's. Its f32 outputs lie packed, one after the other, in one buffer. */
+    /* The rest is for GPUs, where the f32 outputs lie packed, in order, in one buffer. */
     convi_block constants;
     ptrdiff_t staged_input_bytes; /* The staging buffer that the inputs in host memory need. */
     void *recording;
-    bool is_queued; /* Whether a pass may still be running. */
+    bool is_queued; /* Whether a run may still be in progress. */
     struct convi_program *next_retired;
 } convi_program;
 
 /* Counts the readers and writers of each buffer, and finds the first and last step that use it. */
 void convi_analyze_liveness(convi_program *program);
 
-/* NULL on failure. */
+/* Returns NULL on failure. */
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_storage storage,
                                        conv_type type, ptrdiff_t count);
 
 /* Appends a copy of the step and of its operands. On success it owns a layer's parameters. */
 conv_status convi_program_add_step(convi_program *program, const convi_step *step);
 
-/* Prepares a step that is no layer and no output. */
+/* Creates the device's operation for an elementwise, reducing or resampling step. */
 conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *device,
                                const convi_step *step, convi_op **op);
 
-/* Frees the step's arrays, and makes it CONVI_STEP_REMOVED. */
+/* Frees a layer's parameters, and makes the step CONVI_STEP_REMOVED. */
 void convi_step_remove(const conv_context *ctx, convi_step *step);
 
-/* `arena` matters only for a buffer that lies in it. */
+/* `arena` is the base for the buffers that lie in it, and is ignored for the others. */
 convi_address convi_buffer_address(const convi_buffer *buffer, convi_address arena);
 convi_address convi_view_address(const convi_view *view, convi_address arena);
 convi_operands convi_step_operands(const convi_step *step, convi_address arena, void *queue);

@@ -1,3 +1,4 @@
+/* Shape and stride arithmetic on views, and their conversion from and to the caller's tensors. */
 #include "net/graph/view.h"
 
 #include "base/arith.h"
@@ -107,9 +108,9 @@ convi_view convi_view_channels_last(convi_view shape)
     return pack(shape, order);
 }
 
-convi_view convi_view_packed_like(convi_view shape, const convi_view *model)
+convi_view convi_view_packed_like(convi_view shape, const convi_view *layout)
 {
-    return pack(shape, convi_view_order(model));
+    return pack(shape, convi_view_order(layout));
 }
 
 convi_view convi_view_permute(convi_view view, convi_axes order)
@@ -190,11 +191,11 @@ bool convi_view_broadcast(convi_view *view, const convi_view *shape)
     return true;
 }
 
-/* From the last axis back, each new axis must lie within a run of evenly spaced elements. */
+/* Going from the last axis back, each new axis must lie within a run of evenly spaced elements. */
 bool convi_view_reshape(convi_view *view, const convi_view *shape)
 {
     convi_view result = convi_view_packed(*shape);
-    ptrdiff_t left = 1, stride = 0; /* Of the present run. */
+    ptrdiff_t left = 1, stride = 0; /* The unused length and the stride of the current run. */
     int old = view->rank;
     for (int axis = convi_view_count(shape) > 0 ? shape->rank : 0; axis-- > 0;) {
         while (left % shape->size[axis] != 0) {

@@ -1,3 +1,4 @@
+/* The zone allocator. Each piece is an allocation of its own, so sanitizers see its bounds. */
 #include "net/graph/zone.h"
 
 #include "base/error.h"

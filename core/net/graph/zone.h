@@ -1,4 +1,4 @@
-/* Host memory that is taken piece by piece, and freed all at once. */
+/* A zone (region) allocator: host memory that is allocated piece by piece and freed all at once. */
 #ifndef CONVI_NET_GRAPH_ZONE_H
 #define CONVI_NET_GRAPH_ZONE_H
 
@@ -6,13 +6,13 @@
 
 typedef struct convi_zone {
     const conv_context *ctx;
-    void *last; /* Each piece begins with the address of the one before. */
+    void *last; /* A linked list: each piece begins with the address of the one before. */
 } convi_zone;
 
-/* Zeroed and aligned memory, also for a count of 0; or NULL, with the message set. */
+/* Returns zeroed and aligned memory, also for a count of 0; or NULL, with the message set. */
 void *convi_zone_allocate(convi_zone *zone, size_t count, size_t item_bytes);
 
-/* Likewise, filled with a copy. */
+/* These two allocate in the same way, and fill the memory with a copy. */
 void *convi_zone_copy(convi_zone *zone, const void *items, size_t count, size_t item_bytes);
 char *convi_zone_strdup(convi_zone *zone, const char *text);
 

@@ -1,4 +1,4 @@
-/* Operators that work element by element. */
+/* Elementwise operators, and those that decompose into them: BatchNormalization and Softmax. */
 #include "net/ops/operators.h"
 
 /* For an operator that is one row of backend/functions.h, which its variant names. */
@@ -10,7 +10,9 @@ convi_view convi_op_function(convi_builder *b)
     return convi_apply(b, (convi_function)b->node->schema->variant, in);
 }
 
-/* Adds axes at the end, so that the value's first axis meets axis `first` of `rank` axes. */
+/*
+ * Appends axes of size 1, so that the value's first axis broadcasts against axis `first` of `rank`.
+ */
 static convi_view aligned(convi_view view, int first, int rank)
 {
     while (view.rank < rank - first)
@@ -40,7 +42,7 @@ convi_view convi_op_arithmetic(convi_builder *b)
     return x;
 }
 
-/* By products and a root, so that a device needs no function for it. */
+/* Decomposes the few supported exponents into products or a square root. */
 convi_view convi_op_pow(convi_builder *b)
 {
     const convi_view given = convi_input(b, 1);
@@ -78,7 +80,7 @@ convi_view convi_op_prelu(convi_builder *b)
     return convi_binary(b, CONVI_PRELU, x, b->node->opset < 7 ? aligned(slope, 1, x.rank) : slope);
 }
 
-/* `rounded` is the limit in f32. */
+/* Returns a limit of Clip in f64 if it is a double, and otherwise its f32 value `rounded`. */
 static double limit_in_double(const convi_builder *b, ptrdiff_t input, float rounded)
 {
     const convi_view limit = convi_has_input(b, input) ? convi_input(b, input) : (convi_view){0};
@@ -86,30 +88,30 @@ static double limit_in_double(const convi_builder *b, ptrdiff_t input, float rou
     return is_double ? limit.buffer->doubles[limit.offset] : rounded;
 }
 
-/* A step's limits are f32, so a constant of doubles is copied, and clamped in place. */
-static convi_view clip_doubles(convi_builder *b, convi_view x, double low, double high)
+/* An activation's limits are f32, so a constant of doubles is copied and clamped here. */
+static convi_view clip_doubles(convi_builder *b, convi_view x, double min, double max)
 {
     x = convi_copy_of(b, x, &x);
     for (ptrdiff_t i = 0; i < x.buffer->count; i++) {
         const double value = convi_real_at(x.buffer, i);
-        convi_store_real(x.buffer, i, isnan(value) ? value : fmin(fmax(value, low), high));
+        convi_store_real(x.buffer, i, isnan(value) ? value : fmin(fmax(value, min), max));
     }
     return x;
 }
 
 convi_view convi_op_clip(convi_builder *b)
 {
-    const float low = convi_scalar(b, "min", 1, -INFINITY);
-    const float high = convi_scalar(b, "max", 2, INFINITY);
-    if (isnan(low) || isnan(high))
+    const float min = convi_scalar(b, "min", 1, -INFINITY);
+    const float max = convi_scalar(b, "max", 2, INFINITY);
+    if (isnan(min) || isnan(max))
         return convi_reject(b, "one of its limits is NaN");
     const convi_view x = convi_input(b, 0);
     if (b->node->element == CONV_ELEMENT_DOUBLE && convi_is_constant(&x))
-        return clip_doubles(b, x, limit_in_double(b, 1, low), limit_in_double(b, 2, high));
-    return convi_activated(b, x, (convi_activation){fminf(low, high), high});
+        return clip_doubles(b, x, limit_in_double(b, 1, min), limit_in_double(b, 2, max));
+    return convi_activated(b, x, (convi_activation){fminf(min, max), max});
 }
 
-/* In steps that each fold into a convolution before them, as those of the next operator do. */
+/* This and the next operator are lowered to steps that each fuse into a preceding convolution. */
 convi_view convi_op_hard_sigmoid(convi_builder *b)
 {
     const convi_view alpha = convi_constant_scalar(b, convi_float(b, "alpha", 0.2f));
@@ -140,14 +142,15 @@ convi_view convi_op_batch_norm(convi_builder *b)
     return convi_binary(b, CONVI_ADD, convi_binary(b, CONVI_MUL, x, factor), shift);
 }
 
-/* Before opset 13, all the axes from the given one on count as one. */
+/* exp(x - max) / sum. Before opset 13, the axes from the given one on are flattened into one. */
 convi_view convi_op_softmax(convi_builder *b)
 {
     const convi_view x = convi_as_f32(b, convi_input(b, 0));
     const bool flattens = b->node->opset < 13;
     const int axis = convi_axis_of(b, convi_int(b, "axis", flattens ? 1 : -1), x.rank);
     const unsigned axes = flattens ? ~0U << axis : 1U << axis;
-    const convi_view largest = convi_reduced(b, CONVI_REDUCTION_MAX, &x, axes);
-    const convi_view powers = convi_unary(b, CONVI_EXP, convi_binary(b, CONVI_SUB, x, largest));
-    return convi_binary(b, CONVI_DIV, powers, convi_reduced(b, CONVI_REDUCTION_SUM, &powers, axes));
+    const convi_view max = convi_reduced(b, CONVI_REDUCTION_MAX, &x, axes);
+    const convi_view exponentials = convi_unary(b, CONVI_EXP, convi_binary(b, CONVI_SUB, x, max));
+    return convi_binary(b, CONVI_DIV, exponentials,
+                        convi_reduced(b, CONVI_REDUCTION_SUM, &exponentials, axes));
 }

@@ -1,4 +1,4 @@
-/* How an operator's function reads its node. convi_graph_validate() has seen to the types. */
+/* Reads a node's inputs and attributes, whose types convi_graph_validate() has checked. */
 #include "net/ops/builder.h"
 
 #include <inttypes.h>
@@ -41,7 +41,9 @@ bool convi_expect_constant(convi_builder *b, const convi_view *view, const char 
     return !convi_failed(b);
 }
 
-/* The attribute or the input as a constant; without a buffer if neither is given. */
+/*
+ * Returns the attribute or the input as a constant, or a view with no buffer if neither is given.
+ */
 static convi_view find_numbers(convi_builder *b, const char *name, ptrdiff_t input)
 {
     const conv_attribute *a = convi_node_attribute(b->node, name);
@@ -57,10 +59,10 @@ static convi_view find_numbers(convi_builder *b, const char *name, ptrdiff_t inp
     return convi_expect_constant(b, &view, name) ? view : (convi_view){0};
 }
 
-static ptrdiff_t held(int64_t value)
+static ptrdiff_t saturated(int64_t value)
 {
-    const int64_t most = CONVI_MAX_EXTENT;
-    return (ptrdiff_t)(value < -most ? -most : value > most ? most : value);
+    const int64_t max = CONVI_MAX_EXTENT;
+    return (ptrdiff_t)(value < -max ? -max : value > max ? max : value);
 }
 
 convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name)
@@ -72,7 +74,7 @@ convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name)
     if (!(numbers.ints = convi_builder_allocate(b, numbers.count, sizeof *numbers.ints)))
         return (convi_numbers){0};
     for (ptrdiff_t i = 0; i < numbers.count; i++)
-        numbers.ints[i] = held(((const int64_t *)view.buffer->host)[convi_view_at(&view, i)]);
+        numbers.ints[i] = saturated(((const int64_t *)view.buffer->host)[convi_view_at(&view, i)]);
     return numbers;
 }
 

@@ -1,4 +1,4 @@
-/* New values, and the steps that compute them. */
+/* The IR builder: creates values, and emits the steps that compute them. */
 #include "net/ops/builder.h"
 
 #include "base/arith.h"
@@ -102,13 +102,13 @@ convi_view convi_constant_scalar(convi_builder *b, float value)
     return with_buffer(b, (convi_view){0}, CONV_F32, CONVI_STORAGE_CONSTANT, kept);
 }
 
-convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *model,
+convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *layout,
                            conv_type type, bool is_constant)
 {
     if (!convi_expect_fit(b, &shape))
         return convi_set_status(b, CONV_OK);
     const convi_view view =
-        model ? convi_view_packed_like(shape, model) : convi_view_channels_last(shape);
+        layout ? convi_view_packed_like(shape, layout) : convi_view_channels_last(shape);
     if (!is_constant)
         return with_buffer(b, view, type, CONVI_STORAGE_ARENA, NULL);
     const bool is_double = type == CONV_F32 && b->node && b->node->element == CONV_ELEMENT_DOUBLE;
@@ -160,10 +160,10 @@ void convi_copy_into(convi_builder *b, convi_view from, convi_view to)
     emit_elementwise(b, CONVI_COPY, convi_no_activation(), &from, to);
 }
 
-convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *model)
+convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *layout)
 {
     const convi_view copy =
-        convi_new_value(b, view, model, computed_type(&view), convi_is_constant(&view));
+        convi_new_value(b, view, layout, computed_type(&view), convi_is_constant(&view));
     return emit_elementwise(b, CONVI_COPY, convi_no_activation(), &view, copy);
 }
 
@@ -278,7 +278,7 @@ convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape)
 {
     if (convi_failed(b) || convi_view_reshape(&x, &shape))
         return x;
-    /* An image whose channels were shuffled keeps them last, if one copy can do that. */
+    /* After a channel shuffle, the image keeps its channels last if one copy can do that. */
     convi_view seen = convi_view_channels_last(shape);
     const bool channels_last = shape.rank == 4 && convi_view_reshape(&seen, &x);
     const convi_view packed = convi_view_packed(shape);

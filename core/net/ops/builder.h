@@ -1,9 +1,10 @@
 /*
- * What an operator's function works with. It reads its node, and returns its output as a view,
- * after adding whichever steps compute it. A step whose operands are constants runs at once.
+ * The IR builder that operators are lowered with. An operator's lowering function reads its node,
+ * emits the steps that compute the output, and returns that as a view. A step whose operands are
+ * all constants is folded at once.
  *
- * The first failure sticks: later calls add nothing, and give an empty view of rank 1. So a
- * function tests for it only before it relies on a shape.
+ * Errors are sticky: after the first, calls emit nothing and return an empty view of rank 1. So a
+ * function needs to test for failure only before it relies on a shape.
  */
 #ifndef CONVI_NET_OPS_BUILDER_H
 #define CONVI_NET_OPS_BUILDER_H
@@ -19,7 +20,10 @@ typedef struct convi_builder {
     double budget_used, budget; /* See convi_charge(). */
 } convi_builder;
 
-/* These two return the empty view. The second takes a status whose message is set, or CONV_OK. */
+/*
+ * These two record an error and return the empty view. The first is for CONV_ERR_ARGUMENT. The
+ * second takes a status whose message is already set, or CONV_OK.
+ */
 __attribute__((format(printf, 2, 3))) convi_view convi_reject(convi_builder *b, const char *format,
                                                               ...);
 convi_view convi_set_status(convi_builder *b, conv_status status);
@@ -29,17 +33,17 @@ static inline bool convi_failed(const convi_builder *b)
     return b->status != CONV_OK;
 }
 
-/* The node (read.c) */
+/* The node's inputs and attributes (attributes.c) */
 
 bool convi_has_input(const convi_builder *b, ptrdiff_t index);
 convi_view convi_input(const convi_builder *b, ptrdiff_t index);
 
 int64_t convi_int(const convi_builder *b, const char *name, int64_t otherwise);
 float convi_float(const convi_builder *b, const char *name, float otherwise);
-/* Whether a text attribute is given, and is this. */
+/* Whether a string attribute is given and has this value. */
 bool convi_attribute_equals(const convi_builder *b, const char *name, const char *text);
 
-/* Integers are held within CONVI_MAX_EXTENT of 0, where no size reaches. */
+/* A list of numbers. Integers saturate at +-CONVI_MAX_EXTENT, which no valid size reaches. */
 typedef struct convi_numbers {
     bool is_given;
     ptrdiff_t count;
@@ -47,21 +51,23 @@ typedef struct convi_numbers {
     float *floats;
 } convi_numbers;
 
-/* An attribute, or else an input unless `input` is 0: later opsets moved many there. */
+/*
+ * These three read an attribute, or else the input of that index unless it is 0. Later opsets moved
+ * many attributes to inputs.
+ */
 convi_numbers convi_ints(convi_builder *b, const char *name, ptrdiff_t input);
 convi_numbers convi_floats(convi_builder *b, const char *name, ptrdiff_t input);
-/* Likewise, one number. */
 float convi_scalar(convi_builder *b, const char *name, ptrdiff_t input, float otherwise);
 
-/* The elements of a value. `name` is for the message. */
+/* Reads the elements of an i64 constant. `name` is for messages. */
 convi_numbers convi_ints_of(convi_builder *b, convi_view view, const char *name);
 
-/* Counts a negative axis from the end. Gives 0 on failure. */
+/* Normalises an axis, of which a negative one counts from the end. Returns 0 on failure. */
 int convi_axis_of(convi_builder *b, int64_t axis, int rank);
-/* The numbers as distinct axes; if they are not given, the first `otherwise` axes. Counts them. */
+/* Reads distinct axes, by default the first `otherwise` ones, and returns their count. */
 int convi_axes_of(convi_builder *b, convi_numbers numbers, int rank, int otherwise,
                   convi_axes *axes);
-/* Likewise, as a bit for each axis. */
+/* Reads distinct axes as a bit mask, which is 0 by default. */
 unsigned convi_axis_bits(convi_builder *b, convi_numbers numbers, int rank);
 
 /* Fails unless the value is a constant. `what` is for the message. */
@@ -70,30 +76,32 @@ bool convi_expect_constant(convi_builder *b, const convi_view *view, const char 
 /* Values and steps (builder.c) */
 
 /*
- * Precedes work on constants, and fails once its bytes pass the allowance. Sizes are only numbers,
- * so without this a few nodes could keep planning busy for hours, or fill the memory.
+ * Charges work on constants to the planning budget, and fails once that is used up. A shape is only
+ * a few numbers, so without a budget a small model could take hours or all memory to plan.
  */
 bool convi_charge(convi_builder *b, double bytes);
 
-/* For a walk by convi_view_at(), which takes as long for each axis as filling so many bytes. */
+/* Charges a loop over convi_view_at(), which costs as much per axis as filling 24 bytes. */
 static inline bool convi_charge_traversal(convi_builder *b, const convi_view *view)
 {
     return convi_charge(b, 24.0 * view->rank * (double)convi_view_count(view));
 }
 
-/* Zeroed memory that lasts as long as the program; NULL on failure. */
+/* Returns zeroed memory that lasts as long as the program, or NULL. */
 void *convi_builder_allocate(convi_builder *b, ptrdiff_t count, size_t item_bytes);
 
 /* Fails if the sizes overflow. */
 bool convi_expect_fit(convi_builder *b, const convi_view *shape);
 
-/* A view of a packed tensor that outlasts the program. */
+/* Wraps a packed tensor, which must outlive the program, as a constant. */
 convi_view convi_constant(convi_builder *b, const conv_tensor *tensor);
 convi_view convi_constant_scalar(convi_builder *b, float value);
 
-/* A new buffer for a shape, with its axes in the order of `model`; of channels last for NULL.
- * A constant that a node of doubles makes has room for them. */
-convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *model,
+/*
+ * Creates a dense buffer with its axes in the order of `layout`, or with channels last for NULL. A
+ * constant that a node of type double produces also has storage for f64.
+ */
+convi_view convi_new_value(convi_builder *b, convi_view shape, const convi_view *layout,
                            conv_type type, bool is_constant);
 
 /* A step with one output. It points at the caller's views until convi_emit() copies them. */
@@ -111,9 +119,9 @@ static inline convi_step convi_step_of(convi_step_kind kind, convi_view *in, int
 convi_view convi_emit(convi_builder *b, convi_step step);
 
 void convi_copy_into(convi_builder *b, convi_view from, convi_view to);
-/* A copy with its axes in the order of `model`, as for convi_new_value(). */
-convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *model);
-/* The value itself if it is f32. Those of u8 and u16 are converted; i64 is refused. */
+/* Copies a value to a new buffer. `layout` is as for convi_new_value(). */
+convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *layout);
+/* Returns an f32 value unchanged, converts u8 and u16, and refuses i64. */
 convi_view convi_as_f32(convi_builder *b, convi_view view);
 
 /*
@@ -130,7 +138,7 @@ convi_view convi_reduced(convi_builder *b, convi_reduction reduction, const conv
                          unsigned axes);
 convi_view convi_resampled(convi_builder *b, convi_view x, int axis, const convi_blend *blends,
                            ptrdiff_t count);
-/* Copies only if no view can do it. The shape has as many elements as the value. */
+/* Returns a view if strides allow it, and otherwise a copy. The element counts must agree. */
 convi_view convi_reshaped(convi_builder *b, convi_view x, convi_view shape);
 
 /* Gives the views the shape that they all broadcast to. */

@@ -1,4 +1,4 @@
-/* Conversions between the types of elements, which are held as net/graph/element.h says. */
+/* Casts between element types, which are represented as net/graph/element.h describes. */
 #include "net/ops/operators.h"
 
 convi_view convi_wrapped(convi_builder *b, convi_view x, conv_element element)
@@ -20,20 +20,20 @@ static int64_t integer_of(convi_builder *b, const convi_view *x, ptrdiff_t index
     return 0;
 }
 
-/* For any type but int32 and int64. */
+/* Returns an element, cast to any type but int32 and int64. */
 static double real_of(convi_builder *b, const convi_view *x, ptrdiff_t index, conv_element to)
 {
     if (convi_is_narrow_integer(to))
         return (double)convi_wrap_integer(integer_of(b, x, index), to);
     const bool is_integer = x->buffer->type == CONV_I64;
     if (is_integer && to == CONV_ELEMENT_FLOAT)
-        return (float)*convi_integer_at(x, index); /* By way of double it would round twice. */
+        return (float)*convi_integer_at(x, index); /* Through double, it would round twice. */
     const double value = is_integer ? (double)*convi_integer_at(x, index)
                                     : convi_real_at(x->buffer, convi_view_at(x, index));
     return to == CONV_ELEMENT_BOOL ? value != 0 : value;
 }
 
-/* Converts each distinct element once. */
+/* Converts each stored element once, and broadcasts the result as the input was. */
 static convi_view cast_constant(convi_builder *b, convi_view x, conv_element to)
 {
     const bool is_wide = convi_is_wide_integer(to);
@@ -74,7 +74,7 @@ convi_view convi_op_cast(convi_builder *b)
 
 convi_view convi_as_declared(convi_builder *b, convi_view x, conv_element element)
 {
-    const bool is_held_so = element == CONVI_ELEMENT_UNDECLARED ||
-                            convi_is_wide_integer(element) == (x.buffer->type == CONV_I64);
-    return is_held_so || convi_failed(b) ? x : cast(b, x, element);
+    const bool is_represented_so = element == CONVI_ELEMENT_UNDECLARED ||
+                                   convi_is_wide_integer(element) == (x.buffer->type == CONV_I64);
+    return is_represented_so || convi_failed(b) ? x : cast(b, x, element);
 }

@@ -1,11 +1,12 @@
-/* Operators that move elements to new places. */
+/* Operators that copy or resample: Concat, Gather, Pad and Resize. */
 #include "base/arith.h"
 #include "base/border.h"
 #include "net/ops/operators.h"
 
-static convi_view join(convi_builder *b, const convi_view *parts, ptrdiff_t count, int axis)
+/* The output takes the layout of the largest part that is not a constant. */
+static convi_view concatenate(convi_builder *b, const convi_view *parts, ptrdiff_t count, int axis)
 {
-    const convi_view *model = parts;
+    const convi_view *layout = parts;
     convi_view shape = *parts;
     bool is_constant = true;
     shape.size[axis] = 0;
@@ -18,13 +19,13 @@ static convi_view join(convi_builder *b, const convi_view *parts, ptrdiff_t coun
         shape.size[axis] = convi_min(shape.size[axis] + part->size[axis], CONVI_MAX_EXTENT);
         is_constant &= convi_is_constant(part);
         if (!convi_is_constant(part) &&
-            (convi_is_constant(model) || part->size[axis] > model->size[axis]))
-            model = part;
+            (convi_is_constant(layout) || part->size[axis] > layout->size[axis]))
+            layout = part;
     }
     if (count == 1)
         return *parts;
-    const conv_type type = model->buffer->type == CONV_I64 ? CONV_I64 : CONV_F32;
-    const convi_view out = convi_new_value(b, shape, model, type, is_constant);
+    const conv_type type = layout->buffer->type == CONV_I64 ? CONV_I64 : CONV_F32;
+    const convi_view out = convi_new_value(b, shape, layout, type, is_constant);
     for (ptrdiff_t i = 0, at = 0; i < count && !convi_failed(b); at += parts[i++].size[axis])
         convi_copy_into(b, parts[i], convi_view_slice(out, axis, at, parts[i].size[axis]));
     return out;
@@ -38,10 +39,10 @@ convi_view convi_op_concat(convi_builder *b)
         return convi_set_status(b, CONV_OK);
     for (ptrdiff_t i = 0; i < b->node->input_count; i++)
         parts[i] = convi_input(b, i);
-    return join(b, parts, b->node->input_count, axis);
+    return concatenate(b, parts, b->node->input_count, axis);
 }
 
-/* A table for `count` outputs along an axis of `size`; NULL on failure. */
+/* Allocates the table for `count` outputs from an axis of `size`. Returns NULL on failure. */
 static convi_blend *new_blends(convi_builder *b, ptrdiff_t size, ptrdiff_t count)
 {
     if (count < 0 || count > INT32_MAX / 16 || size > INT32_MAX / 16 || (size == 0 && count > 0))
@@ -75,7 +76,9 @@ convi_view convi_op_gather(convi_builder *b)
     return convi_expect_fit(b, &shape) ? convi_reshaped(b, x, shape) : x;
 }
 
-/* `fill` is one element. */
+/*
+ * Pads one axis, or crops it for negative counts. `fill` is the one element of a constant border.
+ */
 static convi_view pad_axis(convi_builder *b, convi_view x, int axis, ptrdiff_t before,
                            ptrdiff_t after, convi_view fill)
 {
@@ -98,7 +101,7 @@ static convi_view pad_axis(convi_builder *b, convi_view x, int axis, ptrdiff_t b
         for (int i = 0; i < x.rank; i++)
             parts[0].size[i] = i == axis ? before : x.size[i];
         parts[2] = convi_view_slice(parts[0], axis, 0, after);
-        return join(b, parts, 3, axis);
+        return concatenate(b, parts, 3, axis);
     }
     convi_blend *blends = new_blends(b, size, before + size + after);
     for (ptrdiff_t i = 0; blends && i < before + size + after; i++)
@@ -157,7 +160,7 @@ convi_view convi_op_pad(convi_builder *b)
 typedef struct scaling {
     ptrdiff_t size, count;
     double scale, exact;
-    bool has_scale; /* Or else its size was given. */
+    bool has_scale; /* False if the output's size was given instead. */
 } scaling;
 
 static bool is_linear(const convi_builder *b)
@@ -172,8 +175,9 @@ static bool is_old_resize(const convi_builder *b)
 }
 
 /*
- * One division keeps whole and half positions exact. A scale such as 1 / 3 is not exact itself, so
- * nearest samples are found in f32, as other runtimes do, where that has bits to spare.
+ * Returns i / scale. A single division keeps whole and half positions exact. A scale such as 1 / 3
+ * is itself inexact, so for nearest sampling the result is rounded to f32, as in other runtimes,
+ * unless it is too large for that.
  */
 static double unscaled(const convi_builder *b, const scaling *s, double i)
 {
@@ -181,12 +185,12 @@ static double unscaled(const convi_builder *b, const scaling *s, double i)
     return s->has_scale && !is_linear(b) && fabs(at) < 0x1p20 ? (float)at : at;
 }
 
-/* Where output `i` lies in the input. */
+/* Returns the coordinate of output `i` in the input. */
 static double source_of(const convi_builder *b, const scaling *s, double i)
 {
     static const char MODE[] = "coordinate_transformation_mode";
     const double size = (double)s->size, middle = unscaled(b, s, i + 0.5), centred = middle - 0.5;
-    if (s->scale == 1) /* Or tf_half_pixel_for_nn would shift the images and the channels too. */
+    if (s->scale == 1) /* Otherwise tf_half_pixel_for_nn would shift the batch and channels. */
         return i;
     if (is_old_resize(b) || convi_attribute_equals(b, MODE, "asymmetric"))
         return unscaled(b, s, i);
@@ -195,7 +199,8 @@ static double source_of(const convi_builder *b, const scaling *s, double i)
     if (convi_attribute_equals(b, MODE, "pytorch_half_pixel"))
         return s->count > 1 ? centred : 0;
     if (convi_attribute_equals(b, MODE,
-                               "half_pixel_symmetric")) /* From the middle, which stays exact. */
+                               /* Measured from the centre, which is exact. */
+                               "half_pixel_symmetric"))
         return unscaled(b, s, i + 0.5 - (double)s->count / 2) + size / 2 - 0.5;
     return convi_attribute_equals(b, MODE, "tf_half_pixel_for_nn") ? middle : centred;
 }
@@ -219,10 +224,11 @@ static convi_blend blend_at(const convi_builder *b, const scaling *s, ptrdiff_t 
 /* Fills a scaling for each axis. */
 static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalings)
 {
-    /* Upsample's, before opset 7. */
-    float of_image[] = {1, 1, convi_float(b, "height_scale", 0), convi_float(b, "width_scale", 0)};
-    const convi_numbers scales = of_image[2] != 0 || of_image[3] != 0
-                                     ? (convi_numbers){true, 4, .floats = of_image}
+    /* The scales of Upsample before opset 7. */
+    float image_scales[] = {1, 1, convi_float(b, "height_scale", 0),
+                            convi_float(b, "width_scale", 0)};
+    const convi_numbers scales = image_scales[2] != 0 || image_scales[3] != 0
+                                     ? (convi_numbers){true, 4, .floats = image_scales}
                                      : convi_floats(b, "scales", is_old_resize(b) ? 1 : 2);
     const convi_numbers sizes = convi_ints(b, "sizes", 3);
     convi_axes axes;
@@ -246,7 +252,10 @@ static bool read_scalings(convi_builder *b, const convi_view *x, scaling *scalin
     return !convi_failed(b);
 }
 
-/* Axes that only repeat each element take no table, and one copy serves them all. */
+/*
+ * Resamples axis by axis. Nearest upsampling by an integer factor needs no table: it becomes a
+ * broadcast axis, and one copy serves all such axes.
+ */
 convi_view convi_op_resize(convi_builder *b)
 {
     convi_view x = convi_as_f32(b, convi_input(b, 0)), shape = x;
@@ -256,7 +265,7 @@ convi_view convi_op_resize(convi_builder *b)
         return x;
     for (int axis = shape.rank, rank = shape.rank; axis-- > 0;) {
         const scaling *s = &scalings[axis];
-        convi_charge(b, 64 * (double)s->count); /* blend_at() takes as long as so many bytes. */
+        convi_charge(b, 64 * (double)s->count); /* blend_at() costs as much as 64 bytes. */
         convi_blend *blends = new_blends(b, s->size, s->count);
         if (!blends)
             return x;

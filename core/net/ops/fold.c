@@ -1,4 +1,4 @@
-/* Constant folding: steps that run while the net is planned, in the type of their node. */
+/* Constant folding: evaluates steps while the net is planned, in i64, f64 or f32. */
 #include "net/ops/fold.h"
 
 #include "base/error.h"

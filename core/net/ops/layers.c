@@ -1,4 +1,4 @@
-/* Operators that become a device's convolutions and poolings. */
+/* Operators that are lowered to convolutions and poolings, matrix products among them. */
 #include "base/arith.h"
 #include "net/ops/operators.h"
 #include "plan/problem.h"
@@ -7,7 +7,7 @@
 
 enum { Y, X, AXES };
 
-/* A node's window, with a row of height 1 for a 1-D one. */
+/* A node's window attributes. A 1-D window has a height of 1. */
 typedef struct window {
     ptrdiff_t taps[AXES], stride[AXES], dilation[AXES], before[AXES], after[AXES];
 } window;
@@ -26,7 +26,7 @@ static convi_view as_image(convi_builder *b, convi_view view, const char *what)
     return view;
 }
 
-/* Reads one number for each spatial axis into `first`, and then as many into any `second`. */
+/* Reads an attribute with one number for each spatial axis, or with two if `second` is given. */
 static void read_pair(convi_builder *b, const char *name, ptrdiff_t *first, ptrdiff_t *second)
 {
     const int axes = convi_input(b, 0).rank - 2, count = second ? 2 * axes : axes;
@@ -71,8 +71,11 @@ static bool pads_to_same(const convi_builder *b)
            convi_attribute_equals(b, "auto_pad", "SAME_LOWER");
 }
 
-/* Pads of 0 yield to auto_pad, and any pads to output_shape. */
-static void share_padding(convi_builder *b, window *w, int axis, ptrdiff_t total)
+/*
+ * Splits the total padding of an axis between its ends. Explicit pads must be 0 or agree with the
+ * result, unless output_shape overrides them.
+ */
+static void split_padding(convi_builder *b, window *w, int axis, ptrdiff_t total)
 {
     const ptrdiff_t before =
         convi_attribute_equals(b, "auto_pad", "SAME_UPPER") ? total / 2 : total - total / 2;
@@ -90,9 +93,9 @@ static void apply_auto_pad(convi_builder *b, window *w, const convi_view *image)
     for (int axis = Y; axis < AXES && !convi_failed(b); axis++) {
         const ptrdiff_t last = convi_max(image->size[2 + axis] - 1, 0) % w->stride[axis];
         if (pads_to_same(b))
-            share_padding(b, w, axis, convi_max(span_of(w, axis) - 1 - last, 0));
+            split_padding(b, w, axis, convi_max(span_of(w, axis) - 1 - last, 0));
         else if (convi_attribute_equals(b, "auto_pad", "VALID"))
-            share_padding(b, w, axis, 0);
+            split_padding(b, w, axis, 0);
     }
 }
 
@@ -102,13 +105,16 @@ static conv_window public_window(const window *w)
                          w->before[Y], w->before[X], w->after[Y],    w->after[X]};
 }
 
-/* A GPU's layers are fast on f32 with channels last. The CPU's bring any input to that form. */
+/*
+ * A GPU's layers are fast only on f32 with channels last. The CPU's convert their input as they go.
+ */
 static convi_view layer_input(convi_builder *b, convi_view x)
 {
     if (x.buffer->type == CONV_I64)
         return convi_as_f32(b, x);
-    const bool suits = x.buffer->type == CONV_F32 && (x.size[1] == 1 || x.stride[1] == 1);
-    return suits || !b->program->ctx->device->gpu ? x : convi_copy_of(b, x, NULL);
+    const bool is_channels_last =
+        x.buffer->type == CONV_F32 && (x.size[1] == 1 || x.stride[1] == 1);
+    return is_channels_last || !b->program->ctx->device->gpu ? x : convi_copy_of(b, x, NULL);
 }
 
 static conv_tensor tensor_of(const convi_view *view)
@@ -149,7 +155,7 @@ static convi_view convolve(convi_builder *b, convi_view x, const conv_desc *desc
     return convi_emit(b, step);
 }
 
-/* Fills in the weights, the bias and the groups. */
+/* Fills in the weights, the bias and the groups, and returns the window. */
 static window read_filters(convi_builder *b, conv_desc *desc)
 {
     const convi_view x = convi_input(b, 0), given = convi_input(b, 1);
@@ -177,7 +183,10 @@ static convi_view like_input(const convi_builder *b, convi_view image)
     return convi_input(b, 0).rank == 3 && !convi_failed(b) ? convi_view_remove(image, 2) : image;
 }
 
-/* So that a net for BGR reads an RGB picture as it lies. */
+/*
+ * Reverses the channels of both the input and the weights, which leaves the result as it is. A net
+ * for BGR then reads an RGB image with a positive stride.
+ */
 static void reverse_channels(convi_view *x, conv_tensor *weights)
 {
     x->offset += (x->size[1] - 1) * x->stride[1];
@@ -193,7 +202,7 @@ convi_view convi_op_conv(convi_builder *b)
     window w = read_filters(b, &desc);
     apply_auto_pad(b, &w, &x);
 
-    /* A border of zeros that a Pad made becomes the layer's own padding. */
+    /* A preceding Pad with zeros is fused into the layer's own padding. */
     const convi_zero_padding *padded = x.buffer->padded;
     if (padded && convi_view_equal(&x, &padded->whole) && convi_view_count(&padded->image) > 0 &&
         convi_min(convi_min(w.before[Y], w.before[X]), convi_min(w.after[Y], w.after[X])) >= 0) {
@@ -227,10 +236,10 @@ convi_view convi_op_conv_transpose(convi_builder *b)
         const ptrdiff_t whole = (size - 1) * stride + span_of(&w, axis) + extra[axis];
         const ptrdiff_t surplus = whole - (has_shape ? wanted[axis] : size * stride);
         if (has_shape || pads_to_same(b)) {
-            share_padding(b, &w, axis, convi_max(surplus, 0));
+            split_padding(b, &w, axis, convi_max(surplus, 0));
             extra[axis] += convi_max(-surplus, 0);
         } else if (convi_attribute_equals(b, "auto_pad", "VALID")) {
-            share_padding(b, &w, axis, 0);
+            split_padding(b, &w, axis, 0);
         }
     }
     desc.window = public_window(&w);
@@ -302,7 +311,7 @@ convi_view convi_op_reduce_mean(convi_builder *b)
     return x;
 }
 
-/* Stored weights make a pointwise layer, whose pixels are the rows of `x`. */
+/* A product with constant weights is a 1x1 convolution, whose pixels are the rows of `x`. */
 static convi_view multiply_by_weights(convi_builder *b, convi_view x, convi_view y)
 {
     const ptrdiff_t depth = y.size[0], rows = convi_view_count(&x) / depth;
@@ -322,7 +331,7 @@ static convi_view multiply_by_weights(convi_builder *b, convi_view x, convi_view
     return convi_view_packed(shape);
 }
 
-/* Of matrices, or stacks of them. */
+/* Multiplies matrices, or batches of them with broadcasting. */
 static convi_view multiply(convi_builder *b, convi_view x, convi_view y)
 {
     if (x.rank < 2 || y.rank < 2 || x.size[x.rank - 1] != y.size[y.rank - 2] ||

@@ -1,4 +1,4 @@
-/* Operators from which exporters make masks, and a detector's grid of cells. */
+/* Range, Equal and Where, from which exporters build masks and a detector's anchor grid. */
 #include "net/ops/operators.h"
 
 static double number_at(const convi_view *constant, ptrdiff_t index)
@@ -25,7 +25,7 @@ convi_view convi_op_range(convi_builder *b)
             return convi_reject(b, "its input %d is %g, which is too large", i + 1, given[i]);
     }
     const double steps = given[STEP] != 0 ? (given[LIMIT] - given[START]) / given[STEP] : INFINITY;
-    /* In double for every type, as ONNX Runtime counts: 0 to 1 by 0.01f has 101 values. */
+    /* The count is computed in f64, as in ONNX Runtime: 0 to 1 by 0.01f has 101 values. */
     const double count = fmax(ceil(steps), 0);
     if (count > INT32_MAX / 16)
         return convi_reject(b, "it cannot count from %g to %g by %g", given[START], given[LIMIT],
@@ -42,7 +42,7 @@ convi_view convi_op_range(convi_builder *b)
     return out;
 }
 
-/* Constants are compared here, since f32 would merge neighbouring integers and doubles. */
+/* Constants are compared in their own type, since f32 would merge nearby integers and doubles. */
 convi_view convi_op_equal(convi_builder *b)
 {
     convi_view in[] = {convi_input(b, 0), convi_input(b, 1)};

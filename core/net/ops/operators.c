@@ -1,3 +1,4 @@
+/* The table of ONNX operators, with one schema for each. */
 #include "net/ops/operators.h"
 
 #include "base/arith.h"
@@ -15,7 +16,7 @@
     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "                                \
     "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"           \
     "align_corners|asymmetric|tf_half_pixel_for_nn "                                               \
-    "cubic_coeff_a:f exclude_outside=0|1 extrapolation_value:f" /* These act in other modes. */
+    "cubic_coeff_a:f exclude_outside=0|1 extrapolation_value:f" /* Only other modes use these. */
 
 enum { ANY = CONVI_ANY_NUMBER };
 

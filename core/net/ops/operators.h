@@ -1,4 +1,4 @@
-/* The table of ONNX operators, and their functions. */
+/* The schemas of the supported ONNX operators, and their lowering functions. */
 #ifndef CONVI_NET_OPS_OPERATORS_H
 #define CONVI_NET_OPS_OPERATORS_H
 
@@ -8,14 +8,14 @@
 
 enum { CONVI_ANY_NUMBER = INT_MAX };
 
-/* Returns the node's first output. */
+/* Lowers the builder's node, and returns its first output. */
 typedef convi_view convi_lowering(convi_builder *b);
 
-/* What gives an operator's output its type of elements. */
+/* The rule that infers the element type of an operator's outputs. */
 typedef enum convi_typing {
     CONVI_AS_FIRST_INPUT,
     CONVI_AS_ALL_INPUTS, /* Undeclared if they differ. */
-    CONVI_AS_BRANCHES,   /* Likewise, but for the first input, which is a condition. */
+    CONVI_AS_BRANCHES,   /* The same, but it skips the first input, which is a condition. */
     CONVI_AS_REAL,       /* As the first input, but integers of 8 or 16 bits become floats. */
     CONVI_AS_DECLARED,   /* By conv_net_declare_element(). */
     CONVI_AS_CAST,
@@ -26,14 +26,15 @@ typedef enum convi_typing {
 typedef struct convi_operator {
     const char *name;
     convi_lowering *lower;
-    /* The inputs after the first `data_inputs` are settings: planning needs their elements. */
+    /* The inputs after the first `data_inputs` are static: planning needs their elements. */
     int min_inputs, max_inputs, data_inputs;
     /*
-     * Words of the form name:type or name=choice|choice, after a ! if required. The types are i
-     * and f for one number, I and F for a list, W for a window of one or two sizes, t for a tensor.
+     * The accepted attributes, as words of the form name:type or name=choice|choice, with a leading
+     * ! if required. The types are i and f for one integer or float, I and F for a list, W for a
+     * window of one or two sizes, and t for a tensor.
      */
     const char *attributes;
-    int variant;    /* For a function that serves several rows. */
+    int variant;    /* A parameter for a lowering function that several operators share. */
     uint8_t typing; /* A convi_typing. */
     bool has_many_outputs, reads_only_shapes;
 } convi_operator;
@@ -52,9 +53,9 @@ convi_lowering convi_op_function, convi_op_arithmetic, convi_op_relu, convi_op_l
 
 /* casts.c */
 convi_lowering convi_op_cast;
-/* A value as net/graph/element.h holds its declared type. */
+/* Converts a value to the representation that net/graph/element.h gives its declared type. */
 convi_view convi_as_declared(convi_builder *b, convi_view x, conv_element element);
-/* Truncates and wraps round into a type of 8 or 16 bits. */
+/* Truncates, and wraps into the range of an integer type of 8 or 16 bits. */
 convi_view convi_wrapped(convi_builder *b, convi_view x, conv_element element);
 
 /* views.c */

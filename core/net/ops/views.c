@@ -1,4 +1,4 @@
-/* Operators that, as a rule, only look at their input in another way. */
+/* Operators that produce constants, or that only change a view where strides allow it. */
 #include "base/arith.h"
 #include "net/ops/operators.h"
 
@@ -37,9 +37,9 @@ convi_view convi_op_constant(convi_builder *b)
 static bool expect_rank(convi_builder *b, ptrdiff_t rank)
 {
     if (rank > CONV_MAX_RANK && !convi_failed(b))
-        convi_set_status(b,
-                         convi_fail(CONV_ERR_UNSUPPORTED, "its result has rank %td; the most is %d",
-                                    rank, CONV_MAX_RANK));
+        convi_set_status(b, convi_fail(CONV_ERR_UNSUPPORTED,
+                                       "its result has rank %td; the limit is %d", rank,
+                                       CONV_MAX_RANK));
     return !convi_failed(b);
 }
 
@@ -62,8 +62,8 @@ convi_view convi_op_constant_of_shape(convi_builder *b)
     return convi_expect_fit(b, &out) ? out : value;
 }
 
-/* As Python does at the ends of a slice. */
-static ptrdiff_t wrap_within(int64_t index, ptrdiff_t size, ptrdiff_t low, ptrdiff_t high)
+/* Counts a negative index from the end and clamps it, as Python does for the ends of a slice. */
+static ptrdiff_t clamp_index(int64_t index, ptrdiff_t size, ptrdiff_t low, ptrdiff_t high)
 {
     index += index < 0 ? size : 0;
     return index < low ? low : index > high ? high : (ptrdiff_t)index;
@@ -72,8 +72,8 @@ static ptrdiff_t wrap_within(int64_t index, ptrdiff_t size, ptrdiff_t low, ptrdi
 convi_view convi_op_shape(convi_builder *b)
 {
     const convi_view x = convi_input(b, 0);
-    const ptrdiff_t start = wrap_within(convi_int(b, "start", 0), x.rank, 0, x.rank);
-    const ptrdiff_t end = wrap_within(convi_int(b, "end", x.rank), x.rank, start, x.rank);
+    const ptrdiff_t start = clamp_index(convi_int(b, "start", 0), x.rank, 0, x.rank);
+    const ptrdiff_t end = clamp_index(convi_int(b, "end", x.rank), x.rank, start, x.rank);
     const convi_view out =
         convi_new_value(b, (convi_view){.rank = 1, .size = {end - start}}, NULL, CONV_I64, true);
     for (ptrdiff_t i = 0; i < out.size[0]; i++)
@@ -89,14 +89,14 @@ convi_view convi_op_reshape(convi_builder *b)
         return convi_reject(b, "its shape is missing");
     const convi_view asked = shape_from(b, sizes);
     convi_view shape = asked;
-    int open = -1;
+    int inferred = -1;
     for (int axis = 0; axis < shape.rank; axis++)
         if (shape.size[axis] == 0 && axis < x.rank && !convi_int(b, "allowzero", 0))
             shape.size[axis] = x.size[axis];
-        else if (shape.size[axis] == -1 && open < 0)
-            shape.size[open = axis] = 1;
-    if (convi_view_fits(&shape) && open >= 0 && convi_view_count(&shape) > 0)
-        shape.size[open] = convi_view_count(&x) / convi_view_count(&shape);
+        else if (shape.size[axis] == -1 && inferred < 0)
+            shape.size[inferred = axis] = 1;
+    if (convi_view_fits(&shape) && inferred >= 0 && convi_view_count(&shape) > 0)
+        shape.size[inferred] = convi_view_count(&x) / convi_view_count(&shape);
     if (!convi_view_fits(&shape) || convi_view_count(&shape) != convi_view_count(&x))
         return convi_reject(b, "cannot reshape %s to %s", convi_view_format(&x).text,
                             convi_view_format(&asked).text);
@@ -177,8 +177,8 @@ convi_view convi_op_depth_to_space(convi_builder *b)
 static convi_view slice_axis(convi_view x, int axis, ptrdiff_t start, ptrdiff_t end, ptrdiff_t step)
 {
     const ptrdiff_t size = x.size[axis], back = step < 0;
-    start = wrap_within(start, size, 0, size - back);
-    end = wrap_within(end, size, -back, size - back);
+    start = clamp_index(start, size, 0, size - back);
+    end = clamp_index(end, size, -back, size - back);
     const ptrdiff_t span = size > 0 ? convi_max(back ? start - end : end - start, 0) : 0;
     x = convi_view_slice(x, axis, start, convi_div_up(span, convi_abs(step)));
     x.stride[axis] *= x.size[axis] > 1 ? step : 0;

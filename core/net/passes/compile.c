@@ -1,4 +1,4 @@
-/* The driver of the passes, and the life of the program that they make. */
+/* The driver of the passes, and the destruction and reuse of the program that they make. */
 #include "net/passes/passes.h"
 
 #include "base/float_mode.h"
@@ -45,7 +45,7 @@ void convi_program_destroy(convi_program *program)
     convi_free(ctx, program);
 }
 
-/* `kept` is a packed copy of some earlier tensor of this shape and type. */
+/* `kept` is a packed copy of an earlier tensor of this shape and type. */
 static bool same_elements(const conv_tensor *tensor, const char *kept)
 {
     const ptrdiff_t bytes = (ptrdiff_t)conv_type_size(tensor->type);

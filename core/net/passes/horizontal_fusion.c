@@ -1,20 +1,21 @@
 /*
- * A detector's heads are several layers of a few filters each on one input, often with a depthwise
- * layer after each. Apart, they leave most of each vector empty; so they become one wider layer,
- * from whose channels copies fill the old outputs. Later rewrites remove most of those copies.
+ * Horizontal fusion. A detector's heads are several convolutions of a few filters each on one
+ * input, often with a depthwise "tail" after each. Run separately, they leave most lanes of each
+ * vector empty. So they are merged into one wider layer, and copies fill the old outputs from its
+ * channels. Copy propagation then removes most of those copies.
  */
 #include "net/ops/builder.h"
 #include "net/passes/passes.h"
 
 #include <string.h>
 
-enum { FEW_FILTERS = 16, MAX_SIBLINGS = 8 };
+enum { FEW_FILTERS = 16, MAX_HEADS = 8 };
 
-typedef struct family {
-    convi_step *heads[MAX_SIBLINGS], *tails[MAX_SIBLINGS]; /* All have a tail, or none. */
+typedef struct group {
+    convi_step *heads[MAX_HEADS], *tails[MAX_HEADS]; /* All have a tail, or none. */
     int count;
     ptrdiff_t filters;
-} family;
+} group;
 
 static bool is_plain_layer(const convi_step *step)
 {
@@ -38,8 +39,8 @@ static convi_step *tail_of(const convi_program *p, const convi_step *head)
                : NULL;
 }
 
-/* Whether they differ only in their filters. */
-static bool alike(const convi_step *a, const convi_step *b)
+/* Whether two layers, or their absence, differ only in their filters. */
+static bool are_compatible(const convi_step *a, const convi_step *b)
 {
     if (!a || !b)
         return a == b;
@@ -49,39 +50,39 @@ static bool alike(const convi_step *a, const convi_step *b)
            a->out->size[2] == b->out->size[2] && a->out->size[3] == b->out->size[3];
 }
 
-static family find_family(const convi_program *p, ptrdiff_t first)
+static group find_group(const convi_program *p, ptrdiff_t first)
 {
-    const convi_step *eldest = convi_step_at(p, first);
-    family f = {0};
-    for (ptrdiff_t i = first; i <= eldest->in->buffer->last && f.count < MAX_SIBLINGS; i++) {
+    const convi_step *leader = convi_step_at(p, first);
+    group g = {0};
+    for (ptrdiff_t i = first; i <= leader->in->buffer->last && g.count < MAX_HEADS; i++) {
         convi_step *step = convi_step_at(p, i);
-        if (is_head(step) && convi_view_equal(step->in, eldest->in) && alike(step, eldest) &&
-            alike(tail_of(p, step), tail_of(p, eldest))) {
-            f.heads[f.count] = step;
-            f.tails[f.count++] = tail_of(p, step);
-            f.filters += step->out->size[1];
+        if (is_head(step) && convi_view_equal(step->in, leader->in) &&
+            are_compatible(step, leader) && are_compatible(tail_of(p, step), tail_of(p, leader))) {
+            g.heads[g.count] = step;
+            g.tails[g.count++] = tail_of(p, step);
+            g.filters += step->out->size[1];
         }
     }
-    return f;
+    return g;
 }
 
-/* Adds one layer with the filters of all the parts, and returns its output. */
-static convi_view add_wide_layer(convi_builder *b, const family *f, convi_step *const *parts,
+/* Emits one layer with the filters of all the parts, and returns its output. */
+static convi_view add_wide_layer(convi_builder *b, const group *g, convi_step *const *parts,
                                  convi_view in)
 {
     convi_view out = *parts[0]->out;
-    out.size[1] = f->filters;
+    out.size[1] = g->filters;
     out = convi_new_value(b, out, NULL, CONV_F32, false);
     convi_step wide = convi_step_of(CONVI_STEP_LAYER, &in, 1, &out);
     wide.layer = parts[0]->layer;
     const ptrdiff_t taps = wide.layer.problem.filter_stride;
-    wide.layer.problem.groups = parts == f->tails ? f->filters : 1;
+    wide.layer.problem.groups = parts == g->tails ? g->filters : 1;
     wide.layer.parameters =
         convi_failed(b) ? NULL
-                        : convi_allocate(b->program->ctx, f->filters, (taps + 1) * sizeof(float));
+                        : convi_allocate(b->program->ctx, g->filters, (taps + 1) * sizeof(float));
     if (!wide.layer.parameters)
         return convi_set_status(b, CONV_ERR_MEMORY);
-    for (ptrdiff_t i = 0, k = 0; i < f->count; k += parts[i++]->out->size[1]) {
+    for (ptrdiff_t i = 0, k = 0; i < g->count; k += parts[i++]->out->size[1]) {
         const size_t bytes = parts[i]->out->size[1] * sizeof(float);
         memcpy(wide.layer.parameters + k * taps, parts[i]->layer.parameters, bytes * taps);
         memcpy(convi_step_bias(&wide) + k, convi_step_bias(parts[i]), bytes);
@@ -101,22 +102,22 @@ static void move_back(convi_program *p, ptrdiff_t from, ptrdiff_t to)
     }
 }
 
-static conv_status join(convi_program *p, const family *f, ptrdiff_t place)
+static conv_status merge(convi_program *p, const group *g, ptrdiff_t position)
 {
     const ptrdiff_t old_count = p->steps.count;
     convi_builder b = {.program = p};
-    convi_view out = add_wide_layer(&b, f, f->heads, *f->heads[0]->in);
-    if (f->tails[0])
-        out = add_wide_layer(&b, f, f->tails, out);
-    for (ptrdiff_t i = 0, k = 0; i < f->count && !convi_failed(&b); i++) {
-        convi_step *last = f->tails[i] ? f->tails[i] : f->heads[i];
+    convi_view out = add_wide_layer(&b, g, g->heads, *g->heads[0]->in);
+    if (g->tails[0])
+        out = add_wide_layer(&b, g, g->tails, out);
+    for (ptrdiff_t i = 0, k = 0; i < g->count && !convi_failed(&b); i++) {
+        convi_step *last = g->tails[i] ? g->tails[i] : g->heads[i];
         b.node = last->node;
         convi_copy_into(&b, convi_view_slice(out, 1, k, last->out->size[1]), *last->out);
         k += last->out->size[1];
         convi_step_remove(p->ctx, last);
-        convi_step_remove(p->ctx, f->heads[i]);
+        convi_step_remove(p->ctx, g->heads[i]);
     }
-    move_back(p, old_count, place);
+    move_back(p, old_count, position);
     return b.status;
 }
 
@@ -126,10 +127,10 @@ conv_status convi_fuse_horizontally(convi_program *program)
         const convi_step *step = convi_step_at(program, i);
         if (!is_head(step) || !convi_may_scan(program, step->in->buffer->last - i))
             continue;
-        const family f = find_family(program, i);
-        if (f.count < 2 || !convi_may_scan(program, 2 * program->steps.count))
+        const group g = find_group(program, i);
+        if (g.count < 2 || !convi_may_scan(program, 2 * program->steps.count))
             continue;
-        const conv_status status = join(program, &f, i);
+        const conv_status status = merge(program, &g, i);
         if (status != CONV_OK)
             return status;
         convi_analyze_liveness(program);

@@ -1,4 +1,4 @@
-/* The first pass: from the inputs through each node's function to the outputs. */
+/* Lowering: binds the inputs, calls each node's lowering function, and emits the outputs. */
 #include "base/arith.h"
 #include "base/caps.h"
 #include "net/ops/operators.h"
@@ -27,10 +27,10 @@ static conv_status expect_declared(const char *name, const conv_tensor *declared
 }
 
 /*
- * A GPU gets each distinct element once, with no gaps but in the caller's own order, reversals
- * included. So a picture goes up as it lies, whichever way its channels are read.
+ * Creates an input's buffer on a GPU. It is dense and holds a broadcast element once, but keeps the
+ * caller's axis order and negative strides, so that a packed image is uploaded as one block.
  */
-static convi_view compacted(convi_builder *b, convi_view given, conv_type type)
+static convi_view device_input(convi_builder *b, convi_view given, conv_type type)
 {
     convi_view view = convi_view_unbroadcast(given);
     view = convi_new_value(b, view, &view, type, false);
@@ -66,16 +66,16 @@ static convi_view lower_input(convi_builder *b, const convi_value *value,
                             name.text, p->ctx->backend);
 
     if (value->is_static || tensor->type == CONV_I64) {
-        conv_tensor kept = {0};
-        convi_set_status(b, convi_tensor_clone(&p->zone, name.text, tensor, &kept));
-        tensor->data = kept.data;
-        return convi_constant(b, &kept);
+        conv_tensor clone = {0};
+        convi_set_status(b, convi_tensor_clone(&p->zone, name.text, tensor, &clone));
+        tensor->data = clone.data;
+        return convi_constant(b, &clone);
     }
     tensor->data = NULL;
     binding->given = given;
     b->budget += CONVI_PLANNING_BYTES_PER_ELEMENT * (double)convi_view_count(&given);
     if (p->ctx->device->gpu)
-        return binding->view = compacted(b, given, tensor->type);
+        return binding->view = device_input(b, given, tensor->type);
     given.buffer = convi_program_add_buffer(p, CONVI_STORAGE_EXTERNAL, tensor->type, 0);
     return given.buffer ? (binding->view = given) : convi_set_status(b, CONV_ERR_MEMORY);
 }
@@ -95,7 +95,7 @@ static conv_status lower_node(convi_builder *b, const convi_node *node)
         return convi_node_error(node, b->status);
     if (node->outputs[0])
         b->values[node->outputs[0]->index] = out;
-    /* Until one of its steps is prepared. */
+    /* "fused" stays unless one of the node's steps is prepared. */
     report->algorithm = b->program->steps.count > steps ? "fused"
                         : convi_is_constant(&out)       ? "constant"
                                                         : "view";
@@ -103,8 +103,8 @@ static conv_status lower_node(convi_builder *b, const convi_node *node)
 }
 
 /*
- * A node is also unused if all that it leads to is empty, as before a Slice that keeps nothing.
- * Rewriting drops its steps, and this is for conv_net_node_info().
+ * Reports as unused the nodes that lead only to empty values, such as a Slice that keeps nothing.
+ * This is only for conv_net_node_info(): dead-step elimination removes their steps.
  */
 static void mark_unused_nodes(convi_builder *b)
 {
@@ -128,7 +128,7 @@ static void mark_unused_nodes(convi_builder *b)
     }
 }
 
-/* Booleans that are known while planning leave as i64. */
+/* Boolean outputs that are constant are returned as i64. */
 static void convert_boolean_outputs(convi_builder *b)
 {
     const convi_list *outputs = &b->program->graph->outputs;
@@ -146,37 +146,37 @@ static convi_view output_value(const convi_builder *b, ptrdiff_t index)
     return b->values[value->index];
 }
 
-/* Copies a value to the next place in a GPU's buffer of outputs. */
-static convi_view post(convi_builder *b, convi_view value, convi_view *outbox)
+/* Appends a packed copy of a value to a GPU's buffer of outputs. */
+static convi_view append_output(convi_builder *b, convi_view value, convi_view *packed_outputs)
 {
-    convi_view place = convi_view_packed(value);
-    place.buffer = outbox->buffer;
-    place.offset = outbox->offset;
-    outbox->offset += convi_round_up(convi_view_count(&value), CONVI_ALIGNMENT);
-    convi_copy_into(b, value, place);
-    return place;
+    convi_view part = convi_view_packed(value);
+    part.buffer = packed_outputs->buffer;
+    part.offset = packed_outputs->offset;
+    packed_outputs->offset += convi_round_up(convi_view_count(&value), CONVI_ALIGNMENT);
+    convi_copy_into(b, value, part);
+    return part;
 }
 
 static void lower_outputs(convi_builder *b)
 {
     convi_program *p = b->program;
     const ptrdiff_t count = p->graph->outputs.count;
-    convi_view outbox = {.rank = 1};
+    convi_view packed_outputs = {.rank = 1};
     convert_boolean_outputs(b);
     for (ptrdiff_t i = 0; i < count && p->ctx->device->gpu; i++) {
         const convi_view value = output_value(b, i);
-        outbox.size[0] =
-            convi_min(convi_round_up(outbox.size[0], CONVI_ALIGNMENT) + convi_view_count(&value),
-                      CONVI_MAX_EXTENT);
+        packed_outputs.size[0] = convi_min(convi_round_up(packed_outputs.size[0], CONVI_ALIGNMENT) +
+                                               convi_view_count(&value),
+                                           CONVI_MAX_EXTENT);
     }
-    outbox = convi_new_value(b, outbox, NULL, CONV_F32, false);
+    packed_outputs = convi_new_value(b, packed_outputs, NULL, CONV_F32, false);
 
     for (ptrdiff_t i = 0; i < count && !convi_failed(b); i++) {
         convi_view value = output_value(b, i);
         if (value.buffer->type != CONV_I64 && p->ctx->device->gpu)
-            value = post(b, value, &outbox);
+            value = append_output(b, value, &packed_outputs);
         else if (value.buffer->storage ==
-                 CONVI_STORAGE_EXTERNAL) /* The caller's output may lie there too. */
+                 CONVI_STORAGE_EXTERNAL) /* It may alias the caller's output. */
             value = convi_copy_of(b, value, &value);
         else if (value.buffer->type != CONV_I64)
             value = convi_as_f32(b, value);

@@ -1,4 +1,7 @@
-/* The last pass: buffers that are never alive together share a place in the arena. */
+/*
+ * The memory planner: gives each buffer an offset in the arena, so that buffers with disjoint live
+ * ranges share memory. On a GPU it also uploads the constants.
+ */
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/sort.h"
@@ -9,7 +12,7 @@
 
 static const ptrdiff_t MAX_BYTES = PTRDIFF_MAX / 2;
 
-static ptrdiff_t room_for(const convi_buffer *buffer)
+static ptrdiff_t aligned_bytes(const convi_buffer *buffer)
 {
     return convi_round_up(convi_buffer_bytes(buffer), CONVI_ARENA_ALIGNMENT);
 }
@@ -19,8 +22,8 @@ static bool is_used(const convi_buffer *buffer, convi_storage storage)
     return buffer->storage == storage && buffer->readers + buffer->writers > 0;
 }
 
-/* Most steps have joined others by now, and a pass should not have to walk over them. */
-static void close_gaps(convi_program *p)
+/* Drops the removed steps from the list, so that a run does not iterate over them. */
+static void compact_steps(convi_program *p)
 {
     convi_step **steps = p->steps.array.items;
     const ptrdiff_t count = p->steps.count;
@@ -30,7 +33,7 @@ static void close_gaps(convi_program *p)
             steps[p->steps.count++] = steps[i];
 }
 
-/* A layer writes over a residual that nothing reads later, and so touches less memory. */
+/* A layer whose residual is dead afterwards writes its output there, and so touches less memory. */
 static void overwrite_residuals(convi_program *p)
 {
     for (ptrdiff_t i = 0; i < p->steps.count; i++) {
@@ -52,22 +55,28 @@ static void overwrite_residuals(convi_program *p)
     }
 }
 
-/* Equal buffers go in the order of their lives, so that a sequence of them takes two places. */
+/*
+ * Equal sizes are ordered by first use, so that a sequence of such buffers needs only two offsets.
+ */
 static bool is_larger(const void *a, const void *b)
 {
     const convi_buffer *x = *(convi_buffer *const *)a, *y = *(convi_buffer *const *)b;
-    return room_for(x) != room_for(y) ? room_for(x) > room_for(y) : x->first < y->first;
+    return aligned_bytes(x) != aligned_bytes(y) ? aligned_bytes(x) > aligned_bytes(y)
+                                                : x->first < y->first;
 }
 
-/* Puts a buffer in the first gap, and among the `placed`, which are by rising offset. */
-static void fit(convi_buffer *buffer, convi_buffer **placed, ptrdiff_t count)
+/*
+ * Greedy by size: allocates the lowest offset that is free during the buffer's live range, and
+ * inserts the buffer into `placed`, which is sorted by offset.
+ */
+static void first_fit(convi_buffer *buffer, convi_buffer **placed, ptrdiff_t count)
 {
     ptrdiff_t offset = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         const convi_buffer *other = placed[i];
         if (other->first <= buffer->last && buffer->first <= other->last &&
-            other->at.offset < offset + room_for(buffer))
-            offset = convi_max(offset, other->at.offset + room_for(other));
+            other->at.offset < offset + aligned_bytes(buffer))
+            offset = convi_max(offset, other->at.offset + aligned_bytes(other));
     }
     buffer->at.offset = offset;
     for (; count > 0 && placed[count - 1]->at.offset > offset; count--)
@@ -85,41 +94,44 @@ static bool ends_earlier(const void *a, const void *b)
     return (*(convi_buffer *const *)a)->last < (*(convi_buffer *const *)b)->last;
 }
 
-/* The power of two that holds a buffer. */
-static int class_of(const convi_buffer *buffer)
+/* The size class of a buffer: the ceiling of log2 of its size. */
+static int size_class(const convi_buffer *buffer)
 {
-    return 64 - __builtin_clzll((uint64_t)convi_max(room_for(buffer), CONVI_ARENA_ALIGNMENT) - 1);
+    return 64 -
+           __builtin_clzll((uint64_t)convi_max(aligned_bytes(buffer), CONVI_ARENA_ALIGNMENT) - 1);
 }
 
 /*
- * Less tight than fit(), but in one sweep: each buffer takes over the place of a dead one of its
- * class, or else a new one at the `end`. Returns the new end. `by_end` is room for the buffers.
+ * Linear scan, which is less compact than first_fit() but takes O(n log n). Each buffer reuses the
+ * memory of a dead one of its size class, or else grows the arena from `end`. Returns the new end.
+ * `by_end` is scratch space for `count` pointers.
  */
-static ptrdiff_t sweep(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t count,
-                       ptrdiff_t end)
+static ptrdiff_t linear_scan(convi_buffer **buffers, convi_buffer **by_end, ptrdiff_t count,
+                             ptrdiff_t end)
 {
-    convi_buffer *vacant[64] = {NULL};
+    convi_buffer *free_lists[64] = {NULL};
     memcpy(by_end, buffers, count * sizeof *buffers);
     convi_sort(buffers, count, sizeof *buffers, starts_earlier);
     convi_sort(by_end, count, sizeof *buffers, ends_earlier);
     for (convi_buffer **next = buffers; next < buffers + count && end <= MAX_BYTES; next++) {
         for (; (*by_end)->last < (*next)->first; by_end++) {
-            (*by_end)->next_free = vacant[class_of(*by_end)];
-            vacant[class_of(*by_end)] = *by_end;
+            (*by_end)->next_free = free_lists[size_class(*by_end)];
+            free_lists[size_class(*by_end)] = *by_end;
         }
-        convi_buffer **dead = &vacant[class_of(*next)];
+        convi_buffer **dead = &free_lists[size_class(*next)];
         (*next)->at.offset = *dead ? (*dead)->at.offset : end;
         if (*dead)
             *dead = (*dead)->next_free;
         else
-            end += (ptrdiff_t)1 << class_of(*next);
+            end += (ptrdiff_t)1 << size_class(*next);
     }
     return end;
 }
 
-static conv_status place_in_arena(convi_program *p)
+static conv_status allocate_arena(convi_program *p)
 {
-    enum { MAX_FITTED = 4096 }; /* The largest. Fitting takes time in the square of their count. */
+    /* First fit is quadratic, so only this many of the largest buffers use it. */
+    enum { MAX_FITTED = 4096 };
     convi_buffer **buffers = convi_zone_allocate(&p->zone, p->buffers.count, 2 * sizeof *buffers);
     if (!buffers)
         return CONV_ERR_MEMORY;
@@ -129,31 +141,31 @@ static conv_status place_in_arena(convi_program *p)
             buffers[count++] = convi_list_at(&p->buffers, i);
     convi_sort(buffers, count, sizeof *buffers, is_larger);
     for (; fitted < convi_min(count, MAX_FITTED) && end <= MAX_BYTES; fitted++) {
-        fit(buffers[fitted], buffers + count, fitted);
-        end = convi_max(end, buffers[fitted]->at.offset + room_for(buffers[fitted]));
+        first_fit(buffers[fitted], buffers + count, fitted);
+        end = convi_max(end, buffers[fitted]->at.offset + aligned_bytes(buffers[fitted]));
     }
-    end = sweep(buffers + fitted, buffers + count, count - fitted, end);
+    end = linear_scan(buffers + fitted, buffers + count, count - fitted, end);
     if (end > MAX_BYTES)
         return convi_fail(CONV_ERR_MEMORY, "the size of the net's arena overflows");
     p->arena_bytes = end + CONVI_ARENA_ALIGNMENT;
     return convi_scratch_create(p->ctx, (size_t)p->arena_bytes, &p->arena);
 }
 
-static bool goes_up(const convi_buffer *buffer)
+static bool needs_upload(const convi_buffer *buffer)
 {
     return is_used(buffer, CONVI_STORAGE_CONSTANT) && buffer->type != CONV_I64;
 }
 
-/* All the constants that steps read, in one transfer. */
+/* Uploads all the constants that steps read, in one transfer. */
 static conv_status upload_constants(convi_program *p)
 {
     const conv_context *ctx = p->ctx;
     convi_buffer **buffers = p->buffers.array.items;
     ptrdiff_t bytes = 0;
     for (ptrdiff_t i = 0; i < p->buffers.count; i++)
-        if (goes_up(buffers[i])) {
+        if (needs_upload(buffers[i])) {
             buffers[i]->at.offset = bytes;
-            bytes += room_for(buffers[i]);
+            bytes += aligned_bytes(buffers[i]);
         }
     if (bytes == 0)
         return CONV_OK;
@@ -165,7 +177,7 @@ static conv_status upload_constants(convi_program *p)
         status = ctx->device->gpu->queue_create(ctx, &queue);
     if (status == CONV_OK) {
         for (ptrdiff_t i = 0; i < p->buffers.count; i++)
-            if (goes_up(buffers[i])) {
+            if (needs_upload(buffers[i])) {
                 buffers[i]->at.base = p->constants.memory;
                 memcpy(packed + buffers[i]->at.offset, buffers[i]->host,
                        convi_buffer_bytes(buffers[i]));
@@ -183,17 +195,17 @@ static void lay_out_staged_inputs(convi_program *p)
     for (convi_input_binding *in = p->inputs; in < p->inputs + p->graph->inputs.count; in++)
         if (in->view.buffer && in->planned.memory == CONV_HOST) {
             in->staging_offset = p->staged_input_bytes;
-            p->staged_input_bytes += room_for(in->view.buffer);
+            p->staged_input_bytes += aligned_bytes(in->view.buffer);
         }
 }
 
 conv_status convi_plan_memory(convi_program *program)
 {
-    close_gaps(program);
+    compact_steps(program);
     convi_analyze_liveness(program);
     overwrite_residuals(program);
     convi_analyze_liveness(program);
-    const conv_status status = place_in_arena(program);
+    const conv_status status = allocate_arena(program);
     if (status != CONV_OK || !program->ctx->device->gpu)
         return status;
     lay_out_staged_inputs(program);

@@ -4,11 +4,11 @@
 
 #include "net/graph/program.h"
 
-#define CONVI_DEPTH_FIRST_NAME "chain" /* The name of the algorithm of a chain of layers. */
+#define CONVI_DEPTH_FIRST_NAME "chain" /* The public name of depth-first fusion. */
 
 conv_status convi_graph_declare_element(convi_graph *graph, const char *name, conv_element element);
 
-/* Finds the operators, an order and the types, and marks what is needed. */
+/* Checks the graph, sorts it, infers the element types, and marks the needed and static values. */
 conv_status convi_graph_validate(convi_graph *graph);
 
 /* Runs the passes below for one tensor per input. Destroy the program even after a failure. */
@@ -16,20 +16,21 @@ conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,
                           const conv_net_options *options, convi_program **program);
 void convi_program_destroy(convi_program *program);
 
-/* Whether the program was made for inputs like these. */
+/* Whether the program was compiled for inputs of these types, shapes, strides and static values. */
 bool convi_program_matches(const convi_program *program, const conv_tensor *inputs);
 
+/* The passes, in the order in which they run. */
 conv_status convi_lower(convi_program *program, const conv_tensor *inputs);
 conv_status convi_optimize(convi_program *program);
 conv_status convi_prepare_steps(convi_program *program);
 conv_status convi_plan_memory(convi_program *program);
 
-/* The part of rewriting that joins narrow layers on one input. Needs a survey, and spoils it. */
+/* A part of convi_optimize(). It needs liveness, and keeps that up to date. */
 conv_status convi_fuse_horizontally(convi_program *program);
 
 /*
- * Whether a rewrite that only saves time or memory may look at so many more steps. No usual net
- * comes near the limit; without it, a vast one would take time in the square of its size.
+ * Charges a scan of so many steps to a budget, and returns whether an optional optimisation may
+ * make it. No ordinary net comes near the limit. Without it, a huge net would take quadratic time.
  */
 static inline bool convi_may_scan(convi_program *program, ptrdiff_t steps)
 {

@@ -1,4 +1,7 @@
-/* The third pass: each step, or chain of layers, becomes an operation of the device. */
+/*
+ * Instruction selection: each step, or each sequence of layers that the device fuses depth-first,
+ * becomes an operation of the device.
+ */
 #include "base/error.h"
 #include "net/passes/passes.h"
 
@@ -7,22 +10,15 @@
 static convi_layout layout_of(const conv_context *ctx, const convi_view *view)
 {
     const ptrdiff_t *size = view->size;
-    ptrdiff_t step[4];
+    ptrdiff_t stride[4];
     for (int axis = 0; axis < 4; axis++)
-        step[axis] = size[axis] > 1 ? view->stride[axis] : 0;
-    return (convi_layout){view->buffer->type,
-                          ctx->device->memory,
-                          size[0],
-                          size[1],
-                          size[2],
-                          size[3],
-                          step[0],
-                          step[1],
-                          step[2],
-                          step[3]};
+        stride[axis] = size[axis] > 1 ? view->stride[axis] : 0;
+    return (convi_layout){
+        view->buffer->type, ctx->device->memory, size[0],   size[1],  size[2], size[3],
+        stride[0],          stride[1],           stride[2], stride[3]};
 }
 
-/* Brings a layer's problem up to date with the rewriting. */
+/* Updates a layer's problem from its operands, which the optimiser may have changed. */
 static const convi_problem *problem_of(const convi_program *p, convi_step *step)
 {
     const conv_context *ctx = p->ctx;
@@ -40,8 +36,10 @@ static const convi_problem *problem_of(const convi_program *p, convi_step *step)
     return problem;
 }
 
-/* If the device takes a chain from this layer on, the chain's last step stands for all of it. */
-static conv_status prepare_chain(convi_program *p, convi_step *first, bool is_forced)
+/*
+ * Fuses as many layers from `first` on as the device wants. The last one's step replaces them all.
+ */
+static conv_status prepare_depth_first(convi_program *p, convi_step *first, bool is_forced)
 {
     const convi_net_device *device = p->ctx->device->net;
     convi_step *steps[CONVI_MAX_FUSED_LAYERS] = {first};
@@ -67,13 +65,13 @@ static conv_status prepare_chain(convi_program *p, convi_step *first, bool is_fo
     return CONV_OK;
 }
 
-/* A forced algorithm that does not apply leaves the layer to the fastest. */
+/* If a forced algorithm declines the layer, the fastest one takes it. */
 static conv_status prepare_layer(convi_program *p, convi_step *step)
 {
     const convi_problem *problem = problem_of(p, step);
     const char *algorithm = p->options.algorithm;
     const conv_status status = !algorithm || strcmp(algorithm, CONVI_DEPTH_FIRST_NAME) == 0
-                                   ? prepare_chain(p, step, algorithm != NULL)
+                                   ? prepare_depth_first(p, step, algorithm != NULL)
                                    : convi_op_create(p->ctx, problem, algorithm, &step->op);
     if (status == CONV_OK ? step->op || step->kind == CONVI_STEP_REMOVED
                           : status != CONV_ERR_UNSUPPORTED)
@@ -114,7 +112,7 @@ conv_status convi_prepare_steps(convi_program *program)
     for (ptrdiff_t i = 0; i < program->steps.count; i++)
         program->flops += flops_of(convi_step_at(program, i));
 
-    const convi_node *named = NULL; /* The last node that a layer gave its algorithm's name. */
+    const convi_node *named = NULL; /* The last node whose report names a layer's algorithm. */
     for (ptrdiff_t i = 0; i < program->steps.count; i++) {
         convi_step *step = convi_step_at(program, i);
         const convi_node *node = step->node;

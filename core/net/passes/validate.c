@@ -1,4 +1,4 @@
-/* All that can be said of a graph before the sizes of its inputs are known. */
+/* Validation: the checks and inferences that do not depend on the shapes of the inputs. */
 #include "base/arith.h"
 #include "base/error.h"
 #include "net/ops/operators.h"
@@ -9,14 +9,14 @@
 #include <stdio.h>
 #include <string.h>
 
-/* One word of an operator's `attributes`. */
+/* One word of a schema's `attributes`. */
 typedef struct rule {
     const char *name, *form; /* `form` begins at the ':' or the '='. */
     size_t name_length, form_length;
     bool is_required;
 } rule;
 
-static bool take_rule(const char **rules, rule *r)
+static bool parse_rule(const char **rules, rule *r)
 {
     const char *at = *rules ? *rules + strspn(*rules, " ") : "";
     r->is_required = *at == '!';
@@ -28,7 +28,7 @@ static bool take_rule(const char **rules, rule *r)
     return *at != '\0';
 }
 
-static bool names(const rule *r, const char *name)
+static bool has_name(const rule *r, const char *name)
 {
     return strncmp(r->name, name, r->name_length) == 0 && name[r->name_length] == '\0';
 }
@@ -60,31 +60,31 @@ static bool has_form(const conv_attribute *a, char form)
     }
 }
 
-/* What is not supported, each thing once. The message has room for no more. */
+/* The list of unsupported features, without repeats. Its size is what an error message can hold. */
 typedef struct findings {
     char text[3000];
     size_t length;
     bool is_cut;
 } findings;
 
-__attribute__((format(printf, 3, 4))) static void note(findings *f, const convi_node *node,
-                                                       const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void add_finding(findings *f, const convi_node *node,
+                                                              const char *format, ...)
 {
-    char thing[160] = "; ";
+    char feature[160] = "; ";
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(thing + 2, sizeof thing - 2, format, arguments);
+    vsnprintf(feature + 2, sizeof feature - 2, format, arguments);
     va_end(arguments);
-    const size_t length = strlen(thing), room = sizeof f->text - f->length;
-    for (const char *at = f->text; (at = strstr(at, thing)); at++)
+    const size_t length = strlen(feature), room = sizeof f->text - f->length;
+    for (const char *at = f->text; (at = strstr(at, feature)); at++)
         if (!at[length] || at[length] == ';' || strncmp(at + length, " (", 2) == 0)
             return;
 
-    /* Once the list is long, the room goes to more things instead of to their nodes. */
+    /* Once the list is half full, node names are left out to make room for more features. */
     const int added =
         f->length < sizeof f->text / 2
-            ? snprintf(f->text + f->length, room, "%s (node '%.60s')", thing, node->name)
-            : snprintf(f->text + f->length, room, "%s", thing);
+            ? snprintf(f->text + f->length, room, "%s (node '%.60s')", feature, node->name)
+            : snprintf(f->text + f->length, room, "%s", feature);
     if ((size_t)added < room)
         f->length += (size_t)added;
     else
@@ -96,24 +96,24 @@ static void check_attribute(const convi_node *node, const conv_attribute *a, fin
 {
     rule r;
     bool found = false;
-    for (const char *rules = node->schema->attributes; !found && take_rule(&rules, &r);)
-        found = names(&r, a->name);
+    for (const char *rules = node->schema->attributes; !found && parse_rule(&rules, &r);)
+        found = has_name(&r, a->name);
     char number[24] = "";
     if (has_form(a, 'i'))
         snprintf(number, sizeof number, "%" PRId64, a->ints[0]);
     const char *value = a->text ? a->text : number;
 
     if (!found)
-        note(f, node, "%s with the attribute %.60s", node->op, a->name);
+        add_finding(f, node, "%s with the attribute %.60s", node->op, a->name);
     else if (r.form[0] == '=' && (a->text || *number)) {
         const bool takes_numbers = r.form[1] >= '0' && r.form[1] <= '9';
         if (!is_choice(&r, value) || takes_numbers == (a->text != NULL))
-            note(f, node, "%s with %s = %.60s", node->op, a->name, value);
+            add_finding(f, node, "%s with %s = %.60s", node->op, a->name, value);
     } else if (r.form[0] == ':' && r.form[1] == 'W' && a->ints) {
         if (a->count > 2)
-            note(f, node, "%s in %zu dimensions", node->op, a->count);
+            add_finding(f, node, "%s in %zu dimensions", node->op, a->count);
     } else if (r.form[0] == '=' || r.form[1] == 'W' || !has_form(a, r.form[1]))
-        note(f, node, "%s with another type of %s", node->op, a->name);
+        add_finding(f, node, "%s with another type of %s", node->op, a->name);
 }
 
 static conv_status check_support(const convi_graph *graph)
@@ -122,18 +122,21 @@ static conv_status check_support(const convi_graph *graph)
     for (ptrdiff_t i = 0; i < graph->nodes.count; i++) {
         const convi_node *node = convi_list_at(&graph->nodes, i);
         if (!node->schema) {
-            note(&f, node, "the operator %.60s", node->op);
+            add_finding(&f, node, "the operator %.60s", node->op);
             continue;
         }
         for (ptrdiff_t a = 0; a < node->attribute_count; a++)
             check_attribute(node, &node->attributes[a], &f);
         for (ptrdiff_t o = 1; o < node->output_count && !node->schema->has_many_outputs; o++)
             if (node->outputs[o] && node->outputs[o]->is_needed)
-                note(&f, node, "output %td of %s", o + 1, node->op);
-        /* From opset 7 to 13, only its further outputs say so. */
+                add_finding(&f, node, "output %td of %s", o + 1, node->op);
+        /*
+         * From opset 7 to 13, only the extra outputs show that BatchNormalization is in training
+         * mode.
+         */
         if (node->schema->lower == convi_op_batch_norm && node->output_count > 1 &&
             !convi_node_attribute(node, "is_test") && !convi_node_attribute(node, "training_mode"))
-            note(&f, node, "%s in training mode", node->op);
+            add_finding(&f, node, "%s in training mode", node->op);
     }
     if (f.length == 0)
         return CONV_OK;
@@ -160,10 +163,10 @@ static conv_status check_node(const convi_node *node)
                               "output",
                               node->inputs[i]->name);
     rule r;
-    for (const char *rules = schema->attributes; take_rule(&rules, &r);) {
+    for (const char *rules = schema->attributes; parse_rule(&rules, &r);) {
         bool found = !r.is_required;
         for (ptrdiff_t a = 0; a < node->attribute_count; a++)
-            found |= names(&r, node->attributes[a].name);
+            found |= has_name(&r, node->attributes[a].name);
         if (!found)
             return convi_fail(CONV_ERR_ARGUMENT, "its attribute %.*s is missing",
                               (int)r.name_length, r.name);
@@ -171,26 +174,26 @@ static conv_status check_node(const convi_node *node)
     return CONV_OK;
 }
 
-/* A node's place in a depth-first walk, which keeps its stack in these links. */
+/* A node's state in the depth-first topological sort, whose stack is the `caller` links. */
 typedef struct visit {
-    enum { UNSEEN, OPEN, PLACED } state;
+    enum { UNSEEN, OPEN, SORTED } state;
     ptrdiff_t next_input;
     convi_node *caller;
 } visit;
 
-static conv_status place_from(convi_node *node, visit *visits, convi_node ***next)
+static conv_status sort_from(convi_node *node, visit *visits, convi_node ***next)
 {
-    while (node && visits[node->index].state != PLACED) {
+    while (node && visits[node->index].state != SORTED) {
         visit *v = &visits[node->index];
         v->state = OPEN;
         if (v->next_input == node->input_count) {
-            v->state = PLACED;
+            v->state = SORTED;
             *(*next)++ = node;
             node = v->caller;
             continue;
         }
         const convi_value *input = node->inputs[v->next_input++];
-        if (!input || !input->node || visits[input->node->index].state == PLACED)
+        if (!input || !input->node || visits[input->node->index].state == SORTED)
             continue;
         if (visits[input->node->index].state == OPEN)
             return convi_node_error(
@@ -207,7 +210,7 @@ static conv_status sort_nodes(convi_graph *graph, convi_node **order)
     visit *visits = convi_allocate_zeroed(graph->zone.ctx, graph->nodes.count, sizeof *visits);
     conv_status status = visits ? CONV_OK : CONV_ERR_MEMORY;
     for (ptrdiff_t i = 0; i < graph->nodes.count && status == CONV_OK; i++)
-        status = place_from(convi_list_at(&graph->nodes, i), visits, &order);
+        status = sort_from(convi_list_at(&graph->nodes, i), visits, &order);
     convi_free(graph->zone.ctx, visits);
     return status;
 }
@@ -228,7 +231,7 @@ static conv_element common_element(const convi_node *node, ptrdiff_t first, ptrd
     return element;
 }
 
-/* The node's inputs and attributes have not been checked yet. */
+/* Runs before the node's inputs and attributes have been checked. */
 static conv_element infer_element(const convi_node *node)
 {
     const conv_element first = common_element(node, 0, 1);
@@ -265,7 +268,8 @@ static void find_operator(convi_node *node)
 
 static void mark_inputs(convi_node *node)
 {
-    bool is_static = convi_is_wide_integer(node->element); /* Only planning computes those. */
+    /* Integers are computed only while planning. */
+    bool is_static = convi_is_wide_integer(node->element);
     for (ptrdiff_t i = 0; i < node->output_count; i++)
         if (node->outputs[i]) {
             node->is_needed |= node->outputs[i]->is_needed;

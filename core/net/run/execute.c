@@ -1,3 +1,4 @@
+/* Runs a program, and transfers its inputs and outputs. */
 #include "net/run/execute.h"
 
 #include "base/arith.h"
@@ -26,7 +27,7 @@ static conv_status upload(const convi_execution *run, const convi_input_binding 
     return convi_staging_upload(run->program->ctx, staging, &copy, run->queue);
 }
 
-static conv_status bring_inputs(const convi_execution *run)
+static conv_status load_inputs(const convi_execution *run)
 {
     const convi_program *p = run->program;
     conv_status status = CONV_OK;
@@ -68,7 +69,7 @@ static bool is_captured(const convi_execution *run)
     return convi_is_capturing(run->program->ctx, run->queue);
 }
 
-/* A recording holds addresses, so it serves only the program's own arena. */
+/* A recording has the arena's addresses built in, so it serves only the program's own arena. */
 conv_status convi_queue_steps(convi_execution *run)
 {
     convi_program *p = run->program;
@@ -85,30 +86,31 @@ conv_status convi_execute_with(convi_execution *run, convi_execution_body *work,
     convi_program *p = run->program;
     for (ptrdiff_t i = 0; i < p->graph->inputs.count; i++)
         run->waits |= p->inputs[i].view.buffer && run->inputs[i].memory == CONV_HOST;
-    const bool is_recorded = is_captured(run);
-    if (run->waits && is_recorded)
+    const bool is_in_capture = is_captured(run);
+    if (run->waits && is_in_capture)
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "only a run with all its tensors in device memory can be captured");
     convi_scratch *own = run->workspace.base ? NULL : p->arena;
-    conv_status status = is_recorded && !own ? convi_scratch_note_capture(p->arena, run->queue)
-                                             : convi_scratch_acquire(own, run->queue, &run->arena);
+    conv_status status = is_in_capture && !own
+                             ? convi_scratch_note_capture(p->arena, run->queue)
+                             : convi_scratch_acquire(own, run->queue, &run->arena);
     if (status != CONV_OK)
         return status;
     run->arena = convi_address_align(p->ctx, run->workspace.base ? run->workspace : run->arena,
                                      CONVI_ARENA_ALIGNMENT);
 
-    status = bring_inputs(run);
+    status = load_inputs(run);
     if (status == CONV_OK)
         status = work(run, argument);
     const conv_status released = convi_scratch_release(own, run->queue);
     status = status == CONV_OK ? released : status;
-    p->is_queued |= !run->waits && !is_recorded && own && p->ctx->device->gpu;
+    p->is_queued |= !run->waits && !is_in_capture && own && p->ctx->device->gpu;
     return run->waits && status != CONV_OK ? convi_queue_finish(p->ctx, run->queue, status)
                                            : status;
 }
 
-/* Whether each axis steps over all that the finer ones cover. */
-static bool keeps_elements_apart(const convi_view *view)
+/* Whether each stride exceeds the extent of all the smaller ones, so that no elements alias. */
+static bool has_distinct_elements(const convi_view *view)
 {
     const convi_view sorted = convi_view_permute(*view, convi_view_order(view));
     ptrdiff_t covered = 1;
@@ -139,7 +141,7 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name.text);
     if (convi_view_count(&view) == 0)
         return CONV_OK;
-    if (!keeps_elements_apart(&view))
+    if (!has_distinct_elements(&view))
         return convi_fail(CONV_ERR_ARGUMENT, "the elements of %s overlap", name.text);
     return convi_tensor_locate(p->ctx, name.text, CONVI_COPIES, tensor, &at);
 }
@@ -189,7 +191,7 @@ static conv_status queue_outputs(const convi_execution *run, const conv_tensor *
                              : status;
 }
 
-static conv_status run_and_deliver(convi_execution *run, void *argument)
+static conv_status run_and_store_outputs(convi_execution *run, void *argument)
 {
     const conv_tensor *outputs = *(const conv_tensor **)argument;
     const convi_program *p = run->program;
@@ -218,5 +220,5 @@ conv_status convi_execute(convi_execution *run, const conv_tensor *outputs)
             return status;
         run->waits |= outputs[i].memory == CONV_HOST && outputs[i].type == CONV_F32;
     }
-    return convi_execute_with(run, run_and_deliver, &outputs);
+    return convi_execute_with(run, run_and_store_outputs, &outputs);
 }

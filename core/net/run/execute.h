@@ -1,4 +1,4 @@
-/* One run of a program: the inputs go in, the steps run, and something is taken out. */
+/* One run of a program: binds or uploads the inputs, queues the steps, and fetches the results. */
 #ifndef CONVI_NET_RUN_EXECUTE_H
 #define CONVI_NET_RUN_EXECUTE_H
 
@@ -16,10 +16,10 @@ typedef struct convi_net_transfers {
 typedef struct convi_execution {
     convi_program *program;
     convi_net_transfers *transfers;
-    const conv_tensor *inputs; /* That the program serves. */
+    const conv_tensor *inputs; /* They match the program. */
     void *queue;
-    convi_address workspace; /* The caller's; without a base, the program's own arena. */
-    /* Whether the host takes part, so that the pass must be complete on return. */
+    convi_address workspace; /* The caller's arena. With no base, the program's own is used. */
+    /* Whether the run touches host memory, and so must be complete on return. */
     bool waits;
     convi_address arena;
 } convi_execution;
@@ -34,7 +34,7 @@ conv_status convi_execute(convi_execution *run, const conv_tensor *outputs);
 conv_status convi_execute_select(convi_execution *run, float threshold, convi_selected_rows *kept);
 conv_status convi_execute_profile(convi_execution *run);
 
-/* For the three above: takes the arena, brings the inputs in, and calls `work`. */
+/* The frame of the three above: acquires the arena, loads the inputs, and calls `work`. */
 typedef conv_status convi_execution_body(convi_execution *run, void *argument);
 conv_status convi_execute_with(convi_execution *run, convi_execution_body *work, void *argument);
 

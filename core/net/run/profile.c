@@ -4,8 +4,8 @@
 
 #include <time.h>
 
-/* A GPU repeats each step, to share out the time that the host takes to see it end. */
-enum { PASSES = 3, GPU_REPEATS = 16 };
+/* A step's time is its best over RUNS. A GPU repeats it, to amortise the synchronisation. */
+enum { RUNS = 3, GPU_REPEATS = 16 };
 
 static double seconds_since(const struct timespec *start)
 {
@@ -41,7 +41,7 @@ conv_status convi_execute_profile(convi_execution *run)
         convi_step_at(p, i)->seconds = INFINITY;
     conv_status status = CONV_OK;
     run->waits = true;
-    for (int i = 0; i < PASSES && status == CONV_OK; i++)
+    for (int i = 0; i < RUNS && status == CONV_OK; i++)
         status = convi_execute_with(run, time_steps, NULL);
 
     for (ptrdiff_t i = 0; i < p->graph->nodes.count; i++)

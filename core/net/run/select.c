@@ -1,4 +1,4 @@
-/* A pass that keeps only the rows of its output that reach a threshold. */
+/* A run that returns only the rows of its output whose first value reaches a threshold. */
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/sort.h"
@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-/* A transfer of this size takes about as long as a transfer of nothing. */
+/* Below this size, a transfer's time is mostly its latency. */
 enum { FIRST_BYTES = 32 << 10 };
 
 typedef struct request {
@@ -18,7 +18,7 @@ typedef struct request {
 } request;
 
 static conv_status keep_row(const conv_context *ctx, convi_selected_rows *kept, ptrdiff_t index,
-                            const float *row, ptrdiff_t step)
+                            const float *row, ptrdiff_t stride)
 {
     conv_status status = convi_array_reserve(ctx, &kept->rows, kept->count + 1, sizeof(int64_t));
     if (status == CONV_OK)
@@ -28,7 +28,7 @@ static conv_status keep_row(const conv_context *ctx, convi_selected_rows *kept, 
         return status;
     float *values = (float *)kept->values.items + kept->count * kept->columns;
     for (ptrdiff_t i = 0; i < kept->columns; i++)
-        values[i] = row[i * step];
+        values[i] = row[i * stride];
     ((int64_t *)kept->rows.items)[kept->count++] = index;
     return CONV_OK;
 }
@@ -40,18 +40,19 @@ static conv_status select_on_host(convi_execution *run, void *argument)
     const float *values =
         (const float *)convi_pointer(convi_buffer_address(r->table->buffer, run->arena));
     convi_view scores = convi_view_remove(*r->table, last);
-    const bool is_even = convi_view_reshape(&scores, &(convi_view){.rank = 1, .size = {r->rows}});
+    const bool is_evenly_spaced =
+        convi_view_reshape(&scores, &(convi_view){.rank = 1, .size = {r->rows}});
     conv_status status = convi_queue_steps(run);
     for (ptrdiff_t i = 0; i < r->rows && status == CONV_OK; i++) {
-        const float *row =
-            values + (is_even ? scores.offset + i * scores.stride[0] : convi_view_at(&scores, i));
+        const float *row = values + (is_evenly_spaced ? scores.offset + i * scores.stride[0]
+                                                      : convi_view_at(&scores, i));
         if (*row >= r->threshold)
             status = keep_row(run->program->ctx, r->kept, i, row, r->table->stride[last]);
     }
     return status;
 }
 
-static conv_status fetch(const convi_execution *run, ptrdiff_t begin, ptrdiff_t end)
+static conv_status download(const convi_execution *run, ptrdiff_t begin, ptrdiff_t end)
 {
     const conv_context *ctx = run->program->ctx;
     const convi_byte_range range = {begin, end};
@@ -60,23 +61,27 @@ static conv_status fetch(const convi_execution *run, ptrdiff_t begin, ptrdiff_t 
         convi_staging_transfer(ctx, &run->transfers->outputs, range, CONV_HOST, run->queue));
 }
 
-static bool comes_first(const void *a, const void *b)
+static bool has_lower_index(const void *a, const void *b)
 {
     return *(const uint32_t *)a < *(const uint32_t *)b;
 }
 
-/* A second transfer is needed only if there are far more rows than the last time. */
+/*
+ * Downloads a guess at the selection's size. A second transfer follows only if there are far more
+ * rows than in the previous run.
+ */
 static conv_status select_on_device(convi_execution *run, void *argument)
 {
     const request *r = argument;
     const convi_program *p = run->program;
     convi_net_transfers *t = run->transfers;
     const ptrdiff_t word = sizeof(uint32_t), record = (r->kept->columns + 1) * word;
-    const ptrdiff_t most = word + r->rows * record;
-    const ptrdiff_t first = convi_min(most, FIRST_BYTES + 2 * t->selected_bytes);
-    conv_status status = convi_block_reserve(p->ctx, &t->selected_rows, CONV_BUFFER_DEVICE, most);
+    const ptrdiff_t max_bytes = word + r->rows * record;
+    const ptrdiff_t first = convi_min(max_bytes, FIRST_BYTES + 2 * t->selected_bytes);
+    conv_status status =
+        convi_block_reserve(p->ctx, &t->selected_rows, CONV_BUFFER_DEVICE, max_bytes);
     if (status == CONV_OK)
-        status = convi_staging_reserve(p->ctx, &t->outputs, most);
+        status = convi_staging_reserve(p->ctx, &t->outputs, max_bytes);
     t->outputs.device = (convi_address){t->selected_rows.memory};
     const convi_select select = {convi_view_address(r->table, run->arena), t->outputs.device,
                                  r->rows, r->kept->columns, r->threshold};
@@ -85,7 +90,7 @@ static conv_status select_on_device(convi_execution *run, void *argument)
     if (status == CONV_OK)
         status = p->ctx->device->net->select(p->ctx, &select, run->queue);
     if (status == CONV_OK)
-        status = fetch(run, 0, first);
+        status = download(run, 0, first);
     if (status != CONV_OK)
         return status;
 
@@ -93,9 +98,9 @@ static conv_status select_on_device(convi_execution *run, void *argument)
     char *records = (char *)t->outputs.locked.memory + word;
     t->selected_bytes = count * record;
     if (word + t->selected_bytes > first)
-        status = fetch(run, first, word + t->selected_bytes);
+        status = download(run, first, word + t->selected_bytes);
     if (status == CONV_OK)
-        convi_sort(records, count, record, comes_first);
+        convi_sort(records, count, record, has_lower_index);
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++, records += record)
         status = keep_row(p->ctx, r->kept, *(const uint32_t *)records,
                           (const float *)(records + word), 1);
