@@ -9,7 +9,7 @@
 #include <string.h>
 
 struct conv_detector {
-    convi_heap own, results;
+    convi_zone own, results;
     conv_detector_options options;
     convi_yunet yunet;
     conv_face *faces; /* In `results`; the workspace of NMS follows. */
@@ -40,9 +40,9 @@ static conv_status read_options(const conv_detector_options *given, conv_detecto
 static conv_status create(convi_model *model, const conv_detector_options *options,
                           conv_detector **detector)
 {
-    const convi_heap empty = {.allocator = model->heap.allocator, .budget = SIZE_MAX};
-    convi_heap own = empty;
-    conv_detector *created = convi_heap_allocate(&own, 1, sizeof *created);
+    const convi_zone empty = {.allocator = model->zone.allocator, .budget = SIZE_MAX};
+    convi_zone own = empty;
+    conv_detector *created = convi_zone_allocate(&own, 1, sizeof *created);
     if (!created)
         return CONV_ERR_MEMORY;
     *created = (conv_detector){.own = own, .results = empty, .options = *options};
@@ -92,9 +92,9 @@ void conv_detector_destroy(conv_detector *detector)
     if (!detector)
         return;
     conv_net_destroy(detector->yunet.net);
-    convi_heap_clear(&detector->results);
-    convi_heap own = detector->own;
-    convi_heap_clear(&own);
+    convi_zone_clear(&detector->results);
+    convi_zone own = detector->own;
+    convi_zone_clear(&own);
 }
 
 /* Views any image as 1 x 3 x H x W in the order B, G, R, without copying. */
@@ -172,9 +172,9 @@ static conv_status reserve_faces(conv_detector *detector, size_t count)
                           detector->options.threshold, detector->options.max_candidates);
     if (count <= detector->capacity)
         return CONV_OK;
-    convi_heap_clear(&detector->results);
+    convi_zone_clear(&detector->results);
     detector->results.budget = SIZE_MAX;
-    detector->faces = convi_heap_allocate(&detector->results, 2 * count,
+    detector->faces = convi_zone_allocate(&detector->results, 2 * count,
                                           sizeof(conv_face) + CONVI_NMS_BYTES_PER_ITEM);
     detector->capacity = detector->faces ? 2 * count : 0;
     if (!detector->faces)
@@ -190,10 +190,7 @@ static bool is_finite(const conv_face *face)
     return isfinite(sum);
 }
 
-/*
- * Whether the centre of `part` lies in the ellipse inscribed in a face that scores at least as
- * high.
- */
+/* Whether the centre of `part` is in the ellipse inscribed in a face with at least its score. */
 static bool is_part_of_any(const conv_face *part, const conv_face *faces, size_t count)
 {
     for (const conv_face *face = faces; face < faces + count; face++) {

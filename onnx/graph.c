@@ -96,9 +96,7 @@ static conv_status add_node(convi_model *model, const Convi__Node *stored, conv_
                                  name_of(stored), stored->op, stored->attributes[i]->name);
     }
 
-    /*
-     * An operator of another domain gets that as a prefix, so that it cannot match a standard one.
-     */
+    /* An operator of another domain gets that as a prefix, so it cannot match a standard one. */
     char foreign[160];
     const bool is_standard = !*stored->domain || strcmp(stored->domain, "ai.onnx") == 0;
     snprintf(foreign, sizeof foreign, "%.79s.%.79s", stored->domain, stored->op);

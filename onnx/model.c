@@ -53,32 +53,32 @@ static conv_status find_opset(const Convi__Model *parsed, int64_t *opset)
     return CONV_OK;
 }
 
-static void *parser_allocate(void *heap, size_t bytes)
+static void *parser_allocate(void *zone, size_t bytes)
 {
-    return convi_heap_allocate(heap, 1, bytes);
+    return convi_zone_allocate(zone, 1, bytes);
 }
 
-static void parser_free(void *heap, void *memory)
+static void parser_free(void *zone, void *memory)
 {
-    (void)heap;
+    (void)zone;
     (void)memory;
 }
 
 static conv_status parse(convi_model *model, const void *data, size_t size)
 {
-    ProtobufCAllocator allocator = {parser_allocate, parser_free, &model->heap};
+    ProtobufCAllocator allocator = {parser_allocate, parser_free, &model->zone};
     const uint64_t budget = (uint64_t)size * PARSED_BYTES_PER_BYTE + PARSED_BYTES_EXTRA;
-    model->heap.budget = budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
+    model->zone.budget = budget < SIZE_MAX ? (size_t)budget : SIZE_MAX;
 
     const Convi__Model *parsed = convi__model__unpack(&allocator, size, data);
-    if (model->heap.status == CONV_ERR_LIMIT)
+    if (model->zone.status == CONV_ERR_LIMIT)
         return convi_fail(CONV_ERR_ARGUMENT, "the file holds far more parts than any model");
-    if (model->heap.status != CONV_OK)
-        return model->heap.status;
+    if (model->zone.status != CONV_OK)
+        return model->zone.status;
     if (!parsed || !parsed->graph || parsed->ir_version < 1)
         return refuse_content(data, size);
     model->graph = parsed->graph;
-    model->heap.budget = model->options.max_bytes;
+    model->zone.budget = model->options.max_bytes;
     return find_opset(parsed, &model->opset);
 }
 
@@ -95,20 +95,20 @@ static conv_status check_size(const convi_model *model, uint64_t size)
 
 static conv_status parse_file(convi_model *model, const char *path)
 {
-    convi_heap scratch = {.allocator = model->heap.allocator, .budget = SIZE_MAX};
+    convi_zone scratch = {.allocator = model->zone.allocator, .budget = SIZE_MAX};
     convi_file file;
     void *data = NULL;
     conv_status status = convi_file_open(path, &file);
     if (status == CONV_OK)
         status = check_size(model, file.size);
-    if (status == CONV_OK && !(data = convi_heap_allocate(&scratch, 1, (size_t)file.size)))
+    if (status == CONV_OK && !(data = convi_zone_allocate(&scratch, 1, (size_t)file.size)))
         status = convi_fail(CONV_ERR_MEMORY, "no memory for its %" PRIu64 " bytes", file.size);
     if (status == CONV_OK)
         status = convi_file_read(&file, 0, (size_t)file.size, data);
     convi_file_close(&file);
     if (status == CONV_OK)
         status = parse(model, data, (size_t)file.size);
-    convi_heap_clear(&scratch);
+    convi_zone_clear(&scratch);
     return status;
 }
 
@@ -159,7 +159,7 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
 {
     *model = (convi_model){.ctx = ctx,
                            .options = CONV_ONNX_OPTIONS_INIT,
-                           .heap = {.allocator = conv_context_allocator(ctx)}};
+                           .zone = {.allocator = conv_context_allocator(ctx), .packs = true}};
     if (!ctx)
         return convi_fail_null("the context");
     if (!source.path && !source.data)
@@ -177,16 +177,16 @@ conv_status convi_model_open(conv_context *ctx, convi_model_source source,
 
 conv_status convi_model_close(convi_model *model, convi_model_source source, conv_status status)
 {
-    convi_heap_clear(&model->heap);
+    convi_zone_clear(&model->zone);
     return status != CONV_OK && source.path ? convi_fail_in(status, "%s", source.path) : status;
 }
 
 conv_status convi_model_allocate(convi_model *model, size_t count, size_t item_bytes, void **memory)
 {
-    *memory = convi_heap_allocate(&model->heap, count, item_bytes);
+    *memory = convi_zone_allocate(&model->zone, count, item_bytes);
     if (*memory)
         return CONV_OK;
-    if (model->heap.status != CONV_ERR_LIMIT)
+    if (model->zone.status != CONV_ERR_LIMIT)
         return CONV_ERR_MEMORY;
     return convi_fail(CONV_ERR_LIMIT, "the model's data is past the limit of %zu bytes",
                       model->options.max_bytes);

@@ -3,7 +3,7 @@
 #define CONVI_ONNX_MODEL_H
 
 #include "base/error.h"
-#include "heap.h"
+#include "base/zone.h"
 #include "schema.pb-c.h"
 
 #include <conv/onnx.h>
@@ -20,7 +20,7 @@ typedef struct convi_model_source {
 typedef struct convi_model {
     conv_context *ctx;
     conv_onnx_options options;
-    convi_heap heap;
+    convi_zone zone;
     const Convi__Graph *graph;
     int64_t opset;
     const char **initializer_names; /* Sorted. */

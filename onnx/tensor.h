@@ -4,9 +4,7 @@
 
 #include "model.h"
 
-/*
- * Whether the element type is supported. If not, it is added to the model's unsupported features.
- */
+/* Whether the element type is supported. If not, it joins the model's unsupported features. */
 bool convi_element_check(convi_model *model, Convi__Element element);
 
 /* Declares a value's element type. 16-bit floats and unsupported types are declared as float. */

@@ -20,9 +20,7 @@ enum {
      * face into several boxes, nearly all of 500 to 700 pixels.
      */
     MAX_FACE_SIDE = 480,
-    /*
-     * For level 1 and up. It equals 384 pixels of the level before, so the ranges of sizes overlap.
-     */
+    /* From level 1 up. It is 384 pixels of the level before, so the ranges of sizes overlap. */
     MIN_FACE_SIDE = 96
 };
 
@@ -107,24 +105,6 @@ static convi_image_size declared_size(const Convi__Value *input)
     return (convi_image_size){shape->axes[2]->size, shape->axes[3]->size};
 }
 
-/* `inputs` ends with NULL. The attribute is optional. */
-static conv_status add_node(conv_net *net, const char *op, const char *const *inputs,
-                            const char *output, const conv_attribute *attribute)
-{
-    conv_node node = {sizeof node, op,      NULL, 13,        inputs,
-                      0,           &output, 1,    attribute, attribute != NULL};
-    while (inputs[node.input_count])
-        node.input_count++;
-    return conv_net_add_node(net, &node);
-}
-
-static conv_status add_concat(conv_net *net, const char *const *inputs, int64_t axis,
-                              const char *output)
-{
-    return add_node(net, "Concat", inputs, output,
-                    &(conv_attribute){"axis", CONV_ATTRIBUTE_INTS, 1, &axis});
-}
-
 static bool shrinks(const convi_yunet *yunet)
 {
     return yunet->max_side > 0 || yunet->fixed.height > 0;
@@ -141,135 +121,124 @@ static const char *level_0(const convi_yunet *yunet)
     return shrinks(yunet) ? "conv:shrunk" : "conv:picture";
 }
 
-static conv_status add_input(conv_net *net, const char *name)
+/* Adds to a net. The first failure sticks, and later calls do nothing. */
+typedef struct net_builder {
+    conv_net *net;
+    conv_status status;
+} net_builder;
+
+#define TRY(b, call) ((b)->status = (b)->status == CONV_OK ? (call) : (b)->status)
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void add_input(net_builder *b, const char *name)
 {
-    return conv_net_add_input(net, name, CONV_NET_ANY, NULL);
+    TRY(b, conv_net_add_input(b->net, name, CONV_NET_ANY, NULL));
 }
 
-static conv_status add_preprocessing(const convi_yunet *yunet, const char *model_input)
+/* `inputs` ends with NULL. */
+static void add_node(net_builder *b, const char *op, const char *const *inputs, const char *output,
+                     const conv_attribute *attributes, size_t attribute_count)
+{
+    conv_node node = {sizeof node, op,      NULL, 13,         inputs,
+                      0,           &output, 1,    attributes, attribute_count};
+    while (inputs[node.input_count])
+        node.input_count++;
+    TRY(b, conv_net_add_node(b->net, &node));
+}
+
+static void add_concat(net_builder *b, const char *const *inputs, int64_t axis, const char *output)
+{
+    add_node(b, "Concat", inputs, output, &(conv_attribute){"axis", CONV_ATTRIBUTE_INTS, 1, &axis},
+             1);
+}
+
+static void add_preprocessing(net_builder *b, const convi_yunet *yunet, const char *model_input)
 {
     static const conv_attribute linear = {"mode", CONV_ATTRIBUTE_TEXT, .text = "linear"};
-    static const char *const resize_inputs[] = {"conv:picture", "", "", "conv:sizes", NULL};
-    const char *const pad_inputs[] = {level_0(yunet), "conv:pads", NULL};
-    conv_net *net = yunet->net;
-    conv_status status = add_input(net, "conv:picture");
-    if (status == CONV_OK)
-        status = add_input(net, "conv:pads");
-    if (status == CONV_OK && shrinks(yunet))
-        status = add_input(net, "conv:sizes");
-    if (status == CONV_OK && shrinks(yunet))
-        status = add_node(net, "Resize", resize_inputs, "conv:shrunk", &linear);
-    return status == CONV_OK ? add_node(net, "Pad", pad_inputs, model_input, NULL) : status;
-}
-
-/* A pyramid level is the mean of each 4 x 4 block, including partial blocks at the edges. */
-static conv_status add_level(conv_net *net, const char *finer, const char *level)
-{
-    enum { SIDE = CONVI_FACE_LEVEL_RATIO };
-    static const int64_t sides[] = {SIDE, SIDE}, pads[] = {0, 0, SIDE - 1, SIDE - 1};
-    static const conv_attribute window[] = {{"kernel_shape", CONV_ATTRIBUTE_INTS, 2, sides},
-                                            {"strides", CONV_ATTRIBUTE_INTS, 2, sides},
-                                            {"pads", CONV_ATTRIBUTE_INTS, 4, pads}};
-    const conv_node node = {sizeof node, "AveragePool", NULL, 13,     &finer,
-                            1,           &level,        1,    window, CONVI_COUNT(window)};
-    return conv_net_add_node(net, &node);
+    add_input(b, "conv:picture");
+    add_input(b, "conv:pads");
+    if (shrinks(yunet)) {
+        add_input(b, "conv:sizes");
+        add_node(b, "Resize", NAMES("conv:picture", "", "", "conv:sizes"), "conv:shrunk", &linear,
+                 1);
+    }
+    add_node(b, "Pad", NAMES(level_0(yunet), "conv:pads"), model_input, NULL, 0);
 }
 
 /*
- * Each level's Pad fits it to the mosaic, or crops all its rows if the image is too small for it.
+ * A pyramid level is the mean of each 4 x 4 block of the one before, including partial blocks. Its
+ * Pad fits it to the mosaic, or crops all its rows if the image is too small for that level.
  */
-static conv_status add_mosaic(const convi_yunet *yunet, const char *mosaic)
+static void add_mosaic(net_builder *b, const convi_yunet *yunet, const char *mosaic)
 {
+    enum { SIDE = CONVI_FACE_LEVEL_RATIO };
+    static const int64_t sides[] = {SIDE, SIDE}, border[] = {0, 0, SIDE - 1, SIDE - 1};
+    static const conv_attribute window[] = {{"kernel_shape", CONV_ATTRIBUTE_INTS, 2, sides},
+                                            {"strides", CONV_ATTRIBUTE_INTS, 2, sides},
+                                            {"pads", CONV_ATTRIBUTE_INTS, 4, border}};
     value_name levels[CONVI_FACE_LEVELS], tiles[CONVI_FACE_LEVELS];
     const char *parts[CONVI_FACE_LEVELS] = {NULL};
-    conv_status status = CONV_OK;
-    for (int i = 1; status == CONV_OK && i < CONVI_FACE_LEVELS; i++) {
+    for (int i = 1; i < CONVI_FACE_LEVELS; i++) {
         const value_name pads = numbered("", "pads", i);
         levels[i] = numbered("", "level", i);
         tiles[i] = numbered("", "tile", i);
         parts[i - 1] = tiles[i].text;
-        status =
-            add_level(yunet->net, i == 1 ? level_0(yunet) : levels[i - 1].text, levels[i].text);
-        if (status == CONV_OK)
-            status = add_input(yunet->net, pads.text);
-        if (status == CONV_OK)
-            status = add_node(yunet->net, "Pad", (const char *[]){levels[i].text, pads.text, NULL},
-                              tiles[i].text, NULL);
+        add_node(b, "AveragePool", NAMES(i == 1 ? level_0(yunet) : levels[i - 1].text),
+                 levels[i].text, window, CONVI_COUNT(window));
+        add_input(b, pads.text);
+        add_node(b, "Pad", NAMES(levels[i].text, pads.text), tiles[i].text, NULL, 0);
     }
-    return status == CONV_OK ? add_concat(yunet->net, parts, 2, mosaic) : status;
+    add_concat(b, parts, 2, mosaic);
 }
 
-/*
- * Concatenates each stride's outputs, in the copy with this prefix, and stores the results' names.
- */
-static conv_status add_rows(conv_net *net, const char *prefix, value_name *rows)
+/* Concatenates each stride's outputs in the copy with this prefix. Stores the results' names. */
+static void add_rows(net_builder *b, const char *prefix, value_name *rows)
 {
-    conv_status status = CONV_OK;
-    for (int i = 0; status == CONV_OK && i < STRIDE_COUNT; i++) {
+    for (int i = 0; i < STRIDE_COUNT; i++) {
         const value_name score = numbered(prefix, "score", FINEST_STRIDE << i);
         value_name heads[HEAD_COUNT];
         for (int head = 0; head < HEAD_COUNT; head++)
             heads[head] = prefixed(prefix, HEADS[i][head]);
-        const char *const factors[] = {heads[CLASS].text, heads[OBJECT].text, NULL};
-        const char *const columns[] = {score.text, heads[BOX].text, heads[LANDMARKS].text, NULL};
         rows[i] = numbered(prefix, "rows", FINEST_STRIDE << i);
-        status = add_node(net, "Mul", factors, score.text, NULL);
-        if (status == CONV_OK)
-            status = add_concat(net, columns, 2, rows[i].text);
+        add_node(b, "Mul", NAMES(heads[CLASS].text, heads[OBJECT].text), score.text, NULL, 0);
+        add_concat(b, NAMES(score.text, heads[BOX].text, heads[LANDMARKS].text), 2, rows[i].text);
     }
-    return status;
 }
 
 /* For a small image the Slice keeps no rows, and planning removes all the steps that feed it. */
-static conv_status add_pyramid(convi_model *model, char *input, const convi_yunet *yunet)
+static void add_pyramid(net_builder *b, convi_model *model, char *input, const convi_yunet *yunet)
 {
-    static const char *const slice_inputs[] = {"conv:mosaic_cells", "conv:zero", "conv:mosaic_rows",
-                                               "conv:one", NULL};
     static const int64_t zero = 0, one = 1;
     const conv_tensor start = conv_tensor_dense(&zero, CONV_I64, 1, &one);
     const conv_tensor axis = conv_tensor_dense(&one, CONV_I64, 1, &one);
-    conv_net *net = yunet->net;
     value_name rows[STRIDE_COUNT];
-    conv_status status = convi_model_prefix(model, MOSAIC, &input);
-    if (status == CONV_OK)
-        status = add_mosaic(yunet, input);
-    if (status == CONV_OK)
-        status = convi_model_repeat_nodes(model, MOSAIC, net);
-    if (status == CONV_OK)
-        status = add_rows(net, MOSAIC, rows);
-    if (status == CONV_OK)
-        status = add_concat(net, (const char *[]){rows[0].text, rows[1].text, rows[2].text, NULL},
-                            1, "conv:mosaic_cells");
-    if (status == CONV_OK)
-        status = add_input(net, "conv:mosaic_rows");
-    if (status == CONV_OK)
-        status = conv_net_add_constant(net, "conv:zero", &start);
-    if (status == CONV_OK)
-        status = conv_net_add_constant(net, "conv:one", &axis);
-    return status == CONV_OK ? add_node(net, "Slice", slice_inputs, "conv:more_cells", NULL)
-                             : status;
+    TRY(b, convi_model_prefix(model, MOSAIC, &input));
+    add_mosaic(b, yunet, input);
+    TRY(b, convi_model_repeat_nodes(model, MOSAIC, b->net));
+    add_rows(b, MOSAIC, rows);
+    add_concat(b, NAMES(rows[0].text, rows[1].text, rows[2].text), 1, "conv:mosaic_cells");
+    add_input(b, "conv:mosaic_rows");
+    TRY(b, conv_net_add_constant(b->net, "conv:zero", &start));
+    TRY(b, conv_net_add_constant(b->net, "conv:one", &axis));
+    add_node(b, "Slice", NAMES("conv:mosaic_cells", "conv:zero", "conv:mosaic_rows", "conv:one"),
+             "conv:more_cells", NULL, 0);
 }
 
 static conv_status build_net(convi_model *model, char *input, convi_yunet *yunet)
 {
     value_name rows[STRIDE_COUNT];
-    const char *const parts[] = {rows[0].text, rows[1].text, rows[2].text,
-                                 has_pyramid(yunet) ? "conv:more_cells" : NULL, NULL};
+    const char *more_cells = has_pyramid(yunet) ? "conv:more_cells" : NULL;
     conv_net_destroy(yunet->net);
-    conv_status status = conv_net_create(model->ctx, model->options.net, &yunet->net);
-    if (status == CONV_OK)
-        status = add_preprocessing(yunet, input);
-    if (status == CONV_OK)
-        status = convi_model_add_graph(model, yunet->net);
-    if (status == CONV_OK)
-        status = add_rows(yunet->net, "", rows);
-    if (status == CONV_OK && has_pyramid(yunet))
-        status = add_pyramid(model, input, yunet);
-    if (status == CONV_OK)
-        status = add_concat(yunet->net, parts, 1, "conv:cells");
-    if (status == CONV_OK)
-        status = conv_net_add_output(yunet->net, "conv:cells");
-    return status == CONV_OK ? convi_model_finish(model, yunet->net) : status;
+    net_builder b = {.status = conv_net_create(model->ctx, model->options.net, &yunet->net)};
+    b.net = yunet->net;
+    add_preprocessing(&b, yunet, input);
+    TRY(&b, convi_model_add_graph(model, b.net));
+    add_rows(&b, "", rows);
+    if (more_cells)
+        add_pyramid(&b, model, input, yunet);
+    add_concat(&b, NAMES(rows[0].text, rows[1].text, rows[2].text, more_cells), 1, "conv:cells");
+    TRY(&b, conv_net_add_output(b.net, "conv:cells"));
+    return TRY(&b, convi_model_finish(model, b.net));
 }
 
 /* Plans for a small image, which shows whether the graph has YuNet's shapes. */
@@ -296,10 +265,7 @@ conv_status convi_yunet_build(convi_model *model, int64_t max_side, convi_yunet 
     if (status != CONV_OK)
         return status;
 
-    /*
-     * A declared size seldom constrains the graph, but a simplifier may have built it into the
-     * nodes.
-     */
+    /* A declared size seldom binds, but a graph simplifier may have built it into the nodes. */
     status = try_planning(yunet);
     if (status != CONV_ERR_ARGUMENT || declared_size(input).height == 0)
         return status;

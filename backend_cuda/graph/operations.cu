@@ -41,7 +41,7 @@ struct reduce_job : job {
 
 struct resample_job : job {
     int table_loop;
-    ptrdiff_t index_stride; /* The input's stride along that loop, which `loops` has as 0. */
+    ptrdiff_t index_stride;
 };
 
 void bind(job &j, const convi_operands &operands)
@@ -238,11 +238,9 @@ conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, co
 
 conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const convi_loop axis = r->loops.loop[r->table_loop];
-    resample_job j = {{}, r->table_loop, axis.in_stride[0]};
+    resample_job j = {{}, r->table_loop, r->index_stride};
     j.loops = r->loops;
-    j.loops.loop[r->table_loop].in_stride[0] = 0;
-    return prepare(ctx, resample_kernel, j, 1, r->blends, axis.count, op);
+    return prepare(ctx, resample_kernel, j, 1, r->blends, r->loops.loop[r->table_loop].count, op);
 }
 
 conv_status convi_cuda_select(const conv_context *ctx, const convi_select *s, void *queue)

@@ -21,7 +21,7 @@ typedef struct reduce_args {
 /* The kernel's `weights` are the table: a convi_blend for each index of the table's loop. */
 typedef struct resample_args {
     loop_nest loops;
-    wide index_stride; /* The input's stride along the table's loop, which `loops` has as 0. */
+    wide index_stride;
 } resample_args;
 
 typedef struct select_args {

@@ -76,12 +76,10 @@ static conv_status reduce(const conv_context *ctx, const convi_reduce *r, convi_
 
 static conv_status resample(const conv_context *ctx, const convi_resample *r, convi_op **op)
 {
-    const convi_loop axis = r->loops.loop[r->table_loop];
-    resample_args args = {nest_of(&r->loops), axis.in_stride[0]};
+    resample_args args = {nest_of(&r->loops), r->index_stride};
     args.loops.table_loop = r->table_loop;
-    args.loops.loop[r->table_loop].in_stride[0] = 0;
     const convi_cl_op_desc desc = desc_for(ctx, "resample", &args, sizeof args, args.loops.count);
-    const size_t bytes = axis.count * sizeof *r->blends;
+    const size_t bytes = r->loops.loop[r->table_loop].count * sizeof *r->blends;
     void *blends = convi_allocate(ctx, bytes, 1);
     return convi_cl_op_create(ctx, &desc, blends ? memcpy(blends, r->blends, bytes) : NULL, bytes,
                               op);

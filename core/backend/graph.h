@@ -47,6 +47,7 @@ typedef struct convi_blend {
 typedef struct convi_resample {
     convi_loops loops;
     int table_loop;
+    ptrdiff_t index_stride; /* Of the input, for a blend's index. Its stride in `loops` is 0. */
     /* One for each index of that loop, in host memory that lasts only while the op is prepared. */
     const convi_blend *blends;
 } convi_resample;

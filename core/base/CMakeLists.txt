@@ -6,4 +6,5 @@ conv_library_part(conv_base
   platform_linux.c
   sort.c
   struct_size.c
-  version.c)
+  version.c
+  zone.c)

@@ -3,7 +3,6 @@ conv_library_part(conv_net
   graph/graph.c
   graph/program.c
   graph/view.c
-  graph/zone.c
   net.c
   ops/arithmetic.c
   ops/attributes.c

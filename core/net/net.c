@@ -65,7 +65,7 @@ conv_status conv_net_create(conv_context *ctx, const conv_net_options *options, 
     *net = convi_allocate(ctx, 1, sizeof **net);
     if (!*net)
         return CONV_ERR_MEMORY;
-    **net = (conv_net){.ctx = ctx, .options = known, .graph.zone.ctx = ctx};
+    **net = (conv_net){.ctx = ctx, .options = known, .graph = {ctx, {&ctx->allocator, SIZE_MAX}}};
     return CONV_OK;
 }
 

@@ -31,11 +31,7 @@ struct tiled_op {
     union {
         convi_elementwise elementwise;
         convi_reduce reduce;
-        struct {
-            int table_loop;
-            ptrdiff_t
-                index_stride; /* The input's stride along that loop, which `loops` has as 0. */
-        } resample;
+        convi_resample resample; /* Its table is `blends`. */
     };
     convi_blend blends[];
 };
@@ -311,9 +307,7 @@ static conv_status prepare_resample(const conv_context *ctx, const convi_resampl
     if (!self)
         return CONV_ERR_MEMORY;
     self->compute = compute_resample;
-    self->resample.table_loop = r->table_loop;
-    self->resample.index_stride = axis->in_stride[0];
-    self->loops.loop[r->table_loop].in_stride[0] = 0;
+    self->resample = *r;
     memcpy(self->blends, r->blends, axis->count * sizeof *r->blends);
     *op = &self->op;
     return CONV_OK;

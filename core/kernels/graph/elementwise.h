@@ -1,6 +1,4 @@
-/*
- * The SIMD kernels of a network's elementwise steps. No result depends on its position in a vector.
- */
+/* The SIMD kernels of a network's elementwise steps. No result depends on its lane. */
 #ifndef CONVI_KERNELS_GRAPH_ELEMENTWISE_H
 #define CONVI_KERNELS_GRAPH_ELEMENTWISE_H
 

@@ -38,8 +38,8 @@ const conv_attribute *convi_node_attribute(const convi_node *node, const char *n
     return NULL;
 }
 
-conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_tensor *tensor,
-                               conv_tensor *clone)
+conv_status convi_tensor_clone(const conv_context *ctx, convi_zone *zone, const char *name,
+                               const conv_tensor *tensor, conv_tensor *clone)
 {
     convi_view view;
     convi_address from = {0};
@@ -60,10 +60,15 @@ conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_te
         return CONV_ERR_MEMORY;
     if (count > 0) {
         const convi_copy copy = convi_view_copy(&view, from, &packed, to, tensor->type);
-        convi_copy_on_host(zone->ctx, &copy);
+        convi_copy_on_host(ctx, &copy);
     }
     *clone = convi_view_tensor(&packed, tensor->type, to.base);
     return CONV_OK;
+}
+
+static char *copy_text(convi_graph *graph, const char *text)
+{
+    return convi_zone_copy(&graph->zone, text, strlen(text) + 1, 1);
 }
 
 /* Returns the slot that holds the name, or the empty slot where it belongs. */
@@ -83,7 +88,7 @@ static conv_status grow_slots(convi_graph *graph)
     const ptrdiff_t count = convi_hash_slots(graph->values.count + 1);
     if (count <= graph->slot_count)
         return CONV_OK;
-    convi_value **slots = convi_zone_allocate(&graph->zone, count, sizeof *slots);
+    convi_value **slots = convi_zone_allocate_zeroed(&graph->zone, count, sizeof *slots);
     if (!slots)
         return CONV_ERR_MEMORY;
     graph->slots = slots;
@@ -108,11 +113,11 @@ conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value 
         return status;
     convi_value **slot = find_slot(graph, name);
     if (!*slot) {
-        convi_value *created = convi_zone_allocate(&graph->zone, 1, sizeof *created);
-        if (!created || !(created->name = convi_zone_strdup(&graph->zone, name)))
+        convi_value *created = convi_zone_allocate_zeroed(&graph->zone, 1, sizeof *created);
+        if (!created || !(created->name = copy_text(graph, name)))
             return CONV_ERR_MEMORY;
         created->index = graph->values.count;
-        status = convi_list_add(graph->zone.ctx, &graph->values, created);
+        status = convi_list_add(graph->ctx, &graph->values, created);
         *slot = status == CONV_OK ? created : NULL;
     }
     *value = *slot;
@@ -153,7 +158,7 @@ conv_status convi_graph_add_input(convi_graph *graph, const char *name, int64_t 
                               axis);
         value->tensor.size[axis] = size[axis];
     }
-    status = convi_list_add(graph->zone.ctx, &graph->inputs, value);
+    status = convi_list_add(graph->ctx, &graph->inputs, value);
     if (status == CONV_OK)
         value->source = CONVI_SOURCE_INPUT;
     return status;
@@ -182,8 +187,8 @@ conv_status convi_graph_add_constant(convi_graph *graph, const char *name,
     convi_value *value;
     conv_status status = find_new_value(graph, name, &value);
     if (status == CONV_OK)
-        status = convi_tensor_clone(&graph->zone, convi_label_of("constant", name).text, tensor,
-                                    &value->tensor);
+        status = convi_tensor_clone(graph->ctx, &graph->zone, convi_label_of("constant", name).text,
+                                    tensor, &value->tensor);
     if (status == CONV_OK)
         value->source = CONVI_SOURCE_CONSTANT;
     return status;
@@ -193,36 +198,39 @@ conv_status convi_graph_add_output(convi_graph *graph, const char *name)
 {
     convi_value *value;
     const conv_status status = convi_graph_value(graph, name, &value);
-    return status == CONV_OK ? convi_list_add(graph->zone.ctx, &graph->outputs, value) : status;
+    return status == CONV_OK ? convi_list_add(graph->ctx, &graph->outputs, value) : status;
 }
 
-static conv_status copy_tensor_attribute(convi_zone *zone, const conv_attribute *given,
+static conv_status copy_tensor_attribute(convi_graph *graph, const conv_attribute *given,
                                          conv_attribute *a)
 {
-    conv_tensor *clone = convi_zone_allocate(zone, 1, sizeof *clone);
+    conv_tensor *clone = convi_zone_allocate_zeroed(&graph->zone, 1, sizeof *clone);
     a->tensor = clone;
-    return clone ? convi_tensor_clone(zone, convi_label_of("attribute", a->name).text,
-                                      given->tensor, clone)
-                 : CONV_ERR_MEMORY;
+    return clone
+               ? convi_tensor_clone(graph->ctx, &graph->zone,
+                                    convi_label_of("attribute", a->name).text, given->tensor, clone)
+               : CONV_ERR_MEMORY;
 }
 
-static conv_status copy_attribute(convi_zone *zone, const conv_attribute *given, conv_attribute *a)
+static conv_status copy_attribute(convi_graph *graph, const conv_attribute *given,
+                                  conv_attribute *a)
 {
     if (!given->name)
         return convi_fail_null("the name of an attribute");
-    *a = (conv_attribute){convi_zone_strdup(zone, given->name), given->kind};
+    *a = (conv_attribute){copy_text(graph, given->name), given->kind};
     const void *clone = a->name;
     if (!clone)
         return CONV_ERR_MEMORY;
     if (a->kind == CONV_ATTRIBUTE_TENSOR)
-        return copy_tensor_attribute(zone, given, a);
+        return copy_tensor_attribute(graph, given, a);
 
     if (a->kind == CONV_ATTRIBUTE_INTS && (given->ints || given->count == 0))
-        clone = a->ints = convi_zone_copy(zone, given->ints, given->count, sizeof *a->ints);
+        clone = a->ints = convi_zone_copy(&graph->zone, given->ints, given->count, sizeof *a->ints);
     else if (a->kind == CONV_ATTRIBUTE_FLOATS && (given->floats || given->count == 0))
-        clone = a->floats = convi_zone_copy(zone, given->floats, given->count, sizeof *a->floats);
+        clone = a->floats =
+            convi_zone_copy(&graph->zone, given->floats, given->count, sizeof *a->floats);
     else if (a->kind == CONV_ATTRIBUTE_TEXT && given->text)
-        clone = a->text = convi_zone_strdup(zone, given->text);
+        clone = a->text = copy_text(graph, given->text);
     else if (a->kind != CONV_ATTRIBUTE_OTHER)
         return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' has no value of its kind, %d",
                           a->name, (int)a->kind);
@@ -230,17 +238,18 @@ static conv_status copy_attribute(convi_zone *zone, const conv_attribute *given,
     return clone ? CONV_OK : CONV_ERR_MEMORY;
 }
 
-static conv_status copy_attributes(convi_zone *zone, const conv_node *given, convi_node *node)
+static conv_status copy_attributes(convi_graph *graph, const conv_node *given, convi_node *node)
 {
     if (given->attribute_count > 0 && !given->attributes)
         return convi_fail_null("the array of attributes");
     if (given->attribute_count > CONVI_MAX_ATTRIBUTES)
         return convi_fail(CONV_ERR_ARGUMENT, "it has %zu attributes; the limit is %d",
                           given->attribute_count, CONVI_MAX_ATTRIBUTES);
-    node->attributes = convi_zone_allocate(zone, given->attribute_count, sizeof *node->attributes);
+    node->attributes =
+        convi_zone_allocate_zeroed(&graph->zone, given->attribute_count, sizeof *node->attributes);
     conv_status status = node->attributes ? CONV_OK : CONV_ERR_MEMORY;
     for (size_t i = 0; i < given->attribute_count && status == CONV_OK; i++) {
-        status = copy_attribute(zone, &given->attributes[i], &node->attributes[i]);
+        status = copy_attribute(graph, &given->attributes[i], &node->attributes[i]);
         if (status == CONV_OK && convi_node_attribute(node, node->attributes[i].name))
             return convi_fail(CONV_ERR_ARGUMENT, "the attribute '%s' is given twice",
                               node->attributes[i].name);
@@ -255,7 +264,7 @@ static conv_status find_values(convi_graph *graph, const char *const *names, siz
 {
     if (given > 0 && !names)
         return convi_fail_null("an array of names");
-    *values = convi_zone_allocate(&graph->zone, given, sizeof **values);
+    *values = convi_zone_allocate_zeroed(&graph->zone, given, sizeof **values);
     conv_status status = *values ? CONV_OK : CONV_ERR_MEMORY;
     for (size_t i = 0; i < given && status == CONV_OK; i++)
         if (names[i] && *names[i]) {
@@ -276,7 +285,7 @@ static conv_status define_outputs(convi_graph *graph, convi_node *node)
         }
     }
     if (status == CONV_OK)
-        status = convi_list_add(graph->zone.ctx, &graph->nodes, node);
+        status = convi_list_add(graph->ctx, &graph->nodes, node);
     for (ptrdiff_t i = 0; i < node->output_count && status != CONV_OK; i++)
         if (node->outputs[i] && node->outputs[i]->node == node) {
             node->outputs[i]->source = CONVI_SOURCE_UNDEFINED;
@@ -295,14 +304,14 @@ conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
     const char *name = given->name;
     if (!name || !*name)
         name = given->outputs && given->output_count > 0 ? given->outputs[0] : NULL;
-    convi_node *node = convi_zone_allocate(&graph->zone, 1, sizeof *node);
-    if (!node || !(node->op = convi_zone_strdup(&graph->zone, given->op)) ||
-        !(node->name = convi_zone_strdup(&graph->zone, name ? name : "")))
+    convi_node *node = convi_zone_allocate_zeroed(&graph->zone, 1, sizeof *node);
+    if (!node || !(node->op = copy_text(graph, given->op)) ||
+        !(node->name = copy_text(graph, name ? name : "")))
         return CONV_ERR_MEMORY;
     node->index = graph->nodes.count;
     node->opset = given->opset;
 
-    conv_status status = copy_attributes(&graph->zone, given, node);
+    conv_status status = copy_attributes(graph, given, node);
     if (status == CONV_OK)
         status = find_values(graph, given->inputs, given->input_count, &node->inputs,
                              &node->input_count);
@@ -316,7 +325,7 @@ conv_status convi_graph_add_node(convi_graph *graph, const conv_node *given)
 
 void convi_graph_clear(convi_graph *graph)
 {
-    const conv_context *ctx = graph->zone.ctx;
+    const conv_context *ctx = graph->ctx;
     convi_free(ctx, graph->values.array.items);
     convi_free(ctx, graph->nodes.array.items);
     convi_free(ctx, graph->inputs.array.items);

@@ -2,9 +2,9 @@
 #ifndef CONVI_NET_GRAPH_GRAPH_H
 #define CONVI_NET_GRAPH_GRAPH_H
 
+#include "base/zone.h"
 #include "net/graph/element.h"
 #include "net/graph/view.h"
-#include "net/graph/zone.h"
 #include "runtime/array.h"
 
 #include <conv/net.h>
@@ -52,6 +52,7 @@ typedef struct convi_list {
 } convi_list;
 
 typedef struct convi_graph {
+    const conv_context *ctx;
     convi_zone zone;
     convi_list values, nodes, inputs, outputs;
     convi_value **slots; /* The values by name: a hash table with linear probing. */
@@ -82,8 +83,8 @@ conv_status convi_graph_value(convi_graph *graph, const char *name, convi_value 
 void convi_graph_clear(convi_graph *graph);
 
 /* Checks a tensor in host memory, and makes a packed copy of it. */
-conv_status convi_tensor_clone(convi_zone *zone, const char *name, const conv_tensor *tensor,
-                               conv_tensor *clone);
+conv_status convi_tensor_clone(const conv_context *ctx, convi_zone *zone, const char *name,
+                               const conv_tensor *tensor, conv_tensor *clone);
 
 /* NULL if the node has none of that name. */
 const conv_attribute *convi_node_attribute(const convi_node *node, const char *name);

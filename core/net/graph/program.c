@@ -4,7 +4,7 @@
 convi_buffer *convi_program_add_buffer(convi_program *program, convi_storage storage,
                                        conv_type type, ptrdiff_t count)
 {
-    convi_buffer *buffer = convi_zone_allocate(&program->zone, 1, sizeof *buffer);
+    convi_buffer *buffer = convi_zone_allocate_zeroed(&program->zone, 1, sizeof *buffer);
     if (!buffer || convi_list_add(program->ctx, &program->buffers, buffer) != CONV_OK)
         return NULL;
     *buffer = (convi_buffer){.storage = storage, .type = type, .count = count};
@@ -15,7 +15,7 @@ conv_status convi_program_add_step(convi_program *program, const convi_step *ste
 {
     const int count = convi_operand_count(step);
     convi_step *copy =
-        convi_zone_allocate(&program->zone, 1, sizeof *copy + count * sizeof(convi_view));
+        convi_zone_allocate_zeroed(&program->zone, 1, sizeof *copy + count * sizeof(convi_view));
     if (!copy)
         return CONV_ERR_MEMORY;
     *copy = *step;
@@ -114,6 +114,8 @@ conv_status convi_step_prepare(const conv_context *ctx, const convi_net_device *
     case CONVI_STEP_RESAMPLE: {
         convi_resample r = {.blends = step->resample.blends};
         r.loops = convi_view_loops(step->in, 1, step->out, step->resample.axis, &r.table_loop);
+        r.index_stride = r.loops.loop[r.table_loop].in_stride[0];
+        r.loops.loop[r.table_loop].in_stride[0] = 0;
         return device->resample(ctx, &r, op);
     }
     case CONVI_STEP_REMOVED:

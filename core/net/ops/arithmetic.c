@@ -10,9 +10,7 @@ convi_view convi_op_function(convi_builder *b)
     return convi_apply(b, (convi_function)b->node->schema->variant, in);
 }
 
-/*
- * Appends axes of size 1, so that the value's first axis broadcasts against axis `first` of `rank`.
- */
+/* Appends axes of size 1, so that the first axis broadcasts against axis `first` of `rank`. */
 static convi_view aligned(convi_view view, int first, int rank)
 {
     while (view.rank < rank - first)
@@ -52,8 +50,7 @@ convi_view convi_op_pow(convi_builder *b)
                        ? (double)((const int64_t *)given.buffer->host)[given.offset]
                        : convi_scalar(b, "exponent", 1, 0);
     if (exponent != 0.5 && exponent != 1 && exponent != 2 && exponent != 3 && exponent != 4)
-        return convi_set_status(
-            b, convi_fail(CONV_ERR_UNSUPPORTED, "conv takes one exponent of 0.5, 1, 2, 3 or 4"));
+        return convi_unsupported(b, "conv takes one exponent of 0.5, 1, 2, 3 or 4");
     convi_view x = convi_input(b, 0);
     while (x.rank < given.rank)
         x = convi_view_insert(x, 0, 1);

@@ -34,16 +34,12 @@ bool convi_attribute_equals(const convi_builder *b, const char *name, const char
 
 bool convi_expect_constant(convi_builder *b, const convi_view *view, const char *what)
 {
-    if (!convi_failed(b) && !convi_is_constant(view))
-        convi_set_status(b, convi_fail(CONV_ERR_UNSUPPORTED,
-                                       "its %s must be known before the run, not come from a layer",
-                                       what));
+    if (!convi_is_constant(view))
+        convi_unsupported(b, "its %s must be known before the run, not come from a layer", what);
     return !convi_failed(b);
 }
 
-/*
- * Returns the attribute or the input as a constant, or a view with no buffer if neither is given.
- */
+/* Returns the attribute or the input as a constant; a view with no buffer if there is neither. */
 static convi_view find_numbers(convi_builder *b, const char *name, ptrdiff_t input)
 {
     const conv_attribute *a = convi_node_attribute(b->node, name);

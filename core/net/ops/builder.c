@@ -15,7 +15,7 @@ convi_view convi_set_status(convi_builder *b, conv_status status)
     return (convi_view){.buffer = &nothing, .rank = 1};
 }
 
-convi_view convi_reject(convi_builder *b, const char *format, ...)
+convi_view convi_refuse(convi_builder *b, conv_status status, const char *format, ...)
 {
     if (!convi_failed(b)) {
         char text[768];
@@ -25,7 +25,7 @@ convi_view convi_reject(convi_builder *b, const char *format, ...)
         va_end(arguments);
         convi_set_message("%s", text);
     }
-    return convi_set_status(b, CONV_ERR_ARGUMENT);
+    return convi_set_status(b, status);
 }
 
 bool convi_charge(convi_builder *b, double bytes)
@@ -42,7 +42,7 @@ bool convi_charge(convi_builder *b, double bytes)
 void *convi_builder_allocate(convi_builder *b, ptrdiff_t count, size_t item_bytes)
 {
     void *memory = convi_charge(b, (double)count * (double)item_bytes)
-                       ? convi_zone_allocate(&b->program->zone, count, item_bytes)
+                       ? convi_zone_allocate_zeroed(&b->program->zone, count, item_bytes)
                        : NULL;
     if (!memory)
         convi_set_status(b, CONV_ERR_MEMORY);
@@ -169,10 +169,8 @@ convi_view convi_copy_of(convi_builder *b, convi_view view, const convi_view *la
 
 convi_view convi_as_f32(convi_builder *b, convi_view view)
 {
-    if (view.buffer->type == CONV_I64 && !convi_failed(b))
-        convi_set_status(b,
-                         convi_fail(CONV_ERR_UNSUPPORTED, "it is given integers where conv needs "
-                                                          "floats"));
+    if (view.buffer->type == CONV_I64)
+        convi_unsupported(b, "it is given integers where conv needs floats");
     return view.buffer->type == CONV_F32 ? view : convi_copy_of(b, view, &view);
 }
 

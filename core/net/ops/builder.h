@@ -20,13 +20,12 @@ typedef struct convi_builder {
     double budget_used, budget; /* See convi_charge(). */
 } convi_builder;
 
-/*
- * These two record an error and return the empty view. The first is for CONV_ERR_ARGUMENT. The
- * second takes a status whose message is already set, or CONV_OK.
- */
-__attribute__((format(printf, 2, 3))) convi_view convi_reject(convi_builder *b, const char *format,
-                                                              ...);
+/* Both record the status and return the empty view. For the second, the message is already set. */
+__attribute__((format(printf, 3, 4))) convi_view convi_refuse(convi_builder *b, conv_status status,
+                                                              const char *format, ...);
 convi_view convi_set_status(convi_builder *b, conv_status status);
+#define convi_reject(b, ...) convi_refuse(b, CONV_ERR_ARGUMENT, __VA_ARGS__)
+#define convi_unsupported(b, ...) convi_refuse(b, CONV_ERR_UNSUPPORTED, __VA_ARGS__)
 
 static inline bool convi_failed(const convi_builder *b)
 {

@@ -58,8 +58,7 @@ static convi_view cast(convi_builder *b, convi_view x, conv_element to)
     if (convi_is_constant(&x))
         return cast_constant(b, x, to);
     if (convi_is_wide_integer(to))
-        return convi_set_status(
-            b, convi_fail(CONV_ERR_UNSUPPORTED, "conv casts no layer's result to int32 or int64"));
+        return convi_unsupported(b, "conv casts no layer's result to int32 or int64");
     const convi_view zero = convi_constant_scalar(b, 0);
     if (to == CONV_ELEMENT_BOOL)
         return convi_binary(b, CONVI_EQUAL, convi_binary(b, CONVI_EQUAL, x, zero), zero);

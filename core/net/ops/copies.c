@@ -76,9 +76,7 @@ convi_view convi_op_gather(convi_builder *b)
     return convi_expect_fit(b, &shape) ? convi_reshaped(b, x, shape) : x;
 }
 
-/*
- * Pads one axis, or crops it for negative counts. `fill` is the one element of a constant border.
- */
+/* Pads one axis, or crops it for negative counts. `fill` is the scalar of a constant border. */
 static convi_view pad_axis(convi_builder *b, convi_view x, int axis, ptrdiff_t before,
                            ptrdiff_t after, convi_view fill)
 {

@@ -19,10 +19,9 @@ static convi_view as_image(convi_builder *b, convi_view view, const char *what)
 {
     if (view.rank == 3 || view.rank == 4)
         return view.rank == 3 ? convi_view_insert(view, 2, 1) : view;
-    if (!convi_failed(b))
-        convi_set_status(b, convi_fail(view.rank > 4 ? CONV_ERR_UNSUPPORTED : CONV_ERR_ARGUMENT,
-                                       "the shape of its %s is %s; conv takes 3 or 4 axes", what,
-                                       convi_view_format(&view).text));
+    convi_refuse(b, view.rank > 4 ? CONV_ERR_UNSUPPORTED : CONV_ERR_ARGUMENT,
+                 "the shape of its %s is %s; conv takes 3 or 4 axes", what,
+                 convi_view_format(&view).text);
     return view;
 }
 
@@ -105,9 +104,7 @@ static conv_window public_window(const window *w)
                          w->before[Y], w->before[X], w->after[Y],    w->after[X]};
 }
 
-/*
- * A GPU's layers are fast only on f32 with channels last. The CPU's convert their input as they go.
- */
+/* A GPU's layers are fast only on f32 with channels last. The CPU's convert any input. */
 static convi_view layer_input(convi_builder *b, convi_view x)
 {
     if (x.buffer->type == CONV_I64)
@@ -124,9 +121,9 @@ static conv_tensor tensor_of(const convi_view *view)
 
 static convi_view new_image(convi_builder *b, const int64_t *size)
 {
-    convi_view shape = {.rank = 4};
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.size[axis] = (ptrdiff_t)size[axis];
+    const convi_view shape = {
+        .rank = 4,
+        .size = {(ptrdiff_t)size[0], (ptrdiff_t)size[1], (ptrdiff_t)size[2], (ptrdiff_t)size[3]}};
     return convi_new_value(b, shape, NULL, CONV_F32, false);
 }
 

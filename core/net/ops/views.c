@@ -15,7 +15,7 @@ convi_view convi_op_dropout(convi_builder *b)
                                 ? convi_as_declared(b, convi_input(b, 2), CONV_ELEMENT_INT64)
                                 : (convi_view){0};
     if (mode.buffer && convi_view_count(&mode) > 0 && *convi_integer_at(&mode, 0) != 0)
-        return convi_set_status(b, convi_fail(CONV_ERR_UNSUPPORTED, "conv has no training mode"));
+        return convi_unsupported(b, "conv has no training mode");
     return convi_input(b, 0);
 }
 
@@ -36,10 +36,8 @@ convi_view convi_op_constant(convi_builder *b)
 
 static bool expect_rank(convi_builder *b, ptrdiff_t rank)
 {
-    if (rank > CONV_MAX_RANK && !convi_failed(b))
-        convi_set_status(b, convi_fail(CONV_ERR_UNSUPPORTED,
-                                       "its result has rank %td; the limit is %d", rank,
-                                       CONV_MAX_RANK));
+    if (rank > CONV_MAX_RANK)
+        convi_unsupported(b, "its result has rank %td; the limit is %d", rank, CONV_MAX_RANK);
     return !convi_failed(b);
 }
 

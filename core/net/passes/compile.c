@@ -8,11 +8,12 @@
 conv_status convi_compile(const convi_graph *graph, const conv_tensor *inputs,
                           const conv_net_options *options, convi_program **program)
 {
-    const conv_context *ctx = graph->zone.ctx;
+    const conv_context *ctx = graph->ctx;
     convi_program *p = *program = convi_allocate(ctx, 1, sizeof *p);
     if (!p)
         return CONV_ERR_MEMORY;
-    *p = (convi_program){.ctx = ctx, .graph = graph, .options = *options, .zone = {ctx}};
+    *p = (convi_program){
+        .ctx = ctx, .graph = graph, .options = *options, .zone = {&ctx->allocator, SIZE_MAX}};
 
     const convi_float_mode mode = convi_float_mode_enter();
     conv_status status = convi_lower(p, inputs);

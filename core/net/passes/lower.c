@@ -67,7 +67,7 @@ static convi_view lower_input(convi_builder *b, const convi_value *value,
 
     if (value->is_static || tensor->type == CONV_I64) {
         conv_tensor clone = {0};
-        convi_set_status(b, convi_tensor_clone(&p->zone, name.text, tensor, &clone));
+        convi_set_status(b, convi_tensor_clone(p->ctx, &p->zone, name.text, tensor, &clone));
         tensor->data = clone.data;
         return convi_constant(b, &clone);
     }

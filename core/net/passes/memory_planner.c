@@ -55,9 +55,7 @@ static void overwrite_residuals(convi_program *p)
     }
 }
 
-/*
- * Equal sizes are ordered by first use, so that a sequence of such buffers needs only two offsets.
- */
+/* Equal sizes go by first use, so that a sequence of such buffers needs only two offsets. */
 static bool is_larger(const void *a, const void *b)
 {
     const convi_buffer *x = *(convi_buffer *const *)a, *y = *(convi_buffer *const *)b;
@@ -132,7 +130,8 @@ static conv_status allocate_arena(convi_program *p)
 {
     /* First fit is quadratic, so only this many of the largest buffers use it. */
     enum { MAX_FITTED = 4096 };
-    convi_buffer **buffers = convi_zone_allocate(&p->zone, p->buffers.count, 2 * sizeof *buffers);
+    convi_buffer **buffers =
+        convi_zone_allocate_zeroed(&p->zone, p->buffers.count, 2 * sizeof *buffers);
     if (!buffers)
         return CONV_ERR_MEMORY;
     ptrdiff_t count = 0, fitted = 0, end = 0;

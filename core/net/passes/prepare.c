@@ -36,9 +36,7 @@ static const convi_problem *problem_of(const convi_program *p, convi_step *step)
     return problem;
 }
 
-/*
- * Fuses as many layers from `first` on as the device wants. The last one's step replaces them all.
- */
+/* Fuses as many layers from `first` on as the device wants, into the last one's step. */
 static conv_status prepare_depth_first(convi_program *p, convi_step *first, bool is_forced)
 {
     const convi_net_device *device = p->ctx->device->net;

@@ -130,10 +130,7 @@ static conv_status check_support(const convi_graph *graph)
         for (ptrdiff_t o = 1; o < node->output_count && !node->schema->has_many_outputs; o++)
             if (node->outputs[o] && node->outputs[o]->is_needed)
                 add_finding(&f, node, "output %td of %s", o + 1, node->op);
-        /*
-         * From opset 7 to 13, only the extra outputs show that BatchNormalization is in training
-         * mode.
-         */
+        /* From opset 7 to 13, only the extra outputs show that it is in training mode. */
         if (node->schema->lower == convi_op_batch_norm && node->output_count > 1 &&
             !convi_node_attribute(node, "is_test") && !convi_node_attribute(node, "training_mode"))
             add_finding(&f, node, "%s in training mode", node->op);
@@ -207,11 +204,11 @@ static conv_status sort_from(convi_node *node, visit *visits, convi_node ***next
 
 static conv_status sort_nodes(convi_graph *graph, convi_node **order)
 {
-    visit *visits = convi_allocate_zeroed(graph->zone.ctx, graph->nodes.count, sizeof *visits);
+    visit *visits = convi_allocate_zeroed(graph->ctx, graph->nodes.count, sizeof *visits);
     conv_status status = visits ? CONV_OK : CONV_ERR_MEMORY;
     for (ptrdiff_t i = 0; i < graph->nodes.count && status == CONV_OK; i++)
         status = sort_from(convi_list_at(&graph->nodes, i), visits, &order);
-    convi_free(graph->zone.ctx, visits);
+    convi_free(graph->ctx, visits);
     return status;
 }
 
@@ -286,7 +283,8 @@ static void mark_inputs(convi_node *node)
 
 conv_status convi_graph_validate(convi_graph *graph)
 {
-    convi_node **order = convi_zone_allocate(&graph->zone, graph->nodes.count, sizeof *order);
+    convi_node **order =
+        convi_zone_allocate_zeroed(&graph->zone, graph->nodes.count, sizeof *order);
     conv_status status = order ? sort_nodes(graph, order) : CONV_ERR_MEMORY;
     if (status != CONV_OK)
         return status;

@@ -5,8 +5,7 @@
 #include "net/graph/program.h"
 #include "runtime/staging_buffer.h"
 
-/* A net's memory for transfers. It outlives its programs, since page-locking is slower than a run.
- */
+/* A net's memory for transfers. It outlives the programs, since page-locking is slow. */
 typedef struct convi_net_transfers {
     convi_staging_buffer inputs, outputs;
     convi_block selected_rows; /* On the device, as convi_select leaves them. */

@@ -1,18 +1,10 @@
 /* Times a program step by step. */
+#include "base/platform.h"
 #include "net/run/execute.h"
 #include "runtime/stream.h"
 
-#include <time.h>
-
 /* A step's time is its best over RUNS. A GPU repeats it, to amortise the synchronisation. */
 enum { RUNS = 3, GPU_REPEATS = 16 };
-
-static double seconds_since(const struct timespec *start)
-{
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)(now.tv_sec - start->tv_sec) + 1e-9 * (double)(now.tv_nsec - start->tv_nsec);
-}
 
 static conv_status time_steps(convi_execution *run, void *argument)
 {
@@ -24,12 +16,12 @@ static conv_status time_steps(convi_execution *run, void *argument)
         convi_step *step = convi_step_at(p, i);
         if (!step->op)
             continue;
-        struct timespec start;
-        timespec_get(&start, TIME_UTC);
+        const int64_t start = convi_system_nanoseconds();
         for (int r = 0; r < repeats && status == CONV_OK; r++)
             status = convi_queue_step(run, step, run->queue);
         status = convi_queue_finish(p->ctx, run->queue, status);
-        step->seconds = fmin(step->seconds, fmax(seconds_since(&start), 0) / repeats);
+        const double seconds = 1e-9 * (double)(convi_system_nanoseconds() - start);
+        step->seconds = fmin(step->seconds, seconds / repeats);
     }
     return status;
 }
