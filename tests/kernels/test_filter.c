@@ -33,7 +33,6 @@ static void check_line_arithmetic(void)
     CALL(line->accumulate)(from, fraction() / 3.0, count, sums);
     CALL(line->activate)(any_activation(), count, hard_fractions(count));
     CALL(line->emit)(from, count, fraction(), chance(50), output(CONV_F32, count), draw(0, 999));
-    tolerate(FLT_MIN, 0);
 }
 
 /* A width with every remainder of a register tile. */

@@ -22,7 +22,7 @@ static void check_apply(void)
     CALL(elementwise->apply)(&e, (const float *const *)in, count, out);
     /* These use FMA where there is one. The last two subtract numbers near 1. */
     if (e.function == CONVI_EXP || e.function == CONVI_SIGMOID)
-        tolerate(FLT_MIN, 4 * FLT_EPSILON);
+        tolerate(0, 4 * FLT_EPSILON);
     if (e.function == CONVI_TANH || e.function == CONVI_HARD_SWISH)
         tolerate(2 * FLT_EPSILON, 2 * FLT_EPSILON);
 }
@@ -48,7 +48,6 @@ static void check_blend(void)
     const ptrdiff_t count = any_count();
     const float *a = any_floats(count), *b = any_floats(count);
     CALL(elementwise->blend)(a, b, fabsf(fraction()), count, output(CONV_F32, count));
-    tolerate(FLT_MIN, 0); /* ARMv7's vectors flush denormals, and its scalars do not. */
 }
 
 TEST(kernels_graph)

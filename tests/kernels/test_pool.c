@@ -85,7 +85,6 @@ static void check_scans(void)
     const ptrdiff_t taps = draw(1, chance(10) ? 70 : 9);
     float *items = any_floats((blocks + 1) * taps * size);
     CALL_REDUCER(van_herk)(items, size, taps, blocks, &(convi_prefetch){0});
-    tolerate(FLT_MIN, 0);
 }
 
 static void check_carry_and_gather(void)
@@ -94,7 +93,6 @@ static void check_carry_and_gather(void)
     const ptrdiff_t count = draw(1, 4);
     CALL(pool->carry)(any_floats(size), any_floats(size), size);
     CALL(pool->gather)(hard_fractions(span(count, stride, size)), size, stride, count);
-    tolerate(FLT_MIN, 0);
 }
 
 static void check_transposes(void)

@@ -255,12 +255,16 @@ static bool is_poison(const unsigned char *first, const unsigned char *end)
            (*first == POISON && memcmp(first, first + 1, (size_t)(end - first - 1)) == 0);
 }
 
-/* Any NaN equals any other, and the signs of zero are equal. */
+/*
+ * Any NaN equals any other, and the signs of zero are equal. Floats may differ by a denormal, which
+ * ARMv7 flushes to zero in vectors but not in scalars.
+ */
 static bool is_close(conv_type type, double actual, double expected)
 {
     if (convi_is_integer(type) || !isfinite(expected))
         return actual == expected || (isnan(actual) && isnan(expected));
-    return fabs(actual - expected) <= state.absolute + state.relative * fabs(expected);
+    const double denormal = type == CONV_F32 ? FLT_MIN : 0;
+    return fabs(actual - expected) <= denormal + state.absolute + state.relative * fabs(expected);
 }
 
 static bool compare(int index)
