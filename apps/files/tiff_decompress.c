@@ -117,16 +117,20 @@ bool tiff_decompress_row(tiff_decompressor *in, uint8_t *to)
     return ok;
 }
 
-bool tiff_decompressor_suits(tiff_block block)
+static bool begins_with_clear(const tiff_reader *in, uint32_t index)
 {
-    const uint64_t offset = TIFFGetStrileOffset(block.in->tiff, block.index);
     uint8_t head[2];
 
+    return input_read_at(in->file, head, sizeof head, TIFFGetStrileOffset(in->tiff, index)) &&
+           lzw_begins_with_clear(head);
+}
+
+/* The page's first block tells the style of LZW, so a later one that differs is damaged. */
+bool tiff_decompressor_suits(tiff_block block)
+{
     return tiff_predictor_is_valid(block.page) &&
            (block.page->codec == CODEC_DEFLATE ||
-            (block.page->codec == CODEC_LZW &&
-             input_read_at(block.in->file, head, sizeof head, offset) &&
-             lzw_begins_with_clear(head)));
+            (block.page->codec == CODEC_LZW && begins_with_clear(block.in, 0)));
 }
 
 tiff_decompressor *tiff_decompressor_open(tiff_block block)
@@ -146,6 +150,8 @@ tiff_decompressor *tiff_decompressor_open(tiff_block block)
     in->end = in->offset + TIFFGetStrileByteCount(tiff, block.index);
     in->rows_left = block.rows;
     in->row_bytes = block.row_bytes;
+    /* An LZW block that does not begin with Clear yields no rows. */
+    in->run.is_last = block.page->codec == CODEC_LZW && !begins_with_clear(block.in, block.index);
     /* Some writers pad the last strip to the height of the others. */
     if (!block.page->is_tiled)
         TIFFGetField(tiff, TIFFTAG_ROWSPERSTRIP, &full_rows);

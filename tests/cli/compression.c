@@ -162,6 +162,27 @@ TEST(damaged_deflate_never_gives_wrong_samples)
     }
 }
 
+/* Such a start is that of the old style of LZW, which a page cannot mix with the usual one. */
+TEST(an_lzw_strip_must_begin_with_clear)
+{
+    const encoding how = {COMPRESSION_LZW, PREDICTOR_NONE, 8, 4, 2, false};
+    uint8_t *samples = make_samples(how);
+    input file = write_tiff(how);
+    TIFF *tiff = TIFFOpen("in.tif", "r");
+
+    REQUIRE(tiff);
+    uint8_t *second = file.data + TIFFGetStrileOffset(tiff, 1);
+    memset(second, 0, (size_t)TIFFGetStrileByteCount(tiff, 1));
+    TIFFClose(tiff);
+    second[1] = 1;
+    row_reader *in = open_rows(&file);
+    CHECK(!reads_whole(&file, samples));
+    CHECK(reads_rows(in, 0, 2, samples) && !reads_rows(in, 2, 3, samples));
+    rows_close(in);
+    input_free(&file);
+    free(samples);
+}
+
 /* Some writers pad the last strip. Lowering ImageLength, the second tag, makes such a file. */
 TEST(a_deflate_strip_may_have_surplus_rows)
 {

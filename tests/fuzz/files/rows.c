@@ -1,6 +1,6 @@
 /*
  * The row readers of TIFF, PNG and .npy, with the scan for PNG metadata that follows the samples.
- * Whatever both they and the one-piece decoder accept must have the same samples and metadata.
+ * Whatever they accept, the one-piece decoder must accept too, with the same samples and metadata.
  */
 #include "image_checks.h"
 
@@ -109,9 +109,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     streamed.axes = in->header.axes;
     if (image_allocate(&streamed, view->type, view->size, FUZZ_MAX_PIXELS)) {
         const bool has_whole = image_decode(copy, size, &options, &whole);
+        const bool may_differ = has_lenient_codec(&in->file);
         /* The second pass makes the reader go back. */
-        for (int pass = 0; pass < 2 && read_all_rows(in, &streamed.view) && has_whole; pass++)
-            check_same(&whole, &in->header, &streamed.view, has_lenient_codec(&in->file));
+        for (int pass = 0; pass < 2 && read_all_rows(in, &streamed.view); pass++) {
+            FUZZ_REQUIRE(has_whole || may_differ);
+            if (has_whole)
+                check_same(&whole, &in->header, &streamed.view, may_differ);
+        }
     }
     image_free(&streamed);
     image_free(&whole);
