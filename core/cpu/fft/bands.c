@@ -31,7 +31,7 @@ static void transform_band(const band_job *job, band b)
 {
     const convi_fft_tile *t = job->tile;
     const convi_fft *fft = convi_fft_of(t->op, b.kind);
-    const ptrdiff_t bytes = fft->kernels->element_bytes, row_bytes = fft->pitch * bytes;
+    const ptrdiff_t bytes = fft->kernels->element_bytes, row_bytes = fft->stride * bytes;
     for (ptrdiff_t c = 0; c < t->op->channels; c++) {
         char *row = t->work;
         for (ptrdiff_t y = 0; y < t->height; y++, row += row_bytes) {
@@ -86,7 +86,7 @@ static unsigned convolve_band(const band_job *job, band b)
         for (ptrdiff_t y = 0; y < area.rows; y += op->problem.y.stride) {
             const float *results = (const float *)t->work + y * area.stride;
             if (b.kind == CONVI_WEIGHTS_F64) {
-                job->kernels->narrow((const double *)t->work + y * op->fft_f64.pitch, area.columns,
+                job->kernels->narrow((const double *)t->work + y * op->fft_f64.stride, area.columns,
                                      t->row);
                 results = t->row;
             }
@@ -112,7 +112,7 @@ static void add_infinities(const band_job *job, float infinity)
         correlate(job, b, job->k + i);
         for (ptrdiff_t y = 0; y < area.rows; y++)
             job->kernels->add_infinities(
-                t->codes + y * area.stride, (const double *)t->work + y * op->fft_f64.pitch,
+                t->codes + y * area.stride, (const double *)t->work + y * op->fft_f64.stride,
                 area.columns, base, infinity,
                 job->planes + i * op->fft.plane_elements + y * area.stride);
     }

@@ -20,7 +20,7 @@ ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *t, char *memory)
     const convi_fft *f32 = &t->op->fft, *f64 = &t->op->fft_f64;
     ptrdiff_t used = 0;
     t->line = suballocate(memory, &used, f32->line_elements, sizeof(double));
-    t->row = suballocate(memory, &used, f32->pitch, sizeof *t->row);
+    t->row = suballocate(memory, &used, f32->stride, sizeof *t->row);
     t->planes = suballocate(memory, &used, t->op->planes * f32->plane_elements, sizeof *t->planes);
     t->spectra =
         suballocate(memory, &used, t->op->channels * f64->spectrum_elements, sizeof(double));
@@ -53,7 +53,7 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
     const convi_fft_op *op = t->op;
     const convi_layout *in = &op->problem.in;
     const convi_band_kernels *kernels = op->ctx->kernels->bands;
-    const convi_area whole = {2 * op->fft.y.points, op->fft.x.points, op->fft.pitch};
+    const convi_area whole = {2 * op->fft.y.points, op->fft.x.points, op->fft.stride};
     if (t->corner && convi_has_float_rows(in) && t->width >= op->ctx->kernels->lanes) {
         const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
         convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
@@ -122,7 +122,7 @@ static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, fl
             (const char *)t->operands->mask + convi_byte_offset(in, t->n, k, t->y + y, t->x);
         if (in->w_stride != 1)
             kernels->line->load(CONV_F32, mask, in->w_stride, t->columns, t->row);
-        if (kernels->bands->any_below(plane + y * t->op->fft.pitch,
+        if (kernels->bands->any_below(plane + y * t->op->fft.stride,
                                       in->w_stride == 1 ? (const float *)mask : t->row, t->columns,
                                       min))
             return false;
@@ -137,7 +137,7 @@ static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
     const convi_problem *p = &op->problem;
     const convi_kernels *kernels = op->ctx->kernels;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
-        float *outputs = planes + y * p->y.stride * op->fft.pitch;
+        float *outputs = planes + y * p->y.stride * op->fft.stride;
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
@@ -172,7 +172,7 @@ static ptrdiff_t filter_in_f32(const convi_fft_tile *t, float peak, bool windows
             t->spectra,   convi_fft_spectra_of(op, CONVI_WEIGHTS_F32, k, NULL),
             op->channels, t->windows.columns,
             t->line,      ahead};
-        ahead.at += ahead.rows * ahead.pitch;
+        ahead.at += ahead.rows * ahead.stride_bytes;
         fft->kernels->inverse(fft, &product, plane);
         if (!(windows_reach && outputs_are_accurate(t, k, peak, plane)) &&
             !masked_outputs_are_accurate(t, k, peak, plane))
@@ -230,7 +230,7 @@ static convi_fft_tile tile_of_task(const fft_run *run, ptrdiff_t index)
     t.height = (t.rows - 1) * p->y.stride + convi_window_span(&p->y);
     t.width = (t.columns - 1) * p->x.stride + convi_window_span(&p->x);
     t.windows = (convi_area){(t.rows - 1) * p->y.stride + 1, (t.columns - 1) * p->x.stride + 1,
-                             op->fft.pitch};
+                             op->fft.stride};
     const ptrdiff_t top = t.y * p->y.stride - p->y.pad, left = t.x * p->x.stride - p->x.pad;
     if (top >= 0 && left >= 0 && top + t.height <= p->in.h && left + t.width <= p->in.w)
         t.corner = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, t.n, 0, top, left);

@@ -19,7 +19,7 @@ static void place_weights(const convi_fft_op *op, convi_spectrum_kind kind, ptrd
     const double scale = convi_fft_scale(fft), base = convi_sign_base((float)convi_filter_taps(p));
     for (ptrdiff_t y = 0; y < p->y.taps; y++)
         for (ptrdiff_t x = 0; x < p->x.taps; x++) {
-            const ptrdiff_t at = y * p->y.dilation * fft->pitch + x * p->x.dilation;
+            const ptrdiff_t at = y * p->y.dilation * fft->stride + x * p->x.dilation;
             const float weight = convi_weight(p, k, c, y, x);
             if (kind == CONVI_WEIGHTS_F32)
                 ((float *)plane)[at] = (float)(scale * weight);

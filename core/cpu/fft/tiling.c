@@ -75,7 +75,7 @@ static double worker_bytes(const convi_kernels *kernels, double planes, const co
     convi_fft fft;
     convi_fft_set_planes(kernels->fft, tiling, &fft);
     return sizeof(float) * (planes * (double)fft.plane_elements + 2 * (double)fft.line_elements +
-                            (double)fft.pitch) +
+                            (double)fft.stride) +
            8 * CONVI_ALIGNMENT;
 }
 

@@ -59,8 +59,8 @@ void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *
     fft->kernels = kernels;
     fft->y.points = tiling->height / 2;
     fft->x.points = tiling->width;
-    fft->pitch = (convi_div_up(tiling->width, vector) | 1) * vector;
-    fft->plane_elements = convi_round_up(tiling->height * fft->pitch, LINE) + 5 * LINE;
+    fft->stride = (convi_div_up(tiling->width, vector) | 1) * vector;
+    fft->plane_elements = convi_round_up(tiling->height * fft->stride, LINE) + 5 * LINE;
     fft->line_elements = 2 * kernels->lanes * tiling->width;
     fft->spectrum_elements = convi_round_up(tiling->height * tiling->width, LINE) + 5 * LINE;
 }
@@ -99,5 +99,5 @@ void convi_fft_pad(const convi_fft *fft, ptrdiff_t rows, ptrdiff_t columns, floa
     const ptrdiff_t width = fft->x.points;
     for (ptrdiff_t y = columns < width ? 0 : rows; y < 2 * fft->y.points; y++)
         for (ptrdiff_t x = y < rows ? columns : 0; x < width; x++)
-            plane[y * fft->pitch + x] = value;
+            plane[y * fft->stride + x] = value;
 }

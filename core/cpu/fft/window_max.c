@@ -52,12 +52,12 @@ static int encode_rows(const convi_fft_tile *t, bool of_signs, ptrdiff_t y, ptrd
 static void horizontal_max(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t rows)
 {
     const convi_axis *axis = &t->op->problem.x;
-    const ptrdiff_t pitch = t->windows.stride;
-    memset(codes + rows * pitch, 0, CONVI_CODE_SLACK * sizeof *codes);
-    sliding_max(t->op->ctx->kernels->bands, codes, rows * pitch, axis->taps, axis->dilation);
-    for (; rows > 0; rows--, codes += pitch) {
+    const ptrdiff_t stride = t->windows.stride;
+    memset(codes + rows * stride, 0, CONVI_CODE_SLACK * sizeof *codes);
+    sliding_max(t->op->ctx->kernels->bands, codes, rows * stride, axis->taps, axis->dilation);
+    for (; rows > 0; rows--, codes += stride) {
         const uint16_t first = codes[0];
-        for (ptrdiff_t x = t->windows.columns; x < pitch; x++)
+        for (ptrdiff_t x = t->windows.columns; x < stride; x++)
             codes[x] = first;
     }
 }
@@ -109,16 +109,16 @@ bool convi_windows_hold_negatives(const convi_fft_tile *tile)
 int convi_window_codes(const convi_fft_tile *tile)
 {
     const convi_axis *axis = &tile->op->problem.y;
-    const ptrdiff_t pitch = tile->windows.stride;
+    const ptrdiff_t stride = tile->windows.stride;
     int infinities = 0;
     clear_row_tail(tile);
     for (ptrdiff_t top = 0; top < tile->height; top += CACHED_ROWS) {
         const ptrdiff_t end = convi_min(top + CACHED_ROWS, tile->height);
         for (ptrdiff_t y = top; y < end; y++)
-            infinities |= encode_rows(tile, false, y, 1, tile->codes + y * pitch);
-        horizontal_max(tile, tile->codes + top * pitch, end - top);
+            infinities |= encode_rows(tile, false, y, 1, tile->codes + y * stride);
+        horizontal_max(tile, tile->codes + top * stride, end - top);
     }
-    sliding_max(tile->op->ctx->kernels->bands, tile->codes, tile->height * pitch, axis->taps,
-                axis->dilation * pitch);
+    sliding_max(tile->op->ctx->kernels->bands, tile->codes, tile->height * stride, axis->taps,
+                axis->dilation * stride);
     return infinities;
 }

@@ -31,7 +31,7 @@ static bool is_moderate(double magnitude)
 
 static convi_area whole_plane(const convi_fft *fft)
 {
-    return (convi_area){2 * fft->y.points, fft->x.points, fft->pitch};
+    return (convi_area){2 * fft->y.points, fft->x.points, fft->stride};
 }
 
 static float guess_pivot(const convi_tile *t, const float *plane)
@@ -39,7 +39,7 @@ static float guess_pivot(const convi_tile *t, const float *plane)
     double sum = 0;
     int count = 0;
     for (int i = 0; i < PIVOT_GRID; i++) {
-        const float *row = plane + (2 * i + 1) * t->height / (2 * PIVOT_GRID) * t->fft->pitch;
+        const float *row = plane + (2 * i + 1) * t->height / (2 * PIVOT_GRID) * t->fft->stride;
         for (int j = 0; j < PIVOT_GRID; j++) {
             const float sample = row[(2 * j + 1) * t->width / (2 * PIVOT_GRID)];
             sum += fabsf(sample) < LARGEST ? sample : 0;

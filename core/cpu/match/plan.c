@@ -192,7 +192,7 @@ static void transform_template(const convi_cpu_scorer *s, const convi_fft *fft,
     for (ptrdiff_t y = 0, at = 0; y < t->h; y++)
         for (ptrdiff_t x = 0; x < t->w; x++, at++)
             if (!t->mask || t->mask[at])
-                plane[y * fft->pitch + x] =
+                plane[y * fft->stride + x] =
                     (float)(scale * (c < 0 ? 1 : t->values[c * t->h * t->w + at] - mean));
     s->ctx->kernels->fft->forward(fft, plane, plane, spectrum, NULL);
 }

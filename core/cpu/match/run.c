@@ -63,7 +63,7 @@ static ptrdiff_t lay_out(const convi_score_problem *p, const convi_kernels *kern
     state->scratch.plane = take(&a, plane);
     state->fft.retry = take(&a, plane);
     state->scratch.line = take(&a, b->fft.line_elements);
-    state->scratch.sums = (double *)take(&a, 4 * (b->fft.pitch + 2 * kernels->lanes));
+    state->scratch.sums = (double *)take(&a, 4 * (b->fft.stride + 2 * kernels->lanes));
     lay_out_centred(p, b, !convi_is_integer(p->frame.type), &a, &state->fft.first);
     lay_out_centred(p, b, true, &a, &state->fft.second);
     return a.used;
@@ -162,7 +162,7 @@ static void score_tile(const void *argument, ptrdiff_t task, int worker)
             convi_min(p->frame.w - (p->same_size ? 0 : m->templ->w - 1) - x, b->tiling.columns);
         if (rows <= 0 || columns <= 0)
             continue;
-        const convi_area area = {rows, convi_max(columns, t.kernels->lanes), b->fft.pitch};
+        const convi_area area = {rows, convi_max(columns, t.kernels->lanes), b->fft.stride};
         const convi_tile_windows w = {m, m->templ, columns, area, sign};
         if (run->maps)
             score_into_map(run, &t, &w, &state, y, x);

@@ -30,20 +30,20 @@ typedef struct convi_fft_axis {
 } convi_fft_axis;
 
 /*
- * A plane has 2 * y.points rows of x.points elements, `pitch` apart. A spectrum has as many,
+ * A plane has 2 * y.points rows of x.points elements, `stride` apart. A spectrum has as many,
  * packed: [y.points / lanes][x.points][real, imaginary][lanes], in no useful order of frequencies.
  */
 typedef struct convi_fft {
     const struct convi_fft_kernels *kernels;
     convi_fft_axis y, x;
-    ptrdiff_t pitch;
+    ptrdiff_t stride;
     ptrdiff_t plane_elements, spectrum_elements, line_elements; /* Whole cache lines. */
 } convi_fft;
 
 /* Rows that will be needed soon, to be prefetched between the passes. Sizes are in bytes. */
 typedef struct convi_fft_ahead {
     uintptr_t at;
-    ptrdiff_t pitch, length, rows;
+    ptrdiff_t stride_bytes, length, rows;
 } convi_fft_ahead;
 
 /* The sum over channels of a tile's correlation with a kernel. */

@@ -81,13 +81,13 @@ typedef struct vertical_block {
 
 INLINE void vertical(pass_variant f, const vertical_block *b)
 {
-    const ptrdiff_t pitch = b->fft->pitch, gap = b->pass->gap, columns = b->columns;
-    const leg_strides at = {gap * pitch, b->fft->y.points * pitch};
+    const ptrdiff_t stride = b->fft->stride, gap = b->pass->gap, columns = b->columns;
+    const leg_strides at = {gap * stride, b->fft->y.points * stride};
     const real *from = b->from + b->index * f.radix * at.apart;
     real *to = b->to + b->index * f.radix * at.apart;
     cvec w[MAX_RADIX];
     load_twiddles(f, b->pass->twiddles, b->index, w);
-    for (ptrdiff_t row = 0; row < gap; row++, from += pitch, to += pitch)
+    for (ptrdiff_t row = 0; row < gap; row++, from += stride, to += stride)
         for (ptrdiff_t x = 0; x < columns; x += REAL_LANES)
             butterfly(f, (f.inverse ? to : from) + x, to + x, at, w);
 }
@@ -179,7 +179,7 @@ __attribute__((noinline)) static void multiply(const convi_fft *fft, const convi
 
 INLINE void prefetch_rows(convi_fft_ahead *ahead, ptrdiff_t rows)
 {
-    for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->at += ahead->pitch)
+    for (; rows > 0 && ahead->rows > 0; rows--, ahead->rows--, ahead->at += ahead->stride_bytes)
         for (uintptr_t at = ahead->at & -(uintptr_t)CONVI_CACHE_LINE;
              at < ahead->at + ahead->length; at += CONVI_CACHE_LINE)
             prefetch_far(at);
@@ -197,7 +197,7 @@ static void forward(const convi_fft *fft, const void *plane, void *work_plane, v
     real *work = work_plane, *spectrum = to;
     convi_fft_ahead ahead = coming ? *coming : (convi_fft_ahead){0};
     const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
-    const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, points = fft->x.points;
+    const ptrdiff_t stride = fft->stride, half = fft->y.points * stride, points = fft->x.points;
     ptrdiff_t done[CONVI_FFT_MAX_PASSES] = {0}; /* Blocks of each vertical pass. */
     for (ptrdiff_t y = 0; y < fft->y.points; y += REAL_LANES, spectrum += fft->line_elements) {
         for (int i = 0; i < fft->y.passes; i++) {
@@ -207,9 +207,9 @@ static void forward(const convi_fft *fft, const void *plane, void *work_plane, v
                              &(vertical_block){fft, pass, done[i], points, i ? work : plane, work});
         }
         for (ptrdiff_t x = 0; x < points; x += REAL_LANES) {
-            rvec_transpose(spectrum + x * POINT, POINT, work + y * pitch + x, pitch);
-            rvec_transpose(spectrum + x * POINT + REAL_LANES, POINT, work + half + y * pitch + x,
-                           pitch);
+            rvec_transpose(spectrum + x * POINT, POINT, work + y * stride + x, stride);
+            rvec_transpose(spectrum + x * POINT + REAL_LANES, POINT, work + half + y * stride + x,
+                           stride);
         }
         prefetch_rows(&ahead, share);
         for (int i = 0; i < fft->x.passes; i++) {
@@ -221,7 +221,7 @@ static void forward(const convi_fft *fft, const void *plane, void *work_plane, v
 
 static void inverse(const convi_fft *fft, const convi_fft_product *product, void *to)
 {
-    const ptrdiff_t pitch = fft->pitch, half = fft->y.points * pitch, columns = product->columns;
+    const ptrdiff_t stride = fft->stride, half = fft->y.points * stride, columns = product->columns;
     real *plane = to, *line = product->line;
     convi_fft_ahead ahead = product->ahead;
     const ptrdiff_t share = prefetch_rows_per_pass(fft, &ahead);
@@ -234,8 +234,8 @@ static void inverse(const convi_fft *fft, const convi_fft_product *product, void
             prefetch_rows(&ahead, share);
         }
         for (ptrdiff_t x = 0; x < columns; x += REAL_LANES) {
-            rvec_transpose(plane + y * pitch + x, pitch, line + x * POINT, POINT);
-            rvec_transpose(plane + half + y * pitch + x, pitch, line + x * POINT + REAL_LANES,
+            rvec_transpose(plane + y * stride + x, stride, line + x * POINT, POINT);
+            rvec_transpose(plane + half + y * stride + x, stride, line + x * POINT + REAL_LANES,
                            POINT);
         }
         prefetch_rows(&ahead, share);
