@@ -148,7 +148,7 @@ static answer answer_at(const oracle *o, const int64_t at[4])
     if (isnan(a.value))
         return (answer){NAN, 0};
     if (fabs(a.value) > FLT_MAX || (!o->smooths && a.tolerance > 1e-7 * FLT_MAX))
-        a.tolerance = INFINITY; /* Whether a sum overflows is the plain filter's affair. */
+        a.tolerance = INFINITY; /* Whether a sum overflows is up to the plain filter. */
     a.value = fmin(fmax(a.value + bias, desc->clamp_min), desc->clamp_max);
     a.tolerance += 2e-7 * (fabs(bias) + fabs(a.value));
     return a;
@@ -207,7 +207,7 @@ static void check_missing(conv_context *ctx, problem *p, rng *random)
     problem_destroy(p);
 }
 
-/* Scatters a value over the channels from `first` on, and fills a rectangle with it. */
+/* Sets random samples, and a rectangle, to `value` in the channels from `first` on. */
 static void punch_holes(const problem *p, rng *random, int64_t first, double value)
 {
     static const int PERCENTS[] = {0, 0, 2, 30, 95};
@@ -356,7 +356,7 @@ TEST(missing_tiles_and_folded_kernels)
     conv_context_destroy(ctx);
 }
 
-/* With 2 threads the tiles are shared out, and with 16 the work within each. */
+/* With 2 threads the tiles run in parallel, and with 16 the work within each tile does. */
 TEST(missing_results_ignore_the_threads)
 {
     rng random = {test_seed()};
@@ -411,6 +411,33 @@ TEST(missing_means_of_the_largest_float)
         if (random_chance(&random, 30))
             tensor_store(&p.input.view, 0, 0, i / shape.width, i % shape.width, 0);
     check_missing(ctx, &p, &random);
+    conv_context_destroy(ctx);
+}
+
+/* An FFT may ignore the outputs in a hole, but not dark ones beside it, in a tile with a bright
+ * part. */
+TEST(missing_dark_samples_beside_a_hole)
+{
+    rng random = {test_seed()};
+    conv_context *ctx = test_context(0);
+    for (int channels = 1; channels <= 2; channels++) {
+        const problem_shape shape = {.channels = channels,
+                                     .height = 40,
+                                     .width = 50,
+                                     .kernel_height = 9,
+                                     .kernel_width = 9,
+                                     .in_layout = LAYOUT_INTERLEAVED,
+                                     .out_layout = LAYOUT_INTERLEAVED};
+        problem p = problem_create(&random, shape, NULL);
+        problem_make_blur(&p, &random);
+        p.desc.missing = CONV_MISSING_NAN;
+        const conv_tensor in = reference_image(&p.input.view);
+        tensor_fill(&in, &random, 1e6, 2e6);
+        FOR_EACH_ROW (in, n, c, y)
+            for (int64_t x = 0; y >= 10 && x < 30; x++)
+                tensor_store(&in, n, c, y, x, y >= 25 && x < 15 && c == channels - 1 ? 0.1 : NAN);
+        check_missing(ctx, &p, &random);
+    }
     conv_context_destroy(ctx);
 }
 

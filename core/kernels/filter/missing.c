@@ -174,11 +174,14 @@ INLINE vec activate_within_range(const convi_missing_rule *rule, vec value)
 }
 
 /* An output is missing if `support` is not above `threshold`, or if it is NaN. */
-INLINE vec finish(const convi_missing_rule *rule, vec value, vec threshold, vec support)
+INLINE vec finish(const convi_missing_rule *rule, conv_type type, vec value, vec threshold,
+                  vec support)
 {
     const vec below = vec_set(rule->below), above = vec_set(rule->above);
-    support = vec_if_less(vec_set(-1), vec_abs(value), support, threshold);
     value = activate_within_range(rule, value);
+    /* An integer's range is finite, so one multiply-add can pass a NaN on to `support`. */
+    support = convi_is_integer(type) ? vec_fma(value, vec_set(0), support)
+                                     : vec_if_less(vec_set(-1), vec_abs(value), support, threshold);
     if (rule->pivot > -INFINITY)
         value = vec_if_less(value, vec_set(rule->pivot), vec_if_less(value, below, value, below),
                             vec_larger(value, above));
@@ -208,7 +211,7 @@ INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_
     const vec value = vec_load(s->row.values + x);
     if (method == CONVI_MISSING_MEAN) {
         const vec weight = vec_load(s->row.weights + x);
-        return finish(&s->rule, mean_of(type, value, weight, s->filter),
+        return finish(&s->rule, type, mean_of(type, value, weight, s->filter),
                       vec_set(s->rule.min_weight * s->filter.sum),
                       s->anchors ? vec_mul(weight, vec_load(s->anchors + x)) : weight);
     }
@@ -216,7 +219,7 @@ INLINE vec merge_vector(const row_state *s, int method, conv_type type, ptrdiff_
     vec support = s->anchors ? vec_load(s->anchors + x) : vec_set(0);
     if (s->rule.method == CONVI_MISSING_MAXIMUM)
         support = vec_if_less(lowest, value, support, lowest);
-    return finish(&s->rule, vec_add(value, vec_set(s->filter.bias)), lowest, support);
+    return finish(&s->rule, type, vec_add(value, vec_set(s->filter.bias)), lowest, support);
 }
 
 INLINE void merge_run(const row_state *s, int method, conv_type type, convi_sample_row out)
