@@ -24,7 +24,7 @@ typedef struct convi_missing_job {
     conv_border border;
     float border_value;
     convi_missing missing;
-    ptrdiff_t groups, binned_rows;
+    ptrdiff_t binned_rows;
 } convi_missing_job;
 
 /* The output size of a tile, which has either all the channels or, if they are filtered alike, one.
@@ -49,8 +49,8 @@ conv_status convi_missing_lower(const convi_problem *problem, convi_missing_tile
                                 convi_missing_job *job, convi_problem *ordinary);
 
 /*
- * Prepares the ordinary operation within the workspace that the job's tensors leave. Methods with
- * weights add the bias when they merge, so it is left out here.
+ * Prepares the ordinary operation within the workspace that the job's tensors leave. The merge
+ * adds the bias, so it is left out here.
  */
 conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_job *job,
                                   const convi_problem *ordinary, const char *algorithm,
@@ -60,7 +60,7 @@ conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_j
 convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi_problem *problem);
 
 /* The offset, in floats, from a tile's values to its weights. */
-CONVI_ANYWHERE static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
+static inline ptrdiff_t convi_missing_weights_at(const convi_layout *values)
 {
     return values->n * values->n_stride;
 }
@@ -71,13 +71,6 @@ static inline ptrdiff_t convi_missing_bytes(const convi_missing_job *job,
 {
     return (1 + convi_missing_has_weights(job->rule.method)) * convi_missing_weights_at(values) *
            (ptrdiff_t)sizeof(float);
-}
-
-/* The input channel whose missing samples stay so in output channel `k`. */
-CONVI_ANYWHERE static inline ptrdiff_t convi_missing_anchor_channel(const convi_missing_job *job,
-                                                                    ptrdiff_t k)
-{
-    return job->in.c == job->out.c ? k : k / (job->out.c / job->groups) * (job->in.c / job->groups);
 }
 
 #ifdef __cplusplus

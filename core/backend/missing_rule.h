@@ -42,7 +42,7 @@ typedef struct convi_missing_rule {
 } convi_missing_rule;
 
 /* A value and a weight, before or after they are filtered. */
-typedef struct convi_weighted {
+typedef struct __attribute__((aligned(8))) convi_weighted {
     float value, weight;
 } convi_weighted;
 
@@ -94,19 +94,20 @@ CONVI_ANYWHERE static inline float convi_missing_finish(const convi_missing_rule
     return value >= rule->above ? value : value < rule->above ? rule->above : rule->marker;
 }
 
-/* `anchor` is the split sample in the output's place: its weight if it has one, else its value. */
 CONVI_ANYWHERE static inline float convi_missing_merge(const convi_missing_rule *rule,
-                                                       convi_weighted filtered, float anchor,
+                                                       convi_weighted filtered,
+                                                       bool anchor_is_valid,
                                                        convi_missing_filter filter)
 {
-    if (rule->method == CONVI_MISSING_MEAN)
-        return anchor > 0 && filtered.weight > rule->min_weight * filter.sum
-                   ? convi_missing_finish(
-                         rule, convi_missing_mean(filtered.value, filtered.weight, filter))
-                   : rule->marker;
-    return anchor >= -FLT_MAX && filtered.value != rule->fill
-               ? convi_missing_finish(rule, filtered.value)
-               : rule->marker;
+    const bool is_mean = rule->method == CONVI_MISSING_MEAN;
+    const bool is_valid =
+        is_mean ? filtered.weight > rule->min_weight * filter.sum : filtered.value != rule->fill;
+    /* A GPU divides by zero far more slowly. */
+    const float value =
+        is_mean ? convi_missing_mean(filtered.value, is_valid ? filtered.weight : 1, filter)
+                : filtered.value + filter.bias;
+    const float finished = convi_missing_finish(rule, value);
+    return (anchor_is_valid & is_valid) ? finished : rule->marker;
 }
 
 CONVI_ANYWHERE static inline float convi_alpha_merge(const convi_missing_rule *rule,

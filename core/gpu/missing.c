@@ -1,11 +1,25 @@
-/* Runs backend/missing.h on a GPU: three operations on whole tensors, which lie in the workspace.
+/*
+ * Runs backend/missing.h on a GPU. Small windows take one fused kernel. Other problems take three
+ * operations on whole tensors, which lie in the workspace.
  */
 #include "gpu/missing.h"
 
+#include "backend/accuracy.h"
 #include "backend/context.h"
+#include "backend/missing.h"
+#include "base/arith.h"
 #include "runtime/address.h"
 
+#include <string.h>
+
 enum { SPLIT, FILTER, MERGE, STEPS };
+enum {
+    MAX_GROUPS = 1 << 22, /* Every device can launch so many. */
+    TILE_ROWS = 2 * CONVI_MISSING_BLOCK,
+    MAX_FUSED_PIXEL = 4,
+    /* Of a 2-D kernel. On an H200, three steps are 1.6 times as fast at 15x15. */
+    MAX_FUSED_TAPS = 9 * 9
+};
 
 typedef struct missing_op {
     convi_op op;
@@ -38,10 +52,175 @@ static void destroy(convi_op *op)
     convi_free(self->ctx, self);
 }
 
-static conv_status prepare(missing_op *self, const convi_problem *p, const char *algorithm,
-                           convi_missing_step *make_step)
+static convi_missing_tensor tensor_of(const convi_layout *l)
 {
-    const conv_context *ctx = self->ctx;
+    return (convi_missing_tensor){l->n,        l->c,        l->h,        l->w,
+                                  l->n_stride, l->c_stride, l->h_stride, l->w_stride};
+}
+
+static convi_missing_axis axis_of(convi_pool_axis a, ptrdiff_t anchor)
+{
+    return (convi_missing_axis){a.axis.taps, a.axis.stride,   a.axis.pad,
+                                anchor,      a.counted_begin, a.counted_end};
+}
+
+static convi_missing_args args_of(const convi_problem *p, const convi_missing_job *job)
+{
+    return (convi_missing_args){tensor_of(&job->in),
+                                tensor_of(&job->out),
+                                tensor_of(&job->split),
+                                tensor_of(&job->filtered),
+                                axis_of(job->y, p->missing.anchor_y),
+                                axis_of(job->x, p->missing.anchor_x),
+                                .group_inputs = p->in.c / p->groups,
+                                .group_outputs = p->out.c / p->groups,
+                                .rule = job->rule,
+                                .in_type = p->in.type,
+                                .out_type = p->out.type,
+                                .border = p->border,
+                                .has_anchor = p->missing.has_anchor,
+                                .border_value = p->border_value};
+}
+
+/* Whether a fused kernel can compute the problem within the error bounds, given a tile for it. */
+static bool can_fuse(const convi_problem *problem)
+{
+    convi_problem p = *problem;
+    convi_measure_sums(&p);
+    if (p.y.dilation > 1 || p.x.dilation > 1)
+        return false;
+    if (p.kind == CONVI_POOLING)
+        return convi_separable_sums_suffice(&p);
+    /* Only a quotient lets the weights be scaled down, so that a blur's sums cannot overflow. */
+    return convi_channels_alike(&p) && p.y.stride == 1 && p.x.stride == 1 &&
+           (convi_missing_has_weights(p.missing.method) || !convi_is_blur(&p)) &&
+           (p.weights ? convi_filter_taps(&p) <= MAX_FUSED_TAPS && convi_plain_sum_suffices(&p)
+                      : convi_separable_sums_suffice(&p));
+}
+
+/* Returns false if the window leaves too little of a tile, or the tile does not fit. */
+static bool choose_tile(const convi_problem *p, const convi_missing_device *device,
+                        convi_missing_launch *launch)
+{
+    convi_missing_args *a = &launch->args;
+    const ptrdiff_t pixel =
+        convi_is_interleaved(&p->in) || a->rule.method == CONVI_MISSING_ALPHA ? p->in.c : 1;
+    const ptrdiff_t width = device->group / pixel,
+                    row_bytes = device->group * (ptrdiff_t)sizeof(convi_weighted);
+    if (pixel > MAX_FUSED_PIXEL || p->x.taps - p->x.stride > width / 4 || p->x.stride > width / 2 ||
+        p->y.stride > TILE_ROWS)
+        return false;
+    const ptrdiff_t rows = TILE_ROWS / p->y.stride, columns = (width - p->x.taps) / p->x.stride + 1;
+    const ptrdiff_t lines =
+        convi_max((rows - 1) * p->y.stride + p->y.taps, convi_round_up(rows, CONVI_MISSING_BLOCK));
+    const ptrdiff_t down = convi_div_up(p->out.h, rows), across = convi_div_up(p->out.w, columns);
+    launch->groups = p->in.n * (p->in.c / pixel) * down * across;
+    if (lines > device->local_bytes / row_bytes || launch->groups > MAX_GROUPS)
+        return false;
+    launch->kernel =
+        p->kind == CONVI_POOLING ? CONVI_MISSING_FUSED_POOL : CONVI_MISSING_FUSED_FILTER;
+    launch->local_bytes = (int)(lines * row_bytes);
+    a->pixel = (int)pixel;
+    a->tile_rows = (int)rows;
+    a->tile_columns = (int)columns;
+    a->tiles_down = (int)down;
+    a->tiles_across = (int)across;
+    a->is_separable = !p->weights;
+    return true;
+}
+
+/* Writes the weights as gpu/missing_args.h describes. Returns the factor that they have got. */
+static float pack_weights(const convi_problem *p, float *to)
+{
+    const float scale = convi_missing_has_weights(p->missing.method) ? convi_filter_scale(p) : 1;
+    const float column_scale =
+        p->weights || scale == 1 ? 1 : convi_overflow_scale(p, p->column, p->y.taps);
+    for (ptrdiff_t y = 0; !p->weights && y < p->y.taps; y++)
+        *to++ = p->column[y] * column_scale;
+    for (ptrdiff_t x = 0; x < p->x.taps; x++)
+        for (ptrdiff_t y = 0; y < (p->weights ? p->y.taps : 1); y++)
+            *to++ =
+                (p->weights ? p->weights[y * p->x.taps + x] : p->row[x]) * (scale / column_scale);
+    return scale;
+}
+
+static conv_status prepare_fused(const conv_context *ctx, const convi_problem *p,
+                                 const convi_missing_device *device, convi_missing_launch launch,
+                                 convi_op **op)
+{
+    const ptrdiff_t filter_floats = launch.constant_count;
+    launch.constant_count += convi_has_weights(p) ? p->y.taps * p->x.taps + 1 : 0;
+    float *constants = convi_allocate_zeroed(ctx, launch.constant_count, sizeof *constants);
+    if (!constants)
+        return CONV_ERR_MEMORY;
+    launch.constants = memcpy(constants, launch.constants, filter_floats * sizeof *constants);
+    launch.args.scale =
+        convi_has_weights(p) ? pack_weights(p, constants + filter_floats) : convi_pool_scale(p);
+    launch.args.rule.min_weight *= launch.args.scale;
+    const conv_status status = device->prepare(ctx, &launch, op);
+    if (status == CONV_OK)
+        (*op)->algorithm = "fused";
+    convi_free(ctx, constants);
+    return status;
+}
+
+static conv_status prepare_step(missing_op *self, const convi_missing_device *device,
+                                convi_missing_launch launch, int step)
+{
+    const convi_missing_tensor t = step == SPLIT ? launch.args.split : launch.args.out;
+    launch.kernel = step == SPLIT ? CONVI_MISSING_SPLIT : CONVI_MISSING_MERGE;
+    launch.args.items = t.n * t.c * t.w * convi_div_up((ptrdiff_t)t.h, CONVI_MISSING_BLOCK);
+    launch.groups =
+        convi_min(convi_div_up((ptrdiff_t)launch.args.items, device->group), MAX_GROUPS);
+    return device->prepare(self->ctx, &launch, &self->step[step]);
+}
+
+static conv_status prepare_filter(missing_op *self, const convi_missing_job *job,
+                                  convi_problem ordinary, const char *algorithm)
+{
+    if (convi_missing_has_weights(job->rule.method)) { /* They are further images of the batch. */
+        ordinary.in.n = ordinary.out.n = 2 * job->in.n;
+        ordinary.in.n_stride = job->split.n_stride;
+        ordinary.out.n_stride = job->filtered.n_stride;
+    }
+    const conv_status status =
+        convi_missing_prepare(self->ctx, job, &ordinary, algorithm, &self->step[FILTER]);
+    if (status != CONV_OK)
+        return status;
+    self->split_bytes = convi_missing_bytes(job, &job->split);
+    self->filtered_bytes = convi_missing_bytes(job, &job->filtered);
+    self->op.algorithm = self->step[FILTER]->algorithm;
+    self->op.workspace_bytes = (size_t)(self->split_bytes + self->filtered_bytes) +
+                               self->step[FILTER]->workspace_bytes + CONVI_ALIGNMENT;
+    return CONV_OK;
+}
+
+static conv_status prepare_steps(const conv_context *ctx, const convi_missing_job *job,
+                                 const convi_problem *ordinary, const char *algorithm,
+                                 const convi_missing_device *device,
+                                 const convi_missing_launch *launch, convi_op **op)
+{
+    missing_op *self = convi_allocate(ctx, 1, sizeof *self);
+    if (!self)
+        return CONV_ERR_MEMORY;
+    *self = (missing_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx};
+    conv_status status = prepare_filter(self, job, *ordinary, algorithm);
+    if (status == CONV_OK)
+        status = prepare_step(self, device, *launch, SPLIT);
+    if (status == CONV_OK)
+        status = prepare_step(self, device, *launch, MERGE);
+    if (status != CONV_OK) {
+        destroy(&self->op);
+        return status;
+    }
+    *op = &self->op;
+    return CONV_OK;
+}
+
+conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *p,
+                              const char *algorithm, const convi_missing_device *device,
+                              convi_op **op)
+{
     const convi_missing_tile whole = {
         p->in.n, p->in.c, p->out.h, p->out.w, convi_is_interleaved(&p->in), 1};
     convi_missing_job job;
@@ -49,40 +228,18 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
     conv_status status = convi_missing_lower(p, whole, &job, &ordinary);
     if (status != CONV_OK)
         return status;
-    if (convi_missing_has_weights(job.rule.method)) { /* They are further images of the batch. */
-        ordinary.in.n = ordinary.out.n = 2 * p->in.n;
-        ordinary.in.n_stride = job.split.n_stride;
-        ordinary.out.n_stride = job.filtered.n_stride;
-    }
-    status = convi_missing_prepare(ctx, &job, &ordinary, algorithm, &self->step[FILTER]);
-    if (status != CONV_OK)
-        return status;
-    self->split_bytes = convi_missing_bytes(&job, &job.split);
-    self->filtered_bytes = convi_missing_bytes(&job, &job.filtered);
-    self->op.algorithm = self->step[FILTER]->algorithm;
-    self->op.workspace_bytes = (size_t)(self->split_bytes + self->filtered_bytes) +
-                               self->step[FILTER]->workspace_bytes + CONVI_ALIGNMENT;
-
     convi_missing_filter *filters = convi_missing_filters(ctx, p);
-    status = filters ? make_step(ctx, &job, NULL, &self->step[SPLIT]) : CONV_ERR_MEMORY;
-    if (status == CONV_OK)
-        status = make_step(ctx, &job, filters, &self->step[MERGE]);
+    if (!filters)
+        return CONV_ERR_MEMORY;
+    const convi_missing_launch launch = {.args = args_of(p, &job),
+                                         .constants = (const float *)filters,
+                                         .constant_count = 2 * p->out.c};
+    convi_missing_launch fused = launch;
+    status = !algorithm && can_fuse(p) && choose_tile(p, device, &fused)
+                 ? prepare_fused(ctx, p, device, fused, op)
+                 : CONV_ERR_UNSUPPORTED;
+    if (status == CONV_ERR_UNSUPPORTED)
+        status = prepare_steps(ctx, &job, &ordinary, algorithm, device, &launch, op);
     convi_free(ctx, filters);
     return status;
-}
-
-conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *problem,
-                              const char *algorithm, convi_missing_step *make_step, convi_op **op)
-{
-    missing_op *self = convi_allocate(ctx, 1, sizeof *self);
-    if (!self)
-        return CONV_ERR_MEMORY;
-    *self = (missing_op){.op = {.run = run, .destroy = destroy}, .ctx = ctx};
-    const conv_status status = prepare(self, problem, algorithm, make_step);
-    if (status != CONV_OK) {
-        destroy(&self->op);
-        return status;
-    }
-    *op = &self->op;
-    return CONV_OK;
 }

@@ -1,22 +1,40 @@
-/* What a GPU adds in order to handle missing data: one kernel that splits, and one that merges. */
+/* Plans missing data on a GPU. A back end only launches the kernels of gpu/missing_kernels.h. */
 #ifndef CONVI_GPU_MISSING_H
 #define CONVI_GPU_MISSING_H
 
-#include "backend/missing.h"
+#include "backend/algorithm.h"
+#include "gpu/missing_args.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/*
- * Without `filters`, makes the operation that splits `in` into `out`. With them, makes the one that
- * merges the filtered `in` into `out`, and reads the anchors from the split tensor in `residual`.
- */
-typedef conv_status convi_missing_step(const conv_context *ctx, const convi_missing_job *job,
-                                       const convi_missing_filter *filters, convi_op **op);
+/* The merge reads the filtered tensor from `in`, and the split one from `residual`. */
+typedef enum convi_missing_kernel {
+    CONVI_MISSING_SPLIT,
+    CONVI_MISSING_MERGE,
+    CONVI_MISSING_FUSED_FILTER,
+    CONVI_MISSING_FUSED_POOL
+} convi_missing_kernel;
+
+typedef struct convi_missing_launch {
+    convi_missing_kernel kernel;
+    convi_missing_args args;
+    ptrdiff_t groups;
+    int local_bytes;
+    const float *constants;
+    ptrdiff_t constant_count;
+} convi_missing_launch;
+
+typedef struct convi_missing_device {
+    int group, local_bytes; /* GROUP, and the most local memory that a group may have. */
+    conv_status (*prepare)(const conv_context *ctx, const convi_missing_launch *launch,
+                           convi_op **op);
+} convi_missing_device;
 
 conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *problem,
-                              const char *algorithm, convi_missing_step *make_step, convi_op **op);
+                              const char *algorithm, const convi_missing_device *device,
+                              convi_op **op);
 
 #ifdef __cplusplus
 }

@@ -75,7 +75,7 @@ convi_missing_filter *convi_missing_filters(const conv_context *ctx, const convi
     convi_missing_filter *filters = convi_allocate(ctx, p->out.c, sizeof *filters);
     for (ptrdiff_t k = 0; filters && k < p->out.c; k++) {
         filters[k] = (convi_missing_filter){1, 0};
-        if (convi_has_weights(p) && convi_missing_has_weights(p->missing.method))
+        if (convi_has_weights(p))
             filters[k] = (convi_missing_filter){k < convi_distinct_filters(p)
                                                     ? (float)convi_measure_filter(p, k).sum
                                                     : filters[0].sum,
@@ -216,7 +216,6 @@ conv_status convi_missing_lower(const convi_problem *p, convi_missing_tile tile,
         .border = p->border,
         .border_value = p->border_value,
         .missing = p->missing,
-        .groups = p->groups,
         .binned_rows = tile.binned_rows};
     if (is_mostly_border(job))
         return convi_fail(
@@ -260,8 +259,7 @@ conv_status convi_missing_prepare(const conv_context *ctx, const convi_missing_j
     float *zeros = convi_allocate_zeroed(ctx, p.out.c, sizeof *zeros);
     if (!zeros)
         return CONV_ERR_MEMORY;
-    if (convi_missing_has_weights(job->rule.method))
-        p.epilogue.bias = zeros;
+    p.epilogue.bias = convi_has_weights(&p) ? zeros : NULL;
     const conv_status status = convi_op_create(ctx, &p, algorithm, op);
     convi_free(ctx, zeros);
     return status;

@@ -42,7 +42,7 @@ typedef struct missing_op {
     convi_row_reader reader;
     convi_missing_filter *filters;
     convi_op *ordinary;
-    ptrdiff_t tiles_down, tiles_across, tile_count;
+    ptrdiff_t groups, tiles_down, tiles_across, tile_count;
     ptrdiff_t worker_bytes;
     int workers, row_workers;
     bool streams; /* The output is written with non-temporal stores. */
@@ -150,9 +150,11 @@ static void split_row(const tile *t, ptrdiff_t index)
     const convi_sample_row last_input = load_rows(t, planes - 1, y, x, &last);
     for (ptrdiff_t c = 0; c < planes; c++) {
         const convi_missing_row row = row_of(l, t->split, c, index, pixels);
-        const convi_sample_row input = c == planes - 1 ? last_input : load_rows(t, c, y, x, &row);
+        const convi_sample_row input =
+            c < planes - 1 ? load_rows(t, c, y, x, &row) : (convi_sample_row){0};
         set_flag(has_alpha ? t->has_transparent : t->needs_weights,
-                 t->self->ctx->kernels->missing->split(&job->rule, &row, &input));
+                 t->self->ctx->kernels->missing->split(&job->rule, &row,
+                                                       c < planes - 1 ? &input : &last_input));
         clear_absent(&job->rule, &row, 0, begin);
         clear_absent(&job->rule, &row, end, l->w);
     }
@@ -177,9 +179,11 @@ static const float *find_anchors(const tile *t, ptrdiff_t c, ptrdiff_t y, ptrdif
 {
     const convi_missing_job *job = &t->self->job;
     const ptrdiff_t stride = job->x.axis.stride, pixel = job->split.w_stride;
+    /* If the number of channels changes, the first channel of the filter's group decides. */
+    const ptrdiff_t groups = t->self->groups;
+    c = job->in.c == job->out.c ? c : c / (job->out.c / groups) * (job->in.c / groups);
     const convi_missing_row row =
-        row_of(&job->split, t->split, convi_missing_anchor_channel(job, c),
-               y * job->y.axis.stride + job->missing.anchor_y, 0);
+        row_of(&job->split, t->split, c, y * job->y.axis.stride + job->missing.anchor_y, 0);
     const float *anchors = (job->rule.method == CONVI_MISSING_MEAN ? row.weights : row.values) +
                            (first * stride + job->missing.anchor_x) * pixel;
     if (stride == 1)
@@ -343,7 +347,8 @@ static ptrdiff_t choose_binned_rows(const convi_problem *p)
     ptrdiff_t rows = MAX_BINNED_ROWS;
     while (p->y.taps % rows != 0 || p->y.stride % rows != 0)
         rows = convi_is_integer(p->in.type) ? rows - 1 : rows / 2;
-    return rows;
+    /* A single channel has a 2x2 microkernel, which saves more. */
+    return rows == 2 && !convi_is_interleaved(&p->in) && convi_is_integer(p->in.type) ? 1 : rows;
 }
 
 static convi_missing_tile choose_tile(const conv_context *ctx, const convi_problem *p)
@@ -374,6 +379,7 @@ static conv_status prepare(missing_op *self, const convi_problem *p, const char 
         return status;
     self->reader = convi_input_reader(ctx->kernels, p);
     self->reader.pixel = job->split.w_stride;
+    self->groups = p->groups;
     self->tiles_down = convi_div_up(p->out.h, job->filtered.h);
     self->tiles_across = convi_div_up(p->out.w, job->filtered.w);
     self->tile_count = p->in.n * (p->in.c / job->split.c) * self->tiles_down * self->tiles_across;
