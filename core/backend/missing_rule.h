@@ -35,8 +35,7 @@ typedef struct convi_missing_rule {
     convi_activation activation;
     int has_activation;
     float min, max; /* The range of valid outputs, which excludes a marker at either end of it. */
-    /* To avoid any other marker, outputs under `pivot` are at most `below`; others, at least
-     * `above`. */
+    /* Any other marker is `pivot`. Outputs are moved off it, to `below` or to `above`. */
     float pivot, below, above;
     float marker; /* A missing output. */
 } convi_missing_rule;

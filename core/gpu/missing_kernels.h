@@ -226,7 +226,7 @@ INLINE void finish_block(const convi_missing_args *a, GLOBAL const convi_missing
     const int count = rows_below(a->out.h, at.y, rows_below(a->tile_rows, y, BLOCK));
     convi_weighted alphas[BLOCK] = {{0, 0}};
     const bool has_alpha = a->rule.method == CONVI_MISSING_ALPHA;
-    SYNC(); /* PoCL takes minutes to compile these barriers if they are conditional. */
+    SYNC();
     if (has_alpha) {
         UNROLL
         for (int r = 0; r < BLOCK; r++)
