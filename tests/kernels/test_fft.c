@@ -68,8 +68,8 @@ static void check_correlation(void)
     add_twiddles(type, 0, &fft.x);
     const ptrdiff_t height = 2 * fft.y.points, width = fft.x.points, size = k->element_bytes;
     const ptrdiff_t channels = draw(1, 2), columns = draw(1, width);
-    fft.pitch = width + draw(0, 9);
-    fft.plane_elements = span(height, fft.pitch, width);
+    fft.stride = width + draw(0, 9);
+    fft.plane_elements = span(height, fft.stride, width);
     fft.spectrum_elements = height * width + draw(0, 9);
     fft.line_elements = 2 * k->lanes * width;
 
@@ -84,7 +84,8 @@ static void check_correlation(void)
         const float *tile = tiles + c * height * width;
         memset(plane, 0, fft.plane_elements * size);
         for (int tap = 0; tap < TAPS; tap++) {
-            const ptrdiff_t y = draw(0, height - 1), x = draw(0, width - 1), at = y * fft.pitch + x;
+            const ptrdiff_t y = draw(0, height - 1), x = draw(0, width - 1),
+                            at = y * fft.stride + x;
             const double weight = fraction();
             put(type, plane, at, get(type, plane, at) + weight);
             if (trial.is_reference)
@@ -95,7 +96,7 @@ static void check_correlation(void)
         USE(k->forward)
         (&fft, plane, work, spectra + (channels + c) * fft.spectrum_elements * size, NULL);
         for (ptrdiff_t i = 0; i < height * width; i++)
-            put(type, plane, i / width * fft.pitch + i % width, tile[i]);
+            put(type, plane, i / width * fft.stride + i % width, tile[i]);
         USE(k->forward)
         (&fft, plane, work, spectra + c * fft.spectrum_elements * size,
          &(convi_fft_ahead){(uintptr_t)tile, width, width, height});
@@ -105,7 +106,7 @@ static void check_correlation(void)
         return;
     USE(k->inverse)(&fft, &product, plane);
     for (ptrdiff_t i = 0; i < height * columns; i++)
-        out[i] = get(type, plane, i / columns * fft.pitch + i % columns) /
+        out[i] = get(type, plane, i / columns * fft.stride + i % columns) /
                  (double)(fft.y.points * width);
 }
 
