@@ -12,14 +12,15 @@ static void check_apply(void)
                                      chance(70) ? convi_no_activation() : any_activation(),
                                  .type = CONV_F32};
     const bool wraps = e.function == CONVI_WRAP_UNSIGNED || e.function == CONVI_WRAP_SIGNED;
-    const ptrdiff_t count = any_count();
-    float *in[3] = {NULL};
+    const ptrdiff_t columns = any_count(), rows = draw(1, 3), count = columns * rows;
+    convi_strided_rows in[CONVI_MAX_INPUTS] = {{NULL}};
     for (int i = 0; i < convi_arity(e.function); i++)
-        in[i] = chance(50) ? any_floats(count) : hard_fractions(count);
-    for (ptrdiff_t i = 0; wraps && in[1] && i < count; i++) /* The modulus. */
-        in[1][i] = chance(50) ? 256 : 65536;
-    float *out = chance(30) ? in[0] : output(CONV_F32, count);
-    CALL(elementwise->apply)(&e, (const float *const *)in, count, out);
+        in[i] = (convi_strided_rows){chance(50) ? any_floats(count) : hard_fractions(count), 1,
+                                     i == 0 || chance(70) ? columns : 0};
+    for (ptrdiff_t i = 0; wraps && in[1].at && i < count; i++) /* The modulus. */
+        in[1].at[i] = chance(50) ? 256 : 65536;
+    const convi_strided_rows out = {chance(30) ? in[0].at : output(CONV_F32, count), 1, columns};
+    CALL(elementwise->apply)(&e, in, out, columns, rows);
     /* These use FMA where there is one. The last two subtract numbers near 1. */
     if (e.function == CONVI_EXP || e.function == CONVI_SIGMOID)
         tolerate(0, 4 * FLT_EPSILON);

@@ -129,14 +129,14 @@ static bool is_contiguous(convi_strided_rows rows, const tile *t)
 }
 
 /* Returns the tile as a contiguous array: in place, or else copied to `scratch`. */
-static const float *as_contiguous(const tiled_op *self, convi_strided_rows from, const tile *t,
-                                  float *scratch)
+static convi_strided_rows as_contiguous(const tiled_op *self, convi_strided_rows from,
+                                        const tile *t, float *scratch)
 {
     if (is_contiguous(from, t))
-        return from.at;
-    self->ctx->kernels->elementwise->copy(from, (convi_strided_rows){scratch, 1, t->columns},
-                                          t->columns, t->rows);
-    return scratch;
+        return from;
+    const convi_strided_rows packed = {scratch, 1, t->columns};
+    self->ctx->kernels->elementwise->copy(from, packed, t->columns, t->rows);
+    return packed;
 }
 
 static convi_strided_rows converted(const tiled_op *self, convi_address in, const tile *t,
@@ -172,21 +172,16 @@ static void compute_elementwise(const tiled_op *self, const convi_operands *oper
         has_long_rows &= in[i].stride == 1;
     }
 
-    const float *arrays[CONVI_MAX_INPUTS] = {NULL};
     if (has_long_rows) {
-        for (ptrdiff_t y = 0; y < t->rows; y++) {
-            for (int i = 0; i < arity; i++)
-                arrays[i] = in[i].at + y * in[i].row_stride;
-            kernels->apply(e, arrays, t->columns, out.at + y * out.row_stride);
-        }
+        kernels->apply(e, in, out, t->columns, t->rows);
         return;
     }
-    for (int i = 0; i < arity; i++)
-        arrays[i] = as_contiguous(self, in[i], t, scratch[i]);
-    const bool is_direct = is_contiguous(out, t);
-    kernels->apply(e, arrays, t->columns * t->rows, is_direct ? out.at : scratch[0]);
-    if (!is_direct)
-        kernels->copy((convi_strided_rows){scratch[0], 1, t->columns}, out, t->columns, t->rows);
+    for (int i = 0; i < arity; i++) /* The whole tile becomes one row. */
+        in[i] = as_contiguous(self, in[i], t, scratch[i]);
+    const convi_strided_rows packed = {scratch[0], 1, t->columns};
+    kernels->apply(e, in, is_contiguous(out, t) ? out : packed, t->columns * t->rows, 1);
+    if (!is_contiguous(out, t))
+        kernels->copy(packed, out, t->columns, t->rows);
 }
 
 /*

@@ -103,44 +103,52 @@ INLINE vec evaluate(convi_function function, vec a, vec b, vec c)
     }
 }
 
-/* `count` is a multiple of LANES, and `function` is a constant. */
+/* `columns` is a multiple of LANES, and `function` is a constant. */
 INLINE void apply_function(convi_function function, convi_activation activation,
-                           const float *const *in, ptrdiff_t count, float *out)
+                           const convi_strided_rows *in, convi_strided_rows out, ptrdiff_t columns,
+                           ptrdiff_t rows)
 {
     const int arity = convi_arity(function);
-    const float *a = in[0], *b = arity > 1 ? in[1] : a, *c = arity > 2 ? in[2] : a;
-    for (ptrdiff_t i = 0; i < count; i += LANES) {
-        const vec value = evaluate(function, vec_load(a + i), vec_load(b + i), vec_load(c + i));
-        vec_store(out + i, vec_activate(activation, value));
-    }
+    const convi_strided_rows a = in[0], b = in[arity > 1 ? 1 : 0], c = in[arity > 2 ? 2 : 0];
+    for (ptrdiff_t y = 0; y < rows; y++)
+        for (ptrdiff_t x = 0; x < columns; x += LANES) {
+            const vec value = evaluate(function, vec_load(a.at + y * a.row_stride + x),
+                                       vec_load(b.at + y * b.row_stride + x),
+                                       vec_load(c.at + y * c.row_stride + x));
+            vec_store(out.at + y * out.row_stride + x, vec_activate(activation, value));
+        }
 }
 
 #define APPLY_CASE(name, arity, formula)                                                           \
     case name:                                                                                     \
-        apply_function(name, e->activation, in, count, out);                                       \
+        apply_function(name, e->activation, in, out, columns, rows);                               \
         break;
 
-__attribute__((noinline)) static void
-apply_to_vectors(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out)
+__attribute__((noinline)) static void apply_to_vectors(const convi_elementwise *e,
+                                                       const convi_strided_rows *in,
+                                                       convi_strided_rows out, ptrdiff_t columns,
+                                                       ptrdiff_t rows)
 {
     switch (e->function) {
         CONVI_FUNCTIONS(APPLY_CASE)
     }
 }
 
-/* The remainder is padded to a vector, so that it gets the same bits as any other element. */
-static void apply(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out)
+/* A row's remainder is padded to a vector, so that it gets the same bits as any other element. */
+static void apply(const convi_elementwise *e, const convi_strided_rows *in, convi_strided_rows out,
+                  ptrdiff_t columns, ptrdiff_t rows)
 {
-    const ptrdiff_t whole = count / LANES * LANES;
-    const size_t remainder_bytes = (count - whole) * sizeof(float);
-    apply_to_vectors(e, in, whole, out);
-    if (remainder_bytes == 0)
-        return;
-    float padded[CONVI_MAX_INPUTS][LANES] = {{0}};
-    for (int i = 0; i < convi_arity(e->function); i++)
-        memcpy(padded[i], in[i] + whole, remainder_bytes);
-    apply_to_vectors(e, (const float *[]){padded[0], padded[1], padded[2]}, LANES, padded[0]);
-    memcpy(out + whole, padded[0], remainder_bytes);
+    const ptrdiff_t whole = columns / LANES * LANES;
+    const size_t remainder_bytes = (columns - whole) * sizeof(float);
+    apply_to_vectors(e, in, out, whole, rows);
+    for (ptrdiff_t y = 0; y < rows && remainder_bytes > 0; y++) {
+        float lanes[CONVI_MAX_INPUTS][LANES] = {{0}};
+        const convi_strided_rows padded[CONVI_MAX_INPUTS] = {{lanes[0]}, {lanes[1]}, {lanes[2]}};
+        for (int i = 0; i < convi_arity(e->function); i++)
+            memcpy(lanes[i], in[i].at + y * in[i].row_stride + whole, remainder_bytes);
+        apply_to_vectors(e, padded, padded[0], LANES, 1);
+        memcpy(out.at + y * out.row_stride + whole, lanes[0], remainder_bytes);
+    }
 }
 
 /* Copies rows of at least one vector. The last vector of a row overlaps the one before. */

@@ -11,8 +11,9 @@ typedef struct convi_strided_rows {
 } convi_strided_rows;
 
 typedef struct convi_elementwise_kernels {
-    /* `in` has a contiguous array for each input of the function. `out` may be one of them. */
-    void (*apply)(const convi_elementwise *e, const float *const *in, ptrdiff_t count, float *out);
+    /* Takes a matrix with contiguous rows for each input of the function. `out` may be one. */
+    void (*apply)(const convi_elementwise *e, const convi_strided_rows *in, convi_strided_rows out,
+                  ptrdiff_t columns, ptrdiff_t rows);
     void (*copy)(convi_strided_rows from, convi_strided_rows to, ptrdiff_t columns, ptrdiff_t rows);
     /* convi_lerp() of each pair. */
     void (*blend)(const float *a, const float *b, float weight, ptrdiff_t count, float *out);

@@ -126,7 +126,6 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
 {
     const convi_label name = convi_label_of("output", name_at(&p->graph->outputs, index));
     const convi_view *value = p->outputs[index]->in;
-    const bool integers = value->buffer->type == CONV_I64;
     convi_view view;
     convi_address at;
     const conv_status status = convi_view_read(name.text, tensor, &view);
@@ -136,8 +135,9 @@ static conv_status check_output(const convi_program *p, ptrdiff_t index, const c
         return convi_fail(CONV_ERR_ARGUMENT, "%s is %s, but the net gives %s", name.text,
                           convi_view_format(&view).text, convi_view_format(value).text);
     if (tensor->type != value->buffer->type)
-        return convi_fail(CONV_ERR_ARGUMENT, "%s must be %s", name.text, integers ? "i64" : "f32");
-    if (tensor->memory == CONV_DEVICE && (integers || !p->ctx->device->gpu))
+        return convi_fail(CONV_ERR_ARGUMENT, "%s must be %s", name.text,
+                          convi_traits(value->buffer->type).name);
+    if (tensor->memory == CONV_DEVICE && (tensor->type == CONV_I64 || !p->ctx->device->gpu))
         return convi_fail(CONV_ERR_ARGUMENT, "%s must be in host memory", name.text);
     if (convi_view_count(&view) == 0)
         return CONV_OK;
