@@ -71,10 +71,11 @@ CONVI_ANYWHERE static inline int convi_wrap(float a, int modulus, int bias)
 #define CONVI_FUNCTION_NAME(name, arity, formula) name,
 typedef enum convi_function { CONVI_FUNCTIONS(CONVI_FUNCTION_NAME) } convi_function;
 
-#define CONVI_FUNCTION_ARITY(name, arity, formula) +(function == (name)) * (arity)
+#define CONVI_FUNCTION_ARITY(name, arity, formula) (arity),
 CONVI_ANYWHERE static inline int convi_arity(convi_function function)
 {
-    return CONVI_FUNCTIONS(CONVI_FUNCTION_ARITY);
+    const unsigned char arities[] = {CONVI_FUNCTIONS(CONVI_FUNCTION_ARITY)};
+    return arities[function];
 }
 
 /* A case of a switch over a function, where a, b, c and the type `real` are in scope. */
@@ -88,6 +89,7 @@ CONVI_ANYWHERE static inline float convi_evaluate(convi_function function, float
 {
     typedef float real;
     switch (function) {
+        /* NOLINTNEXTLINE(performance-type-promotion-in-math-fn): only C lacks the overloads. */
         CONVI_FUNCTIONS(CONVI_FUNCTION_CASE)
     }
     return a;

@@ -230,7 +230,7 @@ conv_status conv_net_plan(conv_net *net, const conv_tensor *inputs, size_t input
         return status;
     retire_program(net); /* Before compiling, so that both need not fit in memory. */
     status = convi_compile(&net->graph, inputs, &net->options, &net->program);
-    if (status == CONV_OK)
+    if (status == CONV_OK && net->program)
         status = convi_staging_reserve(net->ctx, &net->transfers.inputs,
                                        (size_t)net->program->staged_input_bytes);
     if (status != CONV_OK) {

@@ -223,12 +223,12 @@ convi_view convi_apply(convi_builder *b, convi_function function, convi_view *in
 
 convi_view convi_unary(convi_builder *b, convi_function function, convi_view x)
 {
-    return convi_apply(b, function, (convi_view[CONVI_MAX_INPUTS]){x});
+    return convi_apply(b, function, &x);
 }
 
 convi_view convi_binary(convi_builder *b, convi_function function, convi_view x, convi_view y)
 {
-    return convi_apply(b, function, (convi_view[CONVI_MAX_INPUTS]){x, y});
+    return convi_apply(b, function, (convi_view[]){x, y});
 }
 
 convi_view convi_activated(convi_builder *b, convi_view x, convi_activation activation)
