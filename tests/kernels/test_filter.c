@@ -285,8 +285,7 @@ static void check_merge(void)
     out.streams = out.type == CONV_F32 && chance(30);
     out.samples = (out.streams ? aligned_output : output)(out.type, out.end);
     out.staged = output(CONV_F32, row.count);
-    const convi_missing_filter filter = {chance(50) ? 1 : 2,
-                                         convi_missing_has_weights(rule.method) ? fraction() : 0};
+    const convi_missing_filter filter = {chance(50) ? 1 : 2, fraction()};
     (trial.is_reference ? plain_merge : CALL(missing->merge))(&rule, &row, anchors, filter, &out);
 }
 
