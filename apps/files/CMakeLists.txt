@@ -25,7 +25,7 @@ if(CONV_HAS_PNG)
 endif()
 if(CONV_HAS_TIFF)
   target_sources(conv_files PRIVATE
-    exif_tiff.c lab.c lzw.c tiff_decode.c tiff_decompress.c tiff_metadata.c tiff_page.c
+    exif_tiff.c lab.c tiff_decode.c tiff_deflate.c tiff_metadata.c tiff_page.c
     tiff_predictor.c tiff_read.c tiff_stream.c tiff_write.c)
 endif()
 if(CONV_HAS_WEBP)

@@ -2,7 +2,7 @@
 #ifndef CONV_APPS_TIFF_DECODE_H
 #define CONV_APPS_TIFF_DECODE_H
 
-#include "files/tiff_decompress.h"
+#include "files/tiff_deflate.h"
 
 /* Decodes one plane of a compressed strip row by row, and so keeps the codec's state. */
 typedef struct tiff_scanner {

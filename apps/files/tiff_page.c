@@ -93,10 +93,10 @@ static void describe_codec(TIFF *tiff, tiff_page *page)
         return;
     if (compression == COMPRESSION_NONE) {
         page->codec = CODEC_NONE;
-    } else if ((compression == COMPRESSION_LZW || compression == COMPRESSION_ADOBE_DEFLATE ||
+    } else if ((compression == COMPRESSION_ADOBE_DEFLATE ||
                 compression == COMPRESSION_DEFLATE) &&
                TIFFIsCODECConfigured(compression)) {
-        page->codec = compression == COMPRESSION_LZW ? CODEC_LZW : CODEC_DEFLATE;
+        page->codec = CODEC_DEFLATE;
         page->predictor = short_tag(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
     }
 }

@@ -18,7 +18,7 @@ typedef enum tiff_colours {
 } tiff_colours;
 
 /* The codecs that need a path of their own. With an unusual order of bits, any is CODEC_OTHER. */
-typedef enum tiff_codec { CODEC_OTHER, CODEC_NONE, CODEC_DEFLATE, CODEC_LZW } tiff_codec;
+typedef enum tiff_codec { CODEC_OTHER, CODEC_NONE, CODEC_DEFLATE } tiff_codec;
 
 typedef struct tiff_page {
     uint32_t height, width;
@@ -32,7 +32,7 @@ typedef struct tiff_page {
     bool is_jpeg, is_tiled;
     bool is_swapped; /* The file's byte order is not the machine's. */
     tiff_codec codec;
-    uint16_t predictor; /* PREDICTOR_NONE unless the codec is deflate or LZW. */
+    uint16_t predictor; /* PREDICTOR_NONE unless the codec is deflate. */
 } tiff_page;
 
 /* What tiff_inspect() finds. */

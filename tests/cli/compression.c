@@ -162,27 +162,6 @@ TEST(damaged_deflate_never_gives_wrong_samples)
     }
 }
 
-/* Such a start is that of the old style of LZW, which a page cannot mix with the usual one. */
-TEST(an_lzw_strip_must_begin_with_clear)
-{
-    const encoding how = {COMPRESSION_LZW, PREDICTOR_NONE, 8, 4, 2, false};
-    uint8_t *samples = make_samples(how);
-    input file = write_tiff(how);
-    TIFF *tiff = TIFFOpen("in.tif", "r");
-
-    REQUIRE(tiff);
-    uint8_t *second = file.data + TIFFGetStrileOffset(tiff, 1);
-    memset(second, 0, (size_t)TIFFGetStrileByteCount(tiff, 1));
-    TIFFClose(tiff);
-    second[1] = 1;
-    row_reader *in = open_rows(&file);
-    CHECK(!reads_whole(&file, samples));
-    CHECK(reads_rows(in, 0, 2, samples) && !reads_rows(in, 2, 3, samples));
-    rows_close(in);
-    input_free(&file);
-    free(samples);
-}
-
 /* Some writers pad the last strip. Lowering ImageLength, the second tag, makes such a file. */
 TEST(a_deflate_strip_may_have_surplus_rows)
 {
@@ -201,21 +180,19 @@ TEST(a_deflate_strip_may_have_surplus_rows)
 }
 
 /* Bytes that change after the first row has been read can matter only if they were not loaded. */
-TEST(a_large_compressed_strip_is_not_held_in_memory)
+TEST(a_large_deflate_strip_is_not_held_in_memory)
 {
-    for (int i = 0; i < 2; i++) {
-        const encoding how = {
-            i ? COMPRESSION_LZW : COMPRESSION_ADOBE_DEFLATE, PREDICTOR_NONE, 8, 400, 400, false};
-        uint8_t *samples = make_samples(how);
-        input file = write_tiff(how);
-        row_reader *in = open_rows(&file);
-        CHECK(reads_rows(in, 0, 1, samples));
-        memset(in->file.data + file.size / 4 * 3, 0xFF, file.size / 8);
-        CHECK(!reads_rows(in, 1, how.height, samples));
-        rows_close(in);
-        input_free(&file);
-        free(samples);
-    }
+    const encoding how = {COMPRESSION_ADOBE_DEFLATE, PREDICTOR_NONE, 8, 400, 400, false};
+    uint8_t *samples = make_samples(how);
+    input file = write_tiff(how);
+    row_reader *in = open_rows(&file);
+
+    CHECK(reads_rows(in, 0, 1, samples));
+    memset(in->file.data + file.size / 4 * 3, 0xFF, file.size / 8);
+    CHECK(!reads_rows(in, 1, how.height, samples));
+    rows_close(in);
+    input_free(&file);
+    free(samples);
 }
 #else
 TEST(compressed_tiffs_keep_their_samples)

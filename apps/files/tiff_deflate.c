@@ -1,8 +1,6 @@
-/* Decompresses a TIFF's deflate and LZW blocks from a small window of the file. */
-#include "files/tiff_decompress.h"
+#include "files/tiff_deflate.h"
 
 #include "files/failure.h"
-#include "files/lzw.h"
 #include "files/tiff_predictor.h"
 
 #include <zlib.h>
@@ -22,11 +20,7 @@ struct tiff_decompressor {
     double max_surplus; /* The bytes that a deflate stream may hold after the last row. */
 
     z_stream zlib;
-    lzw_run run;
-    size_t run_used;
-
-    size_t window_size, window_bit; /* The window's bits before `window_bit` have been decoded. */
-    uint8_t window[WINDOW_BYTES + LZW_SLACK_BYTES];
+    uint8_t window[WINDOW_BYTES];
     uint8_t scratch[]; /* One row. */
 };
 
@@ -35,38 +29,18 @@ static bool fail_as_damaged(void)
     return FAIL("TIFF: the compressed data is damaged or truncated");
 }
 
-/* Slides the window on, once it holds too little for a run of LZW. */
+/* Reads the next compressed bytes, once zlib has taken the last. */
 static bool fill_window(tiff_decompressor *in)
 {
-    const size_t used = in->window_bit / 8, kept = in->window_size - used;
     const uint64_t left = in->end - in->offset;
-    const size_t count = left < WINDOW_BYTES - kept ? (size_t)left : WINDOW_BYTES - kept;
+    const uInt count = left < WINDOW_BYTES ? (uInt)left : WINDOW_BYTES;
 
-    if (kept >= LZW_MAX_RUN_BYTES || left == 0)
+    if (in->zlib.avail_in > 0 || count == 0)
         return true;
-    memmove(in->window, in->window + used, kept);
-    in->window_bit %= 8;
-    in->window_size = kept + count;
+    in->zlib.next_in = in->window;
+    in->zlib.avail_in = count;
     in->offset += count;
-    return input_read_at(in->file, in->window + kept, count, in->offset - count);
-}
-
-static bool read_lzw(tiff_decompressor *in, uint8_t *to, size_t size)
-{
-    for (size_t done = 0, count; done < size; done += count, in->run_used += count) {
-        while (in->run_used == in->run.size) {
-            if (in->run.is_last)
-                return fail_as_damaged();
-            if (!fill_window(in) ||
-                !lzw_decode_run(in->window, in->window_size, &in->window_bit, &in->run))
-                return false;
-            in->run_used = 0;
-        }
-        count = in->run.size - in->run_used;
-        count = count < size - done ? count : size - done;
-        memcpy(to + done, in->run.bytes + in->run_used, count);
-    }
-    return true;
+    return input_read_at(in->file, in->window, count, in->offset - count);
 }
 
 /* Sets `*done` to less than `size` only at the end of a stream whose checksum is right. */
@@ -78,12 +52,9 @@ static bool read_deflate(tiff_decompressor *in, uint8_t *to, size_t size, size_t
     for (*done = 0; *done < size && status == Z_OK; *done = (size_t)(zlib->next_out - to)) {
         if (!fill_window(in))
             return false;
-        zlib->next_in = in->window + in->window_bit / 8;
-        zlib->avail_in = (uInt)(in->window_size - in->window_bit / 8);
         zlib->next_out = to + *done;
         zlib->avail_out = size - *done < UINT_MAX ? (uInt)(size - *done) : UINT_MAX;
         status = inflate(zlib, Z_NO_FLUSH);
-        in->window_bit = 8 * (in->window_size - zlib->avail_in);
     }
     return status == Z_OK || status == Z_STREAM_END ||
            (status == Z_MEM_ERROR ? FAIL("no memory to decompress a TIFF") : fail_as_damaged());
@@ -106,9 +77,7 @@ static bool read_to_checksum(tiff_decompressor *in)
 bool tiff_decompress_row(tiff_decompressor *in, uint8_t *to)
 {
     size_t done;
-    const bool ok = in->page.codec == CODEC_LZW
-                        ? read_lzw(in, to, in->row_bytes)
-                        : read_deflate(in, to, in->row_bytes, &done) &&
+    const bool ok = read_deflate(in, to, in->row_bytes, &done) &&
                               (done == in->row_bytes || fail_as_damaged()) &&
                               (--in->rows_left > 0 || read_to_checksum(in));
 
@@ -117,20 +86,9 @@ bool tiff_decompress_row(tiff_decompressor *in, uint8_t *to)
     return ok;
 }
 
-static bool begins_with_clear(const tiff_reader *in, uint32_t index)
-{
-    uint8_t head[2];
-
-    return input_read_at(in->file, head, sizeof head, TIFFGetStrileOffset(in->tiff, index)) &&
-           lzw_begins_with_clear(head);
-}
-
-/* The page's first block tells the style of LZW, so a later one that differs is damaged. */
 bool tiff_decompressor_suits(tiff_block block)
 {
-    return tiff_predictor_is_valid(block.page) &&
-           (block.page->codec == CODEC_DEFLATE ||
-            (block.page->codec == CODEC_LZW && begins_with_clear(block.in, 0)));
+    return block.page->codec == CODEC_DEFLATE && tiff_predictor_is_valid(block.page);
 }
 
 tiff_decompressor *tiff_decompressor_open(tiff_block block)
@@ -139,7 +97,7 @@ tiff_decompressor *tiff_decompressor_open(tiff_block block)
     tiff_decompressor *in = calloc(1, sizeof *in + block.row_bytes);
     uint32_t full_rows = block.page->block_height;
 
-    if (!in || (block.page->codec == CODEC_DEFLATE && inflateInit(&in->zlib) != Z_OK)) {
+    if (!in || inflateInit(&in->zlib) != Z_OK) {
         free(in);
         failure_set("no memory to decompress a TIFF");
         return NULL;
@@ -150,8 +108,6 @@ tiff_decompressor *tiff_decompressor_open(tiff_block block)
     in->end = in->offset + TIFFGetStrileByteCount(tiff, block.index);
     in->rows_left = block.rows;
     in->row_bytes = block.row_bytes;
-    /* An LZW block that does not begin with Clear yields no rows. */
-    in->run.is_last = block.page->codec == CODEC_LZW && !begins_with_clear(block.in, block.index);
     /* Some writers pad the last strip to the height of the others. */
     if (!block.page->is_tiled)
         TIFFGetField(tiff, TIFFTAG_ROWSPERSTRIP, &full_rows);
@@ -164,7 +120,6 @@ void tiff_decompressor_close(tiff_decompressor *in)
     if (!in)
         return;
     inflateEnd(&in->zlib);
-    free(in->run.bytes);
     free(in);
 }
 
@@ -212,7 +167,7 @@ bool tiff_decompress_block(tiff_block block, uint8_t *to)
     const tiff_page *page = block.page;
     const size_t size = (size_t)block.rows * block.row_bytes;
 
-    if (page->codec != CODEC_DEFLATE || !tiff_predictor_is_valid(page))
+    if (!tiff_decompressor_suits(block))
         return decode_with_libtiff(block, to);
     TIFFSetField(block.in->tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
     const bool decoded = decode_with_libtiff(block, to);

@@ -1,9 +1,9 @@
 /*
- * Does two things for deflate and LZW that libtiff does not. It decodes a strip row by row without
+ * Does two things for TIFF's deflate, with zlib, that libtiff does not. It decodes a strip row by row without
  * holding its compressed bytes, and it always verifies deflate's checksum.
  */
-#ifndef CONV_APPS_TIFF_DECOMPRESS_H
-#define CONV_APPS_TIFF_DECOMPRESS_H
+#ifndef CONV_APPS_TIFF_DEFLATE_H
+#define CONV_APPS_TIFF_DEFLATE_H
 
 #include "files/tiff_page.h"
 
