@@ -78,8 +78,8 @@ bool tiff_decompress_row(tiff_decompressor *in, uint8_t *to)
 {
     size_t done;
     const bool ok = read_deflate(in, to, in->row_bytes, &done) &&
-                              (done == in->row_bytes || fail_as_damaged()) &&
-                              (--in->rows_left > 0 || read_to_checksum(in));
+                    (done == in->row_bytes || fail_as_damaged()) &&
+                    (--in->rows_left > 0 || read_to_checksum(in));
 
     if (ok)
         tiff_restore_row(&in->page, to, in->row_bytes, in->scratch);

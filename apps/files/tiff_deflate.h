@@ -1,6 +1,6 @@
 /*
- * Does two things for TIFF's deflate, with zlib, that libtiff does not. It decodes a strip row by row without
- * holding its compressed bytes, and it always verifies deflate's checksum.
+ * Does two things for TIFF's deflate, with zlib, that libtiff does not. It decodes a strip row by
+ * row without holding its compressed bytes, and it always verifies deflate's checksum.
  */
 #ifndef CONV_APPS_TIFF_DEFLATE_H
 #define CONV_APPS_TIFF_DEFLATE_H

@@ -93,8 +93,7 @@ static void describe_codec(TIFF *tiff, tiff_page *page)
         return;
     if (compression == COMPRESSION_NONE) {
         page->codec = CODEC_NONE;
-    } else if ((compression == COMPRESSION_ADOBE_DEFLATE ||
-                compression == COMPRESSION_DEFLATE) &&
+    } else if ((compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_DEFLATE) &&
                TIFFIsCODECConfigured(compression)) {
         page->codec = CODEC_DEFLATE;
         page->predictor = short_tag(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
