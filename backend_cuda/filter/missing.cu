@@ -38,7 +38,7 @@ INLINE convi_index wide_border_index(int border, convi_index index, convi_index 
     return convi_border_index(conv_border(border), index, size);
 }
 
-INLINE convi_index take_wide(convi_index *index, convi_index size)
+INLINE convi_index divmod_wide(convi_index *index, convi_index size)
 {
     const convi_index coordinate = *index % size;
     *index /= size;

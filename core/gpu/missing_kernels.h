@@ -4,7 +4,7 @@
  * with a tile of (value, weight) pairs in local memory and a work-item for each of its columns.
  *
  * The includer defines GROUP, `sample_type`, TYPED (which precedes a function that uses that type),
- * load_input(), store_outputs(), `element`, take_wide() and wide_border_index().
+ * load_input(), store_outputs(), `element`, divmod_wide() and wide_border_index().
  */
 #ifndef CONVI_GPU_MISSING_KERNELS_H
 #define CONVI_GPU_MISSING_KERNELS_H
@@ -22,10 +22,10 @@ INLINE convi_index offset_in(const convi_missing_tensor *t, element at)
 INLINE element find_block(const convi_missing_tensor *t, convi_index index)
 {
     element at;
-    at.c = t->c_stride == 1 ? take_wide(&index, t->c) : 0;
-    at.x = take_wide(&index, t->w);
-    at.y = take_wide(&index, (t->h + BLOCK - 1) / BLOCK) * BLOCK;
-    at.c += t->c_stride == 1 ? 0 : take_wide(&index, t->c);
+    at.c = t->c_stride == 1 ? divmod_wide(&index, t->c) : 0;
+    at.x = divmod_wide(&index, t->w);
+    at.y = divmod_wide(&index, (t->h + BLOCK - 1) / BLOCK) * BLOCK;
+    at.c += t->c_stride == 1 ? 0 : divmod_wide(&index, t->c);
     at.n = index;
     return at;
 }
