@@ -1,6 +1,6 @@
 /* CUDA's convi_fft_device: its limits and estimates, and the launches of a correlation. */
 #include "backend_cuda/algorithms.h"
-#include "backend_cuda/fft/job.cuh"
+#include "backend_cuda/fft/args.cuh"
 
 namespace convi::fft
 {
@@ -81,12 +81,12 @@ void estimate(const conv_context *ctx, const convi_problem *p, ptrdiff_t pairs, 
 struct correlator {
     const conv_context *ctx;
     convi_fft_tiling tiling;
-    job whole;
+    fft_args whole;
     int images;
-    const float2 *y_roots, *x_roots;
+    const float2 *y_twiddles, *x_twiddles;
 };
 
-job_axis make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t outputs)
+axis_args make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t outputs)
 {
     return {int(-axis.pad),
             int(outputs),
@@ -98,13 +98,13 @@ job_axis make_axis(const convi_fft_axis &cut, const convi_axis &axis, ptrdiff_t 
 }
 
 /* Returns the pairs in each plane. */
-int count_tiles(job &task)
+int count_tiles(fft_args &args)
 {
-    task.y.tiles = convi_make_divisor(convi_div_up(task.y.outputs, task.y.step));
-    task.x.tiles = convi_make_divisor(convi_div_up(task.x.outputs, task.x.step));
-    task.pairs =
-        convi_make_divisor(convi_div_up(ptrdiff_t(task.y.tiles.value) * task.x.tiles.value, 2));
-    return task.pairs.value;
+    args.y.tiles = convi_make_divisor(convi_div_up(args.y.outputs, args.y.step));
+    args.x.tiles = convi_make_divisor(convi_div_up(args.x.outputs, args.x.step));
+    args.pairs =
+        convi_make_divisor(convi_div_up(ptrdiff_t(args.y.tiles.value) * args.x.tiles.value, 2));
+    return args.pairs.value;
 }
 
 constexpr int GAIN_THREADS = 1024;
@@ -114,7 +114,7 @@ __global__ __launch_bounds__(GAIN_THREADS) void gains_kernel(const float2 *spect
                                                              int area, float *gains)
 {
     await_previous_kernel();
-    unsigned *peak = shared_memory<unsigned>();
+    unsigned *max_abs = shared_memory<unsigned>();
     float gain = 0;
     for (int term = 0; term < terms; term++) {
         const float2 *spectrum = spectra + (ptrdiff_t(blockIdx.x) * terms + term) * area;
@@ -122,12 +122,12 @@ __global__ __launch_bounds__(GAIN_THREADS) void gains_kernel(const float2 *spect
         for (int i = threadIdx.x; i < area; i += GAIN_THREADS)
             largest = fmaxf(largest, hypotf(spectrum[i].x, spectrum[i].y));
         if (threadIdx.x == 0)
-            *peak = 0;
+            *max_abs = 0;
         __syncthreads();
-        atomicMax(peak, __float_as_uint(largest));
+        atomicMax(max_abs, __float_as_uint(largest));
         __syncthreads();
         if (threadIdx.x == 0)
-            gain += __uint_as_float(*peak) * float(area);
+            gain += __uint_as_float(*max_abs) * float(area);
     }
     if (threadIdx.x == 0)
         gains[blockIdx.x] = gain;
@@ -136,47 +136,47 @@ __global__ __launch_bounds__(GAIN_THREADS) void gains_kernel(const float2 *spect
 conv_status make_spectra(const correlator &self, const convi_correlator_setup &setup)
 {
     const int count = int(setup.partitions->in.n), terms = self.tiling.terms;
-    job task = make_job(*setup.partitions, setup.partition_tiling);
-    task.in.data = setup.weights;
-    task.spectra = self.whole.spectra;
-    task.filters = 0;
-    count_tiles(task);
+    fft_args args = make_args(*setup.partitions, setup.partition_tiling);
+    args.in.data = setup.weights;
+    args.spectra = self.whole.spectra;
+    args.filters = 0;
+    count_tiles(args);
 
     launch_sequence work(self.ctx, convi_cuda(self.ctx)->setup_stream);
     if (self.tiling.is_fused)
-        run_fused(work, task, count, 1);
+        run_fused(work, args, count, 1);
     else
-        run_passes(work, task, {self.y_roots, self.x_roots, task.spectra, nullptr}, 0, count);
+        run_passes(work, args, {self.y_twiddles, self.x_twiddles, args.spectra, nullptr}, 0, count);
     if (setup.gains)
-        work.launch(gains_kernel, count / terms, GAIN_THREADS, sizeof(unsigned), task.spectra,
-                    terms, task.y.size * task.x.size, static_cast<float *>(setup.gains));
+        work.launch(gains_kernel, count / terms, GAIN_THREADS, sizeof(unsigned), args.spectra,
+                    terms, args.y.size * args.x.size, static_cast<float *>(setup.gains));
     return work.wait();
 }
 
 void *prepare_correlator(convi_resources *owner, const convi_correlator_setup *setup)
 {
     const convi_fft_tiling &t = setup->tiling;
-    float2 roots[2 * CONVI_FFT_MAX_SIZE], *uploaded = nullptr;
+    float2 twiddles[2 * CONVI_FFT_MAX_SIZE], *uploaded = nullptr;
     if (!t.is_fused) {
-        fill_roots(t.y.size, roots);
-        fill_roots(t.x.size, roots + t.y.size);
+        fill_twiddles(t.y.size, twiddles);
+        fill_twiddles(t.x.size, twiddles + t.y.size);
         uploaded = static_cast<float2 *>(
-            convi_own_upload(owner, roots, (t.y.size + t.x.size) * sizeof *roots));
+            convi_own_upload(owner, twiddles, (t.y.size + t.x.size) * sizeof *twiddles));
     }
     auto *self = static_cast<correlator *>(convi_own_host(owner, 1, sizeof(correlator)));
     if (!self)
         return nullptr;
     *self = {owner->ctx,
              t,
-             make_job(*setup->problem, t),
+             make_args(*setup->problem, t),
              int(setup->problem->out.n),
              uploaded,
              uploaded ? uploaded + t.y.size : nullptr};
-    job &whole = self->whole;
+    fft_args &whole = self->whole;
     whole.spectra = static_cast<float2 *>(setup->spectra);
-    whole.is_relative = setup->tracking == CONVI_TRACK_CENTRED;
-    whole.any_border = whole.is_relative && whole.border != CONV_BORDER_CONSTANT;
-    if (whole.any_border)
+    whole.is_centred = setup->tracking == CONVI_TRACK_CENTRED;
+    whole.ignores_border = whole.is_centred && whole.border != CONV_BORDER_CONSTANT;
+    if (whole.ignores_border)
         whole.border = CONV_BORDER_CONSTANT;
     owner->status = make_spectra(*self, *setup);
     return self;
@@ -187,33 +187,33 @@ conv_status correlate(const void *prepared, const convi_correlation *run)
     const auto &self = *static_cast<const correlator *>(prepared);
     const convi_fft_tiling &t = self.tiling;
     const ptrdiff_t term_points = ptrdiff_t(t.terms) * t.y.size * t.x.size;
-    job task = self.whole;
-    task.in.data = convi_pointer(run->operands.in);
-    bind(task.finish, run->operands);
-    task.y.first += run->top;
-    task.x.first += run->left;
-    task.y.outputs = run->rows;
-    task.x.outputs = run->columns;
-    task.spectra += run->first_filter * term_points;
-    task.group_filters = task.filters = run->filters;
-    task.output_terms = pointer_to<convi_output_terms>(run->output_terms);
-    task.peaks = pointer_to<float>(run->max_abs);
-    task.near_zero = pointer_to<unsigned>(run->near_zero);
+    fft_args args = self.whole;
+    args.in.data = convi_pointer(run->operands.in);
+    bind(args.finish, run->operands);
+    args.y.first += run->top;
+    args.x.first += run->left;
+    args.y.outputs = run->rows;
+    args.x.outputs = run->columns;
+    args.spectra += run->first_filter * term_points;
+    args.group_filters = args.filters = run->filters;
+    args.output_terms = pointer_to<convi_output_terms>(run->output_terms);
+    args.max_abs = pointer_to<float>(run->max_abs);
+    args.near_zero = pointer_to<unsigned>(run->near_zero);
 
     launch_sequence work(self.ctx, run->operands.queue);
-    const int pairs = self.images * task.groups.value * count_tiles(task);
+    const int pairs = self.images * args.groups.value * count_tiles(args);
     if (t.is_fused) {
-        run_fused(work, task, pairs, choose_splits(self.ctx, pairs, task.filters));
+        run_fused(work, args, pairs, choose_splits(self.ctx, pairs, args.filters));
         return work.status;
     }
     float2 *workspace = pointer_to<float2>(run->operands.workspace);
-    const pass_memory memory = {self.y_roots, self.x_roots, workspace,
+    const pass_memory memory = {self.y_twiddles, self.x_twiddles, workspace,
                                 workspace + t.batch_pairs * term_points};
     const int batch = int(convi_div_up(pairs, convi_div_up(pairs, t.batch_pairs)));
-    for (; task.first_filter < run->filters; task.first_filter += t.batch_filters) {
-        task.filters = int(convi_min(t.batch_filters, run->filters - task.first_filter));
+    for (; args.first_filter < run->filters; args.first_filter += t.batch_filters) {
+        args.filters = int(convi_min(t.batch_filters, run->filters - args.first_filter));
         for (int first = 0; first < pairs; first += batch)
-            run_passes(work, task, memory, first, int(convi_min(batch, pairs - first)));
+            run_passes(work, args, memory, first, int(convi_min(batch, pairs - first)));
     }
     return work.status;
 }
@@ -232,9 +232,9 @@ conv_status clear(const conv_context *ctx, convi_address at, size_t bytes, void 
 
 } // namespace
 
-job make_job(const convi_problem &problem, const convi_fft_tiling &tiling)
+fft_args make_args(const convi_problem &problem, const convi_fft_tiling &tiling)
 {
-    job made = {};
+    fft_args made = {};
     made.in = make_view(problem.in, 1);
     made.finish = make_epilogue(problem, 1);
     made.y = make_axis(tiling.y, problem.y, problem.out.h);

@@ -1,6 +1,7 @@
 /*
- * Tiles of any of several sizes in three launches: rows forward; columns forward, products and
- * columns back; rows back. In between, a tile lies in strips of 8 columns, [strip][y][8].
+ * Correlates tiles of several sizes in three launches: forward along the rows; forward, products
+ * and inverse down the columns; inverse along the rows. In between, a tile lies in strips of 8
+ * columns, [strip][y][8].
  */
 #include "backend_cuda/fft/pair.cuh"
 #include "backend_cuda/fft/transform.cuh"
@@ -21,27 +22,27 @@ template <int SIZE> struct line {
     using row = points<POINTS, 0, LANES>;
 
     /* WIDTH lines share the exchange, point by point. With more than one, the whole block calls. */
-    template <direction WAY, int WIDTH>
+    template <direction DIRECTION, int WIDTH>
     __device__ __forceinline__ static void run(float2 (&v)[POINTS], float2 *exchange,
-                                               const float2 *roots, int lane)
+                                               const float2 *twiddles, int lane)
     {
         constexpr int ROUNDS = POINTS / LANES;
-        const auto meet = [] { WIDTH > 1 ? __syncthreads() : __syncwarp(); };
-        transform<POINTS, 1, WAY>(v);
+        const auto sync = [] { WIDTH > 1 ? __syncthreads() : __syncwarp(); };
+        transform<POINTS, 1, DIRECTION>(v);
 #pragma unroll
         for (int i = 1; i < POINTS; i++)
-            v[i] = times<WAY>(v[i], __ldg(roots + i * LANES + lane));
-        meet();
+            v[i] = multiply<DIRECTION>(v[i], __ldg(twiddles + i * LANES + lane));
+        sync();
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             exchange[(i * (LANES + 1) + lane) * WIDTH] = v[i];
-        meet();
+        sync();
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             v[i] = exchange[((lane + i % ROUNDS * LANES) * (LANES + 1) + i / ROUNDS) * WIDTH];
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++)
-            transform<LANES, ROUNDS, WAY>(v + round);
+            transform<LANES, ROUNDS, DIRECTION>(v + round);
     }
 };
 
@@ -58,33 +59,33 @@ template <class Body> void with_line(int size, Body body)
         body(line<1024>());
 }
 
-/* The grid is (blocks of rows, terms on the way forward and filters on the way back, pairs). */
-template <class Line, direction WAY>
+/* The grid is (blocks of rows, terms for FORWARD or filters for INVERSE, pairs). */
+template <class Line, direction DIRECTION>
 __global__ __launch_bounds__(ROW_THREADS, Line::POINTS < 32 ? 8 : 4) void rows_kernel(
-    const __grid_constant__ job task, const pass_memory memory, int first_pair)
+    const __grid_constant__ fft_args args, const pass_memory memory, int first_pair)
 {
     await_previous_kernel();
     constexpr int POINTS = Line::POINTS, LANES = Line::LANES;
     const int lane = threadIdx.x % LANES, row = threadIdx.x / LANES;
-    const int y = blockIdx.x * Line::BLOCK_ROWS + row, step = LANES * task.y.size;
-    const pair tiles(task, first_pair + blockIdx.z);
+    const int y = blockIdx.x * Line::BLOCK_ROWS + row, stride = LANES * args.y.size;
+    const pair tiles(args, first_pair + blockIdx.z);
     float2 *exchange = shared_memory<float2>() + row * Line::EXCHANGE;
-    float2 *tile = (WAY == FORWARD ? memory.inputs : memory.outputs) +
-                   (ptrdiff_t(blockIdx.z) * gridDim.y + blockIdx.y) * (POINTS * step) +
-                   (lane / STRIP * task.y.size + y) * STRIP + lane % STRIP;
+    float2 *tile = (DIRECTION == FORWARD ? memory.inputs : memory.outputs) +
+                   (ptrdiff_t(blockIdx.z) * gridDim.y + blockIdx.y) * (POINTS * stride) +
+                   (lane / STRIP * args.y.size + y) * STRIP + lane % STRIP;
     float2 v[POINTS];
-    if constexpr (WAY == FORWARD) {
-        Line::row::load(task, tiles, blockIdx.y, y, lane, v);
-        Line::template run<FORWARD, 1>(v, exchange, memory.x_roots, lane);
+    if constexpr (DIRECTION == FORWARD) {
+        Line::row::load(args, tiles, blockIdx.y, y, lane, v);
+        Line::template run<FORWARD, 1>(v, exchange, memory.x_twiddles, lane);
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            tile[j * step] = v[j];
+            tile[j * stride] = v[j];
     } else {
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            v[j] = y < task.y.step ? tile[j * step] : float2{0, 0};
-        Line::template run<INVERSE, 1>(v, exchange, memory.x_roots, lane);
-        Line::row::template store<true>(task, tiles, blockIdx.y, y, lane, v);
+            v[j] = y < args.y.step ? tile[j * stride] : float2{0, 0};
+        Line::template run<INVERSE, 1>(v, exchange, memory.x_twiddles, lane);
+        Line::row::template store<true>(args, tiles, blockIdx.y, y, lane, v);
     }
 }
 
@@ -95,64 +96,65 @@ __global__ __launch_bounds__(ROW_THREADS, Line::POINTS < 32 ? 8 : 4) void rows_k
 template <class Line>
 __global__
 __launch_bounds__(Line::LANES *STRIP, Line::POINTS < 32 ? 4 : 32 / Line::LANES) void columns_kernel(
-    const __grid_constant__ job task, const pass_memory memory, int first_pair)
+    const __grid_constant__ fft_args args, const pass_memory memory, int first_pair)
 {
     await_previous_kernel();
-    constexpr int POINTS = Line::POINTS, LANES = Line::LANES, STEP = LANES * STRIP;
-    const int lane = threadIdx.x / STRIP, last = task.terms - 1;
-    const ptrdiff_t area = task.y.size * task.x.size, at = blockIdx.y * POINTS * STEP + threadIdx.x;
-    const pair tiles(task, first_pair + blockIdx.x);
+    constexpr int POINTS = Line::POINTS, LANES = Line::LANES, STRIDE = LANES * STRIP;
+    const int lane = threadIdx.x / STRIP, last = args.terms - 1;
+    const ptrdiff_t area = args.y.size * args.x.size,
+                    at = blockIdx.y * POINTS * STRIDE + threadIdx.x;
+    const pair tiles(args, first_pair + blockIdx.x);
     float2 *exchange = shared_memory<float2>() + threadIdx.x % STRIP;
-    float2 *inputs = memory.inputs + blockIdx.x * area * task.terms + at;
+    float2 *inputs = memory.inputs + blockIdx.x * area * args.terms + at;
     float2 s[POINTS], v[POINTS];
     for (int term = 0; term <= last; term++) {
         float2 *strip = inputs + term * area;
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            s[j] = lane + j * LANES < task.y.needed() ? strip[j * STEP] : float2{0, 0};
-        Line::template run<FORWARD, STRIP>(s, exchange, memory.y_roots, lane);
-        if (term < last || task.filters == 0) {
+            s[j] = lane + j * LANES < args.y.needed() ? strip[j * STRIDE] : float2{0, 0};
+        Line::template run<FORWARD, STRIP>(s, exchange, memory.y_twiddles, lane);
+        if (term < last || args.filters == 0) {
 #pragma unroll
             for (int j = 0; j < POINTS; j++)
-                strip[j * STEP] = s[j];
+                strip[j * STRIDE] = s[j];
         }
     }
 
-    for (int filter = 0; filter < task.filters; filter++) {
-        const float2 *weights = task.spectra + spectrum_index(task, tiles, filter) * area + at;
+    for (int filter = 0; filter < args.filters; filter++) {
+        const float2 *weights = args.spectra + spectrum_index(args, tiles, filter) * area + at;
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            v[j] = times<INVERSE>(s[j], __ldg(weights + last * area + j * STEP));
+            v[j] = multiply<INVERSE>(s[j], __ldg(weights + last * area + j * STRIDE));
 #pragma unroll 1
         for (ptrdiff_t term = 0; term < last * area; term += area)
 #pragma unroll
             for (int j = 0; j < POINTS; j++) {
-                const float2 product =
-                    times<INVERSE>(inputs[term + j * STEP], __ldg(weights + term + j * STEP));
+                const float2 product = multiply<INVERSE>(inputs[term + j * STRIDE],
+                                                         __ldg(weights + term + j * STRIDE));
                 v[j] = {v[j].x + product.x, v[j].y + product.y};
             }
-        Line::template run<INVERSE, STRIP>(v, exchange, memory.y_roots, lane);
+        Line::template run<INVERSE, STRIP>(v, exchange, memory.y_twiddles, lane);
         float2 *strip =
-            memory.outputs + (ptrdiff_t(blockIdx.x) * task.filters + filter) * area + at;
+            memory.outputs + (ptrdiff_t(blockIdx.x) * args.filters + filter) * area + at;
 #pragma unroll
         for (int j = 0; j < POINTS; j++)
-            if (lane + j * LANES < task.y.step)
-                strip[j * STEP] = v[j];
+            if (lane + j * LANES < args.y.step)
+                strip[j * STRIDE] = v[j];
     }
 }
 
-template <direction WAY>
-void run_rows(launch_sequence &work, const job &task, const pass_memory &memory, int first_pair,
-              int pairs)
+template <direction DIRECTION>
+void run_rows(launch_sequence &work, const fft_args &args, const pass_memory &memory,
+              int first_pair, int pairs)
 {
-    with_line(task.x.size, [&](auto row) {
+    with_line(args.x.size, [&](auto row) {
         using Line = decltype(row);
         const dim3 grid(
-            blocks_for(WAY == FORWARD ? task.y.needed() : task.y.step, Line::BLOCK_ROWS),
-            WAY == FORWARD ? task.terms : task.filters, pairs);
-        work.launch(rows_kernel<Line, WAY>, grid, ROW_THREADS,
+            blocks_for(DIRECTION == FORWARD ? args.y.needed() : args.y.step, Line::BLOCK_ROWS),
+            DIRECTION == FORWARD ? args.terms : args.filters, pairs);
+        work.launch(rows_kernel<Line, DIRECTION>, grid, ROW_THREADS,
                     Line::BLOCK_ROWS * Line::EXCHANGE * sizeof(float2),
-                    with_point_step(task, 0, Line::LANES), memory, first_pair);
+                    with_point_stride(args, 0, Line::LANES), memory, first_pair);
     });
 }
 
@@ -165,27 +167,27 @@ int passes_shared_bytes(int height)
     return bytes;
 }
 
-void fill_roots(int size, float2 *roots)
+void fill_twiddles(int size, float2 *twiddles)
 {
     with_line(size, [&](auto shape) {
         for (int i = 0; i < size; i++) {
             const double angle = -2 * M_PI * (i / shape.LANES) * (i % shape.LANES) / size;
-            roots[i] = {float(cos(angle)), float(sin(angle))};
+            twiddles[i] = {float(cos(angle)), float(sin(angle))};
         }
     });
 }
 
-void run_passes(launch_sequence &work, const job &task, const pass_memory &memory, int first_pair,
-                int pairs)
+void run_passes(launch_sequence &work, const fft_args &args, const pass_memory &memory,
+                int first_pair, int pairs)
 {
-    run_rows<FORWARD>(work, task, memory, first_pair, pairs);
-    with_line(task.y.size, [&](auto column) {
-        work.launch(columns_kernel<decltype(column)>, dim3(pairs, task.x.size / STRIP),
-                    column.LANES * STRIP, passes_shared_bytes(task.y.size), task, memory,
+    run_rows<FORWARD>(work, args, memory, first_pair, pairs);
+    with_line(args.y.size, [&](auto column) {
+        work.launch(columns_kernel<decltype(column)>, dim3(pairs, args.x.size / STRIP),
+                    column.LANES * STRIP, passes_shared_bytes(args.y.size), args, memory,
                     first_pair);
     });
-    if (task.filters > 0)
-        run_rows<INVERSE>(work, task, memory, first_pair, pairs);
+    if (args.filters > 0)
+        run_rows<INVERSE>(work, args, memory, first_pair, pairs);
 }
 
 } // namespace convi::fft

@@ -2,7 +2,7 @@
 #include "backend_cuda/fft/repair_types.cuh"
 
 #include "gpu/fft/repair_check.h"
-#include "gpu/fft/repair_steps.h"
+#include "gpu/fft/repair_stages.h"
 
 namespace convi::fft
 {
@@ -15,7 +15,7 @@ constexpr size_t MAX_SPECTRA_BYTES = 4000000000;
 
 struct arguments {
     convi_repair_args repair;
-    job images;
+    fft_args images;
     unsigned char *constants, *spectra, *workspace;
 
     __device__ repair_run run() const
@@ -56,21 +56,22 @@ __global__ __launch_bounds__(GROUP, BLOCKS_PER_MULTIPROCESSOR) void repair_kerne
     await_previous_kernel();
     const repair_run run = given.run();
     for (int item = blockIdx.x * GROUP + threadIdx.x;
-         item < given.repair.tiles * given.repair.check_parts; item += gridDim.x * GROUP)
+         item < given.repair.tiles * given.repair.check_items; item += gridDim.x * GROUP)
         check_cells(&run, item);
     await_arrivals(IN_WORKSPACE(unsigned, &run, checked), gridDim.x);
     if (count_listed(&run) == 0)
         return;
-    const repair_team team = team_of(&run, blockIdx.x, gridDim.x);
-    if (team.part >= team.parts)
+    const repair_cluster cluster = cluster_of(&run, blockIdx.x, gridDim.x);
+    if (cluster.rank >= cluster.size)
         return;
     convi_repair_cursor cursor = {CONVI_REPAIR_START};
-    for (unsigned steps = 1;; steps++) {
-        advance_cursor(&run, &team, &cursor);
-        if (cursor.step == CONVI_REPAIR_DONE)
+    for (unsigned stages = 1;; stages++) {
+        advance_cursor(&run, &cluster, &cursor);
+        if (cursor.stage == CONVI_REPAIR_DONE)
             return;
-        run_step(&run, &team, &cursor, shared_memory<double2>());
-        await_arrivals(IN_WORKSPACE(unsigned, &run, arrivals) + team.slot, steps * team.parts);
+        run_stage(&run, &cluster, &cursor, shared_memory<double2>());
+        await_arrivals(IN_WORKSPACE(unsigned, &run, arrivals) + cluster.slot,
+                       stages * cluster.size);
     }
 }
 
@@ -105,7 +106,7 @@ convi_repair_plan *prepare_repair(convi_resources *owner, const convi_problem *p
     if (owner->status != CONV_OK || plan.needs_no_check)
         return &plan;
 
-    self->prepared = {plan.args, make_job(*problem, *tiling),
+    self->prepared = {plan.args, make_args(*problem, *tiling),
                       static_cast<unsigned char *>(plan.constants),
                       static_cast<unsigned char *>(plan.spectra), nullptr};
     for (const auto kernel : {spectra_kernel<true>, spectra_kernel<false>})

@@ -1,4 +1,4 @@
-/* What the device code in core/gpu needs from CUDA. */
+/* What the check and the repair in core/gpu/fft need from CUDA. */
 #ifndef CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 #define CONVI_CUDA_FFT_REPAIR_TYPES_CUH
 
@@ -12,10 +12,10 @@
 #define UNROLL_SPECIALISED ROLLED
 #define UNROLL_BY_8 _Pragma("unroll 8")
 #define COMPLEX(re, im) make_double2(re, im)
-#define HALF_ROOT M_SQRT1_2
+#define SQRT_HALF M_SQRT1_2
 
 using complex_real = double2;
-using repair_images = convi::fft::job;
+using repair_images = convi::fft::fft_args;
 
 INLINE double2 operator+(double2 a, double2 b)
 {

@@ -7,10 +7,10 @@ namespace convi::fft
 
 enum direction { FORWARD, INVERSE };
 
-/* a * b on the way forward, and a * conj(b) on the way back. */
-template <direction WAY> __device__ __forceinline__ float2 times(float2 a, float2 b)
+/* Returns a * b for FORWARD, and a * conj(b) for INVERSE. */
+template <direction DIRECTION> __device__ __forceinline__ float2 multiply(float2 a, float2 b)
 {
-    const float sine = WAY == FORWARD ? b.y : -b.y;
+    const float sine = DIRECTION == FORWARD ? b.y : -b.y;
     return {fmaf(a.x, b.x, -a.y * sine), fmaf(a.x, sine, a.y * b.x)};
 }
 
@@ -30,26 +30,30 @@ __device__ __forceinline__ float cosine(int i)
     return i <= 8 ? quarter[i] : -quarter[16 - i];
 }
 
-/* Up to 32 points, STEP apart, in place and in natural order. A butterfly is 4 adds or 6 FMAs. */
-template <int POINTS, int STEP, direction WAY> __device__ __forceinline__ void transform(float2 *v)
+/*
+ * A radix-2 FFT of up to 32 points, STRIDE apart, in place and in natural order. A butterfly is 4
+ * adds or 6 FMAs.
+ */
+template <int POINTS, int STRIDE, direction DIRECTION>
+__device__ __forceinline__ void transform(float2 *v)
 {
     if constexpr (POINTS > 1) {
-        transform<POINTS / 2, 2 * STEP, WAY>(v);
-        transform<POINTS / 2, 2 * STEP, WAY>(v + STEP);
+        transform<POINTS / 2, 2 * STRIDE, DIRECTION>(v);
+        transform<POINTS / 2, 2 * STRIDE, DIRECTION>(v + STRIDE);
         float2 joined[POINTS];
 #pragma unroll
         for (int k = 0; k < POINTS / 2; k++) {
-            const float2 even = v[2 * STEP * k];
-            float2 odd = v[2 * STEP * k + STEP];
+            const float2 even = v[2 * STRIDE * k];
+            float2 odd = v[2 * STRIDE * k + STRIDE];
             float2 &sum = joined[k], &difference = joined[k + POINTS / 2];
             if (4 * k == POINTS)
-                odd = WAY == FORWARD ? float2{odd.y, -odd.x} : float2{-odd.y, odd.x};
+                odd = DIRECTION == FORWARD ? float2{odd.y, -odd.x} : float2{-odd.y, odd.x};
             if (k == 0 || 4 * k == POINTS) {
                 sum = {even.x + odd.x, even.y + odd.y};
                 difference = {even.x - odd.x, even.y - odd.y};
             } else {
                 const float c = cosine(32 / POINTS * k);
-                const float s = (WAY == FORWARD ? -1.f : 1.f) * cosine(8 - 32 / POINTS * k);
+                const float s = (DIRECTION == FORWARD ? -1.f : 1.f) * cosine(8 - 32 / POINTS * k);
                 sum = {fmaf(c, odd.x, fmaf(-s, odd.y, even.x)),
                        fmaf(c, odd.y, fmaf(s, odd.x, even.y))};
                 difference = {fmaf(2, even.x, -sum.x), fmaf(2, even.y, -sum.y)};
@@ -57,7 +61,7 @@ template <int POINTS, int STEP, direction WAY> __device__ __forceinline__ void t
         }
 #pragma unroll
         for (int k = 0; k < POINTS; k++)
-            v[STEP * k] = joined[k];
+            v[STRIDE * k] = joined[k];
     }
 }
 

@@ -14,7 +14,7 @@ struct span {
     int y, x, length;
 };
 
-/* What sums in f64 need besides. Templates with the same size and mask share their spans. */
+/* A template, with what the sums in f64 need. Those with one window share their spans. */
 struct template_info : convi_gpu_template {
     const float *values;
     const span *spans;

@@ -27,16 +27,17 @@ double estimate(const conv_context *ctx, const convi_score_problem *problem, boo
     const double together = double(convi_min(problem->count, CONVI_MAX_BATCH));
     double seconds = uses_fft ? 0 : LAUNCH * double(convi_div_up(problem->count, CONVI_MAX_BATCH));
     for (ptrdiff_t k = 0; k < problem->count; k++) {
-        const convi_packed_template *of = &problem->templates[k];
+        const convi_packed_template *templ = &problem->templates[k];
         const double positions =
-            convi_map_positions(problem, of) / convi_cuda(ctx)->multiprocessors;
-        const bool shares_moments = k > 0 && !of->mask && of[-1].h == of->h && of[-1].w == of->w;
-        const double spans = is_box(*of) ? 0 : double(problem->frame.c * of->h);
+            convi_map_positions(problem, templ) / convi_cuda(ctx)->multiprocessors;
+        const bool shares_moments =
+            k > 0 && !templ->mask && templ[-1].h == templ->h && templ[-1].w == templ->w;
+        const double spans = is_box(*templ) ? 0 : double(problem->frame.c * templ->h);
         if (uses_fft)
             seconds += (shares_moments ? 0 : 3 * LAUNCH) +
                        positions * (MOMENTS_POSITION + spans * MOMENTS_SPAN);
         else
-            seconds += double(problem->frame.c * of->pixels) *
+            seconds += double(problem->frame.c * templ->pixels) *
                        (positions * DIRECT_SAMPLE + DIRECT_LATENCY / together);
     }
     return seconds;
@@ -58,7 +59,7 @@ ptrdiff_t list_spans(const convi_packed_template &given, span *spans)
     return count;
 }
 
-/* Lists the spans of each distinct window, one after another. Likewise. */
+/* Likewise for all the distinct windows, one after another. */
 ptrdiff_t list_all_spans(const convi_gpu_scorer &scorer, span *spans)
 {
     ptrdiff_t count = 0;

@@ -1,4 +1,4 @@
-/* Moments of windows of any shape, span by span, as differences of sums along the rows in f64. */
+/* The moments of windows of any shape, span by span, from prefix sums along the rows in f64. */
 #include "backend_cuda/match/kernels.cuh"
 
 namespace convi::score
@@ -8,12 +8,15 @@ namespace
 
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 
-/* The prefixes err by about 1e-15 of their size; a sum of squares is kept if it is this much. */
-constexpr double MIN_SHARE = 1e-10;
+/*
+ * Prefix sums err by about 1e-15 of their size. A centred sum of squares is trusted if it is at
+ * least this fraction of them.
+ */
+constexpr double MIN_RATIO = 1e-10;
 
-/* For each row of a rectangle of the frame, what lies left of each column and of its end. */
+/* Exclusive prefix sums along each row of a rectangle of the frame, with the total last. */
 struct row_prefixes {
-    double2 *sums; /* Of the samples and their squares, relative to the rectangle's middle. */
+    double2 *sums; /* Of the samples less the rectangle's middle one, and of their squares. */
     int *changes;  /* How many of the samples differ from the one before. */
     int top, left, rows, columns;
 };
@@ -32,7 +35,7 @@ row_prefixes prefixes_of(const convi_score_step *step)
             rows, columns};
 }
 
-__device__ double middle_level(const frame &image, int c, const row_prefixes &prefixes)
+__device__ double middle_pivot(const frame &image, int c, const row_prefixes &prefixes)
 {
     const float sample =
         image.sample(c, prefixes.top + prefixes.rows / 2, prefixes.left + prefixes.columns / 2);
@@ -63,14 +66,14 @@ __global__ __launch_bounds__(THREADS) void prefixes_kernel(const frame image,
               lane = threadIdx.x % WARP;
     if (y >= prefixes.rows)
         return;
-    const double level = middle_level(image, c, prefixes);
+    const double pivot = middle_pivot(image, c, prefixes);
     const ptrdiff_t start = row_start(prefixes, c, y);
     double2 sums = {0, 0};
     int changes = 0;
     for (int x = lane; x - lane <= prefixes.columns; x += WARP) {
         const float sample = image.sample(c, prefixes.top + y, prefixes.left + x - 1);
         const float previous = image.sample(c, prefixes.top + y, prefixes.left + x - 2);
-        const double difference = x > 0 ? sample - level : 0;
+        const double difference = x > 0 ? sample - pivot : 0;
         sums = {sums.x + sum_up_to_lane(difference),
                 sums.y + sum_up_to_lane(difference * difference)};
         changes += sum_up_to_lane(int(sample != previous));
@@ -86,7 +89,7 @@ __global__ __launch_bounds__(THREADS) void prefixes_kernel(const frame image,
 /* One channel of the window whose corner is at (y, x) of the prefixes' rectangle. */
 struct spanned_window {
     const frame &image;
-    const template_info &shape;
+    const template_info &window;
     const row_prefixes &prefixes;
     int c, y, x;
 
@@ -102,9 +105,10 @@ struct spanned_window {
 
     __device__ bool is_flat() const
     {
-        const float first = first_sample(shape.spans[0]);
+        const float first = first_sample(window.spans[0]);
         bool flat = isfinite(first);
-        for (const span *run = shape.spans; flat && run < shape.spans + shape.span_count; run++) {
+        for (const span *run = window.spans; flat && run < window.spans + window.span_count;
+             run++) {
             const int *changes = prefixes.changes + start(*run);
             flat = changes[1] == changes[run->length] && first_sample(*run) == first;
         }
@@ -114,50 +118,50 @@ struct spanned_window {
     /* Returns the variance. */
     __device__ float measure(double &mean) const
     {
-        double plain = 0, squares = 0, magnitude = 0;
+        double sum = 0, squares = 0, magnitude = 0;
 #pragma unroll 4
-        for (ptrdiff_t i = 0; i < shape.span_count; i++) {
-            const span run = shape.spans[i];
+        for (ptrdiff_t i = 0; i < window.span_count; i++) {
+            const span run = window.spans[i];
             const double2 *sums = prefixes.sums + start(run), first = sums[0],
                           end = sums[run.length];
-            plain += end.x - first.x;
+            sum += end.x - first.x;
             squares += end.y - first.y;
             magnitude += end.y;
         }
-        const double share = 1 / shape.exact_pixels, deviation = squares - plain * plain * share;
-        mean = middle_level(image, c, prefixes) + plain * share;
+        const double inverse = 1 / window.exact_pixels, deviation = squares - sum * sum * inverse;
+        mean = middle_pivot(image, c, prefixes) + sum * inverse;
         /* The prefixes of small integers are exact. */
-        if (deviation > MIN_SHARE * (image.layout.type == CONV_U8 ? squares : magnitude))
-            return __double2float_ru(deviation * share);
-        mean = first_sample(shape.spans[0]);
+        if (deviation > MIN_RATIO * (image.layout.type == CONV_U8 ? squares : magnitude))
+            return __double2float_ru(deviation * inverse);
+        mean = first_sample(window.spans[0]);
         return is_flat() ? 0 : NAN;
     }
 };
 
 /* A block's warps are on neighbouring rows, whose windows share prefixes in the L1 cache. */
 __global__ __launch_bounds__(THREADS) void spans_kernel(const frame image,
-                                                        const template_info shape,
-                                                        const convi_region part,
+                                                        const template_info window,
+                                                        const convi_region region,
                                                         const row_prefixes prefixes,
                                                         const moment_planes planes)
 {
     await_previous_kernel();
-    const int across = (part.columns + WARP - 1) / WARP;
+    const int across = (region.columns + WARP - 1) / WARP;
     const int y = blockIdx.x / across * WARPS + threadIdx.x / WARP;
     const int x = blockIdx.x % across * WARP + threadIdx.x % WARP;
-    if (y >= part.rows || x >= part.columns)
+    if (y >= region.rows || x >= region.columns)
         return;
-    const int top = part.top + y + shape.top - prefixes.top;
-    const int left = part.left + x + shape.left - prefixes.left;
+    const int top = region.top + y + window.top - prefixes.top;
+    const int left = region.left + x + window.left - prefixes.left;
     float variance = 0;
     for (int c = 0; c < image.layout.c; c++) {
         double mean;
-        variance += spanned_window{image, shape, prefixes, c, top, left}.measure(mean);
+        variance += spanned_window{image, window, prefixes, c, top, left}.measure(mean);
         if (planes.means)
-            planes.means[c * part.area + y * part.stride + x] = {float(mean),
-                                                                 float(mean - float(mean))};
+            planes.means[c * region.area + y * region.stride + x] = {float(mean),
+                                                                     float(mean - float(mean))};
     }
-    planes.variance[y * part.stride + x] = variance;
+    planes.variance[y * region.stride + x] = variance;
 }
 
 } // namespace
@@ -174,10 +178,10 @@ conv_status sum_rows(const convi_score_step *step)
 
 conv_status measure_spans(const convi_score_step *step)
 {
-    const convi_region &part = step->clipped;
+    const convi_region &region = step->clipped;
     launch_sequence work(step->scorer->ctx, step->queue);
-    work.launch(spans_kernel, blocks_for(part.rows, WARPS) * blocks_for(part.columns, WARP),
-                THREADS, 0, frame_of(step), state_of(step).host[step->first], part,
+    work.launch(spans_kernel, blocks_for(region.rows, WARPS) * blocks_for(region.columns, WARP),
+                THREADS, 0, frame_of(step), state_of(step).host[step->first], region,
                 prefixes_of(step), moments_of(step));
     return work.status;
 }

@@ -1,8 +1,4 @@
-/*
- * Overlap-save correlation, tile by tile. Two neighbouring tiles of one plane travel as the real
- * and imaginary parts of a complex one, a pair. A filter is a sum of terms, one for each input
- * channel and each piece of a window that is too large for a tile.
- */
+/* The arguments of the FFT kernels. gpu/fft/device.h explains the tiles, pairs and terms. */
 #ifndef CONVI_CL_JOB_FFT_H
 #define CONVI_CL_JOB_FFT_H
 
@@ -12,30 +8,29 @@
 typedef struct fft_family {
     traits traits;
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
-    int is_fused;  /* For one term, in a specialised program: columns_back() goes forward too. */
-    int has_peaks; /* The largest magnitude in each pair is kept; infinity stands for NaN too. */
-    int has_near_zero; /* Some filter has a `min_output`. */
-    /* For filters whose channels each sum to 0: a tile is taken relative to one of its samples. */
-    int is_relative;
+    int is_fused;      /* For one term, if specialised: columns_inverse() goes forward too. */
+    int has_max_abs;   /* These three follow convi_fft_tracking. */
+    int has_near_zero;
+    int is_centred;
 } fft_family;
 
 typedef struct fft_axis {
     int first;   /* The input at which the first output's window begins. */
-    int outputs; /* Of the whole job. */
+    int outputs; /* Of all tiles together. */
     int step;    /* The outputs of a tile. */
     int tiles;
-    int piece, pieces; /* The inputs under one piece of the window. */
+    int partition_size, partitions; /* Of the window. */
 } fft_axis;
 
-/* Pairs are numbered by image, then place, then group. */
-typedef struct fft_job {
+/* Pairs are numbered by image, then position, then group. */
+typedef struct fft_args {
     fft_family constants;
     views views;
     fft_axis y, x;
-    int groups, places, first_pair;
+    int groups, plane_pairs, first_pair;
     int channels, terms, group_filters;
-    int first_filter, filters; /* Within each group. With no filters, the job makes spectra. */
-    int filter_stride;         /* Between the filters in the spectra and the weights: 1, or 0. */
-} fft_job;
+    int first_filter, filters; /* Within each group. */
+    int filter_stride;         /* Between the filters in the spectra: 1, or 0. */
+} fft_args;
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * The mean and the variance of the window at every position. They are merged from those of its
- * parts, and nothing is ever subtracted, so they do not depend on how bright or broken the
- * surroundings are. The variance is exactly 0 if the window is flat, and only then.
+ * parts, as in Chan's parallel variance, and nothing is ever subtracted. So outliers and NaN
+ * outside a window cannot affect it. The variance is exactly 0 if the window is flat, and only
+ * then.
  */
 #ifndef CONVI_MOMENTS_CL
 #define CONVI_MOMENTS_CL
@@ -12,14 +13,15 @@
 /* Each is a plane for each channel. `parts` has several, and ZNCC has no means. */
 #define MOMENT_BUFFERS INPUT(in), INPUT(items), OUTPUT(parts), OUTPUT(variances), OUTPUT(means)
 
-/* The mean is `level + offset`, of which the first is one of the samples. */
+/* The mean is `pivot + offset`, and the pivot is one of the samples. */
 typedef struct moments {
-    float level, offset, variance;
+    float pivot, offset, variance;
 } __attribute__((aligned(16))) moments;
 
-INLINE float kept_uneven(float variance, bool is_uneven)
+/* Only a flat window may have a variance of 0, even after an underflow. */
+INLINE float keep_nonzero(float variance, bool varies)
 {
-    return is_uneven && variance < FLT_MIN ? FLT_MIN : variance;
+    return varies && variance < FLT_MIN ? FLT_MIN : variance;
 }
 
 /* Zeros lie around the frame. */
@@ -32,129 +34,135 @@ INLINE moments sample_moments(const frame *image, int type, global const uchar *
     return made;
 }
 
-typedef struct merger {
-    moments so_far;
-    float excess;
-    float unevenness; /* Not 0 even where the squares of differences are. */
-} merger;
+typedef struct accumulator {
+    moments total;
+    float compensation;
+    float variation; /* Nonzero even where the squared differences underflow. */
+} accumulator;
 
 /* Welford's update, with Kahan's sum. */
-INLINE void merge_item(merger *m, item it, float share, moments part)
+INLINE void merge_item(accumulator *m, item it, float share, moments part)
 {
-    const float distance = (part.level - m->so_far.level) + part.offset - m->so_far.offset;
-    const float added = distance * distance * it.spread + (part.variance * share - m->excess);
-    const float variance = m->so_far.variance + added;
-    m->so_far.offset += distance * it.share;
-    m->excess = (variance - m->so_far.variance) - added;
-    m->so_far.variance = variance;
-    m->unevenness += fabs(distance) + part.variance;
+    const float distance = (part.pivot - m->total.pivot) + part.offset - m->total.offset;
+    const float added = distance * distance * it.spread + (part.variance * share - m->compensation);
+    const float variance = m->total.variance + added;
+    m->total.offset += distance * it.share;
+    m->compensation = (variance - m->total.variance) - added;
+    m->total.variance = variance;
+    m->variation += fabs(distance) + part.variance;
 }
 
-/* One step towards windows of any shape. The frame is its last source. */
-KERNEL merge(const merge_job job, MOMENT_BUFFERS)
+/* One step in making the moments of a window of any shape. Its last source is the frame. */
+KERNEL merge(const merge_args args, MOMENT_BUFFERS)
 {
-    const score_family f = CONSTANTS(job);
-    const convi_region part = job.part;
+    const score_family f = CONSTANTS(args);
+    const convi_region region = args.region;
     uint c = get_global_id(0);
-    const int x = fast_divmod(&c, job.across), y = fast_divmod(&c, job.down);
-    if (x >= part.columns || c >= f.channels)
+    const int x = fast_divmod(&c, args.across), y = fast_divmod(&c, args.down);
+    if (x >= region.columns || c >= f.channels)
         return;
-    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
-    const int own = c * part.area + y * part.stride + x, top = part.top + y, left = part.left + x;
-    global const item *next = AT(const item, items) + job.step.first_item;
-    merger m = {sample_moments(&job.frame, f.type, samples, top + next->y, left + next->x), 0, 0};
+    global const uchar *samples =
+        AT(const uchar, in) + c * args.frame.c_stride * type_bytes(f.type);
+    const int own = c * region.area + y * region.stride + x, top = region.top + y,
+              left = region.left + x;
+    global const item *next = AT(const item, items) + args.step.first_item;
+    accumulator m = {sample_moments(&args.frame, f.type, samples, top + next->y, left + next->x), 0,
+                     0};
     UNROLL
     for (int s = 0; s < MERGE_SOURCES; s++) {
         global const moments *from =
-            AT(moments, parts) + job.step.source[s].plane * f.channels * part.area + own;
+            AT(moments, parts) + args.step.source[s].plane * f.channels * region.area + own;
         UNROLL_SOME
-        for (int i = 0; i < job.step.source[s].items; i++, next++) {
+        for (int i = 0; i < args.step.source[s].items; i++, next++) {
             const item it = *next;
-            merge_item(&m, it, job.step.source[s].share,
+            merge_item(&m, it, args.step.source[s].share,
                        s < MERGE_SOURCES - 1
-                           ? from[it.y * part.stride + it.x]
-                           : sample_moments(&job.frame, f.type, samples, top + it.y, left + it.x));
+                           ? from[it.y * region.stride + it.x]
+                           : sample_moments(&args.frame, f.type, samples, top + it.y, left + it.x));
         }
     }
-    m.so_far.variance = kept_uneven(m.so_far.variance, m.unevenness > 0);
-    if (job.step.target != RESULT) {
-        AT(moments, parts)[job.step.target * f.channels * part.area + own] = m.so_far;
+    m.total.variance = keep_nonzero(m.total.variance, m.variation > 0);
+    if (args.step.target != RESULT) {
+        AT(moments, parts)[args.step.target * f.channels * region.area + own] = m.total;
         return;
     }
-    AT(float, variances)[own] = m.so_far.variance;
+    AT(float, variances)[own] = m.total.variance;
     if (f.method != ZNCC)
-        AT(float2, means)[own] = (float2)(m.so_far.level, m.so_far.offset);
+        AT(float2, means)[own] = (float2)(m.total.pivot, m.total.offset);
 }
 
 /* BOX_RUN neighbouring windows along a line. Each is the core that they share, and two ends. */
 typedef struct run {
-    float level;          /* Of an item in the core. */
+    float pivot;          /* Of an item in the core. */
     float2 sums[BOX_RUN]; /* Of the differences from that, and of their squares. */
 } run;
 
-INLINE float2 terms_of(moments part, float level)
+INLINE float2 terms_of(moments part, float pivot)
 {
-    const float distance = (part.level - level) + part.offset;
-    return (float2)(distance, kept_uneven(distance * distance, distance != 0) + part.variance);
+    const float distance = (part.pivot - pivot) + part.offset;
+    return (float2)(distance, keep_nonzero(distance * distance, distance != 0) + part.variance);
 }
 
 /* `item` is an expression for the moments of item `i`. There are at least BOX_RUN taps. */
 #define SLIDE(into, taps, item)                                                                    \
     do {                                                                                           \
         int i = BOX_RUN - 1;                                                                       \
-        (into).level = (item).level;                                                               \
+        (into).pivot = (item).pivot;                                                               \
         float2 sums = 0;                                                                           \
         UNROLL_SOME                                                                                \
         for (; i < (taps); i++)                                                                    \
-            sums += terms_of(item, (into).level);                                                  \
+            sums += terms_of(item, (into).pivot);                                                  \
         (into).sums[BOX_RUN - 1] = sums;                                                           \
         UNROLL                                                                                     \
         for (i = BOX_RUN - 2; i >= 0; i--)                                                         \
-            (into).sums[i] = (into).sums[i + 1] + terms_of(item, (into).level);                    \
+            (into).sums[i] = (into).sums[i + 1] + terms_of(item, (into).pivot);                    \
         sums = 0;                                                                                  \
         UNROLL                                                                                     \
         for (int later = 1; later < BOX_RUN; later++) {                                            \
             i = (taps) + later - 1;                                                                \
-            (into).sums[later] += sums += terms_of(item, (into).level);                            \
+            (into).sums[later] += sums += terms_of(item, (into).pivot);                            \
         }                                                                                          \
     } while (0)
 
 typedef struct box_tile {
-    float level[BOX_RUN][GROUP + 1], offset[BOX_RUN][GROUP + 1], variance[BOX_RUN][GROUP + 1];
+    float pivot[BOX_RUN][GROUP + 1], offset[BOX_RUN][GROUP + 1], variance[BOX_RUN][GROUP + 1];
 } box_tile;
 
 INLINE moments from_tile(local const box_tile *tile, int y, int x)
 {
-    const moments made = {tile->level[y][x], tile->offset[y][x], tile->variance[y][x]};
+    const moments made = {tile->pivot[y][x], tile->offset[y][x], tile->variance[y][x]};
     return made;
 }
 
-INLINE void to_tile(local box_tile *tile, int y, int x, float level, float2 sums, float share)
+INLINE void to_tile(local box_tile *tile, int y, int x, float pivot, float2 sums, float share)
 {
-    tile->level[y][x] = level;
+    tile->pivot[y][x] = pivot;
     tile->offset[y][x] = sums.x * share;
-    tile->variance[y][x] = kept_uneven((sums.y - sums.x * (sums.x * share)) * share, sums.y > 0);
+    tile->variance[y][x] = keep_nonzero((sums.y - sums.x * (sums.x * share)) * share, sums.y > 0);
 }
 
 /*
- * Rectangles in one step, down the columns and then along the rows. Where the level is an outlier,
- * a variance loses as many units of f32 as the window has pixels along a side.
+ * The moments of rectangles in one step, down the columns and then along the rows. Where the pivot
+ * is an outlier, a variance errs by as many ulps as the window has pixels along a side.
  */
-KERNEL box(const merge_job job, MOMENT_BUFFERS)
+KERNEL box(const merge_args args, MOMENT_BUFFERS)
 {
     local box_tile tile;
-    const score_family f = CONSTANTS(job);
-    const convi_region part = job.part;
-    const int h = job.step.height, w = job.step.width, width = box_width(GROUP, w);
+    const score_family f = CONSTANTS(args);
+    const convi_region region = args.region;
+    const int h = args.step.height, w = args.step.width, width = box_width(GROUP, w);
     uint c = get_group_id(0);
-    const int left = fast_divmod(&c, job.across) * width, top = fast_divmod(&c, job.down) * BOX_RUN;
-    global const uchar *samples = AT(const uchar, in) + c * job.frame.c_stride * type_bytes(f.type);
+    const int left = fast_divmod(&c, args.across) * width,
+              top = fast_divmod(&c, args.down) * BOX_RUN;
+    global const uchar *samples =
+        AT(const uchar, in) + c * args.frame.c_stride * type_bytes(f.type);
     run r;
     SLIDE(r, h,
-          sample_moments(&job.frame, f.type, samples, part.top + top + i, part.left + left + ITEM));
+          sample_moments(&args.frame, f.type, samples, region.top + top + i,
+                         region.left + left + ITEM));
     UNROLL
     for (int i = 0; i < BOX_RUN; i++)
-        to_tile(&tile, i, ITEM, r.level, r.sums[i], 1.f / h);
+        to_tile(&tile, i, ITEM, r.pivot, r.sums[i], 1.f / h);
     SYNC();
 
     const int row = ITEM % BOX_RUN, first = ITEM - row;
@@ -163,15 +171,15 @@ KERNEL box(const merge_job job, MOMENT_BUFFERS)
     SYNC();
     UNROLL
     for (int i = 0; i < BOX_RUN; i++)
-        to_tile(&tile, row, first + i, r.level, r.sums[i], 1.f / w);
+        to_tile(&tile, row, first + i, r.pivot, r.sums[i], 1.f / w);
     SYNC();
 
-    const int rows = ITEM < min(width, part.columns - left) ? min(BOX_RUN, part.rows - top) : 0;
-    for (int i = 0, at = c * part.area + top * part.stride + left + ITEM; i < rows;
-         i++, at += part.stride) {
+    const int rows = ITEM < min(width, region.columns - left) ? min(BOX_RUN, region.rows - top) : 0;
+    for (int i = 0, at = c * region.area + top * region.stride + left + ITEM; i < rows;
+         i++, at += region.stride) {
         AT(float, variances)[at] = tile.variance[i][ITEM];
         if (f.method != ZNCC)
-            AT(float2, means)[at] = (float2)(tile.level[i][ITEM], tile.offset[i][ITEM]);
+            AT(float2, means)[at] = (float2)(tile.pivot[i][ITEM], tile.offset[i][ITEM]);
     }
 }
 

@@ -2,26 +2,26 @@
 #include "repair_types.cl"
 
 #include "gpu/fft/repair_check.h"
-#include "gpu/fft/repair_steps.h"
+#include "gpu/fft/repair_stages.h"
 
 #define REPAIR_BUFFERS                                                                             \
     INPUT(in), OUTPUT(out), OUTPUT(residual), INPUT(constants), OUTPUT(spectra), OUTPUT(workspace)
 
 #define DECLARE_RUN                                                                                \
-    const repair_images images = {&job.traits, &job.views, AT(const uchar, in), AT(uchar, out),    \
+    const repair_images images = {&args.traits, &args.views, AT(const uchar, in), AT(uchar, out),  \
                                   AT(uchar, residual)};                                            \
-    const repair_run run = {&job.repair, &images, AT(const uchar, constants), AT(uchar, spectra),  \
+    const repair_run run = {&args.repair, &images, AT(const uchar, constants), AT(uchar, spectra), \
                             AT(uchar, workspace)}
 
 #if HAS_F64
-KERNEL spectra_rows(const repair_arguments job, REPAIR_BUFFERS)
+KERNEL spectra_rows(const repair_kernel_args args, REPAIR_BUFFERS)
 {
     local complex_real exchange[EXCHANGE];
     DECLARE_RUN;
     spectrum_rows(&run, get_group_id(0), exchange);
 }
 
-KERNEL spectra_columns(const repair_arguments job, REPAIR_BUFFERS)
+KERNEL spectra_columns(const repair_kernel_args args, REPAIR_BUFFERS)
 {
     local complex_real exchange[EXCHANGE];
     DECLARE_RUN;
@@ -29,39 +29,39 @@ KERNEL spectra_columns(const repair_arguments job, REPAIR_BUFFERS)
 }
 #endif
 
-KERNEL check(const repair_arguments job, REPAIR_BUFFERS)
+KERNEL check(const repair_kernel_args args, REPAIR_BUFFERS)
 {
     DECLARE_RUN;
     check_cells(&run, get_global_id(0));
 }
 
 /*
- * Work-groups cannot wait for each other, so a team takes one step in a launch, and keeps its
- * cursor for the next. The cursors alternate between two arrays, since all its members read them.
+ * Work-groups cannot wait for each other, so a cluster does one stage in a launch, and saves its
+ * cursor for the next. Cursors are double-buffered, since the whole cluster reads them.
  */
-KERNEL repair(const repair_arguments job, REPAIR_BUFFERS)
+KERNEL repair(const repair_kernel_args args, REPAIR_BUFFERS)
 {
     local complex_real exchange[EXCHANGE];
     DECLARE_RUN;
     if (count_listed(&run) == 0)
         return;
-    repair_team team = team_of(&run, get_group_id(0), get_num_groups(0));
-    team.parts = job.is_last ? 1 : team.parts;
-    if (team.part >= team.parts)
+    repair_cluster cluster = cluster_of(&run, get_group_id(0), get_num_groups(0));
+    cluster.size = args.is_last ? 1 : cluster.size;
+    if (cluster.rank >= cluster.size)
         return;
     global convi_repair_cursor *cursors =
-        IN_WORKSPACE(convi_repair_cursor, &run, cursors) + 2 * team.slot;
+        IN_WORKSPACE(convi_repair_cursor, &run, cursors) + 2 * cluster.slot;
     convi_repair_cursor cursor = {CONVI_REPAIR_START};
-    if (job.launch > 0)
-        cursor = cursors[(job.launch - 1) % 2];
-    advance_cursor(&run, &team, &cursor);
-    if (team.part == 0 && ITEM == 0)
-        cursors[job.launch % 2] = cursor;
-    while (cursor.step != CONVI_REPAIR_DONE) {
-        run_step(&run, &team, &cursor, exchange);
-        if (!job.is_last)
+    if (args.launch > 0)
+        cursor = cursors[(args.launch - 1) % 2];
+    advance_cursor(&run, &cluster, &cursor);
+    if (cluster.rank == 0 && ITEM == 0)
+        cursors[args.launch % 2] = cursor;
+    while (cursor.stage != CONVI_REPAIR_DONE) {
+        run_stage(&run, &cluster, &cursor, exchange);
+        if (!args.is_last)
             return;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        advance_cursor(&run, &team, &cursor);
+        advance_cursor(&run, &cluster, &cursor);
     }
 }

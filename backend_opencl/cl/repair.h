@@ -5,12 +5,12 @@
 #include "common.h"
 #include "gpu/fft/repair_args.h"
 
-typedef struct repair_arguments {
+typedef struct repair_kernel_args {
     traits traits;
     views views;
     convi_repair_args repair;
     int launch;  /* Counts those of repair(), from 0. */
-    int is_last; /* Then a work-group takes a slot to its end. Before, teams take one step. */
-} repair_arguments;
+    int is_last; /* The last runs a slot to its end in one work-group. */
+} repair_kernel_args;
 
 #endif

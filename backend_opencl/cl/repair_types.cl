@@ -1,4 +1,4 @@
-/* What the device code in core/gpu needs from OpenCL. HAS_F64 is 0 or 1. */
+/* What the check and the repair in core/gpu/fft need from OpenCL. HAS_F64 is 0 or 1. */
 #ifndef CONVI_REPAIR_TYPES_CL
 #define CONVI_REPAIR_TYPES_CL
 

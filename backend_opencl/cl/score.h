@@ -1,4 +1,4 @@
-/* The jobs of matching. */
+/* The arguments of the matching kernels. */
 #ifndef CONVI_CL_JOB_SCORE_H
 #define CONVI_CL_JOB_SCORE_H
 
@@ -21,11 +21,11 @@ typedef struct frame {
     int h, w;
 } frame;
 
-/* A part of a window, in the order in which the parts are merged. */
+/* A rectangle within a window. Items are listed in the order in which they are merged. */
 typedef struct item {
     int y, x;
-    float share;  /* Of the pixels so far. */
-    float spread; /* What the square of its distance from their mean adds to the variance. */
+    float share;  /* Its fraction of the pixels so far. */
+    float spread; /* The weight of its squared distance from their mean, in the variance. */
 } __attribute__((aligned(16))) item;
 
 /* Makes a plane of moments, for each channel, from items in other planes or in the frame. */
@@ -35,17 +35,17 @@ typedef struct merge_step {
     int first_item;
     struct {
         int plane, items;
-        float share; /* Of all the pixels, in each item. */
+        float share; /* Each item's fraction of all the pixels. */
     } source[MERGE_SOURCES];
 } merge_step;
 
-typedef struct merge_job {
+typedef struct merge_args {
     score_family constants;
     frame frame;
-    convi_region part; /* Of the target, whose corner is in the frame's coordinates. */
+    convi_region region; /* Of the target, whose corner is in the frame's coordinates. */
     merge_step step;
     convi_divisor across, down; /* Of the work-items of merge(), or the work-groups of box(). */
-} merge_job;
+} merge_args;
 
 /* The positions that a work-group of box() has along a row. */
 static inline int box_width(int group, int window)
@@ -53,21 +53,21 @@ static inline int box_width(int group, int window)
     return (group - window + 1) / BOX_RUN * BOX_RUN;
 }
 
-typedef struct score_job {
+typedef struct score_args {
     score_family constants;
     frame frame;
     wide row_stride, map_stride;
-    convi_region part;
+    convi_region region;
     int first;
-    convi_divisor blocks, pitch; /* The work-groups for each template, and the region's. */
+    convi_divisor blocks, stride; /* The work-groups for each template; the region's stride. */
     int moment_stride, moment_area;
-    convi_divisor tile_rows, tile_columns; /* With the next, for finding the peaks. */
+    convi_divisor tile_rows, tile_columns; /* With the next, for finding a position's pair. */
     int tiles_across;
-} score_job;
+} score_args;
 
-typedef struct search_job {
+typedef struct search_args {
     convi_search_args shared;
     int blocks; /* The work-groups for each plane. */
-} search_job;
+} search_args;
 
 #endif

@@ -23,7 +23,7 @@ INLINE void offer_best(const convi_search_args *args, local uint *group_rank,
         atomic_max(&best->position, ~position);
 }
 
-KERNEL search(const search_job job, SEARCH_BUFFERS)
+KERNEL search(const search_args args, SEARCH_BUFFERS)
 {
     local uint group_rank;
     if (ITEM == 0)
@@ -31,18 +31,18 @@ KERNEL search(const search_job job, SEARCH_BUFFERS)
     SYNC();
     DECLARE_BUFFERS;
     uint plane = get_group_id(0);
-    const int item = divmod(&plane, job.blocks) * GROUP + ITEM;
-    search_column(&job.shared, buffers, &group_rank, plane, item);
+    const int item = divmod(&plane, args.blocks) * GROUP + ITEM;
+    search_column(&args.shared, buffers, &group_rank, plane, item);
 }
 
-KERNEL update_best_peaks(const search_job job, SEARCH_BUFFERS)
+KERNEL update_best_peaks(const search_args args, SEARCH_BUFFERS)
 {
     DECLARE_BUFFERS;
-    update_best_peak(&job.shared, buffers, get_global_id(0));
+    update_best_peak(&args.shared, buffers, get_global_id(0));
 }
 
-KERNEL update_winners(const search_job job, SEARCH_BUFFERS)
+KERNEL update_winners(const search_args args, SEARCH_BUFFERS)
 {
     DECLARE_BUFFERS;
-    update_winner(&job.shared, buffers, get_global_id(0));
+    update_winner(&args.shared, buffers, get_global_id(0));
 }

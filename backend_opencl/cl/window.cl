@@ -1,11 +1,11 @@
-/* The score of one window, summed directly. Only the window's own samples bear on it. */
+/* Scores one window by direct sums, which no sample outside it can affect. */
 #ifndef CONVI_WINDOW_CL
 #define CONVI_WINDOW_CL
 
 #include "common.cl"
 #include "score.h"
 
-/* What the plain sums may err, of the sum of their terms' magnitudes. */
+/* The error bound of a compensated sum of products, relative to the sum of their magnitudes. */
 #define PRODUCT_ERROR 4e-7f
 
 typedef struct window {
@@ -31,8 +31,8 @@ INLINE float template_value(const window *in, int c, int y, int x)
     return in->values[((wide)c * in->h + y) * in->w + x];
 }
 
-/* A candidate must not be lost to the error, and core takes its score anew. */
-INLINE float plain_score(const window *in, int channels, int method, bool is_lenient)
+/* CCORR or SSD. The margin keeps the error from losing a candidate, which core then rescores. */
+INLINE float plain_score(const window *in, int channels, int method, bool adds_margin)
 {
     long_sum sum = {0, 0};
     float magnitude = 0;
@@ -46,18 +46,18 @@ INLINE float plain_score(const window *in, int channels, int method, bool is_len
                 add_to(&sum, isnan(value) ? 0 : term);
                 magnitude += isnan(value) ? 0 : fabs(term);
             }
-    return is_lenient && method == CCORR ? sum.total + PRODUCT_ERROR * magnitude : sum.total;
+    return adds_margin && method == CCORR ? sum.total + PRODUCT_ERROR * magnitude : sum.total;
 }
 
-typedef struct survey {
+typedef struct channel_stats {
     float first; /* The first sample under the mask. */
     float mean;  /* Of the differences from that. */
-    float reach; /* Their largest magnitude. Not finite if a sample is not. */
-} survey;
+    float range; /* Their largest magnitude. Not finite if a sample is not. */
+} channel_stats;
 
-INLINE survey survey_channel(const window *in, int c, float pixels)
+INLINE channel_stats measure_channel(const window *in, int c, float pixels)
 {
-    survey found = {0, 0, 0};
+    channel_stats found = {0, 0, 0};
     const float share = 1 / pixels;
     bool has_first = false;
     for (int y = 0; y < in->h; y++) {
@@ -69,15 +69,18 @@ INLINE survey survey_channel(const window *in, int c, float pixels)
             found.first = has_first ? found.first : sample;
             has_first = true;
             sum += (sample - found.first) * share;
-            found.reach = max_or_nan(found.reach, fabs(sample - found.first));
+            found.range = max_or_nan(found.range, fabs(sample - found.first));
         }
         found.mean += sum;
     }
     return found;
 }
 
-/* Of a channel's scaled samples about a level: the plain sum, the squares, and the products. */
-INLINE float3 sum_channel(const window *in, int c, float2 level, float scale, float2 own_level,
+/*
+ * Sums a channel's scaled differences from `pivot`, their squares, and their products with the
+ * template.
+ */
+INLINE float3 sum_channel(const window *in, int c, float2 pivot, float scale, float2 own_pivot,
                           float own_scale)
 {
     float3 sums = 0;
@@ -85,8 +88,8 @@ INLINE float3 sum_channel(const window *in, int c, float2 level, float scale, fl
         float3 row = 0;
         for (int x = 0; x < in->w; x++) {
             const float value =
-                (template_value(in, c, y, x) - own_level.x - own_level.y) * own_scale;
-            const float sample = (window_sample(in, c, y, x) - level.x - level.y) * scale;
+                (template_value(in, c, y, x) - own_pivot.x - own_pivot.y) * own_scale;
+            const float sample = (window_sample(in, c, y, x) - pivot.x - pivot.y) * scale;
             row += isnan(value) ? (float3)0 : sample * (float3)(1, sample, value);
         }
         sums += row;
@@ -94,43 +97,46 @@ INLINE float3 sum_channel(const window *in, int c, float2 level, float scale, fl
     return sums;
 }
 
-/* Samples are scaled by their reach, so that no square leaves the range of f32. */
+/* Samples are scaled by their range, so that no square overflows or underflows. */
 INLINE float normalised_score(const window *in, int channels, int method,
-                              global const template_info *of)
+                              global const template_info *templ)
 {
-    const float spread = method == ZNCC ? of->sigma : of->rms;
-    float squares = 0, products = 0, reach = 0x1p-125f, first = 0;
+    const float spread = method == ZNCC ? templ->sigma : templ->rms;
+    float squares = 0, products = 0, range = 0x1p-125f, first = 0;
     bool is_flat = true;
     for (int c = 0; c < channels; c++) {
-        const survey found = survey_channel(in, c, of->pixels);
-        if (!isfinite(found.reach))
+        const channel_stats found = measure_channel(in, c, templ->pixels);
+        if (!isfinite(found.range))
             return 0;
         first = c == 0 ? found.first : first;
-        is_flat = is_flat && found.reach == 0 && (method == ZNCC || found.first == first);
+        is_flat = is_flat && found.range == 0 && (method == ZNCC || found.first == first);
         if (is_flat && (method == ZNCC || c == channels - 1))
             continue;
         const float wider =
-            clamp(found.reach + (method == ZNCC ? 0 : fabs(found.first)), reach, 0x1p125f);
-        const float shrink = reach / wider, centred = method == ZNCC;
+            clamp(found.range + (method == ZNCC ? 0 : fabs(found.first)), range, 0x1p125f);
+        const float shrink = range / wider, centred = method == ZNCC;
         const float3 sums =
             sum_channel(in, c, centred * (float2)(found.first, found.mean), 1 / wider,
-                        centred * (float2)(of->mean[c].high, of->mean[c].low), 1 / spread);
-        squares = squares * shrink * shrink + sums.y - centred * sums.x * sums.x / of->pixels;
+                        centred * (float2)(templ->mean[c].high, templ->mean[c].low), 1 / spread);
+        squares = squares * shrink * shrink + sums.y - centred * sums.x * sums.x / templ->pixels;
         products = products * shrink + sums.z;
-        reach = wider;
+        range = wider;
     }
-    const float score = products * rsqrt(squares * of->pixels);
+    const float score = products * rsqrt(squares * templ->pixels);
     return is_flat || !isfinite(score) ? 0 : clamp(score, -1.f, 1.f);
 }
 
 INLINE float exact_score(const score_family *f, const frame *image, global const uchar *samples,
-                         global const float *values, global const template_info *of, wide y, wide x)
+                         global const float *values, global const template_info *templ, wide y,
+                         wide x)
 {
-    const window in = {
-        samples, values + of->first_value, image, f->type, of->h, of->w, y + of->top, x + of->left};
+    const window in = {samples,        values + templ->first_value,
+                       image,          f->type,
+                       templ->h,       templ->w,
+                       y + templ->top, x + templ->left};
     if (f->method == CCORR || f->method == SSD)
-        return plain_score(&in, f->channels, f->method, !isnan(of->min_signed_score));
-    return normalised_score(&in, f->channels, f->method, of);
+        return plain_score(&in, f->channels, f->method, !isnan(templ->min_signed_score));
+    return normalised_score(&in, f->channels, f->method, templ);
 }
 
 #endif

@@ -4,17 +4,29 @@
 #include "backend_opencl/fft/device.h"
 #include "backend_opencl/runtime/op.h"
 #include "backend_opencl/views.h"
-#include "gpu/fft/roots.h"
+#include "gpu/fft/twiddles.h"
 
-enum { IN, OUT, RESIDUAL, FILTERS, ROOTS, SPECTRA, INPUTS, OUTPUTS, PEAKS, NEAR_ZERO, BUFFERS };
+enum {
+    IN,
+    OUT,
+    RESIDUAL,
+    FILTERS,
+    TWIDDLES,
+    SPECTRA,
+    INPUTS,
+    OUTPUTS,
+    MAX_ABS,
+    NEAR_ZERO,
+    BUFFERS
+};
 
 typedef struct correlator {
     const conv_context *ctx;
     convi_fft_tiling tiling;
-    fft_job whole;
+    fft_args whole;
     ptrdiff_t images;
-    const convi_cl_kernel *rows_forward, *columns_forward, *columns_back, *rows_back;
-    void *roots, *spectra;
+    const convi_cl_kernel *rows_forward, *columns_forward, *columns_inverse, *rows_inverse;
+    void *twiddles, *spectra;
 } correlator;
 
 static void release_kernel(const conv_context *ctx, void *kernel)
@@ -95,18 +107,18 @@ static fft_axis axis_of(const convi_fft_axis *cut, const convi_axis *axis, ptrdi
                       cut->partition_size, cut->partitions};
 }
 
-/* It counts one tile in each plane, which is so for the spectra. */
-static fft_job make_job(const convi_problem *p, const convi_fft_tiling *t)
+/* The arguments, with one tile in each plane as for the spectra. A run sets its own. */
+static fft_args make_args(const convi_problem *p, const convi_fft_tiling *t)
 {
-    return (fft_job){{convi_cl_traits(p, 1), t->y.size, t->x.size},
-                     convi_cl_views(p),
-                     axis_of(&t->y, &p->y, p->out.h),
-                     axis_of(&t->x, &p->x, p->out.w),
-                     .groups = (int)p->groups,
-                     .places = 1,
-                     .channels = (int)(p->in.c / p->groups),
-                     .terms = t->terms,
-                     .filter_stride = convi_distinct_filters(p) > 1};
+    return (fft_args){{convi_cl_traits(p, 1), t->y.size, t->x.size},
+                      convi_cl_views(p),
+                      axis_of(&t->y, &p->y, p->out.h),
+                      axis_of(&t->x, &p->x, p->out.w),
+                      .groups = (int)p->groups,
+                      .plane_pairs = 1,
+                      .channels = (int)(p->in.c / p->groups),
+                      .terms = t->terms,
+                      .filter_stride = convi_distinct_filters(p) > 1};
 }
 
 static conv_status run_rows(const correlator *self, const convi_cl_kernel *kernel,
@@ -124,17 +136,17 @@ static conv_status run_columns(const correlator *self, const convi_cl_kernel *ke
     return convi_cl_run(self->ctx, kernel, launch, queue);
 }
 
-static conv_status run_forward(const correlator *self, convi_cl_launch *launch, const fft_job *job,
-                               ptrdiff_t pairs, void *queue)
+static conv_status run_forward(const correlator *self, convi_cl_launch *launch,
+                               const fft_args *args, ptrdiff_t pairs, void *queue)
 {
-    const conv_status status = run_rows(self, self->rows_forward, launch, pairs * job->terms,
-                                        job->y.step + job->y.piece - 1, queue);
-    if (status != CONV_OK || job->constants.is_fused)
+    const conv_status status = run_rows(self, self->rows_forward, launch, pairs * args->terms,
+                                        args->y.step + args->y.partition_size - 1, queue);
+    if (status != CONV_OK || args->constants.is_fused)
         return status;
-    return run_columns(self, self->columns_forward, launch, pairs * job->terms, queue);
+    return run_columns(self, self->columns_forward, launch, pairs * args->terms, queue);
 }
 
-/* With kernels of the program for all families. */
+/* Uses the generic program, since the filters have another layout than the images. */
 static void make_spectra(convi_resources *owner, correlator self,
                          const convi_correlator_setup *setup)
 {
@@ -146,15 +158,15 @@ static void make_spectra(convi_resources *owner, correlator self,
 
     void *queue = convi_cl(self.ctx)->setup_queue;
     const ptrdiff_t count = setup->partitions->in.n;
-    const fft_job job = make_job(setup->partitions, &setup->partition_tiling);
+    const fft_args args = make_args(setup->partitions, &setup->partition_tiling);
     convi_cl_launch launch = {
-        &job,
-        sizeof job,
+        &args,
+        sizeof args,
         0,
         BUFFERS,
-        {[IN] = {setup->weights}, [ROOTS] = {self.roots}, [INPUTS] = {self.spectra}}};
+        {[IN] = {setup->weights}, [TWIDDLES] = {self.twiddles}, [INPUTS] = {self.spectra}}};
     if (owner->status == CONV_OK)
-        owner->status = run_forward(&self, &launch, &job, count, queue);
+        owner->status = run_forward(&self, &launch, &args, count, queue);
     launch = (convi_cl_launch){&self.whole,
                                sizeof self.whole,
                                count / self.tiling.terms,
@@ -171,18 +183,18 @@ static void *prepare_correlator(convi_resources *owner, const convi_correlator_s
     enum { WORK_PER_POINT = 16 }; /* A point takes about as long as so many multiply-adds. */
     const convi_problem *p = setup->problem;
     const convi_fft_tiling *t = &setup->tiling;
-    const size_t root_bytes = 2 * sizeof(float) * (t->y.size + t->x.size);
-    float *roots = convi_own_temporary(owner, root_bytes, 1);
+    const size_t twiddle_bytes = 2 * sizeof(float) * (t->y.size + t->x.size);
+    float *twiddles = convi_own_temporary(owner, twiddle_bytes, 1);
     correlator *self = convi_own_host(owner, 1, sizeof *self);
     if (!self)
         return NULL;
-    convi_fill_roots(t->x.size, sizeof *roots, roots);
-    convi_fill_roots(t->y.size, sizeof *roots, roots + 2 * t->x.size);
+    convi_fill_twiddles(t->x.size, sizeof *twiddles, twiddles);
+    convi_fill_twiddles(t->y.size, sizeof *twiddles, twiddles + 2 * t->x.size);
     *self = (correlator){owner->ctx,
                          *t,
-                         make_job(p, t),
+                         make_args(p, t),
                          p->out.n,
-                         .roots = convi_own_upload(owner, roots, root_bytes),
+                         .twiddles = convi_own_upload(owner, twiddles, twiddle_bytes),
                          .spectra = setup->spectra};
     make_spectra(owner, *self, setup);
 
@@ -190,32 +202,32 @@ static void *prepare_correlator(convi_resources *owner, const convi_correlator_s
         self->ctx, WORK_PER_POINT * (double)convi_element_count(&p->out) * t->terms);
     fft_family *constants = &self->whole.constants;
     constants->is_fused = is_specialised && t->terms == 1;
-    constants->has_peaks = setup->tracking != CONVI_TRACK_NOTHING;
+    constants->has_max_abs = setup->tracking != CONVI_TRACK_NOTHING;
     constants->has_near_zero = setup->tracking == CONVI_TRACK_NEAR_ZERO;
-    constants->is_relative = setup->tracking == CONVI_TRACK_CENTRED;
+    constants->is_centred = setup->tracking == CONVI_TRACK_CENTRED;
     const convi_cl_build build = {convi_cl_source_fft, convi_cl(self->ctx)->group,
                                   .constants = is_specialised ? constants : NULL,
                                   .constants_bytes = sizeof *constants};
     self->rows_forward = convi_cl_own_kernel(owner, &build, "rows_forward");
     self->columns_forward = convi_cl_own_kernel(owner, &build, "columns_forward");
-    self->columns_back = convi_cl_own_kernel(owner, &build, "columns_back");
-    self->rows_back = convi_cl_own_kernel(owner, &build, "rows_back");
+    self->columns_inverse = convi_cl_own_kernel(owner, &build, "columns_inverse");
+    self->rows_inverse = convi_cl_own_kernel(owner, &build, "rows_inverse");
     return self;
 }
 
 /* A batch of pairs is transformed once, and then multiplied by the filters in rounds. */
-static conv_status run_batch(const correlator *self, convi_cl_launch *launch, fft_job *job,
+static conv_status run_batch(const correlator *self, convi_cl_launch *launch, fft_args *args,
                              ptrdiff_t pairs, void *queue)
 {
-    conv_status status = run_forward(self, launch, job, pairs, queue);
-    for (job->first_filter = 0; job->first_filter < job->group_filters && status == CONV_OK;
-         job->first_filter += job->filters) {
-        job->filters =
-            (int)convi_min(self->tiling.batch_filters, job->group_filters - job->first_filter);
-        status = run_columns(self, self->columns_back, launch, pairs, queue);
+    conv_status status = run_forward(self, launch, args, pairs, queue);
+    for (args->first_filter = 0; args->first_filter < args->group_filters && status == CONV_OK;
+         args->first_filter += args->filters) {
+        args->filters =
+            (int)convi_min(self->tiling.batch_filters, args->group_filters - args->first_filter);
+        status = run_columns(self, self->columns_inverse, launch, pairs, queue);
         if (status == CONV_OK)
-            status =
-                run_rows(self, self->rows_back, launch, pairs * job->filters, job->y.step, queue);
+            status = run_rows(self, self->rows_inverse, launch, pairs * args->filters, args->y.step,
+                              queue);
     }
     return status;
 }
@@ -225,35 +237,35 @@ static conv_status correlate(const void *prepared, const convi_correlation *run)
     const correlator *self = prepared;
     const convi_fft_tiling *t = &self->tiling;
     const convi_operands *at = &run->operands;
-    fft_job job = self->whole;
-    job.y.first += run->top;
-    job.x.first += run->left;
-    job.y.outputs = run->rows;
-    job.x.outputs = run->columns;
-    job.y.tiles = (int)convi_div_up(run->rows, t->y.step);
-    job.x.tiles = (int)convi_div_up(run->columns, t->x.step);
-    job.places = (int)convi_div_up((ptrdiff_t)job.y.tiles * job.x.tiles, 2);
-    job.group_filters = run->filters;
-    const ptrdiff_t pairs = self->images * job.groups * job.places;
+    fft_args args = self->whole;
+    args.y.first += run->top;
+    args.x.first += run->left;
+    args.y.outputs = run->rows;
+    args.x.outputs = run->columns;
+    args.y.tiles = (int)convi_div_up(run->rows, t->y.step);
+    args.x.tiles = (int)convi_div_up(run->columns, t->x.step);
+    args.plane_pairs = (int)convi_div_up((ptrdiff_t)args.y.tiles * args.x.tiles, 2);
+    args.group_filters = run->filters;
+    const ptrdiff_t pairs = self->images * args.groups * args.plane_pairs;
     const ptrdiff_t term_bytes = t->terms * (ptrdiff_t)convi_fft_tile_bytes(t);
     convi_cl_launch launch = {
-        &job,
-        sizeof job,
+        &args,
+        sizeof args,
         0,
         BUFFERS,
         {[IN] = at->in,
          [OUT] = at->out,
          [RESIDUAL] = at->residual,
          [FILTERS] = run->output_terms,
-         [ROOTS] = {self->roots},
+         [TWIDDLES] = {self->twiddles},
          [SPECTRA] = {self->spectra, run->first_filter * term_bytes},
          [INPUTS] = at->workspace,
          [OUTPUTS] = {at->workspace.base, at->workspace.offset + t->batch_pairs * term_bytes},
-         [PEAKS] = run->max_abs,
+         [MAX_ABS] = run->max_abs,
          [NEAR_ZERO] = run->near_zero}};
     conv_status status = CONV_OK;
-    for (; job.first_pair < pairs && status == CONV_OK; job.first_pair += t->batch_pairs)
-        status = run_batch(self, &launch, &job, convi_min(t->batch_pairs, pairs - job.first_pair),
+    for (; args.first_pair < pairs && status == CONV_OK; args.first_pair += t->batch_pairs)
+        status = run_batch(self, &launch, &args, convi_min(t->batch_pairs, pairs - args.first_pair),
                            at->queue);
     return status;
 }

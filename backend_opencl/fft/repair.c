@@ -7,21 +7,21 @@ enum { IN, OUT, RESIDUAL, CONSTANTS, SPECTRA, WORKSPACE, BUFFERS };
 
 /* Four groups of 128 fit the registers of an H100's unit. Groups of 256 are slower there. */
 enum { GROUP = 128, GROUP_LOCAL_BYTES = 18 << 10, GROUPS_PER_UNIT = 4 };
-enum { CODE_STEPS = 2, BAND_STEPS = 3, USUAL_BANDS = 2 };
+enum { CODE_STAGES = 2, BAND_STAGES = 3, USUAL_BANDS = 2 };
 
 static const double SLOT_BUDGET = 500e6; /* All the tiles of 5120x5120 under 127x127. */
 
 /*
- * On an H100: a launch that finds no work, and a lone work-group's time for a sample of a band.
- * The codes take twice that.
+ * Seconds on an H100: for a launch that finds no work, and for one sample of a band in a single
+ * work-group. The stages that find the codes take twice the latter.
  */
 static const double IDLE_LAUNCH = 2.5e-6, BAND_SAMPLE = 3.8e-9;
 
 typedef struct repairer {
     convi_repair_plan plan;
     const conv_context *ctx;
-    repair_arguments arguments;
-    int work_groups, team_launches;
+    repair_kernel_args arguments;
+    int work_groups, cluster_launches;
     const convi_cl_kernel *check, *repair;
 } repairer;
 
@@ -31,10 +31,10 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     cl_device_fp_config doubles = 0;
     const conv_status status = CONVI_CL(clGetDeviceInfo, state->device, CL_DEVICE_DOUBLE_FP_CONFIG,
                                         sizeof doubles, &doubles, NULL);
-    const bool is_roomy = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
+    const bool fits_group = state->group >= GROUP && state->local_bytes >= GROUP_LOCAL_BYTES;
     const int work_groups = state->units * GROUPS_PER_UNIT;
     *device = (convi_repair_device){
-        .group = is_roomy ? GROUP : CONVI_CL_MIN_GROUP,
+        .group = fits_group ? GROUP : CONVI_CL_MIN_GROUP,
         .work_groups = work_groups,
         .has_f64 = doubles != 0,
         .busy_tiles = work_groups,
@@ -44,37 +44,37 @@ static conv_status describe_device(const conv_context *ctx, convi_repair_device 
     return status;
 }
 
-static double count_turns(const convi_repair_args *job)
+static double count_waves(const convi_repair_args *args)
 {
-    return ceil((double)job->tiles / job->slots);
+    return ceil((double)args->tiles / args->slots);
 }
 
 /*
- * Steps that teams share cost a launch each, on clean data too. So there are none if lone
- * work-groups could repair every tile within a few times the main pass's time.
+ * Each stage that a cluster shares costs a launch, on clean data too. So clusters are used only if
+ * single work-groups could not repair every tile within a few times the main pass's time.
  */
 static conv_status choose_tiles(const convi_problem *problem, const convi_fft_tiling *main_tiling,
                                 convi_repair_device device, repairer *self)
 {
-    const convi_repair_args *job = &self->plan.args;
+    const convi_repair_args *args = &self->plan.args;
     conv_status status = convi_repair_choose_tiles(problem, &device, main_tiling, &self->plan);
     if (status != CONV_OK)
         return status;
-    const double bands = USUAL_BANDS * job->group_filters;
-    const double samples = count_turns(job) * job->y.size * job->x.size * (job->terms + 1) / 2;
+    const double bands = USUAL_BANDS * args->group_filters;
+    const double samples = count_waves(args) * args->y.size * args->x.size * (args->terms + 1) / 2;
     if (samples * (2 + bands) * BAND_SAMPLE <= 5 * main_tiling->seconds)
         return CONV_OK;
 
     device.busy_tiles = 1;
     status = convi_repair_choose_tiles(problem, &device, main_tiling, &self->plan);
     const double affordable =
-        fmax(CODE_STEPS + USUAL_BANDS * BAND_STEPS, 0.025 * main_tiling->seconds / IDLE_LAUNCH);
-    self->team_launches =
-        (int)fmin(count_turns(job) * (CODE_STEPS + bands * BAND_STEPS), affordable);
+        fmax(CODE_STAGES + USUAL_BANDS * BAND_STAGES, 0.025 * main_tiling->seconds / IDLE_LAUNCH);
+    self->cluster_launches =
+        (int)fmin(count_waves(args) * (CODE_STAGES + bands * BAND_STAGES), affordable);
     return status;
 }
 
-static convi_cl_launch launch_on(const repairer *self, const repair_arguments *arguments)
+static convi_cl_launch launch_on(const repairer *self, const repair_kernel_args *arguments)
 {
     return (convi_cl_launch){
         arguments,
@@ -115,7 +115,7 @@ convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_p
     const convi_cl_build build = {
         convi_cl_source_repair, device.group, {{"HAS_F64", device.has_f64}}};
     self->arguments =
-        (repair_arguments){convi_cl_traits(problem, 1), convi_cl_views(problem), self->plan.args};
+        (repair_kernel_args){convi_cl_traits(problem, 1), convi_cl_views(problem), self->plan.args};
     self->work_groups = device.work_groups;
     self->check = convi_cl_own_kernel(owner, &build, "check");
     self->repair = convi_cl_own_kernel(owner, &build, "repair");
@@ -124,22 +124,22 @@ convi_repair_plan *convi_cl_prepare_repair(convi_resources *owner, const convi_p
     return &self->plan;
 }
 
-conv_status convi_cl_repair(const convi_repair_plan *plan, const convi_repair_args *job,
+conv_status convi_cl_repair(const convi_repair_plan *plan, const convi_repair_args *args,
                             const convi_operands *operands)
 {
     const repairer *self = (const repairer *)plan;
-    repair_arguments arguments = self->arguments;
-    arguments.repair = *job;
+    repair_kernel_args arguments = self->arguments;
+    arguments.repair = *args;
     convi_cl_launch launch = launch_on(self, &arguments);
     launch.buffer[IN] = operands->in;
     launch.buffer[OUT] = operands->out;
     launch.buffer[RESIDUAL] = operands->residual;
     launch.buffer[WORKSPACE] = operands->workspace;
-    launch.groups = convi_div_up((ptrdiff_t)job->tiles * job->check_parts, self->check->group);
+    launch.groups = convi_div_up((ptrdiff_t)args->tiles * args->check_items, self->check->group);
     conv_status status = convi_cl_run(self->ctx, self->check, &launch, operands->queue);
-    for (; arguments.launch <= self->team_launches && status == CONV_OK; arguments.launch++) {
-        arguments.is_last = arguments.launch == self->team_launches;
-        launch.groups = arguments.is_last ? job->slots : self->work_groups;
+    for (; arguments.launch <= self->cluster_launches && status == CONV_OK; arguments.launch++) {
+        arguments.is_last = arguments.launch == self->cluster_launches;
+        launch.groups = arguments.is_last ? args->slots : self->work_groups;
         status = convi_cl_run(self->ctx, self->repair, &launch, operands->queue);
     }
     return status;

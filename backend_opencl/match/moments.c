@@ -1,3 +1,4 @@
+/* Decomposes each window into the rectangles from which cl/moments.cl merges its moments. */
 #include "backend_opencl/match/moments.h"
 
 #include "backend_opencl/runtime/runtime.h"
@@ -9,11 +10,11 @@
 enum { RUN = 8, LONG_SIDE = 16 };
 
 /* A plane of moments, or the frame, and the rectangle that each of its values covers. */
-typedef struct level {
+typedef struct moment_plane {
     int plane, height, width;
-} level;
+} moment_plane;
 
-static const level samples = {FRAME, 1, 1};
+static const moment_plane samples = {FRAME, 1, 1};
 
 typedef struct planner {
     const conv_context *ctx;
@@ -25,7 +26,7 @@ typedef struct planner {
     double pixels, all_pixels; /* Of the step: so far, and in the end. */
 } planner;
 
-static void begin_step(planner *p, level target, double pixels)
+static void begin_step(planner *p, moment_plane target, double pixels)
 {
     p->step = &p->merges->step[p->merges->count++];
     *p->step = (merge_step){target.plane, target.height, target.width, (int)p->count};
@@ -34,7 +35,7 @@ static void begin_step(planner *p, level target, double pixels)
 }
 
 /* Sources come in the order of their slots, and the frame's is the last. */
-static void add_item(planner *p, int slot, level from, ptrdiff_t y, ptrdiff_t x)
+static void add_item(planner *p, int slot, moment_plane from, ptrdiff_t y, ptrdiff_t x)
 {
     if (p->status == CONV_OK)
         p->status = convi_array_reserve(p->ctx, &p->items, p->count + 1, sizeof(item));
@@ -50,7 +51,8 @@ static void add_item(planner *p, int slot, level from, ptrdiff_t y, ptrdiff_t x)
 }
 
 /* Makes `target` from a row or a column of `unit`s, and of `run`s of those if there are any. */
-static level merge_line(planner *p, level target, level unit, const level *run)
+static moment_plane merge_line(planner *p, moment_plane target, moment_plane unit,
+                               const moment_plane *run)
 {
     const bool down = target.height > unit.height;
     const int length = down ? target.height : target.width;
@@ -65,32 +67,33 @@ static level merge_line(planner *p, level target, level unit, const level *run)
 
 static void plan_rectangle(planner *p, int h, int w)
 {
-    level run = {1, RUN, 1};
+    moment_plane run = {1, RUN, 1};
     if (h > LONG_SIDE)
         merge_line(p, run, samples, NULL);
-    const level column = merge_line(p, (level){0, h, 1}, samples, h > LONG_SIDE ? &run : NULL);
-    run = (level){1, h, RUN};
+    const moment_plane column =
+        merge_line(p, (moment_plane){0, h, 1}, samples, h > LONG_SIDE ? &run : NULL);
+    run = (moment_plane){1, h, RUN};
     if (w > LONG_SIDE)
         merge_line(p, run, column, NULL);
-    merge_line(p, (level){RESULT, h, w}, column, w > LONG_SIDE ? &run : NULL);
+    merge_line(p, (moment_plane){RESULT, h, w}, column, w > LONG_SIDE ? &run : NULL);
 }
 
-/* If all of a rectangle is left in the mask, takes it out. */
-static bool take_out(uint8_t *corner, ptrdiff_t pitch, level shape)
+/* Clears a rectangle of the mask if all of it is set, and returns whether it was. */
+static bool remove_from_mask(uint8_t *corner, ptrdiff_t stride, moment_plane shape)
 {
     for (int y = 0; y < shape.height; y++)
-        if (memchr(corner + y * pitch, 0, shape.width))
+        if (memchr(corner + y * stride, 0, shape.width))
             return false;
     for (int y = 0; y < shape.height; y++)
-        memset(corner + y * pitch, 0, shape.width);
+        memset(corner + y * stride, 0, shape.width);
     return true;
 }
 
 /* Covers the mask with blocks, then with runs, and then with single pixels. */
 static void plan_mask(planner *p, const convi_packed_template *given)
 {
-    const level column = {0, RUN, 1}, block = {1, RUN, RUN}, row = {2, 1, RUN};
-    const level shapes[MERGE_SOURCES] = {block, row, column, samples};
+    const moment_plane column = {0, RUN, 1}, block = {1, RUN, RUN}, row = {2, 1, RUN};
+    const moment_plane shapes[MERGE_SOURCES] = {block, row, column, samples};
     if (given->h >= RUN)
         merge_line(p, column, samples, NULL);
     if (given->h >= RUN && given->w >= RUN)
@@ -98,19 +101,19 @@ static void plan_mask(planner *p, const convi_packed_template *given)
     if (given->w >= RUN)
         merge_line(p, row, samples, NULL);
 
-    uint8_t *left = convi_allocate(p->ctx, given->h, given->w);
-    if (!left) {
+    uint8_t *uncovered = convi_allocate(p->ctx, given->h, given->w);
+    if (!uncovered) {
         p->status = CONV_ERR_MEMORY;
         return;
     }
-    memcpy(left, given->mask, given->h * given->w);
-    begin_step(p, (level){RESULT, (int)given->h, (int)given->w}, (double)given->pixels);
+    memcpy(uncovered, given->mask, given->h * given->w);
+    begin_step(p, (moment_plane){RESULT, (int)given->h, (int)given->w}, (double)given->pixels);
     for (int i = 0; i < MERGE_SOURCES; i++)
         for (ptrdiff_t y = 0; y + shapes[i].height <= given->h; y++)
             for (ptrdiff_t x = 0; x + shapes[i].width <= given->w; x++)
-                if (take_out(left + y * given->w + x, given->w, shapes[i]))
+                if (remove_from_mask(uncovered + y * given->w + x, given->w, shapes[i]))
                     add_item(p, i, shapes[i], y, x);
-    convi_free(p->ctx, left);
+    convi_free(p->ctx, uncovered);
 }
 
 /* An SSD needs its variance more exactly than box() gives it. */
@@ -134,7 +137,7 @@ convi_cl_moments convi_cl_moments_prepare(convi_resources *owner, const convi_gp
         if (given->mask)
             plan_mask(&p, given);
         else if (p.merges->is_box)
-            begin_step(&p, (level){RESULT, (int)given->h, (int)given->w}, 0);
+            begin_step(&p, (moment_plane){RESULT, (int)given->h, (int)given->w}, 0);
         else
             plan_rectangle(&p, (int)given->h, (int)given->w);
     }

@@ -18,11 +18,11 @@ typedef struct convi_cl_moments {
 
 convi_cl_moments convi_cl_moments_prepare(convi_resources *owner, const convi_gpu_scorer *scorer);
 
-/* The planes of parts that a window's steps use: 0 for box(). There is one step more. */
+/* The planes of partial moments that a window needs: 0 for box(). It takes one step more. */
 int convi_cl_moment_planes(const conv_context *ctx, conv_method method,
                            const convi_packed_template *given);
 
-/* About the items that a position takes in all the steps. */
+/* An estimate of the items that one position merges, over all the steps. */
 double convi_cl_moment_items(const conv_context *ctx, conv_method method,
                              const convi_packed_template *given);
 

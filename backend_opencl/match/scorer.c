@@ -22,26 +22,28 @@ static int partial_bytes(const conv_context *ctx, conv_method method,
 }
 
 static double fft_seconds(const conv_context *ctx, const convi_score_problem *problem,
-                          const convi_packed_template *of)
+                          const convi_packed_template *templ)
 {
     enum { ITEM_INSTRUCTIONS = 35, SCORE_INSTRUCTIONS = 60 };
-    const double positions = convi_map_positions(problem, of);
+    const double positions = convi_map_positions(problem, templ);
     const double scoring = convi_cl_seconds(ctx, positions, SCORE_INSTRUCTIONS, 0);
-    if (of > problem->templates && convi_compare_windows(of - 1, of) == 0)
+    if (templ > problem->templates && convi_compare_windows(templ - 1, templ) == 0)
         return scoring;
-    const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, of);
-    const double instructions = ITEM_INSTRUCTIONS * convi_cl_moment_items(ctx, problem->method, of);
+    const double steps = 1 + convi_cl_moment_planes(ctx, problem->method, templ);
+    const double instructions =
+        ITEM_INSTRUCTIONS * convi_cl_moment_items(ctx, problem->method, templ);
     return scoring + steps * convi_cl_seconds(ctx, positions * (double)problem->frame.c,
                                               instructions / steps, 0);
 }
 
 static double direct_seconds(const conv_context *ctx, const convi_score_problem *problem,
-                             const convi_packed_template *of)
+                             const convi_packed_template *templ)
 {
     const double sample_instructions = convi_is_normalised(problem->method) ? 70 : 40;
     const double together = (double)convi_min(problem->count, CONVI_MAX_BATCH);
-    return convi_cl_seconds(ctx, convi_map_positions(problem, of) * together,
-                            sample_instructions * (double)(problem->frame.c * of->h * of->w), 0) /
+    return convi_cl_seconds(ctx, convi_map_positions(problem, templ) * together,
+                            sample_instructions * (double)(problem->frame.c * templ->h * templ->w),
+                            0) /
            together;
 }
 
@@ -95,23 +97,23 @@ static conv_status run_merge(const convi_score_step *step, const merge_step *mer
 {
     const scorer_state *self = step->scorer->state;
     const convi_region_scratch *at = &step->bank->scratch;
-    const template_info *of = &step->scorer->templates[step->first];
+    const template_info *templ = &step->scorer->templates[step->first];
     const convi_cl_kernel *kernel = is_box ? self->box : self->merge;
-    const convi_region target = {step->clipped.top + of->top,
-                                 step->clipped.left + of->left,
-                                 step->clipped.rows + of->h - merge->height,
-                                 step->clipped.columns + of->w - merge->width,
+    const convi_region target = {step->clipped.top + templ->top,
+                                 step->clipped.left + templ->left,
+                                 step->clipped.rows + templ->h - merge->height,
+                                 step->clipped.columns + templ->w - merge->width,
                                  step->bank->moment_stride,
                                  step->bank->moment_area};
     const ptrdiff_t across =
-        is_box ? convi_div_up(target.columns, box_width(kernel->group, of->w)) : target.stride;
+        is_box ? convi_div_up(target.columns, box_width(kernel->group, templ->w)) : target.stride;
     const ptrdiff_t down = convi_div_up(target.rows, is_box ? BOX_RUN : 1);
-    const merge_job job = {
+    const merge_args args = {
         self->constants,         frame_of(step), target, *merge, convi_make_divisor(across),
         convi_make_divisor(down)};
     const convi_cl_launch launch = {
-        &job,
-        sizeof job,
+        &args,
+        sizeof args,
         convi_div_up(self->constants.channels * down * across, is_box ? 1 : kernel->group),
         5,
         {step->frame,
@@ -140,7 +142,7 @@ static conv_status run_score(const convi_score_step *step, int first, int count)
     const convi_map to = convi_step_scores(step, first);
     const ptrdiff_t bands = convi_div_up(region->rows, step->scorer->uses_fft ? SCORE_ROWS : 1);
     const ptrdiff_t tile_columns = convi_max(bank->tiling.x.step, 1);
-    const score_job job = {
+    const score_args args = {
         self->constants,
         frame_of(step),
         to.stride,
@@ -155,9 +157,9 @@ static conv_status run_score(const convi_score_step *step, int first, int count)
         convi_make_divisor(tile_columns),
         (int)convi_div_up(step->region.columns, tile_columns)};
     const convi_cl_launch launch = {
-        &job,
-        sizeof job,
-        (ptrdiff_t)job.blocks.value * count,
+        &args,
+        sizeof args,
+        (ptrdiff_t)args.blocks.value * count,
         9,
         {step->frame,
          {self->templates},
@@ -182,11 +184,11 @@ static conv_status score(const convi_score_step *step)
 }
 
 static conv_status run_search(const convi_score_step *step, const convi_cl_kernel *kernel,
-                              search_job job, ptrdiff_t groups)
+                              search_args args, ptrdiff_t groups)
 {
     const scorer_state *self = step->scorer->state;
-    const convi_cl_launch launch = {&job,
-                                    sizeof job,
+    const convi_cl_launch launch = {&args,
+                                    sizeof args,
                                     groups,
                                     4,
                                     {{self->templates},
@@ -202,15 +204,15 @@ static conv_status search(const convi_score_step *step, const convi_search_args 
     const ptrdiff_t items =
         convi_div_up(args->region.rows, CONVI_SEARCH_ROWS) * args->region.stride;
     const ptrdiff_t blocks = convi_div_up(items, self->search->group);
-    search_job job = {*args, (int)blocks};
-    conv_status status = run_search(step, self->search, job, blocks * args->count);
+    search_args pass = {*args, (int)blocks};
+    conv_status status = run_search(step, self->search, pass, blocks * args->count);
     if (status != CONV_OK || args->best_peaks == 0)
         return status;
-    job.shared.is_second_pass = true;
-    status = run_search(step, self->search, job, blocks * args->count);
+    pass.shared.is_second_pass = true;
+    status = run_search(step, self->search, pass, blocks * args->count);
     if (status != CONV_OK)
         return status;
-    return run_search(step, self->update_best_peaks, job,
+    return run_search(step, self->update_best_peaks, pass,
                       convi_div_up(args->best_peaks, self->update_best_peaks->group));
 }
 
@@ -218,7 +220,7 @@ static conv_status update_winners(const convi_score_step *step, const convi_sear
 {
     const convi_cl_kernel *kernel = ((const scorer_state *)step->scorer->state)->update_winners;
     return run_search(
-        step, kernel, (search_job){*args},
+        step, kernel, (search_args){*args},
         convi_div_up((ptrdiff_t)args->region.rows * args->region.stride, kernel->group));
 }
 

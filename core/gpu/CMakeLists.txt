@@ -2,8 +2,8 @@ conv_library_part(conv_gpu
   fft/convolve.c
   fft/correlator.c
   fft/repair.c
-  fft/roots.c
   fft/tiling.c
+  fft/twiddles.c
   filter.c
   match/banks.c
   match/frame.c

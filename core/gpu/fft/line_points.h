@@ -2,9 +2,9 @@
 #ifndef CONVI_GPU_FFT_LINE_POINTS_H
 #define CONVI_GPU_FFT_LINE_POINTS_H
 
-enum { POINTS = 8 }; /* Of a line, in each work-item. */
+enum { POINTS = 8 }; /* The points of a line that each work-item holds. */
 
-/* The points of a work-group's lines, with a gap after every 16 against bank conflicts. */
+/* The points of local memory that a work-group's lines take, padded against bank conflicts. */
 #define EXCHANGE (GROUP * POINTS / 16 * 17)
 
 #endif

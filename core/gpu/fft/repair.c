@@ -1,19 +1,20 @@
+/* Chooses the tiles of the check and the repair, and lays out their constants and workspace. */
 #include "gpu/fft/repair.h"
 
 #include "backend/fft_weights.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "gpu/fft/line_points.h"
-#include "gpu/fft/roots.h"
+#include "gpu/fft/twiddles.h"
 
-enum { MAX_ITEMS = 1 << 29 }; /* Of anything that the kernels count in an int. */
+enum { MAX_ITEMS = 1 << 29 }; /* The limit on all that the kernels count in an int. */
 
 static const double COMPLEX_BYTES = 2 * sizeof(double), CODE_BYTES = sizeof(uint16_t);
 
 static convi_repair_axis cut_into(const convi_axis *axis, ptrdiff_t outputs, int size,
-                                  ptrdiff_t pieces)
+                                  ptrdiff_t partitions)
 {
-    const ptrdiff_t taps = convi_div_up(axis->taps, pieces);
+    const ptrdiff_t taps = convi_div_up(axis->taps, partitions);
     const ptrdiff_t tiles = convi_div_up(outputs, size - (taps - 1) * axis->dilation);
     return (convi_repair_axis){.first = (int)-axis->pad,
                                .outputs = (int)outputs,
@@ -22,19 +23,20 @@ static convi_repair_axis cut_into(const convi_axis *axis, ptrdiff_t outputs, int
                                .size = size,
                                .step = (int)convi_div_up(outputs, tiles),
                                .tiles = (int)tiles,
-                               .piece_taps = (int)taps,
-                               .pieces = (int)convi_div_up(axis->taps, taps)};
+                               .partition_taps = (int)taps,
+                               .partitions = (int)convi_div_up(axis->taps, taps)};
 }
 
-/* With the number of pieces that takes the fewest transforms. */
+/* Picks the number of partitions that takes the fewest transforms. */
 static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t outputs, int size,
                                   int main_step)
 {
     const ptrdiff_t fewest = convi_div_up(axis->taps, (size - 1) / axis->dilation + 1);
     convi_repair_axis best = cut_into(axis, outputs, size, fewest);
-    for (ptrdiff_t pieces = fewest + 1; pieces <= 2 * fewest; pieces += 1 + fewest / 16) {
-        const convi_repair_axis cut = cut_into(axis, outputs, size, pieces);
-        if ((double)cut.tiles * (cut.pieces + 1) < (double)best.tiles * (best.pieces + 1))
+    for (ptrdiff_t partitions = fewest + 1; partitions <= 2 * fewest;
+         partitions += 1 + fewest / 16) {
+        const convi_repair_axis cut = cut_into(axis, outputs, size, partitions);
+        if ((double)cut.tiles * (cut.partitions + 1) < (double)best.tiles * (best.partitions + 1))
             best = cut;
     }
     best.main_step = main_step;
@@ -43,8 +45,9 @@ static convi_repair_axis cut_axis(const convi_axis *axis, ptrdiff_t outputs, int
 }
 
 /*
- * The check reads a row of the image for each row of cells, so cells are tall. Yet their windows
- * share enough samples that noise seldom has none that is large, or none that is negative.
+ * Sizes the check's cells. It reads an image row for each row of cells, so tall cells are cheap.
+ * Yet a cell's windows must share enough samples that noise almost always has a large and a
+ * negative one among them.
  */
 static void size_cells(convi_repair_args *args)
 {
@@ -55,7 +58,7 @@ static void size_cells(convi_repair_args *args)
     args->y.cell = (int)convi_max(args->y.taps - rows + 1, 1);
 }
 
-/* The runs of so many cells along a tile's axis, as count_blocks() counts them on the device. */
+/* Counts the runs of `run` cells along a tile's axis, as count_blocks() does on the device. */
 static double count_cells(const convi_repair_axis *axis, int run)
 {
     const ptrdiff_t each_phase = convi_div_up(axis->step, axis->dilation);
@@ -64,7 +67,7 @@ static double count_cells(const convi_repair_axis *axis, int run)
 }
 
 /* Returns the offset of the next part, and moves `*end` past it. Both count in units. */
-static int take(double *end, double bytes)
+static int append(double *end, double bytes)
 {
     const double offset = *end;
     *end += ceil(bytes / CONVI_REPAIR_UNIT);
@@ -76,48 +79,48 @@ static void lay_out_slot(convi_repair_args *args, bool has_f64)
     const double outputs = (double)args->y.step * args->x.step;
     const double rows = args->y.step + (args->y.taps - 1.0) * args->y.dilation;
     double end = 1;
-    args->planes =
-        take(&end, has_f64 * (double)args->terms * args->y.size / 2 * args->x.size * COMPLEX_BYTES);
-    args->row_codes = take(&end, rows * args->x.step * CODE_BYTES);
-    args->codes = take(&end, outputs * CODE_BYTES);
-    args->pending = take(&end, outputs * CODE_BYTES);
-    args->slot_size = take(&end, 0);
+    args->planes = append(&end, has_f64 * (double)args->terms * args->y.size / 2 * args->x.size *
+                                    COMPLEX_BYTES);
+    args->row_codes = append(&end, rows * args->x.step * CODE_BYTES);
+    args->codes = append(&end, outputs * CODE_BYTES);
+    args->pending = append(&end, outputs * CODE_BYTES);
+    args->slot_size = append(&end, 0);
 }
 
 static void lay_out_workspace(convi_repair_args *args, double pairs, double slots)
 {
     double end = 1;
-    args->max_abs = take(&end, pairs * sizeof(float));
-    args->near_zero = take(&end, pairs * sizeof(unsigned));
-    args->records = take(&end, (double)args->tiles * sizeof(convi_tile_record));
-    args->checked = take(&end, sizeof(unsigned));
-    args->arrivals = take(&end, slots * sizeof(unsigned));
-    args->cleared = args->list = take(&end, (double)args->tiles * sizeof(int));
-    args->cursors = take(&end, 2 * slots * sizeof(convi_repair_cursor));
-    args->scratch = take(&end, 0);
+    args->max_abs = append(&end, pairs * sizeof(float));
+    args->near_zero = append(&end, pairs * sizeof(unsigned));
+    args->records = append(&end, (double)args->tiles * sizeof(convi_tile_record));
+    args->checked = append(&end, sizeof(unsigned));
+    args->arrivals = append(&end, slots * sizeof(unsigned));
+    args->cleared = args->list = append(&end, (double)args->tiles * sizeof(int));
+    args->cursors = append(&end, 2 * slots * sizeof(convi_repair_cursor));
+    args->scratch = append(&end, 0);
 }
 
 /* Fills in a plan whose axes are set. Returns its relative cost, or INFINITY if it does not fit. */
-static double complete(const convi_problem *p, const convi_repair_device *device,
-                       convi_repair_plan *plan)
+static double complete_plan(const convi_problem *p, const convi_repair_device *device,
+                            convi_repair_plan *plan)
 {
     convi_repair_args *args = &plan->args;
     const double planes = (double)p->in.n * args->groups;
     const double tiles = planes * args->y.tiles * args->x.tiles;
-    const double terms = (double)args->channels * args->y.pieces * args->x.pieces;
+    const double terms = (double)args->channels * args->y.partitions * args->x.partitions;
     const double points = args->y.size / 2.0 * args->x.size,
                  strips = points / (device->group * POINTS);
-    const double check_parts = count_cells(&args->y, 1) * count_cells(&args->x, POINTS);
+    const double check_items = count_cells(&args->y, 1) * count_cells(&args->x, POINTS);
     /* Counting infinities takes the spectra of the weights' signs too. */
     const bool has_infinities = !convi_is_integer(p->in.type) || isinf(p->border_value);
     const int kinds = !device->has_f64 ? 0 : has_infinities ? 2 : 1;
     const double spectra = kinds * (double)args->distinct_filters * terms;
-    if (tiles * check_parts >= MAX_ITEMS || fmax(spectra, terms) * strips >= MAX_ITEMS ||
+    if (tiles * check_items >= MAX_ITEMS || fmax(spectra, terms) * strips >= MAX_ITEMS ||
         spectra * points * COMPLEX_BYTES > (double)device->max_spectra_bytes)
         return INFINITY;
     args->tiles = (int)tiles;
     args->terms = (int)terms;
-    args->check_parts = (int)check_parts;
+    args->check_items = (int)check_items;
     plan->spectra_bytes = (size_t)(spectra * points * COMPLEX_BYTES);
     plan->spectra_groups = (ptrdiff_t)(spectra * strips);
 
@@ -126,11 +129,11 @@ static double complete(const convi_problem *p, const convi_repair_device *device
     const double budget = fmax((double)device->slot_budget, (double)plan->main_bytes);
     const double affordable =
         fmin(fmin(tiles, device->work_groups), fmax(floor(budget / slot_bytes), 1));
-    /* Teams of a power of two share a tile's strips evenly. */
-    const double parts = exp2(ceil(log2(device->work_groups / affordable)));
+    /* Clusters of a power of two share a tile's strips evenly. */
+    const double cluster_size = exp2(ceil(log2(device->work_groups / affordable)));
     const double wanted = device->busy_tiles > 1 || affordable == tiles
                               ? affordable
-                              : fmax(floor(device->work_groups / parts), 1);
+                              : fmax(floor(device->work_groups / cluster_size), 1);
     lay_out_workspace(args, planes * ceil((double)args->y.main_tiles * args->x.main_tiles / 2),
                       wanted);
     const double header = (double)args->scratch * CONVI_REPAIR_UNIT;
@@ -142,9 +145,9 @@ static double complete(const convi_problem *p, const convi_repair_device *device
     plan->workspace_bytes =
         (size_t)(header + fmax(args->slots * slot_bytes, (double)plan->main_bytes));
 
-    /* Smaller tiles are worth a little more work, since a hard spot then takes less to repair. */
-    const double turns = tiles / fmin(args->slots, device->busy_tiles);
-    return turns * (terms + 1) * pow(points, 1.15);
+    /* The exponent favours small tiles, in which a local outlier takes less to repair. */
+    const double waves = tiles / fmin(args->slots, device->busy_tiles);
+    return waves * (terms + 1) * pow(points, 1.15);
 }
 
 conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair_device *device,
@@ -158,7 +161,7 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
                  .distinct_filters = (int)convi_distinct_filters(p),
                  .sign_base = convi_sign_base((float)convi_filter_taps(p))}};
     const ptrdiff_t largest = convi_min(CONVI_FFT_MAX_SIZE, device->group * POINTS);
-    double least = INFINITY;
+    double min_cost = INFINITY;
     for (int height = CONVI_FFT_MIN_SIZE; height <= convi_min(2 * largest, CONVI_FFT_MAX_SIZE);
          height *= 2)
         for (int width = CONVI_FFT_MIN_SIZE; width <= largest; width *= 2) {
@@ -166,35 +169,35 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
             tried.args.y = cut_axis(&p->y, p->out.h, height, main_pass->y.step);
             tried.args.x = cut_axis(&p->x, p->out.w, width, main_pass->x.step);
             size_cells(&tried.args);
-            const double cost = complete(p, device, &tried);
-            if (cost < least) {
-                least = cost;
+            const double cost = complete_plan(p, device, &tried);
+            if (cost < min_cost) {
+                min_cost = cost;
                 *plan = tried;
             }
         }
-    return least < INFINITY ? CONV_OK
-                            : convi_fail(CONV_ERR_UNSUPPORTED,
-                                         "the fft algorithm does not apply: its spectra or "
-                                         "its workspace would be too large");
+    return min_cost < INFINITY ? CONV_OK
+                               : convi_fail(CONV_ERR_UNSUPPORTED,
+                                            "the fft algorithm does not apply: its spectra or "
+                                            "its workspace would be too large");
 }
 
 /* Returns their size in bytes. */
 static size_t lay_out_constants(const convi_problem *p, convi_repair_args *args)
 {
     double end = 0;
-    take(&end, (args->x.size + args->y.size) * COMPLEX_BYTES);
-    args->output_terms = take(&end, (double)p->out.c * sizeof(convi_output_terms));
-    args->norms = take(&end, (double)args->distinct_filters * sizeof(convi_filter_norm));
-    args->weights = take(&end, args->distinct_filters * convi_filter_taps(p) * sizeof(float));
+    append(&end, (args->x.size + args->y.size) * COMPLEX_BYTES);
+    args->output_terms = append(&end, (double)p->out.c * sizeof(convi_output_terms));
+    args->norms = append(&end, (double)args->distinct_filters * sizeof(convi_filter_norm));
+    args->weights = append(&end, args->distinct_filters * convi_filter_taps(p) * sizeof(float));
     return (size_t)fmin(end * CONVI_REPAIR_UNIT, (double)PTRDIFF_MAX);
 }
 
-static void fill_roots(const convi_repair_args *args, double *roots)
+static void fill_twiddles(const convi_repair_args *args, double *twiddles)
 {
     const int half = args->y.size / 2;
-    convi_fill_roots(args->x.size, sizeof *roots, roots);
-    convi_fill_roots(half, sizeof *roots, roots + 2 * args->x.size);
-    double *factors = roots + 2 * (args->x.size + half);
+    convi_fill_twiddles(args->x.size, sizeof *twiddles, twiddles);
+    convi_fill_twiddles(half, sizeof *twiddles, twiddles + 2 * args->x.size);
+    double *factors = twiddles + 2 * (args->x.size + half);
     for (int y = 0; y < half; y++) {
         *factors++ = cos(acos(-1) * y / args->y.size);
         *factors++ = sin(acos(-1) * y / args->y.size);
@@ -214,7 +217,7 @@ static conv_status fill_constants(const convi_problem *p, convi_repair_plan *pla
     args->repairs_all = !convi_fft_filters_fit_f32(norms, args->distinct_filters);
     plan->needs_no_check = convi_fft_needs_no_check(p, args->strictest);
 
-    fill_roots(args, (void *)constants);
+    fill_twiddles(args, (void *)constants);
     for (ptrdiff_t k = 0; k < p->out.c; k++)
         terms[k] = (convi_output_terms){
             p->epilogue.bias[k],

@@ -11,7 +11,7 @@ extern "C" {
 
 typedef struct convi_repair_device {
     int group;       /* The work-items of a work-group. */
-    int work_groups; /* That run at once. */
+    int work_groups; /* The number that run at once. */
     int has_f64;
     /* The tiles that it takes to keep the device busy: 1 where work-groups can share a tile. */
     int busy_tiles;

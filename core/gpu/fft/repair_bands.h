@@ -1,10 +1,11 @@
 /*
- * Device code for CUDA and OpenCL: the three steps that convolve one band of a tile in f64, with
- * one filter. The bands are those that cpu/fft/bands.c describes.
+ * Device code for CUDA and OpenCL: the three stages that convolve one band of a tile in f64, with
+ * one filter. A band is the tile with all samples above some magnitude set to zero; cpu/fft/bands.c
+ * describes the method.
  *
  * As in kernels/fft/fft.h, the top half of a tile is the real part of a complex plane, and the
- * bottom half its imaginary part. Row y is multiplied by exp(i pi y / height) on the way in, which
- * lets an ordinary cyclic transform of half the height do the work.
+ * bottom half its imaginary part. Row y is multiplied by exp(i pi y / height) on the way in (a
+ * right-angle convolution), which lets a cyclic transform of half the height do the work.
  */
 #ifndef CONVI_GPU_FFT_REPAIR_BANDS_H
 #define CONVI_GPU_FFT_REPAIR_BANDS_H
@@ -15,26 +16,26 @@
 #if HAS_F64
 
 /* In complex points. */
-INLINE int plane_points(const convi_repair_args *job)
+INLINE int plane_points(const convi_repair_args *args)
 {
-    return job->y.size / 2 * job->x.size;
+    return args->y.size / 2 * args->x.size;
 }
 
 INLINE line line_along_row(const repair_run *run, LOCAL complex_real *exchange)
 {
-    return row_line(run->job->x.size, exchange, (GLOBAL const complex_real *)run->constants);
+    return row_line(run->args->x.size, exchange, (GLOBAL const complex_real *)run->constants);
 }
 
 INLINE line line_down_column(const repair_run *run, LOCAL complex_real *exchange)
 {
-    return column_line(run->job->y.size / 2, exchange,
-                       (GLOBAL const complex_real *)run->constants + run->job->x.size);
+    return column_line(run->args->y.size / 2, exchange,
+                       (GLOBAL const complex_real *)run->constants + run->args->x.size);
 }
 
 INLINE complex_real row_factor(const repair_run *run, int y)
 {
     return (
-        (GLOBAL const complex_real *)run->constants)[run->job->x.size + run->job->y.size / 2 + y];
+        (GLOBAL const complex_real *)run->constants)[run->args->x.size + run->args->y.size / 2 + y];
 }
 
 INLINE complex_real conjugate(complex_real a)
@@ -43,118 +44,119 @@ INLINE complex_real conjugate(complex_real a)
 }
 
 /* A work-group takes GROUP * POINTS points of a plane at a time: a strip of rows, or of columns. */
-INLINE int count_strips(const convi_repair_args *job)
+INLINE int count_strips(const convi_repair_args *args)
 {
-    return plane_points(job) / (GROUP * POINTS);
+    return plane_points(args) / (GROUP * POINTS);
 }
 
-INLINE int row_of_strip(const convi_repair_args *job, int strip)
+INLINE int row_of_strip(const convi_repair_args *args, int strip)
 {
-    const int members = job->x.size / POINTS;
-    return strip * (GROUP / members) + ITEM / members;
+    const int lanes = args->x.size / POINTS;
+    return strip * (GROUP / lanes) + ITEM / lanes;
 }
 
 /* The offset in a plane of this work-item's first point. The others follow at column_gap(). */
-INLINE int column_of_strip(const convi_repair_args *job, const line *l, int strip)
+INLINE int column_of_strip(const convi_repair_args *args, const line *l, int strip)
 {
-    return strip * l->step + ITEM % l->step + l->member * job->x.size;
+    return strip * l->stride + ITEM % l->stride + l->lane * args->x.size;
 }
 
-INLINE int column_gap(const convi_repair_args *job)
+INLINE int column_gap(const convi_repair_args *args)
 {
-    return plane_points(job) / POINTS;
+    return plane_points(args) / POINTS;
 }
 
 typedef struct filter_term {
-    int channel, piece_y, piece_x;
+    int channel, partition_y, partition_x;
 } filter_term;
 
-INLINE filter_term term_of(const convi_repair_args *job, int index)
+INLINE filter_term term_of(const convi_repair_args *args, int index)
 {
-    const filter_term term = {index / job->x.pieces / job->y.pieces,
-                              index / job->x.pieces % job->y.pieces, index % job->x.pieces};
+    const filter_term term = {index / args->x.partitions / args->y.partitions,
+                              index / args->x.partitions % args->y.partitions,
+                              index % args->x.partitions};
     return term;
 }
 
-/* Called by the whole group. */
+/* The whole work-group must call this and the next. */
 INLINE void transform_row(const repair_run *run, const line *l, int y, complex_real *v,
                           GLOBAL complex_real *plane)
 {
     const complex_real factor = row_factor(run, y);
     UNROLL
     for (int i = 0; i < POINTS; i++)
-        v[i] = times(v[i], factor);
+        v[i] = multiply(v[i], factor);
     transform(v, l);
     UNROLL
     for (int i = 0; i < POINTS; i++)
-        plane[y * l->size + l->member + i * (l->size / POINTS)] = v[i];
+        plane[y * l->size + l->lane + i * (l->size / POINTS)] = v[i];
 }
 
-/* Likewise. */
-INLINE void transform_column(const convi_repair_args *job, const line *l,
+INLINE void transform_column(const convi_repair_args *args, const line *l,
                              GLOBAL const complex_real *column, complex_real *v)
 {
     UNROLL
     for (int i = 0; i < POINTS; i++)
-        v[i] = column[i * column_gap(job)];
+        v[i] = column[i * column_gap(args)];
     transform(v, l);
 }
 
 /* Stored as [weights, signs][distinct filter][term][a plane]. */
 INLINE GLOBAL complex_real *spectra_of(const repair_run *run, bool of_signs, int distinct)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     return (GLOBAL complex_real *)run->spectra +
-           (size_t)(of_signs * job->distinct_filters + distinct) * job->terms * plane_points(job);
+           (size_t)(of_signs * args->distinct_filters + distinct) * args->terms *
+               plane_points(args);
 }
 
-/* What lies at (y, x) of the plane that a term's spectrum is made from. */
+/* The value at (y, x) of the plane that a term's spectrum is made from. */
 INLINE double placed_weight(const repair_run *run, int filter, filter_term term, int y, int x)
 {
-    const convi_repair_args *job = run->job;
-    const int down = y / job->y.dilation, across = x / job->x.dilation;
-    if (y % job->y.dilation != 0 || down >= taps_in_piece(&job->y, term.piece_y) ||
-        x % job->x.dilation != 0 || across >= taps_in_piece(&job->x, term.piece_x))
+    const convi_repair_args *args = run->args;
+    const int down = y / args->y.dilation, across = x / args->x.dilation;
+    if (y % args->y.dilation != 0 || down >= taps_in_partition(&args->y, term.partition_y) ||
+        x % args->x.dilation != 0 || across >= taps_in_partition(&args->x, term.partition_x))
         return 0;
-    const int row = term.channel * job->y.taps + term.piece_y * job->y.piece_taps + down;
-    const float weight =
-        weights_of(run, filter % job->distinct_filters)[(size_t)row * job->x.taps +
-                                                        term.piece_x * job->x.piece_taps + across];
-    return (filter < job->distinct_filters ? weight : convi_sign_weight(weight, job->sign_base)) /
-           plane_points(job);
+    const int row = term.channel * args->y.taps + term.partition_y * args->y.partition_taps + down;
+    const float weight = weights_of(
+        run, filter % args->distinct_filters)[(size_t)row * args->x.taps +
+                                              term.partition_x * args->x.partition_taps + across];
+    return (filter < args->distinct_filters ? weight : convi_sign_weight(weight, args->sign_base)) /
+           plane_points(args);
 }
 
 /* Planning makes the spectra in two launches, with a work-group for each strip of each. */
 
 INLINE void spectrum_rows(const repair_run *run, int work_group, LOCAL complex_real *exchange)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     const line l = line_along_row(run, exchange);
-    const int plane = work_group / count_strips(job), filter = plane / job->terms;
-    const int y = row_of_strip(job, work_group % count_strips(job));
-    const filter_term term = term_of(job, plane % job->terms);
+    const int plane = work_group / count_strips(args), filter = plane / args->terms;
+    const int y = row_of_strip(args, work_group % count_strips(args));
+    const filter_term term = term_of(args, plane % args->terms);
     complex_real v[POINTS];
-    for (int i = 0, x = l.member; i < POINTS; i++, x += l.size / POINTS)
+    for (int i = 0, x = l.lane; i < POINTS; i++, x += l.size / POINTS)
         v[i] = COMPLEX(placed_weight(run, filter, term, y, x),
-                       placed_weight(run, filter, term, y + job->y.size / 2, x));
-    transform_row(run, &l, y, v, spectra_of(run, false, 0) + (size_t)plane * plane_points(job));
+                       placed_weight(run, filter, term, y + args->y.size / 2, x));
+    transform_row(run, &l, y, v, spectra_of(run, false, 0) + (size_t)plane * plane_points(args));
 }
 
 INLINE void spectrum_columns(const repair_run *run, int work_group, LOCAL complex_real *exchange)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     const line l = line_down_column(run, exchange);
     GLOBAL complex_real *column = spectra_of(run, false, 0) +
-                                  (size_t)(work_group / count_strips(job)) * plane_points(job) +
-                                  column_of_strip(job, &l, work_group % count_strips(job));
+                                  (size_t)(work_group / count_strips(args)) * plane_points(args) +
+                                  column_of_strip(args, &l, work_group % count_strips(args));
     complex_real v[POINTS];
-    transform_column(job, &l, column, v);
+    transform_column(args, &l, column, v);
     UNROLL
     for (int i = 0; i < POINTS; i++)
-        column[i * column_gap(job)] = conjugate(v[i]);
+        column[i * column_gap(args)] = conjugate(v[i]);
 }
 
-/* What a band makes of a sample. */
+/* The sample as the band sees it: 0 above the band, or the indicator of the counted infinity. */
 INLINE float in_band(const convi_repair_cursor *band, float sample)
 {
     if (band->top == 0)
@@ -162,68 +164,71 @@ INLINE float in_band(const convi_repair_cursor *band, float sample)
     return convi_magnitude_code(sample) <= band->top ? sample : 0;
 }
 
-INLINE void forward_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
-                         const convi_repair_cursor *band, LOCAL complex_real *exchange)
+INLINE void forward_rows(const repair_run *run, const repair_cluster *cluster,
+                         const repair_tile *tile, const convi_repair_cursor *band,
+                         LOCAL complex_real *exchange)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     const line l = line_along_row(run, exchange);
-    const int strips = count_strips(job), half_height = job->y.size / 2;
-    for (int item = team->part; item < job->terms * strips; item += team->parts) {
-        const filter_term term = term_of(job, item / strips);
-        const int height = reach(&job->y, tile->rows, taps_in_piece(&job->y, term.piece_y));
-        const int width = reach(&job->x, tile->columns, taps_in_piece(&job->x, term.piece_x));
-        const int y = row_of_strip(job, item % strips);
+    const int strips = count_strips(args), half_height = args->y.size / 2;
+    for (int item = cluster->rank; item < args->terms * strips; item += cluster->size) {
+        const filter_term term = term_of(args, item / strips);
+        const int height =
+            input_extent(&args->y, tile->rows, taps_in_partition(&args->y, term.partition_y));
+        const int width =
+            input_extent(&args->x, tile->columns, taps_in_partition(&args->x, term.partition_x));
+        const int y = row_of_strip(args, item % strips);
         float halves[2][POINTS];
         UNROLL
-        for (int part = 0; part < 2; part++)
+        for (int half_index = 0; half_index < 2; half_index++)
             tile_samples(run, tile, term.channel,
-                         piece_start(&job->y, term.piece_y) +
-                             min(y + part * half_height, height - 1),
-                         piece_start(&job->x, term.piece_x), width, halves[part]);
+                         partition_start(&args->y, term.partition_y) +
+                             min(y + half_index * half_height, height - 1),
+                         partition_start(&args->x, term.partition_x), width, halves[half_index]);
         complex_real v[POINTS];
         UNROLL
         for (int i = 0; i < POINTS; i++) {
-            const bool is_inside = l.member + i * (l.size / POINTS) < width;
+            const bool is_inside = l.lane + i * (l.size / POINTS) < width;
             v[i] = COMPLEX(is_inside && y < height ? in_band(band, halves[0][i]) : 0,
                            is_inside && y + half_height < height ? in_band(band, halves[1][i]) : 0);
         }
         transform_row(run, &l, y, v,
-                      IN_SLOT(complex_real, run, team, job->planes) +
-                          (size_t)(item / strips) * plane_points(job));
+                      IN_SLOT(complex_real, run, cluster, args->planes) +
+                          (size_t)(item / strips) * plane_points(args));
     }
 }
 
 /* Leaves the sum over the terms in the first plane, transformed back down its columns. */
-INLINE void multiply_columns(const repair_run *run, const repair_team *team,
+INLINE void multiply_columns(const repair_run *run, const repair_cluster *cluster,
                              const repair_tile *tile, const convi_repair_cursor *band,
                              LOCAL complex_real *exchange)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     const line l = line_down_column(run, exchange);
     GLOBAL const complex_real *spectra =
-        spectra_of(run, band->top == 0, distinct_filter(job, tile, band->filter));
-    GLOBAL complex_real *planes = IN_SLOT(complex_real, run, team, job->planes);
-    for (int strip = team->part; strip < count_strips(job); strip += team->parts) {
-        const int first = column_of_strip(job, &l, strip);
+        spectra_of(run, band->top == 0, distinct_filter(args, tile, band->filter));
+    GLOBAL complex_real *planes = IN_SLOT(complex_real, run, cluster, args->planes);
+    for (int strip = cluster->rank; strip < count_strips(args); strip += cluster->size) {
+        const int first = column_of_strip(args, &l, strip);
         complex_real v[POINTS];
         /* The last term to be added is the first, so the sum can wait in the plane before. */
-        for (int term = job->terms - 1; term >= 0; term--) {
-            const size_t at = (size_t)term * plane_points(job) + first;
-            transform_column(job, &l, planes + at, v);
+        for (int term = args->terms - 1; term >= 0; term--) {
+            const size_t at = (size_t)term * plane_points(args) + first;
+            transform_column(args, &l, planes + at, v);
             UNROLL
             for (int i = 0; i < POINTS; i++) {
-                const size_t point = at + i * column_gap(job);
-                v[i] = times(v[i], spectra[point]);
-                if (term + 1 < job->terms)
-                    v[i] = v[i] + planes[point + plane_points(job)];
+                const size_t point = at + i * column_gap(args);
+                v[i] = multiply(v[i], spectra[point]);
+                if (term + 1 < args->terms)
+                    v[i] = v[i] + planes[point + plane_points(args)];
                 if (term > 0)
                     planes[point] = v[i];
             }
         }
-        transform_back(v, &l);
+        inverse_transform(v, &l);
         UNROLL
         for (int i = 0; i < POINTS; i++)
-            planes[first + i * column_gap(job)] = v[i];
+            planes[first + i * column_gap(args)] = v[i];
     }
 }
 
@@ -242,16 +247,16 @@ INLINE unsigned accept_sum(convi_error_limits limits, unsigned top, unsigned cod
     return code == top || (code < top && convi_is_accurate(limits, code, narrow)) ? 0 : code;
 }
 
-INLINE unsigned accept_count(const convi_repair_args *job, const convi_repair_cursor *band,
+INLINE unsigned accept_count(const convi_repair_args *args, const convi_repair_cursor *band,
                              bool is_last, unsigned code, double count, float *sum)
 {
-    const unsigned found = convi_counted_signs(count, job->sign_base);
+    const unsigned found = convi_counted_signs(count, args->sign_base);
     code |= band->infinity == 1 ? found : (found >> 1) | (found & 1) << 1;
     *sum = (code & 3) == 1 ? INFINITY : (code & 3) == 2 ? -INFINITY : NAN;
     return is_last ? 0 : code;
 }
 
-/* What it takes to finish the rows of a band. */
+/* What finish_row() needs for all the rows of a band. */
 typedef struct band_outputs {
     const convi_repair_cursor *band;
     convi_error_limits limits;
@@ -260,69 +265,74 @@ typedef struct band_outputs {
     GLOBAL unsigned short *pending;
 } band_outputs;
 
-/* Takes this work-item's results in row `y`. Returns the highest finite code that stays pending. */
+/*
+ * Writes this work-item's accurate results in row `y`, and returns the highest finite code that
+ * stays pending.
+ */
 INLINE unsigned finish_row(const repair_run *run, const repair_tile *tile, const band_outputs *to,
                            int y, const double *results)
 {
-    const convi_repair_args *job = run->job;
-    const int members = job->x.size / POINTS, x = ITEM & (members - 1), at = y * job->x.step + x;
-    output_places accepted = {y, x, 0, members, 0};
+    const convi_repair_args *args = run->args;
+    const int lanes = args->x.size / POINTS, x = ITEM & (lanes - 1), at = y * args->x.step + x;
+    output_positions accepted = {y, x, 0, lanes, 0};
     unsigned codes[POINTS], next = 0;
     float sums[POINTS];
     if (y >= tile->rows)
         return 0;
     UNROLL
     for (int i = 0; i < POINTS; i++)
-        codes[i] = x + i * members < tile->columns ? to->before[at + i * members] : 0;
+        codes[i] = x + i * lanes < tile->columns ? to->before[at + i * lanes] : 0;
     UNROLL
     for (int i = 0; i < POINTS; i++) {
         unsigned left =
             to->band->top > 0
                 ? accept_sum(to->limits, to->band->top, codes[i], results[i], &sums[i])
-                : accept_count(job, to->band, to->is_last_count, codes[i], results[i], &sums[i]);
+                : accept_count(args, to->band, to->is_last_count, codes[i], results[i], &sums[i]);
         left = codes[i] != 0 ? left : 0;
         accepted.chosen |= (codes[i] != 0 && left == 0) << i;
         next = max(next, left < CONVI_CODE_INFINITY ? left : 0u);
-        if (x + i * members < tile->columns)
-            to->pending[at + i * members] = (unsigned short)left;
+        if (x + i * lanes < tile->columns)
+            to->pending[at + i * lanes] = (unsigned short)left;
     }
     write_sums(run, tile, to->band->filter, accepted, sums);
     return next;
 }
 
-INLINE void back_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
-                      const convi_repair_cursor *band, LOCAL complex_real *exchange)
+INLINE void inverse_rows(const repair_run *run, const repair_cluster *cluster,
+                         const repair_tile *tile, const convi_repair_cursor *band,
+                         LOCAL complex_real *exchange)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     const line l = line_along_row(run, exchange);
     const convi_filter_norm norm =
-        IN_CONSTANTS(convi_filter_norm, run, norms)[distinct_filter(job, tile, band->filter)];
+        IN_CONSTANTS(convi_filter_norm, run, norms)[distinct_filter(args, tile, band->filter)];
     const band_outputs to = {
         band, convi_limits_of(norm, CONVI_FFT_ERROR_F64, convi_code_ceiling(band->top)),
         read_word(&record_of(run, tile)->infinities) < 2 * band->infinity,
-        IN_SLOT(unsigned short, run, team, band->is_first_band ? job->codes : job->pending),
-        IN_SLOT(unsigned short, run, team, job->pending)};
-    GLOBAL const complex_real *plane = IN_SLOT(complex_real, run, team, job->planes);
+        IN_SLOT(unsigned short, run, cluster, band->is_first_band ? args->codes : args->pending),
+        IN_SLOT(unsigned short, run, cluster, args->pending)};
+    GLOBAL const complex_real *plane = IN_SLOT(complex_real, run, cluster, args->planes);
     unsigned next = 0;
-    for (int strip = team->part; strip < count_strips(job); strip += team->parts) {
-        const int y = row_of_strip(job, strip);
+    for (int strip = cluster->rank; strip < count_strips(args); strip += cluster->size) {
+        const int y = row_of_strip(args, strip);
         const complex_real factor = conjugate(row_factor(run, y));
         complex_real v[POINTS];
         UNROLL
         for (int i = 0; i < POINTS; i++)
-            v[i] = times(plane[y * l.size + l.member + i * (l.size / POINTS)], factor);
-        transform_back(v, &l);
+            v[i] = multiply(plane[y * l.size + l.lane + i * (l.size / POINTS)], factor);
+        inverse_transform(v, &l);
         UNROLL
-        for (int part = 0; part < 2; part++) {
+        for (int half_index = 0; half_index < 2; half_index++) {
             double results[POINTS];
             UNROLL
             for (int i = 0; i < POINTS; i++)
-                results[i] = part ? v[i].y : v[i].x;
-            next = max(next, finish_row(run, tile, &to, y + part * (job->y.size / 2), results));
+                results[i] = half_index ? v[i].y : v[i].x;
+            next =
+                max(next, finish_row(run, tile, &to, y + half_index * (args->y.size / 2), results));
         }
     }
     if (next > 0)
-        ATOMIC_MAX(IN_SLOT(unsigned, run, team, 0), next);
+        ATOMIC_MAX(IN_SLOT(unsigned, run, cluster, 0), next);
 }
 
 #endif

@@ -1,9 +1,10 @@
 /*
  * Device code for CUDA and OpenCL: lists the tiles where the main pass may have missed a bound.
  *
+ * The bounds hold for a window whose largest magnitude is not far below that of its pair of tiles.
  * The outputs are cut into cells that are smaller than a window, so all the windows of a cell share
- * some samples. One of those that is large enough beside the main pass's peak vouches for the whole
- * cell, and on most data the first that is tried will do.
+ * some samples. One shared sample that is large enough proves the bounds for the whole cell, and on
+ * most data the first that is probed will do.
  */
 #ifndef CONVI_GPU_FFT_REPAIR_CHECK_H
 #define CONVI_GPU_FFT_REPAIR_CHECK_H
@@ -12,31 +13,31 @@
 
 enum { PROBED_SIDE = 8, MAX_PROBES = PROBED_SIDE * PROBED_SIDE };
 
-typedef struct main_result {
-    float peak;
+typedef struct main_pass_result {
+    float max_abs;
     unsigned is_near_zero;
-} main_result;
+} main_pass_result;
 
-/* Over the pairs that computed any of the tile's outputs. */
-INLINE main_result main_result_of(const repair_run *run, const repair_tile *tile)
+/* Reduces over the main pass's pairs that computed any of the tile's outputs. */
+INLINE main_pass_result main_pass_result_of(const repair_run *run, const repair_tile *tile)
 {
-    const convi_repair_args *job = run->job;
-    const int places = (job->y.main_tiles * job->x.main_tiles + 1) / 2;
-    const int bottom = (tile->top + tile->rows - 1) / job->y.main_step;
-    const int left = tile->left / job->x.main_step;
-    const int right = (tile->left + tile->columns - 1) / job->x.main_step;
-    main_result all = {0, 0};
-    for (int y = tile->top / job->y.main_step; y <= bottom; y++)
+    const convi_repair_args *args = run->args;
+    const int plane_pairs = (args->y.main_tiles * args->x.main_tiles + 1) / 2;
+    const int bottom = (tile->top + tile->rows - 1) / args->y.main_step;
+    const int left = tile->left / args->x.main_step;
+    const int right = (tile->left + tile->columns - 1) / args->x.main_step;
+    main_pass_result all = {0, 0};
+    for (int y = tile->top / args->y.main_step; y <= bottom; y++)
         for (int x = left; x <= right; x++) {
-            const int place = tile->n * places + (y * job->x.main_tiles + x) / 2;
-            const int pair = place * job->groups + tile->group;
-            all.peak = fmax(all.peak, IN_WORKSPACE(float, run, max_abs)[pair]);
+            const int position = tile->n * plane_pairs + (y * args->x.main_tiles + x) / 2;
+            const int pair = position * args->groups + tile->group;
+            all.max_abs = fmax(all.max_abs, IN_WORKSPACE(float, run, max_abs)[pair]);
             all.is_near_zero |= IN_WORKSPACE(unsigned, run, near_zero)[pair];
         }
     return all;
 }
 
-/* The `index`th of up to PROBED_SIDE places that are spread over the samples that a cell shares. */
+/* The offset of a probe. Up to PROBED_SIDE are spread over the samples that a cell shares. */
 INLINE int probe_offset(const convi_repair_axis *axis, int index)
 {
     const int shared = axis->taps - axis->cell + 1;
@@ -56,16 +57,17 @@ INLINE int last_output(const convi_repair_axis *axis, int start, int end, int co
 }
 
 /*
- * Whether each of POINTS cells in a row, from output (y, x) on, shares a sample above `least` and,
- * if that is asked, a negative one. A cell's shared samples begin where its last window does.
+ * Whether each of POINTS cells in a row, from output (y, x) on, shares a sample whose magnitude
+ * reaches `threshold` and, if asked, a negative one. A cell's shared samples begin where its last
+ * window does.
  */
-INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, int x, float least,
-                        bool needs_negative)
+INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, int x,
+                        float threshold, bool needs_negative)
 {
-    const convi_repair_args *job = run->job;
-    const int top = job->y.first + tile->top + last_output(&job->y, y, tile->rows, job->y.cell);
-    const int left = job->x.first + tile->left, gap = job->x.cell * job->x.dilation;
-    const int last = last_output(&job->x, x, tile->columns, POINTS * job->x.cell);
+    const convi_repair_args *args = run->args;
+    const int top = args->y.first + tile->top + last_output(&args->y, y, tile->rows, args->y.cell);
+    const int left = args->x.first + tile->left, gap = args->x.cell * args->x.dilation;
+    const int last = last_output(&args->x, x, tile->columns, POINTS * args->x.cell);
     float largest[POINTS], lowest[POINTS];
     UNROLL
     for (int i = 0; i < POINTS; i++) {
@@ -74,54 +76,54 @@ INLINE bool probe_cells(const repair_run *run, const repair_tile *tile, int y, i
     }
     ROLLED
     for (int probes = 0, c = 0, down = 0, across = 0;
-         probes < MAX_PROBES && down < count_probes(&job->y); probes++) {
-        const int from = left + probe_offset(&job->x, across);
+         probes < MAX_PROBES && down < count_probes(&args->y); probes++) {
+        const int from = left + probe_offset(&args->x, across);
         float samples[POINTS];
         bool is_done = true;
-        read_samples(run->images, tile->n, tile->group * job->channels + c,
-                     top + probe_offset(&job->y, down), from + x + gap - job->x.dilation, gap,
+        read_samples(run->images, tile->n, tile->group * args->channels + c,
+                     top + probe_offset(&args->y, down), from + x + gap - args->x.dilation, gap,
                      from + last, samples);
         UNROLL
         for (int i = 0; i < POINTS; i++) {
             largest[i] = fmax(largest[i], fabs(samples[i]));
             lowest[i] = fmin(lowest[i], samples[i]);
-            is_done &= largest[i] >= least && lowest[i] < 0;
+            is_done &= largest[i] >= threshold && lowest[i] < 0;
         }
         if (is_done)
             return true;
-        across = across + 1 < count_probes(&job->x) ? across + 1 : 0;
+        across = across + 1 < count_probes(&args->x) ? across + 1 : 0;
         c += across == 0;
-        down += c == job->channels;
-        c = c == job->channels ? 0 : c;
+        down += c == args->channels;
+        c = c == args->channels ? 0 : c;
     }
     return false;
 }
 
-INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, int part)
+INLINE bool cells_are_accurate(const repair_run *run, const repair_tile *tile, int item)
 {
-    const convi_repair_args *job = run->job;
-    const int across = count_blocks(&job->x, job->x.step, POINTS * job->x.cell);
-    const int y = block_start(&job->y, job->y.step, job->y.cell, part / across);
-    const int x = block_start(&job->x, job->x.step, POINTS * job->x.cell, part % across);
+    const convi_repair_args *args = run->args;
+    const int across = count_blocks(&args->x, args->x.step, POINTS * args->x.cell);
+    const int y = block_start(&args->y, args->y.step, args->y.cell, item / across);
+    const int x = block_start(&args->x, args->x.step, POINTS * args->x.cell, item % across);
     if (y >= tile->rows || x >= tile->columns)
         return true;
-    const main_result result = main_result_of(run, tile);
+    const main_pass_result result = main_pass_result_of(run, tile);
     const unsigned code =
-        convi_limits_of(job->strictest, CONVI_FFT_ERROR_F32, result.peak).window_code;
-    return convi_fits_f32_fft(result.peak) &&
+        convi_limits_of(args->strictest, CONVI_FFT_ERROR_F32, result.max_abs).window_code;
+    return convi_fits_f32_fft(result.max_abs) &&
            ((code == 0 && !result.is_near_zero) ||
             probe_cells(run, tile, y, x, code > 0 ? convi_code_ceiling(code) : 0,
                         result.is_near_zero));
 }
 
-/* Work-items share the job's tiles * check_parts rows of cells. */
+/* Checks one run of POINTS cells, of which there are tiles * check_items in all. */
 INLINE void check_cells(const repair_run *run, int item)
 {
-    const convi_repair_args *job = run->job;
-    if (item >= job->tiles * job->check_parts)
+    const convi_repair_args *args = run->args;
+    if (item >= args->tiles * args->check_items)
         return;
-    const repair_tile tile = tile_of(job, item / job->check_parts);
-    if (!job->repairs_all && cells_are_accurate(run, &tile, item % job->check_parts))
+    const repair_tile tile = tile_of(args, item / args->check_items);
+    if (!args->repairs_all && cells_are_accurate(run, &tile, item % args->check_items))
         return;
     GLOBAL unsigned *is_listed =
         &IN_WORKSPACE(convi_tile_record, run, records)[tile.index].is_listed;

@@ -1,21 +1,23 @@
 /*
- * Device code for CUDA and OpenCL: the first two steps of a repair. They find the largest magnitude
- * code in each window of a tile, by a sliding maximum along the rows and then down the columns.
+ * Device code for CUDA and OpenCL: the first two stages of a repair. They find the largest
+ * magnitude code (see backend/fft_error.h) in each window of a tile, by a sliding maximum along the
+ * rows and then down the columns.
  */
 #ifndef CONVI_GPU_FFT_REPAIR_CODES_H
 #define CONVI_GPU_FFT_REPAIR_CODES_H
 
 #include "gpu/fft/repair_tile.h"
 
-/* A work-group is one of `parts` that work on the tile in a slot. */
-typedef struct repair_team {
+/* The work-groups that share the tile in one slot. This one is number `rank` of `size`. */
+typedef struct repair_cluster {
     int slot, slots; /* The latter counts those in use. */
-    int part, parts;
-} repair_team;
+    int rank, size;
+} repair_cluster;
 
-#define IN_SLOT(type, run, team, part)                                                             \
+#define IN_SLOT(type, run, cluster, field)                                                         \
     PLACED(type, (run)->workspace,                                                                 \
-           (size_t)(run)->job->scratch + (size_t)(team)->slot * (run)->job->slot_size + (part))
+           (size_t)(run)->args->scratch + (size_t)(cluster)->slot * (run)->args->slot_size +       \
+               (field))
 
 /* For words that other work-groups change by atomic operations. */
 INLINE unsigned read_word(GLOBAL const unsigned *word)
@@ -28,54 +30,59 @@ INLINE GLOBAL convi_tile_record *record_of(const repair_run *run, const repair_t
     return IN_WORKSPACE(convi_tile_record, run, records) + tile->index;
 }
 
-/* Of the inputs under `taps` taps of `outputs` windows. */
-INLINE int reach(const convi_repair_axis *axis, int outputs, int taps)
+/* The length of the input under `taps` taps of `outputs` adjacent windows. */
+INLINE int input_extent(const convi_repair_axis *axis, int outputs, int taps)
 {
     return outputs + (taps - 1) * axis->dilation;
 }
 
-INLINE int taps_in_piece(const convi_repair_axis *axis, int piece)
+INLINE int taps_in_partition(const convi_repair_axis *axis, int partition)
 {
-    return min(axis->piece_taps, axis->taps - piece * axis->piece_taps);
+    return min(axis->partition_taps, axis->taps - partition * axis->partition_taps);
 }
 
-INLINE int piece_start(const convi_repair_axis *axis, int piece)
+INLINE int partition_start(const convi_repair_axis *axis, int partition)
 {
-    return piece * axis->piece_taps * axis->dilation;
+    return partition * axis->partition_taps * axis->dilation;
 }
 
-/* A work-item holds the codes at member + i * members of a row. Called by the whole group. */
+/*
+ * A sliding maximum by doubling. A work-item holds the codes at lane + i * lanes of a row. The
+ * whole work-group must call this.
+ */
 INLINE void slide_along_row(const convi_repair_axis *axis, int taps, LOCAL unsigned short *row,
                             unsigned *codes)
 {
-    const int members = axis->size / POINTS, member = ITEM % members;
+    const int lanes = axis->size / POINTS, lane = ITEM % lanes;
     for (int covered = 1; covered < taps; covered *= 2) {
         const int shift = min(covered, taps - covered) * axis->dilation;
         SYNC();
         UNROLL
         for (int i = 0; i < POINTS; i++)
-            row[member + i * members] = (unsigned short)codes[i];
+            row[lane + i * lanes] = (unsigned short)codes[i];
         SYNC();
         UNROLL
         for (int i = 0; i < POINTS; i++)
-            codes[i] =
-                max(codes[i], (unsigned)row[min(member + i * members + shift, axis->size - 1)]);
+            codes[i] = max(codes[i], (unsigned)row[min(lane + i * lanes + shift, axis->size - 1)]);
     }
 }
 
-/* The maximum over the channels, in one piece of row `y`. Returns the signs of its infinities. */
-INLINE unsigned encode_row(const repair_run *run, const repair_tile *tile, int y, int piece,
+/*
+ * Stores the maximum code over the channels, in one partition of row `y`. Returns the signs of its
+ * infinities, as in convi_tile_record.
+ */
+INLINE unsigned encode_row(const repair_run *run, const repair_tile *tile, int y, int partition,
                            unsigned *codes)
 {
-    const convi_repair_axis *axis = &run->job->x;
-    const int width = reach(axis, tile->columns, taps_in_piece(axis, piece));
+    const convi_repair_axis *axis = &run->args->x;
+    const int width = input_extent(axis, tile->columns, taps_in_partition(axis, partition));
     unsigned infinities = 0;
     UNROLL
     for (int i = 0; i < POINTS; i++)
         codes[i] = 0;
-    for (int c = 0; c < run->job->channels; c++) {
+    for (int c = 0; c < run->args->channels; c++) {
         float samples[POINTS];
-        tile_samples(run, tile, c, y, piece_start(axis, piece), width, samples);
+        tile_samples(run, tile, c, y, partition_start(axis, partition), width, samples);
         UNROLL
         for (int i = 0; i < POINTS; i++) {
             codes[i] = max(codes[i], convi_magnitude_code(samples[i]));
@@ -86,27 +93,27 @@ INLINE unsigned encode_row(const repair_run *run, const repair_tile *tile, int y
 }
 
 /* `lines` is local memory for GROUP * POINTS codes. */
-INLINE void code_rows(const repair_run *run, const repair_team *team, const repair_tile *tile,
+INLINE void code_rows(const repair_run *run, const repair_cluster *cluster, const repair_tile *tile,
                       LOCAL unsigned short *lines)
 {
-    const convi_repair_args *job = run->job;
-    const int members = job->x.size / POINTS, member = ITEM % members, rows = GROUP / members;
-    const int height = reach(&job->y, tile->rows, job->y.taps);
-    GLOBAL unsigned short *row_codes = IN_SLOT(unsigned short, run, team, job->row_codes);
+    const convi_repair_args *args = run->args;
+    const int lanes = args->x.size / POINTS, lane = ITEM % lanes, rows = GROUP / lanes;
+    const int height = input_extent(&args->y, tile->rows, args->y.taps);
+    GLOBAL unsigned short *row_codes = IN_SLOT(unsigned short, run, cluster, args->row_codes);
     unsigned infinities = 0;
-    for (int top = team->part * rows; top < height; top += team->parts * rows) {
-        const int y = top + ITEM / members;
-        for (int piece = 0; piece < job->x.pieces; piece++) {
+    for (int top = cluster->rank * rows; top < height; top += cluster->size * rows) {
+        const int y = top + ITEM / lanes;
+        for (int partition = 0; partition < args->x.partitions; partition++) {
             unsigned codes[POINTS];
-            infinities |= encode_row(run, tile, min(y, height - 1), piece, codes);
-            slide_along_row(&job->x, taps_in_piece(&job->x, piece),
-                            lines + ITEM / members * job->x.size, codes);
-            GLOBAL unsigned short *to = row_codes + (size_t)y * job->x.step + member;
+            infinities |= encode_row(run, tile, min(y, height - 1), partition, codes);
+            slide_along_row(&args->x, taps_in_partition(&args->x, partition),
+                            lines + ITEM / lanes * args->x.size, codes);
+            GLOBAL unsigned short *to = row_codes + (size_t)y * args->x.step + lane;
             UNROLL
             for (int i = 0; i < POINTS; i++)
-                if (y < height && member + i * members < tile->columns)
-                    to[i * members] =
-                        (unsigned short)max(codes[i], piece > 0 ? to[i * members] : 0u);
+                if (y < height && lane + i * lanes < tile->columns)
+                    to[i * lanes] =
+                        (unsigned short)max(codes[i], partition > 0 ? to[i * lanes] : 0u);
         }
     }
     if (infinities != 0)
@@ -137,16 +144,16 @@ INLINE void slide_down_column(GLOBAL const unsigned short *column, size_t stride
     }
 }
 
-/* Places in a tile: from (y, x) on, in steps of (down, across). */
-typedef struct output_places {
+/* Positions in a tile: from (y, x) on, in strides of (down, across). */
+typedef struct output_positions {
     int y, x, down, across;
     unsigned chosen; /* A bit for each of POINTS. */
-} output_places;
+} output_positions;
 
-INLINE void write_sums(const repair_run *run, const repair_tile *tile, int filter, output_places at,
-                       const float *sums)
+INLINE void write_sums(const repair_run *run, const repair_tile *tile, int filter,
+                       output_positions at, const float *sums)
 {
-    const int k = tile->group * run->job->group_filters + filter;
+    const int k = tile->group * run->args->group_filters + filter;
     const float bias = IN_CONSTANTS(convi_output_terms, run, output_terms)[k].bias;
     float biased[POINTS];
     UNROLL
@@ -156,17 +163,17 @@ INLINE void write_sums(const repair_run *run, const repair_tile *tile, int filte
                   at.chosen, biased);
 }
 
-INLINE int distinct_filter(const convi_repair_args *job, const repair_tile *tile, int filter)
+INLINE int distinct_filter(const convi_repair_args *args, const repair_tile *tile, int filter)
 {
-    return job->distinct_filters > 1 ? tile->group * job->group_filters + filter : 0;
+    return args->distinct_filters > 1 ? tile->group * args->group_filters + filter : 0;
 }
 
 /* [channel][y][x] */
 INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
 {
-    const convi_repair_args *job = run->job;
+    const convi_repair_args *args = run->args;
     return IN_CONSTANTS(float, run, weights) +
-           (size_t)distinct * job->channels * job->y.taps * job->x.taps;
+           (size_t)distinct * args->channels * args->y.taps * args->x.taps;
 }
 
 #if !HAS_F64
@@ -174,19 +181,20 @@ INLINE GLOBAL const float *weights_of(const repair_run *run, int distinct)
 INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filter, int y, int x,
                         unsigned code)
 {
-    const convi_repair_args *job = run->job;
-    GLOBAL const float *weights = weights_of(run, distinct_filter(job, tile, filter));
-    /* S is below 2^40, so no partial sum of a window of huge samples overflows at this scale. */
+    const convi_repair_args *args = run->args;
+    GLOBAL const float *weights = weights_of(run, distinct_filter(args, tile, filter));
+    /* sum(abs(weights)) is below 2^40, so at this scale no partial sum overflows. */
     const float scale = code > convi_magnitude_code(0x1p80f) ? 0x1p-41f : 1;
     long_sum sum = {0, 0};
-    const int first = job->x.first + tile->left + x, last = first + reach(&job->x, 0, job->x.taps);
-    for (int row = 0; row < job->channels * job->y.taps; row++, weights += job->x.taps)
-        for (int tap = 0; tap < job->x.taps; tap += POINTS) {
+    const int first = args->x.first + tile->left + x,
+              last = first + input_extent(&args->x, 0, args->x.taps);
+    for (int row = 0; row < args->channels * args->y.taps; row++, weights += args->x.taps)
+        for (int tap = 0; tap < args->x.taps; tap += POINTS) {
             float samples[POINTS];
-            read_samples(run->images, tile->n, tile->group * job->channels + row / job->y.taps,
-                         job->y.first + tile->top + y + row % job->y.taps * job->y.dilation,
-                         first + tap * job->x.dilation, job->x.dilation, last, samples);
-            for (int i = 0; i < POINTS && tap + i < job->x.taps; i++)
+            read_samples(run->images, tile->n, tile->group * args->channels + row / args->y.taps,
+                         args->y.first + tile->top + y + row % args->y.taps * args->y.dilation,
+                         first + tap * args->x.dilation, args->x.dilation, last, samples);
+            for (int i = 0; i < POINTS && tap + i < args->x.taps; i++)
                 add_to(&sum, weights[tap + i] * (samples[i] * scale));
         }
     const bool nearly_fits = fabs(sum.total) * (1 / CONVI_SATURATION) <= FLT_MAX * scale;
@@ -194,11 +202,14 @@ INLINE float sum_window(const repair_run *run, const repair_tile *tile, int filt
 }
 #endif
 
-/* Writes the outputs of windows that need no band. */
-INLINE void settle_windows(const repair_run *run, const repair_tile *tile, output_places at,
+/*
+ * Writes the outputs that need no band: of windows that are all zero or hold a NaN, and without f64
+ * of all.
+ */
+INLINE void write_unbanded(const repair_run *run, const repair_tile *tile, output_positions at,
                            const unsigned *codes)
 {
-    for (int filter = 0; filter < run->job->group_filters && at.chosen != 0; filter++) {
+    for (int filter = 0; filter < run->args->group_filters && at.chosen != 0; filter++) {
         float sums[POINTS];
         UNROLL
         for (int i = 0; i < POINTS; i++)
@@ -212,34 +223,35 @@ INLINE void settle_windows(const repair_run *run, const repair_tile *tile, outpu
     }
 }
 
-INLINE void code_columns(const repair_run *run, const repair_team *team, const repair_tile *tile)
+INLINE void code_columns(const repair_run *run, const repair_cluster *cluster,
+                         const repair_tile *tile)
 {
-    const convi_repair_args *job = run->job;
-    const int dilation = job->y.dilation, pitch = job->x.step;
-    const int items = count_blocks(&job->y, tile->rows, POINTS) * tile->columns;
-    GLOBAL const unsigned short *row_codes = IN_SLOT(unsigned short, run, team, job->row_codes);
-    GLOBAL unsigned short *window_codes = IN_SLOT(unsigned short, run, team, job->codes);
+    const convi_repair_args *args = run->args;
+    const int dilation = args->y.dilation, stride = args->x.step;
+    const int items = count_blocks(&args->y, tile->rows, POINTS) * tile->columns;
+    GLOBAL const unsigned short *row_codes = IN_SLOT(unsigned short, run, cluster, args->row_codes);
+    GLOBAL unsigned short *window_codes = IN_SLOT(unsigned short, run, cluster, args->codes);
     unsigned top = 0;
-    for (int item = team->part * GROUP + ITEM; item < items; item += team->parts * GROUP) {
+    for (int item = cluster->rank * GROUP + ITEM; item < items; item += cluster->size * GROUP) {
         const int x = item % tile->columns;
-        const int first = block_start(&job->y, tile->rows, POINTS, item / tile->columns);
-        const int count = min((int)POINTS, count_dilated(&job->y, tile->rows - first));
+        const int first = block_start(&args->y, tile->rows, POINTS, item / tile->columns);
+        const int count = min((int)POINTS, count_dilated(&args->y, tile->rows - first));
         unsigned codes[POINTS];
         if (count <= 0)
             continue;
-        slide_down_column(row_codes + first * pitch + x, (size_t)dilation * pitch, job->y.taps,
+        slide_down_column(row_codes + first * stride + x, (size_t)dilation * stride, args->y.taps,
                           count, codes);
-        output_places settled = {first, x, dilation, 0, 0};
+        output_positions unbanded = {first, x, dilation, 0, 0};
         UNROLL
         for (int i = 0; i < POINTS; i++) {
             const unsigned code = HAS_F64 && codes[i] <= CONVI_CODE_INFINITY ? codes[i] : 0;
             if (i < count) {
-                window_codes[(first + i * dilation) * pitch + x] = (unsigned short)code;
-                settled.chosen |= (code == 0) << i;
+                window_codes[(first + i * dilation) * stride + x] = (unsigned short)code;
+                unbanded.chosen |= (code == 0) << i;
                 top = max(top, code < CONVI_CODE_INFINITY ? code : 0u);
             }
         }
-        settle_windows(run, tile, settled, codes);
+        write_unbanded(run, tile, unbanded, codes);
     }
     if (top > 0)
         ATOMIC_MAX(&record_of(run, tile)->top, top);

@@ -1,10 +1,9 @@
 /*
- * Stockham's FFT of a line that size / 8 work-items share. Member j holds the points j, j + size /
- * 8, ... before and after. The first stage has a radix of 2, 4 or 8, and the others of 8.
+ * Stockham's FFT of a line that size / 8 work-items share. Lane j holds the points j, j + size / 8,
+ * ... before and after. The first stage has a radix of 2, 4 or 8, and the others of 8.
  *
  * This is device code for both CUDA and OpenCL. The file that includes it defines the type
- * `complex_real`, COMPLEX(re, im) and HALF_ROOT, the root of 1/2, beside the macros of
- * backend_opencl/cl/common.cl.
+ * `complex_real`, COMPLEX(re, im), SQRT_HALF, and the macros of backend_opencl/cl/common.cl.
  */
 #ifndef CONVI_GPU_FFT_STOCKHAM_H
 #define CONVI_GPU_FFT_STOCKHAM_H
@@ -13,17 +12,17 @@
 
 typedef struct line {
     LOCAL complex_real *points;
-    int step; /* Between those. */
-    int size, member;
-    GLOBAL const complex_real *roots; /* For each later stage, [point - 1][position]. */
+    int stride; /* Between neighbouring points of the line. */
+    int size, lane;
+    GLOBAL const complex_real *twiddles; /* For each later stage, [point - 1][position]. */
 } line;
 
-INLINE complex_real times(complex_real a, complex_real b)
+INLINE complex_real multiply(complex_real a, complex_real b)
 {
     return COMPLEX(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
-INLINE complex_real times_minus_i(complex_real a)
+INLINE complex_real multiply_by_minus_i(complex_real a)
 {
     return COMPLEX(a.y, -a.x);
 }
@@ -35,11 +34,11 @@ INLINE void radix2(complex_real *a, complex_real *b)
     *b = difference;
 }
 
-/* Of v[0], v[2], v[4] and v[6]. */
+/* Transforms v[0], v[2], v[4] and v[6]. */
 INLINE void radix4(complex_real *v)
 {
     const complex_real a = v[0] + v[4], b = v[0] - v[4], c = v[2] + v[6],
-                       d = times_minus_i(v[2] - v[6]);
+                       d = multiply_by_minus_i(v[2] - v[6]);
     v[0] = a + c;
     v[2] = b + d;
     v[4] = a - c;
@@ -51,8 +50,9 @@ INLINE void radix8(complex_real *v)
     radix4(v);
     radix4(v + 1);
     const complex_real even[4] = {v[0], v[2], v[4], v[6]};
-    const complex_real odd[4] = {v[1], (v[3] + times_minus_i(v[3])) * HALF_ROOT,
-                                 times_minus_i(v[5]), (times_minus_i(v[7]) - v[7]) * HALF_ROOT};
+    const complex_real odd[4] = {v[1], (v[3] + multiply_by_minus_i(v[3])) * SQRT_HALF,
+                                 multiply_by_minus_i(v[5]),
+                                 (multiply_by_minus_i(v[7]) - v[7]) * SQRT_HALF};
     UNROLL
     for (int i = 0; i < 4; i++) {
         v[i] = even[i] + odd[i];
@@ -65,27 +65,28 @@ INLINE int padded(int index)
     return index + (index >> 4);
 }
 
-/* Written so that a constant offset stays one. */
+/* In a specialised program, a constant offset stays a constant in the address. */
 INLINE LOCAL complex_real *point(const line *l, int base, int offset)
 {
     const int at =
         IS_SPECIALISED && offset % 16 == 0 ? padded(base) + padded(offset) : padded(base + offset);
-    return l->points + at * l->step;
+    return l->points + at * l->stride;
 }
 
-/* Work-items of one line are neighbours, for lines that lie along the rows of a tile. */
-INLINE line row_line(int size, LOCAL complex_real *exchange, GLOBAL const complex_real *roots)
+/* For lines along the rows of a tile: the lanes of a line are neighbouring work-items. */
+INLINE line row_line(int size, LOCAL complex_real *exchange, GLOBAL const complex_real *twiddles)
 {
-    const unsigned team = size / POINTS;
-    const line made = {exchange + ITEM / team * padded(size), 1, size, (int)(ITEM % team), roots};
+    const unsigned lanes = size / POINTS;
+    const line made = {exchange + ITEM / lanes * padded(size), 1, size, (int)(ITEM % lanes),
+                       twiddles};
     return made;
 }
 
-/* Neighbouring work-items have neighbouring columns. */
-INLINE line column_line(int size, LOCAL complex_real *exchange, GLOBAL const complex_real *roots)
+/* For lines down the columns: neighbouring work-items have neighbouring columns. */
+INLINE line column_line(int size, LOCAL complex_real *exchange, GLOBAL const complex_real *twiddles)
 {
     const unsigned lines = GROUP * POINTS / size;
-    const line made = {exchange + ITEM % lines, (int)lines, size, (int)(ITEM / lines), roots};
+    const line made = {exchange + ITEM % lines, (int)lines, size, (int)(ITEM / lines), twiddles};
     return made;
 }
 
@@ -108,28 +109,29 @@ INLINE void first_stage(complex_real *v, int radix)
     }
 }
 
-/* Called by the whole group. */
+/* The whole work-group must call this. */
 INLINE void transform(complex_real *v, const line *l)
 {
-    const int radix = first_radix(l->size), team = l->size / POINTS, each = POINTS / radix;
+    const int radix = first_radix(l->size), lanes = l->size / POINTS, each = POINTS / radix;
     first_stage(v, radix);
     UNROLL_SPECIALISED
     for (int done = radix; done < l->size; done *= 8) {
-        const int before = l->member & (done / 8 - 1), position = l->member & (done - 1);
+        const int before = l->lane & (done / 8 - 1), position = l->lane & (done - 1);
         SYNC();
         UNROLL
         for (int i = 0; i < POINTS; i++) {
             if (done == radix)
-                point(l, l->member * radix,
-                      (i & (each - 1)) * team * radix)[i * radix / 8 * l->step] = v[i];
+                point(l, l->lane * radix,
+                      (i & (each - 1)) * lanes * radix)[i * radix / 8 * l->stride] = v[i];
             else
-                *point(l, (l->member - before) * 8 + before, i * (done / 8)) = v[i];
+                *point(l, (l->lane - before) * 8 + before, i * (done / 8)) = v[i];
         }
         SYNC();
-        v[0] = *point(l, l->member, 0);
+        v[0] = *point(l, l->lane, 0);
         UNROLL
         for (int i = 1; i < POINTS; i++)
-            v[i] = times(*point(l, l->member, i * team), l->roots[i * done - radix + position]);
+            v[i] =
+                multiply(*point(l, l->lane, i * lanes), l->twiddles[i * done - radix + position]);
         radix8(v);
     }
 }
@@ -141,8 +143,8 @@ INLINE void swap_parts(complex_real *v)
         v[i] = COMPLEX(v[i].y, v[i].x);
 }
 
-/* The inverse, not divided by the size. */
-INLINE void transform_back(complex_real *v, const line *l)
+/* The inverse by swapping real and imaginary parts. It is not divided by the size. */
+INLINE void inverse_transform(complex_real *v, const line *l)
 {
     swap_parts(v);
     transform(v, l);

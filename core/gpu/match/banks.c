@@ -10,7 +10,7 @@ enum {
     SCRATCH_ALIGNMENT = 256
 };
 
-static const double SCRATCH_BYTES = 92e6; /* Leaves the list of candidates room within 100 MB. */
+static const double SCRATCH_BYTES = 92e6; /* The budget for a region, with the FFT's tiles. */
 
 /* Widens the bank's window to hold a template, whose anchor it shares. */
 static void widen(const convi_score_problem *problem, ptrdiff_t side, convi_axis *axis)

@@ -80,7 +80,7 @@ typedef struct convi_match_device {
      * with a halo for the windows' extent. If not, the variances are one plane of sums.
      */
     bool has_moment_halo;
-    double max_moment_bytes;
+    double max_moment_bytes; /* Of all those planes together. */
     /* What a template needs for each sample under a region. */
     int (*partial_bytes)(const conv_context *ctx, conv_method method,
                          const convi_packed_template *given);

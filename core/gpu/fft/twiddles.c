@@ -1,10 +1,11 @@
-#include "gpu/fft/roots.h"
+/* Computes the twiddle factors of gpu/fft/stockham.h, stage by stage. */
+#include "gpu/fft/twiddles.h"
 
 #include "gpu/fft/line_points.h"
 
 #include <math.h>
 
-void convi_fill_roots(int size, size_t element_bytes, void *roots)
+void convi_fill_twiddles(int size, size_t element_bytes, void *twiddles)
 {
     const double full_circle = -2 * acos(-1);
     int done = size, count = 0;
@@ -17,8 +18,8 @@ void convi_fill_roots(int size, size_t element_bytes, void *roots)
                 const double angle = full_circle * i * position / (POINTS * done);
                 const double value = part % 2 ? sin(angle) : cos(angle);
                 if (element_bytes == sizeof(float))
-                    ((float *)roots)[count] = (float)value;
+                    ((float *)twiddles)[count] = (float)value;
                 else
-                    ((double *)roots)[count] = value;
+                    ((double *)twiddles)[count] = value;
             }
 }
