@@ -1,6 +1,5 @@
 conv_library_part(conv_match
   ccorr.c
-  feed.c
   find.c
   image.c
   maps.c
@@ -8,6 +7,7 @@ conv_library_part(conv_match
   measure.c
   nms.c
   scoring.c
+  transfers.c
   refine/align.c
   refine/candidate.c
   refine/direct_search.c

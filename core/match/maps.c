@@ -93,10 +93,10 @@ static conv_status place_maps(const request *job)
         bytes += stride * layout->h * (ptrdiff_t)sizeof(float);
     }
     const conv_status status =
-        convi_block_reserve(matcher->ctx, &matcher->feed.maps, CONV_BUFFER_DEVICE, bytes);
+        convi_block_reserve(matcher->ctx, &matcher->transfers.maps, CONV_BUFFER_DEVICE, bytes);
     for (ptrdiff_t i = 0; i < matcher->count; i++)
         if (job->given[i].layout.memory != memory)
-            job->scored[i].at.base = matcher->feed.maps.memory;
+            job->scored[i].at.base = matcher->transfers.maps.memory;
     return status;
 }
 
@@ -166,7 +166,7 @@ static conv_status score_staged(request *job)
     if (matcher->ctx->device->gpu->is_capturing(matcher->ctx, job->queue))
         return convi_fail(CONV_ERR_UNSUPPORTED,
                           "scoring with host tensors cannot be captured in a graph");
-    conv_status status = convi_feed_upload(&matcher->feed, &job->frame, job->queue);
+    conv_status status = convi_upload_image(&matcher->transfers, &job->frame, job->queue);
     if (status == CONV_OK)
         status = score(job);
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
@@ -175,7 +175,7 @@ static conv_status score_staged(request *job)
         convi_image scored = {.layout = job->given[i].layout, .at = job->scored[i].at};
         scored.layout.memory = CONV_DEVICE;
         scored.layout.h_stride = job->scored[i].stride;
-        status = convi_feed_download(&matcher->feed, &scored, &job->given[i], job->queue);
+        status = convi_download_image(&matcher->transfers, &scored, &job->given[i], job->queue);
     }
     return convi_queue_finish(matcher->ctx, job->queue, status);
 }

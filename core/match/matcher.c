@@ -142,7 +142,7 @@ conv_status conv_matcher_create(conv_context *ctx, const conv_template *template
     conv_matcher *made = convi_allocate(ctx, 1, sizeof *made);
     if (!made)
         return CONV_ERR_MEMORY;
-    *made = (conv_matcher){.ctx = ctx, .options = known, .algorithm = "", .feed.ctx = ctx};
+    *made = (conv_matcher){.ctx = ctx, .options = known, .algorithm = "", .transfers.ctx = ctx};
 
     const convi_float_mode mode = convi_float_mode_enter();
     status = check_options(&known);
@@ -168,7 +168,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
     convi_pose_search_destroy(matcher);
     for (ptrdiff_t i = 0; i < matcher->count; i++)
         convi_prepared_destroy(ctx, &matcher->prepared[i]);
-    convi_feed_release(&matcher->feed);
+    convi_transfers_release(&matcher->transfers);
     convi_scratch_destroy(matcher->scratch);
     const convi_array arrays[] = {matcher->found.array, matcher->hits,    matcher->maps,
                                   matcher->cursors,     matcher->visited, matcher->windows,

@@ -5,8 +5,8 @@
 #ifndef CONVI_MATCHER_H
 #define CONVI_MATCHER_H
 
-#include "match/feed.h"
 #include "match/measure.h"
+#include "match/transfers.h"
 #include "runtime/array.h"
 #include "runtime/scratch.h"
 
@@ -74,7 +74,7 @@ struct conv_matcher {
     convi_scoring scoring[CONVI_BEST_CANDIDATES + 1], strip_scoring; /* The first is by mode. */
     const char *algorithm;
     size_t workspace_bytes;
-    convi_feed feed;
+    convi_transfers transfers;
     convi_scratch *scratch;         /* On a GPU: orders the calls' work, and serves stretching. */
     bool is_busy;                   /* Whether a call left work on a queue. */
     struct convi_capture *captures; /* Of conv_matcher_maps(). Each owns a convi_scoring. */

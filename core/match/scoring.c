@@ -167,7 +167,7 @@ conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scori
                                 const convi_peak **found, ptrdiff_t *count)
 {
     conv_matcher *matcher = search->matcher;
-    conv_status status = convi_feed_upload(&matcher->feed, &image, search->queue);
+    conv_status status = convi_upload_image(&matcher->transfers, &image, search->queue);
     problem.frame = image.layout;
     problem.capacity = (ptrdiff_t)matcher->options.max_candidates;
     if (status == CONV_OK)

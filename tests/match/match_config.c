@@ -222,6 +222,16 @@ static void compare_map(const scene *s, int index, const guarded *map, const exp
     CHECK(guarded_is_untouched(map));
 }
 
+/* Makes the row stride negative, as in a bottom-up bitmap. */
+static void flip_rows(conv_tensor *view)
+{
+    const int64_t rows = view->rank - 2;
+    if (rows < 0)
+        return;
+    view->offset += (view->size[rows] - 1) * view->stride[rows];
+    view->stride[rows] = -view->stride[rows];
+}
+
 static void check_maps_with(const match_config *w, const scene *s, const expected_map *expected,
                             rng *random)
 {
@@ -234,6 +244,8 @@ static void check_maps_with(const match_config *w, const scene *s, const expecte
         const int64_t size[] = {1, 1, expected[i].h, expected[i].w};
         const memory_kind where = beside_frame ? w->frame : (memory_kind)random_int(random, 0, 2);
         maps[i] = layout_create(random, CONV_F32, size, layout_usual(random));
+        if (where != ON_DEVICE && (w->index + i) % 2 == 0)
+            flip_rows(&maps[i].view);
         copies[i] = place_tensor(w->ctx, &maps[i], where);
         views[i] = copies[i].view;
     }

@@ -81,6 +81,24 @@ TEST(mock_match_uploads_a_locked_frame_as_it_lies)
     mock_gpu_destroy(ctx);
 }
 
+/* On the device, each of its rows is padded to many times its length. */
+TEST(mock_match_stages_a_narrow_frame_in_small_strips)
+{
+    conv_context *ctx = mock_matching_gpu(STRIP_BYTES);
+    rng random = {test_seed()};
+    scene s = scene_of(noise_image(&random, CONV_U8, 1, 1900, 1, LAYOUT_PLANAR, 0, 255));
+    scene_cut(&s, 700, 0, 40, 1);
+    conv_matcher *matcher;
+    size_t count;
+    REQUIRE_OK(conv_matcher_create(ctx, s.parts, 1, &s.options, &matcher));
+    CHECK_OK(conv_matcher_find(matcher, &s.frame.view, NULL, &count));
+    CHECK_EQUAL(count, 1);
+    CHECK_THAT(mock_gpu_state(ctx)->allocated[CONV_BUFFER_PAGE_LOCKED], <=, STRIP_BYTES);
+    conv_matcher_destroy(matcher);
+    scene_destroy(&s);
+    mock_gpu_destroy(ctx);
+}
+
 static conv_context *set_up_maps(map_fixture *f)
 {
     conv_context *ctx = mock_matching_gpu(STRIP_BYTES);

@@ -330,9 +330,7 @@ static conv_status descend_pyramid(convi_search *search)
     conv_matcher *matcher = search->matcher;
     convi_pose_search *pose_search = matcher->pose_search;
     convi_search_level *levels = pose_search->levels;
-    conv_status status = CONV_OK;
-    if (search->frame.layout.memory != CONV_HOST)
-        status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
+    conv_status status = convi_fetch_images(&matcher->transfers, &search->frame, 1, search->queue);
     levels[0].frame = search->frame;
     for (int i = 1; i <= pose_search->top && status == CONV_OK; i++)
         status = convi_image_halve(matcher->ctx, &levels[i - 1].frame, &levels[i].pixels,

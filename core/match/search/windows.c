@@ -25,13 +25,13 @@ static void work(const void *argument, ptrdiff_t index, int worker)
 
 static conv_status fetch(convi_search *search, convi_image *windows, ptrdiff_t count)
 {
-    convi_feed *feed = &search->matcher->feed;
+    convi_transfers *transfers = &search->matcher->transfers;
     for (ptrdiff_t i = 0; i < count; i++)
         search->fetch_cost += convi_packed_bytes(&windows[i].layout) + COPY_START_BYTES;
     if (search->fetch_cost < convi_packed_bytes(&search->frame.layout))
-        return convi_feed_gather(feed, windows, count, search->queue);
+        return convi_fetch_images(transfers, windows, count, search->queue);
 
-    const conv_status status = convi_feed_gather(feed, &search->frame, 1, search->queue);
+    const conv_status status = convi_fetch_images(transfers, &search->frame, 1, search->queue);
     for (convi_image *part = windows; part < windows + count; part++)
         *part = convi_crop(&search->frame, part->top, part->left, part->layout.h, part->layout.w);
     return status;

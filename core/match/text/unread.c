@@ -281,8 +281,8 @@ conv_status convi_mark_unread(convi_search *search)
     if (status == CONV_OK)
         status = convi_array_reserve(matcher->ctx, &matcher->samples, matcher->max_samples,
                                      sizeof(float));
-    if (status == CONV_OK && search->frame.layout.memory != CONV_HOST)
-        status = convi_feed_gather(&matcher->feed, &search->frame, 1, search->queue);
+    if (status == CONV_OK)
+        status = convi_fetch_images(&matcher->transfers, &search->frame, 1, search->queue);
 
     text_line line = {matcher, &search->frame, .min_ink = INFINITY, .min_height = INFINITY};
     for (const convi_ink *ink = matcher->inks; ink < matcher->inks + matcher->count; ink++) {
