@@ -43,14 +43,14 @@ INLINE int needed(const fft_axis *a)
 }
 
 /* Divides the block of rows out of a work-group's number, and returns this work-item's row. */
-INLINE int take_row(const fft_family *f, uint *group, int rows)
+INLINE int take_row(const fft_constants *f, uint *group, int rows)
 {
     const uint lines = GROUP * POINTS / f->width;
     return divmod(group, (rows + lines - 1) / lines) * lines + ITEM / (uint)(f->width / POINTS);
 }
 
 /* Likewise for columns. Returns the offset of this work-item's first point in a tile. */
-INLINE int take_column(const fft_family *f, uint *group, const line *l)
+INLINE int take_column(const fft_constants *f, uint *group, const line *l)
 {
     return divmod(group, f->width / l->stride) * l->stride + ITEM % (uint)l->stride +
            l->lane * f->width;
@@ -66,7 +66,7 @@ INLINE float pivot_of(const fft_args *args, const source *s, int top, int left)
 KERNEL rows_forward(const fft_args args, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = CONSTANTS(args);
+    const fft_constants f = CONSTANTS(args);
     const line l = row_line(f.width, exchange, AT(const float2, twiddles));
     const int lanes = f.width / POINTS;
     uint plane = get_group_id(0);
@@ -111,7 +111,7 @@ KERNEL rows_forward(const fft_args args, FFT_BUFFERS)
             to[i * lanes] = v[i];
 }
 
-INLINE void load_column(float2 *v, const fft_family *f, const line *l, global const float2 *from,
+INLINE void load_column(float2 *v, const fft_constants *f, const line *l, global const float2 *from,
                         int rows)
 {
     const int lanes = f->height / POINTS;
@@ -120,7 +120,7 @@ INLINE void load_column(float2 *v, const fft_family *f, const line *l, global co
         v[i] = l->lane + i * lanes < rows ? from[i * lanes * f->width] : 0;
 }
 
-INLINE void store_column(const float2 *v, const fft_family *f, const line *l, global float2 *to,
+INLINE void store_column(const float2 *v, const fft_constants *f, const line *l, global float2 *to,
                          int rows)
 {
     const int lanes = f->height / POINTS;
@@ -133,7 +133,7 @@ INLINE void store_column(const float2 *v, const fft_family *f, const line *l, gl
 KERNEL columns_forward(const fft_args args, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = CONSTANTS(args);
+    const fft_constants f = CONSTANTS(args);
     const line l = column_line(f.height, exchange, AT(const float2, twiddles) + f.width);
     uint plane = get_group_id(0);
     const int first = take_column(&f, &plane, &l);
@@ -147,7 +147,7 @@ KERNEL columns_forward(const fft_args args, FFT_BUFFERS)
 KERNEL columns_inverse(const fft_args args, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = CONSTANTS(args);
+    const fft_constants f = CONSTANTS(args);
     const line l = column_line(f.height, exchange, AT(const float2, twiddles) + f.width);
     const size_t area = f.height * f.width;
     const bool is_fused = IS_SPECIALISED && f.is_fused;
@@ -188,7 +188,7 @@ KERNEL columns_inverse(const fft_args args, FFT_BUFFERS)
 KERNEL rows_inverse(const fft_args args, FFT_BUFFERS)
 {
     local float2 exchange[EXCHANGE];
-    const fft_family f = CONSTANTS(args);
+    const fft_constants f = CONSTANTS(args);
     const line l = row_line(f.width, exchange, AT(const float2, twiddles));
     const int lanes = f.width / POINTS;
     uint plane = get_group_id(0);

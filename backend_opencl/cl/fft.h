@@ -5,14 +5,14 @@
 #include "common.h"
 #include "gpu/fft/line_points.h"
 
-typedef struct fft_family {
+typedef struct fft_constants {
     traits traits;
     int height, width; /* Of a tile: powers of two, from 64 to GROUP * POINTS. */
     int is_fused;      /* For one term, if specialised: columns_inverse() goes forward too. */
     int has_max_abs;   /* These three follow convi_fft_tracking. */
     int has_near_zero;
     int is_centred;
-} fft_family;
+} fft_constants;
 
 typedef struct fft_axis {
     int first;   /* The input at which the first output's window begins. */
@@ -24,7 +24,7 @@ typedef struct fft_axis {
 
 /* Pairs are numbered by image, then position, then group. */
 typedef struct fft_args {
-    fft_family constants;
+    fft_constants constants;
     views views;
     fft_axis y, x;
     int groups, plane_pairs, first_pair;

@@ -55,7 +55,7 @@ INLINE void merge_item(accumulator *m, item it, float share, moments part)
 /* One step in making the moments of a window of any shape. Its last source is the frame. */
 KERNEL merge(const merge_args args, MOMENT_BUFFERS)
 {
-    const score_family f = CONSTANTS(args);
+    const score_constants f = CONSTANTS(args);
     const convi_region region = args.region;
     uint c = get_global_id(0);
     const int x = fast_divmod(&c, args.across), y = fast_divmod(&c, args.down);
@@ -148,7 +148,7 @@ INLINE void to_tile(local box_tile *tile, int y, int x, float pivot, float2 sums
 KERNEL box(const merge_args args, MOMENT_BUFFERS)
 {
     local box_tile tile;
-    const score_family f = CONSTANTS(args);
+    const score_constants f = CONSTANTS(args);
     const convi_region region = args.region;
     const int h = args.step.height, w = args.step.width, width = box_width(GROUP, w);
     uint c = get_group_id(0);

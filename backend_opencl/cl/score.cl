@@ -13,7 +13,7 @@ typedef struct window_terms {
     bool is_usable;         /* Whether all is within the range in which f32 can score it. */
 } window_terms;
 
-INLINE window_terms find_terms(const score_family *f, global const template_info *templ,
+INLINE window_terms find_terms(const score_constants *f, global const template_info *templ,
                                global const float *variances, global const float2 *means, int area)
 {
     window_terms made = {0, 0, 0, true, true};
@@ -83,7 +83,7 @@ INLINE float find_max_abs(const score_args *args, global const float *max_abs, i
 KERNEL score(const score_args args, INPUT(in), INPUT(templates), INPUT(values), OUTPUT(maps),
              OUTPUT(correlations), INPUT(variances), INPUT(means), INPUT(gains), INPUT(max_abs))
 {
-    const score_family f = CONSTANTS(args);
+    const score_constants f = CONSTANTS(args);
     const convi_region region = args.region;
     const int run = f.has_moments ? SCORE_ROWS : 1;
     uint k = get_group_id(0), band = fast_divmod(&k, args.blocks) * GROUP + ITEM;

@@ -11,10 +11,10 @@ enum { FRAME = -1, RESULT = -2 }; /* In place of the number of a plane. */
 
 typedef convi_gpu_template template_info;
 
-typedef struct score_family {
+typedef struct score_constants {
     int type, channels, method;
     int has_moments; /* Without them, every window is summed directly. */
-} score_family;
+} score_constants;
 
 typedef struct frame {
     wide c_stride, h_stride, w_stride;
@@ -40,7 +40,7 @@ typedef struct merge_step {
 } merge_step;
 
 typedef struct merge_args {
-    score_family constants;
+    score_constants constants;
     frame frame;
     convi_region region; /* Of the target, whose corner is in the frame's coordinates. */
     merge_step step;
@@ -54,7 +54,7 @@ static inline int box_width(int group, int window)
 }
 
 typedef struct score_args {
-    score_family constants;
+    score_constants constants;
     frame frame;
     wide row_stride, map_stride;
     convi_region region;

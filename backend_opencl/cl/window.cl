@@ -126,7 +126,7 @@ INLINE float normalised_score(const window *in, int channels, int method,
     return is_flat || !isfinite(score) ? 0 : clamp(score, -1.f, 1.f);
 }
 
-INLINE float exact_score(const score_family *f, const frame *image, global const uchar *samples,
+INLINE float exact_score(const score_constants *f, const frame *image, global const uchar *samples,
                          global const float *values, global const template_info *templ, wide y,
                          wide x)
 {

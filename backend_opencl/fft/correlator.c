@@ -200,7 +200,7 @@ static void *prepare_correlator(convi_resources *owner, const convi_correlator_s
 
     const bool is_specialised = convi_cl_specialises(
         self->ctx, WORK_PER_POINT * (double)convi_element_count(&p->out) * t->terms);
-    fft_family *constants = &self->whole.constants;
+    fft_constants *constants = &self->whole.constants;
     constants->is_fused = is_specialised && t->terms == 1;
     constants->has_max_abs = setup->tracking != CONVI_TRACK_NOTHING;
     constants->has_near_zero = setup->tracking == CONVI_TRACK_NEAR_ZERO;

@@ -8,7 +8,7 @@ _Static_assert((int)NCC == CONV_NCC && (int)CCORR == CONV_CCORR && (int)SSD == C
                "the kernels number methods as the API does");
 
 typedef struct scorer_state {
-    score_family constants;
+    score_constants constants;
     void *templates;
     convi_cl_moments moments;
     const convi_cl_kernel *merge, *box, *score, *search, *update_best_peaks, *update_winners;
@@ -64,7 +64,7 @@ static void *prepare(convi_resources *owner, const convi_gpu_scorer *scorer)
     if (!self)
         return NULL;
     self->constants =
-        (score_family){type_code(p->frame.type), (int)p->frame.c, p->method, scorer->uses_fft};
+        (score_constants){type_code(p->frame.type), (int)p->frame.c, p->method, scorer->uses_fft};
     self->templates = convi_own_upload(owner, scorer->templates, p->count * sizeof(template_info));
 
     const double work = WORK_PER_POSITION * convi_map_positions(p, p->templates) * (double)p->count;
