@@ -1,32 +1,6 @@
 /* What algorithms ask of a problem, beyond the inline functions of its headers. */
-#include "backend/context.h"
 #include "backend/pooling.h"
 #include "base/arith.h"
-
-#include <string.h>
-
-static void move_array(const float **array, ptrdiff_t count, float **to)
-{
-    *array = memcpy(*to, *array, count * sizeof **to);
-    *to += count;
-}
-
-conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *p, float **storage)
-{
-    const ptrdiff_t count =
-        p->weights ? convi_weight_planes(p) * p->y.taps * p->x.taps : p->y.taps + p->x.taps;
-    float *next = *storage = convi_allocate(ctx, count + p->out.c, sizeof(float));
-    if (!next)
-        return CONV_ERR_MEMORY;
-    if (p->weights) {
-        move_array(&p->weights, count, &next);
-    } else {
-        move_array(&p->column, p->y.taps, &next);
-        move_array(&p->row, p->x.taps, &next);
-    }
-    move_array(&p->epilogue.bias, p->out.c, &next);
-    return CONV_OK;
-}
 
 bool convi_channels_alike(const convi_problem *p)
 {

@@ -94,13 +94,6 @@ typedef struct convi_problem {
     bool is_blur; /* As convi_is_blur(), in a plan: finite samples must give finite outputs. */
 } convi_problem;
 
-/*
- * Points a problem at copies of its arrays, for an algorithm that runs on them unpacked. They lie
- * in `*storage`, which the caller frees with convi_free().
- */
-conv_status convi_problem_keep_weights(const conv_context *ctx, convi_problem *problem,
-                                       float **storage);
-
 /* Whether each channel is filtered or pooled on its own, and all in the same way. */
 bool convi_channels_alike(const convi_problem *problem);
 

@@ -38,12 +38,12 @@ conv_library_part(conv_cpu
   match/plan.c
   match/run.c
   match/tile.c
+  op.c
   partition.c
   pool/blocks.c
   pool/direct.c
   pool/general.c
   pool/lines.c
   pool/pixels.c
-  pool/pool.c
   rows.c
   tuning.c)

@@ -42,12 +42,11 @@ convi_partition convi_partition_work(const conv_context *ctx, const convi_work *
     const size_t each = (size_t)work->worker_bytes, slack = each ? CONVI_ALIGNMENT : 0;
     const int workers = convi_workers_for(ctx, work->seconds, each,
                                           workspace_limit > slack ? workspace_limit - slack : 0);
-    convi_partition p;
+    convi_partition p = {work->rows, convi_max(work->adjacent_strips, 1), work->worker_bytes};
     p.band = convi_round_up(convi_div_up(work->rows, count_bands(work, workers)),
                             convi_max(work->row_multiple, 1));
     p.bands = convi_div_up(work->rows, p.band);
     p.tasks = work->strips * p.bands;
     p.workers = (int)convi_min(workers, p.tasks);
-    p.workspace_bytes = p.workers * each + slack;
     return p;
 }

@@ -1,4 +1,4 @@
-/* How the filters and poolings lay out their line buffers, and divide their rows among threads. */
+/* How algorithms lay out a worker's arrays, and divide their rows among threads. */
 #ifndef CONVI_CPU_PARTITION_H
 #define CONVI_CPU_PARTITION_H
 
@@ -34,14 +34,15 @@ typedef struct convi_work {
     ptrdiff_t halo;         /* What it costs to start a band, in rows. */
     ptrdiff_t row_multiple; /* Of a band; 0 for any. */
     ptrdiff_t worker_bytes;
-    int tasks_per_worker; /* 0 for CONVI_TASKS_PER_WORKER. */
+    ptrdiff_t adjacent_strips; /* Consecutive tasks take the same band of this many; 0 for 1. */
+    int tasks_per_worker;      /* 0 for CONVI_TASKS_PER_WORKER. */
 } convi_work;
 
 /* A task is one band of one strip. */
 typedef struct convi_partition {
+    ptrdiff_t rows, adjacent_strips, worker_bytes; /* As in convi_work. */
     ptrdiff_t band, bands, tasks;
     int workers;
-    size_t workspace_bytes;
 } convi_partition;
 
 convi_partition convi_partition_work(const conv_context *ctx, const convi_work *work,

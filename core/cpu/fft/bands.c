@@ -142,7 +142,7 @@ void convi_fft_by_bands(const convi_fft_tile *tile, ptrdiff_t k, ptrdiff_t count
 {
     const convi_fft_op *op = tile->op;
     const convi_area area = tile->windows;
-    band_job job = {tile, op->ctx->kernels->bands, k, count, planes};
+    band_job job = {tile, op->base.kernels->bands, k, count, planes};
     job.bounds_outputs =
         op->strictest.bound == CONVI_BOUND_OUTPUT && !convi_windows_hold_negatives(tile);
     const int infinities = convi_window_codes(tile);

@@ -9,6 +9,7 @@
 #include "backend/fft_weights.h"
 #include "base/platform.h"
 #include "cpu/fft/transform.h"
+#include "cpu/op.h"
 #include "cpu/rows.h"
 
 typedef enum convi_spectrum_kind {
@@ -26,21 +27,17 @@ typedef struct convi_filter_spectra {
 } convi_filter_spectra;
 
 typedef struct convi_fft_op {
-    convi_op op;
-    const conv_context *ctx;
+    convi_cpu_op base;
     convi_problem problem;
     convi_tiling tiling;
     convi_fft fft, fft_f64;
     ptrdiff_t channels, filters; /* Per group. */
     /* Output channels that are stored together as pixels, or 1. If more, a task has all groups. */
-    ptrdiff_t interleave;
+    ptrdiff_t interleave, task_groups;
     ptrdiff_t planes; /* Output planes: `interleave`, or the filters that share bands. */
-    bool stores_directly, streams;
+    bool stores_directly;
     bool fits_f32;       /* The weights are within the range of an f32 transform. */
     bool needs_no_check; /* Any samples of the input's type meet the bound. */
-    int workers;
-    ptrdiff_t worker_bytes;
-    float *weights;
     void *tables, *tables_f64;
     convi_filter_norm *norms, strictest;
     convi_filter_spectra *spectra;
@@ -75,17 +72,15 @@ static inline const convi_fft *convi_fft_of(const convi_fft_op *op, convi_spectr
 
 /* convolve_run.c */
 
-ptrdiff_t convi_fft_task_count(const convi_fft_op *op);
 /* Points the tile's buffers into `memory`, which may be NULL. Returns their size in bytes. */
 ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *tile, char *memory);
 /* Reads row `y` of the tile in the group's channel `c`. */
 void convi_fft_read_row(const convi_fft_tile *tile, ptrdiff_t c, ptrdiff_t y, float *row);
-conv_status convi_fft_run(const convi_op *base, const convi_operands *operands);
+convi_cpu_compute convi_fft_compute;
 
 /* spectra.c */
 
 conv_status convi_fft_spectra_create(convi_fft_op *op);
-void convi_fft_spectra_destroy(convi_fft_op *op);
 /* Returns the spectra of filter `k`. The first call for a kind computes them in `plane`. */
 const void *convi_fft_spectra_of(const convi_fft_op *op, convi_spectrum_kind kind, ptrdiff_t k,
                                  void *plane);

@@ -8,25 +8,23 @@ enum { SMALL_KERNEL = 7 * 7, SMALL_INTEGER_KERNEL = 15 * 15 };
 enum { SMALL_LAYER_KERNEL = 5 * 5, LAYER_CHANNELS = 8 }; /* Channels share their transforms. */
 enum { BAND_FILTERS = 4 }; /* Filters that share the forward transforms of a tile's bands. */
 
-static void choose_tiles(convi_fft_op *op, const conv_context *ctx, const convi_problem *p)
+static void choose_tiles(convi_fft_op *op, const convi_problem *p)
 {
     const bool pixels = convi_is_interleaved(&p->out) && p->out.c <= CONVI_MAX_INTERLEAVE;
-    *op = (convi_fft_op){.ctx = ctx,
-                         .problem = *p,
-                         .channels = p->in.c / p->groups,
-                         .filters = p->out.c / p->groups,
-                         .interleave = pixels ? p->out.c : 1};
+    op->channels = p->in.c / p->groups;
+    op->filters = p->out.c / p->groups;
+    op->interleave = pixels ? p->out.c : 1;
+    op->task_groups = op->interleave > 1 ? p->groups : 1;
     op->planes = op->interleave > 1 ? op->interleave : convi_min(op->filters, BAND_FILTERS);
     op->stores_directly = convi_has_float_rows(&p->out) && op->interleave == 1 &&
                           p->x.stride == 1 && !p->epilogue.has_residual && !convi_has_activation(p);
-    op->streams = op->stores_directly &&
-                  convi_packed_bytes(&p->out) >= convi_cpu_tuning()->min_streamed_bytes;
+    op->base.streams = op->stores_directly && convi_should_stream(&p->out);
 
     const double images = (double)p->in.n;
     const convi_fft_job job = {
         .y = {p->out.h, convi_window_span(&p->y), p->y.stride, 1},
         .x = {p->out.w, convi_window_span(&p->x), p->x.stride,
-              op->streams ? CONVI_CACHE_LINE / (ptrdiff_t)sizeof(float) : 1},
+              op->base.streams ? CONVI_CACHE_LINE / (ptrdiff_t)sizeof(float) : 1},
         .forwards = images * (double)p->in.c,
         .inverses = images * (double)p->out.c,
         .products = images * (double)p->out.c * (double)op->channels,
@@ -38,7 +36,7 @@ static void choose_tiles(convi_fft_op *op, const conv_context *ctx, const convi_
         .spare_spectra = (convi_is_integer(p->in.type) ? 2 : 4) *
                          (double)convi_distinct_filters(p) * (double)op->channels,
         .workspace_limit = p->workspace_limit};
-    op->tiling = convi_fft_tiling(ctx->kernels, &job);
+    op->tiling = convi_fft_tiling(op->base.kernels, &job);
 }
 
 static bool has_integer_weights(const convi_problem *p)
@@ -62,8 +60,14 @@ static double seconds(const convi_fft_op *op)
     const bool interleaves =
         convi_is_interleaved(&p->in) && convi_is_interleaved(&p->out) && convi_channels_alike(p);
     const double interleaving =
-        interleaves ? 1.5 * op->ctx->kernels->lanes * (double)convi_element_count(&p->out) : 0;
-    return op->tiling.seconds + convi_cpu_seconds(op->ctx->kernels, loads + stores + interleaving);
+        interleaves ? 1.5 * op->base.kernels->lanes * (double)convi_element_count(&p->out) : 0;
+    return op->tiling.seconds + convi_cpu_seconds(op->base.kernels, loads + stores + interleaving);
+}
+
+static ptrdiff_t task_count(const convi_fft_op *op)
+{
+    const convi_problem *p = &op->problem;
+    return p->in.n * p->groups / op->task_groups * op->tiling.down * op->tiling.across;
 }
 
 /* Spectra are far larger than weights, and only whole tiles can be given to threads. */
@@ -71,7 +75,7 @@ static bool suits_layer(const convi_fft_op *op)
 {
     const double spectrum = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
     return spectrum * (double)op->problem.out.c * (double)op->channels <= 16e6 &&
-           convi_fft_task_count(op) >= 8;
+           task_count(op) >= 8;
 }
 
 static bool prefers_direct_sums(const convi_problem *p)
@@ -83,33 +87,20 @@ static bool prefers_direct_sums(const convi_problem *p)
 
 static double cost(const convi_fft_op *op)
 {
-    const conv_context *ctx = op->ctx;
     const convi_problem *p = &op->problem;
     if ((double)p->y.taps * (double)p->x.taps <= SMALL_KERNEL && !suits_layer(op))
         return INFINITY;
     /* A Skylake transforms no faster with wider vectors, and direct filters win to about 12x12. */
     const double penalty =
-        convi_cpu_tuning()->has_slow_outer_caches ? 1 + ctx->kernels->lanes / 7.0 : 1;
+        convi_cpu_tuning()->has_slow_outer_caches ? 1 + op->base.kernels->lanes / 7.0 : 1;
     const double tile_bytes = (double)op->tiling.height * (double)op->tiling.width * sizeof(float);
     return penalty * convi_fft_separable_penalty(p, tile_bytes) * seconds(op);
-}
-
-/* The weights are checked only by prepare(), because that takes a pass over them. */
-static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
-{
-    CONVI_ASSERT_CONFIG_FITS(convi_fft_op);
-    convi_fft_op *op = config;
-    if (!p->is_forced && prefers_direct_sums(p))
-        return convi_decline("direct sums are faster, or exact");
-    choose_tiles(op, ctx, p);
-    return op->tiling.height > 0 ? convi_takes(cost(op))
-                                 : convi_decline("its tiles and spectra would be too large");
 }
 
 static conv_status measure_filters(convi_fft_op *op)
 {
     const convi_problem *p = &op->problem;
-    op->norms = convi_allocate(op->ctx, convi_distinct_filters(p), sizeof *op->norms);
+    op->norms = convi_zone_allocate(&op->base.zone, convi_distinct_filters(p), sizeof *op->norms);
     if (!op->norms)
         return CONV_ERR_MEMORY;
     const conv_status status = convi_fft_measure_filters(p, op->norms, &op->strictest);
@@ -120,53 +111,47 @@ static conv_status measure_filters(convi_fft_op *op)
     return CONV_OK;
 }
 
-static conv_status make_transforms(convi_fft_op *op)
-{
-    const convi_kernels *kernels = op->ctx->kernels;
-    op->tables = convi_fft_create(op->ctx, kernels->fft, &op->tiling, &op->fft);
-    if (op->tables)
-        op->tables_f64 = convi_fft_create(op->ctx, kernels->fft_f64, &op->tiling, &op->fft_f64);
-    return op->tables_f64 ? convi_fft_spectra_create(op) : CONV_ERR_MEMORY;
-}
-
 static void destroy(convi_op *base)
 {
     convi_fft_op *op = (convi_fft_op *)base;
-    convi_free(op->ctx, op->weights);
-    convi_free(op->ctx, op->tables);
-    convi_free(op->ctx, op->tables_f64);
-    convi_free(op->ctx, op->norms);
-    convi_fft_spectra_destroy(op);
-    convi_free(op->ctx, op);
+    convi_free(op->base.ctx, op->tables);
+    convi_free(op->base.ctx, op->tables_f64);
+    if (op->spectra)
+        convi_mutex_destroy(&op->spectra->mutex);
+    convi_cpu_destroy(base);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
-                           convi_op **made)
+static conv_status finish(void *self, const convi_problem *p)
 {
-    convi_fft_op *op = convi_allocate(ctx, 1, sizeof *op);
-    if (!op)
-        return CONV_ERR_MEMORY;
-    *op = *(const convi_fft_op *)config;
-    op->op = (convi_op){.run = convi_fft_run, .destroy = destroy};
+    convi_fft_op *op = self;
+    const conv_context *ctx = op->base.ctx;
+    op->base.op.destroy = destroy;
     conv_status status = measure_filters(op);
     if (status == CONV_OK)
-        status = convi_problem_keep_weights(ctx, &op->problem, &op->weights);
-    if (status == CONV_OK)
-        status = make_transforms(op);
-    if (status != CONV_OK) {
-        destroy(&op->op);
+        status = convi_cpu_keep_weights(&op->base, &op->problem);
+    if (status != CONV_OK)
         return status;
-    }
-
-    op->worker_bytes = convi_fft_tile_lay_out(&(convi_fft_tile){.op = op}, NULL);
-    const size_t each = op->worker_bytes;
-    const size_t room =
-        p->workspace_limit > CONVI_ALIGNMENT ? p->workspace_limit - CONVI_ALIGNMENT : 0;
-    op->workers =
-        (int)convi_min(convi_workers_for(ctx, seconds(op), each, room), convi_fft_task_count(op));
-    op->op.workspace_bytes = op->workers * each + CONVI_ALIGNMENT;
-    *made = &op->op;
-    return CONV_OK;
+    op->tables = convi_fft_create(ctx, ctx->kernels->fft, &op->tiling, &op->fft);
+    op->tables_f64 = convi_fft_create(ctx, ctx->kernels->fft_f64, &op->tiling, &op->fft_f64);
+    if (!op->tables || !op->tables_f64)
+        return CONV_ERR_MEMORY;
+    const ptrdiff_t bytes = convi_fft_tile_lay_out(&(convi_fft_tile){.op = op}, NULL);
+    const convi_work work = {seconds(op), task_count(op), 1, .worker_bytes = bytes};
+    convi_cpu_schedule(&op->base, p, work);
+    return convi_fft_spectra_create(op);
 }
 
-const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_F32_U8_U16, configure, prepare};
+/* The weights are checked only by finish(), because that takes a pass over them. */
+static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
+{
+    CONVI_ASSERT_CONFIG_FITS(convi_fft_op);
+    convi_fft_op *op = config;
+    if (!p->is_forced && prefers_direct_sums(p))
+        return convi_decline("direct sums are faster, or exact");
+    *op = (convi_fft_op){convi_cpu_op_of(ctx, sizeof *op, convi_fft_compute, finish), *p};
+    choose_tiles(op, p);
+    return op->tiling.height > 0 ? convi_takes(cost(op))
+                                 : convi_decline("its tiles and spectra would be too large");
+}
+
+const convi_algorithm convi_cpu_fft = {"fft", CONVI_TYPES_F32_U8_U16, configure, convi_cpu_prepare};

@@ -2,12 +2,6 @@
 #include "base/arith.h"
 #include "cpu/fft/convolve.h"
 
-typedef struct fft_run {
-    const convi_fft_op *op;
-    const convi_operands *operands;
-    char *workspace;
-} fft_run;
-
 static void *suballocate(char *memory, ptrdiff_t *used, ptrdiff_t count, ptrdiff_t element_bytes)
 {
     char *buffer = memory ? memory + *used : NULL;
@@ -33,7 +27,7 @@ ptrdiff_t convi_fft_tile_lay_out(convi_fft_tile *t, char *memory)
 void convi_fft_read_row(const convi_fft_tile *t, ptrdiff_t c, ptrdiff_t y, float *row)
 {
     const convi_problem *p = &t->op->problem;
-    const convi_kernels *kernels = t->op->ctx->kernels;
+    const convi_kernels *kernels = t->op->base.kernels;
     if (t->corner) {
         kernels->line->load(p->in.type,
                             t->corner +
@@ -52,9 +46,9 @@ static float read_plane(const convi_fft_tile *t, ptrdiff_t c, float *plane)
 {
     const convi_fft_op *op = t->op;
     const convi_layout *in = &op->problem.in;
-    const convi_band_kernels *kernels = op->ctx->kernels->bands;
+    const convi_band_kernels *kernels = op->base.kernels->bands;
     const convi_area whole = {2 * op->fft.y.points, op->fft.x.points, op->fft.stride};
-    if (t->corner && convi_has_float_rows(in) && t->width >= op->ctx->kernels->lanes) {
+    if (t->corner && convi_has_float_rows(in) && t->width >= op->base.kernels->lanes) {
         const char *from = t->corner + convi_byte_offset(in, 0, t->group * op->channels + c, 0, 0);
         convi_fft_pad(&op->fft, t->height, t->width, 0, plane);
         return kernels->copy_with_peak((convi_area){t->height, t->width, whole.stride},
@@ -101,7 +95,7 @@ static bool outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, float pea
     if (norm.bound != CONVI_BOUND_OUTPUT)
         return true;
     const float min = convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).positive;
-    return (plane[0] >= min && t->op->ctx->kernels->bands->minimum(t->windows, plane) >= min) ||
+    return (plane[0] >= min && t->op->base.kernels->bands->minimum(t->windows, plane) >= min) ||
            convi_windows_hold_negatives(t);
 }
 
@@ -113,7 +107,7 @@ static bool masked_outputs_are_accurate(const convi_fft_tile *t, ptrdiff_t k, fl
                                         const float *plane)
 {
     const convi_layout *in = &t->op->problem.in;
-    const convi_kernels *kernels = t->op->ctx->kernels;
+    const convi_kernels *kernels = t->op->base.kernels;
     const convi_filter_norm norm = t->op->norms[convi_fft_distinct_filter(t->op, k)];
     const float min = norm.gain * convi_code_ceiling(
                                       convi_limits_of(norm, CONVI_FFT_ERROR_F32, peak).window_code);
@@ -135,14 +129,14 @@ static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
 {
     const convi_fft_op *op = t->op;
     const convi_problem *p = &op->problem;
-    const convi_kernels *kernels = op->ctx->kernels;
+    const convi_kernels *kernels = op->base.kernels;
     for (ptrdiff_t y = 0; y < t->rows; y++) {
         float *outputs = planes + y * p->y.stride * op->fft.stride;
         if (op->stores_directly) {
             char *out = convi_pointer(t->operands->out) +
                         convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
-            kernels->line->emit(outputs, t->columns, p->epilogue.bias[k], op->streams, (float *)out,
-                                convi_byte_offset(&p->out, 0, 0, 2, 0));
+            kernels->line->emit(outputs, t->columns, p->epilogue.bias[k], op->base.streams,
+                                (float *)out, convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
         }
         for (ptrdiff_t c = 0; c < op->interleave; c++) {
@@ -202,28 +196,15 @@ static void filter_group(const convi_fft_tile *t)
     }
 }
 
-static ptrdiff_t groups_per_task(const convi_fft_op *op)
+static convi_fft_tile tile_of_task(const convi_fft_op *op, const convi_operands *operands,
+                                   ptrdiff_t index)
 {
-    return op->interleave > 1 ? op->problem.groups : 1;
-}
-
-ptrdiff_t convi_fft_task_count(const convi_fft_op *op)
-{
-    return op->problem.in.n * op->problem.groups / groups_per_task(op) * op->tiling.down *
-           op->tiling.across;
-}
-
-static convi_fft_tile tile_of_task(const fft_run *run, ptrdiff_t index)
-{
-    const convi_fft_op *op = run->op;
     const convi_problem *p = &op->problem;
-    const ptrdiff_t groups = groups_per_task(op);
-
-    index = convi_tile_of_task(index, convi_fft_task_count(op), op->workers);
-    convi_fft_tile t = {.op = op, .operands = run->operands};
+    index = convi_tile_of_task(index, op->base.partition.tasks, op->base.partition.workers);
+    convi_fft_tile t = {.op = op, .operands = operands};
     t.x = convi_take_index(&index, op->tiling.across) * op->tiling.columns;
     t.y = convi_take_index(&index, op->tiling.down) * op->tiling.rows;
-    t.group = convi_take_index(&index, p->groups / groups);
+    t.group = convi_take_index(&index, p->groups / op->task_groups);
     t.n = index;
     t.rows = convi_min(op->tiling.rows, p->out.h - t.y);
     t.columns = convi_min(op->tiling.columns, p->out.w - t.x);
@@ -233,35 +214,26 @@ static convi_fft_tile tile_of_task(const fft_run *run, ptrdiff_t index)
                              op->fft.stride};
     const ptrdiff_t top = t.y * p->y.stride - p->y.pad, left = t.x * p->x.stride - p->x.pad;
     if (top >= 0 && left >= 0 && top + t.height <= p->in.h && left + t.width <= p->in.w)
-        t.corner = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, t.n, 0, top, left);
+        t.corner = convi_pointer(operands->in) + convi_byte_offset(&p->in, t.n, 0, top, left);
     return t;
 }
 
-static void run_tile(const void *argument, ptrdiff_t index, int worker)
+void convi_fft_compute(const void *self, convi_cpu_task task)
 {
-    const fft_run *run = argument;
-    const convi_fft_op *op = run->op;
+    const convi_fft_op *op = self;
     const convi_problem *p = &op->problem;
-    convi_fft_tile t = tile_of_task(run, index);
-    if (index + op->workers < convi_fft_task_count(op)) {
-        const convi_fft_tile next = tile_of_task(run, index + op->workers);
-        const char *pixels = convi_pointer(run->operands->in) +
+    const convi_operands *operands = task.operands;
+    const ptrdiff_t next_task = task.strip + op->base.partition.workers;
+    convi_fft_tile t = tile_of_task(op, operands, task.strip);
+    if (next_task < op->base.partition.tasks) {
+        const convi_fft_tile next = tile_of_task(op, operands, next_task);
+        const char *pixels = convi_pointer(operands->in) +
                              convi_byte_offset(&p->in, next.n, next.group * op->channels, 0, 0);
         t.ahead = convi_fft_rows_ahead(&p->in, pixels, next.y * p->y.stride - p->y.pad,
                                        next.x * p->x.stride - p->x.pad, next.height, next.width);
     }
-    convi_fft_tile_lay_out(&t, run->workspace + worker * op->worker_bytes);
+    convi_fft_tile_lay_out(&t, task.memory);
 
-    for (const ptrdiff_t end = t.group + groups_per_task(op); t.group < end; t.group++)
+    for (const ptrdiff_t end = t.group + op->task_groups; t.group < end; t.group++)
         filter_group(&t);
-    if (op->streams)
-        op->ctx->kernels->fence();
-}
-
-conv_status convi_fft_run(const convi_op *base, const convi_operands *operands)
-{
-    const convi_fft_op *op = (const convi_fft_op *)base;
-    const fft_run run = {op, operands, convi_aligned_workspace(operands)};
-    convi_parallel_for(op->ctx, op->workers, convi_fft_task_count(op), run_tile, &run);
-    return CONV_OK;
 }

@@ -42,37 +42,26 @@ static void transform_filters(const convi_fft_op *op, convi_spectrum_kind kind, 
 
 conv_status convi_fft_spectra_create(convi_fft_op *op)
 {
-    const conv_context *ctx = op->ctx;
+    convi_zone *zone = &op->base.zone;
     const convi_problem *p = &op->problem;
-    op->spectra = convi_allocate_zeroed(ctx, 1, sizeof *op->spectra);
+    op->spectra = convi_zone_allocate_zeroed(zone, 1, sizeof *op->spectra);
     if (!op->spectra)
         return CONV_ERR_MEMORY;
     convi_mutex_init(&op->spectra->mutex);
     const bool may_be_infinite = !convi_is_integer(p->in.type) || isinf(p->border_value);
-    for (int kind = 0; kind < (may_be_infinite ? CONVI_SPECTRUM_KINDS : CONVI_SIGNS_F64); kind++) {
-        op->spectra->of_kind[kind] =
-            convi_allocate(ctx, convi_distinct_filters(p) * op->channels, spectrum_bytes(op, kind));
-        if (!op->spectra->of_kind[kind])
-            return CONV_ERR_MEMORY;
-    }
-    float *plane = convi_allocate(ctx, op->fft.plane_elements, sizeof *plane);
+    for (int kind = 0; kind < (may_be_infinite ? CONVI_SPECTRUM_KINDS : CONVI_SIGNS_F64); kind++)
+        op->spectra->of_kind[kind] = convi_zone_allocate(
+            zone, convi_distinct_filters(p) * op->channels, spectrum_bytes(op, kind));
+    if (zone->status != CONV_OK)
+        return CONV_ERR_MEMORY;
+    float *plane = convi_allocate(op->base.ctx, op->fft.plane_elements, sizeof *plane);
     if (!plane)
         return CONV_ERR_MEMORY;
     const convi_float_mode mode = convi_float_mode_enter();
     transform_filters(op, CONVI_WEIGHTS_F32, plane);
     convi_float_mode_leave(mode);
-    convi_free(ctx, plane);
+    convi_free(op->base.ctx, plane);
     return CONV_OK;
-}
-
-void convi_fft_spectra_destroy(convi_fft_op *op)
-{
-    if (!op->spectra)
-        return;
-    for (int kind = 0; kind < CONVI_SPECTRUM_KINDS; kind++)
-        convi_free(op->ctx, op->spectra->of_kind[kind]);
-    convi_mutex_destroy(&op->spectra->mutex);
-    convi_free(op->ctx, op->spectra);
 }
 
 const void *convi_fft_spectra_of(const convi_fft_op *op, convi_spectrum_kind kind, ptrdiff_t k,

@@ -30,7 +30,7 @@ static void sliding_max(const convi_band_kernels *kernels, uint16_t *codes, ptrd
 static int encode_rows(const convi_fft_tile *t, bool of_signs, ptrdiff_t y, ptrdiff_t rows,
                        uint16_t *codes)
 {
-    const convi_band_kernels *kernels = t->op->ctx->kernels->bands;
+    const convi_band_kernels *kernels = t->op->base.kernels->bands;
     const ptrdiff_t width = t->op->fft.x.points; /* Whole vectors. */
     int infinities = 0;
     memset(codes, 0, t->windows.stride * sizeof *codes);
@@ -54,7 +54,7 @@ static void horizontal_max(const convi_fft_tile *t, uint16_t *codes, ptrdiff_t r
     const convi_axis *axis = &t->op->problem.x;
     const ptrdiff_t stride = t->windows.stride;
     memset(codes + rows * stride, 0, CONVI_CODE_SLACK * sizeof *codes);
-    sliding_max(t->op->ctx->kernels->bands, codes, rows * stride, axis->taps, axis->dilation);
+    sliding_max(t->op->base.kernels->bands, codes, rows * stride, axis->taps, axis->dilation);
     for (; rows > 0; rows--, codes += stride) {
         const uint16_t first = codes[0];
         for (ptrdiff_t x = t->windows.columns; x < stride; x++)
@@ -93,7 +93,7 @@ static bool sampled_rows_reach(const convi_fft_tile *t, bool of_signs, unsigned 
             encode_rows(t, of_signs, y, last + 1 - first, t->codes + count * t->windows.stride);
         }
     horizontal_max(t, t->codes, count);
-    return t->op->ctx->kernels->bands->summarize(t->codes, count * t->windows.stride).min >= code;
+    return t->op->base.kernels->bands->summarize(t->codes, count * t->windows.stride).min >= code;
 }
 
 bool convi_windows_reach(const convi_fft_tile *tile, unsigned code)
@@ -118,7 +118,7 @@ int convi_window_codes(const convi_fft_tile *tile)
             infinities |= encode_rows(tile, false, y, 1, tile->codes + y * stride);
         horizontal_max(tile, tile->codes + top * stride, end - top);
     }
-    sliding_max(tile->op->ctx->kernels->bands, tile->codes, tile->height * stride, axis->taps,
+    sliding_max(tile->op->base.kernels->bands, tile->codes, tile->height * stride, axis->taps,
                 axis->dilation * stride);
     return infinities;
 }

@@ -6,7 +6,6 @@
 #include "cpu/pool/pool.h"
 #include "kernels/layer/layer.h"
 
-#include <assert.h>
 #include <string.h>
 
 enum {
@@ -17,15 +16,12 @@ enum {
 
 /* An item is a plane, or an image of a few interleaved channels. */
 typedef struct batched_op {
-    convi_op op;
-    const conv_context *ctx;
-    conv_context serial; /* For `inner`, which runs within a task. */
-    convi_op *inner;
+    convi_cpu_op base;
+    conv_context serial; /* For the inner operation, which runs within a task. */
     convi_layout in, out;
     ptrdiff_t pixel, items, group;
-    ptrdiff_t buffer_bytes, worker_bytes; /* A worker has three buffers, and the inner workspace. */
+    ptrdiff_t buffer_bytes; /* A worker has three buffers, and the inner workspace. */
     double seconds;
-    convi_partition partition; /* Its rows are groups. */
 } batched_op;
 CONVI_ASSERT_CONFIG_FITS(batched_op);
 
@@ -78,7 +74,7 @@ static void copy_rows(const group *g, const convi_layout *l, char *tensor, char 
  */
 static void transpose(const group *g, const convi_layout *l, bool back, const char *from, char *to)
 {
-    const convi_kernels *kernels = g->op->ctx->kernels;
+    const convi_kernels *kernels = g->op->base.kernels;
     const ptrdiff_t items = g->op->group, samples = item_samples(g->op, l);
     if (convi_element_bytes(l) == sizeof(float)) {
         const ptrdiff_t rows = back ? samples : items, columns = back ? items : samples;
@@ -108,7 +104,7 @@ static void run_group(const group *g, const convi_operands *operands)
     const convi_operands inner = {.in = {g->buffers[0]},
                                   .out = {g->buffers[1]},
                                   .workspace = {g->buffers[2] + op->buffer_bytes}};
-    op->inner->run(op->inner, &inner); /* The CPU's operations cannot fail. */
+    op->base.inner[0]->run(op->base.inner[0], &inner); /* The CPU's operations cannot fail. */
 
     transpose(g, &op->out, true, g->buffers[1],
               writes_in_place ? out + item_offset(op, &op->out, g->first) : g->buffers[0]);
@@ -116,33 +112,17 @@ static void run_group(const group *g, const convi_operands *operands)
         copy_rows(g, &op->out, out, g->buffers[0], false);
 }
 
-static void run_task(const void *argument, ptrdiff_t task, int worker)
+/* The rows of the partition are groups. */
+static void run_task(const void *self, convi_cpu_task task)
 {
-    const convi_pool_run *run = argument;
-    const batched_op *op = run->op;
-    char *memory = convi_aligned_workspace(run->operands) + worker * op->worker_bytes;
+    const batched_op *op = self;
+    char *memory = task.memory;
     group g = {op, .buffers = {memory, memory + op->buffer_bytes, memory + 2 * op->buffer_bytes}};
-    const ptrdiff_t each = op->partition.band * op->group,
-                    end = convi_min((task + 1) * each, op->items);
-    for (g.first = task * each; g.first < end; g.first += op->group) {
-        g.count = convi_min(op->group, end - g.first);
-        run_group(&g, run->operands);
+    for (ptrdiff_t i = task.first_row; i < task.end_row; i++) {
+        g.first = i * op->group;
+        g.count = convi_min(op->group, op->items - g.first);
+        run_group(&g, task.operands);
     }
-}
-
-static conv_status run(const convi_op *base, const convi_operands *operands)
-{
-    const batched_op *op = (const batched_op *)base;
-    convi_parallel_for(op->ctx, op->partition.workers, op->partition.tasks, run_task,
-                       &(convi_pool_run){op, operands});
-    return CONV_OK;
-}
-
-static void destroy(convi_op *base)
-{
-    batched_op *op = (batched_op *)base;
-    convi_op_destroy(op->inner);
-    convi_free(op->ctx, op);
 }
 
 typedef struct inner_problem {
@@ -166,6 +146,22 @@ static void describe_inner(const batched_op *op, const convi_problem *p, inner_p
         inner->bias[c] = p->epilogue.bias ? p->epilogue.bias[0] : 0;
 }
 
+static conv_status finish(void *self, const convi_problem *p)
+{
+    batched_op *op = self;
+    inner_problem inner;
+    describe_inner(op, p, &inner);
+    const conv_status status = convi_op_create(&op->serial, &inner.problem, NULL, op->base.inner);
+    if (status != CONV_OK)
+        return status;
+    const ptrdiff_t inner_bytes = (ptrdiff_t)op->base.inner[0]->workspace_bytes;
+    const convi_work work = {op->seconds, 1, convi_div_up(op->items, op->group),
+                             .worker_bytes = 3 * op->buffer_bytes +
+                                             convi_round_up(inner_bytes, CONVI_ALIGNMENT)};
+    convi_cpu_schedule(&op->base, p, work);
+    return CONV_OK;
+}
+
 const char *convi_why_not_batched(const convi_problem *p)
 {
     if (convi_has_weights(p) && (p->epilogue.has_residual || !convi_channels_alike(p)))
@@ -187,8 +183,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline("it needs several images or planes, of up to 4096 samples each");
 
     batched_op *op = config;
-    *op = (batched_op){{run, destroy}, ctx,           .serial = *ctx, .in = p->in, .out = p->out,
-                       .pixel = pixel, .items = items};
+    *op = (batched_op){
+        convi_cpu_op_of(ctx, sizeof *op, run_task, finish), *ctx, p->in, p->out, pixel, items};
     op->serial.threads = 1;
     const ptrdiff_t inputs = item_samples(op, &p->in), outputs = item_samples(op, &p->out);
     const ptrdiff_t item_bytes =
@@ -208,32 +204,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_takes(op->seconds);
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
-                           convi_op **made)
-{
-    batched_op *op = convi_allocate(ctx, 1, sizeof *op);
-    if (!op)
-        return CONV_ERR_MEMORY;
-    *op = *(const batched_op *)config;
-    inner_problem inner;
-    describe_inner(op, p, &inner);
-    const conv_status status = convi_op_create(&op->serial, &inner.problem, NULL, &op->inner);
-    if (status != CONV_OK) {
-        destroy(&op->op);
-        return status;
-    }
-
-    assert(op->inner);
-    op->worker_bytes = 3 * op->buffer_bytes +
-                       convi_round_up((ptrdiff_t)op->inner->workspace_bytes, CONVI_ALIGNMENT);
-    const convi_work work = {op->seconds, 1, convi_div_up(op->items, op->group),
-                             .worker_bytes = op->worker_bytes};
-    op->partition = convi_partition_work(ctx, &work, p->workspace_limit);
-    op->op.workspace_bytes = op->partition.workspace_bytes;
-    *made = &op->op;
-    return CONV_OK;
-}
-
-const convi_algorithm convi_cpu_batched = {"batched", CONVI_TYPES_F32_U8_U16, configure, prepare};
+const convi_algorithm convi_cpu_batched = {"batched", CONVI_TYPES_F32_U8_U16, configure,
+                                           convi_cpu_prepare};
 const convi_algorithm convi_cpu_pool_batched = {"pool-batched", CONVI_TYPES_F32_U8_U16, configure,
-                                                prepare};
+                                                convi_cpu_prepare};

@@ -9,7 +9,7 @@
 #ifndef CONVI_CPU_FILTER_LINE_BUFFER_H
 #define CONVI_CPU_FILTER_LINE_BUFFER_H
 
-#include "cpu/partition.h"
+#include "cpu/op.h"
 #include "cpu/rows.h"
 
 enum { CONVI_TILE_SEGMENTS = 3 }; /* A tile's left edge, its middle and its right edge. */
@@ -25,8 +25,7 @@ typedef struct convi_line_buffer_memory {
 } convi_line_buffer_memory;
 
 typedef struct convi_line_buffer_op {
-    convi_op base;
-    const conv_context *ctx;
+    convi_cpu_op base;
     /*
      * Interleaved channels that are filtered alike are flattened into one wide channel. Columns
      * then count samples, while `problem.x` still counts pixels of `reader.pixel` samples each.
@@ -63,7 +62,6 @@ typedef struct convi_line_buffer_op {
     ptrdiff_t prefetch_column_bytes; /* Input bytes per output column, or 0 for no prefetch. */
     convi_line_buffer_memory memory;
     double seconds;
-    convi_partition partition;
 
     /* What all passes share. Weights and bias are packed in blocks of kernel->filters. */
     convi_direct_pass pass;
@@ -79,6 +77,6 @@ typedef struct convi_line_buffer_op {
 } convi_line_buffer_op;
 CONVI_ASSERT_CONFIG_FITS(convi_line_buffer_op);
 
-conv_status convi_line_buffer_run(const convi_op *base, const convi_operands *operands);
+convi_cpu_compute convi_line_buffer_compute;
 
 #endif

@@ -71,7 +71,7 @@ static double kernel_work(const convi_line_buffer_op *op, const convi_direct_ker
 {
     const convi_problem *p = &op->problem;
     const double kh = (double)op->pass.kh, kw = (double)op->pass.kw;
-    const double vectors = (double)k->columns / op->ctx->kernels->lanes;
+    const double vectors = (double)k->columns / op->base.kernels->lanes;
     const double fmas = k->rows * k->filters * vectors * kh * kw;
     /* Two loads or two multiply-adds issue per cycle, and an unaligned load may count twice. */
     const double line_taps = (kh + k->rows - 1) * kw;
@@ -81,7 +81,7 @@ static double kernel_work(const convi_line_buffer_op *op, const convi_direct_ker
         (double)op->pass.channels * (fmax(fmas, loads) + loads / 8 + loops) + BLOCK_COST;
 
     const ptrdiff_t passes = convi_div_up(convi_div_up(p->out.h, op->row_phases), k->rows);
-    return block * carry_factor(op) * op->ctx->kernels->lanes *
+    return block * carry_factor(op) * op->base.kernels->lanes *
            (double)(p->out.n * op->row_phases * passes) *
            (double)convi_div_up(p->out.w, k->columns) *
            (double)(p->groups * convi_div_up(op->group_filters, k->filters));
@@ -90,8 +90,8 @@ static double kernel_work(const convi_line_buffer_op *op, const convi_direct_ker
 static void choose_kernel(convi_line_buffer_op *op)
 {
     double min_work = INFINITY;
-    op->kernel = op->ctx->kernels->direct;
-    for (const convi_direct_kernel *k = op->ctx->kernels->direct; k->run; k++) {
+    op->kernel = op->base.kernels->direct;
+    for (const convi_direct_kernel *k = op->base.kernels->direct; k->run; k++) {
         const bool fits = (k->kw == 0 || k->kw == op->pass.kw) &&
                           (k->run_compensated || !op->compensates) &&
                           (k->rows == 1 || (op->row_stride == 1 && op->pass.kh >= k->rows - 1));
@@ -186,17 +186,10 @@ static bool rows_collide(const convi_line_buffer_op *op)
 }
 
 /* Chooses everything that depends on neither the threads nor the values of the weights. */
-static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
-                          const convi_problem *problem, bool separable)
+static void choose_layout(convi_line_buffer_op *op)
 {
-    *op = (convi_line_buffer_op){.ctx = ctx,
-                                 .problem = *problem,
-                                 .reader = convi_input_reader(ctx->kernels, problem),
-                                 .separable = separable,
-                                 .pass.activation = convi_no_activation(),
-                                 .compensates = separable ? !convi_separable_sums_suffice(problem)
-                                                          : !convi_plain_sum_suffices(problem)};
     const convi_problem *p = &op->problem;
+    const bool separable = op->separable;
     flatten_channels(op);
     split_into_phases(op);
     op->pass.channels = p->in.c / p->groups;
@@ -208,7 +201,7 @@ static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
     op->depth = p->y.taps + op->kernel->rows - 1;
     op->keeps_image = separable && p->y.taps > p->in.h;
     op->ring_lines = op->keeps_image ? p->in.h + 1 : op->depth;
-    op->block = convi_max(op->kernel->columns, separable ? ctx->kernels->row->columns : 0);
+    op->block = convi_max(op->kernel->columns, separable ? op->base.kernels->row->columns : 0);
     op->reads_in_place = convi_has_float_rows(&p->in) && p->x.stride == 1 && !rows_collide(op);
     op->stores_directly = (p->out.w_stride == 1 || p->out.w == 1) && !p->epilogue.has_residual;
     choose_tile(op, NOMINAL_L2_BYTES);
@@ -218,7 +211,7 @@ static void choose_layout(convi_line_buffer_op *op, const conv_context *ctx,
 static double scattered_work(const convi_line_buffer_op *op, const convi_layout *layout)
 {
     return convi_abs(layout->w_stride) > CONVI_MAX_INTERLEAVE
-               ? SCATTERED_SAMPLE_COST * op->ctx->kernels->lanes
+               ? SCATTERED_SAMPLE_COST * op->base.kernels->lanes
                : 0;
 }
 
@@ -240,38 +233,7 @@ static double estimate_seconds(const convi_line_buffer_op *op)
     const double ends =
         p->out.w % op->kernel->columns ? (double)(p->out.n * p->out.c * p->out.h) : 0;
     const double starts = ROW_SECONDS * (rows * (double)op->tiles + ends);
-    return starts + convi_cpu_seconds(op->ctx->kernels, work + scattered);
-}
-
-static convi_estimate configure(const conv_context *ctx, const convi_problem *problem,
-                                bool separable, convi_line_buffer_op *op)
-{
-    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
-                                  : convi_filter_taps(problem);
-    if (taps > MAX_TAPS)
-        return convi_decline("it adds at most 16384 taps in a row");
-    const char *too_large = "the rows that it keeps would not fit its workspace";
-    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
-        return convi_decline(too_large);
-    choose_layout(op, ctx, problem, separable);
-    if (op->memory.size >= convi_max(MAX_WORKSPACE, separable ? op->pass.kh * TALL_LINE_BYTES : 0))
-        return convi_decline(too_large);
-    op->seconds = estimate_seconds(op);
-    return convi_takes(op->seconds);
-}
-
-static convi_estimate configure_direct(const conv_context *ctx, const convi_problem *p,
-                                       void *config)
-{
-    return configure(ctx, p, false, config);
-}
-
-static convi_estimate configure_separable(const conv_context *ctx, const convi_problem *p,
-                                          void *config)
-{
-    if (p->weights)
-        return convi_decline("it needs the kernel as a column and a row");
-    return configure(ctx, p, true, config);
+    return starts + convi_cpu_seconds(op->base.kernels, work + scattered);
 }
 
 static void partition_rows(convi_line_buffer_op *op)
@@ -284,8 +246,9 @@ static void partition_rows(convi_line_buffer_op *op)
                              .halo = (op->separable ? 2 : 1) * op->depth,
                              .row_multiple = op->kernel->rows,
                              .worker_bytes = op->memory.size,
+                             .adjacent_strips = op->row_phases * op->tiles,
                              .tasks_per_worker = TASKS_PER_WORKER};
-    op->partition = convi_partition_work(op->ctx, &work, p->workspace_limit);
+    convi_cpu_schedule(&op->base, p, work);
 }
 
 static ptrdiff_t tap_offset(const convi_line_buffer_op *op, ptrdiff_t kx)
@@ -309,7 +272,7 @@ static ptrdiff_t group_taps(const convi_line_buffer_op *op, int spacing,
 {
     const ptrdiff_t taps = op->problem.x.taps;
     const int max_length =
-        spacing % op->ctx->kernels->lanes ? CONVI_MAX_SHIFTED_TAP_GROUP : CONVI_MAX_TAP_GROUP;
+        spacing % op->base.kernels->lanes ? CONVI_MAX_SHIFTED_TAP_GROUP : CONVI_MAX_TAP_GROUP;
     const ptrdiff_t apart =
         spacing % op->tap_stride ? taps : convi_min(spacing / op->tap_stride * op->phases, taps);
     ptrdiff_t count = 0;
@@ -330,10 +293,10 @@ static ptrdiff_t group_taps(const convi_line_buffer_op *op, int spacing,
 static void choose_tap_groups(convi_line_buffer_op *op, convi_tap_group *tap_groups)
 {
     ptrdiff_t min_work = PTRDIFF_MAX;
-    for (const convi_row_kernel *k = op->ctx->kernels->row; k->run; k++) {
+    for (const convi_row_kernel *k = op->base.kernels->row; k->run; k++) {
         const ptrdiff_t loads = group_taps(op, k->spacing, NULL);
         const ptrdiff_t shifts =
-            k->spacing % op->ctx->kernels->lanes ? op->problem.x.taps - loads : 0;
+            k->spacing % op->base.kernels->lanes ? op->problem.x.taps - loads : 0;
         if (2 * loads + shifts < min_work) {
             min_work = 2 * loads + shifts;
             op->row_kernel = k;
@@ -416,7 +379,7 @@ static void set_up_stores(convi_line_buffer_op *op)
     op->out_row_bytes =
         convi_byte_offset(&p->out, 0, 0, convi_min(op->row_phases, p->out.h - 1), 0);
     pass->type = p->out.type;
-    pass->stream = should_stream(op);
+    pass->stream = op->base.streams = should_stream(op);
     pass->has_activation = convi_has_activation(p);
     pass->activation = p->epilogue.activation;
     if (!convi_is_integer(p->out.type))
@@ -439,44 +402,28 @@ static ptrdiff_t prefetch_column_bytes(const convi_problem *p)
                : 0;
 }
 
-static void destroy(convi_op *base)
+static conv_status finish(void *self, const convi_problem *given)
 {
-    convi_line_buffer_op *op = (convi_line_buffer_op *)base;
-    convi_free(op->ctx, op->pass.weights);
-    convi_free(op->ctx, op->pass.taps);
-    convi_free(op->ctx, op->row_filter.tap_groups);
-    convi_free(op->ctx, op);
-}
-
-static conv_status prepare(const conv_context *ctx, const convi_problem *problem,
-                           const void *config, convi_op **made)
-{
-    convi_line_buffer_op *op = convi_allocate(ctx, 1, sizeof *op);
-    if (!op)
-        return CONV_ERR_MEMORY;
-    (void)problem; /* The configuration has it, perhaps with its channels flattened. */
-    *op = *(const convi_line_buffer_op *)config;
+    convi_line_buffer_op *op = self;
+    convi_zone *zone = &op->base.zone;
+    const convi_problem *p = &op->problem;
+    (void)given; /* `p` may have its channels flattened. */
     choose_tile(op, convi_cpu_tuning()->l2_bytes);
     partition_rows(op);
-    op->base = (convi_op){convi_line_buffer_run, destroy, op->partition.workspace_bytes};
 
-    const convi_problem *p = &op->problem;
     op->group_blocks = convi_div_up(op->group_filters, op->kernel->filters);
     op->block_weights = op->pass.channels * op->pass.kh * op->pass.kw * op->kernel->filters;
     const ptrdiff_t blocks = p->groups * op->group_blocks;
-    float *weights = convi_allocate_zeroed(
-        ctx, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(float));
-    ptrdiff_t *taps = convi_allocate(ctx, op->pass.kw, sizeof *taps);
+    float *weights = convi_zone_allocate_zeroed(
+        zone, blocks, (2 * op->block_weights + op->kernel->filters) * sizeof(float));
+    ptrdiff_t *taps = convi_zone_allocate(zone, op->pass.kw, sizeof *taps);
     convi_tap_group *tap_groups =
-        convi_allocate(ctx, op->separable ? p->x.taps : 0, sizeof *tap_groups);
+        convi_zone_allocate(zone, op->separable ? p->x.taps : 0, sizeof *tap_groups);
+    if (zone->status != CONV_OK)
+        return CONV_ERR_MEMORY;
+
     op->pass.weights = weights;
     op->pass.taps = taps;
-    op->row_filter.tap_groups = tap_groups;
-    if (!weights || !taps || !tap_groups) {
-        destroy(&op->base);
-        return CONV_ERR_MEMORY;
-    }
-
     float *bias = weights + blocks * op->block_weights;
     op->pass.bias = l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
     op->row_scale = op->separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
@@ -488,10 +435,49 @@ static conv_status prepare(const conv_context *ctx, const convi_problem *problem
         choose_tap_groups(op, tap_groups);
     set_up_stores(op);
     op->prefetch_column_bytes = prefetch_column_bytes(p);
-    *made = &op->base;
     return CONV_OK;
 }
 
-const convi_algorithm convi_cpu_direct = {"direct", CONVI_SAMPLE_TYPES, configure_direct, prepare};
+static convi_estimate configure(const conv_context *ctx, const convi_problem *problem,
+                                bool separable, convi_line_buffer_op *op)
+{
+    const double taps = separable ? (double)convi_max(problem->y.taps, problem->x.taps)
+                                  : convi_filter_taps(problem);
+    if (taps > MAX_TAPS)
+        return convi_decline("it adds at most 16384 taps in a row");
+    const char *too_large = "the rows that it keeps would not fit its workspace";
+    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
+        return convi_decline(too_large);
+    *op = (convi_line_buffer_op){
+        .base = convi_cpu_op_of(ctx, sizeof *op, convi_line_buffer_compute, finish),
+        .problem = *problem,
+        .reader = convi_input_reader(ctx->kernels, problem),
+        .separable = separable,
+        .pass.activation = convi_no_activation(),
+        .compensates = separable ? !convi_separable_sums_suffice(problem)
+                                 : !convi_plain_sum_suffices(problem)};
+    choose_layout(op);
+    if (op->memory.size >= convi_max(MAX_WORKSPACE, separable ? op->pass.kh * TALL_LINE_BYTES : 0))
+        return convi_decline(too_large);
+    op->seconds = estimate_seconds(op);
+    return convi_takes(op->seconds);
+}
+
+static convi_estimate configure_direct(const conv_context *ctx, const convi_problem *p,
+                                       void *config)
+{
+    return configure(ctx, p, false, config);
+}
+
+static convi_estimate configure_separable(const conv_context *ctx, const convi_problem *p,
+                                          void *config)
+{
+    if (p->weights)
+        return convi_decline("it needs the kernel as a column and a row");
+    return configure(ctx, p, true, config);
+}
+
+const convi_algorithm convi_cpu_direct = {"direct", CONVI_SAMPLE_TYPES, configure_direct,
+                                          convi_cpu_prepare};
 const convi_algorithm convi_cpu_separable = {"separable", CONVI_SAMPLE_TYPES, configure_separable,
-                                             prepare};
+                                             convi_cpu_prepare};

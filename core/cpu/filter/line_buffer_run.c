@@ -92,8 +92,8 @@ static void split_tile(task *t, ptrdiff_t x, ptrdiff_t end)
         first += -(uintptr_t)output_at(t, first) % CONVI_CACHE_LINE / sizeof(float);
     if (op->reads_in_place) {
         /* Microkernels read whole register tiles, which must end within the input's row. */
-        const ptrdiff_t block = op->separable ? op->ctx->kernels->row->columns : columns;
-        const ptrdiff_t reach = op->halo + (op->separable ? op->ctx->kernels->lanes - 1 : 0);
+        const ptrdiff_t block = op->separable ? op->base.kernels->row->columns : columns;
+        const ptrdiff_t reach = op->halo + (op->separable ? op->base.kernels->lanes - 1 : 0);
         const ptrdiff_t clear = (p->in.w + pad - reach - first) / block * block;
         if (first + clear < end)
             last = first + clear / columns * columns;
@@ -240,7 +240,7 @@ static void write_sums(const task *t, const segment *seg)
             .channels = op->filters,
             .count = seg->width,
         };
-        convi_write_row(op->ctx->kernels, &op->problem, t->operands, &row);
+        convi_write_row(op->base.kernels, &op->problem, t->operands, &row);
     }
 }
 
@@ -290,26 +290,25 @@ static void compute(const task *t, const segment *seg, convi_direct_pass *pass, 
         write_sums(t, seg);
 }
 
-static void run_task(const void *argument, ptrdiff_t index, int worker)
+void convi_line_buffer_compute(const void *self, convi_cpu_task given)
 {
-    task t = *(const task *)argument;
-    const convi_line_buffer_op *op = t.op;
+    const convi_line_buffer_op *op = self;
     const convi_problem *p = &op->problem;
-
-    const ptrdiff_t x = convi_take_index(&index, op->tiles) * op->tile;
-    t.phase = convi_take_index(&index, op->row_phases);
-    t.row = convi_take_index(&index, op->partition.bands) * op->partition.band;
-    t.end_row =
-        convi_min(t.row + op->partition.band, convi_div_up(p->out.h - t.phase, op->row_phases));
+    task t = {op, given.operands, given.memory, .row = given.first_row};
+    const ptrdiff_t x = convi_take_index(&given.strip, op->tiles) * op->tile;
+    t.phase = convi_take_index(&given.strip, op->row_phases);
+    t.end_row = convi_min(given.end_row, convi_div_up(p->out.h - t.phase, op->row_phases));
     if (t.row >= t.end_row)
         return;
-    const ptrdiff_t bundle = convi_take_index(&index, p->groups / op->bundle);
-    t.n = index;
+    const ptrdiff_t bundle = convi_take_index(&given.strip, p->groups / op->bundle);
+    t.n = given.strip;
     t.group = bundle * op->bundle;
     t.filter = bundle * op->filters;
-    t.in += convi_byte_offset(&p->in, t.n, bundle * op->channels, 0, 0);
-    t.out += convi_byte_offset(&p->out, t.n, t.filter, 0, 0);
-    t.memory += worker * op->memory.size;
+    t.in =
+        convi_pointer(t.operands->in) + convi_byte_offset(&p->in, t.n, bundle * op->channels, 0, 0);
+    t.out = convi_pointer(t.operands->out) + convi_byte_offset(&p->out, t.n, t.filter, 0, 0);
+    t.row_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0);
+    t.channel_bytes = convi_byte_offset(&p->in, 0, 1, 0, 0);
     split_tile(&t, x, convi_min(x + op->tile, p->out.w));
     if (op->keeps_image)
         filter_image(&t);
@@ -325,21 +324,4 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
         for (int i = 0; i < t.segment_count; i++)
             compute(&t, t.segments + i, &pass, out);
     }
-    if (op->pass.stream)
-        op->ctx->kernels->fence();
-}
-
-conv_status convi_line_buffer_run(const convi_op *base, const convi_operands *operands)
-{
-    const convi_line_buffer_op *op = (const convi_line_buffer_op *)base;
-    const convi_problem *p = &op->problem;
-    const task common = {.op = op,
-                         .operands = operands,
-                         .memory = convi_aligned_workspace(operands),
-                         .in = convi_pointer(operands->in),
-                         .out = convi_pointer(operands->out),
-                         .row_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
-                         .channel_bytes = convi_byte_offset(&p->in, 0, 1, 0, 0)};
-    convi_parallel_for(op->ctx, op->partition.workers, op->partition.tasks, run_task, &common);
-    return CONV_OK;
 }

@@ -18,24 +18,24 @@ typedef struct planes_op {
     convi_plane_pass pass;                  /* The fields that all blocks share. */
     ptrdiff_t band, bands, bundle, bundles; /* A block is `band` rows of `bundle` planes. */
     ptrdiff_t filter_floats;
-    float weights[];
+    const float *weights;
 } planes_op;
 CONVI_ASSERT_CONFIG_FITS(planes_op);
 
 /* A block prefetches the next: the band below, or else the top of the next planes. */
-static void run_block(const convi_pool_run *run, ptrdiff_t index)
+static void run_block(const planes_op *op, const convi_cpu_task *task, ptrdiff_t index)
 {
-    const planes_op *op = run->op;
-    const convi_operands *operands = run->operands;
     const convi_layout *in = &op->pool.in, *out = &op->pool.out;
     const ptrdiff_t y = convi_take_index(&index, op->bands) * op->band;
     const ptrdiff_t c = convi_take_index(&index, op->bundles) * op->bundle;
     convi_plane_pass pass = op->pass;
-    pass.in = (const float *)(convi_pointer(operands->in) + convi_byte_offset(in, index, c, 0, 0));
-    pass.out = (float *)(convi_pointer(operands->out) + convi_byte_offset(out, index, c, 0, 0));
-    pass.weights = op->weights + c * op->filter_floats;
+    pass.in =
+        (const float *)(convi_pointer(task->operands->in) + convi_byte_offset(in, index, c, 0, 0));
+    pass.out =
+        (float *)(convi_pointer(task->operands->out) + convi_byte_offset(out, index, c, 0, 0));
+    pass.weights = op->weights ? op->weights + c * op->filter_floats : NULL;
     pass.planes = convi_min(op->bundle, out->c - c);
-    pass.scale = run->scale;
+    pass.scale = task->scale;
     pass.first_row = y;
     pass.end_row = convi_min(y + op->band, out->h);
     const ptrdiff_t planes = pass.end_row < out->h ? 0 : pass.planes;
@@ -45,26 +45,25 @@ static void run_block(const convi_pool_run *run, ptrdiff_t index)
     op->kernel->run(&pass);
 }
 
-static ptrdiff_t block_count(const planes_op *op)
+/* The rows of the partition are blocks. */
+static void run_task(const void *self, convi_cpu_task task)
 {
-    return op->pool.out.n * op->bundles * op->bands;
+    for (ptrdiff_t block = task.first_row; block < task.end_row; block++)
+        run_block(self, &task, block);
 }
 
-static void run_task(const void *argument, ptrdiff_t task, int worker)
+static conv_status pack_weights(void *self, const convi_problem *p)
 {
-    const planes_op *op = ((const convi_pool_run *)argument)->op;
-    const ptrdiff_t blocks = op->pool.partition.band;
-    const ptrdiff_t end = convi_min((task + 1) * blocks, block_count(op));
-    (void)worker;
-    for (ptrdiff_t block = task * blocks; block < end; block++)
-        run_block(argument, block);
-}
-
-static conv_status run_blur(const convi_op *base, const convi_operands *operands)
-{
-    const convi_pool_op *op = (const convi_pool_op *)base;
-    convi_parallel_saturating(op->ctx, op->partition.workers, op->partition.tasks, run_task,
-                              &(convi_pool_run){op, operands, 1});
+    planes_op *op = self;
+    const ptrdiff_t floats = op->filter_floats = 1 + p->y.taps * p->x.taps;
+    float *to = convi_zone_allocate(&op->pool.base.zone, p->out.c, floats * sizeof(float));
+    op->weights = to;
+    if (!to)
+        return CONV_ERR_MEMORY;
+    for (ptrdiff_t c = 0; c < p->out.c; c++, to += floats) {
+        to[0] = p->epilogue.bias[c];
+        memcpy(to + 1, p->weights + c * p->filter_stride, (floats - 1) * sizeof(float));
+    }
     return CONV_OK;
 }
 
@@ -116,7 +115,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline("its rows must fill a vector");
 
     planes_op *op = config;
-    *op = (planes_op){.pool = convi_pool_op_of(ctx, p, run_task, sizeof *op),
+    *op = (planes_op){.pool = convi_pool_op_of(ctx, p, sizeof *op, run_task),
                       .kernel = k,
                       .pass = {.in_plane_stride = p->in.c_stride,
                                .out_plane_stride = p->out.c_stride,
@@ -127,11 +126,11 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                                .x = convi_pool_x(p),
                                .has_activation = convi_has_activation(p),
                                .activation = p->epilogue.activation}};
-    if (p->is_blur)
-        op->pool.op.run = run_blur;
+    op->pool.base.finish = convi_has_weights(p) ? pack_weights : NULL;
+    op->pool.base.saturates = p->is_blur;
     choose_blocks(op, p);
-    return convi_pool_schedule(&op->pool, p,
-                               (convi_work){estimate_seconds(ctx, p), 1, block_count(op)});
+    const convi_work work = {estimate_seconds(ctx, p), 1, p->out.n * op->bundles * op->bands};
+    return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
 static convi_estimate configure_filter(const conv_context *ctx, const convi_problem *p,
@@ -144,25 +143,7 @@ static convi_estimate configure_filter(const conv_context *ctx, const convi_prob
     return configure(ctx, p, config);
 }
 
-static conv_status prepare_filter(const conv_context *ctx, const convi_problem *p,
-                                  const void *config, convi_op **made)
-{
-    const ptrdiff_t floats = 1 + p->y.taps * p->x.taps;
-    planes_op *op = convi_allocate(ctx, 1, sizeof *op + p->out.c * floats * sizeof(float));
-    if (!op)
-        return CONV_ERR_MEMORY;
-    *op = *(const planes_op *)config;
-    op->filter_floats = floats;
-    for (ptrdiff_t c = 0; c < p->out.c; c++) {
-        op->weights[c * floats] = p->epilogue.bias[c];
-        memcpy(op->weights + c * floats + 1, p->weights + c * p->filter_stride,
-               (floats - 1) * sizeof(float));
-    }
-    *made = &op->pool.op;
-    return CONV_OK;
-}
-
 const convi_algorithm convi_cpu_planes = {"planes", CONVI_TYPES_F32, configure_filter,
-                                          prepare_filter};
+                                          convi_cpu_prepare};
 const convi_algorithm convi_cpu_pool_planes = {"pool-planes", CONVI_TYPES_F32, configure,
-                                               convi_pool_prepare};
+                                               convi_cpu_prepare};

@@ -6,7 +6,6 @@
  */
 #include "cpu/pool/pool.h"
 
-#include <assert.h>
 #include <string.h>
 
 enum {
@@ -16,10 +15,10 @@ enum {
     MIN_BLOCKS = 16
 };
 
+enum { MIDDLE, ENDS }; /* The inner operations. */
+
 typedef struct row_blocks_op {
-    convi_op op;
-    const conv_context *ctx;
-    convi_op *middle, *ends;
+    convi_cpu_op base;
     convi_layout in, out;
     convi_layout ends_in, ends_out;                             /* Of one item, in the workspace. */
     ptrdiff_t first_input, first_output, block_outputs, blocks; /* Rows of the middle. */
@@ -40,37 +39,23 @@ static void copy_ends(const convi_layout *whole, char *item, const convi_layout 
 }
 
 /* The middle runs last, since it replaces the outputs whose windows span both parts of the ends. */
-static void run_item(const row_blocks_op *op, char *in, char *out, char *memory)
+static void run_item(const void *self, convi_cpu_task task)
 {
-    char *ends_out = memory + op->in_bytes, *workspace = ends_out + op->out_bytes;
-    copy_ends(&op->in, in, &op->ends_in, memory, op->top_inputs, true);
-    op->ends->run(op->ends,
-                  &(convi_operands){.in = {memory}, .out = {ends_out}, .workspace = {workspace}});
+    const row_blocks_op *op = self;
+    const convi_op *middle = op->base.inner[MIDDLE], *ends = op->base.inner[ENDS];
+    const ptrdiff_t first = task.strip * op->ends_in.c, n = first / op->in.c, c = first % op->in.c;
+    char *in = convi_pointer(task.operands->in) + convi_byte_offset(&op->in, n, c, 0, 0);
+    char *out = convi_pointer(task.operands->out) + convi_byte_offset(&op->out, n, c, 0, 0);
+    char *ends_out = task.memory + op->in_bytes, *workspace = ends_out + op->out_bytes;
+    copy_ends(&op->in, in, &op->ends_in, task.memory, op->top_inputs, true);
+    ends->run(ends,
+              &(convi_operands){.in = {task.memory}, .out = {ends_out}, .workspace = {workspace}});
     copy_ends(&op->out, out, &op->ends_out, ends_out, op->first_output, false);
-    const convi_operands middle = {
+    const convi_operands blocks = {
         .in = {in, convi_byte_offset(&op->in, 0, 0, op->first_input, 0)},
         .out = {out, convi_byte_offset(&op->out, 0, 0, op->first_output, 0)},
         .workspace = {workspace}};
-    op->middle->run(op->middle, &middle); /* The CPU's operations cannot fail. */
-}
-
-static conv_status run(const convi_op *base, const convi_operands *operands)
-{
-    const row_blocks_op *op = (const row_blocks_op *)base;
-    for (ptrdiff_t n = 0; n < op->in.n; n++)
-        for (ptrdiff_t c = 0; c < op->in.c; c += op->ends_in.c)
-            run_item(op, convi_pointer(operands->in) + convi_byte_offset(&op->in, n, c, 0, 0),
-                     convi_pointer(operands->out) + convi_byte_offset(&op->out, n, c, 0, 0),
-                     convi_aligned_workspace(operands));
-    return CONV_OK;
-}
-
-static void destroy(convi_op *base)
-{
-    row_blocks_op *op = (row_blocks_op *)base;
-    convi_op_destroy(op->middle);
-    convi_op_destroy(op->ends);
-    convi_free(op->ctx, op);
+    middle->run(middle, &blocks); /* The CPU's operations cannot fail. */
 }
 
 static ptrdiff_t aligned_bytes(const convi_layout *l)
@@ -79,7 +64,7 @@ static ptrdiff_t aligned_bytes(const convi_layout *l)
 }
 
 /* A block is four windows high where possible, so that its halo adds about a third. */
-static row_blocks_op choose_blocks(const conv_context *ctx, const convi_problem *p)
+static row_blocks_op choose_blocks(const convi_problem *p)
 {
     const ptrdiff_t pixel = convi_pixel_samples(p), span = convi_window_span(&p->y);
     const ptrdiff_t stride = p->y.stride;
@@ -89,7 +74,7 @@ static row_blocks_op choose_blocks(const conv_context *ctx, const convi_problem 
     const ptrdiff_t rows =
         convi_min(convi_max(4 * span, convi_min(min_rows, p->in.h / (MIN_BLOCKS + 1))),
                   CONVI_MAX_BATCHED_SAMPLES / samples);
-    row_blocks_op op = {{run, destroy}, ctx, .in = p->in, .out = p->out};
+    row_blocks_op op = {.in = p->in, .out = p->out};
     op.first_output = convi_div_up(p->y.pad, stride);
     op.first_input = op.first_output * stride - p->y.pad;
     /* A mirrored border reads as many rows as it is high, and one more. */
@@ -148,6 +133,26 @@ static const convi_algorithm *batched_for(const convi_problem *p)
     return convi_has_weights(p) ? &convi_cpu_batched : &convi_cpu_pool_batched;
 }
 
+static conv_status finish(void *self, const convi_problem *p)
+{
+    row_blocks_op *op = self;
+    convi_op **inner = op->base.inner;
+    const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
+    conv_status status =
+        convi_op_create(op->base.ctx, &middle, batched_for(p)->name, &inner[MIDDLE]);
+    if (status == CONV_OK)
+        status = convi_op_create(op->base.ctx, &ends, NULL, &inner[ENDS]);
+    if (status != CONV_OK)
+        return status;
+    const ptrdiff_t inner_bytes = convi_max((ptrdiff_t)inner[MIDDLE]->workspace_bytes,
+                                            (ptrdiff_t)inner[ENDS]->workspace_bytes);
+    /* With no time, it gets one worker, which leaves the threads to the inner operations. */
+    const convi_work work = {0, p->in.n * p->in.c / op->ends_in.c, 1,
+                             .worker_bytes = op->in_bytes + op->out_bytes + inner_bytes};
+    convi_cpu_schedule(&op->base, p, work);
+    return CONV_OK;
+}
+
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
     const char *why = convi_why_not_batched(p);
@@ -157,7 +162,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     if (convi_max(p->in.w, p->out.w) > MAX_ROW_SAMPLES / convi_pixel_samples(p))
         return convi_decline(why);
     row_blocks_op *op = config;
-    *op = choose_blocks(ctx, p);
+    *op = choose_blocks(p);
+    op->base = convi_cpu_op_of(ctx, sizeof *op, run_item, finish);
     if (op->blocks < MIN_BLOCKS || 2 * op->ends_in.h >= p->in.h)
         return convi_decline(why);
 
@@ -169,30 +175,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return estimate;
 }
 
-static conv_status prepare(const conv_context *ctx, const convi_problem *p, const void *config,
-                           convi_op **made)
-{
-    row_blocks_op *op = convi_allocate(ctx, 1, sizeof *op);
-    if (!op)
-        return CONV_ERR_MEMORY;
-    *op = *(const row_blocks_op *)config;
-    const convi_problem middle = describe_middle(op, p), ends = describe_ends(op, p);
-    conv_status status = convi_op_create(ctx, &middle, batched_for(p)->name, &op->middle);
-    if (status == CONV_OK)
-        status = convi_op_create(ctx, &ends, NULL, &op->ends);
-    if (status != CONV_OK) {
-        destroy(&op->op);
-        return status;
-    }
-    assert(op->middle && op->ends);
-    const size_t first = op->middle->workspace_bytes, second = op->ends->workspace_bytes;
-    op->op.workspace_bytes = (size_t)(op->in_bytes + op->out_bytes) + CONVI_ALIGNMENT +
-                             (first > second ? first : second);
-    *made = &op->op;
-    return CONV_OK;
-}
-
 const convi_algorithm convi_cpu_row_blocks = {"row_blocks", CONVI_TYPES_F32_U8_U16, configure,
-                                              prepare};
+                                              convi_cpu_prepare};
 const convi_algorithm convi_cpu_pool_row_blocks = {"pool-row-blocks", CONVI_TYPES_F32_U8_U16,
-                                                   configure, prepare};
+                                                   configure, convi_cpu_prepare};

@@ -1,8 +1,6 @@
 /* Chooses a layer's block size, and partitions the blocks among the threads. */
 #include "cpu/layer/layer.h"
 
-#include <string.h>
-
 enum {
     MAX_DISTANCE = 4096,      /* Of a window, a stride or a padding. */
     MAX_WORKSPACE = 7 << 20,  /* Per worker. */
@@ -191,7 +189,7 @@ static void choose_blocks(convi_layer *l)
 static double staging_work(const convi_layer *l, const convi_layout *layout)
 {
     enum { COPY = 4, TRANSPOSE = 14, SCALAR_COPY_VECTORS = 2 };
-    const double lanes = l->ctx->kernels->lanes;
+    const double lanes = l->base.kernels->lanes;
     if (layout->c_stride == 1 || layout->c == 1)
         return layout == &l->problem.in ? COPY : COPY * lanes;
     return (double)layout->c >= lanes ? TRANSPOSE : SCALAR_COPY_VECTORS * lanes;
@@ -202,7 +200,7 @@ static double total_seconds(const convi_layer *l)
     const convi_problem *p = &l->problem;
     const double floats = (double)convi_block_count(l) / sizeof(float);
     return l->compute_seconds +
-           convi_cpu_seconds(l->ctx->kernels,
+           convi_cpu_seconds(l->base.kernels,
                              floats * ((double)l->staged_input_bytes * staging_work(l, &p->in) +
                                        (double)l->staged_output_bytes * staging_work(l, &p->out)));
 }
@@ -222,11 +220,11 @@ convi_estimate convi_layer_configure(convi_layer *l)
  * tasks per worker balance unequal cores, but on Zen 3 they cost a 1 ms layer up to 15%, as its
  * data moves between caches.
  */
-static void partition(convi_layer *l)
+static ptrdiff_t choose_tasks(convi_layer *l, ptrdiff_t workers)
 {
     static const double TASK_SECONDS = 1e-3;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t workers = l->workers, blocks = convi_block_count(l);
+    const ptrdiff_t blocks = convi_block_count(l);
     const bool has_small_weights =
         l->weight_bytes < 2 * convi_packed_bytes(&p->in) / (double)blocks;
     const ptrdiff_t all = blocks * convi_filter_units(l);
@@ -242,39 +240,19 @@ static void partition(convi_layer *l)
             set_block_size(l, whole.size, l->x.size);
     }
     const double each = fmin(total_seconds(l) / (double)workers / TASK_SECONDS, MAX_TASKS);
-    l->tasks = convi_min(workers * convi_max((ptrdiff_t)each, 1),
-                         convi_block_count(l) * convi_filter_units(l));
+    return convi_min(workers * convi_max((ptrdiff_t)each, 1),
+                     convi_block_count(l) * convi_filter_units(l));
 }
 
-static void destroy(convi_op *op)
+conv_status convi_layer_finish(void *self, const convi_problem *problem)
 {
-    convi_layer *l = (convi_layer *)op;
-    for (int i = 0; i < CONVI_COUNT(l->arrays); i++)
-        convi_free(l->ctx, l->arrays[i]);
-    convi_free(l->ctx, l);
-}
-
-conv_status convi_layer_prepare(const conv_context *ctx, const convi_problem *problem,
-                                const void *config, convi_op **op)
-{
-    const convi_layer *configured = config;
-    convi_layer *l = convi_allocate(ctx, 1, configured->struct_bytes);
-    if (!l)
-        return CONV_ERR_MEMORY;
-    memcpy(l, configured, configured->struct_bytes);
-    const size_t limit = problem->workspace_limit;
-    l->workers = convi_workers_for(l->ctx, total_seconds(l), (size_t)l->worker_bytes,
-                                   limit > CONVI_ALIGNMENT ? limit - CONVI_ALIGNMENT : 0);
-    l->tasks = 1;
-    if (l->workers > 1)
-        partition(l);
-    l->op = (convi_op){.run = convi_layer_run, .destroy = destroy};
-    if (l->worker_bytes > 0)
-        l->op.workspace_bytes = l->workers * (size_t)l->worker_bytes + CONVI_ALIGNMENT;
-    if (!l->pack(l)) {
-        destroy(&l->op);
-        return CONV_ERR_MEMORY;
-    }
-    *op = &l->op;
-    return CONV_OK;
+    convi_layer *l = self;
+    convi_partition *p = &l->base.partition;
+    /* The blocks depend on the number of workers, so that comes first, from a task per thread. */
+    const convi_work work = {total_seconds(l), l->base.ctx->threads, 1,
+                             .worker_bytes = l->worker_bytes};
+    convi_cpu_schedule(&l->base, problem, work);
+    p->tasks = p->workers > 1 ? choose_tasks(l, p->workers) : 1;
+    p->worker_bytes = l->worker_bytes;
+    return l->pack(l) ? CONV_OK : CONV_ERR_MEMORY;
 }

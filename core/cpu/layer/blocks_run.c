@@ -49,64 +49,44 @@ static convi_kernel_epilogue epilogue_of(const convi_layer *l, const convi_opera
     return epilogue;
 }
 
-typedef struct layer_run {
-    const convi_layer *layer;
-    const convi_operands *operands;
-} layer_run;
-
-static void run_block(const layer_run *run, ptrdiff_t index, ptrdiff_t first_unit,
-                      ptrdiff_t end_unit, int worker)
+static void run_block(const convi_layer *l, const convi_cpu_task *task, ptrdiff_t index,
+                      ptrdiff_t first_unit, ptrdiff_t end_unit)
 {
-    const convi_layer *l = run->layer;
     const convi_problem *p = &l->problem;
     convi_block_origin at;
     at.x = convi_take_index(&index, l->x.count) * l->x.size;
     at.y = convi_take_index(&index, l->y.count) * l->y.size;
     at.n = index;
 
-    char *input = NULL, *output = NULL;
     convi_layer_block block = {.at = at,
                                .y = extent_of(&l->y, &p->y, at.y, p->out.h, p->in.h),
                                .x = extent_of(&l->x, &p->x, at.x, p->out.w, p->in.w),
                                .first_filter = first_unit * l->unit_filters,
                                .end_filter = convi_min(end_unit * l->unit_filters, p->out.c)};
-    if (l->worker_bytes > 0) {
-        input = convi_aligned_workspace(run->operands) + worker * l->worker_bytes;
-        output = input + l->staged_input_bytes;
-        block.scratch = output + l->staged_output_bytes;
-    }
-    block.epilogue = epilogue_of(l, run->operands, at, (float *)output);
+    char *output = task->memory ? task->memory + l->staged_input_bytes : NULL;
+    block.scratch = output ? output + l->staged_output_bytes : NULL;
+    block.epilogue = epilogue_of(l, task->operands, at, (float *)output);
     if (l->is_planar)
-        block.in = (const float *)convi_pointer(run->operands->in) + at.n * p->in.n_stride;
+        block.in = (const float *)convi_pointer(task->operands->in) + at.n * p->in.n_stride;
     else
-        find_input(l, run->operands, at, &block);
+        find_input(l, task->operands, at, &block);
     if (l->stages_input) {
-        convi_stage_input(l, run->operands, &block, (float *)input);
-        block.in = (const float *)input;
+        convi_stage_input(l, task->operands, &block, (float *)task->memory);
+        block.in = (const float *)task->memory;
     }
     l->compute(l, &block);
     if (l->stages_output)
-        convi_unstage_output(l, run->operands, &block);
+        convi_unstage_output(l, task->operands, &block);
 }
 
-static void run_task(const void *argument, ptrdiff_t task, int worker)
+void convi_layer_compute(const void *self, convi_cpu_task task)
 {
-    const layer_run *run = argument;
-    const convi_layer *l = run->layer;
+    const convi_layer *l = self;
     const ptrdiff_t units = convi_filter_units(l), all = convi_block_count(l) * units;
-    const ptrdiff_t each = all / l->tasks, longer = all % l->tasks;
-    const ptrdiff_t first = task * each + convi_min(task, longer);
-    const ptrdiff_t end = first + each + (task < longer);
+    const ptrdiff_t each = all / l->base.partition.tasks, longer = all % l->base.partition.tasks;
+    const ptrdiff_t first = task.strip * each + convi_min(task.strip, longer);
+    const ptrdiff_t end = first + each + (task.strip < longer);
     for (ptrdiff_t block = first / units; block * units < end; block++)
-        run_block(run, block, convi_max(first - block * units, 0),
-                  convi_min(end - block * units, units), worker);
-}
-
-conv_status convi_layer_run(const convi_op *op, const convi_operands *operands)
-{
-    const convi_layer *l = (const convi_layer *)op;
-    const layer_run argument = {l, operands};
-    (l->saturates ? convi_parallel_saturating : convi_parallel_for)(l->ctx, l->workers, l->tasks,
-                                                                    run_task, &argument);
-    return CONV_OK;
+        run_block(l, &task, block, convi_max(first - block * units, 0),
+                  convi_min(end - block * units, units));
 }

@@ -69,7 +69,7 @@ static double vector_work(const convi_depthwise_layer *d, const convi_depthwise_
 static void assign_filters(convi_depthwise_layer *d)
 {
     const convi_problem *p = &d->layer.problem;
-    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    const ptrdiff_t lanes = d->layer.base.kernels->lanes;
     const ptrdiff_t groups = lanes / convi_max(d->channels, d->filters);
     d->set_filters = d->channels == 1 ? p->out.c : convi_max(groups, 1) * d->filters;
     d->set_vectors = convi_div_up(d->set_filters, lanes);
@@ -86,7 +86,7 @@ static void assign_filters(convi_depthwise_layer *d)
 static convi_filter_vector place_vector(const convi_depthwise_layer *d, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;
-    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes, set = index / d->set_vectors;
+    const ptrdiff_t lanes = d->layer.base.kernels->lanes, set = index / d->set_vectors;
     const ptrdiff_t filter = index < d->plain_vectors
                                  ? convi_clamp(p->out.c - lanes, 0, index * lanes)
                                  : set * d->set_filters + index % d->set_vectors * lanes;
@@ -100,7 +100,7 @@ static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, p
                         float *weights, int32_t *order)
 {
     const convi_problem *p = &d->layer.problem;
-    const ptrdiff_t lanes = d->layer.ctx->kernels->lanes;
+    const ptrdiff_t lanes = d->layer.base.kernels->lanes;
     for (ptrdiff_t lane = 0; lane < v.filters; lane++) {
         const ptrdiff_t k = v.filter + lane;
         weights[lane] = p->epilogue.bias[k];
@@ -116,14 +116,15 @@ static void pack_vector(const convi_depthwise_layer *d, convi_filter_vector v, p
 static bool pack(convi_layer *l)
 {
     convi_depthwise_layer *d = (convi_depthwise_layer *)l;
-    const ptrdiff_t count = d->vector_count, order_stride = d->channels * l->ctx->kernels->lanes;
-    convi_filter_vector *vectors = convi_allocate(l->ctx, count, sizeof *vectors);
-    float *weights = convi_allocate_zeroed(l->ctx, count, d->weights_stride * sizeof *weights);
-    int32_t *order = convi_allocate_zeroed(l->ctx, count, order_stride * sizeof *order);
-    d->vectors = l->arrays[0] = vectors;
-    d->weights = l->arrays[1] = weights;
-    d->lanes = l->arrays[2] = order;
-    if (!vectors || !weights || !order)
+    const ptrdiff_t count = d->vector_count, order_stride = d->channels * l->base.kernels->lanes;
+    convi_filter_vector *vectors = convi_zone_allocate(&l->base.zone, count, sizeof *vectors);
+    float *weights =
+        convi_zone_allocate_zeroed(&l->base.zone, count, d->weights_stride * sizeof *weights);
+    int32_t *order = convi_zone_allocate_zeroed(&l->base.zone, count, order_stride * sizeof *order);
+    d->vectors = vectors;
+    d->weights = weights;
+    d->lanes = order;
+    if (l->base.zone.status != CONV_OK)
         return false;
     for (ptrdiff_t v = 0; v < count; v++) {
         vectors[v] = place_vector(d, v);
@@ -151,7 +152,7 @@ static ptrdiff_t max_block_columns(const convi_depthwise_layer *d, bool slides)
 
 static double seconds(const convi_depthwise_layer *d, bool slides)
 {
-    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_kernels *kernels = d->layer.base.kernels;
     const convi_problem *p = &d->layer.problem;
     const ptrdiff_t permuted = d->vector_count - d->plain_vectors;
     const ptrdiff_t partial =
@@ -177,20 +178,19 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline(why_not);
 
     CONVI_ASSERT_CONFIG_FITS(convi_depthwise_layer);
-    *d = (convi_depthwise_layer){
-        .layer = {.ctx = ctx, .problem = *p, .pack = pack, .struct_bytes = sizeof *d},
-        .channels = p->in.c / p->groups,
-        .filters = p->out.c / p->groups,
-        .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
-        .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
-        .band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1,
-        .short_runs = needs_short_runs(ctx, p)};
+    *d = (convi_depthwise_layer){.layer = {convi_layer_op(ctx, sizeof *d), *p, .pack = pack},
+                                 .channels = p->in.c / p->groups,
+                                 .filters = p->out.c / p->groups,
+                                 .plain = convi_depthwise_kernel_for(ctx, &p->x, false),
+                                 .permuting = convi_depthwise_kernel_for(ctx, &p->x, true),
+                                 .band = p->y.taps > 1 ? CONVI_BAND_ROWS : 1,
+                                 .short_runs = needs_short_runs(ctx, p)};
     assign_filters(d);
     const bool slides = can_slide(d), permutes = d->plain_vectors < d->vector_count;
 
     convi_layer *l = &d->layer;
     l->compute = slides ? convi_depthwise_slide : convi_depthwise_compute;
-    l->saturates = p->is_blur;
+    l->base.saturates = p->is_blur;
     l->unit_rows = l->unit_columns = 1;
     l->unit_filters = p->out.c;
     l->target_pixels = TARGET_PIXELS;
@@ -221,12 +221,8 @@ static convi_estimate configure_grouped(const conv_context *ctx, const convi_pro
     return configure(ctx, p, config);
 }
 
-const convi_algorithm convi_cpu_depthwise = {.name = "depthwise",
-                                             .types = CONVI_TYPES_F32_U8_U16,
-                                             .configure = configure_depthwise,
-                                             .prepare = convi_layer_prepare};
+const convi_algorithm convi_cpu_depthwise = {"depthwise", CONVI_TYPES_F32_U8_U16,
+                                             configure_depthwise, convi_cpu_prepare};
 
-const convi_algorithm convi_cpu_grouped = {.name = "grouped",
-                                           .types = CONVI_TYPES_F32_U8_U16,
-                                           .configure = configure_grouped,
-                                           .prepare = convi_layer_prepare};
+const convi_algorithm convi_cpu_grouped = {"grouped", CONVI_TYPES_F32_U8_U16, configure_grouped,
+                                           convi_cpu_prepare};

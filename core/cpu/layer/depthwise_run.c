@@ -8,7 +8,7 @@ static ptrdiff_t list_rows(const convi_depthwise_layer *d, const convi_depthwise
 {
     const convi_layer *l = &d->layer;
     const convi_problem *p = &l->problem;
-    const ptrdiff_t lanes = l->ctx->kernels->lanes;
+    const ptrdiff_t lanes = l->base.kernels->lanes;
     ptrdiff_t count = 0;
     for (ptrdiff_t ky = 0; ky < p->y.taps; ky++) {
         const ptrdiff_t row = y * l->y.stride + ky * l->y.dilation;
@@ -34,7 +34,7 @@ static ptrdiff_t list_rows(const convi_depthwise_layer *d, const convi_depthwise
 
 static void run_narrow(const convi_depthwise_layer *d, const convi_depthwise_pass *given)
 {
-    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_kernels *kernels = d->layer.base.kernels;
     _Alignas(CONVI_CACHE_LINE) float
         vectors[CONVI_BAND_ROWS * CONVI_MAX_NARROW_COLUMNS * CONVI_LINE_FLOATS];
     convi_depthwise_pass pass = *given;
@@ -62,7 +62,7 @@ static void compute_band(const convi_depthwise_layer *d, const convi_layer_block
         .rows = rows,
         .vectors = d->vectors + first,
         .weights = d->weights + first * d->weights_stride,
-        .lanes = d->lanes + first * d->channels * l->ctx->kernels->lanes,
+        .lanes = d->lanes + first * d->channels * l->base.kernels->lanes,
         .vector_count = (permutes ? d->vector_count : d->plain_vectors) - first,
         .channels = d->channels,
         .weights_stride = d->weights_stride,
@@ -133,6 +133,6 @@ void convi_depthwise_slide(const convi_layer *layer, const convi_layer_block *bl
                 .weights = ((const convi_depthwise_layer *)layer)->weights,
                 .epilogue = convi_epilogue_at(
                     block->epilogue, top * layer->y.out_stride + left * layer->x.out_stride, 0)};
-            layer->ctx->kernels->layer->sliding(&pass);
+            layer->base.kernels->layer->sliding(&pass);
         }
 }

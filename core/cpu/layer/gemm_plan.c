@@ -53,7 +53,7 @@ static ptrdiff_t segment_count(const convi_gemm_layer *g)
 /* The cost of one pixel of one group, in scalar multiply-adds. */
 static double pixel_work(const convi_gemm_layer *g)
 {
-    const int lanes = g->layer.ctx->kernels->lanes;
+    const int lanes = g->layer.base.kernels->lanes;
     const ptrdiff_t panel_work = PANEL_WORK + SEGMENT_WORK * segment_count(g) +
                                  (g->layer.problem.groups > 1 ? GROUP_WORK : 0);
     const ptrdiff_t panels = convi_div_up(g->filters, g->nr);
@@ -87,7 +87,7 @@ static bool prefers_narrow(const convi_gemm_layer *g, const convi_gemm_kernel *n
 {
     if (!narrow || g->filters > narrow->nr)
         return false;
-    const ptrdiff_t segments = segment_count(g), lanes = g->layer.ctx->kernels->lanes;
+    const ptrdiff_t segments = segment_count(g), lanes = g->layer.base.kernels->lanes;
     const ptrdiff_t rows = segments * convi_div_up(g->depth / segments, narrow->kr);
     const double vectors =
         fmax((double)convi_div_up(g->filters, lanes), convi_cpu_tuning()->broadcast_cost);
@@ -119,14 +119,15 @@ static bool pack(convi_layer *l)
 {
     convi_gemm_layer *g = (convi_gemm_layer *)l;
     const convi_problem *p = &l->problem;
-    g->weights = l->arrays[0] = convi_allocate_zeroed(l->ctx, p->groups * g->padded_filters,
-                                                      convi_packed_depth(g) * sizeof(float));
-    g->bias = l->arrays[1] =
-        convi_allocate_zeroed(l->ctx, p->out.c + l->ctx->kernels->lanes, sizeof(float));
-    if (!g->weights || !g->bias)
+    void *panel = convi_zone_allocate_zeroed(&l->base.zone, p->groups * g->padded_filters,
+                                             convi_packed_depth(g) * sizeof(float));
+    float *bias =
+        convi_zone_allocate_zeroed(&l->base.zone, p->out.c + l->base.kernels->lanes, sizeof(float));
+    if (!panel || !bias)
         return false;
 
-    void *panel = l->arrays[0];
+    g->weights = panel;
+    g->bias = memcpy(bias, p->epilogue.bias, p->out.c * sizeof(float));
     for (ptrdiff_t group = 0; group < p->groups; group++)
         for (ptrdiff_t first = 0; first < g->depth; first += g->kc)
             for (ptrdiff_t k = 0; k < g->filters; k += g->nr) {
@@ -136,7 +137,6 @@ static bool pack(convi_layer *l)
                     p->y.taps * p->x.taps};
                 panel = g->kernel->pack(&weights, first, convi_min(g->kc, g->depth - first), panel);
             }
-    memcpy(l->arrays[1], p->epilogue.bias, p->out.c * sizeof(float));
     return true;
 }
 
@@ -151,13 +151,10 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *gi
 
     CONVI_ASSERT_CONFIG_FITS(convi_gemm_layer);
     convi_gemm_layer *g = config;
-    *g = (convi_gemm_layer){.layer = {.ctx = ctx,
-                                      .problem = reshaped(given),
-                                      .compute = convi_gemm_compute,
-                                      .pack = pack,
-                                      .struct_bytes = sizeof *g},
-                            .channels = given->in.c / given->groups,
-                            .filters = given->out.c / given->groups};
+    *g = (convi_gemm_layer){
+        .layer = {convi_layer_op(ctx, sizeof *g), reshaped(given), convi_gemm_compute, pack},
+        .channels = given->in.c / given->groups,
+        .filters = given->out.c / given->groups};
     const convi_problem *p = &g->layer.problem;
     const convi_gemm_kernel *wide = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32);
     g->depth = g->channels * p->y.taps * p->x.taps;
@@ -184,8 +181,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *gi
     return convi_layer_configure(l);
 }
 
-const convi_algorithm convi_cpu_gemm = {.name = "gemm",
-                                        .types = CONVI_TYPES_F32_U8_U16,
-                                        .configure = configure,
-                                        .prepare = convi_layer_prepare,
-                                        .may_overflow = true};
+const convi_algorithm convi_cpu_gemm = {"gemm", CONVI_TYPES_F32_U8_U16, configure,
+                                        convi_cpu_prepare, .may_overflow = true};

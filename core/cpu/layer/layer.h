@@ -6,9 +6,8 @@
 #ifndef CONVI_LAYER_H
 #define CONVI_LAYER_H
 
-#include "backend/context.h"
-#include "base/arith.h"
 #include "cpu/cpu.h"
+#include "cpu/op.h"
 #include "kernels/layer/layer.h"
 
 /* The largest KC. Summing K in blocks of KC also keeps the rounding error down. */
@@ -61,31 +60,25 @@ typedef struct convi_block_axis {
 /* The first member of each algorithm's struct. */
 typedef struct convi_layer convi_layer;
 struct convi_layer {
-    convi_op op;
-    const conv_context *ctx;
+    convi_cpu_op base;
     convi_problem problem; /* Its arrays last only while the layer is prepared. */
 
     /* Set by the algorithm. The result of `compute` must not depend on the block size. */
     void (*compute)(const convi_layer *layer, const convi_layer_block *block);
-    /* Allocates `arrays` and packs the weights into them. False if there is no memory. */
+    /* Packs the weights into the operation's zone. False if there is no memory. */
     bool (*pack)(convi_layer *layer);
-    size_t struct_bytes;                             /* Of the algorithm's struct. */
     ptrdiff_t unit_rows, unit_columns, unit_filters; /* Blocks start at multiples of these. */
     ptrdiff_t target_pixels, max_columns;            /* Of a block. */
     ptrdiff_t min_pixels;   /* Blocks stay this large if they can, to amortise the weights. */
     ptrdiff_t min_channels; /* The floats that the microkernel reads of each pixel. */
     bool skips_rows, skips_columns; /* Whether `compute` skips zero padding, or needs it staged. */
-    bool saturates;                 /* It runs by convi_parallel_saturating(). */
     bool is_planar; /* `compute` reads planes and borders itself, so nothing is staged. */
     double scratch_bytes, weight_bytes, compute_seconds;
-    void *arrays[5]; /* Freed with the layer. */
 
     /* Set by convi_layer_configure(). */
     bool stages_input, stages_output;
     convi_block_axis y, x;
     ptrdiff_t staged_input_bytes, staged_output_bytes, worker_bytes;
-    ptrdiff_t tasks;
-    int workers;
 };
 
 static inline ptrdiff_t convi_inputs_under(const convi_block_axis *a, const convi_axis *axis,
@@ -132,11 +125,14 @@ bool convi_stages_output(const convi_layer *layer);
 /* Ends each configure(): chooses the block size for one thread, and adds the time for staging. */
 convi_estimate convi_layer_configure(convi_layer *layer);
 
-/* The prepare() of every algorithm for layers. */
-conv_status convi_layer_prepare(const conv_context *ctx, const convi_problem *problem,
-                                const void *config, convi_op **op);
+convi_cpu_compute convi_layer_compute;
+convi_cpu_finish convi_layer_finish;
 
-conv_status convi_layer_run(const convi_op *op, const convi_operands *operands);
+/* Each configure() starts with this. `bytes` is the size of the algorithm's struct. */
+static inline convi_cpu_op convi_layer_op(const conv_context *ctx, size_t bytes)
+{
+    return convi_cpu_op_of(ctx, bytes, convi_layer_compute, convi_layer_finish);
+}
 
 /* Copies all the channels under a block, with their border. */
 void convi_stage_input(const convi_layer *layer, const convi_operands *operands,

@@ -12,7 +12,7 @@ const char *convi_planar_layer_why_not(const convi_problem *p)
 
 void convi_fill_lines(const convi_layer *l, float value, convi_lines to)
 {
-    l->ctx->kernels->layer->gather(&value, 0, 0, &to);
+    l->base.kernels->layer->gather(&value, 0, 0, &to);
 }
 
 void convi_gather_lines(const convi_layer *l, const float *rows, ptrdiff_t row_stride, ptrdiff_t x,
@@ -30,7 +30,7 @@ void convi_gather_lines(const convi_layer *l, const float *rows, ptrdiff_t row_s
             to.length = 1;
         const ptrdiff_t source = convi_border_index(p->border, x, p->in.w);
         if (source >= 0)
-            l->ctx->kernels->layer->gather(rows + source, row_stride, stride, &to);
+            l->base.kernels->layer->gather(rows + source, row_stride, stride, &to);
         else
             convi_fill_lines(l, p->border_value, to);
         x += to.length * stride;

@@ -90,7 +90,7 @@ static ptrdiff_t list_taps(const planar_layer *d, const float *copy, convi_tap_r
                 .pixels = (uintptr_t)(copy + x % p->x.stride * d->phase_stride + x / p->x.stride +
                                       ky * p->y.dilation * d->row_stride),
                 .end = PTRDIFF_MAX,
-                .weights = (int)(1 + kx * p->y.taps + ky) * d->layer.ctx->kernels->lanes};
+                .weights = (int)(1 + kx * p->y.taps + ky) * d->layer.base.kernels->lanes};
     return count;
 }
 
@@ -99,8 +99,8 @@ static void compute(const convi_layer *l, const convi_layer_block *b)
 {
     const planar_layer *d = (const planar_layer *)l;
     const convi_problem *p = &l->problem;
-    const convi_layer_kernels *kernels = l->ctx->kernels->layer;
-    const ptrdiff_t lanes = l->ctx->kernels->lanes, copied = d->phases * d->phase_stride;
+    const convi_layer_kernels *kernels = l->base.kernels->layer;
+    const ptrdiff_t lanes = l->base.kernels->lanes, copied = d->phases * d->phase_stride;
     float *copy = (float *)b->scratch, *narrow = copy + copied + d->weight_count * lanes;
     const convi_lines weights = {copy + copied, d->weight_count, lanes, lanes};
     convi_tap_row taps[MAX_TAPS];
@@ -143,7 +143,7 @@ static double seconds(const planar_layer *d)
     /* In vector multiply-adds: for each vector, each weight's broadcast, and each plane. */
     enum { LOAD_WORK = 2, COPY_WORK = 5, EPILOGUE_WORK = 4, WEIGHT_WORK = 4, PLANE_WORK = 300 };
     static const double TAP_OVERHEAD = 0.2;
-    const convi_kernels *kernels = d->layer.ctx->kernels;
+    const convi_kernels *kernels = d->layer.base.kernels;
     const convi_problem *p = &d->layer.problem;
     const double planes = (double)(p->out.n * p->out.c), taps = (double)d->weight_count;
     const double vectors = (double)(p->out.h * convi_div_up(p->out.w, kernels->lanes));
@@ -164,8 +164,8 @@ static bool pack(convi_layer *l)
 {
     planar_layer *d = (planar_layer *)l;
     const convi_problem *p = &l->problem;
-    float *weights = convi_allocate(l->ctx, p->out.c, d->weight_count * sizeof(float));
-    d->weights = l->arrays[0] = weights;
+    float *weights = convi_zone_allocate(&l->base.zone, p->out.c, d->weight_count * sizeof(float));
+    d->weights = weights;
     if (!weights)
         return false;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
@@ -189,16 +189,12 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 
     CONVI_ASSERT_CONFIG_FITS(planar_layer);
     planar_layer *d = config;
-    *d = (planar_layer){.layer = {.ctx = ctx,
-                                  .problem = *p,
-                                  .compute = compute,
-                                  .pack = pack,
-                                  .struct_bytes = sizeof *d,
-                                  .is_planar = true},
-                        .kernel = convi_depthwise_kernel_for(ctx, &p->y, false),
-                        .filters = p->out.c / p->groups,
-                        .phases = convi_min(p->x.stride, convi_window_span(&p->x)),
-                        .weight_count = 1 + p->y.taps * p->x.taps};
+    *d = (planar_layer){
+        .layer = {convi_layer_op(ctx, sizeof *d), *p, compute, pack, .is_planar = true},
+        .kernel = convi_depthwise_kernel_for(ctx, &p->y, false),
+        .filters = p->out.c / p->groups,
+        .phases = convi_min(p->x.stride, convi_window_span(&p->x)),
+        .weight_count = 1 + p->y.taps * p->x.taps};
     convi_layer *l = &d->layer;
     const ptrdiff_t lanes = ctx->kernels->lanes;
     const ptrdiff_t columns = convi_balanced_size(p->out.w, MAX_VECTORS * lanes, lanes);
@@ -207,7 +203,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, MIN_ROWS), p->out.h);
     d->phase_stride = rows_under(p, rows) * d->row_stride;
 
-    l->saturates = p->is_blur;
+    l->base.saturates = p->is_blur;
     l->unit_rows = 1;
     l->unit_columns = l->max_columns = columns;
     l->unit_filters = d->filters;
@@ -219,7 +215,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_layer_configure(l);
 }
 
-const convi_algorithm convi_cpu_planar_depthwise = {.name = "planar_depthwise",
-                                                    .types = CONVI_TYPES_F32,
-                                                    .configure = configure,
-                                                    .prepare = convi_layer_prepare};
+const convi_algorithm convi_cpu_planar_depthwise = {"planar_depthwise", CONVI_TYPES_F32, configure,
+                                                    convi_cpu_prepare};

@@ -129,7 +129,6 @@ static bool join_rows(convi_layout *layout)
 static void reshape(planar_layer *g, const convi_problem *given)
 {
     convi_problem p = *given;
-    g->layer.problem = p;
     g->width = p.out.w;
     if (!join_rows(&p.out) || (p.epilogue.has_residual && !join_rows(&p.epilogue.residual)))
         return;
@@ -145,7 +144,7 @@ static double seconds(const planar_layer *g)
     /* In vector multiply-adds: for each vector, each call that copies lines, and each panel. */
     enum { EPILOGUE_WORK = 4, COPY_WORK = 6, CALL_WORK = 150, PANEL_WORK = 300 };
     enum { MIN_MR = 4 }; /* Fewer rows cannot hide the latency of the multiply-adds. */
-    const convi_kernels *kernels = g->layer.ctx->kernels;
+    const convi_kernels *kernels = g->layer.base.kernels;
     const convi_problem *p = &g->layer.problem;
     const double rows = (double)(p->out.n * p->out.h * p->groups), depth = (double)g->depth;
     const double vectors = rows * (double)convi_div_up(p->out.w, kernels->lanes);
@@ -164,8 +163,8 @@ static bool pack(convi_layer *l)
     planar_layer *g = (planar_layer *)l;
     const convi_problem *p = &l->problem;
     const ptrdiff_t taps = p->y.taps * p->x.taps;
-    float *weights = convi_allocate(l->ctx, p->out.c, g->depth * sizeof(float));
-    g->weights = l->arrays[0] = weights;
+    float *weights = convi_zone_allocate(&l->base.zone, p->out.c, g->depth * sizeof(float));
+    g->weights = weights;
     if (!weights)
         return false;
     for (ptrdiff_t k = 0; k < p->out.c; k++) {
@@ -187,14 +186,11 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 
     CONVI_ASSERT_CONFIG_FITS(planar_layer);
     planar_layer *g = config;
-    *g = (planar_layer){.layer = {.ctx = ctx,
-                                  .compute = compute,
-                                  .pack = pack,
-                                  .struct_bytes = sizeof *g,
-                                  .is_planar = true},
-                        .kernel = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
-                        .channels = p->in.c / p->groups,
-                        .filters = p->out.c / p->groups};
+    *g = (planar_layer){
+        .layer = {convi_layer_op(ctx, sizeof *g), *p, compute, pack, .is_planar = true},
+        .kernel = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
+        .channels = p->in.c / p->groups,
+        .filters = p->out.c / p->groups};
     reshape(g, p);
     g->depth = g->channels * p->y.taps * p->x.taps + 1;
     g->kc = convi_balanced_size(g->depth, CONVI_GEMM_MAX_KC + 4, 4);
@@ -211,8 +207,5 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     return convi_layer_configure(l);
 }
 
-const convi_algorithm convi_cpu_planar_gemm = {.name = "planar_gemm",
-                                               .types = CONVI_TYPES_F32,
-                                               .configure = configure,
-                                               .prepare = convi_layer_prepare,
-                                               .may_overflow = true};
+const convi_algorithm convi_cpu_planar_gemm = {"planar_gemm", CONVI_TYPES_F32, configure,
+                                               convi_cpu_prepare, .may_overflow = true};

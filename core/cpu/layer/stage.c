@@ -10,7 +10,7 @@ enum { CHANNELS = CONVI_LINE_FLOATS, COLUMNS = 256, LINE_STRIDE = COLUMNS + CONV
 static void load_pixels(const convi_layer *l, const char *from, ptrdiff_t from_stride,
                         ptrdiff_t count, float *to)
 {
-    const convi_kernels *kernels = l->ctx->kernels;
+    const convi_kernels *kernels = l->base.kernels;
     const convi_layout *in = &l->problem.in;
     const ptrdiff_t pixel_stride = l->x.in_stride, bytes = convi_element_bytes(in);
     if (pixel_stride == 1) {
@@ -114,7 +114,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands,
                          convi_block_origin at, const convi_layer_block *block, const float *from,
                          ptrdiff_t count)
 {
-    const convi_kernels *kernels = l->ctx->kernels;
+    const convi_kernels *kernels = l->base.kernels;
     const convi_problem *p = &l->problem;
     const ptrdiff_t pixel_stride = l->x.out_stride;
     const bool is_direct = !p->epilogue.has_residual && convi_has_float_rows(&p->out);

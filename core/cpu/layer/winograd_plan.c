@@ -27,9 +27,9 @@ static double seconds(const convi_winograd_layer *w, ptrdiff_t image_tiles)
     const double filters = (double)convi_round_up(p->out.c, w->gemm->nr_unit);
     const double points = images * (double)convi_max(image_tiles, MIN_MR) * w->points;
     const double products =
-        convi_cpu_seconds(l->ctx->kernels, points * filters * (channels + STORE_WORK));
+        convi_cpu_seconds(l->base.kernels, points * filters * (channels + STORE_WORK));
     const double transforms = convi_cpu_seconds(
-        l->ctx->kernels, points * (TRANSFORM_WORK * (channels + filters) + POINT_WORK));
+        l->base.kernels, points * (TRANSFORM_WORK * (channels + filters) + POINT_WORK));
     const double reads = images * (double)convi_div_up(image_tiles, w->batch) * l->weight_bytes;
     return fmax(products, reads / CONVI_CPU_BYTES_PER_SECOND) + transforms;
 }
@@ -82,17 +82,17 @@ static bool pack(convi_layer *l)
     const convi_problem *p = &l->problem;
     const ptrdiff_t filters = convi_round_up(p->out.c, w->gemm->nr_unit);
     const ptrdiff_t points = w->points * p->in.c, taps = TAPS * p->in.c; /* Of a filter. */
-    float *weights = convi_allocate(l->ctx, filters, points * sizeof(float));
-    float *direct = convi_allocate(l->ctx, filters, taps * sizeof(float));
-    float *bias = convi_allocate_zeroed(l->ctx, filters, sizeof(float));
-    convi_winograd_bound *bound = convi_allocate(l->ctx, 1, sizeof *bound);
-    w->weights = l->arrays[0] = weights;
-    w->direct_weights = l->arrays[1] = direct;
-    w->bias = l->arrays[2] = bias;
-    w->bound = l->arrays[3] = bound;
-    w->zeros = l->arrays[4] =
-        convi_allocate_zeroed(l->ctx, convi_max(p->in.c, filters), sizeof(float));
-    if (!weights || !direct || !bias || !bound || !w->zeros)
+    float *weights = convi_zone_allocate(&l->base.zone, filters, points * sizeof(float));
+    float *direct = convi_zone_allocate(&l->base.zone, filters, taps * sizeof(float));
+    float *bias = convi_zone_allocate_zeroed(&l->base.zone, filters, sizeof(float));
+    convi_winograd_bound *bound = convi_zone_allocate(&l->base.zone, 1, sizeof *bound);
+    w->weights = weights;
+    w->direct_weights = direct;
+    w->bias = bias;
+    w->bound = bound;
+    w->zeros =
+        convi_zone_allocate_zeroed(&l->base.zone, convi_max(p->in.c, filters), sizeof(float));
+    if (l->base.zone.status != CONV_OK)
         return false;
 
     for (ptrdiff_t k = 0; k < p->out.c; k += w->gemm->nr) {
@@ -121,17 +121,13 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline(why_not);
 
     CONVI_ASSERT_CONFIG_FITS(convi_winograd_layer);
-    *w = (convi_winograd_layer){.layer = {.ctx = ctx,
-                                          .problem = *p,
-                                          .compute = convi_winograd_compute,
-                                          .pack = pack,
-                                          .struct_bytes = sizeof *w,
-                                          .skips_rows = true,
-                                          .skips_columns = true},
-                                .gemm = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
-                                .transforms = &ctx->kernels->layer->winograd[m / 4],
-                                .m = m,
-                                .points = (m + 2) * (m + 2)};
+    *w =
+        (convi_winograd_layer){.layer = {convi_layer_op(ctx, sizeof *w), *p, convi_winograd_compute,
+                                         pack, .skips_rows = true, .skips_columns = true},
+                               .gemm = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
+                               .transforms = &ctx->kernels->layer->winograd[m / 4],
+                               .m = m,
+                               .points = (m + 2) * (m + 2)};
     convi_layer *l = &w->layer;
     const ptrdiff_t nr = w->gemm->nr;
     const ptrdiff_t tile_stride = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
@@ -171,14 +167,8 @@ static convi_estimate configure_4(const conv_context *ctx, const convi_problem *
 }
 
 /* Only the residual may be of integers. */
-const convi_algorithm convi_cpu_winograd2 = {.name = "winograd2",
-                                             .types = CONVI_TYPES_F32_U8_U16,
-                                             .configure = configure_2,
-                                             .prepare = convi_layer_prepare,
-                                             .may_overflow = true};
+const convi_algorithm convi_cpu_winograd2 = {"winograd2", CONVI_TYPES_F32_U8_U16, configure_2,
+                                             convi_cpu_prepare, .may_overflow = true};
 
-const convi_algorithm convi_cpu_winograd4 = {.name = "winograd4",
-                                             .types = CONVI_TYPES_F32_U8_U16,
-                                             .configure = configure_4,
-                                             .prepare = convi_layer_prepare,
-                                             .may_overflow = true};
+const convi_algorithm convi_cpu_winograd4 = {"winograd4", CONVI_TYPES_F32_U8_U16, configure_4,
+                                             convi_cpu_prepare, .may_overflow = true};

@@ -44,7 +44,7 @@ typedef struct blocks_op {
     ptrdiff_t phases, row_stride;
     ptrdiff_t tile, tiles;
     ptrdiff_t in_stride, line_stride, depth;
-    bool sliced, reads_in_place, stores_directly, stream;
+    bool sliced, reads_in_place, stores_directly;
     bool compensates; /* Plain f32 sums would be too long for the error bounds. */
     worker_memory memory;
 } blocks_op;
@@ -136,7 +136,7 @@ static void pool_columns(const task *t, float *columns, ptrdiff_t size, const co
     const convi_axis *x = &p->x.axis;
     const ptrdiff_t blocks = count_blocks(x, t->count);
     const ptrdiff_t floats = convi_input_span(x, t->count) * size;
-    if (p->overflow_scale != 1)
+    if (p->base.overflow_scale != 1)
         memset(columns + floats, 0,
                ((blocks + 1) * x->taps * x->dilation * size - floats) * sizeof(float));
     const float scale = t->scale;
@@ -169,7 +169,7 @@ static void pool_along_rows(const task *t, ptrdiff_t line)
 static void pool_along_sliced_row(const task *t, ptrdiff_t line)
 {
     const blocks_op *op = t->op;
-    const convi_kernels *kernels = op->pool.ctx->kernels;
+    const convi_kernels *kernels = op->pool.base.kernels;
     const convi_layout *in = &op->pool.in;
     const convi_axis *y = &op->pool.y.axis, *x = &op->pool.x.axis;
     const ptrdiff_t row = t->phase * y->stride - y->pad + line * y->dilation;
@@ -201,9 +201,9 @@ static void write_row(const task *t, ptrdiff_t row, convi_pool_join join)
     join.count = t->count * op->pixel;
     join.out = op->stores_directly ? (float *)to : array_at(t, op->memory.result);
     join.prefetch_bytes = op->stores_directly ? convi_byte_offset(out, 0, 0, op->phases, 0) : 0;
-    join.stream = op->stream;
+    join.stream = op->pool.base.streams;
     op->pool.kernels->join(&join);
-    const convi_line_kernels *line = op->pool.ctx->kernels->line;
+    const convi_line_kernels *line = op->pool.base.kernels->line;
     if (op->sliced)
         for (ptrdiff_t x = 0; x < t->count; x++)
             line->store(join.out + x * op->pixel, t->channels, out->type,
@@ -265,26 +265,23 @@ static void pool_band(const task *t, ptrdiff_t row, ptrdiff_t end_row)
     }
 }
 
-static void run_task(const void *argument, ptrdiff_t index, int worker)
+static void run_task(const void *self, convi_cpu_task given)
 {
-    const convi_pool_run *run = argument;
-    const blocks_op *op = run->op;
+    const blocks_op *op = self;
     const convi_layout *out = &op->pool.out;
-    task t = {op, .memory = convi_aligned_workspace(run->operands) + worker * op->memory.size};
+    ptrdiff_t index = given.strip;
+    task t = {op, .memory = given.memory, .scale = given.scale};
     t.x = convi_take_index(&index, op->tiles) * op->tile;
     t.phase = convi_take_index(&index, op->phases);
-    const ptrdiff_t row =
-        convi_take_index(&index, op->pool.partition.bands) * op->pool.partition.band;
     const ptrdiff_t c = convi_take_index(&index, op->planes) * op->pixel;
     t.channels = convi_min(op->pixel, out->c - c);
-    t.in = convi_pointer(run->operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
-    t.out = convi_pointer(run->operands->out) + convi_byte_offset(out, index, c, 0, 0);
+    t.in = convi_pointer(given.operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
+    t.out = convi_pointer(given.operands->out) + convi_byte_offset(out, index, c, 0, 0);
     t.count = convi_min(op->tile, out->w - t.x);
     t.floats = convi_round_up(t.count * op->pixel, op->lanes);
-    t.scale = run->scale;
 
     /* Microkernels run past the ends of lines, where stale values must not overflow. */
-    if (op->pool.overflow_scale != 1)
+    if (op->pool.base.overflow_scale != 1)
         memset(t.memory, 0, op->memory.size);
     for (ptrdiff_t i = 0; i < t.floats; i++)
         array_at(&t, op->memory.identity)[i] = op->reader.border_value;
@@ -293,10 +290,8 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
         for (ptrdiff_t i = 0; i < op->pixel; i++)
             array_at(&t, op->memory.counts)[x * op->pixel + i] = count;
     }
-    pool_band(&t, row,
-              convi_min(row + op->pool.partition.band, convi_div_up(out->h - t.phase, op->phases)));
-    if (op->stream)
-        op->pool.ctx->kernels->fence();
+    pool_band(&t, given.first_row,
+              convi_min(given.end_row, convi_div_up(out->h - t.phase, op->phases)));
 }
 
 static void lay_out(blocks_op *op)
@@ -367,7 +362,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     const ptrdiff_t channels = convi_pixel_samples(p), gcd = convi_gcd(p->y.stride, p->y.dilation);
     const bool large = (double)convi_window_span(&p->x) * (double)p->y.taps > LARGE_WINDOW;
     blocks_op *op = config;
-    *op = (blocks_op){.pool = convi_pool_op_of(ctx, p, run_task, sizeof *op),
+    *op = (blocks_op){.pool = convi_pool_op_of(ctx, p, sizeof *op, run_task),
                       .common = ctx->kernels->pool,
                       .reader = {ctx->kernels->line, p->in.type, p->in.w * channels,
                                  channels > 1 ? 1 : p->in.w_stride, 1, CONV_BORDER_CONSTANT,
@@ -391,7 +386,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     op->planes = convi_div_up(p->in.c, op->pixel);
     op->stores_directly =
         !op->sliced && p->out.type == CONV_F32 && convi_row_is_packed(&p->out, channels);
-    op->stream = op->stores_directly && convi_should_stream(&p->out);
+    op->pool.base.streams = op->stores_directly && convi_should_stream(&p->out);
     choose_tile(op, p);
     if (worker_bytes(op) > CONVI_MAX_WORKER_BYTES)
         return convi_decline("its lines would not fit in memory");
@@ -401,9 +396,10 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
                              .strips = p->out.n * op->planes * op->phases * op->tiles,
                              .rows = convi_div_up(p->out.h, op->phases),
                              .halo = p->y.taps / op->row_stride,
-                             .worker_bytes = op->memory.size};
-    return convi_pool_schedule(&op->pool, p, work);
+                             .worker_bytes = op->memory.size,
+                             .adjacent_strips = op->phases * op->tiles};
+    return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
 const convi_algorithm convi_cpu_pool_blocks = {"pool-blocks", CONVI_SAMPLE_TYPES, configure,
-                                               convi_pool_prepare};
+                                               convi_cpu_prepare};

@@ -7,7 +7,7 @@ typedef struct direct_op {
     convi_pool_op pool;
     ptrdiff_t pixel, planes;
     ptrdiff_t inside_begin, inside_end; /* The columns whose windows need no padding. */
-    bool stream, interleaves_rows;
+    bool interleaves_rows;
 } direct_op;
 CONVI_ASSERT_CONFIG_FITS(direct_op);
 
@@ -35,20 +35,19 @@ static void pool_pixels(const direct_op *op, const convi_pool_windows *row, ptrd
 }
 
 /* Pools between 1 and `max_rows` rows from `y` on, and returns their number. */
-static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, ptrdiff_t y,
-                           ptrdiff_t max_rows)
+static ptrdiff_t pool_band(const direct_op *op, const convi_cpu_task *task, ptrdiff_t n,
+                           ptrdiff_t c, ptrdiff_t y, ptrdiff_t max_rows)
 {
-    const direct_op *op = run->op;
-    const convi_operands *operands = run->operands;
     const convi_pool_op *p = &op->pool;
     const convi_taps rows = convi_pool_taps(&p->y, y);
     const bool interleaves = op->interleaves_rows && max_rows >= STREAMED_ROWS &&
                              rows.count == p->y.axis.taps &&
                              convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
     const convi_pool_windows row = {
-        .in = (const float *)(convi_pointer(operands->in) +
+        .in = (const float *)(convi_pointer(task->operands->in) +
                               convi_byte_offset(&p->in, n, c, rows.first, 0)),
-        .out = (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
+        .out =
+            (float *)(convi_pointer(task->operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
         .length = op->pixel,
         .runs = interleaves ? STREAMED_ROWS : 1,
         .in_stride = convi_min(p->y.axis.stride, p->in.h) * p->in.h_stride,
@@ -56,9 +55,9 @@ static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, 
         .rows = rows.count,
         .row_stride = rows.count > 1 ? p->y.axis.dilation * p->in.h_stride : 0,
         .column_stride = convi_min(p->x.axis.dilation, p->in.w) * op->pixel,
-        .divisor = (float)convi_pool_count(&p->y, y) * run->scale,
-        .scale = run->scale,
-        .stream = op->stream};
+        .divisor = (float)convi_pool_count(&p->y, y) * task->scale,
+        .scale = task->scale,
+        .stream = p->base.streams};
     for (ptrdiff_t x = 0, count; x < p->out.w; x += count) {
         count = x == op->inside_begin ? convi_max(op->inside_end - x, 1) : 1;
         pool_pixels(op, &row, x, count);
@@ -66,23 +65,17 @@ static ptrdiff_t pool_band(const convi_pool_run *run, ptrdiff_t n, ptrdiff_t c, 
     return row.runs;
 }
 
-static void pool_rows(const void *argument, ptrdiff_t task, int worker)
+/* The rows of the partition are counted through all planes. */
+static void pool_rows(const void *self, convi_cpu_task task)
 {
-    const convi_pool_run *run = argument;
-    const direct_op *op = run->op;
+    const direct_op *op = self;
     const convi_layout *out = &op->pool.out;
-    const ptrdiff_t band = op->pool.partition.band;
-    (void)worker;
-
-    const ptrdiff_t end = convi_min((task + 1) * band, out->n * op->planes * out->h);
-    for (ptrdiff_t row = task * band; row < end;) {
+    for (ptrdiff_t row = task.first_row; row < task.end_row;) {
         const ptrdiff_t plane = row / out->h, n = plane / op->planes, c = plane % op->planes;
-        const ptrdiff_t top = plane * out->h, bottom = convi_min(top + out->h, end);
+        const ptrdiff_t top = plane * out->h, bottom = convi_min(top + out->h, task.end_row);
         while (row < bottom)
-            row += pool_band(run, n, c, row - top, bottom - row);
+            row += pool_band(op, &task, n, c, row - top, bottom - row);
     }
-    if (op->stream)
-        op->pool.ctx->kernels->fence();
 }
 
 static double estimate_seconds(const conv_context *ctx, const convi_problem *p)
@@ -118,20 +111,19 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 
     const ptrdiff_t last_start = p->in.w + p->x.pad - convi_window_span(&p->x);
     direct_op *op = config;
-    *op = (direct_op){.pool = convi_pool_op_of(ctx, p, pool_rows, sizeof *op),
+    *op = (direct_op){.pool = convi_pool_op_of(ctx, p, sizeof *op, pool_rows),
                       .pixel = pixel,
                       .planes = p->out.c / pixel,
                       .inside_begin = convi_div_up(p->x.pad, p->x.stride),
                       .inside_end =
-                          last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w),
-                      .stream = p->x.stride == 1 && convi_should_stream(&p->out)};
-    op->interleaves_rows = op->stream;
+                          last_start < 0 ? 0 : convi_min(last_start / p->x.stride + 1, p->out.w)};
+    op->interleaves_rows = op->pool.base.streams = p->x.stride == 1 && convi_should_stream(&p->out);
     for (uintptr_t rows = 1; op->interleaves_rows && rows < STREAMED_ROWS; rows++)
         op->interleaves_rows =
             !convi_streams_alias(convi_cpu_tuning(), rows * p->out.h_stride * sizeof(float));
     const convi_work work = {estimate_seconds(ctx, p), 1, p->out.n * op->planes * p->out.h};
-    return convi_pool_schedule(&op->pool, p, work);
+    return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
 const convi_algorithm convi_cpu_pool_direct = {"pool-direct", CONVI_TYPES_F32, configure,
-                                               convi_pool_prepare};
+                                               convi_cpu_prepare};

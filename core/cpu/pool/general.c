@@ -12,7 +12,7 @@ static double reduce_row(const convi_pool_op *op, double partial, const char *ro
     float line[CHUNK];
     for (ptrdiff_t x = 0; x < count; x += CHUNK) {
         const ptrdiff_t samples = convi_min(CHUNK, count - x);
-        op->ctx->kernels->line->load(op->in.type, row + x * stride * convi_element_bytes(&op->in),
+        op->base.kernels->line->load(op->in.type, row + x * stride * convi_element_bytes(&op->in),
                                      stride, samples, line);
         partial = op->kernels->reduce_line(partial, line, samples);
     }
@@ -39,26 +39,23 @@ static float pool_window(const convi_pool_op *op, const char *plane, ptrdiff_t y
     return (float)result;
 }
 
-static void pool_outputs(const void *argument, ptrdiff_t task, int worker)
+/* The rows of the partition are single outputs. */
+static void pool_outputs(const void *self, convi_cpu_task task)
 {
-    const convi_pool_run *run = argument;
-    const convi_pool_op *op = run->op;
+    const convi_pool_op *op = self;
     const convi_layout *out = &op->out;
-    const ptrdiff_t count = op->partition.band;
-    (void)worker;
-
-    ptrdiff_t n = task * count;
+    ptrdiff_t n = task.first_row;
     ptrdiff_t x = convi_take_index(&n, out->w), y = convi_take_index(&n, out->h);
     ptrdiff_t c = convi_take_index(&n, out->c);
-    for (ptrdiff_t i = 0; i < count && n < out->n; i++) {
+    for (ptrdiff_t i = task.first_row; i < task.end_row; i++) {
         const char *plane =
-            convi_pointer(run->operands->in) + convi_byte_offset(&op->in, n, c, 0, 0);
-        char *to = convi_pointer(run->operands->out) + convi_byte_offset(out, n, c, y, x);
+            convi_pointer(task.operands->in) + convi_byte_offset(&op->in, n, c, 0, 0);
+        char *to = convi_pointer(task.operands->out) + convi_byte_offset(out, n, c, y, x);
         const float result = pool_window(op, plane, y, x);
         if (out->type == CONV_F32)
             *(float *)to = result;
         else
-            op->ctx->kernels->line->store(&result, 1, out->type, to, 1);
+            op->base.kernels->line->store(&result, 1, out->type, to, 1);
 
         x = x + 1 < out->w ? x + 1 : 0;
         if (x == 0 && ++y == out->h) {
@@ -88,11 +85,11 @@ static double estimate_seconds(const conv_context *ctx, const convi_problem *p)
 static convi_estimate configure(const conv_context *ctx, const convi_problem *p, void *config)
 {
     convi_pool_op *op = config;
-    *op = convi_pool_op_of(ctx, p, pool_outputs, sizeof *op);
-    op->overflow_scale = 1; /* It sums in f64 wherever f32 could overflow. */
+    *op = convi_pool_op_of(ctx, p, sizeof *op, pool_outputs);
+    op->base.overflow_scale = 1; /* It sums in f64 wherever f32 could overflow. */
     const convi_work work = {estimate_seconds(ctx, p), 1, convi_element_count(&p->out)};
-    return convi_pool_schedule(op, p, work);
+    return convi_cpu_schedule(&op->base, p, work);
 }
 
 const convi_algorithm convi_cpu_pool_general = {"pool-general", CONVI_SAMPLE_TYPES, configure,
-                                                convi_pool_prepare};
+                                                convi_cpu_prepare};

@@ -51,7 +51,7 @@ typedef struct lines_op {
     ptrdiff_t line_bytes;
     bool subsamples;      /* The microkernel lacks this stride, so its results are subsampled. */
     bool running_columns; /* The vertical pass is a running sum. */
-    bool stream, prefetch;
+    bool prefetch;
     ptrdiff_t counts_offset, worker_bytes;
 } lines_op;
 CONVI_ASSERT_CONFIG_FITS(lines_op);
@@ -83,7 +83,7 @@ static void pool_levels(const task *t, char *const *levels, ptrdiff_t rows)
                                   rows,
                                   .out_stride_bytes = op->line_bytes,
                                   .type = op->type};
-    const ptrdiff_t vector = op->pool.ctx->kernels->lanes * (ptrdiff_t)sizeof(float) / op->bytes;
+    const ptrdiff_t vector = op->pool.base.kernels->lanes * (ptrdiff_t)sizeof(float) / op->bytes;
     ptrdiff_t stride = op->pool.x.axis.dilation * op->pixel, count = t->pixels * op->pixel;
     for (int level = 0; level < op->tree.levels; level++, stride *= op->tree.radix) {
         for (int i = 0; i < op->tree.radix; i++)
@@ -100,10 +100,10 @@ static char *running_sums(const task *t, char *const *levels, ptrdiff_t rows)
 {
     const convi_pool_op *p = &t->op->pool;
     for (ptrdiff_t at = 0; at < rows * t->op->line_bytes; at += t->op->line_bytes)
-        p->ctx->kernels->pool->running_sums((const float *)(levels[0] + at), p->x.axis.taps,
+        p->base.kernels->pool->running_sums((const float *)(levels[0] + at), p->x.axis.taps,
                                             t->pixels - p->x.axis.taps + 1,
                                             (float *)(levels[1] + at));
-    return levels[1] + (p->ctx->kernels->lanes - 1) * sizeof(float);
+    return levels[1] + (p->base.kernels->lanes - 1) * sizeof(float);
 }
 
 /* Pools with a stride of 1, and returns lines that hold every stride-th pixel of the result. */
@@ -153,8 +153,8 @@ static void pool_chunk(task *t, ptrdiff_t line, ptrdiff_t rows, char *out)
     pass.out = out;
     pass.out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0);
     pass.type = p->out.type;
-    pass.stream = op->stream;
-    pass.prefetch = op->prefetch && !op->stream;
+    pass.stream = p->base.streams;
+    pass.prefetch = op->prefetch && !p->base.streams;
     op->kernels->horizontal(&pass);
 }
 
@@ -225,7 +225,7 @@ static void count_columns(task *t, float *counts)
                                         (float)rows,
                                         convi_inverse_of((double)(rows * x->axis.taps)),
                                         convi_short_inverse_of(rows * x->axis.taps)};
-    const convi_kernels *kernels = op->pool.ctx->kernels;
+    const convi_kernels *kernels = op->pool.base.kernels;
     const float taps = (float)x->axis.taps;
     kernels->layer->gather(&taps, 0, 0,
                            &(convi_lines){counts, 1, t->count * op->pixel + 2 * kernels->lanes});
@@ -234,15 +234,13 @@ static void count_columns(task *t, float *counts)
             counts[i * op->pixel + c] = (float)convi_pool_count(x, t->x + i);
 }
 
-static void run_task(const void *argument, ptrdiff_t index, int worker)
+static void run_task(const void *self, convi_cpu_task given)
 {
-    const convi_pool_run *run = argument;
-    const lines_op *op = run->op;
+    const lines_op *op = self;
     const convi_pool_op *p = &op->pool;
-    task t = {op, (char *)convi_aligned_workspace(run->operands) + worker * op->worker_bytes};
-    t.scale = run->scale;
+    task t = {op, given.memory, .scale = given.scale};
     t.row_counts = (float *)(t.lines + op->counts_offset);
-    t.x = convi_take_index(&index, op->tiles) * op->tile;
+    t.x = given.strip * op->tile;
     t.count = convi_min(op->tile, p->out.w - t.x);
     t.left = t.x * p->x.axis.stride - p->x.axis.pad;
     t.pixels = convi_input_span(&p->x.axis, t.count);
@@ -251,16 +249,16 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
     if (averages)
         count_columns(&t, t.row_counts + op->band);
 
-    ptrdiff_t n = index * p->partition.band, counted = -1;
+    ptrdiff_t n = given.first_row, counted = -1;
     ptrdiff_t y = convi_take_index(&n, op->bands) * op->band;
     ptrdiff_t c = convi_take_index(&n, p->out.c / op->pixel);
-    for (ptrdiff_t band = 0; band < p->partition.band && n < p->out.n; band++) {
+    for (ptrdiff_t band = 0; band < given.end_row - given.first_row; band++) {
         const ptrdiff_t rows = convi_min(op->band, p->out.h - y);
         for (ptrdiff_t i = 0; averages && y != counted && i < rows; i++)
             t.row_counts[i] = (float)convi_pool_count(&p->y, y + i) * t.scale;
         counted = y;
-        pool_band(&t, convi_pointer(run->operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),
-                  convi_pointer(run->operands->out) + convi_byte_offset(&p->out, n, c, 0, 0), y,
+        pool_band(&t, convi_pointer(given.operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),
+                  convi_pointer(given.operands->out) + convi_byte_offset(&p->out, n, c, 0, 0), y,
                   rows, band > 0 && y > 0);
         y = y + rows < p->out.h ? y + rows : 0;
         if (y == 0 && (c += op->pixel) == p->out.c) {
@@ -268,8 +266,6 @@ static void run_task(const void *argument, ptrdiff_t index, int worker)
             n++;
         }
     }
-    if (op->stream)
-        p->ctx->kernels->fence();
 }
 
 /* Splits a window into terms, of which the last may overlap. Returns a count of 0 on failure. */
@@ -323,7 +319,7 @@ static void lay_out(lines_op *op)
     op->bands = convi_div_up(p->out.h, op->band);
     op->chunk = convi_clamp(CHUNK_BYTES / op->line_bytes, 1, op->band);
     const ptrdiff_t lines = op->band + (op->tree.levels + 2) * op->chunk;
-    const ptrdiff_t counts = op->band + op->tile * op->pixel + 2 * p->ctx->kernels->lanes;
+    const ptrdiff_t counts = op->band + op->tile * op->pixel + 2 * p->base.kernels->lanes;
     convi_reserve(&op->worker_bytes, lines, op->line_bytes, 1);
     op->counts_offset = convi_reserve(&op->worker_bytes, 1, counts, sizeof(float));
 }
@@ -369,7 +365,7 @@ static double estimate_seconds(const lines_op *op, const convi_problem *p)
     const double per_subsampled_pixel = CONVI_CYCLES(2), per_subsampled_vector = CONVI_CYCLES(6);
     const double partial_vector_slowdown = 15; /* For integers, which have no masked loads. */
 
-    const double lanes = (double)op->pool.ctx->kernels->lanes * sizeof(float) / (double)op->bytes;
+    const double lanes = (double)op->pool.base.kernels->lanes * sizeof(float) / (double)op->bytes;
     const double samples = (double)(convi_input_span(&p->x, op->tile) * op->pixel);
     const double vectors = ceil(samples / lanes), shared = (double)op->shared_rows,
                  taps = (double)p->y.taps;
@@ -410,13 +406,13 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 
     const convi_reducer reducer = p->pooling.reducer;
     lines_op *op = config;
-    *op = (lines_op){.pool = convi_pool_op_of(ctx, p, run_task, sizeof *op),
+    *op = (lines_op){.pool = convi_pool_op_of(ctx, p, sizeof *op, run_task),
                      .kernels = kernels,
                      .tree = best_tree((int)p->x.taps, convi_is_selection(reducer)),
                      .type = kernels->line,
                      .bytes = (ptrdiff_t)conv_type_size(kernels->line),
-                     .pixel = pixel,
-                     .stream = convi_should_stream(&p->out)};
+                     .pixel = pixel};
+    op->pool.base.streams = convi_should_stream(&p->out);
     if (can_use_running_sums(op) && loads_per_vector(&op->tree) > RUNNING_LOADS + 1)
         op->tree = (tree){.levels = 1, .count = 1, .terms = {{1, 0}}, .is_running_sum = true};
     op->subsamples = p->x.stride > (op->type == CONV_F32 && op->pixel == 1 ? 2 : 1);
@@ -433,9 +429,9 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     /* The rows of the partition are this algorithm's bands, counted through all planes. */
     const convi_work work = {estimate_seconds(op, p), op->tiles,
                              p->out.n * (p->out.c / op->pixel) * op->bands,
-                             .worker_bytes = op->worker_bytes};
-    return convi_pool_schedule(&op->pool, p, work);
+                             .worker_bytes = op->worker_bytes, .adjacent_strips = op->tiles};
+    return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
 const convi_algorithm convi_cpu_pool_lines = {"pool-lines", CONVI_TYPES_F32_U8_U16, configure,
-                                              convi_pool_prepare};
+                                              convi_cpu_prepare};

@@ -21,30 +21,28 @@ static void describe_rows(const convi_pool_axis *a, ptrdiff_t y, convi_pixel_pas
         pass->row_counts[i] = (float)convi_max(convi_pool_count(a, y + i), 1);
 }
 
-static void pool_band(const void *argument, ptrdiff_t task, int worker)
+static void pool_band(const void *self, convi_cpu_task task)
 {
-    const convi_pool_run *run = argument;
-    const pixels_op *op = run->op;
+    const pixels_op *op = self;
     const convi_pool_op *p = &op->pool;
-    const ptrdiff_t band = p->partition.band,
-                    first = convi_take_index(&task, p->partition.bands) * band;
-    const char *in = convi_pointer(run->operands->in) + convi_byte_offset(&p->in, task, 0, 0, 0);
+    const char *in =
+        convi_pointer(task.operands->in) + convi_byte_offset(&p->in, task.strip, 0, 0, 0);
     convi_pixel_pass pass = {.in_stride_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
                              .out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
                              .x = p->x,
-                             .scale = run->scale};
-    (void)worker;
-    for (ptrdiff_t y = first; y < convi_min(first + band, p->out.h); y += CONVI_PIXEL_ROWS) {
+                             .scale = task.scale};
+    for (ptrdiff_t y = task.first_row; y < task.end_row; y += CONVI_PIXEL_ROWS) {
         pass.in = (uintptr_t)in +
                   (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride_bytes;
-        pass.out = convi_pointer(run->operands->out) + convi_byte_offset(&p->out, task, 0, y, 0);
+        pass.out =
+            convi_pointer(task.operands->out) + convi_byte_offset(&p->out, task.strip, 0, y, 0);
         pass.is_single_row = y + 1 == p->out.h;
         describe_rows(&p->y, y, &pass);
         /* The last vector of channels overlaps the one before it, unless the kernel has masks. */
         const ptrdiff_t last = p->out.c - op->kernel->min_channels;
         for (ptrdiff_t x = 0; x < p->out.w; x += op->run)
-            for (ptrdiff_t c = 0; c < p->out.c; c += p->ctx->kernels->lanes)
+            for (ptrdiff_t c = 0; c < p->out.c; c += p->base.kernels->lanes)
                 op->kernel->run(&pass, convi_min(c, last), x, convi_min(x + op->run, p->out.w));
     }
 }
@@ -91,12 +89,12 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
 
     const ptrdiff_t runs = p->in.c <= ctx->kernels->lanes ? 1 : convi_div_up(p->out.w, MAX_RUN);
     pixels_op *op = config;
-    *op = (pixels_op){convi_pool_op_of(ctx, p, pool_band, sizeof *op), k,
+    *op = (pixels_op){convi_pool_op_of(ctx, p, sizeof *op, pool_band), k,
                       convi_div_up(p->out.w, runs)};
     const convi_work work = {estimate_seconds(ctx, p, runs), p->out.n, p->out.h,
                              .row_multiple = CONVI_PIXEL_ROWS};
-    return convi_pool_schedule(&op->pool, p, work);
+    return convi_cpu_schedule(&op->pool.base, p, work);
 }
 
 const convi_algorithm convi_cpu_pool_pixels = {"pool-pixels", CONVI_TYPES_F32, configure,
-                                               convi_pool_prepare};
+                                               convi_cpu_prepare};

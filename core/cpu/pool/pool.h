@@ -5,38 +5,30 @@
 #include "backend/accuracy.h"
 #include "backend/pooling.h"
 #include "cpu/cpu.h"
-#include "cpu/partition.h"
+#include "cpu/op.h"
 
-/* The first member of each algorithm's own struct, which owns no other memory. */
+/* The first member of each algorithm's own struct. */
 typedef struct convi_pool_op {
-    convi_op op;
-    size_t bytes; /* Of the algorithm's struct. */
-    const conv_context *ctx;
+    convi_cpu_op base;
     convi_reducer reducer;
     const convi_reducer_kernels *kernels;
     convi_layout in, out;
     convi_pool_axis y, x;
-    float overflow_scale; /* If it is not 1, a run in which a sum overflows is repeated with it. */
-    convi_task *task;     /* Its argument is a convi_pool_run. */
-    convi_partition partition;
 } convi_pool_op;
 
-typedef struct convi_pool_run {
-    const void *op;
-    const convi_operands *operands;
-    float scale; /* An average multiplies its samples and its divisor by this. */
-} convi_pool_run;
-
-/*
- * An algorithm's `configure` builds the whole operation in its configuration. It starts with
- * convi_pool_op_of(), and ends with convi_pool_schedule(). convi_pool_prepare() then copies it.
- */
-convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *problem,
-                               convi_task *task, size_t bytes);
-convi_estimate convi_pool_schedule(convi_pool_op *op, const convi_problem *problem,
-                                   convi_work work);
-conv_status convi_pool_prepare(const conv_context *ctx, const convi_problem *problem,
-                               const void *config, convi_op **made);
+static inline convi_pool_op convi_pool_op_of(const conv_context *ctx, const convi_problem *p,
+                                             size_t bytes, convi_cpu_compute *compute)
+{
+    convi_pool_op op = {.base = convi_cpu_op_of(ctx, bytes, compute, NULL),
+                        .reducer = p->pooling.reducer,
+                        .kernels = ctx->kernels->pool->reducers + p->pooling.reducer,
+                        .in = p->in,
+                        .out = p->out,
+                        .y = convi_pool_y(p),
+                        .x = convi_pool_x(p)};
+    op.base.overflow_scale = convi_pool_scale(p);
+    return op;
+}
 
 /* Returns the samples of one pixel: all the channels if both tensors interleave them, or 1. */
 static inline ptrdiff_t convi_pixel_samples(const convi_problem *p)

@@ -1,0 +1,56 @@
+/*
+ * What the operations of all the CPU's algorithms share: how they are prepared, run and destroyed.
+ *
+ * An algorithm's `configure` builds its whole struct in the configuration, and convi_cpu_prepare()
+ * copies that. A run spreads the tasks of the partition over the threads.
+ */
+#ifndef CONVI_CPU_OP_H
+#define CONVI_CPU_OP_H
+
+#include "base/zone.h"
+#include "cpu/partition.h"
+
+/* Rows [first_row, end_row) of one strip of a convi_work. */
+typedef struct convi_cpu_task {
+    ptrdiff_t strip, first_row, end_row;
+    const convi_operands *operands;
+    char *memory; /* The worker's aligned share of the workspace, or NULL if it has none. */
+    float scale;  /* An average multiplies its samples and its divisor by this. */
+} convi_cpu_task;
+
+/* In both, `self` is the algorithm's struct. */
+typedef void convi_cpu_compute(const void *self, convi_cpu_task task);
+typedef conv_status convi_cpu_finish(void *self, const convi_problem *problem);
+
+/* The first member of each algorithm's struct. */
+typedef struct convi_cpu_op {
+    convi_op op;
+    const conv_context *ctx;
+    const convi_kernels *kernels;
+    size_t bytes; /* Of the algorithm's struct. */
+    convi_cpu_compute *compute;
+    convi_cpu_finish *finish; /* Or NULL. It does what needs memory, such as packing weights. */
+    convi_partition partition;
+    bool streams;         /* Tasks make non-temporal stores, so each is followed by a fence. */
+    bool saturates;       /* It runs by convi_parallel_saturating(). */
+    float overflow_scale; /* If it is not 1, a run in which a sum overflows is repeated with it. */
+    /* These are freed with the operation, also after `finish` has failed. */
+    convi_zone zone;
+    convi_op *inner[2];
+} convi_cpu_op;
+
+convi_cpu_op convi_cpu_op_of(const conv_context *ctx, size_t bytes, convi_cpu_compute *compute,
+                             convi_cpu_finish *finish);
+
+/* Sets the partition, and returns the work's time as an estimate. */
+convi_estimate convi_cpu_schedule(convi_cpu_op *op, const convi_problem *problem, convi_work work);
+
+conv_status convi_cpu_prepare(const conv_context *ctx, const convi_problem *problem,
+                              const void *config, convi_op **made);
+
+void convi_cpu_destroy(convi_op *op);
+
+/* Points a problem at copies of its arrays, for an algorithm that runs on them unpacked. */
+conv_status convi_cpu_keep_weights(convi_cpu_op *op, convi_problem *problem);
+
+#endif
