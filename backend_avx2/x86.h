@@ -63,11 +63,6 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return MM(fnmadd_ps)(a, b, c);
 }
 
-INLINE vec vec_div(vec a, vec b)
-{
-    return MM(div_ps)(a, b);
-}
-
 INLINE vec vec_max_u8(vec a, vec b)
 {
     return (vec)MM(max_epu8)((ivec)a, (ivec)b);
@@ -76,16 +71,6 @@ INLINE vec vec_max_u8(vec a, vec b)
 INLINE vec vec_max_u16(vec a, vec b)
 {
     return (vec)MM(max_epu16)((ivec)a, (ivec)b);
-}
-
-INLINE vec vec_add_u16(vec a, vec b)
-{
-    return (vec)MM(add_epi16)((ivec)a, (ivec)b);
-}
-
-INLINE vec vec_sub_u16(vec a, vec b)
-{
-    return (vec)MM(sub_epi16)((ivec)a, (ivec)b);
 }
 
 INLINE vec vec_abs(vec a)

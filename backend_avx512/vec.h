@@ -91,7 +91,7 @@ INLINE vec vec_add_scaled_from(vec sum, vec a, const float *factor)
     return _mm512_fmadd_ps(a, vec_set(*factor), sum);
 }
 
-/* These three serve the GEMM with KR = 2. This one broadcasts a pair of floats. */
+/* These two serve the GEMM with KR = 2. This one broadcasts a pair of floats. */
 INLINE vec vec_load_pair(const float *from)
 {
     double pair;
@@ -103,15 +103,6 @@ INLINE vec vec_load_pair(const float *from)
 INLINE vec vec_add_half_product(vec sum, vec a, vec b, int half)
 {
     return _mm512_mask3_fmadd_ps(a, b, sum, half ? 0xaaaa : 0x5555);
-}
-
-/* The sums of every two lanes of `a`, then of `b`. */
-INLINE vec vec_add_pairs(vec a, vec b)
-{
-    const __m512i even =
-        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-    const __m512i odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
-    return _mm512_add_ps(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));
 }
 
 INLINE vec vec_between(vec a, vec b, int shift)

@@ -123,9 +123,7 @@ INLINE vec vec_keep(vec a)
     return a;
 }
 
-/*
- * Given intrinsics, gcc moves the accumulators between registers, and adds a DUP for each factor.
- */
+/* Given intrinsics, gcc moves accumulators between registers, and adds a DUP for each factor. */
 #ifdef __aarch64__
 
 /* gcc hoists loads into spare registers, but uses callee-saved ones only if they are clobbered. */
@@ -178,9 +176,7 @@ INLINE void prefetch_far(uintptr_t address)
     __builtin_prefetch((const void *)address, 0, 2);
 }
 
-/*
- * A prefetch would keep the core out of its write-streaming mode, which skips reading whole lines.
- */
+/* A prefetch would keep the core out of write-streaming mode, which skips reading whole lines. */
 INLINE void prefetch_near(uintptr_t address)
 {
     (void)address;
@@ -230,11 +226,6 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return vfmsq_f32(c, a, b);
 }
 
-INLINE vec vec_div(vec a, vec b)
-{
-    return a / b; /* ARMv7 does it lane by lane. */
-}
-
 INLINE vec vec_max(vec a, vec b)
 {
     return vmaxq_f32(a, b);
@@ -253,16 +244,6 @@ INLINE vec vec_max_u8(vec a, vec b)
 INLINE vec vec_max_u16(vec a, vec b)
 {
     return vreinterpretq_f32_u16(vmaxq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
-}
-
-INLINE vec vec_add_u16(vec a, vec b)
-{
-    return vreinterpretq_f32_u16(vaddq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
-}
-
-INLINE vec vec_sub_u16(vec a, vec b)
-{
-    return vreinterpretq_f32_u16(vsubq_u16(vreinterpretq_u16_f32(a), vreinterpretq_u16_f32(b)));
 }
 
 INLINE void vec_store_quotients(uint8_t *to, vec a, uint16_t half, uint16_t factor, int shift)

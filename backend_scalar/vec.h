@@ -39,9 +39,7 @@ INLINE void vec_store(float *to, vec a)
     *to = a;
 }
 
-/*
- * These move 1 to LANES - 1 lanes, so scalar code never calls them. Other lanes load as anything.
- */
+/* These move 1 to LANES - 1 lanes, so scalar code never calls them. Other lanes are undefined. */
 INLINE vec vec_load_part(const float *from, int count)
 {
     (void)count;
@@ -141,9 +139,7 @@ INLINE void stream_fence(void)
 {
 }
 
-/*
- * Lane i of a permuted vector is lane lanes[i] of the input, or anything if that is out of range.
- */
+/* Lane i of the result is lane lanes[i] of the input, or undefined if that is out of range. */
 typedef int32_t vec_order;
 
 INLINE vec_order vec_load_order(const int32_t *lanes)
@@ -178,11 +174,6 @@ INLINE vec vec_fnma(vec a, vec b, vec c)
     return c - a * b;
 }
 
-INLINE vec vec_div(vec a, vec b)
-{
-    return a / b;
-}
-
 /* These two give NaN if any operand is NaN. */
 INLINE vec vec_max(vec a, vec b)
 {
@@ -203,18 +194,6 @@ INLINE vec vec_max_u8(vec a, vec b)
 }
 
 INLINE vec vec_max_u16(vec a, vec b)
-{
-    (void)b;
-    return a;
-}
-
-INLINE vec vec_add_u16(vec a, vec b)
-{
-    (void)b;
-    return a;
-}
-
-INLINE vec vec_sub_u16(vec a, vec b)
 {
     (void)b;
     return a;

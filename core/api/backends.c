@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "cpu/cpu.h"
-#include "cpu/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -119,6 +119,12 @@ static inline ptrdiff_t convi_window_span(const convi_axis *axis)
     return (axis->taps - 1) * axis->dilation + 1;
 }
 
+/* The number of inputs, padding included, that `outputs` adjacent outputs read. */
+static inline ptrdiff_t convi_input_span(const convi_axis *axis, ptrdiff_t outputs)
+{
+    return (outputs - 1) * axis->stride + convi_window_span(axis);
+}
+
 /* The number of samples that one output depends on. */
 static inline double convi_filter_taps(const convi_problem *problem)
 {

@@ -2,6 +2,7 @@
 #ifndef CONVI_ARITH_H
 #define CONVI_ARITH_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -50,6 +51,13 @@ static inline ptrdiff_t convi_gcd(ptrdiff_t a, ptrdiff_t b)
     return a;
 }
 
+/* Returns ceil(max(distance, 0) / step). It avoids a division, which would show in small layers. */
+static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
+{
+    distance = convi_max(distance, 0);
+    return step <= 2 ? (distance + step - 1) >> (step - 1) : convi_div_up(distance, step);
+}
+
 /* Returns *index % size, the fastest coordinate of a flat index, and divides *index by size. */
 static inline ptrdiff_t convi_take_index(ptrdiff_t *index, ptrdiff_t size)
 {
@@ -62,6 +70,14 @@ static inline ptrdiff_t convi_take_index(ptrdiff_t *index, ptrdiff_t size)
 static inline bool convi_repeats(const float *values, ptrdiff_t count, ptrdiff_t period)
 {
     return memcmp((const char *)values, values + period, (count - period) * sizeof *values) == 0;
+}
+
+static inline double convi_l1_norm(const float *values, ptrdiff_t count)
+{
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        sum += fabsf(values[i]);
+    return sum;
 }
 
 #endif

@@ -106,6 +106,12 @@ static inline char *convi_pointer(convi_address address)
     return (char *)address.base + address.offset;
 }
 
+static inline void *convi_element_at(convi_address address, const convi_layout *layout, ptrdiff_t n,
+                                     ptrdiff_t c, ptrdiff_t y, ptrdiff_t x)
+{
+    return convi_pointer(address) + convi_byte_offset(layout, n, c, y, x);
+}
+
 /* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */
 #define CONVI_SIZES "%tdx%tdx%tdx%td"
 #define CONVI_SIZES_OF(layout) (layout)->n, (layout)->c, (layout)->h, (layout)->w

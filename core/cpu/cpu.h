@@ -3,6 +3,7 @@
 #define CONVI_CPU_H
 
 #include "backend/algorithm.h"
+#include "backend/device.h"
 #include "backend/scorer.h"
 #include "cpu/tuning.h"
 
@@ -23,6 +24,8 @@ typedef enum convi_uarch {
 } convi_uarch;
 
 convi_uarch convi_cpu_uarch(void);
+
+extern const convi_device convi_cpu_device;
 
 conv_status convi_cpu_describe(int index, conv_device_info *info);
 

@@ -1,6 +1,4 @@
 /* The CPU's implementation of the device interface: host memory, and the tables of algorithms. */
-#include "cpu/device.h"
-
 #include "backend/context.h"
 #include "base/error.h"
 #include "cpu/cpu.h"

@@ -5,7 +5,9 @@
 #include "backend/context.h"
 #include "cpu/tuning.h"
 
-enum { CONVI_MAX_WORKER_BYTES = 256 << 20, CONVI_TASKS_PER_WORKER = 4 };
+/* The bytes of workspace that a worker should need at most, and that it can have. */
+enum { CONVI_WORKER_BUDGET = 7 << 20, CONVI_MAX_WORKER_BYTES = 256 << 20 };
+enum { CONVI_TASKS_PER_WORKER = 4 };
 
 /* Rounds up to an odd number of cache lines, so that adjacent lines map to different cache sets. */
 static inline ptrdiff_t convi_padded_stride(ptrdiff_t count, ptrdiff_t item_bytes)

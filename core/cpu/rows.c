@@ -15,7 +15,7 @@ const char *convi_input_row(const convi_problem *problem, const convi_operands *
                             ptrdiff_t n, ptrdiff_t c, ptrdiff_t y)
 {
     y = convi_border_index(problem->border, y, problem->in.h);
-    return y < 0 ? NULL : convi_pointer(operands->in) + convi_byte_offset(&problem->in, n, c, y, 0);
+    return y < 0 ? NULL : convi_element_at(operands->in, &problem->in, n, c, y, 0);
 }
 
 static void copy_border(const convi_row_reader *r, const char *row, ptrdiff_t first,
@@ -122,18 +122,12 @@ static inline void read_inside(const convi_row_reader *r, const char *row, ptrdi
         read_spaced_pixels(r, from, from_stride, count, line);
 }
 
-/* Returns how many of the `count` values first, first + stride, ... are below `limit`. */
-static ptrdiff_t count_below(ptrdiff_t limit, ptrdiff_t first, ptrdiff_t stride, ptrdiff_t count)
-{
-    const ptrdiff_t room = convi_max(limit - first, 0);
-    return convi_min(stride == 1 ? room : convi_div_up(room, stride), count);
-}
-
 void convi_read_row(const convi_row_reader *reader, const char *row, ptrdiff_t first,
                     ptrdiff_t stride, ptrdiff_t count, float *line)
 {
-    const ptrdiff_t begin = row ? count_below(0, first, stride, count) : count;
-    const ptrdiff_t end = row ? count_below(reader->width, first, stride, count) : count;
+    const ptrdiff_t begin = row ? convi_min(convi_steps_to(-first, stride), count) : count;
+    const ptrdiff_t end =
+        row ? convi_min(convi_steps_to(reader->width - first, stride), count) : count;
     read_border(reader, row, first, stride, begin, line);
     if (row && end > begin)
         read_inside(reader, row, first + begin * stride, stride, end - begin,
@@ -175,18 +169,17 @@ void convi_write_row(const convi_kernels *kernels, const convi_problem *problem,
                      const convi_operands *operands, const convi_row_sums *row)
 {
     const convi_layout *layout = &problem->out, *residual = &problem->epilogue.residual;
-    char *out =
-        convi_pointer(operands->out) + convi_byte_offset(layout, row->n, row->c, row->y, row->x);
+    char *out = convi_element_at(operands->out, layout, row->n, row->c, row->y, row->x);
     const bool whole_pixels = convi_is_interleaved(layout) && row->channels == layout->c &&
                               layout->c <= MAX_PIXEL_CHANNELS;
 
     for (ptrdiff_t c = 0; c < row->channels; c++) {
         float *sums = row->sums + c * row->stride;
         if (problem->epilogue.has_residual)
-            add_residual(kernels->line, residual,
-                         convi_pointer(operands->residual) +
-                             convi_byte_offset(residual, row->n, row->c + c, row->y, row->x),
-                         sums, row->count);
+            add_residual(
+                kernels->line, residual,
+                convi_element_at(operands->residual, residual, row->n, row->c + c, row->y, row->x),
+                sums, row->count);
         if (convi_has_activation(problem))
             kernels->line->activate(problem->epilogue.activation, row->count, sums);
         if (!whole_pixels)

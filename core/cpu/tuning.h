@@ -11,7 +11,7 @@
 typedef struct convi_tuning {
     /* An output of at least this size is written faster with non-temporal (streaming) stores. */
     double min_streamed_bytes;
-    /* An input above this size is slow to read many rows at a time. 0 where none was found so. */
+    /* Above this size, an input is slow to read many rows at a time. 0 if none was measured. */
     double max_multirow_input_bytes;
     /* Whether rows that are streamed side by side stall each other when whole pages apart. */
     bool has_4k_aliasing;

@@ -33,6 +33,11 @@ extern const convi_band_kernels ISA_NAME(bands);
 extern const convi_score_kernels ISA_NAME(score);
 extern const struct convi_elementwise_kernels ISA_NAME(elementwise);
 
+INLINE vec vec_div(vec a, vec b)
+{
+    return a / b; /* ARMv7 does it lane by lane. */
+}
+
 INLINE float sum_of_lanes(vec a)
 {
     float lanes[LANES], total = 0;

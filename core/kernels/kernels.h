@@ -135,7 +135,7 @@ typedef struct convi_kernels {
     const convi_compare_kernels *compare;
     const convi_direct_kernel *direct; /* Ends with a NULL `run`. */
     const convi_pool_kernels *pool;
-    const convi_pool_line_kernels *pool_lines; /* The fastest first, up to a NULL `down`. */
+    const convi_pool_line_kernels *pool_lines; /* Fastest first, up to a NULL `vertical`. */
     const convi_pixel_kernel *pool_pixels;     /* Ends with a NULL `run`. */
     const convi_plane_kernel *planes;          /* Ends with a NULL `run`. */
     const convi_row_kernel *row;               /* Ends with a NULL `run`. */

@@ -32,9 +32,9 @@ typedef struct convi_fft_op {
     convi_tiling tiling;
     convi_fft fft, fft_f64;
     ptrdiff_t channels, filters; /* Per group. */
-    /* Output channels that are stored together as pixels, or 1. If more, a task has all groups. */
-    ptrdiff_t interleave, task_groups;
-    ptrdiff_t planes; /* Output planes: `interleave`, or the filters that share bands. */
+    ptrdiff_t interleave;        /* Output channels that are stored together as pixels, or 1. */
+    ptrdiff_t task_groups;       /* The groups of a task: all if they share pixels, or else 1. */
+    ptrdiff_t planes;            /* Output planes: `interleave`, or the filters that share bands. */
     bool stores_directly;
     bool fits_f32;       /* The weights are within the range of an f32 transform. */
     bool needs_no_check; /* Any samples of the input's type meet the bound. */

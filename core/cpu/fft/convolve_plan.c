@@ -24,7 +24,7 @@ static void choose_tiles(convi_fft_op *op, const convi_problem *p)
     const convi_fft_job job = {
         .y = {p->out.h, convi_window_span(&p->y), p->y.stride, 1},
         .x = {p->out.w, convi_window_span(&p->x), p->x.stride,
-              op->base.streams ? CONVI_CACHE_LINE / (ptrdiff_t)sizeof(float) : 1},
+              op->base.streams ? CONVI_LINE_FLOATS : 1},
         .forwards = images * (double)p->in.c,
         .inverses = images * (double)p->out.c,
         .products = images * (double)p->out.c * (double)op->channels,

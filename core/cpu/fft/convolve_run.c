@@ -133,8 +133,7 @@ static void write_channels(const convi_fft_tile *t, ptrdiff_t k, float *planes)
     for (ptrdiff_t y = 0; y < t->rows; y++) {
         float *outputs = planes + y * p->y.stride * op->fft.stride;
         if (op->stores_directly) {
-            char *out = convi_pointer(t->operands->out) +
-                        convi_byte_offset(&p->out, t->n, k, t->y + y, t->x);
+            char *out = convi_element_at(t->operands->out, &p->out, t->n, k, t->y + y, t->x);
             kernels->line->emit(outputs, t->columns, p->epilogue.bias[k], op->base.streams,
                                 (float *)out, convi_byte_offset(&p->out, 0, 0, 2, 0));
             continue;
@@ -208,13 +207,13 @@ static convi_fft_tile tile_of_task(const convi_fft_op *op, const convi_operands 
     t.n = index;
     t.rows = convi_min(op->tiling.rows, p->out.h - t.y);
     t.columns = convi_min(op->tiling.columns, p->out.w - t.x);
-    t.height = (t.rows - 1) * p->y.stride + convi_window_span(&p->y);
-    t.width = (t.columns - 1) * p->x.stride + convi_window_span(&p->x);
+    t.height = convi_input_span(&p->y, t.rows);
+    t.width = convi_input_span(&p->x, t.columns);
     t.windows = (convi_area){(t.rows - 1) * p->y.stride + 1, (t.columns - 1) * p->x.stride + 1,
                              op->fft.stride};
     const ptrdiff_t top = t.y * p->y.stride - p->y.pad, left = t.x * p->x.stride - p->x.pad;
     if (top >= 0 && left >= 0 && top + t.height <= p->in.h && left + t.width <= p->in.w)
-        t.corner = convi_pointer(operands->in) + convi_byte_offset(&p->in, t.n, 0, top, left);
+        t.corner = convi_element_at(operands->in, &p->in, t.n, 0, top, left);
     return t;
 }
 
@@ -227,8 +226,8 @@ void convi_fft_compute(const void *self, convi_cpu_task task)
     convi_fft_tile t = tile_of_task(op, operands, task.strip);
     if (next_task < op->base.partition.tasks) {
         const convi_fft_tile next = tile_of_task(op, operands, next_task);
-        const char *pixels = convi_pointer(operands->in) +
-                             convi_byte_offset(&p->in, next.n, next.group * op->channels, 0, 0);
+        const char *pixels =
+            convi_element_at(operands->in, &p->in, next.n, next.group * op->channels, 0, 0);
         t.ahead = convi_fft_rows_ahead(&p->in, pixels, next.y * p->y.stride - p->y.pad,
                                        next.x * p->x.stride - p->x.pad, next.height, next.width);
     }

@@ -8,8 +8,8 @@ enum { MAX_SIDE = 1 << 15, MAX_SIZES = 64 };
 /* In bytes. A job goes past the first two only where that saves much time. */
 static const double WORKER_BUDGET = 6e6, SPECTRA_BUDGET = 48e6;
 static const double MAX_MEMORY = PTRDIFF_MAX > INT32_MAX ? 8e9 : 1e9;
-static const double COMPACT_GAIN =
-    1.13; /* A tiling that is not is_compact() must be this much faster. */
+/* A tiling that fails is_compact() must be this much faster to be chosen. */
+static const double COMPACT_GAIN = 1.13;
 
 typedef struct tile_side {
     ptrdiff_t samples, outputs, tiles;

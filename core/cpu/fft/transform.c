@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { LINE = CONVI_CACHE_LINE / sizeof(float) };
-
 static const double TWO_PI = 6.283185307179586;
 
 /* Radix 8 spills from 16 registers, and loses 8% on Zen 3. With AVX-512 it gains 4% on Zen 5. */
@@ -60,9 +58,11 @@ void convi_fft_set_planes(const convi_fft_kernels *kernels, const convi_tiling *
     fft->y.points = tiling->height / 2;
     fft->x.points = tiling->width;
     fft->stride = (convi_div_up(tiling->width, vector) | 1) * vector;
-    fft->plane_elements = convi_round_up(tiling->height * fft->stride, LINE) + 5 * LINE;
+    fft->plane_elements =
+        convi_round_up(tiling->height * fft->stride, CONVI_LINE_FLOATS) + 5 * CONVI_LINE_FLOATS;
     fft->line_elements = 2 * kernels->lanes * tiling->width;
-    fft->spectrum_elements = convi_round_up(tiling->height * tiling->width, LINE) + 5 * LINE;
+    fft->spectrum_elements =
+        convi_round_up(tiling->height * tiling->width, CONVI_LINE_FLOATS) + 5 * CONVI_LINE_FLOATS;
 }
 
 void *convi_fft_create(const conv_context *ctx, const convi_fft_kernels *kernels,

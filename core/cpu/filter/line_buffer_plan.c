@@ -9,11 +9,10 @@
 #include <float.h>
 
 enum {
-    MAX_TAPS = 16384,        /* This bounds the height of the line buffer. */
-    MAX_WORKSPACE = 7 << 20, /* Per worker. */
-    /* A separable column too tall for that may use this per tap. An FFT would need far more. */
+    MAX_TAPS = 16384, /* This bounds the height of the line buffer. */
+    /* A separable column too tall for the budget may use this per tap; an FFT needs far more. */
     TALL_LINE_BYTES = 4096,
-    MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit MAX_WORKSPACE. */
+    MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit CONVI_WORKER_BUDGET. */
     NOMINAL_L2_BYTES = 1 << 20, /* Estimates take this, so that a cache's size changes no result. */
     TASKS_PER_WORKER = 16       /* Balances cores that are shared, or that differ in speed. */
 };
@@ -125,7 +124,8 @@ static void lay_out_memory(convi_line_buffer_op *op, ptrdiff_t tile)
 {
     /* Each segment starts on a cache line, and microkernels read to the end of a register tile. */
     const ptrdiff_t slack = CONVI_TILE_SEGMENTS * (op->block + CONVI_LINE_FLOATS);
-    const ptrdiff_t lines = convi_min(op->channels, MAX_WORKSPACE / op->depth + 1) * op->depth;
+    const ptrdiff_t lines =
+        convi_min(op->channels, CONVI_WORKER_BUDGET / op->depth + 1) * op->depth;
     op->tile = tile;
     op->phase_stride =
         convi_padded_stride(tile + slack + CONVI_TILE_SEGMENTS * op->overhang, sizeof(float));
@@ -159,7 +159,8 @@ static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
     const double cached = (double)l2_bytes / 2 / (lines * sizeof(float));
     const ptrdiff_t widest =
         convi_max(convi_max((ptrdiff_t)cached, 4 * unit), op->separable ? 0 : op->halo);
-    const size_t limit = p->workspace_limit < MAX_WORKSPACE ? p->workspace_limit : MAX_WORKSPACE;
+    const size_t limit =
+        p->workspace_limit < CONVI_WORKER_BUDGET ? p->workspace_limit : CONVI_WORKER_BUDGET;
 
     assert(widest > 0);
     const ptrdiff_t tiles = convi_div_up(p->out.w, widest);
@@ -333,14 +334,6 @@ static void scale_weights(convi_line_buffer_op *op, ptrdiff_t count, float *scal
         scaled[i] = op->pass.weights[i] * op->scale;
 }
 
-static double l1_norm(const float *values, ptrdiff_t count)
-{
-    double sum = 0;
-    for (ptrdiff_t i = 0; i < count; i++)
-        sum += fabsf(values[i]);
-    return sum;
-}
-
 static bool block_rows_alias(const convi_line_buffer_op *op)
 {
     const ptrdiff_t filters = convi_min(op->kernel->filters, op->group_filters);
@@ -385,10 +378,11 @@ static void set_up_stores(convi_line_buffer_op *op)
     if (!convi_is_integer(p->out.type))
         return;
 
-    const double gain = l1_norm(pass->weights, p->groups * op->group_blocks * op->block_weights) *
-                        (op->separable ? l1_norm(p->row, p->x.taps) : 1);
+    const double gain =
+        convi_l1_norm(pass->weights, p->groups * op->group_blocks * op->block_weights) *
+        (op->separable ? convi_l1_norm(p->row, p->x.taps) : 1);
     const double max_sample = convi_traits(p->in.type).max + fabsf(p->border_value);
-    const double max_sum = gain * max_sample + l1_norm(p->epilogue.bias, p->out.c);
+    const double max_sum = gain * max_sample + convi_l1_norm(p->epilogue.bias, p->out.c);
     pass->saturates = !(convi_activate(pass->activation, (float)fmin(max_sum, FLT_MAX)) < 0x1p30);
 }
 
@@ -425,7 +419,7 @@ static conv_status finish(void *self, const convi_problem *given)
     op->pass.weights = weights;
     op->pass.taps = taps;
     float *bias = weights + blocks * op->block_weights;
-    op->pass.bias = l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
+    op->pass.bias = convi_l1_norm(p->epilogue.bias, p->out.c) > 0 ? bias : NULL;
     op->row_scale = op->separable ? convi_overflow_scale(p, p->row, p->x.taps) : 1;
     pack_weights(op, weights, bias);
     scale_weights(op, blocks * op->block_weights, bias + blocks * op->kernel->filters);
@@ -446,7 +440,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
     if (taps > MAX_TAPS)
         return convi_decline("it adds at most 16384 taps in a row");
     const char *too_large = "the rows that it keeps would not fit its workspace";
-    if ((double)convi_window_span(&problem->x) * sizeof(float) > MAX_WORKSPACE)
+    if ((double)convi_window_span(&problem->x) * sizeof(float) > CONVI_WORKER_BUDGET)
         return convi_decline(too_large);
     *op = (convi_line_buffer_op){
         .base = convi_cpu_op_of(ctx, sizeof *op, convi_line_buffer_compute, finish),
@@ -457,7 +451,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *pr
         .compensates = separable ? !convi_separable_sums_suffice(problem)
                                  : !convi_plain_sum_suffices(problem)};
     choose_layout(op);
-    if (op->memory.size >= convi_max(MAX_WORKSPACE, separable ? op->pass.kh * TALL_LINE_BYTES : 0))
+    if (op->memory.size >=
+        convi_max(CONVI_WORKER_BUDGET, separable ? op->pass.kh * TALL_LINE_BYTES : 0))
         return convi_decline(too_large);
     op->seconds = estimate_seconds(op);
     return convi_takes(op->seconds);

@@ -304,9 +304,8 @@ void convi_line_buffer_compute(const void *self, convi_cpu_task given)
     t.n = given.strip;
     t.group = bundle * op->bundle;
     t.filter = bundle * op->filters;
-    t.in =
-        convi_pointer(t.operands->in) + convi_byte_offset(&p->in, t.n, bundle * op->channels, 0, 0);
-    t.out = convi_pointer(t.operands->out) + convi_byte_offset(&p->out, t.n, t.filter, 0, 0);
+    t.in = convi_element_at(t.operands->in, &p->in, t.n, bundle * op->channels, 0, 0);
+    t.out = convi_element_at(t.operands->out, &p->out, t.n, t.filter, 0, 0);
     t.row_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0);
     t.channel_bytes = convi_byte_offset(&p->in, 0, 1, 0, 0);
     split_tile(&t, x, convi_min(x + op->tile, p->out.w));

@@ -29,10 +29,8 @@ static void run_block(const planes_op *op, const convi_cpu_task *task, ptrdiff_t
     const ptrdiff_t y = convi_take_index(&index, op->bands) * op->band;
     const ptrdiff_t c = convi_take_index(&index, op->bundles) * op->bundle;
     convi_plane_pass pass = op->pass;
-    pass.in =
-        (const float *)(convi_pointer(task->operands->in) + convi_byte_offset(in, index, c, 0, 0));
-    pass.out =
-        (float *)(convi_pointer(task->operands->out) + convi_byte_offset(out, index, c, 0, 0));
+    pass.in = convi_element_at(task->operands->in, in, index, c, 0, 0);
+    pass.out = convi_element_at(task->operands->out, out, index, c, 0, 0);
     pass.weights = op->weights ? op->weights + c * op->filter_floats : NULL;
     pass.planes = convi_min(op->bundle, out->c - c);
     pass.scale = task->scale;

@@ -44,8 +44,8 @@ static void run_item(const void *self, convi_cpu_task task)
     const row_blocks_op *op = self;
     const convi_op *middle = op->base.inner[MIDDLE], *ends = op->base.inner[ENDS];
     const ptrdiff_t first = task.strip * op->ends_in.c, n = first / op->in.c, c = first % op->in.c;
-    char *in = convi_pointer(task.operands->in) + convi_byte_offset(&op->in, n, c, 0, 0);
-    char *out = convi_pointer(task.operands->out) + convi_byte_offset(&op->out, n, c, 0, 0);
+    char *in = convi_element_at(task.operands->in, &op->in, n, c, 0, 0);
+    char *out = convi_element_at(task.operands->out, &op->out, n, c, 0, 0);
     char *ends_out = task.memory + op->in_bytes, *workspace = ends_out + op->out_bytes;
     copy_ends(&op->in, in, &op->ends_in, task.memory, op->top_inputs, true);
     ends->run(ends,

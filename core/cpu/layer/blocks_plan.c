@@ -3,7 +3,6 @@
 
 enum {
     MAX_DISTANCE = 4096,      /* Of a window, a stride or a padding. */
-    MAX_WORKSPACE = 7 << 20,  /* Per worker. */
     STAGED_BYTES = 320 << 10, /* Most of Zen 3's L2. */
     MIN_PIXELS = 48,  /* Blocks outgrow the cache rather than read the weights for fewer pixels. */
     EVEN_BLOCKS = 16, /* With this many per worker, one more or less does not matter. */
@@ -44,7 +43,7 @@ static bool is_channels_last(const convi_layout *layout)
 
 static bool is_padded(const convi_axis *axis, ptrdiff_t size, ptrdiff_t outputs)
 {
-    return axis->pad > 0 || (outputs - 1) * axis->stride + convi_window_span(axis) > size;
+    return axis->pad > 0 || convi_input_span(axis, outputs) > size;
 }
 
 static bool needs_border(const convi_layer *l, bool vertical)
@@ -99,10 +98,10 @@ static ptrdiff_t pixel_stride(ptrdiff_t channels)
     return channels % 256 == 0 ? channels + CONVI_LINE_FLOATS : channels;
 }
 
-/* Saturates a size at MAX_WORKSPACE, so that products of sizes cannot overflow. */
+/* Saturates a size at CONVI_WORKER_BUDGET, so that products of sizes cannot overflow. */
 static ptrdiff_t bounded(double size)
 {
-    return (ptrdiff_t)fmin(size, MAX_WORKSPACE);
+    return (ptrdiff_t)fmin(size, CONVI_WORKER_BUDGET);
 }
 
 static ptrdiff_t array_bytes(ptrdiff_t rows, ptrdiff_t row_floats)
@@ -149,7 +148,7 @@ static ptrdiff_t part_of(ptrdiff_t whole, ptrdiff_t parts, ptrdiff_t unit)
 
 static bool is_too_large(const convi_layer *l)
 {
-    return l->worker_bytes >= MAX_WORKSPACE ||
+    return l->worker_bytes >= CONVI_WORKER_BUDGET ||
            (size_t)l->worker_bytes + CONVI_ALIGNMENT > l->problem.workspace_limit ||
            (l->staged_input_bytes + l->staged_output_bytes > STAGED_BYTES &&
             l->y.size * l->x.size >= 2 * convi_max(l->min_pixels, MIN_PIXELS));
@@ -208,7 +207,7 @@ static double total_seconds(const convi_layer *l)
 convi_estimate convi_layer_configure(convi_layer *l)
 {
     choose_blocks(l);
-    if (l->worker_bytes >= MAX_WORKSPACE)
+    if (l->worker_bytes >= CONVI_WORKER_BUDGET)
         return convi_decline("the pixels that it keeps would not fit its workspace");
     return convi_takes(total_seconds(l));
 }

@@ -20,13 +20,13 @@ static void find_input(const convi_layer *l, const convi_operands *operands, con
     const convi_problem *p = &l->problem;
     const ptrdiff_t y = convi_clamp(at.y * p->y.stride - p->y.pad, 0, p->in.h - 1);
     const ptrdiff_t x = convi_clamp(at.x * p->x.stride - p->x.pad, 0, p->in.w - 1);
-    b->in = (const float *)(convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, y, x));
+    b->in = convi_element_at(operands->in, &p->in, at.n, 0, y, x);
 
     const ptrdiff_t rows = l->y.size * p->y.stride, next = y + convi_max(rows, p->y.taps);
     if (l->x.count == 1 && p->in.c_stride <= 1 && p->in.h_stride == p->in.w * p->in.c &&
         next < p->in.h)
         b->next_input = (convi_prefetch_range){
-            (uintptr_t)convi_pointer(operands->in) + convi_byte_offset(&p->in, at.n, 0, next, 0),
+            (uintptr_t)convi_element_at(operands->in, &p->in, at.n, 0, next, 0),
             convi_byte_offset(&p->in, 0, 0, convi_min(rows, p->in.h - next), 0)};
 }
 
@@ -40,12 +40,10 @@ static convi_kernel_epilogue epilogue_of(const convi_layer *l, const convi_opera
         epilogue.activates &= !p->epilogue.has_residual;
         return epilogue;
     }
-    epilogue.out =
-        (float *)(convi_pointer(operands->out) + convi_byte_offset(&p->out, at.n, 0, at.y, at.x));
+    epilogue.out = convi_element_at(operands->out, &p->out, at.n, 0, at.y, at.x);
     if (p->epilogue.has_residual)
         epilogue.residual =
-            (const float *)(convi_pointer(operands->residual) +
-                            convi_byte_offset(&p->epilogue.residual, at.n, 0, at.y, at.x));
+            convi_element_at(operands->residual, &p->epilogue.residual, at.n, 0, at.y, at.x);
     return epilogue;
 }
 

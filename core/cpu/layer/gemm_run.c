@@ -174,10 +174,8 @@ void convi_gemm_compute(const convi_layer *layer, const convi_layer_block *block
     r.block = block;
     r.input_ahead =
         convi_div_up(block->next_input.bytes, passes * block->y.outputs * block->x.outputs);
-    r.pass = (convi_gemm_pass){.in = block->in,
-                               .segments = r.segments,
-
-                               .next_input = block->next_input};
+    r.pass =
+        (convi_gemm_pass){.in = block->in, .segments = r.segments, .next_input = block->next_input};
     for (ptrdiff_t group = block->first_filter / g->filters; group * g->filters < block->end_filter;
          group++)
         compute_group(g, group, convi_max(block->first_filter - group * g->filters, 0),

@@ -13,13 +13,6 @@
 /* The largest KC. Summing K in blocks of KC also keeps the rounding error down. */
 enum { CONVI_GEMM_MAX_KC = 512 };
 
-/* Returns ceil(max(distance, 0) / step). It avoids a division, which would show in small layers. */
-static inline ptrdiff_t convi_steps_to(ptrdiff_t distance, ptrdiff_t step)
-{
-    distance = convi_max(distance, 0);
-    return step <= 2 ? (distance + step - 1) >> (step - 1) : convi_div_up(distance, step);
-}
-
 /* Divides `whole` into the fewest equal parts of at most `max_size`, and rounds their size up. */
 static inline ptrdiff_t convi_balanced_size(ptrdiff_t whole, ptrdiff_t max_size, ptrdiff_t unit)
 {

@@ -19,11 +19,6 @@ typedef struct planar_layer {
     const float *weights; /* For each filter its bias and [kw][kh]. */
 } planar_layer;
 
-static ptrdiff_t rows_under(const convi_problem *p, ptrdiff_t outputs)
-{
-    return (outputs - 1) * p->y.stride + convi_window_span(&p->y);
-}
-
 /* Where a phase starts in each plane, and the lines that it is copied to. */
 typedef struct phase {
     ptrdiff_t top, left;
@@ -46,11 +41,11 @@ static void copy_phase(const convi_layer *l, const float *plane, phase f)
 static phase find_phase(const planar_layer *d, const convi_layer_block *b, ptrdiff_t index)
 {
     const convi_problem *p = &d->layer.problem;
-    phase f = {b->at.y * p->y.stride - p->y.pad,
-               b->at.x * p->x.stride - p->x.pad + index,
-               {(float *)b->scratch + index * d->phase_stride, rows_under(p, b->y.outputs),
-                b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride,
-                d->row_stride}};
+    phase f = {
+        b->at.y * p->y.stride - p->y.pad,
+        b->at.x * p->x.stride - p->x.pad + index,
+        {(float *)b->scratch + index * d->phase_stride, convi_input_span(&p->y, b->y.outputs),
+         b->x.outputs + (convi_window_span(&p->x) - 1 - index) / p->x.stride, d->row_stride}};
     if (p->border == CONV_BORDER_CONSTANT) {
         const ptrdiff_t before = convi_min(convi_steps_to(-f.left, p->x.stride), f.lines.length);
         const ptrdiff_t within = convi_steps_to(p->in.w - f.left, p->x.stride);
@@ -201,7 +196,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     d->row_stride = convi_round_up(columns + (convi_window_span(&p->x) - 1) / p->x.stride, lanes);
     const ptrdiff_t row_bytes = d->phases * d->row_stride * p->y.stride * (ptrdiff_t)sizeof(float);
     const ptrdiff_t rows = convi_min(convi_max(BLOCK_BYTES / row_bytes, MIN_ROWS), p->out.h);
-    d->phase_stride = rows_under(p, rows) * d->row_stride;
+    d->phase_stride = convi_input_span(&p->y, rows) * d->row_stride;
 
     l->base.saturates = p->is_blur;
     l->unit_rows = 1;

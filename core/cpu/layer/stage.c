@@ -126,8 +126,7 @@ static void store_pixels(const convi_layer *l, const convi_operands *operands,
             row.channels = convi_min(CHANNELS, block->end_filter - row.c);
             row.count = convi_min(COLUMNS, count - x);
             row.x = at.x + x;
-            char *out = convi_pointer(operands->out) +
-                        convi_byte_offset(&p->out, row.n, row.c, row.y, row.x);
+            char *out = convi_element_at(operands->out, &p->out, row.n, row.c, row.y, row.x);
             kernels->layer->transpose(from + x * pixel_stride + row.c, pixel_stride, row.count,
                                       row.channels, is_direct ? (float *)out : lines,
                                       is_direct ? p->out.c_stride : LINE_STRIDE);

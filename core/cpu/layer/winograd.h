@@ -13,9 +13,7 @@
 
 enum {
     CONVI_WINOGRAD_TAPS = 3 * 3,
-    /*
-     * The largest batch. Small images use it, since one batch fewer saves a pass over the weights.
-     */
+    /* The largest batch. Small images use it, as each batch costs a pass over the weights. */
     CONVI_WINOGRAD_MAX_TILES = 54,
     CONVI_WINOGRAD_MAX_NR = 64
 };

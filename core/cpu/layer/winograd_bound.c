@@ -47,14 +47,6 @@ bool convi_has_nonnegative_filter(const convi_problem *p)
     return false;
 }
 
-static double absolute_sum(const convi_problem *p, ptrdiff_t k)
-{
-    double sum = 0;
-    for (ptrdiff_t i = 0; i < p->in.c * CONVI_WINOGRAD_TAPS; i++)
-        sum += fabsf(p->weights[k * p->filter_stride + i]);
-    return sum;
-}
-
 /*
  * For one point of each filter of a panel, the sum of the squares of all the values that are
  * rounded, given inputs of magnitude 1 and weights that are multiplied by `scale`. The square of a
@@ -126,7 +118,8 @@ static void bound_panel(const convi_winograd_layer *w, ptrdiff_t k, ptrdiff_t fi
     const ptrdiff_t width = convi_round_up(filters, w->gemm->nr_unit);
     float scale[MAX_NR] = {0}, squares[SIDE * SIDE][MAX_NR] = {{0}};
     for (ptrdiff_t f = 0; f < filters; f++) {
-        const double sum = absolute_sum(p, k + f);
+        const double sum =
+            convi_l1_norm(p->weights + (k + f) * p->filter_stride, p->in.c * CONVI_WINOGRAD_TAPS);
         scale[f] = (float)(1 / fmax(sum, FLT_MIN));
         bound->max_sample = fminf(bound->max_sample, (float)(FLT_MAX / MAX_GROWTH / fmax(sum, 1)));
     }

@@ -17,8 +17,7 @@ enum {
 
 static double seconds(const convi_winograd_layer *w, ptrdiff_t image_tiles)
 {
-    /* In scalar multiply-adds for one point: of each filter, each channel or filter, and the call.
-     */
+    /* In scalar multiply-adds per point: for each filter, each channel or filter, each call. */
     enum { STORE_WORK = 8, TRANSFORM_WORK = 10, POINT_WORK = 100 };
     enum { MIN_MR = 4 }; /* Fewer tiles cannot hide the latency of the multiply-adds. */
     const convi_layer *l = &w->layer;

@@ -20,7 +20,6 @@ enum {
     THIN_SLICE = CONVI_LINE_FLOATS,
     /* Above this area, slices are thin and start at fewer channels, to save memory. */
     LARGE_WINDOW = 10000,
-    WORKER_BYTES = 7 << 20, /* Exceeded only where a tile would be under half a window wide. */
     WINDOWS_PER_TILE = 4, /* At least, since neighbouring tiles both read the halo between them. */
     SPARE_VECTORS = 4     /* The microkernels may run this far past the end of a line. */
 };
@@ -275,8 +274,8 @@ static void run_task(const void *self, convi_cpu_task given)
     t.phase = convi_take_index(&index, op->phases);
     const ptrdiff_t c = convi_take_index(&index, op->planes) * op->pixel;
     t.channels = convi_min(op->pixel, out->c - c);
-    t.in = convi_pointer(given.operands->in) + convi_byte_offset(&op->pool.in, index, c, 0, 0);
-    t.out = convi_pointer(given.operands->out) + convi_byte_offset(out, index, c, 0, 0);
+    t.in = convi_element_at(given.operands->in, &op->pool.in, index, c, 0, 0);
+    t.out = convi_element_at(given.operands->out, out, index, c, 0, 0);
     t.count = convi_min(op->tile, out->w - t.x);
     t.floats = convi_round_up(t.count * op->pixel, op->lanes);
 
@@ -325,6 +324,7 @@ static double worker_bytes(const blocks_op *op)
            (2 * rows * row * pixel + ((double)op->pool.y.axis.taps + 2 * rows + 6) * line);
 }
 
+/* The budget is exceeded only where a tile would be under half a window wide. */
 static void choose_tile(blocks_op *op, const convi_problem *p)
 {
     const ptrdiff_t span = convi_window_span(&p->x);
@@ -332,7 +332,7 @@ static void choose_tile(blocks_op *op, const convi_problem *p)
     const ptrdiff_t min_tile = convi_div_up(span / 2 + 1, p->x.stride);
     op->tile = convi_round_up(convi_div_up(pixels, p->x.stride), CONVI_LINE_FLOATS);
     op->tile = convi_min(op->tile, p->out.w);
-    while (worker_bytes(op) > WORKER_BYTES && op->tile > min_tile)
+    while (worker_bytes(op) > CONVI_WORKER_BUDGET && op->tile > min_tile)
         op->tile = convi_max(op->tile / 2, min_tile);
     op->tiles = convi_div_up(p->out.w, op->tile);
 }

@@ -44,10 +44,8 @@ static ptrdiff_t pool_band(const direct_op *op, const convi_cpu_task *task, ptrd
                              rows.count == p->y.axis.taps &&
                              convi_pool_taps(&p->y, y + STREAMED_ROWS - 1).count == rows.count;
     const convi_pool_windows row = {
-        .in = (const float *)(convi_pointer(task->operands->in) +
-                              convi_byte_offset(&p->in, n, c, rows.first, 0)),
-        .out =
-            (float *)(convi_pointer(task->operands->out) + convi_byte_offset(&p->out, n, c, y, 0)),
+        .in = convi_element_at(task->operands->in, &p->in, n, c, rows.first, 0),
+        .out = convi_element_at(task->operands->out, &p->out, n, c, y, 0),
         .length = op->pixel,
         .runs = interleaves ? STREAMED_ROWS : 1,
         .in_stride = convi_min(p->y.axis.stride, p->in.h) * p->in.h_stride,

@@ -48,9 +48,8 @@ static void pool_outputs(const void *self, convi_cpu_task task)
     ptrdiff_t x = convi_take_index(&n, out->w), y = convi_take_index(&n, out->h);
     ptrdiff_t c = convi_take_index(&n, out->c);
     for (ptrdiff_t i = task.first_row; i < task.end_row; i++) {
-        const char *plane =
-            convi_pointer(task.operands->in) + convi_byte_offset(&op->in, n, c, 0, 0);
-        char *to = convi_pointer(task.operands->out) + convi_byte_offset(out, n, c, y, x);
+        const char *plane = convi_element_at(task.operands->in, &op->in, n, c, 0, 0);
+        char *to = convi_element_at(task.operands->out, out, n, c, y, x);
         const float result = pool_window(op, plane, y, x);
         if (out->type == CONV_F32)
             *(float *)to = result;

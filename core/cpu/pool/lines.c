@@ -257,9 +257,9 @@ static void run_task(const void *self, convi_cpu_task given)
         for (ptrdiff_t i = 0; averages && y != counted && i < rows; i++)
             t.row_counts[i] = (float)convi_pool_count(&p->y, y + i) * t.scale;
         counted = y;
-        pool_band(&t, convi_pointer(given.operands->in) + convi_byte_offset(&p->in, n, c, 0, 0),
-                  convi_pointer(given.operands->out) + convi_byte_offset(&p->out, n, c, 0, 0), y,
-                  rows, band > 0 && y > 0);
+        pool_band(&t, convi_element_at(given.operands->in, &p->in, n, c, 0, 0),
+                  convi_element_at(given.operands->out, &p->out, n, c, 0, 0), y, rows,
+                  band > 0 && y > 0);
         y = y + rows < p->out.h ? y + rows : 0;
         if (y == 0 && (c += op->pixel) == p->out.c) {
             c = 0;

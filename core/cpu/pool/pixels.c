@@ -25,8 +25,7 @@ static void pool_band(const void *self, convi_cpu_task task)
 {
     const pixels_op *op = self;
     const convi_pool_op *p = &op->pool;
-    const char *in =
-        convi_pointer(task.operands->in) + convi_byte_offset(&p->in, task.strip, 0, 0, 0);
+    const char *in = convi_element_at(task.operands->in, &p->in, task.strip, 0, 0, 0);
     convi_pixel_pass pass = {.in_stride_bytes = convi_byte_offset(&p->in, 0, 0, 1, 0),
                              .out_stride_bytes = convi_byte_offset(&p->out, 0, 0, 1, 0),
                              .channels = p->out.c,
@@ -35,8 +34,7 @@ static void pool_band(const void *self, convi_cpu_task task)
     for (ptrdiff_t y = task.first_row; y < task.end_row; y += CONVI_PIXEL_ROWS) {
         pass.in = (uintptr_t)in +
                   (uintptr_t)(y * p->y.axis.stride - p->y.axis.pad) * pass.in_stride_bytes;
-        pass.out =
-            convi_pointer(task.operands->out) + convi_byte_offset(&p->out, task.strip, 0, y, 0);
+        pass.out = convi_element_at(task.operands->out, &p->out, task.strip, 0, y, 0);
         pass.is_single_row = y + 1 == p->out.h;
         describe_rows(&p->y, y, &pass);
         /* The last vector of channels overlaps the one before it, unless the kernel has masks. */

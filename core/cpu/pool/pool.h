@@ -55,12 +55,6 @@ static inline bool convi_has_square_window(const convi_problem *p, int taps, int
            p->x.stride == stride && p->y.dilation == 1 && p->x.dilation == 1;
 }
 
-/* Returns the number of inputs, padding included, that `outputs` adjacent outputs read. */
-static inline ptrdiff_t convi_input_span(const convi_axis *x, ptrdiff_t outputs)
-{
-    return (outputs - 1) * x->stride + convi_window_span(x);
-}
-
 enum { CONVI_MAX_BATCHED_SAMPLES = 4096 }; /* Of an image that `batched` takes. */
 
 /* Returns NULL if `batched` takes the problem's weights and layouts, or else the reason why not. */

@@ -110,9 +110,7 @@ INLINE void add_half_row(shape s, vec *acc, const float **inputs, const float *w
     move_inputs(s, inputs, 1);
 }
 
-/*
- * Whether to prefetch the panel into L1. Vectors narrower than a cache line have no loads to spare.
- */
+/* Whether to prefetch the panel into L1. Vectors under a cache line have no loads to spare. */
 INLINE bool should_prefetch_panel(shape s, const convi_gemm_pass *pass)
 {
     return LANES >= CONVI_LINE_FLOATS && s.vectors == GEMM_NR_VECTORS &&
@@ -189,14 +187,12 @@ INLINE shape reduced(shape s)
 
 INLINE void reduce_pairs(shape s, vec *acc)
 {
-#if GEMM_KR2_NR_VECTORS
     const int vectors = reduced(s).vectors, count = s.kr == 2 ? s.mr * vectors : 0;
     UNROLLED_FOR (int i = 0; i < count; i++) {
         const int v = i % vectors * 2, from = i / vectors * s.vectors + v;
-        acc[i] = vec_add_pairs(acc[from], acc[from + (v + 1 < s.vectors)]);
+        const vec a = acc[from], b = acc[from + (v + 1 < s.vectors)];
+        acc[i] = vec_add(vec_evens(a, b), vec_odds(a, b));
     }
-#endif
-    (void)s, (void)acc;
 }
 
 INLINE void store_tile(shape s, const tile_run *run, const convi_kernel_epilogue *epilogue,
@@ -316,8 +312,8 @@ INLINE convi_operand_strides add_strides(convi_operand_strides a, convi_operand_
 
 /* An iterator over the pixels of a pass, in row-major order. */
 typedef struct pixel_cursor {
-    convi_operand_strides next, stride,
-        wrap; /* `wrap` leads from past the end of a row to the next row. */
+    convi_operand_strides next, stride;
+    convi_operand_strides wrap; /* From past the end of a row to the next row. */
     ptrdiff_t pixels, columns, left_in_row;
 } pixel_cursor;
 

@@ -22,6 +22,17 @@ INLINE ptrdiff_t vector_samples(variant k)
     return (ptrdiff_t)sizeof(vec) / bytes_of(k.line);
 }
 
+/* Returns a + sign * b, where the vectors' bits are packed 16-bit integers. */
+INLINE vec add_u16(vec a, int sign, vec b)
+{
+    union {
+        vec bits;
+        uint16_t words __attribute__((vector_size(sizeof(vec))));
+    } x = {a}, y = {b};
+    x.words = sign > 0 ? x.words + y.words : x.words - y.words;
+    return x.bits;
+}
+
 INLINE vec reduce_samples(variant k, vec a, vec b)
 {
     switch (k.line) {
@@ -31,7 +42,7 @@ INLINE vec reduce_samples(variant k, vec a, vec b)
     case CONV_U16:
         switch (k.reducer) {
         case CONVI_REDUCE_MEAN: /* Integer sums are always 16-bit. */
-            return vec_add_u16(a, b);
+            return add_u16(a, 1, b);
         case CONVI_REDUCE_MAX:
             return k.line == CONV_U8 ? vec_max_u8(a, b) : vec_max_u16(a, b);
         }
@@ -168,7 +179,7 @@ INLINE void running_sum_strip(const strip *s, const convi_pool_vertical *d, cons
             UNROLLED_FOR (int v = 0; v < s->vectors; v++) {
                 const vec leaving = load_vector(s, y - 1, v);
                 sums[v] = s->variant.line == CONV_F32 ? vec_sub(sums[v], leaving)
-                                                      : vec_sub_u16(sums[v], leaving);
+                                                      : add_u16(sums[v], -1, leaving);
             }
         accumulate_row(s, y + d->taps - 1, sums);
         store_line(s, lines, sums);

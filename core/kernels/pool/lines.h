@@ -13,8 +13,8 @@ typedef struct convi_pool_vertical {
     ptrdiff_t in_stride_bytes, height;
     ptrdiff_t top, stride, dilation, taps;
     ptrdiff_t rows, count;
-    ptrdiff_t
-        shared_rows; /* Windows per group: up to `taps` if stride and dilation are 1, or else 1. */
+    /* The windows that share their loads: up to `taps` if stride and dilation are 1, or else 1. */
+    ptrdiff_t shared_rows;
     /* For running sums of integers, the line of the window one row above the first. Or NULL. */
     const char *above;
     char *lines; /* Each, and `above`, may be read for a whole vector even if `count` is less. */
