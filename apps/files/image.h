@@ -77,7 +77,7 @@ static inline void *view_row(const conv_tensor *view, int64_t n, int64_t c, int6
 
 static inline size_t sample_bytes(conv_type type)
 {
-    return type == CONV_U8 ? 1 : type == CONV_U16 ? 2 : type == CONV_I64 ? 8 : 4;
+    return (size_t)conv_type_size(type);
 }
 
 /* The bytes of a packed view. */
@@ -92,20 +92,37 @@ static inline size_t view_bytes(const conv_tensor *view)
 
 static inline float sample_get(const void *sample, conv_type type)
 {
-    if (type == CONV_F32)
+    switch (type) {
+    case CONV_F32:
         return *(const float *)sample;
-    return type == CONV_U8 ? (float)*(const uint8_t *)sample : (float)*(const uint16_t *)sample;
+    case CONV_U8:
+        return *(const uint8_t *)sample;
+    case CONV_U16:
+        return *(const uint16_t *)sample;
+    case CONV_I64: /* No image has these types. */
+    case CONV_F64:
+        break;
+    }
+    return 0;
 }
 
 /* The value must fit the type. */
 static inline void sample_set(void *sample, conv_type type, float value)
 {
-    if (type == CONV_F32)
+    switch (type) {
+    case CONV_F32:
         *(float *)sample = value;
-    else if (type == CONV_U8)
+        break;
+    case CONV_U8:
         *(uint8_t *)sample = (uint8_t)value;
-    else
+        break;
+    case CONV_U16:
         *(uint16_t *)sample = (uint16_t)value;
+        break;
+    case CONV_I64:
+    case CONV_F64:
+        break;
+    }
 }
 
 #endif

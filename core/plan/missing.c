@@ -12,12 +12,24 @@ static ptrdiff_t anchor_of(const convi_axis *a, bool keeps_size)
     return keeps_size && a->pad < convi_window_span(a) ? a->pad : convi_window_span(a) / 2;
 }
 
+static bool takes_missing_data(convi_kind kind)
+{
+    switch (kind) {
+    case CONVI_CONVOLUTION:
+    case CONVI_POOLING:
+        return true;
+    case CONVI_TRANSPOSED:
+        break;
+    }
+    return false;
+}
+
 static conv_status check_kind(conv_missing missing, const convi_problem *p)
 {
     if ((unsigned)missing > CONV_MISSING_ALPHA)
         return convi_fail(CONV_ERR_ARGUMENT, "the kind of missing data, %d, is unknown",
                           (int)missing);
-    if (p->kind == CONVI_TRANSPOSED || p->epilogue.has_residual)
+    if (!takes_missing_data(p->kind) || p->epilogue.has_residual)
         return convi_fail(CONV_ERR_ARGUMENT, "missing data cannot go with a %s",
                           p->epilogue.has_residual ? "residual" : "transposed convolution");
     if (missing == CONV_MISSING_ALPHA && convi_is_max_pooling(p))

@@ -141,6 +141,9 @@ conv_status convi_op_create(const conv_context *ctx, const convi_problem *proble
         return ctx->device->missing(ctx, problem, algorithm, op);
 
     convi_kind kind = problem->kind;
+    if (!ctx->device->algorithms[kind])
+        return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end has no algorithm for %s",
+                          ctx->backend, KIND_NAMES[kind]);
     if (algorithm && !find(ctx, algorithm, &kind))
         return CONV_ERR_UNSUPPORTED;
     if (kind != problem->kind)

@@ -195,7 +195,7 @@ bool convi_is_staged(const conv_context *ctx, const convi_problem *problem)
 /* A single line of pixels is best a row on the CPU, and may be best a column on a GPU. */
 static bool should_transpose(const conv_context *ctx, const convi_problem *p)
 {
-    if (p->kind == CONVI_TRANSPOSED || convi_is_staged(ctx, p))
+    if ((p->kind != CONVI_CONVOLUTION && p->kind != CONVI_POOLING) || convi_is_staged(ctx, p))
         return false;
     const bool is_gpu = ctx->device->gpu != NULL;
     if (is_gpu && p->in.h == 1 && p->out.h == 1 && p->out.w >= MIN_TRANSPOSED_HEIGHT)

@@ -31,26 +31,34 @@ void *reference_address(const conv_tensor *tensor, int64_t n, int64_t c, int64_t
 
 double reference_load(const conv_tensor *tensor, int64_t n, int64_t c, int64_t y, int64_t x)
 {
-    const void *element = reference_address(tensor, n, c, y, x);
-    if (tensor->type == CONV_U8)
-        return *(const uint8_t *)element;
-    if (tensor->type == CONV_U16)
-        return *(const uint16_t *)element;
-    return *(const float *)element;
+    return reference_sample(tensor->type, reference_address(tensor, n, c, y, x));
+}
+
+/* Half to even, saturated to [0, max]. NaN becomes 0. */
+static double round_to_range(double value, double max)
+{
+    if (!(value > 0))
+        return 0;
+    if (value >= max)
+        return max;
+    const int below = (int)value;
+    const double rest = value - below;
+    return below + (rest > 0.5 || (rest == 0.5 && below % 2 == 1));
 }
 
 double reference_round(conv_type type, double value)
 {
-    if (type == CONV_F32)
-        return value;
-    if (!(value > 0))
-        return 0;
-    const double largest = type == CONV_U8 ? UINT8_MAX : UINT16_MAX;
-    if (value >= largest)
-        return largest;
-    const int below = (int)value;
-    const double rest = value - below;
-    return below + (rest > 0.5 || (rest == 0.5 && below % 2 == 1));
+    switch (type) {
+    case CONV_U8:
+        return round_to_range(value, UINT8_MAX);
+    case CONV_U16:
+        return round_to_range(value, UINT16_MAX);
+    case CONV_F32:
+    case CONV_F64:
+    case CONV_I64:
+        break;
+    }
+    return value;
 }
 
 static int64_t extent(const axis *a)

@@ -49,4 +49,22 @@ typedef struct reference_window {
 void reference_windows(const conv_desc *desc, const conv_tensor *input, int64_t n, int64_t k,
                        int64_t y, int64_t x, int64_t count, reference_window *windows);
 
+/* One element of host memory. */
+static inline double reference_sample(conv_type type, const void *at)
+{
+    switch (type) {
+    case CONV_U8:
+        return *(const uint8_t *)at;
+    case CONV_U16:
+        return *(const uint16_t *)at;
+    case CONV_I64:
+        return (double)*(const int64_t *)at;
+    case CONV_F64:
+        return *(const double *)at;
+    case CONV_F32:
+        break;
+    }
+    return *(const float *)at;
+}
+
 #endif

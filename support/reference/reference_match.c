@@ -15,9 +15,7 @@ static inline double load(const conv_tensor *image, int64_t c, int64_t y, int64_
 {
     const void *at = (const char *)image->data + image->offset + c * image->stride[1] +
                      y * image->stride[2] + x * image->stride[3];
-    return image->type == CONV_F32   ? (double)*(const float *)at
-           : image->type == CONV_U16 ? *(const uint16_t *)at
-                                     : *(const uint8_t *)at;
+    return reference_sample(image->type, at);
 }
 
 static double sample(const conv_tensor *frame, int64_t c, double y, double x, bool is_whole)

@@ -122,9 +122,10 @@ INLINE void warp_as(conv_type type, ptrdiff_t size, const convi_warp *warp, floa
 {
     const bool has_below = warp->h > 1 && !warp->is_on_grid;
     const bool has_beside = warp->w > 1 && !warp->is_on_grid;
-    const float middle = (float)convi_traits(type).max / 2;
+    const convi_type_traits traits = convi_traits(type);
+    const float half = (float)(traits.max - traits.min) / 2, middle = (float)traits.min + half;
     const bool clamps =
-        warp->radius < (convi_is_integer(type) ? middle + fabsf(warp->centre - middle) : INFINITY);
+        warp->radius < (traits.is_integer ? half + fabsf(warp->centre - middle) : INFINITY);
     const convi_mask_span *span = warp->spans;
     chunk c;
     for (int32_t done = 0; span < warp->spans + warp->span_count;) {
