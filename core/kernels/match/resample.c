@@ -3,7 +3,6 @@
  * in vectors, scalar copies of each position's two pairs of pixels, and interpolation in vectors.
  * That needs no gather instruction, and serves every type.
  */
-
 #include "kernels/isa.h"
 
 #include <assert.h>
@@ -15,8 +14,7 @@ enum { CHUNK = 256, PADDED = CHUNK + LANES };
 typedef struct chunk {
     float y[PADDED], x[PADDED]; /* Positions, and then their fractions. */
     ptrdiff_t offsets[PADDED];  /* In bytes, of the upper left pixels. */
-    _Alignas(float) char pairs[2][2 * PADDED *
-                                  sizeof(float)]; /* From the upper row, and from the lower. */
+    _Alignas(float) char pairs[2][sizeof(float[2 * PADDED])]; /* The upper and the lower row. */
 } chunk;
 
 /* Lists positions from pixel `*done` of `*span` on, advances both, and returns the count. */

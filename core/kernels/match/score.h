@@ -60,9 +60,7 @@ typedef struct convi_flat_columns {
     int32_t min_run;
     int32_t *run_lengths; /* Of the run that ends in this row. Zero before the first row. */
     uint8_t *is_constant; /* Whether that is at least `min_run`. */
-    uint8_t
-        /* Whether the next column is constant too, and equal. `count` - 1 are written. */
-        *equals_next;
+    uint8_t *equals_next; /* [count - 1]: whether the next column is constant too, and equal. */
 } convi_flat_columns;
 
 /* Functions that return bool say whether they wrote a NaN. They cannot work in place. */
