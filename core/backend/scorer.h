@@ -68,13 +68,18 @@ typedef enum convi_score_mode {
 typedef struct convi_score_problem {
     convi_layout frame; /* One image in the device's memory, with the templates' channels. */
     conv_method method;
-    const convi_packed_template
-        *templates; /* Without `same_size`, none is larger than the frame. */
+    const convi_packed_template *templates; /* They fit in the frame, unless `same_size`. */
     ptrdiff_t count;
     convi_score_mode mode;
     bool same_size;     /* For maps: zeros lie around the frame, h / 2 above and w / 2 left. */
     ptrdiff_t capacity; /* The maximum number of peaks. */
 } convi_score_problem;
+
+static inline int convi_map_side(const convi_score_problem *problem, ptrdiff_t frame_side,
+                                 ptrdiff_t template_side)
+{
+    return (int)(problem->same_size ? frame_side : frame_side - template_side + 1);
+}
 
 typedef struct convi_map {
     convi_address at; /* In the device's memory. */
@@ -86,6 +91,13 @@ typedef struct convi_peak {
     int32_t y, x;  /* Of its top left pixel. Core refuses a frame with a side of 2^31 or more. */
     float score;
 } convi_peak;
+
+/* Orders peaks with signed scores: the best first, and equals in row order. */
+static inline bool convi_peak_precedes(const void *first, const void *second)
+{
+    const convi_peak *a = (const convi_peak *)first, *b = (const convi_peak *)second;
+    return a->score != b->score ? a->score > b->score : a->y != b->y ? a->y < b->y : a->x < b->x;
+}
 
 /* The first member of each algorithm's own struct. It owns its scratch memory. */
 typedef struct convi_scorer convi_scorer;

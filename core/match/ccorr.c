@@ -2,13 +2,8 @@
  * Without a mask, a CCORR map is a convolution, whose algorithms take a bounded time on any data. A
  * search convolves the frame strip by strip, and finds the local maxima of each strip.
  */
-#include "match/ccorr.h"
-
-#include "base/arith.h"
 #include "base/sort.h"
-#include "match/image.h"
-#include "runtime/array.h"
-#include "runtime/block.h"
+#include "match/matcher.h"
 
 #include <float.h>
 #include <string.h>
@@ -47,14 +42,6 @@ typedef struct ccorr_scorer {
     ptrdiff_t found_count;
 } ccorr_scorer;
 
-static const convi_score_algorithm *direct_row(const conv_context *ctx)
-{
-    const convi_score_algorithm *const *row = ctx->device->scorers;
-    while (*row && strcmp((*row)->name, "direct") != 0)
-        row++;
-    return *row;
-}
-
 static convi_estimate configure(const conv_context *ctx, const convi_score_problem *p, void *config)
 {
     (void)config;
@@ -63,7 +50,8 @@ static convi_estimate configure(const conv_context *ctx, const convi_score_probl
     for (ptrdiff_t k = 0; k < p->count; k++)
         if (p->templates[k].mask)
             return convi_decline("it takes no mask");
-    return direct_row(ctx) ? convi_takes(0) : convi_decline("it needs a direct scorer");
+    return convi_scorer_named(ctx, "direct") ? convi_takes(0)
+                                             : convi_decline("it needs a direct scorer");
 }
 
 static void destroy_finder(peak_finder *finder)
@@ -84,7 +72,8 @@ static conv_status prepare_finder(const conv_context *ctx, const convi_layout *i
                                            0, channels, threshold, channels};
     finder->problem = (convi_score_problem){*image, CONV_CCORR,       &finder->ones,
                                             1,      CONVI_CANDIDATES, .capacity = capacity};
-    return convi_scorer_create(ctx, direct_row(ctx), &finder->problem, &finder->scorer);
+    return convi_scorer_create(ctx, convi_scorer_named(ctx, "direct"), &finder->problem,
+                               &finder->scorer);
 }
 
 /* Plans a bank's convolution into `out`, from as many of the frame's rows as that takes. */
@@ -94,7 +83,7 @@ static conv_status plan_bank(ccorr_scorer *s, bank *b, ptrdiff_t rows, ptrdiff_t
     const convi_score_problem *p = &s->problem;
     const convi_packed_template *first = &p->templates[b->first];
     const ptrdiff_t taps = p->frame.c * first->h * first->w;
-    const ptrdiff_t columns = p->frame.w - (p->same_size ? 0 : first->w - 1);
+    const ptrdiff_t columns = convi_map_side(p, p->frame.w, first->w);
     float *weights = convi_allocate(s->ctx, b->count * taps, sizeof *weights);
     if (!weights)
         return CONV_ERR_MEMORY;
@@ -155,10 +144,9 @@ static conv_status make_maps(convi_scorer *base, convi_address frame, const conv
     const convi_score_problem *p = &s->problem;
     conv_status status = CONV_OK;
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++) {
-        bank *b = &s->banks[k];
-        const ptrdiff_t rows = p->frame.h - (p->same_size ? 0 : p->templates[k].h - 1);
-        if (!is_planned_for(s, b, &maps[k]))
-            status = plan_bank(s, b, rows, maps[k].stride);
+        const ptrdiff_t rows = convi_map_side(p, p->frame.h, p->templates[k].h);
+        if (!is_planned_for(s, &s->banks[k], &maps[k]))
+            status = plan_bank(s, &s->banks[k], rows, maps[k].stride);
     }
     for (int k = 0; k < s->bank_count && status == CONV_OK; k++)
         status = convolve(s, &s->banks[k], frame, maps[k].at, queue);
@@ -264,8 +252,7 @@ static conv_status find_candidates(convi_scorer *base, convi_address frame, void
     for (const bank *b = s->banks; b < s->banks + s->bank_count; b++) {
         const ptrdiff_t rows = p->frame.h - p->templates[b->first].h + 1;
         for (ptrdiff_t done = 0; done < rows; done += b->out.h) {
-            const ptrdiff_t top =
-                convi_min(done, rows - b->out.h); /* The last strip may overlap. */
+            const ptrdiff_t top = convi_min(done, rows - b->out.h); /* The last one overlaps. */
             const convi_address in = {frame.base,
                                       frame.offset + convi_byte_offset(&p->frame, 0, 0, top, 0)};
             if (status == CONV_OK && s->found_count <= p->capacity)

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "match/matcher.h"
+#include "runtime/capture.h"
 #include "runtime/stream.h"
 
 #include <inttypes.h>
@@ -42,11 +43,9 @@ static conv_status begin(convi_search *search, const conv_tensor *frame,
         if (isnan(matcher->prepared[i].min_score))
             return convi_fail(CONV_ERR_ARGUMENT,
                               "template %td has no threshold, which reading needs", i);
-    if (status != CONV_OK || !ctx->device->gpu)
-        return status;
-    if (ctx->device->gpu->is_capturing(ctx, search->queue))
+    if (status == CONV_OK && convi_is_capturing(ctx, search->queue))
         return convi_fail(CONV_ERR_UNSUPPORTED, "a search cannot be captured in a graph");
-    return CONV_OK;
+    return status;
 }
 
 static conv_status make_hits(conv_matcher *matcher)

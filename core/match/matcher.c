@@ -71,21 +71,17 @@ static conv_status add_template(conv_matcher *matcher, const conv_template *give
 
     convi_prepared_template *prepared = &matcher->prepared[index];
     convi_packed_template *templ = &matcher->templates[index];
-    conv_status status = convi_template_read(matcher->ctx, given, index, &matcher->channels, templ);
+    conv_status status = convi_template_read(matcher, given, index);
     if (status == CONV_OK && measure->prepare)
         status = measure->prepare(templ, index);
-    if (status != CONV_OK) {
-        convi_free(matcher->ctx, templ->values);
+    if (status != CONV_OK)
         return status;
-    }
     templ->threshold = threshold - (convi_is_normalised(method) ? CONVI_SCORE_MARGIN : 0);
-    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
     prepared->min_score = convi_signed_score(method, threshold);
     const double centre[] = {(double)(templ->h - 1) / 2, (double)(templ->w - 1) / 2};
     const bool aligns =
         templ->centred_energy != 0 && (matcher->options.subpixel || has_angles(&matcher->options));
-    status = convi_prepared_create(matcher->ctx, templ, matcher->channels, aligns ? centre : NULL,
-                                   prepared);
+    status = convi_prepared_create(matcher, templ, aligns ? centre : NULL, prepared);
     if (status == CONV_OK)
         matcher->inks[index] = convi_ink_of(&prepared->sparse);
     return status;
@@ -94,9 +90,11 @@ static conv_status add_template(conv_matcher *matcher, const conv_template *give
 static conv_status prepare(conv_matcher *matcher, const conv_template *templates, ptrdiff_t count)
 {
     const conv_context *ctx = matcher->ctx;
-    matcher->prepared = convi_allocate_zeroed(ctx, count, sizeof *matcher->prepared);
-    matcher->templates = convi_allocate_zeroed(ctx, count, sizeof *matcher->templates);
-    matcher->inks = convi_allocate(ctx, count, sizeof *matcher->inks);
+    matcher->prepared =
+        convi_zone_allocate_zeroed(&matcher->zone, count, sizeof *matcher->prepared);
+    matcher->templates =
+        convi_zone_allocate_zeroed(&matcher->zone, count, sizeof *matcher->templates);
+    matcher->inks = convi_zone_allocate(&matcher->zone, count, sizeof *matcher->inks);
     if (!matcher->prepared || !matcher->templates || !matcher->inks)
         return CONV_ERR_MEMORY;
     matcher->count = count;
@@ -143,6 +141,7 @@ conv_status conv_matcher_create(conv_context *ctx, const conv_template *template
     if (!made)
         return CONV_ERR_MEMORY;
     *made = (conv_matcher){.ctx = ctx, .options = known, .algorithm = "", .transfers.ctx = ctx};
+    made->zone = (convi_zone){&ctx->allocator, SIZE_MAX};
 
     const convi_float_mode mode = convi_float_mode_enter();
     status = check_options(&known);
@@ -166,8 +165,6 @@ void conv_matcher_destroy(conv_matcher *matcher)
     convi_scoring_release_graphs(matcher);
     convi_scoring_release(matcher, &matcher->strip_scoring);
     convi_pose_search_destroy(matcher);
-    for (ptrdiff_t i = 0; i < matcher->count; i++)
-        convi_prepared_destroy(ctx, &matcher->prepared[i]);
     convi_transfers_release(&matcher->transfers);
     convi_scratch_destroy(matcher->scratch);
     const convi_array arrays[] = {matcher->found.array, matcher->hits,    matcher->maps,
@@ -176,9 +173,7 @@ void conv_matcher_destroy(conv_matcher *matcher)
                                   matcher->counts,      matcher->cutoffs};
     for (int i = 0; i < CONVI_COUNT(arrays); i++)
         convi_free(ctx, arrays[i].items);
-    convi_free(ctx, matcher->prepared);
-    convi_free(ctx, matcher->inks);
-    convi_free(ctx, matcher->templates);
+    convi_zone_clear(&matcher->zone);
     convi_free(ctx, matcher);
 }
 

@@ -5,7 +5,7 @@
 #ifndef CONVI_MATCHER_H
 #define CONVI_MATCHER_H
 
-#include "match/measure.h"
+#include "match/refine/pose.h"
 #include "match/transfers.h"
 #include "runtime/array.h"
 #include "runtime/scratch.h"
@@ -65,6 +65,7 @@ struct conv_matcher {
     const conv_context *ctx;
     conv_matcher_options options;
     ptrdiff_t count, channels;
+    convi_zone zone; /* All that is made from the templates. */
     convi_prepared_template *prepared;
     convi_ink *inks;
     convi_packed_template *templates; /* Copies of each `sparse.dense`, for the scorers. */
@@ -103,7 +104,33 @@ conv_status convi_frame_read(const conv_matcher *matcher, const conv_tensor *fra
 conv_status convi_check_fit(const conv_matcher *matcher, const char *what, const convi_layout *size,
                             bool may_rotate);
 
+/* measure.c */
+
+/* A similarity measure: what a search needs of a conv_method on the host. */
+typedef struct convi_measure {
+    double default_threshold; /* NAN: without one, a search gives each template's best pose. */
+    /* Checks that the measure can match template `index`. NULL if it takes any. */
+    conv_status (*prepare)(const convi_packed_template *templ, ptrdiff_t index);
+    /* Scores the samples from convi_gather_window() exactly, in double precision. */
+    convi_window_score (*score)(const convi_compare_kernels *kernels,
+                                const convi_sparse_template *sparse, const float *window);
+    convi_refiner *refine;
+} convi_measure;
+
+extern const convi_measure convi_measures[];
+
+/* ccorr.c */
+
+/* Computes CCORR by any device's convolutions. It is preferred wherever it applies. */
+extern const convi_score_algorithm convi_score_by_convolution;
+
+/* Whether such a scorer has plans for these maps' strides, so that a run would replace none. */
+bool convi_ccorr_is_planned_for(const convi_scorer *scorer, const convi_map *maps);
+
 /* scoring.c */
+
+/* The device's scorer of this name, or NULL. */
+const convi_score_algorithm *convi_scorer_named(const conv_context *ctx, const char *name);
 
 /* Checks an algorithm's name, and replaces it by a static copy, or by NULL for "auto". */
 conv_status convi_scoring_name(const conv_context *ctx, const char **name);
@@ -120,14 +147,6 @@ void convi_scoring_release_graphs(conv_matcher *matcher);
 
 /* Returns CONV_ERR_LIMIT, with the message that `max_candidates` is exceeded. */
 conv_status convi_report_overflow(const conv_matcher *matcher);
-
-/*
- * Finds the peaks of an image in host or device memory. They last until the scorer's next use, and
- * are not valid if their count exceeds `max_candidates`.
- */
-conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scoring,
-                                convi_score_problem problem, convi_image image,
-                                const convi_peak **found, ptrdiff_t *count);
 
 /* search/top_peaks.c */
 

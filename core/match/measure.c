@@ -1,7 +1,6 @@
 /* The exact scores of ZNCC, NCC, CCORR and SSD, and the table of measures. */
-#include "match/measure.h"
-
 #include "base/error.h"
+#include "match/matcher.h"
 
 static conv_status prepare_zncc(const convi_packed_template *templ, ptrdiff_t index)
 {

@@ -1,27 +1,28 @@
-/* Selects one of the device's scorers, caches the prepared scorer, and asks it for peaks. */
+/* Selects one of the device's scorers, and caches the prepared scorer. */
 #include "base/error.h"
-#include "match/ccorr.h"
 #include "match/matcher.h"
 #include "plan/cheapest.h"
 #include "runtime/capture.h"
-#include "runtime/stream.h"
 
 #include <string.h>
+
+const convi_score_algorithm *convi_scorer_named(const conv_context *ctx, const char *name)
+{
+    const convi_score_algorithm *const *row = ctx->device->scorers;
+    while (*row && strcmp((*row)->name, name) != 0)
+        row++;
+    return *row;
+}
 
 conv_status convi_scoring_name(const conv_context *ctx, const char **name)
 {
     const convi_score_algorithm *const *table = ctx->device->scorers;
     if (!table)
         return convi_fail(CONV_ERR_UNSUPPORTED, "the %s back end cannot match", ctx->backend);
-    if (!*name || strcmp(*name, "auto") == 0) {
-        *name = NULL;
+    const convi_score_algorithm *named = *name ? convi_scorer_named(ctx, *name) : NULL;
+    if (named || !*name || strcmp(*name, "auto") == 0) {
+        *name = named ? named->name : NULL;
         return CONV_OK;
-    }
-    for (int row = 0; table[row]; row++) {
-        if (strcmp(table[row]->name, *name) == 0) {
-            *name = table[row]->name;
-            return CONV_OK;
-        }
     }
     convi_set_message("the %s back end has no matching algorithm '%s'; it has", ctx->backend,
                       *name);
@@ -160,20 +161,4 @@ conv_status convi_report_overflow(const conv_matcher *matcher)
                       "more than %td places are candidates at the threshold of %g; make it "
                       "stricter, or raise max_candidates",
                       limit, convi_signed_score(matcher->options.method, min_score));
-}
-
-conv_status convi_scoring_peaks(const convi_search *search, convi_scoring *scoring,
-                                convi_score_problem problem, convi_image image,
-                                const convi_peak **found, ptrdiff_t *count)
-{
-    conv_matcher *matcher = search->matcher;
-    conv_status status = convi_upload_image(&matcher->transfers, &image, search->queue);
-    problem.frame = image.layout;
-    problem.capacity = (ptrdiff_t)matcher->options.max_candidates;
-    if (status == CONV_OK)
-        status = convi_scoring_prepare(matcher, scoring, &problem);
-    if (status == CONV_OK)
-        status =
-            scoring->scorer->candidates(scoring->scorer, image.at, search->queue, found, count);
-    return status == CONV_OK ? status : convi_queue_finish(matcher->ctx, search->queue, status);
 }

@@ -56,7 +56,6 @@ static void centre(const convi_tile *t, convi_centred_tile *centred, float *from
     const convi_score_kernels *kernels = t->kernels->score;
     centred->peak = centred->mean_square = 0;
     centred->scale = 1;
-    centred->error = 0;
     for (ptrdiff_t c = 0, at = 0; c < t->problem->frame.c; c++, at += fft->plane_elements) {
         float *clipped = !centred->has_clipped ? NULL
                          : c == 0              ? centred->clipped
@@ -140,19 +139,22 @@ static void make_mask_spectra(const convi_tile *t, convi_centred_tile *centred)
     }
 }
 
-static void transform(const convi_tile *t, convi_centred_tile *centred)
+static void transform(const convi_tile *t, bool for_masks, convi_centred_tile *centred)
 {
     const convi_fft *fft = t->fft;
     if (!is_usable(t, centred))
         rescale(t, centred);
-    if (!is_usable(t, centred))
-        return;
-    centred->error = TRANSFORM_ERROR * (centred->peak + offset_of(t, centred)) / centred->scale;
-    for (ptrdiff_t c = 0; centred->peak > 0 && c < t->problem->frame.c; c++) {
+    const bool is_in_range = is_usable(t, centred);
+    const double error = TRANSFORM_ERROR * (centred->peak + offset_of(t, centred)) / centred->scale;
+    centred->error = is_in_range ? error : 0;
+    t->scratch->errors.any = fmax(t->scratch->errors.any, centred->error);
+    for (ptrdiff_t c = 0; is_in_range && centred->peak > 0 && c < t->problem->frame.c; c++) {
         t->kernels->fft->forward(fft, centred->samples + c * fft->plane_elements, t->scratch->plane,
                                  centred->spectra + c * fft->spectrum_elements, &t->scratch->ahead);
         t->scratch->ahead.rows = 0;
     }
+    if (for_masks)
+        make_mask_spectra(t, centred);
 }
 
 void convi_centre_on_mean(const convi_tile *t, bool for_masks, convi_centred_tile *centred)
@@ -168,9 +170,7 @@ void convi_centre_on_mean(const convi_tile *t, bool for_masks, convi_centred_til
         centred->has_clipped =
             t->kernels->score->max_score(whole_plane(t->fft), centred->clipped) > 0;
     }
-    transform(t, centred);
-    if (for_masks)
-        make_mask_spectra(t, centred);
+    transform(t, for_masks, centred);
 }
 
 void convi_centre_on_pivot(const convi_tile *t, bool for_masks, float radius,
@@ -178,9 +178,7 @@ void convi_centre_on_pivot(const convi_tile *t, bool for_masks, float radius,
 {
     centred->has_clipped = true;
     centre(t, centred, convi_tile_samples(t), radius);
-    transform(t, centred);
-    if (for_masks)
-        make_mask_spectra(t, centred);
+    transform(t, for_masks, centred);
 }
 
 static void correlate(const convi_tile *t, const convi_tile_windows *w, const float *tiles,

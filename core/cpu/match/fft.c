@@ -100,8 +100,7 @@ static void resolve(const convi_tile *t, const convi_tile_windows *w, convi_fft_
         /* Take the middle one of the unresolved windows, or after a failure that at 1/6 or 5/6. */
         count_unresolved(t, w, scores, left / 6 * ((3 + 4 * failures) % 6), &offset);
         centre_on_window(t, w, offset, &f->second);
-        f->second_error = fmax(f->second_error, f->second.error);
-        f->error = fmax(f->error, f->second.error);
+        t->scratch->errors.resolved = fmax(t->scratch->errors.resolved, f->second.error);
         convi_measure_windows(t, w, &f->second);
         convi_estimate_scores(t, w, &f->second, (convi_score_rows){f->retry, w->area.stride});
         t->kernels->score->fill_nan(w->area, f->retry, f->second.clipped_share, half_a_sample(w),
@@ -127,17 +126,10 @@ static void set_non_finite_windows(const convi_tile *t, const convi_tile_windows
                                       scores);
 }
 
-void convi_fft_scoring_begin(const convi_tile *t, bool has_masks, convi_fft_scoring *f)
-{
-    convi_centre_on_mean(t, has_masks, &f->first);
-    f->error = f->first.error;
-}
-
 void convi_score_by_fft(const convi_tile *t, const convi_tile_windows *w, convi_fft_scoring *f,
                         convi_score_rows to)
 {
     convi_centred_tile *centred = &f->first;
-    f->second_error = 0;
     if (!w->member->same_window) {
         convi_measure_windows(t, w, centred);
         if (centred->has_unresolved && t->problem->method != CONV_CCORR) {
@@ -146,6 +138,10 @@ void convi_score_by_fft(const convi_tile *t, const convi_tile_windows *w, convi_
             centred->has_unresolved = convi_clear_flat_windows(t, w, centred->weights);
         }
     }
+    /* A resolved CCORR window does not have the first centring's error, which may be huge. */
+    const bool has_resolved = t->problem->mode == CONVI_CANDIDATES && centred->has_unresolved;
+    t->scratch->errors.resolved = 0;
+    t->scratch->errors.weights = has_resolved ? centred->weights : NULL;
     const bool has_unresolved = convi_estimate_scores(t, w, centred, to);
     set_non_finite_windows(t, w, centred, to, 0);
     if (has_unresolved)

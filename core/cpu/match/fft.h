@@ -7,13 +7,12 @@
 typedef struct convi_fft_scoring {
     convi_centred_tile first, second;
     float *retry; /* The estimates from `second`. */
-    double error,
-        second_error; /* The largest of any centring so far, and of this template's second ones. */
 } convi_fft_scoring;
 
-void convi_fft_scoring_begin(const convi_tile *t, bool has_masks, convi_fft_scoring *f);
-
-/* Takes the members of a batch in their order, since they may share the windows' statistics. */
+/*
+ * `f->first` comes from convi_centre_on_mean(). Takes the members of a batch in their order, since
+ * they may share the windows' statistics.
+ */
 void convi_score_by_fft(const convi_tile *t, const convi_tile_windows *w, convi_fft_scoring *f,
                         convi_score_rows to);
 

@@ -20,8 +20,7 @@ static void add_peak(convi_cpu_scorer *s, convi_peak peak)
 /* Ties go to the first position, so that the order of the tiles plays no part. */
 static void keep_better(convi_peak *best, convi_peak peak)
 {
-    const bool earlier = peak.y != best->y ? peak.y < best->y : peak.x < best->x;
-    if (peak.score > best->score || (peak.score == best->score && earlier))
+    if (convi_peak_precedes(&peak, best))
         *best = peak;
 }
 
@@ -88,8 +87,9 @@ static void offer_peak(const convi_peak_finder *f, convi_peak peak, double error
 
 /* The scores are the best of members `f->first_of_size` to `w->member`, as `owners` tells. */
 static void find_peaks(const convi_tile *t, const convi_tile_windows *w, const convi_peak_finder *f,
-                       const float *scores, const float *owners, const convi_score_errors *errors)
+                       const float *scores, const float *owners)
 {
+    const convi_score_errors *errors = &t->scratch->errors;
     const convi_area one_row = {1, w->area.columns, w->area.stride};
     double threshold = INFINITY;
     for (const convi_member *m = f->first_of_size; m <= w->member; m++)
@@ -122,7 +122,7 @@ static void find_peaks(const convi_tile *t, const convi_tile_windows *w, const c
 }
 
 void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_peak_finder *f,
-                     const float *scores, const convi_score_errors *errors)
+                     const float *scores)
 {
     const convi_member *member = w->member;
     const bool competes = t->problem->mode == CONVI_BEST_CANDIDATES;
@@ -131,7 +131,7 @@ void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_pea
     if (is_first)
         f->first_of_size = member;
     if (is_first && is_last) {
-        find_peaks(t, w, f, scores, NULL, errors);
+        find_peaks(t, w, f, scores, NULL);
         return;
     }
     if (is_first)
@@ -139,7 +139,7 @@ void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_pea
     t->kernels->score->keep_best(w->area, scores, (float)(member - f->first_of_size), f->best,
                                  f->owners);
     if (is_last)
-        find_peaks(t, w, f, f->best, f->owners, errors);
+        find_peaks(t, w, f, f->best, f->owners);
 }
 
 void convi_peaks_begin(convi_cpu_scorer *s)

@@ -14,15 +14,9 @@ typedef struct convi_peak_finder {
     const convi_member *first_of_size;
 } convi_peak_finder;
 
-/* Errors of CCORR scores, as in convi_centred_tile. All are zero for exact scores. */
-typedef struct convi_score_errors {
-    double any, resolved;
-    const float *weights; /* NaN where only `resolved` applies. May be NULL. */
-} convi_score_errors;
-
 void convi_peaks_begin(convi_cpu_scorer *s);
 void convi_peaks_add(const convi_tile *t, const convi_tile_windows *w, convi_peak_finder *f,
-                     const float *scores, const convi_score_errors *errors);
+                     const float *scores);
 /* Returns the number of peaks, which may exceed the capacity. */
 ptrdiff_t convi_peaks_end(convi_cpu_scorer *s);
 

@@ -3,7 +3,6 @@
 #include "base/sort.h"
 #include "cpu/cpu.h"
 #include "cpu/match/direct.h"
-#include "cpu/match/run.h"
 
 #include <string.h>
 
@@ -47,20 +46,20 @@ static ptrdiff_t longer_side(const convi_packed_template *templ)
 /* Batches the smallest templates whose longer side is above `done`, within a factor of 2. */
 static batch_work gather_batch(const convi_score_problem *p, ptrdiff_t done, convi_batch *b)
 {
-    *b = (convi_batch){.shortest = PTRDIFF_MAX};
+    *b = (convi_batch){.count = 0};
+    ptrdiff_t shortest = PTRDIFF_MAX;
     for (ptrdiff_t k = 0; k < p->count; k++)
         if (longer_side(&p->templates[k]) > done)
-            b->shortest = convi_min(b->shortest, longer_side(&p->templates[k]));
+            shortest = convi_min(shortest, longer_side(&p->templates[k]));
 
     batch_work work = {0};
     const convi_packed_template *last = NULL;
     ptrdiff_t min_h = PTRDIFF_MAX, min_w = PTRDIFF_MAX;
     for (const convi_packed_template *t = p->templates; t < p->templates + p->count; t++) {
         if (longer_side(t) <= done ||
-            (longer_side(t) > SMALL_SIDE && longer_side(t) / 2 > b->shortest))
+            (longer_side(t) > SMALL_SIDE && longer_side(t) / 2 > shortest))
             continue;
         b->count++;
-        b->longest = convi_max(b->longest, longer_side(t));
         b->h = convi_max(b->h, t->h), min_h = convi_min(min_h, t->h);
         b->w = convi_max(b->w, t->w), min_w = convi_min(min_w, t->w);
         b->has_masks |= t->mask != NULL;
@@ -120,9 +119,9 @@ static double choose_tilings(const conv_context *ctx, const convi_score_problem 
 {
     config->uses_fft = uses_fft;
     config->seconds = 0;
-    convi_batch b = {.longest = 0};
+    convi_batch b = {.count = 0};
     for (ptrdiff_t i = 0, placed = 0; placed < p->count; i++, placed += b.count) {
-        const batch_work work = gather_batch(p, b.longest, &b);
+        const batch_work work = gather_batch(p, convi_max(b.h, b.w), &b);
         config->tilings[i] = (uses_fft ? fft_tiling : direct_tiling)(ctx->kernels, p, &b, work);
         config->seconds += config->tilings[i].height > 0 ? config->tilings[i].seconds : INFINITY;
     }
@@ -173,7 +172,7 @@ static conv_status make_batches(convi_cpu_scorer *s, const scorer_config *config
         b->tiling = config->tilings[s->batch_count];
         b->members = m + placed;
         placed += b->count;
-        done = b->longest;
+        done = convi_max(b->h, b->w);
     }
     return CONV_OK;
 }
@@ -227,7 +226,6 @@ static conv_status make_workspace(convi_cpu_scorer *s, double seconds)
     ptrdiff_t max_tiles = 1;
     for (convi_batch *b = s->batches; b < s->batches + s->batch_count; b++) {
         convi_fft_set_planes(s->ctx->kernels->fft, &b->tiling, &b->fft);
-
         s->worker_floats =
             convi_max(s->worker_floats, convi_worker_floats(p, s->ctx->kernels, b, s->uses_fft));
         max_tiles = convi_max(max_tiles, b->tiling.down * b->tiling.across);

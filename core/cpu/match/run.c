@@ -1,6 +1,4 @@
 /* Walks the tiles of a frame in parallel, and sends the scores to maps or to peaks.c. */
-#include "cpu/match/run.h"
-
 #include "base/arith.h"
 #include "cpu/match/direct.h"
 #include "cpu/match/fft.h"
@@ -107,18 +105,6 @@ static void score_into_map(const score_run *run, const convi_tile *t, const conv
                state->scores + row * stride + skipped, (w->columns - skipped) * sizeof *scores);
 }
 
-static void score_into_peaks(const score_run *run, const convi_tile *t, const convi_tile_windows *w,
-                             worker_state *state)
-{
-    score_windows(run, t, w, state, (convi_score_rows){state->scores, w->area.stride});
-    /* A resolved CCORR window does not have the first centring's error, which may be huge. */
-    const convi_fft_scoring *f = &state->fft;
-    const bool has_resolved = t->problem->mode == CONVI_CANDIDATES && f->first.has_unresolved;
-    const convi_score_errors errors = {f->error, f->second_error,
-                                       has_resolved ? f->first.weights : NULL};
-    convi_peaks_add(t, w, &state->peaks, state->scores, &errors);
-}
-
 static convi_tile tile_of_task(const score_run *run, ptrdiff_t task, convi_tile_scratch *scratch)
 {
     const convi_score_problem *p = &run->scorer->problem;
@@ -150,24 +136,26 @@ static void score_tile(const void *argument, ptrdiff_t task, int worker)
     state.scratch.ahead =
         convi_fft_rows_ahead(&p->frame, run->frame, next.y, next.x, next.height, next.width);
     if (s->uses_fft)
-        convi_fft_scoring_begin(&t, b->has_masks, &state.fft);
+        convi_centre_on_mean(&t, b->has_masks, &state.fft.first);
 
     const float sign = p->method == CONV_SSD && !run->maps ? -1 : 1;
     for (const convi_member *m = b->members; m < b->members + b->count; m++) {
         const ptrdiff_t y = t.y + (p->same_size ? m->templ->h / 2 : 0);
         const ptrdiff_t x = t.x + (p->same_size ? m->templ->w / 2 : 0);
         const ptrdiff_t rows =
-            convi_min(p->frame.h - (p->same_size ? 0 : m->templ->h - 1) - y, b->tiling.rows);
+            convi_min(convi_map_side(p, p->frame.h, m->templ->h) - y, b->tiling.rows);
         const ptrdiff_t columns =
-            convi_min(p->frame.w - (p->same_size ? 0 : m->templ->w - 1) - x, b->tiling.columns);
+            convi_min(convi_map_side(p, p->frame.w, m->templ->w) - x, b->tiling.columns);
         if (rows <= 0 || columns <= 0)
             continue;
         const convi_area area = {rows, convi_max(columns, t.kernels->lanes), b->fft.stride};
         const convi_tile_windows w = {m, m->templ, columns, area, sign};
-        if (run->maps)
+        if (run->maps) {
             score_into_map(run, &t, &w, &state, y, x);
-        else
-            score_into_peaks(run, &t, &w, &state);
+        } else {
+            score_windows(run, &t, &w, &state, (convi_score_rows){state.scores, area.stride});
+            convi_peaks_add(&t, &w, &state.peaks, state.scores);
+        }
     }
 }
 

@@ -28,8 +28,7 @@ typedef struct convi_member {
 
 /* Templates of about one size, which share the tiles and their transforms. */
 typedef struct convi_batch {
-    ptrdiff_t shortest, longest; /* The range of their longer sides. */
-    ptrdiff_t count, h, w;       /* The largest height and width. */
+    ptrdiff_t count, h, w; /* `h` and `w` are the largest height and width. */
     bool has_masks;
     ptrdiff_t top, left, rows, columns; /* The rectangle in which their windows start. */
     convi_tiling tiling;
@@ -59,5 +58,16 @@ static inline double convi_template_squares(conv_method method, const convi_pack
 {
     return method == CONV_ZNCC || method == CONV_SSD ? templ->centred_energy : templ->energy;
 }
+
+/* run.c */
+
+/* The workspace that one worker needs for a batch. */
+ptrdiff_t convi_worker_floats(const convi_score_problem *p, const convi_kernels *kernels,
+                              const convi_batch *b, bool uses_fft);
+
+conv_status convi_score_maps(convi_scorer *scorer, convi_address frame, const convi_map *maps,
+                             void *queue);
+conv_status convi_score_peaks(convi_scorer *scorer, convi_address frame, void *queue,
+                              const convi_peak **found, ptrdiff_t *count);
 
 #endif

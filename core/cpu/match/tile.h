@@ -4,12 +4,20 @@
 
 #include "cpu/match/scorer.h"
 
+/* The errors of a tile's CCORR scores, as in convi_centred_tile. All are zero for exact scores. */
+typedef struct convi_score_errors {
+    double any;           /* The largest of any centring so far. */
+    double resolved;      /* The largest of the current template's later centrings. */
+    const float *weights; /* NaN where only `resolved` applies. May be NULL. */
+} convi_score_errors;
+
 typedef struct convi_tile_scratch {
     float *samples; /* [channels]: the cache of convi_tile_samples(). */
     bool has_samples;
     float *plane, *line;   /* For transforms. No function keeps anything in these or in `sums`. */
     double *sums;          /* For running sums. */
     convi_fft_ahead ahead; /* The rows that the next transform prefetches. */
+    convi_score_errors errors;
 } convi_tile_scratch;
 
 typedef struct convi_tile {

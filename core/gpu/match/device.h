@@ -109,12 +109,6 @@ extern const convi_score_algorithm *const convi_gpu_scorers[];
 int convi_compare_windows(const convi_packed_template *a, const convi_packed_template *b);
 
 /* The positions along one side of a map. */
-static inline int convi_map_side(const convi_score_problem *problem, ptrdiff_t frame_side,
-                                 ptrdiff_t template_side)
-{
-    return (int)(problem->same_size ? frame_side : frame_side - template_side + 1);
-}
-
 static inline double convi_map_positions(const convi_score_problem *problem,
                                          const convi_packed_template *given)
 {

@@ -3,7 +3,7 @@
  * frame's. That is known in advance, and its central differences ignore blur, so the result is free
  * of the pixel locking that the score's own peak has.
  */
-#include "match/measure.h"
+#include "match/matcher.h"
 
 #include <float.h>
 
@@ -21,24 +21,28 @@ double convi_pose_distance(const convi_alignment_model *model, const convi_pose 
 }
 
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sparse_template *whole,
-                                       const convi_packed_template *seen, const float *window,
-                                       double min_gain)
+                                       const convi_sparse_template *seen, const convi_image *image,
+                                       const convi_pose *pose, double min_gain, float *samples)
 {
     /* Widens the template's own range, for noise, uneven light and an inexact gain. */
     static const double WIDENING = 1.5;
-    const double pixels = (double)seen->pixels;
+    const convi_packed_template *templ = &seen->dense;
+    convi_gather_window(ctx, seen, image, convi_first_pixel(pose, CONVI_Y, templ->h),
+                        convi_first_pixel(pose, CONVI_X, templ->w), samples);
+    const double pixels = (double)templ->pixels;
     double mean[CONVI_MAX_TEMPLATE_CHANNELS], centred_energy = 0;
-    for (ptrdiff_t c = 0; c < whole->channels; c++, window += seen->pixels) {
+    for (ptrdiff_t c = 0; c < whole->channels; c++, samples += templ->pixels) {
         const convi_moments sums =
-            ctx->kernels->compare->moments(window, window[0], window, 0, seen->pixels);
-        mean[c] = window[0] + sums.sum / pixels;
+            ctx->kernels->compare->moments(samples, samples[0], samples, 0, templ->pixels);
+        mean[c] = samples[0] + sums.sum / pixels;
         centred_energy += sums.squares - sums.sum * sums.sum / pixels;
     }
-    const double gain = fmax(sqrt(centred_energy / seen->centred_energy), min_gain);
+    const double gain = fmax(sqrt(centred_energy / templ->centred_energy), min_gain);
     const double middle = (double)whole->low / 2 + (double)whole->high / 2;
     convi_value_range range = {.radius = (float)(WIDENING * gain * (whole->high - middle))};
     for (ptrdiff_t c = 0; c < whole->channels; c++) {
-        range.centre[c] = (float)(mean[c] + gain * (whole->dense.mean[c] + middle - seen->mean[c]));
+        range.centre[c] =
+            (float)(mean[c] + gain * (whole->dense.mean[c] + middle - templ->mean[c]));
         if (!(fabsf(range.centre[c]) + range.radius < FLT_MAX))
             return (convi_value_range){.radius = 0};
     }
@@ -225,14 +229,6 @@ static step shift_within(const convi_alignment_model *model, const convi_limits 
     return moved;
 }
 
-/* The trust region is one pixel, beyond which the Jacobian does not hold. */
-static step take_step(const convi_alignment_model *model, const convi_limits *limits,
-                      const step *proposal, double rate, convi_pose *pose)
-{
-    const double scale = rate / fmax(rate * sqrt(dot(proposal, proposal)), 1);
-    return shift_within(model, limits, proposal, scale, pose);
-}
-
 /*
  * A line search for a large template far from its peak, where a step covers at most a pixel. It
  * repeats the move, twice as far each time, while the score rises. Returns whether it did.
@@ -276,7 +272,10 @@ double convi_align(convi_sampler *sampler, const convi_limits *limits, convi_pos
         const step proposal = gauss_newton_step(sampler, limits, at.at[CONVI_ANGLE], now.gain);
         if (!isfinite(dot(&proposal, &proposal))) /* A Jacobian near FLT_MAX overflows. */
             break;
-        moved = take_step(model, limits, &proposal, secant_rate(&moved, &before, &proposal), &next);
+        /* The trust region is one pixel, beyond which the Jacobian does not hold. */
+        const double rate = secant_rate(&moved, &before, &proposal);
+        const double scale = rate / fmax(rate * sqrt(dot(&proposal, &proposal)), 1);
+        moved = shift_within(model, limits, &proposal, scale, &next);
         before = proposal;
         if (sqrt(dot(&moved, &moved)) < limits->tolerance) {
             /*

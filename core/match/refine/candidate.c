@@ -178,6 +178,26 @@ static double wrapped(const conv_matcher_options *options, double angle)
     return convi_is_full_circle(options) ? angle - 360 * revolutions : angle;
 }
 
+/* Sets a candidate's value range before its first refinement, from the pixels that scored it. */
+static void set_value_range(const conv_matcher *matcher, int level, const convi_pose *pose,
+                            convi_candidate *c, float *samples)
+{
+    const convi_pose_search *search = matcher->pose_search;
+    const conv_method method = matcher->options.method;
+    const convi_sparse_template *whole = &matcher->prepared[c->index].sparse;
+    const double min_gain = method == CONV_SSD ? 1 : 0;
+    /* CCORR looks for extreme values, and a weak match is not aligned, so neither is clamped. */
+    if (method == CONV_CCORR || c->state == CONVI_DEFERRED_WEAK)
+        c->range.radius = 0;
+    else if (c->state == CONVI_DEFERRED_UPRIGHT)
+        c->range = convi_value_range_of(matcher->ctx, whole, whole, &search->levels[0].frame, pose,
+                                        min_gain, samples);
+    else if (level == search->pyramids[c->index].top)
+        c->range =
+            convi_value_range_of(matcher->ctx, whole, &search->levels[level].posed[c->posed].sparse,
+                                 &search->padded, pose, min_gain, samples);
+}
+
 void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candidate *candidate,
                             float *samples)
 {
@@ -190,6 +210,7 @@ void convi_refine_candidate(const conv_matcher *matcher, int level, convi_candid
     scored_pose found = {convi_pose_at_level(&candidate->pose, level), -INFINITY};
     const convi_prepared_template *prepared = &matcher->prepared[candidate->index];
     const convi_image *frame = &pose_search->levels[level].frame;
+    set_value_range(matcher, level, &found.pose, candidate, samples);
     const convi_sampler sampler = {matcher->ctx, &own->model, frame, samples, candidate->range};
     refinement r = {
         matcher->options.method,

@@ -1,5 +1,5 @@
 /* Makes an alignment model: the Jacobian with illumination projected out, and the Hessian. */
-#include "match/refine/pose.h"
+#include "match/matcher.h"
 
 enum { AXES = CONVI_POSE_AXES, BASIS_VECTORS = 3 };
 
@@ -13,7 +13,11 @@ static float central_difference(const convi_packed_template *templ, ptrdiff_t c,
            convi_template_at(templ, c, y - dy, x - dx) / 2;
 }
 
-static void fill_jacobian(convi_alignment_model *model)
+/*
+ * Also fills the basis of illumination changes: a gain, and a ramp along each axis. Adding ramps of
+ * the gain would leave too little to locate a striped part along its stripes.
+ */
+static void fill_jacobian(convi_alignment_model *model, float *basis)
 {
     const convi_sparse_template *sparse = model->sparse;
     const convi_mask_span *const end = sparse->spans + sparse->span_count;
@@ -24,37 +28,20 @@ static void fill_jacobian(convi_alignment_model *model)
             squares += (s->y - model->cy) * (s->y - model->cy) + (x - model->cx) * (x - model->cx);
     model->radius = sqrt(squares / (double)sparse->dense.pixels);
 
-    float *to = model->jacobian;
-    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
+    float *jacobian = model->jacobian;
+    for (ptrdiff_t c = 0, i = 0; c < sparse->channels; c++) {
         for (const convi_mask_span *s = sparse->spans; s < end; s++) {
-            for (int32_t x = s->x; x < s->x + s->length; x++, to++) {
-                const float down = to[CONVI_Y * count] =
-                    central_difference(&sparse->dense, c, s->y, x, 1, 0);
-                const float right = to[CONVI_X * count] =
-                    central_difference(&sparse->dense, c, s->y, x, 0, 1);
-                to[CONVI_ANGLE * count] =
-                    (float)((right * (s->y - model->cy) - down * (x - model->cx)) / model->radius);
-            }
-        }
-    }
-}
-
-/*
- * The basis of illumination changes: a gain, and a ramp along each axis. Adding ramps of the gain
- * would leave too little to locate a striped part along its stripes.
- */
-static void fill_illumination_basis(const convi_alignment_model *model, float *basis)
-{
-    const convi_sparse_template *sparse = model->sparse;
-    const ptrdiff_t count = convi_sparse_samples(sparse);
-    ptrdiff_t i = 0;
-    for (ptrdiff_t c = 0; c < sparse->channels; c++) {
-        for (const convi_mask_span *s = sparse->spans; s < sparse->spans + sparse->span_count;
-             s++) {
             for (int32_t x = s->x; x < s->x + s->length; x++, i++) {
+                const double dy = s->y - model->cy, dx = x - model->cx;
+                const float down = central_difference(&sparse->dense, c, s->y, x, 1, 0);
+                const float right = central_difference(&sparse->dense, c, s->y, x, 0, 1);
+                jacobian[CONVI_Y * count + i] = down;
+                jacobian[CONVI_X * count + i] = right;
+                jacobian[CONVI_ANGLE * count + i] =
+                    (float)((right * dy - down * dx) / model->radius);
                 basis[i] = (float)(sparse->compact[i] - sparse->dense.mean[c]);
-                basis[count + i] = (float)(s->y - model->cy);
-                basis[2 * count + i] = (float)(x - model->cx);
+                basis[count + i] = (float)dy;
+                basis[2 * count + i] = (float)dx;
             }
         }
     }
@@ -89,7 +76,6 @@ static void remove_illumination(const conv_context *ctx, const convi_alignment_m
 {
     const ptrdiff_t count = convi_sparse_samples(model->sparse);
     double whole[BASIS_VECTORS];
-    fill_illumination_basis(model, basis);
     for (int k = 0; k < BASIS_VECTORS; k++)
         whole[k] = ctx->kernels->compare->dot(basis + k * count, basis + k * count, count);
     remove_means(model->sparse, basis, BASIS_VECTORS);
@@ -104,35 +90,27 @@ static void remove_illumination(const conv_context *ctx, const convi_alignment_m
     }
 }
 
-conv_status convi_prepared_create(const conv_context *ctx, const convi_packed_template *templ,
-                                  ptrdiff_t channels, const double *centre,
-                                  convi_prepared_template *prepared)
+conv_status convi_prepared_create(conv_matcher *matcher, const convi_packed_template *templ,
+                                  const double *centre, convi_prepared_template *prepared)
 {
-    convi_sparse_template *sparse = &prepared->sparse;
-    convi_alignment_model *model = &prepared->model;
-    const conv_status status = convi_sparse_create(ctx, templ, channels, sparse);
+    const conv_context *ctx = matcher->ctx;
+    const conv_status status = convi_sparse_create(matcher, templ, &prepared->sparse);
     if (status != CONV_OK || !centre)
         return status;
-    const ptrdiff_t count = convi_sparse_samples(sparse);
-    float *basis = convi_allocate(ctx, count, BASIS_VECTORS * sizeof *basis);
-    float *jacobian = basis ? convi_allocate(ctx, count, AXES * sizeof *jacobian) : NULL;
-    if (jacobian) {
-        *model =
-            (convi_alignment_model){sparse, centre[CONVI_Y], centre[CONVI_X], .jacobian = jacobian};
-        fill_jacobian(model);
-        remove_illumination(ctx, model, basis);
-        for (int i = 0; i < AXES; i++)
-            for (int j = 0; j <= i; j++)
-                model->hessian[i][j] = model->hessian[j][i] =
-                    ctx->kernels->compare->dot(jacobian + i * count, jacobian + j * count, count);
-    }
+    const ptrdiff_t count = convi_sparse_samples(&prepared->sparse);
+    float *jacobian = convi_zone_allocate(&matcher->zone, count, AXES * sizeof *jacobian);
+    float *basis = jacobian ? convi_allocate(ctx, count, BASIS_VECTORS * sizeof *basis) : NULL;
+    if (!basis)
+        return CONV_ERR_MEMORY;
+    convi_alignment_model *model = &prepared->model;
+    *model = (convi_alignment_model){&prepared->sparse, centre[CONVI_Y], centre[CONVI_X],
+                                     .jacobian = jacobian};
+    fill_jacobian(model, basis);
+    remove_illumination(ctx, model, basis);
     convi_free(ctx, basis);
-    return jacobian ? CONV_OK : CONV_ERR_MEMORY;
-}
-
-void convi_prepared_destroy(const conv_context *ctx, convi_prepared_template *prepared)
-{
-    if (prepared->model.sparse == &prepared->sparse)
-        convi_free(ctx, prepared->model.jacobian);
-    convi_sparse_destroy(ctx, &prepared->sparse);
+    for (int i = 0; i < AXES; i++)
+        for (int j = 0; j <= i; j++)
+            model->hessian[i][j] = model->hessian[j][i] =
+                ctx->kernels->compare->dot(jacobian + i * count, jacobian + j * count, count);
+    return CONV_OK;
 }

@@ -2,11 +2,10 @@
 #ifndef CONVI_MATCH_REFINE_POSE_H
 #define CONVI_MATCH_REFINE_POSE_H
 
-#include "match/templates/sparse.h"
+#include "match/templates/template.h"
 
 #define CONVI_DEGREE (3.14159265358979323846 / 180)
-#define CONVI_POSE_TOLERANCE 0.01 /* Pixels, for a pose that is reported. */
-#define CONVI_ALIGN_SECONDS 5e-9  /* Per sample of a whole alignment, on Zen 3. */
+#define CONVI_ALIGN_SECONDS 5e-9 /* Per sample of a whole alignment, on Zen 3. */
 
 /*
  * Pixel locking: bilinear sampling blurs least at whole pixels, so the score's peak is biased
@@ -22,6 +21,12 @@ enum { CONVI_Y, CONVI_X, CONVI_ANGLE, CONVI_POSE_AXES };
 typedef struct convi_pose {
     double at[CONVI_POSE_AXES];
 } convi_pose;
+
+/* Along CONVI_Y or CONVI_X, the first pixel under an upright template of this size. */
+static inline ptrdiff_t convi_first_pixel(const convi_pose *pose, int axis, ptrdiff_t size)
+{
+    return lround(pose->at[axis] - (double)(size - 1) / 2);
+}
 
 /* A template linearised in its pose, for inverse compositional alignment (Baker and Matthews). */
 typedef struct convi_alignment_model {
@@ -40,13 +45,9 @@ typedef struct convi_prepared_template {
     double min_score; /* The signed score that a pose needs. NAN if only the best is wanted. */
 } convi_prepared_template;
 
-/* Takes over the memory of `templ`. Makes the model about `centre` (y, x), unless that is NULL. */
-conv_status convi_prepared_create(const conv_context *ctx, const convi_packed_template *templ,
-                                  ptrdiff_t channels, const double *centre,
-                                  convi_prepared_template *prepared);
-
-/* Call it after a failure too. Accepts a zeroed struct, and one whose model is another's. */
-void convi_prepared_destroy(const conv_context *ctx, convi_prepared_template *prepared);
+/* Makes the model about `centre` (y, x), unless that is NULL. */
+conv_status convi_prepared_create(conv_matcher *matcher, const convi_packed_template *templ,
+                                  const double *centre, convi_prepared_template *prepared);
 
 static inline double convi_pixels_per_unit(const convi_alignment_model *model, int axis)
 {
@@ -87,12 +88,12 @@ typedef struct convi_value_range {
 } convi_value_range;
 
 /*
- * Estimates the range from `window`, the frame's gathered samples under `seen`, which is `whole` or
- * a halved or rotated copy of it. The part has at least `min_gain` times the template's contrast.
+ * Estimates the range from the pixels under `seen`, which is `whole` or a halved or rotated copy of
+ * it, at the position of `pose`. The part has at least `min_gain` times the template's contrast.
  */
 convi_value_range convi_value_range_of(const conv_context *ctx, const convi_sparse_template *whole,
-                                       const convi_packed_template *seen, const float *window,
-                                       double min_gain);
+                                       const convi_sparse_template *seen, const convi_image *image,
+                                       const convi_pose *pose, double min_gain, float *samples);
 
 /* Samples a host image under a template at any pose, bilinearly and with repeated edges. */
 typedef struct convi_sampler {

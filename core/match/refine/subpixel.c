@@ -1,17 +1,15 @@
 /* Aligns upright candidates to a fraction of a pixel. They keep their scores and their order. */
 #include "match/matcher.h"
 
-static ptrdiff_t first_pixel(const convi_candidate *c, int axis, ptrdiff_t size)
-{
-    return (ptrdiff_t)(c->pose.at[axis] - (double)(size - 1) / 2);
-}
+static const double TOLERANCE = 0.01; /* In pixels. */
 
 static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
 {
     const convi_candidate *c = (const convi_candidate *)argument + index;
     const convi_packed_template *templ = &search->matcher->templates[c->index];
-    return convi_crop(&search->frame, first_pixel(c, CONVI_Y, templ->h) - 1,
-                      first_pixel(c, CONVI_X, templ->w) - 1, templ->h + 2, templ->w + 2);
+    return convi_crop(&search->frame, convi_first_pixel(&c->pose, CONVI_Y, templ->h) - 1,
+                      convi_first_pixel(&c->pose, CONVI_X, templ->w) - 1, templ->h + 2,
+                      templ->w + 2);
 }
 
 static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
@@ -25,13 +23,10 @@ static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
     const double left = (double)window->left, right = left + (double)(window->layout.w - 1);
     const convi_limits limits = {.low = {{top + model->cy, left + model->cx, 0}},
                                  .high = {{bottom - model->cy, right - model->cx, 0}},
-                                 .tolerance = CONVI_POSE_TOLERANCE};
-    const convi_sparse_template *sparse = model->sparse;
-    convi_gather_window(matcher->ctx, sparse, window, first_pixel(c, CONVI_Y, sparse->dense.h),
-                        first_pixel(c, CONVI_X, sparse->dense.w), samples);
-    convi_sampler sampler = {
-        matcher->ctx, model, window, samples,
-        .range = convi_value_range_of(matcher->ctx, sparse, &sparse->dense, samples, 0)};
+                                 .tolerance = TOLERANCE};
+    convi_sampler sampler = {matcher->ctx, model, window, samples,
+                             convi_value_range_of(matcher->ctx, model->sparse, model->sparse,
+                                                  window, &c->pose, 0, samples)};
     convi_align(&sampler, &limits, &c->pose);
 }
 

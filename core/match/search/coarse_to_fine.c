@@ -7,13 +7,6 @@
 #include "base/sort.h"
 #include "match/search/pose_search.h"
 
-/* A parallel pass over the candidates from `first` on, in the image of one level. */
-typedef struct stage {
-    int level;
-    const convi_image *image;
-    convi_candidate *first;
-} stage;
-
 conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list,
                                  const convi_candidate *added)
 {
@@ -22,68 +15,6 @@ conv_status convi_candidates_add(const conv_context *ctx, convi_candidates *list
     if (status == CONV_OK)
         ((convi_candidate *)list->array.items)[list->count++] = *added;
     return status;
-}
-
-/* The image is on the host, so this window only sizes the work of a candidate. */
-static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
-{
-    const stage *at = argument;
-    const convi_template_pyramid *pyramid =
-        &search->matcher->pose_search->pyramids[at->first[index].index];
-    const convi_packed_template *templ = &pyramid->levels[at->level].model.sparse->dense;
-    return convi_crop(at->image, at->image->top, at->image->left, templ->h, templ->w);
-}
-
-static conv_status visit_candidates(convi_search *search, int level, const convi_image *image,
-                                    ptrdiff_t first, convi_visit visit)
-{
-    const convi_pose_search *pose_search = search->matcher->pose_search;
-    if (first == pose_search->active.count)
-        return CONV_OK;
-    stage at = {level, image, (convi_candidate *)pose_search->active.array.items + first};
-    visit.count = pose_search->active.count - first;
-    visit.argument = &at;
-    visit.window = window_of;
-    return convi_visit_windows(search, &visit);
-}
-
-static void refine(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                   const convi_image *window, float *samples)
-{
-    (void)window;
-    const stage *at = argument;
-    convi_refine_candidate(matcher, at->level, &at->first[index], samples);
-}
-
-/* Sets a new candidate's value range from the pixels on which it was scored. */
-static void set_value_range(const conv_matcher *matcher, void *argument, ptrdiff_t index,
-                            const convi_image *window, float *samples)
-{
-    (void)window;
-    const stage *at = argument;
-    convi_candidate *c = &at->first[index];
-    const conv_method method = matcher->options.method;
-    const convi_sparse_template *whole = &matcher->prepared[c->index].sparse;
-    const convi_posed_template *posed = matcher->pose_search->levels[at->level].posed.items;
-    const convi_pose pose = convi_pose_at_level(&c->pose, at->level);
-    /* CCORR looks for extreme values, and a weak match is not aligned, so neither is clamped. */
-    c->range.radius = 0;
-    if (method == CONV_CCORR || c->state == CONVI_DEFERRED_WEAK)
-        return;
-    const convi_sparse_template *seen =
-        c->state == CONVI_DEFERRED_UPRIGHT ? whole : &posed[c->posed].sparse;
-    convi_gather_window(matcher->ctx, seen, at->image,
-                        lround(pose.at[CONVI_Y] - (double)(seen->dense.h - 1) / 2),
-                        lround(pose.at[CONVI_X] - (double)(seen->dense.w - 1) / 2), samples);
-    c->range = convi_value_range_of(matcher->ctx, whole, &seen->dense, samples,
-                                    method == CONV_SSD ? 1 : 0);
-}
-
-static conv_status set_value_ranges(convi_search *search, int level, const convi_image *image,
-                                    ptrdiff_t first)
-{
-    const convi_visit visit = {.seconds_per_sample = CONVI_SCORE_SECONDS, .work = set_value_range};
-    return visit_candidates(search, level, image, first, visit);
 }
 
 static void drop_rejected(convi_pose_search *pose_search)
@@ -175,12 +106,13 @@ static void narrow_beams(conv_matcher *matcher, int level)
 }
 
 /* Copies a level's frame, padded so that it covers each template wherever its centre may lie. */
-static conv_status pad_level(conv_matcher *matcher, int number, convi_image *padded)
+static conv_status pad_level(conv_matcher *matcher, int number)
 {
-    const convi_search_level *level = &matcher->pose_search->levels[number];
-    const convi_posed_template *all = level->posed.items;
+    convi_pose_search *pose_search = matcher->pose_search;
+    const convi_search_level *level = &pose_search->levels[number];
     ptrdiff_t first[] = {PTRDIFF_MAX, PTRDIFF_MAX}, last[] = {PTRDIFF_MIN, PTRDIFF_MIN};
-    for (const convi_posed_template *posed = all; posed < all + level->count; posed++) {
+    for (const convi_posed_template *posed = level->posed; posed < level->posed + level->count;
+         posed++) {
         const convi_limits limits = convi_pose_limits(matcher, posed->index, &posed->pose, number);
         const ptrdiff_t size[] = {posed->sparse.dense.h, posed->sparse.dense.w};
         for (int i = CONVI_Y; i <= CONVI_X; i++) {
@@ -188,11 +120,11 @@ static conv_status pad_level(conv_matcher *matcher, int number, convi_image *pad
             last[i] = convi_max(last[i], lround(limits.high.at[i]) + size[i] / 2);
         }
     }
-    *padded = (convi_image){.layout = {.h = last[CONVI_Y] - first[CONVI_Y] + 1,
-                                       .w = last[CONVI_X] - first[CONVI_X] + 1},
-                            .top = first[CONVI_Y],
-                            .left = first[CONVI_X]};
-    return convi_image_pad(matcher->ctx, &level->frame, &matcher->pose_search->padded, padded);
+    convi_image *padded = &pose_search->padded;
+    *padded = (convi_image){.top = first[CONVI_Y], .left = first[CONVI_X]};
+    padded->layout.h = last[CONVI_Y] - first[CONVI_Y] + 1;
+    padded->layout.w = last[CONVI_X] - first[CONVI_X] + 1;
+    return convi_image_pad(matcher->ctx, &level->frame, &pose_search->padded_pixels, padded);
 }
 
 /* How many peaks of one posed template can enter a beam; 0 for all. */
@@ -213,22 +145,21 @@ static conv_status start_level(convi_search *search, int number)
 {
     conv_matcher *matcher = search->matcher;
     convi_search_level *level = &matcher->pose_search->levels[number];
-    const ptrdiff_t first = matcher->pose_search->active.count;
+    conv_status status = pad_level(matcher, number);
     convi_peak_request request = {.problem = {.method = matcher->options.method,
-                                              .templates = level->templates.items,
+                                              .templates = level->templates,
                                               .count = level->count,
                                               .mode = CONVI_CANDIDATES},
+                                  .image = matcher->pose_search->padded,
                                   .scoring = &level->scoring,
                                   .strip_scoring = &level->strip_scoring,
                                   .max_peaks = max_peaks_for(matcher, number)};
     convi_peak_list list = {.count = 0};
-    conv_status status = pad_level(matcher, number, &request.image);
     if (status == CONV_OK)
         status = convi_top_peaks(search, &request, &list);
     for (ptrdiff_t i = 0; i < list.count && status == CONV_OK; i++) {
         const convi_peak *found = &list.found[i];
-        const convi_posed_template *posed =
-            (const convi_posed_template *)level->posed.items + found->index;
+        const convi_posed_template *posed = &level->posed[found->index];
         if (list.counts && list.counts[found->index].best_dropped > -INFINITY &&
             isinf(beam_width(matcher, posed->index, number)))
             return convi_report_overflow(matcher);
@@ -241,7 +172,7 @@ static conv_status start_level(convi_search *search, int number)
         added.pose.at[CONVI_X] = convi_at_level((double)x, -number);
         status = convi_candidates_add(matcher->ctx, &matcher->pose_search->active, &added);
     }
-    return status == CONV_OK ? set_value_ranges(search, number, &request.image, first) : status;
+    return status;
 }
 
 /* The angle within the range that means upright, or NAN if the upright search does not apply. */
@@ -269,12 +200,30 @@ static conv_status suppress_active(const convi_search *search, ptrdiff_t *kept)
     return status == CONV_OK ? convi_suppress(search, kept) : status;
 }
 
+/* The frame is on the host, so this window only sizes the work of a candidate. */
+static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)
+{
+    const int level = *(const int *)argument;
+    const convi_pose_search *pose_search = search->matcher->pose_search;
+    const convi_candidate *c = (const convi_candidate *)pose_search->active.array.items + index;
+    const convi_alignment_model *model = &pose_search->pyramids[c->index].levels[level].model;
+    return convi_crop(&search->frame, 0, 0, model->sparse->dense.h, model->sparse->dense.w);
+}
+
+static void refine(const conv_matcher *matcher, void *level, ptrdiff_t index,
+                   const convi_image *window, float *samples)
+{
+    (void)window;
+    convi_candidate *all = matcher->pose_search->active.array.items;
+    convi_refine_candidate(matcher, *(const int *)level, &all[index], samples);
+}
+
 static conv_status refine_level(convi_search *search, int level)
 {
     convi_pose_search *pose_search = search->matcher->pose_search;
-    const convi_visit visit = {.seconds_per_sample = CONVI_ALIGN_SECONDS, .work = refine};
-    const conv_status status =
-        visit_candidates(search, level, &pose_search->levels[level].frame, 0, visit);
+    const convi_visit visit = {pose_search->active.count, CONVI_ALIGN_SECONDS, &level, window_of,
+                               refine};
+    const conv_status status = convi_visit_windows(search, &visit);
     merge_duplicates(pose_search, level);
     return status;
 }
@@ -315,9 +264,7 @@ static conv_status refine_deferred(convi_search *search, double upright)
         status = reactivate_deferred(matcher, round < MAX_ROUNDS ? kept : matcher->found.count);
         if (status != CONV_OK || matcher->pose_search->active.count == 0)
             break;
-        status = set_value_ranges(search, 0, &search->frame, 0);
-        if (status == CONV_OK)
-            status = refine_level(search, 0);
+        status = refine_level(search, 0);
         if (status == CONV_OK)
             status = suppress_active(search, &kept);
     }

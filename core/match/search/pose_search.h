@@ -23,7 +23,7 @@ typedef struct convi_guard {
 
 typedef struct convi_template_pyramid {
     int top;               /* The level at which the search for the template starts. */
-    convi_guard guard;     /* At the top level. It owns `sums`. */
+    convi_guard guard;     /* At the top level. */
     double threshold;      /* For the scorer at the top level. */
     ptrdiff_t angle_count; /* The number of its rotated copies. */
     /* How far its strong edges reach from its centre, by direction (the support function). */
@@ -41,12 +41,12 @@ typedef struct convi_template_pyramid {
 typedef struct convi_posed_template {
     ptrdiff_t index;              /* Of the template. */
     convi_pose pose;              /* At position 0, 0. */
-    convi_sparse_template sparse; /* Only the spans. It owns the template's memory. */
+    convi_sparse_template sparse; /* Only the spans. */
 } convi_posed_template;
 
 typedef struct convi_search_level {
-    /* The posed templates that start at this level: packed, and as convi_posed_template. */
-    convi_array templates, posed;
+    convi_posed_template *posed;      /* Those that start at this level. */
+    convi_packed_template *templates; /* The same, for the scorer. */
     ptrdiff_t count;
     convi_scoring scoring, strip_scoring;
 
@@ -55,10 +55,10 @@ typedef struct convi_search_level {
 } convi_search_level;
 
 struct convi_pose_search {
-
     int top;
     convi_search_level levels[CONVI_MAX_LEVELS];
-    convi_array padded; /* The frame of the level that is being scored, with its edges repeated. */
+    convi_array padded_pixels;
+    convi_image padded; /* The frame of the level that is being scored, with its edges repeated. */
     convi_candidates active;           /* Those on their way down the pyramid. */
     convi_template_pyramid pyramids[]; /* By template. */
 };
@@ -79,14 +79,14 @@ static inline convi_pose convi_pose_at_level(const convi_pose *pose, int levels)
 
 /* templates/rotate.c */
 
-/* Sets `whole`, `sums` and `is_filter`.  */
-conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard);
+/* Sets `whole`, `sums` and `is_filter`. */
+conv_status convi_guard_create(conv_matcher *matcher, ptrdiff_t index, convi_guard *guard);
 
-/* What the guard band leaves of the level's template, at a typical angle. Free its `values`. */
-conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
+/* What the guard band leaves of the level's template, at a typical angle. */
+conv_status convi_guarded_part(convi_zone *zone, const convi_guard *guard,
                                convi_packed_template *part);
 
-conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
+conv_status convi_rotate_template(convi_zone *zone, const convi_guard *guard, double angle,
                                   convi_packed_template *rotated);
 
 /* refine/limits.c */

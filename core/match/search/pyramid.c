@@ -1,7 +1,8 @@
 /* Halves and pads images in bands of rows, and halves templates with their masks. */
 #include "match/search/pyramid.h"
 
-#include "kernels/kernels.h"
+#include "cpu/rows.h"
+#include "match/matcher.h"
 
 enum { TAPS = 4, BLOCK = CONVI_HALVE_BLOCK, BAND = 16, BORDER = CONVI_PYRAMID_BORDER };
 enum { ROW_FLOATS = 2 * BLOCK + CONVI_HALVE_SLACK };
@@ -19,15 +20,11 @@ static void load_row(const job *work, ptrdiff_t c, ptrdiff_t y, ptrdiff_t first,
 {
     const convi_image *from = work->from;
     const convi_layout *layout = &from->layout;
-    const ptrdiff_t before = convi_clamp(from->left - first, 0, count - 1);
-    const ptrdiff_t end = convi_clamp(from->left + layout->w - first, before + 1, count);
-    const char *at = convi_pixel(from, c, convi_clamp(y, from->top, from->top + layout->h - 1),
-                                 convi_clamp(first, from->left, from->left + layout->w - 1));
-    work->ctx->kernels->line->load(layout->type, at, layout->w_stride, end - before, to + before);
-    for (ptrdiff_t x = 0; x < before; x++)
-        to[x] = to[before];
-    for (ptrdiff_t x = end; x < count; x++)
-        to[x] = to[end - 1];
+    const convi_row_reader reader = {
+        work->ctx->kernels->line, layout->type, layout->w, layout->w_stride, 1,
+        CONV_BORDER_REPLICATE};
+    y = convi_clamp(y, from->top, from->top + layout->h - 1);
+    convi_read_row(&reader, convi_pixel(from, c, y, from->left), first - from->left, 1, count, to);
 }
 
 static void halve_band(const void *argument, ptrdiff_t band, int worker)
@@ -148,20 +145,22 @@ static void pad_template(const convi_packed_template *from, convi_rim rim,
                                                        : 0;
 }
 
-conv_status convi_template_halve(const conv_context *ctx, const convi_packed_template *from,
-                                 ptrdiff_t channels, convi_rim rim, convi_packed_template *half)
+conv_status convi_template_halve(conv_matcher *matcher, const convi_packed_template *from,
+                                 convi_rim rim, convi_packed_template *half)
 {
     const bool is_filter = rim == CONVI_RIM_ZEROS;
-    const ptrdiff_t border = is_filter ? BORDER : 0;
-    convi_template_builder whole = {.values = NULL}, builder;
-    conv_status status = convi_builder_create(ctx, channels, from->h + 2, from->w + 2, &whole);
+    const ptrdiff_t border = is_filter ? BORDER : 0, channels = matcher->channels;
+    convi_zone scratch = {matcher->zone.allocator, SIZE_MAX};
+    convi_template_builder whole, builder;
+    conv_status status = convi_builder_create(&scratch, channels, from->h + 2, from->w + 2, &whole);
     if (status == CONV_OK)
-        status = convi_builder_create(ctx, channels, convi_div_up(from->h, 2) + 2 * border,
-                                      convi_div_up(from->w, 2) + 2 * border, &builder);
+        status =
+            convi_builder_create(&matcher->zone, channels, convi_div_up(from->h, 2) + 2 * border,
+                                 convi_div_up(from->w, 2) + 2 * border, &builder);
     if (status == CONV_OK) {
         const convi_image source = image_of(&whole, 1), result = image_of(&builder, border);
         pad_template(from, rim, &whole);
-        fill_bands(ctx, &source, halve_band, &result);
+        fill_bands(matcher->ctx, &source, halve_band, &result);
         for (ptrdiff_t y = 0, i = 0; y < builder.h; y++) {
             for (ptrdiff_t x = 0; x < builder.w; x++, i++) {
                 builder.mask[i] =
@@ -172,6 +171,6 @@ conv_status convi_template_halve(const conv_context *ctx, const convi_packed_tem
         }
         *half = convi_builder_finish(&builder);
     }
-    convi_free(ctx, whole.values);
+    convi_zone_clear(&scratch);
     return status;
 }

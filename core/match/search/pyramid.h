@@ -6,8 +6,7 @@
 #ifndef CONVI_MATCH_SEARCH_PYRAMID_H
 #define CONVI_MATCH_SEARCH_PYRAMID_H
 
-#include "match/image.h"
-#include "match/templates/builder.h"
+#include "match/templates/template.h"
 #include "runtime/array.h"
 
 /* The border of a halved image. Beyond it, repeating its edges equals repeating the original's. */
@@ -35,7 +34,7 @@ typedef enum convi_rim {
 } convi_rim;
 
 /* The mask may be left with no pixel. */
-conv_status convi_template_halve(const conv_context *ctx, const convi_packed_template *from,
-                                 ptrdiff_t channels, convi_rim rim, convi_packed_template *half);
+conv_status convi_template_halve(conv_matcher *matcher, const convi_packed_template *from,
+                                 convi_rim rim, convi_packed_template *half);
 
 #endif

@@ -4,6 +4,7 @@
  */
 #include "base/sort.h"
 #include "match/matcher.h"
+#include "runtime/stream.h"
 
 /* A heap of `max_peaks` peaks for each template, with the worst on top. Their scores are signed. */
 typedef struct selection {
@@ -13,10 +14,21 @@ typedef struct selection {
     convi_peak_count *counts;
 } selection;
 
-static bool is_better(const void *first, const void *second)
+/* The peaks last until the scorer's next use. They are not valid if they exceed the capacity. */
+static conv_status find_peaks(const convi_search *search, convi_scoring *scoring,
+                              convi_score_problem problem, convi_image image,
+                              const convi_peak **found, ptrdiff_t *count)
 {
-    const convi_peak *a = first, *b = second;
-    return a->score != b->score ? a->score > b->score : a->y != b->y ? a->y < b->y : a->x < b->x;
+    conv_matcher *matcher = search->matcher;
+    conv_status status = convi_upload_image(&matcher->transfers, &image, search->queue);
+    problem.frame = image.layout;
+    problem.capacity = (ptrdiff_t)matcher->options.max_candidates;
+    if (status == CONV_OK)
+        status = convi_scoring_prepare(matcher, scoring, &problem);
+    if (status == CONV_OK)
+        status =
+            scoring->scorer->candidates(scoring->scorer, image.at, search->queue, found, count);
+    return status == CONV_OK ? status : convi_queue_finish(matcher->ctx, search->queue, status);
 }
 
 static void push(const selection *s, convi_peak peak)
@@ -27,15 +39,15 @@ static void push(const selection *s, convi_peak peak)
     if (counted->count < s->max_peaks) {
         heap[counted->count++] = peak;
         if (counted->count == s->max_peaks)
-            convi_heapify(heap, s->max_peaks, sizeof *heap, is_better);
+            convi_heapify(heap, s->max_peaks, sizeof *heap, convi_peak_precedes);
         return;
     }
-    const bool enters = is_better(&peak, heap);
+    const bool enters = convi_peak_precedes(&peak, heap);
     const float dropped = enters ? heap->score : peak.score;
     counted->best_dropped = dropped > counted->best_dropped ? dropped : counted->best_dropped;
     if (enters) {
         *heap = peak;
-        convi_sift_down(heap, 0, s->max_peaks, sizeof *heap, is_better);
+        convi_sift_down(heap, 0, s->max_peaks, sizeof *heap, convi_peak_precedes);
     }
 }
 
@@ -87,8 +99,8 @@ static conv_status push_strips(const convi_search *search, const convi_peak_requ
             convi_crop(whole, whole->top + top, whole->left, rows + tallest - 1, whole->layout.w);
         const convi_peak *found;
         ptrdiff_t count;
-        const conv_status status = convi_scoring_peaks(search, request->strip_scoring,
-                                                       request->problem, strip, &found, &count);
+        const conv_status status =
+            find_peaks(search, request->strip_scoring, request->problem, strip, &found, &count);
         if (status != CONV_OK)
             return status;
         if (count > search->matcher->options.max_candidates) {
@@ -119,8 +131,8 @@ conv_status convi_top_peaks(const convi_search *search, const convi_peak_request
     const convi_peak *found;
     ptrdiff_t count;
     *list = (convi_peak_list){.count = 0};
-    conv_status status = convi_scoring_peaks(search, request->scoring, request->problem,
-                                             request->image, &found, &count);
+    conv_status status =
+        find_peaks(search, request->scoring, request->problem, request->image, &found, &count);
     if (status != CONV_OK)
         return status;
     list->has_overflowed = count > capacity;

@@ -31,11 +31,10 @@ typedef struct peak_search {
     convi_search *search;
     cursor *cursors;
     int margin; /* 1 to score the neighbours too, 0 to score only the cursor's position. */
-    ptrdiff_t visited,
-        visited_slots;   /* Of the hash set of visited positions. A free slot has an index of -1. */
-    double budget;       /* In samples that may still be scored. */
-    ptrdiff_t kept;      /* The number of candidates that have survived NMS so far. */
-    bool has_overflowed; /* The frame has more peaks than `max_candidates`. */
+    ptrdiff_t visited, visited_slots; /* Of a hash set. A free slot has an index of -1. */
+    double budget;                    /* In samples that may still be scored. */
+    ptrdiff_t kept;                   /* The number of candidates that have survived NMS so far. */
+    bool has_overflowed;              /* The frame has more peaks than `max_candidates`. */
 } peak_search;
 
 static convi_image window_of(const convi_search *search, void *argument, ptrdiff_t index)

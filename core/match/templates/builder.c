@@ -1,17 +1,14 @@
 /* Checks a caller's template and mask, and packs them as f32 planes with their statistics. */
-#include "match/templates/builder.h"
-
 #include "base/caps.h"
 #include "base/error.h"
-#include "kernels/kernels.h"
-#include "match/image.h"
+#include "match/matcher.h"
 
 #include <stdio.h>
 
-conv_status convi_builder_create(const conv_context *ctx, ptrdiff_t channels, ptrdiff_t h,
-                                 ptrdiff_t w, convi_template_builder *builder)
+conv_status convi_builder_create(convi_zone *zone, ptrdiff_t channels, ptrdiff_t h, ptrdiff_t w,
+                                 convi_template_builder *builder)
 {
-    float *values = convi_allocate_zeroed(ctx, h * w, channels * sizeof(float) + 1);
+    float *values = convi_zone_allocate_zeroed(zone, h * w, channels * sizeof(float) + 1);
     if (!values)
         return CONV_ERR_MEMORY;
     *builder =
@@ -51,6 +48,7 @@ static conv_status read_on_host(const char *name, const conv_tensor *tensor, con
     return status;
 }
 
+/* `channels` is 0 for the first template, and then what the others must have. */
 static conv_status read_image(const char *name, const conv_tensor *tensor, ptrdiff_t channels,
                               convi_image *image)
 {
@@ -99,29 +97,28 @@ static void fill(const conv_context *ctx, const convi_image *image, const convi_
     }
 }
 
-conv_status convi_template_read(const conv_context *ctx, const conv_template *given,
-                                ptrdiff_t index, ptrdiff_t *channels, convi_packed_template *templ)
+conv_status convi_template_read(conv_matcher *matcher, const conv_template *given, ptrdiff_t index)
 {
     char name[32];
     snprintf(name, sizeof name, "template %td", index);
     const bool has_mask = given->mask.rank != 0;
     convi_image image, mask;
     convi_template_builder builder;
-    conv_status status = read_image(name, &given->image, *channels, &image);
+    conv_status status = read_image(name, &given->image, matcher->channels, &image);
     if (status == CONV_OK && has_mask)
         status = read_mask(name, &given->mask, &image.layout, &mask);
     if (status == CONV_OK)
-        status =
-            convi_builder_create(ctx, image.layout.c, image.layout.h, image.layout.w, &builder);
+        status = convi_builder_create(&matcher->zone, image.layout.c, image.layout.h,
+                                      image.layout.w, &builder);
     if (status != CONV_OK)
         return status;
 
-    *channels = builder.channels;
-    fill(ctx, &image, has_mask ? &mask : NULL, &builder);
-    *templ = convi_builder_finish(&builder);
-    if (templ->pixels == 0)
+    matcher->channels = builder.channels;
+    fill(matcher->ctx, &image, has_mask ? &mask : NULL, &builder);
+    const convi_packed_template templ = matcher->templates[index] = convi_builder_finish(&builder);
+    if (templ.pixels == 0)
         return convi_fail(CONV_ERR_ARGUMENT, "%s has an empty mask: all of it is zero", name);
-    if (!isfinite(templ->energy))
+    if (!isfinite(templ.energy))
         return convi_fail(CONV_ERR_ARGUMENT, "%s holds a value that is not finite", name);
     return CONV_OK;
 }

@@ -225,10 +225,11 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level)
         if (level > 0 && OVERHANGS[i] > fmin(pyramid->guard.overhang, 2))
             break;
         guard.overhang = OVERHANGS[i];
-        const conv_status status = convi_guarded_part(matcher->ctx, &guard, &a.guarded);
+        convi_zone scratch = {matcher->zone.allocator, SIZE_MAX};
+        const conv_status status = convi_guarded_part(&scratch, &guard, &a.guarded);
         if (status != CONV_OK)
             return status;
-        convi_free(matcher->ctx, a.guarded.values);
+        convi_zone_clear(&scratch);
         if (!can_start_at(&a))
             continue;
         pyramid->top = level;
@@ -245,29 +246,21 @@ static conv_status try_level(conv_matcher *matcher, ptrdiff_t index, int level)
 /* Leaves the level without an alignment model if too little of the template remains. */
 static conv_status halve_level(conv_matcher *matcher, convi_rim rim, convi_prepared_template *own)
 {
-    const conv_context *ctx = matcher->ctx;
     const convi_alignment_model *below = &own[-1].model;
     const double border = rim == CONVI_RIM_ZEROS ? CONVI_PYRAMID_BORDER : 0;
     convi_packed_template half;
-    const conv_status status =
-        convi_template_halve(ctx, &below->sparse->dense, matcher->channels, rim, &half);
-    if (status != CONV_OK)
+    const conv_status status = convi_template_halve(matcher, &below->sparse->dense, rim, &half);
+    if (status != CONV_OK || half.pixels < MIN_PIXELS || half.centred_energy == 0)
         return status;
-    if (half.pixels < MIN_PIXELS || half.centred_energy == 0) {
-        convi_free(ctx, half.values);
-        return CONV_OK;
-    }
-    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * half.pixels);
     const double centre[] = {convi_at_level(below->cy, 1) + border,
                              convi_at_level(below->cx, 1) + border};
-    return convi_prepared_create(ctx, &half, matcher->channels, centre, own);
+    return convi_prepared_create(matcher, &half, centre, own);
 }
 
 /* Gives level 0 the template without a rim of two pixels, or of one, if that keeps its shape. */
-static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index)
+static conv_status remove_rim(conv_matcher *matcher, ptrdiff_t index)
 {
     static const double MIN_KEPT[] = {0.25, 0.7}; /* By the rim's width. */
-    const conv_context *ctx = matcher->ctx;
     const convi_prepared_template *prepared = &matcher->prepared[index];
     convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
     const double centre[] = {prepared->model.cy, prepared->model.cx};
@@ -277,17 +270,15 @@ static conv_status remove_rim(const conv_matcher *matcher, ptrdiff_t index)
         convi_packed_template core;
         const convi_guard guard = {pyramid->guard.whole, pyramid->guard.sums, &prepared->model,
                                    .overhang = 1 - width};
-        const conv_status status = convi_guarded_part(ctx, &guard, &core);
+        const conv_status status = convi_guarded_part(&matcher->zone, &guard, &core);
         if (status != CONV_OK)
             return status;
         if (variance_share(&a, &core) < MIN_KEPT[width - 1] ||
             (prepared->sparse.dense.mask && core.pixels < prepared->sparse.dense.pixels / 2) ||
-            core.pixels < MIN_PIXELS) {
-            convi_free(ctx, core.values);
+            core.pixels < MIN_PIXELS)
             continue;
-        }
         pyramid->levels->min_score = score_bound(&a, &core, 0);
-        return convi_prepared_create(ctx, &core, matcher->channels, centre, pyramid->levels);
+        return convi_prepared_create(matcher, &core, centre, pyramid->levels);
     }
     return CONV_OK;
 }
@@ -314,11 +305,10 @@ static conv_status build_pyramid(conv_matcher *matcher, ptrdiff_t index)
     if (status == CONV_OK)
         pyramid->has_weak_direction =
             convi_weak_direction(&pyramid->levels[0].model, pyramid->weak_direction);
-
     return status;
 }
 
-/* Adds an estimate of the memory of add_all_posed() to `*bytes`, and checks the sum. */
+/* Adds an estimate of the memory of add_posed() to `*bytes`, and checks the sum. */
 static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t index, double *bytes)
 {
     const conv_matcher_options *options = &matcher->options;
@@ -339,43 +329,27 @@ static conv_status check_posed_bytes(const conv_matcher *matcher, ptrdiff_t inde
                       options->exhaustive ? ", or do not search exhaustively" : "");
 }
 
-static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index, double angle)
+/* Adds a template's rotated copies to its top level, which has room for them. */
+static conv_status add_posed(conv_matcher *matcher, ptrdiff_t index)
 {
-    const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
-    convi_search_level *level = &matcher->pose_search->levels[pyramid->top];
-    convi_packed_template *templ = (convi_packed_template *)level->templates.items + level->count;
-    const conv_status status = convi_rotate_template(matcher->ctx, &pyramid->guard, angle, templ);
-    if (status != CONV_OK)
-        return status;
-    if (templ->centred_energy == 0) { /* A few scattered pixels may not survive the rotation. */
-        convi_free(matcher->ctx, templ->values);
-        return CONV_OK;
-    }
-    templ->threshold = pyramid->threshold;
-    convi_posed_template *posed = (convi_posed_template *)level->posed.items + level->count++;
-    *posed = (convi_posed_template){.index = index, .pose.at[CONVI_ANGLE] = angle};
-    matcher->max_samples = convi_max(matcher->max_samples, matcher->channels * templ->pixels);
-    return convi_sparse_create_spans(matcher->ctx, templ, matcher->channels, &posed->sparse);
-}
-
-static conv_status add_all_posed(conv_matcher *matcher, ptrdiff_t index)
-{
-    const conv_context *ctx = matcher->ctx;
     const conv_matcher_options *options = &matcher->options;
     const convi_template_pyramid *pyramid = &matcher->pose_search->pyramids[index];
     convi_search_level *level = &matcher->pose_search->levels[pyramid->top];
     const ptrdiff_t count = pyramid->angle_count, group = symmetry_of(matcher, index);
-    conv_status status = convi_array_reserve(ctx, &level->templates, level->count + count,
-                                             sizeof(convi_packed_template));
-    if (status == CONV_OK)
-        status = convi_array_reserve(ctx, &level->posed, level->count + count,
-                                     sizeof(convi_posed_template));
+    conv_status status = CONV_OK;
     for (ptrdiff_t i = 0; i < count && status == CONV_OK; i++) {
         const ptrdiff_t step = i / group + i % group * (count / group);
         const double share = ((double)step + 0.5) / (double)count;
-        status = add_posed(matcher, index, options->angle_from + range_of(options) * share);
+        const double angle = options->angle_from + range_of(options) * share;
+        convi_packed_template *templ = &level->templates[level->count];
+        status = convi_rotate_template(&matcher->zone, &pyramid->guard, angle, templ);
+        if (status != CONV_OK || templ->centred_energy == 0)
+            continue; /* A few scattered pixels may not survive the rotation. */
+        templ->threshold = pyramid->threshold;
+        convi_posed_template *posed = &level->posed[level->count++];
+        *posed = (convi_posed_template){.index = index, .pose.at[CONVI_ANGLE] = angle};
+        status = convi_sparse_create_spans(matcher, templ, &posed->sparse);
     }
-
     return status;
 }
 
@@ -383,28 +357,39 @@ conv_status convi_pose_search_create(conv_matcher *matcher)
 {
     const size_t size = sizeof(convi_pose_search) + matcher->count * sizeof(convi_template_pyramid);
     convi_pose_search *pose_search = matcher->pose_search =
-        convi_allocate_zeroed(matcher->ctx, 1, size);
+        convi_zone_allocate_zeroed(&matcher->zone, 1, size);
     if (!pose_search)
         return CONV_ERR_MEMORY;
     conv_status status = CONV_OK;
     double bytes = 0;
-    for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++) {
+    ptrdiff_t counts[CONVI_MAX_LEVELS] = {0}; /* Of posed templates. */
+    for (ptrdiff_t i = 0; i < matcher->count; i++) {
         if (matcher->templates[i].centred_energy == 0)
             return convi_fail(CONV_ERR_ARGUMENT, "template %td is flat, so it has no angle to find",
                               i);
         status = build_pyramid(matcher, i);
         if (status == CONV_OK)
             status = check_posed_bytes(matcher, i, &bytes);
-        pose_search->top = (int)convi_max(pose_search->top, pose_search->pyramids[i].top);
+        if (status != CONV_OK)
+            return status;
+        const convi_template_pyramid *pyramid = &pose_search->pyramids[i];
+        pose_search->top = (int)convi_max(pose_search->top, pyramid->top);
+        counts[pyramid->top] += pyramid->angle_count;
+    }
+    for (int i = 0; i <= pose_search->top; i++) {
+        convi_search_level *level = &pose_search->levels[i];
+        level->templates = convi_zone_allocate(&matcher->zone, counts[i], sizeof *level->templates);
+        level->posed = convi_zone_allocate(&matcher->zone, counts[i], sizeof *level->posed);
+        if (!level->templates || !level->posed)
+            return CONV_ERR_MEMORY;
     }
     for (ptrdiff_t i = 0; i < matcher->count && status == CONV_OK; i++)
-        status = add_all_posed(matcher, i);
+        status = add_posed(matcher, i);
     return status;
 }
 
 void convi_pose_search_destroy(conv_matcher *matcher)
 {
-    const conv_context *ctx = matcher->ctx;
     convi_pose_search *pose_search = matcher->pose_search;
     if (!pose_search)
         return;
@@ -412,18 +397,8 @@ void convi_pose_search_destroy(conv_matcher *matcher)
         convi_search_level *level = &pose_search->levels[i];
         convi_scoring_release(matcher, &level->scoring);
         convi_scoring_release(matcher, &level->strip_scoring);
-        for (ptrdiff_t k = 0; k < level->count; k++)
-            convi_sparse_destroy(ctx, &((convi_posed_template *)level->posed.items)[k].sparse);
-        convi_free(ctx, level->templates.items);
-        convi_free(ctx, level->posed.items);
-        convi_free(ctx, level->pixels.items);
-        for (ptrdiff_t index = 0; index < matcher->count; index++)
-            convi_prepared_destroy(ctx, &pose_search->pyramids[index].levels[i]);
+        convi_free(matcher->ctx, level->pixels.items);
     }
-    for (ptrdiff_t index = 0; index < matcher->count; index++)
-        convi_free(ctx, pose_search->pyramids[index].guard.sums);
-    convi_free(ctx, pose_search->padded.items);
-    convi_free(ctx, pose_search->active.array.items);
-
-    convi_free(ctx, pose_search);
+    convi_free(matcher->ctx, pose_search->padded_pixels.items);
+    convi_free(matcher->ctx, pose_search->active.array.items);
 }

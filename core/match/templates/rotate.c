@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-conv_status convi_guard_create(const conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
+conv_status convi_guard_create(conv_matcher *matcher, ptrdiff_t index, convi_guard *guard)
 {
     const convi_packed_template *p = &matcher->templates[index];
     *guard = (convi_guard){.whole = p, .is_filter = matcher->options.method == CONV_CCORR};
     if (!p->mask)
         return CONV_OK;
     const ptrdiff_t stride = p->w + 1;
-    int32_t *sums = convi_allocate_zeroed(matcher->ctx, (p->h + 1) * stride, sizeof *sums);
+    int32_t *sums = convi_zone_allocate_zeroed(&matcher->zone, (p->h + 1) * stride, sizeof *sums);
     if (!sums)
         return CONV_ERR_MEMORY;
     for (ptrdiff_t y = 0; y < p->h; y++) {
@@ -74,7 +74,7 @@ static bool is_guarded(const convi_guard *guard, double y, double x, double spre
     return stays_inside(guard, y, x, spread);
 }
 
-conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard,
+conv_status convi_guarded_part(convi_zone *zone, const convi_guard *guard,
                                convi_packed_template *part)
 {
     static const double MEAN_SPREAD = 1.27; /* The mean of |cos| + |sin|. */
@@ -82,11 +82,10 @@ conv_status convi_guarded_part(const conv_context *ctx, const convi_guard *guard
     const convi_packed_template *p = &model->sparse->dense;
     convi_template_builder builder;
     const conv_status status =
-        convi_builder_create(ctx, model->sparse->channels, p->h, p->w, &builder);
+        convi_builder_create(zone, model->sparse->channels, p->h, p->w, &builder);
     if (status != CONV_OK)
         return status;
-    for (ptrdiff_t i = 0; i < builder.channels * p->h * p->w; i++)
-        builder.values[i] = p->values[i];
+    memcpy(builder.values, p->values, builder.channels * p->h * p->w * sizeof(float));
     for (ptrdiff_t y = 0; y < p->h; y++)
         for (ptrdiff_t x = 0; x < p->w; x++)
             builder.mask[y * p->w + x] =
@@ -117,8 +116,8 @@ static void sample_template(const convi_guard *guard, double y, double x,
         to->values[c * to->h * to->w + at] = (float)(sums[c] / (guard->is_filter ? 1 : weights));
 }
 
-/* Finishes `wide` without its empty outer rows and columns, about the same centre, and frees it. */
-static conv_status trim(const conv_context *ctx, const convi_template_builder *wide,
+/* Finishes a copy of `wide` without its empty outer rows and columns, about the same centre. */
+static conv_status trim(convi_zone *zone, const convi_template_builder *wide,
                         convi_packed_template *trimmed)
 {
     ptrdiff_t rows = 0, columns = 0; /* On either side of the middle. */
@@ -132,7 +131,7 @@ static conv_status trim(const conv_context *ctx, const convi_template_builder *w
     }
     convi_template_builder builder;
     const conv_status status =
-        convi_builder_create(ctx, wide->channels, 2 * rows + 1, 2 * columns + 1, &builder);
+        convi_builder_create(zone, wide->channels, 2 * rows + 1, 2 * columns + 1, &builder);
     for (ptrdiff_t y = 0; status == CONV_OK && y < builder.h; y++) {
         const ptrdiff_t first = (wide->h / 2 - rows + y) * wide->w + wide->w / 2 - columns;
         memcpy(builder.mask + y * builder.w, wide->mask + first, builder.w);
@@ -142,11 +141,10 @@ static conv_status trim(const conv_context *ctx, const convi_template_builder *w
     }
     if (status == CONV_OK)
         *trimmed = convi_builder_finish(&builder);
-    convi_free(ctx, wide->values);
     return status;
 }
 
-conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *guard, double angle,
+conv_status convi_rotate_template(convi_zone *zone, const convi_guard *guard, double angle,
                                   convi_packed_template *rotated)
 {
     const convi_alignment_model *model = guard->model;
@@ -159,9 +157,10 @@ conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *gu
         rows = convi_max(rows, lround(fabs(y * cosine - x * sine)) + guard->is_filter);
         columns = convi_max(columns, lround(fabs(x * cosine + y * sine)) + guard->is_filter);
     }
+    convi_zone scratch = {zone->allocator, SIZE_MAX};
     convi_template_builder builder;
-    const conv_status status =
-        convi_builder_create(ctx, sparse->channels, 2 * rows + 1, 2 * columns + 1, &builder);
+    conv_status status =
+        convi_builder_create(&scratch, sparse->channels, 2 * rows + 1, 2 * columns + 1, &builder);
     if (status != CONV_OK)
         return status;
     for (ptrdiff_t row = -rows, at = 0; row <= rows; row++) {
@@ -172,5 +171,7 @@ conv_status convi_rotate_template(const conv_context *ctx, const convi_guard *gu
                 sample_template(guard, model->cy + y, model->cx + x, &builder, at);
         }
     }
-    return trim(ctx, &builder, rotated);
+    status = trim(zone, &builder, rotated);
+    convi_zone_clear(&scratch);
+    return status;
 }

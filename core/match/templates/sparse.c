@@ -1,5 +1,5 @@
 /* Run-length encodes a template's mask, and gathers the samples under it. */
-#include "match/templates/sparse.h"
+#include "match/matcher.h"
 
 /* Only counts them if `spans` is NULL. */
 static ptrdiff_t list_spans(const convi_packed_template *templ, convi_mask_span *spans)
@@ -20,26 +20,29 @@ static ptrdiff_t list_spans(const convi_packed_template *templ, convi_mask_span 
     return count;
 }
 
-conv_status convi_sparse_create_spans(const conv_context *ctx, const convi_packed_template *templ,
-                                      ptrdiff_t channels, convi_sparse_template *sparse)
+conv_status convi_sparse_create_spans(conv_matcher *matcher, const convi_packed_template *templ,
+                                      convi_sparse_template *sparse)
 {
-    *sparse = (convi_sparse_template){*templ,        channels, NULL, list_spans(templ, NULL),
-                                      templ->values, 0,        0};
-    sparse->spans = convi_allocate(ctx, sparse->span_count, sizeof *sparse->spans);
+    *sparse = (convi_sparse_template){*templ, matcher->channels, .compact = templ->values};
+    matcher->max_samples = convi_max(matcher->max_samples, convi_sparse_samples(sparse));
+    sparse->span_count = list_spans(templ, NULL);
+    sparse->spans = convi_zone_allocate(&matcher->zone, sparse->span_count, sizeof *sparse->spans);
     if (!sparse->spans)
         return CONV_ERR_MEMORY;
     list_spans(templ, sparse->spans);
     return CONV_OK;
 }
 
-conv_status convi_sparse_create(const conv_context *ctx, const convi_packed_template *templ,
-                                ptrdiff_t channels, convi_sparse_template *sparse)
+conv_status convi_sparse_create(conv_matcher *matcher, const convi_packed_template *templ,
+                                convi_sparse_template *sparse)
 {
-    const conv_status status = convi_sparse_create_spans(ctx, templ, channels, sparse);
+    const ptrdiff_t channels = matcher->channels;
+    const conv_status status = convi_sparse_create_spans(matcher, templ, sparse);
     if (status != CONV_OK)
         return status;
     if (templ->mask) {
-        float *compact = convi_allocate(ctx, channels * templ->pixels, sizeof *compact);
+        float *compact =
+            convi_zone_allocate(&matcher->zone, channels * templ->pixels, sizeof(float));
         if (!compact)
             return CONV_ERR_MEMORY;
         sparse->compact = compact;
@@ -56,14 +59,6 @@ conv_status convi_sparse_create(const conv_context *ctx, const convi_packed_temp
         }
     }
     return CONV_OK;
-}
-
-void convi_sparse_destroy(const conv_context *ctx, convi_sparse_template *sparse)
-{
-    if (sparse->compact != sparse->dense.values)
-        convi_free(ctx, sparse->compact);
-    convi_free(ctx, sparse->spans);
-    convi_free(ctx, sparse->dense.values);
 }
 
 void convi_gather_window(const conv_context *ctx, const convi_sparse_template *sparse,
