@@ -2,7 +2,8 @@
  * What the operations of all the CPU's algorithms share: how they are prepared, run and destroyed.
  *
  * An algorithm's `configure` builds its whole struct in the configuration, and convi_cpu_prepare()
- * copies that. A run spreads the tasks of the partition over the threads.
+ * copies that, so it must hold no pointer into itself. A run calls `compute` for each task of the
+ * partition, on the context's threads.
  */
 #ifndef CONVI_CPU_OP_H
 #define CONVI_CPU_OP_H
@@ -18,7 +19,7 @@ typedef struct convi_cpu_task {
     float scale;  /* An average multiplies its samples and its divisor by this. */
 } convi_cpu_task;
 
-/* In both, `self` is the algorithm's struct. */
+/* In these two, `self` is the algorithm's struct. */
 typedef void convi_cpu_compute(const void *self, convi_cpu_task task);
 typedef conv_status convi_cpu_finish(void *self, const convi_problem *problem);
 

@@ -12,7 +12,7 @@ enum {
     MAX_TAPS = 16384, /* This bounds the height of the line buffer. */
     /* A separable column too tall for the budget may use this per tap; an FFT needs far more. */
     TALL_LINE_BYTES = 4096,
-    MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit CONVI_WORKER_BUDGET. */
+    MAX_BUNDLED_LINES = 2048,   /* This many lines of the narrowest tile fit a worker's budget. */
     NOMINAL_L2_BYTES = 1 << 20, /* Estimates take this, so that a cache's size changes no result. */
     TASKS_PER_WORKER = 16       /* Balances cores that are shared, or that differ in speed. */
 };
@@ -157,8 +157,8 @@ static void choose_tile(convi_line_buffer_op *op, ptrdiff_t l2_bytes)
         (double)op->channels * (double)op->ring_lines * (double)(op->separable ? 1 : op->phases) +
         (op->stores_directly ? 0 : (double)(op->kernel->rows * op->filters));
     const double cached = (double)l2_bytes / 2 / (lines * sizeof(float));
-    const ptrdiff_t widest =
-        convi_max(convi_max((ptrdiff_t)cached, 4 * unit), op->separable ? 0 : op->halo);
+    const ptrdiff_t min_tile = op->separable ? 4 * unit : convi_max(4 * unit, op->halo);
+    const ptrdiff_t widest = convi_max((ptrdiff_t)cached, min_tile);
     const size_t limit =
         p->workspace_limit < CONVI_WORKER_BUDGET ? p->workspace_limit : CONVI_WORKER_BUDGET;
 

@@ -146,7 +146,7 @@ static conv_status finish(void *self, const convi_problem *p)
         return status;
     const ptrdiff_t inner_bytes = convi_max((ptrdiff_t)inner[MIDDLE]->workspace_bytes,
                                             (ptrdiff_t)inner[ENDS]->workspace_bytes);
-    /* With no time, it gets one worker, which leaves the threads to the inner operations. */
+    /* An estimate of 0 s gives one worker, which leaves the threads to the inner operations. */
     const convi_work work = {0, p->in.n * p->in.c / op->ends_in.c, 1,
                              .worker_bytes = op->in_bytes + op->out_bytes + inner_bytes};
     convi_cpu_schedule(&op->base, p, work);

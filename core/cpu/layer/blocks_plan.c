@@ -247,7 +247,7 @@ conv_status convi_layer_finish(void *self, const convi_problem *problem)
 {
     convi_layer *l = self;
     convi_partition *p = &l->base.partition;
-    /* The blocks depend on the number of workers, so that comes first, from a task per thread. */
+    /* The tasks depend on the number of workers, so that is first found for a task per thread. */
     const convi_work work = {total_seconds(l), l->base.ctx->threads, 1,
                              .worker_bytes = l->worker_bytes};
     convi_cpu_schedule(&l->base, problem, work);

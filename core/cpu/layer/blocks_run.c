@@ -77,7 +77,7 @@ static void run_block(const convi_layer *l, const convi_cpu_task *task, ptrdiff_
         convi_unstage_output(l, task->operands, &block);
 }
 
-void convi_layer_compute(const void *self, convi_cpu_task task)
+void convi_layer_run_blocks(const void *self, convi_cpu_task task)
 {
     const convi_layer *l = self;
     const ptrdiff_t units = convi_filter_units(l), all = convi_block_count(l) * units;

@@ -118,13 +118,13 @@ bool convi_stages_output(const convi_layer *layer);
 /* Ends each configure(): chooses the block size for one thread, and adds the time for staging. */
 convi_estimate convi_layer_configure(convi_layer *layer);
 
-convi_cpu_compute convi_layer_compute;
+convi_cpu_compute convi_layer_run_blocks;
 convi_cpu_finish convi_layer_finish;
 
 /* Each configure() starts with this. `bytes` is the size of the algorithm's struct. */
 static inline convi_cpu_op convi_layer_op(const conv_context *ctx, size_t bytes)
 {
-    return convi_cpu_op_of(ctx, bytes, convi_layer_compute, convi_layer_finish);
+    return convi_cpu_op_of(ctx, bytes, convi_layer_run_blocks, convi_layer_finish);
 }
 
 /* Copies all the channels under a block, with their border. */

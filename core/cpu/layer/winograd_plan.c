@@ -120,13 +120,12 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
         return convi_decline(why_not);
 
     CONVI_ASSERT_CONFIG_FITS(convi_winograd_layer);
-    *w =
-        (convi_winograd_layer){.layer = {convi_layer_op(ctx, sizeof *w), *p, convi_winograd_compute,
-                                         pack, .skips_rows = true, .skips_columns = true},
-                               .gemm = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
-                               .transforms = &ctx->kernels->layer->winograd[m / 4],
-                               .m = m,
-                               .points = (m + 2) * (m + 2)};
+    *w = (convi_winograd_layer){
+        .layer = {convi_layer_op(ctx, sizeof *w), *p, convi_winograd_compute, pack},
+        .gemm = convi_gemm_kernel_for(ctx, CONV_F32, CONV_F32),
+        .transforms = &ctx->kernels->layer->winograd[m / 4],
+        .m = m,
+        .points = (m + 2) * (m + 2)};
     convi_layer *l = &w->layer;
     const ptrdiff_t nr = w->gemm->nr;
     const ptrdiff_t tile_stride = convi_round_up(p->in.c, CONVI_LINE_FLOATS);
@@ -139,6 +138,7 @@ static convi_estimate configure(const conv_context *ctx, const convi_problem *p,
     w->product_stride = convi_round_up(w->batch * nr, CONVI_LINE_FLOATS) | CONVI_LINE_FLOATS;
     w->tile = (convi_operand_strides){tile_stride, nr, nr};
 
+    l->skips_rows = l->skips_columns = true;
     l->unit_rows = m * p->y.dilation;
     l->unit_columns = m * p->x.dilation;
     l->unit_filters = nr;
