@@ -5,10 +5,6 @@
 #include "backend/algorithm.h"
 #include "gpu/match/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 extern const convi_algorithm convi_cuda_direct, convi_cuda_separable, convi_cuda_bytes,
     convi_cuda_narrow, convi_cuda_general;
 extern const convi_algorithm convi_cuda_pool_direct, convi_cuda_pool_tiles, convi_cuda_pool_blocks,
@@ -27,9 +23,5 @@ extern const convi_match_device convi_cuda_match;
 /* The `stretch` of convi_gpu. */
 conv_status convi_cuda_stretch(const conv_context *ctx, convi_map map, ptrdiff_t h, ptrdiff_t w,
                                convi_address scratch, void *queue);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef CONVI_CUDA_ELEMENT_CUH
 #define CONVI_CUDA_ELEMENT_CUH
 
-#include "base/layout.h"
+#include "backend_cuda/c_headers.cuh"
 
 namespace convi
 {

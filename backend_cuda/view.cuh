@@ -2,10 +2,7 @@
 #ifndef CONVI_CUDA_VIEW_CUH
 #define CONVI_CUDA_VIEW_CUH
 
-#include "backend/algorithm.h"
-#include "base/arith.h"
-#include "gpu/divisor.h"
-#include "gpu/filter.h"
+#include "backend_cuda/c_headers.cuh"
 
 namespace convi
 {

@@ -8,7 +8,6 @@
 
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/runtime/launch.cuh"
-#include "gpu/fft/repair.h"
 
 namespace convi::fft
 {

@@ -1,5 +1,4 @@
 /* CUDA's convi_fft_device: its limits and estimates, and the launches of a correlation. */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/fft/args.cuh"
 
 namespace convi::fft

@@ -6,7 +6,6 @@
 #define CONVI_CUDA_FFT_PAIR_CUH
 
 #include "backend_cuda/fft/args.cuh"
-#include "base/border.h"
 
 #include <initializer_list>
 

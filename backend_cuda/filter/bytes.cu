@@ -3,7 +3,6 @@
  * multiplying them. A thread moves down the image, reads a few packed words of each row, and keeps
  * the accumulators of the unfinished output rows in registers.
  */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/tiling.cuh"
 
 namespace convi

@@ -2,7 +2,6 @@
  * Direct convolution for few channels. A block loads a tile of one channel at a time into shared
  * memory. Each thread accumulates a column of outputs for up to three filters.
  */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
 

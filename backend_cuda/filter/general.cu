@@ -1,10 +1,7 @@
 /* The fallback for every convolution: one thread for each output, 64-bit indices, no workspace. */
-#include "backend/accuracy.h"
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/runtime/op.cuh"
-#include "base/border.h"
 
 namespace convi
 {

@@ -1,11 +1,8 @@
 /* The entry points of gpu/missing_kernels.h, and their launches for gpu/missing.h. */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/element.cuh"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/portable.cuh"
 #include "backend_cuda/runtime/op.cuh"
-#include "base/border.h"
-#include "gpu/missing.h"
 
 namespace convi
 {

@@ -1,5 +1,4 @@
 /* Filters on the tiles of narrow.cuh. Each thread slides the kernel down its column. */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/narrow.cuh"
 #include "backend_cuda/filter/slide.cuh"
 

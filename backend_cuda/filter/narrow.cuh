@@ -8,7 +8,6 @@
 
 #include "backend_cuda/filter/tiling.cuh"
 #include "backend_cuda/load.cuh"
-#include "base/border.h"
 
 namespace convi::narrow
 {

@@ -3,7 +3,6 @@
  * block transposes the tile in shared memory, each thread filters a run along a row, and the block
  * transposes it back to store it. Filters that no tile can hold use two_pass.cuh.
  */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/filter/slide.cuh"
 #include "backend_cuda/filter/tiling.cuh"
 #include "backend_cuda/filter/two_pass.cuh"

@@ -6,7 +6,6 @@
 #ifndef CONVI_CUDA_FILTER_SLIDE_CUH
 #define CONVI_CUDA_FILTER_SLIDE_CUH
 
-#include "backend/accuracy.h"
 #include "backend_cuda/filter/tile.cuh"
 
 #include <type_traits>

@@ -4,7 +4,6 @@
 
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/load.cuh"
-#include "base/border.h"
 
 #include <cuda_pipeline_primitives.h>
 

@@ -5,7 +5,6 @@
 #ifndef CONVI_CUDA_FILTER_TWO_PASS_CUH
 #define CONVI_CUDA_FILTER_TWO_PASS_CUH
 
-#include "backend/accuracy.h"
 #include "backend_cuda/runtime/op.cuh"
 
 namespace convi

@@ -5,10 +5,6 @@
 #include "backend/graph.h"
 #include "backend_cuda/runtime/runtime.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 extern const convi_net_device convi_cuda_net;
 
 conv_status convi_cuda_elementwise(const conv_context *ctx, const convi_elementwise *e,
@@ -16,9 +12,5 @@ conv_status convi_cuda_elementwise(const conv_context *ctx, const convi_elementw
 conv_status convi_cuda_reduce(const conv_context *ctx, const convi_reduce *r, convi_op **op);
 conv_status convi_cuda_resample(const conv_context *ctx, const convi_resample *r, convi_op **op);
 conv_status convi_cuda_select(const conv_context *ctx, const convi_select *s, void *queue);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

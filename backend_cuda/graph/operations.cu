@@ -2,11 +2,8 @@
  * The elementwise, reducing, resampling and selecting kernels of networks. Consecutive threads take
  * consecutive iterations of the loop nest, so stores coalesce.
  */
-#include "backend_cuda/graph/graph.h"
 
 #include "backend_cuda/runtime/op.cuh"
-#include "base/arith.h"
-#include "base/error.h"
 
 #include <string.h>
 

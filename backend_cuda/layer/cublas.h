@@ -4,10 +4,6 @@
 
 #include "backend_cuda/runtime/runtime.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_CUBLAS_WORKSPACE = 4 << 20, CONVI_CUBLAS_ALIGNMENT = 256 };
 
 typedef struct convi_cublas convi_cublas;
@@ -30,9 +26,5 @@ void convi_cublas_destroy(convi_cublas *cublas);
 /* Call it within convi_cuda_enter(). Several threads may at once, each with its own workspace. */
 conv_status convi_cublas_run(convi_cublas *cublas, const convi_cublas_gemm *gemm, void *workspace,
                              cudaStream_t stream);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -2,7 +2,6 @@
 #ifndef CONVI_CUDA_LAYER_FLOAT4_CUH
 #define CONVI_CUDA_LAYER_FLOAT4_CUH
 
-#include "backend/accuracy.h"
 #include "backend_cuda/epilogue.cuh"
 
 namespace convi

@@ -1,5 +1,4 @@
 /* Layers as implicit GEMM: M is the output pixels, N the filters, and K the channels times taps. */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/layer/split_k.cuh"
 #include "backend_cuda/layer/wgmma.cuh"
 

@@ -1,6 +1,4 @@
 /* Layers as one cuBLAS GEMM: on the input itself for 1x1, or else on an explicit im2col matrix. */
-#include "backend_cuda/algorithms.h"
-#include "backend_cuda/layer/cublas.h"
 #include "backend_cuda/layer/im2col.cuh"
 #include "backend_cuda/layer/split_k.cuh"
 

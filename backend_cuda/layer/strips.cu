@@ -3,7 +3,6 @@
  * network. A thread computes a float4 of filters for a column of pixels, whose windows share their
  * loads.
  */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/layer/float4.cuh"
 #include "backend_cuda/runtime/op.cuh"
 

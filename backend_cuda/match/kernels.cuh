@@ -4,7 +4,6 @@
 
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/runtime/launch.cuh"
-#include "gpu/match/device.h"
 
 namespace convi::score
 {

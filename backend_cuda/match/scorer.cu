@@ -1,5 +1,4 @@
 /* CUDA's convi_match_device: its limits and estimates, and its form of the templates. */
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/match/kernels.cuh"
 
 namespace convi::score

@@ -1,6 +1,4 @@
 /* Scales a score map to 0..1 on the device, by its smallest and largest finite scores. */
-#include "backend/stretch.h"
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/portable.cuh"
 #include "backend_cuda/runtime/launch.cuh"
 #include "backend_cuda/view.cuh"

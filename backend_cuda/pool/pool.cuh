@@ -2,9 +2,6 @@
 #ifndef CONVI_CUDA_POOL_CUH
 #define CONVI_CUDA_POOL_CUH
 
-#include "backend/accuracy.h"
-#include "backend/pooling.h"
-#include "backend_cuda/algorithms.h"
 #include "backend_cuda/epilogue.cuh"
 #include "backend_cuda/load.cuh"
 #include "backend_cuda/runtime/op.cuh"

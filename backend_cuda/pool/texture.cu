@@ -3,8 +3,6 @@
  * planes. It starts at an aligned address before the input, so a row may wrap round its edge.
  */
 #include "backend_cuda/pool/pool.cuh"
-#include "backend_cuda/pool/textures.h"
-#include "base/error.h"
 
 #include <type_traits>
 

@@ -5,10 +5,6 @@
 #include "backend_cuda/runtime/runtime.h"
 #include "base/platform.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct convi_cuda_texture {
     cudaTextureObject_t object;
     cudaEvent_t done;
@@ -34,9 +30,5 @@ conv_status convi_cuda_texture_create(convi_cuda_textures *textures,
                                       convi_cuda_texture **made);
 void convi_cuda_texture_retire(convi_cuda_textures *textures, convi_cuda_texture *texture,
                                cudaStream_t stream);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -1,7 +1,5 @@
 /* The kernel for strided copies within the device. */
-#include "backend_cuda/runtime/copy.h"
-
-#include "base/arith.h"
+#include "backend_cuda/c_headers.cuh"
 
 #include <stdint.h>
 

@@ -4,17 +4,9 @@
 
 #include "backend_cuda/runtime/runtime.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 conv_status convi_cuda_copy_strided(const convi_copy *copy, cudaStream_t stream);
 
 /* Loads the copy's kernel, which shows what code the build holds for the current device. */
 cudaError_t convi_cuda_load_copy(struct cudaFuncAttributes *code);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

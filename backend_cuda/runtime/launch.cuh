@@ -5,7 +5,7 @@
 #ifndef CONVI_CUDA_RUNTIME_LAUNCH_CUH
 #define CONVI_CUDA_RUNTIME_LAUNCH_CUH
 
-#include "backend_cuda/runtime/runtime.h"
+#include "backend_cuda/c_headers.cuh"
 
 namespace convi
 {

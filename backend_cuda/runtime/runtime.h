@@ -6,10 +6,6 @@
 
 #include <cuda_runtime_api.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The limits of a pitched 2-D texture. The pitch and the alignments are in bytes. */
 typedef struct convi_cuda_texture_limits {
     int width, height, pitch, alignment, pitch_alignment;
@@ -69,9 +65,5 @@ conv_status convi_cuda_upload(const conv_context *ctx, const void *host, size_t 
 
 /* Accepts NULL. */
 void convi_cuda_free(const conv_context *ctx, void *memory);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -9,10 +9,6 @@
 
 #include "backend/problem.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The most terms between two steps of a compensated sum, which then keeps every bound. */
 enum { CONVI_COMPENSATED_RUN = 24 };
 
@@ -60,9 +56,5 @@ bool convi_never_overflows(const convi_problem *problem);
  * about 1. On a fill of -FLT_MAX, rounding alone can then make a plain sum overflow.
  */
 bool convi_is_blur(const convi_problem *problem);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -5,10 +5,6 @@
 #include "backend/estimate.h"
 #include "backend/problem.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_MAX_INPUTS = 3 }; /* Of one operation, not counting a residual. */
 
 /* Where one run's data lies. Core has checked all of it. */
@@ -70,9 +66,5 @@ double convi_min_cost(const conv_context *ctx, const convi_problem *problem);
 
 /* Accepts NULL. */
 void convi_op_destroy(convi_op *op);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -4,10 +4,6 @@
 
 #include "backend/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* A threading runtime that the program may use too, such as OpenMP's. */
 typedef struct convi_threading {
     /* As conv_executor's. It is called neither in a parallel region nor in a forked child. */
@@ -32,9 +28,5 @@ typedef struct convi_backend_entry {
 
 /* Within each kind, the best comes first. Ends with a NULL name. */
 extern const convi_backend_entry convi_backends[];
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

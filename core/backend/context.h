@@ -4,10 +4,6 @@
 
 #include "backend/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_ALIGNMENT = 64 }; /* A cache line, and the widest vector. */
 
 /* Constant after creation. A GPU's context has kernels and threads too, for the work that stays on
@@ -64,9 +60,5 @@ void convi_parallel_saturating(const conv_context *ctx, int workers, ptrdiff_t c
  * `bytes_each` of the workspace. */
 int convi_workers_for(const conv_context *ctx, double seconds, size_t bytes_each,
                       size_t workspace_limit);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -10,10 +10,6 @@
 
 #include <conv/buffer.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct convi_copy_axis {
     ptrdiff_t count, from_stride, to_stride; /* In bytes. */
 } convi_copy_axis;
@@ -134,9 +130,5 @@ typedef struct convi_device {
     const struct convi_match_device *match;
     convi_op_factory *missing; /* For problems with missing data. See backend/missing.h. */
 } convi_device;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

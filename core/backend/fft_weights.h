@@ -5,10 +5,6 @@
 #include "backend/fft_error.h"
 #include "backend/problem.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /*
  * Fills `norms`, one for each distinct filter, and `strictest`, which implies all their bounds.
  * Fails with CONV_ERR_UNSUPPORTED if the weights are not finite, or too large to transform.
@@ -28,9 +24,5 @@ bool convi_fft_needs_no_check(const convi_problem *problem, convi_filter_norm st
  * `tile_bytes` is the size of one tile.
  */
 double convi_fft_separable_penalty(const convi_problem *problem, double tile_bytes);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -8,10 +8,6 @@
 #include "backend/algorithm.h"
 #include "backend/functions.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Strides are in elements. Those of inputs may be negative or zero, as for an absent input. */
 typedef struct convi_loop {
     ptrdiff_t count, in_stride[CONVI_MAX_INPUTS], out_stride;
@@ -111,9 +107,5 @@ static inline bool convi_reduce_is_contiguous(const convi_reduce *r)
 {
     return r->reduced.loop[0].in_stride[0] == 1 && r->reduced.loop[0].in_stride[1] <= 1;
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -10,10 +10,6 @@
 #include "backend/missing_rule.h"
 #include "backend/pooling.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The arguments of the split and the merge. */
 typedef struct convi_missing_job {
     convi_missing_rule rule;
@@ -72,9 +68,5 @@ static inline ptrdiff_t convi_missing_bytes(const convi_missing_job *job,
     return (1 + convi_missing_has_weights(job->rule.method)) * convi_missing_weights_at(values) *
            (ptrdiff_t)sizeof(float);
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

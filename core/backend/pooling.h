@@ -5,10 +5,6 @@
 #include "backend/problem.h"
 #include "base/border.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_REDUCERS = CONVI_REDUCE_MAX + 1 };
 
 /* Whether the result is one of the samples, so that repeats are harmless and nothing is divided. */
@@ -78,9 +74,5 @@ CONVI_ANYWHERE static inline ptrdiff_t convi_pool_count(const convi_pool_axis *a
 {
     return convi_taps_within(&a->axis, output, a->counted_begin, a->counted_end).count;
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

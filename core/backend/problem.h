@@ -8,10 +8,6 @@
 
 #include <conv/convolution.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Code tests for the kinds that it handles, and never takes one for the absence of another. */
 typedef enum convi_kind {
     /* Output i reads inputs i * stride - pad + tap * dilation: a cross-correlation. */
@@ -173,9 +169,5 @@ static inline float convi_weight(const convi_problem *problem, ptrdiff_t k, ptrd
     return problem
         ->weights[k * problem->filter_stride + (c * problem->y.taps + y) * problem->x.taps + x];
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

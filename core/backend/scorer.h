@@ -10,10 +10,6 @@
 
 #include <conv/match.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_MAX_TEMPLATE_CHANNELS = 4, CONVI_STRETCH_BYTES = 8 };
 
 static inline bool convi_is_normalised(conv_method method)
@@ -138,9 +134,5 @@ static inline conv_status convi_scorer_create(const conv_context *ctx,
         return CONV_ERR_UNSUPPORTED;
     return row->prepare(ctx, problem, &config, scorer);
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -7,10 +7,6 @@
 
 #include <stddef.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define convi_set_message conv_set_last_error
 
 /* Sets the message and has the value `status`; a macro, so that analysers can see that. */
@@ -26,9 +22,5 @@ conv_status convi_struct_read(const char *name, const void *given, void *known, 
 
 /* Fills as much of a caller's struct as both sides know, and keeps its `struct_size`. */
 conv_status convi_struct_write(const char *name, void *given, const void *known, size_t known_size);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -6,10 +6,6 @@
 
 #include <conv/status.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* No size, stride, padding or window is larger, so sums of a few, in bytes, cannot overflow. */
 #define CONVI_MAX_EXTENT (PTRDIFF_MAX / 32)
 
@@ -115,9 +111,5 @@ static inline void *convi_element_at(convi_address address, const convi_layout *
 /* printf("... " CONVI_SIZES " ...", CONVI_SIZES_OF(layout)) */
 #define CONVI_SIZES "%tdx%tdx%tdx%td"
 #define CONVI_SIZES_OF(layout) (layout)->n, (layout)->c, (layout)->h, (layout)->w
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

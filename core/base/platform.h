@@ -6,10 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Room for the system's mutex. */
 typedef union convi_mutex {
     char storage[64];
@@ -93,9 +89,5 @@ bool convi_system_is_forked(void);
 
 /* Has every later child call `function` as it starts. False if there is no memory for that. */
 bool convi_system_on_fork(void (*function)(void));
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

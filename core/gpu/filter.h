@@ -4,10 +4,6 @@
 
 #include "backend/problem.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The longest sum that a tiled kernel takes. In plain f32, this many random terms err by 5e-6. */
 enum { CONVI_GPU_MAX_TERMS = 1 << 17 };
 
@@ -37,9 +33,5 @@ static inline bool convi_is_float4_aligned(const convi_layout *layout, ptrdiff_t
     return layout->type == CONV_F32 && layout->c_stride == 1 &&
            (channels | layout->n_stride | layout->h_stride | layout->w_stride) % 4 == 0;
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

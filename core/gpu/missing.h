@@ -5,10 +5,6 @@
 #include "backend/algorithm.h"
 #include "gpu/missing_args.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The merge reads the filtered tensor from `in`, and the split one from `residual`. */
 typedef enum convi_missing_kernel {
     CONVI_MISSING_SPLIT,
@@ -35,9 +31,5 @@ typedef struct convi_missing_device {
 conv_status convi_gpu_missing(const conv_context *ctx, const convi_problem *problem,
                               const char *algorithm, const convi_missing_device *device,
                               convi_op **op);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

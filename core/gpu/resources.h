@@ -7,10 +7,6 @@
 
 #include "backend/context.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct convi_resources {
     const conv_context *ctx;
     conv_status status;
@@ -35,9 +31,5 @@ conv_status convi_resources_finish(convi_resources *owner);
 
 /* By value, since the owner may lie in memory that it owns. */
 void convi_resources_release(convi_resources owner);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -5,10 +5,6 @@
 
 #include "backend/context.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* As convi_address_read(), and has the device check a handle for the access and the bytes. */
 conv_status convi_tensor_locate(const conv_context *ctx, const char *name, convi_access access,
                                 const conv_tensor *tensor, convi_address *address);
@@ -23,9 +19,5 @@ bool convi_share_memory(const conv_context *ctx, const convi_layout *a, convi_ad
 
 /* The first multiple of `alignment`, a power of two, at or after an address on the device. */
 convi_address convi_address_align(const conv_context *ctx, convi_address at, size_t alignment);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -12,10 +12,6 @@
 
 #include "gpu/resources.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_FFT_MIN_SIZE = 64, CONVI_FFT_MAX_SIZE = 1024 }; /* Of a tile's side. */
 
 /* The tiles along one axis. */
@@ -131,9 +127,5 @@ static inline size_t convi_fft_tile_bytes(const convi_fft_tiling *tiling)
 {
     return 2 * sizeof(float) * (size_t)(tiling->y.size * tiling->x.size);
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

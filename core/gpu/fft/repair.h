@@ -5,10 +5,6 @@
 #include "gpu/fft/device.h"
 #include "gpu/fft/repair_args.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct convi_repair_device {
     int group;       /* The work-items of a work-group. */
     int work_groups; /* The number that run at once. */
@@ -37,9 +33,5 @@ conv_status convi_repair_choose_tiles(const convi_problem *p, const convi_repair
  */
 void convi_repair_upload(convi_resources *owner, const convi_problem *problem,
                          convi_repair_plan *plan);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

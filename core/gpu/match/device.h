@@ -12,10 +12,6 @@
 #include "gpu/fft/device.h"
 #include "gpu/match/match_args.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { CONVI_MAX_BATCH = 16 }; /* The templates whose planes exist at once. */
 
 /*
@@ -131,9 +127,5 @@ static inline convi_address convi_step_plane(const convi_score_step *step, int k
 
 /* Where the scores of template `k` go, from the region's first position on. */
 convi_map convi_step_scores(const convi_score_step *step, int k);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

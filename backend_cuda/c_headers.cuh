@@ -1,0 +1,30 @@
+/*
+ * The library's C headers, with C linkage. They have no guards for C++ of their own, so .cu and
+ * .cuh files include them only through this one.
+ */
+#ifndef CONVI_CUDA_C_HEADERS_CUH
+#define CONVI_CUDA_C_HEADERS_CUH
+
+extern "C" {
+#include "backend/accuracy.h"
+#include "backend/algorithm.h"
+#include "backend/pooling.h"
+#include "backend/stretch.h"
+#include "backend_cuda/algorithms.h"
+#include "backend_cuda/graph/graph.h"
+#include "backend_cuda/layer/cublas.h"
+#include "backend_cuda/pool/textures.h"
+#include "backend_cuda/runtime/copy.h"
+#include "backend_cuda/runtime/runtime.h"
+#include "base/arith.h"
+#include "base/border.h"
+#include "base/error.h"
+#include "base/layout.h"
+#include "gpu/divisor.h"
+#include "gpu/fft/repair.h"
+#include "gpu/filter.h"
+#include "gpu/match/device.h"
+#include "gpu/missing.h"
+}
+
+#endif
